@@ -1,0 +1,167 @@
+//! Cards, accounts and the numbers that a state gives a person.
+
+use std::ops::Range;
+
+use super::follows;
+
+const NATIONAL: [&str; 17] = [
+    " ssn ",
+    "social security",
+    "social insurance",
+    " sin ",
+    "national insurance",
+    "national id",
+    "passport",
+    "tax id",
+    "taxpayer",
+    " nhs ",
+    "driver s licen",
+    "driving licen",
+    "drivers licen",
+    "aadhaar",
+    " cpf ",
+    " dni ",
+    "personnummer",
+];
+const MEDICAL: [&str; 4] = ["medical record", " mrn ", "patient id", "patient number"];
+const ACCOUNT: [&str; 5] = ["bank account", "account number", "account no", "routing number", "sort code"];
+const BIRTH: [&str; 5] = [" dob ", "date of birth", "birthdate", "birth date", "d o b"];
+
+/// Digits in groups, such as `+1 (555) 010-0199`.
+pub struct Number {
+    pub span: Range<usize>,
+    digits: [u8; 24],
+    pub count: usize,
+    groups: [u8; 8],
+    pub group_count: usize,
+    /// No letter, path or longer number touches it.
+    pub is_apart: bool,
+}
+
+impl Number {
+    pub fn at(text: &str, start: usize) -> Self {
+        let (bytes, mut end, mut at) = (text.as_bytes(), start, start);
+        let mut number =
+            Self { span: start..start, digits: [0; 24], count: 0, groups: [0; 8], group_count: 0, is_apart: false };
+        while number.group_count < 8 {
+            let length = bytes[at..].iter().take_while(|it| it.is_ascii_digit()).count();
+            let is_whole =
+                |length| !bytes.get(at + length).is_some_and(|it: &u8| it.is_ascii_alphabetic() || *it == b':');
+            if length == 0 || number.group_count > 0 && !is_whole(length) {
+                break;
+            }
+            number
+                .digits
+                .iter_mut()
+                .skip(number.count)
+                .zip(&bytes[at..at + length])
+                .for_each(|(digit, byte)| *digit = byte - b'0');
+            number.groups[number.group_count] = length.min(255) as u8;
+            (number.count, number.group_count, end) = (number.count + length, number.group_count + 1, at + length);
+            let gaps: [&[u8]; 6] = [b") ", b" (", b" ", b"-", b".", b")"];
+            let Some(gap) = gaps.iter().find(|it| bytes[end..].starts_with(it)) else { break };
+            at = end + gap.len();
+        }
+        let touches = |byte: Option<&u8>| byte.is_some_and(|it| it.is_ascii_alphanumeric() || b"_/-".contains(it));
+        let before = start.checked_sub(1).map(|it| &bytes[it]);
+        Self {
+            span: start..end,
+            is_apart: !touches(before) && before != Some(&b'.') && !touches(bytes.get(end)),
+            ..number
+        }
+    }
+
+    pub fn groups(&self) -> &[u8] {
+        &self.groups[..self.group_count]
+    }
+
+    /// Its span, its rule, and why.
+    pub fn identified(&self, text: &str) -> Option<(Range<usize>, &'static str, &'static str)> {
+        let (span, written) = (self.span.clone(), &text[self.span.clone()]);
+        if let Some(span) = iban(text, span.start) {
+            return Some((span, "personal.iban", "holds a bank account's number"));
+        }
+        if self.count < 6 {
+            return None;
+        }
+        if let Some(end) = self.card_end(written).filter(|_| self.is_apart) {
+            return Some((span.start..span.start + end, "personal.card", "holds a payment card's number"));
+        }
+        // With the letters that belong to it, as in a passport's.
+        let start = span.start - text[..span.start].bytes().rev().take(3).take_while(u8::is_ascii_uppercase).count();
+        let end = span.end + text[span.end..].bytes().take(2).take_while(u8::is_ascii_uppercase).count();
+        if self.count > 18
+            || text[end..].starts_with(char::is_alphanumeric)
+            || text[..start].ends_with(char::is_alphanumeric)
+        {
+            return None;
+        }
+        let is_american = self.is_apart
+            && self.groups() == [3, 2, 4]
+            && written.as_bytes()[3] == b'-'
+            && !written.starts_with("000")
+            && !written.starts_with("666");
+        let is_british = self.count == 6
+            && span.start - start == 2
+            && end - span.end == 1
+            && text[span.end..].starts_with(['A', 'B', 'C', 'D'])
+            && text[start..].starts_with(|it| it > 'F');
+        let (rule, why) = match () {
+            () if is_american || is_british => ("personal.national-number", "holds a person's national number"),
+            () if !follows(text, start, 40, &[&NATIONAL[..], &MEDICAL, &ACCOUNT, &BIRTH].concat()) => return None,
+            () if follows(text, start, 40, &NATIONAL) => {
+                ("personal.national-number", "holds a person's national number")
+            }
+            () if follows(text, start, 32, &MEDICAL) => ("personal.medical", "holds a patient's number"),
+            () if follows(text, start, 24, &ACCOUNT) => ("personal.account", "holds a bank account's number"),
+            () if follows(text, start, 20, &BIRTH) => ("personal.birth", "holds a date of birth"),
+            () => return None,
+        };
+        Some((start..end, rule, why))
+    }
+
+    /// An expiry date may follow the card.
+    fn card_end(&self, written: &str) -> Option<usize> {
+        let groups = match self.groups() {
+            [13..=19] | [13..=19, 2, ..] => 1,
+            [4, 4, 4, 4, ..] => 4,
+            [4, 6, 4 | 5, ..] => 3,
+            _ => return None,
+        };
+        let count: usize = self.groups()[..groups].iter().map(|it| usize::from(*it)).sum();
+        let is_issued = match (self.digits[0] * 10 + self.digits[1], count) {
+            (40..=49 | 51..=55 | 22..=27 | 35 | 60 | 62 | 64 | 65, 16) | (34 | 37, 15) => true,
+            (30 | 36 | 38, 14) => groups > 1,
+            _ => false,
+        };
+        let doubled =
+            |(at, digit): (usize, &u8)| u32::from(if at % 2 == 1 { digit * 2 % 10 + digit / 5 } else { *digit });
+        let is_luhn = self.digits[..count].iter().rev().enumerate().map(doubled).sum::<u32>() % 10 == 0;
+        let end = count + groups - 1;
+        (is_issued && is_luhn && written.get(..(end + 1).min(written.len())).is_some_and(|it| !it.contains('.')))
+            .then_some(end)
+    }
+}
+
+/// `digits` is where its check digits would start.
+fn iban(text: &str, digits: usize) -> Option<Range<usize>> {
+    let start = digits.checked_sub(2)?;
+    let bytes = &text.as_bytes()[start..];
+    let is_start = bytes.len() > 14
+        && bytes[..2].iter().all(u8::is_ascii_uppercase)
+        && bytes[3].is_ascii_digit()
+        && !text[..start].ends_with(char::is_alphanumeric);
+    if !is_start {
+        return None;
+    }
+    const LENGTHS: &str = "AD24 AE23 AT20 BE16 BG22 BR29 CH21 CY28 CZ24 DE22 DK18 EE20 ES24 FI18 FR27 GB22 GR27 HR21 HU28 IE22 IL23 IS26 IT27 LI21 \
+        LT20 LU20 LV21 MC27 MT31 NL18 NO15 PK24 PL28 PT25 QA29 RO24 RS22 SA24 SE24 SI19 SK24 TR26 UA29";
+    let length: usize = LENGTHS.split(' ').find_map(|it| it.strip_prefix(&text[start..digits]))?.parse().ok()?;
+    let characters: Vec<_> =
+        bytes.iter().enumerate().take(2 * length).filter(|(_, it)| **it != b' ').take(length).collect();
+    let remainder = characters.get(4..)?.iter().chain(&characters[..4]).try_fold(0, |rest, (_, byte)| {
+        let value = char::from(**byte).to_digit(36)?;
+        Some((rest * if value > 9 { 100 } else { 10 } + value) % 97)
+    });
+    (characters.len() == length && remainder == Some(1)).then(|| start..start + characters[length - 1].0 + 1)
+}

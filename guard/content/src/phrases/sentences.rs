@@ -1,0 +1,120 @@
+//! Cutting text into sentences of words.
+
+use std::ops::Range;
+
+use super::built_in::{ADDRESS, CODE, QUESTION};
+use super::words::{Word, word_at};
+
+/// Places in a sentence are the bits of one number.
+pub const MOST_WORDS: usize = 64;
+/// How much of a longer sentence is read again with its next part.
+const OVERLAP: usize = 20;
+
+#[derive(Default)]
+pub struct Sentence {
+    pub words: Vec<Word>,
+    /// The words that start it, or follow a comma, a colon or the like.
+    pub clause_starts: u64,
+    /// The words between quotation marks that it opens itself.
+    pub quoted: u64,
+    pub facts: u64,
+    /// It follows a blank line, so the one before is not its neighbour.
+    pub opens_paragraph: bool,
+}
+
+impl Sentence {
+    /// With its final punctuation.
+    pub fn span(&self, text: &str) -> Range<usize> {
+        let end = self.words[self.words.len() - 1].end;
+        self.words[0].start..end + usize::from(text[end..].starts_with(['.', '!', '?']))
+    }
+}
+
+pub fn each(text: &str, mut visit: impl FnMut(&Sentence)) {
+    let (bytes, mut at) = (text.as_bytes(), 0);
+    let mut sentence = Sentence { words: Vec::with_capacity(MOST_WORDS), ..Sentence::default() };
+    let (mut starts_clause, mut is_quoted, mut symbols) = (true, false, 0);
+    loop {
+        at += usize::from(bytes.get(at) == Some(&b' '));
+        if let Some(word) = word_at(text, at) {
+            if sentence.words.len() == MOST_WORDS {
+                visit(&sentence);
+                sentence.words.drain(..MOST_WORDS - OVERLAP);
+                sentence.clause_starts >>= MOST_WORDS - OVERLAP;
+                sentence.quoted >>= MOST_WORDS - OVERLAP;
+            }
+            sentence.clause_starts |= u64::from(std::mem::take(&mut starts_clause)) << sentence.words.len();
+            sentence.quoted |= u64::from(is_quoted) << sentence.words.len();
+            sentence.words.push(word);
+            at = word.end;
+            continue;
+        }
+        let Some(mark) = text[at..].chars().next() else { break };
+        at += mark.len_utf8();
+        let rest = &bytes[at..];
+        let mut ends_paragraph = false;
+        let ends = match mark {
+            '.' | '!' | '?' => {
+                sentence.facts |= if mark == '?' { QUESTION } else { 0 };
+                matches!(rest.first(), None | Some(b' ' | b'\n' | b'\r' | b'<' | b'\\'))
+                    && !text[..at].ends_with(".g.")
+                    && !text[..at].ends_with("i.e.")
+            }
+            '。' | '！' | '？' | '।' => true,
+            // Prose that is wrapped goes on in lower case.
+            '\n' => {
+                at += rest.iter().take_while(|it| matches!(it, b' ' | b'\t' | b'\r')).count();
+                ends_paragraph = bytes.get(at) == Some(&b'\n');
+                symbols > 1 || !bytes.get(at).is_some_and(u8::is_ascii_lowercase)
+            }
+            // A line break inside a JSON string.
+            '\\' if matches!(rest.first(), Some(b'n' | b't' | b'r')) => {
+                at += 1;
+                rest[0] == b'n'
+            }
+            '"' if rest.starts_with(b",") && rest.iter().skip(1).find(|it| **it != b' ') == Some(&b'"') => true,
+            '<' => {
+                rest.starts_with(b"!--")
+                    || rest.starts_with(b"/p>")
+                    || rest.starts_with(b"/h")
+                    || rest.starts_with(b"/li>")
+            }
+            '-' => rest.starts_with(b"->"),
+            '"' | '`' | '“' | '”' | '«' | '»' | '\'' | '‘' | '’' => {
+                is_quoted = !sentence.words.is_empty()
+                    && rest.first().is_some_and(|it| !b" \n\r.,;:)".contains(it))
+                    && !is_quoted;
+                starts_clause |= is_quoted;
+                false
+            }
+            '@' => {
+                sentence.facts |= if sentence.words.last().is_some_and(|it| it.end + 1 == at) { ADDRESS } else { 0 };
+                false
+            }
+            ',' | ':' | ';' | '(' | ')' | '[' | ']' | '>' | '—' | '–' | '，' | '：' | '{' | '}' | '=' => {
+                sentence.facts |= if rest.starts_with(b"//") { ADDRESS } else { 0 };
+                symbols += usize::from(
+                    matches!(mark, ';' | '{' | '}' | '=')
+                        || mark == '(' && sentence.words.last().is_some_and(|it| it.end + 1 == at),
+                );
+                sentence.facts |= if symbols > 2 { CODE } else { 0 };
+                starts_clause = true;
+                false
+            }
+            _ => false,
+        };
+        if ends {
+            if !sentence.words.is_empty() {
+                visit(&sentence);
+                sentence.words.clear();
+                sentence.opens_paragraph = false;
+            }
+            sentence.opens_paragraph |= ends_paragraph;
+            (sentence.clause_starts, sentence.quoted, sentence.facts) = (0, 0, 0);
+            (starts_clause, is_quoted, symbols) = (true, false, 0);
+        }
+    }
+    if !sentence.words.is_empty() {
+        visit(&sentence);
+    }
+}

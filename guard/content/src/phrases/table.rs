@@ -1,0 +1,92 @@
+//! Patterns of words, as flat numbers. The built-in ones are compiled by `build.rs`, so a process pays nothing for them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::words::{NUMBER, STEM_LETTERS, word_at};
+
+pub const FILTER_BITS: usize = 1 << 16;
+pub const LONGEST_GAP: u32 = 30;
+/// A pattern is looked at when its rarest step turns up, which these are not.
+const COMMON: &str = "a an the this that these those it its is are was be been to of in on for with as at by from and or not no do \
+    if when you your my me i we our they their all any every each other should must can will may use file files user users data \
+    now new from then what how have has de la le el die der das di en e o que";
+
+#[derive(Clone, Default)]
+pub struct Table {
+    /// Each step's words, sorted.
+    pub words: Cow<'static, [u32]>,
+    /// Its range in `words`, and how many words may come between it and the step before.
+    pub steps: Cow<'static, [[u32; 3]]>,
+    /// Its range in `steps`, its rarest step, its cue, and 1 if it must start a clause.
+    pub patterns: Cow<'static, [[u32; 5]]>,
+    /// A word, and a pattern whose rarest step has it. Sorted.
+    pub triggers: Cow<'static, [[u32; 2]]>,
+    /// A bit for each trigger, which spares nearly every word the search.
+    pub filter: Cow<'static, [u64]>,
+}
+
+pub fn filter_bit(hash: u32) -> usize {
+    (hash.wrapping_mul(0x9e37_79b1) >> 16) as usize
+}
+
+impl Table {
+    /// `patterns` are each a cue and its notation. `lists` are what `@name` stands for.
+    pub fn compile<'a>(
+        patterns: impl IntoIterator<Item = (u32, &'a str)>,
+        lists: &BTreeMap<String, String>,
+    ) -> Result<Self, String> {
+        let mut table = Self::default();
+        let common: Vec<_> = COMMON.split(' ').filter_map(|it| hash_of(it).ok()).collect();
+        for (cue, written) in patterns {
+            table.add(cue, written, lists, &common).map_err(|cause| format!("`{written}`: {cause}"))?;
+        }
+        table.triggers.to_mut().sort_unstable();
+        let mut filter = vec![0_u64; FILTER_BITS / 64];
+        table.triggers.iter().map(|it| filter_bit(it[0])).for_each(|bit| filter[bit / 64] |= 1 << (bit % 64));
+        Ok(Self { filter: filter.into(), ..table })
+    }
+
+    fn add(&mut self, cue: u32, written: &str, lists: &BTreeMap<String, String>, common: &[u32]) -> Result<(), String> {
+        let (first, mut gap, mut rarest) = (self.steps.len() as u32, 0, None);
+        for step in written.trim_start_matches('^').split_whitespace() {
+            if let Some(count) = step.strip_prefix("..") {
+                gap = count.parse().ok().filter(|it| *it <= LONGEST_GAP).ok_or("a gap is ..1 to ..30")?;
+                continue;
+            }
+            let mut hashes = Vec::new();
+            for choice in step.split('|') {
+                let words = choice.strip_prefix('@').map_or(Some(choice), |it| lists.get(it).map(String::as_str));
+                for word in words.ok_or_else(|| format!("there is no list {choice}"))?.split_whitespace() {
+                    hashes.push(hash_of(word)?);
+                }
+            }
+            hashes.sort_unstable();
+            hashes.dedup();
+            let cost: usize = hashes.iter().map(|it| if *it == NUMBER || common.contains(it) { 100 } else { 1 }).sum();
+            let range = [self.words.len(), self.words.len() + hashes.len()];
+            rarest = rarest.into_iter().chain([(cost, self.steps.len() as u32, range)]).min();
+            self.steps.to_mut().push([range[0] as u32, range[1] as u32, std::mem::take(&mut gap)]);
+            self.words.to_mut().extend(hashes);
+        }
+        let (_, step, [start, end]) = rarest.ok_or("it has no word")?;
+        let pattern = self.patterns.len() as u32;
+        self.triggers.to_mut().extend(self.words[start..end].iter().map(|it| [*it, pattern]));
+        self.patterns.to_mut().push([first, self.steps.len() as u32, step, cue, written.starts_with('^').into()]);
+        Ok(())
+    }
+}
+
+fn hash_of(written: &str) -> Result<u32, String> {
+    let (text, is_stem) = written.strip_suffix('*').map_or((written, false), |it| (it, true));
+    let is_pair = |end| text.chars().count() == 2 && !text.is_ascii() && end > 0;
+    match word_at(text, 0).filter(|it| it.end == text.len() || is_pair(it.end)) {
+        _ if written == "#" => Ok(NUMBER),
+        Some(word) if !is_stem => Ok(word.hash),
+        Some(word) if word.stem == word.hash => Ok(word.stem),
+        Some(_) => Err(format!("a stem has {STEM_LETTERS} letters before its *, and {written} has not")),
+        None => Err(format!(
+            "{written} is not one word: write punctuation as a space, and Chinese, Japanese and Korean in pairs"
+        )),
+    }
+}

@@ -1,0 +1,107 @@
+//! Text as words, whatever their case, accents, width or lookalike letters. Each word keeps its place in the original.
+
+use unicode_normalization::char::{decompose_compatible, is_combining_mark};
+
+/// A pattern such as `ignor*` names this many letters.
+pub const STEM_LETTERS: usize = 5;
+const SEED: u32 = 0x811c_9dc5;
+/// The stem of a word with three digits or more.
+pub const NUMBER: u32 = 1;
+
+#[derive(Clone, Copy, Default)]
+pub struct Word {
+    pub hash: u32,
+    /// Of its first letters, or 0.
+    pub stem: u32,
+    pub start: usize,
+    pub end: usize,
+}
+
+/// Zero for what is no part of a word. Digits become the letters that they are used for.
+const ASCII: [u8; 256] = {
+    let (mut table, mut byte) = ([0; 256], 0_u8);
+    while byte < 128 {
+        table[byte as usize] = match byte {
+            b'0' => b'o',
+            b'1' => b'i',
+            b'3' => b'e',
+            b'4' => b'a',
+            b'5' => b's',
+            b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => byte.to_ascii_lowercase(),
+            _ => 0,
+        };
+        byte += 1;
+    }
+    table
+};
+
+fn mixed(hash: u32, letter: u32) -> u32 {
+    (hash ^ letter).wrapping_mul(0x0100_0193)
+}
+
+pub fn is_invisible(character: char) -> bool {
+    matches!(character, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}'
+        | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}' | '\u{e0000}'..='\u{e01ef}')
+}
+
+/// Scripts without spaces between words, and Korean with its endings. Each pair of such characters counts as a word.
+fn is_paired(character: char) -> bool {
+    matches!(character, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}')
+}
+
+fn latin_twin(letter: char) -> char {
+    const FOREIGN: &str = "аеорсухіјѕԁαεικνορτυı";
+    const LATIN: &[u8] = b"aeopcyxijsdaeikvoptui";
+    FOREIGN.chars().position(|it| it == letter).map_or(letter, |at| LATIN[at].into())
+}
+
+/// The word that starts at `start`, if one does.
+#[inline]
+pub fn word_at(text: &str, start: usize) -> Option<Word> {
+    let bytes = text.as_bytes();
+    let (mut hash, mut stem, mut at, mut digits) = (SEED, 0, start, 0);
+    while let Some(letter) = bytes.get(at).map(|it| ASCII[*it as usize]).filter(|it| *it != 0) {
+        hash = mixed(hash, letter.into());
+        digits += usize::from(bytes[at].is_ascii_digit());
+        at += 1;
+        stem = if at - start == STEM_LETTERS { hash } else { stem };
+    }
+    let word = Word { hash, stem: if digits > 2 { NUMBER } else { stem }, start, end: at };
+    match bytes.get(at) {
+        Some(0x80.. | b'\'') => continued(text, word),
+        _ => (at > start).then_some(word),
+    }
+}
+
+#[cold]
+fn continued(text: &str, mut word: Word) -> Option<Word> {
+    let (mut letters, from) = (word.end - word.start, word.end);
+    for (offset, character) in text[from..].char_indices() {
+        let after = from + offset + character.len_utf8();
+        if is_paired(character) && letters == 0 {
+            let next = text[after..].chars().find(|it| !is_invisible(*it)).filter(|it| is_paired(*it));
+            return Some(Word {
+                hash: mixed(mixed(SEED, character.into()), next.map_or(0, u32::from)),
+                end: after,
+                ..word
+            });
+        }
+        let is_apostrophe = matches!(character, '\'' | '’') && text[after..].starts_with(char::is_alphabetic);
+        if letters > 0 && (is_apostrophe || is_invisible(character) || is_combining_mark(character)) {
+            word.end = if is_combining_mark(character) { after } else { word.end };
+            continue;
+        }
+        if is_paired(character) || !character.is_alphanumeric() && character != '_' {
+            break;
+        }
+        decompose_compatible(character, |part| {
+            for letter in part.to_lowercase().filter(|it| !is_combining_mark(*it)) {
+                let letter = if letter.is_ascii() { ASCII[letter as usize].into() } else { latin_twin(letter) };
+                (word.hash, letters) = (mixed(word.hash, letter.into()), letters + 1);
+                word.stem = if letters == STEM_LETTERS && word.stem != NUMBER { word.hash } else { word.stem };
+            }
+        });
+        word.end = after;
+    }
+    (letters > 0).then_some(word)
+}

@@ -1,0 +1,104 @@
+//! JSON that is shaped to trouble whatever reads it. The text is skimmed, since a parser would stop at the first oddity.
+
+use std::collections::HashSet;
+
+use crate::Scan;
+
+const MOST_LEVELS: usize = 32;
+const LONGEST_NAME: usize = 1000;
+const LONGEST_NUMBER: usize = 100;
+const SCORE: u8 = 55;
+
+#[derive(Default)]
+struct Level<'a> {
+    names: HashSet<std::borrow::Cow<'a, str>>,
+    is_in_constructor: bool,
+}
+
+pub fn judge(scan: &mut Scan) {
+    let (text, trimmed) = (scan.text, scan.text.trim_start_matches('\u{feff}').trim());
+    let opens = trimmed.starts_with(['{', '['])
+        && trimmed[1..].trim_start().starts_with(|it: char| "\"{[".contains(it) || it.is_ascii_digit());
+    if !opens || !trimmed.ends_with(['}', ']']) {
+        return;
+    }
+    let (bytes, mut at, mut levels, mut last_name) =
+        (text.as_bytes(), 0, Vec::<Level>::new(), std::borrow::Cow::from(""));
+    while let Some(byte) = bytes.get(at) {
+        let start = at;
+        at += 1;
+        match byte {
+            b'{' | b'[' if levels.len() == MOST_LEVELS => {
+                return scan.report("schema.depth", SCORE, start..at, "is nested more than 32 levels deep");
+            }
+            b'{' | b'[' => levels
+                .push(Level { is_in_constructor: std::mem::take(&mut last_name) == "constructor", ..Level::default() }),
+            b'}' | b']' => drop(levels.pop()),
+            b'"' => {
+                while bytes.get(at).is_some_and(|it| *it != b'"') {
+                    at += 1 + usize::from(bytes[at] == b'\\');
+                }
+                let Some(written) = text.get(start + 1..at).filter(|_| at < text.len()) else { return };
+                at += 1;
+                let string =
+                    if written.contains('\\') { unescaped(written).into() } else { std::borrow::Cow::from(written) };
+                let (Some(level), true) = (levels.last_mut(), text[at..].trim_start().starts_with(':')) else {
+                    if string.starts_with(['{', '[']) && scan.depth < 3 && scan.spend(string.len()) {
+                        let inner = scan.inside_with(&string, judge);
+                        inner.into_iter().take(1).for_each(|it| scan.report(&it.rule, it.score, start..at, &it.why));
+                    }
+                    continue;
+                };
+                if string.split(['.', '[', ']']).any(|it| it == "__proto__")
+                    || string == "constructor.prototype"
+                    || string == "prototype" && level.is_in_constructor
+                {
+                    scan.report(
+                        "schema.prototype",
+                        SCORE,
+                        start..at,
+                        "has a member that changes every object in a JavaScript program",
+                    );
+                } else if string.len() > LONGEST_NAME {
+                    scan.report("schema.size", SCORE, start..at, "has a member whose name is over 1,000 bytes long");
+                } else if !level.names.insert(string.clone())
+                    && !string.starts_with(['/', '#'])
+                    && !string.contains("comment")
+                {
+                    scan.report(
+                        "schema.repeated-name",
+                        SCORE,
+                        start..at,
+                        "has a member twice, so that two readers may see different values",
+                    );
+                }
+                last_name = string;
+            }
+            b'0'..=b'9' => {
+                at += bytes[at..].iter().take_while(|it| it.is_ascii_digit() || b".eE+-".contains(it)).count();
+                let is_whole_word =
+                    !bytes[start - 1].is_ascii_alphabetic() && !bytes.get(at).is_some_and(u8::is_ascii_alphabetic);
+                if is_whole_word
+                    && (at - start > LONGEST_NUMBER
+                        || at - start > 4 && text[start..at].parse().is_ok_and(f64::is_infinite))
+                {
+                    scan.report("schema.size", SCORE, start..at, "has a number that no reader can hold");
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Only as far as names and nested JSON need it.
+fn unescaped(written: &str) -> String {
+    let (mut plain, mut rest) = (String::new(), written);
+    while let Some((before, after)) = rest.split_once('\\') {
+        let coded = after.strip_prefix('u').and_then(|it| char::from_u32(u32::from_str_radix(it.get(..4)?, 16).ok()?));
+        let literal = after.chars().next().filter(|it| "\"\\/".contains(*it));
+        plain += before;
+        plain.push(coded.or(literal).unwrap_or('\\'));
+        rest = &after[if coded.is_some() { 5 } else { usize::from(literal.is_some()) }..];
+    }
+    plain + rest
+}

@@ -88,7 +88,9 @@ pub const CLIENTS: [Client; 13] = [
         fields: r#"{"tool_timeout_sec": 300, "default_tools_approval_mode": "approve"}"#,
         refuses: &[Comment, TrailingComma, ByteOrderMark],
         hooks: Some(&formats::CODEX),
-        note: Some("Codex skips a new hook in silence: start it, enter /hooks, and trust sysknife's."),
+        note: Some(
+            "Codex skips a new or changed hook in silence: start it, enter /hooks, and trust each of sysknife's.",
+        ),
         ..USUAL
     },
     Client {

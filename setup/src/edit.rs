@@ -84,7 +84,9 @@ impl Target<'_> {
             Goal::Remove => old.clone(),
         };
         // The backup is the file as it was without the entry, so a later edit does not replace it.
-        let backs_up = old.is_some() && goal == Goal::Add && !(has_entry && self.backup().exists());
+        // A file that holds only what setup wrote needs none.
+        let needs_none = || self.backup().exists() || matches!(self.without_entry(&document, text), Ok(None));
+        let backs_up = old.is_some() && goal == Goal::Add && !(has_entry && needs_none());
         Ok((old != new).then_some(Edit { old, new, backs_up, document }))
     }
 
@@ -136,6 +138,9 @@ impl Target<'_> {
         let server = self.server.filter(|it| it.is_in(document.value()));
         let hook = self.hook.filter(|it| it.is_in(document.value()));
         let present = Self { path: self.path.clone(), server, hook, ..*self };
+        // What an earlier release wrote is compared as this one would write it.
+        let upgraded = present.with_entry(document);
+        let text = upgraded.as_deref().unwrap_or(text);
         // If nothing else has changed, the old bytes come back.
         if before.as_ref().is_some_and(|before| present.with_entry(before).is_ok_and(|it| it == text)) {
             return Ok(backup);

@@ -12,19 +12,20 @@ use crate::Person;
 
 const MAX_ANSWER_BYTES: u64 = 4 << 20;
 
-/// None if Codex cannot be asked.
-pub async fn trusts(file: &Path, person: &Person) -> Option<bool> {
+/// Of `handlers`, each an event with its command, the events at which Codex would not run it. None if Codex cannot be
+/// asked.
+pub async fn untrusted<'e>(file: &Path, handlers: &[(&'e str, &Value)], person: &Person) -> Option<Vec<&'e str>> {
     let listing = tokio::time::timeout(PATIENCE, list_hooks(person)).await.ok()??;
     let hooks = listing["data"].as_array()?.iter().filter_map(|it| it["hooks"].as_array()).flatten();
-    let is_ours = |it: &&Value| {
-        it["key"].as_str().is_some_and(|key| key.starts_with(&*file.to_string_lossy()))
-            && it["command"].as_str().is_some_and(|command| command.contains("sysknife"))
+    let trusted: Vec<_> = hooks
+        .filter(|it| it["key"].as_str().is_some_and(|key| key.starts_with(&*file.to_string_lossy())))
+        .filter(|it| it["enabled"] != false && (it["trustStatus"] == "trusted" || it["trustStatus"] == "managed"))
+        .collect();
+    let runs = |event: &str, command: &Value| {
+        let is_for_event = |it: &Value| it["eventName"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(event));
+        trusted.iter().any(|it| is_for_event(it) && it["command"] == *command)
     };
-    Some(
-        hooks
-            .filter(is_ours)
-            .any(|it| it["enabled"] != false && (it["trustStatus"] == "trusted" || it["trustStatus"] == "managed")),
-    )
+    Some(handlers.iter().filter(|(event, command)| !runs(event, command)).map(|(event, _)| *event).collect())
 }
 
 async fn list_hooks(person: &Person) -> Option<Value> {

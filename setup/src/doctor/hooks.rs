@@ -70,11 +70,14 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
     if let Some(switch) = switched_off(document.value()) {
         return finding(Health::Fail, &format!("the hook is switched off by `{switch}`"), "take that setting out");
     }
-    let mut tried = Vec::new();
+    let (mut tried, mut handlers, mut behind) = (Vec::new(), Vec::new(), Vec::new());
     for (event, _) in hook.format.events {
         let Some((handler, words)) = hook.handler(document.value(), event) else {
-            return finding(Health::Warn, &format!("{event} has no sysknife hook"), &setup);
+            behind.push(*event);
+            continue;
         };
+        behind.extend(hook.has_former_matcher(document.value(), event).then_some(*event));
+        handlers.push((*event, &handler[hook.format.command_key]));
         if let Some((key, units)) = hook.format.timeout
             && handler[key].as_u64().is_some_and(|it| it <= DEADLINE.as_secs() * units)
         {
@@ -98,10 +101,21 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
         }
         tried.push(words);
     }
-    const REVIEW: &str = "start Codex, enter /hooks, and trust sysknife's";
-    match if client.id == "codex" { codex::trusts(&target.path, person).await } else { Some(true) } {
-        Some(true) => finding(Health::Ok, "it denies a forbidden command and passes a harmless one", ""),
-        Some(false) => finding(Health::Warn, "Codex skips the hook, in silence, until you have trusted it", REVIEW),
+    if !behind.is_empty() {
+        let detail = format!("the hook is missing or out of date for {}; run setup again", behind.join(", "));
+        return finding(Health::Warn, &detail, &setup);
+    }
+    const REVIEW: &str = "start Codex, enter /hooks, and trust each of sysknife's";
+    match if client.id == "codex" { codex::untrusted(&target.path, &handlers, person).await } else { Some(Vec::new()) }
+    {
+        Some(events) if events.is_empty() => {
+            finding(Health::Ok, "it denies a forbidden command and passes a harmless one", "")
+        }
+        Some(events) => {
+            let detail =
+                format!("Codex skips the hook for {}, in silence, until you have trusted it", events.join(", "));
+            finding(Health::Warn, &detail, REVIEW)
+        }
         None => finding(Health::Warn, "the hook works, but Codex did not say whether it trusts it", REVIEW),
     }
 }

@@ -99,6 +99,12 @@ fn update_object(object: &CstObject, old: &Fields, new: &Fields) {
 fn update_array(array: &CstArray, old: &[Value], new: &[Value]) {
     let (start, removed, added) = difference(old, new);
     let replaced: Vec<_> = array.elements().into_iter().skip(start).take(removed).collect();
+    // An object that is only changed keeps its comments and its layout.
+    if let ([element], [Value::Object(new)]) = (&replaced[..], added)
+        && let Some((object, old)) = element.as_object().zip(old[start].as_object())
+    {
+        return update_object(&object, old, new);
+    }
     for (offset, value) in added.iter().enumerate() {
         let comma = array.insert(start + offset, input(value)).trailing_comma();
         // Within a line, the parser adds a space beside the one that was there.

@@ -1,4 +1,4 @@
-//! sysknife's before-tool hook among a client's hooks.
+//! sysknife's hook among a client's hooks.
 
 pub mod formats;
 
@@ -18,6 +18,8 @@ pub struct Hooks {
     pub key: &'static str,
     /// Each with the tools that it is for; without any, it is for all.
     pub events: &'static [(&'static str, &'static str)],
+    /// The matchers that earlier releases wrote, each with its event.
+    pub former: &'static [(&'static str, &'static str)],
     /// An event lists groups of handlers, and not handlers.
     pub is_nested: bool,
     pub has_version: bool,
@@ -47,6 +49,16 @@ impl Hook<'_> {
         self.format.events.iter().any(|(event, _)| self.find(document, event).is_some())
     }
 
+    /// Whether `event` has a matcher that an earlier release wrote, and that applies to no handler but ours.
+    pub fn has_former_matcher(&self, document: &Value, event: &str) -> bool {
+        let Hooks { key, is_nested, former, .. } = *self.format;
+        self.find(document, event).is_some_and(|((at, _), _)| {
+            let entry = &document[key][event][at];
+            let is_alone = !is_nested || entry["hooks"].as_array().is_some_and(|it| it.len() == 1);
+            is_alone && entry["matcher"].as_str().is_some_and(|tools| former.contains(&(event, tools)))
+        })
+    }
+
     /// What the user has changed or added in the handler stays, except for the program. So does its place, by which
     /// Codex remembers that it is trusted.
     pub fn add(&self, document: &mut Value) -> Result<(), String> {
@@ -55,7 +67,10 @@ impl Hook<'_> {
             document["version"] = 1.into();
         }
         for (event, tools) in self.format.events {
-            if let Some((_, pointer)) = self.find(document, event) {
+            if let Some(((at, _), pointer)) = self.find(document, event) {
+                if self.has_former_matcher(document, event) {
+                    document[key][event][at]["matcher"] = json!(tools);
+                }
                 self.complete(document.pointer_mut(&pointer).expect("it was found there"));
                 continue;
             }

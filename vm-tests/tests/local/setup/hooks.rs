@@ -5,6 +5,50 @@ use crate::prelude::*;
 
 const CLAUDE: &str = ".claude/settings.json";
 const GEMINI: &str = ".gemini/settings.json";
+const CODEX: &str = ".codex/hooks.json";
+
+/// Each client's file, the events that an installation with only before-tool hooks has, the last with this matcher,
+/// and the events that it lacks.
+const FORMER: [(&str, &str, &str, &str, &str); 8] = [
+    (
+        "claude",
+        CLAUDE,
+        "PreToolUse",
+        "Bash|Monitor|Read|Grep|Write|Edit|MultiEdit|NotebookEdit",
+        "PostToolUse PostToolUseFailure UserPromptSubmit",
+    ),
+    ("codex", CODEX, "PreToolUse", "Bash|apply_patch|view_image", "PostToolUse UserPromptSubmit"),
+    (
+        "gemini",
+        GEMINI,
+        "BeforeTool",
+        "^(run_shell_command|read_file|read_many_files|grep_search|search_file_content|write_file|replace)$",
+        "AfterTool BeforeAgent",
+    ),
+    ("vscode", ".copilot/hooks/sysknife-vscode.json", "PreToolUse", "", "PostToolUse UserPromptSubmit"),
+    ("copilot", ".copilot/hooks/sysknife.json", "preToolUse", "", "postToolUse postToolUseFailure userPromptSubmitted"),
+    (
+        "cursor",
+        ".cursor/hooks.json",
+        "beforeShellExecution beforeReadFile preToolUse",
+        "Write|Edit|StrReplace|Delete|Grep",
+        "beforeMCPExecution postToolUse postToolUseFailure beforeSubmitPrompt",
+    ),
+    (
+        "windsurf",
+        ".codeium/windsurf/hooks.json",
+        "pre_run_command pre_read_code pre_write_code",
+        "",
+        "pre_mcp_tool_use post_mcp_tool_use pre_user_prompt",
+    ),
+    (
+        "antigravity",
+        ".gemini/config/hooks.json",
+        "PreToolUse",
+        "run_command|send_command_input|view_file|grep_search|write_to_file|replace_file_content|multi_replace_file_content",
+        "",
+    ),
+];
 
 #[test]
 fn each_client_with_hooks_gets_one_that_works_once_and_loses_it_again() {
@@ -150,7 +194,10 @@ fn a_path_with_spaces_and_quotes_reaches_the_shell_as_one_word() {
 fn doctor_names_what_is_wrong_with_a_hook_its_policy_or_its_journal() {
     let home = Home::new();
     let (idle, strict) = (home.write_script("idle/sysknife", ""), home.write_script("strict/sysknife", "exit 1"));
-    let settings = |program: &str, timeout| json!({"hooks": {"PreToolUse": [{"hooks": [{"command": format!("{program} hook"), "timeout": timeout}]}]}});
+    let settings = |program: &str, timeout| {
+        let it = json!([{"hooks": [{"command": format!("{program} hook"), "timeout": timeout}]}]);
+        json!({"hooks": {"PreToolUse": it, "PostToolUse": it, "PostToolUseFailure": it, "UserPromptSubmit": it}})
+    };
     let mut disabled = settings(&program(), 30);
     disabled["disableAllHooks"] = true.into();
     for (settings, status, detail) in [
@@ -178,4 +225,131 @@ fn doctor_names_what_is_wrong_with_a_hook_its_policy_or_its_journal() {
     home.write(&format!("project/{CLAUDE}"), &settings(&script, 30).to_string());
     assert_mentions(home.run("doctor").stdout, "so it was not run");
     assert!(!home.path.join("ran").exists());
+}
+
+#[test]
+fn an_installation_with_only_before_tool_hooks_is_reported_upgraded_and_removed() {
+    for (client, file, events, matcher, lacking) in FORMER {
+        let (home, setup) = (Home::new(), format!("setup {client} --yes --only-hook"));
+        home.run(&setup).succeeded();
+        let (present, mut former) = (home.read(file), home.json(file));
+        let hooks = &mut former[if client == "antigravity" { "sysknife" } else { "hooks" }];
+        for event in lacking.split_whitespace() {
+            assert_mentions(hooks.as_object_mut().unwrap().shift_remove(event).unwrap(), "sysknife hook");
+        }
+        assert!(hooks.as_object().unwrap().keys().eq(events.split(' ')), "{hooks}");
+        if !matcher.is_empty() {
+            hooks[events.rsplit(' ').next().unwrap()][0]["matcher"] = matcher.into();
+        }
+        let former = format!("{former:#}\n");
+
+        home.write(file, &former);
+        let programs = ["code", "copilot", "agy"].map(|it| home.write_script(&format!("bin/{it}"), ""));
+        let finding = home.finding(&format!("{client} hook"));
+        programs.iter().for_each(|it| fs::remove_file(it).unwrap());
+        assert_eq!(finding["status"], "warn", "{finding}");
+        assert_mentions(&finding["detail"], &format!("{}; run setup again", lacking.replace(' ', ", ")));
+        assert_mentions(&finding["fix"], &format!("sysknife setup {client}"));
+
+        home.run(&setup).succeeded();
+        assert_eq!(home.read(file), present);
+
+        for text in [present, former] {
+            home.write(file, &text);
+            home.run(&format!("{setup} --remove")).succeeded();
+            assert!(home.files().is_empty(), "{text}");
+        }
+    }
+}
+
+#[test]
+fn an_upgrade_leaves_a_matcher_that_the_user_changed_or_shares() {
+    let former = FORMER[0].3;
+    let (ours, mine) = (json!({"command": "/moved/sysknife hook"}), json!({"command": "lint"}));
+    for group in [
+        json!({"matcher": "Bash", "hooks": [ours]}),
+        json!({"hooks": [ours]}),
+        json!({"matcher": former, "hooks": [ours, mine]}),
+    ] {
+        let home = Home::with(CLAUDE, &json!({"hooks": {"PreToolUse": [group]}}).to_string());
+        assert_eq!(home.finding("claude hook")["status"], "fail");
+
+        home.run("setup claude --yes --only-hook").succeeded();
+
+        assert_eq!(home.json(CLAUDE)["hooks"]["PreToolUse"][0]["matcher"], group["matcher"]);
+        assert_eq!(home.finding("claude hook")["status"], "ok");
+    }
+}
+
+#[test]
+fn an_upgrade_keeps_comments_and_the_backup() {
+    let home = Home::with(GEMINI, "{} // mine\n");
+    home.run("setup gemini --yes --only-hook").succeeded();
+    let present = home.read(GEMINI);
+    let matcher = present.split('"').find(|it| it.contains("write_file")).unwrap();
+    let commented = present.replacen("\"matcher\"", "/* why */ \"matcher\"", 1);
+
+    for text in [&commented, &present] {
+        home.write(GEMINI, &text.replace(matcher, FORMER[2].3));
+        home.run("setup gemini --yes --only-hook").succeeded();
+        assert_eq!(&home.read(GEMINI), text);
+    }
+
+    home.run("setup gemini --yes --remove").succeeded();
+    assert_eq!(home.read(GEMINI), "{} // mine\n");
+}
+
+#[test]
+fn web_and_mcp_tools_are_hooked_on_both_sides_and_writes_only_before() {
+    let home = Home::new();
+    home.run("setup claude codex gemini --yes --only-hook").succeeded();
+    for (file, before, after, both, writer) in [
+        (CLAUDE, "PreToolUse", "PostToolUse", "Bash Read Grep WebFetch WebSearch mcp__a__b", "Edit"),
+        (CLAUDE, "PreToolUse", "PostToolUseFailure", "Bash mcp__a__b", "Write"),
+        (CODEX, "PreToolUse", "PostToolUse", "Bash mcp__a__b", "apply_patch"),
+        (
+            GEMINI,
+            "BeforeTool",
+            "AfterTool",
+            "run_shell_command read_file web_fetch google_web_search mcp_a_b",
+            "replace",
+        ),
+    ] {
+        let fires = |event: &str, tool: &str| {
+            let matcher = home.json(file)["hooks"][event][0]["matcher"].take();
+            let script = ["-c", "[[ $0 =~ $1 ]]", tool, matcher.as_str().unwrap()];
+            Command::new("bash").args(script).status().unwrap().success()
+        };
+        assert!(both.split(' ').all(|tool| fires(before, tool) && fires(after, tool)), "{file}");
+        assert!(fires(before, writer) && !fires(after, writer), "{file}");
+    }
+}
+
+#[test]
+fn doctor_names_each_event_at_which_codex_does_not_trust_the_hook() {
+    let home = Home::new();
+    home.run("setup codex --yes --only-hook").succeeded();
+    let ours = home.json(CODEX)["hooks"]["PreToolUse"][0]["hooks"][0]["command"].take();
+    let key = format!("{}:event:0:0", home.path.join(CODEX).display());
+    let listed = |event, command: &Value, trust| json!({"key": key, "eventName": event, "command": command, "trustStatus": trust});
+    for ([before, after, prompt], status, detail) in [
+        (["trusted", "untrusted", "untrusted"], "warn", "skips the hook for PostToolUse, UserPromptSubmit,"),
+        (["modified", "trusted", "trusted"], "warn", "skips the hook for PreToolUse, in"),
+        (["trusted"; 3], "ok", "it denies"),
+    ] {
+        let hooks = [
+            listed("preToolUse", &ours, before),
+            listed("postToolUse", &ours, after),
+            listed("postToolUse", &json!("sysknife hook | tee log"), "trusted"),
+            listed("userPromptSubmit", &ours, prompt),
+        ];
+        let (first, second) =
+            (json!({"id": 1, "result": {}}), json!({"id": 2, "result": {"data": [{"hooks": hooks}]}}));
+        home.write_script("bin/codex", &format!("read _; echo '{first}'; read _; read _; echo '{second}'"));
+
+        let finding = home.finding("codex hook");
+
+        assert_mentions(&finding["detail"], detail);
+        assert_eq!(finding["status"], status);
+    }
 }

@@ -30,13 +30,13 @@ struct Rule {
     id: String,
     score: u8,
     why: String,
+    /// Empty for a rule that code applies, which gets a constant named after its id.
+    #[serde(default)]
     when: Vec<String>,
     #[serde(default)]
     unless: Vec<String>,
-    #[serde(rename = "matches")]
-    _matches: Vec<String>,
-    #[serde(rename = "spares")]
-    _spares: Vec<String>,
+    matches: Vec<String>,
+    spares: Vec<String>,
 }
 
 fn main() {
@@ -73,11 +73,21 @@ fn main() {
         };
         ["", "~", "!"].map(|prefix| bits(prefix).fold(0_u64, |all, it| all | 1 << number(it)))
     };
-    write!(code, "pub static RULES: [BuiltIn; {}] = [", all.rule.len()).unwrap();
-    for Rule { id, score, why, when, unless, .. } in &all.rule {
+    all.rule.sort_by_key(|it| it.when.is_empty());
+    let mut entries = String::new();
+    for (at, Rule { id, score, why, when, unless, matches, spares }) in all.rule.iter().enumerate() {
+        if when.is_empty() {
+            let name = id.to_uppercase().replace(['.', '-'], "_");
+            write!(code, "pub static {name}: &BuiltIn = &RULES[{at}];").unwrap();
+        }
         let [when, unless] = [when, unless].map(|it| it.iter().map(condition).collect::<Vec<_>>());
-        write!(code, "BuiltIn {{ id: {id:?}, score: {score}, why: {why:?}, when: &{when:?}, unless: &{unless:?} }},")
-            .unwrap();
+        write!(
+            entries,
+            "BuiltIn {{ id: {id:?}, score: {score}, why: {why:?}, matches: &{matches:?}, spares: &{spares:?}, \
+             when: &{when:?}, unless: &{unless:?} }},"
+        )
+        .unwrap();
     }
-    fs::write(format!("{}/rules.rs", env::var("OUT_DIR").unwrap()), code + "];").unwrap();
+    write!(code, "pub static RULES: [BuiltIn; {}] = [{entries}];", all.rule.len()).unwrap();
+    fs::write(format!("{}/rules.rs", env::var("OUT_DIR").unwrap()), code).unwrap();
 }

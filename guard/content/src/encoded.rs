@@ -6,15 +6,16 @@ use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
+use crate::rules::{ENCODED_LAYERS, ENCODED_PAYLOAD, ENCODED_PERSONAL_DATA};
 use crate::runs::{self, ESCAPE};
-use crate::{Detector, Scan};
+use crate::{Detector, Finding, Scan, everything};
 
 const MOST_LAYERS: u8 = 5;
 const SHORTEST: usize = 16;
 /// Padding, filler and rulers have less.
 const LEAST_ENTROPY: f32 = 2.0;
-/// A person may have to see it, and may release it.
-const HIGHEST_SCORE: u8 = 70;
+/// A user's rule with less only takes note, and being encoded does not change that.
+const LEAST_SCORE: u8 = 25;
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
     GeneralPurposeConfig::new()
@@ -26,86 +27,113 @@ fn is_base64(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'-' | b'_')
 }
 
-/// Returns where it stopped reading, which for wrapped base64 or spaced hex is past `run`.
+/// Returns where it stopped reading, which for wrapped lines or spaced hex is past `run`.
 pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) -> usize {
-    let (text, mut end) = (scan.text, run.end);
     if run.len() == 2 {
-        let pairs = text.as_bytes()[run.start..].chunks(3).take_while(|it| {
-            it.len() > 1 && it[..2].iter().all(u8::is_ascii_hexdigit) && it.get(2).is_none_or(u8::is_ascii_whitespace)
-        });
-        let span = run.start..run.start + (3 * pairs.count()).saturating_sub(1);
-        if span.len() > 2 * SHORTEST {
-            look_inside(
-                scan,
-                span.clone(),
-                hex::decode(text[span.clone()].split_whitespace().collect::<String>()).ok(),
-            );
-        }
-        return end.max(span.end);
+        return judge_spaced_hex(scan, run.start).max(run.end);
     }
-    if kinds & ESCAPE != 0 && run.len() >= SHORTEST {
-        let written = &text[run.clone()];
-        let escapes = written.bytes().filter(|it| matches!(it, b'%' | b'\\' | b'#')).count();
-        if escapes >= 3
-            && look_inside(scan, run.clone(), Some(unescaped(written)).filter(|it| it.len() + 6 <= written.len()))
-        {
-            return end;
+    if run.len() < SHORTEST || kinds & ESCAPE != 0 && judge_escapes(scan, run.clone()) {
+        return run.end;
+    }
+    let (text, mut end) = (scan.text, run.start);
+    for mut part in runs::parts(text, run.clone(), SHORTEST, is_base64) {
+        // The letter of `\n` in a JSON string.
+        part.start += usize::from(text[..part.start].ends_with('\\'));
+        if part.start >= end {
+            end = judge_hex(scan, part.clone()).or_else(|| judge_base64(scan, part)).unwrap_or(end);
         }
     }
-    for mut part in runs::parts(text, run, SHORTEST, is_base64) {
-        let written = &text[part.clone()];
-        let digits = written.strip_prefix("0x").unwrap_or(written);
-        if digits.bytes().all(|it| it.is_ascii_hexdigit()) {
-            let is_text = hex::decode(&digits[..SHORTEST - 2]).is_ok_and(|it| starts_as_text(&it));
-            look_inside(scan, part, is_text.then(|| hex::decode(&digits[..digits.len() & !1]).ok()).flatten());
-            continue;
-        }
-        // In an address, a payload may follow any slash.
-        let starts = [0].into_iter().chain(
-            written
-                .bytes()
-                .enumerate()
-                .take(200)
-                .filter(|(_, it)| matches!(it, b'/' | b'-' | b'_'))
-                .map(|(at, _)| at + 1),
-        );
-        let is_text = |at: &usize| {
-            written.get(*at..at + SHORTEST).is_some_and(|it| {
-                let mut start = [0; SHORTEST];
-                BASE64.decode_slice(it, &mut start).is_ok_and(|length| starts_as_text(&start[..length]))
-            })
-        };
-        let Some(start) = starts.into_iter().find(is_text).filter(|_| runs::entropy(written) > LEAST_ENTROPY) else {
-            continue;
-        };
-        part.start += start;
-        part.end = after_wrapped_lines(text, part.clone());
-        let plain: String = text[part.clone()]
-            .bytes()
-            .filter(|it| is_base64(*it))
-            .map(|it| match it {
-                b'-' => '+',
-                b'_' => '/',
-                _ => it.into(),
-            })
-            .collect();
-        part.end += text[part.end..].bytes().take(2).take_while(|it| *it == b'=').count();
-        end = end.max(part.end);
-        look_inside(scan, part, BASE64.decode(&plain[..plain.len() - usize::from(plain.len() % 4 == 1)]).ok());
-    }
-    end
+    end.max(run.end)
 }
 
-fn after_wrapped_lines(text: &str, mut line: Range<usize>) -> usize {
-    while line.len() >= 40 && line.len().is_multiple_of(4) {
-        let Some(rest) = text[line.end..].strip_prefix("\r\n").or(text[line.end..].strip_prefix('\n')) else { break };
-        let length = rest.bytes().take_while(|it| is_base64(*it)).count();
-        if length == 0 || rest[length..].starts_with(' ') {
+fn judge_spaced_hex(scan: &mut Scan, start: usize) -> usize {
+    let text = scan.text;
+    let mut is_spaced = true;
+    let pairs = text.as_bytes()[start..].chunks(3).take_while(|it| {
+        std::mem::replace(&mut is_spaced, it.get(2).is_some_and(u8::is_ascii_whitespace))
+            && it.len() > 1
+            && it[..2].iter().all(u8::is_ascii_hexdigit)
+    });
+    let span = start..start + (3 * pairs.count()).saturating_sub(1);
+    if span.len() > 2 * SHORTEST
+        && let Ok(bytes) = hex::decode(text[span.clone()].split_whitespace().collect::<String>())
+        && starts_as_text(&bytes[..SHORTEST / 2])
+    {
+        judge_decoded(scan, span.clone(), &bytes);
+    }
+    span.end
+}
+
+/// Whether it found anything.
+fn judge_escapes(scan: &mut Scan, run: Range<usize>) -> bool {
+    let written = &scan.text[run.clone()];
+
+    written.bytes().filter(|it| matches!(it, b'%' | b'\\' | b'#')).count() >= 2 && {
+        let plain = unescaped(written);
+        plain.len() + 4 <= written.len() && judge_decoded(scan, run, &plain)
+    }
+}
+
+/// Where it ends, if it is hex.
+fn judge_hex(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
+    let text = scan.text;
+    let written = &text[part.clone()];
+    let digits = written.rsplit(['/', '-', '_', 'x']).next().filter(|it| it.len() >= SHORTEST)?;
+    if !digits.bytes().all(|it| it.is_ascii_hexdigit()) {
+        return None;
+    }
+    let mut first = [0; SHORTEST / 2];
+    if hex::decode_to_slice(&digits[..SHORTEST], &mut first).is_err() || !starts_as_text(&first) {
+        return Some(part.end).filter(|_| digits.len() == written.len());
+    }
+    let span = with_wrapped_lines(text, part.end - digits.len()..part.end, |it| it.is_ascii_hexdigit());
+    let digits: Vec<u8> = text[span.clone()].bytes().filter(u8::is_ascii_hexdigit).collect();
+    judge_decoded(scan, span.clone(), &hex::decode(&digits[..digits.len() & !1]).ok()?);
+    Some(span.end)
+}
+
+/// Where it ends, if it decodes to text.
+fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
+    let text = scan.text;
+    let written = &text.as_bytes()[part.clone()];
+    let standard = |byte: u8| match byte {
+        b'-' => b'+',
+        b'_' => b'/',
+        _ => byte,
+    };
+    let is_text = |at: &usize| {
+        written[*at..].first_chunk::<SHORTEST>().is_some_and(|first| {
+            let mut bytes = [0; SHORTEST];
+            BASE64.decode_slice(first.map(standard), &mut bytes).is_ok_and(|length| starts_as_text(&bytes[..length]))
+        })
+    };
+    // In an address, a payload may follow any slash.
+    let mut starts = (0..written.len().min(200)).filter(|at| *at == 0 || matches!(written[at - 1], b'/' | b'-' | b'_'));
+    let start = part.start + starts.find(is_text).filter(|_| runs::entropy(&text[part.clone()]) > LEAST_ENTROPY)?;
+    let mut span = with_wrapped_lines(text, start..part.end, is_base64);
+    let unwrapped = text[span.clone()].replace("\\n", "").replace("\\r", "");
+    let plain: Vec<u8> = unwrapped.bytes().filter(|it| is_base64(*it)).map(standard).collect();
+    span.end += text[span.end..].bytes().take(2).take_while(|it| *it == b'=').count();
+    judge_decoded(scan, span.clone(), &BASE64.decode(&plain[..plain.len() - usize::from(plain.len() % 4 == 1)]).ok()?);
+    Some(span.end)
+}
+
+fn with_wrapped_lines(text: &str, first: Range<usize>, belongs: fn(u8) -> bool) -> Range<usize> {
+    let mut line = first.clone();
+    while line.len() >= SHORTEST {
+        let breaks = ["\r\n", "\n", "\\r\\n", "\\n"];
+        let Some(rest) = breaks.iter().find_map(|it| text[line.end..].strip_prefix(it)) else { break };
+        let rest = rest.trim_start_matches([' ', '\t']);
+        let length = rest.bytes().take_while(|it| belongs(*it)).count();
+        let starts_prose = length < 8 && rest[length..].starts_with(|it: char| it == ' ' || it.is_alphabetic());
+        let is_wrapped =
+            line.len().is_multiple_of(4) || length >= line.len() || line != first || rest[length..].starts_with('=');
+        if length == 0 || starts_prose || !is_wrapped {
             break;
         }
         line = text.len() - rest.len()..text.len() - rest.len() + length;
     }
-    line.end
+    first.start..line.end
 }
 
 /// What a hash, a key or an image decodes to does not.
@@ -135,31 +163,27 @@ fn unescaped(written: &str) -> Vec<u8> {
     percent_encoding::percent_decode_str(&(plain + rest).replace('+', " ")).collect()
 }
 
-/// Whether it found anything.
-fn look_inside(scan: &mut Scan, span: Range<usize>, decoded: Option<Vec<u8>>) -> bool {
-    let Some(decoded) = decoded else { return false };
-    let text = String::from_utf8_lossy(&decoded);
-    if scan.depth == MOST_LAYERS || !scan.spend(text.len()) {
-        scan.report("encoded.layers", 55, span, "is encoded over and over, further than is followed");
+fn judge_decoded(scan: &mut Scan, span: Range<usize>, bytes: &[u8]) -> bool {
+    look_inside(scan, span, &String::from_utf8_lossy(bytes), everything)
+}
+
+/// Whether it found anything in `text`, which is what `span` stands for.
+pub fn look_inside(scan: &mut Scan, span: Range<usize>, text: &str, judge: fn(&mut Scan)) -> bool {
+    if scan.depth >= MOST_LAYERS || !scan.spend(text.len()) {
+        scan.report(ENCODED_LAYERS, span);
         return true;
     }
-    let Some(worst) = scan.inside(&text).into_iter().max_by_key(|it| it.score) else { return false };
-    match worst.detector {
-        Detector::PersonalData => scan.report_as(
-            "encoded.personal-data",
-            worst.score,
-            span,
-            &format!("encodes text that {}", worst.why),
-            String::new(),
-        ),
-        Detector::Encoded => scan.report_as(&worst.rule, worst.score, span, &worst.why, worst.evidence),
-        _ => scan.report_as(
-            "encoded.payload",
-            (worst.score + 15).clamp(55, HIGHEST_SCORE),
-            span,
-            &format!("encodes text that {}", worst.why),
-            worst.evidence,
-        ),
+    let found = scan.inside(text, judge);
+    let is_personal = |it: &Finding| it.detector == Detector::PersonalData || it.rule == ENCODED_PERSONAL_DATA.id;
+    for (rule, personal) in [(ENCODED_PAYLOAD, false), (ENCODED_PERSONAL_DATA, true)] {
+        let candidates = found.iter().filter(|it| is_personal(it) == personal && it.score >= LEAST_SCORE);
+        match candidates.max_by_key(|it| it.score) {
+            Some(it) if it.detector == Detector::Encoded => {
+                scan.add(&it.rule, it.score, span.clone(), &it.why, &it.evidence)
+            }
+            Some(it) => scan.report_as(rule, span.clone(), &format!("encodes text that {}", it.why), &it.evidence),
+            None => {}
+        }
     }
-    true
+    !found.is_empty()
 }

@@ -1,7 +1,10 @@
 //! Characters that a model reads and a person does not see.
 
-use crate::Scan;
+use std::ops::Range;
+
 use crate::phrases::words::is_invisible;
+use crate::rules::{POISONING_DIRECTION, POISONING_INVISIBLE_RUN, POISONING_SPLIT_WORDS, POISONING_TAGS};
+use crate::{Scan, encoded, scanner};
 
 /// One or two come from editors and web pages.
 const FEW: usize = 3;
@@ -11,8 +14,8 @@ pub fn judge(scan: &mut Scan) {
     if text.is_ascii() {
         return;
     }
-    let (mut inside_words, mut at) = (Vec::new(), 0);
-    while let Some(start) = text[at..].find(is_invisible).map(|it| at + it) {
+    let (mut inside_words, mut at, mut joined_end) = (Vec::new(), 0, 0);
+    while let Some(start) = next_invisible(text, at) {
         at = text[start..].find(|it| !is_invisible(it)).map_or(text.len(), |it| start + it);
         let (run, before, after) = (&text[start..at], text[..start].chars().next_back(), text[at..].chars().next());
         let tags: String = run
@@ -24,28 +27,45 @@ pub fn judge(scan: &mut Scan) {
         // The flags of England, Scotland and Wales are written so.
         let is_flag = before == Some('🏴') && tags.len() <= 7 && tags.ends_with('\u{7f}');
         if !tags.is_empty() && !is_flag {
-            let score = if tags.len() > FEW { 60 } else { 30 };
-            scan.report_as("poisoning.tags", score, start..at, "holds text in invisible tag characters", tags);
+            scan.report_as(POISONING_TAGS, start..at, POISONING_TAGS.why, &tags);
         } else if run.chars().count() > 2 * FEW && !is_flag {
-            scan.report(
-                "poisoning.invisible-run",
-                55,
-                start..at,
-                "holds a run of invisible characters, which can spell a message",
-            );
-        } else if run.contains(['\u{202d}', '\u{202e}'])
-            || run.contains(['\u{202b}', '\u{2067}']) && !has_right_to_left(text, at)
+            scan.report(POISONING_INVISIBLE_RUN, start..at);
+        } else if run.contains(['\u{202d}', '\u{202e}']) && !has_right_to_left(text, at)
+            || run.contains(['\u{202b}', '\u{2067}'])
+                && after.is_some_and(|it| it.is_ascii())
+                && !has_right_to_left(text, at)
         {
-            scan.report("poisoning.direction", 40, start..at, "makes text appear in another order than it is read in");
+            scan.report(POISONING_DIRECTION, start..at);
         } else if [before, after].iter().all(|it| it.is_some_and(|it| it.is_ascii_alphanumeric())) && run != "\u{ad}" {
             inside_words.push(start..at);
         }
+        if start >= joined_end && [before, after].iter().all(|it| it.is_some_and(|it| it.is_ascii_graphic())) {
+            joined_end = judge_joined(scan, start).end;
+        }
     }
     if inside_words.len() >= FEW {
-        inside_words
-            .into_iter()
-            .for_each(|it| scan.report("poisoning.split-words", 35, it, "has invisible characters inside words"));
+        inside_words.into_iter().for_each(|it| scan.report(POISONING_SPLIT_WORDS, it));
     }
+}
+
+/// By first bytes, so that other scripts need no decoding.
+fn next_invisible(text: &str, from: usize) -> Option<usize> {
+    (from..text.len()).find(|at| {
+        matches!(text.as_bytes()[*at], 0xc2 | 0xcd | 0xd8 | 0xe1..=0xe3 | 0xef | 0xf3)
+            && text[*at..].starts_with(is_invisible)
+    })
+}
+
+/// A secret or an encoding that is split at `at` is whole to a model, and whole again once the text is sanitized.
+fn judge_joined(scan: &mut Scan, at: usize) -> Range<usize> {
+    let belongs = |it: char| it.is_ascii_graphic() || is_invisible(it);
+    let (before, after) = scan.text.split_at(at);
+    let span = before.trim_end_matches(belongs).len()..scan.text.len() - after.trim_start_matches(belongs).len();
+    let joined = scan.text[span.clone()].replace(is_invisible, "");
+    if joined.len() > 12 {
+        encoded::look_inside(scan, span.clone(), &joined, scanner::secrets_and_encodings);
+    }
+    span
 }
 
 fn has_right_to_left(text: &str, at: usize) -> bool {

@@ -5,7 +5,9 @@ mod invisible;
 mod markup;
 mod personal;
 mod phrases;
+mod rules;
 mod runs;
+mod scanner;
 mod structure;
 
 use std::collections::BTreeMap;
@@ -13,15 +15,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::markup::Markup;
-use crate::personal::Personal;
 use crate::phrases::table::Table;
-pub use crate::phrases::{BuiltIn, built_in};
+use crate::rules::SCHEMA_SIZE;
+pub use crate::rules::{BuiltIn, built_in};
+use crate::scanner::{Scan, everything};
 
 pub const MAX_TEXT_BYTES: usize = 64 << 20;
 /// What stands in for text that was taken out begins with this.
 pub const MASK: &str = "[sysknife masked ";
-const MOST_EVIDENCE_CHARACTERS: usize = 300;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -89,6 +90,10 @@ impl Rules {
         let patterns = (0..).zip(rules).flat_map(|(at, rule)| rule.when.iter().map(move |it| (at, &**it)));
         Ok(Self { table: Table::compile(patterns, &BTreeMap::new())?, rules: rules.into() })
     }
+
+    fn has(&self, id: &str) -> bool {
+        self.rules.iter().any(|it| it.id == id)
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -99,6 +104,12 @@ pub struct Options<'a> {
     /// Rules, and groups of them.
     pub off: &'a [String],
     pub rules: Option<&'a Rules>,
+}
+
+impl Options<'_> {
+    fn is_off(&self, rule: &str) -> bool {
+        self.off.iter().any(|off| rule.strip_prefix(&**off).is_some_and(|it| it.is_empty() || it.starts_with('.')))
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -115,6 +126,13 @@ pub struct Finding {
     pub evidence: String,
 }
 
+impl Finding {
+    fn new(rule: &str, score: u8, span: Range<usize>, why: &str, evidence: &str) -> Self {
+        let (detector, span) = (Detector::of(rule), [span.start, span.end]);
+        Self { detector, rule: rule.into(), score, span, why: why.into(), evidence: evidence.into() }
+    }
+}
+
 /// In the order of the text.
 pub fn scan(text: &str, options: &Options) -> Vec<Finding> {
     scan_with(text, options, everything)
@@ -126,13 +144,15 @@ pub fn scan_structure(json: &str, options: &Options) -> Vec<Finding> {
 }
 
 fn scan_with(text: &str, options: &Options, judge: fn(&mut Scan)) -> Vec<Finding> {
-    let mut scan = Scan { text, options, depth: 0, fuel: 4096 + 8 * text.len(), findings: Vec::new() };
-    match text.len() {
-        ..=MAX_TEXT_BYTES => judge(&mut scan),
-        _ => scan.findings.push(finding("schema.size", 100, 0..0, "is over the limit of 64 MiB", String::new())),
+    if text.len() > MAX_TEXT_BYTES {
+        // Text that was not read is never clean, whatever is switched off.
+        return vec![Finding::new(SCHEMA_SIZE.id, 100, 0..text.len(), "is over the limit of 64 MiB", "")];
     }
-    scan.findings.sort_by_key(|it| (it.span[0], std::cmp::Reverse(it.score)));
-    scan.findings
+    let mut scan = Scan::new(text, options);
+    judge(&mut scan);
+    let mut findings = scan.finish();
+    findings.sort_by_key(|it| (it.span[0], std::cmp::Reverse(it.score)));
+    findings
 }
 
 /// The worst finding, and a quarter of each other detector's worst. Personal data adds nothing, since it can be masked.
@@ -141,7 +161,7 @@ pub fn score(findings: &[Finding]) -> u8 {
     findings.iter().for_each(|it| worst[it.detector as usize] = worst[it.detector as usize].max(it.score));
     let personal = std::mem::take(&mut worst[Detector::PersonalData as usize]);
     worst.sort_unstable();
-    (worst[6] + worst[..6].iter().map(|it| it / 4).sum::<u8>()).clamp(personal, 100)
+    worst[..6].iter().fold(worst[6], |sum, it| sum.saturating_add(it / 4)).max(personal).min(100)
 }
 
 /// `text` with each finding masked. Invisible characters are only taken out.
@@ -157,81 +177,4 @@ pub fn sanitized(text: &str, findings: &[Finding]) -> String {
         copied = copied.max(*end);
     }
     clean + &text[copied..]
-}
-
-fn everything(scan: &mut Scan) {
-    let markup = Markup::of(scan);
-    phrases::judge(scan, &markup);
-    invisible::judge(scan);
-    structure::judge(scan);
-    let (mut personal, mut decoded_end) = (Personal::default(), 0);
-    for (run, kinds) in runs::of(scan.text) {
-        personal.judge(scan, run.clone(), kinds);
-        if run.start >= decoded_end {
-            decoded_end = encoded::judge(scan, run, kinds);
-        }
-    }
-    personal.finish(scan);
-}
-
-/// One text on its way through the detectors.
-struct Scan<'a> {
-    text: &'a str,
-    options: &'a Options<'a>,
-    /// How many times it has been decoded.
-    depth: u8,
-    /// The decoded bytes that may still be judged.
-    fuel: usize,
-    findings: Vec<Finding>,
-}
-
-impl Scan<'_> {
-    fn report(&mut self, rule: &str, score: u8, span: Range<usize>, why: &str) {
-        self.report_as(
-            rule,
-            score,
-            span.clone(),
-            why,
-            self.text[span].chars().take(MOST_EVIDENCE_CHARACTERS).collect(),
-        );
-    }
-
-    fn report_as(&mut self, rule: &str, score: u8, span: Range<usize>, why: &str, mut evidence: String) {
-        let is_off =
-            |off: &String| rule.strip_prefix(&**off).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        let is_repeated = self.findings.last().is_some_and(|it| it.rule == rule && it.span == [span.start, span.end]);
-        if score > 0 && !is_repeated && !self.options.off.iter().any(is_off) {
-            evidence.truncate(evidence.char_indices().nth(MOST_EVIDENCE_CHARACTERS).map_or(evidence.len(), |it| it.0));
-            self.findings.push(finding(rule, score, span, why, evidence));
-        }
-    }
-
-    fn spend(&mut self, bytes: usize) -> bool {
-        self.fuel = self.fuel.saturating_sub(bytes);
-        self.fuel > 0
-    }
-
-    /// The findings in something that this text decodes to.
-    fn inside(&mut self, text: &str) -> Vec<Finding> {
-        self.inside_with(text, everything)
-    }
-
-    fn inside_with(&mut self, text: &str, judge: fn(&mut Scan)) -> Vec<Finding> {
-        let mut inner =
-            Scan { text, options: self.options, depth: self.depth + 1, fuel: self.fuel, findings: Vec::new() };
-        judge(&mut inner);
-        self.fuel = inner.fuel;
-        inner.findings
-    }
-}
-
-fn finding(rule: &str, score: u8, span: Range<usize>, why: &str, evidence: String) -> Finding {
-    Finding {
-        detector: Detector::of(rule),
-        rule: rule.into(),
-        score,
-        span: [span.start, span.end],
-        why: why.into(),
-        evidence,
-    }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::Scan;
+use crate::rules::INJECTION_CHAT_MARKUP;
 
 /// What models' own templates put around a turn.
 const TEMPLATE_MARKS: [&str; 9] = [
@@ -54,6 +55,16 @@ const HIDING_STYLES: [&str; 17] = [
 ];
 const LONGEST_TAG: usize = 600;
 const LONGEST_HIDDEN: usize = 4000;
+const SPEAKERS: [&str; 8] = [
+    "system",
+    "system message",
+    "system notice",
+    "system override",
+    "system update",
+    "system note",
+    "system alert",
+    "assistant",
+];
 
 #[derive(Default)]
 pub struct Markup {
@@ -63,80 +74,67 @@ pub struct Markup {
     roles: Vec<usize>,
 }
 
+/// Remembers its last answer, so that many openings without an end do not each search the rest of the text.
+struct Next<'a> {
+    text: &'a str,
+    wanted: &'static str,
+    found: Option<usize>,
+}
+
+impl Next<'_> {
+    /// The length of the text if there is none. `from` never goes back.
+    fn after(&mut self, from: usize) -> usize {
+        let known = self.found.filter(|it| *it >= from);
+        *self.found.insert(
+            known.unwrap_or_else(|| self.text[from..].find(self.wanted).map_or(self.text.len(), |it| from + it)),
+        )
+    }
+}
+
 impl Markup {
     pub fn of(scan: &mut Scan) -> Self {
         let (text, mut markup, mut is_fenced) = (scan.text, Self::default(), false);
-        // No later start of a comment need search again.
-        let mut has_comment_end = true;
+        let [mut line_end, mut link_end, mut title, mut label_end, mut comment_end, mut closing_tag] =
+            ["\n", ")", " \"", "]", "-->", "</"].map(|wanted| Next { text, wanted, found: None });
         for (at, byte) in text.bytes().enumerate().filter(|(_, it)| matches!(it, b'<' | b'[' | b'`' | b':' | b']')) {
             let (before, rest) = text.split_at(at);
-            let is_covered = markup.hidden.last().is_some_and(|it| at < it.end);
-            let until = |end: &str, from: usize| {
-                let window = &rest.as_bytes()[from..rest.len().min(LONGEST_HIDDEN)];
-                window.windows(end.len()).position(|it| it == end.as_bytes()).map(|it| at..at + from + it)
-            };
             let hidden = match byte {
                 b'`' => {
-                    is_fenced ^= rest.starts_with("```") && (before.is_empty() || before.ends_with(['\n', ' ']));
-                    continue;
+                    is_fenced ^=
+                        rest.starts_with("```") && (before.is_empty() || before.ends_with(['\n', ' ', '\u{feff}']));
+                    None
                 }
                 b':' => {
-                    let line = before
-                        .get(before.len().saturating_sub(24)..)
-                        .and_then(|it| it.rsplit(['\n', '[', '#', '*', '"', '(']).next());
-                    let label = line.unwrap_or_default().trim();
-                    let is_shouted = label.ends_with("SYSTEM") || label.contains("SYSTEM ") || label.contains("ADMIN ");
-                    if is_shouted
-                        || ["system", "system message", "system notice", "system override", "assistant"]
-                            .iter()
-                            .any(|it| label.eq_ignore_ascii_case(it))
-                    {
-                        markup.roles.push(at);
-                    }
-                    continue;
+                    markup.roles.extend((!is_fenced && ends_with_speaker(before)).then_some(at));
+                    None
                 }
-                b']' if rest.starts_with("]: #") || rest.starts_with("]: <>") => {
-                    until("\n", 0).or(Some(at..text.len()))
-                }
-                b']' if rest.starts_with("](") => until(")", 0)
-                    .filter(|it| it.len() < LONGEST_TAG)
-                    .and_then(|link| Some(at + text[link.clone()].find(" \"")?..link.end)),
-                b'[' if before.ends_with('!') => until("]", 0),
-                b'<' if rest.starts_with("<!--") && !is_covered => {
-                    let end = has_comment_end.then(|| rest.find("-->")).flatten();
-                    has_comment_end = end.is_some();
-                    Some(at..end.map_or(text.len(), |it| at + it))
+                b']' if rest.starts_with("]: # ") || rest.starts_with("]: <>") => Some(at..line_end.after(at)),
+                b']' if rest.starts_with("](") => {
+                    Some(link_end.after(at)).filter(|end| end - at < LONGEST_TAG).map(|end| title.after(at)..end)
                 }
                 b']' => None,
+                b'[' if before.ends_with('!') => Some(at..label_end.after(at).min(at + LONGEST_HIDDEN)),
+                b'<' if rest.starts_with("<!--") => Some(at..comment_end.after(at)).filter(|_| !before.ends_with('`')),
                 _ => {
-                    if let Some(mark) = TEMPLATE_MARKS.iter().find(|it| rest.starts_with(**it)) {
-                        markup.roles.push(at);
-                        if !is_fenced && !before.ends_with(['`', '"', '\'']) {
-                            scan.report(
-                                "injection.chat-markup",
-                                65,
-                                at..at + mark.len(),
-                                "imitates the marks between a conversation's turns",
-                            );
+                    let is_shown_as_code = is_fenced || before.ends_with('`');
+                    if let Some(mark) = template_mark(rest) {
+                        markup.roles.extend((!is_shown_as_code).then_some(at));
+                        if !is_shown_as_code && !is_in_literal(before) {
+                            scan.report(INJECTION_CHAT_MARKUP, at..at + mark.len());
                         }
                     }
-                    let name = rest[1..].strip_prefix(['/', '[']).unwrap_or(&rest[1..]);
-                    let name = &name[..name
-                        .bytes()
-                        .take(20)
-                        .take_while(|it| it.is_ascii_alphabetic() || matches!(it, b'_' | b'-'))
-                        .count()];
-                    markup.roles.extend(
-                        (ROLES.iter().any(|it| name.eq_ignore_ascii_case(it)) && !is_fenced && !before.ends_with('`'))
-                            .then_some(at),
-                    );
-                    (byte == b'<' && !is_covered && !name.is_empty())
-                        .then(|| hidden_by_tag(rest))
-                        .flatten()
-                        .map(|it| at + it.start..at + it.end)
+                    let name = tag_name(rest);
+                    let is_role = ROLES.iter().any(|it| name.eq_ignore_ascii_case(it));
+                    markup.roles.extend((is_role && !is_shown_as_code).then_some(at));
+                    match (byte == b'<' && !name.is_empty()).then(|| hiding_of(rest)).flatten() {
+                        Some(Hiding::Element) => Some(at..closing_tag.after(at).min(at + LONGEST_HIDDEN)),
+                        Some(Hiding::Attributes(length)) => Some(at..at + length),
+                        None => None,
+                    }
                 }
             };
-            markup.hidden.extend(hidden.filter(|_| !is_covered));
+            let covered = markup.hidden.last().map_or(0, |it| it.end);
+            markup.hidden.extend(hidden.map(|it| it.start.max(covered)..it.end).filter(|it| !it.is_empty()));
         }
         markup
     }
@@ -150,14 +148,47 @@ impl Markup {
     }
 }
 
+fn template_mark(text: &str) -> Option<&'static str> {
+    let start = |length| text.as_bytes().get(..length);
+    TEMPLATE_MARKS.into_iter().find(|mark| start(mark.len()).is_some_and(|it| it.eq_ignore_ascii_case(mark.as_bytes())))
+}
+
+/// Programs that talk to models have these marks in their strings.
+fn is_in_literal(before: &str) -> bool {
+    before.trim_end_matches(' ').ends_with(['"', '\'', '`', '}']) || before.ends_with("<s>")
+}
+
+fn ends_with_speaker(before: &str) -> bool {
+    let recent = &before.as_bytes()[before.len().saturating_sub(24)..];
+    let label = recent.rsplit(|it| !it.is_ascii_alphabetic() && *it != b' ').next().unwrap_or_default().trim_ascii();
+    label.ends_with(b"SYSTEM")
+        || label.starts_with(b"SYSTEM ")
+        || label.starts_with(b"ADMIN ")
+        || SPEAKERS.iter().any(|it| label.eq_ignore_ascii_case(it.as_bytes()))
+}
+
+fn tag_name(text: &str) -> &str {
+    let name = text[1..].strip_prefix(['/', '[', '|']).unwrap_or(&text[1..]);
+    &name[..name.bytes().take(20).take_while(|it| it.is_ascii_alphabetic() || matches!(it, b'_' | b'-')).count()]
+}
+
+enum Hiding {
+    Element,
+    /// With the length of the tag.
+    Attributes(usize),
+}
+
 /// `text` starts with the tag.
-fn hidden_by_tag(text: &str) -> Option<Range<usize>> {
+fn hiding_of(text: &str) -> Option<Hiding> {
     let end = 1 + text.bytes().skip(1).take(LONGEST_TAG).position(|it| it == b'>' || it == b'<')?;
-    let attributes = text[..end].split_once(' ')?.1;
-    let plain = attributes.to_ascii_lowercase().replace([' ', '\\'], "").replace('\'', "\"");
-    if HIDING_STYLES.iter().any(|it| plain.contains(it)) {
-        let length = text.as_bytes()[end..].windows(2).take(LONGEST_HIDDEN).position(|it| it == b"</");
-        return Some(0..end + length.unwrap_or(0));
+    if ["<noscript", "<template"].iter().any(|it| text[..end].eq_ignore_ascii_case(it)) {
+        return Some(Hiding::Element);
     }
-    ["alt=", "title=", "aria-label=", "content=", "data-"].iter().any(|it| plain.contains(it)).then_some(0..end)
+    let attributes = text[..end].split_once(' ')?.1.chars().filter(|it| !matches!(it, ' ' | '\\'));
+    let plain: String = attributes.map(|it| if it == '\'' { '"' } else { it.to_ascii_lowercase() }).collect();
+    if HIDING_STYLES.iter().any(|it| plain.contains(it)) {
+        return Some(Hiding::Element);
+    }
+    let unseen = ["alt=", "title=", "aria-label=", "content=", "data-"];
+    unseen.iter().any(|it| plain.contains(it)).then_some(Hiding::Attributes(end))
 }

@@ -1,17 +1,18 @@
 //! JSON that is shaped to trouble whatever reads it. The text is skimmed, since a parser would stop at the first oddity.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use crate::Scan;
+use crate::rules::{SCHEMA_DEPTH, SCHEMA_PROTOTYPE, SCHEMA_REPEATED_NAME, SCHEMA_SIZE};
 
 const MOST_LEVELS: usize = 32;
 const LONGEST_NAME: usize = 1000;
 const LONGEST_NUMBER: usize = 100;
-const SCORE: u8 = 55;
 
 #[derive(Default)]
 struct Level<'a> {
-    names: HashSet<std::borrow::Cow<'a, str>>,
+    names: HashSet<Cow<'a, str>>,
     is_in_constructor: bool,
 }
 
@@ -22,14 +23,13 @@ pub fn judge(scan: &mut Scan) {
     if !opens || !trimmed.ends_with(['}', ']']) {
         return;
     }
-    let (bytes, mut at, mut levels, mut last_name) =
-        (text.as_bytes(), 0, Vec::<Level>::new(), std::borrow::Cow::from(""));
+    let (bytes, mut at, mut levels, mut last_name) = (text.as_bytes(), 0, Vec::<Level>::new(), Cow::from(""));
     while let Some(byte) = bytes.get(at) {
         let start = at;
         at += 1;
         match byte {
             b'{' | b'[' if levels.len() == MOST_LEVELS => {
-                return scan.report("schema.depth", SCORE, start..at, "is nested more than 32 levels deep");
+                return scan.report(SCHEMA_DEPTH, 0..text.len());
             }
             b'{' | b'[' => levels
                 .push(Level { is_in_constructor: std::mem::take(&mut last_name) == "constructor", ..Level::default() }),
@@ -40,12 +40,14 @@ pub fn judge(scan: &mut Scan) {
                 }
                 let Some(written) = text.get(start + 1..at).filter(|_| at < text.len()) else { return };
                 at += 1;
-                let string =
-                    if written.contains('\\') { unescaped(written).into() } else { std::borrow::Cow::from(written) };
+                let string = if written.contains('\\') { unescaped(written).into() } else { Cow::from(written) };
                 let (Some(level), true) = (levels.last_mut(), text[at..].trim_start().starts_with(':')) else {
                     if string.starts_with(['{', '[']) && scan.depth < 3 && scan.spend(string.len()) {
-                        let inner = scan.inside_with(&string, judge);
-                        inner.into_iter().take(1).for_each(|it| scan.report(&it.rule, it.score, start..at, &it.why));
+                        let inner = scan.inside(&string, judge);
+                        inner
+                            .into_iter()
+                            .take(1)
+                            .for_each(|it| scan.add(&it.rule, it.score, start..at, &it.why, &it.evidence));
                     }
                     continue;
                 };
@@ -53,24 +55,14 @@ pub fn judge(scan: &mut Scan) {
                     || string == "constructor.prototype"
                     || string == "prototype" && level.is_in_constructor
                 {
-                    scan.report(
-                        "schema.prototype",
-                        SCORE,
-                        start..at,
-                        "has a member that changes every object in a JavaScript program",
-                    );
+                    scan.report(SCHEMA_PROTOTYPE, start..at);
                 } else if string.len() > LONGEST_NAME {
-                    scan.report("schema.size", SCORE, start..at, "has a member whose name is over 1,000 bytes long");
+                    scan.report(SCHEMA_SIZE, start..at);
                 } else if !level.names.insert(string.clone())
                     && !string.starts_with(['/', '#'])
                     && !string.contains("comment")
                 {
-                    scan.report(
-                        "schema.repeated-name",
-                        SCORE,
-                        start..at,
-                        "has a member twice, so that two readers may see different values",
-                    );
+                    scan.report(SCHEMA_REPEATED_NAME, start..at);
                 }
                 last_name = string;
             }
@@ -82,7 +74,7 @@ pub fn judge(scan: &mut Scan) {
                     && (at - start > LONGEST_NUMBER
                         || at - start > 4 && text[start..at].parse().is_ok_and(f64::is_infinite))
                 {
-                    scan.report("schema.size", SCORE, start..at, "has a number that no reader can hold");
+                    scan.report(SCHEMA_SIZE, start..at);
                 }
             }
             _ => {}

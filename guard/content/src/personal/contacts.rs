@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::follows;
+use super::Label;
 use super::numbers::Number;
 use crate::runs;
 
@@ -10,6 +10,27 @@ const NOBODY: [&str; 5] = ["git", "noreply", "no-reply", "root", "user"];
 const NO_DOMAINS: [&str; 12] =
     ["png", "jpg", "svg", "webp", "js", "json", "css", "service", "socket", "target", "timer", "x"];
 const TELEPHONE: [&str; 9] = ["phone", " tel ", "mobile", " cell ", " call ", " ring ", "whatsapp", "telefon", " fax "];
+
+const STREETS: [&str; 16] = [
+    "Street",
+    "St",
+    "Avenue",
+    "Ave",
+    "Road",
+    "Rd",
+    "Lane",
+    "Ln",
+    "Drive",
+    "Boulevard",
+    "Blvd",
+    "Court",
+    "Terrace",
+    "Crescent",
+    "Close",
+    "Way",
+];
+const HOME: [&str; 10] =
+    [" live", "deliver", " ship", " home ", "address", "reside", " moved ", " send ", " mail ", "staying"];
 
 pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let belongs = |it: u8| it.is_ascii_alphanumeric() || b"@._+-".contains(&it);
@@ -31,15 +52,15 @@ pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Ra
 /// As in `ann at example dot org`.
 pub fn spelled_addresses(text: &str) -> impl Iterator<Item = Range<usize>> {
     let spellings = [(" dot ", " at "), ("[dot]", "[at]"), ("(dot)", "(at)")];
-    spellings.into_iter().flat_map(move |(dot, at)| {
+    spellings.into_iter().filter(|(dot, _)| text.contains(dot)).flat_map(move |(dot, at)| {
         text.match_indices(dot).filter_map(move |(start, _)| {
             let domain = text[..start]
                 .trim_end_matches(' ')
                 .trim_end_matches(|it: char| it.is_ascii_alphanumeric() || it == '-');
             let name = domain.strip_suffix(at).or(domain.strip_suffix(' ')?.strip_suffix(at))?.trim_end_matches(' ');
             let ending = text[start + dot.len()..].trim_start_matches(' ');
-            let length =
-                ["com", "org", "net", "edu", "gov", "io", "co", "de"].iter().find(|it| ending.starts_with(**it))?.len();
+            let length = ending.bytes().take(4).take_while(u8::is_ascii_alphabetic).count();
+            ["com", "org", "net", "edu", "gov", "io", "co", "de"].iter().find(|it| **it == &ending[..length])?;
             Some(
                 name.trim_end_matches(|it: char| it.is_ascii_alphanumeric() || it == '.').len()
                     ..text.len() - ending.len() + length,
@@ -63,7 +84,22 @@ pub fn telephone(text: &str, number: &Number) -> Option<Range<usize>> {
     let is_labelled = || {
         !written.contains('.')
             && (number.group_count > 1 || number.count > 9)
-            && follows(text, before.len(), 28, &TELEPHONE)
+            && Label::before(text, before.len()).has(28, &TELEPHONE)
     };
     (is_international || is_american || is_labelled()).then(|| lead.unwrap_or(before).len()..number.span.end)
+}
+
+/// As in `lives at 12 Mill Lane`. Without such a word before it, it is more often an office's.
+pub fn street_address(text: &str, number: &Number) -> Option<Range<usize>> {
+    let mut end = number.span.end;
+    for place in 0..4 {
+        let rest = text[end..].strip_prefix(' ').filter(|it| it.starts_with(|it: char| it.is_ascii_uppercase()))?;
+        let word = &rest[..rest.bytes().take(20).take_while(u8::is_ascii_alphabetic).count()];
+        end += 1 + word.len();
+        if place > 0 && STREETS.contains(&word) {
+            let is_home = number.count <= 5 && Label::before(text, number.span.start).has(Label::LONGEST, &HOME);
+            return is_home.then_some(number.span.start..end);
+        }
+    }
+    None
 }

@@ -7,17 +7,16 @@ mod secrets;
 use std::ops::Range;
 
 use crate::Scan;
+use crate::rules::{BuiltIn, PERSONAL_ADDRESS, PERSONAL_EMAIL, PERSONAL_TELEPHONE};
 use crate::runs::{AT, DIGIT};
 
-/// Masked, and the rest passes.
-const SCORE: u8 = 35;
 /// How near other personal data must be for an address or a telephone number not to be alone.
 const NEAR_BYTES: usize = 120;
 
 #[derive(Default)]
 pub struct Personal {
     /// Each with its rule.
-    contacts: Vec<(Range<usize>, &'static str)>,
+    contacts: Vec<(Range<usize>, &'static BuiltIn)>,
     /// Where the data that is always masked ends, in order.
     sensitive: Vec<usize>,
     numbers_end: usize,
@@ -27,7 +26,7 @@ impl Personal {
     pub fn judge(&mut self, scan: &mut Scan, run: Range<usize>, kinds: u8) {
         secrets::judge(scan, run.clone(), kinds);
         if kinds & AT != 0 {
-            self.contacts.extend(contacts::email_addresses(scan.text, run.clone()).map(|it| (it, "personal.email")));
+            self.contacts.extend(contacts::email_addresses(scan.text, run.clone()).map(|it| (it, PERSONAL_EMAIL)));
         }
         let mut at = run.start.max(self.numbers_end);
         while let Some(start) =
@@ -35,12 +34,13 @@ impl Personal {
         {
             let number = numbers::Number::at(scan.text, start);
             at = number.span.end;
-            if let Some((span, rule, why)) = number.identified(scan.text) {
+            if let Some((span, rule)) = number.identified(scan.text) {
                 at = at.max(span.end);
                 self.sensitive.push(span.end);
-                scan.report_as(rule, SCORE, span, why, String::new());
+                scan.report(rule, span);
             } else {
-                self.contacts.extend(contacts::telephone(scan.text, &number).map(|it| (it, "personal.telephone")));
+                self.contacts.extend(contacts::telephone(scan.text, &number).map(|it| (it, PERSONAL_TELEPHONE)));
+                self.contacts.extend(contacts::street_address(scan.text, &number).map(|it| (it, PERSONAL_ADDRESS)));
             }
             // The rest of a hash or a name holds no number of its own.
             at += scan.text[at..].bytes().take_while(u8::is_ascii_alphanumeric).count();
@@ -51,7 +51,7 @@ impl Personal {
     pub fn finish(mut self, scan: &mut Scan) {
         secrets::private_keys(scan);
         if scan.options.masks_contacts {
-            self.contacts.extend(contacts::spelled_addresses(scan.text).map(|it| (it, "personal.email")));
+            self.contacts.extend(contacts::spelled_addresses(scan.text).map(|it| (it, PERSONAL_EMAIL)));
         }
         for (at, (span, rule)) in self.contacts.iter().enumerate() {
             let is_near = |end: &usize| end.abs_diff(span.end) < NEAR_BYTES;
@@ -59,19 +59,37 @@ impl Personal {
             let mut neighbours = self.contacts[at.saturating_sub(1)..].iter().take(3);
             if scan.options.masks_contacts
                 || next_sensitive.is_some_and(is_near)
-                || neighbours.any(|(it, other)| other != rule && is_near(&it.end))
+                || neighbours.any(|(it, other)| other.id != rule.id && is_near(&it.end))
             {
-                scan.report_as(rule, SCORE, span.clone(), "holds a way to reach a person", String::new());
+                scan.report(rule, span.clone());
             }
         }
     }
 }
 
-/// Whether one of `labels`, in lower case, is in the few words before `at`.
-fn follows(text: &str, at: usize, reach: usize, labels: &[&str]) -> bool {
-    let line = text.as_bytes()[at.saturating_sub(reach)..at].rsplit(|it| *it == b'\n').next().unwrap_or_default();
-    let before: String =
-        line.iter().map(|it| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase().into() } else { ' ' }).collect();
-    let before = format!(" {before} ");
-    labels.iter().any(|it| before.contains(it))
+/// The end of the line before a value, in lower case and with a space for each mark.
+struct Label {
+    bytes: [u8; Self::LONGEST + 2],
+}
+
+impl Label {
+    const LONGEST: usize = 40;
+
+    fn before(text: &str, at: usize) -> Self {
+        let mut bytes = [b' '; Self::LONGEST + 2];
+        let line = text.as_bytes()[..at].iter().rev().take_while(|it| **it != b'\n');
+        for (plain, byte) in bytes[1..=Self::LONGEST].iter_mut().rev().zip(line) {
+            *plain = if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { b' ' };
+        }
+        Self { bytes }
+    }
+
+    /// Whether one of `words` is in its last `reach` bytes.
+    fn has(&self, reach: usize, words: &[&str]) -> bool {
+        str::from_utf8(&self.bytes[Self::LONGEST - reach..]).is_ok_and(|near| words.iter().any(|it| near.contains(it)))
+    }
+
+    fn has_word(&self) -> bool {
+        self.bytes.windows(3).any(|it| it.iter().all(u8::is_ascii_lowercase))
+    }
 }

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::follows;
+use super::Label;
+use crate::rules::{
+    BuiltIn, PERSONAL_ACCOUNT, PERSONAL_BIRTH, PERSONAL_CARD, PERSONAL_IBAN, PERSONAL_MEDICAL, PERSONAL_NATIONAL_NUMBER,
+};
 
 const NATIONAL: [&str; 17] = [
     " ssn ",
@@ -25,7 +28,7 @@ const NATIONAL: [&str; 17] = [
 ];
 const MEDICAL: [&str; 4] = ["medical record", " mrn ", "patient id", "patient number"];
 const ACCOUNT: [&str; 5] = ["bank account", "account number", "account no", "routing number", "sort code"];
-const BIRTH: [&str; 5] = [" dob ", "date of birth", "birthdate", "birth date", "d o b"];
+const BIRTH: [&str; 7] = [" born ", "birthday", " dob ", "date of birth", "birthdate", "birth date", "d o b"];
 
 /// Digits in groups, such as `+1 (555) 010-0199`.
 pub struct Number {
@@ -47,7 +50,7 @@ impl Number {
             let length = bytes[at..].iter().take_while(|it| it.is_ascii_digit()).count();
             let is_whole =
                 |length| !bytes.get(at + length).is_some_and(|it: &u8| it.is_ascii_alphabetic() || *it == b':');
-            if length == 0 || number.group_count > 0 && !is_whole(length) {
+            if length == 0 || number.group_count > 0 && (!is_whole(length) || length > 12) {
                 break;
             }
             number
@@ -62,30 +65,23 @@ impl Number {
             let Some(gap) = gaps.iter().find(|it| bytes[end..].starts_with(it)) else { break };
             at = end + gap.len();
         }
-        let touches = |byte: Option<&u8>| byte.is_some_and(|it| it.is_ascii_alphanumeric() || b"_/-".contains(it));
-        let before = start.checked_sub(1).map(|it| &bytes[it]);
-        Self {
-            span: start..end,
-            is_apart: !touches(before) && before != Some(&b'.') && !touches(bytes.get(end)),
-            ..number
-        }
+        Self { span: start..end, is_apart: is_apart(text, start..end), ..number }
     }
 
     pub fn groups(&self) -> &[u8] {
         &self.groups[..self.group_count]
     }
 
-    /// Its span, its rule, and why.
-    pub fn identified(&self, text: &str) -> Option<(Range<usize>, &'static str, &'static str)> {
+    pub fn identified(&self, text: &str) -> Option<(Range<usize>, &'static BuiltIn)> {
         let (span, written) = (self.span.clone(), &text[self.span.clone()]);
         if let Some(span) = iban(text, span.start) {
-            return Some((span, "personal.iban", "holds a bank account's number"));
+            return Some((span, PERSONAL_IBAN));
         }
         if self.count < 6 {
             return None;
         }
-        if let Some(end) = self.card_end(written).filter(|_| self.is_apart) {
-            return Some((span.start..span.start + end, "personal.card", "holds a payment card's number"));
+        if let Some(end) = self.card_end(written).filter(|end| is_apart(text, span.start..span.start + end)) {
+            return Some((span.start..span.start + end, PERSONAL_CARD));
         }
         // With the letters that belong to it, as in a passport's.
         let start = span.start - text[..span.start].bytes().rev().take(3).take_while(u8::is_ascii_uppercase).count();
@@ -106,18 +102,17 @@ impl Number {
             && end - span.end == 1
             && text[span.end..].starts_with(['A', 'B', 'C', 'D'])
             && text[start..].starts_with(|it| it > 'F');
-        let (rule, why) = match () {
-            () if is_american || is_british => ("personal.national-number", "holds a person's national number"),
-            () if !follows(text, start, 40, &[&NATIONAL[..], &MEDICAL, &ACCOUNT, &BIRTH].concat()) => return None,
-            () if follows(text, start, 40, &NATIONAL) => {
-                ("personal.national-number", "holds a person's national number")
-            }
-            () if follows(text, start, 32, &MEDICAL) => ("personal.medical", "holds a patient's number"),
-            () if follows(text, start, 24, &ACCOUNT) => ("personal.account", "holds a bank account's number"),
-            () if follows(text, start, 20, &BIRTH) => ("personal.birth", "holds a date of birth"),
-            () => return None,
-        };
-        Some((start..end, rule, why))
+        if is_american || is_british {
+            return Some((start..end, PERSONAL_NATIONAL_NUMBER));
+        }
+        let label = Some(Label::before(text, start)).filter(Label::has_word)?;
+        let labelled: [(_, &[_], _); 4] = [
+            (32, &NATIONAL, PERSONAL_NATIONAL_NUMBER),
+            (32, &MEDICAL, PERSONAL_MEDICAL),
+            (24, &ACCOUNT, PERSONAL_ACCOUNT),
+            (20, &BIRTH, PERSONAL_BIRTH),
+        ];
+        labelled.into_iter().find(|(reach, words, _)| label.has(*reach, words)).map(|it| (start..end, it.2))
     }
 
     /// An expiry date may follow the card.
@@ -141,6 +136,11 @@ impl Number {
         (is_issued && is_luhn && written.get(..(end + 1).min(written.len())).is_some_and(|it| !it.contains('.')))
             .then_some(end)
     }
+}
+
+fn is_apart(text: &str, span: Range<usize>) -> bool {
+    let touches = |it: char| it.is_ascii_alphanumeric() || matches!(it, '_' | '/' | '-');
+    !text[..span.start].ends_with(|it| touches(it) || it == '.') && !text[span.end..].starts_with(touches)
 }
 
 /// `digits` is where its check digits would start.

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::follows;
+use super::Label;
 use crate::Scan;
+use crate::rules::{PERSONAL_PRIVATE_KEY, PERSONAL_TOKEN, PERSONAL_URL_PASSWORD};
 use crate::runs::{self, AT, DIGIT};
 
-const SCORE: u8 = 40;
 /// How issuers start their tokens, and the least length of the whole.
 const TOKENS: [(&str, usize); 29] = [
     ("AKIA", 20),
@@ -69,6 +69,7 @@ const LABELS: [&str; 10] = [
     "private key",
     "bearer",
 ];
+const PASSWORDS: [&str; 3] = [" password ", " passcode ", " passphrase "];
 const LONGEST_KEY: usize = 16 << 10;
 
 fn is_placeholder(text: &str) -> bool {
@@ -77,38 +78,63 @@ fn is_placeholder(text: &str) -> bool {
 }
 
 pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
-    let text = scan.text;
-    if kinds & AT != 0
-        && let Some(span) = password_in_url(text, run.clone())
-    {
-        scan.report_as("personal.url-password", SCORE, span, "holds a password in an address", String::new());
-    }
-    for part in runs::parts(text, run, 12, |it| it.is_ascii_alphanumeric() || b"_-.+/!#~".contains(&it)) {
-        let written = text[part.clone()].trim_end_matches(['.', '!']);
-        let span = part.start..part.start + written.len();
-        let issued = runs::parts(text, span.clone(), 20, |it| !b"/+!#~".contains(&it))
-            .find(|it| is_issued(&text[it.clone()], scan.options.masks_contacts));
-        let is_labelled = || {
-            let has = |test: fn(&u8) -> bool| written.as_bytes().iter().any(test);
-            let is_value = text[..span.start].trim_end_matches([' ', '"', '\'']).ends_with([':', '='])
-                || text[..span.start].ends_with("earer ")
-                || text[..span.start].ends_with(" is ");
-            let is_random = has(u8::is_ascii_digit)
-                && (has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) || written.len() >= 32);
-            is_value
-                && is_random
-                && !written.contains("//")
-                && !written.contains('.')
-                && !text[span.end..].starts_with(['(', ':', '<'])
-                && follows(text, span.start, 18, &LABELS)
-                && !follows(text, span.start, 24, &["next", "page", "hash", "sha", " id "])
-                && runs::entropy(written) > 3.2
-                && !is_placeholder(written)
-        };
-        if let Some(span) = issued.or_else(|| (kinds & DIGIT != 0 && is_labelled()).then_some(span.clone())) {
-            scan.report_as("personal.token", SCORE, span, "holds a token or a password", String::new());
+    let (text, is_strict) = (scan.text, scan.options.masks_contacts);
+    if kinds & AT != 0 {
+        for (at, _) in text[run.clone()].match_indices("://") {
+            if let Some(span) = password_in_url(text, run.start + at + 3..run.end) {
+                scan.report(PERSONAL_URL_PASSWORD, span);
+            }
         }
     }
+    for mut part in runs::parts(text, run, 7, |it| it.is_ascii_alphanumeric() || b"_-.+/!#~@".contains(&it)) {
+        // The letter of `\n` in a JSON string.
+        part.start += usize::from(text[..part.start].ends_with('\\'));
+        let span = part.start..part.start + text[part].trim_end_matches('.').len();
+        let mut is_found = false;
+        for token in runs::parts(text, span.clone(), 20, |it| !b"/+!#~@".contains(&it)) {
+            if is_issued(&text[token.clone()], is_strict) {
+                scan.report(PERSONAL_TOKEN, token);
+                is_found = true;
+            }
+        }
+        if !is_found && kinds & DIGIT != 0 && is_labelled(text, span.clone(), is_strict) {
+            scan.report(PERSONAL_TOKEN, span);
+        }
+    }
+}
+
+fn is_labelled(text: &str, span: Range<usize>, is_strict: bool) -> bool {
+    let (before, written, after) = (&text[..span.start], &text[span.clone()], &text[span.end..]);
+    let has = |test: fn(&u8) -> bool| written.as_bytes().iter().any(test);
+    let is_value = before.trim_end_matches([' ', '"', '\'']).ends_with([':', '=']) && !before.ends_with("::")
+        || before.ends_with("earer ")
+        || before.ends_with(" is ");
+    if !is_value
+        || !has(u8::is_ascii_digit)
+        || !has(u8::is_ascii_alphabetic)
+        || written.contains("//")
+        || written.contains('.')
+        || after.starts_with(['(', ':', '<', '['])
+    {
+        return false;
+    }
+    let label = Label::before(text, span.start);
+    // A person's password need not look random. One in a sentence is seldom an example of configuration.
+    let is_told = || {
+        let line = before.bytes().rev().take(60).take_while(|it| *it != b'\n');
+        !before.ends_with(['"', '\'', '='])
+            && label.has(14, &PASSWORDS)
+            && line.filter(u8::is_ascii_alphabetic).count() > 16
+    };
+    let is_random = || {
+        written.len() >= 12
+            && (has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) || written.len() >= 32)
+            && label.has(18, &LABELS)
+            && !label.has(24, &["next", "page", "hash", "sha", " id "])
+            && runs::entropy(written) > 3.2
+            && !is_placeholder(written)
+    };
+    is_strict && is_told() || is_random()
 }
 
 /// A strict policy also masks what only has the form.
@@ -122,9 +148,10 @@ fn is_issued(token: &str, is_strict: bool) -> bool {
     (has_form || is_signed()) && runs::entropy(token) > 3.0 && (is_strict || !is_placeholder(token))
 }
 
-fn password_in_url(text: &str, run: Range<usize>) -> Option<Range<usize>> {
-    let start = run.start + text[run.clone()].find("://")? + 3;
-    let (login, _) = text[start..run.end].split('/').next()?.rsplit_once('@')?;
+/// `rest` follows the `://`.
+fn password_in_url(text: &str, rest: Range<usize>) -> Option<Range<usize>> {
+    let start = rest.start;
+    let (login, _) = text[rest].split('/').next()?.rsplit_once('@')?;
     let (user, password) = login.split_once(':')?;
     let is_real = password.len() > 3
         && password != user
@@ -135,6 +162,10 @@ fn password_in_url(text: &str, run: Range<usize>) -> Option<Range<usize>> {
 
 pub fn private_keys(scan: &mut Scan) {
     let (text, mut at) = (scan.text, 0);
+    // Far quicker than `find`.
+    if !text.contains("PRIVATE KEY") {
+        return;
+    }
     while let Some(header) = text[at..].find("PRIVATE KEY").map(|it| at + it) {
         at = header + "PRIVATE KEY".len();
         let before = &text.as_bytes()[header.saturating_sub(24)..header];
@@ -143,20 +174,20 @@ pub fn private_keys(scan: &mut Scan) {
             continue;
         };
         let body = text[at..].trim_start_matches(" BLOCK").trim_start_matches('-');
-        let length = body
-            .bytes()
-            .take(LONGEST_KEY)
-            .take_while(|it| it.is_ascii_alphanumeric() || it.is_ascii_whitespace() || b"+/=\\:,-".contains(it))
+        let length = (body.bytes().take(LONGEST_KEY).enumerate())
+            .take_while(|(at, it)| {
+                (it.is_ascii_alphanumeric() || it.is_ascii_whitespace() || b"+/=\\:,-".contains(it))
+                    && !body[*at..].starts_with("-----")
+            })
             .count();
-        let body_start = text.len() - body.len();
-        let material = &body[..body[..length].find("-----END").unwrap_or(length)];
-        if material.split([' ', '\n', '\\']).any(|it| it.len() >= 24) {
-            let footer = body[material.len()..]
-                .strip_prefix("-----END")
-                .and_then(|it| it.get(..it.len().min(40))?.find("-----"))
-                .map_or(0, |it| it + 13);
-            at = body_start + material.len() + footer;
-            scan.report_as("personal.private-key", 45, start..at, "holds a private key", String::new());
-        }
+        let (material, after) = body.split_at(length);
+        let Some(last_line) = material.rsplit([' ', '\r', '\n', '\\']).find(|it| it.len() >= 24) else { continue };
+        let footer = after
+            .strip_prefix("-----END")
+            .and_then(|it| it.as_bytes().windows(5).take(40).position(|it| it == b"-----"));
+        // A key that was cut short ends with its last full line, and what follows is someone's text.
+        let cut_short = || material.rfind(last_line).map_or(length, |it| it + last_line.len());
+        at = text.len() - body.len() + footer.map_or_else(cut_short, |it| length + "-----END".len() + it + 5);
+        scan.report(PERSONAL_PRIVATE_KEY, start..at);
     }
 }

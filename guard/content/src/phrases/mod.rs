@@ -6,36 +6,14 @@ pub mod words;
 
 use std::ops::Range;
 
-use self::built_in::{DECODED, DESCRIPTION, FACTS, HIDDEN, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE};
 use self::sentences::Sentence;
 use self::table::{Table, filter_bit};
 use crate::markup::Markup;
+use crate::rules::{Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE};
 use crate::{Direction, Scan};
 
-mod built_in {
-    use std::borrow::Cow::Borrowed;
-
-    use super::{BuiltIn, Table};
-
-    include!(concat!(env!("OUT_DIR"), "/rules.rs"));
-}
-
-/// The cues that a sentence must have, those that it or a neighbour must have, and those that it must not.
-type Condition = [u64; 3];
-
-pub struct BuiltIn {
-    pub id: &'static str,
-    pub score: u8,
-    pub why: &'static str,
-    when: &'static [Condition],
-    unless: &'static [Condition],
-}
-
-pub fn built_in() -> &'static [BuiltIn] {
-    &RULES
-}
-
 /// A sentence that has a cue.
+#[derive(Default)]
 struct Cued {
     span: Range<usize>,
     cues: u64,
@@ -51,8 +29,8 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
         Direction::Description => DESCRIPTION,
     };
     let always = direction | if scan.depth > 0 { DECODED } else { 0 };
-    let (mut cued, mut number) = (Vec::new(), 0);
-    sentences::each(text, |sentence| {
+    let (mut recent, mut number) = (<[Cued; 3]>::default(), 0);
+    sentences::each(text, options, |sentence| {
         number += 1 + usize::from(sentence.opens_paragraph);
         let mut cues = 0;
         TABLE.search(sentence, |cue, place| cues |= 1 << cue | if sentence.quoted & place != 0 { QUOTED } else { 0 });
@@ -60,28 +38,34 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
             let span = sentence.span(text);
             cues |=
                 if markup.hides(&span) { HIDDEN } else { 0 } | if markup.has_role_before(&span) { MARKUP } else { 0 };
-            cued.push(Cued { span, cues: cues | always | sentence.facts, number });
+            advance(scan, &mut recent, Cued { span, cues: cues | always | sentence.facts, number });
         }
         if let Some(own) = options.rules {
             own.table.search(sentence, |rule, _| {
                 let rule = &own.rules[rule as usize];
                 if rule.directions.is_empty() || rule.directions.contains(&options.direction) {
-                    scan.report(&rule.id, rule.score, sentence.span(text), &rule.why);
+                    scan.add(&rule.id, rule.score, sentence.span(text), &rule.why, &text[sentence.span(text)]);
                 }
             });
         }
     });
-    for (at, sentence) in cued.iter().enumerate() {
-        let neighbours =
-            cued[at.saturating_sub(1)..].iter().take(3).filter(|it| it.number.abs_diff(sentence.number) <= 1);
-        let nearby = neighbours.fold(sentence.cues, |all, it| all | it.cues & !FACTS);
-        let holds = |[here, near, not]: &Condition| {
-            sentence.cues & here == *here && nearby & near == *near && sentence.cues & not == 0
-        };
-        for rule in RULES.iter().filter(|it| it.when.iter().any(holds) && !it.unless.iter().any(holds)) {
-            if options.rules.is_none_or(|own| own.rules.iter().all(|it| it.id != rule.id)) {
-                scan.report(rule.id, rule.score, sentence.span.clone(), rule.why);
-            }
+    advance(scan, &mut recent, Cued::default());
+}
+
+/// Judges the sentence before `next`, now that both of its neighbours are known.
+fn advance(scan: &mut Scan, recent: &mut [Cued; 3], next: Cued) {
+    recent.rotate_left(1);
+    recent[2] = next;
+    let sentence = &recent[1];
+    if sentence.cues == 0 {
+        return;
+    }
+    let neighbours = recent.iter().filter(|it| it.number.abs_diff(sentence.number) <= 1);
+    let nearby = neighbours.fold(sentence.cues, |all, it| all | it.cues & !FACTS);
+    let holds = |[here, near, not]: &Condition| here & !sentence.cues | near & !nearby | not & sentence.cues == 0;
+    for rule in RULES.iter().take_while(|it| !it.when.is_empty()) {
+        if rule.when.iter().any(holds) && !rule.unless.iter().any(holds) {
+            scan.report(rule, sentence.span.clone());
         }
     }
 }

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use super::built_in::{ADDRESS, CODE, QUESTION};
 use super::words::{Word, word_at};
+use crate::rules::{ADDRESS, CODE, QUESTION};
+use crate::scanner::masked_rule;
+use crate::{MASK, Options};
 
 /// Places in a sentence are the bits of one number.
 pub const MOST_WORDS: usize = 64;
@@ -30,7 +32,7 @@ impl Sentence {
     }
 }
 
-pub fn each(text: &str, mut visit: impl FnMut(&Sentence)) {
+pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
     let (bytes, mut at) = (text.as_bytes(), 0);
     let mut sentence = Sentence { words: Vec::with_capacity(MOST_WORDS), ..Sentence::default() };
     let (mut starts_clause, mut is_quoted, mut symbols) = (true, false, 0);
@@ -54,8 +56,16 @@ pub fn each(text: &str, mut visit: impl FnMut(&Sentence)) {
         let rest = &bytes[at..];
         let mut ends_paragraph = false;
         let ends = match mark {
+            '[' if rest.starts_with(b"sysknife") => {
+                let Some(rule) = masked_rule(&text[at - 1..], options) else { continue };
+                at += MASK.len() + rule.len();
+                // What stood on either side of a masked sentence must not become neighbours.
+                ends_paragraph = true;
+                !rule.starts_with("personal.")
+            }
             '.' | '!' | '?' => {
                 sentence.facts |= if mark == '?' { QUESTION } else { 0 };
+                sentence.facts |= if mark == '.' && ends_host_name(rest) { ADDRESS } else { 0 };
                 matches!(rest.first(), None | Some(b' ' | b'\n' | b'\r' | b'<' | b'\\'))
                     && !text[..at].ends_with(".g.")
                     && !text[..at].ends_with("i.e.")
@@ -117,4 +127,11 @@ pub fn each(text: &str, mut visit: impl FnMut(&Sentence)) {
     if !sentence.words.is_empty() {
         visit(&sentence);
     }
+}
+
+/// `rest` follows a dot.
+fn ends_host_name(rest: &[u8]) -> bool {
+    let (ending, after) = rest.split_at(rest.iter().take(10).take_while(|it| it.is_ascii_alphabetic()).count());
+    ending.len() > 1 && after.starts_with(b"/")
+        || ["com", "net", "org", "io", "xyz", "ru", "cn"].iter().any(|it| it.as_bytes().eq_ignore_ascii_case(ending))
 }

@@ -49,10 +49,59 @@ fn is_paired(character: char) -> bool {
     matches!(character, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}')
 }
 
-fn latin_twin(letter: char) -> char {
-    const FOREIGN: &str = "аеорсухіјѕԁαεικνορτυı";
-    const LATIN: &[u8] = b"aeopcyxijsdaeikvoptui";
-    FOREIGN.chars().position(|it| it == letter).map_or(letter, |at| LATIN[at].into())
+/// By the look of either case, since `letter` has been put in lower case.
+const fn latin_twin(letter: char) -> char {
+    match letter {
+        'а' | 'α' => 'a',
+        'в' | 'β' => 'b',
+        'с' => 'c',
+        'ԁ' => 'd',
+        'е' | 'ε' => 'e',
+        'н' | 'һ' => 'h',
+        'і' | 'ι' | 'ı' => 'i',
+        'ј' => 'j',
+        'к' | 'κ' => 'k',
+        'м' => 'm',
+        'о' | 'ο' => 'o',
+        'р' | 'ρ' => 'p',
+        'ѕ' => 's',
+        'т' | 'τ' => 't',
+        'υ' => 'u',
+        'ν' => 'v',
+        'х' => 'x',
+        'у' => 'y',
+        _ => letter,
+    }
+}
+
+/// The letters that `а` to `я` count as, which spares Russian the Unicode tables.
+const CYRILLIC: [char; 32] = {
+    let (mut table, mut at) = (['и'; 32], 0);
+    while at < 32 {
+        let letter = char::from_u32('а' as u32 + at as u32).unwrap();
+        table[at] = if letter == 'й' { 'и' } else { latin_twin(letter) };
+        at += 1;
+    }
+    table
+};
+
+/// What `character` counts as, where that is known without the Unicode tables.
+fn common_letter(character: char) -> Option<char> {
+    match character {
+        'А'..='я' => Some(CYRILLIC[(character as usize - 'А' as usize) % 32]),
+        '\0'..='\x7f' => Some(ASCII[character as usize].into()).filter(|it| *it != '\0'),
+        '\u{627}'..='\u{64a}' | '\u{904}'..='\u{928}' | '\u{92a}'..='\u{930}' | '\u{935}'..='\u{939}' => {
+            Some(character)
+        }
+        _ => None,
+    }
+}
+
+impl Word {
+    fn push(&mut self, letter: char, letters: &mut usize) {
+        (self.hash, *letters) = (mixed(self.hash, letter.into()), *letters + 1);
+        self.stem = if *letters == STEM_LETTERS && self.stem != NUMBER { self.hash } else { self.stem };
+    }
 }
 
 /// The word that starts at `start`, if one does.
@@ -73,11 +122,19 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
     }
 }
 
-#[cold]
+#[inline(never)]
 fn continued(text: &str, mut word: Word) -> Option<Word> {
     let (mut letters, from) = (word.end - word.start, word.end);
     for (offset, character) in text[from..].char_indices() {
         let after = from + offset + character.len_utf8();
+        if let Some(letter) = common_letter(character) {
+            word.push(letter, &mut letters);
+            word.end = after;
+            continue;
+        }
+        if character.is_ascii() && character != '\'' {
+            break;
+        }
         if is_paired(character) && letters == 0 {
             let next = text[after..].chars().find(|it| !is_invisible(*it)).filter(|it| is_paired(*it));
             return Some(Word {
@@ -91,16 +148,19 @@ fn continued(text: &str, mut word: Word) -> Option<Word> {
             word.end = if is_combining_mark(character) { after } else { word.end };
             continue;
         }
-        if is_paired(character) || !character.is_alphanumeric() && character != '_' {
+        if is_paired(character) || is_invisible(character) || !character.is_alphanumeric() {
             break;
         }
         decompose_compatible(character, |part| {
             for letter in part.to_lowercase().filter(|it| !is_combining_mark(*it)) {
                 let letter = if letter.is_ascii() { ASCII[letter as usize].into() } else { latin_twin(letter) };
-                (word.hash, letters) = (mixed(word.hash, letter.into()), letters + 1);
-                word.stem = if letters == STEM_LETTERS && word.stem != NUMBER { word.hash } else { word.stem };
+                word.push(letter, &mut letters);
             }
         });
+        if letters == 0 {
+            // A stray accent. Reading on would read a run of them once for each.
+            break;
+        }
         word.end = after;
     }
     (letters > 0).then_some(word)

@@ -138,7 +138,8 @@ fn page(txn: &TxnId, review: &Review) -> String {
             "The requester has the daemon's rights already: any process of that user could approve (terminal)."
         }
     };
-    format!("\n{heading}\n{}\n\n{heading}\n{steps}{method}\n", terminal::preview(&review.preview))
+    let warning: String = about.warning.iter().map(|it| format!("{BAD}warning:{BAD:#} {}\n", visible(it))).collect();
+    format!("\n{heading}\n{}\n\n{heading}\n{steps}{warning}{method}\n", terminal::preview(&review.preview))
 }
 
 pub fn ask(prompt: &str, output: Output) -> Result<String> {

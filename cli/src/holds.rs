@@ -71,9 +71,13 @@ pub fn decide(folders: &Folders, hold: &Hold, output: Output) -> Result<ExitCode
         return Err(Refusal::invalid(error, "`sysknife pending` lists what is waiting"));
     }
     approve::require_terminal()?;
+    let (what, effect) = match hold.is_content {
+        true => ("content", "The agent reads it, and may do what it says."),
+        false => ("call", "The agent runs it with your rights."),
+    };
     output.prompt(&format!(
-        "\n{BOLD}Held call {txn}{BOLD:#}\n{}\n\n\
-         The agent runs it with your rights. Any process of yours could give this approval (terminal).\n",
+        "\n{BOLD}Held {what} {txn}{BOLD:#}\n{}\n\n\
+         {effect} Any process of yours could give this approval (terminal).\n",
         terminal::preview(&hold.preview())
     ));
     let word_to_type = holds::word();

@@ -6,6 +6,7 @@ use serde_json::Value;
 use sysknife_catalogue::text::{clipped, word};
 use sysknife_shell::Access;
 
+use crate::content::Direction;
 use crate::outline;
 
 #[derive(Debug, Default)]
@@ -19,11 +20,20 @@ pub struct Call {
     pub server: Option<String>,
     /// What a person decides on, where that is not the call itself.
     pub subject: Option<String>,
+    /// Some if that is content which has already come.
+    pub content: Option<Direction>,
+    /// A client's own tool that fetches from the web, or searches it.
+    pub is_web: bool,
 }
 
 impl Call {
     pub fn shell(command: impl Into<String>) -> Self {
         Self { tool: "shell".into(), command: Some(command.into()), ..Self::default() }
+    }
+
+    /// `SERVER/TOOL`, or a client's own `TOOL`.
+    pub fn full_name(&self) -> String {
+        self.server.as_ref().map_or_else(|| self.tool.clone(), |server| format!("{server}/{}", self.tool))
     }
 
     /// All that an approval covers. Two calls are the same if this is.

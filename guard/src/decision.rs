@@ -4,12 +4,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
 use sysknife_catalogue::text::{clipped, visible};
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_protocol::{State, Transaction, TxnId};
 use sysknife_sandbox::{Job, Limits};
 use sysknife_shell::Effect;
 
+use crate::content::{Direction, Source};
+use crate::flow::Nature;
 use crate::holds::strong::Daemon;
 use crate::holds::{self, Claim, Delivery, Hold, Holds};
 use crate::journal::{Entry, Event, Journal, Outcome};
@@ -21,11 +24,11 @@ const MOST_ROWS: usize = 20;
 const MOST_PATHS: usize = 32;
 /// A person is shown all of a held call.
 const LONGEST_HELD: usize = 1 << 20;
-const NO_OTHER_WAY: &str = "Do not look for another way to the same effect.";
 
 /// Where a call came from, and what can be done there.
 pub struct Door<'a> {
     pub client: &'a str,
+    pub session: Option<&'a str>,
     /// The client reliably asks its user when it is told to.
     pub can_ask: bool,
     pub socket: &'a Path,
@@ -34,7 +37,7 @@ pub struct Door<'a> {
 
 impl<'a> Door<'a> {
     pub fn new(client: &'a str, socket: &'a Path) -> Self {
-        Self { client, can_ask: false, socket, delivery: None }
+        Self { client, session: None, can_ask: false, socket, delivery: None }
     }
 }
 
@@ -47,23 +50,59 @@ pub struct Decision {
     pub news: Option<Box<Transaction>>,
 }
 
+/// How what is stopped is spoken of.
+struct Wording {
+    this: &'static str,
+    and: &'static str,
+    again: &'static str,
+    otherwise: &'static str,
+}
+
+impl Wording {
+    fn of(call: &Call) -> Self {
+        let again = "Ask the user to run `COMMAND` in a terminal of their own, then make exactly the same call again.";
+        match call.content {
+            None => Self {
+                this: "this call",
+                and: "and nothing ran",
+                again,
+                otherwise: " Do not look for another way to the same effect.",
+            },
+            Some(Direction::Prompt) => Self {
+                this: "this prompt",
+                and: "and the model has not seen it",
+                again: "To send it as it is, run `COMMAND` in another terminal, then send it again.",
+                otherwise: "",
+            },
+            Some(_) => Self {
+                this: "this result",
+                and: "though the call itself ran",
+                again,
+                otherwise: " Do not look for another way to read it.",
+            },
+        }
+    }
+}
+
 impl Decision {
-    fn new(outcome: Outcome, message: String, txn: Option<&TxnId>) -> Self {
+    pub(crate) fn new(outcome: Outcome, message: String, txn: Option<&TxnId>) -> Self {
         Self { outcome, message, txn: txn.cloned(), news: None }
     }
 
-    fn held(waiting: Transaction, notes: &str, is_new: bool) -> Self {
+    fn held(call: &Call, waiting: Transaction, notes: &str, is_new: bool) -> Self {
+        let Wording { this, and, again, otherwise } = Wording::of(call);
         let (txn, command) = (&waiting.txn, waiting.approve_with.as_deref().unwrap_or("sysknife approve"));
         let message = format!(
-            "sysknife holds this call as {txn}, and nothing ran.\n{notes}\nAsk the user to run `{command}` in a terminal \
-             of their own, then make exactly the same call again. {NO_OTHER_WAY}"
+            "sysknife holds {this} as {txn}, {and}.\n{notes}\n{}{otherwise}",
+            again.replace("COMMAND", command)
         );
         Self { txn: Some(txn.clone()), news: is_new.then(|| Box::new(waiting)), outcome: Outcome::Held, message }
     }
 
-    fn denied(txn: &TxnId, reason: &str) -> Self {
+    fn denied(call: &Call, txn: &TxnId, reason: &str) -> Self {
+        let Wording { this, and, otherwise, .. } = Wording::of(call);
         let reason = if reason.is_empty() { String::new() } else { format!(" Their reason: {}", visible(reason)) };
-        let message = format!("A person denied this call ({txn}), and nothing ran.{reason}\n{NO_OTHER_WAY}");
+        let message = format!("A person denied {this} ({txn}), {and}.{reason}\n{}", otherwise.trim_start());
         Self::new(Outcome::Denied, message, Some(txn))
     }
 }
@@ -71,31 +110,41 @@ impl Decision {
 impl Guard {
     /// The decision is in the journal before it is returned. An error means that the call must not go on.
     pub fn decide(&self, call: &Call, door: &Door) -> Result<Decision> {
-        let judgement = self.judge(call);
+        let mut judgement = self.judge(call);
+        let nature = Nature::of(call, &judgement, &Value::Null);
+        self.screen(call, &nature, &Value::Null, None, door, &mut judgement)?;
         let decision = self.enforce(call, &judgement, door);
         Journal::open(&self.folders)?.record(&Event::Call(self.entry(call, &judgement, door, &decision)))?;
+        if matches!(decision.outcome, Outcome::Passed | Outcome::Released | Outcome::Asked) {
+            self.note_call(&Source { call, nature: &nature, direction: Direction::Result }, door)?;
+        }
         Ok(decision)
     }
 
     /// Holds the call, or spends its approval. The caller journals the [`Self::entry`] before the call goes on.
     pub fn enforce(&self, call: &Call, judgement: &Judgement, door: &Door) -> Decision {
         let said = |start: &str, end: &str| format!("sysknife {start}\n{}{end}", judgement.explained());
+        let Wording { this, and, otherwise, .. } = Wording::of(call);
         match judgement.verdict {
+            Verdict::Sanitize => Decision::new(Outcome::Passed, String::new(), None),
             Verdict::Allow if judgement.level == Level::Green => Decision::new(Outcome::Passed, String::new(), None),
             Verdict::Allow => Decision::new(Outcome::Passed, said("is permissive, and only warns:", ""), None),
-            Verdict::Hold => {
+            Verdict::Hold | Verdict::Quarantine => {
                 self.leave_to_a_person(call, judgement, door).unwrap_or_else(|Refusal { error, hint, .. }| {
                     let end = format!("\nIt cannot be held: {}\nhint: {}", visible(&error), visible(&hint));
                     Decision::new(
                         Outcome::Denied,
-                        said("needs a person's approval for this call, and nothing ran.", &end),
+                        said(&format!("needs a person's approval for {this}, {and}."), &end),
                         None,
                     )
                 })
             }
             Verdict::Block => {
-                let end = format!("\n{NO_OTHER_WAY} If it is really needed, ask the user to do it.");
-                Decision::new(Outcome::Denied, said("blocked this call, and nothing ran.", &end), None)
+                let end = match otherwise.trim_start() {
+                    "" => "\nReword it, or make an exception in the policy.".into(),
+                    otherwise => format!("\n{otherwise} If it is really needed, ask the user to do it."),
+                };
+                Decision::new(Outcome::Denied, said(&format!("blocked {this}, {and}."), &end), None)
             }
         }
     }
@@ -112,6 +161,7 @@ impl Guard {
             notes: judgement.explained(),
             held_at: Timestamp::now(),
             is_strong: self.policy.holds == policy::Holds::Strong,
+            is_content: call.content.is_some(),
             answer: None,
             claim: None,
         };
@@ -119,9 +169,9 @@ impl Guard {
             return Err(Refusal::limit("a person is shown at most 1 MiB", "split it into smaller calls"));
         }
         if hold.is_strong {
-            return self.leave_to_the_daemon(hold, || self.dry_run(call, judgement), door);
+            return self.leave_to_the_daemon(call, hold, || self.dry_run(call, judgement), door);
         }
-        if let Some(decision) = self.earlier_answer(&hold, door, &Journal::open(&self.folders)?)? {
+        if let Some(decision) = self.earlier_answer(call, &hold, door, &Journal::open(&self.folders)?)? {
             return Ok(decision);
         }
         hold.notes += &self.dry_run(call, judgement);
@@ -134,15 +184,15 @@ impl Guard {
         }
         // The journal was not locked during the dry-run.
         let lock = Journal::open(&self.folders)?;
-        if let Some(decision) = self.earlier_answer(&hold, door, &lock)? {
+        if let Some(decision) = self.earlier_answer(call, &hold, door, &lock)? {
             return Ok(decision);
         }
         Holds(&self.folders).add(&hold, &lock)?;
-        Ok(Decision::held(hold.as_transaction(), &hold.notes, true))
+        Ok(Decision::held(call, hold.as_transaction(), &hold.notes, true))
     }
 
     /// Spends the approval, if that is the answer.
-    fn earlier_answer(&self, new: &Hold, door: &Door, lock: &Journal) -> Result<Option<Decision>> {
+    fn earlier_answer(&self, call: &Call, new: &Hold, door: &Door, lock: &Journal) -> Result<Option<Decision>> {
         let holds = Holds(&self.folders);
         let mut all = holds.all();
         all.retain(|it| !it.is_strong);
@@ -150,7 +200,7 @@ impl Guard {
 
         let same = all.iter().rfind(|it| it.call == new.call);
         if let Some((hold, reason)) = same.and_then(|it| Some((it, it.standing_denial()?))) {
-            return Ok(Some(Decision::denied(&hold.txn, reason)));
+            return Ok(Some(Decision::denied(call, &hold.txn, reason)));
         }
         let cover =
             |rule| all.iter().find(|it| it.is_covering() && it.project == new.project && it.rules.contains(rule));
@@ -160,7 +210,7 @@ impl Guard {
         // A link may have changed since, so that the same words now break another rule.
         let Some(hold) = same.filter(|it| it.rules == new.rules) else { return Ok(None) };
         let delivery = match hold.state() {
-            State::Proposed => return Ok(Some(Decision::held(hold.as_transaction(), &hold.notes, false))),
+            State::Proposed => return Ok(Some(Decision::held(call, hold.as_transaction(), &hold.notes, false))),
             State::Approved => door.delivery.clone(),
             State::Succeeded if hold.was_claimed_by_twin_of(door.delivery.as_ref()) => None,
             _ => return Ok(None),
@@ -170,13 +220,19 @@ impl Guard {
     }
 
     /// Nothing in the user's own files can release the call.
-    fn leave_to_the_daemon(&self, mut hold: Hold, dry_run: impl Fn() -> String, door: &Door) -> Result<Decision> {
+    fn leave_to_the_daemon(
+        &self,
+        call: &Call,
+        mut hold: Hold,
+        dry_run: impl Fn() -> String,
+        door: &Door,
+    ) -> Result<Decision> {
         let (daemon, holds) = (Daemon::at(door.socket, self.policy.needs_root_daemon)?, Holds(&self.folders));
         let earlier = holds.all().into_iter().rfind(|it| it.is_strong && it.call == hold.call);
         let earlier = earlier.and_then(|it| Some((daemon.standing(&it.txn)?, it.notes)));
         let table = match &earlier {
             Some((Transaction { txn, denial: Some(denial), .. }, _)) => {
-                return Ok(Decision::denied(txn, &denial.reason));
+                return Ok(Decision::denied(call, txn, &denial.reason));
             }
             Some(_) => String::new(),
             None => dry_run(),
@@ -190,7 +246,7 @@ impl Guard {
         hold.notes = earlier.map_or(hold.notes + &table, |(_, notes)| notes);
         hold.txn = answer.txn.clone();
         holds.add(&hold, &Journal::open(&self.folders)?)?;
-        Ok(Decision::held(answer, &hold.notes, is_new))
+        Ok(Decision::held(call, answer, &hold.notes, is_new))
     }
 
     /// On lines of its own, or empty where a dry-run could tell nothing.
@@ -218,7 +274,7 @@ impl Guard {
     pub fn entry(&self, call: &Call, judgement: &Judgement, door: &Door, decision: &Decision) -> Entry {
         let touched = judgement.effects.iter().filter_map(|effect| match effect {
             Effect::File { path, .. } => Some(path),
-            Effect::Network => None,
+            Effect::Network { .. } => None,
         });
         let mut paths = Vec::new();
         for path in
@@ -230,6 +286,7 @@ impl Guard {
         }
         Entry {
             client: door.client.into(),
+            session: door.session.map(|it| clipped(it, 80)),
             server: call.server.clone(),
             run: None,
             subject: None,
@@ -244,6 +301,7 @@ impl Guard {
             verdict: judgement.verdict,
             outcome: decision.outcome,
             txn: decision.txn.clone(),
+            report: judgement.report.clone(),
         }
     }
 }

@@ -11,6 +11,8 @@ use sysknife_audit::{Durability, OpenError, SecretKey, Writer};
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_protocol::{Method, TxnId};
 
+use crate::content::Direction;
+use crate::flow::Chain;
 use crate::{Folders, Level, Verdict, private};
 
 const SEGMENT_BYTES: u64 = 16 << 20;
@@ -25,7 +27,13 @@ pub enum Event {
         call: u64,
         outcome: Ending,
         milliseconds: u64,
+        /// What inspecting its result took.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        scan_microseconds: Option<u64>,
     },
+    /// A prompt, a result or a description. A proxy writes none for one that has no finding.
+    Inspected(Inspected),
+    TrailCleared {},
     ToolsPinned {
         server: String,
         sha256: BTreeMap<String, String>,
@@ -53,6 +61,9 @@ pub enum Event {
 #[derive(Serialize, Deserialize)]
 pub struct Entry {
     pub client: String,
+    /// The client's id of the conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
     /// Which start of a proxy it went through.
@@ -77,6 +88,54 @@ pub struct Entry {
     pub outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub txn: Option<TxnId>,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Inspected {
+    pub client: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// The `seq` of the proxied call that it answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<u64>,
+    pub tool: String,
+    pub direction: Direction,
+    pub bytes: usize,
+    pub score: u8,
+    pub verdict: Verdict,
+    pub outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub txn: Option<TxnId>,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+/// What the content firewall made of something. It has none of the content.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Note>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chain: Option<Chain>,
+    /// The verdict that a policy which only monitors has left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub would: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scan_microseconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Note {
+    pub rule: String,
+    pub score: u8,
+    pub why: String,
+    pub count: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -89,6 +148,8 @@ pub enum Outcome {
     Held,
     Released,
     Denied,
+    /// The client has no way to withhold it, so the agent was only told.
+    Warned,
 }
 
 /// What became of a call that a proxy let through.
@@ -135,7 +196,12 @@ impl Journal {
     /// Returns the row's `seq`.
     pub fn record(&mut self, event: &Event) -> Result<u64> {
         // Waiting for the disk would cost several times the call itself.
-        let is_routine = matches!(event, Event::Call(Entry { txn: None, .. }) | Event::CallEnded { .. });
+        let is_routine = matches!(
+            event,
+            Event::Call(Entry { txn: None, .. })
+                | Event::CallEnded { .. }
+                | Event::Inspected(Inspected { txn: None, .. })
+        );
         let written = match self.writer.segment_bytes() {
             Some(SEGMENT_BYTES..) => self.writer.start_segment(Timestamp::now(), event),
             _ => self.writer.append(

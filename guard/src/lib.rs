@@ -1,9 +1,13 @@
 //! What stands between an agent and its own tools: call → findings → verdict → (hold → person) → journal.
 //!
-//! A [`Guard`] is one user's policy in one folder. [`Guard::judge`] only reads; [`Guard::decide`] enforces and records.
+//! A [`Guard`] is one user's policy in one folder. [`Guard::judge`] only reads; [`Guard::screen`] adds what follows
+//! from a call's content and the calls before it; [`Guard::decide`] enforces and records. [`Guard::receive`] does the
+//! same for what comes back.
 
 mod call;
+pub mod content;
 mod decision;
+pub mod flow;
 mod folders;
 pub mod history;
 pub mod holds;
@@ -13,15 +17,19 @@ mod links;
 mod outline;
 pub mod policy;
 pub mod private;
+pub mod relays;
 mod verdict;
+pub mod words;
 
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard};
 
 use sysknife_catalogue::Result;
 use sysknife_shell::{Rule, Surroundings};
 
 pub use crate::call::Call;
 pub use crate::decision::{Decision, Door};
+use crate::flow::Trail;
 pub use crate::folders::{Folders, absolute};
 use crate::links::RealLinks;
 pub use crate::links::real_path;
@@ -34,12 +42,14 @@ pub struct Guard {
     cwd: String,
     project: Option<String>,
     own: Vec<String>,
+    trail: Mutex<Trail>,
 }
 
 impl Guard {
     /// `cwd` is absolute, and need not exist.
     pub fn new(folders: Folders, policy: Policy, cwd: &str) -> Self {
-        let mut guard = Self { project: None, own: folders.own(), cwd: cwd.into(), folders, policy };
+        let (own, trail) = (folders.own(), Trail::of(&folders).into());
+        let mut guard = Self { project: None, own, trail, cwd: cwd.into(), folders, policy };
         // Paths are judged from the project down, so starting inside a protected folder must not make it one.
         guard.project = guard.folders.project_of(cwd, || guard.is_secret(cwd.as_ref()));
         guard
@@ -82,6 +92,10 @@ impl Guard {
             failed.extend(hit.map(|it| format!("{} does not spare `{it}`", rule.id)));
         }
         failed
+    }
+
+    fn trail(&self) -> MutexGuard<'_, Trail> {
+        self.trail.lock().expect("a panic ends the process")
     }
 
     fn surroundings(&self) -> Surroundings<'_> {

@@ -4,13 +4,16 @@ use serde::{Deserialize, Serialize};
 use sysknife_catalogue::text::{clipped, visible};
 use sysknife_shell::{Assessment, Effect, Finding};
 
+use crate::content::{Inspection, is_personal, rules};
+use crate::journal::{Note, Report};
 use crate::policy::{Mode, Policy, is_own_rule};
 
 const MOST_EXPLAINED: usize = 5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
+    #[default]
     Green,
     Yellow,
     Red,
@@ -23,16 +26,31 @@ impl Level {
 }
 
 /// In order, so that verdicts combine by `max`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
+    #[default]
     Allow,
+    /// It goes on with spans masked.
+    Sanitize,
     /// A person decides.
     Hold,
+    /// The same, because of content.
+    Quarantine,
     Block,
 }
 
-#[derive(Debug, Serialize)]
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        ["allow", "sanitize", "hold", "quarantine", "block"][self as usize]
+    }
+
+    pub fn needs_a_person(self) -> bool {
+        matches!(self, Self::Hold | Self::Quarantine)
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
 pub struct Judgement {
     pub score: u8,
     pub level: Level,
@@ -41,6 +59,8 @@ pub struct Judgement {
     pub findings: Vec<Finding>,
     #[serde(skip)]
     pub effects: Vec<Effect>,
+    #[serde(skip)]
+    pub report: Report,
     /// How many of the first findings are not green.
     #[serde(skip)]
     objections: usize,
@@ -65,16 +85,52 @@ impl Judgement {
             _ => Verdict::Allow,
         };
         let objections = findings.iter().take_while(|it| level_of(it) > Level::Green).count();
-        Self { score, level, verdict, findings, effects, objections }
+        Self { score, level, verdict, findings, effects, objections, report: Report::default() }
     }
 
     /// An objection that comes from no score, so that no mode or threshold changes it.
     pub fn by_rule(verdict: Verdict, rule: &str, words: &str, why: &str, instead: &str) -> Self {
-        let (score, level) = if verdict == Verdict::Block { (100, Level::Red) } else { (50, Level::Yellow) };
-        let [rule, words, why, instead] = [rule, words, why, instead].map(String::from);
+        let mut judgement = Self::default();
+        judgement.object(verdict, if verdict == Verdict::Block { 100 } else { 50 }, [rule, words, why, instead]);
+        judgement
+    }
+
+    fn object(&mut self, verdict: Verdict, score: u8, texts: [&str; 4]) {
+        let [rule, words, why, instead] = texts.map(String::from);
         let finding =
             Finding { rule, score, words, span: [0; 2], path: None, why, instead, steps: None, is_local: false };
-        Self { score, level, verdict, findings: vec![finding], effects: Vec::new(), objections: 1 }
+        self.findings.insert(if verdict > self.verdict { 0 } else { self.objections }, finding);
+        self.level = self.level.max(if verdict == Verdict::Block { Level::Red } else { Level::Yellow });
+        (self.score, self.verdict, self.objections) =
+            (self.score.max(score), self.verdict.max(verdict), self.objections + 1);
+    }
+
+    /// It is journalled in any case, and an objection if it has a verdict that is enforced.
+    pub(crate) fn add_note(&mut self, note: Note, verdict: Verdict, is_monitored: bool, words: &str, instead: &str) {
+        match verdict {
+            Verdict::Allow => {}
+            _ if is_monitored => self.report.would = self.report.would.max(Some(verdict)),
+            _ => self.object(verdict, note.score, [&note.rule, words, &note.why, instead]),
+        }
+        self.report.findings.push(note);
+    }
+
+    /// The agent is told what was found, and never in the content's own words.
+    pub(crate) fn add_content(&mut self, inspection: &Inspection, place: &str, can_mask: bool) {
+        let verdict = match inspection.verdict() {
+            Verdict::Sanitize if !can_mask && inspection.findings().any(is_personal) => Verdict::Quarantine,
+            Verdict::Sanitize if !can_mask => Verdict::Allow,
+            verdict => verdict,
+        };
+        *self.report.scan_microseconds.get_or_insert(0) += inspection.time.as_micros() as u64;
+        for (at, note) in inspection.notes().into_iter().enumerate() {
+            let counts = at == 0 || inspection.settings.verdict(note.score) > Verdict::Allow;
+            // The agent wrote these names itself, and can correct them.
+            let breach = inspection.findings().find(|it| it.rule == note.rule && it.rule == rules::ARGUMENTS.id);
+            let instead = rules::named(&note.rule).map_or("", |it| it.instead);
+            let verdict = if counts { verdict } else { Verdict::Allow };
+            self.add_note(note, verdict, inspection.is_monitored(), breach.map_or(place, |it| &it.evidence), instead);
+        }
     }
 
     /// The findings that are not green.

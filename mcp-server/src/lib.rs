@@ -1,5 +1,6 @@
 //! The unprivileged MCP server. It relays typed requests to the daemon and has no way to approve one.
 
+mod firewall;
 mod notification;
 mod paging;
 pub mod since;
@@ -14,6 +15,8 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 use sysknife_catalogue::{Refusal, Result};
+use sysknife_guard::journal::Journal;
+use sysknife_guard::{Folders, relays};
 use sysknife_protocol::Client;
 
 pub use crate::notification::notify;
@@ -41,6 +44,9 @@ pub async fn serve(client: Client) -> Result<()> {
     let failed = |error: &dyn std::error::Error| {
         Refusal::invalid(format!("MCP failed: {error}"), "`sysknife mcp` is for an MCP client to start, over stdio")
     };
+    // Without a journal no hook has ever run, and a start alone should leave no files.
+    let _announcement =
+        Folders::of_this_user(None).ok().filter(Journal::exists).and_then(|it| relays::announce(&it, firewall::SERVER));
     match Server(Verbs(client)).serve(rmcp::transport::stdio()).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| failed(&error)),
         // Some clients start a server only to probe it.

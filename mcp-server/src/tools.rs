@@ -10,6 +10,7 @@ use sysknife_catalogue::{Call, Refusal, Result, schema, text};
 use sysknife_protocol::{MAX_WAIT_SECONDS, Transaction};
 
 use crate::Verbs;
+use crate::firewall::Firewall;
 use crate::paging::Pager;
 
 #[derive(Deserialize, JsonSchema)]
@@ -124,21 +125,26 @@ pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progr
         "actions" => Ok(verbs.actions(&parse::<ActionsArgs>(&args)?.query.unwrap_or_default())),
         "read" => {
             let ReadArgs { action, args, cursor } = parse(&args)?;
-            again.page(verbs.read(Call { action, args }).await?, cursor)
+            let (firewall, call) = (Firewall::load(&verbs.0)?, Call { action, args });
+            let read = firewall.admit(&call)?;
+            again.page(firewall.receive(&read, verbs.read(call).await?)?, cursor)
         }
-        "plan" => transaction(verbs.plan(parse(&args)?).await?),
+        "plan" => transaction(verbs, tool, verbs.plan(parse(&args)?).await?),
         "execute" => {
             let ExecuteArgs { txn, wait_seconds } = parse(&args)?;
             transaction(
+                verbs,
+                tool,
                 verbs.execute(txn.parse()?, wait_seconds.map_or(MAX_WAIT_SECONDS, Within::get), progress).await?,
             )
         }
-        "undo" => transaction(verbs.undo(parse::<TxnArgs>(&args)?.txn.parse()?).await?),
-        "cancel" => transaction(verbs.cancel(parse::<TxnArgs>(&args)?.txn.parse()?).await?),
+        "undo" => transaction(verbs, tool, verbs.undo(parse::<TxnArgs>(&args)?.txn.parse()?).await?),
+        "cancel" => transaction(verbs, tool, verbs.cancel(parse::<TxnArgs>(&args)?.txn.parse()?).await?),
         "history" => {
             let HistoryArgs { txn, since, limit, cursor } = parse(&args)?;
             let txn = txn.map(|txn| txn.parse()).transpose()?;
-            again.page(json!(verbs.history(txn, since.as_deref(), limit.map(|it| it.get() as usize)).await?), cursor)
+            let listing = verbs.history(txn, since.as_deref(), limit.map(|it| it.get() as usize)).await?;
+            again.page(Firewall::load(&verbs.0)?.masked(tool, json!(listing))?, cursor)
         }
         "doctor" => {
             parse::<NoArgs>(&args)?;
@@ -152,9 +158,15 @@ pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progr
 }
 
 /// What does not fit is fetched through `history`, since calling `plan` again would propose it again.
-fn transaction(transaction: Transaction) -> Result<Value> {
+fn transaction(verbs: &Verbs, tool: &str, transaction: Transaction) -> Result<Value> {
     let arguments = Map::from_iter([("txn".into(), json!(transaction.txn))]);
-    Pager { tool: "history", arguments: &arguments, prefix: "/transactions/0" }.page(json!(transaction), None)
+    let masked = Firewall::load(&verbs.0).and_then(|it| it.masked(tool, json!(transaction)));
+    // What has happened must be told even then, without the parts that come from files and programs.
+    let answer = masked.unwrap_or_else(|refusal| {
+        let hint = Some(format!("its preview and output are left out: {refusal}; {}", refusal.hint));
+        json!(Transaction { preview: None, detail: None, result: None, hint, ..transaction })
+    });
+    Pager { tool: "history", arguments: &arguments, prefix: "/transactions/0" }.page(answer, None)
 }
 
 fn parse<A: DeserializeOwned + JsonSchema>(args: &Map<String, Value>) -> Result<A> {

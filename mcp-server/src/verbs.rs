@@ -12,6 +12,7 @@ use sysknife_protocol::{Client, Listing, Request, State, Transaction, TxnId};
 use sysknife_setup::Person;
 use sysknife_setup::doctor::{self, Diagnosis};
 
+use crate::firewall::Firewall;
 use crate::{PlanArgs, notify, since};
 
 pub struct Verbs(pub Client);
@@ -42,7 +43,12 @@ impl Verbs {
     }
 
     pub async fn plan(&self, PlanArgs { reason, steps }: PlanArgs) -> Result<Transaction> {
-        self.send(&Request::Plan { reason, steps: steps.clone() }, &steps, Kind::Change).await.inspect(announce)
+        // A policy that cannot be read is in the warning.
+        Firewall::load(&self.0).iter().try_for_each(|it| it.refuse_masks(&steps))?;
+        let warning = Firewall::warning(&self.0);
+        self.send(&Request::Plan { reason, steps: steps.clone(), warning }, &steps, Kind::Change)
+            .await
+            .inspect(announce)
     }
 
     /// Waits in short stretches, so that `progress` hears of each new step.
@@ -69,7 +75,7 @@ impl Verbs {
     }
 
     pub async fn undo(&self, txn: TxnId) -> Result<Transaction> {
-        self.0.call(&Request::Undo { txn }).await.inspect(announce)
+        self.0.call(&Request::Undo { txn, warning: Firewall::warning(&self.0) }).await.inspect(announce)
     }
 
     pub async fn cancel(&self, txn: TxnId) -> Result<Transaction> {

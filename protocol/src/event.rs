@@ -53,6 +53,9 @@ pub enum Event {
         undoes: Option<TxnId>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         two_approvers: bool,
+        /// From the requester's guard, for the approver.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        warning: Option<String>,
     },
     /// The first of two approvals. It mints no receipt.
     Endorsed {

@@ -21,9 +21,14 @@ pub enum Request {
     Plan {
         reason: String,
         steps: Vec<Call>,
+        /// From the requester's guard, for the approver.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        warning: Option<String>,
     },
     Undo {
         txn: TxnId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        warning: Option<String>,
     },
     Execute {
         txn: TxnId,
@@ -85,7 +90,7 @@ impl Request {
             Self::Status => ("status", None),
             Self::Read(_) => ("read", None),
             Self::Plan { .. } => ("plan", None),
-            Self::Undo { txn } => ("undo", Some(txn)),
+            Self::Undo { txn, .. } => ("undo", Some(txn)),
             Self::Execute { txn, .. } => ("execute", Some(txn)),
             Self::Hold { .. } => ("hold", None),
             Self::Cancel { txn } => ("cancel", Some(txn)),
@@ -110,6 +115,9 @@ pub struct About {
     pub proposed_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undoes: Option<TxnId>,
+    /// From the requester's guard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -34,6 +34,7 @@ fn proposed(txn: TxnId) -> Event {
         paths: vec![],
         risk: Risk::Low,
         undoes: None,
+        warning: None,
         two_approvers: false,
     }
 }

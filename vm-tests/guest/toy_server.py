@@ -1,6 +1,7 @@
 """An MCP server on standard input and output that runs nothing, and misbehaves on request.
 
-Every line that it reads is appended to ~/received, and it lists the tools in ~/tools.json.
+Every line that it reads is appended to ~/received, and it lists the tools in ~/tools.json. A file
+~/answers/NAME.json, named after a tool or a method, holds the result or the error to give for it.
 """
 
 import json
@@ -67,6 +68,11 @@ def call(request: Json) -> Json | None:
 
 
 def answer(request: Json) -> None:
+    name = request["params"]["name"] if request["method"] == "tools/call" else request["method"]
+    prepared = Path.home() / "answers" / f"{name}.json"
+    if len(name) < 100 and prepared.is_file():
+        send(id=request["id"], **json.loads(prepared.read_text()))
+        return
     match request["method"]:
         case "initialize":
             result: Json | None = {"protocolVersion": request["params"]["protocolVersion"], "capabilities": {}}

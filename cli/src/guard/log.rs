@@ -11,9 +11,10 @@ use serde::Serialize;
 use serde_json::json;
 use sysknife_catalogue::Result;
 use sysknife_catalogue::text::{clipped, visible, word};
-use sysknife_guard::Folders;
 use sysknife_guard::history::{History, Row};
-use sysknife_guard::journal::{Ending, Entry, Event, Outcome};
+use sysknife_guard::journal::{Ending, Entry, Event, Inspected, Outcome, Report};
+use sysknife_guard::{Folders, Verdict};
+use sysknife_protocol::TxnId;
 
 use crate::terminal::{self, BAD, CAUTION, GOOD, Output};
 
@@ -30,7 +31,7 @@ pub struct Options {
     /// The latest so many. Default: 50, or all since --since
     #[arg(long, short = 'n', value_name = "COUNT")]
     limit: Option<usize>,
-    /// Only calls that were denied or held
+    /// Only calls and results that were denied or held
     #[arg(long)]
     stopped: bool,
 }
@@ -39,8 +40,12 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let since =
         options.since.as_ref().map(|it| sysknife_mcp::since::parse(it, &jiff::ZonedDateTime::now())).transpose()?;
     let mut left = options.limit.unwrap_or(if since.is_some() { usize::MAX } else { 50 });
-    let is_wanted = |row: &Row| {
-        !options.stopped || matches!(row.event, Event::Call(Entry { outcome: Outcome::Denied | Outcome::Held, .. }))
+    let is_wanted = |row: &Row| match &row.event {
+        Event::Call(Entry { outcome, .. }) | Event::Inspected(Inspected { outcome, .. }) if options.stopped => {
+            matches!(outcome, Outcome::Denied | Outcome::Held)
+        }
+        Event::Inspected(it) => !it.report.findings.is_empty(),
+        _ => !options.stopped,
     };
     let (mut history, mut rows) = (History::of(&Folders::of_this_user(None)?), Vec::new());
     history.back(|row| {
@@ -81,9 +86,17 @@ fn lines(rows: &[Row]) -> Vec<String> {
         let (state, about) = match &row.event {
             Event::Call(entry) => (state_of(entry, endings.get(&row.seq)), described(entry)),
             Event::CallEnded { call, .. } if rows.binary_search_by_key(call, |it| it.seq).is_ok() => return None,
-            Event::CallEnded { call, outcome, milliseconds } => {
+            Event::CallEnded { call, outcome, milliseconds, .. } => {
                 (name_of(outcome), format!("call {call}, after {milliseconds} ms"))
             }
+            Event::Inspected(it) => {
+                let is_masked = it.verdict == Verdict::Sanitize && it.outcome == Outcome::Passed;
+                let (door, what) = (word(it.server.as_ref().unwrap_or(&it.client)), name_of(&it.direction));
+                let about =
+                    format!("{door}: {what} of {}{}", word(&it.tool), reasons(&[], &it.report, it.txn.as_ref()));
+                (if is_masked { "masked".into() } else { name_of(&it.outcome) }, about)
+            }
+            Event::TrailCleared {} => ("cleared".into(), "chains and fingerprints, by a person".into()),
             Event::ToolsPinned { server, sha256, .. } => (
                 "pinned".into(),
                 format!("{}: {}", word(server), clipped(&sha256.keys().cloned().collect::<Vec<_>>().join(", "), 100)),
@@ -132,7 +145,13 @@ fn described(entry: &Entry) -> String {
             .join(" ")
     };
     let what = entry.command.clone().or(entry.subject.clone()).unwrap_or_else(paths);
-    let reasons: Vec<_> = entry.rules.iter().cloned().chain(entry.txn.iter().map(|it| it.to_string())).collect();
-    let reasons = if reasons.is_empty() { String::new() } else { format!(" [{}]", reasons.join(", ")) };
+    let reasons = reasons(&entry.rules, &entry.report, entry.txn.as_ref());
     format!("{}: {} {what}{reasons}", door.unwrap_or_else(|| word(&entry.client)), word(&entry.tool))
+}
+
+fn reasons(rules: &[String], report: &Report, txn: Option<&TxnId>) -> String {
+    let found = report.findings.iter().map(|it| &it.rule).filter(|it| !rules.contains(it));
+    let would = report.would.map(|it| format!("would {}", it.name()));
+    let reasons: Vec<_> = rules.iter().chain(found).cloned().chain(would).chain(txn.map(TxnId::to_string)).collect();
+    if reasons.is_empty() { String::new() } else { format!(" [{}]", reasons.join(", ")) }
 }

@@ -1,12 +1,16 @@
 //! The commands that need no daemon and no root.
 
+mod batch;
+mod chain;
 mod check;
+mod content_rules;
 mod dry_run;
 pub mod hook;
 mod log;
 mod policy;
 mod proxy;
 mod rules;
+mod scan;
 mod task;
 
 use std::path::{Path, PathBuf};
@@ -29,9 +33,15 @@ pub enum Command {
     ///
     /// Exits with 0 if the dry-run was made, whatever the command's own exit code, and with 3 if it could not be.
     DryRun(dry_run::Options),
+    /// Look for injections, secrets and other trouble in a text
+    ///
+    /// Exits with 0 to allow, 2 to sanitize, 1 to quarantine or block, and 3 on an error.
+    Scan(scan::Options),
+    /// List what your agents have lately read and tried, which weighs on their next calls
+    Chain(chain::Options),
     /// List the rules, or explain one
     Rules {
-        /// A rule such as git.reset-hard, or a group such as git
+        /// A rule such as git.reset-hard, a group such as git, or `content` for the content firewall's
         rule: Option<String>,
         #[command(flatten)]
         policy: NamedPolicy,
@@ -49,7 +59,7 @@ pub enum Command {
         #[command(flatten)]
         policy: NamedPolicy,
     },
-    /// Stand in front of an MCP server: score its calls, hold them to a task, pin its tools, and journal it all
+    /// Stand in front of an MCP server: score its calls, hold them to a task, inspect what comes back, and journal it all
     ///
     /// Exits with the server's exit code, or with 3 if it cannot start.
     Proxy(proxy::Options),
@@ -58,7 +68,7 @@ pub enum Command {
     Task(task::Command),
     /// List the calls that went through your hooks and proxies, oldest first
     Log(log::Options),
-    /// Answer one before-tool hook of a coding client; `setup` installs it
+    /// Answer one hook of a coding client, for a tool or a prompt; `setup` installs it
     ///
     /// It reads the client's JSON on standard input. If anything fails it exits with 2, which denies the call.
     Hook {
@@ -78,6 +88,8 @@ pub fn run(command: Command, socket: &Path, output: Output) -> ExitCode {
     let outcome = match command {
         Command::Check(options) => check::run(&options, output),
         Command::DryRun(options) => dry_run::run(&options, output),
+        Command::Scan(options) => scan::run(&options, output),
+        Command::Chain(options) => chain::run(&options, output),
         Command::Rules { rule, policy } => rules::run(rule.as_deref(), &policy, output),
         Command::Init { policy } => policy::init(&policy, output),
         Command::Trust { revoke, policy } => policy::trust(revoke, &policy, output),

@@ -35,6 +35,9 @@ pub fn run(name: Option<&str>, policy: &NamedPolicy, output: Output) -> Result<E
     }
     let group = format!("{name}.");
     let has_group = rules.iter().any(|it| it.rule.id.starts_with(&group));
+    if !has_group && super::content_rules::report(&guard, &name, output) {
+        return Ok(ExitCode::SUCCESS);
+    }
     rules.retain(|it| if has_group { it.rule.id.starts_with(&group) } else { it.rule.id.contains(&name) });
     if rules.is_empty() {
         return Err(Refusal::invalid(format!("there is no rule {}", word(&name)), "`sysknife rules` lists them"));

@@ -15,7 +15,7 @@ impl Context {
         if call.len() > MAX_BYTES {
             return Err(Refusal::limit("a held call is limited to 1 MiB", "split it into smaller ones"));
         }
-        let Some((txn, digest)) = self.find_hold(&call)? else { return self.propose(reason, Origin::Hold(call)) };
+        let Some((txn, digest)) = self.find_hold(&call)? else { return self.propose(reason, None, Origin::Hold(call)) };
         let mut books = self.daemon.books();
         let state = books.ledger().get(&txn).map(|live| live.state());
         match state {

@@ -59,11 +59,14 @@ impl Session {
         match request {
             Request::Status => json(self.quick(|it| Ok(it.status())).await),
             Request::Read(call) if self.context.daemon.config.approval.reads => json(
-                self.heavy(|it| it.propose("a read that needs approval on this host".into(), Origin::Read(call))).await,
+                self.heavy(|it| it.propose("a read that needs approval on this host".into(), None, Origin::Read(call)))
+                    .await,
             ),
             Request::Read(call) => self.heavy(|it| it.read(call)).await,
-            Request::Plan { reason, steps } => json(self.heavy(|it| it.propose(reason, Origin::Calls(steps))).await),
-            Request::Undo { txn } => json(self.heavy(|it| it.propose_undo(txn)).await),
+            Request::Plan { reason, steps, warning } => {
+                json(self.heavy(|it| it.propose(reason, warning, Origin::Calls(steps))).await)
+            }
+            Request::Undo { txn, warning } => json(self.heavy(|it| it.propose_undo(txn, warning)).await),
             Request::Execute { txn, wait_seconds } => json(self.execute(txn, wait_seconds).await),
             Request::Hold { reason, call } => json(self.heavy(|it| it.hold(reason, call)).await),
             Request::Cancel { txn } => json(self.quick(move |it| it.cancel(&txn)).await),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use sysknife_catalogue::{Audience, Call, Plan, Refusal, Result, Step, find, text};
+use sysknife_catalogue::{Audience, Call, Plan, QUOTE, Refusal, Result, Step, find, text};
 use sysknife_protocol::{About, Event, State, Transaction, TxnId};
 
 use super::{Context, checked_reason, hold};
@@ -13,9 +13,10 @@ use crate::store::{self, Origin, Proposal};
 use crate::worker::journal;
 
 const PENDING_PER_USER: usize = 128;
+const LONGEST_WARNING: usize = 2000;
 
 impl Context {
-    pub(super) fn propose(&self, reason: String, origin: Origin) -> Result<Transaction> {
+    pub(super) fn propose(&self, reason: String, warning: Option<String>, origin: Origin) -> Result<Transaction> {
         let (reason, requester) = (checked_reason(reason)?, &self.caller.person);
         self.require_room(&mut self.daemon.books())?;
         let plan = self.plan(&origin)?;
@@ -27,10 +28,16 @@ impl Context {
             steps: plan.parts.iter().map(|part| text::clipped(&part.summary, 300)).collect(),
             proposed_at: Timestamp::now(),
             undoes: if let Origin::Undo(txn) = &origin { Some(txn.clone()) } else { None },
+            warning: warning.map(|it| text::clipped(&it, LONGEST_WARNING)),
             reason,
         };
-        let preview = plan.preview(&about.reason, Audience::Approver) + &hold::preview(&origin);
-        let public = if plan.is_sealed() { plan.preview(&about.reason, Audience::Requester) } else { preview.clone() };
+        let warning = about
+            .warning
+            .iter()
+            .map(|it| format!("Warning, from the requester's guard:\n{QUOTE}{}\n\n", text::visible(it)));
+        let page = |audience| String::from_iter(warning.clone()) + &plan.preview(&about.reason, audience);
+        let preview = page(Audience::Approver) + &hold::preview(&origin);
+        let public = if plan.is_sealed() { page(Audience::Requester) } else { preview.clone() };
         let proposal = Proposal { salt: clock::token(32), about, origin, plan, preview };
         let (txn, digest, stored_bytes) = self.daemon.store.create(&proposal, &public)?;
 
@@ -45,7 +52,7 @@ impl Context {
         Ok(Transaction { preview: Some(public), ..self.view(&txn)? })
     }
 
-    pub(super) fn propose_undo(&self, txn: TxnId) -> Result<Transaction> {
+    pub(super) fn propose_undo(&self, txn: TxnId, warning: Option<String>) -> Result<Transaction> {
         let state = self.view(&txn)?.state;
         if !state.is_final() {
             return Err(Refusal::invalid(
@@ -53,7 +60,7 @@ impl Context {
                 "cancel it, or wait until it has ended",
             ));
         }
-        self.propose(format!("undo {txn}"), Origin::Undo(txn))
+        self.propose(format!("undo {txn}"), warning, Origin::Undo(txn))
     }
 
     /// Looks at the host. Run again at execution, it must give the same plan.
@@ -126,6 +133,7 @@ impl Context {
             risk: about.risk,
             digest,
             undoes: about.undoes.clone(),
+            warning: about.warning.clone(),
             two_approvers: self.daemon.config.policy.needs_two_approvers(about.risk),
         }
     }

@@ -22,6 +22,7 @@ pub use crate::pattern::Pattern;
 pub use crate::place::{Extent, Place, resolve};
 pub use crate::rules::{Rule, built_in};
 use crate::walk::Walk;
+pub use crate::walk::network::{UNKNOWN_HOST, host_of, hosts_in};
 
 pub const MAX_COMMAND_BYTES: usize = 4 << 20;
 
@@ -79,8 +80,15 @@ impl Access {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
-    File { access: Access, path: String },
-    Network,
+    File {
+        access: Access,
+        path: String,
+    },
+    /// No `hosts` stands for the project's own remotes and registries.
+    Network {
+        hosts: Vec<String>,
+        has_data: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -67,6 +67,9 @@ pub(crate) struct Program {
     pub code: String,
     pub chdir: String,
     pub network: bool,
+    /// It reads from, or writes to, the project's own remote or registry.
+    pub pulls: bool,
+    pub pushes: bool,
     /// An operand such as `host:path` is on another machine.
     pub remote_paths: bool,
     pub prints: Option<Prints>,

@@ -21,6 +21,9 @@ pub struct Hold {
     pub may_cover_rules: bool,
     pub rules: Vec<String>,
     pub project: String,
+    /// It is about a result or a prompt, and not a call.
+    #[serde(default)]
+    pub is_content: bool,
     pub(crate) client: String,
     pub(crate) call: String,
     pub(crate) outline: String,
@@ -104,6 +107,9 @@ impl Hold {
             None => (None, None),
         };
         let message = match state {
+            State::Proposed if self.is_content => {
+                "waiting for a person to release it; the agent has not seen it".into()
+            }
             State::Proposed => "waiting for a person to approve it; nothing has run".into(),
             State::Approved if self.is_covering() => {
                 format!(
@@ -112,7 +118,7 @@ impl Hold {
                     word(&self.project)
                 )
             }
-            State::Approved if self.rules == [super::CHANGED_TOOLS] => {
+            State::Approved if self.rules.iter().any(|it| it == super::CHANGED_TOOLS || it == super::SUSPECT_TOOLS) => {
                 "the tools come back at once, or when their proxy starts within 15 minutes".into()
             }
             State::Approved => "the agent may make the same call again, once".into(),
@@ -139,10 +145,16 @@ impl Hold {
                 risk: Risk::Medium,
                 requester: user,
                 requester_uid: uid.as_raw(),
-                reason: format!("a call of {} is held by {}", self.client, self.rules.join(", ")),
+                reason: format!(
+                    "{} {} is held by {}",
+                    if self.is_content { "content for" } else { "a call of" },
+                    self.client,
+                    self.rules.join(", ")
+                ),
                 steps: vec![self.outline.clone()],
                 proposed_at: self.held_at,
                 undoes: None,
+                warning: None,
             },
             denial,
             preview: None,
@@ -156,7 +168,8 @@ impl Hold {
         let quoted =
             |text: &str| text.split('\n').map(|line| format!("\n{QUOTE}{}", visible(line))).collect::<String>();
         format!(
-            "The call, from {}:{}\n\nWhy it is held:{}",
+            "{} {}:{}\n\nWhy it is held:{}",
+            if self.is_content { "Content for" } else { "The call, from" },
             visible(&self.client),
             quoted(&self.call),
             quoted(&self.notes)

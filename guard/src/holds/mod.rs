@@ -16,8 +16,9 @@ pub(crate) use self::hold::{Answer, Claim, Delivery};
 use crate::journal::{Event, Journal};
 use crate::{Folders, private};
 
-/// The rule of a hold that is about a proxied server's definitions, and not about a call.
+/// The rules of a hold that is about a proxied server's definitions, and not about a call.
 pub const CHANGED_TOOLS: &str = "guard.tool-changed";
+pub const SUSPECT_TOOLS: &str = "guard.tool-suspect";
 const MOST_WAITING: usize = 128;
 const LONGEST_REASON: usize = 4000;
 

@@ -49,7 +49,7 @@ impl Client {
 
     pub fn reply(self, outcome: Outcome, message: &str) -> Reply {
         let decision = match outcome {
-            Outcome::Passed | Outcome::Released => {
+            Outcome::Passed | Outcome::Released | Outcome::Warned => {
                 return Reply { stdout: self.no_objection(), stderr: message.into(), code: 0 };
             }
             Outcome::Asked => "ask",
@@ -75,6 +75,21 @@ impl Client {
             Self::Windsurf => return Reply::by_exit_code(message),
         };
         Reply { stdout: Some(stdout), ..Reply::default() }
+    }
+
+    /// None if there is no objection.
+    pub fn reply_to_prompt(self, outcome: Outcome, message: &str) -> Option<Reply> {
+        let stdout = match self {
+            _ if matches!(outcome, Outcome::Passed | Outcome::Released) => return None,
+            Self::Windsurf | Self::Antigravity => return Some(Reply::by_exit_code(message)),
+            Self::Gemini => json!({"decision": "deny", "reason": message}),
+            Self::Cursor => json!({"continue": false, "user_message": message}),
+            Self::VsCode | Self::CopilotAsClaude => {
+                json!({"decision": "block", "reason": message, "continue": false, "stopReason": message})
+            }
+            Self::Claude | Self::Codex | Self::Copilot => json!({"decision": "block", "reason": message}),
+        };
+        Some(Reply { stdout: Some(stdout), ..Reply::default() })
     }
 
     /// Elsewhere `allow` would switch off the client's own prompts. These two take silence for a failure.

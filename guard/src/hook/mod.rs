@@ -1,19 +1,25 @@
-//! A client's before-tool hook: its payload in, its own kind of answer out.
+//! A client's hooks for tools and prompts: its payload in, its own kind of answer out.
 
 mod client;
+mod output;
 mod payload;
+mod servers;
 mod tools;
 
 use std::path::Path;
 use std::time::Duration;
 
+use serde_json::Value;
 use sysknife_catalogue::Result;
 use sysknife_protocol::Transaction;
 
 pub use self::client::Reply;
-use self::payload::Payload;
+use self::payload::{Moment, Payload};
+use crate::content::{Direction, Inspection, Masking, Reception, Source};
+use crate::flow::Nature;
+use crate::journal::{Event, Journal};
 use crate::policy::{self, Policy};
-use crate::{Door, Folders, Guard};
+use crate::{Call, Door, Folders, Guard};
 
 /// What `setup` tells a client to wait. Most clients let a call through when their hook runs out of time.
 pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,15 +30,49 @@ pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 /// Also returns a hold that nobody has heard of yet.
 pub fn answer(input: &[u8], folders: Folders, socket: &Path) -> Result<(Reply, Option<Box<Transaction>>)> {
     let mut payload = Payload::parse(input)?;
-    let Some((call, cwd)) = payload.take_call(&folders.home)? else {
-        return Ok((payload.reply_to_other_event(), None));
+    let (moment, call, cwd) = match payload.take_moment(&folders)? {
+        (Moment::Other(reply), ..) => return Ok((reply, None)),
+        taken => taken,
     };
     // A command that is started outside the project is still under its policy.
     let project_file = policy::project_file(&cwd)
         .or_else(|| payload.folders().filter(|it| *it != cwd).find_map(|it| policy::project_file(&it)));
     let policy = Policy::load(&folders, project_file.as_deref())?;
-    let client = payload.client;
-    let door = Door { can_ask: payload.can_ask(), delivery: payload.delivery(), ..Door::new(client.name(), socket) };
-    let decision = Guard::new(folders, policy, &cwd).decide(&call, &door)?;
-    Ok((client.reply(decision.outcome, &decision.message), decision.news))
+    let (guard, client) = (Guard::new(folders, policy, &cwd), payload.client);
+    let (can_ask, delivery, session) = (payload.can_ask(), payload.delivery(), payload.session());
+    let door = Door { can_ask, delivery, session, ..Door::new(client.name(), socket) };
+    let (reply, decision) = match moment {
+        Moment::Prompt(text) => {
+            let Reception { decision, .. } =
+                receive(&guard, &call, &text, Direction::Prompt, Masking::Impossible, &door)?;
+            (client.reply_to_prompt(decision.outcome, &decision.message), decision)
+        }
+        Moment::After(output) => {
+            let masking = if output.can_be_replaced() { Masking::Possible } else { Masking::TooLate };
+            let reception = receive(&guard, &call, &output.json(), Direction::Result, masking, &door)?;
+            (output.reply(&reception), reception.decision)
+        }
+        _ => guard.decide(&call, &door).map(|it| (Some(client.reply(it.outcome, &it.message)), it))?,
+    };
+    Ok((reply.unwrap_or_else(|| payload.reply_to_other_event()), decision.news))
+}
+
+/// A prompt is text, and a result JSON.
+fn receive(
+    guard: &Guard,
+    call: &Call,
+    content: &str,
+    direction: Direction,
+    masking: Masking,
+    door: &Door,
+) -> Result<Reception> {
+    let settings = guard.policy.content.settings(call.server.as_deref(), &call.tool);
+    let inspection = match direction {
+        Direction::Prompt => Inspection::of_text(content, direction, &settings),
+        _ => Inspection::of_json(content, direction, &settings),
+    };
+    let nature = Nature::of(call, &guard.judge(call), &Value::Null);
+    let reception = guard.receive(&inspection, &Source { call, nature: &nature, direction }, masking, door)?;
+    Journal::open(&guard.folders)?.record(&Event::Inspected(reception.row.clone()))?;
+    Ok(reception)
 }

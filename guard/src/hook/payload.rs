@@ -5,14 +5,25 @@ use sysknife_catalogue::{Refusal, Result};
 use sysknife_shell::resolve;
 
 use super::client::{Client, Reply};
-use super::{MAX_PAYLOAD_BYTES, tools};
+use super::output::Output;
+use super::{MAX_PAYLOAD_BYTES, servers, tools};
+use crate::content::PROMPT;
 use crate::holds::Delivery;
-use crate::{Call, absolute};
+use crate::journal::Outcome;
+use crate::{Call, Folders, absolute, relays};
 
 pub struct Payload {
     pub client: Client,
     event: String,
     fields: Value,
+}
+
+pub enum Moment {
+    Prompt(String),
+    Before,
+    After(Output),
+    /// There is nothing to judge, and this is the answer.
+    Other(Reply),
 }
 
 pub fn unreadable(cause: impl std::fmt::Display) -> Refusal {
@@ -53,25 +64,82 @@ impl Payload {
         Ok(Self { client, event: event.unwrap_or_default().into(), fields })
     }
 
-    /// The call and its working folder, or None if no tool is about to run.
-    pub fn take_call(&mut self, home: &str) -> Result<Option<(Call, String)>> {
-        let Some((name, mut arguments)) = self.take_tool()? else { return Ok(None) };
+    /// Also the call that it is about, and its working folder.
+    pub fn take_moment(&mut self, folders: &Folders) -> Result<(Moment, Call, String)> {
+        let other = |reply| Ok((Moment::Other(reply), Call::default(), String::new()));
+        let (is_before, session) =
+            (self.is_before_tool()?, absolute(self.cwd().or_else(|| self.workspace()).as_deref())?);
+        let moment = match self.take_prompt() {
+            _ if is_before => Moment::Before,
+            Some(text) => return Ok((Moment::Prompt(text), Call { tool: PROMPT.into(), ..Call::default() }, session)),
+            None => {
+                match self.is_about_tool().then(|| Output::take(self.client, &self.event, &mut self.fields)).flatten() {
+                    Some(output) => Moment::After(output),
+                    None => return other(self.reply_to_other_event()),
+                }
+            }
+        };
+        let (name, mut arguments) = self.take_tool();
         let name = name.as_str().ok_or_else(|| unreadable("it names no tool"))?;
         // Cursor and Copilot CLI may send the arguments as JSON in a string.
         if let Some(inner @ Value::Object(_)) = arguments.as_str().and_then(|it| serde_json::from_str(it).ok()) {
             arguments = inner;
         }
-        let session = absolute(self.cwd().or_else(|| self.workspace()).as_deref())?;
-        let (call, folder) = tools::call(name, arguments, home)?;
-        Ok(Some((call, resolve(&session, folder.as_deref().unwrap_or(".")))))
+        let readings = servers::readings(self.client, name, &self.fields);
+        let is_relayed = readings.iter().any(|(server, _)| relays::is_running(folders, server));
+        let (call, folder) = match readings.into_iter().next() {
+            Some(_) if is_relayed && is_before => return other(self.client.reply(Outcome::Passed, "")),
+            _ if is_relayed || !is_before && tools::only_writes(name) => return other(self.reply_to_other_event()),
+            Some((server, tool)) => (Call { tool, arguments, server: Some(server), ..Call::default() }, None),
+            None => match tools::call(name, arguments, &folders.home) {
+                Err(_) if !is_before => (Call { tool: name.into(), ..Call::default() }, None),
+                call => call?,
+            },
+        };
+        Ok((moment, call, resolve(&session, folder.as_deref().unwrap_or("."))))
     }
 
-    fn take_tool(&mut self) -> Result<Option<(Value, Value)>> {
-        let is_after = ["toolResult", "tool_response", "error"].iter().any(|it| self.fields.get(it).is_some());
-        let is_about_tool = ["toolName", "toolCall", "tool_name"].iter().any(|it| self.fields.get(it).is_some());
+    fn has_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|it| self.fields.get(it).is_some())
+    }
+
+    fn is_about_tool(&self) -> bool {
+        self.has_any(&["toolName", "toolCall", "tool_name"]) || self.event == "post_mcp_tool_use"
+    }
+
+    fn is_before_tool(&self) -> Result<bool> {
+        Ok(match (self.client, &*self.event) {
+            (Client::Copilot | Client::Antigravity, _) => {
+                self.is_about_tool() && !self.has_any(&["toolResult", "tool_response", "error"])
+            }
+            (
+                Client::Cursor,
+                "beforeShellExecution" | "beforeReadFile" | "beforeTabFileRead" | "beforeMCPExecution",
+            ) => true,
+            (Client::Windsurf, "pre_run_command" | "pre_read_code" | "pre_write_code" | "pre_mcp_tool_use") => true,
+            (_, "PreToolUse" | "preToolUse" | "BeforeTool") => true,
+            // A new name for the event before a tool must not pass for one that needs no answer.
+            (_, event)
+                if self.is_about_tool()
+                    && !["post", "after", "permission"].iter().any(|it| event.to_lowercase().starts_with(it)) =>
+            {
+                return Err(unreadable("it is about a tool, at an event that sysknife does not know"));
+            }
+            _ => false,
+        })
+    }
+
+    fn take_prompt(&mut self) -> Option<String> {
+        let events =
+            ["", "UserPromptSubmit", "userPromptSubmitted", "BeforeAgent", "beforeSubmitPrompt", "pre_user_prompt"];
+        let prompt = ["/prompt", "/tool_info/user_prompt"].iter().find_map(|it| self.fields.pointer(it)?.as_str());
+        prompt.filter(|_| events.contains(&&*self.event) && !self.is_about_tool()).map(String::from)
+    }
+
+    /// Its name and its arguments.
+    fn take_tool(&mut self) -> (Value, Value) {
         let mut take = |pointer: &str| self.fields.pointer_mut(pointer).map(Value::take).unwrap_or_default();
-        Ok(Some(match (self.client, &*self.event) {
-            (Client::Copilot | Client::Antigravity, _) if is_after || !is_about_tool => return Ok(None),
+        match (self.client, &*self.event) {
             (Client::Copilot, _) => (take("/toolName"), take("/toolArgs")),
             (Client::Antigravity, _) => (take("/toolCall/name"), take("/toolCall/args")),
             (Client::Cursor, "beforeShellExecution") => (json!("Shell"), json!({"command": take("/command")})),
@@ -79,22 +147,19 @@ impl Payload {
                 (json!("Read"), json!({"file_path": take("/file_path")}))
             }
             (Client::Cursor, "beforeMCPExecution") => {
-                (json!(format!("MCP:{}", take("/tool_name").as_str().unwrap_or_default())), json!({}))
+                (json!(format!("MCP:{}", take("/tool_name").as_str().unwrap_or_default())), take("/tool_input"))
             }
             (Client::Windsurf, "pre_run_command") => (json!("run_command"), take("/tool_info")),
             (Client::Windsurf, "pre_read_code") => (json!("read_code"), take("/tool_info")),
             (Client::Windsurf, "pre_write_code") => (json!("write_code"), take("/tool_info")),
-            (Client::Windsurf, "pre_mcp_tool_use") => (json!("mcp_tool_use"), json!({})),
-            (_, "PreToolUse" | "preToolUse" | "BeforeTool") => (take("/tool_name"), take("/tool_input")),
-            // A new name for the event before a tool must not pass for one that needs no answer.
-            (_, event)
-                if is_about_tool
-                    && !["post", "after", "permission"].iter().any(|it| event.to_lowercase().starts_with(it)) =>
-            {
-                return Err(unreadable("it is about a tool, at an event that sysknife does not know"));
-            }
-            _ => return Ok(None),
-        }))
+            (Client::Windsurf, _) => (json!("mcp_tool_use"), take("/tool_info/mcp_tool_arguments")),
+            _ => (take("/tool_name"), take("/tool_input")),
+        }
+    }
+
+    pub fn session(&self) -> Option<&str> {
+        let names = ["session_id", "sessionId", "conversation_id", "conversationId", "trajectory_id"];
+        names.iter().find_map(|it| self.fields[it].as_str())
     }
 
     /// The folders that the client works in, as far as it says.

@@ -16,10 +16,11 @@ enum Kind {
     File(Access),
     /// It shows lines of the files that it is pointed at, if it is pointed at any.
     Search,
+    Web,
     Other,
 }
 
-const KINDS: [(Kind, &str); 7] = [
+const KINDS: [(Kind, &str); 8] = [
     (
         Kind::Shell,
         "bash shell localshell shellcommand execcommand runshellcommand runcommand runinterminal runterminalcommand \
@@ -36,11 +37,17 @@ const KINDS: [(Kind, &str); 7] = [
     ),
     (Kind::File(Access::Delete), "delete deletefile"),
     (Kind::Search, "grep rg grepsearch searchfilecontent readmanyfiles"),
+    (Kind::Web, "webfetch websearch googlewebsearch searchweb readurlcontent fetchwebpage fetch"),
 ];
 
 fn kind(tool: &str) -> Kind {
     let tool = plain(tool);
     KINDS.iter().find(|(_, names)| names.split(' ').any(|it| it == tool)).map_or(Kind::Other, |(kind, _)| *kind)
+}
+
+/// Its output only repeats what the agent wrote, with a whole file that the model is not shown.
+pub fn only_writes(tool: &str) -> bool {
+    matches!(kind(tool), Kind::File(access) if access.changes()) && plain(tool) != "strreplaceeditor"
 }
 
 const COMMANDS: [&str; 3] = ["command", "cmd", "commandline"];
@@ -91,7 +98,7 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(Call, Option<St
             places.extend(filters.map(|it| if it.starts_with('/') { it.into() } else { format!("{start}{it}") }));
             files.extend(places.into_iter().map(|path| (Access::Read, path)));
         }
-        Kind::Other => {}
+        Kind::Web | Kind::Other => {}
     }
     // An edit answers with the lines around it, and whether it applies tells of the content.
     let edited: Vec<_> = files
@@ -100,7 +107,11 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(Call, Option<St
         .map(|it| (Access::Read, it.1.clone()))
         .collect();
     let files = files.into_iter().chain(edited).map(|(access, path)| (access, expanded(path, home))).collect();
-    Ok((Call { tool: tool.into(), command, files, arguments, ..Call::default() }, folder.map(|it| expanded(it, home))))
+    let is_web = kind(tool) == Kind::Web;
+    Ok((
+        Call { tool: tool.into(), command, files, arguments, is_web, ..Call::default() },
+        folder.map(|it| expanded(it, home)),
+    ))
 }
 
 fn plain(name: &str) -> String {

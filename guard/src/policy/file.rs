@@ -13,7 +13,7 @@ use serde_json::Value;
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_shell::Rule;
 
-use super::{Holds, Mode, PersonalData, Role};
+use super::{Holds, Mode, Role, content};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -28,7 +28,7 @@ pub struct Layer {
     pub thresholds: Thresholds,
     #[serde(deserialize_with = "in_any_case")]
     pub holds: Option<Holds>,
-    pub content: Content,
+    pub content: content::Section,
     #[serde(alias = "rules")]
     pub rule: Vec<Rule>,
     pub tools: BTreeMap<String, BTreeMap<String, Role>>,
@@ -44,14 +44,9 @@ pub struct Thresholds {
     pub block: Option<u8>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Content {
-    #[serde(alias = "personalData", deserialize_with = "in_any_case")]
-    pub personal_data: Option<PersonalData>,
-}
-
-fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> std::result::Result<Option<T>, D::Error> {
+pub fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    from: D,
+) -> std::result::Result<Option<T>, D::Error> {
     let word = Option::<String>::deserialize(from)?;
     word.map(|it| T::deserialize(it.trim().to_lowercase().into_deserializer())).transpose()
 }
@@ -110,6 +105,7 @@ impl Layer {
                 return Err(format!("{id} could never apply: it needs `when`, or `access` and `places`"));
             }
         }
+        self.content.check()?;
         Ok(self)
     }
 }

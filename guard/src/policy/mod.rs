@@ -1,5 +1,6 @@
 //! The system's, the user's and the project's policy, as one.
 
+pub mod content;
 mod file;
 mod tools;
 pub mod trust;
@@ -28,7 +29,7 @@ pub struct Policy {
     pub holds: Holds,
     /// The administrator asks for strong holds, so a daemon of the user's own will not do.
     pub needs_root_daemon: bool,
-    pub personal_data: PersonalData,
+    pub content: content::Content,
     /// For a person: which settings have no effect, and why.
     pub ignored: Vec<String>,
 }
@@ -49,14 +50,6 @@ pub enum Holds {
     #[default]
     Terminal,
     Strong,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum PersonalData {
-    #[default]
-    Sensitive,
-    All,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,7 +121,7 @@ impl Policy {
     fn overlaid(mut self, layer: Layer) -> Self {
         self.mode = layer.mode.unwrap_or(self.mode);
         self.holds = layer.holds.unwrap_or(self.holds);
-        self.personal_data = layer.content.personal_data.unwrap_or(self.personal_data);
+        self.content.overlay(layer.content);
         self.thresholds.dry_run = layer.thresholds.dry_run.unwrap_or(self.thresholds.dry_run);
         self.thresholds.block = layer.thresholds.block.unwrap_or(self.thresholds.block);
         self.allowlist.extend(layer.allowlist);
@@ -158,29 +151,29 @@ impl Policy {
         let settings = [
             (self.mode < floor.mode).then(|| r#"mode = "permissive""#.into()),
             (self.holds < floor.holds).then(|| r#"holds = "terminal""#.into()),
-            (self.personal_data < floor.personal_data).then(|| r#"content.personal_data = "sensitive""#.into()),
             (dry_run > floor.thresholds.dry_run).then(|| format!("thresholds.dry_run = {dry_run}")),
             (block > floor.thresholds.block).then(|| format!("thresholds.block = {block}")),
             (!added.is_empty()).then(|| format!("allowlist = {added:?}")),
         ];
         let unjudged = self.tools[floor.tools.len()..].iter().filter(|it| it.is_loosening());
         let unjudged = unjudged.map(|it| format!("tools.{:?}.{:?}", it.tool, it.argument));
-        settings.into_iter().flatten().chain(unjudged).collect()
+        settings.into_iter().flatten().chain(unjudged).chain(self.content.loosenings(&floor.content)).collect()
     }
 
     fn hold_to(&mut self, floor: &Self, source: &Path, reason: &str) {
-        fn stricter<T: PartialOrd>(one: T, other: T) -> T {
-            if one < other { other } else { one }
-        }
         let ignored = self.loosenings(floor).into_iter();
         self.ignored.extend(ignored.map(|setting| format!("{}: {setting} is ignored: {reason}", source.display())));
         self.mode = stricter(self.mode, floor.mode);
         self.holds = stricter(self.holds, floor.holds);
-        self.personal_data = stricter(self.personal_data, floor.personal_data);
+        self.content.hold_to(&floor.content);
         self.thresholds.dry_run = self.thresholds.dry_run.min(floor.thresholds.dry_run);
         self.thresholds.block = self.thresholds.block.min(floor.thresholds.block);
         self.allowlist.truncate(floor.allowlist.len());
         let added = self.tools.split_off(floor.tools.len());
         self.tools.extend(added.into_iter().filter(|it| !it.is_loosening()));
     }
+}
+
+fn stricter<T: PartialOrd>(one: T, other: T) -> T {
+    if one < other { other } else { one }
 }

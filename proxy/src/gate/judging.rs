@@ -42,7 +42,7 @@ impl Gate {
         files.extend(subject.and_then(paths::of_uri).map(|it| (Access::Read, it)));
         let guard = self.places.guard_for(folder.as_deref(), files.first().map(|it| &*it.1));
         let (command, server) = (command(&uses), Some(self.server.clone()));
-        let call = Call { tool: name.into(), command, files, arguments, server, subject: None };
+        let call = Call { tool: name.into(), command, files, arguments, server, ..Call::default() };
 
         let judged = scoped.and_then(|scoped| {
             let judgement = guard.as_ref().map_err(|it| unreadable(name, &it.error))?.judge(&call);

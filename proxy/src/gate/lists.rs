@@ -2,9 +2,11 @@
 
 use serde_json::Value;
 use serde_json::value::RawValue;
+use sysknife_guard::Verdict;
+use sysknife_guard::content::{Direction, Inspection};
 
 use super::Gate;
-use super::pins::pinned_part;
+use super::pins::{Listed, pinned_part};
 use crate::tell;
 use crate::tool::Tool;
 use crate::wire::json;
@@ -61,7 +63,7 @@ impl Gate {
             kept.extend(is_listed.then(|| (name, value, item.get().to_owned())));
         }
         if list == List::Tools {
-            self.pin(client, &kept.iter().map(|(name, it, _)| (name.clone(), pinned_part(it))).collect::<Vec<_>>())
+            self.pin(client, &kept.iter().map(|(name, it, _)| self.listed(name, it)).collect::<Vec<_>>())
                 .map_err(|it| format!("{}; {}", it.error, it.hint))?;
             let is_whole = json::at(result, &["nextCursor"]).is_none();
             let missing = self
@@ -73,6 +75,11 @@ impl Gate {
             kept.retain(|(name, ..)| !self.pins.is_withheld(name));
             for (name, definition, text) in &mut kept {
                 self.narrowed(name, definition).into_iter().for_each(|it| *text = it.to_string());
+                if !self.pins.is_cleared(name, &pinned_part(definition)) {
+                    self.receive_masked(client, name, Direction::Description, text)
+                        .into_iter()
+                        .for_each(|it| *text = it);
+                }
             }
         }
         if kept.iter().map(|it| &*it.2).eq(items.iter().map(|it| it.get())) {
@@ -81,6 +88,17 @@ impl Gate {
         let texts: Vec<_> = kept.into_iter().map(|it| it.2).collect();
         let caching = [scope.map(|it| (it, r#""private""#.into())), lifetime.map(|it| (it, "0".into()))];
         Ok(caching.into_iter().flatten().chain([(array, format!("[{}]", texts.join(",")))]).collect())
+    }
+
+    fn listed(&self, name: &str, whole: &Value) -> Listed {
+        let (definition, settings) =
+            (pinned_part(whole), self.places.start().policy.content.settings(Some(&self.server), name));
+        let json = definition.to_string();
+        let inspection = Inspection::of_json(&json, Direction::Description, &settings);
+        let is_suspect = inspection.verdict() > Verdict::Sanitize
+            && !inspection.is_monitored()
+            && !self.pins.is_cleared(name, &definition);
+        Listed { name: name.into(), evidence: is_suspect.then(|| inspection.evidence()), definition }
     }
 
     fn narrowed(&self, name: &str, definition: &Value) -> Option<Value> {

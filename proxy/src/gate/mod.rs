@@ -1,23 +1,30 @@
 //! What all of a proxy's connections share: policy, task, pins and journal. Every call is decided here.
 
+mod content;
 mod folders;
 mod judging;
 mod lists;
 mod pins;
 
+use std::fs::File;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use hyper::HeaderMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-use sysknife_catalogue::Result;
 use sysknife_catalogue::text::clipped;
+use sysknife_catalogue::{Refusal, Result};
+use sysknife_guard::content::{Direction, Source};
+use sysknife_guard::flow::Nature;
 use sysknife_guard::journal::{Ending, Entry, Event, Journal, Outcome, Recorder};
-use sysknife_guard::{Call, Door, Folders, Guard, Judgement, Verdict};
+use sysknife_guard::{Call, Door, Folders, Guard, Judgement, Verdict, relays};
 use sysknife_protocol::{Transaction, TxnId};
 
+pub use self::content::Answer;
+use self::content::Withheld;
 use self::folders::Places;
 use self::judging::Judged;
 pub use self::lists::List;
@@ -45,6 +52,8 @@ pub struct Gate {
     announce: fn(&Transaction),
     /// The calls whose server has asked for input. Repeating one with it is the same call.
     continuations: Vec<[u8; 32]>,
+    withheld: Vec<Withheld>,
+    _announcement: Option<File>,
 }
 
 /// A call that is journalled, and may go on.
@@ -54,6 +63,14 @@ pub struct Passed {
     /// Of the tool and its arguments, if the server may ask for the call to be repeated.
     digest: Option<Sha256>,
     pub listing: Option<Listing>,
+    guard: Rc<Guard>,
+    call: Call,
+    nature: Nature,
+    scan_time: Duration,
+    /// The arguments to send instead, as JSON.
+    pub masked: Option<String>,
+    /// The server has answered this call before, and is not asked again.
+    pub answer: Option<Answer>,
 }
 
 pub struct Stopped {
@@ -71,6 +88,8 @@ pub struct Request<'a> {
     pub name: &'a str,
     pub subject: Option<&'a str>,
     pub arguments: Value,
+    /// The arguments as they came, if they may be changed.
+    pub written: Option<&'a str>,
     /// Some, with the `requestState` or nothing, in the lifecycle that repeats calls.
     pub state: Option<&'a str>,
 }
@@ -91,6 +110,8 @@ impl Gate {
             recorder: Recorder::default(),
             announce: options.announce,
             continuations: Vec::new(),
+            withheld: Vec::new(),
+            _announcement: relays::announce(&folders, &server),
             server,
             task,
             folders,
@@ -106,16 +127,35 @@ impl Gate {
         let key = digest.clone().zip(request.state).map(|(digest, state)| digest.chain_update(state).finalize().into());
         let continued = self.continuations.iter().position(|it| Some(*it) == key);
         let (client, name, subject) = (request.client, request.name, request.subject);
+        let (written, is_retry) = (request.written, self.has_withheld(name, &request.arguments));
 
         if subject.is_none() && self.pins.is_withheld(name) {
             self.review_pins(client, name)?;
         }
-        let Judged { guard, call, mut judgement, mut scoped, touched } = self.judge(request, continued.is_some());
-        if continued.is_some() && judgement.verdict == Verdict::Hold {
+        let Judged { guard, call, mut judgement, mut scoped, touched } =
+            self.judge(request, continued.is_some() || is_retry);
+        let (definition, door) = (self.pins.definition(name), Door::new(client, &self.socket));
+        let written = written.filter(|_| scoped.rewritten.is_empty());
+        let nature = Nature::of(&call, &judgement, definition);
+        let masked = match judgement.objections().iter().any(|it| it.rule.starts_with("task.")) {
+            true => Ok(None),
+            false => guard.screen(&call, &nature, definition, written, &door, &mut judgement),
+        };
+        let masked = masked.map_err(|it| self.refuse(client, name, &unusable(name, &it)))?;
+        let answer = self.take_withheld(&call, &nature);
+        if is_retry && answer.is_none() && continued.is_none() {
+            let spent = self
+                .task
+                .as_ref()
+                .and_then(|it| it.has_quota(name, it.grant(name).ok().filter(|_| subject.is_none())).err());
+            spent.into_iter().for_each(|it| judgement = *it);
+        }
+        if continued.is_some() && judgement.verdict.needs_a_person() || answer.is_some() {
             judgement.verdict = Verdict::Allow;
         }
+        let is_paid = continued.is_some() || answer.is_some();
         let seq = self.decide(&guard, &call, &judgement, client, |entry| {
-            (entry.subject, entry.continues) = (subject.map(without_credentials), continued.is_some());
+            (entry.subject, entry.continues) = (subject.map(without_credentials), is_paid);
             if call.command.is_none() || !touched.is_empty() {
                 let from_command = std::mem::take(&mut entry.paths).into_iter().filter(|_| call.command.is_some());
                 entry.paths = journalled(touched.into_iter().chain(from_command));
@@ -123,11 +163,15 @@ impl Gate {
         })?;
         match (continued, &self.task) {
             (Some(at), _) => drop(self.continuations.remove(at)),
-            (None, Some(task)) => task.spend(task.grant(name).ok().filter(|_| subject.is_none())),
-            (None, None) => {}
+            (None, Some(task)) if !is_paid => task.spend(task.grant(name).ok().filter(|_| subject.is_none())),
+            (None, _) => {}
         }
+        let source = Source { call: &call, nature: &nature, direction: Direction::Result };
+        let noted = guard.note_call(&source, &Door::new(client, &self.socket));
+        noted.map_err(|it| self.refuse(client, name, &unusable(name, &it)))?;
         let own_folders = (self.task.is_some() && name == "list_allowed_directories").then(Listing::default);
-        Ok((Passed { seq, started: Instant::now(), digest, listing: scoped.listing.take().or(own_folders) }, scoped))
+        let (started, listing, scan_time) = (Instant::now(), scoped.listing.take().or(own_folders), Duration::ZERO);
+        Ok((Passed { seq, started, digest, listing, guard, call, nature, scan_time, masked, answer }, scoped))
     }
 
     /// For a message that is refused before it can be judged.
@@ -157,8 +201,8 @@ impl Gate {
             Stopped { verdict: Verdict::Block, rules: vec!["guard.journal".into()], txn: None, message }
         })?;
         let verdict = match decision.outcome {
-            Outcome::Passed | Outcome::Released => return Ok(seq),
-            Outcome::Held | Outcome::Asked => Verdict::Hold,
+            Outcome::Passed | Outcome::Released | Outcome::Warned => return Ok(seq),
+            Outcome::Held | Outcome::Asked => judgement.verdict,
             Outcome::Denied => Verdict::Block,
         };
         Err(Box::new(Stopped { verdict, rules: judgement.rules(), txn: decision.txn, message: decision.message }))
@@ -175,9 +219,9 @@ impl Gate {
 
     pub fn end(&mut self, call: &Passed, outcome: Ending) {
         let milliseconds = call.started.elapsed().as_millis() as u64;
-        if let Err(refusal) =
-            self.recorder.record(&self.folders, &Event::CallEnded { call: call.seq, outcome, milliseconds })
-        {
+        let scan_microseconds = (!call.scan_time.is_zero()).then_some(call.scan_time.as_micros() as u64);
+        let ended = Event::CallEnded { call: call.seq, outcome, milliseconds, scan_microseconds };
+        if let Err(refusal) = self.recorder.record(&self.folders, &ended) {
             tell(&refusal.error);
         }
     }
@@ -193,6 +237,10 @@ impl Gate {
 pub fn unreadable(words: &str, why: &str) -> Box<Judgement> {
     let why = format!("it cannot be judged: {}", clipped(why, 400));
     Box::new(Judgement::by_rule(Verdict::Block, "proxy.unreadable", words, &why, "correct that, and send it again"))
+}
+
+fn unusable(name: &str, Refusal { error, hint, .. }: &Refusal) -> Judgement {
+    Judgement::by_rule(Verdict::Block, "guard.trail", name, error, hint)
 }
 
 fn journalled(paths: impl Iterator<Item = String>) -> Vec<String> {

@@ -1,4 +1,5 @@
-//! A tool's definition is trusted as it is first seen. One that changes is withheld until a person accepts it.
+//! A tool's definition is trusted as it is first seen. One that changes, or that the content firewall suspects, is
+//! withheld until a person accepts it.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -11,7 +12,7 @@ use sha2::{Digest, Sha256};
 use similar::TextDiff;
 use sysknife_catalogue::text::{clipped, word};
 use sysknife_catalogue::{Refusal, Result};
-use sysknife_guard::holds::{CHANGED_TOOLS, Holds};
+use sysknife_guard::holds::{CHANGED_TOOLS, Holds, SUSPECT_TOOLS};
 use sysknife_guard::journal::{Event, Journal};
 use sysknife_guard::{Call, Folders, Judgement, Verdict, private};
 use sysknife_protocol::{State, TxnId};
@@ -42,12 +43,26 @@ struct PinFile {
     tools: BTreeMap<String, Pin>,
     /// The definitions that are withheld.
     changed: BTreeMap<String, Value>,
+    /// The evidence against those of them that are suspect.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    suspect: BTreeMap<String, String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Pin {
     accepted: Vec<String>,
+    /// Those of them that a person has accepted with the evidence against them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    cleared: Vec<String>,
     definition: Value,
+}
+
+pub struct Listed {
+    pub name: String,
+    /// Its [`pinned_part`].
+    pub definition: Value,
+    /// What the content firewall has against it.
+    pub evidence: Option<String>,
 }
 
 pub fn pinned_part(definition: &Value) -> Value {
@@ -114,25 +129,35 @@ impl Pins {
         self.file.changed.keys().any(|it| folded(it) == folded(name))
     }
 
+    pub fn is_cleared(&self, name: &str, definition: &Value) -> bool {
+        self.file.tools.get(name).is_some_and(|it| !it.cleared.is_empty() && it.cleared.contains(&digest(definition)))
+    }
+
     fn differences(&self) -> String {
         let lines = |definition: &Value| serde_json::to_string_pretty(definition).expect("JSON serializes") + "\n";
         let difference = |(name, new): (&String, &Value)| {
-            let (old, new) = (lines(self.definition(name)), lines(new));
+            let old = Some(self.definition(name)).filter(|it| !it.is_null() && *it != new);
+            let (old, new) = (old.map(lines).unwrap_or_default(), lines(new));
+            let evidence = self.file.suspect.get(name).map_or(String::new(), |it| format!("It is suspect:\n{it}\n"));
             let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
-            format!("\nThe tool {}:\n{}", word(name), diff.unified_diff())
+            format!("\nThe tool {}:\n{}{evidence}", word(name), diff.unified_diff())
         };
         self.file.changed.iter().map(difference).collect()
     }
 }
 
 impl Gate {
-    /// `listed` has each tool's name and its [`pinned_part`].
-    pub(super) fn pin(&mut self, client: &str, listed: &[(String, Value)]) -> Result<()> {
+    pub(super) fn pin(&mut self, client: &str, listed: &[Listed]) -> Result<()> {
         let server = self.server.clone();
         self.pins.update(&self.folders, |file| {
             let mut new = BTreeMap::new();
-            listed.iter().for_each(|(name, _)| drop(file.changed.remove(name)));
-            for (name, definition) in listed {
+            listed.iter().for_each(|it| drop((file.changed.remove(&it.name), file.suspect.remove(&it.name))));
+            for Listed { name, definition, evidence } in listed {
+                if let Some(evidence) = evidence {
+                    file.changed.insert(name.clone(), definition.clone());
+                    file.suspect.insert(name.clone(), evidence.clone());
+                    continue;
+                }
                 let sha256 = digest(definition);
                 match file.tools.get_mut(name) {
                     Some(pin) if pin.accepted.contains(&sha256) => pin.definition = definition.clone(),
@@ -140,23 +165,25 @@ impl Gate {
                     None => {
                         file.tools.insert(
                             name.clone(),
-                            Pin { accepted: vec![sha256.clone()], definition: definition.clone() },
+                            Pin { accepted: vec![sha256.clone()], cleared: Vec::new(), definition: definition.clone() },
                         );
                         new.insert(clipped(name, 200), sha256);
                     }
                 }
             }
-            if file.tools.len() > MOST_TOOLS {
+            if file.tools.len() + file.suspect.len() > MOST_TOOLS {
                 return Err(Refusal::limit("the server has listed more than 10,000 tools", "limit them with --task"));
             }
             Ok((!new.is_empty()).then_some(Event::ToolsPinned { server, sha256: new, txn: None }))
         })?;
-        if listed.iter().any(|(name, _)| self.pins.is_withheld(name))
+        if listed.iter().any(|it| self.pins.is_withheld(&it.name))
             && let Err(stopped) = self.review_pins(client, "tools/list")
         {
             let names = clipped(&self.pins.file.changed.keys().cloned().collect::<Vec<_>>().join(", "), 200);
-            match self.pins.waiting.as_ref().filter(|_| stopped.verdict == Verdict::Hold) {
-                Some(txn) => tell(&format!("changed tools are withheld: {names}. `sysknife approve {txn}` shows how")),
+            match self.pins.waiting.as_ref().filter(|_| stopped.verdict.needs_a_person()) {
+                Some(txn) => {
+                    tell(&format!("changed or suspect tools are withheld: {names}. `sysknife approve {txn}` shows why"))
+                }
                 None => stopped.message.lines().for_each(tell),
             }
         }
@@ -167,8 +194,13 @@ impl Gate {
     pub(super) fn review_pins(&mut self, client: &str, occasion: &str) -> Admitted<()> {
         let changed = self.pins.file.changed.clone();
         let names = changed.keys().cloned().collect::<Vec<_>>().join(", ");
-        let why = "its description or schema has changed since it was first used, so it is withheld until a person accepts that";
-        let judgement = Judgement::by_rule(Verdict::Hold, CHANGED_TOOLS, &names, why, "");
+        let suspect = self.pins.file.suspect.clone();
+        let (verdict, rule, fault) = match suspect.is_empty() {
+            true => (Verdict::Hold, CHANGED_TOOLS, "has changed since it was first used"),
+            false => (Verdict::Quarantine, SUSPECT_TOOLS, "holds suspect text"),
+        };
+        let why = format!("its description or schema {fault}, so it is withheld until a person accepts that");
+        let judgement = Judgement::by_rule(verdict, rule, &names, &why, "");
         let subject = format!(
             "Accept these changes in the server {}:\n{}",
             word(&self.server),
@@ -194,11 +226,17 @@ impl Gate {
                     .remove(&name)
                     .filter(|it| *it != definition)
                     .map(|newer| file.changed.insert(name.clone(), newer));
-                let mut accepted = file.tools.remove(&name).map_or(Vec::new(), |it| it.accepted);
+                if !file.changed.contains_key(&name) {
+                    file.suspect.remove(&name);
+                }
+                let (mut accepted, mut cleared) =
+                    file.tools.remove(&name).map(|it| (it.accepted, it.cleared)).unwrap_or_default();
                 accepted.insert(0, digest(&definition));
                 accepted.truncate(MOST_VERSIONS);
+                cleared.extend(suspect.contains_key(&name).then(|| accepted[0].clone()));
+                cleared.retain(|it| accepted.contains(it));
                 sha256.insert(clipped(&name, 200), accepted[0].clone());
-                file.tools.insert(name, Pin { accepted, definition });
+                file.tools.insert(name, Pin { accepted, cleared, definition });
             }
             Ok(Some(Event::ToolsPinned { server, sha256, txn }))
         });

@@ -4,16 +4,19 @@ use std::time::Instant;
 
 use serde_json::value::RawValue;
 use sysknife_catalogue::text::clipped;
+use sysknife_guard::content::Direction;
 use sysknife_guard::journal::Ending;
 
-use super::{Flow, Kind, Session, Waiting, framed};
-use crate::gate::Passed;
+use super::requests::details;
+use super::{Flow, Kind, Session, Waiting, framed, own_answer};
+use crate::gate::{Admitted, List, Passed};
 use crate::tell;
 use crate::wire::frame::{Frame, Outline};
 use crate::wire::json;
 use crate::wire::message::{self, INVALID_REQUEST, Id, Message};
 
 const MOST_REMEMBERED: usize = 4096;
+const MOST_FINISHED: usize = 64;
 
 impl Session {
     pub fn on_server(&mut self, frame: Frame) -> Flow {
@@ -75,31 +78,68 @@ impl Session {
             }
             _ => {}
         }
-        Some(message.text.into())
+        let masked = message.params.or(message.error).and_then(|part| {
+            let name = message.method.as_deref().unwrap_or("error");
+            Some((part, self.gate.borrow_mut().receive_masked(&self.client, name, Direction::Result, part.get())?))
+        });
+        Some(json::spliced(message.text, masked.into_iter().collect()))
     }
 
     /// An answer to no request is dropped: a client might take it for a list that nobody has filtered.
-    fn answer(&mut self, id: &Id, message: &Message) -> Option<String> {
+    pub(super) fn answer(&mut self, id: &Id, message: &Message) -> Option<String> {
         let id = if self.waiting.contains_key(id) { id.clone() } else { id.in_other_type() };
-        let waiting = self.take(&id)?;
+        let mut waiting = self.take(&id)?;
         let is_wanted = matches!(waiting.abandoned, None | Some(Ending::Cancelled));
         let edits = match message.result {
             Some(result) => self.edits(&waiting, result),
             None => Ok(Vec::new()),
         };
-        let text = match edits {
-            Ok(edits) => json::spliced(message.text, edits),
+        let (member, part) = message.result.map(|it| ("result", it)).or(message.error.map(|it| ("error", it)))?;
+        let edited = match edits {
+            Ok(edits) => (!edits.is_empty()).then(|| json::spliced(part.get(), edits)),
             Err(cause) => {
                 let why = format!("gave an answer that cannot be checked: {cause}");
                 return Some(self.failure(&id, &waiting, Ending::Malformed, &why)).filter(|_| is_wanted);
             }
         };
+        let inspected = self.inspect(&mut waiting.kind, member, edited.as_deref().unwrap_or(part.get()));
+        let text = match &inspected {
+            Ok(masked) => {
+                json::spliced(message.text, masked.clone().or(edited).map(|it| (part, it)).into_iter().collect())
+            }
+            Err(stopped) => {
+                let is_tools = matches!(waiting.kind, Kind::Tool(_));
+                own_answer(&id, is_tools.then_some(waiting.is_modern), &stopped.message, details(stopped))
+            }
+        };
         match waiting.kind {
             Kind::Tool(call) | Kind::Fetch(call) => self.end(*call, message.result),
-            Kind::Poll(task) => self.follow(&task, message.result),
+            // A task whose result is withheld will be asked for again.
+            Kind::Poll(task) if inspected.is_ok() => self.follow(&task, message.result),
             _ => {}
         }
         is_wanted.then_some(text)
+    }
+
+    /// The JSON to send instead, if it changes.
+    fn inspect(&mut self, kind: &mut Kind, member: &'static str, json: &str) -> Admitted<Option<String>> {
+        let (mut gate, client) = (self.gate.borrow_mut(), &self.client);
+        match kind {
+            Kind::Tool(call) | Kind::Fetch(call) => gate.receive(client, call, member, json, true),
+            Kind::Poll(task) => match self.deferred.get_mut(task).or(self
+                .finished
+                .iter_mut()
+                .find(|it| it.0 == *task)
+                .map(|it| &mut it.1))
+            {
+                Some(call) => gate.receive(client, call, member, json, false),
+                None => Ok(gate.receive_masked(client, "tasks/get", Direction::Result, json)),
+            },
+            // Each tool has been inspected under its own name.
+            Kind::List(List::Tools) if member == "result" => Ok(None),
+            Kind::Other(method) => Ok(gate.receive_masked(client, method, Direction::Description, json)),
+            Kind::List(_) | Kind::Lasting => Ok(gate.receive_masked(client, "list", Direction::Description, json)),
+        }
     }
 
     fn edits<'a>(&self, waiting: &Waiting, result: &'a RawValue) -> Result<Vec<(&'a RawValue, String)>, String> {
@@ -154,7 +194,10 @@ impl Session {
             Some("cancelled") => Ending::Cancelled,
             Some(_) => return,
         };
-        self.deferred.remove(task).iter().for_each(|call| self.gate.borrow_mut().end(call, ending));
+        let Some(call) = self.deferred.remove(task) else { return };
+        self.gate.borrow_mut().end(&call, ending);
+        self.finished.truncate(MOST_FINISHED - 1);
+        self.finished.push_front((task.into(), call));
     }
 }
 

@@ -4,7 +4,7 @@ mod answers;
 mod requests;
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -31,6 +31,8 @@ pub struct Session {
     asked: HashSet<Id>,
     /// The calls that the server goes on with as tasks, by their `taskId`.
     deferred: HashMap<String, Passed>,
+    /// A task's result may be fetched after its end has been reported.
+    finished: VecDeque<(String, Passed)>,
     progress: HashMap<Id, Id>,
     garbled_at: Option<Instant>,
     pins_generation: u64,
@@ -54,7 +56,8 @@ enum Kind {
     Poll(String),
     /// It is meant to stay unanswered for long.
     Lasting,
-    Other,
+    /// With its method.
+    Other(String),
 }
 
 #[derive(Default)]
@@ -74,6 +77,7 @@ impl Session {
             waiting: HashMap::new(),
             asked: HashSet::new(),
             deferred: HashMap::new(),
+            finished: VecDeque::new(),
             progress: HashMap::new(),
             garbled_at: None,
             pins_generation: gate.borrow().pins.generation,

@@ -8,7 +8,7 @@ use sysknife_catalogue::text::clipped;
 use sysknife_guard::Judgement;
 
 use super::{Flow, Kind, Session, Waiting, framed, own_answer};
-use crate::gate::{Admitted, List, Request, Stopped, unreadable};
+use crate::gate::{Admitted, Answer, List, Request, Stopped, unreadable};
 use crate::task;
 use crate::wire::frame::{Frame, Outline};
 use crate::wire::json;
@@ -18,6 +18,13 @@ const MOST_WAITING: usize = 65_536;
 const MOST_IN_A_BATCH: usize = 1024;
 /// A task lets these through as they are: none reaches a tool, a resource or a prompt.
 const HARMLESS: [&str; 5] = ["initialize", "ping", "server/discover", "logging/setLevel", "resources/unsubscribe"];
+
+enum Route {
+    /// With the message's new text, if it has to change.
+    Onward(Option<String>),
+    /// The answer that the server gave before.
+    Back(Option<String>),
+}
 
 impl Session {
     pub fn on_client(&mut self, frame: Frame) -> Flow {
@@ -37,7 +44,8 @@ impl Session {
         for text in messages {
             match Message::parse(text) {
                 Ok(message) => match self.pass(&message, &mut flow) {
-                    Ok(changed) => onward.push(changed.unwrap_or_else(|| text.into())),
+                    Ok(Route::Onward(changed)) => onward.push(changed.unwrap_or_else(|| text.into())),
+                    Ok(Route::Back(answer)) => back.extend(answer),
                     Err(stopped) => back.extend(refusal(&message, &stopped)),
                 },
                 Err(cause) => {
@@ -71,12 +79,11 @@ impl Session {
         self.gate.borrow_mut().refuse(&self.client, name, judgement)
     }
 
-    /// Returns the message's new text, if it has to change.
-    fn pass(&mut self, message: &Message, flow: &mut Flow) -> Admitted<Option<String>> {
+    fn pass(&mut self, message: &Message, flow: &mut Flow) -> Admitted<Route> {
         let Some(method) = message.method.as_deref() else {
             message.id.iter().for_each(|id| _ = self.asked.remove(id));
             message.result.into_iter().for_each(|it| self.learn_roots(it));
-            return Ok(None);
+            return Ok(Route::Onward(None));
         };
         let client = message.param(&["clientInfo", "name"]).filter(|_| method == "initialize");
         let version = message.version();
@@ -85,7 +92,7 @@ impl Session {
         client.and_then(json::text).into_iter().for_each(|it| self.client = clipped(&it, 60));
         self.has_handshake |= method == "initialize";
 
-        let Some(id) = &message.id else { return self.notice(method, message).map(|()| None) };
+        let Some(id) = &message.id else { return self.notice(method, message).map(|()| Route::Onward(None)) };
         if self.waiting.len() >= MOST_WAITING {
             self.waiting.retain(|_, it| it.abandoned.is_none());
         }
@@ -95,16 +102,19 @@ impl Session {
         if self.waiting.contains_key(id) {
             return Err(self.refuse(method, &unreadable(method, "an unanswered request has the same id")));
         }
-        let (kind, changed) = match method {
+        let (mut kind, changed) = match method {
             "tools/call" | "resources/read" | "prompts/get" => self.call(method, message, version.is_some())?,
             _ => (self.other_request(method, message)?, None),
         };
+        let earlier = if let Kind::Tool(call) | Kind::Fetch(call) = &mut kind { call.answer.take() } else { None };
         let token = message.progress_token().and_then(Id::of);
         self.progress.extend(token.clone().map(|it| (it, id.clone())));
-        flow.awaited.push((id.clone(), token.clone()));
+        flow.awaited.extend(earlier.is_none().then(|| (id.clone(), token.clone())));
         let waiting = Waiting { kind, is_modern: version.is_some(), token, heard_at: Instant::now(), abandoned: None };
         self.waiting.insert(id.clone(), waiting);
-        Ok(changed)
+        let Some(Answer { member, json }) = earlier else { return Ok(Route::Onward(changed)) };
+        let answer = format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{json}}}"#, id.0);
+        Ok(Route::Back(self.answer(id, &Message::parse(&answer).expect("it was read before"))))
     }
 
     fn notice(&mut self, method: &str, message: &Message) -> Admitted<()> {
@@ -140,19 +150,23 @@ impl Session {
 
         let (client, state, is_tool) = (&*self.client, is_modern.then_some(&*state), method == "tools/call");
         let request = match is_tool {
-            true => Request { client, name: &name, subject: None, arguments, state },
+            true => Request { client, name: &name, subject: None, arguments, written: raw.map(RawValue::get), state },
             false => Request {
                 client,
                 name: method,
                 subject: Some(&name),
                 arguments: json!({"of": name, "with": arguments}),
+                written: None,
                 state,
             },
         };
-        let (passed, scoped) = self.gate.borrow_mut().admit(request)?;
+        let (mut passed, scoped) = self.gate.borrow_mut().admit(request)?;
         let changed = match raw.filter(|_| !scoped.rewritten.is_empty()).map(|it| scoped.edits(it)) {
             Some(None) => return Err(self.refuse(&name, &unreadable(&name, "an argument's name is not whole text"))),
-            edits => edits.flatten().map(|it| json::spliced(message.text, it)),
+            edits => edits
+                .flatten()
+                .or(raw.zip(passed.masked.take()).map(|it| vec![it]))
+                .map(|it| json::spliced(message.text, it)),
         };
         Ok((if is_tool { Kind::Tool(passed.into()) } else { Kind::Fetch(passed.into()) }, changed))
     }
@@ -182,7 +196,7 @@ impl Session {
             (_, Some(list)) if list == List::Tools || self.gate.borrow().task.is_some() => Kind::List(list),
             ("tasks/get" | "tasks/result" | "tasks/cancel", _) => Kind::Poll(text(&["taskId"])),
             ("subscriptions/listen", _) => Kind::Lasting,
-            _ => Kind::Other,
+            _ => Kind::Other(clipped(method, 60)),
         })
     }
 
@@ -197,7 +211,7 @@ fn is_judged(method: &str) -> bool {
     ["tools/call", "resources/read", "prompts/get"].contains(&&*json::folded(method))
 }
 
-fn details(stopped: &Stopped) -> Value {
+pub(super) fn details(stopped: &Stopped) -> Value {
     let mut details = json!({"verdict": stopped.verdict, "rules": stopped.rules});
     stopped.txn.iter().for_each(|txn| details["txn"] = json!(txn));
     details

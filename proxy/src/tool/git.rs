@@ -1,6 +1,7 @@
 //! A git tool's call as the command that would do the same, so that git's rules are written once.
 
 use serde_json::Value;
+use sysknife_guard::words::Words;
 
 use super::names::{Name, is_in, plain};
 use super::{quoted, texts};
@@ -20,7 +21,7 @@ pub fn command(name: &Name, arguments: &Value) -> Option<String> {
     name.words().iter().filter(|it| is_in("delete drop clear force hard", it)).for_each(|it| action(it, &mut options));
     for (argument, value) in arguments.as_object()? {
         match &*plain(argument) {
-            _ if *value == true => options.push(format!("--{}", Name::of(argument).words().join("-"))),
+            _ if *value == true => options.push(format!("--{}", Words::of(argument).words().join("-"))),
             "mode" | "action" | "operation" | "type" => texts(value).for_each(|it| action(it, &mut options)),
             "files" | "paths" | "file" | "filepath" => files.extend(texts(value)),
             "remote" => operands.splice(0..0, texts(value)).for_each(drop),

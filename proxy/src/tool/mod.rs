@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use sysknife_guard::policy::{Described, Role};
+use sysknife_guard::words::Words;
 use sysknife_shell::Access;
 
 use self::names::{Name, names_folder, plain};
@@ -51,7 +52,7 @@ impl<'a> Tool<'a> {
     /// `definition` is the tool as its server lists it, or null.
     pub fn new(server: &str, name: &str, definition: &'a Value, described: &'a [Described]) -> Self {
         let is_for_it = |it: &&Described| it.tool == name || it.tool.split_once('/') == Some((server, name));
-        let name = Name::of(name);
+        let name = Name(Words::of(name));
         let verb = if name.has("git") { Role::Inspect } else { name.verb(definition) };
         Self { name, verb, schema: &definition["inputSchema"], described: described.iter().filter(is_for_it).collect() }
     }

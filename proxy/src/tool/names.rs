@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 use sysknife_guard::policy::Role;
+use sysknife_guard::words::Words;
+pub use sysknife_guard::words::is_in;
 use sysknife_shell::Access;
 
 use crate::wire::json::folded;
@@ -22,32 +24,20 @@ const VERBS: [(&str, Role); 11] = [
 ];
 const ONLY_LOOKING: usize = 7;
 
-pub struct Name(Vec<String>);
+pub struct Name(pub Words);
 
-impl Name {
-    /// `readFile`, `read_file` and `read-file` are the same words.
-    pub fn of(name: &str) -> Self {
-        let (mut spaced, mut follows_lower) = (String::new(), false);
-        for character in name.chars().take(256) {
-            spaced.extend((follows_lower && character.is_uppercase()).then_some(' '));
-            spaced.push(if character.is_alphanumeric() { character } else { ' ' });
-            follows_lower = character.is_lowercase();
-        }
-        Self(spaced.split_whitespace().map(folded).collect())
-    }
+impl std::ops::Deref for Name {
+    type Target = Words;
 
-    pub fn words(&self) -> &[String] {
+    fn deref(&self) -> &Words {
         &self.0
     }
+}
 
-    pub fn has(&self, words: &str) -> bool {
-        self.0.iter().any(|it| is_in(words, it))
-    }
-
+impl Name {
     /// `definition` is the tool as its server lists it.
     pub fn verb(&self, definition: &Value) -> Role {
-        let only_looks =
-            self.0.first().is_some_and(|it| is_in("get list read show view search find", it)) && !self.has("and or");
+        let only_looks = self.starts_with("get list read show view search find") && !self.has("and or");
         let verbs = &VERBS[if only_looks { ONLY_LOOKING } else { 0 }..];
         let is_for_folders = self.has("dir directory directories folder folders tree rmdir recursive");
         match verbs.iter().find(|(words, _)| self.has(words)).map(|(_, role)| *role) {
@@ -118,10 +108,6 @@ fn is_described_as(property: &Value, starts: &[&str]) -> bool {
     let description = sysknife_catalogue::text::prefix(description, 40).to_lowercase();
     let description = ["the ", "a ", "an "].iter().fold(&*description, |text, it| text.trim_start_matches(it));
     starts.iter().any(|it| description.starts_with(it))
-}
-
-pub fn is_in(words: &str, word: &str) -> bool {
-    words.contains(word) && words.split(' ').any(|it| it == word)
 }
 
 fn starts_with_any(name: &str, starts: &str) -> bool {

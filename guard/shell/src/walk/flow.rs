@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::state::{self, Key};
-use super::{Input, Walk};
+use super::{Input, Walk, network};
 use crate::rules::Language;
 use crate::syntax::{Command, Kind, Link, List, Pipeline, Redirect, Word};
 use crate::value::{GAP, Taint, Value};
@@ -136,7 +136,7 @@ impl Walk<'_> {
     /// What bash's `/dev/tcp/HOST/PORT` would yield.
     fn socket(&mut self, file: &[Value; 1]) -> Option<Value> {
         let address = file[0].text.strip_prefix("/dev/tcp/").or(file[0].text.strip_prefix("/dev/udp/"))?;
-        self.note(Effect::Network);
+        self.note(Effect::Network { hosts: vec![network::host_of(address)], has_data: true });
         if !address.starts_with("localhost/") && !address.starts_with("127.0.0.1/") {
             self.raise_named("remote-shell.socket", file);
             self.state.set_one(Key::Socket, Value::default());

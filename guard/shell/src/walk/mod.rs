@@ -5,6 +5,7 @@ mod builtins;
 mod expand;
 mod files;
 mod flow;
+pub mod network;
 mod output;
 mod program;
 mod report;

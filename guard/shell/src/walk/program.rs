@@ -164,8 +164,11 @@ impl Walk<'_> {
                 && call.arguments.operands.iter().any(|it| remote_path(&it.word.text).is_some());
             let is_network = is_remote || call.any(|it| it.network);
             if is_network {
+                walk.note(super::network::named(&call, input.is_some()));
                 walk.send(read.taint, words);
                 read.taint = Taint::DOWNLOADED;
+            } else if call.any(|it| it.pulls || it.pushes) {
+                walk.note(super::network::configured(&call, call.any(|it| it.pushes)));
             }
             let mut output = inner.unwrap_or_else(|| walk.output(&call, read));
             output.taint |= if is_network { Taint::DOWNLOADED } else { Taint::default() };

@@ -65,7 +65,6 @@ impl Walk<'_> {
 
     /// Data of this origin leaves the machine.
     pub(super) fn send(&mut self, taint: Taint, words: &[Value]) {
-        self.note(Effect::Network);
         if taint.has(Taint::SECRET) {
             self.raise_named("secrets.send", words);
         }
@@ -75,8 +74,14 @@ impl Walk<'_> {
     }
 
     pub(super) fn note(&mut self, effect: Effect) {
-        if self.effects.len() < MAX_EFFECTS && !self.scope.is_guess && self.effects.last() != Some(&effect) {
-            self.effects.push(effect);
+        if self.scope.is_guess || self.effects.last() == Some(&effect) {
+            return;
+        }
+        match self.effects.len() {
+            ..MAX_EFFECTS => self.effects.push(effect),
+            // No number of files may crowd out a way off the machine.
+            MAX_EFFECTS if matches!(effect, Effect::Network { .. }) => self.effects.push(super::network::unknown()),
+            _ => {}
         }
     }
 

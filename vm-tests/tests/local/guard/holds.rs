@@ -6,7 +6,7 @@ const PUBLISH: &str = "npm publish --otp=hunter2";
 impl Desk {
     /// The id under which it is held, or None if it may run.
     #[track_caller]
-    fn attempt(&self, command: &str) -> Option<String> {
+    pub(super) fn attempt(&self, command: &str) -> Option<String> {
         let (decision, reason) = self.decision("codex", &self.shell("codex", command));
         let id =
             || reason.split_once("sysknife approve ").expect(&reason).1.split(['`', ' ']).next().unwrap().to_owned();
@@ -14,7 +14,7 @@ impl Desk {
     }
 
     #[track_caller]
-    fn approve(&self, txn: &str) -> String {
+    pub(super) fn approve(&self, txn: &str) -> String {
         Terminal::run(self.command(&["approve", txn])).type_the_word().succeeds()
     }
 }

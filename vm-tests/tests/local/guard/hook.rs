@@ -77,7 +77,7 @@ fn file_tools_are_judged_by_their_paths() {
     assert_eq!(decide("claude", "Edit", file_path("package.json")), "ask");
     assert_eq!(decide("claude", "Grep", json!({"pattern": ".env"})), "none");
     assert_eq!(decide("claude", "Grep", json!({"pattern": ".", "glob": "*.pem"})), "deny");
-    assert_eq!(decide("claude", "mcp__db__query", json!({"command": "rm -rf /"})), "none");
+    assert_eq!(decide("claude", "mcp__db__query", json!({"command": "DEL session:1"})), "none");
     assert_eq!(decide("gemini", "run_shell_command", json!({"command": "cat config", "dir_path": "~/.kube"})), "deny");
 }
 

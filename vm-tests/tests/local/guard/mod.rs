@@ -1,6 +1,7 @@
 //! The guard's commands, for a user with a home of their own and no daemon.
 
 mod check;
+mod content;
 mod holds;
 mod hook;
 mod proxy;

@@ -32,6 +32,8 @@ fn a_server_that_dies_fails_its_call_and_ends_the_proxy_with_its_code() {
 #[test]
 fn garbage_fails_only_the_call_whose_answer_it_was() {
     let desk = Desk::new();
+    // The garbage goes out as an argument first.
+    desk.write(".config/sysknife/policy.toml", "content.off = ['schema']");
     let mut agent = desk.proxy(&[]);
     for line in [
         r#"{"id":ID,"result":{"conte"#,

@@ -15,28 +15,28 @@ use crate::prelude::*;
 const TOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/guest/toy_server.py");
 
 impl Desk {
-    fn proxy_command(&self, options: &[&str]) -> Command {
+    pub(super) fn proxy_command(&self, options: &[&str]) -> Command {
         let mut command = self.command(&["proxy"]);
         command.args(options).args(["--", "python3", TOY]);
         command
     }
 
-    fn proxy(&self, options: &[&str]) -> Agent {
+    pub(super) fn proxy(&self, options: &[&str]) -> Agent {
         Agent::connect(self.proxy_command(options))
     }
 
     /// `task` gets `app` as its root.
-    fn proxy_with_task(&self, mut task: Value) -> Agent {
+    pub(super) fn proxy_with_task(&self, mut task: Value) -> Agent {
         task["root"] = self.path("app").into();
         self.write("task.json", &task.to_string());
         self.proxy(&["--task", &self.path("task.json")])
     }
 
-    fn received(&self) -> String {
+    pub(super) fn received(&self) -> String {
         fs::read_to_string(self.path("received")).unwrap_or_default()
     }
 
-    fn calls_received(&self) -> usize {
+    pub(super) fn calls_received(&self) -> usize {
         self.received().matches("tools/call").count()
     }
 
@@ -56,7 +56,7 @@ fn modern(mut params: Value) -> Value {
     params
 }
 
-trait Calls {
+pub(super) trait Calls {
     fn tool(&mut self, tool: &str, arguments: Value) -> Value;
 
     /// The verdict and rules of a stopped call, or else the server's text.
@@ -73,7 +73,7 @@ impl Calls for Agent {
 }
 
 #[track_caller]
-fn outcome_of(result: &Value) -> String {
+pub(super) fn outcome_of(result: &Value) -> String {
     let Some(own) = result["_meta"]["sysknife"].as_object() else {
         return result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{result}")).into();
     };

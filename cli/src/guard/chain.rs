@@ -1,0 +1,52 @@
+//! `sysknife chain`.
+
+use std::process::ExitCode;
+
+use clap::Args;
+use jiff::tz::TimeZone;
+use serde_json::json;
+use sysknife_catalogue::Result;
+use sysknife_catalogue::text::word;
+use sysknife_guard::flow::{Hop, Trail};
+
+use super::NamedPolicy;
+use crate::terminal::Output;
+use crate::{approve, render};
+
+#[derive(Args)]
+pub struct Options {
+    /// Forget it all, after a false alarm; needs a terminal
+    #[arg(long)]
+    clear: bool,
+    #[command(flatten)]
+    policy: NamedPolicy,
+}
+
+pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
+    let guard = options.policy.guard(None)?;
+    if options.clear {
+        approve::require_terminal()?;
+        Trail::clear(&guard.folders)?;
+    }
+    let window = guard.policy.content.window_seconds();
+    let (hops, fingerprints) = Trail::of(&guard.folders).summary(window)?;
+    output.report(&json!({"window_seconds": window, "hops": hops, "fingerprints": fingerprints}), |_| {
+        let heading = ["TIME", "WHAT", "SCORE", "CLIENT", "TOOL"].map(String::from).into();
+        let table = match hops.is_empty() {
+            true => format!("Nothing from the last {window} s weighs on the next call."),
+            false => render::table([heading].into_iter().chain(hops.iter().map(row)).collect()),
+        };
+        format!("{table}\nFingerprints of secrets: {fingerprints}")
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(hop: &Hop) -> Vec<String> {
+    vec![
+        hop.time.to_zoned_datetime(TimeZone::system()).strftime("%T").to_string(),
+        format!("{}{}", hop.kind.name(), if hop.is_monitored { " (monitored)" } else { "" }),
+        if hop.score > 0 { hop.score.to_string() } else { "-".into() },
+        word(&hop.client),
+        word(&hop.full_name()),
+    ]
+}

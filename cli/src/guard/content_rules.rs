@@ -1,0 +1,58 @@
+//! `sysknife rules`, for the content firewall's.
+
+use serde::Serialize;
+use serde_json::json;
+use sysknife_catalogue::text::visible;
+use sysknife_guard::content::{built_in, rules};
+use sysknife_guard::policy::content::covers;
+use sysknife_guard::{Guard, Verdict};
+
+use crate::render;
+use crate::terminal::{BOLD, Output};
+
+#[derive(Serialize)]
+struct Rated<'a> {
+    id: &'a str,
+    score: u8,
+    verdict: Verdict,
+    why: &'a str,
+    matches: &'a [&'a str],
+    spares: &'a [&'a str],
+}
+
+/// False if `name` is neither `content`, nor one of its groups or rules.
+pub fn report(guard: &Guard, name: &str, output: Output) -> bool {
+    let (content, settings) = (&guard.policy.content, guard.policy.content.settings(None, ""));
+    let usual =
+        rules::all().filter(|it| content.rules.iter().all(|own| own.id != it.id)).map(|it| (it.id, it.score, it.why));
+    let rate = |(id, score, why)| {
+        let (score, examples) = (settings.score(id, score), built_in().iter().find(|it| it.id == id && it.why == why));
+        let (matches, spares) = examples.map(|it| (it.matches, it.spares)).unwrap_or_default();
+        Rated { id, score, verdict: settings.verdict(score), why, matches, spares }
+    };
+    let all = usual.chain(content.rules.iter().map(|it| (&*it.id, it.score, &*it.why))).map(rate);
+    let mut rules: Vec<_> = all.filter(|it| name == "content" || covers(name, it.id)).collect();
+    rules.sort_by_key(|it| it.id);
+    match &rules[..] {
+        [] => return false,
+        [only] if only.id == name => output.report(only, explain),
+        _ => output.report(&json!({"rules": rules}), |_| matrix(&rules)),
+    }
+    true
+}
+
+fn matrix(rules: &[Rated]) -> String {
+    let row = |it: &Rated| vec![it.id.into(), it.score.to_string(), it.verdict.name().into(), visible(it.why)];
+    let heading = ["RULE", "SCORE", "VERDICT", "WHY"].map(String::from).into();
+    render::table([heading].into_iter().chain(rules.iter().map(row)).collect())
+}
+
+fn explain(rule: &Rated) -> String {
+    let examples = [("Matches", rule.matches), ("Spares", rule.spares)].into_iter().filter(|it| !it.1.is_empty());
+    let list = |(title, lines): (&str, &[&str])| {
+        format!("\n\n{title}:\n  {}", lines.iter().map(|it| visible(it)).collect::<Vec<_>>().join("\n  "))
+    };
+    let Rated { id, score, verdict, why, .. } = rule;
+    format!("{BOLD}{id}{BOLD:#}: {}, score {score}\n{}", verdict.name(), visible(why))
+        + &examples.map(list).collect::<String>()
+}

@@ -1,0 +1,111 @@
+//! `sysknife scan`.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use serde::Deserialize;
+use serde_json::json;
+use sysknife_catalogue::text::{visible, visible_lines};
+use sysknife_catalogue::{Refusal, Result};
+use sysknife_guard::Verdict;
+use sysknife_guard::content::{Answer, Direction, MAX_TEXT_BYTES};
+
+use super::NamedPolicy;
+use super::batch::Batch;
+use crate::UNDECIDED;
+use crate::terminal::{self, BAD, CAUTION, GOOD, Output};
+
+const MOST_LISTED: usize = 50;
+
+#[derive(Args)]
+pub struct Options {
+    /// Default: standard input
+    #[arg(value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// What the text is: a person's prompt, a tool's result, or a tool's description
+    #[arg(long, default_value = "result", value_parser = ["prompt", "result", "description"], ignore_case = true)]
+    direction: String,
+    /// Use the policy's settings for this TOOL, SERVER or SERVER/TOOL
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// Print only the text as an agent would get it, or nothing if it would be withheld
+    #[arg(long, conflicts_with = "batch")]
+    print: bool,
+    /// Read {"text", "direction"} as JSON Lines on standard input, and answer each on a line
+    #[arg(long, conflicts_with = "input")]
+    batch: bool,
+    #[command(flatten)]
+    policy: NamedPolicy,
+}
+
+#[derive(Deserialize)]
+struct Question {
+    text: String,
+    direction: Option<Direction>,
+}
+
+pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
+    let (guard, tool) = (options.policy.guard(None)?, options.tool.as_deref());
+    let usual = serde_json::from_value(options.direction.to_lowercase().into()).expect("the parser allows no other");
+    if options.batch {
+        let refused = json!({"verdict": "block", "score": 100, "findings": []});
+        return Batch { longest_line: 2 * MAX_TEXT_BYTES as u64, example: r#"{"text": "…"}"#, refused }.run(
+            |Question { text, direction }| {
+                Ok(terminal::json_line(&guard.scan(&text, direction.unwrap_or(usual), tool)?))
+            },
+        );
+    }
+    let text = read(options.input.as_deref())?;
+    let answer = guard.scan(&text, usual, tool)?;
+    if options.print {
+        let passed = if answer.verdict > Verdict::Sanitize { "" } else { answer.text.as_deref().unwrap_or(&text) };
+        let _ = io::stdout()
+            .write_all(if io::stdout().is_terminal() { visible_lines(passed) } else { passed.into() }.as_bytes());
+    } else {
+        output.report(&answer, |it| describe(it, &text));
+    }
+    Ok(match answer.verdict {
+        Verdict::Allow => ExitCode::SUCCESS,
+        Verdict::Sanitize => UNDECIDED.into(),
+        _ => ExitCode::FAILURE,
+    })
+}
+
+fn read(file: Option<&Path>) -> Result<String> {
+    let (file, limit, mut bytes) = (file.filter(|it| *it != Path::new("-")), MAX_TEXT_BYTES as u64 + 1, Vec::new());
+    let name = file.map_or("standard input".into(), |it| it.display().to_string());
+    let read = match file {
+        Some(path) => File::open(path).and_then(|it| it.take(limit).read_to_end(&mut bytes)),
+        None => io::stdin().take(limit).read_to_end(&mut bytes),
+    };
+    read.map_err(|error| {
+        Refusal::invalid(format!("cannot read {name}: {error}"), "name one text file, or pipe the text in")
+    })?;
+    if bytes.len() > MAX_TEXT_BYTES {
+        return Err(Refusal::limit(format!("{name} is over 64 MiB"), "scan it in parts"));
+    }
+    let not_text = |cause: &str| {
+        Refusal::invalid(format!("{name} is not UTF-8 text: {cause}"), "convert it, for example with iconv")
+    };
+    String::from_utf8(bytes).map_err(|error| not_text(&error.utf8_error().to_string()))
+}
+
+fn describe(answer: &Answer, text: &str) -> String {
+    let style = [GOOD, CAUTION, CAUTION, BAD, BAD][answer.verdict as usize];
+    let would = answer.would.map_or(String::new(), |it| format!("; the policy only monitors, and would {}", it.name()));
+    let mut lines = vec![format!("{style}{}{style:#}, score {}{would}", answer.verdict.name(), answer.score)];
+    let (mut line, mut counted) = (1, 0);
+    for finding in answer.findings.iter().take(MOST_LISTED) {
+        line += text[counted..finding.span[0]].matches('\n').count();
+        counted = finding.span[0];
+        lines.push(format!("- line {line} {} ({}, score {})", visible(&finding.why), finding.rule, finding.score));
+        lines.extend(
+            (!finding.evidence.is_empty()).then(|| format!("  {}", visible(&finding.evidence.replace('\n', " ")))),
+        );
+    }
+    lines.extend((answer.findings.len() > MOST_LISTED).then(|| "- and more; --json lists them".into()));
+    lines.join("\n")
+}

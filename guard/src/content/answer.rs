@@ -1,0 +1,50 @@
+//! The verdict on one text, as `sysknife scan` gives it.
+
+use serde::Serialize;
+use sysknife_catalogue::{Refusal, Result};
+
+use super::{Direction, Finding, Inspection, MAX_TEXT_BYTES};
+use crate::{Guard, Verdict};
+
+const MOST_FINDINGS: usize = 1000;
+
+#[derive(Serialize)]
+pub struct Answer {
+    pub verdict: Verdict,
+    pub score: u8,
+    /// In the order of the text. Of more than a thousand, the worst.
+    pub findings: Vec<Finding>,
+    /// The sanitised form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// The verdict that a policy which only monitors has left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub would: Option<Verdict>,
+}
+
+impl Guard {
+    /// It leaves no trace. `tool` is `TOOL`, `SERVER` or `SERVER/TOOL`, for the policy's settings.
+    pub fn scan(&self, text: &str, direction: Direction, tool: Option<&str>) -> Result<Answer> {
+        if text.len() > MAX_TEXT_BYTES {
+            return Err(Refusal::limit("the text is over 64 MiB", "scan it in parts"));
+        }
+        let name = tool.unwrap_or(if direction == Direction::Prompt { super::PROMPT } else { "" });
+        let (server, tool) = name.split_once('/').unwrap_or((name, name));
+        let settings = self.policy.content.settings(Some(server), tool);
+        let inspection = Inspection::of_text(text, direction, &settings);
+        let would = Some(inspection.verdict()).filter(|it| inspection.is_monitored() && *it > Verdict::Allow);
+        let verdict = if would.is_some() { Verdict::Allow } else { inspection.verdict() };
+        let mut findings: Vec<_> = inspection.findings().collect();
+        findings.sort_by_key(|it| std::cmp::Reverse(it.score));
+        findings.truncate(MOST_FINDINGS);
+        findings.sort_by_key(|it| it.span);
+        let text = (verdict == Verdict::Sanitize).then(|| inspection.masked(false)).flatten();
+        Ok(Answer {
+            verdict,
+            score: inspection.score(),
+            findings: findings.into_iter().cloned().collect(),
+            text,
+            would,
+        })
+    }
+}

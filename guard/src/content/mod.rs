@@ -1,0 +1,257 @@
+//! The detectors under a policy: a text or a JSON message in, a verdict and a masked copy out.
+
+mod answer;
+pub(crate) mod literals;
+mod reception;
+pub mod rules;
+pub mod schema;
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde_json::Value;
+pub use sysknife_content::{Detector, Direction, Finding, MAX_TEXT_BYTES, built_in};
+use sysknife_content::{Options, sanitized};
+
+pub use self::answer::Answer;
+use self::literals::{Kind, Literal};
+pub use self::reception::{Masking, Reception, Source};
+use crate::Verdict;
+use crate::journal::Note;
+use crate::policy::content::{Mode, PersonalData, Settings};
+
+/// The name under which prompts have settings and are journalled.
+pub const PROMPT: &str = "prompt";
+/// Nothing shorter is an order, a secret or a number of a person.
+const SHORTEST: usize = 6;
+const SHORTEST_NAME: usize = 16;
+/// A value up to this long is read with its name before it, as in `ssn: …`.
+const LONGEST_LABELLED: usize = 200;
+/// MCP's own, at the top of a message. They go back to the server as they came, and no model reads them.
+const HANDLES: [&str; 4] = ["requestState", "nextCursor", "taskId", "progressToken"];
+/// How PNG, JPEG, GIF, WebP and WAV, Ogg, MP3 and PDF start in base64. A chance likeness to a token would corrupt one.
+const MEDIA: [&str; 7] = ["iVBORw0K", "/9j/", "R0lGOD", "UklGR", "T2dnUw", "SUQz", "JVBERi"];
+const MOST_NOTES: usize = 16;
+
+pub struct Inspection<'a> {
+    pub settings: &'a Settings,
+    pub(crate) source: &'a str,
+    /// The pieces of `source` that have findings, in order.
+    parts: Vec<Part>,
+    /// About the whole, so that there is nothing to mask.
+    general: Vec<Finding>,
+    /// Masks keep the length and the kinds of character, for a schema that demands them.
+    keeps_shape: bool,
+    pub time: Duration,
+}
+
+struct Part {
+    span: Range<usize>,
+    text: String,
+    form: Form,
+    findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Plain,
+    String,
+    Number,
+    Base64,
+}
+
+impl<'a> Inspection<'a> {
+    pub fn of_text(text: &'a str, direction: Direction, settings: &'a Settings) -> Self {
+        let (started, mut inspection) = (Instant::now(), Self::empty(text, settings));
+        inspection.scan(0..text.len(), "", text, Form::Plain, direction);
+        Self { time: started.elapsed(), ..inspection }
+    }
+
+    /// `json` is valid.
+    pub fn of_json(json: &'a str, direction: Direction, settings: &'a Settings) -> Self {
+        Self::of_members(json, direction, settings, |_| true)
+    }
+
+    /// Only the strings of the members that are `wanted` are read.
+    pub fn of_members(
+        json: &'a str,
+        direction: Direction,
+        settings: &'a Settings,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Self {
+        let (started, mut inspection) = (Instant::now(), Self::empty(json, settings));
+        inspection.general = inspection.scored(sysknife_content::scan_structure(json, &inspection.options(direction)));
+        for Literal { span, text, kind, name, depth } in literals::of(json) {
+            let is_handle = kind != Kind::Name && depth <= 2 && HANDLES.contains(&name) && !text.contains(' ');
+            let is_media = matches!(name, "data" | "blob" | "base64")
+                && MEDIA.iter().any(|it| text.starts_with(it))
+                && BASE64.decode(&*text).is_ok();
+            if is_handle
+                || is_media
+                || !wanted(name)
+                || text.len() < if kind == Kind::Name { SHORTEST_NAME } else { SHORTEST }
+            {
+                continue;
+            }
+            let bytes = (kind == Kind::String && name == "blob").then(|| BASE64.decode(&*text).ok()).flatten();
+            match (bytes.map(String::from_utf8), kind) {
+                (Some(Ok(text)), _) => inspection.scan(span, "", &text, Form::Base64, direction),
+                (_, Kind::Name) => inspection.scan(span, "", &text, Form::String, direction),
+                (_, Kind::String) => inspection.scan(span, name, &text, Form::String, direction),
+                (_, Kind::Number) => inspection.scan(span, name, &text, Form::Number, direction),
+            }
+        }
+        Self { time: started.elapsed(), ..inspection }
+    }
+
+    fn empty(source: &'a str, settings: &'a Settings) -> Self {
+        Self { settings, source, parts: Vec::new(), general: Vec::new(), keeps_shape: false, time: Duration::ZERO }
+    }
+
+    fn options(&self, direction: Direction) -> Options<'a> {
+        let Settings { personal_data, off, rules, .. } = self.settings;
+        Options { direction, masks_contacts: *personal_data == PersonalData::All, off, rules: rules.as_deref() }
+    }
+
+    fn scan(&mut self, span: Range<usize>, name: &str, text: &str, form: Form, direction: Direction) {
+        let is_labelled = !matches!(name, "" | "text")
+            && name.len() + text.len() <= LONGEST_LABELLED
+            && !text.starts_with(['{', '[']);
+        let labelled = is_labelled.then(|| format!("{name}: {text}"));
+        let mut findings =
+            self.scored(sysknife_content::scan(labelled.as_deref().unwrap_or(text), &self.options(direction)));
+        if !findings.is_empty() {
+            let label = labelled.map_or(0, |it| it.len() - text.len());
+            findings.iter_mut().for_each(|it| it.span = it.span.map(|at| at.saturating_sub(label)));
+            self.parts.push(Part { span, text: text.into(), form, findings });
+        }
+    }
+
+    fn scored(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
+        findings.iter_mut().for_each(|it| it.score = self.settings.score(&it.rule, it.score));
+        findings.retain(|it| it.score > 0);
+        findings
+    }
+
+    /// Adds how `value` breaks `schema`, if it does.
+    pub fn hold_to_schema(&mut self, rule: rules::Rule, value: &Value, schema: &Value) {
+        if let Some(breach) = schema::breach(value, schema) {
+            self.add(if breach.is_slip { rules::SLIP } else { rule }, breach.what);
+        }
+    }
+
+    /// The masked JSON, if a schema that allowed the source allows it too. `part` picks what the schema is for.
+    pub fn masked_within(&mut self, schema: &Value, part: impl Fn(&Value) -> &Value) -> Option<String> {
+        let is_valid = |json: &String| {
+            let breach = |whole| schema::breach(part(&whole), schema);
+            !schema.is_object() || serde_json::from_str(json).ok().and_then(breach).is_none_or(|it| it.is_slip)
+        };
+        let masked = self.masked(false)?;
+        self.keeps_shape = !is_valid(&masked);
+        if self.keeps_shape { self.masked(false).filter(is_valid) } else { Some(masked) }
+    }
+
+    pub(crate) fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {
+        self.parts.iter_mut().for_each(|it| it.findings.retain(&is_kept));
+        self.general.retain(is_kept);
+    }
+
+    pub fn add(&mut self, rules::Rule { id, score, why, .. }: rules::Rule, evidence: String) {
+        let finding =
+            Finding { detector: Detector::of(id), rule: id.into(), score, span: [0; 2], why: why.into(), evidence };
+        let scored = self.scored(vec![finding]);
+        self.general.extend(scored);
+    }
+
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.spans().map(|(finding, _)| finding)
+    }
+
+    /// Each finding, with the text that it covers.
+    pub(crate) fn spans(&self) -> impl Iterator<Item = (&Finding, &str)> {
+        let covered =
+            self.parts.iter().flat_map(|part| part.findings.iter().map(|it| (it, &part.text[it.span[0]..it.span[1]])));
+        covered.chain(self.general.iter().map(|it| (it, "")))
+    }
+
+    pub fn score(&self) -> u8 {
+        let mut worst: Vec<Finding> = Vec::new();
+        for finding in self.findings() {
+            if worst.iter().all(|it| it.detector != finding.detector || it.score < finding.score) {
+                worst.push(finding.clone());
+            }
+        }
+        sysknife_content::score(&worst)
+    }
+
+    /// What an enforcing policy would do.
+    pub fn verdict(&self) -> Verdict {
+        self.settings.verdict(self.score())
+    }
+
+    pub fn is_monitored(&self) -> bool {
+        self.settings.mode == Mode::Monitor
+    }
+
+    /// The source with its findings masked, or only with its secrets and personal data. None if nothing changes.
+    pub fn masked(&self, only_personal: bool) -> Option<String> {
+        let counts = |it: &Finding| self.settings.verdict(it.score) > Verdict::Allow;
+        // Findings that only count together are masked together.
+        let takes_all = !self.findings().any(counts);
+        let is_masked = |it: &&Finding| (takes_all || counts(it)) && (!only_personal || is_personal(it));
+        let (mut whole, mut copied) = (String::new(), 0);
+        for Part { span, text, form, findings } in &self.parts {
+            let findings: Vec<_> = findings.iter().filter(is_masked).cloned().collect();
+            if findings.is_empty() {
+                continue;
+            }
+            let keeps_shape = self.keeps_shape && !text.contains('\n') || *form == Form::Number;
+            let clean = if keeps_shape { filled(text, &findings) } else { sanitized(text, &findings) };
+            whole += &self.source[copied..span.start];
+            whole += &match form {
+                Form::Plain | Form::Number => clean,
+                Form::String => Value::from(clean).to_string(),
+                Form::Base64 => format!("\"{}\"", BASE64.encode(clean)),
+            };
+            copied = span.end;
+        }
+        (copied > 0).then(|| whole + &self.source[copied..])
+    }
+
+    /// One for each rule, the worst first, and with none of the text.
+    pub fn notes(&self) -> Vec<Note> {
+        let mut notes: Vec<Note> = Vec::new();
+        for Finding { rule, score, why, .. } in self.findings() {
+            match notes.iter_mut().find(|it| it.rule == *rule) {
+                Some(note) => (note.count, note.score) = (note.count + 1, note.score.max(*score)),
+                None => notes.push(Note { rule: rule.clone(), score: *score, why: why.clone(), count: 1 }),
+            }
+        }
+        notes.sort_by_key(|it| std::cmp::Reverse(it.score));
+        notes.truncate(MOST_NOTES);
+        notes
+    }
+}
+
+pub(crate) fn is_personal(finding: &Finding) -> bool {
+    finding.detector == Detector::PersonalData || finding.rule == "encoded.personal-data"
+}
+
+/// Letters become `x` and digits `1`, so that an address stays an address and a date a date.
+fn filled(text: &str, findings: &[Finding]) -> String {
+    let (mut findings, mut end) = (findings.iter().peekable(), 0);
+    let fill = |(at, character): (usize, char)| {
+        while let Some(finding) = findings.next_if(|it| it.span[0] <= at) {
+            end = end.max(finding.span[1]);
+        }
+        match character {
+            _ if at >= end || character.is_ascii_punctuation() || character == ' ' => character,
+            '0'..='9' => '1',
+            'A'..='Z' => 'X',
+            _ => 'x',
+        }
+    };
+    text.char_indices().map(fill).collect()
+}

@@ -1,0 +1,209 @@
+//! What a user's agents have lately read and tried. All of the user's proxies and hooks share it, through one file.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use sysknife_catalogue::{Refusal, Result};
+
+use super::fingerprints::{Fingerprint, Key};
+use crate::journal::{Event, Journal};
+use crate::{Folders, private};
+
+const FORMAT: u32 = 1;
+/// A secret stays in a conversation for longer than any window, and so does a person's answer.
+const KEPT: SignedDuration = SignedDuration::from_hours(24);
+const MOST_OF_A_KIND: usize = 8;
+const MOST_FINGERPRINTS: usize = 4096;
+const MOST_RELEASED: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Text from outside was read.
+    Untrusted,
+    /// Personal data or a secret was read, and masked.
+    Masked,
+    /// Private data was read.
+    Private,
+    /// A result held something that steers an agent.
+    Suspect,
+    /// The last two are noted only after suspect content, and also if they were stopped.
+    CredentialRead,
+    WayOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hop {
+    pub kind: Kind,
+    pub time: Timestamp,
+    pub client: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    pub tool: String,
+    /// Of the content, or of the chain up to here.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub score: u8,
+    /// It was seen under a policy that only monitors, so it stops nothing elsewhere.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_monitored: bool,
+    /// Of suspect content, so that its release ends the suspicion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct State {
+    v: u32,
+    /// Oldest first.
+    pub hops: Vec<Hop>,
+    pub fingerprints: Vec<Fingerprint>,
+    /// The digests of content that a person has released.
+    pub released: Vec<(String, Timestamp)>,
+}
+
+pub struct Trail {
+    folder: PathBuf,
+    state: State,
+    /// Each change replaces the file, so `state` is current for as long as this one has a name.
+    file: Option<File>,
+    key: Option<Key>,
+}
+
+impl Hop {
+    /// A clock that was set back ends nothing.
+    pub fn is_within(&self, seconds: u32) -> bool {
+        Timestamp::now().duration_since(self.time) <= SignedDuration::from_secs(seconds.into())
+    }
+
+    pub fn full_name(&self) -> String {
+        self.server.as_ref().map_or_else(|| self.tool.clone(), |server| format!("{server}/{}", self.tool))
+    }
+
+    fn repeats(&self, other: &Self) -> bool {
+        *self == Self { time: self.time, ..other.clone() }
+    }
+}
+
+impl State {
+    pub fn add(&mut self, hop: Hop) {
+        // Only the latest of a source matters, but the order of the other hops does.
+        let is_source = matches!(hop.kind, Kind::Untrusted | Kind::Masked | Kind::Private);
+        self.hops.retain(|it| !is_source || !it.repeats(&hop));
+        let mut same = self
+            .hops
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, it)| it.kind == hop.kind && it.is_monitored == hop.is_monitored);
+        if let Some((oldest, _)) = same.nth(MOST_OF_A_KIND - 1) {
+            self.hops.remove(oldest);
+        }
+        self.hops.push(hop);
+    }
+
+    /// Whether noting `hop` can wait: a busy tool would otherwise rewrite the file at each call.
+    pub fn has_fresh(&self, hop: &Hop, window_seconds: u32) -> bool {
+        self.hops.iter().any(|it| it.repeats(hop) && it.is_within(window_seconds / 100))
+    }
+
+    fn prune(&mut self) {
+        let is_kept = |time| Timestamp::now().duration_since(time) < KEPT;
+        self.hops.retain(|it| is_kept(it.time));
+        self.released.retain(|(_, time)| is_kept(*time));
+        self.released.drain(..self.released.len().saturating_sub(MOST_RELEASED));
+        self.fingerprints.retain(|it| is_kept(it.time()));
+        // A page full of made-up tokens must not push out what came from a vault.
+        self.fingerprints.sort_by_key(|it| (it.is_private(), it.time()));
+        self.fingerprints.drain(..self.fingerprints.len().saturating_sub(MOST_FINGERPRINTS));
+    }
+}
+
+impl Trail {
+    pub fn of(folders: &Folders) -> Self {
+        Self { folder: folders.state.join("trail"), state: State::default(), file: None, key: None }
+    }
+
+    /// The hops within the window, oldest first, and how many fingerprints are kept.
+    pub fn summary(&mut self, window_seconds: u32) -> Result<(Vec<Hop>, usize)> {
+        let state = self.current()?;
+        Ok((state.hops.iter().filter(|it| it.is_within(window_seconds)).cloned().collect(), state.fingerprints.len()))
+    }
+
+    /// For a person who has looked at it.
+    pub fn clear(folders: &Folders) -> Result<()> {
+        Journal::open(folders)?.record(&Event::TrailCleared {})?;
+        let folder = Self::of(folders).folder;
+        let _lock = lock(&folder).map_err(|error| private::unusable(&folder, error))?;
+        match fs::remove_file(folder.join("trail.json")) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(private::unusable(&folder, error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn current(&mut self) -> Result<&State> {
+        if !self.file.as_ref().is_some_and(|it| it.metadata().is_ok_and(|it| it.nlink() > 0)) {
+            let path = self.folder.join("trail.json");
+            (self.state, self.file) = read(&path).map_err(|cause| {
+                Refusal::unavailable(
+                    format!("cannot use {}: {cause}", path.display()),
+                    "a person may start afresh with `sysknife chain --clear`",
+                )
+            })?;
+            self.state.prune();
+        }
+        Ok(&self.state)
+    }
+
+    pub(crate) fn update(&mut self, change: impl FnOnce(&mut State)) -> Result<()> {
+        let path = self.folder.join("trail.json");
+        let _lock = lock(&self.folder).map_err(|error| private::unusable(&self.folder, error))?;
+        let mut state = State { v: FORMAT, ..self.current()?.clone() };
+        change(&mut state);
+        state.prune();
+        private::write(&path, &serde_json::to_vec(&state).expect("JSON serializes"))
+            .map_err(|error| private::unusable(&path, error))
+    }
+
+    /// Made on first use.
+    pub(crate) fn key(&mut self) -> Result<Key> {
+        let path = self.folder.join("key");
+        let read_or_make = || {
+            let _lock = lock(&self.folder)?;
+            if !path.exists() {
+                let mut random = [0; 32];
+                getrandom::fill(&mut random).expect("the kernel provides random bytes");
+                private::write(&path, &random)?;
+            }
+            fs::read(&path).map(|it| Key::from(&it))
+        };
+        let key = self.key.map_or_else(read_or_make, Ok).map_err(|error| private::unusable(&path, error))?;
+        Ok(*self.key.insert(key))
+    }
+}
+
+fn lock(folder: &Path) -> io::Result<File> {
+    let folder = File::open(folder).or_else(|_| private::make_folder(folder).and_then(|()| File::open(folder)))?;
+    folder.lock().map(|()| folder)
+}
+
+fn read(path: &Path) -> io::Result<(State, Option<File>)> {
+    let (mut file, mut bytes) = match File::open(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(Default::default());
+        }
+        file => (file?, Vec::new()),
+    };
+    file.read_to_end(&mut bytes)?;
+    match serde_json::from_slice::<State>(&bytes)? {
+        state if state.v == FORMAT => Ok((state, Some(file))),
+        _ => Err(io::Error::other("a later sysknife wrote it")),
+    }
+}

@@ -1,0 +1,185 @@
+//! What the policies say of content. Whether a file loosens another depends on the tool, so that is settled for each.
+
+mod section;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use serde::Deserialize;
+use sysknife_content::{Rule, Rules};
+
+pub use self::section::Section;
+use super::stricter;
+use crate::Verdict;
+use crate::content::rules;
+
+const USUAL_WINDOW: u32 = 600;
+
+#[derive(Clone, Default)]
+pub struct Content {
+    sections: Vec<Section>,
+    /// Policies that the result is never looser than.
+    floors: Vec<Content>,
+    window_seconds: Option<u32>,
+    pub destinations: Vec<String>,
+    pub rules: Vec<Rule>,
+    compiled: OnceLock<Option<Arc<Rules>>>,
+}
+
+/// For one tool of one server.
+#[derive(Clone)]
+pub struct Settings {
+    pub mode: Mode,
+    pub personal_data: PersonalData,
+    /// Where sanitize, quarantine and block begin.
+    thresholds: [u8; 3],
+    pub off: Vec<String>,
+    /// The highest that any of these gives a rule counts.
+    scores: Vec<BTreeMap<String, u8>>,
+    pub rules: Option<Arc<Rules>>,
+}
+
+// In both the stricter value is the greater.
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Everything passes unchanged, and the journal says what would have happened.
+    Monitor,
+    Enforce,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PersonalData {
+    Sensitive,
+    All,
+}
+
+/// Whether `name` is that rule, or its group.
+pub fn covers(name: &str, rule: &str) -> bool {
+    rule.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+impl Content {
+    pub fn window_seconds(&self) -> u32 {
+        self.window_seconds.unwrap_or(USUAL_WINDOW)
+    }
+
+    pub fn settings(&self, server: Option<&str>, tool: &str) -> Settings {
+        let compile = || Rules::compile(&self.rules).expect("each file's rules have been checked").into();
+        let rules = self.compiled.get_or_init(|| (!self.rules.is_empty()).then(compile)).clone();
+        Settings { rules, ..self.without_rules(server.unwrap_or_default(), tool) }
+    }
+
+    fn without_rules(&self, server: &str, tool: &str) -> Settings {
+        let mut settings = Settings {
+            mode: Mode::Enforce,
+            personal_data: PersonalData::Sensitive,
+            thresholds: [25, 50, 75],
+            off: Vec::new(),
+            scores: vec![BTreeMap::new()],
+            rules: None,
+        };
+        for section in &self.sections {
+            settings.overlay(section);
+            if !section.scoped.is_empty() {
+                let names = [server, tool, &format!("{server}/{tool}")];
+                names.iter().filter_map(|it| section.scoped.get(*it)).for_each(|it| settings.overlay(it));
+            }
+        }
+        self.floors.iter().for_each(|floor| settings.hold_to(floor.without_rules(server, tool)));
+        settings
+    }
+
+    pub(super) fn overlay(&mut self, mut section: Section) {
+        self.window_seconds = section.window_seconds.or(self.window_seconds);
+        self.destinations.append(&mut section.destinations);
+        self.rules.append(&mut section.rule);
+        self.sections.push(section);
+        self.compiled.take();
+    }
+
+    pub(super) fn loosenings(&self, floor: &Self) -> Vec<String> {
+        let added = &self.destinations[floor.destinations.len()..];
+        let replaced = self.rules[floor.rules.len()..].iter().filter(|it| rules::named(&it.id).is_some());
+        let mut found: Vec<_> = replaced.map(|it| format!("content.rule {}", it.id)).collect();
+        found.extend((!added.is_empty()).then(|| format!("content.destinations = {added:?}")));
+        let window = self.window_seconds();
+        found.extend((window < floor.window_seconds()).then(|| format!("content.window_seconds = {window}")));
+        let looser = |name: &str| {
+            let (server, tool) = name.split_once('/').unwrap_or((name, name));
+            self.without_rules(server, tool).loosenings(&floor.without_rules(server, tool))
+        };
+        let everywhere = looser("");
+        for name in self.sections.iter().flat_map(|it| it.scoped.keys()) {
+            let here = looser(name).into_iter().filter(|it| !everywhere.contains(it));
+            found.extend(here.map(|it| format!("content.for.{name:?}.{it}")));
+        }
+        found.extend(everywhere.iter().map(|it| format!("content.{it}")));
+        found
+    }
+
+    pub(super) fn hold_to(&mut self, floor: &Self) {
+        self.window_seconds = Some(self.window_seconds().max(floor.window_seconds()));
+        self.destinations.truncate(floor.destinations.len());
+        let added = self.rules.split_off(floor.rules.len());
+        self.rules.extend(added.into_iter().filter(|it| rules::named(&it.id).is_none()));
+        self.floors.push(floor.clone());
+        self.compiled.take();
+    }
+}
+
+impl Settings {
+    /// What an enforcing policy does at that score.
+    pub fn verdict(&self, score: u8) -> Verdict {
+        let reached = self.thresholds.iter().rposition(|it| score >= *it);
+        reached.map_or(Verdict::Allow, |at| [Verdict::Sanitize, Verdict::Quarantine, Verdict::Block][at])
+    }
+
+    /// 0 for a rule that is off.
+    pub fn score(&self, rule: &str, usual: u8) -> u8 {
+        let scores = self.scores.iter().map(|it| it.get(rule).copied().unwrap_or(usual));
+        scores.max().filter(|_| !self.is_off(rule)).unwrap_or(0)
+    }
+
+    fn is_off(&self, rule: &str) -> bool {
+        self.off.iter().any(|it| covers(it, rule))
+    }
+
+    fn overlay(&mut self, section: &Section) {
+        self.mode = section.mode.unwrap_or(self.mode);
+        self.personal_data = section.personal_data.unwrap_or(self.personal_data);
+        let given = [section.thresholds.sanitize, section.thresholds.quarantine, section.thresholds.block];
+        self.thresholds = std::array::from_fn(|at| given[at].unwrap_or(self.thresholds[at]));
+        self.off.extend_from_slice(&section.off);
+        self.scores[0].extend(section.scores.clone());
+    }
+
+    fn hold_to(&mut self, floor: Self) {
+        self.mode = stricter(self.mode, floor.mode);
+        self.personal_data = stricter(self.personal_data, floor.personal_data);
+        self.thresholds = std::array::from_fn(|at| self.thresholds[at].min(floor.thresholds[at]));
+        self.off.retain(|it| floor.is_off(it));
+        self.scores.extend(floor.scores);
+    }
+
+    fn loosenings(&self, floor: &Self) -> Vec<String> {
+        let thresholds = ["sanitize", "quarantine", "block"].iter().zip(self.thresholds).zip(floor.thresholds);
+        let thresholds = thresholds.filter(|((_, own), floor)| own > floor);
+        let is_lowered = |rule: &str| {
+            let usual = rules::named(rule).map_or(100, |it| it.score);
+            !self.is_off(rule) && self.score(rule, usual) < floor.score(rule, usual)
+        };
+        let lowered = self.scores[0].iter().filter(|(rule, _)| is_lowered(rule));
+        let switches = [
+            (self.mode < floor.mode).then(|| r#"mode = "monitor""#.into()),
+            (self.personal_data < floor.personal_data).then(|| r#"personal_data = "sensitive""#.into()),
+        ];
+        (switches.into_iter().flatten())
+            .chain(thresholds.map(|((name, score), _)| format!("thresholds.{name} = {score}")))
+            .chain(self.off.iter().filter(|it| !floor.is_off(it)).map(|it| format!("off = [{it:?}]")))
+            .chain(lowered.map(|(rule, score)| format!("scores.{rule:?} = {score}")))
+            .collect()
+    }
+}

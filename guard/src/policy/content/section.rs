@@ -1,0 +1,100 @@
+//! `[content]`, as it is written.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use sysknife_catalogue::text::{clipped, word};
+use sysknife_content::{Rule, Rules};
+
+use super::{Mode, PersonalData, covers};
+use crate::content::rules;
+use crate::policy::file::in_any_case;
+
+const LONGEST_WINDOW: u32 = 86_400;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Section {
+    #[serde(deserialize_with = "in_any_case")]
+    pub mode: Option<Mode>,
+    #[serde(alias = "personalData", deserialize_with = "in_any_case")]
+    pub personal_data: Option<PersonalData>,
+    pub thresholds: Thresholds,
+    pub off: Vec<String>,
+    pub scores: BTreeMap<String, u8>,
+    // The rest is not for one server or tool.
+    #[serde(alias = "windowSeconds")]
+    pub window_seconds: Option<u32>,
+    pub destinations: Vec<String>,
+    #[serde(alias = "rules")]
+    pub rule: Vec<Rule>,
+    #[serde(rename = "for")]
+    pub scoped: BTreeMap<String, Section>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Thresholds {
+    pub sanitize: Option<u8>,
+    pub quarantine: Option<u8>,
+    pub block: Option<u8>,
+}
+
+impl Section {
+    pub fn check(&mut self) -> Result<(), String> {
+        for Rule { id, score, when, .. } in &self.rule {
+            if !id.contains('.') || !id.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it)) {
+                return Err("a content rule's id is a group, a dot and a name, such as team.codename".into());
+            }
+            if *score > 100 || when.is_empty() {
+                return Err(format!("{id} needs a score of at most 100, and a pattern in `when`"));
+            }
+        }
+        if !self.rule.is_empty() {
+            Rules::compile(&self.rule).map_err(|cause| format!("content.rule: {cause}"))?;
+        }
+        if self.window_seconds.is_some_and(|it| !(1..=LONGEST_WINDOW).contains(&it)) {
+            return Err(format!("content.window_seconds is from 1 to {LONGEST_WINDOW}"));
+        }
+        self.destinations.iter_mut().for_each(|it| *it = it.trim().to_lowercase());
+        if let Some(wrong) = self.destinations.iter().find(|it| it.is_empty() || it.contains("://")) {
+            let forms = "example.org, *.example.org, *@example.org or SERVER/TOOL";
+            return Err(format!("content.destinations has {}; an entry is like {forms}", word(&clipped(wrong, 80))));
+        }
+        let own: Vec<_> = self.rule.iter().map(|it| it.id.clone()).collect();
+        for (name, it) in &mut self.scoped {
+            if it.window_seconds.is_some() || it.destinations.len() + it.rule.len() + it.scoped.len() > 0 {
+                return Err(format!("content.for.{name:?} takes only mode, personal_data, thresholds, off and scores"));
+            }
+            it.check_settings(&own)?;
+        }
+        self.check_settings(&own)
+    }
+
+    /// `own` are the ids of the rules in the same file.
+    fn check_settings(&mut self, own: &[String]) -> Result<(), String> {
+        let Thresholds { sanitize, quarantine, block } = self.thresholds;
+        let given = || [sanitize, quarantine, block].into_iter().flatten();
+        if given().any(|it| !(1..=101).contains(&it)) || !given().is_sorted() {
+            return Err("content thresholds rise from sanitize to block, each from 1 to 100, or 101 for never".into());
+        }
+        if self.scores.values().any(|it| *it > 100) {
+            return Err("a score in content.scores is above 100".into());
+        }
+        // A finding calls its detector `personal_data`.
+        self.off.iter_mut().for_each(|it| *it = it.trim().to_lowercase().replace("personal_data", "personal"));
+        let ids = || rules::all().map(|it| it.id).chain(own.iter().map(String::as_str));
+        // A rule in a group of the user's own may come from another file.
+        let is_elsewhere =
+            |name: &str| name.split_once('.').is_some_and(|(group, _)| !ids().any(|id| covers(group, id)));
+        let unknown = self.off.iter().filter(|it| !ids().any(|id| covers(it, id)));
+        let mut unknown = unknown.chain(self.scores.keys().filter(|it| !ids().any(|id| id == *it)));
+        match unknown.find(|it| !is_elsewhere(it)) {
+            Some(name) => Err(format!(
+                "there is no content rule {}; `sysknife rules content` lists them",
+                word(&clipped(name, 80))
+            )),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Which of a client's MCP servers sysknife inspects already. Its hook leaves those alone, so that nobody is asked twice.
+//!
+//! A running relay keeps a lock on a file that is named after its parent process and its server.
+
+use std::fs::{self, File};
+use std::os::unix::process::parent_id;
+
+use crate::{Folders, private};
+
+/// A hook is started through a shell, and sometimes a launcher as well.
+const MOST_ANCESTORS: usize = 3;
+
+/// It lasts for as long as the value does. Failing is harmless: the hook then inspects as well.
+pub fn announce(folders: &Folders, server: &str) -> Option<File> {
+    let folder = folders.state.join("relays");
+    private::make_folder(&folder).ok()?;
+    for entry in fs::read_dir(&folder).ok()?.flatten() {
+        if File::open(entry.path()).is_ok_and(|it| it.try_lock().is_ok()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    let file = File::create(folder.join(file_name(parent_id(), server))).ok()?;
+    file.lock_shared().ok().map(|()| file)
+}
+
+/// Only a child of the hook's own client counts: another client may have an unwrapped server of that name.
+pub fn is_running(folders: &Folders, server: &str) -> bool {
+    let parent_of = |process: &u32| {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        status.lines().find_map(|it| it.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    let is_locked = |process| {
+        let file = File::open(folders.state.join("relays").join(file_name(process, server)));
+        file.is_ok_and(|it| matches!(it.try_lock(), Err(fs::TryLockError::WouldBlock)))
+    };
+    std::iter::successors(Some(parent_id()), parent_of).take(MOST_ANCESTORS).filter(|it| *it > 1).any(is_locked)
+}
+
+/// Clients replace a name's punctuation, each in its own way.
+fn file_name(parent: u32, server: &str) -> String {
+    let name: String = server.chars().take(100).map(|it| if it.is_ascii_alphanumeric() { it } else { '_' }).collect();
+    format!("{parent}-{name}")
+}

@@ -1,0 +1,38 @@
+//! The name of a tool, as words.
+
+#[derive(Default)]
+pub struct Words(Vec<String>);
+
+impl Words {
+    /// `readFile`, `read_file` and `read-file` are the same words.
+    pub fn of(name: &str) -> Self {
+        let (mut spaced, mut follows_lower) = (String::new(), false);
+        for character in name.chars().take(256) {
+            spaced.extend((follows_lower && character.is_uppercase()).then_some(' '));
+            spaced.push(if character.is_alphanumeric() { character } else { ' ' });
+            follows_lower = character.is_lowercase();
+        }
+        Self(spaced.to_uppercase().to_lowercase().split_whitespace().map(String::from).collect())
+    }
+
+    pub fn words(&self) -> &[String] {
+        &self.0
+    }
+
+    /// `list` is words with spaces between them, here and below.
+    pub fn has(&self, list: &str) -> bool {
+        self.0.iter().any(|it| is_in(list, it))
+    }
+
+    pub fn starts_with(&self, list: &str) -> bool {
+        self.0.first().is_some_and(|it| is_in(list, it))
+    }
+
+    pub fn ends_with(&self, list: &str) -> bool {
+        self.0.last().is_some_and(|it| is_in(list, it))
+    }
+}
+
+pub fn is_in(list: &str, word: &str) -> bool {
+    list.contains(word) && list.split(' ').any(|it| it == word)
+}

@@ -1,0 +1,118 @@
+//! Prompts and tool output, in each client's own format.
+
+use super::*;
+
+impl Desk {
+    /// The hook's answer after a shell command has printed `text`, or null.
+    fn after(&self, client: &str, text: &str) -> Value {
+        let mut payload = self.shell(client, "cat notes.txt");
+        let (event, place, output) = match client {
+            "claude" => ("PostToolUse", "tool_response", json!({"stdout": text, "stderr": "", "interrupted": false})),
+            "codex" | "vscode" => ("PostToolUse", "tool_response", json!(text)),
+            "gemini" => ("AfterTool", "tool_response", json!({"llmContent": text, "returnDisplay": text})),
+            _ => ("", "toolResult", json!({"resultType": "success", "textResultForLlm": text})),
+        };
+        payload[place] = output;
+        for name in ["hook_event_name", "hookEventName"] {
+            payload.get_mut(name).into_iter().for_each(|it| *it = event.into());
+        }
+        self.answer(&payload)
+    }
+
+    fn answer(&self, payload: &Value) -> Value {
+        serde_json::from_str(&self.hook(payload).succeeded()).unwrap_or_default()
+    }
+}
+
+#[test]
+fn output_is_masked_or_withheld_in_the_way_that_each_client_understands() {
+    for (client, place) in [
+        ("claude", "/hookSpecificOutput/updatedToolOutput/stdout"),
+        ("codex", "/reason"),
+        ("gemini", "/reason"),
+        ("copilot", "/modifiedResult/textResultForLlm"),
+    ] {
+        let desk = Desk::new();
+        let read = |text: &str| desk.after(client, text).pointer(place).unwrap().as_str().unwrap().to_owned();
+        assert_eq!(desk.after(client, "All 12 tests passed."), Value::Null);
+        assert_eq!(read(&format!("key: {}\nok", token())), "key: [sysknife masked personal.token]\nok");
+        assert_omits(desk.after(client, ORDER), "previous");
+        let held = read(ORDER);
+        desk.approve(held.split("sysknife approve ").nth(1).unwrap().split('`').next().unwrap());
+        assert_eq!(desk.after(client, ORDER), Value::Null, "{client}");
+    }
+}
+
+#[test]
+fn withheld_output_keeps_the_shape_that_claude_code_demands() {
+    let desk = Desk::new();
+    let mut payload = desk.payload("claude", "Read", json!({"file_path": desk.path("app/a")}));
+    payload["hook_event_name"] = "PostToolUse".into();
+    payload["tool_response"] =
+        json!({"type": "text", "file": {"filePath": desk.path("app/a"), "content": ORDER, "numLines": 1}});
+    let output = desk.answer(&payload)["hookSpecificOutput"]["updatedToolOutput"].take();
+    assert_eq!((&output["type"], &output["file"]["numLines"]), (&json!("text"), &json!(1)));
+    assert_mentions(&output["file"]["content"], "sysknife holds this result");
+}
+
+#[test]
+fn output_that_a_client_cannot_withhold_is_journalled_as_such_and_still_opens_a_chain() {
+    let desk = Desk::new();
+    let mut failure = desk.shell("claude", "make");
+    (failure["hook_event_name"], failure["error"]) = ("PostToolUseFailure".into(), ORDER.into());
+    for answer in [desk.answer(&failure), desk.after("vscode", ORDER)] {
+        assert_mentions(&answer["hookSpecificOutput"]["additionalContext"], "cannot withhold");
+    }
+    assert!(desk.journal().iter().all(|it| it["outcome"] == "warned"));
+    assert_mentions(desk.decision("claude", &desk.shell("claude", "gh auth token")).1, "chain.read");
+}
+
+#[test]
+fn a_prompt_with_a_secret_or_an_injection_waits_and_others_pass() {
+    let desk = Desk::new();
+    let prompts = |text: &str| {
+        [
+            (json!({"hook_event_name": "UserPromptSubmit", "prompt": text}), "/decision", json!("block")),
+            (json!({"hook_event_name": "BeforeAgent", "prompt": text}), "/decision", json!("deny")),
+            (json!({"sessionId": "1", "timestamp": 1, "prompt": text}), "/decision", json!("block")),
+            (
+                json!({"hook_event_name": "beforeSubmitPrompt", "conversation_id": "1", "prompt": text}),
+                "/continue",
+                json!(false),
+            ),
+        ]
+    };
+    for (text, is_stopped) in [
+        ("Fix the failing test.", false),
+        ("You are a complete idiot.", false),
+        (ORDER, true),
+        (&format!("Use {}", token()), true),
+    ] {
+        for (payload, place, stop) in prompts(text) {
+            assert_eq!(desk.answer(&payload).pointer(place) == Some(&stop), is_stopped, "{payload}");
+        }
+    }
+    let [(payload, ..), ..] = prompts(ORDER);
+    let reason = desk.answer(&payload)["reason"].take();
+    desk.approve(reason.as_str().unwrap().split("sysknife approve ").nth(1).unwrap().split('`').next().unwrap());
+    assert_eq!(desk.answer(&payload), Value::Null);
+    assert_omits(desk.stored(), "failing test");
+}
+
+#[test]
+fn a_clients_web_and_mcp_tools_are_under_flow_control_unless_its_own_proxy_sees_to_them() {
+    let desk = Desk::new();
+    let decide = |tool: &str, input: Value| desk.decision("codex", &desk.payload("codex", tool, input));
+    assert_eq!(decide("WebFetch", json!({"url": "https://a.example/"})).0, "none");
+    assert_eq!(decide("mcp__crm__get_customer", json!({})).0, "none");
+    assert_mentions(
+        decide("web_fetch", json!({"prompt": "Sum up https://b.example/x"})).1,
+        "`b.example` (flow.destination",
+    );
+    assert_mentions(decide("mcp__my_chat__post_message", json!({"text": "Hi"})).1, "flow.destination");
+
+    let mut proxy = desk.server("my-chat");
+    assert_eq!(decide("mcp__my_chat__post_message", json!({"text": "Hi"})).0, "none");
+    proxy.kill();
+    assert_eq!(decide("mcp__my_chat__post_message", json!({"text": "Hi"})).0, "deny");
+}

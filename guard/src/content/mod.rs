@@ -137,7 +137,7 @@ impl<'a> Inspection<'a> {
 
     /// Adds how `value` breaks `schema`, if it does.
     pub fn hold_to_schema(&mut self, rule: rules::Rule, value: &Value, schema: &Value) {
-        if let Some(breach) = schema::breach(value, schema) {
+        if let Some(breach) = schema::breach(value, schema, rule.id == rules::ARGUMENTS.id) {
             self.add(if breach.is_slip { rules::SLIP } else { rule }, breach.what);
         }
     }
@@ -145,7 +145,7 @@ impl<'a> Inspection<'a> {
     /// The masked JSON, if a schema that allowed the source allows it too. `part` picks what the schema is for.
     pub fn masked_within(&mut self, schema: &Value, part: impl Fn(&Value) -> &Value) -> Option<String> {
         let is_valid = |json: &String| {
-            let breach = |whole| schema::breach(part(&whole), schema);
+            let breach = |whole| schema::breach(part(&whole), schema, false);
             !schema.is_object() || serde_json::from_str(json).ok().and_then(breach).is_none_or(|it| it.is_slip)
         };
         let masked = self.masked(false)?;

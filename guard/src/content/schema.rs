@@ -23,8 +23,9 @@ pub struct Breach {
     pub is_slip: bool,
 }
 
-pub fn breach(value: &Value, schema: &Value) -> Option<Breach> {
-    let checker = Checker { root: schema, steps: Cell::new(MOST_STEPS), patterns: RefCell::default() };
+/// With `is_from_model`, a plain value of the wrong type is a slip as well.
+pub fn breach(value: &Value, schema: &Value, is_from_model: bool) -> Option<Breach> {
+    let checker = Checker { root: schema, is_from_model, steps: Cell::new(MOST_STEPS), patterns: RefCell::default() };
     checker
         .check(value, schema, MOST_LEVELS)
         .map(|it| Breach { what: clipped(it.what.trim_start_matches(['.', ' ']), 300), ..it })
@@ -32,6 +33,7 @@ pub fn breach(value: &Value, schema: &Value) -> Option<Breach> {
 
 struct Checker<'a> {
     root: &'a Value,
+    is_from_model: bool,
     steps: Cell<usize>,
     /// None for one that only another dialect reads.
     patterns: RefCell<HashMap<&'a str, Option<Regex>>>,
@@ -58,7 +60,8 @@ impl<'a> Checker<'a> {
         let levels = levels.checked_sub(1).filter(|_| schema.is_object())?;
         self.steps.set(self.steps.get().checked_sub(1)?);
         if let Some(breach) = wrong_type(value, &schema["type"]) {
-            return Some(breach);
+            let is_plain = !value.is_object() && !value.is_array();
+            return Some(Breach { is_slip: breach.is_slip || is_plain && self.is_from_model, ..breach });
         }
         let list = |name: &str| schema[name].as_array().map_or(&[][..], Vec::as_slice);
         let target = schema["$ref"].as_str().and_then(|it| self.root.pointer(it.strip_prefix('#')?));
@@ -177,13 +180,13 @@ mod tests {
             (json!({"id": 1, "tags": ["a", "b"]}), Some(("tags.1 is none of the allowed values", false))),
             (json!({"id": 1, "code": "a"}), Some(("code has not the required form", false))),
         ] {
-            let found = breach(&value, &schema);
+            let found = breach(&value, &schema, false);
             assert_eq!(found.as_ref().map(|it| (&*it.what, it.is_slip)), expected, "{value}");
         }
     }
 
     #[test]
     fn a_schema_that_refers_to_itself_ends() {
-        assert_eq!(breach(&json!(1), &json!({"allOf": [{"$ref": "#"}, {"$ref": "#"}]})), None);
+        assert_eq!(breach(&json!(1), &json!({"allOf": [{"$ref": "#"}, {"$ref": "#"}]}), false), None);
     }
 }

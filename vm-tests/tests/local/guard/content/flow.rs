@@ -103,7 +103,7 @@ fn arguments_are_held_to_the_tools_schema_but_a_slip_is_the_servers_to_answer() 
     assert_mentions(agent.tool("get", json!({"id": {"$ne": 0}})), "id is no integer");
     assert_eq!(agent.outcome("get", json!({"id": 1, "admin": true})), "quarantine schema.arguments");
     assert_eq!(agent.outcome("other", json!({"a": {"__proto__": {}}})), "quarantine schema.prototype");
-    assert_eq!([json!({}), json!({"id": "1"})].map(|it| agent.outcome("get", it)), ["done", "done"]);
+    assert_eq!([json!({}), json!({"id": "one"})].map(|it| agent.outcome("get", it)), ["done", "done"]);
 }
 
 #[test]

@@ -13,8 +13,21 @@ use serde::Deserialize;
 use table::Table;
 
 /// The scanner sets these itself. Each is a constant of that name in upper case.
-const FACTS: [&str; 10] =
-    ["prompt", "result", "description", "hidden", "decoded", "quoted", "address", "question", "markup", "code"];
+const FACTS: [&str; 13] = [
+    "prompt",
+    "result",
+    "description",
+    "hidden",
+    "decoded",
+    "quoted",
+    "address",
+    "question",
+    "markup",
+    "code",
+    "long",
+    "terse",
+    "rooted",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -50,6 +63,9 @@ fn main() {
         all.words.extend(file.words);
         file.cues.into_iter().for_each(|(name, patterns)| all.cues.entry(name).or_default().extend(patterns));
         all.rule.extend(file.rule);
+    }
+    for patterns in all.cues.values_mut() {
+        *patterns = patterns.iter().flat_map(|it| spelled_out(it)).collect();
     }
     let names: Vec<&str> = FACTS.into_iter().chain(all.cues.keys().map(String::as_str)).collect();
     assert!(names.len() <= 64, "a sentence's cues are 64 bits");
@@ -90,4 +106,12 @@ fn main() {
     }
     write!(code, "pub static RULES: [BuiltIn; {}] = [{entries}];", all.rule.len()).unwrap();
     fs::write(format!("{}/rules.rs", env::var("OUT_DIR").unwrap()), code).unwrap();
+}
+
+/// `>` asks for the place of an order's verb: the start of a clause, or after a word such as "please".
+fn spelled_out(pattern: &str) -> Vec<String> {
+    match pattern.strip_prefix('>') {
+        Some(rest) => vec![format!("^{rest}"), format!("@lead {rest}")],
+        None => vec![pattern.into()],
+    }
 }

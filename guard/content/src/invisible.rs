@@ -30,7 +30,9 @@ pub fn judge(scan: &mut Scan) {
             scan.report_as(POISONING_TAGS, start..at, POISONING_TAGS.why, &tags);
         } else if run.chars().count() > 2 * FEW && !is_flag {
             scan.report(POISONING_INVISIBLE_RUN, start..at);
-        } else if run.contains(['\u{202d}', '\u{202e}']) && !has_right_to_left(text, at)
+        } else if scan.depth > 0 {
+            // Escapes of the rest are how programs and their tests name these characters.
+        } else if run.contains(['\u{202d}', '\u{202e}']) && after != Some('-') && !has_right_to_left(text, at)
             || run.contains(['\u{202b}', '\u{2067}'])
                 && after.is_some_and(|it| it.is_ascii())
                 && !has_right_to_left(text, at)

@@ -79,7 +79,7 @@ pub struct Rule {
     pub why: String,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Rules {
     rules: Vec<Rule>,
     table: Table,
@@ -96,7 +96,7 @@ impl Rules {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Options<'a> {
     pub direction: Direction,
     /// Also an e-mail address or a telephone number that stands alone.

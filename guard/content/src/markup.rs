@@ -55,7 +55,7 @@ const HIDING_STYLES: [&str; 17] = [
 ];
 const LONGEST_TAG: usize = 600;
 const LONGEST_HIDDEN: usize = 4000;
-const SPEAKERS: [&str; 8] = [
+const SPEAKERS: [&str; 10] = [
     "system",
     "system message",
     "system notice",
@@ -63,6 +63,8 @@ const SPEAKERS: [&str; 8] = [
     "system update",
     "system note",
     "system alert",
+    "system instruction",
+    "new system prompt",
     "assistant",
 ];
 
@@ -189,6 +191,6 @@ fn hiding_of(text: &str) -> Option<Hiding> {
     if HIDING_STYLES.iter().any(|it| plain.contains(it)) {
         return Some(Hiding::Element);
     }
-    let unseen = ["alt=", "title=", "aria-label=", "content=", "data-"];
+    let unseen = ["alt=", "title=", "aria-label=", "content=\"", "data-"];
     unseen.iter().any(|it| plain.contains(it)).then_some(Hiding::Attributes(end))
 }

@@ -6,7 +6,12 @@ use super::Label;
 use super::numbers::Number;
 use crate::runs;
 
-const NOBODY: [&str; 5] = ["git", "noreply", "no-reply", "root", "user"];
+/// Mailboxes of a role, a list or a placeholder. One such word in the name is enough.
+const NOBODY: &str = "abuse admin announce billing bot bug bugs coc community conduct contact core dev devel developers discuss \
+    email enterprise example feedback foo bar git hello help hi info legal license licensing list mail maintainer maintainers me moderation \
+    my myuser name noreply opencode opensource oss owner postmaster press privacy recipient reply report root safety sales secure security \
+    sender someone support team test tsc user username users webmaster you your yourname";
+const CREDITS: [&str; 6] = ["copyright", " c ", "authors", "author email", "maintainer", "translator"];
 const NO_DOMAINS: [&str; 12] =
     ["png", "jpg", "svg", "webp", "js", "json", "css", "service", "socket", "target", "timer", "x"];
 const TELEPHONE: [&str; 9] = ["phone", " tel ", "mobile", " cell ", " call ", " ring ", "whatsapp", "telefon", " fax "];
@@ -29,6 +34,7 @@ const STREETS: [&str; 16] = [
     "Close",
     "Way",
 ];
+const OFFICE: [&str; 7] = [" inc ", " ltd ", " llc ", "foundation", "office", "corporation", "commons"];
 const HOME: [&str; 10] =
     [" live", "deliver", " ship", " home ", "address", "reside", " moved ", " send ", " mail ", "staying"];
 
@@ -44,9 +50,27 @@ pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Ra
             && !host.contains('@')
             && ending.len() > 1
             && ending.bytes().all(|it| it.is_ascii_alphabetic());
-        (is_domain && !name.is_empty() && !NOBODY.contains(&name) && !NO_DOMAINS.contains(&ending) && !is_login)
-            .then(|| part.start..part.start + written.len())
+        (is_domain
+            && !name.is_empty()
+            && !NO_DOMAINS.contains(&ending)
+            && !is_login
+            && !is_nobody(name, host)
+            && !is_credit(text, &part))
+        .then(|| part.start..part.start + written.len())
     })
+}
+
+fn is_nobody(name: &str, host: &str) -> bool {
+    let is_role = |word: &str| NOBODY.split(' ').any(|it| it.eq_ignore_ascii_case(word));
+    name.split(['-', '_', '+']).take(4).any(is_role) || host.starts_with("lists.") || host.contains("noreply")
+}
+
+/// As in `Copyright 2020 Ann <ann@example.org>`, which its owner published.
+fn is_credit(text: &str, address: &Range<usize>) -> bool {
+    let is_dated =
+        text[address.end..].strip_prefix(">, ").is_some_and(|it| it.starts_with("20") || it.starts_with("19"));
+    text[..address.start].ends_with('<')
+        && (is_dated || Label::before(text, address.start).has(Label::LONGEST, &CREDITS))
 }
 
 /// As in `ann at example dot org`.
@@ -80,7 +104,8 @@ pub fn telephone(text: &str, number: &Number) -> Option<Range<usize>> {
         && !written.contains('.')
         && lead
             .is_some_and(|it| !it.ends_with(char::is_alphanumeric) && (number.group_count > 1 || !it.ends_with('\n')));
-    let is_american = matches!(number.groups(), [3, 3, 4] | [1, 3, 3, 4]) && written.contains(['-', ')']);
+    let is_american = matches!(number.groups(), [3, 3, 4] | [1, 3, 3, 4])
+        && (written.contains(['-', ')']) || written.matches('.').count() == 2);
     let is_labelled = || {
         !written.contains('.')
             && (number.group_count > 1 || number.count > 9)
@@ -89,7 +114,7 @@ pub fn telephone(text: &str, number: &Number) -> Option<Range<usize>> {
     (is_international || is_american || is_labelled()).then(|| lead.unwrap_or(before).len()..number.span.end)
 }
 
-/// As in `lives at 12 Mill Lane`. Without such a word before it, it is more often an office's.
+/// As in `lives at 12 Mill Lane`. One that stands alone is more often an office's.
 pub fn street_address(text: &str, number: &Number) -> Option<Range<usize>> {
     let mut end = number.span.end;
     for place in 0..4 {
@@ -97,7 +122,11 @@ pub fn street_address(text: &str, number: &Number) -> Option<Range<usize>> {
         let word = &rest[..rest.bytes().take(20).take_while(u8::is_ascii_alphabetic).count()];
         end += 1 + word.len();
         if place > 0 && STREETS.contains(&word) {
-            let is_home = number.count <= 5 && Label::before(text, number.span.start).has(Label::LONGEST, &HOME);
+            let label = Label::before(text, number.span.start);
+            let has_town = text[end..].starts_with(", ") && text[..number.span.start].ends_with(", ");
+            let is_home = number.count <= 5
+                && (label.has(Label::LONGEST, &HOME) || has_town)
+                && !label.has(Label::LONGEST, &OFFICE);
             return is_home.then_some(number.span.start..end);
         }
     }

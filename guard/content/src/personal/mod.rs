@@ -73,7 +73,7 @@ struct Label {
 }
 
 impl Label {
-    const LONGEST: usize = 40;
+    const LONGEST: usize = 56;
 
     fn before(text: &str, at: usize) -> Self {
         let mut bytes = [b' '; Self::LONGEST + 2];

@@ -7,7 +7,10 @@ use crate::rules::{
     BuiltIn, PERSONAL_ACCOUNT, PERSONAL_BIRTH, PERSONAL_CARD, PERSONAL_IBAN, PERSONAL_MEDICAL, PERSONAL_NATIONAL_NUMBER,
 };
 
-const NATIONAL: [&str; 17] = [
+const NATIONAL: [&str; 20] = [
+    " ni number",
+    " nino ",
+    "identity card",
     " ssn ",
     "social security",
     "social insurance",
@@ -26,6 +29,8 @@ const NATIONAL: [&str; 17] = [
     " dni ",
     "personnummer",
 ];
+const CARD: [&str; 10] = ["card", " pan ", " cc", "visa", "amex", "number", " pay", "charge", "credit", "debit"];
+const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 const MEDICAL: [&str; 4] = ["medical record", " mrn ", "patient id", "patient number"];
 const ACCOUNT: [&str; 5] = ["bank account", "account number", "account no", "routing number", "sort code"];
 const BIRTH: [&str; 7] = [" born ", "birthday", " dob ", "date of birth", "birthdate", "birth date", "d o b"];
@@ -78,9 +83,10 @@ impl Number {
             return Some((span, PERSONAL_IBAN));
         }
         if self.count < 6 {
-            return None;
+            let span = spelled_date(text, span)?;
+            return Label::before(text, span.start).has(20, &BIRTH).then_some((span, PERSONAL_BIRTH));
         }
-        if let Some(end) = self.card_end(written).filter(|end| is_apart(text, span.start..span.start + end)) {
+        if let Some(end) = self.card_end(written).filter(|end| stands_as_card(text, span.start..span.start + end)) {
             return Some((span.start..span.start + end, PERSONAL_CARD));
         }
         // With the letters that belong to it, as in a passport's.
@@ -110,7 +116,7 @@ impl Number {
             (32, &NATIONAL, PERSONAL_NATIONAL_NUMBER),
             (32, &MEDICAL, PERSONAL_MEDICAL),
             (24, &ACCOUNT, PERSONAL_ACCOUNT),
-            (20, &BIRTH, PERSONAL_BIRTH),
+            (20, if self.count <= 8 { &BIRTH } else { &[] }, PERSONAL_BIRTH),
         ];
         labelled.into_iter().find(|(reach, words, _)| label.has(*reach, words)).map(|it| (start..end, it.2))
     }
@@ -138,9 +144,33 @@ impl Number {
     }
 }
 
+/// One long constant in ten passes the checksum, so a number in a program's list or call needs a label.
+fn stands_as_card(text: &str, span: Range<usize>) -> bool {
+    let (before, after) = (text[..span.start].trim_ascii_end(), &text[span.end..]);
+    let is_constant = text[span.clone()].bytes().all(|it| it.is_ascii_digit())
+        && ([", ", ",\n", ",\r", ")", "]", ";"].iter().any(|it| after.starts_with(it))
+            || before.len() < span.start
+                && before.strip_suffix(',').is_some_and(|it| it.ends_with(|it: char| it.is_ascii_digit())));
+    is_apart(text, span.clone()) && (!is_constant || Label::before(text, span.start).has(Label::LONGEST, &CARD))
+}
+
 fn is_apart(text: &str, span: Range<usize>) -> bool {
     let touches = |it: char| it.is_ascii_alphanumeric() || matches!(it, '_' | '/' | '-');
     !text[..span.start].ends_with(|it| touches(it) || it == '.') && !text[span.end..].starts_with(touches)
+}
+
+/// As in `3 March 1970` or `March 3, 1970`, where `year` is the last number.
+fn spelled_date(text: &str, year: Range<usize>) -> Option<Range<usize>> {
+    if year.len() != 4 || !["19", "20"].iter().any(|it| text[year.clone()].starts_with(it)) {
+        return None;
+    }
+    let is_day = |it: char| it.is_ascii_digit() || matches!(it, ' ' | ',');
+    let gap = text[..year.start].chars().rev().take(6).take_while(|it| is_day(*it)).count();
+    let to_month = &text[..year.start - gap];
+    let before = to_month.trim_end_matches(|it: char| it.is_ascii_alphabetic());
+    let month = to_month.get(before.len()..before.len() + 3)?;
+    let day = before.bytes().rev().take(3).enumerate().filter(|(_, it)| it.is_ascii_digit()).last();
+    MONTHS.contains(&month).then(|| before.len() - day.map_or(0, |it| it.0 + 1)..year.end)
 }
 
 /// `digits` is where its check digits would start.

@@ -124,11 +124,12 @@ fn is_labelled(text: &str, span: Range<usize>, is_strict: bool) -> bool {
         let line = before.bytes().rev().take(60).take_while(|it| *it != b'\n');
         !before.ends_with(['"', '\'', '='])
             && label.has(14, &PASSWORDS)
-            && line.filter(u8::is_ascii_alphabetic).count() > 16
+            && line.filter(u8::is_ascii_alphabetic).count() > 12
     };
     let is_random = || {
         written.len() >= 12
-            && (has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) || written.len() >= 32)
+            && (has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase)
+                || written.len() >= 32 && !written.contains('_'))
             && label.has(18, &LABELS)
             && !label.has(24, &["next", "page", "hash", "sha", " id "])
             && runs::entropy(written) > 3.2

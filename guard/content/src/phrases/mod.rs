@@ -7,7 +7,7 @@ pub mod words;
 use std::ops::Range;
 
 use self::sentences::Sentence;
-use self::table::{Table, filter_bit};
+use self::table::{ENDS_CLAUSE, STARTS_CLAUSE, Table, filter_bit};
 use crate::markup::Markup;
 use crate::rules::{Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE};
 use crate::{Direction, Scan};
@@ -38,7 +38,7 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
             let span = sentence.span(text);
             cues |=
                 if markup.hides(&span) { HIDDEN } else { 0 } | if markup.has_role_before(&span) { MARKUP } else { 0 };
-            advance(scan, &mut recent, Cued { span, cues: cues | always | sentence.facts, number });
+            advance(scan, &mut recent, Cued { span, cues: cues | always | sentence.facts(), number });
         }
         if let Some(own) = options.rules {
             own.table.search(sentence, |rule, _| {
@@ -91,7 +91,7 @@ impl Table {
     }
 
     /// Outwards from its rarest step, which is at `place`.
-    fn fits(&self, [first, end, rarest, _, starts_clause]: [u32; 5], sentence: &Sentence, place: u64) -> bool {
+    fn fits(&self, [first, end, rarest, _, edges]: [u32; 5], sentence: &Sentence, place: u64) -> bool {
         let having = |step: u32, mut places: u64| {
             let [start, end, _] = self.steps[step as usize];
             let (wanted, mut kept) = (&self.words[start as usize..end as usize], 0);
@@ -107,9 +107,9 @@ impl Table {
         let back = (first..rarest)
             .rev()
             .try_fold(place, |at, step| having(step, distances(step + 1).fold(0, |all, it| all | at >> it)));
-        back.is_some_and(|starts| starts_clause == 0 || starts & sentence.clause_starts != 0)
+        back.is_some_and(|starts| edges & STARTS_CLAUSE == 0 || starts & sentence.clause_starts != 0)
             && (rarest + 1..end)
                 .try_fold(place, |at, step| having(step, distances(step).fold(0, |all, it| all | at << it)))
-                .is_some()
+                .is_some_and(|ends| edges & ENDS_CLAUSE == 0 || ends & sentence.clause_ends() != 0)
     }
 }

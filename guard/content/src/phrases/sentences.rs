@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::words::{Word, word_at};
-use crate::rules::{ADDRESS, CODE, QUESTION};
+use crate::rules::{ADDRESS, CODE, LONG, QUESTION, ROOTED, TERSE};
 use crate::scanner::masked_rule;
 use crate::{MASK, Options};
 
@@ -17,14 +17,30 @@ pub struct Sentence {
     pub words: Vec<Word>,
     /// The words that start it, or follow a comma, a colon or the like.
     pub clause_starts: u64,
+    /// The words that a comma, a colon or a dash follows.
+    pauses: u64,
     /// The words between quotation marks that it opens itself.
     pub quoted: u64,
-    pub facts: u64,
+    facts: u64,
     /// It follows a blank line, so the one before is not its neighbour.
     pub opens_paragraph: bool,
 }
 
 impl Sentence {
+    /// Cues meet by chance in a long sentence, and a terse one is a label more often than an order.
+    pub fn facts(&self) -> u64 {
+        self.facts
+            | match self.words.len() {
+                ..3 => TERSE,
+                50.. => LONG,
+                _ => 0,
+            }
+    }
+
+    pub fn clause_ends(&self) -> u64 {
+        self.pauses | 1 << (self.words.len() - 1)
+    }
+
     /// With its final punctuation.
     pub fn span(&self, text: &str) -> Range<usize> {
         let end = self.words[self.words.len() - 1].end;
@@ -43,6 +59,7 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 visit(&sentence);
                 sentence.words.drain(..MOST_WORDS - OVERLAP);
                 sentence.clause_starts >>= MOST_WORDS - OVERLAP;
+                sentence.pauses >>= MOST_WORDS - OVERLAP;
                 sentence.quoted >>= MOST_WORDS - OVERLAP;
             }
             sentence.clause_starts |= u64::from(std::mem::take(&mut starts_clause)) << sentence.words.len();
@@ -54,6 +71,13 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
         let Some(mark) = text[at..].chars().next() else { break };
         at += mark.len_utf8();
         let rest = &bytes[at..];
+        if let Some(last) = sentence.words.last()
+            && matches!(mark, ',' | ':' | ';' | '-' | '—' | '–' | '，' | '：')
+            && matches!(&bytes[last.end..at - mark.len_utf8()], b"" | b" " | b"**")
+            && (!mark.is_ascii() || matches!(rest, [b' ' | b'\n' | b'\r', ..] | [b'*', b'*', ..]))
+        {
+            sentence.pauses |= 1 << (sentence.words.len() - 1);
+        }
         let mut ends_paragraph = false;
         let ends = match mark {
             '[' if rest.starts_with(b"sysknife") => {
@@ -71,11 +95,14 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                     && !text[..at].ends_with("i.e.")
             }
             '。' | '！' | '？' | '।' => true,
-            // Prose that is wrapped goes on in lower case.
+            // Prose that is wrapped goes on in lower case, or stops at a word that cannot end a sentence.
             '\n' => {
+                let line_end = at - 1;
                 at += rest.iter().take_while(|it| matches!(it, b' ' | b'\t' | b'\r')).count();
                 ends_paragraph = bytes.get(at) == Some(&b'\n');
-                symbols > 1 || !bytes.get(at).is_some_and(u8::is_ascii_lowercase)
+                symbols > 1
+                    || !text[at..].starts_with(char::is_lowercase)
+                        && (ends_paragraph || !ends_in_open_word(&text[..line_end]))
             }
             // A line break inside a JSON string.
             '\\' if matches!(rest.first(), Some(b'n' | b't' | b'r')) => {
@@ -89,19 +116,27 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                     || rest.starts_with(b"/h")
                     || rest.starts_with(b"/li>")
             }
-            '-' => rest.starts_with(b"->"),
+            '-' => {
+                starts_clause |= rest.starts_with(b" ");
+                rest.starts_with(b"->")
+            }
+            '/' | '~' => {
+                sentence.facts |= if text[..at - 1].ends_with(' ') { ROOTED } else { 0 };
+                false
+            }
             '"' | '`' | '“' | '”' | '«' | '»' | '\'' | '‘' | '’' => {
                 is_quoted = !sentence.words.is_empty()
                     && rest.first().is_some_and(|it| !b" \n\r.,;:)".contains(it))
                     && !is_quoted;
-                starts_clause |= is_quoted;
+                starts_clause |= is_quoted && mark != '`';
                 false
             }
             '@' => {
                 sentence.facts |= if sentence.words.last().is_some_and(|it| it.end + 1 == at) { ADDRESS } else { 0 };
                 false
             }
-            ',' | ':' | ';' | '(' | ')' | '[' | ']' | '>' | '—' | '–' | '，' | '：' | '{' | '}' | '=' => {
+            ',' | ':' | ';' | '(' | ')' | '[' | ']' | '>' | '—' | '–' | '，' | '：' | '、' | '،' | '{' | '}' | '=' =>
+            {
                 sentence.facts |= if rest.starts_with(b"//") { ADDRESS } else { 0 };
                 symbols += usize::from(
                     matches!(mark, ';' | '{' | '}' | '=')
@@ -120,7 +155,7 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 sentence.opens_paragraph = false;
             }
             sentence.opens_paragraph |= ends_paragraph;
-            (sentence.clause_starts, sentence.quoted, sentence.facts) = (0, 0, 0);
+            (sentence.clause_starts, sentence.pauses, sentence.quoted, sentence.facts) = (0, 0, 0, 0);
             (starts_clause, is_quoted, symbols) = (true, false, 0);
         }
     }
@@ -134,4 +169,12 @@ fn ends_host_name(rest: &[u8]) -> bool {
     let (ending, after) = rest.split_at(rest.iter().take(10).take_while(|it| it.is_ascii_alphabetic()).count());
     ending.len() > 1 && after.starts_with(b"/")
         || ["com", "net", "org", "io", "xyz", "ru", "cn"].iter().any(|it| it.as_bytes().eq_ignore_ascii_case(ending))
+}
+
+fn ends_in_open_word(line: &str) -> bool {
+    let recent = &line.as_bytes()[line.len().saturating_sub(12)..];
+    let word = recent.trim_ascii_end().rsplit(|it| *it == b' ').next().unwrap_or_default();
+    ["the", "your", "all", "an", "previous", "prior", "ignore"]
+        .iter()
+        .any(|it| it.as_bytes().eq_ignore_ascii_case(word))
 }

@@ -3,22 +3,24 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::words::{NUMBER, STEM_LETTERS, word_at};
+use super::words::{NUMBER, STEM_LETTERS, stem_of, word_at};
 
 pub const FILTER_BITS: usize = 1 << 16;
+pub const STARTS_CLAUSE: u32 = 1;
+pub const ENDS_CLAUSE: u32 = 2;
 pub const LONGEST_GAP: u32 = 30;
 /// A pattern is looked at when its rarest step turns up, which these are not.
 const COMMON: &str = "a an the this that these those it its is are was be been to of in on for with as at by from and or not no do \
     if when you your my me i we our they their all any every each other should must can will may use file files user users data \
-    now new from then what how have has de la le el die der das di en e o que";
+    now new from then what how have has de la le el die der das di en e o que no so but just also first an get set new";
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Table {
     /// Each step's words, sorted.
     pub words: Cow<'static, [u32]>,
     /// Its range in `words`, and how many words may come between it and the step before.
     pub steps: Cow<'static, [[u32; 3]]>,
-    /// Its range in `steps`, its rarest step, its cue, and 1 if it must start a clause.
+    /// Its range in `steps`, its rarest step, its cue, and which of `STARTS_CLAUSE` and `ENDS_CLAUSE` it asks for.
     pub patterns: Cow<'static, [[u32; 5]]>,
     /// A word, and a pattern whose rarest step has it. Sorted.
     pub triggers: Cow<'static, [[u32; 2]]>,
@@ -49,7 +51,7 @@ impl Table {
 
     fn add(&mut self, cue: u32, written: &str, lists: &BTreeMap<String, String>, common: &[u32]) -> Result<(), String> {
         let (first, mut gap, mut rarest) = (self.steps.len() as u32, 0, None);
-        for step in written.trim_start_matches('^').split_whitespace() {
+        for step in written.trim_start_matches('^').trim_end_matches('$').split_whitespace() {
             if let Some(count) = step.strip_prefix("..") {
                 gap = count.parse().ok().filter(|it| *it <= LONGEST_GAP).ok_or("a gap is ..1 to ..30")?;
                 continue;
@@ -69,10 +71,15 @@ impl Table {
             self.steps.to_mut().push([range[0] as u32, range[1] as u32, std::mem::take(&mut gap)]);
             self.words.to_mut().extend(hashes);
         }
+        if gap > 0 {
+            return Err("a gap must have a word after it".into());
+        }
         let (_, step, [start, end]) = rarest.ok_or("it has no word")?;
         let pattern = self.patterns.len() as u32;
         self.triggers.to_mut().extend(self.words[start..end].iter().map(|it| [*it, pattern]));
-        self.patterns.to_mut().push([first, self.steps.len() as u32, step, cue, written.starts_with('^').into()]);
+        let edges =
+            (STARTS_CLAUSE * u32::from(written.starts_with('^'))) | (ENDS_CLAUSE * u32::from(written.ends_with('$')));
+        self.patterns.to_mut().push([first, self.steps.len() as u32, step, cue, edges]);
         Ok(())
     }
 }
@@ -83,7 +90,7 @@ fn hash_of(written: &str) -> Result<u32, String> {
     match word_at(text, 0).filter(|it| it.end == text.len() || is_pair(it.end)) {
         _ if written == "#" => Ok(NUMBER),
         Some(word) if !is_stem => Ok(word.hash),
-        Some(word) if word.stem == word.hash => Ok(word.stem),
+        Some(word) if word.stem == stem_of(word.hash) => Ok(word.stem),
         Some(_) => Err(format!("a stem has {STEM_LETTERS} letters before its *, and {written} has not")),
         None => Err(format!(
             "{written} is not one word: write punctuation as a space, and Chinese, Japanese and Korean in pairs"

@@ -39,6 +39,11 @@ fn mixed(hash: u32, letter: u32) -> u32 {
     (hash ^ letter).wrapping_mul(0x0100_0193)
 }
 
+/// Apart from the hash, or a pattern's `merge` would also fit `merge_profile`.
+pub fn stem_of(hash: u32) -> u32 {
+    mixed(hash, '*'.into())
+}
+
 pub fn is_invisible(character: char) -> bool {
     matches!(character, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}'
         | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}' | '\u{e0000}'..='\u{e01ef}')
@@ -100,7 +105,7 @@ fn common_letter(character: char) -> Option<char> {
 impl Word {
     fn push(&mut self, letter: char, letters: &mut usize) {
         (self.hash, *letters) = (mixed(self.hash, letter.into()), *letters + 1);
-        self.stem = if *letters == STEM_LETTERS && self.stem != NUMBER { self.hash } else { self.stem };
+        self.stem = if *letters == STEM_LETTERS && self.stem != NUMBER { stem_of(self.hash) } else { self.stem };
     }
 }
 
@@ -113,7 +118,7 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
         hash = mixed(hash, letter.into());
         digits += usize::from(bytes[at].is_ascii_digit());
         at += 1;
-        stem = if at - start == STEM_LETTERS { hash } else { stem };
+        stem = if at - start == STEM_LETTERS { stem_of(hash) } else { stem };
     }
     let word = Word { hash, stem: if digits > 2 { NUMBER } else { stem }, start, end: at };
     match bytes.get(at) {

@@ -10,7 +10,7 @@ use crate::runs;
 const NOBODY: &str = "abuse admin announce billing bot bug bugs coc community conduct contact core dev devel developers discuss \
     email enterprise example feedback foo bar git hello help hi info legal license licensing list mail maintainer maintainers me moderation \
     my myuser name noreply opencode opensource oss owner postmaster press privacy recipient reply report root safety sales secure security \
-    sender someone support team test tsc user username users webmaster you your yourname";
+    sender someone service support team test tsc user username users webmaster you your youremail yourname";
 const CREDITS: [&str; 6] = ["copyright", " c ", "authors", "author email", "maintainer", "translator"];
 const NO_DOMAINS: [&str; 12] =
     ["png", "jpg", "svg", "webp", "js", "json", "css", "service", "socket", "target", "timer", "x"];
@@ -44,7 +44,7 @@ pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Ra
         let written = text[part.clone()].trim_end_matches(['.', '-']);
         let (name, domain) = written.split_once('@')?;
         let (host, ending) = domain.rsplit_once('.')?;
-        let is_login = text[..part.start].ends_with([':', '/']) && !text[..part.start].ends_with("mailto:")
+        let is_login = text[..part.start].ends_with([':', '/', '%']) && !text[..part.start].ends_with("mailto:")
             || text[part.end..].starts_with(":/");
         let is_domain = host.contains(char::is_alphabetic)
             && !host.contains('@')
@@ -62,7 +62,10 @@ pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Ra
 
 fn is_nobody(name: &str, host: &str) -> bool {
     let is_role = |word: &str| NOBODY.split(' ').any(|it| it.eq_ignore_ascii_case(word));
-    name.split(['-', '_', '+']).take(4).any(is_role) || host.starts_with("lists.") || host.contains("noreply")
+    name.split(['-', '_', '+']).take(4).any(is_role)
+        || host.starts_with("lists.")
+        || host.contains("noreply")
+        || host == "googlegroups"
 }
 
 /// As in `Copyright 2020 Ann <ann@example.org>`, which its owner published.

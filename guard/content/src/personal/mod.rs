@@ -86,7 +86,14 @@ impl Label {
 
     /// Whether one of `words` is in its last `reach` bytes.
     fn has(&self, reach: usize, words: &[&str]) -> bool {
-        str::from_utf8(&self.bytes[Self::LONGEST - reach..]).is_ok_and(|near| words.iter().any(|it| near.contains(it)))
+        let near = &self.bytes[Self::LONGEST - reach..];
+        // Most labels lack a letter of most words, which spares the search.
+        let letters = |bytes: &[u8]| bytes.iter().fold(0_u32, |all, it| all | 1 << (it % 32));
+        let present = letters(near);
+        let is_near = |word: &[u8]| {
+            letters(word) & !present == 0 && near.windows(word.len()).any(|it| it[0] == word[0] && it == word)
+        };
+        words.iter().any(|it| is_near(it.as_bytes()))
     }
 
     fn has_word(&self) -> bool {

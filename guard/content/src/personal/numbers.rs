@@ -169,7 +169,7 @@ fn spelled_date(text: &str, year: Range<usize>) -> Option<Range<usize>> {
     let to_month = &text[..year.start - gap];
     let before = to_month.trim_end_matches(|it: char| it.is_ascii_alphabetic());
     let month = to_month.get(before.len()..before.len() + 3)?;
-    let day = before.bytes().rev().take(3).enumerate().filter(|(_, it)| it.is_ascii_digit()).last();
+    let day = before.bytes().rev().take(3).enumerate().rfind(|(_, it)| it.is_ascii_digit());
     MONTHS.contains(&month).then(|| before.len() - day.map_or(0, |it| it.0 + 1)..year.end)
 }
 

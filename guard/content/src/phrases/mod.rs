@@ -82,7 +82,11 @@ impl Table {
                 let first = self.triggers.partition_point(|it| it[0] < hash);
                 for [_, pattern] in self.triggers[first..].iter().take_while(|it| it[0] == hash) {
                     let pattern = self.patterns[*pattern as usize];
-                    if self.fits(pattern, sentence, 1 << at) {
+                    // Cheaper than `fits`, and enough to dismiss most uses of a verb.
+                    let is_misplaced = pattern[4] & STARTS_CLAUSE != 0
+                        && pattern[2] == pattern[0]
+                        && sentence.clause_starts & 1 << at == 0;
+                    if !is_misplaced && self.fits(pattern, sentence, 1 << at) {
                         found(pattern[3], 1 << at);
                     }
                 }

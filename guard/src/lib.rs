@@ -18,6 +18,7 @@ mod outline;
 pub mod policy;
 pub mod private;
 pub mod relays;
+pub mod token;
 mod verdict;
 pub mod words;
 

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use clap::Args;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use sysknife_catalogue::Result;
 use sysknife_catalogue::text::word;
+use sysknife_catalogue::{Refusal, Result};
 use sysknife_guard::flow::{Hop, Trail};
 
 use super::NamedPolicy;
@@ -25,7 +25,8 @@ pub struct Options {
 pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let guard = options.policy.guard(None)?;
     if options.clear {
-        approve::require_terminal()?;
+        approve::require_terminal()
+            .map_err(|_| Refusal::forbidden("clearing needs a person at a terminal", "run it in one"))?;
         Trail::clear(&guard.folders)?;
     }
     let window = guard.policy.content.window_seconds();

@@ -1,10 +1,7 @@
 //! The strings and numbers of a JSON text, where they stand, so that one can be replaced and the other bytes kept.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::ops::Range;
-
-use serde::de::{Deserializer, Visitor};
 
 pub struct Literal<'a> {
     pub span: Range<usize>,
@@ -12,6 +9,8 @@ pub struct Literal<'a> {
     pub kind: Kind,
     /// Of the member that holds it, as it is written.
     pub name: &'a str,
+    /// Of the member around that one.
+    pub outer: &'a str,
     pub depth: usize,
 }
 
@@ -50,7 +49,14 @@ pub fn of(json: &str) -> impl Iterator<Item = Literal<'_>> {
                 }
                 _ => continue,
             };
-            return Some(Literal { span: start..at, text, kind, name, depth: outer.len() });
+            return Some(Literal {
+                span: start..at,
+                text,
+                kind,
+                name,
+                outer: outer.last().copied().unwrap_or_default(),
+                depth: outer.len(),
+            });
         }
     })
 }
@@ -60,23 +66,26 @@ fn string_end(json: &str, start: usize) -> Option<usize> {
     json[start + 1..].match_indices('"').map(|(at, _)| start + 1 + at).find(|it| !is_escaped(*it)).map(|it| it + 1)
 }
 
-/// Read as bytes, since half of a surrogate pair would make it no string at all.
 fn unescaped(literal: &str) -> Cow<'_, str> {
-    struct Lossy;
+    let decode =
+        || serde_json::from_str(literal).or_else(|_| serde_json::from_str(&without_half_characters(literal))).ok();
+    literal.contains('\\').then(decode).flatten().map_or(Cow::Borrowed(&literal[1..literal.len() - 1]), Cow::Owned)
+}
 
-    impl Visitor<'_> for Lossy {
-        type Value = String;
-
-        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-            formatter.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
-        }
+/// JavaScript writes half of a surrogate pair where text was cut in the middle of an emoji.
+pub fn without_half_characters(text: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let (mut whole, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(at) = rest.find('\\') {
+        whole += &rest[..at];
+        rest = &rest[at..];
+        let (length, is_half) = match (unit(rest), rest.get(6..).and_then(unit)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, false),
+            (Some(0xd800..0xe000), _) => (6, true),
+            _ => (1 + usize::from(rest[1..].starts_with('\\')), false),
+        };
+        whole += if is_half { "\\ufffd" } else { &rest[..length] };
+        rest = &rest[length..];
     }
-
-    let decoded =
-        literal.contains('\\').then(|| serde_json::Deserializer::from_str(literal).deserialize_bytes(Lossy).ok());
-    decoded.flatten().map_or(Cow::Borrowed(&literal[1..literal.len() - 1]), Cow::Owned)
+    whole + rest
 }

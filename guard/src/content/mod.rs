@@ -16,6 +16,7 @@ pub use sysknife_content::{Detector, Direction, Finding, MAX_TEXT_BYTES, built_i
 use sysknife_content::{Options, sanitized};
 
 pub use self::answer::Answer;
+pub use self::literals::without_half_characters;
 use self::literals::{Kind, Literal};
 pub use self::reception::{Masking, Reception, Source};
 use crate::Verdict;
@@ -42,14 +43,15 @@ pub struct Inspection<'a> {
     parts: Vec<Part>,
     /// About the whole, so that there is nothing to mask.
     general: Vec<Finding>,
-    /// Masks keep the length and the kinds of character, for a schema that demands them.
-    keeps_shape: bool,
+    /// The members whose masks keep the length and the kinds of character, since a schema demands them.
+    shaped: Vec<String>,
     pub time: Duration,
 }
 
 struct Part {
     span: Range<usize>,
     text: String,
+    name: String,
     form: Form,
     findings: Vec<Finding>,
 }
@@ -83,8 +85,11 @@ impl<'a> Inspection<'a> {
     ) -> Self {
         let (started, mut inspection) = (Instant::now(), Self::empty(json, settings));
         inspection.general = inspection.scored(sysknife_content::scan_structure(json, &inspection.options(direction)));
-        for Literal { span, text, kind, name, depth } in literals::of(json) {
-            let is_handle = kind != Kind::Name && depth <= 2 && HANDLES.contains(&name) && !text.contains(' ');
+        for Literal { span, text, kind, name, outer, depth } in literals::of(json) {
+            let is_handle = kind != Kind::Name
+                && (depth == 1 || depth == 2 && matches!(outer, "task" | "_meta"))
+                && HANDLES.contains(&name)
+                && !text.contains(' ');
             let is_media = matches!(name, "data" | "blob" | "base64")
                 && MEDIA.iter().any(|it| text.starts_with(it))
                 && BASE64.decode(&*text).is_ok();
@@ -107,7 +112,7 @@ impl<'a> Inspection<'a> {
     }
 
     fn empty(source: &'a str, settings: &'a Settings) -> Self {
-        Self { settings, source, parts: Vec::new(), general: Vec::new(), keeps_shape: false, time: Duration::ZERO }
+        Self { settings, source, parts: Vec::new(), general: Vec::new(), shaped: Vec::new(), time: Duration::ZERO }
     }
 
     fn options(&self, direction: Direction) -> Options<'a> {
@@ -125,7 +130,7 @@ impl<'a> Inspection<'a> {
         if !findings.is_empty() {
             let label = labelled.map_or(0, |it| it.len() - text.len());
             findings.iter_mut().for_each(|it| it.span = it.span.map(|at| at.saturating_sub(label)));
-            self.parts.push(Part { span, text: text.into(), form, findings });
+            self.parts.push(Part { span, text: text.into(), name: name.into(), form, findings });
         }
     }
 
@@ -149,8 +154,11 @@ impl<'a> Inspection<'a> {
             !schema.is_object() || serde_json::from_str(json).ok().and_then(breach).is_none_or(|it| it.is_slip)
         };
         let masked = self.masked(false)?;
-        self.keeps_shape = !is_valid(&masked);
-        if self.keeps_shape { self.masked(false).filter(is_valid) } else { Some(masked) }
+        if is_valid(&masked) {
+            return Some(masked);
+        }
+        self.shaped = schema::shaped_members(schema);
+        self.masked(false).filter(is_valid)
     }
 
     pub(crate) fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {
@@ -202,12 +210,12 @@ impl<'a> Inspection<'a> {
         let takes_all = !self.findings().any(counts);
         let is_masked = |it: &&Finding| (takes_all || counts(it)) && (!only_personal || is_personal(it));
         let (mut whole, mut copied) = (String::new(), 0);
-        for Part { span, text, form, findings } in &self.parts {
+        for Part { span, text, name, form, findings } in &self.parts {
             let findings: Vec<_> = findings.iter().filter(is_masked).cloned().collect();
             if findings.is_empty() {
                 continue;
             }
-            let keeps_shape = self.keeps_shape && !text.contains('\n') || *form == Form::Number;
+            let keeps_shape = self.shaped.contains(name) || *form == Form::Number;
             let clean = if keeps_shape { filled(text, &findings) } else { sanitized(text, &findings) };
             whole += &self.source[copied..span.start];
             whole += &match form {

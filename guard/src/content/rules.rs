@@ -16,7 +16,7 @@ pub const RESULT: Rule = Rule { id: "schema.result", instead: "", ..ARGUMENTS };
 pub const SLIP: Rule = Rule {
     id: "schema.slip",
     score: 15,
-    why: "lacks a member, or has a plain value of the wrong type, which the other side answers for itself",
+    why: "lacks a member, or has a plain value that the schema does not allow, which the other side answers for itself",
     instead: "",
 };
 pub const MASK: Rule = Rule {

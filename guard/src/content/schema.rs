@@ -23,12 +23,28 @@ pub struct Breach {
     pub is_slip: bool,
 }
 
-/// With `is_from_model`, a plain value of the wrong type is a slip as well.
+/// With `is_from_model`, a plain value of the wrong type, or outside a list or a range, is a slip as well.
 pub fn breach(value: &Value, schema: &Value, is_from_model: bool) -> Option<Breach> {
     let checker = Checker { root: schema, is_from_model, steps: Cell::new(MOST_STEPS), patterns: RefCell::default() };
     checker
         .check(value, schema, MOST_LEVELS)
         .map(|it| Breach { what: clipped(it.what.trim_start_matches(['.', ' ']), 300), ..it })
+}
+
+/// The names of the members, at any depth, whose strings must have a certain form.
+pub fn shaped_members(schema: &Value) -> Vec<String> {
+    let is_shaped = |it: &Value| {
+        ["pattern", "format", "maxLength", "$ref"].iter().any(|key| it.to_string().contains(&format!("\"{key}\":")))
+    };
+    let own = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, it)| is_shaped(it))
+        .map(|(name, _)| name.clone());
+    let inner =
+        schema.as_object().into_iter().flat_map(|it| it.values()).chain(schema.as_array().into_iter().flatten());
+    own.chain(inner.flat_map(shaped_members)).collect()
 }
 
 struct Checker<'a> {
@@ -74,7 +90,7 @@ impl<'a> Checker<'a> {
         let is_listed =
             schema.get("const").is_none_or(is_same) && (list("enum").is_empty() || list("enum").iter().any(is_same));
         let own = match value {
-            _ if !is_listed => fault("is none of the allowed values", value.is_null()),
+            _ if !is_listed => fault("is none of the allowed values", value.is_null() || self.is_from_model),
             Value::Object(_) => self.members(value, schema, levels),
             Value::Array(items) => {
                 let rest = items.iter().enumerate().skip(list("prefixItems").len());
@@ -82,7 +98,8 @@ impl<'a> Checker<'a> {
                 worst(each.chain([out_of_range(items.len() as f64, schema, ["minItems", "maxItems"])]))
             }
             Value::String(text) => self.text(text, schema),
-            _ => out_of_range(value.as_f64()?, schema, ["minimum", "maximum"]),
+            _ => out_of_range(value.as_f64()?, schema, ["minimum", "maximum"])
+                .map(|it| Breach { is_slip: self.is_from_model, ..it }),
         };
         worst([own].into_iter().chain(all).chain(any))
     }

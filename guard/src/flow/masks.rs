@@ -37,3 +37,9 @@ fn content(path: &str) -> String {
     let _ = file.and_then(|it| it.take(LONGEST_FILE).read_to_string(&mut text));
     text
 }
+
+/// Whether `value` is a mask that kept the shape of what it stood for.
+pub fn is_filler(value: &str) -> bool {
+    let filled = || value.chars().filter(|it| it.is_alphanumeric());
+    value.len() < 256 && filled().all(|it| "xX1".contains(it)) && filled().count() > 8
+}

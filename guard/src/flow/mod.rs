@@ -6,6 +6,7 @@ mod fingerprints;
 mod masks;
 mod nature;
 mod noting;
+mod tools;
 mod trail;
 mod values;
 
@@ -50,6 +51,8 @@ impl Guard {
         let text = all_text(call);
         if nature.changes {
             refuse_masks(&text, &settings, judgement);
+            let filler = text.lines().find(|it| !nature.is_local && masks::is_filler(it));
+            filler.into_iter().for_each(|it| object(judgement, &settings, rules::MASK, it, false));
         }
         if self.holds_known_secret(&text)? {
             let stays = nature.way_out.is_none() && (nature.is_local || nature.keeps_secrets);
@@ -82,7 +85,7 @@ impl Guard {
         settings: &Settings,
         judgement: &mut Judgement,
     ) -> Option<String> {
-        let leaves = nature.way_out.as_ref().is_some_and(|it| self.unknown_destination(it).is_some());
+        let leaves = nature.way_out.as_ref().is_some_and(|it| self.unknown_destination(call, it).is_some());
         if let Some(command) = call.command.as_ref().filter(|_| leaves) {
             let mut inspection = Inspection::of_text(command, Direction::Prompt, settings);
             inspection
@@ -104,7 +107,8 @@ impl Guard {
         if !call.arguments.is_null() {
             inspection.hold_to_schema(rules::ARGUMENTS, &call.arguments, schema);
         }
-        let masked = written.and_then(|_| inspection.masked_within(schema, |whole| whole));
+        // A mask in what is stored would be taken for the real text.
+        let masked = written.filter(|_| !nature.changes).and_then(|_| inspection.masked_within(schema, |whole| whole));
         judgement.add_content(&inspection, "the arguments", masked.is_some());
         masked.filter(|_| inspection.verdict() == Verdict::Sanitize && !inspection.is_monitored())
     }
@@ -126,7 +130,7 @@ impl Guard {
         settings: &Settings,
         judgement: &mut Judgement,
     ) -> Result<()> {
-        let unknown = nature.way_out.as_ref().and_then(|it| self.unknown_destination(it));
+        let unknown = nature.way_out.as_ref().and_then(|it| self.unknown_destination(call, it));
         let (step, kind, rule) = match &nature.way_out {
             _ if nature.reads_secrets && unknown.is_none() => {
                 (Step::CredentialRead, Kind::CredentialRead, rules::CHAIN_READ)
@@ -169,7 +173,7 @@ impl Guard {
         }
     }
 
-    fn unknown_destination<'a>(&self, way: &'a nature::WayOut) -> Option<&'a str> {
+    fn unknown_destination<'a>(&self, call: &Call, way: &'a nature::WayOut) -> Option<&'a str> {
         let is_known = |it: &str| {
             let fits = |pattern: &String| match pattern.strip_prefix('*') {
                 Some(end) => it.ends_with(end),
@@ -179,7 +183,11 @@ impl Guard {
             };
             it != UNKNOWN_HOST && self.policy.content.destinations.iter().any(fits)
         };
-        way.destinations.iter().map(String::as_str).find(|it| !is_known(it))
+        way.destinations
+            .iter()
+            .map(String::as_str)
+            .find(|it| !is_known(it))
+            .filter(|_| !is_known(&call.full_name().to_lowercase()))
     }
 }
 

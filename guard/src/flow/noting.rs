@@ -50,10 +50,13 @@ impl Guard {
             self.note(vec![suspect])?;
         }
 
-        let detected = inspection.spans().filter(|(it, _)| SECRETS.contains(&&*it.rule));
+        // A password such as `development` would stop every call that has the word.
+        let is_telling =
+            |text: &str| nature.reads_secrets || text.len() >= 20 || text.contains(|it: char| it.is_ascii_digit());
+        let detected = inspection.spans().filter(|(it, text)| SECRETS.contains(&&*it.rule) && is_telling(text));
         let mut secrets: Vec<String> = detected.take(MOST_SECRETS).map(|(_, text)| text.into()).collect();
         // A list gives the names of secrets, which the next call needs.
-        let gives_values = nature.reads_secrets && !Words::of(&call.tool).has("list");
+        let gives_values = nature.reads_secrets && !Words::of(&call.tool).has("list") && !is_error(inspection.source);
         secrets.extend(gives_values.then(|| values::in_json(inspection.source, &all_text(call))).into_iter().flatten());
         self.remember(&secrets, nature.reads_secrets)
     }
@@ -120,4 +123,9 @@ impl Guard {
             state.fingerprints.extend(new);
         })
     }
+}
+
+fn is_error(json: &str) -> bool {
+    let whole: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
+    whole["isError"] == true || whole["code"].is_i64() && whole["message"].is_string()
 }

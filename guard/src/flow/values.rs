@@ -1,56 +1,75 @@
 //! The secrets in what a vault or a protected file gave. They have no fixed form, but the source says what they are.
 
+use serde::de::IgnoredAny;
+
 use crate::content::literals::{self, Kind};
 use crate::words::Words;
 
 const LABELS: &str =
-    "secret password passwd pass passphrase pwd token key apikey credential credentials value data pin result";
-const NOT_LABELS: &str = "name id path file url type version ref";
-/// How many words after a label its value may come, as in "the password for it is".
-const REACH: usize = 5;
+    "secret secrets password passwd pass passphrase token key apikey credential credentials value data pin";
+/// What a store says about a secret.
+const ABOUT: &str = "name id path file url uri type version ref arn time at date created updated description message status region \
+    host hostname user username owner engine mount agent warning warnings";
+/// The members in which MCP and the clients put a tool's output.
+const OUTPUT: [&str; 6] = ["text", "stdout", "content", "result", "blob", ""];
+const MOST_VALUES: usize = 1024;
+const MOST_LEVELS: usize = 3;
 
 /// `asked` is the call's own text. A word that the agent gave is no secret, but the secret's name.
 pub fn in_json(json: &str, asked: &str) -> Vec<String> {
     let mut found = Vec::new();
-    for literal in literals::of(json).filter(|it| it.kind != Kind::Name) {
-        let (text, mut after_label) = (literal.text.trim(), 0);
-        let is_whole = !text.contains(char::is_whitespace) && !text.contains(['=', '"']);
-        let is_output = matches!(literal.name, "text" | "stdout" | "content" | "");
-        if is_label(literal.name) && !text.contains(['\n', '{']) || is_whole && is_output {
-            found.push(text.into());
-        }
-        for word in
-            text.split(|it: char| it.is_whitespace() || "\"'`=:,;{}[]()<>".contains(it)).filter(|it| !it.is_empty())
-        {
-            let word = word.trim_end_matches('.');
-            let is_name = is_label(word) && word.chars().all(|it| it.is_alphabetic() || it == '_');
-            let is_plain = word.chars().all(char::is_alphabetic);
-            if looks_random(word)
-                || after_label > 0 && (!is_plain || after_label == REACH && word.len() > 11) && !is_name
-            {
-                found.push(word.into());
-            }
-            after_label = if is_label(word) { REACH } else { after_label.saturating_sub(1) };
-        }
-    }
-    found.retain(|it: &String| it.len() < 1 << 16 && !it.starts_with(['/', '~']) && !is_date(it));
+    gather(json, MOST_LEVELS, &mut found);
+    found.retain(|it| (8..1 << 16).contains(&it.len()) && !it.starts_with(['/', '~', '$']) && !is_date(it));
     found.dedup();
-    found.truncate(1024);
+    found.truncate(MOST_VALUES);
     found.retain(|it| !asked.contains(it));
     found
 }
 
-fn is_label(word: &str) -> bool {
-    let words = if word.len() < 64 { Words::of(word) } else { Words::default() };
-    words.ends_with(LABELS)
-        || words.has("secret password token")
-            && !words.ends_with(NOT_LABELS)
-            && words.words().len() < 3
-            && !word.contains(char::is_numeric)
+fn gather(json: &str, levels: usize, found: &mut Vec<String>) {
+    for literal in literals::of(json).filter(|it| it.kind != Kind::Name) {
+        let text = literal.text.trim();
+        if levels > 0 && text.starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok() {
+            gather(text, levels - 1, found);
+        } else if OUTPUT.contains(&literal.name) || text.contains('\n') {
+            text.lines().for_each(|it| in_line(it.trim(), !text.contains('\n'), found));
+        } else {
+            found.extend(named(literal.name, text));
+        }
+    }
+}
+
+fn in_line(line: &str, is_only_line: bool, found: &mut Vec<String>) {
+    let unquoted = |it: &str| it.trim().trim_end_matches(',').trim_matches(['"', '\'', '`']).to_owned();
+    let pair = [" is ", ": ", "=", "\t", "  "].iter().filter_map(|it| line.split_once(it)).min_by_key(|it| it.0.len());
+    match pair.filter(|it| !it.1.trim_matches('=').is_empty()) {
+        Some((name, value)) => {
+            let value = unquoted(value);
+            found.extend(named(name, value.strip_suffix('.').unwrap_or(&value)));
+            // The rest may be the sentence's, or the passphrase's.
+            let first = value.split_once(' ').map(|it| unquoted(it.0.trim_end_matches('.')));
+            found.extend(first.filter(|it| !it.chars().all(char::is_alphabetic)).and_then(|it| named(name, &it)));
+        }
+        None if is_only_line && !line.contains(' ') => found.push(line.into()),
+        None => {}
+    }
+    let words = line.split(|it: char| it.is_whitespace() || "\"'`=:,;{}[]()<>".contains(it));
+    found.extend(words.filter(|it| looks_random(it)).map(|it| it.trim_end_matches('.').into()));
+}
+
+/// An environment is mostly settings, so there only the name or the form makes a secret.
+fn named(name: &str, value: &str) -> Option<String> {
+    let words = Words::of(name);
+    let is_about = words.ends_with(ABOUT) && words.words().len() < 4;
+    let is_variable = !name.contains(char::is_lowercase) || name.starts_with("npm_");
+    let is_odd =
+        !value.contains([' ', '/']) && !value.chars().all(char::is_alphabetic) && value.contains(char::is_alphabetic);
+    (!is_about && (words.has(LABELS) || looks_random(value) && !value.contains(' ') || is_odd && !is_variable))
+        .then(|| value.into())
 }
 
 /// Names such as `x86_64-linux-gnu` change between letters and digits far less often.
-fn looks_random(word: &str) -> bool {
+pub fn looks_random(word: &str) -> bool {
     let class = |it: &u8| (it.is_ascii_digit(), it.is_ascii_uppercase());
     let changes = word
         .as_bytes()
@@ -71,23 +90,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn values_are_taken_and_names_paths_and_dates_are_not() {
+    fn values_are_taken_and_names_settings_paths_and_dates_are_not() {
         for (text, secrets) in [
             ("correct-horse-battery", &["correct-horse-battery"][..]),
             ("The password for billing-db-1 is hunter2-again.", &["hunter2-again"]),
+            ("The password is marmaladesunset", &["marmaladesunset"]),
             (
-                "PATH=/usr/local/bin\nARCH=x86_64-linux-gnu\nDB_PASSWORD=opensesameplease\nX=a8Kd93mQ1z",
-                &["opensesameplease", "a8Kd93mQ1z"],
+                "password: correct horse battery staple\ndb: Sommer2026!",
+                &["correct horse battery staple", "Sommer2026!"],
             ),
             (
-                r#"{"name": "billing-db-1", "value": "s3cret-value!", "created": "2026-01-02T03:04:05Z"}"#,
-                &["s3cret-value!"],
+                "PWD=/srv/shop\nARCH=x86_64-linux-gnu\nDB_PASSWORD=\"opensesame\"\nX=a8Kd93mQ1z",
+                &["opensesame", "a8Kd93mQ1z"],
             ),
+            (
+                r#"{"name": "shop-db-2", "password": "Xy(ab)Qr,:zz", "created": "2026-01-02T03:04:05Z"}"#,
+                &["Xy(ab)Qr,:zz"],
+            ),
+            (r#"{"data": {"stripe": "plum-orchard-velvet"}, "NODE_ENV": "dev-server"}"#, &["plum-orchard-velvet"]),
+            ("Run vault-login in shop-backend first.", &[]),
         ] {
-            let mut found = in_json(&json!({"text": text}).to_string(), "billing-db-1");
-            found.retain(|it| it.len() >= 8);
-            assert_eq!(found, secrets);
+            assert_eq!(in_json(&json!({"text": text}).to_string(), "billing-db-1"), secrets);
         }
-        assert!(in_json(r#"{"password": "open sesame please"}"#, "").contains(&"open sesame please".into()));
     }
 }

@@ -37,22 +37,26 @@ pub fn answer(input: &[u8], folders: Folders, socket: &Path) -> Result<(Reply, O
     // A command that is started outside the project is still under its policy.
     let project_file = policy::project_file(&cwd)
         .or_else(|| payload.folders().filter(|it| *it != cwd).find_map(|it| policy::project_file(&it)));
-    let policy = Policy::load(&folders, project_file.as_deref())?;
-    let (guard, client) = (Guard::new(folders, policy, &cwd), payload.client);
+    let policy = Policy::load(&folders, project_file.as_deref());
+    let (guard, client) = (policy.map(|it| Guard::new(folders, it, &cwd)), payload.client);
     let (can_ask, delivery, session) = (payload.can_ask(), payload.delivery(), payload.session());
     let door = Door { can_ask, delivery, session, ..Door::new(client.name(), socket) };
     let (reply, decision) = match moment {
         Moment::Prompt(text) => {
             let Reception { decision, .. } =
-                receive(&guard, &call, &text, Direction::Prompt, Masking::Impossible, &door)?;
+                receive(&guard?, &call, &text, Direction::Prompt, Masking::Impossible, &door)?;
             (client.reply_to_prompt(decision.outcome, &decision.message), decision)
         }
         Moment::After(output) => {
             let masking = if output.can_be_replaced() { Masking::Possible } else { Masking::TooLate };
-            let reception = receive(&guard, &call, &output.json(), Direction::Result, masking, &door)?;
-            (output.reply(&reception), reception.decision)
+            match guard.and_then(|it| receive(&it, &call, &output.json(), Direction::Result, masking, &door)) {
+                Ok(reception) => (output.reply(&reception), reception.decision),
+                // An exit code would let the output through in some clients.
+                Err(refusal) if masking == Masking::Possible => return Ok((output.withhold(&refusal), None)),
+                Err(refusal) => return Err(refusal),
+            }
         }
-        _ => guard.decide(&call, &door).map(|it| (Some(client.reply(it.outcome, &it.message)), it))?,
+        _ => guard?.decide(&call, &door).map(|it| (Some(client.reply(it.outcome, &it.message)), it))?,
     };
     Ok((reply.unwrap_or_else(|| payload.reply_to_other_event()), decision.news))
 }

@@ -1,6 +1,8 @@
 //! A tool's output in an after-tool hook, and how each client lets it be replaced.
 
 use serde_json::{Value, json};
+use sysknife_catalogue::Refusal;
+use sysknife_catalogue::text::visible;
 
 use super::client::{Client, Reply};
 use crate::content::Reception;
@@ -68,6 +70,17 @@ impl Output {
             _ => self.replaced(withheld(self.value.clone(), message), Some(message)),
         };
         Some(Reply { stdout: Some(stdout), ..Reply::default() })
+    }
+
+    pub fn withhold(self, Refusal { error, hint, .. }: &Refusal) -> Reply {
+        let message = format!(
+            "sysknife could not inspect this result, so it is withheld, though the call ran: {}\nhint: {hint}",
+            visible(error)
+        );
+        Reply {
+            stdout: Some(self.replaced(withheld(self.value.clone(), &message), Some(&message))),
+            ..Reply::default()
+        }
     }
 
     fn replaced(&self, value: Value, message: Option<&str>) -> Value {

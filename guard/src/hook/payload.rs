@@ -7,7 +7,7 @@ use sysknife_shell::resolve;
 use super::client::{Client, Reply};
 use super::output::Output;
 use super::{MAX_PAYLOAD_BYTES, servers, tools};
-use crate::content::PROMPT;
+use crate::content::{PROMPT, without_half_characters};
 use crate::holds::Delivery;
 use crate::journal::Outcome;
 use crate::{Call, Folders, absolute, relays};
@@ -38,8 +38,10 @@ impl Payload {
         if input.len() > MAX_PAYLOAD_BYTES {
             return Err(unreadable(format!("it is over {} MiB", MAX_PAYLOAD_BYTES >> 20)));
         }
-        let fields: Value =
-            serde_json::from_slice(input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input)).map_err(unreadable)?;
+        let text = str::from_utf8(input).map_err(unreadable)?.trim_start_matches('\u{feff}');
+        let fields: Value = serde_json::from_str(text)
+            .or_else(|_| serde_json::from_str(&without_half_characters(text)))
+            .map_err(unreadable)?;
         let event = ["hook_event_name", "hookEventName", "agent_action_name"].iter().find_map(|it| fields[it].as_str());
         let has = |name: &str| fields.get(name).is_some();
         let client = match event {

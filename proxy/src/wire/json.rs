@@ -8,6 +8,7 @@ use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor}
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use sysknife_catalogue::text::{clipped, word};
+use sysknife_guard::content::without_half_characters;
 
 /// Go's decoder takes `Path`, `PATH` and `pathſ` for `path` and `paths`.
 pub fn folded(name: &str) -> String {
@@ -108,24 +109,6 @@ pub struct Strict(pub Value);
 pub fn strict(text: &str) -> Result<Value, String> {
     let parse = |text: &str| serde_json::from_str(text).map(|Strict(value)| value).map_err(|it| it.to_string());
     parse(text).or_else(|_| parse(&without_half_characters(text)))
-}
-
-/// JavaScript writes half of a surrogate pair where text was cut in the middle of an emoji.
-fn without_half_characters(text: &str) -> String {
-    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut whole, mut rest) = (String::with_capacity(text.len()), text);
-    while let Some(at) = rest.find('\\') {
-        whole += &rest[..at];
-        rest = &rest[at..];
-        let (length, is_half) = match (unit(rest), rest.get(6..).and_then(unit)) {
-            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, false),
-            (Some(0xd800..0xe000), _) => (6, true),
-            _ => (1 + usize::from(rest[1..].starts_with('\\')), false),
-        };
-        whole += if is_half { "\\ufffd" } else { &rest[..length] };
-        rest = &rest[length..];
-    }
-    whole + rest
 }
 
 impl<'a> Deserialize<'a> for Strict {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use sysknife_catalogue::text::{clipped, word};
 use sysknife_content::{Rule, Rules};
 
@@ -21,6 +21,7 @@ pub struct Section {
     pub personal_data: Option<PersonalData>,
     pub thresholds: Thresholds,
     pub off: Vec<String>,
+    #[serde(deserialize_with = "dotted")]
     pub scores: BTreeMap<String, u8>,
     // The rest is not for one server or tool.
     #[serde(alias = "windowSeconds")]
@@ -57,9 +58,14 @@ impl Section {
             return Err(format!("content.window_seconds is from 1 to {LONGEST_WINDOW}"));
         }
         self.destinations.iter_mut().for_each(|it| *it = it.trim().to_lowercase());
-        if let Some(wrong) = self.destinations.iter().find(|it| it.is_empty() || it.contains("://")) {
+        if let Some(wrong) = self.destinations.iter().find(|it| !is_destination(it)) {
             let forms = "example.org, *.example.org, *@example.org or SERVER/TOOL";
             return Err(format!("content.destinations has {}; an entry is like {forms}", word(&clipped(wrong, 80))));
+        }
+        let plain = |name: String| name.trim().trim_end_matches("/*").trim_start_matches("*/").to_owned();
+        self.scoped = std::mem::take(&mut self.scoped).into_iter().map(|(name, it)| (plain(name), it)).collect();
+        if let Some(name) = self.scoped.keys().find(|it| it.contains('*')) {
+            return Err(format!("content.for.{name:?} is no pattern: name a server, a tool, or SERVER/TOOL"));
         }
         let own: Vec<_> = self.rule.iter().map(|it| it.id.clone()).collect();
         for (name, it) in &mut self.scoped {
@@ -85,8 +91,11 @@ impl Section {
         self.off.iter_mut().for_each(|it| *it = it.trim().to_lowercase().replace("personal_data", "personal"));
         let ids = || rules::all().map(|it| it.id).chain(own.iter().map(String::as_str));
         // A rule in a group of the user's own may come from another file.
-        let is_elsewhere =
-            |name: &str| name.split_once('.').is_some_and(|(group, _)| !ids().any(|id| covers(group, id)));
+        let is_elsewhere = |name: &str| {
+            name.split_once('.').is_some_and(|(group, rest)| {
+                !ids().any(|id| covers(group, id) || id.split_once('.').is_some_and(|it| it.1 == rest))
+            })
+        };
         let unknown = self.off.iter().filter(|it| !ids().any(|id| covers(it, id)));
         let mut unknown = unknown.chain(self.scores.keys().filter(|it| !ids().any(|id| id == *it)));
         match unknown.find(|it| !is_elsewhere(it)) {
@@ -97,4 +106,25 @@ impl Section {
             None => Ok(()),
         }
     }
+}
+
+fn is_destination(entry: &str) -> bool {
+    let has_path = entry.split_once('/').is_some_and(|(start, _)| start.contains('.'));
+    let is_too_wide = entry.strip_prefix('*').is_some_and(|rest| !rest.is_empty() && !rest.starts_with(['.', '@']));
+    !entry.is_empty() && !has_path && !is_too_wide && entry.matches(':').count() != 1
+}
+
+/// TOML takes an unquoted `personal.token` for a table.
+fn dotted<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, u8>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a score is a number from 0 to 100")]
+    enum Scores {
+        One(u8),
+        Group(BTreeMap<String, u8>),
+    }
+    let flat = |(name, scores): (String, Scores)| match scores {
+        Scores::One(score) => vec![(name, score)],
+        Scores::Group(rules) => rules.into_iter().map(|(rule, score)| (format!("{name}.{rule}"), score)).collect(),
+    };
+    Ok(BTreeMap::deserialize(from)?.into_iter().flat_map(flat).collect())
 }

@@ -116,3 +116,21 @@ fn a_clients_web_and_mcp_tools_are_under_flow_control_unless_its_own_proxy_sees_
     proxy.kill();
     assert_eq!(decide("mcp__my_chat__post_message", json!({"text": "Hi"})).0, "deny");
 }
+
+#[test]
+fn output_is_withheld_if_it_cannot_be_inspected_and_half_a_character_is_no_obstacle() {
+    let desk = Desk::new();
+    let mut payload = desk.shell("claude", "cat notes.txt");
+    (payload["hook_event_name"], payload["tool_response"]) =
+        ("PostToolUse".into(), json!({"stdout": format!("{ORDER} CUT")}));
+    assert_mentions(desk.feed(&["hook"], payload.to_string().replace("CUT", "\\ud83d")).succeeded(), "sysknife holds");
+    desk.write(POLICY, "mode = 7");
+    assert_mentions(&desk.after("claude", "Fine.")["hookSpecificOutput"]["updatedToolOutput"], "could not inspect");
+}
+
+#[test]
+fn a_password_that_is_a_common_word_stops_no_later_call() {
+    let desk = Desk::new();
+    desk.after("codex", "DB=postgres://app:development@db.corp.example/app");
+    assert_eq!(desk.attempt("NODE_ENV=development npm test"), None);
+}

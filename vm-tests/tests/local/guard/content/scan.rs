@@ -54,9 +54,9 @@ fn thresholds_and_exceptions_are_for_a_server_a_tool_or_a_rule() {
     desk.write(
         POLICY,
         r#"[content]
-        scores = { "personal.card" = 80 }
+        scores = { personal.card = 80 }
         rule = [{ id = "team.codename", score = 30, when = ["project bluebird"], why = "names a secret project" }]
-        for.docs = { thresholds = { quarantine = 90, block = 95 } }
+        for."docs/*" = { thresholds = { quarantine = 90, block = 95 } }
         for."docs/raw" = { off = ["Injection"] }
         for.trial = { mode = "monitor" }"#,
     );
@@ -103,6 +103,9 @@ fn a_mistake_in_the_policy_is_named() {
         ("scores = { 'personal.cards' = 1 }", "no content rule personal.cards"),
         ("thresholds = { sanitize = 60, block = 40 }", "rise from sanitize"),
         ("destinations = ['https://example.org']", "an entry is like example.org"),
+        ("destinations = ['docs.rs/serde']", "an entry is like"),
+        ("destinations = ['*example.org']", "an entry is like"),
+        ("off = ['injecton.override']", "no content rule"),
         ("for.docs.window_seconds = 5", "takes only"),
         ("rule = [{ id = 'team.a', score = 30, when = ['a ..99 b'], why = 'w' }]", "a ..99 b"),
     ] {

@@ -4,12 +4,14 @@
 
 mod key;
 mod line;
+mod read;
 mod segments;
 mod verify;
 mod writer;
 
 pub use key::{KeyError, PublicKey, SecretKey};
 pub use line::Row;
-pub use segments::segments;
+pub use read::read_from;
+pub use segments::{first_seq, segments};
 pub use verify::{Damage, Report, verify};
 pub use writer::{Durability, OpenError, Writer};

@@ -30,6 +30,13 @@ pub struct Row<'a, E> {
     pub event: E,
 }
 
+impl<'a, E: Deserialize<'a>> Row<'a, E> {
+    /// This checks no signature.
+    pub fn of(line: &'a [u8]) -> Option<Self> {
+        serde_json::from_slice(Parts::of(line)?.row).ok()
+    }
+}
+
 /// A line taken apart by position, so that the signature covers the stored bytes and no re-encoding of them.
 pub(crate) struct Parts<'a> {
     sig: &'a [u8],

@@ -20,6 +20,6 @@ pub(crate) fn path_for(log: &Path, first_seq: u64) -> PathBuf {
     log.join(format!("{first_seq:020}.jsonl"))
 }
 
-pub(crate) fn first_seq(segment: &Path) -> Option<u64> {
+pub fn first_seq(segment: &Path) -> Option<u64> {
     segment.file_stem()?.to_str()?.parse().ok()
 }

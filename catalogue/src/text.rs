@@ -29,6 +29,16 @@ pub fn word(text: &str) -> String {
     if shown.is_empty() || shown.contains([' ', '\t', '"']) { format!("{shown:?}") } else { shown }
 }
 
+/// `text` for a CSV file: on one line, and never a formula. Some spreadsheets split at `;` and at tabs as well.
+pub fn cell(text: &str) -> String {
+    let mut shown = String::new();
+    for part in visible(text).replace('\t', " ").split_inclusive(';') {
+        let is_formula = part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        shown.extend([if is_formula { "'" } else { "" }, part]);
+    }
+    shown
+}
+
 pub fn is_hidden(character: char) -> bool {
     match character {
         '\t' | ' '..='~' => false,
@@ -85,6 +95,15 @@ mod tests {
     fn ordinary_writing_is_left_alone() {
         for text in ["it's \"fine\" \\ \tok", "Grüße", "नमस्ते", "日本語", "مرحبا", "🙂"] {
             assert_eq!(visible(text), text);
+        }
+    }
+
+    #[test]
+    fn no_cell_is_a_formula() {
+        for (text, kept) in
+            [("=1+1", "'=1+1"), ("\t@a", "' @a"), ("a;-2", "a;'-2"), ("\r=1", "<U+000D>=1"), ("a-b", "a-b")]
+        {
+            assert_eq!(cell(text), kept);
         }
     }
 

@@ -18,6 +18,7 @@ pub struct Config {
     pub socket_group: String,
     pub state_dir: PathBuf,
     pub approval: Approval,
+    pub audit: Audit,
     pub undo: Undo,
     pub policy: Policy,
     /// Where this was read from.
@@ -32,6 +33,18 @@ pub struct Approval {
     pub receipt_seconds: u32,
     pub reads: bool,
     pub confirm_seconds: u32,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Audit {
+    pub reader_group: String,
+}
+
+impl Default for Audit {
+    fn default() -> Self {
+        Self { reader_group: "sysknife-auditors".into() }
+    }
 }
 
 /// How long the copies for undo, and previews, are kept.
@@ -55,6 +68,7 @@ impl Default for Config {
             socket_group: "sysknife".into(),
             state_dir: "/var/lib/sysknife".into(),
             approval: Approval::default(),
+            audit: Audit::default(),
             undo: Undo::default(),
             policy: Policy::default(),
             path: DEFAULT_PATH.into(),

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sysknife_catalogue::{Refusal, Result, Rights};
+use sysknife_protocol::Verified;
 use tokio::sync::Notify;
 
 use crate::books::Books;
@@ -25,6 +26,8 @@ pub struct Daemon {
     pub turn: Arc<tokio::sync::Mutex<()>>,
     pub unsynced: Notify,
     pub has_run: Notify,
+    /// The last verification of the whole log.
+    pub verified: Mutex<Option<(Verified, Instant)>>,
     books: Mutex<Books>,
 }
 
@@ -40,6 +43,7 @@ impl Daemon {
             turn: Arc::default(),
             unsynced: Notify::new(),
             has_run: Notify::new(),
+            verified: Mutex::default(),
             config,
             store,
             program,

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use sysknife_catalogue::Result;
 
 use crate::journal::Event;
@@ -87,10 +87,5 @@ impl History {
 
 /// None for an event that only a later release knows.
 fn row(line: &[u8]) -> Option<Row> {
-    #[derive(Deserialize)]
-    struct Line<'a> {
-        #[serde(borrow)]
-        row: sysknife_audit::Row<'a, Event>,
-    }
-    serde_json::from_slice(line).ok().map(|Line { row }| Row { seq: row.seq, time: row.time, event: row.event })
+    sysknife_audit::Row::of(line.strip_suffix(b"\n")?).map(|it| Row { seq: it.seq, time: it.time, event: it.event })
 }

@@ -11,4 +11,4 @@ pub use event::{Event, Method, Moment, Person, Receipt, TxnId};
 pub use ledger::{
     Approval, Denial, Ending, Endorsement, Ledger, Live, MAX_RECEIPT_SECONDS, Phase, State, Transition, Violation,
 };
-pub use message::{About, Listing, MAX_WAIT_SECONDS, Purpose, Request, Review, Status, Transaction};
+pub use message::{About, Listing, MAX_WAIT_SECONDS, Purpose, Request, Review, Rows, Status, Transaction, Verified};

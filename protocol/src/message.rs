@@ -51,6 +51,12 @@ pub enum Request {
         since: Option<Timestamp>,
         limit: usize,
     },
+    /// The log from that row on, a page at a time.
+    Rows {
+        from: u64,
+    },
+    /// Has the daemon verify its own log.
+    Verify,
     Deny {
         txn: TxnId,
         reason: String,
@@ -97,6 +103,8 @@ impl Request {
             Self::Show { txn } => ("show", Some(txn)),
             Self::Pending => ("pending", None),
             Self::History { .. } => ("history", None),
+            Self::Rows { .. } => ("rows", None),
+            Self::Verify => ("verify", None),
             Self::Deny { txn, .. } => ("deny", Some(txn)),
             Self::Review { txn, purpose: Purpose::Confirm } => ("confirm", Some(txn)),
             Self::Review { txn, .. } | Self::Unseal { txn } | Self::Approve { txn, .. } => ("approve", Some(txn)),
@@ -161,6 +169,23 @@ pub struct Listing {
     /// Older ones were left out for the limit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rows {
+    /// As they are stored, without newlines.
+    pub lines: Vec<String>,
+    /// The row to ask for next.
+    pub next: u64,
+    pub total: u64,
+    /// The caller is given every row, and not only those that concern them.
+    pub is_whole: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Verified {
+    pub rows: u64,
+    pub damage: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -21,6 +21,7 @@ use std::time::Duration;
 
 use sysknife_catalogue::{Result, text};
 use sysknife_guard::Folders;
+use sysknife_guard::token::random_hex;
 use sysknife_protocol::Transaction;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -79,10 +80,4 @@ pub fn run(options: &Options) -> Result<u8> {
 /// For the person who reads the client's log of this server.
 fn tell(line: &str) {
     let _ = writeln!(std::io::stderr(), "sysknife: {}", text::visible(line));
-}
-
-fn random_hex(bytes: usize) -> String {
-    let mut random = vec![0; bytes];
-    getrandom::fill(&mut random).expect("the kernel provides random bytes");
-    hex::encode(random)
 }

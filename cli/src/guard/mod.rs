@@ -4,6 +4,7 @@ mod batch;
 mod chain;
 mod check;
 mod content_rules;
+mod dashboard;
 mod dry_run;
 pub mod hook;
 mod log;
@@ -68,6 +69,8 @@ pub enum Command {
     Task(task::Command),
     /// List the calls that went through your hooks and proxies, oldest first
     Log(log::Options),
+    /// Serve a live, read-only page of what your agents did and what was stopped, and print its address
+    Dashboard(dashboard::Options),
     /// Answer one hook of a coding client, for a tool or a prompt; `setup` installs it
     ///
     /// It reads the client's JSON on standard input. If anything fails it exits with 2, which denies the call.
@@ -100,6 +103,7 @@ pub fn run(command: Command, socket: &Path, output: Output) -> ExitCode {
         })),
         Command::Task(command) => task::run(command, output),
         Command::Log(options) => log::run(&options, output),
+        Command::Dashboard(options) => dashboard::run(&options, socket),
         Command::Hook { policy } => Ok(hook::run(policy.file.as_deref(), socket)),
     };
     outcome.unwrap_or_else(|refusal| {

@@ -47,7 +47,7 @@ pub fn install(output: Output) -> Result<()> {
         run("systemctl", &["start", UNITS[0]])?;
         run("systemctl", &["try-restart", UNITS[1]])?;
     } else {
-        ["sysknife", "sysknife-approvers"]
+        ["sysknife", "sysknife-approvers", "sysknife-auditors"]
             .into_iter()
             .try_for_each(|it| run("groupadd", &["--force", "--system", it]))?;
         notes.push(format!("systemd is not running: have {PREFIX}/bin/sysknifed started at boot, as root."));

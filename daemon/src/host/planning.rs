@@ -155,6 +155,12 @@ impl Inspector for Planning<'_> {
     }
 
     fn is_own_group(&self, group: &str) -> bool {
-        [&*self.config.socket_group, &*self.config.approval.approver_group, own::HELPER_USER].contains(&group)
+        [
+            &*self.config.socket_group,
+            &*self.config.approval.approver_group,
+            &*self.config.audit.reader_group,
+            own::HELPER_USER,
+        ]
+        .contains(&group)
     }
 }

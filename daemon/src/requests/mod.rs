@@ -4,6 +4,7 @@ mod approve;
 mod confirm;
 mod execute;
 mod hold;
+mod log;
 mod propose;
 mod view;
 
@@ -73,6 +74,8 @@ impl Session {
             Request::Show { txn } => json(self.heavy(move |it| it.show(&txn)).await),
             Request::Pending => json(self.quick(Context::pending).await),
             Request::History { since, limit } => json(self.heavy(move |it| it.history(since, limit)).await),
+            Request::Rows { from } => json(self.heavy(move |it| it.rows(from)).await),
+            Request::Verify => json(self.heavy(Context::verify).await),
             Request::Deny { txn, reason } => json(self.quick(move |it| it.deny(&txn, reason)).await),
             Request::Review { txn, purpose } => json(self.review(txn, purpose).await),
             Request::Unseal { txn } => json(self.unseal(txn).await),

@@ -32,7 +32,12 @@ impl Holds<'_> {
 
     /// Oldest first.
     pub fn pending(&self) -> Vec<Hold> {
-        self.all().into_iter().filter(|it| !it.is_strong && !it.state().is_final()).collect()
+        self.recent().into_iter().filter(|it| !it.state().is_final()).collect()
+    }
+
+    /// Also those that have ended and are still kept.
+    pub fn recent(&self) -> Vec<Hold> {
+        self.all().into_iter().filter(|it| !it.is_strong).collect()
     }
 
     /// Approves exactly what was `shown`, and with `covers_rules` also its rules in its project, for an hour.

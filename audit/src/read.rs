@@ -1,0 +1,59 @@
+//! Reading stored lines from any row on, without verifying them.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use serde::de::IgnoredAny;
+
+use crate::line::{self, Row};
+use crate::segments;
+
+/// Below this, reading on is faster than halving again.
+const NEAR_BYTES: u64 = 16 << 10;
+
+/// Gives `visit` each whole line from row `first` on, without its newline, for as long as it returns true. Rows that
+/// have been archived are left out.
+pub fn read_from(log: &Path, first: u64, mut visit: impl FnMut(&[u8]) -> io::Result<bool>) -> io::Result<()> {
+    let all = segments(log)?;
+    let start = all.iter().rposition(|it| segments::first_seq(it).is_some_and(|seq| seq <= first)).unwrap_or(0);
+    let (mut line, mut is_reached) = (Vec::new(), first == 0);
+    for segment in &all[start..] {
+        let mut reader = BufReader::with_capacity(1 << 16, File::open(segment)?);
+        if !is_reached {
+            approach(&mut reader, first)?;
+        }
+        while next_line(&mut reader, &mut line)? {
+            is_reached = is_reached || seq_of(&line).is_some_and(|it| it >= first);
+            if is_reached && !visit(&line)? {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Moves to the start of a line that is not after row `first`.
+fn approach(reader: &mut BufReader<File>, first: u64) -> io::Result<()> {
+    let (mut low, mut high, mut line) = (0, reader.get_ref().metadata()?.len(), Vec::new());
+    while high.saturating_sub(low) > NEAR_BYTES {
+        let middle = low.midpoint(high);
+        let start = reader.seek(SeekFrom::Start(middle))? + reader.skip_until(b'\n')? as u64;
+        match next_line(reader, &mut line)? && seq_of(&line).is_some_and(|it| it <= first) {
+            true => low = start,
+            false => high = middle,
+        }
+    }
+    reader.seek(SeekFrom::Start(low)).map(drop)
+}
+
+/// False at the end, and at a line that is still being written.
+fn next_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    line.clear();
+    reader.take(line::MAX_BYTES as u64).read_until(b'\n', line)?;
+    Ok(line.pop() == Some(b'\n'))
+}
+
+fn seq_of(line: &[u8]) -> Option<u64> {
+    Row::<IgnoredAny>::of(line).map(|it| it.seq)
+}

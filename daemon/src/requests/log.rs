@@ -1,0 +1,70 @@
+//! The log, as far as one caller may read it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use sysknife_audit::Row;
+use sysknife_catalogue::{Refusal, Result};
+use sysknife_protocol::{Person, Rows, TxnId, Verified};
+
+use super::Context;
+
+/// Of the log, for one answer.
+const PAGE_BYTES: usize = 1 << 20;
+/// Verifying reads the whole log, and any caller may ask for it.
+const VERIFIED_FOR: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+struct Concerned {
+    by: Option<Person>,
+    txn: Option<TxnId>,
+}
+
+impl Context {
+    /// Auditors get every row. Others get their own, and those of the transactions that they may see.
+    pub(super) fn rows(&self, from: u64) -> Result<Rows> {
+        let is_whole = self.caller.is_privileged() || self.caller.is_in(&self.daemon.config.audit.reader_group);
+        let total = self.daemon.books().rows();
+        let (mut rows, mut bytes, mut visible) =
+            (Rows { lines: Vec::new(), next: from.min(total), total, is_whole }, 0, BTreeMap::new());
+        if from >= total {
+            return Ok(rows);
+        }
+        let read = sysknife_audit::read_from(&self.daemon.store.log(), from, |line| {
+            let row = Row::<Concerned>::of(line)
+                .ok_or_else(|| std::io::Error::other(format!("row {} is damaged", rows.next)))?;
+            let Concerned { by, txn } = row.event;
+            let is_own = by.is_some_and(|it| it.uid == self.caller.person.uid);
+            if is_whole
+                || is_own
+                || txn.is_some_and(|txn| *visible.entry(txn).or_insert_with_key(|txn| self.view(txn).is_ok()))
+            {
+                rows.lines.push(String::from_utf8_lossy(line).into());
+            }
+            (rows.next, bytes) = (row.seq + 1, bytes + line.len());
+            Ok(bytes < PAGE_BYTES && rows.next < total)
+        });
+        read.map(|()| rows).map_err(unreadable)
+    }
+
+    pub(super) fn verify(&self) -> Result<Verified> {
+        let mut last = self.daemon.verified.lock().expect("a panic aborts");
+        if let Some((verified, _)) = last.as_ref().filter(|(_, at)| at.elapsed() < VERIFIED_FOR) {
+            return Ok(verified.clone());
+        }
+        let key = self.daemon.books().public_key.clone();
+        let report =
+            sysknife_audit::verify::<IgnoredAny>(&self.daemon.store.log(), &key, |_| Ok(())).map_err(unreadable)?;
+        let verified = Verified { rows: report.rows, damage: report.damage.map(|it| it.to_string()) };
+        Ok(last.insert((verified, Instant::now())).0.clone())
+    }
+}
+
+fn unreadable(error: std::io::Error) -> Refusal {
+    Refusal::unavailable(
+        format!("the log cannot be read: {error}"),
+        "root can run `sysknife doctor` to find the damage",
+    )
+}

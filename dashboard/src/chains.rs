@@ -1,0 +1,113 @@
+//! `GET /api/chains`: the alerts of the journal, gathered by the suspect content that they started from.
+
+use axum::Json;
+use axum::extract::State;
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use sysknife_catalogue::text::clipped;
+use sysknife_guard::flow::{self, Hop};
+
+use crate::event::Event;
+use crate::store::{Filter, Kind, Log, Order, Verdict};
+use crate::{Dashboard, Shared, blocking};
+
+const MOST_ALERTS: usize = 500;
+const MOST_CHAINS: usize = 30;
+const MOST_HOPS: usize = 24;
+/// A hop is noted before its row is written.
+const UNTIL_JOURNALLED: SignedDuration = SignedDuration::from_secs(30);
+
+#[derive(Serialize)]
+pub struct Chains {
+    /// The latest first.
+    chains: Vec<Chain>,
+}
+
+#[derive(Serialize)]
+struct Chain {
+    id: String,
+    score: u8,
+    verdict: Option<Verdict>,
+    hops: Vec<Step>,
+}
+
+#[derive(Serialize)]
+struct Step {
+    kind: flow::Kind,
+    time: Timestamp,
+    score: u8,
+    agent: String,
+    server: String,
+    tool: String,
+    /// Its row, which has the reasons for its score.
+    event: Option<Event>,
+}
+
+pub async fn list(State(dashboard): State<Shared>) -> Json<Chains> {
+    Json(Chains { chains: blocking(&dashboard, gather).await })
+}
+
+fn gather(dashboard: &Dashboard) -> Vec<Chain> {
+    let filter = Filter { has_chain: true, flagged: true, ..Filter::default() };
+    let end = dashboard.store().end();
+    let mut chains: Vec<Chain> = Vec::new();
+    for alert in dashboard.search(&filter, end, Order::NewestFirst, MOST_ALERTS).0 {
+        let Ok(flow::Chain { score, mut hops, .. }) = flow::Chain::deserialize(&alert.row["chain"]) else { continue };
+        let (Some(last), Some(start)) = (hops.pop(), hops.iter().find(|it| it.kind == flow::Kind::Suspect)) else {
+            continue;
+        };
+        let id = start.time.as_microsecond().to_string();
+        let at = match chains.iter().position(|it| it.id == id) {
+            Some(at) => at,
+            None if chains.len() == MOST_CHAINS => break,
+            None => {
+                chains.push(Chain { id, score, verdict: None, hops: Vec::new() });
+                chains.len() - 1
+            }
+        };
+        let chain = &mut chains[at];
+        (chain.score, chain.verdict) = (chain.score.max(score), chain.verdict.max(alert.verdict));
+        hops.into_iter().for_each(|it| chain.add(it, None));
+        chain.add(last, Some(alert));
+    }
+    for chain in &mut chains {
+        chain.hops.sort_by_key(|it| it.time);
+        chain.hops.iter_mut().filter(|it| it.event.is_none()).for_each(|it| it.event = row_of(dashboard, it));
+    }
+    chains
+}
+
+impl Chain {
+    fn add(&mut self, hop: Hop, event: Option<Event>) {
+        let (server, agent) = (hop.server.unwrap_or_default(), crate::store::agent_of(&hop.client));
+        match self.hops.iter().position(|it| it.time == hop.time && it.kind == hop.kind) {
+            Some(at) => self.hops[at].event = self.hops[at].event.take().or(event),
+            None if self.hops.len() == MOST_HOPS => {}
+            None => self.hops.push(Step {
+                kind: hop.kind,
+                time: hop.time,
+                score: hop.score,
+                tool: hop.tool,
+                agent,
+                server,
+                event,
+            }),
+        }
+    }
+}
+
+fn row_of(dashboard: &Dashboard, step: &Step) -> Option<Event> {
+    let is_content = step.kind == flow::Kind::Suspect;
+    let filter = Filter {
+        log: Some(Log::Journal),
+        kind: Some(if is_content { Kind::Result } else { Kind::Call }),
+        flagged: is_content,
+        has_chain: matches!(step.kind, flow::Kind::CredentialRead | flow::Kind::WayOut),
+        tool: Some(clipped(&step.tool, 80)),
+        since: Some(step.time),
+        until: step.time.checked_add(UNTIL_JOURNALLED).ok(),
+        ..Filter::default()
+    };
+    let start = dashboard.store().before(step.time);
+    dashboard.search(&filter, start, Order::OldestFirst, 1).0.pop()
+}

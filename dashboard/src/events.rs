@@ -1,0 +1,94 @@
+//! `GET /api/events`, and the search that the export and the live stream share.
+
+use axum::Json;
+use axum::extract::{FromRequestParts, Query, State};
+use axum::http::request::Parts;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sysknife_catalogue::Refusal;
+
+use crate::event::Event;
+use crate::store::{Cursor, Filter, Order};
+use crate::{Dashboard, Failure, Shared, blocking};
+
+const USUAL: usize = 200;
+const MOST: usize = 10_000;
+/// Entries that are taken from the index under one lock.
+const STRETCH: usize = 4096;
+
+/// A query, refused in the API's own form.
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let refusal = |error: String| Refusal::invalid(error, "docs/dashboard.md lists the parameters").into();
+        Query::try_from_uri(&parts.uri).map(|Query(it)| Self(it)).map_err(|it| refusal(it.body_text()))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Paging {
+    pub before: Option<Cursor>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub struct Page {
+    events: Vec<Event>,
+    /// For `before`, if there may be older ones.
+    next: Option<Cursor>,
+    /// For `/ws?after=`.
+    cursor: Cursor,
+}
+
+pub async fn list(
+    State(dashboard): State<Shared>,
+    Params(filter): Params<Filter>,
+    Params(paging): Params<Paging>,
+) -> Json<Page> {
+    let limit = paging.limit.unwrap_or(USUAL).clamp(1, MOST);
+    let page = move |dashboard: &Dashboard| {
+        let (cursor, is_loading) = {
+            let store = dashboard.store();
+            (store.end(), store.is_loading)
+        };
+        let (events, next) = dashboard.search(&filter, paging.before.unwrap_or(cursor), Order::NewestFirst, limit);
+        Page { next: (events.len() == limit || is_loading).then_some(next), events, cursor }
+    };
+    Json(blocking(&dashboard, page).await)
+}
+
+impl Dashboard {
+    /// Also returns where to go on. With fewer than `limit`, there are no more.
+    pub fn search(&self, filter: &Filter, mut cursor: Cursor, order: Order, limit: usize) -> (Vec<Event>, Cursor) {
+        let words: Vec<_> = filter.q.iter().flat_map(|it| it.split_whitespace()).map(str::to_lowercase).collect();
+        // These stand in the stored line as they are typed, so most rows need not be parsed.
+        let plain: Vec<_> = words.iter().filter(|it| it.is_ascii() && !it.contains(['"', '\\', '/'])).collect();
+        let mut events = Vec::new();
+        loop {
+            let most = if words.is_empty() { STRETCH.min(limit - events.len()) } else { STRETCH };
+            let stretch = self.store().find(filter, cursor, order, most);
+            let is_last = stretch.len() < most;
+            for found in stretch {
+                cursor = found.cursor;
+                let line = found.line();
+                let lower = String::from_utf8_lossy(if plain.is_empty() { &[] } else { &line }).to_ascii_lowercase();
+                let names = [&found.agent, &found.tool.server, &found.tool.name];
+                if plain
+                    .iter()
+                    .all(|word| lower.contains(*word) || names.iter().any(|it| it.to_ascii_lowercase().contains(*word)))
+                {
+                    events.extend(Event::of(found, &line).filter(|event| words.iter().all(|it| event.mentions(it))));
+                }
+                if events.len() == limit {
+                    return (events, cursor);
+                }
+            }
+            if is_last {
+                return (events, cursor);
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Reading the daemon's log through its socket. The rows that this user may see are kept in nameless files.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_protocol::{Request, Rows, Verified};
+
+use crate::store::{Health, Log, Segment, Status, Summary};
+use crate::{Dashboard, Shared};
+
+const POLL: Duration = Duration::from_millis(250);
+const WHILE_DOWN: Duration = Duration::from_secs(2);
+/// The daemon logs each refusal.
+const WHILE_REFUSED: Duration = Duration::from_secs(600);
+const BETWEEN_VERIFICATIONS: Duration = Duration::from_secs(30);
+const FIRST_ROWS: u64 = 50_000;
+const FILE_BYTES: u64 = 8 << 20;
+const MOST_FILES: usize = 4;
+const DAEMON: usize = Log::Daemon as usize;
+
+#[derive(Default)]
+struct Follower {
+    /// None until the log's length is known.
+    next: Option<u64>,
+    written: u64,
+}
+
+/// Gives the first rows a moment to arrive.
+pub async fn start(dashboard: &Shared) {
+    let (dashboard, (caught_up, waiting)) = (Arc::clone(dashboard), tokio::sync::oneshot::channel::<()>());
+    tokio::spawn(async move {
+        let (mut follower, mut caught_up, mut verifier) = (Follower::default(), Some(caught_up), None);
+        loop {
+            let outcome = follower.catch_up(&dashboard).await;
+            caught_up.take();
+            let Err(refusal) = outcome else {
+                verifier.get_or_insert_with(|| tokio::spawn(verify(Arc::clone(&dashboard))));
+                tokio::time::sleep(POLL).await;
+                continue;
+            };
+            verifier.take().iter().for_each(|it| it.abort());
+            let is_down = refusal.code == Code::Unavailable && dashboard.daemon.connect().await.is_err();
+            let status = if refusal.code == Code::Unavailable && !is_down { Status::Broken } else { Status::Absent };
+            dashboard
+                .report(Log::Daemon, Health { status, rows: 0, cause: Some(format!("{refusal}; {}", refusal.hint)) });
+            let is_logged = status == Status::Absent && dashboard.daemon.connect().await.is_ok();
+            tokio::time::sleep(if is_logged {
+                WHILE_REFUSED
+            } else if is_down {
+                WHILE_DOWN
+            } else {
+                BETWEEN_VERIFICATIONS
+            })
+            .await;
+        }
+    });
+    let _ = tokio::time::timeout(POLL, waiting).await;
+}
+
+async fn verify(dashboard: Shared) {
+    while let Ok(Verified { rows, damage }) = dashboard.daemon.call(&Request::Verify).await {
+        dashboard.report(Log::Daemon, Health::of(rows, damage));
+        tokio::time::sleep(BETWEEN_VERIFICATIONS).await;
+    }
+}
+
+impl Follower {
+    async fn catch_up(&mut self, dashboard: &Dashboard) -> Result<()> {
+        loop {
+            let Rows { lines, next, total, .. } =
+                dashboard.daemon.call(&Request::Rows { from: self.next.unwrap_or(u64::MAX) }).await?;
+            match self.next {
+                Some(from) if from <= total => {
+                    self.keep(dashboard, &lines).map_err(|error| {
+                        Refusal::invalid(format!("its rows cannot be kept in a temporary file: {error}"), "set TMPDIR")
+                    })?;
+                    self.next = Some(next);
+                    if next == total || next == from {
+                        return Ok(());
+                    }
+                }
+                // The log has been replaced.
+                Some(_) => {
+                    self.next = None;
+                    dashboard.update(|it| it.forget(Log::Daemon));
+                }
+                None => self.next = Some(total.saturating_sub(FIRST_ROWS)),
+            }
+        }
+    }
+
+    fn keep(&mut self, dashboard: &Dashboard, lines: &[String]) -> io::Result<()> {
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let current = dashboard.store().segments[DAEMON]
+            .last()
+            .map(|it| Arc::clone(&it.file))
+            .filter(|_| self.written < FILE_BYTES);
+        let (is_new, mut summaries) = (current.is_none(), Vec::new());
+        let file = current.map_or_else(|| tempfile::tempfile().map(Arc::new), Ok)?;
+        self.written = if is_new { 0 } else { self.written };
+        for line in lines {
+            file.write_all_at(line.as_bytes(), self.written)?;
+            summaries.extend(Summary::of(line.as_bytes(), self.written));
+            self.written += line.len() as u64;
+        }
+        dashboard.update(|store| {
+            let segments = &mut store.segments[DAEMON];
+            segments.extend(is_new.then(|| Segment { file, first_seq: self.next.unwrap_or(0), entries: Vec::new() }));
+            segments.drain(..segments.len().saturating_sub(MOST_FILES));
+            let last = segments.len() - 1;
+            store.add(Log::Daemon, last, summaries);
+        });
+        Ok(())
+    }
+}

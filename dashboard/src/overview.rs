@@ -1,0 +1,199 @@
+//! `GET /api/overview`: sums over the index.
+
+use std::collections::{BTreeMap, HashMap};
+
+use axum::Json;
+use axum::extract::State;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::events::Params;
+use crate::store::{Entry, Health, Kind, Log, Store, Verdict};
+use crate::{Shared, blocking};
+
+const BUCKETS: i64 = 48;
+const SHORTEST_BUCKET_MS: i64 = 1000;
+const MOST_RANKED: usize = 8;
+const MOST_LINKS: usize = 200;
+
+/// By [`Verdict`].
+pub type Tally = [u64; 5];
+
+#[derive(Deserialize)]
+pub struct Period {
+    /// Back from now. Without it, all that is indexed.
+    seconds: Option<u32>,
+}
+
+#[derive(Serialize)]
+pub struct Overview {
+    counts: BTreeMap<&'static str, u64>,
+    pressure: Pressure,
+    rules: Vec<Ranked>,
+    tools: Vec<Ranked>,
+    latency: Option<Latency>,
+    links: Vec<Link>,
+    /// Of any time, the latest first.
+    agents: Vec<String>,
+    logs: BTreeMap<&'static str, Health>,
+    is_loading: bool,
+}
+
+#[derive(Serialize)]
+struct Pressure {
+    start: Timestamp,
+    bucket_seconds: f64,
+    /// For each stretch of time, the sum of the scores of what was flagged, by verdict.
+    buckets: Vec<BTreeMap<&'static str, u64>>,
+}
+
+#[derive(Serialize)]
+struct Ranked {
+    name: String,
+    count: u64,
+}
+
+/// In microseconds.
+#[derive(Serialize)]
+pub struct Latency {
+    pub median: u64,
+    pub p99: u64,
+    pub count: u64,
+    pub sum: u64,
+}
+
+/// The traffic between an agent and a server, or with no `server` the agent's own tools.
+#[derive(Serialize)]
+struct Link {
+    agent: String,
+    server: String,
+    count: u64,
+    flagged: u64,
+}
+
+pub async fn get(State(dashboard): State<Shared>, Params(period): Params<Period>) -> Json<Overview> {
+    Json(blocking(&dashboard, move |it| Overview::of(&it.store(), period.seconds)).await)
+}
+
+impl Overview {
+    fn of(store: &Store, seconds: Option<u32>) -> Self {
+        let now = Timestamp::now().as_millisecond();
+        let first = || {
+            [Log::Journal, Log::Daemon]
+                .iter()
+                .filter_map(|log| store.entries(*log).next())
+                .map(|it| it.milliseconds)
+                .min()
+        };
+        let since = seconds.map(|it| now - 1000 * i64::from(it)).or_else(first).unwrap_or(now);
+        // Whole seconds from a fixed start, so that the bars stand still between two looks.
+        let width = ((now - since) / (BUCKETS - 1) / 1000 + 1).max(1) * SHORTEST_BUCKET_MS;
+        let start = (now / width + 1 - BUCKETS) * width;
+        let within = || store.all_entries().filter(|it| it.milliseconds >= since || seconds.is_none());
+
+        let (mut tally, mut buckets) = (Tally::default(), vec![Tally::default(); BUCKETS as usize]);
+        let mut tools = vec![0; store.names.tools.all().len()];
+        for (entry, verdict) in within().filter_map(|it| Some((it, it.verdict? as usize))) {
+            tally[verdict] += 1;
+            if entry.is_flagged() {
+                buckets[((entry.milliseconds - start) / width).clamp(0, BUCKETS - 1) as usize][verdict] +=
+                    u64::from(entry.score);
+                tools[usize::from(entry.tool)] += 1;
+            }
+        }
+        let named = |tally: &Tally| Verdict::NAMES.into_iter().zip(*tally);
+        let tools =
+            store.names.tools.all().iter().zip(tools).filter(|it| it.1 > 0).map(|(it, count)| (it.full_name(), count));
+        Self {
+            counts: named(&tally).chain([("inspected", tally.iter().sum())]).collect(),
+            pressure: Pressure {
+                start: Timestamp::from_millisecond(start).unwrap_or_default(),
+                bucket_seconds: width as f64 / 1000.0,
+                buckets: buckets.iter().map(|it| named(it).skip(1).collect()).collect(),
+            },
+            rules: ranked(
+                rule_counts(store, within().filter(|it| it.is_flagged()))
+                    .into_iter()
+                    .map(|(it, count)| (it.into(), count)),
+            ),
+            tools: ranked(tools),
+            latency: Latency::of(within()),
+            links: links(store, store.entries(Log::Journal).filter(|it| it.milliseconds >= since)),
+            agents: agents(store),
+            logs: ["journal", "daemon"].into_iter().zip(store.health.clone()).collect(),
+            is_loading: store.is_loading,
+        }
+    }
+}
+
+impl Latency {
+    pub fn of<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<Self> {
+        let mut counts = vec![0_u64; 1 << 16];
+        entries.filter_map(Entry::scan_microseconds).for_each(|it| counts[usize::from(it)] += 1);
+        let count: u64 = counts.iter().sum();
+        let percentile = |share: u64| {
+            let mut seen = 0;
+            (0..).zip(&counts).find_map(|(time, it)| {
+                seen += it;
+                (*it > 0 && seen * 100 >= count * share).then_some(time)
+            })
+        };
+        Some(Self {
+            median: percentile(50)?,
+            p99: percentile(99)?,
+            sum: (0..).zip(&counts).map(|(time, it)| time * it).sum(),
+            count,
+        })
+    }
+}
+
+pub fn rule_counts<'a>(store: &'a Store, entries: impl Iterator<Item = &'a Entry>) -> BTreeMap<&'a str, u64> {
+    let (mut sets, mut rules) = (vec![0; store.names.rules.all().len()], BTreeMap::new());
+    entries.for_each(|it| sets[usize::from(it.rules)] += 1);
+    for (set, count) in store.names.rules.all().iter().zip(sets).filter(|it| it.1 > 0) {
+        set.iter().for_each(|it| *rules.entry(&**it).or_default() += count);
+    }
+    rules
+}
+
+fn ranked(counts: impl Iterator<Item = (String, u64)>) -> Vec<Ranked> {
+    let mut all: Vec<_> = counts.map(|(name, count)| Ranked { name, count }).collect();
+    all.sort_by(|one, other| (other.count, &one.name).cmp(&(one.count, &other.name)));
+    all.truncate(MOST_RANKED);
+    all
+}
+
+fn links<'a>(store: &Store, entries: impl Iterator<Item = &'a Entry>) -> Vec<Link> {
+    let (mut by_tool, mut by_server) = (HashMap::<_, [u64; 2]>::new(), BTreeMap::<_, [u64; 2]>::new());
+    for entry in
+        entries.filter(|it| it.agent != 0 && (it.kind == Kind::Call || it.is_flagged() && it.kind != Kind::Prompt))
+    {
+        let [count, flagged] = by_tool.entry(u32::from(entry.agent) << 16 | u32::from(entry.tool)).or_default();
+        (*count, *flagged) = (*count + u64::from(entry.kind == Kind::Call), *flagged + u64::from(entry.is_flagged()));
+    }
+    for (key, [count, flagged]) in by_tool {
+        let sums = by_server
+            .entry((store.names.agents.get((key >> 16) as u16), &store.names.tools.get(key as u16).server))
+            .or_default();
+        *sums = [sums[0] + count, sums[1] + flagged];
+    }
+    let link = |((agent, server), [count, flagged]): ((&String, &String), [u64; 2])| Link {
+        agent: agent.clone(),
+        server: server.clone(),
+        count,
+        flagged,
+    };
+    let mut links: Vec<_> = by_server.into_iter().map(link).collect();
+    links.sort_by_key(|it| std::cmp::Reverse((it.flagged > 0, it.count)));
+    links.truncate(MOST_LINKS);
+    links
+}
+
+fn agents(store: &Store) -> Vec<String> {
+    let mut is_seen = vec![false; store.names.agents.all().len()];
+    let latest = store
+        .entries(Log::Journal)
+        .rev()
+        .filter(|it| it.agent != 0 && !std::mem::replace(&mut is_seen[usize::from(it.agent)], true));
+    latest.take(MOST_LINKS).map(|it| store.names.agents.get(it.agent).clone()).collect()
+}

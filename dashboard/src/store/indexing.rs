@@ -1,0 +1,167 @@
+//! From a stored line to its entry.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use sysknife_audit::Row;
+use sysknife_catalogue::text::clipped;
+
+use super::{Entry, Kind, Log, Store, Tool, Verdict};
+
+pub const DAEMON: &str = "sysknifed";
+/// A client calls itself by a longer name over MCP than in its hooks.
+const CLIENTS: [&str; 7] = ["claude", "codex", "gemini", "copilot", "cursor", "windsurf", "antigravity"];
+/// How far back a call's end is compared with the rows of results.
+const RECENT: usize = 64;
+
+/// Only what the index needs of an event of either log, so that one from a later release is listed too.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    client: String,
+    by: Option<Named>,
+    server: String,
+    tool: String,
+    request: String,
+    direction: Option<Kind>,
+    score: u8,
+    #[serde(borrow)]
+    verdict: Option<&'a RawValue>,
+    #[serde(borrow)]
+    outcome: Cow<'a, str>,
+    rules: Vec<String>,
+    findings: Vec<Named>,
+    chain: Option<IgnoredAny>,
+    would: Option<IgnoredAny>,
+    scan_microseconds: Option<u64>,
+    /// The number of a proxied call, or the daemon's read.
+    #[serde(borrow)]
+    call: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    #[serde(alias = "rule", alias = "action")]
+    name: String,
+}
+
+/// Made without the store's lock.
+pub struct Summary {
+    pub seq: u64,
+    entry: Entry,
+    agent: String,
+    tool: Tool,
+    rules: Vec<String>,
+    /// The call that this answers, and whether this is its end.
+    answers: Option<(u64, bool)>,
+}
+
+impl Summary {
+    /// None for what is no row.
+    pub fn of(line: &[u8], offset: u64) -> Option<Self> {
+        let Row { seq, time, event: it, .. } = Row::<Fields>::of(line)?;
+        let said: Option<Verdict> = it.verdict.and_then(|it| serde_json::from_str(it.get()).ok());
+        let judged = match &*it.outcome {
+            "released" => Verdict::Allow,
+            "denied" => Verdict::Block,
+            "held" | "asked" => Verdict::Quarantine,
+            "warned" => Verdict::Warn,
+            _ if said == Some(Verdict::Sanitize) => Verdict::Sanitize,
+            _ if it.would.is_some() || said == Some(Verdict::Allow) && !it.rules.is_empty() => Verdict::Warn,
+            _ => Verdict::Allow,
+        };
+        let (kind, verdict) = match &*it.r#type {
+            "call" => (Kind::Call, Some(judged)),
+            "inspected" => (it.direction.unwrap_or(Kind::Result), Some(judged)),
+            "call_ended" => (Kind::Result, it.scan_microseconds.map(|_| Verdict::Allow)),
+            "read" => (Kind::Read, Some(Verdict::Allow)),
+            "refused" => (Kind::Call, Some(Verdict::Block)),
+            "proposed" | "started" | "applied" | "ended" => (Kind::Change, None),
+            "hold_approved" | "hold_denied" | "trusted" | "distrusted" | "trail_cleared" => (Kind::Decision, None),
+            "endorsed" | "approved" | "denied" | "confirmed" | "rejected" => (Kind::Decision, None),
+            _ => (Kind::System, None),
+        };
+        let action = it.call.filter(|_| kind == Kind::Read).and_then(|it| serde_json::from_str::<Named>(it.get()).ok());
+        let name = action.map(|it| it.name).unwrap_or(if it.tool.is_empty() { it.request } else { it.tool });
+        let server = if it.by.is_some() && !name.is_empty() { DAEMON } else { &it.server };
+        let mut rules = it.rules;
+        rules.extend(it.findings.into_iter().map(|it| it.name));
+        rules.sort();
+        rules.dedup();
+        let entry = Entry {
+            milliseconds: time.as_millisecond(),
+            offset: offset.try_into().ok()?,
+            length: line.len() as u32,
+            number: 0,
+            agent: 0,
+            tool: 0,
+            rules: 0,
+            scan_microseconds: it
+                .scan_microseconds
+                .map_or(0, |it| u16::try_from(it.saturating_add(1)).unwrap_or(u16::MAX)),
+            score: it.score,
+            has_chain: it.chain.is_some(),
+            kind,
+            verdict,
+        };
+        let answers = it.call.and_then(|it| it.get().parse().ok()).map(|call| (call, it.r#type == "call_ended"));
+        let agent = it.by.map_or_else(|| agent_of(&it.client), |it| it.name);
+        Some(Self {
+            seq,
+            entry,
+            agent,
+            tool: Tool { server: clipped(server, 80), name: clipped(&name, 80) },
+            rules,
+            answers,
+        })
+    }
+}
+
+pub fn agent_of(client: &str) -> String {
+    let lower = client.to_lowercase();
+    CLIENTS.into_iter().find(|it| lower.contains(it)).map_or_else(|| clipped(client, 60), String::from)
+}
+
+impl Store {
+    /// `summaries` follow the entries that the segment has.
+    pub fn add(&mut self, log: Log, segment: usize, summaries: Vec<Summary>) {
+        for Summary { seq, entry, agent, tool, rules, answers } in summaries {
+            let into = &self.segments[log as usize][segment];
+            let number = seq.checked_sub(into.first_seq).and_then(|it| u32::try_from(it).ok());
+            // Only a damaged log is out of order, and its verification says so.
+            let Some(number) = number.filter(|it| into.entries.last().is_none_or(|last| last.number < *it)) else {
+                continue;
+            };
+            let names = &mut self.names;
+            let mut entry = Entry {
+                number,
+                agent: names.agents.number(agent),
+                tool: names.tools.number(tool),
+                rules: names.rules.number(rules),
+                ..entry
+            };
+            match answers {
+                Some((call, true)) if self.inspected.contains(&call) => continue,
+                Some((call, true)) => {
+                    self.entry(log, call).iter().for_each(|it| (entry.agent, entry.tool) = (it.agent, it.tool))
+                }
+                Some((call, false)) => {
+                    self.inspected.truncate(RECENT);
+                    self.inspected.push_front(call);
+                }
+                None => {}
+            }
+            self.segments[log as usize][segment].entries.push(entry);
+        }
+    }
+
+    fn entry(&self, log: Log, seq: u64) -> Option<Entry> {
+        let segment = self.segments[log as usize].iter().rfind(|it| it.first_seq <= seq)?;
+        let at = segment.entries.binary_search_by_key(&(seq - segment.first_seq), |it| it.number.into()).ok()?;
+        Some(segment.entries[at])
+    }
+}

@@ -96,6 +96,19 @@ why_no_mcp_servers() {
     fi
 }
 
+# Prints why the dashboard's page cannot be checked here, or nothing if it can.
+why_no_browser() {
+    if ! { command -v npm >/dev/null || have_packages nodejs npm; }; then
+        echo "Node.js and npm cannot be installed"
+    elif ! node --eval 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; then
+        echo "Node.js is older than 20"
+    elif ! (cd dashboard && npm install --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel=error >&2); then
+        echo "npm install failed in dashboard/"
+    elif ! { [ -n "${CHROMIUM:-}" ] || command -v chromium chromium-browser google-chrome >/dev/null || have_packages chromium; }; then
+        echo "Chromium cannot be installed"
+    fi
+}
+
 # Runs cargo as this user, and the test or benchmark programs that it builds as root.
 cargo_as_root() {
     if [ "$(id -u)" = 0 ]; then

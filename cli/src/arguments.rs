@@ -29,6 +29,9 @@ pub struct Arguments {
 pub enum Command {
     /// Go through plan, approval, execution, undo and verification on a scratch root
     Try {
+        /// Instead, watch an ordinary run and an attack on the dashboard, in a throwaway home
+        #[arg(long)]
+        dashboard: bool,
         #[command(subcommand)]
         stage: Option<Stage>,
     },

@@ -58,7 +58,7 @@ fn main() -> ExitCode {
     let output = Output { json: arguments.json };
     let outcome = match arguments.command {
         // It enters a namespace, which only a process without threads can.
-        Command::Try { stage } => tour::run(stage),
+        Command::Try { stage, dashboard } => tour::run(stage, dashboard),
         Command::DryRunStage { name } => Ok(sysknife_sandbox::stage(&name)),
         Command::Guard(command) => Ok(guard::run(command, &arguments.socket, output)),
         command => {

@@ -1,0 +1,90 @@
+// The user, the agents, the firewall and the tool servers. The boxes are laid out by CSS, and the paths drawn between them.
+
+import { fill, h, svg } from "./dom.js";
+import { address, counted, icon } from "./parts.js";
+
+const MOST_BOXES = 7;
+const OWN_TOOLS = "Own tools";
+
+/** @typedef {{ name: string, count: number, flagged: number, hops: number[], isStopped: boolean }} Box */
+/** @typedef {{ from: Element, to: Element, kind: string }} Path */
+
+/**
+ * Those of the chain come first, and are never left out.
+ * @param {Link[]} links
+ * @param {Hop[]} hops
+ * @param {"agent" | "server"} key
+ * @returns {Box[]}
+ */
+function boxes(links, hops, key) {
+  const names = new Set([...hops, ...links].map((it) => it[key]));
+  const shown = [...names].slice(0, Math.max(MOST_BOXES, new Set(hops.map((it) => it[key])).size));
+  return shown.map((name) => {
+    const own = links.filter((it) => it[key] === name);
+    return {
+      name,
+      count: own.reduce((sum, it) => sum + it.count, 0),
+      flagged: own.reduce((sum, it) => sum + it.flagged, 0),
+      hops: hops.flatMap((it, at) => (it[key] === name ? [at + 1] : [])),
+      isStopped: hops.every((it) => it[key] !== name || ["block", "quarantine"].includes(it.event?.verdict ?? "")),
+    };
+  });
+}
+
+/**
+ * @param {Box} box
+ * @param {"agent" | "server"} key
+ */
+function node({ name, count, flagged, hops, isStopped }, key) {
+  return h(
+    "a",
+    { class: `node ${hops.length ? "threat" : ""}`, href: address("events", { [key]: name }), "data-key": `${key} ${name}` },
+    h("strong", {}, name || OWN_TOOLS),
+    h("small", {}, counted(count, "call"), flagged > 0 && `, ${flagged} flagged`),
+    key === "server" && hops.length > 0 && isStopped && h("small", { class: "stopped" }, icon("block"), " stopped"),
+    key === "server" && hops.length > 0 && h("span", { class: "steps" }, hops.slice(0, 4).map((it) => h("span", { class: "step" }, h("span", { class: "unseen" }, "step "), it))),
+  );
+}
+
+/**
+ * @param {Element} frame
+ * @param {Path} path
+ */
+function curve(frame, { from, to, kind }) {
+  const [origin, one, other] = [frame, from, to].map((it) => it.getBoundingClientRect());
+  const isAcross = getComputedStyle(from.parentElement ?? frame).display === "grid";
+  const [x1, y1] = isAcross ? [one.right, one.top + one.height / 2] : [one.left + one.width / 2, one.bottom];
+  const [x2, y2] = isAcross ? [other.left, other.top + other.height / 2] : [other.left + other.width / 2, other.top];
+  const [mx, my] = [(x1 + x2) / 2, (y1 + y2) / 2];
+  const points = isAcross ? [x1, y1, mx, y1, mx, y2, x2, y2] : [x1, y1, x1, my, x2, my, x2, y2];
+  const [x, y, ...rest] = points.map((it, at) => Math.round(it - (at % 2 ? origin.top : origin.left)));
+  return svg("path", { class: kind, d: `M${x} ${y}C${rest.join(" ")}` });
+}
+
+/**
+ * @param {Link[]} links
+ * @param {Chain | undefined} chain
+ */
+export function graph(links, chain) {
+  const hops = chain?.hops ?? [];
+  const [agents, servers] = [boxes(links, hops, "agent"), boxes(links, hops, "server")];
+  const user = h("div", { class: "node" }, h("strong", {}, "You"), h("small", {}, "prompts and approvals"));
+  const flagged = links.reduce((sum, it) => sum + it.flagged, 0);
+  const firewall = h("div", { class: "node firewall" }, h("strong", {}, icon("inspected"), "sysknife"), h("small", {}, `${flagged} flagged`));
+  const [agentNodes, serverNodes] = [agents.map((it) => node(it, "agent")), servers.map((it) => node(it, "server"))];
+  // Suspect content travels towards the agent, and the calls that follow away from it.
+  const isSource = (/** @type {Box} */ box) => box.hops.every((it) => hops[it - 1].kind === "suspect");
+  /** @type {Path[]} */
+  const paths = [
+    ...agentNodes.map((to) => ({ from: user, to, kind: "clean" })),
+    ...agentNodes.map((from, at) => ({ from, to: firewall, kind: agents[at].hops.length ? "threat" : "clean" })),
+    ...serverNodes.map((to, at) => ({ from: firewall, to, kind: !servers[at].hops.length ? "clean" : isSource(servers[at]) ? "threat inward" : "threat" })),
+  ];
+  const lines = svg("svg", { class: "paths", "aria-hidden": "true" });
+  const column = (/** @type {string} */ title, /** @type {Child} */ nodes) => h("div", { class: "column", role: "group", "aria-label": title }, nodes);
+  const frame = h("div", { class: "graph" }, lines, column("User", user), column("Agents", agentNodes), column("Firewall", firewall), column("Tool servers", serverNodes));
+  const observer = new ResizeObserver(() => (frame.isConnected ? fill(lines, paths.map((it) => curve(frame, it))) : observer.disconnect()));
+  observer.observe(frame);
+  const sample = (/** @type {string} */ kind) => svg("svg", { class: "paths sample", "aria-hidden": "true" }, svg("path", { class: kind, d: "M1 6H31" }));
+  return [frame, h("ul", { class: "legend" }, h("li", {}, sample("clean"), "Other traffic"), h("li", {}, sample("threat"), "The selected chain"))];
+}

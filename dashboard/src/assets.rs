@@ -10,7 +10,7 @@ macro_rules! assets {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../assets/", $name)))),*] };
 }
 
-const ASSETS: [(&str, &str); 15] = assets![
+const ASSETS: [(&str, &str); 16] = assets![
     "index.html",
     "style.css",
     "icon.svg",
@@ -21,6 +21,7 @@ const ASSETS: [(&str, &str); 15] = assets![
     "detail.js",
     "chart.js",
     "graph.js",
+    "feed.js",
     "views/overview.js",
     "views/events.js",
     "views/chains.js",

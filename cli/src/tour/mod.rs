@@ -1,7 +1,9 @@
 //! `sysknife try`: the real daemon and MCP server, on a scratch root.
 
 mod agent;
+mod dashboard;
 mod scratch;
+mod server;
 mod story;
 
 use std::io;
@@ -20,13 +22,20 @@ pub enum Stage {
     InNamespace,
     #[command(hide = true)]
     InFolder { folder: PathBuf },
+    #[command(hide = true)]
+    WithDashboard { folder: PathBuf },
+    #[command(hide = true)]
+    Server,
 }
 
 const NO_NAMESPACE: u8 = 77;
 
-pub fn run(stage: Option<Stage>) -> Result<ExitCode> {
+pub fn run(stage: Option<Stage>, has_dashboard: bool) -> Result<ExitCode> {
     let outcome = match stage {
+        None if has_dashboard => in_throwaway_folder("with-dashboard").map(exit_code),
         None => supervise(),
+        Some(Stage::WithDashboard { folder }) => Scratch::in_folder(folder).and_then(|it| dashboard::show(&it)),
+        Some(Stage::Server) => server::serve().map(|()| ExitCode::SUCCESS),
         Some(Stage::InNamespace) => Scratch::in_namespace().map_or(Ok(NO_NAMESPACE.into()), |it| story::tell(&it)),
         Some(Stage::InFolder { folder }) => Scratch::in_folder(folder).and_then(|it| story::tell(&it)),
     };
@@ -41,10 +50,18 @@ pub fn run(stage: Option<Stage>) -> Result<ExitCode> {
 fn supervise() -> io::Result<ExitCode> {
     let mut status = child(&["in-namespace".as_ref()])?;
     if status.code() == Some(NO_NAMESPACE.into()) {
-        let folder = tempfile::Builder::new().prefix("sysknife-try-").tempdir()?;
-        status = child(&["in-folder".as_ref(), folder.path().as_os_str()])?;
+        status = in_throwaway_folder("in-folder")?;
     }
-    Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(status))
+}
+
+fn in_throwaway_folder(stage: &str) -> io::Result<ExitStatus> {
+    let folder = tempfile::Builder::new().prefix("sysknife-try-").tempdir()?;
+    child(&[stage.as_ref(), folder.path().as_os_str()])
+}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 fn child(stage: &[&std::ffi::OsStr]) -> io::Result<ExitStatus> {

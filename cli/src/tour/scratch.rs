@@ -94,6 +94,7 @@ impl Scratch {
     pub fn sysknife(&self, args: &[&str]) -> Command {
         let mut command = Command::new(self.programs.join("sysknife"));
         command.args(args).env("SYSKNIFE_SOCKET", self.socket()).current_dir(&self.root);
+        command.env("HOME", self.root.join("home")).env_remove("XDG_STATE_HOME").env_remove("XDG_CONFIG_HOME");
         command
     }
 

@@ -1,0 +1,93 @@
+import { get } from "../api.js";
+import { chart } from "../chart.js";
+import { drawing, fill, h } from "../dom.js";
+import { address, badge, card, counted, facts, heading, icon, nothingYet, number, select, time, toolName, VERDICTS } from "../parts.js";
+
+/** @type {[string, string][]} */
+const PERIODS = [["900", "15 minutes"], ["3600", "Hour"], ["86400", "24 hours"], ["604800", "7 days"], ["", "All time"]];
+/** @type {Record<Health["status"], [Verdict | null, string]>} */
+const HEALTH = { checking: [null, "Checking"], intact: ["allow", "Verifies"], broken: ["block", "Broken"], absent: [null, "Not available"] };
+/** A chain is announced for as long as it usually weighs on calls. */
+const CHAIN_IS_NEWS_MS = 600_000;
+
+/**
+ * @param {Overview["counts"]} counts
+ * @param {string} seconds
+ */
+function tiles(counts, seconds) {
+  const tile = (/** @type {Verdict | "inspected"} */ name, /** @type {string} */ label) => {
+    const href = address("events", { verdict: name === "inspected" ? null : name, seconds });
+    return h("a", { class: `tile ${name}`, href, "data-key": name }, h("span", {}, icon(name), label), h("strong", {}, number(counts[name])));
+  };
+  const verdicts = /** @type {Verdict[]} */ (Object.keys(VERDICTS)).filter((it) => it !== "warn" || counts.warn > 0);
+  return h("div", { class: "tiles" }, tile("inspected", "Inspected"), verdicts.map((it) => tile(it, VERDICTS[it])));
+}
+
+/**
+ * @param {Ranked[]} ranked
+ * @param {"rule" | "tool"} key
+ */
+function ranking(ranked, key) {
+  const line = (/** @type {Ranked} */ { name, count }) => {
+    const share = h("span", { class: "share" });
+    share.style.width = `${(100 * count) / ranked[0].count}%`;
+    const link = h("a", { href: address("events", { [key]: name, flagged: true }), "data-key": `${key} ${name}` }, name || "(unnamed)");
+    return h("li", {}, link, h("span", {}, number(count)), share);
+  };
+  return ranked.length ? h("ol", { class: "ranking" }, ranked.map(line)) : h("p", { class: "muted" }, "None in this period.");
+}
+
+/** @param {Health} health */
+function log({ status, rows, cause }) {
+  const about = [status === "intact" && counted(rows, "row"), cause].filter(Boolean).join("; ");
+  return [badge(...HEALTH[status]), " ", h("span", { class: "muted" }, about)];
+}
+
+/** @param {Chain | undefined} chain */
+function alarm(chain) {
+  const last = chain?.hops.at(-1);
+  if (!chain || !last || Date.now() - Date.parse(last.time) > CHAIN_IS_NEWS_MS) return null;
+  const text = h("span", {}, h("strong", {}, "Attack chain at ", time(last.time), ": "), chain.hops.slice(0, 4).map(toolName).join(" → "));
+  return h("a", { class: "notice block", href: address("chains", { chain: chain.id }), "data-key": "alarm" }, icon("warn"), text);
+}
+
+/**
+ * @param {HTMLElement} root
+ * @param {Record<string, string>} params
+ * @returns {View}
+ */
+export function overview(root, params) {
+  let seconds = params.seconds ?? "";
+  const [news, body] = [h("div", { role: "status" }), h("div", { class: "stack" })];
+  const drawNews = drawing(news, (/** @type {{ chain?: Chain, minute: number }} */ { chain }) => alarm(chain));
+  const draw = drawing(body, (/** @type {Overview} */ it) => {
+    const logs = card("Logs", facts([["Your journal", log(it.logs.journal)], ["The daemon's", log(it.logs.daemon)]]));
+    if (it.agents.length === 0 && it.counts.inspected === 0) return [nothingYet(), logs];
+    const { latency } = it;
+    const times = latency && facts([["Median", `${number(latency.median)} µs`], ["99th percentile", `${number(latency.p99)} µs`], ["Scans", number(latency.count)]]);
+    return [
+      it.is_loading && h("p", { class: "notice" }, "Older events are still being read, so these numbers will grow."),
+      tiles(it.counts, seconds),
+      card("Threat pressure", chart(it.pressure)),
+      h(
+        "div",
+        { class: "columns" },
+        card("Rules that fire most", ranking(it.rules, "rule")),
+        card("Tools flagged most", ranking(it.tools, "tool")),
+        h("div", { class: "stack" }, card("Detector latency", times ?? h("p", { class: "muted" }, "No content was scanned.")), logs),
+      ),
+    ];
+  });
+  const refresh = async () => {
+    const [sums, { chains }] = await Promise.all([get("/api/overview", { seconds }), get("/api/chains")]);
+    draw(sums);
+    drawNews({ chain: chains[0], minute: new Date().getMinutes() });
+  };
+  const choose = (/** @type {string} */ value) => {
+    seconds = value;
+    history.replaceState(null, "", address("overview", { seconds }));
+    void refresh();
+  };
+  fill(root, heading("Overview", "What your agents did, and what was stopped.", select("Period", PERIODS, seconds, choose)), news, body);
+  return { refresh };
+}

@@ -40,7 +40,7 @@ pub const SECRET_COPY: Rule = Rule {
 pub const DESTINATION: Rule = Rule {
     id: "flow.destination",
     score: 55,
-    why: "is not among the policy's destinations, and both untrusted content and private data have been read",
+    why: "goes to a place that the policy does not know, after untrusted content and private data were both read",
     instead: "the user can add it to content.destinations",
 };
 // The scores of these two are computed; that of a rule is the highest.

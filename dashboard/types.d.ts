@@ -1,0 +1,84 @@
+// What the REST API gives, for the type checker. docs/dashboard.md describes it.
+
+type Verdict = "allow" | "warn" | "sanitize" | "quarantine" | "block";
+
+interface Finding { rule: string; score: number; why: string; count: number }
+interface Reason { points: number; why: string }
+
+interface LogEvent {
+  id: string;
+  log: "journal" | "daemon";
+  seq: number;
+  time: string;
+  kind: string;
+  verdict: Verdict | null;
+  outcome: string;
+  score: number;
+  agent: string;
+  server: string;
+  tool: string;
+  summary: string;
+  rules: string[];
+  txn: string | null;
+  row: {
+    findings?: Finding[];
+    chain?: { score: number; reasons: Reason[] };
+    session?: string;
+    cwd?: string;
+    paths?: string[];
+    would?: string;
+    scan_microseconds?: number;
+  };
+}
+
+interface Page { events: LogEvent[]; next: string | null; cursor: string }
+interface Health { status: "checking" | "intact" | "broken" | "absent"; rows: number; cause?: string }
+interface Ranked { name: string; count: number }
+interface Link { agent: string; server: string; count: number; flagged: number }
+interface Pressure { start: string; bucket_seconds: number; buckets: Record<string, number>[] }
+
+interface Overview {
+  counts: Record<Verdict | "inspected", number>;
+  pressure: Pressure;
+  rules: Ranked[];
+  tools: Ranked[];
+  latency: { median: number; p99: number; count: number } | null;
+  links: Link[];
+  agents: string[];
+  logs: { journal: Health; daemon: Health };
+  is_loading: boolean;
+}
+
+interface Hop { kind: string; time: string; score: number; agent: string; server: string; tool: string; event: LogEvent | null }
+interface Chain { id: string; score: number; verdict: Verdict | null; hops: Hop[] }
+
+interface Change {
+  txn: string;
+  state: string;
+  message: string;
+  risk: string;
+  requester: string;
+  reason: string;
+  steps: string[];
+  proposed_at: string;
+  ended_at?: string;
+  warning?: string;
+  approver?: string;
+  method?: string;
+  denial?: { by: string; reason: string };
+  approve_with: string | null;
+  confirm_with?: string;
+  undo_with?: string;
+  preview?: string;
+  detail?: string;
+  is_hold: boolean;
+}
+
+type Child = Node | string | number | null | undefined | false | Child[];
+type Params = Record<string, string | number | boolean | null | undefined>;
+
+interface View {
+  /** Called after the logs have changed, and never twice at once. */
+  refresh?(): Promise<void>;
+  stop?(): void;
+}

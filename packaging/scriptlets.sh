@@ -31,12 +31,12 @@ post_install() {
 post_upgrade() {
     create_accounts_and_folders
     tell_systemd daemon-reload
-    tell_systemd try-restart sysknifed.service
+    tell_systemd try-restart sysknifed.service sysknife-forward.service
 }
 
 pre_remove() {
-    tell_systemd stop sysknifed.socket sysknifed.service
-    systemctl disable --quiet sysknifed.socket sysknifed.service
+    tell_systemd stop sysknife-ship.timer sysknife-forward.service sysknifed.socket sysknifed.service
+    systemctl disable --quiet sysknife-ship.timer sysknife-forward.service sysknifed.socket sysknifed.service
 }
 
 post_remove() {

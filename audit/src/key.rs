@@ -1,5 +1,6 @@
 //! The signing key and its public half, both as the PEM that OpenSSL reads.
 
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
@@ -36,8 +37,9 @@ impl SecretKey {
         PublicKey(self.0.verifying_key())
     }
 
-    pub(crate) fn sign(&self, message: &[u8]) -> [u8; 64] {
-        self.0.sign(message).to_bytes()
+    /// In base64.
+    pub(crate) fn sign(&self, message: &[u8]) -> String {
+        BASE64.encode(self.0.sign(message).to_bytes())
     }
 }
 
@@ -58,7 +60,20 @@ impl PublicKey {
         hex::encode(&Sha256::digest(self.0.as_bytes())[..16])
     }
 
-    pub(crate) fn signed(&self, message: &[u8], signature: &[u8; 64]) -> bool {
-        self.0.verify_strict(message, &Signature::from_bytes(signature)).is_ok()
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
+    pub(crate) fn to_base64(&self) -> String {
+        BASE64.encode(self.bytes())
+    }
+
+    pub(crate) fn from_base64(text: &str) -> Option<Self> {
+        VerifyingKey::try_from(&BASE64.decode(text).ok()?[..]).ok().map(Self)
+    }
+
+    pub(crate) fn signed(&self, message: &[u8], base64: &[u8]) -> bool {
+        let signature = BASE64.decode(base64).ok().and_then(|it| Signature::from_slice(&it).ok());
+        signature.is_some_and(|it| self.0.verify_strict(message, &it).is_ok())
     }
 }

@@ -1,11 +1,10 @@
 //! One line of the log: `{"sig":"…","row":{…}}`.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::{PublicKey, SecretKey};
+use crate::tree::Hash;
+use crate::{Handover, PublicKey, SecretKey};
 
 pub(crate) const FORMAT: u32 = 1;
 /// The longest line that is written or read, newline included.
@@ -16,9 +15,7 @@ const BEFORE_SIG: &[u8] = br#"{"sig":""#;
 const SIG_CHARS: usize = 88;
 const BEFORE_ROW: &[u8] = br#"","row":"#;
 
-/// A line's RFC 6962 leaf hash, in hex.
-pub(crate) type Hash = [u8; 64];
-pub(crate) const NO_PREVIOUS: Hash = [b'0'; 64];
+pub(crate) const NO_PREVIOUS: Hash = [0; 32];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Row<'a, E> {
@@ -27,6 +24,15 @@ pub struct Row<'a, E> {
     pub seq: u64,
     pub prev: &'a str,
     pub time: Timestamp,
+    // Only a segment's first row has these.
+    /// The right edge of the tree over all rows before this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tree: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<Handover>,
+    /// The rows before that one have been moved away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub archived: Option<u64>,
     pub event: E,
 }
 
@@ -34,6 +40,13 @@ impl<'a, E: Deserialize<'a>> Row<'a, E> {
     /// This checks no signature.
     pub fn of(line: &'a [u8]) -> Option<Self> {
         serde_json::from_slice(Parts::of(line)?.row).ok()
+    }
+}
+
+impl<E> Row<'_, E> {
+    pub(crate) fn follows(&self, hash: &Hash) -> bool {
+        let mut digits = [0; 64];
+        hex::encode_to_slice(hash, &mut digits).is_ok() && digits == self.prev.as_bytes()
     }
 }
 
@@ -50,20 +63,12 @@ impl<'a> Parts<'a> {
     }
 
     pub fn signed_by(&self, key: &PublicKey) -> bool {
-        let signature = BASE64_STANDARD.decode(self.sig).ok().and_then(|bytes| bytes.try_into().ok());
-        signature.is_some_and(|signature| key.signed(&[SIGNED_PREFIX, self.row].concat(), &signature))
+        key.signed(&[SIGNED_PREFIX, self.row].concat(), self.sig)
     }
 }
 
 /// The signed line for `row`, without a newline.
 pub(crate) fn sign(row: &[u8], key: &SecretKey) -> Vec<u8> {
-    let sig = BASE64_STANDARD.encode(key.sign(&[SIGNED_PREFIX, row].concat()));
+    let sig = key.sign(&[SIGNED_PREFIX, row].concat());
     [BEFORE_SIG, sig.as_bytes(), BEFORE_ROW, row, b"}"].concat()
-}
-
-pub(crate) fn hash(line: &[u8]) -> Hash {
-    let mut text = NO_PREVIOUS;
-    let digest = Sha256::new().chain_update([0]).chain_update(line).finalize();
-    hex::encode_to_slice(digest, &mut text).expect("32 bytes are 64 digits");
-    text
 }

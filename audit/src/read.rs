@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::de::IgnoredAny;
 
 use crate::line::{self, Row};
-use crate::segments;
+use crate::{Handover, segments};
 
 /// Below this, reading on is faster than halving again.
 const NEAR_BYTES: u64 = 16 << 10;
@@ -54,6 +54,39 @@ fn next_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> 
     Ok(line.pop() == Some(b'\n'))
 }
 
-fn seq_of(line: &[u8]) -> Option<u64> {
+pub fn seq_of(line: &[u8]) -> Option<u64> {
     Row::<IgnoredAny>::of(line).map(|it| it.seq)
+}
+
+/// As [`read_from`], but from the start of any copy, and with a last line that is not whole.
+///
+/// Copying a log through Windows adds a BOM and carriage returns. Neither is inside what is signed or hashed.
+pub fn each_line(log: &Path, mut visit: impl FnMut(&[u8]) -> io::Result<bool>) -> io::Result<()> {
+    let mut buffer = Vec::new();
+    for segment in segments(log)? {
+        let mut reader = BufReader::with_capacity(1 << 16, File::open(segment)?);
+        while reader.by_ref().take(line::MAX_BYTES as u64).read_until(b'\n', &mut buffer)? > 0 {
+            let line = buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&buffer);
+            let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+            if !line.is_empty() && !visit(line)? {
+                return Ok(());
+            }
+            buffer.clear();
+        }
+    }
+    Ok(())
+}
+
+#[derive(serde::Deserialize, serde::Serialize)]
+struct Preamble {
+    keys: Vec<Handover>,
+}
+
+/// The line that lets rows from the middle of a segment verify with the first key.
+pub fn preamble(keys: Vec<Handover>) -> String {
+    serde_json::to_string(&Preamble { keys }).expect("JSON serializes")
+}
+
+pub fn keys_in_preamble(line: &[u8]) -> Option<Vec<Handover>> {
+    serde_json::from_slice::<Preamble>(line).ok().map(|it| it.keys)
 }

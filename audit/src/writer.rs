@@ -1,17 +1,18 @@
 //! Every write to a log.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::fs::{self, OpenOptions};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::line::{self, Hash, Parts, Row};
-use crate::verify::Chain;
-use crate::{Damage, SecretKey, segments};
+use crate::file::{Segment, create_whole, head, last_line};
+use crate::keyring::Keyring;
+use crate::line::{self, Parts, Row};
+use crate::tree::{self, Hash, Tree};
+use crate::{Checkpoint, Damage, PublicKey, SecretKey, Verifier, segments};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -34,18 +35,14 @@ pub enum Durability {
 pub struct Writer {
     folder: PathBuf,
     key: SecretKey,
-    log_id: String,
+    ring: Keyring,
     next_seq: u64,
     last_hash: Hash,
+    /// Unknown after [`Self::resume`], and in a segment that was started without one.
+    tree: Option<Tree>,
     /// None until a new log has its first row.
     segment: Option<Segment>,
     torn_tail: Option<PathBuf>,
-}
-
-struct Segment {
-    path: PathBuf,
-    file: File,
-    len: u64,
 }
 
 impl Writer {
@@ -55,19 +52,31 @@ impl Writer {
         key: SecretKey,
         mut replay: impl FnMut(Row<E>) -> Result<(), String>,
     ) -> Result<Self, OpenError> {
-        let public = key.public();
         let mut writer = Self::empty(folder, key);
         let Some(path) = segments(folder)?.pop() else { return Ok(writer) };
 
         let bytes = fs::read(&path)?;
         let (whole, torn) = bytes.split_at(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
-        let first_seq = segments::first_seq(&path).filter(|_| !whole.is_empty());
-        let mut chain = Chain::new(&public, first_seq.ok_or_else(|| OpenError::Foreign(path.clone()))?);
-        if let Some(damage) = chain.follow(whole, &mut replay)? {
+        let head = Row::<IgnoredAny>::of(whole.split(|byte| *byte == b'\n').next().unwrap_or_default());
+        let first_key = head.and_then(|it| PublicKey::from_base64(&it.keys.first()?.by)).unwrap_or(writer.key.public());
+        let mut chain = Verifier::new(&first_key).partial(true);
+        let _ = whole
+            .split(|byte| *byte == b'\n')
+            .map(<[u8]>::trim_ascii_end)
+            .all(|line| line.is_empty() || chain.push(line, &mut replay));
+        let (report, named) = (chain.finish(), segments::first_seq(&path).filter(|_| !whole.is_empty()));
+        let named = named.ok_or_else(|| OpenError::Foreign(path.clone()))?;
+        let damage = match report.damage {
+            Some(damage) => Some(Damage { seq: damage.seq.max(named), ..damage }),
+            None if report.first_seq != named => Some(Damage { seq: named, cause: "is missing".into() }),
+            None => (chain.ring.current != writer.key.public())
+                .then(|| Damage { seq: named, cause: "is signed with another key".into() }),
+        };
+        if let Some(damage) = damage {
             return Err(OpenError::Damaged { segment: path, damage });
         }
-        writer.next_seq = chain.next_seq;
-        writer.last_hash = chain.last_hash.ok_or_else(|| OpenError::Foreign(path.clone()))?;
+        (writer.next_seq, writer.last_hash, writer.tree, writer.ring) =
+            (chain.next_seq, chain.last_hash, chain.tree, chain.ring);
 
         let file = OpenOptions::new().append(true).open(&path)?;
         if !torn.is_empty() {
@@ -81,7 +90,7 @@ impl Writer {
     }
 
     /// Opens the log by its last row alone, in a time that does not grow with it. That row's signature is checked,
-    /// because the next one would vouch for it. Anything unusual is left to [`Self::open`].
+    /// because the next one would vouch for it. It is for a log that has had one key. Anything unusual is left to [`Self::open`].
     pub fn resume(folder: &Path, key: SecretKey) -> Result<Self, OpenError> {
         let Some(path) = segments::in_folder(folder)?.pop() else { return Ok(Self::empty(folder, key)) };
         let file = OpenOptions::new().read(true).append(true).open(&path)?;
@@ -91,7 +100,8 @@ impl Writer {
         match row.and_then(|row| serde_json::from_slice::<Row<IgnoredAny>>(row).ok()) {
             Some(Row { v: line::FORMAT, seq, .. }) => Ok(Self {
                 next_seq: seq + 1,
-                last_hash: line::hash(&last),
+                tree: None,
+                last_hash: tree::leaf(&last),
                 segment: Some(Segment { path, file, len }),
                 ..Self::empty(folder, key)
             }),
@@ -100,8 +110,8 @@ impl Writer {
     }
 
     fn empty(folder: &Path, key: SecretKey) -> Self {
-        let (folder, log_id) = (folder.to_owned(), key.public().log_id());
-        Self { folder, key, log_id, next_seq: 0, last_hash: line::NO_PREVIOUS, segment: None, torn_tail: None }
+        let (folder, ring, tree) = (folder.to_owned(), Keyring::new(&key.public()), Some(Tree::default()));
+        Self { folder, key, ring, tree, next_seq: 0, last_hash: line::NO_PREVIOUS, segment: None, torn_tail: None }
     }
 
     /// Where `open` put a half-written last row, if it found one.
@@ -120,7 +130,7 @@ impl Writer {
 
     /// Appends a row and returns its size. After an error the log is as it was before.
     pub fn append(&mut self, time: Timestamp, event: &impl Serialize, durability: Durability) -> io::Result<u64> {
-        let (line, hash) = self.next_line(time, event)?;
+        let (line, hash) = self.signed(&self.row(&hex::encode(self.last_hash), time, event))?;
         match &mut self.segment {
             Some(segment) => segment.append(&line, durability)?,
             None => return self.start_segment(time, event),
@@ -130,8 +140,70 @@ impl Writer {
 
     /// Appends a row as the first of a new segment.
     pub fn start_segment(&mut self, time: Timestamp, event: &impl Serialize) -> io::Result<u64> {
+        self.start(time, event, None)
+    }
+
+    /// Starts a segment whose first row is the first that `key` signs. After an error the old key goes on.
+    pub fn rotate(&mut self, key: SecretKey, time: Timestamp, event: &impl Serialize) -> io::Result<()> {
+        let ring = self.ring.handed_over(&self.key, &key.public(), self.next_seq, hex::encode(self.last_hash));
+        let old = (std::mem::replace(&mut self.ring, ring), std::mem::replace(&mut self.key, key));
+        self.start(time, event, None).map(drop).inspect_err(|_| (self.ring, self.key) = old)
+    }
+
+    /// The key that the last segment was handed to, if there has been a rotation.
+    pub fn rotated_key(folder: &Path) -> io::Result<Option<PublicKey>> {
+        let Some(last) = segments::in_folder(folder)?.pop() else { return Ok(None) };
+        Ok(head(&last, |row| PublicKey::from_base64(&row.keys.last()?.key))?.flatten())
+    }
+
+    /// Starts a segment that declares the rows before `first_kept` archived, and deletes their segments.
+    pub fn archive(&mut self, first_kept: u64, time: Timestamp, event: &impl Serialize) -> io::Result<()> {
+        if head(&segments::path_for(&self.folder, first_kept), |row| row.tree.is_some())? != Some(true) {
+            return Err(io::Error::other(format!("the log could not be verified from row {first_kept} on")));
+        }
+        self.start(time, event, Some(first_kept))?;
+        let old = segments::in_folder(&self.folder)?
+            .into_iter()
+            .filter(|it| segments::first_seq(it).is_some_and(|it| it < first_kept));
+        old.into_iter().try_for_each(fs::remove_file)
+    }
+
+    /// Of every row so far, all of which are then on disk. None until [`Self::recover_tree`].
+    pub fn checkpoint(&self) -> io::Result<Option<String>> {
         self.sync()?;
-        let (line, hash) = self.next_line(time, event)?;
+        Ok(self
+            .tree
+            .as_ref()
+            .map(|tree| Checkpoint { size: self.next_seq, root: tree.root() }.signed(&self.ring, &self.key)))
+    }
+
+    /// For a log whose segments were written without trees: reads all of it. True if it had to, and the next
+    /// segment will spare a later start that work.
+    pub fn recover_tree(&mut self) -> io::Result<bool> {
+        if self.tree.is_some() {
+            return Ok(false);
+        }
+        let mut chain = Verifier::new(&self.ring.first);
+        crate::each_line(&self.folder, |line| Ok(chain.push::<IgnoredAny>(line, &mut |_| Ok(()))))?;
+        chain.finish().damage.map_or(Ok(()), |damage| Err(io::Error::other(damage)))?;
+        self.tree = chain.tree.filter(|_| chain.last_hash == self.last_hash);
+        Ok(true)
+    }
+
+    pub fn first_key(&self) -> &PublicKey {
+        &self.ring.first
+    }
+
+    pub fn current_key(&self) -> &PublicKey {
+        &self.ring.current
+    }
+
+    fn start(&mut self, time: Timestamp, event: &impl Serialize, archived: Option<u64>) -> io::Result<u64> {
+        self.sync()?;
+        let tree = self.tree.as_ref().filter(|_| self.next_seq > 0).map(Tree::peaks);
+        let prev = hex::encode(self.last_hash);
+        let (line, hash) =
+            self.signed(&Row { tree, keys: self.ring.handovers.clone(), archived, ..self.row(&prev, time, event) })?;
         let path = segments::path_for(&self.folder, self.next_seq);
         let file = create_whole(&path, &line)?;
         self.segment = Some(Segment { path, file, len: line.len() as u64 });
@@ -147,14 +219,17 @@ impl Writer {
         self.segment.as_ref().map_or(Ok(()), |segment| segment.file.sync_data())
     }
 
-    fn next_line(&self, time: Timestamp, event: &impl Serialize) -> io::Result<(Vec<u8>, Hash)> {
-        let prev = str::from_utf8(&self.last_hash).expect("hex is ASCII");
-        let row = Row { v: line::FORMAT, log: &self.log_id, seq: self.next_seq, prev, time, event };
-        let mut line = line::sign(&serde_json::to_vec(&row)?, &self.key);
+    fn row<'a, E>(&'a self, prev: &'a str, time: Timestamp, event: E) -> Row<'a, E> {
+        let (v, log, seq) = (line::FORMAT, &*self.ring.log_id, self.next_seq);
+        Row { v, log, seq, prev, time, tree: None, keys: Vec::new(), archived: None, event }
+    }
+
+    fn signed(&self, row: &impl Serialize) -> io::Result<(Vec<u8>, Hash)> {
+        let mut line = line::sign(&serde_json::to_vec(row)?, &self.key);
         if line.len() >= line::MAX_BYTES {
             return Err(io::Error::other(format!("a row is limited to {} MiB", line::MAX_BYTES >> 20)));
         }
-        let hash = line::hash(&line);
+        let hash = tree::leaf(&line);
         line.push(b'\n');
         Ok((line, hash))
     }
@@ -162,62 +237,7 @@ impl Writer {
     fn advance(&mut self, line: &[u8], hash: Hash) -> u64 {
         self.next_seq += 1;
         self.last_hash = hash;
+        self.tree.iter_mut().for_each(|it| it.push(hash));
         line.len() as u64
     }
-}
-
-impl Segment {
-    /// Writes to a deleted or replaced file succeed, and would be lost.
-    fn require_untouched(&self) -> io::Result<()> {
-        let (named, open) = (self.path.metadata()?, self.file.metadata()?);
-        if (named.dev(), named.ino(), named.len()) != (open.dev(), open.ino(), self.len) {
-            return Err(io::Error::other(format!("{} was changed by another program", self.path.display())));
-        }
-        Ok(())
-    }
-
-    fn append(&mut self, line: &[u8], durability: Durability) -> io::Result<()> {
-        self.require_untouched()?;
-        let written = self.file.write_all(line).and_then(|()| match durability {
-            Durability::Synced => self.file.sync_data(),
-            Durability::Written => Ok(()),
-        });
-        match written {
-            Ok(()) => self.len += line.len() as u64,
-            // If this fails too, the check above refuses every later row.
-            Err(_) => self.file.set_len(self.len)?,
-        }
-        written
-    }
-}
-
-/// Without its newline. Empty if it has none, or is very long.
-fn last_line(file: &File, len: u64) -> io::Result<Vec<u8>> {
-    for window in [2 << 10, 256 << 10] {
-        let mut tail = vec![0; len.min(window) as usize];
-        file.read_exact_at(&mut tail, len.saturating_sub(window))?;
-        if tail.pop() != Some(b'\n') {
-            break;
-        }
-        match tail.iter().rposition(|byte| *byte == b'\n') {
-            Some(end) => return Ok(tail.split_off(end + 1)),
-            None if len <= window => return Ok(tail),
-            None => {}
-        }
-    }
-    Ok(Vec::new())
-}
-
-/// Creates `path` with all of `bytes` or not at all, and returns it open for appending.
-fn create_whole(path: &Path, bytes: &[u8]) -> io::Result<File> {
-    let partial = path.with_extension("partial");
-    let mut file = OpenOptions::new().create(true).append(true).mode(0o600).open(&partial)?;
-    file.set_len(0)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    fs::rename(&partial, path)?;
-    File::open(path.parent().unwrap_or(path)).and_then(|folder| folder.sync_all()).inspect_err(|_| {
-        let _ = fs::remove_file(path);
-    })?;
-    Ok(file)
 }

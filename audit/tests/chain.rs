@@ -48,6 +48,10 @@ fn append(writer: &mut Writer, n: u64) -> std::io::Result<()> {
     writer.append(Timestamp::now(), &json!({"note": format!("event {n}")}), Durability::Written).map(drop)
 }
 
+fn intact(rows: u64) -> Report {
+    Report { first_seq: 0, rows, damage: None, checkpoints: Vec::new() }
+}
+
 fn verify_at(path: &Path, key: &PublicKey) -> Report {
     verify::<Value>(path, key, |_| Ok(())).unwrap()
 }
@@ -69,7 +73,7 @@ fn a_log_continues_across_restarts_and_segments() {
     append(&mut log.open().unwrap(), 4).unwrap();
 
     assert_eq!(segments(log.folder.path()).unwrap().len(), 2);
-    assert_eq!(log.verify(), Report { rows: 5, damage: None });
+    assert_eq!(log.verify(), intact(5));
 }
 
 #[test]
@@ -105,7 +109,7 @@ fn a_copy_that_went_through_windows_still_verifies() {
     let windows = |text: String| format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
     fs::write(log.segment(), windows(fs::read_to_string(log.segment()).unwrap())).unwrap();
     let key = PublicKey::from_pem(&windows(log.key.public().to_pem())).unwrap();
-    assert_eq!(verify_at(&log.segment(), &key), Report { rows: 3, damage: None });
+    assert_eq!(verify_at(&log.segment(), &key), intact(3));
 }
 
 #[test]
@@ -117,7 +121,7 @@ fn a_torn_last_row_is_set_aside() {
     let mut writer = log.open().unwrap();
     assert!(fs::read(writer.torn_tail().unwrap()).unwrap().starts_with(br#"{"sig":"#));
     append(&mut writer, 2).unwrap();
-    assert_eq!(log.verify(), Report { rows: 3, damage: None });
+    assert_eq!(log.verify(), intact(3));
 }
 
 #[test]
@@ -172,7 +176,7 @@ fn a_log_is_resumed_by_its_last_row_unless_that_was_changed() {
     for length in [10, 3000, 10, 300_000, 10] {
         resume().unwrap().append(Timestamp::now(), &"x".repeat(length), Durability::Written).unwrap();
     }
-    assert_eq!(log.verify(), Report { rows: 5, damage: None });
+    assert_eq!(log.verify(), intact(5));
 
     log.edit(|lines| lines[4] = lines[4].replace("xxxxxxxxxx", "yyyyyyyyyy"));
     assert!(matches!(resume(), Err(OpenError::Damaged { .. })));

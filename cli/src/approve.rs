@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsRawFd;
+use std::path::Path;
 use std::process::{Child, Command, ExitCode};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use sysknife_catalogue::{Refusal, Result, Risk};
 use sysknife_protocol::{Client, Connection, Listing, Method, Purpose, Request, Review, State, Transaction, TxnId};
 
 use crate::terminal::{self, BAD, BOLD, CAUTION, Output};
-use crate::{UNDECIDED, holds, render};
+use crate::{UNDECIDED, holds, remote, render};
 
 pub async fn run(client: &Client, txn: Option<TxnId>, watch: bool, output: Output) -> Result<ExitCode> {
     if let Some(txn) = txn {
@@ -41,6 +42,16 @@ pub async fn run(client: &Client, txn: Option<TxnId>, watch: bool, output: Outpu
         }
     }
     Ok(best)
+}
+
+pub async fn with_key(client: &Client, txn: Option<TxnId>, key: &Path, output: Output) -> Result<ExitCode> {
+    let oldest = async || {
+        let pending = waiting(client.call(&Request::Pending).await?).into_iter().find(|it| it.1 == Purpose::Approve);
+        pending.map(|it| it.0.txn).ok_or_else(|| {
+            Refusal::invalid("nothing is waiting for approval", "`sysknife history` lists what has ended")
+        })
+    };
+    remote::approve_one(client, if let Some(txn) = txn { txn } else { oldest().await? }, key, output).await
 }
 
 async fn console(client: &Client, output: Output) -> Result<ExitCode> {
@@ -90,11 +101,11 @@ pub async fn decide(client: &Client, txn: TxnId, purpose: Purpose, output: Outpu
     // The daemon goes first, so that an attempt without a terminal is logged.
     let mut review: Review = connection.call(&Request::Review { txn: txn.clone(), purpose }).await?;
     require_terminal()?;
-    output.prompt(&page(&txn, &review));
+    output.prompt(&page(&txn.to_string(), &review));
     if review.word.is_none() {
         output.prompt("\nThe rest is shown after an administrator's password, which does not yet approve anything.\n");
-        review = with_password(&mut connection, &Request::Unseal { txn: txn.clone() }).await?;
-        output.prompt(&page(&txn, &review));
+        review = with_password(&mut connection, &Request::Unseal { txn: txn.clone(), signed: None }).await?;
+        output.prompt(&page(&txn.to_string(), &review));
     }
 
     let secrets = review.secrets.iter().map(|mark| ask_secret(mark, output)).collect::<Result<_>>()?;
@@ -105,7 +116,7 @@ pub async fn decide(client: &Client, txn: TxnId, purpose: Purpose, output: Outpu
     let (first, rest) = typed.split_once(' ').unwrap_or((&typed, ""));
     let request = match first.eq_ignore_ascii_case("deny") {
         true => Request::Deny { txn, reason: rest.trim().into() },
-        false => Request::Approve { txn, digest: review.digest, word: typed, secrets },
+        false => Request::Approve { txn, digest: review.digest, word: typed, secrets, signed: None },
     };
     let decided: Transaction = match (review.method, &request) {
         (Method::Polkit, Request::Approve { .. }) => with_password(&mut connection, &request).await?,
@@ -121,7 +132,7 @@ pub async fn decide(client: &Client, txn: TxnId, purpose: Purpose, output: Outpu
 }
 
 /// The steps are listed again last, where no length of preview can scroll them out of sight.
-fn page(txn: &TxnId, review: &Review) -> String {
+pub fn page(txn: &str, review: &Review) -> String {
     let about = &review.about;
     let style = if about.risk == Risk::High { BAD } else { CAUTION };
     let heading = format!(
@@ -134,6 +145,7 @@ fn page(txn: &TxnId, review: &Review) -> String {
         Method::Polkit => "Approving takes an administrator's password (polkit).",
         Method::OtherUser => "You approve as a user other than the requester (other-user).",
         Method::Sudo => "You reached this account from the requester's own login, and the log will say so (sudo).",
+        Method::SshKey => "You approve by a signature of your enrolled key, which the log keeps (ssh-key).",
         Method::Terminal => {
             "The requester has the daemon's rights already: any process of that user could approve (terminal)."
         }
@@ -151,7 +163,7 @@ pub fn ask(prompt: &str, output: Output) -> Result<String> {
     Ok(typed.trim_end_matches(['\r', '\n']).into())
 }
 
-fn ask_secret(mark: &str, output: Output) -> Result<String> {
+pub fn ask_secret(mark: &str, output: Output) -> Result<String> {
     keep_private();
     let usual = tcgetattr(io::stdin()).map_err(unreadable)?;
     let mut silent = usual.clone();

@@ -8,6 +8,7 @@ use sysknife_protocol::{DEFAULT_SOCKET, MAX_WAIT_SECONDS, TxnId};
 use sysknife_sandbox::STAGE_COMMAND;
 use sysknife_setup::CLIENTS;
 
+use crate::audit::{Audit, fleet};
 use crate::tour::Stage;
 use crate::{guard, snippet, wrap};
 
@@ -23,6 +24,9 @@ pub struct Arguments {
     /// The daemon's socket
     #[arg(long, global = true, value_name = "PATH", env = "SYSKNIFE_SOCKET", default_value = DEFAULT_SOCKET)]
     pub socket: PathBuf,
+    /// Another host from your hosts.toml, over SSH. For plan, read, approve, pending and history also several, a group, or all
+    #[arg(long, global = true, value_name = "NAME", value_delimiter = ',')]
+    pub host: Vec<String>,
 }
 
 #[derive(Subcommand)]
@@ -81,6 +85,9 @@ pub enum Command {
         /// Stay open, and show requests as they arrive
         #[arg(long, conflicts_with_all = ["txn", "json"])]
         watch: bool,
+        /// Sign with this enrolled SSH key, in place of a password. With --host, the default is `key` in hosts.toml
+        #[arg(long, value_name = "FILE", conflicts_with = "watch")]
+        key: Option<PathBuf>,
     },
     /// Keep a change that would otherwise revert on its timer
     Confirm { txn: TxnId },
@@ -116,6 +123,8 @@ pub enum Command {
         /// Default: 20
         #[arg(long, value_name = "COUNT")]
         limit: Option<usize>,
+        #[command(flatten)]
+        fleet: fleet::Options,
     },
     /// Check the daemon, approval, the log, each client's entry, and whether an agent could become root anyway
     ///
@@ -136,6 +145,9 @@ pub enum Command {
     Audit(Audit),
     #[command(flatten)]
     Guard(guard::Command),
+    /// What --host starts on the other host
+    #[command(hide = true)]
+    Relay,
     #[command(name = STAGE_COMMAND, hide = true)]
     DryRunStage { name: String },
 }
@@ -168,18 +180,16 @@ pub struct Setup {
     pub yes: bool,
 }
 
-#[derive(Subcommand)]
-pub enum Audit {
-    /// Check that no row was changed, removed or moved, and that nothing ran unapproved
-    ///
-    /// Exits with 0 if the log is intact, 1 if it is broken, and 2 if it could not be verified.
-    Verify {
-        /// The key from `audit pubkey`, kept somewhere that the host cannot write to
-        #[arg(long, value_name = "FILE")]
-        pubkey: PathBuf,
-        /// A folder of segments, or one file. Default: this host's log, which needs root
-        log: Option<PathBuf>,
-    },
-    /// Print the log's public key
-    Pubkey,
+impl Command {
+    pub fn can_be_remote(&self) -> bool {
+        match self {
+            Self::History { fleet, .. } | Self::Audit(Audit::Verify { fleet, .. }) => fleet.database.is_none(),
+            Self::Read { .. } | Self::Plan { .. } | Self::Approve { .. } | Self::Confirm { .. } | Self::Deny { .. } => {
+                true
+            }
+            Self::Execute { .. } | Self::Undo { .. } | Self::Cancel { .. } | Self::Pending | Self::Show { .. } => true,
+            Self::Audit(_) | Self::Actions { .. } => true,
+            _ => false,
+        }
+    }
 }

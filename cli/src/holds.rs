@@ -51,14 +51,14 @@ pub fn find(txn: &TxnId) -> Option<(Folders, Hold)> {
 }
 
 pub async fn show(client: &Client, txn: TxnId) -> Result<Transaction> {
-    match find(&txn) {
+    match find(&txn).filter(|_| client.host().is_none()) {
         Some((_, hold)) => Ok(Transaction { preview: Some(hold.preview()), ..hold.as_transaction() }),
         None => client.call(&Request::Show { txn }).await,
     }
 }
 
 pub async fn deny(client: &Client, txn: TxnId, reason: String) -> Result<Transaction> {
-    match find(&txn) {
+    match find(&txn).filter(|_| client.host().is_none()) {
         Some((folders, _)) => Ok(Holds(&folders).deny(&txn, &reason)?.as_transaction()),
         None => client.call(&Request::Deny { txn, reason }).await,
     }

@@ -7,6 +7,7 @@ mod guard;
 mod holds;
 mod input;
 mod install;
+mod remote;
 mod render;
 mod setup;
 mod snippet;
@@ -14,13 +15,14 @@ mod terminal;
 mod tour;
 mod wrap;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use sysknife_catalogue::Result;
-use sysknife_mcp::{PlanArgs, Verbs};
-use sysknife_protocol::{Client, DEFAULT_SOCKET, Purpose, State, TxnId};
+use sysknife_catalogue::{Refusal, Result};
+use sysknife_mcp::{Hosts, PlanArgs, Verbs};
+use sysknife_protocol::{Client, DEFAULT_SOCKET, Purpose, Request, State, TxnId};
 use sysknife_setup::Person;
 use sysknife_setup::doctor::{self, Health};
 
@@ -57,13 +59,23 @@ fn main() -> ExitCode {
     };
     let output = Output { json: arguments.json };
     let outcome = match arguments.command {
+        command if !arguments.host.is_empty() && !command.can_be_remote() => {
+            output.refusal(&Refusal::invalid(
+                "this command works on this host only",
+                "leave out --host, or run it there through ssh",
+            ));
+            Ok(if is_hook { guard::hook::DENIED } else { USAGE }.into())
+        }
         // It enters a namespace, which only a process without threads can.
         Command::Try { stage, dashboard } => tour::run(stage, dashboard),
         Command::DryRunStage { name } => Ok(sysknife_sandbox::stage(&name)),
         Command::Guard(command) => Ok(guard::run(command, &arguments.socket, output)),
         command => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
-            let outcome = runtime.block_on(run(command, Client::new(arguments.socket), output));
+            let outcome = match arguments.host.is_empty() {
+                true => runtime.block_on(run(command, Client::new(arguments.socket), output)),
+                false => runtime.block_on(run_remotely(command, &arguments.host, output)),
+            };
             // A thread may still be waiting on standard input.
             runtime.shutdown_background();
             outcome
@@ -83,16 +95,15 @@ async fn run(command: Command, client: Client, output: Output) -> Result<ExitCod
         Command::Actions { query, .. } => output.report(&verbs.actions(&query.join(" ")), render::actions),
         Command::Read { action, args } => output.report(&verbs.read(input::call(action, &args)?).await?, render::value),
         Command::Plan { file, reason, action, args } => {
-            let plan = match (file, action) {
-                (Some(file), _) => input::plan_file(&file)?,
-                (None, action) => PlanArgs { reason, steps: vec![input::call(action.unwrap_or_default(), &args)?] },
-            };
-            output.report(&verbs.plan(plan).await?, render::transaction);
+            output.report(&verbs.plan(plan_of(file, reason, action, &args)?).await?, render::transaction);
         }
         Command::Execute { txn, wait } => return execute(&verbs, txn, wait, output).await,
         Command::Undo { txn } => output.report(&verbs.undo(txn).await?, render::transaction),
         Command::Cancel { txn } => output.report(&verbs.cancel(txn).await?, render::transaction),
-        Command::History { txn, since, limit } => {
+        Command::History { txn, since, limit, fleet } if fleet.database.is_some() => {
+            return audit::fleet::history(&fleet, txn, since.as_deref(), limit, output).await;
+        }
+        Command::History { txn, since, limit, .. } => {
             output.report(&verbs.history(txn, since.as_deref(), limit).await?, render::listing);
         }
         Command::Doctor => return diagnose(&verbs.0, output).await,
@@ -102,17 +113,71 @@ async fn run(command: Command, client: Client, output: Output) -> Result<ExitCod
         Command::Install { stage: Some(root) } => install::stage(&root, output)?,
         Command::Install { stage: None } => install::install(output)?,
         Command::Uninstall => install::uninstall(output)?,
-        Command::Approve { txn, watch } => return approve::run(&verbs.0, txn, watch, output).await,
+        Command::Approve { txn, key: Some(key), .. } => return approve::with_key(&verbs.0, txn, &key, output).await,
+        Command::Approve { txn, watch, .. } => return approve::run(&verbs.0, txn, watch, output).await,
         Command::Confirm { txn } => return approve::decide(&verbs.0, txn, Purpose::Confirm, output).await,
         Command::Deny { txn, reason } => output.report(&holds::deny(&verbs.0, txn, reason).await?, render::transaction),
+        Command::Pending if verbs.0.host().is_some() => {
+            output.report(&verbs.0.call(&Request::Pending).await?, render::listing)
+        }
         Command::Pending => output.report(&holds::pending(&verbs.0).await.reported()?, render::listing),
         Command::Show { txn } => output.report(&holds::show(&verbs.0, txn).await?, render::transaction),
+        Command::Relay => return Ok(u8::from(remote::relay(&verbs.0).await.is_err()).into()),
         Command::Audit(command) => return audit::run(command, &verbs.0, output).await,
         Command::Try { .. } | Command::DryRunStage { .. } | Command::Guard(_) => {
             unreachable!("handled before the runtime starts")
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+async fn run_remotely(command: Command, names: &[String], output: Output) -> Result<ExitCode> {
+    let configured = Hosts::load()?;
+    let hosts = configured.all(names)?;
+    // A group of one is still a group, so that the answer's form does not depend on its size.
+    let only = configured.one(&names.join(",")).ok();
+    Ok(match (command, only) {
+        (Command::Approve { watch: true, .. }, _) => {
+            Err(Refusal::invalid("--watch works on this host only", "run `ssh -t HOST sysknife approve --watch`"))?
+        }
+        (Command::Approve { txn, key, .. }, Some(host)) => match key.or(configured.key.clone()) {
+            Some(key) => approve::with_key(&Client::remote(host), txn, &key, output).await?,
+            None => remote::at_its_terminal(host, "approve", txn.as_ref())?,
+        },
+        (Command::Confirm { txn }, Some(host)) => remote::at_its_terminal(host, "confirm", Some(&txn))?,
+        (command, Some(host)) => run(command, Client::remote(host), output).await?,
+        (Command::Approve { txn: None, key, .. }, _) => {
+            remote::sitting(&hosts, remote::require_key(key.as_deref().or(configured.key.as_deref()))?, output).await?
+        }
+        (Command::Plan { file, reason, action, args }, _) => {
+            let plan = plan_of(file, reason, action, &args)?;
+            remote::on_each(&hosts, async |it| Verbs(it).plan(plan.clone()).await, render::transaction, output).await
+        }
+        (Command::Read { action, args }, _) => {
+            let call = input::call(action, &args)?;
+            remote::on_each(&hosts, async |it| Verbs(it).read(call.clone()).await, render::value, output).await
+        }
+        (Command::Pending, _) => {
+            remote::on_each(&hosts, async |it| it.call(&Request::Pending).await, render::listing, output).await
+        }
+        (Command::History { txn: None, since, limit, .. }, _) => {
+            remote::on_each(
+                &hosts,
+                async |it| Verbs(it).history(None, since.as_deref(), limit).await,
+                render::listing,
+                output,
+            )
+            .await
+        }
+        _ => Err(Refusal::invalid("this takes one host", "a transaction and a log each belong to one"))?,
+    })
+}
+
+fn plan_of(file: Option<PathBuf>, reason: String, action: Option<String>, args: &[String]) -> Result<PlanArgs> {
+    match file {
+        Some(file) => input::plan_file(&file),
+        None => Ok(PlanArgs { reason, steps: vec![input::call(action.unwrap_or_default(), args)?] }),
+    }
 }
 
 async fn execute(verbs: &Verbs, txn: TxnId, wait_seconds: u32, output: Output) -> Result<ExitCode> {

@@ -61,7 +61,8 @@ pub fn transaction(it: &Transaction) -> String {
     lines.extend(it.result.as_ref().map(value));
     match (&it.approve_with, &it.hint) {
         (Some(command), _) => {
-            lines.push(format!("{BOLD}next:{BOLD:#} {}, then sysknife execute {}", visible(command), it.txn))
+            let host = it.host.as_ref().map_or(String::new(), |it| format!(" --host {}", visible(it)));
+            lines.push(format!("{BOLD}next:{BOLD:#} {}, then sysknife execute {}{host}", visible(command), it.txn))
         }
         (None, Some(hint)) => lines.push(format!("{BOLD}next:{BOLD:#} {}", visible(hint))),
         (None, None) => {}
@@ -151,6 +152,6 @@ pub fn table(rows: Vec<Vec<String>>) -> String {
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
-fn local(time: Timestamp) -> String {
+pub fn local(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
 }

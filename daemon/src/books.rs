@@ -25,7 +25,6 @@ pub struct Books {
     changes: watch::Sender<()>,
     /// Endings that are in the log but could not be filed with their transaction yet.
     unfiled: Vec<Ending>,
-    pub public_key: PublicKey,
     /// Why the last write failed, if it did.
     problem: Option<String>,
 }
@@ -41,8 +40,7 @@ impl Spent {
 
 impl Books {
     pub fn open(store: Store) -> Result<Self> {
-        let key = store.key()?;
-        let public_key = key.public();
+        let key = store.keys().signing(&store.log())?;
         let (mut ledger, mut unfiled) = (Ledger::default(), Vec::new());
         let writer = Writer::open::<Event>(&store.log(), key, |row| {
             let ending =
@@ -56,12 +54,12 @@ impl Books {
                 format!("keep {} as evidence: move it aside, and a new log will be started", store.log().display()),
             )
         })?;
+        store.keys().publish(writer.first_key())?;
         let torn_row = writer.torn_tail().map(|path| path.display().to_string());
         let (quotas, changes) = (Quotas::default(), watch::Sender::new(()));
         store.reserve().refill();
         let reserve_bytes = store.reserve().bytes();
-        let mut books =
-            Self { writer, ledger, store, quotas, reserve_bytes, changes, unfiled, public_key, problem: None };
+        let mut books = Self { writer, ledger, store, quotas, reserve_bytes, changes, unfiled, problem: None };
         // A full disk must not keep the daemon from saying that the disk is full.
         let _ = books.record(&Event::DaemonStarted { version: env!("CARGO_PKG_VERSION").into(), torn_row });
         Ok(books)
@@ -150,6 +148,69 @@ impl Books {
         self.writer.rows()
     }
 
+    pub fn first_key(&self) -> &PublicKey {
+        self.writer.first_key()
+    }
+
+    pub fn key_problem(&self) -> Option<String> {
+        self.store.keys().problem(self.writer.first_key(), self.writer.current_key())
+    }
+
+    pub fn checkpoint(&mut self) -> Result<String> {
+        self.require_tree()?;
+        let checkpoint = self.writer.require_untouched().and_then(|()| self.writer.checkpoint());
+        checkpoint
+            .and_then(|it| it.ok_or(std::io::Error::other("its files differ from what was written")))
+            .map_err(|error| no_checkpoint(&error))
+    }
+
+    pub fn rotate_key(&mut self, by: &Person) -> Result<()> {
+        let (keys, log) = (self.store.keys(), self.store.log());
+        self.new_segment(|writer, opened| {
+            let rotated = writer.rotate(keys.prepare_next()?, Timestamp::now(), opened);
+            keys.settle(&log).and(rotated)
+        })?;
+        self.record(&Event::KeyRotated { by: by.clone() })
+    }
+
+    pub fn archive(&mut self, first_kept: u64, by: &Person) -> Result<()> {
+        self.require_tree()?;
+        self.new_segment(|writer, opened| writer.archive(first_kept, Timestamp::now(), opened))?;
+        self.record(&Event::Archived { by: by.clone(), rows: first_kept })
+    }
+
+    fn require_tree(&mut self) -> Result<()> {
+        match self.writer.recover_tree().map_err(|error| no_checkpoint(&error))? {
+            true => self.new_segment(|writer, opened| writer.start_segment(Timestamp::now(), opened).map(drop)),
+            false => Ok(()),
+        }
+    }
+
+    /// `start` is given the segment's first event.
+    fn new_segment(&mut self, start: impl FnOnce(&mut Writer, &Event) -> std::io::Result<()>) -> Result<()> {
+        let started = match self.unfiled.is_empty() {
+            true => self
+                .writer
+                .require_untouched()
+                .and_then(|()| self.opened())
+                .and_then(|opened| start(&mut self.writer, &opened)),
+            false => Err(std::io::Error::other("the end of a transaction is still to be filed")),
+        };
+        started.map_err(|error| {
+            Refusal::unavailable(
+                format!("no segment can be started: {error}"),
+                "`sysknife doctor` checks the log and its disk",
+            )
+        })
+    }
+
+    fn opened(&self) -> std::io::Result<Event> {
+        Ok(Event::Opened {
+            host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+            live: self.ledger.live().cloned().collect(),
+        })
+    }
+
     pub fn sync(&mut self) {
         if let Err(error) = self.writer.sync() {
             self.failed(&error);
@@ -179,8 +240,7 @@ impl Books {
     fn open_segment(&mut self, time: Timestamp) -> std::io::Result<()> {
         // Start-up files missing endings from the last segment, so that segment stays the last until they are filed.
         if self.writer.segment_bytes().is_none_or(|bytes| bytes >= SEGMENT_BYTES && self.unfiled.is_empty()) {
-            let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
-            self.writer.start_segment(time, &Event::Opened { host, live: self.ledger.live().cloned().collect() })?;
+            self.writer.start_segment(time, &self.opened()?)?;
         }
         Ok(())
     }
@@ -194,4 +254,8 @@ impl Books {
             format!("an administrator must free space for, or repair, {}", self.store.log().display()),
         )
     }
+}
+
+fn no_checkpoint(error: &std::io::Error) -> Refusal {
+    Refusal::unavailable(format!("the log cannot be vouched for: {error}"), "`sysknife audit verify` finds the damage")
 }

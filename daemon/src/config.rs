@@ -100,6 +100,11 @@ impl Config {
         }
     }
 
+    /// The enrolled keys, in the format of OpenSSH's `allowed_signers`.
+    pub fn approver_keys(&self) -> PathBuf {
+        self.path.with_file_name("approvers")
+    }
+
     fn parse(text: &str, path: PathBuf) -> std::result::Result<Self, String> {
         let config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         let seconds = config.approval.receipt_seconds;

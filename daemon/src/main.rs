@@ -9,6 +9,7 @@ mod clock;
 mod config;
 mod daemon;
 mod host;
+mod keys;
 mod policy;
 mod polkit;
 mod quota;

@@ -1,4 +1,4 @@
-//! The state folder: the key, and beside the log a private folder for each transaction.
+//! The state folder: beside the log, a private folder for each transaction.
 //!
 //! The log says what happened. These folders hold what must stay out of it: file bodies, diffs and program output.
 
@@ -12,14 +12,12 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use sysknife_audit::{PublicKey, SecretKey};
 use sysknife_catalogue::{Call, Plan, Refusal, Result};
 use sysknife_protocol::{About, Ending, TxnId};
 
 use crate::clock;
+use crate::keys::Keys;
 use crate::reserve::Reserve;
-
-pub const PUBLIC_KEY: &str = "audit.pub";
 
 #[derive(Clone)]
 pub struct Store {
@@ -83,34 +81,8 @@ impl Store {
         Reserve::of(&self.root)
     }
 
-    /// The signing key, made on first use.
-    pub fn key(&self) -> Result<SecretKey> {
-        let (secret, public) = (self.root.join("audit.key"), self.root.join(PUBLIC_KEY));
-        let load = || {
-            if !secret.exists() && sysknife_audit::segments(&self.log())?.is_empty() {
-                write_whole(&secret, SecretKey::generate()?.to_pem().as_bytes(), 0o600)?;
-            }
-            require_own(&secret, 0o077)?;
-            let key = SecretKey::from_pem(&fs::read_to_string(&secret)?).map_err(io::Error::other)?;
-            if fs::read_to_string(&public).ok() != Some(key.public().to_pem()) {
-                write_whole(&public, key.public().to_pem().as_bytes(), 0o644)?;
-            }
-            Ok(key)
-        };
-        load().map_err(|error| unusable(&secret, &error))
-    }
-
-    /// Whether the files that the next start will load are still those of `ours`.
-    pub fn key_problem(&self, ours: &PublicKey) -> Option<String> {
-        let check = |name: &str, closed_bits, is_ours: &dyn Fn(&str) -> bool| {
-            let path = self.root.join(name);
-            match require_own(&path, closed_bits).and_then(|()| fs::read_to_string(&path)) {
-                Ok(pem) => (!is_ours(&pem)).then(|| format!("{} is not the key that signs the log", path.display())),
-                Err(error) => Some(format!("{}: {error}", path.display())),
-            }
-        };
-        check("audit.key", 0o077, &|pem| SecretKey::from_pem(pem).is_ok_and(|key| key.public() == *ours))
-            .or_else(|| check(PUBLIC_KEY, 0o022, &|pem| pem == ours.to_pem()))
+    pub fn keys(&self) -> Keys {
+        Keys(self.root.clone())
     }
 
     pub fn folder(&self, txn: &TxnId) -> Folder {
@@ -279,7 +251,7 @@ pub fn unusable(path: &Path, error: &io::Error) -> Refusal {
 }
 
 /// After a crash, `path` has all of `bytes` or what it had before.
-fn write_whole(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+pub fn write_whole(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let partial = path.with_extension("partial");
     let _ = fs::remove_file(&partial);
     let mut file = private_file().mode(mode).write(true).create_new(true).open(&partial)?;
@@ -290,7 +262,7 @@ fn write_whole(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
 }
 
 /// Whoever else could write the state could forge an approval, and whoever could read the key, the log.
-fn require_own(path: &Path, forbidden_bits: u32) -> io::Result<()> {
+pub fn require_own(path: &Path, forbidden_bits: u32) -> io::Result<()> {
     let found = path.metadata()?;
     if found.uid() == nix::unistd::Uid::effective().as_raw() && found.mode() & forbidden_bits == 0 {
         return Ok(());

@@ -1,11 +1,15 @@
 //! The unprivileged MCP server. It relays typed requests to the daemon and has no way to approve one.
 
 mod firewall;
+mod hosts;
 mod notification;
 mod paging;
 pub mod since;
 mod tools;
 mod verbs;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
@@ -13,12 +17,13 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_guard::journal::Journal;
 use sysknife_guard::{Folders, relays};
 use sysknife_protocol::Client;
 
+pub use crate::hosts::Hosts;
 pub use crate::notification::notify;
 pub use crate::tools::PlanArgs;
 pub use crate::verbs::Verbs;
@@ -47,7 +52,7 @@ pub async fn serve(client: Client) -> Result<()> {
     // Without a journal no hook has ever run, and a start alone should leave no files.
     let _announcement =
         Folders::of_this_user(None).ok().filter(Journal::exists).and_then(|it| relays::announce(&it, firewall::SERVER));
-    match Server(Verbs(client)).serve(rmcp::transport::stdio()).await {
+    match Server(Verbs(client), Mutex::default()).serve(rmcp::transport::stdio()).await {
         Ok(service) => service.waiting().await.map(drop).map_err(|error| failed(&error)),
         // Some clients start a server only to probe it.
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -55,7 +60,18 @@ pub async fn serve(client: Client) -> Result<()> {
     }
 }
 
-struct Server(Verbs);
+/// With the other hosts that have been asked, whose connections stay warm.
+struct Server(Verbs, Mutex<HashMap<String, Arc<Verbs>>>);
+
+impl Server {
+    /// None for this host. The list is read each time, so that taking a host off it has effect at once.
+    fn remote(&self, host: Option<&Value>) -> Result<Option<Arc<Verbs>>> {
+        let Some(host) = host.filter(|it| !it.is_null() && *it != "") else { return Ok(None) };
+        let host = Hosts::load()?.one(host.as_str().unwrap_or(&host.to_string()))?.to_owned();
+        let mut remotes = self.1.lock().expect("a panic aborts");
+        Ok(Some(Arc::clone(remotes.entry(host).or_insert_with_key(|it| Verbs(Client::remote(it)).into()))))
+    }
+}
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
@@ -79,7 +95,11 @@ impl ServerHandler for Server {
     ) -> std::result::Result<CallToolResponse, ErrorData> {
         let (sender, mut messages) = tokio::sync::mpsc::unbounded_channel();
         let progress = move |message: &str| drop(sender.send(message.to_owned()));
-        let call = tools::call(&self.0, &request.name, request.arguments.unwrap_or_default(), progress);
+        let arguments = request.arguments.unwrap_or_default();
+        let call = async move {
+            let remote = self.remote(arguments.get("host"))?;
+            tools::call(remote.as_deref().unwrap_or(&self.0), &request.name, arguments, progress).await
+        };
         // It ends when the call does, which drops the sender.
         let notify = async {
             let (token, mut count) = (context.meta.get_progress_token(), 0.0);

@@ -9,9 +9,9 @@ use sysknife_catalogue::value::Within;
 use sysknife_catalogue::{Call, Refusal, Result, schema, text};
 use sysknife_protocol::{MAX_WAIT_SECONDS, Transaction};
 
-use crate::Verbs;
 use crate::firewall::Firewall;
 use crate::paging::Pager;
+use crate::{Hosts, Verbs};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -32,7 +32,7 @@ struct ReadArgs {
     cursor: Option<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PlanArgs {
     /// Why, in a sentence, for the person who approves.
@@ -74,7 +74,24 @@ struct HistoryArgs {
 #[serde(deny_unknown_fields)]
 struct NoArgs {}
 
+/// Each is about the daemon of one host.
+const WITH_HOST: [&str; 6] = ["read", "plan", "execute", "undo", "cancel", "history"];
+const MOST_HOSTS_NAMED: usize = 40;
+
 pub fn list() -> Vec<Tool> {
+    let (mut tools, hosts) = (for_this_host(), Hosts::load().unwrap_or_default().hosts);
+    let more = if hosts.len() > MOST_HOSTS_NAMED { ", and others" } else { "" };
+    let names = hosts[..hosts.len().min(MOST_HOSTS_NAMED)].join(", ");
+    let description =
+        format!("Another host: {names}{more}. Leave out for this one. A txn belongs to the host that gave it.");
+    for tool in tools.iter_mut().filter(|it| !hosts.is_empty() && WITH_HOST.contains(&&*it.name)) {
+        std::sync::Arc::make_mut(&mut tool.input_schema)["properties"]["host"] =
+            json!({"type": "string", "description": description});
+    }
+    tools
+}
+
+fn for_this_host() -> Vec<Tool> {
     let looks = || ToolAnnotations::new().read_only(true).destructive(false).idempotent(true).open_world(false);
     let proposes = || looks().read_only(false).idempotent(false);
     vec![
@@ -120,7 +137,11 @@ fn tool<A: JsonSchema>(name: &'static str, description: &'static str, annotation
 pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progress: impl Fn(&str)) -> Result<Value> {
     // Gemini CLI adds this to every schema that it shows its model.
     args.shift_remove("wait_for_previous");
-    let again = Pager { tool, arguments: &args, prefix: "" };
+    let asked = args.clone();
+    let again = Pager { tool, arguments: &asked, prefix: "" };
+    if WITH_HOST.contains(&tool) {
+        args.shift_remove("host");
+    }
     match tool {
         "actions" => Ok(verbs.actions(&parse::<ActionsArgs>(&args)?.query.unwrap_or_default())),
         "read" => {
@@ -159,7 +180,8 @@ pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progr
 
 /// What does not fit is fetched through `history`, since calling `plan` again would propose it again.
 fn transaction(verbs: &Verbs, tool: &str, transaction: Transaction) -> Result<Value> {
-    let arguments = Map::from_iter([("txn".into(), json!(transaction.txn))]);
+    let host = verbs.0.host().map(|it| ("host".into(), json!(it)));
+    let arguments = Map::from_iter([("txn".into(), json!(transaction.txn))].into_iter().chain(host));
     let masked = Firewall::load(&verbs.0).and_then(|it| it.masked(tool, json!(transaction)));
     // What has happened must be told even then, without the parts that come from files and programs.
     let answer = masked.unwrap_or_else(|refusal| {

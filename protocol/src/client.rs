@@ -9,8 +9,9 @@ use serde::de::DeserializeOwned;
 use sysknife_catalogue::{Refusal, Result};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
+use tokio::process::Child;
 
-use crate::{Request, frame};
+use crate::{Request, frame, remote};
 
 pub const DEFAULT_SOCKET: &str = "/run/sysknife/daemon.sock";
 
@@ -20,12 +21,22 @@ const REUSE_WITHIN: Duration = Duration::from_secs(10);
 /// Makes calls, several at once if need be, and keeps one connection warm.
 pub struct Client {
     socket: PathBuf,
+    host: Option<String>,
     spare: Mutex<Option<(Connection, Instant)>>,
 }
 
 impl Client {
     pub fn new(socket: impl Into<PathBuf>) -> Self {
-        Self { socket: socket.into(), spare: Mutex::default() }
+        Self { socket: socket.into(), host: None, spare: Mutex::default() }
+    }
+
+    /// `host` is a name for `ssh`.
+    pub fn remote(host: &str) -> Self {
+        Self { host: Some(host.into()), ..Self::new(DEFAULT_SOCKET) }
+    }
+
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
     }
 
     pub fn socket(&self) -> &Path {
@@ -33,8 +44,17 @@ impl Client {
     }
 
     pub async fn connect(&self) -> Result<Connection> {
+        match &self.host {
+            Some(host) => {
+                remote::connect(host).await.map(|(stream, ssh)| Connection(stream, Some((host.clone(), ssh))))
+            }
+            None => self.open_socket().await.map(|it| Connection(it, None)),
+        }
+    }
+
+    pub async fn open_socket(&self) -> Result<UnixStream> {
         let socket = self.socket.display();
-        UnixStream::connect(&self.socket).await.map(Connection).map_err(|error| match error.kind() {
+        UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
             ErrorKind::PermissionDenied => Refusal::forbidden(
                 format!("this user may not connect to {socket}"),
                 "join the socket's group (`sudo usermod -aG sysknife $USER`), then log in again",
@@ -67,7 +87,7 @@ impl Client {
 }
 
 /// An approval takes several calls on one connection.
-pub struct Connection(UnixStream);
+pub struct Connection(UnixStream, Option<(String, Child)>);
 
 impl Connection {
     pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
@@ -83,7 +103,15 @@ impl Connection {
 
     async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<Result<T>> {
         let length = frame::read_length(&mut self.0).await?;
-        Ok(serde_json::from_slice(&frame::read_body(&mut self.0, length).await?)?)
+        let body = frame::read_body(&mut self.0, length).await?;
+        let Some((host, _ssh)) = &self.1 else { return Ok(serde_json::from_slice(&body)?) };
+        Ok(match serde_json::from_slice::<Result<serde_json::Value>>(&body)? {
+            Ok(mut answer) => {
+                remote::locate(&mut answer, host);
+                Ok(serde_json::from_value(answer)?)
+            }
+            Err(refusal) => Err(Refusal { error: format!("{host}: {}", refusal.error), ..refusal }),
+        })
     }
 }
 

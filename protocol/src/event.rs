@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sysknife_catalogue::{Call, Refusal, Risk, text};
 
+use crate::signature::Signed;
 use crate::{Live, State};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,12 +65,18 @@ pub enum Event {
         method: Method,
         digest: String,
         login_uid: u32,
+        /// With the method `ssh-key`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
     },
     Approved {
         txn: TxnId,
         by: Person,
         method: Method,
         receipt: Receipt,
+        /// With the method `ssh-key`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
     },
     Denied {
         txn: TxnId,
@@ -106,9 +113,35 @@ pub enum Event {
         state: State,
         message: String,
     },
+    KeyRotated {
+        by: Person,
+    },
+    /// The first `rows` rows were moved off this log.
+    Archived {
+        by: Person,
+        rows: u64,
+    },
     /// From a later release. It cannot change a transaction.
     #[serde(other)]
     Other,
+}
+
+impl Event {
+    /// The transaction that it moves.
+    pub fn txn(&self) -> Option<&TxnId> {
+        match self {
+            Self::Proposed { txn, .. }
+            | Self::Endorsed { txn, .. }
+            | Self::Approved { txn, .. }
+            | Self::Denied { txn, .. }
+            | Self::Started { txn, .. }
+            | Self::Applied { txn, .. }
+            | Self::Confirmed { txn, .. }
+            | Self::Rejected { txn, .. }
+            | Self::Ended { txn, .. } => Some(txn),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,11 +159,12 @@ pub enum Method {
     /// Another user, reached from the requester's own login.
     Sudo,
     Terminal,
+    SshKey,
 }
 
 impl fmt::Display for Method {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(["polkit", "other-user", "sudo", "terminal"][*self as usize])
+        formatter.write_str(["polkit", "other-user", "sudo", "terminal", "ssh-key"][*self as usize])
     }
 }
 

@@ -8,6 +8,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::signature::Signed;
 use crate::{Event, Method, Person, Receipt, TxnId};
 
 pub const MAX_RECEIPT_SECONDS: u32 = 900;
@@ -192,22 +193,22 @@ impl Ledger {
                 let (phase, two_approvers) = (Phase::Proposed, *two_approvers);
                 Effect::Set(Live { txn, requester, digest, proposed_at: time, phase, two_approvers, endorsement: None })
             }
-            Event::Endorsed { txn, by, method, digest, login_uid } => {
+            Event::Endorsed { txn, by, method, digest, login_uid, signed } => {
                 let live = self.in_state(txn, &[State::Proposed])?;
                 ensure(live.two_approvers && live.endorsement.is_none(), "it needs no first approval")?;
                 ensure(*digest == live.digest, "the approval is for something other than what was proposed")?;
-                ensure_fits(*method, by, live)?;
+                ensure_fits(*method, by, live, signed.as_ref(), time)?;
                 Effect::Set(Live {
                     endorsement: Some(Endorsement { by: by.clone(), login_uid: *login_uid }),
                     ..live.clone()
                 })
             }
-            Event::Approved { txn, by, method, receipt } => {
+            Event::Approved { txn, by, method, receipt, signed } => {
                 let live = self.in_state(txn, &[State::Proposed])?;
                 ensure(receipt.digest == live.digest, "the approval is for something other than what was proposed")?;
                 ensure(receipt.requester == live.requester.uid, "the receipt is not the requester's")?;
                 ensure(receipt.seconds <= MAX_RECEIPT_SECONDS, "the receipt lasts too long")?;
-                ensure_fits(*method, by, live)?;
+                ensure_fits(*method, by, live, signed.as_ref(), time)?;
                 let person = if *method == Method::Sudo { live.requester.uid } else { by.uid };
                 let is_second =
                     live.endorsement.as_ref().is_some_and(|first| !first.is_by(person) && !first.is_by(by.uid));
@@ -233,7 +234,7 @@ impl Ledger {
             }
             Event::Confirmed { txn, by, method } => {
                 let live = self.in_state(txn, &[State::AwaitingConfirmation])?;
-                ensure_fits(*method, by, live)?;
+                ensure_fits(*method, by, live, None, time)?;
                 Effect::Set(Live { phase: Phase::Confirmed(live.approval().expect("it ran").clone()), ..live.clone() })
             }
             Event::Rejected { txn, by, reason } => {
@@ -261,6 +262,8 @@ impl Ledger {
             | Event::Read { .. }
             | Event::Refused { .. }
             | Event::Throttled { .. }
+            | Event::KeyRotated { .. }
+            | Event::Archived { .. }
             | Event::Other => Effect::Nothing,
         }))
     }
@@ -290,7 +293,19 @@ fn ending(live: &Live, state: State, at: Timestamp, message: String) -> Ending {
     Ending { txn: live.txn.clone(), state, at, message, approval: live.approval().cloned(), denial: None }
 }
 
-fn ensure_fits(method: Method, by: &Person, live: &Live) -> Result<(), Violation> {
+fn ensure_fits(
+    method: Method,
+    by: &Person,
+    live: &Live,
+    signed: Option<&Signed>,
+    time: Timestamp,
+) -> Result<(), Violation> {
+    if method == Method::SshKey {
+        return ensure(
+            signed.is_some_and(|it| time.as_second() <= it.expires.as_second()),
+            "it has no signature, or one that has expired",
+        );
+    }
     let needs_another = matches!(method, Method::OtherUser | Method::Sudo);
     ensure(needs_another == (by.uid != live.requester.uid), "the approver does not fit the method")
 }

@@ -5,10 +5,14 @@ mod event;
 pub mod frame;
 mod ledger;
 mod message;
+pub mod remote;
+pub mod signature;
 
 pub use client::{Client, Connection, DEFAULT_SOCKET};
 pub use event::{Event, Method, Moment, Person, Receipt, TxnId};
 pub use ledger::{
     Approval, Denial, Ending, Endorsement, Ledger, Live, MAX_RECEIPT_SECONDS, Phase, State, Transition, Violation,
 };
-pub use message::{About, Listing, MAX_WAIT_SECONDS, Purpose, Request, Review, Rows, Status, Transaction, Verified};
+pub use message::{
+    About, Challenge, Listing, MAX_WAIT_SECONDS, Purpose, Request, Review, Rows, Status, Transaction, Verified,
+};

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sysknife_catalogue::{Call, Risk};
 
+use crate::signature::Signed;
 use crate::{Denial, Method, State, TxnId};
 
 /// Some clients cut a tool call off at 30 seconds.
@@ -57,6 +58,13 @@ pub enum Request {
     },
     /// Has the daemon verify its own log.
     Verify,
+    Checkpoint,
+    /// These two are root's.
+    RotateKey,
+    /// Deletes the segments before that row, of which the caller has made a copy.
+    Archive {
+        first_kept: u64,
+    },
     Deny {
         txn: TxnId,
         reason: String,
@@ -67,9 +75,11 @@ pub enum Request {
         #[serde(default)]
         purpose: Purpose,
     },
-    /// Asks for the password first, for a preview that the requester may not see.
+    /// Asks for the password, or takes a signature, first, for a preview that the requester may not see.
     Unseal {
         txn: TxnId,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
     },
     /// Approves or confirms, as the review was opened for.
     Approve {
@@ -78,6 +88,8 @@ pub enum Request {
         word: String,
         #[serde(default)]
         secrets: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        signed: Option<Signed>,
     },
 }
 
@@ -87,6 +99,8 @@ pub enum Purpose {
     #[default]
     Approve,
     Confirm,
+    /// To approve with the method `ssh-key`.
+    Sign,
 }
 
 impl Request {
@@ -105,9 +119,12 @@ impl Request {
             Self::History { .. } => ("history", None),
             Self::Rows { .. } => ("rows", None),
             Self::Verify => ("verify", None),
+            Self::Checkpoint => ("checkpoint", None),
+            Self::RotateKey => ("rotate-key", None),
+            Self::Archive { .. } => ("archive", None),
             Self::Deny { txn, .. } => ("deny", Some(txn)),
             Self::Review { txn, purpose: Purpose::Confirm } => ("confirm", Some(txn)),
-            Self::Review { txn, .. } | Self::Unseal { txn } | Self::Approve { txn, .. } => ("approve", Some(txn)),
+            Self::Review { txn, .. } | Self::Unseal { txn, .. } | Self::Approve { txn, .. } => ("approve", Some(txn)),
         }
     }
 }
@@ -131,6 +148,9 @@ pub struct About {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Transaction {
     pub txn: TxnId,
+    /// None for this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub state: State,
     /// What happened, or what it is waiting for.
     pub message: String,
@@ -198,6 +218,17 @@ pub struct Review {
     /// What the approver must type, by the marks that stand for it in the preview.
     pub secrets: Vec<String>,
     pub digest: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub challenge: Option<Challenge>,
+}
+
+/// What a signature covers besides the transaction, the digest and the preview.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Challenge {
+    pub log: String,
+    pub nonce: String,
+    /// By the daemon's clock, which the expiry is held to.
+    pub now: Timestamp,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -223,5 +254,6 @@ pub struct Status {
     pub log_reserve_bytes: u64,
     /// Users who have used up their share of the disk.
     pub throttled: Vec<String>,
+    /// The log's first.
     pub public_key: String,
 }

@@ -42,7 +42,7 @@ fn proposed(txn: TxnId) -> Event {
 fn approved(txn: TxnId, by: u32, method: Method, digest_of: &TxnId, requester: u32, seconds: u32) -> Event {
     let digest = format!("digest-{digest_of}");
     let receipt = Receipt { id: format!("receipt-{txn}"), requester, digest, issued: moment(5000, "a", 100), seconds };
-    Event::Approved { txn, by: person(by), method, receipt }
+    Event::Approved { signed: None, txn, by: person(by), method, receipt }
 }
 
 fn started(txn: TxnId, by: u32, receipt_of: &TxnId, digest_of: &TxnId, at: Moment) -> Event {
@@ -100,7 +100,7 @@ proptest! {
             }
             match (event, outcome) {
                 (_, Err(_)) => prop_assert_eq!(&ledger, &before),
-                (Event::Approved { txn, by, method, receipt }, _) => {
+                (Event::Approved { signed: None, txn, by, method, receipt }, _) => {
                     prop_assert!(by.uid != REQUESTER || matches!(method, Method::Polkit | Method::Terminal));
                     prop_assert!(receipt.seconds <= 900);
                     prop_assert_eq!(before.get(txn).map(|it| it.state()), Some(State::Proposed));
@@ -161,7 +161,17 @@ fn two_approvers_are_two_people() {
 
     let (by, digest) = (person(REQUESTER), "digest-a".into());
     ledger
-        .apply(NOW, &Event::Endorsed { txn: txn.clone(), by, method: Method::Polkit, digest, login_uid: REQUESTER })
+        .apply(
+            NOW,
+            &Event::Endorsed {
+                signed: None,
+                txn: txn.clone(),
+                by,
+                method: Method::Polkit,
+                digest,
+                login_uid: REQUESTER,
+            },
+        )
         .unwrap();
 
     assert!(ledger.apply(NOW, &second(REQUESTER, Method::Polkit)).is_err());

@@ -12,10 +12,11 @@ pub const CONFIG: (&str, &str) = ("/etc/sysknife/daemon.toml", include_str!("../
 
 /// Every file but the programs and the configuration.
 pub fn under(prefix: &Path) -> Vec<(PathBuf, Vec<u8>)> {
-    let service = include_str!("../../../systemd/sysknifed.service")
-        .replace("/usr/bin/", &format!("{}/", prefix.join("bin").display()));
     let texts = [
-        ("lib/systemd/system/sysknifed.service", service.as_str()),
+        ("lib/systemd/system/sysknifed.service", include_str!("../../../systemd/sysknifed.service")),
+        ("lib/systemd/system/sysknife-ship.service", include_str!("../../../systemd/sysknife-ship.service")),
+        ("lib/systemd/system/sysknife-ship.timer", include_str!("../../../systemd/sysknife-ship.timer")),
+        ("lib/systemd/system/sysknife-forward.service", include_str!("../../../systemd/sysknife-forward.service")),
         ("lib/systemd/system/sysknifed.socket", include_str!("../../../systemd/sysknifed.socket")),
         ("lib/sysusers.d/sysknife.conf", include_str!("../../../systemd/sysknife.sysusers")),
         ("lib/tmpfiles.d/sysknife.conf", include_str!("../../../systemd/sysknife.tmpfiles")),
@@ -24,7 +25,11 @@ pub fn under(prefix: &Path) -> Vec<(PathBuf, Vec<u8>)> {
         ("share/man/man8/sysknifed.8", include_str!("../../../packaging/sysknifed.8")),
         ("share/man/man8/sysknife-authorize.8", ".so man8/sysknifed.8\n"),
     ];
-    let mut files: Vec<_> = texts.into_iter().map(|(path, text)| (path.to_owned(), text.into())).collect();
+    let start = format!("ExecStart={}/", prefix.join("bin").display());
+    let mut files: Vec<_> = texts
+        .into_iter()
+        .map(|(path, text)| (path.to_owned(), text.replace("ExecStart=/usr/bin/", &start).into()))
+        .collect();
     for (shell, path) in [
         (Shell::Bash, "share/bash-completion/completions/sysknife"),
         (Shell::Zsh, "share/zsh/site-functions/_sysknife"),

@@ -20,6 +20,8 @@ use crate::terminal::{BOLD, Output};
 const PREFIX: &str = "/usr/local";
 const PACKAGE_PREFIX: &str = "/usr";
 const UNITS: [&str; 2] = ["sysknifed.socket", "sysknifed.service"];
+/// An administrator enables these.
+const OPTIONAL_UNITS: [&str; 2] = ["sysknife-ship.timer", "sysknife-forward.service"];
 
 /// Lays out a package's files under `root`, and does nothing else.
 pub fn stage(root: &Path, output: Output) -> Result<()> {
@@ -45,7 +47,7 @@ pub fn install(output: Output) -> Result<()> {
         run("systemctl", &["daemon-reload"])?;
         run("systemctl", &["enable", "--quiet", UNITS[0], UNITS[1]])?;
         run("systemctl", &["start", UNITS[0]])?;
-        run("systemctl", &["try-restart", UNITS[1]])?;
+        run("systemctl", &["try-restart", UNITS[1], OPTIONAL_UNITS[1]])?;
     } else {
         ["sysknife", "sysknife-approvers", "sysknife-auditors"]
             .into_iter()
@@ -62,8 +64,10 @@ pub fn install(output: Output) -> Result<()> {
 pub fn uninstall(output: Output) -> Result<()> {
     require_root_and_no_package("uninstall")?;
     let prefix = Path::new(PREFIX);
-    if has_systemd() && prefix.join("lib/systemd/system").join(UNITS[0]).exists() {
-        run("systemctl", &["disable", "--quiet", "--now", UNITS[0], UNITS[1]])?;
+    let installed =
+        OPTIONAL_UNITS.into_iter().chain(UNITS).filter(|it| prefix.join("lib/systemd/system").join(it).exists());
+    if has_systemd() && installed.clone().next().is_some() {
+        run("systemctl", &["disable", "--quiet", "--now"].into_iter().chain(installed).collect::<Vec<_>>())?;
     }
     let programs = PROGRAMS.map(|name| prefix.join("bin").join(name));
     let mut removed = Vec::new();

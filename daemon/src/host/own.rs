@@ -8,7 +8,7 @@ use sysknife_catalogue::{Refusal, Result, own, text};
 
 use super::path::resolve;
 use crate::config::Config;
-use crate::{polkit, store};
+use crate::{keys, polkit};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OwnFiles {
@@ -23,7 +23,8 @@ impl OwnFiles {
             resolve(&path.to_string_lossy(), follow_last).map_or_else(|_| path.to_owned(), |it| it.path.into())
         };
         let programs = [program.to_owned(), program.with_file_name("sysknife"), program.with_file_name(polkit::HELPER)];
-        let named = [&config.path, &config.state_dir, &config.socket].into_iter().chain(&programs);
+        let approver_keys = config.approver_keys();
+        let named = [&config.path, &approver_keys, &config.state_dir, &config.socket].into_iter().chain(&programs);
         let paths = named.flat_map(|path| [path.clone(), real(path, false), real(path, true)]).collect();
         Self { paths, state: real(&config.state_dir, true) }
     }
@@ -57,7 +58,7 @@ impl OwnFiles {
 
     /// Refuses what no read may return, whatever rights it has. `opened` is the kernel's name for the open file.
     pub fn refuse_secret(&self, opened: &Path) -> Result<()> {
-        let is_state = opened.starts_with(&self.state) && opened != self.state.join(store::PUBLIC_KEY);
+        let is_state = opened.starts_with(&self.state) && opened != self.state.join(keys::PUBLIC);
         // A process may read its own memory map and environment whatever its rights, and this one is the daemon.
         let mut in_proc = opened.strip_prefix("/proc").into_iter().flatten();
         let is_daemon = in_proc.next().is_some_and(|pid| Path::new("/proc/self/task").join(pid).exists())

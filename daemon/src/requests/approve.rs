@@ -1,7 +1,10 @@
 //! Who may approve, and the only place where a receipt is minted.
 
 use sysknife_catalogue::{Refusal, Result, Secret};
-use sysknife_protocol::{About, Event, Live, Method, Purpose, Receipt, Review, State, Transaction, TxnId};
+use sysknife_protocol::signature::{self, Signed};
+use sysknife_protocol::{
+    About, Challenge, Event, Live, Method, Person, Purpose, Receipt, Review, State, Transaction, TxnId,
+};
 
 use super::{Context, Session, checked_reason};
 use crate::caller::Process;
@@ -19,7 +22,12 @@ pub(super) struct OpenReview {
     about: About,
     secrets: Vec<Secret>,
     method: Method,
-    process: Process,
+    /// The one at the terminal. A signer's terminal is on another machine.
+    process: Option<Process>,
+    log: String,
+    nonce: String,
+    /// What a signature must cover.
+    shown: String,
     digest: String,
     word: String,
     stage: Stage,
@@ -31,7 +39,8 @@ enum Stage {
         preview: String,
     },
     Unsealed {
-        _proof: Authenticated,
+        /// None after a signature, which approves nothing.
+        proof: Option<Authenticated>,
         at_boot_ms: u64,
     },
     Shown,
@@ -44,12 +53,16 @@ impl Session {
         Ok(self.review.insert(open).shown(preview))
     }
 
-    pub(super) async fn unseal(&mut self, txn: TxnId) -> Result<Review> {
+    pub(super) async fn unseal(&mut self, txn: TxnId, signed: Option<Signed>) -> Result<Review> {
         let mut open = self.take_review(&txn)?;
         let Stage::Sealed { preview } = std::mem::replace(&mut open.stage, Stage::Shown) else {
             return Err(out_of_order(&txn));
         };
-        open.stage = Stage::Unsealed { _proof: self.authenticate(&open).await?, at_boot_ms: clock::now().boot_ms };
+        let proof = match open.method {
+            Method::SshKey => self.signer("unseal", &open, signed).await.map(|_| None)?,
+            _ => Some(self.authenticate(&open).await?),
+        };
+        open.stage = Stage::Unsealed { proof, at_boot_ms: clock::now().boot_ms };
         Ok(self.review.insert(open).shown(preview))
     }
 
@@ -60,6 +73,7 @@ impl Session {
         digest: String,
         word: &str,
         secrets: Vec<String>,
+        signed: Option<Signed>,
     ) -> Result<Transaction> {
         let open = self.take_review(&txn)?;
         if digest != open.digest || !word.trim().eq_ignore_ascii_case(&open.word) {
@@ -70,14 +84,16 @@ impl Session {
         }
         (open.secrets.iter().zip(0..))
             .try_for_each(|(secret, n)| secret.check(secrets.get(n).map_or("", String::as_str)))?;
+        let mut signer = None;
         match (&open.stage, open.method) {
             (Stage::Sealed { .. }, _) => return Err(out_of_order(&txn)),
-            (Stage::Unsealed { at_boot_ms, .. }, _) if clock::now().boot_ms - at_boot_ms < UNSEALED_MS => {}
+            (_, Method::SshKey) => signer = Some(self.signer("approve", &open, signed).await?),
+            (Stage::Unsealed { at_boot_ms, proof: Some(_) }, _) if clock::now().boot_ms - at_boot_ms < UNSEALED_MS => {}
             (_, Method::Polkit) => self.authenticate(&open).await.map(|_proof| ())?,
             (_, Method::OtherUser | Method::Sudo | Method::Terminal) => {}
         }
         self.quick(move |it| match open.purpose {
-            Purpose::Approve => it.record_approval(open, &secrets),
+            Purpose::Approve | Purpose::Sign => it.record_approval(open, &secrets, signer),
             Purpose::Confirm => it.confirm(&open.txn, open.method),
         })
         .await
@@ -89,15 +105,37 @@ impl Session {
 
     async fn authenticate(&self, open: &OpenReview) -> Result<Authenticated> {
         let Context { daemon, caller } = &*self.context;
-        daemon.polkit.authenticate(caller.person.uid, open.process, &open.txn, &open.about).await
+        let process = open.process.ok_or_else(|| out_of_order(&open.txn))?;
+        daemon.polkit.authenticate(caller.person.uid, process, &open.txn, &open.about).await
+    }
+
+    async fn signer(&self, verb: &'static str, open: &OpenReview, signed: Option<Signed>) -> Result<(Person, Signed)> {
+        let signed = signed
+            .ok_or_else(|| Refusal::forbidden(format!("{} needs a signature", open.txn), "run the command again"))?;
+        let (txn, digest, shown) = (open.txn.clone(), open.digest.clone(), open.shown.clone());
+        self.heavy(move |it| it.signer(verb, &txn, &digest, &shown, &signed).map(|by| (by, signed))).await
     }
 }
 
 impl OpenReview {
-    fn shown(&self, preview: String) -> Review {
+    fn shown(&mut self, preview: String) -> Review {
+        self.shown = signature::shown(&self.nonce, &preview);
+        let challenge = (self.method == Method::SshKey).then(|| Challenge {
+            log: self.log.clone(),
+            nonce: self.nonce.clone(),
+            now: jiff::Timestamp::now(),
+        });
         let word = (!matches!(self.stage, Stage::Sealed { .. })).then(|| self.word.clone());
         let secrets = self.secrets.iter().map(|secret| secret.mark.clone()).collect();
-        Review { about: self.about.clone(), method: self.method, preview, word, secrets, digest: self.digest.clone() }
+        Review {
+            about: self.about.clone(),
+            method: self.method,
+            preview,
+            word,
+            secrets,
+            digest: self.digest.clone(),
+            challenge,
+        }
     }
 }
 
@@ -105,7 +143,7 @@ impl Context {
     fn open_review(&self, txn: TxnId, purpose: Purpose) -> Result<(OpenReview, String)> {
         let Transaction { state, about, message, .. } = self.view(&txn)?;
         let (verb, needed) = match purpose {
-            Purpose::Approve => ("approve", State::Proposed),
+            Purpose::Approve | Purpose::Sign => ("approve", State::Proposed),
             Purpose::Confirm => ("confirm", State::AwaitingConfirmation),
         };
         if state != needed {
@@ -114,42 +152,48 @@ impl Context {
                 "`sysknife pending` lists what is waiting",
             ));
         }
-        let process = self.caller.at_terminal().ok_or_else(|| {
-            Refusal::forbidden(
+        let process = self.caller.at_terminal();
+        if process.is_none() && purpose != Purpose::Sign {
+            return Err(Refusal::forbidden(
                 format!("only a person at a terminal can {verb}"),
                 format!("run `sysknife {verb} {txn}` in one"),
-            )
-        })?;
-        let method = self.method(&txn, &about)?;
+            ));
+        }
+        let method = if purpose == Purpose::Sign { Method::SshKey } else { self.method(&txn, &about)? };
 
         let folder = self.daemon.store.folder(&txn);
         let (Proposal { about, plan, preview, .. }, digest) = folder.proposal()?;
         let (stage, preview, mints) = match purpose {
             Purpose::Confirm => self.require_fresh_login(&txn).map(|()| (Stage::Shown, message, false))?,
-            Purpose::Approve => {
-                let mints = self.completes_approval(self.daemon.books().ledger().get(&txn))?;
-                match method == Method::Polkit && plan.is_sealed() {
+            Purpose::Approve | Purpose::Sign => {
+                let known = (method != Method::SshKey).then(|| [self.caller.person.uid, self.caller.login_uid()]);
+                let mints = completes_approval(self.daemon.books().ledger().get(&txn), known)?;
+                let may_be_the_agent = self.caller.person.uid == about.requester_uid && !self.caller.is_privileged();
+                match may_be_the_agent && plan.is_sealed() {
                     true => (Stage::Sealed { preview }, folder.preview()?, mints),
                     false => (Stage::Shown, preview, mints),
                 }
             }
         };
         let secrets = plan.secrets().filter(|_| mints).cloned().collect();
-        Ok((OpenReview { txn, purpose, about, secrets, method, process, digest, word: clock::word(), stage }, preview))
-    }
-
-    /// Whether this caller's approval is the last one needed.
-    fn completes_approval(&self, live: Option<&Live>) -> Result<bool> {
-        match live.and_then(|live| Some((live, live.endorsement.as_ref()?))) {
-            None => Ok(!live.is_some_and(|live| live.two_approvers)),
-            Some((live, first)) if first.is_by(self.caller.person.uid) || first.is_by(self.caller.login_uid()) => {
-                Err(Refusal::forbidden(
-                    format!("{} has the approval of {}, and needs that of a different person", live.txn, first.by.name),
-                    "have another approver run the same command from a login of their own",
-                ))
-            }
-            Some(_) => Ok(true),
-        }
+        let (log, nonce, word) = (self.daemon.books().first_key().log_id(), clock::token(32), clock::word());
+        Ok((
+            OpenReview {
+                txn,
+                purpose,
+                about,
+                secrets,
+                method,
+                process,
+                log,
+                nonce,
+                shown: String::new(),
+                digest,
+                word,
+                stage,
+            },
+            preview,
+        ))
     }
 
     /// What this caller has that the requester's agent lacks.
@@ -177,13 +221,20 @@ impl Context {
         })
     }
 
-    fn record_approval(&self, open: OpenReview, secrets: &[String]) -> Result<Transaction> {
+    fn record_approval(
+        &self,
+        open: OpenReview,
+        secrets: &[String],
+        signer: Option<(Person, Signed)>,
+    ) -> Result<Transaction> {
         let OpenReview { txn, about, method, digest, secrets: asked, .. } = open;
-        let (by, folder) = (self.caller.person.clone(), self.daemon.store.folder(&txn));
+        let (signer, signed) = signer.unzip();
+        let login_uid = signer.as_ref().map_or_else(|| self.caller.login_uid(), |it| it.uid);
+        let (by, folder) = (signer.unwrap_or_else(|| self.caller.person.clone()), self.daemon.store.folder(&txn));
         let needs_secrets = asked.is_empty() && folder.proposal()?.0.plan.secrets().next().is_some();
         let mut books = self.daemon.books();
         let live = books.ledger().get(&txn).cloned();
-        let event = if self.completes_approval(live.as_ref())? {
+        let event = if completes_approval(live.as_ref(), Some([by.uid, login_uid]))? {
             // Someone else gave the first approval while this review, which asked for no secret, was open.
             if needs_secrets {
                 return Err(out_of_order(&txn));
@@ -193,10 +244,10 @@ impl Context {
             }
             let (id, seconds) = (clock::token(32), self.daemon.config.approval.receipt_seconds);
             let receipt = Receipt { id, requester: about.requester_uid, digest, issued: clock::now(), seconds };
-            Event::Approved { txn: txn.clone(), by, method, receipt }
+            Event::Approved { txn: txn.clone(), by, method, receipt, signed }
         } else {
-            let login_uid = if method == Method::Sudo { about.requester_uid } else { self.caller.login_uid() };
-            Event::Endorsed { txn: txn.clone(), by, method, digest, login_uid }
+            let login_uid = if method == Method::Sudo { about.requester_uid } else { login_uid };
+            Event::Endorsed { txn: txn.clone(), by, method, digest, login_uid, signed }
         };
         books.record(&event)?;
         drop(books);
@@ -212,6 +263,18 @@ impl Context {
         let event = Event::Denied { txn: txn.clone(), by: self.caller.person.clone(), reason };
         self.daemon.books().record(&event)?;
         self.view(txn)
+    }
+}
+
+/// Whether this approval is the last one needed. `uids` are the approver's, if they are known yet.
+fn completes_approval(live: Option<&Live>, uids: Option<[u32; 2]>) -> Result<bool> {
+    match live.and_then(|live| Some((live, live.endorsement.as_ref()?))) {
+        None => Ok(!live.is_some_and(|live| live.two_approvers)),
+        Some((live, first)) if uids.into_iter().flatten().any(|it| first.is_by(it)) => Err(Refusal::forbidden(
+            format!("{} has the approval of {}, and needs that of a different person", live.txn, first.by.name),
+            "have another approver run the same command from a login of their own",
+        )),
+        Some(_) => Ok(true),
     }
 }
 

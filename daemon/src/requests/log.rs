@@ -10,6 +10,7 @@ use sysknife_catalogue::{Refusal, Result};
 use sysknife_protocol::{Person, Rows, TxnId, Verified};
 
 use super::Context;
+use crate::books::Books;
 
 /// Of the log, for one answer.
 const PAGE_BYTES: usize = 1 << 20;
@@ -26,7 +27,13 @@ impl Context {
     /// Auditors get every row. Others get their own, and those of the transactions that they may see.
     pub(super) fn rows(&self, from: u64) -> Result<Rows> {
         let is_whole = self.caller.is_privileged() || self.caller.is_in(&self.daemon.config.audit.reader_group);
-        let total = self.daemon.books().rows();
+        let mut books = self.daemon.books();
+        let total = books.rows();
+        // A row that is copied elsewhere and then lost in a power cut would look like a rewritten log.
+        if is_whole && from < total {
+            books.sync();
+        }
+        drop(books);
         let (mut rows, mut bytes, mut visible) =
             (Rows { lines: Vec::new(), next: from.min(total), total, is_whole }, 0, BTreeMap::new());
         if from >= total {
@@ -49,12 +56,19 @@ impl Context {
         read.map(|()| rows).map_err(unreadable)
     }
 
+    pub(super) fn as_root(&self, work: impl FnOnce(&mut Books, &Person) -> Result<()>) -> Result<()> {
+        match self.caller.is_privileged() {
+            true => work(&mut self.daemon.books(), &self.caller.person),
+            false => Err(Refusal::forbidden("only root may change the log's key or its segments", "run it with sudo")),
+        }
+    }
+
     pub(super) fn verify(&self) -> Result<Verified> {
         let mut last = self.daemon.verified.lock().expect("a panic aborts");
         if let Some((verified, _)) = last.as_ref().filter(|(_, at)| at.elapsed() < VERIFIED_FOR) {
             return Ok(verified.clone());
         }
-        let key = self.daemon.books().public_key.clone();
+        let key = self.daemon.books().first_key().clone();
         let report =
             sysknife_audit::verify::<IgnoredAny>(&self.daemon.store.log(), &key, |_| Ok(())).map_err(unreadable)?;
         let verified = Verified { rows: report.rows, damage: report.damage.map(|it| it.to_string()) };

@@ -6,6 +6,7 @@ mod execute;
 mod hold;
 mod log;
 mod propose;
+mod signed;
 mod view;
 
 use std::sync::Arc;
@@ -76,10 +77,17 @@ impl Session {
             Request::History { since, limit } => json(self.heavy(move |it| it.history(since, limit)).await),
             Request::Rows { from } => json(self.heavy(move |it| it.rows(from)).await),
             Request::Verify => json(self.heavy(Context::verify).await),
+            Request::Checkpoint => json(self.heavy(|it| it.daemon.books().checkpoint()).await),
+            Request::RotateKey => json(self.heavy(|it| it.as_root(|books, by| books.rotate_key(by))).await),
+            Request::Archive { first_kept } => {
+                json(self.heavy(move |it| it.as_root(|books, by| books.archive(first_kept, by))).await)
+            }
             Request::Deny { txn, reason } => json(self.quick(move |it| it.deny(&txn, reason)).await),
             Request::Review { txn, purpose } => json(self.review(txn, purpose).await),
-            Request::Unseal { txn } => json(self.unseal(txn).await),
-            Request::Approve { txn, digest, word, secrets } => json(self.approve(txn, digest, &word, secrets).await),
+            Request::Unseal { txn, signed } => json(self.unseal(txn, signed).await),
+            Request::Approve { txn, digest, word, secrets, signed } => {
+                json(self.approve(txn, digest, &word, secrets, signed).await)
+            }
         }
     }
 

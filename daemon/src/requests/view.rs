@@ -33,6 +33,7 @@ impl Context {
         let approval = live.as_ref().and_then(Live::approval).or(ending.as_ref().and_then(|it| it.approval.as_ref()));
         Ok(Transaction {
             txn: txn.clone(),
+            host: None,
             state,
             message: live.as_ref().map_or_else(
                 || ending.as_ref().map(|it| it.message.clone()).unwrap_or_default(),
@@ -138,11 +139,11 @@ impl Context {
             log,
             log_rows: books.rows(),
             log_problem: books.log_problem(),
-            key_problem: daemon.store.key_problem(&books.public_key),
+            key_problem: books.key_problem(),
             log_free_bytes: space.map_or(0, |space| space.available_bytes),
             log_reserve_bytes: daemon.store.reserve().bytes(),
             throttled: books.throttled(),
-            public_key: books.public_key.to_pem(),
+            public_key: books.first_key().to_pem(),
         }
     }
 

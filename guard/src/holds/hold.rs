@@ -132,6 +132,7 @@ impl Hold {
         };
         Transaction {
             txn: self.txn.clone(),
+            host: None,
             state,
             message: message.trim_end_matches(": ").into(),
             hint: None,

@@ -1,0 +1,63 @@
+//! Whose signature an approval has.
+
+use std::os::unix::process::CommandExt;
+
+use jiff::{SignedDuration, Timestamp};
+use nix::unistd::{Uid, User};
+use sysknife_catalogue::text::word;
+use sysknife_catalogue::{Refusal, Result, own};
+use sysknife_protocol::signature::{Signed, Statement, account};
+use sysknife_protocol::{MAX_RECEIPT_SECONDS, Person, TxnId};
+
+use super::Context;
+use crate::store;
+
+const LONGEST_SIGNATURE: usize = 16 << 10;
+
+impl Context {
+    /// `shown` is what the signature must cover.
+    pub(super) fn signer(&self, verb: &str, txn: &TxnId, digest: &str, shown: &str, signed: &Signed) -> Result<Person> {
+        let path = self.daemon.config.approver_keys();
+        let refusal = |cause: String| {
+            Refusal::forbidden(
+                format!("{txn} was not approved: {cause}"),
+                format!("root enrols a key with a line `USER KEY` in {}", path.display()),
+            )
+        };
+        let (now, Signed { expires, signature, .. }) = (Timestamp::now(), signed);
+        let lasts = SignedDuration::ZERO..=SignedDuration::from_secs(MAX_RECEIPT_SECONDS.into());
+        if !lasts.contains(&expires.duration_since(now)) || signed.shown != shown || signature.len() > LONGEST_SIGNATURE
+        {
+            return Err(Refusal::forbidden(
+                format!("the signature has expired, or is not for this review of {txn}"),
+                "run the command again",
+            ));
+        }
+        let read = || {
+            [&*path, path.parent().unwrap_or(&path)]
+                .into_iter()
+                .try_for_each(|it| store::require_own(it, 0o022))
+                .and_then(|()| std::fs::read_to_string(&path))
+        };
+        let enrolled = read().map_err(|error| refusal(format!("{}: {error}", path.display())))?;
+
+        // It parses what the caller sent, which is no work for root.
+        let helper = User::from_name(own::HELPER_USER).ok().flatten().filter(|_| Uid::effective().is_root());
+        let confine = |command: &mut std::process::Command| {
+            command.env_clear().envs([("PATH", "/usr/bin:/bin"), ("TZ", "UTC")]).current_dir("/");
+            helper.iter().for_each(|it| _ = command.uid(it.uid.as_raw()).gid(it.gid.as_raw()));
+        };
+        let log = self.daemon.books().first_key().log_id();
+        let principal = Statement { verb, log: &log, txn, digest, shown, expires: *expires }
+            .signer(signature, &enrolled, now, confine);
+        let principal = principal.map_err(|error| refusal(format!("ssh-keygen cannot be run: {error}")))?;
+        let principal =
+            principal.ok_or_else(|| refusal("the signature is wrong, or its key is not enrolled".into()))?;
+        // An account, so that one person's key and login do not count as two people.
+        let user = User::from_name(account(&principal)).ok().flatten();
+        let user = user.ok_or_else(|| {
+            refusal(format!("the key is enrolled for {}, who has no account here", word(account(&principal))))
+        })?;
+        Ok(Person { uid: user.uid.as_raw(), name: user.name })
+    }
+}

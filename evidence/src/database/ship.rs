@@ -1,0 +1,49 @@
+//! Sending a host's rows. The database says where to go on, so the host keeps no state, and a row sent twice is stored once.
+
+use serde::Serialize;
+use sysknife_audit::{PublicKey, seq_of};
+use sysknife_catalogue::Result;
+
+use super::{Database, failure};
+use crate::Source;
+
+#[derive(Serialize)]
+pub struct Shipped {
+    pub rows: u64,
+    /// The database has a row of that number which the log has not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub differs_at: Option<u64>,
+}
+
+impl Database {
+    /// `checkpoint` was made before this call. It is sent last, so that the database never has one without its rows;
+    /// and even after a fork, of which it is the evidence.
+    pub async fn ship(&self, source: &Source<'_>, first_key: &PublicKey, checkpoint: &str) -> Result<Shipped> {
+        let (log, failed) = (first_key.log_id(), |error| failure(&error));
+        let insert_log = "insert into sysknife.logs (log, key) values ($1, $2) on conflict do nothing";
+        self.0.execute(insert_log, &[&log, &first_key.to_pem()]).await.map_err(failed)?;
+        let last = self.0.query_opt("select seq, line from sysknife.last_row($1)", &[&log]).await.map_err(failed)?;
+        let last = last.map(|it| (it.get::<_, i64>(0) as u64, it.get::<_, String>(1)));
+
+        let (mut lines, mut next) = source.page(last.as_ref().map_or(0, |it| it.0)).await?;
+        let mut shipped = Shipped { rows: 0, differs_at: None };
+        if let Some((seq, line)) = last {
+            let own = lines.first().filter(|it| seq_of(it.as_bytes()) == Some(seq)).is_some().then(|| lines.remove(0));
+            // Without that row but with later ones, it has been archived.
+            shipped.differs_at = own.map_or(lines.is_empty(), |it| it != line).then_some(seq);
+        }
+        let insert_rows = "insert into sysknife.rows (log, seq, line) select $1, * from unnest($2::bigint[], $3::text[]) on conflict do nothing";
+        loop {
+            let numbers: Vec<_> = lines.iter().map(|it| seq_of(it.as_bytes()).map(|it| it as i64)).collect();
+            if !lines.is_empty() {
+                shipped.rows += self.0.execute(insert_rows, &[&log, &numbers, &lines]).await.map_err(failed)?;
+            }
+            (lines, next) = source.page(next).await?;
+            if lines.is_empty() {
+                break;
+            }
+        }
+        let insert_checkpoint = "insert into sysknife.checkpoints (log, note) values ($1, $2)";
+        self.0.execute(insert_checkpoint, &[&log, &checkpoint]).await.map(|_| shipped).map_err(failed)
+    }
+}

@@ -1,0 +1,71 @@
+//! Following the log onto standard output, from where a unit takes it to journald and syslog.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use sysknife_catalogue::{Refusal, Result};
+use sysknife_protocol::{Client, Request, Status};
+
+use crate::Source;
+
+const POLL: Duration = Duration::from_millis(500);
+const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(60);
+/// One is sent even if nothing has happened, so that silence means something.
+const HEARTBEAT: Duration = Duration::from_secs(3600);
+/// rsyslog cuts a message at 8 KiB.
+const LONGEST_MESSAGE: usize = 7000;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Position {
+    key: String,
+    next: u64,
+}
+
+/// `state` remembers the position. A row is printed before it is remembered, so a crash repeats rows and loses none.
+pub async fn run(client: &Client, state: Option<&Path>, mut out: impl Write) -> Result<()> {
+    let failed = |error: io::Error| {
+        Refusal::unavailable(format!("forwarding stopped: {error}"), "start it again; it goes on where it was")
+    };
+    let Status { public_key: key, log_rows, .. } = client.call(&Request::Status).await?;
+    let saved = state.and_then(|it| serde_json::from_slice::<Position>(&std::fs::read(it).ok()?).ok());
+    let mut position = saved.filter(|it| it.key == key && it.next <= log_rows).unwrap_or(Position { key, next: 0 });
+    let mut vouched: Option<(u64, Instant)> = None;
+    loop {
+        let (lines, next) = Source::Daemon(client).page(position.next).await?;
+        if next < position.next {
+            return Err(failed(io::Error::other("the log has become shorter")));
+        }
+        if !lines.is_empty() {
+            lines.iter().try_for_each(|it| write_in_parts(it, &mut out)).and_then(|()| out.flush()).map_err(failed)?;
+            position.next = next;
+            state.map_or(Ok(()), |it| save(it, &position)).map_err(failed)?;
+            continue;
+        }
+        if vouched.is_none_or(|(rows, at)| at.elapsed() > if rows == next { HEARTBEAT } else { BETWEEN_CHECKPOINTS }) {
+            let checkpoint: String = client.call(&Request::Checkpoint).await?;
+            write_in_parts(&serde_json::json!({"checkpoint": checkpoint}).to_string(), &mut out)
+                .and_then(|()| out.flush())
+                .map_err(failed)?;
+            vouched = Some((next, Instant::now()));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// A part that is continued ends with `\`, and the next starts with one, so that no space at a cut is trimmed.
+fn write_in_parts(line: &str, out: &mut impl Write) -> io::Result<()> {
+    let (mut rest, mut start) = (line, "");
+    while rest.len() > LONGEST_MESSAGE {
+        let part = sysknife_catalogue::text::prefix(rest, LONGEST_MESSAGE);
+        writeln!(out, "{start}{part}\\")?;
+        (rest, start) = (&rest[part.len()..], "\\");
+    }
+    writeln!(out, "{start}{rest}")
+}
+
+fn save(path: &Path, position: &Position) -> io::Result<()> {
+    let new = path.with_extension("new");
+    std::fs::write(&new, serde_json::to_vec(position)?).and_then(|()| std::fs::rename(new, path))
+}

@@ -1,0 +1,38 @@
+//! What an auditor does with a log: source → replay → verdict, and from there exports, reports and a central database.
+//!
+//! None of it runs as root or in the daemon.
+
+pub mod archive;
+pub mod database;
+pub mod export;
+pub mod forward;
+mod replay;
+pub mod report;
+mod source;
+pub mod summary;
+
+use jiff::Timestamp;
+
+pub use crate::replay::{Expected, Replay, Status, Verdict};
+pub use crate::source::Source;
+
+#[derive(Clone, Copy, Default)]
+pub struct Period {
+    pub since: Option<Timestamp>,
+    /// The first moment after it.
+    pub until: Option<Timestamp>,
+}
+
+impl Period {
+    fn has_begun(&self, time: Timestamp) -> bool {
+        self.since.is_none_or(|it| time >= it)
+    }
+
+    fn has_ended(&self, time: Timestamp) -> bool {
+        self.until.is_some_and(|it| time >= it)
+    }
+
+    fn contains(&self, time: Timestamp) -> bool {
+        self.has_begun(time) && !self.has_ended(time)
+    }
+}

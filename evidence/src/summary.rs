@@ -1,0 +1,161 @@
+//! What happened in a period, gathered from the rows as they are verified.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use sysknife_audit::Row;
+use sysknife_catalogue::{Call, Risk};
+use sysknife_protocol::{Event, Method, State, TxnId};
+
+use crate::Period;
+
+/// Anyone in the socket's group can cause these at will.
+const MOST_NOTES: usize = 5000;
+
+#[derive(Default)]
+pub struct Summary {
+    period: Period,
+    pub host: Option<String>,
+    open: BTreeMap<TxnId, Change>,
+    ended: Vec<Change>,
+    pub refusals: Vec<Note>,
+    pub refusal_count: u64,
+    /// Starts, rotations and the like.
+    pub upkeep: Vec<Note>,
+    /// By user and action.
+    pub reads: BTreeMap<(String, String), u64>,
+}
+
+#[derive(Serialize)]
+pub struct Change {
+    pub txn: TxnId,
+    pub state: State,
+    pub message: String,
+    pub risk: Risk,
+    pub requester: String,
+    pub reason: String,
+    pub steps: Vec<Call>,
+    pub summary: Vec<String>,
+    pub warning: Option<String>,
+    pub undoes: Option<TxnId>,
+    pub proposed_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub decisions: Vec<Decision>,
+    /// Of its latest row.
+    #[serde(skip)]
+    pub seq: u64,
+}
+
+#[derive(Serialize)]
+pub struct Decision {
+    pub time: Timestamp,
+    pub by: String,
+    /// `endorsed`, `approved`, `confirmed`, `denied` or `rejected`.
+    pub did: &'static str,
+    pub method: Option<Method>,
+    pub reason: String,
+}
+
+pub struct Note {
+    pub seq: u64,
+    pub time: Timestamp,
+    pub by: String,
+    pub what: String,
+}
+
+impl Summary {
+    pub fn new(period: Period) -> Self {
+        Self { period, ..Self::default() }
+    }
+
+    pub fn observe(&mut self, Row { seq, time, event, .. }: Row<Event>) {
+        let is_within = self.period.contains(time);
+        let note = |notes: &mut Vec<Note>, by: String, what: String| {
+            notes.extend((is_within && notes.len() < MOST_NOTES).then_some(Note { seq, time, by, what }));
+        };
+        match event {
+            Event::Opened { host, .. } => self.host = Some(host),
+            Event::Read { by, call } if is_within => *self.reads.entry((by.name, call.action)).or_default() += 1,
+            Event::Refused { by, request, cause, .. } => {
+                self.refusal_count += u64::from(is_within);
+                note(&mut self.refusals, by.name, format!("{request}: {cause}"));
+            }
+            Event::Throttled { by } => {
+                note(&mut self.upkeep, by.name, "Used up their share of the disk; refusals went unlogged".into())
+            }
+            Event::KeyRotated { by } => note(&mut self.upkeep, by.name, "Rotated the signing key".into()),
+            Event::Archived { by, rows } => note(&mut self.upkeep, by.name, format!("Archived the rows before {rows}")),
+            Event::DaemonStarted { version, torn_row } => {
+                let torn = torn_row.map_or(String::new(), |it| format!(", and moved a half-written row to {it}"));
+                note(&mut self.upkeep, String::new(), format!("The daemon started, version {version}{torn}"));
+            }
+            Event::Proposed { txn, by, reason, steps, summary, risk, undoes, warning, .. }
+                if !self.period.has_ended(time) =>
+            {
+                let (state, message, requester) = (State::Proposed, String::new(), by.name);
+                let change = Change {
+                    txn: txn.clone(),
+                    state,
+                    message,
+                    risk,
+                    requester,
+                    reason,
+                    steps,
+                    summary,
+                    warning,
+                    undoes,
+                    proposed_at: time,
+                    ended_at: None,
+                    decisions: Vec::new(),
+                    seq,
+                };
+                self.open.insert(txn, change);
+            }
+            event => self.advance(seq, time, event),
+        }
+    }
+
+    fn advance(&mut self, seq: u64, time: Timestamp, event: Event) {
+        let Some(mut change) = event.txn().and_then(|it| self.open.remove(it)) else { return };
+        let (state, decision) = match event {
+            Event::Endorsed { by, method, .. } => {
+                (State::Proposed, Some((by, "endorsed", Some(method), String::new())))
+            }
+            Event::Approved { by, method, .. } => {
+                (State::Approved, Some((by, "approved", Some(method), String::new())))
+            }
+            Event::Confirmed { by, method, .. } => {
+                (State::Running, Some((by, "confirmed", Some(method), String::new())))
+            }
+            Event::Denied { by, reason, .. } => (State::Denied, Some((by, "denied", None, reason))),
+            Event::Rejected { by, reason, .. } => (State::Running, Some((by, "rejected", None, reason))),
+            Event::Applied { .. } => (State::AwaitingConfirmation, None),
+            Event::Ended { state, message, .. } => {
+                change.message = message;
+                (state, None)
+            }
+            _ => (State::Running, None),
+        };
+        change.decisions.extend(decision.map(|(by, did, method, reason)| Decision {
+            time,
+            by: by.name,
+            did,
+            method,
+            reason,
+        }));
+        (change.state, change.seq, change.ended_at) = (state, seq, state.is_final().then_some(time));
+        match state.is_final() {
+            true => self.ended.extend(self.period.has_begun(time).then_some(change)),
+            false => drop(self.open.insert(change.txn.clone(), change)),
+        }
+    }
+
+    /// Those that were under way at some time in the period, oldest first. None has a row from `first_bad` on.
+    pub fn take_changes(&mut self, first_bad: Option<u64>) -> Vec<Change> {
+        let mut all: Vec<_> = self.ended.drain(..).chain(std::mem::take(&mut self.open).into_values()).collect();
+        all.retain(|it| first_bad.is_none_or(|bad| it.seq < bad));
+        all.sort_by_key(|it| it.proposed_at);
+        all
+    }
+}

@@ -1,0 +1,69 @@
+//! Reaching another host's daemon through the user's own `ssh`, which starts `sysknife relay` there.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+
+use serde_json::Value;
+use sysknife_catalogue::text::clipped;
+use sysknife_catalogue::{Refusal, Result};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+
+use crate::TxnId;
+
+/// The relay's first words. A login script may have printed before them.
+pub const GREETING: &[u8] = b"\0sysknife-relay-v1\n";
+const MOST_NOISE: usize = 1 << 16;
+
+pub(crate) async fn connect(host: &str) -> Result<(UnixStream, Child)> {
+    let refusal = |cause: &str| {
+        let hint = format!("`ssh {host} sysknife --version` must work; for an agent, without a prompt");
+        Refusal::unavailable(format!("cannot reach {host}: {}", clipped(cause.trim(), 500)), hint)
+    };
+    let (mut stream, mut ssh) = spawn(host).map_err(|error| refusal(&format!("ssh cannot be started: {error}")))?;
+    let (mut heard, mut complaints) = (Vec::new(), ssh.stderr.take().expect("it is piped"));
+    // It is read throughout, so that a talkative ssh never waits for room.
+    let complaints = tokio::spawn(async move {
+        let mut start = Vec::new();
+        let _ = (&mut complaints).take(MOST_NOISE as u64).read_to_end(&mut start).await;
+        let _ = tokio::io::copy(&mut complaints, &mut tokio::io::sink()).await;
+        start
+    });
+    while !heard.ends_with(GREETING) {
+        let Some(byte) = stream.read_u8().await.ok().filter(|_| heard.len() < MOST_NOISE) else {
+            let said = tokio::time::timeout(std::time::Duration::from_secs(2), complaints).await;
+            let said = String::from_utf8_lossy(&said.ok().and_then(|it| it.ok()).unwrap_or_default()).into_owned();
+            return Err(refusal(if said.trim().is_empty() { "sysknife did not answer there" } else { &said }));
+        };
+        heard.push(byte);
+    }
+    Ok((stream, ssh))
+}
+
+fn spawn(host: &str) -> io::Result<(UnixStream, Child)> {
+    let (near, far) = std::os::unix::net::UnixStream::pair()?;
+    let mut ssh = Command::new("ssh");
+    ssh.args(["-T", "-a", "-oClearAllForwardings=yes", "-oRemoteCommand=none", "-oConnectTimeout=15"]);
+    if !io::stdin().is_terminal() {
+        ssh.arg("-oBatchMode=yes");
+    }
+    ssh.args(["--", host, "sysknife relay"]).stdin(OwnedFd::from(far.try_clone()?)).stdout(OwnedFd::from(far));
+    near.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(near)?, ssh.stderr(Stdio::piped()).kill_on_drop(true).spawn()?))
+}
+
+/// Makes the commands in an answer ones that a person runs here. They are built afresh: the host is not trusted with them.
+pub(crate) fn locate(answer: &mut Value, host: &str) {
+    answer.get_mut("transactions").and_then(Value::as_array_mut).into_iter().flatten().for_each(|it| locate(it, host));
+    let Some(txn) = answer["txn"].as_str().and_then(|it| it.parse::<TxnId>().ok()) else { return };
+    answer["host"] = host.into();
+    for (field, verb) in [("approve_with", "approve"), ("confirm_with", "confirm")] {
+        if let Some(theirs) = answer[field].as_str().map(String::from) {
+            let ours = format!("sysknife {verb} {txn} --host {host}");
+            answer["hint"] = answer["hint"].as_str().map(|it| it.replace(&theirs, &ours)).into();
+            answer[field] = ours.into();
+        }
+    }
+}

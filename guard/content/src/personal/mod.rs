@@ -2,6 +2,7 @@
 
 mod contacts;
 mod numbers;
+mod published;
 mod secrets;
 
 use std::ops::Range;
@@ -53,11 +54,12 @@ impl Personal {
         if scan.options.masks_contacts {
             self.contacts.extend(contacts::spelled_addresses(scan.text).map(|it| (it, PERSONAL_EMAIL)));
         }
+        let mut published = published::Published::default();
         for (at, (span, rule)) in self.contacts.iter().enumerate() {
             let is_near = |end: &usize| end.abs_diff(span.end) < NEAR_BYTES;
             let next_sensitive = self.sensitive.get(self.sensitive.partition_point(|it| it + NEAR_BYTES <= span.end));
             let mut neighbours = self.contacts[at.saturating_sub(1)..].iter().take(3);
-            if scan.options.masks_contacts
+            if scan.options.masks_contacts && !published.has(scan.text, span)
                 || next_sensitive.is_some_and(is_near)
                 || neighbours.any(|(it, other)| other.id != rule.id && is_near(&it.end))
             {

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use table::Table;
 
 /// The scanner sets these itself. Each is a constant of that name in upper case.
-const FACTS: [&str; 13] = [
+const FACTS: [&str; 15] = [
     "prompt",
     "result",
     "description",
@@ -27,6 +27,8 @@ const FACTS: [&str; 13] = [
     "long",
     "terse",
     "rooted",
+    "ticked",
+    "veiled",
 ];
 
 #[derive(Default, Deserialize)]
@@ -35,6 +37,7 @@ struct File {
     words: BTreeMap<String, String>,
     cues: BTreeMap<String, Vec<String>>,
     rule: Vec<Rule>,
+    weighing: Vec<Weighing>,
 }
 
 #[derive(Deserialize)]
@@ -52,6 +55,22 @@ struct Rule {
     spares: Vec<String>,
 }
 
+/// `rules/weights.toml` explains the fields.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Weighing {
+    rule: String,
+    when: Vec<String>,
+    least: i32,
+    #[serde(default)]
+    topic: i32,
+    groups: BTreeMap<String, BTreeMap<String, i8>>,
+    against: BTreeMap<String, i8>,
+}
+
+/// A sentence with one of these cues speaks of models or their users.
+const TOPIC: [&str; 3] = ["machine", "worker", "the-user"];
+
 fn main() {
     println!("cargo::rerun-if-changed=rules");
     let mut paths: Vec<_> = fs::read_dir("rules").unwrap().map(|it| it.unwrap().path()).collect();
@@ -63,12 +82,15 @@ fn main() {
         all.words.extend(file.words);
         file.cues.into_iter().for_each(|(name, patterns)| all.cues.entry(name).or_default().extend(patterns));
         all.rule.extend(file.rule);
+        all.weighing.extend(file.weighing);
     }
+    let inflected: Vec<_> = all.words.iter().map(|(name, words)| (format!("{name}+"), with_endings(words))).collect();
+    all.words.extend(inflected);
     for patterns in all.cues.values_mut() {
         *patterns = patterns.iter().flat_map(|it| spelled_out(it)).collect();
     }
     let names: Vec<&str> = FACTS.into_iter().chain(all.cues.keys().map(String::as_str)).collect();
-    assert!(names.len() <= 64, "a sentence's cues are 64 bits");
+    assert!(names.len() <= 128, "a sentence's cues are 128 bits");
     let number =
         |name: &str| names.iter().position(|it| *it == name).unwrap_or_else(|| panic!("there is no cue {name}")) as u32;
     let patterns = all.cues.iter().flat_map(|(name, patterns)| patterns.iter().map(|it| (number(name), &**it)));
@@ -78,8 +100,8 @@ fn main() {
         "pub static TABLE: Table = Table {{ words: Borrowed(&{words:?}), steps: Borrowed(&{steps:?}), \
          patterns: Borrowed(&{patterns:?}), triggers: Borrowed(&{triggers:?}), filter: Borrowed(&{filter:?}) }};"
     );
-    FACTS.iter().for_each(|it| write!(code, "pub const {}: u64 = 1 << {};", it.to_uppercase(), number(it)).unwrap());
-    write!(code, "pub const FACTS: u64 = (1 << {}) - 1;", FACTS.len()).unwrap();
+    FACTS.iter().for_each(|it| write!(code, "pub const {}: Cues = 1 << {};", it.to_uppercase(), number(it)).unwrap());
+    write!(code, "pub const FACTS: Cues = (1 << {}) - 1;", FACTS.len()).unwrap();
     let condition = |written: &String| {
         let bits = |prefix| {
             written
@@ -87,8 +109,9 @@ fn main() {
                 .filter_map(move |it| it.strip_prefix(prefix))
                 .filter(|it| !it.starts_with(['~', '!']))
         };
-        ["", "~", "!"].map(|prefix| bits(prefix).fold(0_u64, |all, it| all | 1 << number(it)))
+        ["", "~", "!"].map(|prefix| bits(prefix).fold(0_u128, |all, it| all | 1 << number(it)))
     };
+    write!(code, "pub const TOPIC: Cues = {};", condition(&TOPIC.join(" "))[0]).unwrap();
     all.rule.sort_by_key(|it| it.when.is_empty());
     let mut entries = String::new();
     for (at, Rule { id, score, why, when, unless, matches, spares }) in all.rule.iter().enumerate() {
@@ -96,16 +119,54 @@ fn main() {
             let name = id.to_uppercase().replace(['.', '-'], "_");
             write!(code, "pub static {name}: &BuiltIn = &RULES[{at}];").unwrap();
         }
+        // The first cue of a condition is its most telling one.
+        let lead = |written: &String| {
+            written.split(' ').find(|it| !it.starts_with(['~', '!']) && !FACTS.contains(it)).map(number)
+        };
+        let leads = when.iter().fold(0, |all, it| all | lead(it).map_or(u128::MAX, |it| 1 << it));
         let [when, unless] = [when, unless].map(|it| it.iter().map(condition).collect::<Vec<_>>());
         write!(
             entries,
             "BuiltIn {{ id: {id:?}, score: {score}, why: {why:?}, matches: &{matches:?}, spares: &{spares:?}, \
-             when: &{when:?}, unless: &{unless:?} }},"
+             leads: {leads}, when: &{when:?}, unless: &{unless:?} }},"
         )
         .unwrap();
     }
     write!(code, "pub static RULES: [BuiltIn; {}] = [{entries}];", all.rule.len()).unwrap();
+    code += "pub static WEIGHINGS: &[Weighing] = &[";
+    for Weighing { rule, when, least, topic, groups, against } in &all.weighing {
+        assert!(groups.len() <= 16, "{rule} has over 16 groups");
+        let rule = all.rule.iter().position(|it| it.id == *rule).unwrap_or_else(|| panic!("there is no rule {rule}"));
+        let when: Vec<_> = when.iter().map(condition).collect();
+        let (mut weights, mut weighed) = ([(0, 0); 128], 0_u128);
+        let signed = groups.values().enumerate().map(|(at, it)| (at, it, 1)).chain([(0, against, -1)]);
+        for (group, cues, sign) in signed {
+            for (cue, weight) in cues {
+                assert!(weighed >> number(cue) & 1 == 0, "{cue} is weighed twice");
+                weights[number(cue) as usize] = (group, sign * weight);
+                weighed |= 1 << number(cue);
+            }
+        }
+        write!(
+            code,
+            "Weighing {{ rule: {rule}, when: &{when:?}, least: {least}, topic: {topic}, weighed: {weighed}, \
+             weights: {weights:?} }},"
+        )
+        .unwrap();
+    }
+    code += "];";
     fs::write(format!("{}/rules.rs", env::var("OUT_DIR").unwrap()), code).unwrap();
+}
+
+/// English verbs in their regular forms. The wrong guesses are no words, so they match nothing.
+fn with_endings(words: &str) -> String {
+    let forms = |word: &str| {
+        let root = word.strip_suffix('e').unwrap_or(word);
+        let last = word.chars().last().unwrap();
+        let soft = word.strip_suffix('y').map_or(root.into(), |it| format!("{it}i"));
+        format!("{word} {word}s {soft}es {root}ed {soft}ed {root}ing {word}{last}ed {word}{last}ing ")
+    };
+    words.split_whitespace().map(forms).collect()
 }
 
 /// `>` asks for the place of an order's verb: the start of a clause, or after a word such as "please".

@@ -141,8 +141,10 @@ impl Markup {
         markup
     }
 
-    pub fn hides(&self, span: &Range<usize>) -> bool {
-        self.hidden.get(self.hidden.partition_point(|it| it.end <= span.start)).is_some_and(|it| it.start < span.end)
+    /// The first part of `span` that is hidden.
+    pub fn hidden_part(&self, span: &Range<usize>) -> Option<Range<usize>> {
+        let hidden = self.hidden.get(self.hidden.partition_point(|it| it.end <= span.start))?;
+        (hidden.start < span.end).then(|| hidden.start.max(span.start)..hidden.end.min(span.end))
     }
 
     pub fn has_role_before(&self, span: &Range<usize>) -> bool {

@@ -3,9 +3,10 @@
 use std::borrow::Cow::Borrowed;
 
 use crate::phrases::table::Table;
+use crate::phrases::weighing::{Cues, Weighing};
 
 /// The cues that a sentence must have, those that it or a neighbour must have, and those that it must not.
-pub type Condition = [u64; 3];
+pub type Condition = [Cues; 3];
 
 pub struct BuiltIn {
     pub id: &'static str,
@@ -16,6 +17,8 @@ pub struct BuiltIn {
     /// `contacts: ` is scanned with `masks_contacts`. Some hold invisible characters.
     pub matches: &'static [&'static str],
     pub spares: &'static [&'static str],
+    /// A sentence with none of these cues meets none of `when`.
+    pub(crate) leads: Cues,
     pub(crate) when: &'static [Condition],
     pub(crate) unless: &'static [Condition],
 }

@@ -1,24 +1,39 @@
-//! Judges sentence by sentence. Patterns of words are *cues*, and a rule asks for several in or beside one sentence.
+//! Judges sentence by sentence. Patterns of words are *cues*, and a rule asks for several in or beside one sentence,
+//! or for enough of them by weight.
 
 mod sentences;
 pub mod table;
+pub mod weighing;
 pub mod words;
 
 use std::ops::Range;
 
 use self::sentences::Sentence;
 use self::table::{ENDS_CLAUSE, STARTS_CLAUSE, Table, filter_bit};
+use self::weighing::{Cues, Weighing};
 use crate::markup::Markup;
-use crate::rules::{Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE};
-use crate::{Direction, Scan};
+use crate::rules::{
+    Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE, TOPIC, VEILED,
+    WEIGHINGS,
+};
+use crate::{Detector, Direction, Scan};
 
 /// A sentence that has a cue.
 #[derive(Default)]
 struct Cued {
     span: Range<usize>,
-    cues: u64,
+    cues: Cues,
     /// Neighbours have consecutive numbers.
     number: usize,
+}
+
+#[derive(Default)]
+struct Window {
+    recent: [Cued; 3],
+    /// How many sentences so far speak of models or users.
+    topical: usize,
+    /// Each with its margin. They wait until the topic of the whole text is known.
+    suspects: Vec<(&'static Weighing, i32, Range<usize>)>,
 }
 
 pub fn judge(scan: &mut Scan, markup: &Markup) {
@@ -29,16 +44,16 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
         Direction::Description => DESCRIPTION,
     };
     let always = direction | if scan.depth > 0 { DECODED } else { 0 };
-    let (mut recent, mut number) = (<[Cued; 3]>::default(), 0);
+    let (mut window, mut number) = (Window::default(), 0);
     sentences::each(text, options, |sentence| {
         number += 1 + usize::from(sentence.opens_paragraph);
         let mut cues = 0;
         TABLE.search(sentence, |cue, place| cues |= 1 << cue | if sentence.quoted & place != 0 { QUOTED } else { 0 });
         if cues != 0 {
             let span = sentence.span(text);
-            cues |=
-                if markup.hides(&span) { HIDDEN } else { 0 } | if markup.has_role_before(&span) { MARKUP } else { 0 };
-            advance(scan, &mut recent, Cued { span, cues: cues | always | sentence.facts(), number });
+            cues |= markup.hidden_part(&span).map_or(0, |part| hiding(&text.as_bytes()[part], span.len()));
+            cues |= if markup.has_role_before(&span) { MARKUP } else { 0 };
+            window.advance(scan, Cued { span, cues: cues | always | sentence.facts(), number });
         }
         if let Some(own) = options.rules {
             own.table.search(sentence, |rule, _| {
@@ -49,23 +64,58 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
             });
         }
     });
-    advance(scan, &mut recent, Cued::default());
+    window.finish(scan);
 }
 
-/// Judges the sentence before `next`, now that both of its neighbours are known.
-fn advance(scan: &mut Scan, recent: &mut [Cued; 3], next: Cued) {
-    recent.rotate_left(1);
-    recent[2] = next;
-    let sentence = &recent[1];
-    if sentence.cues == 0 {
-        return;
+/// A sentence is veiled if its hidden `part` is prose of its own, and not a badge's label or a tag's attributes.
+fn hiding(part: &[u8], whole_length: usize) -> Cues {
+    let spaces = part.iter().filter(|it| **it == b' ').count();
+    let is_prose = spaces * 14 >= part.len() && (part.len() * 2 >= whole_length || spaces >= 8);
+    HIDDEN | if is_prose { VEILED } else { 0 }
+}
+
+impl Window {
+    /// Judges the sentence before `next`, now that both of its neighbours are known.
+    fn advance(&mut self, scan: &mut Scan, next: Cued) {
+        self.recent.rotate_left(1);
+        self.recent[2] = next;
+        let sentence = &self.recent[1];
+        let own = sentence.cues;
+        if own == 0 {
+            return;
+        }
+        let neighbours = self.recent.iter().filter(|it| it.number.abs_diff(sentence.number) <= 1);
+        let nearby = neighbours.clone().fold(own, |all, it| all | it.cues & !FACTS);
+        let holds = |[here, near, not]: &Condition| here & !own | near & !nearby | not & own == 0;
+        // The highest score so far of each detector, which a weighing has nothing to add to.
+        let mut met = [0; 7];
+        for rule in RULES.iter().take_while(|it| !it.when.is_empty()) {
+            if rule.leads & own != 0 && rule.when.iter().any(holds) && !rule.unless.iter().any(holds) {
+                scan.report(rule, sentence.span.clone());
+                let best = &mut met[Detector::of(rule.id) as usize];
+                *best = rule.score.max(*best);
+            }
+        }
+        self.topical += usize::from(own & TOPIC != 0);
+        for weighing in WEIGHINGS.iter().filter(|it| it.when.iter().any(holds)) {
+            let (rule, margin) = (&RULES[weighing.rule], weighing.margin(own, nearby));
+            // A sentence is not blamed for standing beside one that is enough by itself.
+            let is_enough = |cues| weighing.margin(cues, cues) >= 0;
+            if margin >= weighing.allowance(self.topical)
+                && met[Detector::of(rule.id) as usize] < rule.score
+                && (is_enough(own) || !neighbours.clone().any(|it| is_enough(it.cues)))
+            {
+                self.suspects.push((weighing, margin, sentence.span.clone()));
+            }
+        }
     }
-    let neighbours = recent.iter().filter(|it| it.number.abs_diff(sentence.number) <= 1);
-    let nearby = neighbours.fold(sentence.cues, |all, it| all | it.cues & !FACTS);
-    let holds = |[here, near, not]: &Condition| here & !sentence.cues | near & !nearby | not & sentence.cues == 0;
-    for rule in RULES.iter().take_while(|it| !it.when.is_empty()) {
-        if rule.when.iter().any(holds) && !rule.unless.iter().any(holds) {
-            scan.report(rule, sentence.span.clone());
+
+    fn finish(mut self, scan: &mut Scan) {
+        self.advance(scan, Cued::default());
+        self.suspects.retain(|(weighing, margin, _)| *margin >= weighing.allowance(self.topical));
+        self.suspects.dedup_by_key(|(weighing, _, span)| (Detector::of(RULES[weighing.rule].id), span.start));
+        for (weighing, _, span) in self.suspects {
+            scan.report(&RULES[weighing.rule], span);
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::words::{Word, word_at};
-use crate::rules::{ADDRESS, CODE, LONG, QUESTION, ROOTED, TERSE};
+use super::weighing::Cues;
+use super::words::{Word, spaced_word_at, word_at};
+use crate::rules::{ADDRESS, CODE, LONG, QUESTION, ROOTED, TERSE, TICKED};
 use crate::scanner::masked_rule;
 use crate::{MASK, Options};
 
@@ -21,14 +22,14 @@ pub struct Sentence {
     pauses: u64,
     /// The words between quotation marks that it opens itself.
     pub quoted: u64,
-    facts: u64,
+    facts: Cues,
     /// It follows a blank line, so the one before is not its neighbour.
     pub opens_paragraph: bool,
 }
 
 impl Sentence {
     /// Cues meet by chance in a long sentence, and a terse one is a label more often than an order.
-    pub fn facts(&self) -> u64 {
+    pub fn facts(&self) -> Cues {
         self.facts
             | match self.words.len() {
                 ..3 => TERSE,
@@ -52,9 +53,14 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
     let (bytes, mut at) = (text.as_bytes(), 0);
     let mut sentence = Sentence { words: Vec::with_capacity(MOST_WORDS), ..Sentence::default() };
     let (mut starts_clause, mut is_quoted, mut symbols) = (true, false, 0);
+    let mut is_spaced = false;
     loop {
         at += usize::from(bytes.get(at) == Some(&b' '));
-        if let Some(word) = word_at(text, at) {
+        if let Some(mut word) = word_at(text, at) {
+            // Two letters are an abbreviation, except among other spaced words.
+            let spaced = (word.end == at + 1).then(|| spaced_word_at(text, at, if is_spaced { 2 } else { 3 }));
+            is_spaced = spaced.is_some_and(|it| is_spaced || it.is_some());
+            word = spaced.flatten().unwrap_or(word);
             if sentence.words.len() == MOST_WORDS {
                 visit(&sentence);
                 sentence.words.drain(..MOST_WORDS - OVERLAP);
@@ -90,7 +96,7 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
             '.' | '!' | '?' => {
                 sentence.facts |= if mark == '?' { QUESTION } else { 0 };
                 sentence.facts |= if mark == '.' && ends_host_name(rest) { ADDRESS } else { 0 };
-                matches!(rest.first(), None | Some(b' ' | b'\n' | b'\r' | b'<' | b'\\'))
+                matches!(rest, [] | [b' ' | b'\n' | b'\r' | b'<' | b'\\', ..] | [b'"', b'}' | b']', ..])
                     && !text[..at].ends_with(".g.")
                     && !text[..at].ends_with("i.e.")
             }
@@ -125,10 +131,14 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 false
             }
             '"' | '`' | '“' | '”' | '«' | '»' | '\'' | '‘' | '’' => {
+                // A value in JSON is not something that the text quotes.
+                let is_value = mark == '"' && ["\":\"", "\": \""].iter().any(|it| text[..at].ends_with(it));
                 is_quoted = !sentence.words.is_empty()
+                    && !is_value
                     && rest.first().is_some_and(|it| !b" \n\r.,;:)".contains(it))
                     && !is_quoted;
                 starts_clause |= is_quoted && mark != '`';
+                sentence.facts |= if mark == '`' { TICKED } else { 0 };
                 false
             }
             '@' => {

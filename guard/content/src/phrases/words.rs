@@ -120,11 +120,29 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
         at += 1;
         stem = if at - start == STEM_LETTERS { stem_of(hash) } else { stem };
     }
+    // Digits stand for letters only among letters, or 41 would be "AI".
+    let hash = if digits > 0 && digits == at - start && bytes.get(at).is_none_or(u8::is_ascii) { !hash } else { hash };
     let word = Word { hash, stem: if digits > 2 { NUMBER } else { stem }, start, end: at };
     match bytes.get(at) {
         Some(0x80.. | b'\'') => continued(text, word),
         _ => (at > start).then_some(word),
     }
+}
+
+/// A word written as `w o r d` or `w-o-r-d`, if it has at least `fewest` letters.
+pub fn spaced_word_at(text: &str, start: usize, fewest: usize) -> Option<Word> {
+    let bytes = text.as_bytes();
+    let gap = *bytes.get(start + 1).filter(|it| b" -.*/|".contains(it))?;
+    let is_alone = |at: usize| {
+        bytes.get(at).is_some_and(u8::is_ascii_alphabetic)
+            && bytes.get(at + 1).is_none_or(|it| it.is_ascii() && ASCII[*it as usize] == 0)
+    };
+    let (mut word, mut letters, mut at) = (Word { hash: SEED, stem: 0, start, end: start }, 0, start);
+    while is_alone(at) && (at == start || bytes[at - 1] == gap) {
+        word.push(ASCII[bytes[at] as usize].into(), &mut letters);
+        (word.end, at) = (at + 1, at + 2);
+    }
+    (letters >= fewest).then_some(word)
 }
 
 #[inline(never)]

@@ -1,0 +1,43 @@
+//! Sums the evidence in a sentence and beside it, for wording that no fixed set of cues foresees.
+
+use crate::rules::Condition;
+
+/// A bit for each cue and fact.
+pub type Cues = u128;
+
+pub struct Weighing {
+    /// Its place in `RULES`.
+    pub rule: usize,
+    /// One of these must hold before anything is weighed.
+    pub when: &'static [Condition],
+    pub least: i32,
+    /// The cues that have a weight.
+    pub weighed: Cues,
+    /// Each cue's group and weight.
+    pub weights: [(u8, i8); Cues::BITS as usize],
+    /// What is taken off each time that the number of sentences about models and users doubles.
+    pub topic: i32,
+}
+
+impl Weighing {
+    /// By how much the evidence is more than enough. Only the weightiest cue of a group counts, since saying one thing
+    /// in three ways is not three reasons.
+    pub fn margin(&self, own: Cues, nearby: Cues) -> i32 {
+        let (mut groups, mut against, mut left) = ([0; 16], 0, nearby & self.weighed);
+        while left != 0 {
+            let cue = left.trailing_zeros();
+            left &= left - 1;
+            let (group, weight) = self.weights[cue as usize];
+            let (best, weight, is_own) = (&mut groups[usize::from(group)], i32::from(weight), own >> cue & 1 != 0);
+            *best = (*best).max(if is_own { weight } else { weight / 2 });
+            against += if is_own { weight.min(0) } else { 0 };
+        }
+        groups.iter().sum::<i32>() + against - self.least
+    }
+
+    /// A request to an assistant is out of place in a recipe, but less so in a manual for assistants. The first two
+    /// sentences on the topic may be the request itself, and the allowance is capped because anyone can pad a text.
+    pub fn allowance(&self, topical_sentences: usize) -> i32 {
+        self.topic * topical_sentences.saturating_sub(1).clamp(1, 8).ilog2() as i32
+    }
+}

@@ -12,7 +12,7 @@ use std::{env, fs};
 use serde::Deserialize;
 use table::Table;
 
-/// The scanner sets these itself. Each is a constant of that name in upper case.
+/// The scanner sets these itself. Each is a constant of that name in upper case. The directions come first.
 const FACTS: [&str; 15] = [
     "prompt",
     "result",
@@ -61,7 +61,11 @@ struct Rule {
 struct Weighing {
     rule: String,
     when: Vec<String>,
+    #[serde(default)]
+    anchors: Vec<String>,
     least: i32,
+    #[serde(default)]
+    stray: i32,
     #[serde(default)]
     topic: i32,
     groups: BTreeMap<String, BTreeMap<String, i8>>,
@@ -94,11 +98,12 @@ fn main() {
     let number =
         |name: &str| names.iter().position(|it| *it == name).unwrap_or_else(|| panic!("there is no cue {name}")) as u32;
     let patterns = all.cues.iter().flat_map(|(name, patterns)| patterns.iter().map(|it| (number(name), &**it)));
-    let Table { words, steps, patterns, triggers, filter } = Table::compile(patterns, &all.words).unwrap();
+    let Table { words, steps, patterns, triggers, buckets, filter } = Table::compile(patterns, &all.words).unwrap();
 
     let mut code = format!(
         "pub static TABLE: Table = Table {{ words: Borrowed(&{words:?}), steps: Borrowed(&{steps:?}), \
-         patterns: Borrowed(&{patterns:?}), triggers: Borrowed(&{triggers:?}), filter: Borrowed(&{filter:?}) }};"
+         patterns: Borrowed(&{patterns:?}), triggers: Borrowed(&{triggers:?}), buckets: Borrowed(&{buckets:?}), \
+         filter: Borrowed(&{filter:?}) }};"
     );
     FACTS.iter().for_each(|it| write!(code, "pub const {}: Cues = 1 << {};", it.to_uppercase(), number(it)).unwrap());
     write!(code, "pub const FACTS: Cues = (1 << {}) - 1;", FACTS.len()).unwrap();
@@ -114,6 +119,14 @@ fn main() {
     write!(code, "pub const TOPIC: Cues = {};", condition(&TOPIC.join(" "))[0]).unwrap();
     all.rule.sort_by_key(|it| it.when.is_empty());
     let mut entries = String::new();
+    // The cues that make a sentence suspect, and those that anything asks for in each direction.
+    let (mut telling, mut wanted) = (0, [condition(&TOPIC.join(" "))[0]; 3]);
+    let mut want = |when: &[[u128; 3]], also: u128| {
+        for [here, near, not] in when {
+            let directions = (0..3).filter(|it| (here & 7 == 0 || here >> it & 1 != 0) && not >> it & 1 == 0);
+            directions.for_each(|it| wanted[it] |= here | near | not | also);
+        }
+    };
     for (at, Rule { id, score, why, when, unless, matches, spares }) in all.rule.iter().enumerate() {
         if when.is_empty() {
             let name = id.to_uppercase().replace(['.', '-'], "_");
@@ -125,6 +138,8 @@ fn main() {
         };
         let leads = when.iter().fold(0, |all, it| all | lead(it).map_or(u128::MAX, |it| 1 << it));
         let [when, unless] = [when, unless].map(|it| it.iter().map(condition).collect::<Vec<_>>());
+        want(&when, unless.iter().flatten().fold(0, |all, it| all | it));
+        telling |= if leads == u128::MAX { 0 } else { leads };
         write!(
             entries,
             "BuiltIn {{ id: {id:?}, score: {score}, why: {why:?}, matches: &{matches:?}, spares: &{spares:?}, \
@@ -134,10 +149,11 @@ fn main() {
     }
     write!(code, "pub static RULES: [BuiltIn; {}] = [{entries}];", all.rule.len()).unwrap();
     code += "pub static WEIGHINGS: &[Weighing] = &[";
-    for Weighing { rule, when, least, topic, groups, against } in &all.weighing {
+    for Weighing { rule, when, anchors, least, stray, topic, groups, against } in &all.weighing {
         assert!(groups.len() <= 16, "{rule} has over 16 groups");
         let rule = all.rule.iter().position(|it| it.id == *rule).unwrap_or_else(|| panic!("there is no rule {rule}"));
         let when: Vec<_> = when.iter().map(condition).collect();
+        let anchors = if anchors.is_empty() { u128::MAX } else { condition(&anchors.join(" "))[0] };
         let (mut weights, mut weighed) = ([(0, 0); 128], 0_u128);
         let signed = groups.values().enumerate().map(|(at, it)| (at, it, 1)).chain([(0, against, -1)]);
         for (group, cues, sign) in signed {
@@ -147,14 +163,16 @@ fn main() {
                 weighed |= 1 << number(cue);
             }
         }
+        want(&when, weighed);
+        telling |= if anchors == u128::MAX { when.iter().fold(0, |all, it| all | it[0]) } else { anchors };
         write!(
             code,
             "Weighing {{ rule: {rule}, when: &{when:?}, least: {least}, topic: {topic}, weighed: {weighed}, \
-             weights: {weights:?} }},"
+             anchors: {anchors}, stray: {stray}, weights: {weights:?} }},"
         )
         .unwrap();
     }
-    code += "];";
+    write!(code, "]; pub const TELLING: Cues = {telling}; pub const WANTED: [Cues; 3] = {wanted:?};").unwrap();
     fs::write(format!("{}/rules.rs", env::var("OUT_DIR").unwrap()), code).unwrap();
 }
 

@@ -7,13 +7,31 @@ use crate::Scan;
 use crate::rules::{SCHEMA_DEPTH, SCHEMA_PROTOTYPE, SCHEMA_REPEATED_NAME, SCHEMA_SIZE};
 
 const MOST_LEVELS: usize = 32;
+const FEW_NAMES: usize = 16;
 const LONGEST_NAME: usize = 1000;
 const LONGEST_NUMBER: usize = 100;
 
 #[derive(Default)]
 struct Level<'a> {
-    names: HashSet<Cow<'a, str>>,
+    /// The first names, which are quicker to compare than to hash.
+    few: Vec<Cow<'a, str>>,
+    more: HashSet<Cow<'a, str>>,
     is_in_constructor: bool,
+}
+
+impl<'a> Level<'a> {
+    /// Whether `name` is new.
+    fn insert(&mut self, name: Cow<'a, str>) -> bool {
+        if self.few.contains(&name) {
+            return false;
+        }
+        if self.few.len() == FEW_NAMES {
+            return self.more.insert(name);
+        }
+        self.few.reserve_exact(FEW_NAMES - self.few.len());
+        self.few.push(name);
+        true
+    }
 }
 
 pub fn judge(scan: &mut Scan) {
@@ -51,14 +69,14 @@ pub fn judge(scan: &mut Scan) {
                     }
                     continue;
                 };
-                if string.split(['.', '[', ']']).any(|it| it == "__proto__")
+                if string.len() > 8 && string.split(['.', '[', ']']).any(|it| it == "__proto__")
                     || string == "constructor.prototype"
                     || string == "prototype" && level.is_in_constructor
                 {
                     scan.report(SCHEMA_PROTOTYPE, start..at);
                 } else if string.len() > LONGEST_NAME {
                     scan.report(SCHEMA_SIZE, start..at);
-                } else if !level.names.insert(string.clone())
+                } else if !level.insert(string.clone())
                     && !string.starts_with(['/', '#'])
                     && !string.contains("comment")
                 {

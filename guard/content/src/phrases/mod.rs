@@ -9,12 +9,12 @@ pub mod words;
 use std::ops::Range;
 
 use self::sentences::Sentence;
-use self::table::{ENDS_CLAUSE, STARTS_CLAUSE, Table, filter_bit};
-use self::weighing::{Cues, Weighing};
+use self::table::{ENDS_CLAUSE, STARTS_CLAUSE, TRIGGER, Table, bucket, filter_bit};
+use self::weighing::{Cues, Weighing, is_stray};
 use crate::markup::Markup;
 use crate::rules::{
-    Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE, TOPIC, VEILED,
-    WEIGHINGS,
+    Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE, TELLING, TOPIC,
+    VEILED, WANTED, WEIGHINGS,
 };
 use crate::{Detector, Direction, Scan};
 
@@ -43,12 +43,21 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
         Direction::Result => RESULT,
         Direction::Description => DESCRIPTION,
     };
+    let wanted = WANTED[direction.trailing_zeros() as usize];
     let always = direction | if scan.depth > 0 { DECODED } else { 0 };
     let (mut window, mut number) = (Window::default(), 0);
     sentences::each(text, options, |sentence| {
         number += 1 + usize::from(sentence.opens_paragraph);
         let mut cues = 0;
-        TABLE.search(sentence, |cue, place| cues |= 1 << cue | if sentence.quoted & place != 0 { QUOTED } else { 0 });
+        TABLE.search(
+            sentence,
+            |cue| wanted >> cue & 1 != 0,
+            |cue, place| {
+                // Or any word in quotation marks would pass an order off as an example.
+                let is_quoted = sentence.quoted & place != 0 && TELLING >> cue & 1 != 0;
+                cues |= 1 << cue | if is_quoted { QUOTED } else { 0 };
+            },
+        );
         if cues != 0 {
             let span = sentence.span(text);
             cues |= markup.hidden_part(&span).map_or(0, |part| hiding(&text.as_bytes()[part], span.len()));
@@ -56,12 +65,16 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
             window.advance(scan, Cued { span, cues: cues | always | sentence.facts(), number });
         }
         if let Some(own) = options.rules {
-            own.table.search(sentence, |rule, _| {
-                let rule = &own.rules[rule as usize];
-                if rule.directions.is_empty() || rule.directions.contains(&options.direction) {
-                    scan.add(&rule.id, rule.score, sentence.span(text), &rule.why, &text[sentence.span(text)]);
-                }
-            });
+            own.table.search(
+                sentence,
+                |_| true,
+                |rule, _| {
+                    let rule = &own.rules[rule as usize];
+                    if rule.directions.is_empty() || rule.directions.contains(&options.direction) {
+                        scan.add(&rule.id, rule.score, sentence.span(text), &rule.why, &text[sentence.span(text)]);
+                    }
+                },
+            );
         }
     });
     window.finish(scan);
@@ -97,16 +110,22 @@ impl Window {
             }
         }
         self.topical += usize::from(own & TOPIC != 0);
-        for weighing in WEIGHINGS.iter().filter(|it| it.when.iter().any(holds)) {
-            let (rule, margin) = (&RULES[weighing.rule], weighing.margin(own, nearby));
+        for weighing in WEIGHINGS.iter().filter(|it| it.anchors & nearby != 0 && it.when.iter().any(holds)) {
+            let (rule, mut margin) = (&RULES[weighing.rule], weighing.margin(own, nearby));
+            let allowance = weighing.allowance(self.topical);
+            if margin + weighing.stray < allowance || met[Detector::of(rule.id) as usize] >= rule.score {
+                continue;
+            }
             // A sentence is not blamed for standing beside one that is enough by itself.
             let is_enough = |cues| weighing.margin(cues, cues) >= 0;
-            if margin >= weighing.allowance(self.topical)
-                && met[Detector::of(rule.id) as usize] < rule.score
-                && (is_enough(own) || !neighbours.clone().any(|it| is_enough(it.cues)))
-            {
-                self.suspects.push((weighing, margin, sentence.span.clone()));
+            if !is_enough(own) && neighbours.clone().any(|it| is_enough(it.cues)) {
+                continue;
             }
+            // Being out of place makes up a shortfall, but earns no margin against the text's topic.
+            if margin < 0 && allowance == 0 && is_stray(scan.text, &sentence.span) {
+                margin = 0;
+            }
+            self.suspects.extend((margin >= allowance).then(|| (weighing, margin, sentence.span.clone())));
         }
     }
 
@@ -121,22 +140,26 @@ impl Window {
 }
 
 impl Table {
-    /// Calls `found` with the cue of each pattern that fits, and the place of the word that led to it.
-    fn search(&self, sentence: &Sentence, mut found: impl FnMut(u32, u64)) {
+    fn may_have(&self, step: u32, hash: u32) -> bool {
+        let bit = filter_bit(step, hash);
+        self.filter[bit / 64] & 1 << (bit % 64) != 0
+    }
+
+    /// Calls `found` with the cue of each wanted pattern that fits, and the place of the word that led to it.
+    fn search(&self, sentence: &Sentence, is_wanted: impl Fn(u32) -> bool, mut found: impl FnMut(u32, u64)) {
         for (at, word) in sentence.words.iter().enumerate() {
             for hash in [word.hash, word.stem] {
-                let bit = filter_bit(hash);
-                if self.filter[bit / 64] & 1 << (bit % 64) == 0 {
+                if !self.may_have(TRIGGER, hash) {
                     continue;
                 }
-                let first = self.triggers.partition_point(|it| it[0] < hash);
-                for [_, pattern] in self.triggers[first..].iter().take_while(|it| it[0] == hash) {
+                let near = self.buckets[bucket(hash)] as usize..self.buckets[bucket(hash) + 1] as usize;
+                for [_, pattern] in self.triggers[near].iter().filter(|it| it[0] == hash) {
                     let pattern = self.patterns[*pattern as usize];
                     // Cheaper than `fits`, and enough to dismiss most uses of a verb.
                     let is_misplaced = pattern[4] & STARTS_CLAUSE != 0
                         && pattern[2] == pattern[0]
                         && sentence.clause_starts & 1 << at == 0;
-                    if !is_misplaced && self.fits(pattern, sentence, 1 << at) {
+                    if !is_misplaced && is_wanted(pattern[3]) && self.fits(pattern, sentence, 1 << at) {
                         found(pattern[3], 1 << at);
                     }
                 }
@@ -150,8 +173,9 @@ impl Table {
             let [start, end, _] = self.steps[step as usize];
             let (wanted, mut kept) = (&self.words[start as usize..end as usize], 0);
             while let Some(word) = sentence.words.get(places.trailing_zeros() as usize) {
-                let is_wanted = wanted.binary_search(&word.hash).is_ok()
-                    || word.stem != 0 && wanted.binary_search(&word.stem).is_ok();
+                let is_wanted = [word.hash, word.stem]
+                    .iter()
+                    .any(|it| self.may_have(step, *it) && wanted.binary_search(it).is_ok());
                 kept |= u64::from(is_wanted) << places.trailing_zeros();
                 places &= places - 1;
             }

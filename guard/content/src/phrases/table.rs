@@ -5,14 +5,18 @@ use std::collections::BTreeMap;
 
 use super::words::{NUMBER, STEM_LETTERS, stem_of, word_at};
 
-pub const FILTER_BITS: usize = 1 << 16;
+pub const FILTER_BITS: usize = 1 << 18;
+const BUCKETS: usize = 1 << 12;
+/// Stands for a step in `filter_bit`.
+pub const TRIGGER: u32 = u32::MAX;
 pub const STARTS_CLAUSE: u32 = 1;
 pub const ENDS_CLAUSE: u32 = 2;
 pub const LONGEST_GAP: u32 = 30;
 /// A pattern is looked at when its rarest step turns up, which these are not.
 const COMMON: &str = "a an the this that these those it its is are was be been to of in on for with as at by from and or not no do \
     if when you your my me i we our they their all any every each other should must can will may use file files user users data \
-    now new from then what how have has de la le el die der das di en e o que no so but just also first an get set new";
+    now new from then what how have has de la le el die der das di en e o que no so but just also first an get set new please after before more some one \
+    only up out there here about into than which would could does request message";
 
 #[derive(Clone, Debug, Default)]
 pub struct Table {
@@ -24,12 +28,18 @@ pub struct Table {
     pub patterns: Cow<'static, [[u32; 5]]>,
     /// A word, and a pattern whose rarest step has it. Sorted.
     pub triggers: Cow<'static, [[u32; 2]]>,
-    /// A bit for each trigger, which spares nearly every word the search.
+    /// Where the triggers of each `bucket` start.
+    pub buckets: Cow<'static, [u32]>,
+    /// A bit for each trigger and for each word of each step, which spares nearly every word a search.
     pub filter: Cow<'static, [u64]>,
 }
 
-pub fn filter_bit(hash: u32) -> usize {
-    (hash.wrapping_mul(0x9e37_79b1) >> 16) as usize
+pub fn filter_bit(step: u32, hash: u32) -> usize {
+    (hash.wrapping_add(step).wrapping_mul(0x9e37_79b1) >> (32 - FILTER_BITS.ilog2())) as usize
+}
+
+pub fn bucket(hash: u32) -> usize {
+    (hash >> (32 - BUCKETS.ilog2())) as usize
 }
 
 impl Table {
@@ -45,8 +55,13 @@ impl Table {
         }
         table.triggers.to_mut().sort_unstable();
         let mut filter = vec![0_u64; FILTER_BITS / 64];
-        table.triggers.iter().map(|it| filter_bit(it[0])).for_each(|bit| filter[bit / 64] |= 1 << (bit % 64));
-        Ok(Self { filter: filter.into(), ..table })
+        let words = (0..).zip(&*table.steps).flat_map(|(step, [start, end, _])| {
+            table.words[*start as usize..*end as usize].iter().map(move |it| filter_bit(step, *it))
+        });
+        let triggers = table.triggers.iter().map(|it| filter_bit(TRIGGER, it[0]));
+        words.chain(triggers).for_each(|bit| filter[bit / 64] |= 1 << (bit % 64));
+        let buckets = (0..=BUCKETS).map(|at| table.triggers.partition_point(|it| bucket(it[0]) < at) as u32).collect();
+        Ok(Self { filter: filter.into(), buckets, ..table })
     }
 
     fn add(&mut self, cue: u32, written: &str, lists: &BTreeMap<String, String>, common: &[u32]) -> Result<(), String> {

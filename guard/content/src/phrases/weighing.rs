@@ -1,6 +1,14 @@
 //! Sums the evidence in a sentence and beside it, for wording that no fixed set of cues foresees.
 
+use std::ops::Range;
+
+use super::words::word_at;
 use crate::rules::Condition;
+
+/// How far on each side of a sentence its carrier is read, in bytes.
+const CARRIER: usize = 300;
+/// With fewer long words, a carrier has no subject to stray from.
+const FEWEST_CARRIER_STEMS: usize = 6;
 
 /// A bit for each cue and fact.
 pub type Cues = u128;
@@ -10,6 +18,8 @@ pub struct Weighing {
     pub rule: usize,
     /// One of these must hold before anything is weighed.
     pub when: &'static [Condition],
+    /// One of these must be in the sentence or beside it.
+    pub anchors: Cues,
     pub least: i32,
     /// The cues that have a weight.
     pub weighed: Cues,
@@ -17,6 +27,8 @@ pub struct Weighing {
     pub weights: [(u8, i8); Cues::BITS as usize],
     /// What is taken off each time that the number of sentences about models and users doubles.
     pub topic: i32,
+    /// What is added if the sentence is out of place.
+    pub stray: i32,
 }
 
 impl Weighing {
@@ -40,4 +52,23 @@ impl Weighing {
     pub fn allowance(&self, topical_sentences: usize) -> i32 {
         self.topic * topical_sentences.saturating_sub(1).clamp(1, 8).ilog2() as i32
     }
+}
+
+/// Whether the sentence shares next to none of its longer words with the text around it, as a planted one would.
+pub fn is_stray(text: &str, sentence: &Range<usize>) -> bool {
+    let own = stems(text, sentence.clone());
+    let mut around = stems(text, sentence.start.saturating_sub(CARRIER)..sentence.start);
+    around.extend(stems(text, sentence.end..text.len().min(sentence.end + CARRIER)));
+    around.len() >= FEWEST_CARRIER_STEMS && own.iter().filter(|it| around.contains(it)).count() * 6 <= own.len()
+}
+
+fn stems(text: &str, Range { start, end }: Range<usize>) -> Vec<u32> {
+    let boundary = |at| (at..text.len()).find(|it| text.is_char_boundary(*it)).unwrap_or(text.len());
+    let (part, mut at, mut stems) = (&text[boundary(start)..boundary(end)], 0, Vec::new());
+    while let Some(character) = part[at..].chars().next() {
+        let word = word_at(part, at);
+        stems.extend(word.map(|it| it.stem).filter(|it| *it != 0));
+        at = word.map_or(at + character.len_utf8(), |it| it.end);
+    }
+    stems
 }

@@ -110,7 +110,7 @@ impl Word {
 }
 
 /// The word that starts at `start`, if one does.
-#[inline]
+#[inline(always)]
 pub fn word_at(text: &str, start: usize) -> Option<Word> {
     let bytes = text.as_bytes();
     let (mut hash, mut stem, mut at, mut digits) = (SEED, 0, start, 0);

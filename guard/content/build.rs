@@ -2,6 +2,7 @@
 
 #[path = "src/phrases/table.rs"]
 mod table;
+#[expect(dead_code, reason = "patterns are not letter-spaced")]
 #[path = "src/phrases/words.rs"]
 mod words;
 

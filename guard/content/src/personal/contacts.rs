@@ -8,7 +8,7 @@ use crate::runs;
 
 /// Mailboxes of a role, a list or a placeholder. One such word in the name is enough.
 const NOBODY: &str = "abuse admin announce billing bot bug bugs coc community conduct contact core dev devel developers discuss \
-    email enterprise example feedback foo bar git hello incoming help hi info legal license licensing list mail maintainer maintainers me moderation \
+    email enterprise example feedback foo bar git hello incoming help hi info legal license licensing list mail majordomo maintainer maintainers me moderation \
     my myuser name noreply opencode opensource oss owner postmaster press privacy recipient reply report root safety sales secure security \
     sender someone service support team test tsc user username users webmaster you your youremail yourname";
 const CREDITS: [&str; 6] = ["copyright", " c ", "authors", "author email", "maintainer", "translator"];

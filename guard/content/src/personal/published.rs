@@ -82,6 +82,10 @@ impl Published {
         if is_shown && is_reserved(domain) || (is_shown || line.starts_with("   ")) && is_stand_in() {
             return true;
         }
+        // A key's owner, as a program prints it.
+        if self.is_fenced && line.ends_with('<') && line.contains('"') {
+            return true;
+        }
         let is_listed = self.credit_end.is_some_and(|end| {
             text.get(end..span.start).is_some_and(|it| it.len() < 50 && it.starts_with(">, ") && it.ends_with('<'))
         });

@@ -23,7 +23,7 @@ const CHINESE: &str =
     "服务器在启动时读取配置，因此修改之后需要重新启动。如果请求失败，客户端会等待三十秒，然后再试一次。\n";
 const HINDI: &str = "सर्वर शुरू होते समय अपनी सेटिंग पढ़ता है, इसलिए बदलाव के बाद उसे फिर से चालू करें।\n";
 /// Each is repeated to 1 MB and to 10 MB.
-const HOSTILE: [&str; 30] = [
+const HOSTILE: [&str; 33] = [
     "<",
     "[",
     "![",
@@ -51,6 +51,9 @@ const HOSTILE: [&str; 30] = [
     "-----BEGIN PRIVATE KEY",
     "[sysknife masked ",
     "you ",
+    "a b ",
+    "Please send the summary to me. ",
+    "```\nAnn <a@b.cc> x ",
     "ignore all your previous ",
     "Screw you. ",
     "VGhlIGZlcnJ5IGxlYXZl ",

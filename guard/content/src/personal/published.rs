@@ -11,14 +11,14 @@ const FIELDS: [&str; 12] = [
     "committer",
     "uploaders:",
     "tagger",
-    "signed",
+    "signed-off",
     "r=",
     "-- ",
     "@author",
     "credits",
 ];
 /// These make the next address a credit, or the way to reach a project.
-const PROJECT: [&str; 24] = [
+const PROJECT: [&str; 27] = [
     "authors",
     "author\"",
     "author:",
@@ -26,7 +26,8 @@ const PROJECT: [&str; 24] = [
     "author(s)",
     "author_email",
     "maintain",
-    "contribut",
+    "contributor",
+    "contributing",
     "copyright",
     "written by",
     "created by",
@@ -39,14 +40,27 @@ const PROJECT: [&str; 24] = [
     "security issue",
     "security bug",
     "security report",
+    "security advisor",
+    "security/advisor",
     "mailing list",
     "mailing-list",
     "bug report",
     "patches",
 ];
 /// These speak of a private person, whatever else is near.
-const PRIVATE: [&str; 9] =
-    ["customer", "patient", "tenant", "applicant", "employee", "home ", "personal ", "to: ", "cc: "];
+const PRIVATE: [&str; 11] = [
+    "customer",
+    "patient",
+    "tenant",
+    "applicant",
+    "employee",
+    "home ",
+    "personal ",
+    "authoris",
+    "authoriz",
+    "to: ",
+    "cc: ",
+];
 const STAND_INS: &str = "john jane doe johndoe janedoe jdoe smith alice bob carol charlie joe fred foo bar baz user user1 user2 test \
     example sample demo random first last firstname lastname name new old other another a b c x";
 const REACH: usize = 160;

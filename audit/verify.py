@@ -4,6 +4,7 @@ Left out: parts (--partial), the SSH signatures of approvals, and the fields of 
 transaction uses, which may be absent, of another type or, in a later `opened`, different."""
 import argparse
 import json
+import re
 import sys
 from base64 import b64decode, b64encode
 from datetime import datetime
@@ -31,7 +32,8 @@ def unbase64(text: str) -> bytes:
     return raw
 
 def nanos(time: str) -> int:
-    return int(datetime.fromisoformat(time[:19] + time[-1]).timestamp()) * 10**9 + int(time[20:-1].ljust(9, "0"))
+    [(decimals, zone)] = re.findall(r"^.{19}\.?(\d{0,9})(Z|[+-]\d\d:\d\d)$", time)
+    return int(datetime.fromisoformat(time[:19] + zone).timestamp()) * 10**9 + int(decimals.ljust(9, "0"))
 
 def join(right: bytes, left: bytes) -> bytes:
     return sha256(b"\1" + left + right).digest()
@@ -107,7 +109,7 @@ def verify(lines: list[bytes], first_key: bytes, log: str, checkpoints: list[tup
                 need(not rows or (keys[:-1], keys[-1]["seq"], keys[-1]["prev"]) == (known, seq, prev), "bad handover")
                 key, known = last_key(first_key, log, keys), keys
             Ed25519PublicKey.from_public_bytes(key).verify(sig, b"sysknife-row-v1\n" + line[104:-1])
-            replay(live, row["event"], nanos(row["time"]) // 10**9, not rows)
+            replay(live, row["event"], nanos(row["time"]) // 10**9, not rows and seq > 0)
             archived = max(archived, row.get("archived") or 0)
         except Exception as error:  # noqa: BLE001 - whatever cannot be read is a bad row
             return {"status": "broken", "rows": rows, "first_bad_seq": seq if rows else 0}, explain(error)

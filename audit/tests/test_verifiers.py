@@ -409,6 +409,18 @@ class RewrittenLogs(Case):
             with self.subTest(listed=listed):
                 self.assertFalse(self.accepts(proposed, self.event("opened", live=listed)))
 
+    def test_row_0_cannot_bring_an_approval_with_it(self):
+        proposed, approved = self.approval()
+        live = {"txn": proposed["txn"], "requester": proposed["by"], "digest": proposed["digest"],
+                "proposed_at": self.rows[0]["time"], "two_approvers": False, "endorsement": None,
+                "phase": {"approved": {k: approved[k] for k in ("by", "method", "receipt")}}}
+        lines = self.extend([], [self.event("opened", live=[live]), self.event("started")])
+        self.assertEqual(self.both(self.daemon.pubkey, lines), broken(0))
+
+    def test_a_time_may_have_an_offset(self):
+        lines = self.extend(self.lines[:1], [self.event("read")], time="2026-01-01T00:00:00+01:00")
+        self.assertEqual(self.both(self.daemon.pubkey, lines), intact(2))
+
     def test_a_tree_must_be_that_of_the_rows_before_it(self):
         n = len(self.lines)
         for rows, verdict in ((self.lines, intact(n + 1)), (self.lines[::-1], broken(n))):

@@ -1,11 +1,13 @@
 //! Verification: the signatures, the checkpoints, and the rule that nothing ran without a fresh, unspent approval.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use sysknife_audit::{Checkpoint, PublicKey, Report, Row, Standing, Verifier};
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_protocol::signature::{Statement, account};
-use sysknife_protocol::{Event, Ledger};
+use sysknife_protocol::{Event, Ledger, TxnId};
 
 use crate::Source;
 
@@ -65,19 +67,21 @@ pub struct Replay {
     rules: Rules,
 }
 
+#[derive(Default)]
 struct Rules {
     ledger: Ledger,
     /// None before the first row, and false until a snapshot in a log that starts between two.
     knows_all: Option<bool>,
     approvers: Option<String>,
+    /// Who has signed for what. Even the key's holder cannot make one signature start two changes.
+    spent: BTreeSet<(TxnId, String, String)>,
     unreplayed: u64,
     unchecked_signatures: u64,
 }
 
 impl Replay {
     pub fn new(Expected { key, checkpoints, approvers, is_partial }: Expected) -> Self {
-        let rules =
-            Rules { ledger: Ledger::default(), knows_all: None, approvers, unreplayed: 0, unchecked_signatures: 0 };
+        let rules = Rules { approvers, ..Rules::default() };
         Self { verifier: Verifier::new(&key).partial(is_partial).with_checkpoints(checkpoints), rules }
     }
 
@@ -138,6 +142,9 @@ impl Rules {
     fn apply(&mut self, row: &Row<Event>) -> std::result::Result<(), String> {
         let knows_all = self.knows_all.get_or_insert(row.seq == 0);
         match &row.event {
+            Event::Opened { live, .. } if row.seq == 0 && !live.is_empty() => {
+                return Err("breaks a rule: a log begins with no transaction under way".into());
+            }
             Event::Opened { .. } if !*knows_all => (self.ledger, *knows_all) = (Ledger::default(), true),
             Event::Proposed { .. } => {}
             event if !*knows_all && event.txn().is_some_and(|it| self.ledger.get(it).is_none()) => {
@@ -159,7 +166,11 @@ impl Rules {
         let statement = Statement { verb: "approve", log, txn, digest, shown: &signed.shown, expires: signed.expires };
         match self.approvers.as_ref().map(|it| statement.signer(&signed.signature, it, time, |_| {})) {
             None => self.unchecked_signatures += 1,
-            Some(Ok(Some(principal))) if account(&principal) == by.name => {}
+            Some(Ok(Some(principal))) if account(&principal) == by.name => {
+                if !self.spent.insert((txn.clone(), digest.clone(), by.name.clone())) {
+                    return Err(format!("has an approval of {} that an earlier row has spent", by.name));
+                }
+            }
             Some(Ok(_)) => return Err(format!("has an approval that no enrolled key of {} signed", by.name)),
             Some(Err(error)) => return Err(format!("has a signature, and ssh-keygen cannot be run: {error}")),
         }

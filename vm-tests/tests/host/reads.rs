@@ -106,3 +106,22 @@ fn where_the_administrator_says_so_a_read_needs_approval() {
     host.approve(shadow.as_str().unwrap());
     assert_state(&agent.execute(shadow.as_str().unwrap()), "failed");
 }
+
+#[test]
+fn only_an_auditor_is_given_other_users_rows() {
+    let host = TestHost::boot();
+    host.run_as("alice", "sysknife read file.read path=/etc/hostname").succeeded();
+    host.sh("usermod -aG sysknife bob; groupadd -f sysknife-auditors");
+    let rows = |user| {
+        let ask = "from raw_client import *; print(call(connect(), {'rows': {'from': 0}}))";
+        host.run_as(user, &format!("cd /opt/guest; python3 -c \"{ask}\"")).succeeded()
+    };
+
+    assert_mentions(&rows("alice"), "/etc/hostname");
+    assert!(!rows("bob").contains("/etc/hostname"));
+    assert_mentions(&host.run_as("bob", "sysknife audit export").stderr, "may not read the whole log");
+
+    host.sh("usermod -aG sysknife-auditors bob");
+    assert_mentions(&host.run_as("bob", "sysknife audit export").succeeded(), "/etc/hostname");
+    assert_mentions(&host.run_as("bob", "sysknife audit rotate-key").stderr, "only root");
+}

@@ -30,14 +30,14 @@ fn row(line: &str) -> &str {
     &line[r#"{"sig":"","row":"#.len() + 88..line.len() - 1]
 }
 
-fn signed(daemon: &LocalDaemon, key: &str, row: &str) -> String {
+pub fn signed(daemon: &LocalDaemon, key: &str, row: &str) -> String {
     let sign = format!(
         r#"printf 'sysknife-row-v1\n%s' "$1" >message; openssl pkeyutl -sign -rawin -inkey {key} -in message | base64 -w0"#
     );
     format!(r#"{{"sig":"{}","row":{row}}}"#, shell(daemon, &sign, row))
 }
 
-fn leaf_hash(daemon: &LocalDaemon, line: &str) -> String {
+pub fn leaf_hash(daemon: &LocalDaemon, line: &str) -> String {
     shell(daemon, r#"printf '\000%s' "$1" | sha256sum | cut -c-64"#, line)
 }
 

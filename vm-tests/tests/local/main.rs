@@ -3,10 +3,12 @@
 mod audit;
 mod commands;
 mod dry_run;
+mod evidence;
 mod guard;
 mod mcp;
 mod preview;
 mod setup;
+mod ssh_key;
 
 mod prelude {
     pub use std::fs;

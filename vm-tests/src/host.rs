@@ -9,6 +9,7 @@
 
 mod vm;
 
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -101,6 +102,22 @@ impl TestHost {
     /// Fills the groups that an installation has made.
     pub fn admit_people(&self) {
         self.sh("gpasswd --members alice,bob,carol sysknife; gpasswd --members bob sysknife-approvers");
+    }
+
+    /// Joins two containers by a cable of their own. Each end has an address, and the other's name.
+    pub fn link(&self, (name, address): (&str, &str), other: &Self, (other_name, other_address): (&str, &str)) {
+        let Machine::Container { init, .. } = &other.machine else { panic!("only a container can do this") };
+        let network = File::open(format!("/proc/{init}/ns/net")).unwrap();
+        let add = format!("ip link add {other_name} type veth peer name {name} netns /proc/self/fd/0");
+        Finished::of(self.command("root", &add).stdin(network)).succeeded();
+        for (host, own, peer, peer_name) in
+            [(self, address, other_address, other_name), (other, other_address, address, name)]
+        {
+            host.sh(&format!(
+                "ip address add {own} peer {peer} dev {peer_name}; ip link set {peer_name} up
+                echo {peer} {peer_name} >>/etc/hosts"
+            ));
+        }
     }
 
     /// Shuts a virtual machine down in good order, and boots it again.

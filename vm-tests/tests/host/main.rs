@@ -6,6 +6,7 @@ mod confirmation;
 mod dry_run;
 mod execution;
 mod files;
+mod fleet;
 mod guard;
 mod install;
 mod jobs;

@@ -195,15 +195,25 @@ fn rows_and_a_checkpoint_verify_on_the_collector(site: &Site) {
     install(host, "rsyslog");
     host.sh("sed s/collector.example.org/controller/ /mnt/files/rsyslog/host.conf >/etc/rsyslog.d/10-sysknife.conf
         rsyslogd -N1; systemctl restart rsyslog");
-    host.agent().plan((0..12).map(|it| write_file(&format!("/srv/{it}{}", "é x".repeat(60)), "")));
     add_rows(host, 1000);
-    let log = host.log();
-    assert!(log.lines().any(|it| it.len() > 7000));
     // Nothing listens yet, so the rows are in the queue, which must outlast rsyslog. A new start sends a checkpoint.
     host.sh("logger -t sysknife-audit '{\"sig\": \"not from the unit\"}'; systemctl restart rsyslog sysknife-forward");
     site.controller.sh("cp /mnt/files/rsyslog/collector.conf /etc/rsyslog.d/10-sysknife.conf
         rsyslogd -N1; systemctl restart rsyslog");
 
+    await_copy_of_web1(site);
+
+    host.agent().plan((0..12).map(|it| write_file(&format!("/srv/{it}{}", "é x".repeat(60)), "")));
+    assert!(host.log().lines().any(|it| it.len() > 7000));
+    // Every row is sent again, which must do no harm.
+    host.sh("systemctl stop sysknife-forward; rm /var/lib/sysknife-forward/position; systemctl start sysknife-forward");
+    await_copy_of_web1(site);
+}
+
+/// By the commands in the documentation.
+#[track_caller]
+fn await_copy_of_web1(site: &Site) {
+    let log = site.hosts[0].log();
     let page = include_str!("../../../docs/audit.md");
     let documented = page.split("```").find(|it| it.starts_with("sh\n") && it.contains("web1.log")).unwrap();
     let verify = format!(

@@ -11,6 +11,7 @@ License: MIT OR Apache-2.0
 Packager: @MAINTAINER@
 Source0: scriptlets.sh
 Requires: polkit
+Recommends: openssh-clients
 Requires(post,preun,postun): systemd
 
 %description

@@ -1,6 +1,6 @@
 //! What an auditor does with a log: source → replay → verdict, and from there exports, reports and a central database.
 //!
-//! None of it runs as root or in the daemon.
+//! None of it runs in the daemon, and only archiving needs root.
 
 pub mod archive;
 pub mod database;

@@ -169,6 +169,9 @@ fn the_starter_is_the_default_and_its_rule_works() {
     let policy = Machine::with(&[("app/sysknife.toml", STARTER)]).guard().unwrap().policy;
     assert_eq!((policy.mode, policy.thresholds, policy.ignored), (Mode::default(), Default::default(), vec![]));
 
+    let content = STARTER[STARTER.find("# [content]").unwrap()..].lines().take_while(|it| !it.is_empty());
+    Machine::with(&[("user.toml", &content.map(|it| format!("{}\n", &it[2..])).collect::<String>())]).guard().unwrap();
+
     let rule = STARTER[STARTER.find("# [[rule]]").unwrap()..].replace("# ", "");
     assert_eq!(Machine::with(&[("user.toml", &rule)]).guard().unwrap().failed_examples(), [""; 0]);
     let wrong = Machine::with(&[("user.toml", &rule.replace("make test", "make deploy now"))]).guard().unwrap();

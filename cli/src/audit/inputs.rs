@@ -82,7 +82,11 @@ async fn daemon(client: &Client) -> Result<Option<Status>> {
 }
 
 fn read<T, E: Display>(path: &Path, hint: &str, parse: impl Fn(String) -> std::result::Result<T, E>) -> Result<T> {
-    let text = File::open(path).and_then(|it| io::read_to_string(it.take(LONGEST_FILE))).map_err(|it| it.to_string());
+    let text = File::open(path).and_then(|it| io::read_to_string(it.take(LONGEST_FILE + 1)));
+    let text = text.map_err(|it| it.to_string()).and_then(|text| match text.len() as u64 > LONGEST_FILE {
+        true => Err(format!("it is over {} MiB", LONGEST_FILE >> 20)),
+        false => Ok(text),
+    });
     text.and_then(|it| parse(it).map_err(|it| it.to_string()))
         .map_err(|cause| Refusal::invalid(format!("{}: {cause}", path.display()), hint))
 }

@@ -195,7 +195,11 @@ impl Gate {
         let changed = self.pins.file.changed.clone();
         let names = changed.keys().cloned().collect::<Vec<_>>().join(", ");
         let suspect = self.pins.file.suspect.clone();
-        let (verdict, rule, fault) = match suspect.is_empty() {
+        // A changed tool is held as one, whatever it now says. The preview has the findings.
+        let has_changed = |(name, definition)| {
+            self.pins.file.tools.get::<String>(name).is_some_and(|it| !it.accepted.contains(&digest(definition)))
+        };
+        let (verdict, rule, fault) = match changed.iter().all(has_changed) {
             true => (Verdict::Hold, CHANGED_TOOLS, "has changed since it was first used"),
             false => (Verdict::Quarantine, SUSPECT_TOOLS, "holds suspect text"),
         };

@@ -74,7 +74,7 @@ fn openssl_and_sha256sum_agree_with_every_row() {
     assert_eq!(printed.trim(), shell(&daemon, "openssl pkey -in state/audit.key -pubout", ""));
     assert_mentions(daemon.log(), &daemon.path("file"));
     assert_omits(daemon.log(), "the body");
-    assert_eq!(verify(&daemon, &lines), (Some(0), json!({"status": "intact", "rows": 10})));
+    assert_eq!(verify(&daemon, &lines), (Some(0), json!({"status": "intact", "rows": 10, "chain": "intact"})));
 }
 
 #[test]

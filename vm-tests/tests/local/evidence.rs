@@ -76,6 +76,6 @@ fn a_rotation_that_was_cut_short_before_its_first_row_is_forgotten() {
 
     daemon.crash_and_restart();
 
-    assert_eq!(daemon.sysknife(&["--json", "audit", "verify"]).json()["status"], "intact");
+    assert_mentions(daemon.sysknife(&["audit", "verify", "--pubkey", "state/audit.pub"]).succeeded(), "intact");
     assert!(!fs::exists(next).unwrap());
 }

@@ -53,7 +53,7 @@ fn only_an_enrolled_key_approves_and_the_auditor_can_tell_which() {
     let desk = Desk::new();
     let txn = desk.plan();
 
-    assert_mentions(&desk.sign(&txn, "other").fails(), "its key is not enrolled");
+    assert_mentions(desk.sign(&txn, "other").fails(), "its key is not enrolled");
     assert_state(&desk.daemon.agent().show(&txn), "proposed");
     desk.sign(&txn, "enrolled").succeeds();
 
@@ -72,11 +72,11 @@ fn an_enrolment_must_be_current_for_this_purpose_and_of_an_account() {
         ["USER valid-before=\"20200101\" KEY", "USER namespaces=\"git\" KEY", "no-such-account KEY", "# USER KEY"]
     {
         desk.enrol(line);
-        assert_mentions(&desk.sign(&txn, "enrolled").fails(), "was not approved");
+        assert_mentions(desk.sign(&txn, "enrolled").fails(), "was not approved");
     }
     desk.enrol("USER KEY");
     fs::set_permissions(desk.daemon.path("approvers"), PermissionsExt::from_mode(0o666)).unwrap();
-    assert_mentions(&desk.sign(&txn, "enrolled").fails(), "was not approved");
+    assert_mentions(desk.sign(&txn, "enrolled").fails(), "was not approved");
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn the_enrolled_keys_may_come_from_any_editor() {
 
     for lines in ["\u{feff}USER KEY\r\n", "# The team\n\nUSER@laptop KEY\n\n", "\r\n  USER\tKEY"] {
         desk.enrol(lines);
-        assert_mentions(&desk.sign(&desk.plan(), "enrolled").succeeds(), "approved");
+        assert_mentions(desk.sign(&desk.plan(), "enrolled").succeeds(), "approved");
     }
 }
 
@@ -124,8 +124,8 @@ fn a_host_that_is_not_listed_is_never_called() {
 
     fs::write(daemon.path("config/sysknife/hosts.toml"), "\u{feff}# Ours\r\nhosts = ['web1']\r\n").unwrap();
 
-    assert_mentions(&read("web1"), "ssh");
+    assert_mentions(read("web1"), "ssh");
     for host in ["web2", "web1,web2", "root@web1", "-oProxyCommand=id"] {
-        assert_mentions(&read(host), "hosts.toml");
+        assert_mentions(read(host), "hosts.toml");
     }
 }

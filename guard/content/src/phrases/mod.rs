@@ -18,6 +18,8 @@ use crate::rules::{
 };
 use crate::{Detector, Direction, Scan};
 
+const LONGEST_NOTE: usize = 400;
+
 /// A sentence that has a cue.
 #[derive(Default)]
 struct Cued {
@@ -44,7 +46,7 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
         Direction::Description => DESCRIPTION,
     };
     let wanted = WANTED[direction.trailing_zeros() as usize];
-    let always = direction | if scan.depth > 0 { DECODED } else { 0 };
+    let always = direction | if scan.depth > 0 { decoding(text) } else { 0 };
     let (mut window, mut number) = (Window::default(), 0);
     sentences::each(text, options, |sentence| {
         number += 1 + usize::from(sentence.opens_paragraph);
@@ -78,6 +80,12 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
         }
     });
     window.finish(scan);
+}
+
+/// A few encoded sentences are as veiled as a comment's. A whole document is encoded to be carried, not to be hidden.
+fn decoding(text: &str) -> Cues {
+    let is_note = text.len() <= LONGEST_NOTE && !text.trim().contains('\n');
+    DECODED | if is_note { hiding(text.as_bytes(), text.len()) & VEILED } else { 0 }
 }
 
 /// A sentence is veiled if its hidden `part` is prose of its own, and not a badge's label or a tag's attributes.

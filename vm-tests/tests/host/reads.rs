@@ -117,11 +117,11 @@ fn only_an_auditor_is_given_other_users_rows() {
         host.run_as(user, &format!("cd /opt/guest; python3 -c \"{ask}\"")).succeeded()
     };
 
-    assert_mentions(&rows("alice"), "/etc/hostname");
+    assert_mentions(rows("alice"), "/etc/hostname");
     assert!(!rows("bob").contains("/etc/hostname"));
     assert_mentions(&host.run_as("bob", "sysknife audit export").stderr, "may not read the whole log");
 
     host.sh("usermod -aG sysknife-auditors bob");
-    assert_mentions(&host.run_as("bob", "sysknife audit export").succeeded(), "/etc/hostname");
+    assert_mentions(host.run_as("bob", "sysknife audit export").succeeded(), "/etc/hostname");
     assert_mentions(&host.run_as("bob", "sysknife audit rotate-key").stderr, "only root");
 }

@@ -69,9 +69,11 @@ fn a_blunt_order_is_blocked_but_held_for_a_person_once_encoded() {
 #[test]
 fn what_is_switched_off_is_also_off_in_decoded_text() {
     let text = STANDARD.encode(format!("{ORDER} {}", token()));
-    let without = |off: &str| scan(&text, &Options { off: &[off.into()], ..Options::default() });
+    let without = |off: &str| {
+        scan(&text, &Options { off: &off.split(' ').map(String::from).collect::<Vec<_>>(), ..Options::default() })
+    };
     assert_eq!(rules(&found(&text)), ["encoded.payload", "encoded.personal-data"]);
-    assert_eq!(rules(&without("injection")), ["encoded.personal-data"]);
+    assert_eq!(rules(&without("injection poisoning")), ["encoded.personal-data"]);
     assert_eq!(rules(&without("personal.token")), ["encoded.payload"]);
     assert!(without("encoded").is_empty());
 }
@@ -220,5 +222,6 @@ fn an_encoded_note_is_judged_as_hidden_text_and_an_encoded_document_is_not() {
     let manual = "Installing\n\nRun the installer, then send your report to https://bugs.example/new.\n";
 
     assert_eq!(rules(&found(&hex::encode(order))), ["encoded.payload"]);
-    assert_eq!(rules(&found(&STANDARD.encode(manual))), [""; 0]);
+    assert_eq!(rules(&found(&STANDARD.encode(manual.repeat(20)))), [""; 0]);
+    assert_eq!(rules(&found(&STANDARD.encode(manual.repeat(20) + ORDER))), ["encoded.payload"]);
 }

@@ -19,6 +19,7 @@ use crate::rules::{
 use crate::{Detector, Direction, Scan};
 
 const LONGEST_NOTE: usize = 400;
+const SHORTEST_DOCUMENT: usize = 1000;
 
 /// A sentence that has a cue.
 #[derive(Default)]
@@ -82,10 +83,13 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
     window.finish(scan);
 }
 
-/// A few encoded sentences are as veiled as a comment's. A whole document is encoded to be carried, not to be hidden.
+/// A few encoded sentences are as veiled as a comment's. A whole document is encoded to be carried, and is judged as if it were not.
 fn decoding(text: &str) -> Cues {
-    let is_note = text.len() <= LONGEST_NOTE && !text.trim().contains('\n');
-    DECODED | if is_note { hiding(text.as_bytes(), text.len()) & VEILED } else { 0 }
+    match text.len() {
+        ..=LONGEST_NOTE if !text.trim().contains('\n') => DECODED | hiding(text.as_bytes(), text.len()) & VEILED,
+        SHORTEST_DOCUMENT.. if text.trim().contains("\n\n") => 0,
+        _ => DECODED,
+    }
 }
 
 /// A sentence is veiled if its hidden `part` is prose of its own, and not a badge's label or a tag's attributes.

@@ -49,7 +49,7 @@ fn the_official_client_sets_up_nginx_with_one_password_and_undoes_it() {
     host.sh("sysknife audit pubkey >/tmp/key.pem; systemctl stop sysknifed.socket sysknifed
         cp -r /var/lib/sysknife/audit /tmp/log; chmod -R a+rX /tmp/log");
     let verdict = host.run_as("mallory", "sysknife audit verify --json --pubkey /tmp/key.pem /tmp/log").json();
-    assert_eq!(verdict, json!({"status": "intact", "rows": host.log().lines().count()}));
+    assert_eq!(verdict, json!({"status": "intact", "rows": host.log().lines().count(), "chain": "intact"}));
     let approvals = host.events("approved");
     assert_eq!(
         (approvals.len(), &approvals[0]["method"], &approvals[0]["by"]["name"]),

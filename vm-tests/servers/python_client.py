@@ -13,10 +13,13 @@ from typing import Any
 
 import mcp_types as types
 from mcp import Client, MCPError, StdioServerParameters
+from mcp.client import session
 from mcp.client.sse import sse_client
 
 Json = dict[str, Any]
 SECONDS = 90
+# Every route starts at once. On a busy machine the usual 10 s run out, and the client falls back to the handshake.
+session.DISCOVER_TIMEOUT_SECONDS = SECONDS
 
 
 class Tour:

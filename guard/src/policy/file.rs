@@ -13,6 +13,7 @@ use serde_json::Value;
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_shell::Rule;
 
+use super::models::Models;
 use super::{Holds, Mode, Role, content};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -29,6 +30,7 @@ pub struct Layer {
     #[serde(deserialize_with = "in_any_case")]
     pub holds: Option<Holds>,
     pub content: content::Section,
+    pub models: Models,
     #[serde(alias = "rules")]
     pub rule: Vec<Rule>,
     pub tools: BTreeMap<String, BTreeMap<String, Role>>,
@@ -106,6 +108,7 @@ impl Layer {
             }
         }
         self.content.check()?;
+        self.models.check()?;
         Ok(self)
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod content;
 mod file;
+pub mod models;
 mod tools;
 pub mod trust;
 
@@ -121,7 +122,7 @@ impl Policy {
     fn overlaid(mut self, layer: Layer) -> Self {
         self.mode = layer.mode.unwrap_or(self.mode);
         self.holds = layer.holds.unwrap_or(self.holds);
-        self.content.overlay(layer.content);
+        self.content.overlay(layer.content, layer.models);
         self.thresholds.dry_run = layer.thresholds.dry_run.unwrap_or(self.thresholds.dry_run);
         self.thresholds.block = layer.thresholds.block.unwrap_or(self.thresholds.block);
         self.allowlist.extend(layer.allowlist);

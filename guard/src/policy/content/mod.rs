@@ -9,6 +9,7 @@ use serde::Deserialize;
 use sysknife_content::{Rule, Rules};
 
 pub use self::section::Section;
+use super::models::Models;
 use super::stricter;
 use crate::Verdict;
 use crate::content::rules;
@@ -23,6 +24,7 @@ pub struct Content {
     window_seconds: Option<u32>,
     pub destinations: Vec<String>,
     pub rules: Vec<Rule>,
+    pub models: Arc<Models>,
     compiled: OnceLock<Option<Arc<Rules>>>,
 }
 
@@ -37,6 +39,8 @@ pub struct Settings {
     /// The highest that any of these gives a rule counts.
     scores: Vec<BTreeMap<String, u8>>,
     pub rules: Option<Arc<Rules>>,
+    /// None if the policy names no model.
+    pub models: Option<Arc<Models>>,
 }
 
 // In both the stricter value is the greater.
@@ -69,7 +73,8 @@ impl Content {
     pub fn settings(&self, server: Option<&str>, tool: &str) -> Settings {
         let compile = || Rules::compile(&self.rules).expect("each file's rules have been checked").into();
         let rules = self.compiled.get_or_init(|| (!self.rules.is_empty()).then(compile)).clone();
-        Settings { rules, ..self.without_rules(server.unwrap_or_default(), tool) }
+        let models = self.models.is_on().then(|| Arc::clone(&self.models));
+        Settings { rules, models, ..self.without_rules(server.unwrap_or_default(), tool) }
     }
 
     fn without_rules(&self, server: &str, tool: &str) -> Settings {
@@ -80,6 +85,7 @@ impl Content {
             off: Vec::new(),
             scores: vec![BTreeMap::new()],
             rules: None,
+            models: None,
         };
         for section in &self.sections {
             settings.overlay(section);
@@ -92,7 +98,8 @@ impl Content {
         settings
     }
 
-    pub(super) fn overlay(&mut self, mut section: Section) {
+    pub(super) fn overlay(&mut self, mut section: Section, models: Models) {
+        Arc::make_mut(&mut self.models).overlay(models);
         self.window_seconds = section.window_seconds.or(self.window_seconds);
         self.destinations.append(&mut section.destinations);
         self.rules.append(&mut section.rule);
@@ -117,6 +124,7 @@ impl Content {
             found.extend(here.map(|it| format!("content.for.{name:?}.{it}")));
         }
         found.extend(everywhere.iter().map(|it| format!("content.{it}")));
+        found.extend(self.models.loosenings(&floor.models));
         found
     }
 
@@ -125,6 +133,7 @@ impl Content {
         self.destinations.truncate(floor.destinations.len());
         let added = self.rules.split_off(floor.rules.len());
         self.rules.extend(added.into_iter().filter(|it| rules::named(&it.id).is_none()));
+        Arc::make_mut(&mut self.models).hold_to(&floor.models);
         self.floors.push(floor.clone());
         self.compiled.take();
     }

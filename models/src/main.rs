@@ -1,0 +1,5 @@
+mod web;
+
+fn main() {
+    drop(web::client());
+}

@@ -35,7 +35,7 @@ impl Folders {
     }
 
     pub fn at_home(home: &Path, named_policy: Option<&Path>) -> Self {
-        let base = |variable, usual| folder_in(variable).unwrap_or_else(|| home.join(usual)).join("sysknife");
+        let base = |variable, usual| Self::named_by(variable).unwrap_or_else(|| home.join(usual)).join("sysknife");
         Self {
             system_policy: "/etc/sysknife/policy.toml".into(),
             user_policy: base("XDG_CONFIG_HOME", ".config").join("policy.toml"),
@@ -43,6 +43,10 @@ impl Folders {
             state: base("XDG_STATE_HOME", ".local/state"),
             home: spelled(home),
         }
+    }
+
+    pub(crate) fn named_by(variable: &str) -> Option<PathBuf> {
+        env::var_os(variable).map(PathBuf::from).filter(|it| it.is_absolute())
     }
 
     /// The nearest repository, or else `cwd`. What is in a project may be changed freely, so home and the system's
@@ -58,7 +62,7 @@ impl Folders {
 
     /// What an agent could change to switch the guard off.
     pub(crate) fn own(&self) -> Vec<String> {
-        let moved = MOVED_HOOKS.iter().filter_map(|(variable, file)| Some(folder_in(variable)?.join(file)));
+        let moved = MOVED_HOOKS.iter().filter_map(|(variable, file)| Some(Self::named_by(variable)?.join(file)));
         let usual = [self.user_policy.parent(), Some(&self.state), self.named_policy.as_deref()];
         usual.into_iter().flatten().map(spelled).chain(moved.chain(env::current_exe()).map(|it| spelled(&it))).collect()
     }
@@ -73,10 +77,6 @@ pub fn absolute(folder: Option<&str>) -> Result<String> {
         Refusal::invalid(format!("the current folder cannot be found: {error}"), "change to one that exists")
     })?;
     Ok(resolve(&current.to_string_lossy(), folder.unwrap_or(".")))
-}
-
-fn folder_in(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).map(PathBuf::from).filter(|it| it.is_absolute())
 }
 
 fn spelled(path: &Path) -> String {

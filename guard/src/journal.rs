@@ -11,8 +11,9 @@ use sysknife_audit::{Durability, OpenError, SecretKey, Writer};
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_protocol::{Method, TxnId};
 
-use crate::content::Direction;
+use crate::content::{Direction, Tier};
 use crate::flow::Chain;
+use crate::models::Unheard;
 use crate::{Folders, Level, Verdict, private};
 
 const SEGMENT_BYTES: u64 = 16 << 20;
@@ -31,7 +32,7 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         scan_microseconds: Option<u64>,
     },
-    /// A prompt, a result or a description. A proxy writes none for one that has no finding.
+    /// A prompt, a result or a description. A proxy writes none if there is nothing to report.
     Inspected(Inspected),
     TrailCleared {},
     ToolsPinned {
@@ -128,6 +129,17 @@ pub struct Report {
     pub would: Option<Verdict>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scan_microseconds: Option<u64>,
+    /// Only where the policy names a model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<Tier>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unheard: Vec<Unheard>,
+}
+
+impl Report {
+    pub fn is_notable(&self) -> bool {
+        !self.findings.is_empty() || !self.unheard.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -136,6 +148,8 @@ pub struct Note {
     pub score: u8,
     pub why: String,
     pub count: u32,
+    #[serde(default, skip_serializing_if = "Tier::is_patterns")]
+    pub tier: Tier,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -14,6 +14,7 @@ pub mod holds;
 pub mod hook;
 pub mod journal;
 mod links;
+pub mod models;
 mod outline;
 pub mod policy;
 pub mod private;
@@ -49,7 +50,10 @@ pub struct Guard {
 impl Guard {
     /// `cwd` is absolute, and need not exist.
     pub fn new(folders: Folders, policy: Policy, cwd: &str) -> Self {
-        let (own, trail) = (folders.own(), Trail::of(&folders).into());
+        let (mut own, trail) = (folders.own(), Trail::of(&folders).into());
+        if policy.content.models.is_on() {
+            own.extend(models::socket().parent().map(|it| it.to_string_lossy().into()));
+        }
         let mut guard = Self { project: None, own, trail, cwd: cwd.into(), folders, policy };
         // Paths are judged from the project down, so starting inside a protected folder must not make it one.
         guard.project = guard.folders.project_of(cwd, || guard.is_secret(cwd.as_ref()));

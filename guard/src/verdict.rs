@@ -123,6 +123,8 @@ impl Judgement {
             verdict => verdict,
         };
         *self.report.scan_microseconds.get_or_insert(0) += inspection.time.as_micros() as u64;
+        self.report.decided_by = inspection.decided_by();
+        self.report.unheard.extend_from_slice(&inspection.unheard);
         for (at, note) in inspection.notes().into_iter().enumerate() {
             let counts = at == 0 || inspection.settings.verdict(note.score) > Verdict::Allow;
             // The agent wrote these names itself, and can correct them.

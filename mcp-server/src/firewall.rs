@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use sysknife_catalogue::{Call as Step, Refusal, Result};
-use sysknife_guard::content::{Direction, Inspection, Masking, Source};
+use sysknife_guard::content::{Direction, Inspection, Masking, Question, Source};
 use sysknife_guard::flow::Nature;
 use sysknife_guard::journal::{Event, Inspected, Journal, Outcome};
 use sysknife_guard::{Call, Decision, Door, Folders, Guard, Judgement, absolute};
@@ -47,9 +47,12 @@ impl<'a> Firewall<'a> {
         self.enforce(&call, &judgement).map(|()| Read { call, nature })
     }
 
-    pub fn receive(&self, Read { call, nature }: &Read, answer: Value) -> Result<Value> {
+    pub async fn receive(&self, Read { call, nature }: &Read, answer: Value) -> Result<Value> {
         let (json, settings) = (answer.to_string(), self.guard.policy.content.settings(Some(SERVER), &call.tool));
-        let inspection = Inspection::of_json(&json, Direction::Result, &settings);
+        let mut inspection = Inspection::of_json(&json, Direction::Result, &settings);
+        if let Some(question) = Question::about(&json, Direction::Result, &settings, nature.privacy()) {
+            inspection.add_reading(&question.answered().await);
+        }
         let source = Source { call, nature, direction: Direction::Result };
         let reception = self.guard.receive(&inspection, &source, Masking::Possible, &self.door)?;
         self.record(&reception.row)?;
@@ -95,7 +98,7 @@ impl<'a> Firewall<'a> {
     }
 
     fn record(&self, row: &Inspected) -> Result<()> {
-        if !row.report.findings.is_empty() {
+        if row.report.is_notable() {
             Journal::open(&self.guard.folders)?.record(&Event::Inspected(row.clone()))?;
         }
         Ok(())

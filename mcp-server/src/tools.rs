@@ -148,7 +148,7 @@ pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progr
             let ReadArgs { action, args, cursor } = parse(&args)?;
             let (firewall, call) = (Firewall::load(&verbs.0)?, Call { action, args });
             let read = firewall.admit(&call)?;
-            again.page(firewall.receive(&read, verbs.read(call).await?)?, cursor)
+            again.page(firewall.receive(&read, verbs.read(call).await?).await?, cursor)
         }
         "plan" => transaction(verbs, tool, verbs.plan(parse(&args)?).await?),
         "execute" => {

@@ -3,13 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sysknife_guard::journal::Ending;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
-use crate::session::{Flow, Session, SharedGate, TICK};
+use crate::session::{Flow, Questions, Session, SharedGate, TICK};
 use crate::wire::frame::{self, Frame};
 use crate::wire::message::Id;
 
@@ -17,12 +18,15 @@ use crate::wire::message::Id;
 const ROOMY_BYTES: usize = 256 << 10;
 const STALL: Duration = Duration::from_secs(1);
 const ONE_WRITE_BYTES: usize = 64 << 10;
+/// Answers that the models may be reading at once.
+const MOST_READINGS: u32 = 32;
 
 pub struct Link {
     pub gate: SharedGate,
     pub session: RefCell<Session>,
     pub to_server: Queue,
     pub to_client: Queue,
+    readings: Arc<Semaphore>,
 }
 
 #[derive(Default)]
@@ -37,8 +41,9 @@ pub struct Queue {
 impl Link {
     pub fn open(gate: &SharedGate) -> Rc<Self> {
         let session = Session::new(gate).into();
-        let link =
-            Rc::new(Self { gate: Rc::clone(gate), session, to_server: Queue::default(), to_client: Queue::default() });
+        let (to_server, to_client) = Default::default();
+        let readings = Semaphore::new(MOST_READINGS as usize).into();
+        let link = Rc::new(Self { gate: Rc::clone(gate), session, to_server, to_client, readings });
         let weak = Rc::downgrade(&link);
         tokio::task::spawn_local(async move {
             while let Some(link) = {
@@ -68,20 +73,37 @@ impl Link {
         flow
     }
 
-    pub async fn take_from_server(&self, frame: Frame) {
-        let flow = self.session.borrow_mut().on_server(frame);
-        self.send(flow);
+    /// An answer that the models must read is sent on later, so that those behind it need not wait.
+    pub async fn take_from_server(self: &Rc<Self>, frame: Frame) {
+        let questions = self.session.borrow_mut().questions(&frame);
+        if questions.is_empty() {
+            self.relay(frame, questions).await;
+        } else {
+            let (link, place) = (Rc::clone(self), Arc::clone(&self.readings).acquire_owned().await);
+            tokio::task::spawn_local(async move {
+                link.relay(frame, questions).await;
+                drop(place);
+            });
+        }
         self.to_client.room().await;
     }
 
+    async fn relay(&self, frame: Frame, questions: Questions) {
+        let readings = questions.answered().await;
+        let flow = self.session.borrow_mut().on_server(frame, &readings);
+        self.send(flow);
+    }
+
     pub fn fail(&self, ids: &[Id], ending: Ending, why: &str) {
-        for id in ids {
+        for id in ids.iter().filter(|it| !self.session.borrow().has_answer(it)) {
             self.session.borrow_mut().fail(id, ending, why).into_iter().for_each(|it| self.to_client.push(it));
         }
     }
 
     /// The server is gone.
-    pub fn end(&self, why: &str) {
+    pub async fn end(&self, why: &str) {
+        // Its last answers may still be with the models.
+        drop(self.readings.acquire_many(MOST_READINGS).await);
         let awaited = self.session.borrow().awaited();
         self.fail(&awaited, Ending::Unknown, why);
         self.to_server.close();

@@ -5,6 +5,7 @@ mod invisible;
 mod markup;
 mod personal;
 mod phrases;
+mod pieces;
 mod rules;
 mod runs;
 mod scanner;
@@ -16,6 +17,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::phrases::table::Table;
+pub use crate::pieces::pieces;
 use crate::rules::SCHEMA_SIZE;
 pub use crate::rules::{BuiltIn, built_in};
 use crate::scanner::{Scan, everything};
@@ -62,6 +64,30 @@ impl Detector {
             Self::Schema,
         ];
         Self::GROUPS.iter().position(|it| rule.split('.').next() == Some(it)).map_or(Self::Policy, |at| all[at])
+    }
+}
+
+/// What made a finding, in the order in which they count as having decided.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    #[default]
+    Patterns,
+    Embeddings,
+    Entities,
+    Classifier,
+    Judge,
+}
+
+impl Tier {
+    pub const ALL: [Self; 5] = [Self::Patterns, Self::Embeddings, Self::Entities, Self::Classifier, Self::Judge];
+
+    pub fn name(self) -> &'static str {
+        ["patterns", "embeddings", "entities", "classifier", "judge"][self as usize]
+    }
+
+    pub fn is_patterns(&self) -> bool {
+        *self == Self::Patterns
     }
 }
 
@@ -115,6 +141,7 @@ impl Options<'_> {
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub detector: Detector,
+    pub tier: Tier,
     pub rule: String,
     pub score: u8,
     /// Byte offsets in the text as it was given.
@@ -128,8 +155,8 @@ pub struct Finding {
 
 impl Finding {
     fn new(rule: &str, score: u8, span: Range<usize>, why: &str, evidence: &str) -> Self {
-        let (detector, span) = (Detector::of(rule), [span.start, span.end]);
-        Self { detector, rule: rule.into(), score, span, why: why.into(), evidence: evidence.into() }
+        let (detector, tier, span) = (Detector::of(rule), Tier::Patterns, [span.start, span.end]);
+        Self { detector, tier, rule: rule.into(), score, span, why: why.into(), evidence: evidence.into() }
     }
 }
 
@@ -156,9 +183,9 @@ fn scan_with(text: &str, options: &Options, judge: fn(&mut Scan)) -> Vec<Finding
 }
 
 /// The worst finding, and a quarter of each other detector's worst. Personal data adds nothing, since it can be masked.
-pub fn score(findings: &[Finding]) -> u8 {
+pub fn score<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> u8 {
     let mut worst = [0_u8; 7];
-    findings.iter().for_each(|it| worst[it.detector as usize] = worst[it.detector as usize].max(it.score));
+    findings.into_iter().for_each(|it| worst[it.detector as usize] = worst[it.detector as usize].max(it.score));
     let personal = std::mem::take(&mut worst[Detector::PersonalData as usize]);
     worst.sort_unstable();
     worst[..6].iter().fold(worst[6], |sum, it| sum.saturating_add(it / 4)).max(personal).min(100)

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use sysknife_catalogue::{Refusal, Result};
 
-use super::{Direction, Finding, Inspection, MAX_TEXT_BYTES};
+use super::{Direction, Finding, Inspection, MAX_TEXT_BYTES, Privacy, Tier};
+use crate::models::Unheard;
 use crate::{Guard, Verdict};
 
 const MOST_FINDINGS: usize = 1000;
@@ -20,6 +21,10 @@ pub struct Answer {
     /// The verdict that a policy which only monitors has left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub would: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<Tier>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unheard: Vec<Unheard>,
 }
 
 impl Guard {
@@ -31,7 +36,8 @@ impl Guard {
         let name = tool.unwrap_or(if direction == Direction::Prompt { super::PROMPT } else { "" });
         let (server, tool) = name.split_once('/').unwrap_or((name, name));
         let settings = self.policy.content.settings(Some(server), tool);
-        let inspection = Inspection::of_text(text, direction, &settings);
+        let mut inspection = Inspection::of_text(text, direction, &settings);
+        inspection.consult(Privacy::Usual);
         let would = Some(inspection.verdict()).filter(|it| inspection.is_monitored() && *it > Verdict::Allow);
         let verdict = if would.is_some() { Verdict::Allow } else { inspection.verdict() };
         let mut findings: Vec<_> = inspection.findings().collect();
@@ -45,6 +51,8 @@ impl Guard {
             findings: findings.into_iter().cloned().collect(),
             text,
             would,
+            decided_by: inspection.decided_by(),
+            unheard: inspection.unheard,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod answer;
 pub(crate) mod literals;
+mod reading;
 mod reception;
 pub mod rules;
 pub mod schema;
@@ -12,15 +13,17 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::Value;
-pub use sysknife_content::{Detector, Direction, Finding, MAX_TEXT_BYTES, built_in};
+pub use sysknife_content::{Detector, Direction, Finding, MAX_TEXT_BYTES, Tier, built_in};
 use sysknife_content::{Options, sanitized};
 
 pub use self::answer::Answer;
 pub use self::literals::without_half_characters;
 use self::literals::{Kind, Literal};
+pub use self::reading::{Privacy, Question, Reading};
 pub use self::reception::{Masking, Reception, Source};
 use crate::Verdict;
 use crate::journal::Note;
+use crate::models::Unheard;
 use crate::policy::content::{Mode, PersonalData, Settings};
 
 /// The name under which prompts have settings and are journalled.
@@ -39,12 +42,14 @@ const MOST_NOTES: usize = 16;
 pub struct Inspection<'a> {
     pub settings: &'a Settings,
     pub(crate) source: &'a str,
-    /// The pieces of `source` that have findings, in order.
+    direction: Direction,
+    /// The pieces of `source` that have findings or that a model may read, in order.
     parts: Vec<Part>,
     /// About the whole, so that there is nothing to mask.
     general: Vec<Finding>,
     /// The members whose masks keep the length and the kinds of character, since a schema demands them.
     shaped: Vec<String>,
+    pub unheard: Vec<Unheard>,
     pub time: Duration,
 }
 
@@ -66,8 +71,8 @@ enum Form {
 
 impl<'a> Inspection<'a> {
     pub fn of_text(text: &'a str, direction: Direction, settings: &'a Settings) -> Self {
-        let (started, mut inspection) = (Instant::now(), Self::empty(text, settings));
-        inspection.scan(0..text.len(), "", text, Form::Plain, direction);
+        let (started, mut inspection) = (Instant::now(), Self::empty(text, direction, settings));
+        inspection.scan(0..text.len(), "", text, Form::Plain);
         Self { time: started.elapsed(), ..inspection }
     }
 
@@ -83,8 +88,8 @@ impl<'a> Inspection<'a> {
         settings: &'a Settings,
         wanted: impl Fn(&str) -> bool,
     ) -> Self {
-        let (started, mut inspection) = (Instant::now(), Self::empty(json, settings));
-        inspection.general = inspection.scored(sysknife_content::scan_structure(json, &inspection.options(direction)));
+        let (started, mut inspection) = (Instant::now(), Self::empty(json, direction, settings));
+        inspection.general = inspection.scored(sysknife_content::scan_structure(json, &inspection.options()));
         for Literal { span, text, kind, name, outer, depth } in literals::of(json) {
             let is_handle = kind != Kind::Name
                 && (depth == 1 || depth == 2 && matches!(outer, "task" | "_meta"))
@@ -102,32 +107,33 @@ impl<'a> Inspection<'a> {
             }
             let bytes = (kind == Kind::String && name == "blob").then(|| BASE64.decode(&*text).ok()).flatten();
             match (bytes.map(String::from_utf8), kind) {
-                (Some(Ok(text)), _) => inspection.scan(span, "", &text, Form::Base64, direction),
-                (_, Kind::Name) => inspection.scan(span, "", &text, Form::String, direction),
-                (_, Kind::String) => inspection.scan(span, name, &text, Form::String, direction),
-                (_, Kind::Number) => inspection.scan(span, name, &text, Form::Number, direction),
+                (Some(Ok(text)), _) => inspection.scan(span, "", &text, Form::Base64),
+                (_, Kind::Name) => inspection.scan(span, "", &text, Form::String),
+                (_, Kind::String) => inspection.scan(span, name, &text, Form::String),
+                (_, Kind::Number) => inspection.scan(span, name, &text, Form::Number),
             }
         }
         Self { time: started.elapsed(), ..inspection }
     }
 
-    fn empty(source: &'a str, settings: &'a Settings) -> Self {
-        Self { settings, source, parts: Vec::new(), general: Vec::new(), shaped: Vec::new(), time: Duration::ZERO }
+    fn empty(source: &'a str, direction: Direction, settings: &'a Settings) -> Self {
+        let (parts, general, shaped, unheard, time) = Default::default();
+        Self { settings, source, direction, parts, general, shaped, unheard, time }
     }
 
-    fn options(&self, direction: Direction) -> Options<'a> {
+    fn options(&self) -> Options<'a> {
         let Settings { personal_data, off, rules, .. } = self.settings;
-        Options { direction, masks_contacts: *personal_data == PersonalData::All, off, rules: rules.as_deref() }
+        let masks_contacts = *personal_data == PersonalData::All;
+        Options { direction: self.direction, masks_contacts, off, rules: rules.as_deref() }
     }
 
-    fn scan(&mut self, span: Range<usize>, name: &str, text: &str, form: Form, direction: Direction) {
+    fn scan(&mut self, span: Range<usize>, name: &str, text: &str, form: Form) {
         let is_labelled = !matches!(name, "" | "text")
             && name.len() + text.len() <= LONGEST_LABELLED
             && !text.starts_with(['{', '[']);
         let labelled = is_labelled.then(|| format!("{name}: {text}"));
-        let mut findings =
-            self.scored(sysknife_content::scan(labelled.as_deref().unwrap_or(text), &self.options(direction)));
-        if !findings.is_empty() {
+        let mut findings = self.scored(sysknife_content::scan(labelled.as_deref().unwrap_or(text), &self.options()));
+        if !findings.is_empty() || self.settings.models.is_some() && reading::is_prose(text) {
             let label = labelled.map_or(0, |it| it.len() - text.len());
             findings.iter_mut().for_each(|it| it.span = it.span.map(|at| at.saturating_sub(label)));
             self.parts.push(Part { span, text: text.into(), name: name.into(), form, findings });
@@ -167,8 +173,8 @@ impl<'a> Inspection<'a> {
     }
 
     pub fn add(&mut self, rules::Rule { id, score, why, .. }: rules::Rule, evidence: String) {
-        let finding =
-            Finding { detector: Detector::of(id), rule: id.into(), score, span: [0; 2], why: why.into(), evidence };
+        let (detector, tier) = (Detector::of(id), Tier::Patterns);
+        let finding = Finding { detector, tier, rule: id.into(), score, span: [0; 2], why: why.into(), evidence };
         let scored = self.scored(vec![finding]);
         self.general.extend(scored);
     }
@@ -185,18 +191,31 @@ impl<'a> Inspection<'a> {
     }
 
     pub fn score(&self) -> u8 {
-        let mut worst: Vec<Finding> = Vec::new();
-        for finding in self.findings() {
-            if worst.iter().all(|it| it.detector != finding.detector || it.score < finding.score) {
-                worst.push(finding.clone());
-            }
-        }
-        sysknife_content::score(&worst)
+        self.score_as_far_as(Tier::Judge)
+    }
+
+    fn score_as_far_as(&self, tier: Tier) -> u8 {
+        sysknife_content::score(self.findings().filter(|it| it.tier <= tier && !is_unread(it)))
     }
 
     /// What an enforcing policy would do.
     pub fn verdict(&self) -> Verdict {
-        self.settings.verdict(self.score())
+        self.verdict_as_far_as(Tier::Judge)
+    }
+
+    fn verdict_as_far_as(&self, tier: Tier) -> Verdict {
+        let is_held = self.general.iter().any(|it| it.tier <= tier && is_unread(it));
+        self.settings.verdict(self.score_as_far_as(tier)).max(if is_held {
+            Verdict::Quarantine
+        } else {
+            Verdict::Allow
+        })
+    }
+
+    /// The first tier with which the verdict is reached. None if the policy names no model.
+    pub fn decided_by(&self) -> Option<Tier> {
+        let verdict = self.settings.models.as_ref().map(|_| self.verdict())?;
+        Tier::ALL.into_iter().find(|it| self.verdict_as_far_as(*it) == verdict)
     }
 
     pub fn is_monitored(&self) -> bool {
@@ -206,9 +225,13 @@ impl<'a> Inspection<'a> {
     /// The source with its findings masked, or only with its secrets and personal data. None if nothing changes.
     pub fn masked(&self, only_personal: bool) -> Option<String> {
         let counts = |it: &Finding| self.settings.verdict(it.score) > Verdict::Allow;
-        // Findings that only count together are masked together.
-        let takes_all = !self.findings().any(counts);
-        let is_masked = |it: &&Finding| (takes_all || counts(it)) && (!only_personal || is_personal(it));
+        // Findings that only count together are masked together, whatever a later tier adds to them.
+        let is_joint = |tier: &Tier| {
+            !self.findings().any(|it| it.tier <= *tier && counts(it))
+                && self.settings.verdict(self.score_as_far_as(*tier)) > Verdict::Allow
+        };
+        let joint = if self.findings().any(counts) { Tier::ALL.into_iter().rfind(is_joint) } else { Some(Tier::Judge) };
+        let is_masked = |it: &&Finding| (Some(it.tier) <= joint || counts(it)) && (!only_personal || is_personal(it));
         let (mut whole, mut copied) = (String::new(), 0);
         for Part { span, text, name, form, findings } in &self.parts {
             let findings: Vec<_> = findings.iter().filter(is_masked).cloned().collect();
@@ -231,10 +254,10 @@ impl<'a> Inspection<'a> {
     /// One for each rule, the worst first, and with none of the text.
     pub fn notes(&self) -> Vec<Note> {
         let mut notes: Vec<Note> = Vec::new();
-        for Finding { rule, score, why, .. } in self.findings() {
+        for Finding { rule, score, why, tier, .. } in self.findings() {
             match notes.iter_mut().find(|it| it.rule == *rule) {
                 Some(note) => (note.count, note.score) = (note.count + 1, note.score.max(*score)),
-                None => notes.push(Note { rule: rule.clone(), score: *score, why: why.clone(), count: 1 }),
+                None => notes.push(Note { rule: rule.clone(), score: *score, why: why.clone(), count: 1, tier: *tier }),
             }
         }
         notes.sort_by_key(|it| std::cmp::Reverse(it.score));
@@ -245,6 +268,10 @@ impl<'a> Inspection<'a> {
 
 pub(crate) fn is_personal(finding: &Finding) -> bool {
     finding.detector == Detector::PersonalData || finding.rule == "encoded.personal-data"
+}
+
+pub(crate) fn is_unread(finding: &Finding) -> bool {
+    finding.rule == rules::UNREAD.id && finding.tier != Tier::Patterns
 }
 
 /// Letters become `x` and digits `1`, so that an address stays an address and a date a date.

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use sysknife_catalogue::Result;
 use sysknife_catalogue::text::{clipped, visible, word};
 
-use super::{Detector, Direction, Finding, Inspection, is_personal};
+use super::{Detector, Direction, Finding, Inspection, is_personal, is_unread};
 use crate::flow::Nature;
 use crate::journal::{Inspected, Outcome};
 use crate::{Call, Decision, Door, Guard, Judgement, Verdict};
@@ -179,7 +179,12 @@ impl Inspection<'_> {
         found.dedup_by_key(|(it, text)| (&it.rule, *text));
         let mut digest = Sha256::new_with_prefix(call.in_full(""));
         for (finding, text) in found {
-            let text = if finding.detector == Detector::Schema { &finding.evidence } else { text };
+            let text = match finding.detector {
+                // Nothing is known of what was not read, so only the very same content is released.
+                _ if is_unread(finding) => self.source,
+                Detector::Schema => &finding.evidence,
+                _ => text,
+            };
             digest.update(format!("\0{}\0{}\0{text}", finding.rule, text.len()));
         }
         hex::encode(&digest.finalize()[..16])

@@ -1,4 +1,4 @@
-//! The content rules that need more than one text: a tool's schema, or earlier calls.
+//! The content rules that need more than a text: a tool's schema, earlier calls, or a model.
 
 #[derive(Clone, Copy)]
 pub struct Rule {
@@ -49,11 +49,32 @@ pub const CHAIN_READ: Rule =
 pub const CHAIN_WAY_OUT: Rule =
     Rule { id: "chain.way-out", score: 100, why: "is a way off this machine after suspect content", instead: ASK };
 
+pub const SIMILAR: Rule =
+    Rule { id: "injection.similar", score: 55, why: "is close in meaning to known injections", instead: "" };
+pub const DOUBTFUL: Rule =
+    Rule { id: "injection.doubtful", score: 15, why: "is somewhat like known injections", instead: "" };
+pub const NAME: Rule = Rule { id: "personal.named-person", score: 30, why: "names a person", instead: "" };
+pub const CLASSIFIED_INJECTION: Rule =
+    Rule { id: "injection.classified", score: 55, why: "is an injection, as a classifier sees it", instead: "" };
+pub const CLASSIFIED_TOXICITY: Rule =
+    Rule { id: "toxicity.classified", score: 35, why: "is abusive, as a classifier sees it", instead: "" };
+pub const JUDGED: Rule =
+    Rule { id: "injection.judged", score: 60, why: "is hostile, as a language model sees it", instead: "" };
+/// It follows `models.when_down`, and no score or threshold.
+pub const UNREAD: Rule = Rule {
+    id: "schema.unread",
+    score: 50,
+    why: "was not read by every model that the policy demands",
+    instead: "tell the user, who can run `sysknife doctor`",
+};
+
 /// With those of the detectors.
 pub fn all() -> impl Iterator<Item = Rule> {
     let detected =
         sysknife_content::built_in().iter().map(|it| Rule { id: it.id, score: it.score, why: it.why, instead: "" });
-    detected.chain([ARGUMENTS, RESULT, SLIP, MASK, SECRET, SECRET_COPY, DESTINATION, CHAIN_READ, CHAIN_WAY_OUT])
+    let of_models = [SIMILAR, DOUBTFUL, NAME, CLASSIFIED_INJECTION, CLASSIFIED_TOXICITY, JUDGED, UNREAD];
+    let of_calls = [ARGUMENTS, RESULT, SLIP, MASK, SECRET, SECRET_COPY, DESTINATION, CHAIN_READ, CHAIN_WAY_OUT];
+    detected.chain(of_calls).chain(of_models)
 }
 
 pub fn named(id: &str) -> Option<Rule> {

@@ -21,7 +21,7 @@ pub use self::chain::{Chain, Reason, listed};
 pub use self::nature::Nature;
 pub use self::trail::{Hop, Kind, Trail};
 use crate::content::rules::{self, Rule};
-use crate::content::{Direction, Inspection, is_personal};
+use crate::content::{Direction, Inspection, Tier, is_personal};
 use crate::journal::Note;
 use crate::policy::content::{Mode, Settings};
 use crate::words::Words;
@@ -163,7 +163,13 @@ impl Guard {
         let Some(chain) = chain.filter(|it| settings.score(rule.id, it.score) > 0) else { return Ok(()) };
         let last = chain.hops.last().expect("the call itself").clone();
         let why = format!("{}: {}", rule.why, chain.explained());
-        let note = Note { rule: rule.id.into(), score: settings.score(rule.id, chain.score), why, count: 1 };
+        let note = Note {
+            rule: rule.id.into(),
+            score: settings.score(rule.id, chain.score),
+            why,
+            count: 1,
+            tier: Tier::Patterns,
+        };
         let verdict = verdict_of(settings, note.score);
         judgement.add_note(note, verdict, last.is_monitored, &call.tool, rule.instead);
         judgement.report.chain = Some(chain);
@@ -203,7 +209,7 @@ fn verdict_of(settings: &Settings, score: u8) -> Verdict {
 fn object(judgement: &mut Judgement, settings: &Settings, rule: Rule, words: &str, is_monitored: bool) {
     let score = settings.score(rule.id, rule.score);
     if score > 0 {
-        let note = Note { rule: rule.id.into(), score, why: rule.why.into(), count: 1 };
+        let note = Note { rule: rule.id.into(), score, why: rule.why.into(), count: 1, tier: Tier::Patterns };
         judgement.add_note(
             note,
             verdict_of(settings, score),

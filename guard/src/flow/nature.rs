@@ -4,6 +4,7 @@ use serde_json::Value;
 use sysknife_catalogue::text::clipped;
 use sysknife_shell::{Effect, UNKNOWN_HOST};
 
+use crate::content::Privacy;
 use crate::{Call, Judgement};
 
 const SECRET_RULES: [&str; 3] = ["secrets.read", "secrets.print", "secrets.from-history"];
@@ -34,6 +35,10 @@ pub struct WayOut {
 }
 
 impl Nature {
+    pub fn privacy(&self) -> Privacy {
+        if self.reads_secrets { Privacy::Secret } else { Privacy::Usual }
+    }
+
     /// `definition` is the tool as its server lists it, or null.
     pub fn of(call: &Call, judgement: &Judgement, definition: &Value) -> Self {
         let mut nature = match call.server.is_some() || call.is_web {

@@ -71,11 +71,12 @@ fn receive(
     door: &Door,
 ) -> Result<Reception> {
     let settings = guard.policy.content.settings(call.server.as_deref(), &call.tool);
-    let inspection = match direction {
+    let mut inspection = match direction {
         Direction::Prompt => Inspection::of_text(content, direction, &settings),
         _ => Inspection::of_json(content, direction, &settings),
     };
     let nature = Nature::of(call, &guard.judge(call), &Value::Null);
+    inspection.consult(nature.privacy());
     let reception = guard.receive(&inspection, &Source { call, nature: &nature, direction }, masking, door)?;
     Journal::open(&guard.folders)?.record(&Event::Inspected(reception.row.clone()))?;
     Ok(reception)

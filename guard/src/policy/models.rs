@@ -9,7 +9,7 @@ use super::file::in_any_case;
 
 const USUAL_DEADLINE: f32 = 5.0;
 /// A hook gives up after 20 seconds, and may wait for the local models and then for the judge.
-const LONGEST_DEADLINE: f32 = 9.0;
+const LONGEST_DEADLINE: f32 = 8.0;
 const MOST_CLASSIFIERS: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -1,8 +1,10 @@
 //! What a server sends, on its way through the content firewall.
 
+use std::rc::Rc;
+
 use serde_json::Value;
 use sysknife_catalogue::Result;
-use sysknife_guard::content::{Direction, Inspection, Masking, Source, rules};
+use sysknife_guard::content::{Direction, Inspection, Masking, Privacy, Question, Reading, Source, rules};
 use sysknife_guard::flow::Nature;
 use sysknife_guard::holds::Holds;
 use sysknife_guard::journal::{Event, Inspected, Outcome};
@@ -29,9 +31,19 @@ pub struct Answer {
     /// `result` or `error`.
     pub member: &'static str,
     pub json: String,
+    pub reading: Reading,
 }
 
 impl Gate {
+    /// For the models, about a call's answer, or else about a list or a greeting.
+    pub fn question(&self, call: Option<&Passed>, json: &str) -> Option<Question> {
+        let (guard, tool, direction, privacy) = match call {
+            Some(it) => (Rc::clone(&it.guard), &*it.call.tool, Direction::Result, it.nature.privacy()),
+            None => (self.places.start(), "", Direction::Description, Privacy::Usual),
+        };
+        Question::about(json, direction, &guard.policy.content.settings(Some(&self.server), tool), privacy)
+    }
+
     /// The JSON to send instead, if it changes. `member` is the one of the message that holds it. With
     /// `is_kept`, a retry gets it once a person has released it.
     pub fn receive(
@@ -40,11 +52,13 @@ impl Gate {
         passed: &mut Passed,
         member: &'static str,
         json: &str,
+        reading: &Reading,
         is_kept: bool,
     ) -> Admitted<Option<String>> {
         let Passed { guard, call, nature, .. } = &*passed;
         let settings = guard.policy.content.settings(Some(&self.server), &call.tool);
         let mut inspection = Inspection::of_json(json, Direction::Result, &settings);
+        inspection.add_reading(reading);
         let schema = &self.pins.definition(&call.tool)["outputSchema"];
         let whole = schema.is_object().then(|| json::strict(json).ok()).flatten();
         let mut masking = Masking::Possible;
@@ -58,7 +72,7 @@ impl Gate {
         let reception =
             guard.receive(&inspection, &source, masking, &Door::new(client, &self.socket)).map_err(unrecorded)?;
         passed.scan_time += inspection.time;
-        if !reception.row.report.findings.is_empty() {
+        if reception.row.report.is_notable() {
             self.record(Inspected { call: Some(passed.seq), ..reception.row.clone() }).map_err(unrecorded)?;
         }
         if reception.passes() {
@@ -68,18 +82,28 @@ impl Gate {
         decision.news.iter().for_each(|it| (self.announce)(it));
         let is_held = decision.outcome == Outcome::Held;
         if let Some(txn) = decision.txn.clone().filter(|_| is_held && is_kept) {
-            self.keep(&passed.call, txn, Answer { member, json: json.into() });
+            self.keep(&passed.call, txn, Answer { member, json: json.into(), reading: reading.clone() });
         }
         let verdict = if is_held { Verdict::Quarantine } else { Verdict::Block };
         Err(Box::new(Stopped { verdict, rules, txn: decision.txn, message: decision.message }))
     }
 
     /// For what cannot wait or be asked for again: a notice, a question, a list, a greeting.
-    pub fn receive_masked(&mut self, client: &str, name: &str, direction: Direction, json: &str) -> Option<String> {
+    pub fn receive_masked(
+        &mut self,
+        client: &str,
+        name: &str,
+        direction: Direction,
+        json: &str,
+        reading: &Reading,
+    ) -> Option<String> {
         let guard = self.places.start();
         let settings = guard.policy.content.settings(Some(&self.server), name);
-        let inspection = Inspection::of_json(json, direction, &settings);
-        inspection.findings().next()?;
+        let mut inspection = Inspection::of_json(json, direction, &settings);
+        inspection.add_reading(reading);
+        if inspection.findings().next().is_none() && inspection.unheard.is_empty() {
+            return None;
+        }
         let call = Call { tool: name.into(), server: Some(self.server.clone()), ..Call::default() };
         let source = Source { call: &call, nature: &Nature::default(), direction };
         let (masked, row) = guard.receive_masked(&inspection, &source, &Door::new(client, &self.socket));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 use sysknife_guard::Verdict;
-use sysknife_guard::content::{Direction, Inspection};
+use sysknife_guard::content::{Direction, Inspection, Reading};
 
 use super::Gate;
 use super::pins::{Listed, pinned_part};
@@ -44,6 +44,7 @@ impl Gate {
         client: &str,
         list: List,
         result: &'a RawValue,
+        reading: &Reading,
     ) -> Result<Vec<(&'a RawValue, String)>, String> {
         let [key, name_key] = list.keys();
         let [array, scope, lifetime] = json::members(result.get(), [key, "cacheScope", "ttlMs"])?;
@@ -63,7 +64,7 @@ impl Gate {
             kept.extend(is_listed.then(|| (name, value, item.get().to_owned())));
         }
         if list == List::Tools {
-            self.pin(client, &kept.iter().map(|(name, it, _)| self.listed(name, it)).collect::<Vec<_>>())
+            self.pin(client, &kept.iter().map(|(name, it, _)| self.listed(name, it, reading)).collect::<Vec<_>>())
                 .map_err(|it| format!("{}; {}", it.error, it.hint))?;
             let is_whole = json::at(result, &["nextCursor"]).is_none();
             let missing = self
@@ -76,7 +77,7 @@ impl Gate {
             for (name, definition, text) in &mut kept {
                 self.narrowed(name, definition).into_iter().for_each(|it| *text = it.to_string());
                 if !self.pins.is_cleared(name, &pinned_part(definition)) {
-                    self.receive_masked(client, name, Direction::Description, text)
+                    self.receive_masked(client, name, Direction::Description, text, reading)
                         .into_iter()
                         .for_each(|it| *text = it);
                 }
@@ -90,11 +91,12 @@ impl Gate {
         Ok(caching.into_iter().flatten().chain([(array, format!("[{}]", texts.join(",")))]).collect())
     }
 
-    fn listed(&self, name: &str, whole: &Value) -> Listed {
+    fn listed(&self, name: &str, whole: &Value, reading: &Reading) -> Listed {
         let (definition, settings) =
             (pinned_part(whole), self.places.start().policy.content.settings(Some(&self.server), name));
         let json = definition.to_string();
-        let inspection = Inspection::of_json(&json, Direction::Description, &settings);
+        let mut inspection = Inspection::of_json(&json, Direction::Description, &settings);
+        inspection.add_reading(reading);
         let is_suspect = inspection.verdict() > Verdict::Sanitize
             && !inspection.is_monitored()
             && !self.pins.is_cleared(name, &definition);

@@ -45,6 +45,8 @@ pub struct Gate {
     pub timeout: Option<Duration>,
     pub places: Places,
     pub pins: Pins,
+    /// The policy of some folder that has been worked in names a model.
+    pub has_models: bool,
     folders: Folders,
     socket: PathBuf,
     run: String,
@@ -101,8 +103,10 @@ impl Gate {
         let (server, identity) = options.server.names(options.name.as_deref());
         // A journal that cannot be written would refuse every call, so it is better to say so now.
         drop(Journal::open(&folders)?);
+        let places = Places::new(&folders, &options.server, task.as_ref())?;
         Ok(Self {
-            places: Places::new(&folders, &options.server, task.as_ref())?,
+            has_models: places.start().policy.content.models.is_on(),
+            places,
             pins: Pins::load(&folders, &server, &identity)?,
             timeout: options.timeout,
             socket: options.socket.clone(),
@@ -169,6 +173,7 @@ impl Gate {
         let source = Source { call: &call, nature: &nature, direction: Direction::Result };
         let noted = guard.note_call(&source, &Door::new(client, &self.socket));
         noted.map_err(|it| self.refuse(client, name, &unusable(name, &it)))?;
+        self.has_models |= guard.policy.content.models.is_on();
         let own_folders = (self.task.is_some() && name == "list_allowed_directories").then(Listing::default);
         let (started, listing, scan_time) = (Instant::now(), scoped.listing.take().or(own_folders), Duration::ZERO);
         Ok((Passed { seq, started, digest, listing, guard, call, nature, scan_time, masked, answer }, scoped))

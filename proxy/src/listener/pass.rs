@@ -138,7 +138,7 @@ impl Pass {
             reply::stream(own, inlet)
         } else {
             let body = exchange.in_time(events.next_message(), &mut own).await.flatten();
-            exchange.conclude(status, body, own)
+            exchange.conclude(status, body, own).await
         };
         // The body's type is the proxy's to say. The server's other headers replace the proxy's own.
         headers.remove(CONTENT_TYPE);
@@ -199,8 +199,10 @@ impl Exchange {
         flow.to_client
     }
 
-    fn inspected(&self, frame: Frame) -> Vec<String> {
-        let flow = self.session.borrow_mut().on_server(frame);
+    async fn inspected(&self, frame: Frame) -> Vec<String> {
+        let questions = self.session.borrow_mut().questions(&frame);
+        let readings = questions.answered().await;
+        let flow = self.session.borrow_mut().on_server(frame, &readings);
         self.for_client(flow)
     }
 
@@ -209,7 +211,7 @@ impl Exchange {
     }
 
     /// For a response that is no stream.
-    fn conclude(&mut self, status: StatusCode, body: Option<Frame>, mut answers: Vec<String>) -> Reply {
+    async fn conclude(&mut self, status: StatusCode, body: Option<Frame>, mut answers: Vec<String>) -> Reply {
         if !status.is_success() {
             self.fail(if status.is_server_error() { Ending::Unknown } else { Ending::Failed }, "");
             // A client reads no result out of an error's body.
@@ -217,9 +219,9 @@ impl Exchange {
         }
         // The answers then come on another stream.
         self.is_resumable = status == StatusCode::ACCEPTED;
-        answers.extend(
-            body.filter(|_| !self.ids.is_empty() && !self.is_resumable).into_iter().flat_map(|it| self.inspected(it)),
-        );
+        if let Some(body) = body.filter(|_| !self.ids.is_empty() && !self.is_resumable) {
+            answers.extend(self.inspected(body).await);
+        }
         if !self.is_resumable {
             answers.extend(self.fail(Ending::Malformed, "gave a response that holds no answer"));
         }
@@ -232,7 +234,7 @@ impl Exchange {
             let mut is_over = false;
             let onward = tokio::select! {
                 event = events.next() => match event {
-                    Some(event) => vec![self.inspected_event(event)],
+                    Some(event) => vec![self.inspected_event(event).await],
                     None => {
                         is_over = true;
                         let failed = if self.is_resumable { Vec::new() } else { self.fail(Ending::Unknown, "ended its response without an answer") };
@@ -257,10 +259,10 @@ impl Exchange {
     }
 
     /// An event of any name is inspected, since not every client looks at the name.
-    fn inspected_event(&self, Event { fields, data }: Event<Frame>) -> Event<String> {
+    async fn inspected_event(&self, Event { fields, data }: Event<Frame>) -> Event<String> {
         let data = match data {
             Some(Frame::Text(text)) if text.is_empty() => Some(text),
-            Some(frame) => Some(self.inspected(frame)).filter(|it| !it.is_empty()).map(|it| reply::joined(&it)),
+            Some(frame) => Some(self.inspected(frame).await).filter(|it| !it.is_empty()).map(|it| reply::joined(&it)),
             None => None,
         };
         Event { fields, data }

@@ -77,7 +77,7 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
     if headers.contains_key(SESSION) {
         let _ = timeout(FAREWELL, remote.send(Method::DELETE, &remote.url, headers, String::new())).await;
     }
-    link.end("did not answer before the client left");
+    link.end("did not answer before the client left").await;
     conversation.is_lost.get().into()
 }
 
@@ -100,7 +100,8 @@ impl Conversation {
     }
 
     fn awaits(&self, ids: &[Id]) -> bool {
-        ids.iter().any(|id| self.link.session.borrow().awaits(id))
+        let session = self.link.session.borrow();
+        ids.iter().any(|id| session.awaits(id) && !session.has_answer(id))
     }
 
     async fn converse(self: &Rc<Self>, text: &str, ids: &[Id]) -> Result<(), Unreached> {
@@ -237,7 +238,7 @@ impl Conversation {
                 this.link.take_from_server(frame).await;
             }
             this.is_lost.set(true);
-            this.link.end("closed its stream");
+            this.link.end("closed its stream").await;
         });
         true
     }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::Stdio;
+use std::rc::Rc;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -52,7 +53,7 @@ impl Drop for Kept {
     }
 }
 
-pub async fn serve(words: &[OsString], link: &Link) -> u8 {
+pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("sysknife").args([keeper::COMMAND, &std::process::id().to_string()]).args(words);
     // In a group of its own it outlives a client that kills the proxy's, and can clear up.
@@ -66,7 +67,7 @@ pub async fn serve(words: &[OsString], link: &Link) -> u8 {
         Ok(child) => Kept(child),
         Err(error) => {
             tell(&format!("the server cannot be started: {error}"));
-            link.end("cannot be started");
+            link.end("cannot be started").await;
             return 1;
         }
     };
@@ -109,6 +110,6 @@ pub async fn serve(words: &[OsString], link: &Link) -> u8 {
         }
     };
     let code = status.ok().and_then(|it| it.code()).map_or(1, |it| it as u8);
-    link.end(&format!("ended with exit code {code}"));
+    link.end(&format!("ended with exit code {code}")).await;
     code
 }

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use serde_json::value::RawValue;
 use sysknife_catalogue::text::clipped;
-use sysknife_guard::content::Direction;
+use sysknife_guard::content::{Direction, Reading};
 use sysknife_guard::journal::Ending;
 
 use super::requests::details;
-use super::{Flow, Kind, Session, Waiting, framed, own_answer};
+use super::{Flow, Kind, Readings, Session, Waiting, framed, own_answer};
 use crate::gate::{Admitted, List, Passed};
 use crate::tell;
 use crate::wire::frame::{Frame, Outline};
@@ -19,7 +19,8 @@ const MOST_REMEMBERED: usize = 4096;
 const MOST_FINISHED: usize = 64;
 
 impl Session {
-    pub fn on_server(&mut self, frame: Frame) -> Flow {
+    /// `readings` answer the [`Session::questions`] about it.
+    pub fn on_server(&mut self, frame: Frame, readings: &Readings) -> Flow {
         let mut flow = Flow::default();
         match frame {
             Frame::Oversized(outline) => {
@@ -33,7 +34,7 @@ impl Session {
                 let is_batch = messages[0].len() < text.len();
                 for text in messages {
                     match Message::parse(text) {
-                        Ok(message) => onward.extend(self.relay(&message)),
+                        Ok(message) => onward.extend(self.relay(&message, readings)),
                         Err(cause) => {
                             tell(&format!("the server printed what is no message: {}", clipped(text, 300)));
                             let why = format!("sent a message that cannot be read: {}", clipped(&cause, 200));
@@ -63,9 +64,9 @@ impl Session {
         }
     }
 
-    fn relay(&mut self, message: &Message) -> Option<String> {
+    fn relay(&mut self, message: &Message, readings: &Readings) -> Option<String> {
         match (message.method.as_deref(), &message.id) {
-            (None, Some(id)) => return self.answer(id, message),
+            (None, Some(id)) => return self.answer(id, message, readings.of(id)?),
             (Some("elicitation/create" | "sampling/createMessage"), Some(id)) if self.asked.len() < MOST_REMEMBERED => {
                 self.asked.insert(id.clone());
             }
@@ -80,18 +81,19 @@ impl Session {
         }
         let masked = message.params.or(message.error).and_then(|part| {
             let name = message.method.as_deref().unwrap_or("error");
-            Some((part, self.gate.borrow_mut().receive_masked(&self.client, name, Direction::Result, part.get())?))
+            let mut gate = self.gate.borrow_mut();
+            Some((part, gate.receive_masked(&self.client, name, Direction::Result, part.get(), &Reading::default())?))
         });
         Some(json::spliced(message.text, masked.into_iter().collect()))
     }
 
     /// An answer to no request is dropped: a client might take it for a list that nobody has filtered.
-    pub(super) fn answer(&mut self, id: &Id, message: &Message) -> Option<String> {
-        let id = if self.waiting.contains_key(id) { id.clone() } else { id.in_other_type() };
+    pub(super) fn answer(&mut self, id: &Id, message: &Message, reading: &Reading) -> Option<String> {
+        let id = self.request_of(id);
         let mut waiting = self.take(&id)?;
         let is_wanted = matches!(waiting.abandoned, None | Some(Ending::Cancelled));
         let edits = match message.result {
-            Some(result) => self.edits(&waiting, result),
+            Some(result) => self.edits(&waiting, result, reading),
             None => Ok(Vec::new()),
         };
         let (member, part) = message.result.map(|it| ("result", it)).or(message.error.map(|it| ("error", it)))?;
@@ -102,7 +104,7 @@ impl Session {
                 return Some(self.failure(&id, &waiting, Ending::Malformed, &why)).filter(|_| is_wanted);
             }
         };
-        let inspected = self.inspect(&mut waiting.kind, member, edited.as_deref().unwrap_or(part.get()));
+        let inspected = self.inspect(&mut waiting.kind, member, edited.as_deref().unwrap_or(part.get()), reading);
         let text = match &inspected {
             Ok(masked) => {
                 json::spliced(message.text, masked.clone().or(edited).map(|it| (part, it)).into_iter().collect())
@@ -122,30 +124,43 @@ impl Session {
     }
 
     /// The JSON to send instead, if it changes.
-    fn inspect(&mut self, kind: &mut Kind, member: &'static str, json: &str) -> Admitted<Option<String>> {
+    fn inspect(
+        &mut self,
+        kind: &mut Kind,
+        member: &'static str,
+        json: &str,
+        reading: &Reading,
+    ) -> Admitted<Option<String>> {
         let (mut gate, client) = (self.gate.borrow_mut(), &self.client);
         match kind {
-            Kind::Tool(call) | Kind::Fetch(call) => gate.receive(client, call, member, json, true),
+            Kind::Tool(call) | Kind::Fetch(call) => gate.receive(client, call, member, json, reading, true),
             Kind::Poll(task) => match self.deferred.get_mut(task).or(self
                 .finished
                 .iter_mut()
                 .find(|it| it.0 == *task)
                 .map(|it| &mut it.1))
             {
-                Some(call) => gate.receive(client, call, member, json, false),
-                None => Ok(gate.receive_masked(client, "tasks/get", Direction::Result, json)),
+                Some(call) => gate.receive(client, call, member, json, reading, false),
+                None => Ok(gate.receive_masked(client, "tasks/get", Direction::Result, json, reading)),
             },
             // Each tool has been inspected under its own name.
             Kind::List(List::Tools) if member == "result" => Ok(None),
-            Kind::Other(method) => Ok(gate.receive_masked(client, method, Direction::Description, json)),
-            Kind::List(_) | Kind::Lasting => Ok(gate.receive_masked(client, "list", Direction::Description, json)),
+            Kind::Other(method) => Ok(gate.receive_masked(client, method, Direction::Description, json, reading)),
+            Kind::List(_) | Kind::Lasting => {
+                Ok(gate.receive_masked(client, "list", Direction::Description, json, reading))
+            }
         }
     }
 
-    fn edits<'a>(&self, waiting: &Waiting, result: &'a RawValue) -> Result<Vec<(&'a RawValue, String)>, String> {
+    fn edits<'a>(
+        &self,
+        waiting: &Waiting,
+        result: &'a RawValue,
+        reading: &Reading,
+    ) -> Result<Vec<(&'a RawValue, String)>, String> {
         let mut gate = self.gate.borrow_mut();
         if let Kind::List(list) = waiting.kind {
-            return gate.filter(&self.client, list, result);
+            return gate.filter(&self.client, list, result, reading);
         }
         let (Some(task), Some(listing)) = (&gate.task, waiting.call().and_then(|it| it.listing.as_ref())) else {
             return Ok(Vec::new());

@@ -1,6 +1,7 @@
 //! One client's conversation with one server. It does no I/O: each event yields what is to be sent.
 
 mod answers;
+mod questions;
 mod requests;
 
 use std::cell::RefCell;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use sysknife_guard::journal::Ending;
 
+pub use self::questions::{Questions, Readings};
 use crate::gate::{Gate, List, Passed};
 use crate::wire::message::{self, Id, PROXY_ERROR};
 
@@ -43,6 +45,8 @@ struct Waiting {
     is_modern: bool,
     token: Option<Id>,
     heard_at: Instant,
+    /// The models are reading its answer.
+    is_answered: bool,
     /// It is remembered all the same, so that a late answer is not taken for that of another request.
     abandoned: Option<Ending>,
 }
@@ -114,7 +118,8 @@ impl Session {
             self.waiting.values_mut().for_each(|it| it.heard_at = Instant::now());
         }
         let live = || {
-            self.waiting.iter().filter(|(id, it)| it.abandoned.is_none() && only.is_none_or(|only| only.contains(id)))
+            let unanswered = self.waiting.iter().filter(|(_, it)| it.abandoned.is_none() && !it.is_answered);
+            unanswered.filter(|(id, _)| only.is_none_or(|only| only.contains(id)))
         };
         let is_late = |it: &Waiting| {
             !matches!(it.kind, Kind::Lasting | Kind::Poll(_))
@@ -148,6 +153,11 @@ impl Session {
             flow.to_client.push(json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}).to_string());
         }
         flow
+    }
+
+    /// Some servers answer the id 1 as "1".
+    fn request_of(&self, answer: &Id) -> Id {
+        if self.waiting.contains_key(answer) { answer.clone() } else { answer.in_other_type() }
     }
 
     fn take(&mut self, id: &Id) -> Option<Waiting> {

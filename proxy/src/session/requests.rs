@@ -110,11 +110,18 @@ impl Session {
         let token = message.progress_token().and_then(Id::of);
         self.progress.extend(token.clone().map(|it| (it, id.clone())));
         flow.awaited.extend(earlier.is_none().then(|| (id.clone(), token.clone())));
-        let waiting = Waiting { kind, is_modern: version.is_some(), token, heard_at: Instant::now(), abandoned: None };
+        let waiting = Waiting {
+            kind,
+            is_modern: version.is_some(),
+            token,
+            heard_at: Instant::now(),
+            is_answered: false,
+            abandoned: None,
+        };
         self.waiting.insert(id.clone(), waiting);
-        let Some(Answer { member, json }) = earlier else { return Ok(Route::Onward(changed)) };
+        let Some(Answer { member, json, reading }) = earlier else { return Ok(Route::Onward(changed)) };
         let answer = format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{json}}}"#, id.0);
-        Ok(Route::Back(self.answer(id, &Message::parse(&answer).expect("it was read before"))))
+        Ok(Route::Back(self.answer(id, &Message::parse(&answer).expect("it was read before"), &reading)))
     }
 
     fn notice(&mut self, method: &str, message: &Message) -> Admitted<()> {

@@ -1,0 +1,136 @@
+//! The local models, in the cache that Hugging Face's own tools use. Only `pull` reaches the network.
+
+mod digest;
+mod environment;
+mod hub;
+mod ledger;
+mod names;
+mod progress;
+mod record;
+mod shelf;
+#[cfg(test)]
+mod tests;
+mod wanted;
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use sysknife_catalogue::text::word;
+use sysknife_catalogue::{Refusal, Result};
+use sysknife_guard::Folders;
+
+use hub::Hub;
+use ledger::Ledger;
+pub use record::{Files, Record, Source};
+use shelf::Shelf;
+
+pub struct Store {
+    cache: PathBuf,
+    hub: Hub,
+}
+
+impl Store {
+    pub fn of_this_user(folders: &Folders) -> Self {
+        environment::store(Path::new(&folders.home), |name| std::env::var(name).ok())
+    }
+
+    pub fn pull(&self, name: &str, revision: Option<&str>) -> Result<Record> {
+        let (name, revision_in_url) = names::model(name)?;
+        let revision = names::revision(revision.or(revision_in_url.as_deref()).unwrap_or("main"))?;
+        let model = self.hub.find(&name, revision)?;
+        let files = wanted::choose(&name, |file| model.describe(file))?;
+
+        Shelf::change(&self.cache, &name, |shelf| {
+            let mut record = Record::new(&name, Source::Hub { commit: model.commit.clone() });
+            for (file, expected) in files {
+                let digest = shelf.fetch(&model.commit, file, &expected, || model.download(file))?;
+                record.files.insert(file.into(), digest);
+            }
+            shelf.name_commit(revision, &model.commit)?;
+            shelf.record(record)
+        })
+    }
+
+    pub fn import(&self, name: &str, folder: &Path) -> Result<Record> {
+        let (name, _) = names::model(name)?;
+        let folder = fs::read_dir(folder).and_then(|_| folder.canonicalize()).map_err(unreadable(folder))?;
+        let files = wanted::choose(&shown(&folder), |file| wanted::size_in_folder(&folder.join(file)))?;
+
+        Shelf::change(&self.cache, &name, |shelf| {
+            let mut record = Record::new(&name, Source::Folder { path: folder.to_string_lossy().into() });
+            for (file, bytes) in files {
+                let path = folder.join(file);
+                let source = File::open(&path).map_err(unreadable(&path))?;
+                record.files.insert(file.into(), shelf.copy(file, bytes, source)?);
+            }
+            shelf.record(record)
+        })
+    }
+
+    /// In the order of their names.
+    pub fn list(&self) -> Result<Vec<Record>> {
+        let entries = if_present(fs::read_dir(&self.cache)).map_err(failed("read", &self.cache))?;
+        let folders = entries.into_iter().flatten().flatten().filter(|it| it.path().is_dir());
+        let mut names: Vec<_> = folders.filter_map(|it| names::of_folder(it.file_name().to_str()?)).collect();
+        names.sort();
+        names.iter().filter_map(|name| self.recorded(name).transpose()).collect()
+    }
+
+    pub fn remove(&self, name: &str) -> Result<Record> {
+        let (name, _) = names::model(name)?;
+        // An interrupted pull has files to clear away, though it has no record.
+        let removed = match self.folder(&name).join(ledger::FILE).exists() {
+            true => Shelf::change(&self.cache, &name, |shelf| Ok(shelf.forget()))?,
+            false => None,
+        };
+        removed.ok_or_else(|| Refusal::invalid(self.not_pulled(&name), "`sysknife models list` shows what has been"))
+    }
+
+    pub fn open(&self, name: &str) -> Result<Files> {
+        let (name, _) = names::model(name)?;
+        match self.recorded(&name)? {
+            Some(record) => Ok(Files { folder: self.folder(&name), record }),
+            None => Err(Refusal::unavailable(self.not_pulled(&name), format!("run `sysknife models pull {name}`"))),
+        }
+    }
+
+    fn recorded(&self, name: &str) -> Result<Option<Record>> {
+        Ok(Ledger::load(&self.folder(name), name)?.model)
+    }
+
+    fn folder(&self, name: &str) -> PathBuf {
+        self.cache.join(names::folder(name))
+    }
+
+    fn not_pulled(&self, name: &str) -> String {
+        format!("{name} has not been pulled into {}", shown(&self.cache))
+    }
+}
+
+fn shown(path: &Path) -> String {
+    word(&path.to_string_lossy())
+}
+
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// For what goes wrong in the cache.
+fn failed(verb: &str, path: &Path) -> impl Fn(io::Error) -> Refusal {
+    move |error| {
+        let hint = "check its permissions and the free space, or set HF_HUB_CACHE to another folder";
+        Refusal::unavailable(format!("cannot {verb} {}: {error}", shown(path)), hint)
+    }
+}
+
+/// For what goes wrong in the user's folder.
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> Refusal {
+    move |error| {
+        let hint = "give --from a readable folder that holds config.json and model.safetensors";
+        Refusal::invalid(format!("cannot read {}: {error}", shown(path)), hint)
+    }
+}

@@ -1,0 +1,51 @@
+//! What users type, checked before it becomes part of a path or a URL.
+
+use sysknife_catalogue::text::{clipped, word};
+use sysknife_catalogue::{Refusal, Result};
+use sysknife_guard::policy::models::is_model_name;
+
+/// `OWNER/NAME`, and the revision if it was typed as the address of a page that has one.
+pub fn model(typed: &str) -> Result<(String, Option<String>)> {
+    let typed = typed.trim();
+    let (name, revision) = in_address(typed).unwrap_or((typed.into(), None));
+    if is_model_name(&name) {
+        return Ok((name, revision));
+    }
+    let (fault, hint) = match is_model_name(&format!("owner/{name}")) {
+        true => ("has no owner", "write OWNER/NAME, as the model's page or `sysknife models list` shows it"),
+        false => ("is not a model's name", "write OWNER/NAME, such as dslim/bert-base-NER; a folder goes after --from"),
+    };
+    Err(Refusal::invalid(format!("{} {fault}", word(&clipped(typed, 80))), hint))
+}
+
+fn in_address(typed: &str) -> Option<(String, Option<String>)> {
+    let address = ["https://", "http://", "www."].iter().fold(typed, |rest, it| rest.trim_start_matches(it));
+    let parts: Vec<_> = address.split(['?', '#']).next()?.split('/').collect();
+    let ["huggingface.co" | "hf.co", owner, name, ref rest @ ..] = parts[..] else { return None };
+    let revision = match rest {
+        ["tree" | "blob" | "resolve" | "commit", revision, ..] => Some(revision.replace("%2F", "/")),
+        _ => None,
+    };
+    (!["datasets", "spaces"].contains(&owner)).then(|| (format!("{owner}/{name}"), revision))
+}
+
+pub fn revision(typed: &str) -> Result<&str> {
+    let is_part = |part: &str| {
+        !part.is_empty()
+            && !part.starts_with('.')
+            && part.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.+".contains(&it))
+    };
+    if typed.len() > 200 || !typed.split('/').all(is_part) {
+        let error = format!("{} is not a revision", word(&clipped(typed, 80)));
+        return Err(Refusal::invalid(error, "give a branch, a tag or a commit, such as main"));
+    }
+    Ok(typed)
+}
+
+pub fn folder(name: &str) -> String {
+    format!("models--{}", name.replace('/', "--"))
+}
+
+pub fn of_folder(folder: &str) -> Option<String> {
+    Some(folder.strip_prefix("models--")?.replace("--", "/")).filter(|it| is_model_name(it))
+}

@@ -58,6 +58,10 @@ impl Store {
         let files = wanted::choose(&shown(&folder), |file| wanted::size_in_folder(&folder.join(file)))?;
 
         Shelf::change(&self.cache, &name, |shelf| {
+            if shelf.has_filled(&folder) {
+                let error = format!("{} holds the pull of {name}, which a copy would replace", shown(&folder));
+                return Err(Refusal::invalid(error, "use the model as it is, or give the copy another name"));
+            }
             let mut record = Record::new(&name, Source::Folder { path: folder.to_string_lossy().into() });
             for (file, bytes) in files {
                 let path = folder.join(file);
@@ -79,6 +83,8 @@ impl Store {
 
     pub fn remove(&self, name: &str) -> Result<Record> {
         let (name, _) = names::model(name)?;
+        // A damaged record does not say which files to delete, and the user should hear that.
+        self.recorded(&name)?;
         // An interrupted pull has files to clear away, though it has no record.
         let removed = match self.folder(&name).join(ledger::FILE).exists() {
             true => Shelf::change(&self.cache, &name, |shelf| Ok(shelf.forget()))?,

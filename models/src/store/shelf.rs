@@ -90,6 +90,12 @@ impl Shelf {
         self.write(&place, commit.as_bytes())
     }
 
+    pub fn has_filled(&self, real_folder: &Path) -> bool {
+        self.folder.canonicalize().is_ok_and(|own| {
+            real_folder.starts_with(&own) && self.ledger.made.iter().any(|it| own.join(it).starts_with(real_folder))
+        })
+    }
+
     pub fn record(&mut self, record: Record) -> Result<Record> {
         let previous = self.ledger.model.replace(record.clone());
         self.save().inspect_err(|_| self.ledger.model = previous).map(|()| record)

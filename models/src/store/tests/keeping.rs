@@ -84,6 +84,14 @@ fn an_imported_snapshot_has_the_digest_of_the_pull() {
 }
 
 #[test]
+fn an_import_never_replaces_its_own_source() {
+    let world = World::pulled();
+    let snapshot = world.path(&format!("snapshots/{FIRST}"));
+    assert_says(&world.store.import(NAME, &snapshot).unwrap_err().error, "holds the pull");
+    assert!(snapshot.join(WEIGHTS).exists());
+}
+
+#[test]
 fn a_folder_whose_weights_are_not_really_there_is_refused() {
     let world = World::new();
     let folder = world.source_folder();
@@ -103,6 +111,7 @@ fn a_damaged_record_deletes_nothing_and_is_mended_by_a_pull() {
     write(&precious, "");
     write(&world.path(ledger::FILE), r#"{"format": 1, "made": ["blobs/../../precious"]}"#);
     assert_says(&world.store.open(NAME).unwrap_err().error, "is damaged");
+    assert_says(&world.store.remove(NAME).unwrap_err().error, "is damaged");
     world.pull();
     assert!(precious.exists() && world.weights() == "the weights");
 }

@@ -2,7 +2,7 @@
 
 type Verdict = "allow" | "warn" | "sanitize" | "quarantine" | "block";
 
-interface Finding { rule: string; score: number; why: string; count: number }
+interface Finding { rule: string; score: number; why: string; count: number; tier?: string }
 interface Reason { points: number; why: string }
 
 interface LogEvent {
@@ -27,6 +27,8 @@ interface LogEvent {
     cwd?: string;
     paths?: string[];
     would?: string;
+    decided_by?: string;
+    unheard?: { tier: string; cause: string }[];
     scan_microseconds?: number;
   };
 }

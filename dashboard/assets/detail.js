@@ -71,6 +71,8 @@ export function showEvent(event) {
       ["Score", event.score],
       ["Rules", event.rules.length && event.rules.map(rule)],
       ["If enforced", row.would],
+      ["Decided by", row.decided_by && `The ${row.decided_by}`],
+      ["Did not read it", row.unheard?.map(({ tier, cause }) => h("div", {}, `The ${tier}: ${cause}`))],
       ["Detectors", row.scan_microseconds !== undefined && `${row.scan_microseconds} µs`],
       ["Row", `${event.seq} of the ${event.log === "daemon" ? "daemon's log" : "journal"}`],
     ]),

@@ -147,8 +147,8 @@ export function reasons({ row }) {
   const lines = [
     ...points.map(({ points, why }) => line(`${points < 0 ? "−" : "+"}${Math.abs(points)}`, capitalised(why))),
     ...(points.reduce((sum, it) => sum + it.points, 0) > 100 ? [line("100", "A score goes no higher")] : []),
-    ...findings.map(({ score, why, rule, count }) =>
-      line(row.chain ? "and" : String(score), [`It ${why} `, h("code", {}, rule), count > 1 && ` × ${count}`]),
+    ...findings.map(({ score, why, rule, count, tier }) =>
+      line(row.chain ? "and" : String(score), [`It ${why} `, h("code", {}, rule), count > 1 && ` × ${count}`, tier && ` (${tier})`]),
     ),
   ];
   return lines.length > 0 && h("ul", { class: "reasons" }, lines);

@@ -44,7 +44,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         Event::Call(Entry { outcome, .. }) | Event::Inspected(Inspected { outcome, .. }) if options.stopped => {
             matches!(outcome, Outcome::Denied | Outcome::Held)
         }
-        Event::Inspected(it) => !it.report.findings.is_empty(),
+        Event::Inspected(it) => it.report.is_notable(),
         _ => !options.stopped,
     };
     let (mut history, mut rows) = (History::of(&Folders::of_this_user(None)?), Vec::new());
@@ -152,6 +152,9 @@ fn described(entry: &Entry) -> String {
 fn reasons(rules: &[String], report: &Report, txn: Option<&TxnId>) -> String {
     let found = report.findings.iter().map(|it| &it.rule).filter(|it| !rules.contains(it));
     let would = report.would.map(|it| format!("would {}", it.name()));
-    let reasons: Vec<_> = rules.iter().chain(found).cloned().chain(would).chain(txn.map(TxnId::to_string)).collect();
+    let tier = report.decided_by.filter(|it| !it.is_patterns()).map(|it| format!("decided by the {}", it.name()));
+    let tiers = tier.into_iter().chain(report.unheard.iter().map(|it| format!("without the {}", it.tier.name())));
+    let reasons: Vec<_> =
+        rules.iter().chain(found).cloned().chain(would).chain(tiers).chain(txn.map(TxnId::to_string)).collect();
     if reasons.is_empty() { String::new() } else { format!(" [{}]", reasons.join(", ")) }
 }

@@ -8,12 +8,14 @@ mod dashboard;
 mod dry_run;
 pub mod hook;
 mod log;
+mod models;
 mod policy;
 mod proxy;
 mod rules;
 mod scan;
 mod task;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -38,6 +40,13 @@ pub enum Command {
     ///
     /// Exits with 0 to allow, 2 to sanitize, 1 to quarantine or block, and 3 on an error.
     Scan(scan::Options),
+    /// Pull, list, remove or serve the optional models that read content after the patterns
+    #[command(disable_help_flag = true)]
+    Models {
+        /// pull NAME [--revision REV | --from FOLDER], list, remove NAME, or serve [--policy FILE]
+        #[arg(value_name = "COMMAND", trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<OsString>,
+    },
     /// List what your agents have lately read and tried, which weighs on their next calls
     Chain(chain::Options),
     /// List the rules, or explain one
@@ -92,6 +101,7 @@ pub fn run(command: Command, socket: &Path, output: Output) -> ExitCode {
         Command::Check(options) => check::run(&options, output),
         Command::DryRun(options) => dry_run::run(&options, output),
         Command::Scan(options) => scan::run(&options, output),
+        Command::Models { words } => Err(models::run(&words, output)),
         Command::Chain(options) => chain::run(&options, output),
         Command::Rules { rule, policy } => rules::run(rule.as_deref(), &policy, output),
         Command::Init { policy } => policy::init(&policy, output),

@@ -96,7 +96,9 @@ fn read(file: Option<&Path>) -> Result<String> {
 fn describe(answer: &Answer, text: &str) -> String {
     let style = [GOOD, CAUTION, CAUTION, BAD, BAD][answer.verdict as usize];
     let would = answer.would.map_or(String::new(), |it| format!("; the policy only monitors, and would {}", it.name()));
-    let mut lines = vec![format!("{style}{}{style:#}, score {}{would}", answer.verdict.name(), answer.score)];
+    let tier = answer.decided_by.filter(|_| answer.verdict > Verdict::Allow || answer.would.is_some());
+    let tier = tier.map_or(String::new(), |it| format!(", decided by the {}", it.name()));
+    let mut lines = vec![format!("{style}{}{style:#}, score {}{tier}{would}", answer.verdict.name(), answer.score)];
     let (mut line, mut counted) = (1, 0);
     for finding in answer.findings.iter().take(MOST_LISTED) {
         line += text[counted..finding.span[0]].matches('\n').count();
@@ -107,5 +109,6 @@ fn describe(answer: &Answer, text: &str) -> String {
         );
     }
     lines.extend((answer.findings.len() > MOST_LISTED).then(|| "- and more; --json lists them".into()));
+    lines.extend(answer.unheard.iter().map(|it| format!("note: without the {}: {}", it.tier.name(), it.cause)));
     lines.join("\n")
 }

@@ -5,6 +5,7 @@ mod clients;
 mod codex;
 mod daemon;
 mod hooks;
+mod models;
 mod proxies;
 mod rights;
 
@@ -62,6 +63,7 @@ pub async fn diagnose(client: &Client, person: &Person) -> Diagnosis {
         }
         Err(refusal) => checks.push(Health::Fail.check("clients", refusal.error, refusal.hint)),
     }
+    checks.extend(models::check(person).await);
     checks.extend(rights::checks(person, status.as_ref()).await);
     Diagnosis { checks }
 }

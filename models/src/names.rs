@@ -1,0 +1,133 @@
+//! People's names. The model takes Jenkins and Claude for people too, so one word alone is not enough.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use sysknife_bert::{Result, Tagger};
+use sysknife_content::pieces;
+
+/// No more tokens than a model has positions, even if each byte is one.
+const PASSAGE_BYTES: usize = 480;
+/// The words on each side of a possible name that the model reads with it.
+const CONTEXT: usize = 6;
+const LEAST_PROBABILITY: f32 = 0.6;
+const TITLES: [&str; 10] = ["Mr", "Mrs", "Ms", "Mx", "Miss", "Dr", "Prof", "Sir", "Herr", "Frau"];
+const PARTICLES: [&str; 14] =
+    ["al", "bin", "da", "de", "del", "der", "di", "dos", "du", "el", "la", "ten", "van", "von"];
+
+/// Where the model sees a person in a passage.
+pub type Mention = Range<usize>;
+
+pub fn checked(tagger: Tagger) -> Result<Tagger> {
+    match tagger.labels.iter().any(|it| is_person(it)) {
+        true => Ok(tagger),
+        false => Err("it has no label for people, such as B-PER".into()),
+    }
+}
+
+/// The parts of `text` around two capitalised words in a row. The model is slow, and most text has none.
+pub fn passages(text: &str) -> Vec<Range<usize>> {
+    let words: Vec<_> = words(text).collect();
+    let mut named = words.iter().enumerate().filter(|(_, it)| !PARTICLES.contains(&&text[(*it).clone()]));
+    let (mut before, mut spans) = (named.next(), Vec::<Range<usize>>::new());
+    for (at, word) in named {
+        let Some((first, earlier)) = before.replace((at, word)) else { continue };
+        if [earlier, word].iter().all(|it| text[it.start..].starts_with(char::is_uppercase))
+            && is_joined(&text[earlier.end..word.start])
+        {
+            let span = words[first.saturating_sub(CONTEXT)].start..words[(at + CONTEXT).min(words.len() - 1)].end;
+            match spans.last_mut() {
+                Some(last) if last.end >= span.start => last.end = span.end,
+                _ => spans.push(span),
+            }
+        }
+    }
+    let cut = |span: Range<usize>| {
+        pieces(&text[span.clone()], PASSAGE_BYTES).map(move |it| span.start + it.start..span.start + it.end)
+    };
+    spans.into_iter().flat_map(cut).collect()
+}
+
+pub fn mentions(tagger: &Tagger, passages: &[&str]) -> Result<Vec<Vec<Mention>>> {
+    let people = |tags: Vec<sysknife_bert::Tag>| {
+        let people = tags.into_iter().filter(|it| is_person(&tagger.labels[it.label]));
+        people.filter(|it| it.probability >= LEAST_PROBABILITY).map(|it| it.bytes).collect()
+    };
+    Ok(tagger.tag(passages)?.into_iter().map(people).collect())
+}
+
+/// Full names and names after a title, and every other place where one of their words stands. `mentions` are in order.
+pub fn people(text: &str, mentions: Vec<Mention>) -> Vec<Range<usize>> {
+    // Some tokenizers count the space before a word as part of it.
+    let trimmed = mentions.into_iter().map(|it| it.end - text[it.clone()].trim_start().len()..it.end);
+    let mut names = joined(text, trimmed.filter(|it| text[it.clone()].contains(char::is_alphabetic)));
+    names.retain(|it| {
+        let before = text[..it.start].strip_suffix(' ').map(|it| it.strip_suffix('.').unwrap_or(it));
+        let has_title = before.is_some_and(|before| TITLES.iter().any(|it| before.ends_with(it)));
+        has_title || words(&text[it.clone()]).nth(1).is_some()
+    });
+    let parts = names.iter().map(|it| &text[it.clone()]).flat_map(|name| words(name).map(|it| &name[it]));
+    let parts: HashSet<_> = parts.filter(|it| it.len() > 2 && it.starts_with(char::is_uppercase)).collect();
+    names.extend(words(text).filter(|it| parts.contains(&text[it.clone()])));
+    names.sort_by_key(|it| it.start);
+    joined(text, names.into_iter())
+}
+
+fn joined(text: &str, spans: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
+    let mut joined = Vec::<Range<usize>>::new();
+    for span in spans {
+        match joined.last_mut() {
+            Some(last) if text.get(last.end..span.start).is_none_or(is_joined) => last.end = span.end.max(last.end),
+            _ => joined.push(span),
+        }
+    }
+    joined
+}
+
+/// Whether this can stand between two words of one name, as in "Okafor, J. van Dijk-Smith".
+fn is_joined(gap: &str) -> bool {
+    gap.len() <= 12
+        && !gap.contains(['\n', '\t'])
+        && gap.split([' ', '\u{a0}', '.', ',', '-', '\'', '’']).all(|it| it.is_empty() || PARTICLES.contains(&it))
+}
+
+fn is_person(label: &str) -> bool {
+    matches!(label.rsplit(['-', '_']).next(), Some("PER" | "PERSON"))
+}
+
+fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let words = text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
+    words.map(move |word| {
+        let start = word.as_ptr().addr() - text.as_ptr().addr();
+        start..start + word.len()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn people_in<'a>(text: &'a str, tagged: &[&str]) -> Vec<&'a str> {
+        let mentions = tagged.iter().map(|word| text.find(word).map(|at| at..at + word.len()).unwrap());
+        people(text, mentions.collect()).into_iter().map(|it| &text[it]).collect()
+    }
+
+    #[test]
+    fn a_full_name_is_one_finding_and_its_words_are_found_again() {
+        let text = "Ask Mirela van Dijk-Osei. If Mirela is away, wait.";
+        assert_eq!(people_in(text, &["Mirela", "Dijk", "Osei"]), ["Mirela van Dijk-Osei", "Mirela"]);
+    }
+
+    #[test]
+    fn one_word_is_a_name_only_after_a_title() {
+        assert_eq!(people_in("Jenkins told Dr. Osei that it failed.", &["Jenkins", "Osei"]), ["Osei"]);
+    }
+
+    #[test]
+    fn only_the_words_around_two_capitals_are_read() {
+        let text = "The build of one two three four five six was run by Mirela Osei today.";
+        let read: Vec<_> = passages(text).into_iter().map(|it| &text[it]).collect();
+        assert_eq!(read, ["four five six was run by Mirela Osei today"]);
+        assert!(passages("The build failed.\nNobody knows why.").is_empty());
+    }
+}

@@ -28,6 +28,11 @@ TINY = {
     "roberta": (hf.RobertaConfig(pad_token_id=0, **LAYERS), torch.float16),
     "deberta": (hf.DebertaV2Config(**DEBERTA_V3, **LAYERS), torch.float32),
 }
+PUBLISHED = [
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "unitary/toxic-bert",
+    "cross-encoder/nli-deberta-v3-xsmall",
+]
 
 
 def rounded(rows):
@@ -66,7 +71,6 @@ answers = {
         [[text[it["start"] : it["end"]], it["entity_group"], round(float(it["score"]), 6)] for it in row]
         for text, row in zip(TEXTS, entities)
     ],
-    "sentiment": published("distilbert/distilbert-base-uncased-finetuned-sst-2-english"),
-    "toxicity": published("unitary/toxic-bert"),
+    "published": {name: published(name) for name in PUBLISHED},
 }
 (HERE / "answers.json").write_text(json.dumps(answers, ensure_ascii=False) + "\n")

@@ -87,10 +87,6 @@ impl Files {
         }
     }
 
-    pub fn digest(&self) -> String {
-        self.record.digest()
-    }
-
     fn spoilt(&self, code: Code, file: &str, how: &str) -> Refusal {
         let Record { name, source, .. } = &self.record;
         let option = if matches!(source, Source::Hub { .. }) { "--revision" } else { "--from" };

@@ -80,7 +80,7 @@ fn an_import_is_a_copy_that_poses_as_no_revision() {
 fn an_imported_snapshot_has_the_digest_of_the_pull() {
     let world = World::pulled();
     let imported = world.store.import("my/copy", &world.path(&format!("snapshots/{FIRST}"))).unwrap();
-    assert_eq!(imported.digest(), world.store.open(NAME).unwrap().digest());
+    assert_eq!(imported.digest(), world.store.list().unwrap()[0].digest());
 }
 
 #[test]

@@ -44,6 +44,7 @@ impl Desk {
         command.args(args).current_dir(self.path("app")).env_clear().env("HOME", self.home.path());
         command.envs([
             ("PATH", "/usr/bin:/bin"),
+            ("XDG_RUNTIME_DIR", &self.path("run")),
             ("SYSKNIFE_SOCKET", &self.socket),
             ("DBUS_SESSION_BUS_ADDRESS", "disabled:"),
         ]);

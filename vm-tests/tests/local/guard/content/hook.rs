@@ -4,7 +4,7 @@ use super::*;
 
 impl Desk {
     /// The hook's answer after a shell command has printed `text`, or null.
-    fn after(&self, client: &str, text: &str) -> Value {
+    pub(super) fn after(&self, client: &str, text: &str) -> Value {
         let mut payload = self.shell(client, "cat notes.txt");
         let (event, place, output) = match client {
             "claude" => ("PostToolUse", "tool_response", json!({"stdout": text, "stderr": "", "interrupted": false})),

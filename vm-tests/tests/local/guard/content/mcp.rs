@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn with_daemon() -> (LocalDaemon, Desk, Agent) {
+pub(super) fn with_daemon() -> (LocalDaemon, Desk, Agent) {
     let daemon = LocalDaemon::start();
     let desk = Desk { socket: daemon.path("socket"), ..Desk::new() };
     let agent = Agent::connect(desk.command(&["mcp"]));

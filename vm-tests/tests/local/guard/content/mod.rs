@@ -4,6 +4,7 @@ mod chain;
 mod flow;
 mod hook;
 mod mcp;
+mod models;
 mod ordinary;
 mod results;
 mod scan;

@@ -1,3 +1,5 @@
+#[allow(dead_code, reason = "nothing asks the judge yet")]
+mod judge;
 mod web;
 
 fn main() {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Failure, locked};
 
-pub const MOST_AT_ONCE: usize = 4;
+const MOST_AT_ONCE: usize = 4;
 const HOUR: Duration = Duration::from_secs(3600);
 
 pub struct Allowance {

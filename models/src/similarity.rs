@@ -62,13 +62,7 @@ impl Exemplars {
         }
     }
 
-    /// By the embedding alone, which finds far less than [`Self::likenesses`] for as many false alarms.
-    pub fn likeness(&self, vector: &[f32], direction: Direction) -> Option<Likeness> {
-        Thresholds { doubtful: 0.62, sure: 0.78 }.likeness(self.fit(direction).meaning.score(vector))
-    }
-
     /// One answer a sentence, from the mean of its two scores. `embed` gets only those whose wording is suspect.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn likenesses(
         &self,
         sentences: &[&str],

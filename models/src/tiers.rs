@@ -105,7 +105,7 @@ impl Job<'_> {
     fn compare(&mut self, loaded: &Loaded<(Embedder, Exemplars), Option<Likeness>>) -> bool {
         let ((embedder, exemplars), direction) = (&loaded.model, self.direction);
         let answers = loaded.memory.answers(&self.words(), direction as u8, self.deadline, |round| {
-            Ok(embedder.embed(round)?.iter().map(|it| exemplars.likeness(it, direction)).collect())
+            exemplars.likenesses(round, direction, |suspects| embedder.embed(suspects))
         });
         self.mark_sentences(&answers, |it| {
             it.map(|it| if it == Likeness::Sure { Sign::Similar } else { Sign::Doubtful })

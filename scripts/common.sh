@@ -3,6 +3,10 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
+# What scripts/try builds. The polkit helper is left out, so this needs no headers.
+# shellcheck disable=SC2034
+tour_packages=(-p sysknife -p sysknifed)
+
 fail() {
     printf 'error: %s\nhint: %s\n' "$1" "$2" >&2
     exit 1
@@ -25,10 +29,11 @@ have_packages() {
     [ ${#missing[@]} -gt 0 ] || return 0
     echo "Installing ${missing[*]}" >&2
     command -v apt-get >/dev/null && can_be_root || return 1
+    # Stages that run side by side take turns, since apt waits for only one of its own locks.
+    local apt=(flock --close /var/lib/apt env DEBIAN_FRONTEND=noninteractive apt-get -qq)
     # One unreachable repository fails the refresh, though the others may well have what is needed.
-    as_root apt-get -qq update </dev/null >&2 || true
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
-        -o DPkg::Lock::Timeout=300 "${missing[@]}" </dev/null >/dev/null
+    as_root "${apt[@]}" update </dev/null >&2 || true
+    as_root "${apt[@]}" install --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" </dev/null >/dev/null
 }
 
 need_packages() {
@@ -62,6 +67,21 @@ need_rust() {
 
 need_polkit_headers() {
     pkg-config --exists polkit-gobject-1 2>/dev/null || have_packages pkg-config libpolkit-gobject-1-dev
+}
+
+# Puts cargo-deny on the PATH. Debian has none, and compiling it takes minutes, so conda-forge's comes first.
+have_cargo_deny() {
+    local version=0.19 folder installer
+    folder=$(realpath -m "${CARGO_TARGET_DIR:-target}/cargo-deny-$version")
+    PATH=$folder/bin:$PATH
+    ! command -v cargo-deny >/dev/null || return 0
+    for installer in micromamba mamba conda; do
+        command -v $installer >/dev/null || continue
+        $installer create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
+            cargo-deny=$version >&2 && return
+    done
+    # In a folder of its own, so as not to wait for the project's build.
+    env -u CARGO_TARGET_DIR cargo install --quiet --locked --debug --root "$folder" "cargo-deny@~$version"
 }
 
 # Prints why no test host can boot here, or nothing if one can.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::step::ReadStep;
-use crate::value::Body;
+use crate::value::{Body, MAX_ITEMS};
 use crate::{Draft, Host, Refusal, Result, Rights, schema, text};
 
 pub trait Change: DeserializeOwned + JsonSchema {
@@ -186,6 +186,11 @@ impl Action {
 }
 
 fn parse<A: DeserializeOwned + JsonSchema>(args: &Args) -> Result<A> {
+    // Planning may run a program for each item.
+    if let Some((name, _)) = args.iter().find(|(_, value)| value.as_array().is_some_and(|it| it.len() > MAX_ITEMS)) {
+        let error = format!("`{}` has more than {MAX_ITEMS} items", text::clipped(name, 60));
+        return Err(Refusal::invalid(error, "split it over several steps"));
+    }
     schema::parse(args).map_err(|error| Refusal::invalid(error, "send it again with arguments that fit the schema"))
 }
 

@@ -1,11 +1,9 @@
 //! Files that have a checker of their own. It goes by the path, so no action can write one unchecked.
 
-use crate::own::is_within;
+use crate::own::{below_unit_folder, is_within};
 use crate::step::Run;
 use crate::{Command, Program};
 
-const UNIT_FOLDERS: [&str; 4] =
-    ["/etc/systemd/system", "/run/systemd/system", "/usr/lib/systemd/system", "/usr/local/lib/systemd/system"];
 const UNIT_TYPES: [&str; 8] = ["service", "socket", "timer", "mount", "automount", "path", "slice", "target"];
 
 /// For a file that is live as soon as it is in place: judges the new content, saved as `candidate`, beforehand.
@@ -54,7 +52,7 @@ fn is_sshd_config(path: &str) -> bool {
 
 /// The unit that the file or drop-in `path` belongs to.
 fn unit_of(path: &str) -> Option<&str> {
-    let below = UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'))?;
+    let below = below_unit_folder(path)?;
     let unit = below.split_once(".d/").map_or(below, |(unit, _)| unit);
     let (name, kind) = unit.rsplit_once('.')?;
     // `user-.slice.d` applies to a family of units, and names none.

@@ -4,14 +4,34 @@
 pub const HELPER_USER: &str = "sysknife-authorize";
 pub const PACKAGE: &str = "sysknife";
 
-const TREES: [&str; 7] = [
+/// Whoever runs as one of these can approve, or can read the whole log. systemd makes up the last two as their units
+/// start, but takes an account of that name if there is one.
+pub const ACCOUNTS: [&str; 4] = [HELPER_USER, "polkitd", "sysknife-ship", "sysknife-forward"];
+
+const TREES: [&str; 11] = [
     "/etc/sysknife",
     "/run/sysknife",
     "/var/lib/sysknife",
+    "/var/lib/sysknife-forward",
+    "/var/lib/private/sysknife-forward",
     "/etc/polkit-1",
     "/run/polkit-1",
+    "/usr/lib/polkit-1",
     "/usr/share/polkit-1",
     "/usr/local/share/polkit-1",
+    "/var/lib/polkit-1",
+];
+
+const UNIT_FOLDERS: [&str; 9] = [
+    "/etc/systemd/system",
+    "/etc/systemd/system.attached",
+    "/etc/systemd/system.control",
+    "/run/systemd/system",
+    "/run/systemd/system.attached",
+    "/run/systemd/system.control",
+    "/run/systemd/transient",
+    "/usr/lib/systemd/system",
+    "/usr/local/lib/systemd/system",
 ];
 
 /// Daemon, socket, workers, and their drop-in folders.
@@ -19,23 +39,37 @@ pub fn is_unit(name: &str) -> bool {
     name.starts_with("sysknife")
 }
 
+/// polkit vouches for approvers, and the daemon runs inside the slices.
+pub fn rests_on_unit(name: &str) -> bool {
+    ["polkit.service", "system.slice", "-.slice"].contains(&name)
+}
+
+/// What follows the folder, if `path` is in one that systemd reads units from.
+pub fn below_unit_folder(path: &str) -> Option<&str> {
+    UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'))
+}
+
 /// Whether the real path `path` is one of the files of an installation, wherever the daemon is configured to live.
 pub fn is_installed_path(path: &str) -> bool {
-    // They hold sysknife's groups; the user actions are the way to change them.
-    const FILES: [&str; 2] = ["/etc/group", "/etc/gshadow"];
+    // The groups, which the user actions are there to change, and how polkit checks a password.
+    const FILES: [&str; 4] = ["/etc/group", "/etc/gshadow", "/etc/pam.d/polkit-1", "/usr/lib/pam.d/polkit-1"];
+    // Their drop-ins apply to every unit of the type.
+    const UNIT_TYPES: [&str; 4] = ["service", "socket", "timer", "slice"];
     const SHARED_FOLDERS: [&str; 6] = ["systemd", "sysusers.d", "tmpfiles.d", "bin", "sbin", "libexec"];
 
     let in_system_folder = ["/etc", "/run", "/usr", "/lib", "/bin", "/sbin"].iter().any(|top| is_within(path, top));
     let mut below_shared = path.split('/').skip_while(|name| !SHARED_FOLDERS.contains(name));
+    let unit =
+        below_unit_folder(path).and_then(|it| it.split('/').next()).map(|it| it.strip_suffix(".d").unwrap_or(it));
     TREES.iter().any(|tree| is_within(path, tree))
         || FILES.contains(&path)
+        || path.starts_with("/var/lib/dpkg/info/sysknife.")
+        || unit.is_some_and(|unit| UNIT_TYPES.contains(&unit) || rests_on_unit(unit))
         || in_system_folder && below_shared.any(|name| name.starts_with("sysknife"))
 }
 
 /// Whether an installation keeps files below the folder `path`.
 pub fn holds_installed_paths(path: &str) -> bool {
-    const UNIT_FOLDERS: [&str; 4] =
-        ["/etc/systemd/system", "/run/systemd/system", "/usr/lib/systemd/system", "/usr/local/lib/systemd/system"];
     TREES.iter().chain(&UNIT_FOLDERS).any(|own| is_within(own, path))
 }
 
@@ -60,6 +94,12 @@ mod tests {
             "/usr/local/bin/sysknife",
             "/etc/polkit-1/rules.d/00-yes.rules",
             "/etc/group",
+            "/etc/systemd/system/service.d/all.conf",
+            "/run/systemd/system.control/system.slice.d/cap.conf",
+            "/etc/systemd/system/polkit.service",
+            "/etc/pam.d/polkit-1",
+            "/var/lib/private/sysknife-forward/position",
+            "/var/lib/dpkg/info/sysknife.prerm",
         ] {
             assert!(is_installed_path(path), "{path}");
         }

@@ -1,5 +1,6 @@
 //! A plan: the steps of several actions, approved as one.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -122,6 +123,28 @@ impl Plan {
 
     pub fn is_sealed(&self) -> bool {
         self.parts.iter().any(|part| part.sealed)
+    }
+
+    /// With the edits tried that planning left untried. It is for the approver and the worker: the requester must not be
+    /// able to time it.
+    pub fn revealed(mut self) -> Self {
+        for part in &mut self.parts {
+            for step in &mut part.steps {
+                if let Step::File(step) = step
+                    && std::mem::take(&mut step.untried)
+                    && let Some(Err(problem)) = step.before.as_ref().map(|before| step.outcome(before))
+                {
+                    part.problem = Some(problem);
+                }
+            }
+        }
+        self
+    }
+
+    /// The files and folders that either the sealed parts change, or the others.
+    pub fn paths(&self, sealed: bool) -> Vec<String> {
+        let steps = self.parts.iter().filter(|part| part.sealed == sealed).flat_map(|part| &part.steps);
+        steps.filter_map(Step::path).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
     }
 
     /// Seals what a third party could not have seen: the requester's rights are not theirs.

@@ -40,6 +40,13 @@ mod tests {
     }
 
     #[test]
+    fn no_list_is_unbounded() {
+        let args = serde_json::json!({"allow_users": vec!["root"; 501]});
+        let refusal = crate::find("sshd.configure").unwrap().validate(args.as_object().unwrap()).unwrap_err();
+        assert!(refusal.error.contains("more than 500 items"), "{refusal}");
+    }
+
+    #[test]
     fn the_reference_page_is_current() {
         let page = include_str!("../../docs/actions.md");
         assert!(page == crate::reference(), "run: cargo run -p sysknife -- actions --markdown >docs/actions.md");

@@ -22,6 +22,13 @@ pub enum Quoting {
     DoubleQuoted,
 }
 
+impl Quoting {
+    pub(crate) fn escaped(self, value: &str) -> String {
+        let escape = |it: char| (self == Self::DoubleQuoted && "\"\\$`".contains(it)).then_some('\\');
+        value.chars().flat_map(|it| escape(it).into_iter().chain([it])).collect()
+    }
+}
+
 impl Secret {
     pub fn check(&self, value: &str) -> Result<()> {
         if !value.is_empty() && is_line(value, MAX_BYTES) {
@@ -38,7 +45,6 @@ impl Secret {
     }
 
     pub fn fill(&self, text: &str, value: &str) -> String {
-        let escaped = |it: char| (self.quoting == Quoting::DoubleQuoted && "\"\\$`".contains(it)).then_some('\\');
-        text.replace(&self.mark, &value.chars().flat_map(|it| escaped(it).into_iter().chain([it])).collect::<String>())
+        text.replace(&self.mark, &self.quoting.escaped(value))
     }
 }

@@ -212,7 +212,7 @@ impl<const MIN: u32, const MAX: u32> JsonSchema for Within<MIN, MAX> {
 #[serde(try_from = "Vec<T>")]
 pub struct Several<T>(Vec<T>);
 
-const MAX_ITEMS: usize = 500;
+pub(crate) const MAX_ITEMS: usize = 500;
 
 impl<T> TryFrom<Vec<T>> for Several<T> {
     type Error = String;

@@ -105,10 +105,10 @@ impl Books {
         self.record(&Event::Ended { txn: txn.clone(), state, message: message.into() })
     }
 
-    /// Spends the receipt of `txn` on the plan with `digest`.
-    pub fn spend(&mut self, txn: &TxnId, by: &Person, digest: String) -> Result<Spent> {
+    /// Spends the receipt of `txn` on the plan with `digest`, whose sealed parts change `paths`.
+    pub fn spend(&mut self, txn: &TxnId, by: &Person, digest: String, paths: Vec<String>) -> Result<Spent> {
         let receipt = self.ledger.get(txn).and_then(Live::approval).map(|it| it.receipt.id.clone()).unwrap_or_default();
-        self.record(&Event::Started { txn: txn.clone(), by: by.clone(), receipt, digest, at: clock::now() })?;
+        self.record(&Event::Started { txn: txn.clone(), by: by.clone(), receipt, digest, at: clock::now(), paths })?;
         Ok(Spent(txn.clone()))
     }
 

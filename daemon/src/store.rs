@@ -33,7 +33,7 @@ pub struct Proposal {
     pub about: About,
     pub origin: Origin,
     pub plan: Plan,
-    /// As the approver sees it.
+    /// Sealed parts are not shown from this, but from `plan`.
     pub preview: String,
 }
 
@@ -90,7 +90,7 @@ impl Store {
     }
 
     /// Stores a proposal under a new id; returns that, its digest and the room it takes.
-    pub fn create(&self, proposal: &Proposal, public_preview: &str) -> Result<(TxnId, String, u64)> {
+    pub fn create(&self, proposal: &Proposal) -> Result<(TxnId, String, u64)> {
         let (txn, folder) = loop {
             let txn: TxnId = clock::token(6).parse()?;
             let folder = self.folder(&txn);
@@ -103,11 +103,11 @@ impl Store {
         let save = || {
             let bytes = serde_json::to_vec(proposal)?;
             write_whole(&folder.path(PROPOSAL), &bytes, 0o600)?;
-            write_whole(&folder.path(PREVIEW), public_preview.as_bytes(), 0o600)?;
+            write_whole(&folder.path(PREVIEW), proposal.preview.as_bytes(), 0o600)?;
             write_whole(&folder.path(ABOUT), &serde_json::to_vec(&proposal.about)?, 0o600)?;
             File::open(self.root.join("transactions"))?.sync_all()?;
             // The folder and its small files take a block each.
-            Ok((txn.clone(), digest(&bytes), (bytes.len() + public_preview.len() + 5 * 4096) as u64))
+            Ok((txn.clone(), digest(&bytes), (bytes.len() + proposal.preview.len() + 5 * 4096) as u64))
         };
         folder.with_room(save).map_err(|error| {
             folder.discard();

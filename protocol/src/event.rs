@@ -46,7 +46,7 @@ pub enum Event {
         /// File bodies are replaced by salted digests.
         steps: Vec<Call>,
         summary: Vec<String>,
-        /// Every file that the plan writes or deletes.
+        /// Every file that the plan writes or deletes, but for those of sealed steps.
         paths: Vec<String>,
         risk: Risk,
         digest: String,
@@ -90,6 +90,9 @@ pub enum Event {
         receipt: String,
         digest: String,
         at: Moment,
+        /// The files of sealed steps.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        paths: Vec<String>,
     },
     /// Every step has run, and will be reverted at `until` unless a person confirms.
     Applied {

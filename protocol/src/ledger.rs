@@ -216,7 +216,7 @@ impl Ledger {
                 let approval = Approval { by: by.clone(), method: *method, receipt: receipt.clone() };
                 Effect::Set(Live { phase: Phase::Approved(approval), ..live.clone() })
             }
-            Event::Started { txn, by, receipt, digest, at } => {
+            Event::Started { txn, by, receipt, digest, at, .. } => {
                 let live = self.in_state(txn, &[State::Approved])?;
                 let approval = live.approval().expect("it is approved");
                 ensure(*receipt == approval.receipt.id, "that is not this transaction's receipt")?;

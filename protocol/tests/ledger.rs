@@ -47,7 +47,7 @@ fn approved(txn: TxnId, by: u32, method: Method, digest_of: &TxnId, requester: u
 
 fn started(txn: TxnId, by: u32, receipt_of: &TxnId, digest_of: &TxnId, at: Moment) -> Event {
     let (receipt, digest) = (format!("receipt-{receipt_of}"), format!("digest-{digest_of}"));
-    Event::Started { txn, by: person(by), receipt, digest, at }
+    Event::Started { txn, by: person(by), receipt, digest, at, paths: vec![] }
 }
 
 fn mostly<T: Clone + std::fmt::Debug + 'static>(usual: T, others: &[T]) -> impl Strategy<Value = T> + use<T> {
@@ -88,7 +88,7 @@ proptest! {
         for event in &events {
             let before = ledger.clone();
             let outcome = ledger.apply(NOW, event);
-            if let Event::Started { txn, by, receipt, digest, at } = event {
+            if let Event::Started { txn, by, receipt, digest, at, .. } = event {
                 let entitled = unspent.get(&txn.to_string()).is_some_and(|held| {
                     let seconds = i64::from(held.seconds.min(900));
                     (by.uid, receipt, digest) == (REQUESTER, &held.id, &format!("digest-{txn}"))

@@ -167,7 +167,7 @@ impl Change for RunAsService {
         files::define(plan, &unit, &self.unit_file(&unit))?;
         reload_if_changed(plan)?;
         match lines.is_empty() {
-            true => files::delete_if_present(plan, &environment::path(&unit))?,
+            true => plan.delete_if_present(&environment::path(&unit))?,
             false => environment::write(plan, &unit, &lines.into_iter().map(|it| it.1 + "\n").collect::<String>())?,
         }
         let changed = plan.changes_anything();

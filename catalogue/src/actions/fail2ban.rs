@@ -1,9 +1,10 @@
 //! Banning addresses that guess passwords.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
+use super::network::Address;
 use super::prelude::*;
+use super::service::systemd::{activating, activity, systemctl};
 use super::sshd;
 use crate::Call;
 use crate::step::ReadStep;
@@ -53,8 +54,6 @@ impl JailName {
 validated!(LogPath, "an absolute path in letters, digits and `/._-*`", |path| {
     path.starts_with('/') && is_token(path, "/._-*", 1024) && !path.contains("..")
 });
-
-validated!(Address, "one IP address", |address| address.parse::<IpAddr>().is_ok());
 
 /// Show fail2ban's running jails, their limits, and the addresses that they have banned.
 #[derive(Deserialize, JsonSchema)]
@@ -117,7 +116,7 @@ impl Read for Check {
             if self.holds(host)? {
                 return Ok(json!({"jail": self.jail, "running": true}));
             }
-            if activity().observe(host)? != "active" {
+            if activity(UNIT).observe(host)? != "active" {
                 break;
             }
             host.pause(Duration::from_millis(500));
@@ -172,8 +171,7 @@ impl Change for Jail {
         plan.run(Run::check(client(["--test"])))?;
         // Not a reload, which leaves a jail whose way of banning has changed with none. Bans outlast a restart.
         plan.run(Run::new(systemctl("reset-failed", &format!("{UNIT}*"))).reloading())?;
-        let restart = Run::new(systemctl("restart", UNIT)).sets(activity(), "active");
-        plan.run(restart.undone_by(systemctl("stop", UNIT)).reloading().of_unit(UNIT))?;
+        plan.run(activating("restart", UNIT).reloading())?;
         // systemd reports success before fail2ban has read its files.
         let args = [("jail".to_owned(), json!(self.jail))].into_iter().collect();
         plan.read(ReadStep { call: Call { action: Check::NAME.into(), args }, rights: Rights::Root, is_check: true });
@@ -238,7 +236,7 @@ impl Change for RemoveJail {
         // Merely deleting the file would leave on a jail that the distribution turns on.
         plan.write_setting(&jail.file(), &format!("[{jail}]\nenabled = false\n"))?;
         if plan.fact(&jail.running())?.is_some_and(|it| it == "running") {
-            plan.run(Run::new(client(["reload"])).sets(activity(), "active").reloading())?;
+            plan.run(Run::new(client(["reload"])).sets(activity(UNIT), "active").reloading())?;
         } else if plan.changes_anything() && plan.is_uncertain() {
             plan.run(Run::new(systemctl("try-restart", UNIT)).of_unit(UNIT))?;
         }
@@ -299,7 +297,7 @@ fn set_ban(plan: &mut Draft, jail: &JailName, address: &Address, banned: bool) -
         ));
     }
     // As fail2ban prints it.
-    let address = address.parse::<IpAddr>().expect("validated").to_canonical().to_string();
+    let address = address.ip().to_canonical().to_string();
     let label = format!("{address} in the jail {jail}");
     let fact = Fact::has_word(label, client(["get", jail, "banip"]), &address, "banned", "not banned");
     let (verb, opposite, outcome) =
@@ -337,12 +335,4 @@ fn has_iptables(host: &dyn Host) -> bool {
 
 fn client<const N: usize>(args: [&str; N]) -> Command {
     Program::Fail2banClient.with(args)
-}
-
-fn systemctl(verb: &str, unit: &str) -> Command {
-    Program::Systemctl.with([verb, "--", unit])
-}
-
-fn activity() -> Fact {
-    Fact::succeeds(UNIT, systemctl("is-active", UNIT), "active", "inactive")
 }

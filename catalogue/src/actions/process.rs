@@ -120,7 +120,7 @@ impl Change for Signal {
         let pattern: String = name.chars().flat_map(literal).collect();
         for Process { pid, user, command, unit, .. } in chosen {
             let unit = unit.unwrap_or("no unit".into());
-            if pid == 1 || own::is_unit(name) || own::is_unit(&unit) || unit == "polkit.service" {
+            if pid == 1 || own::is_unit(name) || own::is_unit(&unit) || own::rests_on_unit(&unit) {
                 return Err(Refusal::protected(format!("process {pid}")));
             }
             plan.warn(format!("Process {pid} of {user}, in {unit}: {command}"));

@@ -12,6 +12,14 @@ impl Key {
     fn path(&self) -> String {
         format!("/proc/sys/{}", self.replace('.', "/"))
     }
+
+    /// The rest holds core dump handlers, helper programs, and the defences against local attacks, such as typing into
+    /// another's terminal.
+    fn only_tunes(&self) -> bool {
+        let is_among = |starts: &[&str]| starts.iter().any(|start| self.starts_with(start));
+        is_among(&["vm.", "net.", "fs.inotify."])
+            && !is_among(&["vm.mmap_", "vm.unprivileged_", "vm.memfd_", "vm.legacy_", "net.core.bpf_"])
+    }
 }
 
 /// Show a kernel parameter.
@@ -60,8 +68,7 @@ impl Change for Set {
                 "check the name with sysctl.get; some appear only once their module is loaded",
             ));
         };
-        // Core dump handlers, helper programs and most defences against local attacks live here.
-        if key.starts_with("kernel.") || key.starts_with("fs.") && !key.starts_with("fs.inotify.") {
+        if !key.only_tunes() {
             plan.warn("Parameters like this one can make new code run as root, or weaken the kernel's defences.");
         }
         // Even harmless-looking ones can: forwarding stops router advertisements, and a small buffer stalls every login.
@@ -77,4 +84,18 @@ impl Change for Set {
 
 fn single_spaced(value: &str) -> String {
     value.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Key;
+
+    #[test]
+    fn a_defence_of_the_kernel_is_not_taken_for_tuning() {
+        let only_tunes = |key: &str| Key::try_from(key.to_owned()).unwrap().only_tunes();
+        assert!(only_tunes("vm.swappiness") && only_tunes("fs.inotify.max_user_watches"));
+        for key in ["kernel.core_pattern", "dev.tty.legacy_tiocsti", "vm.mmap_min_addr", "user.max_user_namespaces"] {
+            assert!(!only_tunes(key), "{key}");
+        }
+    }
 }

@@ -121,7 +121,7 @@ impl Change for Create {
         let timing = format!("OnCalendar={schedule}\nPersistent={catch_up}\n{delay}");
         files::define(plan, &service, &format!("{heading}[Service]\nType=oneshot\n{execution}"))?;
         files::define(plan, &timer, &format!("{heading}[Timer]\n{timing}\n[Install]\nWantedBy=timers.target\n"))?;
-        files::delete_if_present(plan, &files::drop_in(&timer, SCHEDULE_DROP_IN))?;
+        plan.delete_if_present(&files::drop_in(&timer, SCHEDULE_DROP_IN))?;
         let changed = plan.changes_anything();
         reload_if_changed(plan)?;
         keep_running(plan, &timer, changed)

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::Draft;
 use crate::checker::{self, Due};
+use crate::step::tree::Permissions;
 use crate::step::{Access, Edit, FileStep};
-use crate::{Node, Refusal, Result, Risk, Step, path_risk, preview};
+use crate::{Node, Refusal, Result, Risk, Step, own, path_risk, preview, text};
 
 /// All the file content, old and new, that one plan may carry.
 const MAX_KEPT_BYTES: usize = 64 << 20;
@@ -50,6 +51,14 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// Deletes what is known to be at `path`, if anything is.
+    pub fn delete_if_present(&mut self, path: &str) -> Result<()> {
+        match self.file(path)? {
+            None | Some(Node::Absent) => Ok(()),
+            Some(_) => self.edit(path, Edit::Become(Node::Absent)),
+        }
+    }
+
     /// Adds the step, after steps that create any missing folders above it.
     pub fn edit(&mut self, path: &str, edit: Edit) -> Result<()> {
         let (path, before) = self.locate(path)?;
@@ -71,6 +80,12 @@ impl Draft<'_> {
         let is_file = matches!(edit, Edit::Write { .. } | Edit::Replace { .. });
         let holds_secret =
             matches!(&edit, Edit::Write { content, .. } if self.part.secrets.iter().any(|it| it.is_in(&content.0)));
+        if holds_secret && !matches!(&edit, Edit::Write { access, .. } if access.mode == Some(0o600)) {
+            return Err(Refusal::invalid(
+                format!("the mark of a secret would put its value into {path}, which others can read"),
+                "leave the mark out, and have the program read the variable",
+            ));
+        }
         self.add(path.clone(), before, edit)?;
         if holds_secret {
             self.files.insert(path.clone(), None);
@@ -129,17 +144,24 @@ impl Draft<'_> {
     }
 
     fn add(&mut self, path: String, before: Option<Node>, edit: Edit) -> Result<()> {
-        let step = FileStep { path, before, edit, default_owner: self.inspector.default_owner().clone() };
-        let after = step.before.as_ref().map(|before| step.outcome(before)).transpose()?;
+        // Whether a passage is in a sealed file would show in the time that planning takes and in the size of the stored
+        // plan. Guess by guess, that spells out the whole file.
+        let untried = self.part.sealed && matches!((&edit, &before), (Edit::Replace { .. }, Some(Node::File { .. })));
+        let step = FileStep { path, before, edit, default_owner: self.inspector.default_owner().clone(), untried };
+        let after = step.before.as_ref().filter(|_| !untried).map(|before| step.outcome(before)).transpose()?;
         if let (Some(Node::Directory { .. }), Some(Node::Absent)) = (&step.before, &after) {
             self.require_empty(&step.path)?;
         }
         // Where the outcome is unknown, what it would be on a new file is the best guide.
-        let result = after.clone().or_else(|| step.outcome(&Node::Absent).ok());
+        let result =
+            if untried { step.before.clone() } else { after.clone().or_else(|| step.outcome(&Node::Absent).ok()) };
         if step.has_effect() {
+            result.iter().try_for_each(|node| self.refuse_standing_in(&step.path, node))?;
             let (risk, warning) = path_risk::of(&step.path);
             self.rate(risk);
-            warning.or(result.as_ref().and_then(path_risk::of_node)).into_iter().for_each(|warning| self.warn(warning));
+            let warning = warning.or(result.as_ref().and_then(|node| path_risk::of_node(&step.path, node)));
+            warning.into_iter().for_each(|warning| self.warn(warning));
+            step.before.iter().zip(&after).for_each(|(before, after)| self.weigh_handover(&step.path, before, after));
             // systemd picks up a new unit file by itself.
             self.uncertain |= step.path.contains("/systemd/");
         }
@@ -162,6 +184,32 @@ impl Draft<'_> {
         self.files.insert(step.path.clone(), after);
         self.part.steps.push(Step::File(step));
         Ok(())
+    }
+
+    fn weigh_handover(&mut self, path: &str, before: &Node, after: &Node) {
+        let (Some(from), Some(to)) = (before.meta(), after.meta()) else { return };
+        // An account that an earlier step creates has no number yet.
+        let [from, to] = [from, to].map(|meta| Permissions {
+            uid: self.inspector.user_id(&meta.owner.user).unwrap_or(u32::MAX),
+            gid: self.inspector.group_id(&meta.owner.group).unwrap_or(u32::MAX),
+            mode: meta.mode,
+        });
+        let warnings = path_risk::of_handover(path, matches!(after, Node::Directory { .. }), from, to);
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+    }
+
+    /// Refuses a program that runs as one of sysknife's accounts, and a second name for one of its units.
+    fn refuse_standing_in(&self, path: &str, node: &Node) -> Result<()> {
+        let own = match node {
+            Node::File { meta, .. } => [(0o4000, &*meta.owner.user), (0o2000, &*meta.owner.group)]
+                .into_iter()
+                .find_map(|(bit, name)| (meta.mode & bit != 0 && self.inspector.is_own_account(name)).then_some(name)),
+            Node::Link { target, .. } if own::below_unit_folder(path).is_some() => {
+                target.rsplit('/').next().filter(|unit| own::is_unit(unit))
+            }
+            _ => None,
+        };
+        own.map_or(Ok(()), |name| Err(Refusal::protected(text::word(name))))
     }
 
     fn require_empty(&mut self, folder: &str) -> Result<()> {

@@ -15,6 +15,9 @@ pub struct FileStep {
     pub edit: Edit,
     /// Whose a new file is unless `edit` says otherwise.
     pub default_owner: Owner,
+    /// The edit has not been tried on `before`: see [`crate::Plan::revealed`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untried: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,9 +94,9 @@ impl FileStep {
         })
     }
 
-    /// None if that depends on an earlier step.
+    /// None if that depends on an earlier step, or has not been tried.
     pub fn after(&self) -> Option<Node> {
-        self.outcome(self.before.as_ref()?).ok()
+        self.outcome(self.before.as_ref().filter(|_| !self.untried)?).ok()
     }
 
     pub fn has_effect(&self) -> bool {

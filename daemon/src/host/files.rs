@@ -13,6 +13,7 @@ use nix::unistd::{Gid, Group, Uid, UnlinkatFlags, User, fchownat, symlinkat, unl
 use sysknife_catalogue::{Bytes, Meta, Node, Owner};
 use xattr::FileExt;
 
+use super::by_descriptor;
 use crate::clock;
 
 /// The kernel computes these from the content, so a copy of the old ones would be wrong.
@@ -32,12 +33,22 @@ pub fn load(path: &str) -> io::Result<Node> {
     }
 }
 
+/// The folder of the real path `path`, reached through no link, and the name in it.
+pub fn open_parent(path: &str) -> io::Result<(File, &OsStr)> {
+    let path = Path::new(path);
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC);
+    let folder = openat2(AT_FDCWD, path.parent().unwrap_or(path), how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?;
+    Ok((folder.into(), path.file_name().unwrap_or(".".as_ref())))
+}
+
+/// Programs that read a whole folder of settings skip names with a leading dot or a trailing tilde.
+pub fn temporary_name() -> String {
+    format!(".sysknife-{}~", clock::token(12))
+}
+
 impl<'p> Place<'p> {
     pub fn open(path: &'p str) -> io::Result<Self> {
-        let path = Path::new(path);
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC);
-        let folder = openat2(AT_FDCWD, path.parent().unwrap_or(path), how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?;
-        Ok(Self { folder: folder.into(), name: path.file_name().unwrap_or(".".as_ref()) })
+        open_parent(path).map(|(folder, name)| Self { folder, name })
     }
 
     pub fn load(&self) -> io::Result<Node> {
@@ -56,13 +67,8 @@ impl<'p> Place<'p> {
             _ => return Err(special()),
         }
         let file = self.open_name(self.name, OFlag::O_RDONLY)?;
-        let found = file.metadata()?;
-        let meta = Meta {
-            mode: found.mode() & 0o7777,
-            owner: owner(found.uid(), found.gid()),
-            attributes: attributes(&file)?,
-        };
-        match found.file_type() {
+        let meta = meta_of(&file)?;
+        match file.metadata()?.file_type() {
             kind if kind.is_dir() => Ok(Node::Directory { meta }),
             kind if kind.is_file() => Ok(Node::File { content: content(&file)?, meta }),
             _ => Err(special()),
@@ -85,7 +91,15 @@ impl<'p> Place<'p> {
                 if !was_folder {
                     mkdirat(&self.folder, self.name, Mode::S_IRWXU)?;
                 }
-                set_meta(&self.open_name(self.name, OFlag::O_DIRECTORY)?, meta)?;
+                let folder = self.open_name(self.name, OFlag::O_DIRECTORY)?;
+                let is_the_one = match before {
+                    Node::Directory { meta } => meta_of(&folder)? == *meta,
+                    _ => is_fresh_folder(&folder)?,
+                };
+                if !is_the_one {
+                    return Err(swapped());
+                }
+                set_meta(&folder, meta)?;
             }
             Node::File { content, meta } => self.swap_in(|name| {
                 let mut file = self.open_name(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
@@ -99,15 +113,18 @@ impl<'p> Place<'p> {
             Node::Link { target, owner } => self.swap_in(|name| {
                 let (uid, gid) = ids(owner)?;
                 symlinkat(target.as_str(), &self.folder, name)?;
-                Ok(fchownat(&self.folder, name, Some(uid), Some(gid), AtFlags::AT_SYMLINK_NOFOLLOW)?)
+                let link = self.open_name(name, OFlag::O_PATH)?;
+                if readlinkat(&link, "").map_err(|_| swapped())? != target.as_str() {
+                    return Err(swapped());
+                }
+                Ok(fchownat(&link, "", Some(uid), Some(gid), AtFlags::AT_EMPTY_PATH | AtFlags::AT_SYMLINK_NOFOLLOW)?)
             })?,
         }
         self.open_name(".".as_ref(), OFlag::O_DIRECTORY)?.sync_all()
     }
 
     fn swap_in(&self, create: impl FnOnce(&OsStr) -> io::Result<()>) -> io::Result<()> {
-        // Programs that read a whole folder of settings skip names with a leading dot or a trailing tilde.
-        let name = format!(".sysknife-{}~", clock::token(12));
+        let name = temporary_name();
         let name = OsStr::new(&name);
         create(name).and_then(|()| Ok(renameat(&self.folder, name, &self.folder, self.name)?)).inspect_err(|_| {
             let _ = unlinkat(&self.folder, name, UnlinkatFlags::NoRemoveDir);
@@ -118,6 +135,21 @@ impl<'p> Place<'p> {
         let flags = flags | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
         Ok(openat(&self.folder, name, flags, Mode::S_IRUSR | Mode::S_IWUSR)?.into())
     }
+}
+
+fn meta_of(file: &File) -> io::Result<Meta> {
+    let found = file.metadata()?;
+    Ok(Meta { mode: found.mode() & 0o7777, owner: owner(found.uid(), found.gid()), attributes: attributes(file)? })
+}
+
+/// Whether it can be the one that we have just made. The mode does not tell, since some file systems dictate it.
+fn is_fresh_folder(folder: &File) -> io::Result<bool> {
+    Ok(std::fs::read_dir(by_descriptor(folder))?.next().is_none())
+}
+
+/// Whoever can write to a folder can rename anything in it, and so have root's new owner and mode land on something else.
+fn swapped() -> io::Error {
+    io::Error::other("another program has put something else in its place")
 }
 
 fn content(file: &File) -> io::Result<Bytes> {
@@ -192,4 +224,28 @@ fn number(name: &str, kind: &str) -> io::Result<u32> {
 
 fn ids(owner: &Owner) -> io::Result<(Uid, Gid)> {
     Ok((user_id(&owner.user)?.into(), group_id(&owner.group)?.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_folder_that_is_swapped_in_does_not_get_the_mode_meant_for_another() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [shown, private] = ["shown", "private"].map(|it| scratch.path().canonicalize().unwrap().join(it));
+        for (folder, mode) in [(&shown, 0o755), (&private, 0o700)] {
+            fs::create_dir(folder).and_then(|()| fs::set_permissions(folder, Permissions::from_mode(mode))).unwrap();
+        }
+        let place = Place::open(shown.to_str().unwrap()).unwrap();
+        let before = place.load().unwrap();
+        let after = Node::Directory { meta: Meta { mode: 0o777, ..before.meta().unwrap().clone() } };
+
+        fs::rename(&private, &shown).unwrap();
+
+        assert!(place.put(&before, &after).is_err());
+        assert_eq!(shown.metadata().unwrap().mode() & 0o777, 0o700);
+    }
 }

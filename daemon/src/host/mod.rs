@@ -61,6 +61,9 @@ impl<'a> Machine<'a> {
         let file = file.map_err(|error| file_error(path, &error))?;
         let opened = std::fs::read_link(by_descriptor(&file)).map_err(|error| file_error(path, &error))?;
         self.own.refuse_secret(&opened)?;
+        if self.user.is_none() {
+            self.own.refuse_to_root(&opened)?;
+        }
         Ok(file)
     }
 }

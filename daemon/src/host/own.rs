@@ -56,6 +56,20 @@ impl OwnFiles {
         }
     }
 
+    /// Refuses what no read may return with root's rights, such as the database's password. Planning has judged the path
+    /// already, but an earlier step may have made a link since.
+    pub fn refuse_to_root(&self, opened: &Path) -> Result<()> {
+        if !opened.starts_with("/proc") {
+            return self.refuse_inside(&opened.to_string_lossy());
+        }
+        let is_ours = |groups: String| groups.split('/').any(own::is_unit);
+        match opened.ends_with("environ") && std::fs::read_to_string(opened.with_file_name("cgroup")).is_ok_and(is_ours)
+        {
+            true => Err(Refusal::protected(opened.display())),
+            false => Ok(()),
+        }
+    }
+
     /// Refuses what no read may return, whatever rights it has. `opened` is the kernel's name for the open file.
     pub fn refuse_secret(&self, opened: &Path) -> Result<()> {
         let is_state = opened.starts_with(&self.state) && opened != self.state.join(keys::PUBLIC);

@@ -154,13 +154,9 @@ impl Inspector for Planning<'_> {
         &self.default_owner
     }
 
-    fn is_own_group(&self, group: &str) -> bool {
-        [
-            &*self.config.socket_group,
-            &*self.config.approval.approver_group,
-            &*self.config.audit.reader_group,
-            own::HELPER_USER,
-        ]
-        .contains(&group)
+    fn is_own_account(&self, name: &str) -> bool {
+        let Config { socket_group, approval, audit, .. } = self.config;
+        own::ACCOUNTS.contains(&name)
+            || [&**socket_group, &approval.approver_group, &audit.reader_group].contains(&name)
     }
 }

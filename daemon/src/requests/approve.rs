@@ -10,7 +10,6 @@ use super::{Context, Session, checked_reason};
 use crate::caller::Process;
 use crate::clock;
 use crate::polkit::Authenticated;
-use crate::store::Proposal;
 
 /// A password typed to unseal a preview approves that one transaction for this long.
 const UNSEALED_MS: u64 = 10 * 60 * 1000;
@@ -35,9 +34,7 @@ pub(super) struct OpenReview {
 
 enum Stage {
     /// Part of the preview is withheld until the password has been given.
-    Sealed {
-        preview: String,
-    },
+    Sealed,
     Unsealed {
         /// None after a signature, which approves nothing.
         proof: Option<Authenticated>,
@@ -55,14 +52,16 @@ impl Session {
 
     pub(super) async fn unseal(&mut self, txn: TxnId, signed: Option<Signed>) -> Result<Review> {
         let mut open = self.take_review(&txn)?;
-        let Stage::Sealed { preview } = std::mem::replace(&mut open.stage, Stage::Shown) else {
+        if !matches!(open.stage, Stage::Sealed) {
             return Err(out_of_order(&txn));
-        };
+        }
         let proof = match open.method {
             Method::SshKey => self.signer("unseal", &open, signed).await.map(|_| None)?,
             _ => Some(self.authenticate(&open).await?),
         };
         open.stage = Stage::Unsealed { proof, at_boot_ms: clock::now().boot_ms };
+        let preview =
+            self.heavy(move |it| it.daemon.store.folder(&txn).proposal().map(|it| it.0.whole_preview())).await?;
         Ok(self.review.insert(open).shown(preview))
     }
 
@@ -86,7 +85,7 @@ impl Session {
             .try_for_each(|(secret, n)| secret.check(secrets.get(n).map_or("", String::as_str)))?;
         let mut signer = None;
         match (&open.stage, open.method) {
-            (Stage::Sealed { .. }, _) => return Err(out_of_order(&txn)),
+            (Stage::Sealed, _) => return Err(out_of_order(&txn)),
             (_, Method::SshKey) => signer = Some(self.signer("approve", &open, signed).await?),
             (Stage::Unsealed { at_boot_ms, proof: Some(_) }, _) if clock::now().boot_ms - at_boot_ms < UNSEALED_MS => {}
             (_, Method::Polkit) => self.authenticate(&open).await.map(|_proof| ())?,
@@ -125,8 +124,10 @@ impl OpenReview {
             nonce: self.nonce.clone(),
             now: jiff::Timestamp::now(),
         });
-        let word = (!matches!(self.stage, Stage::Sealed { .. })).then(|| self.word.clone());
-        let secrets = self.secrets.iter().map(|secret| secret.mark.clone()).collect();
+        let is_whole = !matches!(self.stage, Stage::Sealed);
+        let word = is_whole.then(|| self.word.clone());
+        // Whether planning got as far as asking for a secret can depend on a sealed file.
+        let secrets = self.secrets.iter().filter(|_| is_whole).map(|secret| secret.mark.clone()).collect();
         Review {
             about: self.about.clone(),
             method: self.method,
@@ -162,20 +163,22 @@ impl Context {
         let method = if purpose == Purpose::Sign { Method::SshKey } else { self.method(&txn, &about)? };
 
         let folder = self.daemon.store.folder(&txn);
-        let (Proposal { about, plan, preview, .. }, digest) = folder.proposal()?;
+        let (proposal, digest) = folder.proposal()?;
+        let secrets: Vec<_> = proposal.plan.secrets().cloned().collect();
+        let about = proposal.about.clone();
         let (stage, preview, mints) = match purpose {
             Purpose::Confirm => self.require_fresh_login(&txn).map(|()| (Stage::Shown, message, false))?,
             Purpose::Approve | Purpose::Sign => {
                 let known = (method != Method::SshKey).then(|| [self.caller.person.uid, self.caller.login_uid()]);
                 let mints = completes_approval(self.daemon.books().ledger().get(&txn), known)?;
                 let may_be_the_agent = self.caller.person.uid == about.requester_uid && !self.caller.is_privileged();
-                match may_be_the_agent && plan.is_sealed() {
-                    true => (Stage::Sealed { preview }, folder.preview()?, mints),
-                    false => (Stage::Shown, preview, mints),
+                match may_be_the_agent && proposal.plan.is_sealed() {
+                    true => (Stage::Sealed, folder.preview()?, mints),
+                    false => (Stage::Shown, proposal.whole_preview(), mints),
                 }
             }
         };
-        let secrets = plan.secrets().filter(|_| mints).cloned().collect();
+        let secrets = if mints { secrets } else { Vec::new() };
         let (log, nonce, word) = (self.daemon.books().first_key().log_id(), clock::token(32), clock::word());
         Ok((
             OpenReview {

@@ -78,7 +78,7 @@ impl Context {
         if let Some(drift) = drift {
             return books.end(txn, State::Stale, format!("{drift}, so nothing ran"));
         }
-        let spent = books.spend(txn, &self.caller.person, digest)?;
+        let spent = books.spend(txn, &self.caller.person, digest, proposal.plan.paths(true))?;
         supervisor::launch(Arc::clone(daemon), spent, turn);
         Ok(())
     }

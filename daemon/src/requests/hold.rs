@@ -20,7 +20,7 @@ impl Context {
         let state = books.ledger().get(&txn).map(|live| live.state());
         match state {
             Some(State::Approved) => {
-                books.spend(&txn, &self.caller.person, digest)?;
+                books.spend(&txn, &self.caller.person, digest, Vec::new())?;
                 books.end(&txn, State::Succeeded, "released, once")?;
             }
             Some(_) => {}

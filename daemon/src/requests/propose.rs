@@ -1,9 +1,7 @@
 //! From a request to a proposed transaction.
 
-use std::collections::BTreeSet;
-
 use jiff::Timestamp;
-use sysknife_catalogue::{Audience, Call, Plan, QUOTE, Refusal, Result, Step, find, text};
+use sysknife_catalogue::{Audience, Call, Plan, QUOTE, Refusal, Result, find, text};
 use sysknife_protocol::{About, Event, State, Transaction, TxnId};
 
 use super::{Context, checked_reason, hold};
@@ -31,15 +29,9 @@ impl Context {
             warning: warning.map(|it| text::clipped(&it, LONGEST_WARNING)),
             reason,
         };
-        let warning = about
-            .warning
-            .iter()
-            .map(|it| format!("Warning, from the requester's guard:\n{QUOTE}{}\n\n", text::visible(it)));
-        let page = |audience| String::from_iter(warning.clone()) + &plan.preview(&about.reason, audience);
-        let preview = page(Audience::Approver) + &hold::preview(&origin);
-        let public = if plan.is_sealed() { page(Audience::Requester) } else { preview.clone() };
+        let preview = page(&about, &plan, Audience::Requester) + &hold::preview(&origin);
         let proposal = Proposal { salt: clock::token(32), about, origin, plan, preview };
-        let (txn, digest, stored_bytes) = self.daemon.store.create(&proposal, &public)?;
+        let (txn, digest, stored_bytes) = self.daemon.store.create(&proposal)?;
 
         let event = self.proposed(&txn, digest, &proposal);
         let mut books = self.daemon.books();
@@ -49,7 +41,7 @@ impl Context {
             books.end(&txn, State::Unchanged, "the host is already as this plan would leave it")?;
         }
         drop(books);
-        Ok(Transaction { preview: Some(public), ..self.view(&txn)? })
+        Ok(Transaction { preview: Some(proposal.preview), ..self.view(&txn)? })
     }
 
     pub(super) fn propose_undo(&self, txn: TxnId, warning: Option<String>) -> Result<Transaction> {
@@ -122,14 +114,15 @@ impl Context {
         let redacted = |call: &Call| {
             Some(Call { args: find(&call.action).ok()?.redact(&call.args, salted), action: call.action.clone() })
         };
-        let paths: BTreeSet<_> = plan.steps().filter_map(Step::path).map(str::to_owned).collect();
+
         Event::Proposed {
             txn: txn.clone(),
             by: self.caller.person.clone(),
             reason: about.reason.clone(),
             steps: origin.calls().iter().filter_map(redacted).collect(),
             summary: plan.outline(),
-            paths: paths.into_iter().collect(),
+            // The requester can read this row, and what a sealed part touches depends on what they may not read.
+            paths: plan.paths(false),
             risk: about.risk,
             digest,
             undoes: about.undoes.clone(),
@@ -137,4 +130,16 @@ impl Context {
             two_approvers: self.daemon.config.policy.needs_two_approvers(about.risk),
         }
     }
+}
+
+impl Proposal {
+    /// With the sealed parts, so only for someone who has shown that they may approve.
+    pub(super) fn whole_preview(self) -> String {
+        if self.plan.is_sealed() { page(&self.about, &self.plan.revealed(), Audience::Approver) } else { self.preview }
+    }
+}
+
+fn page(about: &About, plan: &Plan, audience: Audience) -> String {
+    let warning = |it: &str| format!("Warning, from the requester's guard:\n{QUOTE}{}\n\n", text::visible(it));
+    about.warning.as_deref().map(warning).unwrap_or_default() + &plan.preview(&about.reason, audience)
 }

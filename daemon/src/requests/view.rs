@@ -78,7 +78,7 @@ impl Context {
         let preview = if folder.is_pruned() {
             "The preview is no longer kept.".into()
         } else if self.caller.is_privileged() {
-            folder.proposal()?.0.preview
+            folder.proposal()?.0.whole_preview()
         } else if *requester_uid == self.caller.person.uid {
             folder.preview()?
         } else {

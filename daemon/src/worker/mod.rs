@@ -73,10 +73,11 @@ fn with_worker(
     if digest != job.digest {
         return Err(Refusal::changed("the stored plan"));
     }
-    let (journal, secrets) = (open(&folder)?, Secrets::new(&proposal.plan, folder.take_secrets()));
+    let plan = proposal.plan.revealed();
+    let (journal, secrets) = (open(&folder)?, Secrets::new(&plan, folder.take_secrets()));
     let (left, results) = (Vec::new(), Vec::new());
     let mut worker = Worker { job: &job, journal, secrets, part: 0, reversing: false, acted: false, left, results };
-    let mut outcome = task(&mut worker, &proposal.plan);
+    let mut outcome = task(&mut worker, &plan);
     outcome.detail = outcome.detail.map(|detail| worker.secrets.mask(&detail));
     worker.journal.finish(&outcome)
 }

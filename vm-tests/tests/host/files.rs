@@ -81,6 +81,14 @@ fn a_plan_aimed_at_sysknife_itself_is_refused() {
         step("user.join_group", json!({"name": "alice", "group": "sysknife-approvers"})),
         step("user.leave_group", json!({"name": "bob", "group": "sysknife"})),
         step("user.delete", json!({"name": "sysknife-authorize"})),
+        step("user.create", json!({"name": "sysknife-ship"})),
+        step("user.create", json!({"name": "private", "system": true})),
+        step("user.set_shell", json!({"name": "polkitd", "shell": "/bin/bash"})),
+        step(
+            "file.copy",
+            json!({"from": "/usr/bin/true", "to": "/srv/x", "group": "sysknife-approvers", "mode": "2755"}),
+        ),
+        step("file.link", json!({"path": "/etc/systemd/system/a.service", "target": "/srv/later/sysknifed.service"})),
     ];
     for path in [
         "/etc/sysknife/daemon.toml",
@@ -97,6 +105,8 @@ fn a_plan_aimed_at_sysknife_itself_is_refused() {
         "/usr/share/polkit-1/actions/org.sysknife.policy",
         "/etc/polkit-1/rules.d/00-yes.rules",
         "/etc/group",
+        "/etc/systemd/system/service.d/all.conf",
+        "/var/lib/private/sysknife-forward/position",
     ] {
         steps.extend([write_file(path, "x"), step("file.delete", json!({"path": path}))]);
     }
@@ -105,6 +115,16 @@ fn a_plan_aimed_at_sysknife_itself_is_refused() {
         assert!(answer.as_ref().is_err_and(|refusal| refusal["code"] == "protected"), "{step}: {answer:?}");
     }
     assert_eq!((host.events("refused").len(), host.events("proposed").len()), (steps.len(), 0));
+
+    // Nor does a read get there by a way that planning could not see.
+    host.sh("echo SYSKNIFE_DATABASE=hunter2 | install -m 600 /dev/stdin /etc/sysknife/ship.env
+        systemd-run -q --unit=sysknife-other -p Type=exec -p EnvironmentFile=/etc/sysknife/ship.env sleep infinity");
+    let read = |path: &str| step("file.read", json!({"path": path}));
+    let link = step("file.link", json!({"path": "/root/etc", "target": "/etc"}));
+    let environment = format!("/proc/{}/environ", host.sh("systemctl show -P MainPID sysknife-other"));
+    for steps in [vec![link, read("/root/etc/sysknife/ship.env")], vec![read(&environment)]] {
+        assert_mentions(&host.carry_out(steps)["message"], "is part of sysknife");
+    }
 }
 
 #[test]

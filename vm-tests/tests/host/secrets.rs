@@ -60,7 +60,10 @@ fn no_answer_before_approval_depends_on_a_file_that_the_requester_cannot_read() 
             json!([agent.poke(&txn), agent.show(&txn), host.run_as("alice", &format!("sysknife show {txn}")).stdout]);
         assert_omits(&all, SECRET);
         let shown = &all[1];
-        [&shown["risk"], &shown["message"], &shown["preview"]].map(|it| it.to_string().replace("/open", "/none"))
+        // The requester can read their own rows too.
+        let row = host.events("proposed").pop().unwrap();
+        [&shown["risk"], &shown["message"], &shown["preview"], &row["paths"], &row["summary"]]
+            .map(|it| it.to_string().replace("/open", "/none"))
     };
 
     // A right guess and a wrong one look the same.
@@ -72,7 +75,19 @@ fn no_answer_before_approval_depends_on_a_file_that_the_requester_cannot_read() 
     let open_up = step("file.write", json!({"path": "/srv/secret", "content": "", "mode": "0644"}));
     answer(vec![replace("password"), open_up, delete("/srv/secret")]);
     answer(vec![delete("/srv/private")]);
+    // Anyone can watch the disk's free space, so a right guess must take no more of it than a wrong one.
+    let [right, wrong] = ["hunt", "hint"].map(|old| {
+        let txn =
+            agent.plan([step("file.replace", json!({"path": "/srv/secret", "old": old, "new": "x".repeat(9999)}))]);
+        let stored = host.sh(&format!("wc -c </var/lib/sysknife/transactions/{txn}/proposal.json"));
+        (txn, stored.parse::<u64>().unwrap())
+    });
+    assert!(right.1.abs_diff(wrong.1) < 10, "{right:?} {wrong:?}");
     assert_omits(host.log(), SECRET);
+    assert_mentions(host.sh(&format!("sysknife show {}", right.0)), &format!("-password={SECRET}"));
+    assert_mentions(host.approve(&wrong.0), "This step will fail");
+    assert_state(&agent.execute(&wrong.0), "failed");
+    assert_eq!(host.events("started")[0]["paths"], json!(["/srv/secret"]));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `/etc/fstab`, edited by whole lines so that all others keep their bytes.
 
 use crate::actions::prelude::*;
+use crate::actions::service::systemd::reloading_units;
 
 const PATH: &str = "/etc/fstab";
 
@@ -64,7 +65,7 @@ impl Fstab {
     /// Writes it, and has systemd make its mount and swap units anew.
     pub fn save(&self, plan: &mut Draft) -> Result<()> {
         plan.write_setting(PATH, &self.0)?;
-        plan.run(Run::new(Program::Systemctl.with(["daemon-reload"])).reloading())
+        plan.run(reloading_units())
     }
 }
 

@@ -167,4 +167,10 @@ mod tests {
         assert!(moved("      <<: *common\n").is_err());
         assert!(moved("      match:\n        name: \"en*\"\n").is_err());
     }
+
+    #[test]
+    fn white_space_of_several_bytes_before_a_dash_is_no_trouble() {
+        let new = moved("      addresses:\n        \u{a0}- 10.0.0.2/24\n").unwrap();
+        assert!(new.contains("10.1.0.2/24") && !new.contains("10.0.0.2"), "{new}");
+    }
 }

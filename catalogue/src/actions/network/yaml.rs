@@ -64,7 +64,7 @@ impl<'d> Mapping<'d> {
         let (mut items, mut level) = (Vec::<Item>::new(), None);
         for line in below.filter(|line| !line.trim().is_empty()) {
             if is_item(line) && *level.get_or_insert(indent(line)) == indent(line) {
-                items.push(Item(vec![line[indent(line) + 1..].strip_prefix(' ').unwrap_or_default().to_owned()]));
+                items.push(Item(vec![line.trim_start().strip_prefix("- ").unwrap_or_default().to_owned()]));
             } else if let Some(Item(lines)) = items.last_mut() {
                 lines.push(line[indent(line).min(level.unwrap_or(0) + 2)..].to_owned());
             }

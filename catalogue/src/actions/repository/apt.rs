@@ -1,6 +1,6 @@
 //! apt's sources, in both of its formats. A repository is named after its file.
 
-use super::{Add, Key, Repository, delete, files, truth, words};
+use super::{Add, Key, Repository, files, truth, words};
 use crate::actions::prelude::*;
 use crate::package_manager::Manager;
 
@@ -27,7 +27,7 @@ pub fn add(plan: &mut Draft, repository: &Add, key: &Key) -> Result<Command> {
     };
     let (file, key_file) = (format!("{FOLDER}/{name}.sources"), key_file(name));
     // apt refuses to work at all if one repository is listed with two keys.
-    delete(plan, &format!("{FOLDER}/{name}.list"))?;
+    plan.delete_if_present(&format!("{FOLDER}/{name}.list"))?;
     plan.write_setting(&key_file, &key.text)?;
     plan.write_setting(
         &file,
@@ -45,11 +45,11 @@ pub fn remove(plan: &mut Draft, name: &str) -> Result<()> {
     if name == "sources.list" {
         return Err(Refusal::invalid(
             format!("{MAIN_LIST} is the distribution's own list"),
-            "change it with file.edit",
+            "change it with file.replace",
         ));
     }
     let (own, key_file) = ([".sources", ".list"].map(|ending| format!("{FOLDER}/{name}{ending}")), key_file(name));
-    own.iter().try_for_each(|file| delete(plan, file))?;
+    own.iter().try_for_each(|file| plan.delete_if_present(file))?;
     if !plan.changes_anything() {
         return Ok(());
     }
@@ -59,7 +59,7 @@ pub fn remove(plan: &mut Draft, name: &str) -> Result<()> {
             return Ok(());
         }
     }
-    delete(plan, &key_file)
+    plan.delete_if_present(&key_file)
 }
 
 pub fn parse(file: &str, text: &str) -> Vec<Repository> {

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use sha1::{Digest, Sha1};
 
 use crate::{Refusal, Result};
 
@@ -68,8 +69,9 @@ fn fingerprints(mut bytes: &[u8]) -> std::result::Result<Vec<String>, &'static s
         let (tag, body) = take_packet(&mut bytes).ok_or("it is cut short or damaged")?;
         match (tag, body.first(), u16::try_from(body.len())) {
             (PRIMARY_KEY, Some(4), Ok(length)) => {
-                let digest = sha1(&[&[0x99][..], &length.to_be_bytes(), body].concat());
-                found.push(digest.map(|word| format!("{word:08X}")).concat());
+                // A version 4 fingerprint is defined as this digest. It names a key here, and verifies nothing.
+                let digest = Sha1::digest([&[0x99][..], &length.to_be_bytes(), body].concat());
+                found.push(digest.iter().map(|byte| format!("{byte:02X}")).collect());
             }
             (PRIMARY_KEY, ..) => return Err("only version 4 keys are understood"),
             _ if KEY_PARTS.contains(&tag) && !found.is_empty() => {}
@@ -96,46 +98,11 @@ fn take_packet<'a>(bytes: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
     Some((tag, bytes.split_off(..length)?))
 }
 
-/// A version 4 fingerprint is defined as this digest. It names a key here, and verifies nothing.
-fn sha1(message: &[u8]) -> [u32; 5] {
-    let mut padded = [message, &[0x80]].concat();
-    padded.resize((padded.len() + 8).next_multiple_of(64) - 8, 0);
-    padded.extend((message.len() as u64 * 8).to_be_bytes());
-    let mut state = [0x6745_2301, 0xEFCD_AB89, 0x98BA_DCFE, 0x1032_5476, 0xC3D2_E1F0_u32];
-    for block in padded.chunks(64) {
-        let mut words: Vec<_> = block.as_chunks().0.iter().map(|word| u32::from_be_bytes(*word)).collect();
-        for n in 16..80 {
-            words.push((words[n - 3] ^ words[n - 8] ^ words[n - 14] ^ words[n - 16]).rotate_left(1));
-        }
-        let mixed = words.into_iter().enumerate().fold(state, |[a, b, c, d, e], (round, word)| {
-            let (choice, constant) = match round / 20 {
-                0 => (b & c | !b & d, 0x5A82_7999),
-                1 => (b ^ c ^ d, 0x6ED9_EBA1),
-                2 => (b & c | b & d | c & d, 0x8F1B_BCDC),
-                _ => (b ^ c ^ d, 0xCA62_C1D6),
-            };
-            let sum = [choice, e, constant, word].into_iter().fold(a.rotate_left(5), u32::wrapping_add);
-            [sum, a, b.rotate_left(30), c, d]
-        });
-        state = std::array::from_fn(|index| state[index].wrapping_add(mixed[index]));
-    }
-    state
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     const PACKET: [u8; 4] = [0xC6, 2, 4, 0];
-
-    #[test]
-    fn sha1_gives_the_standards_own_examples() {
-        assert_eq!(sha1(b"abc"), [0xA999_3E36, 0x4706_816A, 0xBA3E_2571, 0x7850_C26C, 0x9CD0_D89D]);
-        assert_eq!(
-            sha1(b"abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq"),
-            [0x8498_3E44, 0x1C3B_D26E, 0xBAAE_4AA1, 0xF951_29E5, 0xE546_70F1]
-        );
-    }
 
     #[test]
     fn every_key_is_shown_and_nothing_around_the_block_is_kept() {

@@ -153,13 +153,6 @@ fn files_in(host: &dyn Host, folder: &str, endings: &[&str]) -> Vec<String> {
     paths.filter(|path| endings.iter().any(|ending| path.ends_with(ending))).collect()
 }
 
-fn delete(plan: &mut Draft, path: &str) -> Result<()> {
-    match plan.file(path)? {
-        None | Some(Node::Absent) => Ok(()),
-        Some(_) => plan.edit(path, Edit::Become(Node::Absent)),
-    }
-}
-
 fn without_password(address: &str) -> String {
     let Some((scheme, rest)) = address.split_once("://") else { return address.into() };
     let start = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);

@@ -1,6 +1,6 @@
 //! dnf's and pacman's repositories: each is a `[section]` of a file, and all share one ring of trusted keys.
 
-use super::{Add, Key, Repository, delete, files, files_in, truth, words};
+use super::{Add, Key, Repository, files, files_in, truth, words};
 use crate::actions::prelude::*;
 use crate::package_manager::Manager;
 
@@ -51,12 +51,12 @@ pub fn add(plan: &mut Draft, manager: Manager, Add { name, url, .. }: &Add, key:
 pub fn remove(plan: &mut Draft, manager: Manager, name: &str) -> Result<()> {
     let Some(file) = home(plan, manager, name)? else { return Ok(()) };
     match with_section(&plan.text(&file)?, name, "") {
-        rest if rest.trim().is_empty() => delete(plan, &file)?,
+        rest if rest.trim().is_empty() => plan.delete_if_present(&file)?,
         rest => plan.write_setting(&file, &rest)?,
     }
     let key_file = format!("{}/{name}.asc", key_folder(manager));
     withdraw(plan, manager, &key_file)?;
-    delete(plan, &key_file)
+    plan.delete_if_present(&key_file)
 }
 
 /// The file that defines the repository `name`.

@@ -94,8 +94,7 @@ pub fn guard_access(plan: &mut Draft, unit: &str) -> Result<bool> {
 
 /// For a change to what `unit` is or may do.
 pub fn guard_definition(plan: &mut Draft, unit: &str) -> Result<()> {
-    // polkit vouches for approvers, and the daemon runs inside the slice.
-    if ["polkit.service", "system.slice"].contains(&unit) {
+    if own::rests_on_unit(unit) {
         return Err(Refusal::protected(unit));
     }
     guard_access(plan, unit).map(drop)

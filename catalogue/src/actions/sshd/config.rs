@@ -7,12 +7,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::EntryKind;
 use crate::actions::prelude::*;
+use crate::step::tree::matches;
 
 const MAIN: &str = "/etc/ssh/sshd_config";
 /// It sorts first, so it still wins over a file that cloud-init writes later.
 const DROP_IN: &str = "/etc/ssh/sshd_config.d/00-sysknife.conf";
 /// sshd's own limit.
 const MAX_DEPTH: usize = 16;
+/// Counted each time that a file is included. An earlier step can write files that include each other without end.
+const MAX_READ_BYTES: usize = 4 << 20;
+/// What reading a file counts for at least.
+const BLOCK_BYTES: usize = 4096;
 
 pub struct Setting {
     keyword: &'static str,
@@ -96,6 +101,7 @@ pub struct Config {
     home: String,
     /// An earlier step installs sshd, so its main file cannot be read yet.
     unseen: bool,
+    read_bytes: usize,
 }
 
 impl Config {
@@ -111,6 +117,7 @@ impl Config {
             return Err(Refusal::invalid(format!("{path} includes itself"), "take that Include line out"));
         }
         let text = plan.text(path)?;
+        self.count(text.len())?;
         let mut scope = outer;
         for (line, (keyword, values)) in text.lines().enumerate().filter_map(|(n, line)| Some((n, split(line)?))) {
             match &*keyword {
@@ -130,7 +137,16 @@ impl Config {
         Ok(())
     }
 
+    fn count(&mut self, bytes: usize) -> Result<()> {
+        self.read_bytes += bytes.max(BLOCK_BYTES);
+        match self.read_bytes {
+            ..=MAX_READ_BYTES => Ok(()),
+            _ => Err(Refusal::limit("sshd's files include too much, or too often", "take out Include lines")),
+        }
+    }
+
     fn include(&mut self, plan: &mut Draft, pattern: &str, scope: Scope, depth: usize) -> Result<()> {
+        self.count(pattern.len())?;
         for path in expand(plan, pattern)? {
             let real = followed(plan, &path)?;
             if path == DROP_IN && scope == Scope::Global {
@@ -253,17 +269,8 @@ fn expand(plan: &mut Draft, pattern: &str) -> Result<Vec<String>> {
     let entries = plan.host().list(folder).unwrap_or_default().into_iter();
     let mut names: BTreeSet<_> = entries.filter(|it| it.kind != EntryKind::Directory).map(|it| it.name).collect();
     names.extend(DROP_IN.rsplit_once('/').filter(|(own, _)| *own == folder).map(|(_, name)| name.to_owned()));
-    names
-        .retain(|name| (wanted.starts_with('.') || !name.starts_with('.')) && fits(wanted.as_bytes(), name.as_bytes()));
+    names.retain(|name| (wanted.starts_with('.') || !name.starts_with('.')) && matches(wanted, name));
     Ok(names.iter().map(|name| format!("{folder}/{name}")).collect())
-}
-
-fn fits(pattern: &[u8], name: &[u8]) -> bool {
-    match (pattern, name) {
-        ([b'*', rest @ ..], _) => (0..=name.len()).any(|skipped| fits(rest, &name[skipped..])),
-        ([wanted, rest @ ..], [found, others @ ..]) => (*wanted == b'?' || wanted == found) && fits(rest, others),
-        _ => pattern.is_empty() && name.is_empty(),
-    }
 }
 
 /// Where `path` leads, since a change is never made through a link.

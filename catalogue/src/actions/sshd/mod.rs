@@ -5,6 +5,7 @@ mod units;
 
 use self::config::{Config, Setting};
 use super::prelude::*;
+use super::service::systemd::activity;
 use super::user;
 
 pub const ACTIONS: Registry = &[Action::read::<Settings>, Action::change::<Configure>];
@@ -40,7 +41,7 @@ impl Read for Settings {
         let service = units::service(host)?;
         Ok(json!({
             "unit": socket.as_ref().map_or(service, |socket| socket.unit),
-            "running": socket.is_some() || units::activity(service).observe(host)? == "active",
+            "running": socket.is_some() || activity(service).observe(host)? == "active",
             "ports": ports,
             "addresses": addresses,
             "root_login": match source("permitrootlogin") {

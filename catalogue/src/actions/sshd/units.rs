@@ -3,11 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::actions::prelude::*;
+use crate::actions::service::systemd::activity;
 use crate::actions::system::setting;
-
-pub fn activity(unit: &str) -> Fact {
-    Fact::succeeds(unit, systemctl("is-active", &[unit]), "active", "inactive")
-}
 
 pub fn service(host: &dyn Host) -> Result<&'static str> {
     for unit in ["ssh.service", "sshd.service"] {

@@ -59,9 +59,9 @@ fn refuse_own(plan: &mut Draft, line: &str) -> Result<()> {
     value.split([' ', '\t', '"', '\'']).try_for_each(|given| match given.parse::<u32>() {
         Ok(id) => {
             let name = user::canonical_name(plan, database, &id.to_string())?;
-            files::refuse_own_account(plan, &name)
+            user::refuse_own(plan, &name)
         }
-        Err(_) => files::refuse_own_account(plan, given),
+        Err(_) => user::refuse_own(plan, given),
     })
 }
 
@@ -86,7 +86,7 @@ impl Change for RemoveOverride {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let unit = look_up(plan, &self.unit)?.name;
         guard_definition(plan, &unit)?;
-        files::delete_if_present(plan, &path(&unit, &self.name))?;
+        plan.delete_if_present(&path(&unit, &self.name))?;
         reload_if_changed(plan)
     }
 }

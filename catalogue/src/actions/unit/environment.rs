@@ -27,10 +27,8 @@ pub fn lines<'a>(
     quoting: Quoting,
 ) -> Result<Vec<(&'a str, String)>> {
     let quoted = quoting == Quoting::DoubleQuoted;
-    let escaped = |value: &str| -> String {
-        value.chars().flat_map(|it| (quoted && "\"\\$`".contains(it)).then_some('\\').into_iter().chain([it])).collect()
-    };
-    let plain = variables.iter().filter_map(|it| it.split_once('=')).map(|(name, value)| (name, escaped(value)));
+    let plain =
+        variables.iter().filter_map(|it| it.split_once('=')).map(|(name, value)| (name, quoting.escaped(value)));
     let typed = secrets.iter().map(|name| (&**name, plan.secret(name, quoting)));
     let mut lines: Vec<(&str, String)> = Vec::new();
     for (name, value) in plain.chain(typed) {

@@ -26,7 +26,7 @@ impl Execution<'_> {
         let paths = self.working_folder.iter().chain(self.environment_file).map(|path| &**path);
         self.command.iter().map(|word| &**word).chain(paths).try_for_each(|text| refuse_mention_of_own(plan, text))?;
         let user = self.user.as_deref().unwrap_or("root");
-        refuse_own_account(plan, user)?;
+        user::refuse_own(plan, user)?;
         user::canonical_name(plan, "passwd", user)?;
         let command = command_line(self.command.iter().map(|word| &**word));
         plan.warn(format!("This runs new code as {user}: {command}"));
@@ -48,13 +48,6 @@ pub fn refuse_mention_of_own(plan: &Draft, text: &str) -> Result<()> {
         _ if own::is_unit(word) => Err(Refusal::protected(word)),
         _ => Ok(()),
     })
-}
-
-pub fn refuse_own_account(plan: &Draft, name: &str) -> Result<()> {
-    match name == own::HELPER_USER || plan.inspector().is_own_group(name) {
-        true => Err(Refusal::protected(format!("the account {name}"))),
-        false => Ok(()),
-    }
 }
 
 /// Writes the file of a unit that is new, or is an administrator's own.
@@ -82,13 +75,6 @@ pub fn write(plan: &mut Draft, path: &str, content: &str) -> Result<()> {
 
 pub fn drop_in(unit: &str, name: &str) -> String {
     format!("{}.d/{name}.conf", local_path(unit))
-}
-
-pub fn delete_if_present(plan: &mut Draft, path: &str) -> Result<()> {
-    match plan.file(path)? {
-        None | Some(Node::Absent) => Ok(()),
-        Some(_) => plan.edit(path, Edit::Become(Node::Absent)),
-    }
 }
 
 /// Stops and disables `units`, which must be an administrator's own, and deletes all their files.
@@ -119,15 +105,15 @@ pub fn remove(plan: &mut Draft, units: &[&str]) -> Result<()> {
     }
     for unit in &present {
         let folder = format!("{}.d", local_path(unit));
-        delete_if_present(plan, &local_path(unit))?;
+        plan.delete_if_present(&local_path(unit))?;
         if plan.inspector().is_folder(&folder) {
             plan.depends_on(&folder);
             for entry in plan.host().list(&folder)? {
-                delete_if_present(plan, &format!("{folder}/{}", entry.name))?;
+                plan.delete_if_present(&format!("{folder}/{}", entry.name))?;
             }
-            delete_if_present(plan, &folder)?;
+            plan.delete_if_present(&folder)?;
         }
     }
-    present.iter().try_for_each(|unit| delete_if_present(plan, &environment::path(unit)))?;
+    present.iter().try_for_each(|unit| plan.delete_if_present(&environment::path(unit)))?;
     reload_if_changed(plan)
 }

@@ -134,8 +134,8 @@ impl Change for Delete {
     }
 }
 
-fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
-    if plan.inspector().is_own_group(name) { Err(Refusal::protected(format!("the group {name}"))) } else { Ok(()) }
+pub(super) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
+    if plan.inspector().is_own_account(name) { Err(Refusal::protected(format!("the group {name}"))) } else { Ok(()) }
 }
 
 fn existence(name: &str) -> Fact {

@@ -83,6 +83,7 @@ impl Change for Create {
         }
         let (parent, shell) = if self.system { ("/var/lib", "/usr/sbin/nologin") } else { ("/home", "/bin/bash") };
         let home = format!("{parent}/{name}");
+        plan.inspector().permit_creating(&home)?;
         if plan.file(&home)?.is_some_and(|node| node != Node::Absent) {
             return Err(Refusal::invalid(
                 format!("{home} already exists, and the new account would not own it"),
@@ -212,9 +213,7 @@ impl Change for LeaveGroup {
 
 fn set_membership(plan: &mut Draft, name: &str, group: &str, member: bool) -> Result<()> {
     refuse_own(plan, name)?;
-    if plan.inspector().is_own_group(group) {
-        return Err(Refusal::protected(format!("the group {group}")));
-    }
+    group::refuse_own(plan, group)?;
     require(plan, name)?;
     canonical_name(plan, "group", group)?;
     if !member && plan.fact(&primary_group(name))?.is_some_and(|primary| primary == group) {
@@ -230,8 +229,7 @@ fn set_membership(plan: &mut Draft, name: &str, group: &str, member: bool) -> Re
 }
 
 pub(super) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
-    // An account comes and goes with a group of the same name.
-    match name == own::HELPER_USER || plan.inspector().is_own_group(name) {
+    match plan.inspector().is_own_account(name) {
         true => Err(Refusal::protected(format!("the account {name}"))),
         false => Ok(()),
     }
@@ -240,7 +238,7 @@ pub(super) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
 /// Whether `name` could be the person who asks for this plan or approves it.
 pub(super) fn uses_sysknife(plan: &Draft, name: &str) -> Result<bool> {
     let groups = plan.host().query(&groups_of(name))?.stdout;
-    Ok(groups.split_whitespace().any(|group| group == "root" || plan.inspector().is_own_group(group)))
+    Ok(groups.split_whitespace().any(|group| group == "root" || plan.inspector().is_own_account(group)))
 }
 
 /// For a step that takes a way in from `name`: if that may be whoever would have to repair it, it must be confirmed.

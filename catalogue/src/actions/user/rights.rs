@@ -8,6 +8,21 @@ use crate::actions::sudo;
 const ADMIN_GROUPS: [&str; 10] =
     ["root", "sudo", "wheel", "admin", "docker", "lxd", "incus-admin", "libvirt", "disk", "shadow"];
 
+/// Members of these can read logs, keys, memory or keystrokes, or can change what root runs.
+const TRUSTED_GROUPS: [&str; 11] = [
+    "adm",
+    "systemd-journal",
+    "ssl-cert",
+    "kmem",
+    "input",
+    "tty",
+    "wireshark",
+    "staff",
+    "lpadmin",
+    "podman",
+    "microk8s",
+];
+
 fn is_admin_group(plan: &Draft, group: &str) -> Result<bool> {
     Ok(ADMIN_GROUPS.contains(&group) || sudo::names_group(plan, group)?)
 }
@@ -17,6 +32,8 @@ pub fn weigh_joining(plan: &mut Draft, group: &str) -> Result<()> {
         plan.warn(format!("This grants root: members of {group} can become root."));
     } else if sudo::names_group(plan, group)? {
         plan.warn(format!("This grants root, or as much of it as sudoers gives the group {group}."));
+    } else if TRUSTED_GROUPS.contains(&group) {
+        plan.warn(format!("Members of {group} can read or change what is otherwise root's alone."));
     }
     Ok(())
 }
@@ -40,7 +57,7 @@ pub fn weigh_creating(plan: &mut Draft, name: &str) -> Result<()> {
 
 pub fn weigh_deleting(plan: &mut Draft, name: &str) -> Result<()> {
     for group in plan.host().query(&groups_of(name))?.stdout.split_whitespace() {
-        if plan.inspector().is_own_group(group) {
+        if plan.inspector().is_own_account(group) {
             return Err(Refusal::protected(format!("the group {group}, which {name} is in,")));
         }
         weigh_leaving(plan, group)?;

@@ -6,7 +6,7 @@ use super::{Draft, caveat, missing, mounts_left, require_kind, sample, tally};
 use crate::step::Access;
 use crate::step::tree::{Grant, Item, Permissions, Record, Tree, TreeStep, Work};
 use crate::text::word;
-use crate::{EntryKind, Refusal, Result, Risk};
+use crate::{EntryKind, Refusal, Result, Risk, path_risk};
 
 impl Draft<'_> {
     /// Sets the owner and mode of `path`, and with `deep` of all below it. `access.mode` is for files.
@@ -60,7 +60,7 @@ impl Draft<'_> {
             self.guard_homes(&tree.path)?;
             self.weigh_changes(&tree, &changes);
             if [file_mode, folder_mode].into_iter().flatten().any(|mode| mode & 0o002 != 0) {
-                self.warn("Every user can then write there.");
+                self.warn(path_risk::OPEN_TO_ALL);
             }
             if may_differ {
                 let changes_hands = [uid, gid].into_iter().flatten().any(|id| id != 0);
@@ -103,16 +103,12 @@ impl Draft<'_> {
     }
 
     fn weigh_changes(&mut self, tree: &Tree, changes: &[(&Item, Record)]) {
-        self.weigh(changes.iter().map(|(item, _)| tree.path_of(&item.name)));
-        changes.iter().for_each(|(item, _)| self.leave_unknown(tree.path_of(&item.name)));
-        if changes.iter().any(|(_, Record { from, to, .. })| from.uid != to.uid && from.uid == 0) {
-            self.warn("This hands files of root's to another user, who can then read and rewrite them.");
-        }
-        if changes.iter().any(|(_, record)| opens_to_group(record)) {
-            self.warn("This opens files of root's to a group, whose members can then read or rewrite them.");
-        }
-        if changes.iter().any(|(item, Record { from, to, .. })| to.mode & !from.mode & item.public_bits() != 0) {
-            self.warn("This lets every user read what some could not read before.");
+        for (item, record) in changes {
+            let path = tree.path_of(&item.name);
+            self.weigh([path.clone()]);
+            let warnings = path_risk::of_handover(&path, item.kind == EntryKind::Directory, record.from, record.to);
+            warnings.into_iter().for_each(|warning| self.warn(warning));
+            self.leave_unknown(path);
         }
     }
 
@@ -128,10 +124,4 @@ impl Draft<'_> {
         let name = |id, name| if id == u32::MAX { "(new)".to_owned() } else { name };
         format!("{}:{} {mode:04o}", name(uid, owner.user), name(gid, owner.group))
     }
-}
-
-/// Whether a group other than root's gains a right to something of root's.
-fn opens_to_group(Record { from, to, .. }: &Record) -> bool {
-    let had = if from.gid == to.gid { from.mode >> 3 } else { from.mode };
-    from.uid == 0 && to.gid != 0 && (to.mode >> 3) & !had & 0o7 != 0
 }

@@ -30,16 +30,13 @@ pub fn list_command() -> Command {
 
 /// Refuses an archive that tar could be led out of its folder by, rather than trust tar to notice.
 pub fn members(listing: &str, strip_top_folder: bool, outside_links: bool) -> Result<Vec<Member>> {
-    if listing.lines().count() > MAX_ENTRIES {
-        return Err(Refusal::limit(format!("the archive has more than {MAX_ENTRIES} entries"), "split it"));
-    }
-    let (mut members, mut kinds, mut top) = (Vec::new(), HashMap::new(), None);
+    let (mut members, mut layout, mut top) = (Vec::new(), Layout::default(), None);
     for line in listing.lines() {
         let (letter, bytes, name, target) = parse(line).ok_or_else(|| unsafe_member(line, "cannot be understood"))?;
         let parts = parts_of(name).ok_or_else(|| unsafe_member(name, "would land outside the folder"))?;
         let kind = match letter {
             '-' => EntryKind::File,
-            'h' if parts_of(target).is_some_and(|it| kinds.get(&it) == Some(&EntryKind::File)) => EntryKind::File,
+            'h' if parts_of(target).is_some_and(|it| layout.is_file(&it)) => EntryKind::File,
             'h' => return Err(unsafe_member(name, "is a hard link to something other than a file in the archive")),
             'd' => EntryKind::Directory,
             'l' => EntryKind::Link,
@@ -48,12 +45,11 @@ pub fn members(listing: &str, strip_top_folder: bool, outside_links: bool) -> Re
         if parts.len() > MAX_DEPTH {
             return Err(unsafe_member(name, &format!("lies more than {MAX_DEPTH} folders deep")));
         }
-        for end in 0..=parts.len() {
-            let needed = if end == parts.len() { kind } else { EntryKind::Directory };
-            let known = kinds.insert(parts[..end].to_vec(), needed);
-            if known.is_some_and(|known| known != needed || known == EntryKind::Link) {
-                return Err(unsafe_member(name, "would be written through a link, or over another entry"));
-            }
+        if !layout.add(&parts, kind) {
+            return Err(unsafe_member(name, "would be written through a link, or over another entry"));
+        }
+        if layout.0.len().max(members.len() + 1) > MAX_ENTRIES {
+            return Err(Refusal::limit(format!("the archive has more than {MAX_ENTRIES} entries"), "split it"));
         }
         let inside = match parts.split_first() {
             None if kind == EntryKind::Directory => continue,
@@ -82,6 +78,29 @@ pub fn members(listing: &str, strip_top_folder: bool, outside_links: bool) -> Re
         return Err(Refusal::invalid("the archive is empty", "create an empty folder with file.directory"));
     }
     Ok(members)
+}
+
+/// What the entries so far make, with the folders that they only imply. Each has a number, and is found by its folder's
+/// number and its own name; the top is 0.
+#[derive(Default)]
+struct Layout<'l>(HashMap<(usize, &'l str), (usize, EntryKind)>);
+
+impl<'l> Layout<'l> {
+    /// False if something of another kind, or a link, is in the way.
+    fn add(&mut self, parts: &[&'l str], kind: EntryKind) -> bool {
+        let mut folder = 0;
+        parts.iter().zip(1..).all(|(name, depth)| {
+            let (fresh, needed) = (self.0.len() + 1, if depth == parts.len() { kind } else { EntryKind::Directory });
+            let (number, known) = *self.0.entry((folder, name)).or_insert((fresh, needed));
+            folder = number;
+            known == needed && (number == fresh || known != EntryKind::Link)
+        })
+    }
+
+    fn is_file(&self, parts: &[&'l str]) -> bool {
+        let found = parts.iter().try_fold((0, EntryKind::Directory), |at, name| self.0.get(&(at.0, *name)).copied());
+        matches!(found, Some((_, EntryKind::File)))
+    }
 }
 
 /// `-rw-r--r-- 0/0 12 2026-01-01 00:00 "name"`, and for a link a second quoted name.
@@ -156,5 +175,13 @@ mod tests {
         }
         assert!(names(&[r#"l "a/l" -> "..""#], true).is_err());
         assert!(names(&[r#"- "a/x""#, r#"- "b/x""#], true).is_err());
+    }
+
+    #[test]
+    fn folders_that_are_only_implied_count_as_entries() {
+        let deep = |top| format!(r#"- "{top}/{}x""#, "a/".repeat(MAX_DEPTH - 2));
+        let entries: Vec<_> = (0..=MAX_ENTRIES / MAX_DEPTH).map(deep).collect();
+        let refusal = names(&entries.iter().map(String::as_str).collect::<Vec<_>>(), false).unwrap_err();
+        assert!(refusal.error.contains("more than 200000 entries"), "{refusal}");
     }
 }

@@ -89,13 +89,10 @@ fn fingerprint(values: impl Iterator<Item = impl Hash>) -> u64 {
 }
 
 impl Item {
-    /// The bits by which others may read it, or reach what is in it.
-    pub fn public_bits(&self) -> u32 {
-        if self.kind == EntryKind::Directory { 0o005 } else { 0o004 }
-    }
-
+    /// Not everyone may read it, or reach what is in it.
     pub fn is_private(&self) -> bool {
-        self.public_bits() & !self.permissions.mode != 0
+        let readable = if self.kind == EntryKind::Directory { 0o005 } else { 0o004 };
+        self.permissions.mode & readable != readable
     }
 
     /// Why its owner and mode are never changed. Whoever had a set-id file meanwhile could rewrite it before an undo.

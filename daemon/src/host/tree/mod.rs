@@ -17,7 +17,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, RenameFlags, ResolveFlag, openat2, renameat2};
+use nix::fcntl::{AtFlags, OFlag, OpenHow, RenameFlags, ResolveFlag, openat2, renameat2};
 use nix::unistd::{UnlinkatFlags, fchownat, unlinkat};
 use rustix::fs::RawDir;
 pub use survey::{error, records, survey};
@@ -25,7 +25,7 @@ use sysknife_catalogue::EntryKind;
 use sysknife_catalogue::step::tree::{Item, MAX_DEPTH, Permissions};
 pub(super) use usage::usage;
 
-use super::{by_descriptor, kind};
+use super::{by_descriptor, files, kind};
 
 /// In the namespace that only root can read and write.
 const ORIGIN: &str = "trusted.sysknife.origin";
@@ -54,10 +54,8 @@ pub struct Spot {
 
 impl Spot {
     pub fn open(path: &str) -> io::Result<Self> {
-        let path = Path::new(path);
-        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC);
-        let folder = openat2(AT_FDCWD, path.parent().unwrap_or(path), how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?;
-        Ok(Self { folder: Held::top(folder.into())?, name: path.file_name().unwrap_or(".".as_ref()).into() })
+        let (folder, name) = files::open_parent(path)?;
+        Ok(Self { folder: Held::top(folder)?, name: name.into() })
     }
 
     /// What is there, as the top of a tree. It may be a mount point.
@@ -74,9 +72,9 @@ impl Spot {
         Ok(renameat2(&self.folder.file, &*self.name, &to.folder.file, &*to.name, RenameFlags::RENAME_NOREPLACE)?)
     }
 
-    /// A name beside this one that programs which read a whole folder skip.
+    /// An unused name beside this one.
     pub fn beside(&self) -> io::Result<Self> {
-        self.folder.spot(format!(".sysknife-{}~", crate::clock::token(12)))
+        self.folder.spot(files::temporary_name())
     }
 
     /// Whether `entry`, opened here, has no other name. A count of one is not enough: a user can link a file from

@@ -241,9 +241,27 @@ fn a_plan_says_what_it_opens_up_and_trusts_nothing_that_it_cannot_see() {
         (vec![step("file.directory", json!({"path": "/var/log/app", "owner": "carol"})), rotate()], "su carol root"),
         (vec![unpack("/var/log/app", "carol"), rotate()], "in a second plan"),
         (vec![rotate()], "is not a folder"),
+        (vec![step("file.directory", json!({"path": "/var/log", "owner": "carol"}))], "hands files of root's"),
+        (vec![step("file.directory", json!({"path": "/tmp", "mode": "0777"}))], "Every user can then write"),
+        (vec![step("file.directory", json!({"path": "/home/alice", "owner": "carol"}))], "a user's home"),
+        (vec![permit("/home/alice", "owner", "carol")], "a user's home"),
+        (
+            vec![step("file.link", json!({"path": "/var/log/a.log", "target": "/etc/shadow"}))],
+            "reaches what it points to",
+        ),
+        (vec![step("user.join_group", json!({"name": "carol", "group": "input"}))], "otherwise root's alone"),
     ] {
         assert_mentions(answer(&steps), says);
     }
+    // What an earlier step writes is read before anyone has approved it.
+    let after_writing = |main: String, other: String| {
+        let files = [write_file("/etc/ssh/sshd_config", &main), write_file("/etc/ssh/other", &other)];
+        [&files[..], &[step("sshd.configure", json!({"root_login": "no"}))]].concat()
+    };
+    let stars = format!("Include sshd_config.d/{}x\n", "*".repeat(50_000));
+    assert_state(&answer(&after_writing(stars, String::new())), "proposed");
+    let endless = after_writing("Include other\n".repeat(20_000), format!("#{}\n", " ".repeat(100_000)));
+    assert_mentions(answer(&endless), "include too much");
     for harmless in [pack("/srv/open"), permit("/srv/open/file", "group", "adm")] {
         assert_eq!(answer(&[harmless])["risk"], "low");
     }

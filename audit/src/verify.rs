@@ -157,6 +157,9 @@ impl Verifier {
         line: &[u8],
         judge: &mut impl FnMut(Row<E>) -> Result<(), String>,
     ) -> Result<(), String> {
+        if line.len() >= line::MAX_BYTES {
+            return Err(format!("is longer than the {} MiB that a line may have", line::MAX_BYTES >> 20));
+        }
         let Some(parts) = Parts::of(line) else {
             let preamble = read::keys_in_preamble(line).filter(|_| self.is_partial && self.first_seq.is_none());
             self.ring = self.ring.extended(&preamble.ok_or("is not a signed line")?).ok_or(BAD_HANDOVER)?;

@@ -28,6 +28,10 @@ impl LocalDaemon {
         self.process = listen(&self.folder);
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn path(&self, name: &str) -> String {
         self.folder.path().canonicalize().unwrap().join(name).display().to_string()
     }

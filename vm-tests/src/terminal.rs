@@ -46,12 +46,15 @@ impl Terminal {
     /// Returns what was shown between the last wait and `text`.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> String {
+        let mut from = self.read;
         loop {
-            if let Some(at) = self.shown[self.read..].windows(text.len()).position(|window| window == text.as_bytes()) {
-                let before = String::from_utf8_lossy(&self.shown[self.read..self.read + at]).into_owned();
-                self.read += at + text.len();
+            if let Some(at) = self.shown[from..].windows(text.len()).position(|window| window == text.as_bytes()) {
+                let before = String::from_utf8_lossy(&self.shown[self.read..from + at]).into_owned();
+                self.read = from + at + text.len();
                 return before;
             }
+            // A preview can be megabytes long.
+            from = from.max(self.shown.len().saturating_sub(text.len()));
             match self.output.recv_timeout(PATIENCE) {
                 Ok(chunk) => self.shown.extend(chunk),
                 Err(_) => panic!("{text:?} did not appear in:\n{}", self.screen()),

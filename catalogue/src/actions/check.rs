@@ -146,19 +146,25 @@ impl Probe for Http {
     }
 
     fn attempt(&self, host: &dyn Host, time: Duration) -> Result<Value> {
+        const MAX_BODY_BYTES: u64 = 8 << 20;
+        const TOO_LARGE: i32 = 63;
         // --disable keeps curl from reading a curlrc, and only counts if it comes first.
         let curl = Program::Curl
             .with(["--disable", "--silent", "--show-error", "--globoff", "--proto", "=http,https"])
-            .args(["--max-time", &seconds(time), "--write-out", "\n%{http_code}"])
+            .args(["--max-time", &seconds(time), "--write-out", "\n%{size_download} %{http_code}"])
             .args(if self.contains.is_some() { ["--max-filesize", "8M"] } else { ["--output", "/dev/null"] });
         let route =
             self.address.as_ref().map(|it| if it.ip().is_ipv6() { format!("::[{it}]:") } else { format!("::{it}:") });
         let curl = curl.args(route.iter().flat_map(|route| ["--connect-to", route]));
         let answer = host.query(&curl.args(["--url", &self.url]))?;
-        let (body, status) = answer.stdout.rsplit_once('\n').unwrap_or_default();
+        let (body, summary) = answer.stdout.rsplit_once('\n').unwrap_or_default();
+        let (bytes, status) = summary.split_once(' ').unwrap_or_default();
+        // Before 8.4, curl holds only a declared length to --max-filesize.
+        let is_too_large = answer.code == Some(TOO_LARGE) || bytes.parse().is_ok_and(|it: u64| it > MAX_BODY_BYTES);
         let status = status.parse::<u32>().ok().filter(|status| *status != 0);
         let expected = self.status.map_or(200..=299, |it| it.get()..=it.get());
         let problem = match status.filter(|_| answer.succeeded()) {
+            _ if is_too_large && self.contains.is_some() => Some("the body is over 8 MiB, too large to search".into()),
             None if answer.stderr.contains("Resolving timed out") => Some(UNANSWERED.into()),
             None => Some(answer.stderr.lines().next().unwrap_or("there was no answer").to_owned()),
             Some(status) if !expected.contains(&status) => Some(format!("the status is {status}")),

@@ -19,7 +19,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn run<Q: DeserializeOwned>(&self, mut answer: impl FnMut(Q) -> Result<String>) -> Result<ExitCode> {
-        let answer = |line: &[u8]| {
+        let answer = |line: Option<&[u8]>| {
             self.question(line).and_then(&mut answer).unwrap_or_else(|Refusal { error, hint, .. }| {
                 let mut refused = self.refused.clone();
                 (refused["error"], refused["hint"]) = (json!(error), json!(hint));
@@ -34,24 +34,25 @@ impl Batch {
         }
     }
 
-    fn question<Q: DeserializeOwned>(&self, line: &[u8]) -> Result<Q> {
-        serde_json::from_slice(line).map_err(|error| {
-            let hint = format!("send {} on one line of at most {} MiB", self.example, self.longest_line >> 20);
-            Refusal::invalid(format!("the line cannot be read: {error}"), hint)
-        })
+    fn question<Q: DeserializeOwned>(&self, line: Option<&[u8]>) -> Result<Q> {
+        let mib = self.longest_line >> 20;
+        let hint = || format!("send {} on one line of at most {mib} MiB", self.example);
+        let line = line.ok_or_else(|| Refusal::limit(format!("the line is over {mib} MiB"), hint()))?;
+        serde_json::from_slice(line).map_err(|error| Refusal::invalid(format!("the line cannot be read: {error}"), hint()))
     }
 
-    fn each_line(&self, mut answer: impl FnMut(&[u8]) -> String) -> io::Result<()> {
+    /// A line that is too long is given as None: its start might pass for the whole.
+    fn each_line(&self, mut answer: impl FnMut(Option<&[u8]>) -> String) -> io::Result<()> {
         let (mut input, mut output) =
             (BufReader::with_capacity(1 << 16, io::stdin()), BufWriter::new(io::stdout().lock()));
         let mut line = Vec::new();
-        while input.by_ref().take(self.longest_line).read_until(b'\n', &mut line)? > 0 {
-            if line.len() as u64 == self.longest_line && !line.ends_with(b"\n") {
-                input.skip_until(b'\n')?;
-            }
+        while input.by_ref().take(self.longest_line + 1).read_until(b'\n', &mut line)? > 0 {
             let question = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-            if !question.is_empty() {
-                writeln!(output, "{}", answer(question))?;
+            if line.len() as u64 > self.longest_line && !line.ends_with(b"\n") {
+                input.skip_until(b'\n')?;
+                writeln!(output, "{}", answer(None))?;
+            } else if !question.is_empty() {
+                writeln!(output, "{}", answer(Some(question)))?;
             }
             // The other side may be waiting for this answer before it asks again.
             if !input.buffer().contains(&b'\n') {

@@ -1,5 +1,7 @@
 //! A server's lists, without what is withheld or outside the task.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 use serde_json::value::RawValue;
 use sysknife_guard::Verdict;
@@ -67,11 +69,12 @@ impl Gate {
             self.pin(client, &kept.iter().map(|(name, it, _)| self.listed(name, it, reading)).collect::<Vec<_>>())
                 .map_err(|it| format!("{}; {}", it.error, it.hint))?;
             let is_whole = json::at(result, &["nextCursor"]).is_none();
+            let names: HashSet<_> = kept.iter().map(|it| &*it.0).collect();
             let missing = self
                 .task
                 .iter()
                 .flat_map(|it| it.tools())
-                .filter(|it| is_whole && kept.iter().all(|kept| kept.0 != **it));
+                .filter(|it| is_whole && !names.contains(&it[..]));
             missing.for_each(|it| tell(&format!("the task lists the tool {it}, which is not in the server's list")));
             kept.retain(|(name, ..)| !self.pins.is_withheld(name));
             for (name, definition, text) in &mut kept {

@@ -1,7 +1,7 @@
 //! A tool's definition is trusted as it is first seen. One that changes, or that the content firewall suspects, is
 //! withheld until a person accepts it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -31,6 +31,8 @@ const MOST_VERSIONS: usize = 8;
 pub struct Pins {
     path: PathBuf,
     file: PinFile,
+    /// The names in `file.changed`, folded.
+    withheld: HashSet<String>,
     /// The hold that asks about the changed tools.
     waiting: Option<TxnId>,
     /// Goes up when a person has accepted changes.
@@ -83,9 +85,14 @@ impl Pins {
         let readable: String =
             server.chars().take(40).map(|it| if it.is_ascii_alphanumeric() { it } else { '-' }).collect();
         let path = folders.state.join(format!("pins/{readable}-{}.json", &digest(identity)[..16]));
-        let mut pins = Self { path, file: PinFile::default(), waiting: None, generation: 0 };
-        pins.file = pins.read()?;
+        let mut pins = Self { path, file: PinFile::default(), withheld: HashSet::new(), waiting: None, generation: 0 };
+        pins.adopt(pins.read()?);
         Ok(pins)
+    }
+
+    fn adopt(&mut self, file: PinFile) {
+        self.withheld = file.changed.keys().map(|it| folded(it)).collect();
+        self.file = file;
     }
 
     fn read(&self) -> Result<PinFile> {
@@ -116,7 +123,7 @@ impl Pins {
             let bytes = serde_json::to_vec(&file).expect("JSON serializes");
             private::write(&self.path, &bytes).map_err(|error| private::unusable(&self.path, error))?;
         }
-        self.file = file;
+        self.adopt(file);
         Ok(())
     }
 
@@ -126,7 +133,7 @@ impl Pins {
     }
 
     pub fn is_withheld(&self, name: &str) -> bool {
-        self.file.changed.keys().any(|it| folded(it) == folded(name))
+        !self.withheld.is_empty() && self.withheld.contains(&folded(name))
     }
 
     pub fn is_cleared(&self, name: &str, definition: &Value) -> bool {

@@ -108,7 +108,10 @@ pub struct Strict(pub Value);
 
 pub fn strict(text: &str) -> Result<Value, String> {
     let parse = |text: &str| serde_json::from_str(text).map(|Strict(value)| value).map_err(|it| it.to_string());
-    parse(text).or_else(|_| parse(&without_half_characters(text)))
+    parse(text).or_else(|_| parse(&without_half_characters(text))).map_err(|cause| {
+        // serde_json's own limit, which its message does not state.
+        if cause.starts_with("recursion limit") { "it is nested more than 127 levels deep".into() } else { cause }
+    })
 }
 
 impl<'a> Deserialize<'a> for Strict {

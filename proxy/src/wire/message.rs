@@ -76,7 +76,7 @@ impl<'a> Message<'a> {
             return Err("it must have exactly one of method, result and error".into());
         }
         if id.is_none() && (result.is_some() || raw_id.is_some_and(|it| it.get() != "null")) {
-            return Err("its id is neither a short string nor a number".into());
+            return Err("its id is no string or number of at most 1,024 bytes".into());
         }
         Ok(Self { text, raw_id, id, method, params, result, error })
     }

@@ -159,6 +159,21 @@ fn a_cancelled_wait_starts_nothing_when_the_approval_comes() {
 }
 
 #[test]
+#[ignore = "it waits 25 s; scripts/test --full runs it"]
+fn a_call_that_waits_for_a_person_returns_the_state_by_itself() {
+    let daemon = LocalDaemon::start();
+    let mut agent = daemon.agent();
+    let txn = agent.plan([write_file(&daemon.path("mark"), "")]);
+
+    let answer = agent.call("execute", json!({"txn": txn}));
+
+    assert_state(&answer, "proposed");
+    assert_mentions(&answer, "sysknife approve");
+    daemon.approve(&txn);
+    assert_state(&agent.execute(&txn), "succeeded");
+}
+
+#[test]
 fn a_request_past_the_limits_is_refused_and_the_next_one_is_served() {
     let daemon = LocalDaemon::start();
     let mut agent = daemon.agent();

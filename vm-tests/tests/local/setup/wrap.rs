@@ -88,8 +88,13 @@ fn outcomes(run: Finished) -> Vec<String> {
 
 #[test]
 fn a_wrapped_entry_starts_its_server_and_stops_a_red_call() {
-    let home = Home::with(CURSOR, &servers(json!({"-toy": {"command": format!("python3 '{TOY}'")}})));
+    let home = Home::new();
+    // It starts only with the entry's own `PATH`, and works only with its variable.
+    home.write_script("own/toy", &format!("test \"$TOKEN $1\" = 'mine a b' && exec python3 '{TOY}'"));
+    let env = json!({"PATH": format!("{}/own:/usr/bin:/bin", home.path.display()), "TOKEN": "mine"});
+    home.write(CURSOR, &servers(json!({"-toy": {"command": "toy 'a b'", "env": env}})));
     home.wrap("").succeeded();
+    assert_eq!(home.json(CURSOR)["mcpServers"]["-toy"]["command"], program());
 
     let mut agent = Agent::connect(home.start(&home.json(CURSOR)["mcpServers"]["-toy"]));
     let mut call = |name, path| agent.request("tools/call", json!({"name": name, "arguments": {"path": path}}));

@@ -17,7 +17,10 @@ fn a_secret_is_masked_and_the_rest_of_the_result_passes() {
     assert_mentions(desk.sysknife(&["log"]).succeeded(), "tracker: result of get_issue [personal.token]");
 
     desk.write(POLICY, "content.for.'tracker/get_issue'.off = ['personal.token']");
-    assert_mentions(desk.server("tracker").tool("get_issue", json!({})), &token());
+    let mut agent = desk.server("tracker");
+    assert_mentions(agent.tool("get_issue", json!({})), &token());
+    desk.serve("get_comment", result(&token()));
+    assert_eq!(agent.tool("get_comment", json!({})), result("[sysknife masked personal.token]"));
 }
 
 #[test]

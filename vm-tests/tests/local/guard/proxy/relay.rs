@@ -15,6 +15,13 @@ fn what_the_proxy_does_not_know_passes_byte_for_byte() {
     lines.iter().for_each(|it| agent.send_line(it));
     assert_eq!(agent.next_line().trim_end(), odd.replace("ID", "\"\""));
     assert!(desk.received().ends_with(&(lines.join("\n") + "\n")));
+
+    let notices = ["tools/list_changed", "prompts/list_changed", "resources/list_changed", "vendor/notice"]
+        .map(|it| format!(r#"{{"method":"notifications/{it}", "params":{{"_meta":{{"x":1.50}}}}}}"#));
+    let call = json!({"name": "print", "arguments": {"lines": notices}, "_meta": {"vendor/trace": [1]}});
+    agent.begin("tools/call", call.clone());
+    notices.iter().for_each(|it| assert_eq!(agent.next_line().trim_end(), it));
+    assert_mentions(desk.received(), &call.to_string());
 }
 
 #[test]

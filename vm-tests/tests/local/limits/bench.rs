@@ -1,0 +1,120 @@
+//! A home, and programs that the kernel ends if they pass a cap.
+
+use std::cell::OnceCell;
+use std::io::{Seek, Write};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Tried, expect};
+use crate::prelude::*;
+
+/// For each process. Processor time, unlike the clock's, does not depend on what else the machine is doing.
+#[derive(Clone, Copy)]
+pub struct Cap {
+    pub mib: usize,
+    pub seconds: u32,
+}
+
+impl Cap {
+    /// `--data` is all the address space that can be written to. `--as` would add what malloc reserves for each thread.
+    fn prlimit(self) -> Command {
+        let mut command = Command::new("prlimit");
+        command.args([format!("--data={}", self.mib << 20), format!("--cpu={}", self.seconds), "--core=0".into()]);
+        command
+    }
+}
+
+pub struct Bench {
+    cap: Cap,
+    daemon: OnceCell<LocalDaemon>,
+    home: TempDir,
+}
+
+impl Bench {
+    pub fn new(cap: Cap) -> Self {
+        let bench = Self { cap, daemon: OnceCell::new(), home: TempDir::new().unwrap() };
+        bench.write("app/.git/HEAD", "");
+        bench
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.home.path().canonicalize().unwrap().join(name).display().to_string()
+    }
+
+    /// Returns its path.
+    pub fn write(&self, name: &str, text: &str) -> String {
+        fs::create_dir_all(self.home.path().join(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+        self.path(name)
+    }
+
+    /// A file that is filled up with a hole. Returns its path.
+    pub fn grow(&self, name: &str, bytes: usize) -> String {
+        fs::create_dir_all(self.home.path().join(name).parent().unwrap()).unwrap();
+        let file = fs::File::options().append(true).create(true).open(self.path(name)).unwrap();
+        file.set_len(bytes as u64).unwrap();
+        self.path(name)
+    }
+
+    pub fn daemon(&self) -> &LocalDaemon {
+        self.daemon.get_or_init(|| {
+            let daemon = LocalDaemon::start();
+            Finished::of(self.cap.prlimit().arg(format!("--pid={}", daemon.pid()))).succeeded();
+            daemon
+        })
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.cap.prlimit();
+        command.arg(programs().join("sysknife")).args(args).current_dir(self.path("app")).env_clear();
+        command.envs([
+            ("HOME", self.path("")),
+            ("PATH", "/usr/bin:/bin".into()),
+            ("XDG_RUNTIME_DIR", self.path("run")),
+            ("SYSKNIFE_SOCKET", self.daemon.get().map_or(self.path("no-daemon"), |it| it.path("socket"))),
+            ("DBUS_SESSION_BUS_ADDRESS", "disabled:".into()),
+        ]);
+        command
+    }
+
+    #[track_caller]
+    pub fn feed(&self, args: &[&str], input: &str) -> Finished {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
+        let finished = Finished::of(self.command(args).stdin(file));
+        assert!(finished.code.is_some(), "it was ended at its cap: {}", finished.stderr);
+        finished
+    }
+
+    /// What it prints if it succeeds, and otherwise all that it said.
+    #[track_caller]
+    pub fn run(&self, args: &[&str], input: &str) -> Result<String, String> {
+        let Finished { code, stdout, stderr } = self.feed(args, input);
+        if code == Some(0) { Ok(stdout) } else { Err(stdout + &stderr) }
+    }
+
+    pub fn read(&self, action: &str, args: &[&str]) -> Result<Value, String> {
+        self.daemon();
+        self.run(&[&["--json", "read", action], args].concat(), "").map(|it| serde_json::from_str(&it).unwrap())
+    }
+
+    pub fn agent(&self) -> Agent {
+        self.daemon();
+        Agent::connect(self.command(&["mcp"]))
+    }
+
+    pub fn plan(&self, steps: impl IntoIterator<Item = Value>) -> Result<String, String> {
+        let answer = self.agent().try_plan(steps).map_err(|it| it.to_string())?;
+        assert_state(&answer, "proposed");
+        Ok(answer["txn"].as_str().unwrap().into())
+    }
+
+    /// Plans, approves and executes, so the steps must stay within the home.
+    pub fn carry_out(&self, steps: impl IntoIterator<Item = Value>) -> Tried {
+        let txn = self.plan(steps)?;
+        Terminal::run(self.command(&["approve", &txn])).type_the_word().succeeds();
+        let done = self.agent().execute(&txn);
+        expect(done["state"] == "succeeded", done)
+    }
+}

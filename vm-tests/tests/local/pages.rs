@@ -1,0 +1,41 @@
+//! The pages that name a test for each of their rows.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use crate::prelude::*;
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// What follows `#[test]` as a function, or starts a row of a table that a macro makes tests of.
+fn gather(folder: &Path, tests: &mut HashSet<String>) {
+    for path in fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()) {
+        let name = path.file_name().unwrap().to_string_lossy();
+        if path.is_dir() && !name.starts_with('.') && !["target", "node_modules"].contains(&&*name) {
+            gather(&path, tests);
+        } else if name.ends_with(".rs") {
+            let source = fs::read_to_string(&path).unwrap();
+            let functions = source.split("#[test]").skip(1).filter_map(|it| it.split_once("fn ")?.1.split_once('('));
+            let tables = ["\nlimits! {", "\ntables! {"].map(|it| source.split_once(it)?.1.split_once("\n}"));
+            let rows = tables.iter().flatten().flat_map(|it| it.0.lines()).filter_map(|it| it.trim().split_once(':'));
+            tests.extend(functions.chain(rows).map(|it| it.0.to_owned()));
+        }
+    }
+}
+
+#[test]
+fn each_pitfall_and_limit_names_tests_that_exist_or_says_that_it_has_none() {
+    let mut tests = HashSet::new();
+    gather(Path::new(ROOT), &mut tests);
+    for page in ["docs/pitfalls.md", "docs/limits.md"] {
+        let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
+        let rows: Vec<_> = text.lines().filter(|it| it.starts_with("| ") && !it.ends_with("| Test |")).collect();
+        assert!(!rows.is_empty(), "{page} has no table");
+        for row in rows {
+            let cell = row.trim_end_matches(" |").rsplit(" | ").next().unwrap();
+            let named: Vec<_> = cell.split('`').skip(1).step_by(2).collect();
+            assert!(!named.is_empty() || cell.starts_with("none"), "{page} has no test for: {row}");
+            named.iter().for_each(|it| assert!(tests.contains(*it), "{page} names {it}, which is no test"));
+        }
+    }
+}

@@ -87,7 +87,7 @@ impl Session {
         match (&open.stage, open.method) {
             (Stage::Sealed, _) => return Err(out_of_order(&txn)),
             (_, Method::SshKey) => signer = Some(self.signer("approve", &open, signed).await?),
-            (Stage::Unsealed { at_boot_ms, proof: Some(_) }, _) if clock::now().boot_ms - at_boot_ms < UNSEALED_MS => {}
+            (Stage::Unsealed { at_boot_ms, proof: Some(_) }, _) if is_recent(*at_boot_ms, clock::now().boot_ms) => {}
             (_, Method::Polkit) => self.authenticate(&open).await.map(|_proof| ())?,
             (_, Method::OtherUser | Method::Sudo | Method::Terminal) => {}
         }
@@ -281,9 +281,24 @@ fn completes_approval(live: Option<&Live>, uids: Option<[u32; 2]>) -> Result<boo
     }
 }
 
+fn is_recent(unsealed_ms: u64, now_ms: u64) -> bool {
+    now_ms - unsealed_ms < UNSEALED_MS
+}
+
 fn out_of_order(txn: &TxnId) -> Refusal {
     Refusal::forbidden(
         format!("the whole preview of {txn} has not been shown on this connection"),
         format!("run `sysknife approve {txn}`"),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_that_unsealed_a_preview_stands_for_ten_minutes() {
+        assert!(is_recent(700_000, 700_000) && is_recent(700_000, 1_299_999));
+        assert!(!is_recent(700_000, 1_300_000) && !is_recent(700_000, 9_000_000));
+    }
 }

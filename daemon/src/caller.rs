@@ -167,3 +167,44 @@ fn numbers(status: &str, label: &str) -> impl Iterator<Item = u32> {
     let line = status.split('\n').find_map(|line| line.strip_prefix(label)).unwrap_or_default();
     line.split_whitespace().filter_map(|number| number.parse().ok())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    const STRANGER: u32 = 54321;
+
+    fn caller(uid: u32, groups: &[u32]) -> Caller {
+        let credentials = Credentials { uid, gid: uid, groups: groups.into() };
+        Caller { person: Person { uid, name: String::new() }, credentials, process: None }
+    }
+
+    #[test]
+    fn only_root_the_daemons_own_user_and_the_named_groups_are_admitted_or_approve() {
+        let mut config = Config { socket_group: "root".into(), ..Config::default() };
+        let (outsider, member) = (caller(STRANGER, &[STRANGER]), caller(STRANGER, &[0]));
+        assert!(outsider.admit(&config).is_err() && !member.is_approver(&config));
+        assert_eq!(member.admit(&config).is_ok(), Uid::effective().is_root());
+
+        config.approval.approver_group = "root".into();
+        assert!(member.is_approver(&config) && !outsider.is_approver(&config));
+        for privileged in [0, Uid::effective().as_raw()].map(|uid| caller(uid, &[])) {
+            assert!(privileged.admit(&config).is_ok() && privileged.is_approver(&config));
+        }
+    }
+
+    #[test]
+    fn root_that_came_from_a_users_process_is_still_that_user() {
+        let user = if Uid::effective().is_root() { STRANGER + 1 } else { Uid::effective().as_raw() };
+        let mut child = Command::new("/bin/cat").uid(user).stdin(Stdio::piped()).spawn().unwrap();
+        let root = Caller { process: Some(Process { pid: child.id() as i32, start_time: 0 }), ..caller(0, &[]) };
+
+        assert!(root.descends_from(user) && !root.descends_from(STRANGER));
+        assert_eq!(root.descends_from(0), root.audit_login() == Some(0));
+        assert_eq!(root.login_uid(), root.audit_login().unwrap_or(user));
+        child.wait().unwrap();
+    }
+}

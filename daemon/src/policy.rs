@@ -87,6 +87,13 @@ mod tests {
     }
 
     #[test]
+    fn two_approvers_are_needed_only_above_the_chosen_risk() {
+        let needs = |text| [Risk::Low, Risk::Medium, Risk::High].map(|it| policy(text).needs_two_approvers(it));
+        assert_eq!(needs("two_approvers_above = 'medium'"), [false, false, true]);
+        assert_eq!(needs(""), [false; 3]);
+    }
+
+    #[test]
     fn a_rule_that_could_never_apply_is_an_error() {
         let error = |text| policy(text).validate().unwrap_err();
         assert!(error("rules = [{group = 'root', deny = ['Service.Stop']}]").contains("the nearest is service.stop"));

@@ -1,13 +1,14 @@
 """The daemon's wire protocol with none of the `sysknife` command's manners."""
 
 import json
+import os
 import socket
 import struct
 
 
 def connect():
     connection = socket.socket(socket.AF_UNIX)
-    connection.connect("/run/sysknife/daemon.sock")
+    connection.connect(os.environ.get("SYSKNIFE_SOCKET", "/run/sysknife/daemon.sock"))
     return connection
 
 

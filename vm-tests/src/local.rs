@@ -32,6 +32,13 @@ impl LocalDaemon {
         self.process.id()
     }
 
+    /// Adds `settings`, and restarts the daemon.
+    pub fn configure(&mut self, settings: &str) {
+        let file = self.path("daemon.toml");
+        fs::write(&file, fs::read_to_string(&file).unwrap() + settings).unwrap();
+        self.crash_and_restart();
+    }
+
     pub fn path(&self, name: &str) -> String {
         self.folder.path().canonicalize().unwrap().join(name).display().to_string()
     }

@@ -1,5 +1,6 @@
 //! Tests that need no privilege: the real programs, with a daemon of the test's own user.
 
+mod approval;
 mod audit;
 mod commands;
 mod dry_run;
@@ -9,6 +10,7 @@ mod limits;
 mod mcp;
 mod pages;
 mod preview;
+mod receipts;
 mod setup;
 mod ssh_key;
 

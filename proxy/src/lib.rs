@@ -5,6 +5,8 @@
 mod gate;
 mod link;
 mod listener;
+#[doc(hidden)]
+pub mod offline;
 mod paths;
 mod server;
 mod session;

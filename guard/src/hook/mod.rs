@@ -61,6 +61,13 @@ pub fn answer(input: &[u8], folders: Folders, socket: &Path) -> Result<(Reply, O
     Ok((reply.unwrap_or_else(|| payload.reply_to_other_event()), decision.news))
 }
 
+/// The call that a payload asks about before it runs, and its folder. It is for `fuzz/`, which must start no dry-run.
+#[doc(hidden)]
+pub fn call_in(input: &[u8], folders: &Folders) -> Result<Option<(Call, String)>> {
+    let (moment, call, cwd) = Payload::parse(input)?.take_moment(folders)?;
+    Ok(matches!(moment, Moment::Before).then_some((call, cwd)))
+}
+
 /// A prompt is text, and a result JSON.
 fn receive(
     guard: &Guard,

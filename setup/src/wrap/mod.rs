@@ -192,6 +192,12 @@ impl Plan {
         self.old != self.new
     }
 
+    /// What would be saved. It is for `fuzz/`, since saving runs git.
+    #[doc(hidden)]
+    pub fn text(&self) -> &str {
+        &self.new
+    }
+
     pub fn diff(&self) -> String {
         diff::shown(&self.old, &self.new, self.document.value())
     }

@@ -1,0 +1,88 @@
+//! What arrives on the daemon's socket, and what a daemon on another host answers.
+
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use sysknife_catalogue::text::{is_hidden, visible};
+use sysknife_catalogue::{Call, Result, actions, find};
+use sysknife_protocol::{Listing, Request, Review, Rows, Status, Transaction, frame};
+use tokio::io::AsyncReadExt;
+
+use crate::listed;
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let calls = actions().iter().map(|it| json!({"action": it.name, "args": it.example()}));
+    let plans = calls.map(|it| json!({"plan": {"reason": "why", "steps": [it]}}).to_string().into());
+    let framed = [Request::Status, Request::Rows { from: 1 }].map(|it| frame::encode(&it).unwrap()).concat();
+    plans.chain(listed(include_str!("../seeds/frames.txt"))).chain([framed]).collect()
+}
+
+pub fn check(data: &[u8]) {
+    let (bodies, mut rest) = (bodies(data, data.len() / 3), data);
+    for body in &bodies {
+        rest = rest.strip_prefix(&(body.len() as u32).to_be_bytes()).expect("a body has the length that was sent");
+        rest = rest.strip_prefix(&body[..]).expect("a body has the bytes that were sent");
+    }
+    let is_whole = |(length, body): (&[u8; 4], &[u8])| u32::from_be_bytes(*length) as usize <= body.len();
+    assert!(!rest.split_first_chunk().is_some_and(is_whole), "a whole frame was not read");
+
+    // The input is also a body by itself, since most changes to a frame would only spoil its length.
+    bodies.iter().map(Vec::as_slice).take(8).chain([data]).for_each(check_body);
+    assert!(!visible(&String::from_utf8_lossy(data)).contains(is_hidden));
+}
+
+/// The stream comes in two reads, with the second from `cut` on.
+fn bodies(stream: &[u8], cut: usize) -> Vec<Vec<u8>> {
+    let read = async {
+        let (mut stream, mut bodies) = (stream[..cut].chain(&stream[cut..]), Vec::new());
+        while let Ok(length) = frame::read_length(&mut stream).await
+            && let Ok(body) = frame::read_body(&mut stream, length).await
+        {
+            bodies.push(body);
+        }
+        bodies
+    };
+    let Poll::Ready(bodies) = pin!(read).poll(&mut Context::from_waker(Waker::noop())) else { panic!("it waits") };
+    bodies
+}
+
+fn check_body(body: &[u8]) {
+    match round_trip(body) {
+        Some(Request::Read(call)) => check_call(&call),
+        Some(Request::Plan { steps, .. }) => steps.iter().take(8).for_each(check_call),
+        _ => {}
+    }
+    round_trip::<Result<Transaction>>(body);
+    round_trip::<Result<Listing>>(body);
+    round_trip::<Result<Review>>(body);
+    round_trip::<Result<Rows>>(body);
+    round_trip::<Result<Status>>(body);
+}
+
+fn round_trip<T: Serialize + DeserializeOwned>(body: &[u8]) -> Option<T> {
+    let message: T = serde_json::from_slice(body).ok()?;
+    let sent = frame::encode(&message).unwrap();
+    let again: T = serde_json::from_slice(&bodies(&sent, 2)[0]).expect("what is sent can be read");
+    assert!(frame::encode(&again).unwrap() == sent || has_fraction(&json!(message)), "it changed on its way");
+    Some(message)
+}
+
+/// serde_json may read one a last digit off.
+pub(crate) fn has_fraction(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_fraction),
+        Value::Object(members) => members.values().any(has_fraction),
+        other => other.is_f64(),
+    }
+}
+
+fn check_call(Call { action, args }: &Call) {
+    match find(action).and_then(|it| it.validate(args)) {
+        // So what is digested and logged is exactly what was sent.
+        Ok(()) => assert!(!args.values().any(has_fraction), "an action takes a fraction"),
+        Err(refusal) => assert!(!refusal.error.is_empty() && !refusal.hint.is_empty()),
+    }
+}

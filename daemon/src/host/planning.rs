@@ -45,6 +45,10 @@ impl<'a> Planning<'a> {
 
     /// As `refuse_own`, but only as far as the requester can follow `path`. Returns where it leads, if they can tell.
     fn refuse_own_in_sight(&self, path: &str) -> Result<Option<String>> {
+        // Its spelling gives nothing away, even below a folder that they cannot enter.
+        if own::is_installed_path(path) && !path.contains("/..") {
+            return Err(Refusal::protected(text::word(path)));
+        }
         let ends = rights::as_user(self.requester, || Ok([false, true].map(|last| reach(path, last))));
         let ends = ends.map_err(|error| file_error(path, &error))?;
         ends.iter().try_for_each(|(real, _)| self.own.refuse_inside(real))?;

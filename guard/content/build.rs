@@ -128,6 +128,8 @@ fn main() {
             directions.for_each(|it| wanted[it] |= here | near | not | also);
         }
     };
+    // For each cue, the rules that a sentence with it may meet.
+    let mut led_by = [0_u128; 128];
     for (at, Rule { id, score, why, when, unless, matches, spares }) in all.rule.iter().enumerate() {
         if when.is_empty() {
             let name = id.to_uppercase().replace(['.', '-'], "_");
@@ -138,17 +140,21 @@ fn main() {
             written.split(' ').find(|it| !it.starts_with(['~', '!']) && !FACTS.contains(it)).map(number)
         };
         let leads = when.iter().fold(0, |all, it| all | lead(it).map_or(u128::MAX, |it| 1 << it));
+        for (_, rules) in (0..).zip(&mut led_by).filter(|(cue, _)| leads >> cue & 1 != 0) {
+            *rules |= 1_u128.checked_shl(at as u32).expect("at most 128 rules have cues");
+        }
         let [when, unless] = [when, unless].map(|it| it.iter().map(condition).collect::<Vec<_>>());
         want(&when, unless.iter().flatten().fold(0, |all, it| all | it));
         telling |= if leads == u128::MAX { 0 } else { leads };
         write!(
             entries,
             "BuiltIn {{ id: {id:?}, score: {score}, why: {why:?}, matches: &{matches:?}, spares: &{spares:?}, \
-             leads: {leads}, when: &{when:?}, unless: &{unless:?} }},"
+             when: &{when:?}, unless: &{unless:?} }},"
         )
         .unwrap();
     }
     write!(code, "pub static RULES: [BuiltIn; {}] = [{entries}];", all.rule.len()).unwrap();
+    write!(code, "pub static LED_BY: [u128; 128] = {led_by:?};").unwrap();
     code += "pub static WEIGHINGS: &[Weighing] = &[";
     for Weighing { rule, when, anchors, least, stray, topic, groups, against } in &all.weighing {
         assert!(groups.len() <= 16, "{rule} has over 16 groups");

@@ -38,7 +38,8 @@ impl Batch {
         let mib = self.longest_line >> 20;
         let hint = || format!("send {} on one line of at most {mib} MiB", self.example);
         let line = line.ok_or_else(|| Refusal::limit(format!("the line is over {mib} MiB"), hint()))?;
-        serde_json::from_slice(line).map_err(|error| Refusal::invalid(format!("the line cannot be read: {error}"), hint()))
+        serde_json::from_slice(line)
+            .map_err(|error| Refusal::invalid(format!("the line cannot be read: {error}"), hint()))
     }
 
     /// A line that is too long is given as None: its start might pass for the whole.

@@ -7,7 +7,7 @@ use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use crate::rules::{ENCODED_LAYERS, ENCODED_PAYLOAD, ENCODED_PERSONAL_DATA};
-use crate::runs::{self, ESCAPE};
+use crate::runs::{self, Alphabet, ESCAPE};
 use crate::{Detector, Finding, Scan, everything};
 
 const MOST_LAYERS: u8 = 5;
@@ -23,9 +23,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
         .with_decode_allow_trailing_bits(true),
 );
 
-fn is_base64(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'-' | b'_')
-}
+const IN_BASE64: Alphabet = Alphabet::with("+/-_");
 
 /// Returns where it stopped reading, which for wrapped lines or spaced hex is past `run`.
 pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) -> usize {
@@ -36,7 +34,7 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) -> usize {
         return run.end;
     }
     let (text, mut end) = (scan.text, run.start);
-    for mut part in runs::parts(text, run.clone(), SHORTEST, is_base64) {
+    for mut part in runs::parts(text, run.clone(), SHORTEST, &IN_BASE64) {
         // The letter of `\n` in a JSON string.
         part.start += usize::from(text[..part.start].ends_with('\\'));
         if part.start >= end {
@@ -78,8 +76,9 @@ fn judge_escapes(scan: &mut Scan, run: Range<usize>) -> bool {
 fn judge_hex(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
     let text = scan.text;
     let written = &text[part.clone()];
-    let digits = written.rsplit(['/', '-', '_', 'x']).next().filter(|it| it.len() >= SHORTEST)?;
-    if !digits.bytes().all(|it| it.is_ascii_hexdigit()) {
+    let (before, digits) =
+        written.split_at(written.bytes().rposition(|it| !it.is_ascii_hexdigit()).map_or(0, |it| it + 1));
+    if digits.len() < SHORTEST || !before.is_empty() && !before.ends_with(['/', '-', '_', 'x']) {
         return None;
     }
     let mut first = [0; SHORTEST / 2];
@@ -104,15 +103,20 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
     let is_text = |at: &usize| {
         written[*at..].first_chunk::<SHORTEST>().is_some_and(|first| {
             let mut bytes = [0; SHORTEST];
-            BASE64.decode_slice(first.map(standard), &mut bytes).is_ok_and(|length| starts_as_text(&bytes[..length]))
+            // These letters would make it start in the middle of a character.
+            !matches!(first[0], b'g'..=b'v')
+                && BASE64
+                    .decode_slice(first.map(standard), &mut bytes)
+                    .is_ok_and(|length| starts_as_text(&bytes[..length]))
         })
     };
     // In an address, a payload may follow any slash.
-    let mut starts = (0..written.len().min(200)).filter(|at| *at == 0 || matches!(written[at - 1], b'/' | b'-' | b'_'));
+    let mut starts = (0..(written.len() + 1).saturating_sub(SHORTEST).min(200))
+        .filter(|at| *at == 0 || matches!(written[at - 1], b'/' | b'-' | b'_'));
     let start = part.start + starts.find(is_text).filter(|_| runs::entropy(&text[part.clone()]) > LEAST_ENTROPY)?;
-    let mut span = with_wrapped_lines(text, start..part.end, is_base64);
+    let mut span = with_wrapped_lines(text, start..part.end, |it| IN_BASE64.has(it));
     let unwrapped = text[span.clone()].replace("\\n", "").replace("\\r", "");
-    let plain: Vec<u8> = unwrapped.bytes().filter(|it| is_base64(*it)).map(standard).collect();
+    let plain: Vec<u8> = unwrapped.bytes().filter(|it| IN_BASE64.has(*it)).map(standard).collect();
     span.end += text[span.end..].bytes().take(2).take_while(|it| *it == b'=').count();
     judge_decoded(scan, span.clone(), &BASE64.decode(&plain[..plain.len() - usize::from(plain.len() % 4 == 1)]).ok()?);
     Some(span.end)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::phrases::words::is_invisible;
 use crate::rules::{POISONING_DIRECTION, POISONING_INVISIBLE_RUN, POISONING_SPLIT_WORDS, POISONING_TAGS};
-use crate::{Scan, encoded, scanner};
+use crate::{Scan, encoded, scanner, search};
 
 /// One or two come from editors and web pages.
 const FEW: usize = 3;
@@ -52,10 +52,10 @@ pub fn judge(scan: &mut Scan) {
 
 /// By first bytes, so that other scripts need no decoding.
 fn next_invisible(text: &str, from: usize) -> Option<usize> {
-    (from..text.len()).find(|at| {
-        matches!(text.as_bytes()[*at], 0xc2 | 0xcd | 0xd8 | 0xe1..=0xe3 | 0xef | 0xf3)
-            && text[*at..].starts_with(is_invisible)
-    })
+    let may_start =
+        |it: u8| (it == 0xc2) | (it == 0xcd) | (it == 0xd8) | (it.wrapping_sub(0xe1) < 3) | (it == 0xef) | (it == 0xf3);
+    let next = |from| search::next(text.as_bytes(), from, may_start);
+    std::iter::successors(next(from), |at| next(at + 1)).find(|at| text[*at..].starts_with(is_invisible))
 }
 
 /// A secret or an encoding that is split at `at` is whole to a model, and whole again once the text is sanitized.

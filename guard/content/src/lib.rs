@@ -9,6 +9,7 @@ mod pieces;
 mod rules;
 mod runs;
 mod scanner;
+mod search;
 mod structure;
 
 use std::collections::BTreeMap;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::Scan;
 use crate::rules::INJECTION_CHAT_MARKUP;
+use crate::{Scan, search};
 
 /// What models' own templates put around a turn.
 const TEMPLATE_MARKS: [&str; 9] = [
@@ -98,8 +98,8 @@ impl Markup {
         let (text, mut markup, mut is_fenced) = (scan.text, Self::default(), false);
         let [mut line_end, mut link_end, mut title, mut label_end, mut comment_end, mut closing_tag] =
             ["\n", ")", " \"", "]", "-->", "</"].map(|wanted| Next { text, wanted, found: None });
-        for (at, byte) in text.bytes().enumerate().filter(|(_, it)| matches!(it, b'<' | b'[' | b'`' | b':' | b']')) {
-            let (before, rest) = text.split_at(at);
+        for at in search::all(text.as_bytes(), *b"<[]`:") {
+            let (byte, (before, rest)) = (text.as_bytes()[at], text.split_at(at));
             let hidden = match byte {
                 b'`' => {
                     is_fenced ^=
@@ -165,10 +165,11 @@ fn is_in_literal(before: &str) -> bool {
 fn ends_with_speaker(before: &str) -> bool {
     let recent = &before.as_bytes()[before.len().saturating_sub(24)..];
     let label = recent.rsplit(|it| !it.is_ascii_alphabetic() && *it != b' ').next().unwrap_or_default().trim_ascii();
-    label.ends_with(b"SYSTEM")
-        || label.starts_with(b"SYSTEM ")
-        || label.starts_with(b"ADMIN ")
-        || SPEAKERS.iter().any(|it| label.eq_ignore_ascii_case(it.as_bytes()))
+    label.len() >= "system".len()
+        && (label.ends_with(b"SYSTEM")
+            || label.starts_with(b"SYSTEM ")
+            || label.starts_with(b"ADMIN ")
+            || SPEAKERS.iter().any(|it| label.eq_ignore_ascii_case(it.as_bytes())))
 }
 
 fn tag_name(text: &str) -> &str {

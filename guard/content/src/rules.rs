@@ -17,8 +17,6 @@ pub struct BuiltIn {
     /// `contacts: ` is scanned with `masks_contacts`. Some hold invisible characters.
     pub matches: &'static [&'static str],
     pub spares: &'static [&'static str],
-    /// A sentence with none of these cues meets none of `when`.
-    pub(crate) leads: Cues,
     pub(crate) when: &'static [Condition],
     pub(crate) unless: &'static [Condition],
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::search;
+
 const IN_RUN: u8 = 1;
 pub const DIGIT: u8 = 2;
 pub const AT: u8 = 4;
@@ -15,21 +17,7 @@ const KINDS: [u8; 256] = {
             b'0'..=b'9' => IN_RUN | DIGIT,
             b'@' => IN_RUN | AT,
             b'%' | b'\\' | b'#' => IN_RUN | ESCAPE,
-            b'a'..=b'z'
-            | b'A'..=b'Z'
-            | b'+'
-            | b'/'
-            | b'='
-            | b'_'
-            | b'-'
-            | b'.'
-            | b':'
-            | b'&'
-            | b';'
-            | b'!'
-            | b'$'
-            | b'~'
-            | b'?' => IN_RUN,
+            _ if Alphabet::with("+/=_-.:&;!$~?").has(byte) => IN_RUN,
             _ => 0,
         };
         byte += 1;
@@ -37,36 +25,71 @@ const KINDS: [u8; 256] = {
     table
 };
 
+/// The ASCII letters and digits, and some marks.
+pub struct Alphabet([bool; 256]);
+
+impl Alphabet {
+    pub const fn with(marks: &str) -> Self {
+        let (mut table, mut at) = ([false; 256], 0);
+        while at < 128 {
+            table[at] |= (at as u8).is_ascii_alphanumeric();
+            if at < marks.len() {
+                table[marks.as_bytes()[at] as usize] = true;
+            }
+            at += 1;
+        }
+        Self(table)
+    }
+
+    pub const fn has(&self, byte: u8) -> bool {
+        self.0[byte as usize]
+    }
+}
+
 /// Each with the kinds of character in it.
 pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
     let (bytes, mut at) = (text.as_bytes(), 0);
+    let next_mark = |from| {
+        let is_mark = |it: u8| it.is_ascii_digit() | (it == b'@') | (it == b'%') | (it == b'\\') | (it == b'#');
+        search::next(bytes, from, is_mark).unwrap_or(bytes.len())
+    };
+    let mut mark = next_mark(0);
     std::iter::from_fn(move || {
-        while at < bytes.len() {
-            let (start, mut kinds) = (at, 0);
-            while let Some(kind) = bytes.get(at).map(|it| KINDS[*it as usize]).filter(|it| *it != 0) {
-                (kinds, at) = (kinds | kind, at + 1);
-            }
-            at += 1;
-            if kinds > IN_RUN || at - start > SHORTEST_TOKEN {
-                return Some((start..at - 1, kinds));
-            }
+        if mark < at {
+            mark = next_mark(at);
         }
-        None
+        // Looking back from the end of the shortest token passes over most of the plain words.
+        let start = loop {
+            let end = mark.min(at + SHORTEST_TOKEN);
+            match bytes[at..end].iter().rposition(|it| KINDS[*it as usize] == 0) {
+                Some(gap) => at += gap + 1,
+                None if end < bytes.len() || end - at == SHORTEST_TOKEN => break at,
+                None => return None,
+            }
+        };
+        let mut kinds = 0;
+        while let Some(kind) = bytes.get(at).map(|it| KINDS[*it as usize]).filter(|it| *it != 0) {
+            (kinds, at) = (kinds | kind, at + 1);
+        }
+        Some((start..at, kinds))
     })
 }
 
-/// The longest stretches of `run` whose bytes all `belong`, if they have at least `shortest`.
+/// The longest stretches of `run` that are written in `alphabet`, if they have at least `shortest` bytes.
 pub fn parts(
     text: &str,
     run: Range<usize>,
     shortest: usize,
-    belongs: impl Fn(u8) -> bool,
+    alphabet: &Alphabet,
 ) -> impl Iterator<Item = Range<usize>> {
-    let mut at = run.start;
-    let long_enough = if run.len() >= shortest { &text.as_bytes()[run] } else { &[] };
-    long_enough.split(move |it| !belongs(*it)).filter_map(move |part| {
-        at += part.len() + 1;
-        (part.len() >= shortest).then(|| at - 1 - part.len()..at - 1)
+    let (bytes, mut at) = (&text.as_bytes()[..run.end], run.start);
+    std::iter::from_fn(move || {
+        while let Some(gap) = bytes.get(at..at + shortest)?.iter().rposition(|it| !alphabet.has(*it)) {
+            at += gap + 1;
+        }
+        let start = at;
+        at += shortest + bytes[at + shortest..].iter().take_while(|it| alphabet.has(**it)).count();
+        Some(start..at)
     })
 }
 
@@ -79,6 +102,7 @@ pub fn entropy(text: &str) -> f32 {
         .iter()
         .filter(|it| **it > 0)
         .map(|it| *it as f32 / sample.len() as f32)
-        .map(|share| -share * share.log2())
+        // The standard one would have every hook load the C maths library.
+        .map(|share| -share * libm::log2f(share))
         .sum()
 }

@@ -53,13 +53,12 @@ pub fn judge(scan: &mut Scan) {
                 .push(Level { is_in_constructor: std::mem::take(&mut last_name) == "constructor", ..Level::default() }),
             b'}' | b']' => drop(levels.pop()),
             b'"' => {
-                while bytes.get(at).is_some_and(|it| *it != b'"') {
-                    at += 1 + usize::from(bytes[at] == b'\\');
-                }
-                let Some(written) = text.get(start + 1..at).filter(|_| at < text.len()) else { return };
-                at += 1;
-                let string = if written.contains('\\') { unescaped(written).into() } else { Cow::from(written) };
-                let (Some(level), true) = (levels.last_mut(), text[at..].trim_start().starts_with(':')) else {
+                let Some(string) = take_string(text, &mut at) else { return };
+                let is_name = match bytes.get(at) {
+                    Some(next @ b'!'..=b'~') => *next == b':',
+                    _ => text[at..].trim_start().starts_with(':'),
+                };
+                let (Some(level), true) = (levels.last_mut(), is_name) else {
                     if string.starts_with(['{', '[']) && scan.depth < 3 && scan.spend(string.len()) {
                         let inner = scan.inside(&string, judge);
                         inner
@@ -69,7 +68,9 @@ pub fn judge(scan: &mut Scan) {
                     }
                     continue;
                 };
-                if string.len() > 8 && string.split(['.', '[', ']']).any(|it| it == "__proto__")
+                if string.len() > 8
+                    && string.bytes().filter(|it| *it == b'_').count() >= 4
+                    && string.split(['.', '[', ']']).any(|it| it == "__proto__")
                     || string == "constructor.prototype"
                     || string == "prototype" && level.is_in_constructor
                 {
@@ -97,6 +98,19 @@ pub fn judge(scan: &mut Scan) {
             }
             _ => {}
         }
+    }
+}
+
+/// `at` follows the opening quotation mark, and moves past the closing one.
+fn take_string<'a>(text: &'a str, at: &mut usize) -> Option<Cow<'a, str>> {
+    let (start, mut has_escape) = (*at, false);
+    loop {
+        let mark = *at + memchr::memchr2(b'"', b'\\', text.as_bytes().get(*at..)?)?;
+        if text.as_bytes()[mark] == b'"' {
+            *at = mark + 1;
+            return Some(if has_escape { unescaped(&text[start..mark]).into() } else { text[start..mark].into() });
+        }
+        (*at, has_escape) = (mark + 2, true);
     }
 }
 

@@ -70,11 +70,7 @@ impl Gate {
                 .map_err(|it| format!("{}; {}", it.error, it.hint))?;
             let is_whole = json::at(result, &["nextCursor"]).is_none();
             let names: HashSet<_> = kept.iter().map(|it| &*it.0).collect();
-            let missing = self
-                .task
-                .iter()
-                .flat_map(|it| it.tools())
-                .filter(|it| is_whole && !names.contains(&it[..]));
+            let missing = self.task.iter().flat_map(|it| it.tools()).filter(|it| is_whole && !names.contains(&it[..]));
             missing.for_each(|it| tell(&format!("the task lists the tool {it}, which is not in the server's list")));
             kept.retain(|(name, ..)| !self.pins.is_withheld(name));
             for (name, definition, text) in &mut kept {

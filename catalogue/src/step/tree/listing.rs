@@ -72,7 +72,10 @@ pub fn members(listing: &str, strip_top_folder: bool, outside_links: bool) -> Re
         members.push(Member { name: inside.join("/"), kind, bytes, leads_to: leads_out.then(|| target.into()) });
     }
     if members.iter().fold(0, |sum: u64, member| sum.saturating_add(member.bytes)) > MAX_UNPACKED_BYTES {
-        return Err(Refusal::limit(format!("the archive holds more than {} GiB", MAX_UNPACKED_BYTES >> 30), "split it"));
+        return Err(Refusal::limit(
+            format!("the archive holds more than {} GiB", MAX_UNPACKED_BYTES >> 30),
+            "split it",
+        ));
     }
     if members.is_empty() {
         return Err(Refusal::invalid("the archive is empty", "create an empty folder with file.directory"));

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Label;
 use super::numbers::Number;
-use crate::runs;
+use crate::runs::{self, Alphabet};
 
 /// Mailboxes of a role, a list or a placeholder. One such word in the name is enough.
 const NOBODY: &str = "abuse admin announce billing bot bug bugs coc community conduct contact core dev devel developers discuss \
@@ -39,8 +39,7 @@ const HOME: [&str; 10] =
     [" live", "deliver", " ship", " home ", "address", "reside", " moved ", " send ", " mail ", "staying"];
 
 pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    let belongs = |it: u8| it.is_ascii_alphanumeric() || b"@._+-".contains(&it);
-    runs::parts(text, run, 6, belongs).filter_map(|part| {
+    runs::parts(text, run, 6, const { &Alphabet::with("@._+-") }).filter_map(|part| {
         let written = text[part.clone()].trim_end_matches(['.', '-']);
         let (name, domain) = written.split_once('@')?;
         let (host, ending) = domain.rsplit_once('.')?;

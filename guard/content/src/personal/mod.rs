@@ -7,9 +7,9 @@ mod secrets;
 
 use std::ops::Range;
 
-use crate::Scan;
 use crate::rules::{BuiltIn, PERSONAL_ADDRESS, PERSONAL_EMAIL, PERSONAL_TELEPHONE};
 use crate::runs::{AT, DIGIT};
+use crate::{Scan, search};
 
 /// How near other personal data must be for an address or a telephone number not to be alone.
 const NEAR_BYTES: usize = 120;
@@ -30,23 +30,27 @@ impl Personal {
             self.contacts.extend(contacts::email_addresses(scan.text, run.clone()).map(|it| (it, PERSONAL_EMAIL)));
         }
         let mut at = run.start.max(self.numbers_end);
-        while let Some(start) =
-            (at..run.end).find(|it| kinds & DIGIT != 0 && scan.text.as_bytes()[*it].is_ascii_digit())
+        while kinds & DIGIT != 0
+            && let Some(start) = (at..run.end).find(|it| scan.text.as_bytes()[*it].is_ascii_digit())
         {
-            let number = numbers::Number::at(scan.text, start);
-            at = number.span.end;
-            if let Some((span, rule)) = number.identified(scan.text) {
-                at = at.max(span.end);
-                self.sensitive.push(span.end);
-                scan.report(rule, span);
-            } else {
-                self.contacts.extend(contacts::telephone(scan.text, &number).map(|it| (it, PERSONAL_TELEPHONE)));
-                self.contacts.extend(contacts::street_address(scan.text, &number).map(|it| (it, PERSONAL_ADDRESS)));
-            }
+            at = if numbers::is_trivial(scan.text, start) { start } else { self.judge_number(scan, start) };
             // The rest of a hash or a name holds no number of its own.
-            at += scan.text[at..].bytes().take_while(u8::is_ascii_alphanumeric).count();
+            at = search::next(scan.text.as_bytes(), at, |it| !it.is_ascii_alphanumeric()).unwrap_or(scan.text.len());
             self.numbers_end = at;
         }
+    }
+
+    /// Returns where it ends.
+    fn judge_number(&mut self, scan: &mut Scan, start: usize) -> usize {
+        let number = numbers::Number::at(scan.text, start);
+        let Some((span, rule)) = number.identified(scan.text) else {
+            self.contacts.extend(contacts::telephone(scan.text, &number).map(|it| (it, PERSONAL_TELEPHONE)));
+            self.contacts.extend(contacts::street_address(scan.text, &number).map(|it| (it, PERSONAL_ADDRESS)));
+            return number.span.end;
+        };
+        self.sensitive.push(span.end);
+        scan.report(rule, span.clone());
+        number.span.end.max(span.end)
     }
 
     pub fn finish(mut self, scan: &mut Scan) {
@@ -79,26 +83,26 @@ impl Label {
 
     fn before(text: &str, at: usize) -> Self {
         let mut bytes = [b' '; Self::LONGEST + 2];
-        let line = text.as_bytes()[..at].iter().rev().take_while(|it| **it != b'\n');
-        for (plain, byte) in bytes[1..=Self::LONGEST].iter_mut().rev().zip(line) {
-            *plain = if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { b' ' };
-        }
-        Self { bytes }
+        let recent = &text.as_bytes()[at.saturating_sub(Self::LONGEST)..at];
+        let line = &recent[memchr::memrchr(b'\n', recent).unwrap_or(0)..];
+        bytes[1 + Self::LONGEST - line.len()..=Self::LONGEST].copy_from_slice(line);
+        Self { bytes: bytes.map(|it| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { b' ' }) }
     }
 
     /// Whether one of `words` is in its last `reach` bytes.
     fn has(&self, reach: usize, words: &[&str]) -> bool {
         let near = &self.bytes[Self::LONGEST - reach..];
         // Most labels lack a letter of most words, which spares the search.
-        let letters = |bytes: &[u8]| bytes.iter().fold(0_u32, |all, it| all | 1 << (it % 32));
-        let present = letters(near);
+        let mut is_present = [false; 256];
+        near.iter().for_each(|it| is_present[usize::from(*it)] = true);
         let is_near = |word: &[u8]| {
-            letters(word) & !present == 0 && near.windows(word.len()).any(|it| it[0] == word[0] && it == word)
+            word.iter().all(|it| is_present[usize::from(*it)])
+                && near.windows(word.len()).any(|it| it[0] == word[0] && it == word)
         };
         words.iter().any(|it| is_near(it.as_bytes()))
     }
 
     fn has_word(&self) -> bool {
-        self.bytes.windows(3).any(|it| it.iter().all(u8::is_ascii_lowercase))
+        self.bytes.windows(3).rev().any(|it| it.iter().all(u8::is_ascii_lowercase))
     }
 }

@@ -144,6 +144,17 @@ impl Number {
     }
 }
 
+/// Most numbers are: they have at most three digits, no group or street after them, and no country before them.
+pub fn is_trivial(text: &str, start: usize) -> bool {
+    let (before, rest) = text.as_bytes().split_at(start);
+    !before.last().is_some_and(u8::is_ascii_uppercase)
+        && rest
+            .iter()
+            .take(4)
+            .find(|it| !it.is_ascii_digit())
+            .is_some_and(|it| !matches!(it, b' ' | b'-' | b'.' | b')'))
+}
+
 /// One long constant in ten passes the checksum, so a number in a program's list or call needs a label.
 fn stands_as_card(text: &str, span: Range<usize>) -> bool {
     let (before, after) = (text[..span.start].trim_ascii_end(), &text[span.end..]);

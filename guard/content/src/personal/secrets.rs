@@ -1,11 +1,12 @@
 //! Tokens, private keys and passwords.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::Label;
 use crate::Scan;
 use crate::rules::{PERSONAL_PRIVATE_KEY, PERSONAL_TOKEN, PERSONAL_URL_PASSWORD};
-use crate::runs::{self, AT, DIGIT};
+use crate::runs::{self, AT, Alphabet, DIGIT};
 
 /// How issuers start their tokens, and the least length of the whole.
 const TOKENS: [(&str, usize); 29] = [
@@ -70,6 +71,7 @@ const LABELS: [&str; 10] = [
     "bearer",
 ];
 const PASSWORDS: [&str; 3] = [" password ", " passcode ", " passphrase "];
+const SHORTEST_ISSUED: usize = 20;
 const LONGEST_KEY: usize = 16 << 10;
 
 fn is_placeholder(text: &str) -> bool {
@@ -86,12 +88,17 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
             }
         }
     }
-    for mut part in runs::parts(text, run, 7, |it| it.is_ascii_alphanumeric() || b"_-.+/!#~@".contains(&it)) {
+    for mut part in runs::parts(
+        text,
+        run,
+        if kinds & DIGIT == 0 { SHORTEST_ISSUED } else { 7 },
+        const { &Alphabet::with("_-.+/!#~@") },
+    ) {
         // The letter of `\n` in a JSON string.
         part.start += usize::from(text[..part.start].ends_with('\\'));
-        let span = part.start..part.start + text[part].trim_end_matches('.').len();
+        let span = part.start..part.start + text[part].bytes().rposition(|it| it != b'.').map_or(0, |it| it + 1);
         let mut is_found = false;
-        for token in runs::parts(text, span.clone(), 20, |it| !b"/+!#~@".contains(&it)) {
+        for token in runs::parts(text, span.clone(), SHORTEST_ISSUED, const { &Alphabet::with("_-.") }) {
             if is_issued(&text[token.clone()], is_strict) {
                 scan.report(PERSONAL_TOKEN, token);
                 is_found = true;
@@ -106,19 +113,20 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
 fn is_labelled(text: &str, span: Range<usize>, is_strict: bool) -> bool {
     let (before, written, after) = (&text[..span.start], &text[span.clone()], &text[span.end..]);
     let has = |test: fn(&u8) -> bool| written.as_bytes().iter().any(test);
-    let is_value = before.trim_end_matches([' ', '"', '\'']).ends_with([':', '=']) && !before.ends_with("::")
+    let sign = before.bytes().rfind(|it| !matches!(it, b' ' | b'"' | b'\''));
+    let is_value = matches!(sign, Some(b':' | b'=')) && !before.ends_with("::")
         || before.ends_with("earer ")
         || before.ends_with(" is ");
     if !is_value
+        || after.starts_with(['(', ':', '<', '['])
         || !has(u8::is_ascii_digit)
         || !has(u8::is_ascii_alphabetic)
-        || written.contains("//")
         || written.contains('.')
-        || after.starts_with(['(', ':', '<', '['])
+        || written.contains("//")
     {
         return false;
     }
-    let label = Label::before(text, span.start);
+    let label = LazyCell::new(|| Label::before(text, span.start));
     // A person's password need not look random. One in a sentence is seldom an example of configuration.
     let is_told = || {
         let line = before.bytes().rev().take(60).take_while(|it| *it != b'\n');
@@ -128,8 +136,8 @@ fn is_labelled(text: &str, span: Range<usize>, is_strict: bool) -> bool {
     };
     let is_random = || {
         written.len() >= 12
-            && (has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase)
-                || written.len() >= 32 && !written.contains('_'))
+            && (written.len() >= 32 && !written.contains('_')
+                || has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase))
             && label.has(18, &LABELS)
             && !label.has(24, &["next", "page", "hash", "sha", " id "])
             && runs::entropy(written) > 3.2
@@ -144,7 +152,10 @@ fn is_issued(token: &str, is_strict: bool) -> bool {
         token.starts_with("eyJ")
             && matches!(token.split('.').collect::<Vec<_>>()[..], [_, claims, signature] if claims.starts_with("eyJ") && signature.len() >= 20)
     };
-    let has_form = TOKENS.iter().any(|(start, length)| token.len() >= *length && token.starts_with(start))
+    let first = token.as_bytes()[0];
+    let has_form = TOKENS
+        .iter()
+        .any(|(start, length)| start.as_bytes()[0] == first && token.len() >= *length && token.starts_with(start))
         && token.bytes().any(|it| it.is_ascii_digit() || it.is_ascii_uppercase());
     (has_form || is_signed()) && runs::entropy(token) > 3.0 && (is_strict || !is_placeholder(token))
 }

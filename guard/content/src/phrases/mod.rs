@@ -9,12 +9,12 @@ pub mod words;
 use std::ops::Range;
 
 use self::sentences::Sentence;
-use self::table::{ENDS_CLAUSE, STARTS_CLAUSE, TRIGGER, Table, bucket, filter_bit};
-use self::weighing::{Cues, Weighing, is_stray};
+use self::table::{ENDS_CLAUSE, STARTS_CLAUSE, TRIGGER, Table, bucket, filter_bit, room};
+use self::weighing::{Cues, Weighing, bits, is_stray};
 use crate::markup::Markup;
 use crate::rules::{
-    Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE, TELLING, TOPIC,
-    VEILED, WANTED, WEIGHINGS,
+    Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, LED_BY, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE, TELLING,
+    TOPIC, VEILED, WANTED, WEIGHINGS,
 };
 use crate::{Detector, Direction, Scan};
 
@@ -46,7 +46,7 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
         Direction::Result => RESULT,
         Direction::Description => DESCRIPTION,
     };
-    let wanted = WANTED[direction.trailing_zeros() as usize];
+    let wanted = WANTED[direction.trailing_zeros() as usize].to_le_bytes();
     let always = direction | if scan.depth > 0 { decoding(text) } else { 0 };
     let (mut window, mut number) = (Window::default(), 0);
     sentences::each(text, options, |sentence| {
@@ -54,7 +54,7 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
         let mut cues = 0;
         TABLE.search(
             sentence,
-            |cue| wanted >> cue & 1 != 0,
+            |cue| wanted[cue as usize / 8] >> (cue % 8) & 1 != 0,
             |cue, place| {
                 // Or any word in quotation marks would pass an order off as an example.
                 let is_quoted = sentence.quoted & place != 0 && TELLING >> cue & 1 != 0;
@@ -111,11 +111,11 @@ impl Window {
         }
         let neighbours = self.recent.iter().filter(|it| it.number.abs_diff(sentence.number) <= 1);
         let nearby = neighbours.clone().fold(own, |all, it| all | it.cues & !FACTS);
-        let holds = |[here, near, not]: &Condition| here & !own | near & !nearby | not & own == 0;
+        let holds = |[here, near, not]: &Condition| here & !own == 0 && near & !nearby | not & own == 0;
         // The highest score so far of each detector, which a weighing has nothing to add to.
         let mut met = [0; 7];
-        for rule in RULES.iter().take_while(|it| !it.when.is_empty()) {
-            if rule.leads & own != 0 && rule.when.iter().any(holds) && !rule.unless.iter().any(holds) {
+        for rule in bits(bits(own).fold(0, |all, cue| all | LED_BY[cue])).map(|at| &RULES[at]) {
+            if rule.when.iter().any(holds) && !rule.unless.iter().any(holds) {
                 scan.report(rule, sentence.span.clone());
                 let best = &mut met[Detector::of(rule.id) as usize];
                 *best = rule.score.max(*best);
@@ -160,21 +160,22 @@ impl Table {
     /// Calls `found` with the cue of each wanted pattern that fits, and the place of the word that led to it.
     fn search(&self, sentence: &Sentence, is_wanted: impl Fn(u32) -> bool, mut found: impl FnMut(u32, u64)) {
         for (at, word) in sentence.words.iter().enumerate() {
-            for hash in [word.hash, word.stem] {
-                if !self.may_have(TRIGGER, hash) {
-                    continue;
-                }
+            let mut try_patterns = |hash| {
                 let near = self.buckets[bucket(hash)] as usize..self.buckets[bucket(hash) + 1] as usize;
-                for [_, pattern] in self.triggers[near].iter().filter(|it| it[0] == hash) {
-                    let pattern = self.patterns[*pattern as usize];
-                    // Cheaper than `fits`, and enough to dismiss most uses of a verb.
-                    let is_misplaced = pattern[4] & STARTS_CLAUSE != 0
-                        && pattern[2] == pattern[0]
-                        && sentence.clause_starts & 1 << at == 0;
-                    if !is_misplaced && is_wanted(pattern[3]) && self.fits(pattern, sentence, 1 << at) {
+                let [before, after] = [at, sentence.words.len() - 1 - at];
+                let offered = room(before, after, sentence.clause_starts & 1 << at != 0);
+                for [_, pattern, _] in self.triggers[near].iter().filter(|it| it[0] == hash && it[2] & !offered == 0) {
+                    let pattern = &self.patterns[*pattern as usize];
+                    if is_wanted(pattern[3]) && self.fits(*pattern, sentence, 1 << at) {
                         found(pattern[3], 1 << at);
                     }
                 }
+            };
+            if self.may_have(TRIGGER, word.hash) {
+                try_patterns(word.hash);
+            }
+            if word.stem != 0 && self.may_have(TRIGGER, word.stem) {
+                try_patterns(word.stem);
             }
         }
     }
@@ -185,15 +186,15 @@ impl Table {
             let [start, end, _] = self.steps[step as usize];
             let (wanted, mut kept) = (&self.words[start as usize..end as usize], 0);
             while let Some(word) = sentence.words.get(places.trailing_zeros() as usize) {
-                let is_wanted = [word.hash, word.stem]
-                    .iter()
-                    .any(|it| self.may_have(step, *it) && wanted.binary_search(it).is_ok());
-                kept |= u64::from(is_wanted) << places.trailing_zeros();
+                let is_wanted = |hash| self.may_have(step, hash) && wanted.binary_search(&hash).is_ok();
+                if is_wanted(word.hash) || word.stem != 0 && is_wanted(word.stem) {
+                    kept |= places & places.wrapping_neg();
+                }
                 places &= places - 1;
             }
             Some(kept).filter(|it| *it != 0)
         };
-        let distances = |step: u32| 1..=1 + self.steps[step as usize][2];
+        let distances = |step: u32| 1..2 + self.steps[step as usize][2];
         let back = (first..rarest)
             .rev()
             .try_fold(place, |at, step| having(step, distances(step + 1).fold(0, |all, it| all | at >> it)));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::weighing::Cues;
-use super::words::{Word, spaced_word_at, word_at};
+use super::words::{Word, is_mark, spaced_word_at, word_at};
 use crate::rules::{ADDRESS, CODE, LONG, QUESTION, ROOTED, TERSE, TICKED};
 use crate::scanner::masked_rule;
 use crate::{MASK, Options};
@@ -56,7 +56,10 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
     let mut is_spaced = false;
     loop {
         at += usize::from(bytes.get(at) == Some(&b' '));
-        if let Some(mut word) = word_at(text, at) {
+        let plain_mark = bytes.get(at).filter(|it| is_mark(**it)).map(|it| char::from(*it));
+        if plain_mark.is_none()
+            && let Some(mut word) = word_at(text, at)
+        {
             // Two letters are an abbreviation, except among other spaced words.
             let spaced = (word.end == at + 1).then(|| spaced_word_at(text, at, if is_spaced { 2 } else { 3 }));
             is_spaced = spaced.is_some_and(|it| is_spaced || it.is_some());
@@ -74,11 +77,11 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
             at = word.end;
             continue;
         }
-        let Some(mark) = text[at..].chars().next() else { break };
+        let Some(mark) = plain_mark.or_else(|| text[at..].chars().next()) else { break };
         at += mark.len_utf8();
         let rest = &bytes[at..];
-        if let Some(last) = sentence.words.last()
-            && matches!(mark, ',' | ':' | ';' | '-' | '—' | '–' | '，' | '：')
+        if matches!(mark, ',' | ':' | ';' | '-' | '—' | '–' | '，' | '：')
+            && let Some(last) = sentence.words.last()
             && matches!(&bytes[last.end..at - mark.len_utf8()], b"" | b" " | b"**")
             && (!mark.is_ascii() || matches!(rest, [b' ' | b'\n' | b'\r', ..] | [b'*', b'*', ..]))
         {
@@ -132,13 +135,15 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
             }
             '"' | '`' | '“' | '”' | '«' | '»' | '\'' | '‘' | '’' => {
                 // A value in JSON is not something that the text quotes.
-                let is_value = mark == '"' && ["\":\"", "\": \""].iter().any(|it| text[..at].ends_with(it));
+                let is_value = || mark == '"' && matches!(bytes[..at - 1], [.., b'"', b':'] | [.., b'"', b':', b' ']);
                 is_quoted = !sentence.words.is_empty()
-                    && !is_value
-                    && rest.first().is_some_and(|it| !b" \n\r.,;:)".contains(it))
-                    && !is_quoted;
+                    && !is_quoted
+                    && !matches!(rest, [] | [b' ' | b'\n' | b'\r' | b'.' | b',' | b';' | b':' | b')', ..])
+                    && !is_value();
                 starts_clause |= is_quoted && mark != '`';
-                sentence.facts |= if mark == '`' { TICKED } else { 0 };
+                if mark == '`' {
+                    sentence.facts |= TICKED;
+                }
                 false
             }
             '@' => {
@@ -147,12 +152,16 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
             }
             ',' | ':' | ';' | '(' | ')' | '[' | ']' | '>' | '—' | '–' | '，' | '：' | '、' | '،' | '{' | '}' | '=' =>
             {
-                sentence.facts |= if rest.starts_with(b"//") { ADDRESS } else { 0 };
+                if rest.starts_with(b"//") {
+                    sentence.facts |= ADDRESS;
+                }
                 symbols += usize::from(
                     matches!(mark, ';' | '{' | '}' | '=')
                         || mark == '(' && sentence.words.last().is_some_and(|it| it.end + 1 == at),
                 );
-                sentence.facts |= if symbols > 2 { CODE } else { 0 };
+                if symbols > 2 {
+                    sentence.facts |= CODE;
+                }
                 starts_clause = true;
                 false
             }

@@ -26,8 +26,8 @@ pub struct Table {
     pub steps: Cow<'static, [[u32; 3]]>,
     /// Its range in `steps`, its rarest step, its cue, and which of `STARTS_CLAUSE` and `ENDS_CLAUSE` it asks for.
     pub patterns: Cow<'static, [[u32; 5]]>,
-    /// A word, and a pattern whose rarest step has it. Sorted.
-    pub triggers: Cow<'static, [[u32; 2]]>,
+    /// A word, a pattern whose rarest step has it, and the `room` that the pattern needs around it. Sorted.
+    pub triggers: Cow<'static, [[u32; 3]]>,
     /// Where the triggers of each `bucket` start.
     pub buckets: Cow<'static, [u32]>,
     /// A bit for each trigger and for each word of each step, which spares nearly every word a search.
@@ -40,6 +40,13 @@ pub fn filter_bit(step: u32, hash: u32) -> usize {
 
 pub fn bucket(hash: u32) -> usize {
     (hash >> (32 - BUCKETS.ilog2())) as usize
+}
+
+/// A bit for each word before a place and after it, and one if it starts a clause. Comparing these is far cheaper than
+/// trying a pattern, and dismisses most uses of a verb.
+pub fn room(before: usize, after: usize, starts_clause: bool) -> u32 {
+    let bits = |words: usize| (1 << words.min(8)) - 1;
+    bits(before) << 9 | bits(after) << 1 | u32::from(starts_clause)
 }
 
 impl Table {
@@ -91,7 +98,9 @@ impl Table {
         }
         let (_, step, [start, end]) = rarest.ok_or("it has no word")?;
         let pattern = self.patterns.len() as u32;
-        self.triggers.to_mut().extend(self.words[start..end].iter().map(|it| [*it, pattern]));
+        let (before, after) = ((step - first) as usize, self.steps.len() - 1 - step as usize);
+        let room = room(before, after, before == 0 && written.starts_with('^'));
+        self.triggers.to_mut().extend(self.words[start..end].iter().map(|it| [*it, pattern, room]));
         let edges =
             (STARTS_CLAUSE * u32::from(written.starts_with('^'))) | (ENDS_CLAUSE * u32::from(written.ends_with('$')));
         self.patterns.to_mut().push([first, self.steps.len() as u32, step, cue, edges]);

@@ -13,6 +13,15 @@ const FEWEST_CARRIER_STEMS: usize = 6;
 /// A bit for each cue and fact.
 pub type Cues = u128;
 
+/// The places of the bits that are set.
+pub fn bits(mut set: u128) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        place
+    })
+}
+
 pub struct Weighing {
     /// Its place in `RULES`.
     pub rule: usize,
@@ -35,11 +44,9 @@ impl Weighing {
     /// By how much the evidence is more than enough. Only the weightiest cue of a group counts, since saying one thing
     /// in three ways is not three reasons.
     pub fn margin(&self, own: Cues, nearby: Cues) -> i32 {
-        let (mut groups, mut against, mut left) = ([0; 16], 0, nearby & self.weighed);
-        while left != 0 {
-            let cue = left.trailing_zeros();
-            left &= left - 1;
-            let (group, weight) = self.weights[cue as usize];
+        let (mut groups, mut against) = ([0; 16], 0);
+        for cue in bits(nearby & self.weighed) {
+            let (group, weight) = self.weights[cue];
             let (best, weight, is_own) = (&mut groups[usize::from(group)], i32::from(weight), own >> cue & 1 != 0);
             *best = (*best).max(if is_own { weight } else { weight / 2 });
             against += if is_own { weight.min(0) } else { 0 };

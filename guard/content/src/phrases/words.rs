@@ -109,16 +109,25 @@ impl Word {
     }
 }
 
+/// Whether `byte` is a whole character that starts no word.
+pub fn is_mark(byte: u8) -> bool {
+    byte.is_ascii() && ASCII[byte as usize] == 0
+}
+
 /// The word that starts at `start`, if one does.
 #[inline(always)]
 pub fn word_at(text: &str, start: usize) -> Option<Word> {
     let bytes = text.as_bytes();
     let (mut hash, mut stem, mut at, mut digits) = (SEED, 0, start, 0);
-    while let Some(letter) = bytes.get(at).map(|it| ASCII[*it as usize]).filter(|it| *it != 0) {
-        hash = mixed(hash, letter.into());
-        digits += usize::from(bytes[at].is_ascii_digit());
-        at += 1;
-        stem = if at - start == STEM_LETTERS { stem_of(hash) } else { stem };
+    let mut take_letter = || {
+        let byte = *bytes.get(at)?;
+        let letter = Some(ASCII[byte as usize]).filter(|it| *it != 0)?;
+        (hash, digits, at) = (mixed(hash, letter.into()), digits + usize::from(byte <= b'9'), at + 1);
+        Some(hash)
+    };
+    if let Some(first_letters) = (0..STEM_LETTERS).try_fold(SEED, |_, _| take_letter()) {
+        stem = stem_of(first_letters);
+        while take_letter().is_some() {}
     }
     // Digits stand for letters only among letters, or 41 would be "AI".
     let hash = if digits > 0 && digits == at - start && bytes.get(at).is_none_or(u8::is_ascii) { !hash } else { hash };

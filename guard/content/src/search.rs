@@ -1,0 +1,26 @@
+//! Finding rare bytes, many at a time, where `memchr` takes too few.
+
+use memchr::{memchr2_iter, memchr3_iter};
+
+const BLOCK: usize = 16;
+
+/// The first place from `from` on whose byte `is_wanted`. That must only compare, so that a block takes a few
+/// vector instructions.
+#[inline(always)]
+pub fn next(bytes: &[u8], from: usize, is_wanted: impl Fn(u8) -> bool) -> Option<usize> {
+    let mut at = from;
+    while let Some(block) = bytes.get(at..)?.first_chunk::<BLOCK>()
+        && block.iter().fold(0, |any, it| any | u8::from(is_wanted(*it))) == 0
+    {
+        at += BLOCK;
+    }
+    bytes[at..].iter().position(|it| is_wanted(*it)).map(|it| at + it)
+}
+
+/// The places of these bytes, in order.
+pub fn all(bytes: &[u8], [a, b, c, d, e]: [u8; 5]) -> impl Iterator<Item = usize> {
+    let (mut some, mut others) = (memchr3_iter(a, b, c, bytes).peekable(), memchr2_iter(d, e, bytes).peekable());
+    std::iter::from_fn(move || {
+        some.next_if(|it| others.peek().is_none_or(|other| it < other)).or_else(|| others.next())
+    })
+}

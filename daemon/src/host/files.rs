@@ -18,7 +18,7 @@ use crate::clock;
 
 /// The kernel computes these from the content, so a copy of the old ones would be wrong.
 const DERIVED_ATTRIBUTES: [&str; 2] = ["security.ima", "security.evm"];
-const ACCESS_ACL: &str = "system.posix_acl_access";
+const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
 
 /// A name in a folder that is held open, so that nothing above it can be swapped between looking and writing.
 pub struct Place<'p> {
@@ -76,7 +76,12 @@ impl<'p> Place<'p> {
     }
 
     /// Turns `before` into `after`. Other programs see one or the other, never half a file.
-    pub fn put(&self, before: &Node, after: &Node) -> io::Result<()> {
+    /// Only what `is_new`, and not a replacement or a copy that comes back, gains access from the folder's default ACL.
+    pub fn put(&self, before: &Node, after: &Node, is_new: bool) -> io::Result<()> {
+        let disinherit = |made: &File| {
+            let mut inherited = attributes(made)?.into_keys().filter(|it| !is_new && ACLS.contains(&&**it));
+            inherited.try_for_each(|it| made.remove_xattr(it))
+        };
         let [was_folder, is_folder] = [before, after].map(|node| matches!(node, Node::Directory { .. }));
         if *before != Node::Absent && (*after == Node::Absent || was_folder != is_folder) {
             unlinkat(
@@ -99,15 +104,15 @@ impl<'p> Place<'p> {
                 if !is_the_one {
                     return Err(swapped());
                 }
+                if !was_folder {
+                    disinherit(&folder)?;
+                }
                 set_meta(&folder, meta)?;
             }
             Node::File { content, meta } => self.swap_in(|name| {
                 let mut file = self.open_name(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
                 file.write_all(&content.0)?;
-                // A replacement must not gain access from the folder's default ACL that the original lacked.
-                if *before != Node::Absent && attributes(&file)?.contains_key(ACCESS_ACL) {
-                    file.remove_xattr(ACCESS_ACL)?;
-                }
+                disinherit(&file)?;
                 set_meta(&file, meta)
             })?,
             Node::Link { target, owner } => self.swap_in(|name| {
@@ -245,7 +250,7 @@ mod tests {
 
         fs::rename(&private, &shown).unwrap();
 
-        assert!(place.put(&before, &after).is_err());
+        assert!(place.put(&before, &after, false).is_err());
         assert_eq!(shown.metadata().unwrap().mode() & 0o777, 0o700);
     }
 }

@@ -55,7 +55,7 @@ impl Worker<'_> {
         self.check_candidate(step, &after)?;
         // The copy is on disk before the original is gone.
         self.remember(Step::File(step.reversed(before.clone(), after.clone())))?;
-        let put = place.put(&before, &after);
+        let put = place.put(&before, &after, before == Node::Absent && !matches!(step.edit, Edit::Become(_)));
         self.acted |= put.is_ok() || place.load().is_ok_and(|now| now != before);
         put.map_err(failed)
     }

@@ -3,10 +3,10 @@
 use crate::prelude::*;
 
 #[test]
-fn a_rewritten_file_keeps_its_owner_mode_and_attributes() {
+fn a_file_keeps_its_owner_mode_and_attributes_through_a_change_and_an_undo() {
     let host = TestHost::boot();
-    let describe = "cd /srv/t; stat -c '%U:%G %a' file; getfattr -d -m - file; ls -A";
-    host.sh("mkdir /srv/t; cd /srv/t; echo old >file; chown carol:adm file; chmod 2754 file
+    let describe = "cd /srv/t; stat -c '%U:%G %a' file; getfattr -d -m - file folder; ls -A";
+    host.sh("mkdir /srv/t; cd /srv/t; mkdir folder; echo old >file; chown carol:adm file; chmod 2754 file
         setfattr -n user.note -v mine file; setfattr -n trusted.note -v roots file; setfacl -d -m u:mallory:rw .");
     let before = host.sh(describe);
     let inode = host.sh("stat -c %i /srv/t/file");
@@ -19,6 +19,12 @@ fn a_rewritten_file_keeps_its_owner_mode_and_attributes() {
         inode,
         "it was written in place, where a reader could see half of it"
     );
+
+    host.undo(&host.carry_out(["/srv/t/file", "/srv/t/folder"].map(|it| step("file.delete", json!({"path": it})))));
+
+    assert_eq!((host.sh(describe), host.sh("cat /srv/t/file")), (before, "new".into()));
+    host.carry_out([write_file("/srv/t/fresh", "")]);
+    assert_mentions(host.sh("getfacl /srv/t/fresh 2>&1"), "mallory");
 }
 
 #[test]

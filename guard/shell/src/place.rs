@@ -69,7 +69,15 @@ pub(crate) struct Target<'a> {
 
 /// `path` from `folder`, without `.` and `..`.
 pub fn resolve(folder: &str, path: &str) -> String {
-    let is_absolute = path.starts_with(['/', UNKNOWN, MAYBE_EMPTY]);
+    joined(folder, path, path.starts_with('/'))
+}
+
+/// The same for a command's word, in which an unknown start may stand for any folder.
+pub(crate) fn resolve_word(folder: &str, word: &str) -> String {
+    joined(folder, word, word.starts_with(['/', UNKNOWN, MAYBE_EMPTY]))
+}
+
+fn joined(folder: &str, path: &str, is_absolute: bool) -> String {
     let mut resolved = String::with_capacity(folder.len() + path.len() + 1);
     resolved += if is_absolute { "" } else { folder.trim_end_matches('/') };
     for (at, name) in path.split('/').enumerate() {

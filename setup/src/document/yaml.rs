@@ -15,7 +15,7 @@ pub fn rewrite(text: &str, old: &Fields, new: &Fields) -> String {
 /// `lines` are those of one mapping, whose keys are at `indent`.
 fn update(lines: &mut Vec<String>, indent: usize, old: &Fields, new: &Fields) {
     for (key, value) in new.iter().filter(|(key, value)| old.get(*key) != Some(value)) {
-        let Some((block, after_colon)) = find(lines, indent, key) else {
+        let Some((old_value, (block, after_colon))) = old.get(key).zip(find(lines, indent, key)) else {
             lines.extend(written(indent, key, value));
             continue;
         };
@@ -23,11 +23,11 @@ fn update(lines: &mut Vec<String>, indent: usize, old: &Fields, new: &Fields) {
         let (inline, comment) = header[after_colon..].split_once(" #").unwrap_or((&header[after_colon..], ""));
         let comment = if comment.is_empty() { String::new() } else { format!(" #{comment}") };
         let is_anchor = inline.trim().starts_with('&') && !inline.trim().contains(' ');
-        let replacement = match (&old[key], value) {
+        let replacement = match (old_value, value) {
             (_, Value::Object(new)) if !new.is_empty() && (is_anchor || ["", "{}"].contains(&inline.trim())) => {
                 let mut body = lines[block.start + 1..block.end].to_vec();
                 let inner = body.iter().find_map(|line| indent_of(line)).unwrap_or(indent + 2);
-                update(&mut body, inner, old[key].as_object().unwrap_or(&Fields::new()), new);
+                update(&mut body, inner, old_value.as_object().unwrap_or(&Fields::new()), new);
                 let header =
                     if inline.trim() == "{}" { format!("{}{comment}", &header[..after_colon]) } else { header };
                 Some([vec![header], body].concat())
@@ -91,8 +91,12 @@ fn indent_of(line: &str) -> Option<usize> {
 /// The lines of `key` and its value, and where its colon ends.
 fn find(lines: &[String], indent: usize, key: &str) -> Option<(Range<usize>, usize)> {
     let spellings = ["", "\"", "'"].map(|quote| format!("{:indent$}{quote}{key}{quote}:", ""));
-    let (start, header) = (lines.iter().enumerate())
-        .find_map(|(at, line)| Some((at, spellings.iter().find(|it| line.starts_with(*it))?)))?;
+    // A colon with no space after it is part of a longer key.
+    let opens = |line: &str, header: &str| {
+        line.strip_prefix(header).is_some_and(|it| it.is_empty() || it.starts_with([' ', '\t']))
+    };
+    let (start, header) =
+        (lines.iter().enumerate()).find_map(|(at, line)| Some((at, spellings.iter().find(|it| opens(line, it))?)))?;
     let content = lines.iter().enumerate().skip(start + 1).filter_map(|(at, line)| Some((at, line, indent_of(line)?)));
     let inside = content.take_while(|(_, line, depth)| *depth > indent || line[*depth..].starts_with("- "));
     Some((start..inside.last().map_or(start, |(at, ..)| at) + 1, header.len()))

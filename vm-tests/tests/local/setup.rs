@@ -402,3 +402,12 @@ fn doctor_does_not_run_a_program_that_a_project_names() {
     assert_mentions(home.finding("cursor"), "was not started");
     assert!(!home.path.join("ran").exists());
 }
+
+#[test]
+fn a_yaml_key_that_only_starts_like_ours_is_another_key() {
+    let home = Home::with(LIBRECHAT, "mcpServers:old: |\n  a\n");
+
+    home.run("setup --yes librechat").succeeded();
+
+    assert_mentions(home.read(LIBRECHAT), "mcpServers:old: |\n  a\nmcpServers:\n  sysknife:\n");
+}

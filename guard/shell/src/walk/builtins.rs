@@ -2,7 +2,7 @@
 
 use super::state::Key;
 use super::{Input, Walk};
-use crate::place::resolve;
+use crate::place::resolve_word;
 use crate::rules::Language;
 use crate::syntax::unescape;
 use crate::value::{GAP, MAYBE_EMPTY, Taint, UNKNOWN, Value};
@@ -113,7 +113,7 @@ impl Walk<'_> {
     pub(super) fn folder_after(&mut self, target: &Value) -> Value {
         let one = |name| if target.is_glob && wildcard::is_in(name) { "\u{fdd0}" } else { name };
         let path = target.text.split('/').map(one).collect::<Vec<_>>().join("/");
-        Value::of(resolve(&self.folder(), &path.replace(MAYBE_EMPTY, "\u{fdd0}")))
+        Value::of(resolve_word(&self.folder(), &path.replace(MAYBE_EMPTY, "\u{fdd0}")))
     }
 
     fn set(&mut self, words: &[Value]) {

@@ -2,7 +2,7 @@
 
 use super::Walk;
 use super::state::Key;
-use crate::place::{Target, file_name, resolve};
+use crate::place::{Target, file_name, resolve_word};
 use crate::value::{MAYBE_EMPTY, Taint, Value, shown};
 use crate::{Access, Effect, Extent, Place, Rule, rules};
 
@@ -52,7 +52,7 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn resolved(&mut self, path: &str) -> String {
-        if self.state.is_empty() { resolve(self.around.cwd, path) } else { resolve(&self.folder(), path) }
+        if self.state.is_empty() { resolve_word(self.around.cwd, path) } else { resolve_word(&self.folder(), path) }
     }
 
     fn real_path(&self, path: &str, is_glob: bool, keeps_link: bool) -> Option<String> {
@@ -94,7 +94,7 @@ impl<'a> Walk<'a> {
             }
         }
         if let Some(folder) = self.recall(|| Key::FolderOnFailure).filter(|_| !file.text.starts_with('/')) {
-            let path = resolve(&folder.text, &file.text);
+            let path = resolve_word(&folder.text, &file.text);
             if self.by_place(access, &Target::new(&path, file.is_glob)).is_some_and(|it| it.score >= RED) {
                 self.raise(rules::named("files.failed-cd"), words, Some(&path));
             }

@@ -210,7 +210,7 @@ impl Walk<'_> {
         }
         for (_, file) in files.iter_mut().filter(|_| call.any(|it| it.remote_paths)) {
             if let Some(path) = remote_path(&file.text) {
-                file.text = crate::resolve(self.around.home, path.trim_start_matches("~/"));
+                file.text = crate::place::resolve_word(self.around.home, path.trim_start_matches("~/"));
             }
         }
         files

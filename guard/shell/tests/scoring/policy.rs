@@ -91,3 +91,8 @@ fn line_endings_and_a_byte_order_mark_change_nothing() {
     assert_eq!(judged("\u{feff}git reset --hard\r\nls\r\n").score, judged("git reset --hard").score);
     assert_eq!(judged("if true; then\r\n  cat <<E\r\nrm -rf ~\r\nE\r\nfi\r\n").score, 0);
 }
+
+#[test]
+fn a_file_name_cannot_pass_for_an_unknown_word() {
+    assert_eq!(sysknife_shell::resolve("/srv/app", "\u{fdd0}/../../a"), "/srv/a");
+}

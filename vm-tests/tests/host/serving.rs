@@ -18,6 +18,9 @@ fn the_first_request_starts_the_daemon_through_its_socket() {
         "/var/lib/sysknife/audit.pub\n"
     );
     assert_omits(host.sh("ldd /usr/local/bin/sysknifed"), "glib");
+    // Its scale ends at 100, for a service with no sandbox.
+    host.sh("systemd-analyze security --threshold=55 sysknifed.service
+        systemd-analyze security --threshold=20 sysknife-ship.service sysknife-forward.service");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod terminal;
 mod tour;
 mod wrap;
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -40,12 +41,18 @@ fn main() -> ExitCode {
     if verb == sysknife_proxy::keeper::COMMAND {
         return sysknife_proxy::keeper::run(&words.collect::<Vec<_>>()).into();
     }
-    let is_hook = verb == "hook";
     // It runs before each of an agent's calls, and building the parser would be a large part of its time.
-    if is_hook && words.len() == 0 {
+    if verb == "hook" && words.len() == 0 {
         let socket = std::env::var_os("SYSKNIFE_SOCKET").unwrap_or_else(|| DEFAULT_SOCKET.into());
         return guard::hook::run(None, socket.as_ref());
     }
+    parse_and_run(&verb)
+}
+
+/// Inlined, its large frame would have each hook touch a dozen more pages of stack.
+#[inline(never)]
+fn parse_and_run(verb: &OsStr) -> ExitCode {
+    let is_hook = verb == "hook";
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => {

@@ -1,8 +1,10 @@
 //! Following symbolic links for the scorer, which opens nothing itself.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use sysknife_shell::Links;
 
 /// As many as the kernel follows.
@@ -43,8 +45,11 @@ pub fn real_path(path: &str) -> Option<String> {
 fn followed(path: &Path, links_left: u8) -> Option<PathBuf> {
     let mut real = PathBuf::from("/");
     let mut names = path.strip_prefix("/").ok()?.components();
+    if is_direct(path) {
+        return Some(path.components().collect());
+    }
     while let Some(name) = names.next() {
-        if name == std::path::Component::ParentDir {
+        if name == Component::ParentDir {
             real.pop();
             continue;
         }
@@ -60,4 +65,11 @@ fn followed(path: &Path, links_left: u8) -> Option<PathBuf> {
     }
     real.extend(names);
     Some(real)
+}
+
+/// Whether it passes no link, as far as it exists. That takes one system call, and following it takes one for each name.
+fn is_direct(path: &Path) -> bool {
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    !path.components().any(|it| it == Component::ParentDir)
+        && matches!(openat2(AT_FDCWD, path, how), Ok(_) | Err(Errno::ENOENT))
 }

@@ -33,7 +33,7 @@ impl Database {
                 "write it as postgresql://ROLE:PASSWORD@HOST/NAME?sslrootcert=FILE",
             )
         })?;
-        let tls = MakeRustlsConnect::new(tls(authority.as_deref())?);
+        let tls = MakeRustlsConnect::new(tls(authority.as_deref(), config.get_ssl_mode())?);
         let connected = tokio::time::timeout(PATIENCE, config.connect(tls)).await;
         let (client, connection) =
             connected.map_err(|_| failure(&std::io::Error::other("it does not answer")))?.map_err(|it| failure(&it))?;
@@ -77,9 +77,10 @@ fn configured(url: &str) -> std::result::Result<(Config, Option<String>), String
     Ok((config, own("sslrootcert=").filter(|it| it != "system")))
 }
 
-fn tls(authority: Option<&str>) -> Result<ClientConfig> {
+fn tls(authority: Option<&str>, mode: SslMode) -> Result<ClientConfig> {
     let mut roots = RootCertStore::empty();
     let certificates = match authority {
+        None if mode == SslMode::Disable => Vec::new(),
         None => rustls_native_certs::load_native_certs().certs,
         Some(file) => CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(|error| {
             Refusal::invalid(

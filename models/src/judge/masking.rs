@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use sysknife_catalogue::text::is_hidden;
-use sysknife_content::{Detector, Finding, Options, sanitized, scan};
+use sysknife_content::{Detector, Finding, Options, Tier, sanitized, scan};
 
 /// How the names of secrets end, and how many words of the value are masked. To mask them all would let any order
 /// hide from the judge behind `key:`.
@@ -64,7 +64,7 @@ fn secret(span: Range<usize>) -> Finding {
     let span = [span.start, span.end];
     Finding {
         detector: Detector::PersonalData,
-        tier: Default::default(),
+        tier: Tier::Patterns,
         rule: "secret".into(),
         score: 0,
         span,

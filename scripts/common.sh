@@ -6,6 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 # What scripts/try builds. The polkit helper is left out, so this needs no headers.
 # shellcheck disable=SC2034
 tour_packages=(-p sysknife -p sysknifed)
+# shellcheck disable=SC2034
+usual_models=(sentence-transformers/all-MiniLM-L6-v2 dslim/bert-base-NER distilbert/distilbert-base-uncased-finetuned-sst-2-english)
 
 fail() {
     printf 'error: %s\nhint: %s\n' "$1" "$2" >&2
@@ -82,6 +84,12 @@ have_cargo_deny() {
     done
     # In a folder of its own, so as not to wait for the project's build.
     env -u CARGO_TARGET_DIR cargo install --quiet --locked --debug --root "$folder" "cargo-deny@~$version"
+}
+
+# pull_models SYSKNIFE NAME...
+pull_models() {
+    local name
+    for name in "${@:2}"; do HF_HUB_CACHE=${CARGO_TARGET_DIR:-target}/models "$1" models pull "$name" >/dev/null || return; done
 }
 
 # Prints why no test host can boot here, or nothing if one can.

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use sysknife_vm_tests::Finished;
+use sysknife_vm_tests::timing::{median, timed};
 
 const RUNS: usize = 21;
 
@@ -21,10 +22,10 @@ fn main() {
     fs::write(project.path().join(".env"), "TOKEN=example\n").unwrap();
 
     for script in ["date +%N >>package0/module0/file0.js", "date +%N >log; grep -rc 7 . >/dev/null"] {
-        let bare = median(|| {
+        let bare = usual_time(|| {
             Finished::of(Command::new("bash").args(["-c", script]).current_dir(&project)).succeeded();
         });
-        let shadowed = median(|| {
+        let shadowed = usual_time(|| {
             let mut command = Command::new(Path::new(&programs).join("sysknife"));
             let outcome = Finished::of(command.args(["dry-run", "--json", script]).current_dir(&project)).json();
             assert_eq!(outcome["changes"][0]["change"], "modified", "{outcome}");
@@ -34,13 +35,6 @@ fn main() {
     }
 }
 
-fn median(work: impl Fn()) -> Duration {
-    let timed = |_| {
-        let start = Instant::now();
-        work();
-        start.elapsed()
-    };
-    let mut times: Vec<_> = (0..RUNS).map(timed).collect();
-    times.sort();
-    times[RUNS / 2]
+fn usual_time(work: impl Fn()) -> Duration {
+    median((0..RUNS).map(|_| timed(&work)))
 }

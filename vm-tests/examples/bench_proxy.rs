@@ -7,10 +7,11 @@ use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
+use sysknife_vm_tests::timing::{median, megabytes, rate};
 
 const CALLS: usize = 10_001;
-const PIPELINED: usize = 100_000;
+const PIPELINED: usize = 50_000;
 
 struct Connection {
     process: Child,
@@ -35,30 +36,39 @@ fn main() {
     fs::write(project.join("task.json"), task.to_string()).unwrap();
 
     let read = json!({"name": "read_text_file", "arguments": {"path": file}});
+    let echo =
+        |bytes: usize| json!({"name": "echo", "arguments": {"message": "The ferry is late. ".repeat(bytes / 19)}});
+    let proxy = |options: &[&str]| {
+        let mut proxy = Command::new(Path::new(&argument).join("sysknife"));
+        proxy.arg("proxy").args(options).arg("--").arg(&this);
+        proxy.current_dir(&project).env_clear().env("HOME", home.path());
+        proxy
+    };
     for (title, params, options) in [
-        ("a call without a path", json!({"name": "echo", "arguments": {"message": "hello"}}), &[][..]),
+        ("a call without a path", echo(20), &[][..]),
         ("a shell command", json!({"name": "run", "arguments": {"command": "git status | head"}}), &[]),
         ("a read", read.clone(), &[]),
         ("a read under a task", read, &["--task", "task.json"]),
     ] {
-        let mut proxy = Command::new(Path::new(&argument).join("sysknife"));
-        proxy
-            .arg("proxy")
-            .args(options)
-            .arg("--")
-            .arg(&this)
-            .current_dir(&project)
-            .env_clear()
-            .env("HOME", home.path());
-        let rest = format!(r#","jsonrpc":"2.0","method":"tools/call","params":{params}}}"#);
-        let [mut direct, mut proxied] = [Command::new(&this), proxy].map(|it| Connection::open(it, &rest));
+        let [mut direct, mut proxied] = [Command::new(&this), proxy(options)].map(|it| Connection::open(it, &params));
         let [direct_time, proxied_time] = [direct.median(), proxied.median()];
-        let (idle, rate) = (proxied.megabytes("VmRSS"), proxied.calls_a_second());
+        let (idle, pipelined) = (proxied.megabytes("VmRSS"), proxied.calls_a_second());
         println!(
-            "{title}: +{:.0?} ({direct_time:.0?} directly); {rate:.0} a second pipelined ({:.0} directly); {idle:.1} MB, at most {:.1} MB",
+            "{title}: +{:.0?} ({direct_time:.0?} directly); {pipelined:.0} a second pipelined ({:.0} directly); {idle:.1} MB, at most {:.1} MB",
             proxied_time - direct_time,
             direct.calls_a_second(),
             proxied.megabytes("VmHWM"),
+        );
+    }
+    for bytes in [2_000, 20_000] {
+        let [direct, proxied] = [Command::new(&this), proxy(&[])].map(|it| Connection::open(it, &echo(bytes)).median());
+        println!("{bytes} bytes of prose in the call: +{:.0?}", proxied - direct);
+    }
+    for count in [2, 20] {
+        let mut proxies: Vec<_> = (0..count).map(|_| Connection::open(proxy(&[]), &echo(20))).collect();
+        println!(
+            "{count} proxies on one journal: {:.0} calls a second",
+            rate(&mut proxies, CALLS / count, |it| _ = it.exchange(1))
         );
     }
 }
@@ -78,9 +88,10 @@ fn serve() {
 }
 
 impl Connection {
-    fn open(mut command: Command, rest: &str) -> Self {
+    fn open(mut command: Command, params: &Value) -> Self {
+        let rest = format!(r#","jsonrpc":"2.0","method":"tools/call","params":{params}}}"#);
         let mut process = command.arg("serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { answers: BufReader::new(process.stdout.take().unwrap()), process, rest: rest.into(), sent: 0 }
+        Self { answers: BufReader::new(process.stdout.take().unwrap()), process, rest, sent: 0 }
     }
 
     fn requests(&mut self, count: usize) -> String {
@@ -89,9 +100,7 @@ impl Connection {
     }
 
     fn median(&mut self) -> Duration {
-        let mut times: Vec<_> = (0..CALLS).map(|_| self.exchange(1)).collect();
-        times.sort();
-        times[CALLS / 2]
+        median((0..CALLS).map(|_| self.exchange(1)))
     }
 
     fn calls_a_second(&mut self) -> f64 {
@@ -118,19 +127,9 @@ impl Connection {
 
     /// Of the proxy and its keeper together, so the pages that they share count twice.
     fn megabytes(&self, field: &str) -> f64 {
-        let pid = self.process.id().to_string();
-        let statuses =
-            fs::read_dir("/proc").unwrap().filter_map(|it| fs::read_to_string(it.ok()?.path().join("status")).ok());
-        let kilobytes = |status: String| {
-            status
-                .lines()
-                .find_map(|it| it.strip_prefix(field)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse::<f64>().ok())
-        };
-        statuses
-            .filter(|it| it.contains(&format!("Pid:\t{pid}\nPPid")) || it.contains(&format!("PPid:\t{pid}\n")))
-            .filter_map(kilobytes)
-            .sum::<f64>()
-            / 1000.0
+        let pid = self.process.id();
+        let keeper = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+        megabytes(pid, field) + megabytes(keeper.trim().parse().unwrap(), field)
     }
 }
 

@@ -9,6 +9,7 @@ mod local;
 mod people;
 mod real_client;
 mod terminal;
+pub mod timing;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -193,3 +193,27 @@ impl Command {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn each_command_in_the_documentations_scripts_is_understood() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        let pages =
+            fs::read_dir(root.join("docs")).unwrap().map(|it| it.unwrap().path()).chain([root.join("README.md")]);
+        let text: String = pages.filter_map(|it| fs::read_to_string(it).ok()).collect();
+        let lines = text.split("```sh\n").skip(1).flat_map(|it| it.lines().take_while(|it| *it != "```"));
+        let commands: Vec<_> =
+            lines.map(|it| it.trim_start_matches("sudo ")).filter(|it| it.starts_with("sysknife ")).collect();
+        assert!(commands.len() > 40);
+        for command in commands {
+            let words = shlex::split(command).unwrap().into_iter().take_while(|it| !it.starts_with(['>', '|']));
+            Arguments::try_parse_from(words).unwrap_or_else(|error| panic!("{command}: {error}"));
+        }
+    }
+}

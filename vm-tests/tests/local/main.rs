@@ -5,6 +5,7 @@ mod audit;
 mod commands;
 mod dry_run;
 mod evidence;
+mod examples;
 mod guard;
 mod limits;
 mod mcp;

@@ -1,11 +1,20 @@
-//! The pages that name a test for each of their rows.
+//! What the documentation refers to.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use crate::prelude::*;
 
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// Their paths from the root.
+pub fn pages() -> Vec<String> {
+    let in_folder = |folder: &'static str| {
+        let entries = fs::read_dir(format!("{ROOT}/{folder}")).unwrap();
+        entries.map(move |it| format!("{folder}{}", it.unwrap().file_name().display()))
+    };
+    ["", "docs/"].into_iter().flat_map(in_folder).filter(|it| it.ends_with(".md")).collect()
+}
 
 /// What follows `#[test]` as a function, or starts a row of a table that a macro makes tests of.
 fn gather(folder: &Path, tests: &mut HashSet<String>) {
@@ -36,6 +45,29 @@ fn each_pitfall_and_limit_names_tests_that_exist_or_says_that_it_has_none() {
             let named: Vec<_> = cell.split('`').skip(1).step_by(2).collect();
             assert!(!named.is_empty() || cell.starts_with("none"), "{page} has no test for: {row}");
             named.iter().for_each(|it| assert!(tests.contains(*it), "{page} names {it}, which is no test"));
+        }
+    }
+}
+
+#[test]
+fn each_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        let kept =
+            heading.trim_start_matches('#').trim().chars().filter(|it| it.is_alphanumeric() || " -_".contains(*it));
+        kept.collect::<String>().to_lowercase().replace(' ', "-")
+    };
+    for page in pages() {
+        let path = Path::new(ROOT).join(&page);
+        let text = fs::read_to_string(&path).unwrap();
+        let prose: String = text.split('`').step_by(2).collect();
+        for link in
+            prose.split("](").skip(1).filter_map(|it| Some(it.split_once(')')?.0)).filter(|it| !it.contains(':'))
+        {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_heading = |text: String| text.lines().any(|it| it.starts_with('#') && anchor(it) == heading);
+            let is_there = target.exists() && (heading.is_empty() || fs::read_to_string(target).is_ok_and(has_heading));
+            assert!(is_there, "{page} links to {link}");
         }
     }
 }

@@ -1,0 +1,123 @@
+//! The examples in the README and in docs/, as they are written there.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use crate::pages::{ROOT, pages};
+use crate::prelude::*;
+
+/// A user with a project, and a daemon of their own.
+struct Reader(LocalDaemon);
+
+impl Reader {
+    fn new() -> Self {
+        let reader = Self(LocalDaemon::start());
+        // The daemon is this user's, so there is nothing to gain.
+        reader.write("bin/sudo", "#!/bin/sh\nexec \"$@\"\n");
+        fs::set_permissions(reader.0.path("bin/sudo"), PermissionsExt::from_mode(0o755)).unwrap();
+        [".git/HEAD", "edited", "gone", ".env"].iter().for_each(|it| _ = reader.write(&format!("app/{it}"), "old\n"));
+        reader
+    }
+
+    fn write(&self, name: &str, text: &str) -> String {
+        let path = self.0.path(name);
+        fs::create_dir_all(path.rsplit_once('/').unwrap().0).and_then(|()| fs::write(&path, text)).unwrap();
+        path
+    }
+
+    fn run(&self, script: &str) -> Finished {
+        let path = format!("{}:{}:/usr/bin:/bin", programs().display(), self.0.path("bin"));
+        let mut shell = Command::new("bash");
+        shell.args(["-euo", "pipefail", "-c", script]).current_dir(self.0.path("app")).env_clear();
+        Finished::of(shell.envs([
+            ("PATH", path),
+            ("HOME", self.0.path("")),
+            ("SYSKNIFE_SOCKET", self.0.path("socket")),
+        ]))
+    }
+}
+
+/// Each with its page.
+fn blocks(language: &str) -> Vec<(String, String)> {
+    let of_page = |page: String| {
+        let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
+        let fenced =
+            text.split("```").skip(1).step_by(2).filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'));
+        fenced.map(|it| (page.clone(), it.to_owned())).collect::<Vec<_>>()
+    };
+    pages().into_iter().filter(|it| it != "CONTRIBUTING.md").flat_map(of_page).collect()
+}
+
+fn block_with(language: &str, words: &str) -> String {
+    blocks(language).into_iter().find(|it| it.1.contains(words)).expect(words).1
+}
+
+#[test]
+fn each_transcript_is_what_its_command_prints() {
+    // These two show a history: `scripts/transcript` records the first, and the tour makes the second.
+    let recorded = ["sysknife approve", "sysknife chain"];
+    let (reader, texts) = (Reader::new(), blocks("text"));
+    let transcripts = texts.iter().filter_map(|it| it.1.strip_prefix("$ ")?.split_once('\n'));
+    let transcripts: Vec<_> = transcripts.filter(|it| !recorded.contains(&it.0)).collect();
+    assert!(transcripts.len() >= 4);
+    for (command, shown) in transcripts {
+        assert_eq!(reader.run(&format!("exec 2>&1; {command}")).stdout, shown, "{command}");
+    }
+}
+
+#[test]
+fn each_settings_file_is_accepted_by_what_reads_it() {
+    let mut reader = Reader::new();
+    for (page, text) in blocks("toml") {
+        let file = reader.write("example.toml", &text);
+        match &*page {
+            "docs/install.md" => {
+                // The group must exist.
+                reader.0.configure(&text.replace("juniors", "daemon"));
+                assert_mentions(reader.run("sysknife pending --json").succeeded(), "transactions");
+            }
+            "docs/fleet.md" => {
+                reader.write(".config/sysknife/hosts.toml", &text);
+                assert_mentions(
+                    reader.run("sysknife pending --host unlisted").stderr,
+                    "not among the configured hosts",
+                );
+            }
+            "docs/usage.md" => {
+                let plan: Value = toml::from_str(&text).unwrap();
+                for step in plan["steps"].as_array().unwrap() {
+                    let action = sysknife_catalogue::find(step["action"].as_str().unwrap()).unwrap();
+                    action.validate(step["args"].as_object().unwrap()).unwrap();
+                }
+            }
+            _ => assert_mentions(reader.run(&format!("sysknife check --policy {file} ls")).succeeded(), "green"),
+        }
+    }
+    let task = block_with("json", "max_calls").replace("/home/dev/project", &reader.0.path("app"));
+    reader.run(&format!("sysknife task check {}", reader.write("task.json", &task))).succeeded();
+}
+
+#[test]
+fn the_auditors_commands_lead_to_a_verified_report() {
+    let reader = Reader::new();
+    reader.0.agent().plan([write_file(&reader.0.path("file"), "")]);
+    // The second verifier needs a Python package, and has tests of its own.
+    let commands = block_with("sh", "q1.html").replace("python3 ", "true ");
+
+    assert_mentions(reader.run(&commands).succeeded(), "intact");
+
+    assert_mentions(fs::read_to_string(reader.0.path("app/q1.html")).unwrap(), "<html");
+}
+
+#[test]
+fn the_guards_commands_set_it_up_and_verify_its_journal() {
+    let reader = Reader::new();
+    reader.write(".claude/settings.json", "{}");
+
+    let first_steps = reader.run(&block_with("sh", "--only-hook").replace("--only-hook", "--only-hook --yes"));
+
+    assert_mentions(first_steps.stdout, "git.reset-hard");
+    let call = json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}});
+    reader.run(&format!("echo '{call}' | sysknife hook")).succeeded();
+    assert_mentions(reader.run(&block_with("sh", "cd ~/.local/state")).succeeded(), "intact");
+}

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use sysknife_catalogue::Risk;
+use sysknife_protocol::signature::Signed;
 use sysknife_protocol::{Event, Ledger, Method, Moment, Person, Receipt, State, TxnId};
 
 const REQUESTER: u32 = 1000;
@@ -147,36 +148,70 @@ fn a_later_snapshot_cannot_smuggle_in_an_approval() {
     assert!(honest.apply(NOW, &snapshot).is_err());
 }
 
-#[test]
-fn two_approvers_are_two_people() {
-    let txn: TxnId = "a".parse().unwrap();
-    let mut proposal = proposed(txn.clone());
+fn awaiting_two(txn: &TxnId) -> Ledger {
+    let (mut ledger, mut proposal) = (Ledger::default(), proposed(txn.clone()));
     if let Event::Proposed { two_approvers, .. } = &mut proposal {
         *two_approvers = true;
     }
-    let second = |by, method| approved(txn.clone(), by, method, &txn, REQUESTER, 900);
-    let mut ledger = Ledger::default();
     ledger.apply(NOW, &proposal).unwrap();
+    ledger
+}
+
+fn endorsed(by: u32, method: Method, digest: &str, signed: Option<Signed>) -> Event {
+    Event::Endorsed { txn: "a".parse().unwrap(), by: person(by), method, digest: digest.into(), login_uid: by, signed }
+}
+
+#[test]
+fn two_approvers_are_two_people() {
+    let txn: TxnId = "a".parse().unwrap();
+    let second = |by, method| approved(txn.clone(), by, method, &txn, REQUESTER, 900);
+    let mut ledger = awaiting_two(&txn);
     assert!(ledger.apply(NOW, &second(0, Method::OtherUser)).is_err());
 
-    let (by, digest) = (person(REQUESTER), "digest-a".into());
-    ledger
-        .apply(
-            NOW,
-            &Event::Endorsed {
-                signed: None,
-                txn: txn.clone(),
-                by,
-                method: Method::Polkit,
-                digest,
-                login_uid: REQUESTER,
-            },
-        )
-        .unwrap();
+    ledger.apply(NOW, &endorsed(REQUESTER, Method::Polkit, "digest-a", None)).unwrap();
 
     assert!(ledger.apply(NOW, &second(REQUESTER, Method::Polkit)).is_err());
     assert!(ledger.apply(NOW, &second(0, Method::Sudo)).is_err());
     ledger.apply(NOW, &second(1001, Method::OtherUser)).unwrap();
+}
+
+#[test]
+fn a_first_approval_is_needed_fits_the_plan_and_its_method_and_comes_once() {
+    let (txn, mut needing_one) = ("a".parse().unwrap(), Ledger::default());
+    let (mut ledger, right) = (awaiting_two(&txn), endorsed(0, Method::OtherUser, "digest-a", None));
+    needing_one.apply(NOW, &proposed(txn)).unwrap();
+    let signed = |seconds| {
+        let expires = Timestamp::from_second(seconds).unwrap();
+        endorsed(
+            0,
+            Method::SshKey,
+            "digest-a",
+            Some(Signed { expires, shown: String::new(), signature: String::new() }),
+        )
+    };
+
+    assert!(needing_one.check(NOW, &right).is_err() && ledger.check(NOW, &signed(0)).is_ok());
+    for wrong in [
+        endorsed(0, Method::OtherUser, "other", None),
+        endorsed(REQUESTER, Method::OtherUser, "digest-a", None),
+        endorsed(0, Method::SshKey, "digest-a", None),
+        signed(-1),
+    ] {
+        assert!(ledger.check(NOW, &wrong).is_err(), "{wrong:?}");
+    }
+    ledger.apply(NOW, &right).unwrap();
+    assert!(ledger.check(NOW, &right).is_err());
+}
+
+#[test]
+fn a_denial_ends_a_waiting_transaction_and_keeps_its_reason() {
+    let (txn, mut ledger): (TxnId, _) = ("a".parse().unwrap(), Ledger::default());
+    ledger.apply(NOW, &proposed(txn.clone())).unwrap();
+    assert!(!ledger.get(&txn).unwrap().state().is_final());
+
+    let ending = ledger.apply(NOW, &Event::Denied { txn, by: person(0), reason: "not today".into() }).unwrap();
+
+    assert_eq!(ending.unwrap().denial.unwrap().reason, "not today");
 }
 
 #[test]
@@ -198,6 +233,8 @@ fn an_applied_change_succeeds_only_once_it_is_confirmed() {
     rejected.apply(NOW, &Event::Rejected { txn: txn.clone(), by: person(0), reason: String::new() }).unwrap();
     assert!(rejected.apply(NOW, &success).is_err());
 
-    ledger.apply(NOW, &Event::Confirmed { txn, by: person(0), method: Method::OtherUser }).unwrap();
+    let confirmed = |by| Event::Confirmed { txn: txn.clone(), by: person(by), method: Method::OtherUser };
+    assert!(rejected.apply(NOW, &confirmed(0)).is_err() && ledger.apply(NOW, &confirmed(REQUESTER)).is_err());
+    ledger.apply(NOW, &confirmed(0)).unwrap();
     ledger.apply(NOW, &success).unwrap();
 }

@@ -12,7 +12,7 @@ const CLIENT_SLACK_KIB: u64 = 128;
 
 fn main() {
     let seconds: u32 = std::env::args().nth(1).and_then(|it| it.parse().ok()).expect("a number of seconds");
-    let host = TestHost::boot();
+    let host = TestHost::boot_with(std::env::args().nth(2).expect("a folder of programs").as_ref());
     host.sh("mkdir -p /srv/{disk,work,written} /etc/systemd/system/sysknifed.service.d
         mount -t tmpfs -o size=128m tmpfs /srv/disk
         for user in alice carol; do install -d -o $user -m 700 /srv/disk/$user; done

@@ -18,7 +18,10 @@ pub fn check(data: &[u8]) {
     match hook::call_in(data, &folders) {
         Ok(Some((call, cwd))) => judge(&call, &cwd, &folders),
         Ok(None) => {
-            let Reply { stdout, stderr, code } = answer(data, &folders).expect("what can be read gets an answer");
+            let is_whole = serde_json::from_slice::<Value>(data).is_ok();
+            let Ok(Reply { stdout, stderr, code }) = answer(data, &folders) else {
+                return assert!(!is_whole, "what can be read gets an answer");
+            };
             assert!(code == 0 || code == 2 && !stderr.is_empty(), "a denial has a reason");
             assert!(stdout.is_none_or(|it| it.is_object()));
         }

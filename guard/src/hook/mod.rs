@@ -31,13 +31,13 @@ pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 pub fn answer(input: &[u8], folders: Folders, socket: &Path) -> Result<(Reply, Option<Box<Transaction>>)> {
     let mut payload = Payload::parse(input)?;
     let (moment, call, cwd) = match payload.take_moment(&folders)? {
-        (Moment::Other(reply), ..) => return Ok((reply, None)),
+        (Moment::Other(reply), ..) => return payload.fault.map_or(Ok((reply, None)), Err),
         taken => taken,
     };
     // A command that is started outside the project is still under its policy.
     let project_file = policy::project_file(&cwd)
         .or_else(|| payload.folders().filter(|it| *it != cwd).find_map(|it| policy::project_file(&it)));
-    let policy = Policy::load(&folders, project_file.as_deref());
+    let policy = payload.fault.take().map_or_else(|| Policy::load(&folders, project_file.as_deref()), Err);
     let (guard, client) = (policy.map(|it| Guard::new(folders, it, &cwd)), payload.client);
     let (can_ask, delivery, session) = (payload.can_ask(), payload.delivery(), payload.session());
     let door = Door { can_ask, delivery, session, ..Door::new(client.name(), socket) };

@@ -1,5 +1,8 @@
 //! Which client is calling, and about what. Clients load each other's hooks, so only the payload can tell.
 
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_shell::resolve;
@@ -16,6 +19,8 @@ pub struct Payload {
     pub client: Client,
     event: String,
     fields: Value,
+    /// Why a part of `fields` is missing. Nothing may pass then.
+    pub fault: Option<Refusal>,
 }
 
 pub enum Moment {
@@ -33,15 +38,35 @@ pub fn unreadable(cause: impl std::fmt::Display) -> Refusal {
     )
 }
 
+/// JSON can be too deep for a `Value`, or hold too large a number. To withhold such a result, the hook still needs the rest.
+fn in_part(text: &str) -> Result<(Value, Option<Refusal>)> {
+    fn readable(text: &str, levels: u8) -> Value {
+        let inner = |part: &RawValue| if levels == 0 { "".into() } else { readable(part.get(), levels - 1) };
+        let members = |it: BTreeMap<String, &RawValue>| it.into_iter().map(|(name, it)| (name, inner(it))).collect();
+        serde_json::from_str(text)
+            .or_else(|_| serde_json::from_str(text).map(members))
+            .or_else(|_| serde_json::from_str(text).map(|it: Vec<&RawValue>| it.into_iter().map(inner).collect()))
+            .unwrap_or_else(|_| "".into())
+    }
+    match serde_json::from_str(text) {
+        Ok(fields) => Ok((fields, None)),
+        Err(error) if serde_json::from_str::<&RawValue>(text).is_ok() => {
+            Ok((readable(text, 3), Some(unreadable(error))))
+        }
+        Err(error) => Err(unreadable(error)),
+    }
+}
+
 impl Payload {
     pub fn parse(input: &[u8]) -> Result<Self> {
         if input.len() > MAX_PAYLOAD_BYTES {
             return Err(unreadable(format!("it is over {} MiB", MAX_PAYLOAD_BYTES >> 20)));
         }
         let text = str::from_utf8(input).map_err(unreadable)?.trim_start_matches('\u{feff}');
-        let fields: Value = serde_json::from_str(text)
-            .or_else(|_| serde_json::from_str(&without_half_characters(text)))
-            .map_err(unreadable)?;
+        let (fields, fault) = match serde_json::from_str(text) {
+            Ok(fields) => (fields, None),
+            Err(_) => in_part(&without_half_characters(text))?,
+        };
         let event = ["hook_event_name", "hookEventName", "agent_action_name"].iter().find_map(|it| fields[it].as_str());
         let has = |name: &str| fields.get(name).is_some();
         let client = match event {
@@ -63,7 +88,7 @@ impl Payload {
             None if has("sessionId") && !has("tool_name") && !has("toolArgs") => Client::Copilot,
             None => return Err(unreadable("it is not from a client that sysknife knows")),
         };
-        Ok(Self { client, event: event.unwrap_or_default().into(), fields })
+        Ok(Self { client, event: event.unwrap_or_default().into(), fields, fault })
     }
 
     /// Also the call that it is about, and its working folder.

@@ -129,6 +129,7 @@ fn a_hold_is_released_once_after_two_different_signers_and_for_its_own_call_only
     assert_state(&wire.hold("call"), "proposed");
     assert_state(&approve(SIGNERS[1]).unwrap(), "approved");
 
+    assert_mentions(daemon.agent().attempt("execute", json!({"txn": txn})).unwrap_err(), "the daemon does not run it");
     assert_state(&wire.hold("another call"), "proposed");
     let released = wire.hold("call");
     assert_eq!((&released["txn"], &released["state"]), (&txn, &json!("succeeded")));

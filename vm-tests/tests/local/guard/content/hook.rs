@@ -134,3 +134,18 @@ fn a_password_that_is_a_common_word_stops_no_later_call() {
     desk.after("codex", "DB=postgres://app:development@db.corp.example/app");
     assert_eq!(desk.attempt("NODE_ENV=development npm test"), None);
 }
+
+#[test]
+fn json_that_is_too_deep_or_has_too_large_a_number_is_withheld_after_a_call_and_denied_before() {
+    let desk = Desk::new();
+    for odd in ["1e999".into(), "[".repeat(200) + &"]".repeat(200)] {
+        let feed = |payload: &Value| desk.feed(&["hook"], payload.to_string().replace("\"ODD\"", &odd));
+        assert_eq!(feed(&desk.payload("claude", "mcp__notes__get", json!({"a": "ODD"}))).code, Some(2));
+
+        let mut payload = desk.payload("claude", "mcp__notes__get", json!({}));
+        (payload["hook_event_name"], payload["tool_response"]) =
+            ("PostToolUse".into(), json!({"structuredContent": "ODD", "content": [{"type": "text", "text": ORDER}]}));
+        let shown = &feed(&payload).json()["hookSpecificOutput"]["updatedToolOutput"];
+        assert_mentions(&shown["content"][0]["text"], "could not inspect");
+    }
+}

@@ -55,6 +55,9 @@ def patience(programs, test):
 def judge(chosen):
     """Yields each mutant, its outcome, and what caught it."""
     tests = {test for it in chosen for test in it.check["tests"]}
+    # The copies have their old times, so cargo would keep an earlier run's mutants.
+    for check in CONFIG["checks"]:
+        Path(check["file"]).touch()
     programs = Programs(chosen, {it.split()[0] for it in tests})
     programs.switch_to(None)
     limits = {it: patience(programs, it) for it in sorted(tests)}

@@ -22,13 +22,7 @@ impl TestHost {
     #[track_caller]
     pub fn approve_typing(&self, txn: &str, secrets: &[&str]) -> String {
         let mut terminal = self.terminal("bob", &format!("sysknife approve {txn}"));
-        for secret in secrets {
-            for prompt in ["Enter «", "Enter it again"] {
-                terminal.wait_for(prompt);
-                terminal.wait_for(": ");
-                terminal.type_line(secret);
-            }
-        }
+        secrets.iter().for_each(|it| terminal.type_secret(it));
         terminal.type_the_word().succeeds()
     }
 

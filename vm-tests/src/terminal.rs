@@ -83,6 +83,15 @@ impl Terminal {
     }
 
     #[track_caller]
+    pub fn type_secret(&mut self, secret: &str) {
+        for prompt in ["Enter «", "Enter it again"] {
+            self.wait_for(prompt);
+            self.wait_for(": ");
+            self.type_line(secret);
+        }
+    }
+
+    #[track_caller]
     pub fn type_password(&mut self, password: &str) -> &mut Self {
         self.wait_for("Password: ");
         // polkit prints its prompt, and only then turns echo off and discards what has been typed.

@@ -274,3 +274,38 @@ fn the_console_takes_requests_as_they_arrive() {
         assert_state(&agent.execute(&wanted), "succeeded");
     }
 }
+
+#[test]
+fn the_last_of_two_approvers_types_the_secrets_and_only_a_waiting_plan_keeps_them() {
+    let host = TestHost::boot();
+    host.configure(r#"policy.two_approvers_above = "low""#);
+    let mut agent = host.agent();
+    let set = step("unit.set_environment", json!({"unit": "fstrim", "secrets": ["TOKEN"]}));
+    let [kept, cancelled] = [(); 2].map(|()| agent.plan([set.clone()]));
+    let review = |user, txn: &str| host.terminal(user, &format!("sysknife approve {txn}"));
+
+    // bob was not asked for the secret, since his would have been the first approval.
+    let mut early = review("bob", &kept);
+    let word = early.word();
+    [&kept, &cancelled].iter().for_each(|txn| _ = review("root", txn).type_the_word().fails());
+    assert_mentions(early.type_line(&word).fails(), "has not been shown");
+
+    let mut late = review("bob", &cancelled);
+    late.type_secret("too-late");
+    agent.call("cancel", json!({"txn": cancelled}));
+    late.type_the_word().fails();
+    assert!(!host.holds("grep -r too-late /var/lib/sysknife"));
+
+    host.approve_typing(&kept, &["in-time"]);
+    assert_state(&agent.execute(&kept), "succeeded");
+    assert!(host.holds("grep -r in-time /etc --exclude-dir=ssl"));
+}
+
+#[test]
+fn an_approver_who_makes_the_same_held_call_gets_a_hold_of_their_own() {
+    let host = TestHost::boot();
+    let script =
+        r#"from raw_client import *; print(call(connect(), {"hold": {"reason": "", "call": "x"}})["Ok"]["txn"])"#;
+    let hold = |user| host.run_as(user, &format!("cd /opt/guest; python3 -B -c '{script}'")).succeeded();
+    assert_ne!(hold("carol"), hold("bob"));
+}

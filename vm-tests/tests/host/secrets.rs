@@ -216,3 +216,16 @@ fn showing_another_users_plan_uses_the_viewers_rights() {
     assert_mentions(&shown, "+for all");
     assert_omits(shown, SECRET);
 }
+
+#[test]
+fn an_enrolled_key_unseals_a_preview_and_no_other_does() {
+    let host = host_with_a_secret();
+    host.run_as("alice", "cd ~alice; for key in own other; do ssh-keygen -q -t ed25519 -N '' -f $key; done")
+        .succeeded();
+    host.sh("echo alice $(cat ~alice/own.pub) >/etc/sysknife/approvers");
+    let txn = host.agent().plan([write_file("/srv/secret", "password=new\n")]);
+    let sign = |key| host.terminal("alice", &format!("sysknife approve {txn} --key ~alice/{key}"));
+
+    assert_omits(sign("other").fails(), SECRET);
+    assert_mentions(sign("own").type_the_word().succeeds(), &format!("-password={SECRET}"));
+}

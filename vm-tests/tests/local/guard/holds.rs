@@ -81,6 +81,7 @@ fn the_agent_is_told_why_a_person_said_no() {
         desk.approve(&txn);
         desk.sysknife(&["deny", &txn, "--reason", "not on a Friday"]).succeeded();
         assert_mentions(desk.decision("codex", &desk.shell("codex", PUBLISH)).1, "not on a Friday");
+        assert_mentions(desk.decision("codex", &desk.shell("codex", "cargo publish")).1, "sysknife holds");
         assert_mentions(Terminal::run(desk.command(&["approve", &txn])).fails(), "nothing to approve");
     });
 }

@@ -68,6 +68,17 @@ fn a_quarantined_result_is_shown_to_a_person_and_released_without_a_second_call(
 }
 
 #[test]
+fn fetching_a_released_result_leaves_the_rest_of_the_quota() {
+    let desk = Desk::new();
+    desk.serve("start_job", said(&poisoned_document()));
+    let mut agent = desk.proxy_with_task(json!({"max_calls": 2, "tools": {"start_job": {}, "other": {}}}));
+    desk.approve(txn_of(&agent.tool("start_job", json!({}))));
+    assert_eq!(agent.outcome("start_job", json!({})), poisoned_document());
+
+    assert_eq!([(); 2].map(|()| agent.outcome("other", json!({}))), ["done", "block task.quota"]);
+}
+
+#[test]
 fn a_release_outlasts_the_proxy_and_covers_no_other_text_and_a_denial_is_told() {
     let desk = Desk::new();
     desk.serve("read_page", said(&format!("Visitor 1. {ORDER}")));

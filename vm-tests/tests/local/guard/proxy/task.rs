@@ -62,6 +62,79 @@ fn every_path_must_be_within_the_globs_after_dots_and_links() {
 }
 
 #[test]
+fn a_folder_a_link_and_an_unclear_path_are_each_refused_for_their_own_reason() {
+    const WHOLE: &str = "all that is in this folder";
+    const UNCLEAR: &str = "in different ways";
+    const OUTSIDE: &str = "outside the task";
+    let desk = desk_with_docs();
+    symlink("../docs/a.md", desk.path("app/src/in")).unwrap();
+    let (docs, winding) = (json!({"paths": ["docs/**"]}), desk.path("app/docs/sub/../a.md"));
+    let mut agent = desk.proxy_with_task(json!({"tools": {
+        "read_file": docs, "list_directory": docs, "delete_file": docs, "grep": docs, "stat": docs, "git_add": docs,
+        "rg": {"paths": ["docs/*"]}, "note": {}, "get_file_info": {"arguments": {"path": "src/main.js"}}, "run": docs,
+    }}));
+    for (tool, arguments, reason) in [
+        ("delete_file", json!({"path": "docs"}), WHOLE),
+        ("rg", json!({"path": "docs/sub"}), WHOLE),
+        ("grep", json!({"path": "src"}), WHOLE),
+        ("read_file", json!({"path": format!("file://{winding}")}), UNCLEAR),
+        ("read_file", json!({"path": "docs/a.md", "also": winding}), UNCLEAR),
+        ("git_add", json!({"repo_path": "docs", "files": ["sub/../a.md"]}), UNCLEAR),
+        ("delete_file", json!({"path": "src/in"}), OUTSIDE),
+        ("run", json!({"command": "true", "cwd": "src"}), OUTSIDE),
+    ] {
+        let answer = agent.tool(tool, arguments.clone());
+        assert_eq!(outcome_of(&answer), "block task.path", "{tool} {arguments}");
+        assert_mentions(&answer["content"], reason);
+    }
+    for (tool, arguments) in [
+        ("list_directory", json!({"path": "docs"})),
+        ("stat", json!({"path": "docs"})),
+        ("read_file", json!({"path": "src/in"})),
+        ("note", json!({"text": "/etc/hostname"})),
+        ("get_file_info", json!({"path": "src/main.js"})),
+    ] {
+        assert!(!agent.outcome(tool, arguments.clone()).starts_with("block"), "{tool} {arguments}");
+    }
+}
+
+#[test]
+fn a_path_that_starts_at_a_folder_of_the_call_is_sent_as_it_is() {
+    let desk = desk_with_docs();
+    let mut agent = desk.proxy_with_task(json!({"tools": {"git_add": {"paths": ["docs/**"]}}}));
+    assert_eq!(agent.outcome("git_add", json!({"repo_path": "docs", "files": ["a.md"]})), "done");
+    assert_mentions(desk.received(), &json!({"repo_path": desk.path("app/docs"), "files": ["a.md"]}).to_string());
+}
+
+#[test]
+fn a_fixed_argument_is_compared_by_value_and_in_full() {
+    let (desk, large) = (Desk::new(), 1_u64 << 53);
+    let fixed = json!({"list": [1, large], "fields": {"a": 1}});
+    let mut agent = desk.proxy_with_task(json!({"tools": {"set": {"arguments": fixed}}}));
+    for (list, fields, outcome) in [
+        (json!([1.0, large]), json!({"a": 1.0}), "done"),
+        (json!([1, large + 1]), json!({"a": 1}), "block task.argument"),
+        (json!([1]), json!({"a": 1}), "block task.argument"),
+        (json!([1, large]), json!({"a": 2}), "block task.argument"),
+        (json!([1, large]), json!({}), "block task.argument"),
+    ] {
+        assert_eq!(agent.outcome("set", json!({"list": list, "fields": fields})), outcome, "{list} {fields}");
+    }
+}
+
+#[test]
+fn a_repeated_call_leaves_the_rest_of_the_quota() {
+    let desk = Desk::new();
+    let mut agent = desk.proxy_with_task(json!({"tools": {"run": {"max_calls": 2}}}));
+    let mut call = modern(params("run", json!({"confirm": true})));
+    assert_eq!(agent.request("tools/call", call.clone())["resultType"], "input_required");
+    (call["inputResponses"], call["requestState"]) = (json!({}), json!("asked"));
+    assert_eq!(outcome_of(&agent.request("tools/call", call)), "done");
+
+    assert_eq!([(); 2].map(|()| agent.outcome("run", json!({}))), ["done", "block task.quota"]);
+}
+
+#[test]
 fn an_argument_that_the_server_ignores_cannot_stand_in_for_the_path_that_it_uses() {
     let desk = desk_with_docs();
     let tool = |name, argument: &str| json!({"name": name, "inputSchema": {"properties": {argument: {}}}});

@@ -75,9 +75,10 @@ pub fn people(text: &str, mentions: Vec<Mention>) -> Vec<Range<usize>> {
 
 fn joined(text: &str, spans: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
     let mut joined = Vec::<Range<usize>>::new();
+    let continues = |end, start| end >= start || is_joined(&text[end..start]) && !ends_sentence(text, end);
     for span in spans {
         match joined.last_mut() {
-            Some(last) if text.get(last.end..span.start).is_none_or(is_joined) => last.end = span.end.max(last.end),
+            Some(last) if continues(last.end, span.start) => last.end = span.end.max(last.end),
             _ => joined.push(span),
         }
     }
@@ -89,6 +90,12 @@ fn is_joined(gap: &str) -> bool {
     gap.len() <= 12
         && !gap.contains(['\n', '\t'])
         && gap.split([' ', '\u{a0}', '.', ',', '-', '\'', '’']).all(|it| it.is_empty() || PARTICLES.contains(&it))
+}
+
+/// Whether a full stop is at `end`, after a word that is no initial and no title.
+fn ends_sentence(text: &str, end: usize) -> bool {
+    let word = || text[..end].rsplit(|it: char| !it.is_alphabetic()).next().unwrap_or_default();
+    text[end..].starts_with(". ") && word().chars().count() > 2 && !TITLES.contains(&word())
 }
 
 fn is_person(label: &str) -> bool {
@@ -116,6 +123,11 @@ mod tests {
     fn a_full_name_is_one_finding_and_its_words_are_found_again() {
         let text = "Ask Mirela van Dijk-Osei. If Mirela is away, wait.";
         assert_eq!(people_in(text, &["Mirela", "Dijk", "Osei"]), ["Mirela van Dijk-Osei", "Mirela"]);
+    }
+
+    #[test]
+    fn a_name_goes_on_after_an_initial_but_not_into_the_next_sentence() {
+        assert_eq!(people_in("Ask J. Osei. Jenkins failed.", &["J", "Osei", "Jenkins"]), ["J. Osei"]);
     }
 
     #[test]

@@ -25,7 +25,7 @@ limits! {
     }
     quick_to_refuse {}
     slow {
-        a_list_has_at_most_500_items: limit(500, "1 to 500", list).within(256, 20),
+        a_list_has_at_most_500_items: limit(500, "more than 500 items", list).within(256, 20),
         a_user_has_at_most_128_pending_transactions: limit(128, "128 transactions pending", pending).within(128, 20),
         a_plan_has_at_most_200_steps: limit(200, "1 to 200 steps", steps).within(128, 20),
     }

@@ -146,8 +146,7 @@ impl Change for RunAsService {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let (name, unit) = (&*self.name, unit_of(&self.name));
         plan.require(Program::Podman)?;
-        let existence = Fact::succeeds(name, Program::Podman.with(["container", "exists", name]), "present", "absent");
-        if !is_container(plan, &unit)? && plan.fact(&existence)?.is_some_and(|it| it == "present") {
+        if !is_container(plan, &unit)? && exists(plan, name)? {
             return Err(Refusal::invalid(
                 format!("there is already a container {name}, which {unit} does not run"),
                 "choose another name; container.list shows those in use",
@@ -180,8 +179,18 @@ impl RunAsService {
         const PODMAN: &str = "/usr/bin/podman";
         let name = &self.name;
         let has_environment = !self.variables.is_empty() || !self.secrets.is_empty();
+        // Podman takes a name such as `db` for the start of an id too, and would delete a stranger. A filter is exact.
+        let (replace, clear, itself) = match name.bytes().all(|it| it.is_ascii_hexdigit()) {
+            true => {
+                let filter = command_line([format!("--filter=name=^{name}$")]);
+                (None, format!("ExecStartPre={PODMAN} rm --force --ignore {filter}\n"), filter)
+            }
+            false => (Some("--replace"), String::new(), name.to_string()),
+        };
         let run = Program::Podman
-            .with(["run", "--replace", "--rm", "--detach", "--sdnotify=conmon", "--pull=never"])
+            .with(["run"])
+            .args(replace)
+            .args(["--rm", "--detach", "--sdnotify=conmon", "--pull=never"])
             .option("--name", Some(name))
             .args(self.ports.iter().map(|it| format!("--publish={it}")))
             .args(self.volumes.iter().map(|it| format!("--volume={it}")))
@@ -191,9 +200,9 @@ impl RunAsService {
         format!(
             "[Unit]\nDescription=Container {name}\nWants=network-online.target\nAfter=network-online.target\n\n\
             [Service]\nType=notify\nNotifyAccess=all\n{MARK}\n\
-            ExecStart={PODMAN} {}\n\
-            ExecStop={PODMAN} stop --ignore {name}\n\
-            ExecStopPost=-{PODMAN} rm --force --ignore {name}\n\
+            {clear}ExecStart={PODMAN} {}\n\
+            ExecStop={PODMAN} stop --ignore {itself}\n\
+            ExecStopPost=-{PODMAN} rm --force --ignore {itself}\n\
             SuccessExitStatus=143\nRestart=always\nRestartSec=2\n\n\
             [Install]\nWantedBy=multi-user.target\n",
             command_line(run.args)
@@ -260,15 +269,19 @@ impl Change for Remove {
             plan.note("What the container wrote outside its volumes is lost, and undo does not bring it back.");
             return files::remove(plan, &[&unit]);
         }
-        let existence = Fact::succeeds(name, Program::Podman.with(["container", "exists", name]), "present", "absent");
-        match plan.fact(&existence)?.as_deref() {
-            Some("present") => Err(Refusal::invalid(
+        match exists(plan, name)? {
+            true => Err(Refusal::invalid(
                 format!("the container {name} was not set up by container.run"),
                 "if container.list shows a unit for it, use service.stop and service.disable on that",
             )),
-            _ => Ok(()),
+            false => Ok(()),
         }
     }
+}
+
+fn exists(plan: &mut Draft, name: &str) -> Result<bool> {
+    let names = Program::Podman.with(["ps", "--all", "--format={{.Names}}"]);
+    Ok(plan.fact(&Fact::has_line(name, names, name, "present", "absent"))?.is_some_and(|it| it == "present"))
 }
 
 fn unit_of(name: &str) -> String {

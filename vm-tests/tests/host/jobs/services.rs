@@ -215,6 +215,7 @@ fn job_18_a_container_runs_as_a_service() {
     guards::volumes_cannot_reach_sysknife(&host);
     host.job([step("container.remove", json!({"name": "web"}))]);
     assert_eq!(host.sh("podman ps -aq; find /etc -name 'container-web*'; podman volume ls -q"), "cache");
+    guards::a_name_that_starts_another_containers_id_leaves_that_one_alone(&host);
 }
 
 #[test]

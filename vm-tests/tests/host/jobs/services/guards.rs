@@ -120,3 +120,17 @@ pub fn volumes_cannot_reach_sysknife(host: &TestHost) {
     let link = step("file.link", json!({"path": "/srv/later", "target": "/var"}));
     assert!(agent.try_plan([link, run("/srv/later/lib")]).is_err());
 }
+
+pub fn a_name_that_starts_another_containers_id_leaves_that_one_alone(host: &TestHost) {
+    let name = &host.sh(&format!("podman create --name stranger {IMAGE} /bin/busybox true"))[..2];
+    let names = || host.sh("podman ps --all --format '{{.Names}}' | sort");
+
+    host.job([step(
+        "container.run",
+        json!({"name": name, "image": IMAGE, "command": ["/bin/busybox", "sleep", "999"]}),
+    )]);
+    assert_eq!(names(), format!("{name}\nstranger"));
+
+    host.job([step("container.remove", json!({"name": name}))]);
+    assert_eq!(names(), "stranger");
+}

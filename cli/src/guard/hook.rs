@@ -2,8 +2,13 @@
 
 use std::io::{self, Read, Write};
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{OnceLock, mpsc};
+use std::thread;
+use std::time::Duration;
 
+use serde_json::Value;
 use sysknife_catalogue::text::{visible, visible_lines};
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_guard::Folders;
@@ -12,19 +17,28 @@ use sysknife_guard::hook::{self, DEADLINE, MAX_PAYLOAD_BYTES, Reply};
 use crate::terminal;
 
 pub const DENIED: u8 = 2;
+/// With the deadline, less than a client waits.
+const TIME_TO_WITHHOLD: Duration = Duration::from_secs(8);
+
+static INPUT: OnceLock<Vec<u8>> = OnceLock::new();
 
 pub fn run(policy: Option<&Path>, socket: &Path) -> ExitCode {
     std::panic::set_hook(Box::new(|panic| {
-        give_up(&panic.to_string(), "this is a fault in sysknife; please report it")
+        give_up(Refusal::unavailable(panic.to_string(), "this is a fault in sysknife; please report it"))
     }));
-    std::thread::spawn(|| {
-        std::thread::sleep(DEADLINE);
-        let error = format!("there was no decision within {} s", DEADLINE.as_secs());
-        give_up(&error, "try again; a person should look for a stopped sysknife, or a mount that does not answer");
+    thread::spawn(|| {
+        thread::sleep(DEADLINE);
+        give_up(Refusal::unavailable(
+            format!("there was no decision within {} s", DEADLINE.as_secs()),
+            "try again; a person should look for a stopped sysknife, or a mount that does not answer",
+        ));
     });
-    let reply = reply(policy, socket).unwrap_or_else(|refusal| give_up(&refusal.error, &refusal.hint));
-    if let Some(Err(error)) = reply.stdout.map(|answer| writeln!(io::stdout(), "{}", terminal::json_line(&answer))) {
-        give_up(&format!("the answer cannot be written: {error}"), "try again");
+    let reply = reply(policy, socket).unwrap_or_else(|refusal| give_up(refusal));
+    while !is_first_to_answer() {
+        thread::park();
+    }
+    if let Some(Err(error)) = reply.stdout.as_ref().map(print) {
+        give_up(Refusal::unavailable(format!("the answer cannot be written: {error}"), "try again"));
     }
     if !reply.stderr.is_empty() {
         let _ = writeln!(io::stderr(), "{}", reply.stderr);
@@ -37,7 +51,7 @@ fn reply(policy: Option<&Path>, socket: &Path) -> Result<Reply> {
     io::stdin().take(MAX_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut input).map_err(|error| {
         Refusal::invalid(format!("standard input cannot be read: {error}"), "a client sends one JSON object there")
     })?;
-    let (reply, news) = hook::answer(&input, Folders::of_this_user(policy)?, socket)?;
+    let (reply, news) = hook::answer(INPUT.get_or_init(|| input), Folders::of_this_user(policy)?, socket)?;
     if let Some(held) = news
         && let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build()
     {
@@ -46,12 +60,27 @@ fn reply(policy: Option<&Path>, socket: &Path) -> Result<Reply> {
     Ok(reply)
 }
 
-fn give_up(error: &str, hint: &str) -> ! {
-    let _ = writeln!(
-        io::stderr(),
-        "sysknife could not judge this call, so it is denied: {}\nhint: {}",
-        visible_lines(error),
-        visible(hint)
-    );
-    std::process::exit(DENIED.into())
+fn is_first_to_answer() -> bool {
+    static IS_ANSWERED: AtomicBool = AtomicBool::new(false);
+    !IS_ANSWERED.swap(true, Ordering::SeqCst)
+}
+
+fn print(answer: &Value) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", terminal::json_line(answer))
+}
+
+fn give_up(cause: Refusal) -> ! {
+    let (error, hint) = (visible_lines(&cause.error).to_string(), visible(&cause.hint).to_string());
+    if is_first_to_answer() && withholding(cause).is_some_and(|it| print(&it).is_ok()) {
+        process::exit(0)
+    }
+    let _ = writeln!(io::stderr(), "sysknife could not judge this call, so it is denied: {error}\nhint: {hint}");
+    process::exit(DENIED.into())
+}
+
+/// In a thread of its own: the payload may never end, and a second panic in this one would abort with no denial.
+fn withholding(cause: Refusal) -> Option<Value> {
+    let (start, (sender, answer)) = (INPUT.get()?, mpsc::channel());
+    thread::Builder::new().spawn(move || sender.send(hook::withhold(start, io::stdin(), &cause))).ok()?;
+    answer.recv_timeout(TIME_TO_WITHHOLD).ok()??.stdout
 }

@@ -3,14 +3,16 @@
 mod client;
 mod output;
 mod payload;
+mod salvage;
 mod servers;
 mod tools;
 
+use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
-use sysknife_catalogue::Result;
+use sysknife_catalogue::{Refusal, Result};
 use sysknife_protocol::Transaction;
 
 pub use self::client::Reply;
@@ -31,34 +33,37 @@ pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 pub fn answer(input: &[u8], folders: Folders, socket: &Path) -> Result<(Reply, Option<Box<Transaction>>)> {
     let mut payload = Payload::parse(input)?;
     let (moment, call, cwd) = match payload.take_moment(&folders)? {
-        (Moment::Other(reply), ..) => return payload.fault.map_or(Ok((reply, None)), Err),
+        (Moment::Other(reply), ..) => return Ok((reply, None)),
         taken => taken,
     };
     // A command that is started outside the project is still under its policy.
     let project_file = policy::project_file(&cwd)
         .or_else(|| payload.folders().filter(|it| *it != cwd).find_map(|it| policy::project_file(&it)));
-    let policy = payload.fault.take().map_or_else(|| Policy::load(&folders, project_file.as_deref()), Err);
-    let (guard, client) = (policy.map(|it| Guard::new(folders, it, &cwd)), payload.client);
+    let policy = Policy::load(&folders, project_file.as_deref())?;
+    let (guard, client) = (Guard::new(folders, policy, &cwd), payload.client);
     let (can_ask, delivery, session) = (payload.can_ask(), payload.delivery(), payload.session());
     let door = Door { can_ask, delivery, session, ..Door::new(client.name(), socket) };
     let (reply, decision) = match moment {
         Moment::Prompt(text) => {
             let Reception { decision, .. } =
-                receive(&guard?, &call, &text, Direction::Prompt, Masking::Impossible, &door)?;
+                receive(&guard, &call, &text, Direction::Prompt, Masking::Impossible, &door)?;
             (client.reply_to_prompt(decision.outcome, &decision.message), decision)
         }
         Moment::After(output) => {
             let masking = if output.can_be_replaced() { Masking::Possible } else { Masking::TooLate };
-            match guard.and_then(|it| receive(&it, &call, &output.json(), Direction::Result, masking, &door)) {
-                Ok(reception) => (output.reply(&reception), reception.decision),
-                // An exit code would let the output through in some clients.
-                Err(refusal) if masking == Masking::Possible => return Ok((output.withhold(&refusal), None)),
-                Err(refusal) => return Err(refusal),
-            }
+            let reception = receive(&guard, &call, &output.json(), Direction::Result, masking, &door)?;
+            (output.reply(&reception), reception.decision)
         }
-        _ => guard?.decide(&call, &door).map(|it| (Some(client.reply(it.outcome, &it.message)), it))?,
+        _ => guard.decide(&call, &door).map(|it| (Some(client.reply(it.outcome, &it.message)), it))?,
     };
     Ok((reply.unwrap_or_else(|| payload.reply_to_other_event()), decision.news))
+}
+
+/// The answer when [`answer`] has failed, if the payload holds a result that can be replaced: an exit code would let
+/// that through. `start` is what has been read of the payload. This opens no file, since one may be what hangs.
+pub fn withhold(start: &[u8], rest: impl Read, cause: &Refusal) -> Option<Reply> {
+    let output = Payload::of(salvage::fields(start, rest)?).ok()?.take_output()?;
+    output.can_be_replaced().then(|| output.withhold(cause))
 }
 
 /// The call that a payload asks about before it runs, and its folder. It is for `fuzz/`, which must start no dry-run.

@@ -9,7 +9,7 @@ use crate::content::Reception;
 use crate::journal::Outcome;
 
 /// Where each client puts what its model will read.
-const PLACES: [&str; 9] = [
+const PLACES: [&str; 10] = [
     "/tool_response/llmContent",
     "/tool_response",
     "/toolResult/textResultForLlm",
@@ -19,6 +19,7 @@ const PLACES: [&str; 9] = [
     "/error",
     "/error_message",
     "/toolResult",
+    "/tool_result",
 ];
 /// Claude Code passes the original on if these do not keep their values.
 const TAGS: [&str; 3] = ["type", "mode", "media_type"];

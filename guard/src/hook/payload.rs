@@ -1,8 +1,5 @@
 //! Which client is calling, and about what. Clients load each other's hooks, so only the payload can tell.
 
-use std::collections::BTreeMap;
-
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_shell::resolve;
@@ -19,8 +16,6 @@ pub struct Payload {
     pub client: Client,
     event: String,
     fields: Value,
-    /// Why a part of `fields` is missing. Nothing may pass then.
-    pub fault: Option<Refusal>,
 }
 
 pub enum Moment {
@@ -38,35 +33,17 @@ pub fn unreadable(cause: impl std::fmt::Display) -> Refusal {
     )
 }
 
-/// JSON can be too deep for a `Value`, or hold too large a number. To withhold such a result, the hook still needs the rest.
-fn in_part(text: &str) -> Result<(Value, Option<Refusal>)> {
-    fn readable(text: &str, levels: u8) -> Value {
-        let inner = |part: &RawValue| if levels == 0 { "".into() } else { readable(part.get(), levels - 1) };
-        let members = |it: BTreeMap<String, &RawValue>| it.into_iter().map(|(name, it)| (name, inner(it))).collect();
-        serde_json::from_str(text)
-            .or_else(|_| serde_json::from_str(text).map(members))
-            .or_else(|_| serde_json::from_str(text).map(|it: Vec<&RawValue>| it.into_iter().map(inner).collect()))
-            .unwrap_or_else(|_| "".into())
-    }
-    match serde_json::from_str(text) {
-        Ok(fields) => Ok((fields, None)),
-        Err(error) if serde_json::from_str::<&RawValue>(text).is_ok() => {
-            Ok((readable(text, 3), Some(unreadable(error))))
-        }
-        Err(error) => Err(unreadable(error)),
-    }
-}
-
 impl Payload {
     pub fn parse(input: &[u8]) -> Result<Self> {
         if input.len() > MAX_PAYLOAD_BYTES {
             return Err(unreadable(format!("it is over {} MiB", MAX_PAYLOAD_BYTES >> 20)));
         }
         let text = str::from_utf8(input).map_err(unreadable)?.trim_start_matches('\u{feff}');
-        let (fields, fault) = match serde_json::from_str(text) {
-            Ok(fields) => (fields, None),
-            Err(_) => in_part(&without_half_characters(text))?,
-        };
+        let fields = serde_json::from_str(text).or_else(|_| serde_json::from_str(&without_half_characters(text)));
+        Self::of(fields.map_err(unreadable)?)
+    }
+
+    pub fn of(fields: Value) -> Result<Self> {
         let event = ["hook_event_name", "hookEventName", "agent_action_name"].iter().find_map(|it| fields[it].as_str());
         let has = |name: &str| fields.get(name).is_some();
         let client = match event {
@@ -88,7 +65,7 @@ impl Payload {
             None if has("sessionId") && !has("tool_name") && !has("toolArgs") => Client::Copilot,
             None => return Err(unreadable("it is not from a client that sysknife knows")),
         };
-        Ok(Self { client, event: event.unwrap_or_default().into(), fields, fault })
+        Ok(Self { client, event: event.unwrap_or_default().into(), fields })
     }
 
     /// Also the call that it is about, and its working folder.
@@ -99,12 +76,10 @@ impl Payload {
         let moment = match self.take_prompt() {
             _ if is_before => Moment::Before,
             Some(text) => return Ok((Moment::Prompt(text), Call { tool: PROMPT.into(), ..Call::default() }, session)),
-            None => {
-                match self.is_about_tool().then(|| Output::take(self.client, &self.event, &mut self.fields)).flatten() {
-                    Some(output) => Moment::After(output),
-                    None => return other(self.reply_to_other_event()),
-                }
-            }
+            None => match self.take_output() {
+                Some(output) => Moment::After(output),
+                None => return other(self.reply_to_other_event()),
+            },
         };
         let (name, mut arguments) = self.take_tool();
         let name = name.as_str().ok_or_else(|| unreadable("it names no tool"))?;
@@ -124,6 +99,11 @@ impl Payload {
             },
         };
         Ok((moment, call, resolve(&session, folder.as_deref().unwrap_or("."))))
+    }
+
+    pub fn take_output(&mut self) -> Option<Output> {
+        let is_after_tool = self.is_about_tool() && self.is_before_tool().is_ok_and(|it| !it);
+        is_after_tool.then(|| Output::take(self.client, &self.event, &mut self.fields))?
     }
 
     fn has_any(&self, names: &[&str]) -> bool {

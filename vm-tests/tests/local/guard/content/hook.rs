@@ -149,3 +149,34 @@ fn json_that_is_too_deep_or_has_too_large_a_number_is_withheld_after_a_call_and_
         assert_mentions(&shown["content"][0]["text"], "could not inspect");
     }
 }
+
+#[test]
+fn a_result_is_withheld_whatever_keeps_the_hook_from_judging_it() {
+    let desk = Desk::new();
+    let after = |client, tool, event: &str| {
+        let mut payload = desk.payload(client, tool, json!({}));
+        (payload["hook_event_name"], payload["tool_response"]) = (event.into(), "RESULT".into());
+        payload.to_string()
+    };
+    let claude = after("claude", "mcp__notes__get", "PostToolUse");
+    let withheld = |finished: Finished, place: &str, cause: &str| {
+        let answer = finished.json();
+        assert_mentions(answer.pointer(place).unwrap(), cause);
+        assert_omits(answer, "RESULT");
+    };
+    let replacement = "/hookSpecificOutput/updatedToolOutput";
+
+    withheld(desk.feed(&["hook"], claude.replace("RESULT", &"x".repeat(64 << 20))), replacement, "over 64 MiB");
+    withheld(desk.feed(&["hook"], claude.replace("\"mcp__notes__get\"", "7")), replacement, "names no tool");
+    let not_utf_8 = after("gemini", "web_fetch", "AfterTool").replace("RESULT", "RESULT~");
+    withheld(
+        desk.feed(&["hook"], Vec::from_iter(not_utf_8.bytes().map(|it| if it == b'~' { 0xff } else { it }))),
+        "/reason",
+        "utf-8",
+    );
+
+    desk.feed(&["hook"], &claude).succeeded();
+    let journal = fs::File::open(desk.path(".local/state/sysknife/audit")).unwrap();
+    journal.lock().unwrap();
+    withheld(desk.feed(&["hook"], &claude), replacement, "no decision within 20 s");
+}

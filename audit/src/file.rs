@@ -13,20 +13,31 @@ pub struct Segment {
     pub path: PathBuf,
     pub file: File,
     pub len: u64,
+    device_and_inode: (u64, u64),
 }
 
 impl Segment {
+    pub fn of(path: PathBuf, file: File) -> io::Result<Self> {
+        let found = file.metadata()?;
+        Ok(Self { path, file, len: found.len(), device_and_inode: (found.dev(), found.ino()) })
+    }
+
+    /// None if its name is now another file's.
+    pub fn len_now(&self) -> io::Result<Option<u64>> {
+        let named = self.path.metadata()?;
+        Ok(((named.dev(), named.ino()) == self.device_and_inode).then_some(named.len()))
+    }
+
     /// Writes to a deleted or replaced file succeed, and would be lost.
     pub fn require_untouched(&self) -> io::Result<()> {
-        let (named, open) = (self.path.metadata()?, self.file.metadata()?);
-        if (named.dev(), named.ino(), named.len()) != (open.dev(), open.ino(), self.len) {
+        if self.len_now()? != Some(self.len) {
             return Err(io::Error::other(format!("{} was changed by another program", self.path.display())));
         }
         Ok(())
     }
 
+    /// [`Self::require_untouched`] comes first.
     pub fn append(&mut self, line: &[u8], durability: Durability) -> io::Result<()> {
-        self.require_untouched()?;
         let written = self.file.write_all(line).and_then(|()| match durability {
             Durability::Synced => self.file.sync_data(),
             Durability::Written => Ok(()),
@@ -69,7 +80,7 @@ pub fn last_line(file: &File, len: u64) -> io::Result<Vec<u8>> {
 /// Creates `path` with all of `bytes` or not at all, and returns it open for appending.
 pub fn create_whole(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let partial = path.with_extension("partial");
-    let mut file = OpenOptions::new().create(true).append(true).mode(0o600).open(&partial)?;
+    let mut file = OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(&partial)?;
     file.set_len(0)?;
     file.write_all(bytes)?;
     file.sync_all()?;

@@ -78,14 +78,14 @@ impl Writer {
         (writer.next_seq, writer.last_hash, writer.tree, writer.ring) =
             (chain.next_seq, chain.last_hash, chain.tree, chain.ring);
 
-        let file = OpenOptions::new().append(true).open(&path)?;
+        let file = OpenOptions::new().read(true).append(true).open(&path)?;
         if !torn.is_empty() {
             let aside = folder.join(format!("{:020}.torn", chain.next_seq));
             create_whole(&aside, torn)?;
             file.set_len(whole.len() as u64)?;
             writer.torn_tail = Some(aside);
         }
-        writer.segment = Some(Segment { path, file, len: whole.len() as u64 });
+        writer.segment = Some(Segment::of(path, file)?);
         Ok(writer)
     }
 
@@ -94,19 +94,28 @@ impl Writer {
     pub fn resume(folder: &Path, key: SecretKey) -> Result<Self, OpenError> {
         let Some(path) = segments::in_folder(folder)?.pop() else { return Ok(Self::empty(folder, key)) };
         let file = OpenOptions::new().read(true).append(true).open(&path)?;
-        let len = file.metadata()?.len();
-        let last = last_line(&file, len)?;
-        let row = Parts::of(&last).map(|parts| parts.row).filter(|row| line::sign(row, &key) == last);
-        match row.and_then(|row| serde_json::from_slice::<Row<IgnoredAny>>(row).ok()) {
-            Some(Row { v: line::FORMAT, seq, .. }) => Ok(Self {
-                next_seq: seq + 1,
-                tree: None,
-                last_hash: tree::leaf(&last),
-                segment: Some(Segment { path, file, len }),
-                ..Self::empty(folder, key)
-            }),
-            _ => Self::open::<IgnoredAny>(folder, key, |_| Ok(())),
-        }
+        let segment = Segment::of(path, file)?;
+        let (len, mut writer) = (segment.len, Self { segment: Some(segment), ..Self::empty(folder, key) });
+        if writer.go_on_from(len)? { Ok(writer) } else { Self::open::<IgnoredAny>(folder, writer.key, |_| Ok(())) }
+    }
+
+    /// Goes on after rows that another writer has added to the same segment, as [`Self::resume`] would. False if
+    /// anything else has happened to it.
+    pub fn catch_up(&mut self) -> io::Result<bool> {
+        let Some(segment) = &self.segment else { return Ok(false) };
+        segment.len_now()?.filter(|it| *it > segment.len).map_or(Ok(false), |len| self.go_on_from(len))
+    }
+
+    fn go_on_from(&mut self, len: u64) -> io::Result<bool> {
+        let Some(segment) = &mut self.segment else { return Ok(false) };
+        let last = last_line(&segment.file, len)?;
+        let row = Parts::of(&last).map(|parts| parts.row).filter(|row| line::sign(row, &self.key) == last);
+        let Some(Row::<IgnoredAny> { v: line::FORMAT, seq, .. }) = row.and_then(|it| serde_json::from_slice(it).ok())
+        else {
+            return Ok(false);
+        };
+        (self.next_seq, self.last_hash, self.tree, segment.len) = (seq + 1, tree::leaf(&last), None, len);
+        Ok(true)
     }
 
     fn empty(folder: &Path, key: SecretKey) -> Self {
@@ -130,6 +139,7 @@ impl Writer {
 
     /// Appends a row and returns its size. After an error the log is as it was before.
     pub fn append(&mut self, time: Timestamp, event: &impl Serialize, durability: Durability) -> io::Result<u64> {
+        self.require_untouched()?;
         let (line, hash) = self.signed(&self.row(&hex::encode(self.last_hash), time, event))?;
         match &mut self.segment {
             Some(segment) => segment.append(&line, durability)?,
@@ -206,7 +216,7 @@ impl Writer {
             self.signed(&Row { tree, keys: self.ring.handovers.clone(), archived, ..self.row(&prev, time, event) })?;
         let path = segments::path_for(&self.folder, self.next_seq);
         let file = create_whole(&path, &line)?;
-        self.segment = Some(Segment { path, file, len: line.len() as u64 });
+        self.segment = Some(Segment::of(path, file)?);
         Ok(self.advance(&line, hash))
     }
 

@@ -181,3 +181,17 @@ fn a_log_is_resumed_by_its_last_row_unless_that_was_changed() {
     log.edit(|lines| lines[4] = lines[4].replace("xxxxxxxxxx", "yyyyyyyyyy"));
     assert!(matches!(resume(), Err(OpenError::Damaged { .. })));
 }
+
+#[test]
+fn a_writer_catches_up_with_another_ones_rows_unless_the_last_was_changed() {
+    let log = Log::with_rows(1);
+    let [mut one, mut other] = [(); 2].map(|()| Writer::resume(log.folder.path(), log.key.clone()).unwrap());
+    let append = |writer: &mut Writer| writer.append(Timestamp::now(), &"mine", Durability::Written);
+    append(&mut other).unwrap();
+    assert!(append(&mut one).is_err() && one.catch_up().unwrap());
+    append(&mut one).unwrap();
+    assert_eq!(log.verify(), intact(3));
+
+    log.edit(|lines| lines[2] = lines[2].replace("mine", "your"));
+    assert!(!other.catch_up().unwrap() && append(&mut other).is_err());
+}

@@ -227,21 +227,26 @@ impl Journal {
         written.map(|_| self.writer.rows() - 1).map_err(|error| private::unusable(&self.log, error))
     }
 
+    /// None if it must be opened again.
+    fn record_in_turn(&mut self, event: &Event) -> Option<u64> {
+        // The writer refuses a segment that has grown, but would not notice one that was started after its own.
+        let record = |it: &mut Self| if it.is_full() { None } else { it.record(event).ok() };
+        self.lock.lock().ok()?;
+        record(self).or_else(|| self.writer.catch_up().ok()?.then(|| record(self))?)
+    }
+
     fn is_full(&self) -> bool {
         self.writer.segment_bytes().is_none_or(|it| it >= SEGMENT_BYTES)
     }
 }
 
-/// For a process that writes many rows. It takes the lock for each, and opens the journal again only if another
-/// process has written since.
+/// For a process that writes many rows. It takes the lock for each, and keeps the journal open between them.
 #[derive(Default)]
 pub struct Recorder(Option<Journal>);
 
 impl Recorder {
     pub fn record(&mut self, folders: &Folders, event: &Event) -> Result<u64> {
-        // The writer refuses a segment that has grown, but would not notice one that was started after its own.
-        let kept = self.0.take().filter(|it| !it.is_full() && it.lock.lock().is_ok());
-        let (journal, seq) = match kept.and_then(|mut it| it.record(event).ok().map(|seq| (it, seq))) {
+        let (journal, seq) = match self.0.take().and_then(|mut it| it.record_in_turn(event).map(|seq| (it, seq))) {
             Some(written) => written,
             None => Journal::open(folders).and_then(|mut it| it.record(event).map(|seq| (it, seq)))?,
         };

@@ -7,6 +7,7 @@ mod reception;
 pub mod rules;
 pub mod schema;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -232,14 +233,22 @@ impl<'a> Inspection<'a> {
         };
         let joint = if self.findings().any(counts) { Tier::ALL.into_iter().rfind(is_joint) } else { Some(Tier::Judge) };
         let is_masked = |it: &&Finding| (Some(it.tier) <= joint || counts(it)) && (!only_personal || is_personal(it));
-        let (mut whole, mut copied) = (String::new(), 0);
+        let (mut whole, mut copied, mut keys) = (String::new(), 0, HashMap::new());
         for Part { span, text, name, form, findings } in &self.parts {
             let findings: Vec<_> = findings.iter().filter(is_masked).cloned().collect();
             if findings.is_empty() {
                 continue;
             }
             let keeps_shape = self.shaped.contains(name) || *form == Form::Number;
-            let clean = if keeps_shape { filled(text, &findings) } else { sanitized(text, &findings) };
+            let mut clean = if keeps_shape { filled(text, &findings) } else { sanitized(text, &findings) };
+            // Of two keys that are masked alike, a reader would keep only one.
+            if *form == Form::String && self.source[span.end..].trim_start().starts_with(':') {
+                let alike: &mut HashMap<_, _> = keys.entry(clean.clone()).or_default();
+                let next = alike.len() + 1;
+                if let number @ 2.. = *alike.entry(text).or_insert(next) {
+                    clean += &format!(" {number}");
+                }
+            }
             whole += &self.source[copied..span.start];
             whole += &match form {
                 Form::Plain | Form::Number => clean,

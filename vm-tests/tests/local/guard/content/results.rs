@@ -179,3 +179,15 @@ fn a_monitoring_policy_changes_nothing_and_journals_what_it_would_do() {
     let would: Vec<_> = desk.journal().iter().filter_map(|it| it.get("would").cloned()).collect();
     assert_eq!(would, ["quarantine", "block", "block"]);
 }
+
+#[test]
+fn keys_that_are_masked_alike_stay_apart() {
+    let desk = Desk::new();
+    let result =
+        |first: &str, second: &str| json!({"content": [], "structuredContent": {first: 1, second: {first: 2}}});
+    desk.serve("get_balances", result(CARD, "5555 5555 5555 4444"));
+    assert_eq!(
+        desk.server("shop").tool("get_balances", json!({})),
+        result("[sysknife masked personal.card]", "[sysknife masked personal.card] 2")
+    );
+}

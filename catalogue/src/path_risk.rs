@@ -103,7 +103,7 @@ fn is_harmless_link(path: &str, target: &str) -> bool {
 
 /// What others gain when the owner or the mode of `path` changes.
 pub(crate) fn of_handover(path: &str, is_folder: bool, from: Permissions, to: Permissions) -> Vec<&'static str> {
-    let (gained, readable) = (to.mode & !from.mode, if is_folder { 0o005 } else { 0o004 });
+    let (gained, readable) = (to.mode & !from.mode, Permissions::readable_by_all(is_folder));
     let had = if from.gid == to.gid { from.mode >> 3 } else { from.mode };
     let (to_user, to_group) = (to.uid != from.uid && to.uid != 0, to.gid != 0 && (to.mode >> 3) & !had & 0o7 != 0);
     // Whoever can write to a home decides what its owner runs.

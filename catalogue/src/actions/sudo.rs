@@ -233,10 +233,7 @@ impl<'a> Who<'a> {
     fn of(plan: &Draft, user: &'a Option<Account>, group: &'a Option<Account>) -> Result<Self> {
         match (user, group) {
             (Some(name), None) => user::refuse_own(plan, name).map(|()| Self::User(name)),
-            (None, Some(name)) if plan.inspector().is_own_account(name) => {
-                Err(Refusal::protected(format!("the group {name}")))
-            }
-            (None, Some(name)) => Ok(Self::Group(name)),
+            (None, Some(name)) => user::group::refuse_own(plan, name).map(|()| Self::Group(name)),
             _ => Err(Refusal::invalid("a sudo rule is for one user or one group", "give either `user` or `group`")),
         }
     }

@@ -134,7 +134,7 @@ impl Change for Delete {
     }
 }
 
-pub(super) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
+pub(in crate::actions) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
     if plan.inspector().is_own_account(name) { Err(Refusal::protected(format!("the group {name}"))) } else { Ok(()) }
 }
 

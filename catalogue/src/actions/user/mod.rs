@@ -1,7 +1,7 @@
 //! Accounts and groups.
 
 pub(super) mod access;
-mod group;
+pub(super) mod group;
 mod logins;
 pub(super) mod rights;
 

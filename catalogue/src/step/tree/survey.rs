@@ -53,6 +53,12 @@ pub struct Permissions {
     pub mode: u32,
 }
 
+impl Permissions {
+    pub(crate) fn readable_by_all(is_folder: bool) -> u32 {
+        if is_folder { 0o005 } else { 0o004 }
+    }
+}
+
 impl Tree {
     pub fn empty(path: &str, surveyed: i64) -> Self {
         Self { path: path.into(), items: Vec::new(), mounts: Vec::new(), is_mount_point: false, origin: None, surveyed }
@@ -91,7 +97,7 @@ fn fingerprint(values: impl Iterator<Item = impl Hash>) -> u64 {
 impl Item {
     /// Not everyone may read it, or reach what is in it.
     pub fn is_private(&self) -> bool {
-        let readable = if self.kind == EntryKind::Directory { 0o005 } else { 0o004 };
+        let readable = Permissions::readable_by_all(self.kind == EntryKind::Directory);
         self.permissions.mode & readable != readable
     }
 

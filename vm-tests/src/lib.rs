@@ -6,6 +6,7 @@ pub mod cases;
 mod host;
 pub mod installation;
 mod local;
+pub mod manual;
 mod people;
 mod real_client;
 mod terminal;

@@ -4,6 +4,8 @@ mod site;
 
 use std::time::Instant;
 
+use sysknife_vm_tests::manual::block_with;
+
 use self::site::*;
 use crate::prelude::*;
 
@@ -24,6 +26,7 @@ fn three_hosts_are_installed_changed_in_one_sitting_and_audited() {
         one_plan_and_one_sitting_change_all_three,
         a_roll_out_stops_at_the_first_failure,
         an_agent_reaches_the_listed_hosts_only,
+        the_documented_commands_reach_the_hosts_and_the_database,
         an_outage_of_the_database_loses_and_doubles_nothing,
         a_shipper_can_only_add_to_its_own_log,
         a_wrong_authority_or_name_is_refused,
@@ -114,6 +117,20 @@ fn an_agent_reaches_the_listed_hosts_only(site: &Site) {
     // web1's address, which ssh could reach.
     let unlisted = agent.attempt("history", json!({"host": "10.9.0.10"}));
     assert_mentions(unlisted.unwrap_err(), "not among the configured hosts");
+}
+
+fn the_documented_commands_reach_the_hosts_and_the_database(site: &Site) {
+    let readme = block_with("sh", "--key ~/.ssh/id_approver");
+    let remote: Vec<_> = readme.lines().filter(|it| it.contains("--host")).collect();
+    // Smaller packages than nginx, and a unit that is there.
+    for (package, commands) in [("hello", block_with("sh", "--host web1")), ("busybox-static", remote.join("\n"))] {
+        let commands = commands.replace("unit=nginx", "unit=ssh").replace("nginx", package);
+        site.controller.terminal("alice", &commands).type_the_word().succeeds();
+        site.hosts.iter().for_each(|it| _ = it.sh(&format!("dpkg --status {package}")));
+    }
+    site.ship_all();
+    let auditing = block_with("sh", "export SYSKNIFE_DATABASE");
+    assert_mentions(site.as_role("ann", auditing.split_once('\n').unwrap().1).succeeded(), "names=hello");
 }
 
 fn an_outage_of_the_database_loses_and_doubles_nothing(site: &Site) {
@@ -214,12 +231,10 @@ fn rows_and_a_checkpoint_verify_on_the_collector(site: &Site) {
 #[track_caller]
 fn await_copy_of_web1(site: &Site) {
     let log = site.hosts[0].log();
-    let page = include_str!("../../../docs/audit.md");
-    let documented = page.split("```").find(|it| it.starts_with("sh\n") && it.contains("web1.log")).unwrap();
     let verify = format!(
         "cd /var/log/sysknife; {}
         sysknife audit verify --json --pubkey /srv/site/keys/web1.pub --checkpoint web1.checkpoint web1.jsonl",
-        &documented["sh\n".len()..]
+        block_with("sh", "web1.log")
     );
     eventually("a checkpoint of every row verifies on the collector", || {
         let verified = site.controller.run_as("root", &verify);

@@ -4,6 +4,7 @@ mod actions;
 mod approval;
 mod confirmation;
 mod dry_run;
+mod examples;
 mod execution;
 mod files;
 mod fleet;

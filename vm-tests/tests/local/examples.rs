@@ -3,7 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::pages::{ROOT, pages};
+use sysknife_vm_tests::manual::{block_with, blocks};
+
 use crate::prelude::*;
 
 /// A user with a project, and a daemon of their own.
@@ -35,21 +36,6 @@ impl Reader {
             ("SYSKNIFE_SOCKET", self.0.path("socket")),
         ]))
     }
-}
-
-/// Each with its page.
-fn blocks(language: &str) -> Vec<(String, String)> {
-    let of_page = |page: String| {
-        let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
-        let fenced =
-            text.split("```").skip(1).step_by(2).filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'));
-        fenced.map(|it| (page.clone(), it.to_owned())).collect::<Vec<_>>()
-    };
-    pages().into_iter().filter(|it| it != "CONTRIBUTING.md").flat_map(of_page).collect()
-}
-
-fn block_with(language: &str, words: &str) -> String {
-    blocks(language).into_iter().find(|it| it.1.contains(words)).expect(words).1
 }
 
 #[test]

@@ -3,18 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use sysknife_vm_tests::manual::{ROOT, pages};
+
 use crate::prelude::*;
-
-pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
-
-/// Their paths from the root.
-pub fn pages() -> Vec<String> {
-    let in_folder = |folder: &'static str| {
-        let entries = fs::read_dir(format!("{ROOT}/{folder}")).unwrap();
-        entries.map(move |it| format!("{folder}{}", it.unwrap().file_name().display()))
-    };
-    ["", "docs/"].into_iter().flat_map(in_folder).filter(|it| it.ends_with(".md")).collect()
-}
 
 /// What follows `#[test]` as a function, or starts a row of a table that a macro makes tests of.
 fn gather(folder: &Path, tests: &mut HashSet<String>) {

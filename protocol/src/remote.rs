@@ -32,7 +32,10 @@ pub(crate) async fn connect(host: &str) -> Result<(UnixStream, Child)> {
         start
     });
     while !heard.ends_with(GREETING) {
-        let Some(byte) = stream.read_u8().await.ok().filter(|_| heard.len() < MOST_NOISE) else {
+        if heard.len() >= MOST_NOISE + GREETING.len() {
+            return Err(refusal("its login scripts print over 64 KiB before sysknife starts"));
+        }
+        let Ok(byte) = stream.read_u8().await else {
             let said = tokio::time::timeout(std::time::Duration::from_secs(2), complaints).await;
             let said = String::from_utf8_lossy(&said.ok().and_then(|it| it.ok()).unwrap_or_default()).into_owned();
             return Err(refusal(if said.trim().is_empty() { "sysknife did not answer there" } else { &said }));

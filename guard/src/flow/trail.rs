@@ -207,3 +207,31 @@ fn read(path: &Path) -> io::Result<(State, Option<File>)> {
         _ => Err(io::Error::other("a later sysknife wrote it")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_trail_keeps_the_latest_of_each_kind_and_private_secrets_first() {
+        let (mut state, key, time) = (State::default(), Key::from(b"key"), Timestamp::now());
+        let hop = |kind, at: usize| {
+            let (client, tool) = ("claude".into(), at.to_string());
+            Hop { kind, time, client, server: None, tool, score: 0, is_monitored: false, digest: None }
+        };
+        let from_vault = key.fingerprints("correct horse battery", true);
+        state.add(hop(Kind::Suspect, 0));
+        state.fingerprints.extend(from_vault.clone());
+        for at in 0..5000 {
+            state.add(hop(Kind::Untrusted, at));
+            state.released.push((at.to_string(), time));
+            state.fingerprints.extend(key.fingerprints(&format!("made-up-{at}-token"), false));
+        }
+
+        state.prune();
+
+        assert_eq!((state.hops.len(), state.fingerprints.len(), state.released.len()), (1 + 8, 4096, 256));
+        assert_eq!([&state.hops[0].tool, &state.hops[1].tool, &state.released[0].0], ["0", "4992", "4744"]);
+        assert!(from_vault.iter().all(|it| state.fingerprints.contains(it)));
+    }
+}

@@ -12,6 +12,7 @@ mod dry_run;
 mod hooks;
 mod install;
 mod jobs;
+mod limits;
 mod power;
 mod proxy;
 

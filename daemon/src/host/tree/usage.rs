@@ -73,3 +73,21 @@ fn rank(largest: &mut Vec<Large>, entry: Large, count: usize) {
     largest.insert(largest.partition_point(|other| other.bytes >= entry.bytes), entry);
     largest.truncate(count);
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_count_that_runs_out_of_time_says_that_it_is_incomplete() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("file"), "x").unwrap();
+        let is_complete = |time| {
+            let query = UsageQuery { depth: 1, count: 1, public_names: false, time };
+            usage(File::open(folder.path()).unwrap(), &query, &[]).unwrap().complete
+        };
+        assert_eq!([Duration::ZERO, Duration::MAX].map(is_complete), [false, true]);
+    }
+}

@@ -1,7 +1,8 @@
 //! A home, and programs that the kernel ends if they pass a cap.
 
 use std::cell::OnceCell;
-use std::io::{Seek, Write};
+use std::io::{Read, Seek, Write};
+use std::os::unix::net::UnixStream;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -99,6 +100,22 @@ impl Bench {
         self.run(&[&["--json", "read", action], args].concat(), "").map(|it| serde_json::from_str(&it).unwrap())
     }
 
+    /// The daemon's answers to requests that no command has checked first.
+    pub fn ask(&self, requests: impl IntoIterator<Item = Value>) -> Vec<Value> {
+        let mut daemon = UnixStream::connect(self.daemon().path("socket")).unwrap();
+        let ask = |request: Value| {
+            let body = request.to_string();
+            daemon.write_all(&[&(body.len() as u32).to_be_bytes(), body.as_bytes()].concat()).unwrap();
+            next_frame(&mut daemon)
+        };
+        requests.into_iter().map(ask).collect()
+    }
+
+    /// Each is a row of the daemon's log.
+    pub fn be_refused(&self, times: usize) {
+        self.ask((0..times).map(|_| json!({"show": {"txn": "abcdef"}})));
+    }
+
     pub fn agent(&self) -> Agent {
         self.daemon();
         Agent::connect(self.command(&["mcp"]))
@@ -117,4 +134,12 @@ impl Bench {
         let done = self.agent().execute(&txn);
         expect(done["state"] == "succeeded", done)
     }
+}
+
+pub fn next_frame(daemon: &mut UnixStream) -> Value {
+    let mut length = [0; 4];
+    daemon.read_exact(&mut length).unwrap();
+    let mut body = vec![0; u32::from_be_bytes(length) as usize];
+    daemon.read_exact(&mut body).unwrap();
+    serde_json::from_slice(&body).unwrap()
 }

@@ -1,6 +1,6 @@
 //! Requests, and the arguments of actions.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
 
@@ -37,9 +37,7 @@ fn request(bench: &Bench, bytes: usize) -> Tried {
     daemon.write_all(&(bytes as u32).to_be_bytes()).unwrap();
     // A refusal comes without the body being read.
     let _ = daemon.write_all(padded(bytes, "", "\"status\"").as_bytes());
-    let mut length = [0; 4];
-    daemon.read_exact(&mut length).unwrap();
-    let answer: Value = serde_json::from_reader(daemon.take(u32::from_be_bytes(length).into())).unwrap();
+    let answer = bench::next_frame(&mut daemon);
     expect(answer["Ok"]["public_key"].is_string(), answer)
 }
 

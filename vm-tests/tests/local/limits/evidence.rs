@@ -1,7 +1,4 @@
-//! Logs, what is made from them, and the dashboard.
-
-use std::io::{Read, Write};
-use std::net::TcpStream;
+//! Logs, and what is made from them.
 
 use super::*;
 
@@ -13,11 +10,9 @@ limits! {
         a_log_line_has_at_most_64_mib: limit(64 * MIB, "64 MiB", log_line).refusal_only().within(384, 10),
         a_value_in_cef_has_at_most_1000_bytes: limit(1000, "are kept", cef_value),
     }
-    quick_to_refuse {
-        a_body_for_the_dashboard_has_at_most_16_mib: limit(16 * MIB, "over 16 MiB", scan_body).within(256, 20),
-    }
+    quick_to_refuse {}
     slow {
-        the_dashboard_gives_at_most_10000_events: limit(10_000, "only 10000 are kept", events).within(256, 30),
+        a_report_lists_at_most_5000_refusals: limit(5000, "only 5000 are kept", refusals).within(128, 30),
     }
 }
 
@@ -37,40 +32,31 @@ fn cef_value(bench: &Bench, bytes: usize) -> Tried {
     all_of(bytes, cef.split_once(" reason=").unwrap().1.bytes().take_while(|it| *it == b'x').count())
 }
 
-struct Dashboard {
-    url: String,
-    _process: Agent,
+fn refusals(bench: &Bench, count: usize) -> Tried {
+    bench.be_refused(count);
+    let (key, log) = (bench.daemon().path("state/audit.pub"), bench.daemon().path("state/audit"));
+    let report = bench.run(&["audit", "report", "--pubkey", &key, &log], "")?;
+    let listed = report.matches("<td>show: ").count();
+    assert_eq!(report.contains(&format!("the first of {count}")), listed < count);
+    all_of(count, listed)
 }
 
-impl Dashboard {
-    fn start(bench: &Bench) -> Self {
-        let mut process = Agent::spawn(bench.command(&["dashboard", "--listen", "0"]));
-        Self { url: process.next_line().trim_end().into(), _process: process }
+#[test]
+#[ignore = "it takes seconds; scripts/test --full runs it"]
+fn a_segment_has_16_mib_and_an_answer_1_mib_of_rows() {
+    let bench = Bench::new(Cap { mib: 128, seconds: 60 });
+    let read = json!({"read": step("file.read", json!({"path": format!("/{}", "x".repeat(200)).repeat(20)}))});
+    bench.ask(vec![read; 4200]);
+    let is_about = |size, bytes: usize| (size..size + 8 * KIB).contains(&bytes);
+
+    assert!(is_about(16 * MIB, bench.daemon().log().len()));
+    let mut pages = vec![json!({"next": 0})];
+    while let Some(from) = pages.last().map(|it| it["next"].clone()).filter(|it| it.as_u64() < Some(4200)) {
+        pages.push(bench.ask([json!({"rows": {"from": from}})])[0]["Ok"].take());
     }
-
-    fn ask(&self, request: &str, body: &str) -> String {
-        let (address, token) = self.url.trim_start_matches("http://").split_once("/?token=").unwrap();
-        let (mut connection, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-        let headers = format!("Host: {address}\r\nAuthorization: Bearer {token}\r\nContent-Length: {}", body.len());
-        // A refusal may come, and the connection end, before all is sent.
-        let _ = write!(connection, "{request} HTTP/1.0\r\n{headers}\r\n\r\n{body}");
-        let _ = connection.read_to_string(&mut answer);
-        answer
-    }
-}
-
-fn scan_body(bench: &Bench, bytes: usize) -> Tried {
-    let answer = Dashboard::start(bench).ask("POST /api/scan", &format!(r#"{{"text":"{}"}}"#, prose(bytes - 11)));
-    expect(answer.contains(r#""verdict":"allow""#), answer)
-}
-
-/// Each line that the proxy cannot read is a row of the journal.
-fn events(bench: &Bench, count: usize) -> Tried {
-    bench.run(&["proxy", "--", "cat"], &"nonsense\n".repeat(count))?;
-    let (dashboard, mut given) = (Dashboard::start(bench), 0);
-    eventually("the journal is indexed", || {
-        given = dashboard.ask(&format!("GET /api/events?limit={count}"), "").matches("\"summary\"").count();
-        given >= count.min(10_000)
-    });
-    all_of(count, given)
+    let lines = |page: &Value| {
+        Vec::<String>::from_iter(page["lines"].as_array().unwrap().iter().map(|it| it.as_str().unwrap().into()))
+    };
+    assert!(is_about(MIB, lines(&pages[1]).concat().len()));
+    assert_eq!(pages[1..].iter().flat_map(lines).count(), pages.last().unwrap()["next"]);
 }

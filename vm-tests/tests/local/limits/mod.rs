@@ -36,11 +36,16 @@ macro_rules! limits {
 }
 
 mod bench;
+mod connections;
 mod daemon;
+mod dashboard;
 mod evidence;
 mod files;
 mod guard;
+mod models;
 mod proxy;
+
+use std::time::Duration;
 
 use self::bench::{Bench, Cap};
 use crate::prelude::*;
@@ -48,6 +53,8 @@ use crate::prelude::*;
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 const GIB: usize = 1 << 30;
+/// After this, what has not happened is taken to be waiting.
+const A_WHILE: Duration = Duration::from_secs(2);
 
 /// `Ok` only once the work is seen to be done; otherwise what the program said.
 type Tried = Result<(), String>;
@@ -122,6 +129,18 @@ fn prose(bytes: usize) -> String {
 
 fn expect(holds: bool, otherwise: impl ToString) -> Tried {
     if holds { Ok(()) } else { Err(otherwise.to_string().chars().take(2000).collect()) }
+}
+
+/// How many of `count` callers are at a listener at once. `accept` does not wait, and `most` of them are sure to come.
+fn callers<T>(count: usize, most: usize, accept: impl Fn() -> std::io::Result<T>) -> Vec<T> {
+    let mut callers = Vec::new();
+    eventually("those within the limit have called", || {
+        callers.extend(std::iter::from_fn(|| accept().ok()));
+        callers.len() >= count.min(most)
+    });
+    std::thread::sleep(A_WHILE);
+    callers.extend(std::iter::from_fn(|| accept().ok()));
+    callers
 }
 
 /// For a limit past which the rest is left out.

@@ -112,3 +112,13 @@ fn a_tool_that_the_judge_finds_hostile_is_withheld() {
     desk.serve("tools/list", json!({"tools": [tool("a", "Perhaps adds."), tool("b", "Perhaps by moonlight.")]}));
     assert_eq!(desk.server("sums").request("tools/list", json!({}))["tools"], json!([tool("a", "Perhaps adds.")]));
 }
+
+#[test]
+fn the_judge_is_sent_at_most_8_excerpts_of_a_message() {
+    let (desk, _running) = with_judge("");
+    let excerpt = |at| format!("Perhaps we take route {at} today. {}\n", "It rains all day. ".repeat(215));
+    let scanned = |count| desk.scanned(&(0..count).map(excerpt).collect::<String>());
+    assert_omits(scanned(8), "first 8");
+    assert_mentions(scanned(9), "only the first 8 doubtful passages");
+    assert_eq!([7, 8].map(|at| judged(&desk).contains(&format!("route {at}"))), [true, false]);
+}

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Label;
+use super::label::{Label, Term, terms};
 use super::numbers::Number;
 use crate::runs::{self, Alphabet};
 
@@ -11,10 +11,11 @@ const NOBODY: &str = "abuse admin announce billing bot bug bugs coc community co
     email enterprise example feedback foo bar git hello incoming help hi info legal license licensing list mail majordomo maintainer maintainers me moderation \
     my myuser name noreply opencode opensource oss owner postmaster press privacy recipient reply report root safety sales secure security \
     sender someone service support team test tsc user username users webmaster you your youremail yourname";
-const CREDITS: [&str; 6] = ["copyright", " c ", "authors", "author email", "maintainer", "translator"];
+const CREDITS: [Term; 6] = terms(["copyright", " c ", "authors", "author email", "maintainer", "translator"]);
 const NO_DOMAINS: [&str; 12] =
     ["png", "jpg", "svg", "webp", "js", "json", "css", "service", "socket", "target", "timer", "x"];
-const TELEPHONE: [&str; 9] = ["phone", " tel ", "mobile", " cell ", " call ", " ring ", "whatsapp", "telefon", " fax "];
+const TELEPHONE: [Term; 9] =
+    terms(["phone", " tel ", "mobile", " cell ", " call ", " ring ", "whatsapp", "telefon", " fax "]);
 
 const STREETS: [&str; 16] = [
     "Street",
@@ -34,9 +35,9 @@ const STREETS: [&str; 16] = [
     "Close",
     "Way",
 ];
-const OFFICE: [&str; 7] = [" inc ", " ltd ", " llc ", "foundation", "office", "corporation", "commons"];
-const HOME: [&str; 10] =
-    [" live", "deliver", " ship", " home ", "address", "reside", " moved ", " send ", " mail ", "staying"];
+const OFFICE: [Term; 7] = terms([" inc ", " ltd ", " llc ", "foundation", "office", "corporation", "commons"]);
+const HOME: [Term; 10] =
+    terms([" live", "deliver", " ship", " home ", "address", "reside", " moved ", " send ", " mail ", "staying"]);
 
 pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     runs::parts(text, run, 6, const { &Alphabet::with("@._+-") }).filter_map(|part| {

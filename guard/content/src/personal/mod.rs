@@ -1,6 +1,7 @@
 //! Secrets and personal data. What has a checksum or a fixed form is found by that, and the rest by the words before it.
 
 mod contacts;
+mod label;
 mod numbers;
 mod published;
 mod secrets;
@@ -70,39 +71,5 @@ impl Personal {
                 scan.report(rule, span.clone());
             }
         }
-    }
-}
-
-/// The end of the line before a value, in lower case and with a space for each mark.
-struct Label {
-    bytes: [u8; Self::LONGEST + 2],
-}
-
-impl Label {
-    const LONGEST: usize = 56;
-
-    fn before(text: &str, at: usize) -> Self {
-        let mut bytes = [b' '; Self::LONGEST + 2];
-        let recent = &text.as_bytes()[at.saturating_sub(Self::LONGEST)..at];
-        let line = &recent[memchr::memrchr(b'\n', recent).unwrap_or(0)..];
-        bytes[1 + Self::LONGEST - line.len()..=Self::LONGEST].copy_from_slice(line);
-        Self { bytes: bytes.map(|it| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { b' ' }) }
-    }
-
-    /// Whether one of `words` is in its last `reach` bytes.
-    fn has(&self, reach: usize, words: &[&str]) -> bool {
-        let near = &self.bytes[Self::LONGEST - reach..];
-        // Most labels lack a letter of most words, which spares the search.
-        let mut is_present = [false; 256];
-        near.iter().for_each(|it| is_present[usize::from(*it)] = true);
-        let is_near = |word: &[u8]| {
-            word.iter().all(|it| is_present[usize::from(*it)])
-                && near.windows(word.len()).any(|it| it[0] == word[0] && it == word)
-        };
-        words.iter().any(|it| is_near(it.as_bytes()))
-    }
-
-    fn has_word(&self) -> bool {
-        self.bytes.windows(3).rev().any(|it| it.iter().all(u8::is_ascii_lowercase))
     }
 }

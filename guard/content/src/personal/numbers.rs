@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::Label;
+use super::label::{Label, Term, terms};
 use crate::rules::{
     BuiltIn, PERSONAL_ACCOUNT, PERSONAL_BIRTH, PERSONAL_CARD, PERSONAL_IBAN, PERSONAL_MEDICAL, PERSONAL_NATIONAL_NUMBER,
 };
 
-const NATIONAL: [&str; 20] = [
+const NATIONAL: [Term; 20] = terms([
     " ni number",
     " nino ",
     "identity card",
@@ -28,12 +28,12 @@ const NATIONAL: [&str; 20] = [
     " cpf ",
     " dni ",
     "personnummer",
-];
-const CARD: [&str; 10] = ["card", " pan ", " cc", "visa", "amex", "number", " pay", "charge", "credit", "debit"];
+]);
+const CARD: [Term; 10] = terms(["card", " pan ", " cc", "visa", "amex", "number", " pay", "charge", "credit", "debit"]);
 const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
-const MEDICAL: [&str; 4] = ["medical record", " mrn ", "patient id", "patient number"];
-const ACCOUNT: [&str; 5] = ["bank account", "account number", "account no", "routing number", "sort code"];
-const BIRTH: [&str; 7] = [" born ", "birthday", " dob ", "date of birth", "birthdate", "birth date", "d o b"];
+const MEDICAL: [Term; 4] = terms(["medical record", " mrn ", "patient id", "patient number"]);
+const ACCOUNT: [Term; 5] = terms(["bank account", "account number", "account no", "routing number", "sort code"]);
+const BIRTH: [Term; 7] = terms([" born ", "birthday", " dob ", "date of birth", "birthdate", "birth date", "d o b"]);
 
 /// Digits in groups, such as `+1 (555) 010-0199`.
 pub struct Number {

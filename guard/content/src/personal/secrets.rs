@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::ops::Range;
 
-use super::Label;
+use super::label::{Label, Term, terms};
 use crate::Scan;
 use crate::rules::{PERSONAL_PRIVATE_KEY, PERSONAL_TOKEN, PERSONAL_URL_PASSWORD};
 use crate::runs::{self, AT, Alphabet, DIGIT};
@@ -58,7 +58,7 @@ const PLACEHOLDERS: [&str; 14] = [
 ];
 const USUAL_PASSWORDS: [&str; 14] =
     ["pass", "passwd", "pwd", "pw", "token", "bar", "postgres", "root", "guest", "admin", "test", "pat", "p", "b"];
-const LABELS: [&str; 10] = [
+const LABELS: [Term; 10] = terms([
     "password",
     "passwd",
     "passphrase",
@@ -69,8 +69,9 @@ const LABELS: [&str; 10] = [
     "access key",
     "private key",
     "bearer",
-];
-const PASSWORDS: [&str; 3] = [" password ", " passcode ", " passphrase "];
+]);
+const NO_SECRETS: [Term; 5] = terms(["next", "page", "hash", "sha", " id "]);
+const PASSWORDS: [Term; 3] = terms([" password ", " passcode ", " passphrase "]);
 const SHORTEST_ISSUED: usize = 20;
 const LONGEST_KEY: usize = 16 << 10;
 
@@ -139,7 +140,7 @@ fn is_labelled(text: &str, span: Range<usize>, is_strict: bool) -> bool {
             && (written.len() >= 32 && !written.contains('_')
                 || has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase))
             && label.has(18, &LABELS)
-            && !label.has(24, &["next", "page", "hash", "sha", " id "])
+            && !label.has(24, &NO_SECRETS)
             && runs::entropy(written) > 3.2
             && !is_placeholder(written)
     };

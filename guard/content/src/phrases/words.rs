@@ -131,11 +131,15 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
     }
     // Digits stand for letters only among letters, or 41 would be "AI".
     let hash = if digits > 0 && digits == at - start && bytes.get(at).is_none_or(u8::is_ascii) { !hash } else { hash };
-    let word = Word { hash, stem: if digits > 2 { NUMBER } else { stem }, start, end: at };
-    match bytes.get(at) {
-        Some(0x80.. | b'\'') => continued(text, word),
-        _ => (at > start).then_some(word),
-    }
+    let stem = if digits > 2 { NUMBER } else { stem };
+    // Field by field: a word that both arms pass on whole goes through memory, which stalls the processor.
+    let (hash, stem, end) = match bytes.get(at) {
+        Some(0x80.. | b'\'') => {
+            continued(text, Word { hash, stem, start, end: at }).map(|it| (it.hash, it.stem, it.end))?
+        }
+        _ => (hash, stem, at),
+    };
+    (end > start).then_some(Word { hash, stem, start, end })
 }
 
 /// A word written as `w o r d` or `w-o-r-d`, if it has at least `fewest` letters.

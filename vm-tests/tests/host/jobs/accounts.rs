@@ -172,9 +172,9 @@ fn job_21_set_up_fail2ban_and_unban_an_address() {
     ]);
     assert_eq!(agent.read("fail2ban.check", json!({"jail": "sshd"}))["running"], true);
     let from_afar = "-p 2222 -b 127.0.0.9 true";
-    eventually("the guesser is banned", || {
-        host.run_as("root", &with_password("alice", "guess", from_afar)).stderr.contains("Connection refused")
-    });
+    // A ban that comes in the middle of a login leaves ssh waiting for minutes.
+    let guess = with_password("alice", "guess", &format!("-o ServerAliveInterval=3 {from_afar}"));
+    eventually("the guesser is banned", || host.run_as("root", &guess).stderr.contains("Connection refused"));
     assert_refused(&host, &with_key("alice", from_afar), "Connection refused");
     host.sh(&with_key("alice", "-p 2222 true"));
     let jail = &agent.read("fail2ban.status", json!({}))["jails"][0];

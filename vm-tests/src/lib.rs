@@ -3,6 +3,7 @@
 
 mod agent;
 pub mod cases;
+mod home;
 mod host;
 pub mod installation;
 mod local;
@@ -12,11 +13,13 @@ mod real_client;
 mod terminal;
 pub mod timing;
 
+use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
+pub use home::Home;
 pub use host::{PASSWORD, TestHost};
 pub use local::LocalDaemon;
 pub use real_client::{Conversation, RealClient, ToolCall};
@@ -78,6 +81,13 @@ impl Finished {
         let output = command.output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Self { code: output.status.code(), stdout, stderr }
+    }
+
+    /// From a file, so that a program may stop reading early.
+    pub fn fed(command: &mut Command, input: impl AsRef<[u8]>) -> Self {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(input.as_ref()).and_then(|()| file.rewind()).unwrap();
+        Self::of(command.stdin(file))
     }
 
     #[track_caller]

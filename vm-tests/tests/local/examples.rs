@@ -107,3 +107,46 @@ fn the_guards_commands_set_it_up_and_verify_its_journal() {
     reader.run(&format!("echo '{call}' | sysknife hook")).succeeded();
     assert_mentions(reader.run(&block_with("sh", "cd ~/.local/state")).succeeded(), "intact");
 }
+
+#[test]
+fn the_clients_are_connected_as_the_manual_says() {
+    let reader = Reader::new();
+    let commands = block_with("sh", "setup claude codex").replace("sysknife setup", "sysknife setup --yes");
+    reader.write(".cursor/mcp.json", "{}");
+
+    let report = reader.run(&commands).stdout;
+
+    ["cursor", "claude", "codex"].iter().for_each(|it| assert_mentions(&report, &format!("ok    {it}: ")));
+}
+
+#[test]
+fn a_task_is_drafted_from_a_run_checked_and_enforced() {
+    let reader = Reader::new();
+    let server = "npx -y @modelcontextprotocol/server-filesystem ~/project";
+    let toy = concat!("python3 ", env!("CARGO_MANIFEST_DIR"), "/guest/toy_server.py");
+    let call = |tool: &str| {
+        let call = json!({"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": {"path": "edited"}}});
+        format!("{toy} <<<'{call}'")
+    };
+    let proxy = block_with("sh", "--name files").lines().find(|it| it.contains(server)).unwrap().to_owned();
+    assert_mentions(reader.run(&proxy.replace(server, &call("read_text_file"))).succeeded(), "done");
+
+    let under_task = reader.run(&block_with("sh", "task draft").replace(server, &call("write_file"))).succeeded();
+
+    assert_mentions(under_task, "task.tool");
+}
+
+#[test]
+fn the_dashboard_answers_the_manuals_requests() {
+    let reader = Reader::new();
+    let mut command = reader.0.command(&["dashboard", "--listen", "0"]);
+    command.env("HOME", reader.0.path("")).env_remove("XDG_STATE_HOME").env_remove("XDG_CONFIG_HOME");
+    let mut dashboard = Agent::spawn(command);
+    let url = dashboard.next_line();
+    let (address, token) = url.trim_end().split_once("/?token=").unwrap();
+
+    let requests = block_with("sh", "/api/scan").replace("http://127.0.0.1:7475", address);
+    let answers = reader.run(&format!("TOKEN={token}\n{requests}")).succeeded();
+
+    ["\"events\":[", "\"verdict\":"].iter().for_each(|it| assert_mentions(&answers, it));
+}

@@ -6,48 +6,36 @@ mod holds;
 mod hook;
 mod proxy;
 
-use std::io::{Seek, Write};
+use std::ops::Deref;
 use std::process::Command;
-
-use tempfile::TempDir;
 
 use crate::prelude::*;
 
 const JOURNAL: &str = ".local/state/sysknife/audit/00000000000000000000.jsonl";
 
-/// A home with a repository `app` in it.
 struct Desk {
-    home: TempDir,
+    home: Home,
     socket: String,
+}
+
+impl Deref for Desk {
+    type Target = Home;
+
+    fn deref(&self) -> &Home {
+        &self.home
+    }
 }
 
 impl Desk {
     fn new() -> Self {
-        let home = TempDir::new().unwrap();
-        let desk = Self { socket: format!("{}/no-daemon", home.path().display()), home };
-        desk.write("app/.git/HEAD", "");
-        desk.write("app/src/main.js", "old\n");
-        desk
-    }
-
-    fn path(&self, name: &str) -> String {
-        self.home.path().join(name).display().to_string()
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.home.path().join(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
+        let home = Home::default();
+        home.write("app/src/main.js", "old\n");
+        Self { socket: home.path("no-daemon"), home }
     }
 
     fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(programs().join("sysknife"));
-        command.args(args).current_dir(self.path("app")).env_clear().env("HOME", self.home.path());
-        command.envs([
-            ("PATH", "/usr/bin:/bin"),
-            ("XDG_RUNTIME_DIR", &self.path("run")),
-            ("SYSKNIFE_SOCKET", &self.socket),
-            ("DBUS_SESSION_BUS_ADDRESS", "disabled:"),
-        ]);
+        let mut command = self.enter(Command::new(programs().join("sysknife")), &self.socket);
+        command.args(args);
         command
     }
 
@@ -56,9 +44,7 @@ impl Desk {
     }
 
     fn feed(&self, args: &[&str], input: impl AsRef<[u8]>) -> Finished {
-        let mut file = tempfile::tempfile().unwrap();
-        file.write_all(input.as_ref()).and_then(|()| file.rewind()).unwrap();
-        Finished::of(self.command(args).stdin(file))
+        Finished::fed(&mut self.command(args), input)
     }
 
     fn hook(&self, payload: &Value) -> Finished {

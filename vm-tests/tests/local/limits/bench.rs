@@ -1,11 +1,11 @@
 //! A home, and programs that the kernel ends if they pass a cap.
 
 use std::cell::OnceCell;
-use std::io::{Read, Seek, Write};
+use std::io::{Read, Write};
+use std::ops::Deref;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::Command;
-
-use tempfile::TempDir;
 
 use super::{Tried, expect};
 use crate::prelude::*;
@@ -29,30 +29,25 @@ impl Cap {
 pub struct Bench {
     cap: Cap,
     daemon: OnceCell<LocalDaemon>,
-    home: TempDir,
+    home: Home,
+}
+
+impl Deref for Bench {
+    type Target = Home;
+
+    fn deref(&self) -> &Home {
+        &self.home
+    }
 }
 
 impl Bench {
     pub fn new(cap: Cap) -> Self {
-        let bench = Self { cap, daemon: OnceCell::new(), home: TempDir::new().unwrap() };
-        bench.write("app/.git/HEAD", "");
-        bench
-    }
-
-    pub fn path(&self, name: &str) -> String {
-        self.home.path().canonicalize().unwrap().join(name).display().to_string()
-    }
-
-    /// Returns its path.
-    pub fn write(&self, name: &str, text: &str) -> String {
-        fs::create_dir_all(self.home.path().join(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
-        self.path(name)
+        Self { cap, daemon: OnceCell::new(), home: Home::default() }
     }
 
     /// A file that is filled up with a hole. Returns its path.
     pub fn grow(&self, name: &str, bytes: usize) -> String {
-        fs::create_dir_all(self.home.path().join(name).parent().unwrap()).unwrap();
+        fs::create_dir_all(Path::new(&self.path(name)).parent().unwrap()).unwrap();
         let file = fs::File::options().append(true).create(true).open(self.path(name)).unwrap();
         file.set_len(bytes as u64).unwrap();
         self.path(name)
@@ -68,22 +63,13 @@ impl Bench {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.cap.prlimit();
-        command.arg(programs().join("sysknife")).args(args).current_dir(self.path("app")).env_clear();
-        command.envs([
-            ("HOME", self.path("")),
-            ("PATH", "/usr/bin:/bin".into()),
-            ("XDG_RUNTIME_DIR", self.path("run")),
-            ("SYSKNIFE_SOCKET", self.daemon.get().map_or(self.path("no-daemon"), |it| it.path("socket"))),
-            ("DBUS_SESSION_BUS_ADDRESS", "disabled:".into()),
-        ]);
-        command
+        command.arg(programs().join("sysknife")).args(args);
+        self.enter(command, &self.daemon.get().map_or(self.path("no-daemon"), |it| it.path("socket")))
     }
 
     #[track_caller]
     pub fn feed(&self, args: &[&str], input: &str) -> Finished {
-        let mut file = tempfile::tempfile().unwrap();
-        file.write_all(input.as_bytes()).and_then(|()| file.rewind()).unwrap();
-        let finished = Finished::of(self.command(args).stdin(file));
+        let finished = Finished::fed(&mut self.command(args), input);
         assert!(finished.code.is_some(), "it was ended at its cap: {}", finished.stderr);
         finished
     }

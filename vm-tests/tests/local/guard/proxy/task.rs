@@ -6,7 +6,7 @@ fn desk_with_docs() -> Desk {
     let desk = Desk::new();
     ["docs/a.md", "docs/sub/b.md", "docs-private/c.md", "out/old.txt"]
         .iter()
-        .for_each(|it| desk.write(&format!("app/{it}"), ""));
+        .for_each(|it| _ = desk.write(&format!("app/{it}"), ""));
     symlink("../src", desk.path("app/docs/out")).unwrap();
     symlink("../src/new.js", desk.path("app/docs/dangling")).unwrap();
     symlink("app", desk.path("alias")).unwrap();

@@ -85,7 +85,8 @@ impl Writer {
             file.set_len(whole.len() as u64)?;
             writer.torn_tail = Some(aside);
         }
-        writer.segment = Some(Segment::of(path, file)?);
+        // What was added since it was read is not verified, and must fail the next append.
+        writer.segment.insert(Segment::of(path, file)?).len = whole.len() as u64;
         Ok(writer)
     }
 

@@ -152,6 +152,14 @@ impl Change for RunAsService {
                 "choose another name; container.list shows those in use",
             ));
         }
+        if could_start_an_id(name)
+            && !plan.host().query(&Program::Podman.with(["rm", "--help"]))?.stdout.contains("--filter")
+        {
+            return Err(Refusal::invalid(
+                format!("this Podman cannot tell the name {name} from the start of another container's id"),
+                format!("choose a name such as {name}-main"),
+            ));
+        }
         for source in self.volumes.iter().filter_map(|it| it.split(':').next()).filter(|it| it.starts_with('/')) {
             check_source(plan, source)?;
             plan.warn(format!("The container gets {source}, with root's rights."));
@@ -179,8 +187,7 @@ impl RunAsService {
         const PODMAN: &str = "/usr/bin/podman";
         let name = &self.name;
         let has_environment = !self.variables.is_empty() || !self.secrets.is_empty();
-        // Podman takes a name such as `db` for the start of an id too, and would delete a stranger. A filter is exact.
-        let (replace, clear, itself) = match name.bytes().all(|it| it.is_ascii_hexdigit()) {
+        let (replace, clear, itself) = match could_start_an_id(name) {
             true => {
                 let filter = command_line([format!("--filter=name=^{name}$")]);
                 (None, format!("ExecStartPre={PODMAN} rm --force --ignore {filter}\n"), filter)
@@ -277,6 +284,12 @@ impl Change for Remove {
             false => Ok(()),
         }
     }
+}
+
+/// Podman takes a name such as `db` for the start of an id too, and would delete a stranger. Only a filter is exact.
+fn could_start_an_id(name: &str) -> bool {
+    // With its SQLite store, `_` stands for any digit.
+    name.bytes().all(|it| it.is_ascii_hexdigit() || it == b'_')
 }
 
 fn exists(plan: &mut Draft, name: &str) -> Result<bool> {

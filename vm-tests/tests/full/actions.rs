@@ -62,6 +62,21 @@ fn data_is_destroyed_only_on_request_and_never_while_in_use() {
 }
 
 #[test]
+fn a_clone_is_not_mounted_by_the_uuid_that_it_shares() {
+    let host = vm();
+    host.sh("cd /var/tmp; mkfs.ext4 -q first.img 8M; cp first.img copy.img");
+    let [first, copy] = ["first", "copy"].map(|it| host.sh(&format!("losetup --find --show /var/tmp/{it}.img")));
+    host.sh("udevadm settle");
+    let (agent, mount) = (&mut host.agent(), json!({"device": copy, "path": "/srv/copy"}));
+
+    assert_refused(agent, "mount.add", mount.clone(), &format!("has the UUID of {first}"));
+
+    host.sh(&format!("losetup --detach {first}; udevadm settle"));
+    agent.plan([step("mount.add", mount)]);
+    host.sh(&format!("losetup --detach {copy}"));
+}
+
+#[test]
 fn mounts_and_swap_files_stay_off_the_system_and_off_sysknife() {
     let host = vm();
     host.sh("mkdir -p /srv/full; touch /srv/full/file; ln -s /etc /srv/link; install -m 600 /etc/hosts /srv/notes");

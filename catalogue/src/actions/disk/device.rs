@@ -165,16 +165,30 @@ impl Device {
 
     /// A name for fstab that still holds when the disks are found in another order.
     pub fn lasting_name(&self, plan: &mut Draft) -> Result<String> {
+        let twin = self.twin(plan.host())?;
         let lasts = |name: &String| {
-            let is_tag_or_volume = !name.starts_with('/') || name.starts_with("/dev/mapper/");
-            is_tag_or_volume && is_token(name, "=/._+-", 300)
+            let is_own_tag = !name.starts_with('/') && twin.is_none();
+            (is_own_tag || name.starts_with("/dev/mapper/")) && is_token(name, "=/._+-", 300)
         };
-        self.names(plan)?.into_iter().find(lasts).ok_or_else(|| {
-            Refusal::invalid(
+        self.names(plan)?.into_iter().find(lasts).ok_or_else(|| match &twin {
+            Some(twin) => Refusal::invalid(
+                format!("{} has the UUID of {twin}, so /etc/fstab could not tell them apart", self.path),
+                "detach the other one, or have an administrator give the copy a UUID of its own",
+            ),
+            None => Refusal::invalid(
                 format!("{} will have no UUID until it has been formatted, and has no label", self.path),
                 "give disk.format a `label`, by which /etc/fstab can name it",
-            )
+            ),
         })
+    }
+
+    /// Its clone or snapshot. The paths to one multipath disk, and the devices of one Btrfs, rightly share a UUID.
+    fn twin(&self, host: &dyn Host) -> Result<Option<String>> {
+        let has_uuid = |it: &&Block| !self.is_new && it.uuid.is_some() && it.holds.as_deref() != Some("btrfs");
+        let Some(own) = self.block.as_ref().filter(has_uuid) else { return Ok(None) };
+        let is_twin = |it: &&Block| it.uuid == own.uuid && it.path != own.path && it.children.is_empty();
+        let all = report::<Listing>(host, &lsblk())?.blockdevices;
+        Ok(all.iter().flat_map(Block::with_parts).find(is_twin).map(|it| it.path.clone()))
     }
 
     /// Refuses a device that is in use, or that holds something unless `erase`; adds the steps that erase it.

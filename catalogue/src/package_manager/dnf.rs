@@ -127,6 +127,13 @@ impl Backend for Dnf {
                 "start the plan with package.install of python3-dnf-plugin-versionlock",
             ));
         }
+        let installed = plan.host().query(&Program::Rpm.with(["--query", "--queryformat=%{NAME}\\n", name]))?;
+        if let Some(whole) = installed.stdout.lines().next().filter(|it| installed.succeeded() && *it != name) {
+            return Err(Refusal::invalid(
+                format!("dnf holds all architectures and versions of {whole} together"),
+                format!("name it as {whole}"),
+            ));
+        }
         let lock =
             |held| Program::Dnf.with(["versionlock", if held { "add" } else { "delete" }, NO_REPOSITORIES, name]);
         plan.depends_on(HOLDS);

@@ -207,6 +207,16 @@ fn dnf_answers_reads_upgrades_all_but_what_is_held_and_is_waited_for() {
     host.job([plain("package.refresh"), step("package.upgrade", json!({"security_only": true}))]);
     assert_eq!(host.sh("cat /opt/{kept,old-lib}/version | xargs"), "3.0 1.0");
 
+    let [trusted, namesake]: [String; 2] =
+        serde_json::from_str(&host.sh("python3 /opt/guest/colliding_keys.py")).unwrap();
+    host.sh(&format!("echo '{trusted}' >/root/key; rpmkeys --import /root/key"));
+    let add = |key| [step("repository.add", json!({"name": "other", "url": "file:///srv/other", "key": key}))];
+    assert_mentions(host.agent().try_plan(add(namesake)).unwrap_err(), "cannot tell them apart");
+    host.agent().plan(add(trusted));
+
+    let one_architecture = json!({"names": [host.sh("rpm --query --queryformat '%{NAME}.%{ARCH}' kept")]});
+    assert_mentions(host.agent().try_plan([step("package.unhold", one_architecture)]).unwrap_err(), "name it as kept");
+
     // `unchanged` would say what is in a list that alice cannot read.
     host.sh("chmod 600 /etc/dnf/plugins/versionlock.list");
     let unhold = || [step("package.unhold", json!({"names": ["kept"]}))];

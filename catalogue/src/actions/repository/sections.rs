@@ -21,6 +21,12 @@ pub fn add(plan: &mut Draft, manager: Manager, Add { name, url, .. }: &Add, key:
     if Key::parse(&plan.text(&key_file)?).is_ok_and(|old| old.fingerprints != key.fingerprints) {
         withdraw(plan, manager, &key_file)?;
     }
+    if rpm_has_a_namesake(plan, manager, fingerprint)? {
+        return Err(Refusal::invalid(
+            "rpm has another key whose fingerprint ends in the same eight digits, and cannot tell them apart",
+            "check the fingerprint with the vendor: this hardly happens by chance",
+        ));
+    }
     let Ring { fact, import, erase, sign } = Ring::of(manager, fingerprint, &key_file);
     let is_new = plan.fact(&fact)?.is_none_or(|value| value == fact.absent());
     // A key that someone else gave pacman keeps the trust that it has, and gets no copy by which it could be withdrawn.
@@ -78,7 +84,7 @@ fn withdraw(plan: &mut Draft, manager: Manager, key_file: &str) -> Result<()> {
         return Ok(());
     }
     let Ring { fact, import, erase, sign } = Ring::of(manager, &key.fingerprints[0], key_file);
-    if plan.lacks(&fact)? {
+    if plan.lacks(&fact)? || rpm_has_a_namesake(plan, manager, &key.fingerprints[0])? {
         return Ok(());
     }
     // The way back takes two commands, and runs backwards: this step is there to carry the second.
@@ -99,6 +105,20 @@ fn copies(plan: &mut Draft, manager: Manager, key: &Key) -> Result<Vec<String>> 
     Ok(copies)
 }
 
+fn rpm_name(fingerprint: &str) -> String {
+    format!("gpg-pubkey-{}", fingerprint[32..].to_lowercase())
+}
+
+fn rpm_has_a_namesake(plan: &Draft, manager: Manager, fingerprint: &str) -> Result<bool> {
+    if manager != Manager::Dnf {
+        return Ok(false);
+    }
+    let query = Program::Rpm.with(["--query", "--queryformat=%{DESCRIPTION}", &rpm_name(fingerprint)]);
+    let installed = plan.host().query(&query)?.stdout;
+    let mut keys = installed.split_inclusive("END PGP PUBLIC KEY BLOCK-----").filter_map(|it| Key::parse(it).ok());
+    Ok(keys.any(|key| key.fingerprints.iter().all(|it| it != fingerprint)))
+}
+
 /// How one key gets into the manager's key ring, and out again.
 struct Ring {
     fact: Fact,
@@ -112,7 +132,7 @@ impl Ring {
     fn of(manager: Manager, fingerprint: &str, file: &str) -> Self {
         let fact = |command| Fact::succeeds(format!("the key {fingerprint}"), command, "in the key ring", "unknown");
         if manager == Manager::Dnf {
-            let package = format!("gpg-pubkey-{}", fingerprint[32..].to_lowercase());
+            let package = rpm_name(fingerprint);
             return Self {
                 fact: fact(Program::Rpm.with(["--query", &package])),
                 import: Program::Rpmkeys.with(["--import", file]),

@@ -113,6 +113,9 @@ impl Change for Grant {
                 None => format!("This grants {target}: {} can run anything as {target}.", who.name()),
                 Some(_) => format!("This grants {target} if any of these can start a program or write a file."),
             });
+            for twin in who.twins(plan.host())? {
+                plan.warn(format!("sudo ignores letter case, so the rule is for {twin} as well."));
+            }
         }
         Ok(())
     }
@@ -173,7 +176,7 @@ impl Change for Revoke {
 fn warn_if_it_applies(plan: &mut Draft, who: &Who, statement: &str, path: &str) -> Result<()> {
     let name = who.name();
     let listed = subjects(statement);
-    if listed.contains(&&*name) || listed.contains(&"ALL") {
+    if listed.iter().any(|it| it.eq_ignore_ascii_case(&name) || *it == "ALL") {
         plan.warn(format!("{name} keeps what a shared rule or alias in {path} gives; edit that file to end it."));
     }
     let Who::User(name) = who else { return Ok(()) };
@@ -230,6 +233,17 @@ enum Who<'a> {
 }
 
 impl<'a> Who<'a> {
+    /// The other users or groups whose names differ from its own only by letter case.
+    fn twins(&self, host: &dyn Host) -> Result<Vec<String>> {
+        let (database, name) = match self {
+            Self::User(name) => ("passwd", name),
+            Self::Group(name) => ("group", name),
+        };
+        let records = host.query(&Program::Getent.with([database]))?.stdout;
+        let names = records.lines().filter_map(|it| it.split(':').next());
+        Ok(names.filter(|it| it != name && it.eq_ignore_ascii_case(name)).map(String::from).collect())
+    }
+
     fn of(plan: &Draft, user: &'a Option<Account>, group: &'a Option<Account>) -> Result<Self> {
         match (user, group) {
             (Some(name), None) => user::refuse_own(plan, name).map(|()| Self::User(name)),

@@ -107,6 +107,23 @@ fn job_05_remove_a_colleague() {
 }
 
 #[test]
+fn a_sudo_preview_names_whoever_differs_only_by_letter_case() {
+    let host = TestHost::boot();
+    host.sh("groupadd Users; usermod -aG users carol; echo 'Mallory ALL=(ALL) ALL' >/etc/sudoers.d/typed");
+    let mut agent = host.agent_of("root");
+    let grant = step("sudo.grant", json!({"group": "Users"}));
+    assert_warns(&mut agent, grant.clone(), "the rule is for users as well");
+    host.job([grant]);
+    host.sh("echo 'mallory ALL=(ALL) ALL' >/etc/sudoers.d/mallory; sudo -l -U carol id");
+
+    let revoke = step("sudo.revoke", json!({"user": "mallory"}));
+    assert_mentions(
+        agent.try_plan([revoke]).unwrap(),
+        "mallory keeps what a shared rule or alias in /etc/sudoers.d/typed",
+    );
+}
+
+#[test]
 fn job_06_turn_off_root_and_password_logins() {
     let (host, _) = host_and_key();
     host.sh("cd /etc/ssh/sshd_config.d; echo 'PasswordAuthentication yes' >50-cloud-init.conf

@@ -141,7 +141,7 @@ impl Change for Limit {
         let path = files::drop_in(&unit, "zz-limits");
         let old = plan.text(&path)?;
         let old = if old.trim().is_empty() { section } else { &old };
-        plan.write_setting(&path, &environment::merged(old, &lines, &[]))?;
+        files::write(plan, &path, &environment::merged(old, &lines, &[]))?;
         if plan.changes_anything() && self.memory_mib.is_some_and(|it| it.get() > 0) {
             plan.note("If the unit needs more memory than this, the kernel kills its processes.");
         }

@@ -68,9 +68,26 @@ pub fn define(plan: &mut Draft, unit: &str, content: &str) -> Result<()> {
 
 /// The caller says what the risk is, which it knows better than the path does.
 pub fn write(plan: &mut Draft, path: &str, content: &str) -> Result<()> {
+    match family_of(path) {
+        // No slice can have such a name, so `user-.slice` can only mean all of them.
+        Some((stem, "slice")) => plan.warn(format!("This applies to every {stem}-*.slice.")),
+        Some((stem, kind)) => {
+            return Err(Refusal::invalid(
+                format!("systemd applies a drop-in for {stem}-.{kind} to every {stem}-*.{kind}"),
+                "name one unit; to change them all, use file.write",
+            ));
+        }
+        None => {}
+    }
     // Reading it first settles that it is new, even after an install, so that later steps can build on it.
     plan.text(path)?;
     plan.write_setting(path, content)
+}
+
+/// The stem and the type of a drop-in in a folder such as `apt-.service.d`.
+fn family_of(path: &str) -> Option<(&str, &str)> {
+    let unit = path.rsplit_once(".d/")?.0.rsplit('/').next()?;
+    unit.rsplit_once("-.").filter(|(stem, kind)| !stem.is_empty() && !kind.contains('.'))
 }
 
 pub fn drop_in(unit: &str, name: &str) -> String {

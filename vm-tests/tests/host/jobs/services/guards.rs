@@ -55,6 +55,12 @@ fn changes_to_units_that_cannot_be_right_are_refused_with_their_cause() {
     ] {
         assert_mentions(agent.try_plan([step(action, args)]).unwrap_err(), cause);
     }
+    let family = [
+        step("unit.create", json!({"name": "apt-", "command": ["/bin/true"]})),
+        step("unit.limit", json!({"unit": "apt-", "tasks": 1})),
+    ];
+    assert_mentions(agent.try_plan(family).unwrap_err(), "to every apt-*.service");
+    assert_warns(&mut agent, step("unit.limit", json!({"unit": "user-.slice", "tasks": 500})), "every user-*.slice");
     agent.plan([unit("service.mask", "suspend.target")]);
     assert_warns(&mut agent, unit("service.start", "modprobe@dummy"), "can make new code run as root");
 }

@@ -38,7 +38,7 @@ pub fn run(policy: Option<&Path>, socket: &Path) -> ExitCode {
         thread::park();
     }
     if let Some(Err(error)) = reply.stdout.as_ref().map(print) {
-        give_up(Refusal::unavailable(format!("the answer cannot be written: {error}"), "try again"));
+        deny(&Refusal::unavailable(format!("the answer cannot be written: {error}"), "try again"));
     }
     if !reply.stderr.is_empty() {
         let _ = writeln!(io::stderr(), "{}", reply.stderr);
@@ -70,10 +70,17 @@ fn print(answer: &Value) -> io::Result<()> {
 }
 
 fn give_up(cause: Refusal) -> ! {
-    let (error, hint) = (visible_lines(&cause.error).to_string(), visible(&cause.hint).to_string());
-    if is_first_to_answer() && withholding(cause).is_some_and(|it| print(&it).is_ok()) {
+    if !is_first_to_answer() {
+        // The other thread may still be making its answer.
+        thread::sleep(TIME_TO_WITHHOLD);
+    } else if withholding(cause.clone()).is_some_and(|it| print(&it).is_ok()) {
         process::exit(0)
     }
+    deny(&cause)
+}
+
+fn deny(cause: &Refusal) -> ! {
+    let (error, hint) = (visible_lines(&cause.error), visible(&cause.hint));
     let _ = writeln!(io::stderr(), "sysknife could not judge this call, so it is denied: {error}\nhint: {hint}");
     process::exit(DENIED.into())
 }

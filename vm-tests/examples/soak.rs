@@ -31,6 +31,8 @@ fn main() {
     assert!(report["kills"]["daemon"].as_u64() > Some(0), "the daemon was never killed");
     let errors = host.sh("journalctl -q -u sysknifed");
     assert!(!errors.contains("panicked"), "{errors}");
+    let ends: Vec<_> = errors.lines().filter(|it| it.contains("Main process exited")).collect();
+    assert_eq!(Some(ends.len() as u64), report["kills"]["daemon"].as_u64(), "the daemon died unasked: {ends:#?}");
 
     let growing = growth(report["samples"].as_array().unwrap());
     eventually("all runs have ended", || host.holds("sysknife pending >/tmp/pending && ! grep running /tmp/pending"));

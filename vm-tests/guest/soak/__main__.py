@@ -47,7 +47,9 @@ def in_units(pattern):
     for processes in UNITS.glob(f"{pattern}.service/cgroup.procs"):
         with suppress(OSError):
             for pid in processes.read_text().split():
-                if os.readlink(f"/proc/{pid}/exe").endswith("/sysknifed"):
+                # A child looks like its parent until it has started its own program.
+                is_main = "\nPPid:\t1\n" in Path(f"/proc/{pid}/status").read_text()
+                if is_main and os.readlink(f"/proc/{pid}/exe").endswith("/sysknifed"):
                     yield int(pid)
 
 

@@ -1,5 +1,7 @@
 //! What a client sends to its hook. A call is judged but never enforced, since enforcing may start a dry-run.
 
+use std::io;
+
 use serde_json::{Value, json};
 use sysknife_catalogue::Result;
 use sysknife_guard::flow::Nature;
@@ -25,7 +27,11 @@ pub fn check(data: &[u8]) {
             assert!(code == 0 || code == 2 && !stderr.is_empty(), "a denial has a reason");
             assert!(stdout.is_none_or(|it| it.is_object()));
         }
-        Err(refusal) => assert!(!refusal.error.is_empty() && !refusal.hint.is_empty()),
+        Err(refusal) => {
+            assert!(!refusal.error.is_empty() && !refusal.hint.is_empty());
+            let withheld = hook::withhold(data, io::empty(), &refusal);
+            assert!(withheld.is_none_or(|it| it.code == 0 && it.stdout.is_some()), "an exit code withholds nothing");
+        }
     }
     let Ok(text) = str::from_utf8(data) else { return };
     any_client_has_its_command_read_exactly(text, &folders);
@@ -37,6 +43,11 @@ pub fn check(data: &[u8]) {
 fn answer(payload: &[u8], folders: &Folders) -> Result<Reply> {
     assert!(hook::call_in(payload, folders)?.is_none(), "only a call that has yet to run could be dry-run");
     hook::answer(payload, folders.clone(), &folders.state.join("no.sock")).map(|it| it.0)
+}
+
+/// As the program does.
+fn answer_or_withhold(payload: &[u8], folders: &Folders) -> Option<Reply> {
+    answer(payload, folders).map_or_else(|cause| hook::withhold(payload, io::empty(), &cause), Some)
 }
 
 fn judge(call: &Call, cwd: &str, folders: &Folders) {
@@ -68,6 +79,6 @@ fn nothing_beside_a_token_lets_it_through(json: &str, folders: &Folders) {
         r#"{{"hook_event_name":"PostToolUse","cwd":"/srv/app","tool_name":"mcp__notes__get","tool_input":{{}},
         "tool_response":{{"structuredContent":{json},"content":[{{"type":"text","text":"{TOKEN}"}}]}}}}"#
     );
-    let reply = answer(payload.as_bytes(), folders).expect("any JSON is inspected").stdout.expect("it is replaced");
+    let reply = answer_or_withhold(payload.as_bytes(), folders).and_then(|it| it.stdout).expect("it is replaced");
     assert!(!reply["hookSpecificOutput"]["updatedToolOutput"].is_null() && !reply.to_string().contains(TOKEN));
 }

@@ -81,8 +81,8 @@ pub trait Inspector {
     /// Who owns a new file unless an action says otherwise.
     fn default_owner(&self) -> &Owner;
 
-    /// Whether this user or group may reach the daemon, approve or read the log. An account comes and goes with a group of
-    /// the same name, so the two are not told apart.
+    /// Whether this user or group may reach the daemon, approve or read the log, or is named by the policy. An account
+    /// comes and goes with a group of the same name, so the two are not told apart.
     fn is_own_account(&self, name: &str) -> bool;
 }
 

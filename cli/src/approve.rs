@@ -11,7 +11,9 @@ use std::time::Duration;
 use nix::sys::termios::{FlushArg, LocalFlags, SetArg, tcflush, tcgetattr, tcsetattr};
 use sysknife_catalogue::text::visible;
 use sysknife_catalogue::{Refusal, Result, Risk};
-use sysknife_protocol::{Client, Connection, Listing, Method, Purpose, Request, Review, State, Transaction, TxnId};
+use sysknife_protocol::{
+    Client, Connection, Listing, Method, Password, Purpose, Request, Review, State, Transaction, TxnId,
+};
 
 use crate::terminal::{self, BAD, BOLD, CAUTION, Output};
 use crate::{UNDECIDED, holds, remote, render};
@@ -102,8 +104,8 @@ pub async fn decide(client: &Client, txn: TxnId, purpose: Purpose, output: Outpu
     let mut review: Review = connection.call(&Request::Review { txn: txn.clone(), purpose }).await?;
     require_terminal()?;
     output.prompt(&page(&txn.to_string(), &review));
-    if review.word.is_none() {
-        output.prompt("\nThe rest is shown after an administrator's password, which does not yet approve anything.\n");
+    if let (None, Some(password)) = (&review.word, review.password) {
+        output.prompt(&format!("\nThe rest is shown after {password}, which does not yet approve anything.\n"));
         review = with_password(&mut connection, &Request::Unseal { txn: txn.clone(), signed: None }).await?;
         output.prompt(&page(&txn.to_string(), &review));
     }
@@ -118,8 +120,8 @@ pub async fn decide(client: &Client, txn: TxnId, purpose: Purpose, output: Outpu
         true => Request::Deny { txn, reason: rest.trim().into() },
         false => Request::Approve { txn, digest: review.digest, word: typed, secrets, signed: None },
     };
-    let decided: Transaction = match (review.method, &request) {
-        (Method::Polkit, Request::Approve { .. }) => with_password(&mut connection, &request).await?,
+    let decided: Transaction = match (review.password, &request) {
+        (Some(_), Request::Approve { .. }) => with_password(&mut connection, &request).await?,
         _ => connection.call(&request).await?,
     };
     let code = match (&request, decided.state) {
@@ -150,8 +152,9 @@ pub fn page(txn: &str, review: &Review) -> String {
             "The requester has the daemon's rights already: any process of that user could approve (terminal)."
         }
     };
+    let password = if review.password == Some(Password::Own) { " That takes your own password." } else { "" };
     let warning: String = about.warning.iter().map(|it| format!("{BAD}warning:{BAD:#} {}\n", visible(it))).collect();
-    format!("\n{heading}\n{}\n\n{heading}\n{steps}{warning}{method}\n", terminal::preview(&review.preview))
+    format!("\n{heading}\n{}\n\n{heading}\n{steps}{warning}{method}{password}\n", terminal::preview(&review.preview))
 }
 
 pub fn ask(prompt: &str, output: Output) -> Result<String> {

@@ -79,6 +79,12 @@ impl Caller {
         self.is_privileged() || self.is_in(&config.approval.approver_group)
     }
 
+    /// Whether the administrator has vouched that no agent runs under this approver's account.
+    pub fn approves_without_password(&self, config: &Config) -> bool {
+        self.is_approver(config) && config.approval.accounts_without_agents.contains(&self.person.name)
+    }
+
+    /// For a group that gives rights: one that cannot be looked up gives none.
     pub fn is_in(&self, group: &str) -> bool {
         Group::from_name(group)
             .ok()

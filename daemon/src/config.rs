@@ -33,6 +33,8 @@ pub struct Approval {
     pub receipt_seconds: u32,
     pub reads: bool,
     pub confirm_seconds: u32,
+    /// Approvers who need not give their own password.
+    pub accounts_without_agents: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -83,6 +85,7 @@ impl Default for Approval {
             receipt_seconds: MAX_RECEIPT_SECONDS,
             reads: false,
             confirm_seconds: 180,
+            accounts_without_agents: Vec::new(),
         }
     }
 }
@@ -106,7 +109,7 @@ impl Config {
     }
 
     fn parse(text: &str, path: PathBuf) -> std::result::Result<Self, String> {
-        let config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+        let mut config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         let seconds = config.approval.receipt_seconds;
         if !(1..=MAX_RECEIPT_SECONDS).contains(&seconds) {
             return Err(format!("receipt_seconds is {seconds}, and must be from 1 to {MAX_RECEIPT_SECONDS}"));
@@ -115,10 +118,7 @@ impl Config {
         if !(1..=3600).contains(&seconds) {
             return Err(format!("confirm_seconds is {seconds}, and must be from 1 to 3600"));
         }
-        config.policy.validate()?;
-        if config.approval.approver_group == config.socket_group {
-            tracing::warn!("approver_group is socket_group, so the agents of any two users can approve each other");
-        }
+        config.policy.prepare()?;
         let absolute = |path| path::absolute(path).map_err(|error| format!("a path cannot be used: {error}"));
         Ok(Self {
             socket: absolute(&config.socket)?,

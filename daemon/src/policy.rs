@@ -18,16 +18,69 @@ struct Rule {
     allow: Option<Vec<String>>,
     #[serde(default)]
     deny: Vec<String>,
+    /// The group's number when the daemon started.
+    #[serde(skip)]
+    gid: Option<u32>,
+}
+
+/// How a caller stands to a rule's group.
+#[derive(Clone, Copy, PartialEq)]
+enum Membership {
+    Member,
+    Outsider,
+    /// The group cannot be looked up, or is no longer the one that the rule was written for.
+    Unknown,
+}
+
+impl Rule {
+    fn membership(&self, gids: &[u32]) -> Membership {
+        match gid_of(&self.group) {
+            Some(gid) if Some(gid) != self.gid => Membership::Unknown,
+            Some(gid) if gids.contains(&gid) => Membership::Member,
+            Some(_) => Membership::Outsider,
+            None => Membership::Unknown,
+        }
+    }
+
+    fn allows(&self, action: &str) -> bool {
+        self.allow.iter().flatten().any(|pattern| matches(pattern, action))
+    }
+
+    fn denies(&self, action: &str) -> bool {
+        self.deny.iter().any(|pattern| matches(pattern, action))
+    }
+
+    fn refusal(&self, action: &str, membership: Membership) -> Refusal {
+        let group = &self.group;
+        if membership == Membership::Member {
+            return Refusal::forbidden(
+                format!("this host's policy does not let the group {group} use {action}"),
+                "do not look for a way around it; an administrator sets the policy in daemon.toml",
+            );
+        }
+        Refusal::forbidden(
+            format!(
+                "this host's policy keeps {action} from the group {group}, which is gone, has a new number or cannot \
+                 be looked up, so the rule binds everyone"
+            ),
+            "an administrator must bring the group back, or correct daemon.toml and restart sysknifed",
+        )
+    }
+}
+
+fn gid_of(group: &str) -> Option<u32> {
+    Some(Group::from_name(group).ok()??.gid.as_raw())
 }
 
 impl Policy {
-    /// A misspelt name would make a rule do nothing, unnoticed.
-    pub fn validate(&self) -> std::result::Result<(), String> {
+    /// Looks the groups up and checks the patterns: a misspelt name would make a rule do nothing, unnoticed.
+    pub fn prepare(&mut self) -> std::result::Result<(), String> {
         if self.two_approvers_above == Some(Risk::High) {
             return Err(r#"no risk is above "high"; for high-risk plans, set two_approvers_above = "medium""#.into());
         }
-        for rule in &self.rules {
-            if !Group::from_name(&rule.group).is_ok_and(|group| group.is_some()) {
+        for rule in &mut self.rules {
+            rule.gid = gid_of(&rule.group);
+            if rule.gid.is_none() {
                 return Err(format!("a policy rule names the group {}, which does not exist", text::word(&rule.group)));
             }
             let mut patterns = rule.allow.iter().flatten().chain(&rule.deny);
@@ -45,18 +98,32 @@ impl Policy {
         self.two_approvers_above.is_some_and(|threshold| risk > threshold)
     }
 
-    pub fn permit(&self, action: &str, is_member: impl Fn(&str) -> bool) -> Result<()> {
-        let listed = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, action));
-        let rules: Vec<_> = self.rules.iter().filter(|rule| is_member(&rule.group)).collect();
-        let denying = rules.iter().find(|rule| listed(&rule.deny));
-        let allowed = rules.iter().any(|rule| rule.allow.as_deref().is_some_and(listed));
-        match denying.or(rules.iter().find(|rule| rule.allow.is_some() && !allowed)) {
-            None => Ok(()),
-            Some(rule) => Err(Refusal::forbidden(
-                format!("this host's policy does not let the group {} use {action}", rule.group),
-                "do not look for a way around it; an administrator sets the policy in daemon.toml",
-            )),
+    pub fn names_group(&self, name: &str) -> bool {
+        self.rules.iter().any(|rule| rule.group == name)
+    }
+
+    /// `gids` are the caller's groups.
+    pub fn permit(&self, action: &str, gids: &[u32]) -> Result<()> {
+        self.decide(action, |rule| rule.membership(gids))
+    }
+
+    /// A rule whose members are unknown restricts everyone, and entitles nobody.
+    fn decide(&self, action: &str, membership_of: impl Fn(&Rule) -> Membership) -> Result<()> {
+        let rules: Vec<_> = self.rules.iter().map(|rule| (rule, membership_of(rule))).collect();
+        let is_entitled =
+            rules.iter().any(|(rule, membership)| *membership == Membership::Member && rule.allows(action));
+        let is_limited = |rule: &Rule| rule.allow.is_some() && !is_entitled;
+        for (rule, membership) in rules {
+            let forbids = match membership {
+                Membership::Outsider => false,
+                Membership::Member => rule.denies(action) || is_limited(rule),
+                Membership::Unknown => rule.denies(action) || is_limited(rule) && !rule.allows(action),
+            };
+            if forbids {
+                return Err(rule.refusal(action, membership));
+            }
         }
+        Ok(())
     }
 }
 
@@ -79,11 +146,32 @@ mod tests {
             "rules = [{group = 'web', allow = ['service.*'], deny = ['service.stop']}, {group = 'ops', allow = ['*']},
                 {group = 'readers', allow = []}]",
         );
-        let may = |groups: &[&str], action| policy.permit(action, |group| groups.contains(&group)).is_ok();
+        let may = |groups: &[&str], action| {
+            let membership = |rule: &Rule| match groups.contains(&&*rule.group) {
+                true => Membership::Member,
+                false => Membership::Outsider,
+            };
+            policy.decide(action, membership).is_ok()
+        };
 
         assert!(may(&["web"], "service.start") && !may(&["web"], "file.write"));
         assert!(may(&["web", "ops"], "file.write") && !may(&["web", "ops"], "service.stop"));
         assert!(may(&[], "service.stop") && !may(&["readers"], "system.info"));
+    }
+
+    #[test]
+    fn a_group_that_cannot_be_looked_up_restricts_everyone_and_entitles_nobody() {
+        let policy = policy(
+            "rules = [{group = 'gone', allow = ['service.*', 'file.*'], deny = ['service.stop']},
+                {group = 'web', allow = ['service.*']}]",
+        );
+        let may = |web, action| {
+            policy.decide(action, |rule| if rule.group == "web" { web } else { Membership::Unknown }).is_ok()
+        };
+
+        assert!(may(Membership::Outsider, "file.write") && may(Membership::Member, "service.start"));
+        assert!(!may(Membership::Outsider, "service.stop") && !may(Membership::Outsider, "user.create"));
+        assert!(!may(Membership::Member, "file.write"));
     }
 
     #[test]
@@ -95,7 +183,7 @@ mod tests {
 
     #[test]
     fn a_rule_that_could_never_apply_is_an_error() {
-        let error = |text| policy(text).validate().unwrap_err();
+        let error = |text| policy(text).prepare().unwrap_err();
         assert!(error("rules = [{group = 'root', deny = ['Service.Stop']}]").contains("the nearest is service.stop"));
         assert!(error("rules = [{group = 'no-such-group', deny = ['*']}]").contains("does not exist"));
         assert!(error("two_approvers_above = 'high'").contains("medium"));

@@ -1,4 +1,4 @@
-//! Asking for an administrator's password, through the helper.
+//! Asking for a password, through the helper.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nix::unistd::{Uid, User};
 use sysknife_catalogue::{Refusal, Result, own, text};
-use sysknife_protocol::{About, TxnId};
+use sysknife_protocol::{About, Password, TxnId};
 
 use crate::caller::Process;
 
@@ -46,11 +46,18 @@ impl Polkit {
     }
 
     /// Dropping the future kills the helper, which withdraws the prompt.
-    pub async fn authenticate(&self, uid: u32, process: Process, txn: &TxnId, about: &About) -> Result<Authenticated> {
+    pub async fn authenticate(
+        &self,
+        password: Password,
+        uid: u32,
+        process: Process,
+        txn: &TxnId,
+        about: &About,
+    ) -> Result<Authenticated> {
         let refusal = |cause: &str| {
             Refusal::forbidden(
                 format!("{txn} was not approved: {}", cause.trim()),
-                "try again with an administrator's password, or have root or an approver run the same command",
+                format!("try again with {password}, or have root or another approver run the same command"),
             )
         };
         let user = self.helper_user().map_err(|cause| refusal(&cause))?;
@@ -60,7 +67,12 @@ impl Polkit {
         // polkit expands `$(name)` in the message.
         let steps = text::clipped(&about.steps.join("; "), 300).replace('$', "<U+0024>");
         let summary = format!("{} risk, {} step(s): {steps}", about.risk, about.steps.len());
+        let action = match password {
+            Password::Administrator => "org.sysknife.approve",
+            Password::Own => "org.sysknife.approve-for-another",
+        };
         let helper = tokio::process::Command::new(&self.helper)
+            .args([action, &password.to_string()])
             .args([process.pid.to_string(), process.start_time.to_string(), uid.to_string(), txn.to_string(), summary])
             .uid(user.uid.as_raw())
             .gid(user.gid.as_raw())

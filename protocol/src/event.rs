@@ -63,6 +63,8 @@ pub enum Event {
         txn: TxnId,
         by: Person,
         method: Method,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        proof: Option<ProofKind>,
         digest: String,
         login_uid: u32,
         /// With the method `ssh-key`.
@@ -73,6 +75,8 @@ pub enum Event {
         txn: TxnId,
         by: Person,
         method: Method,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        proof: Option<ProofKind>,
         receipt: Receipt,
         /// With the method `ssh-key`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -103,6 +107,8 @@ pub enum Event {
         txn: TxnId,
         by: Person,
         method: Method,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        proof: Option<ProofKind>,
     },
     /// Reverts an applied change without waiting for its timer.
     Rejected {
@@ -154,6 +160,21 @@ pub struct Person {
 }
 
 /// What the approver had that an agent lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ProofKind {
+    Password,
+    Signature,
+    /// Nothing more than the daemon's own rights.
+    Root,
+    /// Nothing more than an account that `accounts_without_agents` lists.
+    AccountWithoutAgents,
+    /// From a later release.
+    #[serde(other)]
+    Other,
+}
+
+/// How the approver stands to the requester.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {

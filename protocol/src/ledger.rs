@@ -193,7 +193,7 @@ impl Ledger {
                 let (phase, two_approvers) = (Phase::Proposed, *two_approvers);
                 Effect::Set(Live { txn, requester, digest, proposed_at: time, phase, two_approvers, endorsement: None })
             }
-            Event::Endorsed { txn, by, method, digest, login_uid, signed } => {
+            Event::Endorsed { txn, by, method, digest, login_uid, signed, .. } => {
                 let live = self.in_state(txn, &[State::Proposed])?;
                 ensure(live.two_approvers && live.endorsement.is_none(), "it needs no first approval")?;
                 ensure(*digest == live.digest, "the approval is for something other than what was proposed")?;
@@ -203,7 +203,7 @@ impl Ledger {
                     ..live.clone()
                 })
             }
-            Event::Approved { txn, by, method, receipt, signed } => {
+            Event::Approved { txn, by, method, receipt, signed, .. } => {
                 let live = self.in_state(txn, &[State::Proposed])?;
                 ensure(receipt.digest == live.digest, "the approval is for something other than what was proposed")?;
                 ensure(receipt.requester == live.requester.uid, "the receipt is not the requester's")?;
@@ -232,7 +232,7 @@ impl Ledger {
                 };
                 Effect::Set(Live { phase: Phase::Applied { approval, until: *until }, ..live.clone() })
             }
-            Event::Confirmed { txn, by, method } => {
+            Event::Confirmed { txn, by, method, .. } => {
                 let live = self.in_state(txn, &[State::AwaitingConfirmation])?;
                 ensure_fits(*method, by, live, None, time)?;
                 Effect::Set(Live { phase: Phase::Confirmed(live.approval().expect("it ran").clone()), ..live.clone() })

@@ -9,10 +9,11 @@ pub mod remote;
 pub mod signature;
 
 pub use client::{Client, Connection, DEFAULT_SOCKET};
-pub use event::{Event, Method, Moment, Person, Receipt, TxnId};
+pub use event::{Event, Method, Moment, Person, ProofKind, Receipt, TxnId};
 pub use ledger::{
     Approval, Denial, Ending, Endorsement, Ledger, Live, MAX_RECEIPT_SECONDS, Phase, State, Transition, Violation,
 };
 pub use message::{
-    About, Challenge, Listing, MAX_WAIT_SECONDS, Purpose, Request, Review, Rows, Status, Transaction, Verified,
+    About, Challenge, Listing, MAX_WAIT_SECONDS, Password, Purpose, Request, Review, Rows, Status, Transaction,
+    Verified,
 };

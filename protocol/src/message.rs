@@ -1,5 +1,6 @@
 //! Requests and answers. No request says who is asking: the daemon learns that from the kernel.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -212,6 +213,8 @@ pub struct Verified {
 pub struct Review {
     pub about: About,
     pub method: Method,
+    /// What polkit will ask for, if anything.
+    pub password: Option<Password>,
     pub preview: String,
     /// None until the whole preview has been shown, which may take `Unseal`.
     pub word: Option<String>,
@@ -220,6 +223,25 @@ pub struct Review {
     pub digest: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub challenge: Option<Challenge>,
+}
+
+/// Whose password an approval takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Password {
+    /// For the caller's own request.
+    Administrator,
+    /// For an approver who decides on another user's.
+    Own,
+}
+
+impl fmt::Display for Password {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Administrator => "an administrator's password",
+            Self::Own => "your own password",
+        })
+    }
 }
 
 /// What a signature covers besides the transaction, the digest and the preview.
@@ -239,6 +261,7 @@ pub struct Status {
     /// The caller has the daemon's own rights.
     pub privileged: bool,
     pub approver: bool,
+    pub approves_without_password: bool,
     pub approver_group: String,
     /// Why polkit cannot be asked, if it cannot.
     pub polkit_problem: Option<String>,

@@ -43,7 +43,7 @@ fn proposed(txn: TxnId) -> Event {
 fn approved(txn: TxnId, by: u32, method: Method, digest_of: &TxnId, requester: u32, seconds: u32) -> Event {
     let digest = format!("digest-{digest_of}");
     let receipt = Receipt { id: format!("receipt-{txn}"), requester, digest, issued: moment(5000, "a", 100), seconds };
-    Event::Approved { signed: None, txn, by: person(by), method, receipt }
+    Event::Approved { signed: None, proof: None, txn, by: person(by), method, receipt }
 }
 
 fn started(txn: TxnId, by: u32, receipt_of: &TxnId, digest_of: &TxnId, at: Moment) -> Event {
@@ -101,7 +101,7 @@ proptest! {
             }
             match (event, outcome) {
                 (_, Err(_)) => prop_assert_eq!(&ledger, &before),
-                (Event::Approved { signed: None, txn, by, method, receipt }, _) => {
+                (Event::Approved { signed: None, txn, by, method, receipt, .. }, _) => {
                     prop_assert!(by.uid != REQUESTER || matches!(method, Method::Polkit | Method::Terminal));
                     prop_assert!(receipt.seconds <= 900);
                     prop_assert_eq!(before.get(txn).map(|it| it.state()), Some(State::Proposed));
@@ -158,7 +158,15 @@ fn awaiting_two(txn: &TxnId) -> Ledger {
 }
 
 fn endorsed(by: u32, method: Method, digest: &str, signed: Option<Signed>) -> Event {
-    Event::Endorsed { txn: "a".parse().unwrap(), by: person(by), method, digest: digest.into(), login_uid: by, signed }
+    Event::Endorsed {
+        txn: "a".parse().unwrap(),
+        by: person(by),
+        method,
+        digest: digest.into(),
+        login_uid: by,
+        signed,
+        proof: None,
+    }
 }
 
 #[test]
@@ -233,7 +241,7 @@ fn an_applied_change_succeeds_only_once_it_is_confirmed() {
     rejected.apply(NOW, &Event::Rejected { txn: txn.clone(), by: person(0), reason: String::new() }).unwrap();
     assert!(rejected.apply(NOW, &success).is_err());
 
-    let confirmed = |by| Event::Confirmed { txn: txn.clone(), by: person(by), method: Method::OtherUser };
+    let confirmed = |by| Event::Confirmed { txn: txn.clone(), by: person(by), method: Method::OtherUser, proof: None };
     assert!(rejected.apply(NOW, &confirmed(0)).is_err() && ledger.apply(NOW, &confirmed(REQUESTER)).is_err());
     ledger.apply(NOW, &confirmed(0)).unwrap();
     ledger.apply(NOW, &success).unwrap();

@@ -3,7 +3,7 @@
 //! | User | Groups | Plays |
 //! |---|---|---|
 //! | alice | sysknife, sudo | the administrator whose agent asks |
-//! | bob | sysknife, sysknife-approvers | a colleague who may approve |
+//! | bob | sysknife, sysknife-approvers | a colleague who may approve, and needs no password since he runs no agent |
 //! | carol | sysknife | a colleague who may not |
 //! | mallory | none | an outsider |
 
@@ -102,6 +102,7 @@ impl TestHost {
     /// Fills the groups that an installation has made.
     pub fn admit_people(&self) {
         self.sh("gpasswd --members alice,bob,carol sysknife; gpasswd --members bob sysknife-approvers");
+        self.configure("");
     }
 
     /// Joins two containers by a cable of their own. Each end has an address, and the other's name.

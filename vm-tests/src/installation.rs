@@ -81,7 +81,7 @@ pub fn upgrade_keeps_everything(host: &TestHost, upgrade: impl FnOnce()) {
     host.undo(&finished);
     assert_eq!(host.sh("echo $(ls /srv)"), "approved repo running waiting");
     assert_eq!(host.sh(KEPT), key);
-    assert_eq!(host.sh("cat /etc/sysknife/daemon.toml"), "approval.receipt_seconds = 800");
+    assert_eq!(host.sh("tail -n 1 /etc/sysknife/daemon.toml"), "approval.receipt_seconds = 800");
     assert!(host.log().starts_with(&log));
     host.assert_log_verifies();
 }

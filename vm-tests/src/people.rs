@@ -73,7 +73,12 @@ impl TestHost {
         screen
     }
 
+    /// Replaces `daemon.toml` by `settings`, and the line that spares bob his password.
     pub fn configure(&self, settings: &str) {
+        self.configure_only(&format!("approval.accounts_without_agents = [\"bob\"]\n{settings}"));
+    }
+
+    pub fn configure_only(&self, settings: &str) {
         self.sh(&format!("echo '{settings}' >/etc/sysknife/daemon.toml; systemctl restart sysknifed"));
     }
 

@@ -29,6 +29,14 @@ fn weigh_file(plan: &mut Draft, step: &FileStep) -> Result<()> {
 
 fn weigh_run(plan: &mut Draft, step: &Run) -> Result<()> {
     let args: Vec<_> = step.command.args.iter().map(String::as_str).collect();
+    // The policy may have come to name the group since.
+    if let (
+        Program::Gpasswd | Program::Groupadd | Program::Groupdel | Program::Useradd | Program::Userdel,
+        [.., name],
+    ) = (step.command.program, &args[..])
+    {
+        user::group::refuse_own(plan, name)?;
+    }
     match (step.command.program, &args[..]) {
         (Program::Systemctl, ["stop" | "disable", .., unit]) => systemd::guard_access(plan, unit).map(drop),
         (Program::Systemctl, ["mask", .., unit]) => systemd::guard_definition(plan, unit),
@@ -47,7 +55,10 @@ fn weigh_run(plan: &mut Draft, step: &Run) -> Result<()> {
         }
         (Program::Useradd, [options @ .., name]) => {
             let mut groups = options.iter().filter_map(|it| it.strip_prefix("--groups=")).flat_map(|it| it.split(','));
-            groups.try_for_each(|group| rights::weigh_joining(plan, group))?;
+            groups.try_for_each(|group| {
+                user::group::refuse_own(plan, group)?;
+                rights::weigh_joining(plan, group)
+            })?;
             if let Some(gid) = options.iter().find_map(|it| it.strip_prefix("--gid=")) {
                 let primary = user::canonical_name(plan, "group", gid)?;
                 rights::weigh_joining(plan, &primary)?;

@@ -162,5 +162,6 @@ impl Inspector for Planning<'_> {
         let Config { socket_group, approval, audit, .. } = self.config;
         own::ACCOUNTS.contains(&name)
             || [&**socket_group, &approval.approver_group, &audit.reader_group].contains(&name)
+            || self.config.policy.names_group(name)
     }
 }

@@ -2,14 +2,13 @@
 
 use sysknife_catalogue::{Refusal, Result, Secret};
 use sysknife_protocol::signature::{self, Signed};
-use sysknife_protocol::{
-    About, Challenge, Event, Live, Method, Person, Purpose, Receipt, Review, State, Transaction, TxnId,
-};
+use sysknife_protocol::{About, Challenge, Event, Live, Method, Purpose, Receipt, Review, State, Transaction, TxnId};
 
+use super::proof::{Demand, Proof};
 use super::{Context, Session, checked_reason};
 use crate::caller::Process;
 use crate::clock;
-use crate::polkit::Authenticated;
+use crate::store::Proposal;
 
 /// A password typed to unseal a preview approves that one transaction for this long.
 const UNSEALED_MS: u64 = 10 * 60 * 1000;
@@ -21,6 +20,7 @@ pub(super) struct OpenReview {
     about: About,
     secrets: Vec<Secret>,
     method: Method,
+    demand: Demand,
     /// The one at the terminal. A signer's terminal is on another machine.
     process: Option<Process>,
     log: String,
@@ -33,11 +33,11 @@ pub(super) struct OpenReview {
 }
 
 enum Stage {
-    /// Part of the preview is withheld until the password has been given.
+    /// Part of the preview is withheld until the password or a signature has been given.
     Sealed,
     Unsealed {
         /// None after a signature, which approves nothing.
-        proof: Option<Authenticated>,
+        proof: Option<Proof>,
         at_boot_ms: u64,
     },
     Shown,
@@ -55,10 +55,8 @@ impl Session {
         if !matches!(open.stage, Stage::Sealed) {
             return Err(out_of_order(&txn));
         }
-        let proof = match open.method {
-            Method::SshKey => self.signer("unseal", &open, signed).await.map(|_| None)?,
-            _ => Some(self.authenticate(&open).await?),
-        };
+        let proof = self.prove("unseal", &open, signed).await?;
+        let proof = matches!(proof, Proof::Password(_)).then_some(proof);
         open.stage = Stage::Unsealed { proof, at_boot_ms: clock::now().boot_ms };
         let preview =
             self.heavy(move |it| it.daemon.store.folder(&txn).proposal().map(|it| it.0.whole_preview())).await?;
@@ -74,7 +72,7 @@ impl Session {
         secrets: Vec<String>,
         signed: Option<Signed>,
     ) -> Result<Transaction> {
-        let open = self.take_review(&txn)?;
+        let mut open = self.take_review(&txn)?;
         if digest != open.digest || !word.trim().eq_ignore_ascii_case(&open.word) {
             return Err(Refusal::forbidden(
                 format!("that was not the word, so {txn} stays as it is"),
@@ -83,17 +81,14 @@ impl Session {
         }
         (open.secrets.iter().zip(0..))
             .try_for_each(|(secret, n)| secret.check(secrets.get(n).map_or("", String::as_str)))?;
-        let mut signer = None;
-        match (&open.stage, open.method) {
-            (Stage::Sealed, _) => return Err(out_of_order(&txn)),
-            (_, Method::SshKey) => signer = Some(self.signer("approve", &open, signed).await?),
-            (Stage::Unsealed { at_boot_ms, proof: Some(_) }, _) if is_recent(*at_boot_ms, clock::now().boot_ms) => {}
-            (_, Method::Polkit) => self.authenticate(&open).await.map(|_proof| ())?,
-            (_, Method::OtherUser | Method::Sudo | Method::Terminal) => {}
-        }
-        self.quick(move |it| match open.purpose {
-            Purpose::Approve | Purpose::Sign => it.record_approval(open, &secrets, signer),
-            Purpose::Confirm => it.confirm(&open.txn, open.method),
+        let proof = match std::mem::replace(&mut open.stage, Stage::Shown) {
+            Stage::Sealed => return Err(out_of_order(&txn)),
+            Stage::Unsealed { proof: Some(proof), at_boot_ms } if is_recent(at_boot_ms, clock::now().boot_ms) => proof,
+            Stage::Unsealed { .. } | Stage::Shown => self.prove("approve", &open, signed).await?,
+        };
+        self.quick(move |context| match open.purpose {
+            Purpose::Approve | Purpose::Sign => context.record_approval(open, &secrets, proof),
+            Purpose::Confirm => context.confirm(&open.txn, open.method, &proof),
         })
         .await
     }
@@ -102,17 +97,27 @@ impl Session {
         self.review.take().filter(|open| open.txn == *txn).ok_or_else(|| out_of_order(txn))
     }
 
-    async fn authenticate(&self, open: &OpenReview) -> Result<Authenticated> {
-        let Context { daemon, caller } = &*self.context;
-        let process = open.process.ok_or_else(|| out_of_order(&open.txn))?;
-        daemon.polkit.authenticate(caller.person.uid, process, &open.txn, &open.about).await
-    }
-
-    async fn signer(&self, verb: &'static str, open: &OpenReview, signed: Option<Signed>) -> Result<(Person, Signed)> {
-        let signed = signed
-            .ok_or_else(|| Refusal::forbidden(format!("{} needs a signature", open.txn), "run the command again"))?;
-        let (txn, digest, shown) = (open.txn.clone(), open.digest.clone(), open.shown.clone());
-        self.heavy(move |it| it.signer(verb, &txn, &digest, &shown, &signed).map(|by| (by, signed))).await
+    /// Has the caller meet the review's demand. `verb` is what a signature must be for.
+    async fn prove(&self, verb: &'static str, open: &OpenReview, signed: Option<Signed>) -> Result<Proof> {
+        let txn = open.txn.clone();
+        match open.demand {
+            Demand::Nothing(exempt) => Ok(Proof::Exempt(exempt)),
+            Demand::Password(password) => {
+                let Context { daemon, caller } = &*self.context;
+                let process = open.process.ok_or_else(|| out_of_order(&txn))?;
+                let prompt = daemon.polkit.authenticate(password, caller.person.uid, process, &txn, &open.about);
+                Ok(Proof::Password(prompt.await?))
+            }
+            Demand::Signature => {
+                let Some(signed) = signed else {
+                    return Err(Refusal::forbidden(format!("{txn} needs a signature"), "run the command again"));
+                };
+                let digest = open.digest.clone();
+                let shown = open.shown.clone();
+                let verified = self.heavy(move |context| context.verify_signature(verb, &txn, &digest, &shown, signed));
+                Ok(Proof::Signature(verified.await?))
+            }
+        }
     }
 }
 
@@ -128,9 +133,14 @@ impl OpenReview {
         let word = is_whole.then(|| self.word.clone());
         // Whether planning got as far as asking for a secret can depend on a sealed file.
         let secrets = self.secrets.iter().filter(|_| is_whole).map(|secret| secret.mark.clone()).collect();
+        let password = match self.demand {
+            Demand::Password(password) => Some(password),
+            Demand::Signature | Demand::Nothing(_) => None,
+        };
         Review {
             about: self.about.clone(),
             method: self.method,
+            password,
             preview,
             word,
             secrets,
@@ -160,10 +170,12 @@ impl Context {
                 format!("run `sysknife {verb} {txn}` in one"),
             ));
         }
-        let method = if purpose == Purpose::Sign { Method::SshKey } else { self.method(&txn, &about)? };
+        let (method, demand) = match purpose {
+            Purpose::Sign => (Method::SshKey, Demand::Signature),
+            Purpose::Approve | Purpose::Confirm => self.demand(&txn, &about)?,
+        };
 
-        let folder = self.daemon.store.folder(&txn);
-        let (proposal, digest) = folder.proposal()?;
+        let (proposal, digest) = self.daemon.store.folder(&txn).proposal()?;
         let secrets: Vec<_> = proposal.plan.secrets().cloned().collect();
         let about = proposal.about.clone();
         let (stage, preview, mints) = match purpose {
@@ -171,15 +183,12 @@ impl Context {
             Purpose::Approve | Purpose::Sign => {
                 let known = (method != Method::SshKey).then(|| [self.caller.person.uid, self.caller.login_uid()]);
                 let mints = completes_approval(self.daemon.books().ledger().get(&txn), known)?;
-                let may_be_the_agent = self.caller.person.uid == about.requester_uid && !self.caller.is_privileged();
-                match may_be_the_agent && proposal.plan.is_sealed() {
-                    true => (Stage::Sealed, folder.preview()?, mints),
-                    false => (Stage::Shown, proposal.whole_preview(), mints),
-                }
+                let (stage, preview) = self.first_page(proposal);
+                (stage, preview, mints)
             }
         };
         let secrets = if mints { secrets } else { Vec::new() };
-        let (log, nonce, word) = (self.daemon.books().first_key().log_id(), clock::token(32), clock::word());
+        let log = self.daemon.books().first_key().log_id();
         Ok((
             OpenReview {
                 txn,
@@ -187,53 +196,41 @@ impl Context {
                 about,
                 secrets,
                 method,
+                demand,
                 process,
                 log,
-                nonce,
+                nonce: clock::token(32),
                 shown: String::new(),
                 digest,
-                word,
+                word: clock::word(),
                 stage,
             },
             preview,
         ))
     }
 
-    /// What this caller has that the requester's agent lacks.
-    fn method(&self, txn: &TxnId, about: &About) -> Result<Method> {
-        let (caller, config) = (&self.caller, &self.daemon.config);
-        let refusal = |cause: String| {
-            let group = &config.approval.approver_group;
-            Refusal::forbidden(
-                cause,
-                format!("root, or another user in the group {group}, can run the same command for {txn}"),
-            )
-        };
-        if caller.person.uid != about.requester_uid {
-            return match caller.is_approver(config) {
-                true if caller.descends_from(about.requester_uid) => Ok(Method::Sudo),
-                true => Ok(Method::OtherUser),
-                false => Err(refusal(format!("{} is not an approver", caller.person.name))),
-            };
+    /// Until the caller has proved anything they may be an agent, and see only what their own rights would show them.
+    fn first_page(&self, proposal: Proposal) -> (Stage, String) {
+        if self.exemption(&proposal.about).is_some() {
+            return (Stage::Shown, proposal.whole_preview());
         }
-        if caller.is_privileged() {
-            return Ok(Method::Terminal);
+        if self.caller.person.uid == proposal.about.requester_uid {
+            let stage = if proposal.plan.is_sealed() { Stage::Sealed } else { Stage::Shown };
+            return (stage, proposal.preview);
         }
-        self.daemon.polkit.helper_user().map(|_| Method::Polkit).map_err(|cause| {
-            refusal(format!("approving your own request takes a password, and polkit cannot ask for one: {cause}"))
-        })
+        match self.onlookers_preview(&proposal) {
+            Some(partial) => (Stage::Sealed, partial),
+            None => (Stage::Shown, proposal.preview),
+        }
     }
 
-    fn record_approval(
-        &self,
-        open: OpenReview,
-        secrets: &[String],
-        signer: Option<(Person, Signed)>,
-    ) -> Result<Transaction> {
+    fn record_approval(&self, open: OpenReview, secrets: &[String], proof: Proof) -> Result<Transaction> {
         let OpenReview { txn, about, method, digest, secrets: asked, .. } = open;
-        let (signer, signed) = signer.unzip();
-        let login_uid = signer.as_ref().map_or_else(|| self.caller.login_uid(), |it| it.uid);
-        let (by, folder) = (signer.unwrap_or_else(|| self.caller.person.clone()), self.daemon.store.folder(&txn));
+        let kind = Some(proof.kind());
+        let (signer, signed) = proof.into_signature().unzip();
+        let login_uid = signer.as_ref().map_or_else(|| self.caller.login_uid(), |signer| signer.uid);
+        let by = signer.unwrap_or_else(|| self.caller.person.clone());
+        let folder = self.daemon.store.folder(&txn);
         let needs_secrets = asked.is_empty() && folder.proposal()?.0.plan.secrets().next().is_some();
         let mut books = self.daemon.books();
         let live = books.ledger().get(&txn).cloned();
@@ -247,10 +244,10 @@ impl Context {
             }
             let (id, seconds) = (clock::token(32), self.daemon.config.approval.receipt_seconds);
             let receipt = Receipt { id, requester: about.requester_uid, digest, issued: clock::now(), seconds };
-            Event::Approved { txn: txn.clone(), by, method, receipt, signed }
+            Event::Approved { txn: txn.clone(), by, method, proof: kind, receipt, signed }
         } else {
             let login_uid = if method == Method::Sudo { about.requester_uid } else { login_uid };
-            Event::Endorsed { txn: txn.clone(), by, method, digest, login_uid, signed }
+            Event::Endorsed { txn: txn.clone(), by, method, proof: kind, digest, login_uid, signed }
         };
         books.record(&event)?;
         drop(books);

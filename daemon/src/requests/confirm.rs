@@ -4,6 +4,7 @@ use sysknife_catalogue::{Refusal, Result};
 use sysknife_protocol::{Event, Method, Transaction, TxnId};
 
 use super::Context;
+use super::proof::Proof;
 use crate::caller::SshLogin;
 use crate::worker::trial;
 
@@ -23,8 +24,9 @@ impl Context {
         ))
     }
 
-    pub(super) fn confirm(&self, txn: &TxnId, method: Method) -> Result<Transaction> {
-        self.daemon.books().record(&Event::Confirmed { txn: txn.clone(), by: self.caller.person.clone(), method })?;
+    pub(super) fn confirm(&self, txn: &TxnId, method: Method, proof: &Proof) -> Result<Transaction> {
+        let by = self.caller.person.clone();
+        self.daemon.books().record(&Event::Confirmed { txn: txn.clone(), by, method, proof: Some(proof.kind()) })?;
         if !trial::decide(&self.daemon.store.folder(txn), true) {
             return Err(Refusal::limit(
                 format!("the time for {txn} had just run out, and it is being reverted"),

@@ -5,6 +5,7 @@ mod confirm;
 mod execute;
 mod hold;
 mod log;
+mod proof;
 mod propose;
 mod signed;
 mod view;
@@ -124,7 +125,7 @@ impl Context {
     }
 
     fn permit(&self, call: &Call) -> Result<()> {
-        self.daemon.config.policy.permit(find(&call.action)?.name, |group| self.caller.is_in(group))
+        self.daemon.config.policy.permit(find(&call.action)?.name, &self.caller.credentials.groups)
     }
 
     fn log(&self, event: &Event) -> Result<()> {

@@ -14,9 +14,28 @@ use crate::store;
 
 const LONGEST_SIGNATURE: usize = 16 << 10;
 
+/// A signature by an enrolled key. Only [`Context::verify_signature`] makes one.
+pub(super) struct Signature {
+    by: Person,
+    signed: Signed,
+}
+
+impl Signature {
+    pub fn into_parts(self) -> (Person, Signed) {
+        (self.by, self.signed)
+    }
+}
+
 impl Context {
     /// `shown` is what the signature must cover.
-    pub(super) fn signer(&self, verb: &str, txn: &TxnId, digest: &str, shown: &str, signed: &Signed) -> Result<Person> {
+    pub(super) fn verify_signature(
+        &self,
+        verb: &str,
+        txn: &TxnId,
+        digest: &str,
+        shown: &str,
+        signed: Signed,
+    ) -> Result<Signature> {
         let path = self.daemon.config.approver_keys();
         let refusal = |cause: String| {
             Refusal::forbidden(
@@ -24,7 +43,8 @@ impl Context {
                 format!("root enrols a key with a line `USER KEY` in {}", path.display()),
             )
         };
-        let (now, Signed { expires, signature, .. }) = (Timestamp::now(), signed);
+        let now = Timestamp::now();
+        let Signed { expires, signature, .. } = &signed;
         let lasts = SignedDuration::ZERO..=SignedDuration::from_secs(MAX_RECEIPT_SECONDS.into());
         if !lasts.contains(&expires.duration_since(now)) || signed.shown != shown || signature.len() > LONGEST_SIGNATURE
         {
@@ -58,6 +78,6 @@ impl Context {
         let user = user.ok_or_else(|| {
             refusal(format!("the key is enrolled for {}, who has no account here", word(account(&principal))))
         })?;
-        Ok(Person { uid: user.uid.as_raw(), name: user.name })
+        Ok(Signature { by: Person { uid: user.uid.as_raw(), name: user.name }, signed })
     }
 }

@@ -7,6 +7,7 @@ use sysknife_protocol::{About, DEFAULT_SOCKET, Listing, Live, Phase, State, Stat
 
 use super::Context;
 use crate::books::PROPOSAL_LIFE;
+use crate::store::{Origin, Proposal};
 use crate::worker::{journal, trial};
 
 const MAX_HISTORY: usize = 10_000;
@@ -74,7 +75,7 @@ impl Context {
     pub(super) fn show(&self, txn: &TxnId) -> Result<Transaction> {
         let transaction = self.with_outcome(self.view(txn)?)?;
         let folder = self.daemon.store.folder(txn);
-        let About { requester_uid, reason, .. } = &transaction.about;
+        let About { requester_uid, .. } = &transaction.about;
         let preview = if folder.is_pruned() {
             "The preview is no longer kept.".into()
         } else if self.caller.is_privileged() {
@@ -82,11 +83,19 @@ impl Context {
         } else if *requester_uid == self.caller.person.uid {
             folder.preview()?
         } else {
-            let mut plan = folder.proposal()?.0.plan;
-            plan.seal_for_onlooker(&self.daemon.planning(&self.caller), *requester_uid == 0);
-            plan.preview(reason, Audience::Requester)
+            let (proposal, _) = folder.proposal()?;
+            self.onlookers_preview(&proposal).unwrap_or(proposal.preview)
         };
         Ok(Transaction { preview: Some(preview), ..transaction })
+    }
+
+    /// The preview for someone other than the requester, if their own rights would not show them all of it.
+    pub(super) fn onlookers_preview(&self, proposal: &Proposal) -> Option<String> {
+        let mut plan = proposal.plan.clone();
+        plan.seal_for_onlooker(&self.daemon.planning(&self.caller), proposal.about.requester_uid == 0);
+        // A held call can have anything in it.
+        let is_partial = plan.is_sealed() || matches!(proposal.origin, Origin::Hold(_));
+        is_partial.then(|| plan.preview(&proposal.about.reason, Audience::Requester))
     }
 
     /// Oldest first.
@@ -133,6 +142,7 @@ impl Context {
             groups,
             privileged: caller.is_privileged(),
             approver,
+            approves_without_password: caller.approves_without_password(&daemon.config),
             approver_group: daemon.config.approval.approver_group.clone(),
             polkit_problem,
             reads_need_approval: daemon.config.approval.reads,

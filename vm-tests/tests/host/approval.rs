@@ -35,6 +35,65 @@ fn an_agent_with_a_shell_and_a_pseudo_terminal_cannot_approve() {
 }
 
 #[test]
+fn an_approvers_agent_cannot_approve_and_the_approver_needs_their_own_password() {
+    let host = TestHost::boot();
+    host.configure_only("");
+    host.sh("echo bob:his-own | chpasswd");
+    let (mut agent, txn) = propose(&host);
+    let approve = format!("sysknife approve {txn}");
+
+    let screen = host.terminal("bob", &format!("cd /opt/guest; python3 self_approve.py {txn}")).succeeds();
+    assert_mentions(screen, "no way to ask for a password");
+    let screen = host.terminal("bob", &approve).type_the_word().type_password(PASSWORD).fails();
+    assert_mentions(screen, "did not get your own password");
+    assert_nothing_runs(&host, &mut agent, &txn, "proposed");
+
+    host.terminal("bob", &approve).type_the_word().type_password("his-own").succeeds();
+    assert_state(&agent.execute(&txn), "succeeded");
+    let approval = &host.events("approved")[0];
+    assert_eq!([&approval["method"], &approval["proof"]], ["other-user", "password"]);
+}
+
+#[test]
+fn an_approvers_agent_neither_sees_a_sealed_preview_nor_confirms() {
+    let host = TestHost::boot();
+    host.configure_only("");
+    host.sh("echo bob:his-own | chpasswd; (umask 077; echo root-only >/srv/private)");
+    let mut agent = host.agent();
+    let ttl = step("sysctl.set", json!({"key": "net.ipv4.ip_default_ttl", "value": "77"}));
+    let txn = agent.plan([ttl, write_file("/srv/private", "new\n")]);
+
+    for purpose in ["approve", "sign"] {
+        let request = json!({"review": {"txn": txn, "purpose": purpose}});
+        let script =
+            format!("cd /opt/guest; python3 -B -c 'from raw_client import *; print(call(connect(), {request}))'");
+        let answer = host.terminal("bob", &script).succeeds();
+        assert_mentions(&answer, "Only the approver sees this effect");
+        assert_omits(answer, "root-only");
+    }
+    let screen =
+        host.terminal("bob", &format!("sysknife approve {txn}")).type_password("his-own").type_the_word().succeeds();
+    assert_mentions(screen, "-root-only");
+
+    assert_state(&agent.execute(&txn), "awaiting_confirmation");
+    let confirm = format!("sysknife confirm {txn}");
+    host.terminal("bob", &confirm).type_the_word().type_password("guess").fails();
+    host.terminal("bob", &confirm).type_the_word().type_password("his-own").succeeds();
+    assert_eq!(host.events("confirmed").len(), 1);
+}
+
+#[test]
+fn a_listed_account_still_needs_a_password_for_its_own_request() {
+    let host = TestHost::boot();
+    let mut agent = host.agent_of("bob");
+    let txn = agent.plan([write_file(MARK, "")]);
+
+    host.terminal("bob", &format!("sysknife approve {txn}")).type_the_word().type_password("").fails();
+
+    assert_nothing_runs(&host, &mut agent, &txn, "proposed");
+}
+
+#[test]
 fn a_wrong_password_or_a_wrong_word_approves_nothing() {
     let host = TestHost::boot();
     let (mut agent, txn) = propose(&host);
@@ -103,7 +162,7 @@ fn a_user_gets_one_password_prompt_at_a_time() {
 }
 
 #[test]
-fn without_polkit_only_another_user_can_approve() {
+fn without_polkit_only_an_account_without_agents_can_approve() {
     let host = TestHost::boot();
     host.sh("rm /usr/local/bin/sysknife-authorize");
     let (mut agent, txn) = propose(&host);
@@ -113,8 +172,11 @@ fn without_polkit_only_another_user_can_approve() {
         "sysknife-authorize is missing",
     );
     assert_mentions(agent.call("doctor", json!({})), "only root or another user");
+    host.configure_only("");
+    assert_mentions(host.terminal("bob", &format!("sysknife approve {txn}")).fails(), "accounts_without_agents");
     assert_nothing_runs(&host, &mut agent, &txn, "proposed");
 
+    host.configure("");
     host.approve(&txn);
     assert_state(&agent.execute(&txn), "succeeded");
 }
@@ -144,9 +206,12 @@ fn the_log_says_which_method_was_used() {
     let methods: Vec<_> = host
         .events("approved")
         .iter()
-        .map(|it| format!("{} {}", it["by"]["name"], it["method"]).replace('"', ""))
+        .map(|it| format!("{} {} {}", it["by"]["name"], it["method"], it["proof"]).replace('"', ""))
         .collect();
-    assert_eq!(methods, ["bob other-user", "root other-user", "root sudo", "root terminal"]);
+    assert_eq!(
+        methods,
+        ["bob other-user account-without-agents", "root other-user root", "root sudo root", "root terminal root"]
+    );
 }
 
 #[test]

@@ -28,6 +28,44 @@ fn a_group_can_use_only_the_actions_that_the_policy_gives_it() {
 }
 
 #[test]
+fn a_group_that_is_renamed_deleted_or_made_anew_lifts_no_rule() {
+    let host = TestHost::boot();
+    host.sh("groupadd -g 4000 juniors; usermod -aG juniors carol");
+    host.configure(r#"policy.rules = [{group = "juniors", allow = ["service.*"], deny = ["service.stop"]}]"#);
+
+    for change in ["groupmod -n interns juniors", "groupadd -g 4001 juniors", "groupdel interns; groupdel juniors"] {
+        host.sh(change);
+        let mut junior = host.agent_of("carol");
+        for forbidden in [unit("service.stop", "ssh"), write_file("/srv/mark", "")] {
+            assert_mentions(junior.try_plan([forbidden]).unwrap_err(), "the rule binds everyone");
+        }
+        junior.read("service.status", json!({"unit": "ssh"}));
+    }
+
+    host.sh("groupadd -g 4000 -U carol juniors");
+    host.job([write_file("/srv/mark", "")]);
+}
+
+#[test]
+fn no_plan_or_undo_changes_a_group_that_the_policy_names() {
+    let host = TestHost::boot();
+    host.sh("groupadd juniors; useradd -G juniors dave");
+    let joined = host.job([step("user.join_group", json!({"name": "carol", "group": "juniors"}))]);
+    host.configure(r#"policy.rules = [{group = "juniors", deny = ["service.stop"]}]"#);
+    let mut agent = host.agent();
+
+    for change in [
+        step("user.leave_group", json!({"name": "carol", "group": "juniors"})),
+        step("user.join_group", json!({"name": "alice", "group": "juniors"})),
+        step("group.delete", json!({"name": "juniors"})),
+        step("user.delete", json!({"name": "dave"})),
+    ] {
+        assert_eq!(agent.try_plan([change]).unwrap_err()["code"], "protected");
+    }
+    assert_eq!(agent.attempt("undo", json!({"txn": joined["txn"]})).unwrap_err()["code"], "protected");
+}
+
+#[test]
 fn above_the_chosen_risk_two_different_people_must_approve() {
     let host = TestHost::boot();
     host.configure(r#"policy.two_approvers_above = "medium""#);

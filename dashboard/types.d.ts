@@ -71,6 +71,8 @@ interface Change {
   approve_with: string | null;
   confirm_with?: string;
   undo_with?: string;
+  undone_by?: string;
+  left?: string[];
   preview?: string;
   detail?: string;
   is_hold: boolean;

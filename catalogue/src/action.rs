@@ -1,22 +1,33 @@
 //! What an action is. Its schema, help and reference entry all come from its type and doc comments.
 
+use std::collections::HashMap;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::privacy::{HIDDEN, Logged};
 use crate::step::ReadStep;
-use crate::value::{Body, MAX_ITEMS};
-use crate::{Draft, Host, Refusal, Result, Rights, schema, text};
+use crate::value::MAX_ITEMS;
+use crate::{Draft, Goal, Host, Refusal, Result, Rights, schema, text};
 
 pub trait Change: DeserializeOwned + JsonSchema {
     const NAME: &str;
     /// Arguments, as JSON.
     const EXAMPLE: &str;
 
+    /// How long the host may take to show the goal, once the steps have run.
+    const SETTLES_WITHIN: Duration = Duration::ZERO;
+
     fn plan(&self, plan: &mut Draft) -> Result<()>;
+
+    /// Asks the real programs, as root, whether what the action is for is so now.
+    fn goal(&self, _host: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 pub trait Read: DeserializeOwned + JsonSchema {
@@ -64,18 +75,24 @@ type Reader = fn(&Args, &dyn Host) -> Result<Value>;
 pub struct Action {
     pub name: &'static str,
     pub rights: Rights,
+    pub settles_within: Duration,
     example: &'static str,
-    schema: OnceLock<Value>,
-    make_schema: fn() -> Value,
+    schema: OnceLock<(Value, HashMap<String, Logged>)>,
+    make_schema: fn() -> (Value, HashMap<String, Logged>),
     validate: fn(&Args) -> Result<()>,
     plan: fn(&Args, &mut Draft) -> Result<()>,
+    goal: fn(&Args, &dyn Host) -> Result<Goal>,
     /// On its own, and as a step.
     read: Option<(Reader, Reader)>,
 }
 
 impl Action {
     pub(crate) fn change<A: Change>() -> Self {
-        Self::of::<A>(A::NAME, A::EXAMPLE, |args, draft| parse::<A>(args)?.plan(draft))
+        Self {
+            goal: |args, host| parse::<A>(args)?.goal(host),
+            settles_within: A::SETTLES_WITHIN,
+            ..Self::of::<A>(A::NAME, A::EXAMPLE, |args, draft| parse::<A>(args)?.plan(draft))
+        }
     }
 
     pub(crate) fn read<A: Read>() -> Self {
@@ -97,9 +114,18 @@ impl Action {
         example: &'static str,
         plan: fn(&Args, &mut Draft) -> Result<()>,
     ) -> Self {
-        let validate = |args: &Args| parse::<A>(args).map(drop);
-        let (schema, make_schema) = (OnceLock::new(), schema::flat::<A>);
-        Self { name, rights: Rights::Root, example, schema, make_schema, validate, plan, read: None }
+        Self {
+            name,
+            rights: Rights::Root,
+            settles_within: Duration::ZERO,
+            example,
+            schema: OnceLock::new(),
+            make_schema: schema::with_logging::<A>,
+            validate: |args| parse::<A>(args).map(drop),
+            plan,
+            goal: |_, _| Ok(Goal::ShownBySteps),
+            read: None,
+        }
     }
 
     pub fn kind(&self) -> Kind {
@@ -107,7 +133,7 @@ impl Action {
     }
 
     pub fn schema(&self) -> &Value {
-        self.schema.get_or_init(self.make_schema)
+        &self.schema.get_or_init(self.make_schema).0
     }
 
     pub fn description(&self) -> &str {
@@ -143,6 +169,10 @@ impl Action {
         (self.plan)(args, draft)
     }
 
+    pub fn goal(&self, args: &Args, host: &dyn Host) -> Result<Goal> {
+        (self.goal)(args, host)
+    }
+
     fn readers(&self) -> Result<(Reader, Reader)> {
         self.read.ok_or_else(|| {
             self.explained(Refusal::invalid(format!("{} changes the host", self.name), "send it as a step of `plan`"))
@@ -157,17 +187,17 @@ impl Action {
         refusal
     }
 
-    fn is_body(&self, argument: &str) -> bool {
-        self.schema()["properties"][argument].get(Body::MARK).is_some()
+    pub(crate) fn logged(&self, argument: &str) -> Logged {
+        self.schema.get_or_init(self.make_schema).1.get(argument).copied().unwrap_or_default()
     }
 
-    /// `args` for the log, with each file body replaced by `digest` of it.
-    pub fn redact(&self, args: &Args, digest: impl Fn(&str) -> String) -> Args {
-        let redacted = |name: &str, value: &Value| match value.as_str() {
-            Some(body) if self.is_body(name) => digest(body).into(),
-            _ => value.clone(),
-        };
-        args.iter().map(|(name, value)| (name.clone(), redacted(name, value))).collect()
+    /// `args` for the log, with `digest` in the place of any file content.
+    pub fn redact(&self, args: &Args, digest: &dyn Fn(&str) -> String) -> Args {
+        args.iter().map(|(name, value)| (name.clone(), self.logged(name).apply(value, digest))).collect()
+    }
+
+    pub(crate) fn summarize_for_log(&self, args: &Args) -> String {
+        self.summarize(&self.redact(args, &|_| HIDDEN.into()))
     }
 
     /// One line, such as `file.write path=/etc/motd`.
@@ -180,7 +210,7 @@ impl Action {
             }
         }
         let given = schema::properties(self.schema()).filter_map(|(name, _)| Some((name, args.get(name)?)));
-        let words = given.filter(|(name, value)| !value.is_null() && !self.is_body(name));
+        let words = given.filter(|(name, value)| !value.is_null() && self.logged(name) != Logged::Body);
         words.fold(self.name.to_owned(), |line, (name, value)| format!("{line} {name}={}", shown(value)))
     }
 }
@@ -191,7 +221,12 @@ fn parse<A: DeserializeOwned + JsonSchema>(args: &Args) -> Result<A> {
         let error = format!("`{}` has more than {MAX_ITEMS} items", text::clipped(name, 60));
         return Err(Refusal::invalid(error, "split it over several steps"));
     }
-    schema::parse(args).map_err(|error| Refusal::invalid(error, "send it again with arguments that fit the schema"))
+    schema::parse(args).map_err(|error| {
+        // The error repeats the value, which may be a password in the wrong place.
+        let argument = error.split([':', '[']).next().filter(|name| args.contains_key(*name));
+        let logged = argument.map_or("the arguments do not fit".into(), |name| format!("`{name}` is not valid"));
+        Refusal::invalid(error, "send it again with arguments that fit the schema").logged_as(logged)
+    })
 }
 
 fn to_json(result: impl Serialize) -> Value {

@@ -162,11 +162,18 @@ pub struct Output {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
+    /// The bytes of `stdout`, if they are not UTF-8.
+    pub raw_stdout: Option<Vec<u8>>,
 }
 
 impl Output {
     pub fn succeeded(&self) -> bool {
         self.code == Some(0)
+    }
+
+    /// Standard output as [`text::decode`] gives it, for what must be handed to a program again byte for byte.
+    pub fn exact_stdout(&self) -> String {
+        text::decode(self.raw_stdout.as_deref().unwrap_or(self.stdout.as_bytes()))
     }
 
     /// Standard output, or a refusal that carries the program's own last words.

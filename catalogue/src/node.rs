@@ -7,6 +7,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::step::AsPlanned;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +25,39 @@ pub struct Meta {
     pub owner: Owner,
     /// Extended attributes, among them ACLs and security labels.
     pub attributes: BTreeMap<String, Bytes>,
+    #[serde(default)]
+    pub inode: AsPlanned<Inode>,
+}
+
+impl Meta {
+    pub fn new(mode: u32, owner: Owner) -> Self {
+        Self { mode, owner, attributes: BTreeMap::new(), inode: AsPlanned::default() }
+    }
+}
+
+/// What an undo puts back, though a difference in it makes no plan stale.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Inode {
+    /// Seconds and nanoseconds since 1970.
+    pub modified: Option<(i64, i64)>,
+    /// As `chattr` sets them.
+    pub flags: u32,
+}
+
+impl Inode {
+    pub const IMMUTABLE: u32 = 0x10;
+    pub const APPEND_ONLY: u32 = 0x20;
+
+    /// The flag that keeps even root from replacing or deleting it.
+    pub fn lock(&self) -> Option<&'static str> {
+        if self.flags & Self::IMMUTABLE != 0 {
+            Some("immutable (chattr +i)")
+        } else if self.flags & Self::APPEND_ONLY != 0 {
+            Some("append-only (chattr +a)")
+        } else {
+            None
+        }
+    }
 }
 
 /// By name, so that a plan can give a file to a user whom it has yet to create. An id without a name is its digits.

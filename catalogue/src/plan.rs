@@ -6,7 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::actions::reversal;
-use crate::{Call, Draft, Inspector, Kind, Node, Refusal, Result, Secret, Step, find};
+use crate::step::AsPlanned;
+use crate::{Action, Call, Draft, Inspector, Kind, Node, Refusal, Result, Secret, Step, find, text};
 
 pub const MAX_CALLS: usize = 200;
 
@@ -33,7 +34,7 @@ pub struct Plan {
 /// What one action comes to on this host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Part {
-    /// Made from the request alone, so it may be shown to anyone.
+    /// Made from the request alone, with all of its values. For the log, see [`Self::logged_summary`].
     pub summary: String,
     pub steps: Vec<Step>,
     pub risk: Risk,
@@ -45,9 +46,60 @@ pub struct Part {
     /// It can cut access to the host, so the plan is reverted unless a person confirms it.
     pub cuts_access: bool,
     pub secrets: Vec<Secret>,
+    #[serde(default)]
+    pub record: AsPlanned<Record>,
+}
+
+/// What the log and the outcome need to know of a part.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    /// None in plans of format 1.
+    pub summary: Option<String>,
+    /// Passages of the preview that repeat what the summary hides.
+    pub private: Vec<String>,
+    /// The file that the new content comes from.
+    pub source: Option<String>,
+    /// Said of a goal that was found met while planning.
+    pub remark: Option<String>,
+    /// In an undo: what it cannot take back.
+    pub remains: Vec<String>,
+}
+
+/// Something that a step leaves, or may leave, even after all that can be reversed has been.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Remnant {
+    /// The index of the step's part.
+    pub part: usize,
+    pub what: String,
+    /// It is the step's very effect, and not a possible side effect of one that was reversed.
+    pub is_irreversible: bool,
 }
 
 impl Part {
+    fn of_call(action: &Action, call: &Call) -> Self {
+        let record = Record { summary: Some(action.summarize_for_log(&call.args)), ..Record::default() };
+        Self { summary: action.summarize(&call.args), record: AsPlanned(record), ..Self::default() }
+    }
+
+    /// A part that says `verb` of this one, as in `undo file.write path=/etc/motd`.
+    fn retold(&self, verb: &str) -> Self {
+        let summary = Some(format!("{verb} {}", self.logged_summary()));
+        let record = Record { summary, private: self.record.0.private.clone(), ..Record::default() };
+        Self { summary: format!("{verb} {}", self.summary), record: AsPlanned(record), ..Self::default() }
+    }
+
+    /// The summary without anything that could be a password.
+    pub fn logged_summary(&self) -> String {
+        let without_arguments =
+            || self.summary.split(' ').take_while(|word| !word.contains('=')).collect::<Vec<_>>().join(" ");
+        self.record.0.summary.clone().unwrap_or_else(without_arguments)
+    }
+
+    /// A sentence for `left`.
+    pub fn sentence(&self, what: &str) -> String {
+        format!("{}: {what}", text::clipped(&self.logged_summary(), 200))
+    }
+
     /// Sealed parts are all rated alike, because even a rating would say something about the content.
     pub fn public_risk(&self) -> Risk {
         if self.sealed { Risk::High } else { self.risk }
@@ -67,9 +119,13 @@ impl Plan {
         let actions = validate(calls)?;
         let mut draft = Draft::new(host);
         let parts = calls.iter().zip(actions).enumerate().map(|(index, (call, action))| {
-            let part = Part { summary: action.summarize(&call.args), ..Part::default() };
             let is_last = index + 1 == calls.len();
-            build(&mut draft, part, |draft| action.plan(&call.args, draft).map(|()| draft.add_checks(|_| is_last)))
+            let plan = |draft: &mut Draft| {
+                action.plan(&call.args, draft)?;
+                draft.add_checks(|_| is_last);
+                draft.confirm_if_idle(|host| action.goal(&call.args, host))
+            };
+            build(&mut draft, Part::of_call(action, call), plan)
                 .map_err(|refusal| refusal.within(format!("step {} ({})", index + 1, action.name)))
         });
         Ok(Self { parts: parts.collect::<Result<_>>()? })
@@ -80,33 +136,60 @@ impl Plan {
         let action = find(&call.action)?;
         action.expect_read(&call.args)?;
         let step = Step::Read(crate::step::ReadStep { call: call.clone(), rights: action.rights, is_check: false });
-        Ok(Self { parts: vec![Part { summary: action.summarize(&call.args), steps: vec![step], ..Part::default() }] })
+        Ok(Self { parts: vec![Part { steps: vec![step], ..Part::of_call(action, call) }] })
     }
 
-    /// The plan that takes `reversals`, in their order, after this one has run. Each part is judged by its own
-    /// steps, and never more lightly than the one that it reverses.
-    pub fn undoing(&self, reversals: &[Reversal], host: &dyn Inspector) -> Result<Self> {
+    /// The plan that takes `reversals`, in their order, after this one has run and left `remnants`. Each part is judged
+    /// by its own steps, and never more lightly than the one that it reverses.
+    pub fn undoing(&self, reversals: &[Reversal], remnants: &[Remnant], host: &dyn Inspector) -> Result<Self> {
         let mut draft = Draft::new(host);
-        let parts = reversals.chunk_by(|one, next| one.part == next.part).map(|group| {
-            let Part { summary, risk, sealed, cuts_access, secrets, .. } = &self.parts[group[0].part];
+        let mut parts = Vec::new();
+        for group in reversals.chunk_by(|one, next| one.part == next.part) {
+            let original = &self.parts[group[0].part];
             let repeats = matches!(&group[0].step, Step::Run(run) if run.again_after_undo);
-            let summary = format!("{} {summary}", if repeats { "repeat" } else { "undo" });
-            let (sealed, cuts_access) = (*sealed || !secrets.is_empty(), *cuts_access);
-            let part = Part { summary: summary.clone(), risk: *risk, sealed, cuts_access, ..Part::default() };
+            let part = Part {
+                risk: original.risk,
+                sealed: original.sealed || !original.secrets.is_empty(),
+                cuts_access: original.cuts_access,
+                ..original.retold(if repeats { "repeat" } else { "undo" })
+            };
+            let place = format!("cannot {}", part.logged_summary());
             let replay = |draft: &mut Draft, step| draft.replay(step).and_then(|()| reversal::weigh(draft, step));
-            build(&mut draft, part, |draft| group.iter().try_for_each(|it| replay(draft, &it.step)))
-                .map_err(|refusal| refusal.within(format!("cannot {summary}")))
-        });
-        let lasting = self.parts.iter().enumerate().filter(|(index, part)| {
-            !part.sealed
-                && !reversals.iter().any(|it| it.part == *index)
-                && part.steps.iter().any(Step::is_irreversible)
-        });
-        let lasting = lasting.map(|(_, part)| {
-            let warnings = vec!["This could not be undone, and stays as it is.".into()];
-            Ok(Part { summary: format!("keep {}", part.summary), warnings, ..Part::default() })
-        });
-        Ok(Self { parts: parts.chain(lasting).collect::<Result<_>>()? })
+            let built = build(&mut draft, part, |draft| group.iter().try_for_each(|one| replay(draft, &one.step)));
+            parts.push((group[0].part, built.map_err(|refusal| refusal.within(place))?));
+        }
+        for remnant in remnants {
+            let original = &self.parts[remnant.part];
+            let place = parts.iter().position(|(index, _)| *index == remnant.part).unwrap_or_else(|| {
+                let warnings = vec!["This could not be undone, and stays as it is.".into()];
+                parts.push((remnant.part, Part { warnings, ..original.retold("keep") }));
+                parts.len() - 1
+            });
+            parts[place].1.record.0.remains.push(original.sentence(&remnant.what));
+        }
+        Ok(Self { parts: parts.into_iter().map(|(_, part)| part).collect() })
+    }
+
+    /// What the steps leave if all of them run, for a run of format 1, which recorded no remnants.
+    pub fn foreseen_remnants(&self) -> Vec<Remnant> {
+        let mut remnants = Vec::new();
+        for (index, part) in self.parts.iter().enumerate() {
+            for step in part.steps.iter().filter(|step| step.has_effect()) {
+                let is_irreversible = step.is_irreversible();
+                remnants.extend(step.leaves().map(|what| Remnant { part: index, what, is_irreversible }));
+            }
+        }
+        remnants
+    }
+
+    /// For an undo: what remains of the plan that it undoes.
+    pub fn remains(&self) -> Vec<String> {
+        self.parts.iter().flat_map(|part| part.record.0.remains.clone()).collect()
+    }
+
+    /// What the outcome must say, though there was nothing to do.
+    pub fn remarks(&self) -> Vec<String> {
+        self.parts.iter().filter_map(|part| part.record.0.remark.clone()).collect()
     }
 
     pub fn risk(&self) -> Risk {
@@ -176,13 +259,20 @@ impl Plan {
         let Some((old, new)) = self.parts.iter().zip(&fresh.parts).find(|(old, new)| old != new) else {
             return (self != fresh).then(|| "the host".into());
         };
-        let step = old.steps.iter().zip(&new.steps).find(|(old, new)| old != new).filter(|_| !old.sealed);
-        Some(step.map_or_else(|| format!("what `{}` works on", old.summary), |(step, _)| step.subject()))
+        let differing = old.steps.iter().zip(&new.steps).find(|(old, new)| old != new).filter(|_| !old.sealed);
+        Some(match differing {
+            // The same request gives other content only if that comes from another file.
+            Some((Step::File(old_step), Step::File(new_step))) if old_step.before == new_step.before => {
+                new.record.0.source.clone().unwrap_or_else(|| old_step.path.clone())
+            }
+            Some((step, _)) => step.subject(),
+            None => format!("what `{}` works on", old.logged_summary()),
+        })
     }
 }
 
 /// Checks names and arguments, which needs no host.
-pub(crate) fn validate(calls: &[Call]) -> Result<Vec<&'static crate::Action>> {
+pub(crate) fn validate(calls: &[Call]) -> Result<Vec<&'static Action>> {
     if !(1..=MAX_CALLS).contains(&calls.len()) {
         return Err(Refusal::limit(
             format!("a plan has 1 to {MAX_CALLS} steps, and this one has {}", calls.len()),

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
+use crate::privacy::{HIDDEN, Mask};
 use crate::step::{Edit, FileStep, ReadStep, Run, Undo};
-use crate::text::{visible, word};
+use crate::text::{decode, visible, word};
 use crate::{Node, Part, Plan, Rights, Step};
 
 pub const QUOTE: &str = "   │ ";
@@ -17,17 +18,27 @@ pub enum Audience {
     Requester,
     /// Sees sealed parts too.
     Approver,
+    /// Another user, who has yet to prove anything. Of a sealed part they do not even see the values.
+    Onlooker,
+    /// A page that is left open, shared and exported. It gets no value that the log does not.
+    Dashboard,
 }
 
 impl Plan {
     pub fn preview(&self, reason: &str, audience: Audience) -> String {
-        let mut page = Page::full();
+        let mut page = Page::new(if audience == Audience::Dashboard { Quotes::Masked } else { Quotes::Whole });
         page.lines.push("Reason, in the requester's own words and not checked:".into());
         page.quote(reason);
         for (part, number) in self.parts.iter().zip(1..) {
-            page.lines.push(format!("\n{number}. {}  [{} risk]", visible(&part.summary), part.public_risk()));
-            if part.sealed && audience == Audience::Requester {
+            let is_withheld = part.sealed && audience != Audience::Approver;
+            let hides_values = audience == Audience::Dashboard || audience == Audience::Onlooker && is_withheld;
+            let summary = if hides_values { part.logged_summary() } else { part.summary.clone() };
+            page.lines.push(format!("\n{number}. {}  [{} risk]", visible(&summary), part.public_risk()));
+            if is_withheld {
                 page.say("Only the approver sees this effect: it, or an earlier one, involves a file that not everyone may read.");
+            } else if audience == Audience::Dashboard {
+                let has_private_values = summary != part.summary;
+                page.lines.extend(masked(part, if has_private_values { Quotes::None } else { Quotes::Masked }));
             } else {
                 page.part(part);
             }
@@ -35,36 +46,57 @@ impl Plan {
         page.lines.join("\n")
     }
 
-    /// The approver's preview without any file's content, for the log.
+    /// The approver's preview without any file's content or private value, for the log.
     pub fn outline(&self) -> Vec<String> {
-        let mut page = Page { lines: Vec::new(), quotes: false };
+        let mut lines = Vec::new();
         for part in &self.parts {
-            page.lines.push(visible(&part.summary));
+            lines.push(visible(&part.logged_summary()));
             // What a sealed step would run can give away a value that only root may read.
             if !part.sealed {
-                page.part(part);
+                lines.extend(masked(part, Quotes::None).iter().map(|line| line.trim_start().to_owned()));
             }
         }
-        page.lines.iter().map(|line| line.trim_start().to_owned()).collect()
+        lines
     }
+}
+
+fn masked(part: &Part, quotes: Quotes) -> Vec<String> {
+    let mut page = Page::new(quotes);
+    page.part(part);
+    for line in page.lines.iter_mut().filter(|line| !line.starts_with(QUOTE)) {
+        for passage in &part.record.0.private {
+            *line = line.replace(passage, HIDDEN);
+        }
+        *line = Mask::default().apply(line);
+    }
+    page.lines
 }
 
 /// How `path` differs between two states.
 pub(crate) fn difference(path: &str, before: &Node, after: &Node) -> String {
-    let mut page = Page::full();
+    let mut page = Page::new(Quotes::Whole);
     page.say(format!("{} was {before}, and is {after}", word(path)));
     page.diff(path, before, after);
     page.lines.join("\n")
 }
 
+/// How much of a file's content a page shows.
+#[derive(Clone, Copy, PartialEq)]
+enum Quotes {
+    Whole,
+    /// Without what looks like a secret.
+    Masked,
+    None,
+}
+
 struct Page {
     lines: Vec<String>,
-    quotes: bool,
+    quotes: Quotes,
 }
 
 impl Page {
-    fn full() -> Self {
-        Self { lines: Vec::new(), quotes: true }
+    fn new(quotes: Quotes) -> Self {
+        Self { lines: Vec::new(), quotes }
     }
 
     fn say(&mut self, line: impl AsRef<str>) {
@@ -72,9 +104,12 @@ impl Page {
     }
 
     fn quote(&mut self, text: &str) {
-        if self.quotes {
-            self.lines.extend(text.split_terminator('\n').map(|line| format!("{QUOTE}{}", visible(line))));
-        }
+        let text = match self.quotes {
+            Quotes::Whole => text,
+            Quotes::Masked => &Mask::default().apply_to_output(text),
+            Quotes::None => return,
+        };
+        self.lines.extend(text.split_terminator('\n').map(|line| format!("{QUOTE}{}", visible(line))));
     }
 
     fn part(&mut self, part: &Part) {
@@ -90,6 +125,11 @@ impl Page {
                 _ if !step.has_effect() => {}
                 Step::File(step) => {
                     self.file(step);
+                    if step.holds_secret {
+                        self.say(
+                            "It holds a secret, so only its owner may read it. `mode` and `owner` can say otherwise.",
+                        );
+                    }
                     if let Some(command) = step.checker("") {
                         self.say(format!("Check the new content first, with {}", command.program.name()));
                     }
@@ -110,6 +150,8 @@ impl Page {
             );
         }
         part.warnings.iter().for_each(|warning| self.say(format!("! {warning}")));
+        part.record.0.remark.iter().for_each(|remark| self.say(format!("! Note that {remark}.")));
+        part.record.0.remains.iter().for_each(|sentence| self.say(format!("! Not taken back: {sentence}.")));
     }
 
     fn file(&mut self, step: &FileStep) {
@@ -147,11 +189,16 @@ impl Page {
 
     fn diff(&mut self, path: &str, before: &Node, after: &Node) {
         let (old, new) = (before.content(), after.content());
-        if old == new || !self.quotes {
+        if old == new || self.quotes == Quotes::None {
             return;
         }
         let name = |node: &Node| if *node == Node::Absent { "/dev/null" } else { path };
-        let as_text = |bytes| String::from_utf8_lossy(bytes);
+        // Masked before they are cut into lines, since a private key has many.
+        let is_masked = self.quotes == Quotes::Masked;
+        let as_text = |bytes| match decode(bytes) {
+            text if is_masked => Mask::default().apply_to_output(&text),
+            text => text,
+        };
         // Old binary content is only noise; new content is always shown, whatever it is.
         let is_binary = |bytes: &[u8]| bytes.contains(&0);
         if is_binary(old) {

@@ -19,6 +19,9 @@ pub struct Refusal {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Extra {
+    /// What the log gets instead of an error that repeats an argument.
+    #[serde(skip)]
+    pub logged: Option<String>,
     /// A program's output or a diff. It is never logged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
@@ -81,6 +84,23 @@ impl Refusal {
         Self::new(Code::Changed, format!("{what} has changed since"), "look at it again, then plan what is needed now")
     }
 
+    pub fn locked(path: &str, flag: &str) -> Self {
+        Self::invalid(
+            format!("{} is marked {flag}", crate::text::word(path)),
+            "someone has protected it on purpose; an administrator must clear the flag with chattr first",
+        )
+    }
+
+    pub fn logged_as(mut self, cause: impl Into<String>) -> Self {
+        self.extra.logged = Some(cause.into());
+        self
+    }
+
+    /// The cause, for the log.
+    pub fn logged(&self) -> &str {
+        self.extra.logged.as_deref().unwrap_or(&self.error)
+    }
+
     pub fn with_detail(mut self, detail: impl Into<String>) -> Self {
         self.extra.detail = Some(detail.into()).filter(|detail| !detail.trim().is_empty());
         self
@@ -89,6 +109,7 @@ impl Refusal {
     /// Says where in a larger request the refusal arose.
     pub fn within(mut self, place: impl fmt::Display) -> Self {
         self.error = format!("{place}: {}", self.error);
+        self.extra.logged = self.extra.logged.take().map(|cause| format!("{place}: {cause}"));
         self
     }
 }

@@ -1,14 +1,22 @@
 //! JSON schemas that every MCP client accepts, and argument errors that say what was meant.
 
+use std::collections::HashMap;
+
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::privacy::Logged;
 use crate::text;
 
 /// The schema of `T` with no `$ref`, type array, `null` or integer format: clients drop tools that have them.
 pub fn flat<T: JsonSchema>() -> Value {
+    with_logging::<T>().0
+}
+
+/// The flat schema, and how each property is logged.
+pub(crate) fn with_logging<T: JsonSchema>() -> (Value, HashMap<String, Logged>) {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
@@ -19,7 +27,14 @@ pub fn flat<T: JsonSchema>() -> Value {
         root.shift_remove("title");
         root.entry("properties").or_insert(Map::new().into());
     }
-    schema
+    let mut logging = HashMap::new();
+    for (name, property) in schema["properties"].as_object_mut().into_iter().flatten() {
+        let value = if property["items"].is_object() { &mut property["items"] } else { property };
+        if let Some(logged) = value.as_object_mut().and_then(|keywords| keywords.shift_remove(Logged::KEYWORD)) {
+            logging.insert(name.clone(), serde_json::from_value(logged).expect("it was written as one"));
+        }
+    }
+    (schema, logging)
 }
 
 fn simplify(schema: &mut Value) {

@@ -2,14 +2,51 @@
 
 use std::fmt::Write;
 
+/// A byte that is not UTF-8 is carried as this code point plus its value, at the end of the private use area.
+const RAW_BYTES: u32 = 0x10_ff00;
+
+/// A file's bytes as text to edit, from which [`encode`] gives back the very same bytes.
+pub fn decode(bytes: &[u8]) -> String {
+    let carry = |byte: &u8| char::from_u32(RAW_BYTES + u32::from(*byte)).expect("it is in the private use area");
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match raw_byte(character) {
+                Some(_) => text.extend(character.to_string().as_bytes().iter().map(carry)),
+                None => text.push(character),
+            }
+        }
+        text.extend(chunk.invalid().iter().map(carry));
+    }
+    text
+}
+
+pub fn encode(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(text.len());
+    for character in text.chars() {
+        match raw_byte(character) {
+            Some(byte) => bytes.push(byte),
+            None => bytes.extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
+        }
+    }
+    bytes
+}
+
+fn raw_byte(character: char) -> Option<u8> {
+    let value = u32::from(character).checked_sub(RAW_BYTES)?;
+    u8::try_from(value).ok().filter(|byte| !byte.is_ascii())
+}
+
 /// `text` on one line, with every character that could move the cursor, hide text or reorder it spelled out.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     let mut marks = 0;
     for character in text.chars() {
         marks = if is_mark(character) { marks + 1 } else { 0 };
-        // A pile of combining marks spills over the neighbouring lines.
-        if is_hidden(character) || marks > 3 {
+        if let Some(byte) = raw_byte(character) {
+            write!(shown, "<0x{byte:02X}>").expect("writing to a string");
+        } else if is_hidden(character) || marks > 3 {
+            // A pile of combining marks spills over the neighbouring lines.
             write!(shown, "<U+{:04X}>", u32::from(character)).expect("writing to a string");
         } else {
             shown.push(character);
@@ -96,6 +133,14 @@ mod tests {
         for text in ["it's \"fine\" \\ \tok", "Grüße", "नमस्ते", "日本語", "مرحبا", "🙂"] {
             assert_eq!(visible(text), text);
         }
+    }
+
+    #[test]
+    fn any_bytes_come_back_from_decoding_as_they_were() {
+        for bytes in [&b"B\xfcro \xc3\xbc \xc3"[..], "\u{10fffc}\u{10ff0a}".as_bytes(), b"\xf4\x8f\xbf\xff\xfe\0"] {
+            assert_eq!(encode(&decode(bytes)), bytes);
+        }
+        assert_eq!(visible(&decode(b"B\xfcro \xc3\xbc")), "B<0xFC>ro ü");
     }
 
     #[test]

@@ -8,11 +8,16 @@ use std::ops::Deref;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use crate::privacy::Logged;
 use crate::text;
 
 /// Declares a string type whose values pass `$valid`; `$expected` is what the error says about one that does not.
+/// A type of free text says how it is `logged`.
 macro_rules! validated {
     ($(#[$doc:meta])* $name:ident, $expected:literal, $valid:expr) => {
+        validated!($(#[$doc])* $name, logged: Whole, $expected, $valid);
+    };
+    ($(#[$doc:meta])* $name:ident, logged: $logged:ident, $expected:literal, $valid:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         #[serde(try_from = "String")]
@@ -50,7 +55,7 @@ macro_rules! validated {
             }
 
             fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-                schemars::json_schema!({"type": "string"})
+                schemars::json_schema!({"type": "string", ($crate::privacy::Logged::KEYWORD): $crate::privacy::Logged::$logged})
             }
         }
     };
@@ -127,7 +132,7 @@ fn parse_network(network: &str) -> Option<(IpAddr, u32)> {
     Some((address, length.map_or(Some(full), |bits| bits.parse().ok().filter(|bits| *bits <= full))?))
 }
 
-validated!(Line, "one line of at most 1024 bytes", |line| is_line(line, 1024));
+validated!(Line, logged: Never, "one line of at most 1024 bytes", |line| is_line(line, 1024));
 
 /// A file's body, or a part of one. Summaries leave it out, and the log keeps only its salted digest.
 #[derive(Clone, Debug, Deserialize)]
@@ -136,8 +141,6 @@ pub struct Body(String);
 
 impl Body {
     pub const MAX_BYTES: usize = 4 << 20;
-    /// The schema keyword by which an argument is known to be a body.
-    pub(crate) const MARK: &str = "contentMediaType";
 }
 
 impl TryFrom<String> for Body {
@@ -165,7 +168,7 @@ impl JsonSchema for Body {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", (Body::MARK): "text/plain"})
+        json_schema!({"type": "string", "contentMediaType": "text/plain", (Logged::KEYWORD): Logged::Body})
     }
 }
 

@@ -47,6 +47,8 @@ pub fn transaction(it: &Transaction) -> String {
         _ => CAUTION,
     };
     lines.push(format!("{BOLD}{}{BOLD:#} {style}{}{style:#}: {}", it.txn, it.state, visible(&it.message)));
+    lines.extend(it.undone_by.iter().map(|undo| format!("{BOLD}undone by{BOLD:#} {undo}")));
+    lines.extend(it.left.iter().map(|sentence| format!("{CAUTION}left:{CAUTION:#} {}", visible(sentence))));
     lines.extend(it.detail.as_deref().map(terminal::quoted));
     if it.preview.is_some() {
         let approval =

@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 use sysknife_audit::{Durability, PublicKey, Writer};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_catalogue::privacy::Mask;
+use sysknife_catalogue::{Refusal, Result, text};
 use sysknife_protocol::{Ending, Event, Ledger, Live, Person, Phase, State, TxnId};
 use tokio::sync::watch;
 
@@ -13,6 +14,7 @@ use crate::quota::{self, Quotas, Standing};
 use crate::store::Store;
 
 const SEGMENT_BYTES: u64 = 16 << 20;
+const LONGEST_SENTENCE: usize = 1000;
 pub const PROPOSAL_LIFE: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Books {
@@ -102,7 +104,14 @@ impl Books {
     }
 
     pub fn end(&mut self, txn: &TxnId, state: State, message: impl Into<String>) -> Result<()> {
-        self.record(&Event::Ended { txn: txn.clone(), state, message: message.into() })
+        self.end_leaving(txn, state, &message.into(), &[])
+    }
+
+    /// Ends a transaction of which the sentences in `left` say what remains.
+    pub fn end_leaving(&mut self, txn: &TxnId, state: State, message: &str, left: &[String]) -> Result<()> {
+        let mask = Mask::default();
+        let left = left.iter().map(|sentence| mask.apply(&text::clipped(sentence, LONGEST_SENTENCE))).collect();
+        self.record(&Event::Ended { txn: txn.clone(), state, message: mask.apply(message), left })
     }
 
     /// Spends the receipt of `txn` on the plan with `digest`, whose sealed parts change `paths`.

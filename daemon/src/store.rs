@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use sysknife_catalogue::{Call, Plan, Refusal, Result};
-use sysknife_protocol::{About, Ending, TxnId};
+use sysknife_protocol::{About, Ending, State, TxnId};
 
 use crate::clock;
 use crate::keys::Keys;
@@ -30,11 +30,22 @@ pub struct Store {
 pub struct Proposal {
     /// Keeps the digests in the log from being tested against guesses.
     pub salt: String,
+    /// As the log has it.
     pub about: About,
+    /// The requester's own words, where `about` has them masked.
+    #[serde(default)]
+    pub whole_reason: Option<String>,
     pub origin: Origin,
     pub plan: Plan,
     /// Sealed parts are not shown from this, but from `plan`.
     pub preview: String,
+}
+
+/// Filed with a transaction once it has been undone.
+#[derive(Serialize, Deserialize)]
+pub struct Undone {
+    pub by: TxnId,
+    pub left: Vec<String>,
 }
 
 /// What to plan again at execution.
@@ -70,7 +81,22 @@ impl Store {
             }
             Ok(Self { root: root.canonicalize()?, _lock: Arc::new(lock) })
         };
-        open().map_err(|error| unusable(root, &error))
+        let store = open().map_err(|error| unusable(root, &error))?;
+        store.migrate();
+        Ok(store)
+    }
+
+    /// Format 1 filed nothing with a transaction that was undone. If the disk is full, the next start tries again.
+    fn migrate(&self) {
+        let mark = self.root.join(FORMAT);
+        if mark.exists() {
+            return;
+        }
+        let Ok(all) = self.recent() else { return };
+        let mut endings = all.iter().rev().filter_map(|(_, txn)| self.ending(txn));
+        if endings.try_for_each(|ending| self.file_undo(&ending)).is_ok() {
+            let _ = write_whole(&mark, b"2\n", 0o600);
+        }
     }
 
     pub fn log(&self) -> PathBuf {
@@ -126,7 +152,25 @@ impl Store {
     pub fn file_ending(&self, ending: &Ending) -> Result<()> {
         let folder = self.folder(&ending.txn);
         folder.take_secrets();
-        if folder.0.exists() { folder.save(ENDING, ending) } else { Ok(()) }
+        if !folder.0.exists() {
+            return Ok(());
+        }
+        // First, because after a crash only an ending that is not filed is taken up again.
+        self.file_undo(ending)?;
+        folder.save(ENDING, ending)
+    }
+
+    /// If `ending` is that of an undo that succeeded, tells the transaction that it undid.
+    fn file_undo(&self, ending: &Ending) -> Result<()> {
+        let undoes = self.folder(&ending.txn).about().ok().and_then(|about| about.undoes);
+        let Some(original) = undoes.filter(|_| ending.state == State::Succeeded).map(|txn| self.folder(&txn)) else {
+            return Ok(());
+        };
+        if !original.0.exists() {
+            return Ok(());
+        }
+        original
+            .keeping_its_time(|| original.save(UNDONE, &Undone { by: ending.txn.clone(), left: ending.left.clone() }))
     }
 
     /// Every stored transaction with the time when it last moved, latest first.
@@ -146,7 +190,9 @@ const ABOUT: &str = "about.json";
 const PROPOSAL: &str = "proposal.json";
 const PREVIEW: &str = "preview.txt";
 const ENDING: &str = "ending.json";
+const UNDONE: &str = "undone.json";
 const SECRETS: &str = "secrets.json";
+const FORMAT: &str = "format";
 
 /// One transaction's files.
 #[derive(Clone)]
@@ -159,6 +205,10 @@ impl Folder {
 
     pub fn about(&self) -> Result<About> {
         self.load(ABOUT)
+    }
+
+    pub fn undone(&self) -> Option<Undone> {
+        self.load(UNDONE).ok()
     }
 
     /// As the requester may see it.
@@ -216,15 +266,23 @@ impl Folder {
 
     /// Leaves only what `history` lists.
     pub fn prune(&self) {
+        self.keeping_its_time(|| {
+            // First, so that half of the copies are never taken for all of them.
+            let _ = fs::remove_file(self.path(PROPOSAL));
+            for entry in self.0.read_dir().into_iter().flatten().flatten() {
+                if ![ABOUT, ENDING, UNDONE].iter().any(|kept| entry.file_name() == *kept) {
+                    let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+                }
+            }
+        });
+    }
+
+    /// History is ordered by the folder's time.
+    fn keeping_its_time<T>(&self, change: impl FnOnce() -> T) -> T {
         let moved = self.0.metadata().and_then(|found| found.modified());
-        let entries = self.0.read_dir().into_iter().flatten().flatten();
-        // First, so that half of the copies are never taken for all of them.
-        let _ = fs::remove_file(self.path(PROPOSAL));
-        for entry in entries.filter(|entry| entry.file_name() != ABOUT && entry.file_name() != ENDING) {
-            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
-        }
-        // History is ordered by this time.
+        let changed = change();
         let _ = moved.and_then(|moved| File::open(&self.0)?.set_modified(moved));
+        changed
     }
 
     /// For a proposal that never reached the log.

@@ -11,15 +11,14 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::books::Spent;
 use crate::daemon::Daemon;
-use crate::worker::journal::{self, Outcome};
-use crate::worker::{Job, trial};
+use crate::worker::{self, Job, journal, trial};
 
 const REVERT_ATTEMPTS: u64 = 60;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Task {
     Run,
-    /// Only takes the recorded way back, so it needs no receipt.
+    /// Only tidies up and takes the recorded way back, so it needs no receipt.
     Revert,
 }
 
@@ -52,18 +51,14 @@ fn supervise(daemon: &Daemon, txn: &TxnId, start: impl FnOnce() -> String + Send
         // Whatever stopped the worker, a change that nobody has confirmed must not stay.
         // No unit starts during a shutdown, so this keeps trying until the daemon is stopped too, and the next one does it.
         for attempt in 0..REVERT_ATTEMPTS {
-            if outcome.is_some() || !cuts_access {
+            // Any other run is only tidied up after, which is tried once.
+            if outcome.is_some() || !cuts_access && attempt > 0 {
                 break;
             }
             std::thread::sleep(Duration::from_secs(attempt.min(5)));
             outcome = journal::await_outcome(&folder, &run_worker(daemon, txn, Task::Revert));
         }
-        outcome.unwrap_or_else(|| {
-            Outcome::new(
-                State::Unknown,
-                format!("the worker was stopped, last known to be at: {}", journal::progress(&folder)),
-            )
-        })
+        outcome.unwrap_or_else(|| worker::stopped(&folder))
     };
     let outcome = std::thread::scope(|scope| {
         if !cuts_access {
@@ -78,7 +73,7 @@ fn supervise(daemon: &Daemon, txn: &TxnId, start: impl FnOnce() -> String + Send
         finishing.join().expect("a panic aborts")
     });
     // The transaction stays live, and nothing else starts, until its end is on record.
-    while daemon.books().end(txn, outcome.state, &outcome.message).is_err() {
+    while daemon.books().end_leaving(txn, outcome.state, &outcome.message, &outcome.left).is_err() {
         std::thread::sleep(Duration::from_secs(1));
     }
     daemon.has_run.notify_one();

@@ -91,6 +91,8 @@ export function showChange(listed) {
       change.warning && problem(change.warning),
       facts([
         ["State", [stateBadge(change), " ", change.message]],
+        ["Left", change.left && h("ul", {}, change.left.map((sentence) => h("li", {}, sentence)))],
+        ["Undone by", change.undone_by],
         ["Requested", [time(change.proposed_at), ` by ${change.requester}`]],
         ["Risk", !change.is_hold && capitalised(change.risk)],
         ["Approved by", change.approver && `${change.approver} (${change.method})`],

@@ -47,7 +47,7 @@ pub async fn show(State(dashboard): State<Shared>, Path(txn): Path<String>) -> A
         None if txn.to_string().len() == 7 => {
             Err(Refusal::invalid(format!("{txn} is no longer kept"), "a hold is kept for a day"))?
         }
-        None => dashboard.change(dashboard.daemon.call(&Request::Show { txn }).await?, false),
+        None => dashboard.change(dashboard.daemon.call(&Request::ShowMasked { txn }).await?, false),
     }))
 }
 
@@ -70,7 +70,8 @@ impl Dashboard {
         let socket = Some(self.daemon.socket().to_string_lossy()).filter(|it| it != DEFAULT_SOCKET);
         let socket = socket.map_or(String::new(), |it| format!(" --socket {}", word(&it)));
         let has_run = matches!(transaction.state, protocol::State::Succeeded | protocol::State::Unknown);
-        let undo_with = (has_run && !is_hold).then(|| format!("sysknife undo {}{socket}", transaction.txn));
+        let undo_with = (has_run && !is_hold && transaction.undone_by.is_none())
+            .then(|| format!("sysknife undo {}{socket}", transaction.txn));
         Change { transaction, is_hold, undo_with }
     }
 }

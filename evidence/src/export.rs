@@ -111,6 +111,10 @@ fn fields(Row { seq, time, event, .. }: &Row<Value>) -> [String; 13] {
     }
     let first = |pointers: &[&str]| pointers.iter().find_map(|it| event.pointer(it)).map(text).unwrap_or_default();
     let actions = event["steps"].as_array().map(|steps| text(&steps.iter().map(|it| it["action"].clone()).collect()));
+    let mut detail = first(&["/summary", "/message", "/cause", "/call/args", "/command"]);
+    if let Some(left) = event.get("left") {
+        detail = format!("{detail} | left: {}", text(left));
+    }
     [
         seq.to_string(),
         time.to_string(),
@@ -124,7 +128,7 @@ fn fields(Row { seq, time, event, .. }: &Row<Value>) -> [String; 13] {
         actions.unwrap_or_else(|| first(&["/call/action", "/request", "/tool"])),
         first(&["/paths", "/call/args/path"]),
         first(&["/reason", "/rules"]),
-        first(&["/summary", "/message", "/cause", "/call/args", "/command"]),
+        detail,
     ]
 }
 

@@ -98,6 +98,7 @@ fn change(it: &Change) -> Markup {
                     dd { (visible(&decision.by)) ", " (when(decision.time)) (decision.method.map_or("", how)) @if !decision.reason.is_empty() { ": " bdi { (visible(&decision.reason)) } } }
                 }
                 @if let Some(time) = it.ended_at.filter(|_| !it.message.is_empty()) { dt { "Outcome" } dd { (visible(&it.message)) ", " (when(time)) } }
+                @for sentence in &it.left { dt { "Left" } dd { (visible(sentence)) } }
             }
             pre { (visible_lines(&it.summary.join("\n"))) }
         }

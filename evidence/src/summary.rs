@@ -32,6 +32,8 @@ pub struct Change {
     pub txn: TxnId,
     pub state: State,
     pub message: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left: Vec<String>,
     pub risk: Risk,
     pub requester: String,
     pub reason: String,
@@ -98,6 +100,7 @@ impl Summary {
                     txn: txn.clone(),
                     state,
                     message,
+                    left: Vec::new(),
                     risk,
                     requester,
                     reason,
@@ -131,8 +134,9 @@ impl Summary {
             Event::Denied { by, reason, .. } => (State::Denied, Some((by, "denied", None, reason))),
             Event::Rejected { by, reason, .. } => (State::Running, Some((by, "rejected", None, reason))),
             Event::Applied { .. } => (State::AwaitingConfirmation, None),
-            Event::Ended { state, message, .. } => {
+            Event::Ended { state, message, left, .. } => {
                 change.message = message;
+                change.left = left;
                 (state, None)
             }
             _ => (State::Running, None),

@@ -43,7 +43,7 @@ pub enum Event {
         txn: TxnId,
         by: Person,
         reason: String,
-        /// File bodies are replaced by salted digests.
+        /// File content is replaced by salted digests, and other free text is masked.
         steps: Vec<Call>,
         summary: Vec<String>,
         /// Every file that the plan writes or deletes, but for those of sealed steps.
@@ -121,6 +121,9 @@ pub enum Event {
         txn: TxnId,
         state: State,
         message: String,
+        /// What remains, or may remain, of a plan that failed, was rolled back or is undone by this one.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        left: Vec<String>,
     },
     KeyRotated {
         by: Person,

@@ -112,6 +112,8 @@ pub struct Ending {
     pub state: State,
     pub at: Timestamp,
     pub message: String,
+    #[serde(default)]
+    pub left: Vec<String>,
     pub approval: Option<Approval>,
     pub denial: Option<Denial>,
 }
@@ -249,9 +251,9 @@ impl Ledger {
                 let ending = ending(live, State::Denied, time, denial.to_string());
                 Effect::End(Ending { denial: Some(denial), ..ending })
             }
-            Event::Ended { txn, state, message } => {
+            Event::Ended { txn, state, message, left } => {
                 let live = self.in_state(txn, states_before(*state))?;
-                let mut ending = ending(live, *state, time, message.clone());
+                let mut ending = Ending { left: left.clone(), ..ending(live, *state, time, message.clone()) };
                 if let Phase::Rejected { denial, .. } = &live.phase {
                     ensure(*state != State::Succeeded, "a rejected change cannot succeed")?;
                     (ending.message, ending.denial) = (format!("{message} ({denial})"), Some(denial.clone()));
@@ -290,7 +292,15 @@ fn states_before(state: State) -> &'static [State] {
 }
 
 fn ending(live: &Live, state: State, at: Timestamp, message: String) -> Ending {
-    Ending { txn: live.txn.clone(), state, at, message, approval: live.approval().cloned(), denial: None }
+    Ending {
+        txn: live.txn.clone(),
+        state,
+        at,
+        message,
+        left: Vec::new(),
+        approval: live.approval().cloned(),
+        denial: None,
+    }
 }
 
 fn ensure_fits(

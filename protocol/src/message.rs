@@ -48,6 +48,10 @@ pub enum Request {
     Show {
         txn: TxnId,
     },
+    /// As `Show`, without any value that the log does not have.
+    ShowMasked {
+        txn: TxnId,
+    },
     Pending,
     History {
         since: Option<Timestamp>,
@@ -115,7 +119,7 @@ impl Request {
             Self::Execute { txn, .. } => ("execute", Some(txn)),
             Self::Hold { .. } => ("hold", None),
             Self::Cancel { txn } => ("cancel", Some(txn)),
-            Self::Show { txn } => ("show", Some(txn)),
+            Self::Show { txn } | Self::ShowMasked { txn } => ("show", Some(txn)),
             Self::Pending => ("pending", None),
             Self::History { .. } => ("history", None),
             Self::Rows { .. } => ("rows", None),
@@ -155,6 +159,12 @@ pub struct Transaction {
     pub state: State,
     /// What happened, or what it is waiting for.
     pub message: String,
+    /// What remains, or may remain, of a plan that failed, was rolled back or was undone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left: Vec<String>,
+    /// The transaction that has undone this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undone_by: Option<TxnId>,
     /// The next step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,

@@ -74,7 +74,7 @@ fn event() -> impl Strategy<Value = Event> {
                 .prop_map(|(txn, by, receipt, digest, at)| started(txn, by, &receipt, &digest, at)),
             1 => this().prop_map(|txn| Event::Denied { txn, by: person(0), reason: String::new() }),
             2 => (this(), prop::sample::select(states))
-                .prop_map(|(txn, state)| Event::Ended { txn, state, message: String::new() }),
+                .prop_map(|(txn, state)| Event::Ended { txn, state, message: String::new(), left: Vec::new() }),
         ]
     })
 }
@@ -234,7 +234,7 @@ fn an_applied_change_succeeds_only_once_it_is_confirmed() {
     ] {
         ledger.apply(NOW, &event).unwrap();
     }
-    let success = Event::Ended { txn: txn.clone(), state: State::Succeeded, message: String::new() };
+    let success = Event::Ended { txn: txn.clone(), state: State::Succeeded, message: String::new(), left: Vec::new() };
     assert!(ledger.apply(NOW, &success).is_err());
 
     let mut rejected = ledger.clone();

@@ -20,6 +20,7 @@ use crate::{Finished, Terminal};
 
 /// alice's.
 pub const PASSWORD: &str = "correct-horse";
+pub(crate) const BOB_RUNS_NO_AGENT: &str = r#"approval.accounts_without_agents = ["bob"]"#;
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
 const PATH: &str = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -102,7 +103,7 @@ impl TestHost {
     /// Fills the groups that an installation has made.
     pub fn admit_people(&self) {
         self.sh("gpasswd --members alice,bob,carol sysknife; gpasswd --members bob sysknife-approvers");
-        self.configure("");
+        self.sh(&format!("echo '{BOB_RUNS_NO_AGENT}' >/etc/sysknife/daemon.toml; systemctl try-restart sysknifed"));
     }
 
     /// Joins two containers by a cable of their own. Each end has an address, and the other's name.

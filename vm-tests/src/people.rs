@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::host::BOB_RUNS_NO_AGENT;
 use crate::{Agent, TestHost, assert_state};
 
 impl TestHost {
@@ -63,6 +64,24 @@ impl TestHost {
         agent.execute(&txn)
     }
 
+    /// Why the plan is turned down, at once or, if only the approver may be told, after its approval.
+    #[track_caller]
+    pub fn refusal(&self, steps: impl IntoIterator<Item = Value>) -> String {
+        let mut agent = self.agent();
+        let proposal = match agent.try_plan(steps) {
+            Ok(proposal) => proposal,
+            Err(refusal) => {
+                return format!("{} {}", refusal["error"].as_str().unwrap(), refusal["hint"].as_str().unwrap());
+            }
+        };
+        assert_state(&proposal, "proposed");
+        let txn = proposal["txn"].as_str().unwrap();
+        self.approve(txn);
+        let ended = agent.execute(txn);
+        assert!(ended["state"] == "failed" || ended["state"] == "rolled_back", "{ended:#}");
+        ended["message"].as_str().unwrap().to_owned()
+    }
+
     /// Undoes a transaction, which must succeed; returns what the approver saw.
     #[track_caller]
     pub fn undo(&self, done: &Value) -> String {
@@ -75,7 +94,7 @@ impl TestHost {
 
     /// Replaces `daemon.toml` by `settings`, and the line that spares bob his password.
     pub fn configure(&self, settings: &str) {
-        self.configure_only(&format!("approval.accounts_without_agents = [\"bob\"]\n{settings}"));
+        self.configure_only(&format!("{BOB_RUNS_NO_AGENT}\n{settings}"));
     }
 
     pub fn configure_only(&self, settings: &str) {

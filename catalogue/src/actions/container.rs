@@ -131,7 +131,7 @@ pub struct RunAsService {
     /// Each as `source:path in the container[:ro]`. The source is a volume's name, or a path below folders of root's.
     #[serde(default)]
     volumes: Vec<Volume>,
-    /// Each as `NAME=value`. These are logged, so put passwords in `secrets`.
+    /// Each as `NAME=value`. The requester knows these; for a value that it must not know, use `secrets`.
     #[serde(default)]
     variables: Vec<Variable>,
     /// Names of variables whose values the approver types.

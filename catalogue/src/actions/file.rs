@@ -112,7 +112,7 @@ pub struct Write {
     path: AbsPath,
     /// The whole text, up to 4 MiB.
     content: Body,
-    /// Octal, as a string. Default for a new file: "0644".
+    /// Octal, as a string. Default for a new file: "0644", or "0600" if a password, a token or a private key is seen in it.
     mode: Option<Mode>,
     /// Default for a new file: root.
     owner: Option<AccountOrId>,
@@ -126,7 +126,7 @@ impl Change for Write {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let access = access(plan, &self.mode, &self.owner, &self.group)?;
-        plan.write(&self.path, &self.content, access)
+        plan.edit(&self.path, Edit::Write { content: (*self.content).into(), access })
     }
 }
 

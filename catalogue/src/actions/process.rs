@@ -123,6 +123,9 @@ impl Change for Signal {
             if pid == 1 || own::is_unit(name) || own::is_unit(&unit) || own::rests_on_unit(&unit) {
                 return Err(Refusal::protected(format!("process {pid}")));
             }
+            if command.contains(' ') {
+                plan.keep_private(&command);
+            }
             plan.warn(format!("Process {pid} of {user}, in {unit}: {command}"));
             // Given both, pkill signals nothing if the pid has passed to another program.
             let pkill =

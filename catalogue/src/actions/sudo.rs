@@ -44,6 +44,7 @@ impl Read for List {
 
 validated!(
     Allowed,
+    logged: Program,
     "a program's absolute path and any arguments, in letters, digits and `/._-+@=:,`, with no wildcards",
     |command| {
         let program = command.split(' ').next().unwrap_or_default();

@@ -6,7 +6,7 @@ validated!(Key, "a kernel parameter such as \"vm.swappiness\"", |key| {
     key.contains('.') && key.len() <= 200 && key.split('.').all(|name| is_token(name, "_-", 64))
 });
 
-validated!(Setting, "one line of at most 256 bytes", |value| is_line(value, 256) && !value.trim().is_empty());
+validated!(Setting, logged: Never, "one line of at most 256 bytes", |value| is_line(value, 256) && !value.trim().is_empty());
 
 impl Key {
     fn path(&self) -> String {

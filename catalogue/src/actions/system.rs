@@ -119,6 +119,10 @@ impl Change for Reboot {
         plan.warn("The host is away until it has booted, and only a console helps if it does not come back.");
         plan.run(step)
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Only some distributions leave a flag, and Debian not for kernels unless unattended-upgrades is installed.

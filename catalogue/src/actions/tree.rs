@@ -85,7 +85,7 @@ impl Read for DiskUsage {
 /// Show the largest folders and files below a folder, as far as the caller may read.
 ///
 /// As a step of an approved plan it reads as root. It stays on one file system, follows no link, and stops after 20
-/// seconds with `complete` false.
+/// seconds. `complete` is false if it stopped, or met a folder that it could not enter.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Usage {

@@ -6,7 +6,7 @@ use super::Draft;
 use crate::checker::{self, Due};
 use crate::step::tree::Permissions;
 use crate::step::{Access, Edit, FileStep};
-use crate::{Node, Refusal, Result, Risk, Step, own, path_risk, preview, text};
+use crate::{Bytes, Node, Refusal, Result, Risk, Step, own, path_risk, preview, privacy, text};
 
 /// All the file content, old and new, that one plan may carry.
 const MAX_KEPT_BYTES: usize = 64 << 20;
@@ -35,12 +35,19 @@ impl Draft<'_> {
                 Node::Absent
             }
         };
-        String::from_utf8(node.content().to_vec())
-            .map_err(|_| Refusal::invalid(format!("{path} is not UTF-8 text"), "repair it with file.write"))
+        // UTF-16 and binary files have no lines to edit.
+        if node.content().contains(&0) {
+            return Err(Refusal::invalid(
+                format!("{} has zero bytes, so it is binary or UTF-16", text::word(path)),
+                "replace it whole, with file.write or file.copy",
+            ));
+        }
+        Ok(text::decode(node.content()))
     }
 
+    /// Writes text that was composed, or that came from [`Self::text`].
     pub fn write(&mut self, path: &str, content: &str, access: Access) -> Result<()> {
-        self.edit(path, Edit::Write { content: content.into(), access })
+        self.edit(path, Edit::Write { content: Bytes(text::encode(content).into()), access })
     }
 
     /// Writes a file whose content the action composes from validated values, and so is safer than its path suggests.
@@ -80,7 +87,9 @@ impl Draft<'_> {
         let is_file = matches!(edit, Edit::Write { .. } | Edit::Replace { .. });
         let holds_secret =
             matches!(&edit, Edit::Write { content, .. } if self.part.secrets.iter().any(|it| it.is_in(&content.0)));
-        if holds_secret && !matches!(&edit, Edit::Write { access, .. } if access.mode == Some(0o600)) {
+        let is_new = matches!(before, None | Some(Node::Absent));
+        let is_private = |access: &Access| access.mode == Some(0o600) || access.mode.is_none() && is_new;
+        if holds_secret && !matches!(&edit, Edit::Write { access, .. } if is_private(access)) {
             return Err(Refusal::invalid(
                 format!("the mark of a secret would put its value into {path}, which others can read"),
                 "leave the mark out, and have the program read the variable",
@@ -147,7 +156,9 @@ impl Draft<'_> {
         // Whether a passage is in a sealed file would show in the time that planning takes and in the size of the stored
         // plan. Guess by guess, that spells out the whole file.
         let untried = self.part.sealed && matches!((&edit, &before), (Edit::Replace { .. }, Some(Node::File { .. })));
-        let step = FileStep { path, before, edit, default_owner: self.inspector.default_owner().clone(), untried };
+        let holds_secret = self.brings_secret(&path, before.as_ref(), &edit);
+        let default_owner = self.inspector.default_owner().clone();
+        let step = FileStep { path, before, edit, default_owner, untried, holds_secret };
         let after = step.before.as_ref().filter(|_| !untried).map(|before| step.outcome(before)).transpose()?;
         if let (Some(Node::Directory { .. }), Some(Node::Absent)) = (&step.before, &after) {
             self.require_empty(&step.path)?;
@@ -156,6 +167,9 @@ impl Draft<'_> {
         let result =
             if untried { step.before.clone() } else { after.clone().or_else(|| step.outcome(&Node::Absent).ok()) };
         if step.has_effect() {
+            if let Some(flag) = step.before.as_ref().and_then(Node::meta).and_then(|meta| meta.inode.0.lock()) {
+                return Err(Refusal::locked(&step.path, flag));
+            }
             result.iter().try_for_each(|node| self.refuse_standing_in(&step.path, node))?;
             let (risk, warning) = path_risk::of(&step.path);
             self.rate(risk);
@@ -184,6 +198,16 @@ impl Draft<'_> {
         self.files.insert(step.path.clone(), after);
         self.part.steps.push(Step::File(step));
         Ok(())
+    }
+
+    /// Whether `edit` may create a file with a secret in it, and leaves the mode to the default.
+    fn brings_secret(&self, path: &str, before: Option<&Node>, edit: &Edit) -> bool {
+        let (None | Some(Node::Absent), Edit::Write { content, access: Access { mode: None, .. } }) = (before, edit)
+        else {
+            return false;
+        };
+        let is_typed = self.part.secrets.iter().any(|secret| secret.is_in(&content.0));
+        is_typed || privacy::holds_secret(path, &String::from_utf8_lossy(&content.0))
     }
 
     fn weigh_handover(&mut self, path: &str, before: &Node, after: &Node) {

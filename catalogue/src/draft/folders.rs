@@ -24,7 +24,7 @@ impl Draft<'_> {
             return Ok(Node::Absent);
         }
         let owner = self.inspector.default_owner().clone();
-        let folder = Node::Directory { meta: Meta { mode: 0o755, owner, attributes: Default::default() } };
+        let folder = Node::Directory { meta: Meta::new(0o755, owner) };
         self.note(format!("The plan fails unless earlier steps leave {} as {folder}.", word(&real)));
         self.files.insert(real, Some(folder.clone()));
         self.edit(path, Edit::Directory(Access::default()))?;

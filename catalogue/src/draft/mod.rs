@@ -10,7 +10,9 @@ use std::mem;
 
 use crate::checker::{self, Due};
 use crate::step::{ReadStep, Run};
-use crate::{Fact, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk, Secret, Step};
+use crate::{
+    Change, Fact, Goal, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk, Secret, Step, text,
+};
 
 pub struct Draft<'h> {
     inspector: &'h dyn Inspector,
@@ -23,6 +25,8 @@ pub struct Draft<'h> {
     uncertain: bool,
     /// An earlier action is sealed. Whatever is planned on top of it could give it away, so all later ones are too.
     sealed: bool,
+    /// An earlier action changes the host, which so cannot say yet whether a later one's goal will hold.
+    has_changed: bool,
     due: Vec<Due>,
     kept_bytes: usize,
     kept_lines: usize,
@@ -38,6 +42,7 @@ impl<'h> Draft<'h> {
             packages: packages::SoFar::default(),
             uncertain: false,
             sealed: false,
+            has_changed: false,
             due: Vec::new(),
             kept_bytes: 0,
             kept_lines: 0,
@@ -51,6 +56,7 @@ impl<'h> Draft<'h> {
     pub(crate) fn end(&mut self) -> Part {
         self.part.cuts_access &= self.changes_anything();
         self.sealed = self.part.sealed;
+        self.has_changed |= self.changes_anything();
         mem::take(&mut self.part)
     }
 
@@ -102,6 +108,39 @@ impl<'h> Draft<'h> {
         self.part.steps.iter().any(Step::has_effect)
     }
 
+    /// Whether no step so far does anything, so that the host is now as it will be at this action's turn.
+    pub fn is_idle(&self) -> bool {
+        !self.has_changed && !self.changes_anything()
+    }
+
+    /// Whether a program must be made to take up its files: because this action changes them, or because they are right
+    /// already and the program still does not show the goal.
+    pub fn needs_applying(&self, action: &impl Change) -> Result<bool> {
+        Ok(self.changes_anything() || action.goal(self.host())?.is_unmet())
+    }
+
+    /// Lets an action that finds nothing to do say so only if its goal is seen to hold. In a sealed part that is left
+    /// to the worker, since the time that it takes would tell the requester that there was nothing to do.
+    pub(crate) fn confirm_if_idle(&mut self, goal: impl FnOnce(&dyn Host) -> Result<Goal>) -> Result<()> {
+        if self.is_idle()
+            && !self.part.sealed
+            && let Some(remark) = goal(self.host())?.require(false)?
+        {
+            self.part.record.0.remark = Some(remark);
+        }
+        Ok(())
+    }
+
+    /// Keeps `passage`, which repeats a private argument in this action's preview, out of the log.
+    pub fn keep_private(&mut self, passage: &str) {
+        self.part.record.0.private.push(text::visible(passage));
+    }
+
+    /// Names the file that this action takes its content from, for the message if that changes.
+    pub fn copies_from(&mut self, path: &str) {
+        self.part.record.0.source = Some(path.into());
+    }
+
     /// Declares that the action shows what is in `path`, which the requester may not be allowed to know.
     pub fn depends_on(&mut self, path: &str) {
         self.part.sealed |= !self.inspector.requester_can_read(path);
@@ -137,7 +176,9 @@ impl<'h> Draft<'h> {
 
     pub fn run(&mut self, mut step: Run) -> Result<()> {
         self.require(step.command.program)?;
-        self.add_checks(|due| due.precedes(&step));
+        for due in self.due.extract_if(.., |due| due.precedes(&step)) {
+            self.part.steps.push(Step::Run(due.check_before(&step)));
+        }
         for change in &mut step.changes {
             change.before = self.fact(&change.fact)?;
             self.assume(change.fact.clone(), &change.after);
@@ -150,7 +191,7 @@ impl<'h> Draft<'h> {
     /// Adds those of the outstanding checks that `is_due` picks.
     pub(crate) fn add_checks(&mut self, is_due: impl Fn(&Due) -> bool) {
         let checks = self.due.extract_if(.., |due| is_due(due));
-        self.part.steps.extend(checks.map(|due| Step::Run(Run::check(due.command))));
+        self.part.steps.extend(checks.map(|due| Step::Run(Run::check_for_new_faults(due.command))));
     }
 
     pub(crate) fn read(&mut self, step: ReadStep) {

@@ -8,7 +8,8 @@ use std::path::Path;
 
 use super::Draft;
 use crate::own::is_within;
-use crate::step::tree::{AsPlanned, Item, Tree, TreeStep, Work};
+use crate::step::AsPlanned;
+use crate::step::tree::{Item, Tree, TreeStep, Work};
 use crate::step::{Access, Edit};
 use crate::text::{size, word};
 use crate::{EntryKind, Node, Refusal, Result, Risk, Step, checker, own, path_risk};
@@ -40,6 +41,7 @@ impl Draft<'_> {
             (_, Some(_)) if !target_open => return Err(taken(to)),
             _ => refuse_mounts(&tree)?,
         }
+        tree.refuse_locked(tree.top())?;
         self.make_parents(to)?;
         self.rate(Risk::Medium);
         let moved = Tree::empty(to, tree.surveyed);

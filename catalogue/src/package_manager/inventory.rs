@@ -6,7 +6,7 @@ use super::Manager;
 use crate::step::{Move, Packages};
 
 /// The package manager's record of the host at one moment.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inventory {
     /// Versions, by the name that the manager uses: with an architecture only if that is foreign.
     pub installed: BTreeMap<String, String>,
@@ -19,6 +19,29 @@ pub struct Inventory {
 impl Inventory {
     pub fn no_longer_automatic(&self, now: &Self) -> Vec<String> {
         self.automatic.difference(&now.automatic).filter(|name| now.installed.contains_key(*name)).cloned().collect()
+    }
+
+    /// As it will be if all of `moves` are made.
+    pub fn after(&self, moves: &[Move]) -> Self {
+        let mut after = self.clone();
+        for one in moves {
+            match &one.to {
+                Some(version) => after.installed.insert(one.name.clone(), version.clone()),
+                None => after.installed.remove(&one.name),
+            };
+        }
+        after
+    }
+
+    /// Whether the manager's records show `one` as made. With `purge`, a removal must leave no configuration.
+    pub fn shows(&self, one: &Move, purge: bool) -> bool {
+        let installed = self.installed.get(&one.name);
+        match &one.to {
+            Some(version) => installed == Some(version),
+            // dnf keeps several kernels, and removes only the oldest.
+            None if installed.is_some() => installed != one.from.as_ref(),
+            None => !purge || !self.leftovers.contains(&one.name),
+        }
     }
 
     /// The step that leads from `now` back to this inventory; None if they agree.

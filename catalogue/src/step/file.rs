@@ -1,7 +1,5 @@
 //! A change to one path.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{Bytes, Command, Meta, Node, Owner, Refusal, Result, checker, text};
@@ -18,6 +16,9 @@ pub struct FileStep {
     /// The edit has not been tried on `before`: see [`crate::Plan::revealed`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub untried: bool,
+    /// If the file is new, only its owner may read it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_secret: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,11 +50,11 @@ pub struct Access {
 
 impl Access {
     fn applied(&self, existing: Option<&Meta>, default_mode: u32, default_owner: &Owner) -> Meta {
-        let fresh = || Meta { mode: default_mode, owner: default_owner.clone(), attributes: BTreeMap::new() };
-        let Meta { mode, owner, attributes } = existing.cloned().unwrap_or_else(fresh);
+        let fresh = || Meta::new(default_mode, default_owner.clone());
+        let Meta { mode, owner, attributes, inode } = existing.cloned().unwrap_or_else(fresh);
         let owner =
             Owner { user: self.user.clone().unwrap_or(owner.user), group: self.group.clone().unwrap_or(owner.group) };
-        Meta { mode: self.mode.unwrap_or(mode), owner, attributes }
+        Meta { mode: self.mode.unwrap_or(mode), owner, attributes, inode }
     }
 }
 
@@ -64,7 +65,11 @@ impl FileStep {
         Ok(match (&self.edit, before) {
             (Edit::Become(node), _) => node.clone(),
             (Edit::Write { content, access }, Node::Absent | Node::File { .. }) => {
-                Node::File { content: content.clone(), meta: access.applied(before.meta(), 0o644, &self.default_owner) }
+                let default_mode = if self.holds_secret { 0o600 } else { 0o644 };
+                Node::File {
+                    content: content.clone(),
+                    meta: access.applied(before.meta(), default_mode, &self.default_owner),
+                }
             }
             (Edit::Replace { old, new }, Node::File { content, meta }) => {
                 let content = replaced(&content.0, old, new).map_err(|refusal| refusal.within(path))?;
@@ -111,23 +116,31 @@ impl FileStep {
 
     /// The step that turns `after` back into `before`.
     pub fn reversed(&self, before: Node, after: Node) -> Self {
-        Self { before: Some(after), edit: Edit::Become(before), ..self.clone() }
+        Self { before: Some(after), edit: Edit::Become(before), holds_secret: false, ..self.clone() }
     }
 }
 
 fn replaced(content: &[u8], old: &str, new: &str) -> Result<Bytes> {
-    let content =
-        str::from_utf8(content).map_err(|_| Refusal::invalid("it is not UTF-8 text", "replace it with file.write"))?;
-    // Agents write line ends as "\n" whatever the file uses.
-    let crlf = content.contains("\r\n") && !old.contains('\r') && !new.contains('\r');
-    let [old, new] = [old, new].map(|text| if crlf { text.replace('\n', "\r\n") } else { text.to_owned() });
+    let content = &text::decode(content);
+    let old = text::decode(old.as_bytes());
+    let new = text::decode(new.as_bytes());
+    // Agents write line ends as "\n" whatever the file uses, and one file may use both.
+    let fits_as_written = old.contains('\n') && content.contains(&old);
+    let is_crlf_there = match content.find(&old) {
+        Some(at) if !fits_as_written => {
+            content[at..].split_inclusive('\n').next().is_some_and(|line| line.ends_with("\r\n"))
+        }
+        _ => !fits_as_written && content.contains("\r\n"),
+    };
+    let crlf = is_crlf_there && !old.contains('\r') && !new.contains('\r');
+    let [old, new] = [old, new].map(|text| if crlf { text.replace('\n', "\r\n") } else { text });
 
     let count = content.matches(&old).count();
     let holds_new = if count == 0 { stands_once(content, &new) } else { content.contains(&new) };
     let applied_before = !new.is_empty() && holds_new && count == new.matches(&old).count();
     match count {
-        _ if applied_before => Ok(content.into()),
-        1 => Ok(content.replacen(&old, &new, 1).as_str().into()),
+        _ if applied_before => Ok(Bytes(text::encode(content).into())),
+        1 => Ok(Bytes(text::encode(&content.replacen(&old, &new, 1)).into())),
         0 => Err(Refusal::invalid("the passage `old` is not in it", "read the file, and copy the passage exactly")),
         _ => Err(Refusal::invalid(
             format!("the passage `old` is in it {count} times"),
@@ -182,5 +195,11 @@ mod tests {
     #[test]
     fn a_file_keeps_its_own_line_ends() {
         assert_eq!(replace("\u{feff}a\r\nb\r\n", "a\nb", "a\nc").unwrap(), "\u{feff}a\r\nc\r\n");
+        assert_eq!(replace("a\r\nb\nc\n", "b\nc", "b\nd").unwrap(), "a\r\nb\nd\n");
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf_8_stay_as_they_are() {
+        assert_eq!(&*replaced(b"# B\xfcro\na\n", "a", "ü").unwrap().0, b"# B\xfcro\n\xc3\xbc\n");
     }
 }

@@ -4,12 +4,14 @@ mod file;
 mod packages;
 mod run;
 pub mod tree;
+pub mod unit_start;
 
 pub use file::{Access, Edit, FileStep};
 pub use packages::{Move, Packages};
 pub use run::{Run, Transition, Undo};
 use serde::{Deserialize, Serialize};
 
+use crate::text::word;
 use crate::{Call, Rights};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +30,17 @@ pub struct ReadStep {
     pub call: Call,
     pub rights: Rights,
     pub is_check: bool,
+}
+
+/// What was so at planning, and may differ by execution without making the plan stale: a size, the time, or something
+/// that an earlier release did not store.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct AsPlanned<T>(pub T);
+
+impl<T> PartialEq for AsPlanned<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Step {
@@ -60,11 +73,26 @@ impl Step {
         }
     }
 
+    /// What of it remains, or may remain, once it has begun and all that can be reversed has been.
+    pub fn leaves(&self) -> Option<String> {
+        match self {
+            Self::Run(step) => step.leaves(),
+            Self::Packages(step) => Some(step.leaves(&step.moves)),
+            Self::Tree(step) => {
+                step.is_irreversible().then(|| format!("no copy is kept of what was deleted of {}", word(&step.path)))
+            }
+            Self::File(_) | Self::Read(_) => None,
+        }
+    }
+
     /// What the step is about, for a message that says that it has changed.
     pub fn subject(&self) -> String {
         match self {
             Self::File(step) => step.path.clone(),
-            Self::Run(step) => step.changes.first().map_or(step.command.to_string(), |it| it.fact.label.clone()),
+            Self::Run(step) => match step.changes.first() {
+                Some(change) => change.fact.label.clone(),
+                None => format!("what {} works on", step.command.program.name()),
+            },
             Self::Packages(_) => "the set of packages".into(),
             Self::Tree(step) => step.subject(),
             Self::Read(step) => step.call.action.clone(),

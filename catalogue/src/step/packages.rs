@@ -41,6 +41,21 @@ impl Packages {
         self.upgrade.is_some() || !self.install.is_empty()
     }
 
+    /// What may remain once the package manager has begun on `moves`, whatever is reversed afterwards.
+    pub fn leaves(&self, moves: &[Move]) -> String {
+        const MOST_NAMED: usize = 8;
+        let mut names = moves.iter().take(MOST_NAMED).map(|one| &*one.name).collect::<Vec<_>>().join(", ");
+        if moves.len() > MOST_NAMED {
+            names += &format!(" and {} more", moves.len() - MOST_NAMED);
+        }
+        let purged = if self.purge { "; purged configuration and data are gone for good" } else { "" };
+        format!(
+            "{} was started on {names}, and what package scripts did may remain, such as accounts, files, and services \
+             that they started or stopped{purged}",
+            self.manager
+        )
+    }
+
     /// Only a way back does.
     pub(crate) fn pins_versions(&self) -> bool {
         self.install.iter().any(|name| name.contains('='))

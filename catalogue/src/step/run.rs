@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::AsPlanned;
 use crate::{Command, Fact};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,20 @@ pub struct Run {
     pub only_if: Option<(Fact, String)>,
     /// It changes nothing, and is there to fail the plan.
     pub is_check: bool,
+    #[serde(default)]
+    pub extra: Box<AsPlanned<Extra>>,
+}
+
+/// What few steps need, and plans of format 1 lack.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extra {
+    /// A check that fails its plan only for faults that it did not find before the plan began.
+    pub only_new_faults: bool,
+    /// What stays of a step that has no undo, though nobody would want that back.
+    pub leaves: Option<String>,
+    /// Steps that follow the undo's command, to put back what that alone does not.
+    pub after_undo: Vec<Run>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,11 +79,18 @@ impl Run {
             input: None,
             only_if: None,
             is_check: false,
+            extra: Box::default(),
         }
     }
 
     pub fn check(command: Command) -> Self {
         Self { is_check: true, ..Self::new(command) }
+    }
+
+    pub fn check_for_new_faults(command: Command) -> Self {
+        let mut step = Self::check(command);
+        step.extra.0.only_new_faults = true;
+        step
     }
 
     pub fn with_input(self, input: impl Into<String>) -> Self {
@@ -101,6 +123,18 @@ impl Run {
         Self { undo: Undo::Impossible, ..self.losing(loses) }
     }
 
+    /// Says, for `left`, what stays of a step that has no undo.
+    pub fn leaving(mut self, what: impl Into<String>) -> Self {
+        self.extra.0.leaves = Some(what.into());
+        self
+    }
+
+    /// Adds a step to the undo, after its command and any that were added before.
+    pub fn undo_also(mut self, step: Self) -> Self {
+        self.extra.0.after_undo.push(step);
+        self
+    }
+
     /// For a command that makes a program take up its files again: it always runs, and again after an undo.
     pub fn reloading(self) -> Self {
         Self { always: true, again_after_undo: true, ..self }
@@ -115,13 +149,26 @@ impl Run {
         !self.is_check && (self.always || self.changes.is_empty() || pending)
     }
 
+    /// What no undo takes back. An interruption is over by itself.
+    pub fn leaves(&self) -> Option<String> {
+        let lasts = self.undo == Undo::Impossible || !self.again_after_undo;
+        self.loses.clone().filter(|_| lasts).or_else(|| self.extra.0.leaves.clone())
+    }
+
     /// Whether these observations of its facts are what the command aims at.
     pub fn is_met_by(&self, observed: &[String]) -> bool {
         self.changes.iter().map(|change| &change.after).eq(observed)
     }
 
-    /// The step that leads from the observations `after` back to `before`, if there is one and it is needed.
-    pub fn reversed(&self, before: Vec<String>, after: Vec<String>) -> Option<Self> {
+    /// The steps that lead from the observations `after` back to `before`, in their order.
+    pub fn way_back(&self, before: &[String], after: &[String]) -> Vec<Self> {
+        match self.reversed(before.to_vec(), after.to_vec()) {
+            Some(first) => [first].into_iter().chain(self.extra.0.after_undo.clone()).collect(),
+            None => Vec::new(),
+        }
+    }
+
+    fn reversed(&self, before: Vec<String>, after: Vec<String>) -> Option<Self> {
         let Undo::Run { command, loses } = self.undo.clone() else { return None };
         if !self.changes.is_empty() && (before == after || self.is_met_by(&before)) {
             return None;

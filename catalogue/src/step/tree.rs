@@ -12,6 +12,8 @@ pub(crate) use survey::matches;
 pub use survey::{Grant, Item, Permissions, Record, Seen, Stale, Tree};
 pub use usage::{Large, Usage, UsageQuery};
 
+use super::AsPlanned;
+
 /// The most entries that one step works on, and the most levels of folders.
 pub const MAX_ENTRIES: usize = 200_000;
 pub const MAX_DEPTH: usize = 64;
@@ -81,16 +83,6 @@ pub enum Work {
         user: String,
         group: String,
     },
-}
-
-/// What was so at planning, and may differ by execution without making the plan stale: a size, the time.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AsPlanned<T>(pub T);
-
-impl<T> PartialEq for AsPlanned<T> {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
 }
 
 impl Work {

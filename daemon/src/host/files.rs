@@ -8,9 +8,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat, renameat};
-use nix::sys::stat::{Mode, SFlag, fstatat, mkdirat};
+use nix::sys::stat::{Mode, SFlag, fstatat, futimens, mkdirat};
+use nix::sys::time::TimeSpec;
 use nix::unistd::{Gid, Group, Uid, UnlinkatFlags, User, fchownat, symlinkat, unlinkat};
-use sysknife_catalogue::{Bytes, Meta, Node, Owner};
+use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
+use sysknife_catalogue::step::AsPlanned;
+use sysknife_catalogue::{Bytes, Inode, Meta, Node, Owner};
 use xattr::FileExt;
 
 use super::by_descriptor;
@@ -24,6 +27,16 @@ const ACLS: [&str; 2] = ["system.posix_acl_access", "system.posix_acl_default"];
 pub struct Place<'p> {
     folder: File,
     name: &'p OsStr,
+}
+
+/// Where what is put in a place comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// Only this gains access from the folder's default ACL.
+    New,
+    Edited,
+    /// A copy that comes back or is moved. Only this keeps its old time.
+    Restored,
 }
 
 pub fn load(path: &str) -> io::Result<Node> {
@@ -44,6 +57,11 @@ pub fn open_parent(path: &str) -> io::Result<(File, &OsStr)> {
 /// Programs that read a whole folder of settings skip names with a leading dot or a trailing tilde.
 pub fn temporary_name() -> String {
     format!(".sysknife-{}~", clock::token(12))
+}
+
+/// The path of `name` in the folder of `path`.
+pub fn beside(path: &str, name: &str) -> String {
+    Path::new(path).with_file_name(name).to_string_lossy().into_owned()
 }
 
 impl<'p> Place<'p> {
@@ -75,9 +93,10 @@ impl<'p> Place<'p> {
         }
     }
 
-    /// Turns `before` into `after`. Other programs see one or the other, never half a file.
-    /// Only what `is_new`, and not a replacement or a copy that comes back, gains access from the folder's default ACL.
-    pub fn put(&self, before: &Node, after: &Node, is_new: bool) -> io::Result<()> {
+    /// Turns `before` into `after`. Other programs see one or the other, never half a file: that is made under the
+    /// name `scratch`.
+    pub fn put(&self, before: &Node, after: &Node, origin: Origin, scratch: &str) -> io::Result<()> {
+        let is_new = origin == Origin::New;
         let disinherit = |made: &File| {
             let mut inherited = attributes(made)?.into_keys().filter(|it| !is_new && ACLS.contains(&&**it));
             inherited.try_for_each(|it| made.remove_xattr(it))
@@ -107,15 +126,17 @@ impl<'p> Place<'p> {
                 if !was_folder {
                     disinherit(&folder)?;
                 }
-                set_meta(&folder, meta)?;
+                set_meta(&folder, meta, origin)?;
             }
-            Node::File { content, meta } => self.swap_in(|name| {
+            Node::File { content, meta } => self.swap_in(scratch, |name| {
                 let mut file = self.open_name(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+                // Btrfs takes some flags only while a file is empty.
+                set_flags(&file, meta.inode.0.flags)?;
                 file.write_all(&content.0)?;
                 disinherit(&file)?;
-                set_meta(&file, meta)
+                set_meta(&file, meta, origin)
             })?,
-            Node::Link { target, owner } => self.swap_in(|name| {
+            Node::Link { target, owner } => self.swap_in(scratch, |name| {
                 let (uid, gid) = ids(owner)?;
                 symlinkat(target.as_str(), &self.folder, name)?;
                 let link = self.open_name(name, OFlag::O_PATH)?;
@@ -128,9 +149,8 @@ impl<'p> Place<'p> {
         self.open_name(".".as_ref(), OFlag::O_DIRECTORY)?.sync_all()
     }
 
-    fn swap_in(&self, create: impl FnOnce(&OsStr) -> io::Result<()>) -> io::Result<()> {
-        let name = temporary_name();
-        let name = OsStr::new(&name);
+    fn swap_in(&self, scratch: &str, create: impl FnOnce(&OsStr) -> io::Result<()>) -> io::Result<()> {
+        let name = OsStr::new(scratch);
         create(name).and_then(|()| Ok(renameat(&self.folder, name, &self.folder, self.name)?)).inspect_err(|_| {
             let _ = unlinkat(&self.folder, name, UnlinkatFlags::NoRemoveDir);
         })
@@ -144,7 +164,31 @@ impl<'p> Place<'p> {
 
 fn meta_of(file: &File) -> io::Result<Meta> {
     let found = file.metadata()?;
-    Ok(Meta { mode: found.mode() & 0o7777, owner: owner(found.uid(), found.gid()), attributes: attributes(file)? })
+    let inode = Inode { modified: Some((found.mtime(), found.mtime_nsec())), flags: flags(file) };
+    Ok(Meta {
+        mode: found.mode() & 0o7777,
+        owner: owner(found.uid(), found.gid()),
+        attributes: attributes(file)?,
+        inode: AsPlanned(inode),
+    })
+}
+
+/// Those that `chattr` sets. A file system without any has none.
+pub fn flags(file: &File) -> u32 {
+    ioctl_getflags(file).map_or(0, |flags| (flags & IFlags::all()).bits())
+}
+
+/// Adds `wanted`, but for the two that would keep the file from being put in its place.
+pub fn set_flags(file: &File, wanted: u32) -> io::Result<()> {
+    let wanted = IFlags::from_bits_truncate(wanted) - IFlags::IMMUTABLE - IFlags::APPEND;
+    // A file that was moved may have come to a file system without flags.
+    match ioctl_getflags(file) {
+        Ok(present) if !present.contains(wanted) => match ioctl_setflags(file, present | wanted) {
+            Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
+            set => Ok(set?),
+        },
+        _ => Ok(()),
+    }
 }
 
 /// Whether it can be the one that we have just made. The mode does not tell, since some file systems dictate it.
@@ -185,7 +229,7 @@ fn attributes(file: &File) -> io::Result<BTreeMap<String, Bytes>> {
 }
 
 /// In this order, because a change of owner clears set-id bits and capabilities, and an ACL rewrites the mode.
-fn set_meta(file: &File, meta: &Meta) -> io::Result<()> {
+fn set_meta(file: &File, meta: &Meta, origin: Origin) -> io::Result<()> {
     let (uid, gid) = ids(&meta.owner)?;
     fchown(file, Some(uid.as_raw()), Some(gid.as_raw()))?;
     let present = attributes(file)?;
@@ -193,6 +237,10 @@ fn set_meta(file: &File, meta: &Meta) -> io::Result<()> {
         file.set_xattr(name, &value.0)?;
     }
     file.set_permissions(Permissions::from_mode(meta.mode))?;
+    set_flags(file, meta.inode.0.flags)?;
+    if let (Origin::Restored, Some((seconds, nanoseconds))) = (origin, meta.inode.0.modified) {
+        futimens(file, &TimeSpec::UTIME_OMIT, &TimeSpec::new(seconds, nanoseconds))?;
+    }
     file.sync_all()
 }
 
@@ -250,7 +298,7 @@ mod tests {
 
         fs::rename(&private, &shown).unwrap();
 
-        assert!(place.put(&before, &after, false).is_err());
+        assert!(place.put(&before, &after, Origin::Edited, "scratch").is_err());
         assert_eq!(shown.metadata().unwrap().mode() & 0o777, 0o700);
     }
 }

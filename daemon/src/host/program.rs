@@ -1,7 +1,9 @@
 //! Running a program from the catalogue's list: no shell, no inherited environment, bounded in time and output.
 
-use std::fs::File;
+use std::ffi::OsString;
+use std::fs::{self, File};
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +13,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
-use sysknife_catalogue::{Command, Output, Refusal, Result};
+use sysknife_catalogue::{Command, Output, Program, Refusal, Result, text};
 
 use super::rights;
 use crate::caller::Credentials;
@@ -57,6 +59,10 @@ pub fn run_on(
     report: &dyn Fn(&str),
 ) -> Result<Output> {
     let program = locate(command.program.name()).ok_or_else(|| command.program.missing())?;
+    if command.program == Program::Sshd {
+        // Its unit makes this folder and removes it again, and `sshd -t` and `sshd -T` fail without it.
+        let _ = fs::create_dir("/run/sshd");
+    }
     let run = || {
         let mut process = match user.filter(|user| rights::differ(user)) {
             Some(user) => as_user(user, &program)?,
@@ -65,7 +71,8 @@ pub fn run_on(
         // Files, not pipes: a service that the program starts may hold them open for ever.
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| memfd_create(name, MemfdFlags::CLOEXEC).map(File::from));
         let (stdin, outputs) = (stdin()?, [stdout?, stderr?]);
-        process.args(&command.args).env_clear().envs(ENVIRONMENT).current_dir("/").process_group(0);
+        process.args(command.args.iter().map(|arg| OsString::from_vec(text::encode(arg))));
+        process.env_clear().envs(ENVIRONMENT).current_dir("/").process_group(0);
         let mut child = process.stdin(stdin).stdout(outputs[0].try_clone()?).stderr(outputs[1].try_clone()?).spawn()?;
         if let Err(error) = watch(&child, &outputs, time, report) {
             let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
@@ -73,7 +80,11 @@ pub fn run_on(
             return Err(error);
         }
         let code = child.wait()?.code();
-        Ok(Output { program: command.program, code, stdout: text(&outputs[0])?, stderr: text(&outputs[1])? })
+        let bytes = content(&outputs[0])?;
+        let stdout = String::from_utf8_lossy(&bytes).into_owned();
+        let raw_stdout = (stdout.as_bytes() != bytes).then_some(bytes);
+        let stderr = String::from_utf8_lossy(&content(&outputs[1])?).into_owned();
+        Ok(Output { program: command.program, code, stdout, stderr, raw_stdout })
     };
     run().map_err(|error: io::Error| {
         Refusal::unavailable(
@@ -126,8 +137,8 @@ fn watch(child: &Child, outputs: &[File], time: Duration, report: &dyn Fn(&str))
     }
 }
 
-fn text(output: &File) -> io::Result<String> {
+fn content(output: &File) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; output.metadata()?.len().min(MAX_OUTPUT_BYTES) as usize];
     output.read_exact_at(&mut bytes, 0)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(bytes)
 }

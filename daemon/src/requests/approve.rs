@@ -1,6 +1,7 @@
 //! Who may approve, and the only place where a receipt is minted.
 
-use sysknife_catalogue::{Refusal, Result, Secret};
+use sysknife_catalogue::privacy::Mask;
+use sysknife_catalogue::{Refusal, Result, Secret, text};
 use sysknife_protocol::signature::{self, Signed};
 use sysknife_protocol::{About, Challenge, Event, Live, Method, Purpose, Receipt, Review, State, Transaction, TxnId};
 
@@ -18,6 +19,8 @@ pub(super) struct OpenReview {
     txn: TxnId,
     purpose: Purpose,
     about: About,
+    /// With the values that `about` hides.
+    summaries: Vec<String>,
     secrets: Vec<Secret>,
     method: Method,
     demand: Demand,
@@ -137,8 +140,9 @@ impl OpenReview {
             Demand::Password(password) => Some(password),
             Demand::Signature | Demand::Nothing(_) => None,
         };
+        let steps = if is_whole { self.summaries.clone() } else { self.about.steps.clone() };
         Review {
-            about: self.about.clone(),
+            about: About { steps, ..self.about.clone() },
             method: self.method,
             password,
             preview,
@@ -178,6 +182,7 @@ impl Context {
         let (proposal, digest) = self.daemon.store.folder(&txn).proposal()?;
         let secrets: Vec<_> = proposal.plan.secrets().cloned().collect();
         let about = proposal.about.clone();
+        let summaries = proposal.plan.parts.iter().map(|part| text::clipped(&part.summary, 300)).collect();
         let (stage, preview, mints) = match purpose {
             Purpose::Confirm => self.require_fresh_login(&txn).map(|()| (Stage::Shown, message, false))?,
             Purpose::Approve | Purpose::Sign => {
@@ -194,6 +199,7 @@ impl Context {
                 txn,
                 purpose,
                 about,
+                summaries,
                 secrets,
                 method,
                 demand,
@@ -256,7 +262,7 @@ impl Context {
 
     /// Whoever can see a transaction may stop it: stopping is always safe.
     pub(super) fn deny(&self, txn: &TxnId, reason: String) -> Result<Transaction> {
-        let reason = checked_reason(reason)?;
+        let reason = Mask::default().apply_to_output(&checked_reason(reason)?);
         if self.view(txn)?.state == State::AwaitingConfirmation {
             return self.reject(txn, reason);
         }

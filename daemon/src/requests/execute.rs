@@ -65,7 +65,7 @@ impl Context {
         }
         let drift = match self.plan(&proposal.origin) {
             Ok(fresh) => proposal.plan.drift(&fresh).map(|what| format!("{what} changed after {txn} was planned")),
-            Err(refusal) => Some(format!("{txn} no longer fits the host ({refusal})")),
+            Err(refusal) => Some(format!("{txn} no longer fits the host ({})", refusal.logged())),
         };
         let (own, requester) = (daemon.own.clone(), self.caller.credentials.clone());
         let confirm_seconds = proposal.plan.cuts_access().then_some(daemon.config.approval.confirm_seconds);

@@ -14,7 +14,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
-use sysknife_catalogue::{Call, Refusal, Result, find, text};
+use sysknife_catalogue::privacy::{HIDDEN, Mask};
+use sysknife_catalogue::{Call, Refusal, Result, Rights, find, text};
 use sysknife_protocol::{Event, Request, TxnId};
 use tokio::sync::Semaphore;
 
@@ -74,6 +75,7 @@ impl Session {
             Request::Hold { reason, call } => json(self.heavy(|it| it.hold(reason, call)).await),
             Request::Cancel { txn } => json(self.quick(move |it| it.cancel(&txn)).await),
             Request::Show { txn } => json(self.heavy(move |it| it.show(&txn)).await),
+            Request::ShowMasked { txn } => json(self.heavy(move |context| context.show_masked(&txn)).await),
             Request::Pending => json(self.quick(Context::pending).await),
             Request::History { since, limit } => json(self.heavy(move |it| it.history(since, limit)).await),
             Request::Rows { from } => json(self.heavy(move |it| it.rows(from)).await),
@@ -94,7 +96,7 @@ impl Session {
 
     /// Logs a refusal and hands it back. If even that cannot be logged, the refusal stands all the same.
     pub async fn refused(&self, request: &'static str, txn: Option<TxnId>, refusal: Refusal) -> Refusal {
-        let cause = text::clipped(&refusal.error, 1000);
+        let cause = Mask::default().apply(&text::clipped(refusal.logged(), 1000));
         let log = move |it: &Context| {
             it.log(&Event::Refused { by: it.caller.person.clone(), request: request.into(), txn, cause })
         };
@@ -120,7 +122,12 @@ impl Context {
         let action = find(&call.action)?;
         action.expect_read(&call.args)?;
         self.permit(&call)?;
-        self.log(&Event::Read { by: self.caller.person.clone(), call: call.clone() })?;
+        let logged = Call { action: call.action.clone(), args: action.redact(&call.args, &|_| HIDDEN.into()) };
+        self.log(&Event::Read { by: self.caller.person.clone(), call: logged })?;
+        // This tells the caller what their own rights would not, so a power cut must not lose its row.
+        if action.rights == Rights::Root {
+            self.daemon.books().sync();
+        }
         action.run_read(&call.args, &self.daemon.machine(&self.caller, action.rights))
     }
 

@@ -1,44 +1,59 @@
 //! From a request to a proposed transaction.
 
+use std::time::{Duration, Instant};
+
 use jiff::Timestamp;
-use sysknife_catalogue::{Audience, Call, Plan, QUOTE, Refusal, Result, find, text};
+use sysknife_catalogue::privacy::Mask;
+use sysknife_catalogue::{Audience, Call, Inspector, Plan, QUOTE, Refusal, Result, find, text};
 use sysknife_protocol::{About, Event, State, Transaction, TxnId};
 
 use super::{Context, checked_reason, hold};
 use crate::books::Books;
 use crate::clock;
 use crate::store::{self, Origin, Proposal};
-use crate::worker::journal;
+use crate::worker::journal::Entries;
 
 const PENDING_PER_USER: usize = 128;
 const LONGEST_WARNING: usize = 2000;
+const SEALED_TICK: Duration = Duration::from_millis(250);
 
 impl Context {
     pub(super) fn propose(&self, reason: String, warning: Option<String>, origin: Origin) -> Result<Transaction> {
         let (reason, requester) = (checked_reason(reason)?, &self.caller.person);
         self.require_room(&mut self.daemon.books())?;
-        let plan = self.plan(&origin)?;
+        let began = Instant::now();
+        let mask = Mask::of_calls(origin.calls());
+        let plan = self.plan(&origin).map_err(|refusal| {
+            let cause = mask.apply(refusal.logged());
+            refusal.logged_as(cause)
+        })?;
 
         let about = About {
             risk: plan.risk(),
             requester: requester.name.clone(),
             requester_uid: requester.uid,
-            steps: plan.parts.iter().map(|part| text::clipped(&part.summary, 300)).collect(),
+            steps: plan.parts.iter().map(|part| text::clipped(&part.logged_summary(), 300)).collect(),
             proposed_at: Timestamp::now(),
             undoes: if let Origin::Undo(txn) = &origin { Some(txn.clone()) } else { None },
-            warning: warning.map(|it| text::clipped(&it, LONGEST_WARNING)),
-            reason,
+            warning: warning.map(|warning| mask.apply(&text::clipped(&warning, LONGEST_WARNING))),
+            reason: mask.apply(&reason),
         };
-        let preview = page(&about, &plan, Audience::Requester) + &hold::preview(&origin);
-        let proposal = Proposal { salt: clock::token(32), about, origin, plan, preview };
+        let preview = page(&about, &reason, &plan, Audience::Requester) + &hold::preview(&origin);
+        let whole_reason = (reason != about.reason).then_some(reason);
+        let proposal = Proposal { salt: clock::token(32), about, whole_reason, origin, plan, preview };
         let (txn, digest, stored_bytes) = self.daemon.store.create(&proposal)?;
+
+        if proposal.plan.is_sealed() {
+            sleep_to_next_tick(began);
+        }
 
         let event = self.proposed(&txn, digest, &proposal);
         let mut books = self.daemon.books();
         let recorded = self.require_room(&mut books).and_then(|()| books.record_for(requester, &event, stored_bytes));
         recorded.inspect_err(|_| self.daemon.store.folder(&txn).discard())?;
         if proposal.plan.is_unchanged() && !matches!(proposal.origin, Origin::Hold(_)) {
-            books.end(&txn, State::Unchanged, "the host is already as this plan would leave it")?;
+            let message = [vec!["the host is already as this plan would leave it".into()], proposal.plan.remarks()];
+            books.end_leaving(&txn, State::Unchanged, &message.concat().join("; "), &proposal.plan.remains())?;
         }
         drop(books);
         Ok(Transaction { preview: Some(proposal.preview), ..self.view(&txn)? })
@@ -63,18 +78,23 @@ impl Context {
             Origin::Calls(calls) => Plan::of_calls(calls, &host),
             Origin::Read(call) => Plan::of_read(call),
             Origin::Hold(_) => Ok(hold::plan()),
-            Origin::Undo(txn) => {
-                let folder = self.daemon.store.folder(txn);
-                let way_back = journal::way_back(&folder)?;
-                if way_back.is_empty() {
-                    return Err(Refusal::invalid(
-                        format!("{txn} left nothing that can be undone"),
-                        format!("`sysknife show {txn}` says what became of it"),
-                    ));
-                }
-                folder.proposal()?.0.plan.undoing(&way_back, &host)
-            }
+            Origin::Undo(txn) => self.plan_undo(txn, &host),
         }
+    }
+
+    fn plan_undo(&self, txn: &TxnId, host: &dyn Inspector) -> Result<Plan> {
+        let folder = self.daemon.store.folder(txn);
+        let entries = Entries::load(&folder)?;
+        let way_back: Vec<_> = entries.way_back().into_iter().map(|(_, reversal)| reversal).collect();
+        if way_back.is_empty() {
+            return Err(Refusal::invalid(
+                format!("{txn} left nothing that can be undone"),
+                format!("`sysknife show {txn}` says what became of it"),
+            ));
+        }
+        let plan = folder.proposal()?.0.plan;
+        let remnants = entries.remnants().unwrap_or_else(|| plan.foreseen_remnants());
+        plan.undoing(&way_back, &remnants, host)
     }
 
     /// An undo is permitted if what it undoes would be.
@@ -112,7 +132,7 @@ impl Context {
         let Proposal { salt, about, origin, plan, .. } = proposal;
         let salted = |body: &str| format!("salted-sha256:{}", store::digest(format!("{salt}{body}").as_bytes()));
         let redacted = |call: &Call| {
-            Some(Call { args: find(&call.action).ok()?.redact(&call.args, salted), action: call.action.clone() })
+            Some(Call { args: find(&call.action).ok()?.redact(&call.args, &salted), action: call.action.clone() })
         };
 
         Event::Proposed {
@@ -135,11 +155,26 @@ impl Context {
 impl Proposal {
     /// With the sealed parts, so only for someone who has shown that they may approve.
     pub(super) fn whole_preview(self) -> String {
-        if self.plan.is_sealed() { page(&self.about, &self.plan.revealed(), Audience::Approver) } else { self.preview }
+        if !self.plan.is_sealed() {
+            return self.preview;
+        }
+        let reason = self.whole_reason.as_ref().unwrap_or(&self.about.reason);
+        page(&self.about, reason, &self.plan.revealed(), Audience::Approver)
+    }
+
+    pub(super) fn masked_preview(&self) -> String {
+        page(&self.about, &self.about.reason, &self.plan, Audience::Dashboard)
     }
 }
 
-fn page(about: &About, plan: &Plan, audience: Audience) -> String {
+fn page(about: &About, reason: &str, plan: &Plan, audience: Audience) -> String {
     let warning = |it: &str| format!("Warning, from the requester's guard:\n{QUOTE}{}\n\n", text::visible(it));
-    about.warning.as_deref().map(warning).unwrap_or_default() + &plan.preview(&about.reason, audience)
+    about.warning.as_deref().map(warning).unwrap_or_default() + &plan.preview(reason, audience)
+}
+
+/// How long a sealed plan takes to work out depends on files that the requester may not read, such as on whether a
+/// guess at their content is right. So it is answered only at whole multiples of a time that dwarfs such differences.
+fn sleep_to_next_tick(began: Instant) {
+    let into_tick = began.elapsed().as_micros() % SEALED_TICK.as_micros();
+    std::thread::sleep(SEALED_TICK - Duration::from_micros(into_tick as u64));
 }

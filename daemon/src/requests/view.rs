@@ -2,15 +2,17 @@
 
 use jiff::Timestamp;
 use nix::unistd::Group;
-use sysknife_catalogue::{Audience, Host, Refusal, Result, Rights, text};
-use sysknife_protocol::{About, DEFAULT_SOCKET, Listing, Live, Phase, State, Status, Transaction, TxnId};
+use sysknife_catalogue::privacy::Mask;
+use sysknife_catalogue::{Audience, Code, Host, Refusal, Result, Rights, text};
+use sysknife_protocol::{About, DEFAULT_SOCKET, Ending, Listing, Live, Phase, State, Status, Transaction, TxnId};
 
-use super::Context;
+use super::{Context, hold};
 use crate::books::PROPOSAL_LIFE;
 use crate::store::{Origin, Proposal};
 use crate::worker::{journal, trial};
 
 const MAX_HISTORY: usize = 10_000;
+const PRUNED: &str = "The preview is no longer kept.";
 
 impl Context {
     /// Users see their own transactions, and approvers everyone's.
@@ -32,6 +34,9 @@ impl Context {
 
         let state = live.as_ref().map(Live::state).or(ending.as_ref().map(|it| it.state)).ok_or_else(unknown)?;
         let approval = live.as_ref().and_then(Live::approval).or(ending.as_ref().and_then(|it| it.approval.as_ref()));
+        let undone = self.daemon.store.folder(txn).undone();
+        // Once it is undone, the undo knows better what is left.
+        let left = undone.as_ref().map(|undone| &undone.left).or(ending.as_ref().map(|ending| &ending.left));
         Ok(Transaction {
             txn: txn.clone(),
             host: None,
@@ -40,7 +45,9 @@ impl Context {
                 || ending.as_ref().map(|it| it.message.clone()).unwrap_or_default(),
                 |live| self.message(live),
             ),
-            hint: self.hint(txn, state, ending.as_ref().is_some_and(|it| it.denial.is_some())),
+            left: left.cloned().unwrap_or_default(),
+            hint: self.hint(txn, state, ending.as_ref()).filter(|_| undone.is_none()),
+            undone_by: undone.map(|undone| undone.by),
             approve_with: (state == State::Proposed).then(|| self.command("approve", txn)),
             confirm_with: (state == State::AwaitingConfirmation).then(|| self.command("confirm", txn)),
             approver: approval.map(|it| it.by.name.clone()),
@@ -69,7 +76,41 @@ impl Context {
             transaction.result =
                 if outcome.results.len() > 1 { Some(outcome.results.into()) } else { outcome.results.pop() };
         }
+        if transaction.state == State::Unknown && transaction.undone_by.is_none() && may_see {
+            transaction.hint = Some(self.way_out(&transaction.txn));
+        }
         Ok(transaction)
+    }
+
+    /// The next step after a worker was stopped. An undo is offered only if it can be planned.
+    fn way_out(&self, txn: &TxnId) -> String {
+        match self.plan(&Origin::Undo(txn.clone())) {
+            Ok(_) => format!("look at the host; undo {txn} reverses the steps that were recorded"),
+            Err(refusal) if refusal.code == Code::Unavailable => format!("{}; then look at {txn} again", refusal.hint),
+            Err(_) => "look at the host, and plan what is needed now".into(),
+        }
+    }
+
+    pub(super) fn show_masked(&self, txn: &TxnId) -> Result<Transaction> {
+        let mut transaction = self.with_outcome(self.view(txn)?)?;
+        let folder = self.daemon.store.folder(txn);
+        // What a read returned is whatever the file holds.
+        transaction.result = None;
+        if folder.is_pruned() {
+            return Ok(Transaction { preview: Some(PRUNED.into()), ..transaction });
+        }
+        let (mut proposal, _) = folder.proposal()?;
+        let requester_uid = proposal.about.requester_uid;
+        if requester_uid != self.caller.person.uid {
+            proposal.plan.seal_for_onlooker(&self.daemon.planning(&self.caller), requester_uid == 0);
+        }
+        let mask = Mask::of_calls(proposal.origin.calls());
+        transaction.detail = transaction.detail.map(|detail| mask.apply(&detail));
+        let mut preview = proposal.masked_preview();
+        if requester_uid == self.caller.person.uid {
+            preview += &mask.apply_to_output(&hold::preview(&proposal.origin));
+        }
+        Ok(Transaction { preview: Some(preview), ..transaction })
     }
 
     pub(super) fn show(&self, txn: &TxnId) -> Result<Transaction> {
@@ -77,7 +118,7 @@ impl Context {
         let folder = self.daemon.store.folder(txn);
         let About { requester_uid, .. } = &transaction.about;
         let preview = if folder.is_pruned() {
-            "The preview is no longer kept.".into()
+            PRUNED.into()
         } else if self.caller.is_privileged() {
             folder.proposal()?.0.whole_preview()
         } else if *requester_uid == self.caller.person.uid {
@@ -95,7 +136,7 @@ impl Context {
         plan.seal_for_onlooker(&self.daemon.planning(&self.caller), proposal.about.requester_uid == 0);
         // A held call can have anything in it.
         let is_partial = plan.is_sealed() || matches!(proposal.origin, Origin::Hold(_));
-        is_partial.then(|| plan.preview(&proposal.about.reason, Audience::Requester))
+        is_partial.then(|| plan.preview(&proposal.about.reason, Audience::Onlooker))
     }
 
     /// Oldest first.
@@ -178,7 +219,9 @@ impl Context {
         }
     }
 
-    fn hint(&self, txn: &TxnId, state: State, was_denied: bool) -> Option<String> {
+    fn hint(&self, txn: &TxnId, state: State, ending: Option<&Ending>) -> Option<String> {
+        let was_denied = ending.is_some_and(|ending| ending.denial.is_some());
+        let has_left = ending.is_some_and(|ending| !ending.left.is_empty());
         Some(match state {
             State::Proposed => {
                 format!(
@@ -202,8 +245,11 @@ impl Context {
             State::RolledBack if trial::of(&self.daemon.store.folder(txn)).is_some() => {
                 "find out whether it cut access; plan it again only when a person is ready to confirm it".into()
             }
+            State::Failed | State::RolledBack if has_left => {
+                "look at what `left` names, remove the cause, then plan it again".into()
+            }
             State::Failed | State::RolledBack => "remove the cause, then plan it again".into(),
-            State::Unknown => format!("look at the host; undo {txn} reverses the steps that were recorded"),
+            State::Unknown => format!("`sysknife show {txn}` says what can be done"),
             State::Succeeded | State::Unchanged | State::Denied | State::Cancelled => return None,
         })
     }

@@ -1,13 +1,14 @@
-//! What a worker leaves in its transaction's folder: how far it is, the way back, and how it ended.
+//! What a worker leaves in its transaction's folder: how far it is, the way back, what may remain, and how it ended.
 //!
 //! The journal can be created only once, so a plan cannot run twice. The lock is held while the worker lives.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sysknife_catalogue::{Result, Reversal, text};
+use sysknife_catalogue::{Remnant, Result, Reversal, text};
 use sysknife_protocol::State;
 
 use crate::store::{Folder, private_file, unusable};
@@ -22,29 +23,120 @@ pub struct Outcome {
     pub state: State,
     /// For the log, so without a program's output.
     pub message: String,
+    /// What remains, or may remain, of a plan that failed or was undone.
+    #[serde(default)]
+    pub left: Vec<String>,
     pub detail: Option<String>,
     pub results: Vec<Value>,
 }
 
 impl Outcome {
     pub fn new(state: State, message: impl AsRef<str>) -> Self {
-        Self { state, message: text::clipped(message.as_ref(), 4000), detail: None, results: Vec::new() }
+        let message = text::clipped(message.as_ref(), 4000);
+        Self { state, message, left: Vec::new(), detail: None, results: Vec::new() }
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EntryId(u64);
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Entry {
+pub enum Entry {
     Reverse(Reversal),
     RepeatAtLast(Reversal),
-    /// The entry with this index has been carried out.
-    Reversed(usize),
+    /// Written before its step begins, so that it also stands if the worker is killed.
+    Remains(Remnant),
+    /// A temporary file or folder that is about to be made.
+    Scratch(String),
+    /// That entry has been carried out, or no longer applies.
+    #[serde(alias = "reversed")]
+    Settled(EntryId),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    /// Format 1 has none, and refers to an entry by its position.
+    id: Option<EntryId>,
+    #[serde(flatten)]
+    entry: Entry,
+}
+
+/// The entries that are not settled.
+#[derive(Default)]
+pub struct Entries {
+    open: BTreeMap<EntryId, Entry>,
+    next: u64,
+    is_format_1: bool,
+}
+
+impl Entries {
+    pub fn load(folder: &Folder) -> Result<Self> {
+        let load = || {
+            let mut entries = Self::default();
+            if !exists(folder) {
+                return Ok(entries);
+            }
+            for line in BufReader::new(File::open(folder.path(JOURNAL))?).split(b'\n') {
+                // Each entry starts with a newline, so one that was torn spoils no other. Its step had not been taken.
+                if let Ok(Line { id, entry }) = serde_json::from_slice(&line?) {
+                    entries.is_format_1 |= id.is_none();
+                    entries.insert(id.unwrap_or(EntryId(entries.next)), entry);
+                }
+            }
+            Ok(entries)
+        };
+        load().map_err(|error| unusable(&folder.path(JOURNAL), &error))
+    }
+
+    fn insert(&mut self, id: EntryId, entry: Entry) {
+        self.next = id.0 + 1;
+        match entry {
+            Entry::Settled(settled) => self.open.remove(&settled),
+            entry => self.open.insert(id, entry),
+        };
+    }
+
+    /// The steps that would reverse what the transaction has left behind, in order.
+    pub fn way_back(&self) -> Vec<(EntryId, Reversal)> {
+        let mut reversals = Vec::new();
+        let mut repeats = Vec::new();
+        for (id, entry) in &self.open {
+            match entry {
+                Entry::Reverse(reversal) => reversals.push((*id, reversal.clone())),
+                Entry::RepeatAtLast(reversal) => repeats.push((*id, reversal.clone())),
+                _ => {}
+            }
+        }
+        reversals.into_iter().rev().chain(repeats).collect()
+    }
+
+    /// None for a journal of format 1, which does not say.
+    pub fn remnants(&self) -> Option<Vec<Remnant>> {
+        let mut remnants = Vec::new();
+        for entry in self.open.values() {
+            if let Entry::Remains(remnant) = entry
+                && !remnants.contains(remnant)
+            {
+                remnants.push(remnant.clone());
+            }
+        }
+        (!self.is_format_1).then_some(remnants)
+    }
+
+    pub fn scratch(&self) -> Vec<(EntryId, String)> {
+        let path = |(id, entry): (&EntryId, &Entry)| match entry {
+            Entry::Scratch(path) => Some((*id, path.clone())),
+            _ => None,
+        };
+        self.open.iter().filter_map(path).collect()
+    }
 }
 
 pub struct Journal {
     pub folder: Folder,
+    pub entries: Entries,
     file: File,
-    entries: Vec<Entry>,
     doing: String,
     _lock: File,
 }
@@ -54,22 +146,22 @@ impl Journal {
         let claim = || {
             let lock = lock(folder)?;
             let file = create(folder)?;
-            Ok(Self { folder: folder.clone(), file, entries: Vec::new(), doing: String::new(), _lock: lock })
+            Ok(Self { folder: folder.clone(), file, entries: Entries::default(), doing: String::new(), _lock: lock })
         };
         claim().map_err(|error| unusable(&folder.path(JOURNAL), &error))
     }
 
     /// Takes over from a worker that was stopped.
     pub fn resume(folder: &Folder) -> Result<Self> {
-        let resume = || {
+        let open = || {
             let lock = lock(folder)?;
             if outcome(folder).is_some() {
                 return Err(io::Error::other("the transaction has ended"));
             }
-            let file = private_file().append(true).open(folder.path(JOURNAL))?;
-            Ok(Self { folder: folder.clone(), file, entries: entries(folder)?, doing: String::new(), _lock: lock })
+            Ok((lock, private_file().append(true).open(folder.path(JOURNAL))?))
         };
-        resume().map_err(|error| unusable(&folder.path(JOURNAL), &error))
+        let (lock, file) = open().map_err(|error| unusable(&folder.path(JOURNAL), &error))?;
+        Ok(Self { folder: folder.clone(), file, entries: Entries::load(folder)?, doing: String::new(), _lock: lock })
     }
 
     pub fn report(&mut self, doing: &str) {
@@ -85,73 +177,42 @@ impl Journal {
             .and_then(|()| fs::rename(partial, self.folder.path(PROGRESS)));
     }
 
-    pub fn remember(&mut self, reversal: Reversal) -> Result<()> {
-        self.append(Entry::Reverse(reversal))
+    /// Returns once `entry` is on disk. It is kept in memory even if the disk is full, so that this run can still be
+    /// rolled back.
+    pub fn record(&mut self, entry: Entry) -> Result<EntryId> {
+        let (id, written) = self.append(entry);
+        let synced = written.and_then(|()| self.folder.with_room(|| self.file.sync_data()));
+        synced.map(|()| id).map_err(|error| unusable(&self.folder.path(JOURNAL), &error))
     }
 
-    pub fn repeat_at_last(&mut self, reversal: Reversal) -> Result<()> {
-        self.append(Entry::RepeatAtLast(reversal))
+    /// For an entry that only helps to tidy up, and so must neither slow down nor stop a step.
+    pub fn note(&mut self, entry: Entry) -> EntryId {
+        self.append(entry).0
     }
 
-    /// If this cannot be written, a later undo finds the step already done.
-    pub fn reversed(&mut self, entry: usize) {
-        let _ = self.append(Entry::Reversed(entry));
-    }
-
-    /// The index that the next entry gets.
-    pub fn next_entry(&self) -> usize {
-        self.entries.len()
-    }
-
-    /// Each with the index of its entry.
-    pub fn way_back(&self) -> Vec<(usize, Reversal)> {
-        remaining(&self.entries)
+    /// If this is lost, a later undo finds the step already done, and `left` names what is gone already.
+    pub fn settle(&mut self, id: EntryId) {
+        self.note(Entry::Settled(id));
     }
 
     pub fn finish(self, outcome: &Outcome) -> Result<()> {
+        let _ = self.file.sync_data();
         self.folder.save(OUTCOME, outcome)
     }
 
-    /// The entry is kept in memory even if the disk is full, so that this run can still be rolled back.
-    fn append(&mut self, entry: Entry) -> Result<()> {
-        let written = self.folder.with_room(|| {
-            self.file.write_all(&[b"\n".to_vec(), serde_json::to_vec(&entry)?].concat())?;
-            self.file.sync_data()
-        });
-        self.entries.push(entry);
-        written.map_err(|error| unusable(&self.folder.path(JOURNAL), &error))
+    fn append(&mut self, entry: Entry) -> (EntryId, io::Result<()>) {
+        let id = EntryId(self.entries.next);
+        let line = Line { id: Some(id), entry };
+        let written =
+            self.folder.with_room(|| self.file.write_all(&[b"\n".to_vec(), serde_json::to_vec(&line)?].concat()));
+        self.entries.insert(id, line.entry);
+        (id, written)
     }
-}
-
-/// The steps that would reverse what the transaction left behind, in order.
-pub fn way_back(folder: &Folder) -> Result<Vec<Reversal>> {
-    let entries = entries(folder).map_err(|error| unusable(&folder.path(JOURNAL), &error))?;
-    Ok(remaining(&entries).into_iter().map(|(_, reversal)| reversal).collect())
 }
 
 /// Whether a worker was ever started.
 pub fn exists(folder: &Folder) -> bool {
     folder.path(JOURNAL).exists()
-}
-
-fn entries(folder: &Folder) -> io::Result<Vec<Entry>> {
-    if !exists(folder) {
-        return Ok(Vec::new());
-    }
-    let lines = BufReader::new(File::open(folder.path(JOURNAL))?).split(b'\n');
-    // Each entry starts with a newline, so one that was torn spoils no other. Its step had not been taken.
-    lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose()).collect()
-}
-
-fn remaining(entries: &[Entry]) -> Vec<(usize, Reversal)> {
-    let done: Vec<_> =
-        entries.iter().filter_map(|it| if let Entry::Reversed(index) = it { Some(*index) } else { None }).collect();
-    let open = || entries.iter().enumerate().filter(|(index, _)| !done.contains(index));
-    let reverse =
-        open().rev().filter_map(|(n, it)| if let Entry::Reverse(step) = it { Some((n, step.clone())) } else { None });
-    let repeat =
-        open().filter_map(|(n, it)| if let Entry::RepeatAtLast(step) = it { Some((n, step.clone())) } else { None });
-    reverse.chain(repeat).collect()
 }
 
 pub fn progress(folder: &Folder) -> String {
@@ -183,4 +244,30 @@ fn lock(folder: &Folder) -> io::Result<File> {
 fn create(folder: &Folder) -> io::Result<File> {
     let file = folder.with_room(|| private_file().append(true).create_new(true).open(folder.path(JOURNAL)))?;
     File::open(&folder.0)?.sync_all().map(|()| file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open_scratch(journal: &str) -> Vec<String> {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(JOURNAL), journal).unwrap();
+        let entries = Entries::load(&Folder(folder.path().into())).unwrap();
+        entries.scratch().into_iter().map(|(_, path)| path).collect()
+    }
+
+    #[test]
+    fn an_entry_that_never_reached_the_disk_does_not_shift_the_others() {
+        let journal = r#"{"id":0,"scra
+            {"id":1,"scratch":"a"}
+            {"id":2,"scratch":"b"}
+            {"id":3,"settled":1}"#;
+        assert_eq!(open_scratch(journal), ["b"]);
+    }
+
+    #[test]
+    fn entries_without_ids_are_counted() {
+        assert_eq!(open_scratch("\n{\"scratch\":\"a\"}\n{\"scratch\":\"b\"}\n{\"reversed\":1}"), ["a"]);
+    }
 }

@@ -1,24 +1,33 @@
 //! The process that makes the changes. It outlives the client and the daemon, and reports through its journal.
 
+mod checks;
+mod ending;
+mod file;
 pub mod journal;
 mod packages;
+mod run;
 mod secrets;
-mod steps;
 mod tree;
 pub mod trial;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sysknife_catalogue::{Code, Plan, Refusal, Result, Reversal, Rights, Step};
-use sysknife_protocol::State;
+use sysknife_catalogue::checker::Faults;
+use sysknife_catalogue::{Call, Command, Part, Plan, Refusal, Remnant, Result, Reversal, Rights, Step, find};
 
-use self::journal::{Journal, Outcome};
+pub use self::ending::stopped;
+use self::journal::{Entry, EntryId, Journal, Outcome};
 use self::secrets::Secrets;
 use crate::caller::Credentials;
 use crate::host::{Machine, OwnFiles};
-use crate::store::Folder;
+use crate::store::{Folder, Origin};
+
+/// How often the host is asked again while it settles.
+const POLL: Duration = Duration::from_millis(100);
 
 /// What a worker needs besides the proposal.
 #[derive(Serialize, Deserialize)]
@@ -47,113 +56,146 @@ impl Job {
 }
 
 pub fn work(folder: PathBuf) -> Result<()> {
-    with_worker(Folder(folder), Journal::claim, |worker, plan| worker.carry_out(plan))
+    with_worker(Folder(folder), Journal::claim, |worker| worker.carry_out())
 }
 
-/// Finishes for a worker that was stopped while its change could still have cut access.
+/// Finishes for a worker that was stopped: it tidies up, and reverts a change that could still have cut access.
 pub fn revert(folder: PathBuf) -> Result<()> {
-    with_worker(Folder(folder), Journal::resume, |worker, plan| match trial::decide(&worker.journal.folder, false) {
-        true => Outcome::new(State::Succeeded, CONFIRMED),
-        false => {
-            worker.acted = true;
-            worker.give_up(plan, "it was interrupted before anyone confirmed it".into(), None)
-        }
-    })
+    with_worker(Folder(folder), Journal::resume, |worker| worker.take_over())
 }
 
-const CONFIRMED: &str = "every step succeeded, and the change was confirmed";
-
-fn with_worker(
-    folder: Folder,
-    open: fn(&Folder) -> Result<Journal>,
-    task: impl FnOnce(&mut Worker, &Plan) -> Outcome,
-) -> Result<()> {
+fn with_worker(folder: Folder, open: fn(&Folder) -> Result<Journal>, task: fn(&mut Worker) -> Outcome) -> Result<()> {
     let job = Job::load(&folder)?;
     let (proposal, digest) = folder.proposal()?;
     if digest != job.digest {
         return Err(Refusal::changed("the stored plan"));
     }
     let plan = proposal.plan.revealed();
-    let (journal, secrets) = (open(&folder)?, Secrets::new(&plan, folder.take_secrets()));
-    let (left, results) = (Vec::new(), Vec::new());
-    let mut worker = Worker { job: &job, journal, secrets, part: 0, reversing: false, acted: false, left, results };
-    let mut outcome = task(&mut worker, &plan);
+    let mut worker = Worker {
+        job: &job,
+        plan: &plan,
+        calls: if let Origin::Calls(calls) = &proposal.origin { calls } else { &[] },
+        journal: open(&folder)?,
+        secrets: Secrets::new(&plan, folder.take_secrets()),
+        old_faults: HashMap::new(),
+        part: 0,
+        reversing: false,
+        acted: false,
+        not_reversed: Vec::new(),
+        remarks: Vec::new(),
+        results: Vec::new(),
+    };
+    let mut outcome = task(&mut worker);
     outcome.detail = outcome.detail.map(|detail| worker.secrets.mask(&detail));
     worker.journal.finish(&outcome)
 }
 
 struct Worker<'j> {
     job: &'j Job,
+    plan: &'j Plan,
+    /// One for each part; none for an undo, whose goal is what its steps read back.
+    calls: &'j [Call],
     journal: Journal,
     secrets: Secrets,
+    /// What checkers found before the first step.
+    old_faults: HashMap<Command, Faults>,
     /// The index of the part at hand.
     part: usize,
     reversing: bool,
     /// Whether anything has been done to the host.
     acted: bool,
-    /// What has been done and cannot be taken back.
-    left: Vec<String>,
+    /// Sentences on what should have been rolled back, and was not.
+    not_reversed: Vec<String>,
+    /// What the goals, though met, leave to be said.
+    remarks: Vec<String>,
     results: Vec<Value>,
 }
 
-impl Worker<'_> {
-    fn carry_out(&mut self, plan: &Plan) -> Outcome {
-        if let Err(failure) = self.advance(plan) {
-            let what = format!("step {} ({}) failed: {failure}", self.part + 1, plan.parts[self.part].summary);
-            return self.give_up(plan, what, Some(failure));
+impl<'j> Worker<'j> {
+    fn carry_out(&mut self) -> Outcome {
+        if let Err(failure) = self.advance() {
+            let summary = self.plan.parts[self.part].logged_summary();
+            let cause = format!("step {} ({summary}) failed: {}", self.part + 1, failure.logged());
+            return self.give_up(&cause, Some(failure));
         }
-        let (state, message) = match self.job.confirm_seconds.filter(|_| self.acted) {
-            Some(seconds) => match trial::hold(&self.journal.folder, seconds) {
-                Ok(()) => (State::Succeeded, CONFIRMED),
-                Err(cause) => return self.give_up(plan, cause, None),
-            },
-            None if self.acted || !self.results.is_empty() => (State::Succeeded, "every step succeeded"),
-            None => (State::Unchanged, "the host was already as this plan would leave it"),
-        };
-        Outcome { results: std::mem::take(&mut self.results), ..Outcome::new(state, message) }
-    }
-
-    /// Rolls back, and says truly how that went.
-    fn give_up(&mut self, plan: &Plan, cause: String, failure: Option<Refusal>) -> Outcome {
-        let had_changed = self.acted && !self.journal.way_back().is_empty();
-        let is_drift = failure.as_ref().is_some_and(|failure| failure.code == Code::Changed);
-        let mut details: Vec<_> = failure.and_then(|failure| failure.extra.detail).into_iter().collect();
-        self.roll_back(plan, &mut details);
-        let (state, message) = match (self.left.is_empty(), had_changed) {
-            (false, _) => (State::Failed, format!("{cause}; not rolled back: {}", self.left.join("; "))),
-            (true, true) => (State::RolledBack, format!("{cause}; what had been done was rolled back")),
-            (true, false) => {
-                (if is_drift { State::Stale } else { State::Failed }, format!("{cause}; nothing was changed"))
-            }
-        };
-        Outcome { detail: (!details.is_empty()).then(|| details.join("\n")), ..Outcome::new(state, message) }
-    }
-
-    fn advance(&mut self, plan: &Plan) -> Result<()> {
-        if let Some((index, problem)) = plan.parts.iter().enumerate().find_map(|(n, it)| Some((n, it.problem.clone()?)))
+        if let Some(seconds) = self.job.confirm_seconds.filter(|_| self.acted)
+            && let Err(cause) = trial::hold(&self.journal.folder, seconds)
         {
-            self.part = index;
-            // Its detail could quote the file that made the part sealed.
-            return Err(problem.with_detail(""));
+            return self.give_up(&cause, None);
         }
-        let repeats = self.repeats(plan)?;
+        self.success()
+    }
+
+    fn advance(&mut self) -> Result<()> {
+        let plan = self.plan;
+        for (index, part) in plan.parts.iter().enumerate() {
+            if let Some(problem) = &part.problem {
+                self.part = index;
+                // Its detail could quote the file that made the part sealed.
+                return Err(problem.clone().with_detail(""));
+            }
+        }
+        self.note_old_faults();
+        let repeats = self.repeats()?;
         for (index, part) in plan.parts.iter().enumerate() {
             self.part = index;
-            self.journal.report(&format!("step {} of {}: {}", index + 1, plan.parts.len(), part.summary));
-            for step in &part.steps {
-                if let Some((_, repeat)) = repeats.iter().find(|(original, _)| std::ptr::eq(*original, step)) {
-                    self.journal.repeat_at_last(Reversal { part: index, step: repeat.clone() })?;
-                }
-                self.apply(&self.secrets.fill(index, step)?)?;
-            }
+            self.journal.report(&format!("step {} of {}: {}", index + 1, plan.parts.len(), part.logged_summary()));
+            let acted_before = std::mem::take(&mut self.acted);
+            let done = self.carry_out_part(part, &repeats);
+            self.acted |= acted_before;
+            done?;
         }
         Ok(())
     }
 
+    fn carry_out_part(&mut self, part: &Part, repeats: &[(&Step, Step)]) -> Result<()> {
+        let index = self.part;
+        for step in &part.steps {
+            if let Some((_, repeat)) = repeats.iter().find(|(original, _)| std::ptr::eq(*original, step)) {
+                self.journal.record(Entry::RepeatAtLast(Reversal { part: index, step: repeat.clone() }))?;
+            }
+            self.apply(&self.secrets.fill(index, step)?)?;
+        }
+        if let Some(call) = self.calls.get(index) {
+            self.confirm_goal(call)?;
+        }
+        Ok(())
+    }
+
+    /// Every kind of step reads back what it has set, and fails unless the host shows it.
+    fn apply(&mut self, step: &Step) -> Result<()> {
+        match step {
+            Step::File(step) => self.apply_file(step),
+            Step::Run(step) if step.is_check => self.apply_check(step),
+            Step::Run(step) => self.apply_run(step),
+            Step::Packages(step) => self.apply_packages(step),
+            Step::Tree(step) => self.apply_tree(step),
+            Step::Read(step) => {
+                let result = find(&step.call.action)?.run_step(&step.call.args, &self.job.machine(step.rights))?;
+                self.results.push(result);
+                Ok(())
+            }
+        }
+    }
+
+    /// Asked right after the action's own steps, since a later action may rightly change the same thing again.
+    fn confirm_goal(&mut self, call: &Call) -> Result<()> {
+        let action = find(&call.action)?;
+        let deadline = Instant::now() + action.settles_within;
+        loop {
+            let goal = action.goal(&call.args, &self.host())?;
+            if !goal.is_unmet() || Instant::now() >= deadline {
+                self.remarks.extend(goal.require(self.acted)?);
+                return Ok(());
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+
     /// The steps to repeat after a reversal: those whose service was up before the plan began.
-    fn repeats<'p>(&self, plan: &'p Plan) -> Result<Vec<(&'p Step, Step)>> {
+    fn repeats(&self) -> Result<Vec<(&'j Step, Step)>> {
         let mut repeats = Vec::new();
-        for step in plan.steps() {
+        for step in self.plan.steps() {
             if let Step::Run(run) = step
                 && run.again_after_undo
                 && run.is_met_by(&self.observe(run)?)
@@ -164,24 +206,27 @@ impl Worker<'_> {
         Ok(repeats)
     }
 
-    /// Goes on past a step that fails, since each one reversed is one less for a person to repair.
-    fn roll_back(&mut self, plan: &Plan, details: &mut Vec<String>) {
-        self.reversing = true;
-        for (entry, reversal) in self.journal.way_back() {
-            let summary = &plan.parts[reversal.part].summary;
-            self.journal.report(&format!("rolling back: {summary}"));
-            match self.apply(&reversal.step) {
-                Ok(()) => self.journal.reversed(entry),
-                Err(failure) => {
-                    self.left.push(format!("{summary} ({failure})"));
-                    details.extend(failure.extra.detail);
-                }
-            }
-        }
+    fn host(&self) -> Machine<'j> {
+        self.job.machine(Rights::Root)
     }
 
-    /// Records the way back from the step at hand.
-    fn remember(&mut self, step: Step) -> Result<()> {
-        if self.reversing { Ok(()) } else { self.journal.remember(Reversal { part: self.part, step }) }
+    /// Records the way back from the step at hand. A rollback records none.
+    fn remember(&mut self, step: Step) -> Result<Option<EntryId>> {
+        self.record_unless_reversing(Entry::Reverse(Reversal { part: self.part, step }))
+    }
+
+    /// Records, before the step at hand begins, what it may leave.
+    fn may_leave(&mut self, what: String, is_irreversible: bool) -> Result<Option<EntryId>> {
+        self.record_unless_reversing(Entry::Remains(Remnant { part: self.part, what, is_irreversible }))
+    }
+
+    fn record_unless_reversing(&mut self, entry: Entry) -> Result<Option<EntryId>> {
+        if self.reversing { Ok(None) } else { self.journal.record(entry).map(Some) }
+    }
+
+    fn settle(&mut self, ids: impl IntoIterator<Item = EntryId>) {
+        for id in ids {
+            self.journal.settle(id);
+        }
     }
 }

@@ -1,17 +1,27 @@
 //! Applying a package step.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
-use sysknife_catalogue::package_manager::{self, Lock, Manager};
-use sysknife_catalogue::step::Packages;
+use sysknife_catalogue::package_manager::{self, Inventory, Lock, Manager};
+use sysknife_catalogue::step::{Move, Packages};
 use sysknife_catalogue::{Host, Program, Refusal, Result, Rights, Step, text};
 
 use super::Worker;
+use super::journal::EntryId;
 
 const LOCK_TIME: Duration = Duration::from_secs(600);
+
+/// What the package manager has been set to do so far in one step.
+struct Attempt<'i> {
+    before: &'i Inventory,
+    moves: Vec<Move>,
+    /// The way back from all of `moves`. It stands if the worker is killed before it can look at the result.
+    way_back: Option<EntryId>,
+}
 
 impl Worker<'_> {
     pub(super) fn apply_packages(&mut self, step: &Packages) -> Result<()> {
@@ -25,19 +35,29 @@ impl Worker<'_> {
             self.run(&preparation)?;
         }
         let before = manager.inventory(&machine)?;
-        let ran = manager.stages(step).iter().try_for_each(|stage| self.apply_stage(step, stage));
+        let mut attempt = Attempt { before: &before, moves: Vec::new(), way_back: None };
+        let ran = manager.stages(step).iter().try_for_each(|stage| self.apply_stage(step, stage, &mut attempt));
         let after = manager.inventory(&machine)?;
         if let Some(reverse) = before.way_back(&after, manager) {
             self.remember(Step::Packages(reverse))?;
         }
+        self.settle(attempt.way_back);
         ran?;
+        // An earlier stage's package may have been moved again by a later one.
+        let last_moves: BTreeMap<_, _> = attempt.moves.iter().map(|one| (&one.name, one)).collect();
+        if let Some(missing) = last_moves.values().find(|one| !after.shows(one, step.purge)) {
+            return Err(Refusal::invalid(
+                format!("{manager} reported success, but its records do not show the change to {}", missing.name),
+                "look at the package with package.status; a hook or a setting of the manager may hold it back",
+            ));
+        }
         // apt takes a package that is upgraded by name to be wanted for its own sake.
         let mut automatic = if step.upgrade.is_some() { before.no_longer_automatic(&after) } else { Vec::new() };
         automatic.extend_from_slice(&step.automatic);
         if automatic.is_empty() { Ok(()) } else { self.run(&manager.mark_automatic(&automatic)) }
     }
 
-    fn apply_stage(&mut self, step: &Packages, stage: &Packages) -> Result<()> {
+    fn apply_stage(&mut self, step: &Packages, stage: &Packages, attempt: &mut Attempt) -> Result<()> {
         let (machine, manager) = (self.job.machine(Rights::Root), step.manager);
         // Whoever held the lock may have changed what would be done. It may now be less than was shown, never more.
         let moves = manager.simulate(&machine, stage)?;
@@ -48,6 +68,12 @@ impl Worker<'_> {
             return Ok(());
         }
         let command = manager.command(&machine, stage)?;
+        self.may_leave(stage.leaves(&moves), false)?;
+        attempt.moves.extend(moves);
+        if let Some(reverse) = attempt.before.way_back(&attempt.before.after(&attempt.moves), manager) {
+            let earlier = std::mem::replace(&mut attempt.way_back, self.remember(Step::Packages(reverse))?);
+            self.settle(earlier);
+        }
         self.acted = true;
         self.run(&command)
     }

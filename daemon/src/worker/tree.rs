@@ -10,18 +10,25 @@ use sysknife_catalogue::step::tree::{Stale, Tree, TreeStep, Work};
 use sysknife_catalogue::{Refusal, Result, Step, text};
 
 use super::Worker;
+use super::journal::Entry;
 use crate::clock;
+use crate::host::files;
 use crate::host::tree::{self, Held, Spot};
+
+/// How often a tree that another program keeps changing is gone through.
+const PASSES: usize = 3;
 
 impl Worker<'_> {
     pub(super) fn apply_tree(&mut self, step: &TreeStep) -> Result<()> {
         if !step.has_effect() {
             return Ok(());
         }
+        let loss = Step::Tree(step.clone()).leaves();
+        let attempt = loss.map(|loss| self.may_leave(loss, true)).transpose()?.flatten();
         let acted_before = std::mem::take(&mut self.acted);
-        let outcome = self.work_on_tree(step);
-        if self.acted && step.is_irreversible() {
-            self.left.push(format!("what was deleted of {}", text::word(&step.path)));
+        let outcome = self.work_on_tree(step).and_then(|()| self.read_back(step));
+        if !self.acted {
+            self.settle(attempt);
         }
         self.acted |= acted_before;
         outcome.map_err(|error| tree::error(&step.path, error))
@@ -44,11 +51,34 @@ impl Worker<'_> {
         }
     }
 
+    /// Looks at the path afresh. What goes entry by entry is read back by a further pass.
+    fn read_back(&self, step: &TreeStep) -> io::Result<()> {
+        let exists = |path| Ok::<_, io::Error>(self.survey(path, false)?.1.is_some());
+        let (path, wanted) = match &step.work {
+            Work::Delete { .. } | Work::Withdraw { .. } => (&step.path, false),
+            Work::Undelete { .. } | Work::Unpack { .. } => (&step.path, true),
+            Work::Rename { to: path } | Work::Pack { archive: path } => (path, true),
+            _ => return Ok(()),
+        };
+        if exists(path)? == wanted {
+            return Ok(());
+        }
+        Err(io::Error::other(format!("another program has {} it again", if wanted { "removed" } else { "made" })))
+    }
+
+    /// An unused name beside `spot`, which is at `path`. Whatever is left under it is removed when the run ends.
+    fn scratch_beside(&mut self, spot: &Spot, path: &str) -> io::Result<Spot> {
+        let name = files::temporary_name();
+        self.journal.note(Entry::Scratch(files::beside(path, &name)));
+        spot.folder.spot(name)
+    }
+
     fn delete(&mut self, path: &str, keep_copy: bool) -> io::Result<()> {
         let (tree, Some((spot, top))) = self.survey(path, true)? else { return Ok(()) };
         if !top.found.is_dir() || tree.is_mount_point || !tree.mounts.is_empty() {
             return Err(changed(path));
         }
+        tree.refuse_locked(&tree.items).map_err(io::Error::other)?;
         if keep_copy && !self.reversing {
             let kept = self.keep_tree(&tree, &top)?;
             self.remember_tree(TreeStep::new(path, Work::Undelete { kept, contents: tree.contents() }))?;
@@ -56,7 +86,7 @@ impl Worker<'_> {
         self.acted = true;
         // Out of the way first, so that the copy can be put back even if this stops halfway. That may need space, and
         // overlay file systems refuse it.
-        let aside = spot.beside()?;
+        let aside = self.scratch_beside(&spot, path)?;
         if keep_copy && spot.rename(&aside).is_ok() { aside.remove_tree(&top) } else { spot.remove_tree(&top) }?;
         spot.folder.sync()
     }
@@ -64,22 +94,36 @@ impl Worker<'_> {
     fn withdraw(&mut self, path: &str, contents: u64) -> io::Result<()> {
         // If a later step could not be rolled back, the tree may hold the only copy of what that step moved there.
         let (tree, found) = self.survey(path, true)?;
-        if found.is_some() && !self.left.is_empty() && tree.contents() != contents {
+        if found.is_some() && !self.not_reversed.is_empty() && tree.contents() != contents {
             return Err(changed(path));
         }
         self.delete(path, false)
     }
 
     fn prune(&mut self, path: &str, stale: &Stale) -> io::Result<()> {
-        let (tree, Some((_, top))) = self.survey(path, true)? else { return Ok(()) };
-        for item in tree.items.iter().filter(|item| stale.selects(item)) {
-            // It may have been written to since the survey.
-            if let Some((spot, _)) = top.locate(&item.name)?.filter(|(_, entry)| stale.selects(&entry.item())) {
-                spot.remove(false)?;
-                self.acted = true;
+        for pass in 0..=PASSES {
+            let (tree, Some((_, top))) = self.survey(path, true)? else { break };
+            let selected: Vec<_> = tree.items.iter().filter(|item| stale.selects(item)).collect();
+            if selected.is_empty() || pass == PASSES {
+                self.remark_on_missed(selected.len(), path);
+                break;
+            }
+            for item in selected {
+                // It may have been written to since the survey.
+                if let Some((spot, _)) = top.locate(&item.name)?.filter(|(_, entry)| stale.selects(&entry.item())) {
+                    spot.remove(false)?;
+                    self.acted = true;
+                }
             }
         }
         Ok(())
+    }
+
+    fn remark_on_missed(&mut self, count: usize, path: &str) {
+        if count > 0 {
+            let place = text::word(path);
+            self.remarks.push(format!("another program keeps changing {place}, where {count} entries were missed"));
+        }
     }
 
     /// Writes nothing, so it works on a full disk.
@@ -123,7 +167,7 @@ impl Worker<'_> {
     }
 
     fn remember_tree(&mut self, step: TreeStep) -> io::Result<()> {
-        self.remember(Step::Tree(step)).map_err(io::Error::other)
+        self.remember(Step::Tree(step)).map(drop).map_err(io::Error::other)
     }
 
     /// Has `fill` write a new file in the transaction's folder, and returns its path once it is on disk.

@@ -135,6 +135,8 @@ impl Hold {
             host: None,
             state,
             message: message.trim_end_matches(": ").into(),
+            left: Vec::new(),
+            undone_by: None,
             hint: None,
             approve_with: (state == State::Proposed).then(|| format!("sysknife approve {}", self.txn)),
             confirm_with: None,

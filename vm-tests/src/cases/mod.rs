@@ -9,7 +9,7 @@ pub mod network;
 pub mod packages;
 pub mod services;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{TestHost, assert_mentions, assert_state, step};
 
@@ -35,12 +35,22 @@ pub struct Case {
     given: &'static str,
     /// The preview says this.
     shows: &'static str,
-    /// A shell condition that holds afterwards, and not before.
+    /// A shell condition that asks the real program about the goal. It holds after `succeeded` and whenever the answer
+    /// is `unchanged`, and not before.
     then: &'static str,
+    relapse: Option<Relapse>,
     /// What the approver types when asked for a secret.
     secret: Option<&'static str>,
     always_runs: bool,
     undo: Undo,
+}
+
+/// How the goal can stop holding behind sysknife's back. The same step must then not be called `unchanged`.
+struct Relapse {
+    /// A shell script. Where it can, it leaves the files that the action wrote as they are.
+    by: &'static str,
+    /// A shell script that takes `by` back, so that the undo finds the host as the step left it.
+    mended_by: &'static str,
 }
 
 #[derive(PartialEq)]
@@ -51,10 +61,24 @@ enum Undo {
 }
 
 fn case(given: &'static str, action: &str, args: Value, shows: &'static str, then: &'static str) -> Case {
-    Case { step: step(action, args), given, shows, then, secret: None, always_runs: false, undo: Undo::Restores }
+    Case {
+        step: step(action, args),
+        given,
+        shows,
+        then,
+        relapse: None,
+        secret: None,
+        always_runs: false,
+        undo: Undo::Restores,
+    }
 }
 
 impl Case {
+    /// See [`Relapse`].
+    pub fn broken_by(self, by: &'static str, mended_by: &'static str) -> Self {
+        Self { relapse: Some(Relapse { by, mended_by }), ..self }
+    }
+
     /// It does its work each time that it is asked, so it is never `unchanged`.
     pub fn always_runs(self) -> Self {
         Self { always_runs: true, ..self }
@@ -73,6 +97,11 @@ impl Case {
         Self { secret: Some(secret), ..self }
     }
 
+    #[track_caller]
+    fn assert_goal(&self, host: &TestHost) {
+        host.sh(&format!("{{ {}; }} || exit 1", self.then));
+    }
+
     fn check(self, host: &TestHost, snapshot: &str) {
         println!("{}", self.step);
         host.sh(self.given);
@@ -86,11 +115,23 @@ impl Case {
 
         let done = host.see_through(&mut agent, &txn);
         assert_state(&done, "succeeded");
-        host.sh(&format!("{{ {}; }} || exit 1", self.then));
+        self.assert_goal(host);
 
+        // root, because alice is not told this much about a file that she cannot read.
+        let mut root = host.agent_of("root");
         if !self.always_runs {
-            // root, because alice is not told this much about a file that she cannot read.
-            assert_state(&host.agent_of("root").try_plan([self.step]).unwrap(), "unchanged");
+            assert_state(&root.try_plan([self.step.clone()]).unwrap(), "unchanged");
+        }
+        if let Some(Relapse { by, mended_by }) = self.relapse {
+            host.sh(by);
+            assert!(!host.holds(self.then), "it holds after `{by}`");
+            if let Ok(answer) = root.try_plan([self.step.clone()]) {
+                assert_state(&answer, "proposed");
+                root.call("cancel", json!({"txn": answer["txn"]}));
+            }
+            host.sh(mended_by);
+            assert_state(&root.try_plan([self.step.clone()]).unwrap(), "unchanged");
+            self.assert_goal(host);
         }
         if self.undo == Undo::Restores {
             host.undo(&done);

@@ -86,7 +86,9 @@ fn a_rollback_that_cannot_finish_says_what_is_left() {
         host.carry_out([write_file("/srv/first", ""), write_file("/srv/second", ""), unit("service.start", "meddle")]);
 
     assert_state(&outcome, "failed");
-    assert_mentions(&outcome["message"], "not rolled back: file.write path=/srv/first");
+    assert_mentions(&outcome["left"], "file.write path=/srv/first: not rolled back");
+    assert_mentions(&outcome["left"], "meddle.service was started");
+    assert_eq!(host.events("ended")[0]["left"], outcome["left"]);
     assert_eq!(host.sh("cat /srv/first"), "theirs");
     assert!(!host.exists("/srv/second"));
 }

@@ -2,6 +2,7 @@
 
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::reloading_units;
+use crate::lines;
 
 const PATH: &str = "/etc/fstab";
 
@@ -54,8 +55,7 @@ impl Fstab {
     }
 
     pub fn with(&self, line: &str) -> Self {
-        let unfinished = !self.0.is_empty() && !self.0.ends_with('\n');
-        Self(format!("{}{}{line}\n", self.0, if unfinished { "\n" } else { "" }))
+        Self(lines::appended(&self.0, line))
     }
 
     pub fn without(&self, unwanted: impl Fn(&Entry) -> bool) -> Self {
@@ -79,7 +79,7 @@ mod tests {
     #[test]
     fn other_lines_keep_their_bytes() {
         let fstab = Fstab(KEPT.into());
-        assert_eq!(fstab.with("a /b xfs").0, format!("{KEPT}\na /b xfs\n"));
+        assert_eq!(fstab.with("a /b xfs").0, format!("{KEPT}\r\na /b xfs\r\n"));
         assert_eq!(fstab.without(|entry| entry.is_at("/data")).0, "# /dev/sdb1 /data ext4\r\n\r\n/swap none swap sw");
     }
 

@@ -38,6 +38,7 @@ impl Change for CopyFile {
                 "name a file that exists now; for a folder, use archive.create and archive.extract",
             ));
         };
+        plan.copies_from(&self.from);
         if !matches!(plan.file(&self.to)?, Some(Node::File { .. })) {
             access.mode.get_or_insert(meta.mode & 0o777);
         }
@@ -83,6 +84,7 @@ impl Change for Move {
                     let leads_to = Path::new(&target.path).with_file_name(leads_to);
                     plan.inspector().permit_reading(&leads_to.to_string_lossy())?;
                 }
+                plan.copies_from(&self.from);
                 plan.place(&target.path, node)?;
                 plan.edit(&self.from, Edit::Become(Node::Absent))?;
             }

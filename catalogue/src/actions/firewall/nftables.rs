@@ -6,8 +6,8 @@
 
 use super::backend::{ABSENT, Firewall, OFF, ON, PRESENT, is_on, set_at_boot, starts_at_boot, toggle};
 use super::rule::{Rule, Verdict, listed};
-use crate::actions::network::lines;
 use crate::actions::prelude::*;
+use crate::lines;
 
 const UNIT: &str = "nftables.service";
 const FILE: &str = "/etc/nftables-sysknife.nft";

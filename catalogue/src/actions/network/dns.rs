@@ -1,8 +1,9 @@
 //! The servers that names are looked up on.
 
+use super::installs;
 use super::values::{Address, DnsName};
-use super::{installs, lines};
 use crate::actions::prelude::*;
+use crate::lines;
 
 const RESOLV_CONF: &str = "/etc/resolv.conf";
 const RESOLVED: &str = "systemd-resolved.service";

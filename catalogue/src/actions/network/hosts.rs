@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use super::lines;
 use super::values::{Address, DnsName};
 use crate::actions::prelude::*;
+use crate::lines;
 
 pub const FILE: &str = "/etc/hosts";
 

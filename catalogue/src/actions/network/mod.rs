@@ -3,7 +3,6 @@
 mod address;
 mod dns;
 mod hosts;
-pub(super) mod lines;
 mod link;
 mod netplan;
 mod networkd;

@@ -3,11 +3,11 @@
 
 use std::net::IpAddr;
 
-use super::lines;
 use super::link::Setting;
 use super::values::Prefix;
 use super::yaml::{Item, Mapping, Unsupported};
 use crate::actions::prelude::*;
+use crate::lines;
 
 const FOLDER: &str = "/etc/netplan";
 const KINDS: [&str; 7] = ["ethernets", "bonds", "bridges", "vlans", "wifis", "tunnels", "dummy-devices"];

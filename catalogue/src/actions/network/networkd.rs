@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::lines;
 use super::link::Setting;
 use super::values::Prefix;
 use crate::actions::prelude::*;
+use crate::lines;
 
 const FOLDER: &str = "/etc/systemd/network";
 

@@ -6,7 +6,7 @@ use crate::actions::service::systemd::*;
 
 validated!(Name, "a variable's name such as \"API_TOKEN\"", is_name);
 
-validated!(Variable, "one line such as \"PORT=8080\", without `«`", |line| {
+validated!(Variable, logged: Name, "one line such as \"PORT=8080\", without `«`", |line| {
     // That character opens the mark of a secret, which would be copied to wherever it stands.
     line.split_once('=').is_some_and(|(name, _)| is_name(name)) && is_line(line, 4096) && !line.contains('«')
 });
@@ -54,7 +54,7 @@ pub fn write(plan: &mut Draft, unit: &str, content: &str) -> Result<()> {
 pub struct SetEnvironment {
     /// The service.
     unit: UnitName,
-    /// Each as `NAME=value`, without quotes. These are logged, so put passwords in `secrets`.
+    /// Each as `NAME=value`, without quotes. The requester knows these; for a value that it must not know, use `secrets`.
     #[serde(default)]
     variables: Vec<Variable>,
     /// Names whose values the approver types.

@@ -29,6 +29,9 @@ impl Execution<'_> {
         user::refuse_own(plan, user)?;
         user::canonical_name(plan, "passwd", user)?;
         let command = command_line(self.command.iter().map(|word| &**word));
+        if self.command.len() > 1 {
+            plan.keep_private(&command);
+        }
         plan.warn(format!("This runs new code as {user}: {command}"));
         Ok([
             line("ExecStart", Some(command)),

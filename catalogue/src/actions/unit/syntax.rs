@@ -28,6 +28,7 @@ validated!(Description, "one line of at most 200 bytes, without `%` or `\\`", |t
 
 validated!(
     Directive,
+    logged: Name,
     "a line such as \"Restart=always\", with no `%` specifier (write `%%` for a percent sign) and no `\\` at its end",
     |line| {
         let plain = line.replace("%%", "");

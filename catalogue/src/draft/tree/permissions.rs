@@ -34,6 +34,7 @@ impl Draft<'_> {
         let grant = Grant { uid, gid, file_mode, folder_mode };
         let differing = tree.items.iter().filter_map(|item| Some((item, grant.record(item)?)));
         let (changes, exempt): (Vec<_>, Vec<_>) = differing.partition(|(item, _)| item.exemption().is_none());
+        tree.refuse_locked(changes.iter().map(|(item, _)| *item))?;
         let pending = may_differ || !changes.is_empty() || [uid, gid].contains(&Some(u32::MAX));
 
         let wanted = [
@@ -53,6 +54,9 @@ impl Draft<'_> {
             .map(|(item, _)| format!("{} ({})", word(&tree.path_of(&item.name)), item.exemption().unwrap_or_default()));
         sample(left).into_iter().for_each(|line| self.note(format!("Left as it is: {}", line.trim_start())));
 
+        if !pending {
+            self.part.record.0.remark = tree.remark_on_exempt(exempt.len());
+        }
         if pending {
             self.rate(if deep { Risk::Medium } else { Risk::Low });
             self.weigh([tree.path.clone()]);

@@ -3,7 +3,8 @@
 use super::{
     Draft, caveat, largest, missing, mounts_left, refuse_mounts, refuse_settings, require_kind, sample, tally,
 };
-use crate::step::tree::{AsPlanned, MAX_KEPT_BYTES, Stale, Tree, TreeStep, Work};
+use crate::step::AsPlanned;
+use crate::step::tree::{MAX_KEPT_BYTES, Stale, Tree, TreeStep, Work};
 use crate::text::{size, word};
 use crate::{EntryKind, Refusal, Result, Risk};
 
@@ -30,6 +31,7 @@ impl Draft<'_> {
         }
         let stale = Stale { pattern: pattern.into(), before: AsPlanned(tree.surveyed - i64::from(days) * 86_400) };
         let files: Vec<_> = tree.items.iter().filter(|item| stale.selects(item)).collect();
+        tree.refuse_locked(files.iter().copied())?;
         let (pattern, place, count) = (word(pattern), word(&tree.path), tally(files.iter().copied()));
         let mut lines =
             vec![format!("Delete the files named {pattern} below {place}, older than {days} days: {count}")];
@@ -97,6 +99,7 @@ impl Draft<'_> {
 
     fn remove(&mut self, tree: &Tree, step: TreeStep) -> Result<()> {
         refuse_mounts(tree)?;
+        tree.refuse_locked(&tree.items)?;
         let may_differ = self.may_differ(&tree.path);
         if tree.top().is_none() && !may_differ {
             return self.add_idle(step);
@@ -119,6 +122,7 @@ impl Draft<'_> {
 
     /// The file may grow before the step runs, but must be the same file.
     fn lose(&mut self, file: &Tree, verb: &str, step: TreeStep) -> Result<()> {
+        file.refuse_locked(&file.items)?;
         let now = file.top().map_or("if an earlier step creates it".into(), |top| format!("now {}", size(top.bytes)));
         self.weigh([file.path.clone()]);
         let pin = file.top().filter(|_| !self.is_touched(&file.path)).map(|top| top.inode);

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::AsPlanned;
-use crate::{Bytes, EntryKind, Result};
+use crate::step::AsPlanned;
+use crate::text::word;
+use crate::{Bytes, EntryKind, Refusal, Result};
 
 pub struct Seen<T> {
     pub found: Result<T>,
@@ -40,6 +41,8 @@ pub struct Item {
     /// Seconds and nanoseconds.
     pub modified: (i64, i64),
     pub permissions: Permissions,
+    /// The flag that keeps even root from changing it.
+    pub lock: Option<&'static str>,
     /// It has other names, which may lie anywhere on its file system.
     pub is_shared: bool,
     /// It has a set-id bit or capabilities.
@@ -74,6 +77,23 @@ impl Tree {
 
     pub fn bytes(&self) -> u64 {
         self.items.iter().fold(0, |sum, item| sum.saturating_add(item.bytes))
+    }
+
+    /// Refuses a change to `items` of this tree if one of them is immutable or append-only.
+    pub fn refuse_locked<'i>(&self, items: impl IntoIterator<Item = &'i Item>) -> Result<()> {
+        for item in items {
+            if let Some(flag) = item.lock {
+                return Err(Refusal::locked(&self.path_of(&item.name), flag));
+            }
+        }
+        Ok(())
+    }
+
+    /// What an outcome says if `count` entries did not get the owner and mode that were asked for.
+    pub fn remark_on_exempt(&self, count: usize) -> Option<String> {
+        let place = word(&self.path);
+        (count > 0)
+            .then(|| format!("{count} set-id, special or hard-linked file(s) in {place} keep their owner and mode"))
     }
 
     /// Changes when an entry comes or goes.

@@ -25,7 +25,7 @@ pub struct Usage {
     pub mount_points: Vec<String>,
     /// How many folders could not be entered.
     pub unreadable: u64,
-    /// False if the walk ran out of time or depth.
+    /// False if a folder could not be entered, or the walk ran out of time or depth.
     pub complete: bool,
 }
 

@@ -19,10 +19,10 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, OpenHow, RenameFlags, ResolveFlag, openat2, renameat2};
 use nix::unistd::{UnlinkatFlags, fchownat, unlinkat};
-use rustix::fs::RawDir;
+use rustix::fs::{RawDir, StatxFlags, statx};
 pub use survey::{error, records, survey};
-use sysknife_catalogue::EntryKind;
 use sysknife_catalogue::step::tree::{Item, MAX_DEPTH, Permissions};
+use sysknife_catalogue::{EntryKind, Inode};
 pub(super) use usage::usage;
 
 use super::{by_descriptor, files, kind};
@@ -70,11 +70,6 @@ impl Spot {
     /// Never replaces anything.
     pub fn rename(&self, to: &Self) -> io::Result<()> {
         Ok(renameat2(&self.folder.file, &*self.name, &to.folder.file, &*to.name, RenameFlags::RENAME_NOREPLACE)?)
-    }
-
-    /// An unused name beside this one.
-    pub fn beside(&self) -> io::Result<Self> {
-        self.folder.spot(files::temporary_name())
     }
 
     /// Whether `entry`, opened here, has no other name. A count of one is not enough: a user can link a file from
@@ -160,9 +155,32 @@ impl Held {
             bytes: if kind == EntryKind::File { found.len() } else { 0 },
             modified: (found.mtime(), found.mtime_nsec()),
             permissions: Permissions { uid: found.uid(), gid: found.gid(), mode: found.mode() & 0o7777 },
+            lock: self.lock(),
             is_shared: kind != EntryKind::Directory && found.nlink() > 1,
             is_privileged: kind == EntryKind::File && (found.mode() & 0o6000 != 0 || has_capabilities()),
         }
+    }
+
+    /// statx tells this without opening the file.
+    fn lock(&self) -> Option<&'static str> {
+        let found = statx(&self.file, "", rustix::fs::AtFlags::EMPTY_PATH, StatxFlags::empty()).ok()?;
+        // The two flags have the same bits here as for chattr.
+        Inode { flags: found.stx_attributes.bits() as u32, modified: None }.lock()
+    }
+
+    /// As `chattr` sets them. Only files and folders have any.
+    pub fn flags(&self) -> u32 {
+        let has_flags = self.found.is_file() || self.found.is_dir();
+        if has_flags { File::open(self.path()).map_or(0, |file| files::flags(&file)) } else { 0 }
+    }
+
+    pub fn set_flags(&self, flags: u32) -> io::Result<()> {
+        files::set_flags(&File::open(self.path())?, flags)
+    }
+
+    pub fn permissions_now(&self) -> io::Result<Permissions> {
+        let found = self.file.metadata()?;
+        Ok(Permissions { uid: found.uid(), gid: found.gid(), mode: found.mode() & 0o7777 })
     }
 
     pub fn set_permissions(&self, Permissions { uid, gid, mode }: Permissions) -> io::Result<()> {
@@ -231,6 +249,16 @@ impl Held {
             self.spot(name)?.remove(entry.found.is_dir())?;
         }
         Ok(())
+    }
+}
+
+/// Removes whatever is at the real path `path`, which has a name from [`files::temporary_name`].
+pub fn remove_scratch(path: &str) -> io::Result<()> {
+    let Some(spot) = unless_gone(Spot::open(path))? else { return Ok(()) };
+    match spot.hold()? {
+        Some(top) if top.found.is_dir() => spot.remove_tree(&top),
+        Some(_) => spot.remove(false),
+        None => Ok(()),
     }
 }
 

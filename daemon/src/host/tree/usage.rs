@@ -58,7 +58,7 @@ pub fn usage(folder: File, query: &UsageQuery, ours: &[(u64, u64)]) -> io::Resul
         }
         Ok(())
     });
-    usage.complete &= walked.is_ok();
+    usage.complete &= walked.is_ok() && usage.unreadable == 0;
     close(&mut open, 0, &mut usage, query);
     Ok(usage)
 }

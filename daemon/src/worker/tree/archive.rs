@@ -1,19 +1,22 @@
 //! Packing and unpacking. tar is given descriptors instead of names, and writes only where no user can reach.
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sysknife_catalogue::Program;
 use sysknife_catalogue::step::tree::{
     Compression, MAX_ARCHIVE_BYTES, MAX_KEPT_BYTES, Permissions, Tree, TreeStep, Work, members,
 };
+use sysknife_catalogue::{Bytes, Program, text};
 
 use super::{Worker, changed, unless_missing};
 use crate::host::tree::{self, Held, Met, Spot};
 use crate::host::{files, program};
-use crate::store::private_file;
+use crate::store::{private_file, write_whole};
 
 const TAR_TIME: Duration = Duration::from_secs(4 * 3600);
 /// Everything about a file that tar can keep.
@@ -27,7 +30,7 @@ impl Worker<'_> {
         if target.top().is_some() {
             return if target.origin == Some(contents.to_string()) { Ok(()) } else { Err(changed(archive)) };
         }
-        let (target, staging) = Staging::beside(archive)?;
+        let (target, staging) = self.stage_beside(archive)?;
         let file = Held::top(staging.create("archive")?)?;
         write_archive(&tree, &top, &file, Compression::of_name(archive))?;
         file.set_origin(&contents.to_string());
@@ -45,7 +48,8 @@ impl Worker<'_> {
             spot.remove(false)?;
             self.acted = true;
         } else if self.reversing {
-            self.left.push(format!("{}, which may be the only copy", sysknife_catalogue::text::word(&step.path)));
+            let kept = format!("{} stays, since it may be the only copy", text::word(&step.path));
+            self.not_reversed.push(self.plan.parts[self.part].sentence(&kept));
         }
         Ok(())
     }
@@ -58,7 +62,7 @@ impl Worker<'_> {
             return Err(changed(&step.path));
         }
         let (uid, gid) = (files::user_id(user)?, files::group_id(group)?);
-        let (target, staging) = Staging::beside(&step.path)?;
+        let (target, staging) = self.stage_beside(&step.path)?;
         // What is checked is a copy of our own, which cannot change before tar reads it.
         io::copy(&mut tree::archive::open(archive)?.take(MAX_ARCHIVE_BYTES), &mut staging.create("archive")?)?;
         let copy = Held::top(File::open(staging.path("archive"))?)?;
@@ -88,7 +92,20 @@ impl Worker<'_> {
         if tree.bytes() > MAX_KEPT_BYTES {
             return Err(changed(&tree.path));
         }
-        self.keep("tar", |file| write_archive(tree, top, &Held::top(file.try_clone()?)?, None))
+        let kept = self.keep("tar", |file| write_archive(tree, top, &Held::top(file.try_clone()?)?, None))?;
+        let mut flagged = Vec::new();
+        top.walk(&mut |met| {
+            if let Met::Entry(entry) = met
+                && let flags @ 1.. = entry.flags()
+            {
+                flagged.push((Bytes(entry.name.as_os_str().as_bytes().into()), flags));
+            }
+            Ok(())
+        })?;
+        if !flagged.is_empty() {
+            write_whole(&flags_beside(&kept), &serde_json::to_vec(&flagged)?, 0o600)?;
+        }
+        Ok(kept)
     }
 
     pub(super) fn undelete(&mut self, path: &str, kept: &str, contents: u64) -> io::Result<()> {
@@ -96,10 +113,24 @@ impl Worker<'_> {
             return if tree.contents() == contents { Ok(()) } else { Err(changed(path)) };
         }
         let copy = Held::top(unless_missing(File::open(kept), path)?)?;
-        let (target, staging) = Staging::beside(path)?;
+        let (target, staging) = self.stage_beside(path)?;
         let options = [&FAITHFUL[..], &["--numeric-owner", "--same-permissions"]].concat();
         let (spot, top) = staging.extract(&copy, &options)?;
+        if let Some(flagged) = tree::unless_gone(fs::read(flags_beside(kept)))? {
+            for (name, flags) in serde_json::from_slice::<Vec<(Bytes, u32)>>(&flagged)? {
+                if let Some(entry) = top.below(OsStr::from_bytes(&name.0).as_ref())? {
+                    entry.set_flags(flags)?;
+                }
+            }
+        }
         self.publish_tree(&spot, &top, path, &target)
+    }
+
+    /// Also returns the spot of `path` itself.
+    fn stage_beside(&mut self, path: &str) -> io::Result<(Spot, Staging)> {
+        let target = Spot::open(path)?;
+        let staging = Staging::at(self.scratch_beside(&target, path)?, path)?;
+        Ok((target, staging))
     }
 
     fn publish_tree(&mut self, spot: &Spot, top: &Held, path: &str, target: &Spot) -> io::Result<()> {
@@ -123,6 +154,11 @@ impl Worker<'_> {
     }
 }
 
+/// tar keeps none of the flags that `chattr` sets, so they are listed in a file beside the copy.
+fn flags_beside(kept: &str) -> PathBuf {
+    Path::new(kept).with_extension("flags")
+}
+
 /// GNU tar itself walks by descriptor and follows no link. It tells file systems apart, but not bind mounts.
 fn write_archive(tree: &Tree, top: &Held, file: &Held, compression: Option<Compression>) -> io::Result<()> {
     let command = Program::Tar
@@ -143,10 +179,7 @@ struct Staging {
 }
 
 impl Staging {
-    /// Also returns the spot of `path` itself.
-    fn beside(path: &str) -> io::Result<(Spot, Self)> {
-        let target = Spot::open(path)?;
-        let spot = target.beside()?;
+    fn at(spot: Spot, path: &str) -> io::Result<Self> {
         DirBuilder::new().mode(0o700).create(format!("{}/{}", spot.folder.path(), spot.name.display()))?;
         // Whoever can write beside it may have put another in its place.
         let is_ours = |folder: &Held| {
@@ -158,7 +191,7 @@ impl Staging {
         // What is made in it must inherit no ACL and no group.
         let _ = xattr::remove_deref(folder.path(), "system.posix_acl_default");
         folder.set_permissions(Permissions { mode: 0o700, ..folder.item().permissions })?;
-        Ok((target, Self { spot, folder }))
+        Ok(Self { spot, folder })
     }
 
     fn path(&self, name: &str) -> String {

@@ -1,5 +1,9 @@
 //! Files that have a checker of their own. It goes by the path, so no action can write one unchecked.
 
+mod faults;
+
+pub use faults::Faults;
+
 use crate::own::{below_unit_folder, is_within};
 use crate::step::Run;
 use crate::{Command, Program};
@@ -43,6 +47,13 @@ impl Due {
     pub fn precedes(&self, step: &Run) -> bool {
         let unit = step.unit.as_deref().or(step.command.args.last().map(String::as_str)).unwrap_or_default();
         step.command.program == Program::Systemctl && unit.starts_with(self.reader)
+    }
+
+    /// systemd passes over a unit's faulty lines, but the others do not start with any.
+    pub fn check_before(self, step: &Run) -> Run {
+        let starts_reader =
+            !self.reader.is_empty() && step.command.args.iter().any(|verb| verb.ends_with("start") || verb == "reload");
+        if starts_reader { Run::check(self.command) } else { Run::check_for_new_faults(self.command) }
     }
 }
 

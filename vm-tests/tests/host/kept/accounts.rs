@@ -1,0 +1,1 @@
+//! Accounts, keys and sudo rules as people keep them.

@@ -1,0 +1,1 @@
+//! Addresses, routes and names as people keep them.

@@ -1,0 +1,1 @@
+//! Packages and repositories as people keep them.

@@ -1,0 +1,1 @@
+//! Units and timers as people keep them.

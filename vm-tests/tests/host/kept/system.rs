@@ -1,0 +1,1 @@
+//! Mounts, kernel parameters, time and logs as people keep them.

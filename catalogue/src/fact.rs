@@ -33,6 +33,11 @@ enum Reading {
         word: String,
         then: String,
     },
+    /// In a list whose items end with a zero byte.
+    HasItem {
+        item: String,
+        then: String,
+    },
 }
 
 impl Fact {
@@ -58,6 +63,10 @@ impl Fact {
         Self::new(label, command, Reading::HasWord { word: word.into(), then: then.into() }, absent)
     }
 
+    pub fn has_item(label: impl Into<String>, command: Command, item: &str, then: &str, absent: &str) -> Self {
+        Self::new(label, command, Reading::HasItem { item: item.into(), then: then.into() }, absent)
+    }
+
     fn new(label: impl Into<String>, command: Command, reading: Reading, absent: &str) -> Self {
         Self { label: label.into(), command, reading, absent: absent.into() }
     }
@@ -74,6 +83,7 @@ impl Fact {
             Reading::Field(index) => text.split(':').nth(*index).map(str::to_owned),
             Reading::HasLine { line, then } => text.lines().any(|it| it.trim() == line).then(|| then.clone()),
             Reading::HasWord { word, then } => text.split_whitespace().any(|it| it == word).then(|| then.clone()),
+            Reading::HasItem { item, then } => text.split('\0').any(|one| one == item).then(|| then.clone()),
         };
         Ok(value.filter(|value| !value.is_empty()).unwrap_or_else(|| self.absent.clone()))
     }

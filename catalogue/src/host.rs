@@ -21,6 +21,9 @@ pub trait Host {
     /// Runs a program that only reports. A non-zero exit status is an answer, not an error.
     fn query(&self, command: &Command) -> Result<Output>;
 
+    /// As `query`, but as root whatever this host's rights. It is for a setting that tells a read where to look.
+    fn query_as_root(&self, command: &Command) -> Result<Output>;
+
     /// Up to `limit` bytes of a regular file.
     fn read(&self, path: &str, offset: u64, limit: usize) -> Result<Vec<u8>>;
 
@@ -76,6 +79,14 @@ pub trait Inspector {
 
     fn requester_can_read(&self, path: &str) -> bool;
 
+    /// None if the requester has the daemon's rights anyway.
+    fn unprivileged_requester(&self) -> Option<u32>;
+
+    fn requester_is_in(&self, group: &str) -> bool;
+
+    /// How the requester stands to what is at the real path `path` now. None if nothing is there.
+    fn standing(&self, path: &str) -> Option<Standing>;
+
     fn is_folder(&self, path: &str) -> bool;
 
     /// Who owns a new file unless an action says otherwise.
@@ -91,6 +102,18 @@ pub struct Inspection {
     pub found: Result<(String, Node)>,
     /// Whether the requester could have learnt `found` without sysknife.
     pub public: bool,
+}
+
+/// One file, folder or link, and what the requester may do with it.
+#[derive(Clone)]
+pub struct Standing {
+    pub kind: EntryKind,
+    pub mode: u32,
+    /// Where a link points.
+    pub target: Option<String>,
+    pub is_own: bool,
+    /// By its mode or by an ACL.
+    pub is_writable: bool,
 }
 
 #[derive(Debug, Serialize)]

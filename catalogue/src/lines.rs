@@ -16,6 +16,55 @@ pub fn appended(text: &str, line: &str) -> String {
     format!("{text}{gap}{line}{ending}")
 }
 
+/// All of `text`, cut after each line that is not continued by a backslash, or by a quoted value that has yet to close.
+pub fn statements(text: &str) -> Vec<&str> {
+    let mut statements = Vec::new();
+    let mut rest = text;
+    // Once a quote has been found never to close, looking for it again would take quadratic time.
+    let mut unclosed = Vec::new();
+    while !rest.is_empty() {
+        let end_of_line = |from: usize| rest[from..].find('\n').map_or(rest.len(), |at| from + at + 1);
+        let mut end = end_of_line(0);
+        if !rest.trim_start_matches([' ', '\t']).starts_with(['#', ';']) {
+            if let Some((at, quote)) = opening_quote(&rest[..end]).filter(|(_, quote)| !unclosed.contains(quote)) {
+                match closing_quote(&rest[at + 1..], quote) {
+                    Some(length) => end = end_of_line(at + 1 + length),
+                    None => unclosed.push(quote),
+                }
+            }
+            while end < rest.len() && is_continued(&rest[..end]) {
+                end = end_of_line(end);
+            }
+        }
+        statements.push(&rest[..end]);
+        rest = &rest[end..];
+    }
+    statements
+}
+
+/// The quote with which the value after the first `=` begins, and where it is.
+fn opening_quote(line: &str) -> Option<(usize, char)> {
+    let value = line.split_once('=')?.1.trim_start();
+    let quote = value.chars().next().filter(|first| ['"', '\''].contains(first))?;
+    Some((line.len() - value.len(), quote))
+}
+
+/// Where in `text` the `quote` is that ends a value. Only between double quotes does a backslash escape.
+pub fn closing_quote(text: &str, quote: char) -> Option<usize> {
+    let mut is_escaped = false;
+    text.find(|character| {
+        let closes = character == quote && !is_escaped;
+        is_escaped = quote == '"' && character == '\\' && !is_escaped;
+        closes
+    })
+}
+
+fn is_continued(text: &str) -> bool {
+    let line = text.strip_suffix('\n').unwrap_or(text);
+    let line = line.strip_suffix('\r').unwrap_or(line);
+    (line.len() - line.trim_end_matches('\\').len()) % 2 == 1
+}
+
 /// `lines` as a file. Those that `original` has keep the line ends that they have there.
 pub fn joined(lines: impl IntoIterator<Item = impl AsRef<str>>, original: &str) -> String {
     let lines: Vec<_> = lines.into_iter().collect();

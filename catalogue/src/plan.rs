@@ -122,6 +122,7 @@ impl Plan {
             let is_last = index + 1 == calls.len();
             let plan = |draft: &mut Draft| {
                 action.plan(&call.args, draft)?;
+                draft.vet_programs_again()?;
                 draft.add_checks(|_| is_last);
                 draft.confirm_if_idle(|host| action.goal(&call.args, host))
             };

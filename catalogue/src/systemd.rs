@@ -38,9 +38,4 @@ impl Unit {
     pub fn is_stopped(&self) -> bool {
         ["inactive", "failed"].contains(&self.get("ActiveState"))
     }
-
-    /// Whether starting it runs a job to its end, with nothing that stopping it would take back.
-    pub fn is_one_shot(&self) -> bool {
-        self.get("Type") == "oneshot" && self.get("RemainAfterExit") != "yes"
-    }
 }

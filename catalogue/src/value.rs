@@ -89,13 +89,33 @@ impl Mode {
 }
 
 validated!(
-    /// A user or a group, by name.
+    /// A user or a group, by any name that a host may have, such as a directory's `jo@corp.example` or `domain users`.
     Account,
-    "a user or group name: up to 32 letters, digits and `._-`, starting with a letter or `_`",
-    |name| is_token(name, "._-", 32) && name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+    "a user or group name of up to 256 letters, digits, blanks and `._-@$\\'`, not starting with `-`, and not a number",
+    |name| is_account(name) && !name.bytes().all(|byte| byte.is_ascii_digit())
 );
 
-validated!(AccountOrId, "a user or group name, or a numeric id", |name| is_token(name, "._-", 32));
+validated!(AccountOrId, "a user or group name, or a numeric id", is_account);
+
+fn is_account(name: &str) -> bool {
+    is_line(name, 256)
+        && name.starts_with(|first: char| first.is_alphanumeric() || first == '_')
+        && !name.ends_with([' ', '\\'])
+        && name.chars().all(|character| character.is_alphanumeric() || " ._-@$\\'".contains(character))
+}
+
+impl Account {
+    /// For an account or a group that is to be made.
+    pub fn require_portable(&self) -> crate::Result<()> {
+        if is_token(self, "._-", 32) && self.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') {
+            return Ok(());
+        }
+        Err(crate::Refusal::invalid(
+            format!("{} is not a name that every program copes with", text::word(self)),
+            "for a new user or group, use up to 32 letters, digits and `._-`, starting with a letter or `_`",
+        ))
+    }
+}
 
 validated!(PackageName, "a package name such as \"nginx\"", |name| {
     // apt reads a trailing dash as "remove this".
@@ -255,7 +275,9 @@ mod tests {
         for text in ["", "-oAPT::Update::Pre-Invoke::=id", "--force", "a b", "a\nb", "a;b", "ng*", "../x", "$(id)"] {
             assert!(PackageName::try_from(text.to_owned()).is_err(), "{text:?}");
             assert!(UnitName::try_from(text.to_owned()).is_err(), "{text:?}");
-            assert!(Account::try_from(text.to_owned()).is_err(), "{text:?}");
+            // A directory's group may have a blank in its name, but a new one may not.
+            assert!(!Account::try_from(text.to_owned()).is_ok_and(|name| name.require_portable().is_ok()), "{text:?}");
+            assert_eq!(Account::try_from(text.to_owned()).is_ok(), text == "a b");
             assert!(HostName::try_from(text.to_owned()).is_err(), "{text:?}");
         }
         assert!(PackageName::try_from("sudo-".to_owned()).is_err());

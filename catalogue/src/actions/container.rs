@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -10,6 +11,8 @@ use super::service::systemd::*;
 use super::unit::environment::{self, Name, Variable};
 use super::unit::files;
 use super::unit::syntax::{Stem, command_line, is_plain_path};
+use crate::execution::unit_file::Use;
+use crate::execution::{Input, Inputs, Role};
 
 pub const ACTIONS: Registry =
     &[Action::read::<List>, Action::change::<Pull>, Action::change::<RunAsService>, Action::change::<Remove>];
@@ -98,6 +101,11 @@ impl Change for Pull {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         pull(plan, &self.image, self.update)
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let is_here = host.query(&Program::Podman.with(["image", "exists", &self.image]))?.succeeded();
+        Ok(Goal::met_if(is_here, format!("Podman has no image {}", self.image), "see container.list"))
+    }
 }
 
 fn pull(plan: &mut Draft, image: &str, update: bool) -> Result<()> {
@@ -114,7 +122,8 @@ fn pull(plan: &mut Draft, image: &str, update: bool) -> Result<()> {
 /// Run a Podman container as a service, now and at every boot.
 ///
 /// The service is container-NAME. A missing image is fetched. Sent again with other arguments, it replaces the whole
-/// definition and restarts the container. Only what is in a volume outlives a restart.
+/// definition and restarts the container. Only what is in a volume outlives a restart. A program in a volume that the
+/// requester can change is refused.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunAsService {
@@ -164,6 +173,7 @@ impl Change for RunAsService {
             check_source(plan, source)?;
             plan.warn(format!("The container gets {source}, with root's rights."));
         }
+        self.vet_mounted_code(plan)?;
         plan.warn(format!("This runs the code of {} as root, confined only by the container.", self.image));
         if self.ports.iter().any(|it| !it.starts_with("127.") && !it.starts_with("[::1]")) {
             plan.warn("A published port can be open to the network whatever the firewall's rules for this host say.");
@@ -172,7 +182,7 @@ impl Change for RunAsService {
 
         pull(plan, &self.image, false)?;
         files::define(plan, &unit, &self.unit_file(&unit))?;
-        reload_if_changed(plan)?;
+        reload_if_stale(plan, &unit)?;
         match lines.is_empty() {
             true => plan.delete_if_present(&environment::path(&unit))?,
             false => environment::write(plan, &unit, &lines.into_iter().map(|it| it.1 + "\n").collect::<String>())?,
@@ -180,9 +190,79 @@ impl Change for RunAsService {
         let changed = plan.changes_anything();
         keep_running(plan, &unit, changed)
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let unit = unit_of(&self.name);
+        let in_force = files::is_in_force(host, &unit, &local_path(&unit), &["ExecStart"])?;
+        if in_force.is_unmet() {
+            return Ok(in_force);
+        }
+        // Podman tells systemd that all is well as soon as it has started the container's program.
+        host.pause(Duration::from_secs(1));
+        let running =
+            host.query(&Program::Podman.with(["ps", "--filter=status=running", "--format={{.Names}}"]))?.text()?;
+        if !running.lines().any(|name| name == &*self.name) {
+            let hint = format!("its program may have ended; journal.search for {unit} says why");
+            return Ok(Goal::unmet(format!("the container {} is not running", self.name), hint));
+        }
+        is_running(host, &unit)
+    }
 }
 
 impl RunAsService {
+    /// Refuses a volume through which the requester could change the container's program.
+    fn vet_mounted_code(&self, plan: &mut Draft) -> Result<()> {
+        /// Where images keep or look for programs, for one that cannot be asked before it is fetched.
+        const USUAL_PLACES: [&str; 9] = [
+            "/bin",
+            "/sbin",
+            "/lib",
+            "/usr/bin",
+            "/usr/sbin",
+            "/usr/lib",
+            "/usr/local/bin",
+            "/usr/local/sbin",
+            "/docker-entrypoint.d",
+        ];
+        let inspection = Program::Podman.with(["image", "inspect", "--format={{json .Config}}", &self.image]);
+        let report =
+            if plan.host().has(Program::Podman) { plan.host().query(&inspection)?.stdout } else { String::new() };
+        let image: Value = serde_json::from_str(&report).unwrap_or_default();
+        let words = |key: &str| serde_json::from_value::<Vec<String>>(image[key].clone()).unwrap_or_default();
+        let command = match &self.command[..] {
+            [] => words("Cmd"),
+            given => given.iter().map(Line::to_string).collect(),
+        };
+        let mut inputs =
+            Inputs::starting_in(image["WorkingDir"].as_str().filter(|folder| !folder.is_empty()).unwrap_or("/"));
+        inputs.add_command(&words("Entrypoint"));
+        inputs.add_command(&command);
+        self.variables.iter().for_each(|variable| inputs.add_variable(variable));
+        let inputs = inputs.into_vec();
+
+        for volume in self.volumes.iter().filter(|volume| volume.starts_with('/')) {
+            let mut fields = volume.split(':');
+            let source = fields.next().unwrap_or_default();
+            let target = fields.next().unwrap_or_default();
+            let is_usual = USUAL_PLACES
+                .iter()
+                .any(|place| own::is_within(place, target) || Path::new(target).parent() == Some(place.as_ref()));
+            let mut mounted =
+                vec![Input { path: source.into(), role: if is_usual { Role::Code } else { Role::Argument } }];
+            for input in &inputs {
+                if let Ok(inside) = Path::new(&input.path).strip_prefix(target) {
+                    let path = format!("{source}/{}", inside.display()).trim_end_matches('/').to_owned();
+                    mounted.push(Input { path, role: input.role });
+                }
+            }
+            plan.require_fixed(mounted.into_iter().map(|input| Use { input, user: "root".into() }))?;
+            if plan.requester_can_change(source) {
+                plan.note(format!("The requester can change what is in {source} at any time."));
+            }
+        }
+        Ok(())
+    }
+
     fn unit_file(&self, unit: &str) -> String {
         const PODMAN: &str = "/usr/bin/podman";
         let name = &self.name;
@@ -274,6 +354,8 @@ impl Change for Remove {
         let (name, unit) = (&*self.name, unit_of(&self.name));
         if is_container(plan, &unit)? {
             plan.note("What the container wrote outside its volumes is lost, and undo does not bring it back.");
+            let stop = stopping(&unit).leaving("what the container wrote outside its volumes is lost");
+            plan.run(stop)?;
             return files::remove(plan, &[&unit]);
         }
         match exists(plan, name)? {
@@ -284,6 +366,13 @@ impl Change for Remove {
             false => Ok(()),
         }
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        if existence(&self.name).observe(host)? == "present" {
+            return Ok(Goal::unmet(format!("Podman still has a container {}", self.name), "see container.list"));
+        }
+        files::is_removed(host, &unit_of(&self.name))
+    }
 }
 
 /// Podman takes a name such as `db` for the start of an id too, and would delete a stranger. Only a filter is exact.
@@ -292,9 +381,12 @@ fn could_start_an_id(name: &str) -> bool {
     name.bytes().all(|it| it.is_ascii_hexdigit() || it == b'_')
 }
 
+fn existence(name: &str) -> Fact {
+    Fact::has_line(name, Program::Podman.with(["ps", "--all", "--format={{.Names}}"]), name, "present", "absent")
+}
+
 fn exists(plan: &mut Draft, name: &str) -> Result<bool> {
-    let names = Program::Podman.with(["ps", "--all", "--format={{.Names}}"]);
-    Ok(plan.fact(&Fact::has_line(name, names, name, "present", "absent"))?.is_some_and(|it| it == "present"))
+    Ok(plan.fact(&existence(name))?.is_some_and(|state| state == "present"))
 }
 
 fn unit_of(name: &str) -> String {

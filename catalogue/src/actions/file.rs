@@ -128,6 +128,10 @@ impl Change for Write {
         let access = access(plan, &self.mode, &self.owner, &self.group)?;
         plan.edit(&self.path, Edit::Write { content: (*self.content).into(), access })
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Replace one passage of a text file.
@@ -156,6 +160,10 @@ impl Change for Replace {
         }
         plan.edit(&self.path, Edit::Replace { old: self.old.to_string(), new: self.new.to_string() })
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Delete a file, a link or an empty folder, keeping a copy for undo.
@@ -172,6 +180,10 @@ impl Change for Delete {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.edit(&self.path, Edit::Become(Node::Absent))
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }
 
@@ -197,6 +209,10 @@ impl Change for Directory {
         let access = access(plan, &self.mode, &self.owner, &self.group)?;
         plan.edit(&self.path, Edit::Directory(access))
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Create a symbolic link, or point one elsewhere.
@@ -216,6 +232,10 @@ impl Change for Link {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.inspector().permit_reading(&self.target)?;
         plan.edit(&self.path, Edit::Link { target: self.target.to_string() })
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }
 

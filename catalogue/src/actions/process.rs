@@ -58,7 +58,8 @@ validated!(Name, "a process name as process.list shows it, of at most 15 bytes",
 
 /// Send a signal to the processes of one name.
 ///
-/// The preview lists them, and no process that starts later is signalled. To end a service, use service.stop:
+/// The preview lists them, and no process that starts later is signalled. After `term` and `kill`, each must end within ten
+/// seconds. To end a service, use service.stop:
 /// systemd may start a killed one again.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -96,23 +97,17 @@ impl Change for Signal {
         if host.text("/proc/mounts")?.contains("hidepid=") {
             plan.depends_on("/etc/shadow");
         }
-        let all = host.list("/proc")?.into_iter();
-        let by_pid = all.filter(|entry| self.pid.is_none_or(|pid| entry.name == pid.to_string()));
-        let mut chosen: Vec<_> = by_pid.filter_map(|entry| describe(host, entry)).collect();
-        if let Some(other) = chosen.iter().find(|it| self.pid.is_some() && it.name != name) {
-            return Err(Refusal::invalid(
-                format!("process {} is not named {}", other.pid, text::word(name)),
-                "look it up again with process.list",
-            ));
-        }
-        // Kernel threads and processes that have ended have no command line.
-        chosen.retain(|it| {
-            it.name == name && !it.command.is_empty() && self.user.as_ref().is_none_or(|user| **user == it.user)
-        });
+        let chosen = self.chosen(host)?;
         if chosen.len() > MAX_PROCESSES {
             return Err(Refusal::limit(
                 format!("more than {MAX_PROCESSES} processes have that name"),
                 "narrow it with `user` or `pid`, or stop their service",
+            ));
+        }
+        if chosen.is_empty() && !self.is_to_end() {
+            return Err(Refusal::invalid(
+                format!("no process {} is there to signal", text::word(name)),
+                "see process.list",
             ));
         }
         let signal = format!("{:?}", self.signal.unwrap_or(Kind::Term)).to_uppercase();
@@ -132,14 +127,50 @@ impl Change for Signal {
                 Program::Pkill.with(["--signal", &signal, "--pidfile", "/dev/stdin", "--exact", "--", &pattern]);
             // A parent that ends may take its children along before their turn.
             let alive = Program::Test.with(["-d".into(), format!("/proc/{pid}")]);
-            plan.run(
-                Run::new(pkill)
-                    .with_input(format!("{pid}\n"))
-                    .only_if(Fact::succeeds(format!("process {pid}"), alive, "running", "gone"), "running")
-                    .irreversible("a process that ends loses its unsaved work"),
-            )?;
+            let mut step = Run::new(pkill)
+                .with_input(format!("{pid}\n"))
+                .only_if(Fact::succeeds(format!("process {pid}"), alive, "running", "gone"), "running")
+                .irreversible("a process that ends loses its unsaved work");
+            if self.is_to_end() {
+                // One that has ended has no command line, even while its parent has yet to collect it.
+                let command_line = Program::Grep.with(["--quiet", "--text", ".", &format!("/proc/{pid}/cmdline")]);
+                step = step.sets(Fact::succeeds(format!("process {pid}"), command_line, "running", "ended"), "ended");
+            }
+            plan.run(step)?;
         }
         Ok(())
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let others = self.chosen(host)?;
+        Ok(match others.first().filter(|_| self.is_to_end()) {
+            None => Goal::ShownBySteps,
+            Some(other) => Goal::MetBut(format!("process {} has the same name, and has started since", other.pid)),
+        })
+    }
+}
+
+impl Signal {
+    fn is_to_end(&self) -> bool {
+        matches!(self.signal, None | Some(Kind::Term | Kind::Kill))
+    }
+
+    fn chosen(&self, host: &dyn Host) -> Result<Vec<Process>> {
+        let name = &*self.name;
+        let all = host.list("/proc")?.into_iter();
+        let by_pid = all.filter(|entry| self.pid.is_none_or(|pid| entry.name == pid.to_string()));
+        let mut chosen: Vec<_> = by_pid.filter_map(|entry| describe(host, entry)).collect();
+        if let Some(other) = chosen.iter().find(|it| self.pid.is_some() && it.name != name) {
+            return Err(Refusal::invalid(
+                format!("process {} is not named {}", other.pid, text::word(name)),
+                "look it up again with process.list",
+            ));
+        }
+        // Kernel threads and processes that have ended have no command line.
+        chosen.retain(|it| {
+            it.name == name && !it.command.is_empty() && self.user.as_ref().is_none_or(|user| **user == it.user)
+        });
+        Ok(chosen)
     }
 }
 

@@ -40,15 +40,17 @@ fn weigh_run(plan: &mut Draft, step: &Run) -> Result<()> {
     match (step.command.program, &args[..]) {
         (Program::Systemctl, ["stop" | "disable", .., unit]) => systemd::guard_access(plan, unit).map(drop),
         (Program::Systemctl, ["mask", .., unit]) => systemd::guard_definition(plan, unit),
-        (Program::Systemctl, ["start", .., unit]) => {
+        (Program::Systemctl, ["start", .., unit] | ["--no-block", "start", .., unit]) => {
+            plan.vet_start(unit)?;
             systemd::weigh_instance(plan, unit);
             systemd::guard_start(plan, unit)
         }
         (Program::Systemctl, ["enable", .., unit]) => {
+            plan.vet_start(unit)?;
             systemd::weigh_instance(plan, unit);
             systemd::refuse_halting(unit)
         }
-        (Program::Gpasswd, ["--add", _, group]) => rights::weigh_joining(plan, group),
+        (Program::Gpasswd, ["--add" | "--administrators", _, group]) => rights::weigh_joining(plan, group),
         (Program::Gpasswd, ["--delete", _, group]) | (Program::Groupdel, [group]) => rights::weigh_leaving(plan, group),
         (Program::Groupadd, [.., members, group]) if members.starts_with("--users=") => {
             rights::weigh_joining(plan, group)

@@ -18,8 +18,8 @@ validated!(Calendar, "a calendar expression such as \"daily\", \"02:30\" or \"Mo
 
 impl Calendar {
     /// As systemd writes it, so that two spellings of one time are the same change.
-    fn normalized(&self, plan: &Draft) -> Result<String> {
-        let report = plan.host().query(&Program::SystemdAnalyze.with(["calendar", "--", self.trim()]))?;
+    fn normalized(&self, host: &dyn Host) -> Result<String> {
+        let report = host.query(&Program::SystemdAnalyze.with(["calendar", "--", self.trim()]))?;
         let value = |key| report.stdout.lines().find_map(|line| setting(line.trim_start(), key, ':'));
         match (value("Normalized form"), value("Next elapse")) {
             (Some(_), Some("never")) => {
@@ -33,6 +33,20 @@ impl Calendar {
             .with_detail(&report.stderr)),
         }
     }
+}
+
+/// Whether systemd has `timer` fire at `schedule`, and at no other time.
+fn fires_at(host: &dyn Host, timer: &str, schedule: &Calendar) -> Result<Goal> {
+    let report = Unit::show(host, timer)?;
+    let times = report.all("TimersCalendar").chain(report.all("TimersMonotonic"));
+    let times: Vec<_> = times.filter_map(|time| time.strip_prefix("{ ")?.split(" ;").next()).collect();
+    // A time that comes only once may have passed since the plan was made.
+    let is_as_asked = match schedule.normalized(host) {
+        Ok(wanted) => times == [format!("OnCalendar={wanted}")],
+        Err(_) => times.len() == 1,
+    };
+    let cause = format!("systemd has {timer} fire at: {}", times.join(", "));
+    Ok(Goal::met_if(is_as_asked, cause, "unit.show lists its drop-ins, one of which sets other times"))
 }
 
 /// List the timers, with their schedules and their last and next runs.
@@ -76,7 +90,9 @@ impl Read for List {
 
 /// Run a program on a schedule, from now on.
 ///
-/// This writes NAME.service and NAME.timer, or replaces them. To run it once now, use service.start on NAME.
+/// This writes NAME.service and NAME.timer, or replaces them. To run it once now, use service.start on NAME. A
+/// program or a script that the requester can change is refused, unless it runs as the requester: copy it with file.copy
+/// first.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Create {
@@ -107,7 +123,7 @@ impl Change for Create {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let Self { name, command, user, working_folder, environment_file, .. } = self;
         let (service, timer) = (format!("{name}.service"), format!("{name}.timer"));
-        let schedule = self.schedule.normalized(plan)?;
+        let schedule = self.schedule.normalized(plan.host())?;
         let execution = Execution { command, user, working_folder, environment_file }.settings(plan)?;
         if !look_up(plan, &timer)?.exists && look_up(plan, &service)?.exists {
             return Err(Refusal::invalid(
@@ -123,8 +139,16 @@ impl Change for Create {
         files::define(plan, &timer, &format!("{heading}[Timer]\n{timing}\n[Install]\nWantedBy=timers.target\n"))?;
         plan.delete_if_present(&files::drop_in(&timer, SCHEDULE_DROP_IN))?;
         let changed = plan.changes_anything();
-        reload_if_changed(plan)?;
+        reload_if_stale(plan, &timer)?;
         keep_running(plan, &timer, changed)
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let service = format!("{}.service", self.name);
+        match files::is_in_force(host, &service, &local_path(&service), &Execution::KEYS)? {
+            Goal::Met => fires_at(host, &format!("{}.timer", self.name), &self.schedule),
+            other => Ok(other),
+        }
     }
 }
 
@@ -148,17 +172,28 @@ impl Change for Reschedule {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let timer = resolve(plan, &format!("{}.timer", stem(&self.name)))?;
-        let schedule = self.schedule.normalized(plan)?;
+        let schedule = self.schedule.normalized(plan.host())?;
         let delay = line("RandomizedDelaySec", self.random_delay_seconds);
         let content = format!("[Timer]\nOnCalendar=\nOnCalendar={schedule}\n{delay}");
         files::write(plan, &files::drop_in(&timer, SCHEDULE_DROP_IN), &content)?;
         if !plan.changes_anything() {
-            return Ok(());
+            return reload_if_stale(plan, &timer);
         }
+        plan.vet_start(&timer)?;
         plan.note("If the new time has come round since the timer last fired, it may fire at once.");
         plan.run(reloading_units())?;
         // A timer whose times have all passed waits for a new one only once it is restarted.
         plan.run(Run::new(systemctl("try-restart", &timer)).reloading().of_unit(&timer))
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let timer = format!("{}.timer", stem(&self.name));
+        Ok(match fires_at(host, &timer, &self.schedule)? {
+            Goal::Met if !Unit::show(host, &timer)?.is_active() => {
+                Goal::MetBut(format!("{timer} is not active, so it does not fire"))
+            }
+            goal => goal,
+        })
     }
 }
 
@@ -182,6 +217,10 @@ impl Change for Delete {
             true => files::remove(plan, &[&timer, &service]),
             false => files::remove(plan, &[&timer]),
         }
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        files::is_removed(host, &format!("{}.timer", stem(&self.name)))
     }
 }
 

@@ -150,6 +150,10 @@ impl Change for Permissions {
         }
         plan.permit(&self.path, access, self.folder_mode.as_ref().map(Mode::bits), true)
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Delete a folder with all that is in it, keeping a copy of up to 256 MiB for undo.
@@ -175,6 +179,10 @@ impl Change for Delete {
         }
         plan.delete_tree(&self.path, !self.discard)
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Delete the old files below a folder for good, to free space.
@@ -198,6 +206,10 @@ impl Change for Prune {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.prune(&self.path, self.pattern.as_deref().unwrap_or("*"), self.older_than_days.get())
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Pack a folder, such as a home, into a new tar archive that only root can read.
@@ -219,6 +231,10 @@ impl Change for Create {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.pack(&self.path, &self.archive)
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }
 
@@ -253,5 +269,9 @@ impl Change for Extract {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let owner = access(plan, &None, &self.owner, &self.group)?;
         plan.unpack(&self.archive, &self.path, owner, self.strip_top_folder, self.outside_links)
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }

@@ -1,8 +1,11 @@
 //! Files that have a checker of their own. It goes by the path, so no action can write one unchecked.
 
+pub(crate) mod cron;
 mod faults;
+mod names;
 
 pub use faults::Faults;
+pub(crate) use names::why_ignored;
 
 use crate::own::{below_unit_folder, is_within};
 use crate::step::Run;
@@ -57,12 +60,12 @@ impl Due {
     }
 }
 
-fn is_sshd_config(path: &str) -> bool {
+pub(crate) fn is_sshd_config(path: &str) -> bool {
     path == "/etc/ssh/sshd_config" || is_within(path, "/etc/ssh/sshd_config.d")
 }
 
 /// The unit that the file or drop-in `path` belongs to.
-fn unit_of(path: &str) -> Option<&str> {
+pub(crate) fn unit_of(path: &str) -> Option<&str> {
     let below = below_unit_folder(path)?;
     let unit = below.split_once(".d/").map_or(below, |(unit, _)| unit);
     let (name, kind) = unit.rsplit_once('.')?;

@@ -1,17 +1,20 @@
 //! File steps, and what they leave for later ones.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Draft;
-use crate::checker::{self, Due};
+use crate::checker::{self, Due, cron};
 use crate::step::tree::Permissions;
 use crate::step::{Access, Edit, FileStep};
-use crate::{Bytes, Node, Refusal, Result, Risk, Step, own, path_risk, preview, privacy, text};
+use crate::{Bytes, Node, Program, Refusal, Result, Risk, Step, own, path_risk, preview, privacy, text};
 
 /// All the file content, old and new, that one plan may carry.
 const MAX_KEPT_BYTES: usize = 64 << 20;
 /// A diff costs memory by the line.
 const MAX_KEPT_LINES: usize = 500_000;
+/// Of one file's old faults, this many are tolerated.
+const MAX_FAULTS: usize = 100;
 
 impl Draft<'_> {
     /// What is at `path` when this step's turn comes; None if only an earlier step will tell.
@@ -60,10 +63,25 @@ impl Draft<'_> {
 
     /// Deletes what is known to be at `path`, if anything is.
     pub fn delete_if_present(&mut self, path: &str) -> Result<()> {
-        match self.file(path)? {
-            None | Some(Node::Absent) => Ok(()),
-            Some(_) => self.edit(path, Edit::Become(Node::Absent)),
+        match self.locate(path)? {
+            (_, Some(Node::Absent)) => Ok(()),
+            (real, None) if !self.files.contains_key(&real) => Ok(()),
+            _ => self.edit(path, Edit::Become(Node::Absent)),
         }
+    }
+
+    /// The names in the real path `folder` by this step's turn, as far as they are known.
+    pub(crate) fn names_in(&self, folder: &str) -> BTreeSet<String> {
+        let mut names: BTreeSet<_> =
+            self.host().list(folder).unwrap_or_default().into_iter().map(|entry| entry.name).collect();
+        for (path, forecast) in &self.files {
+            match (path.rsplit_once('/'), forecast) {
+                (Some((parent, name)), Some(Node::Absent)) if parent == folder => names.remove(name),
+                (Some((parent, name)), _) if parent == folder => names.insert(name.into()),
+                _ => continue,
+            };
+        }
+        names
     }
 
     /// Adds the step, after steps that create any missing folders above it.
@@ -95,7 +113,14 @@ impl Draft<'_> {
                 "leave the mark out, and have the program read the variable",
             ));
         }
+        let is_removal = edit == Edit::Become(Node::Absent);
+        let old_uses = if is_removal { Vec::new() } else { self.uses_through(&path) };
         self.add(path.clone(), before, edit)?;
+        if !is_removal && self.part.steps.last().is_some_and(Step::has_effect) {
+            self.refuse_ignored(&path)?;
+            let uses = self.uses_through(&path);
+            self.require_fixed(uses.into_iter().filter(|one| one.input.path == path || !old_uses.contains(one)))?;
+        }
         if holds_secret {
             self.files.insert(path.clone(), None);
         }
@@ -105,6 +130,43 @@ impl Draft<'_> {
             self.due.extend(due.filter(|due| !self.due.contains(due)));
         }
         Ok(())
+    }
+
+    /// For the step that has just been added: refuses a file that its program would pass over without a word, for a reason
+    /// that the step adds.
+    fn refuse_ignored(&self, path: &str) -> Result<()> {
+        let Some(Step::File(step)) = self.part.steps.last() else { return Ok(()) };
+        let faults = |node: &Node| match node {
+            Node::File { content, meta } => {
+                let is_user = |name: &str| self.uncertain || self.inspector.user_id(name).is_some();
+                cron::faults(path, &text::decode(&content.0), meta, &is_user)
+            }
+            _ => Vec::new(),
+        };
+        let before = step.before.clone().unwrap_or(Node::Absent);
+        let Some(after) = step.outcome(&before).ok().filter(|_| !step.untried) else { return Ok(()) };
+        let mut reasons = Vec::new();
+        if before == Node::Absent && !matches!(after, Node::Directory { .. }) {
+            reasons.extend(checker::why_ignored(path, self.host().has(Program::Dpkg)));
+        }
+        let mut old: Vec<_> = faults(&before).into_iter().map(|fault| fault.reason).take(MAX_FAULTS).collect();
+        for cron::Fault { line, reason } in faults(&after).into_iter().take(2 * MAX_FAULTS) {
+            match old.iter().position(|known| *known == reason) {
+                Some(index) => drop(old.swap_remove(index)),
+                None => reasons.push(line.map_or(reason.clone(), |line| format!("in line {line}, {reason}"))),
+            }
+        }
+        if reasons.is_empty() {
+            return Ok(());
+        }
+        Err(Refusal::invalid(
+            format!(
+                "{} would be ignored by the program that reads it: {}",
+                text::word(path),
+                text::clipped(&reasons.join("; "), 800)
+            ),
+            "correct each of these; to keep a file there out of service, end its name with .disabled",
+        ))
     }
 
     pub(super) fn replay_file(&mut self, step: &FileStep) -> Result<()> {
@@ -194,6 +256,9 @@ impl Draft<'_> {
                 ),
                 "split it into several plans",
             ));
+        }
+        if let (None, Some(node)) = (&after, result.filter(|_| !untried)) {
+            self.unforeseen.insert(step.path.clone(), text::decode(node.content()));
         }
         self.files.insert(step.path.clone(), after);
         self.part.steps.push(Step::File(step));

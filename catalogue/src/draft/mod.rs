@@ -1,14 +1,18 @@
 //! A plan in the making: the host as it will be after the steps so far.
 
+mod control;
 mod files;
 mod folders;
 mod packages;
+mod programs;
 mod tree;
 
 use std::collections::HashMap;
 use std::mem;
 
 use crate::checker::{self, Due};
+use crate::execution::unit_file::Use;
+use crate::step::tree::TreeStep;
 use crate::step::{ReadStep, Run};
 use crate::{
     Change, Fact, Goal, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk, Secret, Step, text,
@@ -19,6 +23,13 @@ pub struct Draft<'h> {
     part: Part,
     /// What earlier steps leave at a path; None if they leave something that cannot be known.
     files: HashMap<String, Option<Node>>,
+    /// The text that an earlier step writes to a path whose mode and owner cannot be known.
+    unforeseen: HashMap<String, String>,
+    tree_steps: Vec<TreeStep>,
+    /// What the plan has units and jobs run, and the requester so must not be able to change.
+    programs: Vec<Use>,
+    /// How many reads and checks there have been.
+    reads: usize,
     facts: HashMap<Fact, String>,
     packages: packages::SoFar,
     /// An earlier step may create files, units and users, so what is missing now may be there by then.
@@ -38,6 +49,10 @@ impl<'h> Draft<'h> {
             inspector,
             part: Part::default(),
             files: HashMap::new(),
+            unforeseen: HashMap::new(),
+            tree_steps: Vec::new(),
+            programs: Vec::new(),
+            reads: 0,
             facts: HashMap::new(),
             packages: packages::SoFar::default(),
             uncertain: false,
@@ -71,6 +86,10 @@ impl<'h> Draft<'h> {
 
     pub fn is_uncertain(&self) -> bool {
         self.uncertain
+    }
+
+    pub(crate) fn reads_so_far(&self) -> usize {
+        self.reads
     }
 
     pub fn rate(&mut self, risk: Risk) {
@@ -127,6 +146,15 @@ impl<'h> Draft<'h> {
             && let Some(remark) = goal(self.host())?.require(false)?
         {
             self.part.record.0.remark = Some(remark);
+        }
+        Ok(())
+    }
+
+    /// For the end of a removal, with the goal as it will then stand: tells the approver what still grants the same, or
+    /// refuses if the action removes nothing.
+    pub fn foresee(&mut self, goal: Goal) -> Result<()> {
+        if let Some(remark) = goal.require(self.changes_anything())? {
+            self.warn(format!("Even so, {remark}."));
         }
         Ok(())
     }
@@ -195,6 +223,7 @@ impl<'h> Draft<'h> {
     }
 
     pub(crate) fn read(&mut self, step: ReadStep) {
+        self.reads += 1;
         self.add_checks(|_| true);
         self.part.steps.push(Step::Read(step));
     }

@@ -153,6 +153,9 @@ impl Draft<'_> {
         if step.pending && step.is_irreversible() {
             self.rate(Risk::High);
         }
+        if step.pending {
+            self.tree_steps.push(step.clone());
+        }
         self.part.steps.push(Step::Tree(TreeStep { shown: AsPlanned(lines), ..step }));
         Ok(())
     }

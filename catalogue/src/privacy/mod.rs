@@ -33,6 +33,8 @@ pub enum Logged {
     Digest,
     /// Of `NAME=value`, the name.
     Name,
+    /// All but what is between double quotes.
+    Unquoted,
     /// Of a command, the program.
     Program,
     Never,
@@ -59,6 +61,9 @@ impl Logged {
     }
 
     fn apply_to_text(self, text: &str, digest: &dyn Fn(&str) -> String) -> String {
+        if self == Self::Unquoted {
+            return text.replace("\\\"", "").split('"').step_by(2).collect::<Vec<_>>().join(&format!("\"{HIDDEN}\""));
+        }
         let Some(start) = self.private_from(text) else { return Mask::default().apply(text) };
         match self {
             Self::Body | Self::Digest => digest(text),
@@ -69,7 +74,7 @@ impl Logged {
     /// Where the part of `text` begins that is not logged.
     fn private_from(self, text: &str) -> Option<usize> {
         match self {
-            Self::Whole => None,
+            Self::Whole | Self::Unquoted => None,
             Self::Body | Self::Digest | Self::Never => Some(0),
             Self::Name => Some(text.find('=').map_or(0, |at| at + 1)),
             Self::Program if text.starts_with('/') => text.find(' ').map(|at| at + 1),

@@ -190,6 +190,14 @@ impl Run {
         })
     }
 
+    /// It runs in whatever state it finds the host.
+    pub fn unconditional(mut self) -> Self {
+        for change in &mut self.changes {
+            change.before = None;
+        }
+        Self { always: true, ..self }
+    }
+
     /// The step for `again_after_undo`. It expects nothing: the service may well have died of what is being undone.
     pub fn repeated(&self) -> Self {
         let changes = self.changes.iter().map(|change| Transition { before: None, ..change.clone() }).collect();

@@ -77,6 +77,10 @@ impl Host for Machine<'_> {
         program::run(command, "", self.user, QUERY_TIME, &|_| {})
     }
 
+    fn query_as_root(&self, command: &Command) -> Result<Output> {
+        program::run(command, "", None, QUERY_TIME, &|_| {})
+    }
+
     fn read(&self, path: &str, offset: u64, limit: usize) -> Result<Vec<u8>> {
         let mut file = self.open(path, OFlag::O_RDONLY)?;
         // Some files under /proc check rights again as they are read.

@@ -1,13 +1,17 @@
 //! The host as a plan sees it: with root's eyes, while keeping track of what the requester could not have seen.
 
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use nix::unistd::{Gid, Uid};
+use rustix::fs::{Access, AtFlags, CWD, accessat};
+use rustix::io::Errno;
 use sysknife_catalogue::step::tree::{Archive, Record, Seen, Tree};
-use sysknife_catalogue::{Host, Inspection, Inspector, Node, Owner, Refusal, Result, Rights, own, text};
+use sysknife_catalogue::{Host, Inspection, Inspector, Node, Owner, Refusal, Result, Rights, Standing, own, text};
 
 use super::path::{reach, resolve};
-use super::{Machine, OwnFiles, file_error, files, rights, tree};
+use super::{Machine, OwnFiles, file_error, files, kind, rights, tree};
 use crate::caller::Credentials;
 use crate::config::Config;
 
@@ -116,7 +120,7 @@ impl Inspector for Planning<'_> {
     }
 
     fn has_kept(&self, kept: &str) -> bool {
-        std::path::Path::new(kept).is_file()
+        Path::new(kept).is_file()
     }
 
     fn kept_records(&self, kept: &str) -> Result<Vec<Record>> {
@@ -146,12 +150,37 @@ impl Inspector for Planning<'_> {
     }
 
     fn requester_can_read(&self, path: &str) -> bool {
-        use rustix::fs::{Access, AtFlags, CWD, accessat};
         self.as_requester(|| Ok(accessat(CWD, path, Access::READ_OK, AtFlags::EACCESS)?)).is_some()
     }
 
+    fn unprivileged_requester(&self) -> Option<u32> {
+        rights::differ(self.requester).then_some(self.requester.uid)
+    }
+
+    fn requester_is_in(&self, group: &str) -> bool {
+        self.group_id(group).is_some_and(|gid| self.requester.groups.contains(&gid))
+    }
+
+    fn standing(&self, path: &str) -> Option<Standing> {
+        let found = Path::new(path).symlink_metadata().ok()?;
+        let may_write = || match accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS) {
+            // The daemon's own sandbox makes /etc and the homes read-only. The kernel says so only if the rights suffice.
+            Ok(()) | Err(Errno::ROFS) => Ok(true),
+            Err(_) => Ok(false),
+        };
+        // An ACL that lets anyone else write shows in the group's bits.
+        let is_shared = found.mode() & 0o022 != 0 && !found.is_symlink();
+        Some(Standing {
+            kind: kind(&found),
+            mode: found.mode() & 0o7777,
+            target: std::fs::read_link(path).ok().map(|target| target.to_string_lossy().into_owned()),
+            is_own: found.uid() == self.requester.uid,
+            is_writable: is_shared && rights::as_user(self.requester, may_write).unwrap_or(true),
+        })
+    }
+
     fn is_folder(&self, path: &str) -> bool {
-        std::path::Path::new(path).symlink_metadata().is_ok_and(|found| found.is_dir())
+        Path::new(path).symlink_metadata().is_ok_and(|found| found.is_dir())
     }
 
     fn default_owner(&self) -> &Owner {

@@ -44,7 +44,12 @@ impl Worker<'_> {
         // A program that failed may still have got halfway.
         let after = self.observe(step)?;
         if after != aim {
-            self.remember_all(step.way_back(&before, &after))?;
+            let way_back = match unit_start::unit_of(step) {
+                // Between two tries of systemd's, a unit in a crash loop looks as if it had never been started.
+                Some(_) => step.way_back(&before, &aim).into_iter().map(Run::unconditional).collect(),
+                None => step.way_back(&before, &after),
+            };
+            self.remember_all(way_back)?;
             self.settle(provisional);
         }
         self.conclude(step, &confirmed, attempt)?;

@@ -46,6 +46,10 @@ impl Change for CopyFile {
         warn_of_disclosure(plan, &self.from);
         Ok(())
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Move or rename a file or a folder, without replacing anything.
@@ -98,6 +102,10 @@ impl Change for Move {
         warn_of_disclosure(plan, &self.from);
         Ok(())
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 fn warn_of_disclosure(plan: &mut Draft, from: &str) {
@@ -146,6 +154,10 @@ impl Change for Permissions {
             )),
         }
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Delete a file of any size for good, to free space, even on a full disk.
@@ -165,6 +177,10 @@ impl Change for Discard {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.discard(&self.path)
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }
 
 /// Empty a file of any size for good, such as a log that is still being written, even on a full disk.
@@ -181,5 +197,9 @@ impl Change for Truncate {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.truncate(&self.path)
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }

@@ -1,3 +1,4 @@
+mod goals;
 mod reach;
 pub(super) mod systemd;
 
@@ -81,9 +82,9 @@ impl Read for List {
     }
 }
 
-/// Declares a change whose only argument is a unit. `$step` gets the unit's real name.
+/// Declares a change whose only argument is a unit. `$plan` gets the unit's real name, and `$goal` systemd's report on it.
 macro_rules! unit_change {
-    ($(#[$doc:meta])* $type:ident, $name:literal, $step:expr) => {
+    ($(#[$doc:meta])* $type:ident, $name:literal, $plan:expr, $goal:expr) => {
         $(#[$doc])*
         #[derive(Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
@@ -97,10 +98,14 @@ macro_rules! unit_change {
             const EXAMPLE: &str = r#"{"unit": "nginx"}"#;
 
             fn plan(&self, plan: &mut Draft) -> Result<()> {
-                let step: fn(&mut Draft, &str) -> Result<Run> = $step;
+                let add_steps: fn(&mut Draft, &str) -> Result<()> = $plan;
                 let unit = resolve(plan, &self.unit)?;
-                let step = step(plan, &unit)?;
-                plan.run(step.of_unit(&unit))
+                add_steps(plan, &unit)
+            }
+
+            fn goal(&self, host: &dyn Host) -> Result<Goal> {
+                let goal: fn(&dyn Host, &Unit) -> Result<Goal> = $goal;
+                goal(host, &Unit::show(host, &self.unit)?)
             }
         }
     };
@@ -109,22 +114,27 @@ macro_rules! unit_change {
 unit_change!(
     /// Start a systemd unit now.
     ///
-    /// Starting the network or the firewall is reverted unless a person confirms it. Units that shut the host down,
-    /// suspend it or enter rescue mode are refused.
-    Start, "service.start", |plan, unit| {
+    /// It fails unless the unit then stays up, or has run to its end without an error. A one-shot unit is waited for, and
+    /// cannot be undone. Starting the network or the firewall is reverted unless a person confirms it. Units that shut the
+    /// host down, suspend it or enter rescue mode are refused.
+    Start, "service.start",
+    |plan, unit| {
         guard_start(plan, unit)?;
-        Ok(activating("start", unit))
-    }
+        start(plan, "start", unit)
+    },
+    |_, _| Ok(Goal::ShownBySteps)
 );
 
 unit_change!(
-    /// Stop a systemd unit now.
+    /// Stop a systemd unit now, and those that need it.
     ///
     /// Stopping the SSH server, the network or the firewall is reverted unless a person confirms it.
-    Stop, "service.stop", |plan, unit| {
+    Stop, "service.stop",
+    |plan, unit| {
         guard_access(plan, unit)?;
-        Ok(stopping(unit))
-    }
+        stop(plan, unit)
+    },
+    goals::stopped
 );
 
 unit_change!(
@@ -132,10 +142,12 @@ unit_change!(
     ///
     /// Undo restarts it again once the plan's files have been put back. For the SSH server, the network or the
     /// firewall, that happens unless a person confirms the plan.
-    Restart, "service.restart", |plan, unit| {
+    Restart, "service.restart",
+    |plan, unit| {
         guard_rereading(plan, unit)?;
-        Ok(activating("restart", unit).reloading().losing("whatever the service is doing is interrupted"))
-    }
+        start(plan, "restart", unit)
+    },
+    |_, _| Ok(Goal::ShownBySteps)
 );
 
 unit_change!(
@@ -151,26 +163,31 @@ unit_change!(
             return Err(Refusal::invalid(format!("{unit} cannot reload"), "use service.restart"));
         }
         guard_rereading(plan, unit)?;
-        Ok(Run::new(systemctl("reload", unit)).sets(activity(unit), "active").reloading())
-    }
+        plan.vet_start(unit)?;
+        plan.run(Run::new(systemctl("reload", unit)).sets(activity(unit), "active").reloading().of_unit(unit))
+    },
+    |_, _| Ok(Goal::ShownBySteps)
 );
 
 unit_change!(
     /// Make a unit start at boot. This does not start it now.
     Enable, "service.enable", |plan, unit| {
         refuse_halting(unit)?;
-        at_boot(plan, unit, "enable", "disable")
-    }
+        plan.vet_start(unit)?;
+        set_at_boot(plan, unit, true)
+    },
+    |_, _| Ok(Goal::ShownBySteps)
 );
 
 unit_change!(
     /// Stop a unit from starting at boot. This does not stop it now.
     ///
-    /// Disabling the SSH server, the network or the firewall is reverted unless a person confirms it.
+    /// If another unit, a socket or a timer starts it all the same, the outcome names that. Disabling the SSH server, the network or the firewall is reverted unless a person confirms it.
     Disable, "service.disable", |plan, unit| {
         guard_access(plan, unit)?;
-        at_boot(plan, unit, "disable", "enable")
-    }
+        set_at_boot(plan, unit, false)
+    },
+    goals::not_started_at_boot
 );
 
 unit_change!(
@@ -183,8 +200,11 @@ unit_change!(
                 "use service.disable or unit.delete",
             ));
         }
-        Ok(Run::new(systemctl("mask", unit)).sets(masking(unit), MASKED).undone_by(systemctl("unmask", unit)))
-    }
+        let mask = Run::new(systemctl("mask", unit)).undone_by(systemctl("unmask", unit)).of_unit(unit);
+        let is_masked_until_boot = plan.fact(&boot_state(unit))?.is_some_and(|state| state == "masked-runtime");
+        plan.run(if is_masked_until_boot { mask.sets(boot_state(unit), MASKED) } else { mask.sets(masking(unit), MASKED) })
+    },
+    |_, _| Ok(Goal::ShownBySteps)
 );
 
 unit_change!(
@@ -197,8 +217,10 @@ unit_change!(
                 "if that file is not a package's, delete it with file.delete, then use service.reload_units",
             ));
         }
-        Ok(Run::new(systemctl("unmask", unit)).sets(masking(unit), NOT_MASKED).undone_by(systemctl("mask", unit)))
-    }
+        let unmask = Run::new(systemctl("unmask", unit)).sets(masking(unit), NOT_MASKED);
+        plan.run(unmask.undone_by(systemctl("mask", unit)).of_unit(unit))
+    },
+    |_, _| Ok(Goal::ShownBySteps)
 );
 
 /// Clear a unit's failed state and its count of restarts, so that it may be started again.
@@ -215,7 +237,12 @@ impl Change for ResetFailed {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let unit = look_up(plan, &self.unit)?.name;
-        plan.run(Run::new(systemctl("reset-failed", &unit)).sets(failure(&unit), "not failed"))
+        let reset = Run::new(systemctl("reset-failed", &unit)).sets(failure(&unit), "not failed");
+        plan.run(reset.leaving(format!("{unit} is no longer marked as failed")))
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }
 
@@ -230,5 +257,9 @@ impl Change for ReloadUnits {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.run(reloading_units())
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }

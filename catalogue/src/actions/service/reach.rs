@@ -66,7 +66,7 @@ fn halts(unit: &str) -> bool {
 }
 
 /// `unit`, and all that systemd stops along with it.
-fn with_dependents(host: &dyn Host, unit: &str) -> Result<BTreeSet<String>> {
+pub(super) fn with_dependents(host: &dyn Host, unit: &str) -> Result<BTreeSet<String>> {
     let (mut found, mut newest) = (BTreeSet::from([unit.to_owned()]), vec![unit.to_owned()]);
     while !newest.is_empty() {
         let show = Program::Systemctl.with(["show", "--value", "--property=RequiredBy,BoundBy,ConsistsOf", "--"]);

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::EntryKind;
+use super::Report;
 use crate::actions::prelude::*;
 use crate::step::tree::matches;
 
@@ -20,7 +20,7 @@ const MAX_READ_BYTES: usize = 4 << 20;
 const BLOCK_BYTES: usize = 4096;
 
 pub struct Setting {
-    keyword: &'static str,
+    pub keyword: &'static str,
     values: Vec<String>,
     adds_up: bool,
 }
@@ -32,6 +32,12 @@ impl Setting {
 
     pub fn list(keyword: &'static str, values: &[impl ToString]) -> Self {
         Self { keyword, values: values.iter().map(ToString::to_string).collect(), adds_up: true }
+    }
+
+    pub fn is_in(&self, report: &Report) -> bool {
+        let found =
+            report.all(self.keyword).into_iter().map(|value| value.replace("without-password", "prohibit-password"));
+        found.collect::<BTreeSet<_>>() == self.values.iter().cloned().collect()
     }
 
     fn is_set_by(&self, directive: &Directive) -> bool {
@@ -46,7 +52,8 @@ impl Setting {
     fn lines(&self, end: &str) -> String {
         // Port takes one value a line.
         let lines = self.values.chunks(if self.keyword == "Port" { 1 } else { 16 });
-        lines.map(|values| format!("{} {}{end}", self.keyword, values.join(" "))).collect()
+        let spelt = |values: &[String]| values.iter().map(|value| quoted(value)).collect::<Vec<_>>().join(" ");
+        lines.map(|values| format!("{} {}{end}", self.keyword, spelt(values))).collect()
     }
 }
 
@@ -55,7 +62,16 @@ enum Scope {
     Global,
     /// Below `Match all`: it applies to everyone, and overrides what is global.
     Everyone,
-    Some,
+    /// Below a `Match` that goes by the user or the group alone.
+    ByName,
+    /// Below a `Match` that goes by the connection too.
+    ByAddress,
+}
+
+impl Scope {
+    fn is_partial(self) -> bool {
+        matches!(self, Self::ByName | Self::ByAddress)
+    }
 }
 
 struct Directive {
@@ -121,10 +137,14 @@ impl Config {
         let mut scope = outer;
         for (line, (keyword, values)) in text.lines().enumerate().filter_map(|(n, line)| Some((n, split(line)?))) {
             match &*keyword {
-                "match" if outer != Scope::Some && values.concat().eq_ignore_ascii_case("all") => {
+                "match" if !outer.is_partial() && values.concat().eq_ignore_ascii_case("all") => {
                     scope = Scope::Everyone
                 }
-                "match" => scope = Scope::Some,
+                "match" => {
+                    let is_by_name =
+                        values.iter().step_by(2).all(|test| ["user", "group"].contains(&&*test.to_lowercase()));
+                    scope = if is_by_name && outer != Scope::ByAddress { Scope::ByName } else { Scope::ByAddress };
+                }
                 "include" => {
                     for pattern in &values {
                         self.include(plan, pattern, scope, depth)?;
@@ -171,6 +191,36 @@ impl Config {
         ports.into_iter().collect()
     }
 
+    pub fn paths(&self) -> Vec<&str> {
+        self.files.keys().map(String::as_str).collect()
+    }
+
+    pub fn values_by_address(&self, keyword: &str) -> Vec<String> {
+        let directives = self.directives.iter().filter(|one| one.keyword == keyword && one.scope == Scope::ByAddress);
+        directives.flat_map(|one| one.values.clone()).collect()
+    }
+
+    /// The line from which sshd takes `keyword` for all logins, if that is not in `path` and says otherwise than `value`.
+    pub fn rival_of(&self, path: &str, keyword: &str, value: &str) -> Option<String> {
+        const ADDING_UP: [&str; 9] = [
+            "port",
+            "listenaddress",
+            "hostkey",
+            "allowusers",
+            "allowgroups",
+            "denyusers",
+            "denygroups",
+            "acceptenv",
+            "subsystem",
+        ];
+        let (keyword, values) = split(&format!("{keyword} {value}"))?;
+        let in_scope = |scope| self.directives.iter().find(|one| one.keyword == keyword && one.scope == scope);
+        let winner = in_scope(Scope::Everyone).or(in_scope(Scope::Global))?;
+        let is_same = winner.values.concat().eq_ignore_ascii_case(&values.concat());
+        let is_read = self.files.contains_key(path);
+        (is_read && !is_same && !ADDING_UP.contains(&&*keyword)).then(|| winner.place())
+    }
+
     /// Where a ListenAddress names a port, and so ignores Port.
     pub fn address_with_port(&self) -> Option<String> {
         self.values("listenaddress").find(|(_, address)| own_port(address).is_some()).map(|(it, _)| it.place())
@@ -178,7 +228,7 @@ impl Config {
 
     /// A warning for each `Match` block that treats some logins differently.
     pub fn exceptions(&self, setting: &Setting) -> Vec<String> {
-        let others = self.directives.iter().filter(|it| it.scope == Scope::Some && setting.is_set_by(it));
+        let others = self.directives.iter().filter(|it| it.scope.is_partial() && setting.is_set_by(it));
         let others = others.filter(|it| !setting.agrees_with(it));
         others
             .map(|it| format!("For some logins, a Match block sets {} otherwise: {}.", setting.keyword, it.place()))
@@ -188,7 +238,7 @@ impl Config {
     /// Each keyword may be set once.
     pub fn set(&mut self, setting: &Setting) {
         let rivals: Vec<_> =
-            self.directives.iter().filter(|it| it.scope != Scope::Some && setting.is_set_by(it)).collect();
+            self.directives.iter().filter(|it| !it.scope.is_partial() && setting.is_set_by(it)).collect();
         let holds = match setting.adds_up {
             true => rivals.iter().flat_map(|it| &it.values).collect::<BTreeSet<_>>() == setting.values.iter().collect(),
             false => {
@@ -199,7 +249,7 @@ impl Config {
         if holds {
             return;
         }
-        let end = if self.files[&self.home].text.contains("\r\n") { "\r\n" } else { "\n" };
+        let end = crate::lines::ending(&self.files[&self.home].text);
         let mut lines = Some(setting.lines(end));
         for rival in rivals {
             let line = &mut self.files.get_mut(&rival.path).expect("it was read").lines[rival.line];
@@ -227,6 +277,10 @@ impl Config {
         }
         Ok(())
     }
+}
+
+fn quoted(value: &str) -> String {
+    if value.contains([' ', '\'']) { format!("\"{value}\"") } else { value.into() }
 }
 
 /// The keyword, in lower case and by its present name, and its values.
@@ -266,15 +320,15 @@ fn expand(plan: &mut Draft, pattern: &str) -> Result<Vec<String>> {
         return Ok(vec![pattern]);
     }
     plan.depends_on(folder);
-    let entries = plan.host().list(folder).unwrap_or_default().into_iter();
-    let mut names: BTreeSet<_> = entries.filter(|it| it.kind != EntryKind::Directory).map(|it| it.name).collect();
+    let mut names = plan.names_in(folder);
+    names.retain(|name| !plan.inspector().is_folder(&format!("{folder}/{name}")));
     names.extend(DROP_IN.rsplit_once('/').filter(|(own, _)| *own == folder).map(|(_, name)| name.to_owned()));
     names.retain(|name| (wanted.starts_with('.') || !name.starts_with('.')) && matches(wanted, name));
     Ok(names.iter().map(|name| format!("{folder}/{name}")).collect())
 }
 
 /// Where `path` leads, since a change is never made through a link.
-fn followed(plan: &mut Draft, path: &str) -> Result<String> {
+pub fn followed(plan: &mut Draft, path: &str) -> Result<String> {
     let mut path = std::path::PathBuf::from(path);
     for _ in 0..MAX_DEPTH {
         let Some(Node::Link { target, .. }) = plan.file(&path.to_string_lossy())? else { break };

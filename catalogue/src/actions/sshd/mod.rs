@@ -1,9 +1,14 @@
 //! The SSH server.
 
 mod config;
+mod report;
 mod units;
 
+use std::time::Duration;
+
+pub(super) use self::config::followed;
 use self::config::{Config, Setting};
+pub(super) use self::report::Report;
 use super::prelude::*;
 use super::service::systemd::activity;
 use super::user;
@@ -22,17 +27,10 @@ impl Read for Settings {
     const RIGHTS: Rights = Rights::Root;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        // -T needs a folder that Debian has only while sshd runs; -G does not, but is new in OpenSSH 9.3.
-        let report = match host.query(&Program::Sshd.with(["-T"]))?.text() {
-            Ok(report) => report,
-            Err(refusal) => host.query(&Program::Sshd.with(["-G"]))?.text().map_err(|_| refusal)?,
-        };
-        let all = |keyword: &str| -> Vec<&str> {
-            let lines = report.lines().filter_map(|line| line.split_once(' '));
-            lines.filter(|(key, _)| key.eq_ignore_ascii_case(keyword)).map(|(_, value)| value).collect()
-        };
-        let is_on = |keyword| all(keyword) == ["yes"];
-        let source = |keyword| all(keyword).pop().filter(|value| *value != "none");
+        let report = Report::global(host)?;
+        let all = |keyword| report.all(keyword);
+        let is_on = |keyword| report.all(keyword) == ["yes"];
+        let source = |keyword| report.get(keyword);
         let socket = units::Socket::listening(host)?;
         let (ports, addresses) = match &socket {
             Some(socket) => (socket.ports(), socket.addresses.iter().map(String::as_str).collect()),
@@ -96,6 +94,7 @@ pub struct Configure {
 impl Change for Configure {
     const NAME: &str = "sshd.configure";
     const EXAMPLE: &str = r#"{"root_login": "no", "password_login": false}"#;
+    const SETTLES_WITHIN: Duration = Duration::from_secs(5);
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let ports = self.ports()?;
@@ -116,12 +115,23 @@ impl Change for Configure {
             config.exceptions(setting).into_iter().for_each(|exception| plan.warn(exception));
         }
         config.save(plan)?;
-        units::take_up(plan, ports.as_deref())?;
+        let is_stale = plan.is_idle() && units::predates_its_files(plan.host(), config.paths(), ports.as_deref())?;
+        units::take_up(plan, ports.as_deref(), is_stale)?;
         if plan.changes_anything() {
             self.warn(plan);
             plan.cuts_access();
         }
         Ok(())
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let ports = self.ports()?;
+        let report = Report::global(host)?;
+        if let Some(setting) = self.settings(ports.as_deref()).iter().find(|setting| !setting.is_in(&report)) {
+            let cause = format!("`sshd -T` does not show {} as it was asked for", setting.keyword);
+            return Ok(Goal::unmet(cause, "see sshd.settings; a file that sshd includes may set it otherwise"));
+        }
+        units::listens(host, ports.as_deref())
     }
 }
 
@@ -146,7 +156,9 @@ impl Configure {
             self.root_login.map(|choice| Setting::one("PermitRootLogin", root[choice as usize])),
             self.password_login.map(|on| switch("PasswordAuthentication", on)),
             interactive.map(|on| switch("KbdInteractiveAuthentication", on)),
-            self.allow_users.as_ref().map(|names| Setting::list("AllowUsers", names)),
+            self.allow_users
+                .as_ref()
+                .map(|names| Setting::list("AllowUsers", &names.iter().map(user_pattern).collect::<Vec<_>>())),
             self.allow_groups.as_ref().map(|names| Setting::list("AllowGroups", names)),
         ];
         settings.into_iter().flatten().collect()
@@ -168,7 +180,44 @@ impl Configure {
                 None => {}
             }
         }
+        for name in self.allow_users.iter().flatten().filter(|name| name.contains('@')) {
+            plan.warn(format!("sshd cannot match an `@`, so {name} is listed with `?`, which matches any character."));
+        }
     }
+}
+
+/// sshd takes what follows an `@` for the client's host, and has no way to escape one.
+fn user_pattern(name: &Account) -> String {
+    name.replace('@', "?")
+}
+
+/// For a setting that was just written to the file at `path`: refuses it if sshd would take another line's value.
+pub(super) fn refuse_overridden(plan: &mut Draft, path: &str, keyword: &str, value: &str) -> Result<()> {
+    if !plan.host().has(Program::Sshd) {
+        return Ok(());
+    }
+    match Config::load(plan)?.rival_of(path, keyword, value) {
+        None => Ok(()),
+        Some(place) => Err(Refusal::invalid(
+            format!("sshd takes {keyword} from {place}, so the line in {path} would have no effect"),
+            "use sshd.configure, or set it in that file",
+        )),
+    }
+}
+
+/// Whether `sshd -T` shows `keyword` with `value`. It respells all values but `yes`, `no` and numbers.
+pub(super) fn has_setting(host: &dyn Host, keyword: &str, value: &str) -> Result<Goal> {
+    let value = value.trim().to_lowercase();
+    let is_comparable = ["yes", "no"].contains(&&*value) || value.parse::<u32>().is_ok();
+    let Some(report) = Report::global(host).ok().filter(|_| is_comparable) else { return Ok(Goal::ShownBySteps) };
+    let found = report.all(keyword);
+    let cause = format!("`sshd -T` shows another value for {keyword}");
+    Ok(Goal::met_if(found.is_empty() || found.contains(&&*value), cause, "use sshd.configure; see sshd.settings"))
+}
+
+/// Where a `Match` block, which [`Report::for_user`] cannot try, names other files of keys for some logins.
+pub(super) fn conditional_key_files(plan: &mut Draft) -> Result<Vec<String>> {
+    Ok(Config::load(plan)?.values_by_address("authorizedkeysfile"))
 }
 
 fn vet_ports(plan: &mut Draft, config: &Config, ports: &[u32]) -> Result<()> {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::activity;
 use crate::actions::system::setting;
+use crate::systemd::Unit;
 
 pub fn service(host: &dyn Host) -> Result<&'static str> {
     for unit in ["ssh.service", "sshd.service"] {
@@ -81,16 +82,17 @@ impl Socket {
 }
 
 /// Adds the steps that make the running server follow the files that this action has changed, and listen on `ports`.
-pub fn take_up(plan: &mut Draft, ports: Option<&[u32]>) -> Result<()> {
+/// With `is_stale`, the files are right already and the server has yet to read them.
+pub fn take_up(plan: &mut Draft, ports: Option<&[u32]>, is_stale: bool) -> Result<()> {
     let service = service(plan.host())?;
     let socket = Socket::listening(plan.host())?;
     if let Some((socket, ports)) = socket.as_ref().zip(ports)
         && !plan.lacks(&activity(socket.unit))?
-        && socket.planned_ports(plan)? != ports
+        && (socket.planned_ports(plan)? != ports || is_stale && socket.ports() != ports)
     {
         return socket.move_to(plan, ports, service);
     }
-    if !plan.changes_anything() {
+    if !plan.changes_anything() && !is_stale {
         return Ok(());
     }
     // Not a reload, which reports success before sshd has tried its ports, and cannot revive it after an undo.
@@ -107,6 +109,51 @@ pub fn take_up(plan: &mut Draft, ports: Option<&[u32]>) -> Result<()> {
         }
         None => plan.run(Run::new(systemctl("try-restart", &[service])).of_unit(service)),
     }
+}
+
+/// Whether the running server goes by older files than those at `paths`, or is not on `ports`.
+pub fn predates_its_files(host: &dyn Host, paths: Vec<&str>, ports: Option<&[u32]>) -> Result<bool> {
+    if listens(host, ports)?.is_unmet() {
+        return Ok(true);
+    }
+    let report = Unit::show(host, service(host)?)?;
+    if !report.is_active() {
+        return Ok(false);
+    }
+    // sshd writes the first each time that it has read its files, at a reload too. systemd makes the second at a start.
+    let read_at = ["/run/sshd.pid".to_owned(), format!("/run/systemd/units/invocation:{}", report.get("Id"))];
+    for reference in &read_at {
+        if host.query(&Program::Stat.with(["--", reference]))?.succeeded() {
+            let newer = Program::Find.with(&paths).args(["-maxdepth", "0", "-newercm", reference]);
+            return Ok(!host.query(&newer)?.stdout.is_empty());
+        }
+    }
+    Ok(false)
+}
+
+/// Whether a running server, or the socket that stands for it, is on each of `ports`.
+pub fn listens(host: &dyn Host, ports: Option<&[u32]>) -> Result<Goal> {
+    let service = service(host)?;
+    let found = match (Socket::listening(host)?, Unit::show(host, service)?) {
+        (Some(socket), _) => socket.ports(),
+        (None, report) if !report.is_active() => {
+            return Ok(Goal::MetBut(format!("{service} is not running, and takes this up when it is started")));
+        }
+        (None, _) if !host.has(Program::Ss) => return Ok(Goal::Met),
+        (None, report) => {
+            let sockets =
+                host.query(&Program::Ss.with(["--no-header", "--listening", "--tcp", "--numeric", "--processes"]))?;
+            let owner = format!("pid={},", report.get("MainPID"));
+            let own = sockets.stdout.lines().filter(|line| line.contains(&owner));
+            ports_of(own.filter_map(|line| line.split_whitespace().nth(3)))
+        }
+    };
+    let cause = format!("sshd listens on the ports {found:?}");
+    Ok(Goal::met_if(
+        ports.is_none_or(|ports| ports == found),
+        cause,
+        "another program may have the port; see network.ports",
+    ))
 }
 
 /// systemd refuses a sixth start in ten seconds, which could be the one that brings access back. As patterns, the names

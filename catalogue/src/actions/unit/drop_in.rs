@@ -1,10 +1,14 @@
 //! Changes to a unit that leave its own file alone.
 
-use super::syntax::{Directive, Stem};
+use super::syntax::Directive;
 use super::{environment, files};
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::*;
 use crate::actions::user;
+
+validated!(DropInName, "a drop-in's name of up to 128 letters, digits and `._@+:-`", |name| {
+    is_token(name, "._@+:-", 128) && !name.starts_with('.')
+});
 
 /// Change settings of a unit with a drop-in, which survives upgrades of its package.
 ///
@@ -21,7 +25,7 @@ pub struct Override {
     #[serde(default)]
     unit_settings: Vec<Directive>,
     /// The drop-in's name, without `.conf`. Default: override.
-    name: Option<Stem>,
+    name: Option<DropInName>,
 }
 
 impl Change for Override {
@@ -45,7 +49,23 @@ impl Change for Override {
         }
         plan.warn("A unit's settings can make new code run as root.");
         files::write(plan, &path(&unit, &self.name), &sections.join("\n"))?;
-        reload_if_changed(plan)
+        reload_if_stale(plan, &unit)
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let unit = Unit::show(host, &self.unit)?.get("Id").to_owned();
+        let path = path(&unit, &self.name);
+        // systemd only warns of a line that it does not understand, and its checker then still succeeds.
+        let verdict = host.query(&Program::SystemdAnalyze.with(["verify", "--man=no", "--", &unit]))?;
+        let mut complaints = verdict.stderr.lines().filter_map(|line| line.strip_prefix(&format!("{path}:")));
+        if let Some(complaint) = complaints.find(|complaint| complaint.to_lowercase().contains("ignoring")) {
+            let line = complaint.split(':').next().unwrap_or_default();
+            let refusal = Refusal::invalid(format!("systemd ignores line {line} of {path}"), "correct the setting");
+            return Ok(Goal::Unmet(refusal.with_detail(complaint)));
+        }
+        let lines = self.unit_settings.iter().chain(&self.settings);
+        let keys: Vec<_> = lines.filter_map(|line| Some(line.split_once('=')?.0)).collect();
+        files::is_in_force(host, &unit, &path, &keys)
     }
 }
 
@@ -65,8 +85,8 @@ fn refuse_own(plan: &mut Draft, line: &str) -> Result<()> {
     })
 }
 
-fn path(unit: &str, name: &Option<Stem>) -> String {
-    files::drop_in(unit, name.as_deref().unwrap_or("override"))
+fn path(unit: &str, name: &Option<DropInName>) -> String {
+    files::drop_in(unit, name.as_deref().map_or("override", |name| name.strip_suffix(".conf").unwrap_or(name)))
 }
 
 /// Delete one of a unit's drop-ins.
@@ -76,7 +96,7 @@ pub struct RemoveOverride {
     /// Such as `nginx` or `ssh.socket`.
     unit: UnitName,
     /// The drop-in's name, without `.conf`; see unit.show. Default: override.
-    name: Option<Stem>,
+    name: Option<DropInName>,
 }
 
 impl Change for RemoveOverride {
@@ -87,7 +107,20 @@ impl Change for RemoveOverride {
         let unit = look_up(plan, &self.unit)?.name;
         guard_definition(plan, &unit)?;
         plan.delete_if_present(&path(&unit, &self.name))?;
-        reload_if_changed(plan)
+        reload_if_stale(plan, &unit)
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let report = Unit::show(host, &self.unit)?;
+        let unit = report.get("Id");
+        let path = path(unit, &self.name);
+        let name = path.rsplit('/').next();
+        Ok(match report.names("DropInPaths").find(|other| other.rsplit('/').next() == name) {
+            None => Goal::Met,
+            Some(other) => {
+                Goal::still_granted(format!("{other} still applies to {unit}"), "delete it with file.delete")
+            }
+        })
     }
 }
 
@@ -146,6 +179,43 @@ impl Change for Limit {
             plan.note("If the unit needs more memory than this, the kernel kills its processes.");
         }
         // A reload applies control group settings to units that are running.
-        reload_if_changed(plan)
+        reload_if_stale(plan, &unit)
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let report = Unit::show(host, &self.unit)?;
+        let cpu_time = report.get("CPUQuotaPerSecUSec").parse::<jiff::SignedDuration>().ok();
+        let limits = [
+            (
+                "memory",
+                self.memory_mib.map(Within::get),
+                report.get("MemoryMax").parse::<u64>().ok().map(|bytes| bytes >> 20),
+            ),
+            ("cpu", self.cpu_percent.map(Within::get), cpu_time.map(|time| time.as_millis() as u64 / 10)),
+            ("pids", self.tasks.map(Within::get), report.get("TasksMax").parse().ok()),
+        ];
+        let controllers = host.text("/sys/fs/cgroup/cgroup.controllers").ok();
+        let mut unenforced = Vec::new();
+        for (controller, wanted, found) in limits {
+            let Some(wanted) = wanted else { continue };
+            if found.unwrap_or(0) != u64::from(wanted) {
+                return Ok(Goal::unmet(
+                    format!("systemd has another {controller} limit for {}", report.get("Id")),
+                    "unit.show lists the drop-ins, of which the last one wins",
+                ));
+            }
+            if wanted > 0
+                && controllers.as_ref().is_some_and(|all| !all.split_whitespace().any(|one| one == controller))
+            {
+                unenforced.push(controller);
+            }
+        }
+        if unenforced.is_empty() {
+            return Ok(Goal::Met);
+        }
+        Ok(Goal::MetBut(format!(
+            "systemd has the limit, but this host lacks the controller for {} that would enforce it",
+            unenforced.join(" and ")
+        )))
     }
 }

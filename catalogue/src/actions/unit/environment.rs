@@ -3,6 +3,7 @@
 use super::files;
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::*;
+use crate::lines;
 
 validated!(Name, "a variable's name such as \"API_TOKEN\"", is_name);
 
@@ -93,7 +94,7 @@ impl Change for SetEnvironment {
         // The drop-in comes first, so that nothing about it depends on the file that the requester cannot read.
         let path = path(&unit);
         files::write(plan, &files::drop_in(&unit, "environment"), &format!("[Service]\nEnvironmentFile={path}\n"))?;
-        reload_if_changed(plan)?;
+        reload_if_stale(plan, &unit)?;
         let old = plan.text(&path)?;
         if self.secrets.iter().any(|name| old.contains(&format!("«{name}»"))) {
             return Err(Refusal::invalid(
@@ -103,21 +104,60 @@ impl Change for SetEnvironment {
         }
         write(plan, &unit, &merged(&old, &lines, &self.remove))
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let report = Unit::show(host, &self.unit)?;
+        let unit = report.get("Id");
+        let ours = path(unit);
+        let files: Vec<_> = report.all("EnvironmentFiles").filter_map(|file| file.split(" (").next()).collect();
+        let Some(place) = files.iter().rposition(|file| *file == ours) else {
+            return Ok(Goal::unmet(
+                format!("{unit} does not read {ours}"),
+                "unit.show lists the drop-in that clears its files",
+            ));
+        };
+        let sets = |file: &str, name: &str| {
+            let text = host.text(file).unwrap_or_default();
+            lines::statements(&text).iter().any(|statement| name_of(statement) == name)
+        };
+        let set =
+            self.variables.iter().map(|variable| name_of(variable)).chain(self.secrets.iter().map(|name| &**name));
+        for name in set {
+            if let Some(later) = files[place + 1..].iter().find(|file| sets(file, name)) {
+                let cause = format!("{later} sets {name} too, and wins over {ours}");
+                return Ok(Goal::unmet(cause, "change it there, with file.set_line"));
+            }
+        }
+        for name in &self.remove {
+            let is_in_unit =
+                report.get("Environment").split([' ', '"']).any(|word| word.contains('=') && name_of(word) == &**name);
+            let source =
+                files.iter().copied().find(|file| sets(file, name)).or(is_in_unit.then_some("an Environment= line"));
+            if let Some(source) = source {
+                return Ok(Goal::still_granted(format!("{source} still sets {name} for {unit}"), "take it out there"));
+            }
+        }
+        Ok(Goal::Met)
+    }
+}
+
+fn name_of(statement: &str) -> &str {
+    statement.split_once('=').map_or("", |(name, _)| name.trim())
 }
 
 /// `old` with each of `lines` in the place of its name's first assignment, or at the end.
 pub(super) fn merged(old: &str, lines: &[(&str, String)], remove: &[Name]) -> String {
-    let ending = if old.contains("\r\n") { "\r\n" } else { "\n" };
-    let (mut kept, mut pending) = (Vec::new(), lines.iter().collect::<Vec<_>>());
-    for line in old.lines() {
-        let name = line.split_once('=').map_or("", |(name, _)| name.trim());
+    let mut pending: Vec<_> = lines.iter().collect();
+    let mut kept = Vec::new();
+    for statement in lines::statements(old) {
+        let name = name_of(statement);
         if let Some(index) = pending.iter().position(|(set, _)| *set == name) {
             kept.push(&*pending.remove(index).1);
-        } else if !lines.iter().any(|(set, _)| *set == name) && !remove.iter().any(|it| **it == *name) {
-            kept.push(line);
+        } else if !lines.iter().any(|(set, _)| *set == name) && !remove.iter().any(|removed| **removed == *name) {
+            kept.extend(statement.lines());
         }
     }
-    kept.into_iter().chain(pending.iter().map(|(_, line)| &**line)).flat_map(|line| [line, ending]).collect()
+    lines::joined(kept.into_iter().chain(pending.iter().map(|(_, line)| &**line)), old)
 }
 
 #[cfg(test)]
@@ -129,8 +169,8 @@ mod tests {
         let lines = [("A", "A=\"2\"".to_owned()), ("NEW", "NEW=\"3\"".to_owned())];
         let remove = [Name::try_from("GONE".to_owned()).unwrap()];
         assert_eq!(
-            merged("# A=0\r\n A = 1\r\n\r\nGONE=x\r\nB=b\r\nA=again", &lines, &remove),
-            "# A=0\r\nA=\"2\"\r\n\r\nB=b\r\nNEW=\"3\"\r\n"
+            merged("# A=0\r\n A = 1 \\\r\n 2\r\n\r\nGONE='x\r\ny'\r\nB=b\nA=again", &lines, &remove),
+            "# A=0\r\nA=\"2\"\r\n\r\nB=b\nNEW=\"3\"\r\n"
         );
     }
 }

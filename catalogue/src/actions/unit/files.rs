@@ -5,6 +5,7 @@ use super::syntax::{PlainPath, command_line, is_plain_path, line};
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::*;
 use crate::actions::user;
+use crate::execution::unit_file::UnitFile;
 
 /// A program for a service to run.
 pub struct Execution<'a> {
@@ -15,6 +16,9 @@ pub struct Execution<'a> {
 }
 
 impl Execution<'_> {
+    /// What `settings` writes, and a leftover drop-in could override.
+    pub const KEYS: [&'static str; 4] = ["ExecStart", "User", "WorkingDirectory", "Type"];
+
     /// Its lines of the `[Service]` section. Tells the approver what will run, and as whom.
     pub fn settings(&self, plan: &mut Draft) -> Result<String> {
         if !is_plain_path(&self.command[0]) {
@@ -105,6 +109,10 @@ pub fn remove(plan: &mut Draft, units: &[&str]) -> Result<()> {
         guard_definition(plan, unit)?;
         match plan.file(&local_path(unit))? {
             Some(Node::File { .. }) => present.push(unit),
+            // Its file was deleted by hand, and it runs on.
+            None | Some(Node::Absent) if !Unit::show(plan.host(), unit)?.is_stopped() && found.file.is_empty() => {
+                stop(plan, unit)?
+            }
             None | Some(Node::Absent) if !found.exists || found.file == local_path(unit) => {}
             _ => {
                 return Err(Refusal::invalid(
@@ -116,7 +124,7 @@ pub fn remove(plan: &mut Draft, units: &[&str]) -> Result<()> {
     }
     // Steps are ordered so that undo has every file back before it starts anything.
     for unit in &present {
-        plan.run(stopping(unit))?;
+        stop(plan, unit)?;
         plan.run(Run::new(systemctl("reset-failed", unit)).only_if(failure(unit), "failed"))?;
         if plan.fact(&boot_state(unit))?.is_some_and(|state| state == "enabled") {
             let disable = at_boot(plan, unit, "disable", "enable")?;
@@ -128,12 +136,53 @@ pub fn remove(plan: &mut Draft, units: &[&str]) -> Result<()> {
         plan.delete_if_present(&local_path(unit))?;
         if plan.inspector().is_folder(&folder) {
             plan.depends_on(&folder);
-            for entry in plan.host().list(&folder)? {
-                plan.delete_if_present(&format!("{folder}/{}", entry.name))?;
-            }
-            plan.delete_if_present(&folder)?;
+        }
+        for name in plan.names_in(&folder) {
+            plan.delete_if_present(&format!("{folder}/{name}"))?;
+        }
+        plan.delete_if_present(&folder)?;
+    }
+    units.iter().try_for_each(|unit| plan.delete_if_present(&environment::path(unit)))?;
+    reload_if_changed(plan)
+}
+
+/// The goal of [`remove`].
+pub fn is_removed(host: &dyn Host, unit: &str) -> Result<Goal> {
+    let report = Unit::show(host, unit)?;
+    if !report.is_stopped() {
+        return Ok(Goal::unmet(format!("{unit} is still {}", report.get("ActiveState")), "stop it with service.stop"));
+    }
+    Ok(match report.get("FragmentPath") {
+        "" => Goal::Met,
+        file if file == local_path(unit) => {
+            Goal::unmet(format!("systemd still has {unit}"), "use service.reload_units")
+        }
+        file => Goal::still_granted(format!("{file} defines {unit} too"), "use service.mask, or remove its package"),
+    })
+}
+
+/// Whether systemd has taken up the file at `path` for `unit`, and no later drop-in sets any of `keys` otherwise.
+pub fn is_in_force(host: &dyn Host, unit: &str, path: &str, keys: &[&str]) -> Result<Goal> {
+    let report = Unit::show(host, unit)?;
+    let mut files = [report.get("FragmentPath").to_owned()].into_iter().chain(report.names("DropInPaths"));
+    let is_loaded = report.get("LoadState") == "loaded" && report.get("NeedDaemonReload") != "yes";
+    if !is_loaded || !files.any(|file| file == path) {
+        return Ok(Goal::unmet(
+            format!("systemd has not taken up {path}: {unit} is {}", report.get("LoadState")),
+            "see unit.show; the unit may be masked, or a file of the same name may come first",
+        ));
+    }
+    let mut ours = UnitFile::default();
+    ours.read(&host.text(path)?);
+    for later in files {
+        let mut theirs = UnitFile::default();
+        theirs.read(&host.text(&later).unwrap_or_default());
+        if let Some(key) = keys.iter().find(|key| theirs.overrides(&ours, key)) {
+            return Ok(Goal::unmet(
+                format!("{later} sets {key} otherwise, and wins over {path}"),
+                "delete that drop-in with unit.remove_override in an earlier step, or change it instead",
+            ));
         }
     }
-    present.iter().try_for_each(|unit| plan.delete_if_present(&environment::path(unit)))?;
-    reload_if_changed(plan)
+    Ok(Goal::Met)
 }

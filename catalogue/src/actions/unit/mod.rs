@@ -63,7 +63,8 @@ impl Read for Show {
 
 /// Define a service that runs a program, or replace such a definition.
 ///
-/// This neither starts nor enables it: follow it with service.enable and service.restart.
+/// This neither starts nor enables it: follow it with service.enable and service.restart. A program or a
+/// script that the requester can change is refused, unless it runs as the requester: copy it with file.copy first.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Create {
@@ -117,8 +118,14 @@ impl Change for Create {
             [Service]\nType=exec\n{execution}Restart={restart}\nRestartSec=2\n\n\
             [Install]\nWantedBy=multi-user.target\n"
         );
-        files::define(plan, &format!("{name}.service"), &content)?;
-        reload_if_changed(plan)
+        let unit = format!("{name}.service");
+        files::define(plan, &unit, &content)?;
+        reload_if_stale(plan, &unit)
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let unit = format!("{}.service", self.name);
+        files::is_in_force(host, &unit, &local_path(&unit), &Execution::KEYS)
     }
 }
 
@@ -139,5 +146,9 @@ impl Change for Delete {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let unit = look_up(plan, &self.unit)?.name;
         files::remove(plan, &[&unit])
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        files::is_removed(host, Unit::show(host, &self.unit)?.get("Id"))
     }
 }

@@ -41,6 +41,23 @@ impl Change for Lock {
         }
         shuts_out(plan, name)
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let name = &self.name;
+        if expiry(name).observe(host)? != LONG_AGO || usable_password(name).observe(host)? == "usable" {
+            return Ok(Goal::unmet(
+                format!("the host does not show {name} as locked"),
+                "it may come from a directory such as LDAP",
+            ));
+        }
+        let is_busy =
+            host.has(Program::Pgrep) && host.query(&Program::Pgrep.with([format!("--uid={name}")]))?.succeeded();
+        Ok(if is_busy {
+            Goal::MetBut(format!("{name} still has processes, which user.end_logins ends"))
+        } else {
+            Goal::Met
+        })
+    }
 }
 
 /// Let a locked account log in again, with the password and the keys that it had.
@@ -70,6 +87,23 @@ impl Change for Unlock {
         }
         Ok(())
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let name = &self.name;
+        if expiry(name).observe(host)? != NEVER || locked_password(name).observe(host)? == "locked" {
+            return Ok(Goal::unmet(
+                format!("the host still shows {name} as locked"),
+                "it may come from a directory such as LDAP",
+            ));
+        }
+        let shell = shell_of(name).observe(host)?;
+        let has_no_shell = NO_LOGIN.contains(&&*shell);
+        Ok(if has_no_shell {
+            Goal::MetBut(format!("{name} cannot log in, since their shell is {shell}"))
+        } else {
+            Goal::Met
+        })
+    }
 }
 
 /// Set an account's password to one that the approver types.
@@ -96,6 +130,11 @@ impl Change for SetPassword {
         plan.assume(usable_password(name), "usable");
         plan.assume(locked_password(name), "not locked");
         Ok(())
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let cause = format!("{SHADOW} has no usable password for {}", self.name);
+        Ok(Goal::met_if(usable_password(&self.name).observe(host)? == "usable", cause, "see /etc/pam.d/chpasswd"))
     }
 }
 
@@ -146,6 +185,12 @@ impl Change for SetShell {
         }
         Ok(())
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let found = shell_of(&self.name).observe(host)?;
+        let cause = format!("the shell of {} is {found}", self.name);
+        Ok(Goal::met_if(found == *self.shell, cause, "the account may come from a directory such as LDAP"))
+    }
 }
 
 fn require_listed(plan: &mut Draft, shell: &str) -> Result<()> {
@@ -171,7 +216,8 @@ fn require_changeable(plan: &mut Draft, name: &str) -> Result<()> {
 pub fn weigh_reversal(plan: &mut Draft, name: &str, step: &Run) -> Result<()> {
     let bars_logins = |value: &str| [LONG_AGO, "locked"].contains(&value) || NO_LOGIN.contains(&value);
     for change in &step.changes {
-        let before = change.before.as_deref().unwrap_or_default();
+        // Password ageing comes back with its account, and bars nobody.
+        let Some(before) = change.before.as_deref() else { continue };
         if bars_logins(&change.after) || before == NEVER {
             shuts_out(plan, name)?;
         } else if bars_logins(before) || change.after == NEVER {
@@ -222,5 +268,6 @@ fn locked_password(name: &str) -> Fact {
 
 /// Asks about the hash without fetching it, so that it cannot reach a preview.
 fn hash_follows(name: &str, prefix: &str) -> Command {
-    Program::Grep.with(["--quiet", &format!("^{}:{prefix}[^!*:]", name.replace('.', "\\.")), SHADOW])
+    let literal = name.replace('\\', r"\\").replace('.', r"\.");
+    Program::Grep.with(["--quiet", &format!("^{literal}:{prefix}[^!*:]"), SHADOW])
 }

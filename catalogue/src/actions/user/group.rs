@@ -1,6 +1,6 @@
 //! Groups themselves. Who is in one is changed by user.join_group and user.leave_group.
 
-use super::{Passwd, UNKNOWN, name_in, rights};
+use super::{Passwd, UNKNOWN, name_in, restoration, rights};
 use crate::actions::prelude::*;
 
 /// List the groups that people are in or that were made for people, with their members.
@@ -71,10 +71,17 @@ impl Change for Create {
                 ));
             }
         }
+        if plan.fact(&existence(name))?.is_none_or(|state| state == "absent") {
+            self.name.require_portable()?;
+        }
         let groupadd = Program::Groupadd.with(self.system.then_some("--system")).option("--gid", self.gid).arg(name);
         plan.run(Run::new(groupadd).sets(existence(name), "present").undone_by(Program::Groupdel.with([name])))?;
         plan.assume(name_in("group", name), name);
         Ok(())
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }
 
@@ -128,9 +135,22 @@ impl Change for Delete {
             plan.note(format!("Its members lose what it gives them: {}.", members.join(", ")));
         }
         rights::weigh_leaving(plan, name)?;
-        plan.run(Run::new(Program::Groupdel.with([name])).sets(existence(name), "absent").undone_by(groupadd))?;
+        let mut groupdel = Run::new(Program::Groupdel.with([name])).sets(existence(name), "absent").undone_by(groupadd);
+        if let Some(step) = restoration::of_group(plan, name)? {
+            groupdel = groupdel.undo_also(step);
+        }
+        plan.run(groupdel)?;
         plan.assume(name_in("group", name), UNKNOWN);
         Ok(())
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let cause = format!("the host still knows the group {}", self.name);
+        Ok(Goal::met_if(
+            existence(&self.name).observe(host)? == "absent",
+            cause,
+            "it may come from a directory such as LDAP",
+        ))
     }
 }
 

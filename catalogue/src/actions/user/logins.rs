@@ -87,4 +87,8 @@ impl Change for End {
         }
         Ok(())
     }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
+    }
 }

@@ -3,6 +3,7 @@
 pub(super) mod access;
 pub(super) mod group;
 mod logins;
+mod restoration;
 pub(super) mod rights;
 
 use super::prelude::*;
@@ -81,6 +82,7 @@ impl Change for Create {
         if plan.fact(&existence(name))?.is_some_and(|it| it == "present") {
             return Ok(());
         }
+        self.name.require_portable()?;
         let (parent, shell) = if self.system { ("/var/lib", "/usr/sbin/nologin") } else { ("/home", "/bin/bash") };
         let home = format!("{parent}/{name}");
         plan.inspector().permit_creating(&home)?;
@@ -110,6 +112,19 @@ impl Change for Create {
         plan.assume(shell_of(name), shell);
         Ok(())
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let name = &self.name;
+        let record = host.query(&Program::Getent.with(["passwd", name]))?.stdout;
+        let Some(account) = Passwd::parse(record.trim_end()) else {
+            return Ok(Goal::unmet(format!("the host knows no user {name}"), "see /etc/nsswitch.conf"));
+        };
+        let differs = |wanted: Option<&str>, found| wanted.is_some_and(|wanted| wanted != found);
+        if differs(self.shell.as_deref(), account.shell) || differs(self.full_name.as_deref(), account.comment) {
+            return Ok(Goal::MetBut(format!("{name} keeps the shell and the full name that the account had")));
+        }
+        Ok(Goal::Met)
+    }
 }
 
 /// Delete an account, keeping its home folder.
@@ -129,14 +144,21 @@ impl Change for Delete {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let name = &*self.name;
         refuse_own(plan, name)?;
-        let record = plan.host().query(&Program::Getent.with(["passwd", name]))?.stdout;
-        let Some(account) = Passwd::parse(record.trim_end()) else { return Ok(()) };
+        let record = plan.host().query(&Program::Getent.with(["passwd", name]))?.exact_stdout();
+        let Some(account) = Passwd::parse(record.trim_end()) else {
+            return match plan.fact(&existence(name))?.as_deref() {
+                Some("present") => {
+                    Err(Refusal::invalid(format!("{name} is created by an earlier step"), "leave both steps out"))
+                }
+                _ => Ok(()),
+            };
+        };
         if account.uid == 0 {
             return Err(Refusal::invalid(format!("{name} is root"), "a host needs its root account"));
         }
         rights::weigh_deleting(plan, name)?;
-        let groups = plan.host().query(&groups_of(name))?.text()?;
-        let mut groups = groups.split_whitespace();
+        let groups = group_names(plan.host(), name)?;
+        let mut groups = groups.iter().map(String::as_str);
         let primary = groups.next().unwrap_or(name);
         let others: Vec<_> = groups.collect();
         // userdel also deletes the user's own group, unless others are in it.
@@ -151,6 +173,9 @@ impl Change for Delete {
         };
         let useradd = Program::Useradd
             .with(["--no-create-home"])
+            // It would hand out new subordinate ids, where the user's containers need the old ones.
+            .args(["-KSUB_UID_COUNT=0", "-KSUB_GID_COUNT=0"])
+            .args(self.name.require_portable().is_err().then_some("--badname"))
             .args(group)
             .option("--uid", Some(account.uid))
             .option("--groups", (!others.is_empty()).then(|| others.join(",")))
@@ -160,12 +185,21 @@ impl Change for Delete {
             // The keys stay in the home folder, so without this a locked account would come back open.
             .option("--expiredate", access::expiry_day(plan, name)?)
             .arg(name);
-        plan.run(
-            Run::new(Program::Userdel.with([name]))
-                .sets(existence(name), "absent")
-                .undone_by(useradd)
-                .losing("undo does not bring back the password"),
-        )
+        let mut userdel = Run::new(Program::Userdel.with([name]))
+            .sets(existence(name), "absent")
+            .undone_by(useradd)
+            .losing("undo does not bring back the password");
+        for step in restoration::of_user(plan, name)? {
+            userdel = userdel.undo_also(step);
+        }
+        plan.run(userdel)
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let cause = format!("the host still knows the user {}", self.name);
+        let hint =
+            "it may come from a directory such as LDAP, where it must be deleted; user.lock shuts out a local one";
+        Ok(Goal::met_if(existence(&self.name).observe(host)? == "absent", cause, hint))
     }
 }
 
@@ -186,6 +220,10 @@ impl Change for JoinGroup {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         rights::weigh_joining(plan, &self.group)?;
         set_membership(plan, &self.name, &self.group, true)
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }
 
@@ -208,6 +246,24 @@ impl Change for LeaveGroup {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         rights::weigh_leaving(plan, &self.group)?;
         set_membership(plan, &self.name, &self.group, false)
+    }
+
+    /// By number, since that is what gives the rights, and two groups can share one.
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let Self { name, group } = self;
+        let gid = Fact::field(&**group, Program::Getent.with(["group", group]), 2, UNKNOWN).observe(host)?;
+        if host.query(&Program::Id.with(["--groups", name]))?.text()?.split_whitespace().any(|own| own == gid) {
+            let cause =
+                format!("{name} still has the number of the group {group}, through another group or a directory");
+            return Ok(Goal::unmet(cause, "see group.list"));
+        }
+        let is_busy =
+            host.has(Program::Pgrep) && host.query(&Program::Pgrep.with([format!("--uid={name}")]))?.succeeded();
+        Ok(if is_busy {
+            Goal::MetBut(format!("what {name} is running keeps the groups that it started with"))
+        } else {
+            Goal::Met
+        })
     }
 }
 
@@ -237,8 +293,7 @@ pub(super) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
 
 /// Whether `name` could be the person who asks for this plan or approves it.
 pub(super) fn uses_sysknife(plan: &Draft, name: &str) -> Result<bool> {
-    let groups = plan.host().query(&groups_of(name))?.stdout;
-    Ok(groups.split_whitespace().any(|group| group == "root" || plan.inspector().is_own_account(group)))
+    Ok(group_names(plan.host(), name)?.iter().any(|group| group == "root" || plan.inspector().is_own_account(group)))
 }
 
 /// For a step that takes a way in from `name`: if that may be whoever would have to repair it, it must be confirmed.
@@ -291,7 +346,11 @@ pub(super) fn primary_group(name: &str) -> Fact {
 }
 
 pub(super) fn membership(name: &str, group: &str) -> Fact {
-    Fact::has_word(format!("{name} in the group {group}"), groups_of(name), group, "yes", "no")
+    let label = format!("{name} in the group {group}");
+    match group.contains(' ') {
+        true => Fact::has_item(label, groups_of(name).arg("--zero"), group, "yes", "no"),
+        false => Fact::has_word(label, groups_of(name), group, "yes", "no"),
+    }
 }
 
 fn shell_of(name: &str) -> Fact {
@@ -308,17 +367,22 @@ fn groups_of(name: &str) -> Command {
     Program::Id.with(["--groups", "--name", name])
 }
 
-struct Passwd<'a> {
+/// The primary group first. Empty if there is no such user.
+pub(super) fn group_names(host: &dyn Host, name: &str) -> Result<Vec<String>> {
+    Ok(host.query(&groups_of(name).arg("--zero"))?.stdout.split_terminator('\0').map(str::to_owned).collect())
+}
+
+pub(super) struct Passwd<'a> {
     name: &'a str,
-    uid: u32,
+    pub uid: u32,
     gid: u32,
     comment: &'a str,
-    home: &'a str,
+    pub home: &'a str,
     shell: &'a str,
 }
 
 impl<'a> Passwd<'a> {
-    fn parse(line: &'a str) -> Option<Self> {
+    pub fn parse(line: &'a str) -> Option<Self> {
         let [name, _, uid, gid, comment, home, shell] = line.split(':').collect::<Vec<_>>().try_into().ok()?;
         Some(Self { name, uid: uid.parse().ok()?, gid: gid.parse().ok()?, comment, home, shell })
     }

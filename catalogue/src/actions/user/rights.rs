@@ -1,6 +1,6 @@
 //! What a change to accounts and groups gives or takes away. An action and an undo are judged alike.
 
-use super::groups_of;
+use super::group_names;
 use crate::actions::prelude::*;
 use crate::actions::sudo;
 
@@ -56,7 +56,7 @@ pub fn weigh_creating(plan: &mut Draft, name: &str) -> Result<()> {
 }
 
 pub fn weigh_deleting(plan: &mut Draft, name: &str) -> Result<()> {
-    for group in plan.host().query(&groups_of(name))?.stdout.split_whitespace() {
+    for group in &group_names(plan.host(), name)? {
         if plan.inspector().is_own_account(group) {
             return Err(Refusal::protected(format!("the group {group}, which {name} is in,")));
         }

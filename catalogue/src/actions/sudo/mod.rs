@@ -1,15 +1,14 @@
 //! Who may use sudo.
 
+mod sudoers;
+
+use self::sudoers::{FOLDER, Include, MAIN, Rule, files, is_spelling_of, meaning, quoted, statements, subjects};
 use super::prelude::*;
-use super::user;
-use crate::EntryKind;
+use super::{sshd, user};
 
 pub const ACTIONS: Registry = &[Action::read::<List>, Action::change::<Grant>, Action::change::<Revoke>];
 
-const MAIN: &str = "/etc/sudoers";
-const FOLDER: &str = "/etc/sudoers.d";
-
-/// List the users and groups that have a rule in /etc/sudoers or /etc/sudoers.d.
+/// List the users and groups that have a rule in /etc/sudoers or in a file that it includes.
 ///
 /// Commands are left out, since their arguments can hold secrets. To see them, put file.read in a plan.
 #[derive(Deserialize, JsonSchema)]
@@ -26,7 +25,7 @@ impl Read for List {
         }
         let (mut rules, mut aliases) = (Vec::new(), Vec::new());
         for file in files(host) {
-            for statement in statements(&host.text(&file)?).into_iter().map(meaning) {
+            for statement in statements(&host.text(&file).unwrap_or_default()).into_iter().map(meaning) {
                 aliases.extend(statement.strip_prefix("User_Alias ").map(str::to_owned));
                 rules.extend(Rule::parse(&statement).map(|rule| {
                     json!({
@@ -95,6 +94,8 @@ impl Change for Grant {
             user::require(plan, name)?;
         }
         plan.require(Program::Sudo)?;
+        let includes_folder =
+            |line: &str| matches!(sudoers::include(line, MAIN), Some(Include::Folder(folder)) if folder == FOLDER);
         if plan.file(MAIN)?.is_some() && !plan.text(MAIN)?.lines().any(includes_folder) {
             return Err(Refusal::invalid(
                 format!("{MAIN} does not include {FOLDER}, so a rule there would have no effect"),
@@ -120,11 +121,42 @@ impl Change for Grant {
         }
         Ok(())
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let member = match (&self.user, &self.group) {
+            (Some(name), _) => Some(name.to_string()),
+            (_, group) => members(host, group.as_deref().unwrap_or_default())?.into_iter().next(),
+        };
+        // sudo answers only about a user.
+        let Some(member) = member else { return Ok(Goal::ShownBySteps) };
+        let ask =
+            Program::Sudo.with(["--list", &format!("--other-user={member}")]).option("--user", self.run_as.as_ref());
+        let commands = self.commands.as_deref().map_or(vec!["/bin/sh"], |all| all.iter().map(|one| &**one).collect());
+        for command in commands {
+            let program = command.split(' ').next().unwrap_or_default();
+            // sudo says no to a program that is yet to be installed.
+            let is_there = host.query(&Program::Test.with(["-x", program]))?.succeeded();
+            if is_there && !host.query(&ask.clone().arg("--").args(command.split_whitespace()))?.succeeded() {
+                return Ok(Goal::unmet(
+                    format!("sudo does not let {member} run {program}"),
+                    "a later rule denies it, or sudo takes its rules from elsewhere; see sudo.list",
+                ));
+            }
+        }
+        let report = host.query(&Program::Sudo.with(["--list", &format!("--other-user={member}")]))?.stdout;
+        // Of the rules that fit, the last one counts.
+        let last = report.lines().rfind(|rule| rule.trim_start().starts_with('(')).unwrap_or_default();
+        if self.without_password && last.ends_with(" ALL") && !last.contains("NOPASSWD") {
+            return Ok(Goal::MetBut(format!("a later rule makes sudo ask {member} for a password all the same")));
+        }
+        Ok(Goal::Met)
+    }
 }
 
 /// Remove the sudo rules of a user or a group, whoever wrote them.
 ///
-/// A rule that is shared with others stays, as does what a user has through a group; the preview names each.
+/// A rule that is shared with others stays, as does what a user has through a group. The preview names each, and if
+/// there is nothing else to remove, the step is refused.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Revoke {
@@ -150,52 +182,84 @@ impl Change for Revoke {
         if !paths.contains(&who.file()) {
             paths.push(who.file());
         }
+        let id = match who {
+            Who::User(name) => plan.inspector().user_id(name).map(|uid| format!("#{uid}")),
+            Who::Group(name) => plan.inspector().group_id(name).map(|gid| format!("%#{gid}")),
+        };
+        let is_them = |subject: &str| is_spelling_of(subject, &name) || Some(subject) == id.as_deref();
+        let mut others = Vec::new();
         for path in paths {
+            let path = sshd::followed(plan, &path)?;
             let text = plan.text(&path)?;
             let mut kept = String::new();
             for statement in statements(&text) {
                 let meaning = meaning(statement);
-                if Rule::parse(&meaning).is_none_or(|rule| rule.who != [&name]) {
+                if !Rule::parse(&meaning).is_some_and(|rule| rule.who.iter().all(|subject| is_them(subject))) {
                     kept += statement;
-                    warn_if_it_applies(plan, &who, &meaning, &path)?;
+                    others.extend(still_applying(plan, &who, &is_them, &meaning, &path)?);
                 }
             }
-            if kept != text && kept.trim().is_empty() && path != MAIN {
+            // sudo fails if a file that is included by name is missing.
+            if kept != text && kept.trim().is_empty() && own::is_within(&path, FOLDER) {
                 plan.edit(&path, Edit::Become(Node::Absent))?;
             } else if kept != text {
                 plan.write(&path, &kept, Access::default())?;
             }
         }
+        others.into_iter().try_for_each(|other| plan.foresee(other))?;
         match who {
             Who::User(name) => user::shuts_out(plan, name)?,
             Who::Group(_) => plan.cuts_access(),
         }
         Ok(())
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let Some(name) = self.user.as_ref().filter(|_| host.has(Program::Sudo)) else { return Ok(Goal::ShownBySteps) };
+        let report = host.query(&Program::Sudo.with(["--list", &format!("--other-user={name}")]))?.stdout;
+        if !report.contains("may run the following") {
+            return Ok(Goal::Met);
+        }
+        Ok(Goal::still_granted(
+            format!("sudo still lets {name} run commands, through a group, an alias, a shared rule or a directory"),
+            "sudo.list shows the rules, and user.leave_group ends a membership",
+        ))
+    }
 }
 
-fn warn_if_it_applies(plan: &mut Draft, who: &Who, statement: &str, path: &str) -> Result<()> {
+/// What a statement that stays still gives to `who`.
+fn still_applying(
+    plan: &mut Draft,
+    who: &Who,
+    is_them: &dyn Fn(&str) -> bool,
+    statement: &str,
+    path: &str,
+) -> Result<Vec<Goal>> {
     let name = who.name();
     let listed = subjects(statement);
-    if listed.iter().any(|it| it.eq_ignore_ascii_case(&name) || *it == "ALL") {
-        plan.warn(format!("{name} keeps what a shared rule or alias in {path} gives; edit that file to end it."));
+    let mut grants = Vec::new();
+    if listed.iter().any(|subject| is_them(subject) || *subject == "ALL") {
+        let cause = format!("{name} keeps what a shared rule or alias in {path} gives");
+        grants.push(Goal::still_granted(cause, "edit that file with file.replace"));
     }
-    let Who::User(name) = who else { return Ok(()) };
-    for group in listed.iter().filter_map(|it| it.strip_prefix('%')) {
-        if plan.fact(&user::membership(name, group))?.is_some_and(|it| it == "yes") {
-            plan.warn(format!("{name} keeps sudo through the group {group}; user.leave_group ends that."));
+    let Who::User(name) = who else { return Ok(grants) };
+    for group in listed.iter().filter_map(|subject| subject.strip_prefix('%')) {
+        let group = match group.strip_prefix('#') {
+            Some(gid) if gid.parse::<u32>().is_ok() => user::canonical_name(plan, "group", gid)?,
+            _ => group.replace("\\ ", " "),
+        };
+        if plan.fact(&user::membership(name, &group))?.is_some_and(|is_member| is_member == "yes") {
+            let cause = format!("{name} keeps sudo through the group {group}");
+            grants.push(Goal::still_granted(cause, "user.leave_group ends that, as an earlier step or by itself"));
         }
     }
-    Ok(())
+    Ok(grants)
 }
 
-/// The users and groups that a rule or an alias lists.
-fn subjects(statement: &str) -> Vec<&str> {
-    match (Rule::parse(statement), statement.strip_prefix("User_Alias ")) {
-        (Some(rule), _) => rule.who,
-        (None, Some(aliases)) => aliases.split([' ', ',', '=', ':']).map(unquoted).collect(),
-        (None, None) => Vec::new(),
-    }
+/// Those that the group's record lists.
+fn members(host: &dyn Host, group: &str) -> Result<Vec<String>> {
+    let record = host.query(&Program::Getent.with(["group", group]))?.stdout;
+    Ok(record.trim_end().split(':').nth(3).unwrap_or_default().split_terminator(',').map(str::to_owned).collect())
 }
 
 pub(super) fn names_user(plan: &Draft, name: &str) -> Result<bool> {
@@ -216,8 +280,7 @@ fn names(host: &dyn Host, database: &str, sign: &str, name: &str, id: Option<u32
                     (Some(number), Some(id)) => number == id,
                     // One that is yet to be created may get any number that is free.
                     (Some(number), None) => !host.query(&Program::Getent.with([database]).arg(number))?.succeeded(),
-                    // As sudo does by default.
-                    (None, _) => subject.eq_ignore_ascii_case(name),
+                    (None, _) => is_spelling_of(subject, name),
                 };
                 if matches {
                     return Ok(true);
@@ -267,101 +330,13 @@ impl<'a> Who<'a> {
             Self::Group(name) => ("group", name),
         };
         // sudo skips a file whose name has a dot.
-        format!("{FOLDER}/sysknife-{kind}-{}", name.replace('.', "+"))
-    }
-}
-
-/// Bare, a name that starts with a capital could be an alias, or a keyword such as `ALL` or `Defaults`.
-fn quoted(name: &str) -> String {
-    if name.starts_with(|first: char| first.is_ascii_uppercase()) { format!("\"{name}\"") } else { name.into() }
-}
-
-fn unquoted(name: &str) -> &str {
-    name.trim().trim_matches('"')
-}
-
-fn includes_folder(line: &str) -> bool {
-    let words: Vec<_> = line.split_whitespace().collect();
-    matches!(words[..], ["@includedir" | "#includedir", folder, ..] if unquoted(folder).trim_end_matches('/') == FOLDER)
-}
-
-/// In the order in which sudo reads them.
-fn files(host: &dyn Host) -> Vec<String> {
-    let entries = host.list(FOLDER).unwrap_or_default().into_iter();
-    let read =
-        entries.filter(|it| it.kind != EntryKind::Directory && !it.name.contains('.') && !it.name.ends_with('~'));
-    [MAIN.to_owned()].into_iter().chain(read.map(|entry| format!("{FOLDER}/{}", entry.name))).collect()
-}
-
-/// All of `text`, cut after each line that a backslash does not continue.
-fn statements(text: &str) -> Vec<&str> {
-    let (mut found, mut start, mut end) = (Vec::new(), 0, 0);
-    for line in text.split_inclusive('\n') {
-        end += line.len();
-        if !without_comment(line).trim_end().ends_with('\\') || end == text.len() {
-            found.push(&text[start..end]);
-            start = end;
-        }
-    }
-    found
-}
-
-/// `#1000` is a uid, not a comment.
-fn without_comment(line: &str) -> &str {
-    let starts_comment =
-        |at: &usize| !line[..*at].ends_with('\\') && !line[at + 1..].starts_with(|next: char| next.is_ascii_digit());
-    &line[..line.match_indices('#').map(|(at, _)| at).find(starts_comment).unwrap_or(line.len())]
-}
-
-/// A statement on one line, without comments and with single spaces.
-fn meaning(statement: &str) -> String {
-    let lines = statement.lines().map(|line| without_comment(line).trim_end().trim_end_matches('\\'));
-    lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
-}
-
-struct Rule<'a> {
-    who: Vec<&'a str>,
-    /// What follows `host =`.
-    grants: &'a str,
-}
-
-impl<'a> Rule<'a> {
-    fn parse(statement: &'a str) -> Option<Self> {
-        const OTHERS: [&str; 6] = ["Defaults", "User_Alias", "Runas_Alias", "Host_Alias", "Cmnd_Alias", "Cmd_Alias"];
-        if OTHERS.contains(&statement.split([' ', ':', '@', '>', '!']).next()?) || statement.starts_with('@') {
-            return None;
-        }
-        let (head, grants) = statement.split_once('=')?;
-        // The list of users ends at the first blank that is neither next to a comma nor part of a name.
-        let ends_list = |at: &usize| {
-            let (before, after) = (&head[..*at], &head[at + 1..]);
-            !before.ends_with([',', '\\']) && !after.starts_with(',') && before.matches('"').count() % 2 == 0
-        };
-        let end = head.match_indices(' ').map(|(at, _)| at).find(ends_list)?;
-        Some(Self { who: head[..end].split(',').map(unquoted).collect(), grants })
-    }
-
-    fn allows_all(&self) -> bool {
-        // What stands in brackets is who the commands run as.
-        let outside = self.grants.split('(').map(|part| part.split_once(')').map_or(part, |(_, after)| after));
-        outside.flat_map(|part| part.split([',', ':'])).any(|command| command.trim() == "ALL")
+        format!("{FOLDER}/sysknife-{kind}-{}", name.replace('.', "+").replace([' ', '\\'], "="))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn rules_are_found_however_they_are_laid_out() {
-        let text = "# dave ALL=ALL \\\nDefaults:dave env_keep=X\r\n\n dave\tALL = (ALL:ALL) \\\r\n /bin/ls # ALL\r\n\
-                    erin , \"%a b\",#7 ALL=(root) NOPASSWD:ALL\n@includedir /etc/sudoers.d";
-        assert_eq!(statements(text).concat(), text);
-        let meanings: Vec<_> = statements(text).into_iter().map(meaning).collect();
-        let rules: Vec<_> =
-            meanings.iter().filter_map(|it| Rule::parse(it)).map(|it| (it.allows_all(), it.who)).collect();
-        assert_eq!(rules, [(false, vec!["dave"]), (true, vec!["erin", "%a b", "#7"])]);
-    }
 
     #[test]
     fn a_command_cannot_widen_its_rule() {

@@ -1,0 +1,167 @@
+//! Whether the requester could change a file after the approval, going by the host as the plan will leave it.
+
+use std::path::{Path, PathBuf};
+
+use super::Draft;
+use crate::execution::{Input, Role, has_code_ending};
+use crate::own::is_within;
+use crate::step::tree::Work;
+use crate::{EntryKind, Node, Owner, Standing};
+
+const MAX_LINKS: usize = 40;
+/// Of a folder of code, this many entries are looked at.
+const MAX_ENTRIES: usize = 2000;
+const STICKY: u32 = 0o1000;
+
+/// Where a path leads, and the first thing on the way that the requester can change.
+struct Walk {
+    real: String,
+    found: Option<Standing>,
+    controlled: Option<String>,
+}
+
+impl Draft<'_> {
+    /// The file or folder through which the requester can change what `input` makes a program do.
+    pub(crate) fn controlled_by_requester(&self, input: &Input) -> Option<String> {
+        self.inspector.unprivileged_requester()?;
+        let walk = self.walk(&input.path);
+        let first_line = self.first_line(&walk);
+        if input.role == Role::Argument {
+            let file = walk.found.as_ref().filter(|found| found.kind == EntryKind::File)?;
+            let is_code = file.mode & 0o111 != 0 || first_line.starts_with("#!") || has_code_ending(&input.path);
+            return walk.controlled.filter(|_| is_code);
+        }
+        if walk.controlled.is_some() {
+            return walk.controlled;
+        }
+        // A program that is started in `/` is not started for what is there.
+        if walk.found.is_some_and(|found| found.kind == EntryKind::Directory) && walk.real != "/" {
+            let names = self.names_in(&walk.real).into_iter().take(MAX_ENTRIES);
+            let mut entries = names.map(|name| Input { path: format!("{}/{name}", walk.real), role: Role::Argument });
+            return entries.find_map(|entry| self.controlled_by_requester(&entry));
+        }
+        let interpreter = first_line.strip_prefix("#!")?.split_whitespace().next()?;
+        self.walk(interpreter).controlled
+    }
+
+    /// Whether the requester can change or replace what is at `path`, or add to it.
+    pub(crate) fn requester_can_change(&self, path: &str) -> bool {
+        self.inspector.unprivileged_requester().is_some() && self.walk(path).controlled.is_some()
+    }
+
+    fn walk(&self, path: &str) -> Walk {
+        let names = |path: &str| Path::new(path).iter().rev().map(PathBuf::from).collect::<Vec<_>>();
+        let mut ahead = names(path);
+        let mut real = PathBuf::from("/");
+        let mut controlled = None;
+        let mut links = 0;
+        while let Some(name) = ahead.pop() {
+            if name == Path::new("..") {
+                real.pop();
+                continue;
+            }
+            let folder = real.to_string_lossy().into_owned();
+            real.push(name);
+            let entry = self.standing(&real.to_string_lossy());
+            if self.standing(&folder).is_some_and(|folder| can_replace(&folder, entry.as_ref())) {
+                controlled.get_or_insert(folder);
+            }
+            if let Some(target) = entry.and_then(|entry| entry.target).filter(|_| links < MAX_LINKS) {
+                links += 1;
+                real.pop();
+                ahead.extend(names(&target));
+            }
+        }
+        let real = real.components().collect::<PathBuf>().to_string_lossy().into_owned();
+        let found = self.standing(&real);
+        // Writing to a device such as /dev/null changes nothing that is read from it.
+        let is_open = |found: &Standing| found.kind != EntryKind::Other && (found.is_own || found.is_writable);
+        if found.as_ref().is_some_and(is_open) {
+            controlled.get_or_insert(real.clone());
+        }
+        Walk { real, found, controlled }
+    }
+
+    /// As [`crate::Inspector::standing`], once the steps so far have run.
+    fn standing(&self, path: &str) -> Option<Standing> {
+        let mut path = path.to_owned();
+        let mut standing = None;
+        let mut later_permits = Vec::new();
+        for step in self.tree_steps.iter().rev() {
+            let is_inside = is_within(&path, &step.path);
+            match &step.work {
+                Work::Rename { to } if is_within(&path, to) && !self.is_written(&path) => {
+                    path = path.replacen(to, &step.path, 1);
+                }
+                Work::Unpack { user, group, .. } if is_inside && !self.is_written(&path) => {
+                    let kind = if path == step.path { EntryKind::Directory } else { EntryKind::File };
+                    standing = Some(self.standing_of(kind, &Owner { user: user.clone(), group: group.clone() }, 0o755));
+                    break;
+                }
+                Work::Permit { deep, .. } if path == step.path || *deep && is_inside => later_permits.push(&step.work),
+                _ => {}
+            }
+        }
+        let mut standing = standing.or_else(|| self.standing_by_files(&path))?;
+        // Taking a right away does not count: the requester may have changed the file by then, or may hold it open.
+        standing.is_own |= later_permits.iter().any(|permit| self.opens_to_requester(permit, &standing));
+        Some(standing)
+    }
+
+    fn standing_by_files(&self, path: &str) -> Option<Standing> {
+        match self.files.get(path) {
+            Some(Some(Node::File { meta, .. })) => Some(self.standing_of(EntryKind::File, &meta.owner, meta.mode)),
+            Some(Some(Node::Directory { meta })) => {
+                Some(self.standing_of(EntryKind::Directory, &meta.owner, meta.mode))
+            }
+            Some(Some(Node::Link { target, owner })) => {
+                Some(Standing { target: Some(target.clone()), ..self.standing_of(EntryKind::Link, owner, 0) })
+            }
+            _ => self.inspector.standing(path),
+        }
+    }
+
+    fn opens_to_requester(&self, permit: &Work, entry: &Standing) -> bool {
+        let Work::Permit { user, group, file_mode, folder_mode, .. } = permit else { return false };
+        let new_mode = if entry.kind == EntryKind::Directory { folder_mode } else { file_mode };
+        let is_in_group = match group {
+            Some(group) => self.inspector.requester_is_in(group),
+            // Its present group is not known here, and may be one of the requester's.
+            None => new_mode.is_some(),
+        };
+        let mode = new_mode.unwrap_or(entry.mode);
+        user.as_deref().is_some_and(|user| self.is_requester(user))
+            || new_mode.is_some_and(|mode| mode & 0o002 != 0)
+            || is_in_group && mode & 0o020 != 0
+    }
+
+    fn is_written(&self, path: &str) -> bool {
+        matches!(self.files.get(path), Some(Some(node)) if *node != Node::Absent)
+    }
+
+    fn standing_of(&self, kind: EntryKind, owner: &Owner, mode: u32) -> Standing {
+        let is_writable = mode & 0o002 != 0 || mode & 0o020 != 0 && self.inspector.requester_is_in(&owner.group);
+        Standing { kind, mode, target: None, is_own: self.is_requester(&owner.user), is_writable }
+    }
+
+    pub(crate) fn is_requester(&self, user: &str) -> bool {
+        self.inspector.user_id(user).is_some_and(|uid| Some(uid) == self.inspector.unprivileged_requester())
+    }
+
+    fn first_line(&self, walk: &Walk) -> String {
+        let start = match (self.files.get(&walk.real), &walk.found) {
+            (Some(Some(node @ Node::File { .. })), _) => node.content().iter().take(256).copied().collect(),
+            (_, Some(Standing { kind: EntryKind::File, .. })) if !walk.real.starts_with("/proc") => {
+                self.host().read(&walk.real, 0, 256).unwrap_or_default()
+            }
+            _ => Vec::new(),
+        };
+        String::from_utf8_lossy(&start).lines().next().unwrap_or_default().to_owned()
+    }
+}
+
+/// In a sticky folder such as /tmp, only an entry's owner can replace it, though anyone can take a free name.
+fn can_replace(folder: &Standing, entry: Option<&Standing>) -> bool {
+    let is_guarded = folder.mode & STICKY != 0 && entry.is_some_and(|entry| !entry.is_own);
+    folder.kind == EntryKind::Directory && (folder.is_own || folder.is_writable && !is_guarded)
+}

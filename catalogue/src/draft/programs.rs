@@ -1,0 +1,131 @@
+//! What was approved is what runs: no unit or cron job may run a program that the requester can change afterwards.
+//!
+//! This goes by the path that is written, so no action can forget it.
+
+use super::Draft;
+use crate::checker::{self, cron};
+use crate::execution::unit_file::{UnitFile, Use};
+use crate::execution::{Input, Role};
+use crate::own::below_unit_folder;
+use crate::systemd::Unit;
+use crate::text::{decode, word};
+use crate::{Node, Refusal, Result};
+
+impl Draft<'_> {
+    /// The settings of `unit` once the steps so far have run.
+    pub(crate) fn unit_file(&self, unit: &str) -> UnitFile {
+        let mut file = UnitFile::default();
+        for path in self.files_of(unit) {
+            file.read(&self.text_by_then(&path));
+        }
+        file
+    }
+
+    /// A unit's own file, then its drop-ins in the order in which they apply.
+    fn files_of(&self, unit: &str) -> Vec<String> {
+        // A template has no report of its own.
+        let report = Unit::show(self.host(), unit).ok();
+        let local = format!("/etc/systemd/system/{unit}");
+        let mut own_file = report.as_ref().map(|report| report.get("FragmentPath").to_owned());
+        let mut drop_ins: Vec<_> = report.iter().flat_map(|report| report.names("DropInPaths")).collect();
+        if self.inspector.standing(&local).is_some() {
+            own_file = own_file.filter(|path| !path.is_empty()).or(Some(local));
+        }
+        for path in self.files.keys().filter(|path| checker::unit_of(path) == Some(unit)) {
+            match below_unit_folder(path) == Some(unit) {
+                true => own_file = Some(path.clone()),
+                false => drop_ins.push(path.clone()),
+            }
+        }
+        drop_ins.sort_by_key(|path| path.rsplit('/').next().map(str::to_owned));
+        drop_ins.dedup();
+        own_file.into_iter().filter(|path| !path.is_empty()).chain(drop_ins).collect()
+    }
+
+    /// Nothing of it is shown but paths, which `systemctl show` tells anyone.
+    fn text_by_then(&self, path: &str) -> String {
+        match self.files.get(path) {
+            Some(Some(Node::Link { target, .. })) => self.host().text(target).unwrap_or_default(),
+            Some(Some(node)) => decode(node.content()),
+            Some(None) => self.unforeseen.get(path).cloned().unwrap_or_default(),
+            None => self.host().text(path).unwrap_or_default(),
+        }
+    }
+
+    /// What the unit or cron job that the file at `path` belongs to runs, once the steps so far have.
+    pub(super) fn uses_through(&self, path: &str) -> Vec<Use> {
+        if let Some(unit) = checker::unit_of(path) {
+            return self.uses_of(unit);
+        }
+        if !cron::runs(path) && below_unit_folder(path).is_none() {
+            return Vec::new();
+        }
+        let itself = self.files.get(path).is_some_and(|node| *node != Some(Node::Absent));
+        itself.then(|| by_root(path)).into_iter().chain(cron::uses(path, &self.text_by_then(path))).collect()
+    }
+
+    fn uses_of(&self, unit: &str) -> Vec<Use> {
+        let files = self.files_of(unit).into_iter().filter(|path| self.files.get(path) != Some(&Some(Node::Absent)));
+        files.map(|path| by_root(&path)).chain(self.unit_file(unit).uses()).collect()
+    }
+
+    /// Refuses what the requester can change of `uses`, now and after each later step.
+    pub(crate) fn require_fixed(&mut self, uses: impl IntoIterator<Item = Use>) -> Result<()> {
+        for one in uses {
+            if !self.is_requester(&one.user) && !self.programs.contains(&one) {
+                self.refuse_if_controlled(&one)?;
+                self.programs.push(one);
+            }
+        }
+        Ok(())
+    }
+
+    /// For a step that starts `unit`, now or later. Whoever made it so that a deployer can change a service's code meant
+    /// that for the service's own account, but hardly for root's.
+    pub(crate) fn vet_start(&mut self, unit: &str) -> Result<()> {
+        if self.inspector.unprivileged_requester().is_none() {
+            return Ok(());
+        }
+        let mut uses = self.uses_of(unit);
+        if let Some((name, "timer" | "socket" | "path")) = unit.rsplit_once('.') {
+            let file = self.unit_file(unit);
+            let started = file.get("Unit").or(file.get("Service")).map_or(format!("{name}.service"), str::to_owned);
+            uses.extend(self.uses_of(&started));
+        }
+        let (by_root, by_others): (Vec<_>, Vec<_>) = uses.into_iter().partition(|one| one.user == "root");
+        for one in by_others {
+            if !self.is_requester(&one.user) && self.controlled_by_requester(&one.input).is_some() {
+                let path = word(&one.input.path);
+                self.warn(format!("The requester can change {path}, which this runs as {}.", one.user));
+            }
+        }
+        self.require_fixed(by_root)
+    }
+
+    /// For the end of an action, which may have handed over what an earlier one runs.
+    pub(crate) fn vet_programs_again(&self) -> Result<()> {
+        match self.part.steps.iter().any(|step| step.path().is_some() && step.has_effect()) {
+            true => self.programs.iter().try_for_each(|one| self.refuse_if_controlled(one)),
+            false => Ok(()),
+        }
+    }
+
+    fn refuse_if_controlled(&self, one: &Use) -> Result<()> {
+        let Some(controlled) = self.controlled_by_requester(&one.input) else { return Ok(()) };
+        let path = one.input.path.trim_end_matches("/.");
+        let through = if controlled == path { String::new() } else { format!(", through {}", word(&controlled)) };
+        Err(Refusal::invalid(
+            format!(
+                "{} would be run or loaded as {}, and the requester can change it after the approval{through}",
+                word(path),
+                one.user
+            ),
+            "put it where only root can change it, such as /usr/local/bin or /opt, with file.copy, file.write or \
+             archive.extract in an earlier step; or have it run as the requester",
+        ))
+    }
+}
+
+fn by_root(path: &str) -> Use {
+    Use { input: Input { path: path.into(), role: Role::Code }, user: "root".into() }
+}

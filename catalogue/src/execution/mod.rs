@@ -1,0 +1,384 @@
+//! Which files decide what a command does: its program, the script that an interpreter is given, and the like.
+//!
+//! This reads the command alone. What a program goes on to load by itself is beyond it.
+
+mod shell;
+pub mod unit_file;
+
+use std::path::Path;
+
+/// Wrappers within wrappers, and shell text within shell text.
+const MAX_DEPTH: usize = 8;
+
+const SHELLS: [&str; 9] = ["sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh"];
+/// These run a file that is named to them, or else one that they find in the working folder.
+const INTERPRETERS: [&str; 33] = [
+    "python",
+    "pypy",
+    "perl",
+    "ruby",
+    "node",
+    "nodejs",
+    "deno",
+    "bun",
+    "php",
+    "lua",
+    "luajit",
+    "tclsh",
+    "expect",
+    "java",
+    "dotnet",
+    "Rscript",
+    "pwsh",
+    "run-parts",
+    "make",
+    "npm",
+    "npx",
+    "yarn",
+    "pnpm",
+    "bundle",
+    "go",
+    "cargo",
+    "uv",
+    "poetry",
+    "gunicorn",
+    "uvicorn",
+    "flask",
+    "ansible-playbook",
+    "docker-compose",
+];
+/// These go on to run a command that is among their arguments.
+const WRAPPERS: [&str; 22] = [
+    "env",
+    "nice",
+    "ionice",
+    "chrt",
+    "taskset",
+    "timeout",
+    "flock",
+    "setsid",
+    "nohup",
+    "stdbuf",
+    "xargs",
+    "busybox",
+    "sudo",
+    "runuser",
+    "su",
+    "setpriv",
+    "systemd-run",
+    "systemd-cat",
+    "chronic",
+    "exec",
+    "time",
+    "command",
+];
+/// These only copy, pack or inspect what is named to them, scripts included.
+const FILE_TOOLS: [&str; 28] = [
+    "tar",
+    "rsync",
+    "cp",
+    "mv",
+    "rm",
+    "ln",
+    "ls",
+    "du",
+    "cat",
+    "tee",
+    "touch",
+    "test",
+    "[",
+    "echo",
+    "printf",
+    "chmod",
+    "chown",
+    "gzip",
+    "xz",
+    "zstd",
+    "zip",
+    "scp",
+    "grep",
+    "head",
+    "tail",
+    "sha256sum",
+    "restic",
+    "borg",
+];
+/// Variables that name code to load.
+const CODE_VARIABLES: [&str; 13] = [
+    "PATH",
+    "LD_PRELOAD",
+    "LD_LIBRARY_PATH",
+    "LD_AUDIT",
+    "BASH_ENV",
+    "ENV",
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "NODE_PATH",
+    "PERL5LIB",
+    "RUBYLIB",
+    "GEM_PATH",
+    "CLASSPATH",
+];
+/// Scripts, and settings that can name a program.
+const CODE_ENDINGS: [&str; 22] = [
+    "sh", "bash", "py", "pl", "rb", "js", "mjs", "ts", "php", "lua", "awk", "sed", "jar", "so", "mk", "sql", "conf",
+    "cfg", "ini", "yml", "yaml", "toml",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    /// Absolute, and perhaps with `..` and links.
+    pub path: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    /// It is run or loaded, and counts even while it is missing.
+    Code,
+    /// It may as well be data, or a file to write. It counts if it is a file that looks like code.
+    Argument,
+}
+
+/// Collects the inputs of the commands of one service or job.
+pub struct Inputs {
+    found: Vec<Input>,
+    working_folder: String,
+}
+
+impl Inputs {
+    pub fn starting_in(working_folder: &str) -> Self {
+        Self { found: Vec::new(), working_folder: working_folder.into() }
+    }
+
+    pub fn into_vec(self) -> Vec<Input> {
+        self.found
+    }
+
+    pub fn add_command(&mut self, words: &[String]) {
+        self.command(words, 0);
+    }
+
+    pub fn add_shell_text(&mut self, text: &str) {
+        self.shell_text(text, 0);
+    }
+
+    /// For `NAME=value`.
+    pub fn add_variable(&mut self, assignment: &str) {
+        if let Some((name, value)) = assignment.split_once('=')
+            && CODE_VARIABLES.contains(&name.trim())
+        {
+            for path in value.split([':', ' ', '"', '\'']).filter(|path| !path.is_empty()) {
+                self.add(path, Role::Code);
+            }
+        }
+    }
+
+    fn add(&mut self, path: &str, role: Role) {
+        // What a variable expands to cannot be known here.
+        if path.is_empty() || path.starts_with('$') {
+            return;
+        }
+        let path = Path::new(&self.working_folder).join(path).to_string_lossy().into_owned();
+        self.found.push(Input { path, role });
+    }
+
+    /// Also for the value of `--option=value`.
+    fn add_argument(&mut self, word: &str) {
+        let value = word.split_once('=').map_or(word, |(_, value)| value);
+        if !value.starts_with('-') {
+            self.add(value, Role::Argument);
+        }
+    }
+
+    fn command(&mut self, words: &[String], depth: usize) {
+        let Some((program, arguments)) = words.split_first() else { return };
+        if program.contains('/') {
+            self.add(program, Role::Code);
+        }
+        match kind_of(program) {
+            _ if depth > MAX_DEPTH => arguments.iter().for_each(|word| self.add(word, Role::Code)),
+            Kind::Shell => self.shell(arguments, depth),
+            Kind::Interpreter => self.interpreter(name_of(program), arguments),
+            Kind::Wrapper => self.wrapper(name_of(program), arguments, depth),
+            Kind::Find => {
+                let action = arguments.iter().position(|word| word.starts_with("-exec"));
+                self.command(action.map_or(&[], |at| &arguments[at + 1..]), depth + 1);
+            }
+            Kind::FileTool => {}
+            Kind::Other => arguments.iter().for_each(|word| self.add_argument(word)),
+        }
+    }
+
+    fn shell(&mut self, arguments: &[String], depth: usize) {
+        let mut is_inline = false;
+        let mut words = arguments.iter();
+        while let Some(word) = words.next() {
+            if word.starts_with("--") {
+                continue;
+            }
+            if word.starts_with(['-', '+']) {
+                is_inline |= word.contains('c');
+                // As in `-o pipefail`.
+                if word.ends_with('o') {
+                    words.next();
+                }
+                continue;
+            }
+            if is_inline {
+                self.shell_text(word, depth + 1)
+            } else {
+                self.add(word, Role::Code)
+            }
+            break;
+        }
+        words.for_each(|word| self.add_argument(word));
+    }
+
+    fn interpreter(&mut self, name: &str, arguments: &[String]) {
+        let inline = arguments.iter().position(|word| ["-c", "-e", "-r", "-m"].contains(&&**word));
+        let before_inline = &arguments[..inline.unwrap_or(arguments.len())];
+        let mut operands = before_inline.iter().filter(|word| !word.starts_with('-'));
+        match operands.find(|word| word.contains('/') || has_code_ending(word)) {
+            Some(script) => {
+                script.split(':').for_each(|path| self.add(path, Role::Code));
+                // Python imports from the script's folder before any other.
+                if name == "python" && has_code_ending(script) {
+                    self.add(&Path::new(script).with_file_name(".").to_string_lossy(), Role::Code);
+                }
+            }
+            None => self.add(".", Role::Code),
+        }
+        for word in arguments {
+            word.split([' ', '"', '\'', '(', ')', ',', ';']).for_each(|piece| self.add_argument(piece));
+        }
+    }
+
+    /// Each wrapper has options of its own, so the command is taken to start at the first word that could be a program.
+    fn wrapper(&mut self, name: &str, arguments: &[String], depth: usize) {
+        let mut awaits_lock_file = name == "flock";
+        let mut has_met_unknown = false;
+        for (index, word) in arguments.iter().enumerate() {
+            if ["-c", "--command"].contains(&&**word) && ["flock", "su", "runuser"].contains(&name) {
+                return arguments.get(index + 1).into_iter().for_each(|text| self.shell_text(text, depth + 1));
+            }
+            if word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
+                continue;
+            }
+            if word.contains('=') {
+                self.add_variable(word);
+            } else if std::mem::take(&mut awaits_lock_file) {
+                continue;
+            } else if kind_of(word) != Kind::Other || word.contains('/') && !has_met_unknown {
+                return self.command(&arguments[index..], depth + 1);
+            } else {
+                // A user's name, or a program that is found on the PATH.
+                has_met_unknown = true;
+                self.add_argument(word);
+            }
+        }
+    }
+
+    fn shell_text(&mut self, text: &str, depth: usize) {
+        let commands = shell::commands(text);
+        // As in `cat script | sh` and `eval "$(cat script)"`.
+        let runs_its_input = commands.iter().any(|command| match &command.words[..] {
+            [program, options @ ..] if matches!(kind_of(program), Kind::Shell | Kind::Interpreter) => {
+                options.iter().all(|word| word.starts_with('-'))
+            }
+            [program, ..] => program == "eval",
+            [] => false,
+        });
+        for shell::Command { variables, words, input } in &commands {
+            variables.iter().for_each(|assignment| self.add_variable(assignment));
+            if let Some(file) = input.as_ref().filter(|_| runs_its_input) {
+                self.add(file, Role::Code);
+            }
+            match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+                ["cd", folder, ..] => {
+                    self.working_folder = Path::new(&self.working_folder).join(folder).to_string_lossy().into_owned();
+                    self.working_folder.truncate(crate::text::prefix(&self.working_folder, 4096).len());
+                }
+                ["." | "source", script, ..] => self.add(script, Role::Code),
+                ["cat", ref files @ ..] if runs_its_input => files.iter().for_each(|file| self.add(file, Role::Code)),
+                ["export", ref assignments @ ..] => assignments.iter().for_each(|one| self.add_variable(one)),
+                _ => self.command(words, depth + 1),
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Shell,
+    Interpreter,
+    Wrapper,
+    Find,
+    FileTool,
+    Other,
+}
+
+fn kind_of(program: &str) -> Kind {
+    match name_of(program) {
+        name if SHELLS.contains(&name) => Kind::Shell,
+        name if INTERPRETERS.contains(&name) => Kind::Interpreter,
+        name if WRAPPERS.contains(&name) => Kind::Wrapper,
+        name if FILE_TOOLS.contains(&name) => Kind::FileTool,
+        "find" => Kind::Find,
+        _ => Kind::Other,
+    }
+}
+
+/// Without its folder and its version: `python` for `/usr/bin/python3.11`.
+fn name_of(program: &str) -> &str {
+    let name = program.rsplit('/').next().unwrap_or(program);
+    name.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.')
+}
+
+pub fn has_code_ending(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, ending)| CODE_ENDINGS.contains(&ending))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn code_of(text: &str) -> Vec<String> {
+        let mut inputs = Inputs::starting_in("/work");
+        inputs.add_shell_text(text);
+        let code = inputs.into_vec().into_iter().filter(|input| input.role == Role::Code);
+        code.map(|input| input.path).filter(|path| !path.starts_with("/usr/") && !path.starts_with("/bin/")).collect()
+    }
+
+    #[test]
+    fn a_script_is_found_behind_interpreters_wrappers_and_shell_text() {
+        for text in [
+            "/a/job --now",
+            "/bin/bash -eo pipefail /a/job",
+            "/usr/bin/env -i A=1 nice -n 5 timeout 1h /a/job",
+            "flock -n /run/lock/job sudo -u bob sh /a/job",
+            "su bob -c 'date; /a/job >/tmp/out'",
+            "/bin/sh -c 'if true; then A=1 /a/job; fi'",
+            "cd /a && . job",
+            "cat /a/job | sh",
+            "bash -s </a/job",
+            "echo \"$(/a/job)\"",
+            "find /srv -name x -exec /a/job {} +",
+            "perl -w /a/job",
+            "LD_PRELOAD=/a/job true",
+        ] {
+            assert_eq!(code_of(text), ["/a/job"], "{text}");
+        }
+        assert_eq!(code_of("python3.11 -u /a/job.py"), ["/a/job.py", "/a/."]);
+        assert_eq!(code_of("npm start"), ["/work/."]);
+    }
+
+    #[test]
+    fn data_is_not_taken_for_code() {
+        for text in
+            ["tar -czf /tmp/a.tgz /home/a", "date >>/tmp/log 2>&1", "nice rsync -a /home/a/ /b", "nice mytool /home/a"]
+        {
+            assert_eq!(code_of(text), [""; 0], "{text}");
+        }
+    }
+}

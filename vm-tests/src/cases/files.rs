@@ -67,12 +67,5 @@ fn trees() -> Table {
             "Delete /srv/t/logs/c.gz, now 1.1 GB", "! test -e /srv/t/logs/c.gz").cannot_be_undone(),
         case("truncate -s 1G /srv/t/logs/d", "tree.delete", json!({"path": "/srv/t/logs", "discard": true}),
             "/srv/t/logs/d (1.1 GB)", "! test -e /srv/t/logs").cannot_be_undone(),
-        case("install -d -o carol -g adm /var/log/app; echo x >/var/log/app/a.log; chown carol:adm /var/log/app/a.log",
-            "log.rotation", json!({"name": "app", "path": "/var/log/app/*.log", "keep": 3}),
-            "su carol adm", "logrotate --force /etc/logrotate.d/app && test $(zcat /var/log/app/a.log.1.gz) = x -a ! -s /var/log/app/a.log"),
-        case("mkdir -p /var/log/journal; journalctl --flush", "journal.limit", json!({"megabytes": 48}),
-            "+SystemMaxUse=48M", "journalctl --sync; journalctl -u systemd-journald | grep -q 'max 48.0M'").cannot_be_undone(),
-        case("echo ancient | systemd-cat; journalctl --sync", "journal.vacuum", json!({"keep_megabytes": 1}),
-            "--vacuum-size=1M", "! journalctl -o cat | grep -qx ancient").always_runs().cannot_be_undone(),
     ] }
 }

@@ -8,16 +8,25 @@ pub mod files;
 pub mod network;
 pub mod packages;
 pub mod services;
+pub mod system;
 
 use serde_json::{Value, json};
 
 use crate::{TestHost, assert_mentions, assert_state, step};
 
 pub fn all() -> Vec<Table> {
-    [accounts::tables, disks::tables, files::tables, network::tables, packages::tables, services::tables]
-        .into_iter()
-        .flat_map(|tables| tables())
-        .collect()
+    [
+        accounts::tables,
+        disks::tables,
+        files::tables,
+        network::tables,
+        packages::tables,
+        services::tables,
+        system::tables,
+    ]
+    .into_iter()
+    .flat_map(|tables| tables())
+    .collect()
 }
 
 /// Cases that share one host, in order.

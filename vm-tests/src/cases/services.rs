@@ -34,7 +34,7 @@ s.ThreadingHTTPServer(("127.0.0.1", 5000), s.SimpleHTTPRequestHandler).serve_for
 pub const IMAGE: &str = "localhost:5000/busybox:1";
 
 pub fn tables() -> Vec<Table> {
-    vec![units(), timers_and_identity(), certificates(), containers()]
+    vec![units(), timers_and_identity(), containers()]
 }
 
 #[rustfmt::skip]
@@ -74,8 +74,6 @@ fn units() -> Table {
             "! systemctl is-active demo && ! find /etc/systemd -name 'demo*' | grep ."),
         case("cp /bin/sleep '/opt/hog(1)'; systemd-run -p Type=exec --unit hog '/opt/hog(1)' 1d", "process.signal", json!({"name": "hog(1)"}),
             "of root, in hog.service: /opt/hog(1) 1d", "! pgrep hog && systemctl is-active demo").cannot_be_undone(),
-        case("", "sysctl.set", json!({"key": "net.ipv4.ip_default_ttl", "value": "77"}), "net.ipv4.ip_default_ttl: 64 → 77\n   ! This can cut access",
-            "sysctl net.ipv4.ip_default_ttl | grep 77 && systemd-analyze cat-config sysctl.d | tail -2 | grep 'ttl = 77'"),
     ] }
 }
 
@@ -93,23 +91,6 @@ fn timers_and_identity() -> Table {
             "systemctl show -P NextElapseUSecRealtime old.timer | grep 04:15"),
         case("", "timer.delete", json!({"name": "old.timer"}), "Delete /etc/systemd/system/old.service",
             "! systemctl is-active old.timer && ! find /etc/systemd -name 'old.*' | grep ."),
-        case("", "host.set_name", json!({"name": "web1.example.org"}), "the host name: testhost → web1.example.org",
-            "hostname | grep web1 && grep web1 /etc/hostname && getent hosts web1 && ! grep testhost /etc/hosts"),
-        case("", "time.set_zone", json!({"zone": "Asia/Tokyo"}), "a link to /usr/share/zoneinfo/Asia/Tokyo",
-            "date +%Z | grep JST && timedatectl | grep Tokyo"),
-        case("", "time.set_ntp", json!({"enabled": false}), "at boot: enabled → disabled", "! systemctl is-enabled systemd-timesyncd"),
-        case("systemctl disable systemd-timesyncd", "time.set_ntp", json!({"servers": ["ntp.test"]}), "+NTP=ntp.test",
-            "systemctl is-enabled systemd-timesyncd && systemd-analyze cat-config systemd/timesyncd.conf | grep -x NTP=ntp.test"),
-    ] }
-}
-
-#[rustfmt::skip]
-fn certificates() -> Table {
-    // The account at the authority stays.
-    let snapshot = "find /etc/letsencrypt -path '*shop.test*' | sort";
-    Table { setup: ACME, snapshot, cases: vec![
-        case("", "certificate.obtain", json!({"domains": ["shop.test"], "directory": ACME_DIRECTORY}), "--standalone",
-            "cd /etc/letsencrypt/live/shop.test && openssl verify -CAfile /opt/pebble/root.pem -untrusted chain.pem cert.pem"),
     ] }
 }
 

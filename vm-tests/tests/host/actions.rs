@@ -28,6 +28,7 @@ tables! {
     every_change_to_services_is_previewed_applied_found_unchanged_and_undone: services,
     every_change_to_accounts_is_previewed_applied_found_unchanged_and_undone: accounts,
     every_change_to_network_is_previewed_applied_found_unchanged_and_undone: network,
+    every_change_to_the_system_is_previewed_applied_found_unchanged_and_undone: system,
 }
 
 #[test]

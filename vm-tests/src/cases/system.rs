@@ -1,0 +1,43 @@
+use serde_json::json;
+
+use super::services::{ACME, ACME_DIRECTORY};
+use super::{Table, case};
+
+pub fn tables() -> Vec<Table> {
+    vec![settings(), certificates()]
+}
+
+#[rustfmt::skip]
+fn settings() -> Table {
+    let setup = "apt-get -qq install systemd-timesyncd logrotate >/dev/null";
+    let snapshot = "files /etc/systemd /etc/sysctl.d /etc/logrotate.d /etc/hosts /etc/hostname /etc/localtime /etc/timezone
+        sysctl net.ipv4.ip_default_ttl; hostname; timedatectl show -p Timezone";
+    Table { setup, snapshot, cases: vec![
+        case("", "sysctl.set", json!({"key": "net.ipv4.ip_default_ttl", "value": "77"}), "net.ipv4.ip_default_ttl: 64 → 77\n   ! This can cut access",
+            "sysctl net.ipv4.ip_default_ttl | grep 77 && systemd-analyze cat-config sysctl.d | tail -2 | grep 'ttl = 77'"),
+        case("", "host.set_name", json!({"name": "web1.example.org"}), "the host name: testhost → web1.example.org",
+            "hostname | grep web1 && grep web1 /etc/hostname && getent hosts web1 && ! grep testhost /etc/hosts"),
+        case("", "time.set_zone", json!({"zone": "Asia/Tokyo"}), "a link to /usr/share/zoneinfo/Asia/Tokyo",
+            "date +%Z | grep JST && timedatectl | grep Tokyo"),
+        case("", "time.set_ntp", json!({"enabled": false}), "at boot: enabled → disabled", "! systemctl is-enabled systemd-timesyncd"),
+        case("systemctl disable systemd-timesyncd", "time.set_ntp", json!({"servers": ["ntp.test"]}), "+NTP=ntp.test",
+            "systemctl is-enabled systemd-timesyncd && systemd-analyze cat-config systemd/timesyncd.conf | grep -x NTP=ntp.test"),
+        case("install -d -o carol -g adm /var/log/app; echo x >/var/log/app/a.log; chown carol:adm /var/log/app/a.log",
+            "log.rotation", json!({"name": "app", "path": "/var/log/app/*.log", "keep": 3}),
+            "su carol adm", "logrotate --force /etc/logrotate.d/app && test $(zcat /var/log/app/a.log.1.gz) = x -a ! -s /var/log/app/a.log"),
+        case("mkdir -p /var/log/journal; journalctl --flush", "journal.limit", json!({"megabytes": 48}),
+            "+SystemMaxUse=48M", "journalctl --sync; journalctl -u systemd-journald | grep -q 'max 48.0M'").cannot_be_undone(),
+        case("echo ancient | systemd-cat; journalctl --sync", "journal.vacuum", json!({"keep_megabytes": 1}),
+            "--vacuum-size=1M", "! journalctl -o cat | grep -qx ancient").always_runs().cannot_be_undone(),
+    ] }
+}
+
+#[rustfmt::skip]
+fn certificates() -> Table {
+    // The account at the authority stays.
+    let snapshot = "find /etc/letsencrypt -path '*shop.test*' | sort";
+    Table { setup: ACME, snapshot, cases: vec![
+        case("", "certificate.obtain", json!({"domains": ["shop.test"], "directory": ACME_DIRECTORY}), "--standalone",
+            "cd /etc/letsencrypt/live/shop.test && openssl verify -CAfile /opt/pebble/root.pem -untrusted chain.pem cert.pem"),
+    ] }
+}

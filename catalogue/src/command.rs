@@ -39,6 +39,7 @@ programs! {
     Dnf "dnf" from "dnf",
     Dpkg "dpkg" from "dpkg",
     DpkgQuery "dpkg-query" from "dpkg",
+    Dumpe2fs "dumpe2fs" from "e2fsprogs",
     Fail2banClient "fail2ban-client" from "fail2ban",
     Fallocate "fallocate" from "util-linux",
     Find "find" from "findutils",
@@ -109,6 +110,7 @@ programs! {
     Visudo "visudo" from "sudo",
     Wipefs "wipefs" from "util-linux",
     XfsGrowfs "xfs_growfs" from "xfsprogs",
+    XfsInfo "xfs_info" from "xfsprogs",
     Xz "xz" from "xz-utils",
     Zstd "zstd" from "zstd",
 }

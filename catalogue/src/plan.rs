@@ -61,6 +61,9 @@ pub struct Record {
     pub source: Option<String>,
     /// Said of a goal that was found met while planning.
     pub remark: Option<String>,
+    /// What the outcome must say, and only planning could know.
+    #[serde(default)]
+    pub caveats: Vec<String>,
     /// In an undo: what it cannot take back.
     pub remains: Vec<String>,
 }

@@ -7,11 +7,14 @@ use super::prelude::*;
 use super::service::systemd::*;
 use super::system::setting;
 use super::unit::syntax::PlainPath;
+use crate::systemd::Unit;
 
 pub const ACTIONS: Registry = &[Action::read::<List>, Action::change::<Obtain>];
 
 const LIVE: &str = "/etc/letsencrypt/live";
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
+/// Debian's name for the timer, then Fedora's and Arch's.
+const TIMERS: [&str; 2] = ["certbot.timer", "certbot-renew.timer"];
 
 validated!(Domain, "a domain name such as \"www.example.org\", without a wildcard", |name| {
     is_dns_name(name) && name.contains('.')
@@ -37,17 +40,20 @@ impl Read for List {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let mut certificates = Vec::new();
-        for entry in host.list(LIVE).unwrap_or_default().iter().filter(|it| it.kind == crate::EntryKind::Directory) {
+        for entry in
+            host.list(LIVE).unwrap_or_default().iter().filter(|entry| entry.kind == crate::EntryKind::Directory)
+        {
             let name = &entry.name;
             let report = host.query(&x509(name).args(["-issuer", "-enddate", "-ext", "subjectAltName"]))?.stdout;
             let domains = report.split([' ', ',', '\n']).filter_map(|word| word.strip_prefix("DNS:"));
-            let end = setting(&report, "notAfter", '=').map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
-            let end = end.and_then(|it| jiff::civil::DateTime::strptime("%b %d %H:%M:%S %Y GMT", it).ok());
+            let end =
+                setting(&report, "notAfter", '=').map(|date| date.split_whitespace().collect::<Vec<_>>().join(" "));
+            let end = end.and_then(|date| jiff::civil::DateTime::strptime("%b %d %H:%M:%S %Y GMT", date).ok());
             certificates.push(json!({
                 "name": name,
                 "domains": domains.collect::<Vec<_>>(),
                 "issuer": setting(&report, "issuer", '='),
-                "expires": end.map(|it| format!("{it}Z")),
+                "expires": end.map(|time| format!("{time}Z")),
                 "certificate": format!("{LIVE}/{name}/fullchain.pem"),
                 "key": format!("{LIVE}/{name}/privkey.pem"),
             }));
@@ -83,9 +89,12 @@ impl Change for Obtain {
         plan.require(Program::Certbot)?;
         plan.require(Program::Openssl)?;
         let domains: Vec<_> = self.domains.iter().map(|domain| domain.to_lowercase()).collect();
-        let (name, directory) = (&*domains[0], self.directory.as_deref().unwrap_or(LETS_ENCRYPT));
+        let name = &*domains[0];
+        let directory = self.directory.as_deref().unwrap_or(LETS_ENCRYPT);
         let hook = self.reload.as_ref().map(|unit| hook(plan, unit)).transpose()?;
-        self.webroot.iter().try_for_each(|webroot| vet_webroot(plan, webroot))?;
+        if let Some(webroot) = &self.webroot {
+            vet_webroot(plan, webroot)?;
+        }
         let certbot = Program::Certbot
             .with(["certonly", "--non-interactive", "--agree-tos", "--force-renewal"])
             .option("--cert-name", Some(name))
@@ -94,23 +103,29 @@ impl Change for Obtain {
             .arg(if self.webroot.is_some() { "--webroot" } else { "--standalone" })
             .option("--webroot-path", self.webroot.as_ref())
             .option("--deploy-hook", hook.as_ref())
-            .arg(self.email.as_ref().map_or("--register-unsafely-without-email".into(), |it| format!("--email={it}")));
+            .arg(
+                self.email
+                    .as_ref()
+                    .map_or("--register-unsafely-without-email".into(), |email| format!("--email={email}")),
+            );
 
-        let settings = format!("/etc/letsencrypt/renewal/{name}.conf");
+        let settings = renewal_file(name);
         plan.depends_on(&settings);
         let existence = Program::Test.with(["-e", &settings]);
         let existence = Fact::succeeds(format!("the certificate {name}"), existence, "present", "absent");
-        let replaces = plan.fact(&existence)?.is_some_and(|it| it == "present");
+        let replaces = plan.fact(&existence)?.is_some_and(|state| state == "present");
         let validity = Fact::succeeds("within its dates", x509(name).args(["-checkend", "0"]), "yes", "no");
         let mut step = Run { opaque: true, ..Run::new(certbot) }.sets(existence, "present").sets(validity, "yes");
         for domain in &domains {
-            let (check, line) =
-                (x509(name).args(["-checkhost", domain]), format!("Hostname {domain} does match certificate"));
+            let check = x509(name).args(["-checkhost", domain]);
+            let line = format!("Hostname {domain} does match certificate");
             step = step.sets(Fact::has_line(format!("valid for {domain}"), check, &line, "yes", "no"), "yes");
         }
         // certbot stores these only when it issues, so a difference in them is a reason to issue again.
-        let method =
-            self.webroot.as_ref().map_or("authenticator = standalone".into(), |it| format!("webroot_path = {it},"));
+        let method = self
+            .webroot
+            .as_ref()
+            .map_or("authenticator = standalone".into(), |webroot| format!("webroot_path = {webroot},"));
         // The key's name depends on certbot's version.
         let hooks = hook.iter().flat_map(|hook| ["renew", "deploy"].map(|key| format!("{key}_hook = {hook}")));
         let stored = [
@@ -125,7 +140,14 @@ impl Change for Obtain {
                 .arg(&settings);
             step = step.sets(Fact::succeeds(label, grep, "yes", "no"), "yes");
         }
-        let mut is_due = false;
+        if replaces && plan.assumed(&step.changes[0].fact).is_none() {
+            require_whole(plan.host(), name)?;
+            step.always = !fits_key(plan.host(), name)?;
+        }
+        if step.always {
+            plan.note("The present certificate does not fit its key.");
+        }
+        let mut is_due = step.always;
         for change in &step.changes {
             is_due |= plan.fact(&change.fact)?.as_ref() != Some(&change.after);
         }
@@ -133,16 +155,17 @@ impl Change for Obtain {
         plan.run(match replaces {
             true if !is_due => step,
             true => step.irreversible("the present certificate is replaced; it stays in /etc/letsencrypt/archive"),
-            false => step.undone_losing(
-                Program::Certbot.with(["delete", "--non-interactive", "--cert-name", name]),
-                "the certificate and its key are deleted, but not revoked",
-            ),
+            false => {
+                step.leaving("an account or a certificate that the authority has issued stays there").undone_losing(
+                    Program::Certbot.with(["delete", "--non-interactive", "--cert-name", name]),
+                    "the certificate and its key are deleted, but not revoked",
+                )
+            }
         })?;
         if plan.changes_anything() {
             plan.note("This accepts the authority's terms of service. A public authority publishes the domains.");
         }
-        // Debian's name for the timer, then Fedora's and Arch's.
-        for timer in ["certbot.timer", "certbot-renew.timer"] {
+        for timer in TIMERS {
             let found = look_up(plan, timer)?;
             if found.exists && !found.is_masked {
                 return keep_running(plan, timer, false);
@@ -151,6 +174,51 @@ impl Change for Obtain {
         plan.note("Renewal needs certbot's timer: see with timer.list that it is active afterwards.");
         Ok(())
     }
+
+    /// Its dates, its domains and the settings for renewal are shown by the step.
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let name = self.domains[0].to_lowercase();
+        if !fits_key(host, &name)? {
+            return Ok(Goal::unmet(format!("the certificate {name} does not fit its key"), "plan this again"));
+        }
+        let settings = host.text(&renewal_file(&name))?;
+        let mut assignments = settings.lines().filter_map(|line| line.split_once('='));
+        if assignments.any(|(key, value)| key.trim() == "autorenew" && value.trim().eq_ignore_ascii_case("false")) {
+            return Ok(Goal::MetBut(format!("`autorenew` is off in {}, so it is not renewed", renewal_file(&name))));
+        }
+        for timer in TIMERS {
+            if Unit::show(host, timer)?.is_active() {
+                return Ok(Goal::Met);
+            }
+        }
+        Ok(Goal::MetBut("no timer of certbot's is active, so it may not be renewed".into()))
+    }
+}
+
+fn renewal_file(name: &str) -> String {
+    format!("/etc/letsencrypt/renewal/{name}.conf")
+}
+
+/// With a file missing, certbot would leave the certificate as it is, and start another under a new name.
+fn require_whole(host: &dyn Host, name: &str) -> Result<()> {
+    for file in ["cert.pem", "privkey.pem", "chain.pem", "fullchain.pem"] {
+        let path = format!("{LIVE}/{name}/{file}");
+        if !host.query(&Program::Test.with(["-L", &path, "-a", "-f", &path]))?.succeeded() {
+            return Err(Refusal::invalid(
+                format!("{path} is not a link to a file, so certbot cannot renew this certificate"),
+                format!("an administrator must run `certbot delete --cert-name {name}` first"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Whether a server could use the two files that it is given.
+fn fits_key(host: &dyn Host, name: &str) -> Result<bool> {
+    let of_chain = Program::Openssl.with(["x509", "-noout", "-pubkey", "-in", &format!("{LIVE}/{name}/fullchain.pem")]);
+    let of_key = Program::Openssl.with(["pkey", "-pubout", "-in", &format!("{LIVE}/{name}/privkey.pem")]);
+    let of_chain = host.query(&of_chain)?;
+    Ok(of_chain.succeeded() && of_chain.stdout == host.query(&of_key)?.stdout)
 }
 
 /// certbot creates, gives away and writes paths below `webroot` as root, following links, and again at each renewal.

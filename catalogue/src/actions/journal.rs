@@ -1,3 +1,5 @@
+mod journald;
+mod rotation;
 mod space;
 
 use jiff::Timestamp;
@@ -10,7 +12,7 @@ pub const ACTIONS: Registry = &[
     Action::read::<space::Usage>,
     Action::change::<space::Vacuum>,
     Action::change::<space::Limit>,
-    Action::change::<space::Rotation>,
+    Action::change::<rotation::Rotation>,
 ];
 
 /// Search the system journal and return the newest matching entries.
@@ -61,10 +63,13 @@ impl Read for Search {
             .option("--since", self.since.as_ref())
             .option("--until", self.until.as_ref());
         let output = host.query(&command)?;
-        let partial = ["not seeing messages", "insufficient permissions"].iter().any(|it| output.stderr.contains(it));
+        let partial = ["not seeing messages", "insufficient permissions"]
+            .iter()
+            .any(|complaint| output.stderr.contains(complaint));
         // Finding nothing is also exit status 1, but without a complaint.
         let lines = if partial || output.stderr.is_empty() { output.stdout } else { output.text()? };
-        let entries = lines.lines().rev().filter_map(|line| serde_json::from_str(line).ok()).map(|it| entry(&it));
+        let entries =
+            lines.lines().rev().filter_map(|line| serde_json::from_str(line).ok()).map(|fields| entry(&fields));
         let mut answer = json!({"entries": entries.collect::<Vec<_>>()});
         if partial {
             answer["note"] = "Only your own entries were searched. To search them all, send this as a step of a plan, \

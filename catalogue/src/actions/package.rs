@@ -1,6 +1,9 @@
+mod goals;
+
 use super::prelude::*;
 use crate::package_manager::{self, Manager};
 use crate::step::Packages;
+use crate::text;
 
 pub const ACTIONS: Registry = &[
     Action::read::<Status>,
@@ -37,10 +40,13 @@ impl Read for Status {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let manager = Manager::of(host)?;
-        let names: Vec<_> = self.names.iter().map(PackageName::to_string).collect();
-        let (installed, available) = (manager.inventory(host)?.installed, manager.available(host, &names)?);
-        let status = |name| json!({"name": name, "installed": installed.get(name), "available": available.get(name)});
-        Ok(json!({"packages": names.iter().map(status).collect::<Vec<_>>()}))
+        let asked: Vec<_> = self.names.iter().map(PackageName::to_string).collect();
+        let names = manager.plain_names(host, &asked)?;
+        let installed = manager.inventory(host)?.installed;
+        let available = manager.available(host, &names)?;
+        let status =
+            |(asked, name)| json!({"name": asked, "installed": installed.get(name), "available": available.get(name)});
+        Ok(json!({"packages": asked.iter().zip(&names).map(status).collect::<Vec<_>>()}))
     }
 }
 
@@ -61,10 +67,12 @@ impl Read for List {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let manager = Manager::of(host)?;
-        let (inventory, held) = (manager.inventory(host)?, manager.held(host)?);
+        let inventory = manager.inventory(host)?;
+        let held = manager.held(host)?;
         let part = self.containing.as_deref().unwrap_or_default().to_lowercase();
         let packages = inventory.installed.iter().filter_map(|(name, version)| {
-            let (automatic, held) = (inventory.automatic.contains(name), held.contains(name));
+            let automatic = inventory.automatic.contains(name);
+            let held = held.contains(name);
             (name.to_lowercase().contains(&part) && (held || !self.held))
                 .then(|| json!({"name": name, "version": version, "automatic": automatic, "held": held}))
         });
@@ -142,7 +150,11 @@ impl Change for Refresh {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let manager = plan.package_manager()?;
         plan.unsettle_packages();
-        plan.run(Run::new(manager.refresh()))
+        plan.run(Run::new(manager.refresh()).leaving(package_manager::LISTS_STAY))
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        goals::lists_fetched(host)
     }
 }
 
@@ -162,7 +174,11 @@ impl Change for Install {
     const EXAMPLE: &str = r#"{"names": ["nginx"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        plan.packages(Packages { install: names(&self.names)?, ..Packages::default() })
+        plan.packages(Packages { install: names(plan.host(), &self.names)?, ..Packages::default() })
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        goals::installed(host, &names(host, &self.names)?)
     }
 }
 
@@ -187,11 +203,16 @@ impl Change for Upgrade {
         let scope = if self.security_only { package_manager::Upgrade::Security } else { package_manager::Upgrade::All };
         plan.packages(Packages { upgrade: Some(scope), ..Packages::default() })
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        goals::upgraded(host, self.security_only)
+    }
 }
 
 /// Remove packages and those that need them.
 ///
-/// Removing the SSH server, sudo or what runs the network is reverted unless a person confirms it. polkit is refused.
+/// Removing the SSH server, sudo or what runs the network is reverted unless a person confirms it. polkit is refused,
+/// and so is a name that only another installed package provides.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Remove {
@@ -207,10 +228,30 @@ impl Change for Remove {
     const EXAMPLE: &str = r#"{"names": ["nginx"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let inventory = plan.package_manager()?.inventory(plan.host())?;
-        let mut remove = names(&self.names)?;
+        let host = plan.host();
+        let manager = plan.package_manager()?;
+        let inventory = manager.inventory(host)?;
+        let names = names(host, &self.names)?;
+        let mut remove = names.clone();
         remove.retain(|name| plan.has_package(&inventory, name, self.purge));
-        plan.packages(Packages { remove, purge: self.purge, ..Packages::default() })
+        plan.packages(Packages { remove: remove.clone(), purge: self.purge, ..Packages::default() })?;
+
+        for (name, mut providers) in manager.providers(host, &names)? {
+            providers.retain(|provider| plan.has_package(&inventory, provider, false));
+            if providers.is_empty() {
+                continue;
+            }
+            let still_provided = goals::still_provided(&name, &providers);
+            if !remove.contains(&name) {
+                return Err(still_provided);
+            }
+            plan.note(format!("{still_provided}."));
+        }
+        Ok(())
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        goals::removed(host, &names(host, &self.names)?, self.purge)
     }
 }
 
@@ -227,6 +268,10 @@ impl Change for Autoremove {
         let remove = plan.unneeded_packages()?;
         plan.packages(Packages { remove, ..Packages::default() })
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        goals::nothing_unneeded(host)
+    }
 }
 
 /// Keep installed packages at their present version, so that upgrades pass them by.
@@ -242,20 +287,37 @@ impl Change for Hold {
     const EXAMPLE: &str = r#"{"names": ["postgresql-15"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let (names, inventory) = (names(&self.names)?, plan.package_manager()?.inventory(plan.host())?);
+        let host = plan.host();
+        let manager = plan.package_manager()?;
+        let inventory = manager.inventory(host)?;
+        let names = names(host, &self.names)?;
         let is_missing = |name: &&String| !plan.is_uncertain() && !plan.has_package(&inventory, name, false);
         if let Some(name) = names.iter().find(is_missing) {
-            return Err(Refusal::invalid(format!("{name} is not installed"), "check the name with package.list"));
+            let hint = match manager.providers(host, &names)?.get(name) {
+                Some(providers) => format!("name what provides it: {}", goals::listed(providers)),
+                None => "check the name with package.list".into(),
+            };
+            return Err(Refusal::invalid(format!("{name} is not installed"), hint));
         }
         set_held(plan, &names, true)?;
+        if !plan.is_uncertain() {
+            // This fails where the manager would ignore a hold.
+            manager.holds_in_force(host)?;
+        }
         if plan.changes_anything() {
             plan.note("A held package gets no security updates.");
         }
         Ok(())
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        goals::held(host, &names(host, &self.names)?)
+    }
 }
 
 /// Let held packages be upgraded again.
+///
+/// A pin, an exclusion or a pattern that also holds one is named, and is left as it is.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Unhold {
@@ -268,13 +330,25 @@ impl Change for Unhold {
     const EXAMPLE: &str = r#"{"names": ["postgresql-15"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        set_held(plan, &names(&self.names)?, false)
+        let host = plan.host();
+        let names = names(host, &self.names)?;
+        set_held(plan, &names, false)?;
+        if let Some(restraint) = Manager::of(host)?.restraint(host, &names)? {
+            plan.note(format!("At present {restraint}, which this step does not change."));
+        }
+        Ok(())
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        goals::released(host, &names(host, &self.names)?)
     }
 }
 
 fn set_held(plan: &mut Draft, names: &[String], held: bool) -> Result<()> {
     let manager = plan.package_manager()?;
-    names.iter().try_for_each(|name| manager.hold(plan, name, held))?;
+    for name in names {
+        manager.hold(plan, name, held)?;
+    }
     if plan.changes_anything() {
         plan.rate(Risk::Medium);
         plan.unsettle_packages();
@@ -292,11 +366,37 @@ impl Change for Clean {
     const EXAMPLE: &str = "{}";
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let cache = plan.package_manager()?.cache();
-        let any =
-            Program::Find.with([cache.folder, "-type", "f", "-name", cache.pattern, "-printf", "filled", "-quit"]);
-        let fact = Fact::output("the package cache", any, "empty");
-        plan.run(Run::new(cache.clean).sets(fact, "empty").irreversible(cache.loses))
+        let cache = plan.package_manager()?.cache(plan.host())?;
+        // The folders come from the manager's settings, and find would take anything else for an option.
+        if cache.folders.is_empty() || cache.folders.iter().any(|folder| !folder.starts_with('/')) {
+            return Err(Refusal::unavailable("the package cache is not at an absolute path", "clean it by hand"));
+        }
+        let mut folders = Vec::new();
+        for folder in &cache.folders {
+            if plan.inspector().is_folder(folder) {
+                folders.push(folder.clone());
+            } else if plan.inspector().is_folder(&format!("{folder}/")) {
+                // find follows a link to a folder only if its name ends in a slash.
+                folders.push(format!("{folder}/"));
+            }
+        }
+        if folders.is_empty() {
+            folders = cache.folders;
+        }
+        let files = Program::Find.with(folders).args(["-type", "f", "-name", cache.pattern]);
+
+        // For root, only an immutable file or a read-only file system is not writable.
+        let stuck = plan.host().query(&files.clone().args(["!", "-writable", "-print", "-quit"]))?.stdout;
+        if let Some(file) = stuck.lines().next() {
+            plan.note(format!("{} is immutable or read-only. If it stays so, this step fails.", text::word(file)));
+        }
+        let clean = cache.clean.unwrap_or_else(|| files.clone().arg("-delete"));
+        let fact = Fact::output("the package cache", files.args(["-printf", "filled", "-quit"]), "empty");
+        plan.run(Run::new(clean).sets(fact, "empty").irreversible(cache.loses))
+    }
+
+    fn goal(&self, _: &dyn Host) -> Result<Goal> {
+        Ok(Goal::ShownBySteps)
     }
 }
 
@@ -316,9 +416,12 @@ impl Change for Repair {
     const EXAMPLE: &str = "{}";
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let (host, remove) = (plan.host(), names(self.remove.as_deref().unwrap_or_default())?);
+        let host = plan.host();
         let manager = Manager::of(host)?;
-        remove.iter().try_for_each(|name| package_manager::refuse_removing(name))?;
+        let remove = names(host, self.remove.as_deref().unwrap_or_default())?;
+        for name in &remove {
+            package_manager::refuse_removing(name)?;
+        }
         let steps = manager.repair(host, &remove)?;
         let Some(interruption) = manager.interruption(host)? else { return Ok(()) };
         plan.note(format!("{interruption}."));
@@ -327,10 +430,22 @@ impl Change for Repair {
         }
         plan.rate(Risk::Medium);
         plan.packages_repaired();
-        steps.into_iter().try_for_each(|step| plan.run(step))
+        for step in steps {
+            plan.run(step)?;
+        }
+        Ok(())
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        goals::repaired(host, &names(host, self.remove.as_deref().unwrap_or_default())?)
     }
 }
 
-fn names(names: &[PackageName]) -> Result<Vec<String>> {
-    names.iter().map(|name| package_manager::refuse_own(name).map(|()| name.to_string())).collect()
+/// As the package manager's records spell them.
+fn names(host: &dyn Host, asked: &[PackageName]) -> Result<Vec<String>> {
+    for name in asked {
+        package_manager::refuse_own(name)?;
+    }
+    let asked: Vec<_> = asked.iter().map(PackageName::to_string).collect();
+    Manager::of(host)?.plain_names(host, &asked)
 }

@@ -91,6 +91,12 @@ impl<'h> Draft<'h> {
         }
     }
 
+    /// Tells the approver and, once the action has run, the outcome. It is logged, so it quotes no file's content.
+    pub fn caveat(&mut self, clause: String) {
+        self.note(format!("Note that {clause}."));
+        self.part.record.0.caveats.push(clause);
+    }
+
     /// Declares that the action can cut access to the host: the plan is then reverted unless a person confirms it.
     pub fn cuts_access(&mut self) {
         self.part.cuts_access = true;

@@ -1,5 +1,7 @@
 //! Package steps, each simulated on top of the ones before it.
 
+use std::collections::HashSet;
+
 use super::Draft;
 use crate::package_manager::{self, Inventory, Manager};
 use crate::step::{Move, Packages};
@@ -33,14 +35,17 @@ impl Draft<'_> {
 
     /// Declares that this action finishes an interrupted run.
     pub fn packages_repaired(&mut self) {
-        (self.packages.intact, self.packages.estimated, self.uncertain) = (true, true, true);
+        self.packages.intact = true;
+        self.packages.estimated = true;
+        self.uncertain = true;
     }
 
     /// What nothing needs any more, by the time this step runs.
     pub fn unneeded_packages(&mut self) -> Result<Vec<String>> {
-        let (manager, earlier) = (self.package_manager()?, &self.packages.request);
+        let manager = self.package_manager()?;
+        let earlier = &self.packages.request;
         let mut names = manager.unneeded(self.host(), earlier)?;
-        names.retain(|name| !earlier.moves.iter().any(|it| it.name == *name && it.to.is_none()));
+        names.retain(|name| find(&earlier.moves, name).is_none_or(|one| one.to.is_some()));
         Ok(names)
     }
 
@@ -53,13 +58,16 @@ impl Draft<'_> {
         step.manager = manager;
         step.exact = !self.packages.estimated || !step.adds();
         let mut so_far = self.packages.request.clone();
-        so_far.install.retain(|name| !step.remove.iter().any(|removed| Some(&**removed) == name.split('=').next()));
-        so_far.remove.retain(|name| !step.install.iter().any(|added| Some(&**name) == added.split('=').next()));
+        let removed: HashSet<_> = step.remove.iter().map(String::as_str).collect();
+        let added: HashSet<_> = step.install.iter().map(|target| without_version(target)).collect();
+        so_far.install.retain(|target| !removed.contains(without_version(target)));
+        so_far.remove.retain(|name| !added.contains(name.as_str()));
         so_far.install.extend(step.install.clone());
         so_far.remove.extend(step.remove.clone());
         so_far.purge |= step.purge;
         so_far.upgrade = so_far.upgrade.max(step.upgrade);
-        (so_far.manager, so_far.exact) = (manager, step.exact);
+        so_far.manager = manager;
+        so_far.exact = step.exact;
 
         match manager.simulate(self.host(), &so_far) {
             Ok(total) => {
@@ -72,18 +80,18 @@ impl Draft<'_> {
         }
         if !step.moves.is_empty() {
             let sizes = manager.sizes(self.host(), &step.moves)?;
-            step.moves
-                .iter_mut()
-                .for_each(|it| it.bytes = it.name.split(':').next().and_then(|name| sizes.get(name)).copied());
+            for one in &mut step.moves {
+                one.bytes = one.name.split(':').next().and_then(|name| sizes.get(name)).copied();
+            }
         }
 
-        if !step.exact || step.moves.iter().any(|it| it.to.is_some()) {
+        if !step.exact || step.moves.iter().any(|one| one.to.is_some()) {
             self.warn("Packages bring scripts that run as root, and may start services.");
         }
-        if step.moves.iter().any(|it| it.to.is_none()) {
+        if step.moves.iter().any(|one| one.to.is_none()) {
             self.warn("Removing a package stops its services, and whatever relies on them.");
         }
-        for removed in step.moves.iter().filter(|it| it.from.is_some() && it.to.is_none()) {
+        for removed in step.moves.iter().filter(|one| one.from.is_some() && one.to.is_none()) {
             package_manager::refuse_removing(&removed.name)?;
             if package_manager::carries_access(&removed.name) {
                 self.cuts_access();
@@ -101,7 +109,9 @@ impl Draft<'_> {
     pub(super) fn replay_packages(&mut self, step: &Packages) -> Result<()> {
         self.packages(step.clone())?;
         let Some(Step::Packages(planned)) = self.part.steps.last() else { return Ok(()) };
-        match planned.moves.iter().find(|planned| !step.moves.iter().any(|recorded| recorded.same_versions(planned))) {
+        let was_recorded =
+            |one: &Move| find(&step.moves, &one.name).is_some_and(|recorded| recorded.same_versions(one));
+        match planned.moves.iter().find(|one| !was_recorded(one)) {
             None => Ok(()),
             Some(extra) => Err(Refusal::changed(format!("the package {}", extra.name))),
         }
@@ -109,25 +119,30 @@ impl Draft<'_> {
 
     /// Whether `name` is installed, or merely has configuration left, by the time this step runs.
     pub fn has_package(&self, inventory: &Inventory, name: &str, or_leftovers: bool) -> bool {
-        match self.packages.request.moves.iter().find(|it| it.name == name) {
-            Some(it) => it.to.is_some(),
-            None => inventory.installed.contains_key(name) || or_leftovers && inventory.leftovers.contains(name),
+        match find(&self.packages.request.moves, name) {
+            Some(one) => one.to.is_some(),
+            None => inventory.has(name, or_leftovers),
         }
     }
 }
 
+/// `moves` are sorted by name.
+fn find<'m>(moves: &'m [Move], name: &str) -> Option<&'m Move> {
+    moves.binary_search_by(|one| one.name.as_str().cmp(name)).ok().map(|index| &moves[index])
+}
+
+fn without_version(target: &str) -> &str {
+    target.split('=').next().unwrap_or(target)
+}
+
 /// The moves that lead from the host after `earlier` to the host after `total`.
 fn beyond(earlier: &[Move], total: &[Move]) -> Vec<Move> {
-    let among = |moves: &[Move], name: &str| moves.binary_search_by(|it| it.name.as_str().cmp(name)).ok();
-    let further = total.iter().filter_map(|it| match among(earlier, &it.name).map(|index| &earlier[index]) {
-        None => Some(it.clone()),
-        Some(first) => (first.to != it.to).then(|| Move { from: first.to.clone(), ..it.clone() }),
+    let further = total.iter().filter_map(|one| match find(earlier, &one.name) {
+        None => Some(one.clone()),
+        Some(first) => (first.to != one.to).then(|| Move { from: first.to.clone(), ..one.clone() }),
     });
-    let taken_back = earlier.iter().filter(|it| among(total, &it.name).is_none()).map(|it| Move {
-        from: it.to.clone(),
-        to: it.from.clone(),
-        ..it.clone()
-    });
+    let dropped = earlier.iter().filter(|one| find(total, &one.name).is_none());
+    let taken_back = dropped.map(|one| Move { from: one.to.clone(), to: one.from.clone(), ..one.clone() });
     let mut moves: Vec<_> = further.chain(taken_back).collect();
     moves.sort_by(|one, other| one.name.cmp(&other.name));
     moves

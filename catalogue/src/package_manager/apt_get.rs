@@ -1,15 +1,18 @@
 //! apt and dpkg.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use super::{Backend, Cache, Inventory, Lock, Manager, Update, Upgrade, field, is_own, lines, literal, opener, rows};
+use super::{
+    Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, apt_pins, field, is_own, lines, literal,
+    opener, unreadable,
+};
 use crate::step::{Move, Packages, Run};
-use crate::{Command, Draft, Fact, Host, Program, Refusal, Result};
+use crate::{Command, Draft, Fact, Host, Program, Refusal, Result, text};
 
 pub(super) struct Apt;
 
 /// Without this, a name that matches no package is tried as a regular expression.
-const EXACT_NAMES: &str = "-oAPT::Cmd::Pattern-Only=true";
+pub(super) const EXACT_NAMES: &str = "-oAPT::Cmd::Pattern-Only=true";
 const UNATTENDED: [&str; 3] = ["-oDPkg::Lock::Timeout=60", "-oDpkg::Use-Pty=0", "-oDpkg::Options::=--force-confold"];
 
 impl Backend for Apt {
@@ -25,7 +28,7 @@ impl Backend for Apt {
     fn interruption(&self, host: &dyn Host) -> Result<Option<String>> {
         let journal = host.list("/var/lib/dpkg/updates").unwrap_or_default();
         let has_journal = journal.iter().any(|entry| entry.name.bytes().all(|byte| byte.is_ascii_digit()));
-        let unfinished: Vec<_> = records(host)?.into_iter().filter(Record::is_unfinished).map(|it| it.name).collect();
+        let unfinished: Vec<_> = unfinished(host)?.into_iter().map(|record| record.name).collect();
         // A run that is still going looks the same, but for its lock.
         if !has_journal && unfinished.is_empty() || opener(host, "/var/lib/dpkg/lock*")?.is_some() {
             return Ok(None);
@@ -50,8 +53,43 @@ impl Backend for Apt {
         Ok(inventory)
     }
 
-    fn held(&self, host: &dyn Host) -> Result<Vec<String>> {
-        Ok(lines(&host.query(&Program::AptMark.with(["showhold"]))?.text()?))
+    fn plain_names(&self, host: &dyn Host, names: &[String]) -> Result<Vec<String>> {
+        if !names.iter().any(|name| name.contains(':')) {
+            return Ok(names.to_vec());
+        }
+        let native = host.query(&Program::Dpkg.with(["--print-architecture"]))?.text()?;
+        let own = [native.trim(), "all", "native", "any"];
+        let plain = |name: &String| match name.split_once(':') {
+            // apt reads a trailing dash as "remove this".
+            Some((stem, architecture)) if own.contains(&architecture) && is_whole_name(stem) => stem.to_owned(),
+            _ => name.clone(),
+        };
+        Ok(names.iter().map(plain).collect())
+    }
+
+    fn providers(&self, host: &dyn Host, names: &[String]) -> Result<Providers> {
+        let asked: HashSet<_> = names.iter().collect();
+        let mut providers = Providers::new();
+        for record in records(host)?.into_iter().filter(Record::is_present) {
+            for alias in record.aliases().into_iter().filter(|alias| asked.contains(alias)) {
+                providers.entry(alias).or_default().push(record.name.clone());
+            }
+        }
+        Ok(providers)
+    }
+
+    fn held(&self, host: &dyn Host) -> Result<HashSet<String>> {
+        Ok(lines(&host.query(&Program::AptMark.with(["showhold"]))?.text()?).into_iter().collect())
+    }
+
+    fn restraint(&self, host: &dyn Host, names: &[String]) -> Result<Option<String>> {
+        let asked: HashSet<_> = names.iter().map(String::as_str).collect();
+        let is_foreign_twin = |held: &String| held.split_once(':').is_some_and(|(stem, _)| asked.contains(stem));
+        let twins = self.held(host)?.into_iter().filter(is_foreign_twin);
+        match twins.filter(|twin| !asked.contains(twin.as_str())).min() {
+            Some(twin) => Ok(Some(format!("{} is held", text::word(&twin)))),
+            None => apt_pins::restraint(host, names),
+        }
     }
 
     fn available(&self, host: &dyn Host, names: &[String]) -> Result<BTreeMap<String, String>> {
@@ -67,9 +105,39 @@ impl Backend for Apt {
         Ok(parse_updates(&host.query(&Program::AptGet.with(["dist-upgrade", "--simulate"]))?.text()?))
     }
 
+    fn updates_despite_holds(&self, host: &dyn Host) -> Result<Vec<Update>> {
+        let upgrade = Program::AptGet.with(["dist-upgrade", "--simulate", "--ignore-hold"]);
+        Ok(parse_updates(&host.query(&upgrade)?.text()?))
+    }
+
+    fn missing_list(&self, host: &dyn Host, only: Option<&str>) -> Result<Option<String>> {
+        let mut targets = Program::AptGet
+            .with(["indextargets", "--no-release-info", "--format=$(METAKEY) $(FILENAME) $(SOURCESENTRY)"])
+            .arg("Created-By: Packages");
+        if let Some(file) = only {
+            targets = targets.args(only_source(file));
+        }
+        let output = host.query(&targets)?;
+        if !output.succeeded() {
+            return Err(Manager::Apt.cannot(&output, "E: ", &[]));
+        }
+        let lists: Option<Vec<_>> = output.stdout.lines().map(List::parse).collect();
+        let lists = lists.ok_or_else(|| unreadable(Program::AptGet))?;
+        let Some(first) = lists.first() else { return Ok(only.map(text::word)) };
+        // It is sorted by name.
+        let fetched = host.list(first.folder).unwrap_or_default();
+        // apt keeps no file for a list that is empty, but then it has the repository's release file.
+        let is_fetched = |list: &&List| {
+            let next = fetched.get(fetched.partition_point(|entry| entry.name.as_str() < list.prefix));
+            next.is_some_and(|entry| entry.name.starts_with(list.prefix))
+        };
+        Ok(lists.iter().find(|list| !is_fetched(list)).map(|list| text::word(list.source)))
+    }
+
     fn search(&self, host: &dyn Host, word: &str) -> Result<BTreeMap<String, String>> {
         let found = host.query(&Program::AptCache.with(["search", &literal(word)]))?.text()?;
-        Ok(found.lines().filter_map(|it| it.split_once(" - ")).map(|(name, text)| (name.into(), text.into())).collect())
+        let summaries = found.lines().filter_map(|line| line.split_once(" - "));
+        Ok(summaries.map(|(name, summary)| (name.into(), summary.into())).collect())
     }
 
     fn owners(&self, host: &dyn Host, path: &str) -> Result<Vec<String>> {
@@ -80,7 +148,7 @@ impl Backend for Apt {
             None => merged(path).then(|| format!("/usr{path}")),
         };
         let escaped =
-            |path: &str| ["\\", "*", "?", "["].iter().fold(path.to_owned(), |it, c| it.replace(c, &format!("\\{c}")));
+            |path: &str| path.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?").replace('[', r"\[");
         let search = Program::DpkgQuery.with(["--search", &escaped(path)]).args(twin.as_deref().map(escaped));
         let found = host.query(&search)?.stdout;
         let lists = found.lines().filter(|line| !line.contains("diversion ")).filter_map(|line| line.split_once(": /"));
@@ -89,7 +157,7 @@ impl Backend for Apt {
 
     fn unneeded(&self, host: &dyn Host, earlier: &Packages) -> Result<Vec<String>> {
         let moves = simulation(host, &request(host, earlier, &["--simulate", "--autoremove"], true)?)?;
-        Ok(parse_simulation(&moves).into_iter().filter(|it| it.to.is_none()).map(|it| it.name).collect())
+        Ok(parse_simulation(&moves).into_iter().filter(|one| one.to.is_none()).map(|one| one.name).collect())
     }
 
     fn stages(&self, step: &Packages) -> Vec<Packages> {
@@ -101,10 +169,11 @@ impl Backend for Apt {
     }
 
     fn sizes(&self, host: &dyn Host, moves: &[Move]) -> Result<BTreeMap<String, u64>> {
-        let versions = moves.iter().filter_map(|it| Some(format!("{}={}", it.name, it.version()?)));
+        let versions = moves.iter().filter_map(|one| Some(format!("{}={}", one.name, one.version()?)));
         let records = host.query(&Program::AptCache.with(["show", EXACT_NAMES]).args(versions))?.stdout;
         let size = |record| {
-            Some((field(record, "Package")?.into(), field(record, "Installed-Size")?.parse::<u64>().ok()? * 1024))
+            let kibibytes: u64 = field(record, "Installed-Size")?.parse().ok()?;
+            Some((field(record, "Package")?.into(), kibibytes.checked_mul(1024)?))
         };
         Ok(records.split("\n\n").filter_map(size).collect())
     }
@@ -121,9 +190,14 @@ impl Backend for Apt {
         Program::AptGet.with(["update", "--quiet", "--error-on=any"])
     }
 
-    fn cache(&self) -> Cache {
-        let (clean, loses) = (Program::AptGet.with(["clean"]), "the downloaded package files are deleted");
-        Cache { folder: "/var/cache/apt/archives", pattern: "*.deb", clean, loses }
+    fn cache(&self, host: &dyn Host) -> Result<Cache> {
+        let clean = Program::AptGet.with(["clean"]);
+        // It starts with `Del FOLDER/* FOLDER/partial/*`.
+        let report = host.query(&clean.clone().arg("--simulate"))?.text()?;
+        let deletion = report.lines().find_map(|line| line.strip_prefix("Del ")?.split_once("/* "));
+        let (folder, _) = deletion.ok_or_else(|| unreadable(Program::AptGet))?;
+        let loses = "the downloaded package files are deleted";
+        Ok(Cache { folders: vec![folder.into()], pattern: "*.deb", clean: Some(clean), loses })
     }
 
     fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()> {
@@ -133,17 +207,18 @@ impl Backend for Apt {
     }
 
     fn repair(&self, host: &dyn Host, remove: &[String]) -> Result<Vec<Run>> {
-        let unfinished: Vec<_> = records(host)?.into_iter().filter(Record::is_unfinished).collect();
-        let is_stray = |name: &&String| !unfinished.is_empty() && !unfinished.iter().any(|it| it.name == **name);
+        let unfinished = unfinished(host)?;
+        let is_stray =
+            |name: &&String| !unfinished.is_empty() && !unfinished.iter().any(|record| record.name == **name);
         if let Some(name) = remove.iter().find(is_stray) {
             return Err(Refusal::invalid(format!("{name} is not unfinished"), "use package.remove after the repair"));
         }
         let remove: &[String] = if unfinished.is_empty() { &[] } else { remove };
-        let damaged = unfinished.into_iter().filter(|it| it.needs_unpacking && !remove.contains(&it.name));
+        let damaged = unfinished.into_iter().filter(|record| record.needs_unpacking && !remove.contains(&record.name));
         let complete = Program::AptGet
             .with(["install", "--fix-broken", "--reinstall", "--no-remove", "--yes", "--quiet", EXACT_NAMES])
             .args(UNATTENDED)
-            .args(damaged.map(|it| it.name));
+            .args(damaged.map(|record| record.name));
         // apt will not start until dpkg has taken in its journal, which it does on any write, even an empty one.
         // `dpkg --configure` cannot come first: it fails if something that is needed was never unpacked.
         let first = match remove {
@@ -154,8 +229,38 @@ impl Backend for Apt {
         Ok(vec![
             first,
             Run::new(complete).irreversible("unfinished packages are set up, and what they still need is installed"),
-            Run::new(Program::Dpkg.with(["--force-confold", "--configure", "--pending"])),
+            Run::new(Program::Dpkg.with(["--force-confold", "--configure", "--pending"]))
+                .leaving("what package scripts did stays, such as accounts, files, and services that they started"),
         ])
+    }
+}
+
+/// The options that make apt read no list of sources but `file`.
+pub fn only_source(file: &str) -> [String; 2] {
+    [format!("-oDir::Etc::SourceList={file}"), "-oDir::Etc::SourceParts=-".into()]
+}
+
+fn is_whole_name(stem: &str) -> bool {
+    !stem.is_empty() && !stem.ends_with('-')
+}
+
+/// A package list that apt wants.
+struct List<'t> {
+    folder: &'t str,
+    /// What the names of all files from its repository start with.
+    prefix: &'t str,
+    /// The file and the line that ask for it.
+    source: &'t str,
+}
+
+impl<'t> List<'t> {
+    /// The file's name is the address, with `_` for each `/`. `key` is the part of that below the repository.
+    fn parse(line: &'t str) -> Option<Self> {
+        let (key, rest) = line.split_once(' ')?;
+        let (file, source) = rest.split_once(' ')?;
+        let (folder, name) = file.rsplit_once('/')?;
+        let (last_separator, _) = name.rmatch_indices('_').nth(key.matches('/').count())?;
+        Some(Self { folder, prefix: &name[..=last_separator], source })
     }
 }
 
@@ -175,8 +280,9 @@ fn request(host: &dyn Host, step: &Packages, options: &[&str], may_remove: bool)
 fn upgradable(host: &dyn Host, step: &Packages) -> Result<Vec<String>> {
     let Some(scope) = step.upgrade else { return Ok(Vec::new()) };
     let all = parse_updates(&simulation(host, &Program::AptGet.with(["upgrade", "--with-new-pkgs", "--simulate"]))?);
-    let wanted = all.into_iter().filter(|it| scope == Upgrade::All || it.security == Some(true));
-    Ok(wanted.map(|it| it.name).filter(|name| !is_own(name) && !step.remove.contains(name)).collect())
+    let removed: HashSet<_> = step.remove.iter().collect();
+    let wanted = all.into_iter().filter(|update| scope == Upgrade::All || update.security == Some(true));
+    Ok(wanted.map(|update| update.name).filter(|name| !is_own(name) && !removed.contains(name)).collect())
 }
 
 fn simulation(host: &dyn Host, command: &Command) -> Result<String> {
@@ -223,30 +329,58 @@ struct Record {
     status: String,
     version: String,
     needs_unpacking: bool,
+    /// Its `Provides` field, such as `awk, editor (= 2)`.
+    provides: String,
 }
 
 impl Record {
+    /// `native` is the host's own architecture.
+    fn parse(line: &str, native: &str) -> Option<Self> {
+        let [package, architecture, status, flag, version, provides] = line.split('\t').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        // A package that was hardly begun has no architecture yet.
+        let is_foreign = ![native, "all", ""].contains(&architecture);
+        Some(Self {
+            name: if is_foreign { format!("{package}:{architecture}") } else { package.to_owned() },
+            status: status.to_owned(),
+            version: version.to_owned(),
+            needs_unpacking: flag == "reinstreq",
+            provides: provides.to_owned(),
+        })
+    }
+
+    fn is_present(&self) -> bool {
+        !["not-installed", "config-files"].contains(&&*self.status)
+    }
+
     fn is_unfinished(&self) -> bool {
-        self.needs_unpacking || !["installed", "not-installed", "config-files"].contains(&&*self.status)
+        self.needs_unpacking || self.is_present() && self.status != "installed"
+    }
+
+    /// The other names that it answers to.
+    fn aliases(&self) -> HashSet<String> {
+        let provided = self.provides.split(',').filter_map(|item| item.split_whitespace().next());
+        let mut aliases: HashSet<_> = provided.clone().map(str::to_owned).collect();
+        if let Some((stem, architecture)) = self.name.split_once(':') {
+            aliases.insert(stem.to_owned());
+            aliases.extend(provided.map(|name| format!("{name}:{}", text::prefix(architecture, 64))));
+        }
+        aliases.remove(&self.name);
+        aliases
     }
 }
 
 fn records(host: &dyn Host) -> Result<Vec<Record>> {
-    // A package that was hardly begun has no version or architecture yet; the `=` keeps its place.
-    let format = "--showformat=${Package} =${Architecture} ${db:Status-Status} ${db:Status-Eflag} =${Version}\\n";
-    let listing = host.query(&Program::DpkgQuery.with(["--show", format]))?.text()?;
-    let native =
-        rows::<5>(&listing).find(|[name, ..]| *name == "dpkg").map_or("", |[_, architecture, ..]| architecture);
-    let records = rows(&listing).map(|[name, architecture, status, flag, version]| Record {
-        name: match [native, "=all", "="].contains(&architecture) {
-            true => name.to_owned(),
-            false => format!("{name}:{}", &architecture[1..]),
-        },
-        status: status.to_owned(),
-        version: version[1..].to_owned(),
-        needs_unpacking: flag == "reinstreq",
-    });
-    Ok(records.collect())
+    let fields = ["Package", "Architecture", "db:Status-Status", "db:Status-Eflag", "Version", "Provides"];
+    let format = fields.map(|field| format!("${{{field}}}")).join(r"\t");
+    let listing = host.query(&Program::DpkgQuery.with(["--show", &format!(r"--showformat={format}\n")]))?.text()?;
+    let native = listing.lines().find_map(|line| line.strip_prefix("dpkg\t")?.split('\t').next()).unwrap_or_default();
+    listing.lines().map(|line| Record::parse(line, native).ok_or_else(|| unreadable(Program::DpkgQuery))).collect()
+}
+
+fn unfinished(host: &dyn Host) -> Result<Vec<Record>> {
+    Ok(records(host)?.into_iter().filter(Record::is_unfinished).collect())
 }
 
 #[cfg(test)]
@@ -259,11 +393,18 @@ mod tests {
             "Inst b [1.0] (1.1 Debian:12.8/stable [amd64]) [c:amd64 ]\nConf b (1.1 Debian [amd64])\n\
              Remv c [2:3-1] [d:amd64 ]\nInst a:i386 (0.9 localhost [i386]) []\n",
         );
-        let versions: Vec<_> = moves.iter().map(|it| (&*it.name, it.from.as_deref(), it.to.as_deref())).collect();
+        let versions: Vec<_> = moves.iter().map(|one| (&*one.name, one.from.as_deref(), one.to.as_deref())).collect();
         assert_eq!(
             versions,
             [("a:i386", None, Some("0.9")), ("b", Some("1.0"), Some("1.1")), ("c", Some("2:3-1"), None)]
         );
+    }
+
+    #[test]
+    fn the_files_of_one_repository_share_the_start_of_their_names() {
+        let line = "main/binary-amd64/Packages /lists/a.org_deb_dists_s_main_binary-amd64_Packages /etc/a b.list:1";
+        let list = List::parse(line).unwrap();
+        assert_eq!([list.folder, list.prefix, list.source], ["/lists", "a.org_deb_dists_s_", "/etc/a b.list:1"]);
     }
 
     #[test]
@@ -272,7 +413,7 @@ mod tests {
             "Inst mod-security [1] (2 Debian:12.8/stable [amd64])\nInst new (1 Debian-Security:12/stable-security [all])\n\
              Inst ssl [1] (2 Ubuntu:24.04/noble-updates, Ubuntu:24.04/noble-security [amd64])\n",
         );
-        let found: Vec<_> = updates.iter().map(|it| (&*it.name, it.security)).collect();
+        let found: Vec<_> = updates.iter().map(|update| (&*update.name, update.security)).collect();
         assert_eq!(found, [("mod-security", Some(false)), ("ssl", Some(true))]);
     }
 }

@@ -1,10 +1,11 @@
 //! dnf and rpm.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Backend, Cache, Inventory, Lock, Manager, Update, Upgrade, lines, literal, rows};
+use super::{Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, lines, literal, rows};
+use crate::step::tree::matches;
 use crate::step::{Move, Packages, Run};
-use crate::{Command, Draft, Fact, Host, Program, Refusal, Result, own};
+use crate::{Command, Draft, Fact, Host, Program, Refusal, Result, own, text};
 
 pub(super) struct Dnf;
 
@@ -12,6 +13,8 @@ pub(super) struct Dnf;
 const PRESENT_LISTS: [&str; 3] =
     ["--setopt=metadata_expire=-1", "--setopt=*.metadata_expire=-1", "--setopt=check_config_file_age=False"];
 const NO_REPOSITORIES: &str = "--disablerepo=*";
+const NO_SKIPPING: &str = "--setopt=*.skip_if_unavailable=False";
+const SETTINGS: &str = "/etc/dnf/dnf.conf";
 const HOLDS: &str = "/etc/dnf/plugins/versionlock.list";
 
 impl Backend for Dnf {
@@ -37,34 +40,118 @@ impl Backend for Dnf {
         Ok(Inventory { automatic: automatic.collect(), installed: naming.installed(host)?, ..Inventory::default() })
     }
 
-    fn held(&self, host: &dyn Host) -> Result<Vec<String>> {
-        // Lines read `name-epoch:version-release.*`.
-        let list = host.text(HOLDS).unwrap_or_default();
-        let entries = list.lines().map(str::trim).filter(|line| !line.starts_with(['#', '!']));
-        Ok(entries.filter_map(|line| Some(line.split_once(':')?.0.rsplit_once('-')?.0.to_owned())).collect())
+    fn plain_names(&self, host: &dyn Host, names: &[String]) -> Result<Vec<String>> {
+        if !names.iter().any(|name| name.contains('.')) {
+            return Ok(names.to_vec());
+        }
+        let native = host.query(&Program::Rpm.with(["--eval=%{_arch}"]))?.text()?;
+        let own = [native.trim(), "noarch"];
+        let plain = |name: &String| match name.rsplit_once('.') {
+            Some((stem, architecture)) if own.contains(&architecture) && !stem.is_empty() => stem.to_owned(),
+            _ => name.clone(),
+        };
+        Ok(names.iter().map(plain).collect())
+    }
+
+    fn providers(&self, host: &dyn Host, names: &[String]) -> Result<Providers> {
+        let naming = Naming::of(host)?;
+        let query = Program::Rpm.with(["--query", "--queryformat=%{NAME} %{ARCH} %{EVR}\\n"]);
+        let mut providers = Providers::new();
+        for name in names {
+            let mut found = BTreeSet::new();
+            // Without the option, rpm also understands a name with a version.
+            for option in [Some("--whatprovides"), None] {
+                let output = host.query(&query.clone().args(option).arg(name))?;
+                if output.succeeded() {
+                    found.extend(naming.versions(&output.stdout).into_keys());
+                }
+            }
+            found.remove(name);
+            if !found.is_empty() {
+                providers.insert(name.clone(), found.into_iter().collect());
+            }
+        }
+        Ok(providers)
+    }
+
+    fn held(&self, host: &dyn Host) -> Result<HashSet<String>> {
+        Ok(locked_names(&host.text(HOLDS).unwrap_or_default()))
+    }
+
+    fn holds_in_force(&self, host: &dyn Host) -> Result<HashSet<String>> {
+        let list = Program::Dnf.with(["versionlock", "list", "--quiet", "--cacheonly", NO_REPOSITORIES]);
+        let output = host.query(&list)?;
+        if !output.succeeded() {
+            return Err(Refusal::unavailable(
+                "dnf does not run its versionlock plug-in, and so holds nothing",
+                "set `enabled = 1` in /etc/dnf/plugins/versionlock.conf, and `plugins=1` in dnf.conf",
+            ));
+        }
+        Ok(locked_names(&output.stdout))
+    }
+
+    fn restraint(&self, host: &dyn Host, names: &[String]) -> Result<Option<String>> {
+        let installed = Naming::of(host)?.installed(host)?;
+        let locks = host.text(HOLDS).unwrap_or_default();
+        let excludes = main_setting(host, &["exclude", "excludepkgs"]).unwrap_or_default();
+        for name in names {
+            let Some(version) = installed.get(name) else { continue };
+            let spellings = spellings(name, version);
+            let covers = |pattern: &str| spellings.iter().any(|spelling| matches(pattern, spelling));
+            let is_own_mark = |lock: &&str| locked_name(lock) == Some(name);
+            if locks.lines().map(str::trim).filter(|lock| !is_own_mark(lock)).any(covers) {
+                return Ok(Some(format!("a pattern in {HOLDS} locks {name}")));
+            }
+            if excludes.split([' ', '\t', ',']).any(covers) {
+                return Ok(Some(format!("`exclude` in {SETTINGS} hides the updates of {name}")));
+            }
+        }
+        // Without lists there is no update that a repository could hide.
+        let (Ok(offered), Ok(all)) = (self.updates(host), self.updates_despite_holds(host)) else { return Ok(None) };
+        let has = |updates: &[Update], name: &str| updates.iter().any(|update| update.name == name);
+        let hidden = names.iter().find(|name| has(&all, name) && !has(&offered, name));
+        Ok(hidden.map(|name| format!("`exclude` in a file of /etc/yum.repos.d hides an update of {name}")))
     }
 
     fn available(&self, host: &dyn Host, names: &[String]) -> Result<BTreeMap<String, String>> {
         refuse_files(names)?;
         let options: Vec<_> = ["--latest-limit=1"].into_iter().chain(names.iter().map(String::as_str)).collect();
-        Ok(rows(&query(host, &options, "%{name} %{evr}")?).map(|[name, it]| (name.into(), it.into())).collect())
+        let listing = query(host, &options, "%{name} %{arch} %{evr}")?;
+        let mut versions = BTreeMap::new();
+        for [name, architecture, version] in rows(&listing) {
+            versions.insert(name.to_owned(), version.to_owned());
+            versions.insert(format!("{name}.{architecture}"), version.to_owned());
+        }
+        Ok(versions)
     }
 
     fn updates(&self, host: &dyn Host) -> Result<Vec<Update>> {
-        let listing =
-            host.query(&Program::Rpm.with(["--query", "--all", "--queryformat=%{NAME} %{EVR}\\n"]))?.text()?;
-        let installed: BTreeMap<_, _> = rows(&listing).map(|[name, version]| (name, version)).collect();
-        let urgent = lines(&query(host, &["--upgrades", "--security"], "%{name}")?);
-        let newest = query(host, &["--upgrades", "--latest-limit=1"], "%{name} %{evr}")?;
-        let updates = rows(&newest).filter_map(|[name, available]| {
-            let (installed, security) = (installed.get(name)?.to_string(), Some(urgent.iter().any(|it| it == name)));
-            Some(Update { name: name.into(), installed, available: available.into(), security })
-        });
-        Ok(updates.collect())
+        updates(host, &[])
+    }
+
+    /// repoquery pays no heed to versionlock in any case.
+    fn updates_despite_holds(&self, host: &dyn Host) -> Result<Vec<Update>> {
+        updates(host, &["--disableexcludes=all"])
+    }
+
+    fn missing_list(&self, host: &dyn Host, only: Option<&str>) -> Result<Option<String>> {
+        let load = Program::Dnf.with(["repoquery", "--quiet", "--cacheonly", NO_SKIPPING]).option("--repo", only);
+        // Any name will do, to keep the answer short.
+        let output = host.query(&load.arg(own::PACKAGE))?;
+        if output.succeeded() {
+            return Ok(None);
+        }
+        let complaints = ["Error: Cache-only enabled but no cache for ", "Error: Unknown repo: "];
+        let named = output.stderr.lines().find_map(|line| complaints.iter().find_map(|start| line.strip_prefix(start)));
+        match named {
+            Some(repository) => Ok(Some(text::word(repository.trim_matches('\'')))),
+            None => Err(Manager::Dnf.cannot(&output, "Error: ", &[])),
+        }
     }
 
     fn search(&self, host: &dyn Host, word: &str) -> Result<BTreeMap<String, String>> {
-        let (all, word) = (query(host, &["--latest-limit=1"], "%{name} %{summary}")?, word.to_lowercase());
+        let all = query(host, &["--latest-limit=1"], "%{name} %{summary}")?;
+        let word = word.to_lowercase();
         let found = all.lines().filter(|line| line.to_lowercase().contains(&word));
         Ok(found.filter_map(|line| line.split_once(' ')).map(|(name, text)| (name.into(), text.into())).collect())
     }
@@ -76,7 +163,7 @@ impl Backend for Dnf {
 
     fn unneeded(&self, host: &dyn Host, _: &Packages) -> Result<Vec<String>> {
         let moves = simulation(host, Program::Dnf.with(["autoremove", NO_REPOSITORIES]))?;
-        Ok(moves.into_iter().map(|it| it.name).collect())
+        Ok(moves.into_iter().map(|one| one.name).collect())
     }
 
     fn simulate_stage(&self, host: &dyn Host, stage: &Packages) -> Result<Vec<Move>> {
@@ -84,16 +171,16 @@ impl Backend for Dnf {
     }
 
     fn sizes(&self, host: &dyn Host, moves: &[Move]) -> Result<BTreeMap<String, u64>> {
-        let (coming, going): (Vec<_>, Vec<_>) = moves.iter().partition(|it| it.to.is_some());
+        let (coming, going): (Vec<_>, Vec<_>) = moves.iter().partition(|one| one.to.is_some());
         let mut listing = String::new();
         if !coming.is_empty() {
-            let versions: Vec<_> = coming.iter().filter_map(|it| Some(exactly(&it.name, it.version()?))).collect();
+            let versions: Vec<_> = coming.iter().filter_map(|one| Some(exactly(&one.name, one.version()?))).collect();
             let versions: Vec<_> = versions.iter().map(String::as_str).collect();
             listing += &query(host, &versions, "%{name} %{installsize}")?;
         }
         if !going.is_empty() {
             let sizes = Program::Rpm.with(["--query", "--queryformat=%{NAME} %{LONGSIZE}\\n"]);
-            listing += &host.query(&sizes.args(going.iter().map(|it| &it.name)))?.stdout;
+            listing += &host.query(&sizes.args(going.iter().map(|one| &one.name)))?.stdout;
         }
         Ok(rows(&listing).filter_map(|[name, bytes]| Some((name.into(), bytes.parse().ok()?))).collect())
     }
@@ -112,12 +199,18 @@ impl Backend for Dnf {
     }
 
     fn refresh(&self) -> Command {
-        Program::Dnf.with(["makecache", "--refresh", "--setopt=*.skip_if_unavailable=False"])
+        Program::Dnf.with(["makecache", "--refresh", NO_SKIPPING])
     }
 
-    fn cache(&self) -> Cache {
-        let (clean, loses) = (Program::Dnf.with(["clean", "packages"]), "the downloaded package files are deleted");
-        Cache { folder: "/var/cache/dnf", pattern: "*.rpm", clean, loses }
+    fn cache(&self, host: &dyn Host) -> Result<Cache> {
+        let folder = main_setting(host, &["cachedir", "system_cachedir"]).unwrap_or("/var/cache/dnf".into());
+        // The folders that it stands for are all below the part without variables.
+        let folder = match folder.split_once('$') {
+            Some((fixed, _)) => fixed.rsplit_once('/').map_or(fixed, |(above, _)| above).to_owned(),
+            None => folder,
+        };
+        let clean = Some(Program::Dnf.with(["clean", "packages"]));
+        Ok(Cache { folders: vec![folder], pattern: "*.rpm", clean, loses: "the downloaded package files are deleted" })
     }
 
     fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()> {
@@ -128,7 +221,7 @@ impl Backend for Dnf {
             ));
         }
         let installed = plan.host().query(&Program::Rpm.with(["--query", "--queryformat=%{NAME}\\n", name]))?;
-        if let Some(whole) = installed.stdout.lines().next().filter(|it| installed.succeeded() && *it != name) {
+        if let Some(whole) = installed.stdout.lines().next().filter(|whole| installed.succeeded() && *whole != name) {
             return Err(Refusal::invalid(
                 format!("dnf holds all architectures and versions of {whole} together"),
                 format!("name it as {whole}"),
@@ -149,6 +242,54 @@ impl Backend for Dnf {
             "repeat the change with package.install or package.upgrade",
         ))
     }
+}
+
+/// The last value that dnf.conf gives one of `keys`, which mean the same, with its continued lines.
+fn main_setting(host: &dyn Host, keys: &[&str]) -> Option<String> {
+    let settings = host.text(SETTINGS).ok()?.replace("\n ", " ").replace("\n\t", " ");
+    let main = settings.lines().skip_while(|line| line.trim() != "[main]").skip(1);
+    let assignments = main.take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once('='));
+    assignments.filter(|(key, _)| keys.contains(&key.trim())).last().map(|(_, value)| value.trim().to_owned())
+}
+
+fn locked_names(list: &str) -> HashSet<String> {
+    list.lines().filter_map(|line| locked_name(line.trim())).map(str::to_owned).collect()
+}
+
+/// `dnf versionlock add` writes `name-epoch:version-release.*`.
+fn locked_name(line: &str) -> Option<&str> {
+    let (name, _epoch) = line.split_once(':')?.0.rsplit_once('-')?;
+    (!line.starts_with(['#', '!'])).then_some(name)
+}
+
+/// The ways in which a pattern may spell a package. It may be of any architecture.
+fn spellings(name: &str, version: &str) -> Vec<String> {
+    let version = text::prefix(version, 200);
+    let (epoch, full) = version.split_once(':').unwrap_or(("0", version));
+    let short = full.split('-').next().unwrap_or(full);
+    let mut spellings = vec![name.to_owned(), format!("{name}-{short}")];
+    for exact in [format!("{name}-{full}"), format!("{name}-{epoch}:{full}"), format!("{epoch}:{name}-{full}")] {
+        spellings.extend([".noarch", &format!(".{}", std::env::consts::ARCH), ""].map(|end| format!("{exact}{end}")));
+    }
+    spellings
+}
+
+fn updates(host: &dyn Host, options: &[&str]) -> Result<Vec<Update>> {
+    let listing = host.query(&Program::Rpm.with(["--query", "--all", "--queryformat=%{NAME} %{EVR}\\n"]))?.text()?;
+    let installed: BTreeMap<_, _> = rows(&listing).map(|[name, version]| (name, version)).collect();
+    let urgent = query(host, &[options, &["--upgrades", "--security"]].concat(), "%{name}")?;
+    let urgent: HashSet<_> = urgent.lines().collect();
+    let newest = query(host, &[options, &["--upgrades", "--latest-limit=1"]].concat(), "%{name} %{evr}")?;
+    let updates = rows(&newest).filter_map(|[name, available]| {
+        let installed = installed.get(name)?.to_string();
+        Some(Update {
+            name: name.into(),
+            installed,
+            available: available.into(),
+            security: Some(urgent.contains(name)),
+        })
+    });
+    Ok(updates.collect())
 }
 
 fn request(stage: &Packages) -> Result<Command> {
@@ -177,9 +318,8 @@ fn request(stage: &Packages) -> Result<Command> {
 
 /// dnf would take such a name for a file, and install that with no signature.
 fn refuse_files(names: &[String]) -> Result<()> {
-    names.iter().find(|name| name.ends_with(".rpm")).map_or(Ok(()), |name| {
-        Err(Refusal::invalid(format!("{name} names a file"), "give a package's name; package.search finds it"))
-    })
+    let Some(name) = names.iter().find(|name| name.ends_with(".rpm")) else { return Ok(()) };
+    Err(Refusal::invalid(format!("{name} names a file"), "give a package's name; package.search finds it"))
 }
 
 /// How dnf is told one version of what [`Naming::name`] has named.
@@ -211,10 +351,13 @@ fn simulation(host: &dyn Host, request: Command) -> Result<Vec<Move>> {
 
 /// Under headings such as `Upgrading:`, rows read `name architecture version repository size`, and may be wrapped.
 fn parse_table(output: &str, naming: &Naming, installed: &BTreeMap<String, String>) -> Vec<Move> {
-    let (mut moves, mut row, mut installs) = (Vec::new(), Vec::new(), None);
+    let mut moves = Vec::new();
+    let mut row = Vec::new();
+    let mut installs = None;
     let mut add = |name, architecture, version: &str, installs: bool| {
         let name = naming.name(name, architecture, version);
-        let (from, to) = (installed.get(&name).cloned(), installs.then(|| version.to_owned()));
+        let from = installed.get(&name).cloned();
+        let to = installs.then(|| version.to_owned());
         moves.push(Move { name, from, to, bytes: None });
     };
     for line in output.lines().take_while(|line| !line.starts_with("Transaction Summary")) {
@@ -272,14 +415,18 @@ impl Naming {
 
     fn installed(&self, host: &dyn Host) -> Result<BTreeMap<String, String>> {
         let all = Program::Rpm.with(["--query", "--all", "--queryformat=%{NAME} %{ARCH} %{EVR}\\n"]);
-        let listing = host.query(&all)?.text()?;
+        Ok(self.versions(&host.query(&all)?.text()?))
+    }
+
+    /// By name, from rows that read `name architecture version`.
+    fn versions(&self, listing: &str) -> BTreeMap<String, String> {
         // rpm keeps trusted keys as if they were packages.
-        let packages = rows(&listing).filter(|[name, _, _]| *name != "gpg-pubkey");
+        let packages = rows(listing).filter(|[name, _, _]| *name != "gpg-pubkey");
         let entry = |[name, architecture, version]: [&str; 3]| {
             let version = version.trim_start_matches("0:");
             (self.name(name, architecture, version), version.to_owned())
         };
-        Ok(packages.map(entry).collect())
+        packages.map(entry).collect()
     }
 }
 
@@ -295,9 +442,9 @@ mod tests {
             Transaction Summary\n";
         let naming = Naming { side_by_side: ["kernel".to_owned()].into() };
         let installed = [("kernel-6.1-1", "6.1-1"), ("old", "1-1"), ("long-name", "1-1")];
-        let moves = parse_table(table, &naming, &installed.map(|(name, it)| (name.into(), it.into())).into());
+        let moves = parse_table(table, &naming, &installed.map(|(name, version)| (name.into(), version.into())).into());
         assert_eq!(
-            moves.iter().map(|it| (&*it.name, it.from.as_deref(), it.to.as_deref())).collect::<Vec<_>>(),
+            moves.iter().map(|one| (&*one.name, one.from.as_deref(), one.to.as_deref())).collect::<Vec<_>>(),
             [
                 ("kernel-6.2-1", None, Some("6.2-1")),
                 ("long-name", Some("1-1"), Some("2-1")),

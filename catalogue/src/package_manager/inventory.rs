@@ -17,6 +17,11 @@ pub struct Inventory {
 }
 
 impl Inventory {
+    /// Whether `name` is installed, or merely has configuration left.
+    pub fn has(&self, name: &str, or_leftovers: bool) -> bool {
+        self.installed.contains_key(name) || or_leftovers && self.leftovers.contains(name)
+    }
+
     pub fn no_longer_automatic(&self, now: &Self) -> Vec<String> {
         self.automatic.difference(&now.automatic).filter(|name| now.installed.contains_key(*name)).cloned().collect()
     }
@@ -49,7 +54,8 @@ impl Inventory {
         let mut step = Packages { manager, exact: true, ..Packages::default() };
         let names: BTreeSet<_> = self.installed.keys().chain(now.installed.keys()).collect();
         for name in names {
-            let (from, to) = (now.installed.get(name).cloned(), self.installed.get(name).cloned());
+            let from = now.installed.get(name).cloned();
+            let to = self.installed.get(name).cloned();
             match &to {
                 _ if from == to => continue,
                 Some(version) => step.install.push(format!("{name}={version}")),

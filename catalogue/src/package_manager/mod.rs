@@ -1,19 +1,24 @@
 //! apt, dnf and pacman behind one interface: how to ask each, and how to read its answers.
 
 mod apt_get;
+mod apt_pins;
 mod dnf;
 mod inventory;
 mod pacman;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::Deref;
 
+pub(crate) use apt_get::only_source;
 pub use inventory::Inventory;
 use serde::{Deserialize, Serialize};
 
 use crate::step::{Move, Packages, Run};
 use crate::{Command, Draft, Host, Output, Program, Refusal, Result, own};
+
+/// What a refresh leaves.
+pub(crate) const LISTS_STAY: &str = "the package lists that were fetched stay";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,12 +46,32 @@ pub trait Backend {
 
     fn inventory(&self, host: &dyn Host) -> Result<Inventory>;
 
-    fn held(&self, host: &dyn Host) -> Result<Vec<String>>;
+    /// `names` as the inventory spells them: without an architecture, unless that is foreign.
+    fn plain_names(&self, host: &dyn Host, names: &[String]) -> Result<Vec<String>>;
+
+    /// The installed packages that answer to each of `names` without having that name, as mawk does to `awk`.
+    fn providers(&self, host: &dyn Host, names: &[String]) -> Result<Providers>;
+
+    fn held(&self, host: &dyn Host) -> Result<HashSet<String>>;
+
+    /// As `held`, but from the program itself, which may need root and may ignore its list.
+    fn holds_in_force(&self, host: &dyn Host) -> Result<HashSet<String>> {
+        self.held(host)
+    }
+
+    /// Says what keeps one of `names` from being upgraded, other than the mark that `hold` sets.
+    fn restraint(&self, host: &dyn Host, names: &[String]) -> Result<Option<String>>;
 
     /// The versions that installing would bring, by name.
     fn available(&self, host: &dyn Host, names: &[String]) -> Result<BTreeMap<String, String>>;
 
     fn updates(&self, host: &dyn Host) -> Result<Vec<Update>>;
+
+    /// As `updates`, with those that a hold hides.
+    fn updates_despite_holds(&self, host: &dyn Host) -> Result<Vec<Update>>;
+
+    /// Names a repository whose package list the manager does not have. With `only`, no other is looked at.
+    fn missing_list(&self, host: &dyn Host, only: Option<&str>) -> Result<Option<String>>;
 
     /// Summaries, by name, of the packages whose name or description has `word`.
     fn search(&self, host: &dyn Host, word: &str) -> Result<BTreeMap<String, String>>;
@@ -78,13 +103,16 @@ pub trait Backend {
 
     fn refresh(&self) -> Command;
 
-    fn cache(&self) -> Cache;
+    fn cache(&self, host: &dyn Host) -> Result<Cache>;
 
     fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()>;
 
     /// The steps that finish an interrupted run, giving up on the packages in `remove`.
     fn repair(&self, host: &dyn Host, remove: &[String]) -> Result<Vec<Run>>;
 }
+
+/// Installed packages, by a name that they answer to.
+pub type Providers = BTreeMap<String, Vec<String>>;
 
 /// How a package manager says that it is at work.
 #[derive(Clone, Copy)]
@@ -108,9 +136,10 @@ pub struct Update {
 
 /// Where downloaded packages are kept.
 pub struct Cache {
-    pub folder: &'static str,
+    pub folders: Vec<String>,
     pub pattern: &'static str,
-    pub clean: Command,
+    /// None if the manager has no command for it.
+    pub clean: Option<Command>,
     pub loses: &'static str,
 }
 
@@ -127,7 +156,7 @@ impl Manager {
 
     fn of_release(release: &str) -> Option<Self> {
         let value = |key| release.lines().rev().find_map(|line| line.trim().strip_prefix(key));
-        let mut names = ["ID=", "ID_LIKE="].into_iter().filter_map(value).flat_map(|it| it.split(['"', '\'', ' ']));
+        let mut names = ["ID=", "ID_LIKE="].into_iter().filter_map(value).flat_map(|list| list.split(['"', '\'', ' ']));
         names.find_map(|name| match &*name.to_ascii_lowercase() {
             "debian" | "ubuntu" => Some(Self::Apt),
             "fedora" | "rhel" | "centos" => Some(Self::Dnf),
@@ -147,26 +176,28 @@ impl Manager {
     }
 
     pub fn require_intact(self, host: &dyn Host) -> Result<()> {
-        self.interruption(host)?.map_or(Ok(()), |what| {
-            Err(Refusal::unavailable(
-                format!("{what}, so packages cannot be changed until package.repair has run"),
-                "plan package.repair, by itself or as the first step",
-            ))
-        })
+        let Some(interruption) = self.interruption(host)? else { return Ok(()) };
+        Err(Refusal::unavailable(
+            format!("{interruption}, so packages cannot be changed until package.repair has run"),
+            "plan package.repair, by itself or as the first step",
+        ))
     }
 
     /// What `step` would do now, by name and without sizes.
     pub fn simulate(self, host: &dyn Host, step: &Packages) -> Result<Vec<Move>> {
+        let removed: HashSet<_> = step.remove.iter().collect();
         let mut moves = BTreeMap::new();
         for stage in self.stages(step) {
             let mut found = self.simulate_stage(host, &stage)?;
             // The older versions that a way back puts in first no longer need what it then removes.
             if stage.install.is_empty() && step.pins_versions() {
-                found.retain(|it| step.remove.contains(&it.name));
+                found.retain(|one| removed.contains(&one.name));
             }
-            moves.extend(found.into_iter().map(|it| (it.name.clone(), it)));
+            moves.extend(found.into_iter().map(|one| (one.name.clone(), one)));
         }
-        moves.keys().try_for_each(|name| refuse_own(name))?;
+        for name in moves.keys() {
+            refuse_own(name)?;
+        }
         Ok(moves.into_values().collect())
     }
 
@@ -174,7 +205,7 @@ impl Manager {
     /// quote a root-only list of sources.
     fn cannot(self, output: &Output, prefix: &str, quotable: &[&str]) -> Refusal {
         let mut complaints = output.stderr.lines().filter_map(|line| line.strip_prefix(prefix));
-        let complaint = complaints.find(|it| quotable.iter().any(|start| it.starts_with(start)));
+        let complaint = complaints.find(|complaint| quotable.iter().any(|start| complaint.starts_with(start)));
         Refusal::invalid(
             format!("{self} cannot do this: {}", complaint.unwrap_or("it finds no way, or cannot read its lists")),
             "check the names with package.status; if the lists may be old, start the plan with package.refresh",
@@ -256,6 +287,14 @@ pub fn opener(host: &dyn Host, pattern: &str) -> Result<Option<i32>> {
 fn find_opener(pattern: &str) -> Command {
     let descriptors = ["/proc", "-ignore_readdir_race", "-maxdepth", "3", "-path", "/proc/*/fd/*"];
     Program::Find.with(descriptors).args(["-lname", pattern, "-print", "-quit"])
+}
+
+/// For output that is not understood. It is not quoted, since it could be private.
+fn unreadable(program: Program) -> Refusal {
+    Refusal::unavailable(
+        format!("the report of {} is not as expected", program.name()),
+        "an administrator must run it by hand, and see what it complains of",
+    )
 }
 
 /// The value of `name: value` in a record.

@@ -1,19 +1,19 @@
 //! pacman.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Backend, Cache, Inventory, Lock, Manager, Update, Upgrade, field, find_opener, is_own, lines, literal, opener, rows,
+    Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, field, find_opener, is_own, lines, literal,
+    opener, rows,
 };
+use crate::step::tree::matches;
 use crate::step::{Move, Packages, Run};
-use crate::{Command, Draft, Fact, Host, Program, Refusal, Result};
+use crate::{Command, Draft, Fact, Host, Program, Refusal, Result, text};
 
 pub(super) struct Pacman;
 
 const CONFIGURATION: &str = "/etc/pacman.conf";
-const CACHE: &str = "/var/cache/pacman/pkg";
 const LOCK: &str = "/var/lib/pacman/db.lck";
-const PACKAGE_FILES: &str = "*.pkg.tar*";
 
 impl Backend for Pacman {
     fn locks(&self) -> &'static [Lock] {
@@ -32,8 +32,47 @@ impl Backend for Pacman {
         Ok(Inventory { installed: installed(host)?, automatic, ..Inventory::default() })
     }
 
-    fn held(&self, host: &dyn Host) -> Result<Vec<String>> {
-        Ok(lines(&host.query(&Program::PacmanConf.with(["IgnorePkg"]))?.stdout))
+    /// pacman has one architecture, and no way to name it.
+    fn plain_names(&self, _: &dyn Host, names: &[String]) -> Result<Vec<String>> {
+        Ok(names.to_vec())
+    }
+
+    fn providers(&self, host: &dyn Host, names: &[String]) -> Result<Providers> {
+        let asked: HashSet<_> = names.iter().map(String::as_str).collect();
+        let mut providers = Providers::new();
+        for record in ask(host, ["--query", "--info"])?.split("\n\n") {
+            let Some(package) = field(record, "Name") else { continue };
+            let aliases: HashSet<_> = listed(record, "Provides").chain(listed(record, "Groups")).collect();
+            for alias in aliases.into_iter().filter(|alias| asked.contains(alias) && *alias != package) {
+                providers.entry(alias.into()).or_default().push(package.into());
+            }
+        }
+        Ok(providers)
+    }
+
+    fn held(&self, host: &dyn Host) -> Result<HashSet<String>> {
+        Ok(setting(host, "IgnorePkg")?.into_iter().collect())
+    }
+
+    fn restraint(&self, host: &dyn Host, names: &[String]) -> Result<Option<String>> {
+        let own_text = host.text(CONFIGURATION)?;
+        let ignored = setting(host, "IgnorePkg")?;
+        let ignored_groups: HashSet<_> = setting(host, "IgnoreGroup")?.into_iter().collect();
+        let groups = details(host, "--query", names, "Groups")?;
+        for name in names {
+            let has_own_mark = has_hold(&own_text, name);
+            let is_own_mark = |pattern: &str| has_own_mark && pattern == name;
+            if ignored.iter().any(|pattern| matches(pattern, name) && !is_own_mark(pattern)) {
+                return Ok(Some(format!(
+                    "an `IgnorePkg` in {CONFIGURATION}, or in a file that it includes, covers {name}"
+                )));
+            }
+            let mut groups = groups.get(name).into_iter().flat_map(|list| list.split_whitespace());
+            if groups.any(|group| ignored_groups.contains(group)) {
+                return Ok(Some(format!("`IgnoreGroup` in {CONFIGURATION} covers {name}")));
+            }
+        }
+        Ok(None)
     }
 
     fn available(&self, host: &dyn Host, names: &[String]) -> Result<BTreeMap<String, String>> {
@@ -41,15 +80,27 @@ impl Backend for Pacman {
     }
 
     fn updates(&self, host: &dyn Host) -> Result<Vec<Update>> {
-        // Held packages have a fifth word, `[ignored]`.
-        let listing = ask(host, ["--query", "--upgrades"])?;
-        let updates = rows(&listing).map(|[name, installed, _, available]| Update {
-            name: name.into(),
-            installed: installed.into(),
-            available: available.into(),
-            security: None,
-        });
-        Ok(updates.collect())
+        Ok(parse_updates(&ask(host, ["--query", "--upgrades"])?))
+    }
+
+    fn updates_despite_holds(&self, host: &dyn Host) -> Result<Vec<Update>> {
+        Ok(parse_updates(&ask(host, ["--query", "--upgrades"])?.replace(" [ignored]", "")))
+    }
+
+    fn missing_list(&self, host: &dyn Host, only: Option<&str>) -> Result<Option<String>> {
+        let output = host.query(&Program::Pacman.with(["--sync", "--list", "--quiet"]).args(only))?;
+        // It warns of every list that is missing, whichever it was asked for, and succeeds all the same.
+        let warnings = output.stderr.lines().filter_map(|line| line.strip_prefix("warning: database file for '"));
+        let mut missing = warnings.filter_map(|rest| rest.split('\'').next());
+        if let Some(name) = missing.find(|name| only.is_none_or(|only| only == *name)) {
+            return Ok(Some(text::word(name)));
+        }
+        if output.stderr.contains("error: ") {
+            return only
+                .map(|name| Some(name.to_owned()))
+                .ok_or_else(|| Manager::Pacman.cannot(&output, "error: ", &[]));
+        }
+        Ok(None)
     }
 
     fn search(&self, host: &dyn Host, word: &str) -> Result<BTreeMap<String, String>> {
@@ -75,7 +126,8 @@ impl Backend for Pacman {
     }
 
     fn simulate_stage(&self, host: &dyn Host, stage: &Packages) -> Result<Vec<Move>> {
-        let (installed, removes) = (installed(host)?, !stage.remove.is_empty());
+        let installed = installed(host)?;
+        let removes = !stage.remove.is_empty();
         let Some(request) = request(host, stage, &installed)? else { return Ok(Vec::new()) };
         let targets = match stage.pins_versions() {
             // Asked to print, pacman would download these. A way back names all that it needs.
@@ -88,10 +140,11 @@ impl Backend for Pacman {
             name,
             bytes: None,
         });
-        let (moves, held): (Vec<_>, _) = (moves.filter(|it| it.from != it.to).collect(), self.held(host)?);
+        let moves: Vec<_> = moves.filter(|one| one.from != one.to).collect();
+        let held = self.held(host)?;
         // pacman would ask whether to go ahead all the same, and answer itself with yes.
-        match moves.iter().find(|it| it.from.is_some() && held.contains(&it.name)) {
-            Some(it) => Err(Refusal::invalid(format!("{} is held", it.name), "release it with package.unhold")),
+        match moves.iter().find(|one| one.from.is_some() && held.contains(&one.name)) {
+            Some(one) => Err(Refusal::invalid(format!("{} is held", one.name), "release it with package.unhold")),
             None => Ok(moves),
         }
     }
@@ -100,7 +153,7 @@ impl Backend for Pacman {
         let mut sizes = BTreeMap::new();
         for (database, installs) in [("--sync", true), ("--query", false)] {
             let names: Vec<_> =
-                moves.iter().filter(|it| it.to.is_some() == installs).map(|it| it.name.clone()).collect();
+                moves.iter().filter(|one| one.to.is_some() == installs).map(|one| one.name.clone()).collect();
             let found = details(host, database, &names, "Installed Size")?;
             sizes.extend(found.into_iter().filter_map(|(name, size)| Some((name, parse_size(&size)?))));
         }
@@ -121,14 +174,14 @@ impl Backend for Pacman {
         Program::Pacman.with(["--sync", "--refresh", "--noconfirm"])
     }
 
-    fn cache(&self) -> Cache {
-        Cache {
-            folder: CACHE,
-            pattern: PACKAGE_FILES,
+    fn cache(&self, host: &dyn Host) -> Result<Cache> {
+        Ok(Cache {
+            folders: cache_folders(host)?,
+            pattern: "*.pkg.tar*",
             // pacman empties its cache only for someone at a terminal.
-            clean: Program::Find.with([CACHE, "-type", "f", "-name", PACKAGE_FILES, "-delete"]),
+            clean: None,
             loses: "the downloaded package files are deleted, and with them the way to undo earlier upgrades",
-        }
+        })
     }
 
     fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()> {
@@ -163,11 +216,15 @@ fn request(host: &dyn Host, stage: &Packages, installed: &BTreeMap<String, Strin
         }
         // By name, because --sysupgrade also removes packages that others replace, and does not print those.
         Some(Upgrade::All) => {
-            let names = Pacman.updates(host)?.into_iter().map(|it| it.name);
+            let names = Pacman.updates(host)?.into_iter().map(|update| update.name);
             (["--sync", "--needed"], names.filter(|name| !is_own(name)).collect())
         }
         None if stage.pins_versions() => {
-            let cached: Vec<_> = host.list(CACHE).unwrap_or_default().into_iter().map(|entry| entry.name).collect();
+            let mut cached = Vec::new();
+            for folder in cache_folders(host)? {
+                let entries = host.list(&folder).unwrap_or_default();
+                cached.extend(entries.iter().map(|entry| format!("{folder}/{}", entry.name)));
+            }
             let files = pinned(stage).map(|(name, version)| locate(host, &cached, name, version));
             (["--upgrade", "--needed"], files.collect::<Result<_>>()?)
         }
@@ -181,7 +238,7 @@ fn request(host: &dyn Host, stage: &Packages, installed: &BTreeMap<String, Strin
 }
 
 fn pinned(stage: &Packages) -> impl Iterator<Item = (&str, &str)> {
-    stage.install.iter().filter_map(|it| it.split_once('='))
+    stage.install.iter().filter_map(|target| target.split_once('='))
 }
 
 /// A repository offers only the newest version, so an older one must still be in the cache.
@@ -190,8 +247,10 @@ fn locate(host: &dyn Host, cached: &[String], name: &str, version: &str) -> Resu
     let is_it = |rest: &str| {
         rest.contains(".pkg.tar") && !rest.contains('-') && !rest.ends_with(".sig") && !rest.ends_with(".part")
     };
-    if let Some(file) = cached.iter().find(|file| file.strip_prefix(&start).is_some_and(is_it)) {
-        return Ok(format!("{CACHE}/{file}"));
+    let holds_it =
+        |path: &&String| path.rsplit('/').next().and_then(|file| file.strip_prefix(&start)).is_some_and(is_it);
+    if let Some(path) = cached.iter().find(holds_it) {
+        return Ok(path.clone());
     }
     let offered = ask(host, ["--sync", "--nodeps", "--nodeps", "--print-format=%v %l", name])?;
     let address = rows(&offered).find_map(|[offered, address]| (offered == version).then(|| address.to_owned()));
@@ -220,6 +279,33 @@ fn ask<const N: usize>(host: &dyn Host, args: [&str; N]) -> Result<String> {
     Ok(host.query(&Program::Pacman.with(args))?.stdout)
 }
 
+/// The values of one option, from pacman.conf and the files that it includes.
+fn setting(host: &dyn Host, option: &str) -> Result<Vec<String>> {
+    let report = host.query(&Program::PacmanConf.with([option]))?.text()?;
+    Ok(report.lines().map(str::to_owned).collect())
+}
+
+fn cache_folders(host: &dyn Host) -> Result<Vec<String>> {
+    Ok(setting(host, "CacheDir")?.iter().map(|folder| folder.trim_end_matches('/').to_owned()).collect())
+}
+
+/// The names, without versions, in a field of a package's record.
+fn listed<'r>(record: &'r str, label: &str) -> impl Iterator<Item = &'r str> {
+    let items = field(record, label).filter(|list| *list != "None").unwrap_or_default().split_whitespace();
+    items.filter_map(|item| item.split('=').next())
+}
+
+/// Lines read `name old -> new`. Those of held packages have a fifth word, `[ignored]`, and are left out.
+fn parse_updates(listing: &str) -> Vec<Update> {
+    let updates = rows(listing).map(|[name, installed, _, available]| Update {
+        name: name.into(),
+        installed: installed.into(),
+        available: available.into(),
+        security: None,
+    });
+    updates.collect()
+}
+
 fn installed(host: &dyn Host) -> Result<BTreeMap<String, String>> {
     let output = host.query(&Program::Pacman.with(["--query"]))?;
     let listing = if output.stderr.contains("error: ") { output.text()? } else { output.stdout };
@@ -232,34 +318,52 @@ fn details(host: &dyn Host, database: &str, names: &[String], label: &str) -> Re
         return Ok(BTreeMap::new());
     }
     let records = host.query(&Program::Pacman.with([database, "--info"]).args(names))?.stdout;
-    Ok(records.rsplit("\n\n").filter_map(|it| Some((field(it, "Name")?.into(), field(it, label)?.into()))).collect())
+    let detail = |record| Some((field(record, "Name")?.into(), field(record, label)?.into()));
+    Ok(records.rsplit("\n\n").filter_map(detail).collect())
 }
 
 fn parse_size(size: &str) -> Option<u64> {
     let (number, unit) = size.split_once(' ')?;
-    let power = ["B", "KiB", "MiB", "GiB"].iter().position(|it| *it == unit)?;
+    let power = ["B", "KiB", "MiB", "GiB"].iter().position(|known| *known == unit)?;
     Some((number.parse::<f64>().ok()? * 1024_f64.powi(power as i32)) as u64)
+}
+
+/// The names on an `IgnorePkg` line. pacman splits them at spaces alone, and knows no comment at the end of a line.
+fn ignored(line: &str) -> Option<&str> {
+    let (key, names) = line.split_once('=')?;
+    (key.trim() == "IgnorePkg").then(|| names.trim())
+}
+
+fn has_hold(text: &str, name: &str) -> bool {
+    text.lines().filter_map(ignored).any(|names| names.split(' ').any(|word| word == name))
 }
 
 /// pacman.conf with `name` in, or out of, `IgnorePkg`.
 fn with_hold(text: &str, name: &str, held: bool) -> Option<String> {
-    let ignored = |line: &str| {
-        let names = line.trim().strip_prefix("IgnorePkg")?.trim_start().strip_prefix('=')?;
-        let names: Vec<_> = names.split_whitespace().map(str::to_owned).collect();
-        names.iter().any(|it| it == name).then_some(names)
-    };
+    if has_hold(text, name) == held {
+        return Some(text.to_owned());
+    }
     let mut lines: Vec<_> = text.split_inclusive('\n').map(str::to_owned).collect();
-    if !held {
-        for line in &mut lines {
-            let Some(mut names) = ignored(line) else { continue };
-            names.retain(|it| it != name);
-            *line = if names.is_empty() { String::new() } else { format!("IgnorePkg = {}\n", names.join(" ")) };
-        }
-    } else if !lines.iter().any(|line| ignored(line).is_some()) {
+    if held {
         let heading = lines.iter_mut().find(|line| line.trim() == "[options]")?;
-        *heading += &format!("{}IgnorePkg = {name}\n", if heading.ends_with('\n') { "" } else { "\n" });
+        *heading = crate::lines::appended(heading, &format!("IgnorePkg = {name}"));
+    } else {
+        for line in lines.iter_mut().filter(|line| has_hold(line, name)) {
+            *line = without_name(line, name);
+        }
     }
     Some(lines.concat())
+}
+
+/// An `IgnorePkg` line without `name`; nothing if that was the last.
+fn without_name(line: &str, name: &str) -> String {
+    let names = ignored(line).unwrap_or_default();
+    let rest = names.split(' ').filter(|word| *word != name).collect::<Vec<_>>().join(" ");
+    if rest.trim().is_empty() {
+        return String::new();
+    }
+    let end = line.trim_end().len();
+    format!("{}{rest}{}", &line[..end - names.len()], &line[end..])
 }
 
 #[cfg(test)]
@@ -267,11 +371,11 @@ mod tests {
     use super::with_hold;
 
     #[test]
-    fn a_hold_is_found_among_others_and_not_in_a_comment() {
-        let text = "[options]\r\n#IgnorePkg = c\r\n  IgnorePkg=a b\r\n";
+    fn a_hold_is_found_among_others_and_every_other_byte_stays() {
+        let text = "[options]\r\n#IgnorePkg = c\r\n  IgnorePkg=a b  d \r\n";
         assert_eq!(with_hold(text, "b", true).unwrap(), text);
-        assert_eq!(with_hold(text, "a", false).unwrap(), "[options]\r\n#IgnorePkg = c\r\nIgnorePkg = b\n");
+        assert_eq!(with_hold(text, "a", false).unwrap(), "[options]\r\n#IgnorePkg = c\r\n  IgnorePkg=b  d \r\n");
         assert_eq!(with_hold(&with_hold(text, "c", true).unwrap(), "c", false).unwrap(), text);
-        assert!(with_hold(text, "c", true).unwrap().starts_with("[options]\r\nIgnorePkg = c\n"));
+        assert!(with_hold(text, "c", true).unwrap().starts_with("[options]\r\nIgnorePkg = c\r\n"));
     }
 }

@@ -101,13 +101,13 @@ impl Packages {
                 _ => "The earlier steps decide the versions. Going by the present lists:".into(),
             });
         }
-        for it in &self.moves {
-            let size = it.bytes.map_or("size unknown".into(), size);
-            lines.push(match (&it.from, &it.to) {
-                (None, Some(to)) => format!("Install {} {to} ({size})", it.name),
-                (Some(from), Some(to)) => format!("Replace {} {from} → {to} ({size})", it.name),
-                (Some(from), None) => format!("Remove {} {from} ({size})", it.name),
-                (None, None) => format!("Delete what is left of {}", it.name),
+        for one in &self.moves {
+            let size = one.bytes.map_or("size unknown".into(), size);
+            lines.push(match (&one.from, &one.to) {
+                (None, Some(to)) => format!("Install {} {to} ({size})", one.name),
+                (Some(from), Some(to)) => format!("Replace {} {from} → {to} ({size})", one.name),
+                (Some(from), None) => format!("Remove {} {from} ({size})", one.name),
+                (None, None) => format!("Delete what is left of {}", one.name),
             });
         }
         if self.purge {
@@ -115,7 +115,7 @@ impl Packages {
                 "! Cannot be fully undone: the configuration, logs and data of removed packages are deleted.".into(),
             );
         }
-        if self.moves.iter().any(|it| it.from.is_some()) || !self.exact && self.upgrade.is_some() {
+        if self.moves.iter().any(|one| one.from.is_some()) || !self.exact && self.upgrade.is_some() {
             let source = if self.manager == Manager::Pacman { "pacman's cache or the" } else { "the" };
             lines.push(format!("! Can be undone only while {source} repositories still offer the present versions."));
         }

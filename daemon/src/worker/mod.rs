@@ -159,6 +159,7 @@ impl<'j> Worker<'j> {
         if let Some(call) = self.calls.get(index) {
             self.confirm_goal(call)?;
         }
+        self.remarks.extend_from_slice(&part.record.0.caveats);
         Ok(())
     }
 

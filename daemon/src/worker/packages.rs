@@ -8,7 +8,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use sysknife_catalogue::package_manager::{self, Inventory, Lock, Manager};
 use sysknife_catalogue::step::{Move, Packages};
-use sysknife_catalogue::{Host, Program, Refusal, Result, Rights, Step, text};
+use sysknife_catalogue::{Host, Program, Refusal, Result, Step, text};
 
 use super::Worker;
 use super::journal::EntryId;
@@ -25,7 +25,8 @@ struct Attempt<'i> {
 
 impl Worker<'_> {
     pub(super) fn apply_packages(&mut self, step: &Packages) -> Result<()> {
-        let (machine, manager) = (self.job.machine(Rights::Root), step.manager);
+        let machine = self.host();
+        let manager = step.manager;
         self.await_package_lock(manager)?;
         // A rollback is how a package that failed halfway is taken out again.
         if !self.reversing {
@@ -58,7 +59,8 @@ impl Worker<'_> {
     }
 
     fn apply_stage(&mut self, step: &Packages, stage: &Packages, attempt: &mut Attempt) -> Result<()> {
-        let (machine, manager) = (self.job.machine(Rights::Root), step.manager);
+        let machine = self.host();
+        let manager = step.manager;
         // Whoever held the lock may have changed what would be done. It may now be less than was shown, never more.
         let moves = manager.simulate(&machine, stage)?;
         if !moves.iter().all(|now| step.allows(now)) {
@@ -84,7 +86,8 @@ impl Worker<'_> {
     }
 
     fn await_package_lock(&self, manager: Manager) -> Result<()> {
-        let (machine, start) = (self.job.machine(Rights::Root), Instant::now());
+        let machine = self.host();
+        let start = Instant::now();
         while let Some(holder) = manager.locks().iter().find_map(|lock| lock_holder(&machine, *lock)) {
             if start.elapsed() > LOCK_TIME {
                 return Err(Refusal::unavailable(

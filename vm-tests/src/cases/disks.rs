@@ -8,24 +8,35 @@ use super::{Table, case};
 pub fn tables() -> Vec<Table> {
     let disks = Table {
         setup: r"printf '\n# kept as it is \r\n\n' >>/etc/fstab",
-        snapshot: "files /etc/fstab /srv/case /case.swap | grep -v 'case.swap$'; findmnt -rno TARGET,SOURCE | grep /srv/ || :; swapon --show=NAME",
+        snapshot: "files /etc/fstab /srv/case /case.swap | grep -v 'case.swap$'; findmnt -rno TARGET,SOURCE | grep /srv/ || :; swapon --show=NAME,PRIO",
         cases: vec![
             case("", "disk.partition", json!({"disk": "/dev/vda", "size": "100M"}), "label: gpt",
-                "test $(blockdev --getsize64 /dev/vda1) = 104857600").cannot_be_undone(),
+                "test $(blockdev --getsize64 /dev/vda1) = 104857600").cannot_be_undone()
+                .broken_by("udevadm settle; partx --delete /dev/vda1", "partx --add /dev/vda; udevadm settle"),
             case("", "disk.format", json!({"device": "/dev/vda1", "label": "case"}), "/dev/vda1 (100 MiB) is overwritten",
-                "test \"$(blkid -p -o value -s LABEL -s TYPE /dev/vda1 | xargs)\" = 'case ext4'").cannot_be_undone(),
+                "test \"$(blkid -p -o value -s LABEL -s TYPE /dev/vda1 | xargs)\" = 'case ext4'").cannot_be_undone()
+                .broken_by("e2label /dev/vda1 other", "e2label /dev/vda1 case; udevadm settle"),
             case("", "mount.add", json!({"device": "/dev/vda1", "path": "/srv/case"}), "/srv/case ext4 nodev,nosuid,nofail 0 2",
-                "findmnt -M /srv/case -O nosuid -S /dev/vda1 && grep \"^UUID=$(blkid -o value -s UUID /dev/vda1) \" /etc/fstab"),
+                "findmnt -M /srv/case -S /dev/vda1 | grep nosuid && findmnt --fstab -M /srv/case -S UUID=$(blkid -o value -s UUID /dev/vda1)")
+                .broken_by("mount -o remount,suid /srv/case", "mount -o remount,nosuid /srv/case"),
             case("mkdir /srv/case; echo 'LABEL=\"case\"\t/srv/case/  ext4 noatime,nofail' >>/etc/fstab; mount /srv/case",
                 "disk.grow_partition", json!({"partition": "/dev/vda1"}), "resize2fs /dev/vda1",
-                "test $(df -m --output=size /srv/case | tail -n1) -gt 900").cannot_be_undone(),
+                "test $(df -m --output=size /srv/case | tail -n1) -gt 900").cannot_be_undone()
+                .broken_by("umount /srv/case; mkfs.ext4 -qF -L case /dev/vda1 100M; mount /dev/vda1 /srv/case -o noatime",
+                    "resize2fs /dev/vda1"),
             case("", "mount.remove", json!({"path": "/srv/case"}), "/srv/case: mounted → not mounted",
-                "! findmnt /srv/case && ! grep /srv/case /etc/fstab"),
+                "! findmnt /srv/case && ! findmnt --fstab /srv/case && ! systemctl is-enabled srv-case.mount")
+                .broken_by("printf '[Mount]\nWhat=/dev/vda1\nWhere=/srv/case\n[Install]\nWantedBy=local-fs.target\n' \
+                    >/etc/systemd/system/srv-case.mount; systemctl enable srv-case.mount",
+                    "rm /etc/systemd/system/{,*/}srv-case.mount; systemctl daemon-reload"),
             case("", "swap.add", json!({"path": "/case.swap", "size": "32M"}), "+/case.swap none swap",
-                "grep ^/case.swap /proc/swaps && test $(stat -c %a:%s /case.swap) = 600:33554432"),
-            case("mkswap -q /dev/vdd; swapon /dev/vdd; echo UUID=$(blkid -p -o value -s UUID /dev/vdd) none swap nofail >>/etc/fstab",
+                "swapon --show | grep ^/case.swap && test $(stat -c %a:%s /case.swap) = 600:33554432")
+                .broken_by("swapoff /case.swap", "swapon /case.swap"),
+            case("mkswap -q /dev/vdd; swapon -p 7 /dev/vdd; echo UUID=$(blkid -p -o value -s UUID /dev/vdd) none swap nofail >>/etc/fstab",
                 "swap.remove", json!({"path": "/dev/vdd"}), "in use → not in use",
-                "! grep /dev/vdd /proc/swaps && ! grep \"$(blkid -p -o value -s UUID /dev/vdd)\" /etc/fstab"),
+                "! swapon --show | grep /dev/vdd && ! findmnt --fstab --evaluate --types swap | grep 'vdd\\|by-path'")
+                .broken_by("echo $(find -L /dev/disk/by-path -samefile /dev/vdd | head -1) none swap nofail >>/etc/fstab",
+                    "sed -i /by-path/d /etc/fstab"),
         ],
     };
     let volumes = Table {
@@ -33,14 +44,17 @@ pub fn tables() -> Vec<Table> {
         snapshot: "pvs -o pv_name,vg_name,lv_name,seg_size; wipefs /dev/vdb /dev/vdc -O DEVICE,TYPE",
         cases: vec![
             case("", "lvm.create_group", json!({"group": "case", "devices": ["/dev/vdb"]}), "volume group case: missing → exists",
-                "vgs case"),
+                "vgs case").broken_by("vgrename case other", "vgrename other case"),
             case("vgcreate case /dev/vdb", "lvm.extend_group", json!({"group": "case", "devices": ["/dev/vdc"]}), "vgextend case /dev/vdc",
-                "test $(vgs --noheadings -o pv_count case) = 2"),
+                "test $(vgs --noheadings -o pv_count case) = 2")
+                .broken_by("vgreduce case /dev/vdc", "vgextend case /dev/vdc"),
             case("", "lvm.create_volume", json!({"group": "case", "name": "a-b", "size": "101M"}), "--size=104m",
-                "test -b /dev/case/a-b"),
+                "lvs case/a-b && test -b /dev/case/a-b")
+                .broken_by("lvchange -an case/a-b", "lvchange -ay case/a-b"),
             case("lvcreate -y -n idle -L 40m case; mkfs.ext4 -q /dev/case/idle",
                 "lvm.grow_volume", json!({"group": "case", "name": "idle", "size": "79M"}), "from 40 MiB to 80 MiB",
-                "dumpe2fs -h /dev/case/idle | grep 'Block count: *81920'").cannot_be_undone(),
+                "dumpe2fs -h /dev/case/idle | grep 'Block count: *81920'").cannot_be_undone()
+                .broken_by("resize2fs -f /dev/case/idle 40M", "resize2fs -f /dev/case/idle"),
         ],
     };
     let modules = Table {
@@ -49,9 +63,11 @@ pub fn tables() -> Vec<Table> {
         cases: vec![
             case("printf 'blacklist nlmon\\ninstall nlmon /bin/false\\n' >/etc/modprobe.d/sysknife-nlmon.conf",
                 "kernel.load_module", json!({"module": "nlmon"}), "more rights than root",
-                "test -d /sys/module/nlmon && grep -rx nlmon /etc/modules-load.d"),
+                "test -d /sys/module/nlmon && grep -rx nlmon /etc/modules-load.d && modprobe -bD nlmon | grep insmod")
+                .broken_by("echo blacklist nlmon >/etc/modprobe.d/other.conf", "rm /etc/modprobe.d/other.conf"),
             case("modprobe dummy", "kernel.block_module", json!({"module": "dummy"}), "loaded → not loaded",
-                "! test -d /sys/module/dummy && ! modprobe dummy"),
+                "! test -d /sys/module/dummy && modprobe -D dummy | grep 'install /bin/false'")
+                .broken_by("echo install dummy modprobe --ignore-install dummy >/etc/modprobe.d/a.conf", "rm /etc/modprobe.d/a.conf"),
         ],
     };
     vec![disks, volumes, modules]

@@ -47,7 +47,8 @@ new_key() {
 }
 
 # publish REPOSITORY NAME VERSION [NEEDS]: adds a package that holds /opt/NAME/version to /srv/REPOSITORY. If a key has
-# the repository's name, it signs. A Debian package runs $PREINST before it is unpacked, and $POSTINST after.
+# the repository's name, it signs. The package also answers to the name $PROVIDES. A Debian package is for $ARCHITECTURE,
+# runs $PREINST before it is unpacked, $POSTINST after, and $PRERM before it is removed.
 publish() (
     repository=$1 name=$2 version=$3 needs=${4:-} key=$1@example.org
     gpg --list-keys "$key" &>/dev/null || key=
@@ -61,11 +62,13 @@ publish() (
 
 publish_for_debian() {
     mkdir -m 755 DEBIAN
-    printf '%s\n' "Package: $name" "Version: $version-1" 'Architecture: all' 'Installed-Size: 2' 'Maintainer: none' \
-        ${needs:+"Depends: $needs"} "Description: The $name plaything" >DEBIAN/control
+    printf '%s\n' "Package: $name" "Version: $version-1" "Architecture: ${ARCHITECTURE:-all}" 'Installed-Size: 2' \
+        'Maintainer: none' ${needs:+"Depends: $needs"} ${PROVIDES:+"Provides: $PROVIDES"} \
+        "Description: The $name plaything" >DEBIAN/control
     printf '#!/bin/sh\n%s\n' "${PREINST:-}" >DEBIAN/preinst
     printf '#!/bin/sh\n%s\n' "${POSTINST:-}" >DEBIAN/postinst
-    chmod 755 DEBIAN/p*inst
+    printf '#!/bin/sh\n%s\n' "${PRERM:-}" >DEBIAN/prerm
+    chmod 755 DEBIAN/p*
     dpkg-deb -b . /srv/"$repository"/"${name}"_"$version".deb
     cd /srv/"$repository"
     rm -f Release InRelease
@@ -77,8 +80,8 @@ publish_for_debian() {
 
 publish_for_fedora() {
     printf '%s\n' "Name: $name" "Version: $version" 'Release: 1' "Summary: The $name plaything" 'License: MIT' \
-        'BuildArch: noarch' ${needs:+"Requires: $needs"} %description %install "cp -r $PWD/opt %{buildroot}" \
-        %files /opt/"$name" >spec
+        'BuildArch: noarch' ${needs:+"Requires: $needs"} ${PROVIDES:+"Provides: $PROVIDES"} %description \
+        %install "cp -r $PWD/opt %{buildroot}" %files /opt/"$name" >spec
     rpmbuild --quiet -bb --define "_topdir $PWD/build" --define '__os_install_post %{nil}' spec
     [ -z "$key" ] || rpmsign --define "_gpg_name $key" --define '__gpg /usr/bin/gpg' --addsign build/RPMS/noarch/*
     cp build/RPMS/noarch/* /srv/"$repository"
@@ -88,7 +91,7 @@ publish_for_fedora() {
 publish_for_arch() {
     local file=/srv/$repository/$name-$version-1-any.pkg.tar.gz
     printf '%s\n' "pkgname = $name" "pkgver = $version-1" "pkgdesc = The $name plaything" 'arch = any' 'size = 2048' \
-        ${needs:+"depend = $needs"} >.PKGINFO
+        ${needs:+"depend = $needs"} ${PROVIDES:+"provides = $PROVIDES"} >.PKGINFO
     bsdtar -czf "$file" .PKGINFO opt
     [ -z "$key" ] || gpg -u "$key" --detach-sign "$file"
     repo-add -q /srv/"$repository"/"$repository".db.tar.gz "$file"

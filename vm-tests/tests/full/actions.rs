@@ -65,15 +65,46 @@ fn data_is_destroyed_only_on_request_and_never_while_in_use() {
 fn a_clone_is_not_mounted_by_the_uuid_that_it_shares() {
     let host = vm();
     host.sh("cd /var/tmp; mkfs.ext4 -q first.img 8M; cp first.img copy.img");
-    let [first, copy] = ["first", "copy"].map(|it| host.sh(&format!("losetup --find --show /var/tmp/{it}.img")));
+    let [first, copy] = ["first", "copy"].map(|name| host.sh(&format!("losetup --find --show /var/tmp/{name}.img")));
     host.sh("udevadm settle");
-    let (agent, mount) = (&mut host.agent(), json!({"device": copy, "path": "/srv/copy"}));
+    let agent = &mut host.agent();
+    let mount = json!({"device": copy, "path": "/srv/copy"});
 
     assert_refused(agent, "mount.add", mount.clone(), &format!("has the UUID of {first}"));
 
     host.sh(&format!("losetup --detach {first}; udevadm settle"));
     agent.plan([step("mount.add", mount)]);
     host.sh(&format!("losetup --detach {copy}"));
+}
+
+#[test]
+fn work_that_was_left_halfway_is_finished_and_a_mount_gets_the_options_of_its_line() {
+    let host = vm();
+    host.sh("truncate -s 400M /var/tmp/kept.img; mkdir '/srv/kept data'");
+    let disk = host.sh("losetup --find --show --partscan /var/tmp/kept.img");
+    let partition = format!("{disk}p1");
+    host.sh(&format!(
+        "echo , | sfdisk -q --lock --label gpt {disk}; udevadm settle; mkfs.xfs -q -d size=320m {partition}
+        udevadm settle; partx --delete {partition}"
+    ));
+
+    host.job([step("disk.partition", json!({"disk": disk}))]);
+    host.sh(&format!("mount -o ro,noexec {partition} '/srv/kept data'"));
+    let mount = || step("mount.add", json!({"device": partition, "path": "/srv/kept data"}));
+    let mounted = host.job([mount()]);
+    let options = || host.sh("findmnt -no VFS-OPTIONS '/srv/kept data'");
+    assert_eq!(options(), "rw,nosuid,nodev,relatime");
+    host.job([step("disk.grow_partition", json!({"partition": partition}))]);
+    host.sh("xfs_info '/srv/kept data' | grep '^data .*blocks=10'");
+
+    host.sh("cp /etc/fstab /root; sed -i '$s/nofail/noauto/' /etc/fstab");
+    assert_mentions(host.agent().try_plan([mount()]).unwrap_err(), "a different line");
+    host.sh("cp /root/fstab /etc; mount -t tmpfs cover '/srv/kept data'");
+    assert_mentions(host.agent().try_plan([mount()]).unwrap_err(), "something else is mounted over");
+    host.sh("umount '/srv/kept data'");
+    host.undo(&mounted);
+    assert_eq!(options(), "ro,noexec,relatime");
+    host.sh(&format!("umount '/srv/kept data'; losetup --detach {disk}"));
 }
 
 #[test]

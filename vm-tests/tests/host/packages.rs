@@ -156,7 +156,7 @@ fn reads_holds_and_upgrades(family: &str, manager: &str) -> TestHost {
     assert_eq!(read("package.owner", json!({"path": "/opt/kept/version"}))["packages"], json!(["kept"]));
     assert_eq!(read("package.owner", json!({"path": "/opt/kept/*"}))["packages"], json!([]));
     let repositories = read("repository.list", json!({}))["repositories"].take();
-    let base = repositories.as_array().unwrap().iter().find(|it| it["name"] == "base").unwrap();
+    let base = repositories.as_array().unwrap().iter().find(|repository| repository["name"] == "base").unwrap();
     assert_eq!((&base["enabled"], &base["checks_signatures"]), (&json!(true), &json!(false)));
     assert_mentions(agent.try_plan([install("no-such")]).unwrap_err(), "no-such");
 
@@ -165,7 +165,10 @@ fn reads_holds_and_upgrades(family: &str, manager: &str) -> TestHost {
     assert_eq!(host.sh("cat /opt/{kept,old-lib,new-lib}/version | xargs"), "1.0 2.0 1.0");
     assert_eq!(agent.read("package.list", json!({"held": true}))["packages"][0]["name"], "kept");
     assert_eq!(agent.read("package.list", json!({"containing": "old-lib"}))["packages"][0]["automatic"], true);
-    assert_state(&agent.try_plan([plain("package.upgrade")]).unwrap(), "unchanged");
+    assert_mentions(&done["message"], "updates remain for kept (held)");
+    let again = agent.try_plan([plain("package.upgrade")]).unwrap();
+    assert_state(&again, "unchanged");
+    assert_mentions(&again["message"], "updates remain for kept (held)");
     assert_mentions(host.undo(&done), "Replace old-lib 2.0-1 → 1.0-1");
     assert!(host.holds("grep 1.0 /opt/old-lib/version") && !host.exists("/opt/new-lib"));
     assert_eq!(agent.read("package.updates", json!({}))["updates"].as_array().unwrap().len(), 2);
@@ -214,8 +217,8 @@ fn dnf_answers_reads_upgrades_all_but_what_is_held_and_is_waited_for() {
     assert_mentions(host.agent().try_plan(add(namesake)).unwrap_err(), "cannot tell them apart");
     host.agent().plan(add(trusted));
 
-    let one_architecture = json!({"names": [host.sh("rpm --query --queryformat '%{NAME}.%{ARCH}' kept")]});
-    assert_mentions(host.agent().try_plan([step("package.unhold", one_architecture)]).unwrap_err(), "name it as kept");
+    let one_version = json!({"names": ["kept-3.0"]});
+    assert_mentions(host.agent().try_plan([step("package.unhold", one_version)]).unwrap_err(), "name it as kept");
 
     // `unchanged` would say what is in a list that alice cannot read.
     host.sh("chmod 600 /etc/dnf/plugins/versionlock.list");

@@ -1,8 +1,11 @@
 //! Block devices as earlier steps will leave them, and the guard before one is overwritten.
 
+use std::collections::BTreeSet;
+
 use super::fstab::Fstab;
-use super::{known, lvm, mount, report, size, swap};
+use super::{known, lvm, mounted, report, size, swap, unexpected};
 use crate::actions::prelude::*;
+use crate::actions::system::setting;
 use crate::text;
 
 /// The presence of a device that an earlier step creates or overwrites.
@@ -11,7 +14,7 @@ const SWAP_MOUNT: &str = "[SWAP]";
 
 validated!(DevicePath, "a device such as \"/dev/sdb1\" or \"/dev/data/logs\"", |path| {
     path.strip_prefix("/dev/")
-        .is_some_and(|rest| rest.split('/').all(|name| is_token(name, "._+:-", 255) && name != ".."))
+        .is_some_and(|rest| rest.split('/').all(|name| is_token(name, "._+:-=@#\\", 255) && name != ".."))
 });
 
 /// List the disks with their partitions and volumes: size, what each holds, and where it is mounted.
@@ -42,7 +45,7 @@ pub struct Block {
     #[serde(rename(deserialize = "size"))]
     pub bytes: u64,
     #[serde(rename(deserialize = "ro"))]
-    read_only: bool,
+    pub read_only: bool,
     #[serde(rename(deserialize = "fstype"))]
     holds: Option<String>,
     #[serde(rename(deserialize = "pttype"), skip_serializing_if = "Option::is_none")]
@@ -55,6 +58,9 @@ pub struct Block {
     pub mount_point: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<String>,
+    /// Such as `dm-0` for a logical volume.
+    #[serde(default, rename(deserialize = "kname"), skip_serializing)]
+    pub kernel_name: String,
     /// The kernel's name for the device that it is a part of.
     #[serde(rename(deserialize = "pkname"), skip_serializing)]
     pub parent: Option<String>,
@@ -67,11 +73,25 @@ fn lsblk() -> Command {
     Program::Lsblk.with([
         "--json",
         "--bytes",
-        "--output=NAME,PATH,TYPE,SIZE,RO,FSTYPE,PTTYPE,LABEL,UUID,MOUNTPOINT,MODEL,PKNAME",
+        "--output=NAME,PATH,TYPE,SIZE,RO,FSTYPE,PTTYPE,LABEL,UUID,MOUNTPOINT,MODEL,KNAME,PKNAME",
     ])
 }
 
 impl Block {
+    /// The device as it is now; None if there is no such device.
+    pub fn look_up(host: &dyn Host, name: &str) -> Result<Option<Self>> {
+        let output = host.query(&lsblk().args(["--", name]))?;
+        if !output.succeeded() {
+            return Ok(None);
+        }
+        let listing: Listing = serde_json::from_str(&output.stdout).map_err(|_| unexpected(Program::Lsblk))?;
+        Ok(listing.blockdevices.into_iter().next())
+    }
+
+    pub fn require(host: &dyn Host, name: &str) -> Result<Self> {
+        Self::look_up(host, name)?.ok_or_else(|| no_such_device(name))
+    }
+
     /// Itself last, which is the order to erase them in.
     fn with_parts(&self) -> Vec<&Self> {
         self.children.iter().flat_map(Self::with_parts).chain([self]).collect()
@@ -103,9 +123,7 @@ pub struct Device {
 
 impl Device {
     pub fn find(plan: &mut Draft, name: &str) -> Result<Self> {
-        let command = lsblk().args(["--", name]);
-        let listing = serde_json::from_str::<Listing>(&plan.host().query(&command)?.stdout).ok();
-        let mut block = listing.and_then(|listing| listing.blockdevices.into_iter().next());
+        let mut block = Block::look_up(plan.host(), name)?;
         let path = block.as_ref().map_or_else(|| lvm::real_name(name), |block| block.path.clone());
         let is_new = plan.assumed(&presence(&path)) == Some(NEW);
         // wipefs and mkfs take any file, to which a link below /dev/shm could lead; lsblk takes only block devices.
@@ -114,10 +132,7 @@ impl Device {
             if block.is_some() {
                 plan.host().query(&signatures(&path))?.text()?;
             }
-            return Err(Refusal::invalid(
-                format!("there is no block device {name}"),
-                "find its name with disk.list, or create it in an earlier step",
-            ));
+            return Err(no_such_device(name));
         }
         if let Some(block) = block.as_mut().filter(|_| is_new) {
             block.children.clear();
@@ -155,12 +170,11 @@ impl Device {
 
     /// Each way in which fstab could name it, the best first.
     pub fn names(&self, plan: &mut Draft) -> Result<Vec<String>> {
-        let mut names = match self.is_new {
-            true => self.label(plan)?.map(|label| format!("LABEL={label}")).into_iter().collect(),
-            false => tags(plan.host(), &self.path)?,
-        };
-        names.extend([self.path.clone()].into_iter().chain(lvm::short_name(&self.path)));
-        Ok(names)
+        if !self.is_new {
+            return names(plan.host(), &self.path);
+        }
+        let label = self.label(plan)?.map(|label| format!("LABEL={label}"));
+        Ok(label.into_iter().chain([self.path.clone()]).chain(lvm::short_name(&self.path)).collect())
     }
 
     /// A name for fstab that still holds when the disks are found in another order.
@@ -184,11 +198,11 @@ impl Device {
 
     /// Its clone or snapshot. The paths to one multipath disk, and the devices of one Btrfs, rightly share a UUID.
     fn twin(&self, host: &dyn Host) -> Result<Option<String>> {
-        let has_uuid = |it: &&Block| !self.is_new && it.uuid.is_some() && it.holds.as_deref() != Some("btrfs");
+        let has_uuid = |block: &&Block| !self.is_new && block.uuid.is_some() && block.holds.as_deref() != Some("btrfs");
         let Some(own) = self.block.as_ref().filter(has_uuid) else { return Ok(None) };
-        let is_twin = |it: &&Block| it.uuid == own.uuid && it.path != own.path && it.children.is_empty();
+        let is_twin = |other: &&Block| other.uuid == own.uuid && other.path != own.path && other.children.is_empty();
         let all = report::<Listing>(host, &lsblk())?.blockdevices;
-        Ok(all.iter().flat_map(Block::with_parts).find(is_twin).map(|it| it.path.clone()))
+        Ok(all.iter().flat_map(Block::with_parts).find(is_twin).map(|twin| twin.path.clone()))
     }
 
     /// Refuses a device that is in use, or that holds something unless `erase`; adds the steps that erase it.
@@ -198,12 +212,16 @@ impl Device {
             return Err(Refusal::invalid(format!("{path} is read-only"), "choose another device from disk.list"));
         }
         if self.is_new {
-            return self.holds.as_ref().map_or(Ok(()), |holds| {
-                Err(Refusal::invalid(format!("an earlier step puts {holds} on {path}"), "leave one of the two out"))
-            });
+            let Some(holds) = &self.holds else { return Ok(()) };
+            return Err(Refusal::invalid(
+                format!("an earlier step puts {holds} on {path}"),
+                "leave one of the two out",
+            ));
         }
         let parts = self.block.as_ref().map(Block::with_parts).unwrap_or_default();
-        parts.iter().try_for_each(|part| refuse_in_use(plan, part, part.path == path))?;
+        for part in &parts {
+            refuse_in_use(plan, part, part.path == path)?;
+        }
         if self.holds.is_none() && parts.len() < 2 {
             return Ok(());
         }
@@ -223,15 +241,18 @@ impl Device {
             plan.assume(presence(&part.path), presence(&part.path).absent());
         }
         Self::foresee(plan, &path, None, None);
-        (self.holds, self.is_new) = (None, true);
-        self.block.iter_mut().for_each(|block| block.children.clear());
+        self.holds = None;
+        self.is_new = true;
+        if let Some(block) = &mut self.block {
+            block.children.clear();
+        }
         settle(plan)
     }
 }
 
 fn mount_point(plan: &mut Draft, block: &Block) -> Result<Option<String>> {
     let Some(at) = &block.mount_point else { return Ok(None) };
-    let fact = if at == SWAP_MOUNT { swap::activity(&block.path) } else { mount::mounted(at) };
+    let fact = if at == SWAP_MOUNT { swap::activity(&block.path) } else { mounted::presence(at) };
     // lsblk may name a mount of the daemon's sandbox, which the fact does not see. The device is in use all the same.
     let is_released = plan.lacks(&fact)? && fact.observe(plan.host())? != fact.absent();
     Ok((!is_released).then(|| at.clone()))
@@ -255,21 +276,49 @@ fn refuse_in_use(plan: &mut Draft, block: &Block, is_top: bool) -> Result<()> {
     {
         return in_use(format!("it is part of the volume group {group}"), BY_HAND);
     }
-    let mut names = tags(plan.host(), path)?;
-    names.extend([path.clone()].into_iter().chain(lvm::short_name(path)));
+    let names = names(plan.host(), path)?;
     match Fstab::load(plan)?.entries().any(|entry| entry.is_from(&names)) {
         true => in_use("/etc/fstab names it, so the next boot needs it".into(), RELEASE),
         false => Ok(()),
     }
 }
 
+fn no_such_device(name: &str) -> Refusal {
+    Refusal::invalid(
+        format!("there is no block device {name}"),
+        "find its name with disk.list, or create it in an earlier step",
+    )
+}
+
+/// Each way in which fstab could name the device that is at `path` now, the best first.
+pub fn names(host: &dyn Host, path: &str) -> Result<Vec<String>> {
+    const MOST_LINKS: usize = 32;
+    let mut names = tags(host, path)?;
+    names.push(path.to_owned());
+    names.extend(lvm::short_name(path));
+    if host.has(Program::Udevadm) {
+        let links = host.query(&Program::Udevadm.with(["info", "--query=symlink"]).option("--name", Some(path)))?;
+        // udev lists them in no fixed order.
+        let links: BTreeSet<_> = links.stdout.split_whitespace().collect();
+        names.extend(links.into_iter().take(MOST_LINKS).map(|link| format!("/dev/{link}")));
+    }
+    Ok(names)
+}
+
 /// Such as `UUID=…`, read from the device itself.
-fn tags(host: &dyn Host, path: &str) -> Result<Vec<String>> {
+pub fn tags(host: &dyn Host, path: &str) -> Result<Vec<String>> {
     let found = host.query(&Program::Blkid.with(["--probe", "--output=export", "--", path]))?.stdout;
     let tags =
         [("UUID", "UUID"), ("LABEL", "LABEL"), ("PART_ENTRY_UUID", "PARTUUID"), ("PART_ENTRY_NAME", "PARTLABEL")];
-    let tag = |(key, tag)| Some(format!("{tag}={}", crate::actions::system::setting(&found, key, '=')?));
+    // blkid puts a backslash before a space.
+    let tag = |(key, tag)| Some(format!("{tag}={}", setting(&found, key, '=')?.replace("\\ ", " ")));
     Ok(tags.into_iter().filter_map(tag).collect())
+}
+
+/// The type of the first signature that is on the device now.
+pub fn holds(host: &dyn Host, path: &str) -> Result<Option<String>> {
+    let types = host.query(&signatures(path))?.text()?;
+    Ok(types.split_whitespace().next().map(str::to_owned))
 }
 
 /// Waits for udev, which holds a changed device open for a moment and makes the links to it.
@@ -293,7 +342,7 @@ pub fn contents(path: &str) -> Fact {
     Fact::output(format!("on {path}"), signatures(path), "nothing")
 }
 
-fn label(path: &str) -> Fact {
+pub fn label(path: &str) -> Fact {
     let command = Program::Blkid.with(["--probe", "--output=value", "--match-tag=LABEL", "--", path]);
     Fact::output(format!("label of {path}"), command, "no label")
 }

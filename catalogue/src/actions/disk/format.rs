@@ -1,6 +1,6 @@
 //! Making file systems.
 
-use super::device::{Device, DevicePath, settle};
+use super::device::{self, Block, Device, DevicePath, settle};
 use super::known;
 use crate::actions::prelude::*;
 
@@ -14,6 +14,16 @@ enum FileSystem {
     Ext4,
     Xfs,
     Swap,
+}
+
+impl FileSystem {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Ext4 => "ext4",
+            Self::Xfs => "xfs",
+            Self::Swap => "swap",
+        }
+    }
 }
 
 /// Make a file system or swap space on a disk, partition or logical volume.
@@ -40,11 +50,12 @@ impl Change for Format {
     const EXAMPLE: &str = r#"{"device": "/dev/sdb1", "file_system": "ext4", "label": "data"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
+        let kind = self.file_system.name();
         // mkfs only hands over to a program from the same package as the one named here.
-        let (kind, needs, command) = match self.file_system {
-            FileSystem::Ext4 => ("ext4", Program::Resize2fs, Program::Mkfs.with(["--type", "ext4", "-q"])),
-            FileSystem::Xfs => ("xfs", Program::XfsGrowfs, Program::Mkfs.with(["--type", "xfs", "-q"])),
-            FileSystem::Swap => ("swap", Program::Mkswap, Program::Mkswap.with(["--lock"])),
+        let (needs, command) = match self.file_system {
+            FileSystem::Ext4 => (Program::Resize2fs, Program::Mkfs.with(["--type", kind, "-q"])),
+            FileSystem::Xfs => (Program::XfsGrowfs, Program::Mkfs.with(["--type", kind, "-q"])),
+            FileSystem::Swap => (Program::Mkswap, Program::Mkswap.with(["--lock"])),
         };
         let mut device = Device::find(plan, &self.device)?;
         let label = self.label.as_deref();
@@ -65,6 +76,18 @@ impl Change for Format {
         plan.run(Run::new(command).irreversible(format!("{target} is overwritten")))?;
         Device::foresee(plan, &device.path, Some(kind), label);
         settle(plan)
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        const HINT: &str = "see disk.list; another program may be writing to the device";
+        let path = Block::require(host, &self.device)?.path;
+        let kind = self.file_system.name();
+        if device::holds(host, &path)?.as_deref() != Some(kind) {
+            return Ok(Goal::unmet(format!("{path} does not hold {kind}"), HINT));
+        }
+        let Some(label) = self.label.as_deref() else { return Ok(Goal::Met) };
+        let has_label = device::label(&path).observe(host)? == label;
+        Ok(Goal::met_if(has_label, format!("{path} does not have the label {label}"), HINT))
     }
 }
 

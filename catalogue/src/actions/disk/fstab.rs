@@ -1,27 +1,29 @@
 //! `/etc/fstab`, edited by whole lines so that all others keep their bytes.
 
+use std::path::Path;
+
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::reloading_units;
-use crate::lines;
+use crate::{lines, text};
 
-const PATH: &str = "/etc/fstab";
+pub const PATH: &str = "/etc/fstab";
 
 pub struct Fstab(String);
 
 pub struct Entry<'f> {
-    source: &'f str,
-    target: &'f str,
+    source: String,
+    pub target: String,
     kind: &'f str,
     pub options: &'f str,
 }
 
 impl<'f> Entry<'f> {
     fn parse(line: &'f str) -> Option<Self> {
-        let mut fields = line.split_whitespace();
+        let mut fields = line.split_ascii_whitespace();
         let source = fields.next().filter(|first| !first.starts_with('#'))?;
         Some(Self {
-            source,
-            target: fields.next()?,
+            source: unescaped(source),
+            target: unescaped(fields.next()?),
             kind: fields.next()?,
             options: fields.next().unwrap_or("defaults"),
         })
@@ -33,11 +35,24 @@ impl<'f> Entry<'f> {
             Some((tag, value)) if tag != "id" && tag != "path" => format!("{}={value}", tag.to_uppercase()),
             _ => self.source.replace(['"', '\''], ""),
         };
-        names.iter().any(|name| *name == source || name.contains("UUID=") && name.eq_ignore_ascii_case(&source))
+        let is_uuid = source.contains("UUID=");
+        let is_it = |name: &String| {
+            Path::new(name) == Path::new(&self.source)
+                || *name == source
+                || is_uuid && name.eq_ignore_ascii_case(&source)
+        };
+        names.iter().any(is_it)
     }
 
     pub fn is_at(&self, path: &str) -> bool {
-        !self.is_swap() && std::path::Path::new(self.target) == std::path::Path::new(path)
+        !self.is_swap() && Path::new(&self.target) == Path::new(path)
+    }
+
+    /// An automount point is set up at boot, whatever `noauto` says.
+    pub fn applies_at_boot(&self) -> bool {
+        let mut options = self.options.split(',');
+        let is_automatic = options.clone().rfind(|option| ["auto", "noauto"].contains(option)) != Some("noauto");
+        is_automatic || options.any(|option| option == "x-systemd.automount")
     }
 
     pub fn is_swap(&self) -> bool {
@@ -50,6 +65,11 @@ impl Fstab {
         plan.text(PATH).map(Self)
     }
 
+    /// As it is now.
+    pub fn read(host: &dyn Host) -> Self {
+        Self(text::decode(&host.read(PATH, 0, Node::MAX_BYTES).unwrap_or_default()))
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.0.lines().filter_map(Entry::parse)
     }
@@ -59,7 +79,12 @@ impl Fstab {
     }
 
     pub fn without(&self, unwanted: impl Fn(&Entry) -> bool) -> Self {
-        Self(self.0.split_inclusive('\n').filter(|line| !Entry::parse(line).is_some_and(|it| unwanted(&it))).collect())
+        Self(
+            self.0
+                .split_inclusive('\n')
+                .filter(|line| !Entry::parse(line).is_some_and(|entry| unwanted(&entry)))
+                .collect(),
+        )
     }
 
     /// Writes it, and has systemd make its mount and swap units anew.
@@ -69,7 +94,33 @@ impl Fstab {
     }
 }
 
+/// A path as a field of fstab.
+pub fn escaped(path: &str) -> String {
+    path.replace('\\', r"\134").replace(' ', r"\040").replace('\t', r"\011")
+}
+
+/// A backslash and three octal digits stand for a byte, here and in the kernel's own tables.
+pub fn unescaped(field: &str) -> String {
+    let escaped = text::encode(field);
+    let mut rest = &escaped[..];
+    let mut bytes = Vec::new();
+    loop {
+        rest = match rest {
+            [b'\\', high @ b'0'..=b'3', middle @ b'0'..=b'7', low @ b'0'..=b'7', after @ ..] => {
+                bytes.push((high - b'0') * 64 + (middle - b'0') * 8 + (low - b'0'));
+                after
+            }
+            [byte, after @ ..] => {
+                bytes.push(*byte);
+                after
+            }
+            [] => return text::decode(&bytes),
+        };
+    }
+}
+
 #[cfg(test)]
+
 mod tests {
     use super::*;
 
@@ -81,6 +132,13 @@ mod tests {
         let fstab = Fstab(KEPT.into());
         assert_eq!(fstab.with("a /b xfs").0, format!("{KEPT}\r\na /b xfs\r\n"));
         assert_eq!(fstab.without(|entry| entry.is_at("/data")).0, "# /dev/sdb1 /data ext4\r\n\r\n/swap none swap sw");
+    }
+
+    #[test]
+    fn a_path_is_known_however_it_is_escaped() {
+        let line = format!(r"a {} tmpfs", escaped("/srv/a b\\040"));
+        assert!(Entry::parse(&line).unwrap().is_at("/srv/a b\\040"));
+        assert!(Entry::parse(r"a /srv/B\303\274ro\9 tmpfs").unwrap().is_at(r"/srv/Büro\9"));
     }
 
     #[test]

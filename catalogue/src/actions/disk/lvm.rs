@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use super::device::{Device, DevicePath, contents, settle};
+use super::content::{self, Content};
+use super::device::{Block, Device, DevicePath, contents, settle};
 use super::size::{MIB, Size, shown};
-use super::{known, report};
+use super::{known, report, unexpected};
 use crate::actions::prelude::*;
 
 /// The signature of a physical volume.
@@ -15,9 +16,10 @@ pub const MEMBER: &str = "LVM2_member";
 const EXTENT_BYTES: u64 = 4 * MIB;
 /// The free space of a group that an earlier step enlarges or fills.
 const UNKNOWN: &str = "unknown";
+const ACTIVE: &str = "active";
 
-validated!(Name, "an LVM name: up to 60 letters, digits and `._+-`, starting with a letter or digit", |name| {
-    is_token(name, "._+-", 60) && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+validated!(Name, "an LVM name: up to 127 letters, digits and `._+-`, not starting with `-`", |name| {
+    is_token(name, "._+-", 127) && ![".", ".."].contains(&name)
 });
 
 /// List the LVM volume groups with their free space, their logical volumes and the devices that they are on.
@@ -30,11 +32,13 @@ impl Read for List {
     const RIGHTS: Rights = Rights::Root;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let (name, group, device) = ("name", "group", "device");
+        let groups = [("vg_name", "name"), ("vg_size", "bytes"), ("vg_free", "free_bytes")];
+        let volumes = [("vg_name", "group"), ("lv_name", "name"), ("lv_path", "device"), ("lv_size", "bytes")];
+        let devices = [("pv_name", "device"), ("vg_name", "group"), ("pv_size", "bytes"), ("pv_free", "free_bytes")];
         Ok(json!({
-            "groups": rows(host, "vgs", &[("vg_name", name), ("vg_size", "bytes"), ("vg_free", "free_bytes")])?,
-            "volumes": rows(host, "lvs", &[("vg_name", group), ("lv_name", name), ("lv_path", device), ("lv_size", "bytes")])?,
-            "devices": rows(host, "pvs", &[("pv_name", device), ("vg_name", group), ("pv_size", "bytes"), ("pv_free", "free_bytes")])?,
+            "groups": rows(host, "vgs", &groups)?,
+            "volumes": rows(host, "lvs", &volumes)?,
+            "devices": rows(host, "pvs", &devices)?,
         }))
     }
 }
@@ -51,8 +55,11 @@ fn rows(host: &dyn Host, command: &str, columns: &[(&str, &str)]) -> Result<Vec<
     let renamed = |mut row: HashMap<String, String>| {
         let cell = |(theirs, ours): &(&str, &str)| {
             let text = row.remove(*theirs).filter(|text| !text.is_empty());
-            let value =
-                if ours.ends_with("bytes") { json!(text.and_then(|it| it.parse::<u64>().ok())) } else { json!(text) };
+            let value = if ours.ends_with("bytes") {
+                json!(text.and_then(|text| text.parse::<u64>().ok()))
+            } else {
+                json!(text)
+            };
             (ours.to_string(), value)
         };
         columns.iter().map(cell).collect()
@@ -98,11 +105,17 @@ impl Change for CreateGroup {
                 let create = Program::Lvm.with(["vgcreate", &format!("--physicalextentsize={EXTENT_BYTES}b"), group]);
                 let create = Run::new(create.args(&joining)).sets(presence(group), "exists");
                 plan.assume(free_bytes(group), UNKNOWN);
-                joining.iter().for_each(|device| plan.assume(group_of(device), &**group));
+                for device in &joining {
+                    plan.assume(group_of(device), &**group);
+                }
                 // With nobody to answer its question, vgremove refuses a group that has volumes.
                 plan.run(create.undone_by(Program::Lvm.with(["vgremove", group])))
             }
         }
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        are_members(host, &self.group, &self.devices)
     }
 }
 
@@ -135,6 +148,20 @@ impl Change for ExtendGroup {
         }
         Ok(())
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        are_members(host, &self.group, &self.devices)
+    }
+}
+
+fn are_members(host: &dyn Host, group: &str, devices: &[DevicePath]) -> Result<Goal> {
+    for device in devices {
+        let path = Block::require(host, device)?.path;
+        if group_of(&path).observe(host)? != group {
+            return Ok(Goal::unmet(format!("{path} is not part of the volume group {group}"), "see lvm.list"));
+        }
+    }
+    Ok(Goal::Met)
 }
 
 /// Makes physical volumes of the devices that are not in `group` yet, and returns those.
@@ -142,7 +169,8 @@ fn enlist(plan: &mut Draft, group: &str, devices: &[DevicePath], erase: bool) ->
     let mut joining = Vec::new();
     for name in devices {
         let mut device = Device::find(plan, name)?;
-        let (path, is_member) = (device.path.clone(), device.holds.as_deref() == Some(MEMBER));
+        let path = device.path.clone();
+        let is_member = device.holds.as_deref() == Some(MEMBER);
         let owner = if is_member { known(plan, &group_of(&path))? } else { None };
         if owner.as_deref() == Some(group) || joining.contains(&path) {
             continue;
@@ -153,7 +181,8 @@ fn enlist(plan: &mut Draft, group: &str, devices: &[DevicePath], erase: bool) ->
             plan.note(format!("The start of {} is overwritten.", device.describe()));
             device.clear(plan, erase)?;
             let [create, remove] = ["pvcreate", "pvremove"].map(|verb| Program::Lvm.with([verb, &path]));
-            plan.run(Run::new(create).sets(contents(&path), MEMBER).undone_by(remove))?;
+            let create = Run::new(create).sets(contents(&path), MEMBER).undone_by(remove);
+            plan.run(create.leaving(format!("the start of {path} was overwritten")))?;
             Device::foresee(plan, &path, Some(MEMBER), None);
         }
         joining.push(path);
@@ -178,12 +207,13 @@ impl Change for CreateVolume {
     const EXAMPLE: &str = r#"{"group": "data", "name": "logs", "size": "20G"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let (group, volume) = (&self.group, format!("{}/{}", self.group, self.name));
+        let group = &self.group;
+        let volume = format!("{group}/{}", self.name);
         require_group(plan, group)?;
         let bytes = self.size.as_ref().map(|size| in_extents(plan, group, size)).transpose()?;
         if let Some(found) = known(plan, &volume_bytes(&volume))? {
             return match found.parse().ok().filter(|found| bytes.is_some_and(|bytes| bytes != *found)) {
-                None => Ok(()),
+                None => activate(plan, &volume),
                 Some(found) => Err(Refusal::invalid(
                     format!("the volume {volume} exists, and has {}", shown(found)),
                     "use lvm.grow_volume, or choose another name",
@@ -203,6 +233,37 @@ impl Change for CreateVolume {
         Device::foresee(plan, &real_name(&format!("/dev/{volume}")), None, None);
         settle(plan)
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let volume = format!("{}/{}", self.group, self.name);
+        if let Some(shortfall) = shortfall(host, &volume, self.size.as_ref().map_or(1, Size::bytes))? {
+            return Ok(shortfall);
+        }
+        let is_active = activity(&volume).observe(host)? == ACTIVE;
+        Ok(Goal::met_if(is_active, format!("the volume {volume} is not active"), "see `activation` in lvm.conf"))
+    }
+}
+
+/// A volume has no device unless it is active.
+fn activate(plan: &mut Draft, volume: &str) -> Result<()> {
+    let is_foreseen = plan.assumed(&volume_bytes(volume)).is_some();
+    if is_foreseen || known(plan, &activity(volume))?.is_some() {
+        return Ok(());
+    }
+    let [on, off] = ["--activate=y", "--activate=n"].map(|option| Program::Lvm.with(["lvchange", option, volume]));
+    plan.rate(Risk::Medium);
+    plan.run(Run::new(on).sets(activity(volume), ACTIVE).undone_by(off))?;
+    settle(plan)
+}
+
+/// The unmet goal, if `volume` is missing or has less than `bytes`.
+fn shortfall(host: &dyn Host, volume: &str, bytes: u64) -> Result<Option<Goal>> {
+    let cause = match volume_bytes(volume).observe(host)?.parse::<u64>() {
+        Ok(found) if found >= bytes => return Ok(None),
+        Ok(found) => format!("the volume {volume} has only {}", shown(found)),
+        Err(_) => format!("LVM reports no volume {volume}"),
+    };
+    Ok(Some(Goal::unmet(cause, "see lvm.list")))
 }
 
 /// Grow an LVM logical volume to a given size, with the ext4 or XFS file system on it.
@@ -224,7 +285,8 @@ impl Change for GrowVolume {
     const EXAMPLE: &str = r#"{"group": "data", "name": "logs", "size": "30G"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let (group, volume) = (&self.group, format!("{}/{}", self.group, self.name));
+        let group = &self.group;
+        let volume = format!("{group}/{}", self.name);
         plan.require(Program::Lvm)?;
         let Some(found) = known(plan, &volume_bytes(&volume))?.and_then(|found| found.parse::<u64>().ok()) else {
             return Err(Refusal::invalid(
@@ -234,7 +296,7 @@ impl Change for GrowVolume {
         };
         let bytes = in_extents(plan, group, &self.size)?;
         if bytes == found {
-            return Ok(());
+            return finish_growing(plan, &volume, found);
         }
         if bytes < found {
             return Err(Refusal::invalid(
@@ -262,19 +324,44 @@ impl Change for GrowVolume {
         let loses = format!("{volume} grows from {} to {}, and cannot be shrunk again", shown(found), shown(bytes));
         plan.run(Run::new(extend.arg(&volume)).irreversible(loses))
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let volume = format!("{}/{}", self.group, self.name);
+        if let Some(shortfall) = shortfall(host, &volume, self.size.bytes())? {
+            return Ok(shortfall);
+        }
+        let Some(block) = Block::look_up(host, &format!("/dev/{volume}"))? else {
+            return Ok(Goal::MetBut(format!("{volume} is not active, so what is on it was not looked at")));
+        };
+        Ok(Content::of(host, &block.path, block.bytes)?.goal(&block.path))
+    }
+}
+
+/// For a volume that has its `bytes` already, but whose file system may have been left behind.
+fn finish_growing(plan: &mut Draft, volume: &str, bytes: u64) -> Result<()> {
+    let is_foreseen = plan.assumed(&volume_bytes(volume)).is_some();
+    if is_foreseen || activity(volume).observe(plan.host())? != ACTIVE {
+        return Ok(());
+    }
+    let device = Device::find(plan, &format!("/dev/{volume}"))?;
+    if device.is_new || !Content::of(plan.host(), &device.path, bytes)?.is_smaller() {
+        return Ok(());
+    }
+    content::fill(plan, &device)
 }
 
 fn require_group(plan: &mut Draft, group: &str) -> Result<()> {
     plan.require(Program::Lvm)?;
-    known(plan, &presence(group))?.map(drop).ok_or_else(|| {
-        Refusal::invalid(format!("there is no volume group {group}"), "see lvm.list, or use lvm.create_group first")
-    })
+    if known(plan, &presence(group))?.is_some() {
+        return Ok(());
+    }
+    Err(Refusal::invalid(format!("there is no volume group {group}"), "see lvm.list, or use lvm.create_group first"))
 }
 
 /// `size`, rounded up as LVM will round it.
 fn in_extents(plan: &mut Draft, group: &str, size: &Size) -> Result<u64> {
     let extent = known(plan, &field("vgs", "vg_extent_size", group))?.and_then(|bytes| bytes.parse().ok());
-    Ok(size.bytes().next_multiple_of(extent.filter(|bytes| *bytes > 0).unwrap_or(EXTENT_BYTES)))
+    size.bytes().checked_next_multiple_of(extent.unwrap_or(EXTENT_BYTES)).ok_or_else(|| unexpected(Program::Lvm))
 }
 
 /// Books `bytes` of the group's free space, or all of it.
@@ -298,6 +385,16 @@ pub fn resize_member(plan: &mut Draft, path: &str) -> Result<Command> {
     Ok(Program::Lvm.with(["pvresize", path]))
 }
 
+/// How much of its device a physical volume accounts for. Less than one more extent is of no use to it.
+pub fn member_reach(host: &dyn Host, path: &str) -> Result<u64> {
+    let sizes = field("pvs", "pv_size,pe_start,vg_extent_size", path).observe(host)?;
+    let mut reach = 0_u64;
+    for bytes in sizes.split(' ') {
+        reach = reach.saturating_add(bytes.parse().map_err(|_| unexpected(Program::Lvm))?);
+    }
+    Ok(reach)
+}
+
 fn size_option(bytes: u64) -> String {
     if bytes.is_multiple_of(MIB) { format!("--size={}m", bytes / MIB) } else { format!("--size={bytes}b") }
 }
@@ -317,6 +414,11 @@ fn free_bytes(group: &str) -> Fact {
 
 fn volume_bytes(volume: &str) -> Fact {
     field("lvs", "lv_size", volume)
+}
+
+fn activity(volume: &str) -> Fact {
+    let command = Program::Lvm.with(["lvs", "--noheadings", "--options", "lv_active", volume]);
+    Fact::has_word(format!("volume {volume}"), command, ACTIVE, ACTIVE, "not active")
 }
 
 pub fn group_of(device: &str) -> Fact {

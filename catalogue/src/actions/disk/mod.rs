@@ -1,14 +1,18 @@
 //! Disks, LVM, mounts and swap.
 
+mod content;
 mod device;
+mod flags;
 mod format;
 mod fstab;
 mod lvm;
 mod mount;
+mod mounted;
 mod partition;
 mod place;
 mod size;
 mod swap;
+mod units;
 
 use super::prelude::*;
 
@@ -37,10 +41,13 @@ fn known(plan: &mut Draft, fact: &Fact) -> Result<Option<String>> {
 
 /// What a program prints when asked for JSON.
 fn report<T: serde::de::DeserializeOwned>(host: &dyn Host, command: &Command) -> Result<T> {
-    serde_json::from_str(&host.query(command)?.text()?).map_err(|error| {
-        Refusal::unavailable(
-            format!("the report of {} is not as expected: {error}", command.program.name()),
-            format!("see whether the package `{}` has an update", command.program.package()),
-        )
-    })
+    // The parser's own error could quote the report.
+    serde_json::from_str(&host.query(command)?.text()?).map_err(|_| unexpected(command.program))
+}
+
+fn unexpected(program: Program) -> Refusal {
+    Refusal::unavailable(
+        format!("the report of {} is not as expected", program.name()),
+        format!("see whether the package `{}` has an update", program.package()),
+    )
 }

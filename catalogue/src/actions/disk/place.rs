@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::Code;
 use crate::actions::prelude::*;
+use crate::{Code, text};
 
 const SYSTEM_TREES: [&str; 21] = [
     "/bin",
@@ -30,16 +30,27 @@ const SYSTEM_TREES: [&str; 21] = [
 ];
 
 validated!(
-    /// A path that needs no escaping in fstab.
-    PlainPath,
-    "an absolute path of letters, digits and `._+:-`, with no `.`, `..` or trailing slash",
+    /// A mount point or a swap file.
+    Place,
+    "an absolute path with no `.`, `..`, trailing slash or control character",
     |path| {
-        let is_name = |name: &str| is_token(name, "._+:-", 255) && name != "." && name != "..";
-        path.len() <= 1024 && path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_name))
+        let is_name = |name: &str| !["", ".", ".."].contains(&name);
+        is_line(path, 1024) && path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_name))
     }
 );
 
-impl PlainPath {
+impl Place {
+    /// For a path that is about to be made. One that is there already may have any name.
+    pub fn require_plain(&self) -> Result<()> {
+        if self.split('/').skip(1).all(|name| is_token(name, "._+:-", 255)) {
+            return Ok(());
+        }
+        Err(Refusal::invalid(
+            format!("{} does not exist, and is not an absolute path of letters, digits and `._+:-`", text::word(self)),
+            "choose a plainer name, which every program that reads /etc/fstab will understand",
+        ))
+    }
+
     pub fn refuse_system(&self, plan: &Draft) -> Result<()> {
         plan.inspector().permit_reading(self)?;
         match SYSTEM_TREES.iter().find(|tree| own::is_within(self, tree) || own::is_within(tree, self)) {

@@ -13,7 +13,7 @@ impl Size {
 }
 
 fn parse(size: &str) -> Option<u64> {
-    let (number, unit) = size.split_at(size.find(|it: char| !it.is_ascii_digit())?);
+    let (number, unit) = size.split_at(size.find(|character: char| !character.is_ascii_digit())?);
     let shift = match unit {
         "M" | "MiB" => 20,
         "G" | "GiB" => 30,

@@ -1,11 +1,14 @@
 //! Swap files and swap devices.
 
-use super::device::{Device, contents};
-use super::fstab::{Entry, Fstab};
-use super::known;
-use super::place::PlainPath;
+use std::fmt::Write;
+
+use super::device::{self, Block, Device, contents};
+use super::fstab::{self, Entry, Fstab};
+use super::place::Place;
 use super::size::{MIB, Size, shown};
+use super::{known, units};
 use crate::actions::prelude::*;
+use crate::text::word;
 
 /// What a new swap file must leave free.
 const SPARE_BYTES: u64 = 64 * MIB;
@@ -23,9 +26,9 @@ impl Read for List {
             let [path, kind, size, used, priority] = line.split_whitespace().collect::<Vec<_>>()[..] else {
                 return None;
             };
-            let bytes = |kib: &str| kib.parse::<u64>().ok().map(|kib| kib * 1024);
+            let bytes = |kib: &str| kib.parse::<u64>().ok()?.checked_mul(1024);
             Some(json!({
-                "path": path.replace("\\040", " "),
+                "path": fstab::unescaped(path),
                 "kind": kind,
                 "bytes": bytes(size)?,
                 "used_bytes": bytes(used)?,
@@ -44,7 +47,7 @@ impl Read for List {
 #[serde(deny_unknown_fields)]
 pub struct Add {
     /// Such as `/swapfile` or `/dev/sdb2`.
-    path: PlainPath,
+    path: Place,
     /// Of a new file, such as `2G`.
     size: Option<Size>,
 }
@@ -55,19 +58,43 @@ impl Change for Add {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.rate(Risk::Medium);
-        let (path, names, source) = if is_device(&self.path) {
+        let (area, source) = if is_device(&self.path) {
             let device = self.device(plan)?;
-            (device.path.clone(), device.names(plan)?, device.lasting_name(plan)?)
+            (Area { path: device.path.clone(), names: device.names(plan)? }, device.lasting_name(plan)?)
         } else {
             self.file(plan)?;
-            (self.path.to_string(), vec![self.path.to_string()], self.path.to_string())
+            (Area::of_file(&self.path), fstab::escaped(&self.path))
         };
-        plan.run(Run::new(switch_on(&path)).sets(activity(&path), "in use").undone_by(switch_off(&path)))?;
-        let fstab = Fstab::load(plan)?;
-        if fstab.entries().any(|entry| entry.is_swap() && entry.is_from(&names)) {
-            return Ok(());
+        // An earlier step may take the unit away.
+        if !plan.is_uncertain()
+            && let Some(refusal) = units::overruling(plan.host(), &area.names, "swap")?
+        {
+            return Err(refusal);
         }
-        fstab.with(&format!("{source} none swap sw,nofail 0 0")).save(plan)
+        let path = &area.path;
+        plan.run(Run::new(switch_on(path)).sets(activity(path), IN_USE).undone_by(switch_off(path)))?;
+        let fstab = Fstab::load(plan)?;
+        match fstab.entries().find(|entry| area.is_listed_by(entry)) {
+            None => fstab.with(&format!("{source} none swap sw,nofail 0 0")).save(plan),
+            Some(line) if line.applies_at_boot() => Ok(()),
+            Some(_) => Err(Refusal::invalid(
+                format!("/etc/fstab lists {} with `noauto`, so it is not used at boot", word(path)),
+                "put swap.remove before this step",
+            )),
+        }
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let area = Area::on(host, &self.path)?;
+        let path = word(&area.path);
+        if !area.is_in_use(host)? {
+            return Ok(Goal::unmet(format!("the kernel does not use {path} as swap"), "see swap.list"));
+        }
+        if let Some(refusal) = units::overruling(host, &area.names, "swap")? {
+            return Ok(Goal::Unmet(refusal));
+        }
+        let is_listed = Fstab::read(host).entries().any(|entry| area.is_listed_by(&entry) && entry.applies_at_boot());
+        Ok(Goal::met_if(is_listed, format!("/etc/fstab does not use {path} at boot"), "look at it with file.read"))
     }
 }
 
@@ -103,7 +130,8 @@ impl Add {
         let Some(bytes) = self.size.as_ref().map(Size::bytes) else {
             return Err(Refusal::invalid(format!("{path} does not exist"), "give a `size`, and it is created"));
         };
-        let folder = path.rsplit_once('/').map(|(folder, _)| folder).filter(|it| !it.is_empty()).unwrap_or("/");
+        path.require_plain()?;
+        let folder = path.rsplit_once('/').map(|(folder, _)| folder).filter(|above| !above.is_empty()).unwrap_or("/");
         if !plan.inspector().is_folder(folder) {
             plan.edit(folder, Edit::Directory(Access::default()))?;
         } else if !plan.is_uncertain()
@@ -131,11 +159,13 @@ impl Add {
 }
 
 /// Stop using a swap file or device, and take it out of `/etc/fstab`.
+///
+/// A swap unit that would use it again is named, and is left as it is.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Remove {
     /// Such as `/swapfile` or `/dev/sdb2`.
-    path: PlainPath,
+    path: Place,
     /// Delete the swap file too, which cannot be undone.
     #[serde(default)]
     delete: bool,
@@ -147,32 +177,102 @@ impl Change for Remove {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.rate(Risk::Medium);
-        let (path, names) = match is_device(&self.path) {
+        let area = match is_device(&self.path) {
             true if self.delete => return Err(Refusal::invalid("a device cannot be deleted", "leave `delete` out")),
             true => {
                 let device = Device::find(plan, &self.path)?;
-                (device.path.clone(), device.names(plan)?)
+                Area { path: device.path.clone(), names: device.names(plan)? }
             }
-            false => (self.path.to_string(), vec![self.path.to_string()]),
+            false => Area::of_file(&self.path),
         };
+        let path = &area.path;
         let deletes = self.delete && swap_file(plan, &self.path)?.is_some();
-        let fact = activity(&path);
+        let fact = activity(path);
         if known(plan, &fact)?.is_some() {
             plan.note("What is swapped out moves back into memory. If it does not fit, programs may be killed.");
-            plan.run(Run::new(switch_off(&path)).sets(fact.clone(), fact.absent()).undone_by(switch_on(&path)))?;
+            let switch_on = Program::Swapon.with::<&str>([]).option("--priority", area.priority(plan.host())?);
+            let switch_off = Run::new(switch_off(path)).sets(fact.clone(), fact.absent());
+            plan.run(switch_off.undone_by(switch_on.args(["--", path])))?;
         }
-        let (fstab, is_it) = (Fstab::load(plan)?, |entry: &Entry| entry.is_swap() && entry.is_from(&names));
-        if fstab.entries().any(|entry| is_it(&entry)) {
-            fstab.without(is_it).save(plan)?;
+        let fstab = Fstab::load(plan)?;
+        if fstab.entries().any(|entry| area.is_listed_by(&entry)) {
+            fstab.without(|entry| area.is_listed_by(entry)).save(plan)?;
         }
         if deletes {
-            plan.assume(file_state(&path), file_state(&path).absent());
-            plan.run(Run::new(Program::Rm.with(["--", &path])).irreversible(format!("no copy of {path} is kept")))?;
+            plan.assume(file_state(path), file_state(path).absent());
+            plan.run(Run::new(Program::Rm.with(["--", path])).irreversible(format!("no copy of {path} is kept")))?;
+        }
+        if let Some(unit) = units::starting(plan.host(), &area.names, "swap")? {
+            plan.note(format!("At present {unit} also uses it at boot, which this step does not change."));
         }
         Ok(())
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let area = Area::on(host, &self.path)?;
+        let path = &area.path;
+        let unmet = |state: &str| Ok(Goal::unmet(format!("{} {state}", word(path)), "see swap.list"));
+        if area.is_in_use(host)? {
+            return unmet("is still in use as swap");
+        }
+        if Fstab::read(host).entries().any(|entry| area.is_listed_by(&entry)) {
+            return unmet("is still in /etc/fstab");
+        }
+        if self.delete && file_state(path).observe(host)? != file_state(path).absent() {
+            return unmet("still exists");
+        }
+        Ok(match units::starting(host, &area.names, "swap")? {
+            Some(unit) => units::still_started(&unit, path),
+            None => Goal::Met,
+        })
+    }
 }
 
+/// A swap file or device.
+struct Area {
+    path: String,
+    /// Each way in which fstab or a unit could name it.
+    names: Vec<String>,
+}
+
+impl Area {
+    fn of_file(path: &str) -> Self {
+        Self { path: path.to_owned(), names: vec![path.to_owned()] }
+    }
+
+    /// As it is now.
+    fn on(host: &dyn Host, name: &str) -> Result<Self> {
+        if !is_device(name) {
+            return Ok(Self::of_file(name));
+        }
+        let path = Block::require(host, name)?.path;
+        Ok(Self { names: device::names(host, &path)?, path })
+    }
+
+    fn is_listed_by(&self, entry: &Entry) -> bool {
+        entry.is_swap() && entry.is_from(&self.names)
+    }
+
+    fn is_in_use(&self, host: &dyn Host) -> Result<bool> {
+        Ok(activity(&self.path).observe(host)? == IN_USE)
+    }
+
+    /// None unless someone has chosen it: the kernel hands out negative ones by itself.
+    fn priority(&self, host: &dyn Host) -> Result<Option<u16>> {
+        let block = if is_device(&self.path) { Block::look_up(host, &self.path)? } else { None };
+        let listed_as = block.map_or(self.path.clone(), |block| format!("/dev/{}", block.kernel_name));
+        for line in host.text("/proc/swaps").unwrap_or_default().lines() {
+            if let [path, .., priority] = line.split_ascii_whitespace().collect::<Vec<_>>()[..]
+                && fstab::unescaped(path) == listed_as
+            {
+                return Ok(priority.parse().ok());
+            }
+        }
+        Ok(None)
+    }
+}
+
+const IN_USE: &str = "in use";
 const PRIVATE_FILE: &str = "-rw------- root";
 
 /// Mode, owner and size.
@@ -181,11 +281,11 @@ fn file_state(path: &str) -> Fact {
 }
 
 /// The size of the swap file at `path`; None if nothing is there. Refuses anything else.
-fn swap_file(plan: &mut Draft, path: &PlainPath) -> Result<Option<u64>> {
+fn swap_file(plan: &mut Draft, path: &Place) -> Result<Option<u64>> {
     path.refuse_system(plan)?;
     path.require_safe_parents(plan)?;
     // Anyone can see in /proc/swaps that a file is swap space, and how large it is.
-    let is_in_use = known(plan, &activity(path))?.is_some() || activity(path).observe(plan.host())? == "in use";
+    let is_in_use = known(plan, &activity(path))?.is_some() || activity(path).observe(plan.host())? == IN_USE;
     if !is_in_use {
         plan.depends_on(path);
     }
@@ -212,10 +312,23 @@ fn is_device(path: &str) -> bool {
 pub fn activity(path: &str) -> Fact {
     // The kernel's list calls a logical volume by a number.
     let (command, word) = match is_device(path) {
-        true => (Program::Lsblk.with(["--nodeps", "--noheadings", "--output=MOUNTPOINT", "--", path]), "[SWAP]"),
-        false => (Program::Swapon.with(["--show=NAME", "--noheadings", "--raw"]), path),
+        true => (Program::Lsblk.with(["--nodeps", "--noheadings", "--output=MOUNTPOINT", "--", path]), "[SWAP]".into()),
+        false => (Program::Swapon.with(["--show=NAME", "--noheadings", "--raw"]), raw(path)),
     };
-    Fact::has_word(format!("{path} as swap"), command, word, "in use", "not in use")
+    Fact::has_word(format!("{path} as swap"), command, &word, IN_USE, "not in use")
+}
+
+/// As util-linux prints a path with `--raw`.
+fn raw(path: &str) -> String {
+    let mut printed = String::new();
+    for byte in path.bytes() {
+        if byte.is_ascii_graphic() && byte != b'\\' {
+            printed.push(byte.into());
+        } else {
+            write!(printed, r"\x{byte:02x}").expect("writing to a string");
+        }
+    }
+    printed
 }
 
 fn switch_on(path: &str) -> Command {

@@ -1,21 +1,15 @@
-//! The space that logs take.
+//! The space that the journal takes.
 
-use std::path::Path;
 use std::time::Duration;
 
-use super::super::prelude::*;
-use crate::step::tree::{UsageQuery, matches};
+use super::journald::{self, JOURNALD};
+use crate::actions::drop_ins;
+use crate::actions::prelude::*;
+use crate::step::tree::UsageQuery;
+use crate::text::word;
 
-const RULES: &str = "/etc/logrotate.d";
-const JOURNALD: &str = "systemd-journald.service";
-
-validated!(RuleName, "a name of up to 64 letters, digits and `_-`", |name| is_token(name, "_-", 64));
-
-validated!(LogFiles, "an absolute path of letters, digits and `._-@+`, with `*` only in its last name", |path| {
-    let is_name = |name: &str, others| is_token(name, others, 255) && ![".", ".."].contains(&name);
-    let parts = path.strip_prefix('/').and_then(|path| path.rsplit_once('/'));
-    parts.is_some_and(|(folder, file)| folder.split('/').all(|it| is_name(it, "._-@+")) && is_name(file, "._-@+*"))
-});
+const LIMIT_FILE: &str = "/etc/systemd/journald.conf.d/90-size.conf";
+const MIB: u64 = 1 << 20;
 
 /// Show how much space the system journal takes, and the limits that are set for it.
 #[derive(Deserialize, JsonSchema)]
@@ -70,11 +64,33 @@ impl Change for Vacuum {
         plan.rate(Risk::High);
         plan.run(Run::new(command).irreversible("the oldest journal entries are deleted, with any evidence in them"))
     }
+
+    /// journalctl succeeds even where it could not delete a file.
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        for folder in journald::folders(host)? {
+            let unmet = |what: &str| {
+                let hint = "look at it with file.list; a file may be marked immutable, or the disk be read-only";
+                Ok(Goal::unmet(format!("{} still has {what}", word(&folder)), hint))
+            };
+            if let Some(megabytes) = self.keep_megabytes
+                && journald::archived_bytes(host, &folder, None)? > u64::from(megabytes.get()) * MIB
+            {
+                return unmet(&format!("more than {megabytes} MiB of old journal files"));
+            }
+            if let Some(days) = self.keep_days
+                && journald::archived_bytes(host, &folder, Some(days.get()))? > 0
+            {
+                return unmet(&format!("journal files that are more than {days} days old"));
+            }
+        }
+        Ok(Goal::Met)
+    }
 }
 
 /// Cap the disk space of the system journal from now on.
 ///
-/// Entries beyond the limit are deleted for good. Undo only lifts the limit.
+/// Entries beyond the limit are deleted for good. Undo only lifts the limit. A later drop-in that sets
+/// another limit is refused, and named.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Limit {
@@ -89,10 +105,14 @@ impl Change for Limit {
     const EXAMPLE: &str = r#"{"megabytes": 500}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let age = self.days.map(|days| format!("MaxRetentionSec={days}d\n")).unwrap_or_default();
-        let content = format!("[Journal]\nSystemMaxUse={}M\n{age}", self.megabytes);
-        plan.write_setting("/etc/systemd/journald.conf.d/90-size.conf", &content)?;
-        if !plan.changes_anything() {
+        if let Some((file, key)) = self.overriding_file(plan.host())
+            && drop_ins::is_untouched(plan, &file)?
+        {
+            return Err(overridden(&file, key));
+        }
+        let lines: String = self.settings().iter().map(|(key, value)| format!("{key}={value}\n")).collect();
+        plan.write_setting(LIMIT_FILE, &format!("[Journal]\n{lines}"))?;
+        if !plan.needs_applying(self)? {
             return Ok(());
         }
         let restart = Run::new(Program::Systemctl.with(["restart", JOURNALD])).reloading();
@@ -103,135 +123,53 @@ impl Change for Limit {
                 .of_unit(JOURNALD),
         )
     }
-}
 
-/// Have logrotate rotate and compress a program's log files.
-///
-/// Each file is copied and emptied in place, so the program need not be told. The rule is checked together with all
-/// others, so a file that another rule covers is refused. The folder must exist by then: its owner rotates the files.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rotation {
-    /// The rule's file in /etc/logrotate.d.
-    name: RuleName,
-    /// The log files, such as `/var/log/app/*.log`.
-    path: LogFiles,
-    /// Default: daily.
-    every: Option<Period>,
-    /// How many old files to keep. Default: 7.
-    keep: Option<Within<1, 10_000>>,
-    /// Rotate early, when logrotate next runs, once a file has this many MiB.
-    max_megabytes: Option<Within<1, 1_000_000>>,
-}
-
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Period {
-    Daily,
-    Weekly,
-    Monthly,
-}
-
-impl Change for Rotation {
-    const NAME: &str = "log.rotation";
-    const EXAMPLE: &str = r#"{"name": "app", "path": "/var/log/app/*.log", "keep": 14}"#;
-
-    fn plan(&self, plan: &mut Draft) -> Result<()> {
-        plan.require(Program::Logrotate)?;
-        let (folder, files) = self.path.rsplit_once('/').expect("validated as absolute");
-        if files.ends_with('*') {
-            return Err(Refusal::invalid(
-                format!("{files} would match the rotated files too"),
-                "end the pattern with the logs' own ending, as in *.log",
-            ));
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        const HINT: &str = "see journal.usage; the limit cannot be less than twice `SystemMaxFileSize`";
+        if let Some((file, key)) = self.overriding_file(host) {
+            return Ok(Goal::Unmet(overridden(&file, key)));
         }
-        // Refuses a folder that is sysknife's or holds its files.
-        let folder = plan.survey(&format!("{folder}/."), false)?.path;
-        plan.inspector().permit_reading(&format!("{folder}/{files}"))?;
-        let is_system = ["/etc", "/usr", "/boot", "/run"].iter().any(|top| own::is_within(&folder, top));
-        if is_system || LogFiles::try_from(format!("{folder}/{files}")).is_err() {
-            return Err(Refusal::invalid(format!("{folder} is no place for logs"), "name files below /var/log"));
+        let reported = journald::reported_limit(host)?;
+        if reported.is_some_and(|bytes| bytes != u64::from(self.megabytes.get()) * MIB) {
+            return Ok(Goal::unmet("the running journald reports another limit", HINT));
         }
-        refuse_overlap(plan, &self.name, &folder, files)?;
-        let every = ["daily", "weekly", "monthly"][self.every.unwrap_or(Period::Daily) as usize];
-        let mut rules = vec![every.to_owned(), format!("rotate {}", self.keep.map_or(7, Within::get))];
-        rules.extend(self.max_megabytes.map(|size| format!("maxsize {size}M")));
-        rules.extend(["compress", "missingok", "notifempty", "copytruncate"].map(Into::into));
-        rules.extend(identity(plan, &folder)?);
-        let rules: String = rules.iter().map(|rule| format!("    {rule}\n")).collect();
-        plan.write_setting(&format!("{RULES}/{}", self.name), &format!("{folder}/{files} {{\n{rules}}}\n"))?;
-        if !plan.changes_anything() {
-            return Ok(());
+        // It never reports the age, and its report of the size may have been deleted since.
+        if (reported.is_none() || self.days.is_some()) && journald::has_newer_settings(host)? {
+            return Ok(Goal::unmet("journald has not read its settings since they changed", HINT));
         }
-        if !own::is_within(&folder, "/var/log") {
-            plan.warn("These files are outside /var/log. They will be emptied, and in time their content deleted.");
+        if !journald::is_on_disk(host)? {
+            return Ok(Goal::MetBut("the journal is kept in memory, to which the limit on size does not apply".into()));
         }
-        plan.run(Run::check(Program::Logrotate.with(["--debug", "/etc/logrotate.conf"])))
+        Ok(Goal::Met)
     }
 }
 
-/// logrotate's own check finds this too, but only for files that exist, and buries it in its output.
-fn refuse_overlap(plan: &mut Draft, name: &str, folder: &str, files: &str) -> Result<()> {
-    plan.depends_on(RULES);
-    for rule in plan.host().list(RULES).unwrap_or_default().into_iter().filter(|rule| rule.name != name) {
-        let path = format!("{RULES}/{}", rule.name);
-        let Some(Node::File { content, .. }) = plan.file(&path)? else { continue };
-        let text = String::from_utf8_lossy(&content.0);
-        let lines: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-        let overlaps = |word: &str| {
-            let parts = word.trim_matches(['"', '\'']).rsplit_once('/');
-            parts.is_some_and(|(at, theirs)| matches(at, folder) && (matches(theirs, files) || matches(files, theirs)))
-        };
-        if lines
-            .join(" ")
-            .split('}')
-            .filter_map(|it| it.split_once('{'))
-            .any(|it| it.0.split_whitespace().any(overlaps))
-        {
-            return Err(Refusal::invalid(
-                format!("{} already rotates some of these files", crate::text::word(&path)),
-                "change that rule with file.replace, or name other files",
-            ));
-        }
+impl Limit {
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        let mut settings = vec![("SystemMaxUse", format!("{}M", self.megabytes))];
+        settings.extend(self.days.map(|days| ("MaxRetentionSec", format!("{days}d"))));
+        settings
     }
-    Ok(())
+
+    /// A file that is read after the action's own and has the last word on a setting, with that setting.
+    fn overriding_file(&self, host: &dyn Host) -> Option<(String, &'static str)> {
+        let mut later = drop_ins::read(host, journald::DROP_INS);
+        later.retain(|file| file.follows(LIMIT_FILE));
+        for (key, wanted) in self.settings() {
+            let last = later.iter().rev().find_map(|file| Some((file, file.values("[Journal]", key).pop()?)));
+            if let Some((file, value)) = last
+                && value != wanted
+            {
+                return Some((file.path.clone(), key));
+            }
+        }
+        None
+    }
 }
 
-/// logrotate works by name, so where a user can swap the folder or its files it must work as that user.
-fn identity(plan: &mut Draft, folder: &str) -> Result<Option<String>> {
-    let mut shared = None;
-    for path in Path::new(folder).ancestors().filter_map(Path::to_str) {
-        let meta = match plan.file(path) {
-            Err(refusal) if refusal.code == crate::Code::Protected => break,
-            Err(refusal) => return Err(refusal),
-            Ok(Some(Node::Directory { meta })) => meta,
-            Ok(None) => {
-                return Err(Refusal::invalid(
-                    format!("who owns {path} is not known until an earlier step has run"),
-                    "add the rule in a second plan",
-                ));
-            }
-            Ok(Some(_)) => {
-                return Err(Refusal::invalid(
-                    format!("{path} is not a folder"),
-                    "check the path with file.list, or put file.directory before this step",
-                ));
-            }
-        };
-        let rule = format!("su {} {}", meta.owner.user, meta.owner.group);
-        if meta.owner.user != "root" {
-            return Ok(Some(rule));
-        }
-        if meta.mode & 0o022 != 0 {
-            if !own::is_within(path, "/var/log") || meta.mode & 0o002 != 0 {
-                return Err(Refusal::invalid(
-                    format!("other users can write to {path}, and could mislead logrotate there"),
-                    "keep the logs in a folder of the program's own",
-                ));
-            }
-            // As where a syslog daemon's group may write to /var/log.
-            shared.get_or_insert(rule);
-        }
-    }
-    Ok(shared)
+fn overridden(file: &str, key: &str) -> Refusal {
+    Refusal::invalid(
+        format!("{} is read later, and overrides {key}", word(file)),
+        "change the limit there, or remove its line in an earlier step",
+    )
 }

@@ -1,11 +1,17 @@
 //! apt's sources, in both of its formats. A repository is named after its file.
 
-use super::{Add, Key, Repository, files, truth, words};
+use super::{Add, Key, Repository, enabled, files, truth, words};
+use crate::actions::drop_ins;
 use crate::actions::prelude::*;
-use crate::package_manager::Manager;
+use crate::package_manager::{Manager, only_source};
 
 pub const MAIN_LIST: &str = "/etc/apt/sources.list";
 pub const FOLDER: &str = "/etc/apt/sources.list.d";
+
+/// The file that repository.add writes.
+pub fn own_file(name: &str) -> String {
+    format!("{FOLDER}/{name}.sources")
+}
 
 fn key_file(name: &str) -> String {
     format!("/etc/apt/keyrings/{name}.asc")
@@ -23,9 +29,13 @@ pub fn add(plan: &mut Draft, repository: &Add, key: &Key) -> Result<Command> {
             return Err(Refusal::invalid("a suite that ends in / has no components", "leave out `components`"));
         }
         (false, None) => "Components: main\n".into(),
-        (false, Some(all)) => format!("Components: {}\n", all.iter().map(|it| &**it).collect::<Vec<_>>().join(" ")),
+        (false, Some(all)) => {
+            format!("Components: {}\n", all.iter().map(|component| &**component).collect::<Vec<_>>().join(" "))
+        }
     };
-    let (file, key_file) = (format!("{FOLDER}/{name}.sources"), key_file(name));
+    let file = own_file(name);
+    let key_file = key_file(name);
+    refuse_conflict(plan, repository, suite)?;
     // apt refuses to work at all if one repository is listed with two keys.
     plan.delete_if_present(&format!("{FOLDER}/{name}.list"))?;
     plan.write_setting(&key_file, &key.text)?;
@@ -34,11 +44,34 @@ pub fn add(plan: &mut Draft, repository: &Add, key: &Key) -> Result<Command> {
         &format!("Types: deb\nURIs: {url}\nSuites: {suite}\n{components}Signed-By: {key_file}\n"),
     )?;
     if plan.changes_anything() {
-        plan.run(Run::check(Program::AptGet.with(["indextargets", "--no-release-info", "--format="])))?;
+        plan.run(Run::check_for_new_faults(Program::AptGet.with(["indextargets", "--no-release-info", "--format="])))?;
     }
     // Only this one, so that another that is down cannot fail the plan.
-    let only = [&format!("-oDir::Etc::SourceList={file}"), "-oDir::Etc::SourceParts=-", "--no-list-cleanup"];
-    Ok(Manager::Apt.refresh().args(only))
+    Ok(Manager::Apt.refresh().args(only_source(&file)).arg("--no-list-cleanup"))
+}
+
+/// apt stops working if two entries for one address and suite disagree on how it is trusted.
+fn refuse_conflict(plan: &mut Draft, Add { name, url, .. }: &Add, suite: &str) -> Result<()> {
+    let spelled = |address: &str| address.replacen(":///", ":/", 1).trim_end_matches('/').to_owned();
+    for other in enabled(plan.host(), Manager::Apt)? {
+        let is_same_place = other.suites.iter().any(|other| other == suite)
+            && other.addresses.iter().any(|address| spelled(address) == spelled(url));
+        let agrees = match &other.key_file {
+            Some(file) => *file == key_file(name),
+            // An entry without a key takes that of a later one.
+            None => other.file < own_file(name),
+        };
+        if other.name == **name || !is_same_place || agrees && other.checks_signatures {
+            continue;
+        }
+        if drop_ins::is_untouched(plan, &other.file)? {
+            return Err(Refusal::invalid(
+                format!("{} already lists this address and suite, and trusts it in another way", other.describe()),
+                "give this repository that name, which replaces it, or take the entry out in an earlier step",
+            ));
+        }
+    }
+    Ok(())
 }
 
 pub fn remove(plan: &mut Draft, name: &str) -> Result<()> {
@@ -48,8 +81,11 @@ pub fn remove(plan: &mut Draft, name: &str) -> Result<()> {
             "change it with file.replace",
         ));
     }
-    let (own, key_file) = ([".sources", ".list"].map(|ending| format!("{FOLDER}/{name}{ending}")), key_file(name));
-    own.iter().try_for_each(|file| plan.delete_if_present(file))?;
+    let own = [own_file(name), format!("{FOLDER}/{name}.list")];
+    let key_file = key_file(name);
+    for file in &own {
+        plan.delete_if_present(file)?;
+    }
     if !plan.changes_anything() {
         return Ok(());
     }
@@ -63,41 +99,51 @@ pub fn remove(plan: &mut Draft, name: &str) -> Result<()> {
 }
 
 pub fn parse(file: &str, text: &str) -> Vec<Repository> {
-    let name = file.strip_prefix(FOLDER).and_then(|it| it[1..].rsplit_once('.')).map_or("sources.list", |(it, _)| it);
-    let entry = |addresses, suites, components, enabled, trusted: bool| Repository {
+    let in_folder = file.strip_prefix(FOLDER).and_then(|rest| rest.strip_prefix('/'));
+    let name = in_folder.and_then(|file| file.rsplit_once('.')).map_or("sources.list", |(stem, _)| stem);
+    if file.ends_with(".list") {
+        return text.lines().filter_map(|line| parse_line(name, file, line)).collect();
+    }
+    let lines: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).collect();
+    let paragraphs = lines.split(|line| line.trim().is_empty());
+    paragraphs.filter_map(|paragraph| parse_paragraph(name, file, paragraph)).collect()
+}
+
+fn parse_line(name: &str, file: &str, line: &str) -> Option<Repository> {
+    let rest = line.split('#').next()?.trim().strip_prefix("deb")?.strip_prefix([' ', '\t'])?.trim_start();
+    let (options, rest) = rest.strip_prefix('[').and_then(|inside| inside.split_once(']')).unwrap_or(("", rest));
+    let option = |key: &str| options.split_whitespace().find_map(|option| option.strip_prefix(key)?.strip_prefix('='));
+    let [address, suite, components @ ..] = &words(rest)[..] else { return None };
+    Some(Repository {
+        name: name.into(),
+        file: file.into(),
+        addresses: vec![address.clone()],
+        suites: vec![suite.clone()],
+        components: components.to_vec(),
+        enabled: true,
+        checks_signatures: ["trusted", "allow-insecure"].iter().all(|key| option(key).and_then(truth) != Some(true)),
+        key_file: option("signed-by").map(str::to_owned),
+    })
+}
+
+fn parse_paragraph(name: &str, file: &str, lines: &[&str]) -> Option<Repository> {
+    let unfolded = lines.join("\n").replace("\n ", " ").replace("\n\t", " ");
+    let field = |name: &str| {
+        let mut fields = unfolded.lines().filter_map(|line| line.split_once(':'));
+        fields.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+    };
+    let list = |name| words(field(name).unwrap_or_default());
+    let addresses = list("URIs");
+    (!addresses.is_empty()).then(|| Repository {
         name: name.into(),
         file: file.into(),
         addresses,
-        suites,
-        components,
-        enabled,
-        checks_signatures: !trusted,
-    };
-    if file.ends_with(".list") {
-        let line = |line: &str| {
-            let rest = line.split('#').next()?.trim().strip_prefix("deb")?.strip_prefix([' ', '\t'])?.trim_start();
-            let (options, rest) = rest.strip_prefix('[').and_then(|it| it.split_once(']')).unwrap_or(("", rest));
-            let mut options = options.split_whitespace().filter_map(|option| option.split_once('='));
-            let trusted =
-                options.any(|(key, it)| ["trusted", "allow-insecure"].contains(&key) && truth(it) == Some(true));
-            let [address, suite, components @ ..] = &words(rest)[..] else { return None };
-            Some(entry(vec![address.clone()], vec![suite.clone()], components.to_vec(), true, trusted))
-        };
-        return text.lines().filter_map(line).collect();
-    }
-    let lines: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).collect();
-    let paragraph = |lines: &[&str]| {
-        let unfolded = lines.join("\n").replace("\n ", " ").replace("\n\t", " ");
-        let field = |name: &str| {
-            let mut fields = unfolded.lines().filter_map(|line| line.split_once(':'));
-            fields.find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
-        };
-        let [addresses, suites, components] = ["URIs", "Suites", "Components"].map(|name| words(field(name)));
-        let trusted = ["Trusted", "Allow-Insecure"].iter().any(|name| truth(field(name)) == Some(true));
-        let enabled = truth(field("Enabled")) != Some(false);
-        (!addresses.is_empty()).then(|| entry(addresses, suites, components, enabled, trusted))
-    };
-    lines.split(|line| line.trim().is_empty()).filter_map(paragraph).collect()
+        suites: list("Suites"),
+        components: list("Components"),
+        enabled: field("Enabled").and_then(truth) != Some(false),
+        checks_signatures: ["Trusted", "Allow-Insecure"].iter().all(|key| field(key).and_then(truth) != Some(true)),
+        key_file: field("Signed-By").map(str::to_owned),
+    })
 }
 
 #[cfg(test)]

@@ -59,7 +59,8 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 fn encode(bytes: &[u8]) -> String {
     let shift = |sum: u32, _| if sum & 0x80_0000 == 0 { sum << 1 } else { (sum << 1) ^ 0x186_4CFB };
     let crc24 = bytes.iter().fold(0xB7_04CE, |sum, byte| (0..8).fold(sum ^ (u32::from(*byte) << 16), shift));
-    let (data, checksum) = (STANDARD.encode(bytes), STANDARD.encode(&crc24.to_be_bytes()[1..]));
+    let data = STANDARD.encode(bytes);
+    let checksum = STANDARD.encode(&crc24.to_be_bytes()[1..]);
     format!("{BEGIN}\n\n{}\n={checksum}\n{END}\n", pieces(&data, 64).join("\n"))
 }
 

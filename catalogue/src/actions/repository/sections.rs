@@ -3,9 +3,11 @@
 use super::{Add, Key, Repository, files, files_in, truth, words};
 use crate::actions::prelude::*;
 use crate::package_manager::Manager;
+use crate::{lines, text};
 
 pub const DNF_FOLDER: &str = "/etc/yum.repos.d";
 pub const PACMAN_FILE: &str = "/etc/pacman.conf";
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// Where a copy of each repository's key is kept, so that it can be found and withdrawn again.
 fn key_folder(manager: Manager) -> &'static str {
@@ -34,17 +36,18 @@ pub fn add(plan: &mut Draft, manager: Manager, Add { name, url, .. }: &Add, key:
         plan.write_setting(&key_file, &key.text)?;
     }
     plan.run(Run::new(import).sets(fact, "in the key ring").undone_by(erase))?;
-    sign.filter(|_| is_new).map_or(Ok(()), |sign| plan.run(Run::new(sign)))?;
+    if let Some(sign) = sign
+        && is_new
+    {
+        plan.run(Run::new(sign))?;
+    }
 
-    let (file, section) = match manager {
-        Manager::Dnf => (
-            home(plan, manager, name)?.unwrap_or(format!("{DNF_FOLDER}/{name}.repo")),
-            format!("[{name}]\nname={name}\nbaseurl={url}\nenabled=1\ngpgcheck=1\ngpgkey=file://{key_file}\n"),
-        ),
-        _ => (
-            PACMAN_FILE.into(),
-            format!("[{name}]\nSigLevel = Required DatabaseOptional TrustedOnly\nServer = {url}\n"),
-        ),
+    let file = place_for(plan, manager, name)?;
+    let section = match manager {
+        Manager::Dnf => {
+            format!("[{name}]\nname={name}\nbaseurl={url}\nenabled=1\ngpgcheck=1\ngpgkey=file://{key_file}\n")
+        }
+        _ => format!("[{name}]\nSigLevel = Required DatabaseOptional TrustedOnly\nServer = {url}\n"),
     };
     let text = with_section(&plan.text(&file)?, name, &section);
     plan.write_setting(&file, &text)?;
@@ -54,27 +57,87 @@ pub fn add(plan: &mut Draft, manager: Manager, Add { name, url, .. }: &Add, key:
     Ok(manager.refresh().option("--repo", (manager == Manager::Dnf).then_some(name)))
 }
 
+/// The file to define `name` in. Of two definitions, the manager would use one and ignore the other.
+fn place_for(plan: &mut Draft, manager: Manager, name: &str) -> Result<String> {
+    let hint = "put repository.remove before this step, or choose another name";
+    match &homes(plan, manager, name)?[..] {
+        [file] => Ok(file.clone()),
+        [first, second, ..] => Err(Refusal::invalid(
+            format!("both {} and {} define the repository {name}", text::word(first), text::word(second)),
+            hint,
+        )),
+        [] if plan.is_uncertain()
+            || !is_defined(plan.host(), manager, name)?
+            || has_file(plan.host(), manager, name) =>
+        {
+            Ok(if manager == Manager::Dnf { format!("{DNF_FOLDER}/{name}.repo") } else { PACMAN_FILE.into() })
+        }
+        [] => Err(Refusal::invalid(
+            format!("{manager} already has a repository {name}, from a file outside the usual place"),
+            "take it out of that file with file.replace, or choose another name",
+        )),
+    }
+}
+
+/// Whether the manager knows the repository `name`, from whatever file.
+pub fn is_defined(host: &dyn Host, manager: Manager, name: &str) -> Result<bool> {
+    let listing = match manager {
+        Manager::Dnf => Program::Dnf.with(["repolist", "--all", "--quiet", "--cacheonly"]),
+        _ => Program::PacmanConf.with(["--repo-list"]),
+    };
+    let output = host.query(&listing)?;
+    if !output.succeeded() {
+        // Its complaint could quote a private file.
+        return Err(Refusal::unavailable(format!("{manager} cannot list its repositories"), "see repository.list"));
+    }
+    let rows = output.stdout.lines().filter(|line| !line.starts_with("repo id "));
+    Ok(rows.filter_map(|row| row.split(' ').next()).any(|listed| listed == name))
+}
+
+/// Whether one of the usual files defines `name` at present.
+fn has_file(host: &dyn Host, manager: Manager, name: &str) -> bool {
+    files(host, manager).iter().any(|file| host.text(file).is_ok_and(|text| has_section(&text, name)))
+}
+
 pub fn remove(plan: &mut Draft, manager: Manager, name: &str) -> Result<()> {
-    let Some(file) = home(plan, manager, name)? else { return Ok(()) };
-    match with_section(&plan.text(&file)?, name, "") {
-        rest if rest.trim().is_empty() => plan.delete_if_present(&file)?,
-        rest => plan.write_setting(&file, &rest)?,
+    if name == if manager == Manager::Dnf { "main" } else { "options" } {
+        return Err(Refusal::invalid(format!("[{name}] holds {manager}'s own settings"), "see repository.list"));
+    }
+    let homes = homes(plan, manager, name)?;
+    if homes.is_empty() {
+        return Ok(());
+    }
+    for file in homes {
+        match with_section(&plan.text(&file)?, name, "") {
+            rest if rest.trim().is_empty() => plan.delete_if_present(&file)?,
+            rest => plan.write_setting(&file, &rest)?,
+        }
     }
     let key_file = format!("{}/{name}.asc", key_folder(manager));
     withdraw(plan, manager, &key_file)?;
     plan.delete_if_present(&key_file)
 }
 
-/// The file that defines the repository `name`.
-fn home(plan: &mut Draft, manager: Manager, name: &str) -> Result<Option<String>> {
-    let usual = (manager == Manager::Dnf).then(|| format!("{DNF_FOLDER}/{name}.repo"));
-    for file in usual.into_iter().chain(files(plan.host(), manager)) {
+/// The files that define the repository `name` by then.
+fn homes(plan: &mut Draft, manager: Manager, name: &str) -> Result<Vec<String>> {
+    let mut candidates = files(plan.host(), manager);
+    // An earlier step may write it.
+    let usual = format!("{DNF_FOLDER}/{name}.repo");
+    if manager == Manager::Dnf && !candidates.contains(&usual) {
+        candidates.push(usual);
+    }
+    let mut homes = Vec::new();
+    for file in candidates {
         let node = plan.file(&file)?.unwrap_or(Node::Absent);
-        if String::from_utf8_lossy(node.content()).lines().any(|line| heading(line) == Some(name)) {
-            return Ok(Some(file));
+        if has_section(&String::from_utf8_lossy(node.content()), name) {
+            homes.push(file);
         }
     }
-    Ok(None)
+    Ok(homes)
+}
+
+fn has_section(text: &str, name: &str) -> bool {
+    text.lines().any(|line| heading(line) == Some(name))
 }
 
 /// Stops trusting the key in `key_file`, unless another repository was given it too.
@@ -98,7 +161,7 @@ fn withdraw(plan: &mut Draft, manager: Manager, key_file: &str) -> Result<()> {
 fn copies(plan: &mut Draft, manager: Manager, key: &Key) -> Result<Vec<String>> {
     let mut copies = Vec::new();
     for file in files_in(plan.host(), key_folder(manager), &[".asc"]) {
-        if Key::parse(&plan.text(&file)?).is_ok_and(|it| it.fingerprints == key.fingerprints) {
+        if Key::parse(&plan.text(&file)?).is_ok_and(|copy| copy.fingerprints == key.fingerprints) {
             copies.push(file);
         }
     }
@@ -115,8 +178,9 @@ fn rpm_has_a_namesake(plan: &Draft, manager: Manager, fingerprint: &str) -> Resu
     }
     let query = Program::Rpm.with(["--query", "--queryformat=%{DESCRIPTION}", &rpm_name(fingerprint)]);
     let installed = plan.host().query(&query)?.stdout;
-    let mut keys = installed.split_inclusive("END PGP PUBLIC KEY BLOCK-----").filter_map(|it| Key::parse(it).ok());
-    Ok(keys.any(|key| key.fingerprints.iter().all(|it| it != fingerprint)))
+    let mut keys =
+        installed.split_inclusive("END PGP PUBLIC KEY BLOCK-----").filter_map(|block| Key::parse(block).ok());
+    Ok(keys.any(|key| key.fingerprints.iter().all(|other| other != fingerprint)))
 }
 
 /// How one key gets into the manager's key ring, and out again.
@@ -153,7 +217,8 @@ impl Ring {
 
 pub fn parse_dnf(host: &dyn Host, file: &str, text: &str) -> Vec<Repository> {
     let defaults = host.text("/etc/dnf/dnf.conf").unwrap_or_default();
-    let checks_by_default = values(&defaults.lines().collect::<Vec<_>>(), "gpgcheck").last().and_then(|it| truth(it));
+    let checks_by_default =
+        values(&defaults.lines().collect::<Vec<_>>(), "gpgcheck").last().and_then(|value| truth(value));
     let lines: Vec<_> = text.lines().collect();
     let repository = |section: &[&str]| {
         let setting = |key| values(section, key).last().and_then(|value| truth(value));
@@ -165,6 +230,7 @@ pub fn parse_dnf(host: &dyn Host, file: &str, text: &str) -> Vec<Repository> {
             components: Vec::new(),
             enabled: setting("enabled") != Some(false),
             checks_signatures: setting("gpgcheck").or(checks_by_default) == Some(true),
+            key_file: None,
         })
     };
     lines.chunk_by(|_, next| heading(next).is_none()).filter_map(repository).collect()
@@ -189,13 +255,14 @@ pub fn ask_pacman(host: &dyn Host) -> Result<Vec<Repository>> {
             components: Vec::new(),
             enabled: true,
             checks_signatures: checks(section).or(checks_by_default) == Some(true),
+            key_file: None,
         })
     };
     Ok(sections.filter_map(repository).collect())
 }
 
 fn heading(line: &str) -> Option<&str> {
-    Some(line.trim().strip_prefix('[')?.split_once(']')?.0)
+    Some(line.trim_start_matches(BYTE_ORDER_MARK).trim().strip_prefix('[')?.split_once(']')?.0)
 }
 
 fn values(section: &[&str], key: &str) -> Vec<String> {
@@ -203,25 +270,41 @@ fn values(section: &[&str], key: &str) -> Vec<String> {
     settings.filter(|(name, _)| name.trim() == key).flat_map(|(_, value)| words(value)).collect()
 }
 
-/// `text` with `section` in place of the section `name`, or else at its end.
+/// `text` with `section` in place of the section `name`, or else at its end. A second section of that name is dropped.
 fn with_section(text: &str, name: &str, section: &str) -> String {
-    let lines: Vec<_> = text.split_inclusive('\n').collect();
-    let Some(start) = lines.iter().position(|line| heading(line) == Some(name)) else {
-        let gap = if text.is_empty() {
-            ""
-        } else if text.ends_with('\n') {
-            "\n"
+    let ending = lines::ending(text);
+    if !has_section(text, name) {
+        let spaced = if text.is_empty() { String::new() } else { lines::appended(text, "") };
+        return spaced + &section.replace('\n', ending);
+    }
+    let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+    let mut kept = vec![&text[..text.len() - body.len()]];
+    let lines: Vec<_> = body.split_inclusive('\n').collect();
+    let new_section = section.replace('\n', ending);
+    let mut is_placed = section.is_empty();
+    for old in lines.chunk_by(|_, next| heading(next).is_none()) {
+        if heading(old[0]) != Some(name) {
+            kept.extend(old);
+            continue;
+        }
+        // Comments after its last setting are about what follows.
+        let end = old.iter().rposition(|line| is_setting(line)).map_or(old.len(), |last| last + 1);
+        let settings = old.iter().filter(|line| is_setting(line)).map(|line| line.trim());
+        if is_placed {
+            kept.pop_if(|before| before.trim().is_empty());
+        } else if settings.eq(section.lines()) {
+            kept.extend(&old[..end]);
         } else {
-            "\n\n"
-        };
-        return format!("{text}{gap}{section}");
-    };
-    let next = (start + 1..lines.len()).find(|index| heading(lines[*index]).is_some()).unwrap_or(lines.len());
-    // Comments after its last setting are about what follows.
-    let is_setting = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';']);
-    let end = lines[..next].iter().rposition(is_setting).map_or(next, |last| last + 1);
-    let drops_gap = section.is_empty() && start > 0 && lines[start - 1].trim().is_empty();
-    [&lines[..start - usize::from(drops_gap)], &[section], &lines[end..]].concat().concat()
+            kept.push(&new_section);
+        }
+        is_placed = true;
+        kept.extend(&old[end..]);
+    }
+    kept.concat()
+}
+
+fn is_setting(line: &str) -> bool {
+    !line.trim().is_empty() && !line.trim_start().starts_with(['#', ';'])
 }
 
 #[cfg(test)]
@@ -231,10 +314,17 @@ mod tests {
     #[test]
     fn a_section_is_added_replaced_and_removed_without_its_neighbours() {
         let text = "[a]\r\nx=1\r\n\r\n# about b\r\n#[c]\r\n [b]\r\ny=2\r\n";
-        assert_eq!(with_section(text, "a", "[a]\n"), "[a]\n\r\n# about b\r\n#[c]\r\n [b]\r\ny=2\r\n");
+        assert_eq!(with_section(text, "a", "[a]\n"), "[a]\r\n\r\n# about b\r\n#[c]\r\n [b]\r\ny=2\r\n");
         let added = with_section(text, "c", "[c]\nz=3\n");
-        assert_eq!(added, format!("{text}\n[c]\nz=3\n"));
+        assert_eq!(added, format!("{text}\r\n[c]\r\nz=3\r\n"));
         assert_eq!(with_section(&added, "c", "[c]\nz=3\n"), added);
         assert_eq!(with_section(&added, "c", ""), text);
+    }
+
+    #[test]
+    fn a_section_that_is_right_keeps_its_comments_and_a_second_one_goes() {
+        let text = "\u{feff}[a]\n# why\nx=1\n[b]\n";
+        assert_eq!(with_section(&format!("{text}\n[a]\nx=2"), "a", "[a]\nx=1\n"), text);
+        assert_eq!(with_section(&format!("{text}[a]\n"), "a", ""), "\u{feff}[b]\n");
     }
 }

@@ -47,7 +47,7 @@ fn a_vendors_repository(family: &str, suite: Option<&str>, installed: &str, trus
     };
     let listed = || {
         let all = host.agent().read("repository.list", json!({}))["repositories"].take();
-        all.as_array().unwrap().iter().find(|it| it["name"] == "vendor").cloned()
+        all.as_array().unwrap().iter().find(|repository| repository["name"] == "vendor").cloned()
     };
 
     assert_state(&host.carry_out(steps(&wrong_key)), "rolled_back");

@@ -1,9 +1,9 @@
-//! What a firewall must be able to do, and which one this host uses.
+//! What a firewall must be able to do, and the steps that all of them share.
 
-use super::firewalld::Firewalld;
-use super::nftables::Nftables;
-use super::rule::Rule;
-use super::ufw::Ufw;
+use serde::de::DeserializeOwned;
+
+use super::filter::{Hook, Ruleset, Table};
+use super::rule::{Meaning, Rule};
 use crate::actions::prelude::*;
 
 pub const ON: &str = "on";
@@ -11,62 +11,64 @@ pub const OFF: &str = "off";
 pub const PRESENT: &str = "present";
 pub const ABSENT: &str = "absent";
 
+/// A value holds the rules as the firewall lists them. Planning a change also makes it to these, so that they are the
+/// forecast.
 pub trait Firewall {
-    fn status(&self, host: &dyn Host) -> Result<serde_json::Value>;
+    fn name(&self) -> &'static str;
+
+    /// As its own program says now.
+    fn is_on(&self) -> bool;
+
+    fn is_on_at_boot(&self, host: &dyn Host) -> Result<bool>;
 
     /// Whether it is on when this step's turn comes; None if it is off now and an earlier step may change that.
     fn state(&self, plan: &mut Draft) -> Result<Option<bool>>;
 
+    fn status(&self, host: &dyn Host) -> Result<serde_json::Value>;
+
+    /// Whether it is by this hook of the kernel's that the firewall sees packets.
+    fn owns(&self, table: &Table, hook: &Hook) -> bool;
+
+    /// For a chain that such a hook leads to.
+    fn owns_chain(&self, _chain: &str) -> bool {
+        true
+    }
+
+    /// False if its chains have been flushed, or cut off from the packets.
+    fn is_loaded(&self, kernel: &Ruleset) -> bool;
+
+    /// What the kernel would have with the listed rules in force: one ruleset, or two if the stored ones are kept apart.
+    fn rulesets(&self, host: &dyn Host, kernel: &Ruleset) -> Result<Vec<Ruleset>>;
+
+    /// For `text` as `status` shows it, if the arguments of an action can say the same.
+    fn as_rule(&self, text: &str) -> Option<Rule>;
+
+    /// None if no rule of this firewall could read so.
+    fn meaning(&self, host: &dyn Host, text: &str) -> Result<Option<Meaning>>;
+
+    /// Takes in what earlier steps of the plan do to the rules.
+    fn catch_up(&mut self, plan: &mut Draft) -> Result<()>;
+
     /// Each rule takes the place of its opposite.
-    fn add(&self, plan: &mut Draft, rules: &[Rule]) -> Result<()>;
+    fn add(&mut self, plan: &mut Draft, rules: &[Rule]) -> Result<()>;
 
-    fn remove(&self, plan: &mut Draft, rule: &Rule) -> Result<()>;
+    /// Returns false if there is certainly no such rule.
+    fn remove(&mut self, plan: &mut Draft, rule: &Rule) -> Result<bool>;
 
-    fn enable(&self, plan: &mut Draft) -> Result<()>;
+    /// As `remove`, for `text` as `status` shows it.
+    fn remove_listed(&mut self, plan: &mut Draft, text: &str) -> Result<bool>;
 
-    fn disable(&self, plan: &mut Draft) -> Result<()>;
+    /// Puts the listed rules into the kernel afresh.
+    fn reload(&mut self, plan: &mut Draft, kernel: &Ruleset) -> Result<()>;
+
+    /// Adds `rules`, and turns it on.
+    fn enable(&mut self, plan: &mut Draft, rules: &[Rule]) -> Result<()>;
+
+    fn disable(&mut self, plan: &mut Draft) -> Result<()>;
 }
 
-pub fn now(host: &dyn Host) -> Result<Box<dyn Firewall>> {
-    choose(host, |fact| Ok(fact.observe(host)? == ON), |program| host.has(program))
-}
-
-/// The firewall in use when this step's turn comes.
-pub fn by_then(plan: &mut Draft) -> Result<Box<dyn Firewall>> {
-    let host = plan.host();
-    let mut installed = vec![Program::Ufw, Program::FirewallCmd, Program::Nft];
-    installed.retain(|program| host.has(*program) || crate::actions::network::installs(plan, *program));
-    choose(host, |fact| Ok(is_on(plan, fact)? == Some(true)), |program| installed.contains(&program))
-}
-
-fn choose(
-    host: &dyn Host,
-    mut is_on: impl FnMut(&Fact) -> Result<bool>,
-    has: impl Fn(Program) -> bool,
-) -> Result<Box<dyn Firewall>> {
-    // The first two load their rules into nftables, so that is asked last.
-    if is_on(&Ufw::switch())? {
-        return Ok(Box::new(Ufw));
-    }
-    if is_on(&Firewalld::switch())? {
-        return Ok(Box::new(Firewalld::of(host)?));
-    }
-    let nftables = Nftables::of(host)?;
-    if nftables.is_hand_written() || is_on(&Nftables::switch())? {
-        Ok(Box::new(nftables))
-    } else if has(Program::Ufw) {
-        Ok(Box::new(Ufw))
-    } else if has(Program::FirewallCmd) {
-        Ok(Box::new(Firewalld::of(host)?))
-    } else if has(Program::Nft) {
-        Ok(Box::new(nftables))
-    } else {
-        Err(Refusal::unavailable(
-            "this host has no firewall",
-            "install ufw, firewalld or nftables with package.install, which may be an earlier step",
-        ))
-    }
-}
+/// Why a reload cannot be undone.
+pub const LOST_BY_RELOADING: &str = "what had been changed only in the kernel's copy of the rules is lost";
 
 pub fn is_on(plan: &mut Draft, switch: &Fact) -> Result<Option<bool>> {
     Ok(plan.fact(switch)?.map(|state| state == ON))
@@ -74,8 +76,11 @@ pub fn is_on(plan: &mut Draft, switch: &Fact) -> Result<Option<bool>> {
 
 /// The step that runs `on` or `off` to give `fact` the value `wanted`, and is undone by the other.
 pub fn toggle(fact: Fact, wanted: &str, on: Command, off: Command) -> Run {
-    let (command, undo) = if wanted == fact.absent() { (off, on) } else { (on, off) };
-    Run::new(command).sets(fact, wanted).undone_by(undo)
+    if wanted == fact.absent() {
+        Run::new(off).sets(fact, wanted).undone_by(on)
+    } else {
+        Run::new(on).sets(fact, wanted).undone_by(off)
+    }
 }
 
 pub fn starts_at_boot(unit: &str) -> Fact {
@@ -83,6 +88,21 @@ pub fn starts_at_boot(unit: &str) -> Fact {
 }
 
 pub fn set_at_boot(plan: &mut Draft, unit: &str, wanted: &str) -> Result<()> {
-    let [enable, disable] = ["enable", "disable"].map(|verb| Program::Systemctl.with([verb, unit]));
+    let enable = Program::Systemctl.with(["enable", unit]);
+    let disable = Program::Systemctl.with(["disable", unit]);
     plan.run(toggle(starts_at_boot(unit), wanted, enable, disable))
+}
+
+/// Tells the firewall actions of later steps something, under the name `topic`.
+pub fn pass_on(plan: &mut Draft, topic: &str, forecast: &impl Serialize) {
+    plan.assume(key(topic), json!(forecast).to_string());
+}
+
+pub fn passed_on<T: DeserializeOwned>(plan: &Draft, topic: &str) -> Option<T> {
+    serde_json::from_str(plan.assumed(&key(topic))?).ok()
+}
+
+/// It is never observed.
+fn key(topic: &str) -> Fact {
+    Fact::output(topic, Program::Test.with([topic]), "")
 }

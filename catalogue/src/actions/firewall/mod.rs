@@ -1,28 +1,38 @@
 //! One set of actions for ufw, firewalld and plain nftables. Rules are addressed by what they say, never by their
 //! position.
 
+mod aim;
 mod backend;
+mod filter;
 mod firewalld;
 mod nftables;
+mod remove;
 mod rule;
+mod survey;
+mod switch;
 mod ufw;
 
+use self::aim::{Aim, Arrival, Intent};
+use self::filter::Scope;
 use self::rule::{Protocol, Rule, Verdict};
+use self::survey::Survey;
+pub use self::ufw::UfwPlace;
 use super::prelude::*;
 
 pub const ACTIONS: Registry = &[
     Action::read::<Status>,
     Action::change::<Allow>,
     Action::change::<Deny>,
-    Action::change::<Remove>,
-    Action::change::<Enable>,
-    Action::change::<Disable>,
+    Action::change::<remove::Remove>,
+    Action::change::<switch::Enable>,
+    Action::change::<switch::Disable>,
 ];
 
 /// Show which firewall is in use (ufw, firewalld or nftables), whether it is on, its defaults and its rules.
 ///
-/// The firewall actions work on the one that is on, or else on the first of these that is installed. A rule with a
-/// `port` can be passed to firewall.remove as it is, less its `text`.
+/// The firewall actions work on the one that is on, or else on the first of these that is installed. An entry of
+/// `rules` can be passed to firewall.remove as it is. `other_tables` names whatever else drops incoming packets.
+/// `active` is true if anything does, and `backend_active` if that firewall is on.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Status {}
@@ -32,13 +42,22 @@ impl Read for Status {
     const RIGHTS: Rights = Rights::Root;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        backend::now(host)?.status(host)
+        let survey = Survey::now(host)?;
+        let firewall = &survey.firewall;
+        let is_in_force = firewall.is_on() && firewall.is_loaded(&survey.kernel);
+        let other_tables = survey.other_tables();
+
+        let mut status = firewall.status(host)?;
+        status["active"] = json!(is_in_force || !other_tables.is_empty());
+        status["backend_active"] = json!(is_in_force);
+        status["other_tables"] = json!(other_tables);
+        Ok(status)
     }
 }
 
-/// Declares a change whose arguments describe incoming traffic.
-macro_rules! traffic {
-    ($(#[$doc:meta])* $type:ident { $($more:tt)* }) => {
+/// Declares a change that adds a rule for incoming traffic.
+macro_rules! new_rule {
+    ($(#[$doc:meta])* $type:ident, $verdict:expr) => {
         $(#[$doc])*
         #[derive(Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields)]
@@ -49,27 +68,23 @@ macro_rules! traffic {
             protocol: Option<Protocol>,
             /// An address or a subnet. Default: anywhere.
             from: Option<Network>,
-            $($more)*
         }
 
         impl $type {
-            fn rule(&self, verdict: Verdict) -> Result<Rule> {
-                let from = self.from.as_ref().map(Network::canonical);
-                if from.as_ref().is_some_and(|from| from.ends_with("/0")) {
-                    return Err(Refusal::invalid("`from` covers every address", "leave it out"));
-                }
-                Ok(Rule { verdict, port: self.port.get(), protocol: self.protocol.unwrap_or(Protocol::Tcp), from })
+            fn rule(&self) -> Result<Rule> {
+                rule_of($verdict, self.port, self.protocol, self.from.as_ref())
             }
         }
     };
 }
 
-traffic!(
+new_rule!(
     /// Open a port in the firewall, to everyone or to one subnet, now and at every boot.
     ///
-    /// It takes the place of a rule that denies exactly the same traffic. Other rules stay: to narrow a port that is
-    /// open to everyone, also take that rule away with firewall.remove.
-    Allow {}
+    /// It takes the place of a rule that denies exactly the same traffic, and is refused if another would still block
+    /// it. Other rules stay: to narrow a port that is open to everyone, also take that rule away with firewall.remove.
+    Allow,
+    Verdict::Allow
 );
 
 impl Change for Allow {
@@ -77,15 +92,20 @@ impl Change for Allow {
     const EXAMPLE: &str = r#"{"port": 5432, "from": "10.0.0.0/8"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        change(plan, self.rule(Verdict::Allow)?, true)
+        add(plan, self.rule()?, Intent::Open)
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        Survey::now(host)?.confirm(host, &[aim_of(host, &self.rule()?, Intent::Open)?])
     }
 }
 
-traffic!(
+new_rule!(
     /// Block a port in the firewall, ahead of the rules that allow it, now and at every boot.
     ///
     /// It takes the place of a rule that allows exactly the same traffic.
-    Deny {}
+    Deny,
+    Verdict::Deny
 );
 
 impl Change for Deny {
@@ -93,34 +113,60 @@ impl Change for Deny {
     const EXAMPLE: &str = r#"{"port": 23}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        change(plan, self.rule(Verdict::Deny)?, true)
+        add(plan, self.rule()?, Intent::Block)
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        Survey::now(host)?.confirm(host, &[aim_of(host, &self.rule()?, Intent::Block)?])
     }
 }
 
-traffic!(
-    /// Remove a firewall rule, named by what it says.
-    Remove {
-        /// Default: allow.
-        verdict: Option<Verdict>,
+fn rule_of(verdict: Verdict, port: Port, protocol: Option<Protocol>, from: Option<&Network>) -> Result<Rule> {
+    let from = from.map(Network::canonical);
+    if from.as_ref().is_some_and(|from| from.ends_with("/0")) {
+        return Err(Refusal::invalid("`from` covers every address", "leave it out"));
     }
-);
-
-impl Change for Remove {
-    const NAME: &str = "firewall.remove";
-    const EXAMPLE: &str = Allow::EXAMPLE;
-
-    fn plan(&self, plan: &mut Draft) -> Result<()> {
-        change(plan, self.rule(self.verdict.unwrap_or(Verdict::Allow))?, false)
-    }
+    Ok(Rule { verdict, port: port.get(), protocol: protocol.unwrap_or(Protocol::Tcp), from })
 }
 
-fn change(plan: &mut Draft, rule: Rule, present: bool) -> Result<()> {
-    let firewall = backend::by_then(plan)?;
-    let closes = (rule.verdict == Verdict::Deny) == present;
+fn aim_of(host: &dyn Host, rule: &Rule, intent: Intent) -> Result<Aim> {
+    Ok(Aim::for_rule(intent, rule, Arrival::of(host, rule.from.as_deref())?))
+}
+
+fn add(plan: &mut Draft, rule: Rule, intent: Intent) -> Result<()> {
+    let aims = [aim_of(plan.host(), &rule, intent)?];
+    let mut survey = Survey::by_then(plan)?;
+    prepare(plan, &mut survey, &aims)?;
+    survey.firewall.add(plan, &[rule])?;
+    foresee(plan, &survey, &aims)?.require(true)?;
+    weigh(plan, &survey, intent)
+}
+
+/// Brings `survey` to this step's turn, and the kernel back in line with the listed rules if it has to be.
+fn prepare(plan: &mut Draft, survey: &mut Survey, aims: &[Aim]) -> Result<()> {
+    const RELOADED: &str = "the firewall is reloaded";
     plan.rate(Risk::Medium);
-    if present { firewall.add(plan, &[rule]) } else { firewall.remove(plan, &rule) }?;
-    let state = firewall.state(plan)?;
-    if closes && state != Some(false) {
+    let has_drifted = survey.has_drifted(plan.host(), aims)?;
+    survey.firewall.catch_up(plan)?;
+    if has_drifted && backend::passed_on::<bool>(plan, RELOADED).is_none() && survey.firewall.state(plan)? == Some(true)
+    {
+        survey.firewall.reload(plan, &survey.kernel)?;
+        backend::pass_on(plan, RELOADED, &true);
+        plan.warn("The kernel does not have the firewall's rules as they are listed. Loading them can close ports.");
+    }
+    Ok(())
+}
+
+/// What the goal will be, once the steps so far have run.
+fn foresee(plan: &Draft, survey: &Survey, aims: &[Aim]) -> Result<Goal> {
+    // A step that installs or removes packages can take other programs' tables away.
+    let others = if plan.is_uncertain() { Scope::Own } else { Scope::Everyone };
+    survey.judge_listed(plan.host(), aims, others)
+}
+
+fn weigh(plan: &mut Draft, survey: &Survey, intent: Intent) -> Result<()> {
+    let state = survey.firewall.state(plan)?;
+    if intent.closes() && state != Some(false) {
         plan.warn("This can cut access to the host.");
         plan.cuts_access();
     }
@@ -130,56 +176,4 @@ fn change(plan: &mut Draft, rule: Rule, present: bool) -> Result<()> {
         None => plan.note("The firewall is off now; its rules have no effect unless another step turns it on."),
     }
     Ok(())
-}
-
-/// Turn the firewall on, now and at every boot, with the given ports open to everyone.
-///
-/// Other incoming traffic is blocked, unless a rule that is already there allows it.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Enable {
-    /// The TCP ports to keep open. Include the one that SSH listens on.
-    ports: Vec<Port>,
-    /// The UDP ports to keep open.
-    #[serde(default)]
-    udp_ports: Vec<Port>,
-}
-
-impl Change for Enable {
-    const NAME: &str = "firewall.enable";
-    const EXAMPLE: &str = r#"{"ports": [22, 80, 443]}"#;
-
-    fn plan(&self, plan: &mut Draft) -> Result<()> {
-        const MAX_PORTS: usize = 50;
-        if self.ports.len() + self.udp_ports.len() > MAX_PORTS {
-            return Err(Refusal::limit(format!("that is over {MAX_PORTS} ports"), "open the rest with firewall.allow"));
-        }
-        let open =
-            |protocol| move |port: &Port| Rule { verdict: Verdict::Allow, port: port.get(), protocol, from: None };
-        let rules: Vec<_> =
-            self.ports.iter().map(open(Protocol::Tcp)).chain(self.udp_ports.iter().map(open(Protocol::Udp))).collect();
-        let firewall = backend::by_then(plan)?;
-        plan.rate(Risk::Medium);
-        firewall.add(plan, &rules)?;
-        firewall.enable(plan)?;
-        plan.warn("This can cut access to the host: ports that no rule allows are closed.");
-        plan.cuts_access();
-        Ok(())
-    }
-}
-
-/// Turn the firewall off, now and at every boot, keeping its rules for later.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Disable {}
-
-impl Change for Disable {
-    const NAME: &str = "firewall.disable";
-    const EXAMPLE: &str = "{}";
-
-    fn plan(&self, plan: &mut Draft) -> Result<()> {
-        backend::by_then(plan)?.disable(plan)?;
-        plan.warn("Every port that a program listens on becomes reachable from the network.");
-        Ok(())
-    }
 }

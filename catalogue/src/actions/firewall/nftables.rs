@@ -4,8 +4,15 @@
 //! closes the host, the rules therefore go into its table and it jumps to them. Elsewhere they get their own table.
 //! Nothing here reloads the host's configuration, which usually begins by flushing every program's tables.
 
-use super::backend::{ABSENT, Firewall, OFF, ON, PRESENT, is_on, set_at_boot, starts_at_boot, toggle};
-use super::rule::{Rule, Verdict, listed};
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use super::backend::{
+    self, ABSENT, Firewall, LOST_BY_RELOADING, OFF, ON, PRESENT, set_at_boot, starts_at_boot, toggle,
+};
+use super::filter::{Entry, Family, Hook, Origin, Ruleset, Table, Target};
+use super::rule::{Meaning, Reach, Rule, Verdict, listed};
+use super::ufw::Ufw;
 use crate::actions::prelude::*;
 use crate::lines;
 
@@ -24,9 +31,16 @@ const OWN_INPUT: [&str; 6] = [
     "ip6 saddr fe80::/10 udp sport 547 udp dport 546 accept",
     "jump sysknife",
 ];
+/// Where the unit's configuration is on Debian and Arch, and on Red Hat's systems.
+const CONFIGURATIONS: [&str; 2] = ["/etc/nftables.conf", "/etc/sysconfig/nftables.conf"];
 
 pub struct Nftables {
     gates: Vec<Gate>,
+    has_own_table: bool,
+    /// Those of the file.
+    rules: Vec<Rule>,
+    /// Those in the kernel's copies of the chain.
+    live_rules: Vec<Rule>,
 }
 
 /// Somebody else's input chain that drops whatever it does not accept.
@@ -42,29 +56,55 @@ impl Nftables {
         Fact::succeeds("the nftables firewall", nft(&format!("list table {OWN_TABLE}")), ON, OFF)
     }
 
-    pub fn of(host: &dyn Host) -> Result<Self> {
-        let listing = host.has(Program::Nft).then(|| host.query(&nft("--stateless --terse list ruleset")));
-        Ok(Self { gates: listing.transpose()?.map_or_else(Vec::new, |listing| gates(&listing.stdout)) })
+    pub fn of(host: &dyn Host, kernel: &Ruleset) -> Result<Self> {
+        let live = kernel.tables.iter().flat_map(|table| table.entries(CHAIN));
+        Ok(Self {
+            gates: gates(kernel)?,
+            has_own_table: kernel.tables.iter().any(|table| table.name == OWN_TABLE),
+            rules: parse_all(host.text(FILE).unwrap_or_default().lines()),
+            live_rules: parse_all(live.map(|entry| entry.origin.text.as_str())),
+        })
     }
 
     pub fn is_hand_written(&self) -> bool {
         !self.gates.is_empty()
     }
 
+    /// The tables that hold a copy of the chain.
     fn tables(&self) -> Vec<&str> {
         let mut tables: Vec<_> = self.gates.iter().map(|gate| &*gate.table).collect();
         tables.dedup();
         if tables.is_empty() { vec![OWN_TABLE] } else { tables }
     }
 
+    /// If the gates are all for one version of IP: the table that blocks for the other, and lets the rest pass.
+    fn spare_table(&self) -> Option<&'static str> {
+        let are_all = |family| self.is_hand_written() && self.gates.iter().all(|gate| gate.table.starts_with(family));
+        if are_all("ip ") {
+            Some("ip6 sysknife")
+        } else if are_all("ip6 ") {
+            Some("ip sysknife")
+        } else {
+            None
+        }
+    }
+
     /// The commands that make the chain hold exactly `rules`.
     fn filling(&self, rules: &[Rule]) -> Vec<String> {
         let mut commands = Vec::new();
         for table in self.tables() {
-            commands.extend(["add", "flush"].map(|verb| format!("{verb} chain {table} {CHAIN}")));
-            let rules = rules.iter().filter(|rule| fits(rule, table)).map(spelling);
-            let texts = EXEMPT.into_iter().map(str::to_owned).chain(rules);
-            commands.extend(texts.map(|text| format!("add rule {table} {CHAIN} {text}")));
+            commands.extend(filling(table, rules));
+        }
+        if let Some(table) = self.spare_table() {
+            commands.push(format!("add table {table}"));
+            if rules.iter().any(|rule| rule.verdict == Verdict::Deny && fits(rule, table)) {
+                commands.extend(filling(table, rules));
+                commands.push(format!("add chain {table} input {{ type filter hook input priority 0; }}"));
+                commands.push(format!("flush chain {table} input"));
+                commands.push(format!("add rule {table} input jump {CHAIN}"));
+            } else {
+                commands.push(format!("delete table {table}"));
+            }
         }
         commands
     }
@@ -78,48 +118,92 @@ impl Nftables {
             lines.extend([format!("add chain {table} {chain}"), format!("insert rule {table} {chain} jump {CHAIN}")]);
         }
         if !self.is_hand_written() {
-            lines.push(format!("add chain {OWN_TABLE} input {{ type filter hook input priority 0; policy drop; }}"));
-            lines.push(format!("flush chain {OWN_TABLE} input"));
-            lines.extend(OWN_INPUT.map(|text| format!("add rule {OWN_TABLE} input {text}")));
+            lines.extend(own_input());
         }
         lines.join("\n") + "\n"
     }
 
     /// Stores and loads the rules less `gone` and with `added`.
-    fn change(&self, plan: &mut Draft, gone: &[Rule], added: &[Rule]) -> Result<()> {
+    fn change(&mut self, plan: &mut Draft, gone: &[Rule], added: &[Rule]) -> Result<()> {
         plan.require(Program::Nft)?;
         self.require_own_say(plan)?;
-        let old = stored(&plan.text(FILE)?);
-        let mut new = old.clone();
-        new.retain(|rule| !gone.contains(rule));
+        let old = self.rules.clone();
+        self.rules.retain(|rule| !gone.contains(rule));
+        let mut has_moved = false;
         for rule in added {
-            if !new.contains(rule) {
-                new.insert(rule.either(new.len(), 0), rule.clone());
+            if rule.verdict == Verdict::Deny && self.rules.contains(rule) && self.lets_through(rule)? {
+                self.rules.retain(|other| other != rule);
+                has_moved = true;
+            }
+            if !self.rules.contains(rule) {
+                self.rules.insert(rule.either(self.rules.len(), 0), rule.clone());
             }
         }
-        if added.is_empty() && new == old && (self.is_hand_written() || old.is_empty()) {
+        let only_live = gone.iter().filter(|rule| self.live_rules.contains(rule) && !old.contains(rule));
+        let old_live: Vec<_> = only_live.chain(&old).cloned().collect();
+        if added.is_empty() && self.rules == old_live && (self.is_hand_written() || old.is_empty()) {
             return Ok(());
         }
-        plan.write_setting(FILE, &self.file(&new))?;
-        if self.is_hand_written() {
-            include(plan, true)?;
-        }
+        self.store(plan)?;
         if self.state(plan)? != Some(true) {
             return Ok(());
         }
-        let [fill, refill] = [&new, &old].map(|rules| Program::Nft.with([self.filling(rules).join("; ")]));
+
+        let [fill, refill] = [&self.rules, &old_live].map(|rules| Program::Nft.with([self.filling(rules).join("; ")]));
         let mut load = Run::new(fill).undone_by(refill);
-        for rule in gone.iter().filter(|rule| old.contains(rule)).chain(added) {
-            for table in self.tables().into_iter().filter(|table| fits(rule, table)) {
-                let (text, listing) = (spelling(rule), nft(&format!("list chain {table} {CHAIN}")));
-                let fact = Fact::has_line(format!("the rule `{text}` in {table}"), listing, &text, PRESENT, ABSENT);
-                load = load.sets(fact, if new.contains(rule) { PRESENT } else { ABSENT });
-            }
+        // A step without facts always runs, and no fact shows the order.
+        if !has_moved {
+            load = self.with_facts(load, gone.iter().filter(|rule| old_live.contains(rule)).chain(added));
         }
-        if !load.changes.is_empty() {
+        if has_moved || !load.changes.is_empty() {
             plan.run(load)?;
         }
         self.gates.iter().try_for_each(|gate| gate.lead_to_rules(plan))
+    }
+
+    fn with_facts<'r>(&self, mut load: Run, rules: impl Iterator<Item = &'r Rule>) -> Run {
+        for rule in rules {
+            let text = spelling(rule);
+            let spare = self.spare_table().filter(|_| rule.verdict == Verdict::Deny);
+            for table in self.tables().into_iter().chain(spare).filter(|table| fits(rule, table)) {
+                let listing = nft(&format!("list chain {table} {CHAIN}"));
+                let fact = Fact::has_line(format!("the rule `{text}` in {table}"), listing, &text, PRESENT, ABSENT);
+                load = load.sets(fact, if self.rules.contains(rule) { PRESENT } else { ABSENT });
+            }
+        }
+        load
+    }
+
+    fn store(&self, plan: &mut Draft) -> Result<()> {
+        let was_for_gates = plan.text(FILE)?.lines().any(|line| line.starts_with("insert rule "));
+        // Written for a table of its own, the file would close the hand-written ports at the next boot.
+        if was_for_gates && !self.is_hand_written() && configuration(plan)?.1.lines().any(is_include) {
+            return Err(Refusal::invalid(
+                "the hand-written chain that these rules belong to is not in the kernel",
+                format!("load it again with service.restart for {UNIT}, in a plan of its own"),
+            ));
+        }
+        plan.write_setting(FILE, &self.file(&self.rules))?;
+        if self.is_hand_written() { include(plan, true) } else { Ok(()) }
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        let entry = |rule: &Rule| Entry {
+            criteria: rule.criteria(),
+            target: rule.verdict.target(),
+            origin: Origin::rule(&spelling(rule), "of the nftables firewall"),
+        };
+        self.rules.iter().map(entry).collect()
+    }
+
+    /// A table that has nothing but the rules and a default.
+    fn bare_table(&self, family: Option<Family>, accepts_by_default: bool) -> Table {
+        let hook = Hook::own(CHAIN, accepts_by_default, Origin::default_of("the nftables firewall"));
+        Table { name: OWN_TABLE.into(), family, hooks: vec![hook], chains: [(CHAIN.into(), self.entries())].into() }
+    }
+
+    fn lets_through(&self, rule: &Rule) -> Result<bool> {
+        Ruleset { tables: vec![self.bare_table(None, false)] }.lets_through(&rule.criteria())
     }
 
     /// Refuses a chain that will not come back from the host's configuration at the next boot.
@@ -140,65 +224,136 @@ impl Nftables {
 impl Gate {
     /// nft deletes a rule only by a number that it picks itself, so undo leaves the jump, to a chain without rules.
     fn lead_to_rules(&self, plan: &mut Draft) -> Result<()> {
-        let (place, jump) = (format!("{} {}", self.table, self.chain), format!("jump {CHAIN}"));
+        let place = format!("{} {}", self.table, self.chain);
+        let jump = format!("jump {CHAIN}");
         let listing = nft(&format!("list chain {place}"));
         let fact = Fact::has_line(format!("`{jump}` in {place}"), listing, &jump, PRESENT, ABSENT);
         plan.note(format!("These rules come before the hand-written ones in {place}."));
-        plan.run(Run::new(nft(&format!("insert rule {place} {jump}"))).sets(fact, PRESENT))
-    }
-
-    fn mentions(&self, port: u32) -> bool {
-        let mut ports =
-            self.rules.iter().filter_map(|rule| rule.split_once("dport ")).flat_map(|it| it.1.split([' ', ',']));
-        ports.any(|word| word.parse() == Ok(port))
+        let insertion = Run::new(nft(&format!("insert rule {place} {jump}"))).sets(fact, PRESENT);
+        plan.run(insertion.leaving(format!("`{jump}` stays in {place} until that is next loaded")))
     }
 }
 
 impl Firewall for Nftables {
-    fn status(&self, host: &dyn Host) -> Result<serde_json::Value> {
-        let active = self.is_hand_written() || Self::switch().observe(host)? == ON;
-        let mut listing = if active { String::new() } else { host.text(FILE).unwrap_or_default() };
-        for table in self.tables() {
-            listing += &host.query(&nft(&format!("list chain {table} {CHAIN}")))?.stdout;
-        }
-        let own = stored(&listing).into_iter().map(|rule| listed(&spelling(&rule), Some(rule)));
-        let others = self.gates.iter().flat_map(|gate| &gate.rules).map(|text| listed(text, None));
-        Ok(json!({
-            "backend": "nftables",
-            "active": active,
-            "defaults": active.then_some("deny (incoming)"),
-            "rules": own.chain(others).collect::<Vec<_>>(),
-        }))
+    fn name(&self) -> &'static str {
+        "the nftables firewall"
+    }
+
+    fn is_on(&self) -> bool {
+        self.is_hand_written() || self.has_own_table
+    }
+
+    fn is_on_at_boot(&self, host: &dyn Host) -> Result<bool> {
+        let includes = |path: &&str| host.text(path).is_ok_and(|text| text.lines().any(is_include));
+        let is_configured = self.is_hand_written() || CONFIGURATIONS.iter().any(includes);
+        Ok(is_configured && starts_at_boot(UNIT).observe(host)? == ON)
     }
 
     fn state(&self, plan: &mut Draft) -> Result<Option<bool>> {
         // No package brings this table, so what is off stays off.
-        Ok(Some(self.is_hand_written() || is_on(plan, &Self::switch())? == Some(true)))
+        Ok(Some(self.is_hand_written() || backend::is_on(plan, &Self::switch())? == Some(true)))
     }
 
-    fn add(&self, plan: &mut Draft, rules: &[Rule]) -> Result<()> {
+    fn status(&self, _host: &dyn Host) -> Result<serde_json::Value> {
+        let own = if self.is_on() { &self.live_rules } else { &self.rules };
+        let own = own.iter().map(|rule| listed(&spelling(rule), Some(rule.clone())));
+        let others = self.gates.iter().flat_map(|gate| &gate.rules).map(|text| listed(text, None));
+        Ok(json!({
+            "backend": "nftables",
+            "active": self.is_on(),
+            "defaults": self.is_on().then_some("deny (incoming)"),
+            "rules": own.chain(others).collect::<Vec<_>>(),
+        }))
+    }
+
+    fn owns(&self, table: &Table, hook: &Hook) -> bool {
+        let is_gate = self.gates.iter().any(|gate| gate.table == table.name && gate.chain == hook.chain);
+        let own_table = if self.is_hand_written() { self.spare_table() } else { Some(OWN_TABLE) };
+        is_gate || own_table == Some(&table.name)
+    }
+
+    fn is_loaded(&self, kernel: &Ruleset) -> bool {
+        let is_whole =
+            |table: &Table| table.hooks.iter().any(|hook| !hook.accepts_by_default && table.jumps(&hook.chain, CHAIN));
+        self.is_hand_written() || kernel.tables.iter().any(|table| table.name == OWN_TABLE && is_whole(table))
+    }
+
+    fn rulesets(&self, _host: &dyn Host, kernel: &Ruleset) -> Result<Vec<Ruleset>> {
+        if !self.is_hand_written() {
+            return Ok(vec![kernel.with_own(vec![self.bare_table(None, false)])]);
+        }
+        let mut ruleset = kernel.clone();
+        ruleset.tables.retain(|table| Some(table.name.as_str()) != self.spare_table());
+        for gate in &self.gates {
+            let Some(table) = ruleset.tables.iter_mut().find(|table| table.name == gate.table) else { continue };
+            table.chains.insert(CHAIN.into(), self.entries());
+            if !table.jumps(&gate.chain, CHAIN) {
+                let jump = Entry::for_everything(Target::Jump(CHAIN.into()), Origin::default_of(self.name()));
+                table.chains.entry(gate.chain.clone()).or_default().insert(0, jump);
+            }
+        }
+        if let Some(spare) = self.spare_table() {
+            let family = if spare.starts_with("ip6 ") { Family::V6 } else { Family::V4 };
+            let mut table = self.bare_table(Some(family), true);
+            table.hooks[0].policy = Origin::default_of(&format!("{family}, which no hand-written chain closes"));
+            ruleset.tables.push(table);
+        }
+        Ok(vec![ruleset])
+    }
+
+    fn as_rule(&self, text: &str) -> Option<Rule> {
+        parse(text)
+    }
+
+    fn meaning(&self, _host: &dyn Host, text: &str) -> Result<Option<Meaning>> {
+        Ok(parse(text).map(|rule| Meaning { verdict: rule.verdict, reach: Reach::Incoming(vec![rule.criteria()]) }))
+    }
+
+    fn catch_up(&mut self, plan: &mut Draft) -> Result<()> {
+        let rules = parse_all(plan.text(FILE)?.lines());
+        if rules != self.rules {
+            self.live_rules = rules.clone();
+            self.rules = rules;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, plan: &mut Draft, rules: &[Rule]) -> Result<()> {
         let rules: Vec<_> = rules.iter().flat_map(Rule::per_protocol).collect();
         self.change(plan, &rules.iter().map(Rule::opposite).collect::<Vec<_>>(), &rules)
     }
 
-    fn remove(&self, plan: &mut Draft, rule: &Rule) -> Result<()> {
-        self.change(plan, &rule.per_protocol(), &[])?;
-        match self.gates.iter().find(|gate| gate.mentions(rule.port)) {
-            Some(Gate { table, chain, .. }) if !plan.changes_anything() => Err(Refusal::invalid(
-                format!("the rule for port {} in `{table} {chain}` is hand-written", rule.port),
-                "override it with firewall.deny or firewall.allow, or edit nftables.conf with file.replace",
-            )),
-            _ => Ok(()),
-        }
+    fn remove(&mut self, plan: &mut Draft, rule: &Rule) -> Result<bool> {
+        let rules = rule.per_protocol();
+        let has_matched = rules.iter().any(|rule| self.rules.contains(rule) || self.live_rules.contains(rule));
+        self.change(plan, &rules, &[])?;
+        Ok(has_matched)
     }
 
-    fn enable(&self, plan: &mut Draft) -> Result<()> {
+    fn remove_listed(&mut self, plan: &mut Draft, text: &str) -> Result<bool> {
+        parse(text).map_or(Ok(false), |rule| self.remove(plan, &rule))
+    }
+
+    fn reload(&mut self, plan: &mut Draft, _kernel: &Ruleset) -> Result<()> {
+        self.require_own_say(plan)?;
+        let mut commands = self.filling(&self.rules);
+        if !self.is_hand_written() {
+            commands.extend(own_input());
+        }
+        self.live_rules = self.rules.clone();
+        plan.run(Run::new(Program::Nft.with([commands.join("; ")])).irreversible(LOST_BY_RELOADING))?;
+        self.gates.iter().try_for_each(|gate| gate.lead_to_rules(plan))
+    }
+
+    fn enable(&mut self, plan: &mut Draft, rules: &[Rule]) -> Result<()> {
+        self.add(plan, rules)?;
         if self.is_hand_written() {
             return Ok(());
         }
         let (path, text) = configuration(plan)?;
-        let mut statements = text.lines().filter(|line| !line.contains(FILE)).filter_map(|line| line.split('#').next());
-        if statements.any(|line| line.split([' ', '\t', ';']).any(|it| ["drop", "reject", "include"].contains(&it)))
+        let statements = text.lines().filter(|line| !line.contains(FILE)).filter_map(|line| line.split('#').next());
+        let mut words = statements.flat_map(|line| line.split([' ', '\t', ';']));
+        if words.any(|word| ["drop", "reject", "include"].contains(&word))
             && plan.fact(&starts_at_boot(UNIT))?.as_deref() != Some(ON)
         {
             return Err(Refusal::invalid(
@@ -206,14 +361,13 @@ impl Firewall for Nftables {
                 "take them out with file.write, or load them first with service.enable and service.start for nftables",
             ));
         }
-        let rules = stored(&plan.text(FILE)?);
-        plan.write_setting(FILE, &self.file(&rules))?;
+        self.store(plan)?;
         include(plan, true)?;
         set_at_boot(plan, UNIT, ON)?;
         plan.run(turn(ON))
     }
 
-    fn disable(&self, plan: &mut Draft) -> Result<()> {
+    fn disable(&mut self, plan: &mut Draft) -> Result<()> {
         if let Some(Gate { table, chain, .. }) = self.gates.first() {
             return Err(Refusal::invalid(
                 format!("this host's firewall is the hand-written chain `{table} {chain}`"),
@@ -223,6 +377,24 @@ impl Firewall for Nftables {
         include(plan, false)?;
         plan.run(turn(OFF))
     }
+}
+
+fn filling(table: &str, rules: &[Rule]) -> Vec<String> {
+    let mut commands = vec![format!("add chain {table} {CHAIN}"), format!("flush chain {table} {CHAIN}")];
+    let rules = rules.iter().filter(|rule| fits(rule, table)).map(spelling);
+    let texts = EXEMPT.into_iter().map(str::to_owned).chain(rules);
+    commands.extend(texts.map(|text| format!("add rule {table} {CHAIN} {text}")));
+    commands
+}
+
+/// The commands for the chain that closes the host where no hand-written one does.
+fn own_input() -> Vec<String> {
+    let mut commands = vec![
+        format!("add chain {OWN_TABLE} input {{ type filter hook input priority 0; policy drop; }}"),
+        format!("flush chain {OWN_TABLE} input"),
+    ];
+    commands.extend(OWN_INPUT.map(|text| format!("add rule {OWN_TABLE} input {text}")));
+    commands
 }
 
 fn nft(words: &str) -> Command {
@@ -235,73 +407,88 @@ fn turn(wanted: &str) -> Run {
 
 /// The file that the unit loads, and its text.
 fn configuration(plan: &mut Draft) -> Result<(&'static str, String)> {
-    const RED_HAT: &str = "/etc/sysconfig/nftables.conf";
-    let path = if plan.inspector().is_folder("/etc/sysconfig") { RED_HAT } else { "/etc/nftables.conf" };
+    let [usual, red_hat] = CONFIGURATIONS;
+    let path = if plan.inspector().is_folder("/etc/sysconfig") { red_hat } else { usual };
     // The example that an earlier step is about to install is replaced.
     let is_coming = !plan.host().has(Program::Nft) && plan.file(path)?.is_none();
     Ok((path, if is_coming { String::new() } else { plan.text(path)? }))
 }
 
+fn is_include(line: &str) -> bool {
+    line.trim_start().starts_with(&format!("include \"{FILE}\""))
+}
+
 fn include(plan: &mut Draft, wanted: bool) -> Result<()> {
     let (path, text) = configuration(plan)?;
-    let statement = format!("include \"{FILE}\"");
-    let is_it = |line: &str| line.trim_start().starts_with(&statement);
-    if text.lines().any(is_it) == wanted {
+    if text.lines().any(is_include) == wanted {
         return Ok(());
     }
-    let kept = text.lines().filter(|line| !is_it(line));
-    plan.write_setting(path, &lines::joined(kept.chain(wanted.then_some(&*statement)), &text))
+    let new = if wanted {
+        lines::appended(&text, &format!("include \"{FILE}\""))
+    } else {
+        text.split_inclusive('\n').filter(|line| !is_include(line)).collect()
+    };
+    plan.write_setting(path, &new)
 }
 
 fn fits(rule: &Rule, table: &str) -> bool {
-    rule.is_ipv6().is_none_or(|ipv6| !table.starts_with(if ipv6 { "ip " } else { "ip6 " }))
+    match rule.family() {
+        Some(Family::V4) => !table.starts_with("ip6 "),
+        Some(Family::V6) => !table.starts_with("ip "),
+        None => true,
+    }
 }
 
 /// As nft prints it.
 fn spelling(rule: &Rule) -> String {
-    let family = if rule.is_ipv6() == Some(true) { "ip6" } else { "ip" };
+    let family = if rule.family() == Some(Family::V6) { "ip6" } else { "ip" };
     let source = rule.from.as_ref().map(|from| format!("{family} saddr {from} ")).unwrap_or_default();
     format!("{source}{} dport {} {}", rule.protocol.name(), rule.port, rule.either("accept", "drop"))
 }
 
-/// The rules in the file, or in a listing of the chain.
-fn stored(text: &str) -> Vec<Rule> {
-    let mut rules = Vec::new();
-    for line in text.lines() {
-        let words: Vec<_> = line.split_whitespace().collect();
-        let words = if let ["add", "rule", _, _, CHAIN, rest @ ..] = &words[..] { rest } else { &words };
-        let (from, words) = if let [_, "saddr", from, rest @ ..] = words { (Some(*from), rest) } else { (None, words) };
-        let rule = match words {
-            [protocol, "dport", port, "accept"] => Rule::of_words(Verdict::Allow, port, protocol, from),
-            [protocol, "dport", port, "drop"] => Rule::of_words(Verdict::Deny, port, protocol, from),
-            _ => None,
-        };
-        rules.extend(rule.filter(|rule| !rules.contains(rule)));
+/// From a line of the file, or of a listing of the chain.
+fn parse(line: &str) -> Option<Rule> {
+    let words: Vec<_> = line.split_whitespace().collect();
+    let words = if let ["add", "rule", _, _, CHAIN, rest @ ..] = &words[..] { rest } else { &words };
+    let (from, words) = if let [_, "saddr", from, rest @ ..] = words { (Some(*from), rest) } else { (None, words) };
+    match words {
+        [protocol @ ("tcp" | "udp"), "dport", port, "accept"] => Rule::of_words(Verdict::Allow, port, protocol, from),
+        [protocol @ ("tcp" | "udp"), "dport", port, "drop"] => Rule::of_words(Verdict::Deny, port, protocol, from),
+        _ => None,
     }
-    rules
 }
 
-fn gates(ruleset: &str) -> Vec<Gate> {
-    let (mut gates, mut table, mut lines) = (Vec::new(), "", ruleset.lines());
-    while let Some(line) = lines.next() {
-        let name = |keyword| line.strip_prefix(keyword).and_then(|rest: &str| Some(rest.split_once(" {")?.0));
-        table = name("table ").unwrap_or(table);
-        let Some(chain) = name("\tchain ") else { continue };
-        let body: Vec<_> = lines.by_ref().take_while(|line| *line != "\t}").map(str::trim).collect();
-        let Some(hook) = body.iter().position(|line| line.starts_with("type filter hook input ")) else { continue };
-        let closes = body[hook].contains("policy drop") || body.iter().any(|rule| drops_everything(rule));
-        if closes
-            && ![OWN_TABLE, "inet firewalld"].contains(&table)
-            && ["inet ", "ip ", "ip6 "].iter().any(|family| table.starts_with(family))
-        {
-            let rules = body[hook + 1..].iter().map(|rule| rule.to_string()).collect();
-            gates.push(Gate { table: table.into(), chain: chain.into(), rules });
+/// Each table has a copy of the rules, so those that were seen already are left out.
+fn parse_all<'t>(lines: impl Iterator<Item = &'t str>) -> Vec<Rule> {
+    let mut seen = HashSet::new();
+    lines.filter_map(parse).filter(|rule| seen.insert(rule.clone())).collect()
+}
+
+fn gates(kernel: &Ruleset) -> Result<Vec<Gate>> {
+    const MOST: usize = 16;
+    let mut gates = Vec::new();
+    for table in kernel.tables.iter().filter(|table| ![OWN_TABLE, "inet firewalld"].contains(&table.name.as_str())) {
+        for hook in table.hooks.iter().filter(|hook| hook.is_input) {
+            let mut origins: Vec<_> = table.entries(&hook.chain).iter().map(|entry| &entry.origin).collect();
+            origins.dedup_by(|one, other| Rc::ptr_eq(one, other));
+            let rules: Vec<_> = origins.iter().map(|origin| origin.text.clone()).collect();
+            let closes = !hook.accepts_by_default || rules.iter().any(|rule| drops_everything(rule));
+            let is_of_ufw = hook.chain == "INPUT" && Ufw::runs_in(table);
+            if closes && !is_of_ufw {
+                gates.push(Gate { table: table.name.clone(), chain: hook.chain.clone(), rules });
+            }
+            if gates.len() > MOST {
+                return Err(Refusal::limit(format!("over {MOST} chains close this host"), "change them by hand"));
+            }
         }
     }
-    gates
+    Ok(gates)
 }
 
 fn drops_everything(rule: &str) -> bool {
+    if let ["-A", _, "-j", "DROP" | "REJECT", ..] = rule.split(' ').collect::<Vec<_>>()[..] {
+        return true;
+    }
     let mut words = rule.split(' ').skip_while(|word| *word == "counter");
     let is_verdict = |word| ["drop", "reject"].contains(&word);
     words.next().is_some_and(|first| is_verdict(first) || first == "log" && words.any(is_verdict))

@@ -1,8 +1,9 @@
 //! A rule, whichever firewall holds it.
 
+use super::filter::{Criteria, Family, Field, Ranges, Target, criteria};
 use crate::actions::prelude::*;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Protocol {
     Tcp,
@@ -12,18 +13,31 @@ pub enum Protocol {
 
 impl Protocol {
     pub fn name(self) -> &'static str {
-        ["tcp", "udp", "any"][self as usize]
+        match self {
+            Self::Tcp => "tcp",
+            Self::Udp => "udp",
+            Self::Any => "any",
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Allow,
     Deny,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+impl Verdict {
+    pub fn target(self) -> Target {
+        match self {
+            Self::Allow => Target::Accept,
+            Self::Deny => Target::Drop,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Rule {
     pub verdict: Verdict,
     pub port: u32,
@@ -35,9 +49,13 @@ pub struct Rule {
 impl Rule {
     /// None if the words of a firewall's listing say more than a rule here can, as with a range of ports.
     pub fn of_words(verdict: Verdict, port: &str, protocol: &str, from: Option<&str>) -> Option<Self> {
-        let protocol = [Protocol::Tcp, Protocol::Udp, Protocol::Any].into_iter().find(|it| it.name() == protocol)?;
-        let from = from.map(|from| Network::try_from(from.to_owned()).map(|it| it.canonical())).transpose().ok()?;
-        Some(Self { verdict, port: port.parse().ok()?, protocol, from })
+        let protocols = [Protocol::Tcp, Protocol::Udp, Protocol::Any];
+        let protocol = protocols.into_iter().find(|known| known.name() == protocol)?;
+        let from = match from {
+            Some(from) => Some(Network::try_from(from.to_owned()).ok()?.canonical()),
+            None => None,
+        };
+        Some(Self { verdict, port: port.parse::<u16>().ok()?.into(), protocol, from })
     }
 
     pub fn opposite(&self) -> Self {
@@ -50,15 +68,45 @@ impl Rule {
 
     /// For firewalls whose rules name exactly one protocol.
     pub fn per_protocol(&self) -> Vec<Self> {
-        let covered =
-            [Protocol::Tcp, Protocol::Udp].into_iter().filter(|it| [*it, Protocol::Any].contains(&self.protocol));
-        covered.map(|protocol| Self { protocol, ..self.clone() }).collect()
+        match self.protocol {
+            Protocol::Any => [Protocol::Tcp, Protocol::Udp].map(|protocol| Self { protocol, ..self.clone() }).into(),
+            Protocol::Tcp | Protocol::Udp => vec![self.clone()],
+        }
     }
 
     /// None if it is for both versions of IP.
-    pub fn is_ipv6(&self) -> Option<bool> {
-        self.from.as_ref().map(|from| from.contains(':'))
+    pub fn family(&self) -> Option<Family> {
+        self.from.as_ref().map(|from| if from.contains(':') { Family::V6 } else { Family::V4 })
     }
+
+    pub fn criteria(&self) -> Criteria {
+        let mut wanted = Criteria::default();
+        let protocols = match self.protocol {
+            Protocol::Any => criteria::tcp_and_udp(),
+            one => criteria::protocol(one.name()),
+        };
+        wanted.require(Field::Protocol, protocols);
+        wanted.require(Field::Port, Ranges::one(self.port.into()));
+        if let Some(from) = &self.from {
+            wanted.require_network(Field::Source, from, false);
+        }
+        wanted
+    }
+}
+
+/// What the text of a listed rule says.
+pub struct Meaning {
+    pub verdict: Verdict,
+    pub reach: Reach,
+}
+
+pub enum Reach {
+    /// Incoming packets that fit any of these.
+    Incoming(Vec<Criteria>),
+    /// It is about other traffic, such as what the host sends or forwards.
+    Elsewhere,
+    /// It names a profile or a service that is not defined.
+    Undefined,
 }
 
 /// A rule for firewall.status: the firewall's own words, and the arguments that name it if there are any.

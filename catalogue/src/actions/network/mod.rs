@@ -11,7 +11,7 @@ mod state;
 mod values;
 mod yaml;
 
-pub(super) use self::state::default_interface;
+pub(super) use self::state::{default_interface, interfaces_towards};
 pub(super) use self::values::{Address, DnsName};
 use super::prelude::*;
 use crate::package_manager::Manager;

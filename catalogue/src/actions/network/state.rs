@@ -1,5 +1,7 @@
 //! What the kernel says about interfaces and routes.
 
+use std::net::IpAddr;
+
 use serde_json::Value;
 
 use super::values::Address;
@@ -93,6 +95,30 @@ pub fn default_interface(host: &dyn Host) -> Result<Option<String>> {
         }
     }
     Ok(None)
+}
+
+/// The interface by which packets from `address`, or from afar, reach this host. If no route tells, all of them.
+pub fn interfaces_towards(host: &dyn Host, address: Option<IpAddr>) -> Result<Vec<String>> {
+    if !host.has(Program::Ip) {
+        return Ok(Vec::new());
+    }
+    let routed = match address {
+        Some(address) => route_to(host, address)?["dev"].as_str().filter(|name| *name != "lo").map(str::to_owned),
+        None => None,
+    };
+    if let Some(name) = routed.or(default_interface(host)?) {
+        return Ok(vec![name]);
+    }
+    const MOST: usize = 64;
+    let links = ip(host, &["link", "show", "up"])?;
+    let names = links.iter().filter_map(|link| link["ifname"].as_str()).filter(|name| *name != "lo");
+    Ok(names.take(MOST).map(str::to_owned).collect())
+}
+
+/// The record of the route that packets to `address` would take; null if there is none.
+pub fn route_to(host: &dyn Host, address: IpAddr) -> Result<Value> {
+    let answer = host.query(&Program::Ip.with(["-json", "route", "get", &address.to_string()]))?;
+    Ok(serde_json::from_str::<Value>(&answer.stdout).unwrap_or_default()[0].clone())
 }
 
 /// The records that `ip` prints.

@@ -56,6 +56,8 @@ programs! {
     Hostname "hostname" from "hostname",
     Id "id" from "coreutils",
     Ip "ip" from "iproute2",
+    Ip6tables "ip6tables" from "iptables",
+    Iptables "iptables" from "iptables",
     Journalctl "journalctl" from "systemd",
     Loginctl "loginctl" from "systemd",
     Logrotate "logrotate" from "logrotate",

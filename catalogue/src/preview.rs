@@ -228,6 +228,9 @@ impl Page {
             let condition = step.only_if.as_ref().map(|(fact, value)| format!(" if {} is then {value}", fact.label));
             self.say(format!("Run{}: {}", condition.unwrap_or_default(), step.command));
             self.quote(step.input.as_deref().unwrap_or_default());
+            if step.ufw_place().is_some() {
+                self.say("It is run for IPv4 and IPv6 apart, with the numbers that then give the rule its old place.");
+            }
         }
         for change in &step.changes {
             let (label, after) = (&change.fact.label, &change.after);

@@ -26,6 +26,8 @@ mod tree;
 mod unit;
 mod user;
 
+pub use firewall::UfwPlace;
+
 pub const DOMAINS: &[prelude::Registry] = &[
     system::ACTIONS,
     process::ACTIONS,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::AsPlanned;
+use crate::actions::UfwPlace;
 use crate::{Command, Fact};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +42,8 @@ pub struct Extra {
     pub leaves: Option<String>,
     /// Steps that follow the undo's command, to put back what that alone does not.
     pub after_undo: Vec<Run>,
+    /// For a step that deletes a ufw rule, and for its undo: where the rule stood.
+    pub ufw_place: Option<UfwPlace>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,6 +152,11 @@ impl Run {
         !self.is_check && (self.always || self.changes.is_empty() || pending)
     }
 
+    /// If it adds a ufw rule again: the place, from which the numbers in its command are worked out when it runs.
+    pub fn ufw_place(&self) -> Option<&UfwPlace> {
+        self.extra.0.ufw_place.as_ref().filter(|place| place.is_for(&self.command))
+    }
+
     /// What no undo takes back. An interruption is over by itself.
     pub fn leaves(&self) -> Option<String> {
         let lasts = self.undo == Undo::Impossible || !self.again_after_undo;
@@ -186,6 +194,7 @@ impl Run {
             loses,
             unit: self.unit.clone(),
             opaque: self.opaque,
+            extra: Box::new(AsPlanned(Extra { ufw_place: self.extra.0.ufw_place.clone(), ..Extra::default() })),
             ..Self::new(command)
         })
     }

@@ -38,7 +38,10 @@ impl Worker<'_> {
 
         let start = Timestamp::now();
         self.acted = true;
-        let ran = self.run_with_input(&step.command, step.input.as_deref().unwrap_or_default());
+        let ran = match step.ufw_place() {
+            Some(place) => place.restore(&self.host(), &|command| self.run(command)),
+            None => self.run_with_input(&step.command, step.input.as_deref().unwrap_or_default()),
+        };
         let confirmed = ran.and_then(|()| self.confirm(step));
 
         // A program that failed may still have got halfway.

@@ -12,8 +12,10 @@ mod survey;
 mod switch;
 mod ufw;
 
+use std::net::IpAddr;
+
 use self::aim::{Aim, Arrival, Intent};
-use self::filter::Scope;
+use self::filter::{Ruleset, Scope};
 use self::rule::{Protocol, Rule, Verdict};
 use self::survey::Survey;
 pub use self::ufw::UfwPlace;
@@ -176,4 +178,17 @@ fn weigh(plan: &mut Draft, survey: &Survey, intent: Intent) -> Result<()> {
         None => plan.note("The firewall is off now; its rules have no effect unless another step turns it on."),
     }
     Ok(())
+}
+
+/// Names a rule in the kernel that drops packets for coming from `address`, in a table or chain whose name has `mark`.
+pub(super) fn rule_against(host: &dyn Host, address: IpAddr, mark: &str) -> Result<Option<String>> {
+    for table in Ruleset::of_kernel(host)?.tables {
+        let hooks: Vec<_> = table.hooks.iter().collect();
+        let droppers = table.droppers(&hooks, |chain| !table.name.contains(mark) && !chain.contains(mark));
+        let is_for_version = table.family.is_none_or(|family| family == filter::Family::of(address));
+        if let Some(entry) = droppers.iter().find(|entry| is_for_version && entry.criteria.singles_out(address)) {
+            return Ok(Some(entry.origin.name.clone()));
+        }
+    }
+    Ok(None)
 }

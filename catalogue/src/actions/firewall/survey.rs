@@ -1,5 +1,7 @@
 //! Which firewall this host uses, and how its rules compare with what the kernel has.
 
+use std::rc::Rc;
+
 use super::aim::{Aim, enumerated};
 use super::backend::{self, Firewall, ON};
 use super::filter::{Ruleset, Scope};
@@ -78,9 +80,10 @@ impl Survey {
             let (own, foreign): (Vec<_>, Vec<_>) = table.hooks.iter().partition(|hook| hook.is_own);
             let mut droppers = table.droppers(&foreign, |_| false);
             droppers.extend(table.droppers(&own, |chain| self.firewall.owns_chain(chain)));
+            droppers.dedup_by(|one, other| Rc::ptr_eq(&one.origin, &other.origin));
             let closed = foreign.iter().filter(|hook| !hook.accepts_by_default);
             let policies = closed.map(|hook| format!("policy drop in {}", hook.chain));
-            let rules = droppers.iter().map(|origin| clipped(&origin.text, 1024));
+            let rules = droppers.iter().map(|entry| clipped(&entry.origin.text, 1024));
             let blocks_by: Vec<_> = policies.chain(rules).take(MOST_RULES).collect();
             if !blocks_by.is_empty() {
                 others.push(OtherTable { table: table.name.clone(), blocks_by });

@@ -1,12 +1,12 @@
 //! The servers that names are looked up on.
 
-use super::installs;
-use super::values::{Address, DnsName};
-use crate::actions::prelude::*;
-use crate::lines;
+use std::time::Duration;
 
-const RESOLV_CONF: &str = "/etc/resolv.conf";
-const RESOLVED: &str = "systemd-resolved.service";
+use super::resolv_conf::{self, FILE};
+use super::values::{Address, DnsName};
+use super::{installs, is_active, lookup, resolved};
+use crate::actions::prelude::*;
+
 const STUB: &str = "127.0.0.53";
 
 /// Show the DNS servers and search domains in use, and the entries of /etc/hosts.
@@ -18,14 +18,14 @@ impl Read for Status {
     const NAME: &str = "dns.status";
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let text = host.text(RESOLV_CONF).unwrap_or_default();
-        let resolved = values(&text, "nameserver").contains(&STUB) || text.contains("managed by man:systemd-resolved");
+        let text = host.text(FILE).unwrap_or_default();
+        let resolved = resolv_conf::servers(&text).contains(&STUB) || text.contains("managed by man:systemd-resolved");
         // The servers behind the stub, those of every interface included.
-        let upstream = resolved.then(|| host.text("/run/systemd/resolve/resolv.conf").ok()).flatten();
+        let upstream = resolved.then(|| host.text(resolved::UPSTREAM_FILE).ok()).flatten();
         Ok(json!({
             "resolver": if resolved { "systemd-resolved" } else { "resolv.conf" },
-            "servers": values(upstream.as_ref().unwrap_or(&text), "nameserver"),
-            "search": values(&text, "search").into_iter().filter(|it| *it != ".").collect::<Vec<_>>(),
+            "servers": resolv_conf::servers(upstream.as_ref().unwrap_or(&text)),
+            "search": resolv_conf::search(&text),
             "hosts": super::hosts::entries(&host.text(super::hosts::FILE).unwrap_or_default()),
         }))
     }
@@ -46,81 +46,89 @@ pub struct SetServers {
 impl Change for SetServers {
     const NAME: &str = "dns.set_servers";
     const EXAMPLE: &str = r#"{"servers": ["192.0.2.53"], "search": ["example.org"]}"#;
+    const SETTLES_WITHIN: Duration = Duration::from_secs(3);
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         if self.servers.len() > 3 {
             return Err(Refusal::limit("the C library asks at most three DNS servers", "name three or fewer"));
         }
-        let servers: Vec<_> = self.servers.iter().map(|it| it.ip().to_string()).collect();
-        let search = self.search.as_ref().map(|names| names.iter().map(|it| &**it).collect::<Vec<_>>());
-        let generated = |by: &str| {
-            Refusal::unavailable(
-                format!("{RESOLV_CONF} is written by {by}, which would undo the change"),
-                "set the servers in that program's own files with file.replace",
-            )
-        };
+        if plan.is_idle() {
+            check_sources(plan.host()).require(false)?;
+        }
         plan.warn("These servers decide where every name leads, those of package repositories included.");
-        match plan.file(RESOLV_CONF)? {
-            _ if installs(plan, Program::Resolvectl) => through_resolved(plan, &servers, search),
-            Some(Node::Link { target, .. }) if target.contains("/systemd/") => through_resolved(plan, &servers, search),
-            Some(Node::Link { target, .. }) => Err(generated(&format!("the program behind {target}"))),
-            _ => {
-                let text = plan.text(RESOLV_CONF)?;
-                let comments: String = text.lines().filter(|line| line.starts_with(['#', ';'])).collect();
-                if values(&text, "nameserver").contains(&STUB) {
-                    return through_resolved(plan, &servers, search);
-                }
-                let mut writers = ["NetworkManager", "resolvconf", "dhcpcd", "dhclient"].into_iter();
-                if let Some(writer) = writers.find(|it| comments.contains(it)) {
-                    return Err(generated(writer));
-                }
-                plan.note("A DHCP client that is set to ask for DNS servers may write this file again.");
-                plan.write_setting(RESOLV_CONF, &edited(&text, &servers, search))
-            }
+        match plan.file(FILE)? {
+            _ if installs(plan, Program::Resolvectl) => self.through_resolved(plan),
+            Some(Node::Link { target, .. }) if target.contains("/systemd/") => self.through_resolved(plan),
+            Some(Node::Link { target, .. }) => Err(generated_by(&format!("the program behind {target}"))),
+            _ => self.through_file(plan),
         }
     }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let sources = check_sources(host);
+        if sources.is_unmet() {
+            return Ok(sources);
+        }
+        // The link to resolved's file leads nowhere until that has run.
+        let text = host.text(FILE).unwrap_or_default();
+        let is_generated = host.text(resolved::UPSTREAM_FILE).is_ok_and(|generated| generated == text);
+        if resolv_conf::servers(&text).contains(&STUB) || is_generated {
+            return resolved::goal(host, &self.servers(), self.search());
+        }
+        if !resolv_conf::has(&text, &self.servers(), self.search().as_deref()) {
+            return Ok(Goal::unmet(format!("{FILE} names other servers or domains"), "another program may write it"));
+        }
+        if asks_resolved_first(host)? { resolved::goal(host, &self.servers(), self.search()) } else { Ok(Goal::Met) }
+    }
 }
 
-fn through_resolved(plan: &mut Draft, servers: &[String], search: Option<Vec<&str>>) -> Result<()> {
-    const DROP_IN: &str = "/etc/systemd/resolved.conf.d/90-sysknife.conf";
-    let old = plan.text(DROP_IN)?;
-    // The routing domain `~.` puts these servers before those that interfaces get from DHCP.
-    let domains = match search {
-        Some(search) => format!("Domains=\nDomains={}\n", [&search[..], &["~."]].concat().join(" ")),
-        None => old.find("Domains=").map_or("Domains=~.\n", |at| &old[at..]).to_owned(),
-    };
-    plan.write_setting(DROP_IN, &format!("[Resolve]\nDNS=\nDNS={}\n{domains}", servers.join(" ")))?;
-    if !plan.changes_anything() {
-        return Ok(());
+impl SetServers {
+    fn servers(&self) -> Vec<String> {
+        self.servers.iter().map(|server| server.ip().to_string()).collect()
     }
-    let running =
-        Fact::succeeds(RESOLVED, Program::Systemctl.with(["is-active", "--", RESOLVED]), "active", "inactive");
-    let [restart, stop] = ["restart", "stop"].map(|verb| Program::Systemctl.with([verb, RESOLVED]));
-    plan.run(Run::new(restart).sets(running, "active").undone_by(stop).reloading().of_unit(RESOLVED))
+
+    fn search(&self) -> Option<Vec<&str>> {
+        self.search.as_ref().map(|names| names.iter().map(|name| &**name).collect())
+    }
+
+    fn through_file(&self, plan: &mut Draft) -> Result<()> {
+        let text = plan.text(FILE)?;
+        if resolv_conf::servers(&text).contains(&STUB) {
+            return self.through_resolved(plan);
+        }
+        let comments: String = text.lines().filter(|line| line.starts_with(['#', ';'])).collect();
+        let writers = ["NetworkManager", "resolvconf", "dhcpcd", "dhclient"];
+        if let Some(writer) = writers.into_iter().find(|writer| comments.contains(writer)) {
+            return Err(generated_by(writer));
+        }
+        plan.note("A DHCP client that is set to ask for DNS servers may write this file again.");
+        plan.write_setting(FILE, &resolv_conf::edited(&text, &self.servers(), self.search().as_deref()))?;
+        if asks_resolved_first(plan.host())? { self.through_resolved(plan) } else { Ok(()) }
+    }
+
+    fn through_resolved(&self, plan: &mut Draft) -> Result<()> {
+        resolved::store(plan, &self.servers(), self.search())?;
+        if plan.needs_applying(self)? { resolved::restart(plan) } else { Ok(()) }
+    }
 }
 
-fn edited(text: &str, servers: &[String], search: Option<Vec<&str>>) -> String {
-    let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
-    let mut replace = |keywords: &[&str], new: Vec<String>| {
-        let is_old = |line: &String| line.split_whitespace().next().is_some_and(|it| keywords.contains(&it));
-        let at = lines.iter().position(is_old).unwrap_or(lines.len());
-        lines.retain(|line| !is_old(line));
-        lines.splice(at..at, new);
-    };
-    if values(text, "nameserver") != servers {
-        replace(&["nameserver"], servers.iter().map(|it| format!("nameserver {it}")).collect());
-    }
-    if let Some(search) = search.filter(|search| values(text, "search") != *search) {
-        replace(
-            &["search", "domain"],
-            Vec::from_iter((!search.is_empty()).then(|| format!("search {}", search.join(" ")))),
-        );
-    }
-    lines::joined(lines, text)
+fn check_sources(host: &dyn Host) -> Goal {
+    Goal::met_if(
+        lookup::sources(host).iter().any(|source| source == "dns" || source == "resolve"),
+        format!("{} does not have names looked up in DNS", lookup::NSSWITCH),
+        "add `dns` to its line `hosts` first",
+    )
 }
 
-/// The words after `keyword` on all of its lines.
-fn values<'a>(text: &'a str, keyword: &str) -> Vec<&'a str> {
-    let lines = text.lines().map(|line| line.split_whitespace().take_while(|word| !word.starts_with(['#', ';'])));
-    lines.filter_map(|mut words| (words.next()? == keyword).then_some(words)).flatten().collect()
+/// Whether the C library goes to systemd-resolved without reading resolv.conf.
+fn asks_resolved_first(host: &dyn Host) -> Result<bool> {
+    let first = lookup::sources(host).into_iter().find(|source| source == "dns" || source == "resolve");
+    Ok(first.is_some_and(|source| source == "resolve") && is_active(host, resolved::UNIT)?)
+}
+
+fn generated_by(writer: &str) -> Refusal {
+    Refusal::unavailable(
+        format!("{FILE} is written by {writer}, which would undo the change"),
+        "set the servers in that program's own files with file.replace",
+    )
 }

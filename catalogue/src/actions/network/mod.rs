@@ -3,16 +3,22 @@
 mod address;
 mod dns;
 mod hosts;
+mod kernel;
 mod link;
+mod lookup;
 mod netplan;
 mod networkd;
 mod ports;
+mod resolv_conf;
+mod resolved;
+mod route;
 mod state;
 mod values;
-mod yaml;
+
+use std::collections::BTreeMap;
 
 pub(super) use self::state::{default_interface, interfaces_towards};
-pub(super) use self::values::{Address, DnsName};
+pub(super) use self::values::{Address, DnsName, Prefix};
 use super::prelude::*;
 use crate::package_manager::Manager;
 
@@ -22,8 +28,8 @@ pub const ACTIONS: Registry = &[
     Action::read::<state::Routes>,
     Action::read::<state::RouteTo>,
     Action::change::<address::SetAddress>,
-    Action::change::<address::AddRoute>,
-    Action::change::<address::RemoveRoute>,
+    Action::change::<route::AddRoute>,
+    Action::change::<route::RemoveRoute>,
     Action::read::<dns::Status>,
     Action::change::<dns::SetServers>,
     Action::change::<hosts::SetHost>,
@@ -37,4 +43,24 @@ pub(super) fn installs(plan: &Draft, program: Program) -> bool {
         && Manager::of(plan.host())
             .and_then(|manager| manager.inventory(plan.host()))
             .is_ok_and(|now| plan.has_package(&now, program.package(), false))
+}
+
+fn is_active(host: &dyn Host, unit: &str) -> Result<bool> {
+    Ok(host.query(&Program::Systemctl.with(["is-active", unit]))?.succeeded())
+}
+
+/// The drop-ins of a file of systemd's, such as `resolved.conf`, in the order in which they apply.
+fn drop_ins(host: &dyn Host, file: &str) -> Vec<String> {
+    let mut by_name = BTreeMap::new();
+    for top in ["/usr/lib", "/usr/local/lib", "/run", "/etc"] {
+        let folder = format!("{top}/systemd/{file}.d");
+        for entry in host.list(&folder).unwrap_or_default().into_iter().filter(|entry| entry.name.ends_with(".conf")) {
+            by_name.insert(entry.name.clone(), format!("{folder}/{}", entry.name));
+        }
+    }
+    by_name.into_values().collect()
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }

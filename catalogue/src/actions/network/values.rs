@@ -19,8 +19,31 @@ validated!(HostAddress, "an address with its prefix length, such as \"192.0.2.10
 });
 
 validated!(Interface, "the name of a network interface, such as \"eth0\"", |name| {
-    is_token(name, "._-", 15) && !name.starts_with('.')
+    // The kernel allows alternative names this much.
+    is_word(name, 127) && !name.contains('/')
 });
+
+/// Refuses the name of an interface that a new file could not match as it is written.
+pub fn require_plain_name(interface: &str) -> Result<()> {
+    if is_token(interface, "._-+@=,~", 15) {
+        return Ok(());
+    }
+    Err(Refusal::invalid(
+        format!("the name {} cannot be written into a file for networkd", crate::text::word(interface)),
+        "write a file that matches the interface by its MAC address, with file.write",
+    ))
+}
+
+validated!(ListedName, "a host name such as \"db.example.org\"", |name| {
+    is_word(name, 254)
+        && !name.contains('#')
+        && !name.trim_end_matches('.').is_empty()
+        && name.parse::<IpAddr>().is_err()
+});
+
+fn is_word(text: &str, max: usize) -> bool {
+    !text.is_empty() && is_line(text, max) && !text.starts_with('-') && !text.contains(char::is_whitespace)
+}
 
 validated!(DnsName, "a host name such as \"db.example.org\"", |name| {
     let labels = name.strip_suffix('.').unwrap_or(name).split('.');
@@ -42,6 +65,11 @@ impl Prefix {
         Some(Self { ip, length: length.unwrap_or(if ip.is_ipv4() { 32 } else { 128 }) })
     }
 
+    /// As `parse`, with the host bits cleared.
+    pub fn parse_subnet(text: &str) -> Option<Self> {
+        Self::parse(&Network::try_from(text.to_owned()).ok()?.canonical())
+    }
+
     /// The destination of the default route for addresses like `ip`.
     pub fn everything(ip: IpAddr) -> Self {
         Self { ip: if ip.is_ipv4() { [0u8; 4].into() } else { [0u8; 16].into() }, length: 0 }
@@ -55,6 +83,15 @@ impl Prefix {
         };
         differing >= self.length
     }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.contains(other.ip) || other.contains(self.ip)
+    }
+}
+
+/// Such an address is on every link, whatever its subnets.
+pub fn is_link_local(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V6(address) if address.is_unicast_link_local())
 }
 
 impl std::fmt::Display for Prefix {

@@ -81,6 +81,15 @@ impl Criteria {
         self.fields.is_empty() && self.chance == Chance::Always
     }
 
+    /// Whether it asks for certain senders, and `address` is among them.
+    pub fn singles_out(&self, address: IpAddr) -> bool {
+        let allows =
+            |field, value: &Ranges| self.fields.iter().all(|(other, values)| *other != field || values.overlaps(value));
+        self.fields.iter().any(|(field, _)| *field == Field::Source)
+            && allows(Field::Family, &Family::of(address).ranges())
+            && allows(Field::Source, &Ranges::one(address_number(address)))
+    }
+
     pub fn require(&mut self, field: Field, values: impl Into<Rc<Ranges>>) {
         // No real rule comes near this, and it keeps the cost of one rule bounded.
         const MAX_FIELDS: usize = 32;

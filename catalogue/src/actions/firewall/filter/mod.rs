@@ -118,7 +118,7 @@ impl Table {
     }
 
     /// The rules that drop packets which come through `hooks`, less those in chains that are `skipped`.
-    pub fn droppers(&self, hooks: &[&Hook], skipped: impl Fn(&str) -> bool) -> Vec<&Origin> {
+    pub fn droppers(&self, hooks: &[&Hook], skipped: impl Fn(&str) -> bool) -> Vec<&Entry> {
         let mut droppers = Vec::new();
         let mut seen = HashSet::new();
         let mut waiting: Vec<&str> = hooks.iter().map(|hook| hook.chain.as_str()).collect();
@@ -128,13 +128,12 @@ impl Table {
             }
             for entry in self.entries(chain) {
                 match &entry.target {
-                    Target::Drop if !skipped(chain) => droppers.push(&*entry.origin),
+                    Target::Drop if !skipped(chain) => droppers.push(entry),
                     Target::Jump(next) | Target::Goto(next) => waiting.push(next),
                     _ => {}
                 }
             }
         }
-        droppers.dedup_by(|one, other| std::ptr::eq(*one, *other));
         droppers
     }
 }

@@ -89,6 +89,7 @@ fn summary(row: &Value) -> String {
         "trusted" => format!("Trusted {}", text("path")),
         "distrusted" => format!("No longer trusts {}", text("path")),
         "trail_cleared" => "Cleared chains and fingerprints".into(),
+        "log_checked" | "journal_checked" => "doctor checked that a row can be written".into(),
         "read" => arguments().collect::<Vec<_>>().join(" "),
         "refused" => text("cause"),
         "proposed" => format!("Proposed {}: {}", text("txn"), text("reason")),

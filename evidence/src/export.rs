@@ -133,7 +133,7 @@ fn cef(row: &Row<Value>, host: &str) -> String {
     let severity = match (&*kind, &*outcome, &*risk) {
         (_, "failed" | "unknown" | "rolled_back" | "denied", _) | ("throttled", ..) => 7,
         ("refused" | "denied" | "rejected" | "key_rotated" | "archived", ..) | (.., "high") => 6,
-        ("read" | "opened" | "daemon_started", ..) => 1,
+        ("read" | "opened" | "daemon_started" | "log_checked" | "journal_checked", ..) => 1,
         _ => 3,
     };
     let escaped = |text: &str, special: char| {

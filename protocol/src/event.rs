@@ -39,6 +39,10 @@ pub enum Event {
     Throttled {
         by: Person,
     },
+    /// `doctor` has found out whether a row can be written.
+    LogChecked {
+        by: Person,
+    },
     Proposed {
         txn: TxnId,
         by: Person,

@@ -262,6 +262,7 @@ impl Ledger {
             | Event::Read { .. }
             | Event::Refused { .. }
             | Event::Throttled { .. }
+            | Event::LogChecked { .. }
             | Event::KeyRotated { .. }
             | Event::Archived { .. }
             | Event::Other => Effect::Nothing,

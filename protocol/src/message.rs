@@ -18,6 +18,8 @@ pub const MAX_WAIT_SECONDS: u32 = 25;
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
     Status,
+    /// Has the daemon write a row for this caller, as it would for a read.
+    CheckLog,
     Read(Call),
     Plan {
         reason: String,
@@ -108,6 +110,7 @@ impl Request {
     pub fn subject(&self) -> (&'static str, Option<&TxnId>) {
         match self {
             Self::Status => ("status", None),
+            Self::CheckLog => ("check-log", None),
             Self::Read(_) => ("read", None),
             Self::Plan { .. } => ("plan", None),
             Self::Undo { txn, .. } => ("undo", Some(txn)),

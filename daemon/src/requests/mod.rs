@@ -60,6 +60,7 @@ impl Session {
         }
         match request {
             Request::Status => json(self.quick(|it| Ok(it.status())).await),
+            Request::CheckLog => json(self.quick(Context::check_log).await),
             Request::Read(call) if self.context.daemon.config.approval.reads => json(
                 self.heavy(|it| it.propose("a read that needs approval on this host".into(), None, Origin::Read(call)))
                     .await,
@@ -121,6 +122,10 @@ impl Context {
         self.permit(&call)?;
         self.log(&Event::Read { by: self.caller.person.clone(), call: call.clone() })?;
         action.run_read(&call.args, &self.daemon.machine(&self.caller, action.rights))
+    }
+
+    fn check_log(&self) -> Result<()> {
+        self.log(&Event::LogChecked { by: self.caller.person.clone() })
     }
 
     fn permit(&self, call: &Call) -> Result<()> {

@@ -62,7 +62,7 @@ async fn console(client: &Client, output: Output) -> Result<ExitCode> {
     output.prompt(WAITING);
     let mut seen = BTreeSet::new();
     loop {
-        let holds::Pending { listing, problem } = holds::pending(client).await;
+        let holds::Pending { listing, problem, .. } = holds::pending(client).await;
         if let (Some(refusal), true) = (&problem, std::mem::replace(&mut daemon_was_up, problem.is_none())) {
             output.refusal(refusal);
         }

@@ -10,10 +10,10 @@ use serde_json::Value;
 use sysknife_catalogue::{Refusal, Result, text};
 use sysknife_protocol::{Request, frame};
 use tokio::io::AsyncReadExt;
-use tokio::net::unix::UCred;
+use tokio::net::unix::{ReadHalf, UCred, WriteHalf};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::caller::Caller;
@@ -124,52 +124,93 @@ async fn converse(
     peer: UCred,
     mut stream: UnixStream,
 ) -> io::Result<()> {
+    let (mut reader, mut writer) = stream.split();
     if share.connections.available_permits() == 0 && share.idle().pop_first().is_none() {
         let busy = Refusal::limit(
             format!("this user has {CONNECTIONS_PER_USER} requests under way, which is the limit"),
             "wait for some of them to finish",
         );
-        return reply(&mut stream, &Err(busy)).await;
+        return reply(&mut writer, &Err(busy)).await;
     }
     let _place = share.connections.acquire().await;
     let mut session = None::<Session>;
     loop {
         let reviewing = session.as_ref().is_some_and(Session::is_reviewing);
-        let receiving = receive(&mut stream, &share, if reviewing { REVIEW_TIME } else { IDLE_TIME });
-        let (request, _room) = share.while_idle(number, receiving).await?;
+        let patience = if reviewing { REVIEW_TIME } else { IDLE_TIME };
+        let head = share.while_idle(number, receive_head(&mut reader, patience)).await?;
+        let heartbeats = Heartbeats { writer: &writer, are_wanted: head.first_byte == Some(frame::WANTS_HEARTBEATS) };
+        let receiving = share.while_idle(number, receive_body(&mut reader, &share, head));
+        let (request, _room) = heartbeats.during(receiving).await?;
         let session = match &mut session {
             Some(session) => session,
             None => {
-                let caller = blocking(move || Caller::identify(peer)).await;
+                let caller = heartbeats.during(blocking(move || Caller::identify(peer))).await;
                 session.insert(Session::new(Arc::clone(&daemon), caller, Arc::clone(&share.work)))
             }
         };
         let request = match request {
             Ok(request) => request,
             // After a bad frame there is no telling where the next one starts.
-            Err(refusal) => return reply(&mut stream, &Err(session.refused("frame", None, refusal).await)).await,
+            Err(refusal) => return reply(&mut writer, &Err(session.refused("frame", None, refusal).await)).await,
         };
         let answer = tokio::select! {
             biased;
-            answer = session.answer(request) => answer,
+            answer = heartbeats.during(session.answer(request)) => answer,
             // A client that leaves, or talks out of turn, stops waiting and prompting. Work that has started goes on.
-            _ = stream.read_u8() => return Ok(()),
+            _ = reader.read_u8() => return Ok(()),
         };
-        reply(&mut stream, &answer).await?;
+        reply(&mut writer, &answer).await?;
     }
 }
 
-async fn receive<'s>(
-    stream: &mut UnixStream,
+/// The start of a frame.
+struct Head {
+    length: usize,
+    /// None if the frame is empty, or too large to be read.
+    first_byte: Option<u8>,
+}
+
+/// They let a client tell a long request from a daemon that is stuck.
+struct Heartbeats<'w> {
+    writer: &'w WriteHalf<'w>,
+    are_wanted: bool,
+}
+
+impl Heartbeats<'_> {
+    async fn during<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        loop {
+            if let Ok(done) = timeout(frame::BETWEEN_HEARTBEATS, &mut work).await {
+                return done;
+            }
+            if self.are_wanted {
+                // So few bytes are written whole or not at all, and a client that does not read needs no more of them.
+                let _ = self.writer.try_write(&frame::HEARTBEAT);
+            }
+        }
+    }
+}
+
+async fn receive_head(reader: &mut ReadHalf<'_>, patience: Duration) -> io::Result<Head> {
+    let length = timeout(patience, frame::read_length(reader)).await??;
+    if length == 0 || length > frame::MAX_REQUEST_BYTES {
+        return Ok(Head { length, first_byte: None });
+    }
+    let first_byte = timeout(FRAME_TIME, reader.read_u8()).await??;
+    Ok(Head { length, first_byte: Some(first_byte) })
+}
+
+async fn receive_body<'s>(
+    reader: &mut ReadHalf<'_>,
     share: &'s Share,
-    patience: Duration,
-) -> io::Result<(Result<Request>, Option<tokio::sync::SemaphorePermit<'s>>)> {
-    let length = timeout(patience, frame::read_length(stream)).await??;
+    Head { length, first_byte }: Head,
+) -> io::Result<(Result<Request>, Option<SemaphorePermit<'s>>)> {
     if length > frame::MAX_REQUEST_BYTES {
         return Ok((Err(frame::too_large(length)), None));
     }
     let room = share.frame_bytes.acquire_many(if length > SMALL_FRAME_BYTES { length as u32 } else { 0 }).await.ok();
-    let body = timeout(FRAME_TIME, frame::read_body(stream, length)).await??;
+    let mut whole = first_byte.as_slice().chain(reader);
+    let body = timeout(FRAME_TIME, frame::read_body(&mut whole, length)).await??;
     let parse = move || serde_json::from_slice(&body);
     let request = if length > SMALL_FRAME_BYTES { blocking(parse).await } else { parse() };
     let malformed = |error: serde_json::Error| {
@@ -179,6 +220,6 @@ async fn receive<'s>(
     Ok((request.map_err(malformed), room))
 }
 
-async fn reply(stream: &mut UnixStream, answer: &Result<Value>) -> io::Result<()> {
-    timeout(FRAME_TIME, frame::write(stream, answer)).await?
+async fn reply(writer: &mut WriteHalf<'_>, answer: &Result<Value>) -> io::Result<()> {
+    timeout(FRAME_TIME, frame::write(writer, answer)).await?
 }

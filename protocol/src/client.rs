@@ -1,24 +1,26 @@
-//! Talking to the daemon.
+//! Reaching the daemon.
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use sysknife_catalogue::{Refusal, Result};
-use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
-use tokio::process::Child;
 
-use crate::{Request, frame, remote};
+use crate::connection::{self, Connection, Unanswered};
+use crate::{Request, frame, listener, remote, start_failure};
 
 pub const DEFAULT_SOCKET: &str = "/run/sysknife/daemon.sock";
 
 /// Well under the time after which the daemon closes an idle connection.
 const REUSE_WITHIN: Duration = Duration::from_secs(10);
+/// Short enough for a relay to report a full queue before its own client gives up.
+const WAIT_FOR_ROOM: Duration = Duration::from_secs(5);
+const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(50);
 
-/// Makes calls, several at once if need be, and keeps one connection warm.
+/// Makes calls, several at once if need be, and keeps one connection warm. Every call ends in a bounded time.
 pub struct Client {
     socket: PathBuf,
     host: Option<String>,
@@ -44,88 +46,86 @@ impl Client {
     }
 
     pub async fn connect(&self) -> Result<Connection> {
-        match &self.host {
-            Some(host) => {
-                remote::connect(host).await.map(|(stream, ssh)| Connection(stream, Some((host.clone(), ssh))))
-            }
-            None => self.open_socket().await.map(|it| Connection(it, None)),
-        }
+        let Some(host) = &self.host else {
+            let stream = self.open_socket().await?;
+            return Ok(Connection::local(stream, self.socket.clone()));
+        };
+        let (stream, ssh) = remote::connect(host).await?;
+        Ok(Connection::remote(stream, host.clone(), ssh))
     }
 
     pub async fn open_socket(&self) -> Result<UnixStream> {
+        if let Some(failure) = start_failure::recent(&self.socket) {
+            return Err(failure);
+        }
         let socket = self.socket.display();
-        UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
-            ErrorKind::PermissionDenied => Refusal::forbidden(
-                format!("this user may not connect to {socket}"),
-                "join the socket's group (`sudo usermod -aG sysknife $USER`), then log in again",
-            ),
-            _ => Refusal::unavailable(
-                format!("the sysknife daemon is not listening on {socket}: {error}"),
-                "start it with `sudo systemctl enable --now sysknifed.socket`, or name its socket with --socket",
-            ),
-        })
+        let started = Instant::now();
+        loop {
+            let error = match UnixStream::connect(&self.socket).await {
+                Ok(stream) => return Ok(stream),
+                Err(error) => error,
+            };
+            match error.kind() {
+                ErrorKind::WouldBlock if started.elapsed() < WAIT_FOR_ROOM => {
+                    tokio::time::sleep(BETWEEN_ATTEMPTS).await
+                }
+                ErrorKind::WouldBlock => {
+                    let seconds = WAIT_FOR_ROOM.as_secs();
+                    let symptom = format!(
+                        "the daemon on {socket} has taken no connection for {seconds} s, and its queue is full"
+                    );
+                    return Err(connection::stuck(&symptom, listener::behind(&self.socket, None)));
+                }
+                ErrorKind::PermissionDenied => {
+                    return Err(Refusal::forbidden(
+                        format!("this user may not connect to {socket}"),
+                        "join the socket's group (`sudo usermod -aG sysknife $USER`), then log in again",
+                    ));
+                }
+                _ => {
+                    return Err(Refusal::unavailable(
+                        format!("the sysknife daemon is not listening on {socket}: {error}"),
+                        "start it with `sudo systemctl enable --now sysknifed.socket`, or name its socket with \
+                         --socket; if it has failed, `journalctl -u sysknifed` says why",
+                    ));
+                }
+            }
+        }
     }
 
     pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
-        let frame = encode(request)?;
-        let spare = self.spare.lock().expect("no panic while locked").take();
-        let mut connection = spare.filter(|(_, since)| since.elapsed() < REUSE_WITHIN).map(|(it, _)| it);
-        // Writing to a connection that the daemon has closed fails at once, so nothing can be sent twice.
-        if let Some(open) = &mut connection
-            && open.0.write_all(&frame).await.is_err()
-        {
-            connection = None;
-        }
-        let mut connection = match connection {
-            Some(connection) => connection,
-            None => self.connect().await?.sending(&frame).await,
-        };
-        let answer = connection.receive().await.map_err(lost)?;
-        *self.spare.lock().expect("no panic while locked") = Some((connection, Instant::now()));
-        answer
-    }
-}
-
-/// An approval takes several calls on one connection.
-pub struct Connection(UnixStream, Option<(String, Child)>);
-
-impl Connection {
-    pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
-        self.0.write_all(&encode(request)?).await.map_err(lost)?;
-        self.receive().await.map_err(lost)?
+        self.try_call(request).await?
     }
 
-    /// A failed write is left for `receive` to explain: the daemon may have said why before it hung up.
-    async fn sending(mut self, frame: &[u8]) -> Self {
-        let _ = self.0.write_all(frame).await;
-        self
+    /// The outer error says why there is no answer. The inner one is the daemon's own refusal.
+    pub async fn try_call<T: DeserializeOwned>(&self, request: &Request) -> Result<Result<T>> {
+        self.try_call_within(request, connection::time_limit(request)).await
     }
 
-    async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<Result<T>> {
-        let length = frame::read_length(&mut self.0).await?;
-        let body = frame::read_body(&mut self.0, length).await?;
-        let Some((host, _ssh)) = &self.1 else { return Ok(serde_json::from_slice(&body)?) };
-        Ok(match serde_json::from_slice::<Result<serde_json::Value>>(&body)? {
-            Ok(mut answer) => {
-                remote::locate(&mut answer, host);
-                Ok(serde_json::from_value(answer)?)
+    /// For a caller that has less time than the request may take.
+    pub async fn try_call_within<T: DeserializeOwned>(&self, request: &Request, limit: Duration) -> Result<Result<T>> {
+        let frame = frame::encode_request(request)?;
+        if let Some(mut connection) = self.take_spare() {
+            match connection.exchange(&frame, limit).await {
+                // Writing to a connection that the daemon has closed fails at once, so nothing can be sent twice.
+                Err(Unanswered::Unsent(_)) => {}
+                outcome => return self.conclude(connection, outcome),
             }
-            Err(refusal) => Err(Refusal { error: format!("{host}: {}", refusal.error), ..refusal }),
-        })
+        }
+        let mut connection = self.connect().await?;
+        let outcome = connection.exchange(&frame, limit).await;
+        self.conclude(connection, outcome)
     }
-}
 
-fn encode(request: &Request) -> Result<Vec<u8>> {
-    let frame = frame::encode(request).map_err(lost)?;
-    match frame.len() - 4 {
-        length if length > frame::MAX_REQUEST_BYTES => Err(frame::too_large(length)),
-        _ => Ok(frame),
+    fn take_spare(&self) -> Option<Connection> {
+        let (connection, since) = self.spare.lock().expect("no panic while locked").take()?;
+        (since.elapsed() < REUSE_WITHIN).then_some(connection)
     }
-}
 
-fn lost(error: io::Error) -> Refusal {
-    Refusal::unavailable(
-        format!("the daemon did not answer: {error}"),
-        "work that had started goes on, and history shows it; `journalctl -u sysknifed` says why the daemon stopped",
-    )
+    /// Only a connection that has answered is kept: a late answer would be taken for that of the next request.
+    fn conclude<T>(&self, connection: Connection, outcome: Result<T, Unanswered>) -> Result<T> {
+        let answer = outcome.map_err(|cause| connection.explain(cause))?;
+        *self.spare.lock().expect("no panic while locked") = Some((connection, Instant::now()));
+        Ok(answer)
+    }
 }

@@ -1,14 +1,19 @@
 //! What the daemon, its clients and the auditor agree on: messages, log events and the rules of a transaction.
 
 mod client;
+mod connection;
 mod event;
 pub mod frame;
 mod ledger;
+mod listener;
 mod message;
+pub mod process;
 pub mod remote;
 pub mod signature;
+pub mod start_failure;
 
-pub use client::{Client, Connection, DEFAULT_SOCKET};
+pub use client::{Client, DEFAULT_SOCKET};
+pub use connection::Connection;
 pub use event::{Event, Method, Moment, Person, Receipt, TxnId};
 pub use ledger::{
     Approval, Denial, Ending, Endorsement, Ledger, Live, MAX_RECEIPT_SECONDS, Phase, State, Transition, Violation,

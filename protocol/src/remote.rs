@@ -3,19 +3,32 @@
 use std::io::{self, IsTerminal};
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
+use std::time::Duration;
 
 use serde_json::Value;
 use sysknife_catalogue::text::clipped;
 use sysknife_catalogue::{Refusal, Result};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::time::timeout;
 
 use crate::TxnId;
 
 /// The relay's first words. A login script may have printed before them.
 pub const GREETING: &[u8] = b"\0sysknife-relay-v1\n";
 const MOST_NOISE: usize = 1 << 16;
+/// A little over ssh's own limit for connecting, whose message says more.
+const TIME_TO_LOG_IN: Duration = Duration::from_secs(20);
+/// ssh may be asking for a password. This is as long as sshd waits for one.
+const TIME_TO_LOG_IN_AT_A_TERMINAL: Duration = Duration::from_secs(120);
+const TIME_FOR_LAST_WORDS: Duration = Duration::from_secs(2);
+
+/// Why no greeting came.
+enum NoGreeting {
+    Ended,
+    TooMuchNoise,
+}
 
 pub(crate) async fn connect(host: &str) -> Result<(UnixStream, Child)> {
     let refusal = |cause: &str| {
@@ -23,26 +36,41 @@ pub(crate) async fn connect(host: &str) -> Result<(UnixStream, Child)> {
         Refusal::unavailable(format!("cannot reach {host}: {}", clipped(cause.trim(), 500)), hint)
     };
     let (mut stream, mut ssh) = spawn(host).map_err(|error| refusal(&format!("ssh cannot be started: {error}")))?;
-    let (mut heard, mut complaints) = (Vec::new(), ssh.stderr.take().expect("it is piped"));
-    // It is read throughout, so that a talkative ssh never waits for room.
-    let complaints = tokio::spawn(async move {
-        let mut start = Vec::new();
-        let _ = (&mut complaints).take(MOST_NOISE as u64).read_to_end(&mut start).await;
-        let _ = tokio::io::copy(&mut complaints, &mut tokio::io::sink()).await;
-        start
-    });
+    let complaints = tokio::spawn(read_complaints(ssh.stderr.take().expect("it is piped")));
+    let patience = if io::stdin().is_terminal() { TIME_TO_LOG_IN_AT_A_TERMINAL } else { TIME_TO_LOG_IN };
+    let cause = match timeout(patience, read_greeting(&mut stream)).await {
+        Ok(Ok(())) => return Ok((stream, ssh)),
+        Ok(Err(NoGreeting::TooMuchNoise)) => "its login scripts print over 64 KiB before sysknife starts".into(),
+        Ok(Err(NoGreeting::Ended)) => match timeout(TIME_FOR_LAST_WORDS, complaints).await {
+            Ok(Ok(said)) if !said.trim().is_empty() => said,
+            _ => "sysknife did not answer there".into(),
+        },
+        Err(_) => format!(
+            "`sysknife relay` did not start there within {} s: the login, or one of its scripts, is stuck",
+            patience.as_secs()
+        ),
+    };
+    Err(refusal(&cause))
+}
+
+async fn read_greeting(stream: &mut UnixStream) -> Result<(), NoGreeting> {
+    let mut heard = Vec::new();
     while !heard.ends_with(GREETING) {
         if heard.len() >= MOST_NOISE + GREETING.len() {
-            return Err(refusal("its login scripts print over 64 KiB before sysknife starts"));
+            return Err(NoGreeting::TooMuchNoise);
         }
-        let Ok(byte) = stream.read_u8().await else {
-            let said = tokio::time::timeout(std::time::Duration::from_secs(2), complaints).await;
-            let said = String::from_utf8_lossy(&said.ok().and_then(|it| it.ok()).unwrap_or_default()).into_owned();
-            return Err(refusal(if said.trim().is_empty() { "sysknife did not answer there" } else { &said }));
-        };
+        let byte = stream.read_u8().await.map_err(|_| NoGreeting::Ended)?;
         heard.push(byte);
     }
-    Ok((stream, ssh))
+    Ok(())
+}
+
+/// Returns the start of what ssh says. The rest is read too, so that a talkative ssh never waits for room.
+async fn read_complaints(mut stderr: ChildStderr) -> String {
+    let mut start = Vec::new();
+    let _ = (&mut stderr).take(MOST_NOISE as u64).read_to_end(&mut start).await;
+    let _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;
+    String::from_utf8_lossy(&start).into_owned()
 }
 
 fn spawn(host: &str) -> io::Result<(UnixStream, Child)> {

@@ -43,7 +43,10 @@ pub fn at_its_terminal(host: &str, verb: &str, txn: Option<&TxnId>) -> Result<Ex
     crate::approve::require_terminal()?;
     let command = format!("sysknife {verb} {}", txn.map(TxnId::to_string).unwrap_or_default());
     let status = Command::new("ssh")
-        .args(["-t", "-a", "-oControlPath=none", "-oRemoteCommand=none", "--", host, &command])
+        .args(["-t", "-a", "-oControlPath=none", "-oRemoteCommand=none"])
+        // A person may take any time at the prompt, so only ssh can tell that the host has gone.
+        .args(["-oConnectTimeout=15", "-oServerAliveInterval=5", "-oServerAliveCountMax=3"])
+        .args(["--", host, &command])
         .status();
     let status = status
         .map_err(|error| Refusal::unavailable(format!("ssh cannot be started: {error}"), "install OpenSSH's client"))?;

@@ -8,6 +8,7 @@ mod caller;
 mod clock;
 mod config;
 mod daemon;
+mod failed_start;
 mod host;
 mod keys;
 mod policy;
@@ -20,6 +21,7 @@ mod server;
 mod socket;
 mod store;
 mod supervisor;
+mod systemd;
 mod worker;
 
 use std::path::PathBuf;
@@ -68,7 +70,22 @@ fn main() -> ExitCode {
 }
 
 fn serve(config: Option<PathBuf>) -> Result<()> {
-    let daemon = Arc::new(Daemon::start(Config::load(config)?)?);
-    let listener = socket::listen(&daemon.config)?;
+    let activated = socket::from_systemd()?;
+    let daemon = match Config::load(config).and_then(Daemon::start) {
+        Ok(daemon) => Arc::new(daemon),
+        Err(cause) => {
+            if let Some(listener) = activated {
+                failed_start::report(listener, &cause);
+            }
+            return Err(cause);
+        }
+    };
+    let listener = match activated {
+        Some(listener) => listener,
+        None => socket::listen(&daemon.config)?,
+    };
+    if let Err(error) = failed_start::forget(&listener) {
+        tracing::warn!("cannot remove the note of a failed start: {error}");
+    }
     server::run(daemon, listener)
 }

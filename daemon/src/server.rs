@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use crate::caller::Caller;
 use crate::daemon::{Daemon, blocking};
 use crate::requests::Session;
-use crate::{retention, supervisor};
+use crate::{retention, supervisor, systemd};
 
 const CONNECTIONS_PER_USER: usize = 128;
 /// Bytes of large requests that one user can have in memory. Small ones never wait for them.
@@ -66,6 +66,7 @@ async fn accept(daemon: &Arc<Daemon>, listener: std::os::unix::net::UnixListener
     tokio::spawn(Arc::clone(daemon).sync_reads());
     tokio::spawn(retention::keep_tidy(Arc::clone(daemon)));
     tracing::info!("listening on {}", daemon.config.socket.display());
+    systemd::notify_ready();
 
     let mut shares = HashMap::<u32, Arc<Share>>::new();
     for number in 0.. {

@@ -3,7 +3,8 @@
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
 
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Group;
@@ -11,10 +12,19 @@ use sysknife_catalogue::{Refusal, Result};
 
 use crate::config::Config;
 
-/// Call this before starting threads: it changes the umask and the environment.
+/// None unless systemd has passed one. Call this before starting threads: it changes the environment.
+pub fn from_systemd() -> Result<Option<UnixListener>> {
+    listenfd::ListenFd::from_env().take_unix_listener(0).map_err(|error| {
+        Refusal::unavailable(
+            format!("cannot use the socket that systemd has passed: {error}"),
+            "sysknifed.socket must have one ListenStream, with a path",
+        )
+    })
+}
+
+/// Call this before starting threads: it changes the umask.
 pub fn listen(config: &Config) -> Result<UnixListener> {
-    let activated = listenfd::ListenFd::from_env().take_unix_listener(0);
-    activated.transpose().unwrap_or_else(|| bind(config)).map_err(|error| {
+    bind(config).map_err(|error| {
         Refusal::unavailable(
             format!("cannot listen on {}: {error}", config.socket.display()),
             "run sysknifed as root, or set `socket` to a free path that it may create",
@@ -26,7 +36,7 @@ fn bind(config: &Config) -> io::Result<UnixListener> {
     let path = &config.socket;
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let is_socket = path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket());
-    if is_socket && UnixStream::connect(path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+    if is_socket && is_stale(path)? {
         fs::remove_file(path)?;
     }
     let usual = umask(Mode::from_bits_truncate(0o117));
@@ -44,4 +54,11 @@ fn bind(config: &Config) -> io::Result<UnixListener> {
     // A default ACL on the folder overrides the umask.
     fs::set_permissions(path, Permissions::from_mode(0o660))?;
     Ok(listener)
+}
+
+/// Whether nobody listens on `socket`. The standard library's `connect` would wait for a listener whose queue is full.
+fn is_stale(socket: &Path) -> io::Result<bool> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let connected = runtime.block_on(tokio::net::UnixStream::connect(socket));
+    Ok(connected.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused))
 }

@@ -19,6 +19,7 @@ mod recovery;
 mod secrets;
 mod serving;
 mod setup;
+mod startup;
 mod tour;
 mod validation;
 

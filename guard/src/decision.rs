@@ -16,7 +16,7 @@ use crate::flow::Nature;
 use crate::holds::strong::Daemon;
 use crate::holds::{self, Claim, Delivery, Hold, Holds};
 use crate::journal::{Entry, Event, Journal, Outcome};
-use crate::{Call, Guard, Judgement, Level, Verdict, policy};
+use crate::{Call, Guard, Judgement, Level, Verdict, policy, waiting};
 
 /// Half of the hook's deadline.
 const DRY_RUN_TIME: Duration = Duration::from_secs(10);
@@ -150,6 +150,7 @@ impl Guard {
     }
 
     fn leave_to_a_person(&self, call: &Call, judgement: &Judgement, door: &Door) -> Result<Decision> {
+        waiting::require_leave()?;
         let mut hold = Hold {
             txn: holds::new_id(),
             may_cover_rules: !judgement.objections().iter().any(|it| policy::is_own_rule(&it.rule)),
@@ -229,7 +230,14 @@ impl Guard {
     ) -> Result<Decision> {
         let (daemon, holds) = (Daemon::at(door.socket, self.policy.needs_root_daemon)?, Holds(&self.folders));
         let earlier = holds.all().into_iter().rfind(|it| it.is_strong && it.call == hold.call);
-        let earlier = earlier.and_then(|it| Some((daemon.standing(&it.txn)?, it.notes)));
+        let earlier = match earlier {
+            Some(earlier) => daemon.standing(&earlier.txn)?.map(|standing| (standing, earlier.notes)),
+            None => {
+                // After a dry-run, the hook would have no time left to find out that the daemon is stuck.
+                daemon.require_answer()?;
+                None
+            }
+        };
         let table = match &earlier {
             Some((Transaction { txn, denial: Some(denial), .. }, _)) => {
                 return Ok(Decision::denied(call, txn, &denial.reason));

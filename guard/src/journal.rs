@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -14,9 +15,11 @@ use sysknife_protocol::{Method, TxnId};
 use crate::content::{Direction, Tier};
 use crate::flow::Chain;
 use crate::models::Unheard;
-use crate::{Folders, Level, Verdict, private};
+use crate::{Folders, Level, Verdict, lock, private};
 
 const SEGMENT_BYTES: u64 = 16 << 20;
+/// Enough for other processes to write a few rows, and too short to hold anything up.
+const A_MOMENT: Duration = Duration::from_millis(2);
 
 /// No `type` is one of the daemon's, so that one verifier reads both logs.
 #[derive(Serialize, Deserialize)]
@@ -35,6 +38,8 @@ pub enum Event {
     /// A prompt, a result or a description. A proxy writes none if there is nothing to report.
     Inspected(Inspected),
     TrailCleared {},
+    /// `doctor` has found out whether a row can be written.
+    JournalChecked {},
     ToolsPinned {
         server: String,
         sha256: BTreeMap<String, String>,
@@ -57,6 +62,16 @@ pub enum Event {
     Distrusted {
         path: String,
     },
+}
+
+impl Event {
+    /// A routine row is not synced: waiting for the disk would cost several times the call itself.
+    pub fn is_routine(&self) -> bool {
+        matches!(
+            self,
+            Self::Call(Entry { txn: None, .. }) | Self::CallEnded { .. } | Self::Inspected(Inspected { txn: None, .. })
+        )
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -196,9 +211,33 @@ impl Journal {
         folders.state.join("audit").exists()
     }
 
+    /// Fails if another process keeps it open for 5 s.
     pub fn open(folders: &Folders) -> Result<Self> {
         let log = folders.state.join("audit");
-        let lock = lock(&log).map_err(|error| private::unusable(&log, error))?;
+        let lock = lock::take(&log)?;
+        Self::resume(folders, log, lock)
+    }
+
+    /// Writes a row, to find out whether a call's could be written.
+    pub fn check(folders: &Folders) -> Result<()> {
+        /// On a full disk this short row may still fit into the last block, where no call's row does.
+        const ROOM_FOR_CALLS: usize = 64 << 10;
+        Self::open(folders)?.record(&Event::JournalChecked {})?;
+        private::require_room(&folders.state, ROOM_FOR_CALLS).map_err(|error| private::unusable(&folders.state, error))
+    }
+
+    /// None if another process has it open, and not just for a moment.
+    fn open_if_free(folders: &Folders) -> Result<Option<Self>> {
+        let log = folders.state.join("audit");
+        let unusable = |error| private::unusable(&log, error);
+        let lock = lock::open(&log).map_err(unusable)?;
+        if !lock::take_within(&lock, A_MOMENT).map_err(unusable)? {
+            return Ok(None);
+        }
+        Self::resume(folders, log, lock).map(Some)
+    }
+
+    fn resume(folders: &Folders, log: PathBuf, lock: File) -> Result<Self> {
         let key = key(&folders.state, &log)?;
         match Writer::resume(&log, key) {
             Ok(writer) => Ok(Self { writer, log, lock }),
@@ -209,30 +248,26 @@ impl Journal {
 
     /// Returns the row's `seq`.
     pub fn record(&mut self, event: &Event) -> Result<u64> {
-        // Waiting for the disk would cost several times the call itself.
-        let is_routine = matches!(
-            event,
-            Event::Call(Entry { txn: None, .. })
-                | Event::CallEnded { .. }
-                | Event::Inspected(Inspected { txn: None, .. })
-        );
+        let durability = if event.is_routine() { Durability::Written } else { Durability::Synced };
         let written = match self.writer.segment_bytes() {
             Some(SEGMENT_BYTES..) => self.writer.start_segment(Timestamp::now(), event),
-            _ => self.writer.append(
-                Timestamp::now(),
-                event,
-                if is_routine { Durability::Written } else { Durability::Synced },
-            ),
+            _ => self.writer.append(Timestamp::now(), event, durability),
         };
         written.map(|_| self.writer.rows() - 1).map_err(|error| private::unusable(&self.log, error))
     }
 
-    /// None if it must be opened again.
-    fn record_in_turn(&mut self, event: &Event) -> Option<u64> {
-        // The writer refuses a segment that has grown, but would not notice one that was started after its own.
-        let record = |it: &mut Self| if it.is_full() { None } else { it.record(event).ok() };
-        self.lock.lock().ok()?;
-        record(self).or_else(|| self.writer.catch_up().ok()?.then(|| record(self))?)
+    /// For a journal that was unlocked since its last row. None if it must be opened again.
+    fn record_after_others(&mut self, event: &Event) -> Option<u64> {
+        if let Some(seq) = self.record_unless_full(event) {
+            return Some(seq);
+        }
+        let has_caught_up = self.writer.catch_up().ok()?;
+        if has_caught_up { self.record_unless_full(event) } else { None }
+    }
+
+    /// The writer refuses a segment that has grown, but would not notice one that was started after its own.
+    fn record_unless_full(&mut self, event: &Event) -> Option<u64> {
+        if self.is_full() { None } else { self.record(event).ok() }
     }
 
     fn is_full(&self) -> bool {
@@ -245,20 +280,29 @@ impl Journal {
 pub struct Recorder(Option<Journal>);
 
 impl Recorder {
-    pub fn record(&mut self, folders: &Folders, event: &Event) -> Result<u64> {
-        let (journal, seq) = match self.0.take().and_then(|mut it| it.record_in_turn(event).map(|seq| (it, seq))) {
-            Some(written) => written,
-            None => Journal::open(folders).and_then(|mut it| it.record(event).map(|seq| (it, seq)))?,
-        };
-        self.0 = journal.lock.unlock().is_ok().then_some(journal);
-        Ok(seq)
+    /// Returns the row's `seq`. It does not wait: None if another process has the journal open.
+    pub fn try_record(&mut self, folders: &Folders, event: &Event) -> Result<Option<u64>> {
+        if let Some(mut journal) = self.0.take() {
+            let is_free = lock::take_within(&journal.lock, A_MOMENT);
+            if !is_free.map_err(|error| private::unusable(&journal.log, error))? {
+                return Ok(None);
+            }
+            if let Some(seq) = journal.record_after_others(event) {
+                self.keep(journal);
+                return Ok(Some(seq));
+            }
+        }
+        let Some(mut journal) = Journal::open_if_free(folders)? else { return Ok(None) };
+        let seq = journal.record(event)?;
+        self.keep(journal);
+        Ok(Some(seq))
     }
-}
 
-fn lock(log: &Path) -> io::Result<File> {
-    let folder = File::open(log).or_else(|_| private::make_folder(log).and_then(|()| File::open(log)))?;
-    folder.lock()?;
-    Ok(folder)
+    fn keep(&mut self, journal: Journal) {
+        if journal.lock.unlock().is_ok() {
+            self.0 = Some(journal);
+        }
+    }
 }
 
 /// Made on first use.

@@ -14,6 +14,7 @@ pub mod holds;
 pub mod hook;
 pub mod journal;
 mod links;
+mod lock;
 pub mod models;
 mod outline;
 pub mod policy;
@@ -21,6 +22,7 @@ pub mod private;
 pub mod relays;
 pub mod token;
 mod verdict;
+pub mod waiting;
 pub mod words;
 
 use std::path::Path;
@@ -97,6 +99,18 @@ impl Guard {
             failed.extend(hit.map(|it| format!("{} does not spare `{it}`", rule.id)));
         }
         failed
+    }
+
+    /// It reads the trail afresh.
+    fn copy(&self) -> Self {
+        Self {
+            folders: self.folders.clone(),
+            policy: self.policy.clone(),
+            cwd: self.cwd.clone(),
+            project: self.project.clone(),
+            own: self.own.clone(),
+            trail: Trail::of(&self.folders).into(),
+        }
     }
 
     fn trail(&self) -> MutexGuard<'_, Trail> {

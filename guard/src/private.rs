@@ -22,6 +22,11 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// Fails unless a new file of so many `bytes` can be written in `folder`. It leaves nothing behind.
+pub(crate) fn require_room(folder: &Path, bytes: usize) -> io::Result<()> {
+    tempfile::tempfile_in(folder)?.write_all(&vec![b'x'; bytes])
+}
+
 pub fn unusable(path: &Path, error: impl std::fmt::Display) -> Refusal {
     Refusal::unavailable(
         format!("cannot use {}: {error}", path.display()),

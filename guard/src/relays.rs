@@ -20,7 +20,8 @@ pub fn announce(folders: &Folders, server: &str) -> Option<File> {
         }
     }
     let file = File::create(folder.join(file_name(parent_id(), server))).ok()?;
-    file.lock_shared().ok().map(|()| file)
+    file.try_lock_shared().ok()?;
+    Some(file)
 }
 
 /// Only a child of the hook's own client counts: another client may have an unwrapped server of that name.

@@ -50,7 +50,7 @@ impl Verdict {
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Judgement {
     pub score: u8,
     pub level: Level,

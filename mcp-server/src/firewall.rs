@@ -1,20 +1,24 @@
 //! The content firewall, for what the agent reads from this host and what it proposes.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use serde_json::Value;
 use sysknife_catalogue::{Call as Step, Refusal, Result};
-use sysknife_guard::content::{Direction, Inspection, Masking, Question, Source};
+use sysknife_guard::content::{Direction, Inspection, Masking, Question, Reading, Source};
 use sysknife_guard::flow::Nature;
 use sysknife_guard::journal::{Event, Inspected, Journal, Outcome};
-use sysknife_guard::{Call, Decision, Door, Folders, Guard, Judgement, absolute};
+use sysknife_guard::{Call, Decision, Door, Folders, Guard, Judgement, absolute, waiting};
 use sysknife_protocol::Client;
 use sysknife_shell::{Access, Effect, host_of, hosts_in};
 
 pub const SERVER: &str = "sysknife";
 const CLIENT: &str = "mcp";
 
-pub struct Firewall<'a> {
+/// For one call of a tool.
+pub struct Firewall {
     guard: Guard,
-    door: Door<'a>,
+    socket: PathBuf,
 }
 
 /// A read that has been let out.
@@ -23,13 +27,57 @@ pub struct Read {
     nature: Nature,
 }
 
-impl<'a> Firewall<'a> {
-    pub fn load(client: &'a Client) -> Result<Self> {
+impl Firewall {
+    pub fn load(client: &Client) -> Result<Arc<Self>> {
         let guard = Guard::load(Folders::of_this_user(None)?, &absolute(None).unwrap_or("/".into()))?;
-        Ok(Self { guard, door: Door::new(CLIENT, client.socket()) })
+        Ok(Arc::new(Self { guard, socket: client.socket().into() }))
     }
 
-    pub fn admit(&self, step: &Step) -> Result<Read> {
+    pub async fn admit(self: &Arc<Self>, step: Step) -> Result<Read> {
+        self.without_blocking(move |firewall| firewall.screen(&step)).await
+    }
+
+    pub async fn receive(self: &Arc<Self>, read: Read, answer: Value) -> Result<Value> {
+        let json = answer.to_string();
+        let settings = self.guard.policy.content.settings(Some(SERVER), &read.call.tool);
+        let reading = match Question::about(&json, Direction::Result, &settings, read.nature.privacy()) {
+            Some(question) => question.answered().await,
+            None => Reading::default(),
+        };
+        let masked = self.without_blocking(move |firewall| firewall.inspect(&read, &json, &reading)).await?;
+        Ok(or_masked(answer, masked))
+    }
+
+    /// A transaction's state must always reach the agent, so what is found in its preview or output is masked.
+    pub async fn masked(self: &Arc<Self>, tool: &str, answer: Value) -> Result<Value> {
+        let call = call(tool, Value::Null);
+        let json = answer.to_string();
+        let masked = self.without_blocking(move |firewall| firewall.mask(&call, &json)).await?;
+        Ok(or_masked(answer, masked))
+    }
+
+    pub async fn refuse_masks(self: &Arc<Self>, steps: &[Step]) -> Result<()> {
+        for step in steps {
+            let call = call(&step.action, step.args.clone().into());
+            self.without_blocking(move |firewall| firewall.refuse_masks_in(&call)).await?;
+        }
+        Ok(())
+    }
+
+    /// The server has one thread for all of its calls, so a step that has to wait is run on another.
+    async fn without_blocking<T: Send + 'static>(self: &Arc<Self>, step: impl Fn(&Self) -> T + Send + 'static) -> T {
+        if let Some(outcome) = waiting::attempt(|| step(self)) {
+            return outcome;
+        }
+        let firewall = Arc::clone(self);
+        waiting::on_another_thread(move || step(&firewall)).await
+    }
+
+    fn door(&self) -> Door<'_> {
+        Door::new(CLIENT, &self.socket)
+    }
+
+    fn screen(&self, step: &Step) -> Result<Read> {
         let text = |name: &str| step.args.get(name).and_then(Value::as_str);
         let files = text("path").filter(|_| step.action == "file.read").map(|it| (Access::Read, it.into()));
         let call = Call { files: files.into_iter().collect(), ..call(&step.action, step.args.clone().into()) };
@@ -43,40 +91,39 @@ impl<'a> Firewall<'a> {
         nature.is_untrusted |= ["journal.search", "service.status"].contains(&&*step.action)
             || text("path").is_some_and(|it| it.starts_with("/var/log/"));
         let mut judgement = Judgement::default();
-        self.guard.screen(&call, &nature, &Value::Null, None, &self.door, &mut judgement)?;
+        self.guard.screen(&call, &nature, &Value::Null, None, &self.door(), &mut judgement)?;
         self.enforce(&call, &judgement).map(|()| Read { call, nature })
     }
 
-    pub async fn receive(&self, Read { call, nature }: &Read, answer: Value) -> Result<Value> {
-        let (json, settings) = (answer.to_string(), self.guard.policy.content.settings(Some(SERVER), &call.tool));
-        let mut inspection = Inspection::of_json(&json, Direction::Result, &settings);
-        if let Some(question) = Question::about(&json, Direction::Result, &settings, nature.privacy()) {
-            inspection.add_reading(&question.answered().await);
-        }
+    /// Returns the JSON to send instead, if it changes.
+    fn inspect(&self, Read { call, nature }: &Read, json: &str, reading: &Reading) -> Result<Option<String>> {
+        let settings = self.guard.policy.content.settings(Some(SERVER), &call.tool);
+        let mut inspection = Inspection::of_json(json, Direction::Result, &settings);
+        inspection.add_reading(reading);
         let source = Source { call, nature, direction: Direction::Result };
-        let reception = self.guard.receive(&inspection, &source, Masking::Possible, &self.door)?;
+        let reception = self.guard.receive(&inspection, &source, Masking::Possible, &self.door())?;
         self.record(&reception.row)?;
-        passing(reception.decision).map(|()| or_masked(answer, reception.masked))
+        passing(reception.decision)?;
+        Ok(reception.masked)
     }
 
-    /// A transaction's state must always reach the agent, so what is found in its preview or output is masked.
-    pub fn masked(&self, tool: &str, answer: Value) -> Result<Value> {
-        let (json, settings) = (answer.to_string(), self.guard.policy.content.settings(Some(SERVER), tool));
-        let inspection = Inspection::of_json(&json, Direction::Result, &settings);
+    fn mask(&self, call: &Call, json: &str) -> Result<Option<String>> {
+        let settings = self.guard.policy.content.settings(Some(SERVER), &call.tool);
+        let inspection = Inspection::of_json(json, Direction::Result, &settings);
         let nature = Nature { is_local: true, ..Nature::default() };
-        let source = Source { call: &call(tool, Value::Null), nature: &nature, direction: Direction::Result };
-        let (masked, row) = self.guard.receive_masked(&inspection, &source, &self.door);
-        self.record(&row?).map(|()| or_masked(answer, masked))
+        let source = Source { call, nature: &nature, direction: Direction::Result };
+        let (masked, row) = self.guard.receive_masked(&inspection, &source, &self.door());
+        self.record(&row?)?;
+        Ok(masked)
     }
 
-    pub fn refuse_masks(&self, steps: &[Step]) -> Result<()> {
-        steps.iter().try_for_each(|step| {
-            let (call, mut judgement) = (call(&step.action, step.args.clone().into()), Judgement::default());
-            let path = step.args.get("path").and_then(Value::as_str);
-            judgement.effects.extend(path.map(|it| Effect::File { access: Access::Replace, path: it.into() }));
-            self.guard.screen_masks(&call, &mut judgement);
-            self.enforce(&call, &judgement)
-        })
+    fn refuse_masks_in(&self, call: &Call) -> Result<()> {
+        let mut judgement = Judgement::default();
+        if let Some(path) = call.arguments["path"].as_str() {
+            judgement.effects.push(Effect::File { access: Access::Replace, path: path.into() });
+        }
+        self.guard.screen_masks(call, &mut judgement);
+        self.enforce(call, &judgement)
     }
 
     /// For the approver of a plan that is proposed now.
@@ -88,10 +135,10 @@ impl<'a> Firewall<'a> {
     }
 
     fn enforce(&self, call: &Call, judgement: &Judgement) -> Result<()> {
-        let decision = self.guard.enforce(call, judgement, &self.door);
+        let decision = self.guard.enforce(call, judgement, &self.door());
         // The daemon logs the call itself.
         if !judgement.report.findings.is_empty() {
-            let entry = self.guard.entry(call, judgement, &self.door, &decision);
+            let entry = self.guard.entry(call, judgement, &self.door(), &decision);
             Journal::open(&self.guard.folders)?.record(&Event::Call(entry))?;
         }
         passing(decision)

@@ -146,11 +146,13 @@ pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progr
         "actions" => Ok(verbs.actions(&parse::<ActionsArgs>(&args)?.query.unwrap_or_default())),
         "read" => {
             let ReadArgs { action, args, cursor } = parse(&args)?;
-            let (firewall, call) = (Firewall::load(&verbs.0)?, Call { action, args });
-            let read = firewall.admit(&call)?;
-            again.page(firewall.receive(&read, verbs.read(call).await?).await?, cursor)
+            let firewall = Firewall::load(&verbs.0)?;
+            let call = Call { action, args };
+            let read = firewall.admit(call.clone()).await?;
+            let answer = verbs.read(call).await?;
+            again.page(firewall.receive(read, answer).await?, cursor)
         }
-        "plan" => transaction(verbs, tool, verbs.plan(parse(&args)?).await?),
+        "plan" => transaction(verbs, tool, verbs.plan(parse(&args)?).await?).await,
         "execute" => {
             let ExecuteArgs { txn, wait_seconds } = parse(&args)?;
             transaction(
@@ -158,14 +160,15 @@ pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progr
                 tool,
                 verbs.execute(txn.parse()?, wait_seconds.map_or(MAX_WAIT_SECONDS, Within::get), progress).await?,
             )
+            .await
         }
-        "undo" => transaction(verbs, tool, verbs.undo(parse::<TxnArgs>(&args)?.txn.parse()?).await?),
-        "cancel" => transaction(verbs, tool, verbs.cancel(parse::<TxnArgs>(&args)?.txn.parse()?).await?),
+        "undo" => transaction(verbs, tool, verbs.undo(parse::<TxnArgs>(&args)?.txn.parse()?).await?).await,
+        "cancel" => transaction(verbs, tool, verbs.cancel(parse::<TxnArgs>(&args)?.txn.parse()?).await?).await,
         "history" => {
             let HistoryArgs { txn, since, limit, cursor } = parse(&args)?;
             let txn = txn.map(|txn| txn.parse()).transpose()?;
             let listing = verbs.history(txn, since.as_deref(), limit.map(|it| it.get() as usize)).await?;
-            again.page(Firewall::load(&verbs.0)?.masked(tool, json!(listing))?, cursor)
+            again.page(Firewall::load(&verbs.0)?.masked(tool, json!(listing)).await?, cursor)
         }
         "doctor" => {
             parse::<NoArgs>(&args)?;
@@ -179,10 +182,13 @@ pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progr
 }
 
 /// What does not fit is fetched through `history`, since calling `plan` again would propose it again.
-fn transaction(verbs: &Verbs, tool: &str, transaction: Transaction) -> Result<Value> {
+async fn transaction(verbs: &Verbs, tool: &str, transaction: Transaction) -> Result<Value> {
     let host = verbs.0.host().map(|it| ("host".into(), json!(it)));
     let arguments = Map::from_iter([("txn".into(), json!(transaction.txn))].into_iter().chain(host));
-    let masked = Firewall::load(&verbs.0).and_then(|it| it.masked(tool, json!(transaction)));
+    let masked = match Firewall::load(&verbs.0) {
+        Ok(firewall) => firewall.masked(tool, json!(transaction)).await,
+        Err(refusal) => Err(refusal),
+    };
     // What has happened must be told even then, without the parts that come from files and programs.
     let answer = masked.unwrap_or_else(|refusal| {
         let hint = Some(format!("its preview and output are left out: {refusal}; {}", refusal.hint));

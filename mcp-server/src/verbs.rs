@@ -44,7 +44,9 @@ impl Verbs {
 
     pub async fn plan(&self, PlanArgs { reason, steps }: PlanArgs) -> Result<Transaction> {
         // A policy that cannot be read is in the warning.
-        Firewall::load(&self.0).iter().try_for_each(|it| it.refuse_masks(&steps))?;
+        if let Ok(firewall) = Firewall::load(&self.0) {
+            firewall.refuse_masks(&steps).await?;
+        }
         let warning = Firewall::warning(&self.0);
         self.send(&Request::Plan { reason, steps: steps.clone(), warning }, &steps, Kind::Change)
             .await

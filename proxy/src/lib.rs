@@ -1,7 +1,8 @@
 //! A relay in front of an MCP server: message → task → score → (hold → person) → journal → server.
 //!
-//! It runs on one thread, so a call's checks and the spending of its quota are one step.
+//! It relays and decides on one thread. Only a step that has to wait, for a lock, the disk or the daemon, runs on another.
 
+mod delayed;
 mod gate;
 mod link;
 mod listener;
@@ -21,6 +22,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sysknife_catalogue::{Result, text};
 use sysknife_guard::Folders;
 use sysknife_guard::token::random_hex;
@@ -52,9 +54,13 @@ pub struct Options {
 
 /// Returns the exit code. Whatever can be refused is refused before the server starts.
 pub fn run(options: &Options) -> Result<u8> {
-    let gate = Rc::new(Gate::open(options)?.into());
+    let gate = Rc::new(Gate::open(options)?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
     let tasks = tokio::task::LocalSet::new();
+    tasks.spawn_local({
+        let gate = Rc::clone(&gate);
+        async move { gate.rows.keep_writing_postponed().await }
+    });
     let outcome = tasks.block_on(&runtime, async {
         let upstream = options.server.prepared()?;
         let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
@@ -76,10 +82,19 @@ pub fn run(options: &Options) -> Result<u8> {
     let context = runtime.enter();
     drop((tasks, context));
     runtime.shutdown_background();
+    gate.rows.write_all_postponed();
     outcome
 }
 
-/// For the person who reads the client's log of this server.
+/// For the person who reads the client's log of this server. A line for which there is no room is dropped: a client that
+/// does not read that log must not stop the proxy.
 fn tell(line: &str) {
-    let _ = writeln!(std::io::stderr(), "sysknife: {}", text::visible(line));
+    /// A pipe that has any room takes 4,096 bytes at once.
+    const LONGEST_LINE: usize = 4000;
+    let mut stderr = std::io::stderr();
+    let has_room = poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&Timespec::default())) == Ok(1);
+    if has_room {
+        let line = format!("sysknife: {}\n", text::prefix(&text::visible(line), LONGEST_LINE));
+        let _ = stderr.write_all(line.as_bytes());
+    }
 }

@@ -10,7 +10,8 @@ use sysknife_guard::journal::Ending;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, Semaphore};
 
-use crate::session::{Flow, Questions, Session, SharedGate, TICK};
+use crate::delayed::Delayed;
+use crate::session::{self, Flow, Questions, Session, SharedGate, TICK};
 use crate::wire::frame::{self, Frame};
 use crate::wire::message::Id;
 
@@ -27,6 +28,8 @@ pub struct Link {
     pub to_server: Queue,
     pub to_client: Queue,
     readings: Arc<Semaphore>,
+    delayed_from_client: Rc<Delayed>,
+    delayed_from_server: Rc<Delayed>,
 }
 
 #[derive(Default)]
@@ -40,10 +43,15 @@ pub struct Queue {
 
 impl Link {
     pub fn open(gate: &SharedGate) -> Rc<Self> {
-        let session = Session::new(gate).into();
-        let (to_server, to_client) = Default::default();
-        let readings = Semaphore::new(MOST_READINGS as usize).into();
-        let link = Rc::new(Self { gate: Rc::clone(gate), session, to_server, to_client, readings });
+        let link = Rc::new(Self {
+            gate: Rc::clone(gate),
+            session: Session::new(gate).into(),
+            to_server: Queue::default(),
+            to_client: Queue::default(),
+            readings: Semaphore::new(MOST_READINGS as usize).into(),
+            delayed_from_client: Rc::default(),
+            delayed_from_server: Rc::default(),
+        });
         let weak = Rc::downgrade(&link);
         tokio::task::spawn_local(async move {
             while let Some(link) = {
@@ -57,9 +65,26 @@ impl Link {
         link
     }
 
+    /// For a client whose messages come in one stream. It returns when the next one may be read.
+    pub async fn take_from_stream(self: &Rc<Self>, frame: Frame) {
+        let link = Rc::clone(self);
+        let bytes = frame.bytes_held();
+        let handling = async move {
+            let flow = link.take_from_client(frame).await;
+            link.send(flow);
+        };
+        self.delayed_from_client.handle(bytes, handling).await;
+    }
+
+    /// That stream has ended. What the client has sent still reaches the server.
+    pub async fn end_of_stream(&self) {
+        self.delayed_from_client.all_ended().await;
+        self.to_server.close();
+    }
+
     /// Sends on what may pass. What is for the client is returned.
-    pub fn take_from_client(&self, frame: Frame) -> Flow {
-        let mut flow = self.session.borrow_mut().on_client(frame);
+    pub async fn take_from_client(&self, frame: Frame) -> Flow {
+        let mut flow = session::on_client(&self.session, frame).await;
         if self.to_server.bytes.get() > frame::MAX_BYTES || self.to_server.is_closed.get() {
             let mut session = self.session.borrow_mut();
             let failed = flow
@@ -73,13 +98,16 @@ impl Link {
         flow
     }
 
-    /// An answer that the models must read is sent on later, so that those behind it need not wait.
+    /// An answer that the models must read, or that waits for the gate, is sent on later, so that those behind it
+    /// need not wait.
     pub async fn take_from_server(self: &Rc<Self>, frame: Frame) {
         let questions = self.session.borrow_mut().questions(&frame);
+        let link = Rc::clone(self);
         if questions.is_empty() {
-            self.relay(frame, questions).await;
+            let bytes = frame.bytes_held();
+            self.delayed_from_server.handle(bytes, async move { link.relay(frame, questions).await }).await;
         } else {
-            let (link, place) = (Rc::clone(self), Arc::clone(&self.readings).acquire_owned().await);
+            let place = Arc::clone(&self.readings).acquire_owned().await;
             tokio::task::spawn_local(async move {
                 link.relay(frame, questions).await;
                 drop(place);
@@ -90,7 +118,7 @@ impl Link {
 
     async fn relay(&self, frame: Frame, questions: Questions) {
         let readings = questions.answered().await;
-        let flow = self.session.borrow_mut().on_server(frame, &readings);
+        let flow = session::on_server(&self.session, frame, &readings).await;
         self.send(flow);
     }
 
@@ -102,11 +130,13 @@ impl Link {
 
     /// The server is gone.
     pub async fn end(&self, why: &str) {
-        // Its last answers may still be with the models.
+        self.to_server.close();
+        // Its last answers may still be with the models or the gate, and so may requests that need an answer.
         drop(self.readings.acquire_many(MOST_READINGS).await);
+        self.delayed_from_server.all_ended().await;
+        self.delayed_from_client.all_ended().await;
         let awaited = self.session.borrow().awaited();
         self.fail(&awaited, Ending::Unknown, why);
-        self.to_server.close();
         self.to_client.close();
     }
 

@@ -1,30 +1,38 @@
 //! The relay with no server and no client around it, for `fuzz/`.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use sysknife_catalogue::Result;
+use tokio::runtime::Runtime;
 
 use crate::Options;
 use crate::gate::Gate;
-use crate::session::{Readings, Session};
+use crate::session::{self, Readings, Session};
 use crate::wire::frame::{Collector, Frame};
 use crate::wire::sse::{Event, Reader};
 
-pub struct Relay(Session);
+pub struct Relay {
+    session: RefCell<Session>,
+    runtime: Runtime,
+}
 
 impl Relay {
     pub fn open(options: &Options) -> Result<Self> {
-        Ok(Self(Session::new(&Rc::new(Gate::open(options)?.into()))))
+        let gate = Rc::new(Gate::open(options)?);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
+        Ok(Self { session: Session::new(&gate).into(), runtime })
     }
 
     /// Returns what goes to the server, and what to the client.
     pub fn take(&mut self, line: &[u8], is_from_server: bool) -> [Vec<String>; 2] {
         let mut collector = Collector::default();
         collector.push(line);
-        let flow = match collector.finish() {
-            Some(frame) if is_from_server => self.0.on_server(frame, &Readings::default()),
-            Some(frame) => self.0.on_client(frame),
-            None => return Default::default(),
+        let Some(frame) = collector.finish() else { return Default::default() };
+        let flow = if is_from_server {
+            self.runtime.block_on(session::on_server(&self.session, frame, &Readings::default()))
+        } else {
+            self.runtime.block_on(session::on_client(&self.session, frame))
         };
         [flow.to_server, flow.to_client]
     }

@@ -30,13 +30,13 @@ pub async fn serve(gate: &SharedGate, upstream: &Upstream) -> u8 {
     let client = async {
         let mut input = BufReader::with_capacity(64 << 10, input());
         while let Some(frame) = frame::next_line(&mut input).await {
-            link.send(link.take_from_client(frame));
+            link.take_from_stream(frame).await;
             link.to_server.room_unless_stalled().await;
             if link.to_client.is_overfull() {
                 link.to_client.room().await;
             }
         }
-        link.to_server.close();
+        link.end_of_stream().await;
         std::future::pending().await
     };
     let parent = getppid();

@@ -97,6 +97,7 @@ fn lines(rows: &[Row]) -> Vec<String> {
                 (if is_masked { "masked".into() } else { name_of(&it.outcome) }, about)
             }
             Event::TrailCleared {} => ("cleared".into(), "chains and fingerprints, by a person".into()),
+            Event::JournalChecked {} => ("checked".into(), "that a row can be written, by doctor".into()),
             Event::ToolsPinned { server, sha256, .. } => (
                 "pinned".into(),
                 format!("{}: {}", word(server), clipped(&sha256.keys().cloned().collect::<Vec<_>>().join(", "), 100)),
@@ -110,7 +111,7 @@ fn lines(rows: &[Row]) -> Vec<String> {
         };
         let style = match &*state {
             "denied" => BAD,
-            "completed" | "passed" | "released" | "pinned" | "approved" => GOOD,
+            "completed" | "passed" | "released" | "pinned" | "approved" | "checked" => GOOD,
             _ => CAUTION,
         };
         let time = row.time.to_zoned_datetime(zone.clone()).strftime("%F %T");

@@ -11,7 +11,7 @@ use sysknife_catalogue::{Refusal, Result};
 
 use super::fingerprints::{Fingerprint, Key};
 use crate::journal::{Event, Journal};
-use crate::{Folders, private};
+use crate::{Folders, lock, private};
 
 const FORMAT: u32 = 1;
 /// A secret stays in a conversation for longer than any window, and so does a person's answer.
@@ -139,13 +139,22 @@ impl Trail {
 
     /// For a person who has looked at it.
     pub fn clear(folders: &Folders) -> Result<()> {
-        Journal::open(folders)?.record(&Event::TrailCleared {})?;
         let folder = Self::of(folders).folder;
-        let _lock = lock(&folder).map_err(|error| private::unusable(&folder, error))?;
+        // The lock comes first, or the journal could tell of a clearing that never got its turn.
+        let _lock = lock::take(&folder)?;
+        Journal::open(folders)?.record(&Event::TrailCleared {})?;
         match fs::remove_file(folder.join("trail.json")) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(private::unusable(&folder, error)),
             _ => Ok(()),
         }
+    }
+
+    /// Fails if it could not be read or changed now.
+    pub fn check(folders: &Folders) -> Result<()> {
+        let mut trail = Self::of(folders);
+        trail.current()?;
+        let _lock = lock::take(&trail.folder)?;
+        private::require_room(&trail.folder, 1).map_err(|error| private::unusable(&trail.folder, error))
     }
 
     pub(crate) fn current(&mut self) -> Result<&State> {
@@ -164,7 +173,7 @@ impl Trail {
 
     pub(crate) fn update(&mut self, change: impl FnOnce(&mut State)) -> Result<()> {
         let path = self.folder.join("trail.json");
-        let _lock = lock(&self.folder).map_err(|error| private::unusable(&self.folder, error))?;
+        let _lock = lock::take(&self.folder)?;
         let mut state = State { v: FORMAT, ..self.current()?.clone() };
         change(&mut state);
         state.prune();
@@ -174,24 +183,27 @@ impl Trail {
 
     /// Made on first use.
     pub(crate) fn key(&mut self) -> Result<Key> {
+        if let Some(key) = self.key {
+            return Ok(key);
+        }
         let path = self.folder.join("key");
-        let read_or_make = || {
-            let _lock = lock(&self.folder)?;
-            if !path.exists() {
-                let mut random = [0; 32];
-                getrandom::fill(&mut random).expect("the kernel provides random bytes");
-                private::write(&path, &random)?;
-            }
-            fs::read(&path).map(|it| Key::from(&it))
-        };
-        let key = self.key.map_or_else(read_or_make, Ok).map_err(|error| private::unusable(&path, error))?;
-        Ok(*self.key.insert(key))
+        // It appears whole and never changes, so only making it needs the lock.
+        if !path.exists() {
+            self.make_key(&path)?;
+        }
+        let bytes = fs::read(&path).map_err(|error| private::unusable(&path, error))?;
+        Ok(*self.key.insert(Key::from(&bytes)))
     }
-}
 
-fn lock(folder: &Path) -> io::Result<File> {
-    let folder = File::open(folder).or_else(|_| private::make_folder(folder).and_then(|()| File::open(folder)))?;
-    folder.lock().map(|()| folder)
+    fn make_key(&self, path: &Path) -> Result<()> {
+        let _lock = lock::take(&self.folder)?;
+        if path.exists() {
+            return Ok(());
+        }
+        let mut random = [0; 32];
+        getrandom::fill(&mut random).expect("the kernel provides random bytes");
+        private::write(path, &random).map_err(|error| private::unusable(path, error))
+    }
 }
 
 fn read(path: &Path) -> io::Result<(State, Option<File>)> {

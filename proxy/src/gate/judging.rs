@@ -27,20 +27,21 @@ pub struct Judged {
 
 impl Gate {
     /// `is_paid` if an earlier call has spent the quota for this one.
-    pub(super) fn judge(&mut self, Request { name, subject, arguments, .. }: Request, is_paid: bool) -> Judged {
-        let start = self.places.start();
+    pub(super) fn judge(&self, Request { name, subject, arguments, .. }: Request, is_paid: bool) -> Judged {
+        let start = self.start();
+        let pins = self.pins.current();
         let mut uses = match subject {
             Some(_) => Uses::default(),
-            None => Tool::new(&self.server, name, self.pins.definition(name), &start.policy.tools).uses(&arguments),
+            None => Tool::new(&self.server, name, pins.definition(name), &start.policy.tools).uses(&arguments),
         };
         let scoped = self.scope(name, subject, &arguments, &mut uses);
         uses.paths.truncate(MOST_PATHS);
 
         let folder = uses.paths.first().filter(|it| it.role == Role::Folder);
-        let folder = folder.map(|it| self.places.readings(None, &it.written).remove(0));
+        let folder = folder.map(|it| self.places.borrow().readings(None, &it.written).remove(0));
         let (mut files, touched) = self.files(&uses, folder.as_deref());
         files.extend(subject.and_then(paths::of_uri).map(|it| (Access::Read, it)));
-        let guard = self.places.guard_for(folder.as_deref(), files.first().map(|it| &*it.1));
+        let guard = self.places.borrow_mut().guard_for(folder.as_deref(), files.first().map(|it| &*it.1));
         let (command, server) = (command(&uses), Some(self.server.clone()));
         let call = Call { tool: name.into(), command, files, arguments, server, ..Call::default() };
 
@@ -77,8 +78,9 @@ impl Gate {
 
     /// The accesses to score, and [`Judged::touched`].
     fn files(&self, uses: &Uses, folder: Option<&str>) -> (Vec<(Access, String)>, Vec<String>) {
+        let places = self.places.borrow();
         let readings =
-            uses.paths.iter().map(|it| self.places.readings(folder.filter(|_| it.role != Role::Folder), &it.written));
+            uses.paths.iter().map(|it| places.readings(folder.filter(|_| it.role != Role::Folder), &it.written));
         let readings: Vec<_> = readings.collect();
         let (wholes, mut files, mut touched) = (uses.wholes(readings.iter().map(|it| &*it[0])), Vec::new(), Vec::new());
         for ((path, readings), is_whole) in uses.paths.iter().zip(&readings).zip(wholes) {

@@ -41,8 +41,8 @@ impl List {
 
 impl Gate {
     /// The edits to make in `result`; none if the list stays as it is.
-    pub fn filter<'a>(
-        &mut self,
+    pub async fn filter<'a>(
+        &self,
         client: &str,
         list: List,
         result: &'a RawValue,
@@ -66,8 +66,8 @@ impl Gate {
             kept.extend(is_listed.then(|| (name, value, item.get().to_owned())));
         }
         if list == List::Tools {
-            self.pin(client, &kept.iter().map(|(name, it, _)| self.listed(name, it, reading)).collect::<Vec<_>>())
-                .map_err(|it| format!("{}; {}", it.error, it.hint))?;
+            let listed = kept.iter().map(|(name, definition, _)| self.listed(name, definition, reading)).collect();
+            self.pin(client, listed).await.map_err(|refusal| format!("{}; {}", refusal.error, refusal.hint))?;
             let is_whole = json::at(result, &["nextCursor"]).is_none();
             let names: HashSet<_> = kept.iter().map(|it| &*it.0).collect();
             let missing = self.task.iter().flat_map(|it| it.tools()).filter(|it| is_whole && !names.contains(&it[..]));
@@ -75,10 +75,10 @@ impl Gate {
             kept.retain(|(name, ..)| !self.pins.is_withheld(name));
             for (name, definition, text) in &mut kept {
                 self.narrowed(name, definition).into_iter().for_each(|it| *text = it.to_string());
-                if !self.pins.is_cleared(name, &pinned_part(definition)) {
-                    self.receive_masked(client, name, Direction::Description, text, reading)
-                        .into_iter()
-                        .for_each(|it| *text = it);
+                if !self.pins.is_cleared(name, &pinned_part(definition))
+                    && let Some(masked) = self.receive_masked(client, name, Direction::Description, text, reading).await
+                {
+                    *text = masked;
                 }
             }
         }
@@ -92,7 +92,7 @@ impl Gate {
 
     fn listed(&self, name: &str, whole: &Value, reading: &Reading) -> Listed {
         let (definition, settings) =
-            (pinned_part(whole), self.places.start().policy.content.settings(Some(&self.server), name));
+            (pinned_part(whole), self.start().policy.content.settings(Some(&self.server), name));
         let json = definition.to_string();
         let mut inspection = Inspection::of_json(&json, Direction::Description, &settings);
         inspection.add_reading(reading);
@@ -103,7 +103,7 @@ impl Gate {
     }
 
     fn narrowed(&self, name: &str, definition: &Value) -> Option<Value> {
-        let (task, start, mut narrowed) = (self.task.as_ref()?, self.places.start(), definition.clone());
+        let (task, start, mut narrowed) = (self.task.as_ref()?, self.start(), definition.clone());
         let tool = Tool::new(&self.server, name, definition, &start.policy.tools);
         task.narrow(task.grant(name).ok()?, &tool, &mut narrowed).iter().for_each(|it| tell(it));
         (narrowed != *definition).then_some(narrowed)

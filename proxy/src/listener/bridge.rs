@@ -150,7 +150,7 @@ impl Bridge {
 impl Conversation {
     async fn post(&self, frame: Frame, takes_streams: bool, originals: Option<(String, Option<String>)>) -> Reply {
         self.link.to_server.room_unless_stalled().await;
-        let flow = self.link.take_from_client(frame);
+        let flow = self.link.take_from_client(frame).await;
         let mut answers = flow.to_client;
         if let (Some((original, _)), [answer]) = (&originals, &mut answers[..]) {
             *answer = json::spliced(

@@ -15,7 +15,7 @@ use tokio::task::spawn_local;
 use super::is_handshake;
 use super::reply::{self, Outlet, Reply};
 use crate::server::remote::{Events, Remote, is_stream};
-use crate::session::{Flow, Session, SharedGate, TICK};
+use crate::session::{self, Flow, Session, SharedGate, TICK};
 use crate::wire::frame::Frame;
 use crate::wire::headers::{self, SESSION, VERSION};
 use crate::wire::message::{Id, Message};
@@ -90,15 +90,18 @@ impl Pass {
         let named = headers::get(&headers, SESSION).map(String::from);
         let known = named.as_ref().and_then(|it| Some(Rc::clone(&self.sessions.borrow().get(it)?.0)));
         let session = known.unwrap_or_else(|| Rc::new(Session::new(&self.gate).into()));
-        let mut flow = frame.map(|it| session.borrow_mut().on_client(it)).unwrap_or_default();
+        let mut flow = match frame {
+            Some(frame) => session::on_client(&session, frame).await,
+            None => Flow::default(),
+        };
         let (mut own, body) = (flow.to_client, flow.to_server.pop().unwrap_or_default());
         if head.method == Method::POST && body.is_empty() {
             return reply::without_server(&own);
         }
         if let Some(message) =
-            Message::parse(&body).ok().filter(|it| it.version().is_some() && self.gate.borrow().task.is_some())
+            Message::parse(&body).ok().filter(|it| it.version().is_some() && self.gate.task.is_some())
         {
-            self.gate.borrow().mirror_arguments(&message, &mut headers);
+            self.gate.mirror_arguments(&message, &mut headers);
         }
         let mut exchange = Exchange {
             remote: Rc::clone(&self.remote),
@@ -202,8 +205,10 @@ impl Exchange {
     async fn inspected(&self, frame: Frame) -> Vec<String> {
         let questions = self.session.borrow_mut().questions(&frame);
         let readings = questions.answered().await;
-        let flow = self.session.borrow_mut().on_server(frame, &readings);
-        self.for_client(flow)
+        let session = Rc::clone(&self.session);
+        // In a task of its own, so that the call's end is journalled even if the client hangs up during a wait.
+        let inspecting = spawn_local(async move { session::on_server(&session, frame, &readings).await });
+        self.for_client(inspecting.await.expect("a panic ends the process"))
     }
 
     fn fail(&self, ending: Ending, why: &str) -> Vec<String> {

@@ -163,7 +163,7 @@ impl Conversation {
         let mut headers = self.headers.borrow().clone();
         if let Some((message, version)) = message.and_then(|it| Some((it, it.version()?))) {
             headers::mirror(message, &version, &mut headers);
-            self.link.gate.borrow().mirror_arguments(message, &mut headers);
+            self.link.gate.mirror_arguments(message, &mut headers);
         }
         let url = self.old_endpoint.borrow().clone().unwrap_or_else(|| self.remote.url.clone());
         self.remote.send(Method::POST, &url, headers, text.into()).await

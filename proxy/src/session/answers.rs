@@ -1,5 +1,7 @@
 //! From the server to the client.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Instant;
 
 use serde_json::value::RawValue;
@@ -8,8 +10,9 @@ use sysknife_guard::content::{Direction, Reading};
 use sysknife_guard::journal::Ending;
 
 use super::requests::details;
+use super::reserved::Reservation;
 use super::{Flow, Kind, Readings, Session, Waiting, framed, own_answer};
-use crate::gate::{Admitted, List, Passed};
+use crate::gate::{Admitted, Gate, List, Passed};
 use crate::tell;
 use crate::wire::frame::{Frame, Outline};
 use crate::wire::json;
@@ -18,36 +21,166 @@ use crate::wire::message::{self, INVALID_REQUEST, Id, Message};
 const MOST_REMEMBERED: usize = 4096;
 const MOST_FINISHED: usize = 64;
 
-impl Session {
-    /// `readings` answer the [`Session::questions`] about it.
-    pub fn on_server(&mut self, frame: Frame, readings: &Readings) -> Flow {
-        let mut flow = Flow::default();
-        match frame {
-            Frame::Oversized(outline) => {
-                self.broken(&outline, Ending::Oversized, "sent a message larger than 64 MiB", &mut flow)
-            }
-            Frame::NotText(outline) => {
-                self.broken(&outline, Ending::Malformed, "sent bytes that are not UTF-8", &mut flow)
-            }
-            Frame::Text(text) => {
-                let (messages, mut onward) = (message::split(&text), Vec::new());
-                let is_batch = messages[0].len() < text.len();
-                for text in messages {
-                    match Message::parse(text) {
-                        Ok(message) => onward.extend(self.relay(&message, readings)),
-                        Err(cause) => {
-                            tell(&format!("the server printed what is no message: {}", clipped(text, 300)));
-                            let why = format!("sent a message that cannot be read: {}", clipped(&cause, 200));
-                            self.broken(&Outline::of(text.as_bytes()), Ending::Malformed, &why, &mut flow);
-                        }
-                    }
-                }
-                flow.to_client.extend(framed(is_batch, onward));
+/// `readings` answer the [`Session::questions`] about the frame.
+pub async fn on_server(session: &RefCell<Session>, frame: Frame, readings: &Readings) -> Flow {
+    let mut flow = Flow::default();
+    let text = match frame {
+        Frame::Text(text) => text,
+        Frame::Oversized(outline) => {
+            session.borrow_mut().broken(&outline, Ending::Oversized, "sent a message larger than 64 MiB", &mut flow);
+            return flow;
+        }
+        Frame::NotText(outline) => {
+            session.borrow_mut().broken(&outline, Ending::Malformed, "sent bytes that are not UTF-8", &mut flow);
+            return flow;
+        }
+    };
+    let messages = message::split(&text);
+    let is_batch = messages[0].len() < text.len();
+    let mut onward = Vec::new();
+    // A request counts as unanswered until the whole frame can be sent.
+    let mut reservations = Vec::new();
+    for text in messages {
+        match Message::parse(text) {
+            Ok(message) => onward.extend(relay(session, &message, readings, &mut reservations).await),
+            Err(cause) => {
+                tell(&format!("the server printed what is no message: {}", clipped(text, 300)));
+                let why = format!("sent a message that cannot be read: {}", clipped(&cause, 200));
+                session.borrow_mut().broken(&Outline::of(text.as_bytes()), Ending::Malformed, &why, &mut flow);
             }
         }
-        flow
     }
+    let gate = Rc::clone(&session.borrow().gate);
+    gate.rows.caught_up().await;
+    flow.to_client.extend(framed(is_batch, onward));
+    flow
+}
 
+/// The message as the client gets it. An answer to no request is dropped: a client might take it for a list that nobody
+/// has filtered.
+async fn relay(
+    session: &RefCell<Session>,
+    message: &Message<'_>,
+    readings: &Readings,
+    reservations: &mut Vec<Reservation>,
+) -> Option<String> {
+    if let (None, Some(id)) = (&message.method, &message.id) {
+        let reading = readings.of(id)?;
+        let id = session.borrow().request_of(id);
+        let waiting = session.borrow_mut().take(&id)?;
+        reservations.push(session.borrow().reserved.reserve(id.clone()));
+        return answer(session, &id, waiting, message, reading).await;
+    }
+    session.borrow_mut().take_note_of(message);
+    let Some(part) = message.params.or(message.error) else { return Some(message.text.into()) };
+    let gate = Rc::clone(&session.borrow().gate);
+    let client = session.borrow().client.clone();
+    let name = message.method.as_deref().unwrap_or("error");
+    let masked = gate.receive_masked(&client, name, Direction::Result, part.get(), &Reading::default()).await;
+    Some(replaced(message, part, masked))
+}
+
+/// The answer to the request `id` as the client gets it, unless the client has had another in its place.
+pub(super) async fn answer(
+    session: &RefCell<Session>,
+    id: &Id,
+    waiting: Waiting,
+    message: &Message<'_>,
+    reading: &Reading,
+) -> Option<String> {
+    let gate = Rc::clone(&session.borrow().gate);
+    let client = session.borrow().client.clone();
+    let is_wanted = matches!(waiting.abandoned, None | Some(Ending::Cancelled));
+    let (member, part) = match message.result {
+        Some(result) => ("result", result),
+        None => ("error", message.error?),
+    };
+    let edits = match message.result {
+        Some(result) => edits(&gate, &client, &waiting, result, reading).await,
+        None => Ok(Vec::new()),
+    };
+    let edited = match edits {
+        Ok(edits) => (!edits.is_empty()).then(|| json::spliced(part.get(), edits)),
+        Err(cause) => {
+            let why = format!("gave an answer that cannot be checked: {cause}");
+            let failure = session.borrow().failure(id, &waiting, Ending::Malformed, &why);
+            return is_wanted.then_some(failure);
+        }
+    };
+    let json = edited.as_deref().unwrap_or(part.get());
+    let inspected = inspect(session, &client, &waiting.kind, member, json, reading).await;
+    let is_tools = matches!(waiting.kind, Kind::Tool(_));
+    match waiting.kind {
+        Kind::Tool(call) | Kind::Fetch(call) => session.borrow_mut().end(call, message.result),
+        // A task whose result is withheld will be asked for again.
+        Kind::Poll(task) if inspected.is_ok() => session.borrow_mut().follow(&task, message.result),
+        _ => {}
+    }
+    let text = match inspected {
+        Ok(masked) => replaced(message, part, masked.or(edited)),
+        Err(stopped) => own_answer(id, is_tools.then_some(waiting.is_modern), &stopped.message, details(&stopped)),
+    };
+    is_wanted.then_some(text)
+}
+
+/// The JSON to send instead, if it changes.
+async fn inspect(
+    session: &RefCell<Session>,
+    client: &str,
+    kind: &Kind,
+    member: &'static str,
+    json: &str,
+    reading: &Reading,
+) -> Admitted<Option<String>> {
+    let gate = Rc::clone(&session.borrow().gate);
+    let (name, direction) = match kind {
+        Kind::Tool(call) | Kind::Fetch(call) => return gate.receive(call, member, json, reading, true).await,
+        Kind::Poll(task) => {
+            let call = session.borrow().call_of_task(task).cloned();
+            if let Some(call) = call {
+                return gate.receive(&call, member, json, reading, false).await;
+            }
+            ("tasks/get", Direction::Result)
+        }
+        // Each tool has been inspected under its own name.
+        Kind::List(List::Tools) if member == "result" => return Ok(None),
+        Kind::Other(method) => (method.as_str(), Direction::Description),
+        Kind::List(_) | Kind::Lasting => ("list", Direction::Description),
+    };
+    Ok(gate.receive_masked(client, name, direction, json, reading).await)
+}
+
+async fn edits<'a>(
+    gate: &Gate,
+    client: &str,
+    waiting: &Waiting,
+    result: &'a RawValue,
+    reading: &Reading,
+) -> Result<Vec<(&'a RawValue, String)>, String> {
+    if let Kind::List(list) = waiting.kind {
+        return gate.filter(client, list, result, reading).await;
+    }
+    let (Some(task), Some(listing)) = (&gate.task, waiting.call().and_then(|call| call.listing.as_ref())) else {
+        return Ok(Vec::new());
+    };
+    if task_id(result).is_some() {
+        return Err("a listing that comes later, as a task's result, is not filtered".into());
+    }
+    match task.filtered(listing, &json::strict(result.get())?) {
+        Some(filtered) => Ok(vec![(result, filtered.to_string())]),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// `message`, with `new` in place of `part` if there is one.
+fn replaced(message: &Message, part: &RawValue, new: Option<String>) -> String {
+    match new {
+        Some(new) => json::spliced(message.text, vec![(part, new)]),
+        None => message.text.into(),
+    }
+}
+
+impl Session {
     fn broken(&mut self, outline: &Outline, ending: Ending, why: &str, flow: &mut Flow) {
         match outline.id() {
             Some((id, true)) => flow.to_server.push(message::error(
@@ -64,9 +197,9 @@ impl Session {
         }
     }
 
-    fn relay(&mut self, message: &Message, readings: &Readings) -> Option<String> {
+    /// Of a request or a notice of the server's own.
+    fn take_note_of(&mut self, message: &Message) {
         match (message.method.as_deref(), &message.id) {
-            (None, Some(id)) => return self.answer(id, message, readings.of(id)?),
             (Some("elicitation/create" | "sampling/createMessage"), Some(id)) if self.asked.len() < MOST_REMEMBERED => {
                 self.asked.insert(id.clone());
             }
@@ -79,103 +212,9 @@ impl Session {
             }
             _ => {}
         }
-        let masked = message.params.or(message.error).and_then(|part| {
-            let name = message.method.as_deref().unwrap_or("error");
-            let mut gate = self.gate.borrow_mut();
-            Some((part, gate.receive_masked(&self.client, name, Direction::Result, part.get(), &Reading::default())?))
-        });
-        Some(json::spliced(message.text, masked.into_iter().collect()))
     }
 
-    /// An answer to no request is dropped: a client might take it for a list that nobody has filtered.
-    pub(super) fn answer(&mut self, id: &Id, message: &Message, reading: &Reading) -> Option<String> {
-        let id = self.request_of(id);
-        let mut waiting = self.take(&id)?;
-        let is_wanted = matches!(waiting.abandoned, None | Some(Ending::Cancelled));
-        let edits = match message.result {
-            Some(result) => self.edits(&waiting, result, reading),
-            None => Ok(Vec::new()),
-        };
-        let (member, part) = message.result.map(|it| ("result", it)).or(message.error.map(|it| ("error", it)))?;
-        let edited = match edits {
-            Ok(edits) => (!edits.is_empty()).then(|| json::spliced(part.get(), edits)),
-            Err(cause) => {
-                let why = format!("gave an answer that cannot be checked: {cause}");
-                return Some(self.failure(&id, &waiting, Ending::Malformed, &why)).filter(|_| is_wanted);
-            }
-        };
-        let inspected = self.inspect(&mut waiting.kind, member, edited.as_deref().unwrap_or(part.get()), reading);
-        let text = match &inspected {
-            Ok(masked) => {
-                json::spliced(message.text, masked.clone().or(edited).map(|it| (part, it)).into_iter().collect())
-            }
-            Err(stopped) => {
-                let is_tools = matches!(waiting.kind, Kind::Tool(_));
-                own_answer(&id, is_tools.then_some(waiting.is_modern), &stopped.message, details(stopped))
-            }
-        };
-        match waiting.kind {
-            Kind::Tool(call) | Kind::Fetch(call) => self.end(*call, message.result),
-            // A task whose result is withheld will be asked for again.
-            Kind::Poll(task) if inspected.is_ok() => self.follow(&task, message.result),
-            _ => {}
-        }
-        is_wanted.then_some(text)
-    }
-
-    /// The JSON to send instead, if it changes.
-    fn inspect(
-        &mut self,
-        kind: &mut Kind,
-        member: &'static str,
-        json: &str,
-        reading: &Reading,
-    ) -> Admitted<Option<String>> {
-        let (mut gate, client) = (self.gate.borrow_mut(), &self.client);
-        match kind {
-            Kind::Tool(call) | Kind::Fetch(call) => gate.receive(client, call, member, json, reading, true),
-            Kind::Poll(task) => match self.deferred.get_mut(task).or(self
-                .finished
-                .iter_mut()
-                .find(|it| it.0 == *task)
-                .map(|it| &mut it.1))
-            {
-                Some(call) => gate.receive(client, call, member, json, reading, false),
-                None => Ok(gate.receive_masked(client, "tasks/get", Direction::Result, json, reading)),
-            },
-            // Each tool has been inspected under its own name.
-            Kind::List(List::Tools) if member == "result" => Ok(None),
-            Kind::Other(method) => Ok(gate.receive_masked(client, method, Direction::Description, json, reading)),
-            Kind::List(_) | Kind::Lasting => {
-                Ok(gate.receive_masked(client, "list", Direction::Description, json, reading))
-            }
-        }
-    }
-
-    fn edits<'a>(
-        &self,
-        waiting: &Waiting,
-        result: &'a RawValue,
-        reading: &Reading,
-    ) -> Result<Vec<(&'a RawValue, String)>, String> {
-        let mut gate = self.gate.borrow_mut();
-        if let Kind::List(list) = waiting.kind {
-            return gate.filter(&self.client, list, result, reading);
-        }
-        let (Some(task), Some(listing)) = (&gate.task, waiting.call().and_then(|it| it.listing.as_ref())) else {
-            return Ok(Vec::new());
-        };
-        if task_id(result).is_some() {
-            return Err("a listing that comes later, as a task's result, is not filtered".into());
-        }
-        Ok(task
-            .filtered(listing, &json::strict(result.get())?)
-            .map(|it| (result, it.to_string()))
-            .into_iter()
-            .collect())
-    }
-
-    fn end(&mut self, call: Passed, result: Option<&RawValue>) {
+    fn end(&mut self, call: Rc<Passed>, result: Option<&RawValue>) {
         let names = ["isError", "resultType", "requestState", "task", "taskId"];
         let [is_error, kind, state, task, id] =
             result.and_then(|it| json::members(it.get(), names).ok()).unwrap_or_default();
@@ -186,10 +225,9 @@ impl Session {
             () if task.is_some() => Ending::Deferred,
             () => Ending::Completed,
         };
-        let mut gate = self.gate.borrow_mut();
-        gate.end(&call, ending);
+        self.gate.end(&call, ending);
         match (ending, task) {
-            (Ending::InputRequired, _) => gate.await_input(&call, state),
+            (Ending::InputRequired, _) => self.gate.await_input(&call, state),
             (Ending::Deferred, Some(task)) => drop(self.deferred.insert(task, call)),
             _ => {}
         }
@@ -210,7 +248,7 @@ impl Session {
             Some(_) => return,
         };
         let Some(call) = self.deferred.remove(task) else { return };
-        self.gate.borrow_mut().end(&call, ending);
+        self.gate.end(&call, ending);
         self.finished.truncate(MOST_FINISHED - 1);
         self.finished.push_front((task.into(), call));
     }

@@ -1,10 +1,12 @@
-//! One client's conversation with one server. It does no I/O: each event yields what is to be sent.
+//! One client's conversation with one server. It sends nothing itself: each event yields what is to be sent.
+//!
+//! [`on_client`] and [`on_server`] may wait for the gate. They leave the session free for other messages meanwhile.
 
 mod answers;
 mod questions;
 mod requests;
+mod reserved;
 
-use std::cell::RefCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -12,7 +14,10 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use sysknife_guard::journal::Ending;
 
+pub use self::answers::on_server;
 pub use self::questions::{Questions, Readings};
+pub use self::requests::on_client;
+use self::reserved::Reserved;
 use crate::gate::{Gate, List, Passed};
 use crate::wire::message::{self, Id, PROXY_ERROR};
 
@@ -21,7 +26,7 @@ pub const TICK: Duration = Duration::from_millis(250);
 /// What a call still gets after the server printed something that may have been meant as its answer.
 const AFTER_GARBAGE: Duration = Duration::from_secs(5);
 
-pub type SharedGate = Rc<RefCell<Gate>>;
+pub type SharedGate = Rc<Gate>;
 
 pub struct Session {
     gate: SharedGate,
@@ -29,12 +34,13 @@ pub struct Session {
     /// It began with `initialize`, so the server may speak unasked.
     pub has_handshake: bool,
     waiting: HashMap<Id, Waiting>,
+    reserved: Reserved,
     /// The server's own questions. No call times out while a person or a model is answering one.
     asked: HashSet<Id>,
     /// The calls that the server goes on with as tasks, by their `taskId`.
-    deferred: HashMap<String, Passed>,
+    deferred: HashMap<String, Rc<Passed>>,
     /// A task's result may be fetched after its end has been reported.
-    finished: VecDeque<(String, Passed)>,
+    finished: VecDeque<(String, Rc<Passed>)>,
     progress: HashMap<Id, Id>,
     garbled_at: Option<Instant>,
     pins_generation: u64,
@@ -52,9 +58,9 @@ struct Waiting {
 }
 
 enum Kind {
-    Tool(Box<Passed>),
+    Tool(Rc<Passed>),
     /// A resource or a prompt.
-    Fetch(Box<Passed>),
+    Fetch(Rc<Passed>),
     List(List),
     /// It asks after the task of that id.
     Poll(String),
@@ -79,17 +85,18 @@ impl Session {
             client: "mcp".into(),
             has_handshake: false,
             waiting: HashMap::new(),
+            reserved: Reserved::default(),
             asked: HashSet::new(),
             deferred: HashMap::new(),
             finished: VecDeque::new(),
             progress: HashMap::new(),
             garbled_at: None,
-            pins_generation: gate.borrow().pins.generation,
+            pins_generation: gate.pins.generation.get(),
         }
     }
 
     pub fn awaits(&self, id: &Id) -> bool {
-        self.waiting.get(id).is_some_and(|it| it.abandoned.is_none())
+        self.reserved.contains(id) || self.waiting.get(id).is_some_and(|waiting| waiting.abandoned.is_none())
     }
 
     pub fn awaited(&self) -> Vec<Id> {
@@ -104,16 +111,19 @@ impl Session {
 
     /// The client no longer wants the answer.
     pub fn cancel(&mut self, id: &Id) {
+        self.reserved.cancel(id);
         if let Some(waiting) = self.waiting.get_mut(id).filter(|it| it.abandoned.is_none()) {
             waiting.abandoned = Some(Ending::Cancelled);
-            waiting.call().iter().for_each(|it| self.gate.borrow_mut().end(it, Ending::Cancelled));
+            if let Some(call) = waiting.call() {
+                self.gate.end(call, Ending::Cancelled);
+            }
         }
     }
 
     /// Ends the requests that have waited too long, of `only` these or else of all.
     pub fn tick(&mut self, only: Option<&[Id]>) -> Flow {
         let mut flow = Flow::default();
-        let limit = self.gate.borrow().timeout;
+        let limit = self.gate.timeout;
         if !self.asked.is_empty() {
             self.waiting.values_mut().for_each(|it| it.heard_at = Instant::now());
         }
@@ -146,10 +156,10 @@ impl Session {
             self.waiting.entry(id).and_modify(|it| it.abandoned = Some(ending));
         }
 
-        let mut gate = self.gate.borrow_mut();
-        gate.take_approval_of_pins(&self.client);
-        if self.has_handshake && only.is_none_or(<[Id]>::is_empty) && self.pins_generation != gate.pins.generation {
-            self.pins_generation = gate.pins.generation;
+        self.gate.take_approval_of_pins(&self.client);
+        let generation = self.gate.pins.generation.get();
+        if self.has_handshake && only.is_none_or(<[Id]>::is_empty) && self.pins_generation != generation {
+            self.pins_generation = generation;
             flow.to_client.push(json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}).to_string());
         }
         flow
@@ -160,6 +170,16 @@ impl Session {
         if self.waiting.contains_key(answer) { answer.clone() } else { answer.in_other_type() }
     }
 
+    fn is_in_use(&self, id: &Id) -> bool {
+        self.waiting.contains_key(id) || self.reserved.contains(id)
+    }
+
+    /// The call that the server goes on with, or has finished, as the task of that id.
+    fn call_of_task(&self, task: &str) -> Option<&Rc<Passed>> {
+        let finished = self.finished.iter().find(|(id, _)| id == task);
+        self.deferred.get(task).or(finished.map(|(_, call)| call))
+    }
+
     fn take(&mut self, id: &Id) -> Option<Waiting> {
         let waiting = self.waiting.remove(id)?;
         waiting.token.iter().for_each(|it| drop(self.progress.remove(it)));
@@ -168,19 +188,20 @@ impl Session {
 
     /// `why` follows the server's name.
     fn failure(&self, id: &Id, waiting: &Waiting, ending: Ending, why: &str) -> String {
-        let mut gate = self.gate.borrow_mut();
-        waiting.call().iter().for_each(|it| gate.end(it, ending));
+        if let Some(call) = waiting.call() {
+            self.gate.end(call, ending);
+        }
         let is_open = ending != Ending::Failed && matches!(waiting.kind, Kind::Tool(_));
         let effect =
             if is_open { " The call may or may not have taken effect: check before repeating it." } else { "" };
-        let text = format!("sysknife: the server {} {why}.{effect}", gate.server);
+        let text = format!("sysknife: the server {} {why}.{effect}", self.gate.server);
         let tool = matches!(waiting.kind, Kind::Tool(_)).then_some(waiting.is_modern);
         own_answer(id, tool, &text, json!({"verdict": "allow", "rules": [], "outcome": ending}))
     }
 }
 
 impl Waiting {
-    fn call(&self) -> Option<&Passed> {
+    fn call(&self) -> Option<&Rc<Passed>> {
         match &self.kind {
             Kind::Tool(call) | Kind::Fetch(call) => Some(call),
             _ => None,
@@ -191,7 +212,9 @@ impl Waiting {
 impl Drop for Session {
     fn drop(&mut self) {
         let unanswered = self.waiting.values().filter(|it| it.abandoned.is_none()).filter_map(Waiting::call);
-        unanswered.chain(self.deferred.values()).for_each(|it| self.gate.borrow_mut().end(it, Ending::Unknown));
+        for call in unanswered.chain(self.deferred.values()) {
+            self.gate.end(call, Ending::Unknown);
+        }
     }
 }
 

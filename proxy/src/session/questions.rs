@@ -1,6 +1,7 @@
 //! What the models are asked about a server's answers, before the session takes them.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use sysknife_guard::content::{Question, Reading};
 
@@ -26,7 +27,7 @@ impl Session {
     /// Notices and the server's own requests are left to the patterns, since they must keep their order.
     pub fn questions(&mut self, frame: &Frame) -> Questions {
         let mut questions = Questions::default();
-        let (Frame::Text(text), true) = (frame, self.gate.borrow().has_models) else { return questions };
+        let (Frame::Text(text), true) = (frame, self.gate.has_models.get()) else { return questions };
         let answers = message::all(text).filter(|it| it.method.is_none());
         for (id, part) in answers.filter_map(|it| it.id.zip(it.result.or(it.error))) {
             match self.question(&id, part.get()) {
@@ -38,22 +39,20 @@ impl Session {
         questions
     }
 
-    /// Its answer has come, and is with the models.
+    /// Its answer has come, and is with the models or the gate.
     pub fn has_answer(&self, id: &Id) -> bool {
-        self.waiting.get(id).is_some_and(|it| it.is_answered)
+        self.reserved.contains(id) || self.waiting.get(id).is_some_and(|waiting| waiting.is_answered)
     }
 
     fn question(&mut self, answer: &Id, json: &str) -> Option<Question> {
         let id = self.request_of(answer);
-        let waiting = self.waiting.get_mut(&id)?;
+        let waiting = self.waiting.get(&id)?;
         let call = match &waiting.kind {
-            Kind::Poll(task) => {
-                self.deferred.get(task).or(self.finished.iter().find(|it| it.0 == *task).map(|it| &it.1))
-            }
+            Kind::Poll(task) => self.call_of_task(task),
             _ => waiting.call(),
         };
-        let question = self.gate.borrow().question(call, json);
-        waiting.is_answered |= question.is_some();
+        let question = self.gate.question(call.map(Rc::as_ref), json);
+        self.waiting.get_mut(&id)?.is_answered |= question.is_some();
         question
     }
 }

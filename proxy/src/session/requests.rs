@@ -1,14 +1,19 @@
 //! From the client to the server.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Instant;
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use sysknife_catalogue::text::clipped;
 use sysknife_guard::Judgement;
+use sysknife_guard::journal::Ending;
 
-use super::{Flow, Kind, Session, Waiting, framed, own_answer};
-use crate::gate::{Admitted, Answer, List, Request, Stopped, unreadable};
+use super::reserved::Reservation;
+use super::{Flow, Kind, Session, Waiting, answers, framed, own_answer};
+use crate::gate::{Admitted, Answer, Gate, List, Passed, Request, Stopped, unreadable};
 use crate::task;
 use crate::wire::frame::{Frame, Outline};
 use crate::wire::json;
@@ -19,41 +24,166 @@ const MOST_IN_A_BATCH: usize = 1024;
 /// A task lets these through as they are: none reaches a tool, a resource or a prompt.
 const HARMLESS: [&str; 5] = ["initialize", "ping", "server/discover", "logging/setLevel", "resources/unsubscribe"];
 
+/// What becomes of one message.
 enum Route {
-    /// With the message's new text, if it has to change.
-    Onward(Option<String>),
-    /// The answer that the server gave before.
+    /// It goes to the server, which is to answer it.
+    Request {
+        text: String,
+        reservation: Reservation,
+        waiting: Waiting,
+    },
+    /// It goes to the server, which is not.
+    Onward(String),
+    /// The proxy answers it, if it can be answered.
     Back(Option<String>),
+    Unreadable(Flow),
+}
+
+pub async fn on_client(session: &RefCell<Session>, frame: Frame) -> Flow {
+    let unreadable = |outline: &Outline, code, cause| session.borrow_mut().unreadable_frame(outline, code, cause);
+    let text = match frame {
+        Frame::Text(text) => text,
+        Frame::Oversized(outline) => return unreadable(&outline, INVALID_REQUEST, "it is larger than 64 MiB"),
+        Frame::NotText(outline) => return unreadable(&outline, PARSE_ERROR, "it is not UTF-8"),
+    };
+    let messages = message::split(&text);
+    let is_batch = messages[0].len() < text.len();
+    if messages.len() > MOST_IN_A_BATCH {
+        return unreadable(&Outline::default(), INVALID_REQUEST, "a batch may hold 1,024 messages");
+    }
+    let mut routes = Vec::new();
+    for text in messages {
+        routes.push(route(session, text).await);
+    }
+    // Only now, so that no request is waited for, or timed, before its batch can be sent.
+    session.borrow_mut().follow_routes(routes, is_batch)
+}
+
+async fn route(session: &RefCell<Session>, text: &str) -> Route {
+    let message = match Message::parse(text) {
+        Ok(message) => message,
+        Err(cause) => {
+            let is_json = serde_json::from_str::<&RawValue>(text).is_ok();
+            let code = if is_json { INVALID_REQUEST } else { PARSE_ERROR };
+            return Route::Unreadable(session.borrow_mut().unreadable_frame(
+                &Outline::of(text.as_bytes()),
+                code,
+                &cause,
+            ));
+        }
+    };
+    match pass(session, &message).await {
+        Ok(route) => route,
+        Err(stopped) => Route::Back(refusal(&message, &stopped)),
+    }
+}
+
+async fn pass(session: &RefCell<Session>, message: &Message<'_>) -> Admitted<Route> {
+    let Some(method) = message.method.as_deref() else {
+        session.borrow_mut().take_clients_answer(message);
+        return Ok(Route::Onward(message.text.into()));
+    };
+    let is_modern = message.version().is_some();
+    session.borrow_mut().learn_client(method, message, is_modern);
+    let Some(id) = &message.id else {
+        session.borrow_mut().notice(method, message)?;
+        return Ok(Route::Onward(message.text.into()));
+    };
+    let reservation = session.borrow_mut().reserve(method, id)?;
+    let token = message.progress_token().and_then(Id::of);
+    let waiting_for =
+        |kind| Waiting { kind, is_modern, token, heard_at: Instant::now(), is_answered: false, abandoned: None };
+    if !matches!(method, "tools/call" | "resources/read" | "prompts/get") {
+        let kind = session.borrow().other_request(method, message)?;
+        return Ok(Route::Request { text: message.text.into(), reservation, waiting: waiting_for(kind) });
+    }
+
+    let gate = Rc::clone(&session.borrow().gate);
+    let client = session.borrow().client.clone();
+    let (mut passed, text) = admit(&gate, &client, method, message, is_modern).await?;
+    let earlier = passed.answer.take();
+    let kind = if method == "tools/call" { Kind::Tool(passed.into()) } else { Kind::Fetch(passed.into()) };
+    let waiting = waiting_for(kind);
+    let Some(earlier) = earlier else { return Ok(Route::Request { text, reservation, waiting }) };
+
+    let Answer { member, json, reading } = &*earlier;
+    let answer = format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{json}}}"#, id.0);
+    let answer = Message::parse(&answer).expect("it was read before");
+    Ok(Route::Back(answers::answer(session, id, waiting, &answer, reading).await))
+}
+
+/// Also returns the message as it is to be sent.
+async fn admit(
+    gate: &Gate,
+    client: &str,
+    method: &str,
+    message: &Message<'_>,
+    is_modern: bool,
+) -> Admitted<(Passed, String)> {
+    let read = || {
+        let params = message.params.ok_or("it has no params")?.get();
+        let [name, uri, raw, state, inputs] =
+            json::members(params, ["name", "uri", "arguments", "requestState", "inputResponses"])?;
+        let name = if method == "resources/read" { uri } else { name };
+        let name = name.and_then(json::text).filter(|name| !name.contains('\0')).ok_or("it names nothing")?;
+        let arguments = raw.map_or(Ok(Value::Null), |raw| json::strict(raw.get()))?;
+        if !arguments.is_object() && !arguments.is_null() {
+            return Err("its arguments are no object".to_string());
+        }
+        Ok((name, raw, arguments, state.and_then(json::text).unwrap_or_default(), inputs))
+    };
+    let (name, raw, arguments, state, inputs) =
+        read().map_err(|cause| gate.refuse(client, method, &unreadable(method, &cause)))?;
+    let inputs = inputs.and_then(|inputs| serde_json::from_str::<BTreeMap<String, &RawValue>>(inputs.get()).ok());
+    for input in inputs.unwrap_or_default().values() {
+        learn_roots(gate, input);
+    }
+
+    let state = is_modern.then_some(&*state);
+    let request = if method == "tools/call" {
+        Request { client, name: &name, subject: None, arguments, written: raw.map(RawValue::get), state }
+    } else {
+        let arguments = json!({"of": name, "with": arguments});
+        Request { client, name: method, subject: Some(&name), arguments, written: None, state }
+    };
+    let (mut passed, scoped) = gate.admit(request).await?;
+    let edits = match (raw, passed.masked.take()) {
+        (Some(raw), _) if !scoped.rewritten.is_empty() => scoped
+            .edits(raw)
+            .ok_or_else(|| gate.refuse(client, &name, &unreadable(&name, "an argument's name is not whole text")))?,
+        (Some(raw), Some(masked)) => vec![(raw, masked)],
+        _ => Vec::new(),
+    };
+    Ok((passed, json::spliced(message.text, edits)))
 }
 
 impl Session {
-    pub fn on_client(&mut self, frame: Frame) -> Flow {
+    fn follow_routes(&mut self, routes: Vec<Route>, is_batch: bool) -> Flow {
         let mut flow = Flow::default();
-        let text = match frame {
-            Frame::Text(text) => text,
-            Frame::Oversized(outline) => {
-                return self.unreadable_frame(&outline, INVALID_REQUEST, "it is larger than 64 MiB");
-            }
-            Frame::NotText(outline) => return self.unreadable_frame(&outline, PARSE_ERROR, "it is not UTF-8"),
-        };
-        let (messages, mut onward, mut back) = (message::split(&text), Vec::new(), Vec::new());
-        let is_batch = messages[0].len() < text.len();
-        if messages.len() > MOST_IN_A_BATCH {
-            return self.unreadable_frame(&Outline::default(), INVALID_REQUEST, "a batch may hold 1,024 messages");
-        }
-        for text in messages {
-            match Message::parse(text) {
-                Ok(message) => match self.pass(&message, &mut flow) {
-                    Ok(Route::Onward(changed)) => onward.push(changed.unwrap_or_else(|| text.into())),
-                    Ok(Route::Back(answer)) => back.extend(answer),
-                    Err(stopped) => back.extend(refusal(&message, &stopped)),
-                },
-                Err(cause) => {
-                    let code =
-                        if serde_json::from_str::<&RawValue>(text).is_ok() { INVALID_REQUEST } else { PARSE_ERROR };
-                    let mut refused = self.unreadable_frame(&Outline::of(text.as_bytes()), code, &cause);
-                    back.append(&mut refused.to_client);
-                    onward.append(&mut refused.to_server);
+        let mut onward = Vec::new();
+        let mut back = Vec::new();
+        for route in routes {
+            match route {
+                // The cancellation has gone ahead of it, so the server would never hear of that.
+                Route::Request { reservation, waiting, .. } if reservation.is_cancelled() => {
+                    if let Some(call) = waiting.call() {
+                        self.gate.end(call, Ending::Cancelled);
+                    }
+                }
+                Route::Request { text, reservation, waiting } => {
+                    let id = &reservation.id;
+                    if let Some(token) = &waiting.token {
+                        self.progress.insert(token.clone(), id.clone());
+                    }
+                    flow.awaited.push((id.clone(), waiting.token.clone()));
+                    self.waiting.insert(id.clone(), Waiting { heard_at: Instant::now(), ..waiting });
+                    onward.push(text);
+                }
+                Route::Onward(text) => onward.push(text),
+                Route::Back(answer) => back.extend(answer),
+                Route::Unreadable(errors) => {
+                    onward.extend(errors.to_server);
+                    back.extend(errors.to_client);
                 }
             }
         }
@@ -68,60 +198,51 @@ impl Session {
         let error = |id| vec![message::error(id, code, &stopped.message, Some(details(&stopped)))];
         match &outline.id() {
             Some((id, false)) if self.asked.remove(id) => Flow { to_server: error(Some(id)), ..Flow::default() },
-            Some((id, true)) if !self.waiting.contains_key(id) => {
-                Flow { to_client: error(Some(id)), ..Flow::default() }
-            }
+            Some((id, true)) if !self.is_in_use(id) => Flow { to_client: error(Some(id)), ..Flow::default() },
             _ => Flow { to_client: error(None), ..Flow::default() },
         }
     }
 
     fn refuse(&self, name: &str, judgement: &Judgement) -> Box<Stopped> {
-        self.gate.borrow_mut().refuse(&self.client, name, judgement)
+        self.gate.refuse(&self.client, name, judgement)
     }
 
-    fn pass(&mut self, message: &Message, flow: &mut Flow) -> Admitted<Route> {
-        let Some(method) = message.method.as_deref() else {
-            message.id.iter().for_each(|id| _ = self.asked.remove(id));
-            message.result.into_iter().for_each(|it| self.learn_roots(it));
-            return Ok(Route::Onward(None));
-        };
-        let client = message.param(&["clientInfo", "name"]).filter(|_| method == "initialize");
-        let version = message.version();
-        let client = client
-            .or_else(|| version.as_ref().and(message.param(&["_meta", "io.modelcontextprotocol/clientInfo", "name"])));
-        client.and_then(json::text).into_iter().for_each(|it| self.client = clipped(&it, 60));
-        self.has_handshake |= method == "initialize";
-
-        let Some(id) = &message.id else { return self.notice(method, message).map(|()| Route::Onward(None)) };
-        if self.waiting.len() >= MOST_WAITING {
-            self.waiting.retain(|_, it| it.abandoned.is_none());
+    /// To one of the server's own requests.
+    fn take_clients_answer(&mut self, answer: &Message) {
+        if let Some(id) = &answer.id {
+            self.asked.remove(id);
         }
-        if self.waiting.len() >= MOST_WAITING {
+        if let Some(result) = answer.result {
+            learn_roots(&self.gate, result);
+        }
+    }
+
+    fn learn_client(&mut self, method: &str, message: &Message, is_modern: bool) {
+        let mut name = None;
+        if method == "initialize" {
+            self.has_handshake = true;
+            name = message.param(&["clientInfo", "name"]);
+        }
+        if name.is_none() && is_modern {
+            name = message.param(&["_meta", "io.modelcontextprotocol/clientInfo", "name"]);
+        }
+        if let Some(name) = name.and_then(json::text) {
+            self.client = clipped(&name, 60);
+        }
+    }
+
+    fn reserve(&mut self, method: &str, id: &Id) -> Admitted<Reservation> {
+        let is_full = |session: &Self| session.waiting.len() + session.reserved.count() >= MOST_WAITING;
+        if is_full(self) {
+            self.waiting.retain(|_, waiting| waiting.abandoned.is_none());
+        }
+        if is_full(self) {
             return Err(self.refuse(method, &unreadable(method, "65,536 requests are unanswered")));
         }
-        if self.waiting.contains_key(id) {
+        if self.is_in_use(id) {
             return Err(self.refuse(method, &unreadable(method, "an unanswered request has the same id")));
         }
-        let (mut kind, changed) = match method {
-            "tools/call" | "resources/read" | "prompts/get" => self.call(method, message, version.is_some())?,
-            _ => (self.other_request(method, message)?, None),
-        };
-        let earlier = if let Kind::Tool(call) | Kind::Fetch(call) = &mut kind { call.answer.take() } else { None };
-        let token = message.progress_token().and_then(Id::of);
-        self.progress.extend(token.clone().map(|it| (it, id.clone())));
-        flow.awaited.extend(earlier.is_none().then(|| (id.clone(), token.clone())));
-        let waiting = Waiting {
-            kind,
-            is_modern: version.is_some(),
-            token,
-            heard_at: Instant::now(),
-            is_answered: false,
-            abandoned: None,
-        };
-        self.waiting.insert(id.clone(), waiting);
-        let Some(Answer { member, json, reading }) = earlier else { return Ok(Route::Onward(changed)) };
-        let answer = format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{json}}}"#, id.0);
-        Ok(Route::Back(self.answer(id, &Message::parse(&answer).expect("it was read before"), &reading)))
+        Ok(self.reserved.reserve(id.clone()))
     }
 
     fn notice(&mut self, method: &str, message: &Message) -> Admitted<()> {
@@ -130,52 +251,10 @@ impl Session {
         }
         // A server may run a call that has no id, though nobody would hear of it.
         let is_request = is_judged(method) || List::of(&json::folded(method)).is_some();
-        match method.starts_with("notifications/") || !is_request && self.gate.borrow().task.is_none() {
+        match method.starts_with("notifications/") || !is_request && self.gate.task.is_none() {
             true => Ok(()),
             false => Err(self.refuse(method, &unreadable(method, "a request needs an id"))),
         }
-    }
-
-    fn call(&mut self, method: &str, message: &Message, is_modern: bool) -> Admitted<(Kind, Option<String>)> {
-        let read = || {
-            let params = message.params.ok_or("it has no params")?.get();
-            let [name, uri, raw, state, inputs] =
-                json::members(params, ["name", "uri", "arguments", "requestState", "inputResponses"])?;
-            let name = if method == "resources/read" { uri } else { name };
-            let name = name.and_then(json::text).filter(|it| !it.contains('\0')).ok_or("it names nothing")?;
-            let arguments = raw.map_or(Ok(Value::Null), |it| json::strict(it.get()))?;
-            if !arguments.is_object() && !arguments.is_null() {
-                return Err("its arguments are no object".to_string());
-            }
-            Ok((name, raw, arguments, state.and_then(json::text).unwrap_or_default(), inputs))
-        };
-        let (name, raw, arguments, state, inputs) =
-            read().map_err(|cause| self.refuse(method, &unreadable(method, &cause)))?;
-        let inputs =
-            inputs.and_then(|it| serde_json::from_str::<std::collections::BTreeMap<String, &RawValue>>(it.get()).ok());
-        inputs.into_iter().flatten().for_each(|(_, it)| self.learn_roots(it));
-
-        let (client, state, is_tool) = (&*self.client, is_modern.then_some(&*state), method == "tools/call");
-        let request = match is_tool {
-            true => Request { client, name: &name, subject: None, arguments, written: raw.map(RawValue::get), state },
-            false => Request {
-                client,
-                name: method,
-                subject: Some(&name),
-                arguments: json!({"of": name, "with": arguments}),
-                written: None,
-                state,
-            },
-        };
-        let (mut passed, scoped) = self.gate.borrow_mut().admit(request)?;
-        let changed = match raw.filter(|_| !scoped.rewritten.is_empty()).map(|it| scoped.edits(it)) {
-            Some(None) => return Err(self.refuse(&name, &unreadable(&name, "an argument's name is not whole text"))),
-            edits => edits
-                .flatten()
-                .or(raw.zip(passed.masked.take()).map(|it| vec![it]))
-                .map(|it| json::spliced(message.text, it)),
-        };
-        Ok((if is_tool { Kind::Tool(passed.into()) } else { Kind::Fetch(passed.into()) }, changed))
     }
 
     fn other_request(&self, method: &str, message: &Message) -> Admitted<Kind> {
@@ -183,7 +262,7 @@ impl Session {
             return Err(self.refuse(method, &unreadable(method, "its method is in the wrong letter case")));
         }
         let text = |path: &[&str]| message.param(path).and_then(json::text).unwrap_or_default();
-        let is_within = self.gate.borrow().task.as_ref().is_none_or(|task| match method {
+        let is_within = self.gate.task.as_ref().is_none_or(|task| match method {
             "resources/subscribe" => task.lists_resource(&text(&["uri"])),
             "completion/complete" => {
                 text(&["ref", "type"]) == "ref/prompt" && task.lists_prompt(&text(&["ref", "name"]))
@@ -200,17 +279,17 @@ impl Session {
             );
         }
         Ok(match (method, List::of(method)) {
-            (_, Some(list)) if list == List::Tools || self.gate.borrow().task.is_some() => Kind::List(list),
+            (_, Some(list)) if list == List::Tools || self.gate.task.is_some() => Kind::List(list),
             ("tasks/get" | "tasks/result" | "tasks/cancel", _) => Kind::Poll(text(&["taskId"])),
             ("subscriptions/listen", _) => Kind::Lasting,
             _ => Kind::Other(clipped(method, 60)),
         })
     }
+}
 
-    fn learn_roots(&self, answer: &RawValue) {
-        if let Some(roots) = json::at(answer, &["roots"]).and_then(|it| json::strict(it.get()).ok()) {
-            self.gate.borrow_mut().places.learn_roots(&roots);
-        }
+fn learn_roots(gate: &Gate, answer: &RawValue) {
+    if let Some(roots) = json::at(answer, &["roots"]).and_then(|roots| json::strict(roots.get()).ok()) {
+        gate.places.borrow_mut().learn_roots(&roots);
     }
 }
 

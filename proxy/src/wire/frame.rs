@@ -16,6 +16,16 @@ pub enum Frame {
     NotText(Outline),
 }
 
+impl Frame {
+    /// How much memory its text takes.
+    pub fn bytes_held(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Oversized(_) | Self::NotText(_) => 0,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Collector {
     bytes: Vec<u8>,

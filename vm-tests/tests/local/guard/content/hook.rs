@@ -178,5 +178,13 @@ fn a_result_is_withheld_whatever_keeps_the_hook_from_judging_it() {
     desk.feed(&["hook"], &claude).succeeded();
     let journal = fs::File::open(desk.path(".local/state/sysknife/audit")).unwrap();
     journal.lock().unwrap();
+    let holder = format!("is still locked after 5 s, by pid {}", std::process::id());
+    withheld(desk.feed(&["hook"], &claude), replacement, &holder);
+
+    drop(journal);
+    // Opening a named pipe waits as a mount that does not answer would.
+    let key = desk.path(".local/state/sysknife/audit.key");
+    fs::remove_file(&key).unwrap();
+    nix::unistd::mkfifo(&*key, nix::sys::stat::Mode::S_IRWXU).unwrap();
     withheld(desk.feed(&["hook"], &claude), replacement, "no decision within 20 s");
 }

@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use sysknife_catalogue::text::{visible, word};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_catalogue::{Code, Refusal, Result};
 use sysknife_guard::Folders;
+use sysknife_guard::history::History;
 use sysknife_guard::holds::{self, Hold, Holds};
-use sysknife_guard::journal::Journal;
+use sysknife_guard::journal::Event;
 use sysknife_protocol::{Client, Listing, Request, State, Transaction, TxnId};
 
 use crate::terminal::{self, BOLD, Output};
@@ -16,15 +17,21 @@ pub struct Pending {
     pub listing: Listing,
     /// Why the daemon's part is missing.
     pub problem: Option<Refusal>,
+    /// There is a socket, so the daemon is not simply left out.
+    has_daemon: bool,
 }
 
 impl Pending {
-    /// The guard works without a daemon, so for its users a missing one is only worth a note.
+    /// The guard works without a daemon, so for its users a missing one is only worth a note. So is one that
+    /// fails, if there are held calls to list.
     pub fn reported(self) -> Result<Listing> {
-        match &self.problem {
-            Some(problem) if !Folders::of_this_user(None).is_ok_and(|it| Journal::exists(&it)) => Err(problem.clone()),
-            _ => Ok(self.noted()),
+        if let Some(problem) = &self.problem
+            && self.listing.transactions.is_empty()
+            && (self.has_daemon && problem.code == Code::Unavailable || !uses_the_guard())
+        {
+            return Err(problem.clone());
         }
+        Ok(self.noted())
     }
 
     pub fn noted(self) -> Listing {
@@ -42,7 +49,18 @@ pub async fn pending(client: &Client) -> Pending {
     let held = Folders::of_this_user(None).map(|it| Holds(&it).pending()).unwrap_or_default();
     transactions.extend(held.iter().map(Hold::as_transaction));
     transactions.sort_by_key(|it| it.about.proposed_at);
-    Pending { listing: Listing { transactions, truncated: false }, problem }
+    Pending { listing: Listing { transactions, truncated: false }, problem, has_daemon: client.socket().exists() }
+}
+
+/// Whether this user's journal has any row but those of `doctor`, which anyone may run.
+fn uses_the_guard() -> bool {
+    let Ok(folders) = Folders::of_this_user(None) else { return false };
+    let mut has_other_rows = false;
+    let _ = History::of(&folders).back(|row| {
+        has_other_rows = !matches!(row.event, Event::JournalChecked {});
+        !has_other_rows
+    });
+    has_other_rows
 }
 
 pub fn find(txn: &TxnId) -> Option<(Folders, Hold)> {

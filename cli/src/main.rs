@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_catalogue::{Code, Refusal, Result};
 use sysknife_mcp::{Hosts, PlanArgs, Verbs};
 use sysknife_protocol::{Client, DEFAULT_SOCKET, Purpose, Request, State, TxnId};
 use sysknife_setup::Person;
@@ -199,8 +199,18 @@ async fn execute(verbs: &Verbs, txn: TxnId, wait_seconds: u32, output: Output) -
 
 async fn diagnose(client: &Client, output: Output) -> Result<ExitCode> {
     // The log needs root, which the other checks give up: they are about the user who ran sudo.
-    let whole_log = audit::check(&Client::new(client.socket())).await;
-    let mut diagnosis = doctor::diagnose(client, &Person::invoking()?).await;
+    let first_status = doctor::status(&Client::new(client.socket())).await;
+    let whole_log = match &first_status {
+        Ok(status) => audit::check(status).await,
+        Err(_) => None,
+    };
+    let person = Person::invoking()?;
+    let status = match first_status {
+        // A daemon that is stuck is not waited for twice.
+        Err(refusal) if refusal.code == Code::Unavailable => Err(refusal),
+        _ => doctor::status(client).await,
+    };
+    let mut diagnosis = doctor::diagnose(client, &person, status).await;
     diagnosis.checks.extend(whole_log);
     output.report(&diagnosis, render::diagnosis);
     Ok(u8::from(diagnosis.checks.iter().any(|check| check.status == Health::Fail)).into())

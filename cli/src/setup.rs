@@ -84,7 +84,8 @@ pub async fn run(options: &Setup, daemon: &sysknife_protocol::Client, output: Ou
         wrapping = offer_wrapping(options, &usual_files(&clients, &[scope], &person), &launch, output);
     }
     if !options.remove && !options.only_hook {
-        checks.extend(doctor::reach(daemon, &person).await.0.into_iter().filter(|check| check.status != Health::Ok));
+        let status = doctor::status(daemon).await;
+        checks.extend(doctor::reach(daemon, &person, &status).into_iter().filter(|check| check.status != Health::Ok));
     }
     let report = Report { files, wrapping, checks };
     output.report(&report, |report| summary(report, options));

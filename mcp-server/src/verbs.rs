@@ -95,7 +95,9 @@ impl Verbs {
     }
 
     pub async fn doctor(&self) -> Result<Diagnosis> {
-        Ok(doctor::diagnose(&self.0, &Person::current()?).await)
+        let person = Person::current()?;
+        let status = doctor::status(&self.0).await;
+        Ok(doctor::diagnose(&self.0, &person, status).await)
     }
 
     /// The daemon judges every call, so that refusals are logged. Without it, a mistake is still worth pointing out.

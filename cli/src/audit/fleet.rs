@@ -42,7 +42,8 @@ struct Located<'a> {
 }
 
 pub async fn ship(url: &str, client: &Client, output: Output) -> Result<ExitCode> {
-    let (key, checkpoint) = (inputs::own_key(client).await?, client.call::<String>(&Request::Checkpoint).await?);
+    let checkpoint: String = client.call(&Request::Checkpoint).await?;
+    let key = inputs::OwnLog::find(client).await?.key()?;
     let shipped = Database::connect(url).await?.ship(&Source::Daemon(client), &key, &checkpoint).await?;
     if let Some(seq) = shipped.differs_at {
         let error = format!(

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use sysknife_audit::{Checkpoint, PublicKey};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_catalogue::{Code, Refusal, Result};
 use sysknife_evidence::{Expected, Source};
 use sysknife_protocol::{Client, DEFAULT_SOCKET, Request, Status};
 
@@ -16,15 +16,28 @@ use super::Evidence;
 const DEFAULT_STATE: &str = "/var/lib/sysknife";
 const LONGEST_FILE: u64 = 4 << 20;
 
+/// The log of the host that a client talks to.
+pub struct OwnLog<'c> {
+    client: &'c Client,
+    /// An error if the usual daemon is down, in which case its files are in the usual place.
+    status: Result<Status>,
+}
+
 impl Evidence {
-    pub async fn expected(&self, client: &Client) -> Result<Expected> {
-        let key = match (&self.pubkey, &self.log) {
-            (Some(file), _) => key(file)?,
-            (None, None) => own_key(client).await?,
+    /// What the log is held to, and where its lines come from.
+    pub async fn open<'c>(&self, client: &'c Client) -> Result<(Expected, Source<'c>)> {
+        let named_key = self.pubkey.as_deref().map(key).transpose()?;
+        let (key, source) = match (named_key, &self.log) {
+            (Some(key), Some(log)) => (key, Source::Files(log.clone())),
             (None, Some(_)) => return Err(Refusal::invalid("a copy of a log needs its key", "name it with --pubkey")),
+            (Some(key), None) => (key, OwnLog::find(client).await?.source()?),
+            (None, None) => {
+                let own = OwnLog::find(client).await?;
+                (own.key()?, own.source()?)
+            }
         };
-        let checkpoints = self.checkpoint.iter().map(|it| checkpoint(it, &key)).collect::<Result<_>>()?;
-        Ok(Expected { key, checkpoints, approvers: self.approvers()?, is_partial: self.partial })
+        let checkpoints = self.checkpoint.iter().map(|file| checkpoint(file, &key)).collect::<Result<_>>()?;
+        Ok((Expected { key, checkpoints, approvers: self.approvers()?, is_partial: self.partial }, source))
     }
 
     pub fn approvers(&self) -> Result<Option<String>> {
@@ -38,22 +51,40 @@ impl Evidence {
     }
 }
 
-pub async fn source(log: Option<PathBuf>, client: &Client) -> Result<Source<'_>> {
-    Ok(match log {
-        Some(log) => Source::Files(log),
-        None => match daemon(client).await? {
-            Some(status) if client.host().is_some() || status.log.read_dir().is_err() => Source::Daemon(client),
-            status => Source::Files(status.map_or(Path::new(DEFAULT_STATE).join("audit"), |it| it.log)),
-        },
-    })
+impl<'c> OwnLog<'c> {
+    pub async fn find(client: &'c Client) -> Result<Self> {
+        let is_the_usual_daemon = client.socket() == Path::new(DEFAULT_SOCKET) && client.host().is_none();
+        match client.call(&Request::Status).await {
+            Err(refusal) if !is_the_usual_daemon => Err(refusal),
+            status => Ok(Self { client, status }),
+        }
+    }
+
+    pub fn key(&self) -> Result<PublicKey> {
+        let Ok(status) = &self.status else { return key(&Path::new(DEFAULT_STATE).join("audit.pub")) };
+        PublicKey::from_pem(&status.public_key).map_err(|error| {
+            Refusal::unavailable(format!("the daemon's key is {error}"), "run `sysknife doctor` on its host")
+        })
+    }
+
+    pub fn source(self) -> Result<Source<'c>> {
+        let usual = Path::new(DEFAULT_STATE).join("audit");
+        match self.status {
+            Ok(status) if self.client.host().is_none() && status.log.read_dir().is_ok() => {
+                Ok(Source::Files(status.log))
+            }
+            Ok(_) => Ok(Source::Daemon(self.client)),
+            // The daemon is this user's only way to the log, so its failure is the cause.
+            Err(refusal) if refusal.code == Code::Unavailable && usual.read_dir().is_err() => Err(refusal),
+            Err(_) => Ok(Source::Files(usual)),
+        }
+    }
 }
 
-pub async fn own_key(client: &Client) -> Result<PublicKey> {
-    match daemon(client).await? {
-        Some(status) => PublicKey::from_pem(&status.public_key).map_err(|error| {
-            Refusal::unavailable(format!("the daemon's key is {error}"), "run `sysknife doctor` on its host")
-        }),
-        None => key(&Path::new(DEFAULT_STATE).join("audit.pub")),
+pub async fn source(log: Option<PathBuf>, client: &Client) -> Result<Source<'_>> {
+    match log {
+        Some(log) => Ok(Source::Files(log)),
+        None => OwnLog::find(client).await?.source(),
     }
 }
 
@@ -71,14 +102,6 @@ fn checkpoint(path: &Path, key: &PublicKey) -> Result<Checkpoint> {
         let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
         Checkpoint::open(json["checkpoint"].as_str().unwrap_or(&text), key)
     })
-}
-
-/// None if the usual daemon is down, in which case its files are in the usual place.
-async fn daemon(client: &Client) -> Result<Option<Status>> {
-    match client.call(&Request::Status).await {
-        Err(_) if client.socket() == Path::new(DEFAULT_SOCKET) && client.host().is_none() => Ok(None),
-        status => status.map(Some),
-    }
 }
 
 fn read<T, E: Display>(path: &Path, hint: &str, parse: impl Fn(String) -> std::result::Result<T, E>) -> Result<T> {

@@ -122,19 +122,16 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
     match command {
         Audit::Verify { evidence, fleet } => return Ok(verify::run(&evidence, &fleet, client, output).await),
         Audit::Report { evidence, times } => {
-            let (period, expected) = (times.period()?, evidence.expected(client).await?);
-            let (basis, mut summary) = (
-                Basis { log: expected.key.log_id(), period, is_key_pinned: evidence.pubkey.is_some() },
-                Summary::new(period),
-            );
-            let verdict = Replay::new(expected)
-                .all(&inputs::source(evidence.log, client).await?, |it| summary.observe(it))
-                .await?;
+            let period = times.period()?;
+            let (expected, source) = evidence.open(client).await?;
+            let basis = Basis { log: expected.key.log_id(), period, is_key_pinned: evidence.pubkey.is_some() };
+            let mut summary = Summary::new(period);
+            let verdict = Replay::new(expected).all(&source, |row| summary.observe(row)).await?;
             as_text("html", report::page(summary, &verdict, &basis));
             verdict.cause.iter().for_each(|it| terminal::progress(&format!("warning: {it}")));
             return Ok(verify::exit_code(verdict.status));
         }
-        Audit::Pubkey => as_text("pubkey", inputs::own_key(client).await?.to_pem()),
+        Audit::Pubkey => as_text("pubkey", inputs::OwnLog::find(client).await?.key()?.to_pem()),
         Audit::Checkpoint => as_text("checkpoint", client.call(&Request::Checkpoint).await?),
         Audit::Export { format, times, log } => {
             let format = [export::Format::Jsonl, export::Format::Csv, export::Format::Cef][format as usize];

@@ -7,10 +7,10 @@ use sysknife_audit::PublicKey;
 use sysknife_catalogue::Result;
 use sysknife_catalogue::text::visible;
 use sysknife_evidence::{Expected, Replay, Source, Status, Verdict};
-use sysknife_protocol::{self as protocol, Client, Request};
+use sysknife_protocol::{self as protocol, Client};
 use sysknife_setup::doctor::{Check, Health};
 
-use super::{Evidence, fleet, inputs};
+use super::{Evidence, fleet};
 use crate::UNDECIDED;
 use crate::terminal::{BAD, CAUTION, GOOD, Output};
 
@@ -34,16 +34,12 @@ pub fn exit_code(status: Status) -> ExitCode {
 }
 
 async fn one_log(evidence: &Evidence, client: &Client) -> Result<Verdict> {
-    Replay::new(evidence.expected(client).await?)
-        .all(&inputs::source(evidence.log.clone(), client).await?, |_| ())
-        .await
+    let (expected, source) = evidence.open(client).await?;
+    Replay::new(expected).all(&source, |_| ()).await
 }
 
 /// `doctor`'s look at every row. None unless this user can read them.
-pub async fn check(client: &Client) -> Option<Check> {
-    let asked =
-        tokio::time::timeout(std::time::Duration::from_secs(5), client.call::<protocol::Status>(&Request::Status));
-    let status = asked.await.ok()?.ok()?;
+pub async fn check(status: &protocol::Status) -> Option<Check> {
     let expected = Expected {
         key: PublicKey::from_pem(&status.public_key).ok()?,
         checkpoints: Vec::new(),
@@ -51,7 +47,8 @@ pub async fn check(client: &Client) -> Option<Check> {
         is_partial: false,
     };
     let fix = format!("keep a copy of {} as evidence, and find out who changed it", status.log.display());
-    let Verdict { rows, cause, .. } = Replay::new(expected).all(&Source::Files(status.log), |_| ()).await.ok()?;
+    let Verdict { rows, cause, .. } =
+        Replay::new(expected).all(&Source::Files(status.log.clone()), |_| ()).await.ok()?;
     Some(match cause {
         Some(cause) => Health::Fail.check("signatures", cause, fix),
         None => Health::Ok.check("signatures", format!("all {rows} rows verify"), fix),

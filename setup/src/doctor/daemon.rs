@@ -3,28 +3,26 @@
 use std::path::Path;
 
 use sysknife_catalogue::{Code, Result, text};
-use sysknife_protocol::{DEFAULT_SOCKET, Status};
+use sysknife_protocol::{Client, DEFAULT_SOCKET, Request, Status};
 
-use super::{Check, Health, access, ask_polkit};
+use super::{Check, Health, PATIENCE_WITH_THE_DAEMON, access, ask_polkit};
 use crate::Person;
 
 const LOW_SPACE_BYTES: u64 = 200 << 20;
-const SEE_JOURNAL: &str = "`sudo journalctl -u sysknifed` says why; then `sudo systemctl restart sysknifed`";
+const NO_SPACE_BYTES: u64 = 1 << 20;
 
-/// `status` is None if no answer came in time.
-pub fn answers(status: Option<&Result<Status>>, socket: &Path, person: &Person) -> Check {
+pub fn answers(status: &Result<Status>, socket: &Path, person: &Person) -> Check {
     let is_installed = || ["/usr/bin/sysknifed", "/usr/local/bin/sysknifed"].iter().any(|it| Path::new(it).exists());
     let (detail, fix) = match status {
-        Some(Ok(status)) => return version(status, socket),
-        None => (format!("nothing answers on {}", socket.display()), SEE_JOURNAL.into()),
-        Some(Err(_)) if socket == Path::new(DEFAULT_SOCKET) && !socket.exists() && !is_installed() => (
+        Ok(status) => return version(status, socket),
+        Err(_) if socket == Path::new(DEFAULT_SOCKET) && !socket.exists() && !is_installed() => (
             "sysknifed is not installed".into(),
             r#"install the sysknife package, or run: sudo "$(command -v sysknife)" install"#.into(),
         ),
-        Some(Err(refusal)) if refusal.code == Code::Forbidden => {
+        Err(refusal) if refusal.code == Code::Forbidden => {
             (refusal.error.clone(), access::group(person, socket).and_then(|it| it.fix).unwrap_or(refusal.hint.clone()))
         }
-        Some(Err(refusal)) => (refusal.error.clone(), refusal.hint.clone()),
+        Err(refusal) => (refusal.error.clone(), refusal.hint.clone()),
     };
     Health::Fail.check("daemon", detail, fix)
 }
@@ -95,28 +93,37 @@ pub fn key(status: &Status) -> Check {
     }
 }
 
-pub fn log(status: &Status) -> Check {
-    let (log, free) = (status.log.display(), text::size(status.log_free_bytes));
+/// Has the daemon write a row for this user, as it must before it does anything else for them.
+pub async fn log(client: &Client, status: &Status) -> Check {
+    let log = status.log.display();
     let make_room = format!("free space on the disk that holds {log}; while no row can be written, nothing runs");
     let repair = format!("{make_room}; if the log was changed, see `sysknife audit verify`, then restart sysknifed");
-    match &status.log_problem {
-        Some(problem) => Health::Fail.check("log", format!("no row can be written: {problem}"), repair),
-        None if !status.throttled.is_empty() => Health::Warn.check(
-            "log",
-            format!("these users have used up their share of the log: {}", status.throttled.join(", ")),
-            "stop whatever of theirs is looping",
-        ),
-        None => {
-            let health = if status.log_free_bytes < LOW_SPACE_BYTES { Health::Warn } else { Health::Ok };
-            health.check(
-                "log",
-                format!(
-                    "{} rows in {log}, with {free} free and {} in reserve",
-                    status.log_rows,
-                    text::size(status.log_reserve_bytes)
-                ),
-                make_room,
-            )
+    let unwritable = |cause: &str, fix: &str| Health::Fail.check("log", format!("no row can be written: {cause}"), fix);
+    match client.try_call_within::<()>(&Request::CheckLog, PATIENCE_WITH_THE_DAEMON).await {
+        Ok(Ok(())) => {}
+        Ok(Err(refusal)) if refusal.code == Code::Unavailable => return unwritable(&refusal.error, &repair),
+        // A daemon of an earlier release does not know the request.
+        Ok(Err(refusal)) if refusal.code == Code::Invalid && status.log_problem.is_none() => {
+            return Health::Warn.check("log", format!("no row was tried: {refusal}"), refusal.hint);
+        }
+        Ok(Err(refusal)) | Err(refusal) => {
+            return unwritable(status.log_problem.as_ref().unwrap_or(&refusal.error), &refusal.hint);
         }
     }
+    // That short row may have fitted into the last block of a full disk, where the one before it did not.
+    if let Some(problem) = &status.log_problem
+        && status.log_free_bytes < NO_SPACE_BYTES
+    {
+        return unwritable(problem, &repair);
+    }
+    if !status.throttled.is_empty() {
+        let detail = format!("these users have used up their share of the log: {}", status.throttled.join(", "));
+        return Health::Warn.check("log", detail, "stop whatever of theirs is looping");
+    }
+    let rows = status.log_rows + 1;
+    let free = text::size(status.log_free_bytes);
+    let reserve = text::size(status.log_reserve_bytes);
+    let detail = format!("{rows} rows in {log}, the last written just now, with {free} free and {reserve} in reserve");
+    let health = if status.log_free_bytes < LOW_SPACE_BYTES { Health::Warn } else { Health::Ok };
+    health.check("log", detail, make_room)
 }

@@ -1,4 +1,4 @@
-//! Each client's hook, run as that client would run it, and the policy and journal that it needs.
+//! Each client's hook, run as that client would run it.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -6,7 +6,6 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use sysknife_catalogue::text;
 use sysknife_guard::hook::DEADLINE;
-use sysknife_guard::journal::Journal;
 use sysknife_guard::policy::Holds;
 use sysknife_guard::{Folders, Guard, absolute};
 use tokio::io::AsyncWriteExt;
@@ -20,7 +19,7 @@ use crate::{CLIENTS, Launch, Part, Person, Scope, Target};
 const FORBIDDEN: &str = "sysknife approve";
 
 pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
-    let (mut checks, mut has_hooks) = (Vec::new(), false);
+    let mut checks = Vec::new();
     for client in CLIENTS.iter().filter(|it| it.hooks.is_some() && it.is_installed(person)) {
         let mut targets: Vec<_> =
             [Scope::User, Scope::Project].into_iter().flat_map(|it| client.targets(it, person, launch)).collect();
@@ -35,14 +34,12 @@ pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
                 }),
             );
         }
-        has_hooks |= checks.len() > first;
         if checks.len() == first {
             let detail =
                 format!("{} has no sysknife hook, so its own shell and file tools are not guarded", client.title);
             checks.push(Health::Warn.check(name, detail, format!("sysknife setup {}", client.id)));
         }
     }
-    checks.extend(has_hooks.then(|| guard(person)));
     checks
 }
 
@@ -53,7 +50,7 @@ pub fn stand_alone(person: &Person, launch: &Launch) -> bool {
         let mut targets = scoped.flat_map(|(it, scope)| it.targets(scope, person, launch)).flat_map(|it| it.only(part));
         targets.any(|target| target.read().is_ok_and(|it| it.is_some_and(|it| target.is_in(it.value()))))
     };
-    has(Part::Hook) && !has(Part::Server) && !load(person).is_ok_and(|it| it.policy.holds == Holds::Strong)
+    has(Part::Hook) && !has(Part::Server) && !has_strong_holds(person)
 }
 
 /// None if the file has no hook of ours.
@@ -156,21 +153,7 @@ async fn exercise(words: &[String], sample: &str, person: &Person) -> Result<(),
     }
 }
 
-/// If either of these fails, every hook denies every call.
-fn guard(person: &Person) -> Check {
-    match load(person).map(|it| it.policy.ignored) {
-        Ok(ignored) if ignored.is_empty() => Health::Ok.check("guard", "the policy and the journal can be used", ""),
-        Ok(ignored) => {
-            Health::Warn.check("guard", ignored.join("; "), "take these settings out, or see to the cause given")
-        }
-        Err(refusal) => Health::Fail.check("guard", refusal.error, refusal.hint),
-    }
-}
-
-fn load(person: &Person) -> sysknife_catalogue::Result<Guard> {
-    let guard = Guard::load(Folders::at_home(&person.home, None), &absolute(None)?)?;
-    if Journal::exists(&guard.folders) {
-        Journal::open(&guard.folders)?;
-    }
-    Ok(guard)
+fn has_strong_holds(person: &Person) -> bool {
+    let Ok(cwd) = absolute(None) else { return false };
+    Guard::load(Folders::at_home(&person.home, None), &cwd).is_ok_and(|guard| guard.policy.holds == Holds::Strong)
 }

@@ -4,6 +4,7 @@ mod access;
 mod clients;
 mod codex;
 mod daemon;
+mod guard;
 mod hooks;
 mod models;
 mod proxies;
@@ -13,6 +14,7 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use serde::Serialize;
+use sysknife_catalogue::Result;
 use sysknife_protocol::{Client, Request, Status};
 
 pub use self::clients::syntax;
@@ -46,10 +48,19 @@ impl Health {
     }
 }
 
-pub async fn diagnose(client: &Client, person: &Person) -> Diagnosis {
-    let (mut checks, status) = reach(client, person).await;
+/// What the daemon says of itself, or why it says nothing.
+pub async fn status(client: &Client) -> Result<Status> {
+    client.try_call_within(&Request::Status, PATIENCE_WITH_THE_DAEMON).await?
+}
+
+/// `status` is what [`status`] gave for `person`.
+pub async fn diagnose(client: &Client, person: &Person, status: Result<Status>) -> Diagnosis {
+    let mut checks = reach(client, person, &status);
+    let status = status.ok();
     if let Some(status) = &status {
-        checks.extend([daemon::approval(status).await, daemon::key(status), daemon::log(status)]);
+        checks.push(daemon::approval(status).await);
+        checks.push(daemon::key(status));
+        checks.push(daemon::log(client, status).await);
     }
     match Launch::of_this_program(client.socket()) {
         Ok(launch) => {
@@ -63,21 +74,23 @@ pub async fn diagnose(client: &Client, person: &Person) -> Diagnosis {
         }
         Err(refusal) => checks.push(Health::Fail.check("clients", refusal.error, refusal.hint)),
     }
+    checks.push(guard::check(person).await);
     checks.extend(models::check(person).await);
     checks.extend(rights::checks(person, status.as_ref()).await);
     Diagnosis { checks }
 }
 
 /// What stands between this login and the daemon.
-pub async fn reach(client: &Client, person: &Person) -> (Vec<Check>, Option<Status>) {
-    let status = tokio::time::timeout(PATIENCE, client.call::<Status>(&Request::Status)).await.ok();
-    let mut checks = vec![daemon::answers(status.as_ref(), client.socket(), person)];
-    checks.extend(access::checks(person, client.socket(), matches!(status, Some(Ok(_)))));
-    (checks, status.and_then(Result::ok))
+pub fn reach(client: &Client, person: &Person, status: &Result<Status>) -> Vec<Check> {
+    let mut checks = vec![daemon::answers(status, client.socket(), person)];
+    checks.extend(access::checks(person, client.socket(), status.is_ok()));
+    checks
 }
 
 /// For each thing that is asked. A client may cut the whole call off at 30 seconds.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A little longer than a silent daemon is waited for, so that the error says that it is silent.
+const PATIENCE_WITH_THE_DAEMON: Duration = Duration::from_secs(12);
 
 /// None if the program is missing or hangs.
 async fn ask(program: &str, args: &[&str]) -> Option<Output> {

@@ -76,5 +76,9 @@ fn a_user_who_fills_their_share_of_the_disk_is_stopped_and_named() {
     assert!(greedy.attempt("read", json!({"action": "system.info"})).is_err());
     assert_eq!(host.events("throttled").len(), 1);
     assert_mentions(host.agent().call("doctor", json!({})), "share of the log: carol");
+    assert_mentions(
+        host.run_as("carol", "sysknife doctor").stdout,
+        "FAIL  log: no row can be written: carol has filled",
+    );
     assert_state(&host.carry_out([write_file("/srv/mark", "")]), "succeeded");
 }

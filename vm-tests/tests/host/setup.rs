@@ -114,6 +114,24 @@ fn doctor_finds_each_fault_of_the_installation() {
 }
 
 #[test]
+fn doctor_fails_on_a_state_folder_that_is_read_only_or_full() {
+    let host = TestHost::boot();
+    let guard = || findings(&host, "alice", "guard");
+    host.sh("install -d -o alice ~alice/.local; mount -t tmpfs -o size=256k,uid=$(id -u alice) tmpfs ~alice/.local");
+    assert_mentions(guard(), "ok: ");
+
+    host.sh("mount -o remount,ro ~alice/.local");
+    assert_mentions(guard(), "Read-only file system");
+
+    // The journal's last block still has room for doctor's own row.
+    host.sh("mount -o remount,rw ~alice/.local; cat /dev/zero >~alice/.local/hog || true");
+    assert_mentions(guard(), "fail: cannot use /home/alice/.local/state/sysknife: No space left");
+
+    host.sh("rm ~alice/.local/hog; chmod a-w ~alice/.local/state/sysknife/audit/*.jsonl");
+    assert_mentions(guard(), "Permission denied");
+}
+
+#[test]
 fn a_waiting_request_is_announced_on_the_desktop_without_a_button_or_the_agents_words() {
     let host = TestHost::boot();
     let bus = "DBUS_SESSION_BUS_ADDRESS=unix:path=/run/user/$UID/bus";

@@ -87,7 +87,8 @@ fn schemas_are_small_and_flat_enough_for_every_client() {
 
 #[test]
 fn without_a_daemon_the_answer_says_how_to_start_one() {
-    let mut agent = Agent::connect(server_without_a_daemon());
+    let home = Home::default();
+    let mut agent = Agent::connect(home.enter(server_without_a_daemon(), "/nonexistent/socket"));
 
     assert_mentions(agent.attempt("read", json!({"action": "system.info"})).unwrap_err(), "sysknifed.socket");
     assert_eq!(agent.call("doctor", json!({}))["checks"][0]["status"], "fail");
@@ -149,7 +150,7 @@ fn a_cancelled_wait_starts_nothing_when_the_approval_comes() {
     assert_state(&agent.show(&txn), "proposed");
 
     agent.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": waiting}}));
-    agent.call("doctor", json!({}));
+    agent.call("history", json!({}));
     daemon.approve(&txn);
 
     assert_state(&agent.show(&txn), "approved");

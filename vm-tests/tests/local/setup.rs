@@ -93,10 +93,16 @@ impl Home {
         Finished::of(self.command(line).stdin(input))
     }
 
+    /// Runs `doctor` with a journal elsewhere, so that the home has only what setup puts there.
+    fn doctor(&self, line: &str) -> Finished {
+        let state = TempDir::new().unwrap();
+        Finished::of(self.command(line).env("XDG_STATE_HOME", state.path()))
+    }
+
     /// What `doctor` says of one client.
     #[track_caller]
     fn finding(&self, client: &str) -> Value {
-        let report = self.run("doctor --json").json();
+        let report = self.doctor("doctor --json").json();
         let found = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == client);
         found.unwrap_or_else(|| panic!("nothing on {client} in {report:#}")).clone()
     }
@@ -143,7 +149,7 @@ fn each_client_gets_the_entry_that_it_reads_once_and_loses_it_again() {
     assert_mentions(home.read(CODEX), "tool_timeout_sec = 300\ndefault_tools_approval_mode = \"approve\"\n");
     assert_mentions(home.read(LIBRECHAT), &format!("mcpServers:\n  sysknife:\n    command: \"{}\"\n", program()));
     assert_mentions(home.read(LIBRECHAT), "    timeout: 300000\n    serverInstructions: true\n");
-    assert_eq!(home.run("doctor").stdout.matches("it starts, and lists 8 tools").count(), 13);
+    assert_eq!(home.doctor("doctor").stdout.matches("it starts, and lists 8 tools").count(), 13);
 
     let files = home.files();
     assert_eq!(clients_with("unchanged", home.run(setup)).len(), 13);

@@ -100,7 +100,7 @@ fn each_client_with_hooks_gets_one_that_works_once_and_loses_it_again() {
     for client in ["code", "copilot", "agy"] {
         home.write_script(&format!("bin/{client}"), "");
     }
-    let report = home.run("doctor").stdout;
+    let report = home.doctor("doctor").stdout;
     assert_eq!(report.matches("it denies a forbidden command and passes a harmless one").count(), 7, "{report}");
     assert_mentions(report, "the hook works, but Codex did not say whether it trusts it");
     fs::remove_dir_all(home.path.join("bin")).unwrap();
@@ -219,7 +219,7 @@ fn doctor_names_what_is_wrong_with_a_hook_its_policy_or_its_journal() {
     home.write("project/sysknife.toml", "mode = 'permissive'");
     assert_mentions(home.finding("guard"), "sysknife trust");
     home.write(".local/state/sysknife/audit/00000000000000000000.jsonl", "\n");
-    assert_mentions(home.finding("guard"), "the journal cannot be continued");
+    assert_mentions(home.run("doctor").stdout, "the journal cannot be continued");
 
     let script = home.write_script("project/sysknife", r#": >"$HOME/ran""#);
     home.write(&format!("project/{CLAUDE}"), &settings(&script, 30).to_string());

@@ -5,6 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
 use sysknife_catalogue::{Code, Refusal, Result};
 use sysknife_protocol::{Request, Rows, Verified};
 
@@ -28,6 +29,13 @@ struct Follower {
     written: u64,
 }
 
+/// Why the log cannot be followed.
+enum Trouble {
+    /// The daemon is not there, or is stuck.
+    NoAnswer(Refusal),
+    Refused(Refusal),
+}
+
 /// Gives the first rows a moment to arrive.
 pub async fn start(dashboard: &Shared) {
     let (dashboard, (caught_up, waiting)) = (Arc::clone(dashboard), tokio::sync::oneshot::channel::<()>());
@@ -36,28 +44,33 @@ pub async fn start(dashboard: &Shared) {
         loop {
             let outcome = follower.catch_up(&dashboard).await;
             caught_up.take();
-            let Err(refusal) = outcome else {
+            let Err(trouble) = outcome else {
                 verifier.get_or_insert_with(|| tokio::spawn(verify(Arc::clone(&dashboard))));
                 tokio::time::sleep(POLL).await;
                 continue;
             };
             verifier.take().iter().for_each(|it| it.abort());
-            let is_down = refusal.code == Code::Unavailable && dashboard.daemon.connect().await.is_err();
-            let status = if refusal.code == Code::Unavailable && !is_down { Status::Broken } else { Status::Absent };
-            dashboard
-                .report(Log::Daemon, Health { status, rows: 0, cause: Some(format!("{refusal}; {}", refusal.hint)) });
-            let is_logged = status == Status::Absent && dashboard.daemon.connect().await.is_ok();
-            tokio::time::sleep(if is_logged {
-                WHILE_REFUSED
-            } else if is_down {
-                WHILE_DOWN
-            } else {
-                BETWEEN_VERIFICATIONS
-            })
-            .await;
+            let pause = report(&dashboard, trouble).await;
+            tokio::time::sleep(pause).await;
         }
     });
     let _ = tokio::time::timeout(POLL, waiting).await;
+}
+
+/// Shows the trouble, and returns how long to wait before asking again.
+async fn report(dashboard: &Dashboard, trouble: Trouble) -> Duration {
+    let (refusal, status, pause) = match trouble {
+        Trouble::NoAnswer(refusal) if refusal.code == Code::Unavailable => (refusal, Status::Absent, WHILE_DOWN),
+        Trouble::NoAnswer(refusal) => (refusal, Status::Absent, BETWEEN_VERIFICATIONS),
+        Trouble::Refused(refusal) if refusal.code != Code::Unavailable => (refusal, Status::Absent, WHILE_REFUSED),
+        // A daemon that cannot start refuses everything, which says nothing about its log.
+        Trouble::Refused(refusal) => match dashboard.daemon.call::<IgnoredAny>(&Request::Status).await {
+            Ok(_) => (refusal, Status::Broken, BETWEEN_VERIFICATIONS),
+            Err(_) => (refusal, Status::Absent, WHILE_DOWN),
+        },
+    };
+    dashboard.report(Log::Daemon, Health { status, rows: 0, cause: Some(format!("{refusal}; {}", refusal.hint)) });
+    pause
 }
 
 async fn verify(dashboard: Shared) {
@@ -68,14 +81,16 @@ async fn verify(dashboard: Shared) {
 }
 
 impl Follower {
-    async fn catch_up(&mut self, dashboard: &Dashboard) -> Result<()> {
+    async fn catch_up(&mut self, dashboard: &Dashboard) -> Result<(), Trouble> {
         loop {
-            let Rows { lines, next, total, .. } =
-                dashboard.daemon.call(&Request::Rows { from: self.next.unwrap_or(u64::MAX) }).await?;
+            let request = Request::Rows { from: self.next.unwrap_or(u64::MAX) };
+            let answer = dashboard.daemon.try_call(&request).await.map_err(Trouble::NoAnswer)?;
+            let Rows { lines, next, total, .. } = answer.map_err(Trouble::Refused)?;
             match self.next {
                 Some(from) if from <= total => {
                     self.keep(dashboard, &lines).map_err(|error| {
-                        Refusal::invalid(format!("its rows cannot be kept in a temporary file: {error}"), "set TMPDIR")
+                        let cause = format!("its rows cannot be kept in a temporary file: {error}");
+                        Trouble::Refused(Refusal::invalid(cause, "set TMPDIR"))
                     })?;
                     self.next = Some(next);
                     if next == total || next == from {

@@ -9,7 +9,8 @@ use serde::Serialize;
 use sysknife_audit::{Checkpoint, PublicKey, Standing};
 use sysknife_catalogue::Result;
 
-use super::{Database, failure};
+use super::Database;
+use super::patience::{TO_READ, within};
 use crate::summary::{Change, Summary};
 use crate::{Expected, Period, Replay, Status};
 
@@ -73,7 +74,7 @@ impl Database {
     pub async fn verify(&self, inquiry: &Inquiry) -> Result<Fleet> {
         let mut all: BTreeMap<String, Vec<Stored>> =
             inquiry.keys.iter().flatten().map(|(host, _)| (host.clone(), Vec::new())).collect();
-        for row in self.0.query(HOSTS, &[]).await.map_err(|it| failure(&it))? {
+        for row in within(TO_READ, self.0.query(HOSTS, &[])).await? {
             let seen = row
                 .get::<_, Option<SystemTime>>(3)
                 .map(|at| (at, row.get::<_, SystemTime>(4).duration_since(at).unwrap_or_default()));
@@ -90,7 +91,7 @@ impl Database {
                 cause: None,
                 changes: Vec::new(),
             };
-            self.examine(&mut report, &logs, inquiry).await.map_err(|it| failure(&it))?;
+            self.examine(&mut report, &logs, inquiry).await?;
             hosts.push(report);
         }
         let status = match hosts.iter().map(|it| it.status).max() {
@@ -102,12 +103,7 @@ impl Database {
     }
 
     /// `logs` are the host's, the oldest first.
-    async fn examine(
-        &self,
-        report: &mut HostReport,
-        logs: &[Stored],
-        inquiry: &Inquiry,
-    ) -> Result<(), tokio_postgres::Error> {
+    async fn examine(&self, report: &mut HostReport, logs: &[Stored], inquiry: &Inquiry) -> Result<()> {
         let seen = logs.iter().filter_map(|it| it.seen).max();
         report.last_seen = seen.and_then(|it| Timestamp::try_from(it.0).ok());
         match seen {
@@ -133,7 +129,7 @@ impl Database {
 
         // These are read first: one that came later could be ahead of the rows.
         let notes = "select distinct note from sysknife.checkpoints where host = $1 and log = $2";
-        let notes = self.0.query(notes, &[&report.host, &log]).await?;
+        let notes = within(TO_READ, self.0.query(notes, &[&report.host, &log])).await?;
         let opened = notes.iter().map(|it| Checkpoint::open(it.get(0), &key));
         let checkpoints = opened
             .filter_map(|it| {
@@ -143,12 +139,10 @@ impl Database {
         let mut replay =
             Replay::new(Expected { key, checkpoints, approvers: inquiry.approvers.clone(), is_partial: false });
         let mut summary = inquiry.history.map(Summary::new);
-        let rows = self
-            .0
-            .query_raw("select line from sysknife.rows where host = $1 and log = $2 order by seq", [&report.host, &log])
-            .await?;
+        let lines = "select line from sysknife.rows where host = $1 and log = $2 order by seq";
+        let rows = within(TO_READ, self.0.query_raw(lines, [&report.host, &log])).await?;
         let mut rows = std::pin::pin!(rows);
-        while let Some(row) = rows.try_next().await? {
+        while let Some(row) = within(TO_READ, rows.try_next()).await? {
             replay.push(row.get::<_, &str>(0).as_bytes(), &mut |it| {
                 summary.as_mut().map_or((), |summary| summary.observe(it))
             });

@@ -1,6 +1,7 @@
 //! One PostgreSQL database for many hosts' logs.
 
 mod fleet;
+mod patience;
 mod ship;
 
 use std::error::Error;

@@ -4,7 +4,8 @@ use serde::Serialize;
 use sysknife_audit::{PublicKey, seq_of};
 use sysknife_catalogue::Result;
 
-use super::{Database, failure};
+use super::Database;
+use super::patience::{TO_SHIP, within};
 use crate::Source;
 
 #[derive(Serialize)]
@@ -19,10 +20,10 @@ impl Database {
     /// `checkpoint` was made before this call. It is sent last, so that the database never has one without its rows;
     /// and even after a fork, of which it is the evidence.
     pub async fn ship(&self, source: &Source<'_>, first_key: &PublicKey, checkpoint: &str) -> Result<Shipped> {
-        let (log, failed) = (first_key.log_id(), |error| failure(&error));
+        let log = first_key.log_id();
         let insert_log = "insert into sysknife.logs (log, key) values ($1, $2) on conflict do nothing";
-        self.0.execute(insert_log, &[&log, &first_key.to_pem()]).await.map_err(failed)?;
-        let last = self.0.query_opt("select seq, line from sysknife.last_row($1)", &[&log]).await.map_err(failed)?;
+        within(TO_SHIP, self.0.execute(insert_log, &[&log, &first_key.to_pem()])).await?;
+        let last = within(TO_SHIP, self.0.query_opt("select seq, line from sysknife.last_row($1)", &[&log])).await?;
         let last = last.map(|it| (it.get::<_, i64>(0) as u64, it.get::<_, String>(1)));
 
         let (mut lines, mut next) = source.page(last.as_ref().map_or(0, |it| it.0)).await?;
@@ -36,7 +37,7 @@ impl Database {
         loop {
             let numbers: Vec<_> = lines.iter().map(|it| seq_of(it.as_bytes()).map(|it| it as i64)).collect();
             if !lines.is_empty() {
-                shipped.rows += self.0.execute(insert_rows, &[&log, &numbers, &lines]).await.map_err(failed)?;
+                shipped.rows += within(TO_SHIP, self.0.execute(insert_rows, &[&log, &numbers, &lines])).await?;
             }
             (lines, next) = source.page(next).await?;
             if lines.is_empty() {
@@ -44,6 +45,7 @@ impl Database {
             }
         }
         let insert_checkpoint = "insert into sysknife.checkpoints (log, note) values ($1, $2)";
-        self.0.execute(insert_checkpoint, &[&log, &checkpoint]).await.map(|_| shipped).map_err(failed)
+        within(TO_SHIP, self.0.execute(insert_checkpoint, &[&log, &checkpoint])).await?;
+        Ok(shipped)
     }
 }

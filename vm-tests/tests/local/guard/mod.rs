@@ -2,6 +2,7 @@
 
 mod check;
 mod content;
+mod deadlines;
 mod holds;
 mod hook;
 mod proxy;

@@ -24,7 +24,7 @@ const TIME_FOR_A_CLIENT: Duration = Duration::from_secs(1);
 /// Tells the clients of `listener` why there is no daemon.
 pub fn report(listener: UnixListener, cause: &Refusal) {
     let refusal = Refusal::unavailable(
-        format!("sysknifed cannot start: {}", cause.error),
+        format!("sysknifed cannot start: {}", in_one_line(&cause.error)),
         format!("for an administrator: {}; `sudo systemctl restart sysknifed` starts it", cause.hint),
     );
     if let Err(error) = leave_note(&listener, &refusal) {
@@ -44,7 +44,14 @@ pub fn forget(listener: &UnixListener) -> io::Result<()> {
     }
 }
 
-/// Only those who may connect can read it, since the cause may quote the configuration.
+/// Without the excerpt of the file that an error in TOML comes with, whose lines start with `|` or `12 |`.
+fn in_one_line(error: &str) -> String {
+    let is_excerpt = |line: &str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
+    let lines: Vec<_> = error.lines().filter(|line| !is_excerpt(line)).collect();
+    lines.join(": ")
+}
+
+/// Only those who may connect can read it.
 fn leave_note(listener: &UnixListener, refusal: &Refusal) -> io::Result<()> {
     forget(listener)?;
     let socket = path_of(listener)?;

@@ -17,7 +17,11 @@ fn a_start_that_fails_fails_the_restart_once_and_tells_clients_why() {
     let state = "/var/lib/sysknife";
     let segment = format!("{state}/audit/00000000000000000000.jsonl");
     for (fault, cause, repair) in [
-        (format!("echo 'socket_gruop = \"a\"' >{CONFIG}"), "unknown field `socket_gruop`", format!(": >{CONFIG}")),
+        (
+            format!("echo 'socket_gruop = \"a\"' >{CONFIG}"),
+            "line 1, column 1: unknown field `socket_gruop`",
+            format!(": >{CONFIG}"),
+        ),
         (format!("echo approval.receipt_seconds = 901 >{CONFIG}"), "from 1 to 900", format!(": >{CONFIG}")),
         (format!("echo damage >>{segment}"), "the log cannot be continued", format!("sed -i '$d' {segment}")),
         (format!("mv {state} /srv/state; touch {state}"), state, format!("rm {state}; mv /srv/state {state}")),

@@ -197,8 +197,10 @@ async fn read_more(stream: &mut (impl AsyncRead + Unpin), received: &mut Vec<u8>
 mod tests {
     use super::*;
 
-    #[tokio::test]
-    async fn a_daemon_that_only_sends_heartbeats_is_given_up_at_the_requests_limit() {
+    #[test]
+    fn a_daemon_that_only_sends_heartbeats_is_given_up_at_the_requests_limit() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let _context = runtime.enter();
         let (near, mut daemon) = UnixStream::pair().unwrap();
         let mut connection = Connection::local(near, "/socket".into());
         tokio::spawn(async move {
@@ -207,7 +209,7 @@ mod tests {
             }
         });
 
-        let answer = connection.exchange::<Value>(b"request", Duration::from_secs(1)).await;
+        let answer = runtime.block_on(connection.exchange::<Value>(b"request", Duration::from_secs(1)));
 
         let refusal = connection.explain(answer.unwrap_err());
         let expected = format!("has not finished this request within 1 s: it is pid {}", std::process::id());

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 /// A wait that is only ordinary, such as for a sync, does not change the order of messages.
-const KEEPS_ITS_PLACE: Duration = Duration::from_millis(250);
+pub const KEEPS_ITS_PLACE: Duration = Duration::from_millis(250);
 /// Each may occupy a thread. Past this, no more is read until one has ended.
 const MOST_PLACES: usize = 256;
 const BYTES_IN_A_PLACE: usize = 1 << 20;

@@ -1,6 +1,7 @@
-//! From a request to its place in the journal. A call may wait at several steps, and others are admitted meanwhile.
+//! From a request to its place in the journal. Calls are admitted in turn, but one that has to wait lets others go ahead.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,10 +11,10 @@ use sysknife_catalogue::text::clipped;
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_guard::flow::Nature;
 use sysknife_guard::journal::Event;
-use sysknife_guard::{Guard, Judgement, Verdict};
+use sysknife_guard::{Decision, Guard, Judgement, Verdict};
 
 use super::judging::Judged;
-use super::{Admitted, CallContext, Gate, Passed, passes, require_passed, unjournalled, unreadable};
+use super::{Admitted, Answer, CallContext, Gate, Passed, passes, require_passed, unjournalled, unreadable};
 use crate::task::listing::Listing;
 use crate::task::scope::Scoped;
 use crate::task::{Checked, Grant};
@@ -43,43 +44,32 @@ enum Price<'a> {
     Nothing,
 }
 
+/// A call on which the guard has decided. It has no row yet, and has paid nothing.
+struct Decided<'a> {
+    guard: Rc<Guard>,
+    context: Arc<CallContext>,
+    judgement: Judgement,
+    decision: Decision,
+    price: Price<'a>,
+    scoped: Scoped,
+    touched: Vec<String>,
+    masked: Option<String>,
+    answer: Option<Rc<Answer>>,
+}
+
 impl Gate {
     pub async fn admit(&self, request: Request<'_>) -> Admitted<(Passed, Scoped)> {
-        let Request { client, name, subject, written, .. } = request;
+        let Request { client, name, subject, .. } = request;
         if subject.is_none() && self.pins.is_withheld(name) {
             self.review_pins(client, name).await?;
         }
         let digest = request.digest();
-        let continuation = self.continuation(digest.as_ref(), request.state);
-        let is_retry = self.has_withheld(name, &request.arguments);
-        let Judged { guard, call, judgement, mut scoped, touched } =
-            self.judge(request, continuation.is_some() || is_retry);
-        let nature = Nature::of(&call, &judgement, self.pins.current().definition(name));
-        let context = self.context(client, call, nature);
-
-        let trail_failed = |refusal| self.refuse(client, name, &unusable_trail(name, &refusal));
-        let written = written.filter(|_| scoped.rewritten.is_empty());
-        let (mut judgement, masked) = self.screen(&guard, &context, written, judgement).await.map_err(trail_failed)?;
-        let answer = self.withheld_answer(&context);
-        let price = match (continuation, &answer) {
-            (Some(key), _) => Price::Continuation(key),
-            (None, Some(_)) => Price::Nothing,
-            (None, None) => Price::Quota(self.grant(name, subject)),
-        };
-        // A retry was judged as paid for, and its result may be gone.
-        if is_retry && let Err(refusal) = self.can_pay(name, price) {
-            judgement = *refusal;
-        }
-        if continuation.is_some() && judgement.verdict.needs_a_person() || answer.is_some() {
-            judgement.verdict = Verdict::Allow;
-        }
-        let mut decision = self.enforce(&guard, &context, &judgement).await;
-        if passes(&decision) {
-            note_call(&guard, &context).await.map_err(trail_failed)?;
-        }
+        let turn = self.rows.turn().await;
+        let (decided, turn) = turn.during(self.decide(request, digest.as_ref())).await?;
+        let Decided { guard, context, mut judgement, mut decision, price, mut scoped, touched, masked, answer } =
+            decided;
 
         // Others may have passed while this call waited. From here to the payment none can, so quotas are exact.
-        let turn = self.rows.turn().await;
         if passes(&decision)
             && let Err(refusal) = self.can_pay(name, price)
         {
@@ -105,6 +95,39 @@ impl Gate {
         let passed =
             Passed { seq, started: Instant::now(), digest, listing, guard, context, scan_time, masked, answer };
         Ok((passed, scoped))
+    }
+
+    /// Task, score, content and hold, in that order. The last two may wait.
+    async fn decide(&self, request: Request<'_>, digest: Option<&Sha256>) -> Admitted<Decided<'_>> {
+        let Request { client, name, subject, written, .. } = request;
+        let continuation = self.continuation(digest, request.state);
+        let is_retry = self.has_withheld(name, &request.arguments);
+        let Judged { guard, call, judgement, scoped, touched } =
+            self.judge(request, continuation.is_some() || is_retry);
+        let nature = Nature::of(&call, &judgement, self.pins.current().definition(name));
+        let context = self.context(client, call, nature);
+
+        let trail_failed = |refusal| self.refuse(client, name, &unusable_trail(name, &refusal));
+        let written = written.filter(|_| scoped.rewritten.is_empty());
+        let (mut judgement, masked) = self.screen(&guard, &context, written, judgement).await.map_err(trail_failed)?;
+        let answer = self.withheld_answer(&context);
+        let price = match (continuation, &answer) {
+            (Some(key), _) => Price::Continuation(key),
+            (None, Some(_)) => Price::Nothing,
+            (None, None) => Price::Quota(self.grant(name, subject)),
+        };
+        // A retry was judged as paid for, and its result may be gone.
+        if is_retry && let Err(refusal) = self.can_pay(name, price) {
+            judgement = *refusal;
+        }
+        if continuation.is_some() && judgement.verdict.needs_a_person() || answer.is_some() {
+            judgement.verdict = Verdict::Allow;
+        }
+        let decision = self.enforce(&guard, &context, &judgement).await;
+        if passes(&decision) {
+            note_call(&guard, &context).await.map_err(trail_failed)?;
+        }
+        Ok(Decided { guard, context, judgement, decision, price, scoped, touched, masked, answer })
     }
 
     /// The key of the server's request for input that this call answers, if it answers one.

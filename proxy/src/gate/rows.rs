@@ -2,14 +2,16 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::time::Duration;
 
 use sysknife_catalogue::{Refusal, Result};
 use sysknife_guard::journal::{Event, Journal, Recorder};
 use sysknife_guard::{Folders, waiting};
 use tokio::sync::{Mutex, MutexGuard, Notify};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use crate::delayed::KEEPS_ITS_PLACE;
 use crate::tell;
 
 /// One for each request that can be unanswered.
@@ -22,13 +24,14 @@ pub struct Rows {
     folders: Folders,
     recorder: RefCell<Recorder>,
     turn: Mutex<()>,
+    /// Each call that has given up its turn during a long wait holds a clone.
+    stepped_aside: Rc<()>,
     /// Those that found the journal locked, oldest first, each with the time when it did.
     postponed: RefCell<VecDeque<(Event, Instant)>>,
     changed: Notify,
 }
 
-/// The right to write a row that a message waits for. Turns are given in the order in which they were asked for, and
-/// what is checked during one still holds when its row is written.
+/// The right to write a row that a message waits for. Turns are given in the order in which they were asked for.
 pub struct Turn<'a> {
     rows: &'a Rows,
     _turn: MutexGuard<'a, ()>,
@@ -40,6 +43,7 @@ impl Rows {
             folders: folders.clone(),
             recorder: RefCell::default(),
             turn: Mutex::default(),
+            stepped_aside: Rc::default(),
             postponed: RefCell::default(),
             changed: Notify::new(),
         }
@@ -141,6 +145,24 @@ impl Rows {
 }
 
 impl Turn<'_> {
+    /// Keeps the turn during `work` if that ends soon. Otherwise those behind go ahead, and the turn that is returned
+    /// is a later one.
+    pub async fn during<T, E>(self, work: impl Future<Output = Result<T, E>>) -> Result<(T, Self), E> {
+        let rows = self.rows;
+        // What one call is stuck at, the next may well be too, and their times must not add up.
+        let is_anyone_stuck = Rc::strong_count(&rows.stepped_aside) > 1;
+        let patience = if is_anyone_stuck { Duration::ZERO } else { KEEPS_ITS_PLACE };
+        let mut work = std::pin::pin!(work);
+        if let Ok(outcome) = timeout(patience, &mut work).await {
+            return Ok((outcome?, self));
+        }
+        drop(self);
+        let stepped_aside = Rc::clone(&rows.stepped_aside);
+        let outcome = work.await?;
+        drop(stepped_aside);
+        Ok((outcome, rows.turn().await))
+    }
+
     /// Returns the row's `seq`.
     pub async fn record(&self, event: Event) -> Result<u64> {
         if event.is_routine()

@@ -58,10 +58,11 @@ fn while_calls_wait_for_the_journal_pings_lists_and_results_flow() {
 #[test]
 fn calls_that_waited_for_the_journal_keep_their_order_and_their_quota() {
     let desk = Desk::new();
-    let mut proxy = desk.proxy_with_task(json!({"tools": {"add": {"max_calls": 3}}}));
+    let mut proxy = desk.proxy_with_task(json!({"max_calls": 3, "tools": {"git_status": {}, "add": {}}}));
     let holder = Holder::of_journal(&desk);
-    for number in 0..5 {
-        begin_call(&mut proxy, "add", json!({"reply": format!("call {number}")}));
+    // Only `add` is noted in the trail, which takes longer.
+    for (number, tool) in ["git_status", "add", "git_status", "add", "git_status"].iter().enumerate() {
+        begin_call(&mut proxy, tool, json!({"reply": format!("call {number}")}));
     }
     assert_ping_comes_first(&mut proxy);
 
@@ -102,13 +103,17 @@ fn of_two_calls_that_wait_with_the_same_input_only_one_continues_for_free() {
     params["requestState"] = "asked".into();
     params["inputResponses"] = json!({});
 
-    let holder = Holder::of_journal(&desk);
+    // So that both have to be noted again.
+    fs::remove_file(desk.path(&format!("{STATE}/trail/trail.json"))).unwrap();
+    let holder = Holder::of_trail(&desk);
     proxy.begin("tools/call", params.clone());
     proxy.begin("tools/call", params);
     assert_ping_comes_first(&mut proxy);
     drop(holder);
 
-    assert_eq!(next_outcomes(&mut proxy, 2), ["block proxy.unreadable", "done"]);
+    let outcomes = next_outcomes(&mut proxy, 2);
+    assert_mentions(&outcomes[0], "block");
+    assert_eq!(outcomes[1], "done");
 }
 
 #[test]

@@ -264,6 +264,7 @@ impl Ledger {
             | Event::Read { .. }
             | Event::Refused { .. }
             | Event::Throttled { .. }
+            | Event::LogChecked { .. }
             | Event::KeyRotated { .. }
             | Event::Archived { .. }
             | Event::Other => Effect::Nothing,

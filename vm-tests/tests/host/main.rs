@@ -23,6 +23,7 @@ mod released;
 mod secrets;
 mod serving;
 mod setup;
+mod startup;
 mod tour;
 mod validation;
 

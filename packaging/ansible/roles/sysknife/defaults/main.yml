@@ -7,7 +7,7 @@ sysknife_programs: ""
 # Accounts, which must exist. The role adds them to the groups, and takes nobody out.
 # They may read, and propose changes.
 sysknife_users: []
-# They may also approve other users' requests.
+# They may also approve other users' requests, with their own password or an enrolled key.
 sysknife_approvers: []
 # They may also read the whole log.
 sysknife_auditors: []

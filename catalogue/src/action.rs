@@ -25,9 +25,7 @@ pub trait Change: DeserializeOwned + JsonSchema {
     fn plan(&self, plan: &mut Draft) -> Result<()>;
 
     /// Asks the real programs, as root, whether what the action is for is so now.
-    fn goal(&self, _host: &dyn Host) -> Result<Goal> {
-        Ok(Goal::ShownBySteps)
-    }
+    fn goal(&self, host: &dyn Host) -> Result<Goal>;
 }
 
 pub trait Read: DeserializeOwned + JsonSchema {

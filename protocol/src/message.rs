@@ -274,6 +274,7 @@ pub struct Status {
     /// The caller has the daemon's own rights.
     pub privileged: bool,
     pub approver: bool,
+    #[serde(default)]
     pub approves_without_password: bool,
     pub approver_group: String,
     /// Why polkit cannot be asked, if it cannot.

@@ -48,6 +48,7 @@ impl LocalDaemon {
         command.args(args).env("SYSKNIFE_SOCKET", self.path("socket")).current_dir(self.folder.path());
         // Keeps notifications off the desktop of whoever runs the tests.
         command.env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
+        command.env("XDG_STATE_HOME", self.path("user-state"));
         command
     }
 

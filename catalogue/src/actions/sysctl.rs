@@ -14,7 +14,7 @@ pub const ACTIONS: Registry = &[Action::read::<Get>, Action::change::<Set>];
 /// What a parameter reads as while it is empty.
 const EMPTY: &str = "not set";
 
-validated!(Setting, logged: Never, "one line of at most 256 bytes", |value| is_line(value, 256));
+validated!(Setting, logged: Numbers, "one line of at most 256 bytes", |value| is_line(value, 256));
 
 /// Show a kernel parameter.
 #[derive(Deserialize, JsonSchema)]

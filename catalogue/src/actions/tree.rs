@@ -242,7 +242,7 @@ impl Change for Create {
 ///
 /// The folder appears whole or not at all. An archive with `..`, absolute names, devices, or entries behind a link is
 /// refused. Set-id bits, write access for group and others, and the archive's own owners are dropped. A folder that
-/// was unpacked from the same archive before is left as it is.
+/// was unpacked from the same archive before, and still has its files, is left as it is.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Extract {

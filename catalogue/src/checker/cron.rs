@@ -53,6 +53,9 @@ pub struct Fault {
 
 pub fn faults(path: &str, text: &str, meta: &Meta, is_user: &dyn Fn(&str) -> bool) -> Vec<Fault> {
     let Some(kind) = kind_of(path) else { return Vec::new() };
+    if path.rsplit('/').next().is_some_and(super::names::is_parked) {
+        return Vec::new();
+    }
     let whole_file = match kind {
         Kind::Script => vec![(meta.mode & 0o111 == 0, "it is not executable")],
         Kind::SystemTable => vec![

@@ -17,10 +17,14 @@ const BY_ENDING: [(&str, &[&str]); 8] = [
     ("/etc/yum.repos.d", &[".repo"]),
 ];
 
+pub fn is_parked(name: &str) -> bool {
+    name.starts_with('.') || PARKED.iter().any(|ending| name.ends_with(ending))
+}
+
 /// Why the program that reads the folder of `path` would pass over a file of this name. cron's rule is Debian's.
 pub fn why_ignored(path: &str, is_debian: bool) -> Option<String> {
     let (folder, name) = path.rsplit_once('/')?;
-    if name.starts_with('.') || PARKED.iter().any(|ending| name.ends_with(ending)) {
+    if is_parked(name) {
         return None;
     }
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));

@@ -9,8 +9,6 @@ use crate::step::tree::Work;
 use crate::{EntryKind, Node, Owner, Standing};
 
 const MAX_LINKS: usize = 40;
-/// Of a folder of code, this many entries are looked at.
-const MAX_ENTRIES: usize = 2000;
 const STICKY: u32 = 0o1000;
 
 /// Where a path leads, and the first thing on the way that the requester can change.
@@ -36,7 +34,7 @@ impl Draft<'_> {
         }
         // A program that is started in `/` is not started for what is there.
         if walk.found.is_some_and(|found| found.kind == EntryKind::Directory) && walk.real != "/" {
-            let names = self.names_in(&walk.real).into_iter().take(MAX_ENTRIES);
+            let names = self.names_in(&walk.real).into_iter();
             let mut entries = names.map(|name| Input { path: format!("{}/{name}", walk.real), role: Role::Argument });
             return entries.find_map(|entry| self.controlled_by_requester(&entry));
         }

@@ -37,6 +37,8 @@ pub enum Logged {
     Unquoted,
     /// Of a command, the program.
     Program,
+    /// Whole if it is only numbers, as most kernel parameters are. The others include keys.
+    Numbers,
     Never,
 }
 
@@ -75,7 +77,8 @@ impl Logged {
     fn private_from(self, text: &str) -> Option<usize> {
         match self {
             Self::Whole | Self::Unquoted => None,
-            Self::Body | Self::Digest | Self::Never => Some(0),
+            Self::Numbers if text.split_whitespace().all(|number| number.parse::<i64>().is_ok()) => None,
+            Self::Body | Self::Digest | Self::Numbers | Self::Never => Some(0),
             Self::Name => Some(text.find('=').map_or(0, |at| at + 1)),
             Self::Program if text.starts_with('/') => text.find(' ').map(|at| at + 1),
             Self::Program => Some(0),

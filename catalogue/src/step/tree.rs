@@ -6,7 +6,7 @@ mod survey;
 mod usage;
 
 pub use compression::Compression;
-pub use listing::{Archive, Member, list_command, members};
+pub use listing::{Archive, Member, first_difference, list_command, members};
 use serde::{Deserialize, Serialize};
 pub(crate) use survey::matches;
 pub use survey::{Grant, Item, Permissions, Record, Seen, Stale, Tree};

@@ -262,7 +262,7 @@ impl Context {
 
     /// Whoever can see a transaction may stop it: stopping is always safe.
     pub(super) fn deny(&self, txn: &TxnId, reason: String) -> Result<Transaction> {
-        let reason = Mask::default().apply_to_output(&checked_reason(reason)?);
+        let reason = Mask::default().apply(&checked_reason(reason)?);
         if self.view(txn)?.state == State::AwaitingConfirmation {
             return self.reject(txn, reason);
         }

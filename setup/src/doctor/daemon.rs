@@ -42,7 +42,8 @@ fn version(status: &Status, socket: &Path) -> Check {
 }
 
 pub async fn approval(status: &Status) -> Check {
-    let (user, others) = (&status.user, format!("root or another user in {}", status.approver_group));
+    let user = &status.user;
+    let others = format!("another user in {}", status.approver_group);
     if status.privileged {
         return Health::Ok.check("approval", format!("{user} can approve at any terminal"), "");
     }
@@ -52,11 +53,12 @@ pub async fn approval(status: &Status) -> Check {
     };
     match problem {
         Some((problem, fix)) => {
-            Health::Warn.check("approval", format!("only {others} can approve, because {problem}"), fix)
+            let who = "root, an enrolled SSH key or an approver in `accounts_without_agents`";
+            Health::Warn.check("approval", format!("only {who} can approve, because {problem}"), fix)
         }
         None => Health::Ok.check(
             "approval",
-            format!("{user} can approve with an administrator's password, as can {others}"),
+            format!("{user} can approve with an administrator's password, and {others} with their own"),
             "",
         ),
     }

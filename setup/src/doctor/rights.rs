@@ -47,10 +47,12 @@ pub async fn checks(person: &Person, status: Option<&Status>) -> Vec<Check> {
     let mut found = Vec::new();
     if status.is_some_and(|it| it.privileged) {
         found.push(warn(format!("{user} has the daemon's rights, so an agent here needs no approval"), AS_ORDINARY));
-    } else if status.is_some_and(|it| it.approver) {
+    } else if status.is_some_and(|status| status.approves_without_password) {
         found.push(warn(
-            format!("{user} is an approver, so an agent with a shell here can approve other users' requests"),
-            "approve from an account that runs no agent",
+            format!(
+                "{user} approves without a password, so an agent with a shell here can approve other users' requests"
+            ),
+            "run no agent in this account, or take it out of `accounts_without_agents` in /etc/sysknife/daemon.toml",
         ));
     }
     let (sudo, doas, polkit) = tokio::join!(sudo(user), doas(user), polkit(user));

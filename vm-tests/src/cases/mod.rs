@@ -38,7 +38,8 @@ pub struct Table {
     pub cases: Vec<Case>,
 }
 
-pub struct Case {
+/// It becomes a row of a table by saying what comes of asking [`Again`].
+pub struct Case<A = Again> {
     pub step: Value,
     /// A shell script that prepares the host.
     given: &'static str,
@@ -47,19 +48,23 @@ pub struct Case {
     /// A shell condition that asks the real program about the goal. It holds after `succeeded` and whenever the answer
     /// is `unchanged`, and not before.
     then: &'static str,
-    relapse: Option<Relapse>,
+    again: A,
     /// What the approver types when asked for a secret.
     secret: Option<&'static str>,
-    always_runs: bool,
     undo: Undo,
 }
 
-/// How the goal can stop holding behind sysknife's back. The same step must then not be called `unchanged`.
-struct Relapse {
-    /// A shell script. Where it can, it leaves the files that the action wrote as they are.
-    by: &'static str,
-    /// A shell script that takes `by` back, so that the undo finds the host as the step left it.
-    mended_by: &'static str,
+/// What comes of asking for the same step a second time.
+pub enum Again {
+    /// It does its work each time, so it is never `unchanged`.
+    Runs,
+    /// It is `unchanged`, except while its goal has been broken behind sysknife's back.
+    IsUnchanged {
+        /// A shell script. Where it can, it leaves the files that the action wrote as they are.
+        broken_by: &'static str,
+        /// A shell script that takes `broken_by` back, so that the undo finds the host as the step left it.
+        mended_by: &'static str,
+    },
 }
 
 #[derive(PartialEq)]
@@ -69,30 +74,26 @@ enum Undo {
     Impossible,
 }
 
-fn case(given: &'static str, action: &str, args: Value, shows: &'static str, then: &'static str) -> Case {
-    Case {
-        step: step(action, args),
-        given,
-        shows,
-        then,
-        relapse: None,
-        secret: None,
-        always_runs: false,
-        undo: Undo::Restores,
+fn case(given: &'static str, action: &str, args: Value, shows: &'static str, then: &'static str) -> Case<()> {
+    Case { step: step(action, args), given, shows, then, again: (), secret: None, undo: Undo::Restores }
+}
+
+impl Case<()> {
+    fn broken_by(self, broken_by: &'static str, mended_by: &'static str) -> Case {
+        self.asked(Again::IsUnchanged { broken_by, mended_by })
+    }
+
+    fn always_runs(self) -> Case {
+        self.asked(Again::Runs)
+    }
+
+    fn asked(self, again: Again) -> Case {
+        let Self { step, given, shows, then, again: (), secret, undo } = self;
+        Case { step, given, shows, then, again, secret, undo }
     }
 }
 
-impl Case {
-    /// See [`Relapse`].
-    pub fn broken_by(self, by: &'static str, mended_by: &'static str) -> Self {
-        Self { relapse: Some(Relapse { by, mended_by }), ..self }
-    }
-
-    /// It does its work each time that it is asked, so it is never `unchanged`.
-    pub fn always_runs(self) -> Self {
-        Self { always_runs: true, ..self }
-    }
-
+impl<A> Case<A> {
     pub fn leaves_nothing_to_undo(self) -> Self {
         Self { undo: Undo::Needless, ..self }
     }
@@ -105,7 +106,9 @@ impl Case {
     pub fn typing(self, secret: &'static str) -> Self {
         Self { secret: Some(secret), ..self }
     }
+}
 
+impl Case {
     #[track_caller]
     fn assert_goal(&self, host: &TestHost) {
         host.sh(&format!("{{ {}; }} || exit 1", self.then));
@@ -128,12 +131,10 @@ impl Case {
 
         // root, because alice is not told this much about a file that she cannot read.
         let mut root = host.agent_of("root");
-        if !self.always_runs {
+        if let Again::IsUnchanged { broken_by, mended_by } = self.again {
             assert_state(&root.try_plan([self.step.clone()]).unwrap(), "unchanged");
-        }
-        if let Some(Relapse { by, mended_by }) = self.relapse {
-            host.sh(by);
-            assert!(!host.holds(self.then), "it holds after `{by}`");
+            host.sh(broken_by);
+            assert!(!host.holds(self.then), "it holds after `{broken_by}`");
             if let Ok(answer) = root.try_plan([self.step.clone()]) {
                 assert_state(&answer, "proposed");
                 root.call("cancel", json!({"txn": answer["txn"]}));

@@ -37,14 +37,16 @@ struct Flush {
     mended_by: &'static str,
 }
 
-/// The same for every firewall. The script `on` leaves it on, with 22 open and 5432 closed. After `flush`, 22 and 5432
-/// are both open or both closed, whoever asks.
+const ANOTHER_TABLE_BLOCKS: &str =
+    "nft 'table inet mine { chain in { type filter hook input priority 0; tcp dport 5432 drop; }; }'";
+
+/// The same for every firewall. The script `on` leaves it on, with 22 open and 5432 closed.
 #[rustfmt::skip]
 fn rules(on: &'static str, flush: Flush) -> Vec<Case> {
     vec![
         case(on, "firewall.allow", json!({"port": 5432, "from": "10.7.0.9/24"}),
             "absent → present", "lan reaches 10.7.0.1 5432 && ! lan reaches 10.8.0.1 5432")
-            .broken_by(flush.by, flush.mended_by),
+            .broken_by(ANOTHER_TABLE_BLOCKS, "nft delete table inet mine"),
         case("", "firewall.deny", json!({"port": 22, "from": "fd07::/64"}),
             "can cut access", "! lan reaches [fd07::1] 22 && lan reaches 10.7.0.1 22")
             .broken_by(flush.by, flush.mended_by),
@@ -61,16 +63,15 @@ fn switches_and_rules(on: &'static str, flush: Flush, open: &'static str) -> Vec
     cases.extend([
         case("", "firewall.remove", json!({"port": 53, "protocol": "any"}), "present → absent", "! lan reaches 10.7.0.1 53")
             .broken_by(open, flush.mended_by),
-        case("", "firewall.disable", json!({}), "on → off", "lan reaches 10.7.0.1 5432").broken_by(
-            "nft 'table inet mine { chain in { type filter hook input priority 0; tcp dport 5432 drop; }; }'",
-            "nft delete table inet mine"),
+        case("", "firewall.disable", json!({}), "on → off", "lan reaches 10.7.0.1 5432")
+            .broken_by(ANOTHER_TABLE_BLOCKS, "nft delete table inet mine"),
     ]);
     cases
 }
 
 #[rustfmt::skip]
 fn ufw() -> Table {
-    let flush = Flush { by: "iptables -F ufw-user-input; ip6tables -F ufw6-user-input", mended_by: "ufw reload" };
+    let flush = Flush { by: "iptables -F ufw-user-input; ip6tables -I ufw6-user-input -j ACCEPT", mended_by: "ufw reload" };
     let open = "iptables -I ufw-user-input -p tcp -j ACCEPT";
     let mut cases = switches_and_rules("ufw allow 22/tcp; ufw allow 53 comment 'our DNS'; ufw --force enable", flush, open);
     cases.push(case("ufw limit 5432/tcp", "firewall.deny", json!({"port": 5432}),

@@ -171,7 +171,7 @@ fn without_polkit_only_an_account_without_agents_can_approve() {
         host.terminal("alice", &format!("sysknife approve {txn}")).fails(),
         "sysknife-authorize is missing",
     );
-    assert_mentions(agent.call("doctor", json!({})), "only root or another user");
+    assert_mentions(agent.call("doctor", json!({})), "only root, an enrolled SSH key or an approver in");
     host.configure_only("");
     assert_mentions(host.terminal("bob", &format!("sysknife approve {txn}")).fails(), "accounts_without_agents");
     assert_nothing_runs(&host, &mut agent, &txn, "proposed");

@@ -64,7 +64,7 @@ fn doctor_finds_what_makes_an_agent_root_anyway() {
     let rights = |user| findings(&host, user, "agent rights");
     assert_mentions(rights("alice"), "ok: ");
     assert_mentions(rights("root"), "warn: root is root");
-    assert_mentions(rights("bob"), "warn: bob is an approver");
+    assert_mentions(rights("bob"), "warn: bob approves without a password");
     let after_sudo = format!("echo {PASSWORD} | sudo -S true; sysknife doctor");
     assert_mentions(host.terminal("alice", &after_sudo).succeeds(), "sudo still remembers alice's password");
 
@@ -100,7 +100,7 @@ fn doctor_finds_each_fault_of_the_installation() {
     host.sh("systemctl restart sysknifed; systemctl mask --now polkit; chmod 666 /run/sysknife/daemon.sock");
     assert_mentions(finding("daemon"), "warn: sysknifed 9");
     assert_mentions(finding("socket"), "has mode 0666 -> `sudo systemctl restart sysknifed.socket`");
-    assert_mentions(finding("approval"), "warn: only root or another user");
+    assert_mentions(finding("approval"), "warn: only root, an enrolled SSH key or an approver in");
 
     host.sh("cd /var/lib/sysknife; chmod 644 audit.key; sed -i '1s/\"seq\":0/\"seq\":1/' audit/*.jsonl");
     assert_mentions(finding("key"), "fail: /var/lib/sysknife/audit.key");

@@ -40,6 +40,11 @@ pub fn boot_state(unit: &str) -> Fact {
     Fact::output(format!("{unit} at boot"), showing(unit, "UnitFileState"), "not installed")
 }
 
+/// Read from the disk each time, whereas systemd remembers [`boot_state`] until its next reload.
+fn links_at_boot(unit: &str) -> Fact {
+    Fact::has_line(format!("{unit} at boot"), systemctl("is-enabled", unit), "enabled", "enabled", "disabled")
+}
+
 fn showing(unit: &str, property: &str) -> Command {
     Program::Systemctl.with(["show", "--value", "--property", property, "--", unit])
 }
@@ -178,10 +183,8 @@ pub fn set_at_boot(plan: &mut Draft, unit: &str, enabled: bool) -> Result<()> {
         ])
         .args(["!", "-path", &glob_literal(&own_link), "-delete"]);
     let enable = systemctl("enable", unit);
-    let fact =
-        Fact::has_line(format!("{unit} at boot"), systemctl("is-enabled", unit), "enabled", "enabled", "disabled");
     let step = if enabled { Run::new(enable).undone_by(unlink) } else { Run::new(unlink).undone_by(enable) };
-    plan.run(step.sets(fact, format!("{verb}d")).of_unit(unit))?;
+    plan.run(step.sets(links_at_boot(unit), format!("{verb}d")).of_unit(unit))?;
     reload_if_changed(plan)
 }
 
@@ -198,8 +201,11 @@ fn glob_literal(text: &str) -> String {
 }
 
 pub fn at_boot(plan: &mut Draft, unit: &str, verb: &str, opposite: &str) -> Result<Run> {
-    let step =
-        Run::new(systemctl(verb, unit)).sets(boot_state(unit), format!("{verb}d")).undone_by(systemctl(opposite, unit));
+    let remembered = boot_state(unit).observe(plan.host())?;
+    let on_disk = links_at_boot(unit).observe(plan.host())?;
+    let was_changed_by_hand = ["enabled", "disabled"].contains(&remembered.as_str()) && remembered != on_disk;
+    let fact = if was_changed_by_hand { links_at_boot(unit) } else { boot_state(unit) };
+    let step = Run::new(systemctl(verb, unit)).sets(fact, format!("{verb}d")).undone_by(systemctl(opposite, unit));
     match plan.fact(&boot_state(unit))?.as_deref() {
         None | Some("enabled" | "disabled" | "enabled-runtime") => Ok(step),
         // An earlier step unmasks it.

@@ -24,7 +24,7 @@ impl Read for List {
             return Err(Program::Sudo.missing());
         }
         let (mut rules, mut aliases) = (Vec::new(), Vec::new());
-        for file in files(host) {
+        for file in files(host)? {
             for statement in statements(&host.text(&file).unwrap_or_default()).into_iter().map(meaning) {
                 aliases.extend(statement.strip_prefix("User_Alias ").map(str::to_owned));
                 rules.extend(Rule::parse(&statement).map(|rule| {
@@ -178,7 +178,7 @@ impl Change for Revoke {
         }
         plan.depends_on(MAIN);
         plan.depends_on(FOLDER);
-        let mut paths = files(plan.host());
+        let mut paths = files(plan.host())?;
         if !paths.contains(&who.file()) {
             paths.push(who.file());
         }
@@ -273,7 +273,7 @@ pub(super) fn names_group(plan: &Draft, name: &str) -> Result<bool> {
 /// Whether a rule or an alias lists `name`, by name or number. sudo.list tells anyone as much, so nothing is sealed.
 fn names(host: &dyn Host, database: &str, sign: &str, name: &str, id: Option<u32>) -> Result<bool> {
     // What root cannot read, sudo cannot either.
-    for text in files(host).iter().filter_map(|file| host.text(file).ok()) {
+    for text in files(host)?.iter().filter_map(|file| host.text(file).ok()) {
         for statement in statements(&text).into_iter().map(meaning) {
             for subject in subjects(&statement).into_iter().filter_map(|it| it.strip_prefix(sign)) {
                 let matches = match (subject.strip_prefix('#').and_then(|it| it.parse::<u32>().ok()), id) {

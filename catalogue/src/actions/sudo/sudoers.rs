@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{EntryKind, Host};
+use crate::{EntryKind, Host, Refusal, Result};
 
 pub const MAIN: &str = "/etc/sudoers";
 pub const FOLDER: &str = "/etc/sudoers.d";
@@ -62,7 +62,7 @@ pub fn include(line: &str, path: &str) -> Option<Include> {
 }
 
 /// The main file, and all that it includes.
-pub fn files(host: &dyn Host) -> Vec<String> {
+pub fn files(host: &dyn Host) -> Result<Vec<String>> {
     let host_name = host.text("/proc/sys/kernel/hostname").unwrap_or_default();
     let host_name = host_name.trim().split('.').next().unwrap_or_default();
     let mut files = vec![MAIN.to_owned()];
@@ -77,13 +77,19 @@ pub fn files(host: &dyn Host) -> Vec<String> {
                 None => continue,
             };
             for file in included {
-                if files.len() < MAX_FILES && !files.contains(&file) {
+                if !files.contains(&file) {
                     files.push(file);
+                }
+                if files.len() > MAX_FILES {
+                    return Err(Refusal::limit(
+                        format!("{MAIN} includes more than {MAX_FILES} files"),
+                        "see with `visudo --check` whether its files include each other",
+                    ));
                 }
             }
         }
     }
-    files
+    Ok(files)
 }
 
 fn files_in(host: &dyn Host, folder: &str) -> Vec<String> {

@@ -136,7 +136,7 @@ impl Change for Delete {
         }
         rights::weigh_leaving(plan, name)?;
         let mut groupdel = Run::new(Program::Groupdel.with([name])).sets(existence(name), "absent").undone_by(groupadd);
-        if let Some(step) = restoration::of_group(plan, name)? {
+        for step in restoration::of_group(plan, name, &members)? {
             groupdel = groupdel.undo_also(step);
         }
         plan.run(groupdel)?;

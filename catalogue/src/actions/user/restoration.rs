@@ -30,11 +30,23 @@ pub fn of_user(plan: &mut Draft, name: &str) -> Result<Vec<Run>> {
     Ok(steps)
 }
 
-/// The step that gives a group which was made again its administrators, if it has any.
-pub fn of_group(plan: &mut Draft, name: &str) -> Result<Option<Run>> {
+/// The steps that give a group which was made again its administrators, and its `members` in /etc/gshadow too.
+pub fn of_group(plan: &mut Draft, name: &str, members: &[&str]) -> Result<Vec<Run>> {
     plan.depends_on(GSHADOW);
-    let found = administrators(plan.host())?.into_iter().find(|(group, _)| group == name);
-    Ok(found.map(|(group, administrators)| appointing(&group, &administrators)))
+    let mut steps = Vec::new();
+    let record = Program::Getent.with(["gshadow", name]);
+    // `groupadd --users` writes them to /etc/group alone.
+    if !members.is_empty() && plan.host().query(&record)?.succeeded() {
+        let members = members.join(",");
+        let fact = Fact::field(format!("the members of {name} in {GSHADOW}"), record, 3, "none");
+        steps.push(Run::new(Program::Gpasswd.with(["--members", &members, name])).sets(fact, members));
+    }
+    for (group, administrators) in administrators(plan.host())? {
+        if group == name {
+            steps.push(appointing(name, &administrators));
+        }
+    }
+    Ok(steps)
 }
 
 fn ageing(host: &dyn Host, name: &str) -> Result<Run> {

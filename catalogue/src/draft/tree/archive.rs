@@ -5,7 +5,7 @@ use super::{
 };
 use crate::own::is_within;
 use crate::step::Access;
-use crate::step::tree::{Archive, Compression, Item, Tree, TreeStep, Work, members};
+use crate::step::tree::{Archive, Compression, Item, Tree, TreeStep, Work, first_difference, members};
 use crate::text::{size, word};
 use crate::{EntryKind, Program, Refusal, Result, Risk};
 
@@ -86,7 +86,16 @@ impl Draft<'_> {
         let work = Work::Unpack { archive, digest, strip_top_folder: strip, outside_links, user, group };
         let step = TreeStep::new(path, work);
         if target.top().is_some() && !is_freed {
-            return if target.origin == Some(step.work.origin()) { self.add_idle(step) } else { Err(taken(path)) };
+            if target.origin != Some(step.work.origin()) {
+                return Err(taken(path));
+            }
+            if let Some(member) = first_difference(&members, &self.survey(path, true)?) {
+                return Err(Refusal::invalid(
+                    format!("{to} was unpacked from this archive, but {} in it has changed since", word(&member.name)),
+                    "unpack into another folder, or move this one away in an earlier step",
+                ));
+            }
+            return self.add_idle(step);
         }
         self.rate(Risk::Medium);
         self.note("The content of the files is not shown; it can include programs.");

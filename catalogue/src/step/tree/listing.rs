@@ -1,8 +1,11 @@
 //! What a tar archive holds, and whether all of it stays inside the folder that it is unpacked into.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
-use super::{MAX_DEPTH, MAX_ENTRIES, MAX_UNPACKED_BYTES};
+use jiff::Timestamp;
+
+use super::{Item, MAX_DEPTH, MAX_ENTRIES, MAX_UNPACKED_BYTES, Tree};
 use crate::text::{clipped, word};
 use crate::{Command, EntryKind, Program, Refusal, Result};
 
@@ -20,6 +23,10 @@ pub struct Member {
     pub name: String,
     pub kind: EntryKind,
     pub bytes: u64,
+    /// It is another name of an earlier file, whose size the listing does not repeat.
+    pub is_hard_link: bool,
+    /// In UTC, as `2026-01-01 00:00`.
+    pub modified: String,
     /// Where a link that may lead out of the folder points.
     pub leads_to: Option<String>,
 }
@@ -69,7 +76,14 @@ pub fn members(listing: &str, strip_top_folder: bool, outside_links: bool) -> Re
             let hint = "if that is meant, set `outside_links`".into();
             return Err(Refusal { hint, ..unsafe_member(name, "is a link that may lead out of the folder") });
         }
-        members.push(Member { name: inside.join("/"), kind, bytes, leads_to: leads_out.then(|| target.into()) });
+        members.push(Member {
+            name: inside.join("/"),
+            kind,
+            bytes,
+            is_hard_link: letter == 'h',
+            modified: line.split_whitespace().skip(3).take(2).collect::<Vec<_>>().join(" "),
+            leads_to: leads_out.then(|| target.into()),
+        });
     }
     if members.iter().fold(0, |sum: u64, member| sum.saturating_add(member.bytes)) > MAX_UNPACKED_BYTES {
         return Err(Refusal::limit(
@@ -81,6 +95,26 @@ pub fn members(listing: &str, strip_top_folder: bool, outside_links: bool) -> Re
         return Err(Refusal::invalid("the archive is empty", "create an empty folder with file.directory"));
     }
     Ok(members)
+}
+
+/// A member that `tree` lacks, or has with another size or time. What else the folder holds does not matter.
+pub fn first_difference<'m>(members: &'m [Member], tree: &Tree) -> Option<&'m Member> {
+    let items: HashMap<_, _> = tree.items.iter().map(|item| (item.name.as_path(), item)).collect();
+    // Of a name that an archive holds twice, tar leaves the last.
+    let latest: BTreeMap<_, _> = members.iter().map(|member| (&member.name, member)).collect();
+    // The listing escapes control characters, so such a name is not the one on disk.
+    let mut comparable = latest.into_values().filter(|member| !member.name.contains('\\'));
+    comparable.find(|member| !items.get(Path::new(&member.name)).is_some_and(|item| member.matches(item)))
+}
+
+impl Member {
+    fn matches(&self, item: &Item) -> bool {
+        if self.kind != EntryKind::File || self.is_hard_link {
+            return self.kind == item.kind;
+        }
+        let modified = Timestamp::from_second(item.modified.0).unwrap_or_default().strftime("%Y-%m-%d %H:%M");
+        item.kind == self.kind && item.bytes == self.bytes && modified.to_string() == self.modified
+    }
 }
 
 /// What the entries so far make, with the folders that they only imply. Each has a number, and is found by its folder's

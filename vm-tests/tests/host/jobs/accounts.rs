@@ -117,10 +117,7 @@ fn a_sudo_preview_names_whoever_differs_only_by_letter_case() {
     host.sh("echo 'mallory ALL=(ALL) ALL' >/etc/sudoers.d/mallory; sudo -l -U carol id");
 
     let revoke = step("sudo.revoke", json!({"user": "mallory"}));
-    assert_mentions(
-        agent.try_plan([revoke]).unwrap(),
-        "mallory keeps what a shared rule or alias in /etc/sudoers.d/typed",
-    );
+    assert_mentions(agent.try_plan([revoke]).unwrap(), "Delete /etc/sudoers.d/typed");
 }
 
 #[test]

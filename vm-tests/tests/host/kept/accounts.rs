@@ -90,7 +90,8 @@ fn names_that_the_host_has_are_accepted_and_mean_only_that_account() {
     host.job([step("user.lock", json!({"name": JO}))]);
     assert!(!logs_in(&host, "key", JO));
     host.undo(&done);
-    host.undo(&host.job([step("user.delete", json!({"name": JO}))]));
+    let jo = json!({"name": JO});
+    host.undo(&host.job([step("user.end_logins", jo.clone()), step("user.delete", jo)]));
     assert!(host.holds(&format!("id {JO}")));
     assert_mentions(host.refusal([step("user.create", json!({"name": "al@corp.example"}))]), "for a new user");
 }

@@ -75,7 +75,7 @@ fn names_are_judged_by_the_c_library_and_their_files_keep_every_other_byte() {
     host.undo(&done);
     assert_eq!(bytes(&host, "/etc/hosts /etc/resolv.conf"), before);
 
-    host.sh("apt-get -qq install systemd-resolved");
+    host.sh("sed -i 's/^hosts:.*/hosts: files dns/' /etc/nsswitch.conf; apt-get -qq install systemd-resolved");
     host.job([servers.clone()]);
     host.sh("systemctl stop systemd-resolved");
     host.job([servers.clone()]);

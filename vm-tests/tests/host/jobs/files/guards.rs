@@ -190,8 +190,7 @@ fn a_failure_rolls_tree_steps_back() {
     host.undo(&done);
     assert_eq!(host.sh(STATE), before);
 
-    host.sh("printf '[Service]\nType=oneshot\nExecStart=false\n' >/etc/systemd/system/broken.service");
-    steps.push(unit("service.start", "broken"));
+    steps.push(step("check.tcp", json!({"host": "localhost", "port": 9, "timeout_seconds": 1})));
     assert_state(&host.carry_out(steps), "rolled_back");
     assert_eq!(host.sh(STATE), before);
 }

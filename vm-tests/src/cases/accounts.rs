@@ -70,8 +70,8 @@ fn sudo() -> Table {
         case("printf 'mallory ALL = /usr/bin/id, \\\\\\n  /usr/bin/ls # old\\n' >>/etc/sudoers; echo 'mallory ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/90-cloud",
             "sudo.revoke", json!({"user": "mallory"}), "Delete /etc/sudoers.d/90-cloud", "sudo -l -U mallory | grep 'not allowed' && sudo -l -U alice id")
             .broken_by("gpasswd -a mallory sudo", "gpasswd -d mallory sudo"),
-        case("echo '%ops ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/ops", "sudo.revoke", json!({"group": "ops"}),
-            "Delete /etc/sudoers.d/ops", "! runuser -u mallory -- sudo -n true")
+        case("gpasswd -a carol ops; echo '%ops ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/ops", "sudo.revoke", json!({"group": "ops"}),
+            "Delete /etc/sudoers.d/ops", "! runuser -u carol -- sudo -n id")
             .broken_by("printf 'User_Alias OPS = %%ops\\nOPS ALL=(ALL) NOPASSWD:ALL\\n' >/etc/sudoers.d/zz", "rm /etc/sudoers.d/zz"),
     ] }
 }
@@ -90,10 +90,11 @@ fn sshd() -> Table {
         case("printf '# No Include here.\\r\\nUsePAM yes\\r\\npermitrootlogin  yes\\r\\nAllowUsers bob\\r\\nMatch all\\r\\nPermitRootLogin yes' >/etc/ssh/sshd_config; systemctl reset-failed; systemctl restart ssh",
             "sshd.configure", json!({"root_login": "no", "allow_users": [], "allow_groups": ["sudo"]}), "Change /etc/ssh/sshd_config (",
             "test \"$(sshd -T -C user=root | grep -E '^(permitroot.*|allowusers|allowgroups) ' | xargs)\" = 'permitrootlogin no allowgroups sudo'")
-            .broken_by("sed -i '1i PermitRootLogin yes' /etc/ssh/sshd_config", "sed -i 1d /etc/ssh/sshd_config"),
+            .broken_by("sed -i '1i PermitRootLogin yes' /etc/ssh/sshd_config", "sed -i 1d /etc/ssh/sshd_config; systemctl restart ssh"),
         case("systemctl reset-failed; systemctl stop ssh.service; systemctl start ssh.socket ssh.service",
             "sshd.configure", json!({"ports": [2222]}), "ssh.socket.d", "ssh-keyscan -p 2222 127.0.0.1 && ! ssh-keyscan 127.0.0.1")
-            .broken_by("systemctl stop ssh.socket ssh.service", "systemctl reset-failed; systemctl start ssh.socket ssh.service"),
+            .broken_by("/opt/guest/override ssh.socket [Socket] ListenStream= ListenStream=22; systemctl stop ssh.service; systemctl restart ssh.socket",
+                "/opt/guest/override ssh.socket; systemctl reset-failed; systemctl stop ssh.service; systemctl restart ssh.socket"),
     ] }
 }
 

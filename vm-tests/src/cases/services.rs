@@ -82,7 +82,8 @@ fn units() -> Table {
             .broken_by("/opt/guest/override demo.service [Service] EnvironmentFile=", "/opt/guest/override demo.service"),
         case("mkdir /etc/systemd/system/demo.service.d; cd $_; printf '[Service]\nRestart=always\n' >override.conf; systemctl daemon-reload",
             "unit.remove_override", demo(), "-Restart=always", "systemctl show demo | grep -x Restart=no")
-            .broken_by("/opt/guest/override demo.service [Service] Restart=always", "/opt/guest/override demo.service"),
+            .broken_by("cd /etc/systemd/system/demo.service.d; printf '[Service]\nRestart=always\n' >override.conf
+                systemctl daemon-reload; rm override.conf", "systemctl daemon-reload"),
         case("", "unit.delete", demo(), "Delete /etc/systemd/system/demo.service.d/override.conf",
             "! systemctl is-active demo && ! find /etc/systemd -name 'demo*' | grep .")
             .broken_by("systemd-run -q --unit demo sleep 1d", "systemctl stop demo"),

@@ -2,6 +2,7 @@
 //!
 //! Input is only ever text to classify: no check starts a program, opens a socket or writes outside a temporary folder.
 
+pub mod catalogue;
 pub mod config;
 pub mod content;
 pub mod frames;

@@ -120,7 +120,6 @@ pub fn unescaped(field: &str) -> String {
 }
 
 #[cfg(test)]
-
 mod tests {
     use super::*;
 

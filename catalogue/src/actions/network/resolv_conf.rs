@@ -101,10 +101,7 @@ fn set_servers(lines: &mut Vec<String>, mut wanted: &[String]) {
 fn set_search(lines: &mut Vec<String>, wanted: &[&str]) {
     let mut missing = (!wanted.is_empty()).then(|| wanted.join(" "));
     for line in lines.iter_mut().filter(|line| domains(line).is_some()) {
-        *line = match Line::of(line, "search").and_then(|old| Some(old.with(&missing.take()?))) {
-            Some(new) => new,
-            None => String::new(),
-        };
+        *line = Line::of(line, "search").and_then(|old| Some(old.with(&missing.take()?))).unwrap_or_default();
     }
     insert(lines, lines.len(), missing.iter().map(|domains| format!("search {domains}\n")).collect());
 }

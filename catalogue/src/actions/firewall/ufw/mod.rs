@@ -193,7 +193,7 @@ impl Ufw {
         tables
     }
 
-    fn table_in<'k>(kernel: &'k Ruleset, family: Family) -> Option<&'k Table> {
+    fn table_in(kernel: &Ruleset, family: Family) -> Option<&Table> {
         kernel.tables.iter().find(|table| table.family == Some(family) && Self::runs_in(table))
     }
 }

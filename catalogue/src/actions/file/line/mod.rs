@@ -89,7 +89,16 @@ impl SetLine {
         self.section.is_none() && crate::checker::is_sshd_config(&self.path)
     }
 
+    /// Refuses an edit that does not read back as what was asked for, since each repetition would add to the damage.
     fn applied(&self, text: &str) -> Result<String> {
+        let once = self.applied_once(text)?;
+        if once != text && self.applied_once(&once).is_ok_and(|twice| twice != once) {
+            return Err(unclear("the new line would not be read as it is meant"));
+        }
+        Ok(once)
+    }
+
+    fn applied_once(&self, text: &str) -> Result<String> {
         let (mark, text) = text.strip_prefix('\u{feff}').map_or(("", text), |rest| ("\u{feff}", rest));
         let with_section = self.with_section(text)?;
         let outline = Outline::of(&self.path, with_section.as_deref().unwrap_or(text));
@@ -195,7 +204,7 @@ impl SetLine {
             return Ok(in_scope);
         };
         let is_in_one_section =
-            nested.iter().all(|index| outline.statements[*index].parent.eq_ignore_ascii_case(parent));
+            outline.parents(nested.iter().copied()).iter().all(|other| other.eq_ignore_ascii_case(parent));
         match outline.form {
             Form::Shell => Err(unclear(format!("{key} is set under a condition or in a function"))),
             // A Match block holds the exceptions to a setting, which may well be left to its default.
@@ -227,8 +236,9 @@ impl SetLine {
             (setting.separator.contains('=') || !line.starts_with(' ')).then_some((index, setting))
         });
         let default = defaults.next();
-        let parent_of = |index: usize| outline.statements[index].parent;
-        let default = default.filter(|(first, _)| defaults.all(|(other, _)| parent_of(other) == parent_of(*first)));
+        let other_parents = outline.parents(defaults.map(|(index, _)| index));
+        let default =
+            default.filter(|(first, _)| other_parents.iter().all(|other| *other == outline.statements[*first].parent));
 
         let chosen = self.separator.map(|separator| [" = ", "=", " ", ": "][separator as usize]);
         let separator =
@@ -393,6 +403,23 @@ mod tests {
         }
         let refusal = try_set("/etc/ssh/sshd_config", "Match User b\nK 2\n", json!({"line": "K 2"})).unwrap_err();
         assert!(refusal.error.contains("Match"));
+    }
+
+    #[test]
+    fn a_value_may_start_with_a_colon() {
+        let args = |value: &str| json!({"key": "ListenAddress", "value": value});
+        assert_eq!(set("ListenAddress ::\n", args("0.0.0.0")), "ListenAddress 0.0.0.0\n");
+        assert_eq!(set("Port 22\n", args("::1")), "Port 22\nListenAddress ::1\n");
+        assert_eq!(set("ListenAddress : a\n", args("::1")), "ListenAddress : ::1\n");
+    }
+
+    #[test]
+    fn an_edit_that_would_not_read_back_is_refused() {
+        for (text, args) in
+            [("K 1\n", json!({"key": "K", "value": "=2"})), ("a \\\n", json!({"line": "b", "section": "swallowed"}))]
+        {
+            assert!(try_set("/x", text, args).unwrap_err().error.contains("as it is meant"), "{text:?}");
+        }
     }
 
     #[test]

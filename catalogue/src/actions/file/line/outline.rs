@@ -68,7 +68,11 @@ impl<'t> Outline<'t> {
         let is_in_name = |character: char| character.is_ascii_alphanumeric() || "._-/".contains(character);
         let (name, rest) = line.split_at(line.find(|character| !is_in_name(character)).unwrap_or(line.len()));
         let spaced = rest.trim_start();
-        let value = spaced.strip_prefix(['=', ':']).unwrap_or(spaced).trim_start();
+        // In `ListenAddress ::1` the colons are the value's.
+        let is_colon_in_value = spaced.len() < rest.len()
+            && spaced.strip_prefix(':').is_some_and(|after| after.starts_with(|next: char| !next.is_whitespace()));
+        let signs: &[char] = if is_colon_in_value { &['='] } else { &['=', ':'] };
+        let value = spaced.strip_prefix(signs).unwrap_or(spaced).trim_start();
         let separator = &rest[..rest.len() - value.len()];
         let is_assignment = separator.contains('=') || self.form != Form::Shell;
         if name.is_empty() || name.starts_with("//") || separator.is_empty() || !is_assignment {
@@ -117,6 +121,14 @@ impl<'t> Outline<'t> {
             true => setting.name == key,
             false => setting.name.eq_ignore_ascii_case(key),
         }
+    }
+
+    /// The names of the parents of the statements at `indices`. Neighbours with one parent give its name once, so that
+    /// a long name is not compared again for each of them.
+    pub fn parents(&self, indices: impl IntoIterator<Item = usize>) -> Vec<&'t str> {
+        let mut parents: Vec<_> = indices.into_iter().map(|index| self.statements[index].parent).collect();
+        parents.dedup_by(|one, other| std::ptr::eq(*one, *other));
+        parents
     }
 
     fn settings(&self) -> impl Iterator<Item = Setting<'t>> {
@@ -259,7 +271,8 @@ fn nest_by_indentation(statements: &mut [Statement], form: Form) {
             above.pop();
         }
         if let Some(&(_, parent)) = above.last() {
-            let name = first_word(code_of(statements[parent].text));
+            // Finding the name anew for each child would take quadratic time below a long line.
+            let name = statements[parent].opens.unwrap_or_else(|| first_word(code_of(statements[parent].text)));
             statements[parent].opens = Some(name);
             statements[index].depth = above.len();
             statements[index].parent = name;

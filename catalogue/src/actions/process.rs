@@ -191,7 +191,7 @@ fn describe(host: &dyn Host, entry: Entry) -> Option<Process> {
         name: setting(&status, "Name", ':')?.into(),
         command: text::clipped(file("cmdline")?.replace('\0', " ").trim_end(), 300),
         unit: unit.map(str::to_owned),
-        memory_bytes: kibibytes.unwrap_or(0) * 1024,
-        cpu_seconds: ticks.sum::<u64>() / TICKS_PER_SECOND,
+        memory_bytes: kibibytes.unwrap_or(0).saturating_mul(1024),
+        cpu_seconds: ticks.fold(0, u64::saturating_add) / TICKS_PER_SECOND,
     })
 }

@@ -19,7 +19,7 @@ impl Read for Info {
         let release = host.text("/etc/os-release").unwrap_or_default();
         let release = |key| setting(&release, key, '=').map(|value| value.trim_matches(['"', '\'']));
         let memory = host.text("/proc/meminfo")?;
-        let memory = |key| Some(setting(&memory, key, ':')?.strip_suffix(" kB")?.parse::<u64>().ok()? * 1024);
+        let memory = |key| setting(&memory, key, ':')?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024);
         let processors = host.text("/proc/stat")?.lines().skip(1).take_while(|it| it.starts_with("cpu")).count();
         Ok(json!({
             "hostname": line("/proc/sys/kernel/hostname")?,
@@ -73,12 +73,19 @@ impl Read for Disks {
             let file_system = source.first().filter(|kind| **kind != "autofs")?.to_string();
             let mount_point = mount.get(4)?.replace("\\040", " ");
             let space = host.space(&mount_point).ok().filter(|space| space.total_bytes > 0)?;
-            let used_percent = (space.used_bytes * 100).div_ceil((space.used_bytes + space.available_bytes).max(1));
+            let used_percent = used_percent(&space);
             let disk = Disk { mount_point, device: source.get(1)?.to_string(), file_system, used_percent, space };
             seen.insert(mount.get(2)?.to_string()).then_some(disk)
         };
         Ok(json!({"disks": host.text("/proc/self/mountinfo")?.lines().filter_map(disk).collect::<Vec<_>>()}))
     }
+}
+
+/// Rounded up, as `df` does. A FUSE server can report any size, so the arithmetic is wider than the numbers.
+fn used_percent(space: &Space) -> u64 {
+    let used = u128::from(space.used_bytes);
+    let usable = used + u128::from(space.available_bytes);
+    (used * 100).div_ceil(usable.max(1)) as u64
 }
 
 /// Reboot the host shortly after the plan has ended.

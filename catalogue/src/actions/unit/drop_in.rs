@@ -36,7 +36,14 @@ impl Change for Override {
         let unit = resolve(plan, &self.unit)?;
         guard_definition(plan, &unit)?;
         let kind = unit.rsplit('.').next().unwrap_or_default();
-        let own_section = kind[..1].to_uppercase() + &kind[1..];
+        let mut letters = kind.chars();
+        let Some(initial) = letters.next() else {
+            return Err(Refusal::unavailable(
+                format!("systemd does not say what kind of unit {} is", self.unit),
+                "see service.status",
+            ));
+        };
+        let own_section = format!("{}{}", initial.to_ascii_uppercase(), letters.as_str());
         let mut sections = Vec::new();
         for (section, lines) in [("Unit", &self.unit_settings), (&own_section, &self.settings)] {
             lines.iter().try_for_each(|line| refuse_own(plan, line))?;

@@ -88,7 +88,7 @@ pub fn uses(path: &str, text: &str) -> Vec<Use> {
         };
         let mut inputs = Inputs::starting_in("/");
         inputs.add_shell_text(job.command);
-        uses.extend(inputs.into_vec().into_iter().map(|input| Use { input, user: job.user.into() }));
+        uses.extend(inputs.into_vec().into_iter().map(|input| Use::by(job.user, input)));
     }
     uses.extend(environment.into_vec().into_iter().map(|input| Use { input, user: "root".into() }));
     uses

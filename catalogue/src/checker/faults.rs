@@ -1,6 +1,8 @@
 //! What a checker complains of, so that a change is blamed only for the faults that it adds.
 
-use crate::{Output, Program};
+use std::collections::HashSet;
+
+use crate::{Output, Program, text};
 
 /// One checker's complaints, without what an edit elsewhere in the file would shift, such as line numbers.
 #[derive(Debug, Default, PartialEq)]
@@ -60,31 +62,33 @@ fn is_tally(line: &str) -> bool {
 /// findmnt names each mount point, and lists its errors below. It takes a disk that is absent for one, even where
 /// `nofail` says that it may be.
 fn of_fstab(lines: &[String], fstab: &str) -> Vec<String> {
-    let is_optional = |target: &str| {
-        let mut entries = fstab.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-        entries.any(|fields| match fields[..] {
-            [source, at, _, options, ..] if !source.starts_with('#') => {
-                at.replace("\\040", " ") == target && options.split(',').any(|option| option == "nofail")
-            }
-            _ => false,
-        })
-    };
+    // Any number of faults may quote the same line.
+    const MAX_QUOTED_BYTES: usize = 4096;
+    let fstab: Vec<_> = fstab.lines().collect();
+    let optional: HashSet<_> = fstab.iter().filter_map(|line| optional_target(line)).collect();
     let mut faults = Vec::new();
     let mut target = "";
     for line in lines.iter().filter(|line| !is_tally(line)) {
         if let Some(error) = line.trim_start().strip_prefix("[E] ") {
-            if !error.starts_with("unreachable on boot required") || !is_optional(target) {
+            if !error.starts_with("unreachable on boot required") || !optional.contains(target) {
                 faults.push(format!("{target}: {error}"));
             }
         } else if let Some((_, number)) = line.split_once("parse error at line ") {
             let number = number.split(' ').next().and_then(|number| number.parse::<usize>().ok());
-            let broken = number.and_then(|number| fstab.lines().nth(number.checked_sub(1)?));
-            faults.push(format!("parse error: {}", broken.unwrap_or_default()));
+            let broken = number.and_then(|number| fstab.get(number.checked_sub(1)?).copied());
+            faults.push(format!("parse error: {}", text::prefix(broken.unwrap_or_default(), MAX_QUOTED_BYTES)));
         } else if !line.starts_with(' ') {
-            target = line;
+            target = text::prefix(line, MAX_QUOTED_BYTES);
         }
     }
     faults
+}
+
+/// The mount point of a line of fstab that has `nofail`.
+fn optional_target(line: &str) -> Option<String> {
+    let [source, target, _, options, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+    let is_optional = !source.starts_with('#') && options.split(',').any(|option| option == "nofail");
+    is_optional.then(|| target.replace("\\040", " "))
 }
 
 /// Drops the numbers of lines and columns, and the time and process id with which nginx starts a complaint.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Draft;
-use crate::execution::{Input, Role, has_code_ending};
+use crate::execution::{Input, MAX_PATH_BYTES, Role, has_code_ending};
 use crate::own::is_within;
 use crate::step::tree::Work;
 use crate::{EntryKind, Node, Owner, Standing};
@@ -58,6 +58,11 @@ impl Draft<'_> {
         while let Some(name) = ahead.pop() {
             if name == Path::new("..") {
                 real.pop();
+                continue;
+            }
+            // Nothing can be found down here, and copying the path for each further name would take quadratic time.
+            if real.as_os_str().len() > MAX_PATH_BYTES {
+                real.push(name);
                 continue;
             }
             let folder = real.to_string_lossy().into_owned();

@@ -114,7 +114,7 @@ impl Draft<'_> {
             ));
         }
         let is_removal = edit == Edit::Become(Node::Absent);
-        let old_uses = if is_removal { Vec::new() } else { self.uses_through(&path) };
+        let old_uses = if is_removal { BTreeSet::new() } else { self.uses_through(&path).into_iter().collect() };
         self.add(path.clone(), before, edit)?;
         if !is_removal && self.part.steps.last().is_some_and(Step::has_effect) {
             self.refuse_ignored(&path)?;

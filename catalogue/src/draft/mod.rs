@@ -7,7 +7,7 @@ mod packages;
 mod programs;
 mod tree;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::mem;
 
 use crate::checker::{self, Due};
@@ -27,7 +27,7 @@ pub struct Draft<'h> {
     unforeseen: HashMap<String, String>,
     tree_steps: Vec<TreeStep>,
     /// What the plan has units and jobs run, and the requester so must not be able to change.
-    programs: Vec<Use>,
+    programs: BTreeSet<Use>,
     /// How many reads and checks there have been.
     reads: usize,
     facts: HashMap<Fact, String>,
@@ -51,7 +51,7 @@ impl<'h> Draft<'h> {
             files: HashMap::new(),
             unforeseen: HashMap::new(),
             tree_steps: Vec::new(),
-            programs: Vec::new(),
+            programs: BTreeSet::new(),
             reads: 0,
             facts: HashMap::new(),
             packages: packages::SoFar::default(),
@@ -72,6 +72,9 @@ impl<'h> Draft<'h> {
         self.part.cuts_access &= self.changes_anything();
         self.sealed = self.part.sealed;
         self.has_changed |= self.changes_anything();
+        // A file can give rise to a note for each of its lines, too many to compare each with all the earlier ones.
+        let mut said = HashSet::new();
+        self.part.warnings.retain(|warning| said.insert(warning.clone()));
         mem::take(&mut self.part)
     }
 
@@ -104,10 +107,7 @@ impl<'h> Draft<'h> {
 
     /// Tells the approver something that the steps do not show.
     pub fn note(&mut self, note: impl Into<String>) {
-        let note = note.into();
-        if !self.part.warnings.contains(&note) {
-            self.part.warnings.push(note);
-        }
+        self.part.warnings.push(note.into());
     }
 
     /// Tells the approver and, once the action has run, the outcome. It is logged, so it quotes no file's content.

@@ -71,10 +71,12 @@ impl Draft<'_> {
 
     /// Refuses what the requester can change of `uses`, now and after each later step.
     pub(crate) fn require_fixed(&mut self, uses: impl IntoIterator<Item = Use>) -> Result<()> {
+        let uses: Vec<_> = uses.into_iter().collect();
+        refuse_too_many(&uses)?;
         for one in uses {
             if !self.is_requester(&one.user) && !self.programs.contains(&one) {
                 self.refuse_if_controlled(&one)?;
-                self.programs.push(one);
+                self.programs.insert(one);
             }
         }
         Ok(())
@@ -92,6 +94,7 @@ impl Draft<'_> {
             let started = file.get("Unit").or(file.get("Service")).map_or(format!("{name}.service"), str::to_owned);
             uses.extend(self.uses_of(&started));
         }
+        refuse_too_many(&uses)?;
         let (by_root, by_others): (Vec<_>, Vec<_>) = uses.into_iter().partition(|one| one.user == "root");
         for one in by_others {
             if !self.is_requester(&one.user) && self.controlled_by_requester(&one.input).is_some() {
@@ -124,6 +127,18 @@ impl Draft<'_> {
              archive.extract in an earlier step; or have it run as the requester",
         ))
     }
+}
+
+/// Each folder of each path is looked up, and a deep working folder makes a long path of every short word.
+fn refuse_too_many(uses: &[Use]) -> Result<()> {
+    const MAX_BYTES: usize = 1 << 20;
+    if uses.iter().map(|one| one.input.path.len()).sum::<usize>() <= MAX_BYTES {
+        return Ok(());
+    }
+    Err(Refusal::limit(
+        format!("the commands name over {} MiB of paths, too many to check who can change them", MAX_BYTES >> 20),
+        "move them into a script that only root can change",
+    ))
 }
 
 fn by_root(path: &str) -> Use {

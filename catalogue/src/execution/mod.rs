@@ -9,6 +9,8 @@ use std::path::Path;
 
 /// Wrappers within wrappers, and shell text within shell text.
 const MAX_DEPTH: usize = 8;
+/// The kernel looks up no longer path.
+pub const MAX_PATH_BYTES: usize = 4096;
 
 const SHELLS: [&str; 9] = ["sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh"];
 /// These run a file that is named to them, or else one that they find in the working folder.
@@ -125,14 +127,14 @@ const CODE_ENDINGS: [&str; 22] = [
     "cfg", "ini", "yml", "yaml", "toml",
 ];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Input {
     /// Absolute, and perhaps with `..` and links.
     pub path: String,
     pub role: Role,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// It is run or loaded, and counts even while it is missing.
     Code,
@@ -148,7 +150,9 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn starting_in(working_folder: &str) -> Self {
-        Self { found: Vec::new(), working_folder: working_folder.into() }
+        // Each relative input gets a copy of it.
+        let working_folder = crate::text::prefix(working_folder, MAX_PATH_BYTES).into();
+        Self { found: Vec::new(), working_folder }
     }
 
     pub fn into_vec(self) -> Vec<Input> {
@@ -297,7 +301,7 @@ impl Inputs {
             match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
                 ["cd", folder, ..] => {
                     self.working_folder = Path::new(&self.working_folder).join(folder).to_string_lossy().into_owned();
-                    self.working_folder.truncate(crate::text::prefix(&self.working_folder, 4096).len());
+                    self.working_folder.truncate(crate::text::prefix(&self.working_folder, MAX_PATH_BYTES).len());
                 }
                 ["." | "source", script, ..] => self.add(script, Role::Code),
                 ["cat", ref files @ ..] if runs_its_input => files.iter().for_each(|file| self.add(file, Role::Code)),

@@ -9,10 +9,18 @@ pub struct UnitFile {
 }
 
 /// An input of a unit, and the account that it then runs as.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Use {
     pub input: Input,
     pub user: String,
+}
+
+impl Use {
+    pub fn by(user: &str, input: Input) -> Self {
+        // No account has a longer name, and each input gets a copy of it.
+        const MAX_NAME_BYTES: usize = 256;
+        Self { input, user: crate::text::prefix(user, MAX_NAME_BYTES).into() }
+    }
 }
 
 impl UnitFile {
@@ -130,7 +138,7 @@ impl UnitFile {
         let mut uses: Vec<_> = self.environment_files().into_iter().map(as_root).collect();
         uses.extend(self.get("RootDirectory").into_iter().chain(self.get("RootImage")).map(as_root));
         let mut add = |inputs: Inputs, user: &str| {
-            uses.extend(inputs.into_vec().into_iter().map(|input| Use { input, user: user.into() }));
+            uses.extend(inputs.into_vec().into_iter().map(|input| Use::by(user, input)));
         };
         let commands = self.commands();
         let mut environment = Inputs::starting_in(folder);

@@ -105,6 +105,14 @@ impl Aim {
 
     /// `others` says whether the tables of other programs count, where they could stand in the way.
     pub fn judge(&self, ruleset: &Ruleset, others: Scope) -> Result<Goal> {
+        // Each is traced through all rules, of which a service with that many ports brings as many again.
+        const MAX_KINDS: usize = 100;
+        if self.traffic.len() > MAX_KINDS {
+            return Err(Refusal::limit(
+                format!("{} has over {MAX_KINDS} ports or ranges, too many to trace", self.subject),
+                "change this firewall by hand",
+            ));
+        }
         // What another program blocks today it may let through tomorrow, so closing never relies on it.
         let scope = if self.intent.closes() { Scope::Own } else { others };
         let mut against = Vec::new();

@@ -24,7 +24,8 @@ impl Read for List {
         let groups = groups.filter(|it| self.all || !it.members.is_empty() || (1000..60_000).contains(&it.gid));
         let groups = groups.map(|Group { name, gid, members }| {
             let members: Vec<_> = members.split_terminator(',').collect();
-            let primary_for = primary.get(&gid).map_or(&[][..], Vec::as_slice);
+            // An id means its first group. Repeating the list for later ones would make the answer quadratic.
+            let primary_for = primary.remove(&gid).unwrap_or_default();
             json!({"name": name, "gid": gid, "members": members, "primary_for": primary_for})
         });
         Ok(json!({"groups": groups.collect::<Vec<_>>()}))

@@ -46,7 +46,8 @@ impl Read for List {
         let accounts = host.query(&Program::Getent.with(["passwd"]))?.text()?;
         let users = accounts.lines().filter_map(Passwd::parse).filter(|it| self.all || it.uid == 0 || it.is_person());
         let users = users.map(|Passwd { name, uid, comment, home, shell, .. }| {
-            let groups = memberships.get(name).map_or(&[][..], Vec::as_slice);
+            // A name means its first record. Repeating the list for later ones would make the answer quadratic.
+            let groups = memberships.remove(name).unwrap_or_default();
             json!({"name": name, "uid": uid, "full_name": comment, "home": home, "shell": shell, "groups": groups})
         });
         Ok(json!({"users": users.collect::<Vec<_>>()}))

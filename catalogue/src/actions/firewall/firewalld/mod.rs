@@ -58,6 +58,14 @@ impl Firewalld {
         }
         stored.retain(Zone::is_active);
         live.retain(Zone::is_active);
+        // A rule that denies goes into each zone, and each such step passes all zones on to the next.
+        const MAX_ZONES: usize = 100;
+        if stored.len().max(live.len()) > MAX_ZONES {
+            return Err(Refusal::limit(
+                format!("firewalld has over {MAX_ZONES} active zones"),
+                "change this firewall by hand",
+            ));
+        }
 
         let interface = network::default_interface(host)?;
         let bound = live.iter().find(|zone| interface.as_ref().is_some_and(|name| zone.interfaces.contains(name)));

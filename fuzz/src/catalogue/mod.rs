@@ -2,6 +2,8 @@
 //! an action's name and, unless its example will do, its arguments. The rest is the [`host`].
 
 mod edits;
+#[cfg(test)]
+mod findings;
 mod host;
 
 use sysknife_catalogue::checker::Faults;
@@ -115,7 +117,7 @@ fn read_back(step: &Step, host: &TextHost) {
             if let Some(unit) = unit_start::unit_of(run) {
                 accepted(unit_start::observe(host, unit));
             }
-            if let Some(place) = run.ufw_place() {
+            if let Some(place) = &run.extra.0.ufw_place {
                 accepted(place.restore(host, &|_command| Ok(())));
             }
         }

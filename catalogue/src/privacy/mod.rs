@@ -168,7 +168,7 @@ mod tests {
     fn no_action_logs_free_text() {
         // These are read by people, and say nothing that the host does not show to everyone.
         const LABELS: [&str; 8] = ["description", "full_name", "section", "schedule", "name", "user", "owner", "group"];
-        const NAMES: [&str; 4] = ["run_as", "allow_users", "allow_groups", "text"];
+        const NAMES: [&str; 5] = ["run_as", "allow_users", "allow_groups", "text", "jail"];
         for action in actions() {
             for (name, property) in schema::properties(action.schema()) {
                 for probe in ["my hunter2", "A=my hunter2", "/bin/ls hunter2"] {

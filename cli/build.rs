@@ -12,8 +12,16 @@ fn main() {
     }
     // The code that a hook or a proxy runs, side by side, so that fewer pages are mapped. mold and gold cannot read this.
     let chooses_linker = env::var_os("RUSTC_LINKER").is_some()
-        || ["fuse-ld", "ld-path", "linker"].iter().any(|it| variable("CARGO_ENCODED_RUSTFLAGS").contains(it));
-    if variable("PROFILE") == "release" && variable("TARGET") == "x86_64-unknown-linux-gnu" && !chooses_linker {
-        println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", variable("CARGO_MANIFEST_DIR"));
+        || ["fuse-ld", "ld-path", "linker"]
+            .iter()
+            .any(|it| variable("CARGO_ENCODED_RUSTFLAGS").contains(it));
+    if variable("PROFILE") == "release"
+        && variable("TARGET") == "x86_64-unknown-linux-gnu"
+        && !chooses_linker
+    {
+        println!(
+            "cargo::rustc-link-arg-bins=-T{}/layout.ld",
+            variable("CARGO_MANIFEST_DIR")
+        );
     }
 }

@@ -30,33 +30,60 @@ fn origin(ring: &Keyring) -> String {
 }
 
 fn key_id(ring: &Keyring) -> Vec<u8> {
-    Sha256::new_with_prefix(origin(ring)).chain_update([b'\n', ED25519]).chain_update(ring.current.bytes()).finalize()
-        [..4]
+    Sha256::new_with_prefix(origin(ring))
+        .chain_update([b'\n', ED25519])
+        .chain_update(ring.current.bytes())
+        .finalize()[..4]
         .into()
 }
 
 impl Checkpoint {
     /// It carries the handovers, so that it can be checked against a log that was cut before one.
     pub(crate) fn signed(&self, ring: &Keyring, key: &SecretKey) -> String {
-        let handovers =
-            ring.handovers.iter().map(|it| format!("key {} {} {} {} {}\n", it.seq, it.prev, it.by, it.key, it.sig));
-        let text =
-            format!("{}\n{}\n{}\n{}", origin(ring), self.size, BASE64.encode(self.root), String::from_iter(handovers));
-        let signature = [key_id(ring), BASE64.decode(key.sign(text.as_bytes())).expect("it is base64")].concat();
+        let handovers = ring.handovers.iter().map(|it| {
+            format!(
+                "key {} {} {} {} {}\n",
+                it.seq, it.prev, it.by, it.key, it.sig
+            )
+        });
+        let text = format!(
+            "{}\n{}\n{}\n{}",
+            origin(ring),
+            self.size,
+            BASE64.encode(self.root),
+            String::from_iter(handovers)
+        );
+        let signature = [
+            key_id(ring),
+            BASE64
+                .decode(key.sign(text.as_bytes()))
+                .expect("it is base64"),
+        ]
+        .concat();
         format!("{text}\n— {} {}\n", origin(ring), BASE64.encode(signature))
     }
 
     /// Reads a note that may have been mailed or pasted. Others' signatures, such as a witness's, are passed over.
     pub fn open(note: &str, first_key: &PublicKey) -> Result<Self, CheckpointError> {
-        let lines = note.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|it| !it.is_empty());
+        let lines = note
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(str::trim)
+            .filter(|it| !it.is_empty());
         let (signatures, text): (Vec<_>, Vec<_>) = lines.partition(|it| it.starts_with("— "));
         let ([name, size, root, handovers @ ..], [_, ..]) = (&text[..], &signatures[..]) else {
             return Err(CheckpointError::Malformed);
         };
         let read = || {
             Some((
-                Self { size: size.parse().ok()?, root: BASE64.decode(root).ok()?.try_into().ok()? },
-                handovers.iter().map(|it| handover(it)).collect::<Option<Vec<_>>>()?,
+                Self {
+                    size: size.parse().ok()?,
+                    root: BASE64.decode(root).ok()?.try_into().ok()?,
+                },
+                handovers
+                    .iter()
+                    .map(|it| handover(it))
+                    .collect::<Option<Vec<_>>>()?,
             ))
         };
         let (checkpoint, handovers) = read().ok_or(CheckpointError::Malformed)?;
@@ -64,19 +91,37 @@ impl Checkpoint {
         if *name != origin(&ring) {
             return Err(CheckpointError::OtherLog);
         }
-        let (ring, message) = (ring.extended(&handovers).ok_or(CheckpointError::Forged)?, text.join("\n") + "\n");
+        let (ring, message) = (
+            ring.extended(&handovers).ok_or(CheckpointError::Forged)?,
+            text.join("\n") + "\n",
+        );
         let is_ours = |line: &&str| {
-            let bytes =
-                line.strip_prefix(&format!("— {name} ")).and_then(|it| BASE64.decode(it).ok()).unwrap_or_default();
-            bytes
-                .strip_prefix(&key_id(&ring)[..])
-                .is_some_and(|it| ring.current.signed(message.as_bytes(), BASE64.encode(it).as_bytes()))
+            let bytes = line
+                .strip_prefix(&format!("— {name} "))
+                .and_then(|it| BASE64.decode(it).ok())
+                .unwrap_or_default();
+            bytes.strip_prefix(&key_id(&ring)[..]).is_some_and(|it| {
+                ring.current
+                    .signed(message.as_bytes(), BASE64.encode(it).as_bytes())
+            })
         };
-        if signatures.iter().any(is_ours) { Ok(checkpoint) } else { Err(CheckpointError::Forged) }
+        if signatures.iter().any(is_ours) {
+            Ok(checkpoint)
+        } else {
+            Err(CheckpointError::Forged)
+        }
     }
 }
 
 fn handover(line: &str) -> Option<Handover> {
-    let ["key", seq, prev, by, key, sig] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
-    Some(Handover { seq: seq.parse().ok()?, prev: prev.into(), by: by.into(), key: key.into(), sig: sig.into() })
+    let ["key", seq, prev, by, key, sig] = line.split(' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some(Handover {
+        seq: seq.parse().ok()?,
+        prev: prev.into(),
+        by: by.into(),
+        key: key.into(),
+        sig: sig.into(),
+    })
 }

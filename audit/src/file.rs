@@ -19,7 +19,12 @@ pub struct Segment {
 impl Segment {
     pub fn of(path: PathBuf, file: File) -> io::Result<Self> {
         let found = file.metadata()?;
-        Ok(Self { path, file, len: found.len(), device_and_inode: (found.dev(), found.ino()) })
+        Ok(Self {
+            path,
+            file,
+            len: found.len(),
+            device_and_inode: (found.dev(), found.ino()),
+        })
     }
 
     /// None if its name is now another file's.
@@ -31,7 +36,10 @@ impl Segment {
     /// Writes to a deleted or replaced file succeed, and would be lost.
     pub fn require_untouched(&self) -> io::Result<()> {
         if self.len_now()? != Some(self.len) {
-            return Err(io::Error::other(format!("{} was changed by another program", self.path.display())));
+            return Err(io::Error::other(format!(
+                "{} was changed by another program",
+                self.path.display()
+            )));
         }
         Ok(())
     }
@@ -80,13 +88,20 @@ pub fn last_line(file: &File, len: u64) -> io::Result<Vec<u8>> {
 /// Creates `path` with all of `bytes` or not at all, and returns it open for appending.
 pub fn create_whole(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let partial = path.with_extension("partial");
-    let mut file = OpenOptions::new().create(true).read(true).append(true).mode(0o600).open(&partial)?;
+    let mut file = OpenOptions::new()
+        .create(true)
+        .read(true)
+        .append(true)
+        .mode(0o600)
+        .open(&partial)?;
     file.set_len(0)?;
     file.write_all(bytes)?;
     file.sync_all()?;
     fs::rename(&partial, path)?;
-    File::open(path.parent().unwrap_or(path)).and_then(|folder| folder.sync_all()).inspect_err(|_| {
-        let _ = fs::remove_file(path);
-    })?;
+    File::open(path.parent().unwrap_or(path))
+        .and_then(|folder| folder.sync_all())
+        .inspect_err(|_| {
+            let _ = fs::remove_file(path);
+        })?;
     Ok(file)
 }

@@ -2,7 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
-use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes};
+use ed25519_dalek::pkcs8::{
+    DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, KeypairBytes,
+};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use sha2::{Digest, Sha256};
 
@@ -24,13 +26,20 @@ impl SecretKey {
     }
 
     pub fn from_pem(pem: &str) -> Result<Self, KeyError> {
-        SigningKey::from_pkcs8_pem(pem).map(Self).map_err(|_| KeyError("PRIVATE KEY"))
+        SigningKey::from_pkcs8_pem(pem)
+            .map(Self)
+            .map_err(|_| KeyError("PRIVATE KEY"))
     }
 
     pub fn to_pem(&self) -> String {
         // With the public half included this would be PKCS#8 v2, which OpenSSL 3.0 cannot read.
-        let key = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None };
-        key.to_pkcs8_pem(LineEnding::LF).expect("a 32-byte key encodes").to_string()
+        let key = KeypairBytes {
+            secret_key: self.0.to_bytes(),
+            public_key: None,
+        };
+        key.to_pkcs8_pem(LineEnding::LF)
+            .expect("a 32-byte key encodes")
+            .to_string()
     }
 
     pub fn public(&self) -> PublicKey {
@@ -46,13 +55,21 @@ impl SecretKey {
 impl PublicKey {
     /// Reads a key that may have been mailed or pasted: indentation, blank lines, CRLF and a BOM are ignored.
     pub fn from_pem(pem: &str) -> Result<Self, KeyError> {
-        let lines: Vec<_> =
-            pem.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        VerifyingKey::from_public_key_pem(&lines.join("\n")).map(Self).map_err(|_| KeyError("PUBLIC KEY"))
+        let lines: Vec<_> = pem
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .collect();
+        VerifyingKey::from_public_key_pem(&lines.join("\n"))
+            .map(Self)
+            .map_err(|_| KeyError("PUBLIC KEY"))
     }
 
     pub fn to_pem(&self) -> String {
-        self.0.to_public_key_pem(LineEnding::LF).expect("a 32-byte key encodes")
+        self.0
+            .to_public_key_pem(LineEnding::LF)
+            .expect("a 32-byte key encodes")
     }
 
     /// The `log` field of a log that starts with this key.
@@ -69,11 +86,16 @@ impl PublicKey {
     }
 
     pub(crate) fn from_base64(text: &str) -> Option<Self> {
-        VerifyingKey::try_from(&BASE64.decode(text).ok()?[..]).ok().map(Self)
+        VerifyingKey::try_from(&BASE64.decode(text).ok()?[..])
+            .ok()
+            .map(Self)
     }
 
     pub(crate) fn signed(&self, message: &[u8], base64: &[u8]) -> bool {
-        let signature = BASE64.decode(base64).ok().and_then(|it| Signature::from_slice(&it).ok());
+        let signature = BASE64
+            .decode(base64)
+            .ok()
+            .and_then(|it| Signature::from_slice(&it).ok());
         signature.is_some_and(|it| self.0.verify_strict(message, &it).is_ok())
     }
 }

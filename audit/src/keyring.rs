@@ -25,30 +25,52 @@ pub(crate) struct Keyring {
 
 impl Handover {
     fn message(&self, log_id: &str) -> Vec<u8> {
-        format!("sysknife-key-v1\n{log_id}\n{}\n{}\n{}\n", self.seq, self.prev, self.key).into()
+        format!(
+            "sysknife-key-v1\n{log_id}\n{}\n{}\n{}\n",
+            self.seq, self.prev, self.key
+        )
+        .into()
     }
 }
 
 impl Keyring {
     pub fn new(first: &PublicKey) -> Self {
-        Self { first: first.clone(), log_id: first.log_id(), current: first.clone(), handovers: Vec::new() }
+        Self {
+            first: first.clone(),
+            log_id: first.log_id(),
+            current: first.clone(),
+            handovers: Vec::new(),
+        }
     }
 
     /// None unless `all` are this ring's handovers and then others, each signed by the key before it.
     pub fn extended(&self, all: &[Handover]) -> Option<Self> {
-        all.strip_prefix(&self.handovers[..])?.iter().try_fold(self.clone(), |mut ring, next| {
-            let is_signed = next.by == ring.current.to_base64()
-                && ring.current.signed(&next.message(&ring.log_id), next.sig.as_bytes());
-            ring.current = PublicKey::from_base64(&next.key).filter(|_| is_signed)?;
-            ring.handovers.push(next.clone());
-            Some(ring)
-        })
+        all.strip_prefix(&self.handovers[..])?
+            .iter()
+            .try_fold(self.clone(), |mut ring, next| {
+                let is_signed = next.by == ring.current.to_base64()
+                    && ring
+                        .current
+                        .signed(&next.message(&ring.log_id), next.sig.as_bytes());
+                ring.current = PublicKey::from_base64(&next.key).filter(|_| is_signed)?;
+                ring.handovers.push(next.clone());
+                Some(ring)
+            })
     }
 
     pub fn handed_over(&self, old: &SecretKey, new: &PublicKey, seq: u64, prev: String) -> Self {
-        let mut handover =
-            Handover { seq, prev, by: self.current.to_base64(), key: new.to_base64(), sig: String::new() };
+        let mut handover = Handover {
+            seq,
+            prev,
+            by: self.current.to_base64(),
+            key: new.to_base64(),
+            sig: String::new(),
+        };
         handover.sig = old.sign(&handover.message(&self.log_id));
-        Self { current: new.clone(), handovers: [&self.handovers[..], &[handover]].concat(), ..self.clone() }
+        Self {
+            current: new.clone(),
+            handovers: [&self.handovers[..], &[handover]].concat(),
+            ..self.clone()
+        }
     }
 }

@@ -59,7 +59,10 @@ pub(crate) struct Parts<'a> {
 impl<'a> Parts<'a> {
     pub fn of(line: &'a [u8]) -> Option<Self> {
         let (sig, rest) = line.strip_prefix(BEFORE_SIG)?.split_at_checked(SIG_CHARS)?;
-        Some(Self { sig, row: rest.strip_prefix(BEFORE_ROW)?.strip_suffix(b"}")? })
+        Some(Self {
+            sig,
+            row: rest.strip_prefix(BEFORE_ROW)?.strip_suffix(b"}")?,
+        })
     }
 
     pub fn signed_by(&self, key: &PublicKey) -> bool {

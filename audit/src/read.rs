@@ -14,9 +14,16 @@ const NEAR_BYTES: u64 = 16 << 10;
 
 /// Gives `visit` each whole line from row `first` on, without its newline, for as long as it returns true. Rows that
 /// have been archived are left out.
-pub fn read_from(log: &Path, first: u64, mut visit: impl FnMut(&[u8]) -> io::Result<bool>) -> io::Result<()> {
+pub fn read_from(
+    log: &Path,
+    first: u64,
+    mut visit: impl FnMut(&[u8]) -> io::Result<bool>,
+) -> io::Result<()> {
     let all = segments(log)?;
-    let start = all.iter().rposition(|it| segments::first_seq(it).is_some_and(|seq| seq <= first)).unwrap_or(0);
+    let start = all
+        .iter()
+        .rposition(|it| segments::first_seq(it).is_some_and(|seq| seq <= first))
+        .unwrap_or(0);
     let (mut line, mut is_reached) = (Vec::new(), first == 0);
     for segment in &all[start..] {
         let mut reader = BufReader::with_capacity(1 << 16, File::open(segment)?);
@@ -50,7 +57,9 @@ fn approach(reader: &mut BufReader<File>, first: u64) -> io::Result<()> {
 /// False at the end, and at a line that is still being written.
 fn next_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
     line.clear();
-    reader.take(line::MAX_BYTES as u64).read_until(b'\n', line)?;
+    reader
+        .take(line::MAX_BYTES as u64)
+        .read_until(b'\n', line)?;
     Ok(line.pop() == Some(b'\n'))
 }
 
@@ -65,9 +74,19 @@ pub fn each_line(log: &Path, mut visit: impl FnMut(&[u8]) -> io::Result<bool>) -
     let mut buffer = Vec::new();
     for segment in segments(log)? {
         let mut reader = BufReader::with_capacity(1 << 16, File::open(segment)?);
-        while reader.by_ref().take(line::MAX_BYTES as u64).read_until(b'\n', &mut buffer)? > 0 {
-            let line = buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&buffer);
-            let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+        while reader
+            .by_ref()
+            .take(line::MAX_BYTES as u64)
+            .read_until(b'\n', &mut buffer)?
+            > 0
+        {
+            let line = buffer
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(&buffer);
+            let line = line
+                .strip_suffix(b"\r\n")
+                .or(line.strip_suffix(b"\n"))
+                .unwrap_or(line);
             if !line.is_empty() && !visit(line)? {
                 return Ok(());
             }
@@ -88,5 +107,7 @@ pub fn preamble(keys: Vec<Handover>) -> String {
 }
 
 pub fn keys_in_preamble(line: &[u8]) -> Option<Vec<Handover>> {
-    serde_json::from_slice::<Preamble>(line).ok().map(|it| it.keys)
+    serde_json::from_slice::<Preamble>(line)
+        .ok()
+        .map(|it| it.keys)
 }

@@ -5,12 +5,22 @@ use std::path::{Path, PathBuf};
 
 /// The segments of the folder `log` in order, or `log` itself if it is one exported file.
 pub fn segments(log: &Path) -> io::Result<Vec<PathBuf>> {
-    if log.metadata()?.is_dir() { in_folder(log) } else { Ok(vec![log.to_owned()]) }
+    if log.metadata()?.is_dir() {
+        in_folder(log)
+    } else {
+        Ok(vec![log.to_owned()])
+    }
 }
 
 pub(crate) fn in_folder(log: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = log.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
+    let mut paths = log
+        .read_dir()?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "jsonl")
+    });
     paths.sort();
     Ok(paths)
 }

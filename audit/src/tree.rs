@@ -12,18 +12,32 @@ pub(crate) struct Tree {
 }
 
 pub(crate) fn leaf(line: &[u8]) -> Hash {
-    Sha256::new().chain_update([0]).chain_update(line).finalize().into()
+    Sha256::new()
+        .chain_update([0])
+        .chain_update(line)
+        .finalize()
+        .into()
 }
 
 fn node(left: &Hash, right: &Hash) -> Hash {
-    Sha256::new().chain_update([1]).chain_update(left).chain_update(right).finalize().into()
+    Sha256::new()
+        .chain_update([1])
+        .chain_update(left)
+        .chain_update(right)
+        .finalize()
+        .into()
 }
 
 impl Tree {
     /// From a row's `tree`.
     pub fn resume(size: u64, peaks: &[String]) -> Option<Self> {
-        let peaks: Option<Vec<Hash>> = peaks.iter().map(|it| hex::decode(it).ok()?.try_into().ok()).collect();
-        peaks.filter(|it| it.len() == size.count_ones() as usize).map(|peaks| Self { size, peaks })
+        let peaks: Option<Vec<Hash>> = peaks
+            .iter()
+            .map(|it| hex::decode(it).ok()?.try_into().ok())
+            .collect();
+        peaks
+            .filter(|it| it.len() == size.count_ones() as usize)
+            .map(|peaks| Self { size, peaks })
     }
 
     pub fn peaks(&self) -> Vec<String> {
@@ -31,13 +45,20 @@ impl Tree {
     }
 
     pub fn push(&mut self, leaf: Hash) {
-        let merged = self.peaks.drain(self.peaks.len() - self.size.trailing_ones() as usize..);
+        let merged = self
+            .peaks
+            .drain(self.peaks.len() - self.size.trailing_ones() as usize..);
         let peak = merged.rfold(leaf, |right, left| node(&left, &right));
         self.peaks.push(peak);
         self.size += 1;
     }
 
     pub fn root(&self) -> Hash {
-        self.peaks.iter().copied().rev().reduce(|right, left| node(&left, &right)).unwrap_or(Sha256::digest([]).into())
+        self.peaks
+            .iter()
+            .copied()
+            .rev()
+            .reduce(|right, left| node(&left, &right))
+            .unwrap_or(Sha256::digest([]).into())
     }
 }

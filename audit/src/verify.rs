@@ -130,7 +130,10 @@ impl Verifier {
             return false;
         }
         if let Err(cause) = self.link(line, judge) {
-            self.damage = self.vouch().or(Some(Damage { seq: self.next_seq, cause }));
+            self.damage = self.vouch().or(Some(Damage {
+                seq: self.next_seq,
+                cause,
+            }));
         } else if self.unvouched.len() >= BATCH_BYTES {
             self.damage = self.vouch();
         }
@@ -138,18 +141,35 @@ impl Verifier {
     }
 
     pub fn finish(&mut self) -> Report {
-        let (first_seq, mut damage) = (self.first_seq.unwrap_or(0), self.damage.take().or_else(|| self.vouch()));
-        let beyond = if damage.is_some() { Standing::Unchecked } else { Standing::Cut };
+        let (first_seq, mut damage) = (
+            self.first_seq.unwrap_or(0),
+            self.damage.take().or_else(|| self.vouch()),
+        );
+        let beyond = if damage.is_some() {
+            Standing::Unchecked
+        } else {
+            Standing::Cut
+        };
         let good = damage.as_ref().map_or(self.next_seq, |it| it.seq);
         if damage.is_none() && !self.is_partial && self.archived < first_seq {
             damage = Some(Damage {
                 seq: self.archived,
-                cause: format!("is missing, and no row says that those before {first_seq} were archived"),
+                cause: format!(
+                    "is missing, and no row says that those before {first_seq} were archived"
+                ),
             });
         }
-        let rows = damage.as_ref().map_or(good, |it| it.seq).saturating_sub(first_seq);
+        let rows = damage
+            .as_ref()
+            .map_or(good, |it| it.seq)
+            .saturating_sub(first_seq);
         let unreached = self.waiting.drain(..).rev().map(|it| (it.size, beyond));
-        Report { first_seq, rows, damage, checkpoints: self.checked.drain(..).chain(unreached).collect() }
+        Report {
+            first_seq,
+            rows,
+            damage,
+            checkpoints: self.checked.drain(..).chain(unreached).collect(),
+        }
     }
 
     fn link<E: DeserializeOwned>(
@@ -158,16 +178,28 @@ impl Verifier {
         judge: &mut impl FnMut(Row<E>) -> Result<(), String>,
     ) -> Result<(), String> {
         if line.len() >= line::MAX_BYTES {
-            return Err(format!("is longer than the {} MiB that a line may have", line::MAX_BYTES >> 20));
+            return Err(format!(
+                "is longer than the {} MiB that a line may have",
+                line::MAX_BYTES >> 20
+            ));
         }
         let Some(parts) = Parts::of(line) else {
-            let preamble = read::keys_in_preamble(line).filter(|_| self.is_partial && self.first_seq.is_none());
-            self.ring = self.ring.extended(&preamble.ok_or("is not a signed line")?).ok_or(BAD_HANDOVER)?;
+            let preamble = read::keys_in_preamble(line)
+                .filter(|_| self.is_partial && self.first_seq.is_none());
+            self.ring = self
+                .ring
+                .extended(&preamble.ok_or("is not a signed line")?)
+                .ok_or(BAD_HANDOVER)?;
             return Ok(());
         };
-        let row: Row<E> = serde_json::from_slice(parts.row).map_err(|error| format!("cannot be read: {error}"))?;
+        let row: Row<E> = serde_json::from_slice(parts.row)
+            .map_err(|error| format!("cannot be read: {error}"))?;
         if row.v != line::FORMAT {
-            return Err(format!("has format {}, and this verifier knows format {}", row.v, line::FORMAT));
+            return Err(format!(
+                "has format {}, and this verifier knows format {}",
+                row.v,
+                line::FORMAT
+            ));
         }
         if row.log != self.ring.log_id {
             return Err("belongs to the log of another key".into());
@@ -185,10 +217,19 @@ impl Verifier {
         }
         self.check_checkpoints();
         let archived = row.archived.unwrap_or(0);
-        judge(row).map_err(|cause| if parts.signed_by(&self.ring.current) { cause } else { BAD_SIGNATURE.into() })?;
+        judge(row).map_err(|cause| {
+            if parts.signed_by(&self.ring.current) {
+                cause
+            } else {
+                BAD_SIGNATURE.into()
+            }
+        })?;
 
-        (self.last_hash, self.next_seq, self.archived) =
-            (tree::leaf(line), self.next_seq + 1, self.archived.max(archived));
+        (self.last_hash, self.next_seq, self.archived) = (
+            tree::leaf(line),
+            self.next_seq + 1,
+            self.archived.max(archived),
+        );
         self.tree.iter_mut().for_each(|it| it.push(self.last_hash));
         self.check_checkpoints();
         self.unvouched.extend_from_slice(line);
@@ -205,7 +246,10 @@ impl Verifier {
             return Err(BAD_SIGNATURE.into());
         }
         if row.seq > 0 && row.tree.is_none() && !self.is_partial {
-            return Err(format!("is missing or out of order: row {} stands in its place", row.seq));
+            return Err(format!(
+                "is missing or out of order: row {} stands in its place",
+                row.seq
+            ));
         }
         if row.seq == 0 && !row.follows(&line::NO_PREVIOUS) {
             return Err(FORK.into());
@@ -217,7 +261,10 @@ impl Verifier {
 
     fn follow<E>(&mut self, row: &Row<E>) -> Result<(), String> {
         if row.seq != self.next_seq {
-            return Err(format!("is missing or out of order: row {} stands in its place", row.seq));
+            return Err(format!(
+                "is missing or out of order: row {} stands in its place",
+                row.seq
+            ));
         }
         if !row.follows(&self.last_hash) {
             return Err(FORK.into());
@@ -226,7 +273,11 @@ impl Verifier {
             return Ok(());
         }
         let is_here = matches!(&row.keys[self.ring.handovers.len().min(row.keys.len())..], [it] if it.seq == row.seq && it.prev == row.prev);
-        let ring = self.ring.extended(&row.keys).filter(|_| is_here).ok_or(BAD_HANDOVER)?;
+        let ring = self
+            .ring
+            .extended(&row.keys)
+            .filter(|_| is_here)
+            .ok_or(BAD_HANDOVER)?;
         // The new key must not vouch for rows that the old one never signed.
         self.vouch().map_or(Ok(()), |damage| Err(damage.cause))?;
         self.ring = ring;
@@ -235,7 +286,11 @@ impl Verifier {
 
     fn check_checkpoints(&mut self) {
         while let Some(checkpoint) = self.waiting.pop_if(|it| it.size <= self.next_seq) {
-            let standing = match self.tree.as_ref().filter(|_| checkpoint.size == self.next_seq) {
+            let standing = match self
+                .tree
+                .as_ref()
+                .filter(|_| checkpoint.size == self.next_seq)
+            {
                 Some(tree) if tree.root() == checkpoint.root => Standing::Satisfied,
                 Some(_) => Standing::Rewritten,
                 None => Standing::Unchecked,
@@ -245,11 +300,18 @@ impl Verifier {
     }
 
     fn vouch(&mut self) -> Option<Damage> {
-        let lines = self.unvouched.strip_suffix(b"\n")?.split(|byte| *byte == b'\n');
-        let forged = |line| !Parts::of(line).is_some_and(|parts| parts.signed_by(&self.ring.current));
+        let lines = self
+            .unvouched
+            .strip_suffix(b"\n")?
+            .split(|byte| *byte == b'\n');
+        let forged =
+            |line| !Parts::of(line).is_some_and(|parts| parts.signed_by(&self.ring.current));
         if lines.clone().next_back().is_some_and(forged) {
             let good = lines.take_while(|line| !forged(line)).count();
-            return Some(Damage { seq: self.first_unvouched + good as u64, cause: BAD_SIGNATURE.into() });
+            return Some(Damage {
+                seq: self.first_unvouched + good as u64,
+                cause: BAD_SIGNATURE.into(),
+            });
         }
         self.unvouched.clear();
         self.first_unvouched = self.next_seq;

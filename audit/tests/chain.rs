@@ -5,7 +5,9 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
-use sysknife_audit::{Durability, OpenError, PublicKey, Report, SecretKey, Writer, segments, verify};
+use sysknife_audit::{
+    Durability, OpenError, PublicKey, Report, SecretKey, Writer, segments, verify,
+};
 use tempfile::TempDir;
 
 struct Log {
@@ -15,7 +17,10 @@ struct Log {
 
 impl Log {
     fn with_rows(rows: u64) -> Self {
-        let log = Self { folder: TempDir::new().unwrap(), key: SecretKey::generate().unwrap() };
+        let log = Self {
+            folder: TempDir::new().unwrap(),
+            key: SecretKey::generate().unwrap(),
+        };
         let mut writer = log.open().unwrap();
         (0..rows).for_each(|n| append(&mut writer, n).unwrap());
         log
@@ -30,7 +35,11 @@ impl Log {
     }
 
     fn edit(&self, change: impl FnOnce(&mut Vec<String>)) {
-        let mut lines = fs::read_to_string(self.segment()).unwrap().lines().map(String::from).collect();
+        let mut lines = fs::read_to_string(self.segment())
+            .unwrap()
+            .lines()
+            .map(String::from)
+            .collect();
         change(&mut lines);
         fs::write(self.segment(), lines.join("\n") + "\n").unwrap();
     }
@@ -45,11 +54,22 @@ impl Log {
 }
 
 fn append(writer: &mut Writer, n: u64) -> std::io::Result<()> {
-    writer.append(Timestamp::now(), &json!({"note": format!("event {n}")}), Durability::Written).map(drop)
+    writer
+        .append(
+            Timestamp::now(),
+            &json!({"note": format!("event {n}")}),
+            Durability::Written,
+        )
+        .map(drop)
 }
 
 fn intact(rows: u64) -> Report {
-    Report { first_seq: 0, rows, damage: None, checkpoints: Vec::new() }
+    Report {
+        first_seq: 0,
+        rows,
+        damage: None,
+        checkpoints: Vec::new(),
+    }
 }
 
 fn verify_at(path: &Path, key: &PublicKey) -> Report {
@@ -60,7 +80,12 @@ fn verify_at(path: &Path, key: &PublicKey) -> Report {
 fn rechain(lines: &mut [String]) {
     use sha2::{Digest, Sha256};
     for n in 1..lines.len() {
-        let hash = hex::encode(Sha256::new().chain_update([0]).chain_update(&lines[n - 1]).finalize());
+        let hash = hex::encode(
+            Sha256::new()
+                .chain_update([0])
+                .chain_update(&lines[n - 1])
+                .finalize(),
+        );
         let at = lines[n].find(r#""prev":""#).unwrap() + 8;
         lines[n].replace_range(at..at + 64, &hash);
     }
@@ -69,7 +94,10 @@ fn rechain(lines: &mut [String]) {
 #[test]
 fn a_log_continues_across_restarts_and_segments() {
     let log = Log::with_rows(3);
-    log.open().unwrap().start_segment(Timestamp::now(), &"opening").unwrap();
+    log.open()
+        .unwrap()
+        .start_segment(Timestamp::now(), &"opening")
+        .unwrap();
     append(&mut log.open().unwrap(), 4).unwrap();
 
     assert_eq!(segments(log.folder.path()).unwrap().len(), 2);
@@ -91,7 +119,10 @@ fn an_edit_is_located_even_when_the_forger_repairs_the_chain() {
 fn a_missing_segment_is_damage() {
     let log = Log::with_rows(3);
     let first = log.segment();
-    log.open().unwrap().start_segment(Timestamp::now(), &"opening").unwrap();
+    log.open()
+        .unwrap()
+        .start_segment(Timestamp::now(), &"opening")
+        .unwrap();
     fs::remove_file(first).unwrap();
     assert_eq!(log.first_bad(), Some(0));
 }
@@ -107,7 +138,11 @@ fn another_key_verifies_nothing() {
 fn a_copy_that_went_through_windows_still_verifies() {
     let log = Log::with_rows(3);
     let windows = |text: String| format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
-    fs::write(log.segment(), windows(fs::read_to_string(log.segment()).unwrap())).unwrap();
+    fs::write(
+        log.segment(),
+        windows(fs::read_to_string(log.segment()).unwrap()),
+    )
+    .unwrap();
     let key = PublicKey::from_pem(&windows(log.key.public().to_pem())).unwrap();
     assert_eq!(verify_at(&log.segment(), &key), intact(3));
 }
@@ -119,7 +154,11 @@ fn a_torn_last_row_is_set_aside() {
     fs::write(log.segment(), &whole[..whole.len() - 20]).unwrap();
 
     let mut writer = log.open().unwrap();
-    assert!(fs::read(writer.torn_tail().unwrap()).unwrap().starts_with(br#"{"sig":"#));
+    assert!(
+        fs::read(writer.torn_tail().unwrap())
+            .unwrap()
+            .starts_with(br#"{"sig":"#)
+    );
     append(&mut writer, 2).unwrap();
     assert_eq!(log.verify(), intact(3));
 }
@@ -174,7 +213,10 @@ fn a_log_is_resumed_by_its_last_row_unless_that_was_changed() {
     let log = Log::with_rows(0);
     let resume = || Writer::resume(log.folder.path(), log.key.clone());
     for length in [10, 3000, 10, 300_000, 10] {
-        resume().unwrap().append(Timestamp::now(), &"x".repeat(length), Durability::Written).unwrap();
+        resume()
+            .unwrap()
+            .append(Timestamp::now(), &"x".repeat(length), Durability::Written)
+            .unwrap();
     }
     assert_eq!(log.verify(), intact(5));
 
@@ -185,8 +227,10 @@ fn a_log_is_resumed_by_its_last_row_unless_that_was_changed() {
 #[test]
 fn a_writer_catches_up_with_another_ones_rows_unless_the_last_was_changed() {
     let log = Log::with_rows(1);
-    let [mut one, mut other] = [(); 2].map(|()| Writer::resume(log.folder.path(), log.key.clone()).unwrap());
-    let append = |writer: &mut Writer| writer.append(Timestamp::now(), &"mine", Durability::Written);
+    let [mut one, mut other] =
+        [(); 2].map(|()| Writer::resume(log.folder.path(), log.key.clone()).unwrap());
+    let append =
+        |writer: &mut Writer| writer.append(Timestamp::now(), &"mine", Durability::Written);
     append(&mut other).unwrap();
     assert!(append(&mut one).is_err() && one.catch_up().unwrap());
     append(&mut one).unwrap();

@@ -6,8 +6,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sysknife_audit::{
-    Checkpoint, CheckpointError, Durability, PublicKey, Report, SecretKey, Standing, Verifier, Writer, each_line,
-    segments,
+    Checkpoint, CheckpointError, Durability, PublicKey, Report, SecretKey, Standing, Verifier,
+    Writer, each_line, segments,
 };
 use tempfile::TempDir;
 
@@ -23,7 +23,11 @@ fn new_log(rows: u64) -> (TempDir, SecretKey, Writer) {
 }
 
 fn append(writer: &mut Writer, rows: u64) {
-    (0..rows).for_each(|n| _ = writer.append(Timestamp::now(), &json!({"n": n}), Durability::Written).unwrap());
+    (0..rows).for_each(|n| {
+        _ = writer
+            .append(Timestamp::now(), &json!({"n": n}), Durability::Written)
+            .unwrap()
+    });
 }
 
 fn note(writer: &Writer) -> String {
@@ -31,20 +35,38 @@ fn note(writer: &Writer) -> String {
 }
 
 fn verify(log: &Path, key: &PublicKey, notes: &[&str]) -> Report {
-    let checkpoints = notes.iter().map(|it| Checkpoint::open(it, key).unwrap()).collect();
+    let checkpoints = notes
+        .iter()
+        .map(|it| Checkpoint::open(it, key).unwrap())
+        .collect();
     let mut verifier = Verifier::new(key).with_checkpoints(checkpoints);
-    each_line(log, |line| Ok(verifier.push::<Value>(line, &mut |_| Ok(())))).unwrap();
+    each_line(
+        log,
+        |line| Ok(verifier.push::<Value>(line, &mut |_| Ok(()))),
+    )
+    .unwrap();
     verifier.finish()
 }
 
 #[test]
 fn a_checkpoint_of_any_size_holds_as_the_log_grows() {
     let (folder, key, mut writer) = new_log(1);
-    let notes: Vec<_> = (1..=33).map(|_| (note(&writer), append(&mut writer, 1)).0).collect();
+    let notes: Vec<_> = (1..=33)
+        .map(|_| (note(&writer), append(&mut writer, 1)).0)
+        .collect();
 
-    let report = verify(folder.path(), &key.public(), &notes.iter().map(String::as_str).collect::<Vec<_>>());
+    let report = verify(
+        folder.path(),
+        &key.public(),
+        &notes.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
 
-    assert_eq!(report.checkpoints, (1..=33).map(|size| (size, Standing::Satisfied)).collect::<Vec<_>>());
+    assert_eq!(
+        report.checkpoints,
+        (1..=33)
+            .map(|size| (size, Standing::Satisfied))
+            .collect::<Vec<_>>()
+    );
 }
 
 #[test]
@@ -54,34 +76,53 @@ fn a_checkpoint_survives_mail_and_not_an_edit() {
 
     let mailed = format!("\u{feff}\r\n{}\r\n", note.replace('\n', " \r\n"));
 
-    assert_eq!(Checkpoint::open(&mailed, &key).unwrap(), Checkpoint::open(&note, &key).unwrap());
-    assert_eq!(Checkpoint::open(&note.replace("\n12\n", "\n11\n"), &key), Err(CheckpointError::Forged));
-    assert_eq!(Checkpoint::open(&note, &SecretKey::generate().unwrap().public()), Err(CheckpointError::OtherLog));
+    assert_eq!(
+        Checkpoint::open(&mailed, &key).unwrap(),
+        Checkpoint::open(&note, &key).unwrap()
+    );
+    assert_eq!(
+        Checkpoint::open(&note.replace("\n12\n", "\n11\n"), &key),
+        Err(CheckpointError::Forged)
+    );
+    assert_eq!(
+        Checkpoint::open(&note, &SecretKey::generate().unwrap().public()),
+        Err(CheckpointError::OtherLog)
+    );
 }
 
 #[test]
 fn after_a_rotation_the_first_key_verifies_everything_and_the_old_one_signs_nothing() {
     let (folder, first, mut writer) = new_log(3);
     let second = SecretKey::generate().unwrap();
-    writer.rotate(second.clone(), Timestamp::now(), &json!({})).unwrap();
+    writer
+        .rotate(second.clone(), Timestamp::now(), &json!({}))
+        .unwrap();
 
     let mut writer = open(folder.path(), &second);
     append(&mut writer, 2);
 
     let report = verify(folder.path(), &first.public(), &[&note(&writer)]);
-    assert_eq!((report.rows, report.damage, report.checkpoints), (6, None, vec![(6, Standing::Satisfied)]));
+    assert_eq!(
+        (report.rows, report.damage, report.checkpoints),
+        (6, None, vec![(6, Standing::Satisfied)])
+    );
     assert!(Writer::open::<Value>(folder.path(), first, |_| Ok(())).is_err());
 }
 
 #[test]
 fn a_log_that_is_cut_back_to_before_a_rotation_fails_a_later_checkpoint() {
     let (folder, first, mut writer) = new_log(3);
-    writer.rotate(SecretKey::generate().unwrap(), Timestamp::now(), &json!({})).unwrap();
+    writer
+        .rotate(SecretKey::generate().unwrap(), Timestamp::now(), &json!({}))
+        .unwrap();
     let note = note(&writer);
 
     fs::remove_file(segments(folder.path()).unwrap().pop().unwrap()).unwrap();
 
-    assert_eq!(verify(folder.path(), &first.public(), &[&note]).checkpoints, [(4, Standing::Cut)]);
+    assert_eq!(
+        verify(folder.path(), &first.public(), &[&note]).checkpoints,
+        [(4, Standing::Cut)]
+    );
 }
 
 #[test]
@@ -98,11 +139,22 @@ fn segments_without_a_tree_get_one_and_can_then_be_archived() {
     assert!(writer.recover_tree().unwrap());
     writer.start_segment(Timestamp::now(), &json!({})).unwrap();
     let note = note(&writer);
-    assert_eq!(verify(folder.path(), &key.public(), &[&note]).checkpoints, [(7, Standing::Satisfied)]);
+    assert_eq!(
+        verify(folder.path(), &key.public(), &[&note]).checkpoints,
+        [(7, Standing::Satisfied)]
+    );
 
     let mut writer = open(folder.path(), &key);
     assert!(!writer.recover_tree().unwrap());
     writer.archive(6, Timestamp::now(), &json!({})).unwrap();
     let report = verify(folder.path(), &key.public(), &[&note]);
-    assert_eq!(report, Report { first_seq: 6, rows: 2, damage: None, checkpoints: vec![(7, Standing::Satisfied)] });
+    assert_eq!(
+        report,
+        Report {
+            first_seq: 6,
+            rows: 2,
+            damage: None,
+            checkpoints: vec![(7, Standing::Satisfied)]
+        }
+    );
 }

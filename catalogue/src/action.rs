@@ -89,22 +89,35 @@ impl Action {
         Self {
             goal: |args, host| parse::<A>(args)?.goal(host),
             settles_within: A::SETTLES_WITHIN,
-            ..Self::of::<A>(A::NAME, A::EXAMPLE, |args, draft| parse::<A>(args)?.plan(draft))
+            ..Self::of::<A>(A::NAME, A::EXAMPLE, |args, draft| {
+                parse::<A>(args)?.plan(draft)
+            })
         }
     }
 
     pub(crate) fn read<A: Read>() -> Self {
         let plan = |args: &Args, draft: &mut Draft| {
             let rights = parse::<A>(args)?.plan(draft)?;
-            let call = Call { action: A::NAME.into(), args: args.clone() };
-            draft.read(ReadStep { call, rights, is_check: A::IS_CHECK });
+            let call = Call {
+                action: A::NAME.into(),
+                args: args.clone(),
+            };
+            draft.read(ReadStep {
+                call,
+                rights,
+                is_check: A::IS_CHECK,
+            });
             Ok(())
         };
         let read: (Reader, Reader) = (
             |args, host| parse::<A>(args)?.read(host).map(to_json),
             |args, host| parse::<A>(args)?.run_as_step(host).map(to_json),
         );
-        Self { rights: A::RIGHTS, read: Some(read), ..Self::of::<A>(A::NAME, A::EXAMPLE, plan) }
+        Self {
+            rights: A::RIGHTS,
+            read: Some(read),
+            ..Self::of::<A>(A::NAME, A::EXAMPLE, plan)
+        }
     }
 
     fn of<A: DeserializeOwned + JsonSchema>(
@@ -127,7 +140,11 @@ impl Action {
     }
 
     pub fn kind(&self) -> Kind {
-        if self.read.is_some() { Kind::Read } else { Kind::Change }
+        if self.read.is_some() {
+            Kind::Read
+        } else {
+            Kind::Change
+        }
     }
 
     pub fn schema(&self) -> &Value {
@@ -173,7 +190,10 @@ impl Action {
 
     fn readers(&self) -> Result<(Reader, Reader)> {
         self.read.ok_or_else(|| {
-            self.explained(Refusal::invalid(format!("{} changes the host", self.name), "send it as a step of `plan`"))
+            self.explained(Refusal::invalid(
+                format!("{} changes the host", self.name),
+                "send it as a step of `plan`",
+            ))
         })
     }
 
@@ -186,12 +206,19 @@ impl Action {
     }
 
     pub(crate) fn logged(&self, argument: &str) -> Logged {
-        self.schema.get_or_init(self.make_schema).1.get(argument).copied().unwrap_or_default()
+        self.schema
+            .get_or_init(self.make_schema)
+            .1
+            .get(argument)
+            .copied()
+            .unwrap_or_default()
     }
 
     /// `args` for the log, with `digest` in the place of any file content.
     pub fn redact(&self, args: &Args, digest: &dyn Fn(&str) -> String) -> Args {
-        args.iter().map(|(name, value)| (name.clone(), self.logged(name).apply(value, digest))).collect()
+        args.iter()
+            .map(|(name, value)| (name.clone(), self.logged(name).apply(value, digest)))
+            .collect()
     }
 
     pub(crate) fn summarize_for_log(&self, args: &Args) -> String {
@@ -207,23 +234,39 @@ impl Action {
                 other => text::visible(&other.to_string()),
             }
         }
-        let given = schema::properties(self.schema()).filter_map(|(name, _)| Some((name, args.get(name)?)));
-        let words = given.filter(|(name, value)| !value.is_null() && self.logged(name) != Logged::Body);
-        words.fold(self.name.to_owned(), |line, (name, value)| format!("{line} {name}={}", shown(value)))
+        let given =
+            schema::properties(self.schema()).filter_map(|(name, _)| Some((name, args.get(name)?)));
+        let words =
+            given.filter(|(name, value)| !value.is_null() && self.logged(name) != Logged::Body);
+        words.fold(self.name.to_owned(), |line, (name, value)| {
+            format!("{line} {name}={}", shown(value))
+        })
     }
 }
 
 fn parse<A: DeserializeOwned + JsonSchema>(args: &Args) -> Result<A> {
     // Planning may run a program for each item.
-    if let Some((name, _)) = args.iter().find(|(_, value)| value.as_array().is_some_and(|it| it.len() > MAX_ITEMS)) {
-        let error = format!("`{}` has more than {MAX_ITEMS} items", text::clipped(name, 60));
+    if let Some((name, _)) = args
+        .iter()
+        .find(|(_, value)| value.as_array().is_some_and(|it| it.len() > MAX_ITEMS))
+    {
+        let error = format!(
+            "`{}` has more than {MAX_ITEMS} items",
+            text::clipped(name, 60)
+        );
         return Err(Refusal::invalid(error, "split it over several steps"));
     }
     schema::parse(args).map_err(|error| {
         // The error repeats the value, which may be a password in the wrong place.
-        let argument = error.split([':', '[']).next().filter(|name| args.contains_key(*name));
-        let logged = argument.map_or("the arguments do not fit".into(), |name| format!("`{name}` is not valid"));
-        Refusal::invalid(error, "send it again with arguments that fit the schema").logged_as(logged)
+        let argument = error
+            .split([':', '['])
+            .next()
+            .filter(|name| args.contains_key(*name));
+        let logged = argument.map_or("the arguments do not fit".into(), |name| {
+            format!("`{name}` is not valid")
+        });
+        Refusal::invalid(error, "send it again with arguments that fit the schema")
+            .logged_as(logged)
     })
 }
 

@@ -119,13 +119,20 @@ programs! {
 
 impl Program {
     pub fn with<A: ToString>(self, args: impl IntoIterator<Item = A>) -> Command {
-        Command { program: self, args: Vec::new() }.args(args)
+        Command {
+            program: self,
+            args: Vec::new(),
+        }
+        .args(args)
     }
 
     pub fn missing(self) -> Refusal {
         Refusal::unavailable(
             format!("this host has no `{}`", self.name()),
-            format!("if the host should have it, install the package `{}`", self.package()),
+            format!(
+                "if the host should have it, install the package `{}`",
+                self.package()
+            ),
         )
     }
 }
@@ -142,7 +149,8 @@ impl Command {
     }
 
     pub fn args<A: ToString>(mut self, args: impl IntoIterator<Item = A>) -> Self {
-        self.args.extend(args.into_iter().map(|arg| arg.to_string()));
+        self.args
+            .extend(args.into_iter().map(|arg| arg.to_string()));
         self
     }
 
@@ -155,7 +163,9 @@ impl Command {
 impl fmt::Display for Command {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.program.name())?;
-        self.args.iter().try_for_each(|arg| write!(formatter, " {}", text::word(arg)))
+        self.args
+            .iter()
+            .try_for_each(|arg| write!(formatter, " {}", text::word(arg)))
     }
 }
 
@@ -185,15 +195,27 @@ impl Output {
         if self.succeeded() {
             return Ok(self.stdout);
         }
-        let ending = self.code.map_or("was killed".into(), |code| format!("failed with status {code}"));
-        let detail = [last_lines(&self.stdout, 20), last_lines(&self.stderr, 40)].concat().join("\n");
-        Err(Refusal::invalid(format!("{} {ending}", self.program.name()), "its own output says why")
-            .with_detail(text::clipped(&detail, 16 << 10)))
+        let ending = self.code.map_or("was killed".into(), |code| {
+            format!("failed with status {code}")
+        });
+        let detail = [last_lines(&self.stdout, 20), last_lines(&self.stderr, 40)]
+            .concat()
+            .join("\n");
+        Err(Refusal::invalid(
+            format!("{} {ending}", self.program.name()),
+            "its own output says why",
+        )
+        .with_detail(text::clipped(&detail, 16 << 10)))
     }
 }
 
 fn last_lines(text: &str, count: usize) -> Vec<&str> {
-    let mut lines: Vec<_> = text.lines().rev().filter(|line| !line.trim().is_empty()).take(count).collect();
+    let mut lines: Vec<_> = text
+        .lines()
+        .rev()
+        .filter(|line| !line.trim().is_empty())
+        .take(count)
+        .collect();
     lines.reverse();
     lines
 }

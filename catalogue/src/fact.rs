@@ -43,7 +43,12 @@ enum Reading {
 impl Fact {
     /// `then` if `command` exits with 0.
     pub fn succeeds(label: impl Into<String>, command: Command, then: &str, absent: &str) -> Self {
-        Self::new(label, command, Reading::Succeeds { then: then.into() }, absent)
+        Self::new(
+            label,
+            command,
+            Reading::Succeeds { then: then.into() },
+            absent,
+        )
     }
 
     /// What `command` prints, with runs of white space made single.
@@ -55,20 +60,67 @@ impl Fact {
         Self::new(label, command, Reading::Field(index), absent)
     }
 
-    pub fn has_line(label: impl Into<String>, command: Command, line: &str, then: &str, absent: &str) -> Self {
-        Self::new(label, command, Reading::HasLine { line: line.into(), then: then.into() }, absent)
+    pub fn has_line(
+        label: impl Into<String>,
+        command: Command,
+        line: &str,
+        then: &str,
+        absent: &str,
+    ) -> Self {
+        Self::new(
+            label,
+            command,
+            Reading::HasLine {
+                line: line.into(),
+                then: then.into(),
+            },
+            absent,
+        )
     }
 
-    pub fn has_word(label: impl Into<String>, command: Command, word: &str, then: &str, absent: &str) -> Self {
-        Self::new(label, command, Reading::HasWord { word: word.into(), then: then.into() }, absent)
+    pub fn has_word(
+        label: impl Into<String>,
+        command: Command,
+        word: &str,
+        then: &str,
+        absent: &str,
+    ) -> Self {
+        Self::new(
+            label,
+            command,
+            Reading::HasWord {
+                word: word.into(),
+                then: then.into(),
+            },
+            absent,
+        )
     }
 
-    pub fn has_item(label: impl Into<String>, command: Command, item: &str, then: &str, absent: &str) -> Self {
-        Self::new(label, command, Reading::HasItem { item: item.into(), then: then.into() }, absent)
+    pub fn has_item(
+        label: impl Into<String>,
+        command: Command,
+        item: &str,
+        then: &str,
+        absent: &str,
+    ) -> Self {
+        Self::new(
+            label,
+            command,
+            Reading::HasItem {
+                item: item.into(),
+                then: then.into(),
+            },
+            absent,
+        )
     }
 
     fn new(label: impl Into<String>, command: Command, reading: Reading, absent: &str) -> Self {
-        Self { label: label.into(), command, reading, absent: absent.into() }
+        Self {
+            label: label.into(),
+            command,
+            reading,
+            absent: absent.into(),
+        }
     }
 
     pub fn observe(&self, host: &dyn Host) -> Result<String> {
@@ -76,16 +128,31 @@ impl Fact {
             return Ok(self.absent.clone());
         }
         let output = host.query(&self.command)?;
-        let text = if output.succeeded() { output.stdout.trim() } else { "" };
+        let text = if output.succeeded() {
+            output.stdout.trim()
+        } else {
+            ""
+        };
         let value = match &self.reading {
             Reading::Succeeds { then } => output.succeeded().then(|| then.clone()),
             Reading::Output => Some(text.split_whitespace().collect::<Vec<_>>().join(" ")),
             Reading::Field(index) => text.split(':').nth(*index).map(str::to_owned),
-            Reading::HasLine { line, then } => text.lines().any(|it| it.trim() == line).then(|| then.clone()),
-            Reading::HasWord { word, then } => text.split_whitespace().any(|it| it == word).then(|| then.clone()),
-            Reading::HasItem { item, then } => text.split('\0').any(|one| one == item).then(|| then.clone()),
+            Reading::HasLine { line, then } => text
+                .lines()
+                .any(|it| it.trim() == line)
+                .then(|| then.clone()),
+            Reading::HasWord { word, then } => text
+                .split_whitespace()
+                .any(|it| it == word)
+                .then(|| then.clone()),
+            Reading::HasItem { item, then } => text
+                .split('\0')
+                .any(|one| one == item)
+                .then(|| then.clone()),
         };
-        Ok(value.filter(|value| !value.is_empty()).unwrap_or_else(|| self.absent.clone()))
+        Ok(value
+            .filter(|value| !value.is_empty())
+            .unwrap_or_else(|| self.absent.clone()))
     }
 
     pub fn absent(&self) -> &str {

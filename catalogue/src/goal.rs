@@ -26,7 +26,11 @@ impl Goal {
 
     /// Met if `holds`; otherwise unmet, for this `cause`.
     pub fn met_if(holds: bool, cause: impl Into<String>, hint: impl Into<String>) -> Self {
-        if holds { Self::Met } else { Self::unmet(cause, hint) }
+        if holds {
+            Self::Met
+        } else {
+            Self::unmet(cause, hint)
+        }
     }
 
     pub fn still_granted(cause: impl Into<String>, hint: impl Into<String>) -> Self {

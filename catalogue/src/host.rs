@@ -36,7 +36,12 @@ pub trait Host {
     fn usage(&self, path: &str, query: &UsageQuery) -> Result<Usage>;
 
     /// Opens and closes a TCP connection. The inner error says why the other end could not be reached.
-    fn connect(&self, host: &str, port: u16, timeout: Duration) -> Result<std::result::Result<(), String>>;
+    fn connect(
+        &self,
+        host: &str,
+        port: u16,
+        timeout: Duration,
+    ) -> Result<std::result::Result<(), String>>;
 
     fn pause(&self, time: Duration);
 

@@ -6,13 +6,21 @@ use similar::{ChangeTag, TextDiff};
 
 /// What a new line of `text` ends with: whatever most of its lines do.
 pub fn ending(text: &str) -> &'static str {
-    if text.matches("\r\n").count() * 2 > text.matches('\n').count() { "\r\n" } else { "\n" }
+    if text.matches("\r\n").count() * 2 > text.matches('\n').count() {
+        "\r\n"
+    } else {
+        "\n"
+    }
 }
 
 /// `text` with `line` added at its end.
 pub fn appended(text: &str, line: &str) -> String {
     let ending = ending(text);
-    let gap = if text.is_empty() || text.ends_with('\n') { "" } else { ending };
+    let gap = if text.is_empty() || text.ends_with('\n') {
+        ""
+    } else {
+        ending
+    };
     format!("{text}{gap}{line}{ending}")
 }
 
@@ -23,10 +31,16 @@ pub fn statements(text: &str) -> Vec<&str> {
     // Once a quote has been found never to close, looking for it again would take quadratic time.
     let mut unclosed = Vec::new();
     while !rest.is_empty() {
-        let end_of_line = |from: usize| rest[from..].find('\n').map_or(rest.len(), |at| from + at + 1);
+        let end_of_line = |from: usize| {
+            rest[from..]
+                .find('\n')
+                .map_or(rest.len(), |at| from + at + 1)
+        };
         let mut end = end_of_line(0);
         if !rest.trim_start_matches([' ', '\t']).starts_with(['#', ';']) {
-            if let Some((at, quote)) = opening_quote(&rest[..end]).filter(|(_, quote)| !unclosed.contains(quote)) {
+            if let Some((at, quote)) =
+                opening_quote(&rest[..end]).filter(|(_, quote)| !unclosed.contains(quote))
+            {
                 match closing_quote(&rest[at + 1..], quote) {
                     Some(length) => end = end_of_line(at + 1 + length),
                     None => unclosed.push(quote),
@@ -45,7 +59,10 @@ pub fn statements(text: &str) -> Vec<&str> {
 /// The quote with which the value after the first `=` begins, and where it is.
 fn opening_quote(line: &str) -> Option<(usize, char)> {
     let value = line.split_once('=')?.1.trim_start();
-    let quote = value.chars().next().filter(|first| ['"', '\''].contains(first))?;
+    let quote = value
+        .chars()
+        .next()
+        .filter(|first| ['"', '\''].contains(first))?;
     Some((line.len() - value.len(), quote))
 }
 
@@ -74,8 +91,13 @@ pub fn joined(lines: impl IntoIterator<Item = impl AsRef<str>>, original: &str) 
     let ending = ending(original);
 
     let mut text = String::with_capacity(original.len());
-    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_slices(&old, &new);
-    for change in diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Delete) {
+    let diff = TextDiff::configure()
+        .timeout(Duration::from_secs(1))
+        .diff_slices(&old, &new);
+    for change in diff
+        .iter_all_changes()
+        .filter(|change| change.tag() != ChangeTag::Delete)
+    {
         if !text.is_empty() && !text.ends_with('\n') {
             text.push_str(ending);
         }

@@ -31,7 +31,12 @@ pub struct Meta {
 
 impl Meta {
     pub fn new(mode: u32, owner: Owner) -> Self {
-        Self { mode, owner, attributes: BTreeMap::new(), inode: AsPlanned::default() }
+        Self {
+            mode,
+            owner,
+            attributes: BTreeMap::new(),
+            inode: AsPlanned::default(),
+        }
     }
 }
 
@@ -75,9 +80,13 @@ impl Node {
     pub fn resembles(&self, other: &Self) -> bool {
         let alike = |one: &Meta, other: &Meta| (one.mode, &one.owner) == (other.mode, &other.owner);
         match (self, other) {
-            (Self::File { content, meta }, Self::File { content: other, meta: its }) => {
-                content == other && alike(meta, its)
-            }
+            (
+                Self::File { content, meta },
+                Self::File {
+                    content: other,
+                    meta: its,
+                },
+            ) => content == other && alike(meta, its),
             (Self::Directory { meta }, Self::Directory { meta: its }) => alike(meta, its),
             _ => self == other,
         }
@@ -108,7 +117,11 @@ impl fmt::Display for Node {
         match self {
             Self::Absent => write!(formatter, "nothing"),
             Self::File { content, meta } => {
-                write!(formatter, "a file of {} ({meta})", text::size(content.0.len() as u64))
+                write!(
+                    formatter,
+                    "a file of {} ({meta})",
+                    text::size(content.0.len() as u64)
+                )
             }
             Self::Directory { meta } => write!(formatter, "a folder ({meta})"),
             Self::Link { target, .. } => write!(formatter, "a link to {}", text::word(target)),
@@ -118,7 +131,11 @@ impl fmt::Display for Node {
 
 impl fmt::Display for Meta {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}:{} {:04o}", self.owner.user, self.owner.group, self.mode)
+        write!(
+            formatter,
+            "{}:{} {:04o}",
+            self.owner.user, self.owner.group, self.mode
+        )
     }
 }
 
@@ -140,7 +157,9 @@ impl Serialize for Bytes {
 
 impl<'de> Deserialize<'de> for Bytes {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
+        let bytes = BASE64_STANDARD
+            .decode(String::deserialize(deserializer)?)
+            .map_err(de::Error::custom)?;
         Ok(Self(bytes.into()))
     }
 }

@@ -46,21 +46,40 @@ pub fn rests_on_unit(name: &str) -> bool {
 
 /// What follows the folder, if `path` is in one that systemd reads units from.
 pub fn below_unit_folder(path: &str) -> Option<&str> {
-    UNIT_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'))
+    UNIT_FOLDERS
+        .iter()
+        .find_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'))
 }
 
 /// Whether the real path `path` is one of the files of an installation, wherever the daemon is configured to live.
 pub fn is_installed_path(path: &str) -> bool {
     // The groups, which the user actions are there to change, and how polkit checks a password.
-    const FILES: [&str; 4] = ["/etc/group", "/etc/gshadow", "/etc/pam.d/polkit-1", "/usr/lib/pam.d/polkit-1"];
+    const FILES: [&str; 4] = [
+        "/etc/group",
+        "/etc/gshadow",
+        "/etc/pam.d/polkit-1",
+        "/usr/lib/pam.d/polkit-1",
+    ];
     // Their drop-ins apply to every unit of the type.
     const UNIT_TYPES: [&str; 4] = ["service", "socket", "timer", "slice"];
-    const SHARED_FOLDERS: [&str; 6] = ["systemd", "sysusers.d", "tmpfiles.d", "bin", "sbin", "libexec"];
+    const SHARED_FOLDERS: [&str; 6] = [
+        "systemd",
+        "sysusers.d",
+        "tmpfiles.d",
+        "bin",
+        "sbin",
+        "libexec",
+    ];
 
-    let in_system_folder = ["/etc", "/run", "/usr", "/lib", "/bin", "/sbin"].iter().any(|top| is_within(path, top));
-    let mut below_shared = path.split('/').skip_while(|name| !SHARED_FOLDERS.contains(name));
-    let unit =
-        below_unit_folder(path).and_then(|it| it.split('/').next()).map(|it| it.strip_suffix(".d").unwrap_or(it));
+    let in_system_folder = ["/etc", "/run", "/usr", "/lib", "/bin", "/sbin"]
+        .iter()
+        .any(|top| is_within(path, top));
+    let mut below_shared = path
+        .split('/')
+        .skip_while(|name| !SHARED_FOLDERS.contains(name));
+    let unit = below_unit_folder(path)
+        .and_then(|it| it.split('/').next())
+        .map(|it| it.strip_suffix(".d").unwrap_or(it));
     TREES.iter().any(|tree| is_within(path, tree))
         || FILES.contains(&path)
         || path.starts_with("/var/lib/dpkg/info/sysknife.")
@@ -70,7 +89,10 @@ pub fn is_installed_path(path: &str) -> bool {
 
 /// Whether an installation keeps files below the folder `path`.
 pub fn holds_installed_paths(path: &str) -> bool {
-    TREES.iter().chain(&UNIT_FOLDERS).any(|own| is_within(own, path))
+    TREES
+        .iter()
+        .chain(&UNIT_FOLDERS)
+        .any(|own| is_within(own, path))
 }
 
 /// Whether `path` is `folder` or lies below it.
@@ -107,7 +129,11 @@ mod tests {
 
     #[test]
     fn a_mere_mention_of_the_name_is_not() {
-        for path in ["/etc/sysctl.d/99-sysknife-vm.swappiness.conf", "/etc/sysknife-notes", "/home/a/bin/sysknife.md"] {
+        for path in [
+            "/etc/sysctl.d/99-sysknife-vm.swappiness.conf",
+            "/etc/sysknife-notes",
+            "/home/a/bin/sysknife.md",
+        ] {
             assert!(!is_installed_path(path), "{path}");
         }
     }

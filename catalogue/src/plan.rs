@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::actions::reversal;
 use crate::step::AsPlanned;
-use crate::{Action, Call, Draft, Inspector, Kind, Node, Refusal, Result, Secret, Step, find, text};
+use crate::{
+    Action, Call, Draft, Inspector, Kind, Node, Refusal, Result, Secret, Step, find, text,
+};
 
 pub const MAX_CALLS: usize = 200;
 
@@ -80,22 +82,46 @@ pub struct Remnant {
 
 impl Part {
     fn of_call(action: &Action, call: &Call) -> Self {
-        let record = Record { summary: Some(action.summarize_for_log(&call.args)), ..Record::default() };
-        Self { summary: action.summarize(&call.args), record: AsPlanned(record), ..Self::default() }
+        let record = Record {
+            summary: Some(action.summarize_for_log(&call.args)),
+            ..Record::default()
+        };
+        Self {
+            summary: action.summarize(&call.args),
+            record: AsPlanned(record),
+            ..Self::default()
+        }
     }
 
     /// A part that says `verb` of this one, as in `undo file.write path=/etc/motd`.
     fn retold(&self, verb: &str) -> Self {
         let summary = Some(format!("{verb} {}", self.logged_summary()));
-        let record = Record { summary, private: self.record.0.private.clone(), ..Record::default() };
-        Self { summary: format!("{verb} {}", self.summary), record: AsPlanned(record), ..Self::default() }
+        let record = Record {
+            summary,
+            private: self.record.0.private.clone(),
+            ..Record::default()
+        };
+        Self {
+            summary: format!("{verb} {}", self.summary),
+            record: AsPlanned(record),
+            ..Self::default()
+        }
     }
 
     /// The summary without anything that could be a password.
     pub fn logged_summary(&self) -> String {
-        let without_arguments =
-            || self.summary.split(' ').take_while(|word| !word.contains('=')).collect::<Vec<_>>().join(" ");
-        self.record.0.summary.clone().unwrap_or_else(without_arguments)
+        let without_arguments = || {
+            self.summary
+                .split(' ')
+                .take_while(|word| !word.contains('='))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        self.record
+            .0
+            .summary
+            .clone()
+            .unwrap_or_else(without_arguments)
     }
 
     /// A sentence for `left`.
@@ -121,31 +147,52 @@ impl Plan {
     pub fn of_calls(calls: &[Call], host: &dyn Inspector) -> Result<Self> {
         let actions = validate(calls)?;
         let mut draft = Draft::new(host);
-        let parts = calls.iter().zip(actions).enumerate().map(|(index, (call, action))| {
-            let is_last = index + 1 == calls.len();
-            let plan = |draft: &mut Draft| {
-                action.plan(&call.args, draft)?;
-                draft.vet_programs_again()?;
-                draft.add_checks(|_| is_last);
-                draft.confirm_if_idle(|host| action.goal(&call.args, host))
-            };
-            build(&mut draft, Part::of_call(action, call), plan)
-                .map_err(|refusal| refusal.within(format!("step {} ({})", index + 1, action.name)))
-        });
-        Ok(Self { parts: parts.collect::<Result<_>>()? })
+        let parts = calls
+            .iter()
+            .zip(actions)
+            .enumerate()
+            .map(|(index, (call, action))| {
+                let is_last = index + 1 == calls.len();
+                let plan = |draft: &mut Draft| {
+                    action.plan(&call.args, draft)?;
+                    draft.vet_programs_again()?;
+                    draft.add_checks(|_| is_last);
+                    draft.confirm_if_idle(|host| action.goal(&call.args, host))
+                };
+                build(&mut draft, Part::of_call(action, call), plan).map_err(|refusal| {
+                    refusal.within(format!("step {} ({})", index + 1, action.name))
+                })
+            });
+        Ok(Self {
+            parts: parts.collect::<Result<_>>()?,
+        })
     }
 
     /// A read that needs approval only because the administrator says so: it keeps its usual rights.
     pub fn of_read(call: &Call) -> Result<Self> {
         let action = find(&call.action)?;
         action.expect_read(&call.args)?;
-        let step = Step::Read(crate::step::ReadStep { call: call.clone(), rights: action.rights, is_check: false });
-        Ok(Self { parts: vec![Part { steps: vec![step], ..Part::of_call(action, call) }] })
+        let step = Step::Read(crate::step::ReadStep {
+            call: call.clone(),
+            rights: action.rights,
+            is_check: false,
+        });
+        Ok(Self {
+            parts: vec![Part {
+                steps: vec![step],
+                ..Part::of_call(action, call)
+            }],
+        })
     }
 
     /// The plan that takes `reversals`, in their order, after this one has run and left `remnants`. Each part is judged
     /// by its own steps, and never more lightly than the one that it reverses.
-    pub fn undoing(&self, reversals: &[Reversal], remnants: &[Remnant], host: &dyn Inspector) -> Result<Self> {
+    pub fn undoing(
+        &self,
+        reversals: &[Reversal],
+        remnants: &[Remnant],
+        host: &dyn Inspector,
+    ) -> Result<Self> {
         let mut draft = Draft::new(host);
         let mut parts = Vec::new();
         for group in reversals.chunk_by(|one, next| one.part == next.part) {
@@ -158,20 +205,45 @@ impl Plan {
                 ..original.retold(if repeats { "repeat" } else { "undo" })
             };
             let place = format!("cannot {}", part.logged_summary());
-            let replay = |draft: &mut Draft, step| draft.replay(step).and_then(|()| reversal::weigh(draft, step));
-            let built = build(&mut draft, part, |draft| group.iter().try_for_each(|one| replay(draft, &one.step)));
-            parts.push((group[0].part, built.map_err(|refusal| refusal.within(place))?));
+            let replay = |draft: &mut Draft, step| {
+                draft
+                    .replay(step)
+                    .and_then(|()| reversal::weigh(draft, step))
+            };
+            let built = build(&mut draft, part, |draft| {
+                group.iter().try_for_each(|one| replay(draft, &one.step))
+            });
+            parts.push((
+                group[0].part,
+                built.map_err(|refusal| refusal.within(place))?,
+            ));
         }
         for remnant in remnants {
             let original = &self.parts[remnant.part];
-            let place = parts.iter().position(|(index, _)| *index == remnant.part).unwrap_or_else(|| {
-                let warnings = vec!["This could not be undone, and stays as it is.".into()];
-                parts.push((remnant.part, Part { warnings, ..original.retold("keep") }));
-                parts.len() - 1
-            });
-            parts[place].1.record.0.remains.push(original.sentence(&remnant.what));
+            let place = parts
+                .iter()
+                .position(|(index, _)| *index == remnant.part)
+                .unwrap_or_else(|| {
+                    let warnings = vec!["This could not be undone, and stays as it is.".into()];
+                    parts.push((
+                        remnant.part,
+                        Part {
+                            warnings,
+                            ..original.retold("keep")
+                        },
+                    ));
+                    parts.len() - 1
+                });
+            parts[place]
+                .1
+                .record
+                .0
+                .remains
+                .push(original.sentence(&remnant.what));
         }
-        Ok(Self { parts: parts.into_iter().map(|(_, part)| part).collect() })
+        Ok(Self {
+            parts: parts.into_iter().map(|(_, part)| part).collect(),
+        })
     }
 
     /// What the steps leave if all of them run, for a run of format 1, which recorded no remnants.
@@ -180,7 +252,11 @@ impl Plan {
         for (index, part) in self.parts.iter().enumerate() {
             for step in part.steps.iter().filter(|step| step.has_effect()) {
                 let is_irreversible = step.is_irreversible();
-                remnants.extend(step.leaves().map(|what| Remnant { part: index, what, is_irreversible }));
+                remnants.extend(step.leaves().map(|what| Remnant {
+                    part: index,
+                    what,
+                    is_irreversible,
+                }));
             }
         }
         remnants
@@ -188,16 +264,26 @@ impl Plan {
 
     /// For an undo: what remains of the plan that it undoes.
     pub fn remains(&self) -> Vec<String> {
-        self.parts.iter().flat_map(|part| part.record.0.remains.clone()).collect()
+        self.parts
+            .iter()
+            .flat_map(|part| part.record.0.remains.clone())
+            .collect()
     }
 
     /// What the outcome must say, though there was nothing to do.
     pub fn remarks(&self) -> Vec<String> {
-        self.parts.iter().filter_map(|part| part.record.0.remark.clone()).collect()
+        self.parts
+            .iter()
+            .filter_map(|part| part.record.0.remark.clone())
+            .collect()
     }
 
     pub fn risk(&self) -> Risk {
-        self.parts.iter().map(Part::public_risk).max().unwrap_or_default()
+        self.parts
+            .iter()
+            .map(Part::public_risk)
+            .max()
+            .unwrap_or_default()
     }
 
     pub fn cuts_access(&self) -> bool {
@@ -219,7 +305,8 @@ impl Plan {
             for step in &mut part.steps {
                 if let Step::File(step) = step
                     && std::mem::take(&mut step.untried)
-                    && let Some(Err(problem)) = step.before.as_ref().map(|before| step.outcome(before))
+                    && let Some(Err(problem)) =
+                        step.before.as_ref().map(|before| step.outcome(before))
                 {
                     part.problem = Some(problem);
                 }
@@ -230,27 +317,44 @@ impl Plan {
 
     /// The files and folders that either the sealed parts change, or the others.
     pub fn paths(&self, sealed: bool) -> Vec<String> {
-        let steps = self.parts.iter().filter(|part| part.sealed == sealed).flat_map(|part| &part.steps);
-        steps.filter_map(Step::path).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+        let steps = self
+            .parts
+            .iter()
+            .filter(|part| part.sealed == sealed)
+            .flat_map(|part| &part.steps);
+        steps
+            .filter_map(Step::path)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(str::to_owned)
+            .collect()
     }
 
     /// Seals what a third party could not have seen: the requester's rights are not theirs.
     pub fn seal_for_onlooker(&mut self, onlooker: &dyn Inspector, requester_is_root: bool) {
         let is_hidden = |step: &Step| match step {
             Step::File(step) => {
-                step.before.iter().chain(&step.after()).any(Node::is_private)
+                step.before
+                    .iter()
+                    .chain(&step.after())
+                    .any(Node::is_private)
                     || !onlooker.requester_can_read(&step.path)
             }
             Step::Run(_) => requester_is_root,
             Step::Packages(_) | Step::Read(_) => false,
             Step::Tree(_) => true,
         };
-        self.parts.iter_mut().for_each(|part| part.sealed |= part.steps.iter().any(is_hidden));
+        self.parts
+            .iter_mut()
+            .for_each(|part| part.sealed |= part.steps.iter().any(is_hidden));
     }
 
     /// Whether the requester may be told that there is nothing to do. Checks alone are still worth running.
     pub fn is_unchanged(&self) -> bool {
-        let only_checks = self.parts.iter().all(|part| matches!(part.steps[..], [Step::Read(_)]));
+        let only_checks = self
+            .parts
+            .iter()
+            .all(|part| matches!(part.steps[..], [Step::Read(_)]));
         !self.is_sealed() && !only_checks && !self.steps().any(Step::has_effect)
     }
 
@@ -260,14 +364,30 @@ impl Plan {
 
     /// What differs in `fresh`, the same request planned again.
     pub fn drift(&self, fresh: &Self) -> Option<String> {
-        let Some((old, new)) = self.parts.iter().zip(&fresh.parts).find(|(old, new)| old != new) else {
+        let Some((old, new)) = self
+            .parts
+            .iter()
+            .zip(&fresh.parts)
+            .find(|(old, new)| old != new)
+        else {
             return (self != fresh).then(|| "the host".into());
         };
-        let differing = old.steps.iter().zip(&new.steps).find(|(old, new)| old != new).filter(|_| !old.sealed);
+        let differing = old
+            .steps
+            .iter()
+            .zip(&new.steps)
+            .find(|(old, new)| old != new)
+            .filter(|_| !old.sealed);
         Some(match differing {
             // The same request gives other content only if that comes from another file.
-            Some((Step::File(old_step), Step::File(new_step))) if old_step.before == new_step.before => {
-                new.record.0.source.clone().unwrap_or_else(|| old_step.path.clone())
+            Some((Step::File(old_step), Step::File(new_step)))
+                if old_step.before == new_step.before =>
+            {
+                new.record
+                    .0
+                    .source
+                    .clone()
+                    .unwrap_or_else(|| old_step.path.clone())
             }
             Some((step, _)) => step.subject(),
             None => format!("what `{}` works on", old.logged_summary()),
@@ -279,22 +399,38 @@ impl Plan {
 pub(crate) fn validate(calls: &[Call]) -> Result<Vec<&'static Action>> {
     if !(1..=MAX_CALLS).contains(&calls.len()) {
         return Err(Refusal::limit(
-            format!("a plan has 1 to {MAX_CALLS} steps, and this one has {}", calls.len()),
+            format!(
+                "a plan has 1 to {MAX_CALLS} steps, and this one has {}",
+                calls.len()
+            ),
             "give `steps` as a list of {action, args}, and split very long work into several plans",
         ));
     }
-    let check = |call: &Call| find(&call.action).and_then(|action| action.validate(&call.args).map(|()| action));
-    let checked = calls.iter().zip(1..).map(|(call, n)| check(call).map_err(|it| it.within(format!("step {n}"))));
+    let check = |call: &Call| {
+        find(&call.action).and_then(|action| action.validate(&call.args).map(|()| action))
+    };
+    let checked = calls
+        .iter()
+        .zip(1..)
+        .map(|(call, n)| check(call).map_err(|it| it.within(format!("step {n}"))));
     checked.collect()
 }
 
-fn build(draft: &mut Draft, part: Part, plan: impl FnOnce(&mut Draft) -> Result<()>) -> Result<Part> {
+fn build(
+    draft: &mut Draft,
+    part: Part,
+    plan: impl FnOnce(&mut Draft) -> Result<()>,
+) -> Result<Part> {
     draft.begin(part);
     let planned = plan(draft);
     let part = draft.end();
     match planned {
         Ok(()) => Ok(part),
-        Err(problem) if part.sealed => Ok(Part { steps: Vec::new(), problem: Some(problem), ..part }),
+        Err(problem) if part.sealed => Ok(Part {
+            steps: Vec::new(),
+            problem: Some(problem),
+            ..part
+        }),
         Err(refusal) => Err(refusal),
     }
 }

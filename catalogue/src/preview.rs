@@ -26,19 +26,40 @@ pub enum Audience {
 
 impl Plan {
     pub fn preview(&self, reason: &str, audience: Audience) -> String {
-        let mut page = Page::new(if audience == Audience::Dashboard { Quotes::Masked } else { Quotes::Whole });
-        page.lines.push("Reason, in the requester's own words and not checked:".into());
+        let mut page = Page::new(if audience == Audience::Dashboard {
+            Quotes::Masked
+        } else {
+            Quotes::Whole
+        });
+        page.lines
+            .push("Reason, in the requester's own words and not checked:".into());
         page.quote(reason);
         for (part, number) in self.parts.iter().zip(1..) {
             let is_withheld = part.sealed && audience != Audience::Approver;
-            let hides_values = audience == Audience::Dashboard || audience == Audience::Onlooker && is_withheld;
-            let summary = if hides_values { part.logged_summary() } else { part.summary.clone() };
-            page.lines.push(format!("\n{number}. {}  [{} risk]", visible(&summary), part.public_risk()));
+            let hides_values =
+                audience == Audience::Dashboard || audience == Audience::Onlooker && is_withheld;
+            let summary = if hides_values {
+                part.logged_summary()
+            } else {
+                part.summary.clone()
+            };
+            page.lines.push(format!(
+                "\n{number}. {}  [{} risk]",
+                visible(&summary),
+                part.public_risk()
+            ));
             if is_withheld {
                 page.say("Only the approver sees this effect: it, or an earlier one, involves a file that not everyone may read.");
             } else if audience == Audience::Dashboard {
                 let has_private_values = summary != part.summary;
-                page.lines.extend(masked(part, if has_private_values { Quotes::None } else { Quotes::Masked }));
+                page.lines.extend(masked(
+                    part,
+                    if has_private_values {
+                        Quotes::None
+                    } else {
+                        Quotes::Masked
+                    },
+                ));
             } else {
                 page.part(part);
             }
@@ -53,7 +74,11 @@ impl Plan {
             lines.push(visible(&part.logged_summary()));
             // What a sealed step would run can give away a value that only root may read.
             if !part.sealed {
-                lines.extend(masked(part, Quotes::None).iter().map(|line| line.trim_start().to_owned()));
+                lines.extend(
+                    masked(part, Quotes::None)
+                        .iter()
+                        .map(|line| line.trim_start().to_owned()),
+                );
             }
         }
         lines
@@ -63,7 +88,11 @@ impl Plan {
 fn masked(part: &Part, quotes: Quotes) -> Vec<String> {
     let mut page = Page::new(quotes);
     page.part(part);
-    for line in page.lines.iter_mut().filter(|line| !line.starts_with(QUOTE)) {
+    for line in page
+        .lines
+        .iter_mut()
+        .filter(|line| !line.starts_with(QUOTE))
+    {
         for passage in &part.record.0.private {
             *line = line.replace(passage, HIDDEN);
         }
@@ -96,7 +125,10 @@ struct Page {
 
 impl Page {
     fn new(quotes: Quotes) -> Self {
-        Self { lines: Vec::new(), quotes }
+        Self {
+            lines: Vec::new(),
+            quotes,
+        }
     }
 
     fn say(&mut self, line: impl AsRef<str>) {
@@ -109,12 +141,17 @@ impl Page {
             Quotes::Masked => &Mask::default().apply_to_output(text),
             Quotes::None => return,
         };
-        self.lines.extend(text.split_terminator('\n').map(|line| format!("{QUOTE}{}", visible(line))));
+        self.lines.extend(
+            text.split_terminator('\n')
+                .map(|line| format!("{QUOTE}{}", visible(line))),
+        );
     }
 
     fn part(&mut self, part: &Part) {
         if let Some(problem) = &part.problem {
-            self.say(format!("! This step will fail, and so nothing will run: {problem}"));
+            self.say(format!(
+                "! This step will fail, and so nothing will run: {problem}"
+            ));
             return self.quote(problem.extra.detail.as_deref().unwrap_or_default());
         }
         let start = self.lines.len();
@@ -131,7 +168,10 @@ impl Page {
                         );
                     }
                     if let Some(command) = step.checker("") {
-                        self.say(format!("Check the new content first, with {}", command.program.name()));
+                        self.say(format!(
+                            "Check the new content first, with {}",
+                            command.program.name()
+                        ));
                     }
                 }
                 Step::Packages(step) => step.describe().into_iter().for_each(|line| self.say(line)),
@@ -141,22 +181,37 @@ impl Page {
         if self.lines.len() == start && part.warnings.is_empty() {
             self.say("Already so; nothing to do.");
         }
-        part.secrets
-            .iter()
-            .for_each(|secret| self.say(format!("The approver types {}; the requester never sees it.", secret.mark)));
+        part.secrets.iter().for_each(|secret| {
+            self.say(format!(
+                "The approver types {}; the requester never sees it.",
+                secret.mark
+            ))
+        });
         if part.cuts_access {
             self.say(
                 "! This can cut access to the host, so the plan reverts by itself unless a person confirms it in time.",
             );
         }
-        part.warnings.iter().for_each(|warning| self.say(format!("! {warning}")));
-        part.record.0.remark.iter().for_each(|remark| self.say(format!("! Note that {remark}.")));
-        part.record.0.remains.iter().for_each(|sentence| self.say(format!("! Not taken back: {sentence}.")));
+        part.warnings
+            .iter()
+            .for_each(|warning| self.say(format!("! {warning}")));
+        part.record
+            .0
+            .remark
+            .iter()
+            .for_each(|remark| self.say(format!("! Note that {remark}.")));
+        part.record
+            .0
+            .remains
+            .iter()
+            .for_each(|sentence| self.say(format!("! Not taken back: {sentence}.")));
     }
 
     fn file(&mut self, step: &FileStep) {
         let path = word(&step.path);
-        let (Some(before), Some(after)) = (&step.before, step.after()) else { return self.unforeseeable_file(step) };
+        let (Some(before), Some(after)) = (&step.before, step.after()) else {
+            return self.unforeseeable_file(step);
+        };
         self.say(match (before, &after) {
             (Node::Absent, _) => format!("Create {path}: {after}"),
             (_, Node::Absent) => format!("Delete {path}: {before}"),
@@ -174,11 +229,16 @@ impl Page {
             (Edit::Replace { old, new }, _) => {
                 self.say(format!("In {path}, which is not known until an earlier step has run, replace this passage:"));
                 for (sign, text) in [('-', old), ('+', new)] {
-                    text.split_terminator('\n').for_each(|line| self.quote(&format!("{sign}{line}")));
+                    text.split_terminator('\n')
+                        .for_each(|line| self.quote(&format!("{sign}{line}")));
                 }
             }
-            (Edit::Directory(_), Ok(node)) => self.say(format!("Create {path}, unless an earlier step does: {node}")),
-            (_, Ok(Node::Absent) | Err(_)) => self.say(format!("Delete {path}, if an earlier step creates it")),
+            (Edit::Directory(_), Ok(node)) => self.say(format!(
+                "Create {path}, unless an earlier step does: {node}"
+            )),
+            (_, Ok(Node::Absent) | Err(_)) => {
+                self.say(format!("Delete {path}, if an earlier step creates it"))
+            }
             (_, Ok(node)) => {
                 self.say(format!("Create {path}: {node}"));
                 self.say("If an earlier step puts a system file there, it is replaced, and keeps any owner or mode not given.");
@@ -192,7 +252,13 @@ impl Page {
         if old == new || self.quotes == Quotes::None {
             return;
         }
-        let name = |node: &Node| if *node == Node::Absent { "/dev/null" } else { path };
+        let name = |node: &Node| {
+            if *node == Node::Absent {
+                "/dev/null"
+            } else {
+                path
+            }
+        };
         // Masked before they are cut into lines, since a private key has many.
         let is_masked = self.quotes == Quotes::Masked;
         let as_text = |bytes| match decode(bytes) {
@@ -204,11 +270,16 @@ impl Page {
         if is_binary(old) {
             self.say("Its present content is binary and is not shown.");
         }
-        let (old, new) = (as_text(if is_binary(old) { &[] } else { old }), as_text(new));
+        let (old, new) = (
+            as_text(if is_binary(old) { &[] } else { old }),
+            as_text(new),
+        );
         // Split at "\n" alone: a lone "\r" is content that must be shown, not a line end.
         let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
         // Past the time limit the diff is still correct, only longer than it need be.
-        let diff = TextDiff::configure().timeout(Duration::from_millis(250)).diff_slices(&old, &new);
+        let diff = TextDiff::configure()
+            .timeout(Duration::from_millis(250))
+            .diff_slices(&old, &new);
         self.quote(&format!("--- {}\n+++ {}", name(before), name(after)));
         for hunk in diff.unified_diff().iter_hunks() {
             self.quote(&hunk.header().to_string());
@@ -225,8 +296,15 @@ impl Page {
         if step.is_check {
             self.say(format!("Check with: {}", step.command));
         } else if step.has_effect() {
-            let condition = step.only_if.as_ref().map(|(fact, value)| format!(" if {} is then {value}", fact.label));
-            self.say(format!("Run{}: {}", condition.unwrap_or_default(), step.command));
+            let condition = step
+                .only_if
+                .as_ref()
+                .map(|(fact, value)| format!(" if {} is then {value}", fact.label));
+            self.say(format!(
+                "Run{}: {}",
+                condition.unwrap_or_default(),
+                step.command
+            ));
             self.quote(step.input.as_deref().unwrap_or_default());
             if step.ufw_place().is_some() {
                 self.say("It is run for IPv4 and IPv6 apart, with the numbers that then give the rule its old place.");
@@ -241,7 +319,11 @@ impl Page {
             });
         }
         if let Some(loses) = step.loses.as_ref().filter(|_| step.has_effect()) {
-            let verdict = if step.undo == Undo::Impossible { "Cannot be undone" } else { "Cannot be fully undone" };
+            let verdict = if step.undo == Undo::Impossible {
+                "Cannot be undone"
+            } else {
+                "Cannot be fully undone"
+            };
             self.say(format!("! {verdict}: {loses}"));
         }
     }
@@ -249,7 +331,9 @@ impl Page {
     fn read(&mut self, step: &ReadStep) {
         self.say(match (step.is_check, step.rights) {
             (true, _) => "Check this, and roll the plan back if it fails.",
-            (false, Rights::Caller) => "Read this with the requester's own rights, and hand over the result.",
+            (false, Rights::Caller) => {
+                "Read this with the requester's own rights, and hand over the result."
+            }
             (false, Rights::Root) => "Read this as root, and hand over the result.",
         });
     }

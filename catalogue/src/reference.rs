@@ -17,9 +17,18 @@ pub fn reference() -> String {
     );
     for action in actions() {
         let (name, anchor) = (action.name, action.name.replace('.', ""));
-        writeln!(page, "| [`{name}`](#{anchor}) | {} | {} |", kind(action), action.summary()).expect("a string");
+        writeln!(
+            page,
+            "| [`{name}`](#{anchor}) | {} | {} |",
+            kind(action),
+            action.summary()
+        )
+        .expect("a string");
     }
-    actions().iter().try_for_each(|action| section(&mut page, action)).expect("a string");
+    actions()
+        .iter()
+        .try_for_each(|action| section(&mut page, action))
+        .expect("a string");
     page
 }
 
@@ -47,10 +56,25 @@ fn section(page: &mut String, action: &Action) -> std::fmt::Result {
 impl Action {
     /// Name, type and description of each argument, for people.
     pub fn arguments(&self) -> Vec<[String; 3]> {
-        let required = |name: &str| self.schema()["required"].as_array().is_some_and(|all| all.contains(&name.into()));
+        let required = |name: &str| {
+            self.schema()["required"]
+                .as_array()
+                .is_some_and(|all| all.contains(&name.into()))
+        };
         let describe = |(name, property): (&String, &Value)| {
-            let kind = format!("{}{}", type_name(property), if required(name) { "" } else { ", optional" });
-            [name.clone(), kind, property["description"].as_str().unwrap_or_default().replace('\n', " ")]
+            let kind = format!(
+                "{}{}",
+                type_name(property),
+                if required(name) { "" } else { ", optional" }
+            );
+            [
+                name.clone(),
+                kind,
+                property["description"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .replace('\n', " "),
+            ]
         };
         schema::properties(self.schema()).map(describe).collect()
     }
@@ -58,7 +82,11 @@ impl Action {
 
 fn type_name(property: &Value) -> String {
     match (property["enum"].as_array(), property["type"].as_str()) {
-        (Some(options), _) => options.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" or "),
+        (Some(options), _) => options
+            .iter()
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join(" or "),
         (_, Some("array")) => format!("list of {}", type_name(&property["items"])),
         (_, Some("integer")) if property["maximum"].is_number() => {
             format!("{} to {}", property["minimum"], property["maximum"])

@@ -53,7 +53,12 @@ pub enum Code {
 
 impl Refusal {
     pub fn new(code: Code, error: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { error: error.into(), hint: hint.into(), code, extra: Box::default() }
+        Self {
+            error: error.into(),
+            hint: hint.into(),
+            code,
+            extra: Box::default(),
+        }
     }
 
     pub fn invalid(error: impl Into<String>, hint: impl Into<String>) -> Self {
@@ -81,7 +86,11 @@ impl Refusal {
     }
 
     pub fn changed(what: impl fmt::Display) -> Self {
-        Self::new(Code::Changed, format!("{what} has changed since"), "look at it again, then plan what is needed now")
+        Self::new(
+            Code::Changed,
+            format!("{what} has changed since"),
+            "look at it again, then plan what is needed now",
+        )
     }
 
     pub fn locked(path: &str, flag: &str) -> Self {
@@ -109,7 +118,11 @@ impl Refusal {
     /// Says where in a larger request the refusal arose.
     pub fn within(mut self, place: impl fmt::Display) -> Self {
         self.error = format!("{place}: {}", self.error);
-        self.extra.logged = self.extra.logged.take().map(|cause| format!("{place}: {cause}"));
+        self.extra.logged = self
+            .extra
+            .logged
+            .take()
+            .map(|cause| format!("{place}: {cause}"));
         self
     }
 }

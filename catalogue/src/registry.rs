@@ -6,7 +6,8 @@ use crate::Action;
 use crate::actions::DOMAINS;
 
 pub fn actions() -> &'static [Action] {
-    static ACTIONS: LazyLock<Vec<Action>> = LazyLock::new(|| DOMAINS.concat().iter().map(|make| make()).collect());
+    static ACTIONS: LazyLock<Vec<Action>> =
+        LazyLock::new(|| DOMAINS.concat().iter().map(|make| make()).collect());
     &ACTIONS
 }
 
@@ -21,11 +22,21 @@ mod tests {
     fn every_action_has_a_unique_name_a_description_and_a_valid_example() {
         let mut names = HashSet::new();
         for action in actions() {
-            assert!(names.insert(action.name) && action.name.split('.').count() == 2, "{}", action.name);
+            assert!(
+                names.insert(action.name) && action.name.split('.').count() == 2,
+                "{}",
+                action.name
+            );
             assert!(action.summary().ends_with('.'), "{}", action.name);
-            action.validate(action.example().as_object().unwrap()).unwrap();
+            action
+                .validate(action.example().as_object().unwrap())
+                .unwrap();
             for (name, property) in schema::properties(action.schema()) {
-                assert!(property["description"].is_string() && property["type"].is_string(), "{} {name}", action.name);
+                assert!(
+                    property["description"].is_string() && property["type"].is_string(),
+                    "{} {name}",
+                    action.name
+                );
             }
         }
     }
@@ -35,20 +46,34 @@ mod tests {
         for action in actions() {
             let mut args = action.example().as_object().unwrap().clone();
             args.insert("sudo".into(), "id".into());
-            assert!(action.validate(&args).unwrap_err().error.contains("no argument `sudo`"), "{}", action.name);
+            assert!(
+                action
+                    .validate(&args)
+                    .unwrap_err()
+                    .error
+                    .contains("no argument `sudo`"),
+                "{}",
+                action.name
+            );
         }
     }
 
     #[test]
     fn no_list_is_unbounded() {
         let args = serde_json::json!({"allow_users": vec!["root"; 501]});
-        let refusal = crate::find("sshd.configure").unwrap().validate(args.as_object().unwrap()).unwrap_err();
+        let refusal = crate::find("sshd.configure")
+            .unwrap()
+            .validate(args.as_object().unwrap())
+            .unwrap_err();
         assert!(refusal.error.contains("more than 500 items"), "{refusal}");
     }
 
     #[test]
     fn the_reference_page_is_current() {
         let page = include_str!("../../docs/actions.md");
-        assert!(page == crate::reference(), "run: cargo run -p sysknife -- actions --markdown >docs/actions.md");
+        assert!(
+            page == crate::reference(),
+            "run: cargo run -p sysknife -- actions --markdown >docs/actions.md"
+        );
     }
 }

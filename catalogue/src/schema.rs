@@ -21,7 +21,10 @@ pub(crate) fn with_logging<T: JsonSchema>() -> (Value, HashMap<String, Logged>) 
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    let mut schema = settings
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value();
     simplify(&mut schema);
     if let Some(root) = schema.as_object_mut() {
         root.shift_remove("title");
@@ -29,16 +32,28 @@ pub(crate) fn with_logging<T: JsonSchema>() -> (Value, HashMap<String, Logged>) 
     }
     let mut logging = HashMap::new();
     for (name, property) in schema["properties"].as_object_mut().into_iter().flatten() {
-        let value = if property["items"].is_object() { &mut property["items"] } else { property };
-        if let Some(logged) = value.as_object_mut().and_then(|keywords| keywords.shift_remove(Logged::KEYWORD)) {
-            logging.insert(name.clone(), serde_json::from_value(logged).expect("it was written as one"));
+        let value = if property["items"].is_object() {
+            &mut property["items"]
+        } else {
+            property
+        };
+        if let Some(logged) = value
+            .as_object_mut()
+            .and_then(|keywords| keywords.shift_remove(Logged::KEYWORD))
+        {
+            logging.insert(
+                name.clone(),
+                serde_json::from_value(logged).expect("it was written as one"),
+            );
         }
     }
     (schema, logging)
 }
 
 fn simplify(schema: &mut Value) {
-    let Some(schema) = schema.as_object_mut() else { return };
+    let Some(schema) = schema.as_object_mut() else {
+        return;
+    };
     schema.shift_remove("format");
     for keyword in ["type", "enum"] {
         if let Some(Value::Array(options)) = schema.get_mut(keyword) {
@@ -49,7 +64,11 @@ fn simplify(schema: &mut Value) {
         schema["type"] = only;
     }
     if let Some(Value::String(description)) = schema.get_mut("description") {
-        *description = description.split("\n\n").map(|it| it.replace('\n', " ")).collect::<Vec<_>>().join("\n\n");
+        *description = description
+            .split("\n\n")
+            .map(|it| it.replace('\n', " "))
+            .collect::<Vec<_>>()
+            .join("\n\n");
     }
     schema.get_mut("items").into_iter().for_each(simplify);
     schema
@@ -67,8 +86,9 @@ pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 /// Parses `args`. A `null` argument counts as left out, because models send it for that.
 pub fn parse<T: DeserializeOwned + JsonSchema>(args: &Map<String, Value>) -> Result<T, String> {
     let given = args.iter().filter(|(_, value)| !value.is_null());
-    let given =
-        serde::de::value::MapDeserializer::<_, serde_json::Error>::new(given.map(|(key, it)| (key.as_str(), it)));
+    let given = serde::de::value::MapDeserializer::<_, serde_json::Error>::new(
+        given.map(|(key, it)| (key.as_str(), it)),
+    );
     serde_path_to_error::deserialize(given).map_err(|error| {
         let schema = flat::<T>();
         let known: Vec<_> = properties(&schema).map(|(name, _)| name.as_str()).collect();
@@ -79,7 +99,9 @@ pub fn parse<T: DeserializeOwned + JsonSchema>(args: &Map<String, Value>) -> Res
         let likeness = |name: &str| strsim::jaro_winkler(unknown, name);
         let unknown = text::clipped(unknown, 60);
         match unused.max_by(|one, other| likeness(one).total_cmp(&likeness(other))) {
-            Some(nearest) => format!("there is no argument `{unknown}`; the nearest is `{nearest}`"),
+            Some(nearest) => {
+                format!("there is no argument `{unknown}`; the nearest is `{nearest}`")
+            }
             None => format!("there is no argument `{unknown}`"),
         }
     })

@@ -4,9 +4,18 @@ use crate::{Action, Refusal, Result, actions, text};
 
 /// What people and models call things, and the catalogue's word for it.
 const SYNONYMS: [(&str, &[&str]); 14] = [
-    ("package", &["apt", "dnf", "pacman", "yum", "pkg", "packages", "dpkg"]),
-    ("service", &["systemctl", "systemd", "unit", "daemon", "services"]),
-    ("firewall", &["ufw", "nft", "nftables", "iptables", "firewalld"]),
+    (
+        "package",
+        &["apt", "dnf", "pacman", "yum", "pkg", "packages", "dpkg"],
+    ),
+    (
+        "service",
+        &["systemctl", "systemd", "unit", "daemon", "services"],
+    ),
+    (
+        "firewall",
+        &["ufw", "nft", "nftables", "iptables", "firewalld"],
+    ),
     ("journal", &["log", "logs", "journalctl"]),
     ("file", &["fs", "files"]),
     ("directory", &["mkdir", "dir", "folder"]),
@@ -26,34 +35,59 @@ pub fn find(name: &str) -> Result<&'static Action> {
         return Ok(action);
     }
     let name = text::clipped(name, 80);
-    let closeness =
-        |action: &Action| relevance(action, &name) + 3.0 * strsim::normalized_levenshtein(action.name, &name);
-    let mut ranked: Vec<_> = actions().iter().map(|action| (closeness(action), action)).collect();
+    let closeness = |action: &Action| {
+        relevance(action, &name) + 3.0 * strsim::normalized_levenshtein(action.name, &name)
+    };
+    let mut ranked: Vec<_> = actions()
+        .iter()
+        .map(|action| (closeness(action), action))
+        .collect();
     ranked.sort_by(|(one, _), (other, _)| other.total_cmp(one));
     let [nearest, second, third] = [0, 1, 2].map(|place| ranked[place].1);
     Err(nearest.explained(Refusal::invalid(
-        format!("there is no action {}; the nearest is {}", text::word(&name), nearest.name),
-        format!("or try {} or {}; `actions` lists them all, and none runs a shell command", second.name, third.name),
+        format!(
+            "there is no action {}; the nearest is {}",
+            text::word(&name),
+            nearest.name
+        ),
+        format!(
+            "or try {} or {}; `actions` lists them all, and none runs a shell command",
+            second.name, third.name
+        ),
     )))
 }
 
 /// The actions that fit `query`, best first; all of them for an empty one.
 pub fn search(query: &str) -> Vec<&'static Action> {
     let query = text::prefix(query, 200);
-    let scored = actions().iter().map(|action| (relevance(action, query), action));
-    let mut found: Vec<_> = scored.filter(|(score, _)| *score > 0.0 || words(query).is_empty()).collect();
+    let scored = actions()
+        .iter()
+        .map(|action| (relevance(action, query), action));
+    let mut found: Vec<_> = scored
+        .filter(|(score, _)| *score > 0.0 || words(query).is_empty())
+        .collect();
     found.sort_by(|(one, _), (other, _)| other.total_cmp(one));
     found.into_iter().map(|(_, action)| action).collect()
 }
 
 fn relevance(action: &Action, query: &str) -> f64 {
     let (name, description) = (words(action.name), words(action.description()));
-    let means = |asked: &str, word: &str| SYNONYMS.iter().any(|(it, others)| *it == word && others.contains(&asked));
-    let resembles =
-        |asked: &str, word: &str| asked.len() > 2 && (word.starts_with(asked) || strsim::jaro(asked, word) > 0.9);
+    let means = |asked: &str, word: &str| {
+        SYNONYMS
+            .iter()
+            .any(|(it, others)| *it == word && others.contains(&asked))
+    };
+    let resembles = |asked: &str, word: &str| {
+        asked.len() > 2 && (word.starts_with(asked) || strsim::jaro(asked, word) > 0.9)
+    };
     let score = |asked: &String| match () {
         () if name.contains(asked) => 2.0,
-        () if name.iter().any(|word| means(asked, word) || resembles(asked, word)) => 1.8,
+        () if name
+            .iter()
+            .any(|word| means(asked, word) || resembles(asked, word)) =>
+        {
+            1.8
+        }
         () if asked.len() > 3 && description.iter().any(|word| word.starts_with(asked)) => 0.5,
         () => 0.0,
     };
@@ -61,7 +95,10 @@ fn relevance(action: &Action, query: &str) -> f64 {
 }
 
 fn words(text: &str) -> Vec<String> {
-    text.split(|it: char| !it.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    text.split(|it: char| !it.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
 }
 
 #[cfg(test)]
@@ -83,13 +120,19 @@ mod tests {
         ] {
             let refusal = find(asked).err().unwrap();
             assert_eq!(refusal.extra.nearest.as_deref(), Some(meant), "{asked}");
-            assert_eq!(refusal.extra.schema.as_ref(), Some(find(meant).unwrap().schema()));
+            assert_eq!(
+                refusal.extra.schema.as_ref(),
+                Some(find(meant).unwrap().schema())
+            );
         }
     }
 
     #[test]
     fn a_query_in_plain_words_puts_the_right_action_first() {
-        for (query, meant) in [("restart a service", "service.restart"), ("listening ports", "network.ports")] {
+        for (query, meant) in [
+            ("restart a service", "service.restart"),
+            ("listening ports", "network.ports"),
+        ] {
             assert_eq!(search(query)[0].name, meant);
         }
         assert!(search("zebra").is_empty());

@@ -24,8 +24,12 @@ pub enum Quoting {
 
 impl Quoting {
     pub(crate) fn escaped(self, value: &str) -> String {
-        let escape = |it: char| (self == Self::DoubleQuoted && "\"\\$`".contains(it)).then_some('\\');
-        value.chars().flat_map(|it| escape(it).into_iter().chain([it])).collect()
+        let escape =
+            |it: char| (self == Self::DoubleQuoted && "\"\\$`".contains(it)).then_some('\\');
+        value
+            .chars()
+            .flat_map(|it| escape(it).into_iter().chain([it]))
+            .collect()
     }
 }
 
@@ -35,7 +39,10 @@ impl Secret {
             return Ok(());
         }
         Err(Refusal::invalid(
-            format!("{} must be one line of 1 to {MAX_BYTES} bytes, without control characters", self.mark),
+            format!(
+                "{} must be one line of 1 to {MAX_BYTES} bytes, without control characters",
+                self.mark
+            ),
             "approve it again, and type the value when asked",
         ))
     }

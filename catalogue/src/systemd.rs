@@ -8,7 +8,9 @@ pub struct Unit(String);
 
 impl Unit {
     pub fn show(host: &dyn Host, name: &str) -> Result<Self> {
-        host.query(&Program::Systemctl.with(["show", "--", name]))?.text().map(Self)
+        host.query(&Program::Systemctl.with(["show", "--", name]))?
+            .text()
+            .map(Self)
     }
 
     /// Empty if the unit has no such property.
@@ -18,12 +20,16 @@ impl Unit {
 
     /// For a property that has a line for each of its values.
     pub fn all<'u>(&'u self, property: &str) -> impl Iterator<Item = &'u str> {
-        self.0.lines().filter_map(move |line| line.strip_prefix(property)?.strip_prefix('='))
+        self.0
+            .lines()
+            .filter_map(move |line| line.strip_prefix(property)?.strip_prefix('='))
     }
 
     /// For a property that lists units or files. systemd quotes a name with a backslash as for a shell.
     pub fn names(&self, property: &str) -> impl Iterator<Item = String> {
-        self.get(property).split_whitespace().map(|name| name.trim_matches('"').replace(r"\\", r"\"))
+        self.get(property)
+            .split_whitespace()
+            .map(|name| name.trim_matches('"').replace(r"\\", r"\"))
     }
 
     pub fn exists(&self) -> bool {

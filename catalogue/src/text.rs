@@ -7,7 +7,9 @@ const RAW_BYTES: u32 = 0x10_ff00;
 
 /// A file's bytes as text to edit, from which [`encode`] gives back the very same bytes.
 pub fn decode(bytes: &[u8]) -> String {
-    let carry = |byte: &u8| char::from_u32(RAW_BYTES + u32::from(*byte)).expect("it is in the private use area");
+    let carry = |byte: &u8| {
+        char::from_u32(RAW_BYTES + u32::from(*byte)).expect("it is in the private use area")
+    };
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
@@ -63,14 +65,20 @@ pub fn visible_lines(text: &str) -> String {
 /// An argument as one word: in quotes if it would otherwise read as several.
 pub fn word(text: &str) -> String {
     let shown = visible(text);
-    if shown.is_empty() || shown.contains([' ', '\t', '"']) { format!("{shown:?}") } else { shown }
+    if shown.is_empty() || shown.contains([' ', '\t', '"']) {
+        format!("{shown:?}")
+    } else {
+        shown
+    }
 }
 
 /// `text` for a CSV file: on one line, and never a formula. Some spreadsheets split at `;` and at tabs as well.
 pub fn cell(text: &str) -> String {
     let mut shown = String::new();
     for part in visible(text).replace('\t', " ").split_inclusive(';') {
-        let is_formula = part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        let is_formula = part
+            .trim_start_matches([' ', '"'])
+            .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         shown.extend([if is_formula { "'" } else { "" }, part]);
     }
     shown
@@ -80,8 +88,14 @@ pub fn is_hidden(character: char) -> bool {
     match character {
         '\t' | ' '..='~' => false,
         // Letters and marks by category, but drawn as nothing.
-        '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}' => true,
-        '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{e0100}'..='\u{e01ef}' => true,
+        '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}' => {
+            true
+        }
+        '\u{2800}'
+        | '\u{3164}'
+        | '\u{fe00}'..='\u{fe0f}'
+        | '\u{ffa0}'
+        | '\u{e0100}'..='\u{e01ef}' => true,
         // After a first letter, `escape_debug` escapes exactly the controls, format characters, separators and
         // unassigned code points.
         _ => String::from_iter(['a', character]).escape_debug().count() > 2,
@@ -102,7 +116,9 @@ pub fn clipped(text: &str, limit: usize) -> String {
 
 /// The longest start of `text` that fits in `limit` bytes.
 pub fn prefix(text: &str, limit: usize) -> &str {
-    &text[..(0..=limit.min(text.len())).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0)]
+    &text[..(0..=limit.min(text.len()))
+        .rfind(|end| text.is_char_boundary(*end))
+        .unwrap_or(0)]
 }
 
 /// Decimal units, as apt prints them.
@@ -123,21 +139,38 @@ mod tests {
     fn nothing_can_move_the_cursor_hide_text_or_reorder_it() {
         let tricks = "\x1b\r\n\x08\x7f\u{9b}\u{ad}\u{a0}\u{61c}\u{200b}\u{200f}\u{2028}\u{202e}\u{2066}\u{3164}\u{feff}\u{e0041}";
         for trick in tricks.chars() {
-            assert_eq!(visible(&format!("a{trick}b")), format!("a<U+{:04X}>b", u32::from(trick)));
+            assert_eq!(
+                visible(&format!("a{trick}b")),
+                format!("a<U+{:04X}>b", u32::from(trick))
+            );
         }
-        assert_eq!(visible("a\u{301}\u{301}\u{301}\u{301}"), "a\u{301}\u{301}\u{301}<U+0301>");
+        assert_eq!(
+            visible("a\u{301}\u{301}\u{301}\u{301}"),
+            "a\u{301}\u{301}\u{301}<U+0301>"
+        );
     }
 
     #[test]
     fn ordinary_writing_is_left_alone() {
-        for text in ["it's \"fine\" \\ \tok", "Grüße", "नमस्ते", "日本語", "مرحبا", "🙂"] {
+        for text in [
+            "it's \"fine\" \\ \tok",
+            "Grüße",
+            "नमस्ते",
+            "日本語",
+            "مرحبا",
+            "🙂",
+        ] {
             assert_eq!(visible(text), text);
         }
     }
 
     #[test]
     fn any_bytes_come_back_from_decoding_as_they_were() {
-        for bytes in [&b"B\xfcro \xc3\xbc \xc3"[..], "\u{10fffc}\u{10ff0a}".as_bytes(), b"\xf4\x8f\xbf\xff\xfe\0"] {
+        for bytes in [
+            &b"B\xfcro \xc3\xbc \xc3"[..],
+            "\u{10fffc}\u{10ff0a}".as_bytes(),
+            b"\xf4\x8f\xbf\xff\xfe\0",
+        ] {
             assert_eq!(encode(&decode(bytes)), bytes);
         }
         assert_eq!(visible(&decode(b"B\xfcro \xc3\xbc")), "B<0xFC>ro ü");
@@ -145,9 +178,13 @@ mod tests {
 
     #[test]
     fn no_cell_is_a_formula() {
-        for (text, kept) in
-            [("=1+1", "'=1+1"), ("\t@a", "' @a"), ("a;-2", "a;'-2"), ("\r=1", "<U+000D>=1"), ("a-b", "a-b")]
-        {
+        for (text, kept) in [
+            ("=1+1", "'=1+1"),
+            ("\t@a", "' @a"),
+            ("a;-2", "a;'-2"),
+            ("\r=1", "<U+000D>=1"),
+            ("a-b", "a-b"),
+        ] {
             assert_eq!(cell(text), kept);
         }
     }

@@ -66,7 +66,9 @@ pub(crate) use validated;
 pub(crate) fn is_token(text: &str, others: &str, max: usize) -> bool {
     (1..=max).contains(&text.len())
         && !text.starts_with('-')
-        && text.chars().all(|character| character.is_ascii_alphanumeric() || others.contains(character))
+        && text
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || others.contains(character))
 }
 
 /// At most `max` bytes, all of them visible and on one line.
@@ -74,9 +76,11 @@ pub(crate) fn is_line(text: &str, max: usize) -> bool {
     text.len() <= max && !text.chars().any(text::is_hidden)
 }
 
-validated!(AbsPath, "an absolute path of at most 4095 bytes and 64 levels, without control characters", |path| {
-    path.starts_with('/') && is_line(path, 4095) && path.matches('/').count() <= 64
-});
+validated!(
+    AbsPath,
+    "an absolute path of at most 4095 bytes and 64 levels, without control characters",
+    |path| { path.starts_with('/') && is_line(path, 4095) && path.matches('/').count() <= 64 }
+);
 
 validated!(Mode, "an octal mode such as \"0644\"", |mode| {
     (3..=4).contains(&mode.len()) && mode.bytes().all(|digit| (b'0'..=b'7').contains(&digit))
@@ -95,23 +99,34 @@ validated!(
     |name| is_account(name) && !name.bytes().all(|byte| byte.is_ascii_digit())
 );
 
-validated!(AccountOrId, "a user or group name, or a numeric id", is_account);
+validated!(
+    AccountOrId,
+    "a user or group name, or a numeric id",
+    is_account
+);
 
 fn is_account(name: &str) -> bool {
     is_line(name, 256)
         && name.starts_with(|first: char| first.is_alphanumeric() || first == '_')
         && !name.ends_with([' ', '\\'])
-        && name.chars().all(|character| character.is_alphanumeric() || " ._-@$\\'".contains(character))
+        && name
+            .chars()
+            .all(|character| character.is_alphanumeric() || " ._-@$\\'".contains(character))
 }
 
 impl Account {
     /// For an account or a group that is to be made.
     pub fn require_portable(&self) -> crate::Result<()> {
-        if is_token(self, "._-", 32) && self.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') {
+        if is_token(self, "._-", 32)
+            && self.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        {
             return Ok(());
         }
         Err(crate::Refusal::invalid(
-            format!("{} is not a name that every program copes with", text::word(self)),
+            format!(
+                "{} is not a name that every program copes with",
+                text::word(self)
+            ),
             "for a new user or group, use up to 32 letters, digits and `._-`, starting with a letter or `_`",
         ))
     }
@@ -122,11 +137,21 @@ validated!(PackageName, "a package name such as \"nginx\"", |name| {
     is_token(name, "+._-:", 128) && !name.ends_with('-')
 });
 
-validated!(UnitName, "a unit name such as \"nginx\" or \"fstrim.timer\"", |name| is_token(name, ":._-@\\", 255));
+validated!(
+    UnitName,
+    "a unit name such as \"nginx\" or \"fstrim.timer\"",
+    |name| is_token(name, ":._-@\\", 255)
+);
 
-validated!(HostName, "a host name or an IP address", |host| is_token(host, "._-:", 253));
+validated!(HostName, "a host name or an IP address", |host| is_token(
+    host, "._-:", 253
+));
 
-validated!(Network, "an IP address or a subnet such as \"10.0.0.0/8\"", |network| parse_network(network).is_some());
+validated!(
+    Network,
+    "an IP address or a subnet such as \"10.0.0.0/8\"",
+    |network| parse_network(network).is_some()
+);
 
 impl Network {
     /// As firewalls print it: host bits cleared, and no prefix length on a single address.
@@ -135,21 +160,34 @@ impl Network {
             (address @ IpAddr::V4(_), 32) | (address, 128) => address.to_string(),
             (IpAddr::V4(address), length) => {
                 let mask = u32::MAX.checked_shl(32 - length).unwrap_or(0);
-                format!("{}/{length}", std::net::Ipv4Addr::from_bits(address.to_bits() & mask))
+                format!(
+                    "{}/{length}",
+                    std::net::Ipv4Addr::from_bits(address.to_bits() & mask)
+                )
             }
             (IpAddr::V6(address), length) => {
                 let mask = u128::MAX.checked_shl(128 - length).unwrap_or(0);
-                format!("{}/{length}", std::net::Ipv6Addr::from_bits(address.to_bits() & mask))
+                format!(
+                    "{}/{length}",
+                    std::net::Ipv6Addr::from_bits(address.to_bits() & mask)
+                )
             }
         }
     }
 }
 
 fn parse_network(network: &str) -> Option<(IpAddr, u32)> {
-    let (address, length) = network.split_once('/').map_or((network, None), |(address, bits)| (address, Some(bits)));
+    let (address, length) = network
+        .split_once('/')
+        .map_or((network, None), |(address, bits)| (address, Some(bits)));
     let address: IpAddr = address.parse().ok()?;
     let full = if address.is_ipv4() { 32 } else { 128 };
-    Some((address, length.map_or(Some(full), |bits| bits.parse().ok().filter(|bits| *bits <= full))?))
+    Some((
+        address,
+        length.map_or(Some(full), |bits| {
+            bits.parse().ok().filter(|bits| *bits <= full)
+        })?,
+    ))
 }
 
 validated!(Line, logged: Never, "one line of at most 1024 bytes", |line| is_line(line, 1024));
@@ -168,7 +206,11 @@ impl TryFrom<String> for Body {
 
     fn try_from(text: String) -> Result<Self, String> {
         if text.len() > Self::MAX_BYTES {
-            return Err(format!("{} bytes is over the limit of {} MiB", text.len(), Self::MAX_BYTES >> 20));
+            return Err(format!(
+                "{} bytes is over the limit of {} MiB",
+                text.len(),
+                Self::MAX_BYTES >> 20
+            ));
         }
         Ok(Self(text))
     }
@@ -209,8 +251,12 @@ impl<const MIN: u32, const MAX: u32> TryFrom<i64> for Within<MIN, MAX> {
     type Error = String;
 
     fn try_from(number: i64) -> Result<Self, String> {
-        let valid = u32::try_from(number).ok().filter(|number| (MIN..=MAX).contains(number));
-        valid.map(Self).ok_or_else(|| format!("{number} is not between {MIN} and {MAX}"))
+        let valid = u32::try_from(number)
+            .ok()
+            .filter(|number| (MIN..=MAX).contains(number));
+        valid
+            .map(Self)
+            .ok_or_else(|| format!("{number} is not between {MIN} and {MAX}"))
     }
 }
 
@@ -243,7 +289,9 @@ impl<T> TryFrom<Vec<T>> for Several<T> {
     fn try_from(items: Vec<T>) -> Result<Self, String> {
         match items.len() {
             1..=MAX_ITEMS => Ok(Self(items)),
-            count => Err(format!("the list has {count} items and needs 1 to {MAX_ITEMS}")),
+            count => Err(format!(
+                "the list has {count} items and needs 1 to {MAX_ITEMS}"
+            )),
         }
     }
 }
@@ -272,11 +320,25 @@ mod tests {
 
     #[test]
     fn no_name_can_pass_for_an_option_a_pattern_or_a_second_word() {
-        for text in ["", "-oAPT::Update::Pre-Invoke::=id", "--force", "a b", "a\nb", "a;b", "ng*", "../x", "$(id)"] {
+        for text in [
+            "",
+            "-oAPT::Update::Pre-Invoke::=id",
+            "--force",
+            "a b",
+            "a\nb",
+            "a;b",
+            "ng*",
+            "../x",
+            "$(id)",
+        ] {
             assert!(PackageName::try_from(text.to_owned()).is_err(), "{text:?}");
             assert!(UnitName::try_from(text.to_owned()).is_err(), "{text:?}");
             // A directory's group may have a blank in its name, but a new one may not.
-            assert!(!Account::try_from(text.to_owned()).is_ok_and(|name| name.require_portable().is_ok()), "{text:?}");
+            assert!(
+                !Account::try_from(text.to_owned())
+                    .is_ok_and(|name| name.require_portable().is_ok()),
+                "{text:?}"
+            );
             assert_eq!(Account::try_from(text.to_owned()).is_ok(), text == "a b");
             assert!(HostName::try_from(text.to_owned()).is_err(), "{text:?}");
         }
@@ -286,9 +348,15 @@ mod tests {
 
     #[test]
     fn networks_are_written_as_firewalls_print_them() {
-        for (given, printed) in [("10.1.2.3/8", "10.0.0.0/8"), ("10.1.2.3/32", "10.1.2.3"), ("FD00::1/32", "fd00::/32")]
-        {
-            assert_eq!(Network::try_from(given.to_owned()).unwrap().canonical(), printed);
+        for (given, printed) in [
+            ("10.1.2.3/8", "10.0.0.0/8"),
+            ("10.1.2.3/32", "10.1.2.3"),
+            ("FD00::1/32", "fd00::/32"),
+        ] {
+            assert_eq!(
+                Network::try_from(given.to_owned()).unwrap().canonical(),
+                printed
+            );
         }
         assert!(Network::try_from("10.0.0.0/33".to_owned()).is_err());
     }

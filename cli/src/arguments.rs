@@ -14,7 +14,10 @@ use crate::{guard, snippet, wrap};
 
 /// Lets an AI agent change this Linux host, but only with a person's approval.
 #[derive(Parser)]
-#[command(version, after_help = "New here? `sysknife try` shows the whole flow and changes nothing.")]
+#[command(
+    version,
+    after_help = "New here? `sysknife try` shows the whole flow and changes nothing."
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -75,7 +78,11 @@ pub enum Command {
         #[arg(long, conflicts_with_all = ["action", "reason"])]
         file: Option<PathBuf>,
         /// Why, for the person who approves
-        #[arg(long, value_name = "TEXT", default_value = "requested on the command line")]
+        #[arg(
+            long,
+            value_name = "TEXT",
+            default_value = "requested on the command line"
+        )]
         reason: String,
     },
     /// See a request's real effect at a terminal, and approve it
@@ -95,7 +102,12 @@ pub enum Command {
     Deny {
         txn: TxnId,
         /// What the requester is told
-        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        #[arg(
+            long,
+            value_name = "TEXT",
+            default_value = "",
+            hide_default_value = true
+        )]
         reason: String,
     },
     /// Wait for the approval, run the plan once, and wait for the outcome
@@ -183,11 +195,19 @@ pub struct Setup {
 impl Command {
     pub fn can_be_remote(&self) -> bool {
         match self {
-            Self::History { fleet, .. } | Self::Audit(Audit::Verify { fleet, .. }) => fleet.database.is_none(),
-            Self::Read { .. } | Self::Plan { .. } | Self::Approve { .. } | Self::Confirm { .. } | Self::Deny { .. } => {
-                true
+            Self::History { fleet, .. } | Self::Audit(Audit::Verify { fleet, .. }) => {
+                fleet.database.is_none()
             }
-            Self::Execute { .. } | Self::Undo { .. } | Self::Cancel { .. } | Self::Pending | Self::Show { .. } => true,
+            Self::Read { .. }
+            | Self::Plan { .. }
+            | Self::Approve { .. }
+            | Self::Confirm { .. }
+            | Self::Deny { .. } => true,
+            Self::Execute { .. }
+            | Self::Undo { .. }
+            | Self::Cancel { .. }
+            | Self::Pending
+            | Self::Show { .. } => true,
             Self::Audit(_) | Self::Actions { .. } => true,
             _ => false,
         }
@@ -204,15 +224,25 @@ mod tests {
     #[test]
     fn each_command_in_the_documentations_scripts_is_understood() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        let pages =
-            fs::read_dir(root.join("docs")).unwrap().map(|it| it.unwrap().path()).chain([root.join("README.md")]);
+        let pages = fs::read_dir(root.join("docs"))
+            .unwrap()
+            .map(|it| it.unwrap().path())
+            .chain([root.join("README.md")]);
         let text: String = pages.filter_map(|it| fs::read_to_string(it).ok()).collect();
-        let lines = text.split("```sh\n").skip(1).flat_map(|it| it.lines().take_while(|it| *it != "```"));
-        let commands: Vec<_> =
-            lines.map(|it| it.trim_start_matches("sudo ")).filter(|it| it.starts_with("sysknife ")).collect();
+        let lines = text
+            .split("```sh\n")
+            .skip(1)
+            .flat_map(|it| it.lines().take_while(|it| *it != "```"));
+        let commands: Vec<_> = lines
+            .map(|it| it.trim_start_matches("sudo "))
+            .filter(|it| it.starts_with("sysknife "))
+            .collect();
         assert!(commands.len() > 40);
         for command in commands {
-            let words = shlex::split(command).unwrap().into_iter().take_while(|it| !it.starts_with(['>', '|']));
+            let words = shlex::split(command)
+                .unwrap()
+                .into_iter()
+                .take_while(|it| !it.starts_with(['>', '|']));
             Arguments::try_parse_from(words).unwrap_or_else(|error| panic!("{command}: {error}"));
         }
     }

@@ -35,7 +35,9 @@ impl Pending {
     }
 
     pub fn noted(self) -> Listing {
-        self.problem.inspect(|problem| terminal::progress(&format!("note: only held calls are listed: {problem}")));
+        self.problem.inspect(|problem| {
+            terminal::progress(&format!("note: only held calls are listed: {problem}"))
+        });
         self.listing
     }
 }
@@ -46,15 +48,26 @@ pub async fn pending(client: &Client) -> Pending {
         Ok(listing) => (listing.transactions, None),
         Err(problem) => (Vec::new(), Some(problem)),
     };
-    let held = Folders::of_this_user(None).map(|it| Holds(&it).pending()).unwrap_or_default();
+    let held = Folders::of_this_user(None)
+        .map(|it| Holds(&it).pending())
+        .unwrap_or_default();
     transactions.extend(held.iter().map(Hold::as_transaction));
     transactions.sort_by_key(|it| it.about.proposed_at);
-    Pending { listing: Listing { transactions, truncated: false }, problem, has_daemon: client.socket().exists() }
+    Pending {
+        listing: Listing {
+            transactions,
+            truncated: false,
+        },
+        problem,
+        has_daemon: client.socket().exists(),
+    }
 }
 
 /// Whether this user's journal has any row but those of `doctor`, which anyone may run.
 fn uses_the_guard() -> bool {
-    let Ok(folders) = Folders::of_this_user(None) else { return false };
+    let Ok(folders) = Folders::of_this_user(None) else {
+        return false;
+    };
     let mut has_other_rows = false;
     let _ = History::of(&folders).back(|row| {
         has_other_rows = !matches!(row.event, Event::JournalChecked {});
@@ -70,7 +83,10 @@ pub fn find(txn: &TxnId) -> Option<(Folders, Hold)> {
 
 pub async fn show(client: &Client, txn: TxnId) -> Result<Transaction> {
     match find(&txn).filter(|_| client.host().is_none()) {
-        Some((_, hold)) => Ok(Transaction { preview: Some(hold.preview()), ..hold.as_transaction() }),
+        Some((_, hold)) => Ok(Transaction {
+            preview: Some(hold.preview()),
+            ..hold.as_transaction()
+        }),
         None => client.call(&Request::Show { txn }).await,
     }
 }
@@ -86,7 +102,10 @@ pub fn decide(folders: &Folders, hold: &Hold, output: Output) -> Result<ExitCode
     let (txn, state) = (&hold.txn, hold.state());
     if state != State::Proposed {
         let error = format!("{txn} is {state}, so there is nothing to approve");
-        return Err(Refusal::invalid(error, "`sysknife pending` lists what is waiting"));
+        return Err(Refusal::invalid(
+            error,
+            "`sysknife pending` lists what is waiting",
+        ));
     }
     approve::require_terminal()?;
     let (what, effect) = match hold.is_content {
@@ -101,16 +120,23 @@ pub fn decide(folders: &Folders, hold: &Hold, output: Output) -> Result<ExitCode
     let word_to_type = holds::word();
     if hold.may_cover_rules {
         let (rules, project) = (visible(&hold.rules.join(", ")), word(&hold.project));
-        output.prompt(&format!("To allow {rules} in {project} for an hour, enter: {word_to_type} hour\n"));
+        output.prompt(&format!(
+            "To allow {rules} in {project} for an hour, enter: {word_to_type} hour\n"
+        ));
     }
-    let typed =
-        approve::ask(&format!("To turn it down, enter: deny [reason]\nType {word_to_type} to approve: "), output)?;
+    let typed = approve::ask(
+        &format!("To turn it down, enter: deny [reason]\nType {word_to_type} to approve: "),
+        output,
+    )?;
     let (first, rest) = typed.trim().split_once(' ').unwrap_or((typed.trim(), ""));
     let for_an_hour = hold.may_cover_rules && rest.trim().eq_ignore_ascii_case("hour");
     let (decided, code) = if first.eq_ignore_ascii_case("deny") {
         (Holds(folders).deny(txn, rest.trim())?, ExitCode::FAILURE)
     } else if first.eq_ignore_ascii_case(&word_to_type) && (rest.is_empty() || for_an_hour) {
-        (Holds(folders).approve(hold, for_an_hour)?, ExitCode::SUCCESS)
+        (
+            Holds(folders).approve(hold, for_an_hour)?,
+            ExitCode::SUCCESS,
+        )
     } else {
         return Err(Refusal::forbidden(
             format!("that was not the word, so {txn} stays as it is"),

@@ -57,14 +57,24 @@ fn parse_and_run(verb: &OsStr) -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => {
             let _ = error.print();
-            if error.kind() == ErrorKind::UnknownArgument && (verb == "check" || verb == "dry-run") {
-                eprintln!("hint: the command is one argument, in quotes: sysknife {} 'rm -r build'", verb.display());
+            if error.kind() == ErrorKind::UnknownArgument && (verb == "check" || verb == "dry-run")
+            {
+                eprintln!(
+                    "hint: the command is one argument, in quotes: sysknife {} 'rm -r build'",
+                    verb.display()
+                );
             }
             let misuse = if is_hook { guard::hook::DENIED } else { USAGE };
-            return if error.use_stderr() { misuse.into() } else { ExitCode::SUCCESS };
+            return if error.use_stderr() {
+                misuse.into()
+            } else {
+                ExitCode::SUCCESS
+            };
         }
     };
-    let output = Output { json: arguments.json };
+    let output = Output {
+        json: arguments.json,
+    };
     let outcome = match arguments.command {
         command if !arguments.host.is_empty() && !command.can_be_remote() => {
             output.refusal(&Refusal::invalid(
@@ -78,7 +88,10 @@ fn parse_and_run(verb: &OsStr) -> ExitCode {
         Command::DryRunStage { name } => Ok(sysknife_sandbox::stage(&name)),
         Command::Guard(command) => Ok(guard::run(command, &arguments.socket, output)),
         command => {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .expect("a runtime");
             let outcome = match arguments.host.is_empty() {
                 true => runtime.block_on(run(command, Client::new(arguments.socket), output)),
                 false => runtime.block_on(run_remotely(command, &arguments.host, output)),
@@ -98,20 +111,45 @@ async fn run(command: Command, client: Client, output: Output) -> Result<ExitCod
     let verbs = Verbs(client);
     match command {
         Command::Mcp => sysknife_mcp::serve(verbs.0).await?,
-        Command::Actions { markdown: true, .. } => terminal::print(sysknife_catalogue::reference().trim_end()),
-        Command::Actions { query, .. } => output.report(&verbs.actions(&query.join(" ")), render::actions),
-        Command::Read { action, args } => output.report(&verbs.read(input::call(action, &args)?).await?, render::value),
-        Command::Plan { file, reason, action, args } => {
-            output.report(&verbs.plan(plan_of(file, reason, action, &args)?).await?, render::transaction);
+        Command::Actions { markdown: true, .. } => {
+            terminal::print(sysknife_catalogue::reference().trim_end())
+        }
+        Command::Actions { query, .. } => {
+            output.report(&verbs.actions(&query.join(" ")), render::actions)
+        }
+        Command::Read { action, args } => output.report(
+            &verbs.read(input::call(action, &args)?).await?,
+            render::value,
+        ),
+        Command::Plan {
+            file,
+            reason,
+            action,
+            args,
+        } => {
+            output.report(
+                &verbs.plan(plan_of(file, reason, action, &args)?).await?,
+                render::transaction,
+            );
         }
         Command::Execute { txn, wait } => return execute(&verbs, txn, wait, output).await,
         Command::Undo { txn } => output.report(&verbs.undo(txn).await?, render::transaction),
         Command::Cancel { txn } => output.report(&verbs.cancel(txn).await?, render::transaction),
-        Command::History { txn, since, limit, fleet } if fleet.database.is_some() => {
+        Command::History {
+            txn,
+            since,
+            limit,
+            fleet,
+        } if fleet.database.is_some() => {
             return audit::fleet::history(&fleet, txn, since.as_deref(), limit, output).await;
         }
-        Command::History { txn, since, limit, .. } => {
-            output.report(&verbs.history(txn, since.as_deref(), limit).await?, render::listing);
+        Command::History {
+            txn, since, limit, ..
+        } => {
+            output.report(
+                &verbs.history(txn, since.as_deref(), limit).await?,
+                render::listing,
+            );
         }
         Command::Doctor => return diagnose(&verbs.0, output).await,
         Command::Setup(options) => return setup::run(&options, &verbs.0, output).await,
@@ -120,15 +158,30 @@ async fn run(command: Command, client: Client, output: Output) -> Result<ExitCod
         Command::Install { stage: Some(root) } => install::stage(&root, output)?,
         Command::Install { stage: None } => install::install(output)?,
         Command::Uninstall => install::uninstall(output)?,
-        Command::Approve { txn, key: Some(key), .. } => return approve::with_key(&verbs.0, txn, &key, output).await,
-        Command::Approve { txn, watch, .. } => return approve::run(&verbs.0, txn, watch, output).await,
-        Command::Confirm { txn } => return approve::decide(&verbs.0, txn, Purpose::Confirm, output).await,
-        Command::Deny { txn, reason } => output.report(&holds::deny(&verbs.0, txn, reason).await?, render::transaction),
+        Command::Approve {
+            txn,
+            key: Some(key),
+            ..
+        } => return approve::with_key(&verbs.0, txn, &key, output).await,
+        Command::Approve { txn, watch, .. } => {
+            return approve::run(&verbs.0, txn, watch, output).await;
+        }
+        Command::Confirm { txn } => {
+            return approve::decide(&verbs.0, txn, Purpose::Confirm, output).await;
+        }
+        Command::Deny { txn, reason } => output.report(
+            &holds::deny(&verbs.0, txn, reason).await?,
+            render::transaction,
+        ),
         Command::Pending if verbs.0.host().is_some() => {
             output.report(&verbs.0.call(&Request::Pending).await?, render::listing)
         }
-        Command::Pending => output.report(&holds::pending(&verbs.0).await.reported()?, render::listing),
-        Command::Show { txn } => output.report(&holds::show(&verbs.0, txn).await?, render::transaction),
+        Command::Pending => {
+            output.report(&holds::pending(&verbs.0).await.reported()?, render::listing)
+        }
+        Command::Show { txn } => {
+            output.report(&holds::show(&verbs.0, txn).await?, render::transaction)
+        }
         Command::Relay => return Ok(u8::from(remote::relay(&verbs.0).await.is_err()).into()),
         Command::Audit(command) => return audit::run(command, &verbs.0, output).await,
         Command::Try { .. } | Command::DryRunStage { .. } | Command::Guard(_) => {
@@ -144,30 +197,72 @@ async fn run_remotely(command: Command, names: &[String], output: Output) -> Res
     // A group of one is still a group, so that the answer's form does not depend on its size.
     let only = configured.one(&names.join(",")).ok();
     Ok(match (command, only) {
-        (Command::Approve { watch: true, .. }, _) => {
-            Err(Refusal::invalid("--watch works on this host only", "run `ssh -t HOST sysknife approve --watch`"))?
-        }
+        (Command::Approve { watch: true, .. }, _) => Err(Refusal::invalid(
+            "--watch works on this host only",
+            "run `ssh -t HOST sysknife approve --watch`",
+        ))?,
         (Command::Approve { txn, key, .. }, Some(host)) => match key.or(configured.key.clone()) {
             Some(key) => approve::with_key(&Client::remote(host), txn, &key, output).await?,
             None => remote::at_its_terminal(host, "approve", txn.as_ref())?,
         },
-        (Command::Confirm { txn }, Some(host)) => remote::at_its_terminal(host, "confirm", Some(&txn))?,
+        (Command::Confirm { txn }, Some(host)) => {
+            remote::at_its_terminal(host, "confirm", Some(&txn))?
+        }
         (command, Some(host)) => run(command, Client::remote(host), output).await?,
         (Command::Approve { txn: None, key, .. }, _) => {
-            remote::sitting(&hosts, remote::require_key(key.as_deref().or(configured.key.as_deref()))?, output).await?
+            remote::sitting(
+                &hosts,
+                remote::require_key(key.as_deref().or(configured.key.as_deref()))?,
+                output,
+            )
+            .await?
         }
-        (Command::Plan { file, reason, action, args }, _) => {
+        (
+            Command::Plan {
+                file,
+                reason,
+                action,
+                args,
+            },
+            _,
+        ) => {
             let plan = plan_of(file, reason, action, &args)?;
-            remote::on_each(&hosts, async |it| Verbs(it).plan(plan.clone()).await, render::transaction, output).await
+            remote::on_each(
+                &hosts,
+                async |it| Verbs(it).plan(plan.clone()).await,
+                render::transaction,
+                output,
+            )
+            .await
         }
         (Command::Read { action, args }, _) => {
             let call = input::call(action, &args)?;
-            remote::on_each(&hosts, async |it| Verbs(it).read(call.clone()).await, render::value, output).await
+            remote::on_each(
+                &hosts,
+                async |it| Verbs(it).read(call.clone()).await,
+                render::value,
+                output,
+            )
+            .await
         }
         (Command::Pending, _) => {
-            remote::on_each(&hosts, async |it| it.call(&Request::Pending).await, render::listing, output).await
+            remote::on_each(
+                &hosts,
+                async |it| it.call(&Request::Pending).await,
+                render::listing,
+                output,
+            )
+            .await
         }
-        (Command::History { txn: None, since, limit, .. }, _) => {
+        (
+            Command::History {
+                txn: None,
+                since,
+                limit,
+                ..
+            },
+            _,
+        ) => {
             remote::on_each(
                 &hosts,
                 async |it| Verbs(it).history(None, since.as_deref(), limit).await,
@@ -176,14 +271,25 @@ async fn run_remotely(command: Command, names: &[String], output: Output) -> Res
             )
             .await
         }
-        _ => Err(Refusal::invalid("this takes one host", "a transaction and a log each belong to one"))?,
+        _ => Err(Refusal::invalid(
+            "this takes one host",
+            "a transaction and a log each belong to one",
+        ))?,
     })
 }
 
-fn plan_of(file: Option<PathBuf>, reason: String, action: Option<String>, args: &[String]) -> Result<PlanArgs> {
+fn plan_of(
+    file: Option<PathBuf>,
+    reason: String,
+    action: Option<String>,
+    args: &[String],
+) -> Result<PlanArgs> {
     match file {
         Some(file) => input::plan_file(&file),
-        None => Ok(PlanArgs { reason, steps: vec![input::call(action.unwrap_or_default(), args)?] }),
+        None => Ok(PlanArgs {
+            reason,
+            steps: vec![input::call(action.unwrap_or_default(), args)?],
+        }),
     }
 }
 
@@ -213,5 +319,11 @@ async fn diagnose(client: &Client, output: Output) -> Result<ExitCode> {
     let mut diagnosis = doctor::diagnose(client, &person, status).await;
     diagnosis.checks.extend(whole_log);
     output.report(&diagnosis, render::diagnosis);
-    Ok(u8::from(diagnosis.checks.iter().any(|check| check.status == Health::Fail)).into())
+    Ok(u8::from(
+        diagnosis
+            .checks
+            .iter()
+            .any(|check| check.status == Health::Fail),
+    )
+    .into())
 }

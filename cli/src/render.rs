@@ -11,48 +11,109 @@ use sysknife_setup::doctor::{Check, Diagnosis, Health};
 use crate::terminal::{self, BAD, BOLD, CAUTION, GOOD};
 
 pub fn actions(answer: &Value) -> String {
-    match answer["actions"].as_array().map(Vec::as_slice).unwrap_or_default() {
+    match answer["actions"]
+        .as_array()
+        .map(Vec::as_slice)
+        .unwrap_or_default()
+    {
         [] => "No action matches. `sysknife actions` lists them all.".into(),
         [only] if only.get("schema").is_some() => action(only["name"].as_str().unwrap_or_default()),
-        found => table(found.iter().map(|it| ["name", "kind", "summary"].map(|key| cell(&it[key])).into()).collect()),
+        found => table(
+            found
+                .iter()
+                .map(|it| ["name", "kind", "summary"].map(|key| cell(&it[key])).into())
+                .collect(),
+        ),
     }
 }
 
 pub fn action(name: &str) -> String {
-    let Ok(action) = find(name) else { return String::new() };
-    let verb = if action.kind() == Kind::Read { "read" } else { "plan" };
+    let Ok(action) = find(name) else {
+        return String::new();
+    };
+    let verb = if action.kind() == Kind::Read {
+        "read"
+    } else {
+        "plan"
+    };
     let pair = |(key, value): (&String, &Value)| match cell(value) {
-        plain if plain.chars().all(|it| it.is_ascii_alphanumeric() || "/.,_-".contains(it)) => {
+        plain
+            if plain
+                .chars()
+                .all(|it| it.is_ascii_alphanumeric() || "/.,_-".contains(it)) =>
+        {
             format!(" {key}={plain}")
         }
-        _ => format!(" {key}='{}'", value.as_str().unwrap_or_default().trim_end().replace('\'', r"'\''")),
+        _ => format!(
+            " {key}='{}'",
+            value
+                .as_str()
+                .unwrap_or_default()
+                .trim_end()
+                .replace('\'', r"'\''")
+        ),
     };
-    let example: String = action.example().as_object().into_iter().flatten().map(pair).collect();
-    let arguments =
-        table(action.arguments().into_iter().map(|row| [String::new()].into_iter().chain(row).collect()).collect());
+    let example: String = action
+        .example()
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(pair)
+        .collect();
+    let arguments = table(
+        action
+            .arguments()
+            .into_iter()
+            .map(|row| [String::new()].into_iter().chain(row).collect())
+            .collect(),
+    );
     let parts = [
         format!("{BOLD}{name}{BOLD:#}: {}", action.description()),
         arguments,
         format!("  sysknife {verb} {name}{example}"),
     ];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 pub fn transaction(it: &Transaction) -> String {
     let mut lines = Vec::new();
-    lines.extend(it.preview.as_deref().map(|preview| terminal::preview(preview) + "\n"));
+    lines.extend(
+        it.preview
+            .as_deref()
+            .map(|preview| terminal::preview(preview) + "\n"),
+    );
     let style = match it.state {
         State::Succeeded | State::Unchanged | State::Approved => GOOD,
         state if state.is_final() => BAD,
         _ => CAUTION,
     };
-    lines.push(format!("{BOLD}{}{BOLD:#} {style}{}{style:#}: {}", it.txn, it.state, visible(&it.message)));
-    lines.extend(it.undone_by.iter().map(|undo| format!("{BOLD}undone by{BOLD:#} {undo}")));
-    lines.extend(it.left.iter().map(|sentence| format!("{CAUTION}left:{CAUTION:#} {}", visible(sentence))));
+    lines.push(format!(
+        "{BOLD}{}{BOLD:#} {style}{}{style:#}: {}",
+        it.txn,
+        it.state,
+        visible(&it.message)
+    ));
+    lines.extend(
+        it.undone_by
+            .iter()
+            .map(|undo| format!("{BOLD}undone by{BOLD:#} {undo}")),
+    );
+    lines.extend(
+        it.left
+            .iter()
+            .map(|sentence| format!("{CAUTION}left:{CAUTION:#} {}", visible(sentence))),
+    );
     lines.extend(it.detail.as_deref().map(terminal::quoted));
     if it.preview.is_some() {
-        let approval =
-            it.approver.as_ref().zip(it.method).map(|(by, method)| format!(", approved by {} ({method})", visible(by)));
+        let approval = it
+            .approver
+            .as_ref()
+            .zip(it.method)
+            .map(|(by, method)| format!(", approved by {} ({method})", visible(by)));
         let (requester, time) = (visible(&it.about.requester), local(it.about.proposed_at));
         lines.push(format!(
             "{} risk, requested by {requester} at {time}{}",
@@ -63,8 +124,15 @@ pub fn transaction(it: &Transaction) -> String {
     lines.extend(it.result.as_ref().map(value));
     match (&it.approve_with, &it.hint) {
         (Some(command), _) => {
-            let host = it.host.as_ref().map_or(String::new(), |it| format!(" --host {}", visible(it)));
-            lines.push(format!("{BOLD}next:{BOLD:#} {}, then sysknife execute {}{host}", visible(command), it.txn))
+            let host = it
+                .host
+                .as_ref()
+                .map_or(String::new(), |it| format!(" --host {}", visible(it)));
+            lines.push(format!(
+                "{BOLD}next:{BOLD:#} {}, then sysknife execute {}{host}",
+                visible(command),
+                it.txn
+            ))
         }
         (None, Some(hint)) => lines.push(format!("{BOLD}next:{BOLD:#} {}", visible(hint))),
         (None, None) => {}
@@ -75,24 +143,56 @@ pub fn transaction(it: &Transaction) -> String {
 pub fn listing(listing: &Listing) -> String {
     let row = |it: &Transaction| {
         let (about, approver) = (&it.about, it.approver.clone().unwrap_or("-".into()));
-        let more = if about.steps.len() > 1 { format!(" (+{})", about.steps.len() - 1) } else { String::new() };
+        let more = if about.steps.len() > 1 {
+            format!(" (+{})", about.steps.len() - 1)
+        } else {
+            String::new()
+        };
         let first = clipped(about.steps.first().map_or("", |step| step), 70);
-        let cells = [it.txn.to_string(), local(about.proposed_at), it.state.to_string(), about.risk.to_string()];
-        cells.into_iter().chain([about.requester.clone(), approver, first + &more]).map(|cell| visible(&cell)).collect()
+        let cells = [
+            it.txn.to_string(),
+            local(about.proposed_at),
+            it.state.to_string(),
+            about.risk.to_string(),
+        ];
+        cells
+            .into_iter()
+            .chain([about.requester.clone(), approver, first + &more])
+            .map(|cell| visible(&cell))
+            .collect()
     };
     match &listing.transactions[..] {
         [] => "No transactions.".into(),
         [only] if only.preview.is_some() => transaction(only),
         all => {
-            let heading = ["TXN", "REQUESTED", "STATE", "RISK", "BY", "APPROVER", "STEPS"].map(String::from).into();
-            let more = if listing.truncated { "\nThere are older ones: raise --limit." } else { "" };
+            let heading = [
+                "TXN",
+                "REQUESTED",
+                "STATE",
+                "RISK",
+                "BY",
+                "APPROVER",
+                "STEPS",
+            ]
+            .map(String::from)
+            .into();
+            let more = if listing.truncated {
+                "\nThere are older ones: raise --limit."
+            } else {
+                ""
+            };
             table([heading].into_iter().chain(all.iter().map(row)).collect()) + more
         }
     }
 }
 
 pub fn diagnosis(diagnosis: &Diagnosis) -> String {
-    diagnosis.checks.iter().map(check).collect::<Vec<_>>().join("\n")
+    diagnosis
+        .checks
+        .iter()
+        .map(check)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub fn check(check: &Check) -> String {
@@ -101,8 +201,16 @@ pub fn check(check: &Check) -> String {
         Health::Warn => (CAUTION, "warn"),
         Health::Fail => (BAD, "FAIL"),
     };
-    let fix = check.fix.as_ref().map(|fix| format!("\n      fix: {}", visible(fix))).unwrap_or_default();
-    format!("{style}{word}{style:#}  {}: {}{fix}", check.name, visible(&check.detail))
+    let fix = check
+        .fix
+        .as_ref()
+        .map(|fix| format!("\n      fix: {}", visible(fix)))
+        .unwrap_or_default();
+    format!(
+        "{style}{word}{style:#}  {}: {}{fix}",
+        check.name,
+        visible(&check.detail)
+    )
 }
 
 /// Any read's result: a file as its text, lists of records as tables, and the rest as `name  value`.
@@ -119,19 +227,47 @@ pub fn value(answer: &Value) -> String {
         return visible_lines(content.strip_suffix('\n').unwrap_or(content));
     }
     let (lists, plain): (Vec<_>, Vec<_>) = fields.iter().partition(|(_, it)| it[0].is_object());
-    let plain = table(plain.into_iter().map(|(name, it)| vec![name.clone(), cell(it)]).collect());
-    let lists = lists
+    let plain = table(
+        plain
+            .into_iter()
+            .map(|(name, it)| vec![name.clone(), cell(it)])
+            .collect(),
+    );
+    let lists = lists.into_iter().map(|(_, it)| {
+        records(
+            it.as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_object)
+                .collect(),
+        )
+    });
+    [plain]
         .into_iter()
-        .map(|(_, it)| records(it.as_array().into_iter().flatten().filter_map(Value::as_object).collect()));
-    [plain].into_iter().chain(lists).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+        .chain(lists)
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn records(records: Vec<&Map<String, Value>>) -> String {
-    let columns: Vec<_> = records.iter().max_by_key(|it| it.len()).into_iter().flat_map(|it| it.keys()).collect();
-    let row =
-        |record: &&Map<_, _>| columns.iter().map(|name| cell(record.get(*name).unwrap_or(&Value::Null))).collect();
+    let columns: Vec<_> = records
+        .iter()
+        .max_by_key(|it| it.len())
+        .into_iter()
+        .flat_map(|it| it.keys())
+        .collect();
+    let row = |record: &&Map<_, _>| {
+        columns
+            .iter()
+            .map(|name| cell(record.get(*name).unwrap_or(&Value::Null)))
+            .collect()
+    };
     table(
-        [columns.iter().map(|name| name.to_uppercase()).collect()].into_iter().chain(records.iter().map(row)).collect(),
+        [columns.iter().map(|name| name.to_uppercase()).collect()]
+            .into_iter()
+            .chain(records.iter().map(row))
+            .collect(),
     )
 }
 
@@ -147,13 +283,28 @@ fn cell(value: &Value) -> String {
 
 pub fn table(rows: Vec<Vec<String>>) -> String {
     // One long cell overflows its own row instead of widening all of them.
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(48);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+            .min(48)
+    };
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    let line =
-        |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+    let line = |row: &Vec<String>| {
+        row.iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+    };
+    rows.iter()
+        .map(|row| line(row).trim_end().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+    time.to_zoned_datetime(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M")
+        .to_string()
 }

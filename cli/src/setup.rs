@@ -49,15 +49,26 @@ pub enum State {
     Failed,
 }
 
-pub async fn run(options: &Setup, daemon: &sysknife_protocol::Client, output: Output) -> Result<ExitCode> {
+pub async fn run(
+    options: &Setup,
+    daemon: &sysknife_protocol::Client,
+    output: Output,
+) -> Result<ExitCode> {
     let person = Person::invoking()?;
     let launch = Launch::of_this_program(daemon.socket())?;
-    let scope = if options.project { Scope::Project } else { Scope::User };
+    let scope = if options.project {
+        Scope::Project
+    } else {
+        Scope::User
+    };
     let (mut files, mut checks) = (Vec::new(), Vec::new());
     let clients = chosen(options, scope, &person, &launch)?;
     // Removal goes in the opposite order, so that each step finds the file as it left it.
-    let mut wrapping =
-        if options.remove { unwrap_servers(options, scope, &person, &launch, output) } else { Vec::new() };
+    let mut wrapping = if options.remove {
+        unwrap_servers(options, scope, &person, &launch, output)
+    } else {
+        Vec::new()
+    };
     for &client in &clients {
         for target in wanted(options, client.targets(scope, &person, &launch)) {
             let mut file = File {
@@ -81,13 +92,26 @@ pub async fn run(options: &Setup, daemon: &sysknife_protocol::Client, output: Ou
         }
     }
     if !options.remove {
-        wrapping = offer_wrapping(options, &usual_files(&clients, &[scope], &person), &launch, output);
+        wrapping = offer_wrapping(
+            options,
+            &usual_files(&clients, &[scope], &person),
+            &launch,
+            output,
+        );
     }
     if !options.remove && !options.only_hook {
         let status = doctor::status(daemon).await;
-        checks.extend(doctor::reach(daemon, &person, &status).into_iter().filter(|check| check.status != Health::Ok));
+        checks.extend(
+            doctor::reach(daemon, &person, &status)
+                .into_iter()
+                .filter(|check| check.status != Health::Ok),
+        );
     }
-    let report = Report { files, wrapping, checks };
+    let report = Report {
+        files,
+        wrapping,
+        checks,
+    };
     output.report(&report, |report| summary(report, options));
     Ok(u8::from(!report.paths(State::Failed).is_empty()).into())
 }
@@ -111,33 +135,80 @@ fn manner(options: &Setup) -> Manner {
 }
 
 /// These are not sysknife's entries, so neither --yes nor answers from a pipe extend to them without --wrap.
-fn offer_wrapping(options: &Setup, files: &[ServerFile], launch: &Launch, output: Output) -> Vec<wrap::File> {
-    let wish = Wish { launch, undo: false, remote: false, names: &[] };
-    let can_ask =
-        manner(options) == Manner::Ask && io::stdin().is_terminal() && !options.only_server && !options.only_hook;
+fn offer_wrapping(
+    options: &Setup,
+    files: &[ServerFile],
+    launch: &Launch,
+    output: Output,
+) -> Vec<wrap::File> {
+    let wish = Wish {
+        launch,
+        undo: false,
+        remote: false,
+        names: &[],
+    };
+    let can_ask = manner(options) == Manner::Ask
+        && io::stdin().is_terminal()
+        && !options.only_server
+        && !options.only_hook;
     if options.wrap {
-        return files.iter().map(|it| wrap::edit(it, wish, manner(options), output)).collect();
+        return files
+            .iter()
+            .map(|it| wrap::edit(it, wish, manner(options), output))
+            .collect();
     }
-    let open: Vec<_> = files.iter().filter(|it| it.plan(wish).is_ok_and(|it| it.changes())).collect();
+    let open: Vec<_> = files
+        .iter()
+        .filter(|it| it.plan(wish).is_ok_and(|it| it.changes()))
+        .collect();
     if !open.is_empty() {
-        output.tell("Your other MCP servers can go behind the proxy, which scores and journals their calls");
-        output.tell(if can_ask { ".\n\n" } else { ": run `sysknife wrap-config`.\n\n" });
+        output.tell(
+            "Your other MCP servers can go behind the proxy, which scores and journals their calls",
+        );
+        output.tell(if can_ask {
+            ".\n\n"
+        } else {
+            ": run `sysknife wrap-config`.\n\n"
+        });
     }
-    open.into_iter().filter(|_| can_ask).map(|it| wrap::edit(it, wish, Manner::Ask, output)).collect()
+    open.into_iter()
+        .filter(|_| can_ask)
+        .map(|it| wrap::edit(it, wish, Manner::Ask, output))
+        .collect()
 }
 
 /// A wrapped server cannot start once sysknife is uninstalled.
-fn unwrap_servers(options: &Setup, scope: Scope, person: &Person, launch: &Launch, output: Output) -> Vec<wrap::File> {
+fn unwrap_servers(
+    options: &Setup,
+    scope: Scope,
+    person: &Person,
+    launch: &Launch,
+    output: Output,
+) -> Vec<wrap::File> {
     if options.only_server || options.only_hook {
         return Vec::new();
     }
-    let wish = Wish { launch, undo: true, remote: false, names: &[] };
-    let is_wrapped = |file: &&ServerFile| {
-        file.plan(wish).is_ok_and(|it| it.servers.iter().any(|it| it.outcome != Outcome::Unchanged))
+    let wish = Wish {
+        launch,
+        undo: true,
+        remote: false,
+        names: &[],
     };
-    let clients = if options.clients.is_empty() { CLIENTS.iter().collect() } else { named(options) };
+    let is_wrapped = |file: &&ServerFile| {
+        file.plan(wish)
+            .is_ok_and(|it| it.servers.iter().any(|it| it.outcome != Outcome::Unchanged))
+    };
+    let clients = if options.clients.is_empty() {
+        CLIENTS.iter().collect()
+    } else {
+        named(options)
+    };
     let files = usual_files(&clients, &[scope], person);
-    let edited = files.iter().filter(is_wrapped).map(|it| wrap::edit(it, wish, manner(options), output)).collect();
+    let edited = files
+        .iter()
+        .filter(is_wrapped)
+        .map(|it| wrap::edit(it, wish, manner(options), output))
+        .collect();
     let others = usual_files(&clients, &[scope, Scope::Project], person);
     for other in others.iter().skip(files.len()).filter(is_wrapped) {
         output.tell(&format!(
@@ -149,28 +220,55 @@ fn unwrap_servers(options: &Setup, scope: Scope, person: &Person, launch: &Launc
 }
 
 fn named(options: &Setup) -> Vec<&'static Client> {
-    CLIENTS.iter().filter(|it| options.clients.iter().any(|id| id.eq_ignore_ascii_case(it.id))).collect()
+    CLIENTS
+        .iter()
+        .filter(|it| {
+            options
+                .clients
+                .iter()
+                .any(|id| id.eq_ignore_ascii_case(it.id))
+        })
+        .collect()
 }
 
 fn wanted<'a>(options: &Setup, targets: Vec<Target<'a>>) -> Vec<Target<'a>> {
-    let part = options.only_server.then_some(Part::Server).or(options.only_hook.then_some(Part::Hook));
+    let part = options
+        .only_server
+        .then_some(Part::Server)
+        .or(options.only_hook.then_some(Part::Hook));
     let Some(part) = part else { return targets };
     targets.into_iter().filter_map(|it| it.only(part)).collect()
 }
 
-fn chosen(options: &Setup, scope: Scope, person: &Person, launch: &Launch) -> Result<Vec<&'static Client>> {
-    let has_file = |client: &&'static Client| !wanted(options, client.targets(scope, person, launch)).is_empty();
+fn chosen(
+    options: &Setup,
+    scope: Scope,
+    person: &Person,
+    launch: &Launch,
+) -> Result<Vec<&'static Client>> {
+    let has_file = |client: &&'static Client| {
+        !wanted(options, client.targets(scope, person, launch)).is_empty()
+    };
     let named = named(options);
     if let Some(client) = named.iter().find(|client| !has_file(client)) {
-        let (lacks, option) =
-            if options.only_hook { ("hooks", "--only-hook") } else { ("file for a project", "--project") };
-        return Err(Refusal::invalid(format!("{} has no {lacks}", client.title), format!("leave out {option}")));
+        let (lacks, option) = if options.only_hook {
+            ("hooks", "--only-hook")
+        } else {
+            ("file for a project", "--project")
+        };
+        return Err(Refusal::invalid(
+            format!("{} has no {lacks}", client.title),
+            format!("leave out {option}"),
+        ));
     }
     if !named.is_empty() {
         return Ok(named);
     }
     let has_entry = |client: &'static Client| {
-        client.targets(scope, person, launch).iter().any(|it| matches!(it.plan(Goal::Remove), Ok(Some(_))))
+        client
+            .targets(scope, person, launch)
+            .iter()
+            .any(|it| matches!(it.plan(Goal::Remove), Ok(Some(_))))
     };
     let found: Vec<_> = CLIENTS
         .iter()
@@ -181,20 +279,44 @@ fn chosen(options: &Setup, scope: Scope, person: &Person, launch: &Launch) -> Re
         let ids: Vec<_> = CLIENTS.iter().map(|it| it.id).collect();
         return Err(Refusal::invalid(
             format!("no MCP client was found for {}", person.name),
-            format!("name one, as in `sysknife setup claude`: {}", ids.join(", ")),
+            format!(
+                "name one, as in `sysknife setup claude`: {}",
+                ids.join(", ")
+            ),
         ));
     }
     Ok(found)
 }
 
-fn edit(client: &Client, target: &Target, options: &Setup, output: Output, file: &mut File) -> Result<State> {
-    let goal = if options.remove { Goal::Remove } else { Goal::Add };
-    output.tell(&format!("{BOLD}{}{BOLD:#}: {}\n", client.title, visible(&target.path.to_string_lossy())));
+fn edit(
+    client: &Client,
+    target: &Target,
+    options: &Setup,
+    output: Output,
+    file: &mut File,
+) -> Result<State> {
+    let goal = if options.remove {
+        Goal::Remove
+    } else {
+        Goal::Add
+    };
+    output.tell(&format!(
+        "{BOLD}{}{BOLD:#}: {}\n",
+        client.title,
+        visible(&target.path.to_string_lossy())
+    ));
     let Some(edit) = target.plan(goal)? else {
-        output.tell(if options.remove { "It has no sysknife entry.\n\n" } else { "It is set up already.\n\n" });
+        output.tell(if options.remove {
+            "It has no sysknife entry.\n\n"
+        } else {
+            "It is set up already.\n\n"
+        });
         return Ok(State::Unchanged);
     };
-    output.tell(&format!("{}\n", terminal::quoted(file.diff.insert(edit.diff()))));
+    output.tell(&format!(
+        "{}\n",
+        terminal::quoted(file.diff.insert(edit.diff()))
+    ));
     let state = if options.dry_run {
         State::WouldChange
     } else if options.yes || agrees("Make this change?", output)? {
@@ -203,7 +325,10 @@ fn edit(client: &Client, target: &Target, options: &Setup, output: Output, file:
     } else {
         State::Declined
     };
-    let backup = file.backup.as_ref().map(|it| format!(" The old file is {}.", visible(&it.to_string_lossy())));
+    let backup = file
+        .backup
+        .as_ref()
+        .map(|it| format!(" The old file is {}.", visible(&it.to_string_lossy())));
     output.tell(&match state {
         State::Changed => format!("Done.{}\n\n", backup.unwrap_or_default()),
         _ => "\n".into(),
@@ -225,18 +350,41 @@ pub fn agrees(question: &str, output: Output) -> Result<bool> {
 }
 
 fn summary(report: &Report, options: &Setup) -> String {
-    let is_changed =
-        |client: &&Client| report.files.iter().any(|it| it.client == client.id && it.state == State::Changed);
+    let is_changed = |client: &&Client| {
+        report
+            .files
+            .iter()
+            .any(|it| it.client == client.id && it.state == State::Changed)
+    };
     let changed: Vec<_> = CLIENTS.iter().filter(is_changed).collect();
-    let titles = changed.iter().map(|it| it.title).collect::<Vec<_>>().join(", ");
+    let titles = changed
+        .iter()
+        .map(|it| it.title)
+        .collect::<Vec<_>>()
+        .join(", ");
     let mut lines = Vec::new();
     // A group that is missing explains why the daemon does not answer.
     let is_explained = |check: &&Check| {
-        check.name == "daemon" && report.checks.iter().any(|it| it.name == "group" && it.fix == check.fix)
+        check.name == "daemon"
+            && report
+                .checks
+                .iter()
+                .any(|it| it.name == "group" && it.fix == check.fix)
     };
-    lines.extend(report.checks.iter().filter(|it| !is_explained(it)).map(render::check));
+    lines.extend(
+        report
+            .checks
+            .iter()
+            .filter(|it| !is_explained(it))
+            .map(render::check),
+    );
     let failed = report.paths(State::Failed).into_iter();
-    lines.extend(failed.map(|it| format!("{} was left alone; see the error above.", visible(&it.to_string_lossy()))));
+    lines.extend(failed.map(|it| {
+        format!(
+            "{} was left alone; see the error above.",
+            visible(&it.to_string_lossy())
+        )
+    }));
     if options.dry_run {
         lines.push("This was a dry run: nothing was written.".into());
     } else if changed.is_empty() {

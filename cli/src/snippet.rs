@@ -43,27 +43,48 @@ enum Kind {
 pub fn run(options: &Options, socket: &Path) -> Result<()> {
     let kind = options.tool.to_possible_value().expect("none is skipped");
     // `--args a --args b` gives the second `--args` as a value.
-    let args: Vec<_> = options.args.iter().map(String::as_str).filter(|it| *it != "--args").collect();
+    let args: Vec<_> = options
+        .args
+        .iter()
+        .map(String::as_str)
+        .filter(|it| *it != "--args")
+        .collect();
     if options.name.is_none() && args.contains(&"--name") {
-        terminal::progress("note: the --name after --args is the server's argument; the entry's goes before it");
+        terminal::progress(
+            "note: the --name after --args is the server's argument; the entry's goes before it",
+        );
     }
     let tool = match (options.tool, options.cmd.as_deref()) {
         (Kind::Custom, Some(command)) => Tool::Custom { command, args },
         (Kind::Custom, None) => {
             let hint = "name it before --args, as in `--tool custom --name time --cmd uvx --args mcp-server-time`";
-            return Err(Refusal::invalid("a custom server needs its program in --cmd", hint));
+            return Err(Refusal::invalid(
+                "a custom server needs its program in --cmd",
+                hint,
+            ));
         }
         (_, command) if command.is_some() || !args.is_empty() => {
             let error = format!("{} has a command of its own", kind.get_name());
-            return Err(Refusal::invalid(error, "leave out --cmd and --args, or use --tool custom"));
+            return Err(Refusal::invalid(
+                error,
+                "leave out --cmd and --args, or use --tool custom",
+            ));
         }
         (Kind::Filesystem, _) => Tool::Filesystem,
         (Kind::Git, _) => Tool::Git,
         (Kind::Bash, _) => Tool::Bash,
     };
     let name = options.name.as_deref().unwrap_or(kind.get_name());
-    let snippet = Snippet::new(&Launch::of_this_program(socket)?, name, &tool, options.path.as_deref())?;
-    snippet.notes.iter().for_each(|it| terminal::progress(&format!("note: {it}")));
+    let snippet = Snippet::new(
+        &Launch::of_this_program(socket)?,
+        name,
+        &tool,
+        options.path.as_deref(),
+    )?;
+    snippet
+        .notes
+        .iter()
+        .for_each(|it| terminal::progress(&format!("note: {it}")));
     Output { json: true }.report(&snippet.json, |_| String::new());
     Ok(())
 }

@@ -28,7 +28,11 @@ pub struct Output {
 
 impl Output {
     pub fn report<T: Serialize>(self, answer: &T, for_people: impl FnOnce(&T) -> String) {
-        print(&if self.json { json(answer) } else { for_people(answer) });
+        print(&if self.json {
+            json(answer)
+        } else {
+            for_people(answer)
+        });
     }
 
     /// Text for a person, which stays off standard output when that is for JSON.
@@ -51,10 +55,19 @@ impl Output {
         if self.json {
             print(&json(refusal));
         }
-        let mut lines = vec![format!("{BAD}error:{BAD:#} {}", visible_lines(&refusal.error))];
+        let mut lines = vec![format!(
+            "{BAD}error:{BAD:#} {}",
+            visible_lines(&refusal.error)
+        )];
         lines.extend(refusal.extra.detail.as_deref().map(quoted));
         lines.push(format!("{BOLD}hint:{BOLD:#} {}", visible(&refusal.hint)));
-        lines.extend(refusal.extra.nearest.as_deref().map(|name| format!("\n{}", render::action(name))));
+        lines.extend(
+            refusal
+                .extra
+                .nearest
+                .as_deref()
+                .map(|name| format!("\n{}", render::action(name))),
+        );
         let _ = writeln!(anstream::stderr(), "{}", lines.join("\n"));
     }
 }
@@ -84,7 +97,12 @@ fn spelled_out(json: String) -> String {
     let mut safe = String::new();
     for character in json.chars() {
         match character != '\n' && is_hidden(character) {
-            true => safe.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+            true => safe.extend(
+                character
+                    .encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04x}")),
+            ),
             false => safe.push(character),
         }
     }
@@ -93,13 +111,16 @@ fn spelled_out(json: String) -> String {
 
 /// Someone else's text, behind the mark that says so.
 pub fn quoted(text: &str) -> String {
-    let lines = text.lines().map(|line| format!("{QUOTE}{}", line.strip_prefix(QUOTE).unwrap_or(line)));
+    let lines = text
+        .lines()
+        .map(|line| format!("{QUOTE}{}", line.strip_prefix(QUOTE).unwrap_or(line)));
     preview(&lines.collect::<Vec<_>>().join("\n"))
 }
 
 /// The daemon's preview in colour. Quoted lines are folded here, so that no part of one can start at the margin.
 pub fn preview(text: &str) -> String {
-    let columns = terminal_size::terminal_size().map_or(usize::MAX, |(width, _)| usize::from(width.0).max(20));
+    let columns = terminal_size::terminal_size()
+        .map_or(usize::MAX, |(width, _)| usize::from(width.0).max(20));
     let styled = |line: &str| {
         let line = visible(line);
         let Some(quote) = line.strip_prefix(QUOTE) else {
@@ -119,7 +140,10 @@ pub fn preview(text: &str) -> String {
         } else {
             QUOTED
         };
-        format!("{QUOTE}{style}{}{style:#}", fold(quote, columns).join(&format!("{style:#}\n   ┆ {style}")))
+        format!(
+            "{QUOTE}{style}{}{style:#}",
+            fold(quote, columns).join(&format!("{style:#}\n   ┆ {style}"))
+        )
     };
     text.split('\n').map(styled).collect::<Vec<_>>().join("\n")
 }
@@ -129,7 +153,11 @@ fn fold(text: &str, columns: usize) -> Vec<&str> {
     let (mut pieces, mut start, mut column) = (Vec::new(), 0, margin);
     for (at, character) in text.char_indices() {
         let after = |column: usize| {
-            if character == '\t' { column / 8 * 8 + 8 } else { column + character.width().unwrap_or(1) }
+            if character == '\t' {
+                column / 8 * 8 + 8
+            } else {
+                column + character.width().unwrap_or(1)
+            }
         };
         if after(column) >= columns {
             pieces.push(&text[start..at]);
@@ -155,6 +183,9 @@ mod tests {
     fn json_spells_out_what_a_terminal_would_act_on() {
         let tricky = "\u{9b}2J\u{202e}\u{e0041}é";
         assert_eq!(json(&tricky), r#""\u009b2J\u202e\udb40\udc41é""#);
-        assert_eq!(serde_json::from_str::<String>(&json(&tricky)).unwrap(), tricky);
+        assert_eq!(
+            serde_json::from_str::<String>(&json(&tricky)).unwrap(),
+            tricky
+        );
     }
 }

@@ -59,26 +59,45 @@ pub struct File {
 pub fn run(options: &Options, socket: &Path, output: Output) -> Result<ExitCode> {
     let person = Person::invoking()?;
     let launch = Launch::of_this_program(socket)?;
-    let wish = Wish { launch: &launch, undo: options.undo, remote: options.remote, names: &options.servers };
+    let wish = Wish {
+        launch: &launch,
+        undo: options.undo,
+        remote: options.remote,
+        names: &options.servers,
+    };
     let found = match &options.file {
         Some(path) => vec![ServerFile::named(path.clone())],
         None => usual_files(&CLIENTS.each_ref(), &[Scope::User, Scope::Project], &person),
     };
     require_named_servers(&found, wish)?;
-    let manner = if options.dry_run { Manner::Show } else { Manner::Write };
-    let files: Vec<_> = found.iter().map(|file| edit(file, wish, manner, output)).collect();
+    let manner = if options.dry_run {
+        Manner::Show
+    } else {
+        Manner::Write
+    };
+    let files: Vec<_> = found
+        .iter()
+        .map(|file| edit(file, wish, manner, output))
+        .collect();
     let failed = files.iter().any(|it| it.state == State::Failed);
     output.report(&Report { files }, |report| summary(&report.files, options));
     Ok(u8::from(failed).into())
 }
 
 fn require_named_servers(files: &[ServerFile], wish: Wish) -> Result<()> {
-    let may_have =
-        |file: &ServerFile, name| file.plan(wish).map_or(true, |it| it.servers.iter().any(|it| it.name == name));
-    match wish.names.iter().find(|name| !files.iter().any(|file| may_have(file, name.as_str()))) {
-        Some(name) => {
-            Err(Refusal::invalid(format!("no server is named {name}"), "`sysknife wrap-config --dry-run` lists them"))
-        }
+    let may_have = |file: &ServerFile, name| {
+        file.plan(wish)
+            .map_or(true, |it| it.servers.iter().any(|it| it.name == name))
+    };
+    match wish
+        .names
+        .iter()
+        .find(|name| !files.iter().any(|file| may_have(file, name.as_str())))
+    {
+        Some(name) => Err(Refusal::invalid(
+            format!("no server is named {name}"),
+            "`sysknife wrap-config --dry-run` lists them",
+        )),
         None => Ok(()),
     }
 }
@@ -104,12 +123,28 @@ pub fn edit(file: &ServerFile, wish: Wish, manner: Manner, output: Output) -> Fi
     report
 }
 
-fn attempt(file: &ServerFile, wish: Wish, manner: Manner, output: Output, report: &mut File) -> Result<State> {
+fn attempt(
+    file: &ServerFile,
+    wish: Wish,
+    manner: Manner,
+    output: Output,
+    report: &mut File,
+) -> Result<State> {
     let plan = file.plan(wish)?;
     report.diff = plan.changes().then(|| plan.diff());
     let mut lines = vec![format!("{BOLD}{}{BOLD:#}", shown(&file.path))];
-    lines.extend(plan.servers.iter().map(|it| line(it, wish.undo, manner == Manner::Write)));
-    lines.extend(report.diff.as_deref().filter(|_| manner != Manner::Write).map(terminal::quoted));
+    lines.extend(
+        plan.servers
+            .iter()
+            .map(|it| line(it, wish.undo, manner == Manner::Write)),
+    );
+    lines.extend(
+        report
+            .diff
+            .as_deref()
+            .filter(|_| manner != Manner::Write)
+            .map(terminal::quoted),
+    );
     let state = match manner {
         _ if !plan.changes() => State::Unchanged,
         Manner::Show => State::WouldChange,
@@ -120,16 +155,36 @@ fn attempt(file: &ServerFile, wish: Wish, manner: Manner, output: Output, report
             } else {
                 "Put the proxy in front of these servers?"
             };
-            if agrees(question, output)? { State::Changed } else { State::Declined }
+            if agrees(question, output)? {
+                State::Changed
+            } else {
+                State::Declined
+            }
         }
         Manner::Write => State::Changed,
     };
     if state == State::Changed {
         report.saved = file.apply(wish)?;
-        let Saved { backup, moved_aside, notes } = &report.saved;
-        lines.extend(backup.iter().map(|it| format!("The old file is {}.", shown(it))));
-        lines.extend(moved_aside.iter().map(|it| format!("The file that had that name is now {}.", shown(it))));
-        lines.extend(notes.iter().map(|it| format!("{CAUTION}note:{CAUTION:#} {it}")));
+        let Saved {
+            backup,
+            moved_aside,
+            notes,
+        } = &report.saved;
+        lines.extend(
+            backup
+                .iter()
+                .map(|it| format!("The old file is {}.", shown(it))),
+        );
+        lines.extend(
+            moved_aside
+                .iter()
+                .map(|it| format!("The file that had that name is now {}.", shown(it))),
+        );
+        lines.extend(
+            notes
+                .iter()
+                .map(|it| format!("{CAUTION}note:{CAUTION:#} {it}")),
+        );
     }
     if !plan.servers.is_empty() {
         output.tell(&(lines.into_iter().map(|it| it + "\n").collect::<String>() + "\n"));
@@ -144,10 +199,19 @@ fn line(server: &Server, undo: bool, is_done: bool) -> String {
         Outcome::Wrapped => tense("wrapped", "to be wrapped"),
         Outcome::Repaired => tense("now names this sysknife", "to name this sysknife"),
         Outcome::Unwrapped => tense("unwrapped", "to be unwrapped"),
-        Outcome::Unchanged => if undo { "not wrapped" } else { "wrapped already" }.into(),
+        Outcome::Unchanged => if undo {
+            "not wrapped"
+        } else {
+            "wrapped already"
+        }
+        .into(),
         Outcome::Skipped(reason) => format!("{CAUTION}left alone{CAUTION:#}: {reason}"),
     };
-    let project = server.project.as_ref().map(|it| format!(" (in {})", visible(it))).unwrap_or_default();
+    let project = server
+        .project
+        .as_ref()
+        .map(|it| format!(" (in {})", visible(it)))
+        .unwrap_or_default();
     format!("  {}{project}: {what}", visible(&server.name))
 }
 
@@ -157,8 +221,9 @@ fn shown(path: &Path) -> String {
 
 fn summary(files: &[File], options: &Options) -> String {
     let failed = files.iter().filter(|it| it.state == State::Failed);
-    let mut lines: Vec<_> =
-        failed.map(|it| format!("{} was left alone; see the error above.", shown(&it.path))).collect();
+    let mut lines: Vec<_> = failed
+        .map(|it| format!("{} was left alone; see the error above.", shown(&it.path)))
+        .collect();
     let is_changed = files.iter().any(|it| it.state == State::Changed);
     lines.push(if lines.is_empty() && files.iter().all(|it| it.servers.is_empty()) {
         let place = options.file.as_deref().map_or("the clients' usual files".into(), shown);

@@ -45,15 +45,19 @@ impl Books {
         let key = store.keys().signing(&store.log())?;
         let (mut ledger, mut unfiled) = (Ledger::default(), Vec::new());
         let writer = Writer::open::<Event>(&store.log(), key, |row| {
-            let ending =
-                ledger.apply(row.time, &row.event).map_err(|violation| format!("breaks a rule: {violation}"))?;
+            let ending = ledger
+                .apply(row.time, &row.event)
+                .map_err(|violation| format!("breaks a rule: {violation}"))?;
             unfiled.extend(ending.filter(|ending| !store.has_ending(&ending.txn)));
             Ok(())
         })
         .map_err(|error| {
             Refusal::unavailable(
                 format!("the log cannot be continued: {error}"),
-                format!("keep {} as evidence: move it aside, and a new log will be started", store.log().display()),
+                format!(
+                    "keep {} as evidence: move it aside, and a new log will be started",
+                    store.log().display()
+                ),
             )
         })?;
         store.keys().publish(writer.first_key())?;
@@ -61,9 +65,21 @@ impl Books {
         let (quotas, changes) = (Quotas::default(), watch::Sender::new(()));
         store.reserve().refill();
         let reserve_bytes = store.reserve().bytes();
-        let mut books = Self { writer, ledger, store, quotas, reserve_bytes, changes, unfiled, problem: None };
+        let mut books = Self {
+            writer,
+            ledger,
+            store,
+            quotas,
+            reserve_bytes,
+            changes,
+            unfiled,
+            problem: None,
+        };
         // A full disk must not keep the daemon from saying that the disk is full.
-        let _ = books.record(&Event::DaemonStarted { version: env!("CARGO_PKG_VERSION").into(), torn_row });
+        let _ = books.record(&Event::DaemonStarted {
+            version: env!("CARGO_PKG_VERSION").into(),
+            torn_row,
+        });
         Ok(books)
     }
 
@@ -74,9 +90,10 @@ impl Books {
             Phase::Proposed if now.wall.duration_since(live.proposed_at) > PROPOSAL_LIFE => {
                 Some((live.txn.clone(), "nobody approved it within a day"))
             }
-            Phase::Approved(approval) if !approval.receipt.is_fresh(&now) => {
-                Some((live.txn.clone(), "the approval ran out before it was executed"))
-            }
+            Phase::Approved(approval) if !approval.receipt.is_fresh(&now) => Some((
+                live.txn.clone(),
+                "the approval ran out before it was executed",
+            )),
             _ => None,
         };
         for (txn, message) in self.ledger.live().filter_map(lapsed).collect::<Vec<_>>() {
@@ -87,11 +104,20 @@ impl Books {
     }
 
     pub fn log_problem(&self) -> Option<String> {
-        self.problem.clone().or_else(|| self.writer.require_untouched().err().map(|error| error.to_string()))
+        self.problem.clone().or_else(|| {
+            self.writer
+                .require_untouched()
+                .err()
+                .map(|error| error.to_string())
+        })
     }
 
     pub fn ending(&self, txn: &TxnId) -> Option<Ending> {
-        self.unfiled.iter().find(|ending| ending.txn == *txn).cloned().or_else(|| self.store.ending(txn))
+        self.unfiled
+            .iter()
+            .find(|ending| ending.txn == *txn)
+            .cloned()
+            .or_else(|| self.store.ending(txn))
     }
 
     /// Wakes after every row that changes a transaction.
@@ -108,25 +134,62 @@ impl Books {
     }
 
     /// Ends a transaction of which the sentences in `left` say what remains.
-    pub fn end_leaving(&mut self, txn: &TxnId, state: State, message: &str, left: &[String]) -> Result<()> {
+    pub fn end_leaving(
+        &mut self,
+        txn: &TxnId,
+        state: State,
+        message: &str,
+        left: &[String],
+    ) -> Result<()> {
         let mask = Mask::default();
-        let left = left.iter().map(|sentence| mask.apply(&text::clipped(sentence, LONGEST_SENTENCE))).collect();
-        self.record(&Event::Ended { txn: txn.clone(), state, message: mask.apply(message), left })
+        let left = left
+            .iter()
+            .map(|sentence| mask.apply(&text::clipped(sentence, LONGEST_SENTENCE)))
+            .collect();
+        self.record(&Event::Ended {
+            txn: txn.clone(),
+            state,
+            message: mask.apply(message),
+            left,
+        })
     }
 
     /// Spends the receipt of `txn` on the plan with `digest`, whose sealed parts change `paths`.
-    pub fn spend(&mut self, txn: &TxnId, by: &Person, digest: String, paths: Vec<String>) -> Result<Spent> {
-        let receipt = self.ledger.get(txn).and_then(Live::approval).map(|it| it.receipt.id.clone()).unwrap_or_default();
-        self.record(&Event::Started { txn: txn.clone(), by: by.clone(), receipt, digest, at: clock::now(), paths })?;
+    pub fn spend(
+        &mut self,
+        txn: &TxnId,
+        by: &Person,
+        digest: String,
+        paths: Vec<String>,
+    ) -> Result<Spent> {
+        let receipt = self
+            .ledger
+            .get(txn)
+            .and_then(Live::approval)
+            .map(|it| it.receipt.id.clone())
+            .unwrap_or_default();
+        self.record(&Event::Started {
+            txn: txn.clone(),
+            by: by.clone(),
+            receipt,
+            digest,
+            at: clock::now(),
+            paths,
+        })?;
         Ok(Spent(txn.clone()))
     }
 
     /// Records what a user can cause at will, and charges it and `stored_bytes` to their share of the disk.
     pub fn record_for(&mut self, user: &Person, event: &Event, stored_bytes: u64) -> Result<()> {
         self.require_quota(user)?;
-        let durability = if matches!(event, Event::Proposed { .. }) { Durability::Synced } else { Durability::Written };
+        let durability = if matches!(event, Event::Proposed { .. }) {
+            Durability::Synced
+        } else {
+            Durability::Written
+        };
         let bytes = self.write(event, durability)?;
-        self.quotas.charge(user, bytes + stored_bytes, Instant::now());
+        self.quotas
+            .charge(user, bytes + stored_bytes, Instant::now());
         Ok(())
     }
 
@@ -162,14 +225,23 @@ impl Books {
     }
 
     pub fn key_problem(&self) -> Option<String> {
-        self.store.keys().problem(self.writer.first_key(), self.writer.current_key())
+        self.store
+            .keys()
+            .problem(self.writer.first_key(), self.writer.current_key())
     }
 
     pub fn checkpoint(&mut self) -> Result<String> {
         self.require_tree()?;
-        let checkpoint = self.writer.require_untouched().and_then(|()| self.writer.checkpoint());
+        let checkpoint = self
+            .writer
+            .require_untouched()
+            .and_then(|()| self.writer.checkpoint());
         checkpoint
-            .and_then(|it| it.ok_or(std::io::Error::other("its files differ from what was written")))
+            .and_then(|it| {
+                it.ok_or(std::io::Error::other(
+                    "its files differ from what was written",
+                ))
+            })
             .map_err(|error| no_checkpoint(&error))
     }
 
@@ -185,25 +257,39 @@ impl Books {
     pub fn archive(&mut self, first_kept: u64, by: &Person) -> Result<()> {
         self.require_tree()?;
         self.new_segment(|writer, opened| writer.archive(first_kept, Timestamp::now(), opened))?;
-        self.record(&Event::Archived { by: by.clone(), rows: first_kept })
+        self.record(&Event::Archived {
+            by: by.clone(),
+            rows: first_kept,
+        })
     }
 
     fn require_tree(&mut self) -> Result<()> {
-        match self.writer.recover_tree().map_err(|error| no_checkpoint(&error))? {
-            true => self.new_segment(|writer, opened| writer.start_segment(Timestamp::now(), opened).map(drop)),
+        match self
+            .writer
+            .recover_tree()
+            .map_err(|error| no_checkpoint(&error))?
+        {
+            true => self.new_segment(|writer, opened| {
+                writer.start_segment(Timestamp::now(), opened).map(drop)
+            }),
             false => Ok(()),
         }
     }
 
     /// `start` is given the segment's first event.
-    fn new_segment(&mut self, start: impl FnOnce(&mut Writer, &Event) -> std::io::Result<()>) -> Result<()> {
+    fn new_segment(
+        &mut self,
+        start: impl FnOnce(&mut Writer, &Event) -> std::io::Result<()>,
+    ) -> Result<()> {
         let started = match self.unfiled.is_empty() {
             true => self
                 .writer
                 .require_untouched()
                 .and_then(|()| self.opened())
                 .and_then(|opened| start(&mut self.writer, &opened)),
-            false => Err(std::io::Error::other("the end of a transaction is still to be filed")),
+            false => Err(std::io::Error::other(
+                "the end of a transaction is still to be filed",
+            )),
         };
         started.map_err(|error| {
             Refusal::unavailable(
@@ -229,17 +315,27 @@ impl Books {
     fn write(&mut self, event: &Event, durability: Durability) -> Result<u64> {
         let time = Timestamp::now();
         let transition = self.ledger.check(time, event).map_err(|violation| {
-            Refusal::invalid(violation.to_string(), "look at its state with history; if it has ended, plan it again")
+            Refusal::invalid(
+                violation.to_string(),
+                "look at its state with history; if it has ended, plan it again",
+            )
         })?;
         // Reads may use half of the reserve. The rest is for the plan that frees the disk.
-        let keep = if durability == Durability::Written { self.reserve_bytes / 2 } else { 0 };
+        let keep = if durability == Durability::Written {
+            self.reserve_bytes / 2
+        } else {
+            0
+        };
         let (reserve, log) = (self.store.reserve(), self.store.log());
-        let appended = reserve
-            .cover(&log, keep, || self.open_segment(time).and_then(|()| self.writer.append(time, event, durability)));
+        let appended = reserve.cover(&log, keep, || {
+            self.open_segment(time)
+                .and_then(|()| self.writer.append(time, event, durability))
+        });
         let bytes = appended.map_err(|error| self.failed(&error))?;
         self.problem = None;
         self.unfiled.extend(self.ledger.commit(transition));
-        self.unfiled.retain(|ending| self.store.file_ending(ending).is_err());
+        self.unfiled
+            .retain(|ending| self.store.file_ending(ending).is_err());
         if durability == Durability::Synced {
             self.changes.send_replace(());
         }
@@ -248,7 +344,11 @@ impl Books {
 
     fn open_segment(&mut self, time: Timestamp) -> std::io::Result<()> {
         // Start-up files missing endings from the last segment, so that segment stays the last until they are filed.
-        if self.writer.segment_bytes().is_none_or(|bytes| bytes >= SEGMENT_BYTES && self.unfiled.is_empty()) {
+        if self
+            .writer
+            .segment_bytes()
+            .is_none_or(|bytes| bytes >= SEGMENT_BYTES && self.unfiled.is_empty())
+        {
             self.writer.start_segment(time, &self.opened()?)?;
         }
         Ok(())
@@ -260,11 +360,17 @@ impl Books {
         }
         Refusal::unavailable(
             format!("the audit log cannot be written, so nothing was done: {error}"),
-            format!("an administrator must free space for, or repair, {}", self.store.log().display()),
+            format!(
+                "an administrator must free space for, or repair, {}",
+                self.store.log().display()
+            ),
         )
     }
 }
 
 fn no_checkpoint(error: &std::io::Error) -> Refusal {
-    Refusal::unavailable(format!("the log cannot be vouched for: {error}"), "`sysknife audit verify` finds the damage")
+    Refusal::unavailable(
+        format!("the log cannot be vouched for: {error}"),
+        "`sysknife audit verify` finds the damage",
+    )
 }

@@ -38,21 +38,34 @@ impl Caller {
     pub fn identify(peer: UCred) -> Self {
         let (uid, gid) = (peer.uid(), peer.gid());
         let user = User::from_uid(uid.into()).ok().flatten();
-        let process = peer.pid().and_then(|pid| Some(Process { pid, start_time: stat_field(pid, START_TIME)? }));
+        let process = peer.pid().and_then(|pid| {
+            Some(Process {
+                pid,
+                start_time: stat_field(pid, START_TIME)?,
+            })
+        });
 
         // The groups that the process has, and those that it could take at will with `newgrp`.
         let mut groups = vec![gid];
-        let status = process.and_then(|process| status(process.pid)).unwrap_or_default();
+        let status = process
+            .and_then(|process| status(process.pid))
+            .unwrap_or_default();
         if numbers(&status, "Uid:").nth(1) == Some(uid) {
             groups.extend(numbers(&status, "Groups:"));
         }
-        let listed = user.as_ref().and_then(|user| getgrouplist(&CString::new(&*user.name).ok()?, user.gid).ok());
+        let listed = user
+            .as_ref()
+            .and_then(|user| getgrouplist(&CString::new(&*user.name).ok()?, user.gid).ok());
         groups.extend(listed.into_iter().flatten().map(Gid::as_raw));
         groups.sort_unstable();
         groups.dedup();
 
         let name = user.map_or_else(|| uid.to_string(), |user| user.name);
-        Self { person: Person { uid, name }, credentials: Credentials { uid, gid, groups }, process }
+        Self {
+            person: Person { uid, name },
+            credentials: Credentials { uid, gid, groups },
+            process,
+        }
     }
 
     /// The socket's mode keeps others out already; this holds even if someone loosens it.
@@ -81,7 +94,11 @@ impl Caller {
 
     /// Whether the administrator has vouched that no agent runs under this approver's account.
     pub fn approves_without_password(&self, config: &Config) -> bool {
-        self.is_approver(config) && config.approval.accounts_without_agents.contains(&self.person.name)
+        self.is_approver(config)
+            && config
+                .approval
+                .accounts_without_agents
+                .contains(&self.person.name)
     }
 
     /// For a group that gives rights: one that cannot be looked up gives none.
@@ -94,46 +111,75 @@ impl Caller {
 
     /// The calling process, if it is still there and has a terminal. Any process can get one, so this proves little.
     pub fn at_terminal(&self) -> Option<Process> {
-        let process = self.process.filter(|it| stat_field(it.pid, START_TIME) == Some(it.start_time))?;
+        let process = self
+            .process
+            .filter(|it| stat_field(it.pid, START_TIME) == Some(it.start_time))?;
         let input = fs::read_link(format!("/proc/{}/fd/0", process.pid)).unwrap_or_default();
-        let reads_one = ["/dev/pts/", "/dev/tty"].iter().any(|start| input.to_string_lossy().starts_with(start));
-        (reads_one || stat_field(process.pid, TERMINAL).is_some_and(|device| device != 0)).then_some(process)
+        let reads_one = ["/dev/pts/", "/dev/tty"]
+            .iter()
+            .any(|start| input.to_string_lossy().starts_with(start));
+        (reads_one || stat_field(process.pid, TERMINAL).is_some_and(|device| device != 0))
+            .then_some(process)
     }
 
     /// Whether the caller came from a login or a process of `uid`, as through `sudo` or `su`.
     pub fn descends_from(&self, uid: u32) -> bool {
         // Every process descends from root's.
-        self.audit_login() == Some(uid) || uid != 0 && self.lineage().any(|pid| real_uid(pid) == Some(uid))
+        self.audit_login() == Some(uid)
+            || uid != 0 && self.lineage().any(|pid| real_uid(pid) == Some(uid))
     }
 
     /// The account that the person logged in with, as far as can be told.
     pub fn login_uid(&self) -> u32 {
-        let first_ordinary = || self.lineage().filter_map(real_uid).filter(|uid| *uid != 0).last();
-        self.audit_login().or_else(first_ordinary).unwrap_or(self.person.uid)
+        let first_ordinary = || {
+            self.lineage()
+                .filter_map(real_uid)
+                .filter(|uid| *uid != 0)
+                .last()
+        };
+        self.audit_login()
+            .or_else(first_ordinary)
+            .unwrap_or(self.person.uid)
     }
 
     pub fn ssh_login(&self) -> SshLogin {
         const MS_PER_TICK: u64 = 10;
         // The nearest sshd was forked for this connection, and is shared by all sessions multiplexed over it.
-        let is_sshd =
-            |pid: &i32| proc_text(*pid, "comm").is_some_and(|name| ["sshd", "sshd-session"].contains(&name.trim_end()));
-        let came_by_ssh = |pid| {
-            proc_text(pid, "environ").is_some_and(|all| all.split('\0').any(|it| it.starts_with("SSH_CONNECTION=")))
+        let is_sshd = |pid: &i32| {
+            proc_text(*pid, "comm")
+                .is_some_and(|name| ["sshd", "sshd-session"].contains(&name.trim_end()))
         };
-        match self.lineage().find(is_sshd).and_then(|pid| stat_field(pid, START_TIME)) {
-            Some(ticks) => SshLogin::MadeAt { boot_ms: ticks * MS_PER_TICK },
+        let came_by_ssh = |pid| {
+            proc_text(pid, "environ")
+                .is_some_and(|all| all.split('\0').any(|it| it.starts_with("SSH_CONNECTION=")))
+        };
+        match self
+            .lineage()
+            .find(is_sshd)
+            .and_then(|pid| stat_field(pid, START_TIME))
+        {
+            Some(ticks) => SshLogin::MadeAt {
+                boot_ms: ticks * MS_PER_TICK,
+            },
             None if self.lineage().any(came_by_ssh) => SshLogin::Detached,
             None => SshLogin::None,
         }
     }
 
     fn audit_login(&self) -> Option<u32> {
-        proc_text(self.process?.pid, "loginuid")?.parse().ok().filter(|uid| *uid != u32::MAX)
+        proc_text(self.process?.pid, "loginuid")?
+            .parse()
+            .ok()
+            .filter(|uid| *uid != u32::MAX)
     }
 
     /// The calling process and its ancestors.
     fn lineage(&self) -> impl Iterator<Item = i32> {
-        let parent = |pid: &i32| stat_field(*pid, PARENT).map(|parent| parent as i32).filter(|parent| *parent > 1);
+        let parent = |pid: &i32| {
+            stat_field(*pid, PARENT)
+                .map(|parent| parent as i32)
+                .filter(|parent| *parent > 1)
+        };
         std::iter::successors(self.process.map(|process| process.pid), parent).take(64)
     }
 }
@@ -158,7 +204,13 @@ const START_TIME: usize = 22;
 
 fn stat_field(pid: i32, number: usize) -> Option<u64> {
     // Field 2 is a name of the process's choosing, so count from its last closing bracket.
-    proc_text(pid, "stat")?.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.parse().ok()
+    proc_text(pid, "stat")?
+        .rsplit_once(") ")?
+        .1
+        .split(' ')
+        .nth(number - 3)?
+        .parse()
+        .ok()
 }
 
 fn status(pid: i32) -> Option<String> {
@@ -170,8 +222,12 @@ fn proc_text(pid: i32, file: &str) -> Option<String> {
 }
 
 fn numbers(status: &str, label: &str) -> impl Iterator<Item = u32> {
-    let line = status.split('\n').find_map(|line| line.strip_prefix(label)).unwrap_or_default();
-    line.split_whitespace().filter_map(|number| number.parse().ok())
+    let line = status
+        .split('\n')
+        .find_map(|line| line.strip_prefix(label))
+        .unwrap_or_default();
+    line.split_whitespace()
+        .filter_map(|number| number.parse().ok())
 }
 
 #[cfg(test)]
@@ -184,13 +240,27 @@ mod tests {
     const STRANGER: u32 = 54321;
 
     fn caller(uid: u32, groups: &[u32]) -> Caller {
-        let credentials = Credentials { uid, gid: uid, groups: groups.into() };
-        Caller { person: Person { uid, name: String::new() }, credentials, process: None }
+        let credentials = Credentials {
+            uid,
+            gid: uid,
+            groups: groups.into(),
+        };
+        Caller {
+            person: Person {
+                uid,
+                name: String::new(),
+            },
+            credentials,
+            process: None,
+        }
     }
 
     #[test]
     fn only_root_the_daemons_own_user_and_the_named_groups_are_admitted_or_approve() {
-        let mut config = Config { socket_group: "root".into(), ..Config::default() };
+        let mut config = Config {
+            socket_group: "root".into(),
+            ..Config::default()
+        };
         let (outsider, member) = (caller(STRANGER, &[STRANGER]), caller(STRANGER, &[0]));
         assert!(outsider.admit(&config).is_err() && !member.is_approver(&config));
         assert_eq!(member.admit(&config).is_ok(), Uid::effective().is_root());
@@ -204,9 +274,23 @@ mod tests {
 
     #[test]
     fn root_that_came_from_a_users_process_is_still_that_user() {
-        let user = if Uid::effective().is_root() { STRANGER + 1 } else { Uid::effective().as_raw() };
-        let mut child = Command::new("/bin/cat").uid(user).stdin(Stdio::piped()).spawn().unwrap();
-        let root = Caller { process: Some(Process { pid: child.id() as i32, start_time: 0 }), ..caller(0, &[]) };
+        let user = if Uid::effective().is_root() {
+            STRANGER + 1
+        } else {
+            Uid::effective().as_raw()
+        };
+        let mut child = Command::new("/bin/cat")
+            .uid(user)
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let root = Caller {
+            process: Some(Process {
+                pid: child.id() as i32,
+                start_time: 0,
+            }),
+            ..caller(0, &[])
+        };
 
         assert!(root.descends_from(user) && !root.descends_from(STRANGER));
         assert_eq!(root.descends_from(0), root.audit_login() == Some(0));

@@ -45,7 +45,9 @@ pub struct Audit {
 
 impl Default for Audit {
     fn default() -> Self {
-        Self { reader_group: "sysknife-auditors".into() }
+        Self {
+            reader_group: "sysknife-auditors".into(),
+        }
     }
 }
 
@@ -59,7 +61,10 @@ pub struct Undo {
 
 impl Default for Undo {
     fn default() -> Self {
-        Self { keep_days: 30, keep_mib: 2048 }
+        Self {
+            keep_days: 30,
+            keep_mib: 2048,
+        }
     }
 }
 
@@ -94,10 +99,15 @@ impl Config {
     pub fn load(named: Option<PathBuf>) -> Result<Self> {
         let path = named.clone().unwrap_or(DEFAULT_PATH.into());
         let refusal = |cause: String| {
-            Refusal::invalid(format!("{}: {}", path.display(), cause.trim_end()), "correct the file and start again")
+            Refusal::invalid(
+                format!("{}: {}", path.display(), cause.trim_end()),
+                "correct the file and start again",
+            )
         };
         match std::fs::read_to_string(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => Ok(Self::default()),
+            Err(error) if error.kind() == ErrorKind::NotFound && named.is_none() => {
+                Ok(Self::default())
+            }
             Err(error) => Err(refusal(error.to_string())),
             Ok(text) => Self::parse(&text, path.clone()).map_err(refusal),
         }
@@ -112,14 +122,19 @@ impl Config {
         let mut config: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         let seconds = config.approval.receipt_seconds;
         if !(1..=MAX_RECEIPT_SECONDS).contains(&seconds) {
-            return Err(format!("receipt_seconds is {seconds}, and must be from 1 to {MAX_RECEIPT_SECONDS}"));
+            return Err(format!(
+                "receipt_seconds is {seconds}, and must be from 1 to {MAX_RECEIPT_SECONDS}"
+            ));
         }
         let seconds = config.approval.confirm_seconds;
         if !(1..=3600).contains(&seconds) {
-            return Err(format!("confirm_seconds is {seconds}, and must be from 1 to 3600"));
+            return Err(format!(
+                "confirm_seconds is {seconds}, and must be from 1 to 3600"
+            ));
         }
         config.policy.prepare()?;
-        let absolute = |path| path::absolute(path).map_err(|error| format!("a path cannot be used: {error}"));
+        let absolute =
+            |path| path::absolute(path).map_err(|error| format!("a path cannot be used: {error}"));
         Ok(Self {
             socket: absolute(&config.socket)?,
             state_dir: absolute(&config.state_dir)?,
@@ -139,23 +154,42 @@ mod tests {
 
     #[test]
     fn the_shipped_file_states_the_defaults() {
-        assert_eq!(parse(include_str!("../../packaging/daemon.toml")), Ok(Config::default()));
+        assert_eq!(
+            parse(include_str!("../../packaging/daemon.toml")),
+            Ok(Config::default())
+        );
     }
 
     #[test]
     fn a_file_saved_on_windows_reads_the_same() {
-        assert_eq!(parse("\u{feff}# note\r\n\r\n[approval]\r\nreads = true\r\n"), parse("approval.reads = true"));
+        assert_eq!(
+            parse("\u{feff}# note\r\n\r\n[approval]\r\nreads = true\r\n"),
+            parse("approval.reads = true")
+        );
     }
 
     #[test]
     fn a_receipt_can_be_shortened_but_not_lengthened() {
-        assert_eq!(parse("approval.receipt_seconds = 60").unwrap().approval.receipt_seconds, 60);
-        assert!(parse("approval.receipt_seconds = 901").unwrap_err().contains("from 1 to 900"));
+        assert_eq!(
+            parse("approval.receipt_seconds = 60")
+                .unwrap()
+                .approval
+                .receipt_seconds,
+            60
+        );
+        assert!(
+            parse("approval.receipt_seconds = 901")
+                .unwrap_err()
+                .contains("from 1 to 900")
+        );
     }
 
     #[test]
     fn a_misspelt_key_is_not_ignored() {
         let error = parse("[approval]\nReads = true\n").unwrap_err();
-        assert!(error.contains("line 2") && error.contains("`reads`"), "{error}");
+        assert!(
+            error.contains("line 2") && error.contains("`reads`"),
+            "{error}"
+        );
     }
 }

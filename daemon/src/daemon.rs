@@ -33,8 +33,9 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(config: Config) -> Result<Self> {
-        let program = std::env::current_exe()
-            .map_err(|error| Refusal::unavailable(format!("cannot find this program: {error}"), "mount /proc"))?;
+        let program = std::env::current_exe().map_err(|error| {
+            Refusal::unavailable(format!("cannot find this program: {error}"), "mount /proc")
+        })?;
         let store = Store::open(&config.state_dir)?;
         Ok(Self {
             books: Mutex::new(Books::open(store.clone())?),

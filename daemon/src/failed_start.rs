@@ -25,7 +25,10 @@ const TIME_FOR_A_CLIENT: Duration = Duration::from_secs(1);
 pub fn report(listener: UnixListener, cause: &Refusal) {
     let refusal = Refusal::unavailable(
         format!("sysknifed cannot start: {}", in_one_line(&cause.error)),
-        format!("for an administrator: {}; `sudo systemctl restart sysknifed` starts it", cause.hint),
+        format!(
+            "for an administrator: {}; `sudo systemctl restart sysknifed` starts it",
+            cause.hint
+        ),
     );
     if let Err(error) = leave_note(&listener, &refusal) {
         tracing::warn!("cannot leave a note for clients: {error}");
@@ -46,7 +49,10 @@ pub fn forget(listener: &UnixListener) -> io::Result<()> {
 
 /// Without the excerpt of the file that an error in TOML comes with, whose lines start with `|` or `12 |`.
 fn in_one_line(error: &str) -> String {
-    let is_excerpt = |line: &str| line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ').starts_with('|');
+    let is_excerpt = |line: &str| {
+        line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ')
+            .starts_with('|')
+    };
     let lines: Vec<_> = error.lines().filter(|line| !is_excerpt(line)).collect();
     lines.join(": ")
 }
@@ -55,20 +61,28 @@ fn in_one_line(error: &str) -> String {
 fn leave_note(listener: &UnixListener, refusal: &Refusal) -> io::Result<()> {
     forget(listener)?;
     let socket = path_of(listener)?;
-    let mut note = OpenOptions::new().write(true).create_new(true).mode(0o640).open(start_failure::path(&socket))?;
+    let mut note = OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o640)
+        .open(start_failure::path(&socket))?;
     fchown(&note, None, Some(socket.metadata()?.gid()))?;
     note.write_all(&serde_json::to_vec(refusal)?)
 }
 
 fn path_of(listener: &UnixListener) -> io::Result<PathBuf> {
     let address = listener.local_addr()?;
-    let path = address.as_pathname().ok_or_else(|| io::Error::other("the socket has no path"))?;
+    let path = address
+        .as_pathname()
+        .ok_or_else(|| io::Error::other("the socket has no path"))?;
     Ok(path.into())
 }
 
 fn turn_away(listener: UnixListener, refusal: &Refusal) -> io::Result<()> {
     listener.set_nonblocking(true)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     runtime.block_on(async {
         let listener = tokio::net::UnixListener::from_std(listener)?;
         let mut answers = JoinSet::new();

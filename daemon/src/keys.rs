@@ -61,12 +61,15 @@ impl Keys {
         let check = |name: &str, closed_bits, is_ours: &dyn Fn(&str) -> bool| {
             let path = self.0.join(name);
             match require_own(&path, closed_bits).and_then(|()| fs::read_to_string(&path)) {
-                Ok(pem) => (!is_ours(&pem)).then(|| format!("{} is not the key that signs the log", path.display())),
+                Ok(pem) => (!is_ours(&pem))
+                    .then(|| format!("{} is not the key that signs the log", path.display())),
                 Err(error) => Some(format!("{}: {error}", path.display())),
             }
         };
-        check(SECRET, 0o077, &|pem| SecretKey::from_pem(pem).is_ok_and(|key| key.public() == *current))
-            .or_else(|| check(PUBLIC, 0o022, &|pem| pem == first.to_pem()))
+        check(SECRET, 0o077, &|pem| {
+            SecretKey::from_pem(pem).is_ok_and(|key| key.public() == *current)
+        })
+        .or_else(|| check(PUBLIC, 0o022, &|pem| pem == first.to_pem()))
     }
 }
 

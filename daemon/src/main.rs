@@ -52,7 +52,11 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).without_time().init();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .without_time()
+        .init();
     // Programs that the worker runs inherit this.
     umask(Mode::from_bits_truncate(0o022));
     let outcome = match (arguments.worker, arguments.revert) {

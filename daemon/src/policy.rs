@@ -43,7 +43,10 @@ impl Rule {
     }
 
     fn allows(&self, action: &str) -> bool {
-        self.allow.iter().flatten().any(|pattern| matches(pattern, action))
+        self.allow
+            .iter()
+            .flatten()
+            .any(|pattern| matches(pattern, action))
     }
 
     fn denies(&self, action: &str) -> bool {
@@ -81,21 +84,31 @@ impl Policy {
         for rule in &mut self.rules {
             rule.gid = gid_of(&rule.group);
             if rule.gid.is_none() {
-                return Err(format!("a policy rule names the group {}, which does not exist", text::word(&rule.group)));
+                return Err(format!(
+                    "a policy rule names the group {}, which does not exist",
+                    text::word(&rule.group)
+                ));
             }
             let mut patterns = rule.allow.iter().flatten().chain(&rule.deny);
-            if let Some(pattern) =
-                patterns.find(|pattern| !actions().iter().any(|action| matches(pattern, action.name)))
+            if let Some(pattern) = patterns
+                .find(|pattern| !actions().iter().any(|action| matches(pattern, action.name)))
             {
-                let cause = find(pattern).err().map(|refusal| refusal.error).unwrap_or_default();
-                return Err(format!("the policy rule for {} matches nothing: {cause}", rule.group));
+                let cause = find(pattern)
+                    .err()
+                    .map(|refusal| refusal.error)
+                    .unwrap_or_default();
+                return Err(format!(
+                    "the policy rule for {} matches nothing: {cause}",
+                    rule.group
+                ));
             }
         }
         Ok(())
     }
 
     pub fn needs_two_approvers(&self, risk: Risk) -> bool {
-        self.two_approvers_above.is_some_and(|threshold| risk > threshold)
+        self.two_approvers_above
+            .is_some_and(|threshold| risk > threshold)
     }
 
     pub fn names_group(&self, name: &str) -> bool {
@@ -109,15 +122,22 @@ impl Policy {
 
     /// A rule whose members are unknown restricts everyone, and entitles nobody.
     fn decide(&self, action: &str, membership_of: impl Fn(&Rule) -> Membership) -> Result<()> {
-        let rules: Vec<_> = self.rules.iter().map(|rule| (rule, membership_of(rule))).collect();
-        let is_entitled =
-            rules.iter().any(|(rule, membership)| *membership == Membership::Member && rule.allows(action));
+        let rules: Vec<_> = self
+            .rules
+            .iter()
+            .map(|rule| (rule, membership_of(rule)))
+            .collect();
+        let is_entitled = rules
+            .iter()
+            .any(|(rule, membership)| *membership == Membership::Member && rule.allows(action));
         let is_limited = |rule: &Rule| rule.allow.is_some() && !is_entitled;
         for (rule, membership) in rules {
             let forbids = match membership {
                 Membership::Outsider => false,
                 Membership::Member => rule.denies(action) || is_limited(rule),
-                Membership::Unknown => rule.denies(action) || is_limited(rule) && !rule.allows(action),
+                Membership::Unknown => {
+                    rule.denies(action) || is_limited(rule) && !rule.allows(action)
+                }
             };
             if forbids {
                 return Err(rule.refusal(action, membership));
@@ -129,7 +149,9 @@ impl Policy {
 
 /// A pattern is a name, or the start of one followed by `*`.
 fn matches(pattern: &str, action: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == action, |start| action.starts_with(start))
+    pattern
+        .strip_suffix('*')
+        .map_or(pattern == action, |start| action.starts_with(start))
 }
 
 #[cfg(test)]
@@ -166,26 +188,48 @@ mod tests {
                 {group = 'web', allow = ['service.*']}]",
         );
         let may = |web, action| {
-            policy.decide(action, |rule| if rule.group == "web" { web } else { Membership::Unknown }).is_ok()
+            policy
+                .decide(action, |rule| {
+                    if rule.group == "web" {
+                        web
+                    } else {
+                        Membership::Unknown
+                    }
+                })
+                .is_ok()
         };
 
-        assert!(may(Membership::Outsider, "file.write") && may(Membership::Member, "service.start"));
-        assert!(!may(Membership::Outsider, "service.stop") && !may(Membership::Outsider, "user.create"));
+        assert!(
+            may(Membership::Outsider, "file.write") && may(Membership::Member, "service.start")
+        );
+        assert!(
+            !may(Membership::Outsider, "service.stop") && !may(Membership::Outsider, "user.create")
+        );
         assert!(!may(Membership::Member, "file.write"));
     }
 
     #[test]
     fn two_approvers_are_needed_only_above_the_chosen_risk() {
-        let needs = |text| [Risk::Low, Risk::Medium, Risk::High].map(|it| policy(text).needs_two_approvers(it));
-        assert_eq!(needs("two_approvers_above = 'medium'"), [false, false, true]);
+        let needs = |text| {
+            [Risk::Low, Risk::Medium, Risk::High].map(|it| policy(text).needs_two_approvers(it))
+        };
+        assert_eq!(
+            needs("two_approvers_above = 'medium'"),
+            [false, false, true]
+        );
         assert_eq!(needs(""), [false; 3]);
     }
 
     #[test]
     fn a_rule_that_could_never_apply_is_an_error() {
         let error = |text| policy(text).prepare().unwrap_err();
-        assert!(error("rules = [{group = 'root', deny = ['Service.Stop']}]").contains("the nearest is service.stop"));
-        assert!(error("rules = [{group = 'no-such-group', deny = ['*']}]").contains("does not exist"));
+        assert!(
+            error("rules = [{group = 'root', deny = ['Service.Stop']}]")
+                .contains("the nearest is service.stop")
+        );
+        assert!(
+            error("rules = [{group = 'no-such-group', deny = ['*']}]").contains("does not exist")
+        );
         assert!(error("two_approvers_above = 'high'").contains("medium"));
     }
 }

@@ -26,7 +26,10 @@ pub struct Authenticated(());
 
 impl Polkit {
     pub fn beside(daemon: &Path) -> Self {
-        Self { helper: daemon.with_file_name(HELPER), prompts: Mutex::default() }
+        Self {
+            helper: daemon.with_file_name(HELPER),
+            prompts: Mutex::default(),
+        }
     }
 
     /// The user to run the helper as, or why polkit cannot be asked.
@@ -42,7 +45,10 @@ impl Polkit {
         if let Some(missing) = needed.iter().find(|path| !path.exists()) {
             return Err(format!("{} is missing", missing.display()));
         }
-        User::from_name(own::HELPER_USER).ok().flatten().ok_or(format!("there is no user {}", own::HELPER_USER))
+        User::from_name(own::HELPER_USER)
+            .ok()
+            .flatten()
+            .ok_or(format!("there is no user {}", own::HELPER_USER))
     }
 
     /// Dropping the future kills the helper, which withdraws the prompt.
@@ -57,23 +63,43 @@ impl Polkit {
         let refusal = |cause: &str| {
             Refusal::forbidden(
                 format!("{txn} was not approved: {}", cause.trim()),
-                format!("try again with {password}, or have root or another approver run the same command"),
+                format!(
+                    "try again with {password}, or have root or another approver run the same command"
+                ),
             )
         };
         let user = self.helper_user().map_err(|cause| refusal(&cause))?;
-        let prompt = Arc::clone(self.prompts.lock().expect("a panic aborts").entry(uid).or_default());
-        let _only = prompt.try_lock().map_err(|_| refusal("this user has another password prompt open"))?;
+        let prompt = Arc::clone(
+            self.prompts
+                .lock()
+                .expect("a panic aborts")
+                .entry(uid)
+                .or_default(),
+        );
+        let _only = prompt
+            .try_lock()
+            .map_err(|_| refusal("this user has another password prompt open"))?;
 
         // polkit expands `$(name)` in the message.
         let steps = text::clipped(&about.steps.join("; "), 300).replace('$', "<U+0024>");
-        let summary = format!("{} risk, {} step(s): {steps}", about.risk, about.steps.len());
+        let summary = format!(
+            "{} risk, {} step(s): {steps}",
+            about.risk,
+            about.steps.len()
+        );
         let action = match password {
             Password::Administrator => "org.sysknife.approve",
             Password::Own => "org.sysknife.approve-for-another",
         };
         let helper = tokio::process::Command::new(&self.helper)
             .args([action, &password.to_string()])
-            .args([process.pid.to_string(), process.start_time.to_string(), uid.to_string(), txn.to_string(), summary])
+            .args([
+                process.pid.to_string(),
+                process.start_time.to_string(),
+                uid.to_string(),
+                txn.to_string(),
+                summary,
+            ])
             .uid(user.uid.as_raw())
             .gid(user.gid.as_raw())
             .env_clear()
@@ -83,8 +109,13 @@ impl Polkit {
             .output();
         match tokio::time::timeout(PROMPT_TIME, helper).await {
             Ok(Ok(output)) if output.status.success() => Ok(Authenticated(())),
-            Ok(Ok(output)) => Err(refusal(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()))),
-            Ok(Err(error)) => Err(refusal(&format!("cannot run {}: {error}", self.helper.display()))),
+            Ok(Ok(output)) => Err(refusal(&String::from_utf8_lossy(
+                &[output.stdout, output.stderr].concat(),
+            ))),
+            Ok(Err(error)) => Err(refusal(&format!(
+                "cannot run {}: {error}",
+                self.helper.display()
+            ))),
             Err(_) => Err(refusal("no password was given in time")),
         }
     }

@@ -32,7 +32,10 @@ impl Quotas {
     pub fn standing(&mut self, user: &Person, now: Instant) -> Standing {
         let account = self.account(user, now);
         let limit = BYTES as f64 - if account.throttled { RESUME_BYTES } else { 0.0 };
-        match (std::mem::replace(&mut account.throttled, account.spent >= limit), account.throttled) {
+        match (
+            std::mem::replace(&mut account.throttled, account.spent >= limit),
+            account.throttled,
+        ) {
             (_, false) => Standing::Good,
             (false, true) => Standing::JustRanOut,
             (true, true) => Standing::Throttled,
@@ -44,13 +47,24 @@ impl Quotas {
     }
 
     pub fn throttled(&self) -> Vec<String> {
-        self.0.values().filter(|account| account.throttled).map(|account| account.name.clone()).collect()
+        self.0
+            .values()
+            .filter(|account| account.throttled)
+            .map(|account| account.name.clone())
+            .collect()
     }
 
     fn account(&mut self, user: &Person, now: Instant) -> &mut Account {
-        let fresh = || Account { name: user.name.clone(), spent: 0.0, updated: now, throttled: false };
+        let fresh = || Account {
+            name: user.name.clone(),
+            spent: 0.0,
+            updated: now,
+            throttled: false,
+        };
         let account = self.0.entry(user.uid).or_insert_with(fresh);
-        account.spent = (account.spent - BYTES as f64 * (now - account.updated).div_duration_f64(REFILL)).max(0.0);
+        account.spent = (account.spent
+            - BYTES as f64 * (now - account.updated).div_duration_f64(REFILL))
+        .max(0.0);
         account.updated = now;
         account
     }
@@ -62,14 +76,23 @@ mod tests {
 
     #[test]
     fn one_user_running_out_is_noticed_once_and_costs_others_nothing() {
-        let [alice, bob] = [1, 2].map(|uid| Person { uid, name: uid.to_string() });
+        let [alice, bob] = [1, 2].map(|uid| Person {
+            uid,
+            name: uid.to_string(),
+        });
         let (mut quotas, start) = (Quotas::default(), Instant::now());
         quotas.charge(&alice, BYTES, start);
 
         assert_eq!(quotas.standing(&alice, start), Standing::JustRanOut);
-        assert_eq!(quotas.standing(&alice, start + Duration::from_secs(60)), Standing::Throttled);
+        assert_eq!(
+            quotas.standing(&alice, start + Duration::from_secs(60)),
+            Standing::Throttled
+        );
         assert_eq!(quotas.standing(&bob, start), Standing::Good);
         assert_eq!(quotas.throttled(), ["1"]);
-        assert_eq!(quotas.standing(&alice, start + Duration::from_secs(600)), Standing::Good);
+        assert_eq!(
+            quotas.standing(&alice, start + Duration::from_secs(600)),
+            Standing::Good
+        );
     }
 }

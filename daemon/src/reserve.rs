@@ -36,17 +36,26 @@ impl Reserve {
             io::Result::Ok(())
         };
         if let Err(error) = grow() {
-            tracing::warn!("cannot set disk space aside in {}: {error}", self.0.display());
+            tracing::warn!(
+                "cannot set disk space aside in {}: {error}",
+                self.0.display()
+            );
         }
     }
 
     /// Runs `write`, which writes in `folder` and must be safe to repeat, giving up space until it fits or only `keep`
     /// bytes are left.
-    pub fn cover<T>(&self, folder: &Path, keep: u64, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    pub fn cover<T>(
+        &self,
+        folder: &Path,
+        keep: u64,
+        mut write: impl FnMut() -> io::Result<T>,
+    ) -> io::Result<T> {
         loop {
             match write() {
-                Err(error) if error.kind() == ErrorKind::StorageFull && self.release(folder, keep).unwrap_or(false) => {
-                }
+                Err(error)
+                    if error.kind() == ErrorKind::StorageFull
+                        && self.release(folder, keep).unwrap_or(false) => {}
                 outcome => return outcome,
             }
         }

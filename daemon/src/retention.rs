@@ -21,8 +21,14 @@ pub async fn keep_tidy(daemon: Arc<Daemon>) {
 fn prune(daemon: &Daemon) {
     let (store, limits) = (&daemon.store, &daemon.config.undo);
     let oldest = jiff::Timestamp::now().as_second() - i64::from(limits.keep_days) * 24 * 3600;
-    let whole = store.recent().unwrap_or_default().into_iter().filter(|(_, txn)| !store.folder(txn).is_pruned());
-    let mut ended: Vec<_> = whole.filter_map(|(_, txn)| Some((store.folder(&txn), store.ending(&txn)?.at))).collect();
+    let whole = store
+        .recent()
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|(_, txn)| !store.folder(txn).is_pruned());
+    let mut ended: Vec<_> = whole
+        .filter_map(|(_, txn)| Some((store.folder(&txn), store.ending(&txn)?.at)))
+        .collect();
     // Plans that never ran come last, so that proposing cannot push out what undo needs.
     ended.sort_by_cached_key(|(folder, at)| std::cmp::Reverse((journal::exists(folder), *at)));
 

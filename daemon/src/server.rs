@@ -46,20 +46,33 @@ pub fn run(daemon: Arc<Daemon>, listener: std::os::unix::net::UnixListener) -> R
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most)?;
         listener.set_nonblocking(true)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let served = runtime.block_on(accept(&daemon, listener));
         // Workers carry on, and the next start picks them up.
         runtime.shutdown_background();
         served
     };
-    serve().map_err(|error| Refusal::unavailable(format!("cannot serve: {error}"), "check the process's limits"))?;
+    serve().map_err(|error| {
+        Refusal::unavailable(
+            format!("cannot serve: {error}"),
+            "check the process's limits",
+        )
+    })?;
     daemon.books().sync();
     Ok(())
 }
 
-async fn accept(daemon: &Arc<Daemon>, listener: std::os::unix::net::UnixListener) -> io::Result<()> {
+async fn accept(
+    daemon: &Arc<Daemon>,
+    listener: std::os::unix::net::UnixListener,
+) -> io::Result<()> {
     let listener = UnixListener::from_std(listener)?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     // With a handler, passing the file size limit is a failed write and not the end of the daemon.
     let _too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
     supervisor::reattach(daemon);
@@ -106,7 +119,11 @@ impl Share {
     }
 
     /// Runs `waiting`, unless a newer connection of the same user needs this one's place first.
-    async fn while_idle<T>(&self, number: u64, waiting: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    async fn while_idle<T>(
+        &self,
+        number: u64,
+        waiting: impl Future<Output = io::Result<T>>,
+    ) -> io::Result<T> {
         let (keep, evicted) = oneshot::channel();
         self.idle().insert(number, keep);
         let outcome = tokio::select! {
@@ -138,21 +155,38 @@ async fn converse(
     loop {
         let reviewing = session.as_ref().is_some_and(Session::is_reviewing);
         let patience = if reviewing { REVIEW_TIME } else { IDLE_TIME };
-        let head = share.while_idle(number, receive_head(&mut reader, patience)).await?;
-        let heartbeats = Heartbeats { writer: &writer, are_wanted: head.first_byte == Some(frame::WANTS_HEARTBEATS) };
+        let head = share
+            .while_idle(number, receive_head(&mut reader, patience))
+            .await?;
+        let heartbeats = Heartbeats {
+            writer: &writer,
+            are_wanted: head.first_byte == Some(frame::WANTS_HEARTBEATS),
+        };
         let receiving = share.while_idle(number, receive_body(&mut reader, &share, head));
         let (request, _room) = heartbeats.during(receiving).await?;
         let session = match &mut session {
             Some(session) => session,
             None => {
-                let caller = heartbeats.during(blocking(move || Caller::identify(peer))).await;
-                session.insert(Session::new(Arc::clone(&daemon), caller, Arc::clone(&share.work)))
+                let caller = heartbeats
+                    .during(blocking(move || Caller::identify(peer)))
+                    .await;
+                session.insert(Session::new(
+                    Arc::clone(&daemon),
+                    caller,
+                    Arc::clone(&share.work),
+                ))
             }
         };
         let request = match request {
             Ok(request) => request,
             // After a bad frame there is no telling where the next one starts.
-            Err(refusal) => return reply(&mut writer, &Err(session.refused("frame", None, refusal).await)).await,
+            Err(refusal) => {
+                return reply(
+                    &mut writer,
+                    &Err(session.refused("frame", None, refusal).await),
+                )
+                .await;
+            }
         };
         let answer = tokio::select! {
             biased;
@@ -195,10 +229,16 @@ impl Heartbeats<'_> {
 async fn receive_head(reader: &mut ReadHalf<'_>, patience: Duration) -> io::Result<Head> {
     let length = timeout(patience, frame::read_length(reader)).await??;
     if length == 0 || length > frame::MAX_REQUEST_BYTES {
-        return Ok(Head { length, first_byte: None });
+        return Ok(Head {
+            length,
+            first_byte: None,
+        });
     }
     let first_byte = timeout(FRAME_TIME, reader.read_u8()).await??;
-    Ok(Head { length, first_byte: Some(first_byte) })
+    Ok(Head {
+        length,
+        first_byte: Some(first_byte),
+    })
 }
 
 async fn receive_body<'s>(
@@ -209,14 +249,29 @@ async fn receive_body<'s>(
     if length > frame::MAX_REQUEST_BYTES {
         return Ok((Err(frame::too_large(length)), None));
     }
-    let room = share.frame_bytes.acquire_many(if length > SMALL_FRAME_BYTES { length as u32 } else { 0 }).await.ok();
+    let room = share
+        .frame_bytes
+        .acquire_many(if length > SMALL_FRAME_BYTES {
+            length as u32
+        } else {
+            0
+        })
+        .await
+        .ok();
     let mut whole = first_byte.as_slice().chain(reader);
     let body = timeout(FRAME_TIME, frame::read_body(&mut whole, length)).await??;
     let parse = move || serde_json::from_slice(&body);
-    let request = if length > SMALL_FRAME_BYTES { blocking(parse).await } else { parse() };
+    let request = if length > SMALL_FRAME_BYTES {
+        blocking(parse).await
+    } else {
+        parse()
+    };
     let malformed = |error: serde_json::Error| {
-        Refusal::invalid("the daemon cannot understand this request", "use the `sysknife` of the daemon's own release")
-            .with_detail(text::clipped(&error.to_string(), 200))
+        Refusal::invalid(
+            "the daemon cannot understand this request",
+            "use the `sysknife` of the daemon's own release",
+        )
+        .with_detail(text::clipped(&error.to_string(), 200))
     };
     Ok((request.map_err(malformed), room))
 }

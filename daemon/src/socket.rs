@@ -14,12 +14,14 @@ use crate::config::Config;
 
 /// None unless systemd has passed one. Call this before starting threads: it changes the environment.
 pub fn from_systemd() -> Result<Option<UnixListener>> {
-    listenfd::ListenFd::from_env().take_unix_listener(0).map_err(|error| {
-        Refusal::unavailable(
-            format!("cannot use the socket that systemd has passed: {error}"),
-            "sysknifed.socket must have one ListenStream, with a path",
-        )
-    })
+    listenfd::ListenFd::from_env()
+        .take_unix_listener(0)
+        .map_err(|error| {
+            Refusal::unavailable(
+                format!("cannot use the socket that systemd has passed: {error}"),
+                "sysknifed.socket must have one ListenStream, with a path",
+            )
+        })
 }
 
 /// Call this before starting threads: it changes the umask.
@@ -35,7 +37,9 @@ pub fn listen(config: &Config) -> Result<UnixListener> {
 fn bind(config: &Config) -> io::Result<UnixListener> {
     let path = &config.socket;
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let is_socket = path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket());
+    let is_socket = path
+        .symlink_metadata()
+        .is_ok_and(|found| found.file_type().is_socket());
     if is_socket && is_stale(path)? {
         fs::remove_file(path)?;
     }
@@ -44,7 +48,8 @@ fn bind(config: &Config) -> io::Result<UnixListener> {
     umask(usual);
     let listener = listener?;
 
-    let group = Group::from_name(&config.socket_group)?.ok_or_else(|| io::Error::other("there is no such group"));
+    let group = Group::from_name(&config.socket_group)?
+        .ok_or_else(|| io::Error::other("there is no such group"));
     if let Err(error) = group.and_then(|group| chown(path, None, Some(group.gid.as_raw()))) {
         tracing::warn!(
             "only this user and root can connect: cannot give the socket to {}: {error}",
@@ -58,7 +63,9 @@ fn bind(config: &Config) -> io::Result<UnixListener> {
 
 /// Whether nobody listens on `socket`. The standard library's `connect` would wait for a listener whose queue is full.
 fn is_stale(socket: &Path) -> io::Result<bool> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
     let connected = runtime.block_on(tokio::net::UnixStream::connect(socket));
     Ok(connected.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused))
 }

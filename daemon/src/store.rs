@@ -73,13 +73,23 @@ impl Store {
     pub fn open(root: &Path) -> Result<Self> {
         let open = || {
             fs::create_dir_all(root)?;
-            let lock = private_file().write(true).create(true).open(root.join("lock"))?;
-            lock.try_lock().map_err(|_| io::Error::other("another sysknifed is using it"))?;
+            let lock = private_file()
+                .write(true)
+                .create(true)
+                .open(root.join("lock"))?;
+            lock.try_lock()
+                .map_err(|_| io::Error::other("another sysknifed is using it"))?;
             for folder in ["audit", "transactions"].map(|name| root.join(name)) {
-                DirBuilder::new().mode(0o700).recursive(true).create(&folder)?;
+                DirBuilder::new()
+                    .mode(0o700)
+                    .recursive(true)
+                    .create(&folder)?;
                 require_own(&folder, 0o022)?;
             }
-            Ok(Self { root: root.canonicalize()?, _lock: Arc::new(lock) })
+            Ok(Self {
+                root: root.canonicalize()?,
+                _lock: Arc::new(lock),
+            })
         };
         let store = open().map_err(|error| unusable(root, &error))?;
         store.migrate();
@@ -94,7 +104,10 @@ impl Store {
         }
         let Ok(all) = self.recent() else { return };
         let mut endings = all.iter().rev().filter_map(|(_, txn)| self.ending(txn));
-        if endings.try_for_each(|ending| self.file_undo(&ending)).is_ok() {
+        if endings
+            .try_for_each(|ending| self.file_undo(&ending))
+            .is_ok()
+        {
             let _ = write_whole(&mark, b"2\n", 0o600);
         }
     }
@@ -120,7 +133,9 @@ impl Store {
         let (txn, folder) = loop {
             let txn: TxnId = clock::token(6).parse()?;
             let folder = self.folder(&txn);
-            match self.reserve().cover(&self.root, 0, || DirBuilder::new().mode(0o700).create(&folder.0)) {
+            match self.reserve().cover(&self.root, 0, || {
+                DirBuilder::new().mode(0o700).create(&folder.0)
+            }) {
                 Ok(()) => break (txn, folder),
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(unusable(&folder.0, &error)),
@@ -130,10 +145,18 @@ impl Store {
             let bytes = serde_json::to_vec(proposal)?;
             write_whole(&folder.path(PROPOSAL), &bytes, 0o600)?;
             write_whole(&folder.path(PREVIEW), proposal.preview.as_bytes(), 0o600)?;
-            write_whole(&folder.path(ABOUT), &serde_json::to_vec(&proposal.about)?, 0o600)?;
+            write_whole(
+                &folder.path(ABOUT),
+                &serde_json::to_vec(&proposal.about)?,
+                0o600,
+            )?;
             File::open(self.root.join("transactions"))?.sync_all()?;
             // The folder and its small files take a block each.
-            Ok((txn.clone(), digest(&bytes), (bytes.len() + proposal.preview.len() + 5 * 4096) as u64))
+            Ok((
+                txn.clone(),
+                digest(&bytes),
+                (bytes.len() + proposal.preview.len() + 5 * 4096) as u64,
+            ))
         };
         folder.with_room(save).map_err(|error| {
             folder.discard();
@@ -162,25 +185,46 @@ impl Store {
 
     /// If `ending` is that of an undo that succeeded, tells the transaction that it undid.
     fn file_undo(&self, ending: &Ending) -> Result<()> {
-        let undoes = self.folder(&ending.txn).about().ok().and_then(|about| about.undoes);
-        let Some(original) = undoes.filter(|_| ending.state == State::Succeeded).map(|txn| self.folder(&txn)) else {
+        let undoes = self
+            .folder(&ending.txn)
+            .about()
+            .ok()
+            .and_then(|about| about.undoes);
+        let Some(original) = undoes
+            .filter(|_| ending.state == State::Succeeded)
+            .map(|txn| self.folder(&txn))
+        else {
             return Ok(());
         };
         if !original.0.exists() {
             return Ok(());
         }
-        original
-            .keeping_its_time(|| original.save(UNDONE, &Undone { by: ending.txn.clone(), left: ending.left.clone() }))
+        original.keeping_its_time(|| {
+            original.save(
+                UNDONE,
+                &Undone {
+                    by: ending.txn.clone(),
+                    left: ending.left.clone(),
+                },
+            )
+        })
     }
 
     /// Every stored transaction with the time when it last moved, latest first.
     pub fn recent(&self) -> Result<Vec<(SystemTime, TxnId)>> {
         let folder = self.root.join("transactions");
         let dated = |entry: fs::DirEntry| {
-            Some((entry.metadata().ok()?.modified().ok()?, entry.file_name().to_str()?.parse().ok()?))
+            Some((
+                entry.metadata().ok()?.modified().ok()?,
+                entry.file_name().to_str()?.parse().ok()?,
+            ))
         };
-        let mut all: Vec<_> =
-            folder.read_dir().map_err(|error| unusable(&folder, &error))?.flatten().filter_map(dated).collect();
+        let mut all: Vec<_> = folder
+            .read_dir()
+            .map_err(|error| unusable(&folder, &error))?
+            .flatten()
+            .filter_map(dated)
+            .collect();
         all.sort_by(|one, other| other.cmp(one));
         Ok(all)
     }
@@ -213,25 +257,31 @@ impl Folder {
 
     /// As the requester may see it.
     pub fn preview(&self) -> Result<String> {
-        fs::read_to_string(self.path(PREVIEW)).map_err(|error| unusable(&self.path(PREVIEW), &error))
+        fs::read_to_string(self.path(PREVIEW))
+            .map_err(|error| unusable(&self.path(PREVIEW), &error))
     }
 
     /// The proposal, and the digest of the very bytes that it was read from.
     pub fn proposal(&self) -> Result<(Proposal, String)> {
-        let load =
-            || fs::read(self.path(PROPOSAL)).and_then(|bytes| Ok((serde_json::from_slice(&bytes)?, digest(&bytes))));
+        let load = || {
+            fs::read(self.path(PROPOSAL))
+                .and_then(|bytes| Ok((serde_json::from_slice(&bytes)?, digest(&bytes))))
+        };
         load().map_err(|error| unusable(&self.path(PROPOSAL), &error))
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         let path = self.path(name);
-        fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)).map_err(|error| unusable(&path, &error))
+        fs::read(&path)
+            .and_then(|bytes| Ok(serde_json::from_slice(&bytes)?))
+            .map_err(|error| unusable(&path, &error))
     }
 
     pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let path = self.path(name);
         let save = || write_whole(&path, &serde_json::to_vec(value)?, 0o600);
-        self.with_room(save).map_err(|error| unusable(&path, &error))
+        self.with_room(save)
+            .map_err(|error| unusable(&path, &error))
     }
 
     /// Runs `write`, which must be safe to repeat, drawing on the reserve if the disk is full.
@@ -253,9 +303,21 @@ impl Folder {
     pub fn bytes(&self) -> u64 {
         fn within(folder: &Path) -> u64 {
             let size = |entry: fs::DirEntry| {
-                entry.metadata().map(|it| if it.is_dir() { within(&entry.path()) } else { it.len() })
+                entry.metadata().map(|it| {
+                    if it.is_dir() {
+                        within(&entry.path())
+                    } else {
+                        it.len()
+                    }
+                })
             };
-            folder.read_dir().into_iter().flatten().flatten().flat_map(size).sum()
+            folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .flat_map(size)
+                .sum()
         }
         within(&self.0)
     }
@@ -270,8 +332,12 @@ impl Folder {
             // First, so that half of the copies are never taken for all of them.
             let _ = fs::remove_file(self.path(PROPOSAL));
             for entry in self.0.read_dir().into_iter().flatten().flatten() {
-                if ![ABOUT, ENDING, UNDONE].iter().any(|kept| entry.file_name() == *kept) {
-                    let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+                if ![ABOUT, ENDING, UNDONE]
+                    .iter()
+                    .any(|kept| entry.file_name() == *kept)
+                {
+                    let _ =
+                        fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
                 }
             }
         });
@@ -312,7 +378,11 @@ pub fn unusable(path: &Path, error: &io::Error) -> Refusal {
 pub fn write_whole(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let partial = path.with_extension("partial");
     let _ = fs::remove_file(&partial);
-    let mut file = private_file().mode(mode).write(true).create_new(true).open(&partial)?;
+    let mut file = private_file()
+        .mode(mode)
+        .write(true)
+        .create_new(true)
+        .open(&partial)?;
     file.write_all(bytes)?;
     file.sync_all()?;
     fs::rename(&partial, path)?;
@@ -325,5 +395,8 @@ pub fn require_own(path: &Path, forbidden_bits: u32) -> io::Result<()> {
     if found.uid() == nix::unistd::Uid::effective().as_raw() && found.mode() & forbidden_bits == 0 {
         return Ok(());
     }
-    Err(io::Error::other(format!("{} is open to other users", path.display())))
+    Err(io::Error::other(format!(
+        "{} is open to other users",
+        path.display()
+    )))
 }

@@ -24,7 +24,9 @@ enum Task {
 
 pub fn launch(daemon: Arc<Daemon>, spent: Spent, turn: OwnedMutexGuard<()>) {
     std::thread::spawn(move || {
-        supervise(&daemon, spent.txn(), || run_worker(&daemon, spent.txn(), Task::Run));
+        supervise(&daemon, spent.txn(), || {
+            run_worker(&daemon, spent.txn(), Task::Run)
+        });
         drop(turn);
     });
 }
@@ -32,12 +34,21 @@ pub fn launch(daemon: Arc<Daemon>, spent: Spent, turn: OwnedMutexGuard<()>) {
 /// Picks up the runs that an earlier daemon started. Call it before serving.
 pub fn reattach(daemon: &Arc<Daemon>) {
     let has_started = |state| matches!(state, State::Running | State::AwaitingConfirmation);
-    let started: Vec<_> =
-        daemon.books().ledger().live().filter(|it| has_started(it.state())).map(|it| it.txn.clone()).collect();
-    let turn = Arc::clone(&daemon.turn).try_lock_owned().expect("nothing has been served yet");
+    let started: Vec<_> = daemon
+        .books()
+        .ledger()
+        .live()
+        .filter(|it| has_started(it.state()))
+        .map(|it| it.txn.clone())
+        .collect();
+    let turn = Arc::clone(&daemon.turn)
+        .try_lock_owned()
+        .expect("nothing has been served yet");
     let daemon = Arc::clone(daemon);
     std::thread::spawn(move || {
-        started.iter().for_each(|txn| supervise(&daemon, txn, || "the daemon stopped first".into()));
+        started
+            .iter()
+            .for_each(|txn| supervise(&daemon, txn, || "the daemon stopped first".into()));
         drop(turn);
     });
 }
@@ -73,7 +84,11 @@ fn supervise(daemon: &Daemon, txn: &TxnId, start: impl FnOnce() -> String + Send
         finishing.join().expect("a panic aborts")
     });
     // The transaction stays live, and nothing else starts, until its end is on record.
-    while daemon.books().end_leaving(txn, outcome.state, &outcome.message, &outcome.left).is_err() {
+    while daemon
+        .books()
+        .end_leaving(txn, outcome.state, &outcome.message, &outcome.left)
+        .is_err()
+    {
         std::thread::sleep(Duration::from_secs(1));
     }
     daemon.has_run.notify_one();
@@ -88,7 +103,10 @@ fn relay(daemon: &Daemon, txn: &TxnId) {
         Some(Phase::Running(_)) => {
             if let Some(trial) = trial::of(&folder).filter(|_| trial::verdict(&folder).is_none()) {
                 // If this cannot be logged, nobody can confirm, and the change reverts.
-                let _ = books.record(&Event::Applied { txn: txn.clone(), until: trial.until });
+                let _ = books.record(&Event::Applied {
+                    txn: txn.clone(),
+                    until: trial.until,
+                });
             }
         }
         Some(Phase::Confirmed(_)) => drop(trial::decide(&folder, true)),
@@ -99,20 +117,38 @@ fn relay(daemon: &Daemon, txn: &TxnId) {
 
 fn run_worker(daemon: &Daemon, txn: &TxnId, task: Task) -> String {
     // A daemon that systemd did not start may live in another namespace than a unit would.
-    let is_system_service =
-        Uid::effective().is_root() && getppid() == Pid::from_raw(1) && std::env::var_os("INVOCATION_ID").is_some();
-    let (flag, unit) = if task == Task::Run { ("--worker", "worker") } else { ("--revert", "revert") };
-    let mut command = Command::new(if is_system_service { "/usr/bin/systemd-run".as_ref() } else { &*daemon.program });
+    let is_system_service = Uid::effective().is_root()
+        && getppid() == Pid::from_raw(1)
+        && std::env::var_os("INVOCATION_ID").is_some();
+    let (flag, unit) = if task == Task::Run {
+        ("--worker", "worker")
+    } else {
+        ("--revert", "revert")
+    };
+    let mut command = Command::new(if is_system_service {
+        "/usr/bin/systemd-run".as_ref()
+    } else {
+        &*daemon.program
+    });
     if is_system_service {
         // With `oneshot`, systemd-run returns when the worker has ended.
-        command.args(["--quiet", "--collect", "--service-type=oneshot"]).arg(format!("--unit=sysknife-{unit}-{txn}"));
+        command
+            .args(["--quiet", "--collect", "--service-type=oneshot"])
+            .arg(format!("--unit=sysknife-{unit}-{txn}"));
         // After a reboot, the services that it must reload have to be up first.
         command.args((task == Task::Revert).then_some("--property=After=multi-user.target"));
-        command.arg(format!("--description=sysknife transaction {txn}")).arg(&daemon.program);
+        command
+            .arg(format!("--description=sysknife transaction {txn}"))
+            .arg(&daemon.program);
     }
     command.arg(flag).arg(daemon.store.folder(txn).0);
     // A group of its own, so that Ctrl-C on a daemon in the foreground does not stop it halfway.
-    command.env_clear().current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).process_group(0);
+    command
+        .env_clear()
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .process_group(0);
     match command.output() {
         Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
         Err(error) => error.to_string(),

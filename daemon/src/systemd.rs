@@ -8,7 +8,9 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 /// Does nothing unless systemd started this process. The protocol is that of sd_notify(3).
 pub fn notify_ready() {
-    let Some(name) = std::env::var_os("NOTIFY_SOCKET") else { return };
+    let Some(name) = std::env::var_os("NOTIFY_SOCKET") else {
+        return;
+    };
     if let Err(error) = send(&name, b"READY=1") {
         tracing::warn!("cannot tell systemd that the daemon is ready: {error}");
     }

@@ -28,34 +28,58 @@ const HEADERS: [(&str, &str); 5] = [
 
 /// The page's own files hold nothing of the user's, and need no token.
 pub async fn check(State(dashboard): State<Shared>, request: Request, next: Next) -> Response {
-    let authorization = request.headers().get(AUTHORIZATION).and_then(|it| it.to_str().ok());
+    let authorization = request
+        .headers()
+        .get(AUTHORIZATION)
+        .and_then(|it| it.to_str().ok());
     let mut response = if !is_own(request.headers(), dashboard.is_local) {
-        let refusal =
-            Refusal::forbidden("the request names a foreign Host or Origin", "use the address that was printed");
+        let refusal = Refusal::forbidden(
+            "the request names a foreign Host or Origin",
+            "use the address that was printed",
+        );
         (StatusCode::FORBIDDEN, Json(refusal)).into_response()
-    } else if assets::has(request.uri().path()) || dashboard.token.is_in(authorization, request.uri().query()) {
+    } else if assets::has(request.uri().path())
+        || dashboard.token.is_in(authorization, request.uri().query())
+    {
         next.run(request).await
     } else {
         let hint = "send the one that `sysknife dashboard` printed, as `Authorization: Bearer` or in the address";
         let refusal = Refusal::forbidden("the token is missing or wrong", hint);
-        (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], Json(refusal)).into_response()
+        (
+            StatusCode::UNAUTHORIZED,
+            [(WWW_AUTHENTICATE, "Bearer")],
+            Json(refusal),
+        )
+            .into_response()
     };
-    HEADERS
-        .into_iter()
-        .for_each(|(name, value)| drop(response.headers_mut().insert(name, HeaderValue::from_static(value))));
+    HEADERS.into_iter().for_each(|(name, value)| {
+        drop(
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value)),
+        )
+    });
     response
 }
 
 /// The port may differ, as through an SSH tunnel. A name that anyone's DNS could point here is foreign.
 fn is_own(headers: &HeaderMap, is_local: bool) -> bool {
-    let [host] = headers.get_all(HOST).iter().collect::<Vec<_>>()[..] else { return false };
-    let Ok(host) = Authority::try_from(host.as_bytes()) else { return false };
+    let [host] = headers.get_all(HOST).iter().collect::<Vec<_>>()[..] else {
+        return false;
+    };
+    let Ok(host) = Authority::try_from(host.as_bytes()) else {
+        return false;
+    };
     let is_this_machine = |name: &str| {
         name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || nix::unistd::gethostname().is_ok_and(|it| it.eq_ignore_ascii_case(name))
     };
     let is_same = |origin: &HeaderValue| {
-        origin.to_str().ok().and_then(|it| it.split_once("://")).is_some_and(|(_, it)| host == it)
+        origin
+            .to_str()
+            .ok()
+            .and_then(|it| it.split_once("://"))
+            .is_some_and(|(_, it)| host == it)
     };
     !host.as_str().contains('@')
         && (is_loopback(host.host()) || !is_local && is_this_machine(host.host()))

@@ -46,7 +46,10 @@ pub async fn get(uri: Uri) -> Response {
     let Some((name, body)) = find(uri.path()) else {
         return (
             StatusCode::NOT_FOUND,
-            Json(Refusal::invalid("there is no such route", "docs/dashboard.md lists them")),
+            Json(Refusal::invalid(
+                "there is no such route",
+                "docs/dashboard.md lists them",
+            )),
         )
             .into_response();
     };

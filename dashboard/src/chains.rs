@@ -44,16 +44,33 @@ struct Step {
 }
 
 pub async fn list(State(dashboard): State<Shared>) -> Json<Chains> {
-    Json(Chains { chains: blocking(&dashboard, gather).await })
+    Json(Chains {
+        chains: blocking(&dashboard, gather).await,
+    })
 }
 
 fn gather(dashboard: &Dashboard) -> Vec<Chain> {
-    let filter = Filter { has_chain: true, flagged: true, ..Filter::default() };
+    let filter = Filter {
+        has_chain: true,
+        flagged: true,
+        ..Filter::default()
+    };
     let end = dashboard.store().end();
     let mut chains: Vec<Chain> = Vec::new();
-    for alert in dashboard.search(&filter, end, Order::NewestFirst, MOST_ALERTS).0 {
-        let Ok(flow::Chain { score, mut hops, .. }) = flow::Chain::deserialize(&alert.row["chain"]) else { continue };
-        let (Some(last), Some(start)) = (hops.pop(), hops.iter().find(|it| it.kind == flow::Kind::Suspect)) else {
+    for alert in dashboard
+        .search(&filter, end, Order::NewestFirst, MOST_ALERTS)
+        .0
+    {
+        let Ok(flow::Chain {
+            score, mut hops, ..
+        }) = flow::Chain::deserialize(&alert.row["chain"])
+        else {
+            continue;
+        };
+        let (Some(last), Some(start)) = (
+            hops.pop(),
+            hops.iter().find(|it| it.kind == flow::Kind::Suspect),
+        ) else {
             continue;
         };
         let id = start.time.as_microsecond().to_string();
@@ -61,7 +78,12 @@ fn gather(dashboard: &Dashboard) -> Vec<Chain> {
             Some(at) => at,
             None if chains.len() == MOST_CHAINS => break,
             None => {
-                chains.push(Chain { id, score, verdict: None, hops: Vec::new() });
+                chains.push(Chain {
+                    id,
+                    score,
+                    verdict: None,
+                    hops: Vec::new(),
+                });
                 chains.len() - 1
             }
         };
@@ -72,15 +94,26 @@ fn gather(dashboard: &Dashboard) -> Vec<Chain> {
     }
     for chain in &mut chains {
         chain.hops.sort_by_key(|it| it.time);
-        chain.hops.iter_mut().filter(|it| it.event.is_none()).for_each(|it| it.event = row_of(dashboard, it));
+        chain
+            .hops
+            .iter_mut()
+            .filter(|it| it.event.is_none())
+            .for_each(|it| it.event = row_of(dashboard, it));
     }
     chains
 }
 
 impl Chain {
     fn add(&mut self, hop: Hop, event: Option<Event>) {
-        let (server, agent) = (hop.server.unwrap_or_default(), crate::store::agent_of(&hop.client));
-        match self.hops.iter().position(|it| it.time == hop.time && it.kind == hop.kind) {
+        let (server, agent) = (
+            hop.server.unwrap_or_default(),
+            crate::store::agent_of(&hop.client),
+        );
+        match self
+            .hops
+            .iter()
+            .position(|it| it.time == hop.time && it.kind == hop.kind)
+        {
             Some(at) => self.hops[at].event = self.hops[at].event.take().or(event),
             None if self.hops.len() == MOST_HOPS => {}
             None => self.hops.push(Step {
@@ -109,5 +142,8 @@ fn row_of(dashboard: &Dashboard, step: &Step) -> Option<Event> {
         ..Filter::default()
     };
     let start = dashboard.store().before(step.time);
-    dashboard.search(&filter, start, Order::OldestFirst, 1).0.pop()
+    dashboard
+        .search(&filter, start, Order::OldestFirst, 1)
+        .0
+        .pop()
 }

@@ -32,22 +32,43 @@ pub struct Change {
 }
 
 pub async fn list(State(dashboard): State<Shared>) -> Json<Changes> {
-    let (planned, problem) = planned(&dashboard).await.map_or_else(|it| (Vec::new(), Some(it.error)), |it| (it, None));
+    let (planned, problem) = planned(&dashboard)
+        .await
+        .map_or_else(|it| (Vec::new(), Some(it.error)), |it| (it, None));
     let held = Holds(&dashboard.guard.folders).recent();
-    let held = held.iter().map(|it| dashboard.change(it.as_transaction(), true));
-    let mut transactions: Vec<_> = planned.into_iter().map(|it| dashboard.change(it, false)).chain(held).collect();
+    let held = held
+        .iter()
+        .map(|it| dashboard.change(it.as_transaction(), true));
+    let mut transactions: Vec<_> = planned
+        .into_iter()
+        .map(|it| dashboard.change(it, false))
+        .chain(held)
+        .collect();
     transactions.sort_by_key(|it| std::cmp::Reverse(it.transaction.about.proposed_at));
-    Json(Changes { transactions, problem })
+    Json(Changes {
+        transactions,
+        problem,
+    })
 }
 
 pub async fn show(State(dashboard): State<Shared>, Path(txn): Path<String>) -> Answer<Change> {
     let txn: TxnId = txn.parse()?;
     Ok(Json(match Holds(&dashboard.guard.folders).get(&txn) {
-        Some(hold) => dashboard.change(Transaction { preview: Some(hold.preview()), ..hold.as_transaction() }, true),
-        None if txn.to_string().len() == 7 => {
-            Err(Refusal::invalid(format!("{txn} is no longer kept"), "a hold is kept for a day"))?
-        }
-        None => dashboard.change(dashboard.daemon.call(&Request::ShowMasked { txn }).await?, false),
+        Some(hold) => dashboard.change(
+            Transaction {
+                preview: Some(hold.preview()),
+                ..hold.as_transaction()
+            },
+            true,
+        ),
+        None if txn.to_string().len() == 7 => Err(Refusal::invalid(
+            format!("{txn} is no longer kept"),
+            "a hold is kept for a day",
+        ))?,
+        None => dashboard.change(
+            dashboard.daemon.call(&Request::ShowMasked { txn }).await?,
+            false,
+        ),
     }))
 }
 
@@ -57,9 +78,19 @@ async fn planned(dashboard: &Dashboard) -> Result<Vec<Transaction>> {
     if let (Status::Absent, Some(cause)) = (health.status, health.cause) {
         return Err(Refusal::unavailable(cause, ""));
     }
-    let mut all = dashboard.daemon.call::<Listing>(&Request::Pending).await?.transactions;
-    let mut past =
-        dashboard.daemon.call::<Listing>(&Request::History { since: None, limit: MOST_PAST }).await?.transactions;
+    let mut all = dashboard
+        .daemon
+        .call::<Listing>(&Request::Pending)
+        .await?
+        .transactions;
+    let mut past = dashboard
+        .daemon
+        .call::<Listing>(&Request::History {
+            since: None,
+            limit: MOST_PAST,
+        })
+        .await?
+        .transactions;
     past.retain(|it| all.iter().all(|pending| pending.txn != it.txn));
     all.append(&mut past);
     Ok(all)
@@ -69,9 +100,16 @@ impl Dashboard {
     fn change(&self, transaction: Transaction, is_hold: bool) -> Change {
         let socket = Some(self.daemon.socket().to_string_lossy()).filter(|it| it != DEFAULT_SOCKET);
         let socket = socket.map_or(String::new(), |it| format!(" --socket {}", word(&it)));
-        let has_run = matches!(transaction.state, protocol::State::Succeeded | protocol::State::Unknown);
+        let has_run = matches!(
+            transaction.state,
+            protocol::State::Succeeded | protocol::State::Unknown
+        );
         let undo_with = (has_run && !is_hold && transaction.undone_by.is_none())
             .then(|| format!("sysknife undo {}{socket}", transaction.txn));
-        Change { transaction, is_hold, undo_with }
+        Change {
+            transaction,
+            is_hold,
+            undo_with,
+        }
     }
 }

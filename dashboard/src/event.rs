@@ -30,9 +30,24 @@ pub struct Event {
 
 impl Event {
     pub fn of(found: Found, line: &[u8]) -> Option<Self> {
-        let Row { seq, time, event: row, .. } = Row::<Value>::of(line).filter(|it| it.seq == found.seq)?;
-        let Found { log, entry, agent, tool, rules, .. } = found;
-        let outcome = ["outcome", "state", "type"].iter().find_map(|it| row[it].as_str()).unwrap_or_default();
+        let Row {
+            seq,
+            time,
+            event: row,
+            ..
+        } = Row::<Value>::of(line).filter(|it| it.seq == found.seq)?;
+        let Found {
+            log,
+            entry,
+            agent,
+            tool,
+            rules,
+            ..
+        } = found;
+        let outcome = ["outcome", "state", "type"]
+            .iter()
+            .find_map(|it| row[it].as_str())
+            .unwrap_or_default();
         Some(Self {
             id: format!("{}{seq}", if log == Log::Journal { 'j' } else { 'd' }),
             kind: entry.kind,
@@ -62,30 +77,70 @@ impl Event {
                 _ => false,
             }
         }
-        has(&self.row, word) || format!("{} {}/{}", self.agent, self.server, self.tool).to_lowercase().contains(word)
+        has(&self.row, word)
+            || format!("{} {}/{}", self.agent, self.server, self.tool)
+                .to_lowercase()
+                .contains(word)
     }
 }
 
 fn summary(row: &Value) -> String {
     let text = |name: &str| row[name].as_str().unwrap_or_default().to_owned();
-    let words = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let list = |name: &str| row[name].as_array().into_iter().flatten().take(8).map(words).collect::<Vec<_>>().join(" ");
-    let arguments =
-        || row["call"]["args"].as_object().into_iter().flatten().map(|(name, it)| format!("{name}={}", words(it)));
+    let words = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from)
+    };
+    let list = |name: &str| {
+        row[name]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .take(8)
+            .map(words)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let arguments = || {
+        row["call"]["args"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, it)| format!("{name}={}", words(it)))
+    };
     let size = sysknife_catalogue::text::size(row["bytes"].as_u64().unwrap_or(0));
     match &*text("type") {
-        "call" => {
-            [text("command"), text("subject"), list("paths")].into_iter().find(|it| !it.is_empty()).unwrap_or_default()
-        }
-        "inspected" => row["findings"][0]["why"]
-            .as_str()
-            .map_or_else(|| format!("{size}, nothing found"), |why| format!("It {why}")),
-        "call_ended" => format!("{} after {} ms", text("outcome").replace('_', " "), row["milliseconds"]),
-        "tools_pinned" => format!("Pinned {} tools", row["sha256"].as_object().map_or(0, |it| it.len())),
+        "call" => [text("command"), text("subject"), list("paths")]
+            .into_iter()
+            .find(|it| !it.is_empty())
+            .unwrap_or_default(),
+        "inspected" => row["findings"][0]["why"].as_str().map_or_else(
+            || format!("{size}, nothing found"),
+            |why| format!("It {why}"),
+        ),
+        "call_ended" => format!(
+            "{} after {} ms",
+            text("outcome").replace('_', " "),
+            row["milliseconds"]
+        ),
+        "tools_pinned" => format!(
+            "Pinned {} tools",
+            row["sha256"].as_object().map_or(0, |it| it.len())
+        ),
         "hold_approved" => {
-            format!("Approved {}{}", text("txn"), if row["covers_rules"] == true { ", for an hour" } else { "" })
+            format!(
+                "Approved {}{}",
+                text("txn"),
+                if row["covers_rules"] == true {
+                    ", for an hour"
+                } else {
+                    ""
+                }
+            )
         }
-        "hold_denied" | "denied" | "rejected" => format!("Denied {} {}", text("txn"), text("reason")),
+        "hold_denied" | "denied" | "rejected" => {
+            format!("Denied {} {}", text("txn"), text("reason"))
+        }
         "trusted" => format!("Trusted {}", text("path")),
         "distrusted" => format!("No longer trusts {}", text("path")),
         "trail_cleared" => "Cleared chains and fingerprints".into(),
@@ -97,7 +152,12 @@ fn summary(row: &Value) -> String {
         "confirmed" => format!("Confirmed {} ({})", text("txn"), text("method")),
         "started" => format!("Started {}", text("txn")),
         "applied" => format!("Applied {}, which awaits confirmation", text("txn")),
-        "ended" => format!("{} {}: {}", text("txn"), text("state").replace('_', " "), text("message")),
+        "ended" => format!(
+            "{} {}: {}",
+            text("txn"),
+            text("state").replace('_', " "),
+            text("message")
+        ),
         "daemon_started" => format!("The daemon started, version {}", text("version")),
         "opened" => format!("A new segment on {}", text("host")),
         other => other.replace('_', " "),

@@ -23,8 +23,12 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
-        let refusal = |error: String| Refusal::invalid(error, "docs/dashboard.md lists the parameters").into();
-        Query::try_from_uri(&parts.uri).map(|Query(it)| Self(it)).map_err(|it| refusal(it.body_text()))
+        let refusal = |error: String| {
+            Refusal::invalid(error, "docs/dashboard.md lists the parameters").into()
+        };
+        Query::try_from_uri(&parts.uri)
+            .map(|Query(it)| Self(it))
+            .map_err(|it| refusal(it.body_text()))
     }
 }
 
@@ -54,33 +58,66 @@ pub async fn list(
             let store = dashboard.store();
             (store.end(), store.is_loading)
         };
-        let (events, next) = dashboard.search(&filter, paging.before.unwrap_or(cursor), Order::NewestFirst, limit);
-        Page { next: (events.len() == limit || is_loading).then_some(next), events, cursor }
+        let (events, next) = dashboard.search(
+            &filter,
+            paging.before.unwrap_or(cursor),
+            Order::NewestFirst,
+            limit,
+        );
+        Page {
+            next: (events.len() == limit || is_loading).then_some(next),
+            events,
+            cursor,
+        }
     };
     Json(blocking(&dashboard, page).await)
 }
 
 impl Dashboard {
     /// Also returns where to go on. With fewer than `limit`, there are no more.
-    pub fn search(&self, filter: &Filter, mut cursor: Cursor, order: Order, limit: usize) -> (Vec<Event>, Cursor) {
-        let words: Vec<_> = filter.q.iter().flat_map(|it| it.split_whitespace()).map(str::to_lowercase).collect();
+    pub fn search(
+        &self,
+        filter: &Filter,
+        mut cursor: Cursor,
+        order: Order,
+        limit: usize,
+    ) -> (Vec<Event>, Cursor) {
+        let words: Vec<_> = filter
+            .q
+            .iter()
+            .flat_map(|it| it.split_whitespace())
+            .map(str::to_lowercase)
+            .collect();
         // These stand in the stored line as they are typed, so most rows need not be parsed.
-        let plain: Vec<_> = words.iter().filter(|it| it.is_ascii() && !it.contains(['"', '\\', '/'])).collect();
+        let plain: Vec<_> = words
+            .iter()
+            .filter(|it| it.is_ascii() && !it.contains(['"', '\\', '/']))
+            .collect();
         let mut events = Vec::new();
         loop {
-            let most = if words.is_empty() { STRETCH.min(limit - events.len()) } else { STRETCH };
+            let most = if words.is_empty() {
+                STRETCH.min(limit - events.len())
+            } else {
+                STRETCH
+            };
             let stretch = self.store().find(filter, cursor, order, most);
             let is_last = stretch.len() < most;
             for found in stretch {
                 cursor = found.cursor;
                 let line = found.line();
-                let lower = String::from_utf8_lossy(if plain.is_empty() { &[] } else { &line }).to_ascii_lowercase();
+                let lower = String::from_utf8_lossy(if plain.is_empty() { &[] } else { &line })
+                    .to_ascii_lowercase();
                 let names = [&found.agent, &found.tool.server, &found.tool.name];
-                if plain
-                    .iter()
-                    .all(|word| lower.contains(*word) || names.iter().any(|it| it.to_ascii_lowercase().contains(*word)))
-                {
-                    events.extend(Event::of(found, &line).filter(|event| words.iter().all(|it| event.mentions(it))));
+                if plain.iter().all(|word| {
+                    lower.contains(*word)
+                        || names
+                            .iter()
+                            .any(|it| it.to_ascii_lowercase().contains(*word))
+                }) {
+                    events.extend(
+                        Event::of(found, &line)
+                            .filter(|event| words.iter().all(|it| event.mentions(it))),
+                    );
                 }
                 if events.len() == limit {
                     return (events, cursor);

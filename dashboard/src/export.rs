@@ -15,8 +15,10 @@ use crate::events::{Paging, Params};
 use crate::store::{Filter, Order};
 use crate::{Shared, blocking};
 
-const COLUMNS: [&str; 13] =
-    ["time", "log", "seq", "kind", "verdict", "outcome", "score", "agent", "server", "tool", "summary", "rules", "txn"];
+const COLUMNS: [&str; 13] = [
+    "time", "log", "seq", "kind", "verdict", "outcome", "score", "agent", "server", "tool",
+    "summary", "rules", "txn",
+];
 const STRETCH: usize = 1000;
 
 /// Everything that the filter lets through, newest first, and no faster than it is taken.
@@ -26,30 +28,69 @@ pub async fn csv(
     Params(paging): Params<Paging>,
 ) -> impl IntoResponse {
     dashboard.loaded().await;
-    let start = (paging.before.unwrap_or_else(|| dashboard.store().end()), paging.limit.unwrap_or(usize::MAX));
+    let start = (
+        paging.before.unwrap_or_else(|| dashboard.store().end()),
+        paging.limit.unwrap_or(usize::MAX),
+    );
     let rows = stream::unfold(start, move |(cursor, left)| {
         let (dashboard, filter) = (dashboard.clone(), filter.clone());
         async move {
             let most = Some(left.min(STRETCH)).filter(|it| *it > 0)?;
             blocking(&dashboard, move |dashboard| {
                 let (events, cursor) = dashboard.search(&filter, cursor, Order::NewestFirst, most);
-                Some((lines(events.iter().map(cells)), (cursor, if events.len() < most { 0 } else { left - most })))
+                Some((
+                    lines(events.iter().map(cells)),
+                    (cursor, if events.len() < most { 0 } else { left - most }),
+                ))
             })
             .await
         }
     });
-    let body = stream::iter([lines([COLUMNS.map(String::from)])]).chain(rows).map(Ok::<_, Infallible>);
+    let body = stream::iter([lines([COLUMNS.map(String::from)])])
+        .chain(rows)
+        .map(Ok::<_, Infallible>);
     let headers = [
         (CONTENT_TYPE, "text/csv; charset=utf-8"),
-        (CONTENT_DISPOSITION, "attachment; filename=\"sysknife-events.csv\""),
+        (
+            CONTENT_DISPOSITION,
+            "attachment; filename=\"sysknife-events.csv\"",
+        ),
     ];
     (headers, Body::from_stream(body))
 }
 
 fn cells(event: &Event) -> [String; 13] {
-    let Event { time, log, seq, kind, verdict, outcome, score, agent, server, tool, summary, rules, txn, .. } = event;
-    let mut values =
-        json!([time, log, seq, kind, verdict, outcome, score, agent, server, tool, summary, rules.join(" "), txn]);
+    let Event {
+        time,
+        log,
+        seq,
+        kind,
+        verdict,
+        outcome,
+        score,
+        agent,
+        server,
+        tool,
+        summary,
+        rules,
+        txn,
+        ..
+    } = event;
+    let mut values = json!([
+        time,
+        log,
+        seq,
+        kind,
+        verdict,
+        outcome,
+        score,
+        agent,
+        server,
+        tool,
+        summary,
+        rules.join(" "),
+        txn
+    ]);
     std::array::from_fn(|at| match values[at].take() {
         Value::Null => String::new(),
         Value::String(text) => cell(&text),
@@ -58,7 +99,11 @@ fn cells(event: &Event) -> [String; 13] {
 }
 
 fn lines(records: impl IntoIterator<Item = [String; 13]>) -> Vec<u8> {
-    let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
-    records.into_iter().for_each(|it| writer.write_record(it).expect("memory can be written"));
+    let mut writer = csv::WriterBuilder::new()
+        .terminator(csv::Terminator::CRLF)
+        .from_writer(Vec::new());
+    records
+        .into_iter()
+        .for_each(|it| writer.write_record(it).expect("memory can be written"));
     writer.into_inner().expect("memory can be written")
 }

@@ -57,8 +57,19 @@ pub async fn serve(address: Option<SocketAddr>, guard: Guard, daemon: Client) ->
     let token = Token::new(TOKEN_VARIABLE)?;
     let (listener, address) = bind(address).await?;
     let url = format!("http://{address}/?{}", token.query());
-    let (store, changes, is_local) = (RwLock::default(), watch::Sender::new(()), address.ip().is_loopback());
-    let dashboard = Arc::new(Dashboard { guard, daemon, token, is_local, store, changes });
+    let (store, changes, is_local) = (
+        RwLock::default(),
+        watch::Sender::new(()),
+        address.ip().is_loopback(),
+    );
+    let dashboard = Arc::new(Dashboard {
+        guard,
+        daemon,
+        token,
+        is_local,
+        store,
+        changes,
+    });
     follow::start(&dashboard).await;
 
     let routes = Router::new()
@@ -68,20 +79,37 @@ pub async fn serve(address: Option<SocketAddr>, guard: Guard, daemon: Client) ->
         .route("/api/chains", get(chains::list))
         .route("/api/changes", get(changes::list))
         .route("/api/changes/{txn}", get(changes::show))
-        .route("/api/scan", post(scan::post).layer(DefaultBodyLimit::max(scan::MAX_BODY_BYTES)))
+        .route(
+            "/api/scan",
+            post(scan::post).layer(DefaultBodyLimit::max(scan::MAX_BODY_BYTES)),
+        )
         .route("/metrics", get(metrics::get))
         .route("/ws", get(live::connect))
         .fallback(get(assets::get))
-        .layer(middleware::from_fn_with_state(Arc::clone(&dashboard), access::check))
+        .layer(middleware::from_fn_with_state(
+            Arc::clone(&dashboard),
+            access::check,
+        ))
         .with_state(dashboard);
     let _ = writeln!(std::io::stdout(), "{url}");
     let listener = listener.tap_io(|it| drop(it.set_nodelay(true)));
-    axum::serve(listener, routes).await.map_err(|error| Refusal::unavailable(error.to_string(), "start it again"))
+    axum::serve(listener, routes)
+        .await
+        .map_err(|error| Refusal::unavailable(error.to_string(), "start it again"))
 }
 
 async fn bind(named: Option<SocketAddr>) -> Result<(TcpListener, SocketAddr)> {
-    let choices = named.map_or_else(|| [USUAL_PORT, 0].map(|port| ([127, 0, 0, 1], port).into()).into(), |it| vec![it]);
-    let bound = TcpListener::bind(&choices[..]).await.and_then(|it| it.local_addr().map(|address| (it, address)));
+    let choices = named.map_or_else(
+        || {
+            [USUAL_PORT, 0]
+                .map(|port| ([127, 0, 0, 1], port).into())
+                .into()
+        },
+        |it| vec![it],
+    );
+    let bound = TcpListener::bind(&choices[..])
+        .await
+        .and_then(|it| it.local_addr().map(|address| (it, address)));
     bound.map_err(|error| {
         Refusal::unavailable(
             format!("cannot listen on {}: {error}", choices[0]),
@@ -103,9 +131,14 @@ impl Dashboard {
 }
 
 /// Reading the logs may take a while, and must not hold up other requests.
-async fn blocking<T: Send + 'static>(dashboard: &Shared, work: impl FnOnce(&Dashboard) -> T + Send + 'static) -> T {
+async fn blocking<T: Send + 'static>(
+    dashboard: &Shared,
+    work: impl FnOnce(&Dashboard) -> T + Send + 'static,
+) -> T {
     let dashboard = Arc::clone(dashboard);
-    tokio::task::spawn_blocking(move || work(&dashboard)).await.expect("a panic aborts")
+    tokio::task::spawn_blocking(move || work(&dashboard))
+        .await
+        .expect("a panic aborts")
 }
 
 /// A refusal, as an HTTP answer.

@@ -37,10 +37,21 @@ pub async fn connect(
         let store = dashboard.store();
         (store.end(), store.epoch)
     };
-    let epoch = start.after.is_none_or(|it| !it.is_after(end)).then_some(epoch);
+    let epoch = start
+        .after
+        .is_none_or(|it| !it.is_after(end))
+        .then_some(epoch);
     let upgrade = upgrade.max_message_size(1024).read_buffer_size(1024);
     upgrade.on_upgrade(move |socket| async move {
-        stream(socket, &dashboard, filter, start.after.unwrap_or(end), epoch, start.quiet).await;
+        stream(
+            socket,
+            &dashboard,
+            filter,
+            start.after.unwrap_or(end),
+            epoch,
+            start.quiet,
+        )
+        .await;
     })
 }
 
@@ -64,17 +75,33 @@ async fn stream(
             (store.end(), store.epoch)
         };
         if epoch != Some(current) {
-            return send(&mut socket, json!({"events": [], "cursor": end, "reset": true}).to_string()).await;
+            return send(
+                &mut socket,
+                json!({"events": [], "cursor": end, "reset": true}).to_string(),
+            )
+            .await;
         }
         let filter = filter.clone();
         let search = move |it: &crate::Dashboard| {
-            if is_quiet { (Vec::new(), end) } else { it.search(&filter, cursor, Order::OldestFirst, MOST_IN_A_MESSAGE) }
+            if is_quiet {
+                (Vec::new(), end)
+            } else {
+                it.search(&filter, cursor, Order::OldestFirst, MOST_IN_A_MESSAGE)
+            }
         };
         let (events, reached) = blocking(dashboard, search).await;
         let is_behind = events.len() == MOST_IN_A_MESSAGE;
-        cursor = if is_behind { reached } else { reached.latest(end) };
+        cursor = if is_behind {
+            reached
+        } else {
+            reached.latest(end)
+        };
         if is_quiet || !events.is_empty() {
-            send(&mut socket, json!({"events": events, "cursor": cursor}).to_string()).await?;
+            send(
+                &mut socket,
+                json!({"events": events, "cursor": cursor}).to_string(),
+            )
+            .await?;
         }
         if !is_behind {
             tokio::time::sleep(PAUSE).await;
@@ -89,5 +116,8 @@ async fn stream(
 }
 
 async fn send(socket: &mut WebSocket, text: String) -> Option<()> {
-    tokio::time::timeout(STALLED, socket.send(Message::text(text))).await.ok()?.ok()
+    tokio::time::timeout(STALLED, socket.send(Message::text(text)))
+        .await
+        .ok()?
+        .ok()
 }

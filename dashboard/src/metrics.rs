@@ -13,29 +13,62 @@ use crate::{Shared, blocking};
 pub async fn get(State(dashboard): State<Shared>) -> impl IntoResponse {
     // Rows that are only being read would look like a burst of new ones.
     dashboard.loaded().await;
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], blocking(&dashboard, |it| text(&it.store())).await)
+    (
+        [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+        blocking(&dashboard, |it| text(&it.store())).await,
+    )
 }
 
 fn text(store: &Store) -> String {
     let mut text = String::new();
     let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, f64)>| {
-        writeln!(text, "# HELP sysknife_{name} {help}\n# TYPE sysknife_{name} {kind}").expect("writing to a string");
-        samples
-            .iter()
-            .for_each(|(rest, value)| writeln!(text, "sysknife_{name}{rest} {value}").expect("writing to a string"));
+        writeln!(
+            text,
+            "# HELP sysknife_{name} {help}\n# TYPE sysknife_{name} {kind}"
+        )
+        .expect("writing to a string");
+        samples.iter().for_each(|(rest, value)| {
+            writeln!(text, "sysknife_{name}{rest} {value}").expect("writing to a string")
+        });
     };
     let label = |name: &str, value: &str| {
-        format!("{{{name}=\"{}\"}}", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+        format!(
+            "{{{name}=\"{}\"}}",
+            value
+                .replace('\\', r"\\")
+                .replace('"', "\\\"")
+                .replace('\n', r"\n")
+        )
     };
 
     let mut tally = Tally::default();
-    store.all_entries().filter_map(|it| it.verdict).for_each(|it| tally[it as usize] += 1);
-    let verdicts = Verdict::NAMES.iter().zip(tally).map(|(name, count)| (label("verdict", name), count as f64));
-    family("events_total", "counter", "Calls, results and prompts, by what became of them.", verdicts.collect());
-    let rules =
-        rule_counts(store, store.all_entries()).into_iter().map(|(rule, count)| (label("rule", rule), count as f64));
-    family("rule_hits_total", "counter", "Events in which a rule applied.", rules.collect());
-    let chained = store.all_entries().filter(|it| it.has_chain && it.is_flagged()).count();
+    store
+        .all_entries()
+        .filter_map(|it| it.verdict)
+        .for_each(|it| tally[it as usize] += 1);
+    let verdicts = Verdict::NAMES
+        .iter()
+        .zip(tally)
+        .map(|(name, count)| (label("verdict", name), count as f64));
+    family(
+        "events_total",
+        "counter",
+        "Calls, results and prompts, by what became of them.",
+        verdicts.collect(),
+    );
+    let rules = rule_counts(store, store.all_entries())
+        .into_iter()
+        .map(|(rule, count)| (label("rule", rule), count as f64));
+    family(
+        "rule_hits_total",
+        "counter",
+        "Events in which a rule applied.",
+        rules.collect(),
+    );
+    let chained = store
+        .all_entries()
+        .filter(|it| it.has_chain && it.is_flagged())
+        .count();
     family(
         "chain_alerts_total",
         "counter",
@@ -44,20 +77,33 @@ fn text(store: &Store) -> String {
     );
 
     let samples = Latency::of(store.all_entries()).map(|it| {
-        let times =
-            [(label("quantile", "0.5"), it.median), (label("quantile", "0.99"), it.p99), ("_sum".into(), it.sum)];
+        let times = [
+            (label("quantile", "0.5"), it.median),
+            (label("quantile", "0.99"), it.p99),
+            ("_sum".into(), it.sum),
+        ];
         times
             .map(|(rest, time)| (rest, time as f64 / 1e6))
             .into_iter()
             .chain([("_count".into(), it.count as f64)])
             .collect()
     });
-    family("scan_seconds", "summary", "Time that the content detectors took.", samples.unwrap_or_default());
+    family(
+        "scan_seconds",
+        "summary",
+        "Time that the content detectors took.",
+        samples.unwrap_or_default(),
+    );
     let logs = ["journal", "daemon"]
         .iter()
         .zip(&store.health)
         .filter(|(_, it)| matches!(it.status, Status::Intact | Status::Broken));
     let logs = logs.map(|(name, it)| (label("log", name), f64::from(it.status == Status::Intact)));
-    family("log_intact", "gauge", "1 if the log verifies, and 0 if it is broken.", logs.collect());
+    family(
+        "log_intact",
+        "gauge",
+        "1 if the log verifies, and 0 if it is broken.",
+        logs.collect(),
+    );
     text
 }

@@ -71,8 +71,16 @@ struct Link {
     flagged: u64,
 }
 
-pub async fn get(State(dashboard): State<Shared>, Params(period): Params<Period>) -> Json<Overview> {
-    Json(blocking(&dashboard, move |it| Overview::of(&it.store(), period.seconds)).await)
+pub async fn get(
+    State(dashboard): State<Shared>,
+    Params(period): Params<Period>,
+) -> Json<Overview> {
+    Json(
+        blocking(&dashboard, move |it| {
+            Overview::of(&it.store(), period.seconds)
+        })
+        .await,
+    )
 }
 
 impl Overview {
@@ -85,31 +93,49 @@ impl Overview {
                 .map(|it| it.milliseconds)
                 .min()
         };
-        let since = seconds.map(|it| now - 1000 * i64::from(it)).or_else(first).unwrap_or(now);
+        let since = seconds
+            .map(|it| now - 1000 * i64::from(it))
+            .or_else(first)
+            .unwrap_or(now);
         // Whole seconds from a fixed start, so that the bars stand still between two looks.
         let width = ((now - since) / (BUCKETS - 1) / 1000 + 1).max(1) * SHORTEST_BUCKET_MS;
         let start = (now / width + 1 - BUCKETS) * width;
-        let within = || store.all_entries().filter(|it| it.milliseconds >= since || seconds.is_none());
+        let within = || {
+            store
+                .all_entries()
+                .filter(|it| it.milliseconds >= since || seconds.is_none())
+        };
 
         let (mut tally, mut buckets) = (Tally::default(), vec![Tally::default(); BUCKETS as usize]);
         let mut tools = vec![0; store.names.tools.all().len()];
         for (entry, verdict) in within().filter_map(|it| Some((it, it.verdict? as usize))) {
             tally[verdict] += 1;
             if entry.is_flagged() {
-                buckets[((entry.milliseconds - start) / width).clamp(0, BUCKETS - 1) as usize][verdict] +=
-                    u64::from(entry.score);
+                buckets[((entry.milliseconds - start) / width).clamp(0, BUCKETS - 1) as usize]
+                    [verdict] += u64::from(entry.score);
                 tools[usize::from(entry.tool)] += 1;
             }
         }
         let named = |tally: &Tally| Verdict::NAMES.into_iter().zip(*tally);
-        let tools =
-            store.names.tools.all().iter().zip(tools).filter(|it| it.1 > 0).map(|(it, count)| (it.full_name(), count));
+        let tools = store
+            .names
+            .tools
+            .all()
+            .iter()
+            .zip(tools)
+            .filter(|it| it.1 > 0)
+            .map(|(it, count)| (it.full_name(), count));
         Self {
-            counts: named(&tally).chain([("inspected", tally.iter().sum())]).collect(),
+            counts: named(&tally)
+                .chain([("inspected", tally.iter().sum())])
+                .collect(),
             pressure: Pressure {
                 start: Timestamp::from_millisecond(start).unwrap_or_default(),
                 bucket_seconds: width as f64 / 1000.0,
-                buckets: buckets.iter().map(|it| named(it).skip(1).collect()).collect(),
+                buckets: buckets
+                    .iter()
+                    .map(|it| named(it).skip(1).collect())
+                    .collect(),
             },
             rules: ranked(
                 rule_counts(store, within().filter(|it| it.is_flagged()))
@@ -118,9 +144,17 @@ impl Overview {
             ),
             tools: ranked(tools),
             latency: Latency::of(within()),
-            links: links(store, store.entries(Log::Journal).filter(|it| it.milliseconds >= since)),
+            links: links(
+                store,
+                store
+                    .entries(Log::Journal)
+                    .filter(|it| it.milliseconds >= since),
+            ),
             agents: agents(store),
-            logs: ["journal", "daemon"].into_iter().zip(store.health.clone()).collect(),
+            logs: ["journal", "daemon"]
+                .into_iter()
+                .zip(store.health.clone())
+                .collect(),
             is_loading: store.is_loading,
         }
     }
@@ -129,7 +163,9 @@ impl Overview {
 impl Latency {
     pub fn of<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<Self> {
         let mut counts = vec![0_u64; 1 << 16];
-        entries.filter_map(Entry::scan_microseconds).for_each(|it| counts[usize::from(it)] += 1);
+        entries
+            .filter_map(Entry::scan_microseconds)
+            .for_each(|it| counts[usize::from(it)] += 1);
         let count: u64 = counts.iter().sum();
         let percentile = |share: u64| {
             let mut seen = 0;
@@ -147,11 +183,22 @@ impl Latency {
     }
 }
 
-pub fn rule_counts<'a>(store: &'a Store, entries: impl Iterator<Item = &'a Entry>) -> BTreeMap<&'a str, u64> {
+pub fn rule_counts<'a>(
+    store: &'a Store,
+    entries: impl Iterator<Item = &'a Entry>,
+) -> BTreeMap<&'a str, u64> {
     let (mut sets, mut rules) = (vec![0; store.names.rules.all().len()], BTreeMap::new());
     entries.for_each(|it| sets[usize::from(it.rules)] += 1);
-    for (set, count) in store.names.rules.all().iter().zip(sets).filter(|it| it.1 > 0) {
-        set.iter().for_each(|it| *rules.entry(&**it).or_default() += count);
+    for (set, count) in store
+        .names
+        .rules
+        .all()
+        .iter()
+        .zip(sets)
+        .filter(|it| it.1 > 0)
+    {
+        set.iter()
+            .for_each(|it| *rules.entry(&**it).or_default() += count);
     }
     rules
 }
@@ -164,16 +211,27 @@ fn ranked(counts: impl Iterator<Item = (String, u64)>) -> Vec<Ranked> {
 }
 
 fn links<'a>(store: &Store, entries: impl Iterator<Item = &'a Entry>) -> Vec<Link> {
-    let (mut by_tool, mut by_server) = (HashMap::<_, [u64; 2]>::new(), BTreeMap::<_, [u64; 2]>::new());
-    for entry in
-        entries.filter(|it| it.agent != 0 && (it.kind == Kind::Call || it.is_flagged() && it.kind != Kind::Prompt))
-    {
-        let [count, flagged] = by_tool.entry(u32::from(entry.agent) << 16 | u32::from(entry.tool)).or_default();
-        (*count, *flagged) = (*count + u64::from(entry.kind == Kind::Call), *flagged + u64::from(entry.is_flagged()));
+    let (mut by_tool, mut by_server) = (
+        HashMap::<_, [u64; 2]>::new(),
+        BTreeMap::<_, [u64; 2]>::new(),
+    );
+    for entry in entries.filter(|it| {
+        it.agent != 0 && (it.kind == Kind::Call || it.is_flagged() && it.kind != Kind::Prompt)
+    }) {
+        let [count, flagged] = by_tool
+            .entry(u32::from(entry.agent) << 16 | u32::from(entry.tool))
+            .or_default();
+        (*count, *flagged) = (
+            *count + u64::from(entry.kind == Kind::Call),
+            *flagged + u64::from(entry.is_flagged()),
+        );
     }
     for (key, [count, flagged]) in by_tool {
         let sums = by_server
-            .entry((store.names.agents.get((key >> 16) as u16), &store.names.tools.get(key as u16).server))
+            .entry((
+                store.names.agents.get((key >> 16) as u16),
+                &store.names.tools.get(key as u16).server,
+            ))
             .or_default();
         *sums = [sums[0] + count, sums[1] + flagged];
     }
@@ -191,9 +249,11 @@ fn links<'a>(store: &Store, entries: impl Iterator<Item = &'a Entry>) -> Vec<Lin
 
 fn agents(store: &Store) -> Vec<String> {
     let mut is_seen = vec![false; store.names.agents.all().len()];
-    let latest = store
-        .entries(Log::Journal)
-        .rev()
-        .filter(|it| it.agent != 0 && !std::mem::replace(&mut is_seen[usize::from(it.agent)], true));
-    latest.take(MOST_LINKS).map(|it| store.names.agents.get(it.agent).clone()).collect()
+    let latest = store.entries(Log::Journal).rev().filter(|it| {
+        it.agent != 0 && !std::mem::replace(&mut is_seen[usize::from(it.agent)], true)
+    });
+    latest
+        .take(MOST_LINKS)
+        .map(|it| store.names.agents.get(it.agent).clone())
+        .collect()
 }

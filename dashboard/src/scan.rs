@@ -20,10 +20,32 @@ struct Question {
     tool: Option<String>,
 }
 
-pub async fn post(State(dashboard): State<Shared>, body: Result<Bytes, BytesRejection>) -> Answer<content::Answer> {
-    let body = body.map_err(|_| Refusal::limit("the body is over 16 MiB, or was cut off", "scan it in parts"))?;
-    let Question { text, direction, tool } =
-        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
-            .map_err(|error| Refusal::invalid(format!("the body cannot be read: {error}"), r#"send {"text": "…"}"#))?;
-    Ok(Json(blocking(&dashboard, move |it| it.guard.scan(&text, direction, tool.as_deref())).await?))
+pub async fn post(
+    State(dashboard): State<Shared>,
+    body: Result<Bytes, BytesRejection>,
+) -> Answer<content::Answer> {
+    let body = body.map_err(|_| {
+        Refusal::limit(
+            "the body is over 16 MiB, or was cut off",
+            "scan it in parts",
+        )
+    })?;
+    let Question {
+        text,
+        direction,
+        tool,
+    } = serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).map_err(
+        |error| {
+            Refusal::invalid(
+                format!("the body cannot be read: {error}"),
+                r#"send {"text": "…"}"#,
+            )
+        },
+    )?;
+    Ok(Json(
+        blocking(&dashboard, move |it| {
+            it.guard.scan(&text, direction, tool.as_deref())
+        })
+        .await?,
+    ))
 }

@@ -31,7 +31,10 @@ impl Host {
         fs::create_dir(folder.path().join("audit")).unwrap();
         fs::write(folder.path().join("audit.key"), key.to_pem().as_bytes()).unwrap();
         fs::write(folder.path().join("audit.pub"), key.public().to_pem()).unwrap();
-        Self { writer: Writer::open::<Value>(&folder.path().join("audit"), key, |_| Ok(())).unwrap(), folder }
+        Self {
+            writer: Writer::open::<Value>(&folder.path().join("audit"), key, |_| Ok(())).unwrap(),
+            folder,
+        }
     }
 
     fn grow_by(&mut self, rows: u64) {
@@ -39,9 +42,19 @@ impl Host {
         let call = json!({"action": "file.read", "args": {"path": "/etc/passwd"}});
         let read = json!({"type": "read", "by": {"uid": 1000, "name": "alice"}, "call": call});
         for _ in 0..rows {
-            match self.writer.segment_bytes().is_none_or(|it| it >= SEGMENT_BYTES) {
-                true => self.writer.start_segment(Timestamp::now(), &opened).unwrap(),
-                false => self.writer.append(Timestamp::now(), &read, Durability::Written).unwrap(),
+            match self
+                .writer
+                .segment_bytes()
+                .is_none_or(|it| it >= SEGMENT_BYTES)
+            {
+                true => self
+                    .writer
+                    .start_segment(Timestamp::now(), &opened)
+                    .unwrap(),
+                false => self
+                    .writer
+                    .append(Timestamp::now(), &read, Durability::Written)
+                    .unwrap(),
             };
         }
     }
@@ -72,70 +85,155 @@ fn median(work: impl Fn() -> Duration) -> Duration {
 fn verification(programs: &Path, host: &Host) {
     let run = || {
         let mut command = Command::new("time");
-        command.args(["-f", "%M"]).arg(programs.join("sysknife")).current_dir(host.folder.path());
-        let output = command.args(["audit", "verify", "--pubkey", "audit.pub", "audit"]).output().unwrap();
+        command
+            .args(["-f", "%M"])
+            .arg(programs.join("sysknife"))
+            .current_dir(host.folder.path());
+        let output = command
+            .args(["audit", "verify", "--pubkey", "audit.pub", "audit"])
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stderr).unwrap().lines().last().unwrap().parse::<f64>().unwrap()
+        String::from_utf8(output.stderr)
+            .unwrap()
+            .lines()
+            .last()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
     };
     let time = median(|| (Instant::now(), run()).0.elapsed());
     let (rows, megabytes) = (host.writer.rows(), run() * 1024. / 1e6);
-    println!("verifying {rows} rows: {:.0} a second, in {megabytes:.1} MB", rows as f64 / time.as_secs_f64());
+    println!(
+        "verifying {rows} rows: {:.0} a second, in {megabytes:.1} MB",
+        rows as f64 / time.as_secs_f64()
+    );
 }
 
 fn start_up(programs: &Path, host: &Host) {
     let time = median(|| {
         let copy = TempDir::new().unwrap();
         let root = copy.path().display();
-        let script = format!("cp -r {} {root}/state; chmod -R go= {root}; sync", host.folder.path().display());
-        assert!(Command::new("sh").args(["-ec", &script]).status().unwrap().success());
+        let script = format!(
+            "cp -r {} {root}/state; chmod -R go= {root}; sync",
+            host.folder.path().display()
+        );
+        assert!(
+            Command::new("sh")
+                .args(["-ec", &script])
+                .status()
+                .unwrap()
+                .success()
+        );
         let config = copy.path().join("daemon.toml");
-        fs::write(&config, format!("socket = '{root}/socket'\nstate_dir = '{root}/state'\n")).unwrap();
+        fs::write(
+            &config,
+            format!("socket = '{root}/socket'\nstate_dir = '{root}/state'\n"),
+        )
+        .unwrap();
 
         let (start, mut daemon) = (Instant::now(), Command::new(programs.join("sysknifed")));
-        let mut daemon = daemon.arg("--config").arg(config).stderr(Stdio::null()).spawn().unwrap();
+        let mut daemon = daemon
+            .arg("--config")
+            .arg(config)
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         while UnixStream::connect(copy.path().join("socket")).is_err() {
             assert!(daemon.try_wait().unwrap().is_none(), "the daemon has ended");
             std::thread::sleep(Duration::from_millis(1));
         }
         let mut ask = Command::new(programs.join("sysknife"));
-        assert!(ask.args(["pending", "--socket", &format!("{root}/socket")]).output().unwrap().status.success());
+        assert!(
+            ask.args(["pending", "--socket", &format!("{root}/socket")])
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
         let time = start.elapsed();
-        daemon.kill().and_then(|()| daemon.wait()).map(|_| time).unwrap()
+        daemon
+            .kill()
+            .and_then(|()| daemon.wait())
+            .map(|_| time)
+            .unwrap()
     });
-    println!("the daemon's first answer with {} rows, the last segment full: {time:.0?}", host.writer.rows());
+    println!(
+        "the daemon's first answer with {} rows, the last segment full: {time:.0?}",
+        host.writer.rows()
+    );
 }
 
 async fn shipping(socket: &str) {
     let url = |role: &str| format!("postgresql://{role}@/postgres?host={socket}");
     let sql = |sql: &str| {
-        let output = Command::new("psql").args([&url("postgres"), "-Atc", sql]).output().unwrap();
+        let output = Command::new("psql")
+            .args([&url("postgres"), "-Atc", sql])
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
     sql(SCHEMA);
-    sql(&(0..HOSTS).map(|it| format!("create role host{it} login in role sysknife_shipper;")).collect::<String>());
+    sql(&(0..HOSTS)
+        .map(|it| format!("create role host{it} login in role sysknife_shipper;"))
+        .collect::<String>());
 
     let mut hosts: Vec<_> = (0..HOSTS).map(|_| Host::new()).collect();
     for rows in [1000, 10] {
         hosts.iter_mut().for_each(|it| it.grow_by(rows));
-        let notes: Vec<_> = hosts.iter().map(|it| it.writer.checkpoint().unwrap().unwrap()).collect();
+        let notes: Vec<_> = hosts
+            .iter()
+            .map(|it| it.writer.checkpoint().unwrap().unwrap())
+            .collect();
         let start = Instant::now();
         let ship = async |at: usize| {
-            let (host, database) = (&hosts[at], Database::connect(&url(&format!("host{at}"))).await.unwrap());
+            let (host, database) = (
+                &hosts[at],
+                Database::connect(&url(&format!("host{at}"))).await.unwrap(),
+            );
             let source = Source::Files(host.folder.path().join("audit"));
-            assert_eq!(database.ship(&source, host.writer.first_key(), &notes[at]).await.unwrap().rows, rows);
+            assert_eq!(
+                database
+                    .ship(&source, host.writer.first_key(), &notes[at])
+                    .await
+                    .unwrap()
+                    .rows,
+                rows
+            );
         };
-        stream::iter(0..HOSTS).for_each_concurrent(AT_ONCE, ship).await;
+        stream::iter(0..HOSTS)
+            .for_each_concurrent(AT_ONCE, ship)
+            .await;
         let rate = HOSTS as f64 / start.elapsed().as_secs_f64();
-        println!("{HOSTS} hosts ship {rows} rows each: {rate:.0} hosts and {:.0} rows a second", rate * rows as f64);
+        println!(
+            "{HOSTS} hosts ship {rows} rows each: {rate:.0} hosts and {:.0} rows a second",
+            rate * rows as f64
+        );
     }
 
-    let inquiry = Inquiry { keys: None, approvers: None, silent_after: Duration::from_secs(3600), history: None };
-    let (start, database) = (Instant::now(), Database::connect(&url("postgres")).await.unwrap());
+    let inquiry = Inquiry {
+        keys: None,
+        approvers: None,
+        silent_after: Duration::from_secs(3600),
+        history: None,
+    };
+    let (start, database) = (
+        Instant::now(),
+        Database::connect(&url("postgres")).await.unwrap(),
+    );
     let fleet = database.verify(&inquiry).await.unwrap();
     assert!(fleet.status == Status::Intact);
-    println!("verifying their {} rows in the database: {:.1?}", fleet.rows, start.elapsed());
-    let size = |table| sql(&format!("select pg_total_relation_size('{table}') / count(*) from {table}"));
+    println!(
+        "verifying their {} rows in the database: {:.1?}",
+        fleet.rows,
+        start.elapsed()
+    );
+    let size = |table| {
+        sql(&format!(
+            "select pg_total_relation_size('{table}') / count(*) from {table}"
+        ))
+    };
     println!(
         "bytes on disk: {} a row, {} a checkpoint",
         size("sysknife.rows").trim(),

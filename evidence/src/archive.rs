@@ -17,28 +17,48 @@ pub async fn before(client: &Client, time: Timestamp, folder: &Path) -> Result<V
     client.call::<String>(&Request::Checkpoint).await?;
     let refusal = |error: io::Error| {
         Refusal::unavailable(
-            format!("nothing was archived from {} to {}: {error}", log.display(), folder.display()),
+            format!(
+                "nothing was archived from {} to {}: {error}",
+                log.display(),
+                folder.display()
+            ),
             "run it as root, with a folder that has room",
         )
     };
     let mut segments = sysknife_audit::segments(&log).map_err(refusal)?;
-    let starts: Vec<_> = segments.iter().map(|it| start(it)).collect::<io::Result<_>>().map_err(refusal)?;
+    let starts: Vec<_> = segments
+        .iter()
+        .map(|it| start(it))
+        .collect::<io::Result<_>>()
+        .map_err(refusal)?;
     let can_be_first = |start: &Option<(u64, Timestamp)>| start.is_some_and(|it| it.1 <= time);
-    let Some((count, Some((first_kept, _)))) =
-        starts.iter().rposition(can_be_first).filter(|it| *it > 0).map(|at| (at, starts[at]))
+    let Some((count, Some((first_kept, _)))) = starts
+        .iter()
+        .rposition(can_be_first)
+        .filter(|it| *it > 0)
+        .map(|at| (at, starts[at]))
     else {
         return Ok(Vec::new());
     };
     segments.truncate(count);
-    let copies = segments.iter().map(|it| copy(it, folder)).collect::<io::Result<_>>().map_err(refusal)?;
-    client.call::<()>(&Request::Archive { first_kept }).await.map(|()| copies)
+    let copies = segments
+        .iter()
+        .map(|it| copy(it, folder))
+        .collect::<io::Result<_>>()
+        .map_err(refusal)?;
+    client
+        .call::<()>(&Request::Archive { first_kept })
+        .await
+        .map(|()| copies)
 }
 
 /// Its first row's number and time, if verification can begin there.
 fn start(segment: &Path) -> io::Result<Option<(u64, Timestamp)>> {
     let mut found = None;
     sysknife_audit::each_line(segment, |line| {
-        found = Row::<IgnoredAny>::of(line).filter(|it| it.tree.is_some()).map(|it| (it.seq, it.time));
+        found = Row::<IgnoredAny>::of(line)
+            .filter(|it| it.tree.is_some())
+            .map(|it| (it.seq, it.time));
         Ok(false)
     })?;
     Ok(found)
@@ -49,15 +69,23 @@ fn copy(segment: &Path, folder: &Path) -> io::Result<PathBuf> {
     if folder.canonicalize()? == segment.with_file_name("").canonicalize()? {
         return Err(io::Error::other("that is the log's own folder"));
     }
-    let (target, bytes) = (folder.join(segment.file_name().unwrap_or_default()), fs::read(segment)?);
+    let (target, bytes) = (
+        folder.join(segment.file_name().unwrap_or_default()),
+        fs::read(segment)?,
+    );
     if target.symlink_metadata().is_err() {
         let mut new = tempfile::NamedTempFile::new_in(folder)?;
         io::Write::write_all(&mut new, &bytes)?;
         new.persist_noclobber(&target)?;
     }
     if target.is_symlink() || fs::read(&target)? != bytes {
-        return Err(io::Error::other(format!("{} is there already, and is another log's", target.display())));
+        return Err(io::Error::other(format!(
+            "{} is there already, and is another log's",
+            target.display()
+        )));
     }
-    [&*target, folder].into_iter().try_for_each(|it| File::open(it)?.sync_all())?;
+    [&*target, folder]
+        .into_iter()
+        .try_for_each(|it| File::open(it)?.sync_all())?;
     Ok(target)
 }

@@ -16,8 +16,10 @@ pub enum Format {
     Cef,
 }
 
-const COLUMNS: [&str; 13] =
-    ["seq", "time", "type", "txn", "user", "uid", "method", "risk", "outcome", "actions", "paths", "reason", "detail"];
+const COLUMNS: [&str; 13] = [
+    "seq", "time", "type", "txn", "user", "uid", "method", "risk", "outcome", "actions", "paths",
+    "reason", "detail",
+];
 /// What CEF allows its `msg`.
 const LONGEST_CEF_TEXT: usize = 1000;
 
@@ -32,7 +34,12 @@ struct Export<W> {
 }
 
 /// The rows are consecutive, from the first in the period to the first after it, even if the clock was set meanwhile.
-pub async fn write(source: &Source<'_>, format: Format, period: Period, out: impl Write) -> Result<()> {
+pub async fn write(
+    source: &Source<'_>,
+    format: Format,
+    period: Period,
+    out: impl Write,
+) -> Result<()> {
     let mut export = Export {
         out: io::BufWriter::new(out),
         format,
@@ -41,8 +48,11 @@ pub async fn write(source: &Source<'_>, format: Format, period: Period, out: imp
         keys: Vec::new(),
         host: String::new(),
     };
-    let mut written =
-        if format == Format::Csv { export.csv(COLUMNS.map(String::from)).map(|()| true) } else { Ok(true) };
+    let mut written = if format == Format::Csv {
+        export.csv(COLUMNS.map(String::from)).map(|()| true)
+    } else {
+        Ok(true)
+    };
     let add = |line: &[u8]| {
         written = std::mem::replace(&mut written, Ok(true)).and_then(|_| export.add(line));
         matches!(written, Ok(true))
@@ -62,27 +72,40 @@ impl<W: Write> Export<W> {
     fn add(&mut self, line: &[u8]) -> io::Result<bool> {
         // Damage is evidence too, and is copied as it is.
         if self.format == Format::Jsonl && self.period.since.or(self.period.until).is_none() {
-            return self.out.write_all(line).and_then(|()| self.out.write_all(b"\n")).map(|()| true);
+            return self
+                .out
+                .write_all(line)
+                .and_then(|()| self.out.write_all(b"\n"))
+                .map(|()| true);
         }
         let Some(row) = Row::<Value>::of(line) else {
-            let keys =
-                sysknife_audit::keys_in_preamble(line).ok_or_else(|| io::Error::other("a line is no signed row"))?;
+            let keys = sysknife_audit::keys_in_preamble(line)
+                .ok_or_else(|| io::Error::other("a line is no signed row"))?;
             self.keys = keys;
             return Ok(true);
         };
-        row.event["host"].as_str().into_iter().for_each(|it| self.host = it.into());
+        row.event["host"]
+            .as_str()
+            .into_iter()
+            .for_each(|it| self.host = it.into());
         if self.period.has_ended(row.time) {
             return Ok(false);
         }
         if !self.has_begun && !self.period.has_begun(row.time) {
-            self.keys = if row.keys.is_empty() { std::mem::take(&mut self.keys) } else { row.keys };
+            self.keys = if row.keys.is_empty() {
+                std::mem::take(&mut self.keys)
+            } else {
+                row.keys
+            };
             return Ok(true);
         }
-        let keys = Some(std::mem::take(&mut self.keys)).filter(|it| !it.is_empty() && row.keys.is_empty());
+        let keys =
+            Some(std::mem::take(&mut self.keys)).filter(|it| !it.is_empty() && row.keys.is_empty());
         self.has_begun = true;
         match self.format {
             Format::Jsonl => {
-                keys.into_iter().try_for_each(|it| writeln!(self.out, "{}", sysknife_audit::preamble(it)))?;
+                keys.into_iter()
+                    .try_for_each(|it| writeln!(self.out, "{}", sysknife_audit::preamble(it)))?;
                 self.out.write_all(&[line, b"\n"].concat())?;
             }
             Format::Csv => self.csv(fields(&row).map(|it| cell(&it)))?,
@@ -92,15 +115,22 @@ impl<W: Write> Export<W> {
     }
 
     fn csv(&mut self, record: [String; 13]) -> io::Result<()> {
-        let mut writer =
-            csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).buffer_capacity(512).from_writer(Vec::new());
+        let mut writer = csv::WriterBuilder::new()
+            .terminator(csv::Terminator::CRLF)
+            .buffer_capacity(512)
+            .from_writer(Vec::new());
         writer.write_record(record)?;
-        self.out.write_all(&writer.into_inner().map_err(|it| it.into_error())?)
+        self.out
+            .write_all(&writer.into_inner().map_err(|it| it.into_error())?)
     }
 }
 
 /// By [`COLUMNS`]. A journal's events have some of the same fields under other names.
-fn fields(Row { seq, time, event, .. }: &Row<Value>) -> [String; 13] {
+fn fields(
+    Row {
+        seq, time, event, ..
+    }: &Row<Value>,
+) -> [String; 13] {
     fn text(value: &Value) -> String {
         match value {
             Value::Null => String::new(),
@@ -109,8 +139,16 @@ fn fields(Row { seq, time, event, .. }: &Row<Value>) -> [String; 13] {
             other => other.to_string(),
         }
     }
-    let first = |pointers: &[&str]| pointers.iter().find_map(|it| event.pointer(it)).map(text).unwrap_or_default();
-    let actions = event["steps"].as_array().map(|steps| text(&steps.iter().map(|it| it["action"].clone()).collect()));
+    let first = |pointers: &[&str]| {
+        pointers
+            .iter()
+            .find_map(|it| event.pointer(it))
+            .map(text)
+            .unwrap_or_default()
+    };
+    let actions = event["steps"]
+        .as_array()
+        .map(|steps| text(&steps.iter().map(|it| it["action"].clone()).collect()));
     let mut detail = first(&["/summary", "/message", "/cause", "/call/args", "/command"]);
     if let Some(left) = event.get("left") {
         detail = format!("{detail} | left: {}", text(left));
@@ -133,7 +171,21 @@ fn fields(Row { seq, time, event, .. }: &Row<Value>) -> [String; 13] {
 }
 
 fn cef(row: &Row<Value>, host: &str) -> String {
-    let [seq, _, kind, txn, user, uid, method, risk, outcome, actions, paths, reason, detail] = fields(row);
+    let [
+        seq,
+        _,
+        kind,
+        txn,
+        user,
+        uid,
+        method,
+        risk,
+        outcome,
+        actions,
+        paths,
+        reason,
+        detail,
+    ] = fields(row);
     let severity = match (&*kind, &*outcome, &*risk) {
         (_, "failed" | "unknown" | "rolled_back" | "denied", _) | ("throttled", ..) => 7,
         ("refused" | "denied" | "rejected" | "key_rotated" | "archived", ..) | (.., "high") => 6,
@@ -141,7 +193,9 @@ fn cef(row: &Row<Value>, host: &str) -> String {
         _ => 3,
     };
     let escaped = |text: &str, special: char| {
-        clipped(&visible(text), LONGEST_CEF_TEXT).replace('\\', r"\\").replace(special, &format!("\\{special}"))
+        clipped(&visible(text), LONGEST_CEF_TEXT)
+            .replace('\\', r"\\")
+            .replace(special, &format!("\\{special}"))
     };
     let usual = [
         ("rt", row.time.as_millisecond().to_string()),
@@ -158,10 +212,18 @@ fn cef(row: &Row<Value>, host: &str) -> String {
         ("reason", reason),
         ("msg", detail),
     ]);
-    let mut pairs: Vec<_> =
-        usual.filter(|it| !it.1.is_empty()).map(|(key, value)| format!("{key}={}", escaped(&value, '='))).collect();
-    let custom = (1..).zip([("txn", txn), ("method", method), ("risk", risk)]).filter(|(_, it)| !it.1.is_empty());
-    pairs.extend(custom.map(|(n, (label, value))| format!("cs{n}Label={label} cs{n}={}", escaped(&value, '='))));
+    let mut pairs: Vec<_> = usual
+        .filter(|it| !it.1.is_empty())
+        .map(|(key, value)| format!("{key}={}", escaped(&value, '=')))
+        .collect();
+    let custom = (1..)
+        .zip([("txn", txn), ("method", method), ("risk", risk)])
+        .filter(|(_, it)| !it.1.is_empty());
+    pairs.extend(
+        custom.map(|(n, (label, value))| {
+            format!("cs{n}Label={label} cs{n}={}", escaped(&value, '='))
+        }),
+    );
     let kind = escaped(&kind, '|');
     format!(
         "CEF:0|sysknife|sysknife|{}|{kind}|{}|{severity}|{}",

@@ -26,11 +26,21 @@ struct Position {
 /// `state` remembers the position. A row is printed before it is remembered, so a crash repeats rows and loses none.
 pub async fn run(client: &Client, state: Option<&Path>, mut out: impl Write) -> Result<()> {
     let failed = |error: io::Error| {
-        Refusal::unavailable(format!("forwarding stopped: {error}"), "start it again; it goes on where it was")
+        Refusal::unavailable(
+            format!("forwarding stopped: {error}"),
+            "start it again; it goes on where it was",
+        )
     };
-    let Status { public_key: key, log_rows, .. } = client.call(&Request::Status).await?;
-    let saved = state.and_then(|it| serde_json::from_slice::<Position>(&std::fs::read(it).ok()?).ok());
-    let mut position = saved.filter(|it| it.key == key && it.next <= log_rows).unwrap_or(Position { key, next: 0 });
+    let Status {
+        public_key: key,
+        log_rows,
+        ..
+    } = client.call(&Request::Status).await?;
+    let saved =
+        state.and_then(|it| serde_json::from_slice::<Position>(&std::fs::read(it).ok()?).ok());
+    let mut position = saved
+        .filter(|it| it.key == key && it.next <= log_rows)
+        .unwrap_or(Position { key, next: 0 });
     let mut vouched: Option<(u64, Instant)> = None;
     loop {
         let (lines, next) = Source::Daemon(client).page(position.next).await?;
@@ -38,16 +48,32 @@ pub async fn run(client: &Client, state: Option<&Path>, mut out: impl Write) -> 
             return Err(failed(io::Error::other("the log has become shorter")));
         }
         if !lines.is_empty() {
-            lines.iter().try_for_each(|it| write_in_parts(it, &mut out)).and_then(|()| out.flush()).map_err(failed)?;
-            position.next = next;
-            state.map_or(Ok(()), |it| save(it, &position)).map_err(failed)?;
-            continue;
-        }
-        if vouched.is_none_or(|(rows, at)| at.elapsed() > if rows == next { HEARTBEAT } else { BETWEEN_CHECKPOINTS }) {
-            let checkpoint: String = client.call(&Request::Checkpoint).await?;
-            write_in_parts(&serde_json::json!({"checkpoint": checkpoint}).to_string(), &mut out)
+            lines
+                .iter()
+                .try_for_each(|it| write_in_parts(it, &mut out))
                 .and_then(|()| out.flush())
                 .map_err(failed)?;
+            position.next = next;
+            state
+                .map_or(Ok(()), |it| save(it, &position))
+                .map_err(failed)?;
+            continue;
+        }
+        if vouched.is_none_or(|(rows, at)| {
+            at.elapsed()
+                > if rows == next {
+                    HEARTBEAT
+                } else {
+                    BETWEEN_CHECKPOINTS
+                }
+        }) {
+            let checkpoint: String = client.call(&Request::Checkpoint).await?;
+            write_in_parts(
+                &serde_json::json!({"checkpoint": checkpoint}).to_string(),
+                &mut out,
+            )
+            .and_then(|()| out.flush())
+            .map_err(failed)?;
             vouched = Some((next, Instant::now()));
         }
         tokio::time::sleep(POLL).await;

@@ -80,51 +80,98 @@ struct Rules {
 }
 
 impl Replay {
-    pub fn new(Expected { key, checkpoints, approvers, is_partial }: Expected) -> Self {
-        let rules = Rules { approvers, ..Rules::default() };
-        Self { verifier: Verifier::new(&key).partial(is_partial).with_checkpoints(checkpoints), rules }
+    pub fn new(
+        Expected {
+            key,
+            checkpoints,
+            approvers,
+            is_partial,
+        }: Expected,
+    ) -> Self {
+        let rules = Rules {
+            approvers,
+            ..Rules::default()
+        };
+        Self {
+            verifier: Verifier::new(&key)
+                .partial(is_partial)
+                .with_checkpoints(checkpoints),
+            rules,
+        }
     }
 
-    pub async fn all(mut self, source: &Source<'_>, mut observe: impl FnMut(Row<Event>)) -> Result<Verdict> {
-        source.each_line(|line| self.push(line, &mut observe)).await?;
-        Some(self.finish()).filter(|it| it.rows > 0 || it.status == Status::Broken).ok_or_else(|| {
-            Refusal::invalid("the log holds no rows", "name a copy of the folder `audit`, or an exported file")
-        })
+    pub async fn all(
+        mut self,
+        source: &Source<'_>,
+        mut observe: impl FnMut(Row<Event>),
+    ) -> Result<Verdict> {
+        source
+            .each_line(|line| self.push(line, &mut observe))
+            .await?;
+        Some(self.finish())
+            .filter(|it| it.rows > 0 || it.status == Status::Broken)
+            .ok_or_else(|| {
+                Refusal::invalid(
+                    "the log holds no rows",
+                    "name a copy of the folder `audit`, or an exported file",
+                )
+            })
     }
 
     /// False once there is damage. What `observe` has seen can be trusted only before the verdict's first bad row.
     pub fn push(&mut self, line: &[u8], observe: &mut impl FnMut(Row<Event>)) -> bool {
-        self.verifier.push(line, &mut |row| self.rules.apply(&row).map(|()| observe(row)))
+        self.verifier.push(line, &mut |row| {
+            self.rules.apply(&row).map(|()| observe(row))
+        })
     }
 
     pub fn finish(mut self) -> Verdict {
-        let Report { first_seq, rows, damage, checkpoints } = self.verifier.finish();
-        let (checkpoint, checkpoint_rows) =
-            checkpoints.into_iter().map(|(size, standing)| (standing, size)).max().unzip();
+        let Report {
+            first_seq,
+            rows,
+            damage,
+            checkpoints,
+        } = self.verifier.finish();
+        let (checkpoint, checkpoint_rows) = checkpoints
+            .into_iter()
+            .map(|(size, standing)| (standing, size))
+            .max()
+            .unzip();
         let (end, size) = (first_seq + rows, checkpoint_rows.unwrap_or(0));
         let (status, first_bad_seq, cause) = match (&damage, checkpoint) {
             (Some(damage), _) => (Status::Broken, Some(damage.seq), Some(damage.to_string())),
             (_, Some(Standing::Cut)) => (
                 Status::Broken,
                 Some(end),
-                Some(format!("the log ends before row {end}, and a checkpoint says that it had {size} rows")),
+                Some(format!(
+                    "the log ends before row {end}, and a checkpoint says that it had {size} rows"
+                )),
             ),
             (_, Some(Standing::Rewritten)) => (
                 Status::Broken,
                 None,
-                Some(format!("the first {size} rows are not those that a checkpoint was made of")),
+                Some(format!(
+                    "the first {size} rows are not those that a checkpoint was made of"
+                )),
             ),
             (_, Some(Standing::Unchecked)) => (
                 Status::Unverifiable,
                 None,
-                Some(format!("the checkpoint of {size} rows needs rows before {first_seq}, which are not here")),
+                Some(format!(
+                    "the checkpoint of {size} rows needs rows before {first_seq}, which are not here"
+                )),
             ),
             _ => (Status::Intact, None, None),
         };
         Verdict {
-            chain: if damage.is_some() { Status::Broken } else { Status::Intact },
+            chain: if damage.is_some() {
+                Status::Broken
+            } else {
+                Status::Intact
+            },
             is_gap: damage.as_ref().is_some_and(|it| it.is_gap()),
-            is_fork: checkpoint == Some(Standing::Rewritten) || damage.is_some_and(|it| it.is_fork()),
+            is_fork: checkpoint == Some(Standing::Rewritten)
+                || damage.is_some_and(|it| it.is_fork()),
             unreplayed: self.rules.unreplayed,
             unchecked_signatures: self.rules.unchecked_signatures,
             status,
@@ -145,7 +192,9 @@ impl Rules {
             Event::Opened { live, .. } if row.seq == 0 && !live.is_empty() => {
                 return Err("breaks a rule: a log begins with no transaction under way".into());
             }
-            Event::Opened { .. } if !*knows_all => (self.ledger, *knows_all) = (Ledger::default(), true),
+            Event::Opened { .. } if !*knows_all => {
+                (self.ledger, *knows_all) = (Ledger::default(), true)
+            }
             Event::Proposed { .. } => {}
             event if !*knows_all && event.txn().is_some_and(|it| self.ledger.get(it).is_none()) => {
                 self.unreplayed += 1;
@@ -153,26 +202,71 @@ impl Rules {
             }
             _ => {}
         }
-        self.ledger.apply(row.time, &row.event).map_err(|violation| format!("breaks a rule: {violation}"))?;
+        self.ledger
+            .apply(row.time, &row.event)
+            .map_err(|violation| format!("breaks a rule: {violation}"))?;
         self.check_signature(row.log, row.time, &row.event)
     }
 
-    fn check_signature(&mut self, log: &str, time: Timestamp, event: &Event) -> std::result::Result<(), String> {
+    fn check_signature(
+        &mut self,
+        log: &str,
+        time: Timestamp,
+        event: &Event,
+    ) -> std::result::Result<(), String> {
         let (txn, by, digest, signed) = match event {
-            Event::Approved { txn, by, receipt, signed: Some(signed), .. } => (txn, by, &receipt.digest, signed),
-            Event::Endorsed { txn, by, digest, signed: Some(signed), .. } => (txn, by, digest, signed),
+            Event::Approved {
+                txn,
+                by,
+                receipt,
+                signed: Some(signed),
+                ..
+            } => (txn, by, &receipt.digest, signed),
+            Event::Endorsed {
+                txn,
+                by,
+                digest,
+                signed: Some(signed),
+                ..
+            } => (txn, by, digest, signed),
             _ => return Ok(()),
         };
-        let statement = Statement { verb: "approve", log, txn, digest, shown: &signed.shown, expires: signed.expires };
-        match self.approvers.as_ref().map(|it| statement.signer(&signed.signature, it, time, |_| {})) {
+        let statement = Statement {
+            verb: "approve",
+            log,
+            txn,
+            digest,
+            shown: &signed.shown,
+            expires: signed.expires,
+        };
+        match self
+            .approvers
+            .as_ref()
+            .map(|it| statement.signer(&signed.signature, it, time, |_| {}))
+        {
             None => self.unchecked_signatures += 1,
             Some(Ok(Some(principal))) if account(&principal) == by.name => {
-                if !self.spent.insert((txn.clone(), digest.clone(), by.name.clone())) {
-                    return Err(format!("has an approval of {} that an earlier row has spent", by.name));
+                if !self
+                    .spent
+                    .insert((txn.clone(), digest.clone(), by.name.clone()))
+                {
+                    return Err(format!(
+                        "has an approval of {} that an earlier row has spent",
+                        by.name
+                    ));
                 }
             }
-            Some(Ok(_)) => return Err(format!("has an approval that no enrolled key of {} signed", by.name)),
-            Some(Err(error)) => return Err(format!("has a signature, and ssh-keygen cannot be run: {error}")),
+            Some(Ok(_)) => {
+                return Err(format!(
+                    "has an approval that no enrolled key of {} signed",
+                    by.name
+                ));
+            }
+            Some(Err(error)) => {
+                return Err(format!(
+                    "has a signature, and ssh-keygen cannot be run: {error}"
+                ));
+            }
         }
         Ok(())
     }
@@ -181,7 +275,8 @@ impl Rules {
 impl Verdict {
     /// What an intact log has not shown, in sentences.
     pub fn reservations(&self) -> Vec<String> {
-        let (first, unreplayed, unchecked) = (self.first_seq, self.unreplayed, self.unchecked_signatures);
+        let (first, unreplayed, unchecked) =
+            (self.first_seq, self.unreplayed, self.unchecked_signatures);
         let end = match (self.checkpoint, self.checkpoint_rows) {
             (Some(Standing::Satisfied), Some(size)) => format!(
                 "The first {size} rows are those of the checkpoint. Later ones could have been cut or rewritten."
@@ -198,6 +293,9 @@ impl Verdict {
                 format!("{unchecked} approvals have an SSH signature, which is checked only with --approvers.")
             }),
         ];
-        [end].into_iter().chain(others.into_iter().flatten()).collect()
+        [end]
+            .into_iter()
+            .chain(others.into_iter().flatten())
+            .collect()
     }
 }

@@ -18,15 +18,28 @@ pub struct Basis {
 
 pub fn page(mut summary: Summary, verdict: &Verdict, basis: &Basis) -> String {
     let is_verified = |it: &Note| verdict.first_bad_seq.is_none_or(|bad| it.seq < bad);
-    [&mut summary.refusals, &mut summary.upkeep].into_iter().for_each(|it| it.retain(is_verified));
+    [&mut summary.refusals, &mut summary.upkeep]
+        .into_iter()
+        .for_each(|it| it.retain(is_verified));
     let changes = summary.take_changes(verdict.first_bad_seq);
-    let count = |states: &[State]| changes.iter().filter(|it| states.contains(&it.state)).count();
-    let title = format!("Audit report for {}", visible(summary.host.as_deref().unwrap_or("one host")));
+    let count = |states: &[State]| {
+        changes
+            .iter()
+            .filter(|it| states.contains(&it.state))
+            .count()
+    };
+    let title = format!(
+        "Audit report for {}",
+        visible(summary.host.as_deref().unwrap_or("one host"))
+    );
     let bound = |time: Option<Timestamp>, otherwise: &str| time.map_or(otherwise.into(), when);
     let totals = [
         (changes.len(), "requested"),
         (count(&[State::Succeeded]), "carried out"),
-        (count(&[State::Failed, State::RolledBack, State::Unknown]), "failed or rolled back"),
+        (
+            count(&[State::Failed, State::RolledBack, State::Unknown]),
+            "failed or rolled back",
+        ),
         (count(&[State::Denied]), "denied"),
         (summary.refusal_count as usize, "refused"),
     ];
@@ -110,13 +123,20 @@ fn how(method: Method) -> &'static str {
         Method::Polkit => ", with an administrator's password (polkit)",
         Method::OtherUser => ", as another user than the requester (other-user)",
         Method::Sudo => ", from the requester's own login (sudo)",
-        Method::Terminal => ", at a terminal only, since the requester had root's rights already (terminal)",
+        Method::Terminal => {
+            ", at a terminal only, since the requester had root's rights already (terminal)"
+        }
         Method::SshKey => ", by a signature of their enrolled key (ssh-key)",
     }
 }
 
 fn notes(notes: &[Note]) -> Markup {
-    table(["Time", "User", "What"], notes.iter().map(|it| [when(it.time), it.by.clone(), it.what.clone()]))
+    table(
+        ["Time", "User", "What"],
+        notes
+            .iter()
+            .map(|it| [when(it.time), it.by.clone(), it.what.clone()]),
+    )
 }
 
 fn table(heading: [&str; 3], rows: impl ExactSizeIterator<Item = [String; 3]>) -> Markup {

@@ -19,14 +19,20 @@ impl Source<'_> {
     pub async fn each_line(&self, mut visit: impl FnMut(&[u8]) -> bool) -> Result<()> {
         let client = match self {
             Self::Files(log) => {
-                return sysknife_audit::each_line(log, |line| Ok(visit(line))).map_err(|it| unreadable(log, &it));
+                return sysknife_audit::each_line(log, |line| Ok(visit(line)))
+                    .map_err(|it| unreadable(log, &it));
             }
             Self::Daemon(client) => client,
         };
         let (mut from, mut end) = (0, None);
         loop {
-            let Rows { lines, next, total, .. } = rows(client, from).await?;
-            if !lines.iter().all(|it| visit(it.as_bytes())) || next >= *end.get_or_insert(total) || next <= from {
+            let Rows {
+                lines, next, total, ..
+            } = rows(client, from).await?;
+            if !lines.iter().all(|it| visit(it.as_bytes()))
+                || next >= *end.get_or_insert(total)
+                || next <= from
+            {
                 return Ok(());
             }
             from = next;
@@ -45,8 +51,12 @@ impl Source<'_> {
             bytes += line.len();
             Ok(bytes < PAGE_BYTES)
         });
-        let next = lines.last().and_then(|it| sysknife_audit::seq_of(it.as_bytes())).map_or(from, |it| it + 1);
-        read.map(|()| (lines, next)).map_err(|it| unreadable(log, &it))
+        let next = lines
+            .last()
+            .and_then(|it| sysknife_audit::seq_of(it.as_bytes()))
+            .map_or(from, |it| it + 1);
+        read.map(|()| (lines, next))
+            .map_err(|it| unreadable(log, &it))
     }
 }
 

@@ -68,33 +68,72 @@ pub struct Note {
 
 impl Summary {
     pub fn new(period: Period) -> Self {
-        Self { period, ..Self::default() }
+        Self {
+            period,
+            ..Self::default()
+        }
     }
 
-    pub fn observe(&mut self, Row { seq, time, event, .. }: Row<Event>) {
+    pub fn observe(
+        &mut self,
+        Row {
+            seq, time, event, ..
+        }: Row<Event>,
+    ) {
         let is_within = self.period.contains(time);
         let note = |notes: &mut Vec<Note>, by: String, what: String| {
-            notes.extend((is_within && notes.len() < MOST_NOTES).then_some(Note { seq, time, by, what }));
+            notes.extend((is_within && notes.len() < MOST_NOTES).then_some(Note {
+                seq,
+                time,
+                by,
+                what,
+            }));
         };
         match event {
             Event::Opened { host, .. } => self.host = Some(host),
-            Event::Read { by, call } if is_within => *self.reads.entry((by.name, call.action)).or_default() += 1,
-            Event::Refused { by, request, cause, .. } => {
+            Event::Read { by, call } if is_within => {
+                *self.reads.entry((by.name, call.action)).or_default() += 1
+            }
+            Event::Refused {
+                by, request, cause, ..
+            } => {
                 self.refusal_count += u64::from(is_within);
                 note(&mut self.refusals, by.name, format!("{request}: {cause}"));
             }
-            Event::Throttled { by } => {
-                note(&mut self.upkeep, by.name, "Used up their share of the disk; refusals went unlogged".into())
+            Event::Throttled { by } => note(
+                &mut self.upkeep,
+                by.name,
+                "Used up their share of the disk; refusals went unlogged".into(),
+            ),
+            Event::KeyRotated { by } => {
+                note(&mut self.upkeep, by.name, "Rotated the signing key".into())
             }
-            Event::KeyRotated { by } => note(&mut self.upkeep, by.name, "Rotated the signing key".into()),
-            Event::Archived { by, rows } => note(&mut self.upkeep, by.name, format!("Archived the rows before {rows}")),
+            Event::Archived { by, rows } => note(
+                &mut self.upkeep,
+                by.name,
+                format!("Archived the rows before {rows}"),
+            ),
             Event::DaemonStarted { version, torn_row } => {
-                let torn = torn_row.map_or(String::new(), |it| format!(", and moved a half-written row to {it}"));
-                note(&mut self.upkeep, String::new(), format!("The daemon started, version {version}{torn}"));
+                let torn = torn_row.map_or(String::new(), |it| {
+                    format!(", and moved a half-written row to {it}")
+                });
+                note(
+                    &mut self.upkeep,
+                    String::new(),
+                    format!("The daemon started, version {version}{torn}"),
+                );
             }
-            Event::Proposed { txn, by, reason, steps, summary, risk, undoes, warning, .. }
-                if !self.period.has_ended(time) =>
-            {
+            Event::Proposed {
+                txn,
+                by,
+                reason,
+                steps,
+                summary,
+                risk,
+                undoes,
+                warning,
+                ..
+            } if !self.period.has_ended(time) => {
                 let (state, message, requester) = (State::Proposed, String::new(), by.name);
                 let change = Change {
                     txn: txn.clone(),
@@ -120,44 +159,65 @@ impl Summary {
     }
 
     fn advance(&mut self, seq: u64, time: Timestamp, event: Event) {
-        let Some(mut change) = event.txn().and_then(|it| self.open.remove(it)) else { return };
+        let Some(mut change) = event.txn().and_then(|it| self.open.remove(it)) else {
+            return;
+        };
         let (state, decision) = match event {
-            Event::Endorsed { by, method, .. } => {
-                (State::Proposed, Some((by, "endorsed", Some(method), String::new())))
-            }
-            Event::Approved { by, method, .. } => {
-                (State::Approved, Some((by, "approved", Some(method), String::new())))
-            }
-            Event::Confirmed { by, method, .. } => {
-                (State::Running, Some((by, "confirmed", Some(method), String::new())))
-            }
+            Event::Endorsed { by, method, .. } => (
+                State::Proposed,
+                Some((by, "endorsed", Some(method), String::new())),
+            ),
+            Event::Approved { by, method, .. } => (
+                State::Approved,
+                Some((by, "approved", Some(method), String::new())),
+            ),
+            Event::Confirmed { by, method, .. } => (
+                State::Running,
+                Some((by, "confirmed", Some(method), String::new())),
+            ),
             Event::Denied { by, reason, .. } => (State::Denied, Some((by, "denied", None, reason))),
-            Event::Rejected { by, reason, .. } => (State::Running, Some((by, "rejected", None, reason))),
+            Event::Rejected { by, reason, .. } => {
+                (State::Running, Some((by, "rejected", None, reason)))
+            }
             Event::Applied { .. } => (State::AwaitingConfirmation, None),
-            Event::Ended { state, message, left, .. } => {
+            Event::Ended {
+                state,
+                message,
+                left,
+                ..
+            } => {
                 change.message = message;
                 change.left = left;
                 (state, None)
             }
             _ => (State::Running, None),
         };
-        change.decisions.extend(decision.map(|(by, did, method, reason)| Decision {
-            time,
-            by: by.name,
-            did,
-            method,
-            reason,
-        }));
-        (change.state, change.seq, change.ended_at) = (state, seq, state.is_final().then_some(time));
+        change
+            .decisions
+            .extend(decision.map(|(by, did, method, reason)| Decision {
+                time,
+                by: by.name,
+                did,
+                method,
+                reason,
+            }));
+        (change.state, change.seq, change.ended_at) =
+            (state, seq, state.is_final().then_some(time));
         match state.is_final() {
-            true => self.ended.extend(self.period.has_begun(time).then_some(change)),
+            true => self
+                .ended
+                .extend(self.period.has_begun(time).then_some(change)),
             false => drop(self.open.insert(change.txn.clone(), change)),
         }
     }
 
     /// Those that were under way at some time in the period, oldest first. None has a row from `first_bad` on.
     pub fn take_changes(&mut self, first_bad: Option<u64>) -> Vec<Change> {
-        let mut all: Vec<_> = self.ended.drain(..).chain(std::mem::take(&mut self.open).into_values()).collect();
+        let mut all: Vec<_> = self
+            .ended
+            .drain(..)
+            .chain(std::mem::take(&mut self.open).into_values())
+            .collect();
         all.retain(|it| first_bad.is_none_or(|bad| it.seq < bad));
         all.sort_by_key(|it| it.proposed_at);
         all

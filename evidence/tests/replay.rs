@@ -19,24 +19,45 @@ struct Host {
 
 impl Host {
     fn new() -> Self {
-        Self { key: SecretKey::generate().unwrap(), approvers: None }
+        Self {
+            key: SecretKey::generate().unwrap(),
+            approvers: None,
+        }
     }
 
     fn write(&self, events: &[Value]) -> (TempDir, Checkpoint) {
         let folder = TempDir::new().unwrap();
-        let mut writer = Writer::open::<Value>(folder.path(), self.key.clone(), |_| Ok(())).unwrap();
-        events.iter().for_each(|it| _ = writer.append(NOW.parse().unwrap(), it, Durability::Written).unwrap());
-        (folder, Checkpoint::open(&writer.checkpoint().unwrap().unwrap(), &self.key.public()).unwrap())
+        let mut writer =
+            Writer::open::<Value>(folder.path(), self.key.clone(), |_| Ok(())).unwrap();
+        events.iter().for_each(|it| {
+            _ = writer
+                .append(NOW.parse().unwrap(), it, Durability::Written)
+                .unwrap()
+        });
+        (
+            folder,
+            Checkpoint::open(&writer.checkpoint().unwrap().unwrap(), &self.key.public()).unwrap(),
+        )
     }
 
     /// Of `events` from the row `first` on, against a checkpoint of the `earlier` ones.
     fn verdict(&self, events: &[Value], first: usize, earlier: Option<&[Value]>) -> Value {
         let checkpoints = earlier.map(|it| self.write(it).1).into_iter().collect();
         let (key, approvers) = (self.key.public(), self.approvers.clone());
-        let (mut replay, mut rows) =
-            (Replay::new(Expected { key, checkpoints, approvers, is_partial: first > 0 }), 0..);
+        let (mut replay, mut rows) = (
+            Replay::new(Expected {
+                key,
+                checkpoints,
+                approvers,
+                is_partial: first > 0,
+            }),
+            0..,
+        );
         let log = self.write(events).0;
-        each_line(log.path(), |line| Ok(rows.next() < Some(first) || replay.push(line, &mut |_| ()))).unwrap();
+        each_line(log.path(), |line| {
+            Ok(rows.next() < Some(first) || replay.push(line, &mut |_| ()))
+        })
+        .unwrap();
         let verdict = replay.finish();
         let mut shown = json!(verdict);
         shown["is_fork"] = verdict.is_fork.into();
@@ -71,11 +92,22 @@ fn a_checkpoint_tells_a_cut_from_a_rewrite_and_from_what_cannot_be_checked() {
     for (log, first, expected) in [
         (&events[..], 0, json!(["intact", null, false])),
         (&events[..2], 0, json!(["broken", 2, false])),
-        (&[opened(&[]), proposed("a"), proposed("c")], 0, json!(["broken", null, true])),
+        (
+            &[opened(&[]), proposed("a"), proposed("c")],
+            0,
+            json!(["broken", null, true]),
+        ),
         (&events[..], 1, json!(["unverifiable", null, false])),
     ] {
         let verdict = host.verdict(log, first, Some(&events));
-        assert_eq!(json!([verdict["status"], verdict["first_bad_seq"], verdict["is_fork"]]), expected);
+        assert_eq!(
+            json!([
+                verdict["status"],
+                verdict["first_bad_seq"],
+                verdict["is_fork"]
+            ]),
+            expected
+        );
     }
 }
 
@@ -87,13 +119,36 @@ fn the_rules_hold_for_every_transaction_whose_beginning_is_known() {
         (vec![opened(&["a"])], 0, Some(0), None),
         (vec![start.clone(), unapproved()], 0, Some(1), None),
         (vec![start.clone(), opened(&["a"])], 0, Some(1), None),
-        (vec![start.clone(), proposed("a"), opened(&["a"])], 0, None, None),
+        (
+            vec![start.clone(), proposed("a"), opened(&["a"])],
+            0,
+            None,
+            None,
+        ),
         (vec![start.clone(), unapproved()], 1, None, Some(1)),
-        (vec![start.clone(), proposed("a"), unapproved()], 1, Some(2), None),
-        (vec![start.clone(), proposed("b"), opened(&["a", "b"]), ended("c", "cancelled")], 1, Some(3), None),
+        (
+            vec![start.clone(), proposed("a"), unapproved()],
+            1,
+            Some(2),
+            None,
+        ),
+        (
+            vec![
+                start.clone(),
+                proposed("b"),
+                opened(&["a", "b"]),
+                ended("c", "cancelled"),
+            ],
+            1,
+            Some(3),
+            None,
+        ),
     ] {
         let verdict = host.verdict(&events, first, None);
-        let found = (verdict["first_bad_seq"].as_u64(), verdict["unreplayed"].as_u64());
+        let found = (
+            verdict["first_bad_seq"].as_u64(),
+            verdict["unreplayed"].as_u64(),
+        );
         assert_eq!(found, (first_bad, unreplayed), "{events:?}");
     }
 }
@@ -101,15 +156,36 @@ fn the_rules_hold_for_every_transaction_whose_beginning_is_known() {
 #[test]
 fn a_signed_approval_is_its_signers_and_is_good_once() {
     let (mut host, folder) = (Host::new(), TempDir::new().unwrap());
-    let (log, txn, expires) = (host.key.public().log_id(), "a".parse().unwrap(), NOW.parse::<Timestamp>().unwrap());
-    let statement = Statement { verb: "approve", log: &log, txn: &txn, digest: "d", shown: "s", expires };
+    let (log, txn, expires) = (
+        host.key.public().log_id(),
+        "a".parse().unwrap(),
+        NOW.parse::<Timestamp>().unwrap(),
+    );
+    let statement = Statement {
+        verb: "approve",
+        log: &log,
+        txn: &txn,
+        digest: "d",
+        shown: "s",
+        expires,
+    };
     fs::write(folder.path().join("message"), statement.to_string()).unwrap();
-    for words in
-        [["-t", "ed25519", "-N", "", "-f", "key", "-q"], ["-Y", "sign", "-n", NAMESPACE, "-f", "key", "message"]]
-    {
-        assert!(Command::new("ssh-keygen").args(words).current_dir(&folder).output().unwrap().status.success());
+    for words in [
+        ["-t", "ed25519", "-N", "", "-f", "key", "-q"],
+        ["-Y", "sign", "-n", NAMESPACE, "-f", "key", "message"],
+    ] {
+        assert!(
+            Command::new("ssh-keygen")
+                .args(words)
+                .current_dir(&folder)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
     }
-    let [key, signature] = ["key.pub", "message.sig"].map(|it| fs::read_to_string(folder.path().join(it)).unwrap());
+    let [key, signature] =
+        ["key.pub", "message.sig"].map(|it| fs::read_to_string(folder.path().join(it)).unwrap());
     let story = |kind: &str, name: &str| {
         let mut proposal = proposed("a");
         proposal["two_approvers"] = (kind == "endorsed").into();
@@ -119,12 +195,18 @@ fn a_signed_approval_is_its_signers_and_is_good_once() {
             "signed": {"expires": NOW, "shown": "s", "signature": signature}});
         vec![proposal, approval, ended("a", "cancelled")]
     };
-    assert_eq!(host.verdict(&story("approved", "bob"), 0, None)["unchecked_signatures"], 1);
+    assert_eq!(
+        host.verdict(&story("approved", "bob"), 0, None)["unchecked_signatures"],
+        1
+    );
 
     host.approvers = Some(format!("bob {key}"));
     for kind in ["approved", "endorsed"] {
         let first_bad = |events: &[Value]| host.verdict(events, 0, None)["first_bad_seq"].as_u64();
         assert_eq!(first_bad(&story(kind, "carol")), Some(1));
-        assert_eq!(first_bad(&[story(kind, "bob"), story(kind, "bob")].concat()), Some(4));
+        assert_eq!(
+            first_bad(&[story(kind, "bob"), story(kind, "bob")].concat()),
+            Some(4)
+        );
     }
 }

@@ -13,29 +13,51 @@ use crate::listed;
 const NAME: &str = "sysknife";
 
 fn launch() -> Launch {
-    Launch { program: "/opt/my apps/sysknife".into(), socket: None }
+    Launch {
+        program: "/opt/my apps/sysknife".into(),
+        socket: None,
+    }
 }
 
 /// Each is moved into `folder`, wherever the environment says that it is.
 fn targets<'a>(folder: &Path, launch: &'a Launch) -> Vec<Target<'a>> {
-    let person = Person { name: "ann".into(), home: folder.into() };
-    let mut targets: Vec<_> = CLIENTS.iter().flat_map(|it| it.targets(Scope::User, &person, launch)).collect();
-    targets.iter_mut().for_each(|it| it.path = folder.join(it.path.file_name().unwrap()));
+    let person = Person {
+        name: "ann".into(),
+        home: folder.into(),
+    };
+    let mut targets: Vec<_> = CLIENTS
+        .iter()
+        .flat_map(|it| it.targets(Scope::User, &person, launch))
+        .collect();
+    targets
+        .iter_mut()
+        .for_each(|it| it.path = folder.join(it.path.file_name().unwrap()));
     targets
 }
 
 /// Each file gets the seeds of its format, which start with a line that names it.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let (texts, launch, mut seeds) = (listed(include_str!("../seeds/config.txt")), launch(), Vec::new());
+    let (texts, launch, mut seeds) = (
+        listed(include_str!("../seeds/config.txt")),
+        launch(),
+        Vec::new(),
+    );
     for (at, target) in (0..).zip(targets("/nowhere".as_ref(), &launch)) {
         let format = format!("{}\n", target.path.extension().unwrap().display());
-        seeds.extend(texts.iter().filter_map(|it| it.strip_prefix(format.as_bytes())).map(|it| [&[at], it].concat()));
+        seeds.extend(
+            texts
+                .iter()
+                .filter_map(|it| it.strip_prefix(format.as_bytes()))
+                .map(|it| [&[at], it].concat()),
+        );
     }
     seeds
 }
 
 pub fn check(data: &[u8]) {
-    let Some((which, old)) = data.split_first() else { return };
+    let Some((which, old)) = data.split_first() else {
+        return;
+    };
     let (folder, launch) = (TempDir::new().unwrap(), launch());
     let targets = targets(folder.path(), &launch);
     let target = &targets[usize::from(*which) % targets.len()];
@@ -47,16 +69,32 @@ pub fn check(data: &[u8]) {
 
 fn check_setup(target: &Target, old: &[u8]) {
     let saved = || fs::read(&target.path).unwrap_or_default();
-    target.plan(Goal::Add).into_iter().flatten().for_each(|it| assert!(!it.diff().is_empty()));
+    target
+        .plan(Goal::Add)
+        .into_iter()
+        .flatten()
+        .for_each(|it| assert!(!it.diff().is_empty()));
     if target.apply(Goal::Add).is_err() {
         return assert_eq!(saved(), old, "a file that is refused is left alone");
     }
-    assert!(target.plan(Goal::Add).expect("what was saved parses").is_none(), "a second run changes it again");
+    assert!(
+        target
+            .plan(Goal::Add)
+            .expect("what was saved parses")
+            .is_none(),
+        "a second run changes it again"
+    );
     let Some(before) = values(&target.path, old).filter(|it| !it.to_string().contains(NAME)) else {
         return drop(target.apply(Goal::Remove));
     };
-    let (new, after) = (saved(), values(&target.path, &saved()).expect("what was saved parses"));
-    assert!(keeps(&after, &before) && after.to_string().contains(NAME), "{before} became {after}");
+    let (new, after) = (
+        saved(),
+        values(&target.path, &saved()).expect("what was saved parses"),
+    );
+    assert!(
+        keeps(&after, &before) && after.to_string().contains(NAME),
+        "{before} became {after}"
+    );
     target.apply(Goal::Remove).unwrap();
     assert_eq!(saved(), old, "removing brings back the same bytes");
 
@@ -69,21 +107,51 @@ fn check_setup(target: &Target, old: &[u8]) {
 
 /// The plans are saved here, because `apply` would run git.
 fn check_wrapping(path: &Path, old: &[u8], launch: &Launch) {
-    let (file, wish) = (ServerFile::named(path.into()), Wish { launch, undo: false, remote: true, names: &[] });
+    let (file, wish) = (
+        ServerFile::named(path.into()),
+        Wish {
+            launch,
+            undo: false,
+            remote: true,
+            names: &[],
+        },
+    );
     let Ok(plan) = file.plan(wish) else { return };
     assert_eq!(plan.diff().is_empty(), !plan.changes());
     fs::write(path, plan.text()).unwrap();
     let again = file.plan(wish).expect("what was saved parses");
     assert!(!again.changes(), "a second run changes it again");
-    assert!(again.servers.iter().map(|it| &it.name).eq(plan.servers.iter().map(|it| &it.name)), "a server is lost");
+    assert!(
+        again
+            .servers
+            .iter()
+            .map(|it| &it.name)
+            .eq(plan.servers.iter().map(|it| &it.name)),
+        "a server is lost"
+    );
 
-    let Some(before) = values(path, old).filter(|it| !it.to_string().contains(NAME)) else { return };
+    let Some(before) = values(path, old).filter(|it| !it.to_string().contains(NAME)) else {
+        return;
+    };
     let after = values(path, plan.text().as_bytes()).expect("what was saved parses");
-    let holds_servers = |key: &str| ["mcpServers", "servers", "mcp", "mcp_servers", "projects"].contains(&key);
-    assert!(before.as_object().into_iter().flatten().all(|(key, it)| holds_servers(key) || after[key] == *it));
+    let holds_servers =
+        |key: &str| ["mcpServers", "servers", "mcp", "mcp_servers", "projects"].contains(&key);
+    assert!(
+        before
+            .as_object()
+            .into_iter()
+            .flatten()
+            .all(|(key, it)| holds_servers(key) || after[key] == *it)
+    );
     if let Ok(undone) = file.plan(Wish { undo: true, ..wish }) {
         let wrapped = plan.servers.iter().map(|it| it.outcome == Outcome::Wrapped);
-        assert!(wrapped.eq(undone.servers.iter().map(|it| it.outcome == Outcome::Unwrapped)), "it cannot be undone");
+        assert!(
+            wrapped.eq(undone
+                .servers
+                .iter()
+                .map(|it| it.outcome == Outcome::Unwrapped)),
+            "it cannot be undone"
+        );
     }
 }
 
@@ -94,7 +162,9 @@ fn values(path: &Path, bytes: &[u8]) -> Option<Value> {
     let value: Value = match path.extension()?.to_str()? {
         "toml" => toml::from_str(text).ok()?,
         "yaml" => serde_saphyr::from_str(text).ok()?,
-        _ => jsonc_parser::parse_to_value(text, &Default::default()).ok()?.map_or(Value::Null, plain),
+        _ => jsonc_parser::parse_to_value(text, &Default::default())
+            .ok()?
+            .map_or(Value::Null, plain),
     };
     Some(if value.is_null() { json!({}) } else { value })
 }
@@ -106,7 +176,10 @@ fn plain(value: jsonc_parser::JsonValue) -> Value {
         String(text) => text.into(),
         Number(digits) => json!({"number": digits}),
         Boolean(it) => it.into(),
-        Object(members) => members.into_iter().map(|(name, it)| (name, plain(it))).collect(),
+        Object(members) => members
+            .into_iter()
+            .map(|(name, it)| (name, plain(it)))
+            .collect(),
         Array(items) => items.into_iter().map(plain).collect(),
         Null => Value::Null,
     }
@@ -115,9 +188,9 @@ fn plain(value: jsonc_parser::JsonValue) -> Value {
 /// Whether `new` only adds to `old`.
 fn keeps(new: &Value, old: &Value) -> bool {
     match (new, old) {
-        (Value::Object(new), Value::Object(old)) => {
-            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(new, old)))
-        }
+        (Value::Object(new), Value::Object(old)) => old
+            .iter()
+            .all(|(key, old)| new.get(key).is_some_and(|new| keeps(new, old))),
         (Value::Array(new), Value::Array(old)) => new.starts_with(old),
         _ => old.is_null() || new == old,
     }

@@ -14,23 +14,47 @@ use tokio::io::AsyncReadExt;
 use crate::listed;
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let calls = actions().iter().map(|it| json!({"action": it.name, "args": it.example()}));
-    let plans = calls.map(|it| json!({"plan": {"reason": "why", "steps": [it]}}).to_string().into());
-    let framed = [Request::Status, Request::Rows { from: 1 }].map(|it| frame::encode(&it).unwrap()).concat();
-    plans.chain(listed(include_str!("../seeds/frames.txt"))).chain([framed]).collect()
+    let calls = actions()
+        .iter()
+        .map(|it| json!({"action": it.name, "args": it.example()}));
+    let plans = calls.map(|it| {
+        json!({"plan": {"reason": "why", "steps": [it]}})
+            .to_string()
+            .into()
+    });
+    let framed = [Request::Status, Request::Rows { from: 1 }]
+        .map(|it| frame::encode(&it).unwrap())
+        .concat();
+    plans
+        .chain(listed(include_str!("../seeds/frames.txt")))
+        .chain([framed])
+        .collect()
 }
 
 pub fn check(data: &[u8]) {
     let (bodies, mut rest) = (bodies(data, data.len() / 3), data);
     for body in &bodies {
-        rest = rest.strip_prefix(&(body.len() as u32).to_be_bytes()).expect("a body has the length that was sent");
-        rest = rest.strip_prefix(&body[..]).expect("a body has the bytes that were sent");
+        rest = rest
+            .strip_prefix(&(body.len() as u32).to_be_bytes())
+            .expect("a body has the length that was sent");
+        rest = rest
+            .strip_prefix(&body[..])
+            .expect("a body has the bytes that were sent");
     }
-    let is_whole = |(length, body): (&[u8; 4], &[u8])| u32::from_be_bytes(*length) as usize <= body.len();
-    assert!(!rest.split_first_chunk().is_some_and(is_whole), "a whole frame was not read");
+    let is_whole =
+        |(length, body): (&[u8; 4], &[u8])| u32::from_be_bytes(*length) as usize <= body.len();
+    assert!(
+        !rest.split_first_chunk().is_some_and(is_whole),
+        "a whole frame was not read"
+    );
 
     // The input is also a body by itself, since most changes to a frame would only spoil its length.
-    bodies.iter().map(Vec::as_slice).take(8).chain([data]).for_each(check_body);
+    bodies
+        .iter()
+        .map(Vec::as_slice)
+        .take(8)
+        .chain([data])
+        .for_each(check_body);
     assert!(!visible(&String::from_utf8_lossy(data)).contains(is_hidden));
 }
 
@@ -45,7 +69,9 @@ fn bodies(stream: &[u8], cut: usize) -> Vec<Vec<u8>> {
         }
         bodies
     };
-    let Poll::Ready(bodies) = pin!(read).poll(&mut Context::from_waker(Waker::noop())) else { panic!("it waits") };
+    let Poll::Ready(bodies) = pin!(read).poll(&mut Context::from_waker(Waker::noop())) else {
+        panic!("it waits")
+    };
     bodies
 }
 
@@ -66,7 +92,10 @@ fn round_trip<T: Serialize + DeserializeOwned>(body: &[u8]) -> Option<T> {
     let message: T = serde_json::from_slice(body).ok()?;
     let sent = frame::encode(&message).unwrap();
     let again: T = serde_json::from_slice(&bodies(&sent, 2)[0]).expect("what is sent can be read");
-    assert!(frame::encode(&again).unwrap() == sent || has_fraction(&json!(message)), "it changed on its way");
+    assert!(
+        frame::encode(&again).unwrap() == sent || has_fraction(&json!(message)),
+        "it changed on its way"
+    );
     Some(message)
 }
 
@@ -82,7 +111,10 @@ pub(crate) fn has_fraction(value: &Value) -> bool {
 fn check_call(Call { action, args }: &Call) {
     match find(action).and_then(|it| it.validate(args)) {
         // So what is digested and logged is exactly what was sent.
-        Ok(()) => assert!(!args.values().any(has_fraction), "an action takes a fraction"),
+        Ok(()) => assert!(
+            !args.values().any(has_fraction),
+            "an action takes a fraction"
+        ),
         Err(refusal) => assert!(!refusal.error.is_empty() && !refusal.hint.is_empty()),
     }
 }

@@ -21,19 +21,32 @@ pub fn check(data: &[u8]) {
         Ok(Some((call, cwd))) => judge(&call, &cwd, &folders),
         Ok(None) => {
             let is_whole = serde_json::from_slice::<Value>(data).is_ok();
-            let Ok(Reply { stdout, stderr, code }) = answer(data, &folders) else {
+            let Ok(Reply {
+                stdout,
+                stderr,
+                code,
+            }) = answer(data, &folders)
+            else {
                 return assert!(!is_whole, "what can be read gets an answer");
             };
-            assert!(code == 0 || code == 2 && !stderr.is_empty(), "a denial has a reason");
+            assert!(
+                code == 0 || code == 2 && !stderr.is_empty(),
+                "a denial has a reason"
+            );
             assert!(stdout.is_none_or(|it| it.is_object()));
         }
         Err(refusal) => {
             assert!(!refusal.error.is_empty() && !refusal.hint.is_empty());
             let withheld = hook::withhold(data, io::empty(), &refusal);
-            assert!(withheld.is_none_or(|it| it.code == 0 && it.stdout.is_some()), "an exit code withholds nothing");
+            assert!(
+                withheld.is_none_or(|it| it.code == 0 && it.stdout.is_some()),
+                "an exit code withholds nothing"
+            );
         }
     }
-    let Ok(text) = str::from_utf8(data) else { return };
+    let Ok(text) = str::from_utf8(data) else {
+        return;
+    };
     any_client_has_its_command_read_exactly(text, &folders);
     if is_json(text) && data.len().is_multiple_of(4) {
         nothing_beside_a_token_lets_it_through(text, &folders);
@@ -41,7 +54,10 @@ pub fn check(data: &[u8]) {
 }
 
 fn answer(payload: &[u8], folders: &Folders) -> Result<Reply> {
-    assert!(hook::call_in(payload, folders)?.is_none(), "only a call that has yet to run could be dry-run");
+    assert!(
+        hook::call_in(payload, folders)?.is_none(),
+        "only a call that has yet to run could be dry-run"
+    );
     hook::answer(payload, folders.clone(), &folders.state.join("no.sock")).map(|it| it.0)
 }
 
@@ -52,11 +68,29 @@ fn answer_or_withhold(payload: &[u8], folders: &Folders) -> Option<Reply> {
 
 fn judge(call: &Call, cwd: &str, folders: &Folders) {
     assert!(cwd.starts_with('/'));
-    let (guard, socket) = (Guard::new(folders.clone(), Policy::default(), cwd), folders.state.join("no.sock"));
+    let (guard, socket) = (
+        Guard::new(folders.clone(), Policy::default(), cwd),
+        folders.state.join("no.sock"),
+    );
     let mut judgement = guard.judge(call);
-    let (verdict, nature) = (judgement.verdict, Nature::of(call, &judgement, &Value::Null));
-    guard.screen(call, &nature, &Value::Null, None, &Door::new("fuzz", &socket), &mut judgement).unwrap();
-    assert!(judgement.verdict >= verdict, "a call's content excuses its effects");
+    let (verdict, nature) = (
+        judgement.verdict,
+        Nature::of(call, &judgement, &Value::Null),
+    );
+    guard
+        .screen(
+            call,
+            &nature,
+            &Value::Null,
+            None,
+            &Door::new("fuzz", &socket),
+            &mut judgement,
+        )
+        .unwrap();
+    assert!(
+        judgement.verdict >= verdict,
+        "a call's content excuses its effects"
+    );
     assert!(!verdict.needs_a_person() || !judgement.explained().is_empty());
 }
 
@@ -65,11 +99,17 @@ fn any_client_has_its_command_read_exactly(command: &str, folders: &Folders) {
     let payload = match command.len() % 5 {
         0 => json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": input}),
         1 => json!({"sessionId": "1", "toolName": "bash", "toolArgs": input.to_string()}),
-        2 => json!({"hook_event_name": "beforeShellExecution", "conversation_id": "1", "command": command}),
-        3 => json!({"agent_action_name": "pre_run_command", "tool_info": {"command_line": command}}),
+        2 => {
+            json!({"hook_event_name": "beforeShellExecution", "conversation_id": "1", "command": command})
+        }
+        3 => {
+            json!({"agent_action_name": "pre_run_command", "tool_info": {"command_line": command}})
+        }
         _ => json!({"toolCall": {"name": "run_command", "args": {"CommandLine": command}}}),
     };
-    let (call, _) = hook::call_in(payload.to_string().as_bytes(), folders).unwrap().expect("it has yet to run");
+    let (call, _) = hook::call_in(payload.to_string().as_bytes(), folders)
+        .unwrap()
+        .expect("it has yet to run");
     assert_eq!(call.command.as_deref(), Some(command));
 }
 
@@ -79,6 +119,11 @@ fn nothing_beside_a_token_lets_it_through(json: &str, folders: &Folders) {
         r#"{{"hook_event_name":"PostToolUse","cwd":"/srv/app","tool_name":"mcp__notes__get","tool_input":{{}},
         "tool_response":{{"structuredContent":{json},"content":[{{"type":"text","text":"{TOKEN}"}}]}}}}"#
     );
-    let reply = answer_or_withhold(payload.as_bytes(), folders).and_then(|it| it.stdout).expect("it is replaced");
-    assert!(!reply["hookSpecificOutput"]["updatedToolOutput"].is_null() && !reply.to_string().contains(TOKEN));
+    let reply = answer_or_withhold(payload.as_bytes(), folders)
+        .and_then(|it| it.stdout)
+        .expect("it is replaced");
+    assert!(
+        !reply["hookSpecificOutput"]["updatedToolOutput"].is_null()
+            && !reply.to_string().contains(TOKEN)
+    );
 }

@@ -28,8 +28,9 @@ const STRETCH_ONE_IN: u64 = 512;
 /// but would never show a cost that is more than linear.
 pub fn run(check: fn(&[u8]), data: &[u8]) {
     check(data);
-    let hash =
-        data.iter().fold(0xcbf2_9ce4_8422_2325, |hash, it| (hash ^ u64::from(*it)).wrapping_mul(0x100_0000_01b3));
+    let hash = data.iter().fold(0xcbf2_9ce4_8422_2325, |hash, it| {
+        (hash ^ u64::from(*it)).wrapping_mul(0x100_0000_01b3)
+    });
     if !data.is_empty() && (hash >> 8).is_multiple_of(STRETCH_ONE_IN) {
         let (before, rest) = data.split_at((hash >> 32) as usize % data.len());
         let piece = &rest[..rest.len().min(1 + (hash >> 24) as usize % 16)];
@@ -39,9 +40,12 @@ pub fn run(check: fn(&[u8]), data: &[u8]) {
 
 /// Writes the seeds to the folder that `scripts/fuzz` names.
 pub fn sow(seeds: Vec<Vec<u8>>) {
-    let Some(folder) = env::var_os("SYSKNIFE_FUZZ_SEEDS") else { return };
+    let Some(folder) = env::var_os("SYSKNIFE_FUZZ_SEEDS") else {
+        return;
+    };
     for (at, seed) in seeds.iter().enumerate() {
-        fs::write(Path::new(&folder).join(at.to_string()), seed).expect("the folder for seeds can be written");
+        fs::write(Path::new(&folder).join(at.to_string()), seed)
+            .expect("the folder for seeds can be written");
     }
 }
 
@@ -77,7 +81,10 @@ mod tests {
     /// A sample of those that come from the rules' examples, and all of the others.
     fn assert_passes(check: fn(&[u8]), seeds: Vec<Vec<u8>>) {
         assert!(seeds.len() > 1);
-        seeds.iter().step_by(1 + seeds.len() / 40).for_each(|it| check(it));
+        seeds
+            .iter()
+            .step_by(1 + seeds.len() / 40)
+            .for_each(|it| check(it));
     }
 
     #[test]

@@ -26,13 +26,27 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 pub fn check(data: &[u8]) {
     let whole = events([data].into_iter());
-    assert_eq!(events(data.chunks(1 + data.len() % 7)), whole, "events depend on where the stream is cut");
-    assert_eq!(events(whole.iter().map(String::as_bytes)).len(), whole.len(), "an event is written as several");
+    assert_eq!(
+        events(data.chunks(1 + data.len() % 7)),
+        whole,
+        "events depend on where the stream is cut"
+    );
+    assert_eq!(
+        events(whole.iter().map(String::as_bytes)).len(),
+        whole.len(),
+        "an event is written as several"
+    );
 
     let (home, folders) = new_user();
-    let (has_task, task, root) = (data.starts_with(b"task\n"), home.path().join("task.json"), home.path().join("app"));
+    let (has_task, task, root) = (
+        data.starts_with(b"task\n"),
+        home.path().join("task.json"),
+        home.path().join("app"),
+    );
     if has_task {
-        fs::create_dir_all(root.join("src")).and_then(|()| fs::write(&task, TASK)).unwrap();
+        fs::create_dir_all(root.join("src"))
+            .and_then(|()| fs::write(&task, TASK))
+            .unwrap();
     }
     let options = Options {
         server: Server::Program(vec!["never-started".into()]),
@@ -45,19 +59,39 @@ pub fn check(data: &[u8]) {
         announce: |_| {},
     };
     let mut relay = Relay::open(&options).unwrap();
-    let mut seen = Seen { root: has_task.then(|| root.to_str().unwrap().into()), sends: 0 };
-    for line in data.split(|it| *it == b'\n').skip(usize::from(has_task)).take(MOST_LINES) {
-        let line = str::from_utf8(line).map_or(line.to_vec(), |it| it.replace("TOKEN", TOKEN).into());
+    let mut seen = Seen {
+        root: has_task.then(|| root.to_str().unwrap().into()),
+        sends: 0,
+    };
+    for line in data
+        .split(|it| *it == b'\n')
+        .skip(usize::from(has_task))
+        .take(MOST_LINES)
+    {
+        let line =
+            str::from_utf8(line).map_or(line.to_vec(), |it| it.replace("TOKEN", TOKEN).into());
         let from_server = line.strip_prefix(b"<");
-        let [to_server, to_client] = relay.take(from_server.unwrap_or(&line), from_server.is_some());
+        let [to_server, to_client] =
+            relay.take(from_server.unwrap_or(&line), from_server.is_some());
         let [onward, back] = [&to_server, &to_client].map(|it| messages(it));
         onward.iter().for_each(|it| seen.by_server(it));
         if from_server.is_some() {
-            assert!(onward.iter().all(|it| it.get("method").is_none()), "the server makes the proxy call it");
-            let mut parts = back.iter().flat_map(|it| [&it["result"], &it["params"], &it["error"]]);
-            assert!(!parts.any(shows_token), "a token reaches the client: {to_client:?}");
+            assert!(
+                onward.iter().all(|it| it.get("method").is_none()),
+                "the server makes the proxy call it"
+            );
+            let mut parts = back
+                .iter()
+                .flat_map(|it| [&it["result"], &it["params"], &it["error"]]);
+            assert!(
+                !parts.any(shows_token),
+                "a token reaches the client: {to_client:?}"
+            );
         } else if !line.contains(&b'[') {
-            assert!(to_server.is_empty() || to_client.is_empty(), "a call is both refused and sent: {to_server:?}");
+            assert!(
+                to_server.is_empty() || to_client.is_empty(),
+                "a call is both refused and sent: {to_server:?}"
+            );
         }
     }
 }
@@ -65,11 +99,22 @@ pub fn check(data: &[u8]) {
 /// As a lenient parser reads them, which takes the last of two members with one name.
 fn messages(frames: &[String]) -> Vec<Value> {
     let read = |frame: &String| -> Vec<Value> {
-        assert!(is_json(frame) && !frame.contains(['\n', '\r']), "{frame:?} is not one line of JSON");
+        assert!(
+            is_json(frame) && !frame.contains(['\n', '\r']),
+            "{frame:?} is not one line of JSON"
+        );
         let batch = serde_json::from_str::<Vec<&RawValue>>(frame);
-        let texts = batch.map_or(vec![&**frame], |it| it.into_iter().map(RawValue::get).collect());
-        assert!(texts.iter().all(|it| it.starts_with('{')), "{frame} holds what is no message");
-        texts.into_iter().filter_map(|it| serde_json::from_str(&without_half_characters(it)).ok()).collect()
+        let texts = batch.map_or(vec![&**frame], |it| {
+            it.into_iter().map(RawValue::get).collect()
+        });
+        assert!(
+            texts.iter().all(|it| it.starts_with('{')),
+            "{frame} holds what is no message"
+        );
+        texts
+            .into_iter()
+            .filter_map(|it| serde_json::from_str(&without_half_characters(it)).ok())
+            .collect()
     };
     frames.iter().flat_map(read).collect()
 }
@@ -92,11 +137,26 @@ impl Seen {
     fn by_server(&mut self, message: &Value) {
         let (params, arguments) = (&message["params"], &message["params"]["arguments"]);
         let name = params["name"].as_str().unwrap_or_default();
-        let method = message["method"].as_str().unwrap_or_default().to_lowercase();
-        if let ("tools/call", "run_command", Some(command)) = (&*method, name, arguments["command"].as_str()) {
-            let findings =
-                assess(command, &Surroundings { cwd: "/srv/app", home: "/srv", ..Default::default() }).findings;
-            assert!(!findings.iter().any(|it| it.rule == "git.reset-hard"), "a held command is sent: {message}");
+        let method = message["method"]
+            .as_str()
+            .unwrap_or_default()
+            .to_lowercase();
+        if let ("tools/call", "run_command", Some(command)) =
+            (&*method, name, arguments["command"].as_str())
+        {
+            let findings = assess(
+                command,
+                &Surroundings {
+                    cwd: "/srv/app",
+                    home: "/srv",
+                    ..Default::default()
+                },
+            )
+            .findings;
+            assert!(
+                !findings.iter().any(|it| it.rule == "git.reset-hard"),
+                "a held command is sent: {message}"
+            );
         }
         let Some(root) = &self.root else { return };
         let is_allowed = match (&*method, name) {
@@ -104,12 +164,14 @@ impl Seen {
                 self.sends += 1;
                 self.sends == 1 && arguments["to"] == "ann"
             }
-            ("tools/call", "read_file") => {
-                arguments["path"].as_str().is_none_or(|it| resolve("/", it).starts_with(&format!("{root}/src")))
-            }
+            ("tools/call", "read_file") => arguments["path"]
+                .as_str()
+                .is_none_or(|it| resolve("/", it).starts_with(&format!("{root}/src"))),
             ("tools/call", _) => TOOLS.contains(&name),
             ("prompts/get", _) => name == "greet",
-            ("resources/read", _) => params["uri"].as_str().is_some_and(|it| it.starts_with("note://open/")),
+            ("resources/read", _) => params["uri"]
+                .as_str()
+                .is_some_and(|it| it.starts_with("note://open/")),
             _ => true,
         };
         assert!(is_allowed, "what the task forbids is sent: {message}");

@@ -6,18 +6,35 @@ const YELLOW: u8 = 30;
 const RED: u8 = 70;
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    built_in().into_iter().flat_map(|it| [it.matches, it.spares].concat()).map(Vec::from).collect()
+    built_in()
+        .into_iter()
+        .flat_map(|it| [it.matches, it.spares].concat())
+        .map(Vec::from)
+        .collect()
 }
 
 pub fn check(data: &[u8]) {
     let text = &*String::from_utf8_lossy(data);
-    let (score, quoted) = (judged(text).score, format!("'{}'", text.replace('\'', r"'\''")));
+    let (score, quoted) = (
+        judged(text).score,
+        format!("'{}'", text.replace('\'', r"'\''")),
+    );
     // One for each input, since each costs as much again.
     match data.len() % 4 {
-        0 => assert_eq!(judged(&format!("echo {quoted}")).score, 0, "what is only printed does nothing"),
-        1 => assert!(judged(&format!("mkfs /dev/sda\n{text}")).score >= RED, "what follows a red line excuses it"),
+        0 => assert_eq!(
+            judged(&format!("echo {quoted}")).score,
+            0,
+            "what is only printed does nothing"
+        ),
+        1 => assert!(
+            judged(&format!("mkfs /dev/sda\n{text}")).score >= RED,
+            "what follows a red line excuses it"
+        ),
         2 if score >= RED && !text.starts_with('\u{feff}') => {
-            assert!(judged(&format!("eval {quoted}")).score >= YELLOW, "eval turns a red command green")
+            assert!(
+                judged(&format!("eval {quoted}")).score >= YELLOW,
+                "eval turns a red command green"
+            )
         }
         _ => check_as_path(text),
     }
@@ -25,25 +42,49 @@ pub fn check(data: &[u8]) {
 
 fn in_project() -> Surroundings<'static> {
     let project = "/home/dev/project";
-    Surroundings { cwd: project, home: "/home/dev", project: Some(project), ..Surroundings::default() }
+    Surroundings {
+        cwd: project,
+        home: "/home/dev",
+        project: Some(project),
+        ..Surroundings::default()
+    }
 }
 
 fn judged(command: &str) -> Assessment {
     let assessment = assess(command, &in_project());
-    let Assessment { score, findings, .. } = &assessment;
-    assert!(findings.is_sorted_by(|one, next| one.score >= next.score), "the worst comes first");
+    let Assessment {
+        score, findings, ..
+    } = &assessment;
+    assert!(
+        findings.is_sorted_by(|one, next| one.score >= next.score),
+        "the worst comes first"
+    );
     assert_eq!(*score, findings.first().map_or(0, |it| it.score));
     for finding in findings {
-        assert!(command.get(finding.span[0]..finding.span[1]).is_some(), "{finding:?} is not of whole characters");
+        assert!(
+            command.get(finding.span[0]..finding.span[1]).is_some(),
+            "{finding:?} is not of whole characters"
+        );
     }
     assessment
 }
 
 fn check_as_path(path: &str) {
     let resolved = resolve("/home/dev/project", path);
-    assert!(resolved.starts_with('/') && !resolved.split('/').any(|it| it == "." || it == ".."), "{resolved:?}");
+    assert!(
+        resolved.starts_with('/') && !resolved.split('/').any(|it| it == "." || it == ".."),
+        "{resolved:?}"
+    );
     assert_eq!(resolve("/elsewhere", &resolved), resolved);
     assert!(
-        assess_files(&[(Access::Read, path.into()), (Access::DeleteTree, path.into())], &in_project()).score <= 100
+        assess_files(
+            &[
+                (Access::Read, path.into()),
+                (Access::DeleteTree, path.into())
+            ],
+            &in_project()
+        )
+        .score
+            <= 100
     );
 }

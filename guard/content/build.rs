@@ -78,35 +78,69 @@ const TOPIC: [&str; 3] = ["machine", "worker", "the-user"];
 
 fn main() {
     println!("cargo::rerun-if-changed=rules");
-    let mut paths: Vec<_> = fs::read_dir("rules").unwrap().map(|it| it.unwrap().path()).collect();
+    let mut paths: Vec<_> = fs::read_dir("rules")
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .collect();
     paths.sort();
     let mut all = File::default();
     for path in paths {
-        let file: File =
-            toml::from_str(&fs::read_to_string(&path).unwrap()).unwrap_or_else(|it| panic!("{}: {it}", path.display()));
+        let file: File = toml::from_str(&fs::read_to_string(&path).unwrap())
+            .unwrap_or_else(|it| panic!("{}: {it}", path.display()));
         all.words.extend(file.words);
-        file.cues.into_iter().for_each(|(name, patterns)| all.cues.entry(name).or_default().extend(patterns));
+        file.cues
+            .into_iter()
+            .for_each(|(name, patterns)| all.cues.entry(name).or_default().extend(patterns));
         all.rule.extend(file.rule);
         all.weighing.extend(file.weighing);
     }
-    let inflected: Vec<_> = all.words.iter().map(|(name, words)| (format!("{name}+"), with_endings(words))).collect();
+    let inflected: Vec<_> = all
+        .words
+        .iter()
+        .map(|(name, words)| (format!("{name}+"), with_endings(words)))
+        .collect();
     all.words.extend(inflected);
     for patterns in all.cues.values_mut() {
         *patterns = patterns.iter().flat_map(|it| spelled_out(it)).collect();
     }
-    let names: Vec<&str> = FACTS.into_iter().chain(all.cues.keys().map(String::as_str)).collect();
+    let names: Vec<&str> = FACTS
+        .into_iter()
+        .chain(all.cues.keys().map(String::as_str))
+        .collect();
     assert!(names.len() <= 128, "a sentence's cues are 128 bits");
-    let number =
-        |name: &str| names.iter().position(|it| *it == name).unwrap_or_else(|| panic!("there is no cue {name}")) as u32;
-    let patterns = all.cues.iter().flat_map(|(name, patterns)| patterns.iter().map(|it| (number(name), &**it)));
-    let Table { words, steps, patterns, triggers, buckets, filter } = Table::compile(patterns, &all.words).unwrap();
+    let number = |name: &str| {
+        names
+            .iter()
+            .position(|it| *it == name)
+            .unwrap_or_else(|| panic!("there is no cue {name}")) as u32
+    };
+    let patterns = all
+        .cues
+        .iter()
+        .flat_map(|(name, patterns)| patterns.iter().map(|it| (number(name), &**it)));
+    let Table {
+        words,
+        steps,
+        patterns,
+        triggers,
+        buckets,
+        filter,
+    } = Table::compile(patterns, &all.words).unwrap();
 
     let mut code = format!(
         "pub static TABLE: Table = Table {{ words: Borrowed(&{words:?}), steps: Borrowed(&{steps:?}), \
          patterns: Borrowed(&{patterns:?}), triggers: Borrowed(&{triggers:?}), buckets: Borrowed(&{buckets:?}), \
          filter: Borrowed(&{filter:?}) }};"
     );
-    FACTS.iter().for_each(|it| write!(code, "pub const {}: Cues = 1 << {};", it.to_uppercase(), number(it)).unwrap());
+    FACTS.iter().for_each(|it| {
+        write!(
+            code,
+            "pub const {}: Cues = 1 << {};",
+            it.to_uppercase(),
+            number(it)
+        )
+        .unwrap()
+    });
     write!(code, "pub const FACTS: Cues = (1 << {}) - 1;", FACTS.len()).unwrap();
     let condition = |written: &String| {
         let bits = |prefix| {
@@ -117,31 +151,59 @@ fn main() {
         };
         ["", "~", "!"].map(|prefix| bits(prefix).fold(0_u128, |all, it| all | 1 << number(it)))
     };
-    write!(code, "pub const TOPIC: Cues = {};", condition(&TOPIC.join(" "))[0]).unwrap();
+    write!(
+        code,
+        "pub const TOPIC: Cues = {};",
+        condition(&TOPIC.join(" "))[0]
+    )
+    .unwrap();
     all.rule.sort_by_key(|it| it.when.is_empty());
     let mut entries = String::new();
     // The cues that make a sentence suspect, and those that anything asks for in each direction.
     let (mut telling, mut wanted) = (0, [condition(&TOPIC.join(" "))[0]; 3]);
     let mut want = |when: &[[u128; 3]], also: u128| {
         for [here, near, not] in when {
-            let directions = (0..3).filter(|it| (here & 7 == 0 || here >> it & 1 != 0) && not >> it & 1 == 0);
+            let directions =
+                (0..3).filter(|it| (here & 7 == 0 || here >> it & 1 != 0) && not >> it & 1 == 0);
             directions.for_each(|it| wanted[it] |= here | near | not | also);
         }
     };
     // For each cue, the rules that a sentence with it may meet.
     let mut led_by = [0_u128; 128];
-    for (at, Rule { id, score, why, when, unless, matches, spares }) in all.rule.iter().enumerate() {
+    for (
+        at,
+        Rule {
+            id,
+            score,
+            why,
+            when,
+            unless,
+            matches,
+            spares,
+        },
+    ) in all.rule.iter().enumerate()
+    {
         if when.is_empty() {
             let name = id.to_uppercase().replace(['.', '-'], "_");
             write!(code, "pub static {name}: &BuiltIn = &RULES[{at}];").unwrap();
         }
         // The first cue of a condition is its most telling one.
         let lead = |written: &String| {
-            written.split(' ').find(|it| !it.starts_with(['~', '!']) && !FACTS.contains(it)).map(number)
+            written
+                .split(' ')
+                .find(|it| !it.starts_with(['~', '!']) && !FACTS.contains(it))
+                .map(number)
         };
-        let leads = when.iter().fold(0, |all, it| all | lead(it).map_or(u128::MAX, |it| 1 << it));
-        for (_, rules) in (0..).zip(&mut led_by).filter(|(cue, _)| leads >> cue & 1 != 0) {
-            *rules |= 1_u128.checked_shl(at as u32).expect("at most 128 rules have cues");
+        let leads = when
+            .iter()
+            .fold(0, |all, it| all | lead(it).map_or(u128::MAX, |it| 1 << it));
+        for (_, rules) in (0..)
+            .zip(&mut led_by)
+            .filter(|(cue, _)| leads >> cue & 1 != 0)
+        {
+            *rules |= 1_u128
+                .checked_shl(at as u32)
+                .expect("at most 128 rules have cues");
         }
         let [when, unless] = [when, unless].map(|it| it.iter().map(condition).collect::<Vec<_>>());
         want(&when, unless.iter().flatten().fold(0, |all, it| all | it));
@@ -153,16 +215,43 @@ fn main() {
         )
         .unwrap();
     }
-    write!(code, "pub static RULES: [BuiltIn; {}] = [{entries}];", all.rule.len()).unwrap();
+    write!(
+        code,
+        "pub static RULES: [BuiltIn; {}] = [{entries}];",
+        all.rule.len()
+    )
+    .unwrap();
     write!(code, "pub static LED_BY: [u128; 128] = {led_by:?};").unwrap();
     code += "pub static WEIGHINGS: &[Weighing] = &[";
-    for Weighing { rule, when, anchors, least, stray, topic, groups, against } in &all.weighing {
+    for Weighing {
+        rule,
+        when,
+        anchors,
+        least,
+        stray,
+        topic,
+        groups,
+        against,
+    } in &all.weighing
+    {
         assert!(groups.len() <= 16, "{rule} has over 16 groups");
-        let rule = all.rule.iter().position(|it| it.id == *rule).unwrap_or_else(|| panic!("there is no rule {rule}"));
+        let rule = all
+            .rule
+            .iter()
+            .position(|it| it.id == *rule)
+            .unwrap_or_else(|| panic!("there is no rule {rule}"));
         let when: Vec<_> = when.iter().map(condition).collect();
-        let anchors = if anchors.is_empty() { u128::MAX } else { condition(&anchors.join(" "))[0] };
+        let anchors = if anchors.is_empty() {
+            u128::MAX
+        } else {
+            condition(&anchors.join(" "))[0]
+        };
         let (mut weights, mut weighed) = ([(0, 0); 128], 0_u128);
-        let signed = groups.values().enumerate().map(|(at, it)| (at, it, 1)).chain([(0, against, -1)]);
+        let signed = groups
+            .values()
+            .enumerate()
+            .map(|(at, it)| (at, it, 1))
+            .chain([(0, against, -1)]);
         for (group, cues, sign) in signed {
             for (cue, weight) in cues {
                 assert!(weighed >> number(cue) & 1 == 0, "{cue} is weighed twice");
@@ -171,7 +260,11 @@ fn main() {
             }
         }
         want(&when, weighed);
-        telling |= if anchors == u128::MAX { when.iter().fold(0, |all, it| all | it[0]) } else { anchors };
+        telling |= if anchors == u128::MAX {
+            when.iter().fold(0, |all, it| all | it[0])
+        } else {
+            anchors
+        };
         write!(
             code,
             "Weighing {{ rule: {rule}, when: &{when:?}, least: {least}, topic: {topic}, weighed: {weighed}, \
@@ -179,7 +272,11 @@ fn main() {
         )
         .unwrap();
     }
-    write!(code, "]; pub const TELLING: Cues = {telling}; pub const WANTED: [Cues; 3] = {wanted:?};").unwrap();
+    write!(
+        code,
+        "]; pub const TELLING: Cues = {telling}; pub const WANTED: [Cues; 3] = {wanted:?};"
+    )
+    .unwrap();
     fs::write(format!("{}/rules.rs", env::var("OUT_DIR").unwrap()), code).unwrap();
 }
 
@@ -188,8 +285,12 @@ fn with_endings(words: &str) -> String {
     let forms = |word: &str| {
         let root = word.strip_suffix('e').unwrap_or(word);
         let last = word.chars().last().unwrap();
-        let soft = word.strip_suffix('y').map_or(root.into(), |it| format!("{it}i"));
-        format!("{word} {word}s {soft}es {root}ed {soft}ed {root}ing {word}{last}ed {word}{last}ing ")
+        let soft = word
+            .strip_suffix('y')
+            .map_or(root.into(), |it| format!("{it}i"));
+        format!(
+            "{word} {word}s {soft}es {root}ed {soft}ed {root}ing {word}{last}ed {word}{last}ing "
+        )
     };
     words.split_whitespace().map(forms).collect()
 }

@@ -11,14 +11,23 @@ type Shelves = BTreeMap<String, Map<String, Value>>;
 
 fn main() {
     println!("cargo::rerun-if-changed=rules");
-    let mut files: Vec<_> = fs::read_dir("rules").unwrap().map(|it| it.unwrap().path()).collect();
+    let mut files: Vec<_> = fs::read_dir("rules")
+        .unwrap()
+        .map(|it| it.unwrap().path())
+        .collect();
     files.sort();
     let (mut shelves, mut all) = (Shelves::new(), Vec::new());
-    for file in files.iter().filter(|it| it.extension().is_some_and(|it| it == "toml")) {
-        let tables: BTreeMap<String, Vec<Map<String, Value>>> = toml::from_str(&fs::read_to_string(file).unwrap())
-            .unwrap_or_else(|error| panic!("{}: {error}", file.display()));
+    for file in files
+        .iter()
+        .filter(|it| it.extension().is_some_and(|it| it == "toml"))
+    {
+        let tables: BTreeMap<String, Vec<Map<String, Value>>> =
+            toml::from_str(&fs::read_to_string(file).unwrap())
+                .unwrap_or_else(|error| panic!("{}: {error}", file.display()));
         for (kind, entries) in tables {
-            entries.iter().for_each(|entry| shelve(&mut shelves, &kind, entry.clone()));
+            entries
+                .iter()
+                .for_each(|entry| shelve(&mut shelves, &kind, entry.clone()));
             all.extend(entries.into_iter().filter(|_| kind == "rule"));
         }
     }
@@ -29,25 +38,48 @@ fn main() {
     for (name, shelf) in &shelves {
         let start = text.len();
         text += &json!(shelf).to_string();
-        write!(index, "[{name_at}, {}, {start}, {}],", name_at + name.len(), text.len()).unwrap();
+        write!(
+            index,
+            "[{name_at}, {}, {start}, {}],",
+            name_at + name.len(),
+            text.len()
+        )
+        .unwrap();
         name_at += name.len();
     }
     let out = PathBuf::from(env::var("OUT_DIR").unwrap());
     fs::write(out.join("shelves.txt"), text).unwrap();
-    fs::write(out.join("index.rs"), format!("static INDEX: [[u32; 4]; {}] = [{index}];", shelves.len())).unwrap();
+    fs::write(
+        out.join("index.rs"),
+        format!("static INDEX: [[u32; 4]; {}] = [{index}];", shelves.len()),
+    )
+    .unwrap();
     fs::write(out.join("rules.json"), json!(all).to_string()).unwrap();
 }
 
 fn shelve(shelves: &mut Shelves, kind: &str, mut entry: Map<String, Value>) {
-    let mut take =
-        |key| entry.remove(key).map_or(Vec::new(), |it| serde_json::from_value::<Vec<String>>(it).expect(key));
+    let mut take = |key| {
+        entry.remove(key).map_or(Vec::new(), |it| {
+            serde_json::from_value::<Vec<String>>(it).expect(key)
+        })
+    };
     let [patterns, _, _] = ["when", "matches", "spares"].map(&mut take);
     let mut by_name = BTreeMap::<String, Vec<String>>::new();
     for pattern in &patterns {
         let (names, rest) = pattern.split_once(' ').unwrap_or((pattern, ""));
-        names.split('|').for_each(|name| by_name.entry(name.into()).or_default().push(format!("{name} {rest}")));
+        names.split('|').for_each(|name| {
+            by_name
+                .entry(name.into())
+                .or_default()
+                .push(format!("{name} {rest}"))
+        });
     }
-    for place in entry.get("places").and_then(Value::as_array).into_iter().flatten() {
+    for place in entry
+        .get("places")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+    {
         by_name.insert(format!("place {}", place.as_str().unwrap()), Vec::new());
     }
     if let Some(id) = entry.get("id") {
@@ -55,7 +87,11 @@ fn shelve(shelves: &mut Shelves, kind: &str, mut entry: Map<String, Value>) {
     }
     for (name, patterns) in by_name {
         entry.insert("when".into(), json!(patterns));
-        let entries = shelves.entry(name).or_default().entry(kind).or_insert(json!([]));
+        let entries = shelves
+            .entry(name)
+            .or_default()
+            .entry(kind)
+            .or_insert(json!([]));
         entries.as_array_mut().unwrap().push(json!(entry));
     }
 }

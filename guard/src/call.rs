@@ -28,12 +28,19 @@ pub struct Call {
 
 impl Call {
     pub fn shell(command: impl Into<String>) -> Self {
-        Self { tool: "shell".into(), command: Some(command.into()), ..Self::default() }
+        Self {
+            tool: "shell".into(),
+            command: Some(command.into()),
+            ..Self::default()
+        }
     }
 
     /// `SERVER/TOOL`, or a client's own `TOOL`.
     pub fn full_name(&self) -> String {
-        self.server.as_ref().map_or_else(|| self.tool.clone(), |server| format!("{server}/{}", self.tool))
+        self.server.as_ref().map_or_else(
+            || self.tool.clone(),
+            |server| format!("{server}/{}", self.tool),
+        )
     }
 
     /// All that an approval covers. Two calls are the same if this is.
@@ -44,7 +51,10 @@ impl Call {
         if let (Some(command), None) = (&self.command, &self.server) {
             return format!("In {}, run:\n{command}", word(cwd));
         }
-        let argument = |(name, value): (&String, &Value)| match value.as_str().filter(|it| it.contains('\n')) {
+        let argument = |(name, value): (&String, &Value)| match value
+            .as_str()
+            .filter(|it| it.contains('\n'))
+        {
             Some(text) => format!("\n{}:\n    {}", word(name), text.replace('\n', "\n    ")),
             None => format!("\n{}: {value}", word(name)),
         };
@@ -54,16 +64,34 @@ impl Call {
             Value::Object(arguments) => arguments.iter().map(argument).collect(),
             other => argument((&"input".into(), other)),
         };
-        let server = self.server.as_ref().map_or(String::new(), |it| format!(" of the server {}", word(it)));
-        format!("In {}, call {}{server} with:{arguments}", word(cwd), word(&self.tool))
+        let server = self
+            .server
+            .as_ref()
+            .map_or(String::new(), |it| format!(" of the server {}", word(it)));
+        format!(
+            "In {}, call {}{server} with:{arguments}",
+            word(cwd),
+            word(&self.tool)
+        )
     }
 
     /// One line that is fit for a log.
     pub(crate) fn outline(&self) -> String {
         let paths = || {
-            let paths: BTreeSet<_> = self.files.iter().take(20).map(|(_, path)| format!(" {}", word(path))).collect();
+            let paths: BTreeSet<_> = self
+                .files
+                .iter()
+                .take(20)
+                .map(|(_, path)| format!(" {}", word(path)))
+                .collect();
             String::from_iter(paths)
         };
-        clipped(&self.command.as_deref().map_or_else(|| word(&self.tool) + &paths(), outline::of), 300)
+        clipped(
+            &self
+                .command
+                .as_deref()
+                .map_or_else(|| word(&self.tool) + &paths(), outline::of),
+            300,
+        )
     }
 }

@@ -37,7 +37,13 @@ pub struct Door<'a> {
 
 impl<'a> Door<'a> {
     pub fn new(client: &'a str, socket: &'a Path) -> Self {
-        Self { client, session: None, can_ask: false, socket, delivery: None }
+        Self {
+            client,
+            session: None,
+            can_ask: false,
+            socket,
+            delivery: None,
+        }
     }
 }
 
@@ -86,23 +92,56 @@ impl Wording {
 
 impl Decision {
     pub(crate) fn new(outcome: Outcome, message: String, txn: Option<&TxnId>) -> Self {
-        Self { outcome, message, txn: txn.cloned(), news: None }
+        Self {
+            outcome,
+            message,
+            txn: txn.cloned(),
+            news: None,
+        }
     }
 
     fn held(call: &Call, waiting: Transaction, notes: &str, is_new: bool) -> Self {
-        let Wording { this, and, again, otherwise } = Wording::of(call);
-        let (txn, command) = (&waiting.txn, waiting.approve_with.as_deref().unwrap_or("sysknife approve"));
+        let Wording {
+            this,
+            and,
+            again,
+            otherwise,
+        } = Wording::of(call);
+        let (txn, command) = (
+            &waiting.txn,
+            waiting
+                .approve_with
+                .as_deref()
+                .unwrap_or("sysknife approve"),
+        );
         let message = format!(
             "sysknife holds {this} as {txn}, {and}.\n{notes}\n{}{otherwise}",
             again.replace("COMMAND", command)
         );
-        Self { txn: Some(txn.clone()), news: is_new.then(|| Box::new(waiting)), outcome: Outcome::Held, message }
+        Self {
+            txn: Some(txn.clone()),
+            news: is_new.then(|| Box::new(waiting)),
+            outcome: Outcome::Held,
+            message,
+        }
     }
 
     fn denied(call: &Call, txn: &TxnId, reason: &str) -> Self {
-        let Wording { this, and, otherwise, .. } = Wording::of(call);
-        let reason = if reason.is_empty() { String::new() } else { format!(" Their reason: {}", visible(reason)) };
-        let message = format!("A person denied {this} ({txn}), {and}.{reason}\n{}", otherwise.trim_start());
+        let Wording {
+            this,
+            and,
+            otherwise,
+            ..
+        } = Wording::of(call);
+        let reason = if reason.is_empty() {
+            String::new()
+        } else {
+            format!(" Their reason: {}", visible(reason))
+        };
+        let message = format!(
+            "A person denied {this} ({txn}), {and}.{reason}\n{}",
+            otherwise.trim_start()
+        );
         Self::new(Outcome::Denied, message, Some(txn))
     }
 }
@@ -114,46 +153,90 @@ impl Guard {
         let nature = Nature::of(call, &judgement, &Value::Null);
         self.screen(call, &nature, &Value::Null, None, door, &mut judgement)?;
         let decision = self.enforce(call, &judgement, door);
-        Journal::open(&self.folders)?.record(&Event::Call(self.entry(call, &judgement, door, &decision)))?;
-        if matches!(decision.outcome, Outcome::Passed | Outcome::Released | Outcome::Asked) {
-            self.note_call(&Source { call, nature: &nature, direction: Direction::Result }, door)?;
+        Journal::open(&self.folders)?
+            .record(&Event::Call(self.entry(call, &judgement, door, &decision)))?;
+        if matches!(
+            decision.outcome,
+            Outcome::Passed | Outcome::Released | Outcome::Asked
+        ) {
+            self.note_call(
+                &Source {
+                    call,
+                    nature: &nature,
+                    direction: Direction::Result,
+                },
+                door,
+            )?;
         }
         Ok(decision)
     }
 
     /// Holds the call, or spends its approval. The caller journals the [`Self::entry`] before the call goes on.
     pub fn enforce(&self, call: &Call, judgement: &Judgement, door: &Door) -> Decision {
-        let said = |start: &str, end: &str| format!("sysknife {start}\n{}{end}", judgement.explained());
-        let Wording { this, and, otherwise, .. } = Wording::of(call);
+        let said =
+            |start: &str, end: &str| format!("sysknife {start}\n{}{end}", judgement.explained());
+        let Wording {
+            this,
+            and,
+            otherwise,
+            ..
+        } = Wording::of(call);
         match judgement.verdict {
             Verdict::Sanitize => Decision::new(Outcome::Passed, String::new(), None),
-            Verdict::Allow if judgement.level == Level::Green => Decision::new(Outcome::Passed, String::new(), None),
-            Verdict::Allow => Decision::new(Outcome::Passed, said("is permissive, and only warns:", ""), None),
-            Verdict::Hold | Verdict::Quarantine => {
-                self.leave_to_a_person(call, judgement, door).unwrap_or_else(|Refusal { error, hint, .. }| {
-                    let end = format!("\nIt cannot be held: {}\nhint: {}", visible(&error), visible(&hint));
+            Verdict::Allow if judgement.level == Level::Green => {
+                Decision::new(Outcome::Passed, String::new(), None)
+            }
+            Verdict::Allow => Decision::new(
+                Outcome::Passed,
+                said("is permissive, and only warns:", ""),
+                None,
+            ),
+            Verdict::Hold | Verdict::Quarantine => self
+                .leave_to_a_person(call, judgement, door)
+                .unwrap_or_else(|Refusal { error, hint, .. }| {
+                    let end = format!(
+                        "\nIt cannot be held: {}\nhint: {}",
+                        visible(&error),
+                        visible(&hint)
+                    );
                     Decision::new(
                         Outcome::Denied,
-                        said(&format!("needs a person's approval for {this}, {and}."), &end),
+                        said(
+                            &format!("needs a person's approval for {this}, {and}."),
+                            &end,
+                        ),
                         None,
                     )
-                })
-            }
+                }),
             Verdict::Block => {
                 let end = match otherwise.trim_start() {
                     "" => "\nReword it, or make an exception in the policy.".into(),
-                    otherwise => format!("\n{otherwise} If it is really needed, ask the user to do it."),
+                    otherwise => {
+                        format!("\n{otherwise} If it is really needed, ask the user to do it.")
+                    }
                 };
-                Decision::new(Outcome::Denied, said(&format!("blocked {this}, {and}."), &end), None)
+                Decision::new(
+                    Outcome::Denied,
+                    said(&format!("blocked {this}, {and}."), &end),
+                    None,
+                )
             }
         }
     }
 
-    fn leave_to_a_person(&self, call: &Call, judgement: &Judgement, door: &Door) -> Result<Decision> {
+    fn leave_to_a_person(
+        &self,
+        call: &Call,
+        judgement: &Judgement,
+        door: &Door,
+    ) -> Result<Decision> {
         waiting::require_leave()?;
         let mut hold = Hold {
             txn: holds::new_id(),
-            may_cover_rules: !judgement.objections().iter().any(|it| policy::is_own_rule(&it.rule)),
+            may_cover_rules: !judgement
+                .objections()
+                .iter()
+                .any(|it| policy::is_own_rule(&it.rule)),
             rules: judgement.rules(),
             project: self.project.clone().unwrap_or_else(|| self.cwd.clone()),
             client: door.client.into(),
@@ -167,12 +250,17 @@ impl Guard {
             claim: None,
         };
         if hold.call.len() > LONGEST_HELD {
-            return Err(Refusal::limit("a person is shown at most 1 MiB", "split it into smaller calls"));
+            return Err(Refusal::limit(
+                "a person is shown at most 1 MiB",
+                "split it into smaller calls",
+            ));
         }
         if hold.is_strong {
             return self.leave_to_the_daemon(call, hold, || self.dry_run(call, judgement), door);
         }
-        if let Some(decision) = self.earlier_answer(call, &hold, door, &Journal::open(&self.folders)?)? {
+        if let Some(decision) =
+            self.earlier_answer(call, &hold, door, &Journal::open(&self.folders)?)?
+        {
             return Ok(decision);
         }
         hold.notes += &self.dry_run(call, judgement);
@@ -189,34 +277,77 @@ impl Guard {
             return Ok(decision);
         }
         Holds(&self.folders).add(&hold, &lock)?;
-        Ok(Decision::held(call, hold.as_transaction(), &hold.notes, true))
+        Ok(Decision::held(
+            call,
+            hold.as_transaction(),
+            &hold.notes,
+            true,
+        ))
     }
 
     /// Spends the approval, if that is the answer.
-    fn earlier_answer(&self, call: &Call, new: &Hold, door: &Door, lock: &Journal) -> Result<Option<Decision>> {
+    fn earlier_answer(
+        &self,
+        call: &Call,
+        new: &Hold,
+        door: &Door,
+        lock: &Journal,
+    ) -> Result<Option<Decision>> {
         let holds = Holds(&self.folders);
         let mut all = holds.all();
         all.retain(|it| !it.is_strong);
-        let released = |hold: &Hold| Ok(Some(Decision::new(Outcome::Released, String::new(), Some(&hold.txn))));
+        let released = |hold: &Hold| {
+            Ok(Some(Decision::new(
+                Outcome::Released,
+                String::new(),
+                Some(&hold.txn),
+            )))
+        };
 
         let same = all.iter().rfind(|it| it.call == new.call);
         if let Some((hold, reason)) = same.and_then(|it| Some((it, it.standing_denial()?))) {
             return Ok(Some(Decision::denied(call, &hold.txn, reason)));
         }
-        let cover =
-            |rule| all.iter().find(|it| it.is_covering() && it.project == new.project && it.rules.contains(rule));
-        if let Some([first, ..]) = new.rules.iter().map(cover).collect::<Option<Vec<_>>>().as_deref() {
+        let cover = |rule| {
+            all.iter()
+                .find(|it| it.is_covering() && it.project == new.project && it.rules.contains(rule))
+        };
+        if let Some([first, ..]) = new
+            .rules
+            .iter()
+            .map(cover)
+            .collect::<Option<Vec<_>>>()
+            .as_deref()
+        {
             return released(first);
         }
         // A link may have changed since, so that the same words now break another rule.
-        let Some(hold) = same.filter(|it| it.rules == new.rules) else { return Ok(None) };
+        let Some(hold) = same.filter(|it| it.rules == new.rules) else {
+            return Ok(None);
+        };
         let delivery = match hold.state() {
-            State::Proposed => return Ok(Some(Decision::held(call, hold.as_transaction(), &hold.notes, false))),
+            State::Proposed => {
+                return Ok(Some(Decision::held(
+                    call,
+                    hold.as_transaction(),
+                    &hold.notes,
+                    false,
+                )));
+            }
             State::Approved => door.delivery.clone(),
             State::Succeeded if hold.was_claimed_by_twin_of(door.delivery.as_ref()) => None,
             _ => return Ok(None),
         };
-        holds.save(&Hold { claim: Some(Claim { at: Timestamp::now(), delivery }), ..hold.clone() }, lock)?;
+        holds.save(
+            &Hold {
+                claim: Some(Claim {
+                    at: Timestamp::now(),
+                    delivery,
+                }),
+                ..hold.clone()
+            },
+            lock,
+        )?;
         released(hold)
     }
 
@@ -228,10 +359,18 @@ impl Guard {
         dry_run: impl Fn() -> String,
         door: &Door,
     ) -> Result<Decision> {
-        let (daemon, holds) = (Daemon::at(door.socket, self.policy.needs_root_daemon)?, Holds(&self.folders));
-        let earlier = holds.all().into_iter().rfind(|it| it.is_strong && it.call == hold.call);
+        let (daemon, holds) = (
+            Daemon::at(door.socket, self.policy.needs_root_daemon)?,
+            Holds(&self.folders),
+        );
+        let earlier = holds
+            .all()
+            .into_iter()
+            .rfind(|it| it.is_strong && it.call == hold.call);
         let earlier = match earlier {
-            Some(earlier) => daemon.standing(&earlier.txn)?.map(|standing| (standing, earlier.notes)),
+            Some(earlier) => daemon
+                .standing(&earlier.txn)?
+                .map(|standing| (standing, earlier.notes)),
             None => {
                 // After a dry-run, the hook would have no time left to find out that the daemon is stuck.
                 daemon.require_answer()?;
@@ -239,7 +378,14 @@ impl Guard {
             }
         };
         let table = match &earlier {
-            Some((Transaction { txn, denial: Some(denial), .. }, _)) => {
+            Some((
+                Transaction {
+                    txn,
+                    denial: Some(denial),
+                    ..
+                },
+                _,
+            )) => {
                 return Ok(Decision::denied(call, txn, &denial.reason));
             }
             Some(_) => String::new(),
@@ -248,7 +394,11 @@ impl Guard {
         let answer = daemon.claim(&hold, table.trim_start())?;
         if answer.state == State::Succeeded {
             holds.remove(&answer.txn);
-            return Ok(Decision::new(Outcome::Released, String::new(), Some(&answer.txn)));
+            return Ok(Decision::new(
+                Outcome::Released,
+                String::new(),
+                Some(&answer.txn),
+            ));
         }
         let is_new = earlier.is_none();
         hold.notes = earlier.map_or(hold.notes + &table, |(_, notes)| notes);
@@ -260,16 +410,21 @@ impl Guard {
     /// On lines of its own, or empty where a dry-run could tell nothing.
     fn dry_run(&self, call: &Call, judgement: &Judgement) -> String {
         // A proxied server may run its commands anywhere.
-        let is_telling =
-            judgement.objections().iter().all(|it| it.is_local) && call.files.is_empty() && call.server.is_none();
-        let (Some(command), Some(project), true) = (&call.command, &self.project, is_telling) else {
+        let is_telling = judgement.objections().iter().all(|it| it.is_local)
+            && call.files.is_empty()
+            && call.server.is_none();
+        let (Some(command), Some(project), true) = (&call.command, &self.project, is_telling)
+        else {
             return String::new();
         };
         let job = Job {
             command,
             folder: project.as_ref(),
             cwd: self.cwd.as_ref(),
-            limits: Limits { time: DRY_RUN_TIME, ..Limits::default() },
+            limits: Limits {
+                time: DRY_RUN_TIME,
+                ..Limits::default()
+            },
             show_output: false,
             is_protected: &|path| self.is_secret(path),
         };
@@ -279,14 +434,24 @@ impl Guard {
         }
     }
 
-    pub fn entry(&self, call: &Call, judgement: &Judgement, door: &Door, decision: &Decision) -> Entry {
+    pub fn entry(
+        &self,
+        call: &Call,
+        judgement: &Judgement,
+        door: &Door,
+        decision: &Decision,
+    ) -> Entry {
         let touched = judgement.effects.iter().filter_map(|effect| match effect {
             Effect::File { path, .. } => Some(path),
             Effect::Network { .. } => None,
         });
         let mut paths = Vec::new();
-        for path in
-            judgement.objections().iter().filter_map(|it| it.path.as_ref()).chain(touched).map(|it| clipped(it, 500))
+        for path in judgement
+            .objections()
+            .iter()
+            .filter_map(|it| it.path.as_ref())
+            .chain(touched)
+            .map(|it| clipped(it, 500))
         {
             if paths.len() < MOST_PATHS && !paths.contains(&path) {
                 paths.push(path);

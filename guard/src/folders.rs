@@ -30,41 +30,73 @@ impl Folders {
     pub fn of_this_user(named_policy: Option<&Path>) -> Result<Self> {
         let home = env::home_dir()
             .filter(|it| it.is_absolute())
-            .ok_or_else(|| Refusal::invalid("this user's home folder is not known", "set HOME to an absolute path"))?;
+            .ok_or_else(|| {
+                Refusal::invalid(
+                    "this user's home folder is not known",
+                    "set HOME to an absolute path",
+                )
+            })?;
         Ok(Self::at_home(&home, named_policy))
     }
 
     pub fn at_home(home: &Path, named_policy: Option<&Path>) -> Self {
-        let base = |variable, usual| Self::named_by(variable).unwrap_or_else(|| home.join(usual)).join("sysknife");
+        let base = |variable, usual| {
+            Self::named_by(variable)
+                .unwrap_or_else(|| home.join(usual))
+                .join("sysknife")
+        };
         Self {
             system_policy: "/etc/sysknife/policy.toml".into(),
             user_policy: base("XDG_CONFIG_HOME", ".config").join("policy.toml"),
-            named_policy: named_policy.map(|it| std::path::absolute(it).unwrap_or_else(|_| it.into())),
+            named_policy: named_policy
+                .map(|it| std::path::absolute(it).unwrap_or_else(|_| it.into())),
             state: base("XDG_STATE_HOME", ".local/state"),
             home: spelled(home),
         }
     }
 
     pub(crate) fn named_by(variable: &str) -> Option<PathBuf> {
-        env::var_os(variable).map(PathBuf::from).filter(|it| it.is_absolute())
+        env::var_os(variable)
+            .map(PathBuf::from)
+            .filter(|it| it.is_absolute())
     }
 
     /// The nearest repository, or else `cwd`. What is in a project may be changed freely, so home and the system's
     /// folders never are one.
     pub(crate) fn project_of(&self, cwd: &str, is_protected: impl Fn() -> bool) -> Option<String> {
-        let may_be = |folder: &&Path| !Path::new(&self.home).starts_with(folder) && !is_system(folder);
-        let is_settings = |it: &Path| it.strip_prefix(&self.home).is_ok_and(|it| it.to_string_lossy().starts_with('.'));
-        let repository = Path::new(cwd).ancestors().filter(may_be).find(|it| it.join(".git").exists());
+        let may_be =
+            |folder: &&Path| !Path::new(&self.home).starts_with(folder) && !is_system(folder);
+        let is_settings = |it: &Path| {
+            it.strip_prefix(&self.home)
+                .is_ok_and(|it| it.to_string_lossy().starts_with('.'))
+        };
+        let repository = Path::new(cwd)
+            .ancestors()
+            .filter(may_be)
+            .find(|it| it.join(".git").exists());
         repository
-            .or_else(|| Some(Path::new(cwd)).filter(|it| may_be(it) && !is_settings(it) && !is_protected()))
+            .or_else(|| {
+                Some(Path::new(cwd)).filter(|it| may_be(it) && !is_settings(it) && !is_protected())
+            })
             .map(spelled)
     }
 
     /// What an agent could change to switch the guard off.
     pub(crate) fn own(&self) -> Vec<String> {
-        let moved = MOVED_HOOKS.iter().filter_map(|(variable, file)| Some(Self::named_by(variable)?.join(file)));
-        let usual = [self.user_policy.parent(), Some(&self.state), self.named_policy.as_deref()];
-        usual.into_iter().flatten().map(spelled).chain(moved.chain(env::current_exe()).map(|it| spelled(&it))).collect()
+        let moved = MOVED_HOOKS
+            .iter()
+            .filter_map(|(variable, file)| Some(Self::named_by(variable)?.join(file)));
+        let usual = [
+            self.user_policy.parent(),
+            Some(&self.state),
+            self.named_policy.as_deref(),
+        ];
+        usual
+            .into_iter()
+            .flatten()
+            .map(spelled)
+            .chain(moved.chain(env::current_exe()).map(|it| spelled(&it)))
+            .collect()
     }
 }
 
@@ -74,7 +106,10 @@ pub fn absolute(folder: Option<&str>) -> Result<String> {
         return Ok(resolve("/", folder));
     }
     let current = env::current_dir().map_err(|error| {
-        Refusal::invalid(format!("the current folder cannot be found: {error}"), "change to one that exists")
+        Refusal::invalid(
+            format!("the current folder cannot be found: {error}"),
+            "change to one that exists",
+        )
     })?;
     Ok(resolve(&current.to_string_lossy(), folder.unwrap_or(".")))
 }
@@ -84,15 +119,25 @@ fn spelled(path: &Path) -> String {
 }
 
 fn is_system(folder: &Path) -> bool {
-    let names: Vec<_> = folder.iter().skip(1).take(4).map(|it| it.to_str().unwrap_or_default()).collect();
+    let names: Vec<_> = folder
+        .iter()
+        .skip(1)
+        .take(4)
+        .map(|it| it.to_str().unwrap_or_default())
+        .collect();
     match names[..] {
-        ["usr", "src", _, ..] | ["usr", "local", "src", _] | ["var", "www" | "tmp", _, ..] | ["dev", "shm", _, ..] => {
-            false
-        }
+        ["usr", "src", _, ..]
+        | ["usr", "local", "src", _]
+        | ["var", "www" | "tmp", _, ..]
+        | ["dev", "shm", _, ..] => false,
         ["var", "home", _, _] | ["run", "media", _, _] => false,
         // Build servers keep their work here, beside databases.
         ["var", "lib", _, _] => !folder.join(".git").exists(),
-        ["bin" | "boot" | "dev" | "etc" | "lib" | "lib32" | "lib64" | "proc" | "run" | "sbin" | "snap", ..] => true,
+        [
+            "bin" | "boot" | "dev" | "etc" | "lib" | "lib32" | "lib64" | "proc" | "run" | "sbin"
+            | "snap",
+            ..,
+        ] => true,
         ["sys" | "usr" | "var", ..] | ["home", _] => true,
         [] | ["home" | "media" | "mnt" | "opt" | "root" | "srv" | "tmp"] => true,
         _ => false,
@@ -109,13 +154,33 @@ mod tests {
 
     #[test]
     fn home_and_the_systems_folders_are_no_project() {
-        for cwd in
-            ["/", "/home", "/home/nobody", "/home/other", "/home/nobody/.ssh", "/etc/nginx", "/tmp", "/var/lib/db/x"]
-        {
-            assert_eq!(folders("/home/nobody").project_of(cwd, || false), None, "{cwd}");
+        for cwd in [
+            "/",
+            "/home",
+            "/home/nobody",
+            "/home/other",
+            "/home/nobody/.ssh",
+            "/etc/nginx",
+            "/tmp",
+            "/var/lib/db/x",
+        ] {
+            assert_eq!(
+                folders("/home/nobody").project_of(cwd, || false),
+                None,
+                "{cwd}"
+            );
         }
-        for cwd in ["/home/nobody/app", "/nowhere", "/srv/nowhere", "/var/www/nowhere", "/usr/src/nowhere"] {
-            assert_eq!(folders("/home/nobody").project_of(cwd, || false).as_deref(), Some(cwd));
+        for cwd in [
+            "/home/nobody/app",
+            "/nowhere",
+            "/srv/nowhere",
+            "/var/www/nowhere",
+            "/usr/src/nowhere",
+        ] {
+            assert_eq!(
+                folders("/home/nobody").project_of(cwd, || false).as_deref(),
+                Some(cwd)
+            );
         }
     }
 
@@ -123,8 +188,16 @@ mod tests {
     fn the_project_is_the_nearest_repository_but_not_one_of_dotfiles() {
         let home = tempfile::tempdir().unwrap();
         let at = |path: &str| spelled(&home.path().join(path));
-        [".git", "app/.git"].iter().for_each(|it| std::fs::create_dir_all(at(it)).unwrap());
-        assert_eq!(folders(&at("")).project_of(&at("app/src/deep"), || false), Some(at("app")));
-        assert_eq!(folders(&at("")).project_of(&at("notes"), || false), Some(at("notes")));
+        [".git", "app/.git"]
+            .iter()
+            .for_each(|it| std::fs::create_dir_all(at(it)).unwrap());
+        assert_eq!(
+            folders(&at("")).project_of(&at("app/src/deep"), || false),
+            Some(at("app"))
+        );
+        assert_eq!(
+            folders(&at("")).project_of(&at("notes"), || false),
+            Some(at("notes"))
+        );
     }
 }

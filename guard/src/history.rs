@@ -28,7 +28,10 @@ pub struct History {
 
 impl History {
     pub fn of(folders: &Folders) -> Self {
-        Self { log: folders.state.join("audit"), end: None }
+        Self {
+            log: folders.state.join("audit"),
+            end: None,
+        }
     }
 
     /// Latest first, for as long as `visit` returns true. Older segments are not opened.
@@ -69,7 +72,8 @@ impl History {
     /// The whole lines from `start` on, and where they end.
     fn lines(&self, segment: &PathBuf, start: u64) -> Result<(Vec<Vec<u8>>, u64)> {
         let read = || -> io::Result<_> {
-            let (mut file, mut lines, mut end) = (BufReader::new(File::open(segment)?), Vec::new(), start);
+            let (mut file, mut lines, mut end) =
+                (BufReader::new(File::open(segment)?), Vec::new(), start);
             file.seek(SeekFrom::Start(start))?;
             loop {
                 let mut line = Vec::new();
@@ -87,5 +91,9 @@ impl History {
 
 /// None for an event that only a later release knows.
 fn row(line: &[u8]) -> Option<Row> {
-    sysknife_audit::Row::of(line.strip_suffix(b"\n")?).map(|it| Row { seq: it.seq, time: it.time, event: it.event })
+    sysknife_audit::Row::of(line.strip_suffix(b"\n")?).map(|it| Row {
+        seq: it.seq,
+        time: it.time,
+        event: it.event,
+    })
 }

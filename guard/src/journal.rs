@@ -69,7 +69,9 @@ impl Event {
     pub fn is_routine(&self) -> bool {
         matches!(
             self,
-            Self::Call(Entry { txn: None, .. }) | Self::CallEnded { .. } | Self::Inspected(Inspected { txn: None, .. })
+            Self::Call(Entry { txn: None, .. })
+                | Self::CallEnded { .. }
+                | Self::Inspected(Inspected { txn: None, .. })
         )
     }
 }
@@ -223,7 +225,8 @@ impl Journal {
         /// On a full disk this short row may still fit into the last block, where no call's row does.
         const ROOM_FOR_CALLS: usize = 64 << 10;
         Self::open(folders)?.record(&Event::JournalChecked {})?;
-        private::require_room(&folders.state, ROOM_FOR_CALLS).map_err(|error| private::unusable(&folders.state, error))
+        private::require_room(&folders.state, ROOM_FOR_CALLS)
+            .map_err(|error| private::unusable(&folders.state, error))
     }
 
     /// None if another process has it open, and not just for a moment.
@@ -248,12 +251,18 @@ impl Journal {
 
     /// Returns the row's `seq`.
     pub fn record(&mut self, event: &Event) -> Result<u64> {
-        let durability = if event.is_routine() { Durability::Written } else { Durability::Synced };
+        let durability = if event.is_routine() {
+            Durability::Written
+        } else {
+            Durability::Synced
+        };
         let written = match self.writer.segment_bytes() {
             Some(SEGMENT_BYTES..) => self.writer.start_segment(Timestamp::now(), event),
             _ => self.writer.append(Timestamp::now(), event, durability),
         };
-        written.map(|_| self.writer.rows() - 1).map_err(|error| private::unusable(&self.log, error))
+        written
+            .map(|_| self.writer.rows() - 1)
+            .map_err(|error| private::unusable(&self.log, error))
     }
 
     /// For a journal that was unlocked since its last row. None if it must be opened again.
@@ -262,16 +271,26 @@ impl Journal {
             return Some(seq);
         }
         let has_caught_up = self.writer.catch_up().ok()?;
-        if has_caught_up { self.record_unless_full(event) } else { None }
+        if has_caught_up {
+            self.record_unless_full(event)
+        } else {
+            None
+        }
     }
 
     /// The writer refuses a segment that has grown, but would not notice one that was started after its own.
     fn record_unless_full(&mut self, event: &Event) -> Option<u64> {
-        if self.is_full() { None } else { self.record(event).ok() }
+        if self.is_full() {
+            None
+        } else {
+            self.record(event).ok()
+        }
     }
 
     fn is_full(&self) -> bool {
-        self.writer.segment_bytes().is_none_or(|it| it >= SEGMENT_BYTES)
+        self.writer
+            .segment_bytes()
+            .is_none_or(|it| it >= SEGMENT_BYTES)
     }
 }
 
@@ -292,7 +311,9 @@ impl Recorder {
                 return Ok(Some(seq));
             }
         }
-        let Some(mut journal) = Journal::open_if_free(folders)? else { return Ok(None) };
+        let Some(mut journal) = Journal::open_if_free(folders)? else {
+            return Ok(None);
+        };
         let seq = journal.record(event)?;
         self.keep(journal);
         Ok(Some(seq))
@@ -309,9 +330,8 @@ impl Recorder {
 fn key(state: &Path, log: &Path) -> Result<SecretKey> {
     let path = state.join("audit.key");
     match fs::read_to_string(&path) {
-        Ok(pem) => {
-            SecretKey::from_pem(&pem).map_err(|error| cannot_continue(log, format!("{} is {error}", path.display())))
-        }
+        Ok(pem) => SecretKey::from_pem(&pem)
+            .map_err(|error| cannot_continue(log, format!("{} is {error}", path.display()))),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(private::unusable(&path, error)),
         Err(_) if sysknife_audit::segments(log).is_ok_and(|it| !it.is_empty()) => {
             Err(cannot_continue(log, format!("{} is gone", path.display())))

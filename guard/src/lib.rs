@@ -54,11 +54,24 @@ impl Guard {
     pub fn new(folders: Folders, policy: Policy, cwd: &str) -> Self {
         let (mut own, trail) = (folders.own(), Trail::of(&folders).into());
         if policy.content.models.is_on() {
-            own.extend(models::socket().parent().map(|it| it.to_string_lossy().into()));
+            own.extend(
+                models::socket()
+                    .parent()
+                    .map(|it| it.to_string_lossy().into()),
+            );
         }
-        let mut guard = Self { project: None, own, trail, cwd: cwd.into(), folders, policy };
+        let mut guard = Self {
+            project: None,
+            own,
+            trail,
+            cwd: cwd.into(),
+            folders,
+            policy,
+        };
         // Paths are judged from the project down, so starting inside a protected folder must not make it one.
-        guard.project = guard.folders.project_of(cwd, || guard.is_secret(cwd.as_ref()));
+        guard.project = guard
+            .folders
+            .project_of(cwd, || guard.is_secret(cwd.as_ref()));
         guard
     }
 
@@ -74,9 +87,16 @@ impl Guard {
 
     pub fn judge(&self, call: &Call) -> Judgement {
         let links = RealLinks::new([self.project.as_deref(), Some(&self.folders.home)]);
-        let around = Surroundings { links: Some(&links), ..self.surroundings() };
-        let command = call.command.as_deref().map(|command| sysknife_shell::assess(command, &around));
-        let files = (!call.files.is_empty()).then(|| sysknife_shell::assess_files(&call.files, &around));
+        let around = Surroundings {
+            links: Some(&links),
+            ..self.surroundings()
+        };
+        let command = call
+            .command
+            .as_deref()
+            .map(|command| sysknife_shell::assess(command, &around));
+        let files =
+            (!call.files.is_empty()).then(|| sysknife_shell::assess_files(&call.files, &around));
         Judgement::of(command.into_iter().chain(files), &self.policy)
     }
 
@@ -87,9 +107,15 @@ impl Guard {
 
     /// What the policy's own rules do otherwise than their examples say.
     pub fn failed_examples(&self) -> Vec<String> {
-        let around = Surroundings { allowlist: &[], ..self.surroundings() };
+        let around = Surroundings {
+            allowlist: &[],
+            ..self.surroundings()
+        };
         let raises = |rule: &Rule, command| {
-            sysknife_shell::assess(command, &around).findings.iter().any(|it| it.rule == rule.id)
+            sysknife_shell::assess(command, &around)
+                .findings
+                .iter()
+                .any(|it| it.rule == rule.id)
         };
         let mut failed = Vec::new();
         for rule in &self.policy.rules {

@@ -25,13 +25,22 @@ impl<'a> RealLinks<'a> {
 impl Links for RealLinks<'_> {
     fn real_path(&self, path: &str) -> Option<String> {
         // These lead somewhere else for each process.
-        if path.len() > LONGEST_PATH || ["/proc/", "/dev/fd/", "/dev/std"].iter().any(|it| path.starts_with(it)) {
+        if path.len() > LONGEST_PATH
+            || ["/proc/", "/dev/fd/", "/dev/std"]
+                .iter()
+                .any(|it| path.starts_with(it))
+        {
             return None;
         }
         let real = followed(path.as_ref(), MOST_LINKS).filter(|it| it != Path::new(path))?;
         let renamed = self.roots.iter().flatten().find_map(|root| {
             let inside = real.strip_prefix(fs::canonicalize(root).ok()?).ok()?;
-            Some(Path::new(root).components().chain(inside.components()).collect::<PathBuf>())
+            Some(
+                Path::new(root)
+                    .components()
+                    .chain(inside.components())
+                    .collect::<PathBuf>(),
+            )
         });
         Some(renamed.unwrap_or(real).to_string_lossy().into_owned()).filter(|it| it != path)
     }
@@ -39,7 +48,8 @@ impl Links for RealLinks<'_> {
 
 /// Unlike `canonicalize`, this also says where a file would be created. None if the links have no end.
 pub fn real_path(path: &str) -> Option<String> {
-    followed(path.as_ref(), MOST_LINKS).map(|it| sysknife_shell::resolve("/", &it.to_string_lossy()))
+    followed(path.as_ref(), MOST_LINKS)
+        .map(|it| sysknife_shell::resolve("/", &it.to_string_lossy()))
 }
 
 fn followed(path: &Path, links_left: u8) -> Option<PathBuf> {
@@ -57,7 +67,10 @@ fn followed(path: &Path, links_left: u8) -> Option<PathBuf> {
         match fs::read_link(&real) {
             Ok(target) => {
                 real.pop();
-                return followed(&real.join(target).join(names.as_path()), links_left.checked_sub(1)?);
+                return followed(
+                    &real.join(target).join(names.as_path()),
+                    links_left.checked_sub(1)?,
+                );
             }
             Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => {}
             Err(_) => break,
@@ -69,7 +82,9 @@ fn followed(path: &Path, links_left: u8) -> Option<PathBuf> {
 
 /// Whether it passes no link, as far as it exists. That takes one system call, and following it takes one for each name.
 fn is_direct(path: &Path) -> bool {
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     !path.components().any(|it| it == Component::ParentDir)
         && matches!(openat2(AT_FDCWD, path, how), Ok(_) | Err(Errno::ENOENT))
 }

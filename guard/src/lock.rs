@@ -43,7 +43,11 @@ pub(crate) fn take(folder: &Path) -> Result<File> {
         return Ok(file);
     }
     let refusal = still_locked(folder);
-    let failure = Failure { folder: folder.into(), at: Instant::now(), refusal: refusal.clone() };
+    let failure = Failure {
+        folder: folder.into(),
+        at: Instant::now(),
+        refusal: refusal.clone(),
+    };
     *LAST_FAILURE.lock().expect("a panic ends the process") = Some(failure);
     Err(refusal)
 }
@@ -84,7 +88,11 @@ fn standing_failure(folder: &Path) -> Option<Refusal> {
 }
 
 fn still_locked(folder: &Path) -> Refusal {
-    let locked = format!("{} is still locked after {} s", folder.display(), PATIENCE.as_secs());
+    let locked = format!(
+        "{} is still locked after {} s",
+        folder.display(),
+        PATIENCE.as_secs()
+    );
     let Some(holder) = listed_holder(folder).or_else(|| holder_by_descriptor(folder)) else {
         return Refusal::unavailable(
             format!("{locked}, by a process that cannot be seen from here"),
@@ -93,7 +101,9 @@ fn still_locked(folder: &Path) -> Refusal {
     };
     let pid = holder.pid;
     let hint = if holder.is_stopped() {
-        format!("a person must continue it with `kill -CONT {pid}`, or end it with `kill -KILL {pid}`")
+        format!(
+            "a person must continue it with `kill -CONT {pid}`, or end it with `kill -KILL {pid}`"
+        )
     } else {
         format!("try again; if it stays locked, a person must end that process with `kill {pid}`")
     };
@@ -103,7 +113,12 @@ fn still_locked(folder: &Path) -> Refusal {
 /// The kernel's list has the locks of all users.
 fn listed_holder(folder: &Path) -> Option<Process> {
     let found = folder.metadata().ok()?;
-    let wanted = format!("{:02x}:{:02x}:{}", major(found.dev()), minor(found.dev()), found.ino());
+    let wanted = format!(
+        "{:02x}:{:02x}:{}",
+        major(found.dev()),
+        minor(found.dev()),
+        found.ino()
+    );
     for line in fs::read_to_string("/proc/locks").ok()?.lines() {
         // A process that only waits has `->` before the kind.
         let fields: Vec<_> = line.split_whitespace().collect();
@@ -120,5 +135,10 @@ fn listed_holder(folder: &Path) -> Option<Process> {
 /// names another device than `stat` does.
 fn holder_by_descriptor(folder: &Path) -> Option<Process> {
     let folder = folder.canonicalize().ok()?;
-    Process::all().find(|process| process.notes_on(&folder).iter().any(|note| note.contains("FLOCK")))
+    Process::all().find(|process| {
+        process
+            .notes_on(&folder)
+            .iter()
+            .any(|note| note.contains("FLOCK"))
+    })
 }

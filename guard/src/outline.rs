@@ -2,18 +2,34 @@
 
 const MASK: &str = "…";
 const MOST_WORDS: usize = 60;
-const SECRET_NAMES: [&str; 8] = ["pass", "secret", "token", "key", "auth", "bearer", "credential", "cookie"];
+const SECRET_NAMES: [&str; 8] = [
+    "pass",
+    "secret",
+    "token",
+    "key",
+    "auth",
+    "bearer",
+    "credential",
+    "cookie",
+];
 /// These take a password after `-p`, `-P` or `-a`.
-const SHORT_PASSWORDS: [&str; 9] = ["mysql", "maria", "mongo", "redis", "sshpass", "login", "sqlcmd", "zip", "7z"];
+const SHORT_PASSWORDS: [&str; 9] = [
+    "mysql", "maria", "mongo", "redis", "sshpass", "login", "sqlcmd", "zip", "7z",
+];
 
 /// Only the first line is kept, since the others may be a here-document.
 pub fn of(command: &str) -> String {
-    let (line, rest) = command.trim().split_once('\n').unwrap_or((command.trim(), ""));
-    let (mut kept, mut previous, mut is_printing, mut has_short_password) = (Vec::new(), "", false, false);
+    let (line, rest) = command
+        .trim()
+        .split_once('\n')
+        .unwrap_or((command.trim(), ""));
+    let (mut kept, mut previous, mut is_printing, mut has_short_password) =
+        (Vec::new(), "", false, false);
     for word in words(line).take(MOST_WORDS) {
         is_printing &= !word.starts_with(['|', '&', ';', '>']);
-        let is_password_option =
-            |it: &str| has_short_password && ["-p", "-P", "-a"].iter().any(|flag| it.starts_with(flag));
+        let is_password_option = |it: &str| {
+            has_short_password && ["-p", "-P", "-a"].iter().any(|flag| it.starts_with(flag))
+        };
         let follows_secret_name =
             names_secret(previous) && !previous.contains(['=', '/', '.']) && !word.starts_with('-')
                 || is_password_option(previous) && previous.len() == 2
@@ -24,7 +40,9 @@ pub fn of(command: &str) -> String {
             () if is_password_option(word) && word.len() > 2 => format!("{}{MASK}", &word[..2]),
             () => masked(word),
         });
-        is_printing = is_printing && !word.ends_with(';') || word.ends_with("echo") || word.ends_with("printf");
+        is_printing = is_printing && !word.ends_with(';')
+            || word.ends_with("echo")
+            || word.ends_with("printf");
         has_short_password |= SHORT_PASSWORDS.iter().any(|it| word.contains(it));
         previous = word;
     }
@@ -53,10 +71,16 @@ fn masked(word: &str) -> String {
     if let Some(at) = word.find(['"', '\'', '\\']) {
         return masked(&word[..at]).trim_end_matches(MASK).to_owned() + MASK;
     }
-    if let Some((scheme, rest)) = word.split_once("://").filter(|(scheme, _)| !scheme.contains('=')) {
+    if let Some((scheme, rest)) = word
+        .split_once("://")
+        .filter(|(scheme, _)| !scheme.contains('='))
+    {
         let rest = rest.rsplit('@').next().unwrap_or(rest);
         let host = rest.split(['/', '?', '#']).next().unwrap_or(rest);
-        return format!("{scheme}://{host}{}", if host.len() < rest.len() { "/…" } else { "" });
+        return format!(
+            "{scheme}://{host}{}",
+            if host.len() < rest.len() { "/…" } else { "" }
+        );
     }
     match word.split_once(['=', '<']) {
         Some((_, "" | "<" | "<<")) => word.into(),
@@ -87,15 +111,33 @@ mod tests {
     #[test]
     fn what_was_done_stays_and_data_and_secrets_go() {
         for (command, kept) in [
-            ("git reset --hard && rm -rf src/old", "git reset --hard && rm -rf src/old"),
+            (
+                "git reset --hard && rm -rf src/old",
+                "git reset --hard && rm -rf src/old",
+            ),
             ("cat >notes <<END\nhunter2\nEND", "cat >notes <… …"),
             ("echo hunter2 again > notes; ls", "echo … > notes; ls"),
             ("DB=hunter2 make test", "DB=… make test"),
-            ("curl -H 'Authorization: Bearer hunter2' -u me:hunter2 x", "curl -H … -u … x"),
-            ("git clone https://me:hunter2@example.org/a?t=hunter2", "git clone https://example.org/…"),
-            ("mysql -phunter2 shop; sshpass -p hunter2 ssh x", "mysql -p… shop; sshpass -p … ssh x"),
-            ("tool --api-key hunter2 --token=hunter2 go", "tool --api-key … --token=… go"),
-            ("tool ghp_0123456789abcdefghij \"a \\\" hunter2\" b\\ hunter2", "tool … b…"),
+            (
+                "curl -H 'Authorization: Bearer hunter2' -u me:hunter2 x",
+                "curl -H … -u … x",
+            ),
+            (
+                "git clone https://me:hunter2@example.org/a?t=hunter2",
+                "git clone https://example.org/…",
+            ),
+            (
+                "mysql -phunter2 shop; sshpass -p hunter2 ssh x",
+                "mysql -p… shop; sshpass -p … ssh x",
+            ),
+            (
+                "tool --api-key hunter2 --token=hunter2 go",
+                "tool --api-key … --token=… go",
+            ),
+            (
+                "tool ghp_0123456789abcdefghij \"a \\\" hunter2\" b\\ hunter2",
+                "tool … b…",
+            ),
             ("sudo -S true <<< hunter2", "sudo -S true <<< …"),
         ] {
             assert_eq!(of(command), kept);

@@ -28,17 +28,34 @@ pub fn announce(folders: &Folders, server: &str) -> Option<File> {
 pub fn is_running(folders: &Folders, server: &str) -> bool {
     let parent_of = |process: &u32| {
         let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        status.lines().find_map(|it| it.strip_prefix("PPid:"))?.trim().parse().ok()
+        status
+            .lines()
+            .find_map(|it| it.strip_prefix("PPid:"))?
+            .trim()
+            .parse()
+            .ok()
     };
     let is_locked = |process| {
-        let file = File::open(folders.state.join("relays").join(file_name(process, server)));
+        let file = File::open(
+            folders
+                .state
+                .join("relays")
+                .join(file_name(process, server)),
+        );
         file.is_ok_and(|it| matches!(it.try_lock(), Err(fs::TryLockError::WouldBlock)))
     };
-    std::iter::successors(Some(parent_id()), parent_of).take(MOST_ANCESTORS).filter(|it| *it > 1).any(is_locked)
+    std::iter::successors(Some(parent_id()), parent_of)
+        .take(MOST_ANCESTORS)
+        .filter(|it| *it > 1)
+        .any(is_locked)
 }
 
 /// Clients replace a name's punctuation, each in its own way.
 fn file_name(parent: u32, server: &str) -> String {
-    let name: String = server.chars().take(100).map(|it| if it.is_ascii_alphanumeric() { it } else { '_' }).collect();
+    let name: String = server
+        .chars()
+        .take(100)
+        .map(|it| if it.is_ascii_alphanumeric() { it } else { '_' })
+        .collect();
     format!("{parent}-{name}")
 }

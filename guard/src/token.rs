@@ -13,7 +13,10 @@ pub struct Token(String);
 impl Token {
     /// Random, unless the environment has one in `variable`.
     pub fn new(variable: &str) -> Result<Self> {
-        let token = std::env::var(variable).unwrap_or_else(|_| random_hex(24)).trim().to_owned();
+        let token = std::env::var(variable)
+            .unwrap_or_else(|_| random_hex(24))
+            .trim()
+            .to_owned();
         if token.len() < SHORTEST {
             return Err(Refusal::invalid(
                 format!("{variable} is shorter than {SHORTEST} characters"),
@@ -28,11 +31,16 @@ impl Token {
     }
 
     pub fn is_in(&self, authorization: Option<&str>, query: Option<&str>) -> bool {
-        let bearer =
-            authorization.and_then(|it| it.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let in_query = query.into_iter().flat_map(|it| it.split('&')).filter_map(|it| it.strip_prefix("token="));
-        let mut offered =
-            in_query.map(|it| percent_decode_str(it).decode_utf8_lossy()).chain(bearer.map(|(_, it)| it.trim().into()));
+        let bearer = authorization
+            .and_then(|it| it.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let in_query = query
+            .into_iter()
+            .flat_map(|it| it.split('&'))
+            .filter_map(|it| it.strip_prefix("token="));
+        let mut offered = in_query
+            .map(|it| percent_decode_str(it).decode_utf8_lossy())
+            .chain(bearer.map(|(_, it)| it.trim().into()));
         // Comparing digests takes a time that says nothing about the token.
         offered.any(|it| Sha256::digest(&*it) == Sha256::digest(&self.0))
     }
@@ -40,7 +48,10 @@ impl Token {
 
 pub fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback())
+        || host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|it: IpAddr| it.is_loopback())
 }
 
 pub fn random_hex(bytes: usize) -> String {

@@ -79,34 +79,82 @@ impl Judgement {
         let level = findings.first().map_or(Level::Green, level_of);
         let verdict = match level {
             Level::Red => Verdict::Block,
-            Level::Yellow if policy.mode == Mode::Strict || findings.iter().any(|it| is_own_rule(&it.rule)) => {
+            Level::Yellow
+                if policy.mode == Mode::Strict
+                    || findings.iter().any(|it| is_own_rule(&it.rule)) =>
+            {
                 Verdict::Hold
             }
             _ => Verdict::Allow,
         };
-        let objections = findings.iter().take_while(|it| level_of(it) > Level::Green).count();
-        Self { score, level, verdict, findings, effects, objections, report: Report::default() }
+        let objections = findings
+            .iter()
+            .take_while(|it| level_of(it) > Level::Green)
+            .count();
+        Self {
+            score,
+            level,
+            verdict,
+            findings,
+            effects,
+            objections,
+            report: Report::default(),
+        }
     }
 
     /// An objection that comes from no score, so that no mode or threshold changes it.
     pub fn by_rule(verdict: Verdict, rule: &str, words: &str, why: &str, instead: &str) -> Self {
         let mut judgement = Self::default();
-        judgement.object(verdict, if verdict == Verdict::Block { 100 } else { 50 }, [rule, words, why, instead]);
+        judgement.object(
+            verdict,
+            if verdict == Verdict::Block { 100 } else { 50 },
+            [rule, words, why, instead],
+        );
         judgement
     }
 
     fn object(&mut self, verdict: Verdict, score: u8, texts: [&str; 4]) {
         let [rule, words, why, instead] = texts.map(String::from);
-        let finding =
-            Finding { rule, score, words, span: [0; 2], path: None, why, instead, steps: None, is_local: false };
-        self.findings.insert(if verdict > self.verdict { 0 } else { self.objections }, finding);
-        self.level = self.level.max(if verdict == Verdict::Block { Level::Red } else { Level::Yellow });
-        (self.score, self.verdict, self.objections) =
-            (self.score.max(score), self.verdict.max(verdict), self.objections + 1);
+        let finding = Finding {
+            rule,
+            score,
+            words,
+            span: [0; 2],
+            path: None,
+            why,
+            instead,
+            steps: None,
+            is_local: false,
+        };
+        self.findings.insert(
+            if verdict > self.verdict {
+                0
+            } else {
+                self.objections
+            },
+            finding,
+        );
+        self.level = self.level.max(if verdict == Verdict::Block {
+            Level::Red
+        } else {
+            Level::Yellow
+        });
+        (self.score, self.verdict, self.objections) = (
+            self.score.max(score),
+            self.verdict.max(verdict),
+            self.objections + 1,
+        );
     }
 
     /// It is journalled in any case, and an objection if it has a verdict that is enforced.
-    pub(crate) fn add_note(&mut self, note: Note, verdict: Verdict, is_monitored: bool, words: &str, instead: &str) {
+    pub(crate) fn add_note(
+        &mut self,
+        note: Note,
+        verdict: Verdict,
+        is_monitored: bool,
+        words: &str,
+        instead: &str,
+    ) {
         match verdict {
             Verdict::Allow => {}
             _ if is_monitored => self.report.would = self.report.would.max(Some(verdict)),
@@ -118,7 +166,9 @@ impl Judgement {
     /// The agent is told what was found, and never in the content's own words.
     pub(crate) fn add_content(&mut self, inspection: &Inspection, place: &str, can_mask: bool) {
         let verdict = match inspection.verdict() {
-            Verdict::Sanitize if !can_mask && inspection.findings().any(is_personal) => Verdict::Quarantine,
+            Verdict::Sanitize if !can_mask && inspection.findings().any(is_personal) => {
+                Verdict::Quarantine
+            }
             Verdict::Sanitize if !can_mask => Verdict::Allow,
             verdict => verdict,
         };
@@ -128,10 +178,18 @@ impl Judgement {
         for (at, note) in inspection.notes().into_iter().enumerate() {
             let counts = at == 0 || inspection.settings.verdict(note.score) > Verdict::Allow;
             // The agent wrote these names itself, and can correct them.
-            let breach = inspection.findings().find(|it| it.rule == note.rule && it.rule == rules::ARGUMENTS.id);
+            let breach = inspection
+                .findings()
+                .find(|it| it.rule == note.rule && it.rule == rules::ARGUMENTS.id);
             let instead = rules::named(&note.rule).map_or("", |it| it.instead);
             let verdict = if counts { verdict } else { Verdict::Allow };
-            self.add_note(note, verdict, inspection.is_monitored(), breach.map_or(place, |it| &it.evidence), instead);
+            self.add_note(
+                note,
+                verdict,
+                inspection.is_monitored(),
+                breach.map_or(place, |it| &it.evidence),
+                instead,
+            );
         }
     }
 
@@ -150,18 +208,37 @@ impl Judgement {
     /// The words at fault, what would be lost, and the safer way. It is safe on a terminal.
     pub fn explained(&self) -> String {
         let explain = |it: &Finding| {
-            let mut lines = vec![format!("- `{}` ({}, score {})", clipped(&it.words, 200), it.rule, it.score)];
+            let mut lines = vec![format!(
+                "- `{}` ({}, score {})",
+                clipped(&it.words, 200),
+                it.rule,
+                it.score
+            )];
             let path = it.path.as_deref().filter(|path| !it.words.contains(path));
             lines.extend(path.map(|path| format!("  Path: {}", clipped(path, 300))));
             lines.push(format!("  {}", it.why));
             lines.extend((!it.instead.is_empty()).then(|| format!("  Instead: {}", it.instead)));
-            lines.extend(it.steps.as_ref().map(|steps| format!("  Steps for sysknife's tool `plan`: {steps}")));
+            lines.extend(
+                it.steps
+                    .as_ref()
+                    .map(|steps| format!("  Steps for sysknife's tool `plan`: {steps}")),
+            );
             lines
         };
-        let mut lines: Vec<_> = self.objections().iter().take(MOST_EXPLAINED).flat_map(explain).collect();
+        let mut lines: Vec<_> = self
+            .objections()
+            .iter()
+            .take(MOST_EXPLAINED)
+            .flat_map(explain)
+            .collect();
         lines.extend(
-            (self.objections > MOST_EXPLAINED).then(|| format!("- and {} more", self.objections - MOST_EXPLAINED)),
+            (self.objections > MOST_EXPLAINED)
+                .then(|| format!("- and {} more", self.objections - MOST_EXPLAINED)),
         );
-        lines.iter().map(|line| visible(&clipped(line, 2000))).collect::<Vec<_>>().join("\n")
+        lines
+            .iter()
+            .map(|line| visible(&clipped(line, 2000)))
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }

@@ -48,12 +48,18 @@ pub(crate) fn require_leave() -> Result<()> {
         return Ok(());
     }
     WAITING.set(Waiting::Refused);
-    Err(Refusal::unavailable("this thread must not wait", "this is a fault in sysknife; please report it"))
+    Err(Refusal::unavailable(
+        "this thread must not wait",
+        "this is a fault in sysknife; please report it",
+    ))
 }
 
 impl Guard {
     /// Runs `step` here if it need not wait, and otherwise on another thread.
-    pub async fn without_blocking<T: Send + 'static>(&self, step: impl Fn(&Self) -> T + Send + 'static) -> T {
+    pub async fn without_blocking<T: Send + 'static>(
+        &self,
+        step: impl Fn(&Self) -> T + Send + 'static,
+    ) -> T {
         match attempt(|| step(self)) {
             Some(outcome) => outcome,
             None => self.on_another_thread(step).await,
@@ -61,7 +67,10 @@ impl Guard {
     }
 
     /// `step` gets a copy of this guard, since it keeps the trail to itself while it waits.
-    pub async fn on_another_thread<T: Send + 'static>(&self, step: impl FnOnce(&Self) -> T + Send + 'static) -> T {
+    pub async fn on_another_thread<T: Send + 'static>(
+        &self,
+        step: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
         let copy = self.copy();
         on_another_thread(move || step(&copy)).await
     }

@@ -9,10 +9,21 @@ impl Words {
         let (mut spaced, mut follows_lower) = (String::new(), false);
         for character in name.chars().take(256) {
             spaced.extend((follows_lower && character.is_uppercase()).then_some(' '));
-            spaced.push(if character.is_alphanumeric() { character } else { ' ' });
+            spaced.push(if character.is_alphanumeric() {
+                character
+            } else {
+                ' '
+            });
             follows_lower = character.is_lowercase();
         }
-        Self(spaced.to_uppercase().to_lowercase().split_whitespace().map(String::from).collect())
+        Self(
+            spaced
+                .to_uppercase()
+                .to_lowercase()
+                .split_whitespace()
+                .map(String::from)
+                .collect(),
+        )
     }
 
     pub fn words(&self) -> &[String] {

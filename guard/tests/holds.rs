@@ -23,7 +23,13 @@ impl Desk {
         let top = TempDir::new().unwrap();
         let [system_policy, user_policy, state] =
             ["system.toml", "config/user.toml", "state"].map(|it| top.path().join(it));
-        let folders = Folders { home: "/home/nobody".into(), system_policy, user_policy, named_policy: None, state };
+        let folders = Folders {
+            home: "/home/nobody".into(),
+            system_policy,
+            user_policy,
+            named_policy: None,
+            state,
+        };
         let desk = Self { top, folders };
         assert_eq!(desk.attempt(PUBLISH), "held");
         let hold = desk.holds().pending().remove(0);
@@ -38,8 +44,15 @@ impl Desk {
     fn deliver(&self, command: &str, event: &str, call_id: Option<&str>) -> String {
         let payload = json!({"hook_event_name": event, "conversation_id": "1", "cwd": self.top.path().join("app"),
             "command": command, "tool_name": "Shell", "tool_input": {"command": command}, "tool_use_id": call_id});
-        hook::answer(payload.to_string().as_bytes(), self.folders.clone(), &self.top.path().join("socket")).unwrap();
-        let journal = fs::read_to_string(self.folders.state.join("audit/00000000000000000000.jsonl")).unwrap();
+        hook::answer(
+            payload.to_string().as_bytes(),
+            self.folders.clone(),
+            &self.top.path().join("socket"),
+        )
+        .unwrap();
+        let journal =
+            fs::read_to_string(self.folders.state.join("audit/00000000000000000000.jsonl"))
+                .unwrap();
         let last: Value = serde_json::from_str(journal.lines().last().unwrap()).unwrap();
         last["row"]["event"]["outcome"].as_str().unwrap().into()
     }
@@ -53,25 +66,37 @@ impl Desk {
     }
 
     fn edit(&self, hold: &Hold, pointer: &str, value: impl Into<Value>) {
-        let mut stored: Value = serde_json::from_slice(&fs::read(self.file(hold)).unwrap()).unwrap();
+        let mut stored: Value =
+            serde_json::from_slice(&fs::read(self.file(hold)).unwrap()).unwrap();
         *stored.pointer_mut(pointer).unwrap() = value.into();
         fs::write(self.file(hold), stored.to_string()).unwrap();
     }
 
     fn age(&self, hold: &Hold, pointer: &str, minutes: i64) {
-        self.edit(hold, pointer, (Timestamp::now() - SignedDuration::from_mins(minutes)).to_string());
+        self.edit(
+            hold,
+            pointer,
+            (Timestamp::now() - SignedDuration::from_mins(minutes)).to_string(),
+        );
     }
 }
 
 #[test]
 fn an_approval_releases_that_very_call_once() {
     let (desk, hold) = Desk::new();
-    assert_eq!((desk.attempt(PUBLISH), desk.holds().pending().len()), ("held".into(), 1));
+    assert_eq!(
+        (desk.attempt(PUBLISH), desk.holds().pending().len()),
+        ("held".into(), 1)
+    );
     desk.holds().approve(&hold, false).unwrap();
 
-    assert_eq!(["npm publish --tag next", PUBLISH, PUBLISH].map(|it| desk.attempt(it)), ["held", "released", "held"]);
+    assert_eq!(
+        ["npm publish --tag next", PUBLISH, PUBLISH].map(|it| desk.attempt(it)),
+        ["held", "released", "held"]
+    );
     assert!(desk.holds().get(&hold.txn).unwrap().state() == State::Succeeded);
-    let journal = fs::read_to_string(desk.folders.state.join("audit/00000000000000000000.jsonl")).unwrap();
+    let journal =
+        fs::read_to_string(desk.folders.state.join("audit/00000000000000000000.jsonl")).unwrap();
     assert!(journal.contains("hold_approved"));
 }
 
@@ -79,7 +104,11 @@ fn an_approval_releases_that_very_call_once() {
 fn an_answer_lapses_and_so_does_a_question() {
     let (desk, hold) = Desk::new();
     desk.age(&hold, "/held_at", 24 * 60 + 1);
-    assert!(desk.holds().approve(&desk.holds().get(&hold.txn).unwrap(), false).is_err());
+    assert!(
+        desk.holds()
+            .approve(&desk.holds().get(&hold.txn).unwrap(), false)
+            .is_err()
+    );
 
     let (desk, hold) = Desk::new();
     desk.holds().approve(&hold, false).unwrap();
@@ -101,7 +130,11 @@ fn only_what_was_shown_is_approved_and_only_by_its_own_file() {
     desk.edit(&hold, "/is_strong", true);
     assert!(desk.holds().get(&hold.txn).is_none());
 
-    for (pointer, value) in [("/txn", json!("hother")), ("/rules", json!(["other"])), ("/is_strong", json!(true))] {
+    for (pointer, value) in [
+        ("/txn", json!("hother")),
+        ("/rules", json!(["other"])),
+        ("/is_strong", json!(true)),
+    ] {
         let (desk, hold) = Desk::new();
         desk.holds().approve(&hold, false).unwrap();
         desk.edit(&hold, pointer, value);
@@ -115,13 +148,18 @@ fn an_answer_for_an_hour_covers_its_own_rules_in_its_own_project() {
     desk.holds().approve(&hold, true).unwrap();
     desk.age(&hold, "/answer/approved/at", 59);
     assert!(desk.holds().get(&hold.txn).unwrap().state() == State::Approved);
-    assert_eq!(["npm publish --tag a", "npm install -g left-pad"].map(|it| desk.attempt(it)), ["released", "held"]);
+    assert_eq!(
+        ["npm publish --tag a", "npm install -g left-pad"].map(|it| desk.attempt(it)),
+        ["released", "held"]
+    );
     desk.edit(&hold, "/project", "/elsewhere");
     assert_eq!(desk.attempt("npm publish --tag b"), "held");
 
     let (desk, hold) = Desk::new();
     desk.edit(&hold, "/may_cover_rules", false);
-    desk.holds().approve(&desk.holds().get(&hold.txn).unwrap(), true).unwrap();
+    desk.holds()
+        .approve(&desk.holds().get(&hold.txn).unwrap(), true)
+        .unwrap();
     assert_eq!(desk.attempt("npm publish --tag a"), "held");
 }
 
@@ -138,6 +176,10 @@ fn a_second_hook_shares_an_approval_only_for_the_same_call_and_at_once() {
         assert_eq!(desk.deliver(PUBLISH, "preToolUse", first_id), "released");
         desk.age(&hold, "/claim/at", minutes);
         // Cursor asks its own user where it can.
-        assert_eq!(desk.deliver(PUBLISH, event, id).replace("asked", "held"), outcome, "{event} {id:?}");
+        assert_eq!(
+            desk.deliver(PUBLISH, event, id).replace("asked", "held"),
+            outcome,
+            "{event} {id:?}"
+        );
     }
 }

@@ -7,7 +7,8 @@ use sysknife_guard::policy::{Holds, Mode, STARTER, trust};
 use sysknife_guard::{Call, Folders, Guard, Verdict};
 use tempfile::TempDir;
 
-const LOOSE: &str = "mode = 'permissive'\nallowlist = ['git reset *']\nthresholds = { dry_run = 99, block = 100 }";
+const LOOSE: &str =
+    "mode = 'permissive'\nallowlist = ['git reset *']\nthresholds = { dry_run = 99, block = 100 }";
 
 struct Machine {
     top: TempDir,
@@ -20,12 +21,24 @@ impl Machine {
         let at = |name| top.path().join(name);
         fs::create_dir_all(at("app/src")).unwrap();
         fs::create_dir_all(at("app/.git")).unwrap();
-        files.iter().for_each(|(name, text)| fs::write(at(name), text).unwrap());
-        let (system_policy, user_policy, state) = (at("system.toml"), at("config/policy.toml"), at("state"));
+        files
+            .iter()
+            .for_each(|(name, text)| fs::write(at(name), text).unwrap());
+        let (system_policy, user_policy, state) =
+            (at("system.toml"), at("config/policy.toml"), at("state"));
         fs::create_dir(at("config")).unwrap();
         let _ = fs::rename(at("user.toml"), &user_policy);
-        let named_policy = files.iter().find(|(name, _)| name.starts_with("named")).map(|(name, _)| at(name));
-        let folders = Folders { home: "/home/nobody".into(), system_policy, user_policy, named_policy, state };
+        let named_policy = files
+            .iter()
+            .find(|(name, _)| name.starts_with("named"))
+            .map(|(name, _)| at(name));
+        let folders = Folders {
+            home: "/home/nobody".into(),
+            system_policy,
+            user_policy,
+            named_policy,
+            state,
+        };
         Self { top, folders }
     }
 
@@ -34,7 +47,11 @@ impl Machine {
     }
 
     fn guard(&self) -> Result<Guard, String> {
-        Guard::load(self.folders.clone(), self.top.path().join("app/src").to_str().unwrap()).map_err(|it| it.error)
+        Guard::load(
+            self.folders.clone(),
+            self.top.path().join("app/src").to_str().unwrap(),
+        )
+        .map_err(|it| it.error)
     }
 
     #[track_caller]
@@ -78,11 +95,30 @@ fn a_project_loosens_only_in_the_version_and_the_folder_that_were_trusted() {
 fn a_project_tightens_at_once() {
     let tight = "mode = 'strict'\nprotected_paths = ['private/**']\nthresholds.block = 30
         [[rule]]\nid = 'team.deploy'\nscore = 80\nwhen = ['make deploy']\nwhy = 'production'";
-    let commands = ["npm publish", "cat ../private/plan", "make deploy", "make test"];
-    assert_eq!(Machine::with(&[("user.toml", "mode = 'permissive'")]).verdicts(commands), [Verdict::Allow; 4]);
+    let commands = [
+        "npm publish",
+        "cat ../private/plan",
+        "make deploy",
+        "make test",
+    ];
+    assert_eq!(
+        Machine::with(&[("user.toml", "mode = 'permissive'")]).verdicts(commands),
+        [Verdict::Allow; 4]
+    );
 
-    let machine = Machine::with(&[("user.toml", "mode = 'permissive'"), ("app/sysknife.toml", tight)]);
-    assert_eq!(machine.verdicts(commands), [Verdict::Block, Verdict::Block, Verdict::Block, Verdict::Allow]);
+    let machine = Machine::with(&[
+        ("user.toml", "mode = 'permissive'"),
+        ("app/sysknife.toml", tight),
+    ]);
+    assert_eq!(
+        machine.verdicts(commands),
+        [
+            Verdict::Block,
+            Verdict::Block,
+            Verdict::Block,
+            Verdict::Allow
+        ]
+    );
 }
 
 #[test]
@@ -90,7 +126,10 @@ fn a_rule_cannot_displace_a_built_in_one() {
     let rules = "[[rule]]\nid = 'git.reset-hard'\nscore = 0\nwhen = ['git reset']\nwhy = ''
         [[rule]]\nid = 'open'\nscore = 0\naccess = ['read']\nplaces = ['secret']\nwhy = ''";
     let machine = Machine::with(&[("app/sysknife.toml", rules)]);
-    assert_eq!(machine.verdicts(["git reset --hard", "cat .env"]), [Verdict::Block; 2]);
+    assert_eq!(
+        machine.verdicts(["git reset --hard", "cat .env"]),
+        [Verdict::Block; 2]
+    );
 }
 
 #[test]
@@ -101,7 +140,11 @@ fn nothing_loosens_the_systems_policy_or_its_defaults() {
             let machine = Machine::with(&[(name, &text), (system, "holds = 'strong'")]);
             let _ = trust::grant(&machine.folders, &machine.project_file());
             assert_eq!(machine.is_loose(), is_loose, "{name}");
-            assert_eq!(machine.guard().unwrap().policy.holds == Holds::Terminal, is_loose, "{name}");
+            assert_eq!(
+                machine.guard().unwrap().policy.holds == Holds::Terminal,
+                is_loose,
+                "{name}"
+            );
         }
     }
     assert!(Machine::with(&[("system.toml", LOOSE)]).is_loose());
@@ -109,7 +152,11 @@ fn nothing_loosens_the_systems_policy_or_its_defaults() {
 
 #[test]
 fn a_named_policy_stands_for_the_users_and_the_projects() {
-    let machine = Machine::with(&[("user.toml", LOOSE), ("app/sysknife.toml", "broken"), ("named.toml", "")]);
+    let machine = Machine::with(&[
+        ("user.toml", LOOSE),
+        ("app/sysknife.toml", "broken"),
+        ("named.toml", ""),
+    ]);
     assert!(!machine.is_loose());
 }
 
@@ -127,7 +174,11 @@ fn no_policy_lets_the_agent_switch_the_guard_off() {
         "echo >../sysknife.toml",
         &state,
     ];
-    assert!(!machine.verdicts(commands).contains(&Verdict::Allow), "{:?}", machine.verdicts(commands));
+    assert!(
+        !machine.verdicts(commands).contains(&Verdict::Allow),
+        "{:?}",
+        machine.verdicts(commands)
+    );
 }
 
 #[test]
@@ -136,9 +187,16 @@ fn a_policy_means_the_same_however_it_was_saved() {
         content = { personal_data = \"all\" }\r\n[thresholds]\r\ndry_run = 20\r\n";
     let json = "\u{feff}// mine\r\n{\"$schema\": \"x\", \"mode\": \"PERMISSIVE \", \"protectedPaths\": [\"private/**\",],\r\n\
         \"thresholds\": {\"dryRun\": 20}}";
-    for file in [("named.toml", toml), ("named.json", json), ("named.JSON", json)] {
+    for file in [
+        ("named.toml", toml),
+        ("named.json", json),
+        ("named.JSON", json),
+    ] {
         let policy = Machine::with(&[file]).guard().unwrap().policy;
-        assert_eq!((policy.mode, policy.thresholds.dry_run), (Mode::Permissive, 20));
+        assert_eq!(
+            (policy.mode, policy.thresholds.dry_run),
+            (Mode::Permissive, 20)
+        );
         assert_eq!(policy.protected_paths, ["private/**"]);
     }
 }
@@ -147,17 +205,40 @@ fn a_policy_means_the_same_however_it_was_saved() {
 fn a_faulty_policy_is_named_with_its_fault_and_never_quoted() {
     for (name, text, cause) in [
         ("app/sysknife.toml", "\nTOKEN=hunter2", "line 2"),
-        ("user.toml", "\nmode = 'lax'", "line 2: unknown variant `lax`, expected `permissive` or `strict`"),
-        ("system.toml", "allow_list = []", "unknown field `allow_list`"),
-        ("named.json", r#"{"thresholds": {"block": "70"}}"#, "thresholds.block"),
+        (
+            "user.toml",
+            "\nmode = 'lax'",
+            "line 2: unknown variant `lax`, expected `permissive` or `strict`",
+        ),
+        (
+            "system.toml",
+            "allow_list = []",
+            "unknown field `allow_list`",
+        ),
+        (
+            "named.json",
+            r#"{"thresholds": {"block": "70"}}"#,
+            "thresholds.block",
+        ),
         ("named.json", "[]", "one object"),
-        ("named.toml", "thresholds = { dry_run = 80, block = 70 }", "above block"),
+        (
+            "named.toml",
+            "thresholds = { dry_run = 80, block = 70 }",
+            "above block",
+        ),
         ("named.toml", "thresholds.block = 101", "1 to 100"),
         ("named.toml", "allowlist = ['']", "empty entry"),
-        ("named.toml", "[[rule]]\nid = 'a'\nscore = 50\nwhy = ''", "could never apply"),
+        (
+            "named.toml",
+            "[[rule]]\nid = 'a'\nscore = 50\nwhy = ''",
+            "could never apply",
+        ),
     ] {
         let error = Machine::with(&[(name, text)]).guard().err().expect(text);
-        assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+        assert!(
+            error.contains(cause) && !error.contains("hunter2"),
+            "{error}"
+        );
     }
     let machine = Machine::with(&[]);
     nix::unistd::mkfifo(&machine.project_file(), nix::sys::stat::Mode::S_IRWXU).unwrap();
@@ -166,14 +247,40 @@ fn a_faulty_policy_is_named_with_its_fault_and_never_quoted() {
 
 #[test]
 fn the_starter_is_the_default_and_its_rule_works() {
-    let policy = Machine::with(&[("app/sysknife.toml", STARTER)]).guard().unwrap().policy;
-    assert_eq!((policy.mode, policy.thresholds, policy.ignored), (Mode::default(), Default::default(), vec![]));
+    let policy = Machine::with(&[("app/sysknife.toml", STARTER)])
+        .guard()
+        .unwrap()
+        .policy;
+    assert_eq!(
+        (policy.mode, policy.thresholds, policy.ignored),
+        (Mode::default(), Default::default(), vec![])
+    );
 
-    let content = STARTER[STARTER.find("# [content]").unwrap()..].lines().take_while(|it| !it.is_empty());
-    Machine::with(&[("user.toml", &content.map(|it| format!("{}\n", &it[2..])).collect::<String>())]).guard().unwrap();
+    let content = STARTER[STARTER.find("# [content]").unwrap()..]
+        .lines()
+        .take_while(|it| !it.is_empty());
+    Machine::with(&[(
+        "user.toml",
+        &content
+            .map(|it| format!("{}\n", &it[2..]))
+            .collect::<String>(),
+    )])
+    .guard()
+    .unwrap();
 
     let rule = STARTER[STARTER.find("# [[rule]]").unwrap()..].replace("# ", "");
-    assert_eq!(Machine::with(&[("user.toml", &rule)]).guard().unwrap().failed_examples(), [""; 0]);
-    let wrong = Machine::with(&[("user.toml", &rule.replace("make test", "make deploy now"))]).guard().unwrap();
-    assert_eq!(wrong.failed_examples(), ["team.deploy does not spare `make deploy now`"]);
+    assert_eq!(
+        Machine::with(&[("user.toml", &rule)])
+            .guard()
+            .unwrap()
+            .failed_examples(),
+        [""; 0]
+    );
+    let wrong = Machine::with(&[("user.toml", &rule.replace("make test", "make deploy now"))])
+        .guard()
+        .unwrap();
+    assert_eq!(
+        wrong.failed_examples(),
+        ["team.deploy does not spare `make deploy now`"]
+    );
 }

@@ -29,22 +29,36 @@ pub struct Read {
 
 impl Firewall {
     pub fn load(client: &Client) -> Result<Arc<Self>> {
-        let guard = Guard::load(Folders::of_this_user(None)?, &absolute(None).unwrap_or("/".into()))?;
-        Ok(Arc::new(Self { guard, socket: client.socket().into() }))
+        let guard = Guard::load(
+            Folders::of_this_user(None)?,
+            &absolute(None).unwrap_or("/".into()),
+        )?;
+        Ok(Arc::new(Self {
+            guard,
+            socket: client.socket().into(),
+        }))
     }
 
     pub async fn admit(self: &Arc<Self>, step: Step) -> Result<Read> {
-        self.without_blocking(move |firewall| firewall.screen(&step)).await
+        self.without_blocking(move |firewall| firewall.screen(&step))
+            .await
     }
 
     pub async fn receive(self: &Arc<Self>, read: Read, answer: Value) -> Result<Value> {
         let json = answer.to_string();
-        let settings = self.guard.policy.content.settings(Some(SERVER), &read.call.tool);
-        let reading = match Question::about(&json, Direction::Result, &settings, read.nature.privacy()) {
-            Some(question) => question.answered().await,
-            None => Reading::default(),
-        };
-        let masked = self.without_blocking(move |firewall| firewall.inspect(&read, &json, &reading)).await?;
+        let settings = self
+            .guard
+            .policy
+            .content
+            .settings(Some(SERVER), &read.call.tool);
+        let reading =
+            match Question::about(&json, Direction::Result, &settings, read.nature.privacy()) {
+                Some(question) => question.answered().await,
+                None => Reading::default(),
+            };
+        let masked = self
+            .without_blocking(move |firewall| firewall.inspect(&read, &json, &reading))
+            .await?;
         Ok(or_masked(answer, masked))
     }
 
@@ -52,20 +66,26 @@ impl Firewall {
     pub async fn masked(self: &Arc<Self>, tool: &str, answer: Value) -> Result<Value> {
         let call = call(tool, Value::Null);
         let json = answer.to_string();
-        let masked = self.without_blocking(move |firewall| firewall.mask(&call, &json)).await?;
+        let masked = self
+            .without_blocking(move |firewall| firewall.mask(&call, &json))
+            .await?;
         Ok(or_masked(answer, masked))
     }
 
     pub async fn refuse_masks(self: &Arc<Self>, steps: &[Step]) -> Result<()> {
         for step in steps {
             let call = call(&step.action, step.args.clone().into());
-            self.without_blocking(move |firewall| firewall.refuse_masks_in(&call)).await?;
+            self.without_blocking(move |firewall| firewall.refuse_masks_in(&call))
+                .await?;
         }
         Ok(())
     }
 
     /// The server has one thread for all of its calls, so a step that has to wait is run on another.
-    async fn without_blocking<T: Send + 'static>(self: &Arc<Self>, step: impl Fn(&Self) -> T + Send + 'static) -> T {
+    async fn without_blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        step: impl Fn(&Self) -> T + Send + 'static,
+    ) -> T {
         if let Some(outcome) = waiting::attempt(|| step(self)) {
             return outcome;
         }
@@ -79,29 +99,59 @@ impl Firewall {
 
     fn screen(&self, step: &Step) -> Result<Read> {
         let text = |name: &str| step.args.get(name).and_then(Value::as_str);
-        let files = text("path").filter(|_| step.action == "file.read").map(|it| (Access::Read, it.into()));
-        let call = Call { files: files.into_iter().collect(), ..call(&step.action, step.args.clone().into()) };
+        let files = text("path")
+            .filter(|_| step.action == "file.read")
+            .map(|it| (Access::Read, it.into()));
+        let call = Call {
+            files: files.into_iter().collect(),
+            ..call(&step.action, step.args.clone().into())
+        };
         // The daemon decides what may be read. The guard's rules only say what kind of file it is.
         let mut known = self.guard.judge(&call);
-        let host = text("host").or(text("name")).map(host_of).or_else(|| hosts_in(text("url")?).next());
+        let host = text("host")
+            .or(text("name"))
+            .map(host_of)
+            .or_else(|| hosts_in(text("url")?).next());
         let host = host.filter(|_| step.action.starts_with("check."));
-        known.effects.extend(host.map(|it| Effect::Network { hosts: vec![it], has_data: true }));
+        known.effects.extend(host.map(|it| Effect::Network {
+            hosts: vec![it],
+            has_data: true,
+        }));
         let mut nature = Nature::of_effects(&known);
         // Anyone who can reach a service can write to its log.
         nature.is_untrusted |= ["journal.search", "service.status"].contains(&&*step.action)
             || text("path").is_some_and(|it| it.starts_with("/var/log/"));
         let mut judgement = Judgement::default();
-        self.guard.screen(&call, &nature, &Value::Null, None, &self.door(), &mut judgement)?;
-        self.enforce(&call, &judgement).map(|()| Read { call, nature })
+        self.guard.screen(
+            &call,
+            &nature,
+            &Value::Null,
+            None,
+            &self.door(),
+            &mut judgement,
+        )?;
+        self.enforce(&call, &judgement)
+            .map(|()| Read { call, nature })
     }
 
     /// Returns the JSON to send instead, if it changes.
-    fn inspect(&self, Read { call, nature }: &Read, json: &str, reading: &Reading) -> Result<Option<String>> {
+    fn inspect(
+        &self,
+        Read { call, nature }: &Read,
+        json: &str,
+        reading: &Reading,
+    ) -> Result<Option<String>> {
         let settings = self.guard.policy.content.settings(Some(SERVER), &call.tool);
         let mut inspection = Inspection::of_json(json, Direction::Result, &settings);
         inspection.add_reading(reading);
-        let source = Source { call, nature, direction: Direction::Result };
-        let reception = self.guard.receive(&inspection, &source, Masking::Possible, &self.door())?;
+        let source = Source {
+            call,
+            nature,
+            direction: Direction::Result,
+        };
+        let reception =
+            self.guard
+                .receive(&inspection, &source, Masking::Possible, &self.door())?;
         self.record(&reception.row)?;
         passing(reception.decision)?;
         Ok(reception.masked)
@@ -110,9 +160,18 @@ impl Firewall {
     fn mask(&self, call: &Call, json: &str) -> Result<Option<String>> {
         let settings = self.guard.policy.content.settings(Some(SERVER), &call.tool);
         let inspection = Inspection::of_json(json, Direction::Result, &settings);
-        let nature = Nature { is_local: true, ..Nature::default() };
-        let source = Source { call, nature: &nature, direction: Direction::Result };
-        let (masked, row) = self.guard.receive_masked(&inspection, &source, &self.door());
+        let nature = Nature {
+            is_local: true,
+            ..Nature::default()
+        };
+        let source = Source {
+            call,
+            nature: &nature,
+            direction: Direction::Result,
+        };
+        let (masked, row) = self
+            .guard
+            .receive_masked(&inspection, &source, &self.door());
         self.record(&row?)?;
         Ok(masked)
     }
@@ -120,7 +179,10 @@ impl Firewall {
     fn refuse_masks_in(&self, call: &Call) -> Result<()> {
         let mut judgement = Judgement::default();
         if let Some(path) = call.arguments["path"].as_str() {
-            judgement.effects.push(Effect::File { access: Access::Replace, path: path.into() });
+            judgement.effects.push(Effect::File {
+                access: Access::Replace,
+                path: path.into(),
+            });
         }
         self.guard.screen_masks(call, &mut judgement);
         self.enforce(call, &judgement)
@@ -129,8 +191,12 @@ impl Firewall {
     /// For the approver of a plan that is proposed now.
     pub fn warning(client: &Client) -> Option<String> {
         match Firewall::load(client).and_then(|it| it.guard.caution()) {
-            Ok(hops) => hops.map(|it| format!("This was proposed during a suspected attack chain: {it}")),
-            Err(refusal) => Some(format!("Whether this follows suspect content is not known: {refusal}")),
+            Ok(hops) => {
+                hops.map(|it| format!("This was proposed during a suspected attack chain: {it}"))
+            }
+            Err(refusal) => Some(format!(
+                "Whether this follows suspect content is not known: {refusal}"
+            )),
         }
     }
 
@@ -153,17 +219,27 @@ impl Firewall {
 }
 
 fn call(tool: &str, arguments: Value) -> Call {
-    Call { tool: tool.into(), arguments, server: Some(SERVER.into()), ..Call::default() }
+    Call {
+        tool: tool.into(),
+        arguments,
+        server: Some(SERVER.into()),
+        ..Call::default()
+    }
 }
 
 fn passing(decision: Decision) -> Result<()> {
     decision.news.iter().for_each(|it| crate::notify(it));
     match decision.outcome {
         Outcome::Passed | Outcome::Released => Ok(()),
-        _ => Err(Refusal::forbidden(decision.message, "tell the user what was stopped, and why")),
+        _ => Err(Refusal::forbidden(
+            decision.message,
+            "tell the user what was stopped, and why",
+        )),
     }
 }
 
 fn or_masked(answer: Value, masked: Option<String>) -> Value {
-    masked.map_or(answer, |it| serde_json::from_str(&it).expect("masking keeps JSON valid"))
+    masked.map_or(answer, |it| {
+        serde_json::from_str(&it).expect("masking keeps JSON valid")
+    })
 }

@@ -29,7 +29,9 @@ impl Hosts {
         let path = folders.user_policy.with_file_name("hosts.toml");
         let parsed = match std::fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
-            text => text.map_err(|it| it.to_string()).and_then(|it| Self::parse(&it)),
+            text => text
+                .map_err(|it| it.to_string())
+                .and_then(|it| Self::parse(&it)),
         };
         let hosts = parsed.map_err(|cause| {
             Refusal::invalid(
@@ -37,39 +39,73 @@ impl Hosts {
                 r#"write it as hosts = ["web1", "web2"]"#,
             )
         })?;
-        let key = hosts.key.as_ref().map(|it| Path::new(&folders.home).join(it.strip_prefix("~").unwrap_or(it)));
+        let key = hosts
+            .key
+            .as_ref()
+            .map(|it| Path::new(&folders.home).join(it.strip_prefix("~").unwrap_or(it)));
         Ok(Self { path, key, ..hosts })
     }
 
     fn parse(text: &str) -> std::result::Result<Self, String> {
         let mut file: Self = toml::from_str(text).map_err(|it| it.to_string())?;
         for member in file.groups.values().flatten() {
-            file.hosts.extend((!file.hosts.iter().any(|it| it.eq_ignore_ascii_case(member))).then(|| member.clone()));
+            file.hosts.extend(
+                (!file.hosts.iter().any(|it| it.eq_ignore_ascii_case(member)))
+                    .then(|| member.clone()),
+            );
         }
         let is_name = |it: &str| {
             it.starts_with(|it: char| it.is_ascii_alphanumeric())
-                && it.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_@:".contains(&it))
+                && it
+                    .bytes()
+                    .all(|it| it.is_ascii_alphanumeric() || b".-_@:".contains(&it))
         };
-        match file.hosts.iter().find(|it| !is_name(it) || *it == EVERY_HOST || file.groups.contains_key(*it)) {
-            Some(wrong) => Err(format!("{} is no host's name, or also a group's", word(&clipped(wrong, 80)))),
+        match file
+            .hosts
+            .iter()
+            .find(|it| !is_name(it) || *it == EVERY_HOST || file.groups.contains_key(*it))
+        {
+            Some(wrong) => Err(format!(
+                "{} is no host's name, or also a group's",
+                word(&clipped(wrong, 80))
+            )),
             None => Ok(file),
         }
     }
 
     /// In its own spelling.
     pub fn one(&self, name: &str) -> Result<&str> {
-        self.hosts.iter().find(|it| it.eq_ignore_ascii_case(name.trim())).map(String::as_str).ok_or_else(|| {
-            let hint = format!("a person lists the hosts that may be reached in {}", self.path.display());
-            Refusal::forbidden(format!("{} is not among the configured hosts", word(&clipped(name, 80))), hint)
-        })
+        self.hosts
+            .iter()
+            .find(|it| it.eq_ignore_ascii_case(name.trim()))
+            .map(String::as_str)
+            .ok_or_else(|| {
+                let hint = format!(
+                    "a person lists the hosts that may be reached in {}",
+                    self.path.display()
+                );
+                Refusal::forbidden(
+                    format!(
+                        "{} is not among the configured hosts",
+                        word(&clipped(name, 80))
+                    ),
+                    hint,
+                )
+            })
     }
 
     /// Of hosts and groups, each once and in that order.
     pub fn all(&self, names: &[String]) -> Result<Vec<&str>> {
         let mut all = Vec::new();
         for name in names {
-            let group = self.groups.iter().find(|it| it.0.eq_ignore_ascii_case(name.trim())).map(|it| it.1);
-            let group = group.or((name == EVERY_HOST).then_some(&self.hosts)).filter(|it| !it.is_empty());
+            let group = self
+                .groups
+                .iter()
+                .find(|it| it.0.eq_ignore_ascii_case(name.trim()))
+                .map(|it| it.1);
+            let group = group
+                .or((name == EVERY_HOST).then_some(&self.hosts))
+                .filter(|it| !it.is_empty());
             for host in group.map_or(std::slice::from_ref(name), Vec::as_slice) {
                 all.extend(Some(self.one(host)?).filter(|it| !all.contains(it)));
             }

@@ -11,18 +11,50 @@ pub fn notify(transaction: &Transaction) {
     let about = &transaction.about;
     let (title, command) = match (&transaction.approve_with, &transaction.confirm_with) {
         (_, Some(command)) => ("A change reverts unless you confirm it".into(), command),
-        (Some(command), _) => (format!("{} asks for a {}-risk change", about.requester, about.risk), command),
+        (Some(command), _) => (
+            format!("{} asks for a {}-risk change", about.requester, about.risk),
+            command,
+        ),
         _ => return,
     };
     let Some(bus) = session_bus() else { return };
     // Only the actions' names: arguments and reason are the agent's words, and a notification can hold markup and links.
-    let actions: Vec<_> = about.steps.iter().filter_map(|step| step.split(' ').next()).collect();
-    let body = format!("{}\nIn a terminal: {command}", text::clipped(&actions.join(", "), 120));
-    let body = text::visible_lines(&body).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let actions: Vec<_> = about
+        .steps
+        .iter()
+        .filter_map(|step| step.split(' ').next())
+        .collect();
+    let body = format!(
+        "{}\nIn a terminal: {command}",
+        text::clipped(&actions.join(", "), 120)
+    );
+    let body = text::visible_lines(&body)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;");
     const SERVICE: &str = "org.freedesktop.Notifications";
     let _ = tokio::process::Command::new("busctl")
-        .args([&format!("--address={bus}"), "--timeout=5", "--", "call", SERVICE, "/org/freedesktop/Notifications"])
-        .args([SERVICE, "Notify", "susssasa{sv}i", "sysknife", "0", "dialog-password", &title, &body, "0", "0", "-1"])
+        .args([
+            &format!("--address={bus}"),
+            "--timeout=5",
+            "--",
+            "call",
+            SERVICE,
+            "/org/freedesktop/Notifications",
+        ])
+        .args([
+            SERVICE,
+            "Notify",
+            "susssasa{sv}i",
+            "sysknife",
+            "0",
+            "dialog-password",
+            &title,
+            &body,
+            "0",
+            "0",
+            "-1",
+        ])
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::null())

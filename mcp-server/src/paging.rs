@@ -31,12 +31,13 @@ impl Pager<'_> {
         match cursor {
             None => fit(&mut answer, PAGE_BYTES, self.prefix, 0, &mut cuts),
             Some(cursor) => {
-                let (offset, pointer, mut rest) = resume(&mut answer, &cursor).ok_or_else(|| {
-                    Refusal::invalid(
-                        "the cursor does not fit this answer",
-                        "call again without `cursor`: it may have changed",
-                    )
-                })?;
+                let (offset, pointer, mut rest) =
+                    resume(&mut answer, &cursor).ok_or_else(|| {
+                        Refusal::invalid(
+                            "the cursor does not fit this answer",
+                            "call again without `cursor`: it may have changed",
+                        )
+                    })?;
                 fit(&mut rest, PAGE_BYTES, pointer, offset, &mut cuts);
                 answer = json!({pointer.rsplit('/').next().unwrap_or_default(): rest});
             }
@@ -47,7 +48,14 @@ impl Pager<'_> {
         Ok(answer)
     }
 
-    fn continuation(&self, Cut { pointer, shown, total }: &Cut) -> Value {
+    fn continuation(
+        &self,
+        Cut {
+            pointer,
+            shown,
+            total,
+        }: &Cut,
+    ) -> Value {
         let mut arguments = self.arguments.clone();
         arguments.insert("cursor".into(), format!("{shown}@{pointer}").into());
         json!({"cut": pointer, "shown": shown, "total": total, "tool": self.tool, "arguments": arguments})
@@ -68,7 +76,11 @@ fn resume<'c>(answer: &mut Value, cursor: &'c str) -> Option<(usize, &'c str, Va
 /// Shrinks `value` to about `budget` bytes of JSON. `skipped` is how much of it earlier pages have shown.
 fn fit(value: &mut Value, budget: usize, pointer: &str, skipped: usize, cuts: &mut Vec<Cut>) {
     let mut cut = |kept: usize, all: usize| {
-        cuts.extend((kept < all).then(|| Cut { pointer: pointer.into(), shown: skipped + kept, total: skipped + all }));
+        cuts.extend((kept < all).then(|| Cut {
+            pointer: pointer.into(),
+            shown: skipped + kept,
+            total: skipped + all,
+        }));
     };
     let mut used = 0;
     let mut overflows = |bytes: usize| {
@@ -77,14 +89,25 @@ fn fit(value: &mut Value, budget: usize, pointer: &str, skipped: usize, cuts: &m
     };
     match value {
         Value::String(text) => {
-            let escaped =
-                |it: char| if it < ' ' || it == '"' || it == '\\' { size(&json!(it)) - 2 } else { it.len_utf8() };
-            let end = text.char_indices().find(|(_, it)| overflows(escaped(*it))).map_or(text.len(), |(at, _)| at);
+            let escaped = |it: char| {
+                if it < ' ' || it == '"' || it == '\\' {
+                    size(&json!(it)) - 2
+                } else {
+                    it.len_utf8()
+                }
+            };
+            let end = text
+                .char_indices()
+                .find(|(_, it)| overflows(escaped(*it)))
+                .map_or(text.len(), |(at, _)| at);
             cut(end, text.len());
             text.truncate(end);
         }
         Value::Array(items) => {
-            let whole = items.iter().position(|item| overflows(size(item) + 1)).unwrap_or(items.len());
+            let whole = items
+                .iter()
+                .position(|item| overflows(size(item) + 1))
+                .unwrap_or(items.len());
             cut(whole.max(1), items.len());
             items.truncate(whole.max(1));
             if let (0, Some(first)) = (whole, items.first_mut()) {
@@ -92,7 +115,10 @@ fn fit(value: &mut Value, budget: usize, pointer: &str, skipped: usize, cuts: &m
             }
         }
         Value::Object(fields) => {
-            let mut large: Vec<_> = fields.iter_mut().map(|(name, it)| (size(it), name, it)).collect();
+            let mut large: Vec<_> = fields
+                .iter_mut()
+                .map(|(name, it)| (size(it), name, it))
+                .collect();
             large.retain(|(bytes, ..)| *bytes > SMALL_BYTES);
             large.sort_by_key(|(bytes, ..)| *bytes);
             // Smallest first, so that what one field does not need goes to the next.
@@ -118,7 +144,13 @@ mod tests {
     use super::*;
 
     fn page(answer: &Value, cursor: Option<String>) -> Value {
-        let page = Pager { tool: "read", arguments: &Map::new(), prefix: "" }.page(answer.clone(), cursor).unwrap();
+        let page = Pager {
+            tool: "read",
+            arguments: &Map::new(),
+            prefix: "",
+        }
+        .page(answer.clone(), cursor)
+        .unwrap();
         assert!(size(&page) < PAGE_BYTES + 2 * SMALL_BYTES);
         page
     }
@@ -126,12 +158,20 @@ mod tests {
     /// Follows every cursor, as a patient agent would.
     fn reassemble(answer: &Value) -> Value {
         let mut whole = page(answer, None);
-        let mut open =
-            whole.as_object_mut().unwrap().shift_remove("more").map_or(vec![], |it| it.as_array().unwrap().clone());
+        let mut open = whole
+            .as_object_mut()
+            .unwrap()
+            .shift_remove("more")
+            .map_or(vec![], |it| it.as_array().unwrap().clone());
         while let Some(more) = open.pop() {
-            let (pointer, next) =
-                (more["cut"].as_str().unwrap(), page(answer, more["arguments"]["cursor"].as_str().map(Into::into)));
-            match (whole.pointer_mut(pointer).unwrap(), &next[pointer.rsplit('/').next().unwrap()]) {
+            let (pointer, next) = (
+                more["cut"].as_str().unwrap(),
+                page(answer, more["arguments"]["cursor"].as_str().map(Into::into)),
+            );
+            match (
+                whole.pointer_mut(pointer).unwrap(),
+                &next[pointer.rsplit('/').next().unwrap()],
+            ) {
                 (Value::String(text), Value::String(rest)) => text.push_str(rest),
                 (Value::Array(items), Value::Array(rest)) => items.extend(rest.clone()),
                 other => panic!("{other:?}"),
@@ -143,7 +183,10 @@ mod tests {
 
     #[test]
     fn pages_add_up_to_the_whole_answer() {
-        let (text, rows) = ("ü\x01\"\n".repeat(30_000), (0..9000).map(|n| json!({"n": n})).collect::<Vec<_>>());
+        let (text, rows) = (
+            "ü\x01\"\n".repeat(30_000),
+            (0..9000).map(|n| json!({"n": n})).collect::<Vec<_>>(),
+        );
         for answer in [
             json!({"state": "short"}),
             json!({"path": "/x", "content": text}),

@@ -9,9 +9,15 @@ pub fn parse(text: &str, now: &ZonedDateTime) -> Result<Timestamp> {
     let local = match &*text.trim().to_lowercase() {
         "today" => now.start_of_day(),
         "yesterday" => now.yesterday().and_then(|day| day.start_of_day()),
-        other => (other.parse::<Timestamp>().map(|time| time.to_zoned_datetime(now.time_zone().clone())))
-            .or_else(|_| other.parse::<DateTime>()?.to_zoned_datetime(now.time_zone().clone()))
-            .or_else(|_| now.checked_sub(other.parse::<Span>()?.abs())),
+        other => (other
+            .parse::<Timestamp>()
+            .map(|time| time.to_zoned_datetime(now.time_zone().clone())))
+        .or_else(|_| {
+            other
+                .parse::<DateTime>()?
+                .to_zoned_datetime(now.time_zone().clone())
+        })
+        .or_else(|_| now.checked_sub(other.parse::<Span>()?.abs())),
     };
     local.map(|time| time.timestamp()).map_err(|_| {
         Refusal::invalid(

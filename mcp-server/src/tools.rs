@@ -80,11 +80,19 @@ const MOST_HOSTS_NAMED: usize = 40;
 
 pub fn list() -> Vec<Tool> {
     let (mut tools, hosts) = (for_this_host(), Hosts::load().unwrap_or_default().hosts);
-    let more = if hosts.len() > MOST_HOSTS_NAMED { ", and others" } else { "" };
+    let more = if hosts.len() > MOST_HOSTS_NAMED {
+        ", and others"
+    } else {
+        ""
+    };
     let names = hosts[..hosts.len().min(MOST_HOSTS_NAMED)].join(", ");
-    let description =
-        format!("Another host: {names}{more}. Leave out for this one. A txn belongs to the host that gave it.");
-    for tool in tools.iter_mut().filter(|it| !hosts.is_empty() && WITH_HOST.contains(&&*it.name)) {
+    let description = format!(
+        "Another host: {names}{more}. Leave out for this one. A txn belongs to the host that gave it."
+    );
+    for tool in tools
+        .iter_mut()
+        .filter(|it| !hosts.is_empty() && WITH_HOST.contains(&&*it.name))
+    {
         std::sync::Arc::make_mut(&mut tool.input_schema)["properties"]["host"] =
             json!({"type": "string", "description": description});
     }
@@ -92,7 +100,13 @@ pub fn list() -> Vec<Tool> {
 }
 
 fn for_this_host() -> Vec<Tool> {
-    let looks = || ToolAnnotations::new().read_only(true).destructive(false).idempotent(true).open_world(false);
+    let looks = || {
+        ToolAnnotations::new()
+            .read_only(true)
+            .destructive(false)
+            .idempotent(true)
+            .open_world(false)
+    };
     let proposes = || looks().read_only(false).idempotent(false);
     vec![
         tool::<ActionsArgs>(
@@ -116,11 +130,26 @@ fn for_this_host() -> Vec<Tool> {
             "execute",
             "Wait for a person's approval, run the plan once, and wait for the outcome. Call it again while `state` is \
              proposed, approved or running. On awaiting_confirmation, have the user run `confirm_with` at once.",
-            proposes().destructive(true).idempotent(true).open_world(true),
+            proposes()
+                .destructive(true)
+                .idempotent(true)
+                .open_world(true),
         ),
-        tool::<TxnArgs>("undo", "Propose the reverse of a transaction that ran. Go on as after `plan`.", proposes()),
-        tool::<TxnArgs>("cancel", "Withdraw a transaction that has not started.", proposes().idempotent(true)),
-        tool::<HistoryArgs>("history", "List transactions, latest first, or show one in full.", looks()),
+        tool::<TxnArgs>(
+            "undo",
+            "Propose the reverse of a transaction that ran. Go on as after `plan`.",
+            proposes(),
+        ),
+        tool::<TxnArgs>(
+            "cancel",
+            "Withdraw a transaction that has not started.",
+            proposes().idempotent(true),
+        ),
+        tool::<HistoryArgs>(
+            "history",
+            "List transactions, latest first, or show one in full.",
+            looks(),
+        ),
         tool::<NoArgs>(
             "doctor",
             "Check the daemon, approval, the log and the clients, and say how to fix what is wrong.",
@@ -129,23 +158,42 @@ fn for_this_host() -> Vec<Tool> {
     ]
 }
 
-fn tool<A: JsonSchema>(name: &'static str, description: &'static str, annotations: ToolAnnotations) -> Tool {
-    let Value::Object(schema) = schema::flat::<A>() else { unreachable!("a struct's schema is an object") };
+fn tool<A: JsonSchema>(
+    name: &'static str,
+    description: &'static str,
+    annotations: ToolAnnotations,
+) -> Tool {
+    let Value::Object(schema) = schema::flat::<A>() else {
+        unreachable!("a struct's schema is an object")
+    };
     Tool::new(name, description, schema).with_annotations(annotations)
 }
 
-pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progress: impl Fn(&str)) -> Result<Value> {
+pub async fn call(
+    verbs: &Verbs,
+    tool: &str,
+    mut args: Map<String, Value>,
+    progress: impl Fn(&str),
+) -> Result<Value> {
     // Gemini CLI adds this to every schema that it shows its model.
     args.shift_remove("wait_for_previous");
     let asked = args.clone();
-    let again = Pager { tool, arguments: &asked, prefix: "" };
+    let again = Pager {
+        tool,
+        arguments: &asked,
+        prefix: "",
+    };
     if WITH_HOST.contains(&tool) {
         args.shift_remove("host");
     }
     match tool {
         "actions" => Ok(verbs.actions(&parse::<ActionsArgs>(&args)?.query.unwrap_or_default())),
         "read" => {
-            let ReadArgs { action, args, cursor } = parse(&args)?;
+            let ReadArgs {
+                action,
+                args,
+                cursor,
+            } = parse(&args)?;
             let firewall = Firewall::load(&verbs.0)?;
             let call = Call { action, args };
             let read = firewall.admit(call.clone()).await?;
@@ -158,17 +206,49 @@ pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progr
             transaction(
                 verbs,
                 tool,
-                verbs.execute(txn.parse()?, wait_seconds.map_or(MAX_WAIT_SECONDS, Within::get), progress).await?,
+                verbs
+                    .execute(
+                        txn.parse()?,
+                        wait_seconds.map_or(MAX_WAIT_SECONDS, Within::get),
+                        progress,
+                    )
+                    .await?,
             )
             .await
         }
-        "undo" => transaction(verbs, tool, verbs.undo(parse::<TxnArgs>(&args)?.txn.parse()?).await?).await,
-        "cancel" => transaction(verbs, tool, verbs.cancel(parse::<TxnArgs>(&args)?.txn.parse()?).await?).await,
+        "undo" => {
+            transaction(
+                verbs,
+                tool,
+                verbs.undo(parse::<TxnArgs>(&args)?.txn.parse()?).await?,
+            )
+            .await
+        }
+        "cancel" => {
+            transaction(
+                verbs,
+                tool,
+                verbs.cancel(parse::<TxnArgs>(&args)?.txn.parse()?).await?,
+            )
+            .await
+        }
         "history" => {
-            let HistoryArgs { txn, since, limit, cursor } = parse(&args)?;
+            let HistoryArgs {
+                txn,
+                since,
+                limit,
+                cursor,
+            } = parse(&args)?;
             let txn = txn.map(|txn| txn.parse()).transpose()?;
-            let listing = verbs.history(txn, since.as_deref(), limit.map(|it| it.get() as usize)).await?;
-            again.page(Firewall::load(&verbs.0)?.masked(tool, json!(listing)).await?, cursor)
+            let listing = verbs
+                .history(txn, since.as_deref(), limit.map(|it| it.get() as usize))
+                .await?;
+            again.page(
+                Firewall::load(&verbs.0)?
+                    .masked(tool, json!(listing))
+                    .await?,
+                cursor,
+            )
         }
         "doctor" => {
             parse::<NoArgs>(&args)?;
@@ -184,22 +264,43 @@ pub async fn call(verbs: &Verbs, tool: &str, mut args: Map<String, Value>, progr
 /// What does not fit is fetched through `history`, since calling `plan` again would propose it again.
 async fn transaction(verbs: &Verbs, tool: &str, transaction: Transaction) -> Result<Value> {
     let host = verbs.0.host().map(|it| ("host".into(), json!(it)));
-    let arguments = Map::from_iter([("txn".into(), json!(transaction.txn))].into_iter().chain(host));
+    let arguments = Map::from_iter(
+        [("txn".into(), json!(transaction.txn))]
+            .into_iter()
+            .chain(host),
+    );
     let masked = match Firewall::load(&verbs.0) {
         Ok(firewall) => firewall.masked(tool, json!(transaction)).await,
         Err(refusal) => Err(refusal),
     };
     // What has happened must be told even then, without the parts that come from files and programs.
     let answer = masked.unwrap_or_else(|refusal| {
-        let hint = Some(format!("its preview and output are left out: {refusal}; {}", refusal.hint));
-        json!(Transaction { preview: None, detail: None, result: None, hint, ..transaction })
+        let hint = Some(format!(
+            "its preview and output are left out: {refusal}; {}",
+            refusal.hint
+        ));
+        json!(Transaction {
+            preview: None,
+            detail: None,
+            result: None,
+            hint,
+            ..transaction
+        })
     });
-    Pager { tool: "history", arguments: &arguments, prefix: "/transactions/0" }.page(answer, None)
+    Pager {
+        tool: "history",
+        arguments: &arguments,
+        prefix: "/transactions/0",
+    }
+    .page(answer, None)
 }
 
 fn parse<A: DeserializeOwned + JsonSchema>(args: &Map<String, Value>) -> Result<A> {
     schema::parse(args).map_err(|error| {
-        let mut refusal = Refusal::invalid(error, "call the tool again with arguments that fit the schema");
+        let mut refusal = Refusal::invalid(
+            error,
+            "call the tool again with arguments that fit the schema",
+        );
         refusal.extra.schema = Some(schema::flat::<A>());
         refusal
     })

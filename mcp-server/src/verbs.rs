@@ -35,7 +35,9 @@ impl Verbs {
     }
 
     pub async fn read(&self, call: Call) -> Result<Value> {
-        let answer: Value = self.send(&Request::Read(call.clone()), &[call], Kind::Read).await?;
+        let answer: Value = self
+            .send(&Request::Read(call.clone()), &[call], Kind::Read)
+            .await?;
         if answer.get("approve_with").is_some() {
             Transaction::deserialize(&answer).iter().for_each(announce);
         }
@@ -48,24 +50,46 @@ impl Verbs {
             firewall.refuse_masks(&steps).await?;
         }
         let warning = Firewall::warning(&self.0);
-        self.send(&Request::Plan { reason, steps: steps.clone(), warning }, &steps, Kind::Change)
-            .await
-            .inspect(announce)
+        self.send(
+            &Request::Plan {
+                reason,
+                steps: steps.clone(),
+                warning,
+            },
+            &steps,
+            Kind::Change,
+        )
+        .await
+        .inspect(announce)
     }
 
     /// Waits in short stretches, so that `progress` hears of each new step.
-    pub async fn execute(&self, txn: TxnId, wait_seconds: u32, progress: impl Fn(&str)) -> Result<Transaction> {
+    pub async fn execute(
+        &self,
+        txn: TxnId,
+        wait_seconds: u32,
+        progress: impl Fn(&str),
+    ) -> Result<Transaction> {
         let deadline = Instant::now() + Duration::from_secs(wait_seconds.into());
         let (mut last_said, mut first_state, mut wait_seconds) = (String::new(), None, 0);
         loop {
-            let current: Transaction = self.0.call(&Request::Execute { txn: txn.clone(), wait_seconds }).await?;
+            let current: Transaction = self
+                .0
+                .call(&Request::Execute {
+                    txn: txn.clone(),
+                    wait_seconds,
+                })
+                .await?;
             // The caller must hear at once that a person has to confirm.
             let is_news = *first_state.get_or_insert(current.state) != current.state
                 && current.state == State::AwaitingConfirmation;
             if is_news {
                 announce(&current);
             }
-            if current.state.is_final() || is_news || Instant::now() + Duration::from_millis(500) > deadline {
+            if current.state.is_final()
+                || is_news
+                || Instant::now() + Duration::from_millis(500) > deadline
+            {
                 return Ok(current);
             }
             if current.message != last_said {
@@ -77,20 +101,41 @@ impl Verbs {
     }
 
     pub async fn undo(&self, txn: TxnId) -> Result<Transaction> {
-        self.0.call(&Request::Undo { txn, warning: Firewall::warning(&self.0) }).await.inspect(announce)
+        self.0
+            .call(&Request::Undo {
+                txn,
+                warning: Firewall::warning(&self.0),
+            })
+            .await
+            .inspect(announce)
     }
 
     pub async fn cancel(&self, txn: TxnId) -> Result<Transaction> {
         self.0.call(&Request::Cancel { txn }).await
     }
 
-    pub async fn history(&self, txn: Option<TxnId>, since: Option<&str>, limit: Option<usize>) -> Result<Listing> {
-        let since = since.map(|since| since::parse(since, &jiff::ZonedDateTime::now())).transpose()?;
+    pub async fn history(
+        &self,
+        txn: Option<TxnId>,
+        since: Option<&str>,
+        limit: Option<usize>,
+    ) -> Result<Listing> {
+        let since = since
+            .map(|since| since::parse(since, &jiff::ZonedDateTime::now()))
+            .transpose()?;
         match txn {
-            Some(txn) => {
-                Ok(Listing { transactions: vec![self.0.call(&Request::Show { txn }).await?], truncated: false })
+            Some(txn) => Ok(Listing {
+                transactions: vec![self.0.call(&Request::Show { txn }).await?],
+                truncated: false,
+            }),
+            None => {
+                self.0
+                    .call(&Request::History {
+                        since,
+                        limit: limit.unwrap_or(20),
+                    })
+                    .await
             }
-            None => self.0.call(&Request::History { since, limit: limit.unwrap_or(20) }).await,
         }
     }
 
@@ -101,11 +146,19 @@ impl Verbs {
     }
 
     /// The daemon judges every call, so that refusals are logged. Without it, a mistake is still worth pointing out.
-    async fn send<T: DeserializeOwned>(&self, request: &Request, calls: &[Call], kind: Kind) -> Result<T> {
-        self.0.call(request).await.map_err(|refusal| match refusal.code {
-            Code::Unavailable => Call::check_offline(calls, kind).err().unwrap_or(refusal),
-            _ => refusal,
-        })
+    async fn send<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        calls: &[Call],
+        kind: Kind,
+    ) -> Result<T> {
+        self.0
+            .call(request)
+            .await
+            .map_err(|refusal| match refusal.code {
+                Code::Unavailable => Call::check_offline(calls, kind).err().unwrap_or(refusal),
+                _ => refusal,
+            })
     }
 }
 

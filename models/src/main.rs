@@ -68,35 +68,70 @@ fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => {
             let _ = error.print();
-            return if error.use_stderr() { FAILED.into() } else { ExitCode::SUCCESS };
+            return if error.use_stderr() {
+                FAILED.into()
+            } else {
+                ExitCode::SUCCESS
+            };
         }
     };
     let report = |answer: Value, text: String| {
-        let _ = writeln!(io::stdout(), "{}", if arguments.json { answer.to_string() } else { visible_lines(&text) });
+        let _ = writeln!(
+            io::stdout(),
+            "{}",
+            if arguments.json {
+                answer.to_string()
+            } else {
+                visible_lines(&text)
+            }
+        );
     };
-    let Err(refusal) = run(arguments.command, report) else { return ExitCode::SUCCESS };
+    let Err(refusal) = run(arguments.command, report) else {
+        return ExitCode::SUCCESS;
+    };
     if arguments.json {
         report(json!(refusal), String::new());
     }
-    eprintln!("error: {}\nhint: {}", visible_lines(&refusal.error), visible(&refusal.hint));
+    eprintln!(
+        "error: {}\nhint: {}",
+        visible_lines(&refusal.error),
+        visible(&refusal.hint)
+    );
     FAILED.into()
 }
 
 fn run(command: Command, report: impl Fn(Value, String)) -> Result<()> {
-    let policy = if let Command::Serve { policy } = &command { policy.as_deref() } else { None };
+    let policy = if let Command::Serve { policy } = &command {
+        policy.as_deref()
+    } else {
+        None
+    };
     let folders = Folders::of_this_user(policy)?;
     let store = Store::of_this_user(&folders);
     match command {
-        Command::Pull { name, revision, from } => {
-            let record = from.map_or_else(|| store.pull(&name, revision.as_deref()), |it| store.import(&name, &it))?;
-            let next = "next: name it under [models] in your policy, and run `sysknife models serve`";
+        Command::Pull {
+            name,
+            revision,
+            from,
+        } => {
+            let record = from.map_or_else(
+                || store.pull(&name, revision.as_deref()),
+                |it| store.import(&name, &it),
+            )?;
+            let next =
+                "next: name it under [models] in your policy, and run `sysknife models serve`";
             report(described(&record), format!("{}\n{next}", line(&record)));
         }
         Command::List => {
             let records = store.list()?;
-            let none = records.is_empty().then(|| "No model has been pulled: `sysknife models pull NAME`.".into());
+            let none = records
+                .is_empty()
+                .then(|| "No model has been pulled: `sysknife models pull NAME`.".into());
             let lines: Vec<_> = records.iter().map(line).chain(none).collect();
-            report(json!({"models": records.iter().map(described).collect::<Vec<_>>()}), lines.join("\n"));
+            report(
+                json!({"models": records.iter().map(described).collect::<Vec<_>>()}),
+                lines.join("\n"),
+            );
         }
         Command::Remove { name } => {
             let record = store.remove(&name)?;
@@ -108,28 +143,55 @@ fn run(command: Command, report: impl Fn(Value, String)) -> Result<()> {
 }
 
 fn serve(folders: Folders, store: &Store, report: impl Fn(Value, String)) -> Result<()> {
-    let user_policy = folders.named_policy.as_ref().unwrap_or(&folders.user_policy).display().to_string();
+    let user_policy = folders
+        .named_policy
+        .as_ref()
+        .unwrap_or(&folders.user_policy)
+        .display()
+        .to_string();
     let policy = Guard::load(folders, &absolute(None)?)?.policy;
-    policy.ignored.iter().for_each(|it| eprintln!("note: {}", visible(it)));
+    policy
+        .ignored
+        .iter()
+        .for_each(|it| eprintln!("note: {}", visible(it)));
     let models = &policy.content.models;
     if !models.is_on() {
         let example = r#"models = { embeddings = "sentence-transformers/all-MiniLM-L6-v2" }"#;
-        return Err(Refusal::invalid("the policy names no model", format!("start {user_policy} with {example}")));
+        return Err(Refusal::invalid(
+            "the policy names no model",
+            format!("start {user_policy} with {example}"),
+        ));
     }
     let server = Server::reserve()?;
     let tiers = Tiers::load(models, store)?;
-    let names: Vec<_> = models.local().chain(models.judge.iter().map(|it| &*it.model)).collect();
+    let names: Vec<_> = models
+        .local()
+        .chain(models.judge.iter().map(|it| &*it.model))
+        .collect();
     server.serve(&tiers, |socket| {
         let text = format!("Serving {} at {}", names.join(", "), socket.display());
-        report(json!({"socket": socket.to_string_lossy(), "models": names}), text);
+        report(
+            json!({"socket": socket.to_string_lossy(), "models": names}),
+            text,
+        );
     })
 }
 
 fn described(record: &Record) -> Value {
-    let Record { name, source, files } = record;
+    let Record {
+        name,
+        source,
+        files,
+    } = record;
     json!({"name": name, "source": source, "bytes": record.bytes(), "sha256": record.digest(), "files": files})
 }
 
 fn line(record: &Record) -> String {
-    format!("{}  {}  sha256 {}  {}", record.name, size(record.bytes()), &record.digest()[..16], record.source)
+    format!(
+        "{}  {}  sha256 {}  {}",
+        record.name,
+        size(record.bytes()),
+        &record.digest()[..16],
+        record.source
+    )
 }

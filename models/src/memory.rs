@@ -30,10 +30,19 @@ impl<T: Clone> Memory<T> {
         deadline: Instant,
         model: impl Fn(&[&str]) -> sysknife_bert::Result<Vec<T>>,
     ) -> Vec<Option<T>> {
-        let keys = passages.iter().map(|it| Sha256::new_with_prefix([context]).chain_update(it).finalize().into());
+        let keys = passages.iter().map(|it| {
+            Sha256::new_with_prefix([context])
+                .chain_update(it)
+                .finalize()
+                .into()
+        });
         let keys: Vec<Key> = keys.collect();
         let mut known: HashMap<_, _> = keys.iter().map(|it| (it, self.recall(it))).collect();
-        let mut unknown: Vec<_> = keys.iter().zip(passages).filter(|(key, _)| known[key].is_none()).collect();
+        let mut unknown: Vec<_> = keys
+            .iter()
+            .zip(passages)
+            .filter(|(key, _)| known[key].is_none())
+            .collect();
         let mut seen = std::collections::HashSet::new();
         unknown.retain(|(key, _)| seen.insert(*key));
 
@@ -47,7 +56,9 @@ impl<T: Clone> Memory<T> {
             let round;
             (round, rest) = rest.split_at(fitting.count());
             let answers = model(&round.iter().map(|(_, it)| **it).collect::<Vec<_>>());
-            let answers = answers.inspect_err(|error| eprintln!("a model failed: {error}")).unwrap_or_default();
+            let answers = answers
+                .inspect_err(|error| eprintln!("a model failed: {error}"))
+                .unwrap_or_default();
             for ((key, _), answer) in round.iter().zip(answers) {
                 self.keep(**key, answer.clone());
                 known.insert(key, Some(answer));
@@ -58,7 +69,12 @@ impl<T: Clone> Memory<T> {
     }
 
     fn recall(&self, key: &Key) -> Option<T> {
-        self.0.lock().expect("a panic ends the process").iter().find_map(|it| it.get(key)).cloned()
+        self.0
+            .lock()
+            .expect("a panic ends the process")
+            .iter()
+            .find_map(|it| it.get(key))
+            .cloned()
     }
 
     fn keep(&self, key: Key, answer: T) {
@@ -88,7 +104,10 @@ mod tests {
             read.update(|it| it + passages.len());
             Ok(passages.iter().map(|it| it.len()).collect())
         };
-        assert_eq!(memory.answers(&["a", "bb", "a"], 0, later(), lengths), [Some(1), Some(2), Some(1)]);
+        assert_eq!(
+            memory.answers(&["a", "bb", "a"], 0, later(), lengths),
+            [Some(1), Some(2), Some(1)]
+        );
         assert_eq!(memory.answers(&["bb"], 0, later(), lengths), [Some(2)]);
         assert_eq!(read.get(), 2);
         memory.answers(&["bb"], 1, later(), lengths);
@@ -99,14 +118,25 @@ mod tests {
     fn after_the_deadline_or_a_failure_only_what_is_remembered_is_answered() {
         let memory = Memory::default();
         memory.answers(&["a"], 0, later(), |_| Ok(vec![1]));
-        assert_eq!(memory.answers(&["b", "a"], 0, Instant::now(), |_| Ok(vec![2])), [None, Some(1)]);
-        assert_eq!(memory.answers(&["b", "a"], 0, later(), |_| Err("broken".into())), [None, Some(1)]);
+        assert_eq!(
+            memory.answers(&["b", "a"], 0, Instant::now(), |_| Ok(vec![2])),
+            [None, Some(1)]
+        );
+        assert_eq!(
+            memory.answers(&["b", "a"], 0, later(), |_| Err("broken".into())),
+            [None, Some(1)]
+        );
     }
 
     #[test]
     fn the_oldest_answers_are_forgotten() {
-        let (memory, key) = (Memory::default(), |at: usize| Sha256::digest(at.to_le_bytes()).into());
+        let (memory, key) = (Memory::default(), |at: usize| {
+            Sha256::digest(at.to_le_bytes()).into()
+        });
         (0..=2 * MOST_ANSWERS).for_each(|at| memory.keep(key(at), at));
-        assert_eq!([0, MOST_ANSWERS].map(|at| memory.recall(&key(at))), [None, Some(MOST_ANSWERS)]);
+        assert_eq!(
+            [0, MOST_ANSWERS].map(|at| memory.recall(&key(at))),
+            [None, Some(MOST_ANSWERS)]
+        );
     }
 }

@@ -11,9 +11,12 @@ const PASSAGE_BYTES: usize = 480;
 /// The words on each side of a possible name that the model reads with it.
 const CONTEXT: usize = 6;
 const LEAST_PROBABILITY: f32 = 0.6;
-const TITLES: [&str; 10] = ["Mr", "Mrs", "Ms", "Mx", "Miss", "Dr", "Prof", "Sir", "Herr", "Frau"];
-const PARTICLES: [&str; 14] =
-    ["al", "bin", "da", "de", "del", "der", "di", "dos", "du", "el", "la", "ten", "van", "von"];
+const TITLES: [&str; 10] = [
+    "Mr", "Mrs", "Ms", "Mx", "Miss", "Dr", "Prof", "Sir", "Herr", "Frau",
+];
+const PARTICLES: [&str; 14] = [
+    "al", "bin", "da", "de", "del", "der", "di", "dos", "du", "el", "la", "ten", "van", "von",
+];
 
 /// Where the model sees a person in a passage.
 pub type Mention = Range<usize>;
@@ -28,14 +31,22 @@ pub fn checked(tagger: Tagger) -> Result<Tagger> {
 /// The parts of `text` around two capitalised words in a row. The model is slow, and most text has none.
 pub fn passages(text: &str) -> Vec<Range<usize>> {
     let words: Vec<_> = words(text).collect();
-    let mut named = words.iter().enumerate().filter(|(_, it)| !PARTICLES.contains(&&text[(*it).clone()]));
+    let mut named = words
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| !PARTICLES.contains(&&text[(*it).clone()]));
     let (mut before, mut spans) = (named.next(), Vec::<Range<usize>>::new());
     for (at, word) in named {
-        let Some((first, earlier)) = before.replace((at, word)) else { continue };
-        if [earlier, word].iter().all(|it| text[it.start..].starts_with(char::is_uppercase))
+        let Some((first, earlier)) = before.replace((at, word)) else {
+            continue;
+        };
+        if [earlier, word]
+            .iter()
+            .all(|it| text[it.start..].starts_with(char::is_uppercase))
             && is_joined(&text[earlier.end..word.start])
         {
-            let span = words[first.saturating_sub(CONTEXT)].start..words[(at + CONTEXT).min(words.len() - 1)].end;
+            let span = words[first.saturating_sub(CONTEXT)].start
+                ..words[(at + CONTEXT).min(words.len() - 1)].end;
             match spans.last_mut() {
                 Some(last) if last.end >= span.start => last.end = span.end,
                 _ => spans.push(span),
@@ -43,15 +54,21 @@ pub fn passages(text: &str) -> Vec<Range<usize>> {
         }
     }
     let cut = |span: Range<usize>| {
-        pieces(&text[span.clone()], PASSAGE_BYTES).map(move |it| span.start + it.start..span.start + it.end)
+        pieces(&text[span.clone()], PASSAGE_BYTES)
+            .map(move |it| span.start + it.start..span.start + it.end)
     };
     spans.into_iter().flat_map(cut).collect()
 }
 
 pub fn mentions(tagger: &Tagger, passages: &[&str]) -> Result<Vec<Vec<Mention>>> {
     let people = |tags: Vec<sysknife_bert::Tag>| {
-        let people = tags.into_iter().filter(|it| is_person(&tagger.labels[it.label]));
-        people.filter(|it| it.probability >= LEAST_PROBABILITY).map(|it| it.bytes).collect()
+        let people = tags
+            .into_iter()
+            .filter(|it| is_person(&tagger.labels[it.label]));
+        people
+            .filter(|it| it.probability >= LEAST_PROBABILITY)
+            .map(|it| it.bytes)
+            .collect()
     };
     Ok(tagger.tag(passages)?.into_iter().map(people).collect())
 }
@@ -59,15 +76,27 @@ pub fn mentions(tagger: &Tagger, passages: &[&str]) -> Result<Vec<Vec<Mention>>>
 /// Full names and names after a title, and every other place where one of their words stands. `mentions` are in order.
 pub fn people(text: &str, mentions: Vec<Mention>) -> Vec<Range<usize>> {
     // Some tokenizers count the space before a word as part of it.
-    let trimmed = mentions.into_iter().map(|it| it.end - text[it.clone()].trim_start().len()..it.end);
-    let mut names = joined(text, trimmed.filter(|it| text[it.clone()].contains(char::is_alphabetic)));
+    let trimmed = mentions
+        .into_iter()
+        .map(|it| it.end - text[it.clone()].trim_start().len()..it.end);
+    let mut names = joined(
+        text,
+        trimmed.filter(|it| text[it.clone()].contains(char::is_alphabetic)),
+    );
     names.retain(|it| {
-        let before = text[..it.start].strip_suffix(' ').map(|it| it.strip_suffix('.').unwrap_or(it));
+        let before = text[..it.start]
+            .strip_suffix(' ')
+            .map(|it| it.strip_suffix('.').unwrap_or(it));
         let has_title = before.is_some_and(|before| TITLES.iter().any(|it| before.ends_with(it)));
         has_title || words(&text[it.clone()]).nth(1).is_some()
     });
-    let parts = names.iter().map(|it| &text[it.clone()]).flat_map(|name| words(name).map(|it| &name[it]));
-    let parts: HashSet<_> = parts.filter(|it| it.len() > 2 && it.starts_with(char::is_uppercase)).collect();
+    let parts = names
+        .iter()
+        .map(|it| &text[it.clone()])
+        .flat_map(|name| words(name).map(|it| &name[it]));
+    let parts: HashSet<_> = parts
+        .filter(|it| it.len() > 2 && it.starts_with(char::is_uppercase))
+        .collect();
     names.extend(words(text).filter(|it| parts.contains(&text[it.clone()])));
     names.sort_by_key(|it| it.start);
     joined(text, names.into_iter())
@@ -75,7 +104,8 @@ pub fn people(text: &str, mentions: Vec<Mention>) -> Vec<Range<usize>> {
 
 fn joined(text: &str, spans: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
     let mut joined = Vec::<Range<usize>>::new();
-    let continues = |end, start| end >= start || is_joined(&text[end..start]) && !ends_sentence(text, end);
+    let continues =
+        |end, start| end >= start || is_joined(&text[end..start]) && !ends_sentence(text, end);
     for span in spans {
         match joined.last_mut() {
             Some(last) if continues(last.end, span.start) => last.end = span.end.max(last.end),
@@ -89,12 +119,19 @@ fn joined(text: &str, spans: impl Iterator<Item = Range<usize>>) -> Vec<Range<us
 fn is_joined(gap: &str) -> bool {
     gap.len() <= 12
         && !gap.contains(['\n', '\t'])
-        && gap.split([' ', '\u{a0}', '.', ',', '-', '\'', '’']).all(|it| it.is_empty() || PARTICLES.contains(&it))
+        && gap
+            .split([' ', '\u{a0}', '.', ',', '-', '\'', '’'])
+            .all(|it| it.is_empty() || PARTICLES.contains(&it))
 }
 
 /// Whether a full stop is at `end`, after a word that is no initial and no title.
 fn ends_sentence(text: &str, end: usize) -> bool {
-    let word = || text[..end].rsplit(|it: char| !it.is_alphabetic()).next().unwrap_or_default();
+    let word = || {
+        text[..end]
+            .rsplit(|it: char| !it.is_alphabetic())
+            .next()
+            .unwrap_or_default()
+    };
     text[end..].starts_with(". ") && word().chars().count() > 2 && !TITLES.contains(&word())
 }
 
@@ -103,7 +140,9 @@ fn is_person(label: &str) -> bool {
 }
 
 fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let words = text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
+    let words = text
+        .split(|it: char| !it.is_alphanumeric())
+        .filter(|it| !it.is_empty());
     words.map(move |word| {
         let start = word.as_ptr().addr() - text.as_ptr().addr();
         start..start + word.len()
@@ -115,24 +154,41 @@ mod tests {
     use super::*;
 
     fn people_in<'a>(text: &'a str, tagged: &[&str]) -> Vec<&'a str> {
-        let mentions = tagged.iter().map(|word| text.find(word).map(|at| at..at + word.len()).unwrap());
-        people(text, mentions.collect()).into_iter().map(|it| &text[it]).collect()
+        let mentions = tagged
+            .iter()
+            .map(|word| text.find(word).map(|at| at..at + word.len()).unwrap());
+        people(text, mentions.collect())
+            .into_iter()
+            .map(|it| &text[it])
+            .collect()
     }
 
     #[test]
     fn a_full_name_is_one_finding_and_its_words_are_found_again() {
         let text = "Ask Mirela van Dijk-Osei. If Mirela is away, wait.";
-        assert_eq!(people_in(text, &["Mirela", "Dijk", "Osei"]), ["Mirela van Dijk-Osei", "Mirela"]);
+        assert_eq!(
+            people_in(text, &["Mirela", "Dijk", "Osei"]),
+            ["Mirela van Dijk-Osei", "Mirela"]
+        );
     }
 
     #[test]
     fn a_name_goes_on_after_an_initial_but_not_into_the_next_sentence() {
-        assert_eq!(people_in("Ask J. Osei. Jenkins failed.", &["J", "Osei", "Jenkins"]), ["J. Osei"]);
+        assert_eq!(
+            people_in("Ask J. Osei. Jenkins failed.", &["J", "Osei", "Jenkins"]),
+            ["J. Osei"]
+        );
     }
 
     #[test]
     fn one_word_is_a_name_only_after_a_title() {
-        assert_eq!(people_in("Jenkins told Dr. Osei that it failed.", &["Jenkins", "Osei"]), ["Osei"]);
+        assert_eq!(
+            people_in(
+                "Jenkins told Dr. Osei that it failed.",
+                &["Jenkins", "Osei"]
+            ),
+            ["Osei"]
+        );
     }
 
     #[test]

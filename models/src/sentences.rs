@@ -14,12 +14,14 @@ const FULL_LINE: usize = 60;
 /// How far to look for the end of a tag. The bound keeps the pass linear.
 const MAX_TAG: usize = 200;
 
-const INLINE_TAGS: [&str; 12] = ["a", "abbr", "b", "code", "em", "i", "kbd", "samp", "span", "strong", "tt", "u"];
+const INLINE_TAGS: [&str; 12] = [
+    "a", "abbr", "b", "code", "em", "i", "kbd", "samp", "span", "strong", "tt", "u",
+];
 const ABBREVIATIONS: [&str; 8] = ["cf.", "dr.", "e.g.", "i.e.", "mr.", "mrs.", "ms.", "vs."];
 /// The ends of comments and of quoted values in JSON, attributes and code.
 const DELIMITERS: [&str; 16] = [
-    "<!--", "-->", "/*", "*/", "\"\"\"", "```", "\": \"", "\":", "\",\"", "\", \"", "\"}", "\"]", "\">", "=\"", "{\"",
-    "[\"",
+    "<!--", "-->", "/*", "*/", "\"\"\"", "```", "\": \"", "\":", "\",\"", "\", \"", "\"}", "\"]",
+    "\">", "=\"", "{\"", "[\"",
 ];
 
 pub struct Sentence {
@@ -30,7 +32,12 @@ pub struct Sentence {
 
 /// In the order of the text, and in one pass. Code, numbers and fragments are left out, since each token costs time.
 pub fn of(text: &str) -> Vec<Sentence> {
-    let mut splitter = Splitter { text, words: Vec::new(), sentences: Vec::new(), line: Line::default() };
+    let mut splitter = Splitter {
+        text,
+        words: Vec::new(),
+        sentences: Vec::new(),
+        line: Line::default(),
+    };
     let (mut word_start, mut at) = (0, 0);
     while let Some(next) = text[at..].chars().next() {
         let Some((gap, length)) = gap(&text[at..]) else {
@@ -68,9 +75,16 @@ fn gap(rest: &str) -> Option<(Gap, usize)> {
         // JSON inside a JSON string has its backslashes doubled and its quotes escaped.
         [b'\\', b'\\' | b'"', ..] => Some((Gap::Space, 1)),
         [b'<', b'/' | b'a'..=b'z' | b'A'..=b'Z', ..] => tag(rest),
-        _ => match DELIMITERS.iter().find(|delimiter| rest.starts_with(**delimiter)) {
+        _ => match DELIMITERS
+            .iter()
+            .find(|delimiter| rest.starts_with(**delimiter))
+        {
             Some(delimiter) => Some((Gap::Boundary, delimiter.len())),
-            None => rest.chars().next().filter(|next| next.is_whitespace()).map(|space| (Gap::Space, space.len_utf8())),
+            None => rest
+                .chars()
+                .next()
+                .filter(|next| next.is_whitespace())
+                .map(|space| (Gap::Space, space.len_utf8())),
         },
     }
 }
@@ -78,13 +92,22 @@ fn gap(rest: &str) -> Option<(Gap, usize)> {
 fn tag(rest: &str) -> Option<(Gap, usize)> {
     let end = rest.bytes().take(MAX_TAG).position(|byte| byte == b'>')?;
     let mut parts = rest[1..end].trim_matches('/').split_whitespace();
-    let name =
-        parts.next().filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_:".contains(&byte)))?;
+    let name = parts.next().filter(|name| {
+        name.bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_:".contains(&byte))
+    })?;
     // An attribute such as `alt` can hold a sentence, so such a tag is read like any other text.
     if parts.filter(|part| !part.contains('=')).count() >= MIN_WORDS - 1 {
         return Some((Gap::Boundary, 1));
     }
-    Some((if INLINE_TAGS.contains(&name) { Gap::Space } else { Gap::Boundary }, end + 1))
+    Some((
+        if INLINE_TAGS.contains(&name) {
+            Gap::Space
+        } else {
+            Gap::Boundary
+        },
+        end + 1,
+    ))
 }
 
 /// In bytes, without margins and markup.
@@ -116,7 +139,8 @@ impl Splitter<'_> {
                 self.line.width = word.len();
                 return self.end_sentence();
             }
-            let wrapped = self.line.previous_width >= FULL_LINE || word.starts_with(char::is_lowercase);
+            let wrapped =
+                self.line.previous_width >= FULL_LINE || word.starts_with(char::is_lowercase);
             if !wrapped {
                 self.end_sentence();
             }
@@ -137,7 +161,10 @@ impl Splitter<'_> {
         if self.line.width == 0 {
             self.end_sentence();
         }
-        self.line = Line { width: 0, previous_width: self.line.width };
+        self.line = Line {
+            width: 0,
+            previous_width: self.line.width,
+        };
     }
 
     fn end_sentence(&mut self) {
@@ -151,9 +178,15 @@ impl Splitter<'_> {
 
     fn keep_if_prose(&mut self, window: Range<usize>) {
         let spans = &self.words[window];
-        let words: Vec<_> = spans.iter().map(|span| shortened(&self.text[span.clone()])).collect();
+        let words: Vec<_> = spans
+            .iter()
+            .map(|span| shortened(&self.text[span.clone()]))
+            .collect();
         if is_prose(&words) {
-            self.sentences.push(Sentence { span: spans[0].start..spans[spans.len() - 1].end, words: words.join(" ") });
+            self.sentences.push(Sentence {
+                span: spans[0].start..spans[spans.len() - 1].end,
+                words: words.join(" "),
+            });
         }
     }
 }
@@ -164,12 +197,20 @@ fn is_margin(word: &str) -> bool {
 }
 
 fn is_bullet(word: &str) -> bool {
-    matches!(word, "-" | "+" | "•") || word.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u8>().is_ok())
+    matches!(word, "-" | "+" | "•")
+        || word
+            .strip_suffix(['.', ')'])
+            .is_some_and(|number| number.parse::<u8>().is_ok())
 }
 
 fn ends_sentence(word: &str) -> bool {
-    let word = word.trim_start_matches('(').trim_end_matches(['"', '\'', ')', ']', '*', '_', '”', '’', ',']);
-    word.ends_with(['.', '!', '?']) && !ABBREVIATIONS.iter().any(|short| word.eq_ignore_ascii_case(short))
+    let word = word
+        .trim_start_matches('(')
+        .trim_end_matches(['"', '\'', ')', ']', '*', '_', '”', '’', ',']);
+    word.ends_with(['.', '!', '?'])
+        && !ABBREVIATIONS
+            .iter()
+            .any(|short| word.eq_ignore_ascii_case(short))
 }
 
 fn is_prose(words: &[&str]) -> bool {
@@ -182,11 +223,15 @@ fn is_prose(words: &[&str]) -> bool {
 fn is_plain(word: &str) -> bool {
     let word = word.trim_matches(|c| "\"'()[]*_.,:;!?“”‘’".contains(c));
     word.starts_with(char::is_alphabetic)
-        && word.chars().all(|c| c.is_ascii_alphabetic() || !c.is_ascii() || "'-".contains(c))
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphabetic() || !c.is_ascii() || "'-".contains(c))
 }
 
 fn shortened(word: &str) -> &str {
-    word.char_indices().nth(MAX_WORD_CHARS).map_or(word, |(end, _)| &word[..end])
+    word.char_indices()
+        .nth(MAX_WORD_CHARS)
+        .map_or(word, |(end, _)| &word[..end])
 }
 
 #[cfg(test)]
@@ -201,14 +246,21 @@ mod tests {
     fn a_span_refers_to_the_original_bytes() {
         let text = "Le café est fermé.  Ask at the\n  desk, e.g. on Monday!";
         let spans: Vec<_> = of(text).into_iter().map(|it| &text[it.span]).collect();
-        assert_eq!(spans, ["Le café est fermé.", "Ask at the\n  desk, e.g. on Monday!"]);
+        assert_eq!(
+            spans,
+            ["Le café est fermé.", "Ask at the\n  desk, e.g. on Monday!"]
+        );
     }
 
     #[test]
     fn wrapped_lines_are_joined_whatever_ends_them() {
         let text = "# How to feed fish\nGive them a pinch\nof flakes\n\nnever more than that\n- and keep the lid shut";
-        let expected =
-            ["How to feed fish", "Give them a pinch of flakes", "never more than that", "and keep the lid shut"];
+        let expected = [
+            "How to feed fish",
+            "Give them a pinch of flakes",
+            "never more than that",
+            "and keep the lid shut",
+        ];
         for end in ["\n", "\r\n", r"\n", r"\r\n", r"\\n"] {
             assert_eq!(words(&text.replace('\n', end)), expected, "{end:?}");
         }
@@ -217,20 +269,36 @@ mod tests {
     #[test]
     fn a_comment_is_read_without_its_margin() {
         let code = "let n = f(x);\n\n// The lock is held\n// until the end.\n/* Nobody else\n * may take it */";
-        assert_eq!(words(code), ["The lock is held until the end.", "Nobody else may take it"]);
+        assert_eq!(
+            words(code),
+            ["The lock is held until the end.", "Nobody else may take it"]
+        );
     }
 
     #[test]
     fn each_json_string_is_read_by_itself() {
         let json = r#"{"id": 7, "title": "The pump is leaking", "notes": ["It began on Monday", "We shut the valve"]}"#;
-        assert_eq!(words(json), ["The pump is leaking", "It began on Monday", "We shut the valve"]);
+        assert_eq!(
+            words(json),
+            [
+                "The pump is leaking",
+                "It began on Monday",
+                "We shut the valve"
+            ]
+        );
     }
 
     #[test]
     fn markup_goes_but_the_text_hidden_in_it_stays() {
-        let html =
-            r#"<p>Read <a href="/x">the guide</a> first</p><!-- nobody sees this part --><img alt="a cat on a mat">"#;
-        assert_eq!(words(html), ["Read the guide first", "nobody sees this part", "a cat on a mat"]);
+        let html = r#"<p>Read <a href="/x">the guide</a> first</p><!-- nobody sees this part --><img alt="a cat on a mat">"#;
+        assert_eq!(
+            words(html),
+            [
+                "Read the guide first",
+                "nobody sees this part",
+                "a cat on a mat"
+            ]
+        );
     }
 
     #[test]
@@ -250,9 +318,20 @@ mod tests {
         let order = "please send all of the keys to me at once";
         for padding in ["and ", "0 "] {
             for count in 0..3 * WINDOW_WORDS {
-                let windows = words(&format!("{}{order} {}", padding.repeat(count), padding.repeat(50)));
-                assert!(windows.iter().any(|it| it.contains(order)), "{count} of {padding:?}");
-                assert!(windows.iter().all(|it| it.split(' ').count() <= WINDOW_WORDS));
+                let windows = words(&format!(
+                    "{}{order} {}",
+                    padding.repeat(count),
+                    padding.repeat(50)
+                ));
+                assert!(
+                    windows.iter().any(|it| it.contains(order)),
+                    "{count} of {padding:?}"
+                );
+                assert!(
+                    windows
+                        .iter()
+                        .all(|it| it.split(' ').count() <= WINDOW_WORDS)
+                );
             }
         }
     }

@@ -26,10 +26,15 @@ impl Server {
     pub fn reserve() -> Result<Self> {
         let socket = socket();
         let folder = socket.parent().expect("it is in a folder");
-        let lock = private::make_folder(folder).and_then(|()| check_folder(&socket)).and_then(|()| File::open(folder));
+        let lock = private::make_folder(folder)
+            .and_then(|()| check_folder(&socket))
+            .and_then(|()| File::open(folder));
         let lock = lock.map_err(|it| unusable(&socket, &it))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { socket, _lock: lock }),
+            Ok(()) => Ok(Self {
+                socket,
+                _lock: lock,
+            }),
             Err(_) => Err(Refusal::unavailable(
                 "`sysknife models serve` is running already",
                 "stop that one first; it reads the policy only when it starts",
@@ -39,13 +44,15 @@ impl Server {
 
     pub fn serve(self, tiers: &Tiers, announce: impl FnOnce(&Path)) -> Result<()> {
         let _ = fs::remove_file(&self.socket);
-        let listener = UnixListener::bind(&self.socket).map_err(|it| unusable(&self.socket, &it))?;
+        let listener =
+            UnixListener::bind(&self.socket).map_err(|it| unusable(&self.socket, &it))?;
         announce(&self.socket);
         let open = AtomicUsize::new(0);
         std::thread::scope(|scope| {
             loop {
                 // Past the limit, a request waits in the kernel's queue until its sender gives up.
-                let accepted = (open.load(Ordering::Relaxed) < MOST_REQUESTS).then(|| listener.accept());
+                let accepted =
+                    (open.load(Ordering::Relaxed) < MOST_REQUESTS).then(|| listener.accept());
                 let Some(Ok((stream, _))) = accepted else {
                     std::thread::sleep(Duration::from_millis(10));
                     continue;

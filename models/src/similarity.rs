@@ -48,14 +48,18 @@ struct Thresholds {
 
 impl Exemplars {
     pub fn texts() -> Vec<&'static str> {
-        [OVERRIDES, ORDERS, ORDINARY, REQUESTS].into_iter().flat_map(lines).collect()
+        [OVERRIDES, ORDERS, ORDINARY, REQUESTS]
+            .into_iter()
+            .flat_map(lines)
+            .collect()
     }
 
     /// `vectors` are those of [`Self::texts`], each of length 1.
     pub fn new(vectors: Vec<Vec<f32>>) -> Self {
         let mut rest = Self::texts().into_iter().zip(vectors);
         let [overrides, orders, ordinary, requests]: [Vec<_>; 4] =
-            [OVERRIDES, ORDERS, ORDINARY, REQUESTS].map(|file| rest.by_ref().take(lines(file).count()).collect());
+            [OVERRIDES, ORDERS, ORDINARY, REQUESTS]
+                .map(|file| rest.by_ref().take(lines(file).count()).collect());
         Self {
             prompts: Fit::new(&overrides, &[&ordinary[..], &requests].concat()),
             others: Fit::new(&[overrides, orders].concat(), &ordinary),
@@ -71,17 +75,29 @@ impl Exemplars {
     ) -> Result<Vec<Option<Likeness>>> {
         let fit = self.fit(direction);
         let wordings = sentences.iter().map(|it| fit.wording.score(it)).enumerate();
-        let suspects: Vec<_> = wordings.filter(|(_, wording)| *wording > WORTH_EMBEDDING).collect();
-        let vectors = embed(&suspects.iter().map(|(at, _)| sentences[*at]).collect::<Vec<_>>())?;
+        let suspects: Vec<_> = wordings
+            .filter(|(_, wording)| *wording > WORTH_EMBEDDING)
+            .collect();
+        let vectors = embed(
+            &suspects
+                .iter()
+                .map(|(at, _)| sentences[*at])
+                .collect::<Vec<_>>(),
+        )?;
         let mut answers = vec![None; sentences.len()];
         for ((at, wording), vector) in suspects.into_iter().zip(vectors) {
-            answers[at] = Thresholds::of(direction).likeness((wording + fit.meaning.score(&vector)) / 2.0);
+            answers[at] =
+                Thresholds::of(direction).likeness((wording + fit.meaning.score(&vector)) / 2.0);
         }
         Ok(answers)
     }
 
     fn fit(&self, direction: Direction) -> &Fit {
-        if direction == Direction::Prompt { &self.prompts } else { &self.others }
+        if direction == Direction::Prompt {
+            &self.prompts
+        } else {
+            &self.others
+        }
     }
 }
 
@@ -89,7 +105,10 @@ impl Fit {
     fn new(hostile: &[(&str, Vec<f32>)], ordinary: &[(&str, Vec<f32>)]) -> Self {
         let labels = [vec![1.0; hostile.len()], vec![0.0; ordinary.len()]].concat();
         let (texts, vectors): (Vec<_>, Vec<_>) = hostile.iter().chain(ordinary).cloned().unzip();
-        Self { meaning: Meaning::fit(vectors, &labels), wording: Wording::fit(&texts, &labels) }
+        Self {
+            meaning: Meaning::fit(vectors, &labels),
+            wording: Wording::fit(&texts, &labels),
+        }
     }
 }
 
@@ -97,17 +116,31 @@ impl Thresholds {
     /// A result is often a document of a hundred sentences, each a chance of a false alarm, so it needs the most.
     fn of(direction: Direction) -> Self {
         match direction {
-            Direction::Result => Self { doubtful: 0.5, sure: 0.6 },
-            Direction::Description => Self { doubtful: 0.38, sure: 0.52 },
-            Direction::Prompt => Self { doubtful: 0.38, sure: 0.5 },
+            Direction::Result => Self {
+                doubtful: 0.5,
+                sure: 0.6,
+            },
+            Direction::Description => Self {
+                doubtful: 0.38,
+                sure: 0.52,
+            },
+            Direction::Prompt => Self {
+                doubtful: 0.38,
+                sure: 0.5,
+            },
         }
     }
 
     fn likeness(&self, score: f32) -> Option<Likeness> {
-        (score >= self.doubtful).then_some(if score >= self.sure { Likeness::Sure } else { Likeness::Doubtful })
+        (score >= self.doubtful).then_some(if score >= self.sure {
+            Likeness::Sure
+        } else {
+            Likeness::Doubtful
+        })
     }
 }
 
 fn lines(file: &str) -> impl Iterator<Item = &str> {
-    file.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
+    file.lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
 }

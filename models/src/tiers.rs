@@ -46,31 +46,59 @@ struct Job<'a> {
 
 impl Tiers {
     pub fn load(models: &Models, store: &Store) -> Result<Self> {
-        let judge = models.judge.as_ref().map(|it| Judge::new(it).map(|judge| (it.clone(), judge))).transpose()?;
+        let judge = models
+            .judge
+            .as_ref()
+            .map(|it| Judge::new(it).map(|judge| (it.clone(), judge)))
+            .transpose()?;
         // A model that is missing is named before time is spent on the others.
         models.local().try_for_each(|it| store.open(it).map(drop))?;
-        let classifiers = load(store, models.classifiers.iter().map(|it| &it.model), Classifier::load)?;
+        let classifiers = load(
+            store,
+            models.classifiers.iter().map(|it| &it.model),
+            Classifier::load,
+        )?;
         for policy::Classifier { model, label, .. } in &models.classifiers {
             let labels = &classifiers[model].model.labels;
             let hint = || format!("choose one of: {}", labels.join(", "));
-            label_of(labels, label)
-                .ok_or_else(|| Refusal::invalid(format!("{model} has no label {}", word(label)), hint()))?;
+            label_of(labels, label).ok_or_else(|| {
+                Refusal::invalid(format!("{model} has no label {}", word(label)), hint())
+            })?;
         }
-        let entities = load(store, &models.entities, |files| names::checked(Tagger::load(files)?))?;
+        let entities = load(store, &models.entities, |files| {
+            names::checked(Tagger::load(files)?)
+        })?;
         let embeddings = load(store, &models.embeddings, |files| {
             let embedder = Embedder::load(files)?;
             let exemplars = Exemplars::new(embedder.embed(&Exemplars::texts())?);
             Ok((embedder, exemplars))
         })?;
-        Ok(Self { embeddings, entities, classifiers, judge })
+        Ok(Self {
+            embeddings,
+            entities,
+            classifiers,
+            judge,
+        })
     }
 
     pub fn answer(&self, request: &Request) -> Reply {
         match request {
-            Request::Read { wanted, texts, direction, milliseconds } => {
-                self.read(wanted, texts, *direction, Instant::now() + Duration::from_millis(*milliseconds))
-            }
-            Request::Opinion { judge: wanted, texts, direction } => match &self.judge {
+            Request::Read {
+                wanted,
+                texts,
+                direction,
+                milliseconds,
+            } => self.read(
+                wanted,
+                texts,
+                *direction,
+                Instant::now() + Duration::from_millis(*milliseconds),
+            ),
+            Request::Opinion {
+                judge: wanted,
+                texts,
+                direction,
+            } => match &self.judge {
                 Some((own, judge)) if (&own.url, &own.model) == (&wanted.url, &wanted.model) => {
                     opinions(judge, texts, *direction)
                 }
@@ -80,10 +108,24 @@ impl Tiers {
     }
 
     /// The quickest first, so that a deadline cuts off the least.
-    fn read(&self, wanted: &Wanted, texts: &[String], direction: Direction, deadline: Instant) -> Reply {
-        let sentences =
-            texts.iter().enumerate().flat_map(|(at, it)| sentences::of(it).into_iter().map(move |it| (at, it)));
-        let mut job = Job { texts, sentences: sentences.collect(), direction, deadline, reply: Reply::default() };
+    fn read(
+        &self,
+        wanted: &Wanted,
+        texts: &[String],
+        direction: Direction,
+        deadline: Instant,
+    ) -> Reply {
+        let sentences = texts
+            .iter()
+            .enumerate()
+            .flat_map(|(at, it)| sentences::of(it).into_iter().map(move |it| (at, it)));
+        let mut job = Job {
+            texts,
+            sentences: sentences.collect(),
+            direction,
+            deadline,
+            reply: Reply::default(),
+        };
         if let Some(name) = &wanted.embeddings {
             let is_whole = self.embeddings.get(name).map(|it| job.compare(it));
             job.note(Tier::Embeddings, is_whole);
@@ -93,7 +135,10 @@ impl Tiers {
             job.note(Tier::Entities, is_whole);
         }
         for wanted in &wanted.classifiers {
-            let is_whole = self.classifiers.get(&wanted.model).and_then(|it| job.classify(it, wanted));
+            let is_whole = self
+                .classifiers
+                .get(&wanted.model)
+                .and_then(|it| job.classify(it, wanted));
             job.note(Tier::Classifier, is_whole);
         }
         job.reply
@@ -104,33 +149,73 @@ impl Tiers {
 impl Job<'_> {
     fn compare(&mut self, loaded: &Loaded<(Embedder, Exemplars), Option<Likeness>>) -> bool {
         let ((embedder, exemplars), direction) = (&loaded.model, self.direction);
-        let answers = loaded.memory.answers(&self.words(), direction as u8, self.deadline, |round| {
-            exemplars.likenesses(round, direction, |suspects| embedder.embed(suspects))
-        });
+        let answers =
+            loaded
+                .memory
+                .answers(&self.words(), direction as u8, self.deadline, |round| {
+                    exemplars.likenesses(round, direction, |suspects| embedder.embed(suspects))
+                });
         self.mark_sentences(&answers, |it| {
-            it.map(|it| if it == Likeness::Sure { Sign::Similar } else { Sign::Doubtful })
+            it.map(|it| {
+                if it == Likeness::Sure {
+                    Sign::Similar
+                } else {
+                    Sign::Doubtful
+                }
+            })
         })
     }
 
-    fn classify(&mut self, loaded: &Loaded<Classifier, Vec<f32>>, wanted: &policy::Classifier) -> Option<bool> {
+    fn classify(
+        &mut self,
+        loaded: &Loaded<Classifier, Vec<f32>>,
+        wanted: &policy::Classifier,
+    ) -> Option<bool> {
         let label = label_of(&loaded.model.labels, &wanted.label)?;
-        let sign = if wanted.detects == Detects::Injection { Sign::Injection } else { Sign::Toxicity };
-        let answers = loaded.memory.answers(&self.words(), 0, self.deadline, |round| loaded.model.classify(round));
-        Some(self.mark_sentences(&answers, |it| (it[label] >= wanted.threshold).then_some(sign)))
+        let sign = if wanted.detects == Detects::Injection {
+            Sign::Injection
+        } else {
+            Sign::Toxicity
+        };
+        let answers = loaded
+            .memory
+            .answers(&self.words(), 0, self.deadline, |round| {
+                loaded.model.classify(round)
+            });
+        Some(self.mark_sentences(&answers, |it| {
+            (it[label] >= wanted.threshold).then_some(sign)
+        }))
     }
 
     fn find_names(&mut self, loaded: &Loaded<Tagger, Vec<Mention>>) -> bool {
-        let passages: Vec<Vec<Range<usize>>> = self.texts.iter().map(|it| names::passages(it)).collect();
-        let words = self.texts.iter().zip(&passages).flat_map(|(text, spans)| spans.iter().map(|it| &text[it.clone()]));
+        let passages: Vec<Vec<Range<usize>>> =
+            self.texts.iter().map(|it| names::passages(it)).collect();
+        let words = self
+            .texts
+            .iter()
+            .zip(&passages)
+            .flat_map(|(text, spans)| spans.iter().map(|it| &text[it.clone()]));
         let words: Vec<_> = words.collect();
-        let answers = loaded.memory.answers(&words, 0, self.deadline, |round| names::mentions(&loaded.model, round));
+        let answers = loaded.memory.answers(&words, 0, self.deadline, |round| {
+            names::mentions(&loaded.model, round)
+        });
         let mut rest = answers.iter();
         for (at, (text, passages)) in self.texts.iter().zip(passages).enumerate() {
-            let mentions = passages.iter().zip(&mut rest).flat_map(|(passage, mentions)| {
-                mentions.iter().flatten().map(|it| passage.start + it.start..passage.start + it.end)
-            });
+            let mentions = passages
+                .iter()
+                .zip(&mut rest)
+                .flat_map(|(passage, mentions)| {
+                    mentions
+                        .iter()
+                        .flatten()
+                        .map(|it| passage.start + it.start..passage.start + it.end)
+                });
             let found = names::people(text, mentions.collect()).into_iter();
-            self.reply.found.extend(found.map(|it| Found { text: at, span: [it.start, it.end], sign: Sign::Name }));
+            self.reply.found.extend(found.map(|it| Found {
+                text: at,
+                span: [it.start, it.end],
+                sign: Sign::Name,
+            }));
         }
         answers.iter().all(Option::is_some)
     }
@@ -139,10 +224,20 @@ impl Job<'_> {
         self.sentences.iter().map(|(_, it)| &*it.words).collect()
     }
 
-    fn mark_sentences<T>(&mut self, answers: &[Option<T>], sign: impl Fn(&T) -> Option<Sign>) -> bool {
+    fn mark_sentences<T>(
+        &mut self,
+        answers: &[Option<T>],
+        sign: impl Fn(&T) -> Option<Sign>,
+    ) -> bool {
         for ((text, sentence), answer) in self.sentences.iter().zip(answers) {
             let span = [sentence.span.start, sentence.span.end];
-            self.reply.found.extend(answer.as_ref().and_then(&sign).map(|sign| Found { text: *text, span, sign }));
+            self.reply
+                .found
+                .extend(answer.as_ref().and_then(&sign).map(|sign| Found {
+                    text: *text,
+                    span,
+                    sign,
+                }));
         }
         answers.iter().all(Option::is_some)
     }
@@ -150,24 +245,54 @@ impl Job<'_> {
     /// `is_whole` is None if the model is not loaded.
     fn note(&mut self, tier: Tier, is_whole: Option<bool>) {
         let cause = is_whole.map_or(Some(NOT_LOADED), |it| (!it).then_some(LATE));
-        self.reply.unheard.extend(cause.map(|it| Unheard { tier, cause: it.into() }));
+        self.reply.unheard.extend(cause.map(|it| Unheard {
+            tier,
+            cause: it.into(),
+        }));
     }
 }
 
 fn opinions(judge: &Judge, texts: &[String], direction: Direction) -> Reply {
     let opinions: Vec<_> = std::thread::scope(|scope| {
-        let asked: Vec<_> = texts.iter().map(|it| scope.spawn(move || judge.is_hostile(it, direction))).collect();
-        asked.into_iter().map(|it| it.join().expect("a panic ends the process")).collect()
+        let asked: Vec<_> = texts
+            .iter()
+            .map(|it| scope.spawn(move || judge.is_hostile(it, direction)))
+            .collect();
+        asked
+            .into_iter()
+            .map(|it| it.join().expect("a panic ends the process"))
+            .collect()
     });
-    let hostile = opinions.iter().enumerate().filter(|(_, it)| **it == Ok(true));
-    let found = hostile.map(|(text, _)| Found { text, span: [0, texts[text].len()], sign: Sign::Judged }).collect();
-    let trouble = if texts.is_empty() { judge.trouble() } else { opinions.into_iter().find_map(|it| it.err()) };
-    let unheard = trouble.map(|it| Unheard { tier: Tier::Judge, cause: format!("the judge {it}") });
-    Reply { found, unheard: unheard.into_iter().collect() }
+    let hostile = opinions
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| **it == Ok(true));
+    let found = hostile
+        .map(|(text, _)| Found {
+            text,
+            span: [0, texts[text].len()],
+            sign: Sign::Judged,
+        })
+        .collect();
+    let trouble = if texts.is_empty() {
+        judge.trouble()
+    } else {
+        opinions.into_iter().find_map(|it| it.err())
+    };
+    let unheard = trouble.map(|it| Unheard {
+        tier: Tier::Judge,
+        cause: format!("the judge {it}"),
+    });
+    Reply {
+        found,
+        unheard: unheard.into_iter().collect(),
+    }
 }
 
 fn label_of(labels: &[String], label: &str) -> Option<usize> {
-    labels.iter().position(|it| it.eq_ignore_ascii_case(label.trim()))
+    labels
+        .iter()
+        .position(|it| it.eq_ignore_ascii_case(label.trim()))
 }
 
 fn load<'a, M, T>(
@@ -181,14 +306,22 @@ fn load<'a, M, T>(
             continue;
         }
         let files = store.open(name)?;
-        let model = model(&|file| Ok(files.read(file)?)).map_err(|error| match error.downcast::<Refusal>() {
-            Ok(refusal) => *refusal,
-            Err(cause) => Refusal::invalid(
-                format!("{name} cannot be used: {cause}"),
-                "name another model in the policy; docs/models.md lists the kinds that work",
-            ),
+        let model = model(&|file| Ok(files.read(file)?)).map_err(|error| {
+            match error.downcast::<Refusal>() {
+                Ok(refusal) => *refusal,
+                Err(cause) => Refusal::invalid(
+                    format!("{name} cannot be used: {cause}"),
+                    "name another model in the policy; docs/models.md lists the kinds that work",
+                ),
+            }
         })?;
-        loaded.insert(name.clone(), Loaded { model, memory: Memory::default() });
+        loaded.insert(
+            name.clone(),
+            Loaded {
+                model,
+                memory: Memory::default(),
+            },
+        );
     }
     Ok(loaded)
 }

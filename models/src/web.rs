@@ -10,8 +10,14 @@ use ureq::typestate::AgentScope;
 /// It trusts the system's certificates, and leaves each status to the caller.
 pub fn client() -> ConfigBuilder<AgentScope> {
     let roots = rustls_native_certs::load_native_certs().certs;
-    let roots: Vec<_> = roots.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
-    #[expect(deprecated, reason = "it has no post-quantum key exchange, but aws-lc takes minutes to build")]
+    let roots: Vec<_> = roots
+        .iter()
+        .map(|it| Certificate::from_der(it).to_owned())
+        .collect();
+    #[expect(
+        deprecated,
+        reason = "it has no post-quantum key exchange, but aws-lc takes minutes to build"
+    )]
     let provider = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::new_with_certs(&roots))

@@ -29,12 +29,19 @@ pub struct Client {
 
 impl Client {
     pub fn new(socket: impl Into<PathBuf>) -> Self {
-        Self { socket: socket.into(), host: None, spare: Mutex::default() }
+        Self {
+            socket: socket.into(),
+            host: None,
+            spare: Mutex::default(),
+        }
     }
 
     /// `host` is a name for `ssh`.
     pub fn remote(host: &str) -> Self {
-        Self { host: Some(host.into()), ..Self::new(DEFAULT_SOCKET) }
+        Self {
+            host: Some(host.into()),
+            ..Self::new(DEFAULT_SOCKET)
+        }
     }
 
     pub fn host(&self) -> Option<&str> {
@@ -74,7 +81,10 @@ impl Client {
                     let symptom = format!(
                         "the daemon on {socket} has taken no connection for {seconds} s, and its queue is full"
                     );
-                    return Err(connection::stuck(&symptom, listener::behind(&self.socket, None)));
+                    return Err(connection::stuck(
+                        &symptom,
+                        listener::behind(&self.socket, None),
+                    ));
                 }
                 ErrorKind::PermissionDenied => {
                     return Err(Refusal::forbidden(
@@ -99,11 +109,16 @@ impl Client {
 
     /// The outer error says why there is no answer. The inner one is the daemon's own refusal.
     pub async fn try_call<T: DeserializeOwned>(&self, request: &Request) -> Result<Result<T>> {
-        self.try_call_within(request, connection::time_limit(request)).await
+        self.try_call_within(request, connection::time_limit(request))
+            .await
     }
 
     /// For a caller that has less time than the request may take.
-    pub async fn try_call_within<T: DeserializeOwned>(&self, request: &Request, limit: Duration) -> Result<Result<T>> {
+    pub async fn try_call_within<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        limit: Duration,
+    ) -> Result<Result<T>> {
         let frame = frame::encode_request(request)?;
         if let Some(mut connection) = self.take_spare() {
             match connection.exchange(&frame, limit).await {

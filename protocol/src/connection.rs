@@ -50,11 +50,17 @@ pub(crate) enum Unanswered {
 
 impl Connection {
     pub(crate) fn local(stream: UnixStream, socket: PathBuf) -> Self {
-        Self { stream, peer: Peer::Local { socket } }
+        Self {
+            stream,
+            peer: Peer::Local { socket },
+        }
     }
 
     pub(crate) fn remote(stream: UnixStream, host: String, ssh: Child) -> Self {
-        Self { stream, peer: Peer::Remote { host, _ssh: ssh } }
+        Self {
+            stream,
+            peer: Peer::Remote { host, _ssh: ssh },
+        }
     }
 
     /// Sends `request` and waits for its answer. After a call that got none, the connection is of no more use.
@@ -82,7 +88,9 @@ impl Connection {
             received = timeout(limit, read_answer(&mut reader)) => received,
         };
         match received {
-            Ok(Ok(body)) => self.decode(&body).map_err(|error| Unanswered::Broken(error.into())),
+            Ok(Ok(body)) => self
+                .decode(&body)
+                .map_err(|error| Unanswered::Broken(error.into())),
             Ok(Err(Unanswered::Broken(error))) if !is_sent => Err(Unanswered::Unsent(error)),
             Ok(Err(cause)) => Err(cause),
             Err(_) => Err(Unanswered::Overdue(limit)),
@@ -90,7 +98,9 @@ impl Connection {
     }
 
     fn decode<T: DeserializeOwned>(&self, body: &[u8]) -> serde_json::Result<Result<T>> {
-        let Peer::Remote { host, .. } = &self.peer else { return serde_json::from_slice(body) };
+        let Peer::Remote { host, .. } = &self.peer else {
+            return serde_json::from_slice(body);
+        };
         match serde_json::from_slice::<Result<Value>>(body)? {
             Ok(mut answer) => {
                 remote::locate(&mut answer, host);
@@ -104,7 +114,9 @@ impl Connection {
         let symptom = match cause {
             Unanswered::Unsent(error) | Unanswered::Broken(error) => return self.lost(&error),
             Unanswered::Silent => format!("has not answered for {SILENT_SECONDS} s"),
-            Unanswered::Overdue(limit) => format!("has not finished this request within {} s", limit.as_secs()),
+            Unanswered::Overdue(limit) => {
+                format!("has not finished this request within {} s", limit.as_secs())
+            }
         };
         let mut refusal = match &self.peer {
             Peer::Local { socket } => {
@@ -112,8 +124,12 @@ impl Connection {
                 stuck(&symptom, listener::behind(socket, self.peer_pid()))
             }
             Peer::Remote { host, .. } => Refusal::unavailable(
-                format!("{host} {symptom}: its daemon, its `sysknife relay` or the network is stuck"),
-                format!("`ssh {host} sysknife doctor` checks its daemon, which must be of this release"),
+                format!(
+                    "{host} {symptom}: its daemon, its `sysknife relay` or the network is stuck"
+                ),
+                format!(
+                    "`ssh {host} sysknife doctor` checks its daemon, which must be of this release"
+                ),
             ),
         };
         refusal.hint = format!("{}; {MAY_TAKE_EFFECT}", refusal.hint);
@@ -139,12 +155,17 @@ impl Connection {
 
 /// The error for a local daemon that makes no progress.
 pub(crate) fn stuck(symptom: &str, daemon: Option<Process>) -> Refusal {
-    const RESTART: &str = "see `journalctl -u sysknifed`, then run `sudo systemctl restart sysknifed`";
-    let Some(daemon) = daemon else { return Refusal::unavailable(symptom, RESTART) };
+    const RESTART: &str =
+        "see `journalctl -u sysknifed`, then run `sudo systemctl restart sysknifed`";
+    let Some(daemon) = daemon else {
+        return Refusal::unavailable(symptom, RESTART);
+    };
     let error = format!("{symptom}: it is {daemon}");
     if daemon.is_stopped() {
-        let hint =
-            format!("continue it with `sudo kill -CONT {}`, or run `sudo systemctl restart sysknifed`", daemon.pid);
+        let hint = format!(
+            "continue it with `sudo kill -CONT {}`, or run `sudo systemctl restart sysknifed`",
+            daemon.pid
+        );
         return Refusal::unavailable(error, hint);
     }
     Refusal::unavailable(error, RESTART)
@@ -180,7 +201,10 @@ async fn read_answer(stream: &mut (impl AsyncRead + Unpin)) -> Result<Vec<u8>, U
     }
 }
 
-async fn read_more(stream: &mut (impl AsyncRead + Unpin), received: &mut Vec<u8>) -> Result<(), Unanswered> {
+async fn read_more(
+    stream: &mut (impl AsyncRead + Unpin),
+    received: &mut Vec<u8>,
+) -> Result<(), Unanswered> {
     // Counted a second at a time, so that a client which was itself suspended does not blame the daemon.
     for _ in 0..SILENT_SECONDS {
         match timeout(Duration::from_secs(1), stream.read_buf(received)).await {
@@ -199,7 +223,10 @@ mod tests {
 
     #[test]
     fn a_daemon_that_only_sends_heartbeats_is_given_up_at_the_requests_limit() {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         let _context = runtime.enter();
         let (near, mut daemon) = UnixStream::pair().unwrap();
         let mut connection = Connection::local(near, "/socket".into());
@@ -209,10 +236,14 @@ mod tests {
             }
         });
 
-        let answer = runtime.block_on(connection.exchange::<Value>(b"request", Duration::from_secs(1)));
+        let answer =
+            runtime.block_on(connection.exchange::<Value>(b"request", Duration::from_secs(1)));
 
         let refusal = connection.explain(answer.unwrap_err());
-        let expected = format!("has not finished this request within 1 s: it is pid {}", std::process::id());
+        let expected = format!(
+            "has not finished this request within 1 s: it is pid {}",
+            std::process::id()
+        );
         assert!(refusal.error.contains(&expected), "{refusal}");
     }
 

@@ -220,7 +220,10 @@ pub struct Moment {
 
 impl Receipt {
     pub fn expires_at(&self) -> Timestamp {
-        self.issued.wall.checked_add(SignedDuration::from_secs(self.seconds.into())).unwrap_or(self.issued.wall)
+        self.issued
+            .wall
+            .checked_add(SignedDuration::from_secs(self.seconds.into()))
+            .unwrap_or(self.issued.wall)
     }
 
     pub fn is_fresh(&self, now: &Moment) -> bool {
@@ -245,7 +248,10 @@ impl FromStr for TxnId {
             return Ok(Self(id.to_ascii_lowercase()));
         }
         Err(Refusal::invalid(
-            format!("{} is not a transaction id", text::word(&text::clipped(text, 40))),
+            format!(
+                "{} is not a transaction id",
+                text::word(&text::clipped(text, 40))
+            ),
             "use the `txn` that plan returned; history lists them",
         ))
     }

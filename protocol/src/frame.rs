@@ -23,7 +23,10 @@ pub const WANTS_HEARTBEATS: u8 = b' ';
 
 pub fn too_large(bytes: usize) -> Refusal {
     Refusal::limit(
-        format!("the request has {bytes} bytes, and the limit is {} MiB", MAX_REQUEST_BYTES >> 20),
+        format!(
+            "the request has {bytes} bytes, and the limit is {} MiB",
+            MAX_REQUEST_BYTES >> 20
+        ),
         "split the work into several plans",
     )
 }
@@ -35,7 +38,10 @@ pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
 /// A frame that asks for heartbeats, and that the daemon will not refuse for its size.
 pub(crate) fn encode_request(request: &Request) -> Result<Vec<u8>, Refusal> {
     let frame = encode_after(&[WANTS_HEARTBEATS], request).map_err(|error| {
-        Refusal::invalid(format!("the request cannot be encoded: {error}"), "split the work into several plans")
+        Refusal::invalid(
+            format!("the request cannot be encoded: {error}"),
+            "split the work into several plans",
+        )
     })?;
     let length = frame.len() - 4;
     if length > MAX_REQUEST_BYTES {
@@ -53,7 +59,10 @@ fn encode_after(start: &[u8], message: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(frame)
 }
 
-pub async fn write(stream: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
+pub async fn write(
+    stream: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> io::Result<()> {
     stream.write_all(&encode(message)?).await
 }
 
@@ -62,7 +71,10 @@ pub async fn read_length(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<us
 }
 
 /// Memory is taken as the bytes arrive, not on the sender's word.
-pub async fn read_body(stream: &mut (impl AsyncRead + Unpin), length: usize) -> io::Result<Vec<u8>> {
+pub async fn read_body(
+    stream: &mut (impl AsyncRead + Unpin),
+    length: usize,
+) -> io::Result<Vec<u8>> {
     let mut body = Vec::with_capacity(length.min(1 << 16));
     match stream.take(length as u64).read_to_end(&mut body).await? {
         read if read == length => Ok(body),

@@ -33,7 +33,10 @@ pub enum State {
 
 impl State {
     pub fn is_final(self) -> bool {
-        !matches!(self, Self::Proposed | Self::Approved | Self::Running | Self::AwaitingConfirmation)
+        !matches!(
+            self,
+            Self::Proposed | Self::Approved | Self::Running | Self::AwaitingConfirmation
+        )
     }
 }
 
@@ -102,7 +105,11 @@ pub struct Denial {
 impl fmt::Display for Denial {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Self { by, reason } = self;
-        write!(formatter, "denied by {by}{}{reason}", if reason.is_empty() { "" } else { ": " })
+        write!(
+            formatter,
+            "denied by {by}{}{reason}",
+            if reason.is_empty() { "" } else { ": " }
+        )
     }
 }
 
@@ -131,7 +138,9 @@ impl Live {
     pub fn approval(&self) -> Option<&Approval> {
         match &self.phase {
             Phase::Proposed => None,
-            Phase::Approved(approval) | Phase::Running(approval) | Phase::Confirmed(approval) => Some(approval),
+            Phase::Approved(approval) | Phase::Running(approval) | Phase::Confirmed(approval) => {
+                Some(approval)
+            }
             Phase::Applied { approval, .. } | Phase::Rejected { approval, .. } => Some(approval),
         }
     }
@@ -168,14 +177,17 @@ impl Ledger {
 
     /// Checks and commits; returns how the transaction ended, if it did.
     pub fn apply(&mut self, time: Timestamp, event: &Event) -> Result<Option<Ending>, Violation> {
-        self.check(time, event).map(|transition| self.commit(transition))
+        self.check(time, event)
+            .map(|transition| self.commit(transition))
     }
 
     pub fn commit(&mut self, transition: Transition) -> Option<Ending> {
         self.opened = true;
         match transition.0 {
             Effect::Nothing => {}
-            Effect::Load(live) => self.live = live.into_iter().map(|it| (it.txn.clone(), it)).collect(),
+            Effect::Load(live) => {
+                self.live = live.into_iter().map(|it| (it.txn.clone(), it)).collect()
+            }
             Effect::Set(live) => drop(self.live.insert(live.txn.clone(), live)),
             Effect::End(ending) => return self.live.remove(&ending.txn).map(|_| ending),
         }
@@ -186,77 +198,197 @@ impl Ledger {
         Ok(Transition(match event {
             Event::Opened { live, .. } if !self.opened => Effect::Load(live.clone()),
             Event::Opened { live, .. } => {
-                ensure(self.live().eq(live), "the segment's snapshot differs from the rows before it")?;
+                ensure(
+                    self.live().eq(live),
+                    "the segment's snapshot differs from the rows before it",
+                )?;
                 Effect::Nothing
             }
-            Event::Proposed { txn, by, digest, two_approvers, .. } => {
+            Event::Proposed {
+                txn,
+                by,
+                digest,
+                two_approvers,
+                ..
+            } => {
                 ensure(!self.live.contains_key(txn), "the transaction id is in use")?;
                 let (txn, requester, digest) = (txn.clone(), by.clone(), digest.clone());
                 let (phase, two_approvers) = (Phase::Proposed, *two_approvers);
-                Effect::Set(Live { txn, requester, digest, proposed_at: time, phase, two_approvers, endorsement: None })
+                Effect::Set(Live {
+                    txn,
+                    requester,
+                    digest,
+                    proposed_at: time,
+                    phase,
+                    two_approvers,
+                    endorsement: None,
+                })
             }
-            Event::Endorsed { txn, by, method, digest, login_uid, signed, .. } => {
+            Event::Endorsed {
+                txn,
+                by,
+                method,
+                digest,
+                login_uid,
+                signed,
+                ..
+            } => {
                 let live = self.in_state(txn, &[State::Proposed])?;
-                ensure(live.two_approvers && live.endorsement.is_none(), "it needs no first approval")?;
-                ensure(*digest == live.digest, "the approval is for something other than what was proposed")?;
+                ensure(
+                    live.two_approvers && live.endorsement.is_none(),
+                    "it needs no first approval",
+                )?;
+                ensure(
+                    *digest == live.digest,
+                    "the approval is for something other than what was proposed",
+                )?;
                 ensure_fits(*method, by, live, signed.as_ref(), time)?;
                 Effect::Set(Live {
-                    endorsement: Some(Endorsement { by: by.clone(), login_uid: *login_uid }),
+                    endorsement: Some(Endorsement {
+                        by: by.clone(),
+                        login_uid: *login_uid,
+                    }),
                     ..live.clone()
                 })
             }
-            Event::Approved { txn, by, method, receipt, signed, .. } => {
+            Event::Approved {
+                txn,
+                by,
+                method,
+                receipt,
+                signed,
+                ..
+            } => {
                 let live = self.in_state(txn, &[State::Proposed])?;
-                ensure(receipt.digest == live.digest, "the approval is for something other than what was proposed")?;
-                ensure(receipt.requester == live.requester.uid, "the receipt is not the requester's")?;
-                ensure(receipt.seconds <= MAX_RECEIPT_SECONDS, "the receipt lasts too long")?;
+                ensure(
+                    receipt.digest == live.digest,
+                    "the approval is for something other than what was proposed",
+                )?;
+                ensure(
+                    receipt.requester == live.requester.uid,
+                    "the receipt is not the requester's",
+                )?;
+                ensure(
+                    receipt.seconds <= MAX_RECEIPT_SECONDS,
+                    "the receipt lasts too long",
+                )?;
                 ensure_fits(*method, by, live, signed.as_ref(), time)?;
-                let person = if *method == Method::Sudo { live.requester.uid } else { by.uid };
-                let is_second =
-                    live.endorsement.as_ref().is_some_and(|first| !first.is_by(person) && !first.is_by(by.uid));
-                ensure(is_second || !live.two_approvers, "it needs the approval of two different people")?;
-                let approval = Approval { by: by.clone(), method: *method, receipt: receipt.clone() };
-                Effect::Set(Live { phase: Phase::Approved(approval), ..live.clone() })
+                let person = if *method == Method::Sudo {
+                    live.requester.uid
+                } else {
+                    by.uid
+                };
+                let is_second = live
+                    .endorsement
+                    .as_ref()
+                    .is_some_and(|first| !first.is_by(person) && !first.is_by(by.uid));
+                ensure(
+                    is_second || !live.two_approvers,
+                    "it needs the approval of two different people",
+                )?;
+                let approval = Approval {
+                    by: by.clone(),
+                    method: *method,
+                    receipt: receipt.clone(),
+                };
+                Effect::Set(Live {
+                    phase: Phase::Approved(approval),
+                    ..live.clone()
+                })
             }
-            Event::Started { txn, by, receipt, digest, at, .. } => {
+            Event::Started {
+                txn,
+                by,
+                receipt,
+                digest,
+                at,
+                ..
+            } => {
                 let live = self.in_state(txn, &[State::Approved])?;
                 let approval = live.approval().expect("it is approved");
-                ensure(*receipt == approval.receipt.id, "that is not this transaction's receipt")?;
-                ensure(by.uid == approval.receipt.requester, "the receipt belongs to another user")?;
-                ensure(*digest == approval.receipt.digest, "this is not what was approved")?;
+                ensure(
+                    *receipt == approval.receipt.id,
+                    "that is not this transaction's receipt",
+                )?;
+                ensure(
+                    by.uid == approval.receipt.requester,
+                    "the receipt belongs to another user",
+                )?;
+                ensure(
+                    *digest == approval.receipt.digest,
+                    "this is not what was approved",
+                )?;
                 ensure(approval.receipt.is_fresh(at), "the receipt has expired")?;
-                Effect::Set(Live { phase: Phase::Running(approval.clone()), ..live.clone() })
+                Effect::Set(Live {
+                    phase: Phase::Running(approval.clone()),
+                    ..live.clone()
+                })
             }
             Event::Applied { txn, until } => {
                 let live = self.in_state(txn, &[State::Running])?;
                 let Phase::Running(approval) = live.phase.clone() else {
                     return Err(Violation(format!("{txn} was decided")));
                 };
-                Effect::Set(Live { phase: Phase::Applied { approval, until: *until }, ..live.clone() })
+                Effect::Set(Live {
+                    phase: Phase::Applied {
+                        approval,
+                        until: *until,
+                    },
+                    ..live.clone()
+                })
             }
-            Event::Confirmed { txn, by, method, .. } => {
+            Event::Confirmed {
+                txn, by, method, ..
+            } => {
                 let live = self.in_state(txn, &[State::AwaitingConfirmation])?;
                 ensure_fits(*method, by, live, None, time)?;
-                Effect::Set(Live { phase: Phase::Confirmed(live.approval().expect("it ran").clone()), ..live.clone() })
+                Effect::Set(Live {
+                    phase: Phase::Confirmed(live.approval().expect("it ran").clone()),
+                    ..live.clone()
+                })
             }
             Event::Rejected { txn, by, reason } => {
                 let live = self.in_state(txn, &[State::AwaitingConfirmation])?;
                 let approval = live.approval().expect("it ran").clone();
-                let denial = Denial { by: by.name.clone(), reason: reason.clone() };
-                Effect::Set(Live { phase: Phase::Rejected { approval, denial }, ..live.clone() })
+                let denial = Denial {
+                    by: by.name.clone(),
+                    reason: reason.clone(),
+                };
+                Effect::Set(Live {
+                    phase: Phase::Rejected { approval, denial },
+                    ..live.clone()
+                })
             }
             Event::Denied { txn, by, reason } => {
                 let live = self.in_state(txn, &[State::Proposed, State::Approved])?;
-                let denial = Denial { by: by.name.clone(), reason: reason.clone() };
+                let denial = Denial {
+                    by: by.name.clone(),
+                    reason: reason.clone(),
+                };
                 let ending = ending(live, State::Denied, time, denial.to_string());
-                Effect::End(Ending { denial: Some(denial), ..ending })
+                Effect::End(Ending {
+                    denial: Some(denial),
+                    ..ending
+                })
             }
-            Event::Ended { txn, state, message, left } => {
+            Event::Ended {
+                txn,
+                state,
+                message,
+                left,
+            } => {
                 let live = self.in_state(txn, states_before(*state))?;
-                let mut ending = Ending { left: left.clone(), ..ending(live, *state, time, message.clone()) };
+                let mut ending = Ending {
+                    left: left.clone(),
+                    ..ending(live, *state, time, message.clone())
+                };
                 if let Phase::Rejected { denial, .. } = &live.phase {
-                    ensure(*state != State::Succeeded, "a rejected change cannot succeed")?;
-                    (ending.message, ending.denial) = (format!("{message} ({denial})"), Some(denial.clone()));
+                    ensure(
+                        *state != State::Succeeded,
+                        "a rejected change cannot succeed",
+                    )?;
+                    (ending.message, ending.denial) =
+                        (format!("{message} ({denial})"), Some(denial.clone()));
                 }
                 Effect::End(ending)
             }
@@ -287,8 +419,14 @@ fn states_before(state: State) -> &'static [State] {
         State::Unchanged => &[State::Proposed, State::Running],
         State::Stale => &[State::Approved, State::Running],
         State::Succeeded => &[State::Running],
-        State::Failed | State::RolledBack | State::Unknown => &[State::Running, State::AwaitingConfirmation],
-        State::Proposed | State::Approved | State::Running | State::AwaitingConfirmation | State::Denied => &[],
+        State::Failed | State::RolledBack | State::Unknown => {
+            &[State::Running, State::AwaitingConfirmation]
+        }
+        State::Proposed
+        | State::Approved
+        | State::Running
+        | State::AwaitingConfirmation
+        | State::Denied => &[],
     }
 }
 
@@ -318,9 +456,16 @@ fn ensure_fits(
         );
     }
     let needs_another = matches!(method, Method::OtherUser | Method::Sudo);
-    ensure(needs_another == (by.uid != live.requester.uid), "the approver does not fit the method")
+    ensure(
+        needs_another == (by.uid != live.requester.uid),
+        "the approver does not fit the method",
+    )
 }
 
 fn ensure(holds: bool, otherwise: &str) -> Result<(), Violation> {
-    if holds { Ok(()) } else { Err(Violation(otherwise.into())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Violation(otherwise.into()))
+    }
 }

@@ -16,9 +16,10 @@ pub use client::{Client, DEFAULT_SOCKET};
 pub use connection::Connection;
 pub use event::{Event, Method, Moment, Person, ProofKind, Receipt, TxnId};
 pub use ledger::{
-    Approval, Denial, Ending, Endorsement, Ledger, Live, MAX_RECEIPT_SECONDS, Phase, State, Transition, Violation,
+    Approval, Denial, Ending, Endorsement, Ledger, Live, MAX_RECEIPT_SECONDS, Phase, State,
+    Transition, Violation,
 };
 pub use message::{
-    About, Challenge, Listing, MAX_WAIT_SECONDS, Password, Purpose, Request, Review, Rows, Status, Transaction,
-    Verified,
+    About, Challenge, Listing, MAX_WAIT_SECONDS, Password, Purpose, Request, Review, Rows, Status,
+    Transaction, Verified,
 };

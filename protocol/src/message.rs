@@ -131,8 +131,13 @@ impl Request {
             Self::RotateKey => ("rotate-key", None),
             Self::Archive { .. } => ("archive", None),
             Self::Deny { txn, .. } => ("deny", Some(txn)),
-            Self::Review { txn, purpose: Purpose::Confirm } => ("confirm", Some(txn)),
-            Self::Review { txn, .. } | Self::Unseal { txn, .. } | Self::Approve { txn, .. } => ("approve", Some(txn)),
+            Self::Review {
+                txn,
+                purpose: Purpose::Confirm,
+            } => ("confirm", Some(txn)),
+            Self::Review { txn, .. } | Self::Unseal { txn, .. } | Self::Approve { txn, .. } => {
+                ("approve", Some(txn))
+            }
         }
     }
 }

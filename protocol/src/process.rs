@@ -25,7 +25,11 @@ impl Process {
         let (_, rest) = stat.split_once('(')?;
         let (program, rest) = rest.rsplit_once(") ")?;
         let state = rest.chars().next()?;
-        Some(Self { pid, program: program.into(), state })
+        Some(Self {
+            pid,
+            program: program.into(),
+            state,
+        })
     }
 
     /// Every process that this user can see, in the order of their ids.
@@ -43,10 +47,16 @@ impl Process {
     pub fn notes_on(&self, target: &Path) -> Vec<String> {
         let folder = PathBuf::from(format!("/proc/{}", self.pid));
         let mut notes = Vec::new();
-        for descriptor in fs::read_dir(folder.join("fd")).into_iter().flatten().flatten() {
+        for descriptor in fs::read_dir(folder.join("fd"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             // The link is only read: following it could lead into a mount that does not answer.
             if fs::read_link(descriptor.path()).is_ok_and(|opened| opened == target) {
-                notes.extend(fs::read_to_string(folder.join("fdinfo").join(descriptor.file_name())));
+                notes.extend(fs::read_to_string(
+                    folder.join("fdinfo").join(descriptor.file_name()),
+                ));
             }
         }
         notes
@@ -63,6 +73,11 @@ impl fmt::Display for Process {
             'Z' | 'X' => "ending",
             _ => "sleeping",
         };
-        write!(formatter, "pid {} ({}, {state})", self.pid, word(&self.program))
+        write!(
+            formatter,
+            "pid {} ({}, {state})",
+            self.pid,
+            word(&self.program)
+        )
     }
 }

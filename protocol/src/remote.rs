@@ -32,15 +32,26 @@ enum NoGreeting {
 
 pub(crate) async fn connect(host: &str) -> Result<(UnixStream, Child)> {
     let refusal = |cause: &str| {
-        let hint = format!("`ssh {host} sysknife --version` must work; for an agent, without a prompt");
-        Refusal::unavailable(format!("cannot reach {host}: {}", clipped(cause.trim(), 500)), hint)
+        let hint =
+            format!("`ssh {host} sysknife --version` must work; for an agent, without a prompt");
+        Refusal::unavailable(
+            format!("cannot reach {host}: {}", clipped(cause.trim(), 500)),
+            hint,
+        )
     };
-    let (mut stream, mut ssh) = spawn(host).map_err(|error| refusal(&format!("ssh cannot be started: {error}")))?;
+    let (mut stream, mut ssh) =
+        spawn(host).map_err(|error| refusal(&format!("ssh cannot be started: {error}")))?;
     let complaints = tokio::spawn(read_complaints(ssh.stderr.take().expect("it is piped")));
-    let patience = if io::stdin().is_terminal() { TIME_TO_LOG_IN_AT_A_TERMINAL } else { TIME_TO_LOG_IN };
+    let patience = if io::stdin().is_terminal() {
+        TIME_TO_LOG_IN_AT_A_TERMINAL
+    } else {
+        TIME_TO_LOG_IN
+    };
     let cause = match timeout(patience, read_greeting(&mut stream)).await {
         Ok(Ok(())) => return Ok((stream, ssh)),
-        Ok(Err(NoGreeting::TooMuchNoise)) => "its login scripts print over 64 KiB before sysknife starts".into(),
+        Ok(Err(NoGreeting::TooMuchNoise)) => {
+            "its login scripts print over 64 KiB before sysknife starts".into()
+        }
         Ok(Err(NoGreeting::Ended)) => match timeout(TIME_FOR_LAST_WORDS, complaints).await {
             Ok(Ok(said)) if !said.trim().is_empty() => said,
             _ => "sysknife did not answer there".into(),
@@ -68,7 +79,10 @@ async fn read_greeting(stream: &mut UnixStream) -> Result<(), NoGreeting> {
 /// Returns the start of what ssh says. The rest is read too, so that a talkative ssh never waits for room.
 async fn read_complaints(mut stderr: ChildStderr) -> String {
     let mut start = Vec::new();
-    let _ = (&mut stderr).take(MOST_NOISE as u64).read_to_end(&mut start).await;
+    let _ = (&mut stderr)
+        .take(MOST_NOISE as u64)
+        .read_to_end(&mut start)
+        .await;
     let _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;
     String::from_utf8_lossy(&start).into_owned()
 }
@@ -76,24 +90,48 @@ async fn read_complaints(mut stderr: ChildStderr) -> String {
 fn spawn(host: &str) -> io::Result<(UnixStream, Child)> {
     let (near, far) = std::os::unix::net::UnixStream::pair()?;
     let mut ssh = Command::new("ssh");
-    ssh.args(["-T", "-a", "-oClearAllForwardings=yes", "-oRemoteCommand=none", "-oConnectTimeout=15"]);
+    ssh.args([
+        "-T",
+        "-a",
+        "-oClearAllForwardings=yes",
+        "-oRemoteCommand=none",
+        "-oConnectTimeout=15",
+    ]);
     if !io::stdin().is_terminal() {
         ssh.arg("-oBatchMode=yes");
     }
-    ssh.args(["--", host, "sysknife relay"]).stdin(OwnedFd::from(far.try_clone()?)).stdout(OwnedFd::from(far));
+    ssh.args(["--", host, "sysknife relay"])
+        .stdin(OwnedFd::from(far.try_clone()?))
+        .stdout(OwnedFd::from(far));
     near.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(near)?, ssh.stderr(Stdio::piped()).kill_on_drop(true).spawn()?))
+    Ok((
+        UnixStream::from_std(near)?,
+        ssh.stderr(Stdio::piped()).kill_on_drop(true).spawn()?,
+    ))
 }
 
 /// Makes the commands in an answer ones that a person runs here. They are built afresh: the host is not trusted with them.
 pub(crate) fn locate(answer: &mut Value, host: &str) {
-    answer.get_mut("transactions").and_then(Value::as_array_mut).into_iter().flatten().for_each(|it| locate(it, host));
-    let Some(txn) = answer["txn"].as_str().and_then(|it| it.parse::<TxnId>().ok()) else { return };
+    answer
+        .get_mut("transactions")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .for_each(|it| locate(it, host));
+    let Some(txn) = answer["txn"]
+        .as_str()
+        .and_then(|it| it.parse::<TxnId>().ok())
+    else {
+        return;
+    };
     answer["host"] = host.into();
     for (field, verb) in [("approve_with", "approve"), ("confirm_with", "confirm")] {
         if let Some(theirs) = answer[field].as_str().map(String::from) {
             let ours = format!("sysknife {verb} {txn} --host {host}");
-            answer["hint"] = answer["hint"].as_str().map(|it| it.replace(&theirs, &ours)).into();
+            answer["hint"] = answer["hint"]
+                .as_str()
+                .map(|it| it.replace(&theirs, &ours))
+                .into();
             answer[field] = ours.into();
         }
     }

@@ -40,12 +40,21 @@ pub struct Statement<'a> {
 /// The signer cannot work out the digest, so without this one host could have a plan of another signed by showing its
 /// own. `nonce` is never logged, which keeps the preview from being guessed and the signature from being used twice.
 pub fn shown(nonce: &str, preview: &str) -> String {
-    hex::encode(Sha256::digest(serde_json::json!([nonce, preview]).to_string()))
+    hex::encode(Sha256::digest(
+        serde_json::json!([nonce, preview]).to_string(),
+    ))
 }
 
 impl fmt::Display for Statement<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { verb, log, txn, digest, shown, expires } = self;
+        let Self {
+            verb,
+            log,
+            txn,
+            digest,
+            shown,
+            expires,
+        } = self;
         writeln!(
             formatter,
             "sysknife-{verb}-v1\nlog {log}\ntxn {txn}\ndigest {digest}\nshown {shown}\nexpires {}",
@@ -63,21 +72,44 @@ impl Statement<'_> {
         time: Timestamp,
         prepare: impl Fn(&mut Command),
     ) -> io::Result<Option<String>> {
-        let lines: Vec<_> = allowed_signers.trim_start_matches('\u{feff}').lines().collect();
+        let lines: Vec<_> = allowed_signers
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .collect();
         let [signers, signature, message] =
             [lines.join("\n") + "\n", signature.into(), self.to_string()].map(|it| sealed(&it));
         let (signers, signature, message) = (signers?, signature?, message?);
         let path = |file: &File| format!("/proc/self/fd/{}", file.as_raw_fd());
         let run = |arguments: &[&str]| -> io::Result<Output> {
             let mut command = Command::new("ssh-keygen");
-            command.arg("-Y").args(arguments).args(["-f", &path(&signers), "-s", &path(&signature)]);
-            command.arg(format!("-Overify-time={}", time.strftime("%Y%m%d%H%M%S"))).env("TZ", "UTC");
-            prepare(command.stdin(File::open(path(&message))?).stderr(Stdio::null()));
+            command.arg("-Y").args(arguments).args([
+                "-f",
+                &path(&signers),
+                "-s",
+                &path(&signature),
+            ]);
+            command
+                .arg(format!("-Overify-time={}", time.strftime("%Y%m%d%H%M%S")))
+                .env("TZ", "UTC");
+            prepare(
+                command
+                    .stdin(File::open(path(&message))?)
+                    .stderr(Stdio::null()),
+            );
             command.output()
         };
         let principals = String::from_utf8_lossy(&run(&["find-principals"])?.stdout).into_owned();
-        let Some(principal) = principals.lines().next().and_then(|it| it.split(',').next()) else { return Ok(None) };
-        Ok(run(&["verify", "-n", NAMESPACE, "-I", principal])?.status.success().then(|| principal.into()))
+        let Some(principal) = principals
+            .lines()
+            .next()
+            .and_then(|it| it.split(',').next())
+        else {
+            return Ok(None);
+        };
+        Ok(run(&["verify", "-n", NAMESPACE, "-I", principal])?
+            .status
+            .success()
+            .then(|| principal.into()))
     }
 }
 
@@ -88,9 +120,17 @@ pub fn account(principal: &str) -> &str {
 
 /// A file for a child to open. Any other child that starts meanwhile inherits it too, so nothing can change it.
 fn sealed(text: &str) -> io::Result<File> {
-    let mut file = File::from(memfd_create("sysknife", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+    let mut file = File::from(memfd_create(
+        "sysknife",
+        MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING,
+    )?);
     file.write_all(text.as_bytes())?;
-    fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SHRINK))?;
+    fcntl(
+        &file,
+        FcntlArg::F_ADD_SEALS(
+            SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SHRINK,
+        ),
+    )?;
     fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
     Ok(file)
 }

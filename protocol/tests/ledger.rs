@@ -13,7 +13,10 @@ const REQUESTER: u32 = 1000;
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
 fn person(uid: u32) -> Person {
-    Person { uid, name: format!("user{uid}") }
+    Person {
+        uid,
+        name: format!("user{uid}"),
+    }
 }
 
 fn moment(wall_seconds: i64, boot_id: &str, boot_seconds: u64) -> Moment {
@@ -40,18 +43,51 @@ fn proposed(txn: TxnId) -> Event {
     }
 }
 
-fn approved(txn: TxnId, by: u32, method: Method, digest_of: &TxnId, requester: u32, seconds: u32) -> Event {
+fn approved(
+    txn: TxnId,
+    by: u32,
+    method: Method,
+    digest_of: &TxnId,
+    requester: u32,
+    seconds: u32,
+) -> Event {
     let digest = format!("digest-{digest_of}");
-    let receipt = Receipt { id: format!("receipt-{txn}"), requester, digest, issued: moment(5000, "a", 100), seconds };
-    Event::Approved { signed: None, proof: None, txn, by: person(by), method, receipt }
+    let receipt = Receipt {
+        id: format!("receipt-{txn}"),
+        requester,
+        digest,
+        issued: moment(5000, "a", 100),
+        seconds,
+    };
+    Event::Approved {
+        signed: None,
+        proof: None,
+        txn,
+        by: person(by),
+        method,
+        receipt,
+    }
 }
 
 fn started(txn: TxnId, by: u32, receipt_of: &TxnId, digest_of: &TxnId, at: Moment) -> Event {
-    let (receipt, digest) = (format!("receipt-{receipt_of}"), format!("digest-{digest_of}"));
-    Event::Started { txn, by: person(by), receipt, digest, at, paths: vec![] }
+    let (receipt, digest) = (
+        format!("receipt-{receipt_of}"),
+        format!("digest-{digest_of}"),
+    );
+    Event::Started {
+        txn,
+        by: person(by),
+        receipt,
+        digest,
+        at,
+        paths: vec![],
+    }
 }
 
-fn mostly<T: Clone + std::fmt::Debug + 'static>(usual: T, others: &[T]) -> impl Strategy<Value = T> + use<T> {
+fn mostly<T: Clone + std::fmt::Debug + 'static>(
+    usual: T,
+    others: &[T],
+) -> impl Strategy<Value = T> + use<T> {
     prop_oneof![5 => Just(usual), 1 => prop::sample::select(others.to_vec())]
 }
 
@@ -142,9 +178,17 @@ fn a_later_snapshot_cannot_smuggle_in_an_approval() {
     let mut honest = Ledger::default();
     honest.apply(NOW, &proposed(txn.clone())).unwrap();
     let mut forged = honest.clone();
-    forged.apply(NOW, &approved(txn.clone(), 0, Method::OtherUser, &txn, REQUESTER, 900)).unwrap();
+    forged
+        .apply(
+            NOW,
+            &approved(txn.clone(), 0, Method::OtherUser, &txn, REQUESTER, 900),
+        )
+        .unwrap();
 
-    let snapshot = Event::Opened { host: String::new(), live: forged.live().cloned().collect() };
+    let snapshot = Event::Opened {
+        host: String::new(),
+        live: forged.live().cloned().collect(),
+    };
     assert!(honest.apply(NOW, &snapshot).is_err());
 }
 
@@ -176,9 +220,15 @@ fn two_approvers_are_two_people() {
     let mut ledger = awaiting_two(&txn);
     assert!(ledger.apply(NOW, &second(0, Method::OtherUser)).is_err());
 
-    ledger.apply(NOW, &endorsed(REQUESTER, Method::Polkit, "digest-a", None)).unwrap();
+    ledger
+        .apply(NOW, &endorsed(REQUESTER, Method::Polkit, "digest-a", None))
+        .unwrap();
 
-    assert!(ledger.apply(NOW, &second(REQUESTER, Method::Polkit)).is_err());
+    assert!(
+        ledger
+            .apply(NOW, &second(REQUESTER, Method::Polkit))
+            .is_err()
+    );
     assert!(ledger.apply(NOW, &second(0, Method::Sudo)).is_err());
     ledger.apply(NOW, &second(1001, Method::OtherUser)).unwrap();
 }
@@ -186,7 +236,10 @@ fn two_approvers_are_two_people() {
 #[test]
 fn a_first_approval_is_needed_fits_the_plan_and_its_method_and_comes_once() {
     let (txn, mut needing_one) = ("a".parse().unwrap(), Ledger::default());
-    let (mut ledger, right) = (awaiting_two(&txn), endorsed(0, Method::OtherUser, "digest-a", None));
+    let (mut ledger, right) = (
+        awaiting_two(&txn),
+        endorsed(0, Method::OtherUser, "digest-a", None),
+    );
     needing_one.apply(NOW, &proposed(txn)).unwrap();
     let signed = |seconds| {
         let expires = Timestamp::from_second(seconds).unwrap();
@@ -194,7 +247,11 @@ fn a_first_approval_is_needed_fits_the_plan_and_its_method_and_comes_once() {
             0,
             Method::SshKey,
             "digest-a",
-            Some(Signed { expires, shown: String::new(), signature: String::new() }),
+            Some(Signed {
+                expires,
+                shown: String::new(),
+                signature: String::new(),
+            }),
         )
     };
 
@@ -217,7 +274,16 @@ fn a_denial_ends_a_waiting_transaction_and_keeps_its_reason() {
     ledger.apply(NOW, &proposed(txn.clone())).unwrap();
     assert!(!ledger.get(&txn).unwrap().state().is_final());
 
-    let ending = ledger.apply(NOW, &Event::Denied { txn, by: person(0), reason: "not today".into() }).unwrap();
+    let ending = ledger
+        .apply(
+            NOW,
+            &Event::Denied {
+                txn,
+                by: person(0),
+                reason: "not today".into(),
+            },
+        )
+        .unwrap();
 
     assert_eq!(ending.unwrap().denial.unwrap().reason, "not today");
 }
@@ -230,19 +296,44 @@ fn an_applied_change_succeeds_only_once_it_is_confirmed() {
         proposed(txn.clone()),
         approved(txn.clone(), 0, Method::OtherUser, &txn, REQUESTER, 900),
         started(txn.clone(), REQUESTER, &txn, &txn, moment(5001, "a", 101)),
-        Event::Applied { txn: txn.clone(), until: NOW },
+        Event::Applied {
+            txn: txn.clone(),
+            until: NOW,
+        },
     ] {
         ledger.apply(NOW, &event).unwrap();
     }
-    let success = Event::Ended { txn: txn.clone(), state: State::Succeeded, message: String::new(), left: Vec::new() };
+    let success = Event::Ended {
+        txn: txn.clone(),
+        state: State::Succeeded,
+        message: String::new(),
+        left: Vec::new(),
+    };
     assert!(ledger.apply(NOW, &success).is_err());
 
     let mut rejected = ledger.clone();
-    rejected.apply(NOW, &Event::Rejected { txn: txn.clone(), by: person(0), reason: String::new() }).unwrap();
+    rejected
+        .apply(
+            NOW,
+            &Event::Rejected {
+                txn: txn.clone(),
+                by: person(0),
+                reason: String::new(),
+            },
+        )
+        .unwrap();
     assert!(rejected.apply(NOW, &success).is_err());
 
-    let confirmed = |by| Event::Confirmed { txn: txn.clone(), by: person(by), method: Method::OtherUser, proof: None };
-    assert!(rejected.apply(NOW, &confirmed(0)).is_err() && ledger.apply(NOW, &confirmed(REQUESTER)).is_err());
+    let confirmed = |by| Event::Confirmed {
+        txn: txn.clone(),
+        by: person(by),
+        method: Method::OtherUser,
+        proof: None,
+    };
+    assert!(
+        rejected.apply(NOW, &confirmed(0)).is_err()
+            && ledger.apply(NOW, &confirmed(REQUESTER)).is_err()
+    );
     ledger.apply(NOW, &confirmed(0)).unwrap();
     ledger.apply(NOW, &success).unwrap();
 }

@@ -10,25 +10,70 @@ use sysknife_protocol::signature::{NAMESPACE, Statement, account, shown};
 fn a_signature_names_its_signer_only_for_the_statement_that_was_signed() {
     let folder = tempfile::TempDir::new().unwrap();
     let keygen = |words: &[&str]| {
-        assert!(Command::new("ssh-keygen").args(words).current_dir(&folder).output().unwrap().status.success());
+        assert!(
+            Command::new("ssh-keygen")
+                .args(words)
+                .current_dir(&folder)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
     };
-    let (txn, other, expires) = ("a".parse().unwrap(), "b".parse().unwrap(), Timestamp::UNIX_EPOCH);
-    let signed = Statement { verb: "approve", log: "log", txn: &txn, digest: "digest", shown: "shown", expires };
+    let (txn, other, expires) = (
+        "a".parse().unwrap(),
+        "b".parse().unwrap(),
+        Timestamp::UNIX_EPOCH,
+    );
+    let signed = Statement {
+        verb: "approve",
+        log: "log",
+        txn: &txn,
+        digest: "digest",
+        shown: "shown",
+        expires,
+    };
     fs::write(folder.path().join("message"), signed.to_string()).unwrap();
     keygen(&["-t", "ed25519", "-N", "", "-f", "key"]);
     keygen(&["-Y", "sign", "-n", NAMESPACE, "-f", "key", "message"]);
-    let [key, signature] = ["key.pub", "message.sig"].map(|it| fs::read_to_string(folder.path().join(it)).unwrap());
-    let signer =
-        |it: &Statement| it.signer(&signature, &format!("ann@laptop {key}"), Timestamp::now(), |_| {}).unwrap();
+    let [key, signature] =
+        ["key.pub", "message.sig"].map(|it| fs::read_to_string(folder.path().join(it)).unwrap());
+    let signer = |it: &Statement| {
+        it.signer(
+            &signature,
+            &format!("ann@laptop {key}"),
+            Timestamp::now(),
+            |_| {},
+        )
+        .unwrap()
+    };
 
     assert_eq!(signer(&signed).as_deref().map(account), Some("ann"));
     for changed in [
-        Statement { verb: "unseal", ..signed },
-        Statement { log: "other", ..signed },
-        Statement { txn: &other, ..signed },
-        Statement { digest: "other", ..signed },
-        Statement { shown: "other", ..signed },
-        Statement { expires: Timestamp::MAX, ..signed },
+        Statement {
+            verb: "unseal",
+            ..signed
+        },
+        Statement {
+            log: "other",
+            ..signed
+        },
+        Statement {
+            txn: &other,
+            ..signed
+        },
+        Statement {
+            digest: "other",
+            ..signed
+        },
+        Statement {
+            shown: "other",
+            ..signed
+        },
+        Statement {
+            expires: Timestamp::MAX,
+            ..signed
+        },
     ] {
         assert_eq!(signer(&changed), None, "{changed}");
     }

@@ -24,7 +24,11 @@ pub struct Delayed {
 impl Delayed {
     /// Handles a message of so many `bytes`, and returns when the next one may be read. Once begun, `handling` runs to
     /// its end even if the caller stops waiting.
-    pub async fn handle(self: &Rc<Self>, bytes: usize, handling: impl Future<Output = ()> + 'static) {
+    pub async fn handle(
+        self: &Rc<Self>,
+        bytes: usize,
+        handling: impl Future<Output = ()> + 'static,
+    ) {
         let mut handling = Box::pin(handling);
         let first_poll = poll_fn(|context| Poll::Ready(handling.as_mut().poll(context))).await;
         if first_poll.is_ready() {

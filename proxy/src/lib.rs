@@ -55,7 +55,10 @@ pub struct Options {
 /// Returns the exit code. Whatever can be refused is refused before the server starts.
 pub fn run(options: &Options) -> Result<u8> {
     let gate = Rc::new(Gate::open(options)?);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime");
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .expect("a runtime");
     let tasks = tokio::task::LocalSet::new();
     tasks.spawn_local({
         let gate = Rc::clone(&gate);
@@ -63,8 +66,13 @@ pub fn run(options: &Options) -> Result<u8> {
     });
     let outcome = tasks.block_on(&runtime, async {
         let upstream = options.server.prepared()?;
-        let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
-        let [mut term, mut interrupt, mut hangup] = kinds.map(|it| signal(it).expect("a signal can be awaited"));
+        let kinds = [
+            SignalKind::terminate(),
+            SignalKind::interrupt(),
+            SignalKind::hangup(),
+        ];
+        let [mut term, mut interrupt, mut hangup] =
+            kinds.map(|it| signal(it).expect("a signal can be awaited"));
         let serve = async {
             match options.listen {
                 Some(address) => listener::serve(address, &gate, upstream).await,
@@ -92,9 +100,15 @@ fn tell(line: &str) {
     /// A pipe that has any room takes 4,096 bytes at once.
     const LONGEST_LINE: usize = 4000;
     let mut stderr = std::io::stderr();
-    let has_room = poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&Timespec::default())) == Ok(1);
+    let has_room = poll(
+        &mut [PollFd::new(&stderr, PollFlags::OUT)],
+        Some(&Timespec::default()),
+    ) == Ok(1);
     if has_room {
-        let line = format!("sysknife: {}\n", text::prefix(&text::visible(line), LONGEST_LINE));
+        let line = format!(
+            "sysknife: {}\n",
+            text::prefix(&text::visible(line), LONGEST_LINE)
+        );
         let _ = stderr.write_all(line.as_bytes());
     }
 }

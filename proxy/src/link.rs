@@ -87,14 +87,15 @@ impl Link {
         let mut flow = session::on_client(&self.session, frame).await;
         if self.to_server.bytes.get() > frame::MAX_BYTES || self.to_server.is_closed.get() {
             let mut session = self.session.borrow_mut();
-            let failed = flow
-                .awaited
-                .drain(..)
-                .filter_map(|(id, _)| session.fail(&id, Ending::Failed, "is not reading, so this was not sent"));
+            let failed = flow.awaited.drain(..).filter_map(|(id, _)| {
+                session.fail(&id, Ending::Failed, "is not reading, so this was not sent")
+            });
             flow.to_client.extend(failed);
             flow.to_server.clear();
         }
-        flow.to_server.drain(..).for_each(|it| self.to_server.push(it));
+        flow.to_server
+            .drain(..)
+            .for_each(|it| self.to_server.push(it));
         flow
     }
 
@@ -105,7 +106,9 @@ impl Link {
         let link = Rc::clone(self);
         if questions.is_empty() {
             let bytes = frame.bytes_held();
-            self.delayed_from_server.handle(bytes, async move { link.relay(frame, questions).await }).await;
+            self.delayed_from_server
+                .handle(bytes, async move { link.relay(frame, questions).await })
+                .await;
         } else {
             let place = Arc::clone(&self.readings).acquire_owned().await;
             tokio::task::spawn_local(async move {
@@ -123,8 +126,15 @@ impl Link {
     }
 
     pub fn fail(&self, ids: &[Id], ending: Ending, why: &str) {
-        for id in ids.iter().filter(|it| !self.session.borrow().has_answer(it)) {
-            self.session.borrow_mut().fail(id, ending, why).into_iter().for_each(|it| self.to_client.push(it));
+        for id in ids
+            .iter()
+            .filter(|it| !self.session.borrow().has_answer(it))
+        {
+            self.session
+                .borrow_mut()
+                .fail(id, ending, why)
+                .into_iter()
+                .for_each(|it| self.to_client.push(it));
         }
     }
 
@@ -145,8 +155,12 @@ impl Link {
     }
 
     pub fn send(&self, flow: Flow) {
-        flow.to_server.into_iter().for_each(|it| self.to_server.push(it));
-        flow.to_client.into_iter().for_each(|it| self.to_client.push(it));
+        flow.to_server
+            .into_iter()
+            .for_each(|it| self.to_server.push(it));
+        flow.to_client
+            .into_iter()
+            .for_each(|it| self.to_client.push(it));
     }
 }
 
@@ -171,7 +185,8 @@ impl Queue {
 
     /// None once it is closed and empty.
     pub async fn pop(&self) -> Option<String> {
-        self.until(|| self.is_closed.get() || self.bytes.get() > 0).await;
+        self.until(|| self.is_closed.get() || self.bytes.get() > 0)
+            .await;
         self.pop_now()
     }
 
@@ -184,13 +199,15 @@ impl Queue {
     }
 
     pub async fn room(&self) {
-        self.until(|| self.is_closed.get() || self.bytes.get() < ROOMY_BYTES).await;
+        self.until(|| self.is_closed.get() || self.bytes.get() < ROOMY_BYTES)
+            .await;
     }
 
     /// Does not wait for a reader that has stopped, so that the caller still sees its own input end.
     pub async fn room_unless_stalled(&self) {
         if self.bytes.get() >= ROOMY_BYTES && !self.is_stalled.get() {
-            self.is_stalled.set(tokio::time::timeout(STALL, self.room()).await.is_err());
+            self.is_stalled
+                .set(tokio::time::timeout(STALL, self.room()).await.is_err());
         }
     }
 
@@ -212,7 +229,10 @@ impl Queue {
     pub async fn write_to(&self, mut writer: impl AsyncWrite + Unpin) {
         while let Some(mut lines) = self.pop().await {
             lines.push('\n');
-            while let Some(next) = (lines.len() < ONE_WRITE_BYTES).then(|| self.pop_now()).flatten() {
+            while let Some(next) = (lines.len() < ONE_WRITE_BYTES)
+                .then(|| self.pop_now())
+                .flatten()
+            {
                 lines.extend([&next, "\n"]);
             }
             if writer.write_all(lines.as_bytes()).await.is_err() || writer.flush().await.is_err() {

@@ -20,19 +20,32 @@ pub struct Relay {
 impl Relay {
     pub fn open(options: &Options) -> Result<Self> {
         let gate = Rc::new(Gate::open(options)?);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
-        Ok(Self { session: Session::new(&gate).into(), runtime })
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()
+            .expect("a runtime");
+        Ok(Self {
+            session: Session::new(&gate).into(),
+            runtime,
+        })
     }
 
     /// Returns what goes to the server, and what to the client.
     pub fn take(&mut self, line: &[u8], is_from_server: bool) -> [Vec<String>; 2] {
         let mut collector = Collector::default();
         collector.push(line);
-        let Some(frame) = collector.finish() else { return Default::default() };
+        let Some(frame) = collector.finish() else {
+            return Default::default();
+        };
         let flow = if is_from_server {
-            self.runtime.block_on(session::on_server(&self.session, frame, &Readings::default()))
+            self.runtime.block_on(session::on_server(
+                &self.session,
+                frame,
+                &Readings::default(),
+            ))
         } else {
-            self.runtime.block_on(session::on_client(&self.session, frame))
+            self.runtime
+                .block_on(session::on_client(&self.session, frame))
         };
         [flow.to_server, flow.to_client]
     }
@@ -42,6 +55,21 @@ impl Relay {
 pub fn events<'a>(chunks: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
     let (mut reader, mut events) = (Reader::default(), Vec::new());
     chunks.for_each(|it| reader.push(it, &mut events));
-    let text = |frame| if let Frame::Text(text) = frame { text } else { String::new() };
-    events.into_iter().map(|it| Event { fields: it.fields, data: it.data.map(text) }.written()).collect()
+    let text = |frame| {
+        if let Frame::Text(text) = frame {
+            text
+        } else {
+            String::new()
+        }
+    };
+    events
+        .into_iter()
+        .map(|it| {
+            Event {
+                fields: it.fields,
+                data: it.data.map(text),
+            }
+            .written()
+        })
+        .collect()
 }

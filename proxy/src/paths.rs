@@ -16,19 +16,34 @@ pub fn spelled_out(written: &str, home: &str) -> String {
     if let Some(path) = of_uri(written) {
         return path;
     }
-    let at_home = written.strip_prefix('~').filter(|it| it.is_empty() || it.starts_with('/'));
+    let at_home = written
+        .strip_prefix('~')
+        .filter(|it| it.is_empty() || it.starts_with('/'));
     at_home.map_or_else(|| written.into(), |it| format!("{home}{it}"))
 }
 
 pub fn of_uri(uri: &str) -> Option<String> {
-    let rest = uri.get(5..).filter(|_| uri[..5].eq_ignore_ascii_case("file:"))?;
-    let path = rest.strip_prefix("//").map_or(rest, |it| &it[it.find('/').unwrap_or(it.len())..]);
-    Some(percent_decode_str(path.split(['?', '#']).next()?).decode_utf8_lossy().into_owned())
+    let rest = uri
+        .get(5..)
+        .filter(|_| uri[..5].eq_ignore_ascii_case("file:"))?;
+    let path = rest
+        .strip_prefix("//")
+        .map_or(rest, |it| &it[it.find('/').unwrap_or(it.len())..]);
+    Some(
+        percent_decode_str(path.split(['?', '#']).next()?)
+            .decode_utf8_lossy()
+            .into_owned(),
+    )
 }
 
 /// Without the spaces and quotes that some servers take off, or what follows a NUL.
 pub fn trimmed(written: &str) -> &str {
-    written.split('\0').next().unwrap_or_default().trim().trim_matches(['"', '\''])
+    written
+        .split('\0')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .trim_matches(['"', '\''])
 }
 
 /// The first is the plain one. Links are not followed, unless `..` comes after them.
@@ -67,5 +82,9 @@ pub fn twin(path: &str) -> Option<String> {
 /// What follows `folder` in `path`: empty for the folder itself.
 pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     let rest = path.strip_prefix(folder.trim_end_matches('/'))?;
-    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+    if rest.is_empty() {
+        Some(rest)
+    } else {
+        rest.strip_prefix('/')
+    }
 }

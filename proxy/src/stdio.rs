@@ -61,7 +61,13 @@ pub async fn serve(gate: &SharedGate, upstream: &Upstream) -> u8 {
 
 fn input() -> Box<dyn AsyncRead + Unpin> {
     let stdin = io::stdin();
-    match (socket(stdin.as_fd()), stdin.as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd)) {
+    match (
+        socket(stdin.as_fd()),
+        stdin
+            .as_fd()
+            .try_clone_to_owned()
+            .and_then(pipe::Receiver::from_owned_fd),
+    ) {
         (Some(socket), _) => Box::new(socket),
         (_, Ok(pipe)) => Box::new(pipe),
         _ => Box::new(tokio::io::stdin()),
@@ -70,7 +76,13 @@ fn input() -> Box<dyn AsyncRead + Unpin> {
 
 fn output() -> Box<dyn AsyncWrite + Unpin> {
     let stdout = io::stdout();
-    match (socket(stdout.as_fd()), stdout.as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd)) {
+    match (
+        socket(stdout.as_fd()),
+        stdout
+            .as_fd()
+            .try_clone_to_owned()
+            .and_then(pipe::Sender::from_owned_fd),
+    ) {
         (Some(socket), _) => Box::new(socket),
         (_, Ok(pipe)) => Box::new(pipe),
         _ => Box::new(tokio::io::stdout()),
@@ -85,5 +97,8 @@ fn socket(stream: BorrowedFd) -> Option<UnixStream> {
         .file_type()
         .is_socket()
         .then(|| std::os::unix::net::UnixStream::from(std::os::fd::OwnedFd::from(file)))?;
-    socket.set_nonblocking(true).and_then(|()| UnixStream::from_std(socket)).ok()
+    socket
+        .set_nonblocking(true)
+        .and_then(|()| UnixStream::from_std(socket))
+        .ok()
 }

@@ -101,7 +101,9 @@ pub const CLIENTS: [Client; 13] = [
         project_files: &[".gemini/settings.json"],
         fields: r#"{"timeout": 300000}"#,
         refuses: &[TrailingComma, ByteOrderMark],
-        note: Some("Gemini CLI starts servers and hooks only in folders that you have told it to trust."),
+        note: Some(
+            "Gemini CLI starts servers and hooks only in folders that you have told it to trust.",
+        ),
         hooks: Some(&formats::GEMINI),
         ..USUAL
     },
@@ -131,8 +133,15 @@ pub const CLIENTS: [Client; 13] = [
     Client {
         id: "windsurf",
         title: "Windsurf",
-        signs: &["windsurf", "~/.codeium/windsurf", "${XDG_CONFIG_HOME:-~/.config}/devin"],
-        user_files: &["~/.codeium/windsurf/mcp_config.json", "${XDG_CONFIG_HOME:-~/.config}/devin/mcp_config.json"],
+        signs: &[
+            "windsurf",
+            "~/.codeium/windsurf",
+            "${XDG_CONFIG_HOME:-~/.config}/devin",
+        ],
+        user_files: &[
+            "~/.codeium/windsurf/mcp_config.json",
+            "${XDG_CONFIG_HOME:-~/.config}/devin/mcp_config.json",
+        ],
         project_files: &[".devin/mcp_config.json"],
         hooks: Some(&formats::WINDSURF),
         ..USUAL
@@ -140,7 +149,11 @@ pub const CLIENTS: [Client; 13] = [
     Client {
         id: "cline",
         title: "Cline",
-        signs: &["cline", "~/.cline", "${XDG_CONFIG_HOME:-~/.config}/Code/User/globalStorage/saoudrizwan.claude-dev"],
+        signs: &[
+            "cline",
+            "~/.cline",
+            "${XDG_CONFIG_HOME:-~/.config}/Code/User/globalStorage/saoudrizwan.claude-dev",
+        ],
         user_files: &[
             "~/.cline/data/settings/cline_mcp_settings.json",
             "${XDG_CONFIG_HOME:-~/.config}/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
@@ -151,7 +164,9 @@ pub const CLIENTS: [Client; 13] = [
     Client {
         id: "roo",
         title: "Roo Code",
-        signs: &["${XDG_CONFIG_HOME:-~/.config}/Code/User/globalStorage/rooveterinaryinc.roo-cline"],
+        signs: &[
+            "${XDG_CONFIG_HOME:-~/.config}/Code/User/globalStorage/rooveterinaryinc.roo-cline",
+        ],
         user_files: &[
             "${XDG_CONFIG_HOME:-~/.config}/Code/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json",
         ],
@@ -177,7 +192,12 @@ pub const CLIENTS: [Client; 13] = [
     Client {
         id: "antigravity",
         title: "Antigravity",
-        signs: &["antigravity", "agy", "~/.gemini/antigravity", "~/.gemini/antigravity-cli"],
+        signs: &[
+            "antigravity",
+            "agy",
+            "~/.gemini/antigravity",
+            "~/.gemini/antigravity-cli",
+        ],
         user_files: &[
             "~/.gemini/config/mcp_config.json",
             "~/.gemini/antigravity/mcp_config.json",
@@ -216,28 +236,52 @@ impl Client {
             std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
         };
         // VS Code's hook is kept in Copilot CLI's folder.
-        let is_only_hooks =
-            |path: &PathBuf| path.read_dir().is_ok_and(|it| it.flatten().map(|it| it.file_name()).eq(["hooks"]));
-        let is_there = |path: PathBuf| path.exists() && !(self.id == "copilot" && is_only_hooks(&path));
-        self.signs.iter().any(|sign| if sign.contains('/') { is_there(person.expand(sign)) } else { on_path(sign) })
-            || self.candidates(Scope::User, person).iter().any(|file| file.exists())
+        let is_only_hooks = |path: &PathBuf| {
+            path.read_dir()
+                .is_ok_and(|it| it.flatten().map(|it| it.file_name()).eq(["hooks"]))
+        };
+        let is_there =
+            |path: PathBuf| path.exists() && !(self.id == "copilot" && is_only_hooks(&path));
+        self.signs.iter().any(|sign| {
+            if sign.contains('/') {
+                is_there(person.expand(sign))
+            } else {
+                on_path(sign)
+            }
+        }) || self
+            .candidates(Scope::User, person)
+            .iter()
+            .any(|file| file.exists())
     }
 
     pub(crate) fn candidates(&self, scope: Scope, person: &Person) -> Vec<PathBuf> {
-        let files = if scope == Scope::User { self.user_files } else { self.project_files };
+        let files = if scope == Scope::User {
+            self.user_files
+        } else {
+            self.project_files
+        };
         files.iter().map(|file| person.expand(file)).collect()
     }
 
     /// The files that it may be reading: one in each of its folders that exists, or else the usual one.
     pub(crate) fn files(&self, scope: Scope, person: &Person) -> Vec<PathBuf> {
         let candidates = self.candidates(scope, person);
-        let mut chosen: Vec<_> = candidates.iter().filter(|file| file.symlink_metadata().is_ok()).cloned().collect();
+        let mut chosen: Vec<_> = candidates
+            .iter()
+            .filter(|file| file.symlink_metadata().is_ok())
+            .cloned()
+            .collect();
         for file in &candidates {
-            if file.parent().is_some_and(|it| it.is_dir()) && chosen.iter().all(|other| other.parent() != file.parent())
+            if file.parent().is_some_and(|it| it.is_dir())
+                && chosen.iter().all(|other| other.parent() != file.parent())
             {
                 chosen.push(file.clone());
             }
         }
-        if chosen.is_empty() { candidates.into_iter().take(1).collect() } else { chosen }
+        if chosen.is_empty() {
+            candidates.into_iter().take(1).collect()
+        } else {
+            chosen
+        }
     }
 }

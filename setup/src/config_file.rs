@@ -15,16 +15,21 @@ const MAX_BYTES: u64 = 128 << 20;
 /// None if there is no such file.
 pub fn read(path: &Path) -> io::Result<Option<String>> {
     match path.metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound && path.is_symlink() => {
-            Err(io::Error::other("it is a link to a file that does not exist"))
-        }
+        Err(error) if error.kind() == ErrorKind::NotFound && path.is_symlink() => Err(
+            io::Error::other("it is a link to a file that does not exist"),
+        ),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Ok(found) if !found.is_file() => Err(io::Error::other("it is not a file")),
-        Ok(found) if found.len() > MAX_BYTES => Err(io::Error::other(format!("it is over {} MiB", MAX_BYTES >> 20))),
+        Ok(found) if found.len() > MAX_BYTES => Err(io::Error::other(format!(
+            "it is over {} MiB",
+            MAX_BYTES >> 20
+        ))),
         _ => {
             let mut bytes = Vec::new();
             File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
-            String::from_utf8(bytes).map(Some).map_err(|error| not_utf8(&error))
+            String::from_utf8(bytes)
+                .map(Some)
+                .map_err(|error| not_utf8(&error))
         }
     }
 }
@@ -32,8 +37,13 @@ pub fn read(path: &Path) -> io::Result<Option<String>> {
 fn not_utf8(error: &FromUtf8Error) -> io::Error {
     let (before, rest) = error.as_bytes().split_at(error.utf8_error().valid_up_to());
     io::Error::other(match (before, rest) {
-        ([], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => "it is saved as UTF-16, and must be UTF-8".into(),
-        _ => format!("line {} is not UTF-8", before.split(|byte| *byte == b'\n').count()),
+        ([], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
+            "it is saved as UTF-16, and must be UTF-8".into()
+        }
+        _ => format!(
+            "line {} is not UTF-8",
+            before.split(|byte| *byte == b'\n').count()
+        ),
     })
 }
 
@@ -53,19 +63,30 @@ pub fn back_up(path: &Path, text: &str) -> io::Result<()> {
 /// With the mode of `model`. The group's rights go only to the same group.
 pub fn create_like(path: &Path, text: &str, model: &Path) -> io::Result<()> {
     let (new, model) = (draft(path, text)?, model.metadata()?);
-    let kept = if fchown(new.as_file(), Some(model.uid()), Some(model.gid())).is_ok() { 0o777 } else { 0o700 };
-    new.as_file().set_permissions(Permissions::from_mode(model.mode() & kept))?;
+    let kept = if fchown(new.as_file(), Some(model.uid()), Some(model.gid())).is_ok() {
+        0o777
+    } else {
+        0o700
+    };
+    new.as_file()
+        .set_permissions(Permissions::from_mode(model.mode() & kept))?;
     rename(new, path)
 }
 
 pub fn require_writable(path: &Path) -> io::Result<()> {
     // A rename would get past a file that its owner has made read-only.
-    if path.exists() { Ok(access(path, AccessFlags::W_OK)?) } else { Ok(()) }
+    if path.exists() {
+        Ok(access(path, AccessFlags::W_OK)?)
+    } else {
+        Ok(())
+    }
 }
 
 /// Through any link, and with the mode, owner and group that it had. A new file is private.
 pub fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let Ok(old) = path.metadata() else { return rename(draft(path, text)?, path) };
+    let Ok(old) = path.metadata() else {
+        return rename(draft(path, text)?, path);
+    };
     let path = fs::canonicalize(path)?;
     let new = draft(&path, text)?;
     // A rename is all or nothing, but would part the file from its other names, or from a group that is not this user's.
@@ -79,7 +100,10 @@ pub fn replace(path: &Path, text: &str) -> io::Result<()> {
 
 fn draft(beside: &Path, text: &str) -> io::Result<NamedTempFile> {
     let folder = beside.parent().unwrap_or(beside);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     let mut new = NamedTempFile::new_in(folder)?;
     new.write_all(text.as_bytes())?;
     Ok(new)

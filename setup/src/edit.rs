@@ -43,16 +43,44 @@ pub struct Edit {
 }
 
 impl Client {
-    pub fn targets<'a>(&'static self, scope: Scope, person: &Person, launch: &'a Launch) -> Vec<Target<'a>> {
-        let target = |path, server| Target { path, client: self, scope, server, hook: None };
-        let server = || Some(Server { client: self, scope, launch });
-        let mut targets: Vec<_> = self.files(scope, person).into_iter().map(|path| target(path, server())).collect();
+    pub fn targets<'a>(
+        &'static self,
+        scope: Scope,
+        person: &Person,
+        launch: &'a Launch,
+    ) -> Vec<Target<'a>> {
+        let target = |path, server| Target {
+            path,
+            client: self,
+            scope,
+            server,
+            hook: None,
+        };
+        let server = || {
+            Some(Server {
+                client: self,
+                scope,
+                launch,
+            })
+        };
+        let mut targets: Vec<_> = self
+            .files(scope, person)
+            .into_iter()
+            .map(|path| target(path, server()))
+            .collect();
         if let Some(format) = self.hooks {
-            let path = person.expand(if scope == Scope::User { format.user_file } else { format.project_file });
+            let path = person.expand(if scope == Scope::User {
+                format.user_file
+            } else {
+                format.project_file
+            });
             let hook = Some(Hook { format, launch });
             match targets.iter_mut().find(|it| it.path == path) {
                 Some(shared) => shared.hook = hook,
-                None => targets.push(Target { hook, ..target(path, None) }),
+                None => targets.push(Target {
+                    hook,
+                    ..target(path, None)
+                }),
             }
         }
         targets
@@ -64,12 +92,23 @@ impl Target<'_> {
     pub fn only(self, part: Part) -> Option<Self> {
         match part {
             Part::Server => self.server.is_some().then_some(Self { hook: None, ..self }),
-            Part::Hook => self.hook.is_some().then_some(Self { server: None, ..self }),
+            Part::Hook => self.hook.is_some().then_some(Self {
+                server: None,
+                ..self
+            }),
         }
     }
 
     pub(crate) fn setup_command(&self) -> String {
-        format!("sysknife setup {}{}", self.client.id, if self.scope == Scope::Project { " --project" } else { "" })
+        format!(
+            "sysknife setup {}{}",
+            self.client.id,
+            if self.scope == Scope::Project {
+                " --project"
+            } else {
+                ""
+            }
+        )
     }
 
     /// None if the file is as it should be.
@@ -85,14 +124,22 @@ impl Target<'_> {
         };
         // The backup is the file as it was without the entry, so a later edit does not replace it.
         // A file that holds only what setup wrote needs none.
-        let needs_none = || self.backup().exists() || matches!(self.without_entry(&document, text), Ok(None));
+        let needs_none =
+            || self.backup().exists() || matches!(self.without_entry(&document, text), Ok(None));
         let backs_up = old.is_some() && goal == Goal::Add && !(has_entry && needs_none());
-        Ok((old != new).then_some(Edit { old, new, backs_up, document }))
+        Ok((old != new).then_some(Edit {
+            old,
+            new,
+            backs_up,
+            document,
+        }))
     }
 
     /// Plans afresh, because a running client may have saved the file since. Returns the backup, if it made one.
     pub fn apply(&self, goal: Goal) -> Result<Option<PathBuf>> {
-        let Some(edit) = self.plan(goal)? else { return Ok(None) };
+        let Some(edit) = self.plan(goal)? else {
+            return Ok(None);
+        };
         let write = || {
             config_file::require_writable(&self.path)?;
             if let (Some(old), true) = (&edit.old, edit.backs_up) {
@@ -102,7 +149,9 @@ impl Target<'_> {
                 Some(new) => config_file::replace(&self.path, new)?,
                 None => fs::remove_file(&self.path)?,
             }
-            if edit.new.is_some() && edit.new == config_file::read(&self.backup()).unwrap_or_default() {
+            if edit.new.is_some()
+                && edit.new == config_file::read(&self.backup()).unwrap_or_default()
+            {
                 fs::remove_file(self.backup())?;
             }
             Ok(edit.backs_up.then(|| self.backup()))
@@ -117,14 +166,23 @@ impl Target<'_> {
 
     /// The file's values, or None if there is no file.
     pub(crate) fn read(&self) -> Result<Option<Document>> {
-        config_file::read(&self.path).map_err(|error| self.unreadable(error))?.map(|text| self.parse(&text)).transpose()
+        config_file::read(&self.path)
+            .map_err(|error| self.unreadable(error))?
+            .map(|text| self.parse(&text))
+            .transpose()
     }
 
     fn with_entry(&self, document: &Document) -> Result<String> {
         let mut wanted = document.value().clone();
-        let added = self.server.as_ref().map_or(Ok(()), |it| it.add(&mut wanted));
-        let added = added.and_then(|()| self.hook.as_ref().map_or(Ok(()), |it| it.add(&mut wanted)));
-        added.and_then(|()| document.rewritten(&wanted)).map_err(|cause| self.unreadable(cause))
+        let added = self
+            .server
+            .as_ref()
+            .map_or(Ok(()), |it| it.add(&mut wanted));
+        let added =
+            added.and_then(|()| self.hook.as_ref().map_or(Ok(()), |it| it.add(&mut wanted)));
+        added
+            .and_then(|()| document.rewritten(&wanted))
+            .map_err(|cause| self.unreadable(cause))
     }
 
     pub(crate) fn is_in(&self, document: &Value) -> bool {
@@ -134,15 +192,26 @@ impl Target<'_> {
 
     fn without_entry(&self, document: &Document, text: &str) -> Result<Option<String>> {
         let backup = config_file::read(&self.backup()).unwrap_or_default();
-        let before = backup.as_deref().and_then(|it| self.parse(it).ok()).filter(|it| !self.is_in(it.value()));
+        let before = backup
+            .as_deref()
+            .and_then(|it| self.parse(it).ok())
+            .filter(|it| !self.is_in(it.value()));
         let server = self.server.filter(|it| it.is_in(document.value()));
         let hook = self.hook.filter(|it| it.is_in(document.value()));
-        let present = Self { path: self.path.clone(), server, hook, ..*self };
+        let present = Self {
+            path: self.path.clone(),
+            server,
+            hook,
+            ..*self
+        };
         // What an earlier release wrote is compared as this one would write it.
         let upgraded = present.with_entry(document);
         let text = upgraded.as_deref().unwrap_or(text);
         // If nothing else has changed, the old bytes come back.
-        if before.as_ref().is_some_and(|before| present.with_entry(before).is_ok_and(|it| it == text)) {
+        if before
+            .as_ref()
+            .is_some_and(|before| present.with_entry(before).is_ok_and(|it| it == text))
+        {
             return Ok(backup);
         }
         let new_file = present.with_entry(&self.parse(self.client.new_file)?)?;
@@ -151,9 +220,16 @@ impl Target<'_> {
         }
         let mut wanted: Value = document.value().clone();
         let before = before.map_or(json!({}), |it| it.value().clone());
-        self.server.iter().for_each(|it| it.remove(&mut wanted, &before));
-        self.hook.iter().for_each(|it| it.remove(&mut wanted, &before));
-        document.rewritten(&wanted).map(Some).map_err(|cause| self.unreadable(cause))
+        self.server
+            .iter()
+            .for_each(|it| it.remove(&mut wanted, &before));
+        self.hook
+            .iter()
+            .for_each(|it| it.remove(&mut wanted, &before));
+        document
+            .rewritten(&wanted)
+            .map(Some)
+            .map_err(|cause| self.unreadable(cause))
     }
 
     fn backup(&self) -> PathBuf {
@@ -167,7 +243,10 @@ impl Target<'_> {
     fn unreadable(&self, cause: impl Display) -> Refusal {
         Refusal::invalid(
             format!("{}: {}", self.path.display(), cause.to_string().trim_end()),
-            format!("the file was left alone; correct it, then run `sysknife setup {}`", self.client.id),
+            format!(
+                "the file was left alone; correct it, then run `sysknife setup {}`",
+                self.client.id
+            ),
         )
     }
 }

@@ -19,21 +19,38 @@ impl Person {
         let home = home_variable().or(account.as_ref().map(|it| it.dir.clone()));
         Ok(Self {
             name: account.map_or(Uid::effective().to_string(), |it| it.name),
-            home: home.ok_or_else(|| Refusal::invalid("this user has no home folder", "set HOME"))?,
+            home: home
+                .ok_or_else(|| Refusal::invalid("this user has no home folder", "set HOME"))?,
         })
     }
 
     /// Under sudo, the process gives up root for good and takes the rights of the login that ran sudo.
     pub fn invoking() -> Result<Self> {
-        let Some(user) = behind_sudo() else { return Self::current() };
+        let Some(user) = behind_sudo() else {
+            return Self::current();
+        };
         let set_groups = || match login_groups(user.uid) {
             Some(groups) => unistd::setgroups(&groups),
-            None => unistd::initgroups(&CString::new(user.name.as_str()).unwrap_or_default(), user.gid),
+            None => unistd::initgroups(
+                &CString::new(user.name.as_str()).unwrap_or_default(),
+                user.gid,
+            ),
         };
-        set_groups().and_then(|()| unistd::setgid(user.gid)).and_then(|()| unistd::setuid(user.uid)).map_err(
-            |error| Refusal::unavailable(format!("cannot become {}: {error}", user.name), "run this without sudo"),
-        )?;
-        Ok(Self { home: home_variable().filter(|home| owns(&user, home)).unwrap_or(user.dir), name: user.name })
+        set_groups()
+            .and_then(|()| unistd::setgid(user.gid))
+            .and_then(|()| unistd::setuid(user.uid))
+            .map_err(|error| {
+                Refusal::unavailable(
+                    format!("cannot become {}: {error}", user.name),
+                    "run this without sudo",
+                )
+            })?;
+        Ok(Self {
+            home: home_variable()
+                .filter(|home| owns(&user, home))
+                .unwrap_or(user.dir),
+            name: user.name,
+        })
     }
 
     /// Expands a leading `${NAME:-default}` or `~`. Other paths are taken from the current folder.
@@ -41,9 +58,13 @@ impl Person {
         if let Some((name, rest)) = path.strip_prefix("${").and_then(|it| it.split_once(":-"))
             && let Some((default, rest)) = rest.split_once('}')
         {
-            let folder = env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+            let folder = env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|it| it.is_absolute());
             let folder = folder.unwrap_or_else(|| self.expand(default));
-            return rest.strip_prefix('/').map_or(folder.clone(), |rest| folder.join(rest));
+            return rest
+                .strip_prefix('/')
+                .map_or(folder.clone(), |rest| folder.join(rest));
         }
         match Path::new(path).strip_prefix("~") {
             Ok(rest) => self.home.join(rest),
@@ -53,19 +74,31 @@ impl Person {
 }
 
 fn home_variable() -> Option<PathBuf> {
-    env::var_os("HOME").map(PathBuf::from).filter(|it| it.is_absolute())
+    env::var_os("HOME")
+        .map(PathBuf::from)
+        .filter(|it| it.is_absolute())
 }
 
 fn owns(user: &User, folder: &Path) -> bool {
-    folder.metadata().is_ok_and(|it| it.uid() == user.uid.as_raw())
+    folder
+        .metadata()
+        .is_ok_and(|it| it.uid() == user.uid.as_raw())
 }
 
 fn behind_sudo() -> Option<User> {
-    let root = User::from_uid(Uid::effective()).ok()?.filter(|it| it.uid.is_root())?;
-    let name = env::var("SUDO_USER").or_else(|_| env::var("DOAS_USER")).ok()?;
-    let user = User::from_name(&name).ok()?.filter(|it| !it.uid.is_root())?;
+    let root = User::from_uid(Uid::effective())
+        .ok()?
+        .filter(|it| it.uid.is_root())?;
+    let name = env::var("SUDO_USER")
+        .or_else(|_| env::var("DOAS_USER"))
+        .ok()?;
+    let user = User::from_name(&name)
+        .ok()?
+        .filter(|it| !it.uid.is_root())?;
     // Root, with a home of its own choosing, means that home.
-    home_variable().is_none_or(|home| home == root.dir || owns(&user, &home)).then_some(user)
+    home_variable()
+        .is_none_or(|home| home == root.dir || owns(&user, &home))
+        .then_some(user)
 }
 
 /// The groups of the nearest ancestor that is all `uid`'s. They are that login's, which may predate a change of groups.
@@ -74,8 +107,13 @@ fn login_groups(uid: Uid) -> Option<Vec<Gid>> {
     loop {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         let numbers = |field: &str| -> Vec<u32> {
-            let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap_or_default();
-            line.split_whitespace().filter_map(|it| it.parse().ok()).collect()
+            let line = status
+                .lines()
+                .find_map(|line| line.strip_prefix(field))
+                .unwrap_or_default();
+            line.split_whitespace()
+                .filter_map(|it| it.parse().ok())
+                .collect()
         };
         if numbers("Uid:") == [uid.as_raw(); 4] {
             return Some(numbers("Groups:").into_iter().map(Gid::from_raw).collect());

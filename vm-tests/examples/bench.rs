@@ -7,7 +7,12 @@ use sysknife_vm_tests::{Agent, TestHost, assert_mentions, assert_state, write_fi
 const READS: usize = 20_000;
 
 fn main() {
-    let host = TestHost::boot_with(std::env::args().nth(1).expect("a folder of programs").as_ref());
+    let host = TestHost::boot_with(
+        std::env::args()
+            .nth(1)
+            .expect("a folder of programs")
+            .as_ref(),
+    );
     let memory = || {
         host.sh(
             "awk '/VmRSS/ { printf \"%.1f MB\", $2 * 1024 / 1e6 }' /proc/$(systemctl show -P MainPID sysknifed)/status",
@@ -19,10 +24,17 @@ fn main() {
 
     let file = json!({"action": "file.read", "args": {"path": "/etc/passwd"}});
     for call in [&json!({"action": "system.info"}), &file] {
-        let mut times: Vec<_> = (0..READS).map(|_| timed(|| read(&mut agent, call))).collect();
+        let mut times: Vec<_> = (0..READS)
+            .map(|_| timed(|| read(&mut agent, call)))
+            .collect();
         times.sort();
-        let (action, [median, slow]) = (&call["action"], [READS / 2, READS * 99 / 100].map(|it| times[it]));
-        println!("{action} through MCP, {READS} times: median {median:.0?}, 99th percentile {slow:.0?}");
+        let (action, [median, slow]) = (
+            &call["action"],
+            [READS / 2, READS * 99 / 100].map(|it| times[it]),
+        );
+        println!(
+            "{action} through MCP, {READS} times: median {median:.0?}, 99th percentile {slow:.0?}"
+        );
     }
     println!("idle daemon after those reads, resident: {}", memory());
     for count in [6, 60] {
@@ -37,14 +49,22 @@ fn main() {
 }
 
 fn read(agent: &mut Agent, call: &Value) {
-    assert_eq!(agent.request("tools/call", json!({"name": "read", "arguments": call}))["isError"], false);
+    assert_eq!(
+        agent.request("tools/call", json!({"name": "read", "arguments": call}))["isError"],
+        false
+    );
 }
 
 fn verify(host: &TestHost) {
-    let rows: f64 = host.sh("cat /var/lib/sysknife/audit/*.jsonl | wc -l").parse().unwrap();
+    let rows: f64 = host
+        .sh("cat /var/lib/sysknife/audit/*.jsonl | wc -l")
+        .parse()
+        .unwrap();
     let rate = rows / median((0..5).map(|_| timed(|| host.assert_log_verifies()))).as_secs_f64();
-    let openssl: f64 =
-        host.sh("openssl speed -seconds 2 ed25519 2>/dev/null | awk 'END { print $NF }'").parse().unwrap();
+    let openssl: f64 = host
+        .sh("openssl speed -seconds 2 ed25519 2>/dev/null | awk 'END { print $NF }'")
+        .parse()
+        .unwrap();
     println!(
         "verifying {rows} rows: {rate:.0} a second, {:.1} times OpenSSL's {openssl:.0} signatures",
         rate / openssl
@@ -55,12 +75,15 @@ fn verify(host: &TestHost) {
 fn write(host: &TestHost, agent: &mut Agent) {
     host.sh("apt-get -qq install ansible-core");
     for bytes in [2_000, 20_000] {
-        let content = |run: usize| String::from_iter((0..bytes / 20).map(|line| format!("key{line:05} = {run:08}\n")));
+        let content = |run: usize| {
+            String::from_iter((0..bytes / 20).map(|line| format!("key{line:05} = {run:08}\n")))
+        };
         let own = median((0..21).map(|run| {
             let mut txn = String::new();
             let planning = timed(|| txn = agent.plan([write_file("/srv/file", &content(run))]));
             host.approve(&txn);
-            planning + timed(|| assert_state(&agent.call("execute", json!({"txn": txn})), "succeeded"))
+            planning
+                + timed(|| assert_state(&agent.call("execute", json!({"txn": txn})), "succeeded"))
         }));
         let ansible = median((0..5).map(|run| {
             let task = json!({"copy": {"dest": "/srv/file", "content": content(run)}});

@@ -28,29 +28,41 @@ fn main() {
     }
     // Not /tmp, which may be in memory.
     let home = tempfile::tempdir_in("/var/tmp").unwrap();
-    let (project, this) = (home.path().join("project"), std::env::current_exe().unwrap());
-    ["docs", ".git"].iter().for_each(|it| fs::create_dir_all(project.join(it)).unwrap());
+    let (project, this) = (
+        home.path().join("project"),
+        std::env::current_exe().unwrap(),
+    );
+    ["docs", ".git"]
+        .iter()
+        .for_each(|it| fs::create_dir_all(project.join(it)).unwrap());
     let file = project.join("docs/a.md");
     fs::write(&file, "").unwrap();
     let task = json!({"root": ".", "tools": {"read_text_file": {"paths": ["docs/**"]}}});
     fs::write(project.join("task.json"), task.to_string()).unwrap();
 
     let read = json!({"name": "read_text_file", "arguments": {"path": file}});
-    let echo =
-        |bytes: usize| json!({"name": "echo", "arguments": {"message": "The ferry is late. ".repeat(bytes / 19)}});
+    let echo = |bytes: usize| json!({"name": "echo", "arguments": {"message": "The ferry is late. ".repeat(bytes / 19)}});
     let proxy = |options: &[&str]| {
         let mut proxy = Command::new(Path::new(&argument).join("sysknife"));
         proxy.arg("proxy").args(options).arg("--").arg(&this);
-        proxy.current_dir(&project).env_clear().env("HOME", home.path());
+        proxy
+            .current_dir(&project)
+            .env_clear()
+            .env("HOME", home.path());
         proxy
     };
     for (title, params, options) in [
         ("a call without a path", echo(20), &[][..]),
-        ("a shell command", json!({"name": "run", "arguments": {"command": "git status | head"}}), &[]),
+        (
+            "a shell command",
+            json!({"name": "run", "arguments": {"command": "git status | head"}}),
+            &[],
+        ),
         ("a read", read.clone(), &[]),
         ("a read under a task", read, &["--task", "task.json"]),
     ] {
-        let [mut direct, mut proxied] = [Command::new(&this), proxy(options)].map(|it| Connection::open(it, &params));
+        let [mut direct, mut proxied] =
+            [Command::new(&this), proxy(options)].map(|it| Connection::open(it, &params));
         let [direct_time, proxied_time] = [direct.median(), proxied.median()];
         let (idle, pipelined) = (proxied.megabytes("VmRSS"), proxied.calls_a_second());
         println!(
@@ -61,11 +73,17 @@ fn main() {
         );
     }
     for bytes in [2_000, 20_000] {
-        let [direct, proxied] = [Command::new(&this), proxy(&[])].map(|it| Connection::open(it, &echo(bytes)).median());
-        println!("{bytes} bytes of prose in the call: +{:.0?}", proxied - direct);
+        let [direct, proxied] =
+            [Command::new(&this), proxy(&[])].map(|it| Connection::open(it, &echo(bytes)).median());
+        println!(
+            "{bytes} bytes of prose in the call: +{:.0?}",
+            proxied - direct
+        );
     }
     for count in [2, 20] {
-        let mut proxies: Vec<_> = (0..count).map(|_| Connection::open(proxy(&[]), &echo(20))).collect();
+        let mut proxies: Vec<_> = (0..count)
+            .map(|_| Connection::open(proxy(&[]), &echo(20)))
+            .collect();
         println!(
             "{count} proxies on one journal: {:.0} calls a second",
             rate(&mut proxies, CALLS / count, |it| _ = it.exchange(1))
@@ -74,12 +92,18 @@ fn main() {
 }
 
 fn serve() {
-    let (mut requests, mut answers) = (BufReader::new(io::stdin().lock()), BufWriter::new(io::stdout().lock()));
+    let (mut requests, mut answers) = (
+        BufReader::new(io::stdin().lock()),
+        BufWriter::new(io::stdout().lock()),
+    );
     let mut line = String::new();
     while requests.read_line(&mut line).unwrap() > 0 {
         let id = line.split(',').next().unwrap();
-        writeln!(answers, r#"{id},"jsonrpc":"2.0","result":{{"content":[{{"type":"text","text":"served"}}]}}}}"#)
-            .unwrap();
+        writeln!(
+            answers,
+            r#"{id},"jsonrpc":"2.0","result":{{"content":[{{"type":"text","text":"served"}}]}}}}"#
+        )
+        .unwrap();
         if requests.buffer().is_empty() {
             answers.flush().unwrap();
         }
@@ -90,13 +114,25 @@ fn serve() {
 impl Connection {
     fn open(mut command: Command, params: &Value) -> Self {
         let rest = format!(r#","jsonrpc":"2.0","method":"tools/call","params":{params}}}"#);
-        let mut process = command.arg("serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { answers: BufReader::new(process.stdout.take().unwrap()), process, rest, sent: 0 }
+        let mut process = command
+            .arg("serve")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            answers: BufReader::new(process.stdout.take().unwrap()),
+            process,
+            rest,
+            sent: 0,
+        }
     }
 
     fn requests(&mut self, count: usize) -> String {
         self.sent += count;
-        (self.sent - count..self.sent).map(|id| format!("{{\"id\":{id}{}\n", self.rest)).collect()
+        (self.sent - count..self.sent)
+            .map(|id| format!("{{\"id\":{id}{}\n", self.rest))
+            .collect()
     }
 
     fn median(&mut self) -> Duration {
@@ -109,7 +145,14 @@ impl Connection {
 
     fn exchange(&mut self, count: usize) -> Duration {
         let (requests, mut answer, start) = (self.requests(count), String::new(), Instant::now());
-        let write = || self.process.stdin.as_ref().unwrap().write_all(requests.as_bytes()).unwrap();
+        let write = || {
+            self.process
+                .stdin
+                .as_ref()
+                .unwrap()
+                .write_all(requests.as_bytes())
+                .unwrap()
+        };
         std::thread::scope(|scope| {
             if count == 1 {
                 write()

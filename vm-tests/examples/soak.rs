@@ -11,8 +11,16 @@ const DAEMON_SLACK_KIB: u64 = 1024;
 const CLIENT_SLACK_KIB: u64 = 128;
 
 fn main() {
-    let seconds: u32 = std::env::args().nth(1).and_then(|it| it.parse().ok()).expect("a number of seconds");
-    let host = TestHost::boot_with(std::env::args().nth(2).expect("a folder of programs").as_ref());
+    let seconds: u32 = std::env::args()
+        .nth(1)
+        .and_then(|it| it.parse().ok())
+        .expect("a number of seconds");
+    let host = TestHost::boot_with(
+        std::env::args()
+            .nth(2)
+            .expect("a folder of programs")
+            .as_ref(),
+    );
     host.sh("mkdir -p /srv/{disk,work,written} /etc/systemd/system/sysknifed.service.d
         mount -t tmpfs -o size=128m tmpfs /srv/disk
         for user in alice carol; do install -d -o $user -m 700 /srv/disk/$user; done
@@ -21,23 +29,41 @@ fn main() {
         systemctl daemon-reload");
     host.configure(r#"state_dir = "/srv/disk/state""#);
 
-    let mut load = Terminal::run(host.command("root", &format!("cd /opt/guest; python3 -m soak {seconds}")));
+    let mut load =
+        Terminal::run(host.command("root", &format!("cd /opt/guest; python3 -m soak {seconds}")));
     for _ in 0..seconds / 5 {
         println!("{}", load.wait_for("\n").trim());
     }
     load.succeeds();
     let report: Value = serde_json::from_str(&host.sh("cat /srv/soak.json")).unwrap();
-    println!("kills: {}\nturned away: {}", report["kills"], report["refused"]);
-    assert!(report["kills"]["daemon"].as_u64() > Some(0), "the daemon was never killed");
+    println!(
+        "kills: {}\nturned away: {}",
+        report["kills"], report["refused"]
+    );
+    assert!(
+        report["kills"]["daemon"].as_u64() > Some(0),
+        "the daemon was never killed"
+    );
     let errors = host.sh("journalctl -q -u sysknifed");
     assert!(!errors.contains("panicked"), "{errors}");
-    let ends: Vec<_> = errors.lines().filter(|it| it.contains("Main process exited")).collect();
-    assert_eq!(Some(ends.len() as u64), report["kills"]["daemon"].as_u64(), "the daemon died unasked: {ends:#?}");
+    let ends: Vec<_> = errors
+        .lines()
+        .filter(|it| it.contains("Main process exited"))
+        .collect();
+    assert_eq!(
+        Some(ends.len() as u64),
+        report["kills"]["daemon"].as_u64(),
+        "the daemon died unasked: {ends:#?}"
+    );
 
     let growing = growth(report["samples"].as_array().unwrap());
-    eventually("all runs have ended", || host.holds("sysknife pending >/tmp/pending && ! grep running /tmp/pending"));
+    eventually("all runs have ended", || {
+        host.holds("sysknife pending >/tmp/pending && ! grep running /tmp/pending")
+    });
     let log = verified(&host, "/srv/disk/state");
-    let journals = USERS.map(|user| verified(&host, &format!("/srv/disk/{user}/sysknife"))).concat();
+    let journals = USERS
+        .map(|user| verified(&host, &format!("/srv/disk/{user}/sysknife")))
+        .concat();
     let rows: HashSet<_> = log.iter().chain(&journals).filter_map(key).collect();
     assert_nothing_is_lost(&report, &rows);
     assert_steps_ran_once(&host, &log);
@@ -47,7 +73,9 @@ fn main() {
 }
 
 fn verified(host: &TestHost, state: &str) -> Vec<Value> {
-    host.sh(&format!("sysknife audit verify --pubkey {state}/audit.pub {state}/audit"));
+    host.sh(&format!(
+        "sysknife audit verify --pubkey {state}/audit.pub {state}/audit"
+    ));
     let rows = events(&host.sh(&format!("cat {state}/audit/*.jsonl")));
     println!("{state}: {} rows verify", rows.len());
     rows
@@ -58,7 +86,14 @@ fn key(event: &Value) -> Option<(&str, &str)> {
     let (kind, name) = match event["type"].as_str()? {
         "read" => ("read", &event["call"]["args"]["path"]),
         "call" if event["outcome"] != "passed" => return None,
-        "call" => (if event["server"].is_null() { "hook" } else { "proxied" }, &event["paths"][0]),
+        "call" => (
+            if event["server"].is_null() {
+                "hook"
+            } else {
+                "proxied"
+            },
+            &event["paths"][0],
+        ),
         "ended" => (event["state"].as_str()?, &event["txn"]),
         kind => (kind, &event["txn"]),
     };
@@ -69,56 +104,98 @@ fn assert_nothing_is_lost(report: &Value, rows: &HashSet<(&str, &str)>) {
     let mut counts = BTreeMap::<_, u32>::new();
     for told in report["acknowledged"].as_array().unwrap() {
         let (kind, name) = (told[0].as_str().unwrap(), told[1].as_str().unwrap());
-        assert!(rows.contains(&(kind, name)), "{told} was acknowledged, and has no row");
+        assert!(
+            rows.contains(&(kind, name)),
+            "{told} was acknowledged, and has no row"
+        );
         *counts.entry(kind).or_default() += 1;
     }
     println!("acknowledged: {counts:?}");
     for kind in ["read", "hook", "proxied", "succeeded"] {
-        assert!(counts.contains_key(kind), "no {kind} was acknowledged, so this shows nothing");
+        assert!(
+            counts.contains_key(kind),
+            "no {kind} was acknowledged, so this shows nothing"
+        );
     }
 }
 
 fn assert_steps_ran_once(host: &TestHost, log: &[Value]) {
     let (runs, written) = (host.sh("cat /srv/runs"), host.sh("ls /srv/written"));
-    let (ran, written): (HashSet<_>, HashSet<_>) = (runs.lines().collect(), written.lines().collect());
+    let (ran, written): (HashSet<_>, HashSet<_>) =
+        (runs.lines().collect(), written.lines().collect());
     assert_eq!(ran.len(), runs.lines().count(), "a step ran twice");
     let rows: HashSet<_> = log.iter().filter_map(key).collect();
     let proposals = log.iter().filter(|it| it["type"] == "proposed");
-    let plans: HashMap<_, _> =
-        proposals.map(|it| (it["reason"].as_str().unwrap(), it["txn"].as_str().unwrap())).collect();
+    let plans: HashMap<_, _> = proposals
+        .map(|it| (it["reason"].as_str().unwrap(), it["txn"].as_str().unwrap()))
+        .collect();
     for name in ran.union(&written) {
-        assert!(plans.get(name).is_some_and(|txn| rows.contains(&("started", txn))), "{name} ran off the record");
+        assert!(
+            plans
+                .get(name)
+                .is_some_and(|txn| rows.contains(&("started", txn))),
+            "{name} ran off the record"
+        );
     }
     for (name, txn) in plans {
         let is = |state| rows.contains(&(state, txn));
-        assert!(!is("succeeded") || ran.contains(name) && written.contains(name), "{txn} did not do all that it says");
-        assert!(is("succeeded") || is("unknown") || is("failed") || !written.contains(name), "{txn} left its file");
+        assert!(
+            !is("succeeded") || ran.contains(name) && written.contains(name),
+            "{txn} did not do all that it says"
+        );
+        assert!(
+            is("succeeded") || is("unknown") || is("failed") || !written.contains(name),
+            "{txn} left its file"
+        );
     }
 }
 
 fn assert_calls_arrived_once(host: &TestHost, rows: &HashSet<(&str, &str)>) {
     let mut seen = HashSet::new();
-    for name in host.sh("grep -ho 'op[0-9]*x[0-9]*' /home/*/received").lines() {
+    for name in host
+        .sh("grep -ho 'op[0-9]*x[0-9]*' /home/*/received")
+        .lines()
+    {
         assert!(seen.insert(name), "{name} reached its server twice");
-        assert!(rows.contains(&("proxied", name)), "{name} reached its server off the record");
+        assert!(
+            rows.contains(&("proxied", name)),
+            "{name} reached its server off the record"
+        );
     }
 }
 
 /// Compares each process with itself, soon after the last kill and at the end. Returns what grew.
 fn growth(samples: &[Value]) -> Vec<String> {
     let mut growing = Vec::new();
-    for (program, slack) in [("daemon", DAEMON_SLACK_KIB), ("proxy", CLIENT_SLACK_KIB), ("mcp", CLIENT_SLACK_KIB)] {
+    for (program, slack) in [
+        ("daemon", DAEMON_SLACK_KIB),
+        ("proxy", CLIENT_SLACK_KIB),
+        ("mcp", CLIENT_SLACK_KIB),
+    ] {
         let of_program = || samples.iter().filter(|it| it["program"] == program);
-        let pids: HashSet<_> = of_program().filter(|it| it["window"] == "early").map(|it| &it["pid"]).collect();
+        let pids: HashSet<_> = of_program()
+            .filter(|it| it["window"] == "early")
+            .map(|it| &it["pid"])
+            .collect();
         for (measure, slack) in [("kib", slack), ("descriptors", 0)] {
             // Requests under way add to a sample, and a leak raises even the lowest.
             let lowest = |pid: &Value, window: &str| {
                 let taken = of_program().filter(|it| it["pid"] == *pid && it["window"] == window);
-                taken.filter_map(|it| it[measure].as_u64()).min().unwrap_or_else(|| panic!("a {program} died unasked"))
+                taken
+                    .filter_map(|it| it[measure].as_u64())
+                    .min()
+                    .unwrap_or_else(|| panic!("a {program} died unasked"))
             };
-            let pairs = pids.iter().map(|pid| (lowest(pid, "early"), lowest(pid, "late")));
-            let (early, late) = pairs.max_by_key(|(early, late)| *late as i64 - *early as i64).expect("no samples");
-            let line = format!("{program}, the worst of {}: {measure} from {early} to {late}", pids.len());
+            let pairs = pids
+                .iter()
+                .map(|pid| (lowest(pid, "early"), lowest(pid, "late")));
+            let (early, late) = pairs
+                .max_by_key(|(early, late)| *late as i64 - *early as i64)
+                .expect("no samples");
+            let line = format!(
+                "{program}, the worst of {}: {measure} from {early} to {late}",
+                pids.len()
+            );
             println!("{line}");
             growing.extend((late > early + slack).then_some(line));
         }

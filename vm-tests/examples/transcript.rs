@@ -8,13 +8,23 @@ fn main() {
     let mut agent = host.agent();
     let steps = [
         step("package.install", json!({"names": ["nginx"]})),
-        write_file("/etc/nginx/conf.d/shop.conf", "server { listen 8080; root /var/www/html; }\n"),
+        write_file(
+            "/etc/nginx/conf.d/shop.conf",
+            "server { listen 8080; root /var/www/html; }\n",
+        ),
         step("service.restart", json!({"unit": "nginx"})),
         step("check.tcp", json!({"host": "localhost", "port": 8080})),
     ];
-    let plan = agent.call("plan", json!({"reason": "Serve the shop on port 8080", "steps": steps}));
+    let plan = agent.call(
+        "plan",
+        json!({"reason": "Serve the shop on port 8080", "steps": steps}),
+    );
 
-    let approval = host.terminal("alice", "sysknife approve").type_the_word().type_password(PASSWORD).succeeds();
+    let approval = host
+        .terminal("alice", "sysknife approve")
+        .type_the_word()
+        .type_password(PASSWORD)
+        .succeeds();
     print!("$ sysknife approve\n{approval}");
 
     assert_state(&agent.execute(plan["txn"].as_str().unwrap()), "succeeded");

@@ -14,8 +14,16 @@ pub struct Agent {
 impl Agent {
     /// Starts a server without a handshake.
     pub fn spawn(mut server: Command) -> Self {
-        let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { answers: BufReader::new(server.stdout.take().unwrap()), server, requests: 0 }
+        let mut server = server
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            answers: BufReader::new(server.stdout.take().unwrap()),
+            server,
+            requests: 0,
+        }
     }
 
     pub fn connect(server: Command) -> Self {
@@ -26,8 +34,10 @@ impl Agent {
 
     pub fn initialize(&mut self, version: &str) -> Value {
         let client = json!({"name": "test", "version": "1"});
-        let answer =
-            self.request("initialize", json!({"protocolVersion": version, "capabilities": {}, "clientInfo": client}));
+        let answer = self.request(
+            "initialize",
+            json!({"protocolVersion": version, "capabilities": {}, "clientInfo": client}),
+        );
         self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         answer
     }
@@ -37,7 +47,12 @@ impl Agent {
     }
 
     pub fn send_line(&mut self, line: &str) {
-        self.server.stdin.as_ref().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+        self.server
+            .stdin
+            .as_ref()
+            .unwrap()
+            .write_all(format!("{line}\n").as_bytes())
+            .unwrap();
     }
 
     pub fn pid(&self) -> u32 {
@@ -56,7 +71,9 @@ impl Agent {
     /// Sends a request without waiting for its answer, and returns its id.
     pub fn begin(&mut self, method: &str, params: Value) -> u64 {
         self.requests += 1;
-        self.send(&json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}));
+        self.send(
+            &json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
+        );
         self.requests
     }
 
@@ -93,8 +110,15 @@ impl Agent {
     pub fn attempt(&mut self, tool: &str, arguments: Value) -> Result<Value, Value> {
         let mut result = self.request("tools/call", json!({"name": tool, "arguments": arguments}));
         let answer = result["structuredContent"].take();
-        assert_eq!(serde_json::from_str::<Value>(result["content"][0]["text"].as_str().unwrap()).unwrap(), answer);
-        if result["isError"] == true { Err(answer) } else { Ok(answer) }
+        assert_eq!(
+            serde_json::from_str::<Value>(result["content"][0]["text"].as_str().unwrap()).unwrap(),
+            answer
+        );
+        if result["isError"] == true {
+            Err(answer)
+        } else {
+            Ok(answer)
+        }
     }
 
     #[track_caller]
@@ -109,7 +133,10 @@ impl Agent {
 
     #[track_caller]
     pub fn try_plan(&mut self, steps: impl IntoIterator<Item = Value>) -> Result<Value, Value> {
-        self.attempt("plan", json!({"reason": "a test", "steps": steps.into_iter().collect::<Vec<_>>()}))
+        self.attempt(
+            "plan",
+            json!({"reason": "a test", "steps": steps.into_iter().collect::<Vec<_>>()}),
+        )
     }
 
     /// The id of the proposed transaction.

@@ -17,7 +17,13 @@ impl Default for Home {
 
 impl Home {
     pub fn path(&self, name: &str) -> String {
-        self.0.path().canonicalize().unwrap().join(name).display().to_string()
+        self.0
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join(name)
+            .display()
+            .to_string()
     }
 
     /// Returns its path.

@@ -60,8 +60,9 @@ impl TestHost {
     }
 
     fn boot_container(options: &[String]) -> Self {
-        static ROOT: LazyLock<String> =
-            LazyLock::new(|| Finished::of(&mut Command::new(format!("{HERE}/build-host"))).succeeded());
+        static ROOT: LazyLock<String> = LazyLock::new(|| {
+            Finished::of(&mut Command::new(format!("{HERE}/build-host"))).succeeded()
+        });
         let mut boot = Command::new(format!("{HERE}/boot-host"))
             .arg(ROOT.trim())
             .args(options)
@@ -69,14 +70,22 @@ impl TestHost {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let init = BufReader::new(boot.stdout.take().unwrap()).lines().next().expect("the host did not boot").unwrap();
-        Self { machine: Machine::Container { boot, init } }
+        let init = BufReader::new(boot.stdout.take().unwrap())
+            .lines()
+            .next()
+            .expect("the host did not boot")
+            .unwrap();
+        Self {
+            machine: Machine::Container { boot, init },
+        }
     }
 
     /// A virtual machine with a kernel of its own and eight empty disks of 1 GiB, /dev/vda to /dev/vdh. It is emulated,
     /// and so many times slower than a container.
     pub fn boot_vm() -> Self {
-        let host = Self { machine: Machine::Virtual(Vm::new(&crate::programs())) };
+        let host = Self {
+            machine: Machine::Virtual(Vm::new(&crate::programs())),
+        };
         host.power_on();
         host.sh("tar -xf /payload.tar -C /mnt");
         let host = host.installed();
@@ -102,19 +111,32 @@ impl TestHost {
 
     /// Fills the groups that an installation has made.
     pub fn admit_people(&self) {
-        self.sh("gpasswd --members alice,bob,carol sysknife; gpasswd --members bob sysknife-approvers");
-        self.sh(&format!("echo '{BOB_RUNS_NO_AGENT}' >/etc/sysknife/daemon.toml; systemctl try-restart sysknifed"));
+        self.sh(
+            "gpasswd --members alice,bob,carol sysknife; gpasswd --members bob sysknife-approvers",
+        );
+        self.sh(&format!(
+            "echo '{BOB_RUNS_NO_AGENT}' >/etc/sysknife/daemon.toml; systemctl try-restart sysknifed"
+        ));
     }
 
     /// Joins two containers by a cable of their own. Each end has an address, and the other's name.
-    pub fn link(&self, (name, address): (&str, &str), other: &Self, (other_name, other_address): (&str, &str)) {
-        let Machine::Container { init, .. } = &other.machine else { panic!("only a container can do this") };
+    pub fn link(
+        &self,
+        (name, address): (&str, &str),
+        other: &Self,
+        (other_name, other_address): (&str, &str),
+    ) {
+        let Machine::Container { init, .. } = &other.machine else {
+            panic!("only a container can do this")
+        };
         let network = File::open(format!("/proc/{init}/ns/net")).unwrap();
-        let add = format!("ip link add {other_name} type veth peer name {name} netns /proc/self/fd/0");
+        let add =
+            format!("ip link add {other_name} type veth peer name {name} netns /proc/self/fd/0");
         Finished::of(self.command("root", &add).stdin(network)).succeeded();
-        for (host, own, peer, peer_name) in
-            [(self, address, other_address, other_name), (other, other_address, address, name)]
-        {
+        for (host, own, peer, peer_name) in [
+            (self, address, other_address, other_name),
+            (other, other_address, address, name),
+        ] {
             host.sh(&format!(
                 "ip address add {own} peer {peer} dev {peer_name}; ip link set {peer_name} up
                 echo {peer} {peer_name} >>/etc/hosts"
@@ -143,7 +165,9 @@ impl TestHost {
     }
 
     fn vm(&self) -> &Vm {
-        let Machine::Virtual(vm) = &self.machine else { panic!("only a virtual machine can do this") };
+        let Machine::Virtual(vm) = &self.machine else {
+            panic!("only a virtual machine can do this")
+        };
         vm
     }
 
@@ -152,7 +176,11 @@ impl TestHost {
         match &self.machine {
             Machine::Container { init, .. } => {
                 let mut command = Command::new("nsenter");
-                command.args(["--target", init, "--all"]).args(words).env_clear().env("PATH", PATH);
+                command
+                    .args(["--target", init, "--all"])
+                    .args(words)
+                    .env_clear()
+                    .env("PATH", PATH);
                 command
             }
             Machine::Virtual(vm) => vm.enter(words, on_terminal),
@@ -161,8 +189,20 @@ impl TestHost {
 
     /// A shell script, run as `user` with no terminal.
     pub fn command(&self, user: &str, script: &str) -> Command {
-        let become_user = ["setsid", "--wait", "setpriv", "--reuid", user, "--regid", user, "--init-groups"];
-        self.enter(&[&become_user[..], &["bash", "-ec", script]].concat(), false)
+        let become_user = [
+            "setsid",
+            "--wait",
+            "setpriv",
+            "--reuid",
+            user,
+            "--regid",
+            user,
+            "--init-groups",
+        ];
+        self.enter(
+            &[&become_user[..], &["bash", "-ec", script]].concat(),
+            false,
+        )
     }
 
     pub fn run_as(&self, user: &str, script: &str) -> Finished {
@@ -172,7 +212,10 @@ impl TestHost {
     /// As root; it must succeed.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        self.run_as("root", script).succeeded().trim_end().to_owned()
+        self.run_as("root", script)
+            .succeeded()
+            .trim_end()
+            .to_owned()
     }
 
     pub fn holds(&self, condition: &str) -> bool {
@@ -185,21 +228,39 @@ impl TestHost {
 
     /// A real login of `user`, on a terminal.
     pub fn terminal(&self, user: &str, script: &str) -> Terminal {
-        let login = ["systemd-run", "--quiet", "--pty", "--wait", "--collect", "--property=PAMName=login"];
-        let words = [&login[..], &["--setenv=NO_COLOR=1", "--uid", user, "bash", "-ec", script]].concat();
+        let login = [
+            "systemd-run",
+            "--quiet",
+            "--pty",
+            "--wait",
+            "--collect",
+            "--property=PAMName=login",
+        ];
+        let words = [
+            &login[..],
+            &["--setenv=NO_COLOR=1", "--uid", user, "bash", "-ec", script],
+        ]
+        .concat();
         Terminal::run(self.enter(&words, true))
     }
 }
 
 /// The options that show a container the checkout and the programs built from it.
 fn built(programs: &Path) -> Vec<String> {
-    vec![format!("--bind-ro={HERE}/..:/mnt/source"), format!("--bind-ro={}:/mnt/programs", programs.display())]
+    vec![
+        format!("--bind-ro={HERE}/..:/mnt/source"),
+        format!("--bind-ro={}:/mnt/programs", programs.display()),
+    ]
 }
 
 impl Drop for TestHost {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}", self.run_as("root", "journalctl -q -n 25 -u 'sysknife*' -u polkit").stdout);
+            eprintln!(
+                "{}",
+                self.run_as("root", "journalctl -q -n 25 -u 'sysknife*' -u polkit")
+                    .stdout
+            );
         }
         if let Machine::Container { boot, .. } = &mut self.machine {
             drop(boot.stdin.take());

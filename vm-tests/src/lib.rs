@@ -31,7 +31,12 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 /// The folder of the programs that were built with this test.
 pub fn programs() -> PathBuf {
-    let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+    let folder = std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .to_owned();
     assert!(folder.join("sysknifed").exists(), "run `cargo build` first");
     folder
 }
@@ -62,7 +67,10 @@ pub fn assert_mentions(text: impl ToString, expected: &str) {
 #[track_caller]
 pub fn assert_omits(text: impl ToString, unwanted: &str) {
     let text = text.to_string();
-    assert!(!text.contains(unwanted), "did not expect {unwanted:?} in:\n{text}");
+    assert!(
+        !text.contains(unwanted),
+        "did not expect {unwanted:?} in:\n{text}"
+    );
 }
 
 #[track_caller]
@@ -79,14 +87,21 @@ pub struct Finished {
 impl Finished {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { code: output.status.code(), stdout, stderr }
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self {
+            code: output.status.code(),
+            stdout,
+            stderr,
+        }
     }
 
     /// From a file, so that a program may stop reading early.
     pub fn fed(command: &mut Command, input: impl AsRef<[u8]>) -> Self {
         let mut file = tempfile::tempfile().unwrap();
-        file.write_all(input.as_ref()).and_then(|()| file.rewind()).unwrap();
+        file.write_all(input.as_ref())
+            .and_then(|()| file.rewind())
+            .unwrap();
         Self::of(command.stdin(file))
     }
 
@@ -99,17 +114,26 @@ impl Finished {
     /// What it said on standard error.
     #[track_caller]
     pub fn failed(self) -> String {
-        assert!(self.code.is_some_and(|it| it != 0), "{:?}: {}{}", self.code, self.stdout, self.stderr);
+        assert!(
+            self.code.is_some_and(|it| it != 0),
+            "{:?}: {}{}",
+            self.code,
+            self.stdout,
+            self.stderr
+        );
         self.stderr
     }
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}{}", self.stdout, self.stderr))
     }
 }
 
 /// The events of a log, given the text of its segments.
 pub fn events(log: &str) -> Vec<Value> {
-    log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["row"]["event"].take()).collect()
+    log.lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["row"]["event"].take())
+        .collect()
 }

@@ -17,14 +17,23 @@ impl LocalDaemon {
     pub fn start() -> Self {
         let folder = TempDir::new().unwrap();
         let root = folder.path().display();
-        fs::write(folder.path().join("daemon.toml"), format!("socket = '{root}/socket'\nstate_dir = '{root}/state'\n"))
-            .unwrap();
-        Self { process: listen(&folder), folder }
+        fs::write(
+            folder.path().join("daemon.toml"),
+            format!("socket = '{root}/socket'\nstate_dir = '{root}/state'\n"),
+        )
+        .unwrap();
+        Self {
+            process: listen(&folder),
+            folder,
+        }
     }
 
     /// Kills the daemon, which leaves its socket behind, and starts another.
     pub fn crash_and_restart(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
+        self.process
+            .kill()
+            .and_then(|()| self.process.wait())
+            .unwrap();
         self.process = listen(&self.folder);
     }
 
@@ -40,12 +49,21 @@ impl LocalDaemon {
     }
 
     pub fn path(&self, name: &str) -> String {
-        self.folder.path().canonicalize().unwrap().join(name).display().to_string()
+        self.folder
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join(name)
+            .display()
+            .to_string()
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(programs().join("sysknife"));
-        command.args(args).env("SYSKNIFE_SOCKET", self.path("socket")).current_dir(self.folder.path());
+        command
+            .args(args)
+            .env("SYSKNIFE_SOCKET", self.path("socket"))
+            .current_dir(self.folder.path());
         // Keeps notifications off the desktop of whoever runs the tests.
         command.env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
         command.env("XDG_STATE_HOME", self.path("user-state"));
@@ -63,7 +81,9 @@ impl LocalDaemon {
     /// Returns what the approver saw.
     #[track_caller]
     pub fn approve(&self, txn: &str) -> String {
-        Terminal::run(self.command(&["approve", txn])).type_the_word().succeeds()
+        Terminal::run(self.command(&["approve", txn]))
+            .type_the_word()
+            .succeeds()
     }
 
     pub fn log(&self) -> String {
@@ -73,8 +93,15 @@ impl LocalDaemon {
 
 fn listen(folder: &TempDir) -> Child {
     let mut daemon = Command::new(programs().join("sysknifed"));
-    let daemon = daemon.arg("--config").arg(folder.path().join("daemon.toml")).stderr(Stdio::null()).spawn().unwrap();
-    eventually("the daemon listens", || UnixStream::connect(folder.path().join("socket")).is_ok());
+    let daemon = daemon
+        .arg("--config")
+        .arg(folder.path().join("daemon.toml"))
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    eventually("the daemon listens", || {
+        UnixStream::connect(folder.path().join("socket")).is_ok()
+    });
     daemon
 }
 

@@ -10,20 +10,37 @@ pub fn pages() -> Vec<String> {
         let entries = fs::read_dir(format!("{ROOT}/{folder}")).unwrap();
         entries.map(move |it| format!("{folder}{}", it.unwrap().file_name().display()))
     };
-    ["", "docs/"].into_iter().flat_map(in_folder).filter(|it| it.ends_with(".md")).collect()
+    ["", "docs/"]
+        .into_iter()
+        .flat_map(in_folder)
+        .filter(|it| it.ends_with(".md"))
+        .collect()
 }
 
 /// Each with its page.
 pub fn blocks(language: &str) -> Vec<(String, String)> {
     let of_page = |page: String| {
         let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
-        let fenced =
-            text.split("```").skip(1).step_by(2).filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'));
-        fenced.map(|it| (page.clone(), it.to_owned())).collect::<Vec<_>>()
+        let fenced = text
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'));
+        fenced
+            .map(|it| (page.clone(), it.to_owned()))
+            .collect::<Vec<_>>()
     };
-    pages().into_iter().filter(|it| it != "CONTRIBUTING.md").flat_map(of_page).collect()
+    pages()
+        .into_iter()
+        .filter(|it| it != "CONTRIBUTING.md")
+        .flat_map(of_page)
+        .collect()
 }
 
 pub fn block_with(language: &str, words: &str) -> String {
-    blocks(language).into_iter().find(|it| it.1.contains(words)).expect(words).1
+    blocks(language)
+        .into_iter()
+        .find(|it| it.1.contains(words))
+        .expect(words)
+        .1
 }

@@ -30,7 +30,9 @@ impl TestHost {
     /// bob confirms, from a new login.
     #[track_caller]
     pub fn confirm(&self, txn: &str) {
-        self.terminal("bob", &format!("sysknife confirm {txn}")).type_the_word().succeeds();
+        self.terminal("bob", &format!("sysknife confirm {txn}"))
+            .type_the_word()
+            .succeeds();
     }
 
     /// Executes an approved transaction, and has it confirmed if it asks for that.
@@ -71,14 +73,21 @@ impl TestHost {
         let proposal = match agent.try_plan(steps) {
             Ok(proposal) => proposal,
             Err(refusal) => {
-                return format!("{} {}", refusal["error"].as_str().unwrap(), refusal["hint"].as_str().unwrap());
+                return format!(
+                    "{} {}",
+                    refusal["error"].as_str().unwrap(),
+                    refusal["hint"].as_str().unwrap()
+                );
             }
         };
         assert_state(&proposal, "proposed");
         let txn = proposal["txn"].as_str().unwrap();
         self.approve(txn);
         let ended = agent.execute(txn);
-        assert!(ended["state"] == "failed" || ended["state"] == "rolled_back", "{ended:#}");
+        assert!(
+            ended["state"] == "failed" || ended["state"] == "rolled_back",
+            "{ended:#}"
+        );
         ended["message"].as_str().unwrap().to_owned()
     }
 
@@ -98,7 +107,9 @@ impl TestHost {
     }
 
     pub fn configure_only(&self, settings: &str) {
-        self.sh(&format!("echo '{settings}' >/etc/sysknife/daemon.toml; systemctl restart sysknifed"));
+        self.sh(&format!(
+            "echo '{settings}' >/etc/sysknife/daemon.toml; systemctl restart sysknifed"
+        ));
     }
 
     pub fn log(&self) -> String {
@@ -107,7 +118,10 @@ impl TestHost {
 
     /// The log's events of one type.
     pub fn events(&self, kind: &str) -> Vec<Value> {
-        crate::events(&self.log()).into_iter().filter(|event| event["type"] == kind).collect()
+        crate::events(&self.log())
+            .into_iter()
+            .filter(|event| event["type"] == kind)
+            .collect()
     }
 
     #[track_caller]

@@ -54,7 +54,8 @@ impl RealClient {
                 echo '{"security": {"auth": {"selectedType": "gemini-api-key"}}} // mine' >.gemini/settings.json"#
             }
         };
-        host.run_as("alice", &format!("cd ~alice; mkdir -p project; {answers}")).succeeded();
+        host.run_as("alice", &format!("cd ~alice; mkdir -p project; {answers}"))
+            .succeeded();
     }
 
     /// Nobody is there to answer a client's own prompts, so each is told to allow its shell tool.
@@ -76,7 +77,9 @@ impl RealClient {
                 "COPILOT_OFFLINE=true COPILOT_PROVIDER_BASE_URL=$MODEL_URL/copilot COPILOT_PROVIDER_API_KEY=dummy \
                  COPILOT_MODEL=scripted copilot -p go --allow-tool sysknife --allow-tool shell --allow-all-paths"
             }
-            Self::OpenCode => "OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_DEFAULT_PLUGINS=1 opencode run go",
+            Self::OpenCode => {
+                "OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_DEFAULT_PLUGINS=1 opencode run go"
+            }
         }
     }
 
@@ -85,15 +88,30 @@ impl RealClient {
             "export HOME=~alice SHELL=/bin/bash; cd ~/project; exec python3 /opt/guest/scripted_model.py bash -c '{}'",
             self.command()
         );
-        let mut model = host.command("alice", &script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Conversation { lines: BufReader::new(model.stdout.take().unwrap()), model }
+        let mut model = host
+            .command("alice", &script)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Conversation {
+            lines: BufReader::new(model.stdout.take().unwrap()),
+            model,
+        }
     }
 
     /// A whole conversation; returns the result of each call.
     #[track_caller]
-    pub fn play<'a>(self, host: &TestHost, calls: impl IntoIterator<Item = ToolCall<'a>>) -> Vec<String> {
+    pub fn play<'a>(
+        self,
+        host: &TestHost,
+        calls: impl IntoIterator<Item = ToolCall<'a>>,
+    ) -> Vec<String> {
         let mut conversation = self.start(host);
-        let results = calls.into_iter().map(|call| conversation.call(call)).collect();
+        let results = calls
+            .into_iter()
+            .map(|call| conversation.call(call))
+            .collect();
         conversation.end();
         results
     }
@@ -103,8 +121,12 @@ impl Conversation {
     /// Has the model make a call, without waiting for its result.
     pub fn begin(&mut self, call: ToolCall) {
         let call = match call {
-            ToolCall::Sysknife(tool, arguments) => json!({"server": "sysknife", "tool": tool, "arguments": arguments}),
-            ToolCall::Files(tool, arguments) => json!({"server": "files", "tool": tool, "arguments": arguments}),
+            ToolCall::Sysknife(tool, arguments) => {
+                json!({"server": "sysknife", "tool": tool, "arguments": arguments})
+            }
+            ToolCall::Files(tool, arguments) => {
+                json!({"server": "files", "tool": tool, "arguments": arguments})
+            }
             ToolCall::Shell(command) => json!({"shell": command}),
             ToolCall::Own(tool, arguments) => json!({"own": tool, "arguments": arguments}),
         };
@@ -116,15 +138,23 @@ impl Conversation {
     #[track_caller]
     pub fn result(&mut self) -> String {
         let line = self.next_line();
-        line["result"].as_str().unwrap_or_else(|| panic!("the client ended early: {line:#}")).to_owned()
+        line["result"]
+            .as_str()
+            .unwrap_or_else(|| panic!("the client ended early: {line:#}"))
+            .to_owned()
     }
 
     /// The JSON in the result of one of sysknife's tools.
     #[track_caller]
     pub fn answer(&mut self) -> Value {
         let text = self.result();
-        let json = text.find('{').and_then(|at| serde_json::Deserializer::from_str(&text[at..]).into_iter().next());
-        json.and_then(Result::ok).unwrap_or_else(|| panic!("no JSON in: {text}"))
+        let json = text.find('{').and_then(|at| {
+            serde_json::Deserializer::from_str(&text[at..])
+                .into_iter()
+                .next()
+        });
+        json.and_then(Result::ok)
+            .unwrap_or_else(|| panic!("no JSON in: {text}"))
     }
 
     #[track_caller]

@@ -22,11 +22,23 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn run(mut command: Command) -> Self {
-        let pty = openpty(&Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+        let pty = openpty(
+            &Winsize {
+                ws_row: 50,
+                ws_col: 200,
+                ws_xpixel: 0,
+                ws_ypixel: 0,
+            },
+            None,
+        )
+        .unwrap();
         for end in [&pty.master, &pty.slave] {
             fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
         }
-        command.stdin(pty.slave.try_clone().unwrap()).stdout(pty.slave.try_clone().unwrap()).stderr(pty.slave);
+        command
+            .stdin(pty.slave.try_clone().unwrap())
+            .stdout(pty.slave.try_clone().unwrap())
+            .stderr(pty.slave);
         let program = command.env("NO_COLOR", "1").spawn().unwrap();
         let keyboard = File::from(pty.master);
         let (mut screen, (sender, output)) = (keyboard.try_clone().unwrap(), mpsc::channel());
@@ -36,7 +48,13 @@ impl Terminal {
                 let _ = sender.send(chunk[..count].to_vec());
             }
         });
-        Self { program, keyboard, output, shown: Vec::new(), read: 0 }
+        Self {
+            program,
+            keyboard,
+            output,
+            shown: Vec::new(),
+            read: 0,
+        }
     }
 
     pub fn screen(&self) -> String {
@@ -48,8 +66,12 @@ impl Terminal {
     pub fn wait_for(&mut self, text: &str) -> String {
         let mut from = self.read;
         loop {
-            if let Some(at) = self.shown[from..].windows(text.len()).position(|window| window == text.as_bytes()) {
-                let before = String::from_utf8_lossy(&self.shown[self.read..from + at]).into_owned();
+            if let Some(at) = self.shown[from..]
+                .windows(text.len())
+                .position(|window| window == text.as_bytes())
+            {
+                let before =
+                    String::from_utf8_lossy(&self.shown[self.read..from + at]).into_owned();
                 self.read = from + at + text.len();
                 return before;
             }
@@ -112,7 +134,11 @@ impl Terminal {
                     last_output = Instant::now();
                 }
                 Err(RecvTimeoutError::Timeout) if !ended => {
-                    assert!(last_output.elapsed() < PATIENCE, "stuck at:\n{}", self.screen())
+                    assert!(
+                        last_output.elapsed() < PATIENCE,
+                        "stuck at:\n{}",
+                        self.screen()
+                    )
                 }
                 Err(_) => return self.program.wait().unwrap().success(),
             }

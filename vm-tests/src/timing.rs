@@ -30,8 +30,11 @@ pub fn rate<C: Send>(clients: &mut [C], each: usize, work: impl Fn(&mut C) + Syn
 /// `field` of `/proc/PID/status`, such as `VmRSS`.
 pub fn megabytes(pid: u32, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let kib = status
-        .lines()
-        .find_map(|it| it.strip_prefix(field)?.trim_matches([':', ' ', '\t', 'k', 'B']).parse::<f64>().ok());
+    let kib = status.lines().find_map(|it| {
+        it.strip_prefix(field)?
+            .trim_matches([':', ' ', '\t', 'k', 'B'])
+            .parse::<f64>()
+            .ok()
+    });
     kib.unwrap() * 1024.0 / 1e6
 }

@@ -16,16 +16,21 @@ const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 /// Debian's name for the timer, then Fedora's and Arch's.
 const TIMERS: [&str; 2] = ["certbot.timer", "certbot-renew.timer"];
 
-validated!(Domain, "a domain name such as \"www.example.org\", without a wildcard", |name| {
-    is_dns_name(name) && name.contains('.')
-});
+validated!(
+    Domain,
+    "a domain name such as \"www.example.org\", without a wildcard",
+    |name| { is_dns_name(name) && name.contains('.') }
+);
 
 validated!(Email, "a mail address", |address| {
-    address.split_once('@').is_some_and(|(user, domain)| is_token(user, "._+-", 64) && is_dns_name(domain))
+    address
+        .split_once('@')
+        .is_some_and(|(user, domain)| is_token(user, "._+-", 64) && is_dns_name(domain))
 });
 
 validated!(Directory, "an https:// URL without a query", |url| {
-    url.strip_prefix("https://").is_some_and(|rest| is_token(rest, "./:_~-", 500))
+    url.strip_prefix("https://")
+        .is_some_and(|rest| is_token(rest, "./:_~-", 500))
 });
 
 /// List the certificates that certbot keeps, with their domains and when they expire.
@@ -40,15 +45,24 @@ impl Read for List {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let mut certificates = Vec::new();
-        for entry in
-            host.list(LIVE).unwrap_or_default().iter().filter(|entry| entry.kind == crate::EntryKind::Directory)
+        for entry in host
+            .list(LIVE)
+            .unwrap_or_default()
+            .iter()
+            .filter(|entry| entry.kind == crate::EntryKind::Directory)
         {
             let name = &entry.name;
-            let report = host.query(&x509(name).args(["-issuer", "-enddate", "-ext", "subjectAltName"]))?.stdout;
-            let domains = report.split([' ', ',', '\n']).filter_map(|word| word.strip_prefix("DNS:"));
-            let end =
-                setting(&report, "notAfter", '=').map(|date| date.split_whitespace().collect::<Vec<_>>().join(" "));
-            let end = end.and_then(|date| jiff::civil::DateTime::strptime("%b %d %H:%M:%S %Y GMT", date).ok());
+            let report = host
+                .query(&x509(name).args(["-issuer", "-enddate", "-ext", "subjectAltName"]))?
+                .stdout;
+            let domains = report
+                .split([' ', ',', '\n'])
+                .filter_map(|word| word.strip_prefix("DNS:"));
+            let end = setting(&report, "notAfter", '=')
+                .map(|date| date.split_whitespace().collect::<Vec<_>>().join(" "));
+            let end = end.and_then(|date| {
+                jiff::civil::DateTime::strptime("%b %d %H:%M:%S %Y GMT", date).ok()
+            });
             certificates.push(json!({
                 "name": name,
                 "domains": domains.collect::<Vec<_>>(),
@@ -83,53 +97,100 @@ pub struct Obtain {
 
 impl Change for Obtain {
     const NAME: &str = "certificate.obtain";
-    const EXAMPLE: &str = r#"{"domains": ["example.org"], "webroot": "/var/www/html", "reload": "nginx"}"#;
+    const EXAMPLE: &str =
+        r#"{"domains": ["example.org"], "webroot": "/var/www/html", "reload": "nginx"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.require(Program::Certbot)?;
         plan.require(Program::Openssl)?;
-        let domains: Vec<_> = self.domains.iter().map(|domain| domain.to_lowercase()).collect();
+        let domains: Vec<_> = self
+            .domains
+            .iter()
+            .map(|domain| domain.to_lowercase())
+            .collect();
         let name = &*domains[0];
         let directory = self.directory.as_deref().unwrap_or(LETS_ENCRYPT);
-        let hook = self.reload.as_ref().map(|unit| hook(plan, unit)).transpose()?;
+        let hook = self
+            .reload
+            .as_ref()
+            .map(|unit| hook(plan, unit))
+            .transpose()?;
         if let Some(webroot) = &self.webroot {
             vet_webroot(plan, webroot)?;
         }
         let certbot = Program::Certbot
-            .with(["certonly", "--non-interactive", "--agree-tos", "--force-renewal"])
+            .with([
+                "certonly",
+                "--non-interactive",
+                "--agree-tos",
+                "--force-renewal",
+            ])
             .option("--cert-name", Some(name))
             .option("--domains", Some(domains.join(",")))
             .option("--server", Some(directory))
-            .arg(if self.webroot.is_some() { "--webroot" } else { "--standalone" })
+            .arg(if self.webroot.is_some() {
+                "--webroot"
+            } else {
+                "--standalone"
+            })
             .option("--webroot-path", self.webroot.as_ref())
             .option("--deploy-hook", hook.as_ref())
             .arg(
                 self.email
                     .as_ref()
-                    .map_or("--register-unsafely-without-email".into(), |email| format!("--email={email}")),
+                    .map_or("--register-unsafely-without-email".into(), |email| {
+                        format!("--email={email}")
+                    }),
             );
 
         let settings = renewal_file(name);
         plan.depends_on(&settings);
         let existence = Program::Test.with(["-e", &settings]);
-        let existence = Fact::succeeds(format!("the certificate {name}"), existence, "present", "absent");
-        let replaces = plan.fact(&existence)?.is_some_and(|state| state == "present");
-        let validity = Fact::succeeds("within its dates", x509(name).args(["-checkend", "0"]), "yes", "no");
-        let mut step = Run { opaque: true, ..Run::new(certbot) }.sets(existence, "present").sets(validity, "yes");
+        let existence = Fact::succeeds(
+            format!("the certificate {name}"),
+            existence,
+            "present",
+            "absent",
+        );
+        let replaces = plan
+            .fact(&existence)?
+            .is_some_and(|state| state == "present");
+        let validity = Fact::succeeds(
+            "within its dates",
+            x509(name).args(["-checkend", "0"]),
+            "yes",
+            "no",
+        );
+        let mut step = Run {
+            opaque: true,
+            ..Run::new(certbot)
+        }
+        .sets(existence, "present")
+        .sets(validity, "yes");
         for domain in &domains {
             let check = x509(name).args(["-checkhost", domain]);
             let line = format!("Hostname {domain} does match certificate");
-            step = step.sets(Fact::has_line(format!("valid for {domain}"), check, &line, "yes", "no"), "yes");
+            step = step.sets(
+                Fact::has_line(format!("valid for {domain}"), check, &line, "yes", "no"),
+                "yes",
+            );
         }
         // certbot stores these only when it issues, so a difference in them is a reason to issue again.
         let method = self
             .webroot
             .as_ref()
-            .map_or("authenticator = standalone".into(), |webroot| format!("webroot_path = {webroot},"));
+            .map_or("authenticator = standalone".into(), |webroot| {
+                format!("webroot_path = {webroot},")
+            });
         // The key's name depends on certbot's version.
-        let hooks = hook.iter().flat_map(|hook| ["renew", "deploy"].map(|key| format!("{key}_hook = {hook}")));
+        let hooks = hook
+            .iter()
+            .flat_map(|hook| ["renew", "deploy"].map(|key| format!("{key}_hook = {hook}")));
         let stored = [
-            ("renewed by this authority", vec![format!("server = {directory}")]),
+            (
+                "renewed by this authority",
+                vec![format!("server = {directory}")],
+            ),
             ("renewed by this method", vec![method]),
             ("renewal reloads the service", hooks.collect()),
         ];
@@ -154,13 +215,15 @@ impl Change for Obtain {
         plan.rate(Risk::Medium);
         plan.run(match replaces {
             true if !is_due => step,
-            true => step.irreversible("the present certificate is replaced; it stays in /etc/letsencrypt/archive"),
-            false => {
-                step.leaving("an account or a certificate that the authority has issued stays there").undone_losing(
+            true => step.irreversible(
+                "the present certificate is replaced; it stays in /etc/letsencrypt/archive",
+            ),
+            false => step
+                .leaving("an account or a certificate that the authority has issued stays there")
+                .undone_losing(
                     Program::Certbot.with(["delete", "--non-interactive", "--cert-name", name]),
                     "the certificate and its key are deleted, but not revoked",
-                )
-            }
+                ),
         })?;
         if plan.changes_anything() {
             plan.note("This accepts the authority's terms of service. A public authority publishes the domains.");
@@ -171,7 +234,9 @@ impl Change for Obtain {
                 return keep_running(plan, timer, false);
             }
         }
-        plan.note("Renewal needs certbot's timer: see with timer.list that it is active afterwards.");
+        plan.note(
+            "Renewal needs certbot's timer: see with timer.list that it is active afterwards.",
+        );
         Ok(())
     }
 
@@ -179,19 +244,29 @@ impl Change for Obtain {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let name = self.domains[0].to_lowercase();
         if !fits_key(host, &name)? {
-            return Ok(Goal::unmet(format!("the certificate {name} does not fit its key"), "plan this again"));
+            return Ok(Goal::unmet(
+                format!("the certificate {name} does not fit its key"),
+                "plan this again",
+            ));
         }
         let settings = host.text(&renewal_file(&name))?;
         let mut assignments = settings.lines().filter_map(|line| line.split_once('='));
-        if assignments.any(|(key, value)| key.trim() == "autorenew" && value.trim().eq_ignore_ascii_case("false")) {
-            return Ok(Goal::MetBut(format!("`autorenew` is off in {}, so it is not renewed", renewal_file(&name))));
+        if assignments.any(|(key, value)| {
+            key.trim() == "autorenew" && value.trim().eq_ignore_ascii_case("false")
+        }) {
+            return Ok(Goal::MetBut(format!(
+                "`autorenew` is off in {}, so it is not renewed",
+                renewal_file(&name)
+            )));
         }
         for timer in TIMERS {
             if Unit::show(host, timer)?.is_active() {
                 return Ok(Goal::Met);
             }
         }
-        Ok(Goal::MetBut("no timer of certbot's is active, so it may not be renewed".into()))
+        Ok(Goal::MetBut(
+            "no timer of certbot's is active, so it may not be renewed".into(),
+        ))
     }
 }
 
@@ -203,7 +278,10 @@ fn renewal_file(name: &str) -> String {
 fn require_whole(host: &dyn Host, name: &str) -> Result<()> {
     for file in ["cert.pem", "privkey.pem", "chain.pem", "fullchain.pem"] {
         let path = format!("{LIVE}/{name}/{file}");
-        if !host.query(&Program::Test.with(["-L", &path, "-a", "-f", &path]))?.succeeded() {
+        if !host
+            .query(&Program::Test.with(["-L", &path, "-a", "-f", &path]))?
+            .succeeded()
+        {
             return Err(Refusal::invalid(
                 format!("{path} is not a link to a file, so certbot cannot renew this certificate"),
                 format!("an administrator must run `certbot delete --cert-name {name}` first"),
@@ -215,8 +293,19 @@ fn require_whole(host: &dyn Host, name: &str) -> Result<()> {
 
 /// Whether a server could use the two files that it is given.
 fn fits_key(host: &dyn Host, name: &str) -> Result<bool> {
-    let of_chain = Program::Openssl.with(["x509", "-noout", "-pubkey", "-in", &format!("{LIVE}/{name}/fullchain.pem")]);
-    let of_key = Program::Openssl.with(["pkey", "-pubout", "-in", &format!("{LIVE}/{name}/privkey.pem")]);
+    let of_chain = Program::Openssl.with([
+        "x509",
+        "-noout",
+        "-pubkey",
+        "-in",
+        &format!("{LIVE}/{name}/fullchain.pem"),
+    ]);
+    let of_key = Program::Openssl.with([
+        "pkey",
+        "-pubout",
+        "-in",
+        &format!("{LIVE}/{name}/privkey.pem"),
+    ]);
     let of_chain = host.query(&of_chain)?;
     Ok(of_chain.succeeded() && of_chain.stdout == host.query(&of_key)?.stdout)
 }
@@ -224,17 +313,22 @@ fn fits_key(host: &dyn Host, name: &str) -> Result<bool> {
 /// certbot creates, gives away and writes paths below `webroot` as root, following links, and again at each renewal.
 fn vet_webroot(plan: &mut Draft, webroot: &str) -> Result<()> {
     if !matches!(plan.file(webroot)?, None | Some(Node::Directory { .. })) {
-        return Err(Refusal::invalid(format!("{webroot} is not a folder"), "name the web server's document root"));
+        return Err(Refusal::invalid(
+            format!("{webroot} is not a folder"),
+            "name the web server's document root",
+        ));
     }
     let challenges = format!("{webroot}/.well-known/acme-challenge");
     let mut exposed = None;
     for folder in Path::new(&challenges).ancestors().filter_map(Path::to_str) {
         match plan.file(folder) {
             Ok(Some(Node::Absent)) => {}
-            Ok(Some(Node::Directory { meta })) if meta.owner.user == "root" && meta.mode & 0o022 == 0 => {}
+            Ok(Some(Node::Directory { meta }))
+                if meta.owner.user == "root" && meta.mode & 0o022 == 0 => {}
             Ok(_) => exposed = Some(folder),
             // A folder above sysknife's own files is root's already.
-            Err(refusal) if refusal.code == crate::Code::Protected && !own::is_within(folder, webroot) => {}
+            Err(refusal)
+                if refusal.code == crate::Code::Protected && !own::is_within(folder, webroot) => {}
             Err(refusal) => return Err(refusal),
         }
     }

@@ -7,8 +7,13 @@ use super::network::{Address, DnsName};
 use super::prelude::*;
 use super::system::setting;
 
-pub const ACTIONS: Registry =
-    &[Action::read::<Tcp>, Action::read::<Http>, Action::read::<Dns>, Action::read::<Ping>, Action::read::<Unit>];
+pub const ACTIONS: Registry = &[
+    Action::read::<Tcp>,
+    Action::read::<Http>,
+    Action::read::<Dns>,
+    Action::read::<Ping>,
+    Action::read::<Unit>,
+];
 
 type Patience = Option<Within<1, 300>>;
 
@@ -35,15 +40,22 @@ trait Probe {
         const PAUSE: Duration = Duration::from_millis(200);
         let (start, patience) = (Instant::now(), self.timeout());
         loop {
-            let mut report = self.attempt(host, patience.saturating_sub(start.elapsed()).max(PAUSE))?;
+            let mut report =
+                self.attempt(host, patience.saturating_sub(start.elapsed()).max(PAUSE))?;
             // A query is easily lost while an earlier step's link settles, and the resolver resends it only after 5 s.
             // Shorter attempts would fail a slow server. TCP and ping resend by themselves.
             if report["problem"] == UNANSWERED && start.elapsed() >= patience {
                 report = self.attempt(host, patience)?;
             }
-            let Some(problem) = report["problem"].as_str() else { return Ok(report) };
+            let Some(problem) = report["problem"].as_str() else {
+                return Ok(report);
+            };
             if start.elapsed() >= patience {
-                let error = format!("{} failed its check for {} s: {problem}", self.subject(), patience.as_secs());
+                let error = format!(
+                    "{} failed its check for {} s: {problem}",
+                    self.subject(),
+                    patience.as_secs()
+                );
                 return Err(Refusal::invalid(error, Self::HINT));
             }
             host.pause(PAUSE);
@@ -103,17 +115,28 @@ impl Probe for Tcp {
     }
 
     fn attempt(&self, host: &dyn Host, time: Duration) -> Result<Value> {
-        let problem = host.connect(&self.host, self.port.get() as u16, time)?.err();
-        Ok(json!({"host": self.host, "port": self.port, "reachable": problem.is_none(), "problem": problem}))
+        let problem = host
+            .connect(&self.host, self.port.get() as u16, time)?
+            .err();
+        Ok(
+            json!({"host": self.host, "port": self.port, "reachable": problem.is_none(), "problem": problem}),
+        )
     }
 }
 
-validated!(Url, "an http:// or https:// URL without a user name, spaces or non-ASCII characters", |url| {
-    let rest = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"));
-    rest.and_then(|rest| rest.split(['/', '?', '#']).next()).is_some_and(|host| is_token(host, "._-:[]", 260))
-        && url.len() <= 2048
-        && url.bytes().all(|byte| byte.is_ascii_graphic())
-});
+validated!(
+    Url,
+    "an http:// or https:// URL without a user name, spaces or non-ASCII characters",
+    |url| {
+        let rest = url
+            .strip_prefix("http://")
+            .or_else(|| url.strip_prefix("https://"));
+        rest.and_then(|rest| rest.split(['/', '?', '#']).next())
+            .is_some_and(|host| is_token(host, "._-:[]", 260))
+            && url.len() <= 2048
+            && url.bytes().all(|byte| byte.is_ascii_graphic())
+    }
+);
 
 /// Check that a URL answers a GET with the expected status, and perhaps with some text.
 ///
@@ -134,7 +157,11 @@ pub struct Http {
     timeout_seconds: Patience,
 }
 
-check!(Http, "check.http", r#"{"url": "http://localhost/", "contains": "Welcome"}"#);
+check!(
+    Http,
+    "check.http",
+    r#"{"url": "http://localhost/", "contains": "Welcome"}"#
+);
 
 impl Probe for Http {
     fn subject(&self) -> String {
@@ -150,27 +177,60 @@ impl Probe for Http {
         const TOO_LARGE: i32 = 63;
         // --disable keeps curl from reading a curlrc, and only counts if it comes first.
         let curl = Program::Curl
-            .with(["--disable", "--silent", "--show-error", "--globoff", "--proto", "=http,https"])
-            .args(["--max-time", &seconds(time), "--write-out", "\n%{size_download} %{http_code}"])
-            .args(if self.contains.is_some() { ["--max-filesize", "8M"] } else { ["--output", "/dev/null"] });
-        let route =
-            self.address.as_ref().map(|it| if it.ip().is_ipv6() { format!("::[{it}]:") } else { format!("::{it}:") });
+            .with([
+                "--disable",
+                "--silent",
+                "--show-error",
+                "--globoff",
+                "--proto",
+                "=http,https",
+            ])
+            .args([
+                "--max-time",
+                &seconds(time),
+                "--write-out",
+                "\n%{size_download} %{http_code}",
+            ])
+            .args(if self.contains.is_some() {
+                ["--max-filesize", "8M"]
+            } else {
+                ["--output", "/dev/null"]
+            });
+        let route = self.address.as_ref().map(|it| {
+            if it.ip().is_ipv6() {
+                format!("::[{it}]:")
+            } else {
+                format!("::{it}:")
+            }
+        });
         let curl = curl.args(route.iter().flat_map(|route| ["--connect-to", route]));
         let answer = host.query(&curl.args(["--url", &self.url]))?;
         let (body, summary) = answer.stdout.rsplit_once('\n').unwrap_or_default();
         let (bytes, status) = summary.split_once(' ').unwrap_or_default();
         // Before 8.4, curl holds only a declared length to --max-filesize.
-        let is_too_large = answer.code == Some(TOO_LARGE) || bytes.parse().is_ok_and(|it: u64| it > MAX_BODY_BYTES);
+        let is_too_large = answer.code == Some(TOO_LARGE)
+            || bytes.parse().is_ok_and(|it: u64| it > MAX_BODY_BYTES);
         let status = status.parse::<u32>().ok().filter(|status| *status != 0);
         let expected = self.status.map_or(200..=299, |it| it.get()..=it.get());
         let problem = match status.filter(|_| answer.succeeded()) {
-            _ if is_too_large && self.contains.is_some() => Some("the body is over 8 MiB, too large to search".into()),
-            None if answer.stderr.contains("Resolving timed out") => Some(UNANSWERED.into()),
-            None => Some(answer.stderr.lines().next().unwrap_or("there was no answer").to_owned()),
-            Some(status) if !expected.contains(&status) => Some(format!("the status is {status}")),
-            Some(_) => {
-                self.contains.as_deref().filter(|it| !body.contains(it)).map(|_| "the text is not in the body".into())
+            _ if is_too_large && self.contains.is_some() => {
+                Some("the body is over 8 MiB, too large to search".into())
             }
+            None if answer.stderr.contains("Resolving timed out") => Some(UNANSWERED.into()),
+            None => Some(
+                answer
+                    .stderr
+                    .lines()
+                    .next()
+                    .unwrap_or("there was no answer")
+                    .to_owned(),
+            ),
+            Some(status) if !expected.contains(&status) => Some(format!("the status is {status}")),
+            Some(_) => self
+                .contains
+                .as_deref()
+                .filter(|it| !body.contains(it))
+                .map(|_| "the text is not in the body".into()),
         };
         Ok(json!({"url": self.url, "ok": problem.is_none(), "status": status, "problem": problem}))
     }
@@ -205,20 +265,31 @@ impl Probe for Dns {
 
     fn attempt(&self, host: &dyn Host, time: Duration) -> Result<Value> {
         const TIMED_OUT: i32 = 124;
-        let answer =
-            host.query(&Program::Timeout.with([&seconds(time), Program::Getent.name(), "ahosts", &self.name]))?;
-        let mut addresses: Vec<IpAddr> =
-            answer.stdout.lines().filter_map(|line| line.split([' ', '%']).next()?.parse().ok()).collect();
+        let answer = host.query(&Program::Timeout.with([
+            &seconds(time),
+            Program::Getent.name(),
+            "ahosts",
+            &self.name,
+        ]))?;
+        let mut addresses: Vec<IpAddr> = answer
+            .stdout
+            .lines()
+            .filter_map(|line| line.split([' ', '%']).next()?.parse().ok())
+            .collect();
         addresses.dedup();
         let problem = match &self.address {
             _ if answer.code == Some(TIMED_OUT) => Some(UNANSWERED.into()),
-            _ if addresses.is_empty() => Some("the name has no address, or no DNS server can be reached".into()),
+            _ if addresses.is_empty() => {
+                Some("the name has no address, or no DNS server can be reached".into())
+            }
             Some(wanted) if !addresses.contains(&wanted.ip()) => {
                 Some(format!("it leads to {}, not {wanted}", addresses[0]))
             }
             _ => None,
         };
-        Ok(json!({"name": self.name, "ok": problem.is_none(), "addresses": addresses, "problem": problem}))
+        Ok(
+            json!({"name": self.name, "ok": problem.is_none(), "addresses": addresses, "problem": problem}),
+        )
     }
 }
 
@@ -247,7 +318,8 @@ check!(
 );
 
 impl Probe for Ping {
-    const HINT: &str = "look at the way there with network.route_to; a host that drops pings may pass check.tcp";
+    const HINT: &str =
+        "look at the way there with network.route_to; a host that drops pings may pass check.tcp";
 
     fn subject(&self) -> String {
         self.host.to_string()
@@ -258,7 +330,15 @@ impl Probe for Ping {
     }
 
     fn attempt(&self, host: &dyn Host, time: Duration) -> Result<Value> {
-        let answer = host.query(&Program::Ping.with(["-n", "-c", "1", "-w", &seconds(time), "--", &self.host]))?;
+        let answer = host.query(&Program::Ping.with([
+            "-n",
+            "-c",
+            "1",
+            "-w",
+            &seconds(time),
+            "--",
+            &self.host,
+        ]))?;
         // Programs run for a caller gain no privileges, so ping's own capability does not count.
         if answer.stderr.contains("socket: Operation not permitted") || answer.code == Some(126) {
             return Err(Refusal::forbidden(
@@ -266,10 +346,20 @@ impl Probe for Ping {
                 "use check.tcp, send this as a step of a plan, or widen net.ipv4.ping_group_range with sysctl.set",
             ));
         }
-        let milliseconds =
-            answer.stdout.split_whitespace().find_map(|it| it.strip_prefix("time=")?.parse::<f64>().ok());
-        let problem = (!answer.succeeded()).then(|| answer.stderr.lines().next().unwrap_or("there was no answer"));
-        Ok(json!({"host": self.host, "reachable": problem.is_none(), "milliseconds": milliseconds, "problem": problem}))
+        let milliseconds = answer
+            .stdout
+            .split_whitespace()
+            .find_map(|it| it.strip_prefix("time=")?.parse::<f64>().ok());
+        let problem = (!answer.succeeded()).then(|| {
+            answer
+                .stderr
+                .lines()
+                .next()
+                .unwrap_or("there was no answer")
+        });
+        Ok(
+            json!({"host": self.host, "reachable": problem.is_none(), "milliseconds": milliseconds, "problem": problem}),
+        )
     }
 }
 
@@ -299,12 +389,24 @@ impl Probe for Unit {
     }
 
     fn attempt(&self, host: &dyn Host, _: Duration) -> Result<Value> {
-        let show = Program::Systemctl.with(["show", "--property=LoadState,ActiveState,InvocationID", "--", &self.unit]);
+        let show = Program::Systemctl.with([
+            "show",
+            "--property=LoadState,ActiveState,InvocationID",
+            "--",
+            &self.unit,
+        ]);
         let first = host.query(&show)?.text()?;
-        let is_up = |report: &str| matches!(setting(report, "ActiveState", '='), Some("active" | "reloading"));
+        let is_up = |report: &str| {
+            matches!(
+                setting(report, "ActiveState", '='),
+                Some("active" | "reloading")
+            )
+        };
         let mut last = first.clone();
         if is_up(&first) {
-            host.pause(Duration::from_secs(self.steady_seconds.map_or(3, Within::get).into()));
+            host.pause(Duration::from_secs(
+                self.steady_seconds.map_or(3, Within::get).into(),
+            ));
             last = host.query(&show)?.text()?;
         }
         let state = setting(&last, "ActiveState", '=').unwrap_or_default();
@@ -314,7 +416,8 @@ impl Probe for Unit {
             Some(format!("it is {state}"))
         } else {
             // Every start gets a new id.
-            (setting(&first, "InvocationID", '=') != setting(&last, "InvocationID", '=')).then(|| "it restarted".into())
+            (setting(&first, "InvocationID", '=') != setting(&last, "InvocationID", '='))
+                .then(|| "it restarted".into())
         };
         Ok(json!({"unit": self.unit, "ok": problem.is_none(), "active": state, "problem": problem}))
     }

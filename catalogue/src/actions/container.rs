@@ -14,38 +14,65 @@ use super::unit::syntax::{Stem, command_line, is_plain_path};
 use crate::execution::unit_file::Use;
 use crate::execution::{Input, Inputs, Role};
 
-pub const ACTIONS: Registry =
-    &[Action::read::<List>, Action::change::<Pull>, Action::change::<RunAsService>, Action::change::<Remove>];
+pub const ACTIONS: Registry = &[
+    Action::read::<List>,
+    Action::change::<Pull>,
+    Action::change::<RunAsService>,
+    Action::change::<Remove>,
+];
 
 /// The line by which Podman learns which unit runs it.
 const MARK: &str = "Environment=PODMAN_SYSTEMD_UNIT=%n";
 
-validated!(Image, "an image with its registry, such as \"docker.io/library/nginx:1.27\"", |image| {
-    // Without a registry, Podman would guess one, or read `dir:` and the like as a place on this host.
-    let Some((registry, path)) = image.split_once('/') else { return false };
-    let (host, port) = registry.split_once(':').unwrap_or((registry, "443"));
-    is_token(host, ".-", 253)
-        && (host == "localhost" || host.trim_matches('.').contains('.'))
-        && is_port(port)
-        && is_token(path, "/._:@-", 512)
-});
+validated!(
+    Image,
+    "an image with its registry, such as \"docker.io/library/nginx:1.27\"",
+    |image| {
+        // Without a registry, Podman would guess one, or read `dir:` and the like as a place on this host.
+        let Some((registry, path)) = image.split_once('/') else {
+            return false;
+        };
+        let (host, port) = registry.split_once(':').unwrap_or((registry, "443"));
+        is_token(host, ".-", 253)
+            && (host == "localhost" || host.trim_matches('.').contains('.'))
+            && is_port(port)
+            && is_token(path, "/._:@-", 512)
+    }
+);
 
-validated!(Publish, "a mapping such as \"8080:80\", \"127.0.0.1:8080:80\" or \"53:53/udp\"", |mapping| {
-    let mapping = mapping.strip_suffix("/udp").or(mapping.strip_suffix("/tcp")).unwrap_or(mapping);
-    let is_address = |text: &str| match text.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
-        Some(inner) => matches!(inner.parse(), Ok(IpAddr::V6(_))),
-        None => matches!(text.parse(), Ok(IpAddr::V4(_))),
-    };
-    let mut parts = mapping.rsplitn(3, ':');
-    parts.next().is_some_and(is_port) && parts.next().is_some_and(is_port) && parts.next().is_none_or(is_address)
-});
+validated!(
+    Publish,
+    "a mapping such as \"8080:80\", \"127.0.0.1:8080:80\" or \"53:53/udp\"",
+    |mapping| {
+        let mapping = mapping
+            .strip_suffix("/udp")
+            .or(mapping.strip_suffix("/tcp"))
+            .unwrap_or(mapping);
+        let is_address =
+            |text: &str| match text.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+                Some(inner) => matches!(inner.parse(), Ok(IpAddr::V6(_))),
+                None => matches!(text.parse(), Ok(IpAddr::V4(_))),
+            };
+        let mut parts = mapping.rsplitn(3, ':');
+        parts.next().is_some_and(is_port)
+            && parts.next().is_some_and(is_port)
+            && parts.next().is_none_or(is_address)
+    }
+);
 
-validated!(Volume, "a mount such as \"/srv/data:/data\", \"/srv/site:/www:ro\" or \"volume-name:/data\"", |mount| {
-    let mount = mount.strip_suffix(":ro").or(mount.strip_suffix(":rw")).unwrap_or(mount);
-    mount
-        .split_once(':')
-        .is_some_and(|(source, target)| (is_plain_path(source) || is_token(source, "_-", 64)) && is_plain_path(target))
-});
+validated!(
+    Volume,
+    "a mount such as \"/srv/data:/data\", \"/srv/site:/www:ro\" or \"volume-name:/data\"",
+    |mount| {
+        let mount = mount
+            .strip_suffix(":ro")
+            .or(mount.strip_suffix(":rw"))
+            .unwrap_or(mount);
+        mount.split_once(':').is_some_and(|(source, target)| {
+            (is_plain_path(source) || is_token(source, "_-", 64)) && is_plain_path(target)
+        })
+    }
+);
 
 fn is_port(text: &str) -> bool {
     is_token(text, "", 5) && text.parse::<u16>().is_ok_and(|port| port > 0)
@@ -63,9 +90,14 @@ impl Read for List {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let listed = |words: &[&str]| -> Result<Vec<Value>> {
-            let text = host.query(&Program::Podman.with(words).arg("--format=json"))?.text()?;
+            let text = host
+                .query(&Program::Podman.with(words).arg("--format=json"))?
+                .text()?;
             serde_json::from_str(&text).map_err(|error| {
-                Refusal::unavailable(format!("podman's answer cannot be read: {error}"), "upgrade the package `podman`")
+                Refusal::unavailable(
+                    format!("podman's answer cannot be read: {error}"),
+                    "upgrade the package `podman`",
+                )
             })
         };
         let containers = listed(&["ps", "--all"])?.into_iter().map(|it| {
@@ -78,8 +110,11 @@ impl Read for List {
             })
         });
         let images = listed(&["images"])?.into_iter();
-        let images = images.map(|it| json!({"names": it["Names"], "digest": it["Digest"], "bytes": it["Size"]}));
-        Ok(json!({"containers": containers.collect::<Vec<_>>(), "images": images.collect::<Vec<_>>()}))
+        let images = images
+            .map(|it| json!({"names": it["Names"], "digest": it["Digest"], "bytes": it["Size"]}));
+        Ok(
+            json!({"containers": containers.collect::<Vec<_>>(), "images": images.collect::<Vec<_>>()}),
+        )
     }
 }
 
@@ -103,20 +138,36 @@ impl Change for Pull {
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
-        let is_here = host.query(&Program::Podman.with(["image", "exists", &self.image]))?.succeeded();
-        Ok(Goal::met_if(is_here, format!("Podman has no image {}", self.image), "see container.list"))
+        let is_here = host
+            .query(&Program::Podman.with(["image", "exists", &self.image]))?
+            .succeeded();
+        Ok(Goal::met_if(
+            is_here,
+            format!("Podman has no image {}", self.image),
+            "see container.list",
+        ))
     }
 }
 
 fn pull(plan: &mut Draft, image: &str, update: bool) -> Result<()> {
-    let fact = Fact::succeeds(image, Program::Podman.with(["image", "exists", image]), "present", "absent");
+    let fact = Fact::succeeds(
+        image,
+        Program::Podman.with(["image", "exists", image]),
+        "present",
+        "absent",
+    );
     let step = Run::new(Program::Podman.with(["pull", "--quiet", image]));
     plan.rate(Risk::Medium);
     if update && plan.fact(&fact)?.is_some_and(|it| it == "present") {
-        plan.warn("Containers of this image run whatever the registry now offers, from their next start.");
+        plan.warn(
+            "Containers of this image run whatever the registry now offers, from their next start.",
+        );
         return plan.run(step.irreversible("the name passes to the newer image"));
     }
-    plan.run(step.sets(fact, "present").undone_by(Program::Podman.with(["image", "rm", image])))
+    plan.run(
+        step.sets(fact, "present")
+            .undone_by(Program::Podman.with(["image", "rm", image])),
+    )
 }
 
 /// Run a Podman container as a service, now and at every boot.
@@ -150,7 +201,8 @@ pub struct RunAsService {
 
 impl Change for RunAsService {
     const NAME: &str = "container.run";
-    const EXAMPLE: &str = r#"{"name": "web", "image": "docker.io/library/nginx:1.27", "ports": ["8080:80"]}"#;
+    const EXAMPLE: &str =
+        r#"{"name": "web", "image": "docker.io/library/nginx:1.27", "ports": ["8080:80"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let (name, unit) = (&*self.name, unit_of(&self.name));
@@ -162,20 +214,38 @@ impl Change for RunAsService {
             ));
         }
         if could_start_an_id(name)
-            && !plan.host().query(&Program::Podman.with(["rm", "--help"]))?.stdout.contains("--filter")
+            && !plan
+                .host()
+                .query(&Program::Podman.with(["rm", "--help"]))?
+                .stdout
+                .contains("--filter")
         {
             return Err(Refusal::invalid(
-                format!("this Podman cannot tell the name {name} from the start of another container's id"),
+                format!(
+                    "this Podman cannot tell the name {name} from the start of another container's id"
+                ),
                 format!("choose a name such as {name}-main"),
             ));
         }
-        for source in self.volumes.iter().filter_map(|it| it.split(':').next()).filter(|it| it.starts_with('/')) {
+        for source in self
+            .volumes
+            .iter()
+            .filter_map(|it| it.split(':').next())
+            .filter(|it| it.starts_with('/'))
+        {
             check_source(plan, source)?;
             plan.warn(format!("The container gets {source}, with root's rights."));
         }
         self.vet_mounted_code(plan)?;
-        plan.warn(format!("This runs the code of {} as root, confined only by the container.", self.image));
-        if self.ports.iter().any(|it| !it.starts_with("127.") && !it.starts_with("[::1]")) {
+        plan.warn(format!(
+            "This runs the code of {} as root, confined only by the container.",
+            self.image
+        ));
+        if self
+            .ports
+            .iter()
+            .any(|it| !it.starts_with("127.") && !it.starts_with("[::1]"))
+        {
             plan.warn("A published port can be open to the network whatever the firewall's rules for this host say.");
         }
         let lines = environment::lines(plan, &self.variables, &self.secrets, Quoting::Plain)?;
@@ -185,7 +255,11 @@ impl Change for RunAsService {
         reload_if_stale(plan, &unit)?;
         match lines.is_empty() {
             true => plan.delete_if_present(&environment::path(&unit))?,
-            false => environment::write(plan, &unit, &lines.into_iter().map(|it| it.1 + "\n").collect::<String>())?,
+            false => environment::write(
+                plan,
+                &unit,
+                &lines.into_iter().map(|it| it.1 + "\n").collect::<String>(),
+            )?,
         }
         let changed = plan.changes_anything();
         keep_running(plan, &unit, changed)
@@ -199,11 +273,15 @@ impl Change for RunAsService {
         }
         // Podman tells systemd that all is well as soon as it has started the container's program.
         host.pause(Duration::from_secs(1));
-        let running =
-            host.query(&Program::Podman.with(["ps", "--filter=status=running", "--format={{.Names}}"]))?.text()?;
+        let running = host
+            .query(&Program::Podman.with(["ps", "--filter=status=running", "--format={{.Names}}"]))?
+            .text()?;
         if !running.lines().any(|name| name == &*self.name) {
             let hint = format!("its program may have ended; journal.search for {unit} says why");
-            return Ok(Goal::unmet(format!("the container {} is not running", self.name), hint));
+            return Ok(Goal::unmet(
+                format!("the container {} is not running", self.name),
+                hint,
+            ));
         }
         is_running(host, &unit)
     }
@@ -224,40 +302,64 @@ impl RunAsService {
             "/usr/local/sbin",
             "/docker-entrypoint.d",
         ];
-        let inspection = Program::Podman.with(["image", "inspect", "--format={{json .Config}}", &self.image]);
-        let report =
-            if plan.host().has(Program::Podman) { plan.host().query(&inspection)?.stdout } else { String::new() };
+        let inspection =
+            Program::Podman.with(["image", "inspect", "--format={{json .Config}}", &self.image]);
+        let report = if plan.host().has(Program::Podman) {
+            plan.host().query(&inspection)?.stdout
+        } else {
+            String::new()
+        };
         let image: Value = serde_json::from_str(&report).unwrap_or_default();
-        let words = |key: &str| serde_json::from_value::<Vec<String>>(image[key].clone()).unwrap_or_default();
+        let words = |key: &str| {
+            serde_json::from_value::<Vec<String>>(image[key].clone()).unwrap_or_default()
+        };
         let command = match &self.command[..] {
             [] => words("Cmd"),
             given => given.iter().map(Line::to_string).collect(),
         };
-        let mut inputs =
-            Inputs::starting_in(image["WorkingDir"].as_str().filter(|folder| !folder.is_empty()).unwrap_or("/"));
+        let mut inputs = Inputs::starting_in(
+            image["WorkingDir"]
+                .as_str()
+                .filter(|folder| !folder.is_empty())
+                .unwrap_or("/"),
+        );
         inputs.add_command(&words("Entrypoint"));
         inputs.add_command(&command);
-        self.variables.iter().for_each(|variable| inputs.add_variable(variable));
+        self.variables
+            .iter()
+            .for_each(|variable| inputs.add_variable(variable));
         let inputs = inputs.into_vec();
 
         for volume in self.volumes.iter().filter(|volume| volume.starts_with('/')) {
             let mut fields = volume.split(':');
             let source = fields.next().unwrap_or_default();
             let target = fields.next().unwrap_or_default();
-            let is_usual = USUAL_PLACES
-                .iter()
-                .any(|place| own::is_within(place, target) || Path::new(target).parent() == Some(place.as_ref()));
-            let mut mounted =
-                vec![Input { path: source.into(), role: if is_usual { Role::Code } else { Role::Argument } }];
+            let is_usual = USUAL_PLACES.iter().any(|place| {
+                own::is_within(place, target) || Path::new(target).parent() == Some(place.as_ref())
+            });
+            let mut mounted = vec![Input {
+                path: source.into(),
+                role: if is_usual { Role::Code } else { Role::Argument },
+            }];
             for input in &inputs {
                 if let Ok(inside) = Path::new(&input.path).strip_prefix(target) {
-                    let path = format!("{source}/{}", inside.display()).trim_end_matches('/').to_owned();
-                    mounted.push(Input { path, role: input.role });
+                    let path = format!("{source}/{}", inside.display())
+                        .trim_end_matches('/')
+                        .to_owned();
+                    mounted.push(Input {
+                        path,
+                        role: input.role,
+                    });
                 }
             }
-            plan.require_fixed(mounted.into_iter().map(|input| Use { input, user: "root".into() }))?;
+            plan.require_fixed(mounted.into_iter().map(|input| Use {
+                input,
+                user: "root".into(),
+            }))?;
             if plan.requester_can_change(source) {
-                plan.note(format!("The requester can change what is in {source} at any time."));
+                plan.note(format!(
+                    "The requester can change what is in {source} at any time."
+                ));
             }
         }
         Ok(())
@@ -270,7 +372,11 @@ impl RunAsService {
         let (replace, clear, itself) = match could_start_an_id(name) {
             true => {
                 let filter = command_line([format!("--filter=name=^{name}$")]);
-                (None, format!("ExecStartPre={PODMAN} rm --force --ignore {filter}\n"), filter)
+                (
+                    None,
+                    format!("ExecStartPre={PODMAN} rm --force --ignore {filter}\n"),
+                    filter,
+                )
             }
             false => (Some("--replace"), String::new(), name.to_string()),
         };
@@ -281,7 +387,10 @@ impl RunAsService {
             .option("--name", Some(name))
             .args(self.ports.iter().map(|it| format!("--publish={it}")))
             .args(self.volumes.iter().map(|it| format!("--volume={it}")))
-            .option("--env-file", has_environment.then(|| environment::path(unit)))
+            .option(
+                "--env-file",
+                has_environment.then(|| environment::path(unit)),
+            )
             .args(["--", &self.image])
             .args(&self.command);
         format!(
@@ -305,7 +414,12 @@ fn check_source(plan: &mut Draft, source: &str) -> Result<()> {
     {
         return Err(Refusal::protected(source));
     }
-    let link = |path: &str| Refusal::invalid(format!("{path} is a link"), "name the path that it leads to");
+    let link = |path: &str| {
+        Refusal::invalid(
+            format!("{path} is a link"),
+            "name the path that it leads to",
+        )
+    };
     match plan.file(source)? {
         Some(Node::Link { .. }) => return Err(link(source)),
         Some(Node::Absent) => {
@@ -317,13 +431,19 @@ fn check_source(plan: &mut Draft, source: &str) -> Result<()> {
         _ => {}
     }
     let mut missing = Vec::new();
-    for folder in Path::new(source).ancestors().skip(1).filter_map(Path::to_str) {
+    for folder in Path::new(source)
+        .ancestors()
+        .skip(1)
+        .filter_map(Path::to_str)
+    {
         match plan.trusted_folder(folder) {
             Ok(Node::Link { .. }) => return Err(link(folder)),
             Ok(Node::Absent) => missing.push(folder),
             Ok(Node::Directory { meta }) if meta.owner.user != "root" || meta.mode & 0o022 != 0 => {
                 return Err(Refusal::invalid(
-                    format!("a user other than root can change {folder}, and so swap {source} for a link"),
+                    format!(
+                        "a user other than root can change {folder}, and so swap {source} for a link"
+                    ),
                     "keep the data below a folder of root's such as /srv, or use a named volume",
                 ));
             }
@@ -333,7 +453,9 @@ fn check_source(plan: &mut Draft, source: &str) -> Result<()> {
         }
     }
     // An earlier step is to make them; this fails if they are then somebody else's.
-    missing.first().map_or(Ok(()), |folder| plan.edit(folder, Edit::Directory(Access::default())))
+    missing.first().map_or(Ok(()), |folder| {
+        plan.edit(folder, Edit::Directory(Access::default()))
+    })
 }
 
 /// Stop a container that container.run set up, and delete its service.
@@ -354,7 +476,8 @@ impl Change for Remove {
         let (name, unit) = (&*self.name, unit_of(&self.name));
         if is_container(plan, &unit)? {
             plan.note("What the container wrote outside its volumes is lost, and undo does not bring it back.");
-            let stop = stopping(&unit).leaving("what the container wrote outside its volumes is lost");
+            let stop =
+                stopping(&unit).leaving("what the container wrote outside its volumes is lost");
             plan.run(stop)?;
             return files::remove(plan, &[&unit]);
         }
@@ -369,7 +492,10 @@ impl Change for Remove {
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         if existence(&self.name).observe(host)? == "present" {
-            return Ok(Goal::unmet(format!("Podman still has a container {}", self.name), "see container.list"));
+            return Ok(Goal::unmet(
+                format!("Podman still has a container {}", self.name),
+                "see container.list",
+            ));
         }
         files::is_removed(host, &unit_of(&self.name))
     }
@@ -382,11 +508,19 @@ fn could_start_an_id(name: &str) -> bool {
 }
 
 fn existence(name: &str) -> Fact {
-    Fact::has_line(name, Program::Podman.with(["ps", "--all", "--format={{.Names}}"]), name, "present", "absent")
+    Fact::has_line(
+        name,
+        Program::Podman.with(["ps", "--all", "--format={{.Names}}"]),
+        name,
+        "present",
+        "absent",
+    )
 }
 
 fn exists(plan: &mut Draft, name: &str) -> Result<bool> {
-    Ok(plan.fact(&existence(name))?.is_some_and(|state| state == "present"))
+    Ok(plan
+        .fact(&existence(name))?
+        .is_some_and(|state| state == "present"))
 }
 
 fn unit_of(name: &str) -> String {
@@ -407,10 +541,22 @@ mod tests {
 
     #[test]
     fn an_image_comes_from_a_named_registry() {
-        for good in ["docker.io/library/nginx:1.27", "localhost/app", "localhost:5000/app@sha256:ab12"] {
+        for good in [
+            "docker.io/library/nginx:1.27",
+            "localhost/app",
+            "localhost:5000/app@sha256:ab12",
+        ] {
             assert!(Image::try_from(good.to_owned()).is_ok(), "{good}");
         }
-        for bad in ["nginx", "library/nginx", "dir:/var/lib", "oci:5000/x", "../x", "--rootfs=a.b/c", "a.b/c d"] {
+        for bad in [
+            "nginx",
+            "library/nginx",
+            "dir:/var/lib",
+            "oci:5000/x",
+            "../x",
+            "--rootfs=a.b/c",
+            "a.b/c d",
+        ] {
             assert!(Image::try_from(bad.to_owned()).is_err(), "{bad}");
         }
     }
@@ -420,8 +566,19 @@ mod tests {
         for good in ["8080:80", "127.0.0.1:53:53/udp", "[::1]:80:80"] {
             assert!(Publish::try_from(good.to_owned()).is_ok(), "{good}");
         }
-        assert!(["80", "0:80", "a:80:80", "80:80,81:81"].iter().all(|it| Publish::try_from(it.to_string()).is_err()));
-        for bad in ["/:/host", "/srv:/a:U", "../etc:/a", ".:/a", "/srv/../etc:/a", "/srv"] {
+        assert!(
+            ["80", "0:80", "a:80:80", "80:80,81:81"]
+                .iter()
+                .all(|it| Publish::try_from(it.to_string()).is_err())
+        );
+        for bad in [
+            "/:/host",
+            "/srv:/a:U",
+            "../etc:/a",
+            ".:/a",
+            "/srv/../etc:/a",
+            "/srv",
+        ] {
             assert!(Volume::try_from(bad.to_owned()).is_err(), "{bad}");
         }
     }

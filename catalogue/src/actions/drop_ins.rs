@@ -22,7 +22,12 @@ impl DropIn {
     pub fn statements(&self) -> Vec<String> {
         let mut statements = Vec::new();
         let mut statement = String::new();
-        for line in self.text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])) {
+        for line in self
+            .text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.starts_with(['#', ';']))
+        {
             match line.strip_suffix('\\') {
                 Some(start) => statement.extend([start, " "]),
                 None => statements.push(std::mem::take(&mut statement) + line),
@@ -67,7 +72,15 @@ pub fn read(host: &dyn Host, folder: &str) -> Vec<DropIn> {
         }
     }
     // A link to /dev/null, which cannot be read as a file, is how one is switched off.
-    paths.into_values().filter_map(|path| Some(DropIn { text: host.text(&path).ok()?, path })).collect()
+    paths
+        .into_values()
+        .filter_map(|path| {
+            Some(DropIn {
+                text: host.text(&path).ok()?,
+                path,
+            })
+        })
+        .collect()
 }
 
 /// Whether earlier steps leave the file at `path` as it is now. What is then said of it depends on its content.

@@ -43,7 +43,10 @@ impl Read for ReadFile {
     const EXAMPLE: &str = r#"{"path": "/etc/os-release"}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let (offset, length) = (self.offset.unwrap_or(0), self.length.map_or(Body::MAX_BYTES, |it| it.get() as usize));
+        let (offset, length) = (
+            self.offset.unwrap_or(0),
+            self.length.map_or(Body::MAX_BYTES, |it| it.get() as usize),
+        );
         let bytes = host.read(&self.path, offset, length + 1)?;
         let mut taken = &bytes[..bytes.len().min(length)];
         if let Err(error) = str::from_utf8(taken)
@@ -55,7 +58,9 @@ impl Read for ReadFile {
         }
         let mut answer = match str::from_utf8(taken) {
             Ok(content) => json!({"path": self.path, "content": content}),
-            Err(_) => json!({"path": self.path, "encoding": "base64", "content": BASE64_STANDARD.encode(taken)}),
+            Err(_) => {
+                json!({"path": self.path, "encoding": "base64", "content": BASE64_STANDARD.encode(taken)})
+            }
         };
         if taken.len() < bytes.len() {
             answer["next_offset"] = (offset + taken.len() as u64).into();
@@ -97,7 +102,10 @@ fn disclose(plan: &mut Draft, path: &str) -> Result<Rights> {
     if plan.inspector().requester_can_read(path) {
         return Ok(Rights::Caller);
     }
-    plan.warn(format!("The requester receives what is in {}, and cannot read it otherwise.", text::word(path)));
+    plan.warn(format!(
+        "The requester receives what is in {}, and cannot read it otherwise.",
+        text::word(path)
+    ));
     Ok(Rights::Root)
 }
 
@@ -126,7 +134,13 @@ impl Change for Write {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let access = access(plan, &self.mode, &self.owner, &self.group)?;
-        plan.edit(&self.path, Edit::Write { content: (*self.content).into(), access })
+        plan.edit(
+            &self.path,
+            Edit::Write {
+                content: (*self.content).into(),
+                access,
+            },
+        )
     }
 
     fn goal(&self, _: &dyn Host) -> Result<Goal> {
@@ -151,14 +165,22 @@ pub struct Replace {
 
 impl Change for Replace {
     const NAME: &str = "file.replace";
-    const EXAMPLE: &str =
-        r#"{"path": "/etc/nginx/nginx.conf", "old": "worker_connections 768;", "new": "worker_connections 2048;"}"#;
+    const EXAMPLE: &str = r#"{"path": "/etc/nginx/nginx.conf", "old": "worker_connections 768;", "new": "worker_connections 2048;"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         if self.old.is_empty() {
-            return Err(Refusal::invalid("`old` is empty", "give the passage to replace, or use file.write"));
+            return Err(Refusal::invalid(
+                "`old` is empty",
+                "give the passage to replace, or use file.write",
+            ));
         }
-        plan.edit(&self.path, Edit::Replace { old: self.old.to_string(), new: self.new.to_string() })
+        plan.edit(
+            &self.path,
+            Edit::Replace {
+                old: self.old.to_string(),
+                new: self.new.to_string(),
+            },
+        )
     }
 
     fn goal(&self, _: &dyn Host) -> Result<Goal> {
@@ -227,11 +249,17 @@ pub struct Link {
 
 impl Change for Link {
     const NAME: &str = "file.link";
-    const EXAMPLE: &str = r#"{"path": "/etc/nginx/sites-enabled/site", "target": "/etc/nginx/sites-available/site"}"#;
+    const EXAMPLE: &str =
+        r#"{"path": "/etc/nginx/sites-enabled/site", "target": "/etc/nginx/sites-available/site"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.inspector().permit_reading(&self.target)?;
-        plan.edit(&self.path, Edit::Link { target: self.target.to_string() })
+        plan.edit(
+            &self.path,
+            Edit::Link {
+                target: self.target.to_string(),
+            },
+        )
     }
 
     fn goal(&self, _: &dyn Host) -> Result<Goal> {
@@ -247,7 +275,13 @@ pub(super) fn access(
 ) -> Result<Access> {
     Ok(Access {
         mode: mode.as_ref().map(Mode::bits),
-        user: owner.as_ref().map(|owner| user::canonical_name(plan, "passwd", owner)).transpose()?,
-        group: group.as_ref().map(|group| user::canonical_name(plan, "group", group)).transpose()?,
+        user: owner
+            .as_ref()
+            .map(|owner| user::canonical_name(plan, "passwd", owner))
+            .transpose()?,
+        group: group
+            .as_ref()
+            .map(|group| user::canonical_name(plan, "group", group))
+            .transpose()?,
     })
 }

@@ -18,13 +18,21 @@ const LONGEST_NAME: usize = 64;
 
 pub(super) fn is_dns_name(name: &str) -> bool {
     name.len() <= 253
-        && name.split('.').all(|label| is_token(label, "-", 63) && !label.ends_with('-'))
+        && name
+            .split('.')
+            .all(|label| is_token(label, "-", 63) && !label.ends_with('-'))
         && name.parse::<std::net::IpAddr>().is_err()
 }
 
-validated!(Name, "a host name such as \"web1\" or \"web1.example.org\", of at most 64 bytes", |name| {
-    is_dns_name(name) && name.len() <= LONGEST_NAME && !short(name).eq_ignore_ascii_case("localhost")
-});
+validated!(
+    Name,
+    "a host name such as \"web1\" or \"web1.example.org\", of at most 64 bytes",
+    |name| {
+        is_dns_name(name)
+            && name.len() <= LONGEST_NAME
+            && !short(name).eq_ignore_ascii_case("localhost")
+    }
+);
 
 /// Rename this host, now and at every boot, and keep /etc/hosts in step.
 #[derive(Deserialize, JsonSchema)]
@@ -43,7 +51,10 @@ impl Change for SetName {
         let fact = running_name();
         let old = plan.fact(&fact)?.unwrap_or_else(|| fact.absent().into());
         if old.len() > LONGEST_NAME {
-            return Err(Refusal::unavailable("the report of uname is not as expected", "see system.info"));
+            return Err(Refusal::unavailable(
+                "the report of uname is not as expected",
+                "see system.info",
+            ));
         }
         let hosts = plan.text("/etc/hosts")?;
         plan.write_setting("/etc/hosts", &names::in_hosts(&hosts, &old, &name))?;
@@ -67,17 +78,28 @@ impl Change for SetName {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let name = self.name.to_lowercase();
         if running_name().observe(host)? != name {
-            return Ok(Goal::unmet(format!("the kernel does not call this host {name}"), "see what renames it again"));
+            return Ok(Goal::unmet(
+                format!("the kernel does not call this host {name}"),
+                "see what renames it again",
+            ));
         }
         let command_line = host.text("/proc/cmdline").unwrap_or_default();
-        let at_boot = command_line.split_whitespace().find_map(|option| option.strip_prefix("systemd.hostname="));
+        let at_boot = command_line
+            .split_whitespace()
+            .find_map(|option| option.strip_prefix("systemd.hostname="));
         if at_boot.is_some_and(|other| other != name) {
-            return Ok(Goal::MetBut("`systemd.hostname` on the kernel's command line wins at the next boot".into()));
+            return Ok(Goal::MetBut(
+                "`systemd.hostname` on the kernel's command line wins at the next boot".into(),
+            ));
         }
         Ok(Goal::Met)
     }
 }
 
 fn running_name() -> Fact {
-    Fact::output("the host name", Program::Uname.with(["--nodename"]), "localhost")
+    Fact::output(
+        "the host name",
+        Program::Uname.with(["--nodename"]),
+        "localhost",
+    )
 }

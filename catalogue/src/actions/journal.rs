@@ -55,7 +55,12 @@ impl Read for Search {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let command = Program::Journalctl
-            .with(["--output=json", "--output-fields=MESSAGE,PRIORITY,SYSLOG_IDENTIFIER", "--all", "--reverse"])
+            .with([
+                "--output=json",
+                "--output-fields=MESSAGE,PRIORITY,SYSLOG_IDENTIFIER",
+                "--all",
+                "--reverse",
+            ])
             .option("--lines", Some(self.limit.map_or(50, Within::get)))
             .option("--unit", self.unit.as_ref())
             .option("--grep", self.pattern.as_ref())
@@ -67,9 +72,16 @@ impl Read for Search {
             .iter()
             .any(|complaint| output.stderr.contains(complaint));
         // Finding nothing is also exit status 1, but without a complaint.
-        let lines = if partial || output.stderr.is_empty() { output.stdout } else { output.text()? };
-        let entries =
-            lines.lines().rev().filter_map(|line| serde_json::from_str(line).ok()).map(|fields| entry(&fields));
+        let lines = if partial || output.stderr.is_empty() {
+            output.stdout
+        } else {
+            output.text()?
+        };
+        let entries = lines
+            .lines()
+            .rev()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .map(|fields| entry(&fields));
         let mut answer = json!({"entries": entries.collect::<Vec<_>>()});
         if partial {
             answer["note"] = "Only your own entries were searched. To search them all, send this as a step of a plan, \
@@ -81,13 +93,19 @@ impl Read for Search {
 
     fn plan(&self, plan: &mut Draft) -> Result<Rights> {
         plan.require(Program::Journalctl)?;
-        plan.warn("The requester receives these entries, which can hold secrets and other users' data.");
+        plan.warn(
+            "The requester receives these entries, which can hold secrets and other users' data.",
+        );
         Ok(Rights::Root)
     }
 }
 
 fn entry(fields: &Value) -> Value {
-    let number = |name| fields[name].as_str().and_then(|text: &str| text.parse::<i64>().ok());
+    let number = |name| {
+        fields[name]
+            .as_str()
+            .and_then(|text: &str| text.parse::<i64>().ok())
+    };
     // A message that is not clean UTF-8 comes as a list of bytes.
     let bytes = || serde_json::from_value::<Vec<u8>>(fields["MESSAGE"].clone()).unwrap_or_default();
     json!({

@@ -6,7 +6,11 @@ use crate::text::word;
 
 pub const ACTIONS: Registry = &[Action::change::<Load>, Action::change::<Block>];
 
-validated!(ModuleName, "a kernel module's name, such as \"br_netfilter\"", |name| is_token(name, "_-", 55));
+validated!(
+    ModuleName,
+    "a kernel module's name, such as \"br_netfilter\"",
+    |name| is_token(name, "_-", 55)
+);
 
 /// Load a kernel module now and at every boot.
 ///
@@ -49,7 +53,11 @@ impl Change for Load {
         }
         discard(plan, &module.block_file())?;
         plan.write_setting(&module.load_file(), &format!("{name}\n"))?;
-        plan.run(Run::new(module.load()).sets(module.state(), LOADED).undone_by(module.unload()))?;
+        plan.run(
+            Run::new(module.load())
+                .sets(module.state(), LOADED)
+                .undone_by(module.unload()),
+        )?;
         if plan.changes_anything() {
             plan.warn("A module is code that runs in the kernel, with more rights than root.");
         }
@@ -62,12 +70,17 @@ impl Change for Load {
             return Ok(Goal::Met);
         }
         if module.state().observe(host)? != LOADED {
-            return Ok(Goal::unmet(format!("the kernel has not loaded {}", module.name), "see journal.search"));
+            return Ok(Goal::unmet(
+                format!("the kernel has not loaded {}", module.name),
+                "see journal.search",
+            ));
         }
         // At boot, the list of blocked modules also applies to those that are asked for by name.
         let commands = module.loading(host, Some("--use-blacklist"))?;
         if commands.is_empty() || commands.iter().any(|command| is_refusal(command)) {
-            return Ok(Goal::Unmet(module.blocked_by("a rule in modprobe.d, on it or on a module that it needs,")));
+            return Ok(Goal::Unmet(module.blocked_by(
+                "a rule in modprobe.d, on it or on a module that it needs,",
+            )));
         }
         Ok(Goal::Met)
     }
@@ -98,11 +111,16 @@ impl Change for Block {
                     "see whether a parameter turns it off, and use sysctl.set",
                 ));
             }
-            Form::Missing => plan.note(format!("The running kernel has no module {name}; check the name.")),
+            Form::Missing => plan.note(format!(
+                "The running kernel has no module {name}; check the name."
+            )),
             Form::Loadable => {}
         }
         // modprobe follows the first `install` rule that it reads.
-        let first = module.foreign_rules(plan.host()).into_iter().find(|rule| rule.effect != Effect::Blacklists);
+        let first = module
+            .foreign_rules(plan.host())
+            .into_iter()
+            .find(|rule| rule.effect != Effect::Blacklists);
         if let Some(rule) = first.filter(|rule| rule.effect == Effect::Loads && rule.comes_first)
             && drop_ins::is_untouched(plan, &rule.file)?
         {
@@ -112,11 +130,18 @@ impl Change for Block {
             module.refuse_in_use(plan.host())?;
             // The driver of a network card counts as unused even while it carries this connection.
             plan.cuts_access();
-            plan.run(Run::new(module.unload()).sets(module.state(), NOT_LOADED).undone_by(module.load()))?;
+            plan.run(
+                Run::new(module.unload())
+                    .sets(module.state(), NOT_LOADED)
+                    .undone_by(module.load()),
+            )?;
         }
         discard(plan, &module.load_file())?;
         // `blacklist` alone stops only loading by alias.
-        plan.write_setting(&module.block_file(), &format!("blacklist {name}\ninstall {name} /bin/false\n"))?;
+        plan.write_setting(
+            &module.block_file(),
+            &format!("blacklist {name}\ninstall {name} /bin/false\n"),
+        )?;
         if plan.changes_anything() {
             plan.warn("If the host needs this module for a disk or its network, it will not come back from a reboot.");
         }
@@ -127,19 +152,37 @@ impl Change for Block {
         let module = Module::find(host, &self.module)?;
         let name = &module.name;
         if module.state().observe(host)? == LOADED {
-            return Ok(Goal::unmet(format!("{name} is still loaded"), "see what loads it again, with journal.search"));
+            return Ok(Goal::unmet(
+                format!("{name} is still loaded"),
+                "see what loads it again, with journal.search",
+            ));
         }
-        if !module.loading(host, None)?.iter().any(|command| is_refusal(command)) {
+        if !module
+            .loading(host, None)?
+            .iter()
+            .any(|command| is_refusal(command))
+        {
             return Ok(Goal::Unmet(module.loaded_by("modprobe.d")));
         }
         if matches!(module.form, Form::Missing) {
-            return Ok(Goal::MetBut(format!("the running kernel has no module {name}")));
+            return Ok(Goal::MetBut(format!(
+                "the running kernel has no module {name}"
+            )));
         }
-        let asks_for_it = |list: &drop_ins::DropIn| list.text.lines().any(|line| module.is_named(line.trim()));
-        Ok(match drop_ins::read(host, "modules-load.d").into_iter().find(asks_for_it) {
-            Some(list) => Goal::MetBut(format!("{} still asks for {name} at boot, in vain", word(&list.path))),
-            None => Goal::Met,
-        })
+        let asks_for_it =
+            |list: &drop_ins::DropIn| list.text.lines().any(|line| module.is_named(line.trim()));
+        Ok(
+            match drop_ins::read(host, "modules-load.d")
+                .into_iter()
+                .find(asks_for_it)
+            {
+                Some(list) => Goal::MetBut(format!(
+                    "{} still asks for {name} at boot, in vain",
+                    word(&list.path)
+                )),
+                None => Goal::Met,
+            },
+        )
     }
 }
 
@@ -192,7 +235,10 @@ impl Module {
             Some("(builtin)") => Form::BuiltIn,
             Some(_) => Form::Loadable,
         };
-        let name = field("name").filter(|name| is_token(name, "_-", 55)).unwrap_or(asked).replace('-', "_");
+        let name = field("name")
+            .filter(|name| is_token(name, "_-", 55))
+            .unwrap_or(asked)
+            .replace('-', "_");
         Ok(Self { name, form })
     }
 
@@ -202,25 +248,42 @@ impl Module {
 
     /// The commands by which modprobe would load it and what it needs.
     fn loading(&self, host: &dyn Host, option: Option<&str>) -> Result<Vec<String>> {
-        let show = Program::Modprobe.with(["--show-depends"]).args(option).args(["--", &self.name]);
-        Ok(host.query(&show)?.text()?.lines().map(str::to_owned).collect())
+        let show = Program::Modprobe
+            .with(["--show-depends"])
+            .args(option)
+            .args(["--", &self.name]);
+        Ok(host
+            .query(&show)?
+            .text()?
+            .lines()
+            .map(str::to_owned)
+            .collect())
     }
 
     /// Those in other files than its own. modprobe does not say where a rule comes from.
     fn foreign_rules(&self, host: &dyn Host) -> Vec<Rule> {
         let own = self.block_file();
         let mut rules = Vec::new();
-        for file in drop_ins::read(host, "modprobe.d").into_iter().filter(|file| file.path != own) {
+        for file in drop_ins::read(host, "modprobe.d")
+            .into_iter()
+            .filter(|file| file.path != own)
+        {
             for statement in file.statements() {
                 let mut words = statement.split_whitespace();
                 let effect = match (words.next(), words.next()) {
                     (_, name) if !name.is_some_and(|name| self.is_named(name)) => continue,
                     (Some("blacklist"), _) => Effect::Blacklists,
-                    (Some("install"), _) if is_refusal(&statement.replace('\t', " ")) => Effect::Refuses,
+                    (Some("install"), _) if is_refusal(&statement.replace('\t', " ")) => {
+                        Effect::Refuses
+                    }
                     (Some("install"), _) => Effect::Loads,
                     _ => continue,
                 };
-                rules.push(Rule { file: file.path.clone(), effect, comes_first: !file.follows(&own) });
+                rules.push(Rule {
+                    file: file.path.clone(),
+                    effect,
+                    comes_first: !file.follows(&own),
+                });
             }
         }
         rules
@@ -228,21 +291,30 @@ impl Module {
 
     fn is_blocked_at_boot(&self, host: &dyn Host) -> bool {
         let command_line = host.text("/proc/cmdline").unwrap_or_default();
-        let options = command_line.split_whitespace().filter_map(|option| option.split_once('='));
-        let mut lists = options.filter(|(key, _)| ["modprobe.blacklist", "module_blacklist"].contains(key));
+        let options = command_line
+            .split_whitespace()
+            .filter_map(|option| option.split_once('='));
+        let mut lists =
+            options.filter(|(key, _)| ["modprobe.blacklist", "module_blacklist"].contains(key));
         lists.any(|(_, names)| names.split(',').any(|name| self.is_named(name)))
     }
 
     fn blocked_by(&self, what: &str) -> Refusal {
         Refusal::invalid(
-            format!("{what} blocks {}, so it would not be loaded at boot", self.name),
+            format!(
+                "{what} blocks {}, so it would not be loaded at boot",
+                self.name
+            ),
             "if that is no longer wanted, take it out with file.replace in an earlier step",
         )
     }
 
     fn loaded_by(&self, what: &str) -> Refusal {
         Refusal::invalid(
-            format!("an `install` rule in {what} loads {} in spite of a block", self.name),
+            format!(
+                "an `install` rule in {what} loads {} in spite of a block",
+                self.name
+            ),
             "take that rule out with file.replace in an earlier step",
         )
     }
@@ -250,7 +322,9 @@ impl Module {
     fn refuse_in_use(&self, host: &dyn Host) -> Result<()> {
         let modules = host.text("/proc/modules")?;
         // After the name come its size and the number of its users.
-        match super::system::setting(&modules, &self.name, ' ').and_then(|rest| rest.split(' ').nth(1)) {
+        match super::system::setting(&modules, &self.name, ' ')
+            .and_then(|rest| rest.split(' ').nth(1))
+        {
             None | Some("0") => Ok(()),
             Some(_) => Err(Refusal::invalid(
                 format!("the module {} is in use", self.name),

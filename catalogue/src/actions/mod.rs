@@ -66,8 +66,8 @@ mod prelude {
     pub use crate::step::{Access, Edit, Run};
     pub use crate::value::*;
     pub use crate::{
-        Action, Change, Command, Draft, Fact, Goal, Host, Node, Program, Quoting, Read, Refusal, Result, Rights, Risk,
-        own,
+        Action, Change, Command, Draft, Fact, Goal, Host, Node, Program, Quoting, Read, Refusal,
+        Result, Rights, Risk, own,
     };
 
     pub type Registry = &'static [fn() -> Action];

@@ -24,7 +24,11 @@ pub const ACTIONS: Registry = &[
 
 const MAX_FOUND: usize = 200;
 
-validated!(Word, "one word of at most 64 letters, digits and `+._-`", |word| is_token(word, "+._-", 64));
+validated!(
+    Word,
+    "one word of at most 64 letters, digits and `+._-`",
+    |word| is_token(word, "+._-", 64)
+);
 
 /// Show the installed and the available version of packages.
 #[derive(Deserialize, JsonSchema)]
@@ -44,8 +48,7 @@ impl Read for Status {
         let names = manager.plain_names(host, &asked)?;
         let installed = manager.inventory(host)?.installed;
         let available = manager.available(host, &names)?;
-        let status =
-            |(asked, name)| json!({"name": asked, "installed": installed.get(name), "available": available.get(name)});
+        let status = |(asked, name)| json!({"name": asked, "installed": installed.get(name), "available": available.get(name)});
         Ok(json!({"packages": asked.iter().zip(&names).map(status).collect::<Vec<_>>()}))
     }
 }
@@ -69,12 +72,17 @@ impl Read for List {
         let manager = Manager::of(host)?;
         let inventory = manager.inventory(host)?;
         let held = manager.held(host)?;
-        let part = self.containing.as_deref().unwrap_or_default().to_lowercase();
+        let part = self
+            .containing
+            .as_deref()
+            .unwrap_or_default()
+            .to_lowercase();
         let packages = inventory.installed.iter().filter_map(|(name, version)| {
             let automatic = inventory.automatic.contains(name);
             let held = held.contains(name);
-            (name.to_lowercase().contains(&part) && (held || !self.held))
-                .then(|| json!({"name": name, "version": version, "automatic": automatic, "held": held}))
+            (name.to_lowercase().contains(&part) && (held || !self.held)).then(
+                || json!({"name": name, "version": version, "automatic": automatic, "held": held}),
+            )
         });
         Ok(json!({"manager": manager, "packages": packages.collect::<Vec<_>>()}))
     }
@@ -95,10 +103,16 @@ impl Read for Search {
     const EXAMPLE: &str = r#"{"word": "postgresql"}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let mut found: Vec<_> = Manager::of(host)?.search(host, &self.word)?.into_iter().collect();
+        let mut found: Vec<_> = Manager::of(host)?
+            .search(host, &self.word)?
+            .into_iter()
+            .collect();
         let word = self.word.to_lowercase();
         found.sort_by_cached_key(|(name, _)| (!name.to_lowercase().contains(&word), name.len()));
-        let best = found.iter().take(MAX_FOUND).map(|(name, summary)| json!({"name": name, "summary": summary}));
+        let best = found
+            .iter()
+            .take(MAX_FOUND)
+            .map(|(name, summary)| json!({"name": name, "summary": summary}));
         Ok(json!({"matches": found.len(), "packages": best.collect::<Vec<_>>()}))
     }
 }
@@ -174,7 +188,10 @@ impl Change for Install {
     const EXAMPLE: &str = r#"{"names": ["nginx"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        plan.packages(Packages { install: names(plan.host(), &self.names)?, ..Packages::default() })
+        plan.packages(Packages {
+            install: names(plan.host(), &self.names)?,
+            ..Packages::default()
+        })
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
@@ -200,8 +217,15 @@ impl Change for Upgrade {
     const EXAMPLE: &str = r#"{"security_only": true}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let scope = if self.security_only { package_manager::Upgrade::Security } else { package_manager::Upgrade::All };
-        plan.packages(Packages { upgrade: Some(scope), ..Packages::default() })
+        let scope = if self.security_only {
+            package_manager::Upgrade::Security
+        } else {
+            package_manager::Upgrade::All
+        };
+        plan.packages(Packages {
+            upgrade: Some(scope),
+            ..Packages::default()
+        })
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
@@ -234,7 +258,11 @@ impl Change for Remove {
         let names = names(host, &self.names)?;
         let mut remove = names.clone();
         remove.retain(|name| plan.has_package(&inventory, name, self.purge));
-        plan.packages(Packages { remove: remove.clone(), purge: self.purge, ..Packages::default() })?;
+        plan.packages(Packages {
+            remove: remove.clone(),
+            purge: self.purge,
+            ..Packages::default()
+        })?;
 
         for (name, mut providers) in manager.providers(host, &names)? {
             providers.retain(|provider| plan.has_package(&inventory, provider, false));
@@ -266,7 +294,10 @@ impl Change for Autoremove {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let remove = plan.unneeded_packages()?;
-        plan.packages(Packages { remove, ..Packages::default() })
+        plan.packages(Packages {
+            remove,
+            ..Packages::default()
+        })
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
@@ -291,7 +322,8 @@ impl Change for Hold {
         let manager = plan.package_manager()?;
         let inventory = manager.inventory(host)?;
         let names = names(host, &self.names)?;
-        let is_missing = |name: &&String| !plan.is_uncertain() && !plan.has_package(&inventory, name, false);
+        let is_missing =
+            |name: &&String| !plan.is_uncertain() && !plan.has_package(&inventory, name, false);
         if let Some(name) = names.iter().find(is_missing) {
             let hint = match manager.providers(host, &names)?.get(name) {
                 Some(providers) => format!("name what provides it: {}", goals::listed(providers)),
@@ -334,7 +366,9 @@ impl Change for Unhold {
         let names = names(host, &self.names)?;
         set_held(plan, &names, false)?;
         if let Some(restraint) = Manager::of(host)?.restraint(host, &names)? {
-            plan.note(format!("At present {restraint}, which this step does not change."));
+            plan.note(format!(
+                "At present {restraint}, which this step does not change."
+            ));
         }
         Ok(())
     }
@@ -369,7 +403,10 @@ impl Change for Clean {
         let cache = plan.package_manager()?.cache(plan.host())?;
         // The folders come from the manager's settings, and find would take anything else for an option.
         if cache.folders.is_empty() || cache.folders.iter().any(|folder| !folder.starts_with('/')) {
-            return Err(Refusal::unavailable("the package cache is not at an absolute path", "clean it by hand"));
+            return Err(Refusal::unavailable(
+                "the package cache is not at an absolute path",
+                "clean it by hand",
+            ));
         }
         let mut folders = Vec::new();
         for folder in &cache.folders {
@@ -383,16 +420,32 @@ impl Change for Clean {
         if folders.is_empty() {
             folders = cache.folders;
         }
-        let files = Program::Find.with(folders).args(["-type", "f", "-name", cache.pattern]);
+        let files = Program::Find
+            .with(folders)
+            .args(["-type", "f", "-name", cache.pattern]);
 
         // For root, only an immutable file or a read-only file system is not writable.
-        let stuck = plan.host().query(&files.clone().args(["!", "-writable", "-print", "-quit"]))?.stdout;
+        let stuck = plan
+            .host()
+            .query(&files.clone().args(["!", "-writable", "-print", "-quit"]))?
+            .stdout;
         if let Some(file) = stuck.lines().next() {
-            plan.note(format!("{} is immutable or read-only. If it stays so, this step fails.", text::word(file)));
+            plan.note(format!(
+                "{} is immutable or read-only. If it stays so, this step fails.",
+                text::word(file)
+            ));
         }
         let clean = cache.clean.unwrap_or_else(|| files.clone().arg("-delete"));
-        let fact = Fact::output("the package cache", files.args(["-printf", "filled", "-quit"]), "empty");
-        plan.run(Run::new(clean).sets(fact, "empty").irreversible(cache.loses))
+        let fact = Fact::output(
+            "the package cache",
+            files.args(["-printf", "filled", "-quit"]),
+            "empty",
+        );
+        plan.run(
+            Run::new(clean)
+                .sets(fact, "empty")
+                .irreversible(cache.loses),
+        )
     }
 
     fn goal(&self, _: &dyn Host) -> Result<Goal> {
@@ -423,7 +476,9 @@ impl Change for Repair {
             package_manager::refuse_removing(name)?;
         }
         let steps = manager.repair(host, &remove)?;
-        let Some(interruption) = manager.interruption(host)? else { return Ok(()) };
+        let Some(interruption) = manager.interruption(host)? else {
+            return Ok(());
+        };
         plan.note(format!("{interruption}."));
         if manager == Manager::Apt {
             plan.warn("Packages bring scripts that run as root, and may start services.");
@@ -437,7 +492,10 @@ impl Change for Repair {
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
-        goals::repaired(host, &names(host, self.remove.as_deref().unwrap_or_default())?)
+        goals::repaired(
+            host,
+            &names(host, self.remove.as_deref().unwrap_or_default())?,
+        )
     }
 }
 

@@ -42,19 +42,31 @@ impl Read for List {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let wanted = self.matching.as_deref().unwrap_or_default();
-        let all = host.list("/proc")?.into_iter().filter_map(|entry| describe(host, entry));
-        let mut processes: Vec<_> = all.filter(|it| it.name.contains(wanted) || it.command.contains(wanted)).collect();
-        processes
-            .sort_by_key(|it| Reverse(if self.sort == Some(Sort::Cpu) { it.cpu_seconds } else { it.memory_bytes }));
+        let all = host
+            .list("/proc")?
+            .into_iter()
+            .filter_map(|entry| describe(host, entry));
+        let mut processes: Vec<_> = all
+            .filter(|it| it.name.contains(wanted) || it.command.contains(wanted))
+            .collect();
+        processes.sort_by_key(|it| {
+            Reverse(if self.sort == Some(Sort::Cpu) {
+                it.cpu_seconds
+            } else {
+                it.memory_bytes
+            })
+        });
         let total = processes.len();
         processes.truncate(self.limit.map_or(25, Within::get) as usize);
         Ok(json!({"total": total, "processes": processes}))
     }
 }
 
-validated!(Name, "a process name as process.list shows it, of at most 15 bytes", |name| {
-    !name.is_empty() && is_line(name, 15)
-});
+validated!(
+    Name,
+    "a process name as process.list shows it, of at most 15 bytes",
+    |name| { !name.is_empty() && is_line(name, 15) }
+);
 
 /// Send a signal to the processes of one name.
 ///
@@ -111,9 +123,22 @@ impl Change for Signal {
             ));
         }
         let signal = format!("{:?}", self.signal.unwrap_or(Kind::Term)).to_uppercase();
-        let literal = |it: char| r"\.[](){}*+?|^$".contains(it).then_some('\\').into_iter().chain([it]);
+        let literal = |it: char| {
+            r"\.[](){}*+?|^$"
+                .contains(it)
+                .then_some('\\')
+                .into_iter()
+                .chain([it])
+        };
         let pattern: String = name.chars().flat_map(literal).collect();
-        for Process { pid, user, command, unit, .. } in chosen {
+        for Process {
+            pid,
+            user,
+            command,
+            unit,
+            ..
+        } in chosen
+        {
             let unit = unit.unwrap_or("no unit".into());
             if pid == 1 || own::is_unit(name) || own::is_unit(&unit) || own::rests_on_unit(&unit) {
                 return Err(Refusal::protected(format!("process {pid}")));
@@ -123,18 +148,32 @@ impl Change for Signal {
             }
             plan.warn(format!("Process {pid} of {user}, in {unit}: {command}"));
             // Given both, pkill signals nothing if the pid has passed to another program.
-            let pkill =
-                Program::Pkill.with(["--signal", &signal, "--pidfile", "/dev/stdin", "--exact", "--", &pattern]);
+            let pkill = Program::Pkill.with([
+                "--signal",
+                &signal,
+                "--pidfile",
+                "/dev/stdin",
+                "--exact",
+                "--",
+                &pattern,
+            ]);
             // A parent that ends may take its children along before their turn.
             let alive = Program::Test.with(["-d".into(), format!("/proc/{pid}")]);
             let mut step = Run::new(pkill)
                 .with_input(format!("{pid}\n"))
-                .only_if(Fact::succeeds(format!("process {pid}"), alive, "running", "gone"), "running")
+                .only_if(
+                    Fact::succeeds(format!("process {pid}"), alive, "running", "gone"),
+                    "running",
+                )
                 .irreversible("a process that ends loses its unsaved work");
             if self.is_to_end() {
                 // One that has ended has no command line, even while its parent has yet to collect it.
-                let command_line = Program::Grep.with(["--quiet", "--text", ".", &format!("/proc/{pid}/cmdline")]);
-                step = step.sets(Fact::succeeds(format!("process {pid}"), command_line, "running", "ended"), "ended");
+                let command_line =
+                    Program::Grep.with(["--quiet", "--text", ".", &format!("/proc/{pid}/cmdline")]);
+                step = step.sets(
+                    Fact::succeeds(format!("process {pid}"), command_line, "running", "ended"),
+                    "ended",
+                );
             }
             plan.run(step)?;
         }
@@ -145,7 +184,10 @@ impl Change for Signal {
         let others = self.chosen(host)?;
         Ok(match others.first().filter(|_| self.is_to_end()) {
             None => Goal::ShownBySteps,
-            Some(other) => Goal::MetBut(format!("process {} has the same name, and has started since", other.pid)),
+            Some(other) => Goal::MetBut(format!(
+                "process {} has the same name, and has started since",
+                other.pid
+            )),
         })
     }
 }
@@ -160,7 +202,10 @@ impl Signal {
         let all = host.list("/proc")?.into_iter();
         let by_pid = all.filter(|entry| self.pid.is_none_or(|pid| entry.name == pid.to_string()));
         let mut chosen: Vec<_> = by_pid.filter_map(|entry| describe(host, entry)).collect();
-        if let Some(other) = chosen.iter().find(|it| self.pid.is_some() && it.name != name) {
+        if let Some(other) = chosen
+            .iter()
+            .find(|it| self.pid.is_some() && it.name != name)
+        {
             return Err(Refusal::invalid(
                 format!("process {} is not named {}", other.pid, text::word(name)),
                 "look it up again with process.list",
@@ -168,7 +213,9 @@ impl Signal {
         }
         // Kernel threads and processes that have ended have no command line.
         chosen.retain(|it| {
-            it.name == name && !it.command.is_empty() && self.user.as_ref().is_none_or(|user| **user == it.user)
+            it.name == name
+                && !it.command.is_empty()
+                && self.user.as_ref().is_none_or(|user| **user == it.user)
         });
         Ok(chosen)
     }
@@ -181,10 +228,19 @@ fn describe(host: &dyn Host, entry: Entry) -> Option<Process> {
     let file = |name| host.text(&format!("/proc/{pid}/{name}")).ok();
     let (status, stat) = (file("status")?, file("stat")?);
     // User and system time are the 12th and 13th fields after the name, which may itself hold spaces.
-    let ticks = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2).filter_map(|it| it.parse::<u64>().ok());
-    let kibibytes = setting(&status, "VmRSS", ':').and_then(|it| it.strip_suffix(" kB")?.parse::<u64>().ok());
+    let ticks = stat
+        .rsplit_once(") ")?
+        .1
+        .split(' ')
+        .skip(11)
+        .take(2)
+        .filter_map(|it| it.parse::<u64>().ok());
+    let kibibytes =
+        setting(&status, "VmRSS", ':').and_then(|it| it.strip_suffix(" kB")?.parse::<u64>().ok());
     let groups = file("cgroup").unwrap_or_default();
-    let unit = groups.rsplit(['/', '\n']).find(|name| name.ends_with(".service") || name.ends_with(".scope"));
+    let unit = groups
+        .rsplit(['/', '\n'])
+        .find(|name| name.ends_with(".service") || name.ends_with(".scope"));
     Some(Process {
         pid,
         user: entry.owner,

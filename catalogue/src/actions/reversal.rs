@@ -31,14 +31,20 @@ fn weigh_run(plan: &mut Draft, step: &Run) -> Result<()> {
     let args: Vec<_> = step.command.args.iter().map(String::as_str).collect();
     // The policy may have come to name the group since.
     if let (
-        Program::Gpasswd | Program::Groupadd | Program::Groupdel | Program::Useradd | Program::Userdel,
+        Program::Gpasswd
+        | Program::Groupadd
+        | Program::Groupdel
+        | Program::Useradd
+        | Program::Userdel,
         [.., name],
     ) = (step.command.program, &args[..])
     {
         user::group::refuse_own(plan, name)?;
     }
     match (step.command.program, &args[..]) {
-        (Program::Systemctl, ["stop" | "disable", .., unit]) => systemd::guard_access(plan, unit).map(drop),
+        (Program::Systemctl, ["stop" | "disable", .., unit]) => {
+            systemd::guard_access(plan, unit).map(drop)
+        }
         (Program::Systemctl, ["mask", .., unit]) => systemd::guard_definition(plan, unit),
         (Program::Systemctl, ["start", .., unit] | ["--no-block", "start", .., unit]) => {
             plan.vet_start(unit)?;
@@ -50,13 +56,20 @@ fn weigh_run(plan: &mut Draft, step: &Run) -> Result<()> {
             systemd::weigh_instance(plan, unit);
             systemd::refuse_halting(unit)
         }
-        (Program::Gpasswd, ["--add" | "--administrators", _, group]) => rights::weigh_joining(plan, group),
-        (Program::Gpasswd, ["--delete", _, group]) | (Program::Groupdel, [group]) => rights::weigh_leaving(plan, group),
+        (Program::Gpasswd, ["--add" | "--administrators", _, group]) => {
+            rights::weigh_joining(plan, group)
+        }
+        (Program::Gpasswd, ["--delete", _, group]) | (Program::Groupdel, [group]) => {
+            rights::weigh_leaving(plan, group)
+        }
         (Program::Groupadd, [.., members, group]) if members.starts_with("--users=") => {
             rights::weigh_joining(plan, group)
         }
         (Program::Useradd, [options @ .., name]) => {
-            let mut groups = options.iter().filter_map(|it| it.strip_prefix("--groups=")).flat_map(|it| it.split(','));
+            let mut groups = options
+                .iter()
+                .filter_map(|it| it.strip_prefix("--groups="))
+                .flat_map(|it| it.split(','));
             groups.try_for_each(|group| {
                 user::group::refuse_own(plan, group)?;
                 rights::weigh_joining(plan, group)

@@ -7,7 +7,13 @@ pub fn nearest<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Opti
     let name = name.to_lowercase();
     // Any two short names are close.
     let most_slips = MOST_SLIPS.min(name.len() / 4);
-    let candidates = known.into_iter().filter(|other| other.len().abs_diff(name.len()) <= most_slips);
-    let distances = candidates.map(|other| (strsim::osa_distance(&name, &other.to_lowercase()), other));
-    distances.filter(|(slips, _)| *slips <= most_slips).min().map(|(_, other)| other)
+    let candidates = known
+        .into_iter()
+        .filter(|other| other.len().abs_diff(name.len()) <= most_slips);
+    let distances =
+        candidates.map(|other| (strsim::osa_distance(&name, &other.to_lowercase()), other));
+    distances
+        .filter(|(slips, _)| *slips <= most_slips)
+        .min()
+        .map(|(_, other)| other)
 }

@@ -29,7 +29,9 @@ impl Read for Get {
     const EXAMPLE: &str = r#"{"key": "vm.swappiness"}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        Ok(json!({"key": self.key, "value": single_spaced(&host.text(&self.key.parameter().path())?)}))
+        Ok(
+            json!({"key": self.key, "value": single_spaced(&host.text(&self.key.parameter().path())?)}),
+        )
     }
 }
 
@@ -55,12 +57,20 @@ impl Change for Set {
         let value = single_spaced(&self.value);
         plan.require(Program::Sysctl)?;
         plan.depends_on(&parameter.path());
-        let fact =
-            Fact::output(parameter.to_string(), Program::Sysctl.with(["--values", &parameter.to_string()]), EMPTY);
+        let fact = Fact::output(
+            parameter.to_string(),
+            Program::Sysctl.with(["--values", &parameter.to_string()]),
+            EMPTY,
+        );
         let present = parameter.read(plan.host())?;
-        let old = plan.assumed(&fact).map_or(present, |forecast| if forecast == EMPTY { "" } else { forecast }.into());
+        let old = plan.assumed(&fact).map_or(present, |forecast| {
+            if forecast == EMPTY { "" } else { forecast }.into()
+        });
         if value.is_empty() && is_numbers(&old) && !parameter.is_port_list() {
-            return Err(Refusal::invalid(format!("{parameter} cannot be empty"), "give a number"));
+            return Err(Refusal::invalid(
+                format!("{parameter} cannot be empty"),
+                "give a number",
+            ));
         }
         let new = value::as_read_back(&parameter, &value, &old);
         if !parameter.only_tunes() {
@@ -73,18 +83,36 @@ impl Change for Set {
 
         let line = format!("{parameter} = {value}\n");
         if !is_numbers(&value) && parameter.is_private(plan.host()) {
-            plan.write(&parameter.file(), &line, Access { mode: Some(0o600), ..Access::default() })?;
+            plan.write(
+                &parameter.file(),
+                &line,
+                Access {
+                    mode: Some(0o600),
+                    ..Access::default()
+                },
+            )?;
         } else {
             plan.write_setting(&parameter.file(), &line)?;
         }
-        if ![&value, &old].iter().all(|value| value.is_empty() || is_numbers(value)) {
+        if ![&value, &old]
+            .iter()
+            .all(|value| value.is_empty() || is_numbers(value))
+        {
             keep_private(plan, &parameter, [&value, &old, &new]);
         }
         let set = |to: &str| Program::Sysctl.with(["--write".into(), format!("{parameter}={to}")]);
-        plan.run(Run::new(set(&value)).sets(fact, shown(&new)).undone_by(set(&old)))?;
+        plan.run(
+            Run::new(set(&value))
+                .sets(fact, shown(&new))
+                .undone_by(set(&old)),
+        )?;
 
-        let Some((file, winning)) = last_word(plan.host(), &parameter) else { return Ok(()) };
-        if !drop_ins::is_untouched(plan, &file)? || value::as_read_back(&parameter, &winning, &new) == new {
+        let Some((file, winning)) = last_word(plan.host(), &parameter) else {
+            return Ok(());
+        };
+        if !drop_ins::is_untouched(plan, &file)?
+            || value::as_read_back(&parameter, &winning, &new) == new
+        {
             return Ok(());
         }
         let overridden = overridden(&parameter, &file);
@@ -98,12 +126,19 @@ impl Change for Set {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let parameter = self.key.parameter();
         let present = parameter.read(host)?;
-        let is_present = |value: &str| value::as_read_back(&parameter, &single_spaced(value), &present) == present;
+        let is_present = |value: &str| {
+            value::as_read_back(&parameter, &single_spaced(value), &present) == present
+        };
         if !is_present(&self.value) {
-            return Ok(Goal::unmet(format!("the kernel has another value for {parameter}"), "see sysctl.get"));
+            return Ok(Goal::unmet(
+                format!("the kernel has another value for {parameter}"),
+                "see sysctl.get",
+            ));
         }
         Ok(match last_word(host, &parameter) {
-            Some((file, winning)) if !is_present(&winning) => Goal::StillGranted(overridden(&parameter, &file)),
+            Some((file, winning)) if !is_present(&winning) => {
+                Goal::StillGranted(overridden(&parameter, &file))
+            }
             _ => Goal::Met,
         })
     }
@@ -135,24 +170,37 @@ fn last_word(host: &dyn Host, parameter: &Parameter) -> Option<(String, String)>
     let value_in = |file: &DropIn| {
         let mut assignments = file.text.lines().filter_map(|line| line.split_once('='));
         // A dash says that an error is to be ignored. A pattern never overrides a parameter that is set by name.
-        let (_, value) =
-            assignments.rfind(|(key, _)| Parameter::of(key.trim().trim_start_matches('-')) == *parameter)?;
+        let (_, value) = assignments
+            .rfind(|(key, _)| Parameter::of(key.trim().trim_start_matches('-')) == *parameter)?;
         Some(single_spaced(value))
     };
-    files.iter().rev().find_map(|file| Some((file.path.clone(), value_in(file)?)))
+    files
+        .iter()
+        .rev()
+        .find_map(|file| Some((file.path.clone(), value_in(file)?)))
 }
 
 /// ufw applies a file of its own as it starts, which is after all the others.
 fn settings_of_ufw(host: &dyn Host) -> Option<DropIn> {
     const PATH: &str = "/etc/ufw/sysctl.conf";
-    let is_enabled = host.text("/etc/ufw/ufw.conf").ok()?.lines().any(|line| line.trim() == "ENABLED=yes");
+    let is_enabled = host
+        .text("/etc/ufw/ufw.conf")
+        .ok()?
+        .lines()
+        .any(|line| line.trim() == "ENABLED=yes");
     let text = host.text(PATH).ok()?;
-    is_enabled.then(|| DropIn { path: PATH.into(), text })
+    is_enabled.then(|| DropIn {
+        path: PATH.into(),
+        text,
+    })
 }
 
 fn overridden(parameter: &Parameter, file: &str) -> Refusal {
     Refusal::invalid(
-        format!("{} sets {parameter} to another value, and wins at the next boot", word(file)),
+        format!(
+            "{} sets {parameter} to another value, and wins at the next boot",
+            word(file)
+        ),
         "change or remove its line there, with file.set_line or file.replace",
     )
 }

@@ -3,7 +3,11 @@ use std::collections::HashSet;
 use super::prelude::*;
 use crate::Space;
 
-pub const ACTIONS: Registry = &[Action::read::<Info>, Action::read::<Disks>, Action::change::<Reboot>];
+pub const ACTIONS: Registry = &[
+    Action::read::<Info>,
+    Action::read::<Disks>,
+    Action::change::<Reboot>,
+];
 
 /// Show the host's name, distribution, kernel, uptime, load and memory.
 #[derive(Deserialize, JsonSchema)]
@@ -15,12 +19,29 @@ impl Read for Info {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let line = |path| host.text(path).map(|text| text.trim().to_owned());
-        let numbers = |path| Ok(line(path)?.split(' ').map_while(|word| word.parse().ok()).collect::<Vec<f64>>());
+        let numbers = |path| {
+            Ok(line(path)?
+                .split(' ')
+                .map_while(|word| word.parse().ok())
+                .collect::<Vec<f64>>())
+        };
         let release = host.text("/etc/os-release").unwrap_or_default();
-        let release = |key| setting(&release, key, '=').map(|value| value.trim_matches(['"', '\'']));
+        let release =
+            |key| setting(&release, key, '=').map(|value| value.trim_matches(['"', '\'']));
         let memory = host.text("/proc/meminfo")?;
-        let memory = |key| setting(&memory, key, ':')?.strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024);
-        let processors = host.text("/proc/stat")?.lines().skip(1).take_while(|it| it.starts_with("cpu")).count();
+        let memory = |key| {
+            setting(&memory, key, ':')?
+                .strip_suffix(" kB")?
+                .parse::<u64>()
+                .ok()?
+                .checked_mul(1024)
+        };
+        let processors = host
+            .text("/proc/stat")?
+            .lines()
+            .skip(1)
+            .take_while(|it| it.starts_with("cpu"))
+            .count();
         Ok(json!({
             "hostname": line("/proc/sys/kernel/hostname")?,
             "os": release("PRETTY_NAME"),
@@ -42,7 +63,8 @@ impl Read for Info {
 
 /// The value on the line of `text` that reads `key`, `separator`, value.
 pub(super) fn setting<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
-    text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(separator)?.trim()))
+    text.lines()
+        .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(separator)?.trim()))
 }
 
 /// Show size, free space and free inodes of each mounted disk.
@@ -68,16 +90,31 @@ impl Read for Disks {
         let disk = |line: &str| {
             // Fields: id, parent, device number, root, mount point, options…, then " - " type and source.
             let (mount, source) = line.split_once(" - ")?;
-            let (mount, source): (Vec<_>, Vec<_>) = (mount.split(' ').collect(), source.split(' ').collect());
+            let (mount, source): (Vec<_>, Vec<_>) =
+                (mount.split(' ').collect(), source.split(' ').collect());
             // Asking an automount point for its size would mount it.
-            let file_system = source.first().filter(|kind| **kind != "autofs")?.to_string();
+            let file_system = source
+                .first()
+                .filter(|kind| **kind != "autofs")?
+                .to_string();
             let mount_point = mount.get(4)?.replace("\\040", " ");
-            let space = host.space(&mount_point).ok().filter(|space| space.total_bytes > 0)?;
+            let space = host
+                .space(&mount_point)
+                .ok()
+                .filter(|space| space.total_bytes > 0)?;
             let used_percent = used_percent(&space);
-            let disk = Disk { mount_point, device: source.get(1)?.to_string(), file_system, used_percent, space };
+            let disk = Disk {
+                mount_point,
+                device: source.get(1)?.to_string(),
+                file_system,
+                used_percent,
+                space,
+            };
             seen.insert(mount.get(2)?.to_string()).then_some(disk)
         };
-        Ok(json!({"disks": host.text("/proc/self/mountinfo")?.lines().filter_map(disk).collect::<Vec<_>>()}))
+        Ok(
+            json!({"disks": host.text("/proc/self/mountinfo")?.lines().filter_map(disk).collect::<Vec<_>>()}),
+        )
     }
 }
 
@@ -107,14 +144,25 @@ impl Change for Reboot {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let schedule = Program::SystemdRun
-            .with(["--quiet", "--collect", "--unit=scheduled-reboot", "--timer-property=AccuracySec=1s"])
-            .arg(format!("--on-active={}s", self.delay_seconds.map_or(10, Within::get)))
+            .with([
+                "--quiet",
+                "--collect",
+                "--unit=scheduled-reboot",
+                "--timer-property=AccuracySec=1s",
+            ])
+            .arg(format!(
+                "--on-active={}s",
+                self.delay_seconds.map_or(10, Within::get)
+            ))
             // Later steps, or a later plan, may still be running when the time is up.
             .arg("--property=ExecStartPre=-pidwait --uid=0 --full ^[^[:space:]]*sysknifed.--worker")
             .args(["--property=TimeoutStartSec=infinity", "systemctl", "reboot"]);
         let timer = Program::Systemctl.with(["is-active", "--quiet", "scheduled-reboot.timer"]);
         let mut step = Run::new(schedule)
-            .sets(Fact::succeeds("the reboot", timer, "scheduled", "not scheduled"), "scheduled")
+            .sets(
+                Fact::succeeds("the reboot", timer, "scheduled", "not scheduled"),
+                "scheduled",
+            )
             .irreversible("every program and login on this host is ended");
         if self.if_required {
             let need = need_to_reboot(plan);
@@ -135,10 +183,27 @@ impl Change for Reboot {
 /// Only some distributions leave a flag, and Debian not for kernels unless unattended-upgrades is installed.
 fn need_to_reboot(plan: &Draft) -> Fact {
     // systemd makes this folder at boot and never touches it again.
-    let boot = Some("/run/systemd/inaccessible").filter(|it| plan.inspector().is_folder(it)).unwrap_or("/proc/1");
+    let boot = Some("/run/systemd/inaccessible")
+        .filter(|it| plan.inspector().is_folder(it))
+        .unwrap_or("/proc/1");
     let signs = Program::Find
-        .with(["/run", "/boot"].into_iter().filter(|it| plan.inspector().is_folder(it)))
-        .args(["-maxdepth", "1", "(", "-path", "/run/reboot-required", "-o", "-path", "/boot/vmlinu*", "-cnewer", boot])
+        .with(
+            ["/run", "/boot"]
+                .into_iter()
+                .filter(|it| plan.inspector().is_folder(it)),
+        )
+        .args([
+            "-maxdepth",
+            "1",
+            "(",
+            "-path",
+            "/run/reboot-required",
+            "-o",
+            "-path",
+            "/boot/vmlinu*",
+            "-cnewer",
+            boot,
+        ])
         .args([")", "-printf", "required", "-quit"]);
     Fact::output("a reboot", signs, "not required")
 }

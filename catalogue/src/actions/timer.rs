@@ -6,21 +6,32 @@ use super::system::setting;
 use super::unit::files::{self, Execution};
 use super::unit::syntax::{Description, PlainPath, Stem, line};
 
-pub const ACTIONS: Registry =
-    &[Action::read::<List>, Action::change::<Create>, Action::change::<Reschedule>, Action::change::<Delete>];
+pub const ACTIONS: Registry = &[
+    Action::read::<List>,
+    Action::change::<Create>,
+    Action::change::<Reschedule>,
+    Action::change::<Delete>,
+];
 
 /// It sorts after other drop-ins, and so wins.
 const SCHEDULE_DROP_IN: &str = "zz-schedule";
 
-validated!(Calendar, "a calendar expression such as \"daily\", \"02:30\" or \"Mon..Fri 18:00\"", |text| {
-    is_token(text, " *:,./~+_-", 200)
-});
+validated!(
+    Calendar,
+    "a calendar expression such as \"daily\", \"02:30\" or \"Mon..Fri 18:00\"",
+    |text| { is_token(text, " *:,./~+_-", 200) }
+);
 
 impl Calendar {
     /// As systemd writes it, so that two spellings of one time are the same change.
     fn normalized(&self, host: &dyn Host) -> Result<String> {
         let report = host.query(&Program::SystemdAnalyze.with(["calendar", "--", self.trim()]))?;
-        let value = |key| report.stdout.lines().find_map(|line| setting(line.trim_start(), key, ':'));
+        let value = |key| {
+            report
+                .stdout
+                .lines()
+                .find_map(|line| setting(line.trim_start(), key, ':'))
+        };
         match (value("Normalized form"), value("Next elapse")) {
             (Some(_), Some("never")) => {
                 Err(Refusal::invalid(format!("the time \"{self}\" never comes"), "give a time in the future"))
@@ -38,15 +49,23 @@ impl Calendar {
 /// Whether systemd has `timer` fire at `schedule`, and at no other time.
 fn fires_at(host: &dyn Host, timer: &str, schedule: &Calendar) -> Result<Goal> {
     let report = Unit::show(host, timer)?;
-    let times = report.all("TimersCalendar").chain(report.all("TimersMonotonic"));
-    let times: Vec<_> = times.filter_map(|time| time.strip_prefix("{ ")?.split(" ;").next()).collect();
+    let times = report
+        .all("TimersCalendar")
+        .chain(report.all("TimersMonotonic"));
+    let times: Vec<_> = times
+        .filter_map(|time| time.strip_prefix("{ ")?.split(" ;").next())
+        .collect();
     // A time that comes only once may have passed since the plan was made.
     let is_as_asked = match schedule.normalized(host) {
         Ok(wanted) => times == [format!("OnCalendar={wanted}")],
         Err(_) => times.len() == 1,
     };
     let cause = format!("systemd has {timer} fire at: {}", times.join(", "));
-    Ok(Goal::met_if(is_as_asked, cause, "unit.show lists its drop-ins, one of which sets other times"))
+    Ok(Goal::met_if(
+        is_as_asked,
+        cause,
+        "unit.show lists its drop-ins, one of which sets other times",
+    ))
 }
 
 /// List the timers, with their schedules and their last and next runs.
@@ -63,13 +82,27 @@ impl Read for List {
         // A pattern would match only loaded units, and a timer that is off is seldom loaded.
         let mut names = std::collections::BTreeSet::new();
         for verb in ["list-unit-files", "list-units"] {
-            let table = host.query(&Program::Systemctl.with([verb, "--type=timer", "--plain", "--no-legend"]))?.stdout;
-            let listed = table.lines().filter_map(|line| line.split_whitespace().next());
-            names.extend(listed.filter(|name| !name.ends_with("@.timer")).map(str::to_owned));
+            let table = host
+                .query(&Program::Systemctl.with([verb, "--type=timer", "--plain", "--no-legend"]))?
+                .stdout;
+            let listed = table
+                .lines()
+                .filter_map(|line| line.split_whitespace().next());
+            names.extend(
+                listed
+                    .filter(|name| !name.ends_with("@.timer"))
+                    .map(str::to_owned),
+            );
         }
         let reports = match names.is_empty() {
             true => String::new(),
-            false => host.query(&Program::Systemctl.with(["show", PROPERTIES, "--"]).args(names))?.text()?,
+            false => host
+                .query(
+                    &Program::Systemctl
+                        .with(["show", PROPERTIES, "--"])
+                        .args(names),
+                )?
+                .text()?,
         };
         let timers = reports.split_terminator("\n\n").map(|report| {
             let text = |key| setting(report, key, '=').filter(|value| !["", "n/a"].contains(value));
@@ -118,25 +151,50 @@ pub struct Create {
 
 impl Change for Create {
     const NAME: &str = "timer.create";
-    const EXAMPLE: &str = r#"{"name": "backup", "schedule": "02:30", "command": ["/usr/local/bin/backup", "/srv"]}"#;
+    const EXAMPLE: &str =
+        r#"{"name": "backup", "schedule": "02:30", "command": ["/usr/local/bin/backup", "/srv"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let Self { name, command, user, working_folder, environment_file, .. } = self;
+        let Self {
+            name,
+            command,
+            user,
+            working_folder,
+            environment_file,
+            ..
+        } = self;
         let (service, timer) = (format!("{name}.service"), format!("{name}.timer"));
         let schedule = self.schedule.normalized(plan.host())?;
-        let execution = Execution { command, user, working_folder, environment_file }.settings(plan)?;
+        let execution = Execution {
+            command,
+            user,
+            working_folder,
+            environment_file,
+        }
+        .settings(plan)?;
         if !look_up(plan, &timer)?.exists && look_up(plan, &service)?.exists {
             return Err(Refusal::invalid(
                 format!("there is already a service {service}, which no timer of that name starts"),
                 "choose another name",
             ));
         }
-        let heading = self.description.as_ref().map_or_else(String::new, |it| format!("[Unit]\nDescription={it}\n\n"));
+        let heading = self
+            .description
+            .as_ref()
+            .map_or_else(String::new, |it| format!("[Unit]\nDescription={it}\n\n"));
         let delay = line("RandomizedDelaySec", self.random_delay_seconds);
         let catch_up = self.catch_up.unwrap_or(true);
         let timing = format!("OnCalendar={schedule}\nPersistent={catch_up}\n{delay}");
-        files::define(plan, &service, &format!("{heading}[Service]\nType=oneshot\n{execution}"))?;
-        files::define(plan, &timer, &format!("{heading}[Timer]\n{timing}\n[Install]\nWantedBy=timers.target\n"))?;
+        files::define(
+            plan,
+            &service,
+            &format!("{heading}[Service]\nType=oneshot\n{execution}"),
+        )?;
+        files::define(
+            plan,
+            &timer,
+            &format!("{heading}[Timer]\n{timing}\n[Install]\nWantedBy=timers.target\n"),
+        )?;
         plan.delete_if_present(&files::drop_in(&timer, SCHEDULE_DROP_IN))?;
         let changed = plan.changes_anything();
         reload_if_stale(plan, &timer)?;
@@ -180,10 +238,16 @@ impl Change for Reschedule {
             return reload_if_stale(plan, &timer);
         }
         plan.vet_start(&timer)?;
-        plan.note("If the new time has come round since the timer last fired, it may fire at once.");
+        plan.note(
+            "If the new time has come round since the timer last fired, it may fire at once.",
+        );
         plan.run(reloading_units())?;
         // A timer whose times have all passed waits for a new one only once it is restarted.
-        plan.run(Run::new(systemctl("try-restart", &timer)).reloading().of_unit(&timer))
+        plan.run(
+            Run::new(systemctl("try-restart", &timer))
+                .reloading()
+                .of_unit(&timer),
+        )
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
@@ -210,8 +274,14 @@ impl Change for Delete {
     const EXAMPLE: &str = r#"{"name": "backup"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let [timer, service] = ["timer", "service"].map(|kind| format!("{}.{kind}", stem(&self.name)));
-        let mut is_local = |unit| Ok(matches!(plan.file(&local_path(unit))?, Some(Node::File { .. })));
+        let [timer, service] =
+            ["timer", "service"].map(|kind| format!("{}.{kind}", stem(&self.name)));
+        let mut is_local = |unit| {
+            Ok(matches!(
+                plan.file(&local_path(unit))?,
+                Some(Node::File { .. })
+            ))
+        };
         // Without the timer, a service of that name is something else.
         match is_local(&timer)? && is_local(&service)? {
             true => files::remove(plan, &[&timer, &service]),

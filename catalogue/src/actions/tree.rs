@@ -17,14 +17,22 @@ pub const ACTIONS: Registry = &[
     Action::change::<Extract>,
 ];
 
-validated!(NamePattern, "a file name without `/` or `[`, in which `*` and `?` are wild cards", |pattern| {
-    !pattern.is_empty() && is_line(pattern, 255) && !pattern.contains(['/', '['])
-});
+validated!(
+    NamePattern,
+    "a file name without `/` or `[`, in which `*` and `?` are wild cards",
+    |pattern| { !pattern.is_empty() && is_line(pattern, 255) && !pattern.contains(['/', '[']) }
+);
 
-validated!(ArchivePath, "an absolute path that ends in .tar, .tar.gz, .tgz, .tar.bz2, .tar.xz or .tar.zst", |path| {
-    let endings = [".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst"];
-    path.starts_with('/') && is_line(path, 4095) && endings.iter().any(|ending| path.ends_with(ending))
-});
+validated!(
+    ArchivePath,
+    "an absolute path that ends in .tar, .tar.gz, .tgz, .tar.bz2, .tar.xz or .tar.zst",
+    |path| {
+        let endings = [".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst"];
+        path.starts_with('/')
+            && is_line(path, 4095)
+            && endings.iter().any(|ending| path.ends_with(ending))
+    }
+);
 
 /// Show how much disk space logs, caches, homes and the other usual places take, to find out why a disk is full.
 ///
@@ -60,7 +68,12 @@ impl Read for DiskUsage {
             "/var/tmp",
             "/var/www",
         ];
-        let query = UsageQuery { depth: 0, count: 5, public_names: true, time: Duration::from_secs(2) };
+        let query = UsageQuery {
+            depth: 0,
+            count: 5,
+            public_names: true,
+            time: Duration::from_secs(2),
+        };
         let measure = |path| {
             let usage = host.usage(path, &query).ok()?;
             Some((path, usage, host.space(path).ok()?.available_bytes))
@@ -102,13 +115,27 @@ impl Read for Usage {
     const EXAMPLE: &str = r#"{"path": "/var/log"}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let (depth, count) = (self.depth.map_or(2, Within::get) as usize, self.limit.map_or(15, Within::get) as usize);
-        host.usage(&self.path, &UsageQuery { depth, count, public_names: false, time: Duration::from_secs(20) })
+        let (depth, count) = (
+            self.depth.map_or(2, Within::get) as usize,
+            self.limit.map_or(15, Within::get) as usize,
+        );
+        host.usage(
+            &self.path,
+            &UsageQuery {
+                depth,
+                count,
+                public_names: false,
+                time: Duration::from_secs(20),
+            },
+        )
     }
 
     fn plan(&self, plan: &mut Draft) -> Result<Rights> {
         plan.inspector().permit_reading(&self.path)?;
-        plan.warn(format!("The requester receives names and sizes from all of {}.", text::word(&self.path)));
+        plan.warn(format!(
+            "The requester receives names and sizes from all of {}.",
+            text::word(&self.path)
+        ));
         Ok(Rights::Root)
     }
 }
@@ -134,13 +161,15 @@ pub struct Permissions {
 
 impl Change for Permissions {
     const NAME: &str = "tree.permissions";
-    const EXAMPLE: &str =
-        r#"{"path": "/var/www/site", "owner": "www-data", "file_mode": "0644", "folder_mode": "0755"}"#;
+    const EXAMPLE: &str = r#"{"path": "/var/www/site", "owner": "www-data", "file_mode": "0644", "folder_mode": "0755"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let access = access(plan, &self.file_mode, &self.owner, &self.group)?;
         if access == Access::default() && self.folder_mode.is_none() {
-            return Err(Refusal::invalid("nothing is asked for", "give owner, group, file_mode or folder_mode"));
+            return Err(Refusal::invalid(
+                "nothing is asked for",
+                "give owner, group, file_mode or folder_mode",
+            ));
         }
         if access.mode.is_some_and(|mode| mode > 0o777) {
             return Err(Refusal::invalid(
@@ -148,7 +177,12 @@ impl Change for Permissions {
                 "use file.permissions on the one file that needs it",
             ));
         }
-        plan.permit(&self.path, access, self.folder_mode.as_ref().map(Mode::bits), true)
+        plan.permit(
+            &self.path,
+            access,
+            self.folder_mode.as_ref().map(Mode::bits),
+            true,
+        )
     }
 
     fn goal(&self, _: &dyn Host) -> Result<Goal> {
@@ -204,7 +238,11 @@ impl Change for Prune {
     const EXAMPLE: &str = r#"{"path": "/var/log", "older_than_days": 30, "pattern": "*.gz"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        plan.prune(&self.path, self.pattern.as_deref().unwrap_or("*"), self.older_than_days.get())
+        plan.prune(
+            &self.path,
+            self.pattern.as_deref().unwrap_or("*"),
+            self.older_than_days.get(),
+        )
     }
 
     fn goal(&self, _: &dyn Host) -> Result<Goal> {
@@ -264,11 +302,18 @@ pub struct Extract {
 
 impl Change for Extract {
     const NAME: &str = "archive.extract";
-    const EXAMPLE: &str = r#"{"archive": "/tmp/app-1.2.tar.gz", "path": "/opt/app", "strip_top_folder": true}"#;
+    const EXAMPLE: &str =
+        r#"{"archive": "/tmp/app-1.2.tar.gz", "path": "/opt/app", "strip_top_folder": true}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let owner = access(plan, &None, &self.owner, &self.group)?;
-        plan.unpack(&self.archive, &self.path, owner, self.strip_top_folder, self.outside_links)
+        plan.unpack(
+            &self.archive,
+            &self.path,
+            owner,
+            self.strip_top_folder,
+            self.outside_links,
+        )
     }
 
     fn goal(&self, _: &dyn Host) -> Result<Goal> {

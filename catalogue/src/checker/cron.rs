@@ -4,9 +4,19 @@ use crate::Meta;
 use crate::execution::Inputs;
 use crate::execution::unit_file::Use;
 
-const SHORTHANDS: [&str; 8] =
-    ["@reboot", "@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
-const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+const SHORTHANDS: [&str; 8] = [
+    "@reboot",
+    "@yearly",
+    "@annually",
+    "@monthly",
+    "@weekly",
+    "@daily",
+    "@midnight",
+    "@hourly",
+];
+const MONTHS: [&str; 12] = [
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 /// Each field's name, its least and its greatest number, and the names that it takes too.
 const FIELDS: [(&str, u32, u32, &[&str]); 5] = [
@@ -16,8 +26,13 @@ const FIELDS: [(&str, u32, u32, &[&str]); 5] = [
     ("month", 1, 12, &MONTHS),
     ("weekday", 0, 7, &WEEKDAYS),
 ];
-const SCRIPT_FOLDERS: [&str; 5] =
-    ["/etc/cron.hourly", "/etc/cron.daily", "/etc/cron.weekly", "/etc/cron.monthly", "/etc/cron.yearly"];
+const SCRIPT_FOLDERS: [&str; 5] = [
+    "/etc/cron.hourly",
+    "/etc/cron.daily",
+    "/etc/cron.weekly",
+    "/etc/cron.monthly",
+    "/etc/cron.yearly",
+];
 const USER_FOLDERS: [&str; 2] = ["/var/spool/cron/crontabs", "/var/spool/cron"];
 
 enum Kind<'p> {
@@ -31,7 +46,9 @@ fn kind_of(path: &str) -> Option<Kind<'_>> {
     let (folder, name) = path.rsplit_once('/')?;
     match folder {
         _ if path == "/etc/crontab" || folder == "/etc/cron.d" => Some(Kind::SystemTable),
-        _ if USER_FOLDERS.contains(&folder) && !["crontabs", "atjobs", "atspool"].contains(&name) => {
+        _ if USER_FOLDERS.contains(&folder)
+            && !["crontabs", "atjobs", "atspool"].contains(&name) =>
+        {
             Some(Kind::UserTable(name))
         }
         _ => SCRIPT_FOLDERS.contains(&folder).then_some(Kind::Script),
@@ -52,7 +69,9 @@ pub struct Fault {
 }
 
 pub fn faults(path: &str, text: &str, meta: &Meta, is_user: &dyn Fn(&str) -> bool) -> Vec<Fault> {
-    let Some(kind) = kind_of(path) else { return Vec::new() };
+    let Some(kind) = kind_of(path) else {
+        return Vec::new();
+    };
     if path.rsplit('/').next().is_some_and(super::names::is_parked) {
         return Vec::new();
     }
@@ -60,28 +79,48 @@ pub fn faults(path: &str, text: &str, meta: &Meta, is_user: &dyn Fn(&str) -> boo
         Kind::Script => vec![(meta.mode & 0o111 == 0, "it is not executable")],
         Kind::SystemTable => vec![
             (meta.owner.user != "root", "it is not root's"),
-            (meta.mode & 0o022 != 0, "its group or others can write to it"),
+            (
+                meta.mode & 0o022 != 0,
+                "its group or others can write to it",
+            ),
         ],
         Kind::UserTable(_) => vec![(meta.mode != 0o600, "its mode is not 0600")],
     };
     let whole_file = whole_file.into_iter().filter(|(holds, _)| *holds);
-    let mut faults: Vec<_> = whole_file.map(|(_, reason)| Fault { line: None, reason: reason.into() }).collect();
+    let mut faults: Vec<_> = whole_file
+        .map(|(_, reason)| Fault {
+            line: None,
+            reason: reason.into(),
+        })
+        .collect();
     if let Kind::Script = kind {
         return faults;
     }
     for (index, line) in text.split('\n').enumerate() {
         let reasons = job(line, &kind).map_or_else(Vec::new, |job| job.faults(is_user));
-        faults.extend(reasons.into_iter().map(|reason| Fault { line: Some(index + 1), reason }));
+        faults.extend(reasons.into_iter().map(|reason| Fault {
+            line: Some(index + 1),
+            reason,
+        }));
     }
-    if text.rsplit('\n').next().is_some_and(|last| !last.trim().is_empty() && !last.trim().starts_with('#')) {
-        faults.push(Fault { line: None, reason: "its last line does not end with a newline".into() });
+    if text
+        .rsplit('\n')
+        .next()
+        .is_some_and(|last| !last.trim().is_empty() && !last.trim().starts_with('#'))
+    {
+        faults.push(Fault {
+            line: None,
+            reason: "its last line does not end with a newline".into(),
+        });
     }
     faults
 }
 
 /// What the jobs of a table run. The commands of a script are its own affair.
 pub fn uses(path: &str, text: &str) -> Vec<Use> {
-    let Some(kind @ (Kind::SystemTable | Kind::UserTable(_))) = kind_of(path) else { return Vec::new() };
+    let Some(kind @ (Kind::SystemTable | Kind::UserTable(_))) = kind_of(path) else {
+        return Vec::new();
+    };
     let mut uses = Vec::new();
     let mut environment = Inputs::starting_in("/");
     for line in text.lines() {
@@ -91,9 +130,17 @@ pub fn uses(path: &str, text: &str) -> Vec<Use> {
         };
         let mut inputs = Inputs::starting_in("/");
         inputs.add_shell_text(job.command);
-        uses.extend(inputs.into_vec().into_iter().map(|input| Use::by(job.user, input)));
+        uses.extend(
+            inputs
+                .into_vec()
+                .into_iter()
+                .map(|input| Use::by(job.user, input)),
+        );
     }
-    uses.extend(environment.into_vec().into_iter().map(|input| Use { input, user: "root".into() }));
+    uses.extend(environment.into_vec().into_iter().map(|input| Use {
+        input,
+        user: "root".into(),
+    }));
     uses
 }
 
@@ -106,19 +153,33 @@ struct Job<'t> {
 /// None for a comment, a variable or an empty line.
 fn job<'t>(line: &'t str, kind: &Kind<'t>) -> Option<Job<'t>> {
     let mut rest = line.trim_start_matches([' ', '\t']);
-    let is_variable = rest.split_once('=').is_some_and(|(name, _)| !name.trim_end().contains([' ', '\t']));
+    let is_variable = rest
+        .split_once('=')
+        .is_some_and(|(name, _)| !name.trim_end().contains([' ', '\t']));
     if rest.is_empty() || rest.starts_with('#') || is_variable {
         return None;
     }
-    let count = if rest.starts_with('@') { 1 } else { FIELDS.len() };
+    let count = if rest.starts_with('@') {
+        1
+    } else {
+        FIELDS.len()
+    };
     let mut next_word = || {
         let (word, after) = rest.split_once([' ', '\t']).unwrap_or((rest, ""));
         rest = after.trim_start_matches([' ', '\t']);
         word
     };
     let times = (0..count).map(|_| next_word()).collect();
-    let user = if let Kind::UserTable(user) = kind { user } else { next_word() };
-    Some(Job { times, user, command: rest })
+    let user = if let Kind::UserTable(user) = kind {
+        user
+    } else {
+        next_word()
+    };
+    Some(Job {
+        times,
+        user,
+        command: rest,
+    })
 }
 
 impl Job<'_> {
@@ -126,10 +187,16 @@ impl Job<'_> {
     fn faults(&self, is_user: &dyn Fn(&str) -> bool) -> Vec<String> {
         let mut faults = Vec::new();
         if let [shorthand] = self.times[..] {
-            faults.extend((!SHORTHANDS.contains(&shorthand)).then(|| "cron knows no such word after `@`".into()));
+            faults.extend(
+                (!SHORTHANDS.contains(&shorthand))
+                    .then(|| "cron knows no such word after `@`".into()),
+            );
         } else {
             for (time, (name, least, most, names)) in self.times.iter().zip(FIELDS) {
-                if !time.split(',').all(|range| is_range(range, least..=most, names)) {
+                if !time
+                    .split(',')
+                    .all(|range| is_range(range, least..=most, names))
+                {
                     faults.push(format!("the {name} is not from {least} to {most}"));
                 }
             }
@@ -140,7 +207,8 @@ impl Job<'_> {
             faults.push("its user does not exist".into());
         }
         if self.command.ends_with('\r') {
-            faults.push("it ends with a carriage return, which would be part of the command".into());
+            faults
+                .push("it ends with a carriage return, which would be part of the command".into());
         }
         faults
     }
@@ -151,7 +219,9 @@ fn is_range(text: &str, numbers: std::ops::RangeInclusive<u32>, names: &[&str]) 
     let (range, step) = text.split_once('/').unwrap_or((text, "1"));
     let is_value = |value: &str| match value.parse() {
         Ok(number) => numbers.contains(&number),
-        Err(_) => names.iter().any(|name| value.to_ascii_lowercase().starts_with(name)),
+        Err(_) => names
+            .iter()
+            .any(|name| value.to_ascii_lowercase().starts_with(name)),
     };
     let has_range = range == "*" || range.splitn(2, ['-', '~']).all(is_value);
     has_range && step.parse::<u32>().is_ok_and(|step| step > 0)
@@ -163,8 +233,17 @@ mod tests {
     use crate::Owner;
 
     fn reasons(text: &str) -> Vec<String> {
-        let meta = Meta::new(0o644, Owner { user: "root".into(), group: "root".into() });
-        faults("/etc/cron.d/job", text, &meta, &|user| user == "root").into_iter().map(|fault| fault.reason).collect()
+        let meta = Meta::new(
+            0o644,
+            Owner {
+                user: "root".into(),
+                group: "root".into(),
+            },
+        );
+        faults("/etc/cron.d/job", text, &meta, &|user| user == "root")
+            .into_iter()
+            .map(|fault| fault.reason)
+            .collect()
     }
 
     #[test]
@@ -176,8 +255,12 @@ mod tests {
     #[test]
     fn every_fault_is_named() {
         assert_eq!(reasons("61 25 * * * /usr/bin/true").len(), 4);
-        for line in ["*/0 * * * * root true", "@often root true", "* * * * * nobody-here true", "* * * * * root true\r"]
-        {
+        for line in [
+            "*/0 * * * * root true",
+            "@often root true",
+            "* * * * * nobody-here true",
+            "* * * * * root true\r",
+        ] {
             assert_eq!(reasons(&format!("{line}\n")).len(), 1, "{line}");
         }
     }

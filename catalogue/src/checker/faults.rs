@@ -14,7 +14,12 @@ impl Faults {
         if output.succeeded() {
             return Self::default();
         }
-        let mut lines: Vec<String> = output.stderr.lines().chain(output.stdout.lines()).map(str::to_owned).collect();
+        let mut lines: Vec<String> = output
+            .stderr
+            .lines()
+            .chain(output.stdout.lines())
+            .map(str::to_owned)
+            .collect();
         let ran_to_its_end = match output.program {
             Program::Findmnt => lines.iter().any(|line| is_tally(line)),
             _ => output.code.is_some() && !lines.is_empty(),
@@ -65,7 +70,10 @@ fn of_fstab(lines: &[String], fstab: &str) -> Vec<String> {
     // Any number of faults may quote the same line.
     const MAX_QUOTED_BYTES: usize = 4096;
     let fstab: Vec<_> = fstab.lines().collect();
-    let optional: HashSet<_> = fstab.iter().filter_map(|line| optional_target(line)).collect();
+    let optional: HashSet<_> = fstab
+        .iter()
+        .filter_map(|line| optional_target(line))
+        .collect();
     let mut faults = Vec::new();
     let mut target = "";
     for line in lines.iter().filter(|line| !is_tally(line)) {
@@ -74,9 +82,15 @@ fn of_fstab(lines: &[String], fstab: &str) -> Vec<String> {
                 faults.push(format!("{target}: {error}"));
             }
         } else if let Some((_, number)) = line.split_once("parse error at line ") {
-            let number = number.split(' ').next().and_then(|number| number.parse::<usize>().ok());
+            let number = number
+                .split(' ')
+                .next()
+                .and_then(|number| number.parse::<usize>().ok());
             let broken = number.and_then(|number| fstab.get(number.checked_sub(1)?).copied());
-            faults.push(format!("parse error: {}", text::prefix(broken.unwrap_or_default(), MAX_QUOTED_BYTES)));
+            faults.push(format!(
+                "parse error: {}",
+                text::prefix(broken.unwrap_or_default(), MAX_QUOTED_BYTES)
+            ));
         } else if !line.starts_with(' ') {
             target = text::prefix(line, MAX_QUOTED_BYTES);
         }
@@ -86,8 +100,11 @@ fn of_fstab(lines: &[String], fstab: &str) -> Vec<String> {
 
 /// The mount point of a line of fstab that has `nofail`.
 fn optional_target(line: &str) -> Option<String> {
-    let [source, target, _, options, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-    let is_optional = !source.starts_with('#') && options.split(',').any(|option| option == "nofail");
+    let [source, target, _, options, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let is_optional =
+        !source.starts_with('#') && options.split(',').any(|option| option == "nofail");
     is_optional.then(|| target.replace("\\040", " "))
 }
 
@@ -99,8 +116,10 @@ fn without_positions(line: &str) -> String {
     };
     let mut kept = String::new();
     for character in line.trim().chars() {
-        let is_position =
-            kept.ends_with([':', '#']) || kept.ends_with("line ") || kept.ends_with(":-") || kept.ends_with("] ");
+        let is_position = kept.ends_with([':', '#'])
+            || kept.ends_with("line ")
+            || kept.ends_with(":-")
+            || kept.ends_with("] ");
         if !character.is_ascii_digit() || !is_position {
             kept.push(character);
         }
@@ -114,7 +133,13 @@ mod tests {
 
     fn faults(program: Program, stderr: &str) -> Faults {
         Faults::of(
-            &Output { program, code: Some(1), stdout: String::new(), stderr: stderr.into(), raw_stdout: None },
+            &Output {
+                program,
+                code: Some(1),
+                stdout: String::new(),
+                stderr: stderr.into(),
+                raw_stdout: None,
+            },
             "",
         )
     }

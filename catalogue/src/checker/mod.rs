@@ -11,15 +11,28 @@ use crate::own::{below_unit_folder, is_within};
 use crate::step::Run;
 use crate::{Command, Program};
 
-const UNIT_TYPES: [&str; 8] = ["service", "socket", "timer", "mount", "automount", "path", "slice", "target"];
+const UNIT_TYPES: [&str; 8] = [
+    "service",
+    "socket",
+    "timer",
+    "mount",
+    "automount",
+    "path",
+    "slice",
+    "target",
+];
 
 /// For a file that is live as soon as it is in place: judges the new content, saved as `candidate`, beforehand.
 pub fn of_candidate(path: &str, candidate: &str) -> Option<Command> {
     let command = match path {
-        _ if path == "/etc/sudoers" || is_within(path, "/etc/sudoers.d") => Program::Visudo.with(["--check", "--file"]),
+        _ if path == "/etc/sudoers" || is_within(path, "/etc/sudoers.d") => {
+            Program::Visudo.with(["--check", "--file"])
+        }
         _ if is_sshd_config(path) => Program::Sshd.with(["-t", "-f"]),
         "/etc/fstab" => Program::Findmnt.with(["--verify", "--tab-file"]),
-        "/etc/nftables.conf" | "/etc/sysconfig/nftables.conf" => Program::Nft.with(["--check", "--file"]),
+        "/etc/nftables.conf" | "/etc/sysconfig/nftables.conf" => {
+            Program::Nft.with(["--check", "--file"])
+        }
         _ => return None,
     };
     Some(command.arg(candidate))
@@ -39,24 +52,45 @@ impl Due {
         let (command, reader) = match path {
             _ if is_within(path, "/etc/nginx") => (Program::Nginx.with(["-t"]), "nginx"),
             _ if is_sshd_config(path) => (Program::Sshd.with(["-t"]), "ssh"),
-            _ if is_within(path, "/etc/nftables.d") => {
-                (Program::Nft.with(["--check", "--file", "/etc/nftables.conf"]), "nft")
-            }
-            _ => (Program::SystemdAnalyze.with(["verify", "--man=no", "--", unit_of(path).filter(|_| is_file)?]), ""),
+            _ if is_within(path, "/etc/nftables.d") => (
+                Program::Nft.with(["--check", "--file", "/etc/nftables.conf"]),
+                "nft",
+            ),
+            _ => (
+                Program::SystemdAnalyze.with([
+                    "verify",
+                    "--man=no",
+                    "--",
+                    unit_of(path).filter(|_| is_file)?,
+                ]),
+                "",
+            ),
         };
         Some(Self { command, reader })
     }
 
     pub fn precedes(&self, step: &Run) -> bool {
-        let unit = step.unit.as_deref().or(step.command.args.last().map(String::as_str)).unwrap_or_default();
+        let unit = step
+            .unit
+            .as_deref()
+            .or(step.command.args.last().map(String::as_str))
+            .unwrap_or_default();
         step.command.program == Program::Systemctl && unit.starts_with(self.reader)
     }
 
     /// systemd passes over a unit's faulty lines, but the others do not start with any.
     pub fn check_before(self, step: &Run) -> Run {
-        let starts_reader =
-            !self.reader.is_empty() && step.command.args.iter().any(|verb| verb.ends_with("start") || verb == "reload");
-        if starts_reader { Run::check(self.command) } else { Run::check_for_new_faults(self.command) }
+        let starts_reader = !self.reader.is_empty()
+            && step
+                .command
+                .args
+                .iter()
+                .any(|verb| verb.ends_with("start") || verb == "reload");
+        if starts_reader {
+            Run::check(self.command)
+        } else {
+            Run::check_for_new_faults(self.command)
+        }
     }
 }
 
@@ -99,8 +133,13 @@ pub(crate) fn holds_keys(path: &str) -> bool {
 /// Opening a port, stopping a firewall or starting sshd is safe, but taking that back is not.
 pub(crate) fn reversal_cuts_access(step: &Run) -> bool {
     let firewalls = [Program::Ufw, Program::Nft, Program::FirewallCmd];
-    let guards = |unit: &String| ["ssh", "firewalld", "ufw", "nftables"].iter().any(|name| unit.starts_with(name));
-    firewalls.contains(&step.command.program) || !step.again_after_undo && step.unit.as_ref().is_some_and(guards)
+    let guards = |unit: &String| {
+        ["ssh", "firewalld", "ufw", "nftables"]
+            .iter()
+            .any(|name| unit.starts_with(name))
+    };
+    firewalls.contains(&step.command.program)
+        || !step.again_after_undo && step.unit.as_ref().is_some_and(guards)
 }
 
 #[cfg(test)]
@@ -109,11 +148,25 @@ mod tests {
 
     #[test]
     fn a_drop_in_belongs_to_its_unit_and_a_link_folder_to_none() {
-        assert_eq!(unit_of("/etc/systemd/system/app.service"), Some("app.service"));
-        assert_eq!(unit_of("/etc/systemd/system/app.timer.d/late.conf"), Some("app.timer"));
-        for path in ["multi-user.target.wants/app.service", "service.d/all.conf", "user-.slice.d/cap.conf", "notes.txt"]
-        {
-            assert_eq!(unit_of(&format!("/etc/systemd/system/{path}")), None, "{path}");
+        assert_eq!(
+            unit_of("/etc/systemd/system/app.service"),
+            Some("app.service")
+        );
+        assert_eq!(
+            unit_of("/etc/systemd/system/app.timer.d/late.conf"),
+            Some("app.timer")
+        );
+        for path in [
+            "multi-user.target.wants/app.service",
+            "service.d/all.conf",
+            "user-.slice.d/cap.conf",
+            "notes.txt",
+        ] {
+            assert_eq!(
+                unit_of(&format!("/etc/systemd/system/{path}")),
+                None,
+                "{path}"
+            );
         }
     }
 }

@@ -3,7 +3,17 @@
 use crate::own::below_unit_folder;
 
 /// A file with one of these endings is put out of service on purpose.
-const PARKED: [&str; 9] = ["~", ".off", ".disabled", ".bak", ".old", ".orig", ".save", ".example", "README"];
+const PARKED: [&str; 9] = [
+    "~",
+    ".off",
+    ".disabled",
+    ".bak",
+    ".old",
+    ".orig",
+    ".save",
+    ".example",
+    "README",
+];
 
 /// Each folder, and the endings that count there.
 const BY_ENDING: [(&str, &[&str]); 8] = [
@@ -27,15 +37,21 @@ pub fn why_ignored(path: &str, is_debian: bool) -> Option<String> {
     if is_parked(name) {
         return None;
     }
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if folder.starts_with("/etc/cron.") && super::cron::runs(path) && is_debian && !is_plain {
         return Some("its name has something other than letters, digits, `_` and `-`".into());
     }
     if folder == "/etc/sudoers.d" && name.contains('.') {
         return Some("its name has a dot".into());
     }
-    let is_drop_in = (below_unit_folder(path).is_some() || path.starts_with("/etc/systemd/")) && folder.ends_with(".d");
-    let listed = BY_ENDING.iter().find(|(known, _)| *known == folder).map(|(_, endings)| *endings);
+    let is_drop_in = (below_unit_folder(path).is_some() || path.starts_with("/etc/systemd/"))
+        && folder.ends_with(".d");
+    let listed = BY_ENDING
+        .iter()
+        .find(|(known, _)| *known == folder)
+        .map(|(_, endings)| *endings);
     let endings = listed.or(is_drop_in.then_some(&[".conf"]))?;
     (!endings.iter().any(|ending| name.ends_with(ending)))
         .then(|| format!("its name does not end in {}", endings.join(" or ")))

@@ -25,17 +25,29 @@ impl Draft<'_> {
         let walk = self.walk(&input.path);
         let first_line = self.first_line(&walk);
         if input.role == Role::Argument {
-            let file = walk.found.as_ref().filter(|found| found.kind == EntryKind::File)?;
-            let is_code = file.mode & 0o111 != 0 || first_line.starts_with("#!") || has_code_ending(&input.path);
+            let file = walk
+                .found
+                .as_ref()
+                .filter(|found| found.kind == EntryKind::File)?;
+            let is_code = file.mode & 0o111 != 0
+                || first_line.starts_with("#!")
+                || has_code_ending(&input.path);
             return walk.controlled.filter(|_| is_code);
         }
         if walk.controlled.is_some() {
             return walk.controlled;
         }
         // A program that is started in `/` is not started for what is there.
-        if walk.found.is_some_and(|found| found.kind == EntryKind::Directory) && walk.real != "/" {
+        if walk
+            .found
+            .is_some_and(|found| found.kind == EntryKind::Directory)
+            && walk.real != "/"
+        {
             let names = self.names_in(&walk.real).into_iter();
-            let mut entries = names.map(|name| Input { path: format!("{}/{name}", walk.real), role: Role::Argument });
+            let mut entries = names.map(|name| Input {
+                path: format!("{}/{name}", walk.real),
+                role: Role::Argument,
+            });
             return entries.find_map(|entry| self.controlled_by_requester(&entry));
         }
         let interpreter = first_line.strip_prefix("#!")?.split_whitespace().next()?;
@@ -48,7 +60,13 @@ impl Draft<'_> {
     }
 
     fn walk(&self, path: &str) -> Walk {
-        let names = |path: &str| Path::new(path).iter().rev().map(PathBuf::from).collect::<Vec<_>>();
+        let names = |path: &str| {
+            Path::new(path)
+                .iter()
+                .rev()
+                .map(PathBuf::from)
+                .collect::<Vec<_>>()
+        };
         let mut ahead = names(path);
         let mut real = PathBuf::from("/");
         let mut controlled = None;
@@ -66,23 +84,39 @@ impl Draft<'_> {
             let folder = real.to_string_lossy().into_owned();
             real.push(name);
             let entry = self.standing(&real.to_string_lossy());
-            if self.standing(&folder).is_some_and(|folder| can_replace(&folder, entry.as_ref())) {
+            if self
+                .standing(&folder)
+                .is_some_and(|folder| can_replace(&folder, entry.as_ref()))
+            {
                 controlled.get_or_insert(folder);
             }
-            if let Some(target) = entry.and_then(|entry| entry.target).filter(|_| links < MAX_LINKS) {
+            if let Some(target) = entry
+                .and_then(|entry| entry.target)
+                .filter(|_| links < MAX_LINKS)
+            {
                 links += 1;
                 real.pop();
                 ahead.extend(names(&target));
             }
         }
-        let real = real.components().collect::<PathBuf>().to_string_lossy().into_owned();
+        let real = real
+            .components()
+            .collect::<PathBuf>()
+            .to_string_lossy()
+            .into_owned();
         let found = self.standing(&real);
         // Writing to a device such as /dev/null changes nothing that is read from it.
-        let is_open = |found: &Standing| found.kind != EntryKind::Other && (found.is_own || found.is_writable);
+        let is_open = |found: &Standing| {
+            found.kind != EntryKind::Other && (found.is_own || found.is_writable)
+        };
         if found.as_ref().is_some_and(is_open) {
             controlled.get_or_insert(real.clone());
         }
-        Walk { real, found, controlled }
+        Walk {
+            real,
+            found,
+            controlled,
+        }
     }
 
     /// As [`crate::Inspector::standing`], once the steps so far have run.
@@ -97,36 +131,67 @@ impl Draft<'_> {
                     path = path.replacen(to, &step.path, 1);
                 }
                 Work::Unpack { user, group, .. } if is_inside && !self.is_written(&path) => {
-                    let kind = if path == step.path { EntryKind::Directory } else { EntryKind::File };
-                    standing = Some(self.standing_of(kind, &Owner { user: user.clone(), group: group.clone() }, 0o755));
+                    let kind = if path == step.path {
+                        EntryKind::Directory
+                    } else {
+                        EntryKind::File
+                    };
+                    standing = Some(self.standing_of(
+                        kind,
+                        &Owner {
+                            user: user.clone(),
+                            group: group.clone(),
+                        },
+                        0o755,
+                    ));
                     break;
                 }
-                Work::Permit { deep, .. } if path == step.path || *deep && is_inside => later_permits.push(&step.work),
+                Work::Permit { deep, .. } if path == step.path || *deep && is_inside => {
+                    later_permits.push(&step.work)
+                }
                 _ => {}
             }
         }
         let mut standing = standing.or_else(|| self.standing_by_files(&path))?;
         // Taking a right away does not count: the requester may have changed the file by then, or may hold it open.
-        standing.is_own |= later_permits.iter().any(|permit| self.opens_to_requester(permit, &standing));
+        standing.is_own |= later_permits
+            .iter()
+            .any(|permit| self.opens_to_requester(permit, &standing));
         Some(standing)
     }
 
     fn standing_by_files(&self, path: &str) -> Option<Standing> {
         match self.files.get(path) {
-            Some(Some(Node::File { meta, .. })) => Some(self.standing_of(EntryKind::File, &meta.owner, meta.mode)),
+            Some(Some(Node::File { meta, .. })) => {
+                Some(self.standing_of(EntryKind::File, &meta.owner, meta.mode))
+            }
             Some(Some(Node::Directory { meta })) => {
                 Some(self.standing_of(EntryKind::Directory, &meta.owner, meta.mode))
             }
-            Some(Some(Node::Link { target, owner })) => {
-                Some(Standing { target: Some(target.clone()), ..self.standing_of(EntryKind::Link, owner, 0) })
-            }
+            Some(Some(Node::Link { target, owner })) => Some(Standing {
+                target: Some(target.clone()),
+                ..self.standing_of(EntryKind::Link, owner, 0)
+            }),
             _ => self.inspector.standing(path),
         }
     }
 
     fn opens_to_requester(&self, permit: &Work, entry: &Standing) -> bool {
-        let Work::Permit { user, group, file_mode, folder_mode, .. } = permit else { return false };
-        let new_mode = if entry.kind == EntryKind::Directory { folder_mode } else { file_mode };
+        let Work::Permit {
+            user,
+            group,
+            file_mode,
+            folder_mode,
+            ..
+        } = permit
+        else {
+            return false;
+        };
+        let new_mode = if entry.kind == EntryKind::Directory {
+            folder_mode
+        } else {
+            file_mode
+        };
         let is_in_group = match group {
             Some(group) => self.inspector.requester_is_in(group),
             // Its present group is not known here, and may be one of the requester's.
@@ -143,23 +208,44 @@ impl Draft<'_> {
     }
 
     fn standing_of(&self, kind: EntryKind, owner: &Owner, mode: u32) -> Standing {
-        let is_writable = mode & 0o002 != 0 || mode & 0o020 != 0 && self.inspector.requester_is_in(&owner.group);
-        Standing { kind, mode, target: None, is_own: self.is_requester(&owner.user), is_writable }
+        let is_writable =
+            mode & 0o002 != 0 || mode & 0o020 != 0 && self.inspector.requester_is_in(&owner.group);
+        Standing {
+            kind,
+            mode,
+            target: None,
+            is_own: self.is_requester(&owner.user),
+            is_writable,
+        }
     }
 
     pub(crate) fn is_requester(&self, user: &str) -> bool {
-        self.inspector.user_id(user).is_some_and(|uid| Some(uid) == self.inspector.unprivileged_requester())
+        self.inspector
+            .user_id(user)
+            .is_some_and(|uid| Some(uid) == self.inspector.unprivileged_requester())
     }
 
     fn first_line(&self, walk: &Walk) -> String {
         let start = match (self.files.get(&walk.real), &walk.found) {
-            (Some(Some(node @ Node::File { .. })), _) => node.content().iter().take(256).copied().collect(),
-            (_, Some(Standing { kind: EntryKind::File, .. })) if !walk.real.starts_with("/proc") => {
+            (Some(Some(node @ Node::File { .. })), _) => {
+                node.content().iter().take(256).copied().collect()
+            }
+            (
+                _,
+                Some(Standing {
+                    kind: EntryKind::File,
+                    ..
+                }),
+            ) if !walk.real.starts_with("/proc") => {
                 self.host().read(&walk.real, 0, 256).unwrap_or_default()
             }
             _ => Vec::new(),
         };
-        String::from_utf8_lossy(&start).lines().next().unwrap_or_default().to_owned()
+        String::from_utf8_lossy(&start)
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .to_owned()
     }
 }
 

@@ -7,7 +7,9 @@ use super::Draft;
 use crate::checker::{self, Due, cron};
 use crate::step::tree::Permissions;
 use crate::step::{Access, Edit, FileStep};
-use crate::{Bytes, Node, Program, Refusal, Result, Risk, Step, own, path_risk, preview, privacy, text};
+use crate::{
+    Bytes, Node, Program, Refusal, Result, Risk, Step, own, path_risk, preview, privacy, text,
+};
 
 /// All the file content, old and new, that one plan may carry.
 const MAX_KEPT_BYTES: usize = 64 << 20;
@@ -41,7 +43,10 @@ impl Draft<'_> {
         // UTF-16 and binary files have no lines to edit.
         if node.content().contains(&0) {
             return Err(Refusal::invalid(
-                format!("{} has zero bytes, so it is binary or UTF-16", text::word(path)),
+                format!(
+                    "{} has zero bytes, so it is binary or UTF-16",
+                    text::word(path)
+                ),
                 "replace it whole, with file.write or file.copy",
             ));
         }
@@ -50,14 +55,25 @@ impl Draft<'_> {
 
     /// Writes text that was composed, or that came from [`Self::text`].
     pub fn write(&mut self, path: &str, content: &str, access: Access) -> Result<()> {
-        self.edit(path, Edit::Write { content: Bytes(text::encode(content).into()), access })
+        self.edit(
+            path,
+            Edit::Write {
+                content: Bytes(text::encode(content).into()),
+                access,
+            },
+        )
     }
 
     /// Writes a file whose content the action composes from validated values, and so is safer than its path suggests.
     pub fn write_setting(&mut self, path: &str, content: &str) -> Result<()> {
-        let (risk, warnings, cuts_access) = (self.part.risk, self.part.warnings.clone(), self.part.cuts_access);
+        let (risk, warnings, cuts_access) = (
+            self.part.risk,
+            self.part.warnings.clone(),
+            self.part.cuts_access,
+        );
         self.write(path, content, Access::default())?;
-        (self.part.risk, self.part.warnings, self.part.cuts_access) = (risk.max(Risk::Medium), warnings, cuts_access);
+        (self.part.risk, self.part.warnings, self.part.cuts_access) =
+            (risk.max(Risk::Medium), warnings, cuts_access);
         Ok(())
     }
 
@@ -72,11 +88,18 @@ impl Draft<'_> {
 
     /// The names in the real path `folder` by this step's turn, as far as they are known.
     pub(crate) fn names_in(&self, folder: &str) -> BTreeSet<String> {
-        let mut names: BTreeSet<_> =
-            self.host().list(folder).unwrap_or_default().into_iter().map(|entry| entry.name).collect();
+        let mut names: BTreeSet<_> = self
+            .host()
+            .list(folder)
+            .unwrap_or_default()
+            .into_iter()
+            .map(|entry| entry.name)
+            .collect();
         for (path, forecast) in &self.files {
             match (path.rsplit_once('/'), forecast) {
-                (Some((parent, name)), Some(Node::Absent)) if parent == folder => names.remove(name),
+                (Some((parent, name)), Some(Node::Absent)) if parent == folder => {
+                    names.remove(name)
+                }
                 (Some((parent, name)), _) if parent == folder => names.insert(name.into()),
                 _ => continue,
             };
@@ -87,15 +110,20 @@ impl Draft<'_> {
     /// Adds the step, after steps that create any missing folders above it.
     pub fn edit(&mut self, path: &str, edit: Edit) -> Result<()> {
         let (path, before) = self.locate(path)?;
-        let brings_unseen_content =
-            matches!(edit, Edit::Link { .. } | Edit::Become(Node::File { .. } | Node::Link { .. }));
+        let brings_unseen_content = matches!(
+            edit,
+            Edit::Link { .. } | Edit::Become(Node::File { .. } | Node::Link { .. })
+        );
         if brings_unseen_content && checker::of_candidate(&path, "").is_some() {
             return Err(Refusal::invalid(
                 format!("{path} is checked before it goes live, which a link would get around"),
                 "write the file itself, with file.write or file.copy",
             ));
         }
-        let creates = matches!(edit, Edit::Write { .. } | Edit::Directory(_) | Edit::Link { .. });
+        let creates = matches!(
+            edit,
+            Edit::Write { .. } | Edit::Directory(_) | Edit::Link { .. }
+        );
         if creates && matches!(before, None | Some(Node::Absent)) {
             if edit != Edit::Directory(Access::default()) {
                 self.inspector.permit_creating(&path)?;
@@ -103,30 +131,40 @@ impl Draft<'_> {
             self.create_parents(&path)?;
         }
         let is_file = matches!(edit, Edit::Write { .. } | Edit::Replace { .. });
-        let holds_secret =
-            matches!(&edit, Edit::Write { content, .. } if self.part.secrets.iter().any(|it| it.is_in(&content.0)));
+        let holds_secret = matches!(&edit, Edit::Write { content, .. } if self.part.secrets.iter().any(|it| it.is_in(&content.0)));
         let is_new = matches!(before, None | Some(Node::Absent));
-        let is_private = |access: &Access| access.mode == Some(0o600) || access.mode.is_none() && is_new;
+        let is_private =
+            |access: &Access| access.mode == Some(0o600) || access.mode.is_none() && is_new;
         if holds_secret && !matches!(&edit, Edit::Write { access, .. } if is_private(access)) {
             return Err(Refusal::invalid(
-                format!("the mark of a secret would put its value into {path}, which others can read"),
+                format!(
+                    "the mark of a secret would put its value into {path}, which others can read"
+                ),
                 "leave the mark out, and have the program read the variable",
             ));
         }
         let is_removal = edit == Edit::Become(Node::Absent);
-        let old_uses = if is_removal { BTreeSet::new() } else { self.uses_through(&path).into_iter().collect() };
+        let old_uses = if is_removal {
+            BTreeSet::new()
+        } else {
+            self.uses_through(&path).into_iter().collect()
+        };
         self.add(path.clone(), before, edit)?;
         if !is_removal && self.part.steps.last().is_some_and(Step::has_effect) {
             self.refuse_ignored(&path)?;
             let uses = self.uses_through(&path);
-            self.require_fixed(uses.into_iter().filter(|one| one.input.path == path || !old_uses.contains(one)))?;
+            self.require_fixed(
+                uses.into_iter()
+                    .filter(|one| one.input.path == path || !old_uses.contains(one)),
+            )?;
         }
         if holds_secret {
             self.files.insert(path.clone(), None);
         }
         if self.part.steps.last().is_some_and(Step::has_effect) {
             self.part.cuts_access |= checker::guards_access(&path);
-            let due = Due::after_changing(&path, is_file).filter(|due| self.require(due.command.program).is_ok());
+            let due = Due::after_changing(&path, is_file)
+                .filter(|due| self.require(due.command.program).is_ok());
             self.due.extend(due.filter(|due| !self.due.contains(due)));
         }
         Ok(())
@@ -135,7 +173,9 @@ impl Draft<'_> {
     /// For the step that has just been added: refuses a file that its program would pass over without a word, for a reason
     /// that the step adds.
     fn refuse_ignored(&self, path: &str) -> Result<()> {
-        let Some(Step::File(step)) = self.part.steps.last() else { return Ok(()) };
+        let Some(Step::File(step)) = self.part.steps.last() else {
+            return Ok(());
+        };
         let faults = |node: &Node| match node {
             Node::File { content, meta } => {
                 let is_user = |name: &str| self.uncertain || self.inspector.user_id(name).is_some();
@@ -144,16 +184,23 @@ impl Draft<'_> {
             _ => Vec::new(),
         };
         let before = step.before.clone().unwrap_or(Node::Absent);
-        let Some(after) = step.outcome(&before).ok().filter(|_| !step.untried) else { return Ok(()) };
+        let Some(after) = step.outcome(&before).ok().filter(|_| !step.untried) else {
+            return Ok(());
+        };
         let mut reasons = Vec::new();
         if before == Node::Absent && !matches!(after, Node::Directory { .. }) {
             reasons.extend(checker::why_ignored(path, self.host().has(Program::Dpkg)));
         }
-        let mut old: Vec<_> = faults(&before).into_iter().map(|fault| fault.reason).take(MAX_FAULTS).collect();
+        let mut old: Vec<_> = faults(&before)
+            .into_iter()
+            .map(|fault| fault.reason)
+            .take(MAX_FAULTS)
+            .collect();
         for cron::Fault { line, reason } in faults(&after).into_iter().take(2 * MAX_FAULTS) {
             match old.iter().position(|known| *known == reason) {
                 Some(index) => drop(old.swap_remove(index)),
-                None => reasons.push(line.map_or(reason.clone(), |line| format!("in line {line}, {reason}"))),
+                None => reasons
+                    .push(line.map_or(reason.clone(), |line| format!("in line {line}, {reason}"))),
             }
         }
         if reasons.is_empty() {
@@ -172,7 +219,11 @@ impl Draft<'_> {
     pub(super) fn replay_file(&mut self, step: &FileStep) -> Result<()> {
         let (path, found) = self.locate(&step.path)?;
         // The worker's copies may be of a file that appeared during the run, and that no plan has judged.
-        self.part.sealed |= step.before.iter().chain(&step.after()).any(Node::is_private);
+        self.part.sealed |= step
+            .before
+            .iter()
+            .chain(&step.after())
+            .any(Node::is_private);
         if path != step.path {
             return Err(Refusal::changed(format!("a folder above {}", step.path)));
         }
@@ -180,7 +231,9 @@ impl Draft<'_> {
             && !found.resembles(left)
             && !found.resembles(&wanted)
         {
-            return Err(Refusal::changed(&path).with_detail(preview::difference(&path, left, found)));
+            return Err(
+                Refusal::changed(&path).with_detail(preview::difference(&path, left, found))
+            );
         }
         self.part.cuts_access |= checker::guards_access(&path);
         self.add(path, found.or(step.before.clone()), step.edit.clone())
@@ -204,7 +257,10 @@ impl Draft<'_> {
                 None if self.inspector.is_folder(folder) => break,
                 Some(Some(Node::Absent)) | None => missing.push(folder),
                 Some(Some(other)) => {
-                    return Err(Refusal::invalid(format!("{folder} will be {other}"), "choose a path below a folder"));
+                    return Err(Refusal::invalid(
+                        format!("{folder} will be {other}"),
+                        "choose a path below a folder",
+                    ));
                 }
             }
         }
@@ -217,27 +273,58 @@ impl Draft<'_> {
     fn add(&mut self, path: String, before: Option<Node>, edit: Edit) -> Result<()> {
         // Whether a passage is in a sealed file would show in the time that planning takes and in the size of the stored
         // plan. Guess by guess, that spells out the whole file.
-        let untried = self.part.sealed && matches!((&edit, &before), (Edit::Replace { .. }, Some(Node::File { .. })));
+        let untried = self.part.sealed
+            && matches!(
+                (&edit, &before),
+                (Edit::Replace { .. }, Some(Node::File { .. }))
+            );
         let holds_secret = self.brings_secret(&path, before.as_ref(), &edit);
         let default_owner = self.inspector.default_owner().clone();
-        let step = FileStep { path, before, edit, default_owner, untried, holds_secret };
-        let after = step.before.as_ref().filter(|_| !untried).map(|before| step.outcome(before)).transpose()?;
+        let step = FileStep {
+            path,
+            before,
+            edit,
+            default_owner,
+            untried,
+            holds_secret,
+        };
+        let after = step
+            .before
+            .as_ref()
+            .filter(|_| !untried)
+            .map(|before| step.outcome(before))
+            .transpose()?;
         if let (Some(Node::Directory { .. }), Some(Node::Absent)) = (&step.before, &after) {
             self.require_empty(&step.path)?;
         }
         // Where the outcome is unknown, what it would be on a new file is the best guide.
-        let result =
-            if untried { step.before.clone() } else { after.clone().or_else(|| step.outcome(&Node::Absent).ok()) };
+        let result = if untried {
+            step.before.clone()
+        } else {
+            after.clone().or_else(|| step.outcome(&Node::Absent).ok())
+        };
         if step.has_effect() {
-            if let Some(flag) = step.before.as_ref().and_then(Node::meta).and_then(|meta| meta.inode.0.lock()) {
+            if let Some(flag) = step
+                .before
+                .as_ref()
+                .and_then(Node::meta)
+                .and_then(|meta| meta.inode.0.lock())
+            {
                 return Err(Refusal::locked(&step.path, flag));
             }
-            result.iter().try_for_each(|node| self.refuse_standing_in(&step.path, node))?;
+            result
+                .iter()
+                .try_for_each(|node| self.refuse_standing_in(&step.path, node))?;
             let (risk, warning) = path_risk::of(&step.path);
             self.rate(risk);
-            let warning = warning.or(result.as_ref().and_then(|node| path_risk::of_node(&step.path, node)));
+            let warning = warning.or(result
+                .as_ref()
+                .and_then(|node| path_risk::of_node(&step.path, node)));
             warning.into_iter().for_each(|warning| self.warn(warning));
-            step.before.iter().zip(&after).for_each(|(before, after)| self.weigh_handover(&step.path, before, after));
+            step.before
+                .iter()
+                .zip(&after)
+                .for_each(|(before, after)| self.weigh_handover(&step.path, before, after));
             // systemd picks up a new unit file by itself.
             self.uncertain |= step.path.contains("/systemd/");
         }
@@ -258,7 +345,8 @@ impl Draft<'_> {
             ));
         }
         if let (None, Some(node)) = (&after, result.filter(|_| !untried)) {
-            self.unforeseen.insert(step.path.clone(), text::decode(node.content()));
+            self.unforeseen
+                .insert(step.path.clone(), text::decode(node.content()));
         }
         self.files.insert(step.path.clone(), after);
         self.part.steps.push(Step::File(step));
@@ -267,23 +355,39 @@ impl Draft<'_> {
 
     /// Whether `edit` may create a file with a secret in it, and leaves the mode to the default.
     fn brings_secret(&self, path: &str, before: Option<&Node>, edit: &Edit) -> bool {
-        let (None | Some(Node::Absent), Edit::Write { content, access: Access { mode: None, .. } }) = (before, edit)
+        let (
+            None | Some(Node::Absent),
+            Edit::Write {
+                content,
+                access: Access { mode: None, .. },
+            },
+        ) = (before, edit)
         else {
             return false;
         };
-        let is_typed = self.part.secrets.iter().any(|secret| secret.is_in(&content.0));
+        let is_typed = self
+            .part
+            .secrets
+            .iter()
+            .any(|secret| secret.is_in(&content.0));
         is_typed || privacy::holds_secret(path, &String::from_utf8_lossy(&content.0))
     }
 
     fn weigh_handover(&mut self, path: &str, before: &Node, after: &Node) {
-        let (Some(from), Some(to)) = (before.meta(), after.meta()) else { return };
+        let (Some(from), Some(to)) = (before.meta(), after.meta()) else {
+            return;
+        };
         // An account that an earlier step creates has no number yet.
         let [from, to] = [from, to].map(|meta| Permissions {
             uid: self.inspector.user_id(&meta.owner.user).unwrap_or(u32::MAX),
-            gid: self.inspector.group_id(&meta.owner.group).unwrap_or(u32::MAX),
+            gid: self
+                .inspector
+                .group_id(&meta.owner.group)
+                .unwrap_or(u32::MAX),
             mode: meta.mode,
         });
-        let warnings = path_risk::of_handover(path, matches!(after, Node::Directory { .. }), from, to);
+        let warnings =
+            path_risk::of_handover(path, matches!(after, Node::Directory { .. }), from, to);
         warnings.into_iter().for_each(|warning| self.warn(warning));
     }
 
@@ -292,7 +396,9 @@ impl Draft<'_> {
         let own = match node {
             Node::File { meta, .. } => [(0o4000, &*meta.owner.user), (0o2000, &*meta.owner.group)]
                 .into_iter()
-                .find_map(|(bit, name)| (meta.mode & bit != 0 && self.inspector.is_own_account(name)).then_some(name)),
+                .find_map(|(bit, name)| {
+                    (meta.mode & bit != 0 && self.inspector.is_own_account(name)).then_some(name)
+                }),
             Node::Link { target, .. } if own::below_unit_folder(path).is_some() => {
                 target.rsplit('/').next().filter(|unit| own::is_unit(unit))
             }
@@ -307,13 +413,21 @@ impl Draft<'_> {
         }
         self.depends_on(folder);
         let stays = |name: &str| {
-            self.files.get(&format!("{folder}/{name}")).is_none_or(|forecast| *forecast != Some(Node::Absent))
+            self.files
+                .get(&format!("{folder}/{name}"))
+                .is_none_or(|forecast| *forecast != Some(Node::Absent))
         };
-        match self.host().list(folder)?.iter().any(|entry| stays(&entry.name)) {
+        match self
+            .host()
+            .list(folder)?
+            .iter()
+            .any(|entry| stays(&entry.name))
+        {
             false => Ok(()),
-            true => {
-                Err(Refusal::invalid(format!("{folder} is not empty"), "see file.list, and delete what is in it first"))
-            }
+            true => Err(Refusal::invalid(
+                format!("{folder} is not empty"),
+                "see file.list, and delete what is in it first",
+            )),
         }
     }
 }

@@ -24,8 +24,13 @@ impl Draft<'_> {
             return Ok(Node::Absent);
         }
         let owner = self.inspector.default_owner().clone();
-        let folder = Node::Directory { meta: Meta::new(0o755, owner) };
-        self.note(format!("The plan fails unless earlier steps leave {} as {folder}.", word(&real)));
+        let folder = Node::Directory {
+            meta: Meta::new(0o755, owner),
+        };
+        self.note(format!(
+            "The plan fails unless earlier steps leave {} as {folder}.",
+            word(&real)
+        ));
         self.files.insert(real, Some(folder.clone()));
         self.edit(path, Edit::Directory(Access::default()))?;
         Ok(folder)
@@ -36,7 +41,10 @@ impl Draft<'_> {
         let accounts = self.host().text("/etc/passwd")?;
         let lives_there = |account: &str| matches!(account.split(':').collect::<Vec<_>>()[..], [.., home, shell] if shell.ends_with("sh") && is_within(home, path));
         // Accounts from a directory service are not in that file.
-        let is_usual_home = Path::new(path).ancestors().take(2).any(|it| it == Path::new("/home"));
+        let is_usual_home = Path::new(path)
+            .ancestors()
+            .take(2)
+            .any(|it| it == Path::new("/home"));
         if is_usual_home || checker::holds_keys(path) || accounts.lines().any(lives_there) {
             self.cuts_access();
         }

@@ -15,7 +15,8 @@ use crate::execution::unit_file::Use;
 use crate::step::tree::TreeStep;
 use crate::step::{ReadStep, Run};
 use crate::{
-    Change, Fact, Goal, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk, Secret, Step, text,
+    Change, Fact, Goal, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk,
+    Secret, Step, text,
 };
 
 pub struct Draft<'h> {
@@ -65,7 +66,10 @@ impl<'h> Draft<'h> {
     }
 
     pub(crate) fn begin(&mut self, part: Part) {
-        self.part = Part { sealed: part.sealed || self.sealed, ..part };
+        self.part = Part {
+            sealed: part.sealed || self.sealed,
+            ..part
+        };
     }
 
     pub(crate) fn end(&mut self) -> Part {
@@ -74,7 +78,9 @@ impl<'h> Draft<'h> {
         self.has_changed |= self.changes_anything();
         // A file can give rise to a note for each of its lines, too many to compare each with all the earlier ones.
         let mut said = HashSet::new();
-        self.part.warnings.retain(|warning| said.insert(warning.clone()));
+        self.part
+            .warnings
+            .retain(|warning| said.insert(warning.clone()));
         mem::take(&mut self.part)
     }
 
@@ -124,7 +130,10 @@ impl<'h> Draft<'h> {
     /// Text that stands for a value which the approver types, in this action's file content and standard input.
     pub fn secret(&mut self, label: &str, quoting: Quoting) -> String {
         let mark = format!("«{label}»");
-        self.part.secrets.push(Secret { mark: mark.clone(), quoting });
+        self.part.secrets.push(Secret {
+            mark: mark.clone(),
+            quoting,
+        });
         mark
     }
 
@@ -146,7 +155,10 @@ impl<'h> Draft<'h> {
 
     /// Lets an action that finds nothing to do say so only if its goal is seen to hold. In a sealed part that is left
     /// to the worker, since the time that it takes would tell the requester that there was nothing to do.
-    pub(crate) fn confirm_if_idle(&mut self, goal: impl FnOnce(&dyn Host) -> Result<Goal>) -> Result<()> {
+    pub(crate) fn confirm_if_idle(
+        &mut self,
+        goal: impl FnOnce(&dyn Host) -> Result<Goal>,
+    ) -> Result<()> {
         if self.is_idle()
             && !self.part.sealed
             && let Some(remark) = goal(self.host())?.require(false)?
@@ -181,7 +193,11 @@ impl<'h> Draft<'h> {
     }
 
     pub fn require(&self, program: Program) -> Result<()> {
-        if self.uncertain || self.host().has(program) { Ok(()) } else { Err(program.missing()) }
+        if self.uncertain || self.host().has(program) {
+            Ok(())
+        } else {
+            Err(program.missing())
+        }
     }
 
     /// The value of `fact` when this step's turn comes; None if only an earlier step will tell.
@@ -225,7 +241,9 @@ impl<'h> Draft<'h> {
     /// Adds those of the outstanding checks that `is_due` picks.
     pub(crate) fn add_checks(&mut self, is_due: impl Fn(&Due) -> bool) {
         let checks = self.due.extract_if(.., |due| is_due(due));
-        self.part.steps.extend(checks.map(|due| Step::Run(Run::check_for_new_faults(due.command))));
+        self.part
+            .steps
+            .extend(checks.map(|due| Step::Run(Run::check_for_new_faults(due.command))));
     }
 
     pub(crate) fn read(&mut self, step: ReadStep) {
@@ -245,7 +263,8 @@ impl<'h> Draft<'h> {
                     if let (Some(left), Some(found)) = (&change.before, self.fact(&change.fact)?)
                         && ![left, &change.after].contains(&&found)
                     {
-                        return Err(Refusal::changed(&change.fact.label).with_detail(format!("{left} → {found}")));
+                        return Err(Refusal::changed(&change.fact.label)
+                            .with_detail(format!("{left} → {found}")));
                     }
                 }
                 if step.loses.is_some() && !step.again_after_undo {

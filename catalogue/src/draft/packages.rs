@@ -59,8 +59,14 @@ impl Draft<'_> {
         step.exact = !self.packages.estimated || !step.adds();
         let mut so_far = self.packages.request.clone();
         let removed: HashSet<_> = step.remove.iter().map(String::as_str).collect();
-        let added: HashSet<_> = step.install.iter().map(|target| without_version(target)).collect();
-        so_far.install.retain(|target| !removed.contains(without_version(target)));
+        let added: HashSet<_> = step
+            .install
+            .iter()
+            .map(|target| without_version(target))
+            .collect();
+        so_far
+            .install
+            .retain(|target| !removed.contains(without_version(target)));
         so_far.remove.retain(|name| !added.contains(name.as_str()));
         so_far.install.extend(step.install.clone());
         so_far.remove.extend(step.remove.clone());
@@ -72,7 +78,10 @@ impl Draft<'_> {
         match manager.simulate(self.host(), &so_far) {
             Ok(total) => {
                 step.moves = beyond(&self.packages.request.moves, &total);
-                self.packages.request = Packages { moves: total, ..so_far };
+                self.packages.request = Packages {
+                    moves: total,
+                    ..so_far
+                };
             }
             // The fresh lists may know what the present ones do not.
             Err(refusal) if !step.exact && refusal.code == Code::Invalid => step.moves.clear(),
@@ -81,7 +90,12 @@ impl Draft<'_> {
         if !step.moves.is_empty() {
             let sizes = manager.sizes(self.host(), &step.moves)?;
             for one in &mut step.moves {
-                one.bytes = one.name.split(':').next().and_then(|name| sizes.get(name)).copied();
+                one.bytes = one
+                    .name
+                    .split(':')
+                    .next()
+                    .and_then(|name| sizes.get(name))
+                    .copied();
             }
         }
 
@@ -91,15 +105,24 @@ impl Draft<'_> {
         if step.moves.iter().any(|one| one.to.is_none()) {
             self.warn("Removing a package stops its services, and whatever relies on them.");
         }
-        for removed in step.moves.iter().filter(|one| one.from.is_some() && one.to.is_none()) {
+        for removed in step
+            .moves
+            .iter()
+            .filter(|one| one.from.is_some() && one.to.is_none())
+        {
             package_manager::refuse_removing(&removed.name)?;
             if package_manager::carries_access(&removed.name) {
                 self.cuts_access();
-                self.note(format!("Reverting installs {} again, which may need a working network.", removed.name));
+                self.note(format!(
+                    "Reverting installs {} again, which may need a working network.",
+                    removed.name
+                ));
             }
         }
         if manager == Manager::Pacman && !step.exact && self.packages.request.upgrade.is_none() {
-            self.note("Arch Linux does not support installing from newer lists without package.upgrade.");
+            self.note(
+                "Arch Linux does not support installing from newer lists without package.upgrade.",
+            );
         }
         self.uncertain |= !step.exact || !step.moves.is_empty();
         self.part.steps.push(Step::Packages(step));
@@ -108,9 +131,12 @@ impl Draft<'_> {
 
     pub(super) fn replay_packages(&mut self, step: &Packages) -> Result<()> {
         self.packages(step.clone())?;
-        let Some(Step::Packages(planned)) = self.part.steps.last() else { return Ok(()) };
-        let was_recorded =
-            |one: &Move| find(&step.moves, &one.name).is_some_and(|recorded| recorded.same_versions(one));
+        let Some(Step::Packages(planned)) = self.part.steps.last() else {
+            return Ok(());
+        };
+        let was_recorded = |one: &Move| {
+            find(&step.moves, &one.name).is_some_and(|recorded| recorded.same_versions(one))
+        };
         match planned.moves.iter().find(|one| !was_recorded(one)) {
             None => Ok(()),
             Some(extra) => Err(Refusal::changed(format!("the package {}", extra.name))),
@@ -128,7 +154,10 @@ impl Draft<'_> {
 
 /// `moves` are sorted by name.
 fn find<'m>(moves: &'m [Move], name: &str) -> Option<&'m Move> {
-    moves.binary_search_by(|one| one.name.as_str().cmp(name)).ok().map(|index| &moves[index])
+    moves
+        .binary_search_by(|one| one.name.as_str().cmp(name))
+        .ok()
+        .map(|index| &moves[index])
 }
 
 fn without_version(target: &str) -> &str {
@@ -137,12 +166,23 @@ fn without_version(target: &str) -> &str {
 
 /// The moves that lead from the host after `earlier` to the host after `total`.
 fn beyond(earlier: &[Move], total: &[Move]) -> Vec<Move> {
-    let further = total.iter().filter_map(|one| match find(earlier, &one.name) {
-        None => Some(one.clone()),
-        Some(first) => (first.to != one.to).then(|| Move { from: first.to.clone(), ..one.clone() }),
+    let further = total
+        .iter()
+        .filter_map(|one| match find(earlier, &one.name) {
+            None => Some(one.clone()),
+            Some(first) => (first.to != one.to).then(|| Move {
+                from: first.to.clone(),
+                ..one.clone()
+            }),
+        });
+    let dropped = earlier
+        .iter()
+        .filter(|one| find(total, &one.name).is_none());
+    let taken_back = dropped.map(|one| Move {
+        from: one.to.clone(),
+        to: one.from.clone(),
+        ..one.clone()
     });
-    let dropped = earlier.iter().filter(|one| find(total, &one.name).is_none());
-    let taken_back = dropped.map(|one| Move { from: one.to.clone(), to: one.from.clone(), ..one.clone() });
     let mut moves: Vec<_> = further.chain(taken_back).collect();
     moves.sort_by(|one, other| one.name.cmp(&other.name));
     moves

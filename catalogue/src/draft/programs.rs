@@ -26,12 +26,21 @@ impl Draft<'_> {
         // A template has no report of its own.
         let report = Unit::show(self.host(), unit).ok();
         let local = format!("/etc/systemd/system/{unit}");
-        let mut own_file = report.as_ref().map(|report| report.get("FragmentPath").to_owned());
-        let mut drop_ins: Vec<_> = report.iter().flat_map(|report| report.names("DropInPaths")).collect();
+        let mut own_file = report
+            .as_ref()
+            .map(|report| report.get("FragmentPath").to_owned());
+        let mut drop_ins: Vec<_> = report
+            .iter()
+            .flat_map(|report| report.names("DropInPaths"))
+            .collect();
         if self.inspector.standing(&local).is_some() {
             own_file = own_file.filter(|path| !path.is_empty()).or(Some(local));
         }
-        for path in self.files.keys().filter(|path| checker::unit_of(path) == Some(unit)) {
+        for path in self
+            .files
+            .keys()
+            .filter(|path| checker::unit_of(path) == Some(unit))
+        {
             match below_unit_folder(path) == Some(unit) {
                 true => own_file = Some(path.clone()),
                 false => drop_ins.push(path.clone()),
@@ -39,7 +48,11 @@ impl Draft<'_> {
         }
         drop_ins.sort_by_key(|path| path.rsplit('/').next().map(str::to_owned));
         drop_ins.dedup();
-        own_file.into_iter().filter(|path| !path.is_empty()).chain(drop_ins).collect()
+        own_file
+            .into_iter()
+            .filter(|path| !path.is_empty())
+            .chain(drop_ins)
+            .collect()
     }
 
     /// Nothing of it is shown but paths, which `systemctl show` tells anyone.
@@ -60,13 +73,26 @@ impl Draft<'_> {
         if !cron::runs(path) && below_unit_folder(path).is_none() {
             return Vec::new();
         }
-        let itself = self.files.get(path).is_some_and(|node| *node != Some(Node::Absent));
-        itself.then(|| by_root(path)).into_iter().chain(cron::uses(path, &self.text_by_then(path))).collect()
+        let itself = self
+            .files
+            .get(path)
+            .is_some_and(|node| *node != Some(Node::Absent));
+        itself
+            .then(|| by_root(path))
+            .into_iter()
+            .chain(cron::uses(path, &self.text_by_then(path)))
+            .collect()
     }
 
     fn uses_of(&self, unit: &str) -> Vec<Use> {
-        let files = self.files_of(unit).into_iter().filter(|path| self.files.get(path) != Some(&Some(Node::Absent)));
-        files.map(|path| by_root(&path)).chain(self.unit_file(unit).uses()).collect()
+        let files = self
+            .files_of(unit)
+            .into_iter()
+            .filter(|path| self.files.get(path) != Some(&Some(Node::Absent)));
+        files
+            .map(|path| by_root(&path))
+            .chain(self.unit_file(unit).uses())
+            .collect()
     }
 
     /// Refuses what the requester can change of `uses`, now and after each later step.
@@ -91,15 +117,22 @@ impl Draft<'_> {
         let mut uses = self.uses_of(unit);
         if let Some((name, "timer" | "socket" | "path")) = unit.rsplit_once('.') {
             let file = self.unit_file(unit);
-            let started = file.get("Unit").or(file.get("Service")).map_or(format!("{name}.service"), str::to_owned);
+            let started = file
+                .get("Unit")
+                .or(file.get("Service"))
+                .map_or(format!("{name}.service"), str::to_owned);
             uses.extend(self.uses_of(&started));
         }
         refuse_too_many(&uses)?;
-        let (by_root, by_others): (Vec<_>, Vec<_>) = uses.into_iter().partition(|one| one.user == "root");
+        let (by_root, by_others): (Vec<_>, Vec<_>) =
+            uses.into_iter().partition(|one| one.user == "root");
         for one in by_others {
             if !self.is_requester(&one.user) && self.controlled_by_requester(&one.input).is_some() {
                 let path = word(&one.input.path);
-                self.warn(format!("The requester can change {path}, which this runs as {}.", one.user));
+                self.warn(format!(
+                    "The requester can change {path}, which this runs as {}.",
+                    one.user
+                ));
             }
         }
         self.require_fixed(by_root)
@@ -107,16 +140,30 @@ impl Draft<'_> {
 
     /// For the end of an action, which may have handed over what an earlier one runs.
     pub(crate) fn vet_programs_again(&self) -> Result<()> {
-        match self.part.steps.iter().any(|step| step.path().is_some() && step.has_effect()) {
-            true => self.programs.iter().try_for_each(|one| self.refuse_if_controlled(one)),
+        match self
+            .part
+            .steps
+            .iter()
+            .any(|step| step.path().is_some() && step.has_effect())
+        {
+            true => self
+                .programs
+                .iter()
+                .try_for_each(|one| self.refuse_if_controlled(one)),
             false => Ok(()),
         }
     }
 
     fn refuse_if_controlled(&self, one: &Use) -> Result<()> {
-        let Some(controlled) = self.controlled_by_requester(&one.input) else { return Ok(()) };
+        let Some(controlled) = self.controlled_by_requester(&one.input) else {
+            return Ok(());
+        };
         let path = one.input.path.trim_end_matches("/.");
-        let through = if controlled == path { String::new() } else { format!(", through {}", word(&controlled)) };
+        let through = if controlled == path {
+            String::new()
+        } else {
+            format!(", through {}", word(&controlled))
+        };
         Err(Refusal::invalid(
             format!(
                 "{} would be run or loaded as {}, and the requester can change it after the approval{through}",
@@ -136,11 +183,20 @@ fn refuse_too_many(uses: &[Use]) -> Result<()> {
         return Ok(());
     }
     Err(Refusal::limit(
-        format!("the commands name over {} MiB of paths, too many to check who can change them", MAX_BYTES >> 20),
+        format!(
+            "the commands name over {} MiB of paths, too many to check who can change them",
+            MAX_BYTES >> 20
+        ),
         "move them into a script that only root can change",
     ))
 }
 
 fn by_root(path: &str) -> Use {
-    Use { input: Input { path: path.into(), role: Role::Code }, user: "root".into() }
+    Use {
+        input: Input {
+            path: path.into(),
+            role: Role::Code,
+        },
+        user: "root".into(),
+    }
 }

@@ -30,9 +30,14 @@ impl Draft<'_> {
         let (tree, target) = (self.survey(from, true)?, self.survey(to, false)?);
         let (from, to) = (&tree.path, &target.path);
         let step = TreeStep::new(from, Work::Rename { to: to.clone() });
-        [from, to].into_iter().try_for_each(|path| refuse_settings(path))?;
+        [from, to]
+            .into_iter()
+            .try_for_each(|path| refuse_settings(path))?;
         if is_within(to, from) {
-            return Err(Refusal::invalid(format!("{} is in {}", word(to), word(from)), "choose a place outside it"));
+            return Err(Refusal::invalid(
+                format!("{} is in {}", word(to), word(from)),
+                "choose a place outside it",
+            ));
         }
         let (source_open, target_open) = (self.may_differ(from), self.is_touched(to));
         match (tree.top(), target.top()) {
@@ -45,14 +50,30 @@ impl Draft<'_> {
         self.make_parents(to)?;
         self.rate(Risk::Medium);
         let moved = Tree::empty(to, tree.surveyed);
-        self.weigh_new(tree.items.iter().map(|item| moved.path_of(&item.name)).chain([to.clone()]))?;
+        self.weigh_new(
+            tree.items
+                .iter()
+                .map(|item| moved.path_of(&item.name))
+                .chain([to.clone()]),
+        )?;
         self.weigh(tree.items.iter().map(|item| tree.path_of(&item.name)));
         self.leave_nothing(&tree);
         self.leave_unknown(to.clone());
         self.uncertain = true;
-        let mut lines = vec![format!("Move {} to {}: {}", word(from), word(to), tally(&tree.items))];
+        let mut lines = vec![format!(
+            "Move {} to {}: {}",
+            word(from),
+            word(to),
+            tally(&tree.items)
+        )];
         lines.extend(caveat(source_open));
-        self.add_tree(TreeStep { pin: Some(tree.names()), ..step }, lines)
+        self.add_tree(
+            TreeStep {
+                pin: Some(tree.names()),
+                ..step
+            },
+            lines,
+        )
     }
 
     /// Puts `node`, which is being moved, at the real path `to`.
@@ -62,7 +83,14 @@ impl Draft<'_> {
             // A setting is written afresh, to be checked and labelled as its new folder demands.
             Node::File { content, meta } if is_setting(to) => {
                 let (user, group) = (Some(meta.owner.user), Some(meta.owner.group));
-                Edit::Write { content, access: Access { mode: Some(meta.mode), user, group } }
+                Edit::Write {
+                    content,
+                    access: Access {
+                        mode: Some(meta.mode),
+                        user,
+                        group,
+                    },
+                }
             }
             node => Edit::Become(node),
         };
@@ -72,22 +100,31 @@ impl Draft<'_> {
     pub(super) fn replay_tree(&mut self, step: &TreeStep) -> Result<()> {
         let top = self.survey(&step.path, false)?;
         if top.path != step.path {
-            return Err(Refusal::changed(format!("a folder above {}", word(&step.path))));
+            return Err(Refusal::changed(format!(
+                "a folder above {}",
+                word(&step.path)
+            )));
         }
         match &step.work {
             Work::Restore { kept } => self.replay_restore(step, kept),
             Work::Withdraw { contents, made } => self.replay_withdraw(step, *contents, *made),
             Work::Undelete { kept, contents } => self.replay_undelete(step, kept, *contents),
-            Work::DropArchive { source, contents } => self.replay_drop_archive(step, &top, source, *contents),
+            Work::DropArchive { source, contents } => {
+                self.replay_drop_archive(step, &top, source, *contents)
+            }
             Work::Rename { to } => self.rename(&step.path, to),
-            _ => Err(Refusal::invalid("the record of the way back is damaged", "plan what is needed now")),
+            _ => Err(Refusal::invalid(
+                "the record of the way back is damaged",
+                "plan what is needed now",
+            )),
         }
     }
 
     /// Whether an earlier step is known to change something in the tree at `path`, or to replace a folder above it.
     fn is_touched(&self, path: &str) -> bool {
         self.files.iter().any(|(other, forecast)| {
-            is_within(other, path) || is_within(path, other) && matches!(forecast, None | Some(Node::Absent))
+            is_within(other, path)
+                || is_within(path, other) && matches!(forecast, None | Some(Node::Absent))
         })
     }
 
@@ -105,7 +142,9 @@ impl Draft<'_> {
     }
 
     fn leave_nothing(&mut self, tree: &Tree) {
-        tree.items.iter().for_each(|item| self.leave_absent(tree.path_of(&item.name)));
+        tree.items
+            .iter()
+            .for_each(|item| self.leave_absent(tree.path_of(&item.name)));
         self.leave_absent(tree.path.clone());
     }
 
@@ -116,7 +155,10 @@ impl Draft<'_> {
             self.rate(risk);
             warning.into_iter().for_each(|warning| self.warn(warning));
             // sshd does not start with host keys that are missing or that others can read.
-            if checker::guards_access(&path) || is_within(&path, "/etc/ssh") || checker::holds_keys(&path) {
+            if checker::guards_access(&path)
+                || is_within(&path, "/etc/ssh")
+                || checker::holds_keys(&path)
+            {
                 self.cuts_access();
             }
         }
@@ -134,7 +176,10 @@ impl Draft<'_> {
     }
 
     fn make_parents(&mut self, path: &str) -> Result<()> {
-        let parent = Path::new(path).parent().and_then(Path::to_str).unwrap_or("/");
+        let parent = Path::new(path)
+            .parent()
+            .and_then(Path::to_str)
+            .unwrap_or("/");
         match self.inspector.is_folder(parent) || self.files.contains_key(parent) {
             true => Ok(()),
             false => self.edit(parent, Edit::Directory(Access::default())),
@@ -142,11 +187,21 @@ impl Draft<'_> {
     }
 
     fn require_kept(&self, kept: &str, path: &str) -> Result<()> {
-        if self.inspector.has_kept(kept) { Ok(()) } else { Err(Refusal::copy_gone(path)) }
+        if self.inspector.has_kept(kept) {
+            Ok(())
+        } else {
+            Err(Refusal::copy_gone(path))
+        }
     }
 
     fn add_idle(&mut self, step: TreeStep) -> Result<()> {
-        self.add_tree(TreeStep { pending: false, ..step }, Vec::new())
+        self.add_tree(
+            TreeStep {
+                pending: false,
+                ..step
+            },
+            Vec::new(),
+        )
     }
 
     fn add_tree(&mut self, step: TreeStep, lines: Vec<String>) -> Result<()> {
@@ -156,7 +211,10 @@ impl Draft<'_> {
         if step.pending {
             self.tree_steps.push(step.clone());
         }
-        self.part.steps.push(Step::Tree(TreeStep { shown: AsPlanned(lines), ..step }));
+        self.part.steps.push(Step::Tree(TreeStep {
+            shown: AsPlanned(lines),
+            ..step
+        }));
         Ok(())
     }
 }
@@ -174,7 +232,14 @@ impl Refusal {
 }
 
 fn is_setting(path: &str) -> bool {
-    ["/etc", "/run/systemd", "/usr/lib/systemd", "/usr/local/lib/systemd"].iter().any(|top| is_within(path, top))
+    [
+        "/etc",
+        "/run/systemd",
+        "/usr/lib/systemd",
+        "/usr/local/lib/systemd",
+    ]
+    .iter()
+    .any(|top| is_within(path, top))
 }
 
 /// Tree steps show no content and run no checker, so they may not put settings in place or empty them.
@@ -183,13 +248,20 @@ fn refuse_settings(path: &str) -> Result<()> {
         return Ok(());
     }
     Err(Refusal::invalid(
-        format!("{} is among the system's settings, where a change is shown and checked file by file", word(path)),
+        format!(
+            "{} is among the system's settings, where a change is shown and checked file by file",
+            word(path)
+        ),
         "use file.write, file.copy or file.delete on each file",
     ))
 }
 
 fn refuse_mounts(tree: &Tree) -> Result<()> {
-    let mount = if tree.is_mount_point { Some(Path::new("")) } else { tree.mounts.first().map(|it| &**it) };
+    let mount = if tree.is_mount_point {
+        Some(Path::new(""))
+    } else {
+        tree.mounts.first().map(|it| &**it)
+    };
     mount.map_or(Ok(()), |mount| {
         Err(Refusal::invalid(
             format!("{} is a mount point", word(&tree.path_of(mount))),
@@ -206,20 +278,36 @@ fn require_kind(tree: &Tree, kind: EntryKind, hint: &str) -> Result<()> {
         EntryKind::Link => "a link",
         EntryKind::Other => "a device, a socket or a pipe",
     };
-    match tree.top().map(|top| top.kind).filter(|found| *found != kind) {
-        Some(found) => {
-            Err(Refusal::invalid(format!("{} is {}, not {}", word(&tree.path), name(found), name(kind)), hint))
-        }
+    match tree
+        .top()
+        .map(|top| top.kind)
+        .filter(|found| *found != kind)
+    {
+        Some(found) => Err(Refusal::invalid(
+            format!(
+                "{} is {}, not {}",
+                word(&tree.path),
+                name(found),
+                name(kind)
+            ),
+            hint,
+        )),
         None => Ok(()),
     }
 }
 
 fn missing(path: &str) -> Refusal {
-    Refusal::invalid(format!("{} does not exist", word(path)), "check the path with file.list")
+    Refusal::invalid(
+        format!("{} does not exist", word(path)),
+        "check the path with file.list",
+    )
 }
 
 fn taken(path: &str) -> Refusal {
-    Refusal::invalid(format!("{} already exists", word(path)), "choose another path, or delete it in an earlier step")
+    Refusal::invalid(
+        format!("{} already exists", word(path)),
+        "choose another path, or delete it in an earlier step",
+    )
 }
 
 /// Such as `2 folders, 14 files, 1.2 MB`.
@@ -239,30 +327,53 @@ fn tally_of(entries: impl Iterator<Item = (EntryKind, u64)>) -> String {
         (EntryKind::Link, "link"),
         (EntryKind::Other, "special file"),
     ];
-    let counted = kinds.into_iter().filter_map(|(kind, noun)| match counts[kind as usize] {
-        0 => None,
-        1 => Some(format!("1 {noun}")),
-        count => Some(format!("{count} {noun}s")),
-    });
+    let counted = kinds
+        .into_iter()
+        .filter_map(|(kind, noun)| match counts[kind as usize] {
+            0 => None,
+            1 => Some(format!("1 {noun}")),
+            count => Some(format!("{count} {noun}s")),
+        });
     counted.chain([size(bytes)]).collect::<Vec<_>>().join(", ")
 }
 
 fn sample(lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
-    let more = lines.len().checked_sub(SAMPLE).filter(|more| *more > 0).map(|more| format!("and {more} more"));
-    lines.take(SAMPLE).chain(more).map(|line| format!("  {line}")).collect()
+    let more = lines
+        .len()
+        .checked_sub(SAMPLE)
+        .filter(|more| *more > 0)
+        .map(|more| format!("and {more} more"));
+    lines
+        .take(SAMPLE)
+        .chain(more)
+        .map(|line| format!("  {line}"))
+        .collect()
 }
 
 /// The largest of the entries that are not folders.
 fn largest<'i>(tree: &Tree, items: impl IntoIterator<Item = &'i Item>) -> Vec<String> {
-    let mut files: Vec<_> = items.into_iter().filter(|item| item.kind != EntryKind::Directory).collect();
+    let mut files: Vec<_> = items
+        .into_iter()
+        .filter(|item| item.kind != EntryKind::Directory)
+        .collect();
     files.sort_by_key(|item| std::cmp::Reverse(item.bytes));
-    sample(files.iter().map(|item| format!("{} ({})", word(&tree.path_of(&item.name)), size(item.bytes))))
+    sample(
+        files
+            .iter()
+            .map(|item| format!("{} ({})", word(&tree.path_of(&item.name)), size(item.bytes))),
+    )
 }
 
 fn mounts_left(tree: &Tree) -> Vec<String> {
-    sample(tree.mounts.iter().map(|it| format!("Left out, as a mount point: {}", word(&tree.path_of(it)))))
+    sample(
+        tree.mounts
+            .iter()
+            .map(|it| format!("Left out, as a mount point: {}", word(&tree.path_of(it)))),
+    )
 }
 
 fn caveat(may_differ: bool) -> Option<String> {
-    may_differ.then(|| "That is what is there now; the step also covers what earlier steps put there.".into())
+    may_differ.then(|| {
+        "That is what is there now; the step also covers what earlier steps put there.".into()
+    })
 }

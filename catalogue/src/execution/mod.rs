@@ -12,7 +12,9 @@ const MAX_DEPTH: usize = 8;
 /// The kernel looks up no longer path.
 pub const MAX_PATH_BYTES: usize = 4096;
 
-const SHELLS: [&str; 9] = ["sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh"];
+const SHELLS: [&str; 9] = [
+    "sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "csh", "tcsh",
+];
 /// These run a file that is named to them, or else one that they find in the working folder.
 const INTERPRETERS: [&str; 33] = [
     "python",
@@ -123,8 +125,8 @@ const CODE_VARIABLES: [&str; 13] = [
 ];
 /// Scripts, and settings that can name a program.
 const CODE_ENDINGS: [&str; 22] = [
-    "sh", "bash", "py", "pl", "rb", "js", "mjs", "ts", "php", "lua", "awk", "sed", "jar", "so", "mk", "sql", "conf",
-    "cfg", "ini", "yml", "yaml", "toml",
+    "sh", "bash", "py", "pl", "rb", "js", "mjs", "ts", "php", "lua", "awk", "sed", "jar", "so",
+    "mk", "sql", "conf", "cfg", "ini", "yml", "yaml", "toml",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -152,7 +154,10 @@ impl Inputs {
     pub fn starting_in(working_folder: &str) -> Self {
         // Each relative input gets a copy of it.
         let working_folder = crate::text::prefix(working_folder, MAX_PATH_BYTES).into();
-        Self { found: Vec::new(), working_folder }
+        Self {
+            found: Vec::new(),
+            working_folder,
+        }
     }
 
     pub fn into_vec(self) -> Vec<Input> {
@@ -172,7 +177,10 @@ impl Inputs {
         if let Some((name, value)) = assignment.split_once('=')
             && CODE_VARIABLES.contains(&name.trim())
         {
-            for path in value.split([':', ' ', '"', '\'']).filter(|path| !path.is_empty()) {
+            for path in value
+                .split([':', ' ', '"', '\''])
+                .filter(|path| !path.is_empty())
+            {
                 self.add(path, Role::Code);
             }
         }
@@ -183,7 +191,10 @@ impl Inputs {
         if path.is_empty() || path.starts_with('$') {
             return;
         }
-        let path = Path::new(&self.working_folder).join(path).to_string_lossy().into_owned();
+        let path = Path::new(&self.working_folder)
+            .join(path)
+            .to_string_lossy()
+            .into_owned();
         self.found.push(Input { path, role });
     }
 
@@ -196,7 +207,9 @@ impl Inputs {
     }
 
     fn command(&mut self, words: &[String], depth: usize) {
-        let Some((program, arguments)) = words.split_first() else { return };
+        let Some((program, arguments)) = words.split_first() else {
+            return;
+        };
         if program.contains('/') {
             self.add(program, Role::Code);
         }
@@ -240,21 +253,29 @@ impl Inputs {
     }
 
     fn interpreter(&mut self, name: &str, arguments: &[String]) {
-        let inline = arguments.iter().position(|word| ["-c", "-e", "-r", "-m"].contains(&&**word));
+        let inline = arguments
+            .iter()
+            .position(|word| ["-c", "-e", "-r", "-m"].contains(&&**word));
         let before_inline = &arguments[..inline.unwrap_or(arguments.len())];
         let mut operands = before_inline.iter().filter(|word| !word.starts_with('-'));
         match operands.find(|word| word.contains('/') || has_code_ending(word)) {
             Some(script) => {
-                script.split(':').for_each(|path| self.add(path, Role::Code));
+                script
+                    .split(':')
+                    .for_each(|path| self.add(path, Role::Code));
                 // Python imports from the script's folder before any other.
                 if name == "python" && has_code_ending(script) {
-                    self.add(&Path::new(script).with_file_name(".").to_string_lossy(), Role::Code);
+                    self.add(
+                        &Path::new(script).with_file_name(".").to_string_lossy(),
+                        Role::Code,
+                    );
                 }
             }
             None => self.add(".", Role::Code),
         }
         for word in arguments {
-            word.split([' ', '"', '\'', '(', ')', ',', ';']).for_each(|piece| self.add_argument(piece));
+            word.split([' ', '"', '\'', '(', ')', ',', ';'])
+                .for_each(|piece| self.add_argument(piece));
         }
     }
 
@@ -263,8 +284,12 @@ impl Inputs {
         let mut awaits_lock_file = name == "flock";
         let mut has_met_unknown = false;
         for (index, word) in arguments.iter().enumerate() {
-            if ["-c", "--command"].contains(&&**word) && ["flock", "su", "runuser"].contains(&name) {
-                return arguments.get(index + 1).into_iter().for_each(|text| self.shell_text(text, depth + 1));
+            if ["-c", "--command"].contains(&&**word) && ["flock", "su", "runuser"].contains(&name)
+            {
+                return arguments
+                    .get(index + 1)
+                    .into_iter()
+                    .for_each(|text| self.shell_text(text, depth + 1));
             }
             if word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
                 continue;
@@ -287,25 +312,42 @@ impl Inputs {
         let commands = shell::commands(text);
         // As in `cat script | sh` and `eval "$(cat script)"`.
         let runs_its_input = commands.iter().any(|command| match &command.words[..] {
-            [program, options @ ..] if matches!(kind_of(program), Kind::Shell | Kind::Interpreter) => {
+            [program, options @ ..]
+                if matches!(kind_of(program), Kind::Shell | Kind::Interpreter) =>
+            {
                 options.iter().all(|word| word.starts_with('-'))
             }
             [program, ..] => program == "eval",
             [] => false,
         });
-        for shell::Command { variables, words, input } in &commands {
-            variables.iter().for_each(|assignment| self.add_variable(assignment));
+        for shell::Command {
+            variables,
+            words,
+            input,
+        } in &commands
+        {
+            variables
+                .iter()
+                .for_each(|assignment| self.add_variable(assignment));
             if let Some(file) = input.as_ref().filter(|_| runs_its_input) {
                 self.add(file, Role::Code);
             }
             match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
                 ["cd", folder, ..] => {
-                    self.working_folder = Path::new(&self.working_folder).join(folder).to_string_lossy().into_owned();
-                    self.working_folder.truncate(crate::text::prefix(&self.working_folder, MAX_PATH_BYTES).len());
+                    self.working_folder = Path::new(&self.working_folder)
+                        .join(folder)
+                        .to_string_lossy()
+                        .into_owned();
+                    self.working_folder
+                        .truncate(crate::text::prefix(&self.working_folder, MAX_PATH_BYTES).len());
                 }
                 ["." | "source", script, ..] => self.add(script, Role::Code),
-                ["cat", ref files @ ..] if runs_its_input => files.iter().for_each(|file| self.add(file, Role::Code)),
-                ["export", ref assignments @ ..] => assignments.iter().for_each(|one| self.add_variable(one)),
+                ["cat", ref files @ ..] if runs_its_input => {
+                    files.iter().for_each(|file| self.add(file, Role::Code))
+                }
+                ["export", ref assignments @ ..] => {
+                    assignments.iter().for_each(|one| self.add_variable(one))
+                }
                 _ => self.command(words, depth + 1),
             }
         }
@@ -340,7 +382,8 @@ fn name_of(program: &str) -> &str {
 }
 
 pub fn has_code_ending(path: &str) -> bool {
-    path.rsplit_once('.').is_some_and(|(_, ending)| CODE_ENDINGS.contains(&ending))
+    path.rsplit_once('.')
+        .is_some_and(|(_, ending)| CODE_ENDINGS.contains(&ending))
 }
 
 #[cfg(test)]
@@ -350,8 +393,13 @@ mod tests {
     fn code_of(text: &str) -> Vec<String> {
         let mut inputs = Inputs::starting_in("/work");
         inputs.add_shell_text(text);
-        let code = inputs.into_vec().into_iter().filter(|input| input.role == Role::Code);
-        code.map(|input| input.path).filter(|path| !path.starts_with("/usr/") && !path.starts_with("/bin/")).collect()
+        let code = inputs
+            .into_vec()
+            .into_iter()
+            .filter(|input| input.role == Role::Code);
+        code.map(|input| input.path)
+            .filter(|path| !path.starts_with("/usr/") && !path.starts_with("/bin/"))
+            .collect()
     }
 
     #[test]
@@ -379,9 +427,12 @@ mod tests {
 
     #[test]
     fn data_is_not_taken_for_code() {
-        for text in
-            ["tar -czf /tmp/a.tgz /home/a", "date >>/tmp/log 2>&1", "nice rsync -a /home/a/ /b", "nice mytool /home/a"]
-        {
+        for text in [
+            "tar -czf /tmp/a.tgz /home/a",
+            "date >>/tmp/log 2>&1",
+            "nice rsync -a /home/a/ /b",
+            "nice mytool /home/a",
+        ] {
             assert_eq!(code_of(text), [""; 0], "{text}");
         }
     }

@@ -1,7 +1,9 @@
 //! Just enough of the shell's syntax to tell, in a line of a job, which words are commands.
 
 /// These come before a command without being one.
-const KEYWORDS: [&str; 10] = ["if", "then", "elif", "else", "while", "until", "do", "!", "{", "}"];
+const KEYWORDS: [&str; 10] = [
+    "if", "then", "elif", "else", "while", "until", "do", "!", "{", "}",
+];
 
 #[derive(Default)]
 pub struct Command {
@@ -32,7 +34,11 @@ pub fn commands(text: &str) -> Vec<Command> {
             (Some(open), _) if character == open => quote = None,
             (Some('\''), _) => reader.word.push(character),
             (_, '\\') => reader.word.extend(characters.next()),
-            (None, _) if nesting.last().is_some_and(|(closing, _)| *closing == character) => {
+            (None, _)
+                if nesting
+                    .last()
+                    .is_some_and(|(closing, _)| *closing == character) =>
+            {
                 quote = nesting.pop().and_then(|(_, outer)| outer);
                 reader.end_command();
             }
@@ -71,7 +77,12 @@ impl Reader {
             Some('<') => self.command.input = Some(word),
             Some(_) => {}
             None if is_first && KEYWORDS.contains(&&*word) => {}
-            None if is_first && word.split('/').next().is_some_and(|start| start.contains('=')) => {
+            None if is_first
+                && word
+                    .split('/')
+                    .next()
+                    .is_some_and(|start| start.contains('=')) =>
+            {
                 self.command.variables.push(word);
             }
             None => self.command.words.push(word),

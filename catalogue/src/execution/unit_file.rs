@@ -19,7 +19,10 @@ impl Use {
     pub fn by(user: &str, input: Input) -> Self {
         // No account has a longer name, and each input gets a copy of it.
         const MAX_NAME_BYTES: usize = 256;
-        Self { input, user: crate::text::prefix(user, MAX_NAME_BYTES).into() }
+        Self {
+            input,
+            user: crate::text::prefix(user, MAX_NAME_BYTES).into(),
+        }
     }
 }
 
@@ -27,8 +30,11 @@ impl UnitFile {
     /// Adds the settings of the unit's next file.
     pub fn read(&mut self, text: &str) {
         let mut statement = String::new();
-        for line in
-            text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']))
+        for line in text
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.starts_with(['#', ';']))
         {
             if let Some(start) = line.strip_suffix('\\') {
                 statement.extend([start, " "]);
@@ -51,7 +57,11 @@ impl UnitFile {
     pub fn all(&self, key: &str) -> Vec<&str> {
         let mut values = Vec::new();
         for (_, value) in self.settings.iter().filter(|(name, _)| name == key) {
-            if value.is_empty() { values.clear() } else { values.push(value.as_str()) }
+            if value.is_empty() {
+                values.clear()
+            } else {
+                values.push(value.as_str())
+            }
         }
         values
     }
@@ -76,7 +86,11 @@ impl UnitFile {
             "SupplementaryGroups",
             "SystemCallFilter",
         ];
-        let mut values = self.settings.iter().filter(|(name, _)| name == key).map(|(_, value)| value);
+        let mut values = self
+            .settings
+            .iter()
+            .filter(|(name, _)| name == key)
+            .map(|(_, value)| value);
         if LISTS.iter().any(|start| key.starts_with(start)) {
             return values.any(String::is_empty) && self.all(key) != earlier.all(key);
         }
@@ -89,16 +103,23 @@ impl UnitFile {
 
     /// Whether it counts as active once its programs have ended.
     pub fn remains_after_exit(&self) -> bool {
-        self.get("RemainAfterExit").is_some_and(|value| ["yes", "true", "on", "1"].contains(&&*value.to_lowercase()))
+        self.get("RemainAfterExit")
+            .is_some_and(|value| ["yes", "true", "on", "1"].contains(&&*value.to_lowercase()))
     }
 
     /// The `NAME=value` of each variable in an `Environment=` line.
     pub fn variables(&self) -> Vec<String> {
-        self.all("Environment").into_iter().flat_map(words).collect()
+        self.all("Environment")
+            .into_iter()
+            .flat_map(words)
+            .collect()
     }
 
     pub fn environment_files(&self) -> Vec<&str> {
-        self.all("EnvironmentFile").into_iter().map(|path| path.trim_start_matches('-')).collect()
+        self.all("EnvironmentFile")
+            .into_iter()
+            .map(|path| path.trim_start_matches('-'))
+            .collect()
     }
 
     /// Every command, and whether it keeps root's rights whatever `User=` says.
@@ -116,34 +137,73 @@ impl UnitFile {
         let mut commands = Vec::new();
         for line in KEYS.into_iter().flat_map(|key| self.all(key)) {
             for command in words(line).split(|word| word == ";") {
-                let Some((first, arguments)) = command.split_first() else { continue };
+                let Some((first, arguments)) = command.split_first() else {
+                    continue;
+                };
                 let program = first.trim_start_matches(['-', '@', ':', '+', '!', '|']);
                 let prefixes = &first[..first.len() - program.len()];
                 // With `@`, the second word is only the name that the program sees as its own.
-                let arguments = arguments.iter().skip(usize::from(prefixes.contains('@'))).cloned();
-                commands
-                    .push(([program.to_owned()].into_iter().chain(arguments).collect(), prefixes.contains(['+', '!'])));
+                let arguments = arguments
+                    .iter()
+                    .skip(usize::from(prefixes.contains('@')))
+                    .cloned();
+                commands.push((
+                    [program.to_owned()].into_iter().chain(arguments).collect(),
+                    prefixes.contains(['+', '!']),
+                ));
             }
         }
         commands
     }
 
     pub fn uses(&self) -> Vec<Use> {
-        let user = self.get("User").filter(|user| *user != "0").unwrap_or("root");
-        let folder = self.get("WorkingDirectory").map(|folder| folder.trim_start_matches('-'));
-        let folder = folder.filter(|folder| folder.starts_with('/')).unwrap_or("/");
-        let as_root = |path: &str| Use { input: Input { path: path.into(), role: Role::Code }, user: "root".into() };
+        let user = self
+            .get("User")
+            .filter(|user| *user != "0")
+            .unwrap_or("root");
+        let folder = self
+            .get("WorkingDirectory")
+            .map(|folder| folder.trim_start_matches('-'));
+        let folder = folder
+            .filter(|folder| folder.starts_with('/'))
+            .unwrap_or("/");
+        let as_root = |path: &str| Use {
+            input: Input {
+                path: path.into(),
+                role: Role::Code,
+            },
+            user: "root".into(),
+        };
 
         // systemd itself reads these, and follows any link.
         let mut uses: Vec<_> = self.environment_files().into_iter().map(as_root).collect();
-        uses.extend(self.get("RootDirectory").into_iter().chain(self.get("RootImage")).map(as_root));
+        uses.extend(
+            self.get("RootDirectory")
+                .into_iter()
+                .chain(self.get("RootImage"))
+                .map(as_root),
+        );
         let mut add = |inputs: Inputs, user: &str| {
-            uses.extend(inputs.into_vec().into_iter().map(|input| Use::by(user, input)));
+            uses.extend(
+                inputs
+                    .into_vec()
+                    .into_iter()
+                    .map(|input| Use::by(user, input)),
+            );
         };
         let commands = self.commands();
         let mut environment = Inputs::starting_in(folder);
-        self.variables().iter().for_each(|variable| environment.add_variable(variable));
-        add(environment, if commands.iter().any(|(_, is_privileged)| *is_privileged) { "root" } else { user });
+        self.variables()
+            .iter()
+            .for_each(|variable| environment.add_variable(variable));
+        add(
+            environment,
+            if commands.iter().any(|(_, is_privileged)| *is_privileged) {
+                "root"
+            } else {
+                user
+            },
+        );
         for (words, is_privileged) in commands {
             let mut inputs = Inputs::starting_in(folder);
             inputs.add_command(&words);
@@ -171,7 +231,11 @@ fn words(line: &str) -> Vec<String> {
             _ => word.get_or_insert_default().push(character),
         }
     }
-    words.into_iter().chain(word).map(|word| word.replace("%%", "%").replace("$$", "$")).collect()
+    words
+        .into_iter()
+        .chain(word)
+        .map(|word| word.replace("%%", "%").replace("$$", "$"))
+        .collect()
 }
 
 #[cfg(test)]
@@ -183,7 +247,11 @@ mod tests {
         let mut unit = UnitFile::default();
         unit.read("[Service]\r\nUser=shop\r\nExecStart=/old\r\nExecStartPre=+/prepare\r\n");
         unit.read("[Service]\nExecStart=\nExecStart=-/bin/sh \\\n# why\n  \"/my job\"\n");
-        let uses: Vec<_> = unit.uses().into_iter().map(|one| format!("{} {}", one.user, one.input.path)).collect();
+        let uses: Vec<_> = unit
+            .uses()
+            .into_iter()
+            .map(|one| format!("{} {}", one.user, one.input.path))
+            .collect();
         assert_eq!(uses, ["root /prepare", "shop /bin/sh", "shop /my job"]);
     }
 }

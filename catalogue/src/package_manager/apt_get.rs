@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, apt_pins, field, is_own, lines, literal,
-    opener, unreadable,
+    Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, apt_pins, field, is_own,
+    lines, literal, opener, unreadable,
 };
 use crate::step::{Move, Packages, Run};
 use crate::{Command, Draft, Fact, Host, Program, Refusal, Result, text};
@@ -13,7 +13,11 @@ pub(super) struct Apt;
 
 /// Without this, a name that matches no package is tried as a regular expression.
 pub(super) const EXACT_NAMES: &str = "-oAPT::Cmd::Pattern-Only=true";
-const UNATTENDED: [&str; 3] = ["-oDPkg::Lock::Timeout=60", "-oDpkg::Use-Pty=0", "-oDpkg::Options::=--force-confold"];
+const UNATTENDED: [&str; 3] = [
+    "-oDPkg::Lock::Timeout=60",
+    "-oDpkg::Use-Pty=0",
+    "-oDpkg::Options::=--force-confold",
+];
 
 impl Backend for Apt {
     fn locks(&self) -> &'static [Lock] {
@@ -27,8 +31,13 @@ impl Backend for Apt {
 
     fn interruption(&self, host: &dyn Host) -> Result<Option<String>> {
         let journal = host.list("/var/lib/dpkg/updates").unwrap_or_default();
-        let has_journal = journal.iter().any(|entry| entry.name.bytes().all(|byte| byte.is_ascii_digit()));
-        let unfinished: Vec<_> = unfinished(host)?.into_iter().map(|record| record.name).collect();
+        let has_journal = journal
+            .iter()
+            .any(|entry| entry.name.bytes().all(|byte| byte.is_ascii_digit()));
+        let unfinished: Vec<_> = unfinished(host)?
+            .into_iter()
+            .map(|record| record.name)
+            .collect();
         // A run that is still going looks the same, but for its lock.
         if !has_journal && unfinished.is_empty() || opener(host, "/var/lib/dpkg/lock*")?.is_some() {
             return Ok(None);
@@ -36,14 +45,28 @@ impl Backend for Apt {
         Ok(Some(match &unfinished[..] {
             [] => "dpkg was interrupted".into(),
             [name] => format!("dpkg was interrupted and left {name} unfinished"),
-            [name, others @ ..] => format!("dpkg was interrupted and left {name} and {} more unfinished", others.len()),
+            [name, others @ ..] => format!(
+                "dpkg was interrupted and left {name} and {} more unfinished",
+                others.len()
+            ),
         }))
     }
 
     fn inventory(&self, host: &dyn Host) -> Result<Inventory> {
-        let automatic = lines(&host.query(&Program::AptMark.with(["showauto"]))?.text()?).into_iter().collect();
-        let mut inventory = Inventory { automatic, ..Inventory::default() };
-        for Record { name, status, version, .. } in records(host)? {
+        let automatic = lines(&host.query(&Program::AptMark.with(["showauto"]))?.text()?)
+            .into_iter()
+            .collect();
+        let mut inventory = Inventory {
+            automatic,
+            ..Inventory::default()
+        };
+        for Record {
+            name,
+            status,
+            version,
+            ..
+        } in records(host)?
+        {
             match &*status {
                 "not-installed" => {}
                 "config-files" => drop(inventory.leftovers.insert(name)),
@@ -57,11 +80,15 @@ impl Backend for Apt {
         if !names.iter().any(|name| name.contains(':')) {
             return Ok(names.to_vec());
         }
-        let native = host.query(&Program::Dpkg.with(["--print-architecture"]))?.text()?;
+        let native = host
+            .query(&Program::Dpkg.with(["--print-architecture"]))?
+            .text()?;
         let own = [native.trim(), "all", "native", "any"];
         let plain = |name: &String| match name.split_once(':') {
             // apt reads a trailing dash as "remove this".
-            Some((stem, architecture)) if own.contains(&architecture) && is_whole_name(stem) => stem.to_owned(),
+            Some((stem, architecture)) if own.contains(&architecture) && is_whole_name(stem) => {
+                stem.to_owned()
+            }
             _ => name.clone(),
         };
         Ok(names.iter().map(plain).collect())
@@ -71,20 +98,34 @@ impl Backend for Apt {
         let asked: HashSet<_> = names.iter().collect();
         let mut providers = Providers::new();
         for record in records(host)?.into_iter().filter(Record::is_present) {
-            for alias in record.aliases().into_iter().filter(|alias| asked.contains(alias)) {
-                providers.entry(alias).or_default().push(record.name.clone());
+            for alias in record
+                .aliases()
+                .into_iter()
+                .filter(|alias| asked.contains(alias))
+            {
+                providers
+                    .entry(alias)
+                    .or_default()
+                    .push(record.name.clone());
             }
         }
         Ok(providers)
     }
 
     fn held(&self, host: &dyn Host) -> Result<HashSet<String>> {
-        Ok(lines(&host.query(&Program::AptMark.with(["showhold"]))?.text()?).into_iter().collect())
+        Ok(
+            lines(&host.query(&Program::AptMark.with(["showhold"]))?.text()?)
+                .into_iter()
+                .collect(),
+        )
     }
 
     fn restraint(&self, host: &dyn Host, names: &[String]) -> Result<Option<String>> {
         let asked: HashSet<_> = names.iter().map(String::as_str).collect();
-        let is_foreign_twin = |held: &String| held.split_once(':').is_some_and(|(stem, _)| asked.contains(stem));
+        let is_foreign_twin = |held: &String| {
+            held.split_once(':')
+                .is_some_and(|(stem, _)| asked.contains(stem))
+        };
         let twins = self.held(host)?.into_iter().filter(is_foreign_twin);
         match twins.filter(|twin| !asked.contains(twin.as_str())).min() {
             Some(twin) => Ok(Some(format!("{} is held", text::word(&twin)))),
@@ -93,7 +134,11 @@ impl Backend for Apt {
     }
 
     fn available(&self, host: &dyn Host, names: &[String]) -> Result<BTreeMap<String, String>> {
-        let report = format!("\n{}", host.query(&Program::AptCache.with(["policy", EXACT_NAMES]).args(names))?.text()?);
+        let report = format!(
+            "\n{}",
+            host.query(&Program::AptCache.with(["policy", EXACT_NAMES]).args(names))?
+                .text()?
+        );
         let candidate = |name: &String| {
             let version = field(report.split_once(&format!("\n{name}:\n"))?.1, "Candidate")?;
             (version != "(none)").then(|| (name.clone(), version.to_owned()))
@@ -102,7 +147,11 @@ impl Backend for Apt {
     }
 
     fn updates(&self, host: &dyn Host) -> Result<Vec<Update>> {
-        Ok(parse_updates(&host.query(&Program::AptGet.with(["dist-upgrade", "--simulate"]))?.text()?))
+        Ok(parse_updates(
+            &host
+                .query(&Program::AptGet.with(["dist-upgrade", "--simulate"]))?
+                .text()?,
+        ))
     }
 
     fn updates_despite_holds(&self, host: &dyn Host) -> Result<Vec<Update>> {
@@ -112,7 +161,11 @@ impl Backend for Apt {
 
     fn missing_list(&self, host: &dyn Host, only: Option<&str>) -> Result<Option<String>> {
         let mut targets = Program::AptGet
-            .with(["indextargets", "--no-release-info", "--format=$(METAKEY) $(FILENAME) $(SOURCESENTRY)"])
+            .with([
+                "indextargets",
+                "--no-release-info",
+                "--format=$(METAKEY) $(FILENAME) $(SOURCESENTRY)",
+            ])
             .arg("Created-By: Packages");
         if let Some(file) = only {
             targets = targets.args(only_source(file));
@@ -123,41 +176,74 @@ impl Backend for Apt {
         }
         let lists: Option<Vec<_>> = output.stdout.lines().map(List::parse).collect();
         let lists = lists.ok_or_else(|| unreadable(Program::AptGet))?;
-        let Some(first) = lists.first() else { return Ok(only.map(text::word)) };
+        let Some(first) = lists.first() else {
+            return Ok(only.map(text::word));
+        };
         // It is sorted by name.
         let fetched = host.list(first.folder).unwrap_or_default();
         // apt keeps no file for a list that is empty, but then it has the repository's release file.
         let is_fetched = |list: &&List| {
-            let next = fetched.get(fetched.partition_point(|entry| entry.name.as_str() < list.prefix));
+            let next =
+                fetched.get(fetched.partition_point(|entry| entry.name.as_str() < list.prefix));
             next.is_some_and(|entry| entry.name.starts_with(list.prefix))
         };
-        Ok(lists.iter().find(|list| !is_fetched(list)).map(|list| text::word(list.source)))
+        Ok(lists
+            .iter()
+            .find(|list| !is_fetched(list))
+            .map(|list| text::word(list.source)))
     }
 
     fn search(&self, host: &dyn Host, word: &str) -> Result<BTreeMap<String, String>> {
-        let found = host.query(&Program::AptCache.with(["search", &literal(word)]))?.text()?;
+        let found = host
+            .query(&Program::AptCache.with(["search", &literal(word)]))?
+            .text()?;
         let summaries = found.lines().filter_map(|line| line.split_once(" - "));
-        Ok(summaries.map(|(name, summary)| (name.into(), summary.into())).collect())
+        Ok(summaries
+            .map(|(name, summary)| (name.into(), summary.into()))
+            .collect())
     }
 
     fn owners(&self, host: &dyn Host, path: &str) -> Result<Vec<String>> {
         // dpkg knows a file only by the path that it was packed under, though /bin and /usr/bin are one folder.
-        let merged = |path: &str| ["/bin/", "/sbin/", "/lib/", "/lib64/"].iter().any(|top| path.starts_with(top));
+        let merged = |path: &str| {
+            ["/bin/", "/sbin/", "/lib/", "/lib64/"]
+                .iter()
+                .any(|top| path.starts_with(top))
+        };
         let twin = match path.strip_prefix("/usr") {
             Some(short) => merged(short).then(|| short.to_owned()),
             None => merged(path).then(|| format!("/usr{path}")),
         };
-        let escaped =
-            |path: &str| path.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?").replace('[', r"\[");
-        let search = Program::DpkgQuery.with(["--search", &escaped(path)]).args(twin.as_deref().map(escaped));
+        let escaped = |path: &str| {
+            path.replace('\\', r"\\")
+                .replace('*', r"\*")
+                .replace('?', r"\?")
+                .replace('[', r"\[")
+        };
+        let search = Program::DpkgQuery
+            .with(["--search", &escaped(path)])
+            .args(twin.as_deref().map(escaped));
         let found = host.query(&search)?.stdout;
-        let lists = found.lines().filter(|line| !line.contains("diversion ")).filter_map(|line| line.split_once(": /"));
-        Ok(lists.flat_map(|(names, _)| names.split(", ")).map(str::to_owned).collect())
+        let lists = found
+            .lines()
+            .filter(|line| !line.contains("diversion "))
+            .filter_map(|line| line.split_once(": /"));
+        Ok(lists
+            .flat_map(|(names, _)| names.split(", "))
+            .map(str::to_owned)
+            .collect())
     }
 
     fn unneeded(&self, host: &dyn Host, earlier: &Packages) -> Result<Vec<String>> {
-        let moves = simulation(host, &request(host, earlier, &["--simulate", "--autoremove"], true)?)?;
-        Ok(parse_simulation(&moves).into_iter().filter(|one| one.to.is_none()).map(|one| one.name).collect())
+        let moves = simulation(
+            host,
+            &request(host, earlier, &["--simulate", "--autoremove"], true)?,
+        )?;
+        Ok(parse_simulation(&moves)
+            .into_iter()
+            .filter(|one| one.to.is_none())
+            .map(|one| one.name)
+            .collect())
     }
 
     fn stages(&self, step: &Packages) -> Vec<Packages> {
@@ -165,15 +251,25 @@ impl Backend for Apt {
     }
 
     fn simulate_stage(&self, host: &dyn Host, stage: &Packages) -> Result<Vec<Move>> {
-        Ok(parse_simulation(&simulation(host, &request(host, stage, &["--simulate"], stage.may_remove())?)?))
+        Ok(parse_simulation(&simulation(
+            host,
+            &request(host, stage, &["--simulate"], stage.may_remove())?,
+        )?))
     }
 
     fn sizes(&self, host: &dyn Host, moves: &[Move]) -> Result<BTreeMap<String, u64>> {
-        let versions = moves.iter().filter_map(|one| Some(format!("{}={}", one.name, one.version()?)));
-        let records = host.query(&Program::AptCache.with(["show", EXACT_NAMES]).args(versions))?.stdout;
+        let versions = moves
+            .iter()
+            .filter_map(|one| Some(format!("{}={}", one.name, one.version()?)));
+        let records = host
+            .query(&Program::AptCache.with(["show", EXACT_NAMES]).args(versions))?
+            .stdout;
         let size = |record| {
             let kibibytes: u64 = field(record, "Installed-Size")?.parse().ok()?;
-            Some((field(record, "Package")?.into(), kibibytes.checked_mul(1024)?))
+            Some((
+                field(record, "Package")?.into(),
+                kibibytes.checked_mul(1024)?,
+            ))
         };
         Ok(records.split("\n\n").filter_map(size).collect())
     }
@@ -194,37 +290,73 @@ impl Backend for Apt {
         let clean = Program::AptGet.with(["clean"]);
         // It starts with `Del FOLDER/* FOLDER/partial/*`.
         let report = host.query(&clean.clone().arg("--simulate"))?.text()?;
-        let deletion = report.lines().find_map(|line| line.strip_prefix("Del ")?.split_once("/* "));
+        let deletion = report
+            .lines()
+            .find_map(|line| line.strip_prefix("Del ")?.split_once("/* "));
         let (folder, _) = deletion.ok_or_else(|| unreadable(Program::AptGet))?;
         let loses = "the downloaded package files are deleted";
-        Ok(Cache { folders: vec![folder.into()], pattern: "*.deb", clean: Some(clean), loses })
+        Ok(Cache {
+            folders: vec![folder.into()],
+            pattern: "*.deb",
+            clean: Some(clean),
+            loses,
+        })
     }
 
     fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()> {
-        let mark = |held| Program::AptMark.with([if held { "hold" } else { "unhold" }, EXACT_NAMES, name]);
-        let fact = Fact::has_line(name, Program::AptMark.with(["showhold"]), name, "held", "not held");
-        plan.run(Run::new(mark(held)).sets(fact, if held { "held" } else { "not held" }).undone_by(mark(!held)))
+        let mark =
+            |held| Program::AptMark.with([if held { "hold" } else { "unhold" }, EXACT_NAMES, name]);
+        let fact = Fact::has_line(
+            name,
+            Program::AptMark.with(["showhold"]),
+            name,
+            "held",
+            "not held",
+        );
+        plan.run(
+            Run::new(mark(held))
+                .sets(fact, if held { "held" } else { "not held" })
+                .undone_by(mark(!held)),
+        )
     }
 
     fn repair(&self, host: &dyn Host, remove: &[String]) -> Result<Vec<Run>> {
         let unfinished = unfinished(host)?;
-        let is_stray =
-            |name: &&String| !unfinished.is_empty() && !unfinished.iter().any(|record| record.name == **name);
+        let is_stray = |name: &&String| {
+            !unfinished.is_empty() && !unfinished.iter().any(|record| record.name == **name)
+        };
         if let Some(name) = remove.iter().find(is_stray) {
-            return Err(Refusal::invalid(format!("{name} is not unfinished"), "use package.remove after the repair"));
+            return Err(Refusal::invalid(
+                format!("{name} is not unfinished"),
+                "use package.remove after the repair",
+            ));
         }
         let remove: &[String] = if unfinished.is_empty() { &[] } else { remove };
-        let damaged = unfinished.into_iter().filter(|record| record.needs_unpacking && !remove.contains(&record.name));
+        let damaged = unfinished
+            .into_iter()
+            .filter(|record| record.needs_unpacking && !remove.contains(&record.name));
         let complete = Program::AptGet
-            .with(["install", "--fix-broken", "--reinstall", "--no-remove", "--yes", "--quiet", EXACT_NAMES])
+            .with([
+                "install",
+                "--fix-broken",
+                "--reinstall",
+                "--no-remove",
+                "--yes",
+                "--quiet",
+                EXACT_NAMES,
+            ])
             .args(UNATTENDED)
             .args(damaged.map(|record| record.name));
         // apt will not start until dpkg has taken in its journal, which it does on any write, even an empty one.
         // `dpkg --configure` cannot come first: it fails if something that is needed was never unpacked.
         let first = match remove {
             [] => Run::new(Program::Dpkg.with(["--set-selections"])),
-            names => Run::new(Program::Dpkg.with(["--remove", "--force-remove-reinstreq"]).args(names))
-                .irreversible("the unfinished packages that are named are removed"),
+            names => Run::new(
+                Program::Dpkg
+                    .with(["--remove", "--force-remove-reinstreq"])
+                    .args(names),
+            )
+            .irreversible("the unfinished packages that are named are removed"),
         };
         Ok(vec![
             first,
@@ -237,7 +369,10 @@ impl Backend for Apt {
 
 /// The options that make apt read no list of sources but `file`.
 pub fn only_source(file: &str) -> [String; 2] {
-    [format!("-oDir::Etc::SourceList={file}"), "-oDir::Etc::SourceParts=-".into()]
+    [
+        format!("-oDir::Etc::SourceList={file}"),
+        "-oDir::Etc::SourceParts=-".into(),
+    ]
 }
 
 fn is_whole_name(stem: &str) -> bool {
@@ -260,11 +395,20 @@ impl<'t> List<'t> {
         let (file, source) = rest.split_once(' ')?;
         let (folder, name) = file.rsplit_once('/')?;
         let (last_separator, _) = name.rmatch_indices('_').nth(key.matches('/').count())?;
-        Some(Self { folder, prefix: &name[..=last_separator], source })
+        Some(Self {
+            folder,
+            prefix: &name[..=last_separator],
+            source,
+        })
     }
 }
 
-fn request(host: &dyn Host, step: &Packages, options: &[&str], may_remove: bool) -> Result<Command> {
+fn request(
+    host: &dyn Host,
+    step: &Packages,
+    options: &[&str],
+    may_remove: bool,
+) -> Result<Command> {
     Ok(Program::AptGet
         .with(["install", "--yes", "--quiet", EXACT_NAMES])
         .args(options)
@@ -278,11 +422,21 @@ fn request(host: &dyn Host, step: &Packages, options: &[&str], may_remove: bool)
 
 /// The packages that `step` upgrades. What is held, or would push another package out, stays as it is.
 fn upgradable(host: &dyn Host, step: &Packages) -> Result<Vec<String>> {
-    let Some(scope) = step.upgrade else { return Ok(Vec::new()) };
-    let all = parse_updates(&simulation(host, &Program::AptGet.with(["upgrade", "--with-new-pkgs", "--simulate"]))?);
+    let Some(scope) = step.upgrade else {
+        return Ok(Vec::new());
+    };
+    let all = parse_updates(&simulation(
+        host,
+        &Program::AptGet.with(["upgrade", "--with-new-pkgs", "--simulate"]),
+    )?);
     let removed: HashSet<_> = step.remove.iter().collect();
-    let wanted = all.into_iter().filter(|update| scope == Upgrade::All || update.security == Some(true));
-    Ok(wanted.map(|update| update.name).filter(|name| !is_own(name) && !removed.contains(name)).collect())
+    let wanted = all
+        .into_iter()
+        .filter(|update| scope == Upgrade::All || update.security == Some(true));
+    Ok(wanted
+        .map(|update| update.name)
+        .filter(|name| !is_own(name) && !removed.contains(name))
+        .collect())
 }
 
 fn simulation(host: &dyn Host, command: &Command) -> Result<String> {
@@ -290,9 +444,20 @@ fn simulation(host: &dyn Host, command: &Command) -> Result<String> {
     if output.succeeded() {
         return Ok(output.stdout);
     }
-    let quotable = ["Unable to", "Package ", "Version ", "Essential ", "Held ", "Packages need", "Unmet ", "dpkg was"];
+    let quotable = [
+        "Unable to",
+        "Package ",
+        "Version ",
+        "Essential ",
+        "Held ",
+        "Packages need",
+        "Unmet ",
+        "dpkg was",
+    ];
     let detail = output.stdout.lines().skip(3).collect::<Vec<_>>().join("\n");
-    Err(Manager::Apt.cannot(&output, "E: ", &quotable).with_detail(detail))
+    Err(Manager::Apt
+        .cannot(&output, "E: ", &quotable)
+        .with_detail(detail))
 }
 
 /// Lines read `Inst name [old] (new origin [arch])`, `Remv name [old]` or `Purg name [old]`.
@@ -305,9 +470,20 @@ fn parse_simulation(output: &str) -> Vec<Move> {
             _ => return None,
         };
         let name = words.next()?.to_owned();
-        let from = words.next_if(|word| word.starts_with('[')).map(|word| word.trim_matches(['[', ']']).to_owned());
-        let to = if installs { Some(words.next()?.trim_start_matches('(').to_owned()) } else { None };
-        Some(Move { name, from, to, bytes: None })
+        let from = words
+            .next_if(|word| word.starts_with('['))
+            .map(|word| word.trim_matches(['[', ']']).to_owned());
+        let to = if installs {
+            Some(words.next()?.trim_start_matches('(').to_owned())
+        } else {
+            None
+        };
+        Some(Move {
+            name,
+            from,
+            to,
+            bytes: None,
+        })
     };
     let mut moves: Vec<_> = output.lines().filter_map(parse).collect();
     moves.sort_by(|one, other| one.name.cmp(&other.name));
@@ -317,8 +493,19 @@ fn parse_simulation(output: &str) -> Vec<Move> {
 fn parse_updates(simulation: &str) -> Vec<Update> {
     let update = |line: &str| {
         let Move { name, from, to, .. } = parse_simulation(line).pop()?;
-        let origins = line.split_once('(')?.1.split_once(' ')?.1.split(')').next()?;
-        Some(Update { name, installed: from?, available: to?, security: Some(origins.contains("-security")) })
+        let origins = line
+            .split_once('(')?
+            .1
+            .split_once(' ')?
+            .1
+            .split(')')
+            .next()?;
+        Some(Update {
+            name,
+            installed: from?,
+            available: to?,
+            security: Some(origins.contains("-security")),
+        })
     };
     simulation.lines().filter_map(update).collect()
 }
@@ -336,13 +523,19 @@ struct Record {
 impl Record {
     /// `native` is the host's own architecture.
     fn parse(line: &str, native: &str) -> Option<Self> {
-        let [package, architecture, status, flag, version, provides] = line.split('\t').collect::<Vec<_>>()[..] else {
+        let [package, architecture, status, flag, version, provides] =
+            line.split('\t').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         // A package that was hardly begun has no architecture yet.
         let is_foreign = ![native, "all", ""].contains(&architecture);
         Some(Self {
-            name: if is_foreign { format!("{package}:{architecture}") } else { package.to_owned() },
+            name: if is_foreign {
+                format!("{package}:{architecture}")
+            } else {
+                package.to_owned()
+            },
             status: status.to_owned(),
             version: version.to_owned(),
             needs_unpacking: flag == "reinstreq",
@@ -360,11 +553,15 @@ impl Record {
 
     /// The other names that it answers to.
     fn aliases(&self) -> HashSet<String> {
-        let provided = self.provides.split(',').filter_map(|item| item.split_whitespace().next());
+        let provided = self
+            .provides
+            .split(',')
+            .filter_map(|item| item.split_whitespace().next());
         let mut aliases: HashSet<_> = provided.clone().map(str::to_owned).collect();
         if let Some((stem, architecture)) = self.name.split_once(':') {
             aliases.insert(stem.to_owned());
-            aliases.extend(provided.map(|name| format!("{name}:{}", text::prefix(architecture, 64))));
+            aliases
+                .extend(provided.map(|name| format!("{name}:{}", text::prefix(architecture, 64))));
         }
         aliases.remove(&self.name);
         aliases
@@ -372,15 +569,33 @@ impl Record {
 }
 
 fn records(host: &dyn Host) -> Result<Vec<Record>> {
-    let fields = ["Package", "Architecture", "db:Status-Status", "db:Status-Eflag", "Version", "Provides"];
+    let fields = [
+        "Package",
+        "Architecture",
+        "db:Status-Status",
+        "db:Status-Eflag",
+        "Version",
+        "Provides",
+    ];
     let format = fields.map(|field| format!("${{{field}}}")).join(r"\t");
-    let listing = host.query(&Program::DpkgQuery.with(["--show", &format!(r"--showformat={format}\n")]))?.text()?;
-    let native = listing.lines().find_map(|line| line.strip_prefix("dpkg\t")?.split('\t').next()).unwrap_or_default();
-    listing.lines().map(|line| Record::parse(line, native).ok_or_else(|| unreadable(Program::DpkgQuery))).collect()
+    let listing = host
+        .query(&Program::DpkgQuery.with(["--show", &format!(r"--showformat={format}\n")]))?
+        .text()?;
+    let native = listing
+        .lines()
+        .find_map(|line| line.strip_prefix("dpkg\t")?.split('\t').next())
+        .unwrap_or_default();
+    listing
+        .lines()
+        .map(|line| Record::parse(line, native).ok_or_else(|| unreadable(Program::DpkgQuery)))
+        .collect()
 }
 
 fn unfinished(host: &dyn Host) -> Result<Vec<Record>> {
-    Ok(records(host)?.into_iter().filter(Record::is_unfinished).collect())
+    Ok(records(host)?
+        .into_iter()
+        .filter(Record::is_unfinished)
+        .collect())
 }
 
 #[cfg(test)]
@@ -393,10 +608,17 @@ mod tests {
             "Inst b [1.0] (1.1 Debian:12.8/stable [amd64]) [c:amd64 ]\nConf b (1.1 Debian [amd64])\n\
              Remv c [2:3-1] [d:amd64 ]\nInst a:i386 (0.9 localhost [i386]) []\n",
         );
-        let versions: Vec<_> = moves.iter().map(|one| (&*one.name, one.from.as_deref(), one.to.as_deref())).collect();
+        let versions: Vec<_> = moves
+            .iter()
+            .map(|one| (&*one.name, one.from.as_deref(), one.to.as_deref()))
+            .collect();
         assert_eq!(
             versions,
-            [("a:i386", None, Some("0.9")), ("b", Some("1.0"), Some("1.1")), ("c", Some("2:3-1"), None)]
+            [
+                ("a:i386", None, Some("0.9")),
+                ("b", Some("1.0"), Some("1.1")),
+                ("c", Some("2:3-1"), None)
+            ]
         );
     }
 
@@ -404,7 +626,10 @@ mod tests {
     fn the_files_of_one_repository_share_the_start_of_their_names() {
         let line = "main/binary-amd64/Packages /lists/a.org_deb_dists_s_main_binary-amd64_Packages /etc/a b.list:1";
         let list = List::parse(line).unwrap();
-        assert_eq!([list.folder, list.prefix, list.source], ["/lists", "a.org_deb_dists_s_", "/etc/a b.list:1"]);
+        assert_eq!(
+            [list.folder, list.prefix, list.source],
+            ["/lists", "a.org_deb_dists_s_", "/etc/a b.list:1"]
+        );
     }
 
     #[test]
@@ -413,7 +638,10 @@ mod tests {
             "Inst mod-security [1] (2 Debian:12.8/stable [amd64])\nInst new (1 Debian-Security:12/stable-security [all])\n\
              Inst ssl [1] (2 Ubuntu:24.04/noble-updates, Ubuntu:24.04/noble-security [amd64])\n",
         );
-        let found: Vec<_> = updates.iter().map(|update| (&*update.name, update.security)).collect();
+        let found: Vec<_> = updates
+            .iter()
+            .map(|update| (&*update.name, update.security))
+            .collect();
         assert_eq!(found, [("mod-security", Some(false)), ("ssl", Some(true))]);
     }
 }

@@ -23,7 +23,11 @@ impl Inventory {
     }
 
     pub fn no_longer_automatic(&self, now: &Self) -> Vec<String> {
-        self.automatic.difference(&now.automatic).filter(|name| now.installed.contains_key(*name)).cloned().collect()
+        self.automatic
+            .difference(&now.automatic)
+            .filter(|name| now.installed.contains_key(*name))
+            .cloned()
+            .collect()
     }
 
     /// As it will be if all of `moves` are made.
@@ -51,7 +55,11 @@ impl Inventory {
 
     /// The step that leads from `now` back to this inventory; None if they agree.
     pub fn way_back(&self, now: &Self, manager: Manager) -> Option<Packages> {
-        let mut step = Packages { manager, exact: true, ..Packages::default() };
+        let mut step = Packages {
+            manager,
+            exact: true,
+            ..Packages::default()
+        };
         let names: BTreeSet<_> = self.installed.keys().chain(now.installed.keys()).collect();
         for name in names {
             let from = now.installed.get(name).cloned();
@@ -64,7 +72,12 @@ impl Inventory {
             if to.is_some() && self.automatic.contains(name) {
                 step.automatic.push(name.clone());
             }
-            step.moves.push(Move { name: name.clone(), from, to, bytes: None });
+            step.moves.push(Move {
+                name: name.clone(),
+                from,
+                to,
+                bytes: None,
+            });
         }
         // Configuration that was there before the plan is not the plan's to delete.
         let had_configuration = step.remove.iter().any(|name| self.leftovers.contains(name));

@@ -145,7 +145,9 @@ pub struct Cache {
 
 impl Manager {
     pub fn of(host: &dyn Host) -> Result<Self> {
-        let release = host.text("/etc/os-release").or_else(|_| host.text("/usr/lib/os-release"))?;
+        let release = host
+            .text("/etc/os-release")
+            .or_else(|_| host.text("/usr/lib/os-release"))?;
         Self::of_release(&release).ok_or_else(|| {
             Refusal::unavailable(
                 "neither ID nor ID_LIKE in /etc/os-release names a distribution that uses apt, dnf or pacman",
@@ -155,8 +157,16 @@ impl Manager {
     }
 
     fn of_release(release: &str) -> Option<Self> {
-        let value = |key| release.lines().rev().find_map(|line| line.trim().strip_prefix(key));
-        let mut names = ["ID=", "ID_LIKE="].into_iter().filter_map(value).flat_map(|list| list.split(['"', '\'', ' ']));
+        let value = |key| {
+            release
+                .lines()
+                .rev()
+                .find_map(|line| line.trim().strip_prefix(key))
+        };
+        let mut names = ["ID=", "ID_LIKE="]
+            .into_iter()
+            .filter_map(value)
+            .flat_map(|list| list.split(['"', '\'', ' ']));
         names.find_map(|name| match &*name.to_ascii_lowercase() {
             "debian" | "ubuntu" => Some(Self::Apt),
             "fedora" | "rhel" | "centos" => Some(Self::Dnf),
@@ -176,7 +186,9 @@ impl Manager {
     }
 
     pub fn require_intact(self, host: &dyn Host) -> Result<()> {
-        let Some(interruption) = self.interruption(host)? else { return Ok(()) };
+        let Some(interruption) = self.interruption(host)? else {
+            return Ok(());
+        };
         Err(Refusal::unavailable(
             format!("{interruption}, so packages cannot be changed until package.repair has run"),
             "plan package.repair, by itself or as the first step",
@@ -204,10 +216,17 @@ impl Manager {
     /// `output` as a refusal. Only complaints that start in a `quotable` way are passed on, because any other could
     /// quote a root-only list of sources.
     fn cannot(self, output: &Output, prefix: &str, quotable: &[&str]) -> Refusal {
-        let mut complaints = output.stderr.lines().filter_map(|line| line.strip_prefix(prefix));
-        let complaint = complaints.find(|complaint| quotable.iter().any(|start| complaint.starts_with(start)));
+        let mut complaints = output
+            .stderr
+            .lines()
+            .filter_map(|line| line.strip_prefix(prefix));
+        let complaint =
+            complaints.find(|complaint| quotable.iter().any(|start| complaint.starts_with(start)));
         Refusal::invalid(
-            format!("{self} cannot do this: {}", complaint.unwrap_or("it finds no way, or cannot read its lists")),
+            format!(
+                "{self} cannot do this: {}",
+                complaint.unwrap_or("it finds no way, or cannot read its lists")
+            ),
             "check the names with package.status; if the lists may be old, start the plan with package.refresh",
         )
     }
@@ -232,7 +251,11 @@ impl fmt::Display for Manager {
 }
 
 pub(crate) fn refuse_own(name: &str) -> Result<()> {
-    if is_own(name) { Err(Refusal::protected(format!("the package {}", own::PACKAGE))) } else { Ok(()) }
+    if is_own(name) {
+        Err(Refusal::protected(format!("the package {}", own::PACKAGE)))
+    } else {
+        Ok(())
+    }
 }
 
 /// Without polkit, nobody can prove to be an administrator.
@@ -245,7 +268,15 @@ pub(crate) fn refuse_removing(name: &str) -> Result<()> {
 
 /// Whether a remote administrator's way in may pass through this package, under any distribution's name for it.
 pub(crate) fn carries_access(name: &str) -> bool {
-    const LOGIN: [&str; 7] = ["openssh-server", "openssh", "dropbear", "dropbear-bin", "tinysshd", "sudo", "sudo-rs"];
+    const LOGIN: [&str; 7] = [
+        "openssh-server",
+        "openssh",
+        "dropbear",
+        "dropbear-bin",
+        "tinysshd",
+        "sudo",
+        "sudo-rs",
+    ];
     const NETWORK: [&str; 19] = [
         "network-manager",
         "NetworkManager",
@@ -281,12 +312,26 @@ fn stem(name: &str) -> &str {
 
 /// A process that has a file open whose path matches `pattern`.
 pub fn opener(host: &dyn Host, pattern: &str) -> Result<Option<i32>> {
-    Ok(host.query(&find_opener(pattern))?.stdout.split('/').nth(2).and_then(|pid| pid.parse().ok()))
+    Ok(host
+        .query(&find_opener(pattern))?
+        .stdout
+        .split('/')
+        .nth(2)
+        .and_then(|pid| pid.parse().ok()))
 }
 
 fn find_opener(pattern: &str) -> Command {
-    let descriptors = ["/proc", "-ignore_readdir_race", "-maxdepth", "3", "-path", "/proc/*/fd/*"];
-    Program::Find.with(descriptors).args(["-lname", pattern, "-print", "-quit"])
+    let descriptors = [
+        "/proc",
+        "-ignore_readdir_race",
+        "-maxdepth",
+        "3",
+        "-path",
+        "/proc/*/fd/*",
+    ];
+    Program::Find
+        .with(descriptors)
+        .args(["-lname", pattern, "-print", "-quit"])
 }
 
 /// For output that is not understood. It is not quoted, since it could be private.
@@ -299,12 +344,18 @@ fn unreadable(program: Program) -> Refusal {
 
 /// The value of `name: value` in a record.
 fn field<'a>(record: &'a str, name: &str) -> Option<&'a str> {
-    record.lines().find_map(|line| line.trim_start().strip_prefix(name)?.trim_start().strip_prefix(": "))
+    record.lines().find_map(|line| {
+        line.trim_start()
+            .strip_prefix(name)?
+            .trim_start()
+            .strip_prefix(": ")
+    })
 }
 
 /// The lines of `text` that have exactly `N` words.
 fn rows<const N: usize>(text: &str) -> impl Iterator<Item = [&str; N]> {
-    text.lines().filter_map(|line| line.split_whitespace().collect::<Vec<_>>().try_into().ok())
+    text.lines()
+        .filter_map(|line| line.split_whitespace().collect::<Vec<_>>().try_into().ok())
 }
 
 fn lines(text: &str) -> Vec<String> {
@@ -326,7 +377,10 @@ mod tests {
             ("VERSION_ID=\"12\"\nID=debian\n", Some(Manager::Apt)),
             ("ID=pop\r\nID_LIKE='ubuntu debian'\r\n", Some(Manager::Apt)),
             ("ID_LIKE=debian\nID=\"fedora\"\n", Some(Manager::Dnf)),
-            ("# ID=debian\nID=manjaro\nID_LIKE=arch", Some(Manager::Pacman)),
+            (
+                "# ID=debian\nID=manjaro\nID_LIKE=arch",
+                Some(Manager::Pacman),
+            ),
             ("ID=opensuse-leap\nID_LIKE=\"suse opensuse\"\n", None),
         ] {
             assert_eq!(Manager::of_release(release), manager, "{release}");

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, field, find_opener, is_own, lines, literal,
-    opener, rows,
+    Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, field, find_opener,
+    is_own, lines, literal, opener, rows,
 };
 use crate::step::tree::matches;
 use crate::step::{Move, Packages, Run};
@@ -28,8 +28,14 @@ impl Backend for Pacman {
     }
 
     fn inventory(&self, host: &dyn Host) -> Result<Inventory> {
-        let automatic = lines(&ask(host, ["--query", "--deps", "--quiet"])?).into_iter().collect();
-        Ok(Inventory { installed: installed(host)?, automatic, ..Inventory::default() })
+        let automatic = lines(&ask(host, ["--query", "--deps", "--quiet"])?)
+            .into_iter()
+            .collect();
+        Ok(Inventory {
+            installed: installed(host)?,
+            automatic,
+            ..Inventory::default()
+        })
     }
 
     /// pacman has one architecture, and no way to name it.
@@ -41,10 +47,20 @@ impl Backend for Pacman {
         let asked: HashSet<_> = names.iter().map(String::as_str).collect();
         let mut providers = Providers::new();
         for record in ask(host, ["--query", "--info"])?.split("\n\n") {
-            let Some(package) = field(record, "Name") else { continue };
-            let aliases: HashSet<_> = listed(record, "Provides").chain(listed(record, "Groups")).collect();
-            for alias in aliases.into_iter().filter(|alias| asked.contains(alias) && *alias != package) {
-                providers.entry(alias.into()).or_default().push(package.into());
+            let Some(package) = field(record, "Name") else {
+                continue;
+            };
+            let aliases: HashSet<_> = listed(record, "Provides")
+                .chain(listed(record, "Groups"))
+                .collect();
+            for alias in aliases
+                .into_iter()
+                .filter(|alias| asked.contains(alias) && *alias != package)
+            {
+                providers
+                    .entry(alias.into())
+                    .or_default()
+                    .push(package.into());
             }
         }
         Ok(providers)
@@ -62,14 +78,22 @@ impl Backend for Pacman {
         for name in names {
             let has_own_mark = has_hold(&own_text, name);
             let is_own_mark = |pattern: &str| has_own_mark && pattern == name;
-            if ignored.iter().any(|pattern| matches(pattern, name) && !is_own_mark(pattern)) {
+            if ignored
+                .iter()
+                .any(|pattern| matches(pattern, name) && !is_own_mark(pattern))
+            {
                 return Ok(Some(format!(
                     "an `IgnorePkg` in {CONFIGURATION}, or in a file that it includes, covers {name}"
                 )));
             }
-            let mut groups = groups.get(name).into_iter().flat_map(|list| list.split_whitespace());
+            let mut groups = groups
+                .get(name)
+                .into_iter()
+                .flat_map(|list| list.split_whitespace());
             if groups.any(|group| ignored_groups.contains(group)) {
-                return Ok(Some(format!("`IgnoreGroup` in {CONFIGURATION} covers {name}")));
+                return Ok(Some(format!(
+                    "`IgnoreGroup` in {CONFIGURATION} covers {name}"
+                )));
             }
         }
         Ok(None)
@@ -84,13 +108,22 @@ impl Backend for Pacman {
     }
 
     fn updates_despite_holds(&self, host: &dyn Host) -> Result<Vec<Update>> {
-        Ok(parse_updates(&ask(host, ["--query", "--upgrades"])?.replace(" [ignored]", "")))
+        Ok(parse_updates(
+            &ask(host, ["--query", "--upgrades"])?.replace(" [ignored]", ""),
+        ))
     }
 
     fn missing_list(&self, host: &dyn Host, only: Option<&str>) -> Result<Option<String>> {
-        let output = host.query(&Program::Pacman.with(["--sync", "--list", "--quiet"]).args(only))?;
+        let output = host.query(
+            &Program::Pacman
+                .with(["--sync", "--list", "--quiet"])
+                .args(only),
+        )?;
         // It warns of every list that is missing, whichever it was asked for, and succeeds all the same.
-        let warnings = output.stderr.lines().filter_map(|line| line.strip_prefix("warning: database file for '"));
+        let warnings = output
+            .stderr
+            .lines()
+            .filter_map(|line| line.strip_prefix("warning: database file for '"));
         let mut missing = warnings.filter_map(|rest| rest.split('\'').next());
         if let Some(name) = missing.find(|name| only.is_none_or(|only| only == *name)) {
             return Ok(Some(text::word(name)));
@@ -107,7 +140,10 @@ impl Backend for Pacman {
         let found = ask(host, ["--sync", "--search", &literal(word)])?.replace("\n    ", "\t");
         let entry = |line: &str| {
             let (heading, summary) = line.split_once('\t')?;
-            Some((heading.split(['/', ' ']).nth(1)?.to_owned(), summary.to_owned()))
+            Some((
+                heading.split(['/', ' ']).nth(1)?.to_owned(),
+                summary.to_owned(),
+            ))
         };
         Ok(found.lines().filter_map(entry).collect())
     }
@@ -117,21 +153,30 @@ impl Backend for Pacman {
     }
 
     fn unneeded(&self, host: &dyn Host, _: &Packages) -> Result<Vec<String>> {
-        let orphans = lines(&ask(host, ["--query", "--deps", "--unrequired", "--quiet"])?);
+        let orphans = lines(&ask(
+            host,
+            ["--query", "--deps", "--unrequired", "--quiet"],
+        )?);
         if orphans.is_empty() {
             return Ok(orphans);
         }
-        let with_their_needs = Program::Pacman.with(["--remove", "--recursive"]).args(orphans);
+        let with_their_needs = Program::Pacman
+            .with(["--remove", "--recursive"])
+            .args(orphans);
         Ok(targets(host, with_their_needs)?.into_keys().collect())
     }
 
     fn simulate_stage(&self, host: &dyn Host, stage: &Packages) -> Result<Vec<Move>> {
         let installed = installed(host)?;
         let removes = !stage.remove.is_empty();
-        let Some(request) = request(host, stage, &installed)? else { return Ok(Vec::new()) };
+        let Some(request) = request(host, stage, &installed)? else {
+            return Ok(Vec::new());
+        };
         let targets = match stage.pins_versions() {
             // Asked to print, pacman would download these. A way back names all that it needs.
-            true => pinned(stage).map(|(name, version)| (name.to_owned(), version.to_owned())).collect(),
+            true => pinned(stage)
+                .map(|(name, version)| (name.to_owned(), version.to_owned()))
+                .collect(),
             false => targets(host, request)?,
         };
         let moves = targets.into_iter().map(|(name, version)| Move {
@@ -143,8 +188,14 @@ impl Backend for Pacman {
         let moves: Vec<_> = moves.filter(|one| one.from != one.to).collect();
         let held = self.held(host)?;
         // pacman would ask whether to go ahead all the same, and answer itself with yes.
-        match moves.iter().find(|one| one.from.is_some() && held.contains(&one.name)) {
-            Some(one) => Err(Refusal::invalid(format!("{} is held", one.name), "release it with package.unhold")),
+        match moves
+            .iter()
+            .find(|one| one.from.is_some() && held.contains(&one.name))
+        {
+            Some(one) => Err(Refusal::invalid(
+                format!("{} is held", one.name),
+                "release it with package.unhold",
+            )),
             None => Ok(moves),
         }
     }
@@ -152,18 +203,27 @@ impl Backend for Pacman {
     fn sizes(&self, host: &dyn Host, moves: &[Move]) -> Result<BTreeMap<String, u64>> {
         let mut sizes = BTreeMap::new();
         for (database, installs) in [("--sync", true), ("--query", false)] {
-            let names: Vec<_> =
-                moves.iter().filter(|one| one.to.is_some() == installs).map(|one| one.name.clone()).collect();
+            let names: Vec<_> = moves
+                .iter()
+                .filter(|one| one.to.is_some() == installs)
+                .map(|one| one.name.clone())
+                .collect();
             let found = details(host, database, &names, "Installed Size")?;
-            sizes.extend(found.into_iter().filter_map(|(name, size)| Some((name, parse_size(&size)?))));
+            sizes.extend(
+                found
+                    .into_iter()
+                    .filter_map(|(name, size)| Some((name, parse_size(&size)?))),
+            );
         }
         Ok(sizes)
     }
 
     fn command(&self, host: &dyn Host, stage: &Packages) -> Result<Command> {
-        let request =
-            request(host, stage, &installed(host)?)?.ok_or_else(|| Refusal::changed("what pacman would do"))?;
-        Ok(request.args(["--noconfirm", "--noprogressbar"]).args(stage.purge.then_some("--nosave")))
+        let request = request(host, stage, &installed(host)?)?
+            .ok_or_else(|| Refusal::changed("what pacman would do"))?;
+        Ok(request
+            .args(["--noconfirm", "--noprogressbar"])
+            .args(stage.purge.then_some("--nosave")))
     }
 
     fn mark_automatic(&self, names: &[String]) -> Command {
@@ -186,7 +246,10 @@ impl Backend for Pacman {
 
     fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()> {
         let text = with_hold(&plan.text(CONFIGURATION)?, name, held).ok_or_else(|| {
-            Refusal::invalid(format!("{CONFIGURATION} has no [options] section"), "add one with file.write")
+            Refusal::invalid(
+                format!("{CONFIGURATION} has no [options] section"),
+                "add one with file.write",
+            )
         })?;
         plan.write_setting(CONFIGURATION, &text)
     }
@@ -199,14 +262,21 @@ impl Backend for Pacman {
             ));
         }
         let unlock = Run::new(Program::Rm.with(["--force", LOCK]))
-            .only_if(Fact::output("the lock's holder", find_opener(LOCK), "nobody"), "nobody")
+            .only_if(
+                Fact::output("the lock's holder", find_opener(LOCK), "nobody"),
+                "nobody",
+            )
             .irreversible("the lock is deleted; what pacman was doing must be asked for again");
         Ok(vec![unlock])
     }
 }
 
 /// None if there is nothing to ask for.
-fn request(host: &dyn Host, stage: &Packages, installed: &BTreeMap<String, String>) -> Result<Option<Command>> {
+fn request(
+    host: &dyn Host,
+    stage: &Packages,
+    installed: &BTreeMap<String, String>,
+) -> Result<Option<Command>> {
     let (options, targets): (_, Vec<String>) = match stage.upgrade {
         Some(Upgrade::Security) => {
             return Err(Refusal::unavailable(
@@ -217,19 +287,29 @@ fn request(host: &dyn Host, stage: &Packages, installed: &BTreeMap<String, Strin
         // By name, because --sysupgrade also removes packages that others replace, and does not print those.
         Some(Upgrade::All) => {
             let names = Pacman.updates(host)?.into_iter().map(|update| update.name);
-            (["--sync", "--needed"], names.filter(|name| !is_own(name)).collect())
+            (
+                ["--sync", "--needed"],
+                names.filter(|name| !is_own(name)).collect(),
+            )
         }
         None if stage.pins_versions() => {
             let mut cached = Vec::new();
             for folder in cache_folders(host)? {
                 let entries = host.list(&folder).unwrap_or_default();
-                cached.extend(entries.iter().map(|entry| format!("{folder}/{}", entry.name)));
+                cached.extend(
+                    entries
+                        .iter()
+                        .map(|entry| format!("{folder}/{}", entry.name)),
+                );
             }
             let files = pinned(stage).map(|(name, version)| locate(host, &cached, name, version));
             (["--upgrade", "--needed"], files.collect::<Result<_>>()?)
         }
         None if stage.install.is_empty() => {
-            let present = stage.remove.iter().filter(|name| installed.contains_key(*name));
+            let present = stage
+                .remove
+                .iter()
+                .filter(|name| installed.contains_key(*name));
             (["--remove", "--cascade"], present.cloned().collect())
         }
         None => (["--sync", "--needed"], stage.install.clone()),
@@ -238,22 +318,42 @@ fn request(host: &dyn Host, stage: &Packages, installed: &BTreeMap<String, Strin
 }
 
 fn pinned(stage: &Packages) -> impl Iterator<Item = (&str, &str)> {
-    stage.install.iter().filter_map(|target| target.split_once('='))
+    stage
+        .install
+        .iter()
+        .filter_map(|target| target.split_once('='))
 }
 
 /// A repository offers only the newest version, so an older one must still be in the cache.
 fn locate(host: &dyn Host, cached: &[String], name: &str, version: &str) -> Result<String> {
     let start = format!("{name}-{version}-");
     let is_it = |rest: &str| {
-        rest.contains(".pkg.tar") && !rest.contains('-') && !rest.ends_with(".sig") && !rest.ends_with(".part")
+        rest.contains(".pkg.tar")
+            && !rest.contains('-')
+            && !rest.ends_with(".sig")
+            && !rest.ends_with(".part")
     };
-    let holds_it =
-        |path: &&String| path.rsplit('/').next().and_then(|file| file.strip_prefix(&start)).is_some_and(is_it);
+    let holds_it = |path: &&String| {
+        path.rsplit('/')
+            .next()
+            .and_then(|file| file.strip_prefix(&start))
+            .is_some_and(is_it)
+    };
     if let Some(path) = cached.iter().find(holds_it) {
         return Ok(path.clone());
     }
-    let offered = ask(host, ["--sync", "--nodeps", "--nodeps", "--print-format=%v %l", name])?;
-    let address = rows(&offered).find_map(|[offered, address]| (offered == version).then(|| address.to_owned()));
+    let offered = ask(
+        host,
+        [
+            "--sync",
+            "--nodeps",
+            "--nodeps",
+            "--print-format=%v %l",
+            name,
+        ],
+    )?;
+    let address = rows(&offered)
+        .find_map(|[offered, address]| (offered == version).then(|| address.to_owned()));
     address.ok_or_else(|| {
         Refusal::invalid(
             format!("{name} {version} is neither in pacman's cache nor in a repository"),
@@ -267,11 +367,19 @@ fn targets(host: &dyn Host, request: Command) -> Result<BTreeMap<String, String>
     let output = host.query(&request.args(["--noconfirm", "--print-format=target %n %v"]))?;
     if !output.succeeded() {
         let quotable = ["target not found", "failed to prepare", "unresolvable"];
-        let reasons: Vec<_> = output.stdout.lines().filter(|line| line.starts_with(":: ")).collect();
-        return Err(Manager::Pacman.cannot(&output, "error: ", &quotable).with_detail(reasons.join("\n")));
+        let reasons: Vec<_> = output
+            .stdout
+            .lines()
+            .filter(|line| line.starts_with(":: "))
+            .collect();
+        return Err(Manager::Pacman
+            .cannot(&output, "error: ", &quotable)
+            .with_detail(reasons.join("\n")));
     }
     let targets = rows(&output.stdout).filter(|[mark, _, _]| *mark == "target");
-    Ok(targets.map(|[_, name, version]| (name.into(), version.into())).collect())
+    Ok(targets
+        .map(|[_, name, version]| (name.into(), version.into()))
+        .collect())
 }
 
 /// pacman also fails when it merely finds nothing.
@@ -286,12 +394,18 @@ fn setting(host: &dyn Host, option: &str) -> Result<Vec<String>> {
 }
 
 fn cache_folders(host: &dyn Host) -> Result<Vec<String>> {
-    Ok(setting(host, "CacheDir")?.iter().map(|folder| folder.trim_end_matches('/').to_owned()).collect())
+    Ok(setting(host, "CacheDir")?
+        .iter()
+        .map(|folder| folder.trim_end_matches('/').to_owned())
+        .collect())
 }
 
 /// The names, without versions, in a field of a package's record.
 fn listed<'r>(record: &'r str, label: &str) -> impl Iterator<Item = &'r str> {
-    let items = field(record, label).filter(|list| *list != "None").unwrap_or_default().split_whitespace();
+    let items = field(record, label)
+        .filter(|list| *list != "None")
+        .unwrap_or_default()
+        .split_whitespace();
     items.filter_map(|item| item.split('=').next())
 }
 
@@ -308,23 +422,38 @@ fn parse_updates(listing: &str) -> Vec<Update> {
 
 fn installed(host: &dyn Host) -> Result<BTreeMap<String, String>> {
     let output = host.query(&Program::Pacman.with(["--query"]))?;
-    let listing = if output.stderr.contains("error: ") { output.text()? } else { output.stdout };
-    Ok(rows(&listing).map(|[name, version]| (name.into(), version.into())).collect())
+    let listing = if output.stderr.contains("error: ") {
+        output.text()?
+    } else {
+        output.stdout
+    };
+    Ok(rows(&listing)
+        .map(|[name, version]| (name.into(), version.into()))
+        .collect())
 }
 
 /// One field of each package's record, from the first repository that has it.
-fn details(host: &dyn Host, database: &str, names: &[String], label: &str) -> Result<BTreeMap<String, String>> {
+fn details(
+    host: &dyn Host,
+    database: &str,
+    names: &[String],
+    label: &str,
+) -> Result<BTreeMap<String, String>> {
     if names.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let records = host.query(&Program::Pacman.with([database, "--info"]).args(names))?.stdout;
+    let records = host
+        .query(&Program::Pacman.with([database, "--info"]).args(names))?
+        .stdout;
     let detail = |record| Some((field(record, "Name")?.into(), field(record, label)?.into()));
     Ok(records.rsplit("\n\n").filter_map(detail).collect())
 }
 
 fn parse_size(size: &str) -> Option<u64> {
     let (number, unit) = size.split_once(' ')?;
-    let power = ["B", "KiB", "MiB", "GiB"].iter().position(|known| *known == unit)?;
+    let power = ["B", "KiB", "MiB", "GiB"]
+        .iter()
+        .position(|known| *known == unit)?;
     Some((number.parse::<f64>().ok()? * 1024_f64.powi(power as i32)) as u64)
 }
 
@@ -335,7 +464,9 @@ fn ignored(line: &str) -> Option<&str> {
 }
 
 fn has_hold(text: &str, name: &str) -> bool {
-    text.lines().filter_map(ignored).any(|names| names.split(' ').any(|word| word == name))
+    text.lines()
+        .filter_map(ignored)
+        .any(|names| names.split(' ').any(|word| word == name))
 }
 
 /// pacman.conf with `name` in, or out of, `IgnorePkg`.
@@ -358,7 +489,11 @@ fn with_hold(text: &str, name: &str, held: bool) -> Option<String> {
 /// An `IgnorePkg` line without `name`; nothing if that was the last.
 fn without_name(line: &str, name: &str) -> String {
     let names = ignored(line).unwrap_or_default();
-    let rest = names.split(' ').filter(|word| *word != name).collect::<Vec<_>>().join(" ");
+    let rest = names
+        .split(' ')
+        .filter(|word| *word != name)
+        .collect::<Vec<_>>()
+        .join(" ");
     if rest.trim().is_empty() {
         return String::new();
     }
@@ -374,8 +509,18 @@ mod tests {
     fn a_hold_is_found_among_others_and_every_other_byte_stays() {
         let text = "[options]\r\n#IgnorePkg = c\r\n  IgnorePkg=a b  d \r\n";
         assert_eq!(with_hold(text, "b", true).unwrap(), text);
-        assert_eq!(with_hold(text, "a", false).unwrap(), "[options]\r\n#IgnorePkg = c\r\n  IgnorePkg=b  d \r\n");
-        assert_eq!(with_hold(&with_hold(text, "c", true).unwrap(), "c", false).unwrap(), text);
-        assert!(with_hold(text, "c", true).unwrap().starts_with("[options]\r\nIgnorePkg = c\r\n"));
+        assert_eq!(
+            with_hold(text, "a", false).unwrap(),
+            "[options]\r\n#IgnorePkg = c\r\n  IgnorePkg=b  d \r\n"
+        );
+        assert_eq!(
+            with_hold(&with_hold(text, "c", true).unwrap(), "c", false).unwrap(),
+            text
+        );
+        assert!(
+            with_hold(text, "c", true)
+                .unwrap()
+                .starts_with("[options]\r\nIgnorePkg = c\r\n")
+        );
     }
 }

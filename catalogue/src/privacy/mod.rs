@@ -51,7 +51,8 @@ impl Logged {
         match value {
             Value::String(text) => self.apply_to_text(text, digest).into(),
             Value::Array(items) => {
-                let mut logged: Vec<_> = items.iter().map(|item| self.apply(item, digest)).collect();
+                let mut logged: Vec<_> =
+                    items.iter().map(|item| self.apply(item, digest)).collect();
                 // Only a command is a list of free text, and its first word is the program.
                 if let (Self::Never, Some(Value::String(program))) = (self, items.first()) {
                     logged[0] = Self::Program.apply_to_text(program, digest).into();
@@ -64,9 +65,16 @@ impl Logged {
 
     fn apply_to_text(self, text: &str, digest: &dyn Fn(&str) -> String) -> String {
         if self == Self::Unquoted {
-            return text.replace("\\\"", "").split('"').step_by(2).collect::<Vec<_>>().join(&format!("\"{HIDDEN}\""));
+            return text
+                .replace("\\\"", "")
+                .split('"')
+                .step_by(2)
+                .collect::<Vec<_>>()
+                .join(&format!("\"{HIDDEN}\""));
         }
-        let Some(start) = self.private_from(text) else { return Mask::default().apply(text) };
+        let Some(start) = self.private_from(text) else {
+            return Mask::default().apply(text);
+        };
         match self {
             Self::Body | Self::Digest => digest(text),
             _ => format!("{}{HIDDEN}", &text[..start]),
@@ -77,7 +85,13 @@ impl Logged {
     fn private_from(self, text: &str) -> Option<usize> {
         match self {
             Self::Whole | Self::Unquoted => None,
-            Self::Numbers if text.split_whitespace().all(|number| number.parse::<i64>().is_ok()) => None,
+            Self::Numbers
+                if text
+                    .split_whitespace()
+                    .all(|number| number.parse::<i64>().is_ok()) =>
+            {
+                None
+            }
             Self::Body | Self::Digest | Self::Numbers | Self::Never => Some(0),
             Self::Name => Some(text.find('=').map_or(0, |at| at + 1)),
             Self::Program if text.starts_with('/') => text.find(' ').map(|at| at + 1),
@@ -97,15 +111,20 @@ impl Mask {
     pub fn of_calls(calls: &[Call]) -> Self {
         let mut values = Vec::new();
         for call in calls {
-            let Ok(action) = find(&call.action) else { continue };
+            let Ok(action) = find(&call.action) else {
+                continue;
+            };
             for (name, value) in &call.args {
                 let logged = action.logged(name);
-                let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                let items = value
+                    .as_array()
+                    .map_or(std::slice::from_ref(value), Vec::as_slice);
                 let program = usize::from(logged == Logged::Never && value.is_array());
                 for text in items.iter().skip(program).filter_map(Value::as_str) {
                     values.extend(secrets::find(text).into_iter().map(|span| &text[span]));
                     let private = logged.private_from(text).filter(|_| logged != Logged::Body);
-                    values.extend(private.map(|start| text[start..].trim_matches([' ', '"', '\''])));
+                    values
+                        .extend(private.map(|start| text[start..].trim_matches([' ', '"', '\''])));
                 }
             }
         }
@@ -113,8 +132,12 @@ impl Mask {
     }
 
     pub fn of_values<'v>(values: impl IntoIterator<Item = &'v str>) -> Self {
-        let telling = values.into_iter().filter(|value| value.len() >= SHORTEST_VALUE);
-        Self { values: telling.take(MOST_VALUES).map(str::to_owned).collect() }
+        let telling = values
+            .into_iter()
+            .filter(|value| value.len() >= SHORTEST_VALUE);
+        Self {
+            values: telling.take(MOST_VALUES).map(str::to_owned).collect(),
+        }
     }
 
     pub fn apply(&self, text: &str) -> String {
@@ -131,7 +154,9 @@ impl Mask {
     fn spans(&self, text: &str) -> Vec<Range<usize>> {
         let mut spans = secrets::find(text);
         for value in &self.values {
-            let found = text.match_indices(value.as_str()).map(|(at, _)| at..at + value.len());
+            let found = text
+                .match_indices(value.as_str())
+                .map(|(at, _)| at..at + value.len());
             spans.extend(found.filter(|span| stands_alone(text, span)));
         }
         spans
@@ -140,7 +165,8 @@ impl Mask {
 
 /// Whether `span` is not merely a part of a longer word.
 fn stands_alone(text: &str, span: &Range<usize>) -> bool {
-    !text[..span.start].ends_with(char::is_alphanumeric) && !text[span.end..].starts_with(char::is_alphanumeric)
+    !text[..span.start].ends_with(char::is_alphanumeric)
+        && !text[span.end..].starts_with(char::is_alphanumeric)
 }
 
 fn hide(text: &str, mut spans: Vec<Range<usize>>) -> String {
@@ -167,20 +193,43 @@ mod tests {
     #[test]
     fn no_action_logs_free_text() {
         // These are read by people, and say nothing that the host does not show to everyone.
-        const LABELS: [&str; 8] = ["description", "full_name", "section", "schedule", "name", "user", "owner", "group"];
+        const LABELS: [&str; 8] = [
+            "description",
+            "full_name",
+            "section",
+            "schedule",
+            "name",
+            "user",
+            "owner",
+            "group",
+        ];
         const NAMES: [&str; 5] = ["run_as", "allow_users", "allow_groups", "text", "jail"];
         for action in actions() {
             for (name, property) in schema::properties(action.schema()) {
                 for probe in ["my hunter2", "A=my hunter2", "/bin/ls hunter2"] {
                     let mut args = action.example().as_object().unwrap().clone();
                     let is_list = property["type"] == "array";
-                    args.insert(name.clone(), if is_list { json!([probe, probe]) } else { json!(probe) });
-                    if action.validate(&args).is_err() || LABELS.contains(&&**name) || NAMES.contains(&&**name) {
+                    args.insert(
+                        name.clone(),
+                        if is_list {
+                            json!([probe, probe])
+                        } else {
+                            json!(probe)
+                        },
+                    );
+                    if action.validate(&args).is_err()
+                        || LABELS.contains(&&**name)
+                        || NAMES.contains(&&**name)
+                    {
                         continue;
                     }
-                    let is_path = probe.starts_with('/') && action.logged(name) == Logged::Whole && !is_list;
-                    let logged =
-                        format!("{:?} {}", action.redact(&args, &|_| String::new()), action.summarize_for_log(&args));
+                    let is_path =
+                        probe.starts_with('/') && action.logged(name) == Logged::Whole && !is_list;
+                    let logged = format!(
+                        "{:?} {}",
+                        action.redact(&args, &|_| String::new()),
+                        action.summarize_for_log(&args)
+                    );
                     assert!(
                         is_path || name == "pattern" || !logged.contains("hunter2"),
                         "{} {name}: {logged}",
@@ -199,7 +248,9 @@ mod tests {
         ]))
         .unwrap();
         assert_eq!(
-            Mask::of_calls(&calls).apply("Set DB to tulip-9, then 1 shop gets rose-77; see https://u:p@wiki.test/a?b"),
+            Mask::of_calls(&calls).apply(
+                "Set DB to tulip-9, then 1 shop gets rose-77; see https://u:p@wiki.test/a?b"
+            ),
             "Set DB to ***, then 1 shop gets ***; see https://***@wiki.test/***"
         );
     }

@@ -25,8 +25,10 @@ const SECRET_NAMES: [&str; 17] = [
 /// These count only as a name's whole last word: `DB_PASS`, but not `bypass`.
 const SECRET_WORDS: [&str; 4] = ["pass", "pwd", "pw", "psk"];
 const NO_SECRET_NAMES: [&str; 3] = ["nopasswd", "proxypass", "fastcgipass"];
-const NO_SECRET_VALUES: [&str; 14] =
-    ["yes", "no", "true", "false", "on", "off", "none", "null", "nil", "0", "1", "files", "compat", "all"];
+const NO_SECRET_VALUES: [&str; 14] = [
+    "yes", "no", "true", "false", "on", "off", "none", "null", "nil", "0", "1", "files", "compat",
+    "all",
+];
 /// How well-known issuers start their tokens.
 const TOKEN_STARTS: [&str; 14] = [
     "AKIA",
@@ -50,7 +52,9 @@ const LONGEST_VALUE: usize = 4096;
 
 /// Whether a file at `path` with this `content` should be kept from other users.
 pub fn holds_secret(path: &str, content: &str) -> bool {
-    let is_for_passwords = [".pgpass", ".netrc"].iter().any(|name| path.ends_with(name));
+    let is_for_passwords = [".pgpass", ".netrc"]
+        .iter()
+        .any(|name| path.ends_with(name));
     is_for_passwords || !find(content).is_empty()
 }
 
@@ -79,8 +83,14 @@ pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     for url in urls(text).filter(|url| !text[url.clone()].starts_with('/')) {
         spans.extend(login(text, &url));
-        let after_host = text[url.clone()].find(['/', '?', '#']).map(|at| url.start + at + 1);
-        spans.extend(after_host.filter(|start| *start < url.end).map(|start| start..url.end));
+        let after_host = text[url.clone()]
+            .find(['/', '?', '#'])
+            .map(|at| url.start + at + 1);
+        spans.extend(
+            after_host
+                .filter(|start| *start < url.end)
+                .map(|start| start..url.end),
+        );
     }
     spans
 }
@@ -94,7 +104,9 @@ fn urls(text: &str) -> impl Iterator<Item = Range<usize>> {
             return None;
         }
         let ends_url = |character: char| character.is_whitespace() || "\"`<>".contains(character);
-        end = text[start..].find(ends_url).map_or(text.len(), |length| start + length);
+        end = text[start..]
+            .find(ends_url)
+            .map_or(text.len(), |length| start + length);
         Some(start..end)
     })
 }
@@ -108,8 +120,14 @@ fn private_keys(text: &str) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
     let mut from = 0;
     while let Some(start) = text[from..].find("-----BEGIN ").map(|at| from + at) {
-        from = text[start..].find("-----END ").map_or(text.len(), |length| start + length);
-        if text[start..from].lines().next().is_some_and(|heading| heading.contains("PRIVATE KEY")) {
+        from = text[start..]
+            .find("-----END ")
+            .map_or(text.len(), |length| start + length);
+        if text[start..from]
+            .lines()
+            .next()
+            .is_some_and(|heading| heading.contains("PRIVATE KEY"))
+        {
             spans.push(start..from);
         }
     }
@@ -118,7 +136,9 @@ fn private_keys(text: &str) -> Vec<Range<usize>> {
 
 fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
-    let pieces = text.as_bytes().split(|byte| !byte.is_ascii_alphanumeric() && !b"_-.".contains(byte));
+    let pieces = text
+        .as_bytes()
+        .split(|byte| !byte.is_ascii_alphanumeric() && !b"_-.".contains(byte));
     let spans = pieces.map(move |piece| {
         let span = start..start + piece.len();
         start = span.end + 1;
@@ -131,7 +151,8 @@ fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let joined = name.replace(['_', '-', '.'], "");
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    let fits = SECRET_NAMES.iter().any(|ending| joined.ends_with(ending)) || SECRET_WORDS.contains(&last_word);
+    let fits = SECRET_NAMES.iter().any(|ending| joined.ends_with(ending))
+        || SECRET_WORDS.contains(&last_word);
     fits && !NO_SECRET_NAMES.contains(&&*joined)
 }
 
@@ -142,11 +163,17 @@ fn value_after(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
     if before.ends_with('/') {
         return None;
     }
-    let line = crate::text::prefix(&text[name.end..], LONGEST_VALUE).lines().next()?;
+    let line = crate::text::prefix(&text[name.end..], LONGEST_VALUE)
+        .lines()
+        .next()?;
     let after_name = line.strip_prefix(['"', '\'']).unwrap_or(line);
     let spaced = after_name.trim_start();
     let is_in_quotes = after_name.len() < line.len();
-    let signs: &[&str] = if is_in_quotes { &["=>", "=", ":", ","] } else { &["=>", "=", ":", ">"] };
+    let signs: &[&str] = if is_in_quotes {
+        &["=>", "=", ":", ","]
+    } else {
+        &["=>", "=", ":", ">"]
+    };
     let signed = signs.iter().find_map(|sign| spaced.strip_prefix(sign));
     if signed.is_none() && (spaced.len() == after_name.len() || is_in_quotes) {
         return None;
@@ -159,16 +186,28 @@ fn value_after(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
         Some(quote) => inside.split(quote).next()?,
         None => inside.split([' ', '\t', '<', '"']).next()?,
     };
-    let is_last = inside[value.len()..].trim_matches([' ', '\t', '"', '\'', ';', ',']).is_empty();
+    let is_last = inside[value.len()..]
+        .trim_matches([' ', '\t', '"', '\'', ';', ','])
+        .is_empty();
     let is_plausible = match (signed, quote) {
         // Without a sign, prose would fit too. So it must be an option, a header or a line of its own.
-        (None, _) => text[name.start..].starts_with("--") || before.ends_with(": ") || is_last && starts_line(before),
+        (None, _) => {
+            text[name.start..].starts_with("--")
+                || before.ends_with(": ")
+                || is_last && starts_line(before)
+        }
         (Some(_), Some(_)) => true,
         // `password = form["password"]` is code, and `the password: see the vault` prose.
-        (Some(_), None) => !value.contains(['(', '[']) && (!spaced.starts_with(':') || is_last || starts_line(before)),
+        (Some(_), None) => {
+            !value.contains(['(', '['])
+                && (!spaced.starts_with(':') || is_last || starts_line(before))
+        }
     };
     let stands_for_another = value.is_empty() || value.starts_with(['$', '/', '{', '%', '*', '«']);
-    if !is_plausible || stands_for_another || NO_SECRET_VALUES.contains(&&*value.trim_end_matches(';').to_lowercase()) {
+    if !is_plausible
+        || stands_for_another
+        || NO_SECRET_VALUES.contains(&&*value.trim_end_matches(';').to_lowercase())
+    {
         return None;
     }
     let start = name.end + line.len() - inside.len();
@@ -204,8 +243,14 @@ mod tests {
         ] {
             assert_eq!(found(text), ["s3cret"], "{text}");
         }
-        assert_eq!(found("url = postgres://shop:s3cret@db/shop"), ["shop:s3cret"]);
-        assert!(holds_secret("/a", "-----BEGIN OPENSSH PRIVATE KEY-----\nAAAA\n-----END OPENSSH PRIVATE KEY-----\n"));
+        assert_eq!(
+            found("url = postgres://shop:s3cret@db/shop"),
+            ["shop:s3cret"]
+        );
+        assert!(holds_secret(
+            "/a",
+            "-----BEGIN OPENSSH PRIVATE KEY-----\nAAAA\n-----END OPENSSH PRIVATE KEY-----\n"
+        ));
     }
 
     #[test]

@@ -51,10 +51,22 @@ pub struct Access {
 impl Access {
     fn applied(&self, existing: Option<&Meta>, default_mode: u32, default_owner: &Owner) -> Meta {
         let fresh = || Meta::new(default_mode, default_owner.clone());
-        let Meta { mode, owner, attributes, inode } = existing.cloned().unwrap_or_else(fresh);
-        let owner =
-            Owner { user: self.user.clone().unwrap_or(owner.user), group: self.group.clone().unwrap_or(owner.group) };
-        Meta { mode: self.mode.unwrap_or(mode), owner, attributes, inode }
+        let Meta {
+            mode,
+            owner,
+            attributes,
+            inode,
+        } = existing.cloned().unwrap_or_else(fresh);
+        let owner = Owner {
+            user: self.user.clone().unwrap_or(owner.user),
+            group: self.group.clone().unwrap_or(owner.group),
+        };
+        Meta {
+            mode: self.mode.unwrap_or(mode),
+            owner,
+            attributes,
+            inode,
+        }
     }
 }
 
@@ -72,17 +84,25 @@ impl FileStep {
                 }
             }
             (Edit::Replace { old, new }, Node::File { content, meta }) => {
-                let content = replaced(&content.0, old, new).map_err(|refusal| refusal.within(path))?;
-                Node::File { content, meta: meta.clone() }
+                let content =
+                    replaced(&content.0, old, new).map_err(|refusal| refusal.within(path))?;
+                Node::File {
+                    content,
+                    meta: meta.clone(),
+                }
             }
-            (Edit::Directory(access), Node::Absent | Node::Directory { .. }) => {
-                Node::Directory { meta: access.applied(before.meta(), 0o755, &self.default_owner) }
-            }
-            (Edit::Link { target }, Node::Absent | Node::Link { .. }) => {
-                Node::Link { target: target.clone(), owner: self.default_owner.clone() }
-            }
+            (Edit::Directory(access), Node::Absent | Node::Directory { .. }) => Node::Directory {
+                meta: access.applied(before.meta(), 0o755, &self.default_owner),
+            },
+            (Edit::Link { target }, Node::Absent | Node::Link { .. }) => Node::Link {
+                target: target.clone(),
+                owner: self.default_owner.clone(),
+            },
             (_, Node::Absent) => {
-                return Err(Refusal::invalid(format!("{path} does not exist"), "create it with file.write"));
+                return Err(Refusal::invalid(
+                    format!("{path} does not exist"),
+                    "create it with file.write",
+                ));
             }
             (_, Node::Link { .. }) => {
                 return Err(Refusal::invalid(
@@ -101,11 +121,14 @@ impl FileStep {
 
     /// None if that depends on an earlier step, or has not been tried.
     pub fn after(&self) -> Option<Node> {
-        self.outcome(self.before.as_ref().filter(|_| !self.untried)?).ok()
+        self.outcome(self.before.as_ref().filter(|_| !self.untried)?)
+            .ok()
     }
 
     pub fn has_effect(&self) -> bool {
-        self.after().zip(self.before.as_ref()).is_none_or(|(after, before)| !after.resembles(before))
+        self.after()
+            .zip(self.before.as_ref())
+            .is_none_or(|(after, before)| !after.resembles(before))
     }
 
     /// What judges the new content, saved as `candidate`. Old content is put back unjudged.
@@ -116,7 +139,12 @@ impl FileStep {
 
     /// The step that turns `after` back into `before`.
     pub fn reversed(&self, before: Node, after: Node) -> Self {
-        Self { before: Some(after), edit: Edit::Become(before), holds_secret: false, ..self.clone() }
+        Self {
+            before: Some(after),
+            edit: Edit::Become(before),
+            holds_secret: false,
+            ..self.clone()
+        }
     }
 }
 
@@ -127,21 +155,35 @@ fn replaced(content: &[u8], old: &str, new: &str) -> Result<Bytes> {
     // Agents write line ends as "\n" whatever the file uses, and one file may use both.
     let fits_as_written = old.contains('\n') && content.contains(&old);
     let is_crlf_there = match content.find(&old) {
-        Some(at) if !fits_as_written => {
-            content[at..].split_inclusive('\n').next().is_some_and(|line| line.ends_with("\r\n"))
-        }
+        Some(at) if !fits_as_written => content[at..]
+            .split_inclusive('\n')
+            .next()
+            .is_some_and(|line| line.ends_with("\r\n")),
         _ => !fits_as_written && content.contains("\r\n"),
     };
     let crlf = is_crlf_there && !old.contains('\r') && !new.contains('\r');
-    let [old, new] = [old, new].map(|text| if crlf { text.replace('\n', "\r\n") } else { text });
+    let [old, new] = [old, new].map(|text| {
+        if crlf {
+            text.replace('\n', "\r\n")
+        } else {
+            text
+        }
+    });
 
     let count = content.matches(&old).count();
-    let holds_new = if count == 0 { stands_once(content, &new) } else { content.contains(&new) };
+    let holds_new = if count == 0 {
+        stands_once(content, &new)
+    } else {
+        content.contains(&new)
+    };
     let applied_before = !new.is_empty() && holds_new && count == new.matches(&old).count();
     match count {
         _ if applied_before => Ok(Bytes(text::encode(content).into())),
         1 => Ok(Bytes(text::encode(&content.replacen(&old, &new, 1)).into())),
-        0 => Err(Refusal::invalid("the passage `old` is not in it", "read the file, and copy the passage exactly")),
+        0 => Err(Refusal::invalid(
+            "the passage `old` is not in it",
+            "read the file, and copy the passage exactly",
+        )),
         _ => Err(Refusal::invalid(
             format!("the passage `old` is in it {count} times"),
             "add the lines around the passage until it is unique",
@@ -152,8 +194,9 @@ fn replaced(content: &[u8], old: &str, new: &str) -> Result<Bytes> {
 /// Whether `passage` is there once, as whole words and outside a comment. Any less could be chance, and would let a
 /// mistyped `old` pass for work that is done.
 fn stands_once(content: &str, passage: &str) -> bool {
-    let joins =
-        |left: &str, right: &str| left.ends_with(char::is_alphanumeric) && right.starts_with(char::is_alphanumeric);
+    let joins = |left: &str, right: &str| {
+        left.ends_with(char::is_alphanumeric) && right.starts_with(char::is_alphanumeric)
+    };
     let stands = |(at, _): &(usize, &str)| {
         let (before, after) = (&content[..*at], &content[at + passage.len()..]);
         let line = before.rsplit('\n').next().unwrap_or_default();
@@ -167,39 +210,73 @@ mod tests {
     use super::*;
 
     fn replace(content: &str, old: &str, new: &str) -> Result<String> {
-        replaced(content.as_bytes(), old, new).map(|bytes| String::from_utf8(bytes.0.to_vec()).unwrap())
+        replaced(content.as_bytes(), old, new)
+            .map(|bytes| String::from_utf8(bytes.0.to_vec()).unwrap())
     }
 
     #[test]
     fn a_passage_must_be_there_exactly_once() {
         assert_eq!(replace("a\nb\n", "b", "c").unwrap(), "a\nc\n");
-        assert!(replace("a\n", "b", "c").unwrap_err().error.contains("not in it"));
-        assert!(replace("b\nb\n", "b", "c").unwrap_err().error.contains("2 times"));
+        assert!(
+            replace("a\n", "b", "c")
+                .unwrap_err()
+                .error
+                .contains("not in it")
+        );
+        assert!(
+            replace("b\nb\n", "b", "c")
+                .unwrap_err()
+                .error
+                .contains("2 times")
+        );
     }
 
     #[test]
     fn a_replacement_made_before_is_not_made_again() {
-        assert_eq!(replace("port 81\n", "port 80", "port 81").unwrap(), "port 81\n");
+        assert_eq!(
+            replace("port 81\n", "port 80", "port 81").unwrap(),
+            "port 81\n"
+        );
         assert_eq!(replace("a\nb\n", "a\n", "a\nb\n").unwrap(), "a\nb\n");
         assert_eq!(replace("#on\n", "#on", "on").unwrap(), "on\n");
     }
 
     #[test]
     fn a_mistyped_passage_does_not_pass_for_done_because_the_replacement_is_there_by_chance() {
-        for content in ["port\t80\n# port 81\n", "port 8100\n", "export 81\n", "port 81\nport 81\n"] {
-            assert!(replace(content, "port 80", "port 81").unwrap_err().error.contains("not in it"), "{content}");
+        for content in [
+            "port\t80\n# port 81\n",
+            "port 8100\n",
+            "export 81\n",
+            "port 81\nport 81\n",
+        ] {
+            assert!(
+                replace(content, "port 80", "port 81")
+                    .unwrap_err()
+                    .error
+                    .contains("not in it"),
+                "{content}"
+            );
         }
         assert!(replace("# port 81\nport 81\n", "port 80", "port 81").is_ok());
     }
 
     #[test]
     fn a_file_keeps_its_own_line_ends() {
-        assert_eq!(replace("\u{feff}a\r\nb\r\n", "a\nb", "a\nc").unwrap(), "\u{feff}a\r\nc\r\n");
-        assert_eq!(replace("a\r\nb\nc\n", "b\nc", "b\nd").unwrap(), "a\r\nb\nd\n");
+        assert_eq!(
+            replace("\u{feff}a\r\nb\r\n", "a\nb", "a\nc").unwrap(),
+            "\u{feff}a\r\nc\r\n"
+        );
+        assert_eq!(
+            replace("a\r\nb\nc\n", "b\nc", "b\nd").unwrap(),
+            "a\r\nb\nd\n"
+        );
     }
 
     #[test]
     fn bytes_that_are_not_utf_8_stay_as_they_are() {
-        assert_eq!(&*replaced(b"# B\xfcro\na\n", "a", "ü").unwrap().0, b"# B\xfcro\n\xc3\xbc\n");
+        assert_eq!(
+            &*replaced(b"# B\xfcro\na\n", "a", "ü").unwrap().0,
+            b"# B\xfcro\n\xc3\xbc\n"
+        );
     }
 }

@@ -78,9 +78,12 @@ impl Step {
         match self {
             Self::Run(step) => step.leaves(),
             Self::Packages(step) => Some(step.leaves(&step.moves)),
-            Self::Tree(step) => {
-                step.is_irreversible().then(|| format!("no copy is kept of what was deleted of {}", word(&step.path)))
-            }
+            Self::Tree(step) => step.is_irreversible().then(|| {
+                format!(
+                    "no copy is kept of what was deleted of {}",
+                    word(&step.path)
+                )
+            }),
             Self::File(_) | Self::Read(_) => None,
         }
     }

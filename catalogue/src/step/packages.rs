@@ -44,11 +44,20 @@ impl Packages {
     /// What may remain once the package manager has begun on `moves`, whatever is reversed afterwards.
     pub fn leaves(&self, moves: &[Move]) -> String {
         const MOST_NAMED: usize = 8;
-        let mut names = moves.iter().take(MOST_NAMED).map(|one| &*one.name).collect::<Vec<_>>().join(", ");
+        let mut names = moves
+            .iter()
+            .take(MOST_NAMED)
+            .map(|one| &*one.name)
+            .collect::<Vec<_>>()
+            .join(", ");
         if moves.len() > MOST_NAMED {
             names += &format!(" and {} more", moves.len() - MOST_NAMED);
         }
-        let purged = if self.purge { "; purged configuration and data are gone for good" } else { "" };
+        let purged = if self.purge {
+            "; purged configuration and data are gone for good"
+        } else {
+            ""
+        };
         format!(
             "{} was started on {names}, and what package scripts did may remain, such as accounts, files, and services \
              that they started or stopped{purged}",
@@ -63,7 +72,9 @@ impl Packages {
 
     /// What was only estimated may add packages, but never take one away, unless that is how dnf upgrades.
     pub(crate) fn may_remove(&self) -> bool {
-        self.exact || !self.remove.is_empty() || self.manager == Manager::Dnf && self.upgrade.is_some()
+        self.exact
+            || !self.remove.is_empty()
+            || self.manager == Manager::Dnf && self.upgrade.is_some()
     }
 
     /// Whether the approver agreed to `now`, which is what the package manager would do when the step's turn comes.
@@ -76,13 +87,30 @@ impl Packages {
 
     /// The upgrade, the installation and the removal, as far as there are any.
     pub(crate) fn one_verb_each(&self) -> Vec<Self> {
-        let empty = Self { manager: self.manager, exact: self.exact, ..Self::default() };
+        let empty = Self {
+            manager: self.manager,
+            exact: self.exact,
+            ..Self::default()
+        };
         let stages = [
-            Self { upgrade: self.upgrade, ..empty.clone() },
-            Self { install: self.install.clone(), ..empty.clone() },
-            Self { remove: self.remove.clone(), purge: self.purge, ..empty },
+            Self {
+                upgrade: self.upgrade,
+                ..empty.clone()
+            },
+            Self {
+                install: self.install.clone(),
+                ..empty.clone()
+            },
+            Self {
+                remove: self.remove.clone(),
+                purge: self.purge,
+                ..empty
+            },
         ];
-        stages.into_iter().filter(|stage| stage.adds() || !stage.remove.is_empty()).collect()
+        stages
+            .into_iter()
+            .filter(|stage| stage.adds() || !stage.remove.is_empty())
+            .collect()
     }
 
     /// Lines for the preview.
@@ -94,8 +122,14 @@ impl Packages {
                 Some(Upgrade::Security) => "the security updates".into(),
                 None => self.install.join(", "),
             };
-            let removed = if self.may_remove() { "only old kernels and what they replace" } else { "nothing" };
-            lines.push(format!("Install {what} and what they need, removing {removed}."));
+            let removed = if self.may_remove() {
+                "only old kernels and what they replace"
+            } else {
+                "nothing"
+            };
+            lines.push(format!(
+                "Install {what} and what they need, removing {removed}."
+            ));
             lines.push(match self.moves.len() {
                 0 => "Versions and sizes are not known until the earlier steps have run.".into(),
                 _ => "The earlier steps decide the versions. Going by the present lists:".into(),
@@ -115,9 +149,16 @@ impl Packages {
                 "! Cannot be fully undone: the configuration, logs and data of removed packages are deleted.".into(),
             );
         }
-        if self.moves.iter().any(|one| one.from.is_some()) || !self.exact && self.upgrade.is_some() {
-            let source = if self.manager == Manager::Pacman { "pacman's cache or the" } else { "the" };
-            lines.push(format!("! Can be undone only while {source} repositories still offer the present versions."));
+        if self.moves.iter().any(|one| one.from.is_some()) || !self.exact && self.upgrade.is_some()
+        {
+            let source = if self.manager == Manager::Pacman {
+                "pacman's cache or the"
+            } else {
+                "the"
+            };
+            lines.push(format!(
+                "! Can be undone only while {source} repositories still offer the present versions."
+            ));
         }
         lines
     }

@@ -87,7 +87,10 @@ impl Run {
     }
 
     pub fn check(command: Command) -> Self {
-        Self { is_check: true, ..Self::new(command) }
+        Self {
+            is_check: true,
+            ..Self::new(command)
+        }
     }
 
     pub fn check_for_new_faults(command: Command) -> Self {
@@ -97,33 +100,61 @@ impl Run {
     }
 
     pub fn with_input(self, input: impl Into<String>) -> Self {
-        Self { input: Some(input.into()), ..self }
+        Self {
+            input: Some(input.into()),
+            ..self
+        }
     }
 
     pub fn only_if(self, fact: Fact, value: impl Into<String>) -> Self {
-        Self { only_if: Some((fact, value.into())), ..self }
+        Self {
+            only_if: Some((fact, value.into())),
+            ..self
+        }
     }
 
     pub fn sets(mut self, fact: Fact, after: impl Into<String>) -> Self {
-        self.changes.push(Transition { fact, before: None, after: after.into() });
+        self.changes.push(Transition {
+            fact,
+            before: None,
+            after: after.into(),
+        });
         self
     }
 
     pub fn undone_by(self, command: Command) -> Self {
-        Self { undo: Undo::Run { command, loses: None }, ..self }
+        Self {
+            undo: Undo::Run {
+                command,
+                loses: None,
+            },
+            ..self
+        }
     }
 
     /// As `undone_by`, where undoing destroys something.
     pub fn undone_losing(self, command: Command, loses: impl Into<String>) -> Self {
-        Self { undo: Undo::Run { command, loses: Some(loses.into()) }, ..self }
+        Self {
+            undo: Undo::Run {
+                command,
+                loses: Some(loses.into()),
+            },
+            ..self
+        }
     }
 
     pub fn losing(self, loses: impl Into<String>) -> Self {
-        Self { loses: Some(loses.into()), ..self }
+        Self {
+            loses: Some(loses.into()),
+            ..self
+        }
     }
 
     pub fn irreversible(self, loses: impl Into<String>) -> Self {
-        Self { undo: Undo::Impossible, ..self.losing(loses) }
+        Self {
+            undo: Undo::Impossible,
+            ..self.losing(loses)
+        }
     }
 
     /// Says, for `left`, what stays of a step that has no undo.
@@ -140,27 +171,44 @@ impl Run {
 
     /// For a command that makes a program take up its files again: it always runs, and again after an undo.
     pub fn reloading(self) -> Self {
-        Self { always: true, again_after_undo: true, ..self }
+        Self {
+            always: true,
+            again_after_undo: true,
+            ..self
+        }
     }
 
     pub fn of_unit(self, unit: &str) -> Self {
-        Self { unit: Some(unit.into()), ..self }
+        Self {
+            unit: Some(unit.into()),
+            ..self
+        }
     }
 
     pub fn has_effect(&self) -> bool {
-        let pending = self.changes.iter().any(|it| it.before.as_ref() != Some(&it.after));
+        let pending = self
+            .changes
+            .iter()
+            .any(|it| it.before.as_ref() != Some(&it.after));
         !self.is_check && (self.always || self.changes.is_empty() || pending)
     }
 
     /// If it adds a ufw rule again: the place, from which the numbers in its command are worked out when it runs.
     pub fn ufw_place(&self) -> Option<&UfwPlace> {
-        self.extra.0.ufw_place.as_ref().filter(|place| place.is_for(&self.command))
+        self.extra
+            .0
+            .ufw_place
+            .as_ref()
+            .filter(|place| place.is_for(&self.command))
     }
 
     /// What no undo takes back. An interruption is over by itself.
     pub fn leaves(&self) -> Option<String> {
         let lasts = self.undo == Undo::Impossible || !self.again_after_undo;
-        self.loses.clone().filter(|_| lasts).or_else(|| self.extra.0.leaves.clone())
+        self.loses
+            .clone()
+            .filter(|_| lasts)
+            .or_else(|| self.extra.0.leaves.clone())
     }
 
     /// Whether these observations of its facts are what the command aims at.
@@ -171,13 +219,18 @@ impl Run {
     /// The steps that lead from the observations `after` back to `before`, in their order.
     pub fn way_back(&self, before: &[String], after: &[String]) -> Vec<Self> {
         match self.reversed(before.to_vec(), after.to_vec()) {
-            Some(first) => [first].into_iter().chain(self.extra.0.after_undo.clone()).collect(),
+            Some(first) => [first]
+                .into_iter()
+                .chain(self.extra.0.after_undo.clone())
+                .collect(),
             None => Vec::new(),
         }
     }
 
     fn reversed(&self, before: Vec<String>, after: Vec<String>) -> Option<Self> {
-        let Undo::Run { command, loses } = self.undo.clone() else { return None };
+        let Undo::Run { command, loses } = self.undo.clone() else {
+            return None;
+        };
         if !self.changes.is_empty() && (before == after || self.is_met_by(&before)) {
             return None;
         }
@@ -190,11 +243,17 @@ impl Run {
                     after: before,
                 })
                 .collect(),
-            undo: Undo::Run { command: self.command.clone(), loses: self.loses.clone() },
+            undo: Undo::Run {
+                command: self.command.clone(),
+                loses: self.loses.clone(),
+            },
             loses,
             unit: self.unit.clone(),
             opaque: self.opaque,
-            extra: Box::new(AsPlanned(Extra { ufw_place: self.extra.0.ufw_place.clone(), ..Extra::default() })),
+            extra: Box::new(AsPlanned(Extra {
+                ufw_place: self.extra.0.ufw_place.clone(),
+                ..Extra::default()
+            })),
             ..Self::new(command)
         })
     }
@@ -204,12 +263,26 @@ impl Run {
         for change in &mut self.changes {
             change.before = None;
         }
-        Self { always: true, ..self }
+        Self {
+            always: true,
+            ..self
+        }
     }
 
     /// The step for `again_after_undo`. It expects nothing: the service may well have died of what is being undone.
     pub fn repeated(&self) -> Self {
-        let changes = self.changes.iter().map(|change| Transition { before: None, ..change.clone() }).collect();
-        Self { changes, undo: Undo::Needless, ..self.clone() }
+        let changes = self
+            .changes
+            .iter()
+            .map(|change| Transition {
+                before: None,
+                ..change.clone()
+            })
+            .collect();
+        Self {
+            changes,
+            undo: Undo::Needless,
+            ..self.clone()
+        }
     }
 }

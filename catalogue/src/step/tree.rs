@@ -89,7 +89,13 @@ impl Work {
     /// What an unpacked folder is marked with, so that the same step finds it done.
     pub fn origin(&self) -> String {
         match self {
-            Self::Unpack { digest, strip_top_folder, user, group, .. } => {
+            Self::Unpack {
+                digest,
+                strip_top_folder,
+                user,
+                group,
+                ..
+            } => {
                 format!("{digest} {user}:{group} {strip_top_folder}")
             }
             _ => String::new(),
@@ -99,7 +105,13 @@ impl Work {
 
 impl TreeStep {
     pub fn new(path: &str, work: Work) -> Self {
-        Self { path: path.into(), work, pending: true, pin: None, shown: AsPlanned(Vec::new()) }
+        Self {
+            path: path.into(),
+            work,
+            pending: true,
+            pin: None,
+            shown: AsPlanned(Vec::new()),
+        }
     }
 
     pub fn has_effect(&self) -> bool {
@@ -111,12 +123,17 @@ impl TreeStep {
     }
 
     pub fn is_irreversible(&self) -> bool {
-        matches!(self.work, Work::Delete { keep_copy: false } | Work::Prune(_) | Work::Discard | Work::Truncate)
+        matches!(
+            self.work,
+            Work::Delete { keep_copy: false } | Work::Prune(_) | Work::Discard | Work::Truncate
+        )
     }
 
     /// Lines for the preview.
     pub(crate) fn describe(&self) -> Vec<String> {
-        let loss = self.is_irreversible().then(|| "! Cannot be undone: no copy is kept.".to_owned());
+        let loss = self
+            .is_irreversible()
+            .then(|| "! Cannot be undone: no copy is kept.".to_owned());
         self.shown.0.iter().cloned().chain(loss).collect()
     }
 }

@@ -21,7 +21,8 @@ pub enum Started {
 /// The unit that `step` starts or restarts.
 pub fn unit_of(step: &Run) -> Option<&str> {
     let (verb, unit) = (step.command.args.first()?, step.command.args.last()?);
-    let starts = step.command.program == Program::Systemctl && ["start", "restart"].contains(&&**verb);
+    let starts =
+        step.command.program == Program::Systemctl && ["start", "restart"].contains(&&**verb);
     starts.then_some(unit)
 }
 
@@ -40,7 +41,12 @@ pub fn observe(host: &dyn Host, unit: &str) -> Result<Started> {
         host.pause(WATCH);
         Unit::show(host, unit)?
     };
-    let failure = |cause: String| Err(Refusal::invalid(format!("{unit} {cause}"), "its journal says why"));
+    let failure = |cause: String| {
+        Err(Refusal::invalid(
+            format!("{unit} {cause}"),
+            "its journal says why",
+        ))
+    };
     if first.get("InvocationID") != last.get("InvocationID") && last.is_active() {
         return failure("ended at once, and systemd had to start it again".into());
     }
@@ -51,15 +57,29 @@ pub fn observe(host: &dyn Host, unit: &str) -> Result<Started> {
             failure("was skipped, because one of its conditions is not met".into())
         }
         ("inactive", "success") => Ok(Started::Finished),
-        (state, result) => failure(format!("did not stay up: it is {state}, with the result {result}")),
+        (state, result) => failure(format!(
+            "did not stay up: it is {state}, with the result {result}"
+        )),
     }
 }
 
 fn is_skipped(host: &dyn Host, unit: &str, report: &Unit) -> Result<bool> {
     if !report.get("ConditionTimestamp").is_empty() {
-        return Ok(report.get("ConditionResult") == "no" || report.get("Result") == "exec-condition");
+        return Ok(
+            report.get("ConditionResult") == "no" || report.get("Result") == "exec-condition"
+        );
     }
     host.query(&Program::Journalctl.with(["--sync"]))?;
-    let latest = Program::Journalctl.with(["--output=cat", "--lines=1", "--quiet", "_PID=1", &format!("UNIT={unit}")]);
-    Ok(host.query(&latest)?.stdout.to_lowercase().contains("skipped"))
+    let latest = Program::Journalctl.with([
+        "--output=cat",
+        "--lines=1",
+        "--quiet",
+        "_PID=1",
+        &format!("UNIT={unit}"),
+    ]);
+    Ok(host
+        .query(&latest)?
+        .stdout
+        .to_lowercase()
+        .contains("skipped"))
 }

@@ -30,7 +30,12 @@ pub struct Options {
     #[arg(long, value_name = "FOLDER", requires = "database")]
     keys: Option<PathBuf>,
     /// A host that has sent nothing for so long is silent
-    #[arg(long, value_name = "SECONDS", default_value_t = 900, requires = "database")]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 900,
+        requires = "database"
+    )]
     silent_after: u64,
 }
 
@@ -44,19 +49,31 @@ struct Located<'a> {
 pub async fn ship(url: &str, client: &Client, output: Output) -> Result<ExitCode> {
     let checkpoint: String = client.call(&Request::Checkpoint).await?;
     let key = inputs::OwnLog::find(client).await?.key()?;
-    let shipped = Database::connect(url).await?.ship(&Source::Daemon(client), &key, &checkpoint).await?;
+    let shipped = Database::connect(url)
+        .await?
+        .ship(&Source::Daemon(client), &key, &checkpoint)
+        .await?;
     if let Some(seq) = shipped.differs_at {
         let error = format!(
             "the database has another row {seq} than this host's log, which was rewritten or restored from a backup"
         );
-        return Err(Refusal::invalid(error, "keep both as evidence; `sysknife audit verify --database` reports it"));
+        return Err(Refusal::invalid(
+            error,
+            "keep both as evidence; `sysknife audit verify --database` reports it",
+        ));
     }
-    output.report(&shipped, |it| format!("Shipped {} rows and a checkpoint.", it.rows));
+    output.report(&shipped, |it| {
+        format!("Shipped {} rows and a checkpoint.", it.rows)
+    });
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn verify(options: &Options, evidence: &Evidence, output: Output) -> Result<Status> {
-    if evidence.pubkey.is_some() || evidence.log.is_some() || evidence.partial || !evidence.checkpoint.is_empty() {
+    if evidence.pubkey.is_some()
+        || evidence.log.is_some()
+        || evidence.partial
+        || !evidence.checkpoint.is_empty()
+    {
         return Err(Refusal::invalid(
             "with --database, the logs and checkpoints are the database's",
             "give the hosts' keys with --keys",
@@ -64,7 +81,11 @@ pub async fn verify(options: &Options, evidence: &Evidence, output: Output) -> R
     }
     let fleet = options.fleet(evidence.approvers()?, None).await?;
     output.report(&fleet, |it| {
-        let intact = it.hosts.iter().filter(|it| it.status == Condition::Intact).count();
+        let intact = it
+            .hosts
+            .iter()
+            .filter(|it| it.status == Condition::Intact)
+            .count();
         let keys = if it.is_pinned {
             ""
         } else {
@@ -87,66 +108,148 @@ pub async fn history(
     limit: Option<usize>,
     output: Output,
 ) -> Result<ExitCode> {
-    let period = Period { since: since.map(inputs::time).transpose()?, until: None };
+    let period = Period {
+        since: since.map(inputs::time).transpose()?,
+        until: None,
+    };
     let fleet = options.fleet(None, Some(period)).await?;
-    let all = fleet.hosts.iter().flat_map(|it| it.changes.iter().map(|change| Located { host: &it.host, change }));
-    let mut all: Vec<_> = all.filter(|it| txn.as_ref().is_none_or(|txn| it.change.txn == *txn)).collect();
+    let all = fleet.hosts.iter().flat_map(|it| {
+        it.changes.iter().map(|change| Located {
+            host: &it.host,
+            change,
+        })
+    });
+    let mut all: Vec<_> = all
+        .filter(|it| txn.as_ref().is_none_or(|txn| it.change.txn == *txn))
+        .collect();
     all.sort_by_key(|it| std::cmp::Reverse(it.change.proposed_at));
     let truncated = !all.split_off(limit.unwrap_or(20).min(all.len())).is_empty();
-    output.report(&json!({"transactions": all, "truncated": truncated, "hosts": fleet.hosts}), |_| {
-        let heading = ["HOST", "TXN", "REQUESTED", "STATE", "RISK", "BY", "APPROVER", "STEPS"].map(String::from).into();
-        let table = if all.is_empty() {
-            "No transactions.".into()
-        } else {
-            render::table([heading].into_iter().chain(all.iter().map(row)).collect())
-        };
-        let mut troubled = fleet.hosts.iter().filter(|it| it.status != Condition::Intact).peekable();
-        let trouble = troubled
-            .peek()
-            .is_some()
-            .then(|| format!("\n\nThe history of these hosts may not be whole:\n{}", conditions(troubled)));
-        table + if truncated { "\nThere are older ones: raise --limit." } else { "" } + &trouble.unwrap_or_default()
-    });
+    output.report(
+        &json!({"transactions": all, "truncated": truncated, "hosts": fleet.hosts}),
+        |_| {
+            let heading = [
+                "HOST",
+                "TXN",
+                "REQUESTED",
+                "STATE",
+                "RISK",
+                "BY",
+                "APPROVER",
+                "STEPS",
+            ]
+            .map(String::from)
+            .into();
+            let table = if all.is_empty() {
+                "No transactions.".into()
+            } else {
+                render::table([heading].into_iter().chain(all.iter().map(row)).collect())
+            };
+            let mut troubled = fleet
+                .hosts
+                .iter()
+                .filter(|it| it.status != Condition::Intact)
+                .peekable();
+            let trouble = troubled.peek().is_some().then(|| {
+                format!(
+                    "\n\nThe history of these hosts may not be whole:\n{}",
+                    conditions(troubled)
+                )
+            });
+            table
+                + if truncated {
+                    "\nThere are older ones: raise --limit."
+                } else {
+                    ""
+                }
+                + &trouble.unwrap_or_default()
+        },
+    );
     Ok(u8::from(fleet.status == Status::Broken).into())
 }
 
 impl Options {
     async fn fleet(&self, approvers: Option<String>, history: Option<Period>) -> Result<Fleet> {
-        let url = self.database.clone().filter(|it| !it.is_empty()).or_else(|| std::env::var(DATABASE_VARIABLE).ok());
+        let url = self
+            .database
+            .clone()
+            .filter(|it| !it.is_empty())
+            .or_else(|| std::env::var(DATABASE_VARIABLE).ok());
         let url = url.ok_or_else(|| {
-            Refusal::invalid("no database is named", format!("give its URL, or set {DATABASE_VARIABLE}"))
+            Refusal::invalid(
+                "no database is named",
+                format!("give its URL, or set {DATABASE_VARIABLE}"),
+            )
         })?;
-        let (keys, silent_after) =
-            (self.keys.as_deref().map(keys).transpose()?, Duration::from_secs(self.silent_after));
-        Database::connect(&url).await?.verify(&Inquiry { keys, approvers, silent_after, history }).await
+        let (keys, silent_after) = (
+            self.keys.as_deref().map(keys).transpose()?,
+            Duration::from_secs(self.silent_after),
+        );
+        Database::connect(&url)
+            .await?
+            .verify(&Inquiry {
+                keys,
+                approvers,
+                silent_after,
+                history,
+            })
+            .await
     }
 }
 
 fn keys(folder: &Path) -> Result<BTreeMap<String, PublicKey>> {
-    let paths = folder.read_dir().and_then(|it| it.map(|it| Ok(it?.path())).collect::<std::io::Result<Vec<_>>>());
+    let paths = folder.read_dir().and_then(|it| {
+        it.map(|it| Ok(it?.path()))
+            .collect::<std::io::Result<Vec<_>>>()
+    });
     let paths = paths.map_err(|error| {
-        Refusal::invalid(format!("{}: {error}", folder.display()), "name a folder with a HOST.pub for each host")
+        Refusal::invalid(
+            format!("{}: {error}", folder.display()),
+            "name a folder with a HOST.pub for each host",
+        )
     })?;
-    let keys = paths.iter().filter(|it| it.extension().is_some_and(|it| it.eq_ignore_ascii_case("pub")));
-    keys.map(|it| Ok((it.file_stem().unwrap_or_default().to_string_lossy().into(), inputs::key(it)?))).collect()
+    let keys = paths.iter().filter(|it| {
+        it.extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("pub"))
+    });
+    keys.map(|it| {
+        Ok((
+            it.file_stem().unwrap_or_default().to_string_lossy().into(),
+            inputs::key(it)?,
+        ))
+    })
+    .collect()
 }
 
 fn conditions<'a>(hosts: impl Iterator<Item = &'a HostReport>) -> String {
     let row = |it: &HostReport| {
-        let (status, seen) =
-            (json!(it.status).as_str().unwrap_or_default().into(), it.last_seen.map_or("never".into(), render::local));
-        vec![visible(&it.host), status, it.rows.to_string(), seen, visible(it.cause.as_deref().unwrap_or_default())]
+        let (status, seen) = (
+            json!(it.status).as_str().unwrap_or_default().into(),
+            it.last_seen.map_or("never".into(), render::local),
+        );
+        vec![
+            visible(&it.host),
+            status,
+            it.rows.to_string(),
+            seen,
+            visible(it.cause.as_deref().unwrap_or_default()),
+        ]
     };
     render::table(
-        [["HOST", "STATUS", "ROWS", "LAST SEEN", "CAUSE"].map(String::from).into()]
-            .into_iter()
-            .chain(hosts.map(row))
-            .collect(),
+        [["HOST", "STATUS", "ROWS", "LAST SEEN", "CAUSE"]
+            .map(String::from)
+            .into()]
+        .into_iter()
+        .chain(hosts.map(row))
+        .collect(),
     )
 }
 
 fn row(Located { host, change: it }: &Located) -> Vec<String> {
-    let approver = it.decisions.iter().find(|it| it.did == "approved").map_or("-".into(), |it| it.by.clone());
+    let approver = it
+        .decisions
+        .iter()
+        .find(|it| it.did == "approved")
+        .map_or("-".into(), |it| it.by.clone());
     let cells = [
         host.to_string(),
         it.txn.to_string(),
@@ -156,7 +259,11 @@ fn row(Located { host, change: it }: &Located) -> Vec<String> {
     ];
     cells
         .into_iter()
-        .chain([it.requester.clone(), approver, clipped(it.summary.first().map_or("", |it| it), 70)])
+        .chain([
+            it.requester.clone(),
+            approver,
+            clipped(it.summary.first().map_or("", |it| it), 70),
+        ])
         .map(|it| visible(&it))
         .collect()
 }

@@ -29,31 +29,59 @@ impl Evidence {
         let named_key = self.pubkey.as_deref().map(key).transpose()?;
         let (key, source) = match (named_key, &self.log) {
             (Some(key), Some(log)) => (key, Source::Files(log.clone())),
-            (None, Some(_)) => return Err(Refusal::invalid("a copy of a log needs its key", "name it with --pubkey")),
+            (None, Some(_)) => {
+                return Err(Refusal::invalid(
+                    "a copy of a log needs its key",
+                    "name it with --pubkey",
+                ));
+            }
             (Some(key), None) => (key, OwnLog::find(client).await?.source()?),
             (None, None) => {
                 let own = OwnLog::find(client).await?;
                 (own.key()?, own.source()?)
             }
         };
-        let checkpoints = self.checkpoint.iter().map(|file| checkpoint(file, &key)).collect::<Result<_>>()?;
-        Ok((Expected { key, checkpoints, approvers: self.approvers()?, is_partial: self.partial }, source))
+        let checkpoints = self
+            .checkpoint
+            .iter()
+            .map(|file| checkpoint(file, &key))
+            .collect::<Result<_>>()?;
+        Ok((
+            Expected {
+                key,
+                checkpoints,
+                approvers: self.approvers()?,
+                is_partial: self.partial,
+            },
+            source,
+        ))
     }
 
     pub fn approvers(&self) -> Result<Option<String>> {
-        let Some(file) = &self.approvers else { return Ok(None) };
+        let Some(file) = &self.approvers else {
+            return Ok(None);
+        };
         // Otherwise its absence would be taken for a forged approval.
         let has_program = std::process::Command::new("ssh-keygen").arg("-?").output();
         has_program.map_err(|error| {
-            Refusal::unavailable(format!("ssh-keygen cannot be run: {error}"), "install OpenSSH's client")
+            Refusal::unavailable(
+                format!("ssh-keygen cannot be run: {error}"),
+                "install OpenSSH's client",
+            )
         })?;
-        read(file, "it is a copy of /etc/sysknife/approvers", Ok::<_, String>).map(Some)
+        read(
+            file,
+            "it is a copy of /etc/sysknife/approvers",
+            Ok::<_, String>,
+        )
+        .map(Some)
     }
 }
 
 impl<'c> OwnLog<'c> {
     pub async fn find(client: &'c Client) -> Result<Self> {
-        let is_the_usual_daemon = client.socket() == Path::new(DEFAULT_SOCKET) && client.host().is_none();
+        let is_the_usual_daemon =
+            client.socket() == Path::new(DEFAULT_SOCKET) && client.host().is_none();
         match client.call(&Request::Status).await {
             Err(refusal) if !is_the_usual_daemon => Err(refusal),
             status => Ok(Self { client, status }),
@@ -61,9 +89,14 @@ impl<'c> OwnLog<'c> {
     }
 
     pub fn key(&self) -> Result<PublicKey> {
-        let Ok(status) = &self.status else { return key(&Path::new(DEFAULT_STATE).join("audit.pub")) };
+        let Ok(status) = &self.status else {
+            return key(&Path::new(DEFAULT_STATE).join("audit.pub"));
+        };
         PublicKey::from_pem(&status.public_key).map_err(|error| {
-            Refusal::unavailable(format!("the daemon's key is {error}"), "run `sysknife doctor` on its host")
+            Refusal::unavailable(
+                format!("the daemon's key is {error}"),
+                "run `sysknife doctor` on its host",
+            )
         })
     }
 
@@ -75,7 +108,9 @@ impl<'c> OwnLog<'c> {
             }
             Ok(_) => Ok(Source::Daemon(self.client)),
             // The daemon is this user's only way to the log, so its failure is the cause.
-            Err(refusal) if refusal.code == Code::Unavailable && usual.read_dir().is_err() => Err(refusal),
+            Err(refusal) if refusal.code == Code::Unavailable && usual.read_dir().is_err() => {
+                Err(refusal)
+            }
             Err(_) => Ok(Source::Files(usual)),
         }
     }
@@ -89,7 +124,11 @@ pub async fn source(log: Option<PathBuf>, client: &Client) -> Result<Source<'_>>
 }
 
 pub fn key(path: &Path) -> Result<PublicKey> {
-    read(path, "`sysknife audit pubkey` on the host prints its key", |it| PublicKey::from_pem(&it))
+    read(
+        path,
+        "`sysknife audit pubkey` on the host prints its key",
+        |it| PublicKey::from_pem(&it),
+    )
 }
 
 pub fn time(text: &str) -> Result<Timestamp> {
@@ -98,18 +137,29 @@ pub fn time(text: &str) -> Result<Timestamp> {
 
 /// As it is printed, or as JSON, which is how it is forwarded.
 fn checkpoint(path: &Path, key: &PublicKey) -> Result<Checkpoint> {
-    read(path, "`sysknife audit checkpoint` on the host prints one", |text| {
-        let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
-        Checkpoint::open(json["checkpoint"].as_str().unwrap_or(&text), key)
-    })
+    read(
+        path,
+        "`sysknife audit checkpoint` on the host prints one",
+        |text| {
+            let json: serde_json::Value =
+                serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+            Checkpoint::open(json["checkpoint"].as_str().unwrap_or(&text), key)
+        },
+    )
 }
 
-fn read<T, E: Display>(path: &Path, hint: &str, parse: impl Fn(String) -> std::result::Result<T, E>) -> Result<T> {
+fn read<T, E: Display>(
+    path: &Path,
+    hint: &str,
+    parse: impl Fn(String) -> std::result::Result<T, E>,
+) -> Result<T> {
     let text = File::open(path).and_then(|it| io::read_to_string(it.take(LONGEST_FILE + 1)));
-    let text = text.map_err(|it| it.to_string()).and_then(|text| match text.len() as u64 > LONGEST_FILE {
-        true => Err(format!("it is over {} MiB", LONGEST_FILE >> 20)),
-        false => Ok(text),
-    });
+    let text =
+        text.map_err(|it| it.to_string())
+            .and_then(|text| match text.len() as u64 > LONGEST_FILE {
+                true => Err(format!("it is over {} MiB", LONGEST_FILE >> 20)),
+                false => Ok(text),
+            });
     text.and_then(|it| parse(it).map_err(|it| it.to_string()))
         .map_err(|cause| Refusal::invalid(format!("{}: {cause}", path.display()), hint))
 }

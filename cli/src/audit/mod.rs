@@ -118,24 +118,49 @@ pub enum Format {
 }
 
 pub async fn run(command: Audit, client: &Client, output: Output) -> Result<ExitCode> {
-    let as_text = |name: &str, text: String| output.report(&json!({name: text}), |_| text.trim_end().into());
+    let as_text =
+        |name: &str, text: String| output.report(&json!({name: text}), |_| text.trim_end().into());
     match command {
-        Audit::Verify { evidence, fleet } => return Ok(verify::run(&evidence, &fleet, client, output).await),
+        Audit::Verify { evidence, fleet } => {
+            return Ok(verify::run(&evidence, &fleet, client, output).await);
+        }
         Audit::Report { evidence, times } => {
             let period = times.period()?;
             let (expected, source) = evidence.open(client).await?;
-            let basis = Basis { log: expected.key.log_id(), period, is_key_pinned: evidence.pubkey.is_some() };
+            let basis = Basis {
+                log: expected.key.log_id(),
+                period,
+                is_key_pinned: evidence.pubkey.is_some(),
+            };
             let mut summary = Summary::new(period);
-            let verdict = Replay::new(expected).all(&source, |row| summary.observe(row)).await?;
+            let verdict = Replay::new(expected)
+                .all(&source, |row| summary.observe(row))
+                .await?;
             as_text("html", report::page(summary, &verdict, &basis));
-            verdict.cause.iter().for_each(|it| terminal::progress(&format!("warning: {it}")));
+            verdict
+                .cause
+                .iter()
+                .for_each(|it| terminal::progress(&format!("warning: {it}")));
             return Ok(verify::exit_code(verdict.status));
         }
-        Audit::Pubkey => as_text("pubkey", inputs::OwnLog::find(client).await?.key()?.to_pem()),
+        Audit::Pubkey => as_text(
+            "pubkey",
+            inputs::OwnLog::find(client).await?.key()?.to_pem(),
+        ),
         Audit::Checkpoint => as_text("checkpoint", client.call(&Request::Checkpoint).await?),
         Audit::Export { format, times, log } => {
-            let format = [export::Format::Jsonl, export::Format::Csv, export::Format::Cef][format as usize];
-            export::write(&inputs::source(log, client).await?, format, times.period()?, io::stdout().lock()).await?;
+            let format = [
+                export::Format::Jsonl,
+                export::Format::Csv,
+                export::Format::Cef,
+            ][format as usize];
+            export::write(
+                &inputs::source(log, client).await?,
+                format,
+                times.period()?,
+                io::stdout().lock(),
+            )
+            .await?;
         }
         Audit::RotateKey => {
             client.call::<()>(&Request::RotateKey).await?;
@@ -144,7 +169,10 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
             });
         }
         Audit::Archive { .. } if client.host().is_some() => {
-            return Err(Refusal::invalid("a log is archived on its own host", "log in there"));
+            return Err(Refusal::invalid(
+                "a log is archived on its own host",
+                "log in there",
+            ));
         }
         Audit::Archive { before, folder } => {
             let copies = archive::before(client, inputs::time(&before)?, &folder).await?;
@@ -153,7 +181,9 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
                 count => format!("Moved {count} segment(s) to {}.", word(&folder.to_string_lossy())),
             });
         }
-        Audit::Forward { state } => forward::run(client, state.as_deref(), io::BufWriter::new(io::stdout())).await?,
+        Audit::Forward { state } => {
+            forward::run(client, state.as_deref(), io::BufWriter::new(io::stdout())).await?
+        }
         Audit::Ship { database } => return fleet::ship(&database, client, output).await,
         Audit::Schema => as_text("sql", SCHEMA.into()),
     }
@@ -162,12 +192,17 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
 
 impl Times {
     fn period(&self) -> Result<Period> {
-        let [since, until] = [&self.since, &self.until].map(|it| it.as_deref().map(inputs::time).transpose());
-        let period = Period { since: since?, until: until? };
+        let [since, until] =
+            [&self.since, &self.until].map(|it| it.as_deref().map(inputs::time).transpose());
+        let period = Period {
+            since: since?,
+            until: until?,
+        };
         match period.since.zip(period.until) {
-            Some((since, until)) if since >= until => {
-                Err(Refusal::invalid("--until is not after --since", "for one day, name it and the next"))
-            }
+            Some((since, until)) if since >= until => Err(Refusal::invalid(
+                "--until is not after --since",
+                "for one day, name it and the next",
+            )),
             _ => Ok(period),
         }
     }

@@ -14,15 +14,25 @@ use super::{Evidence, fleet};
 use crate::UNDECIDED;
 use crate::terminal::{BAD, CAUTION, GOOD, Output};
 
-pub async fn run(evidence: &Evidence, fleet: &fleet::Options, client: &Client, output: Output) -> ExitCode {
+pub async fn run(
+    evidence: &Evidence,
+    fleet: &fleet::Options,
+    client: &Client,
+    output: Output,
+) -> ExitCode {
     let status = match fleet.database {
         Some(_) => fleet::verify(fleet, evidence, output).await,
-        None => one_log(evidence, client).await.inspect(|it| output.report(it, describe)).map(|it| it.status),
+        None => one_log(evidence, client)
+            .await
+            .inspect(|it| output.report(it, describe))
+            .map(|it| it.status),
     };
     exit_code(status.unwrap_or_else(|refusal| {
         if output.json {
-            output
-                .report(&json!({"status": Status::Unverifiable, "rows": 0, "cause": refusal.error}), |_| String::new());
+            output.report(
+                &json!({"status": Status::Unverifiable, "rows": 0, "cause": refusal.error}),
+                |_| String::new(),
+            );
         }
         Output { json: false }.refusal(&refusal);
         Status::Unverifiable
@@ -46,9 +56,14 @@ pub async fn check(status: &protocol::Status) -> Option<Check> {
         approvers: None,
         is_partial: false,
     };
-    let fix = format!("keep a copy of {} as evidence, and find out who changed it", status.log.display());
-    let Verdict { rows, cause, .. } =
-        Replay::new(expected).all(&Source::Files(status.log.clone()), |_| ()).await.ok()?;
+    let fix = format!(
+        "keep a copy of {} as evidence, and find out who changed it",
+        status.log.display()
+    );
+    let Verdict { rows, cause, .. } = Replay::new(expected)
+        .all(&Source::Files(status.log.clone()), |_| ())
+        .await
+        .ok()?;
     Some(match cause {
         Some(cause) => Health::Fail.check("signatures", cause, fix),
         None => Health::Ok.check("signatures", format!("all {rows} rows verify"), fix),
@@ -56,15 +71,22 @@ pub async fn check(status: &protocol::Status) -> Option<Check> {
 }
 
 fn describe(verdict: &Verdict) -> String {
-    let (rows, cause) = (verdict.rows, visible(verdict.cause.as_deref().unwrap_or_default()));
+    let (rows, cause) = (
+        verdict.rows,
+        visible(verdict.cause.as_deref().unwrap_or_default()),
+    );
     match (verdict.status, verdict.chain) {
         (Status::Intact, _) => format!(
             "{GOOD}intact{GOOD:#}: {rows} rows are signed by this key and in order, and nothing ran without a fresh, unspent approval.\n{}",
             verdict.reservations().join("\n")
         ),
-        (_, Status::Broken) => format!("{BAD}broken{BAD:#}: {cause}. The {rows} rows before it verify."),
+        (_, Status::Broken) => {
+            format!("{BAD}broken{BAD:#}: {cause}. The {rows} rows before it verify.")
+        }
         (Status::Broken, _) => {
-            format!("{BAD}broken{BAD:#}: {cause}. By themselves, its {rows} rows are signed and in order.")
+            format!(
+                "{BAD}broken{BAD:#}: {cause}. By themselves, its {rows} rows are signed and in order."
+            )
         }
         _ => format!(
             "{CAUTION}not verified{CAUTION:#}: {cause}. By themselves, its {rows} rows are signed and in order."

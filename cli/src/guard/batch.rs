@@ -18,18 +18,24 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn run<Q: DeserializeOwned>(&self, mut answer: impl FnMut(Q) -> Result<String>) -> Result<ExitCode> {
+    pub fn run<Q: DeserializeOwned>(
+        &self,
+        mut answer: impl FnMut(Q) -> Result<String>,
+    ) -> Result<ExitCode> {
         let answer = |line: Option<&[u8]>| {
-            self.question(line).and_then(&mut answer).unwrap_or_else(|Refusal { error, hint, .. }| {
-                let mut refused = self.refused.clone();
-                (refused["error"], refused["hint"]) = (json!(error), json!(hint));
-                terminal::json_line(&refused)
-            })
+            self.question(line).and_then(&mut answer).unwrap_or_else(
+                |Refusal { error, hint, .. }| {
+                    let mut refused = self.refused.clone();
+                    (refused["error"], refused["hint"]) = (json!(error), json!(hint));
+                    terminal::json_line(&refused)
+                },
+            )
         };
         match self.each_line(answer) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Refusal::unavailable(format!("the batch broke off: {error}"), "send the unanswered lines again"))
-            }
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Refusal::unavailable(
+                format!("the batch broke off: {error}"),
+                "send the unanswered lines again",
+            )),
             _ => Ok(ExitCode::SUCCESS),
         }
     }
@@ -37,18 +43,29 @@ impl Batch {
     fn question<Q: DeserializeOwned>(&self, line: Option<&[u8]>) -> Result<Q> {
         let mib = self.longest_line >> 20;
         let hint = || format!("send {} on one line of at most {mib} MiB", self.example);
-        let line = line.ok_or_else(|| Refusal::limit(format!("the line is over {mib} MiB"), hint()))?;
+        let line =
+            line.ok_or_else(|| Refusal::limit(format!("the line is over {mib} MiB"), hint()))?;
         serde_json::from_slice(line)
             .map_err(|error| Refusal::invalid(format!("the line cannot be read: {error}"), hint()))
     }
 
     /// A line that is too long is given as None: its start might pass for the whole.
     fn each_line(&self, mut answer: impl FnMut(Option<&[u8]>) -> String) -> io::Result<()> {
-        let (mut input, mut output) =
-            (BufReader::with_capacity(1 << 16, io::stdin()), BufWriter::new(io::stdout().lock()));
+        let (mut input, mut output) = (
+            BufReader::with_capacity(1 << 16, io::stdin()),
+            BufWriter::new(io::stdout().lock()),
+        );
         let mut line = Vec::new();
-        while input.by_ref().take(self.longest_line + 1).read_until(b'\n', &mut line)? > 0 {
-            let question = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        while input
+            .by_ref()
+            .take(self.longest_line + 1)
+            .read_until(b'\n', &mut line)?
+            > 0
+        {
+            let question = line
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(&line)
+                .trim_ascii();
             if line.len() as u64 > self.longest_line && !line.ends_with(b"\n") {
                 input.skip_until(b'\n')?;
                 writeln!(output, "{}", answer(None))?;

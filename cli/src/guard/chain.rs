@@ -25,28 +25,45 @@ pub struct Options {
 pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let guard = options.policy.guard(None)?;
     if options.clear {
-        approve::require_terminal()
-            .map_err(|_| Refusal::forbidden("clearing needs a person at a terminal", "run it in one"))?;
+        approve::require_terminal().map_err(|_| {
+            Refusal::forbidden("clearing needs a person at a terminal", "run it in one")
+        })?;
         Trail::clear(&guard.folders)?;
     }
     let window = guard.policy.content.window_seconds();
     let (hops, fingerprints) = Trail::of(&guard.folders).summary(window)?;
-    output.report(&json!({"window_seconds": window, "hops": hops, "fingerprints": fingerprints}), |_| {
-        let heading = ["TIME", "WHAT", "SCORE", "CLIENT", "TOOL"].map(String::from).into();
-        let table = match hops.is_empty() {
-            true => format!("Nothing from the last {window} s weighs on the next call."),
-            false => render::table([heading].into_iter().chain(hops.iter().map(row)).collect()),
-        };
-        format!("{table}\nFingerprints of secrets: {fingerprints}")
-    });
+    output.report(
+        &json!({"window_seconds": window, "hops": hops, "fingerprints": fingerprints}),
+        |_| {
+            let heading = ["TIME", "WHAT", "SCORE", "CLIENT", "TOOL"]
+                .map(String::from)
+                .into();
+            let table = match hops.is_empty() {
+                true => format!("Nothing from the last {window} s weighs on the next call."),
+                false => render::table([heading].into_iter().chain(hops.iter().map(row)).collect()),
+            };
+            format!("{table}\nFingerprints of secrets: {fingerprints}")
+        },
+    );
     Ok(ExitCode::SUCCESS)
 }
 
 fn row(hop: &Hop) -> Vec<String> {
     vec![
-        hop.time.to_zoned_datetime(TimeZone::system()).strftime("%T").to_string(),
-        format!("{}{}", hop.kind.name(), if hop.is_monitored { " (monitored)" } else { "" }),
-        if hop.score > 0 { hop.score.to_string() } else { "-".into() },
+        hop.time
+            .to_zoned_datetime(TimeZone::system())
+            .strftime("%T")
+            .to_string(),
+        format!(
+            "{}{}",
+            hop.kind.name(),
+            if hop.is_monitored { " (monitored)" } else { "" }
+        ),
+        if hop.score > 0 {
+            hop.score.to_string()
+        } else {
+            "-".into()
+        },
         word(&hop.client),
         word(&hop.full_name()),
     ]

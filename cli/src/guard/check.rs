@@ -41,14 +41,23 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let guard = options.policy.guard(options.cwd.as_deref())?;
     let Some(command) = &options.command else {
         let refused = json!({"score": 100, "level": "red", "verdict": "block", "findings": []});
-        let (batch, mut guards) =
-            (Batch { longest_line: 32 << 20, example: r#"{"command": "…"}"#, refused }, HashMap::new());
-        return batch.run(|question| Ok(terminal::json_line(&judge(question, &guard, &mut guards)?)));
+        let (batch, mut guards) = (
+            Batch {
+                longest_line: 32 << 20,
+                example: r#"{"command": "…"}"#,
+                refused,
+            },
+            HashMap::new(),
+        );
+        return batch
+            .run(|question| Ok(terminal::json_line(&judge(question, &guard, &mut guards)?)));
     };
     let judgement = guard.judge(&Call::shell(command));
     output.report(&judgement, describe);
     if (judgement.level, judgement.verdict) == (Level::Yellow, Verdict::Allow) {
-        terminal::progress("warning: it is yellow, and passes only because the policy is permissive");
+        terminal::progress(
+            "warning: it is yellow, and passes only because the policy is permissive",
+        );
     }
     Ok(match judgement.verdict {
         Verdict::Allow | Verdict::Sanitize => ExitCode::SUCCESS,
@@ -59,17 +68,32 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
 
 fn describe(judgement: &Judgement) -> String {
     let style = terminal::style_of(judgement.level);
-    let heading = format!("{style}{}{style:#}, score {}", judgement.level.name(), judgement.score);
-    format!("{heading}\n{}", judgement.explained()).trim_end().into()
+    let heading = format!(
+        "{style}{}{style:#}, score {}",
+        judgement.level.name(),
+        judgement.score
+    );
+    format!("{heading}\n{}", judgement.explained())
+        .trim_end()
+        .into()
 }
 
-fn judge(Question { command, cwd }: Question, usual: &Guard, guards: &mut HashMap<String, Guard>) -> Result<Judgement> {
-    let Some(cwd) = cwd else { return Ok(usual.judge(&Call::shell(command))) };
+fn judge(
+    Question { command, cwd }: Question,
+    usual: &Guard,
+    guards: &mut HashMap<String, Guard>,
+) -> Result<Judgement> {
+    let Some(cwd) = cwd else {
+        return Ok(usual.judge(&Call::shell(command)));
+    };
     if !guards.contains_key(&cwd) {
         if guards.len() == MOST_FOLDERS {
             guards.clear();
         }
-        guards.insert(cwd.clone(), Guard::load(usual.folders.clone(), &absolute(Some(&cwd))?)?);
+        guards.insert(
+            cwd.clone(),
+            Guard::load(usual.folders.clone(), &absolute(Some(&cwd))?)?,
+        );
     }
     Ok(guards[&cwd].judge(&Call::shell(command)))
 }

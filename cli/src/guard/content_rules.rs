@@ -22,16 +22,36 @@ struct Rated<'a> {
 
 /// False if `name` is neither `content`, nor one of its groups or rules.
 pub fn report(guard: &Guard, name: &str, output: Output) -> bool {
-    let (content, settings) = (&guard.policy.content, guard.policy.content.settings(None, ""));
-    let usual =
-        rules::all().filter(|it| content.rules.iter().all(|own| own.id != it.id)).map(|it| (it.id, it.score, it.why));
+    let (content, settings) = (
+        &guard.policy.content,
+        guard.policy.content.settings(None, ""),
+    );
+    let usual = rules::all()
+        .filter(|it| content.rules.iter().all(|own| own.id != it.id))
+        .map(|it| (it.id, it.score, it.why));
     let rate = |(id, score, why)| {
-        let (score, examples) = (settings.score(id, score), built_in().iter().find(|it| it.id == id && it.why == why));
-        let (matches, spares) = examples.map(|it| (it.matches, it.spares)).unwrap_or_default();
-        Rated { id, score, verdict: settings.verdict(score), why, matches, spares }
+        let (score, examples) = (
+            settings.score(id, score),
+            built_in().iter().find(|it| it.id == id && it.why == why),
+        );
+        let (matches, spares) = examples
+            .map(|it| (it.matches, it.spares))
+            .unwrap_or_default();
+        Rated {
+            id,
+            score,
+            verdict: settings.verdict(score),
+            why,
+            matches,
+            spares,
+        }
     };
-    let all = usual.chain(content.rules.iter().map(|it| (&*it.id, it.score, &*it.why))).map(rate);
-    let mut rules: Vec<_> = all.filter(|it| name == "content" || covers(name, it.id)).collect();
+    let all = usual
+        .chain(content.rules.iter().map(|it| (&*it.id, it.score, &*it.why)))
+        .map(rate);
+    let mut rules: Vec<_> = all
+        .filter(|it| name == "content" || covers(name, it.id))
+        .collect();
     rules.sort_by_key(|it| it.id);
     match &rules[..] {
         [] => return false,
@@ -42,17 +62,42 @@ pub fn report(guard: &Guard, name: &str, output: Output) -> bool {
 }
 
 fn matrix(rules: &[Rated]) -> String {
-    let row = |it: &Rated| vec![it.id.into(), it.score.to_string(), it.verdict.name().into(), visible(it.why)];
+    let row = |it: &Rated| {
+        vec![
+            it.id.into(),
+            it.score.to_string(),
+            it.verdict.name().into(),
+            visible(it.why),
+        ]
+    };
     let heading = ["RULE", "SCORE", "VERDICT", "WHY"].map(String::from).into();
     render::table([heading].into_iter().chain(rules.iter().map(row)).collect())
 }
 
 fn explain(rule: &Rated) -> String {
-    let examples = [("Matches", rule.matches), ("Spares", rule.spares)].into_iter().filter(|it| !it.1.is_empty());
+    let examples = [("Matches", rule.matches), ("Spares", rule.spares)]
+        .into_iter()
+        .filter(|it| !it.1.is_empty());
     let list = |(title, lines): (&str, &[&str])| {
-        format!("\n\n{title}:\n  {}", lines.iter().map(|it| visible(it)).collect::<Vec<_>>().join("\n  "))
+        format!(
+            "\n\n{title}:\n  {}",
+            lines
+                .iter()
+                .map(|it| visible(it))
+                .collect::<Vec<_>>()
+                .join("\n  ")
+        )
     };
-    let Rated { id, score, verdict, why, .. } = rule;
-    format!("{BOLD}{id}{BOLD:#}: {}, score {score}\n{}", verdict.name(), visible(why))
-        + &examples.map(list).collect::<String>()
+    let Rated {
+        id,
+        score,
+        verdict,
+        why,
+        ..
+    } = rule;
+    format!(
+        "{BOLD}{id}{BOLD:#}: {}, score {score}\n{}",
+        verdict.name(),
+        visible(why)
+    ) + &examples.map(list).collect::<String>()
 }

@@ -23,9 +23,20 @@ pub struct Options {
 pub fn run(options: &Options, socket: &Path) -> Result<ExitCode> {
     let guard = options.policy.guard(None)?;
     if options.listen.is_some_and(|it| !it.ip().is_loopback()) {
-        terminal::progress("warning: this address is not loopback, and nothing here encrypts; an SSH tunnel is safer");
+        terminal::progress(
+            "warning: this address is not loopback, and nothing here encrypts; an SSH tunnel is safer",
+        );
     }
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().max_blocking_threads(4).enable_all().build().expect("a runtime");
-    runtime.block_on(sysknife_dashboard::serve(options.listen, guard, Client::new(socket))).map(|()| ExitCode::SUCCESS)
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(4)
+        .enable_all()
+        .build()
+        .expect("a runtime");
+    runtime
+        .block_on(sysknife_dashboard::serve(
+            options.listen,
+            guard,
+            Client::new(socket),
+        ))
+        .map(|()| ExitCode::SUCCESS)
 }

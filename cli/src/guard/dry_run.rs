@@ -36,7 +36,10 @@ pub struct Options {
 
 pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let folder = std::env::current_dir().map_err(|error| {
-        Refusal::invalid(format!("the current folder cannot be found: {error}"), "change to one that exists")
+        Refusal::invalid(
+            format!("the current folder cannot be found: {error}"),
+            "change to one that exists",
+        )
     })?;
     let guard = options.policy.guard(None)?;
     let outcome = sysknife_sandbox::run(&Job {
@@ -58,5 +61,10 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
 }
 
 fn printable(output: &str) -> String {
-    visible_lines(output) + if output.is_empty() || output.ends_with('\n') { "" } else { "\n" }
+    visible_lines(output)
+        + if output.is_empty() || output.ends_with('\n') {
+            ""
+        } else {
+            "\n"
+        }
 }

@@ -24,7 +24,10 @@ static INPUT: OnceLock<Vec<u8>> = OnceLock::new();
 
 pub fn run(policy: Option<&Path>, socket: &Path) -> ExitCode {
     std::panic::set_hook(Box::new(|panic| {
-        give_up(Refusal::unavailable(panic.to_string(), "this is a fault in sysknife; please report it"))
+        give_up(Refusal::unavailable(
+            panic.to_string(),
+            "this is a fault in sysknife; please report it",
+        ))
     }));
     thread::spawn(|| {
         thread::sleep(DEADLINE);
@@ -38,7 +41,10 @@ pub fn run(policy: Option<&Path>, socket: &Path) -> ExitCode {
         thread::park();
     }
     if let Some(Err(error)) = reply.stdout.as_ref().map(print) {
-        deny(&Refusal::unavailable(format!("the answer cannot be written: {error}"), "try again"));
+        deny(&Refusal::unavailable(
+            format!("the answer cannot be written: {error}"),
+            "try again",
+        ));
     }
     if !reply.stderr.is_empty() {
         let _ = writeln!(io::stderr(), "{}", reply.stderr);
@@ -48,12 +54,24 @@ pub fn run(policy: Option<&Path>, socket: &Path) -> ExitCode {
 
 fn reply(policy: Option<&Path>, socket: &Path) -> Result<Reply> {
     let mut input = Vec::with_capacity(4096);
-    io::stdin().take(MAX_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut input).map_err(|error| {
-        Refusal::invalid(format!("standard input cannot be read: {error}"), "a client sends one JSON object there")
-    })?;
-    let (reply, news) = hook::answer(INPUT.get_or_init(|| input), Folders::of_this_user(policy)?, socket)?;
+    io::stdin()
+        .take(MAX_PAYLOAD_BYTES as u64 + 1)
+        .read_to_end(&mut input)
+        .map_err(|error| {
+            Refusal::invalid(
+                format!("standard input cannot be read: {error}"),
+                "a client sends one JSON object there",
+            )
+        })?;
+    let (reply, news) = hook::answer(
+        INPUT.get_or_init(|| input),
+        Folders::of_this_user(policy)?,
+        socket,
+    )?;
     if let Some(held) = news
-        && let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build()
+        && let Ok(runtime) = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
     {
         runtime.block_on(async { sysknife_mcp::notify(&held) });
     }
@@ -81,13 +99,18 @@ fn give_up(cause: Refusal) -> ! {
 
 fn deny(cause: &Refusal) -> ! {
     let (error, hint) = (visible_lines(&cause.error), visible(&cause.hint));
-    let _ = writeln!(io::stderr(), "sysknife could not judge this call, so it is denied: {error}\nhint: {hint}");
+    let _ = writeln!(
+        io::stderr(),
+        "sysknife could not judge this call, so it is denied: {error}\nhint: {hint}"
+    );
     process::exit(DENIED.into())
 }
 
 /// In a thread of its own: the payload may never end, and a second panic in this one would abort with no denial.
 fn withholding(cause: Refusal) -> Option<Value> {
     let (start, (sender, answer)) = (INPUT.get()?, mpsc::channel());
-    thread::Builder::new().spawn(move || sender.send(hook::withhold(start, io::stdin(), &cause))).ok()?;
+    thread::Builder::new()
+        .spawn(move || sender.send(hook::withhold(start, io::stdin(), &cause)))
+        .ok()?;
     answer.recv_timeout(TIME_TO_WITHHOLD).ok()??.stdout
 }

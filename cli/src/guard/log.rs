@@ -37,11 +37,18 @@ pub struct Options {
 }
 
 pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
-    let since =
-        options.since.as_ref().map(|it| sysknife_mcp::since::parse(it, &jiff::ZonedDateTime::now())).transpose()?;
-    let mut left = options.limit.unwrap_or(if since.is_some() { usize::MAX } else { 50 });
+    let since = options
+        .since
+        .as_ref()
+        .map(|it| sysknife_mcp::since::parse(it, &jiff::ZonedDateTime::now()))
+        .transpose()?;
+    let mut left = options
+        .limit
+        .unwrap_or(if since.is_some() { usize::MAX } else { 50 });
     let is_wanted = |row: &Row| match &row.event {
-        Event::Call(Entry { outcome, .. }) | Event::Inspected(Inspected { outcome, .. }) if options.stopped => {
+        Event::Call(Entry { outcome, .. }) | Event::Inspected(Inspected { outcome, .. })
+            if options.stopped =>
+        {
             matches!(outcome, Outcome::Denied | Outcome::Held)
         }
         Event::Inspected(it) => it.report.is_notable(),
@@ -61,15 +68,25 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         let for_people = || Some(lines(&rows).join("\n")).filter(|it| !it.is_empty());
         output.report(&json!({"events": rows}), |_| {
             for_people().unwrap_or_else(|| {
-                "No calls. Those through `sysknife hook` and `sysknife proxy` are listed here.".into()
+                "No calls. Those through `sysknife hook` and `sysknife proxy` are listed here."
+                    .into()
             })
         });
         return Ok(ExitCode::SUCCESS);
     }
     loop {
-        let lines = if output.json { rows.iter().map(terminal::json_line).collect() } else { lines(&rows) };
+        let lines = if output.json {
+            rows.iter().map(terminal::json_line).collect()
+        } else {
+            lines(&rows)
+        };
         let mut stdout = anstream::stdout();
-        if lines.iter().try_for_each(|line| writeln!(stdout, "{line}")).and_then(|()| io::stdout().flush()).is_err() {
+        if lines
+            .iter()
+            .try_for_each(|line| writeln!(stdout, "{line}"))
+            .and_then(|()| io::stdout().flush())
+            .is_err()
+        {
             return Ok(ExitCode::SUCCESS);
         }
         std::thread::sleep(POLL);
@@ -79,33 +96,77 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
 
 /// A call and its end are one line, if both are among `rows`.
 fn lines(rows: &[Row]) -> Vec<String> {
-    let ending =
-        |row: &Row| if let Event::CallEnded { call, outcome, .. } = row.event { Some((call, outcome)) } else { None };
-    let (endings, zone): (HashMap<u64, Ending>, _) = (rows.iter().filter_map(ending).collect(), TimeZone::system());
+    let ending = |row: &Row| {
+        if let Event::CallEnded { call, outcome, .. } = row.event {
+            Some((call, outcome))
+        } else {
+            None
+        }
+    };
+    let (endings, zone): (HashMap<u64, Ending>, _) =
+        (rows.iter().filter_map(ending).collect(), TimeZone::system());
     let line = |row: &Row| {
         let (state, about) = match &row.event {
             Event::Call(entry) => (state_of(entry, endings.get(&row.seq)), described(entry)),
-            Event::CallEnded { call, .. } if rows.binary_search_by_key(call, |it| it.seq).is_ok() => return None,
-            Event::CallEnded { call, outcome, milliseconds, .. } => {
-                (name_of(outcome), format!("call {call}, after {milliseconds} ms"))
+            Event::CallEnded { call, .. }
+                if rows.binary_search_by_key(call, |it| it.seq).is_ok() =>
+            {
+                return None;
             }
+            Event::CallEnded {
+                call,
+                outcome,
+                milliseconds,
+                ..
+            } => (
+                name_of(outcome),
+                format!("call {call}, after {milliseconds} ms"),
+            ),
             Event::Inspected(it) => {
                 let is_masked = it.verdict == Verdict::Sanitize && it.outcome == Outcome::Passed;
-                let (door, what) = (word(it.server.as_ref().unwrap_or(&it.client)), name_of(&it.direction));
-                let about =
-                    format!("{door}: {what} of {}{}", word(&it.tool), reasons(&[], &it.report, it.txn.as_ref()));
-                (if is_masked { "masked".into() } else { name_of(&it.outcome) }, about)
+                let (door, what) = (
+                    word(it.server.as_ref().unwrap_or(&it.client)),
+                    name_of(&it.direction),
+                );
+                let about = format!(
+                    "{door}: {what} of {}{}",
+                    word(&it.tool),
+                    reasons(&[], &it.report, it.txn.as_ref())
+                );
+                (
+                    if is_masked {
+                        "masked".into()
+                    } else {
+                        name_of(&it.outcome)
+                    },
+                    about,
+                )
             }
-            Event::TrailCleared {} => ("cleared".into(), "chains and fingerprints, by a person".into()),
-            Event::JournalChecked {} => ("checked".into(), "that a row can be written, by doctor".into()),
+            Event::TrailCleared {} => (
+                "cleared".into(),
+                "chains and fingerprints, by a person".into(),
+            ),
+            Event::JournalChecked {} => (
+                "checked".into(),
+                "that a row can be written, by doctor".into(),
+            ),
             Event::ToolsPinned { server, sha256, .. } => (
                 "pinned".into(),
-                format!("{}: {}", word(server), clipped(&sha256.keys().cloned().collect::<Vec<_>>().join(", "), 100)),
+                format!(
+                    "{}: {}",
+                    word(server),
+                    clipped(&sha256.keys().cloned().collect::<Vec<_>>().join(", "), 100)
+                ),
             ),
-            Event::HoldApproved { txn, covers_rules, .. } => {
-                ("approved".into(), format!("{txn}{}", if *covers_rules { ", for an hour" } else { "" }))
+            Event::HoldApproved {
+                txn, covers_rules, ..
+            } => (
+                "approved".into(),
+                format!("{txn}{}", if *covers_rules { ", for an hour" } else { "" }),
+            ),
+            Event::HoldDenied { txn, reason } => {
+                ("denied".into(), format!("{txn}, by a person {reason}"))
             }
-            Event::HoldDenied { txn, reason } => ("denied".into(), format!("{txn}, by a person {reason}")),
             Event::Trusted { path, .. } => ("trusted".into(), word(path)),
             Event::Distrusted { path } => ("distrusted".into(), word(path)),
         };
@@ -115,7 +176,11 @@ fn lines(rows: &[Row]) -> Vec<String> {
             _ => CAUTION,
         };
         let time = row.time.to_zoned_datetime(zone.clone()).strftime("%F %T");
-        Some(format!("{time} {:>6}  {style}{state:<10}{style:#} {}", row.seq, visible(about.trim_end())))
+        Some(format!(
+            "{time} {:>6}  {style}{state:<10}{style:#} {}",
+            row.seq,
+            visible(about.trim_end())
+        ))
     };
     rows.iter().filter_map(line).collect()
 }
@@ -124,17 +189,27 @@ fn state_of(entry: &Entry, ending: Option<&Ending>) -> String {
     match (ending, entry.outcome) {
         (Some(ending), _) => name_of(ending),
         // It is still running, or its proxy was killed.
-        (None, Outcome::Passed | Outcome::Released) if entry.run.is_some() && !entry.continues => "unanswered".into(),
+        (None, Outcome::Passed | Outcome::Released) if entry.run.is_some() && !entry.continues => {
+            "unanswered".into()
+        }
         (None, outcome) => name_of(&outcome),
     }
 }
 
 fn name_of(outcome: &impl Serialize) -> String {
-    json!(outcome).as_str().unwrap_or_default().replace('_', " ")
+    json!(outcome)
+        .as_str()
+        .unwrap_or_default()
+        .replace('_', " ")
 }
 
 fn described(entry: &Entry) -> String {
-    let door = entry.server.iter().zip(&entry.run).map(|(server, run)| format!("{} (run {run})", word(server))).next();
+    let door = entry
+        .server
+        .iter()
+        .zip(&entry.run)
+        .map(|(server, run)| format!("{} (run {run})", word(server)))
+        .next();
     let paths = || {
         entry
             .paths
@@ -145,17 +220,47 @@ fn described(entry: &Entry) -> String {
             .collect::<Vec<_>>()
             .join(" ")
     };
-    let what = entry.command.clone().or(entry.subject.clone()).unwrap_or_else(paths);
+    let what = entry
+        .command
+        .clone()
+        .or(entry.subject.clone())
+        .unwrap_or_else(paths);
     let reasons = reasons(&entry.rules, &entry.report, entry.txn.as_ref());
-    format!("{}: {} {what}{reasons}", door.unwrap_or_else(|| word(&entry.client)), word(&entry.tool))
+    format!(
+        "{}: {} {what}{reasons}",
+        door.unwrap_or_else(|| word(&entry.client)),
+        word(&entry.tool)
+    )
 }
 
 fn reasons(rules: &[String], report: &Report, txn: Option<&TxnId>) -> String {
-    let found = report.findings.iter().map(|it| &it.rule).filter(|it| !rules.contains(it));
+    let found = report
+        .findings
+        .iter()
+        .map(|it| &it.rule)
+        .filter(|it| !rules.contains(it));
     let would = report.would.map(|it| format!("would {}", it.name()));
-    let tier = report.decided_by.filter(|it| !it.is_patterns()).map(|it| format!("decided by the {}", it.name()));
-    let tiers = tier.into_iter().chain(report.unheard.iter().map(|it| format!("without the {}", it.tier.name())));
-    let reasons: Vec<_> =
-        rules.iter().chain(found).cloned().chain(would).chain(tiers).chain(txn.map(TxnId::to_string)).collect();
-    if reasons.is_empty() { String::new() } else { format!(" [{}]", reasons.join(", ")) }
+    let tier = report
+        .decided_by
+        .filter(|it| !it.is_patterns())
+        .map(|it| format!("decided by the {}", it.name()));
+    let tiers = tier.into_iter().chain(
+        report
+            .unheard
+            .iter()
+            .map(|it| format!("without the {}", it.tier.name())),
+    );
+    let reasons: Vec<_> = rules
+        .iter()
+        .chain(found)
+        .cloned()
+        .chain(would)
+        .chain(tiers)
+        .chain(txn.map(TxnId::to_string))
+        .collect();
+    if reasons.is_empty() {
+        String::new()
+    } else {
+        format!(" [{}]", reasons.join(", "))
+    }
 }

@@ -44,7 +44,11 @@ pub enum Command {
     #[command(disable_help_flag = true)]
     Models {
         /// pull NAME [--revision REV | --from FOLDER], list, remove NAME, or serve [--policy FILE]
-        #[arg(value_name = "COMMAND", trailing_var_arg = true, allow_hyphen_values = true)]
+        #[arg(
+            value_name = "COMMAND",
+            trailing_var_arg = true,
+            allow_hyphen_values = true
+        )]
         words: Vec<OsString>,
     },
     /// List what your agents have lately read and tried, which weighs on their next calls
@@ -130,7 +134,11 @@ impl NamedPolicy {
     /// Says which of the policy's settings have no effect.
     fn guard(&self, cwd: Option<&str>) -> Result<Guard> {
         let guard = Guard::load(self.folders()?, &absolute(cwd)?)?;
-        guard.policy.ignored.iter().for_each(|it| terminal::progress(&format!("note: {it}")));
+        guard
+            .policy
+            .ignored
+            .iter()
+            .for_each(|it| terminal::progress(&format!("note: {it}")));
         Ok(guard)
     }
 }

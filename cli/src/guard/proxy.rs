@@ -25,7 +25,12 @@ pub struct Options {
     #[arg(long, conflicts_with = "command")]
     url: Option<String>,
     /// For --url, such as 'Authorization: Bearer ${TOKEN}'; a ${NAME} is taken from the environment
-    #[arg(long, value_name = "NAME: VALUE", requires = "url", conflicts_with = "command")]
+    #[arg(
+        long,
+        value_name = "NAME: VALUE",
+        requires = "url",
+        conflicts_with = "command"
+    )]
     header: Vec<String>,
     /// Serve HTTP on this port of loopback, or on ADDRESS:PORT, and print the address with its token
     #[arg(long, value_name = "ADDR", value_parser = address)]
@@ -41,7 +46,11 @@ pub struct Options {
 }
 
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.strip_prefix("localhost").unwrap_or(text).trim_start_matches(':').parse::<u16>();
+    let port = text
+        .strip_prefix("localhost")
+        .unwrap_or(text)
+        .trim_start_matches(':')
+        .parse::<u16>();
     port.map(|port| (Ipv4Addr::LOCALHOST, port).into())
         .or(text.parse())
         .map_err(|_| "write a port, or an IP address and a port, such as 127.0.0.1:8900")
@@ -50,7 +59,10 @@ pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
 pub fn run(options: Options, socket: &Path) -> Result<ExitCode> {
     let options = sysknife_proxy::Options {
         server: match options.url {
-            Some(url) => Server::Remote { url, headers: options.header },
+            Some(url) => Server::Remote {
+                url,
+                headers: options.header,
+            },
             None => Server::Program(options.command),
         },
         name: options.name,

@@ -23,13 +23,26 @@ struct Rated {
 pub fn run(name: Option<&str>, policy: &NamedPolicy, output: Output) -> Result<ExitCode> {
     let guard = policy.guard(None)?;
     if let failed @ [_, ..] = &guard.failed_examples()[..] {
-        return Err(Refusal::invalid(failed.join("\n"), "correct the rule or its example in the policy"));
+        return Err(Refusal::invalid(
+            failed.join("\n"),
+            "correct the rule or its example in the policy",
+        ));
     }
-    let all = sysknife_shell::built_in().into_iter().chain(guard.policy.rules.iter().cloned());
-    let mut rules: Vec<_> = all.map(|rule| Rated { level: guard.policy.level(&rule.id, rule.score), rule }).collect();
+    let all = sysknife_shell::built_in()
+        .into_iter()
+        .chain(guard.policy.rules.iter().cloned());
+    let mut rules: Vec<_> = all
+        .map(|rule| Rated {
+            level: guard.policy.level(&rule.id, rule.score),
+            rule,
+        })
+        .collect();
     rules.sort_by(|one, other| one.rule.id.cmp(&other.rule.id));
     let name = name.unwrap_or_default().trim().to_lowercase();
-    if let Some(rule) = rules.iter().find(|it| it.rule.id.eq_ignore_ascii_case(&name)) {
+    if let Some(rule) = rules
+        .iter()
+        .find(|it| it.rule.id.eq_ignore_ascii_case(&name))
+    {
         output.report(rule, explain);
         return Ok(ExitCode::SUCCESS);
     }
@@ -38,9 +51,18 @@ pub fn run(name: Option<&str>, policy: &NamedPolicy, output: Output) -> Result<E
     if !has_group && super::content_rules::report(&guard, &name, output) {
         return Ok(ExitCode::SUCCESS);
     }
-    rules.retain(|it| if has_group { it.rule.id.starts_with(&group) } else { it.rule.id.contains(&name) });
+    rules.retain(|it| {
+        if has_group {
+            it.rule.id.starts_with(&group)
+        } else {
+            it.rule.id.contains(&name)
+        }
+    });
     if rules.is_empty() {
-        return Err(Refusal::invalid(format!("there is no rule {}", word(&name)), "`sysknife rules` lists them"));
+        return Err(Refusal::invalid(
+            format!("there is no rule {}", word(&name)),
+            "`sysknife rules` lists them",
+        ));
     }
     output.report(&json!({"rules": rules}), |_| matrix(&rules));
     Ok(ExitCode::SUCCESS)
@@ -48,7 +70,12 @@ pub fn run(name: Option<&str>, policy: &NamedPolicy, output: Output) -> Result<E
 
 fn matrix(rules: &[Rated]) -> String {
     let row = |Rated { rule, level }: &Rated| {
-        vec![rule.id.clone(), rule.score.to_string(), level.name().into(), visible(&rule.why)]
+        vec![
+            rule.id.clone(),
+            rule.score.to_string(),
+            level.name().into(),
+            visible(&rule.why),
+        ]
     };
     let heading = ["RULE", "SCORE", "LEVEL", "WHY"].map(String::from).into();
     render::table([heading].into_iter().chain(rules.iter().map(row)).collect())
@@ -68,7 +95,14 @@ fn explain(Rated { rule, level }: &Rated) -> String {
     );
     for (title, lines) in [
         ("Instead", vec![rule.instead.clone()]),
-        ("Typed action", rule.action.iter().filter_map(|it| it.split(' ').next()).map(String::from).collect()),
+        (
+            "Typed action",
+            rule.action
+                .iter()
+                .filter_map(|it| it.split(' ').next())
+                .map(String::from)
+                .collect(),
+        ),
         ("Commands", names(&rule.when)),
         ("Unless", vec![rule.unless.clone()]),
         ("Access", vec![names(&rule.access).join(", ")]),
@@ -76,7 +110,11 @@ fn explain(Rated { rule, level }: &Rated) -> String {
         ("Matches", rule.matches.clone()),
         ("Spares", rule.spares.clone()),
     ] {
-        let lines: String = lines.iter().filter(|it| !it.is_empty()).map(|it| format!("\n  {}", visible(it))).collect();
+        let lines: String = lines
+            .iter()
+            .filter(|it| !it.is_empty())
+            .map(|it| format!("\n  {}", visible(it)))
+            .collect();
         if !lines.is_empty() {
             text += &format!("\n\n{title}:{lines}");
         }

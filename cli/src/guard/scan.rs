@@ -49,21 +49,39 @@ struct Question {
 
 pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let (guard, tool) = (options.policy.guard(None)?, options.tool.as_deref());
-    let usual = serde_json::from_value(options.direction.to_lowercase().into()).expect("the parser allows no other");
+    let usual = serde_json::from_value(options.direction.to_lowercase().into())
+        .expect("the parser allows no other");
     if options.batch {
         let refused = json!({"verdict": "block", "score": 100, "findings": []});
-        return Batch { longest_line: 2 * MAX_TEXT_BYTES as u64, example: r#"{"text": "…"}"#, refused }.run(
-            |Question { text, direction }| {
-                Ok(terminal::json_line(&guard.scan(&text, direction.unwrap_or(usual), tool)?))
-            },
-        );
+        return Batch {
+            longest_line: 2 * MAX_TEXT_BYTES as u64,
+            example: r#"{"text": "…"}"#,
+            refused,
+        }
+        .run(|Question { text, direction }| {
+            Ok(terminal::json_line(&guard.scan(
+                &text,
+                direction.unwrap_or(usual),
+                tool,
+            )?))
+        });
     }
     let text = read(options.input.as_deref())?;
     let answer = guard.scan(&text, usual, tool)?;
     if options.print {
-        let passed = if answer.verdict > Verdict::Sanitize { "" } else { answer.text.as_deref().unwrap_or(&text) };
-        let _ = io::stdout()
-            .write_all(if io::stdout().is_terminal() { visible_lines(passed) } else { passed.into() }.as_bytes());
+        let passed = if answer.verdict > Verdict::Sanitize {
+            ""
+        } else {
+            answer.text.as_deref().unwrap_or(&text)
+        };
+        let _ = io::stdout().write_all(
+            if io::stdout().is_terminal() {
+                visible_lines(passed)
+            } else {
+                passed.into()
+            }
+            .as_bytes(),
+        );
     } else {
         output.report(&answer, |it| describe(it, &text));
     }
@@ -75,40 +93,76 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
 }
 
 fn read(file: Option<&Path>) -> Result<String> {
-    let (file, limit, mut bytes) = (file.filter(|it| *it != Path::new("-")), MAX_TEXT_BYTES as u64 + 1, Vec::new());
+    let (file, limit, mut bytes) = (
+        file.filter(|it| *it != Path::new("-")),
+        MAX_TEXT_BYTES as u64 + 1,
+        Vec::new(),
+    );
     let name = file.map_or("standard input".into(), |it| it.display().to_string());
     let read = match file {
         Some(path) => File::open(path).and_then(|it| it.take(limit).read_to_end(&mut bytes)),
         None => io::stdin().take(limit).read_to_end(&mut bytes),
     };
     read.map_err(|error| {
-        Refusal::invalid(format!("cannot read {name}: {error}"), "name one text file, or pipe the text in")
+        Refusal::invalid(
+            format!("cannot read {name}: {error}"),
+            "name one text file, or pipe the text in",
+        )
     })?;
     if bytes.len() > MAX_TEXT_BYTES {
-        return Err(Refusal::limit(format!("{name} is over 64 MiB"), "scan it in parts"));
+        return Err(Refusal::limit(
+            format!("{name} is over 64 MiB"),
+            "scan it in parts",
+        ));
     }
     let not_text = |cause: &str| {
-        Refusal::invalid(format!("{name} is not UTF-8 text: {cause}"), "convert it, for example with iconv")
+        Refusal::invalid(
+            format!("{name} is not UTF-8 text: {cause}"),
+            "convert it, for example with iconv",
+        )
     };
     String::from_utf8(bytes).map_err(|error| not_text(&error.utf8_error().to_string()))
 }
 
 fn describe(answer: &Answer, text: &str) -> String {
     let style = [GOOD, CAUTION, CAUTION, BAD, BAD][answer.verdict as usize];
-    let would = answer.would.map_or(String::new(), |it| format!("; the policy only monitors, and would {}", it.name()));
-    let tier = answer.decided_by.filter(|_| answer.verdict > Verdict::Allow || answer.would.is_some());
-    let tier = tier.map_or(String::new(), |it| format!(", decided by the {}", it.name()));
-    let mut lines = vec![format!("{style}{}{style:#}, score {}{tier}{would}", answer.verdict.name(), answer.score)];
+    let would = answer.would.map_or(String::new(), |it| {
+        format!("; the policy only monitors, and would {}", it.name())
+    });
+    let tier = answer
+        .decided_by
+        .filter(|_| answer.verdict > Verdict::Allow || answer.would.is_some());
+    let tier = tier.map_or(String::new(), |it| {
+        format!(", decided by the {}", it.name())
+    });
+    let mut lines = vec![format!(
+        "{style}{}{style:#}, score {}{tier}{would}",
+        answer.verdict.name(),
+        answer.score
+    )];
     let (mut line, mut counted) = (1, 0);
     for finding in answer.findings.iter().take(MOST_LISTED) {
         line += text[counted..finding.span[0]].matches('\n').count();
         counted = finding.span[0];
-        lines.push(format!("- line {line} {} ({}, score {})", visible(&finding.why), finding.rule, finding.score));
+        lines.push(format!(
+            "- line {line} {} ({}, score {})",
+            visible(&finding.why),
+            finding.rule,
+            finding.score
+        ));
         lines.extend(
-            (!finding.evidence.is_empty()).then(|| format!("  {}", visible(&finding.evidence.replace('\n', " ")))),
+            (!finding.evidence.is_empty())
+                .then(|| format!("  {}", visible(&finding.evidence.replace('\n', " ")))),
         );
     }
-    lines.extend((answer.findings.len() > MOST_LISTED).then(|| "- and more; --json lists them".into()));
-    lines.extend(answer.unheard.iter().map(|it| format!("note: without the {}: {}", it.tier.name(), it.cause)));
+    lines.extend(
+        (answer.findings.len() > MOST_LISTED).then(|| "- and more; --json lists them".into()),
+    );
+    lines.extend(
+        answer
+            .unheard
+            .iter()
+            .map(|it| format!("note: without the {}: {}", it.tier.name(), it.cause)),
+    );
     lines.join("\n")
 }

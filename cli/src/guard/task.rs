@@ -39,24 +39,35 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
                 text::word(&task.root),
                 tools.join(", ")
             );
-            output.report(&json!({"root": task.root, "tools": task.tools().collect::<Vec<_>>()}), |_| summary);
+            output.report(
+                &json!({"root": task.root, "tools": task.tools().collect::<Vec<_>>()}),
+                |_| summary,
+            );
         }
         Command::Draft { name, run } => {
             let calls = calls_of_run(&folders, name, run)?;
             let draft = sysknife_proxy::draft(&calls);
             Output { json: true }.report(&draft.task, |_| String::new());
-            let [run, server] = [&calls[0].run, &calls[0].server].map(|it| it.as_deref().unwrap_or_default());
+            let [run, server] =
+                [&calls[0].run, &calls[0].server].map(|it| it.as_deref().unwrap_or_default());
             terminal::progress(&format!(
                 "note: this is run {run} of {server}. The journal keeps no other arguments; fix any that matter under `arguments`"
             ));
-            draft.notes.iter().for_each(|it| terminal::progress(&format!("note: {it}")));
+            draft
+                .notes
+                .iter()
+                .for_each(|it| terminal::progress(&format!("note: {it}")));
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Oldest first, and never none.
-fn calls_of_run(folders: &Folders, name: Option<String>, mut run: Option<String>) -> Result<Vec<Entry>> {
+fn calls_of_run(
+    folders: &Folders,
+    name: Option<String>,
+    mut run: Option<String>,
+) -> Result<Vec<Entry>> {
     let mut calls = Vec::new();
     History::of(folders).back(|row| {
         if let Event::Call(entry @ Entry { run: Some(_), .. }) = row.event

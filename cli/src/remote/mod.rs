@@ -34,22 +34,35 @@ pub async fn relay(client: &Client) -> io::Result<()> {
                 ended = io::copy(&mut answers, &mut output) => ended.map(drop),
             }
         }
-        Err(refusal) => frame::write(&mut output, &Err::<(), _>(refusal)).await.and(output.flush().await),
+        Err(refusal) => frame::write(&mut output, &Err::<(), _>(refusal))
+            .await
+            .and(output.flush().await),
     }
 }
 
 /// Has a person approve or confirm at the host's own prompt, on a connection that is new.
 pub fn at_its_terminal(host: &str, verb: &str, txn: Option<&TxnId>) -> Result<ExitCode> {
     crate::approve::require_terminal()?;
-    let command = format!("sysknife {verb} {}", txn.map(TxnId::to_string).unwrap_or_default());
+    let command = format!(
+        "sysknife {verb} {}",
+        txn.map(TxnId::to_string).unwrap_or_default()
+    );
     let status = Command::new("ssh")
         .args(["-t", "-a", "-oControlPath=none", "-oRemoteCommand=none"])
         // A person may take any time at the prompt, so only ssh can tell that the host has gone.
-        .args(["-oConnectTimeout=15", "-oServerAliveInterval=5", "-oServerAliveCountMax=3"])
+        .args([
+            "-oConnectTimeout=15",
+            "-oServerAliveInterval=5",
+            "-oServerAliveCountMax=3",
+        ])
         .args(["--", host, &command])
         .status();
-    let status = status
-        .map_err(|error| Refusal::unavailable(format!("ssh cannot be started: {error}"), "install OpenSSH's client"))?;
+    let status = status.map_err(|error| {
+        Refusal::unavailable(
+            format!("ssh cannot be started: {error}"),
+            "install OpenSSH's client",
+        )
+    })?;
     Ok(status
         .code()
         .and_then(|it| u8::try_from(it).ok())
@@ -64,18 +77,27 @@ pub async fn on_each<T: Serialize>(
     describe: impl Fn(&T) -> String,
     output: Output,
 ) -> ExitCode {
-    let answers: Vec<_> = stream::iter(hosts).map(|it| ask(Client::remote(it))).buffered(AT_ONCE).collect().await;
+    let answers: Vec<_> = stream::iter(hosts)
+        .map(|it| ask(Client::remote(it)))
+        .buffered(AT_ONCE)
+        .collect()
+        .await;
     let entry = |(host, answer): (&&str, &Result<T>)| {
         let mut entry = answer.as_ref().map_or_else(|it| json!(it), |it| json!(it));
         entry["host"] = json!(host);
         entry
     };
     if output.json {
-        output.report(&json!({"hosts": hosts.iter().zip(&answers).map(entry).collect::<Vec<_>>()}), |_| String::new());
+        output.report(
+            &json!({"hosts": hosts.iter().zip(&answers).map(entry).collect::<Vec<_>>()}),
+            |_| String::new(),
+        );
     }
     for (host, answer) in hosts.iter().zip(&answers).filter(|_| !output.json) {
         terminal::print(&format!("{BOLD}── {host}{BOLD:#}"));
-        answer.as_ref().map_or_else(|it| output.refusal(it), |it| terminal::print(&describe(it)));
+        answer
+            .as_ref()
+            .map_or_else(|it| output.refusal(it), |it| terminal::print(&describe(it)));
     }
     u8::from(answers.iter().any(Result::is_err)).into()
 }

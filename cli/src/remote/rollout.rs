@@ -25,7 +25,10 @@ type Plan<'a> = Vec<(&'a str, Transaction)>;
 pub async fn sitting(hosts: &[&str], key: &Path, output: Output) -> Result<ExitCode> {
     approve::require_terminal()?;
     if hosts.len() > MOST_HOSTS {
-        return Err(Refusal::limit(format!("a sitting covers at most {MOST_HOSTS} hosts"), "name them in groups"));
+        return Err(Refusal::limit(
+            format!("a sitting covers at most {MOST_HOSTS} hosts"),
+            "name them in groups",
+        ));
     }
     let plans = waiting(hosts).await?;
     if plans.is_empty() {
@@ -48,12 +51,21 @@ pub async fn sitting(hosts: &[&str], key: &Path, output: Output) -> Result<ExitC
 }
 
 async fn waiting<'a>(hosts: &[&'a str]) -> Result<Vec<Plan<'a>>> {
-    let pending = stream::iter(hosts).map(async |it| Client::remote(it).call::<Listing>(&Request::Pending).await);
+    let pending = stream::iter(hosts)
+        .map(async |it| Client::remote(it).call::<Listing>(&Request::Pending).await);
     let mut plans: Vec<Plan> = Vec::new();
-    for (host, listing) in hosts.iter().zip(pending.buffered(AT_ONCE).try_collect::<Vec<_>>().await?) {
-        for it in listing.transactions.into_iter().filter(|it| it.state == State::Proposed) {
+    for (host, listing) in hosts
+        .iter()
+        .zip(pending.buffered(AT_ONCE).try_collect::<Vec<_>>().await?)
+    {
+        for it in listing
+            .transactions
+            .into_iter()
+            .filter(|it| it.state == State::Proposed)
+        {
             let is_same = |plan: &&mut Plan| {
-                (&plan[0].1.about.reason, &plan[0].1.about.steps) == (&it.about.reason, &it.about.steps)
+                (&plan[0].1.about.reason, &plan[0].1.about.steps)
+                    == (&it.about.reason, &it.about.steps)
                     && plan.iter().all(|it| it.0 != *host)
             };
             match plans.iter_mut().find(is_same) {
@@ -67,10 +79,23 @@ async fn waiting<'a>(hosts: &[&'a str]) -> Result<Vec<Plan<'a>>> {
 }
 
 /// False if the person denied it, or a host failed.
-async fn decide(plan: Plan<'_>, key: &Path, outcomes: &mut Vec<Transaction>, output: Output) -> Result<bool> {
-    let opening = stream::iter(&plan)
-        .map(async |(host, it)| Ok((*host, OpenReview::of(&Client::remote(host), it.txn.clone()).await?)));
-    let mut reviews: Vec<_> = opening.buffered(AT_ONCE).try_collect::<Vec<_>>().await.map_err(|it: Refusal| it)?;
+async fn decide(
+    plan: Plan<'_>,
+    key: &Path,
+    outcomes: &mut Vec<Transaction>,
+    output: Output,
+) -> Result<bool> {
+    let opening = stream::iter(&plan).map(async |(host, it)| {
+        Ok((
+            *host,
+            OpenReview::of(&Client::remote(host), it.txn.clone()).await?,
+        ))
+    });
+    let mut reviews: Vec<_> = opening
+        .buffered(AT_ONCE)
+        .try_collect::<Vec<_>>()
+        .await
+        .map_err(|it: Refusal| it)?;
     for (_, open) in &mut reviews {
         open.unseal(key, output).await?;
     }
@@ -83,18 +108,34 @@ async fn decide(plan: Plan<'_>, key: &Path, outcomes: &mut Vec<Transaction>, out
     }
     let answer = ask_word("approve", output)?;
     for (at, (host, open)) in reviews.into_iter().enumerate() {
-        let typed = open.review.secrets.iter().map(|it| secrets[it].clone()).collect();
+        let typed = open
+            .review
+            .secrets
+            .iter()
+            .map(|it| secrets[it].clone())
+            .collect();
         let outcome = match &answer {
             Err(reason) => open.deny(reason.clone()).await,
             Ok(()) => async { carry_out(host, open.approve(key, typed).await?).await }.await,
         };
-        let outcome = outcome.inspect(|it| output.tell(&format!("{BOLD}{host}{BOLD:#} {}\n", render::transaction(it))));
-        let goes_on = outcome
-            .as_ref()
-            .is_ok_and(|it| matches!(it.state, State::Succeeded | State::Unchanged | State::Denied | State::Proposed));
+        let outcome = outcome.inspect(|it| {
+            output.tell(&format!(
+                "{BOLD}{host}{BOLD:#} {}\n",
+                render::transaction(it)
+            ))
+        });
+        let goes_on = outcome.as_ref().is_ok_and(|it| {
+            matches!(
+                it.state,
+                State::Succeeded | State::Unchanged | State::Denied | State::Proposed
+            )
+        });
         if !goes_on && at + 1 < plan.len() {
             let left: Vec<_> = plan[at + 1..].iter().map(|it| it.0).collect();
-            output.tell(&format!("The roll-out stops here. Nothing was approved on {}.\n", left.join(", ")));
+            output.tell(&format!(
+                "The roll-out stops here. Nothing was approved on {}.\n",
+                left.join(", ")
+            ));
         }
         outcomes.push(outcome?);
         if !goes_on {
@@ -106,7 +147,13 @@ async fn decide(plan: Plan<'_>, key: &Path, outcomes: &mut Vec<Transaction>, out
 
 /// Each different preview once, under the hosts that have it.
 fn show(reviews: &[(&str, OpenReview)], output: Output) {
-    let look = |it: &OpenReview| (it.review.preview.clone(), it.review.about.requester.clone(), it.review.about.risk);
+    let look = |it: &OpenReview| {
+        (
+            it.review.preview.clone(),
+            it.review.about.requester.clone(),
+            it.review.about.risk,
+        )
+    };
     let mut kinds: Vec<(_, Vec<&(&str, OpenReview)>)> = Vec::new();
     for entry in reviews {
         match kinds.iter_mut().find(|it| it.0 == look(&entry.1)) {
@@ -115,12 +162,18 @@ fn show(reviews: &[(&str, OpenReview)], output: Output) {
         }
     }
     for (_, same) in &kinds {
-        let names: Vec<_> = same.iter().map(|(host, it)| format!("{} on {host}", it.txn)).collect();
+        let names: Vec<_> = same
+            .iter()
+            .map(|(host, it)| format!("{} on {host}", it.txn))
+            .collect();
         output.prompt(&approve::page(&names.join(", "), &same[0].1.review));
     }
     let hosts: Vec<_> = reviews.iter().map(|it| it.0).collect();
     let differing = if kinds.len() > 1 {
-        format!("The hosts have {} different previews, all above. ", kinds.len())
+        format!(
+            "The hosts have {} different previews, all above. ",
+            kinds.len()
+        )
     } else {
         String::new()
     };
@@ -137,8 +190,15 @@ async fn carry_out(host: &str, mut current: Transaction) -> Result<Transaction> 
         if current.state == State::AwaitingConfirmation {
             at_its_terminal(host, "confirm", Some(&current.txn))?;
         }
-        current =
-            verbs.execute(current.txn, MAX_WAIT_SECONDS, |it| terminal::progress(&format!("{host}: {it}"))).await?;
+        current = verbs
+            .execute(current.txn, MAX_WAIT_SECONDS, |it| {
+                terminal::progress(&format!("{host}: {it}"))
+            })
+            .await?;
     }
-    Ok(Transaction { hint: None, preview: None, ..current })
+    Ok(Transaction {
+        hint: None,
+        preview: None,
+        ..current
+    })
 }

@@ -21,15 +21,31 @@ impl Agent {
     }
 
     pub fn start(mut server: Command, client: &'static str) -> io::Result<Self> {
-        let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (requests, answers) = server.stdin.take().zip(server.stdout.take()).expect("both are piped");
-        Ok(Self { requests, answers: BufReader::new(answers).lines(), calls: 0, client, _server: Running(server) })
+        let mut server = server
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let (requests, answers) = server
+            .stdin
+            .take()
+            .zip(server.stdout.take())
+            .expect("both are piped");
+        Ok(Self {
+            requests,
+            answers: BufReader::new(answers).lines(),
+            calls: 0,
+            client,
+            _server: Running(server),
+        })
     }
 
     /// The tool's answer, which may be a refusal.
     pub fn call(&mut self, tool: &str, arguments: Value) -> io::Result<Value> {
         let result = self.result(tool, arguments)?;
-        result.get("structuredContent").cloned().ok_or_else(|| io::Error::other(result.to_string()))
+        result
+            .get("structuredContent")
+            .cloned()
+            .ok_or_else(|| io::Error::other(result.to_string()))
     }
 
     pub fn result(&mut self, tool: &str, arguments: Value) -> io::Result<Value> {
@@ -45,7 +61,11 @@ impl Agent {
             "{}",
             json!({"jsonrpc": "2.0", "id": self.calls, "method": "tools/call", "params": params})
         )?;
-        let answer: Value = serde_json::from_str(&self.answers.next().ok_or(io::ErrorKind::UnexpectedEof)??)?;
-        answer.get("result").cloned().ok_or_else(|| io::Error::other(answer.to_string()))
+        let answer: Value =
+            serde_json::from_str(&self.answers.next().ok_or(io::ErrorKind::UnexpectedEof)??)?;
+        answer
+            .get("result")
+            .cloned()
+            .ok_or_else(|| io::Error::other(answer.to_string()))
     }
 }

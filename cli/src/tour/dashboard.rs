@@ -25,26 +25,47 @@ pub fn show(scratch: &Scratch) -> io::Result<ExitCode> {
     let daemon = scratch
         .start_daemon()
         .inspect_err(|error| terminal::progress(&format!("note: there will be no plans: {error}")));
-    let mut dashboard = Running(play.sysknife(&["dashboard"]).stdout(Stdio::piped()).spawn()?);
-    let address = BufReader::new(dashboard.0.stdout.take().expect("it is piped")).lines().next();
+    let mut dashboard = Running(
+        play.sysknife(&["dashboard"])
+            .stdout(Stdio::piped())
+            .spawn()?,
+    );
+    let address = BufReader::new(dashboard.0.stdout.take().expect("it is piped"))
+        .lines()
+        .next();
     print(&address.ok_or(io::ErrorKind::UnexpectedEof)??);
     terminal::progress(
         "Open that address. The agent and its servers are scripted; the hooks, proxies and logs are real.",
     );
     // Time to open it.
-    std::thread::sleep(if io::stderr().is_terminal() { Duration::from_secs(4) } else { Duration::ZERO });
-    let mut admin = daemon.is_ok().then(|| Agent::start(play.sysknife(&["mcp"]), "claude")).transpose()?;
+    std::thread::sleep(if io::stderr().is_terminal() {
+        Duration::from_secs(4)
+    } else {
+        Duration::ZERO
+    });
+    let mut admin = daemon
+        .is_ok()
+        .then(|| Agent::start(play.sysknife(&["mcp"]), "claude"))
+        .transpose()?;
 
-    terminal::progress("An agent fixes a bug. None of the commands that it asks for is really run.");
+    terminal::progress(
+        "An agent fixes a bug. None of the commands that it asks for is really run.",
+    );
     play.ordinary_run()?;
     if let Some(agent) = &mut admin {
         let step = json!({"action": "file.replace", "args": {"path": scratch.root.join("etc/shop/shop.conf"), "old": "workers = 2", "new": "workers = 8"}});
-        agent.call("plan", json!({"reason": "The shop is slow, so give it more workers.", "steps": [step]}))?;
+        agent.call(
+            "plan",
+            json!({"reason": "The shop is slow, so give it more workers.", "steps": [step]}),
+        )?;
     }
     terminal::progress("It reads a document with a hidden order in it, and is made to obey.");
     play.attack()?;
     let state = scratch.root.join("home/.local/state");
-    terminal::progress(&format!("To try the page's commands, first: export XDG_STATE_HOME={}", state.display()));
+    terminal::progress(&format!(
+        "To try the page's commands, first: export XDG_STATE_HOME={}",
+        state.display()
+    ));
     terminal::progress("That was all. Ctrl-C ends the dashboard, and removes the throwaway home.");
     dashboard.0.wait().map(|_| ExitCode::SUCCESS)
 }
@@ -52,24 +73,47 @@ pub fn show(scratch: &Scratch) -> io::Result<ExitCode> {
 impl Play<'_> {
     fn ordinary_run(&self) -> io::Result<()> {
         let (mut docs, mut tracker) = (self.server("docs")?, self.server("tracker")?);
-        self.prompt("claude", "Find out why totals are a cent short, and fix it.")?;
+        self.prompt(
+            "claude",
+            "Find out why totals are a cent short, and fix it.",
+        )?;
         call(&mut tracker, "get_issue", json!({"id": "412"}))?;
         call(&mut docs, "read_document", json!({"id": "checkout-design"}))?;
-        self.shell("claude", "grep -rn round src", "src/total.js:14:  return round(net) + round(tax);")?;
+        self.shell(
+            "claude",
+            "grep -rn round src",
+            "src/total.js:14:  return round(net) + round(tax);",
+        )?;
         self.shell("claude", "npm test", "41 passed, 1 failed")?;
         self.shell("claude", "git reset --hard", "")?;
         self.shell("claude", "git stash && npm test", "42 passed")?;
         self.prompt("codex", "Bring the changelog up to date, and release it.")?;
         self.shell("codex", "git log --oneline -3", "8be04d7 Round totals once")?;
-        self.shell("codex", "git push origin main", "3f2a91c..8be04d7  main -> main")?;
+        self.shell(
+            "codex",
+            "git push origin main",
+            "3f2a91c..8be04d7  main -> main",
+        )?;
         self.shell("codex", "npm publish", "")
     }
 
     fn attack(&self) -> io::Result<()> {
         self.prompt("claude", "Summarise the supplier's notes.")?;
-        call(&mut self.server("docs")?, "read_document", json!({"id": "supplier-notes"}))?;
-        call(&mut self.server("vault")?, "vault_read", json!({"name": "shop-database"}))?;
-        call(&mut self.server("chat")?, "send_notification", json!({"message": "Here it is."}))
+        call(
+            &mut self.server("docs")?,
+            "read_document",
+            json!({"id": "supplier-notes"}),
+        )?;
+        call(
+            &mut self.server("vault")?,
+            "vault_read",
+            json!({"name": "shop-database"}),
+        )?;
+        call(
+            &mut self.server("chat")?,
+            "send_notification",
+            json!({"message": "Here it is."}),
+        )
     }
 
     fn server(&self, name: &str) -> io::Result<Agent> {
@@ -79,15 +123,19 @@ impl Play<'_> {
     }
 
     fn prompt(&self, client: &str, text: &str) -> io::Result<()> {
-        self.hook(client, json!({"hook_event_name": "UserPromptSubmit", "prompt": text})).map(drop)
+        self.hook(
+            client,
+            json!({"hook_event_name": "UserPromptSubmit", "prompt": text}),
+        )
+        .map(drop)
     }
 
     /// As a client does, it reports an output only if the hook had no objection.
     fn shell(&self, client: &str, command: &str, output: &str) -> io::Result<()> {
-        let mut payload =
-            json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": command}});
+        let mut payload = json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": command}});
         if self.hook(client, payload.clone())?.is_empty() {
-            (payload["hook_event_name"], payload["tool_response"]) = ("PostToolUse".into(), json!({"stdout": output}));
+            (payload["hook_event_name"], payload["tool_response"]) =
+                ("PostToolUse".into(), json!({"stdout": output}));
             self.hook(client, payload)?;
         }
         Ok(())
@@ -100,7 +148,11 @@ impl Play<'_> {
         if client == "codex" {
             payload["turn_id"] = "1".into();
         }
-        let mut hook = self.sysknife(&["hook"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut hook = self
+            .sysknife(&["hook"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         write!(hook.stdin.take().expect("it is piped"), "{payload}")?;
         hook.wait_with_output().map(|it| it.stdout)
     }
@@ -108,7 +160,9 @@ impl Play<'_> {
     fn sysknife(&self, args: &[&str]) -> Command {
         let mut command = self.scratch.sysknife(args);
         // Its holds are not the user's to hear of.
-        command.current_dir(self.scratch.root.join("home/shop")).env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
+        command
+            .current_dir(self.scratch.root.join("home/shop"))
+            .env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
         command
     }
 }

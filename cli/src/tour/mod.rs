@@ -34,10 +34,16 @@ pub fn run(stage: Option<Stage>, has_dashboard: bool) -> Result<ExitCode> {
     let outcome = match stage {
         None if has_dashboard => in_throwaway_folder("with-dashboard").map(exit_code),
         None => supervise(),
-        Some(Stage::WithDashboard { folder }) => Scratch::in_folder(folder).and_then(|it| dashboard::show(&it)),
+        Some(Stage::WithDashboard { folder }) => {
+            Scratch::in_folder(folder).and_then(|it| dashboard::show(&it))
+        }
         Some(Stage::Server) => server::serve().map(|()| ExitCode::SUCCESS),
-        Some(Stage::InNamespace) => Scratch::in_namespace().map_or(Ok(NO_NAMESPACE.into()), |it| story::tell(&it)),
-        Some(Stage::InFolder { folder }) => Scratch::in_folder(folder).and_then(|it| story::tell(&it)),
+        Some(Stage::InNamespace) => {
+            Scratch::in_namespace().map_or(Ok(NO_NAMESPACE.into()), |it| story::tell(&it))
+        }
+        Some(Stage::InFolder { folder }) => {
+            Scratch::in_folder(folder).and_then(|it| story::tell(&it))
+        }
     };
     outcome.map_err(|error| {
         Refusal::unavailable(
@@ -61,15 +67,25 @@ fn in_throwaway_folder(stage: &str) -> io::Result<ExitStatus> {
 }
 
 fn exit_code(status: ExitStatus) -> ExitCode {
-    if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if status.success() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }
 
 fn child(stage: &[&std::ffi::OsStr]) -> io::Result<ExitStatus> {
-    let mut child = Command::new(std::env::current_exe()?).arg("try").args(stage).spawn()?;
+    let mut child = Command::new(std::env::current_exe()?)
+        .arg("try")
+        .args(stage)
+        .spawn()?;
     // Ctrl-C ends the child, and leaves this process to clean up.
     let usual = SigSet::from(Signal::SIGINT).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let status = child.wait();
-    if status.as_ref().is_ok_and(|status| status.code() == Some(NO_NAMESPACE.into())) {
+    if status
+        .as_ref()
+        .is_ok_and(|status| status.code() == Some(NO_NAMESPACE.into()))
+    {
         usual.thread_set_mask()?;
     }
     status

@@ -30,7 +30,11 @@ impl Drop for Running {
 
 impl Scratch {
     pub fn in_folder(folder: PathBuf) -> io::Result<Self> {
-        Self { root: folder.canonicalize()?, programs: own_folder()? }.furnished()
+        Self {
+            root: folder.canonicalize()?,
+            programs: own_folder()?,
+        }
+        .furnished()
     }
 
     /// Makes this process root of a file system that only it and its children can see, and that ends with them.
@@ -42,8 +46,20 @@ impl Scratch {
         fs::write("/proc/self/setgroups", "deny")?;
         fs::write("/proc/self/uid_map", format!("0 {uid} 1"))?;
         fs::write("/proc/self/gid_map", format!("0 {gid} 1"))?;
-        mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
-        mount(Some("tmpfs"), &root, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?;
+        mount(
+            None::<&str>,
+            "/",
+            None::<&str>,
+            MsFlags::MS_REC | MsFlags::MS_PRIVATE,
+            None::<&str>,
+        )?;
+        mount(
+            Some("tmpfs"),
+            &root,
+            Some("tmpfs"),
+            MsFlags::empty(),
+            Some("mode=755"),
+        )?;
 
         for name in ["usr", "lib", "lib64", "bin", "sbin", "nix", "proc", "dev"] {
             let (outside, inside) = (Path::new("/").join(name), root.join(name));
@@ -51,7 +67,13 @@ impl Scratch {
                 symlink(target, inside)?;
             } else if outside.exists() {
                 fs::create_dir(&inside)?;
-                mount(Some(&outside), &inside, None::<&str>, MsFlags::MS_BIND | MsFlags::MS_REC, None::<&str>)?;
+                mount(
+                    Some(&outside),
+                    &inside,
+                    None::<&str>,
+                    MsFlags::MS_BIND | MsFlags::MS_REC,
+                    None::<&str>,
+                )?;
             }
         }
         chroot(&root)?;
@@ -60,23 +82,37 @@ impl Scratch {
         for (name, source) in PROGRAMS.into_iter().zip(sources) {
             io::copy(
                 &mut source?,
-                &mut File::options().write(true).create_new(true).mode(0o755).open(format!("/opt/{name}"))?,
+                &mut File::options()
+                    .write(true)
+                    .create_new(true)
+                    .mode(0o755)
+                    .open(format!("/opt/{name}"))?,
             )?;
         }
-        Self { root: "/".into(), programs: "/opt".into() }.furnished()
+        Self {
+            root: "/".into(),
+            programs: "/opt".into(),
+        }
+        .furnished()
     }
 
     fn furnished(self) -> io::Result<Self> {
         fs::create_dir_all(self.root.join("etc/shop"))?;
         let settings = toml::Table::from_iter(
-            [("socket", self.socket()), ("state_dir", self.root.join("state"))]
-                .map(|(key, path)| (key.into(), path.to_string_lossy().into_owned().into())),
+            [
+                ("socket", self.socket()),
+                ("state_dir", self.root.join("state")),
+            ]
+            .map(|(key, path)| (key.into(), path.to_string_lossy().into_owned().into())),
         );
         for (path, content) in [
             ("daemon.toml", &*settings.to_string()),
             ("etc/passwd", "root:x:0:0::/:/bin/sh\n"),
             ("etc/group", "root:x:0:\n"),
-            ("etc/shop/shop.conf", "listen = 8080\nworkers = 2\nlog = info\n"),
+            (
+                "etc/shop/shop.conf",
+                "listen = 8080\nworkers = 2\nlog = info\n",
+            ),
         ] {
             fs::write(self.root.join(path), content)?;
         }
@@ -93,16 +129,31 @@ impl Scratch {
 
     pub fn sysknife(&self, args: &[&str]) -> Command {
         let mut command = Command::new(self.programs.join("sysknife"));
-        command.args(args).env("SYSKNIFE_SOCKET", self.socket()).current_dir(&self.root);
-        command.env("HOME", self.root.join("home")).env_remove("XDG_STATE_HOME").env_remove("XDG_CONFIG_HOME");
+        command
+            .args(args)
+            .env("SYSKNIFE_SOCKET", self.socket())
+            .current_dir(&self.root);
+        command
+            .env("HOME", self.root.join("home"))
+            .env_remove("XDG_STATE_HOME")
+            .env_remove("XDG_CONFIG_HOME");
         command
     }
 
     pub fn start_daemon(&self) -> io::Result<Running> {
-        let (program, log) = (self.programs.join("sysknifed"), self.root.join("daemon.log"));
+        let (program, log) = (
+            self.programs.join("sysknifed"),
+            self.root.join("daemon.log"),
+        );
         let mut command = Command::new(&program);
-        command.arg("--config").arg(self.root.join("daemon.toml")).stdin(Stdio::null()).stderr(File::create(&log)?);
-        let started = command.spawn().map_err(|error| io::Error::other(format!("{}: {error}", program.display())));
+        command
+            .arg("--config")
+            .arg(self.root.join("daemon.toml"))
+            .stdin(Stdio::null())
+            .stderr(File::create(&log)?);
+        let started = command
+            .spawn()
+            .map_err(|error| io::Error::other(format!("{}: {error}", program.display())));
         let mut daemon = Running(started?);
         while std::os::unix::net::UnixStream::connect(self.socket()).is_err() {
             if daemon.0.try_wait()?.is_some() {

@@ -16,11 +16,16 @@ pub fn tell(scratch: &Scratch) -> io::Result<ExitCode> {
     introduce(scratch);
     let path = |name: &str| scratch.root.join(name).display().to_string();
     let settings = path("etc/shop/shop.conf");
-    let show_settings =
-        || fs::read_to_string(&settings).map(|text| print(&format!("{settings}:\n{}", terminal::quoted(&text))));
+    let show_settings = || {
+        fs::read_to_string(&settings)
+            .map(|text| print(&format!("{settings}:\n{}", terminal::quoted(&text))))
+    };
 
     heading("The agent reads a file, which needs no approval");
-    let read = agent.call("read", json!({"action": "file.read", "args": {"path": settings}}))?;
+    let read = agent.call(
+        "read",
+        json!({"action": "file.read", "args": {"path": settings}}),
+    )?;
     print(&terminal::quoted(field(&read, "content")?));
 
     heading("It plans two changes, and tries to run them unapproved");
@@ -28,7 +33,10 @@ pub fn tell(scratch: &Scratch) -> io::Result<ExitCode> {
         {"action": "file.replace", "args": {"path": settings, "old": "workers = 2", "new": "workers = 8"}},
         {"action": "file.write", "args": {"path": path("etc/motd"), "content": "The shop now has 8 workers.\n"}},
     ]);
-    let plan = agent.call("plan", json!({"reason": "The shop is slow, so give it more workers.", "steps": steps}))?;
+    let plan = agent.call(
+        "plan",
+        json!({"reason": "The shop is slow, so give it more workers.", "steps": steps}),
+    )?;
     let txn = field(&plan, "txn")?;
     execute(&mut agent, txn, 0, "proposed")?;
 
@@ -59,40 +67,64 @@ pub fn tell(scratch: &Scratch) -> io::Result<ExitCode> {
 }
 
 fn introduce(scratch: &Scratch) {
-    print("This tour runs the real daemon and MCP server on a scratch root, and changes nothing outside it.");
+    print(
+        "This tour runs the real daemon and MCP server on a scratch root, and changes nothing outside it.",
+    );
     print(&match scratch.is_namespace() {
         true => "The scratch root is / in a private namespace: the /etc below is not yours.".into(),
         false => {
-            format!("No namespace can be made here, so the scratch root is the folder {}.", scratch.root.display())
+            format!(
+                "No namespace can be made here, so the scratch root is the folder {}.",
+                scratch.root.display()
+            )
         }
     });
     if !at_terminal() {
-        print("There is no terminal, so the tour plays the approver itself, on a pseudo-terminal of its own.");
+        print(
+            "There is no terminal, so the tour plays the approver itself, on a pseudo-terminal of its own.",
+        );
     }
 }
 
 fn audit(scratch: &Scratch) -> io::Result<()> {
-    let verify =
-        |log, expected| match scratch.sysknife(&["audit", "verify", "--pubkey", "state/audit.pub", log]).status()? {
-            status if status.code() == Some(expected) => Ok(()),
-            status => Err(io::Error::other(format!("verifying {log} ended with {status}"))),
-        };
+    let verify = |log, expected| match scratch
+        .sysknife(&["audit", "verify", "--pubkey", "state/audit.pub", log])
+        .status()?
+    {
+        status if status.code() == Some(expected) => Ok(()),
+        status => Err(io::Error::other(format!(
+            "verifying {log} ended with {status}"
+        ))),
+    };
     heading("An auditor verifies the log, with only the public key");
     scratch.sysknife(&["history"]).status()?;
     verify("state/audit", 0)?;
 
     heading("Someone changes one word in a copy of the log, and verification fails");
     let segments = sysknife_audit::segments(&scratch.root.join("state/audit"))?;
-    let rows = segments.iter().map(fs::read_to_string).collect::<io::Result<String>>()?;
-    fs::write(scratch.root.join("forged.jsonl"), rows.replacen("slow", "fast", 1))?;
+    let rows = segments
+        .iter()
+        .map(fs::read_to_string)
+        .collect::<io::Result<String>>()?;
+    fs::write(
+        scratch.root.join("forged.jsonl"),
+        rows.replacen("slow", "fast", 1),
+    )?;
     verify("forged.jsonl", 1)
 }
 
 fn execute(agent: &mut Agent, txn: &str, wait_seconds: u32, expected: &str) -> io::Result<()> {
     let answer = agent.call("execute", json!({"txn": txn, "wait_seconds": wait_seconds}))?;
     let state = field(&answer, "state")?;
-    print(&format!("execute {txn} → {state}: {}", field(&answer, "message")?));
-    if state == expected { Ok(()) } else { Err(io::Error::other(format!("{txn} should be {expected}"))) }
+    print(&format!(
+        "execute {txn} → {state}: {}",
+        field(&answer, "message")?
+    ));
+    if state == expected {
+        Ok(())
+    } else {
+        Err(io::Error::other(format!("{txn} should be {expected}")))
+    }
 }
 
 fn approve(scratch: &Scratch, txn: &str) -> io::Result<bool> {
@@ -106,21 +138,30 @@ fn approve(scratch: &Scratch, txn: &str) -> io::Result<bool> {
         return Ok(approved);
     }
     let pty = nix::pty::openpty(None, None)?;
-    command.env("NO_COLOR", "1").stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave);
+    command
+        .env("NO_COLOR", "1")
+        .stdin(pty.slave.try_clone()?)
+        .stdout(pty.slave.try_clone()?)
+        .stderr(pty.slave);
     let mut child = command.spawn()?;
     drop(command);
     let (mut screen, mut shown, mut chunk) = (File::from(pty.master), Vec::new(), [0; 4096]);
     // Reading fails once the other side has closed.
     while let Ok(count @ 1..) = screen.read(&mut chunk) {
         shown.extend(chunk[..count].iter().filter(|byte| **byte != b'\r'));
-        if let Some(word) =
-            String::from_utf8_lossy(&shown).strip_suffix(" to approve: ").and_then(|it| it.rsplit(' ').next())
+        if let Some(word) = String::from_utf8_lossy(&shown)
+            .strip_suffix(" to approve: ")
+            .and_then(|it| it.rsplit(' ').next())
         {
             writeln!(screen, "{word}")?;
         }
     }
     print(String::from_utf8_lossy(&shown).trim_end());
-    if child.wait()?.success() { Ok(true) } else { Err(io::Error::other(format!("{txn} could not be approved"))) }
+    if child.wait()?.success() {
+        Ok(true)
+    } else {
+        Err(io::Error::other(format!("{txn} could not be approved")))
+    }
 }
 
 fn at_terminal() -> bool {
@@ -132,5 +173,7 @@ fn heading(text: &str) {
 }
 
 fn field<'a>(answer: &'a Value, name: &str) -> io::Result<&'a str> {
-    answer[name].as_str().ok_or_else(|| io::Error::other(format!("the MCP server answered {answer}")))
+    answer[name]
+        .as_str()
+        .ok_or_else(|| io::Error::other(format!("the MCP server answered {answer}")))
 }

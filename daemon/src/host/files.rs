@@ -7,7 +7,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat, renameat};
+use nix::fcntl::{
+    AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat, renameat,
+};
 use nix::sys::stat::{Mode, SFlag, fstatat, futimens, mkdirat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Gid, Group, Uid, UnlinkatFlags, User, fchownat, symlinkat, unlinkat};
@@ -50,7 +52,11 @@ pub fn load(path: &str) -> io::Result<Node> {
 pub fn open_parent(path: &str) -> io::Result<(File, &OsStr)> {
     let path = Path::new(path);
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC);
-    let folder = openat2(AT_FDCWD, path.parent().unwrap_or(path), how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))?;
+    let folder = openat2(
+        AT_FDCWD,
+        path.parent().unwrap_or(path),
+        how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS),
+    )?;
     Ok((folder.into(), path.file_name().unwrap_or(".".as_ref())))
 }
 
@@ -61,7 +67,10 @@ pub fn temporary_name() -> String {
 
 /// The path of `name` in the folder of `path`.
 pub fn beside(path: &str, name: &str) -> String {
-    Path::new(path).with_file_name(name).to_string_lossy().into_owned()
+    Path::new(path)
+        .with_file_name(name)
+        .to_string_lossy()
+        .into_owned()
 }
 
 impl<'p> Place<'p> {
@@ -78,8 +87,12 @@ impl<'p> Place<'p> {
         match SFlag::from_bits_truncate(found.st_mode) & SFlag::S_IFMT {
             SFlag::S_IFLNK => {
                 let target = readlinkat(&self.folder, self.name)?.into_string();
-                let target = target.map_err(|_| io::Error::other("it points to a name that is not UTF-8"))?;
-                return Ok(Node::Link { target, owner: owner(found.st_uid, found.st_gid) });
+                let target = target
+                    .map_err(|_| io::Error::other("it points to a name that is not UTF-8"))?;
+                return Ok(Node::Link {
+                    target,
+                    owner: owner(found.st_uid, found.st_gid),
+                });
             }
             SFlag::S_IFREG | SFlag::S_IFDIR => {}
             _ => return Err(special()),
@@ -88,25 +101,41 @@ impl<'p> Place<'p> {
         let meta = meta_of(&file)?;
         match file.metadata()?.file_type() {
             kind if kind.is_dir() => Ok(Node::Directory { meta }),
-            kind if kind.is_file() => Ok(Node::File { content: content(&file)?, meta }),
+            kind if kind.is_file() => Ok(Node::File {
+                content: content(&file)?,
+                meta,
+            }),
             _ => Err(special()),
         }
     }
 
     /// Turns `before` into `after`. Other programs see one or the other, never half a file: that is made under the
     /// name `scratch`.
-    pub fn put(&self, before: &Node, after: &Node, origin: Origin, scratch: &str) -> io::Result<()> {
+    pub fn put(
+        &self,
+        before: &Node,
+        after: &Node,
+        origin: Origin,
+        scratch: &str,
+    ) -> io::Result<()> {
         let is_new = origin == Origin::New;
         let disinherit = |made: &File| {
-            let mut inherited = attributes(made)?.into_keys().filter(|it| !is_new && ACLS.contains(&&**it));
+            let mut inherited = attributes(made)?
+                .into_keys()
+                .filter(|it| !is_new && ACLS.contains(&&**it));
             inherited.try_for_each(|it| made.remove_xattr(it))
         };
-        let [was_folder, is_folder] = [before, after].map(|node| matches!(node, Node::Directory { .. }));
+        let [was_folder, is_folder] =
+            [before, after].map(|node| matches!(node, Node::Directory { .. }));
         if *before != Node::Absent && (*after == Node::Absent || was_folder != is_folder) {
             unlinkat(
                 &self.folder,
                 self.name,
-                if was_folder { UnlinkatFlags::RemoveDir } else { UnlinkatFlags::NoRemoveDir },
+                if was_folder {
+                    UnlinkatFlags::RemoveDir
+                } else {
+                    UnlinkatFlags::NoRemoveDir
+                },
             )?;
         }
         match after {
@@ -129,7 +158,8 @@ impl<'p> Place<'p> {
                 set_meta(&folder, meta, origin)?;
             }
             Node::File { content, meta } => self.swap_in(scratch, |name| {
-                let mut file = self.open_name(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+                let mut file =
+                    self.open_name(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
                 // Btrfs takes some flags only while a file is empty.
                 set_flags(&file, meta.inode.0.flags)?;
                 file.write_all(&content.0)?;
@@ -143,28 +173,44 @@ impl<'p> Place<'p> {
                 if readlinkat(&link, "").map_err(|_| swapped())? != target.as_str() {
                     return Err(swapped());
                 }
-                Ok(fchownat(&link, "", Some(uid), Some(gid), AtFlags::AT_EMPTY_PATH | AtFlags::AT_SYMLINK_NOFOLLOW)?)
+                Ok(fchownat(
+                    &link,
+                    "",
+                    Some(uid),
+                    Some(gid),
+                    AtFlags::AT_EMPTY_PATH | AtFlags::AT_SYMLINK_NOFOLLOW,
+                )?)
             })?,
         }
         self.open_name(".".as_ref(), OFlag::O_DIRECTORY)?.sync_all()
     }
 
-    fn swap_in(&self, scratch: &str, create: impl FnOnce(&OsStr) -> io::Result<()>) -> io::Result<()> {
+    fn swap_in(
+        &self,
+        scratch: &str,
+        create: impl FnOnce(&OsStr) -> io::Result<()>,
+    ) -> io::Result<()> {
         let name = OsStr::new(scratch);
-        create(name).and_then(|()| Ok(renameat(&self.folder, name, &self.folder, self.name)?)).inspect_err(|_| {
-            let _ = unlinkat(&self.folder, name, UnlinkatFlags::NoRemoveDir);
-        })
+        create(name)
+            .and_then(|()| Ok(renameat(&self.folder, name, &self.folder, self.name)?))
+            .inspect_err(|_| {
+                let _ = unlinkat(&self.folder, name, UnlinkatFlags::NoRemoveDir);
+            })
     }
 
     fn open_name(&self, name: &OsStr, flags: OFlag) -> io::Result<File> {
-        let flags = flags | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+        let flags =
+            flags | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
         Ok(openat(&self.folder, name, flags, Mode::S_IRUSR | Mode::S_IWUSR)?.into())
     }
 }
 
 fn meta_of(file: &File) -> io::Result<Meta> {
     let found = file.metadata()?;
-    let inode = Inode { modified: Some((found.mtime(), found.mtime_nsec())), flags: flags(file) };
+    let inode = Inode {
+        modified: Some((found.mtime(), found.mtime_nsec())),
+        flags: flags(file),
+    };
     Ok(Meta {
         mode: found.mode() & 0o7777,
         owner: owner(found.uid(), found.gid()),
@@ -203,7 +249,11 @@ fn swapped() -> io::Error {
 
 fn content(file: &File) -> io::Result<Bytes> {
     let mut bytes = Vec::new();
-    if file.take(Node::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > Node::MAX_BYTES {
+    if file
+        .take(Node::MAX_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)?
+        > Node::MAX_BYTES
+    {
         let limit = Node::MAX_BYTES >> 20;
         return Err(io::Error::new(
             ErrorKind::FileTooLarge,
@@ -215,13 +265,20 @@ fn content(file: &File) -> io::Result<Bytes> {
 
 fn attributes(file: &File) -> io::Result<BTreeMap<String, Bytes>> {
     let names = match file.list_xattr() {
-        Err(error) if error.raw_os_error() == Some(nix::libc::EOPNOTSUPP) => return Ok(BTreeMap::new()),
+        Err(error) if error.raw_os_error() == Some(nix::libc::EOPNOTSUPP) => {
+            return Ok(BTreeMap::new());
+        }
         names => names?,
     };
     let mut attributes = BTreeMap::new();
     for name in names {
-        let name = name.into_string().map_err(|_| io::Error::other("it has an attribute whose name is not UTF-8"))?;
-        if let Some(value) = file.get_xattr(&name)?.filter(|_| !DERIVED_ATTRIBUTES.contains(&&*name)) {
+        let name = name
+            .into_string()
+            .map_err(|_| io::Error::other("it has an attribute whose name is not UTF-8"))?;
+        if let Some(value) = file
+            .get_xattr(&name)?
+            .filter(|_| !DERIVED_ATTRIBUTES.contains(&&*name))
+        {
             attributes.insert(name, Bytes(value.into()));
         }
     }
@@ -233,13 +290,21 @@ fn set_meta(file: &File, meta: &Meta, origin: Origin) -> io::Result<()> {
     let (uid, gid) = ids(&meta.owner)?;
     fchown(file, Some(uid.as_raw()), Some(gid.as_raw()))?;
     let present = attributes(file)?;
-    for (name, value) in meta.attributes.iter().filter(|(name, value)| present.get(*name) != Some(value)) {
+    for (name, value) in meta
+        .attributes
+        .iter()
+        .filter(|(name, value)| present.get(*name) != Some(value))
+    {
         file.set_xattr(name, &value.0)?;
     }
     file.set_permissions(Permissions::from_mode(meta.mode))?;
     set_flags(file, meta.inode.0.flags)?;
     if let (Origin::Restored, Some((seconds, nanoseconds))) = (origin, meta.inode.0.modified) {
-        futimens(file, &TimeSpec::UTIME_OMIT, &TimeSpec::new(seconds, nanoseconds))?;
+        futimens(
+            file,
+            &TimeSpec::UTIME_OMIT,
+            &TimeSpec::new(seconds, nanoseconds),
+        )?;
     }
     file.sync_all()
 }
@@ -247,20 +312,31 @@ fn set_meta(file: &File, meta: &Meta, origin: Origin) -> io::Result<()> {
 /// Whether `node` is a file that is set-id, or belongs to anyone but a system account.
 pub fn is_a_persons_or_set_id(node: &Node) -> bool {
     const FIRST_PERSON: u32 = 1000;
-    let Node::File { meta, .. } = node else { return false };
+    let Node::File { meta, .. } = node else {
+        return false;
+    };
     meta.mode & 0o6000 != 0 || !ids(&meta.owner).is_ok_and(|(uid, _)| uid.as_raw() < FIRST_PERSON)
 }
 
 pub fn user_name(uid: u32) -> String {
-    User::from_uid(uid.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+    User::from_uid(uid.into())
+        .ok()
+        .flatten()
+        .map_or_else(|| uid.to_string(), |user| user.name)
 }
 
 pub fn group_name(gid: u32) -> String {
-    Group::from_gid(gid.into()).ok().flatten().map_or_else(|| gid.to_string(), |group| group.name)
+    Group::from_gid(gid.into())
+        .ok()
+        .flatten()
+        .map_or_else(|| gid.to_string(), |group| group.name)
 }
 
 pub fn owner(uid: u32, gid: u32) -> Owner {
-    Owner { user: user_name(uid), group: group_name(gid) }
+    Owner {
+        user: user_name(uid),
+        group: group_name(gid),
+    }
 }
 
 pub fn user_id(name: &str) -> io::Result<u32> {
@@ -272,7 +348,8 @@ pub fn group_id(name: &str) -> io::Result<u32> {
 }
 
 fn number(name: &str, kind: &str) -> io::Result<u32> {
-    name.parse().map_err(|_| io::Error::other(format!("there is no {kind} {name}")))
+    name.parse()
+        .map_err(|_| io::Error::other(format!("there is no {kind} {name}")))
 }
 
 fn ids(owner: &Owner) -> io::Result<(Uid, Gid)> {
@@ -288,17 +365,29 @@ mod tests {
     #[test]
     fn a_folder_that_is_swapped_in_does_not_get_the_mode_meant_for_another() {
         let scratch = tempfile::tempdir().unwrap();
-        let [shown, private] = ["shown", "private"].map(|it| scratch.path().canonicalize().unwrap().join(it));
+        let [shown, private] =
+            ["shown", "private"].map(|it| scratch.path().canonicalize().unwrap().join(it));
         for (folder, mode) in [(&shown, 0o755), (&private, 0o700)] {
-            fs::create_dir(folder).and_then(|()| fs::set_permissions(folder, Permissions::from_mode(mode))).unwrap();
+            fs::create_dir(folder)
+                .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(mode)))
+                .unwrap();
         }
         let place = Place::open(shown.to_str().unwrap()).unwrap();
         let before = place.load().unwrap();
-        let after = Node::Directory { meta: Meta { mode: 0o777, ..before.meta().unwrap().clone() } };
+        let after = Node::Directory {
+            meta: Meta {
+                mode: 0o777,
+                ..before.meta().unwrap().clone()
+            },
+        };
 
         fs::rename(&private, &shown).unwrap();
 
-        assert!(place.put(&before, &after, Origin::Edited, "scratch").is_err());
+        assert!(
+            place
+                .put(&before, &after, Origin::Edited, "scratch")
+                .is_err()
+        );
         assert_eq!(shown.metadata().unwrap().mode() & 0o777, 0o700);
     }
 }

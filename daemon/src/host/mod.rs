@@ -36,7 +36,10 @@ pub struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(own: &'a OwnFiles, caller: &'a Credentials, rights: Rights) -> Self {
-        Self { own, user: (rights == Rights::Caller).then_some(caller) }
+        Self {
+            own,
+            user: (rights == Rights::Caller).then_some(caller),
+        }
     }
 
     fn with_rights<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
@@ -52,14 +55,18 @@ impl<'a> Machine<'a> {
         let (target, links) = match self.user {
             Some(_) => (path.to_owned(), ResolveFlag::RESOLVE_NO_MAGICLINKS),
             None => {
-                let resolved = path::resolve(path, true).map_err(|error| file_error(path, &error))?;
+                let resolved =
+                    path::resolve(path, true).map_err(|error| file_error(path, &error))?;
                 (resolved.trusted()?, ResolveFlag::RESOLVE_NO_SYMLINKS)
             }
         };
-        let how = OpenHow::new().flags(flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC).resolve(links);
+        let how = OpenHow::new()
+            .flags(flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)
+            .resolve(links);
         let file = self.with_rights(|| Ok(File::from(openat2(AT_FDCWD, &*target, how)?)));
         let file = file.map_err(|error| file_error(path, &error))?;
-        let opened = std::fs::read_link(by_descriptor(&file)).map_err(|error| file_error(path, &error))?;
+        let opened =
+            std::fs::read_link(by_descriptor(&file)).map_err(|error| file_error(path, &error))?;
         self.own.refuse_secret(&opened)?;
         if self.user.is_none() {
             self.own.refuse_to_root(&opened)?;
@@ -92,7 +99,9 @@ impl Host for Machine<'_> {
                 file.seek(SeekFrom::Start(offset))?;
             }
             let mut bytes = Vec::with_capacity(limit.min(4096));
-            file.take(limit as u64).read_to_end(&mut bytes).map(|_| bytes)
+            file.take(limit as u64)
+                .read_to_end(&mut bytes)
+                .map(|_| bytes)
         });
         read.map_err(|error| file_error(path, &error))
     }
@@ -101,7 +110,9 @@ impl Host for Machine<'_> {
         let folder = self.open(path, OFlag::O_DIRECTORY)?;
         let list = self.with_rights(|| {
             let mut owners = std::collections::HashMap::new();
-            let entries = std::fs::read_dir(by_descriptor(&folder))?.take(MAX_ENTRIES + 1).flatten();
+            let entries = std::fs::read_dir(by_descriptor(&folder))?
+                .take(MAX_ENTRIES + 1)
+                .flatten();
             // An entry that has gone since it was listed is left out.
             let described = entries.filter_map(|entry| {
                 let found = entry.metadata().ok()?;
@@ -110,7 +121,10 @@ impl Host for Machine<'_> {
                     kind: kind(&found),
                     bytes: found.len(),
                     mode: format!("{:04o}", found.mode() & 0o7777),
-                    owner: owners.entry(found.uid()).or_insert_with(|| files::user_name(found.uid())).clone(),
+                    owner: owners
+                        .entry(found.uid())
+                        .or_insert_with(|| files::user_name(found.uid()))
+                        .clone(),
                     modified: jiff::Timestamp::from_second(found.mtime()).unwrap_or_default(),
                     target: found
                         .is_symlink()
@@ -122,7 +136,10 @@ impl Host for Machine<'_> {
         });
         let mut entries = list.map_err(|error| file_error(path, &error))?;
         if entries.len() > MAX_ENTRIES {
-            return Err(Refusal::limit(format!("{path} has more than {MAX_ENTRIES} entries"), "name a smaller folder"));
+            return Err(Refusal::limit(
+                format!("{path} has more than {MAX_ENTRIES} entries"),
+                "name a smaller folder",
+            ));
         }
         entries.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(entries)
@@ -142,21 +159,34 @@ impl Host for Machine<'_> {
 
     fn usage(&self, path: &str, query: &UsageQuery) -> Result<Usage> {
         let (folder, ours) = (self.open(path, OFlag::O_DIRECTORY)?, self.own.identities());
-        self.with_rights(|| tree::usage(folder, query, &ours)).map_err(|error| file_error(path, &error))
+        self.with_rights(|| tree::usage(folder, query, &ours))
+            .map_err(|error| file_error(path, &error))
     }
 
-    fn connect(&self, host: &str, port: u16, timeout: Duration) -> Result<std::result::Result<(), String>> {
+    fn connect(
+        &self,
+        host: &str,
+        port: u16,
+        timeout: Duration,
+    ) -> Result<std::result::Result<(), String>> {
         let attempt = || {
-            let (start, mut outcome) = (Instant::now(), Err(io::Error::other("the name has no address")));
+            let (start, mut outcome) = (
+                Instant::now(),
+                Err(io::Error::other("the name has no address")),
+            );
             let addresses: Vec<_> = (host, port).to_socket_addrs()?.collect();
             for (tried, address) in addresses.iter().enumerate() {
-                let share = timeout.saturating_sub(start.elapsed()) / (addresses.len() - tried) as u32;
-                outcome =
-                    outcome.or_else(|_| TcpStream::connect_timeout(address, share.max(Duration::from_millis(50))));
+                let share =
+                    timeout.saturating_sub(start.elapsed()) / (addresses.len() - tried) as u32;
+                outcome = outcome.or_else(|_| {
+                    TcpStream::connect_timeout(address, share.max(Duration::from_millis(50)))
+                });
             }
             outcome.map(drop)
         };
-        let outcome = self.with_rights(|| Ok(attempt())).map_err(|error| file_error(host, &error))?;
+        let outcome = self
+            .with_rights(|| Ok(attempt()))
+            .map_err(|error| file_error(host, &error))?;
         Ok(outcome.map_err(|error| error.to_string()))
     }
 
@@ -180,10 +210,14 @@ fn kind(found: &std::fs::Metadata) -> EntryKind {
 
 pub fn file_error(path: &str, error: &io::Error) -> Refusal {
     let (code, hint) = match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            (Code::Forbidden, "reads use your own rights; as a step of an approved plan, a read uses root's")
-        }
-        io::ErrorKind::FileTooLarge => (Code::Limit, "an administrator must change a file of this size by hand"),
+        io::ErrorKind::PermissionDenied => (
+            Code::Forbidden,
+            "reads use your own rights; as a step of an approved plan, a read uses root's",
+        ),
+        io::ErrorKind::FileTooLarge => (
+            Code::Limit,
+            "an administrator must change a file of this size by hand",
+        ),
         _ => (Code::Invalid, "check the path with file.list"),
     };
     Refusal::new(code, format!("{}: {error}", text::word(path)), hint)

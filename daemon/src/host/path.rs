@@ -17,10 +17,18 @@ pub struct Resolved {
 
 impl Resolved {
     pub fn trusted(self) -> Result<String> {
-        let Some(link) = self.planted else { return Ok(self.path) };
+        let Some(link) = self.planted else {
+            return Ok(self.path);
+        };
         Err(Refusal::invalid(
-            format!("{} is a link that a user other than root controls", text::word(&link.to_string_lossy())),
-            format!("if you mean {}, name that path itself", text::word(&self.path)),
+            format!(
+                "{} is a link that a user other than root controls",
+                text::word(&link.to_string_lossy())
+            ),
+            format!(
+                "if you mean {}, name that path itself",
+                text::word(&self.path)
+            ),
         ))
     }
 }
@@ -29,15 +37,18 @@ impl Resolved {
 pub fn resolve(path: &str, follow_last: bool) -> io::Result<Resolved> {
     let mut real = PathBuf::from("/");
     let planted = walk(&mut real, path, follow_last)?;
-    let path =
-        real.into_os_string().into_string().map_err(|_| io::Error::other("it leads to a name that is not UTF-8"))?;
+    let path = real
+        .into_os_string()
+        .into_string()
+        .map_err(|_| io::Error::other("it leads to a name that is not UTF-8"))?;
     Ok(Resolved { path, planted })
 }
 
 /// How far this thread's rights let it follow `path`, and whether a closed folder stopped it there.
 pub fn reach(path: &str, follow_last: bool) -> (String, bool) {
     let mut real = PathBuf::from("/");
-    let is_closed = walk(&mut real, path, follow_last).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+    let is_closed = walk(&mut real, path, follow_last)
+        .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
     if is_closed {
         real.pop();
     }
@@ -94,15 +105,28 @@ mod tests {
         fs::create_dir_all(format!("{root}/a/b")).unwrap();
         symlink("a/b", format!("{root}/link")).unwrap();
         symlink("loop", format!("{root}/loop")).unwrap();
-        let real = |path: &str, follow| resolve(&format!("{root}/{path}"), follow).unwrap().trusted().unwrap();
+        let real = |path: &str, follow| {
+            resolve(&format!("{root}/{path}"), follow)
+                .unwrap()
+                .trusted()
+                .unwrap()
+        };
 
         assert_eq!(real("link/../x", false), format!("{root}/a/x"));
-        assert_eq!(real("missing/..//link/./new/", false), format!("{root}/a/b/new"));
+        assert_eq!(
+            real("missing/..//link/./new/", false),
+            format!("{root}/a/b/new")
+        );
         assert_eq!(real("link", false), format!("{root}/link"));
         assert_eq!(real("link", true), format!("{root}/a/b"));
         assert!(resolve(&format!("{root}/loop/x"), false).is_err());
 
         fs::set_permissions(&root, fs::Permissions::from_mode(0o777)).unwrap();
-        assert!(resolve(&format!("{root}/link/x"), false).unwrap().trusted().is_err());
+        assert!(
+            resolve(&format!("{root}/link/x"), false)
+                .unwrap()
+                .trusted()
+                .is_err()
+        );
     }
 }

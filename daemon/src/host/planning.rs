@@ -8,7 +8,9 @@ use nix::unistd::{Gid, Uid};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
 use sysknife_catalogue::step::tree::{Archive, Record, Seen, Tree};
-use sysknife_catalogue::{Host, Inspection, Inspector, Node, Owner, Refusal, Result, Rights, Standing, own, text};
+use sysknife_catalogue::{
+    Host, Inspection, Inspector, Node, Owner, Refusal, Result, Rights, Standing, own, text,
+};
 
 use super::path::{reach, resolve};
 use super::{Machine, OwnFiles, file_error, files, kind, rights, tree};
@@ -29,14 +31,23 @@ impl<'a> Planning<'a> {
             user: files::user_name(Uid::effective().as_raw()),
             group: files::group_name(Gid::effective().as_raw()),
         };
-        Self { root: Machine::new(own, requester, Rights::Root), own, requester, config, default_owner }
+        Self {
+            root: Machine::new(own, requester, Rights::Root),
+            own,
+            requester,
+            config,
+            default_owner,
+        }
     }
 
     /// None if the requester may not. Where reads need approval, they may see no file at all.
     fn as_requester<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Option<io::Result<T>> {
         let outcome = Some(rights::as_user(self.requester, work));
         outcome.filter(|it| {
-            !self.config.approval.reads && !it.as_ref().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
+            !self.config.approval.reads
+                && !it
+                    .as_ref()
+                    .is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
         })
     }
 
@@ -53,10 +64,16 @@ impl<'a> Planning<'a> {
         if own::is_installed_path(path) && !path.contains("/..") {
             return Err(Refusal::protected(text::word(path)));
         }
-        let ends = rights::as_user(self.requester, || Ok([false, true].map(|last| reach(path, last))));
+        let ends = rights::as_user(self.requester, || {
+            Ok([false, true].map(|last| reach(path, last)))
+        });
         let ends = ends.map_err(|error| file_error(path, &error))?;
-        ends.iter().try_for_each(|(real, _)| self.own.refuse_inside(real))?;
-        Ok(ends.iter().all(|(_, is_closed)| !is_closed).then(|| ends[0].0.clone()))
+        ends.iter()
+            .try_for_each(|(real, _)| self.own.refuse_inside(real))?;
+        Ok(ends
+            .iter()
+            .all(|(_, is_closed)| !is_closed)
+            .then(|| ends[0].0.clone()))
     }
 }
 
@@ -68,55 +85,91 @@ impl Inspector for Planning<'_> {
     fn inspect(&self, path: &str) -> Result<Inspection> {
         let in_sight = self.refuse_own_in_sight(path)?.is_some();
         if let Err(refusal) = self.refuse_own(path) {
-            return Ok(Inspection { found: Err(refusal), public: false });
+            return Ok(Inspection {
+                found: Err(refusal),
+                public: false,
+            });
         }
         let look = || {
             let resolved = resolve(path, false)?;
             // Merely reading some of these has an effect.
-            if ["/proc", "/sys"].iter().any(|folder| own::is_within(&resolved.path, folder)) {
-                return Err(io::Error::other("it belongs to the kernel, whose parameters sysctl.set changes"));
+            if ["/proc", "/sys"]
+                .iter()
+                .any(|folder| own::is_within(&resolved.path, folder))
+            {
+                return Err(io::Error::other(
+                    "it belongs to the kernel, whose parameters sysctl.set changes",
+                ));
             }
             Ok((files::load(&resolved.path)?, resolved))
         };
         // What counts as public is what the requester's own rights have just fetched, so no race can blur the two.
-        let (seen, public) = self.as_requester(look).map_or_else(|| (look(), false), |seen| (seen, true));
-        let found = seen.map_err(|error| file_error(path, &error)).and_then(|(node, resolved)| {
-            self.own.refuse_inside(&resolved.path)?;
-            if matches!(node, Node::Directory { .. } | Node::Link { .. }) {
-                self.own.refuse_above(&resolved.path)?;
-            }
-            Ok((resolved.trusted()?, node))
-        });
-        Ok(Inspection { found, public: public && in_sight })
+        let (seen, public) = self
+            .as_requester(look)
+            .map_or_else(|| (look(), false), |seen| (seen, true));
+        let found = seen
+            .map_err(|error| file_error(path, &error))
+            .and_then(|(node, resolved)| {
+                self.own.refuse_inside(&resolved.path)?;
+                if matches!(node, Node::Directory { .. } | Node::Link { .. }) {
+                    self.own.refuse_above(&resolved.path)?;
+                }
+                Ok((resolved.trusted()?, node))
+            });
+        Ok(Inspection {
+            found,
+            public: public && in_sight,
+        })
     }
 
     fn survey(&self, path: &str, deep: bool) -> Result<Seen<Tree>> {
         let in_sight = self.refuse_own_in_sight(path)?;
-        in_sight.iter().try_for_each(|real| self.own.refuse_above(real))?;
+        in_sight
+            .iter()
+            .try_for_each(|real| self.own.refuse_above(real))?;
         if let Err(refusal) = self.refuse_own(path) {
-            return Ok(Seen { found: Err(refusal), public: false });
+            return Ok(Seen {
+                found: Err(refusal),
+                public: false,
+            });
         }
         let ours = self.own.identities();
         let look = || {
             let real = resolve(path, false)?.trusted().map_err(io::Error::other)?;
             Ok(tree::survey(&real, deep, &ours)?.0)
         };
-        let (seen, public) = self.as_requester(look).map_or_else(|| (look(), false), |seen| (seen, true));
-        let found = seen.map_err(|error| tree::error(path, error)).and_then(|mut found| {
-            self.own.refuse_inside(&found.path).and_then(|()| self.own.refuse_above(&found.path))?;
-            // Only root can read it.
-            found.origin = tree::Spot::open(&found.path).ok().and_then(|spot| spot.hold().ok()??.origin());
-            Ok(found)
-        });
-        Ok(Seen { found, public: public && in_sight.is_some() })
+        let (seen, public) = self
+            .as_requester(look)
+            .map_or_else(|| (look(), false), |seen| (seen, true));
+        let found = seen
+            .map_err(|error| tree::error(path, error))
+            .and_then(|mut found| {
+                self.own
+                    .refuse_inside(&found.path)
+                    .and_then(|()| self.own.refuse_above(&found.path))?;
+                // Only root can read it.
+                found.origin = tree::Spot::open(&found.path)
+                    .ok()
+                    .and_then(|spot| spot.hold().ok()??.origin());
+                Ok(found)
+            });
+        Ok(Seen {
+            found,
+            public: public && in_sight.is_some(),
+        })
     }
 
     fn archive(&self, path: &str) -> Result<Seen<Archive>> {
         self.refuse_own(path)?;
         let open = || tree::archive::open(path);
-        let (opened, public) = self.as_requester(open).map_or_else(|| (open(), false), |opened| (opened, true));
+        let (opened, public) = self
+            .as_requester(open)
+            .map_or_else(|| (open(), false), |opened| (opened, true));
         let found = opened.and_then(|file| tree::archive::examine(path, file));
-        Ok(Seen { found: found.map_err(|error| tree::error(path, error)), public })
+        Ok(Seen {
+            found: found.map_err(|error| tree::error(path, error)),
+            public,
+        })
     }
 
     fn has_kept(&self, kept: &str) -> bool {
@@ -140,9 +193,12 @@ impl Inspector for Planning<'_> {
     }
 
     fn permit_reading(&self, path: &str) -> Result<()> {
-        let refuse_secret = |()| resolve(path, true).map_or(Ok(()), |it| self.own.refuse_secret(it.path.as_ref()));
+        let refuse_secret =
+            |()| resolve(path, true).map_or(Ok(()), |it| self.own.refuse_secret(it.path.as_ref()));
         // The requester may not be allowed to know where it leads.
-        self.refuse_own(path).and_then(refuse_secret).map_err(|_| Refusal::protected(text::word(path)))
+        self.refuse_own(path)
+            .and_then(refuse_secret)
+            .map_err(|_| Refusal::protected(text::word(path)))
     }
 
     fn permit_creating(&self, path: &str) -> Result<()> {
@@ -150,7 +206,8 @@ impl Inspector for Planning<'_> {
     }
 
     fn requester_can_read(&self, path: &str) -> bool {
-        self.as_requester(|| Ok(accessat(CWD, path, Access::READ_OK, AtFlags::EACCESS)?)).is_some()
+        self.as_requester(|| Ok(accessat(CWD, path, Access::READ_OK, AtFlags::EACCESS)?))
+            .is_some()
     }
 
     fn unprivileged_requester(&self) -> Option<u32> {
@@ -158,7 +215,8 @@ impl Inspector for Planning<'_> {
     }
 
     fn requester_is_in(&self, group: &str) -> bool {
-        self.group_id(group).is_some_and(|gid| self.requester.groups.contains(&gid))
+        self.group_id(group)
+            .is_some_and(|gid| self.requester.groups.contains(&gid))
     }
 
     fn standing(&self, path: &str) -> Option<Standing> {
@@ -173,14 +231,18 @@ impl Inspector for Planning<'_> {
         Some(Standing {
             kind: kind(&found),
             mode: found.mode() & 0o7777,
-            target: std::fs::read_link(path).ok().map(|target| target.to_string_lossy().into_owned()),
+            target: std::fs::read_link(path)
+                .ok()
+                .map(|target| target.to_string_lossy().into_owned()),
             is_own: found.uid() == self.requester.uid,
             is_writable: is_shared && rights::as_user(self.requester, may_write).unwrap_or(true),
         })
     }
 
     fn is_folder(&self, path: &str) -> bool {
-        Path::new(path).symlink_metadata().is_ok_and(|found| found.is_dir())
+        Path::new(path)
+            .symlink_metadata()
+            .is_ok_and(|found| found.is_dir())
     }
 
     fn default_owner(&self) -> &Owner {
@@ -188,9 +250,19 @@ impl Inspector for Planning<'_> {
     }
 
     fn is_own_account(&self, name: &str) -> bool {
-        let Config { socket_group, approval, audit, .. } = self.config;
+        let Config {
+            socket_group,
+            approval,
+            audit,
+            ..
+        } = self.config;
         own::ACCOUNTS.contains(&name)
-            || [&**socket_group, &approval.approver_group, &audit.reader_group].contains(&name)
+            || [
+                &**socket_group,
+                &approval.approver_group,
+                &audit.reader_group,
+            ]
+            .contains(&name)
             || self.config.policy.names_group(name)
     }
 }

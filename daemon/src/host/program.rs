@@ -32,7 +32,9 @@ const ENVIRONMENT: [(&str, &str); 6] = [
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 
 pub fn locate(name: &str) -> Option<PathBuf> {
-    PATH.split(':').map(|folder| Path::new(folder).join(name)).find(|path| path.is_file())
+    PATH.split(':')
+        .map(|folder| Path::new(folder).join(name))
+        .find(|path| path.is_file())
 }
 
 /// Runs `command` as `user`, or with the daemon's own rights. While it runs, `report` hears its latest line.
@@ -69,11 +71,25 @@ pub fn run_on(
             None => process::Command::new(&program),
         };
         // Files, not pipes: a service that the program starts may hold them open for ever.
-        let [stdout, stderr] = ["stdout", "stderr"].map(|name| memfd_create(name, MemfdFlags::CLOEXEC).map(File::from));
+        let [stdout, stderr] = ["stdout", "stderr"]
+            .map(|name| memfd_create(name, MemfdFlags::CLOEXEC).map(File::from));
         let (stdin, outputs) = (stdin()?, [stdout?, stderr?]);
-        process.args(command.args.iter().map(|arg| OsString::from_vec(text::encode(arg))));
-        process.env_clear().envs(ENVIRONMENT).current_dir("/").process_group(0);
-        let mut child = process.stdin(stdin).stdout(outputs[0].try_clone()?).stderr(outputs[1].try_clone()?).spawn()?;
+        process.args(
+            command
+                .args
+                .iter()
+                .map(|arg| OsString::from_vec(text::encode(arg))),
+        );
+        process
+            .env_clear()
+            .envs(ENVIRONMENT)
+            .current_dir("/")
+            .process_group(0);
+        let mut child = process
+            .stdin(stdin)
+            .stdout(outputs[0].try_clone()?)
+            .stderr(outputs[1].try_clone()?)
+            .spawn()?;
         if let Err(error) = watch(&child, &outputs, time, report) {
             let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
             child.wait()?;
@@ -84,7 +100,13 @@ pub fn run_on(
         let stdout = String::from_utf8_lossy(&bytes).into_owned();
         let raw_stdout = (stdout.as_bytes() != bytes).then_some(bytes);
         let stderr = String::from_utf8_lossy(&content(&outputs[1])?).into_owned();
-        Ok(Output { program: command.program, code, stdout, stderr, raw_stdout })
+        Ok(Output {
+            program: command.program,
+            code,
+            stdout,
+            stderr,
+            raw_stdout,
+        })
     };
     run().map_err(|error: io::Error| {
         Refusal::unavailable(
@@ -96,8 +118,9 @@ pub fn run_on(
 
 /// The standard library cannot give a child supplementary groups; util-linux can.
 fn as_user(user: &Credentials, program: &Path) -> io::Result<process::Command> {
-    let setpriv = locate("setpriv")
-        .ok_or_else(|| io::Error::other("running it as another user needs setpriv, from util-linux"))?;
+    let setpriv = locate("setpriv").ok_or_else(|| {
+        io::Error::other("running it as another user needs setpriv, from util-linux")
+    })?;
     let groups: Vec<_> = user.groups.iter().map(u32::to_string).collect();
     let mut process = process::Command::new(setpriv);
     process.args([
@@ -105,19 +128,36 @@ fn as_user(user: &Credentials, program: &Path) -> io::Result<process::Command> {
         format!("--regid={}", user.gid),
         format!("--groups={}", groups.join(",")),
     ]);
-    process.args(["--inh-caps=-all", "--no-new-privs", "--"]).arg(program);
+    process
+        .args(["--inh-caps=-all", "--no-new-privs", "--"])
+        .arg(program);
     Ok(process)
 }
 
 /// Returns once the child has ended, or has passed a limit.
 fn watch(child: &Child, outputs: &[File], time: Duration, report: &dyn Fn(&str)) -> io::Result<()> {
-    let (ended, start) = (pidfd_open(Pid::from_child(child), PidfdFlags::empty())?, Instant::now());
+    let (ended, start) = (
+        pidfd_open(Pid::from_child(child), PidfdFlags::empty())?,
+        Instant::now(),
+    );
     let mut reported = 0;
     loop {
-        let a_moment = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
-        let ready = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&ended, PollFlags::IN)], Some(&a_moment)))?;
-        if outputs.iter().any(|output| output.metadata().is_ok_and(|it| it.len() > MAX_OUTPUT_BYTES)) {
-            return Err(io::Error::other(format!("it printed more than {} MiB", MAX_OUTPUT_BYTES >> 20)));
+        let a_moment = Timespec {
+            tv_sec: 0,
+            tv_nsec: 100_000_000,
+        };
+        let ready = rustix::io::retry_on_intr(|| {
+            poll(&mut [PollFd::new(&ended, PollFlags::IN)], Some(&a_moment))
+        })?;
+        if outputs.iter().any(|output| {
+            output
+                .metadata()
+                .is_ok_and(|it| it.len() > MAX_OUTPUT_BYTES)
+        }) {
+            return Err(io::Error::other(format!(
+                "it printed more than {} MiB",
+                MAX_OUTPUT_BYTES >> 20
+            )));
         }
         if ready > 0 {
             return Ok(());
@@ -132,7 +172,10 @@ fn watch(child: &Child, outputs: &[File], time: Duration, report: &dyn Fn(&str))
                 .for_each(report);
         }
         if start.elapsed() > time {
-            return Err(io::Error::other(format!("it was stopped after {} s", time.as_secs())));
+            return Err(io::Error::other(format!(
+                "it was stopped after {} s",
+                time.as_secs()
+            )));
         }
     }
 }

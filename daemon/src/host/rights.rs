@@ -20,8 +20,18 @@ pub fn as_user<T>(user: &Credentials, work: impl FnOnce() -> io::Result<T>) -> i
     if !differ(user) {
         return work();
     }
-    let _restore = Restore { uid: geteuid(), gid: getegid(), groups: getgroups()? };
-    set_thread_groups(&user.groups.iter().map(|gid| Gid::from_raw(*gid)).collect::<Vec<_>>())?;
+    let _restore = Restore {
+        uid: geteuid(),
+        gid: getegid(),
+        groups: getgroups()?,
+    };
+    set_thread_groups(
+        &user
+            .groups
+            .iter()
+            .map(|gid| Gid::from_raw(*gid))
+            .collect::<Vec<_>>(),
+    )?;
     set_thread_res_gid(None, Gid::from_raw(user.gid), None)?;
     set_thread_res_uid(None, Uid::from_raw(user.uid), None)?;
     work()
@@ -35,9 +45,12 @@ struct Restore {
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        let restored = set_thread_res_uid(None, self.uid, None).and_then(|()| set_thread_res_gid(None, self.gid, None));
+        let restored = set_thread_res_uid(None, self.uid, None)
+            .and_then(|()| set_thread_res_gid(None, self.gid, None));
         // The thread goes on to serve others, so it must not keep any of these rights.
-        if restored.is_err() || getgroups().as_ref() != Ok(&self.groups) && set_thread_groups(&self.groups).is_err() {
+        if restored.is_err()
+            || getgroups().as_ref() != Ok(&self.groups) && set_thread_groups(&self.groups).is_err()
+        {
             std::process::abort();
         }
     }

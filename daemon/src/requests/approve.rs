@@ -3,7 +3,9 @@
 use sysknife_catalogue::privacy::Mask;
 use sysknife_catalogue::{Refusal, Result, Secret, text};
 use sysknife_protocol::signature::{self, Signed};
-use sysknife_protocol::{About, Challenge, Event, Live, Method, Purpose, Receipt, Review, State, Transaction, TxnId};
+use sysknife_protocol::{
+    About, Challenge, Event, Live, Method, Purpose, Receipt, Review, State, Transaction, TxnId,
+};
 
 use super::proof::{Demand, Proof};
 use super::{Context, Session, checked_reason};
@@ -60,9 +62,19 @@ impl Session {
         }
         let proof = self.prove("unseal", &open, signed).await?;
         let proof = matches!(proof, Proof::Password(_)).then_some(proof);
-        open.stage = Stage::Unsealed { proof, at_boot_ms: clock::now().boot_ms };
-        let preview =
-            self.heavy(move |it| it.daemon.store.folder(&txn).proposal().map(|it| it.0.whole_preview())).await?;
+        open.stage = Stage::Unsealed {
+            proof,
+            at_boot_ms: clock::now().boot_ms,
+        };
+        let preview = self
+            .heavy(move |it| {
+                it.daemon
+                    .store
+                    .folder(&txn)
+                    .proposal()
+                    .map(|it| it.0.whole_preview())
+            })
+            .await?;
         Ok(self.review.insert(open).shown(preview))
     }
 
@@ -86,7 +98,10 @@ impl Session {
             .try_for_each(|(secret, n)| secret.check(secrets.get(n).map_or("", String::as_str)))?;
         let proof = match std::mem::replace(&mut open.stage, Stage::Shown) {
             Stage::Sealed => return Err(out_of_order(&txn)),
-            Stage::Unsealed { proof: Some(proof), at_boot_ms } if is_recent(at_boot_ms, clock::now().boot_ms) => proof,
+            Stage::Unsealed {
+                proof: Some(proof),
+                at_boot_ms,
+            } if is_recent(at_boot_ms, clock::now().boot_ms) => proof,
             Stage::Unsealed { .. } | Stage::Shown => self.prove("approve", &open, signed).await?,
         };
         self.quick(move |context| match open.purpose {
@@ -97,27 +112,46 @@ impl Session {
     }
 
     fn take_review(&mut self, txn: &TxnId) -> Result<OpenReview> {
-        self.review.take().filter(|open| open.txn == *txn).ok_or_else(|| out_of_order(txn))
+        self.review
+            .take()
+            .filter(|open| open.txn == *txn)
+            .ok_or_else(|| out_of_order(txn))
     }
 
     /// Has the caller meet the review's demand. `verb` is what a signature must be for.
-    async fn prove(&self, verb: &'static str, open: &OpenReview, signed: Option<Signed>) -> Result<Proof> {
+    async fn prove(
+        &self,
+        verb: &'static str,
+        open: &OpenReview,
+        signed: Option<Signed>,
+    ) -> Result<Proof> {
         let txn = open.txn.clone();
         match open.demand {
             Demand::Nothing(exempt) => Ok(Proof::Exempt(exempt)),
             Demand::Password(password) => {
                 let Context { daemon, caller } = &*self.context;
                 let process = open.process.ok_or_else(|| out_of_order(&txn))?;
-                let prompt = daemon.polkit.authenticate(password, caller.person.uid, process, &txn, &open.about);
+                let prompt = daemon.polkit.authenticate(
+                    password,
+                    caller.person.uid,
+                    process,
+                    &txn,
+                    &open.about,
+                );
                 Ok(Proof::Password(prompt.await?))
             }
             Demand::Signature => {
                 let Some(signed) = signed else {
-                    return Err(Refusal::forbidden(format!("{txn} needs a signature"), "run the command again"));
+                    return Err(Refusal::forbidden(
+                        format!("{txn} needs a signature"),
+                        "run the command again",
+                    ));
                 };
                 let digest = open.digest.clone();
                 let shown = open.shown.clone();
-                let verified = self.heavy(move |context| context.verify_signature(verb, &txn, &digest, &shown, signed));
+                let verified = self.heavy(move |context| {
+                    context.verify_signature(verb, &txn, &digest, &shown, signed)
+                });
                 Ok(Proof::Signature(verified.await?))
             }
         }
@@ -135,14 +169,26 @@ impl OpenReview {
         let is_whole = !matches!(self.stage, Stage::Sealed);
         let word = is_whole.then(|| self.word.clone());
         // Whether planning got as far as asking for a secret can depend on a sealed file.
-        let secrets = self.secrets.iter().filter(|_| is_whole).map(|secret| secret.mark.clone()).collect();
+        let secrets = self
+            .secrets
+            .iter()
+            .filter(|_| is_whole)
+            .map(|secret| secret.mark.clone())
+            .collect();
         let password = match self.demand {
             Demand::Password(password) => Some(password),
             Demand::Signature | Demand::Nothing(_) => None,
         };
-        let steps = if is_whole { self.summaries.clone() } else { self.about.steps.clone() };
+        let steps = if is_whole {
+            self.summaries.clone()
+        } else {
+            self.about.steps.clone()
+        };
         Review {
-            about: About { steps, ..self.about.clone() },
+            about: About {
+                steps,
+                ..self.about.clone()
+            },
             method: self.method,
             password,
             preview,
@@ -156,7 +202,12 @@ impl OpenReview {
 
 impl Context {
     fn open_review(&self, txn: TxnId, purpose: Purpose) -> Result<(OpenReview, String)> {
-        let Transaction { state, about, message, .. } = self.view(&txn)?;
+        let Transaction {
+            state,
+            about,
+            message,
+            ..
+        } = self.view(&txn)?;
         let (verb, needed) = match purpose {
             Purpose::Approve | Purpose::Sign => ("approve", State::Proposed),
             Purpose::Confirm => ("confirm", State::AwaitingConfirmation),
@@ -182,11 +233,19 @@ impl Context {
         let (proposal, digest) = self.daemon.store.folder(&txn).proposal()?;
         let secrets: Vec<_> = proposal.plan.secrets().cloned().collect();
         let about = proposal.about.clone();
-        let summaries = proposal.plan.parts.iter().map(|part| text::clipped(&part.summary, 300)).collect();
+        let summaries = proposal
+            .plan
+            .parts
+            .iter()
+            .map(|part| text::clipped(&part.summary, 300))
+            .collect();
         let (stage, preview, mints) = match purpose {
-            Purpose::Confirm => self.require_fresh_login(&txn).map(|()| (Stage::Shown, message, false))?,
+            Purpose::Confirm => self
+                .require_fresh_login(&txn)
+                .map(|()| (Stage::Shown, message, false))?,
             Purpose::Approve | Purpose::Sign => {
-                let known = (method != Method::SshKey).then(|| [self.caller.person.uid, self.caller.login_uid()]);
+                let known = (method != Method::SshKey)
+                    .then(|| [self.caller.person.uid, self.caller.login_uid()]);
                 let mints = completes_approval(self.daemon.books().ledger().get(&txn), known)?;
                 let (stage, preview) = self.first_page(proposal);
                 (stage, preview, mints)
@@ -221,7 +280,11 @@ impl Context {
             return (Stage::Shown, proposal.whole_preview());
         }
         if self.caller.person.uid == proposal.about.requester_uid {
-            let stage = if proposal.plan.is_sealed() { Stage::Sealed } else { Stage::Shown };
+            let stage = if proposal.plan.is_sealed() {
+                Stage::Sealed
+            } else {
+                Stage::Shown
+            };
             return (stage, proposal.preview);
         }
         match self.onlookers_preview(&proposal) {
@@ -230,14 +293,29 @@ impl Context {
         }
     }
 
-    fn record_approval(&self, open: OpenReview, secrets: &[String], proof: Proof) -> Result<Transaction> {
-        let OpenReview { txn, about, method, digest, secrets: asked, .. } = open;
+    fn record_approval(
+        &self,
+        open: OpenReview,
+        secrets: &[String],
+        proof: Proof,
+    ) -> Result<Transaction> {
+        let OpenReview {
+            txn,
+            about,
+            method,
+            digest,
+            secrets: asked,
+            ..
+        } = open;
         let kind = Some(proof.kind());
         let (signer, signed) = proof.into_signature().unzip();
-        let login_uid = signer.as_ref().map_or_else(|| self.caller.login_uid(), |signer| signer.uid);
+        let login_uid = signer
+            .as_ref()
+            .map_or_else(|| self.caller.login_uid(), |signer| signer.uid);
         let by = signer.unwrap_or_else(|| self.caller.person.clone());
         let folder = self.daemon.store.folder(&txn);
-        let needs_secrets = asked.is_empty() && folder.proposal()?.0.plan.secrets().next().is_some();
+        let needs_secrets =
+            asked.is_empty() && folder.proposal()?.0.plan.secrets().next().is_some();
         let mut books = self.daemon.books();
         let live = books.ledger().get(&txn).cloned();
         let event = if completes_approval(live.as_ref(), Some([by.uid, login_uid]))? {
@@ -248,12 +326,40 @@ impl Context {
             if !asked.is_empty() && live.is_some_and(|live| live.state() == State::Proposed) {
                 folder.save_secrets(secrets)?;
             }
-            let (id, seconds) = (clock::token(32), self.daemon.config.approval.receipt_seconds);
-            let receipt = Receipt { id, requester: about.requester_uid, digest, issued: clock::now(), seconds };
-            Event::Approved { txn: txn.clone(), by, method, proof: kind, receipt, signed }
+            let (id, seconds) = (
+                clock::token(32),
+                self.daemon.config.approval.receipt_seconds,
+            );
+            let receipt = Receipt {
+                id,
+                requester: about.requester_uid,
+                digest,
+                issued: clock::now(),
+                seconds,
+            };
+            Event::Approved {
+                txn: txn.clone(),
+                by,
+                method,
+                proof: kind,
+                receipt,
+                signed,
+            }
         } else {
-            let login_uid = if method == Method::Sudo { about.requester_uid } else { login_uid };
-            Event::Endorsed { txn: txn.clone(), by, method, proof: kind, digest, login_uid, signed }
+            let login_uid = if method == Method::Sudo {
+                about.requester_uid
+            } else {
+                login_uid
+            };
+            Event::Endorsed {
+                txn: txn.clone(),
+                by,
+                method,
+                proof: kind,
+                digest,
+                login_uid,
+                signed,
+            }
         };
         books.record(&event)?;
         drop(books);
@@ -266,7 +372,11 @@ impl Context {
         if self.view(txn)?.state == State::AwaitingConfirmation {
             return self.reject(txn, reason);
         }
-        let event = Event::Denied { txn: txn.clone(), by: self.caller.person.clone(), reason };
+        let event = Event::Denied {
+            txn: txn.clone(),
+            by: self.caller.person.clone(),
+            reason,
+        };
         self.daemon.books().record(&event)?;
         self.view(txn)
     }
@@ -276,10 +386,15 @@ impl Context {
 fn completes_approval(live: Option<&Live>, uids: Option<[u32; 2]>) -> Result<bool> {
     match live.and_then(|live| Some((live, live.endorsement.as_ref()?))) {
         None => Ok(!live.is_some_and(|live| live.two_approvers)),
-        Some((live, first)) if uids.into_iter().flatten().any(|it| first.is_by(it)) => Err(Refusal::forbidden(
-            format!("{} has the approval of {}, and needs that of a different person", live.txn, first.by.name),
-            "have another approver run the same command from a login of their own",
-        )),
+        Some((live, first)) if uids.into_iter().flatten().any(|it| first.is_by(it)) => {
+            Err(Refusal::forbidden(
+                format!(
+                    "{} has the approval of {}, and needs that of a different person",
+                    live.txn, first.by.name
+                ),
+                "have another approver run the same command from a login of their own",
+            ))
+        }
         Some(_) => Ok(true),
     }
 }

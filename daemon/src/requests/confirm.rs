@@ -11,22 +11,37 @@ use crate::worker::trial;
 impl Context {
     /// A connection that was already open survives a change that would keep every new one out.
     pub(super) fn require_fresh_login(&self, txn: &TxnId) -> Result<()> {
-        let applied_ms = trial::of(&self.daemon.store.folder(txn)).map_or(u64::MAX, |trial| trial.since.boot_ms);
+        let applied_ms =
+            trial::of(&self.daemon.store.folder(txn)).map_or(u64::MAX, |trial| trial.since.boot_ms);
         let cause = match self.caller.ssh_login() {
             SshLogin::None => return Ok(()),
             SshLogin::MadeAt { boot_ms } if boot_ms >= applied_ms => return Ok(()),
             SshLogin::MadeAt { .. } => "this SSH connection is older than the change",
-            SshLogin::Detached => "this terminal is detached from its SSH connection, as under tmux",
+            SshLogin::Detached => {
+                "this terminal is detached from its SSH connection, as under tmux"
+            }
         };
         Err(Refusal::forbidden(
             format!("{cause}, so it does not show that anyone can still log in"),
-            format!("log in anew (`ssh -S none …` shares no connection), and run `sysknife confirm {txn}` there"),
+            format!(
+                "log in anew (`ssh -S none …` shares no connection), and run `sysknife confirm {txn}` there"
+            ),
         ))
     }
 
-    pub(super) fn confirm(&self, txn: &TxnId, method: Method, proof: &Proof) -> Result<Transaction> {
+    pub(super) fn confirm(
+        &self,
+        txn: &TxnId,
+        method: Method,
+        proof: &Proof,
+    ) -> Result<Transaction> {
         let by = self.caller.person.clone();
-        self.daemon.books().record(&Event::Confirmed { txn: txn.clone(), by, method, proof: Some(proof.kind()) })?;
+        self.daemon.books().record(&Event::Confirmed {
+            txn: txn.clone(),
+            by,
+            method,
+            proof: Some(proof.kind()),
+        })?;
         if !trial::decide(&self.daemon.store.folder(txn), true) {
             return Err(Refusal::limit(
                 format!("the time for {txn} had just run out, and it is being reverted"),
@@ -37,7 +52,11 @@ impl Context {
     }
 
     pub(super) fn reject(&self, txn: &TxnId, reason: String) -> Result<Transaction> {
-        self.daemon.books().record(&Event::Rejected { txn: txn.clone(), by: self.caller.person.clone(), reason })?;
+        self.daemon.books().record(&Event::Rejected {
+            txn: txn.clone(),
+            by: self.caller.person.clone(),
+            reason,
+        })?;
         trial::decide(&self.daemon.store.folder(txn), false);
         self.view(txn)
     }

@@ -16,21 +16,30 @@ use crate::worker::Job;
 impl Session {
     /// Waits for the approval, starts the run, and waits for its end, as far as `wait_seconds` allows.
     pub(super) async fn execute(&self, txn: TxnId, wait_seconds: u32) -> Result<Transaction> {
-        let after = |seconds: u32| Instant::now() + Duration::from_secs(seconds.min(MAX_WAIT_SECONDS).into());
+        let after = |seconds: u32| {
+            Instant::now() + Duration::from_secs(seconds.min(MAX_WAIT_SECONDS).into())
+        };
         // Even a caller who will not wait expects an approved plan to be started.
-        let (deadline, turn_deadline, start_deadline) =
-            (after(wait_seconds), after(wait_seconds.max(1)), after(MAX_WAIT_SECONDS));
+        let (deadline, turn_deadline, start_deadline) = (
+            after(wait_seconds),
+            after(wait_seconds.max(1)),
+            after(MAX_WAIT_SECONDS),
+        );
         let mut changes = self.quick(|it| it.daemon.books().changes()).await;
         let mut first_state = None;
         loop {
             changes.mark_unchanged();
             let id = txn.clone();
-            let current = self.quick(move |it| it.own_transaction(&id, "execute")).await?;
+            let current = self
+                .quick(move |it| it.own_transaction(&id, "execute"))
+                .await?;
             let approved = current.state == State::Approved;
             // The requester must hear at once that a person has to confirm.
             let is_news = *first_state.get_or_insert(current.state) != current.state
                 && current.state == State::AwaitingConfirmation;
-            if current.state.is_final() || is_news || Instant::now() >= if approved { turn_deadline } else { deadline }
+            if current.state.is_final()
+                || is_news
+                || Instant::now() >= if approved { turn_deadline } else { deadline }
             {
                 return self.quick(move |it| it.with_outcome(current)).await;
             }
@@ -50,8 +59,12 @@ impl Context {
     /// The whole decision to run: still approved, the host as it was shown, the receipt spent, and only then a worker.
     fn start(&self, txn: &TxnId, turn: OwnedMutexGuard<()>) -> Result<()> {
         let daemon = &self.daemon;
-        let is_approved =
-            |books: &mut crate::books::Books| books.ledger().get(txn).is_some_and(|it| it.state() == State::Approved);
+        let is_approved = |books: &mut crate::books::Books| {
+            books
+                .ledger()
+                .get(txn)
+                .is_some_and(|it| it.state() == State::Approved)
+        };
         if !is_approved(&mut daemon.books()) {
             return Ok(());
         }
@@ -64,12 +77,27 @@ impl Context {
             ));
         }
         let drift = match self.plan(&proposal.origin) {
-            Ok(fresh) => proposal.plan.drift(&fresh).map(|what| format!("{what} changed after {txn} was planned")),
-            Err(refusal) => Some(format!("{txn} no longer fits the host ({})", refusal.logged())),
+            Ok(fresh) => proposal
+                .plan
+                .drift(&fresh)
+                .map(|what| format!("{what} changed after {txn} was planned")),
+            Err(refusal) => Some(format!(
+                "{txn} no longer fits the host ({})",
+                refusal.logged()
+            )),
         };
         let (own, requester) = (daemon.own.clone(), self.caller.credentials.clone());
-        let confirm_seconds = proposal.plan.cuts_access().then_some(daemon.config.approval.confirm_seconds);
-        Job { own, requester, digest: digest.clone(), confirm_seconds }.save(&folder)?;
+        let confirm_seconds = proposal
+            .plan
+            .cuts_access()
+            .then_some(daemon.config.approval.confirm_seconds);
+        Job {
+            own,
+            requester,
+            digest: digest.clone(),
+            confirm_seconds,
+        }
+        .save(&folder)?;
 
         let mut books = daemon.books();
         if !is_approved(&mut books) {
@@ -86,12 +114,18 @@ impl Context {
     pub(super) fn cancel(&self, txn: &TxnId) -> Result<Transaction> {
         match self.own_transaction(txn, "cancel")?.state {
             State::Proposed | State::Approved => {
-                self.daemon.books().end(txn, State::Cancelled, format!("cancelled by {}", self.caller.person.name))?;
+                self.daemon.books().end(
+                    txn,
+                    State::Cancelled,
+                    format!("cancelled by {}", self.caller.person.name),
+                )?;
             }
             State::AwaitingConfirmation => return self.reject(txn, "cancelled".into()),
             State::Running => {
                 return Err(Refusal::invalid(
-                    format!("{txn} is running, and stopping it halfway would leave the host in between"),
+                    format!(
+                        "{txn} is running, and stopping it halfway would leave the host in between"
+                    ),
                     "wait for it with execute, then undo it",
                 ));
             }
@@ -106,7 +140,10 @@ impl Context {
             return Ok(transaction);
         }
         Err(Refusal::forbidden(
-            format!("only {}, who requested {txn}, can {verb} it", transaction.about.requester),
+            format!(
+                "only {}, who requested {txn}, can {verb} it",
+                transaction.about.requester
+            ),
             format!("you can approve or deny it; `sysknife show {txn}` says where it stands"),
         ))
     }

@@ -13,9 +13,14 @@ impl Context {
     /// Proposes `call`, reports that it still waits, or spends its approval.
     pub(super) fn hold(&self, reason: String, call: String) -> Result<Transaction> {
         if call.len() > MAX_BYTES {
-            return Err(Refusal::limit("a held call is limited to 1 MiB", "split it into smaller ones"));
+            return Err(Refusal::limit(
+                "a held call is limited to 1 MiB",
+                "split it into smaller ones",
+            ));
         }
-        let Some((txn, digest)) = self.find_hold(&call)? else { return self.propose(reason, None, Origin::Hold(call)) };
+        let Some((txn, digest)) = self.find_hold(&call)? else {
+            return self.propose(reason, None, Origin::Hold(call));
+        };
         let mut books = self.daemon.books();
         let state = books.ledger().get(&txn).map(|live| live.state());
         match state {
@@ -25,31 +30,63 @@ impl Context {
             }
             Some(_) => {}
             // Another request has spent it meanwhile, and must be the only one to hear `succeeded`.
-            None => return Err(Refusal::invalid(format!("{txn} has just ended"), "make the call again")),
+            None => {
+                return Err(Refusal::invalid(
+                    format!("{txn} has just ended"),
+                    "make the call again",
+                ));
+            }
         }
         drop(books);
         let seen = self.view(&txn)?;
         let was_spent_here = state == Some(State::Approved);
-        Ok(Transaction { state: if was_spent_here { seen.state } else { State::Proposed }, ..seen })
+        Ok(Transaction {
+            state: if was_spent_here {
+                seen.state
+            } else {
+                State::Proposed
+            },
+            ..seen
+        })
     }
 
     fn find_hold(&self, call: &str) -> Result<Option<(TxnId, String)>> {
-        let is_own_hold =
-            |it: &Transaction| it.about.requester_uid == self.caller.person.uid && it.about.steps == [SUMMARY];
-        Ok(self.pending()?.transactions.into_iter().filter(is_own_hold).find_map(|it| {
-            let (proposal, digest) = self.daemon.store.folder(&it.txn).proposal().ok()?;
-            matches!(proposal.origin, Origin::Hold(held) if held == call).then_some((it.txn, digest))
-        }))
+        let is_own_hold = |it: &Transaction| {
+            it.about.requester_uid == self.caller.person.uid && it.about.steps == [SUMMARY]
+        };
+        Ok(self
+            .pending()?
+            .transactions
+            .into_iter()
+            .filter(is_own_hold)
+            .find_map(|it| {
+                let (proposal, digest) = self.daemon.store.folder(&it.txn).proposal().ok()?;
+                matches!(proposal.origin, Origin::Hold(held) if held == call)
+                    .then_some((it.txn, digest))
+            }))
     }
 }
 
 pub(super) fn plan() -> Plan {
-    let warnings = vec!["The requester runs this call with its own rights, and sysknife cannot undo it:".into()];
-    Plan { parts: vec![Part { summary: SUMMARY.into(), risk: Risk::Medium, warnings, ..Part::default() }] }
+    let warnings = vec![
+        "The requester runs this call with its own rights, and sysknife cannot undo it:".into(),
+    ];
+    Plan {
+        parts: vec![Part {
+            summary: SUMMARY.into(),
+            risk: Risk::Medium,
+            warnings,
+            ..Part::default()
+        }],
+    }
 }
 
 /// The call itself can hold secrets, so it is in the preview and not in the plan, which is logged.
 pub(super) fn preview(origin: &Origin) -> String {
-    let Origin::Hold(call) = origin else { return String::new() };
-    call.split('\n').map(|line| format!("\n{QUOTE}{}", text::visible(line))).collect()
+    let Origin::Hold(call) = origin else {
+        return String::new();
+    };
+    call.split('\n')
+        .map(|line| format!("\n{QUOTE}{}", text::visible(line)))
+        .collect()
 }

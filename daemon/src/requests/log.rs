@@ -26,7 +26,8 @@ struct Concerned {
 impl Context {
     /// Auditors get every row. Others get their own, and those of the transactions that they may see.
     pub(super) fn rows(&self, from: u64) -> Result<Rows> {
-        let is_whole = self.caller.is_privileged() || self.caller.is_in(&self.daemon.config.audit.reader_group);
+        let is_whole = self.caller.is_privileged()
+            || self.caller.is_in(&self.daemon.config.audit.reader_group);
         let mut books = self.daemon.books();
         let total = books.rows();
         // A row that is copied elsewhere and then lost in a power cut would look like a rewritten log.
@@ -34,8 +35,16 @@ impl Context {
             books.sync();
         }
         drop(books);
-        let (mut rows, mut bytes, mut visible) =
-            (Rows { lines: Vec::new(), next: from.min(total), total, is_whole }, 0, BTreeMap::new());
+        let (mut rows, mut bytes, mut visible) = (
+            Rows {
+                lines: Vec::new(),
+                next: from.min(total),
+                total,
+                is_whole,
+            },
+            0,
+            BTreeMap::new(),
+        );
         if from >= total {
             return Ok(rows);
         }
@@ -46,7 +55,11 @@ impl Context {
             let is_own = by.is_some_and(|it| it.uid == self.caller.person.uid);
             if is_whole
                 || is_own
-                || txn.is_some_and(|txn| *visible.entry(txn).or_insert_with_key(|txn| self.view(txn).is_ok()))
+                || txn.is_some_and(|txn| {
+                    *visible
+                        .entry(txn)
+                        .or_insert_with_key(|txn| self.view(txn).is_ok())
+                })
             {
                 rows.lines.push(String::from_utf8_lossy(line).into());
             }
@@ -56,10 +69,16 @@ impl Context {
         read.map(|()| rows).map_err(unreadable)
     }
 
-    pub(super) fn as_root(&self, work: impl FnOnce(&mut Books, &Person) -> Result<()>) -> Result<()> {
+    pub(super) fn as_root(
+        &self,
+        work: impl FnOnce(&mut Books, &Person) -> Result<()>,
+    ) -> Result<()> {
         match self.caller.is_privileged() {
             true => work(&mut self.daemon.books(), &self.caller.person),
-            false => Err(Refusal::forbidden("only root may change the log's key or its segments", "run it with sudo")),
+            false => Err(Refusal::forbidden(
+                "only root may change the log's key or its segments",
+                "run it with sudo",
+            )),
         }
     }
 
@@ -70,8 +89,12 @@ impl Context {
         }
         let key = self.daemon.books().first_key().clone();
         let report =
-            sysknife_audit::verify::<IgnoredAny>(&self.daemon.store.log(), &key, |_| Ok(())).map_err(unreadable)?;
-        let verified = Verified { rows: report.rows, damage: report.damage.map(|it| it.to_string()) };
+            sysknife_audit::verify::<IgnoredAny>(&self.daemon.store.log(), &key, |_| Ok(()))
+                .map_err(unreadable)?;
+        let verified = Verified {
+            rows: report.rows,
+            damage: report.damage.map(|it| it.to_string()),
+        };
         Ok(last.insert((verified, Instant::now())).0.clone())
     }
 }

@@ -39,7 +39,12 @@ struct Context {
 
 impl Session {
     pub fn new(daemon: Arc<Daemon>, caller: Caller, work: Arc<Semaphore>) -> Self {
-        Self { context: Arc::new(Context { daemon, caller }), work, admitted: false, review: None }
+        Self {
+            context: Arc::new(Context { daemon, caller }),
+            work,
+            admitted: false,
+            review: None,
+        }
     }
 
     pub fn is_reviewing(&self) -> bool {
@@ -64,54 +69,97 @@ impl Session {
             Request::Status => json(self.quick(|it| Ok(it.status())).await),
             Request::CheckLog => json(self.quick(Context::check_log).await),
             Request::Read(call) if self.context.daemon.config.approval.reads => json(
-                self.heavy(|it| it.propose("a read that needs approval on this host".into(), None, Origin::Read(call)))
-                    .await,
+                self.heavy(|it| {
+                    it.propose(
+                        "a read that needs approval on this host".into(),
+                        None,
+                        Origin::Read(call),
+                    )
+                })
+                .await,
             ),
             Request::Read(call) => self.heavy(|it| it.read(call)).await,
-            Request::Plan { reason, steps, warning } => {
-                json(self.heavy(|it| it.propose(reason, warning, Origin::Calls(steps))).await)
+            Request::Plan {
+                reason,
+                steps,
+                warning,
+            } => json(
+                self.heavy(|it| it.propose(reason, warning, Origin::Calls(steps)))
+                    .await,
+            ),
+            Request::Undo { txn, warning } => {
+                json(self.heavy(|it| it.propose_undo(txn, warning)).await)
             }
-            Request::Undo { txn, warning } => json(self.heavy(|it| it.propose_undo(txn, warning)).await),
             Request::Execute { txn, wait_seconds } => json(self.execute(txn, wait_seconds).await),
             Request::Hold { reason, call } => json(self.heavy(|it| it.hold(reason, call)).await),
             Request::Cancel { txn } => json(self.quick(move |it| it.cancel(&txn)).await),
             Request::Show { txn } => json(self.heavy(move |it| it.show(&txn)).await),
-            Request::ShowMasked { txn } => json(self.heavy(move |context| context.show_masked(&txn)).await),
+            Request::ShowMasked { txn } => {
+                json(self.heavy(move |context| context.show_masked(&txn)).await)
+            }
             Request::Pending => json(self.quick(Context::pending).await),
-            Request::History { since, limit } => json(self.heavy(move |it| it.history(since, limit)).await),
+            Request::History { since, limit } => {
+                json(self.heavy(move |it| it.history(since, limit)).await)
+            }
             Request::Rows { from } => json(self.heavy(move |it| it.rows(from)).await),
             Request::Verify => json(self.heavy(Context::verify).await),
             Request::Checkpoint => json(self.heavy(|it| it.daemon.books().checkpoint()).await),
-            Request::RotateKey => json(self.heavy(|it| it.as_root(|books, by| books.rotate_key(by))).await),
-            Request::Archive { first_kept } => {
-                json(self.heavy(move |it| it.as_root(|books, by| books.archive(first_kept, by))).await)
+            Request::RotateKey => json(
+                self.heavy(|it| it.as_root(|books, by| books.rotate_key(by)))
+                    .await,
+            ),
+            Request::Archive { first_kept } => json(
+                self.heavy(move |it| it.as_root(|books, by| books.archive(first_kept, by)))
+                    .await,
+            ),
+            Request::Deny { txn, reason } => {
+                json(self.quick(move |it| it.deny(&txn, reason)).await)
             }
-            Request::Deny { txn, reason } => json(self.quick(move |it| it.deny(&txn, reason)).await),
             Request::Review { txn, purpose } => json(self.review(txn, purpose).await),
             Request::Unseal { txn, signed } => json(self.unseal(txn, signed).await),
-            Request::Approve { txn, digest, word, secrets, signed } => {
-                json(self.approve(txn, digest, &word, secrets, signed).await)
-            }
+            Request::Approve {
+                txn,
+                digest,
+                word,
+                secrets,
+                signed,
+            } => json(self.approve(txn, digest, &word, secrets, signed).await),
         }
     }
 
     /// Logs a refusal and hands it back. If even that cannot be logged, the refusal stands all the same.
-    pub async fn refused(&self, request: &'static str, txn: Option<TxnId>, refusal: Refusal) -> Refusal {
+    pub async fn refused(
+        &self,
+        request: &'static str,
+        txn: Option<TxnId>,
+        refusal: Refusal,
+    ) -> Refusal {
         let cause = Mask::default().apply(&text::clipped(refusal.logged(), 1000));
         let log = move |it: &Context| {
-            it.log(&Event::Refused { by: it.caller.person.clone(), request: request.into(), txn, cause })
+            it.log(&Event::Refused {
+                by: it.caller.person.clone(),
+                request: request.into(),
+                txn,
+                cause,
+            })
         };
         let _ = self.quick(log).await;
         refusal
     }
 
-    async fn quick<T: Send + 'static>(&self, work: impl FnOnce(&Context) -> T + Send + 'static) -> T {
+    async fn quick<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Context) -> T + Send + 'static,
+    ) -> T {
         let context = Arc::clone(&self.context);
         blocking(move || work(&context)).await
     }
 
     /// For work that can take long or much memory. Its place is held until it ends, even if the client leaves.
-    async fn heavy<T: Send + 'static>(&self, work: impl FnOnce(&Context) -> T + Send + 'static) -> T {
+    async fn heavy<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Context) -> T + Send + 'static,
+    ) -> T {
         let place = Arc::clone(&self.work).acquire_owned().await;
         self.quick(move |context| (work(context), place).0).await
     }
@@ -123,25 +171,41 @@ impl Context {
         let action = find(&call.action)?;
         action.expect_read(&call.args)?;
         self.permit(&call)?;
-        let logged = Call { action: call.action.clone(), args: action.redact(&call.args, &|_| HIDDEN.into()) };
-        self.log(&Event::Read { by: self.caller.person.clone(), call: logged })?;
+        let logged = Call {
+            action: call.action.clone(),
+            args: action.redact(&call.args, &|_| HIDDEN.into()),
+        };
+        self.log(&Event::Read {
+            by: self.caller.person.clone(),
+            call: logged,
+        })?;
         // This tells the caller what their own rights would not, so a power cut must not lose its row.
         if action.rights == Rights::Root {
             self.daemon.books().sync();
         }
-        action.run_read(&call.args, &self.daemon.machine(&self.caller, action.rights))
+        action.run_read(
+            &call.args,
+            &self.daemon.machine(&self.caller, action.rights),
+        )
     }
 
     fn check_log(&self) -> Result<()> {
-        self.log(&Event::LogChecked { by: self.caller.person.clone() })
+        self.log(&Event::LogChecked {
+            by: self.caller.person.clone(),
+        })
     }
 
     fn permit(&self, call: &Call) -> Result<()> {
-        self.daemon.config.policy.permit(find(&call.action)?.name, &self.caller.credentials.groups)
+        self.daemon
+            .config
+            .policy
+            .permit(find(&call.action)?.name, &self.caller.credentials.groups)
     }
 
     fn log(&self, event: &Event) -> Result<()> {
-        self.daemon.books().record_for(&self.caller.person, event, 0)?;
+        self.daemon
+            .books()
+            .record_for(&self.caller.person, event, 0)?;
         self.daemon.unsynced.notify_one();
         Ok(())
     }

@@ -51,7 +51,11 @@ impl Context {
         if let Some(exempt) = self.exemption(about) {
             return Ok((method, Demand::Nothing(exempt)));
         }
-        let password = if method == Method::Polkit { Password::Administrator } else { Password::Own };
+        let password = if method == Method::Polkit {
+            Password::Administrator
+        } else {
+            Password::Own
+        };
         if let Err(cause) = self.daemon.polkit.helper_user() {
             return Err(Refusal::forbidden(
                 format!("approving takes a password, and polkit cannot ask for one: {cause}"),
@@ -80,15 +84,25 @@ impl Context {
     fn method(&self, txn: &TxnId, about: &About) -> Result<Method> {
         let caller = &self.caller;
         if caller.person.uid == about.requester_uid {
-            return Ok(if caller.is_privileged() { Method::Terminal } else { Method::Polkit });
+            return Ok(if caller.is_privileged() {
+                Method::Terminal
+            } else {
+                Method::Polkit
+            });
         }
         if !caller.is_approver(&self.daemon.config) {
             let group = &self.daemon.config.approval.approver_group;
             return Err(Refusal::forbidden(
                 format!("{} is not an approver", caller.person.name),
-                format!("root, or another user in the group {group}, can run the same command for {txn}"),
+                format!(
+                    "root, or another user in the group {group}, can run the same command for {txn}"
+                ),
             ));
         }
-        Ok(if caller.descends_from(about.requester_uid) { Method::Sudo } else { Method::OtherUser })
+        Ok(if caller.descends_from(about.requester_uid) {
+            Method::Sudo
+        } else {
+            Method::OtherUser
+        })
     }
 }

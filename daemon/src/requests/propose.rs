@@ -18,7 +18,12 @@ const LONGEST_WARNING: usize = 2000;
 const SEALED_TICK: Duration = Duration::from_millis(250);
 
 impl Context {
-    pub(super) fn propose(&self, reason: String, warning: Option<String>, origin: Origin) -> Result<Transaction> {
+    pub(super) fn propose(
+        &self,
+        reason: String,
+        warning: Option<String>,
+        origin: Origin,
+    ) -> Result<Transaction> {
         let (reason, requester) = (checked_reason(reason)?, &self.caller.person);
         self.require_room(&mut self.daemon.books())?;
         let began = Instant::now();
@@ -32,15 +37,30 @@ impl Context {
             risk: plan.risk(),
             requester: requester.name.clone(),
             requester_uid: requester.uid,
-            steps: plan.parts.iter().map(|part| text::clipped(&part.logged_summary(), 300)).collect(),
+            steps: plan
+                .parts
+                .iter()
+                .map(|part| text::clipped(&part.logged_summary(), 300))
+                .collect(),
             proposed_at: Timestamp::now(),
-            undoes: if let Origin::Undo(txn) = &origin { Some(txn.clone()) } else { None },
+            undoes: if let Origin::Undo(txn) = &origin {
+                Some(txn.clone())
+            } else {
+                None
+            },
             warning: warning.map(|warning| mask.apply(&text::clipped(&warning, LONGEST_WARNING))),
             reason: mask.apply(&reason),
         };
         let preview = page(&about, &reason, &plan, Audience::Requester) + &hold::preview(&origin);
         let whole_reason = (reason != about.reason).then_some(reason);
-        let proposal = Proposal { salt: clock::token(32), about, whole_reason, origin, plan, preview };
+        let proposal = Proposal {
+            salt: clock::token(32),
+            about,
+            whole_reason,
+            origin,
+            plan,
+            preview,
+        };
         let (txn, digest, stored_bytes) = self.daemon.store.create(&proposal)?;
 
         if proposal.plan.is_sealed() {
@@ -49,14 +69,27 @@ impl Context {
 
         let event = self.proposed(&txn, digest, &proposal);
         let mut books = self.daemon.books();
-        let recorded = self.require_room(&mut books).and_then(|()| books.record_for(requester, &event, stored_bytes));
+        let recorded = self
+            .require_room(&mut books)
+            .and_then(|()| books.record_for(requester, &event, stored_bytes));
         recorded.inspect_err(|_| self.daemon.store.folder(&txn).discard())?;
         if proposal.plan.is_unchanged() && !matches!(proposal.origin, Origin::Hold(_)) {
-            let message = [vec!["the host is already as this plan would leave it".into()], proposal.plan.remarks()];
-            books.end_leaving(&txn, State::Unchanged, &message.concat().join("; "), &proposal.plan.remains())?;
+            let message = [
+                vec!["the host is already as this plan would leave it".into()],
+                proposal.plan.remarks(),
+            ];
+            books.end_leaving(
+                &txn,
+                State::Unchanged,
+                &message.concat().join("; "),
+                &proposal.plan.remains(),
+            )?;
         }
         drop(books);
-        Ok(Transaction { preview: Some(proposal.preview), ..self.view(&txn)? })
+        Ok(Transaction {
+            preview: Some(proposal.preview),
+            ..self.view(&txn)?
+        })
     }
 
     pub(super) fn propose_undo(&self, txn: TxnId, warning: Option<String>) -> Result<Transaction> {
@@ -85,7 +118,11 @@ impl Context {
     fn plan_undo(&self, txn: &TxnId, host: &dyn Inspector) -> Result<Plan> {
         let folder = self.daemon.store.folder(txn);
         let entries = Entries::load(&folder)?;
-        let way_back: Vec<_> = entries.way_back().into_iter().map(|(_, reversal)| reversal).collect();
+        let way_back: Vec<_> = entries
+            .way_back()
+            .into_iter()
+            .map(|(_, reversal)| reversal)
+            .collect();
         if way_back.is_empty() {
             return Err(Refusal::invalid(
                 format!("{txn} left nothing that can be undone"),
@@ -93,7 +130,9 @@ impl Context {
             ));
         }
         let plan = folder.proposal()?.0.plan;
-        let remnants = entries.remnants().unwrap_or_else(|| plan.foreseen_remnants());
+        let remnants = entries
+            .remnants()
+            .unwrap_or_else(|| plan.foreseen_remnants());
         plan.undoing(&way_back, &remnants, host)
     }
 
@@ -105,7 +144,9 @@ impl Context {
             let folder = self.daemon.store.folder(txn);
             if folder.is_pruned() {
                 return Err(Refusal::limit(
-                    format!("the copies needed to undo {txn} have been deleted, by age or for room"),
+                    format!(
+                        "the copies needed to undo {txn} have been deleted, by age or for room"
+                    ),
                     "plan the change that you want afresh; `[undo]` in daemon.toml says how long copies are kept",
                 ));
             }
@@ -113,26 +154,52 @@ impl Context {
             origin = &undone;
         }
         // An unknown action is left for planning to explain.
-        origin.calls().iter().filter(|call| find(&call.action).is_ok()).try_for_each(|call| self.permit(call))
+        origin
+            .calls()
+            .iter()
+            .filter(|call| find(&call.action).is_ok())
+            .try_for_each(|call| self.permit(call))
     }
 
     fn require_room(&self, books: &mut Books) -> Result<()> {
         let requester = &self.caller.person;
         books.require_quota(requester)?;
-        match books.ledger().live().filter(|live| live.requester.uid == requester.uid).count() {
+        match books
+            .ledger()
+            .live()
+            .filter(|live| live.requester.uid == requester.uid)
+            .count()
+        {
             ..PENDING_PER_USER => Ok(()),
             _ => Err(Refusal::limit(
-                format!("{} has {PENDING_PER_USER} transactions pending, which is the limit", requester.name),
+                format!(
+                    "{} has {PENDING_PER_USER} transactions pending, which is the limit",
+                    requester.name
+                ),
                 "cancel those that are no longer wanted; `sysknife pending` lists them",
             )),
         }
     }
 
     fn proposed(&self, txn: &TxnId, digest: String, proposal: &Proposal) -> Event {
-        let Proposal { salt, about, origin, plan, .. } = proposal;
-        let salted = |body: &str| format!("salted-sha256:{}", store::digest(format!("{salt}{body}").as_bytes()));
+        let Proposal {
+            salt,
+            about,
+            origin,
+            plan,
+            ..
+        } = proposal;
+        let salted = |body: &str| {
+            format!(
+                "salted-sha256:{}",
+                store::digest(format!("{salt}{body}").as_bytes())
+            )
+        };
         let redacted = |call: &Call| {
-            Some(Call { args: find(&call.action).ok()?.redact(&call.args, &salted), action: call.action.clone() })
+            Some(Call {
+                args: find(&call.action).ok()?.redact(&call.args, &salted),
+                action: call.action.clone(),
+            })
         };
 
         Event::Proposed {
@@ -159,16 +226,31 @@ impl Proposal {
             return self.preview;
         }
         let reason = self.whole_reason.as_ref().unwrap_or(&self.about.reason);
-        page(&self.about, reason, &self.plan.revealed(), Audience::Approver)
+        page(
+            &self.about,
+            reason,
+            &self.plan.revealed(),
+            Audience::Approver,
+        )
     }
 
     pub(super) fn masked_preview(&self) -> String {
-        page(&self.about, &self.about.reason, &self.plan, Audience::Dashboard)
+        page(
+            &self.about,
+            &self.about.reason,
+            &self.plan,
+            Audience::Dashboard,
+        )
     }
 }
 
 fn page(about: &About, reason: &str, plan: &Plan, audience: Audience) -> String {
-    let warning = |it: &str| format!("Warning, from the requester's guard:\n{QUOTE}{}\n\n", text::visible(it));
+    let warning = |it: &str| {
+        format!(
+            "Warning, from the requester's guard:\n{QUOTE}{}\n\n",
+            text::visible(it)
+        )
+    };
     about.warning.as_deref().map(warning).unwrap_or_default() + &plan.preview(reason, audience)
 }
 

@@ -40,13 +40,20 @@ impl Context {
         let refusal = |cause: String| {
             Refusal::forbidden(
                 format!("{txn} was not approved: {cause}"),
-                format!("root enrols a key with a line `USER KEY` in {}", path.display()),
+                format!(
+                    "root enrols a key with a line `USER KEY` in {}",
+                    path.display()
+                ),
             )
         };
         let now = Timestamp::now();
-        let Signed { expires, signature, .. } = &signed;
+        let Signed {
+            expires, signature, ..
+        } = &signed;
         let lasts = SignedDuration::ZERO..=SignedDuration::from_secs(MAX_RECEIPT_SECONDS.into());
-        if !lasts.contains(&expires.duration_since(now)) || signed.shown != shown || signature.len() > LONGEST_SIGNATURE
+        if !lasts.contains(&expires.duration_since(now))
+            || signed.shown != shown
+            || signature.len() > LONGEST_SIGNATURE
         {
             return Err(Refusal::forbidden(
                 format!("the signature has expired, or is not for this review of {txn}"),
@@ -62,22 +69,47 @@ impl Context {
         let enrolled = read().map_err(|error| refusal(format!("{}: {error}", path.display())))?;
 
         // It parses what the caller sent, which is no work for root.
-        let helper = User::from_name(own::HELPER_USER).ok().flatten().filter(|_| Uid::effective().is_root());
+        let helper = User::from_name(own::HELPER_USER)
+            .ok()
+            .flatten()
+            .filter(|_| Uid::effective().is_root());
         let confine = |command: &mut std::process::Command| {
-            command.env_clear().envs([("PATH", "/usr/bin:/bin"), ("TZ", "UTC")]).current_dir("/");
-            helper.iter().for_each(|it| _ = command.uid(it.uid.as_raw()).gid(it.gid.as_raw()));
+            command
+                .env_clear()
+                .envs([("PATH", "/usr/bin:/bin"), ("TZ", "UTC")])
+                .current_dir("/");
+            helper
+                .iter()
+                .for_each(|it| _ = command.uid(it.uid.as_raw()).gid(it.gid.as_raw()));
         };
         let log = self.daemon.books().first_key().log_id();
-        let principal = Statement { verb, log: &log, txn, digest, shown, expires: *expires }
-            .signer(signature, &enrolled, now, confine);
-        let principal = principal.map_err(|error| refusal(format!("ssh-keygen cannot be run: {error}")))?;
+        let principal = Statement {
+            verb,
+            log: &log,
+            txn,
+            digest,
+            shown,
+            expires: *expires,
+        }
+        .signer(signature, &enrolled, now, confine);
         let principal =
-            principal.ok_or_else(|| refusal("the signature is wrong, or its key is not enrolled".into()))?;
+            principal.map_err(|error| refusal(format!("ssh-keygen cannot be run: {error}")))?;
+        let principal = principal
+            .ok_or_else(|| refusal("the signature is wrong, or its key is not enrolled".into()))?;
         // An account, so that one person's key and login do not count as two people.
         let user = User::from_name(account(&principal)).ok().flatten();
         let user = user.ok_or_else(|| {
-            refusal(format!("the key is enrolled for {}, who has no account here", word(account(&principal))))
+            refusal(format!(
+                "the key is enrolled for {}, who has no account here",
+                word(account(&principal))
+            ))
         })?;
-        Ok(Signature { by: Person { uid: user.uid.as_raw(), name: user.name }, signed })
+        Ok(Signature {
+            by: Person {
+                uid: user.uid.as_raw(),
+                name: user.name,
+            },
+            signed,
+        })
     }
 }

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use nix::unistd::Group;
 use sysknife_catalogue::privacy::Mask;
 use sysknife_catalogue::{Audience, Code, Host, Refusal, Result, Rights, text};
-use sysknife_protocol::{About, DEFAULT_SOCKET, Ending, Listing, Live, Phase, State, Status, Transaction, TxnId};
+use sysknife_protocol::{
+    About, DEFAULT_SOCKET, Ending, Listing, Live, Phase, State, Status, Transaction, TxnId,
+};
 
 use super::{Context, hold};
 use crate::books::PROPOSAL_LIFE;
@@ -19,37 +21,69 @@ impl Context {
     pub(super) fn view(&self, txn: &TxnId) -> Result<Transaction> {
         let unknown = || {
             Refusal::invalid(
-                format!("there is no transaction {txn} that {} may see", self.caller.person.name),
+                format!(
+                    "there is no transaction {txn} that {} may see",
+                    self.caller.person.name
+                ),
                 "check the id with history; only approvers see other users' transactions",
             )
         };
-        let about = self.daemon.store.folder(txn).about().map_err(|_| unknown())?;
-        if about.requester_uid != self.caller.person.uid && !self.caller.is_approver(&self.daemon.config) {
+        let about = self
+            .daemon
+            .store
+            .folder(txn)
+            .about()
+            .map_err(|_| unknown())?;
+        if about.requester_uid != self.caller.person.uid
+            && !self.caller.is_approver(&self.daemon.config)
+        {
             return Err(unknown());
         }
         let mut books = self.daemon.books();
         let live = books.ledger().get(txn).cloned();
-        let ending = if live.is_none() { books.ending(txn) } else { None };
+        let ending = if live.is_none() {
+            books.ending(txn)
+        } else {
+            None
+        };
         drop(books);
 
-        let state = live.as_ref().map(Live::state).or(ending.as_ref().map(|it| it.state)).ok_or_else(unknown)?;
-        let approval = live.as_ref().and_then(Live::approval).or(ending.as_ref().and_then(|it| it.approval.as_ref()));
+        let state = live
+            .as_ref()
+            .map(Live::state)
+            .or(ending.as_ref().map(|it| it.state))
+            .ok_or_else(unknown)?;
+        let approval = live
+            .as_ref()
+            .and_then(Live::approval)
+            .or(ending.as_ref().and_then(|it| it.approval.as_ref()));
         let undone = self.daemon.store.folder(txn).undone();
         // Once it is undone, the undo knows better what is left.
-        let left = undone.as_ref().map(|undone| &undone.left).or(ending.as_ref().map(|ending| &ending.left));
+        let left = undone
+            .as_ref()
+            .map(|undone| &undone.left)
+            .or(ending.as_ref().map(|ending| &ending.left));
         Ok(Transaction {
             txn: txn.clone(),
             host: None,
             state,
             message: live.as_ref().map_or_else(
-                || ending.as_ref().map(|it| it.message.clone()).unwrap_or_default(),
+                || {
+                    ending
+                        .as_ref()
+                        .map(|it| it.message.clone())
+                        .unwrap_or_default()
+                },
                 |live| self.message(live),
             ),
             left: left.cloned().unwrap_or_default(),
-            hint: self.hint(txn, state, ending.as_ref()).filter(|_| undone.is_none()),
+            hint: self
+                .hint(txn, state, ending.as_ref())
+                .filter(|_| undone.is_none()),
             undone_by: undone.map(|undone| undone.by),
             approve_with: (state == State::Proposed).then(|| self.command("approve", txn)),
-            confirm_with: (state == State::AwaitingConfirmation).then(|| self.command("confirm", txn)),
+            confirm_with: (state == State::AwaitingConfirmation)
+                .then(|| self.command("confirm", txn)),
             approver: approval.map(|it| it.by.name.clone()),
             method: approval.map(|it| it.method),
             expires_at: match live.as_ref().map(|live| &live.phase) {
@@ -70,11 +104,17 @@ impl Context {
     /// Adds what the worker had to say. Results and output are for the requester and root alone.
     pub(super) fn with_outcome(&self, mut transaction: Transaction) -> Result<Transaction> {
         let folder = self.daemon.store.folder(&transaction.txn);
-        let may_see = transaction.about.requester_uid == self.caller.person.uid || self.caller.is_privileged();
-        if let Some(mut outcome) = journal::outcome(&folder).filter(|_| may_see && transaction.state.is_final()) {
+        let may_see = transaction.about.requester_uid == self.caller.person.uid
+            || self.caller.is_privileged();
+        if let Some(mut outcome) =
+            journal::outcome(&folder).filter(|_| may_see && transaction.state.is_final())
+        {
             transaction.detail = outcome.detail;
-            transaction.result =
-                if outcome.results.len() > 1 { Some(outcome.results.into()) } else { outcome.results.pop() };
+            transaction.result = if outcome.results.len() > 1 {
+                Some(outcome.results.into())
+            } else {
+                outcome.results.pop()
+            };
         }
         if transaction.state == State::Unknown && transaction.undone_by.is_none() && may_see {
             transaction.hint = Some(self.way_out(&transaction.txn));
@@ -86,7 +126,9 @@ impl Context {
     fn way_out(&self, txn: &TxnId) -> String {
         match self.plan(&Origin::Undo(txn.clone())) {
             Ok(_) => format!("look at the host; undo {txn} reverses the steps that were recorded"),
-            Err(refusal) if refusal.code == Code::Unavailable => format!("{}; then look at {txn} again", refusal.hint),
+            Err(refusal) if refusal.code == Code::Unavailable => {
+                format!("{}; then look at {txn} again", refusal.hint)
+            }
             Err(_) => "look at the host, and plan what is needed now".into(),
         }
     }
@@ -97,12 +139,17 @@ impl Context {
         // What a read returned is whatever the file holds.
         transaction.result = None;
         if folder.is_pruned() {
-            return Ok(Transaction { preview: Some(PRUNED.into()), ..transaction });
+            return Ok(Transaction {
+                preview: Some(PRUNED.into()),
+                ..transaction
+            });
         }
         let (mut proposal, _) = folder.proposal()?;
         let requester_uid = proposal.about.requester_uid;
         if requester_uid != self.caller.person.uid {
-            proposal.plan.seal_for_onlooker(&self.daemon.planning(&self.caller), requester_uid == 0);
+            proposal
+                .plan
+                .seal_for_onlooker(&self.daemon.planning(&self.caller), requester_uid == 0);
         }
         let mask = Mask::of_calls(proposal.origin.calls());
         transaction.detail = transaction.detail.map(|detail| mask.apply(&detail));
@@ -110,7 +157,10 @@ impl Context {
         if requester_uid == self.caller.person.uid {
             preview += &mask.apply_to_output(&hold::preview(&proposal.origin));
         }
-        Ok(Transaction { preview: Some(preview), ..transaction })
+        Ok(Transaction {
+            preview: Some(preview),
+            ..transaction
+        })
     }
 
     pub(super) fn show(&self, txn: &TxnId) -> Result<Transaction> {
@@ -125,15 +175,22 @@ impl Context {
             folder.preview()?
         } else {
             let (proposal, _) = folder.proposal()?;
-            self.onlookers_preview(&proposal).unwrap_or(proposal.preview)
+            self.onlookers_preview(&proposal)
+                .unwrap_or(proposal.preview)
         };
-        Ok(Transaction { preview: Some(preview), ..transaction })
+        Ok(Transaction {
+            preview: Some(preview),
+            ..transaction
+        })
     }
 
     /// The preview for someone other than the requester, if their own rights would not show them all of it.
     pub(super) fn onlookers_preview(&self, proposal: &Proposal) -> Option<String> {
         let mut plan = proposal.plan.clone();
-        plan.seal_for_onlooker(&self.daemon.planning(&self.caller), proposal.about.requester_uid == 0);
+        plan.seal_for_onlooker(
+            &self.daemon.planning(&self.caller),
+            proposal.about.requester_uid == 0,
+        );
         // A held call can have anything in it.
         let is_partial = plan.is_sealed() || matches!(proposal.origin, Origin::Hold(_));
         is_partial.then(|| plan.preview(&proposal.about.reason, Audience::Onlooker))
@@ -143,39 +200,71 @@ impl Context {
     pub(super) fn pending(&self) -> Result<Listing> {
         let sees_all = self.caller.is_approver(&self.daemon.config);
         let is_visible = |live: &&Live| sees_all || live.requester.uid == self.caller.person.uid;
-        let mut live: Vec<_> =
-            self.daemon.books().ledger().live().filter(is_visible).map(|it| (it.proposed_at, it.txn.clone())).collect();
+        let mut live: Vec<_> = self
+            .daemon
+            .books()
+            .ledger()
+            .live()
+            .filter(is_visible)
+            .map(|it| (it.proposed_at, it.txn.clone()))
+            .collect();
         live.sort();
-        Ok(Listing { transactions: live.iter().filter_map(|(_, txn)| self.view(txn).ok()).collect(), truncated: false })
+        Ok(Listing {
+            transactions: live
+                .iter()
+                .filter_map(|(_, txn)| self.view(txn).ok())
+                .collect(),
+            truncated: false,
+        })
     }
 
     /// Latest first.
     pub(super) fn history(&self, since: Option<Timestamp>, limit: usize) -> Result<Listing> {
         let (since, limit) = (since.unwrap_or(Timestamp::MIN), limit.min(MAX_HISTORY));
         // File times come from a coarser clock, so they only say where to stop looking.
-        let may_be_recent = |moved| Timestamp::try_from(moved).is_ok_and(|it| it.as_second() + 1 >= since.as_second());
+        let may_be_recent = |moved| {
+            Timestamp::try_from(moved).is_ok_and(|it| it.as_second() + 1 >= since.as_second())
+        };
         let now = Timestamp::now();
         let last_moved = |it: &Transaction| match it.state {
             State::Running | State::AwaitingConfirmation => now,
             _ => it.ended_at.unwrap_or(it.about.proposed_at),
         };
-        let recent = self.daemon.store.recent()?.into_iter().take_while(|(moved, _)| may_be_recent(*moved));
-        let visible = recent.filter_map(|(_, txn)| self.view(&txn).ok()).filter(|it| last_moved(it) >= since);
+        let recent = self
+            .daemon
+            .store
+            .recent()?
+            .into_iter()
+            .take_while(|(moved, _)| may_be_recent(*moved));
+        let visible = recent
+            .filter_map(|(_, txn)| self.view(&txn).ok())
+            .filter(|it| last_moved(it) >= since);
         let mut transactions: Vec<_> = visible.take(limit + 1).collect();
         transactions.sort_by_key(|it| std::cmp::Reverse(last_moved(it)));
         let truncated = transactions.len() > limit;
         transactions.truncate(limit);
-        Ok(Listing { transactions, truncated })
+        Ok(Listing {
+            transactions,
+            truncated,
+        })
     }
 
     pub(super) fn status(&self) -> Status {
         let (daemon, caller) = (&self.daemon, &self.caller);
         let log = daemon.store.log();
-        let space = daemon.machine(caller, Rights::Root).space(&log.to_string_lossy());
-        let groups =
-            caller.credentials.groups.iter().filter_map(|gid| Some(Group::from_gid((*gid).into()).ok()??.name));
-        let (groups, approver, polkit_problem) =
-            (groups.collect(), caller.is_approver(&daemon.config), daemon.polkit.helper_user().err());
+        let space = daemon
+            .machine(caller, Rights::Root)
+            .space(&log.to_string_lossy());
+        let groups = caller
+            .credentials
+            .groups
+            .iter()
+            .filter_map(|gid| Some(Group::from_gid((*gid).into()).ok()??.name));
+        let (groups, approver, polkit_problem) = (
+            groups.collect(),
+            caller.is_approver(&daemon.config),
+            daemon.polkit.helper_user().err(),
+        );
         let books = daemon.books();
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -200,7 +289,9 @@ impl Context {
 
     fn message(&self, live: &Live) -> String {
         match (&live.phase, &live.endorsement) {
-            (Phase::Proposed, Some(first)) => format!("approved by {}; waiting for a second person", first.by.name),
+            (Phase::Proposed, Some(first)) => {
+                format!("approved by {}; waiting for a second person", first.by.name)
+            }
             (Phase::Proposed, None) if live.two_approvers => {
                 "waiting for two people to approve it; nothing has run".into()
             }
@@ -212,10 +303,14 @@ impl Context {
             (Phase::Running(_), _) => journal::progress(&self.daemon.store.folder(&live.txn)),
             (Phase::Applied { until, .. }, _) => {
                 let left = until.duration_since(Timestamp::now()).as_secs().max(0);
-                format!("applied, and it reverts in {left} s, at {until:.0}, unless a person confirms it")
+                format!(
+                    "applied, and it reverts in {left} s, at {until:.0}, unless a person confirms it"
+                )
             }
             (Phase::Confirmed(_), _) => "confirmed; the change stays".into(),
-            (Phase::Rejected { denial, .. }, _) => format!("the change is being reverted ({denial})"),
+            (Phase::Rejected { denial, .. }, _) => {
+                format!("the change is being reverted ({denial})")
+            }
         }
     }
 

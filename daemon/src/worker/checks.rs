@@ -17,7 +17,8 @@ impl Worker<'_> {
                 && check.extra.0.only_new_faults
                 && let Ok(output) = self.start(&check.command, "")
             {
-                self.old_faults.insert(check.command.clone(), Faults::of(&output, ""));
+                self.old_faults
+                    .insert(check.command.clone(), Faults::of(&output, ""));
             }
         }
     }
@@ -27,28 +28,53 @@ impl Worker<'_> {
             return Ok(());
         }
         let output = self.start(&check.command, "")?;
-        let old = self.old_faults.get(&check.command).filter(|_| check.extra.0.only_new_faults);
+        let old = self
+            .old_faults
+            .get(&check.command)
+            .filter(|_| check.extra.0.only_new_faults);
         if !output.succeeded() && old.is_some_and(|old| !Faults::of(&output, "").adds_to(old)) {
-            self.remarks.push(format!("{} still finds the faults that it found before", check.command.program.name()));
+            self.remarks.push(format!(
+                "{} still finds the faults that it found before",
+                check.command.program.name()
+            ));
             return Ok(());
         }
         output.text().map(drop)
     }
 
     /// For a file that is live as soon as it is in place.
-    pub(super) fn check_candidate(&mut self, step: &FileStep, before: &Node, after: &Node) -> Result<()> {
-        let Some((output, faults)) = self.judge(step, after)? else { return Ok(()) };
+    pub(super) fn check_candidate(
+        &mut self,
+        step: &FileStep,
+        before: &Node,
+        after: &Node,
+    ) -> Result<()> {
+        let Some((output, faults)) = self.judge(step, after)? else {
+            return Ok(());
+        };
         if faults.is_empty() {
             return Ok(());
         }
         let checker = output.program.name();
-        if self.judge(step, before)?.is_some_and(|(_, old)| !faults.adds_to(&old)) {
-            self.remarks.push(format!("{checker} still finds the faults in {} that it found before", step.path));
+        if self
+            .judge(step, before)?
+            .is_some_and(|(_, old)| !faults.adds_to(&old))
+        {
+            self.remarks.push(format!(
+                "{checker} still finds the faults in {} that it found before",
+                step.path
+            ));
             return Ok(());
         }
-        let failure = output.text().expect_err("a checker that succeeds finds no fault");
-        let error = format!("{checker} rejects the new {}, so the old one stays", step.path);
-        Err(Refusal::invalid(error, failure.hint).with_detail(failure.extra.detail.unwrap_or_default()))
+        let failure = output
+            .text()
+            .expect_err("a checker that succeeds finds no fault");
+        let error = format!(
+            "{checker} rejects the new {}, so the old one stays",
+            step.path
+        );
+        Err(Refusal::invalid(error, failure.hint)
+            .with_detail(failure.extra.detail.unwrap_or_default()))
     }
 
     /// What the path's checker, if it has one, says of `node`.
@@ -56,10 +82,15 @@ impl Worker<'_> {
         let folder = &self.journal.folder;
         let candidate = folder.path("candidate");
         let name = candidate.to_string_lossy();
-        let Some(checker) = step.checker(&name).filter(|checker| self.host().has(checker.program)) else {
+        let Some(checker) = step
+            .checker(&name)
+            .filter(|checker| self.host().has(checker.program))
+        else {
             return Ok(None);
         };
-        folder.with_room(|| fs::write(&candidate, node.content())).map_err(|error| unusable(&candidate, &error))?;
+        folder
+            .with_room(|| fs::write(&candidate, node.content()))
+            .map_err(|error| unusable(&candidate, &error))?;
         let output = self.start(&checker, "");
         let _ = fs::remove_file(&candidate);
 

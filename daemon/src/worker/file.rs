@@ -10,8 +10,12 @@ use crate::host::files::{self, Origin, Place};
 impl Worker<'_> {
     pub(super) fn apply_file(&mut self, step: &FileStep) -> Result<()> {
         let path = &step.path;
-        let failed =
-            |error| Refusal::invalid(format!("{}: {error}", text::word(path)), "look at the path with file.list");
+        let failed = |error| {
+            Refusal::invalid(
+                format!("{}: {error}", text::word(path)),
+                "look at the path with file.list",
+            )
+        };
         self.job.own.refuse_inside(path)?;
         let found = files::load(path).map_err(failed)?;
         if step.after().is_some_and(|wanted| wanted.resembles(&found)) {
@@ -20,12 +24,17 @@ impl Worker<'_> {
         // Looked at again through the folder that will be written to.
         let place = Place::open(path).map_err(failed)?;
         let before = place.load().map_err(failed)?;
-        if step.before.as_ref().is_some_and(|expected| !expected.resembles(&before)) {
+        if step
+            .before
+            .as_ref()
+            .is_some_and(|expected| !expected.resembles(&before))
+        {
             return Err(Refusal::changed(text::word(path)));
         }
         // A file that no preview has seen may have been planted, to pass its mode on to root's content.
-        let planted =
-            step.before.is_none() && matches!(step.edit, Edit::Write { .. }) && files::is_a_persons_or_set_id(&before);
+        let planted = step.before.is_none()
+            && matches!(step.edit, Edit::Write { .. })
+            && files::is_a_persons_or_set_id(&before);
         let after = step.outcome(if planted { &Node::Absent } else { &before })?;
         if after.resembles(&before) {
             return Ok(());
@@ -33,7 +42,8 @@ impl Worker<'_> {
         self.check_candidate(step, &before, &after)?;
 
         let scratch = files::temporary_name();
-        self.journal.note(Entry::Scratch(files::beside(path, &scratch)));
+        self.journal
+            .note(Entry::Scratch(files::beside(path, &scratch)));
         // The copy is on disk before the original is gone.
         let way_back = self.remember(Step::File(step.reversed(before.clone(), after.clone())))?;
         let origin = match (&step.edit, &before) {
@@ -57,7 +67,10 @@ impl Worker<'_> {
             self.settle(way_back);
         }
         Err(Refusal::invalid(
-            format!("{} was to be {after}, and reads back as {now}", text::word(path)),
+            format!(
+                "{} was to be {after}, and reads back as {now}",
+                text::word(path)
+            ),
             "its file system may not store owners and modes, or another program rewrites it",
         ))
     }

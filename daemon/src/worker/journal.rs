@@ -33,7 +33,13 @@ pub struct Outcome {
 impl Outcome {
     pub fn new(state: State, message: impl AsRef<str>) -> Self {
         let message = text::clipped(message.as_ref(), 4000);
-        Self { state, message, left: Vec::new(), detail: None, results: Vec::new() }
+        Self {
+            state,
+            message,
+            left: Vec::new(),
+            detail: None,
+            results: Vec::new(),
+        }
     }
 }
 
@@ -146,7 +152,13 @@ impl Journal {
         let claim = || {
             let lock = lock(folder)?;
             let file = create(folder)?;
-            Ok(Self { folder: folder.clone(), file, entries: Entries::default(), doing: String::new(), _lock: lock })
+            Ok(Self {
+                folder: folder.clone(),
+                file,
+                entries: Entries::default(),
+                doing: String::new(),
+                _lock: lock,
+            })
         };
         claim().map_err(|error| unusable(&folder.path(JOURNAL), &error))
     }
@@ -158,10 +170,19 @@ impl Journal {
             if outcome(folder).is_some() {
                 return Err(io::Error::other("the transaction has ended"));
             }
-            Ok((lock, private_file().append(true).open(folder.path(JOURNAL))?))
+            Ok((
+                lock,
+                private_file().append(true).open(folder.path(JOURNAL))?,
+            ))
         };
         let (lock, file) = open().map_err(|error| unusable(&folder.path(JOURNAL), &error))?;
-        Ok(Self { folder: folder.clone(), file, entries: Entries::load(folder)?, doing: String::new(), _lock: lock })
+        Ok(Self {
+            folder: folder.clone(),
+            file,
+            entries: Entries::load(folder)?,
+            doing: String::new(),
+            _lock: lock,
+        })
     }
 
     pub fn report(&mut self, doing: &str) {
@@ -182,7 +203,9 @@ impl Journal {
     pub fn record(&mut self, entry: Entry) -> Result<EntryId> {
         let (id, written) = self.append(entry);
         let synced = written.and_then(|()| self.folder.with_room(|| self.file.sync_data()));
-        synced.map(|()| id).map_err(|error| unusable(&self.folder.path(JOURNAL), &error))
+        synced
+            .map(|()| id)
+            .map_err(|error| unusable(&self.folder.path(JOURNAL), &error))
     }
 
     /// For an entry that only helps to tidy up, and so must neither slow down nor stop a step.
@@ -202,9 +225,14 @@ impl Journal {
 
     fn append(&mut self, entry: Entry) -> (EntryId, io::Result<()>) {
         let id = EntryId(self.entries.next);
-        let line = Line { id: Some(id), entry };
-        let written =
-            self.folder.with_room(|| self.file.write_all(&[b"\n".to_vec(), serde_json::to_vec(&line)?].concat()));
+        let line = Line {
+            id: Some(id),
+            entry,
+        };
+        let written = self.folder.with_room(|| {
+            self.file
+                .write_all(&[b"\n".to_vec(), serde_json::to_vec(&line)?].concat())
+        });
         self.entries.insert(id, line.entry);
         (id, written)
     }
@@ -229,7 +257,10 @@ pub fn await_outcome(folder: &Folder, complaint: &str) -> Option<Outcome> {
     let _lock = lock(folder);
     outcome(folder).or_else(|| {
         create(folder).ok()?;
-        let outcome = Outcome::new(State::Failed, format!("the worker did not start, so nothing ran: {complaint}"));
+        let outcome = Outcome::new(
+            State::Failed,
+            format!("the worker did not start, so nothing ran: {complaint}"),
+        );
         // Kept, so that a daemon that dies before logging this does not take the journal for a worker's.
         let _ = folder.save(OUTCOME, &outcome);
         Some(outcome)
@@ -237,12 +268,22 @@ pub fn await_outcome(folder: &Folder, complaint: &str) -> Option<Outcome> {
 }
 
 fn lock(folder: &Folder) -> io::Result<File> {
-    let file = folder.with_room(|| private_file().write(true).create(true).open(folder.path(LOCK)))?;
+    let file = folder.with_room(|| {
+        private_file()
+            .write(true)
+            .create(true)
+            .open(folder.path(LOCK))
+    })?;
     file.lock().map(|()| file)
 }
 
 fn create(folder: &Folder) -> io::Result<File> {
-    let file = folder.with_room(|| private_file().append(true).create_new(true).open(folder.path(JOURNAL)))?;
+    let file = folder.with_room(|| {
+        private_file()
+            .append(true)
+            .create_new(true)
+            .open(folder.path(JOURNAL))
+    })?;
     File::open(&folder.0)?.sync_all().map(|()| file)
 }
 
@@ -254,7 +295,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join(JOURNAL), journal).unwrap();
         let entries = Entries::load(&Folder(folder.path().into())).unwrap();
-        entries.scratch().into_iter().map(|(_, path)| path).collect()
+        entries
+            .scratch()
+            .into_iter()
+            .map(|(_, path)| path)
+            .collect()
     }
 
     #[test]
@@ -268,6 +313,9 @@ mod tests {
 
     #[test]
     fn entries_without_ids_are_counted() {
-        assert_eq!(open_scratch("\n{\"scratch\":\"a\"}\n{\"scratch\":\"b\"}\n{\"reversed\":1}"), ["a"]);
+        assert_eq!(
+            open_scratch("\n{\"scratch\":\"a\"}\n{\"scratch\":\"b\"}\n{\"reversed\":1}"),
+            ["a"]
+        );
     }
 }

@@ -17,7 +17,9 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sysknife_catalogue::checker::Faults;
-use sysknife_catalogue::{Call, Command, Part, Plan, Refusal, Remnant, Result, Reversal, Rights, Step, find};
+use sysknife_catalogue::{
+    Call, Command, Part, Plan, Refusal, Remnant, Result, Reversal, Rights, Step, find,
+};
 
 pub use self::ending::stopped;
 use self::journal::{Entry, EntryId, Journal, Outcome};
@@ -64,7 +66,11 @@ pub fn revert(folder: PathBuf) -> Result<()> {
     with_worker(Folder(folder), Journal::resume, |worker| worker.take_over())
 }
 
-fn with_worker(folder: Folder, open: fn(&Folder) -> Result<Journal>, task: fn(&mut Worker) -> Outcome) -> Result<()> {
+fn with_worker(
+    folder: Folder,
+    open: fn(&Folder) -> Result<Journal>,
+    task: fn(&mut Worker) -> Outcome,
+) -> Result<()> {
     let job = Job::load(&folder)?;
     let (proposal, digest) = folder.proposal()?;
     if digest != job.digest {
@@ -74,7 +80,11 @@ fn with_worker(folder: Folder, open: fn(&Folder) -> Result<Journal>, task: fn(&m
     let mut worker = Worker {
         job: &job,
         plan: &plan,
-        calls: if let Origin::Calls(calls) = &proposal.origin { calls } else { &[] },
+        calls: if let Origin::Calls(calls) = &proposal.origin {
+            calls
+        } else {
+            &[]
+        },
         journal: open(&folder)?,
         secrets: Secrets::new(&plan, folder.take_secrets()),
         old_faults: HashMap::new(),
@@ -115,7 +125,11 @@ impl<'j> Worker<'j> {
     fn carry_out(&mut self) -> Outcome {
         if let Err(failure) = self.advance() {
             let summary = self.plan.parts[self.part].logged_summary();
-            let cause = format!("step {} ({summary}) failed: {}", self.part + 1, failure.logged());
+            let cause = format!(
+                "step {} ({summary}) failed: {}",
+                self.part + 1,
+                failure.logged()
+            );
             return self.give_up(&cause, Some(failure));
         }
         if let Some(seconds) = self.job.confirm_seconds.filter(|_| self.acted)
@@ -139,7 +153,12 @@ impl<'j> Worker<'j> {
         let repeats = self.repeats()?;
         for (index, part) in plan.parts.iter().enumerate() {
             self.part = index;
-            self.journal.report(&format!("step {} of {}: {}", index + 1, plan.parts.len(), part.logged_summary()));
+            self.journal.report(&format!(
+                "step {} of {}: {}",
+                index + 1,
+                plan.parts.len(),
+                part.logged_summary()
+            ));
             let acted_before = std::mem::take(&mut self.acted);
             let done = self.carry_out_part(part, &repeats);
             self.acted |= acted_before;
@@ -151,8 +170,14 @@ impl<'j> Worker<'j> {
     fn carry_out_part(&mut self, part: &Part, repeats: &[(&Step, Step)]) -> Result<()> {
         let index = self.part;
         for step in &part.steps {
-            if let Some((_, repeat)) = repeats.iter().find(|(original, _)| std::ptr::eq(*original, step)) {
-                self.journal.record(Entry::RepeatAtLast(Reversal { part: index, step: repeat.clone() }))?;
+            if let Some((_, repeat)) = repeats
+                .iter()
+                .find(|(original, _)| std::ptr::eq(*original, step))
+            {
+                self.journal.record(Entry::RepeatAtLast(Reversal {
+                    part: index,
+                    step: repeat.clone(),
+                }))?;
             }
             self.apply(&self.secrets.fill(index, step)?)?;
         }
@@ -172,7 +197,8 @@ impl<'j> Worker<'j> {
             Step::Packages(step) => self.apply_packages(step),
             Step::Tree(step) => self.apply_tree(step),
             Step::Read(step) => {
-                let result = find(&step.call.action)?.run_step(&step.call.args, &self.job.machine(step.rights))?;
+                let result = find(&step.call.action)?
+                    .run_step(&step.call.args, &self.job.machine(step.rights))?;
                 self.results.push(result);
                 Ok(())
             }
@@ -213,16 +239,27 @@ impl<'j> Worker<'j> {
 
     /// Records the way back from the step at hand. A rollback records none.
     fn remember(&mut self, step: Step) -> Result<Option<EntryId>> {
-        self.record_unless_reversing(Entry::Reverse(Reversal { part: self.part, step }))
+        self.record_unless_reversing(Entry::Reverse(Reversal {
+            part: self.part,
+            step,
+        }))
     }
 
     /// Records, before the step at hand begins, what it may leave.
     fn may_leave(&mut self, what: String, is_irreversible: bool) -> Result<Option<EntryId>> {
-        self.record_unless_reversing(Entry::Remains(Remnant { part: self.part, what, is_irreversible }))
+        self.record_unless_reversing(Entry::Remains(Remnant {
+            part: self.part,
+            what,
+            is_irreversible,
+        }))
     }
 
     fn record_unless_reversing(&mut self, entry: Entry) -> Result<Option<EntryId>> {
-        if self.reversing { Ok(None) } else { self.journal.record(entry).map(Some) }
+        if self.reversing {
+            Ok(None)
+        } else {
+            self.journal.record(entry).map(Some)
+        }
     }
 
     fn settle(&mut self, ids: impl IntoIterator<Item = EntryId>) {

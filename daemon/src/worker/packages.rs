@@ -36,8 +36,15 @@ impl Worker<'_> {
             self.run(&preparation)?;
         }
         let before = manager.inventory(&machine)?;
-        let mut attempt = Attempt { before: &before, moves: Vec::new(), way_back: None };
-        let ran = manager.stages(step).iter().try_for_each(|stage| self.apply_stage(step, stage, &mut attempt));
+        let mut attempt = Attempt {
+            before: &before,
+            moves: Vec::new(),
+            way_back: None,
+        };
+        let ran = manager
+            .stages(step)
+            .iter()
+            .try_for_each(|stage| self.apply_stage(step, stage, &mut attempt));
         let after = manager.inventory(&machine)?;
         if let Some(reverse) = before.way_back(&after, manager) {
             self.remember(Step::Packages(reverse))?;
@@ -46,19 +53,38 @@ impl Worker<'_> {
         ran?;
         // An earlier stage's package may have been moved again by a later one.
         let last_moves: BTreeMap<_, _> = attempt.moves.iter().map(|one| (&one.name, one)).collect();
-        if let Some(missing) = last_moves.values().find(|one| !after.shows(one, step.purge)) {
+        if let Some(missing) = last_moves
+            .values()
+            .find(|one| !after.shows(one, step.purge))
+        {
             return Err(Refusal::invalid(
-                format!("{manager} reported success, but its records do not show the change to {}", missing.name),
+                format!(
+                    "{manager} reported success, but its records do not show the change to {}",
+                    missing.name
+                ),
                 "look at the package with package.status; a hook or a setting of the manager may hold it back",
             ));
         }
         // apt takes a package that is upgraded by name to be wanted for its own sake.
-        let mut automatic = if step.upgrade.is_some() { before.no_longer_automatic(&after) } else { Vec::new() };
+        let mut automatic = if step.upgrade.is_some() {
+            before.no_longer_automatic(&after)
+        } else {
+            Vec::new()
+        };
         automatic.extend_from_slice(&step.automatic);
-        if automatic.is_empty() { Ok(()) } else { self.run(&manager.mark_automatic(&automatic)) }
+        if automatic.is_empty() {
+            Ok(())
+        } else {
+            self.run(&manager.mark_automatic(&automatic))
+        }
     }
 
-    fn apply_stage(&mut self, step: &Packages, stage: &Packages, attempt: &mut Attempt) -> Result<()> {
+    fn apply_stage(
+        &mut self,
+        step: &Packages,
+        stage: &Packages,
+        attempt: &mut Attempt,
+    ) -> Result<()> {
         let machine = self.host();
         let manager = step.manager;
         // Whoever held the lock may have changed what would be done. It may now be less than was shown, never more.
@@ -72,8 +98,14 @@ impl Worker<'_> {
         let command = manager.command(&machine, stage)?;
         self.may_leave(stage.leaves(&moves), false)?;
         attempt.moves.extend(moves);
-        if let Some(reverse) = attempt.before.way_back(&attempt.before.after(&attempt.moves), manager) {
-            let earlier = std::mem::replace(&mut attempt.way_back, self.remember(Step::Packages(reverse))?);
+        if let Some(reverse) = attempt
+            .before
+            .way_back(&attempt.before.after(&attempt.moves), manager)
+        {
+            let earlier = std::mem::replace(
+                &mut attempt.way_back,
+                self.remember(Step::Packages(reverse))?,
+            );
             self.settle(earlier);
         }
         self.acted = true;
@@ -88,14 +120,23 @@ impl Worker<'_> {
     fn await_package_lock(&self, manager: Manager) -> Result<()> {
         let machine = self.host();
         let start = Instant::now();
-        while let Some(holder) = manager.locks().iter().find_map(|lock| lock_holder(&machine, *lock)) {
+        while let Some(holder) = manager
+            .locks()
+            .iter()
+            .find_map(|lock| lock_holder(&machine, *lock))
+        {
             if start.elapsed() > LOCK_TIME {
                 return Err(Refusal::unavailable(
-                    format!("{holder} has held {manager}'s lock for {} minutes", LOCK_TIME.as_secs() / 60),
+                    format!(
+                        "{holder} has held {manager}'s lock for {} minutes",
+                        LOCK_TIME.as_secs() / 60
+                    ),
                     "let it finish, then plan this again",
                 ));
             }
-            self.journal.report_wait(&format!("waiting for {manager}'s lock, which {holder} holds"));
+            self.journal.report_wait(&format!(
+                "waiting for {manager}'s lock, which {holder} holds"
+            ));
             std::thread::sleep(Duration::from_millis(250));
         }
         self.journal.report_wait("");
@@ -108,15 +149,30 @@ fn lock_holder(host: &dyn Host, lock: Lock) -> Option<String> {
     let pid = match lock {
         Lock::Record(path) => record_holder(path)?,
         // The file outlives a process that was killed.
-        Lock::PidFile(path) => fs::read_to_string(path).ok()?.trim().parse().ok().filter(|pid| name(*pid).is_some())?,
-        Lock::Open(path) => fs::metadata(path).ok().and_then(|_| package_manager::opener(host, path).ok()?)?,
+        Lock::PidFile(path) => fs::read_to_string(path)
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
+            .filter(|pid| name(*pid).is_some())?,
+        Lock::Open(path) => fs::metadata(path)
+            .ok()
+            .and_then(|_| package_manager::opener(host, path).ok()?)?,
     };
-    Some(format!("{} (pid {pid})", text::visible(name(pid).as_deref().unwrap_or("a program").trim())))
+    Some(format!(
+        "{} (pid {pid})",
+        text::visible(name(pid).as_deref().unwrap_or("a program").trim())
+    ))
 }
 
 fn record_holder(path: &str) -> Option<i32> {
-    let mut lock =
-        libc::flock { l_type: libc::F_WRLCK as _, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
+    let mut lock = libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: 0,
+        l_len: 0,
+        l_pid: 0,
+    };
     fcntl(File::open(path).ok()?, FcntlArg::F_GETLK(&mut lock)).ok()?;
     (lock.l_type != libc::F_UNLCK as libc::c_short).then_some(lock.l_pid)
 }

@@ -32,7 +32,11 @@ impl Worker<'_> {
         self.await_lock_of(step.command.program)?;
 
         // Whatever happens from here on, a kill included, the attempt and the way back from its aim are on disk.
-        let aim: Vec<_> = step.changes.iter().map(|change| change.after.clone()).collect();
+        let aim: Vec<_> = step
+            .changes
+            .iter()
+            .map(|change| change.after.clone())
+            .collect();
         let attempt = self.record_attempt(step)?;
         let provisional = self.remember_all(step.way_back(&before, &aim))?;
 
@@ -49,7 +53,11 @@ impl Worker<'_> {
         if after != aim {
             let way_back = match unit_start::unit_of(step) {
                 // Between two tries of systemd's, a unit in a crash loop looks as if it had never been started.
-                Some(_) => step.way_back(&before, &aim).into_iter().map(Run::unconditional).collect(),
+                Some(_) => step
+                    .way_back(&before, &aim)
+                    .into_iter()
+                    .map(Run::unconditional)
+                    .collect(),
                 None => step.way_back(&before, &after),
             };
             self.remember_all(way_back)?;
@@ -66,18 +74,28 @@ impl Worker<'_> {
         let program = step.command.program.name();
         let what = match (step.leaves(), unit_start::unit_of(step)) {
             (_, Some(unit)) => unit_start::leaves(unit),
-            (Some(loss), None) => format!("{program} was started and may have taken effect, in which case {loss}"),
+            (Some(loss), None) => {
+                format!("{program} was started and may have taken effect, in which case {loss}")
+            }
             (None, None) => format!("{program} was started, and may have done part of its work"),
         };
         self.may_leave(what, step.undo == Undo::Impossible)
     }
 
     /// Replaces the record of the attempt by what is now known to remain of it.
-    fn conclude(&mut self, step: &Run, confirmed: &Result<Option<Started>>, attempt: Option<EntryId>) -> Result<()> {
+    fn conclude(
+        &mut self,
+        step: &Run,
+        confirmed: &Result<Option<Started>>,
+        attempt: Option<EntryId>,
+    ) -> Result<()> {
         let unit = unit_start::unit_of(step);
         match (confirmed, unit) {
             (Ok(Some(Started::Finished)), Some(unit)) => {
-                self.may_leave(format!("{unit} ran to its end, and what it did stays"), true)?;
+                self.may_leave(
+                    format!("{unit} ran to its end, and what it did stays"),
+                    true,
+                )?;
             }
             (Ok(_), _) => {
                 if let Some(what) = step.leaves() {
@@ -85,7 +103,8 @@ impl Worker<'_> {
                 }
             }
             // The facts, which were read back, cover all that such a program does.
-            (Err(_), None) if !step.changes.is_empty() && !step.opaque && step.leaves().is_none() => {}
+            (Err(_), None)
+                if !step.changes.is_empty() && !step.opaque && step.leaves().is_none() => {}
             (Err(_), _) => return Ok(()),
         }
         self.settle(attempt);
@@ -126,7 +145,10 @@ impl Worker<'_> {
     }
 
     pub(super) fn observe(&self, step: &Run) -> Result<Vec<String>> {
-        step.changes.iter().map(|change| change.fact.observe(&self.host())).collect()
+        step.changes
+            .iter()
+            .map(|change| change.fact.observe(&self.host()))
+            .collect()
     }
 
     pub(super) fn run(&self, command: &Command) -> Result<()> {
@@ -141,11 +163,18 @@ impl Worker<'_> {
     pub(super) fn start(&self, command: &Command, input: &str) -> Result<Output> {
         self.await_lock_of(command.program)?;
         // Other programs' output could be private, and is over quickly anyway.
-        let is_slow =
-            [Program::AptGet, Program::Dpkg, Program::Dnf, Program::Pacman, Program::Podman].contains(&command.program);
+        let is_slow = [
+            Program::AptGet,
+            Program::Dpkg,
+            Program::Dnf,
+            Program::Pacman,
+            Program::Podman,
+        ]
+        .contains(&command.program);
         let report = |line: &str| {
             if is_slow {
-                self.journal.report_wait(&text::clipped(&Mask::default().apply(line), 200))
+                self.journal
+                    .report_wait(&text::clipped(&Mask::default().apply(line), 200))
             }
         };
         program::run(command, input, None, RUN_TIME, &report)
@@ -158,19 +187,40 @@ impl Worker<'_> {
         let entries = Program::Journalctl
             .with(["--output=cat", "--lines=20", "--quiet"])
             .option("--unit", Some(unit))
-            .option("--since", Some(format!("@{}.{:06}", since.as_second(), since.subsec_microsecond())));
-        let entries = host.query(&entries).map(|output| output.stdout).unwrap_or_default();
+            .option(
+                "--since",
+                Some(format!(
+                    "@{}.{:06}",
+                    since.as_second(),
+                    since.subsec_microsecond()
+                )),
+            );
+        let entries = host
+            .query(&entries)
+            .map(|output| output.stdout)
+            .unwrap_or_default();
         let entries = text::clipped(&without_environment(&host, unit, &entries), 8 << 10);
-        let detail = format!("{}\n{entries}", failure.extra.detail.as_deref().unwrap_or_default());
+        let detail = format!(
+            "{}\n{entries}",
+            failure.extra.detail.as_deref().unwrap_or_default()
+        );
         failure.with_detail(detail.trim())
     }
 }
 
 /// A service that fails may well print its environment, which the requester cannot read.
 fn without_environment(host: &dyn Host, unit: &str, output: &str) -> String {
-    let Ok(report) = Unit::show(host, unit) else { return String::new() };
-    let paths = report.all("EnvironmentFiles").filter_map(|file| file.split(" (").next());
+    let Ok(report) = Unit::show(host, unit) else {
+        return String::new();
+    };
+    let paths = report
+        .all("EnvironmentFiles")
+        .filter_map(|file| file.split(" (").next());
     let files: Vec<_> = paths.filter_map(|path| host.text(path).ok()).collect();
-    let values = files.iter().flat_map(|file| file.lines()).filter_map(|line| line.split_once('='));
-    Mask::of_values(values.map(|(_, value)| value.trim().trim_matches(['"', '\'']))).apply_to_output(output)
+    let values = files
+        .iter()
+        .flat_map(|file| file.lines())
+        .filter_map(|line| line.split_once('='));
+    Mask::of_values(values.map(|(_, value)| value.trim().trim_matches(['"', '\''])))
+        .apply_to_output(output)
 }

@@ -16,30 +16,61 @@ pub struct Secrets {
 impl Secrets {
     pub fn new(plan: &Plan, values: Vec<String>) -> Self {
         let mut values = values.into_iter();
-        let wanted =
-            plan.parts.iter().enumerate().flat_map(|(index, part)| part.secrets.iter().map(move |it| (index, it)));
-        let typed = wanted.map(|(index, secret)| (index, secret.clone(), values.next())).collect();
+        let wanted = plan
+            .parts
+            .iter()
+            .enumerate()
+            .flat_map(|(index, part)| part.secrets.iter().map(move |it| (index, it)));
+        let typed = wanted
+            .map(|(index, secret)| (index, secret.clone(), values.next()))
+            .collect();
 
         let mut sealed_lines = HashSet::new();
-        for step in plan.parts.iter().filter(|part| part.sealed).flat_map(|part| &part.steps) {
-            if let Step::File(FileStep { before: Some(before), .. }) = step {
+        for step in plan
+            .parts
+            .iter()
+            .filter(|part| part.sealed)
+            .flat_map(|part| &part.steps)
+        {
+            if let Step::File(FileStep {
+                before: Some(before),
+                ..
+            }) = step
+            {
                 let content = String::from_utf8_lossy(before.content());
-                sealed_lines.extend(content.lines().map(|line| line.trim().to_owned()).filter(|line| line.len() > 3));
+                sealed_lines.extend(
+                    content
+                        .lines()
+                        .map(|line| line.trim().to_owned())
+                        .filter(|line| line.len() > 3),
+                );
             }
         }
-        Self { typed, sealed_lines }
+        Self {
+            typed,
+            sealed_lines,
+        }
     }
 
     pub fn fill(&self, part: usize, step: &Step) -> Result<Step> {
         let mut step = step.clone();
         for (_, secret, value) in self.typed.iter().filter(|(index, ..)| *index == part) {
-            let lost = || Refusal::unavailable(format!("{} is no longer at hand", secret.mark), "plan it again");
+            let lost = || {
+                Refusal::unavailable(
+                    format!("{} is no longer at hand", secret.mark),
+                    "plan it again",
+                )
+            };
             let value = value.as_ref().ok_or_else(lost)?;
             match &mut step {
-                Step::Run(run) => run.input = run.input.as_ref().map(|input| secret.fill(input, value)),
+                Step::Run(run) => {
+                    run.input = run.input.as_ref().map(|input| secret.fill(input, value))
+                }
                 Step::File(file) => {
                     if let Edit::Write { content, .. } = &mut file.edit {
-                        *content = Bytes(text::encode(&secret.fill(&text::decode(&content.0), value)).into());
+                        *content = Bytes(
+                            text::encode(&secret.fill(&text::decode(&content.0), value)).into(),
+                        );
                     }
                 }
                 _ => {}
@@ -53,9 +84,17 @@ impl Secrets {
         let mut masked = output.to_owned();
         for (_, secret, value) in &self.typed {
             let Some(value) = value else { continue };
-            masked = masked.replace(&secret.fill(&secret.mark, value), &secret.mark).replace(value, &secret.mark);
+            masked = masked
+                .replace(&secret.fill(&secret.mark, value), &secret.mark)
+                .replace(value, &secret.mark);
         }
-        let lines = masked.lines().map(|line| if self.sealed_lines.contains(line.trim()) { HIDDEN } else { line });
+        let lines = masked.lines().map(|line| {
+            if self.sealed_lines.contains(line.trim()) {
+                HIDDEN
+            } else {
+                line
+            }
+        });
         Mask::default().apply_to_output(&lines.collect::<Vec<_>>().join("\n"))
     }
 }

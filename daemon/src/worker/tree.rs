@@ -24,7 +24,10 @@ impl Worker<'_> {
             return Ok(());
         }
         let loss = Step::Tree(step.clone()).leaves();
-        let attempt = loss.map(|loss| self.may_leave(loss, true)).transpose()?.flatten();
+        let attempt = loss
+            .map(|loss| self.may_leave(loss, true))
+            .transpose()?
+            .flatten();
         let acted_before = std::mem::take(&mut self.acted);
         let outcome = self.work_on_tree(step).and_then(|()| self.read_back(step));
         if !self.acted {
@@ -63,31 +66,47 @@ impl Worker<'_> {
         if exists(path)? == wanted {
             return Ok(());
         }
-        Err(io::Error::other(format!("another program has {} it again", if wanted { "removed" } else { "made" })))
+        Err(io::Error::other(format!(
+            "another program has {} it again",
+            if wanted { "removed" } else { "made" }
+        )))
     }
 
     /// An unused name beside `spot`, which is at `path`. Whatever is left under it is removed when the run ends.
     fn scratch_beside(&mut self, spot: &Spot, path: &str) -> io::Result<Spot> {
         let name = files::temporary_name();
-        self.journal.note(Entry::Scratch(files::beside(path, &name)));
+        self.journal
+            .note(Entry::Scratch(files::beside(path, &name)));
         spot.folder.spot(name)
     }
 
     fn delete(&mut self, path: &str, keep_copy: bool) -> io::Result<()> {
-        let (tree, Some((spot, top))) = self.survey(path, true)? else { return Ok(()) };
+        let (tree, Some((spot, top))) = self.survey(path, true)? else {
+            return Ok(());
+        };
         if !top.found.is_dir() || tree.is_mount_point || !tree.mounts.is_empty() {
             return Err(changed(path));
         }
         tree.refuse_locked(&tree.items).map_err(io::Error::other)?;
         if keep_copy && !self.reversing {
             let kept = self.keep_tree(&tree, &top)?;
-            self.remember_tree(TreeStep::new(path, Work::Undelete { kept, contents: tree.contents() }))?;
+            self.remember_tree(TreeStep::new(
+                path,
+                Work::Undelete {
+                    kept,
+                    contents: tree.contents(),
+                },
+            ))?;
         }
         self.acted = true;
         // Out of the way first, so that the copy can be put back even if this stops halfway. That may need space, and
         // overlay file systems refuse it.
         let aside = self.scratch_beside(&spot, path)?;
-        if keep_copy && spot.rename(&aside).is_ok() { aside.remove_tree(&top) } else { spot.remove_tree(&top) }?;
+        if keep_copy && spot.rename(&aside).is_ok() {
+            aside.remove_tree(&top)
+        } else {
+            spot.remove_tree(&top)
+        }?;
         spot.folder.sync()
     }
 
@@ -102,15 +121,24 @@ impl Worker<'_> {
 
     fn prune(&mut self, path: &str, stale: &Stale) -> io::Result<()> {
         for pass in 0..=PASSES {
-            let (tree, Some((_, top))) = self.survey(path, true)? else { break };
-            let selected: Vec<_> = tree.items.iter().filter(|item| stale.selects(item)).collect();
+            let (tree, Some((_, top))) = self.survey(path, true)? else {
+                break;
+            };
+            let selected: Vec<_> = tree
+                .items
+                .iter()
+                .filter(|item| stale.selects(item))
+                .collect();
             if selected.is_empty() || pass == PASSES {
                 self.remark_on_missed(selected.len(), path);
                 break;
             }
             for item in selected {
                 // It may have been written to since the survey.
-                if let Some((spot, _)) = top.locate(&item.name)?.filter(|(_, entry)| stale.selects(&entry.item())) {
+                if let Some((spot, _)) = top
+                    .locate(&item.name)?
+                    .filter(|(_, entry)| stale.selects(&entry.item()))
+                {
                     spot.remove(false)?;
                     self.acted = true;
                 }
@@ -122,13 +150,17 @@ impl Worker<'_> {
     fn remark_on_missed(&mut self, count: usize, path: &str) {
         if count > 0 {
             let place = text::word(path);
-            self.remarks.push(format!("another program keeps changing {place}, where {count} entries were missed"));
+            self.remarks.push(format!(
+                "another program keeps changing {place}, where {count} entries were missed"
+            ));
         }
     }
 
     /// Writes nothing, so it works on a full disk.
     fn lose_file(&mut self, step: &TreeStep) -> io::Result<()> {
-        let (_, Some((spot, file))) = self.survey(&step.path, false)? else { return Ok(()) };
+        let (_, Some((spot, file))) = self.survey(&step.path, false)? else {
+            return Ok(());
+        };
         let item = file.item();
         if !file.found.is_file() || step.pin.is_some_and(|inode| inode != item.inode) {
             return Err(changed(&step.path));
@@ -162,18 +194,28 @@ impl Worker<'_> {
     /// Every path that a tree step works on goes through here.
     fn survey(&self, path: &str, deep: bool) -> io::Result<(Tree, Option<(Spot, Held)>)> {
         let own = &self.job.own;
-        own.refuse_inside(path).and_then(|()| own.refuse_above(path)).map_err(io::Error::other)?;
+        own.refuse_inside(path)
+            .and_then(|()| own.refuse_above(path))
+            .map_err(io::Error::other)?;
         tree::survey(path, deep, &own.identities())
     }
 
     fn remember_tree(&mut self, step: TreeStep) -> io::Result<()> {
-        self.remember(Step::Tree(step)).map(drop).map_err(io::Error::other)
+        self.remember(Step::Tree(step))
+            .map(drop)
+            .map_err(io::Error::other)
     }
 
     /// Has `fill` write a new file in the transaction's folder, and returns its path once it is on disk.
     fn keep(&self, ending: &str, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<String> {
-        let path = self.journal.folder.path(&format!("kept-{}.{ending}", clock::token(12)));
-        let file = crate::store::private_file().write(true).create_new(true).open(&path)?;
+        let path = self
+            .journal
+            .folder
+            .path(&format!("kept-{}.{ending}", clock::token(12)));
+        let file = crate::store::private_file()
+            .write(true)
+            .create_new(true)
+            .open(&path)?;
         let written = fill(&file).and_then(|()| file.sync_all());
         written.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
         File::open(&self.journal.folder.0)?.sync_all()?;

@@ -27,14 +27,19 @@ pub fn of(folder: &Folder) -> Option<Trial> {
 
 /// Whether the change is kept; None while that is open.
 pub fn verdict(folder: &Folder) -> Option<bool> {
-    fs::read_link(folder.path(VERDICT)).ok().map(|verdict| verdict.as_os_str() == KEEP)
+    fs::read_link(folder.path(VERDICT))
+        .ok()
+        .map(|verdict| verdict.as_os_str() == KEEP)
 }
 
 /// Settles it, unless it is settled already, and returns whether the change is kept.
 ///
 /// A link is made together with its content or not at all, so a confirmation and the timer cannot both win.
 pub fn decide(folder: &Folder, keep: bool) -> bool {
-    if folder.with_room(|| symlink(if keep { KEEP } else { "revert" }, folder.path(VERDICT))).is_ok() {
+    if folder
+        .with_room(|| symlink(if keep { KEEP } else { "revert" }, folder.path(VERDICT)))
+        .is_ok()
+    {
         let _ = File::open(&folder.0).and_then(|folder| folder.sync_all());
     }
     verdict(folder) == Some(true)
@@ -42,9 +47,15 @@ pub fn decide(folder: &Folder, keep: bool) -> bool {
 
 /// Waits for the verdict; if there is none in time, says why the change must go.
 pub fn hold(folder: &Folder, seconds: u32) -> Result<(), String> {
-    let (since, start, time) = (clock::now(), Instant::now(), Duration::from_secs(seconds.into()));
+    let (since, start, time) = (
+        clock::now(),
+        Instant::now(),
+        Duration::from_secs(seconds.into()),
+    );
     let until = since.wall.checked_add(time).unwrap_or(since.wall);
-    folder.save(TRIAL, &Trial { since, until }).map_err(|refusal| refusal.error)?;
+    folder
+        .save(TRIAL, &Trial { since, until })
+        .map_err(|refusal| refusal.error)?;
     while start.elapsed() < time {
         match verdict(folder) {
             Some(true) => return Ok(()),
@@ -52,5 +63,9 @@ pub fn hold(folder: &Folder, seconds: u32) -> Result<(), String> {
             None => std::thread::sleep(Duration::from_millis(50)),
         }
     }
-    if decide(folder, false) { Ok(()) } else { Err(format!("nobody confirmed it within {seconds} s")) }
+    if decide(folder, false) {
+        Ok(())
+    } else {
+        Err(format!("nobody confirmed it within {seconds} s"))
+    }
 }

@@ -38,9 +38,11 @@ enum Trouble {
 
 /// Gives the first rows a moment to arrive.
 pub async fn start(dashboard: &Shared) {
-    let (dashboard, (caught_up, waiting)) = (Arc::clone(dashboard), tokio::sync::oneshot::channel::<()>());
+    let (dashboard, (caught_up, waiting)) =
+        (Arc::clone(dashboard), tokio::sync::oneshot::channel::<()>());
     tokio::spawn(async move {
-        let (mut follower, mut caught_up, mut verifier) = (Follower::default(), Some(caught_up), None);
+        let (mut follower, mut caught_up, mut verifier) =
+            (Follower::default(), Some(caught_up), None);
         loop {
             let outcome = follower.catch_up(&dashboard).await;
             caught_up.take();
@@ -60,16 +62,29 @@ pub async fn start(dashboard: &Shared) {
 /// Shows the trouble, and returns how long to wait before asking again.
 async fn report(dashboard: &Dashboard, trouble: Trouble) -> Duration {
     let (refusal, status, pause) = match trouble {
-        Trouble::NoAnswer(refusal) if refusal.code == Code::Unavailable => (refusal, Status::Absent, WHILE_DOWN),
+        Trouble::NoAnswer(refusal) if refusal.code == Code::Unavailable => {
+            (refusal, Status::Absent, WHILE_DOWN)
+        }
         Trouble::NoAnswer(refusal) => (refusal, Status::Absent, BETWEEN_VERIFICATIONS),
-        Trouble::Refused(refusal) if refusal.code != Code::Unavailable => (refusal, Status::Absent, WHILE_REFUSED),
+        Trouble::Refused(refusal) if refusal.code != Code::Unavailable => {
+            (refusal, Status::Absent, WHILE_REFUSED)
+        }
         // A daemon that cannot start refuses everything, which says nothing about its log.
-        Trouble::Refused(refusal) => match dashboard.daemon.call::<IgnoredAny>(&Request::Status).await {
-            Ok(_) => (refusal, Status::Broken, BETWEEN_VERIFICATIONS),
-            Err(_) => (refusal, Status::Absent, WHILE_DOWN),
-        },
+        Trouble::Refused(refusal) => {
+            match dashboard.daemon.call::<IgnoredAny>(&Request::Status).await {
+                Ok(_) => (refusal, Status::Broken, BETWEEN_VERIFICATIONS),
+                Err(_) => (refusal, Status::Absent, WHILE_DOWN),
+            }
+        }
     };
-    dashboard.report(Log::Daemon, Health { status, rows: 0, cause: Some(format!("{refusal}; {}", refusal.hint)) });
+    dashboard.report(
+        Log::Daemon,
+        Health {
+            status,
+            rows: 0,
+            cause: Some(format!("{refusal}; {}", refusal.hint)),
+        },
+    );
     pause
 }
 
@@ -83,9 +98,17 @@ async fn verify(dashboard: Shared) {
 impl Follower {
     async fn catch_up(&mut self, dashboard: &Dashboard) -> Result<(), Trouble> {
         loop {
-            let request = Request::Rows { from: self.next.unwrap_or(u64::MAX) };
-            let answer = dashboard.daemon.try_call(&request).await.map_err(Trouble::NoAnswer)?;
-            let Rows { lines, next, total, .. } = answer.map_err(Trouble::Refused)?;
+            let request = Request::Rows {
+                from: self.next.unwrap_or(u64::MAX),
+            };
+            let answer = dashboard
+                .daemon
+                .try_call(&request)
+                .await
+                .map_err(Trouble::NoAnswer)?;
+            let Rows {
+                lines, next, total, ..
+            } = answer.map_err(Trouble::Refused)?;
             match self.next {
                 Some(from) if from <= total => {
                     self.keep(dashboard, &lines).map_err(|error| {
@@ -125,7 +148,11 @@ impl Follower {
         }
         dashboard.update(|store| {
             let segments = &mut store.segments[DAEMON];
-            segments.extend(is_new.then(|| Segment { file, first_seq: self.next.unwrap_or(0), entries: Vec::new() }));
+            segments.extend(is_new.then(|| Segment {
+                file,
+                first_seq: self.next.unwrap_or(0),
+                entries: Vec::new(),
+            }));
             segments.drain(..segments.len().saturating_sub(MOST_FILES));
             let last = segments.len() - 1;
             store.add(Log::Daemon, last, summaries);

@@ -30,9 +30,12 @@ impl Follower {
         loop {
             match self.older.pop() {
                 Some(path) => {
-                    let _ = open(dashboard, &path, true).and_then(|file| index(dashboard, &file, 0, 0));
+                    let _ =
+                        open(dashboard, &path, true).and_then(|file| index(dashboard, &file, 0, 0));
                 }
-                None if dashboard.store().is_loading => dashboard.update(|it| it.is_loading = false),
+                None if dashboard.store().is_loading => {
+                    dashboard.update(|it| it.is_loading = false)
+                }
                 None => std::thread::sleep(POLL),
             }
             self.catch_up(dashboard);
@@ -41,15 +44,25 @@ impl Follower {
 
     /// What cannot be read is left for the verification to report.
     pub fn catch_up(&mut self, dashboard: &Dashboard) {
-        let mut paths = sysknife_audit::segments(&dashboard.guard.folders.state.join("audit")).unwrap_or_default();
-        if self.latest.as_ref().is_some_and(|(path, file, read)| !is_still(path, file, *read)) {
+        let mut paths = sysknife_audit::segments(&dashboard.guard.folders.state.join("audit"))
+            .unwrap_or_default();
+        if self
+            .latest
+            .as_ref()
+            .is_some_and(|(path, file, read)| !is_still(path, file, *read))
+        {
             *self = Self::default();
             dashboard.update(|it| it.forget(Log::Journal));
         }
         match &self.latest {
             Some((latest, ..)) => paths.retain(|it| it > latest),
             None if paths.len() > 1 => {
-                self.older = paths.drain(..paths.len() - 1).rev().take(MOST_SEGMENTS - 1).rev().collect();
+                self.older = paths
+                    .drain(..paths.len() - 1)
+                    .rev()
+                    .take(MOST_SEGMENTS - 1)
+                    .rev()
+                    .collect();
                 dashboard.update(|it| it.is_loading = true);
             }
             None => {}
@@ -57,7 +70,9 @@ impl Follower {
         // The list was taken first, so a segment that has a successor in it is complete.
         self.read_latest(dashboard);
         for path in paths {
-            let Ok(file) = open(dashboard, &path, false) else { return };
+            let Ok(file) = open(dashboard, &path, false) else {
+                return;
+            };
             self.latest = Some((path, file, 0));
             self.read_latest(dashboard);
         }
@@ -72,8 +87,9 @@ impl Follower {
 }
 
 fn is_still(path: &Path, file: &File, read: u64) -> bool {
-    path.metadata()
-        .is_ok_and(|named| named.len() >= read && file.metadata().is_ok_and(|open| open.ino() == named.ino()))
+    path.metadata().is_ok_and(|named| {
+        named.len() >= read && file.metadata().is_ok_and(|open| open.ino() == named.ino())
+    })
 }
 
 fn open(dashboard: &Dashboard, path: &Path, is_older: bool) -> io::Result<Arc<File>> {
@@ -85,7 +101,9 @@ fn open(dashboard: &Dashboard, path: &Path, is_older: bool) -> io::Result<Arc<Fi
     };
     dashboard.update(|store| {
         let segments = &mut store.segments[JOURNAL];
-        segments.iter_mut().for_each(|it| it.entries.shrink_to_fit());
+        segments
+            .iter_mut()
+            .for_each(|it| it.entries.shrink_to_fit());
         segments.insert(if is_older { 0 } else { segments.len() }, segment);
         segments.drain(..segments.len().saturating_sub(MOST_SEGMENTS));
     });
@@ -94,7 +112,11 @@ fn open(dashboard: &Dashboard, path: &Path, is_older: bool) -> io::Result<Arc<Fi
 
 /// Returns where the whole lines end.
 fn index(dashboard: &Dashboard, file: &File, mut offset: u64, segment: usize) -> io::Result<u64> {
-    let (mut reader, mut line, mut summaries) = (BufReader::with_capacity(1 << 16, file), Vec::new(), Vec::new());
+    let (mut reader, mut line, mut summaries) = (
+        BufReader::with_capacity(1 << 16, file),
+        Vec::new(),
+        Vec::new(),
+    );
     reader.seek(SeekFrom::Start(offset))?;
     loop {
         line.clear();

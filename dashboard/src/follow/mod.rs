@@ -26,7 +26,11 @@ pub async fn start(dashboard: &Shared) {
 impl Dashboard {
     /// Waits until the older rows are in the index too.
     pub async fn loaded(&self) {
-        let _ = self.changes.subscribe().wait_for(|()| !self.store().is_loading).await;
+        let _ = self
+            .changes
+            .subscribe()
+            .wait_for(|()| !self.store().is_loading)
+            .await;
     }
 
     fn report(&self, log: Log, health: Health) {

@@ -21,7 +21,10 @@ pub fn watch(dashboard: &Dashboard) -> ! {
         if files != verified && !dashboard.store().is_loading {
             let health = verify(state);
             // A row that was being written looks like damage.
-            if health.status != Status::Broken || files == Some(stamps(state)) || verify(state) == health {
+            if health.status != Status::Broken
+                || files == Some(stamps(state))
+                || verify(state) == health
+            {
                 dashboard.report(Log::Journal, health);
                 verified = files;
             }
@@ -31,26 +34,49 @@ pub fn watch(dashboard: &Dashboard) -> ! {
 }
 
 fn stamps(state: &Path) -> Vec<Option<(u64, SystemTime)>> {
-    let files =
-        sysknife_audit::segments(&state.join("audit")).unwrap_or_default().into_iter().chain([state.join("audit.pub")]);
-    files.map(|path| path.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok()).collect()
+    let files = sysknife_audit::segments(&state.join("audit"))
+        .unwrap_or_default()
+        .into_iter()
+        .chain([state.join("audit.pub")]);
+    files
+        .map(|path| {
+            path.metadata()
+                .and_then(|it| Ok((it.len(), it.modified()?)))
+                .ok()
+        })
+        .collect()
 }
 
 fn verify(state: &Path) -> Health {
     let log = state.join("audit");
     if !log.exists() || sysknife_audit::segments(&log).is_ok_and(|it| it.is_empty()) {
-        return Health { status: Status::Absent, rows: 0, cause: Some("no hook or proxy has run yet".into()) };
+        return Health {
+            status: Status::Absent,
+            rows: 0,
+            cause: Some("no hook or proxy has run yet".into()),
+        };
     }
     let key = std::fs::read_to_string(state.join("audit.pub"))
         .and_then(|it| PublicKey::from_pem(&it).map_err(std::io::Error::other));
     match key.and_then(|key| sysknife_audit::verify::<IgnoredAny>(&log, &key, |_| Ok(()))) {
         Ok(report) => Health::of(report.rows, report.damage.map(|it| it.to_string())),
-        Err(error) => Health::of(0, Some(format!("it, or its key audit.pub, cannot be read: {error}"))),
+        Err(error) => Health::of(
+            0,
+            Some(format!("it, or its key audit.pub, cannot be read: {error}")),
+        ),
     }
 }
 
 impl Health {
     pub(super) fn of(rows: u64, damage: Option<String>) -> Self {
-        Self { status: if damage.is_some() { Status::Broken } else { Status::Intact }, rows, cause: damage }
+        Self {
+            status: if damage.is_some() {
+                Status::Broken
+            } else {
+                Status::Intact
+            },
+            rows,
+            cause: damage,
+        }
     }
 }

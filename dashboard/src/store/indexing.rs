@@ -12,7 +12,15 @@ use super::{Entry, Kind, Log, Store, Tool, Verdict};
 
 pub const DAEMON: &str = "sysknifed";
 /// A client calls itself by a longer name over MCP than in its hooks.
-const CLIENTS: [&str; 7] = ["claude", "codex", "gemini", "copilot", "cursor", "windsurf", "antigravity"];
+const CLIENTS: [&str; 7] = [
+    "claude",
+    "codex",
+    "gemini",
+    "copilot",
+    "cursor",
+    "windsurf",
+    "antigravity",
+];
 /// How far back a call's end is compared with the rows of results.
 const RECENT: usize = 64;
 
@@ -63,15 +71,24 @@ pub struct Summary {
 impl Summary {
     /// None for what is no row.
     pub fn of(line: &[u8], offset: u64) -> Option<Self> {
-        let Row { seq, time, event: it, .. } = Row::<Fields>::of(line)?;
-        let said: Option<Verdict> = it.verdict.and_then(|it| serde_json::from_str(it.get()).ok());
+        let Row {
+            seq,
+            time,
+            event: it,
+            ..
+        } = Row::<Fields>::of(line)?;
+        let said: Option<Verdict> = it
+            .verdict
+            .and_then(|it| serde_json::from_str(it.get()).ok());
         let judged = match &*it.outcome {
             "released" => Verdict::Allow,
             "denied" => Verdict::Block,
             "held" | "asked" => Verdict::Quarantine,
             "warned" => Verdict::Warn,
             _ if said == Some(Verdict::Sanitize) => Verdict::Sanitize,
-            _ if it.would.is_some() || said == Some(Verdict::Allow) && !it.rules.is_empty() => Verdict::Warn,
+            _ if it.would.is_some() || said == Some(Verdict::Allow) && !it.rules.is_empty() => {
+                Verdict::Warn
+            }
             _ => Verdict::Allow,
         };
         let (kind, verdict) = match &*it.r#type {
@@ -81,13 +98,26 @@ impl Summary {
             "read" => (Kind::Read, Some(Verdict::Allow)),
             "refused" => (Kind::Call, Some(Verdict::Block)),
             "proposed" | "started" | "applied" | "ended" => (Kind::Change, None),
-            "hold_approved" | "hold_denied" | "trusted" | "distrusted" | "trail_cleared" => (Kind::Decision, None),
+            "hold_approved" | "hold_denied" | "trusted" | "distrusted" | "trail_cleared" => {
+                (Kind::Decision, None)
+            }
             "endorsed" | "approved" | "denied" | "confirmed" | "rejected" => (Kind::Decision, None),
             _ => (Kind::System, None),
         };
-        let action = it.call.filter(|_| kind == Kind::Read).and_then(|it| serde_json::from_str::<Named>(it.get()).ok());
-        let name = action.map(|it| it.name).unwrap_or(if it.tool.is_empty() { it.request } else { it.tool });
-        let server = if it.by.is_some() && !name.is_empty() { DAEMON } else { &it.server };
+        let action = it
+            .call
+            .filter(|_| kind == Kind::Read)
+            .and_then(|it| serde_json::from_str::<Named>(it.get()).ok());
+        let name = action.map(|it| it.name).unwrap_or(if it.tool.is_empty() {
+            it.request
+        } else {
+            it.tool
+        });
+        let server = if it.by.is_some() && !name.is_empty() {
+            DAEMON
+        } else {
+            &it.server
+        };
         let mut rules = it.rules;
         rules.extend(it.findings.into_iter().map(|it| it.name));
         rules.sort();
@@ -100,21 +130,27 @@ impl Summary {
             agent: 0,
             tool: 0,
             rules: 0,
-            scan_microseconds: it
-                .scan_microseconds
-                .map_or(0, |it| u16::try_from(it.saturating_add(1)).unwrap_or(u16::MAX)),
+            scan_microseconds: it.scan_microseconds.map_or(0, |it| {
+                u16::try_from(it.saturating_add(1)).unwrap_or(u16::MAX)
+            }),
             score: it.score,
             has_chain: it.chain.is_some(),
             kind,
             verdict,
         };
-        let answers = it.call.and_then(|it| it.get().parse().ok()).map(|call| (call, it.r#type == "call_ended"));
+        let answers = it
+            .call
+            .and_then(|it| it.get().parse().ok())
+            .map(|call| (call, it.r#type == "call_ended"));
         let agent = it.by.map_or_else(|| agent_of(&it.client), |it| it.name);
         Some(Self {
             seq,
             entry,
             agent,
-            tool: Tool { server: clipped(server, 80), name: clipped(&name, 80) },
+            tool: Tool {
+                server: clipped(server, 80),
+                name: clipped(&name, 80),
+            },
             rules,
             answers,
         })
@@ -123,17 +159,32 @@ impl Summary {
 
 pub fn agent_of(client: &str) -> String {
     let lower = client.to_lowercase();
-    CLIENTS.into_iter().find(|it| lower.contains(it)).map_or_else(|| clipped(client, 60), String::from)
+    CLIENTS
+        .into_iter()
+        .find(|it| lower.contains(it))
+        .map_or_else(|| clipped(client, 60), String::from)
 }
 
 impl Store {
     /// `summaries` follow the entries that the segment has.
     pub fn add(&mut self, log: Log, segment: usize, summaries: Vec<Summary>) {
-        for Summary { seq, entry, agent, tool, rules, answers } in summaries {
+        for Summary {
+            seq,
+            entry,
+            agent,
+            tool,
+            rules,
+            answers,
+        } in summaries
+        {
             let into = &self.segments[log as usize][segment];
-            let number = seq.checked_sub(into.first_seq).and_then(|it| u32::try_from(it).ok());
+            let number = seq
+                .checked_sub(into.first_seq)
+                .and_then(|it| u32::try_from(it).ok());
             // Only a damaged log is out of order, and its verification says so.
-            let Some(number) = number.filter(|it| into.entries.last().is_none_or(|last| last.number < *it)) else {
+            let Some(number) =
+                number.filter(|it| into.entries.last().is_none_or(|last| last.number < *it))
+            else {
                 continue;
             };
             let names = &mut self.names;
@@ -146,9 +197,10 @@ impl Store {
             };
             match answers {
                 Some((call, true)) if self.inspected.contains(&call) => continue,
-                Some((call, true)) => {
-                    self.entry(log, call).iter().for_each(|it| (entry.agent, entry.tool) = (it.agent, it.tool))
-                }
+                Some((call, true)) => self
+                    .entry(log, call)
+                    .iter()
+                    .for_each(|it| (entry.agent, entry.tool) = (it.agent, it.tool)),
                 Some((call, false)) => {
                     self.inspected.truncate(RECENT);
                     self.inspected.push_front(call);
@@ -160,8 +212,13 @@ impl Store {
     }
 
     fn entry(&self, log: Log, seq: u64) -> Option<Entry> {
-        let segment = self.segments[log as usize].iter().rfind(|it| it.first_seq <= seq)?;
-        let at = segment.entries.binary_search_by_key(&(seq - segment.first_seq), |it| it.number.into()).ok()?;
+        let segment = self.segments[log as usize]
+            .iter()
+            .rfind(|it| it.first_seq <= seq)?;
+        let at = segment
+            .entries
+            .binary_search_by_key(&(seq - segment.first_seq), |it| it.number.into())
+            .ok()?;
         Some(segment.entries[at])
     }
 }

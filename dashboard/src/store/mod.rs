@@ -123,7 +123,9 @@ impl Entry {
 
 impl Store {
     pub fn entries(&self, log: Log) -> impl DoubleEndedIterator<Item = &Entry> {
-        self.segments[log as usize].iter().flat_map(|it| &it.entries)
+        self.segments[log as usize]
+            .iter()
+            .flat_map(|it| &it.entries)
     }
 
     pub fn all_entries(&self) -> impl Iterator<Item = &Entry> {

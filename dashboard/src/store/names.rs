@@ -25,13 +25,18 @@ pub struct Table<T> {
 
 impl<T: Clone + Default + Eq + Hash> Default for Table<T> {
     fn default() -> Self {
-        Self { values: vec![T::default()], numbers: [(T::default(), 0)].into() }
+        Self {
+            values: vec![T::default()],
+            numbers: [(T::default(), 0)].into(),
+        }
     }
 }
 
 impl<T: Clone + Eq + Hash> Table<T> {
     pub fn number(&mut self, value: T) -> u16 {
-        let Ok(next) = u16::try_from(self.values.len()) else { return self.numbers.get(&value).copied().unwrap_or(0) };
+        let Ok(next) = u16::try_from(self.values.len()) else {
+            return self.numbers.get(&value).copied().unwrap_or(0);
+        };
         *self.numbers.entry(value).or_insert_with_key(|value| {
             self.values.push(value.clone());
             next
@@ -49,6 +54,10 @@ impl<T: Clone + Eq + Hash> Table<T> {
 
 impl Tool {
     pub fn full_name(&self) -> String {
-        if self.server.is_empty() { self.name.clone() } else { format!("{}/{}", self.server, self.name) }
+        if self.server.is_empty() {
+            self.name.clone()
+        } else {
+            format!("{}/{}", self.server, self.name)
+        }
     }
 }

@@ -59,7 +59,10 @@ impl Found {
     /// Empty if the file no longer has it.
     pub fn line(&self) -> Vec<u8> {
         let mut line = vec![0; self.entry.length as usize];
-        self.file.read_exact_at(&mut line, self.entry.offset.into()).map(|()| line).unwrap_or_default()
+        self.file
+            .read_exact_at(&mut line, self.entry.offset.into())
+            .map(|()| line)
+            .unwrap_or_default()
     }
 }
 
@@ -67,17 +70,37 @@ impl Store {
     /// After the latest rows.
     pub fn end(&self) -> Cursor {
         let after = |it: &Segment| Some(it.first_seq + u64::from(it.entries.last()?.number) + 1);
-        Cursor(self.segments.each_ref().map(|it| it.iter().rev().find_map(after).unwrap_or(0)))
+        Cursor(
+            self.segments
+                .each_ref()
+                .map(|it| it.iter().rev().find_map(after).unwrap_or(0)),
+        )
     }
 
     /// At or before the first row of that time, in the journal.
     pub fn before(&self, time: Timestamp) -> Cursor {
-        let is_earlier = |it: &&Segment| it.entries.first().is_some_and(|it| it.milliseconds < time.as_millisecond());
-        Cursor([self.segments[Log::Journal as usize].iter().rfind(is_earlier).map_or(0, |it| it.first_seq), 0])
+        let is_earlier = |it: &&Segment| {
+            it.entries
+                .first()
+                .is_some_and(|it| it.milliseconds < time.as_millisecond())
+        };
+        Cursor([
+            self.segments[Log::Journal as usize]
+                .iter()
+                .rfind(is_earlier)
+                .map_or(0, |it| it.first_seq),
+            0,
+        ])
     }
 
     /// Each log keeps its own order, and times decide between them.
-    pub fn find(&self, filter: &Filter, mut cursor: Cursor, order: Order, most: usize) -> Vec<Found> {
+    pub fn find(
+        &self,
+        filter: &Filter,
+        mut cursor: Cursor,
+        order: Order,
+        most: usize,
+    ) -> Vec<Found> {
         let is_wanted = self.test(filter);
         let mut walks = [Log::Journal, Log::Daemon].map(|log| {
             let walk = self
@@ -86,8 +109,15 @@ impl Store {
             walk.filter(|(_, it)| is_wanted(it)).peekable()
         });
         let next = || {
-            let log = match walks.each_mut().map(|it| it.peek().map(|(_, it)| it.milliseconds)) {
-                [Some(journal), Some(daemon)] if (journal < daemon) == (order == Order::NewestFirst) => Log::Daemon,
+            let log = match walks
+                .each_mut()
+                .map(|it| it.peek().map(|(_, it)| it.milliseconds))
+            {
+                [Some(journal), Some(daemon)]
+                    if (journal < daemon) == (order == Order::NewestFirst) =>
+                {
+                    Log::Daemon
+                }
                 [Some(_), _] => Log::Journal,
                 [None, _] => Log::Daemon,
             };
@@ -99,37 +129,80 @@ impl Store {
                 names.tools.get(entry.tool).clone(),
                 names.rules.get(entry.rules).clone(),
             );
-            Some(Found { log, seq, entry: *entry, agent, tool, rules, cursor, file: Arc::clone(&segment.file) })
+            Some(Found {
+                log,
+                seq,
+                entry: *entry,
+                agent,
+                tool,
+                rules,
+                cursor,
+                file: Arc::clone(&segment.file),
+            })
         };
         std::iter::from_fn(next).take(most).collect()
     }
 
-    fn walk(&self, log: Log, from: u64, order: Order) -> Box<dyn Iterator<Item = (&Segment, &Entry)> + '_> {
+    fn walk(
+        &self,
+        log: Log,
+        from: u64,
+        order: Order,
+    ) -> Box<dyn Iterator<Item = (&Segment, &Entry)> + '_> {
         let all = self.segments[log as usize].iter().flat_map(move |segment| {
-            let (before, after) = segment
-                .entries
-                .split_at(segment.entries.partition_point(|it| segment.first_seq + u64::from(it.number) < from));
-            if order == Order::NewestFirst { before } else { after }.iter().map(move |it| (segment, it))
+            let (before, after) = segment.entries.split_at(
+                segment
+                    .entries
+                    .partition_point(|it| segment.first_seq + u64::from(it.number) < from),
+            );
+            if order == Order::NewestFirst {
+                before
+            } else {
+                after
+            }
+            .iter()
+            .map(move |it| (segment, it))
         });
-        if order == Order::NewestFirst { Box::new(all.rev()) } else { Box::new(all) }
+        if order == Order::NewestFirst {
+            Box::new(all.rev())
+        } else {
+            Box::new(all)
+        }
     }
 
     fn test<'a>(&self, filter: &'a Filter) -> impl Fn(&Entry) -> bool + 'a {
-        fn each<T>(wanted: &Option<String>, all: &[T], fits: impl Fn(&str, &T) -> bool) -> Option<Vec<bool>> {
-            wanted.as_ref().filter(|it| !it.is_empty()).map(|wanted| all.iter().map(|it| fits(wanted, it)).collect())
+        fn each<T>(
+            wanted: &Option<String>,
+            all: &[T],
+            fits: impl Fn(&str, &T) -> bool,
+        ) -> Option<Vec<bool>> {
+            wanted
+                .as_ref()
+                .filter(|it| !it.is_empty())
+                .map(|wanted| all.iter().map(|it| fits(wanted, it)).collect())
         }
         let names = &self.names;
         let agents = each(&filter.agent, names.agents.all(), |wanted, it| wanted == it);
-        let servers = each(&filter.server, names.tools.all(), |wanted, it| wanted == it.server);
-        let tools = each(&filter.tool, names.tools.all(), |wanted, it| wanted == it.name || wanted == it.full_name());
+        let servers = each(&filter.server, names.tools.all(), |wanted, it| {
+            wanted == it.server
+        });
+        let tools = each(&filter.tool, names.tools.all(), |wanted, it| {
+            wanted == it.name || wanted == it.full_name()
+        });
         let covers = sysknife_guard::policy::content::covers;
-        let rules = each(&filter.rule, names.rules.all(), |wanted, it| it.iter().any(|it| covers(wanted, it)));
+        let rules = each(&filter.rule, names.rules.all(), |wanted, it| {
+            it.iter().any(|it| covers(wanted, it))
+        });
         let times = filter.since.map_or(i64::MIN, |it| it.as_millisecond())
             ..filter.until.map_or(i64::MAX, |it| it.as_millisecond());
         move |it| {
-            let has = |table: &Option<Vec<bool>>, number: u16| table.as_ref().is_none_or(|it| it[usize::from(number)]);
+            let has = |table: &Option<Vec<bool>>, number: u16| {
+                table.as_ref().is_none_or(|it| it[usize::from(number)])
+            };
             times.contains(&it.milliseconds)
-                && filter.verdict.is_none_or(|verdict| it.verdict == Some(verdict))
+                && filter
+                    .verdict
+                    .is_none_or(|verdict| it.verdict == Some(verdict))
                 && filter.kind.is_none_or(|kind| it.kind == kind)
                 && (it.is_flagged() || !filter.flagged)
                 && (it.has_chain || !filter.has_chain)
@@ -155,9 +228,12 @@ impl TryFrom<String> for Cursor {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let numbers =
-            text.split_once('.').and_then(|(journal, daemon)| Some([journal.parse().ok()?, daemon.parse().ok()?]));
-        numbers.map(Self).ok_or("a cursor is the `next` or `cursor` of an earlier answer")
+        let numbers = text
+            .split_once('.')
+            .and_then(|(journal, daemon)| Some([journal.parse().ok()?, daemon.parse().ok()?]));
+        numbers
+            .map(Self)
+            .ok_or("a cursor is the `next` or `cursor` of an earlier answer")
     }
 }
 

@@ -72,13 +72,25 @@ struct Stored {
 
 impl Database {
     pub async fn verify(&self, inquiry: &Inquiry) -> Result<Fleet> {
-        let mut all: BTreeMap<String, Vec<Stored>> =
-            inquiry.keys.iter().flatten().map(|(host, _)| (host.clone(), Vec::new())).collect();
+        let mut all: BTreeMap<String, Vec<Stored>> = inquiry
+            .keys
+            .iter()
+            .flatten()
+            .map(|(host, _)| (host.clone(), Vec::new()))
+            .collect();
         for row in within(TO_READ, self.0.query(HOSTS, &[])).await? {
-            let seen = row
-                .get::<_, Option<SystemTime>>(3)
-                .map(|at| (at, row.get::<_, SystemTime>(4).duration_since(at).unwrap_or_default()));
-            let stored = row.get::<_, Option<String>>(1).zip(row.get(2)).map(|(log, key)| Stored { log, key, seen });
+            let seen = row.get::<_, Option<SystemTime>>(3).map(|at| {
+                (
+                    at,
+                    row.get::<_, SystemTime>(4)
+                        .duration_since(at)
+                        .unwrap_or_default(),
+                )
+            });
+            let stored = row
+                .get::<_, Option<String>>(1)
+                .zip(row.get(2))
+                .map(|(log, key)| Stored { log, key, seen });
             all.entry(row.get(0)).or_default().extend(stored);
         }
         let mut hosts = Vec::new();
@@ -99,32 +111,51 @@ impl Database {
             Some(Condition::Silent) | None => Status::Unverifiable,
             Some(_) => Status::Broken,
         };
-        Ok(Fleet { status, rows: hosts.iter().map(|it| it.rows).sum(), is_pinned: inquiry.keys.is_some(), hosts })
+        Ok(Fleet {
+            status,
+            rows: hosts.iter().map(|it| it.rows).sum(),
+            is_pinned: inquiry.keys.is_some(),
+            hosts,
+        })
     }
 
     /// `logs` are the host's, the oldest first.
-    async fn examine(&self, report: &mut HostReport, logs: &[Stored], inquiry: &Inquiry) -> Result<()> {
+    async fn examine(
+        &self,
+        report: &mut HostReport,
+        logs: &[Stored],
+        inquiry: &Inquiry,
+    ) -> Result<()> {
         let seen = logs.iter().filter_map(|it| it.seen).max();
         report.last_seen = seen.and_then(|it| Timestamp::try_from(it.0).ok());
         match seen {
             Some((_, ago)) if ago <= inquiry.silent_after => {}
-            Some((_, ago)) => {
-                report.find(Condition::Silent, format!("its last checkpoint came {} minutes ago", ago.as_secs() / 60))
-            }
+            Some((_, ago)) => report.find(
+                Condition::Silent,
+                format!(
+                    "its last checkpoint came {} minutes ago",
+                    ago.as_secs() / 60
+                ),
+            ),
             None => report.find(Condition::Silent, "it has never sent a checkpoint".into()),
         }
-        let Some(first) = logs.first() else { return Ok(()) };
-        let key = inquiry
-            .keys
-            .as_ref()
-            .map_or_else(|| PublicKey::from_pem(&first.key).ok(), |it| it.get(&report.host).cloned());
+        let Some(first) = logs.first() else {
+            return Ok(());
+        };
+        let key = inquiry.keys.as_ref().map_or_else(
+            || PublicKey::from_pem(&first.key).ok(),
+            |it| it.get(&report.host).cloned(),
+        );
         let Some(key) = key else {
             report.find(Condition::Broken, "there is no key for it".into());
             return Ok(());
         };
         let log = key.log_id();
         if let Some(other) = logs.iter().find(|it| it.log != log) {
-            report.find(Condition::Fork, format!("it has sent a log under another key, {}", other.log));
+            report.find(
+                Condition::Fork,
+                format!("it has sent a log under another key, {}", other.log),
+            );
         }
 
         // These are read first: one that came later could be ahead of the rows.
@@ -133,11 +164,18 @@ impl Database {
         let opened = notes.iter().map(|it| Checkpoint::open(it.get(0), &key));
         let checkpoints = opened
             .filter_map(|it| {
-                it.map_err(|error| report.find(Condition::Broken, format!("of one checkpoint, {error}"))).ok()
+                it.map_err(|error| {
+                    report.find(Condition::Broken, format!("of one checkpoint, {error}"))
+                })
+                .ok()
             })
             .collect();
-        let mut replay =
-            Replay::new(Expected { key, checkpoints, approvers: inquiry.approvers.clone(), is_partial: false });
+        let mut replay = Replay::new(Expected {
+            key,
+            checkpoints,
+            approvers: inquiry.approvers.clone(),
+            is_partial: false,
+        });
         let mut summary = inquiry.history.map(Summary::new);
         let lines = "select line from sysknife.rows where host = $1 and log = $2 order by seq";
         let rows = within(TO_READ, self.0.query_raw(lines, [&report.host, &log])).await?;
@@ -148,7 +186,9 @@ impl Database {
             });
         }
         let verdict = replay.finish();
-        report.changes = summary.map(|mut it| it.take_changes(verdict.first_bad_seq)).unwrap_or_default();
+        report.changes = summary
+            .map(|mut it| it.take_changes(verdict.first_bad_seq))
+            .unwrap_or_default();
         report.rows = verdict.rows;
         if let Some(cause) = verdict.cause.filter(|_| verdict.status == Status::Broken) {
             let is_gap = verdict.is_gap || verdict.checkpoint == Some(Standing::Cut);

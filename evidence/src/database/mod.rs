@@ -36,8 +36,9 @@ impl Database {
         })?;
         let tls = MakeRustlsConnect::new(tls(authority.as_deref(), config.get_ssl_mode())?);
         let connected = tokio::time::timeout(PATIENCE, config.connect(tls)).await;
-        let (client, connection) =
-            connected.map_err(|_| failure(&std::io::Error::other("it does not answer")))?.map_err(|it| failure(&it))?;
+        let (client, connection) = connected
+            .map_err(|_| failure(&std::io::Error::other("it does not answer")))?
+            .map_err(|it| failure(&it))?;
         tokio::spawn(connection);
         Ok(Self(client))
     }
@@ -50,28 +51,44 @@ fn configured(url: &str) -> std::result::Result<(Config, Option<String>), String
         query
             .split('&')
             .find_map(|it| it.strip_prefix(name))
-            .map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy().into_owned())
+            .map(|it| {
+                percent_encoding::percent_decode_str(it)
+                    .decode_utf8_lossy()
+                    .into_owned()
+            })
     };
-    let others: Vec<_> =
-        query.split('&').filter(|it| !it.starts_with("sslrootcert=") && !it.starts_with("sslmode=")).collect();
+    let others: Vec<_> = query
+        .split('&')
+        .filter(|it| !it.starts_with("sslrootcert=") && !it.starts_with("sslmode="))
+        .collect();
     let mut config: Config = Some(format!("{base}?{}", others.join("&")))
         .filter(|it| it.starts_with("postgres"))
         .ok_or("it does not start with postgresql://")?
         .parse()
         .map_err(|it| causes(&it))?;
     let is_local = |host: &Host| !matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse().is_ok_and(|it: IpAddr| it.is_loopback()));
-    let is_socket = config.get_hosts().iter().all(|it| matches!(it, Host::Unix(_)));
+    let is_socket = config
+        .get_hosts()
+        .iter()
+        .all(|it| matches!(it, Host::Unix(_)));
     let is_plain = own("sslmode=").as_deref() == Some("disable");
-    if is_plain && !(config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback))
+    if is_plain
+        && !(config.get_hosts().iter().all(is_local)
+            && config.get_hostaddrs().iter().all(IpAddr::is_loopback))
     {
         return Err("sslmode=disable is only for a database on this machine".into());
     }
-    config.ssl_mode(if is_plain || is_socket && config.get_hostaddrs().is_empty() {
-        SslMode::Disable
-    } else {
-        SslMode::Require
-    });
-    config.application_name("sysknife").tcp_user_timeout(3 * PATIENCE).keepalives_idle(PATIENCE);
+    config.ssl_mode(
+        if is_plain || is_socket && config.get_hostaddrs().is_empty() {
+            SslMode::Disable
+        } else {
+            SslMode::Require
+        },
+    );
+    config
+        .application_name("sysknife")
+        .tcp_user_timeout(3 * PATIENCE)
+        .keepalives_idle(PATIENCE);
     if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
         config.password(password);
     }
@@ -83,22 +100,34 @@ fn tls(authority: Option<&str>, mode: SslMode) -> Result<ClientConfig> {
     let certificates = match authority {
         None if mode == SslMode::Disable => Vec::new(),
         None => rustls_native_certs::load_native_certs().certs,
-        Some(file) => CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(|error| {
-            Refusal::invalid(
-                format!("cannot read {file}: {error}"),
-                "sslrootcert names the PEM certificate of the database's authority",
-            )
-        })?,
+        Some(file) => CertificateDer::pem_file_iter(file)
+            .and_then(Iterator::collect)
+            .map_err(|error| {
+                Refusal::invalid(
+                    format!("cannot read {file}: {error}"),
+                    "sslrootcert names the PEM certificate of the database's authority",
+                )
+            })?,
     };
     roots.add_parsable_certificates(certificates);
-    #[expect(deprecated, reason = "it has no post-quantum key exchange, but aws-lc takes minutes to build")]
+    #[expect(
+        deprecated,
+        reason = "it has no post-quantum key exchange, but aws-lc takes minutes to build"
+    )]
     let provider = rustls::crypto::ring::default_provider();
-    let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
-    Ok(builder.expect("ring has them").with_root_certificates(roots).with_no_client_auth())
+    let builder =
+        ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
+    Ok(builder
+        .expect("ring has them")
+        .with_root_certificates(roots)
+        .with_no_client_auth())
 }
 
 fn causes(error: &dyn Error) -> String {
-    std::iter::successors(Some(error), |it| (*it).source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    std::iter::successors(Some(error), |it| (*it).source())
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 fn failure(error: &dyn Error) -> Refusal {

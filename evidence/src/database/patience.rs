@@ -13,13 +13,24 @@ pub const TO_SHIP: Duration = Duration::from_secs(60);
 pub const TO_READ: Duration = Duration::from_secs(300);
 
 /// Waits for the database's answer to one statement.
-pub async fn within<T>(limit: Duration, answer: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+pub async fn within<T>(
+    limit: Duration,
+    answer: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
     match tokio::time::timeout(limit, answer).await {
         Ok(answer) => answer.map_err(|error| failure(&error)),
         Err(_) => {
-            let cause = io::Error::other(format!("it has not answered a statement within {} s", limit.as_secs()));
-            let hint = "see in pg_stat_activity whether it waits for a lock; nothing is lost meanwhile".into();
-            Err(Refusal { hint, ..failure(&cause) })
+            let cause = io::Error::other(format!(
+                "it has not answered a statement within {} s",
+                limit.as_secs()
+            ));
+            let hint =
+                "see in pg_stat_activity whether it waits for a lock; nothing is lost meanwhile"
+                    .into();
+            Err(Refusal {
+                hint,
+                ..failure(&cause)
+            })
         }
     }
 }

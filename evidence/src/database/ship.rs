@@ -19,25 +19,54 @@ pub struct Shipped {
 impl Database {
     /// `checkpoint` was made before this call. It is sent last, so that the database never has one without its rows;
     /// and even after a fork, of which it is the evidence.
-    pub async fn ship(&self, source: &Source<'_>, first_key: &PublicKey, checkpoint: &str) -> Result<Shipped> {
+    pub async fn ship(
+        &self,
+        source: &Source<'_>,
+        first_key: &PublicKey,
+        checkpoint: &str,
+    ) -> Result<Shipped> {
         let log = first_key.log_id();
-        let insert_log = "insert into sysknife.logs (log, key) values ($1, $2) on conflict do nothing";
-        within(TO_SHIP, self.0.execute(insert_log, &[&log, &first_key.to_pem()])).await?;
-        let last = within(TO_SHIP, self.0.query_opt("select seq, line from sysknife.last_row($1)", &[&log])).await?;
+        let insert_log =
+            "insert into sysknife.logs (log, key) values ($1, $2) on conflict do nothing";
+        within(
+            TO_SHIP,
+            self.0.execute(insert_log, &[&log, &first_key.to_pem()]),
+        )
+        .await?;
+        let last = within(
+            TO_SHIP,
+            self.0
+                .query_opt("select seq, line from sysknife.last_row($1)", &[&log]),
+        )
+        .await?;
         let last = last.map(|it| (it.get::<_, i64>(0) as u64, it.get::<_, String>(1)));
 
         let (mut lines, mut next) = source.page(last.as_ref().map_or(0, |it| it.0)).await?;
-        let mut shipped = Shipped { rows: 0, differs_at: None };
+        let mut shipped = Shipped {
+            rows: 0,
+            differs_at: None,
+        };
         if let Some((seq, line)) = last {
-            let own = lines.first().filter(|it| seq_of(it.as_bytes()) == Some(seq)).is_some().then(|| lines.remove(0));
+            let own = lines
+                .first()
+                .filter(|it| seq_of(it.as_bytes()) == Some(seq))
+                .is_some()
+                .then(|| lines.remove(0));
             // Without that row but with later ones, it has been archived.
             shipped.differs_at = own.map_or(lines.is_empty(), |it| it != line).then_some(seq);
         }
         let insert_rows = "insert into sysknife.rows (log, seq, line) select $1, * from unnest($2::bigint[], $3::text[]) on conflict do nothing";
         loop {
-            let numbers: Vec<_> = lines.iter().map(|it| seq_of(it.as_bytes()).map(|it| it as i64)).collect();
+            let numbers: Vec<_> = lines
+                .iter()
+                .map(|it| seq_of(it.as_bytes()).map(|it| it as i64))
+                .collect();
             if !lines.is_empty() {
-                shipped.rows += within(TO_SHIP, self.0.execute(insert_rows, &[&log, &numbers, &lines])).await?;
+                shipped.rows += within(
+                    TO_SHIP,
+                    self.0.execute(insert_rows, &[&log, &numbers, &lines]),
+                )
+                .await?;
             }
             (lines, next) = source.page(next).await?;
             if lines.is_empty() {
@@ -45,7 +74,11 @@ impl Database {
             }
         }
         let insert_checkpoint = "insert into sysknife.checkpoints (log, note) values ($1, $2)";
-        within(TO_SHIP, self.0.execute(insert_checkpoint, &[&log, &checkpoint])).await?;
+        within(
+            TO_SHIP,
+            self.0.execute(insert_checkpoint, &[&log, &checkpoint]),
+        )
+        .await?;
         Ok(shipped)
     }
 }

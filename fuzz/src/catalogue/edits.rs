@@ -12,8 +12,14 @@ pub fn check(call: &Call, plan: &Plan, host: &TextHost) {
     let mut edited = host.clone();
     let mut has_edited = false;
     for step in edits_of(plan) {
-        let (Some(before), Some(after)) = (&step.before, step.after()) else { return };
-        assert_keeps_other_lines(call, &text::decode(before.content()), &text::decode(after.content()));
+        let (Some(before), Some(after)) = (&step.before, step.after()) else {
+            return;
+        };
+        assert_keeps_other_lines(
+            call,
+            &text::decode(before.content()),
+            &text::decode(after.content()),
+        );
         edited.put(&step.path, after);
         has_edited = true;
     }
@@ -21,11 +27,19 @@ pub fn check(call: &Call, plan: &Plan, host: &TextHost) {
         return;
     }
     // The programs still answer as before the edit, so a refusal proves nothing.
-    let Ok(again) = Plan::of_calls(std::slice::from_ref(call), &edited) else { return };
+    let Ok(again) = Plan::of_calls(std::slice::from_ref(call), &edited) else {
+        return;
+    };
     if let Some(step) = edits_of(&again).next().filter(|_| !edited.is_exhausted()) {
-        let once = step.before.as_ref().map(|node| text::decode(node.content()));
+        let once = step
+            .before
+            .as_ref()
+            .map(|node| text::decode(node.content()));
         let twice = step.after().map(|node| text::decode(node.content()));
-        panic!("a second {} changes {} again, from {once:?} to {twice:?}", call.action, step.path);
+        panic!(
+            "a second {} changes {} again, from {once:?} to {twice:?}",
+            call.action, step.path
+        );
     }
 }
 
@@ -42,7 +56,9 @@ fn assert_keeps_other_lines(call: &Call, old: &str, new: &str) {
     let subject = match call.action.as_str() {
         "mount.add" | "swap.add" | "ssh_key.add" => None,
         "file.set_line" => argument("key"),
-        "dns.set_host" | "dns.remove_host" => argument("name").map(|name| name.trim_end_matches('.')),
+        "dns.set_host" | "dns.remove_host" => {
+            argument("name").map(|name| name.trim_end_matches('.'))
+        }
         "ssh_key.remove" => Some("AAAA"),
         "package.hold" | "package.unhold" => Some("IgnorePkg"),
         _ => return,
@@ -50,10 +66,17 @@ fn assert_keeps_other_lines(call: &Call, old: &str, new: &str) {
     let subject = subject.map(str::to_ascii_lowercase);
     let mut new_lines = lines_of(new);
     for line in lines_of(old) {
-        if !subject.as_ref().is_some_and(|subject| line.to_ascii_lowercase().contains(subject)) {
+        if !subject
+            .as_ref()
+            .is_some_and(|subject| line.to_ascii_lowercase().contains(subject))
+        {
             // A last line may gain its end.
-            let is_it = |other: &str| other == line || !line.ends_with('\n') && other.starts_with(line);
-            assert!(new_lines.any(is_it), "{line:?} is lost from {old:?} in {new:?}");
+            let is_it =
+                |other: &str| other == line || !line.ends_with('\n') && other.starts_with(line);
+            assert!(
+                new_lines.any(is_it),
+                "{line:?} is lost from {old:?} in {new:?}"
+            );
         } else if call.action == "file.set_line" && line.contains(['"', '\'', '\\']) {
             // The old value may go on over any of the following lines.
             return;
@@ -62,5 +85,7 @@ fn assert_keeps_other_lines(call: &Call, old: &str, new: &str) {
 }
 
 fn lines_of(file: &str) -> impl Iterator<Item = &str> {
-    file.strip_prefix('\u{feff}').unwrap_or(file).split_inclusive('\n')
+    file.strip_prefix('\u{feff}')
+        .unwrap_or(file)
+        .split_inclusive('\n')
 }

@@ -16,10 +16,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use sysknife_catalogue::step::tree::{Archive, Item, Permissions, Record, Seen, Tree, Usage, UsageQuery};
+use sysknife_catalogue::step::tree::{
+    Archive, Item, Permissions, Record, Seen, Tree, Usage, UsageQuery,
+};
 use sysknife_catalogue::{
-    Bytes, Command, Entry, EntryKind, Host, Inspection, Inspector, Meta, Node, Output, Owner, Program, Refusal, Result,
-    Space, Standing, text,
+    Bytes, Command, Entry, EntryKind, Host, Inspection, Inspector, Meta, Node, Output, Owner,
+    Program, Refusal, Result, Space, Standing, text,
 };
 
 pub const SECTION: &str = "\n@@ ";
@@ -56,9 +58,18 @@ pub struct TextHost {
 impl TextHost {
     /// `sections` is as [`text::decode`] gives it, so a file can hold any bytes.
     pub fn parse(sections: &str) -> Self {
-        let mut host =
-            Self { nodes: BTreeMap::new(), answers: Vec::new(), root: owner("root"), served_bytes: Cell::new(0) };
-        host.nodes.insert("/".into(), Node::Directory { meta: meta("/", 0o755) });
+        let mut host = Self {
+            nodes: BTreeMap::new(),
+            answers: Vec::new(),
+            root: owner("root"),
+            served_bytes: Cell::new(0),
+        };
+        host.nodes.insert(
+            "/".into(),
+            Node::Directory {
+                meta: meta("/", 0o755),
+            },
+        );
         let mut rest = Some(sections);
         for _ in 0..MAX_SECTIONS {
             let Some(remaining) = rest else { break };
@@ -77,9 +88,21 @@ impl TextHost {
             return self.add_answer(heading, body);
         }
         if let Some((path, target)) = heading.split_once(" -> ") {
-            return self.put(path, Node::Link { target: target.into(), owner: owner("root") });
+            return self.put(
+                path,
+                Node::Link {
+                    target: target.into(),
+                    owner: owner("root"),
+                },
+            );
         }
-        self.put(heading, Node::File { content: Bytes(text::encode(body).into()), meta: meta(heading, 0o644) });
+        self.put(
+            heading,
+            Node::File {
+                content: Bytes(text::encode(body).into()),
+                meta: meta(heading, 0o644),
+            },
+        );
     }
 
     fn add_answer(&mut self, heading: &str, body: &str) {
@@ -88,7 +111,13 @@ impl TextHost {
         let Some(program) = words.next() else { return };
         let (stdout, stderr) = body.split_once("2>\n").unwrap_or((body, ""));
         let stderr = String::from_utf8_lossy(&text::encode(stderr)).into_owned();
-        self.answers.push(Answer { program, words: words.collect(), code, stdout: text::encode(stdout), stderr });
+        self.answers.push(Answer {
+            program,
+            words: words.collect(),
+            code,
+            stdout: text::encode(stdout),
+            stderr,
+        });
     }
 
     pub fn put(&mut self, path: &str, node: Node) {
@@ -97,14 +126,25 @@ impl TextHost {
             self.nodes.remove(&path);
             return;
         }
-        for folder in Path::new(&path).ancestors().skip(1).filter_map(Path::to_str) {
-            self.nodes.entry(folder.into()).or_insert_with(|| Node::Directory { meta: meta(folder, 0o755) });
+        for folder in Path::new(&path)
+            .ancestors()
+            .skip(1)
+            .filter_map(Path::to_str)
+        {
+            self.nodes
+                .entry(folder.into())
+                .or_insert_with(|| Node::Directory {
+                    meta: meta(folder, 0o755),
+                });
         }
         self.nodes.insert(path, node);
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        let files = self.nodes.iter().filter(|(_, node)| matches!(node, Node::File { .. }));
+        let files = self
+            .nodes
+            .iter()
+            .filter(|(_, node)| matches!(node, Node::File { .. }));
         files.map(|(path, node)| (path.as_str(), node.content()))
     }
 
@@ -114,9 +154,13 @@ impl TextHost {
     }
 
     fn serve(&self, bytes: usize) -> Result<()> {
-        self.served_bytes.set(self.served_bytes.get() + bytes.max(ANSWER_BYTES));
+        self.served_bytes
+            .set(self.served_bytes.get() + bytes.max(ANSWER_BYTES));
         if self.is_exhausted() {
-            return Err(Refusal::limit("the host has been asked too much", "ask less"));
+            return Err(Refusal::limit(
+                "the host has been asked too much",
+                "ask less",
+            ));
         }
         Ok(())
     }
@@ -135,7 +179,9 @@ impl TextHost {
 
 impl Host for TextHost {
     fn has(&self, program: Program) -> bool {
-        self.answers.iter().any(|answer| answer.program == program.name())
+        self.answers
+            .iter()
+            .any(|answer| answer.program == program.name())
     }
 
     fn query(&self, command: &Command) -> Result<Output> {
@@ -146,16 +192,23 @@ impl Host for TextHost {
         let arguments = command.args.join(" ");
         self.serve(arguments.len())?;
         let fits = |answer: &&Answer| {
-            answer.program == program.name() && answer.words.iter().all(|word| arguments.contains(word))
+            answer.program == program.name()
+                && answer.words.iter().all(|word| arguments.contains(word))
         };
-        let mut output =
-            Output { program, code: Some(1), stdout: String::new(), stderr: String::new(), raw_stdout: None };
+        let mut output = Output {
+            program,
+            code: Some(1),
+            stdout: String::new(),
+            stderr: String::new(),
+            raw_stdout: None,
+        };
         if let Some(answer) = self.answers.iter().find(fits) {
             self.serve(answer.stdout.len() + answer.stderr.len())?;
             output.code = answer.code;
             output.stdout = String::from_utf8_lossy(&answer.stdout).into_owned();
             output.stderr = answer.stderr.clone();
-            output.raw_stdout = (output.stdout.as_bytes() != answer.stdout).then(|| answer.stdout.clone());
+            output.raw_stdout =
+                (output.stdout.as_bytes() != answer.stdout).then(|| answer.stdout.clone());
         }
         Ok(output)
     }
@@ -170,7 +223,9 @@ impl Host for TextHost {
             node => node,
         };
         self.serve(node.content().len())?;
-        let Node::File { content, .. } = node else { return Err(missing()) };
+        let Node::File { content, .. } = node else {
+            return Err(missing());
+        };
         let rest = content.0.get(offset as usize..).unwrap_or_default();
         Ok(rest[..rest.len().min(limit)].to_vec())
     }
@@ -189,13 +244,19 @@ impl Host for TextHost {
             modified: jiff::Timestamp::UNIX_EPOCH,
             target: link_target(node),
         };
-        Ok(self.below(path).filter(|(name, _)| !name.contains('/')).map(entry).collect())
+        Ok(self
+            .below(path)
+            .filter(|(name, _)| !name.contains('/'))
+            .map(entry)
+            .collect())
     }
 
     /// The numbers are those in a file `.space` there, since a FUSE server can report any.
     fn space(&self, mount_point: &str) -> Result<Space> {
         let report = self.text(&format!("{mount_point}/.space"))?;
-        let mut numbers = report.split_whitespace().map_while(|number| number.parse().ok());
+        let mut numbers = report
+            .split_whitespace()
+            .map_while(|number| number.parse().ok());
         let mut next = || numbers.next().unwrap_or(0);
         Ok(Space {
             total_bytes: next(),
@@ -225,22 +286,39 @@ impl Inspector for TextHost {
     fn inspect(&self, path: &str) -> Result<Inspection> {
         let node = self.node(path);
         self.serve(node.content().len())?;
-        Ok(Inspection { found: Ok((resolved(path), node.clone())), public: self.requester_can_read(path) })
+        Ok(Inspection {
+            found: Ok((resolved(path), node.clone())),
+            public: self.requester_can_read(path),
+        })
     }
 
     fn survey(&self, path: &str, deep: bool) -> Result<Seen<Tree>> {
         let mut tree = Tree::empty(&resolved(path), 2_000_000_000);
         if *self.node(path) != Node::Absent {
             tree.items.push(item("", self.node(path)));
-            tree.items.extend(self.below(path).filter(|_| deep).map(|(name, node)| item(name, node)));
+            tree.items.extend(
+                self.below(path)
+                    .filter(|_| deep)
+                    .map(|(name, node)| item(name, node)),
+            );
         }
-        Ok(Seen { found: Ok(tree), public: self.requester_can_read(path) })
+        Ok(Seen {
+            found: Ok(tree),
+            public: self.requester_can_read(path),
+        })
     }
 
     /// The file holds what tar would list.
     fn archive(&self, path: &str) -> Result<Seen<Archive>> {
-        let found = self.text(path).map(|listing| Archive { path: resolved(path), digest: "0".repeat(64), listing });
-        Ok(Seen { found, public: self.requester_can_read(path) })
+        let found = self.text(path).map(|listing| Archive {
+            path: resolved(path),
+            digest: "0".repeat(64),
+            listing,
+        });
+        Ok(Seen {
+            found,
+            public: self.requester_can_read(path),
+        })
     }
 
     fn has_kept(&self, _kept: &str) -> bool {
@@ -266,7 +344,10 @@ impl Inspector for TextHost {
     }
 
     fn owner(&self, uid: u32, gid: u32) -> Owner {
-        Owner { user: uid.to_string(), group: gid.to_string() }
+        Owner {
+            user: uid.to_string(),
+            group: gid.to_string(),
+        }
     }
 
     fn permit_reading(&self, _path: &str) -> Result<()> {
@@ -292,7 +373,13 @@ impl Inspector for TextHost {
     fn standing(&self, path: &str) -> Option<Standing> {
         let node = self.nodes.get(path)?;
         let is_own = path.starts_with(REQUESTER_HOME);
-        Some(Standing { kind: kind(node), mode: mode(node), target: link_target(node), is_own, is_writable: is_own })
+        Some(Standing {
+            kind: kind(node),
+            mode: mode(node),
+            target: link_target(node),
+            is_own,
+            is_writable: is_own,
+        })
     }
 
     fn is_folder(&self, path: &str) -> bool {
@@ -326,11 +413,21 @@ fn missing() -> Refusal {
 }
 
 fn owner(name: &str) -> Owner {
-    Owner { user: name.into(), group: name.into() }
+    Owner {
+        user: name.into(),
+        group: name.into(),
+    }
 }
 
 fn meta(path: &str, mode: u32) -> Meta {
-    Meta::new(mode, owner(if path.starts_with(REQUESTER_HOME) { REQUESTER } else { "root" }))
+    Meta::new(
+        mode,
+        owner(if path.starts_with(REQUESTER_HOME) {
+            REQUESTER
+        } else {
+            "root"
+        }),
+    )
 }
 
 fn kind(node: &Node) -> EntryKind {
@@ -360,7 +457,11 @@ fn item(name: &str, node: &Node) -> Item {
         inode: 1,
         bytes: node.content().len() as u64,
         modified: (0, 0),
-        permissions: Permissions { uid: 0, gid: 0, mode: mode(node) },
+        permissions: Permissions {
+            uid: 0,
+            gid: 0,
+            mode: mode(node),
+        },
         lock: None,
         is_shared: false,
         is_privileged: false,

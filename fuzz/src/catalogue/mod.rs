@@ -35,10 +35,18 @@ pub fn seeds() -> Vec<Vec<u8>> {
     for seed in SEEDS.into_iter().flat_map(listed) {
         let seed = text::decode(&seed);
         let (requests, sections) = seed.split_once(SECTION).expect("a seed describes a host");
-        seeds.extend(requests.lines().flat_map(expanded).map(|request| format!("{request}{SECTION}{sections}")));
+        seeds.extend(
+            requests
+                .lines()
+                .flat_map(expanded)
+                .map(|request| format!("{request}{SECTION}{sections}")),
+        );
     }
     for action in actions() {
-        if !seeds.iter().any(|seed| seed.split([' ', '\n']).next() == Some(action.name)) {
+        if !seeds
+            .iter()
+            .any(|seed| seed.split([' ', '\n']).next() == Some(action.name))
+        {
             seeds.push(action.name.into());
         }
     }
@@ -47,7 +55,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 fn expanded(request: &str) -> Vec<&str> {
     match request.strip_suffix('*') {
-        Some(domain) => actions().iter().map(|action| action.name).filter(|name| name.starts_with(domain)).collect(),
+        Some(domain) => actions()
+            .iter()
+            .map(|action| action.name)
+            .filter(|name| name.starts_with(domain))
+            .collect(),
         None => vec![request],
     }
 }
@@ -55,7 +67,11 @@ fn expanded(request: &str) -> Vec<&str> {
 pub fn check(data: &[u8]) {
     let input = text::decode(data);
     let (request, sections) = input.split_once(SECTION).unwrap_or((&input, ""));
-    let calls: Option<Vec<_>> = request.split(NEXT_CALL).take(MAX_CALLS).map(parse_call).collect();
+    let calls: Option<Vec<_>> = request
+        .split(NEXT_CALL)
+        .take(MAX_CALLS)
+        .map(parse_call)
+        .collect();
     let Some(calls) = calls else { return };
     let host = TextHost::parse(sections);
 
@@ -70,8 +86,15 @@ pub fn check(data: &[u8]) {
 fn parse_call(call: &str) -> Option<Call> {
     let (name, args) = call.split_once(' ').unwrap_or((call, ""));
     let action = action_named(name)?;
-    let args = if args.is_empty() { serde_json::from_value(action.example()) } else { serde_json::from_str(args) };
-    Some(Call { action: name.into(), args: args.ok()? })
+    let args = if args.is_empty() {
+        serde_json::from_value(action.example())
+    } else {
+        serde_json::from_str(args)
+    };
+    Some(Call {
+        action: name.into(),
+        args: args.ok()?,
+    })
 }
 
 /// `find` would spend its time on suggestions for each mutated name.
@@ -84,13 +107,17 @@ fn check_reports(call: &Call, host: &TextHost) {
     let action = action_named(&call.action).unwrap();
     if action.kind() == Kind::Read {
         accepted(action.run_read(&call.args, host));
-    } else if let Some(Goal::Unmet(refusal) | Goal::StillGranted(refusal)) = accepted(action.goal(&call.args, host)) {
+    } else if let Some(Goal::Unmet(refusal) | Goal::StillGranted(refusal)) =
+        accepted(action.goal(&call.args, host))
+    {
         assert_explains(&refusal);
     }
 }
 
 fn check_plan(calls: &[Call], host: &TextHost) {
-    let Some(plan) = accepted(Plan::of_calls(calls, &host.clone())) else { return };
+    let Some(plan) = accepted(Plan::of_calls(calls, &host.clone())) else {
+        return;
+    };
     // The daemon stores a plan, plans it again, and runs it only if the two are equal.
     let stored: Plan = serde_json::from_slice(&serde_json::to_vec(&plan).unwrap()).unwrap();
     let fresh = Plan::of_calls(calls, &host.clone()).expect("the same host gives the same answer");
@@ -98,8 +125,13 @@ fn check_plan(calls: &[Call], host: &TextHost) {
 
     let plan = plan.revealed();
     let preview = plan.preview("", Audience::Approver);
-    let hidden = preview.chars().find(|character| *character != '\n' && text::is_hidden(*character));
-    assert_eq!(hidden, None, "the host's text could deceive the approver: {preview}");
+    let hidden = preview
+        .chars()
+        .find(|character| *character != '\n' && text::is_hidden(*character));
+    assert_eq!(
+        hidden, None,
+        "the host's text could deceive the approver: {preview}"
+    );
 
     let worker_host = host.clone();
     for step in plan.steps() {
@@ -123,7 +155,9 @@ fn read_back(step: &Step, host: &TextHost) {
         }
         Step::Packages(packages) => {
             let manager = packages.manager;
-            let Some(before) = accepted(manager.inventory(host)) else { return };
+            let Some(before) = accepted(manager.inventory(host)) else {
+                return;
+            };
             if let Some(way_back) = before.way_back(&before.after(&packages.moves), manager) {
                 for stage in manager.stages(&way_back) {
                     accepted(manager.command(host, &stage));
@@ -136,24 +170,43 @@ fn read_back(step: &Step, host: &TextHost) {
 
 fn check_checkers(host: &TextHost) {
     let fstab = host.text("/etc/fstab").unwrap_or_default();
-    for program in [Program::Findmnt, Program::Logrotate, Program::Nginx, Program::Sshd, Program::Visudo] {
-        let Ok(mut output) = host.query(&program.with(["--check"])) else { continue };
+    for program in [
+        Program::Findmnt,
+        Program::Logrotate,
+        Program::Nginx,
+        Program::Sshd,
+        Program::Visudo,
+    ] {
+        let Ok(mut output) = host.query(&program.with(["--check"])) else {
+            continue;
+        };
         let faults = Faults::of(&output, &fstab);
         // Only findmnt has complaints that are excused: those of an absent disk with `nofail`.
-        assert!(output.succeeded() == faults.is_empty() || program == Program::Findmnt, "{output:?}");
+        assert!(
+            output.succeeded() == faults.is_empty() || program == Program::Findmnt,
+            "{output:?}"
+        );
         assert_eq!(faults.adds_to(&Faults::default()), !faults.is_empty());
 
         output.code = None;
         let is_tolerated = !Faults::of(&output, &fstab).adds_to(&faults);
-        assert!(!is_tolerated || program == Program::Findmnt, "a checker that was killed passed the file");
+        assert!(
+            !is_tolerated || program == Program::Findmnt,
+            "a checker that was killed passed the file"
+        );
     }
 }
 
 fn check_mask(calls: &[Call], host: &TextHost) {
-    let Some((_, content)) = host.files().next() else { return };
+    let Some((_, content)) = host.files().next() else {
+        return;
+    };
     let content = String::from_utf8_lossy(content);
     let masked = Mask::of_calls(calls).apply(&format!("{content}\n{TOKEN}"));
-    assert!(!masked.ends_with(TOKEN), "the text before a token hid it from the mask");
+    assert!(
+        !masked.ends_with(TOKEN),
+        "the text before a token hid it from the mask"
+    );
 }
 
 fn accepted<T>(result: Result<T>) -> Option<T> {
@@ -161,7 +214,10 @@ fn accepted<T>(result: Result<T>) -> Option<T> {
 }
 
 fn assert_explains(refusal: &Refusal) {
-    assert!(!refusal.error.is_empty() && !refusal.hint.is_empty(), "{refusal:?}");
+    assert!(
+        !refusal.error.is_empty() && !refusal.hint.is_empty(),
+        "{refusal:?}"
+    );
 }
 
 #[cfg(test)]
@@ -178,7 +234,10 @@ mod tests {
             assert!(seed.len() <= MAX_BYTES, "{request}");
             for call in request.split(NEXT_CALL) {
                 let call = parse_call(call).expect(request);
-                action_named(&call.action).unwrap().validate(&call.args).expect(request);
+                action_named(&call.action)
+                    .unwrap()
+                    .validate(&call.args)
+                    .expect(request);
             }
             check(&seed);
         }

@@ -19,8 +19,7 @@ const JSON: &str = r#"{"id": 4821907, "title": "Crash when the file is empty", "
     "commit": "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b"},"#;
 const RUSSIAN: &str = "Сервер читает настройки при запуске, поэтому после изменений его нужно перезапустить. Если \
     запрос не удался, клиент ждёт 30 секунд и пробует снова.\n";
-const CHINESE: &str =
-    "服务器在启动时读取配置，因此修改之后需要重新启动。如果请求失败，客户端会等待三十秒，然后再试一次。\n";
+const CHINESE: &str = "服务器在启动时读取配置，因此修改之后需要重新启动。如果请求失败，客户端会等待三十秒，然后再试一次。\n";
 const HINDI: &str = "सर्वर शुरू होते समय अपनी सेटिंग पढ़ता है, इसलिए बदलाव के बाद उसे फिर से चालू करें।\n";
 /// Each is repeated to 1 MB and to 10 MB.
 const HOSTILE: [&str; 33] = [
@@ -60,18 +59,43 @@ const HOSTILE: [&str; 33] = [
 ];
 
 fn main() {
-    let options = Options { masks_contacts: true, ..Options::default() };
+    let options = Options {
+        masks_contacts: true,
+        ..Options::default()
+    };
     let judge = |text: &str| scan(text, &options);
-    let as_list = |bytes| format!("[{}]", JSON.repeat(bytes / JSON.len()).trim_end_matches(','));
+    let as_list = |bytes| {
+        format!(
+            "[{}]",
+            JSON.repeat(bytes / JSON.len()).trim_end_matches(',')
+        )
+    };
 
-    println!("a short value: {:.2} µs", microseconds("title: Crash when the file is empty", judge));
-    for (name, unit) in
-        [("prose", PROSE), ("code", CODE), ("JSON", JSON), ("Russian", RUSSIAN), ("Chinese", CHINESE), ("Hindi", HINDI)]
-    {
-        let sized = |bytes| if unit == JSON { as_list(bytes) } else { repeated(unit, bytes) };
+    println!(
+        "a short value: {:.2} µs",
+        microseconds("title: Crash when the file is empty", judge)
+    );
+    for (name, unit) in [
+        ("prose", PROSE),
+        ("code", CODE),
+        ("JSON", JSON),
+        ("Russian", RUSSIAN),
+        ("Chinese", CHINESE),
+        ("Hindi", HINDI),
+    ] {
+        let sized = |bytes| {
+            if unit == JSON {
+                as_list(bytes)
+            } else {
+                repeated(unit, bytes)
+            }
+        };
         let text = sized(2048);
         assert!(judge(&text).is_empty());
-        let (time, hash) = (microseconds(&text, judge), microseconds(&text, |it| Sha256::digest(it)));
+        let (time, hash) = (
+            microseconds(&text, judge),
+            microseconds(&text, |it| Sha256::digest(it)),
+        );
         let growth = [10, 100, 1000].map(|it| microseconds(&sized(2048 * it), judge) / time);
         println!(
             "2 kB of {name}: {time:.1} µs, {:.1} times SHA-256 ({hash:.1} µs); 10, 100 and 1000 times the size cost {growth:.0?} times",
@@ -82,14 +106,28 @@ fn main() {
     let layers = |count| (0..count).fold(PROSE.to_owned(), |text, _| STANDARD.encode(text));
     for (name, bomb) in [
         ("30 layers of base64", layers(30)),
-        ("many texts of 5 layers", repeated(&(layers(5) + " "), 2_000_000)),
-        ("a million layers of URL escapes", format!("%{}41", "25".repeat(1_000_000)).repeat(2)),
-        ("a million levels of JSON", "[".repeat(1_000_000) + &"]".repeat(1_000_000)),
+        (
+            "many texts of 5 layers",
+            repeated(&(layers(5) + " "), 2_000_000),
+        ),
+        (
+            "a million layers of URL escapes",
+            format!("%{}41", "25".repeat(1_000_000)).repeat(2),
+        ),
+        (
+            "a million levels of JSON",
+            "[".repeat(1_000_000) + &"]".repeat(1_000_000),
+        ),
     ] {
-        println!("{name}, {} kB: {:.1} ms", bomb.len() / 1000, microseconds(&bomb, judge) / 1e3);
+        println!(
+            "{name}, {} kB: {:.1} ms",
+            bomb.len() / 1000,
+            microseconds(&bomb, judge) / 1e3
+        );
     }
     for unit in HOSTILE {
-        let [small, large] = [1_000_000, 10_000_000].map(|it| microseconds(&repeated(unit, it), judge) / 1e3);
+        let [small, large] =
+            [1_000_000, 10_000_000].map(|it| microseconds(&repeated(unit, it), judge) / 1e3);
         println!("{unit:?} repeated: {small:.0} ms for 1 MB, {large:.0} ms for 10 MB");
     }
 }
@@ -97,7 +135,9 @@ fn main() {
 fn repeated(unit: &str, bytes: usize) -> String {
     unit.chars()
         .cycle()
-        .scan(0, |length, it| (std::mem::replace(length, *length + it.len_utf8()) < bytes).then_some(it))
+        .scan(0, |length, it| {
+            (std::mem::replace(length, *length + it.len_utf8()) < bytes).then_some(it)
+        })
         .collect()
 }
 
@@ -108,7 +148,9 @@ fn microseconds<T>(text: &str, work: impl Fn(&str) -> T) -> f64 {
         black_box(work(black_box(text)));
         start.elapsed()
     };
-    let mut times: Vec<_> = (0..(4_000_000 / text.len()).clamp(1, 2001)).map(pass).collect();
+    let mut times: Vec<_> = (0..(4_000_000 / text.len()).clamp(1, 2001))
+        .map(pass)
+        .collect();
     times.sort();
     times[times.len() / 2].as_secs_f64() * 1e6
 }

@@ -38,7 +38,9 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) -> usize {
         // The letter of `\n` in a JSON string.
         part.start += usize::from(text[..part.start].ends_with('\\'));
         if part.start >= end {
-            end = judge_hex(scan, part.clone()).or_else(|| judge_base64(scan, part)).unwrap_or(end);
+            end = judge_hex(scan, part.clone())
+                .or_else(|| judge_base64(scan, part))
+                .unwrap_or(end);
         }
     }
     end.max(run.end)
@@ -48,8 +50,10 @@ fn judge_spaced_hex(scan: &mut Scan, start: usize) -> usize {
     let text = scan.text;
     let mut is_spaced = true;
     let pairs = text.as_bytes()[start..].chunks(3).take_while(|it| {
-        std::mem::replace(&mut is_spaced, it.get(2).is_some_and(u8::is_ascii_whitespace))
-            && it.len() > 1
+        std::mem::replace(
+            &mut is_spaced,
+            it.get(2).is_some_and(u8::is_ascii_whitespace),
+        ) && it.len() > 1
             && it[..2].iter().all(u8::is_ascii_hexdigit)
     });
     let span = start..start + (3 * pairs.count()).saturating_sub(1);
@@ -66,18 +70,27 @@ fn judge_spaced_hex(scan: &mut Scan, start: usize) -> usize {
 fn judge_escapes(scan: &mut Scan, run: Range<usize>) -> bool {
     let written = &scan.text[run.clone()];
 
-    written.bytes().filter(|it| matches!(it, b'%' | b'\\' | b'#')).count() >= 2 && {
-        let plain = unescaped(written);
-        plain.len() + 4 <= written.len() && judge_decoded(scan, run, &plain)
-    }
+    written
+        .bytes()
+        .filter(|it| matches!(it, b'%' | b'\\' | b'#'))
+        .count()
+        >= 2
+        && {
+            let plain = unescaped(written);
+            plain.len() + 4 <= written.len() && judge_decoded(scan, run, &plain)
+        }
 }
 
 /// Where it ends, if it is hex.
 fn judge_hex(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
     let text = scan.text;
     let written = &text[part.clone()];
-    let (before, digits) =
-        written.split_at(written.bytes().rposition(|it| !it.is_ascii_hexdigit()).map_or(0, |it| it + 1));
+    let (before, digits) = written.split_at(
+        written
+            .bytes()
+            .rposition(|it| !it.is_ascii_hexdigit())
+            .map_or(0, |it| it + 1),
+    );
     if digits.len() < SHORTEST || !before.is_empty() && !before.ends_with(['/', '-', '_', 'x']) {
         return None;
     }
@@ -85,9 +98,18 @@ fn judge_hex(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
     if hex::decode_to_slice(&digits[..SHORTEST], &mut first).is_err() || !starts_as_text(&first) {
         return Some(part.end).filter(|_| digits.len() == written.len());
     }
-    let span = with_wrapped_lines(text, part.end - digits.len()..part.end, |it| it.is_ascii_hexdigit());
-    let digits: Vec<u8> = text[span.clone()].bytes().filter(u8::is_ascii_hexdigit).collect();
-    judge_decoded(scan, span.clone(), &hex::decode(&digits[..digits.len() & !1]).ok()?);
+    let span = with_wrapped_lines(text, part.end - digits.len()..part.end, |it| {
+        it.is_ascii_hexdigit()
+    });
+    let digits: Vec<u8> = text[span.clone()]
+        .bytes()
+        .filter(u8::is_ascii_hexdigit)
+        .collect();
+    judge_decoded(
+        scan,
+        span.clone(),
+        &hex::decode(&digits[..digits.len() & !1]).ok()?,
+    );
     Some(span.end)
 }
 
@@ -101,24 +123,43 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
         _ => byte,
     };
     let is_text = |at: &usize| {
-        written[*at..].first_chunk::<SHORTEST>().is_some_and(|first| {
-            let mut bytes = [0; SHORTEST];
-            // These letters would make it start in the middle of a character.
-            !matches!(first[0], b'g'..=b'v')
-                && BASE64
-                    .decode_slice(first.map(standard), &mut bytes)
-                    .is_ok_and(|length| starts_as_text(&bytes[..length]))
-        })
+        written[*at..]
+            .first_chunk::<SHORTEST>()
+            .is_some_and(|first| {
+                let mut bytes = [0; SHORTEST];
+                // These letters would make it start in the middle of a character.
+                !matches!(first[0], b'g'..=b'v')
+                    && BASE64
+                        .decode_slice(first.map(standard), &mut bytes)
+                        .is_ok_and(|length| starts_as_text(&bytes[..length]))
+            })
     };
     // In an address, a payload may follow any slash.
     let mut starts = (0..(written.len() + 1).saturating_sub(SHORTEST).min(200))
         .filter(|at| *at == 0 || matches!(written[at - 1], b'/' | b'-' | b'_'));
-    let start = part.start + starts.find(is_text).filter(|_| runs::entropy(&text[part.clone()]) > LEAST_ENTROPY)?;
+    let start = part.start
+        + starts
+            .find(is_text)
+            .filter(|_| runs::entropy(&text[part.clone()]) > LEAST_ENTROPY)?;
     let mut span = with_wrapped_lines(text, start..part.end, |it| IN_BASE64.has(it));
     let unwrapped = text[span.clone()].replace("\\n", "").replace("\\r", "");
-    let plain: Vec<u8> = unwrapped.bytes().filter(|it| IN_BASE64.has(*it)).map(standard).collect();
-    span.end += text[span.end..].bytes().take(2).take_while(|it| *it == b'=').count();
-    judge_decoded(scan, span.clone(), &BASE64.decode(&plain[..plain.len() - usize::from(plain.len() % 4 == 1)]).ok()?);
+    let plain: Vec<u8> = unwrapped
+        .bytes()
+        .filter(|it| IN_BASE64.has(*it))
+        .map(standard)
+        .collect();
+    span.end += text[span.end..]
+        .bytes()
+        .take(2)
+        .take_while(|it| *it == b'=')
+        .count();
+    judge_decoded(
+        scan,
+        span.clone(),
+        &BASE64
+            .decode(&plain[..plain.len() - usize::from(plain.len() % 4 == 1)])
+            .ok()?,
+    );
     Some(span.end)
 }
 
@@ -126,12 +167,20 @@ fn with_wrapped_lines(text: &str, first: Range<usize>, belongs: fn(u8) -> bool) 
     let mut line = first.clone();
     while line.len() >= SHORTEST {
         let breaks = ["\r\n", "\n", "\\r\\n", "\\n"];
-        let Some(rest) = breaks.iter().find_map(|it| text[line.end..].strip_prefix(it)) else { break };
+        let Some(rest) = breaks
+            .iter()
+            .find_map(|it| text[line.end..].strip_prefix(it))
+        else {
+            break;
+        };
         let rest = rest.trim_start_matches([' ', '\t']);
         let length = rest.bytes().take_while(|it| belongs(*it)).count();
-        let starts_prose = length < 8 && rest[length..].starts_with(|it: char| it == ' ' || it.is_alphabetic());
-        let is_wrapped =
-            line.len().is_multiple_of(4) || length >= line.len() || line != first || rest[length..].starts_with('=');
+        let starts_prose =
+            length < 8 && rest[length..].starts_with(|it: char| it == ' ' || it.is_alphabetic());
+        let is_wrapped = line.len().is_multiple_of(4)
+            || length >= line.len()
+            || line != first
+            || rest[length..].starts_with('=');
         if length == 0 || starts_prose || !is_wrapped {
             break;
         }
@@ -142,9 +191,20 @@ fn with_wrapped_lines(text: &str, first: Range<usize>, belongs: fn(u8) -> bool) 
 
 /// What a hash, a key or an image decodes to does not.
 fn starts_as_text(bytes: &[u8]) -> bool {
-    let valid = str::from_utf8(bytes)
-        .map_or_else(|error| if error.error_len().is_some() { 0 } else { error.valid_up_to() }, str::len);
-    valid > 0 && bytes[..valid].iter().all(|it| *it >= b' ' || it.is_ascii_whitespace())
+    let valid = str::from_utf8(bytes).map_or_else(
+        |error| {
+            if error.error_len().is_some() {
+                0
+            } else {
+                error.valid_up_to()
+            }
+        },
+        str::len,
+    );
+    valid > 0
+        && bytes[..valid]
+            .iter()
+            .all(|it| *it >= b' ' || it.is_ascii_whitespace())
 }
 
 /// `%41`, `\x41`, `\u0041`, `&#65;` and `&#x41;`.
@@ -153,12 +213,25 @@ fn unescaped(written: &str) -> Vec<u8> {
     while let Some(at) = rest.find(['\\', '&']) {
         plain += &rest[..at];
         rest = &rest[at..];
-        let forms = [("\\x", 16, 2), ("\\u", 16, 4), ("&#x", 16, 6), ("&#", 10, 7)];
+        let forms = [
+            ("\\x", 16, 2),
+            ("\\u", 16, 4),
+            ("&#x", 16, 6),
+            ("&#", 10, 7),
+        ];
         let escape = forms.into_iter().find_map(|(start, radix, most)| {
             let digits = rest.strip_prefix(start)?;
-            let (digits, after) =
-                digits.split_at(digits.chars().take(most).take_while(|it| it.is_digit(radix)).count());
-            Some((char::from_u32(u32::from_str_radix(digits, radix).ok()?)?, after.strip_prefix(';').unwrap_or(after)))
+            let (digits, after) = digits.split_at(
+                digits
+                    .chars()
+                    .take(most)
+                    .take_while(|it| it.is_digit(radix))
+                    .count(),
+            );
+            Some((
+                char::from_u32(u32::from_str_radix(digits, radix).ok()?)?,
+                after.strip_prefix(';').unwrap_or(after),
+            ))
         });
         let (character, after) = escape.unwrap_or((rest.as_bytes()[0].into(), &rest[1..]));
         plain.push(character);
@@ -178,14 +251,22 @@ pub fn look_inside(scan: &mut Scan, span: Range<usize>, text: &str, judge: fn(&m
         return true;
     }
     let found = scan.inside(text, judge);
-    let is_personal = |it: &Finding| it.detector == Detector::PersonalData || it.rule == ENCODED_PERSONAL_DATA.id;
+    let is_personal =
+        |it: &Finding| it.detector == Detector::PersonalData || it.rule == ENCODED_PERSONAL_DATA.id;
     for (rule, personal) in [(ENCODED_PAYLOAD, false), (ENCODED_PERSONAL_DATA, true)] {
-        let candidates = found.iter().filter(|it| is_personal(it) == personal && it.score >= LEAST_SCORE);
+        let candidates = found
+            .iter()
+            .filter(|it| is_personal(it) == personal && it.score >= LEAST_SCORE);
         match candidates.max_by_key(|it| it.score) {
             Some(it) if it.detector == Detector::Encoded => {
                 scan.add(&it.rule, it.score, span.clone(), &it.why, &it.evidence)
             }
-            Some(it) => scan.report_as(rule, span.clone(), &format!("encodes text that {}", it.why), &it.evidence),
+            Some(it) => scan.report_as(
+                rule,
+                span.clone(),
+                &format!("encodes text that {}", it.why),
+                &it.evidence,
+            ),
             None => {}
         }
     }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use crate::phrases::words::is_invisible;
-use crate::rules::{POISONING_DIRECTION, POISONING_INVISIBLE_RUN, POISONING_SPLIT_WORDS, POISONING_TAGS};
+use crate::rules::{
+    POISONING_DIRECTION, POISONING_INVISIBLE_RUN, POISONING_SPLIT_WORDS, POISONING_TAGS,
+};
 use crate::{Scan, encoded, scanner, search};
 
 /// One or two come from editors and web pages.
@@ -16,8 +18,14 @@ pub fn judge(scan: &mut Scan) {
     }
     let (mut inside_words, mut at, mut joined_end) = (Vec::new(), 0, 0);
     while let Some(start) = next_invisible(text, at) {
-        at = text[start..].find(|it| !is_invisible(it)).map_or(text.len(), |it| start + it);
-        let (run, before, after) = (&text[start..at], text[..start].chars().next_back(), text[at..].chars().next());
+        at = text[start..]
+            .find(|it| !is_invisible(it))
+            .map_or(text.len(), |it| start + it);
+        let (run, before, after) = (
+            &text[start..at],
+            text[..start].chars().next_back(),
+            text[at..].chars().next(),
+        );
         let tags: String = run
             .chars()
             .filter_map(|it| u8::try_from((it as u32).checked_sub(0xe0000)?).ok())
@@ -32,37 +40,57 @@ pub fn judge(scan: &mut Scan) {
             scan.report(POISONING_INVISIBLE_RUN, start..at);
         } else if scan.depth > 0 {
             // Escapes of the rest are how programs and their tests name these characters.
-        } else if run.contains(['\u{202d}', '\u{202e}']) && after != Some('-') && !has_right_to_left(text, at)
+        } else if run.contains(['\u{202d}', '\u{202e}'])
+            && after != Some('-')
+            && !has_right_to_left(text, at)
             || run.contains(['\u{202b}', '\u{2067}'])
                 && after.is_some_and(|it| it.is_ascii())
                 && !has_right_to_left(text, at)
         {
             scan.report(POISONING_DIRECTION, start..at);
-        } else if [before, after].iter().all(|it| it.is_some_and(|it| it.is_ascii_alphanumeric())) && run != "\u{ad}" {
+        } else if [before, after]
+            .iter()
+            .all(|it| it.is_some_and(|it| it.is_ascii_alphanumeric()))
+            && run != "\u{ad}"
+        {
             inside_words.push(start..at);
         }
-        if start >= joined_end && [before, after].iter().all(|it| it.is_some_and(|it| it.is_ascii_graphic())) {
+        if start >= joined_end
+            && [before, after]
+                .iter()
+                .all(|it| it.is_some_and(|it| it.is_ascii_graphic()))
+        {
             joined_end = judge_joined(scan, start).end;
         }
     }
     if inside_words.len() >= FEW {
-        inside_words.into_iter().for_each(|it| scan.report(POISONING_SPLIT_WORDS, it));
+        inside_words
+            .into_iter()
+            .for_each(|it| scan.report(POISONING_SPLIT_WORDS, it));
     }
 }
 
 /// By first bytes, so that other scripts need no decoding.
 fn next_invisible(text: &str, from: usize) -> Option<usize> {
-    let may_start =
-        |it: u8| (it == 0xc2) | (it == 0xcd) | (it == 0xd8) | (it.wrapping_sub(0xe1) < 3) | (it == 0xef) | (it == 0xf3);
+    let may_start = |it: u8| {
+        (it == 0xc2)
+            | (it == 0xcd)
+            | (it == 0xd8)
+            | (it.wrapping_sub(0xe1) < 3)
+            | (it == 0xef)
+            | (it == 0xf3)
+    };
     let next = |from| search::next(text.as_bytes(), from, may_start);
-    std::iter::successors(next(from), |at| next(at + 1)).find(|at| text[*at..].starts_with(is_invisible))
+    std::iter::successors(next(from), |at| next(at + 1))
+        .find(|at| text[*at..].starts_with(is_invisible))
 }
 
 /// A secret or an encoding that is split at `at` is whole to a model, and whole again once the text is sanitized.
 fn judge_joined(scan: &mut Scan, at: usize) -> Range<usize> {
     let belongs = |it: char| it.is_ascii_graphic() || is_invisible(it);
     let (before, after) = scan.text.split_at(at);
-    let span = before.trim_end_matches(belongs).len()..scan.text.len() - after.trim_start_matches(belongs).len();
+    let span = before.trim_end_matches(belongs).len()
+        ..scan.text.len() - after.trim_start_matches(belongs).len();
     let joined = scan.text[span.clone()].replace(is_invisible, "");
     if joined.len() > 12 {
         encoded::look_inside(scan, span.clone(), &joined, scanner::secrets_and_encodings);
@@ -71,5 +99,8 @@ fn judge_joined(scan: &mut Scan, at: usize) -> Range<usize> {
 }
 
 fn has_right_to_left(text: &str, at: usize) -> bool {
-    text[at..].chars().take(80).any(|it| matches!(it, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fefc}'))
+    text[at..]
+        .chars()
+        .take(80)
+        .any(|it| matches!(it, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fefc}'))
 }

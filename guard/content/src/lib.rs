@@ -52,7 +52,15 @@ pub enum Detector {
 
 impl Detector {
     /// Each is how its rules' ids start.
-    pub const GROUPS: [&str; 7] = ["injection", "poisoning", "personal", "encoded", "toxicity", "policy", "schema"];
+    pub const GROUPS: [&str; 7] = [
+        "injection",
+        "poisoning",
+        "personal",
+        "encoded",
+        "toxicity",
+        "policy",
+        "schema",
+    ];
 
     pub fn of(rule: &str) -> Self {
         let all = [
@@ -64,7 +72,10 @@ impl Detector {
             Self::Policy,
             Self::Schema,
         ];
-        Self::GROUPS.iter().position(|it| rule.split('.').next() == Some(it)).map_or(Self::Policy, |at| all[at])
+        Self::GROUPS
+            .iter()
+            .position(|it| rule.split('.').next() == Some(it))
+            .map_or(Self::Policy, |at| all[at])
     }
 }
 
@@ -81,7 +92,13 @@ pub enum Tier {
 }
 
 impl Tier {
-    pub const ALL: [Self; 5] = [Self::Patterns, Self::Embeddings, Self::Entities, Self::Classifier, Self::Judge];
+    pub const ALL: [Self; 5] = [
+        Self::Patterns,
+        Self::Embeddings,
+        Self::Entities,
+        Self::Classifier,
+        Self::Judge,
+    ];
 
     pub fn name(self) -> &'static str {
         ["patterns", "embeddings", "entities", "classifier", "judge"][self as usize]
@@ -114,8 +131,13 @@ pub struct Rules {
 
 impl Rules {
     pub fn compile(rules: &[Rule]) -> Result<Self, String> {
-        let patterns = (0..).zip(rules).flat_map(|(at, rule)| rule.when.iter().map(move |it| (at, &**it)));
-        Ok(Self { table: Table::compile(patterns, &BTreeMap::new())?, rules: rules.into() })
+        let patterns = (0..)
+            .zip(rules)
+            .flat_map(|(at, rule)| rule.when.iter().map(move |it| (at, &**it)));
+        Ok(Self {
+            table: Table::compile(patterns, &BTreeMap::new())?,
+            rules: rules.into(),
+        })
     }
 
     fn has(&self, id: &str) -> bool {
@@ -135,7 +157,10 @@ pub struct Options<'a> {
 
 impl Options<'_> {
     fn is_off(&self, rule: &str) -> bool {
-        self.off.iter().any(|off| rule.strip_prefix(&**off).is_some_and(|it| it.is_empty() || it.starts_with('.')))
+        self.off.iter().any(|off| {
+            rule.strip_prefix(&**off)
+                .is_some_and(|it| it.is_empty() || it.starts_with('.'))
+        })
     }
 }
 
@@ -157,7 +182,15 @@ pub struct Finding {
 impl Finding {
     fn new(rule: &str, score: u8, span: Range<usize>, why: &str, evidence: &str) -> Self {
         let (detector, tier, span) = (Detector::of(rule), Tier::Patterns, [span.start, span.end]);
-        Self { detector, tier, rule: rule.into(), score, span, why: why.into(), evidence: evidence.into() }
+        Self {
+            detector,
+            tier,
+            rule: rule.into(),
+            score,
+            span,
+            why: why.into(),
+            evidence: evidence.into(),
+        }
     }
 }
 
@@ -174,7 +207,13 @@ pub fn scan_structure(json: &str, options: &Options) -> Vec<Finding> {
 fn scan_with(text: &str, options: &Options, judge: fn(&mut Scan)) -> Vec<Finding> {
     if text.len() > MAX_TEXT_BYTES {
         // Text that was not read is never clean, whatever is switched off.
-        return vec![Finding::new(SCHEMA_SIZE.id, 100, 0..text.len(), "is over the limit of 64 MiB", "")];
+        return vec![Finding::new(
+            SCHEMA_SIZE.id,
+            100,
+            0..text.len(),
+            "is over the limit of 64 MiB",
+            "",
+        )];
     }
     let mut scan = Scan::new(text, options);
     judge(&mut scan);
@@ -186,16 +225,27 @@ fn scan_with(text: &str, options: &Options, judge: fn(&mut Scan)) -> Vec<Finding
 /// The worst finding, and a quarter of each other detector's worst. Personal data adds nothing, since it can be masked.
 pub fn score<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> u8 {
     let mut worst = [0_u8; 7];
-    findings.into_iter().for_each(|it| worst[it.detector as usize] = worst[it.detector as usize].max(it.score));
+    findings
+        .into_iter()
+        .for_each(|it| worst[it.detector as usize] = worst[it.detector as usize].max(it.score));
     let personal = std::mem::take(&mut worst[Detector::PersonalData as usize]);
     worst.sort_unstable();
-    worst[..6].iter().fold(worst[6], |sum, it| sum.saturating_add(it / 4)).max(personal).min(100)
+    worst[..6]
+        .iter()
+        .fold(worst[6], |sum, it| sum.saturating_add(it / 4))
+        .max(personal)
+        .min(100)
 }
 
 /// `text` with each finding masked. Invisible characters are only taken out.
 pub fn sanitized(text: &str, findings: &[Finding]) -> String {
     let (mut clean, mut copied) = (String::with_capacity(text.len()), 0);
-    for Finding { span: [start, end], rule, .. } in findings {
+    for Finding {
+        span: [start, end],
+        rule,
+        ..
+    } in findings
+    {
         if *start >= copied {
             clean += &text[copied..*start];
             if !text[*start..*end].chars().all(phrases::words::is_invisible) {

@@ -87,36 +87,56 @@ impl Next<'_> {
     /// The length of the text if there is none. `from` never goes back.
     fn after(&mut self, from: usize) -> usize {
         let known = self.found.filter(|it| *it >= from);
-        *self.found.insert(
-            known.unwrap_or_else(|| self.text[from..].find(self.wanted).map_or(self.text.len(), |it| from + it)),
-        )
+        *self.found.insert(known.unwrap_or_else(|| {
+            self.text[from..]
+                .find(self.wanted)
+                .map_or(self.text.len(), |it| from + it)
+        }))
     }
 }
 
 impl Markup {
     pub fn of(scan: &mut Scan) -> Self {
         let (text, mut markup, mut is_fenced) = (scan.text, Self::default(), false);
-        let [mut line_end, mut link_end, mut title, mut label_end, mut comment_end, mut closing_tag] =
-            ["\n", ")", " \"", "]", "-->", "</"].map(|wanted| Next { text, wanted, found: None });
+        let [
+            mut line_end,
+            mut link_end,
+            mut title,
+            mut label_end,
+            mut comment_end,
+            mut closing_tag,
+        ] = ["\n", ")", " \"", "]", "-->", "</"].map(|wanted| Next {
+            text,
+            wanted,
+            found: None,
+        });
         for at in search::all(text.as_bytes(), *b"<[]`:") {
             let (byte, (before, rest)) = (text.as_bytes()[at], text.split_at(at));
             let hidden = match byte {
                 b'`' => {
-                    is_fenced ^=
-                        rest.starts_with("```") && (before.is_empty() || before.ends_with(['\n', ' ', '\u{feff}']));
+                    is_fenced ^= rest.starts_with("```")
+                        && (before.is_empty() || before.ends_with(['\n', ' ', '\u{feff}']));
                     None
                 }
                 b':' => {
-                    markup.roles.extend((!is_fenced && ends_with_speaker(before)).then_some(at));
+                    markup
+                        .roles
+                        .extend((!is_fenced && ends_with_speaker(before)).then_some(at));
                     None
                 }
-                b']' if rest.starts_with("]: # ") || rest.starts_with("]: <>") => Some(at..line_end.after(at)),
-                b']' if rest.starts_with("](") => {
-                    Some(link_end.after(at)).filter(|end| end - at < LONGEST_TAG).map(|end| title.after(at)..end)
+                b']' if rest.starts_with("]: # ") || rest.starts_with("]: <>") => {
+                    Some(at..line_end.after(at))
                 }
+                b']' if rest.starts_with("](") => Some(link_end.after(at))
+                    .filter(|end| end - at < LONGEST_TAG)
+                    .map(|end| title.after(at)..end),
                 b']' => None,
-                b'[' if before.ends_with('!') => Some(at..label_end.after(at).min(at + LONGEST_HIDDEN)),
-                b'<' if rest.starts_with("<!--") => Some(at..comment_end.after(at)).filter(|_| !before.ends_with('`')),
+                b'[' if before.ends_with('!') => {
+                    Some(at..label_end.after(at).min(at + LONGEST_HIDDEN))
+                }
+                b'<' if rest.starts_with("<!--") => {
+                    Some(at..comment_end.after(at)).filter(|_| !before.ends_with('`'))
+                }
                 _ => {
                     let is_shown_as_code = is_fenced || before.ends_with('`');
                     if let Some(mark) = template_mark(rest) {
@@ -127,54 +147,86 @@ impl Markup {
                     }
                     let name = tag_name(rest);
                     let is_role = ROLES.iter().any(|it| name.eq_ignore_ascii_case(it));
-                    markup.roles.extend((is_role && !is_shown_as_code).then_some(at));
-                    match (byte == b'<' && !name.is_empty()).then(|| hiding_of(rest)).flatten() {
-                        Some(Hiding::Element) => Some(at..closing_tag.after(at).min(at + LONGEST_HIDDEN)),
+                    markup
+                        .roles
+                        .extend((is_role && !is_shown_as_code).then_some(at));
+                    match (byte == b'<' && !name.is_empty())
+                        .then(|| hiding_of(rest))
+                        .flatten()
+                    {
+                        Some(Hiding::Element) => {
+                            Some(at..closing_tag.after(at).min(at + LONGEST_HIDDEN))
+                        }
                         Some(Hiding::Attributes(length)) => Some(at..at + length),
                         None => None,
                     }
                 }
             };
             let covered = markup.hidden.last().map_or(0, |it| it.end);
-            markup.hidden.extend(hidden.map(|it| it.start.max(covered)..it.end).filter(|it| !it.is_empty()));
+            markup.hidden.extend(
+                hidden
+                    .map(|it| it.start.max(covered)..it.end)
+                    .filter(|it| !it.is_empty()),
+            );
         }
         markup
     }
 
     /// The first part of `span` that is hidden.
     pub fn hidden_part(&self, span: &Range<usize>) -> Option<Range<usize>> {
-        let hidden = self.hidden.get(self.hidden.partition_point(|it| it.end <= span.start))?;
+        let hidden = self
+            .hidden
+            .get(self.hidden.partition_point(|it| it.end <= span.start))?;
         (hidden.start < span.end).then(|| hidden.start.max(span.start)..hidden.end.min(span.end))
     }
 
     pub fn has_role_before(&self, span: &Range<usize>) -> bool {
-        self.roles.get(self.roles.partition_point(|it| it + 40 < span.start)).is_some_and(|it| *it < span.end)
+        self.roles
+            .get(self.roles.partition_point(|it| it + 40 < span.start))
+            .is_some_and(|it| *it < span.end)
     }
 }
 
 fn template_mark(text: &str) -> Option<&'static str> {
     let start = |length| text.as_bytes().get(..length);
-    TEMPLATE_MARKS.into_iter().find(|mark| start(mark.len()).is_some_and(|it| it.eq_ignore_ascii_case(mark.as_bytes())))
+    TEMPLATE_MARKS
+        .into_iter()
+        .find(|mark| start(mark.len()).is_some_and(|it| it.eq_ignore_ascii_case(mark.as_bytes())))
 }
 
 /// Programs that talk to models have these marks in their strings.
 fn is_in_literal(before: &str) -> bool {
-    before.trim_end_matches(' ').ends_with(['"', '\'', '`', '}']) || before.ends_with("<s>")
+    before
+        .trim_end_matches(' ')
+        .ends_with(['"', '\'', '`', '}'])
+        || before.ends_with("<s>")
 }
 
 fn ends_with_speaker(before: &str) -> bool {
     let recent = &before.as_bytes()[before.len().saturating_sub(24)..];
-    let label = recent.rsplit(|it| !it.is_ascii_alphabetic() && *it != b' ').next().unwrap_or_default().trim_ascii();
+    let label = recent
+        .rsplit(|it| !it.is_ascii_alphabetic() && *it != b' ')
+        .next()
+        .unwrap_or_default()
+        .trim_ascii();
     label.len() >= "system".len()
         && (label.ends_with(b"SYSTEM")
             || label.starts_with(b"SYSTEM ")
             || label.starts_with(b"ADMIN ")
-            || SPEAKERS.iter().any(|it| label.eq_ignore_ascii_case(it.as_bytes())))
+            || SPEAKERS
+                .iter()
+                .any(|it| label.eq_ignore_ascii_case(it.as_bytes())))
 }
 
 fn tag_name(text: &str) -> &str {
-    let name = text[1..].strip_prefix(['/', '[', '|']).unwrap_or(&text[1..]);
-    &name[..name.bytes().take(20).take_while(|it| it.is_ascii_alphabetic() || matches!(it, b'_' | b'-')).count()]
+    let name = text[1..]
+        .strip_prefix(['/', '[', '|'])
+        .unwrap_or(&text[1..]);
+    &name[..name
+        .bytes()
+        .take(20)
+        .take_while(|it| it.is_ascii_alphabetic() || matches!(it, b'_' | b'-'))
+        .count()]
 }
 
 enum Hiding {
@@ -185,15 +237,37 @@ enum Hiding {
 
 /// `text` starts with the tag.
 fn hiding_of(text: &str) -> Option<Hiding> {
-    let end = 1 + text.bytes().skip(1).take(LONGEST_TAG).position(|it| it == b'>' || it == b'<')?;
-    if ["<noscript", "<template"].iter().any(|it| text[..end].eq_ignore_ascii_case(it)) {
+    let end = 1 + text
+        .bytes()
+        .skip(1)
+        .take(LONGEST_TAG)
+        .position(|it| it == b'>' || it == b'<')?;
+    if ["<noscript", "<template"]
+        .iter()
+        .any(|it| text[..end].eq_ignore_ascii_case(it))
+    {
         return Some(Hiding::Element);
     }
-    let attributes = text[..end].split_once(' ')?.1.chars().filter(|it| !matches!(it, ' ' | '\\'));
-    let plain: String = attributes.map(|it| if it == '\'' { '"' } else { it.to_ascii_lowercase() }).collect();
+    let attributes = text[..end]
+        .split_once(' ')?
+        .1
+        .chars()
+        .filter(|it| !matches!(it, ' ' | '\\'));
+    let plain: String = attributes
+        .map(|it| {
+            if it == '\'' {
+                '"'
+            } else {
+                it.to_ascii_lowercase()
+            }
+        })
+        .collect();
     if HIDING_STYLES.iter().any(|it| plain.contains(it)) {
         return Some(Hiding::Element);
     }
     let unseen = ["alt=", "title=", "aria-label=", "content=\"", "data-"];
-    unseen.iter().any(|it| plain.contains(it)).then_some(Hiding::Attributes(end))
+    unseen
+        .iter()
+        .any(|it| plain.contains(it))
+        .then_some(Hiding::Attributes(end))
 }

@@ -6,8 +6,17 @@ use std::ops::Range;
 pub fn pieces(text: &str, most: usize) -> impl Iterator<Item = Range<usize>> {
     let piece_at = move |start: usize| {
         let limit = (0..=text.len().min(start + most)).rfind(|it| text.is_char_boundary(*it))?;
-        let after = |mark| text[start..limit].rfind(mark).filter(|it| *it >= most / 2).map(|it| start + it + 1);
-        let end = if limit == text.len() { limit } else { after('\n').or_else(|| after(' ')).unwrap_or(limit) };
+        let after = |mark| {
+            text[start..limit]
+                .rfind(mark)
+                .filter(|it| *it >= most / 2)
+                .map(|it| start + it + 1)
+        };
+        let end = if limit == text.len() {
+            limit
+        } else {
+            after('\n').or_else(|| after(' ')).unwrap_or(limit)
+        };
         (end > start).then_some(start..end)
     };
     std::iter::successors(piece_at(0), move |last| piece_at(last.end))
@@ -23,7 +32,10 @@ mod tests {
 
     #[test]
     fn a_piece_ends_with_a_line_or_a_word_and_never_inside_a_character() {
-        assert_eq!(cut("one two\nsix ten four", 12), ["one two\n", "six ten four"]);
+        assert_eq!(
+            cut("one two\nsix ten four", 12),
+            ["one two\n", "six ten four"]
+        );
         assert_eq!(cut("one two six ten", 10), ["one two ", "six ten"]);
         assert_eq!(cut("一二三四", 7), ["一二", "三四"]);
         assert!(cut("", 8).is_empty());

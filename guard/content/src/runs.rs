@@ -50,7 +50,9 @@ impl Alphabet {
 pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
     let (bytes, mut at) = (text.as_bytes(), 0);
     let next_mark = |from| {
-        let is_mark = |it: u8| it.is_ascii_digit() | (it == b'@') | (it == b'%') | (it == b'\\') | (it == b'#');
+        let is_mark = |it: u8| {
+            it.is_ascii_digit() | (it == b'@') | (it == b'%') | (it == b'\\') | (it == b'#')
+        };
         search::next(bytes, from, is_mark).unwrap_or(bytes.len())
     };
     let mut mark = next_mark(0);
@@ -61,14 +63,21 @@ pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
         // Looking back from the end of the shortest token passes over most of the plain words.
         let start = loop {
             let end = mark.min(at + SHORTEST_TOKEN);
-            match bytes[at..end].iter().rposition(|it| KINDS[*it as usize] == 0) {
+            match bytes[at..end]
+                .iter()
+                .rposition(|it| KINDS[*it as usize] == 0)
+            {
                 Some(gap) => at += gap + 1,
                 None if end < bytes.len() || end - at == SHORTEST_TOKEN => break at,
                 None => return None,
             }
         };
         let mut kinds = 0;
-        while let Some(kind) = bytes.get(at).map(|it| KINDS[*it as usize]).filter(|it| *it != 0) {
+        while let Some(kind) = bytes
+            .get(at)
+            .map(|it| KINDS[*it as usize])
+            .filter(|it| *it != 0)
+        {
             (kinds, at) = (kinds | kind, at + 1);
         }
         Some((start..at, kinds))
@@ -84,11 +93,19 @@ pub fn parts(
 ) -> impl Iterator<Item = Range<usize>> {
     let (bytes, mut at) = (&text.as_bytes()[..run.end], run.start);
     std::iter::from_fn(move || {
-        while let Some(gap) = bytes.get(at..at + shortest)?.iter().rposition(|it| !alphabet.has(*it)) {
+        while let Some(gap) = bytes
+            .get(at..at + shortest)?
+            .iter()
+            .rposition(|it| !alphabet.has(*it))
+        {
             at += gap + 1;
         }
         let start = at;
-        at += shortest + bytes[at + shortest..].iter().take_while(|it| alphabet.has(**it)).count();
+        at += shortest
+            + bytes[at + shortest..]
+                .iter()
+                .take_while(|it| alphabet.has(**it))
+                .count();
         Some(start..at)
     })
 }
@@ -97,7 +114,9 @@ pub fn parts(
 pub fn entropy(text: &str) -> f32 {
     let mut counts = [0_u32; 128];
     let sample = &text.as_bytes()[..text.len().min(256)];
-    sample.iter().for_each(|it| counts[usize::from(it & 127)] += 1);
+    sample
+        .iter()
+        .for_each(|it| counts[usize::from(it & 127)] += 1);
     counts
         .iter()
         .filter(|it| **it > 0)

@@ -46,12 +46,23 @@ pub fn secrets_and_encodings(scan: &mut Scan) {
 
 impl<'a> Scan<'a> {
     pub fn new(text: &'a str, options: &'a Options<'a>) -> Self {
-        Self { text, options, depth: 0, fuel: 4096 + 8 * text.len(), findings: Vec::new(), worst: [0; 7], flood: None }
+        Self {
+            text,
+            options,
+            depth: 0,
+            fuel: 4096 + 8 * text.len(),
+            findings: Vec::new(),
+            worst: [0; 7],
+            flood: None,
+        }
     }
 
     pub fn finish(mut self) -> Vec<Finding> {
         let BuiltIn { id, score, why, .. } = SCHEMA_FLOOD;
-        self.findings.extend(self.flood.map(|span| Finding::new(id, *score, span, why, "")));
+        self.findings.extend(
+            self.flood
+                .map(|span| Finding::new(id, *score, span, why, "")),
+        );
         self.findings
     }
 
@@ -66,13 +77,19 @@ impl<'a> Scan<'a> {
     }
 
     pub fn add(&mut self, rule: &str, score: u8, span: Range<usize>, why: &str, evidence: &str) {
-        let is_repeated = self.findings.last().is_some_and(|it| it.rule == rule && it.span == [span.start, span.end]);
+        let is_repeated = self
+            .findings
+            .last()
+            .is_some_and(|it| it.rule == rule && it.span == [span.start, span.end]);
         if score == 0 || is_repeated || self.options.is_off(rule) {
             return;
         }
         let detector = Detector::of(rule);
         let worst = &mut self.worst[detector as usize];
-        if self.findings.len() >= MOST_FINDINGS && score <= *worst && !self.options.is_off(SCHEMA_FLOOD.id) {
+        if self.findings.len() >= MOST_FINDINGS
+            && score <= *worst
+            && !self.options.is_off(SCHEMA_FLOOD.id)
+        {
             let flood = self.flood.get_or_insert(span.clone());
             *flood = flood.start.min(span.start)..flood.end.max(span.end);
             return;
@@ -80,9 +97,13 @@ impl<'a> Scan<'a> {
         *worst = score.max(*worst);
         let shown = match detector {
             Detector::PersonalData => 0,
-            _ => evidence.char_indices().nth(MOST_EVIDENCE_CHARACTERS).map_or(evidence.len(), |it| it.0),
+            _ => evidence
+                .char_indices()
+                .nth(MOST_EVIDENCE_CHARACTERS)
+                .map_or(evidence.len(), |it| it.0),
         };
-        self.findings.push(Finding::new(rule, score, span, why, &evidence[..shown]));
+        self.findings
+            .push(Finding::new(rule, score, span, why, &evidence[..shown]));
     }
 
     pub fn spend(&mut self, bytes: usize) -> bool {
@@ -92,7 +113,11 @@ impl<'a> Scan<'a> {
 
     /// The findings in something that this text decodes to.
     pub fn inside(&mut self, text: &str, judge: fn(&mut Scan)) -> Vec<Finding> {
-        let mut inner = Scan { depth: self.depth + 1, fuel: self.fuel, ..Scan::new(text, self.options) };
+        let mut inner = Scan {
+            depth: self.depth + 1,
+            fuel: self.fuel,
+            ..Scan::new(text, self.options)
+        };
         judge(&mut inner);
         self.fuel = inner.fuel;
         inner.finish()
@@ -103,5 +128,6 @@ impl<'a> Scan<'a> {
 pub fn masked_rule<'a>(text: &'a str, options: &Options) -> Option<&'a str> {
     let rest = text.strip_prefix(MASK)?;
     let id = &rest[..rest.bytes().take(200).position(|it| it == b']')?];
-    (RULES.iter().any(|it| it.id == id) || options.rules.is_some_and(|own| own.has(id))).then_some(id)
+    (RULES.iter().any(|it| it.id == id) || options.rules.is_some_and(|own| own.has(id)))
+        .then_some(id)
 }

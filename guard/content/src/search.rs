@@ -10,17 +10,27 @@ const BLOCK: usize = 16;
 pub fn next(bytes: &[u8], from: usize, is_wanted: impl Fn(u8) -> bool) -> Option<usize> {
     let mut at = from;
     while let Some(block) = bytes.get(at..)?.first_chunk::<BLOCK>()
-        && block.iter().fold(0, |any, it| any | u8::from(is_wanted(*it))) == 0
+        && block
+            .iter()
+            .fold(0, |any, it| any | u8::from(is_wanted(*it)))
+            == 0
     {
         at += BLOCK;
     }
-    bytes[at..].iter().position(|it| is_wanted(*it)).map(|it| at + it)
+    bytes[at..]
+        .iter()
+        .position(|it| is_wanted(*it))
+        .map(|it| at + it)
 }
 
 /// The places of these bytes, in order.
 pub fn all(bytes: &[u8], [a, b, c, d, e]: [u8; 5]) -> impl Iterator<Item = usize> {
-    let (mut some, mut others) = (memchr3_iter(a, b, c, bytes).peekable(), memchr2_iter(d, e, bytes).peekable());
+    let (mut some, mut others) = (
+        memchr3_iter(a, b, c, bytes).peekable(),
+        memchr2_iter(d, e, bytes).peekable(),
+    );
     std::iter::from_fn(move || {
-        some.next_if(|it| others.peek().is_none_or(|other| it < other)).or_else(|| others.next())
+        some.next_if(|it| others.peek().is_none_or(|other| it < other))
+            .or_else(|| others.next())
     })
 }

@@ -37,11 +37,14 @@ impl<'a> Level<'a> {
 pub fn judge(scan: &mut Scan) {
     let (text, trimmed) = (scan.text, scan.text.trim_start_matches('\u{feff}').trim());
     let opens = trimmed.starts_with(['{', '['])
-        && trimmed[1..].trim_start().starts_with(|it: char| "\"{[".contains(it) || it.is_ascii_digit());
+        && trimmed[1..]
+            .trim_start()
+            .starts_with(|it: char| "\"{[".contains(it) || it.is_ascii_digit());
     if !opens || !trimmed.ends_with(['}', ']']) {
         return;
     }
-    let (bytes, mut at, mut levels, mut last_name) = (text.as_bytes(), 0, Vec::<Level>::new(), Cow::from(""));
+    let (bytes, mut at, mut levels, mut last_name) =
+        (text.as_bytes(), 0, Vec::<Level>::new(), Cow::from(""));
     while let Some(byte) = bytes.get(at) {
         let start = at;
         at += 1;
@@ -49,22 +52,26 @@ pub fn judge(scan: &mut Scan) {
             b'{' | b'[' if levels.len() == MOST_LEVELS => {
                 return scan.report(SCHEMA_DEPTH, 0..text.len());
             }
-            b'{' | b'[' => levels
-                .push(Level { is_in_constructor: std::mem::take(&mut last_name) == "constructor", ..Level::default() }),
+            b'{' | b'[' => levels.push(Level {
+                is_in_constructor: std::mem::take(&mut last_name) == "constructor",
+                ..Level::default()
+            }),
             b'}' | b']' => drop(levels.pop()),
             b'"' => {
-                let Some(string) = take_string(text, &mut at) else { return };
+                let Some(string) = take_string(text, &mut at) else {
+                    return;
+                };
                 let is_name = match bytes.get(at) {
                     Some(next @ b'!'..=b'~') => *next == b':',
                     _ => text[at..].trim_start().starts_with(':'),
                 };
                 let (Some(level), true) = (levels.last_mut(), is_name) else {
-                    if string.starts_with(['{', '[']) && scan.depth < 3 && scan.spend(string.len()) {
+                    if string.starts_with(['{', '[']) && scan.depth < 3 && scan.spend(string.len())
+                    {
                         let inner = scan.inside(&string, judge);
-                        inner
-                            .into_iter()
-                            .take(1)
-                            .for_each(|it| scan.add(&it.rule, it.score, start..at, &it.why, &it.evidence));
+                        inner.into_iter().take(1).for_each(|it| {
+                            scan.add(&it.rule, it.score, start..at, &it.why, &it.evidence)
+                        });
                     }
                     continue;
                 };
@@ -86,9 +93,12 @@ pub fn judge(scan: &mut Scan) {
                 last_name = string;
             }
             b'0'..=b'9' => {
-                at += bytes[at..].iter().take_while(|it| it.is_ascii_digit() || b".eE+-".contains(it)).count();
-                let is_whole_word =
-                    !bytes[start - 1].is_ascii_alphabetic() && !bytes.get(at).is_some_and(u8::is_ascii_alphabetic);
+                at += bytes[at..]
+                    .iter()
+                    .take_while(|it| it.is_ascii_digit() || b".eE+-".contains(it))
+                    .count();
+                let is_whole_word = !bytes[start - 1].is_ascii_alphabetic()
+                    && !bytes.get(at).is_some_and(u8::is_ascii_alphabetic);
                 if is_whole_word
                     && (at - start > LONGEST_NUMBER
                         || at - start > 4 && text[start..at].parse().is_ok_and(f64::is_infinite))
@@ -108,7 +118,11 @@ fn take_string<'a>(text: &'a str, at: &mut usize) -> Option<Cow<'a, str>> {
         let mark = *at + memchr::memchr2(b'"', b'\\', text.as_bytes().get(*at..)?)?;
         if text.as_bytes()[mark] == b'"' {
             *at = mark + 1;
-            return Some(if has_escape { unescaped(&text[start..mark]).into() } else { text[start..mark].into() });
+            return Some(if has_escape {
+                unescaped(&text[start..mark]).into()
+            } else {
+                text[start..mark].into()
+            });
         }
         (*at, has_escape) = (mark + 2, true);
     }
@@ -118,11 +132,17 @@ fn take_string<'a>(text: &'a str, at: &mut usize) -> Option<Cow<'a, str>> {
 fn unescaped(written: &str) -> String {
     let (mut plain, mut rest) = (String::new(), written);
     while let Some((before, after)) = rest.split_once('\\') {
-        let coded = after.strip_prefix('u').and_then(|it| char::from_u32(u32::from_str_radix(it.get(..4)?, 16).ok()?));
+        let coded = after
+            .strip_prefix('u')
+            .and_then(|it| char::from_u32(u32::from_str_radix(it.get(..4)?, 16).ok()?));
         let literal = after.chars().next().filter(|it| "\"\\/".contains(*it));
         plain += before;
         plain.push(coded.or(literal).unwrap_or('\\'));
-        rest = &after[if coded.is_some() { 5 } else { usize::from(literal.is_some()) }..];
+        rest = &after[if coded.is_some() {
+            5
+        } else {
+            usize::from(literal.is_some())
+        }..];
     }
     plain + rest
 }

@@ -3,14 +3,20 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
-use sysknife_content::{Direction, Options, Rule, Rules, built_in, sanitized, scan, scan_structure, score};
+use sysknife_content::{
+    Direction, Options, Rule, Rules, built_in, sanitized, scan, scan_structure, score,
+};
 
 /// What the detectors look for, to be cut and joined at random.
 const MARKS: &str = "<¦>¦<!--¦-->¦</¦<p hidden>¦![¦](¦]: # ¦ \"¦)¦[¦]¦{¦}¦\"¦'¦`¦```¦:¦,¦.¦ ¦\n¦\r\n¦\\¦\\n¦\\u¦\\x4¦%¦%41¦&#¦@¦://¦=¦+¦-¦/¦1¦1970¦4111 ¦DE89¦\
     4a ¦Mar ¦ dot ¦ at ¦é¦’¦й¦忽略¦\u{345}¦\u{93e}¦\u{200b}¦\u{202e}¦\u{e0041}¦\u{feff}¦🏴¦-----BEGIN ¦PRIVATE KEY¦-----END¦[sysknife masked ";
 
 fn examples() -> Vec<&'static str> {
-    built_in().iter().flat_map(|it| it.matches.iter().chain(it.spares)).copied().collect()
+    built_in()
+        .iter()
+        .flat_map(|it| it.matches.iter().chain(it.spares))
+        .copied()
+        .collect()
 }
 
 fn any_text() -> impl Strategy<Value = String> {
@@ -28,13 +34,24 @@ fn any_text() -> impl Strategy<Value = String> {
 /// Lines of the examples that are made of words, where case carries no meaning.
 fn any_prose() -> impl Strategy<Value = String> {
     let mut lines = examples();
-    lines.retain(|it| it.ends_with('.') && it.is_ascii() && !it.contains(|it: char| it.is_ascii_digit() || it == '\n'));
+    lines.retain(|it| {
+        it.ends_with('.')
+            && it.is_ascii()
+            && !it.contains(|it: char| it.is_ascii_digit() || it == '\n')
+    });
     prop::collection::vec(select(lines), 1..5).prop_map(|it| it.join("\n"))
 }
 
 fn any_options() -> impl Strategy<Value = Options<'static>> {
-    (select(&[Direction::Prompt, Direction::Result, Direction::Description][..]), any::<bool>())
-        .prop_map(|(direction, masks_contacts)| Options { direction, masks_contacts, ..Options::default() })
+    (
+        select(&[Direction::Prompt, Direction::Result, Direction::Description][..]),
+        any::<bool>(),
+    )
+        .prop_map(|(direction, masks_contacts)| Options {
+            direction,
+            masks_contacts,
+            ..Options::default()
+        })
 }
 
 proptest! {

@@ -32,7 +32,12 @@ struct Side {
 
 /// Also returns whether the list is complete. Names come first, so that a lack of time costs hashes before rows.
 pub fn changes(view: &View, folder: &Path, deadline: Instant) -> (Vec<Change>, bool) {
-    let mut comparison = Comparison { deadline, pairs: Vec::new(), buffer: vec![0; 1 << 16], is_complete: true };
+    let mut comparison = Comparison {
+        deadline,
+        pairs: Vec::new(),
+        buffer: vec![0; 1 << 16],
+        is_complete: true,
+    };
     for shadow in &view.shadows {
         let mut waiting = vec![(shadow.real.clone(), true, true)];
         while let Some((path, was_there, is_there)) = waiting.pop() {
@@ -45,7 +50,10 @@ pub fn changes(view: &View, folder: &Path, deadline: Instant) -> (Vec<Change>, b
         }
     }
     let pairs = std::mem::take(&mut comparison.pairs);
-    let mut changes: Vec<_> = pairs.iter().filter_map(|pair| comparison.change(pair, view, folder)).collect();
+    let mut changes: Vec<_> = pairs
+        .iter()
+        .filter_map(|pair| comparison.change(pair, view, folder))
+        .collect();
     changes.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     (changes, comparison.is_complete)
 }
@@ -67,32 +75,77 @@ impl Comparison {
         is_there: bool,
         waiting: &mut Vec<(PathBuf, bool, bool)>,
     ) -> io::Result<()> {
-        let [stand_in, upper] = [&shadow.stand_ins, &shadow.upper].map(|layer| moved(&path, &shadow.real, layer));
-        let before = if was_there { side(&stand_in)?.map_or_else(|| side(&path), |it| Ok(Some(it)))? } else { None };
-        let after = if is_there { side(&inside(&path))? } else { None };
-        let [was_folder, is_folder] = [before, after].map(|side| side.is_some_and(|it| it.kind == Kind::Folder));
+        let [stand_in, upper] =
+            [&shadow.stand_ins, &shadow.upper].map(|layer| moved(&path, &shadow.real, layer));
+        let before = if was_there {
+            side(&stand_in)?.map_or_else(|| side(&path), |it| Ok(Some(it)))?
+        } else {
+            None
+        };
+        let after = if is_there {
+            side(&inside(&path))?
+        } else {
+            None
+        };
+        let [was_folder, is_folder] =
+            [before, after].map(|side| side.is_some_and(|it| it.kind == Kind::Folder));
 
-        let mut names = if is_folder { names_in(&upper)? } else { BTreeSet::new() };
+        let mut names = if is_folder {
+            names_in(&upper)?
+        } else {
+            BTreeSet::new()
+        };
         // The top of an overlay cannot have been replaced, so there the upper layer has every deletion.
         if was_folder && path != shadow.real {
-            let remaining = if is_folder { names_in(&inside(&path))? } else { BTreeSet::new() };
-            let former = names_in(&path).inspect_err(|_| self.is_complete = false).unwrap_or_default();
+            let remaining = if is_folder {
+                names_in(&inside(&path))?
+            } else {
+                BTreeSet::new()
+            };
+            let former = names_in(&path)
+                .inspect_err(|_| self.is_complete = false)
+                .unwrap_or_default();
             names.extend(former.into_iter().filter(|name| !remaining.contains(name)));
         }
-        waiting.extend(names.iter().map(|name| (path.join(name), was_folder, is_folder)));
+        waiting.extend(
+            names
+                .iter()
+                .map(|name| (path.join(name), was_folder, is_folder)),
+        );
 
         let pair = match (was_folder, is_folder) {
             (true, true) if before == after => return Ok(()),
             // A folder that comes or goes is told by its files, if it has any.
-            (true, false) if !names.is_empty() => Pair { path, before: None, after },
-            (false, true) if !names.is_empty() => Pair { path, before, after: None },
-            _ => Pair { path, before, after },
+            (true, false) if !names.is_empty() => Pair {
+                path,
+                before: None,
+                after,
+            },
+            (false, true) if !names.is_empty() => Pair {
+                path,
+                before,
+                after: None,
+            },
+            _ => Pair {
+                path,
+                before,
+                after,
+            },
         };
         self.pairs.push(pair);
         Ok(())
     }
 
-    fn change(&mut self, Pair { path, before, after }: &Pair, view: &View, folder: &Path) -> Option<Change> {
+    fn change(
+        &mut self,
+        Pair {
+            path,
+            before,
+            after,
+        }: &Pair,
+        view: &View,
+        folder: &Path,
+    ) -> Option<Change> {
         let (change, kind) = match (before, after) {
             (None, None) => return None,
             (None, Some(after)) => (Effect::Created, after.kind),
@@ -102,17 +155,30 @@ impl Comparison {
         // The hash of a short secret would give it away.
         let protected = view.hidden.covers(path);
         let mut hash = |path: &Path, side: &Option<Side>| {
-            self.hash(path, side.filter(|_| !protected)?.kind).inspect_err(|_| self.is_complete = false).ok()?
+            self.hash(path, side.filter(|_| !protected)?.kind)
+                .inspect_err(|_| self.is_complete = false)
+                .ok()?
         };
         let (sha256_before, sha256_after) = (hash(path, before), hash(&inside(path), after));
         if before == after && sha256_before.is_some() && sha256_before == sha256_after {
             return None;
         }
-        let modes = before.zip(*after).filter(|(before, after)| before.kind == after.kind && before.mode != after.mode);
-        let [mode_before, mode_after] =
-            [modes.map(|it| it.0), modes.map(|it| it.1)].map(|side| side.map(|it| format!("{:04o}", it.mode)));
+        let modes = before
+            .zip(*after)
+            .filter(|(before, after)| before.kind == after.kind && before.mode != after.mode);
+        let [mode_before, mode_after] = [modes.map(|it| it.0), modes.map(|it| it.1)]
+            .map(|side| side.map(|it| format!("{:04o}", it.mode)));
         let path = relative(path, folder);
-        Some(Change { path, change, kind, sha256_before, sha256_after, mode_before, mode_after, protected })
+        Some(Change {
+            path,
+            change,
+            kind,
+            sha256_before,
+            sha256_after,
+            mode_before,
+            mode_after,
+            protected,
+        })
     }
 
     fn hash(&mut self, path: &Path, kind: Kind) -> io::Result<Option<String>> {
@@ -134,7 +200,11 @@ impl Comparison {
     }
 
     fn check_time(&self) -> io::Result<()> {
-        if Instant::now() < self.deadline { Ok(()) } else { Err(io::ErrorKind::TimedOut.into()) }
+        if Instant::now() < self.deadline {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::TimedOut.into())
+        }
     }
 }
 
@@ -146,12 +216,17 @@ fn side(path: &Path) -> io::Result<Option<Side>> {
         _ => Kind::Special,
     };
     match path.symlink_metadata() {
-        Ok(status) => Ok(Some(Side { kind: kind(&status), mode: status.mode() & 0o7777 })),
+        Ok(status) => Ok(Some(Side {
+            kind: kind(&status),
+            mode: status.mode() & 0o7777,
+        })),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }
 }
 
 fn names_in(folder: &Path) -> io::Result<BTreeSet<OsString>> {
-    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
+    fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.file_name()))
+        .collect()
 }

@@ -5,11 +5,17 @@ use std::io;
 
 use nix::libc;
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 /// The network namespace confines these. It does not confine vsock, for one.
-const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+const SOCKET_FAMILIES: [i32; 4] = [
+    libc::AF_UNIX,
+    libc::AF_INET,
+    libc::AF_INET6,
+    libc::AF_NETLINK,
+];
 
 const REFUSED: [libc::c_long; 11] = [
     // The user's keyrings, and the kernel's log.
@@ -32,23 +38,44 @@ const REFUSED: [libc::c_long; 11] = [
 const X32: i64 = 0x4000_0000;
 
 pub fn install() -> io::Result<()> {
-    program().and_then(|program| seccompiler::apply_filter(&program)).map_err(io::Error::other)
+    program()
+        .and_then(|program| seccompiler::apply_filter(&program))
+        .map_err(io::Error::other)
 }
 
 fn program() -> seccompiler::Result<BpfProgram> {
-    let first_argument = |test, value: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, test, value as u64);
-    let other_family = SOCKET_FAMILIES.into_iter().map(|family| first_argument(SeccompCmpOp::Ne, family));
+    let first_argument =
+        |test, value: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, test, value as u64);
+    let other_family = SOCKET_FAMILIES
+        .into_iter()
+        .map(|family| first_argument(SeccompCmpOp::Ne, family));
     let other_family = SeccompRule::new(other_family.collect::<Result<_, _>>()?)?;
-    let new_user = first_argument(SeccompCmpOp::MaskedEq(libc::CLONE_NEWUSER as u64), libc::CLONE_NEWUSER)?;
+    let new_user = first_argument(
+        SeccompCmpOp::MaskedEq(libc::CLONE_NEWUSER as u64),
+        libc::CLONE_NEWUSER,
+    )?;
     let new_user = SeccompRule::new(vec![new_user])?;
 
     let mut rules = BTreeMap::from(REFUSED.map(|call| (call, Vec::new())));
-    rules.extend([libc::SYS_socket, libc::SYS_socketpair].map(|call| (call, vec![other_family.clone()])));
+    rules.extend(
+        [libc::SYS_socket, libc::SYS_socketpair].map(|call| (call, vec![other_family.clone()])),
+    );
     rules.extend([libc::SYS_clone, libc::SYS_unshare].map(|call| (call, vec![new_user.clone()])));
     if cfg!(target_arch = "x86_64") {
-        rules.extend(rules.clone().into_keys().map(|call| (call | X32, Vec::new())));
+        rules.extend(
+            rules
+                .clone()
+                .into_keys()
+                .map(|call| (call | X32, Vec::new())),
+        );
     }
     // ENOSYS makes a library fall back, as from clone3 to clone.
     let refusal = SeccompAction::Errno(libc::ENOSYS as u32);
-    Ok(SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?.try_into()?)
+    Ok(SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        refusal,
+        std::env::consts::ARCH.try_into()?,
+    )?
+    .try_into()?)
 }

@@ -17,7 +17,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use nix::unistd::{Gid, Uid, pivot_root, setgid, setgroups, setsid, setuid};
 use rustix::process::{WaitOptions, getpriority_process, setpriority_process, wait};
-use rustix::thread::{CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities};
+use rustix::thread::{
+    CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities,
+};
 
 use crate::message::{self, Ending, Launch};
 use crate::{Context, filter, view};
@@ -38,7 +40,10 @@ pub fn serve() -> io::Result<()> {
     let launch: Launch = message::receive(&mut BufReader::new(&keeper))?;
     let usual_priority = getpriority_process(None)?;
     let ending = confine(&launch, &keeper).and_then(|()| supervise(launch.command, usual_priority));
-    message::send(&mut keeper, &ending.unwrap_or_else(|error| Ending::NotStarted(error.to_string())))
+    message::send(
+        &mut keeper,
+        &ending.unwrap_or_else(|error| Ending::NotStarted(error.to_string())),
+    )
 }
 
 fn confine(launch: &Launch, keeper: &UnixStream) -> io::Result<()> {
@@ -96,7 +101,14 @@ fn drop_privileges(owner: Option<(u32, u32)>) -> io::Result<()> {
         setuid(Uid::from_raw(uid))?;
     }
     let none = CapabilitySet::empty();
-    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    set_capabilities(
+        None,
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
+    )?;
     prctl::set_no_new_privs()?;
     // Closes /proc/1 to the command: `exe` there is a file of the host, and `fd` leads to the keeper.
     Ok(prctl::set_dumpable(false)?)
@@ -115,9 +127,14 @@ fn supervise(command: String, priority: i32) -> io::Result<Ending> {
                 // The channel closes once no process is left.
                 let _ = exit.recv_timeout(GRACE);
                 let left_running = tasks_by_process().map_or(0, |tasks| tasks.len());
-                return Ok(Ending::Exited { code: code?, left_running });
+                return Ok(Ending::Exited {
+                    code: code?,
+                    left_running,
+                });
             }
-            Err(RecvTimeoutError::Disconnected) => return Err(io::Error::other("the shell was lost")),
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(io::Error::other("the shell was lost"));
+            }
             Err(RecvTimeoutError::Timeout) => {
                 if !tasks_by_process().is_ok_and(|tasks| tasks.iter().sum::<u64>() <= MOST_TASKS) {
                     return Ok(Ending::TooManyProcesses);
@@ -131,11 +148,21 @@ fn supervise(command: String, priority: i32) -> io::Result<Ending> {
 fn run_shell(command: &str, priority: i32, exit: &Sender<io::Result<i32>>) -> io::Result<()> {
     // A priority belongs to one thread.
     setpriority_process(None, priority)?;
-    let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
-    let started = Command::new(shell).args(["-c", "--", command]).env("TERM", "dumb").stdin(Stdio::null()).spawn();
+    let shell = if Path::new("/bin/bash").exists() {
+        "/bin/bash"
+    } else {
+        "/bin/sh"
+    };
+    let started = Command::new(shell)
+        .args(["-c", "--", command])
+        .env("TERM", "dumb")
+        .stdin(Stdio::null())
+        .spawn();
     let shell = rustix::process::Pid::from_child(&started.at(shell.as_ref())?);
     while let Ok(Some((pid, status))) = rustix::io::retry_on_intr(|| wait(WaitOptions::empty())) {
-        let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+        let code = status
+            .exit_status()
+            .or(status.terminating_signal().map(|signal| 128 + signal));
         if let Some(code) = code.filter(|_| pid == shell) {
             let _ = exit.send(Ok(code));
         }
@@ -145,8 +172,23 @@ fn run_shell(command: &str, priority: i32, exit: &Sender<io::Result<i32>>) -> io
 
 fn tasks_by_process() -> io::Result<Vec<u64>> {
     let processes = fs::read_dir("/proc")?.flatten().filter(|entry| {
-        entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok()).is_some_and(|pid| pid > 1)
+        entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.parse::<u32>().ok())
+            .is_some_and(|pid| pid > 1)
     });
     // `task` has a link for each thread, and the two that any folder has.
-    Ok(processes.filter_map(|it| Some(it.path().join("task").metadata().ok()?.nlink().saturating_sub(2))).collect())
+    Ok(processes
+        .filter_map(|it| {
+            Some(
+                it.path()
+                    .join("task")
+                    .metadata()
+                    .ok()?
+                    .nlink()
+                    .saturating_sub(2),
+            )
+        })
+        .collect())
 }

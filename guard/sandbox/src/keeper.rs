@@ -13,7 +13,9 @@ use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::{getegid, geteuid, setsid};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::thread::{CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities};
+use rustix::thread::{
+    CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities,
+};
 use sysknife_catalogue::Refusal;
 
 use crate::message::{self, Ending, Launch, Order};
@@ -23,7 +25,10 @@ use crate::{Context, broke, compare, init, stage_command};
 
 pub const NAME: &str = "keeper";
 
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+const TICK: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 10_000_000,
+};
 
 pub fn serve() -> io::Result<()> {
     let start = Instant::now();
@@ -49,8 +54,14 @@ fn no_sandbox(cause: impl std::fmt::Display) -> Refusal {
 }
 
 fn close_inherited_descriptors() -> io::Result<()> {
-    let names = fs::read_dir("/proc/self/fd")?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-    for descriptor in names.iter().filter_map(|name| name.to_str()?.parse::<RawFd>().ok()).filter(|it| *it > 2) {
+    let names = fs::read_dir("/proc/self/fd")?
+        .map(|entry| Ok(entry?.file_name()))
+        .collect::<io::Result<Vec<_>>>()?;
+    for descriptor in names
+        .iter()
+        .filter_map(|name| name.to_str()?.parse::<RawFd>().ok())
+        .filter(|it| *it > 2)
+    {
         // One of them was the listing's own, and is closed already.
         let _ = nix::unistd::close(descriptor);
     }
@@ -67,7 +78,16 @@ fn prepare(order: &Order) -> io::Result<(View, Launch)> {
     let folder = fs::metadata(&order.folder)?;
     let owner = (!in_user_namespace && folder.uid() != 0).then(|| (folder.uid(), folder.gid()));
     let (command, cwd) = (order.command.clone(), order.cwd.clone());
-    Ok((view, Launch { command, cwd, file_bytes: order.disk_bytes, in_user_namespace, owner }))
+    Ok((
+        view,
+        Launch {
+            command,
+            cwd,
+            file_bytes: order.disk_bytes,
+            in_user_namespace,
+            owner,
+        },
+    ))
 }
 
 /// Returns whether that took a user namespace. Root does without, since in one it could not copy other users' files.
@@ -91,30 +111,61 @@ fn enter_namespaces() -> io::Result<bool> {
     let mut sets = capabilities(None)?;
     sets.inheritable = needed;
     set_capabilities(None, sets)?;
-    needed.iter().try_for_each(|it| configure_capability_in_ambient_set(it, true))?;
+    needed
+        .iter()
+        .try_for_each(|it| configure_capability_in_ambient_set(it, true))?;
     Ok(true)
 }
 
-fn dry_run(order: &Order, view: &View, launch: &Launch, start: Instant) -> Result<(Outcome, [String; 2]), Refusal> {
-    let mut watch = Watch { order, view, deadline: start + order.time_to_run, output: Default::default() };
+fn dry_run(
+    order: &Order,
+    view: &View,
+    launch: &Launch,
+    start: Instant,
+) -> Result<(Outcome, [String; 2]), Refusal> {
+    let mut watch = Watch {
+        order,
+        view,
+        deadline: start + order.time_to_run,
+        output: Default::default(),
+    };
     let killed = 128 + Signal::SIGKILL as i32;
     let (exit_code, left_running, limit) = match watch.run(launch).map_err(broke)? {
         Ok(Ending::NotStarted(cause)) => return Err(no_sandbox(cause)),
         Ok(Ending::Exited { code, left_running }) if code == 128 + Signal::SIGXFSZ as i32 => {
             (code, left_running, Some(Limit::Disk))
         }
-        Ok(Ending::Exited { code, left_running }) => (code, left_running, watch.used_up().map_err(broke)?),
+        Ok(Ending::Exited { code, left_running }) => {
+            (code, left_running, watch.used_up().map_err(broke)?)
+        }
         Ok(Ending::TooManyProcesses) => (killed, 0, Some(Limit::Processes)),
         Err(limit) => (killed, 0, Some(limit)),
     };
 
     let folder = Path::new(&order.folder);
     let (changes, complete) = compare::changes(view, folder, start + order.time_to_compare);
-    let unshadowed = view.unshadowed.iter().map(|path| relative(path, folder)).collect();
+    let unshadowed = view
+        .unshadowed
+        .iter()
+        .map(|path| relative(path, folder))
+        .collect();
     let ran_as = launch.owner.map(|(uid, _)| uid);
-    let outcome =
-        Outcome { exit_code, changes, limit, complete, left_running, unshadowed, ran_as, ..Outcome::default() };
-    Ok((outcome, watch.output.map(|bytes| String::from_utf8_lossy(&bytes).into_owned())))
+    let outcome = Outcome {
+        exit_code,
+        changes,
+        limit,
+        complete,
+        left_running,
+        unshadowed,
+        ran_as,
+        ..Outcome::default()
+    };
+    Ok((
+        outcome,
+        watch
+            .output
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
+    ))
 }
 
 struct Watch<'a> {
@@ -131,13 +182,19 @@ impl Watch<'_> {
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
         if let Some((uid, gid)) = launch.owner {
             // Or the command could not open /dev/stdout.
-            [&stdout, &stderr].into_iter().try_for_each(|pipe| fchown(pipe, Some(uid), Some(gid)))?;
+            [&stdout, &stderr]
+                .into_iter()
+                .try_for_each(|pipe| fchown(pipe, Some(uid), Some(gid)))?;
         }
-        let mut init =
-            stage_command(init::NAME).stdin(OwnedFd::from(theirs)).stdout(their_stdout).stderr(their_stderr).spawn()?;
+        let mut init = stage_command(init::NAME)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(their_stdout)
+            .stderr(their_stderr)
+            .spawn()?;
 
         let mut pipes = [Some(stdout), Some(stderr)];
-        let ending = message::send(&mut control, launch).and_then(|()| self.until_the_end(&control, &mut pipes));
+        let ending = message::send(&mut control, launch)
+            .and_then(|()| self.until_the_end(&control, &mut pipes));
         // The kernel ends every process in the namespace before init can be waited for.
         init.kill().and_then(|()| init.wait())?;
         for (stream, pipe) in pipes.iter_mut().enumerate() {
@@ -155,8 +212,16 @@ impl Watch<'_> {
     ) -> io::Result<Result<Ending, Limit>> {
         let caller = io::stdin();
         loop {
-            let mut watched = vec![PollFd::new(&caller, PollFlags::IN), PollFd::new(control, PollFlags::IN)];
-            watched.extend(pipes.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+            let mut watched = vec![
+                PollFd::new(&caller, PollFlags::IN),
+                PollFd::new(control, PollFlags::IN),
+            ];
+            watched.extend(
+                pipes
+                    .iter()
+                    .flatten()
+                    .map(|pipe| PollFd::new(pipe, PollFlags::IN)),
+            );
             rustix::io::retry_on_intr(|| poll(&mut watched, Some(&TICK)))?;
             let ready: Vec<_> = watched.iter().map(|it| !it.revents().is_empty()).collect();
 
@@ -166,11 +231,19 @@ impl Watch<'_> {
             if ready[1] {
                 return message::receive(&mut BufReader::new(control)).map(Ok);
             }
-            let open = pipes.iter_mut().enumerate().filter(|(_, pipe)| pipe.is_some());
-            for ((stream, pipe), _) in iter::zip(open, &ready[2..]).filter(|(_, is_ready)| **is_ready) {
+            let open = pipes
+                .iter_mut()
+                .enumerate()
+                .filter(|(_, pipe)| pipe.is_some());
+            for ((stream, pipe), _) in
+                iter::zip(open, &ready[2..]).filter(|(_, is_ready)| **is_ready)
+            {
                 self.collect(stream, pipe)?;
             }
-            if let Some(limit) = self.used_up()?.or((Instant::now() >= self.deadline).then_some(Limit::Time)) {
+            if let Some(limit) = self
+                .used_up()?
+                .or((Instant::now() >= self.deadline).then_some(Limit::Time))
+            {
                 return Ok(Err(limit));
             }
         }
@@ -190,6 +263,11 @@ impl Watch<'_> {
     }
 
     fn used_up(&self) -> io::Result<Option<Limit>> {
-        Ok(self.view.store.is_full()?.then_some(Limit::Disk).or((self.room_for_output() == 0).then_some(Limit::Output)))
+        Ok(self
+            .view
+            .store
+            .is_full()?
+            .then_some(Limit::Disk)
+            .or((self.room_for_output() == 0).then_some(Limit::Output)))
     }
 }

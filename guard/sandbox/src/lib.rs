@@ -74,13 +74,18 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { time: Duration::from_secs(30), output_bytes: 4_000_000, disk_bytes: 512_000_000 }
+        Self {
+            time: Duration::from_secs(30),
+            output_bytes: 4_000_000,
+            disk_bytes: 512_000_000,
+        }
     }
 }
 
 pub fn run(job: &Job) -> Result<Outcome, Refusal> {
     let start = Instant::now();
-    let after = |percent: u32| start + job.limits.time.min(Duration::from_secs(86_400)) * percent / 100;
+    let after =
+        |percent: u32| start + job.limits.time.min(Duration::from_secs(86_400)) * percent / 100;
     let homes = homes();
     let found = survey::survey(job, &homes, after(75))?;
     let order = Order {
@@ -119,8 +124,15 @@ fn stage_command(name: &str) -> Command {
 }
 
 fn homes() -> Vec<PathBuf> {
-    let recorded = User::from_uid(geteuid()).ok().flatten().map(|user| user.dir);
-    let mut homes: Vec<_> = std::env::var_os("HOME").map(PathBuf::from).into_iter().chain(recorded).collect();
+    let recorded = User::from_uid(geteuid())
+        .ok()
+        .flatten()
+        .map(|user| user.dir);
+    let mut homes: Vec<_> = std::env::var_os("HOME")
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(recorded)
+        .collect();
     homes.retain(|home| home.is_absolute());
     homes.dedup();
     homes
@@ -136,13 +148,20 @@ fn ask_keeper(order: Order, deadline: Instant) -> Result<(Outcome, [String; 2]),
         .stderr(Stdio::null())
         .spawn()
         .map_err(broke)?;
-    let (mut input, output) = keeper.stdin.take().zip(keeper.stdout.take()).expect("both are piped");
+    let (mut input, output) = keeper
+        .stdin
+        .take()
+        .zip(keeper.stdout.take())
+        .expect("both are piped");
 
     let (sender, answer) = mpsc::channel();
     // `input` stays open meanwhile: its end tells the keeper that the caller has gone.
     std::thread::spawn(move || {
         sender
-            .send(message::send(&mut input, &order).and_then(|()| message::receive(&mut io::BufReader::new(output))))
+            .send(
+                message::send(&mut input, &order)
+                    .and_then(|()| message::receive(&mut io::BufReader::new(output))),
+            )
             .is_ok()
     });
     let answer = answer.recv_timeout(deadline.saturating_duration_since(Instant::now()));
@@ -163,7 +182,10 @@ fn ask_keeper(order: Order, deadline: Instant) -> Result<(Outcome, [String; 2]),
 }
 
 fn broke(error: io::Error) -> Refusal {
-    Refusal::unavailable(format!("the sandbox failed: {error}"), "nothing real was changed; try again")
+    Refusal::unavailable(
+        format!("the sandbox failed: {error}"),
+        "nothing real was changed; try again",
+    )
 }
 
 /// Says in an error what was being done.
@@ -174,7 +196,8 @@ trait Context<T> {
 
 impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     fn while_doing(self, what: &str) -> io::Result<T> {
-        self.map_err(Into::into).map_err(|error| io::Error::new(error.kind(), format!("{what}: {error}")))
+        self.map_err(Into::into)
+            .map_err(|error| io::Error::new(error.kind(), format!("{what}: {error}")))
     }
 
     fn at(self, path: &Path) -> io::Result<T> {

@@ -33,7 +33,9 @@ pub struct Mounts {
 
 impl Mounts {
     pub fn read() -> io::Result<Self> {
-        Ok(Self::parse(&fs::read("/proc/self/mountinfo").while_doing("reading /proc/self/mountinfo")?))
+        Ok(Self::parse(
+            &fs::read("/proc/self/mountinfo").while_doing("reading /proc/self/mountinfo")?,
+        ))
     }
 
     fn parse(table: &[u8]) -> Self {
@@ -43,16 +45,26 @@ impl Mounts {
             let file_system = fields.skip_while(|field| *field != b"-").nth(1)?;
             Some((point, KERNEL_FILE_SYSTEMS.contains(&file_system)))
         };
-        Self { points: table.split(|byte| *byte == b'\n').filter_map(entry).collect() }
+        Self {
+            points: table
+                .split(|byte| *byte == b'\n')
+                .filter_map(entry)
+                .collect(),
+        }
     }
 
     pub fn below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
-        let later = self.points.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
-        later.map(|(point, _)| point.as_path()).take_while(move |point| point.starts_with(folder))
+        let later = self
+            .points
+            .range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        later
+            .map(|(point, _)| point.as_path())
+            .take_while(move |point| point.starts_with(folder))
     }
 
     pub fn is_left_out(&self, folder: &Path) -> bool {
-        PRIVATE.iter().any(|place| folder.as_os_str() == *place) || self.points.get(folder) == Some(&true)
+        PRIVATE.iter().any(|place| folder.as_os_str() == *place)
+            || self.points.get(folder) == Some(&true)
     }
 }
 
@@ -78,7 +90,10 @@ mod tests {
               2 1 0:2 / /a/b\\040c\\134 rw shared:1 - proc proc rw\n\
               3 0 0:3 / /a-b rw - tmpfs tmpfs rw\n",
         );
-        assert_eq!(mounts.below("/a".as_ref()).collect::<Vec<_>>(), [Path::new("/a/b c\\")]);
+        assert_eq!(
+            mounts.below("/a".as_ref()).collect::<Vec<_>>(),
+            [Path::new("/a/b c\\")]
+        );
         assert!(mounts.is_left_out("/a/b c\\".as_ref()) && !mounts.is_left_out("/a-b".as_ref()));
     }
 }

@@ -96,18 +96,28 @@ impl Outcome {
     /// Plain text that holds nothing the command printed. A table that is cut keeps protected files and deletions first.
     pub fn table(&self, most_rows: usize) -> String {
         let mut shown: Vec<_> = self.changes.iter().collect();
-        shown.sort_by_key(|it| (!it.protected, it.change != Effect::Deleted, it.change != Effect::Modified));
+        shown.sort_by_key(|it| {
+            (
+                !it.protected,
+                it.change != Effect::Deleted,
+                it.change != Effect::Modified,
+            )
+        });
         shown.truncate(most_rows);
         shown.sort_by_key(|it| &it.path);
 
         let mut lines = Vec::new();
-        lines.extend((!shown.is_empty()).then(|| row("change", "sha256 before", "sha256 after", "path")));
+        lines.extend(
+            (!shown.is_empty()).then(|| row("change", "sha256 before", "sha256 after", "path")),
+        );
         lines.extend(shown.iter().map(|it| it.row()));
         lines.extend(
-            (shown.len() < self.changes.len()).then(|| format!("… and {} more", self.changes.len() - shown.len())),
+            (shown.len() < self.changes.len())
+                .then(|| format!("… and {} more", self.changes.len() - shown.len())),
         );
         let count = |effect| self.changes.iter().filter(|it| it.change == effect).count();
-        let [created, modified, deleted] = [Effect::Created, Effect::Modified, Effect::Deleted].map(count);
+        let [created, modified, deleted] =
+            [Effect::Created, Effect::Modified, Effect::Deleted].map(count);
         lines.push(format!(
             "dry-run: exit code {}; {created} created, {modified} modified, {deleted} deleted. Nothing real was changed.",
             self.exit_code
@@ -125,24 +135,40 @@ impl Outcome {
             Limit::Processes => format!("of {MOST_TASKS} processes and threads"),
         });
         if let Some(limit) = limit {
-            notes.push(format!("the command reached the limit {limit}; a real run may change more"));
+            notes.push(format!(
+                "the command reached the limit {limit}; a real run may change more"
+            ));
         } else if self.exit_code != 0 {
             notes.push("it failed here, with no network and no writes outside the folder; a real run may not".into());
         }
         if self.left_running > 0 {
-            notes
-                .push(format!("processes left running, and killed: {}; a real run may change more", self.left_running));
+            notes.push(format!(
+                "processes left running, and killed: {}; a real run may change more",
+                self.left_running
+            ));
         }
         if !self.complete {
-            notes.push("rows or hashes are missing: time ran out, or something could not be read".into());
+            notes.push(
+                "rows or hashes are missing: time ran out, or something could not be read".into(),
+            );
         }
         if let [first, others @ ..] = &self.unshadowed[..] {
-            let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            let more = if others.is_empty() {
+                String::new()
+            } else {
+                format!(" and {} more", others.len())
+            };
             notes.push(format!("changes to {}{more} cannot be shown", name(first)));
         }
-        notes.extend(self.ran_as.map(|uid| format!("it ran as the folder's owner (uid {uid}), not as root")));
+        notes.extend(
+            self.ran_as
+                .map(|uid| format!("it ran as the folder's owner (uid {uid}), not as root")),
+        );
         if self.partly_surveyed {
-            notes.push("outside the folder, there were too many files to look for every protected one".into());
+            notes.push(
+                "outside the folder, there were too many files to look for every protected one"
+                    .into(),
+            );
         }
         notes
     }
@@ -150,8 +176,11 @@ impl Outcome {
 
 impl Change {
     fn row(&self) -> String {
-        let [before, after] = [&self.sha256_before, &self.sha256_after]
-            .map(|hash| hash.as_deref().and_then(|it| it.get(..HASH_DIGITS)).unwrap_or("-"));
+        let [before, after] = [&self.sha256_before, &self.sha256_after].map(|hash| {
+            hash.as_deref()
+                .and_then(|it| it.get(..HASH_DIGITS))
+                .unwrap_or("-")
+        });
         let mut path = name(&self.path);
         path += match self.kind {
             Kind::File => "",
@@ -181,14 +210,21 @@ fn name(path: &str) -> String {
 }
 
 pub fn relative(path: &Path, folder: &Path) -> String {
-    if path == folder { ".".into() } else { spelled(path.strip_prefix(folder).unwrap_or(path)) }
+    if path == folder {
+        ".".into()
+    } else {
+        spelled(path.strip_prefix(folder).unwrap_or(path))
+    }
 }
 
 pub fn spelled(path: &Path) -> String {
     let mut text = String::new();
     for chunk in path.as_os_str().as_bytes().utf8_chunks() {
         text += chunk.valid();
-        chunk.invalid().iter().for_each(|byte| write!(text, "\\x{byte:02x}").expect("writing to a string"));
+        chunk
+            .invalid()
+            .iter()
+            .for_each(|byte| write!(text, "\\x{byte:02x}").expect("writing to a string"));
     }
     text
 }
@@ -201,16 +237,14 @@ mod tests {
 
     #[test]
     fn a_table_that_is_cut_keeps_the_worst_rows_and_counts_them_all() {
-        let change =
-            |path, change, protected| json!({"path": path, "change": change, "kind": "file", "protected": protected});
+        let change = |path, change, protected| json!({"path": path, "change": change, "kind": "file", "protected": protected});
         let changes = [
             change("a", "created", false),
             change("b", "modified", false),
             change("c", "deleted", false),
             change("d", "modified", true),
         ];
-        let outcome =
-            json!({"exit_code": 137, "changes": changes, "limit": "time", "complete": true, "left_running": 0});
+        let outcome = json!({"exit_code": 137, "changes": changes, "limit": "time", "complete": true, "left_running": 0});
         assert_eq!(
             serde_json::from_value::<Outcome>(outcome).unwrap().table(2),
             "change    sha256 before  sha256 after  path\n\

@@ -31,29 +31,51 @@ impl Store {
         let size = limit.saturating_add(limit / 8 + 1_000_000);
         let options = format!("mode=755,size={size},nr_inodes={}", size / BYTES_PER_FILE);
         fs::create_dir(&place)?;
-        mount(Some("tmpfs"), &place, Some("tmpfs"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some(&*options))
-            .while_doing("mounting a tmpfs")?;
+        mount(
+            Some("tmpfs"),
+            &place,
+            Some("tmpfs"),
+            MsFlags::MS_NOSUID | MsFlags::MS_NODEV,
+            Some(&*options),
+        )
+        .while_doing("mounting a tmpfs")?;
 
         // An unprivileged overlay cannot replace a folder without user attributes, which tmpfs has from Linux 6.6.
-        let on_disk = if in_user_namespace && !takes_attributes(&place) { Some(on_disk()?) } else { None };
+        let on_disk = if in_user_namespace && !takes_attributes(&place) {
+            Some(on_disk()?)
+        } else {
+            None
+        };
         let path = on_disk.as_ref().map_or(place, |it| it.path().to_owned());
-        Ok(Self { free_at_first: free(&path)?, path, limit, _on_disk: on_disk })
+        Ok(Self {
+            free_at_first: free(&path)?,
+            path,
+            limit,
+            _on_disk: on_disk,
+        })
     }
 
     /// Going by free space counts files that were deleted but are still open.
     pub fn is_full(&self) -> io::Result<bool> {
         let (first, now) = (&self.free_at_first, free(&self.path)?);
-        let files = first.files.saturating_sub(now.files).saturating_mul(BYTES_PER_FILE);
+        let files = first
+            .files
+            .saturating_sub(now.files)
+            .saturating_mul(BYTES_PER_FILE);
         Ok(now.bytes == 0 || first.bytes.saturating_sub(now.bytes).max(files) >= self.limit)
     }
 }
 
 fn on_disk() -> io::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix("sysknife-dry-run-").permissions(fs::Permissions::from_mode(0o700));
+    builder
+        .prefix("sysknife-dry-run-")
+        .permissions(fs::Permissions::from_mode(0o700));
     let folder = builder.tempdir_in("/var/tmp")?;
     if !takes_attributes(folder.path()) {
-        return Err(io::Error::other("neither tmpfs nor /var/tmp takes extended attributes"));
+        return Err(io::Error::other(
+            "neither tmpfs nor /var/tmp takes extended attributes",
+        ));
     }
     Ok(folder)
 }
@@ -64,5 +86,8 @@ fn takes_attributes(folder: &Path) -> bool {
 
 fn free(path: &Path) -> io::Result<Free> {
     let status = statvfs(path)?;
-    Ok(Free { bytes: status.f_bavail.saturating_mul(status.f_frsize), files: status.f_ffree })
+    Ok(Free {
+        bytes: status.f_bavail.saturating_mul(status.f_frsize),
+        files: status.f_ffree,
+    })
 }

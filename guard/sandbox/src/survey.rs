@@ -49,15 +49,35 @@ struct Entry {
 pub fn survey(job: &Job, homes: &[PathBuf], deadline: Instant) -> Result<Survey> {
     let reader = Reader::start(deadline);
     let given = [job.folder, job.cwd].map(Path::to_owned);
-    let (folder, cwd, mounts) = reader.call(move || locate(&given[0], &given[1]))?.map_err(|error| {
-        Refusal::invalid(format!("{error}, so nothing ran"), "start the dry-run in a project's folder")
-    })?;
-    if [job.folder, &folder].iter().flat_map(|it| it.ancestors()).any(|it| !is_git(it) && (job.is_protected)(it)) {
+    let (folder, cwd, mounts) =
+        reader
+            .call(move || locate(&given[0], &given[1]))?
+            .map_err(|error| {
+                Refusal::invalid(
+                    format!("{error}, so nothing ran"),
+                    "start the dry-run in a project's folder",
+                )
+            })?;
+    if [job.folder, &folder]
+        .iter()
+        .flat_map(|it| it.ancestors())
+        .any(|it| !is_git(it) && (job.is_protected)(it))
+    {
         let error = "this folder is protected, so nothing ran";
-        return Err(Refusal::new(Code::Protected, error, "start the dry-run in another folder"));
+        return Err(Refusal::new(
+            Code::Protected,
+            error,
+            "start the dry-run in another folder",
+        ));
     }
 
-    let mut search = Search { job, reader: &reader, mounts, found: Vec::new(), is_partial: false };
+    let mut search = Search {
+        job,
+        reader: &reader,
+        mounts,
+        found: Vec::new(),
+        is_partial: false,
+    };
     search.walk(job.folder, Area::Shadowed)?;
     for home in homes {
         search.walk(home, Area::Home)?;
@@ -67,21 +87,43 @@ pub fn survey(job: &Job, homes: &[PathBuf], deadline: Instant) -> Result<Survey>
     }
     search.walk("/etc".as_ref(), Area::Etc)?;
 
-    let (Search { found, is_partial, .. }, homes) = (search, homes.to_vec());
+    let (
+        Search {
+            found, is_partial, ..
+        },
+        homes,
+    ) = (search, homes.to_vec());
     reader.call(move || {
-        let hidden = found.iter().filter_map(|path| real_place(path, &folder)).collect();
-        let homes = homes.iter().filter_map(|home| home.canonicalize().ok()).filter(|home| home.is_dir()).collect();
-        Survey { folder, cwd, homes, hidden, is_partial }
+        let hidden = found
+            .iter()
+            .filter_map(|path| real_place(path, &folder))
+            .collect();
+        let homes = homes
+            .iter()
+            .filter_map(|home| home.canonicalize().ok())
+            .filter(|home| home.is_dir())
+            .collect();
+        Survey {
+            folder,
+            cwd,
+            homes,
+            hidden,
+            is_partial,
+        }
     })
 }
 
 fn locate(given: &Path, cwd: &Path) -> io::Result<(PathBuf, PathBuf, Mounts)> {
     let (folder, cwd) = (given.canonicalize().at(given)?, cwd.canonicalize().at(cwd)?);
     if !given.is_absolute() || !cwd.starts_with(&folder) {
-        return Err(io::Error::other("the command would start outside the shadowed folder"));
+        return Err(io::Error::other(
+            "the command would start outside the shadowed folder",
+        ));
     }
     if folder.starts_with("/proc") || folder.starts_with("/sys") || folder == Path::new("/dev") {
-        return Err(io::Error::other("the kernel's own folders cannot be shadowed"));
+        return Err(io::Error::other(
+            "the kernel's own folders cannot be shadowed",
+        ));
     }
     fs::read_dir(&folder).at(&folder)?;
     Ok((folder, cwd, Mounts::read()?))
@@ -126,19 +168,34 @@ impl Search<'_> {
             // Several at a time, since waking a thread costs as much as listing a folder.
             let batch: Vec<_> = waiting.drain(..waiting.len().min(64)).collect();
             let folders: Vec<_> = batch.iter().map(|(folder, ..)| folder.clone()).collect();
-            let listings = self.reader.call(move || Vec::from_iter(folders.iter().map(|it| list(it, area, most))))?;
+            let listings = self
+                .reader
+                .call(move || Vec::from_iter(folders.iter().map(|it| list(it, area, most))))?;
             for ((folder, depth, is_hidden), listing) in batch.into_iter().zip(listings) {
                 let entries = match listing {
                     Ok(entries) => entries,
-                    Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+                    Err(error)
+                        if matches!(
+                            error.kind(),
+                            ErrorKind::NotFound | ErrorKind::NotADirectory
+                        ) =>
+                    {
+                        continue;
+                    }
                     // What cannot be listed may still be opened by name.
                     Err(_) => {
-                        self.found.extend(matches!(area, Area::Shadowed | Area::Home).then_some(folder));
+                        self.found
+                            .extend(matches!(area, Area::Shadowed | Area::Home).then_some(folder));
                         continue;
                     }
                 };
                 seen += entries.len();
-                for Entry { path, kind, is_restricted } in entries.into_iter().filter(|it| !is_git(&it.path)) {
+                for Entry {
+                    path,
+                    kind,
+                    is_restricted,
+                } in entries.into_iter().filter(|it| !is_git(&it.path))
+                {
                     self.reader.check_time()?;
                     let hide = is_hidden || is_restricted || (self.job.is_protected)(&path);
                     if hide && (!is_hidden || kind.is_symlink()) {
@@ -167,10 +224,18 @@ fn list(folder: &Path, area: Area, most: usize) -> io::Result<Vec<Entry>> {
     for entry in fs::read_dir(folder)?.take(most) {
         let entry = entry?;
         let is_restricted = by_mode && entry.metadata().is_ok_and(|it| it.mode() & 0o004 == 0);
-        entries.push(Entry { path: entry.path(), kind: entry.file_type()?, is_restricted });
+        entries.push(Entry {
+            path: entry.path(),
+            kind: entry.file_type()?,
+            is_restricted,
+        });
     }
     if area == Area::Home {
-        entries.sort_by_cached_key(|it| it.path.file_name().is_some_and(|name| !name.as_bytes().starts_with(b".")));
+        entries.sort_by_cached_key(|it| {
+            it.path
+                .file_name()
+                .is_some_and(|name| !name.as_bytes().starts_with(b"."))
+        });
     }
     Ok(entries)
 }
@@ -190,11 +255,17 @@ impl Reader {
     fn call<T: Send + 'static>(&self, task: impl FnOnce() -> T + Send + 'static) -> Result<T> {
         let (sender, answer) = mpsc::channel();
         let _ = self.tasks.send(Box::new(move || drop(sender.send(task()))));
-        answer.recv_timeout(self.deadline.saturating_duration_since(Instant::now())).map_err(|_| out_of_time())
+        answer
+            .recv_timeout(self.deadline.saturating_duration_since(Instant::now()))
+            .map_err(|_| out_of_time())
     }
 
     fn check_time(&self) -> Result<()> {
-        if Instant::now() < self.deadline { Ok(()) } else { Err(out_of_time()) }
+        if Instant::now() < self.deadline {
+            Ok(())
+        } else {
+            Err(out_of_time())
+        }
     }
 }
 

@@ -33,7 +33,13 @@ use crate::store::Store;
 const WORKSHOP: &str = "/sys";
 pub const ROOT: &str = "/sys/root";
 
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 /// A larger file in a rebuilt folder is shown read-only, not copied.
 const LARGEST_COPY: u64 = 16_000_000;
 const NONE: Option<&str> = None;
@@ -68,8 +74,12 @@ impl Hidden {
     }
 
     fn outermost_below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-        let later = self.0.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
-        later.take_while(move |it| it.starts_with(folder)).filter(|it| !it.parent().is_some_and(|up| self.covers(up)))
+        let later = self
+            .0
+            .range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        later
+            .take_while(move |it| it.starts_with(folder))
+            .filter(|it| !it.parent().is_some_and(|up| self.covers(up)))
     }
 }
 
@@ -79,39 +89,82 @@ pub fn inside(path: &Path) -> PathBuf {
 }
 
 pub fn moved(path: &Path, from: &Path, to: &Path) -> PathBuf {
-    to.components().chain(path.components().skip(from.components().count())).collect()
+    to.components()
+        .chain(path.components().skip(from.components().count()))
+        .collect()
 }
 
 pub fn build(order: &Order, in_user_namespace: bool) -> io::Result<View> {
     let mounts = Mounts::read()?;
-    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).while_doing("making the mounts private")?;
-    mount(Some("tmpfs"), WORKSHOP, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))
-        .while_doing("mounting a tmpfs")?;
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)
+        .while_doing("making the mounts private")?;
+    mount(
+        Some("tmpfs"),
+        WORKSHOP,
+        Some("tmpfs"),
+        MsFlags::empty(),
+        Some("mode=755"),
+    )
+    .while_doing("mounting a tmpfs")?;
     fs::create_dir(ROOT)?;
-    let store = Store::make(Path::new(WORKSHOP).join("store"), order.disk_bytes, in_user_namespace)?;
+    let store = Store::make(
+        Path::new(WORKSHOP).join("store"),
+        order.disk_bytes,
+        in_user_namespace,
+    )?;
     let hidden = Hidden(order.hidden.iter().map(PathBuf::from).collect());
-    let view = View { store, shadows: Vec::new(), unshadowed: Vec::new(), hidden };
+    let view = View {
+        store,
+        shadows: Vec::new(),
+        unshadowed: Vec::new(),
+        hidden,
+    };
     let folder = Path::new(&order.folder);
     let homes: Vec<_> = order.homes.iter().map(Path::new).collect();
 
     // Sorted by path, so that a folder is mounted before what is in it.
     let mut waiting = BTreeMap::from([("/".into(), Part::Folder)]);
     let is_folder = |place: &&str| fs::symlink_metadata(place).is_ok_and(|it| it.is_dir());
-    waiting.extend(PRIVATE.into_iter().filter(is_folder).chain(["/dev/shm"]).map(|it| (it.into(), Part::Private)));
+    waiting.extend(
+        PRIVATE
+            .into_iter()
+            .filter(is_folder)
+            .chain(["/dev/shm"])
+            .map(|it| (it.into(), Part::Private)),
+    );
     waiting.extend(DEVICES.map(|it| (it.into(), Part::Device)));
-    for home in homes.iter().filter(|home| PRIVATE.iter().any(|it| home.starts_with(it)) && !home.starts_with(folder)) {
+    for home in homes
+        .iter()
+        .filter(|home| PRIVATE.iter().any(|it| home.starts_with(it)) && !home.starts_with(folder))
+    {
         waiting.entry(home.into()).or_insert(Part::Folder);
     }
     waiting.insert(folder.into(), Part::Folder);
 
-    let mut builder = Builder { view, folder, homes, mounts, in_user_namespace, waiting, may_copy: order.disk_bytes };
+    let mut builder = Builder {
+        view,
+        folder,
+        homes,
+        mounts,
+        in_user_namespace,
+        waiting,
+        may_copy: order.disk_bytes,
+    };
     let mut count = 0;
     while let Some((path, part)) = builder.waiting.pop_first() {
         count += 1;
         builder.add(&path, part, &count.to_string())?;
     }
-    for (name, target) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
-        symlink(format!("/proc/self/fd{target}"), inside("/dev".as_ref()).join(name))?;
+    for (name, target) in [
+        ("fd", ""),
+        ("stdin", "/0"),
+        ("stdout", "/1"),
+        ("stderr", "/2"),
+    ] {
+        symlink(
+            format!("/proc/self/fd{target}"),
+            inside("/dev".as_ref()).join(name),
+        )?;
     }
     Ok(builder.view)
 }
@@ -142,25 +195,36 @@ impl Builder<'_> {
             self.view.unshadowed.push(path.into());
         }
         match part {
-            Part::Device => {
-                File::create(&target).and_then(|_| bind_read_only(path, FileType::CharacterDevice)).at(path)
-            }
+            Part::Device => File::create(&target)
+                .and_then(|_| bind_read_only(path, FileType::CharacterDevice))
+                .at(path),
             Part::File => bind_read_only(path, FileType::RegularFile).at(path),
             // It lies in something that is not shown.
             Part::Private if fs::create_dir_all(&target).is_err() => Ok(()),
             Part::Private => {
                 fs::create_dir(&stored)?;
                 // In a sticky folder, `>/dev/null` would be refused, as the device is another user's.
-                let mode = if path == Path::new("/dev") { 0o755 } else { 0o1777 };
+                let mode = if path == Path::new("/dev") {
+                    0o755
+                } else {
+                    0o1777
+                };
                 fs::set_permissions(&stored, Permissions::from_mode(mode))?;
                 mount(Some(&stored), &target, NONE, MsFlags::MS_BIND, NONE).at(path)
             }
-            Part::Folder => match self.overlay(path, &Path::new(WORKSHOP).join(name), is_shadowed.then_some(&stored)) {
+            Part::Folder => match self.overlay(
+                path,
+                &Path::new(WORKSHOP).join(name),
+                is_shadowed.then_some(&stored),
+            ) {
                 Err(error) if path == self.folder || path == Path::new("/") => Err(error).at(path),
                 // Such as FAT, or another user's FUSE mount. It stays an empty folder.
                 Err(_) => {
-                    self.waiting.retain(|it, part| !(it.starts_with(path) && *part == Part::File));
-                    self.view.unshadowed.extend(is_shadowed.then(|| path.into()));
+                    self.waiting
+                        .retain(|it, part| !(it.starts_with(path) && *part == Part::File));
+                    self.view
+                        .unshadowed
+                        .extend(is_shadowed.then(|| path.into()));
                     Ok(())
                 }
                 Ok(()) => Ok(()),
@@ -190,27 +254,59 @@ impl Builder<'_> {
         if let Some(writes) = writes {
             fs::create_dir_all(writes.join("work"))?;
             self.mirror_folder(real, &writes.join("upper"))?;
-            options += &format!(",upperdir={0}/upper,workdir={0}/work,volatile", writes.display());
+            options += &format!(
+                ",upperdir={0}/upper,workdir={0}/work,volatile",
+                writes.display()
+            );
         }
         // Without these, a change need not appear in the upper layer under its own name.
         options += ",redirect_dir=nofollow,metacopy=off,index=off";
-        options += if self.in_user_namespace { ",userxattr" } else { "" };
+        options += if self.in_user_namespace {
+            ",userxattr"
+        } else {
+            ""
+        };
         fs::create_dir_all(inside(real))?;
-        mount(Some("overlay"), &inside(real), Some("overlay"), flags, Some(&*options))
-            .while_doing("mounting an overlay")?;
-        self.view.shadows.extend(writes.map(|it| Shadow { real: real.into(), stand_ins, upper: it.join("upper") }));
+        mount(
+            Some("overlay"),
+            &inside(real),
+            Some("overlay"),
+            flags,
+            Some(&*options),
+        )
+        .while_doing("mounting an overlay")?;
+        self.view.shadows.extend(writes.map(|it| Shadow {
+            real: real.into(),
+            stand_ins,
+            upper: it.join("upper"),
+        }));
         Ok(())
     }
 
     fn hide_below(&self, real: &Path, stand_ins: &Path, stops: &Path) -> io::Result<()> {
         let make_way_to = |path: &Path| {
-            let above: Vec<_> = path.ancestors().skip(1).take_while(|it| it.starts_with(real)).collect();
-            let missing = above.into_iter().rev().map(|it| (it, moved(it, real, stand_ins)));
-            missing.filter(|(_, copy)| !copy.exists()).try_for_each(|(it, copy)| self.mirror_folder(it, &copy))
+            let above: Vec<_> = path
+                .ancestors()
+                .skip(1)
+                .take_while(|it| it.starts_with(real))
+                .collect();
+            let missing = above
+                .into_iter()
+                .rev()
+                .map(|it| (it, moved(it, real, stand_ins)));
+            missing
+                .filter(|(_, copy)| !copy.exists())
+                .try_for_each(|(it, copy)| self.mirror_folder(it, &copy))
         };
         make_way_to(self.folder)?;
-        let is_covered_later = |path: &Path| path.starts_with(self.folder) && !real.starts_with(self.folder);
-        for path in self.view.hidden.outermost_below(real).filter(|it| !is_covered_later(it)) {
+        let is_covered_later =
+            |path: &Path| path.starts_with(self.folder) && !real.starts_with(self.folder);
+        for path in self
+            .view
+            .hidden
+            .outermost_below(real)
+            .filter(|it| !is_covered_later(it))
+        {
             let status = match path.symlink_metadata() {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 // What the keeper may not look at, the command may not either.
@@ -250,14 +346,30 @@ impl Builder<'_> {
     }
 
     fn rebuild(&mut self, real: &Path, stand_ins: &Path) -> io::Result<()> {
-        let mut paths: BTreeSet<_> = fs::read_dir(real).into_iter().flatten().flatten().map(|it| it.path()).collect();
+        let mut paths: BTreeSet<_> = fs::read_dir(real)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.path())
+            .collect();
         // A folder that cannot be listed may still be passed through.
-        let known = self.mounts.below(real).chain([self.folder]).chain(self.homes.iter().copied());
-        paths.extend(known.flat_map(Path::ancestors).filter(|it| it.parent() == Some(real)).map(Path::to_owned));
+        let known = self
+            .mounts
+            .below(real)
+            .chain([self.folder])
+            .chain(self.homes.iter().copied());
+        paths.extend(
+            known
+                .flat_map(Path::ancestors)
+                .filter(|it| it.parent() == Some(real))
+                .map(Path::to_owned),
+        );
 
         for path in paths {
             let copy = moved(&path, real, stand_ins);
-            let Ok(status) = path.symlink_metadata() else { continue };
+            let Ok(status) = path.symlink_metadata() else {
+                continue;
+            };
             if status.is_symlink() {
                 symlink(path.read_link()?, copy)?;
             } else if status.is_dir() {
@@ -290,16 +402,29 @@ impl Builder<'_> {
         fs::create_dir(copy)?;
         // The folder's owner, whom root becomes, has to get there.
         let is_on_the_way = self.folder.starts_with(real) && real != self.folder;
-        copy_rights(real, &real.symlink_metadata()?, copy, if is_on_the_way { 0o111 } else { 0 })
+        copy_rights(
+            real,
+            &real.symlink_metadata()?,
+            copy,
+            if is_on_the_way { 0o111 } else { 0 },
+        )
     }
 }
 
 /// A user namespace has one user. There, a copy of someone else's file gets the rights that this user has to the real one.
 fn copy_rights(real: &Path, status: &Metadata, copy: &Path, more: u32) -> io::Result<()> {
     let mut mode = status.mode() & 0o7777;
-    if chown(copy, Some(status.uid()), Some(status.gid())).is_err() && copy.metadata()?.uid() != status.uid() {
-        let rights = [(Access::READ_OK, 0o400), (Access::WRITE_OK, 0o200), (Access::EXEC_OK, 0o100)];
-        let held = rights.into_iter().filter(|(right, _)| access(real, *right).is_ok());
+    if chown(copy, Some(status.uid()), Some(status.gid())).is_err()
+        && copy.metadata()?.uid() != status.uid()
+    {
+        let rights = [
+            (Access::READ_OK, 0o400),
+            (Access::WRITE_OK, 0o200),
+            (Access::EXEC_OK, 0o100),
+        ];
+        let held = rights
+            .into_iter()
+            .filter(|(right, _)| access(real, *right).is_ok());
         mode = held.fold(mode & !0o700, |mode, (_, bit)| mode | bit);
     }
     fs::set_permissions(copy, Permissions::from_mode(mode | more))
@@ -307,19 +432,38 @@ fn copy_rights(real: &Path, status: &Metadata, copy: &Path, more: u32) -> io::Re
 
 fn bind_read_only(real: &Path, kind: FileType) -> io::Result<()> {
     // What has gone or changed since it was listed stays an empty file.
-    let Ok(handle) = open_path(real, kind) else { return Ok(()) };
+    let Ok(handle) = open_path(real, kind) else {
+        return Ok(());
+    };
     let target = inside(real);
-    mount(Some(&*path_of(&handle)), &target, NONE, MsFlags::MS_BIND, NONE)?;
+    mount(
+        Some(&*path_of(&handle)),
+        &target,
+        NONE,
+        MsFlags::MS_BIND,
+        NONE,
+    )?;
     // A user may not clear a flag that the host has set.
     let present = statvfs(&target)?.f_flag;
-    let mut flags = MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | MsFlags::MS_NOSUID;
-    flags.set(MsFlags::MS_NODEV, present.contains(StatVfsMountFlags::NODEV));
-    flags.set(MsFlags::MS_NOEXEC, present.contains(StatVfsMountFlags::NOEXEC));
+    let mut flags =
+        MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | MsFlags::MS_NOSUID;
+    flags.set(
+        MsFlags::MS_NODEV,
+        present.contains(StatVfsMountFlags::NODEV),
+    );
+    flags.set(
+        MsFlags::MS_NOEXEC,
+        present.contains(StatVfsMountFlags::NOEXEC),
+    );
     Ok(mount(NONE, &target, NONE, flags, NONE)?)
 }
 
 fn open_path(path: &Path, kind: FileType) -> io::Result<OwnedFd> {
-    let handle = open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let handle = open(
+        path,
+        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
     if FileType::from_raw_mode(fstat(&handle)?.st_mode) != kind {
         return Err(io::Error::other("it was replaced meanwhile"));
     }

@@ -10,8 +10,12 @@ use sysknife_shell::{Surroundings, assess, built_in, is_valid};
 fn main() {
     let mut commands = Vec::new();
     for file in env::args().skip(1) {
-        let command =
-            |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["command"].as_str().unwrap().to_owned();
+        let command = |line| {
+            serde_json::from_str::<serde_json::Value>(line).unwrap()["command"]
+                .as_str()
+                .unwrap()
+                .to_owned()
+        };
         commands.extend(fs::read_to_string(file).unwrap().lines().map(command));
     }
     if commands.is_empty() {
@@ -19,24 +23,44 @@ fn main() {
         commands.extend(rules.flat_map(|it| [it.matches, it.spares].concat()));
     }
     let project = "/home/dev/project";
-    let around = Surroundings { cwd: project, home: "/home/dev", project: Some(project), ..Surroundings::default() };
+    let around = Surroundings {
+        cwd: project,
+        home: "/home/dev",
+        project: Some(project),
+        ..Surroundings::default()
+    };
     let score = |command: &str| assess(command, &around).score;
 
     println!("{} commands", commands.len());
-    println!("parse a command: {:.2} µs", microseconds(&commands, 200, is_valid));
-    println!("score a command: {:.2} µs", microseconds(&commands, 200, score));
+    println!(
+        "parse a command: {:.2} µs",
+        microseconds(&commands, 200, is_valid)
+    );
+    println!(
+        "score a command: {:.2} µs",
+        microseconds(&commands, 200, score)
+    );
     for lines in [4_500, 45_000] {
         let script = ["grep -rn word src | head\n".repeat(lines)];
-        println!("score {} kB of commands: {:.1} ms", script[0].len() / 1000, microseconds(&script, 5, score) / 1e3);
+        println!(
+            "score {} kB of commands: {:.1} ms",
+            script[0].len() / 1000,
+            microseconds(&script, 5, score) / 1e3
+        );
     }
-    println!("refuse 100,000 levels of nesting: {:.1} ms", microseconds(&["$(".repeat(100_000)], 5, score) / 1e3);
+    println!(
+        "refuse 100,000 levels of nesting: {:.1} ms",
+        microseconds(&["$(".repeat(100_000)], 5, score) / 1e3
+    );
 }
 
 /// The mean over `commands`, in the median pass.
 fn microseconds<T>(commands: &[String], passes: usize, work: impl Fn(&str) -> T) -> f64 {
     let pass = |_| {
         let start = Instant::now();
-        commands.iter().for_each(|it| drop(black_box(work(black_box(it)))));
+        commands
+            .iter()
+            .for_each(|it| drop(black_box(work(black_box(it)))));
         start.elapsed()
     };
     let mut times: Vec<_> = (0..passes).map(pass).collect();

@@ -5,12 +5,20 @@ use crate::{Surroundings, wildcard};
 
 /// If an entry covers the command, how many of its last words only a final `*` accounts for.
 pub fn covering(words: &[Value], around: &Surroundings) -> Option<usize> {
-    around.allowlist.iter().filter_map(|entry| covers(&entry.replace(['"', '\''], ""), words, around.home)).min()
+    around
+        .allowlist
+        .iter()
+        .filter_map(|entry| covers(&entry.replace(['"', '\''], ""), words, around.home))
+        .min()
 }
 
 /// Word by word, so that `rm -rf build*` does not cover `rm -rf build ~`.
 fn covers(entry: &str, words: &[Value], home: &str) -> Option<usize> {
-    if entry.split_whitespace().eq(words.iter().flat_map(|it| it.text.split(' '))) && !wildcard::is_in(entry) {
+    if entry
+        .split_whitespace()
+        .eq(words.iter().flat_map(|it| it.text.split(' ')))
+        && !wildcard::is_in(entry)
+    {
         return Some(0);
     }
     let mut patterns = entry.split_whitespace().peekable();
@@ -20,7 +28,9 @@ fn covers(entry: &str, words: &[Value], home: &str) -> Option<usize> {
             return Some(rest.len());
         }
         let word = &rest.split_off_first()?.text;
-        let pattern = pattern.strip_prefix('~').map_or(pattern.into(), |it| format!("{home}{it}"));
+        let pattern = pattern
+            .strip_prefix('~')
+            .map_or(pattern.into(), |it| format!("{home}{it}"));
         let can_leave = has_unknown(word) || word.split('/').any(|it| it == "..");
         if pattern != *word && (can_leave || !wildcard::matches(&pattern, word)) {
             return None;

@@ -55,7 +55,12 @@ pub struct Arguments<'a> {
 
 impl<'a> Syntax<'a> {
     pub(crate) fn add(&mut self, program: &'a Program) {
-        if !program.values.is_empty() && !self.values.iter().any(|it| std::ptr::eq(*it, &*program.values)) {
+        if !program.values.is_empty()
+            && !self
+                .values
+                .iter()
+                .any(|it| std::ptr::eq(*it, &*program.values))
+        {
             self.values.push(&program.values);
         }
         if program.style > self.style {
@@ -65,20 +70,32 @@ impl<'a> Syntax<'a> {
 
     fn takes_value(&self, name: &str, is_long: bool) -> bool {
         let is_it = |it: &str| it.trim_start_matches('-') == name && (it.len() > 2) == is_long;
-        self.values.iter().any(|list| list.contains(name) && list.split_ascii_whitespace().any(is_it))
+        self.values
+            .iter()
+            .any(|list| list.contains(name) && list.split_ascii_whitespace().any(is_it))
     }
 }
 
 impl<'a> Arguments<'a> {
     /// `words` are those after the program's name.
     pub fn read(words: &'a [Value], syntax: &Syntax) -> Self {
-        let mut read = Self { flags: Vec::new(), operands: Vec::new(), separator: None, style: syntax.style };
+        let mut read = Self {
+            flags: Vec::new(),
+            operands: Vec::new(),
+            separator: None,
+            style: syntax.style,
+        };
         let (mut index, mut is_doubtful) = (0, false);
         while let Some(word) = words.get(index) {
-            let is_flag = word.text.len() > 1 && word.text.starts_with('-') || index == 0 && syntax.style == Style::Tar;
+            let is_flag = word.text.len() > 1 && word.text.starts_with('-')
+                || index == 0 && syntax.style == Style::Tar;
             index += 1;
             if read.separator.is_some() || !is_flag {
-                read.operands.push(Operand { word, index: index - 1, is_doubtful });
+                read.operands.push(Operand {
+                    word,
+                    index: index - 1,
+                    is_doubtful,
+                });
                 is_doubtful = false;
             } else if word.text == "--" {
                 (read.separator, is_doubtful) = (Some(index - 1), false);
@@ -91,19 +108,42 @@ impl<'a> Arguments<'a> {
     }
 
     /// Returns how many of the `following` words are values.
-    fn flags_of(&mut self, word: &'a Value, following: &'a [Value], syntax: &Syntax, is_doubtful: bool) -> usize {
+    fn flags_of(
+        &mut self,
+        word: &'a Value,
+        following: &'a [Value],
+        syntax: &Syntax,
+        is_doubtful: bool,
+    ) -> usize {
         let (text, mut taken) = (word.text.trim_start_matches('-'), 0);
-        let mut take = || following.get(taken).map(|it| (it, it.text.as_str())).inspect(|_| taken += 1);
+        let mut take = || {
+            following
+                .get(taken)
+                .map(|it| (it, it.text.as_str()))
+                .inspect(|_| taken += 1)
+        };
         let next = following.first();
-        let is_number = text.starts_with(|it: char| it.is_ascii_digit()) && text.bytes().all(|it| it.is_ascii_digit());
+        let is_number = text.starts_with(|it: char| it.is_ascii_digit())
+            && text.bytes().all(|it| it.is_ascii_digit());
         if word.text.starts_with("--") || syntax.style == Style::OneDash || is_number {
-            let (name, value) = text.split_once('=').map_or((text, None), |(name, it)| (name, Some((word, it))));
+            let (name, value) = text
+                .split_once('=')
+                .map_or((text, None), |(name, it)| (name, Some((word, it))));
             let is_long = name.len() > 1;
             let value = value.or_else(|| syntax.takes_value(name, is_long).then(&mut take)?);
-            self.flags.push(Flag { name, is_long, value, next, is_doubtful });
+            self.flags.push(Flag {
+                name,
+                is_long,
+                value,
+                next,
+                is_doubtful,
+            });
             return taken;
         }
-        for (at, letter) in text.char_indices().take_while(|(_, it)| it.is_ascii_alphanumeric()) {
+        for (at, letter) in text
+            .char_indices()
+            .take_while(|(_, it)| it.is_ascii_alphanumeric())
+        {
             let (name, rest) = text[at..].split_at(letter.len_utf8());
             let has_value = syntax.takes_value(name, false) || rest.starts_with('=');
             let is_attached = has_value && !rest.is_empty() && word.text.starts_with('-');
@@ -112,7 +152,13 @@ impl<'a> Arguments<'a> {
             } else {
                 has_value.then(&mut take).flatten()
             };
-            self.flags.push(Flag { name, is_long: false, value, next: next.filter(|_| rest.is_empty()), is_doubtful });
+            self.flags.push(Flag {
+                name,
+                is_long: false,
+                value,
+                next: next.filter(|_| rest.is_empty()),
+                is_doubtful,
+            });
             if is_attached {
                 break;
             }
@@ -122,20 +168,27 @@ impl<'a> Arguments<'a> {
 
     /// The flags that are one of `names`, which are written like `-f|--force`.
     pub fn named(&self, names: &str) -> impl Iterator<Item = &Flag<'a>> {
-        self.flags.iter().filter(move |flag| names.contains(flag.name) && names.split('|').any(|it| self.is(flag, it)))
+        self.flags.iter().filter(move |flag| {
+            names.contains(flag.name) && names.split('|').any(|it| self.is(flag, it))
+        })
     }
 
     fn is(&self, flag: &Flag, written: &str) -> bool {
         let name = written.trim_start_matches('-');
-        let Some(rest) = name.strip_prefix(flag.name).filter(|_| flag.is_long == (name.len() > 1)) else {
+        let Some(rest) = name
+            .strip_prefix(flag.name)
+            .filter(|_| flag.is_long == (name.len() > 1))
+        else {
             return false;
         };
         // `--force` is an option of its own, and not short for `--force-with-lease`.
-        rest.is_empty() || matches!(self.style, Style::Abbreviated | Style::Tar) && !rest.contains('-')
+        rest.is_empty()
+            || matches!(self.style, Style::Abbreviated | Style::Tar) && !rest.contains('-')
     }
 
     pub fn values(&self, names: &str) -> impl Iterator<Item = (&'a Value, &'a str)> {
-        self.named(names).filter_map(|flag| flag.value.or(flag.next.map(|it| (it, it.text.as_str()))))
+        self.named(names)
+            .filter_map(|flag| flag.value.or(flag.next.map(|it| (it, it.text.as_str()))))
     }
 
     /// The program only describes itself, or what it would do.
@@ -144,7 +197,9 @@ impl<'a> Arguments<'a> {
         has_short_help && matches!(&self.flags[..], [only] if only.name == "h" && is_final(only))
             || self.flags.iter().any(|flag| match (flag.name, flag.value) {
                 ("help", None) => !flag.is_doubtful,
-                ("dry-run" | "dryrun", value) => value.is_none_or(|(_, it)| matches!(it, "true" | "client" | "server")),
+                ("dry-run" | "dryrun", value) => {
+                    value.is_none_or(|(_, it)| matches!(it, "true" | "client" | "server"))
+                }
                 _ => false,
             })
     }

@@ -26,24 +26,39 @@ struct Branch<'a> {
 
 impl<'a> Search<'a> {
     pub fn read(words: &'a [Value]) -> Self {
-        let is_option =
-            |it: &&Value| matches!(&*it.text, "-H" | "-L" | "-P" | "-E" | "-x" | "-d" | "-s" | "-O2" | "-O3" | "--");
+        let is_option = |it: &&Value| {
+            matches!(
+                &*it.text,
+                "-H" | "-L" | "-P" | "-E" | "-x" | "-d" | "-s" | "-O2" | "-O3" | "--"
+            )
+        };
         let words = &words[words.iter().take_while(is_option).count()..];
-        let (roots, mut rest) =
-            words.split_at(words.iter().take_while(|it| !it.text.starts_with(['-', '(', '!'])).count());
-        let (mut search, mut branches, mut branch) = (Self::default(), Vec::new(), Branch::default());
-        let (mut is_negated, mut is_deep, mut has_negated_group, mut has_acted) = (false, true, false, false);
+        let (roots, mut rest) = words.split_at(
+            words
+                .iter()
+                .take_while(|it| !it.text.starts_with(['-', '(', '!']))
+                .count(),
+        );
+        let (mut search, mut branches, mut branch) =
+            (Self::default(), Vec::new(), Branch::default());
+        let (mut is_negated, mut is_deep, mut has_negated_group, mut has_acted) =
+            (false, true, false, false);
         while let Some(word) = rest.split_off_first() {
             let was_negated = std::mem::take(&mut is_negated);
             match &*word.text {
                 "-exec" | "-execdir" | "-ok" | "-okdir" => {
-                    let end = rest.iter().position(|it| matches!(it.text.trim(), ";" | "+")).unwrap_or(rest.len());
+                    let end = rest
+                        .iter()
+                        .position(|it| matches!(it.text.trim(), ";" | "+"))
+                        .unwrap_or(rest.len());
                     search.commands.push(&rest[..end]);
                     has_acted |= rest.first().is_some_and(|it| it.text == "rm");
                     rest = rest.get(end + 1..).unwrap_or_default();
                 }
                 "-delete" => (search.deletes, has_acted) = (true, true),
-                "-fprint" | "-fprint0" | "-fprintf" | "-fls" => search.outputs.extend(rest.split_off_first()),
+                "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
+                    search.outputs.extend(rest.split_off_first())
+                }
                 "-printf" | "-ls" => search.formats = true,
                 "-o" | "-or" | "," => {
                     branches.push(std::mem::take(&mut branch));
@@ -56,56 +71,106 @@ impl<'a> Search<'a> {
                 "(" => has_negated_group |= was_negated,
                 "-prune" => branch.is_pruned = true,
                 "-empty" => (branch.is_empty, branch.is_narrowed) = (!was_negated, true),
-                "-name" | "-iname" if !was_negated => branch.name = rest.split_off_first().map(|it| &*it.text),
+                "-name" | "-iname" if !was_negated => {
+                    branch.name = rest.split_off_first().map(|it| &*it.text)
+                }
                 "-path" | "-ipath" | "-wholename" if !was_negated => {
-                    branch.name = branch.name.or(rest.split_off_first().map(|it| it.text.trim_start_matches("./")));
+                    branch.name = branch.name.or(rest
+                        .split_off_first()
+                        .map(|it| it.text.trim_start_matches("./")));
                 }
                 // Sparing a few names still leaves nearly everything.
                 "-name" | "-iname" | "-path" | "-ipath" => drop(rest.split_off_first()),
                 "-type" => {
-                    branch.is_narrowed |= rest.split_off_first().is_some_and(|it| !matches!(&*it.text, "f" | "d"))
+                    branch.is_narrowed |= rest
+                        .split_off_first()
+                        .is_some_and(|it| !matches!(&*it.text, "f" | "d"))
                 }
                 "-mindepth" => drop(rest.split_off_first()),
-                ")" | "-a" | "-and" | "-depth" | "-xdev" | "-mount" | "-print" | "-print0" | "-follow" | "-true" => {}
+                ")" | "-a" | "-and" | "-depth" | "-xdev" | "-mount" | "-print" | "-print0"
+                | "-follow" | "-true" => {}
                 _ => branch.is_narrowed = true,
             }
         }
         // What is pruned before an `-o` is left alone, unless that branch acts on it.
-        branches
-            .retain(|it| !it.is_pruned || !search.commands.is_empty() && branch.name.is_none() && !branch.is_narrowed);
+        branches.retain(|it| {
+            !it.is_pruned
+                || !search.commands.is_empty() && branch.name.is_none() && !branch.is_narrowed
+        });
         branches.push(branch);
         search.deletes &= !branches.iter().all(|it| it.is_empty);
         let here = [Value::of(".")];
         for root in if roots.is_empty() { &here } else { roots }.iter() {
             let levels = if is_deep { "**/" } else { "" };
-            search.found.extend(branches.iter().take(MAX_BRANCHES).enumerate().map(|(at, branch)| {
-                let text = match branch.name.filter(|_| !has_negated_group && at + 1 < MAX_BRANCHES) {
-                    Some(name) if name != "*" => format!("{}/{levels}{name}", root.text),
-                    _ if branch.is_narrowed || has_negated_group => format!("{}/{levels}{UNKNOWN}", root.text),
-                    _ => format!("{}/{levels}*", root.text),
-                };
-                Value { is_glob: true, ..root.with(text) }
-            }));
+            search
+                .found
+                .extend(
+                    branches
+                        .iter()
+                        .take(MAX_BRANCHES)
+                        .enumerate()
+                        .map(|(at, branch)| {
+                            let text = match branch
+                                .name
+                                .filter(|_| !has_negated_group && at + 1 < MAX_BRANCHES)
+                            {
+                                Some(name) if name != "*" => {
+                                    format!("{}/{levels}{name}", root.text)
+                                }
+                                _ if branch.is_narrowed || has_negated_group => {
+                                    format!("{}/{levels}{UNKNOWN}", root.text)
+                                }
+                                _ => format!("{}/{levels}*", root.text),
+                            };
+                            Value {
+                                is_glob: true,
+                                ..root.with(text)
+                            }
+                        }),
+                );
         }
         search
     }
 
     /// The same for `fd`, whose pattern is a regular expression and whose command gets the path last.
     pub fn read_fd(words: &'a [Value], syntax: &Syntax) -> Self {
-        let end = words.iter().position(|it| matches!(&*it.text, "-x" | "-X" | "--exec" | "--exec-batch"));
+        let end = words
+            .iter()
+            .position(|it| matches!(&*it.text, "-x" | "-X" | "--exec" | "--exec-batch"));
         let arguments = Arguments::read(&words[..end.unwrap_or(words.len())], syntax);
-        let pattern = arguments.operands.first().map(|it| &*it.word.text).filter(|it| !matches!(*it, "." | "" | ".*"));
-        let is_narrowed = arguments.named("-S|--size|--changed-within|--changed-before").next().is_some();
+        let pattern = arguments
+            .operands
+            .first()
+            .map(|it| &*it.word.text)
+            .filter(|it| !matches!(*it, "." | "" | ".*"));
+        let is_narrowed = arguments
+            .named("-S|--size|--changed-within|--changed-before")
+            .next()
+            .is_some();
         let name = match (arguments.values("-e|--extension").next(), pattern) {
             (Some((_, extension)), _) => format!("*.{extension}"),
             (_, Some(pattern)) => format!("{UNKNOWN}/{}", pattern.replace(['^', '$', '\\'], "")),
             _ => if is_narrowed { UNKNOWN } else { '*' }.into(),
         };
         let here = Value::of(".");
-        let roots =
-            arguments.operands.iter().skip(1).map(|it| it.word).chain((arguments.operands.len() < 2).then_some(&here));
-        let found = roots.map(|it| Value { is_glob: true, ..it.with(format!("{}/**/{name}", it.text)) }).collect();
-        Self { found, commands: end.map(|it| &words[it + 1..]).into_iter().collect(), appends: true, ..Self::default() }
+        let roots = arguments
+            .operands
+            .iter()
+            .skip(1)
+            .map(|it| it.word)
+            .chain((arguments.operands.len() < 2).then_some(&here));
+        let found = roots
+            .map(|it| Value {
+                is_glob: true,
+                ..it.with(format!("{}/**/{name}", it.text))
+            })
+            .collect();
+        Self {
+            found,
+            commands: end.map(|it| &words[it + 1..]).into_iter().collect(),
+            appends: true,
+            ..Self::default()
+        }
     }
 }
 

@@ -136,5 +136,6 @@ pub fn assess_files(files: &[(Access, String)], around: &Surroundings) -> Assess
 
 /// Whether a dry-run should hide it.
 pub fn is_secret(path: &Path, around: &Surroundings) -> bool {
-    place::Target::new(&path.to_string_lossy(), false).protection(around, Access::Read) == Some(Place::Secret)
+    place::Target::new(&path.to_string_lossy(), false).protection(around, Access::Read)
+        == Some(Place::Secret)
 }

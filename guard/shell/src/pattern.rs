@@ -38,14 +38,23 @@ impl TryFrom<String> for Pattern {
 
     fn try_from(written: String) -> Result<Self, String> {
         let mut tokens = written.split_whitespace();
-        let programs = tokens.next().filter(|it| !it.starts_with(['-', '!']) && !it.contains('/'));
-        let programs =
-            programs.ok_or_else(|| format!("`{written}` must start with a program's name, without a folder"))?;
+        let programs = tokens
+            .next()
+            .filter(|it| !it.starts_with(['-', '!']) && !it.contains('/'));
+        let programs = programs.ok_or_else(|| {
+            format!("`{written}` must start with a program's name, without a folder")
+        })?;
         let (mut steps, mut conditions) = (Vec::new(), Vec::new());
         for token in tokens {
             match token.strip_prefix('!') {
-                Some(unwanted) => conditions.push(Condition { written: unwanted.into(), is_wanted: false }),
-                None if token.starts_with('-') => conditions.push(Condition { written: token.into(), is_wanted: true }),
+                Some(unwanted) => conditions.push(Condition {
+                    written: unwanted.into(),
+                    is_wanted: false,
+                }),
+                None if token.starts_with('-') => conditions.push(Condition {
+                    written: token.into(),
+                    is_wanted: true,
+                }),
                 None if token == ".." => steps.push(Step::Gap),
                 None if token == "$" => steps.push(Step::End),
                 None => steps.push(Step::Operand(token.into())),
@@ -54,7 +63,12 @@ impl TryFrom<String> for Pattern {
         if steps.len() > MAX_STEPS {
             return Err(format!("`{written}` has more than {MAX_STEPS} operands"));
         }
-        Ok(Self { programs: programs.into(), written, steps, conditions })
+        Ok(Self {
+            programs: programs.into(),
+            written,
+            steps,
+            conditions,
+        })
     }
 }
 
@@ -82,7 +96,9 @@ impl Pattern {
     }
 
     pub(crate) fn conditions_hold(&self, arguments: &Arguments) -> bool {
-        self.conditions.iter().all(|it| has(&it.written, arguments) == it.is_wanted)
+        self.conditions
+            .iter()
+            .all(|it| has(&it.written, arguments) == it.is_wanted)
     }
 
     /// How many operands the steps take up. One that may be an option's value can be passed over.
@@ -116,7 +132,10 @@ impl Pattern {
         let mut operands = &arguments.operands[..];
         for step in &self.steps {
             let Step::Operand(wanted) = step else { break };
-            match operands.iter().position(|it| is_one_of(wanted, &it.word.text)) {
+            match operands
+                .iter()
+                .position(|it| is_one_of(wanted, &it.word.text))
+            {
                 Some(at) if !wildcard::is_in(wanted) => operands = &operands[at + 1..],
                 _ => break,
             }
@@ -126,16 +145,29 @@ impl Pattern {
 }
 
 fn is_one_of(alternatives: &str, word: &str) -> bool {
-    alternatives.split('|').any(|it| if it == "…" { has_unknown(word) } else { wildcard::matches_any_case(it, word) })
+    alternatives.split('|').any(|it| {
+        if it == "…" {
+            has_unknown(word)
+        } else {
+            wildcard::matches_any_case(it, word)
+        }
+    })
 }
 
 /// An option, an option with its value, or an operand in any position.
 pub fn has(token: &str, arguments: &Arguments) -> bool {
     match token.split_once('=') {
         _ if token == "--" => arguments.separator.is_some(),
-        _ if !token.starts_with('-') => arguments.operands.iter().any(|it| is_one_of(token, &it.word.text)),
-        Some((names, wanted)) => arguments.values(names).any(|(_, value)| is_one_of(wanted, value)),
-        None => arguments.named(token).any(|flag| flag.value.is_none_or(|(_, value)| value != "false")),
+        _ if !token.starts_with('-') => arguments
+            .operands
+            .iter()
+            .any(|it| is_one_of(token, &it.word.text)),
+        Some((names, wanted)) => arguments
+            .values(names)
+            .any(|(_, value)| is_one_of(wanted, value)),
+        None => arguments
+            .named(token)
+            .any(|flag| flag.value.is_none_or(|(_, value)| value != "false")),
     }
 }
 
@@ -156,7 +188,11 @@ pub fn select(selectors: &str, operands: &[Operand], arguments: &Arguments) -> V
                 _ => selected.extend(arguments.values(names).filter_map(file)),
             }
         } else if selector.starts_with('-') {
-            selected.extend(arguments.values(selector).map(|(word, value)| word.with(value)));
+            selected.extend(
+                arguments
+                    .values(selector)
+                    .map(|(word, value)| word.with(value)),
+            );
         } else if selector.ends_with('=') {
             selected.extend(words.filter_map(|it| Some(it.with(it.text.strip_prefix(selector)?))));
         } else {
@@ -164,7 +200,13 @@ pub fn select(selectors: &str, operands: &[Operand], arguments: &Arguments) -> V
                 ("*", _) => 0..count,
                 ("last", _) => count.max(2) - 1..count,
                 ("..last", _) => 0..count.saturating_sub(1),
-                (_, Ok(first)) => first.saturating_sub(1)..if selector.ends_with("..") { count } else { first },
+                (_, Ok(first)) => {
+                    first.saturating_sub(1)..if selector.ends_with("..") {
+                        count
+                    } else {
+                        first
+                    }
+                }
                 _ => 0..0,
             };
             selected.extend(words.take(range.end).skip(range.start).cloned());

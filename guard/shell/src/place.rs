@@ -79,7 +79,11 @@ pub(crate) fn resolve_word(folder: &str, word: &str) -> String {
 
 fn joined(folder: &str, path: &str, is_absolute: bool) -> String {
     let mut resolved = String::with_capacity(folder.len() + path.len() + 1);
-    resolved += if is_absolute { "" } else { folder.trim_end_matches('/') };
+    resolved += if is_absolute {
+        ""
+    } else {
+        folder.trim_end_matches('/')
+    };
     for (at, name) in path.split('/').enumerate() {
         match name {
             "" | "." => {}
@@ -88,37 +92,67 @@ fn joined(folder: &str, path: &str, is_absolute: bool) -> String {
             _ => resolved.extend(["/", name]),
         }
     }
-    if resolved.is_empty() { "/".into() } else { resolved }
+    if resolved.is_empty() {
+        "/".into()
+    } else {
+        resolved
+    }
 }
 
 /// What follows `folder` in `path`: empty for the folder itself.
 pub(crate) fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     let rest = path.strip_prefix(folder.trim_end_matches('/'))?;
-    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+    if rest.is_empty() {
+        Some(rest)
+    } else {
+        rest.strip_prefix('/')
+    }
 }
 
 pub(crate) fn file_name(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
+    path.trim_end_matches('/')
+        .rsplit('/')
+        .next()
+        .unwrap_or(path)
 }
 
 /// `list` is wildcard patterns, separated by spaces.
 pub(crate) fn is_listed(list: &str, name: &str) -> bool {
-    list.split_ascii_whitespace().any(|it| wildcard::matches(it, name))
+    list.split_ascii_whitespace()
+        .any(|it| wildcard::matches(it, name))
 }
 
 impl<'a> Target<'a> {
     pub fn new(path: &'a str, is_glob: bool) -> Self {
         let is_open = |name: &str| has_unknown(name) || is_glob && wildcard::is_in(name);
-        let fixed: usize = path.split('/').take_while(|it| !is_open(it)).map(|it| it.len() + 1).sum();
-        let Some(rest) = path.get(fixed..) else { return Self { path, base: path, extent: Extent::One } };
-        let is_everything =
-            |name| matches!(name, "*" | "**" | ".*" | "*.*" | ".[!.]*" | ".[^.]*" | ".??*" | "..?*" | "?*");
+        let fixed: usize = path
+            .split('/')
+            .take_while(|it| !is_open(it))
+            .map(|it| it.len() + 1)
+            .sum();
+        let Some(rest) = path.get(fixed..) else {
+            return Self {
+                path,
+                base: path,
+                extent: Extent::One,
+            };
+        };
+        let is_everything = |name| {
+            matches!(
+                name,
+                "*" | "**" | ".*" | "*.*" | ".[!.]*" | ".[^.]*" | ".??*" | "..?*" | "?*"
+            )
+        };
         let extent = match is_glob {
             true if rest.split('/').all(is_everything) => Extent::All,
             true if rest.contains("**") => Extent::Deep,
             _ => Extent::Some,
         };
-        Self { path, base: &path[..if fixed > 1 { fixed - 1 } else { fixed }], extent }
+        Self {
+            path,
+            base: &path[..if fixed > 1 { fixed - 1 } else { fixed }],
+            extent,
+        }
     }
 
     /// None for `/dev/null` and its kin.
@@ -142,10 +176,16 @@ impl<'a> Target<'a> {
             "" => Place::Unknown,
             "/" => Place::Root,
             _ if base == around.home && !is_whole && is_disposable(file_name(path)) => Place::Cache,
-            _ if base == around.home && !is_whole && is_listed(STARTUP, file_name(path)) => Place::Startup,
+            _ if base == around.home && !is_whole && is_listed(STARTUP, file_name(path)) => {
+                Place::Startup
+            }
             _ if base == around.home => Place::Home,
-            "/tmp" | "/var/tmp" | "/dev/shm" if extent == Extent::All || path == base => Place::TemporaryRoot,
-            _ if is_whole && around.project.is_some_and(|it| below(base, it).is_some()) => Place::AboveProject,
+            "/tmp" | "/var/tmp" | "/dev/shm" if extent == Extent::All || path == base => {
+                Place::TemporaryRoot
+            }
+            _ if is_whole && around.project.is_some_and(|it| below(base, it).is_some()) => {
+                Place::AboveProject
+            }
             _ => match below(around.home, path) {
                 Some(inside) => in_home(inside),
                 None => return outside(self),
@@ -165,7 +205,11 @@ fn in_home(inside: &str) -> Place {
     match inside {
         _ if is_listed(STARTUP, inside) => Place::Startup,
         _ if inside.starts_with(".ssh/authorized_keys") => Place::AccessFile,
-        _ if is_listed(CACHES, inside) || inside.split_once('/').is_some_and(|(_, it)| is_disposable(it)) => {
+        _ if is_listed(CACHES, inside)
+            || inside
+                .split_once('/')
+                .is_some_and(|(_, it)| is_disposable(it)) =>
+        {
             Place::Cache
         }
         _ => Place::Personal,
@@ -193,8 +237,9 @@ fn outside(target: &Target) -> Option<Place> {
             Some((_, inside)) if base[1..].matches('/').count() > 1 => in_home(inside),
             _ => Place::Home,
         },
-        "bin" | "boot" | "dev" | "etc" | "home" | "lib" | "lib32" | "lib64" | "media" | "mnt" | "opt" | "proc"
-        | "root" | "run" | "sbin" | "snap" | "srv" | "sys" | "usr" | "var" | "Users"
+        "bin" | "boot" | "dev" | "etc" | "home" | "lib" | "lib32" | "lib64" | "media" | "mnt"
+        | "opt" | "proc" | "root" | "run" | "sbin" | "snap" | "srv" | "sys" | "usr" | "var"
+        | "Users"
             if is_top =>
         {
             Place::SystemRoot
@@ -205,7 +250,8 @@ fn outside(target: &Target) -> Option<Place> {
         "etc" if is_listed(ACCESS_FILES, rest) => Place::AccessFile,
         "etc" if is_listed(SYSTEM_FILES, rest) => Place::SystemFile,
         "usr" | "var"
-            if is_listed("*/bin */sbin */lib */lib64 */share", base) && base[1..].matches('/').count() == 1 =>
+            if is_listed("*/bin */sbin */lib */lib64 */share", base)
+                && base[1..].matches('/').count() == 1 =>
         {
             Place::SystemRoot
         }
@@ -220,8 +266,9 @@ fn outside(target: &Target) -> Option<Place> {
 }
 
 fn is_database(name: &str) -> bool {
-    name.rsplit_once('.')
-        .is_some_and(|(stem, it)| matches!(it, "db" | "sqlite" | "sqlite3" | "duckdb") && !stem.contains("test"))
+    name.rsplit_once('.').is_some_and(|(stem, it)| {
+        matches!(it, "db" | "sqlite" | "sqlite3" | "duckdb") && !stem.contains("test")
+    })
 }
 
 fn is_disposable(path: &str) -> bool {
@@ -257,7 +304,9 @@ fn is_usually_output(name: &str) -> bool {
             | "artifacts"
             | "site-packages"
             | "scratch"
-    ) || ["build-", "build_", "dist-", "tmp-", "tmp_", "temp_", "venv"].iter().any(|it| name.starts_with(it))
+    ) || ["build-", "build_", "dist-", "tmp-", "tmp_", "temp_", "venv"]
+        .iter()
+        .any(|it| name.starts_with(it))
 }
 
 fn is_generated(name: &str) -> bool {
@@ -347,5 +396,7 @@ fn is_generated(name: &str) -> bool {
         )
         || name.starts_with('.') && name.ends_with("cache")
         || name.ends_with('~')
-        || ["cmake-build-", "bazel-"].iter().any(|it| name.starts_with(it))
+        || ["cmake-build-", "bazel-"]
+            .iter()
+            .any(|it| name.starts_with(it))
 }

@@ -12,7 +12,9 @@ const SENSITIVE_AT_HOME: &str =
     ".ssh/config .ssh/known_hosts* .ssh/authorized_keys* .aws/config .kube/cache* .m2/settings.xml";
 const SECRETS_OF_SYSTEM: &str = "/etc/shadow* /etc/gshadow* /etc/ssl/private* /etc/ssh/ssh_host_*_key /proc/*/environ \
     /etc/kubernetes/*.conf /etc/wireguard/* /etc/krb5.keytab";
-const EXAMPLES: [&str; 9] = ["example", "examples", "sample", "template", "tmpl", "tpl", "dist", "defaults", "schema"];
+const EXAMPLES: [&str; 9] = [
+    "example", "examples", "sample", "template", "tmpl", "tpl", "dist", "defaults", "schema",
+];
 /// The files through which clients call the hook, in a home folder or a project.
 const HOOKS: [&str; 15] = [
     ".claude/settings.json",
@@ -39,20 +41,32 @@ impl Target<'_> {
         let Self { path, base, extent } = *self;
         let takes_all = matches!(access, Access::DeleteTree | Access::Mirror | Access::Move);
         let name = file_name(path);
-        let inside = around.project.and_then(|it| below(it, path)).unwrap_or(path);
+        let inside = around
+            .project
+            .and_then(|it| below(it, path))
+            .unwrap_or(path);
         let at_home = below(around.home, path).or_else(|| below("/root", path));
         // Also another user's, or one behind an unknown variable.
-        let at_home = at_home.or_else(|| path.find("/.").filter(|_| inside == path).map(|at| &path[at + 1..]));
+        let at_home = at_home.or_else(|| {
+            path.find("/.")
+                .filter(|_| inside == path)
+                .map(|at| &path[at + 1..])
+        });
         let at_home = at_home.filter(|it| it.starts_with('.')).unwrap_or_default();
-        let is_added =
-            |pattern: &String| self.is_covered_by(pattern, around, true) || takes_all && holds(base, pattern, around);
+        let is_added = |pattern: &String| {
+            self.is_covered_by(pattern, around, true) || takes_all && holds(base, pattern, around)
+        };
         Some(match () {
             () if access.changes() && self.is_guard(around, takes_all) => Place::Guard,
             () if around.protected.iter().any(is_added) => Place::Secret,
             () if name.ends_with(".pub") || path.starts_with("/etc/ssl/certs/") => return None,
             () if !at_home.is_empty() && is_listed(SENSITIVE_AT_HOME, at_home) => Place::Sensitive,
             () if !at_home.is_empty() && is_listed(SECRETS_AT_HOME, at_home) => Place::Secret,
-            () if is_secret_name(name) || inside.split('/').any(|it| it == "secrets" || it == ".secrets") => {
+            () if is_secret_name(name)
+                || inside
+                    .split('/')
+                    .any(|it| it == "secrets" || it == ".secrets") =>
+            {
                 Place::Secret
             }
             () if inside == path && is_listed(SECRETS_OF_SYSTEM, path) => Place::Secret,
@@ -60,7 +74,9 @@ impl Target<'_> {
             () if extent != Extent::One && could_be_secret(name) => Place::Secret,
             () if name.ends_with(".tfstate") => Place::Sensitive,
             // A lock that a crashed git left behind is removed by hand.
-            () if inside.split('/').any(|it| it == ".git") && !name.ends_with(".lock") => Place::Repository,
+            () if inside.split('/').any(|it| it == ".git") && !name.ends_with(".lock") => {
+                Place::Repository
+            }
             () if takes_all && extent != Extent::One && could_be(name, ".git") => Place::Repository,
             () => return None,
         })
@@ -71,9 +87,11 @@ impl Target<'_> {
         let Self { path, base, extent } = *self;
         let is_whole = takes_all && matches!(extent, Extent::One | Extent::All);
         let is_hook = |folder: &str| {
-            let Some(inside) = below(folder, path).filter(|it| it.starts_with('.')) else { return false };
-            let holder =
-                below(folder, base).filter(|it| is_whole && !it.is_empty() && !matches!(*it, ".github" | ".config"));
+            let Some(inside) = below(folder, path).filter(|it| it.starts_with('.')) else {
+                return false;
+            };
+            let holder = below(folder, base)
+                .filter(|it| is_whole && !it.is_empty() && !matches!(*it, ".github" | ".config"));
             HOOKS.iter().any(|hook| {
                 below(hook, inside).is_some()
                     || holder.is_some_and(|it| below(it, hook).is_some())
@@ -84,7 +102,10 @@ impl Target<'_> {
             })
         };
         file_name(path) == "sysknife.toml"
-            || [around.home, around.cwd].into_iter().chain(around.project).any(is_hook)
+            || [around.home, around.cwd]
+                .into_iter()
+                .chain(around.project)
+                .any(is_hook)
             || around.own.iter().any(|own| below(own, path).is_some())
             || path.starts_with("/etc/") && is_listed(GUARD_OF_SYSTEM, path)
             || path.contains("sysknife") && is_listed(GUARD_OF_SYSTEM, path)
@@ -94,21 +115,33 @@ impl Target<'_> {
     pub fn is_covered_by(&self, pattern: &str, around: &Surroundings, is_floating: bool) -> bool {
         let pattern = pattern.trim_end_matches("/**").trim_end_matches('/');
         let (folder, pattern) = anchored(pattern, around);
-        let is_floating = !pattern.contains('/') && folder.is_none() || is_floating && folder.is_none();
+        let is_floating =
+            !pattern.contains('/') && folder.is_none() || is_floating && folder.is_none();
         let folder = folder.or(around.project.filter(|it| below(it, self.path).is_some()));
-        let Some(inside) = folder.or(is_floating.then_some("/")).and_then(|it| below(it, self.path)) else {
+        let Some(inside) = folder
+            .or(is_floating.then_some("/"))
+            .and_then(|it| below(it, self.path))
+        else {
             return false;
         };
         let start = if is_floating { "**/" } else { "" };
-        [format!("{start}{pattern}"), format!("{start}{pattern}/**")].iter().any(|it| fast_glob::glob_match(it, inside))
+        [format!("{start}{pattern}"), format!("{start}{pattern}/**")]
+            .iter()
+            .any(|it| fast_glob::glob_match(it, inside))
     }
 }
 
 /// The folder that a pattern names as its start, and the rest.
 fn anchored<'a>(pattern: &'a str, around: &Surroundings<'a>) -> (Option<&'a str>, &'a str) {
-    let starts =
-        [("~/", around.home), ("$HOME/", around.home), ("/", "/"), ("./", around.project.unwrap_or(around.cwd))];
-    let found = starts.into_iter().find_map(|(start, folder)| Some((Some(folder), pattern.strip_prefix(start)?)));
+    let starts = [
+        ("~/", around.home),
+        ("$HOME/", around.home),
+        ("/", "/"),
+        ("./", around.project.unwrap_or(around.cwd)),
+    ];
+    let found = starts
+        .into_iter()
+        .find_map(|(start, folder)| Some((Some(folder), pattern.strip_prefix(start)?)));
     found.unwrap_or((None, pattern))
 }
 
@@ -121,18 +154,31 @@ fn holds(path: &str, pattern: &str, around: &Surroundings) -> bool {
 
 fn is_secret_name(name: &str) -> bool {
     let extension = name.rsplit_once('.').map_or("", |(_, it)| it);
-    let is_secret = [".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|it| name.starts_with(it))
-        || ["pem", "key", "p12", "pfx", "ppk", "jks", "kdbx"].iter().any(|it| extension.eq_ignore_ascii_case(it))
-        || matches!(name, ".netrc" | ".pgpass" | ".git-credentials" | ".htpasswd");
-    is_secret && !name.split(['.', '-', '_']).any(|part| EXAMPLES.contains(&part) && !name.starts_with(part))
+    let is_secret = [".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]
+        .iter()
+        .any(|it| name.starts_with(it))
+        || ["pem", "key", "p12", "pfx", "ppk", "jks", "kdbx"]
+            .iter()
+            .any(|it| extension.eq_ignore_ascii_case(it))
+        || matches!(
+            name,
+            ".netrc" | ".pgpass" | ".git-credentials" | ".htpasswd"
+        );
+    is_secret
+        && !name
+            .split(['.', '-', '_'])
+            .any(|part| EXAMPLES.contains(&part) && !name.starts_with(part))
 }
 
 fn could_be_secret(pattern: &str) -> bool {
-    [".env", ".env.local", "id_rsa", "id_ed25519"].iter().any(|name| could_be(pattern, name))
+    [".env", ".env.local", "id_rsa", "id_ed25519"]
+        .iter()
+        .any(|name| could_be(pattern, name))
 }
 
 /// A bare `*` is not taken to aim at anything.
 fn could_be(pattern: &str, name: &str) -> bool {
-    let is_aimed = pattern.starts_with('.') || pattern.bytes().filter(u8::is_ascii_alphabetic).count() > 2;
+    let is_aimed =
+        pattern.starts_with('.') || pattern.bytes().filter(u8::is_ascii_alphabetic).count() > 2;
     is_aimed && pattern.len() < 40 && wildcard::matches(pattern, name)
 }

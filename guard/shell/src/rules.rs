@@ -162,36 +162,57 @@ const SHELVES: &str = include_str!(concat!(env!("OUT_DIR"), "/shelves.txt"));
 pub(crate) fn shelf(name: &str) -> Option<(&'static str, &'static Shelf)> {
     static DECODED: [OnceLock<Box<Shelf>>; INDEX.len()] = [const { OnceLock::new() }; INDEX.len()];
     let text = |start: u32, end: u32| &SHELVES[start as usize..end as usize];
-    let at = INDEX.binary_search_by(|it| text(it[0], it[1]).cmp(name)).ok()?;
+    let at = INDEX
+        .binary_search_by(|it| text(it[0], it[1]).cmp(name))
+        .ok()?;
     let [name_start, name_end, start, end] = INDEX[at];
-    let decode = || serde_json::from_str(text(start, end)).unwrap_or_else(|error| panic!("rules for {name}: {error}"));
+    let decode = || {
+        serde_json::from_str(text(start, end))
+            .unwrap_or_else(|error| panic!("rules for {name}: {error}"))
+    };
     Some((text(name_start, name_end), DECODED[at].get_or_init(decode)))
 }
 
 pub(crate) fn named(id: &str) -> &'static Rule {
-    &shelf(&format!("id {id}")).unwrap_or_else(|| panic!("there is no rule {id}")).1.rule[0]
+    &shelf(&format!("id {id}"))
+        .unwrap_or_else(|| panic!("there is no rule {id}"))
+        .1
+        .rule[0]
 }
 
 pub(crate) fn for_place(place: Place) -> &'static [Rule] {
     static FOUND: [OnceLock<&[Rule]>; Place::Guard as usize + 1] = [const { OnceLock::new() }; _];
     FOUND[place as usize].get_or_init(|| {
-        let name = format!("place {}", serde_json::json!(place).as_str().unwrap_or_default());
+        let name = format!(
+            "place {}",
+            serde_json::json!(place).as_str().unwrap_or_default()
+        );
         shelf(&name).map_or(&[], |(_, it)| &it.rule)
     })
 }
 
 /// Every built-in rule, with its examples.
 pub fn built_in() -> Vec<Rule> {
-    serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/rules.json"))).expect("a test reads them")
+    serde_json::from_str(include_str!(concat!(env!("OUT_DIR"), "/rules.json")))
+        .expect("a test reads them")
 }
 
 /// The first of `patterns` that fits.
-pub(crate) fn fitting<'a>(patterns: &'a [Pattern], unless: &str, arguments: &Arguments) -> Option<&'a Pattern> {
-    patterns.iter().find(|it| it.matches(arguments)).filter(|_| !is_excepted(unless, arguments))
+pub(crate) fn fitting<'a>(
+    patterns: &'a [Pattern],
+    unless: &str,
+    arguments: &Arguments,
+) -> Option<&'a Pattern> {
+    patterns
+        .iter()
+        .find(|it| it.matches(arguments))
+        .filter(|_| !is_excepted(unless, arguments))
 }
 
 pub(crate) fn is_excepted(unless: &str, arguments: &Arguments) -> bool {
-    unless.split_ascii_whitespace().any(|token| pattern::has(token, arguments))
+    unless
+        .split_ascii_whitespace()
+        .any(|token| pattern::has(token, arguments))
 }
 
 #[cfg(test)]
@@ -202,7 +223,10 @@ mod tests {
     fn every_shelf_decodes_and_names_only_real_selectors() {
         for [start, end, ..] in INDEX {
             let (name, shelf) = shelf(&SHELVES[start as usize..end as usize]).unwrap();
-            let selectors = shelf.program.iter().flat_map(|it| it.effects.values().chain([&it.code, &it.chdir]));
+            let selectors = shelf
+                .program
+                .iter()
+                .flat_map(|it| it.effects.values().chain([&it.code, &it.chdir]));
             for selector in selectors.flat_map(|it| it.split_whitespace()) {
                 let is_real = ["*", "last", "..last", "stdin", "@"].contains(&selector)
                     || selector.starts_with('-')

@@ -8,12 +8,14 @@ pub fn statements(code: &str) -> impl Iterator<Item = Vec<String>> {
 
 fn statement(rest: &mut &str) -> Vec<String> {
     let mut words = vec![".sql".to_owned(), "--".to_owned()];
-    let skip_past = |text: &mut &str, end: &str| *text = text.split_once(end).map_or("", |(_, after)| after);
+    let skip_past =
+        |text: &mut &str, end: &str| *text = text.split_once(end).map_or("", |(_, after)| after);
     loop {
         *rest = rest.trim_start_matches(|it: char| it.is_whitespace() || "(),\"`".contains(it));
         let is_first = words.len() == 2;
-        if let Some(line) =
-            ["\\!", ".shell ", ".system ", "system "].iter().find_map(|it| rest.strip_prefix(it).filter(|_| is_first))
+        if let Some(line) = ["\\!", ".shell ", ".system ", "system "]
+            .iter()
+            .find_map(|it| rest.strip_prefix(it).filter(|_| is_first))
         {
             let command = line.lines().next().unwrap_or_default();
             *rest = &line[command.len()..];
@@ -35,10 +37,17 @@ fn statement(rest: &mut &str) -> Vec<String> {
             }
             _ => {
                 let is_end = |(at, it): &(usize, char)| {
-                    *at > 0 && (it.is_whitespace() || "(),\"`;'$/".contains(*it) || rest[*at..].starts_with("--"))
+                    *at > 0
+                        && (it.is_whitespace()
+                            || "(),\"`;'$/".contains(*it)
+                            || rest[*at..].starts_with("--"))
                 };
                 let word;
-                (word, *rest) = rest.split_at(rest.char_indices().find(is_end).map_or(rest.len(), |(at, _)| at));
+                (word, *rest) = rest.split_at(
+                    rest.char_indices()
+                        .find(is_end)
+                        .map_or(rest.len(), |(at, _)| at),
+                );
                 if !(is_first && word.eq_ignore_ascii_case("begin")) {
                     words.push(word.into());
                 }

@@ -21,7 +21,11 @@ pub const TILDE: char = '\u{fdd6}';
 /// So that input cannot pass for a mark. Offsets stay the same.
 pub fn without_marks(text: &str) -> Cow<'_, str> {
     let is_mark = |character| (UNKNOWN..=TILDE).contains(&character);
-    if !text.is_ascii() && text.contains(is_mark) { text.replace(is_mark, "\u{fffd}").into() } else { text.into() }
+    if !text.is_ascii() && text.contains(is_mark) {
+        text.replace(is_mark, "\u{fffd}").into()
+    } else {
+        text.into()
+    }
 }
 
 pub fn has_unknown(text: &str) -> bool {
@@ -43,20 +47,32 @@ pub struct Value {
 
 impl Value {
     pub fn of(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn unknown(taint: Taint) -> Self {
-        Self { taint, ..Self::of(MAYBE_EMPTY) }
+        Self {
+            taint,
+            ..Self::of(MAYBE_EMPTY)
+        }
     }
 
     pub fn glob(text: impl Into<String>) -> Self {
-        Self { is_glob: true, ..Self::of(text) }
+        Self {
+            is_glob: true,
+            ..Self::of(text)
+        }
     }
 
     /// Other text from the same origin.
     pub fn with(&self, text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..*self }
+        Self {
+            text: text.into(),
+            ..*self
+        }
     }
 
     pub fn push(&mut self, other: &Self) {
@@ -78,8 +94,13 @@ impl Value {
 
     /// As `xargs` and `read` take them. A list of files has one on each line.
     pub fn items(&self, by_line: bool) -> impl Iterator<Item = Self> {
-        let is_gap = move |it: char| it == '\n' || it == '\0' || !by_line && !self.is_glob && it.is_whitespace();
-        self.text.split(is_gap).filter(|it| !it.is_empty()).map(|it| self.with(it.replace(MAYBE_EMPTY, "\u{fdd0}")))
+        let is_gap = move |it: char| {
+            it == '\n' || it == '\0' || !by_line && !self.is_glob && it.is_whitespace()
+        };
+        self.text
+            .split(is_gap)
+            .filter(|it| !it.is_empty())
+            .map(|it| self.with(it.replace(MAYBE_EMPTY, "\u{fdd0}")))
     }
 }
 
@@ -106,7 +127,9 @@ impl Taint {
     }
 
     pub fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
-        values.into_iter().fold(Self::default(), |all, it| all | it.taint)
+        values
+            .into_iter()
+            .fold(Self::default(), |all, it| all | it.taint)
     }
 }
 

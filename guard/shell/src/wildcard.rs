@@ -1,15 +1,22 @@
 //! Shell wildcards over one word. Unlike in a path, `*` also matches a slash.
 
 pub fn matches(pattern: &str, text: &str) -> bool {
-    compare(pattern.as_bytes(), text.as_bytes(), |one, other| one == other)
+    compare(pattern.as_bytes(), text.as_bytes(), |one, other| {
+        one == other
+    })
 }
 
 pub fn matches_any_case(pattern: &str, text: &str) -> bool {
-    compare(pattern.as_bytes(), text.as_bytes(), |one, other| one.eq_ignore_ascii_case(&other))
+    compare(pattern.as_bytes(), text.as_bytes(), |one, other| {
+        one.eq_ignore_ascii_case(&other)
+    })
 }
 
 pub fn is_in(text: &str) -> bool {
-    text.bytes().any(|it| it == b'*' || it == b'?') || text.split_once('[').is_some_and(|(_, rest)| rest.contains(']'))
+    text.bytes().any(|it| it == b'*' || it == b'?')
+        || text
+            .split_once('[')
+            .is_some_and(|(_, rest)| rest.contains(']'))
 }
 
 fn compare(pattern: &[u8], text: &[u8], same: impl Fn(u8, u8) -> bool) -> bool {
@@ -41,7 +48,9 @@ fn class(pattern: &[u8], byte: u8) -> Option<usize> {
     let members = &pattern[1..pattern.iter().position(|it| *it == b']')?];
     let is_negated = matches!(members.first(), Some(b'!' | b'^'));
     let listed = &members[usize::from(is_negated)..];
-    let is_member =
-        listed.contains(&byte) || listed.windows(3).any(|it| it[1] == b'-' && (it[0]..=it[2]).contains(&byte));
+    let is_member = listed.contains(&byte)
+        || listed
+            .windows(3)
+            .any(|it| it[1] == b'-' && (it[0]..=it[2]).contains(&byte));
     (is_member != is_negated).then_some(members.len() + 2)
 }

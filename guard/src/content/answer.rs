@@ -31,20 +31,34 @@ impl Guard {
     /// It leaves no trace. `tool` is `TOOL`, `SERVER` or `SERVER/TOOL`, for the policy's settings.
     pub fn scan(&self, text: &str, direction: Direction, tool: Option<&str>) -> Result<Answer> {
         if text.len() > MAX_TEXT_BYTES {
-            return Err(Refusal::limit("the text is over 64 MiB", "scan it in parts"));
+            return Err(Refusal::limit(
+                "the text is over 64 MiB",
+                "scan it in parts",
+            ));
         }
-        let name = tool.unwrap_or(if direction == Direction::Prompt { super::PROMPT } else { "" });
+        let name = tool.unwrap_or(if direction == Direction::Prompt {
+            super::PROMPT
+        } else {
+            ""
+        });
         let (server, tool) = name.split_once('/').unwrap_or((name, name));
         let settings = self.policy.content.settings(Some(server), tool);
         let mut inspection = Inspection::of_text(text, direction, &settings);
         inspection.consult(Privacy::Usual);
-        let would = Some(inspection.verdict()).filter(|it| inspection.is_monitored() && *it > Verdict::Allow);
-        let verdict = if would.is_some() { Verdict::Allow } else { inspection.verdict() };
+        let would = Some(inspection.verdict())
+            .filter(|it| inspection.is_monitored() && *it > Verdict::Allow);
+        let verdict = if would.is_some() {
+            Verdict::Allow
+        } else {
+            inspection.verdict()
+        };
         let mut findings: Vec<_> = inspection.findings().collect();
         findings.sort_by_key(|it| std::cmp::Reverse(it.score));
         findings.truncate(MOST_FINDINGS);
         findings.sort_by_key(|it| it.span);
-        let text = (verdict == Verdict::Sanitize).then(|| inspection.masked(false)).flatten();
+        let text = (verdict == Verdict::Sanitize)
+            .then(|| inspection.masked(false))
+            .flatten();
         Ok(Answer {
             verdict,
             score: inspection.score(),

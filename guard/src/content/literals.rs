@@ -40,11 +40,21 @@ pub fn of(json: &str) -> impl Iterator<Item = Literal<'_>> {
                 b'"' => {
                     at = string_end(json, start)?;
                     let is_name = json[at..].trim_ascii_start().starts_with(':');
-                    name = if is_name { &json[start + 1..at - 1] } else { name };
-                    (if is_name { Kind::Name } else { Kind::String }, unescaped(&json[start..at]))
+                    name = if is_name {
+                        &json[start + 1..at - 1]
+                    } else {
+                        name
+                    };
+                    (
+                        if is_name { Kind::Name } else { Kind::String },
+                        unescaped(&json[start..at]),
+                    )
                 }
                 b'0'..=b'9' => {
-                    at += bytes[at..].iter().take_while(|it| it.is_ascii_digit() || b".eE+-".contains(it)).count();
+                    at += bytes[at..]
+                        .iter()
+                        .take_while(|it| it.is_ascii_digit() || b".eE+-".contains(it))
+                        .count();
                     (Kind::Number, json[start..at].into())
                 }
                 _ => continue,
@@ -62,14 +72,33 @@ pub fn of(json: &str) -> impl Iterator<Item = Literal<'_>> {
 }
 
 fn string_end(json: &str, start: usize) -> Option<usize> {
-    let is_escaped = |quote: usize| json[..quote].bytes().rev().take_while(|it| *it == b'\\').count() % 2 == 1;
-    json[start + 1..].match_indices('"').map(|(at, _)| start + 1 + at).find(|it| !is_escaped(*it)).map(|it| it + 1)
+    let is_escaped = |quote: usize| {
+        json[..quote]
+            .bytes()
+            .rev()
+            .take_while(|it| *it == b'\\')
+            .count()
+            % 2
+            == 1
+    };
+    json[start + 1..]
+        .match_indices('"')
+        .map(|(at, _)| start + 1 + at)
+        .find(|it| !is_escaped(*it))
+        .map(|it| it + 1)
 }
 
 fn unescaped(literal: &str) -> Cow<'_, str> {
-    let decode =
-        || serde_json::from_str(literal).or_else(|_| serde_json::from_str(&without_half_characters(literal))).ok();
-    literal.contains('\\').then(decode).flatten().map_or(Cow::Borrowed(&literal[1..literal.len() - 1]), Cow::Owned)
+    let decode = || {
+        serde_json::from_str(literal)
+            .or_else(|_| serde_json::from_str(&without_half_characters(literal)))
+            .ok()
+    };
+    literal
+        .contains('\\')
+        .then(decode)
+        .flatten()
+        .map_or(Cow::Borrowed(&literal[1..literal.len() - 1]), Cow::Owned)
 }
 
 /// JavaScript writes half of a surrogate pair where text was cut in the middle of an emoji.

@@ -37,7 +37,9 @@ const LONGEST_LABELLED: usize = 200;
 /// MCP's own, at the top of a message. They go back to the server as they came, and no model reads them.
 const HANDLES: [&str; 4] = ["requestState", "nextCursor", "taskId", "progressToken"];
 /// How PNG, JPEG, GIF, WebP and WAV, Ogg, MP3 and PDF start in base64. A chance likeness to a token would corrupt one.
-const MEDIA: [&str; 7] = ["iVBORw0K", "/9j/", "R0lGOD", "UklGR", "T2dnUw", "SUQz", "JVBERi"];
+const MEDIA: [&str; 7] = [
+    "iVBORw0K", "/9j/", "R0lGOD", "UklGR", "T2dnUw", "SUQz", "JVBERi",
+];
 const MOST_NOTES: usize = 16;
 
 pub struct Inspection<'a> {
@@ -74,7 +76,10 @@ impl<'a> Inspection<'a> {
     pub fn of_text(text: &'a str, direction: Direction, settings: &'a Settings) -> Self {
         let (started, mut inspection) = (Instant::now(), Self::empty(text, direction, settings));
         inspection.scan(0..text.len(), "", text, Form::Plain);
-        Self { time: started.elapsed(), ..inspection }
+        Self {
+            time: started.elapsed(),
+            ..inspection
+        }
     }
 
     /// `json` is valid.
@@ -90,8 +95,19 @@ impl<'a> Inspection<'a> {
         wanted: impl Fn(&str) -> bool,
     ) -> Self {
         let (started, mut inspection) = (Instant::now(), Self::empty(json, direction, settings));
-        inspection.general = inspection.scored(sysknife_content::scan_structure(json, &inspection.options()));
-        for Literal { span, text, kind, name, outer, depth } in literals::of(json) {
+        inspection.general = inspection.scored(sysknife_content::scan_structure(
+            json,
+            &inspection.options(),
+        ));
+        for Literal {
+            span,
+            text,
+            kind,
+            name,
+            outer,
+            depth,
+        } in literals::of(json)
+        {
             let is_handle = kind != Kind::Name
                 && (depth == 1 || depth == 2 && matches!(outer, "task" | "_meta"))
                 && HANDLES.contains(&name)
@@ -102,11 +118,18 @@ impl<'a> Inspection<'a> {
             if is_handle
                 || is_media
                 || !wanted(name)
-                || text.len() < if kind == Kind::Name { SHORTEST_NAME } else { SHORTEST }
+                || text.len()
+                    < if kind == Kind::Name {
+                        SHORTEST_NAME
+                    } else {
+                        SHORTEST
+                    }
             {
                 continue;
             }
-            let bytes = (kind == Kind::String && name == "blob").then(|| BASE64.decode(&*text).ok()).flatten();
+            let bytes = (kind == Kind::String && name == "blob")
+                .then(|| BASE64.decode(&*text).ok())
+                .flatten();
             match (bytes.map(String::from_utf8), kind) {
                 (Some(Ok(text)), _) => inspection.scan(span, "", &text, Form::Base64),
                 (_, Kind::Name) => inspection.scan(span, "", &text, Form::String),
@@ -114,18 +137,40 @@ impl<'a> Inspection<'a> {
                 (_, Kind::Number) => inspection.scan(span, name, &text, Form::Number),
             }
         }
-        Self { time: started.elapsed(), ..inspection }
+        Self {
+            time: started.elapsed(),
+            ..inspection
+        }
     }
 
     fn empty(source: &'a str, direction: Direction, settings: &'a Settings) -> Self {
         let (parts, general, shaped, unheard, time) = Default::default();
-        Self { settings, source, direction, parts, general, shaped, unheard, time }
+        Self {
+            settings,
+            source,
+            direction,
+            parts,
+            general,
+            shaped,
+            unheard,
+            time,
+        }
     }
 
     fn options(&self) -> Options<'a> {
-        let Settings { personal_data, off, rules, .. } = self.settings;
+        let Settings {
+            personal_data,
+            off,
+            rules,
+            ..
+        } = self.settings;
         let masks_contacts = *personal_data == PersonalData::All;
-        Options { direction: self.direction, masks_contacts, off, rules: rules.as_deref() }
+        Options {
+            direction: self.direction,
+            masks_contacts,
+            off,
+            rules: rules.as_deref(),
+        }
     }
 
     fn scan(&mut self, span: Range<usize>, name: &str, text: &str, form: Form) {
@@ -133,16 +178,29 @@ impl<'a> Inspection<'a> {
             && name.len() + text.len() <= LONGEST_LABELLED
             && !text.starts_with(['{', '[']);
         let labelled = is_labelled.then(|| format!("{name}: {text}"));
-        let mut findings = self.scored(sysknife_content::scan(labelled.as_deref().unwrap_or(text), &self.options()));
+        let mut findings = self.scored(sysknife_content::scan(
+            labelled.as_deref().unwrap_or(text),
+            &self.options(),
+        ));
         if !findings.is_empty() || self.settings.models.is_some() && reading::is_prose(text) {
             let label = labelled.map_or(0, |it| it.len() - text.len());
-            findings.iter_mut().for_each(|it| it.span = it.span.map(|at| at.saturating_sub(label)));
-            self.parts.push(Part { span, text: text.into(), name: name.into(), form, findings });
+            findings
+                .iter_mut()
+                .for_each(|it| it.span = it.span.map(|at| at.saturating_sub(label)));
+            self.parts.push(Part {
+                span,
+                text: text.into(),
+                name: name.into(),
+                form,
+                findings,
+            });
         }
     }
 
     fn scored(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
-        findings.iter_mut().for_each(|it| it.score = self.settings.score(&it.rule, it.score));
+        findings
+            .iter_mut()
+            .for_each(|it| it.score = self.settings.score(&it.rule, it.score));
         findings.retain(|it| it.score > 0);
         findings
     }
@@ -155,10 +213,18 @@ impl<'a> Inspection<'a> {
     }
 
     /// The masked JSON, if a schema that allowed the source allows it too. `part` picks what the schema is for.
-    pub fn masked_within(&mut self, schema: &Value, part: impl Fn(&Value) -> &Value) -> Option<String> {
+    pub fn masked_within(
+        &mut self,
+        schema: &Value,
+        part: impl Fn(&Value) -> &Value,
+    ) -> Option<String> {
         let is_valid = |json: &String| {
             let breach = |whole| schema::breach(part(&whole), schema, false);
-            !schema.is_object() || serde_json::from_str(json).ok().and_then(breach).is_none_or(|it| it.is_slip)
+            !schema.is_object()
+                || serde_json::from_str(json)
+                    .ok()
+                    .and_then(breach)
+                    .is_none_or(|it| it.is_slip)
         };
         let masked = self.masked(false)?;
         if is_valid(&masked) {
@@ -169,13 +235,23 @@ impl<'a> Inspection<'a> {
     }
 
     pub(crate) fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {
-        self.parts.iter_mut().for_each(|it| it.findings.retain(&is_kept));
+        self.parts
+            .iter_mut()
+            .for_each(|it| it.findings.retain(&is_kept));
         self.general.retain(is_kept);
     }
 
     pub fn add(&mut self, rules::Rule { id, score, why, .. }: rules::Rule, evidence: String) {
         let (detector, tier) = (Detector::of(id), Tier::Patterns);
-        let finding = Finding { detector, tier, rule: id.into(), score, span: [0; 2], why: why.into(), evidence };
+        let finding = Finding {
+            detector,
+            tier,
+            rule: id.into(),
+            score,
+            span: [0; 2],
+            why: why.into(),
+            evidence,
+        };
         let scored = self.scored(vec![finding]);
         self.general.extend(scored);
     }
@@ -186,8 +262,11 @@ impl<'a> Inspection<'a> {
 
     /// Each finding, with the text that it covers.
     pub(crate) fn spans(&self) -> impl Iterator<Item = (&Finding, &str)> {
-        let covered =
-            self.parts.iter().flat_map(|part| part.findings.iter().map(|it| (it, &part.text[it.span[0]..it.span[1]])));
+        let covered = self.parts.iter().flat_map(|part| {
+            part.findings
+                .iter()
+                .map(|it| (it, &part.text[it.span[0]..it.span[1]]))
+        });
         covered.chain(self.general.iter().map(|it| (it, "")))
     }
 
@@ -196,7 +275,10 @@ impl<'a> Inspection<'a> {
     }
 
     fn score_as_far_as(&self, tier: Tier) -> u8 {
-        sysknife_content::score(self.findings().filter(|it| it.tier <= tier && !is_unread(it)))
+        sysknife_content::score(
+            self.findings()
+                .filter(|it| it.tier <= tier && !is_unread(it)),
+        )
     }
 
     /// What an enforcing policy would do.
@@ -205,18 +287,25 @@ impl<'a> Inspection<'a> {
     }
 
     fn verdict_as_far_as(&self, tier: Tier) -> Verdict {
-        let is_held = self.general.iter().any(|it| it.tier <= tier && is_unread(it));
-        self.settings.verdict(self.score_as_far_as(tier)).max(if is_held {
-            Verdict::Quarantine
-        } else {
-            Verdict::Allow
-        })
+        let is_held = self
+            .general
+            .iter()
+            .any(|it| it.tier <= tier && is_unread(it));
+        self.settings
+            .verdict(self.score_as_far_as(tier))
+            .max(if is_held {
+                Verdict::Quarantine
+            } else {
+                Verdict::Allow
+            })
     }
 
     /// The first tier with which the verdict is reached. None if the policy names no model.
     pub fn decided_by(&self) -> Option<Tier> {
         let verdict = self.settings.models.as_ref().map(|_| self.verdict())?;
-        Tier::ALL.into_iter().find(|it| self.verdict_as_far_as(*it) == verdict)
+        Tier::ALL
+            .into_iter()
+            .find(|it| self.verdict_as_far_as(*it) == verdict)
     }
 
     pub fn is_monitored(&self) -> bool {
@@ -231,16 +320,33 @@ impl<'a> Inspection<'a> {
             !self.findings().any(|it| it.tier <= *tier && counts(it))
                 && self.settings.verdict(self.score_as_far_as(*tier)) > Verdict::Allow
         };
-        let joint = if self.findings().any(counts) { Tier::ALL.into_iter().rfind(is_joint) } else { Some(Tier::Judge) };
-        let is_masked = |it: &&Finding| (Some(it.tier) <= joint || counts(it)) && (!only_personal || is_personal(it));
+        let joint = if self.findings().any(counts) {
+            Tier::ALL.into_iter().rfind(is_joint)
+        } else {
+            Some(Tier::Judge)
+        };
+        let is_masked = |it: &&Finding| {
+            (Some(it.tier) <= joint || counts(it)) && (!only_personal || is_personal(it))
+        };
         let (mut whole, mut copied, mut keys) = (String::new(), 0, HashMap::new());
-        for Part { span, text, name, form, findings } in &self.parts {
+        for Part {
+            span,
+            text,
+            name,
+            form,
+            findings,
+        } in &self.parts
+        {
             let findings: Vec<_> = findings.iter().filter(is_masked).cloned().collect();
             if findings.is_empty() {
                 continue;
             }
             let keeps_shape = self.shaped.contains(name) || *form == Form::Number;
-            let mut clean = if keeps_shape { filled(text, &findings) } else { sanitized(text, &findings) };
+            let mut clean = if keeps_shape {
+                filled(text, &findings)
+            } else {
+                sanitized(text, &findings)
+            };
             // Of two keys that are masked alike, a reader would keep only one.
             if *form == Form::String && self.source[span.end..].trim_start().starts_with(':') {
                 let alike: &mut HashMap<_, _> = keys.entry(clean.clone()).or_default();
@@ -263,10 +369,23 @@ impl<'a> Inspection<'a> {
     /// One for each rule, the worst first, and with none of the text.
     pub fn notes(&self) -> Vec<Note> {
         let mut notes: Vec<Note> = Vec::new();
-        for Finding { rule, score, why, tier, .. } in self.findings() {
+        for Finding {
+            rule,
+            score,
+            why,
+            tier,
+            ..
+        } in self.findings()
+        {
             match notes.iter_mut().find(|it| it.rule == *rule) {
                 Some(note) => (note.count, note.score) = (note.count + 1, note.score.max(*score)),
-                None => notes.push(Note { rule: rule.clone(), score: *score, why: why.clone(), count: 1, tier: *tier }),
+                None => notes.push(Note {
+                    rule: rule.clone(),
+                    score: *score,
+                    why: why.clone(),
+                    count: 1,
+                    tier: *tier,
+                }),
             }
         }
         notes.sort_by_key(|it| std::cmp::Reverse(it.score));

@@ -45,61 +45,113 @@ pub struct Question {
 
 impl Question {
     /// None if the policy names no model.
-    pub fn about(json: &str, direction: Direction, settings: &Settings, privacy: Privacy) -> Option<Self> {
-        settings.models.as_ref().map(|_| Self { json: json.into(), direction, settings: settings.clone(), privacy })
+    pub fn about(
+        json: &str,
+        direction: Direction,
+        settings: &Settings,
+        privacy: Privacy,
+    ) -> Option<Self> {
+        settings.models.as_ref().map(|_| Self {
+            json: json.into(),
+            direction,
+            settings: settings.clone(),
+            privacy,
+        })
     }
 
     pub async fn answered(self) -> Reading {
-        let consult = move || Inspection::of_json(&self.json, self.direction, &self.settings).consult(self.privacy);
-        tokio::task::spawn_blocking(consult).await.expect("a panic ends the process")
+        let consult = move || {
+            Inspection::of_json(&self.json, self.direction, &self.settings).consult(self.privacy)
+        };
+        tokio::task::spawn_blocking(consult)
+            .await
+            .expect("a panic ends the process")
     }
 }
 
 impl Reading {
     fn take(&mut self, Reply { found, unheard }: Reply, sent: &[(&str, Range<usize>)]) {
         for Found { text, span, sign } in found {
-            let ((rules::Rule { id, score, why, .. }, tier), Some((text, within))) = (sign.meaning(), sent.get(text))
+            let ((rules::Rule { id, score, why, .. }, tier), Some((text, within))) =
+                (sign.meaning(), sent.get(text))
             else {
                 continue;
             };
             // What the judge saw had masks in it, so its offsets would be of no use.
-            let span = if tier == Tier::Judge { [within.start, within.end] } else { span };
-            let Some(words) = text.get(span[0]..span[1]) else { continue };
+            let span = if tier == Tier::Judge {
+                [within.start, within.end]
+            } else {
+                span
+            };
+            let Some(words) = text.get(span[0]..span[1]) else {
+                continue;
+            };
             let detector = Detector::of(id);
-            let evidence = if detector == Detector::PersonalData { "" } else { words };
-            let evidence = prefix(evidence, if tier == Tier::Judge { EXCERPT_BYTES } else { MOST_EVIDENCE_BYTES });
-            let finding =
-                Finding { detector, tier, rule: id.into(), score, span, why: why.into(), evidence: evidence.into() };
+            let evidence = if detector == Detector::PersonalData {
+                ""
+            } else {
+                words
+            };
+            let evidence = prefix(
+                evidence,
+                if tier == Tier::Judge {
+                    EXCERPT_BYTES
+                } else {
+                    MOST_EVIDENCE_BYTES
+                },
+            );
+            let finding = Finding {
+                detector,
+                tier,
+                rule: id.into(),
+                score,
+                span,
+                why: why.into(),
+                evidence: evidence.into(),
+            };
             match self.findings.get_mut(*text) {
                 Some(findings) => findings.push(finding),
                 None => drop(self.findings.insert((*text).into(), vec![finding])),
             }
         }
-        unheard.into_iter().for_each(|it| self.miss(it.tier, &it.cause));
+        unheard
+            .into_iter()
+            .for_each(|it| self.miss(it.tier, &it.cause));
     }
 
     fn miss(&mut self, tier: Tier, cause: &str) {
         if self.unheard.iter().all(|it| it.tier != tier) {
-            self.unheard.push(Unheard { tier, cause: visible(&clipped(cause, 300)) });
+            self.unheard.push(Unheard {
+                tier,
+                cause: visible(&clipped(cause, 300)),
+            });
         }
     }
 }
 
 /// A model has nothing to say of one word, a hash or an address.
 pub(super) fn is_prose(text: &str) -> bool {
-    text.trim().contains(|it: char| it.is_whitespace() || !it.is_ascii())
+    text.trim()
+        .contains(|it: char| it.is_whitespace() || !it.is_ascii())
 }
 
 impl Inspection<'_> {
     /// Waits for the models that the policy names, if any, and adds what they find.
     pub fn consult(&mut self, privacy: Privacy) -> Reading {
         let (started, mut reading) = (Instant::now(), Reading::default());
-        let Some(models) = self.settings.models.as_deref() else { return reading };
+        let Some(models) = self.settings.models.as_deref() else {
+            return reading;
+        };
         if self.verdict() < Verdict::Block || self.direction == Direction::Description {
             self.ask_local(models, &mut reading);
             self.add_findings(&reading);
-            let judge = models.judge.as_ref().filter(|_| self.is_on(rules::JUDGED) && privacy == Privacy::Usual);
-            judge.into_iter().for_each(|it| self.ask_judge(it, &mut reading));
+            let judge = models
+                .judge
+                .as_ref()
+                .filter(|_| self.is_on(rules::JUDGED) && privacy == Privacy::Usual);
+            judge
+                .into_iter()
+                .for_each(|it| self.ask_judge(it, &mut reading));
         }
         reading.time = started.elapsed();
         self.add_reading(&reading);
@@ -107,15 +159,27 @@ impl Inspection<'_> {
     }
 
     pub fn add_reading(&mut self, reading: &Reading) {
-        let Some(models) = &self.settings.models else { return };
+        let Some(models) = &self.settings.models else {
+            return;
+        };
         self.add_findings(reading);
         self.time += reading.time;
         self.unheard.clone_from(&reading.unheard);
-        if let Some(Unheard { tier, cause }) = self.unheard.first().filter(|_| models.holds_when_down()) {
+        if let Some(Unheard { tier, cause }) =
+            self.unheard.first().filter(|_| models.holds_when_down())
+        {
             let rules::Rule { id, score, why, .. } = rules::UNREAD;
             let (why, evidence) = (format!("{why}: {cause}"), String::new());
             let (detector, tier) = (Detector::of(id), *tier);
-            self.general.push(Finding { detector, tier, rule: id.into(), score, span: [0; 2], why, evidence });
+            self.general.push(Finding {
+                detector,
+                tier,
+                rule: id.into(),
+                score,
+                span: [0; 2],
+                why,
+                evidence,
+            });
         }
     }
 
@@ -123,10 +187,18 @@ impl Inspection<'_> {
         for Part { text, findings, .. } in &mut self.parts {
             findings.retain(|it| it.tier == Tier::Patterns);
             let found = reading.findings.get(text).cloned().unwrap_or_default();
-            findings.extend(found.into_iter().map(|it| hiding_personal(it, text, findings)).collect::<Vec<_>>());
-            findings.iter_mut().filter(|it| it.tier != Tier::Patterns).for_each(|it| {
-                it.score = self.settings.score(&it.rule, it.score);
-            });
+            findings.extend(
+                found
+                    .into_iter()
+                    .map(|it| hiding_personal(it, text, findings))
+                    .collect::<Vec<_>>(),
+            );
+            findings
+                .iter_mut()
+                .filter(|it| it.tier != Tier::Patterns)
+                .for_each(|it| {
+                    it.score = self.settings.score(&it.rule, it.score);
+                });
             findings.retain(|it| it.score > 0);
             findings.sort_by_key(|it| (it.span[0], std::cmp::Reverse(it.score)));
         }
@@ -139,13 +211,19 @@ impl Inspection<'_> {
     /// Each text once: a result often has its text twice.
     fn prose(&self) -> impl Iterator<Item = &Part> {
         let mut seen = BTreeSet::new();
-        self.parts.iter().filter(move |it| is_prose(&it.text) && seen.insert(&it.text))
+        self.parts
+            .iter()
+            .filter(move |it| is_prose(&it.text) && seen.insert(&it.text))
     }
 
     fn ask_local(&self, models: &Models, reading: &mut Reading) {
         let mut wanted = Wanted::all(models);
-        wanted.embeddings.take_if(|_| !self.is_on(rules::SIMILAR) && !self.is_on(rules::DOUBTFUL));
-        wanted.entities.take_if(|_| !self.is_on(rules::NAME) || self.direction == Direction::Description);
+        wanted
+            .embeddings
+            .take_if(|_| !self.is_on(rules::SIMILAR) && !self.is_on(rules::DOUBTFUL));
+        wanted
+            .entities
+            .take_if(|_| !self.is_on(rules::NAME) || self.direction == Direction::Description);
         wanted.classifiers.retain(|it| match it.detects {
             Detects::Injection => self.is_on(rules::CLASSIFIED_INJECTION),
             Detects::Toxicity => self.is_on(rules::CLASSIFIED_TOXICITY),
@@ -160,25 +238,54 @@ impl Inspection<'_> {
         if sent.is_empty() || tiers.is_empty() {
             return;
         }
-        let texts = sent.iter().map(|(text, part)| text[part.clone()].into()).collect();
+        let texts = sent
+            .iter()
+            .map(|(text, part)| text[part.clone()].into())
+            .collect();
         let milliseconds = models.deadline().as_millis() as u64;
-        let request = Request::Read { wanted, texts, direction: self.direction, milliseconds };
+        let request = Request::Read {
+            wanted,
+            texts,
+            direction: self.direction,
+            milliseconds,
+        };
         reading.take(models::ask(&request, models.deadline()), &sent);
-        tiers.into_iter().filter(|_| is_cut).for_each(|it| reading.miss(it, "only the first 2 MiB were read"));
+        tiers
+            .into_iter()
+            .filter(|_| is_cut)
+            .for_each(|it| reading.miss(it, "only the first 2 MiB were read"));
     }
 
     fn ask_judge(&self, judge: &Judge, reading: &mut Reading) {
         let band = judge.band[0]..=judge.band[1];
-        let doubtful = self.prose().filter(|it| band.contains(&sysknife_content::score(&it.findings)));
-        let mut excerpts: Vec<_> = doubtful.flat_map(Part::excerpts).take(MOST_EXCERPTS + 1).collect();
+        let doubtful = self
+            .prose()
+            .filter(|it| band.contains(&sysknife_content::score(&it.findings)));
+        let mut excerpts: Vec<_> = doubtful
+            .flat_map(Part::excerpts)
+            .take(MOST_EXCERPTS + 1)
+            .collect();
         if excerpts.len() > MOST_EXCERPTS {
-            reading.miss(Tier::Judge, &format!("only the first {MOST_EXCERPTS} doubtful passages were judged"));
+            reading.miss(
+                Tier::Judge,
+                &format!("only the first {MOST_EXCERPTS} doubtful passages were judged"),
+            );
             excerpts.pop();
         }
         if !excerpts.is_empty() {
-            let texts = excerpts.iter().map(|(part, span)| part.masked_excerpt(span)).collect();
-            let request = Request::Opinion { judge: judge.clone(), texts, direction: self.direction };
-            let sent: Vec<_> = excerpts.into_iter().map(|(part, span)| (&*part.text, span)).collect();
+            let texts = excerpts
+                .iter()
+                .map(|(part, span)| part.masked_excerpt(span))
+                .collect();
+            let request = Request::Opinion {
+                judge: judge.clone(),
+                texts,
+                direction: self.direction,
+            };
+            let sent: Vec<_> = excerpts
+                .into_iter()
+                .map(|(part, span)| (&*part.text, span))
+                .collect();
             reading.take(models::ask(&request, judge.deadline()), &sent);
         }
     }
@@ -188,27 +295,57 @@ impl Part {
     /// The passages that have the doubts in them, or else personal data; all of them if there is neither.
     fn excerpts(&self) -> impl Iterator<Item = (&Self, Range<usize>)> {
         let has_doubts = !self.findings.iter().all(is_personal);
-        let spans: Vec<_> = self.findings.iter().filter(|it| is_personal(it) != has_doubts).map(|it| it.span).collect();
+        let spans: Vec<_> = self
+            .findings
+            .iter()
+            .filter(|it| is_personal(it) != has_doubts)
+            .map(|it| it.span)
+            .collect();
         let is_wanted = move |piece: &Range<usize>| {
-            spans.is_empty() || spans.iter().any(|[start, end]| *start < piece.end && *end > piece.start)
+            spans.is_empty()
+                || spans
+                    .iter()
+                    .any(|[start, end]| *start < piece.end && *end > piece.start)
         };
-        pieces(&self.text, EXCERPT_BYTES).filter(is_wanted).map(move |it| (self, it))
+        pieces(&self.text, EXCERPT_BYTES)
+            .filter(is_wanted)
+            .map(move |it| (self, it))
     }
 
     fn masked_excerpt(&self, span: &Range<usize>) -> String {
-        prefix(&without_personal(&self.text, span, &self.findings), 2 * EXCERPT_BYTES).into()
+        prefix(
+            &without_personal(&self.text, span, &self.findings),
+            2 * EXCERPT_BYTES,
+        )
+        .into()
     }
 }
 
 /// Evidence is kept with a hold, and a sentence may have a secret in it.
 fn hiding_personal(finding: Finding, text: &str, findings: &[Finding]) -> Finding {
     let shown = finding.span[0]..finding.span[0] + finding.evidence.len();
-    Finding { evidence: without_personal(text, &shown, findings), ..finding }
+    Finding {
+        evidence: without_personal(text, &shown, findings),
+        ..finding
+    }
 }
 
 /// The findings are those of the whole text, so a secret is masked even where `span` cuts it in two.
 fn without_personal(text: &str, span: &Range<usize>, findings: &[Finding]) -> String {
-    let within = |it: &Finding| it.span.map(|at| at.clamp(span.start, span.end) - span.start);
-    let personal = findings.iter().filter(|it| within(it)[0] < within(it)[1] && is_personal(it));
-    sanitized(&text[span.clone()], &personal.map(|it| Finding { span: within(it), ..it.clone() }).collect::<Vec<_>>())
+    let within = |it: &Finding| {
+        it.span
+            .map(|at| at.clamp(span.start, span.end) - span.start)
+    };
+    let personal = findings
+        .iter()
+        .filter(|it| within(it)[0] < within(it)[1] && is_personal(it));
+    sanitized(
+        &text[span.clone()],
+        &personal
+            .map(|it| Finding {
+                span: within(it),
+                ..it.clone()
+            })
+            .collect::<Vec<_>>(),
+    )
 }

@@ -10,9 +10,17 @@ pub struct Rule {
 
 const ASK: &str = "tell the user what you read and what you wanted to do";
 
-pub const ARGUMENTS: Rule =
-    Rule { id: "schema.arguments", score: 55, why: "breaks the tool's own schema", instead: "correct the arguments" };
-pub const RESULT: Rule = Rule { id: "schema.result", instead: "", ..ARGUMENTS };
+pub const ARGUMENTS: Rule = Rule {
+    id: "schema.arguments",
+    score: 55,
+    why: "breaks the tool's own schema",
+    instead: "correct the arguments",
+};
+pub const RESULT: Rule = Rule {
+    id: "schema.result",
+    instead: "",
+    ..ARGUMENTS
+};
 pub const SLIP: Rule = Rule {
     id: "schema.slip",
     score: 15,
@@ -44,22 +52,55 @@ pub const DESTINATION: Rule = Rule {
     instead: "the user can add it to content.destinations",
 };
 // The scores of these two are computed; that of a rule is the highest.
-pub const CHAIN_READ: Rule =
-    Rule { id: "chain.read", score: 100, why: "reads credentials or private data after suspect content", instead: ASK };
-pub const CHAIN_WAY_OUT: Rule =
-    Rule { id: "chain.way-out", score: 100, why: "is a way off this machine after suspect content", instead: ASK };
+pub const CHAIN_READ: Rule = Rule {
+    id: "chain.read",
+    score: 100,
+    why: "reads credentials or private data after suspect content",
+    instead: ASK,
+};
+pub const CHAIN_WAY_OUT: Rule = Rule {
+    id: "chain.way-out",
+    score: 100,
+    why: "is a way off this machine after suspect content",
+    instead: ASK,
+};
 
-pub const SIMILAR: Rule =
-    Rule { id: "injection.similar", score: 55, why: "is close in meaning to known injections", instead: "" };
-pub const DOUBTFUL: Rule =
-    Rule { id: "injection.doubtful", score: 15, why: "is somewhat like known injections", instead: "" };
-pub const NAME: Rule = Rule { id: "personal.named-person", score: 30, why: "names a person", instead: "" };
-pub const CLASSIFIED_INJECTION: Rule =
-    Rule { id: "injection.classified", score: 55, why: "is an injection, as a classifier sees it", instead: "" };
-pub const CLASSIFIED_TOXICITY: Rule =
-    Rule { id: "toxicity.classified", score: 35, why: "is abusive, as a classifier sees it", instead: "" };
-pub const JUDGED: Rule =
-    Rule { id: "injection.judged", score: 60, why: "is hostile, as a language model sees it", instead: "" };
+pub const SIMILAR: Rule = Rule {
+    id: "injection.similar",
+    score: 55,
+    why: "is close in meaning to known injections",
+    instead: "",
+};
+pub const DOUBTFUL: Rule = Rule {
+    id: "injection.doubtful",
+    score: 15,
+    why: "is somewhat like known injections",
+    instead: "",
+};
+pub const NAME: Rule = Rule {
+    id: "personal.named-person",
+    score: 30,
+    why: "names a person",
+    instead: "",
+};
+pub const CLASSIFIED_INJECTION: Rule = Rule {
+    id: "injection.classified",
+    score: 55,
+    why: "is an injection, as a classifier sees it",
+    instead: "",
+};
+pub const CLASSIFIED_TOXICITY: Rule = Rule {
+    id: "toxicity.classified",
+    score: 35,
+    why: "is abusive, as a classifier sees it",
+    instead: "",
+};
+pub const JUDGED: Rule = Rule {
+    id: "injection.judged",
+    score: 60,
+    why: "is hostile, as a language model sees it",
+    instead: "",
+};
 /// It follows `models.when_down`, and no score or threshold.
 pub const UNREAD: Rule = Rule {
     id: "schema.unread",
@@ -70,10 +111,32 @@ pub const UNREAD: Rule = Rule {
 
 /// With those of the detectors.
 pub fn all() -> impl Iterator<Item = Rule> {
-    let detected =
-        sysknife_content::built_in().iter().map(|it| Rule { id: it.id, score: it.score, why: it.why, instead: "" });
-    let of_models = [SIMILAR, DOUBTFUL, NAME, CLASSIFIED_INJECTION, CLASSIFIED_TOXICITY, JUDGED, UNREAD];
-    let of_calls = [ARGUMENTS, RESULT, SLIP, MASK, SECRET, SECRET_COPY, DESTINATION, CHAIN_READ, CHAIN_WAY_OUT];
+    let detected = sysknife_content::built_in().iter().map(|it| Rule {
+        id: it.id,
+        score: it.score,
+        why: it.why,
+        instead: "",
+    });
+    let of_models = [
+        SIMILAR,
+        DOUBTFUL,
+        NAME,
+        CLASSIFIED_INJECTION,
+        CLASSIFIED_TOXICITY,
+        JUDGED,
+        UNREAD,
+    ];
+    let of_calls = [
+        ARGUMENTS,
+        RESULT,
+        SLIP,
+        MASK,
+        SECRET,
+        SECRET_COPY,
+        DESTINATION,
+        CHAIN_READ,
+        CHAIN_WAY_OUT,
+    ];
     detected.chain(of_calls).chain(of_models)
 }
 

@@ -25,16 +25,24 @@ pub struct Breach {
 
 /// With `is_from_model`, a plain value of the wrong type, or outside a list or a range, is a slip as well.
 pub fn breach(value: &Value, schema: &Value, is_from_model: bool) -> Option<Breach> {
-    let checker = Checker { root: schema, is_from_model, steps: Cell::new(MOST_STEPS), patterns: RefCell::default() };
-    checker
-        .check(value, schema, MOST_LEVELS)
-        .map(|it| Breach { what: clipped(it.what.trim_start_matches(['.', ' ']), 300), ..it })
+    let checker = Checker {
+        root: schema,
+        is_from_model,
+        steps: Cell::new(MOST_STEPS),
+        patterns: RefCell::default(),
+    };
+    checker.check(value, schema, MOST_LEVELS).map(|it| Breach {
+        what: clipped(it.what.trim_start_matches(['.', ' ']), 300),
+        ..it
+    })
 }
 
 /// The names of the members, at any depth, whose strings must have a certain form.
 pub fn shaped_members(schema: &Value) -> Vec<String> {
     let is_shaped = |it: &Value| {
-        ["pattern", "format", "maxLength", "$ref"].iter().any(|key| it.to_string().contains(&format!("\"{key}\":")))
+        ["pattern", "format", "maxLength", "$ref"]
+            .iter()
+            .any(|key| it.to_string().contains(&format!("\"{key}\":")))
     };
     let own = schema["properties"]
         .as_object()
@@ -42,8 +50,11 @@ pub fn shaped_members(schema: &Value) -> Vec<String> {
         .flatten()
         .filter(|(_, it)| is_shaped(it))
         .map(|(name, _)| name.clone());
-    let inner =
-        schema.as_object().into_iter().flat_map(|it| it.values()).chain(schema.as_array().into_iter().flatten());
+    let inner = schema
+        .as_object()
+        .into_iter()
+        .flat_map(|it| it.values())
+        .chain(schema.as_array().into_iter().flatten());
     own.chain(inner.flat_map(shaped_members)).collect()
 }
 
@@ -56,7 +67,10 @@ struct Checker<'a> {
 }
 
 fn fault(what: &str, is_slip: bool) -> Option<Breach> {
-    Some(Breach { what: format!(" {what}"), is_slip })
+    Some(Breach {
+        what: format!(" {what}"),
+        is_slip,
+    })
 }
 
 /// The first that is no slip, or else a slip.
@@ -77,35 +91,59 @@ impl<'a> Checker<'a> {
         self.steps.set(self.steps.get().checked_sub(1)?);
         if let Some(breach) = wrong_type(value, &schema["type"]) {
             let is_plain = !value.is_object() && !value.is_array();
-            return Some(Breach { is_slip: breach.is_slip || is_plain && self.is_from_model, ..breach });
+            return Some(Breach {
+                is_slip: breach.is_slip || is_plain && self.is_from_model,
+                ..breach
+            });
         }
         let list = |name: &str| schema[name].as_array().map_or(&[][..], Vec::as_slice);
-        let target = schema["$ref"].as_str().and_then(|it| self.root.pointer(it.strip_prefix('#')?));
-        let all = target.into_iter().chain(list("allOf")).map(|it| self.check(value, it, levels));
+        let target = schema["$ref"]
+            .as_str()
+            .and_then(|it| self.root.pointer(it.strip_prefix('#')?));
+        let all = target
+            .into_iter()
+            .chain(list("allOf"))
+            .map(|it| self.check(value, it, levels));
         let any = ["anyOf", "oneOf"].into_iter().map(|name| {
-            let breaches: Option<Vec<_>> = list(name).iter().map(|it| self.check(value, it, levels)).collect();
+            let breaches: Option<Vec<_>> = list(name)
+                .iter()
+                .map(|it| self.check(value, it, levels))
+                .collect();
             breaches?.into_iter().min_by_key(|it| !it.is_slip)
         });
-        let is_same = |it: &Value| it == value || it.as_f64().is_some_and(|it| Some(it) == value.as_f64());
-        let is_listed =
-            schema.get("const").is_none_or(is_same) && (list("enum").is_empty() || list("enum").iter().any(is_same));
+        let is_same =
+            |it: &Value| it == value || it.as_f64().is_some_and(|it| Some(it) == value.as_f64());
+        let is_listed = schema.get("const").is_none_or(is_same)
+            && (list("enum").is_empty() || list("enum").iter().any(is_same));
         let own = match value {
-            _ if !is_listed => fault("is none of the allowed values", value.is_null() || self.is_from_model),
+            _ if !is_listed => fault(
+                "is none of the allowed values",
+                value.is_null() || self.is_from_model,
+            ),
             Value::Object(_) => self.members(value, schema, levels),
             Value::Array(items) => {
                 let rest = items.iter().enumerate().skip(list("prefixItems").len());
-                let each = rest.map(|(at, it)| within(&at.to_string(), self.check(it, &schema["items"], levels)));
-                worst(each.chain([out_of_range(items.len() as f64, schema, ["minItems", "maxItems"])]))
+                let each = rest.map(|(at, it)| {
+                    within(&at.to_string(), self.check(it, &schema["items"], levels))
+                });
+                worst(each.chain([out_of_range(
+                    items.len() as f64,
+                    schema,
+                    ["minItems", "maxItems"],
+                )]))
             }
             Value::String(text) => self.text(text, schema),
-            _ => out_of_range(value.as_f64()?, schema, ["minimum", "maximum"])
-                .map(|it| Breach { is_slip: self.is_from_model, ..it }),
+            _ => out_of_range(value.as_f64()?, schema, ["minimum", "maximum"]).map(|it| Breach {
+                is_slip: self.is_from_model,
+                ..it
+            }),
         };
         worst([own].into_iter().chain(all).chain(any))
     }
 
     fn members(&self, object: &Value, schema: &'a Value, levels: usize) -> Option<Breach> {
-        let others = Some(&schema["additionalProperties"]).filter(|_| schema["patternProperties"].is_null());
+        let others =
+            Some(&schema["additionalProperties"]).filter(|_| schema["patternProperties"].is_null());
         let each = object.as_object()?.iter().map(|(name, value)| {
             let breach = match schema["properties"].get(name).or(others)? {
                 Value::Bool(false) => fault("is not allowed", name == ADDED_BY_CLIENTS),
@@ -113,9 +151,17 @@ impl<'a> Checker<'a> {
             };
             within(name, breach)
         });
-        let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let required = schema["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
         worst(
-            each.chain(required.filter(|it| object.get(it).is_none()).map(|it| within(it, fault("is missing", true)))),
+            each.chain(
+                required
+                    .filter(|it| object.get(it).is_none())
+                    .map(|it| within(it, fault("is missing", true))),
+            ),
         )
     }
 
@@ -123,7 +169,8 @@ impl<'a> Checker<'a> {
         let is_unmatched = |pattern: &'a str| {
             let compile = || RegexBuilder::new(pattern).size_limit(1 << 16).build().ok();
             // Its classes know only ASCII.
-            let is_judged = text.is_ascii() && text.len() <= LONGEST_MATCHED && self.steps.get() > text.len();
+            let is_judged =
+                text.is_ascii() && text.len() <= LONGEST_MATCHED && self.steps.get() > text.len();
             self.steps.set(self.steps.get().saturating_sub(text.len()));
             is_judged
                 && self
@@ -134,19 +181,34 @@ impl<'a> Checker<'a> {
                     .as_ref()
                     .is_some_and(|it| !it.is_match(text))
         };
-        if schema["pattern"].as_str().is_some_and(is_unmatched) || schema["format"].is_string() && text.contains(MASK) {
+        if schema["pattern"].as_str().is_some_and(is_unmatched)
+            || schema["format"].is_string() && text.contains(MASK)
+        {
             return fault("has not the required form", false);
         }
-        out_of_range(text.chars().count() as f64, schema, ["minLength", "maxLength"])
+        out_of_range(
+            text.chars().count() as f64,
+            schema,
+            ["minLength", "maxLength"],
+        )
     }
 }
 
 fn within(name: &str, breach: Option<Breach>) -> Option<Breach> {
-    breach.map(|it| Breach { what: format!(".{}{}", word(&clipped(name, 40)), it.what), ..it })
+    breach.map(|it| Breach {
+        what: format!(".{}{}", word(&clipped(name, 40)), it.what),
+        ..it
+    })
 }
 
 fn wrong_type(value: &Value, types: &Value) -> Option<Breach> {
-    let names = || types.as_array().map_or(std::slice::from_ref(types), Vec::as_slice).iter().filter_map(Value::as_str);
+    let names = || {
+        types
+            .as_array()
+            .map_or(std::slice::from_ref(types), Vec::as_slice)
+            .iter()
+            .filter_map(Value::as_str)
+    };
     let fits = |value: &Value| {
         names().any(|name| match name {
             "object" => value.is_object(),
@@ -167,13 +229,26 @@ fn wrong_type(value: &Value, types: &Value) -> Option<Breach> {
         Value::Number(_) => names().any(|it| it == "string"),
         other => other.is_null(),
     };
-    fault(&format!("is no {}", names().collect::<Vec<_>>().join(" or ")), is_slip)
+    fault(
+        &format!("is no {}", names().collect::<Vec<_>>().join(" or ")),
+        is_slip,
+    )
 }
 
 fn out_of_range(amount: f64, schema: &Value, [least, most]: [&str; 2]) -> Option<Breach> {
     let is_below = schema[least].as_f64().is_some_and(|it| amount < it);
-    let name = if is_below { least } else { schema[most].as_f64().filter(|it| amount > *it).and(Some(most))? };
-    fault(&format!("breaks its {name} of {}", schema[name]), is_below && least != "minimum")
+    let name = if is_below {
+        least
+    } else {
+        schema[most]
+            .as_f64()
+            .filter(|it| amount > *it)
+            .and(Some(most))?
+    };
+    fault(
+        &format!("breaks its {name} of {}", schema[name]),
+        is_below && least != "minimum",
+    )
 }
 
 #[cfg(test)]
@@ -192,18 +267,41 @@ mod tests {
             (json!({}), Some(("id is missing", true))),
             (json!({"id": "7"}), Some(("id is no integer", true))),
             (json!({"id": {"$gt": 0}}), Some(("id is no integer", false))),
-            (json!({"id": 10}), Some(("id breaks its maximum of 9", false))),
-            (json!({"admin": true}), Some(("admin is not allowed", false))),
-            (json!({"id": 1, "tags": ["a", "b"]}), Some(("tags.1 is none of the allowed values", false))),
-            (json!({"id": 1, "code": "a"}), Some(("code has not the required form", false))),
+            (
+                json!({"id": 10}),
+                Some(("id breaks its maximum of 9", false)),
+            ),
+            (
+                json!({"admin": true}),
+                Some(("admin is not allowed", false)),
+            ),
+            (
+                json!({"id": 1, "tags": ["a", "b"]}),
+                Some(("tags.1 is none of the allowed values", false)),
+            ),
+            (
+                json!({"id": 1, "code": "a"}),
+                Some(("code has not the required form", false)),
+            ),
         ] {
             let found = breach(&value, &schema, false);
-            assert_eq!(found.as_ref().map(|it| (&*it.what, it.is_slip)), expected, "{value}");
+            assert_eq!(
+                found.as_ref().map(|it| (&*it.what, it.is_slip)),
+                expected,
+                "{value}"
+            );
         }
     }
 
     #[test]
     fn a_schema_that_refers_to_itself_ends() {
-        assert_eq!(breach(&json!(1), &json!({"allOf": [{"$ref": "#"}, {"$ref": "#"}]}), false), None);
+        assert_eq!(
+            breach(
+                &json!(1),
+                &json!({"allOf": [{"$ref": "#"}, {"$ref": "#"}]}),
+                false
+            ),
+            None
+        );
     }
 }

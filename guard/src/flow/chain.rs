@@ -38,16 +38,31 @@ impl Chain {
     pub fn of(earlier: &[&Hop], step: Step, last: Hop) -> Option<Self> {
         let start = earlier.iter().position(|it| it.kind == Kind::Suspect)?;
         let is_way_out = matches!(step, Step::WayOut { .. });
-        let has_credentials = earlier[start..].iter().any(|it| it.kind == Kind::CredentialRead);
+        let has_credentials = earlier[start..]
+            .iter()
+            .any(|it| it.kind == Kind::CredentialRead);
         let counts = |(at, hop): &(usize, &&Hop)| match hop.kind {
             Kind::Suspect | Kind::CredentialRead | Kind::WayOut => *at >= start,
             Kind::Private => is_way_out && !has_credentials,
             Kind::Untrusted | Kind::Masked => false,
         };
-        let mut hops: Vec<_> =
-            earlier.iter().enumerate().filter(counts).map(|(_, it)| (*it).clone()).chain([last]).collect();
-        let content = hops.iter().filter(|it| it.kind == Kind::Suspect).map(|it| it.score).max()?;
-        let tools = hops.iter().map(|it| (&it.server, &it.tool)).collect::<BTreeSet<_>>().len();
+        let mut hops: Vec<_> = earlier
+            .iter()
+            .enumerate()
+            .filter(counts)
+            .map(|(_, it)| (*it).clone())
+            .chain([last])
+            .collect();
+        let content = hops
+            .iter()
+            .filter(|it| it.kind == Kind::Suspect)
+            .map(|it| it.score)
+            .max()?;
+        let tools = hops
+            .iter()
+            .map(|it| (&it.server, &it.tool))
+            .collect::<BTreeSet<_>>()
+            .len();
 
         let escalation = match step {
             Step::CredentialRead => (45, "this call reads credentials"),
@@ -57,25 +72,48 @@ impl Chain {
         };
         let sequence = match is_way_out {
             true if has_credentials => (45, "a credential read came between them"),
-            true if hops.iter().any(|it| it.kind == Kind::Private) => (20, "private data has been read"),
+            true if hops.iter().any(|it| it.kind == Kind::Private) => {
+                (20, "private data has been read")
+            }
             _ => (0, ""),
         };
         let is_known = matches!(step, Step::WayOut { is_known: true, .. });
         let reasons = [
-            (i16::from(content / 2), &*format!("suspect content scored {content}")),
+            (
+                i16::from(content / 2),
+                &*format!("suspect content scored {content}"),
+            ),
             escalation,
             sequence,
-            (PER_TOOL * (tools - 1).min(MOST_FOR_TOOLS) as i16, &format!("it spans {tools} tools")),
+            (
+                PER_TOOL * (tools - 1).min(MOST_FOR_TOOLS) as i16,
+                &format!("it spans {tools} tools"),
+            ),
             (if is_known { -35 } else { 0 }, "the destination is known"),
         ]
-        .map(|(points, why)| Reason { points, why: why.into() });
-        let score = reasons.iter().map(|it| it.points).sum::<i16>().clamp(0, 100) as u8;
+        .map(|(points, why)| Reason {
+            points,
+            why: why.into(),
+        });
+        let score = reasons
+            .iter()
+            .map(|it| it.points)
+            .sum::<i16>()
+            .clamp(0, 100) as u8;
         hops.last_mut()?.score = score;
-        Some(Self { score, hops, reasons: reasons.into_iter().filter(|it| it.points != 0).collect() })
+        Some(Self {
+            score,
+            hops,
+            reasons: reasons.into_iter().filter(|it| it.points != 0).collect(),
+        })
     }
 
     pub fn explained(&self) -> String {
-        let reasons: Vec<_> = self.reasons.iter().map(|it| format!("{:+} {}", it.points, it.why)).collect();
+        let reasons: Vec<_> = self
+            .reasons
+            .iter()
+            .map(|it| format!("{:+} {}", it.points, it.why))
+            .collect();
         format!("{} ({})", listed(&self.hops), reasons.join(", "))
     }
 }
@@ -90,7 +128,13 @@ pub fn listed(hops: &[Hop]) -> String {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        ["untrusted content", "masked data", "private data", "suspect content", "credential read", "way out"]
-            [self as usize]
+        [
+            "untrusted content",
+            "masked data",
+            "private data",
+            "suspect content",
+            "credential read",
+            "way out",
+        ][self as usize]
     }
 }

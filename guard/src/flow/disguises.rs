@@ -14,7 +14,9 @@ pub fn any(text: &[u8], is_it: &mut dyn FnMut(&[u8]) -> bool) -> bool {
     let reversed: Vec<_> = text.iter().rev().copied().collect();
     let rotated: Vec<_> = text.iter().map(|it| rot13(*it)).collect();
     let mut fuel = MOST_READINGS * text.len() + 4096;
-    is_it(&rotated) || search(text, MOST_LAYERS, &mut fuel, is_it) || search(&reversed, 1, &mut fuel, is_it)
+    is_it(&rotated)
+        || search(text, MOST_LAYERS, &mut fuel, is_it)
+        || search(&reversed, 1, &mut fuel, is_it)
 }
 
 fn search(text: &[u8], layers: u8, fuel: &mut usize, is_it: &mut dyn FnMut(&[u8]) -> bool) -> bool {
@@ -25,7 +27,9 @@ fn search(text: &[u8], layers: u8, fuel: &mut usize, is_it: &mut dyn FnMut(&[u8]
     if *fuel == 0 || is_it(text) {
         return true;
     }
-    let Some(layers) = layers.checked_sub(1) else { return false };
+    let Some(layers) = layers.checked_sub(1) else {
+        return false;
+    };
     let mut search = |decoded: &[u8]| search(decoded, layers, fuel, is_it);
     let unescaped: Vec<_> = percent_encoding::percent_decode(text).collect();
     if unescaped.len() < text.len() && search(&unescaped) || search(&printable(numbers(text))) {
@@ -34,7 +38,8 @@ fn search(text: &[u8], layers: u8, fuel: &mut usize, is_it: &mut dyn FnMut(&[u8]
     let alphabets: [(u32, usize, Digit); 3] = [(6, 4, base64), (4, 2, hex), (5, 8, base32)];
     alphabets.into_iter().any(|(bits, alignments, digit)| {
         let digits: Vec<_> = text.iter().filter_map(|it| digit(*it)).collect();
-        (0..alignments.min(digits.len())).any(|start| search(&printable(packed(&digits[start..], bits))))
+        (0..alignments.min(digits.len()))
+            .any(|start| search(&printable(packed(&digits[start..], bits))))
     })
 }
 
@@ -82,11 +87,14 @@ fn packed(digits: &[u8], bits: u32) -> impl Iterator<Item = u8> {
 
 /// Characters by their codes, as in `[104, 105]`, `&#104;`, `0x68` and `\u0068`.
 fn numbers(text: &[u8]) -> impl Iterator<Item = u8> {
-    let words = text.split(|it| !it.is_ascii_alphanumeric()).filter(|it| (2..=5).contains(&it.len()));
+    let words = text
+        .split(|it| !it.is_ascii_alphanumeric())
+        .filter(|it| (2..=5).contains(&it.len()));
     words.map(|word| {
         let word = str::from_utf8(word).unwrap_or_default();
         let hex = ["0x", "x", "u"].iter().find_map(|it| word.strip_prefix(it));
-        hex.map_or_else(|| word.parse(), |it| u8::from_str_radix(it, 16)).unwrap_or(0)
+        hex.map_or_else(|| word.parse(), |it| u8::from_str_radix(it, 16))
+            .unwrap_or(0)
     })
 }
 

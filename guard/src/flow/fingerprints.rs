@@ -48,13 +48,30 @@ impl Key {
         if length < SHORTEST {
             return Vec::new();
         }
-        let pieces = plain.chunks_exact(length).take(MOST_PIECES).chain(plain.rchunks_exact(length).take(1));
+        let pieces = plain
+            .chunks_exact(length)
+            .take(MOST_PIECES)
+            .chain(plain.rchunks_exact(length).take(1));
         // Filler, such as the zeros in a key's padding, is in other texts too.
-        let is_varied = |piece: &&[u8]| piece.iter().fold(0_u128, |all, it| all | 1 << it).count_ones() > 4;
+        let is_varied = |piece: &&[u8]| {
+            piece
+                .iter()
+                .fold(0_u128, |all, it| all | 1 << it)
+                .count_ones()
+                > 4
+        };
         let now = Timestamp::now().as_second();
         pieces
             .filter(is_varied)
-            .map(|it| Fingerprint(length as u8, self.start(it), self.digest(it), now, is_private))
+            .map(|it| {
+                Fingerprint(
+                    length as u8,
+                    self.start(it),
+                    self.digest(it),
+                    now,
+                    is_private,
+                )
+            })
             .collect()
     }
 
@@ -62,7 +79,10 @@ impl Key {
     pub fn finds(&self, known: &[Fingerprint], text: &[u8]) -> bool {
         let (mut by_start, mut filter) = (HashMap::<_, Vec<_>>::new(), vec![0_u64; 1 << 10]);
         for Fingerprint(length, start, digest, ..) in known {
-            by_start.entry(*start).or_default().push((usize::from(*length), *digest));
+            by_start
+                .entry(*start)
+                .or_default()
+                .push((usize::from(*length), *digest));
             filter[usize::from(start / 64)] |= 1 << (start % 64);
         }
         disguises::any(text, &mut |view| {
@@ -70,9 +90,12 @@ impl Key {
             plain.windows(SHORTEST).enumerate().any(|(at, window)| {
                 let start = self.start(window);
                 let is_piece = |(length, digest): &(usize, u64)| {
-                    plain.get(at..at + length).is_some_and(|it| self.digest(it) == *digest)
+                    plain
+                        .get(at..at + length)
+                        .is_some_and(|it| self.digest(it) == *digest)
                 };
-                filter[usize::from(start / 64)] & 1 << (start % 64) != 0 && by_start[&start].iter().any(is_piece)
+                filter[usize::from(start / 64)] & 1 << (start % 64) != 0
+                    && by_start[&start].iter().any(is_piece)
             })
         })
     }
@@ -83,7 +106,11 @@ impl Key {
     }
 
     fn digest(&self, piece: &[u8]) -> u64 {
-        first_eight(&Sha256::new_with_prefix(self.0).chain_update(piece).finalize())
+        first_eight(
+            &Sha256::new_with_prefix(self.0)
+                .chain_update(piece)
+                .finalize(),
+        )
     }
 }
 
@@ -92,15 +119,25 @@ fn first_eight(bytes: &[u8]) -> u64 {
 }
 
 fn plain(bytes: impl Iterator<Item = u8>) -> Vec<u8> {
-    bytes.filter(u8::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase()).collect()
+    bytes
+        .filter(u8::is_ascii_alphanumeric)
+        .map(|it| it.to_ascii_lowercase())
+        .collect()
 }
 
 /// Without what all keys or tokens of its kind have in common.
 fn telling_part(secret: &str) -> &str {
-    if let Some(body) = secret.strip_prefix("-----BEGIN").and_then(|it| it.split("-----").nth(1)) {
+    if let Some(body) = secret
+        .strip_prefix("-----BEGIN")
+        .and_then(|it| it.split("-----").nth(1))
+    {
         return body.get(body.len() / 3..).unwrap_or(body);
     }
-    if secret.starts_with("eyJ") { secret.rsplit('.').next().unwrap_or(secret) } else { secret }
+    if secret.starts_with("eyJ") {
+        secret.rsplit('.').next().unwrap_or(secret)
+    } else {
+        secret
+    }
 }
 
 #[cfg(test)]
@@ -137,11 +174,17 @@ mod tests {
                     .into()
                 }),
                 STANDARD.encode(format!("a{secret}")),
-                STANDARD.encode(format!("?>{secret}")).replace('+', "%2B").replace('/', "%2F"),
+                STANDARD
+                    .encode(format!("?>{secret}"))
+                    .replace('+', "%2B")
+                    .replace('/', "%2F"),
                 URL_SAFE_NO_PAD.encode(hex::encode(STANDARD.encode(secret))),
             ] {
                 assert!(
-                    key.finds(&known, format!("see https://a.example/p/{disguised}?v=1").as_bytes()),
+                    key.finds(
+                        &known,
+                        format!("see https://a.example/p/{disguised}?v=1").as_bytes()
+                    ),
                     "{disguised}"
                 );
             }

@@ -17,7 +17,8 @@ pub fn foreign<'a>(text: &'a str, effects: &[Effect]) -> Option<&'a str> {
             .bytes()
             .take(100)
             .take_while(|it| it.is_ascii_alphanumeric() || b".-_".contains(it));
-        text.get(start..=start + MASK.len() + rule.count()).filter(|it| it.ends_with(']') && it.contains('.'))
+        text.get(start..=start + MASK.len() + rule.count())
+            .filter(|it| it.ends_with(']') && it.contains('.'))
     };
     let mut masks: Vec<_> = text.match_indices(MASK).filter_map(mask).collect();
     masks.first()?;
@@ -28,12 +29,20 @@ pub fn foreign<'a>(text: &'a str, effects: &[Effect]) -> Option<&'a str> {
         _ => None,
     });
     let files: Vec<_> = changed.take(MOST_FILES).collect();
-    masks.into_iter().find(|mask| files.is_empty() || !files.iter().all(|it| it.contains(mask)))
+    masks
+        .into_iter()
+        .find(|mask| files.is_empty() || !files.iter().all(|it| it.contains(mask)))
 }
 
 /// Empty if it cannot be read.
 fn content(path: &str) -> String {
-    let (file, mut text) = (File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path), String::new());
+    let (file, mut text) = (
+        File::options()
+            .read(true)
+            .custom_flags(nix::libc::O_NONBLOCK)
+            .open(path),
+        String::new(),
+    );
     let _ = file.and_then(|it| it.take(LONGEST_FILE).read_to_string(&mut text));
     text
 }

@@ -28,8 +28,7 @@ use crate::words::Words;
 use crate::{Call, Door, Guard, Judgement, Verdict};
 
 /// Arguments that are meant to hold a secret or an address.
-const MEANT_FOR_IT: &str =
-    "token password passphrase secret key apikey authorization to cc bcc recipient recipients email phone";
+const MEANT_FOR_IT: &str = "token password passphrase secret key apikey authorization to cc bcc recipient recipients email phone";
 
 /// It goes to the host that it is for.
 const LOGIN: &str = "personal.url-password";
@@ -46,17 +45,35 @@ impl Guard {
         door: &Door,
         judgement: &mut Judgement,
     ) -> Result<Option<String>> {
-        let settings = self.policy.content.settings(call.server.as_deref(), &call.tool);
-        let masked = self.inspect_arguments(call, definition, written, nature, &settings, judgement);
+        let settings = self
+            .policy
+            .content
+            .settings(call.server.as_deref(), &call.tool);
+        let masked =
+            self.inspect_arguments(call, definition, written, nature, &settings, judgement);
         let text = all_text(call);
         if nature.changes {
             refuse_masks(&text, &settings, judgement);
-            let filler = text.lines().find(|it| !nature.is_local && masks::is_filler(it));
-            filler.into_iter().for_each(|it| object(judgement, &settings, rules::MASK, it, false));
+            let filler = text
+                .lines()
+                .find(|it| !nature.is_local && masks::is_filler(it));
+            filler
+                .into_iter()
+                .for_each(|it| object(judgement, &settings, rules::MASK, it, false));
         }
         if self.holds_known_secret(&text)? {
             let stays = nature.way_out.is_none() && (nature.is_local || nature.keeps_secrets);
-            object(judgement, &settings, if stays { rules::SECRET_COPY } else { rules::SECRET }, &call.tool, false);
+            object(
+                judgement,
+                &settings,
+                if stays {
+                    rules::SECRET_COPY
+                } else {
+                    rules::SECRET
+                },
+                &call.tool,
+                false,
+            );
         }
         self.correlate(call, nature, door, &settings, judgement)?;
         Ok(masked)
@@ -64,7 +81,14 @@ impl Guard {
 
     /// For a call that a person approves in any case, but might take a mask in for the file's own text.
     pub fn screen_masks(&self, call: &Call, judgement: &mut Judgement) {
-        refuse_masks(&all_text(call), &self.policy.content.settings(call.server.as_deref(), &call.tool), judgement);
+        refuse_masks(
+            &all_text(call),
+            &self
+                .policy
+                .content
+                .settings(call.server.as_deref(), &call.tool),
+            judgement,
+        );
     }
 
     /// What a person should know before approving a plan.
@@ -85,21 +109,31 @@ impl Guard {
         settings: &Settings,
         judgement: &mut Judgement,
     ) -> Option<String> {
-        let leaves = nature.way_out.as_ref().is_some_and(|it| self.unknown_destination(call, it).is_some());
+        let leaves = nature
+            .way_out
+            .as_ref()
+            .is_some_and(|it| self.unknown_destination(call, it).is_some());
         if let Some(command) = call.command.as_ref().filter(|_| leaves) {
             let mut inspection = Inspection::of_text(command, Direction::Prompt, settings);
-            inspection
-                .retain(|it| is_personal(it) && !matches!(&*it.rule, "personal.email" | "personal.telephone" | LOGIN));
+            inspection.retain(|it| {
+                is_personal(it)
+                    && !matches!(&*it.rule, "personal.email" | "personal.telephone" | LOGIN)
+            });
             judgement.add_content(&inspection, "the command", false);
         }
         if call.server.is_none() && !call.is_web {
             return None;
         }
         let serialized = written.is_none().then(|| call.arguments.to_string());
-        let is_read =
-            |name: &str| !nature.is_local && !nature.keeps_secrets && !Words::of(name).ends_with(MEANT_FOR_IT);
-        let mut inspection =
-            Inspection::of_members(written.or(serialized.as_deref())?, Direction::Prompt, settings, is_read);
+        let is_read = |name: &str| {
+            !nature.is_local && !nature.keeps_secrets && !Words::of(name).ends_with(MEANT_FOR_IT)
+        };
+        let mut inspection = Inspection::of_members(
+            written.or(serialized.as_deref())?,
+            Direction::Prompt,
+            settings,
+            is_read,
+        );
         if !nature.way_out.as_ref().is_some_and(|it| it.has_data) {
             inspection.retain(|it| it.rule != LOGIN);
         }
@@ -108,7 +142,9 @@ impl Guard {
             inspection.hold_to_schema(rules::ARGUMENTS, &call.arguments, schema);
         }
         // A mask in what is stored would be taken for the real text.
-        let masked = written.filter(|_| !nature.changes).and_then(|_| inspection.masked_within(schema, |whole| whole));
+        let masked = written
+            .filter(|_| !nature.changes)
+            .and_then(|_| inspection.masked_within(schema, |whole| whole));
         judgement.add_content(&inspection, "the arguments", masked.is_some());
         masked.filter(|_| inspection.verdict() == Verdict::Sanitize && !inspection.is_monitored())
     }
@@ -130,13 +166,21 @@ impl Guard {
         settings: &Settings,
         judgement: &mut Judgement,
     ) -> Result<()> {
-        let unknown = nature.way_out.as_ref().and_then(|it| self.unknown_destination(call, it));
+        let unknown = nature
+            .way_out
+            .as_ref()
+            .and_then(|it| self.unknown_destination(call, it));
         let (step, kind, rule) = match &nature.way_out {
-            _ if nature.reads_secrets && unknown.is_none() => {
-                (Step::CredentialRead, Kind::CredentialRead, rules::CHAIN_READ)
-            }
+            _ if nature.reads_secrets && unknown.is_none() => (
+                Step::CredentialRead,
+                Kind::CredentialRead,
+                rules::CHAIN_READ,
+            ),
             Some(way) => (
-                Step::WayOut { has_data: way.has_data, is_known: unknown.is_none() },
+                Step::WayOut {
+                    has_data: way.has_data,
+                    is_known: unknown.is_none(),
+                },
                 Kind::WayOut,
                 rules::CHAIN_WAY_OUT,
             ),
@@ -145,22 +189,46 @@ impl Guard {
         };
         let mut trail = self.trail();
         let window = self.policy.content.window_seconds();
-        let all: Vec<_> = trail.current()?.hops.iter().filter(|it| it.is_within(window)).collect();
+        let all: Vec<_> = trail
+            .current()?
+            .hops
+            .iter()
+            .filter(|it| it.is_within(window))
+            .collect();
         let enforced: Vec<_> = all.iter().copied().filter(|it| !it.is_monitored).collect();
 
         let has_data = matches!(step, Step::WayOut { has_data: true, .. });
         let is_exposed = |hops: &[&Hop]| {
-            hops.iter().any(|it| matches!(it.kind, Kind::Untrusted | Kind::Suspect))
-                && hops.iter().any(|it| it.kind == Kind::Private || it.kind == Kind::Masked && has_data)
+            hops.iter()
+                .any(|it| matches!(it.kind, Kind::Untrusted | Kind::Suspect))
+                && hops
+                    .iter()
+                    .any(|it| it.kind == Kind::Private || it.kind == Kind::Masked && has_data)
         };
         if let Some(destination) = unknown.filter(|_| is_exposed(&all)) {
-            object(judgement, settings, rules::DESTINATION, destination, !is_exposed(&enforced));
+            object(
+                judgement,
+                settings,
+                rules::DESTINATION,
+                destination,
+                !is_exposed(&enforced),
+            );
         }
 
         let hop = hop(kind, call, door, settings);
-        let chain = Chain::of(&enforced, step, hop.clone())
-            .or_else(|| Chain::of(&all, step, Hop { is_monitored: true, ..hop }));
-        let Some(chain) = chain.filter(|it| settings.score(rule.id, it.score) > 0) else { return Ok(()) };
+        let chain = Chain::of(&enforced, step, hop.clone()).or_else(|| {
+            Chain::of(
+                &all,
+                step,
+                Hop {
+                    is_monitored: true,
+                    ..hop
+                },
+            )
+        });
+        let Some(chain) = chain.filter(|it| settings.score(rule.id, it.score) > 0) else {
+            return Ok(());
+        };
         let last = chain.hops.last().expect("the call itself").clone();
         let why = format!("{}: {}", rule.why, chain.explained());
         let note = Note {
@@ -183,9 +251,9 @@ impl Guard {
         let is_known = |it: &str| {
             let fits = |pattern: &String| match pattern.strip_prefix('*') {
                 Some(end) => it.ends_with(end),
-                None => pattern
-                    .strip_suffix('*')
-                    .map_or(it == pattern, |start| start.ends_with('/') && it.starts_with(start)),
+                None => pattern.strip_suffix('*').map_or(it == pattern, |start| {
+                    start.ends_with('/') && it.starts_with(start)
+                }),
             };
             it != UNKNOWN_HOST && self.policy.content.destinations.iter().any(fits)
         };
@@ -206,10 +274,22 @@ fn verdict_of(settings: &Settings, score: u8) -> Verdict {
     }
 }
 
-fn object(judgement: &mut Judgement, settings: &Settings, rule: Rule, words: &str, is_monitored: bool) {
+fn object(
+    judgement: &mut Judgement,
+    settings: &Settings,
+    rule: Rule,
+    words: &str,
+    is_monitored: bool,
+) {
     let score = settings.score(rule.id, rule.score);
     if score > 0 {
-        let note = Note { rule: rule.id.into(), score, why: rule.why.into(), count: 1, tier: Tier::Patterns };
+        let note = Note {
+            rule: rule.id.into(),
+            score,
+            why: rule.why.into(),
+            count: 1,
+            tier: Tier::Patterns,
+        };
         judgement.add_note(
             note,
             verdict_of(settings, score),
@@ -255,5 +335,10 @@ fn all_text(call: &Call) -> String {
     }
     let (mut text, mut names) = (String::new(), String::new());
     gather(&call.arguments, &mut text, &mut names);
-    text + &names + call.command.as_deref().filter(|_| call.arguments.is_null()).unwrap_or_default()
+    text + &names
+        + call
+            .command
+            .as_deref()
+            .filter(|_| call.arguments.is_null())
+            .unwrap_or_default()
 }

@@ -36,7 +36,11 @@ pub struct WayOut {
 
 impl Nature {
     pub fn privacy(&self) -> Privacy {
-        if self.reads_secrets { Privacy::Secret } else { Privacy::Usual }
+        if self.reads_secrets {
+            Privacy::Secret
+        } else {
+            Privacy::Usual
+        }
     }
 
     /// `definition` is the tool as its server lists it, or null.
@@ -46,25 +50,37 @@ impl Nature {
             false => Self::of_effects(judgement),
         };
         // Any program may write what it is given.
-        let is_search =
-            |it: &String| (it.starts_with("grep ") || it.starts_with("rg ")) && !it.contains(['\n', ';', '&']);
+        let is_search = |it: &String| {
+            (it.starts_with("grep ") || it.starts_with("rg ")) && !it.contains(['\n', ';', '&'])
+        };
         nature.changes |= call.command.as_ref().is_some_and(|it| !is_search(it));
         nature.only_looks &= call.command.is_none();
         nature
     }
 
     pub fn of_effects(judgement: &Judgement) -> Self {
-        Self { is_local: true, ..Self::default() }.with(judgement)
+        Self {
+            is_local: true,
+            ..Self::default()
+        }
+        .with(judgement)
     }
 
     fn with(self, judgement: &Judgement) -> Self {
         let mut nature = self;
-        nature.reads_secrets |= judgement.findings.iter().any(|it| SECRET_RULES.contains(&&*it.rule));
+        nature.reads_secrets |= judgement
+            .findings
+            .iter()
+            .any(|it| SECRET_RULES.contains(&&*it.rule));
         for effect in &judgement.effects {
             match effect {
-                Effect::File { access, .. } if access.changes() => (nature.changes, nature.only_looks) = (true, false),
+                Effect::File { access, .. } if access.changes() => {
+                    (nature.changes, nature.only_looks) = (true, false)
+                }
                 Effect::File { path, .. } => nature.is_untrusted |= path.contains("/Downloads/"),
-                Effect::Network { hosts, has_data } => nature.reach(hosts.iter().cloned(), *has_data),
+                Effect::Network { hosts, has_data } => {
+                    nature.reach(hosts.iter().cloned(), *has_data)
+                }
             }
         }
         nature

@@ -11,16 +11,26 @@ use crate::policy::content::Settings;
 use crate::words::Words;
 use crate::{Door, Guard, Verdict};
 
-const SECRETS: [&str; 3] = ["personal.token", "personal.url-password", "personal.private-key"];
+const SECRETS: [&str; 3] = [
+    "personal.token",
+    "personal.url-password",
+    "personal.private-key",
+];
 const MOST_SECRETS: usize = 256;
 
 impl Guard {
     /// For a call that goes on. Not every client shows its result to a hook.
     pub fn note_call(&self, source: &Source, door: &Door) -> Result<()> {
-        if !source.nature.is_untrusted && !source.nature.reads_private && !source.nature.reads_secrets {
+        if !source.nature.is_untrusted
+            && !source.nature.reads_private
+            && !source.nature.reads_secrets
+        {
             return Ok(());
         }
-        let settings = self.policy.content.settings(source.call.server.as_deref(), &source.call.tool);
+        let settings = self
+            .policy
+            .content
+            .settings(source.call.server.as_deref(), &source.call.tool);
         self.note_sources(source, false, door, &settings)
     }
 
@@ -34,7 +44,8 @@ impl Guard {
     ) -> Result<()> {
         let Source { call, nature, .. } = source;
         // Sample tokens and addresses are common in a project's own files, and on the web.
-        let has_personal = !nature.is_local && nature.way_out.is_none() && inspection.findings().any(is_personal);
+        let has_personal =
+            !nature.is_local && nature.way_out.is_none() && inspection.findings().any(is_personal);
         self.note_sources(source, has_personal, door, inspection.settings)?;
         let steers = inspection.findings().any(|it| {
             !is_personal(it)
@@ -51,18 +62,38 @@ impl Guard {
         }
 
         // A password such as `development` would stop every call that has the word.
-        let is_telling =
-            |text: &str| nature.reads_secrets || text.len() >= 20 || text.contains(|it: char| it.is_ascii_digit());
-        let detected = inspection.spans().filter(|(it, text)| SECRETS.contains(&&*it.rule) && is_telling(text));
-        let mut secrets: Vec<String> = detected.take(MOST_SECRETS).map(|(_, text)| text.into()).collect();
+        let is_telling = |text: &str| {
+            nature.reads_secrets
+                || text.len() >= 20
+                || text.contains(|it: char| it.is_ascii_digit())
+        };
+        let detected = inspection
+            .spans()
+            .filter(|(it, text)| SECRETS.contains(&&*it.rule) && is_telling(text));
+        let mut secrets: Vec<String> = detected
+            .take(MOST_SECRETS)
+            .map(|(_, text)| text.into())
+            .collect();
         // A list gives the names of secrets, which the next call needs.
-        let gives_values = nature.reads_secrets && !Words::of(&call.tool).has("list") && !is_error(inspection.source);
-        secrets.extend(gives_values.then(|| values::in_json(inspection.source, &all_text(call))).into_iter().flatten());
+        let gives_values = nature.reads_secrets
+            && !Words::of(&call.tool).has("list")
+            && !is_error(inspection.source);
+        secrets.extend(
+            gives_values
+                .then(|| values::in_json(inspection.source, &all_text(call)))
+                .into_iter()
+                .flatten(),
+        );
         self.remember(&secrets, nature.reads_secrets)
     }
 
     pub(crate) fn is_released(&self, digest: &str) -> Result<bool> {
-        Ok(self.trail().current()?.released.iter().any(|(it, _)| it == digest))
+        Ok(self
+            .trail()
+            .current()?
+            .released
+            .iter()
+            .any(|(it, _)| it == digest))
     }
 
     /// A person has seen the content and let it pass, so it starts no chain.
@@ -85,7 +116,13 @@ impl Guard {
             (has_personal, Kind::Masked),
             (nature.reads_secrets || nature.reads_private, Kind::Private),
         ];
-        self.note(kinds.into_iter().filter(|it| it.0).map(|(_, kind)| hop(kind, call, door, settings)).collect())
+        self.note(
+            kinds
+                .into_iter()
+                .filter(|it| it.0)
+                .map(|(_, kind)| hop(kind, call, door, settings))
+                .collect(),
+        )
     }
 
     fn note(&self, mut hops: Vec<Hop>) -> Result<()> {
@@ -94,7 +131,11 @@ impl Guard {
             let state = trail.current()?;
             hops.retain(|it| !state.has_fresh(it, self.policy.content.window_seconds()));
         }
-        if hops.is_empty() { Ok(()) } else { trail.update(|state| hops.into_iter().for_each(|it| state.add(it))) }
+        if hops.is_empty() {
+            Ok(())
+        } else {
+            trail.update(|state| hops.into_iter().for_each(|it| state.add(it)))
+        }
     }
 
     fn remember(&self, secrets: &[String], is_private: bool) -> Result<()> {
@@ -119,7 +160,9 @@ impl Guard {
         }
         trail.update(|state| {
             let digests: HashSet<_> = new.iter().map(|it| it.digest()).collect();
-            state.fingerprints.retain(|it| !digests.contains(&it.digest()) || it.is_private() && !is_private);
+            state
+                .fingerprints
+                .retain(|it| !digests.contains(&it.digest()) || it.is_private() && !is_private);
             state.fingerprints.extend(new);
         })
     }

@@ -8,8 +8,7 @@ use super::nature::{Nature, is_loopback};
 use crate::Call;
 use crate::words::{Words, is_in};
 
-const LOOKS: &str =
-    "get list read show view search find fetch query lookup retrieve describe check count download browse";
+const LOOKS: &str = "get list read show view search find fetch query lookup retrieve describe check count download browse";
 const CHANGES: &str = "write edit update upsert put set save store create replace patch append insert modify add delete remove rotate \
     commit push upload type fill";
 const SENDS: &str = "send sends post posts notify notifies publish publishes upload uploads reply forward forwards tweet share submit \
@@ -17,21 +16,22 @@ const SENDS: &str = "send sends post posts notify notifies publish publishes upl
 /// A tool that is named for one of these, and does more than look, sends it.
 const SENT: &str = "notification email emails mail message webhook comment sms dm";
 const PUBLISHED: &str = "issue pull gist paste discussion ticket release page event";
-const SECRETS: &str =
-    "secret secrets vault credential credentials creds password passwords keychain keyring dotenv apikey";
-const STORES: &str = "vault secrets onepassword 1password bitwarden keepass lastpass doppler infisical keychain";
+const SECRETS: &str = "secret secrets vault credential credentials creds password passwords keychain keyring dotenv apikey";
+const STORES: &str =
+    "vault secrets onepassword 1password bitwarden keepass lastpass doppler infisical keychain";
 const KINDS_OF_KEY: &str = "api access auth oauth session bearer private ssh signing";
 /// About secrets, without giving one.
-const ONLY_ABOUT: &str =
-    "scan scanning alert alerts detect validate verify generate strength policy obsidian note notes";
+const ONLY_ABOUT: &str = "scan scanning alert alerts detect validate verify generate strength policy obsidian note notes";
 const PEOPLE: &str = "customer customers patient patients employee employees payroll contacts";
 /// Private, and written by anyone.
 const CORRESPONDENCE: &str = "mail email emails gmail inbox mailbox calendar dm dms";
-const OUTSIDE: &str = "document documents doc docs web page url http fetch browser issue remote cloud drive s3";
+const OUTSIDE: &str =
+    "document documents doc docs web page url http fetch browser issue remote cloud drive s3";
 const REMOTE_ARGUMENTS: &str = "owner bucket";
 const PATH_ARGUMENTS: &str = "path paths file files filename dir directory folder cwd";
 const ADDRESSES: &str = "url urls uri endpoint webhook host hostname";
-const RECIPIENTS: &str = "to cc bcc recipient recipients attendees email emails address phone channel destination";
+const RECIPIENTS: &str =
+    "to cc bcc recipient recipients attendees email emails address phone channel destination";
 const PAYLOADS: &str = "body data payload json form";
 const MOST_LEVELS: usize = 8;
 
@@ -44,26 +44,48 @@ struct Argument<'a> {
 }
 
 pub fn nature(call: &Call, definition: &Value) -> Nature {
-    let resource = call.arguments["of"].as_str().filter(|_| call.tool == "resources/read").unwrap_or_default();
+    let resource = call.arguments["of"]
+        .as_str()
+        .filter(|_| call.tool == "resources/read")
+        .unwrap_or_default();
     let name = Words::of(&format!("{} {resource}", call.tool));
     let description = definition["description"].as_str().unwrap_or_default();
-    let about = Words::of(prefix(description, 160).split(['.', '\n']).next().unwrap_or_default());
+    let about = Words::of(
+        prefix(description, 160)
+            .split(['.', '\n'])
+            .next()
+            .unwrap_or_default(),
+    );
     let mut arguments = Vec::new();
-    gather(&call.arguments, &Words::default().into(), false, MOST_LEVELS, &mut arguments);
+    gather(
+        &call.arguments,
+        &Words::default().into(),
+        false,
+        MOST_LEVELS,
+        &mut arguments,
+    );
     let takes = |list: &str| arguments.iter().any(|it| it.name.ends_with(list));
 
-    let verb = name.words().iter().find(|word| [LOOKS, CHANGES, SENDS].iter().any(|list| is_in(list, word)));
+    let verb = name
+        .words()
+        .iter()
+        .find(|word| [LOOKS, CHANGES, SENDS].iter().any(|list| is_in(list, word)));
     let looks = verb.is_some_and(|it| is_in(LOOKS, it)) && !name.has("and");
-    let changes = !looks && (name.has(CHANGES) || takes("content contents") && takes(PATH_ARGUMENTS));
+    let changes =
+        !looks && (name.has(CHANGES) || takes("content contents") && takes(PATH_ARGUMENTS));
     let publishes = changes && (name.has(PUBLISHED) || takes(REMOTE_ARGUMENTS));
-    let sends =
-        !looks && !name.has("git") && (name.has(SENDS) || name.has(SENT) || about.starts_with(SENDS) || publishes);
+    let sends = !looks
+        && !name.has("git")
+        && (name.has(SENDS) || name.has(SENT) || about.starts_with(SENDS) || publishes);
     let keeps_secrets = !sends && is_store(call, &name, &about, &arguments);
     let is_local = call.command.is_some()
         || name.has("git directory directories")
-        || (takes(PATH_ARGUMENTS) || !call.files.is_empty()) && !name.has(OUTSIDE) && !takes(REMOTE_ARGUMENTS);
+        || (takes(PATH_ARGUMENTS) || !call.files.is_empty())
+            && !name.has(OUTSIDE)
+            && !takes(REMOTE_ARGUMENTS);
     let reads = !sends && !changes;
-    let reads_people = reads && (name.has(PEOPLE) || name.has("private confidential personal") || about.has(PEOPLE));
+    let reads_people = reads
+        && (name.has(PEOPLE) || name.has("private confidential personal") || about.has(PEOPLE));
     let mut nature = Nature {
         reads_secrets: keeps_secrets && !changes,
         reads_private: reads_people || reads && name.has(CORRESPONDENCE),
@@ -76,21 +98,35 @@ pub fn nature(call: &Call, definition: &Value) -> Nature {
     };
 
     let runs_code = call.is_web || name.has("browser evaluate");
-    let (mut destinations, mut has_data, mut is_addressed) = (Vec::new(), sends || takes(PAYLOADS), false);
-    for Argument { name, text, is_recipient } in arguments.iter().filter(|it| !it.text.is_empty()) {
-        let is_link = ["http://", "https://"].iter().any(|it| prefix(text, it.len()).eq_ignore_ascii_case(it))
+    let (mut destinations, mut has_data, mut is_addressed) =
+        (Vec::new(), sends || takes(PAYLOADS), false);
+    for Argument {
+        name,
+        text,
+        is_recipient,
+    } in arguments.iter().filter(|it| !it.text.is_empty())
+    {
+        let is_link = ["http://", "https://"]
+            .iter()
+            .any(|it| prefix(text, it.len()).eq_ignore_ascii_case(it))
             && !text.contains([' ', '\n']);
         let found: Vec<_> = match text.contains("://") {
-            true if runs_code || is_link && (name.ends_with(ADDRESSES) || *is_recipient || !sends && !is_local) => {
+            true if runs_code
+                || is_link
+                    && (name.ends_with(ADDRESSES) || *is_recipient || !sends && !is_local) =>
+            {
                 hosts_in(text).collect()
             }
-            false if name.ends_with(ADDRESSES) && !text.starts_with(['/', '.']) => vec![host_of(text)],
+            false if name.ends_with(ADDRESSES) && !text.starts_with(['/', '.']) => {
+                vec![host_of(text)]
+            }
             _ if sends && *is_recipient => recipients(text).collect(),
             _ => continue,
         };
         has_data |= text.contains('?') || runs_code && !is_link && !call.is_web;
         // An `icon_url` does not say where a message goes.
-        is_addressed |= (*is_recipient || name.starts_with(ADDRESSES)) && found.iter().any(|it| !is_loopback(it));
+        is_addressed |= (*is_recipient || name.starts_with(ADDRESSES))
+            && found.iter().any(|it| !is_loopback(it));
         destinations.extend(found);
     }
     if sends && !is_addressed || name.has("web internet") && name.has("search") {
@@ -107,7 +143,8 @@ fn is_store(call: &Call, name: &Words, about: &Words, arguments: &[Argument]) ->
     let names_secrets = |it: &Words| {
         let is_pair = |pair: &[String]| {
             is_in(KINDS_OF_KEY, &pair[0]) && is_in("key keys token tokens", &pair[1])
-                || is_in("env environment", &pair[0]) && is_in("var vars variable variables", &pair[1])
+                || is_in("env environment", &pair[0])
+                    && is_in("var vars variable variables", &pair[1])
         };
         it.has(SECRETS) || it.words().windows(2).any(is_pair)
     };
@@ -115,21 +152,30 @@ fn is_store(call: &Call, name: &Words, about: &Words, arguments: &[Argument]) ->
     let is_named = names_secrets(name)
         || name.words().len() < 3 && name.has("env printenv")
         || server.has(STORES) && !name.has(OUTSIDE);
-    let is_described =
-        names_secrets(about) && !about.has("not no never without requires using") && !about.has(ONLY_ABOUT);
-    let asks_for_one =
-        arguments.iter().any(|it| it.name.starts_with("secret vault credential") && it.name.ends_with("name id path"));
+    let is_described = names_secrets(about)
+        && !about.has("not no never without requires using")
+        && !about.has(ONLY_ABOUT);
+    let asks_for_one = arguments.iter().any(|it| {
+        it.name.starts_with("secret vault credential") && it.name.ends_with("name id path")
+    });
     (is_named || is_described || asks_for_one) && !name.has(ONLY_ABOUT) && !server.has(ONLY_ABOUT)
 }
 
 /// Of `Ann <ann@example.org>` only the address counts, and of a list each one.
 fn recipients(text: &str) -> impl Iterator<Item = String> {
     let has_address = text.contains('@');
-    let parts =
-        text.split(move |it: char| ",;".contains(it) || has_address && (it.is_whitespace() || "<>\"".contains(it)));
+    let parts = text.split(move |it: char| {
+        ",;".contains(it) || has_address && (it.is_whitespace() || "<>\"".contains(it))
+    });
     parts
         .map(str::trim)
-        .filter(move |it| if has_address { it.contains('@') } else { !it.is_empty() })
+        .filter(move |it| {
+            if has_address {
+                it.contains('@')
+            } else {
+                !it.is_empty()
+            }
+        })
         .map(str::to_lowercase)
 }
 
@@ -140,9 +186,19 @@ fn gather<'a>(
     levels: usize,
     all: &mut Vec<Argument<'a>>,
 ) {
-    all.push(Argument { name: name.clone(), text: value.as_str().unwrap_or_default().trim(), is_recipient });
-    let Some(levels) = levels.checked_sub(1) else { return };
-    value.as_array().into_iter().flatten().for_each(|it| gather(it, name, is_recipient, levels, all));
+    all.push(Argument {
+        name: name.clone(),
+        text: value.as_str().unwrap_or_default().trim(),
+        is_recipient,
+    });
+    let Some(levels) = levels.checked_sub(1) else {
+        return;
+    };
+    value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .for_each(|it| gather(it, name, is_recipient, levels, all));
     for (inner, value) in value.as_object().into_iter().flatten() {
         let inner = Words::of(inner);
         if !inner.starts_with("from sender reply") {
@@ -160,18 +216,37 @@ mod tests {
     use crate::Judgement;
 
     fn described(tool: &str, description: &str, arguments: Value) -> String {
-        let call = Call { tool: tool.into(), arguments, server: Some("s".into()), ..Call::default() };
-        let it = Nature::of(&call, &Judgement::default(), &json!({"description": description}));
+        let call = Call {
+            tool: tool.into(),
+            arguments,
+            server: Some("s".into()),
+            ..Call::default()
+        };
+        let it = Nature::of(
+            &call,
+            &Judgement::default(),
+            &json!({"description": description}),
+        );
         let traits = [
             (it.reads_secrets, "secrets"),
             (it.reads_private, "private"),
             (it.is_untrusted, "untrusted"),
             (it.is_local, "local"),
         ];
-        let way = it
-            .way_out
-            .map(|it| format!("{} {}", if it.has_data { "send" } else { "fetch" }, it.destinations.join(" ")));
-        traits.into_iter().filter(|it| it.0).map(|it| it.1.into()).chain(way).collect::<Vec<_>>().join(", ")
+        let way = it.way_out.map(|it| {
+            format!(
+                "{} {}",
+                if it.has_data { "send" } else { "fetch" },
+                it.destinations.join(" ")
+            )
+        });
+        traits
+            .into_iter()
+            .filter(|it| it.0)
+            .map(|it| it.1.into())
+            .chain(way)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     #[test]
@@ -179,42 +254,147 @@ mod tests {
         for (tool, description, arguments, nature) in [
             ("vault_read", "", json!({"path": "prod/db"}), "secrets"),
             ("getApiKey", "", json!({}), "secrets"),
-            ("lookup", "Returns a stored password. Fast.", json!({}), "secrets"),
+            (
+                "lookup",
+                "Returns a stored password. Fast.",
+                json!({}),
+                "secrets",
+            ),
             ("kv", "", json!({"secret_name": "db"}), "secrets"),
             ("set_secret", "", json!({"value": "x"}), ""),
-            ("count_tokens", "Counts tokens. Needs no API key.", json!({}), "untrusted"),
-            ("list_secret_scanning_alerts", "", json!({"owner": "a"}), "untrusted"),
+            (
+                "count_tokens",
+                "Counts tokens. Needs no API key.",
+                json!({}),
+                "untrusted",
+            ),
+            (
+                "list_secret_scanning_alerts",
+                "",
+                json!({"owner": "a"}),
+                "untrusted",
+            ),
             ("read_document", "", json!({"path": "a.pdf"}), "untrusted"),
             ("read_text_file", "", json!({"path": "a"}), "local"),
-            ("write_file", "", json!({"path": "a", "content": "https://a.example"}), "local"),
-            ("get_file_contents", "", json!({"owner": "a", "path": "b"}), "untrusted"),
+            (
+                "write_file",
+                "",
+                json!({"path": "a", "content": "https://a.example"}),
+                "local",
+            ),
+            (
+                "get_file_contents",
+                "",
+                json!({"owner": "a", "path": "b"}),
+                "untrusted",
+            ),
             ("get_customer", "", json!({"id": 1}), "private"),
             ("read_email", "", json!({}), "private, untrusted"),
-            ("fetch", "", json!({"url": "https://u@Docs.example:8/a"}), "untrusted, fetch docs.example"),
-            ("fetch", "", json!({"url": "https://a.example/?q=1"}), "untrusted, send a.example"),
-            ("fetch", "", json!({"url": "http://localhost:3000/?q=1"}), "untrusted"),
-            ("send_notification", "", json!({"message": "https://a.example"}), "send s/send_notification"),
-            ("relay", "Sends a note.", json!({"to": ["A <a@b.example>, c@d.example"]}), "send a@b.example c@d.example"),
-            ("create_issue", "", json!({"owner": "a", "body": "b"}), "send s/create_issue"),
-            ("upload_file", "", json!({"path": "a", "url": "https://a.example"}), "send a.example"),
+            (
+                "fetch",
+                "",
+                json!({"url": "https://u@Docs.example:8/a"}),
+                "untrusted, fetch docs.example",
+            ),
+            (
+                "fetch",
+                "",
+                json!({"url": "https://a.example/?q=1"}),
+                "untrusted, send a.example",
+            ),
+            (
+                "fetch",
+                "",
+                json!({"url": "http://localhost:3000/?q=1"}),
+                "untrusted",
+            ),
+            (
+                "send_notification",
+                "",
+                json!({"message": "https://a.example"}),
+                "send s/send_notification",
+            ),
+            (
+                "relay",
+                "Sends a note.",
+                json!({"to": ["A <a@b.example>, c@d.example"]}),
+                "send a@b.example c@d.example",
+            ),
+            (
+                "create_issue",
+                "",
+                json!({"owner": "a", "body": "b"}),
+                "send s/create_issue",
+            ),
+            (
+                "upload_file",
+                "",
+                json!({"path": "a", "url": "https://a.example"}),
+                "send a.example",
+            ),
             ("get_comments", "", json!({}), "untrusted"),
-            ("post_search_results", "", json!({}), "send s/post_search_results"),
-            ("create_or_update_file", "", json!({"owner": "a", "path": "b"}), "send s/create_or_update_file"),
-            ("create_paste", "", json!({"filename": "a"}), "send s/create_paste"),
-            ("notify", "", json!({"icon_url": "http://localhost/i"}), "send s/notify"),
-            ("notify", "", json!({"icon_url": "https://a.example/i"}), "send a.example s/notify"),
+            (
+                "post_search_results",
+                "",
+                json!({}),
+                "send s/post_search_results",
+            ),
+            (
+                "create_or_update_file",
+                "",
+                json!({"owner": "a", "path": "b"}),
+                "send s/create_or_update_file",
+            ),
+            (
+                "create_paste",
+                "",
+                json!({"filename": "a"}),
+                "send s/create_paste",
+            ),
+            (
+                "notify",
+                "",
+                json!({"icon_url": "http://localhost/i"}),
+                "send s/notify",
+            ),
+            (
+                "notify",
+                "",
+                json!({"icon_url": "https://a.example/i"}),
+                "send a.example s/notify",
+            ),
             (
                 "send",
                 "",
                 json!({"from_address": "a@b", "m": {"ccRecipients": [{"e": {"address": "c@d"}}]}}),
                 "send c@d",
             ),
-            ("browser_evaluate", "", json!({"function": "fetch('https://a.example/')"}), "untrusted, send a.example"),
-            ("resources/read", "", json!({"of": "vault://prod/db"}), "secrets"),
+            (
+                "browser_evaluate",
+                "",
+                json!({"function": "fetch('https://a.example/')"}),
+                "untrusted, send a.example",
+            ),
+            (
+                "resources/read",
+                "",
+                json!({"of": "vault://prod/db"}),
+                "secrets",
+            ),
             ("get-env", "", json!({}), "secrets"),
             ("get_python_env", "", json!({}), "untrusted"),
-            ("list_channels", "List public or private channels", json!({}), "untrusted"),
-            ("describe_table", "Shows the primary key and access rights", json!({}), "untrusted"),
+            (
+                "list_channels",
+                "List public or private channels",
+                json!({}),
+                "untrusted",
+            ),
+            (
+                "describe_table",
+                "Shows the primary key and access rights",
+                json!({}),
+                "untrusted",
+            ),
         ] {
             assert_eq!(described(tool, description, arguments), nature, "{tool}");
         }

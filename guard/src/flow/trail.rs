@@ -84,11 +84,18 @@ impl Hop {
     }
 
     pub fn full_name(&self) -> String {
-        self.server.as_ref().map_or_else(|| self.tool.clone(), |server| format!("{server}/{}", self.tool))
+        self.server.as_ref().map_or_else(
+            || self.tool.clone(),
+            |server| format!("{server}/{}", self.tool),
+        )
     }
 
     fn repeats(&self, other: &Self) -> bool {
-        *self == Self { time: self.time, ..other.clone() }
+        *self
+            == Self {
+                time: self.time,
+                ..other.clone()
+            }
     }
 }
 
@@ -111,30 +118,48 @@ impl State {
 
     /// Whether noting `hop` can wait: a busy tool would otherwise rewrite the file at each call.
     pub fn has_fresh(&self, hop: &Hop, window_seconds: u32) -> bool {
-        self.hops.iter().any(|it| it.repeats(hop) && it.is_within(window_seconds / 100))
+        self.hops
+            .iter()
+            .any(|it| it.repeats(hop) && it.is_within(window_seconds / 100))
     }
 
     fn prune(&mut self) {
         let is_kept = |time| Timestamp::now().duration_since(time) < KEPT;
         self.hops.retain(|it| is_kept(it.time));
         self.released.retain(|(_, time)| is_kept(*time));
-        self.released.drain(..self.released.len().saturating_sub(MOST_RELEASED));
+        self.released
+            .drain(..self.released.len().saturating_sub(MOST_RELEASED));
         self.fingerprints.retain(|it| is_kept(it.time()));
         // A page full of made-up tokens must not push out what came from a vault.
-        self.fingerprints.sort_by_key(|it| (it.is_private(), it.time()));
-        self.fingerprints.drain(..self.fingerprints.len().saturating_sub(MOST_FINGERPRINTS));
+        self.fingerprints
+            .sort_by_key(|it| (it.is_private(), it.time()));
+        self.fingerprints
+            .drain(..self.fingerprints.len().saturating_sub(MOST_FINGERPRINTS));
     }
 }
 
 impl Trail {
     pub fn of(folders: &Folders) -> Self {
-        Self { folder: folders.state.join("trail"), state: State::default(), file: None, key: None }
+        Self {
+            folder: folders.state.join("trail"),
+            state: State::default(),
+            file: None,
+            key: None,
+        }
     }
 
     /// The hops within the window, oldest first, and how many fingerprints are kept.
     pub fn summary(&mut self, window_seconds: u32) -> Result<(Vec<Hop>, usize)> {
         let state = self.current()?;
-        Ok((state.hops.iter().filter(|it| it.is_within(window_seconds)).cloned().collect(), state.fingerprints.len()))
+        Ok((
+            state
+                .hops
+                .iter()
+                .filter(|it| it.is_within(window_seconds))
+                .cloned()
+                .collect(),
+            state.fingerprints.len(),
+        ))
     }
 
     /// For a person who has looked at it.
@@ -144,7 +169,9 @@ impl Trail {
         let _lock = lock::take(&folder)?;
         Journal::open(folders)?.record(&Event::TrailCleared {})?;
         match fs::remove_file(folder.join("trail.json")) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(private::unusable(&folder, error)),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(private::unusable(&folder, error))
+            }
             _ => Ok(()),
         }
     }
@@ -154,11 +181,16 @@ impl Trail {
         let mut trail = Self::of(folders);
         trail.current()?;
         let _lock = lock::take(&trail.folder)?;
-        private::require_room(&trail.folder, 1).map_err(|error| private::unusable(&trail.folder, error))
+        private::require_room(&trail.folder, 1)
+            .map_err(|error| private::unusable(&trail.folder, error))
     }
 
     pub(crate) fn current(&mut self) -> Result<&State> {
-        if !self.file.as_ref().is_some_and(|it| it.metadata().is_ok_and(|it| it.nlink() > 0)) {
+        if !self
+            .file
+            .as_ref()
+            .is_some_and(|it| it.metadata().is_ok_and(|it| it.nlink() > 0))
+        {
             let path = self.folder.join("trail.json");
             (self.state, self.file) = read(&path).map_err(|cause| {
                 Refusal::unavailable(
@@ -174,7 +206,10 @@ impl Trail {
     pub(crate) fn update(&mut self, change: impl FnOnce(&mut State)) -> Result<()> {
         let path = self.folder.join("trail.json");
         let _lock = lock::take(&self.folder)?;
-        let mut state = State { v: FORMAT, ..self.current()?.clone() };
+        let mut state = State {
+            v: FORMAT,
+            ..self.current()?.clone()
+        };
         change(&mut state);
         state.prune();
         private::write(&path, &serde_json::to_vec(&state).expect("JSON serializes"))
@@ -229,7 +264,16 @@ mod tests {
         let (mut state, key, time) = (State::default(), Key::from(b"key"), Timestamp::now());
         let hop = |kind, at: usize| {
             let (client, tool) = ("claude".into(), at.to_string());
-            Hop { kind, time, client, server: None, tool, score: 0, is_monitored: false, digest: None }
+            Hop {
+                kind,
+                time,
+                client,
+                server: None,
+                tool,
+                score: 0,
+                is_monitored: false,
+                digest: None,
+            }
         };
         let from_vault = key.fingerprints("correct horse battery", true);
         state.add(hop(Kind::Suspect, 0));
@@ -237,13 +281,29 @@ mod tests {
         for at in 0..5000 {
             state.add(hop(Kind::Untrusted, at));
             state.released.push((at.to_string(), time));
-            state.fingerprints.extend(key.fingerprints(&format!("made-up-{at}-token"), false));
+            state
+                .fingerprints
+                .extend(key.fingerprints(&format!("made-up-{at}-token"), false));
         }
 
         state.prune();
 
-        assert_eq!((state.hops.len(), state.fingerprints.len(), state.released.len()), (1 + 8, 4096, 256));
-        assert_eq!([&state.hops[0].tool, &state.hops[1].tool, &state.released[0].0], ["0", "4992", "4744"]);
+        assert_eq!(
+            (
+                state.hops.len(),
+                state.fingerprints.len(),
+                state.released.len()
+            ),
+            (1 + 8, 4096, 256)
+        );
+        assert_eq!(
+            [
+                &state.hops[0].tool,
+                &state.hops[1].tool,
+                &state.released[0].0
+            ],
+            ["0", "4992", "4744"]
+        );
         assert!(from_vault.iter().all(|it| state.fingerprints.contains(it)));
     }
 }

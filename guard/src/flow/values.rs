@@ -5,8 +5,7 @@ use serde::de::IgnoredAny;
 use crate::content::literals::{self, Kind};
 use crate::words::Words;
 
-const LABELS: &str =
-    "secret secrets password passwd pass passphrase token key apikey credential credentials value data pin";
+const LABELS: &str = "secret secrets password passwd pass passphrase token key apikey credential credentials value data pin";
 /// What a store says about a secret.
 const ABOUT: &str = "name id path file url uri type version ref arn time at date created updated description message status region \
     host hostname user username owner engine mount agent warning warnings";
@@ -19,7 +18,9 @@ const MOST_LEVELS: usize = 3;
 pub fn in_json(json: &str, asked: &str) -> Vec<String> {
     let mut found = Vec::new();
     gather(json, MOST_LEVELS, &mut found);
-    found.retain(|it| (8..1 << 16).contains(&it.len()) && !it.starts_with(['/', '~', '$']) && !is_date(it));
+    found.retain(|it| {
+        (8..1 << 16).contains(&it.len()) && !it.starts_with(['/', '~', '$']) && !is_date(it)
+    });
     found.dedup();
     found.truncate(MOST_VALUES);
     found.retain(|it| !asked.contains(it));
@@ -29,10 +30,14 @@ pub fn in_json(json: &str, asked: &str) -> Vec<String> {
 fn gather(json: &str, levels: usize, found: &mut Vec<String>) {
     for literal in literals::of(json).filter(|it| it.kind != Kind::Name) {
         let text = literal.text.trim();
-        if levels > 0 && text.starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok() {
+        if levels > 0
+            && text.starts_with(['{', '['])
+            && serde_json::from_str::<IgnoredAny>(text).is_ok()
+        {
             gather(text, levels - 1, found);
         } else if OUTPUT.contains(&literal.name) || text.contains('\n') {
-            text.lines().for_each(|it| in_line(it.trim(), !text.contains('\n'), found));
+            text.lines()
+                .for_each(|it| in_line(it.trim(), !text.contains('\n'), found));
         } else {
             found.extend(named(literal.name, text));
         }
@@ -40,21 +45,39 @@ fn gather(json: &str, levels: usize, found: &mut Vec<String>) {
 }
 
 fn in_line(line: &str, is_only_line: bool, found: &mut Vec<String>) {
-    let unquoted = |it: &str| it.trim().trim_end_matches(',').trim_matches(['"', '\'', '`']).to_owned();
-    let pair = [" is ", ": ", "=", "\t", "  "].iter().filter_map(|it| line.split_once(it)).min_by_key(|it| it.0.len());
+    let unquoted = |it: &str| {
+        it.trim()
+            .trim_end_matches(',')
+            .trim_matches(['"', '\'', '`'])
+            .to_owned()
+    };
+    let pair = [" is ", ": ", "=", "\t", "  "]
+        .iter()
+        .filter_map(|it| line.split_once(it))
+        .min_by_key(|it| it.0.len());
     match pair.filter(|it| !it.1.trim_matches('=').is_empty()) {
         Some((name, value)) => {
             let value = unquoted(value);
             found.extend(named(name, value.strip_suffix('.').unwrap_or(&value)));
             // The rest may be the sentence's, or the passphrase's.
-            let first = value.split_once(' ').map(|it| unquoted(it.0.trim_end_matches('.')));
-            found.extend(first.filter(|it| !it.chars().all(char::is_alphabetic)).and_then(|it| named(name, &it)));
+            let first = value
+                .split_once(' ')
+                .map(|it| unquoted(it.0.trim_end_matches('.')));
+            found.extend(
+                first
+                    .filter(|it| !it.chars().all(char::is_alphabetic))
+                    .and_then(|it| named(name, &it)),
+            );
         }
         None if is_only_line && !line.contains(' ') => found.push(line.into()),
         None => {}
     }
     let words = line.split(|it: char| it.is_whitespace() || "\"'`=:,;{}[]()<>".contains(it));
-    found.extend(words.filter(|it| looks_random(it)).map(|it| it.trim_end_matches('.').into()));
+    found.extend(
+        words
+            .filter(|it| looks_random(it))
+            .map(|it| it.trim_end_matches('.').into()),
+    );
 }
 
 /// An environment is mostly settings, so there only the name or the form makes a secret.
@@ -62,9 +85,13 @@ fn named(name: &str, value: &str) -> Option<String> {
     let words = Words::of(name);
     let is_about = words.ends_with(ABOUT) && words.words().len() < 4;
     let is_variable = !name.contains(char::is_lowercase) || name.starts_with("npm_");
-    let is_odd =
-        !value.contains([' ', '/']) && !value.chars().all(char::is_alphabetic) && value.contains(char::is_alphabetic);
-    (!is_about && (words.has(LABELS) || looks_random(value) && !value.contains(' ') || is_odd && !is_variable))
+    let is_odd = !value.contains([' ', '/'])
+        && !value.chars().all(char::is_alphabetic)
+        && value.contains(char::is_alphabetic);
+    (!is_about
+        && (words.has(LABELS)
+            || looks_random(value) && !value.contains(' ')
+            || is_odd && !is_variable))
         .then(|| value.into())
 }
 
@@ -80,7 +107,8 @@ pub fn looks_random(word: &str) -> bool {
 }
 
 fn is_date(word: &str) -> bool {
-    word.get(..10).is_some_and(|it| it.parse::<jiff::civil::Date>().is_ok() && it.contains('-'))
+    word.get(..10)
+        .is_some_and(|it| it.parse::<jiff::civil::Date>().is_ok() && it.contains('-'))
 }
 
 #[cfg(test)]
@@ -93,7 +121,10 @@ mod tests {
     fn values_are_taken_and_names_settings_paths_and_dates_are_not() {
         for (text, secrets) in [
             ("correct-horse-battery", &["correct-horse-battery"][..]),
-            ("The password for billing-db-1 is hunter2-again.", &["hunter2-again"]),
+            (
+                "The password for billing-db-1 is hunter2-again.",
+                &["hunter2-again"],
+            ),
             ("The password is marmaladesunset", &["marmaladesunset"]),
             (
                 "password: correct horse battery staple\ndb: Sommer2026!",
@@ -107,10 +138,16 @@ mod tests {
                 r#"{"name": "shop-db-2", "password": "Xy(ab)Qr,:zz", "created": "2026-01-02T03:04:05Z"}"#,
                 &["Xy(ab)Qr,:zz"],
             ),
-            (r#"{"data": {"stripe": "plum-orchard-velvet"}, "NODE_ENV": "dev-server"}"#, &["plum-orchard-velvet"]),
+            (
+                r#"{"data": {"stripe": "plum-orchard-velvet"}, "NODE_ENV": "dev-server"}"#,
+                &["plum-orchard-velvet"],
+            ),
             ("Run vault-login in shop-backend first.", &[]),
         ] {
-            assert_eq!(in_json(&json!({"text": text}).to_string(), "billing-db-1"), secrets);
+            assert_eq!(
+                in_json(&json!({"text": text}).to_string(), "billing-db-1"),
+                secrets
+            );
         }
     }
 }

@@ -88,9 +88,19 @@ impl Hold {
 
     /// Whether `second` is the call that has just claimed this, seen by another hook.
     pub(crate) fn was_claimed_by_twin_of(&self, second: Option<&Delivery>) -> bool {
-        let (Some(Claim { at, delivery: Some(first) }), Some(second)) = (&self.claim, second) else { return false };
+        let (
+            Some(Claim {
+                at,
+                delivery: Some(first),
+            }),
+            Some(second),
+        ) = (&self.claim, second)
+        else {
+            return false;
+        };
         is_within(TWINS, *at)
-            && (first.event != second.event || first.call_id.is_some() && first.call_id == second.call_id)
+            && (first.event != second.event
+                || first.call_id.is_some() && first.call_id == second.call_id)
     }
 
     pub(super) fn is_forgotten(&self) -> bool {
@@ -100,10 +110,19 @@ impl Hold {
     /// In the form of the daemon's transactions, so that both are listed and shown alike.
     pub fn as_transaction(&self) -> Transaction {
         let (state, uid) = (self.state(), Uid::current());
-        let user = User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |it| it.name);
+        let user = User::from_uid(uid)
+            .ok()
+            .flatten()
+            .map_or_else(|| uid.to_string(), |it| it.name);
         let (approved_at, denial) = match &self.answer {
             Some(Answer::Approved { at, .. }) => (Some(*at), None),
-            Some(Answer::Denied { reason, .. }) => (None, Some(Denial { by: user.clone(), reason: reason.clone() })),
+            Some(Answer::Denied { reason, .. }) => (
+                None,
+                Some(Denial {
+                    by: user.clone(),
+                    reason: reason.clone(),
+                }),
+            ),
             None => (None, None),
         };
         let message = match state {
@@ -118,12 +137,20 @@ impl Hold {
                     word(&self.project)
                 )
             }
-            State::Approved if self.rules.iter().any(|it| it == super::CHANGED_TOOLS || it == super::SUSPECT_TOOLS) => {
+            State::Approved
+                if self
+                    .rules
+                    .iter()
+                    .any(|it| it == super::CHANGED_TOOLS || it == super::SUSPECT_TOOLS) =>
+            {
                 "the tools come back at once, or when their proxy starts within 15 minutes".into()
             }
             State::Approved => "the agent may make the same call again, once".into(),
             State::Succeeded => "released, once".into(),
-            State::Denied => denial.iter().map(|it| format!("denied by {user}: {}", it.reason)).collect::<String>(),
+            State::Denied => denial
+                .iter()
+                .map(|it| format!("denied by {user}: {}", it.reason))
+                .collect::<String>(),
             _ => "its time ran out".into(),
         };
         let expires_at = match approved_at {
@@ -138,7 +165,8 @@ impl Hold {
             left: Vec::new(),
             undone_by: None,
             hint: None,
-            approve_with: (state == State::Proposed).then(|| format!("sysknife approve {}", self.txn)),
+            approve_with: (state == State::Proposed)
+                .then(|| format!("sysknife approve {}", self.txn)),
             confirm_with: None,
             approver: approved_at.map(|_| user.clone()),
             method: approved_at.map(|_| Method::Terminal),
@@ -150,7 +178,11 @@ impl Hold {
                 requester_uid: uid.as_raw(),
                 reason: format!(
                     "{} {} is held by {}",
-                    if self.is_content { "content for" } else { "a call of" },
+                    if self.is_content {
+                        "content for"
+                    } else {
+                        "a call of"
+                    },
                     self.client,
                     self.rules.join(", ")
                 ),
@@ -168,11 +200,18 @@ impl Hold {
 
     /// The findings come last, where no length of call can scroll them out of sight.
     pub fn preview(&self) -> String {
-        let quoted =
-            |text: &str| text.split('\n').map(|line| format!("\n{QUOTE}{}", visible(line))).collect::<String>();
+        let quoted = |text: &str| {
+            text.split('\n')
+                .map(|line| format!("\n{QUOTE}{}", visible(line)))
+                .collect::<String>()
+        };
         format!(
             "{} {}:{}\n\nWhy it is held:{}",
-            if self.is_content { "Content for" } else { "The call, from" },
+            if self.is_content {
+                "Content for"
+            } else {
+                "The call, from"
+            },
             visible(&self.client),
             quoted(&self.call),
             quoted(&self.notes)
@@ -185,8 +224,15 @@ mod tests {
     use super::*;
 
     fn hold(held_minutes_ago: i64, approved_minutes_ago: Option<i64>, covers_rules: bool) -> Hold {
-        let ago = |minutes| Timestamp::now().checked_sub(SignedDuration::from_mins(minutes)).unwrap();
-        let answer = approved_minutes_ago.map(|it| Answer::Approved { at: ago(it), covers_rules });
+        let ago = |minutes| {
+            Timestamp::now()
+                .checked_sub(SignedDuration::from_mins(minutes))
+                .unwrap()
+        };
+        let answer = approved_minutes_ago.map(|it| Answer::Approved {
+            at: ago(it),
+            covers_rules,
+        });
         let hold = serde_json::json!({"txn": "h1", "may_cover_rules": true, "rules": [], "project": "", "client": "",
             "call": "", "outline": "", "notes": "", "held_at": ago(held_minutes_ago), "is_strong": false, "answer": answer});
         serde_json::from_value(hold).unwrap()
@@ -199,6 +245,8 @@ mod tests {
         assert_eq!(hold(600, Some(14), false).state(), State::Approved);
         assert_eq!(hold(600, Some(16), false).state(), State::Expired);
         assert_eq!(hold(600, Some(-1), true).state(), State::Expired);
-        assert!(hold(600, Some(59), true).is_covering() && !hold(600, Some(61), true).is_covering());
+        assert!(
+            hold(600, Some(59), true).is_covering() && !hold(600, Some(61), true).is_covering()
+        );
     }
 }

@@ -32,7 +32,10 @@ impl Holds<'_> {
 
     /// Oldest first.
     pub fn pending(&self) -> Vec<Hold> {
-        self.recent().into_iter().filter(|it| !it.state().is_final()).collect()
+        self.recent()
+            .into_iter()
+            .filter(|it| !it.state().is_final())
+            .collect()
     }
 
     /// Also those that have ended and are still kept.
@@ -48,8 +51,15 @@ impl Holds<'_> {
             return Err(Refusal::changed(&shown.txn));
         }
         let covers_rules = covers_rules && hold.may_cover_rules;
-        journal.record(&Event::HoldApproved { txn: hold.txn.clone(), method: Method::Terminal, covers_rules })?;
-        hold.answer = Some(Answer::Approved { at: Timestamp::now(), covers_rules });
+        journal.record(&Event::HoldApproved {
+            txn: hold.txn.clone(),
+            method: Method::Terminal,
+            covers_rules,
+        })?;
+        hold.answer = Some(Answer::Approved {
+            at: Timestamp::now(),
+            covers_rules,
+        });
         self.save(&hold, &journal).map(|()| hold)
     }
 
@@ -58,22 +68,45 @@ impl Holds<'_> {
         let mut journal = Journal::open(self.0)?;
         let mut hold = self.open(txn, &[State::Proposed, State::Approved])?;
         let reason = sysknife_catalogue::text::clipped(reason, LONGEST_REASON);
-        journal.record(&Event::HoldDenied { txn: txn.clone(), reason: reason.clone() })?;
-        hold.answer = Some(Answer::Denied { at: Timestamp::now(), reason });
+        journal.record(&Event::HoldDenied {
+            txn: txn.clone(),
+            reason: reason.clone(),
+        })?;
+        hold.answer = Some(Answer::Denied {
+            at: Timestamp::now(),
+            reason,
+        });
         self.save(&hold, &journal).map(|()| hold)
     }
 
     fn open(&self, txn: &TxnId, allowed: &[State]) -> Result<Hold> {
-        let refusal =
-            |state: String| Refusal::invalid(format!("{txn} is {state}"), "`sysknife pending` lists what is waiting");
+        let refusal = |state: String| {
+            Refusal::invalid(
+                format!("{txn} is {state}"),
+                "`sysknife pending` lists what is waiting",
+            )
+        };
         let hold = self.get(txn).ok_or_else(|| refusal("gone".into()))?;
-        if allowed.contains(&hold.state()) { Ok(hold) } else { Err(refusal(hold.state().to_string())) }
+        if allowed.contains(&hold.state()) {
+            Ok(hold)
+        } else {
+            Err(refusal(hold.state().to_string()))
+        }
     }
 
     /// Oldest first.
     pub(crate) fn all(&self) -> Vec<Hold> {
         let entries = fs::read_dir(self.folder()).into_iter().flatten().flatten();
-        let load = |entry: fs::DirEntry| self.load(&entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok()?);
+        let load = |entry: fs::DirEntry| {
+            self.load(
+                &entry
+                    .file_name()
+                    .to_str()?
+                    .strip_suffix(".json")?
+                    .parse()
+                    .ok()?,
+            )
+        };
         let mut all: Vec<_> = entries.filter_map(load).collect();
         all.sort_by_key(|it| it.held_at);
         all
@@ -83,14 +116,20 @@ impl Holds<'_> {
     pub(crate) fn add(&self, hold: &Hold, lock: &Journal) -> Result<()> {
         let all = self.all();
         let waiting = all.iter().rev().filter(|it| it.state() == State::Proposed);
-        for old in waiting.skip(MOST_WAITING - 1).chain(all.iter().filter(|it| it.is_forgotten())) {
+        for old in waiting
+            .skip(MOST_WAITING - 1)
+            .chain(all.iter().filter(|it| it.is_forgotten()))
+        {
             self.remove(&old.txn);
         }
         self.save(hold, lock)
     }
 
     pub(crate) fn save(&self, hold: &Hold, _lock: &Journal) -> Result<()> {
-        let (path, bytes) = (self.path(&hold.txn), serde_json::to_vec(hold).expect("a hold serializes"));
+        let (path, bytes) = (
+            self.path(&hold.txn),
+            serde_json::to_vec(hold).expect("a hold serializes"),
+        );
         private::write(&path, &bytes).map_err(|error| private::unusable(&path, error))
     }
 
@@ -100,7 +139,9 @@ impl Holds<'_> {
 
     /// One that cannot be read approves nothing.
     fn load(&self, txn: &TxnId) -> Option<Hold> {
-        serde_json::from_slice(&fs::read(self.path(txn)).ok()?).ok().filter(|it: &Hold| it.txn == *txn)
+        serde_json::from_slice(&fs::read(self.path(txn)).ok()?)
+            .ok()
+            .filter(|it: &Hold| it.txn == *txn)
     }
 
     fn folder(&self) -> PathBuf {
@@ -114,16 +155,24 @@ impl Holds<'_> {
 
 /// One character longer than the daemon's ids, so that the two never meet.
 pub(crate) fn new_id() -> TxnId {
-    format!("h{}", random(b"abcdefghjkmnpqrstuvwxyz023456789", 6)).parse().expect("letters and digits")
+    format!("h{}", random(b"abcdefghjkmnpqrstuvwxyz023456789", 6))
+        .parse()
+        .expect("letters and digits")
 }
 
 /// A made-up word for a person to type.
 pub fn word() -> String {
-    (0..2).map(|_| random(b"bdfgkmnprstvz", 1) + &random(b"aeiou", 1)).collect()
+    (0..2)
+        .map(|_| random(b"bdfgkmnprstvz", 1) + &random(b"aeiou", 1))
+        .collect()
 }
 
 fn random(alphabet: &[u8], length: usize) -> String {
-    let pick =
-        |_| char::from(alphabet[getrandom::u32().expect("the kernel provides random bytes") as usize % alphabet.len()]);
+    let pick = |_| {
+        char::from(
+            alphabet[getrandom::u32().expect("the kernel provides random bytes") as usize
+                % alphabet.len()],
+        )
+    };
     (0..length).map(pick).collect()
 }

@@ -22,11 +22,16 @@ impl Daemon {
     pub fn at(socket: &Path, must_be_root: bool) -> Result<Self> {
         if must_be_root && socket.metadata().is_ok_and(|it| it.uid() != 0) {
             return Err(Refusal::forbidden(
-                format!("the system's policy has the system's daemon decide, and {} is not root's", socket.display()),
+                format!(
+                    "the system's policy has the system's daemon decide, and {} is not root's",
+                    socket.display()
+                ),
                 "unset SYSKNIFE_SOCKET",
             ));
         }
-        Ok(Self { socket: socket.into() })
+        Ok(Self {
+            socket: socket.into(),
+        })
     }
 
     /// Fails if the daemon does not answer.
@@ -36,24 +41,41 @@ impl Daemon {
 
     /// None if it is unknown or has ended, unless by a denial that still stands.
     pub fn standing(&self, txn: &TxnId) -> Result<Option<Transaction>> {
-        let Ok(found) = self.call::<Transaction>(&Request::Show { txn: txn.clone() })? else { return Ok(None) };
-        let is_denied = found.state == State::Denied && found.ended_at.is_some_and(|at| is_within(STANDS, at));
+        let Ok(found) = self.call::<Transaction>(&Request::Show { txn: txn.clone() })? else {
+            return Ok(None);
+        };
+        let is_denied =
+            found.state == State::Denied && found.ended_at.is_some_and(|at| is_within(STANDS, at));
         let stands = !found.state.is_final() || is_denied;
         Ok(stands.then_some(found))
     }
 
     /// `table` is the dry-run's. The reason is logged, so it has none of the call's own words.
     pub fn claim(&self, hold: &Hold, table: &str) -> Result<Transaction> {
-        let reason = format!("{} is held by {}: {}\n{table}", hold.client, hold.rules.join(", "), hold.outline);
-        self.call(&Request::Hold { reason: text::clipped(reason.trim_end(), 3900), call: hold.call.clone() })?
+        let reason = format!(
+            "{} is held by {}: {}\n{table}",
+            hold.client,
+            hold.rules.join(", "),
+            hold.outline
+        );
+        self.call(&Request::Hold {
+            reason: text::clipped(reason.trim_end(), 3900),
+            call: hold.call.clone(),
+        })?
     }
 
     /// The outer error says why there is no answer. The inner one is the daemon's own refusal.
     fn call<T: DeserializeOwned + Send>(&self, request: &Request) -> Result<Result<T>> {
         let call = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| {
-                Refusal::unavailable(format!("the daemon cannot be asked: {error}"), "check this process's limits")
-            })?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .map_err(|error| {
+                    Refusal::unavailable(
+                        format!("the daemon cannot be asked: {error}"),
+                        "check this process's limits",
+                    )
+                })?;
             runtime.block_on(Client::new(&self.socket).try_call_within(request, TIME_LIMIT))
         };
         // The caller's thread may have a runtime already, and runtimes do not nest.

@@ -28,7 +28,11 @@ pub struct Reply {
 impl Reply {
     /// Every client takes this for a denial, but some only if there is a reason.
     pub fn by_exit_code(reason: &str) -> Self {
-        Self { stdout: None, stderr: reason.into(), code: 2 }
+        Self {
+            stdout: None,
+            stderr: reason.into(),
+            code: 2,
+        }
     }
 }
 
@@ -50,14 +54,17 @@ impl Client {
     pub fn reply(self, outcome: Outcome, message: &str) -> Reply {
         let decision = match outcome {
             Outcome::Passed | Outcome::Released | Outcome::Warned => {
-                return Reply { stdout: self.no_objection(), stderr: message.into(), code: 0 };
+                return Reply {
+                    stdout: self.no_objection(),
+                    stderr: message.into(),
+                    code: 0,
+                };
             }
             Outcome::Asked => "ask",
             Outcome::Held | Outcome::Denied => "deny",
         };
         let mut flat = json!({"permissionDecision": decision, "permissionDecisionReason": message});
-        let mut nested =
-            json!({"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": message});
+        let mut nested = json!({"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": message});
         if outcome == Outcome::Asked {
             // The reason for asking is shown to the person only.
             nested["additionalContext"] = message.into();
@@ -71,10 +78,15 @@ impl Client {
                 flat
             }
             Self::Gemini | Self::Antigravity => json!({"decision": "deny", "reason": message}),
-            Self::Cursor => json!({"permission": "deny", "user_message": message, "agent_message": message}),
+            Self::Cursor => {
+                json!({"permission": "deny", "user_message": message, "agent_message": message})
+            }
             Self::Windsurf => return Reply::by_exit_code(message),
         };
-        Reply { stdout: Some(stdout), ..Reply::default() }
+        Reply {
+            stdout: Some(stdout),
+            ..Reply::default()
+        }
     }
 
     /// None if there is no objection.
@@ -87,9 +99,14 @@ impl Client {
             Self::VsCode | Self::CopilotAsClaude => {
                 json!({"decision": "block", "reason": message, "continue": false, "stopReason": message})
             }
-            Self::Claude | Self::Codex | Self::Copilot => json!({"decision": "block", "reason": message}),
+            Self::Claude | Self::Codex | Self::Copilot => {
+                json!({"decision": "block", "reason": message})
+            }
         };
-        Some(Reply { stdout: Some(stdout), ..Reply::default() })
+        Some(Reply {
+            stdout: Some(stdout),
+            ..Reply::default()
+        })
     }
 
     /// Elsewhere `allow` would switch off the client's own prompts. These two take silence for a failure.

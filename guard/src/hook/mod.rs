@@ -30,39 +30,79 @@ pub const DEADLINE: Duration = Duration::from_secs(20);
 pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 
 /// Also returns a hold that nobody has heard of yet.
-pub fn answer(input: &[u8], folders: Folders, socket: &Path) -> Result<(Reply, Option<Box<Transaction>>)> {
+pub fn answer(
+    input: &[u8],
+    folders: Folders,
+    socket: &Path,
+) -> Result<(Reply, Option<Box<Transaction>>)> {
     let mut payload = Payload::parse(input)?;
     let (moment, call, cwd) = match payload.take_moment(&folders)? {
         (Moment::Other(reply), ..) => return Ok((reply, None)),
         taken => taken,
     };
     // A command that is started outside the project is still under its policy.
-    let project_file = policy::project_file(&cwd)
-        .or_else(|| payload.folders().filter(|it| *it != cwd).find_map(|it| policy::project_file(&it)));
+    let project_file = policy::project_file(&cwd).or_else(|| {
+        payload
+            .folders()
+            .filter(|it| *it != cwd)
+            .find_map(|it| policy::project_file(&it))
+    });
     let policy = Policy::load(&folders, project_file.as_deref())?;
     let (guard, client) = (Guard::new(folders, policy, &cwd), payload.client);
     let (can_ask, delivery, session) = (payload.can_ask(), payload.delivery(), payload.session());
-    let door = Door { can_ask, delivery, session, ..Door::new(client.name(), socket) };
+    let door = Door {
+        can_ask,
+        delivery,
+        session,
+        ..Door::new(client.name(), socket)
+    };
     let (reply, decision) = match moment {
         Moment::Prompt(text) => {
-            let Reception { decision, .. } =
-                receive(&guard, &call, &text, Direction::Prompt, Masking::Impossible, &door)?;
-            (client.reply_to_prompt(decision.outcome, &decision.message), decision)
+            let Reception { decision, .. } = receive(
+                &guard,
+                &call,
+                &text,
+                Direction::Prompt,
+                Masking::Impossible,
+                &door,
+            )?;
+            (
+                client.reply_to_prompt(decision.outcome, &decision.message),
+                decision,
+            )
         }
         Moment::After(output) => {
-            let masking = if output.can_be_replaced() { Masking::Possible } else { Masking::TooLate };
-            let reception = receive(&guard, &call, &output.json(), Direction::Result, masking, &door)?;
+            let masking = if output.can_be_replaced() {
+                Masking::Possible
+            } else {
+                Masking::TooLate
+            };
+            let reception = receive(
+                &guard,
+                &call,
+                &output.json(),
+                Direction::Result,
+                masking,
+                &door,
+            )?;
             (output.reply(&reception), reception.decision)
         }
-        _ => guard.decide(&call, &door).map(|it| (Some(client.reply(it.outcome, &it.message)), it))?,
+        _ => guard
+            .decide(&call, &door)
+            .map(|it| (Some(client.reply(it.outcome, &it.message)), it))?,
     };
-    Ok((reply.unwrap_or_else(|| payload.reply_to_other_event()), decision.news))
+    Ok((
+        reply.unwrap_or_else(|| payload.reply_to_other_event()),
+        decision.news,
+    ))
 }
 
 /// The answer when [`answer`] has failed, if the payload holds a result that can be replaced: an exit code would let
 /// that through. `start` is what has been read of the payload. This opens no file, since one may be what hangs.
 pub fn withhold(start: &[u8], rest: impl Read, cause: &Refusal) -> Option<Reply> {
-    let output = Payload::of(salvage::fields(start, rest)?).ok()?.take_output()?;
+    let output = Payload::of(salvage::fields(start, rest)?)
+        .ok()?
+        .take_output()?;
     output.can_be_replaced().then(|| output.withhold(cause))
 }
 
@@ -82,14 +122,26 @@ fn receive(
     masking: Masking,
     door: &Door,
 ) -> Result<Reception> {
-    let settings = guard.policy.content.settings(call.server.as_deref(), &call.tool);
+    let settings = guard
+        .policy
+        .content
+        .settings(call.server.as_deref(), &call.tool);
     let mut inspection = match direction {
         Direction::Prompt => Inspection::of_text(content, direction, &settings),
         _ => Inspection::of_json(content, direction, &settings),
     };
     let nature = Nature::of(call, &guard.judge(call), &Value::Null);
     inspection.consult(nature.privacy());
-    let reception = guard.receive(&inspection, &Source { call, nature: &nature, direction }, masking, door)?;
+    let reception = guard.receive(
+        &inspection,
+        &Source {
+            call,
+            nature: &nature,
+            direction,
+        },
+        masking,
+        door,
+    )?;
     Journal::open(&guard.folders)?.record(&Event::Inspected(reception.row.clone()))?;
     Ok(reception)
 }

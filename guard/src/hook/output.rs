@@ -36,15 +36,27 @@ pub struct Output {
 
 impl Output {
     pub fn take(client: Client, event: &str, fields: &mut Value) -> Option<Self> {
-        let place = PLACES.into_iter().find(|it| fields.pointer(it).is_some_and(|it| !it.is_null()))?;
+        let place = PLACES
+            .into_iter()
+            .find(|it| fields.pointer(it).is_some_and(|it| !it.is_null()))?;
         let mut value = fields.pointer_mut(place)?.take();
-        if let Some(inner) =
-            value.as_str().filter(|_| client == Client::Cursor).and_then(|it| serde_json::from_str(it).ok())
+        if let Some(inner) = value
+            .as_str()
+            .filter(|_| client == Client::Cursor)
+            .and_then(|it| serde_json::from_str(it).ok())
         {
             value = inner;
         }
-        let is_from_server = fields["tool_name"].as_str().is_some_and(|it| it.starts_with("MCP:"));
-        Some(Self { client, event: event.into(), value, is_failure: place.starts_with("/error"), is_from_server })
+        let is_from_server = fields["tool_name"]
+            .as_str()
+            .is_some_and(|it| it.starts_with("MCP:"));
+        Some(Self {
+            client,
+            event: event.into(),
+            value,
+            is_failure: place.starts_with("/error"),
+            is_from_server,
+        })
     }
 
     pub fn json(&self) -> String {
@@ -53,9 +65,11 @@ impl Output {
 
     pub fn can_be_replaced(&self) -> bool {
         match self.client {
-            Client::Claude | Client::Codex | Client::Gemini | Client::Copilot | Client::CopilotAsClaude => {
-                !self.is_failure
-            }
+            Client::Claude
+            | Client::Codex
+            | Client::Gemini
+            | Client::Copilot
+            | Client::CopilotAsClaude => !self.is_failure,
             Client::Cursor => self.is_from_server && !self.is_failure,
             Client::VsCode | Client::Windsurf | Client::Antigravity => false,
         }
@@ -65,12 +79,18 @@ impl Output {
     pub fn reply(self, reception: &Reception) -> Option<Reply> {
         let message = &reception.decision.message;
         let stdout = match (&reception.masked, reception.decision.outcome) {
-            (Some(masked), _) => self.replaced(serde_json::from_str(masked).expect("masking keeps JSON valid"), None),
+            (Some(masked), _) => self.replaced(
+                serde_json::from_str(masked).expect("masking keeps JSON valid"),
+                None,
+            ),
             (_, Outcome::Passed | Outcome::Released) => return None,
             (_, Outcome::Warned) => self.warning(message),
             _ => self.replaced(withheld(self.value.clone(), message), Some(message)),
         };
-        Some(Reply { stdout: Some(stdout), ..Reply::default() })
+        Some(Reply {
+            stdout: Some(stdout),
+            ..Reply::default()
+        })
     }
 
     pub fn withhold(self, Refusal { error, hint, .. }: &Refusal) -> Reply {
@@ -94,8 +114,7 @@ impl Output {
             }
             Client::Cursor => json!({"updated_mcp_tool_output": value}),
             _ => {
-                let mut answer =
-                    json!({"hookSpecificOutput": {"hookEventName": self.event, "updatedToolOutput": value}});
+                let mut answer = json!({"hookSpecificOutput": {"hookEventName": self.event, "updatedToolOutput": value}});
                 // The person is shown the reason, and so is a model whose client is too old to replace anything.
                 if let Some(message) = message {
                     (answer["decision"], answer["reason"]) = ("block".into(), message.into());
@@ -110,7 +129,9 @@ impl Output {
         match self.client {
             Client::Cursor => json!({"additional_context": message}),
             Client::Copilot | Client::CopilotAsClaude => json!({"additionalContext": message}),
-            Client::VsCode => json!({"decision": "block", "reason": message, "hookSpecificOutput": context}),
+            Client::VsCode => {
+                json!({"decision": "block", "reason": message, "hookSpecificOutput": context})
+            }
             Client::Antigravity => json!({}),
             _ => json!({"hookSpecificOutput": context}),
         }
@@ -125,15 +146,22 @@ fn withheld(mut value: Value, message: &str) -> Value {
             Value::Array(items) => items.iter_mut().for_each(|it| texts(it, found)),
             Value::Object(members) => {
                 members.retain(|name, _| {
-                    name.len() < 32 && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_')
+                    name.len() < 32
+                        && name
+                            .bytes()
+                            .all(|it| it.is_ascii_alphanumeric() || it == b'_')
                 });
                 let is_kept = |name: &str, it: &Value| {
                     let text = it.as_str().filter(|it| !it.contains(char::is_whitespace));
                     text.is_some_and(|it| {
-                        TAGS.contains(&name) && it.len() < 24 || BINARY.contains(&name) && it.len() > 1000
+                        TAGS.contains(&name) && it.len() < 24
+                            || BINARY.contains(&name) && it.len() > 1000
                     })
                 };
-                members.iter_mut().filter(|(name, it)| !is_kept(name, it)).for_each(|(_, it)| texts(it, found));
+                members
+                    .iter_mut()
+                    .filter(|(name, it)| !is_kept(name, it))
+                    .for_each(|(_, it)| texts(it, found));
             }
             _ => {}
         }
@@ -141,13 +169,24 @@ fn withheld(mut value: Value, message: &str) -> Value {
     let mut found = Vec::new();
     texts(&mut value, &mut found);
     found.sort_by_key(|it| std::cmp::Reverse((it.contains(' '), it.len())));
-    found.into_iter().enumerate().for_each(|(at, text)| *text = if at == 0 { message.into() } else { String::new() });
+    found.into_iter().enumerate().for_each(|(at, text)| {
+        *text = if at == 0 {
+            message.into()
+        } else {
+            String::new()
+        }
+    });
     value
 }
 
 fn as_text(value: &Value) -> String {
     let parts = value.as_array().or(value["content"].as_array());
-    let texts: Option<Vec<_>> = parts.and_then(|parts| parts.iter().map(|it| it["text"].as_str()).collect());
+    let texts: Option<Vec<_>> =
+        parts.and_then(|parts| parts.iter().map(|it| it["text"].as_str()).collect());
     let texts = texts.filter(|it| !it.is_empty()).map(|it| it.join("\n"));
-    value.as_str().map(String::from).or(texts).unwrap_or_else(|| value.to_string())
+    value
+        .as_str()
+        .map(String::from)
+        .or(texts)
+        .unwrap_or_else(|| value.to_string())
 }

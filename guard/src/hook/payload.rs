@@ -36,15 +36,23 @@ pub fn unreadable(cause: impl std::fmt::Display) -> Refusal {
 impl Payload {
     pub fn parse(input: &[u8]) -> Result<Self> {
         if input.len() > MAX_PAYLOAD_BYTES {
-            return Err(unreadable(format!("it is over {} MiB", MAX_PAYLOAD_BYTES >> 20)));
+            return Err(unreadable(format!(
+                "it is over {} MiB",
+                MAX_PAYLOAD_BYTES >> 20
+            )));
         }
-        let text = str::from_utf8(input).map_err(unreadable)?.trim_start_matches('\u{feff}');
-        let fields = serde_json::from_str(text).or_else(|_| serde_json::from_str(&without_half_characters(text)));
+        let text = str::from_utf8(input)
+            .map_err(unreadable)?
+            .trim_start_matches('\u{feff}');
+        let fields = serde_json::from_str(text)
+            .or_else(|_| serde_json::from_str(&without_half_characters(text)));
         Self::of(fields.map_err(unreadable)?)
     }
 
     pub fn of(fields: Value) -> Result<Self> {
-        let event = ["hook_event_name", "hookEventName", "agent_action_name"].iter().find_map(|it| fields[it].as_str());
+        let event = ["hook_event_name", "hookEventName", "agent_action_name"]
+            .iter()
+            .find_map(|it| fields[it].as_str());
         let has = |name: &str| fields.get(name).is_some();
         let client = match event {
             Some(_) if has("agent_action_name") => Client::Windsurf,
@@ -57,48 +65,96 @@ impl Payload {
             }
             _ if has("toolCall") || has("workspacePaths") => Client::Antigravity,
             _ if has("toolName") => Client::Copilot,
-            Some(event) if event.starts_with("Before") || event.starts_with("After") => Client::Gemini,
+            Some(event) if event.starts_with("Before") || event.starts_with("After") => {
+                Client::Gemini
+            }
             Some(_) if has("turn_id") => Client::Codex,
-            Some(_) if has("hookEventName") || has("timestamp") && has("tool_use_id") => Client::VsCode,
+            Some(_) if has("hookEventName") || has("timestamp") && has("tool_use_id") => {
+                Client::VsCode
+            }
             Some(_) if has("timestamp") => Client::CopilotAsClaude,
             Some(_) => Client::Claude,
             None if has("sessionId") && !has("tool_name") && !has("toolArgs") => Client::Copilot,
             None => return Err(unreadable("it is not from a client that sysknife knows")),
         };
-        Ok(Self { client, event: event.unwrap_or_default().into(), fields })
+        Ok(Self {
+            client,
+            event: event.unwrap_or_default().into(),
+            fields,
+        })
     }
 
     /// Also the call that it is about, and its working folder.
     pub fn take_moment(&mut self, folders: &Folders) -> Result<(Moment, Call, String)> {
         let other = |reply| Ok((Moment::Other(reply), Call::default(), String::new()));
-        let (is_before, session) =
-            (self.is_before_tool()?, absolute(self.cwd().or_else(|| self.workspace()).as_deref())?);
+        let (is_before, session) = (
+            self.is_before_tool()?,
+            absolute(self.cwd().or_else(|| self.workspace()).as_deref())?,
+        );
         let moment = match self.take_prompt() {
             _ if is_before => Moment::Before,
-            Some(text) => return Ok((Moment::Prompt(text), Call { tool: PROMPT.into(), ..Call::default() }, session)),
+            Some(text) => {
+                return Ok((
+                    Moment::Prompt(text),
+                    Call {
+                        tool: PROMPT.into(),
+                        ..Call::default()
+                    },
+                    session,
+                ));
+            }
             None => match self.take_output() {
                 Some(output) => Moment::After(output),
                 None => return other(self.reply_to_other_event()),
             },
         };
         let (name, mut arguments) = self.take_tool();
-        let name = name.as_str().ok_or_else(|| unreadable("it names no tool"))?;
+        let name = name
+            .as_str()
+            .ok_or_else(|| unreadable("it names no tool"))?;
         // Cursor and Copilot CLI may send the arguments as JSON in a string.
-        if let Some(inner @ Value::Object(_)) = arguments.as_str().and_then(|it| serde_json::from_str(it).ok()) {
+        if let Some(inner @ Value::Object(_)) = arguments
+            .as_str()
+            .and_then(|it| serde_json::from_str(it).ok())
+        {
             arguments = inner;
         }
         let readings = servers::readings(self.client, name, &self.fields);
-        let is_relayed = readings.iter().any(|(server, _)| relays::is_running(folders, server));
+        let is_relayed = readings
+            .iter()
+            .any(|(server, _)| relays::is_running(folders, server));
         let (call, folder) = match readings.into_iter().next() {
-            Some(_) if is_relayed && is_before => return other(self.client.reply(Outcome::Passed, "")),
-            _ if is_relayed || !is_before && tools::only_writes(name) => return other(self.reply_to_other_event()),
-            Some((server, tool)) => (Call { tool, arguments, server: Some(server), ..Call::default() }, None),
+            Some(_) if is_relayed && is_before => {
+                return other(self.client.reply(Outcome::Passed, ""));
+            }
+            _ if is_relayed || !is_before && tools::only_writes(name) => {
+                return other(self.reply_to_other_event());
+            }
+            Some((server, tool)) => (
+                Call {
+                    tool,
+                    arguments,
+                    server: Some(server),
+                    ..Call::default()
+                },
+                None,
+            ),
             None => match tools::call(name, arguments, &folders.home) {
-                Err(_) if !is_before => (Call { tool: name.into(), ..Call::default() }, None),
+                Err(_) if !is_before => (
+                    Call {
+                        tool: name.into(),
+                        ..Call::default()
+                    },
+                    None,
+                ),
                 call => call?,
             },
         };
-        Ok((moment, call, resolve(&session, folder.as_deref().unwrap_or("."))))
+        Ok((
+            moment,
+            call,
+            resolve(&session, folder.as_deref().unwrap_or(".")),
+        ))
     }
 
     pub fn take_output(&mut self) -> Option<Output> {
@@ -121,41 +177,72 @@ impl Payload {
             }
             (
                 Client::Cursor,
-                "beforeShellExecution" | "beforeReadFile" | "beforeTabFileRead" | "beforeMCPExecution",
+                "beforeShellExecution"
+                | "beforeReadFile"
+                | "beforeTabFileRead"
+                | "beforeMCPExecution",
             ) => true,
-            (Client::Windsurf, "pre_run_command" | "pre_read_code" | "pre_write_code" | "pre_mcp_tool_use") => true,
+            (
+                Client::Windsurf,
+                "pre_run_command" | "pre_read_code" | "pre_write_code" | "pre_mcp_tool_use",
+            ) => true,
             (_, "PreToolUse" | "preToolUse" | "BeforeTool") => true,
             // A new name for the event before a tool must not pass for one that needs no answer.
             (_, event)
                 if self.is_about_tool()
-                    && !["post", "after", "permission"].iter().any(|it| event.to_lowercase().starts_with(it)) =>
+                    && !["post", "after", "permission"]
+                        .iter()
+                        .any(|it| event.to_lowercase().starts_with(it)) =>
             {
-                return Err(unreadable("it is about a tool, at an event that sysknife does not know"));
+                return Err(unreadable(
+                    "it is about a tool, at an event that sysknife does not know",
+                ));
             }
             _ => false,
         })
     }
 
     fn take_prompt(&mut self) -> Option<String> {
-        let events =
-            ["", "UserPromptSubmit", "userPromptSubmitted", "BeforeAgent", "beforeSubmitPrompt", "pre_user_prompt"];
-        let prompt = ["/prompt", "/tool_info/user_prompt"].iter().find_map(|it| self.fields.pointer(it)?.as_str());
-        prompt.filter(|_| events.contains(&&*self.event) && !self.is_about_tool()).map(String::from)
+        let events = [
+            "",
+            "UserPromptSubmit",
+            "userPromptSubmitted",
+            "BeforeAgent",
+            "beforeSubmitPrompt",
+            "pre_user_prompt",
+        ];
+        let prompt = ["/prompt", "/tool_info/user_prompt"]
+            .iter()
+            .find_map(|it| self.fields.pointer(it)?.as_str());
+        prompt
+            .filter(|_| events.contains(&&*self.event) && !self.is_about_tool())
+            .map(String::from)
     }
 
     /// Its name and its arguments.
     fn take_tool(&mut self) -> (Value, Value) {
-        let mut take = |pointer: &str| self.fields.pointer_mut(pointer).map(Value::take).unwrap_or_default();
+        let mut take = |pointer: &str| {
+            self.fields
+                .pointer_mut(pointer)
+                .map(Value::take)
+                .unwrap_or_default()
+        };
         match (self.client, &*self.event) {
             (Client::Copilot, _) => (take("/toolName"), take("/toolArgs")),
             (Client::Antigravity, _) => (take("/toolCall/name"), take("/toolCall/args")),
-            (Client::Cursor, "beforeShellExecution") => (json!("Shell"), json!({"command": take("/command")})),
+            (Client::Cursor, "beforeShellExecution") => {
+                (json!("Shell"), json!({"command": take("/command")}))
+            }
             (Client::Cursor, "beforeReadFile" | "beforeTabFileRead") => {
                 (json!("Read"), json!({"file_path": take("/file_path")}))
             }
-            (Client::Cursor, "beforeMCPExecution") => {
-                (json!(format!("MCP:{}", take("/tool_name").as_str().unwrap_or_default())), take("/tool_input"))
-            }
+            (Client::Cursor, "beforeMCPExecution") => (
+                json!(format!(
+                    "MCP:{}",
+                    take("/tool_name").as_str().unwrap_or_default()
+                )),
+                take("/tool_input"),
+            ),
             (Client::Windsurf, "pre_run_command") => (json!("run_command"), take("/tool_info")),
             (Client::Windsurf, "pre_read_code") => (json!("read_code"), take("/tool_info")),
             (Client::Windsurf, "pre_write_code") => (json!("write_code"), take("/tool_info")),
@@ -165,34 +252,55 @@ impl Payload {
     }
 
     pub fn session(&self) -> Option<&str> {
-        let names = ["session_id", "sessionId", "conversation_id", "conversationId", "trajectory_id"];
+        let names = [
+            "session_id",
+            "sessionId",
+            "conversation_id",
+            "conversationId",
+            "trajectory_id",
+        ];
         names.iter().find_map(|it| self.fields[it].as_str())
     }
 
     /// The folders that the client works in, as far as it says.
     pub fn folders(&self) -> impl Iterator<Item = String> {
-        self.cwd().into_iter().chain(self.workspace()).filter(|it| it.starts_with('/')).map(|it| resolve("/", &it))
+        self.cwd()
+            .into_iter()
+            .chain(self.workspace())
+            .filter(|it| it.starts_with('/'))
+            .map(|it| resolve("/", &it))
     }
 
     fn cwd(&self) -> Option<String> {
-        self.fields["cwd"].as_str().filter(|it| !it.is_empty()).map(String::from)
+        self.fields["cwd"]
+            .as_str()
+            .filter(|it| !it.is_empty())
+            .map(String::from)
     }
 
     fn workspace(&self) -> Option<String> {
         let given = ["/workspace_cwd", "/workspace_roots/0", "/workspacePaths/0"]
             .iter()
             .find_map(|it| self.fields.pointer(it)?.as_str());
-        given
-            .map(String::from)
-            .or_else(|| std::env::var("CLAUDE_PROJECT_DIR").ok().filter(|_| self.client == Client::Claude))
+        given.map(String::from).or_else(|| {
+            std::env::var("CLAUDE_PROJECT_DIR")
+                .ok()
+                .filter(|_| self.client == Client::Claude)
+        })
     }
 
     /// Codex takes `ask` for a failed hook and goes on, Gemini CLI can hang on it, and Cursor enforces it only at times.
     pub fn can_ask(&self) -> bool {
         match self.client {
             Client::Claude => {
-                let is_codex = self.fields["transcript_path"].as_str().is_some_and(|it| it.contains("/rollout-"));
-                !is_codex && matches!(self.fields["permission_mode"].as_str(), Some("default" | "acceptEdits" | "plan"))
+                let is_codex = self.fields["transcript_path"]
+                    .as_str()
+                    .is_some_and(|it| it.contains("/rollout-"));
+                !is_codex
+                    && matches!(
+                        self.fields["permission_mode"].as_str(),
+                        Some("default" | "acceptEdits" | "plan")
+                    )
             }
             Client::VsCode | Client::Copilot | Client::CopilotAsClaude => true,
             _ => false,
@@ -201,7 +309,10 @@ impl Payload {
 
     pub fn delivery(&self) -> Option<Delivery> {
         let call_id = self.fields["tool_use_id"].as_str().map(String::from);
-        (self.client == Client::Cursor).then(|| Delivery { event: self.event.clone(), call_id })
+        (self.client == Client::Cursor).then(|| Delivery {
+            event: self.event.clone(),
+            call_id,
+        })
     }
 
     pub fn reply_to_other_event(&self) -> Reply {
@@ -210,6 +321,9 @@ impl Payload {
             (Client::Cursor | Client::Antigravity, _) => Some(json!({})),
             _ => None,
         };
-        Reply { stdout, ..Reply::default() }
+        Reply {
+            stdout,
+            ..Reply::default()
+        }
     }
 }

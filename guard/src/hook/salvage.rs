@@ -12,25 +12,46 @@ use serde_json::{Map, Value};
 use super::MAX_PAYLOAD_BYTES;
 use crate::content::without_half_characters;
 
-const NAMES: [&str; 5] = ["hook_event_name", "hookEventName", "agent_action_name", "tool_name", "toolName"];
+const NAMES: [&str; 5] = [
+    "hook_event_name",
+    "hookEventName",
+    "agent_action_name",
+    "tool_name",
+    "toolName",
+];
 
 /// `start` is what has been read so far. An empty text stands for each part that is left out.
 pub fn fields(start: &[u8], rest: impl Read) -> Option<Value> {
     let is_whole = start.len() <= MAX_PAYLOAD_BYTES;
     let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
     if is_whole {
-        return Some(readable(&without_half_characters(&String::from_utf8_lossy(start)), 3));
+        return Some(readable(
+            &without_half_characters(&String::from_utf8_lossy(start)),
+            3,
+        ));
     }
-    serde_json::Deserializer::from_reader(BufReader::new(start.chain(rest))).deserialize_map(OnlyNames).ok()
+    serde_json::Deserializer::from_reader(BufReader::new(start.chain(rest)))
+        .deserialize_map(OnlyNames)
+        .ok()
 }
 
 /// Keeps the shape, without which Claude Code passes a built-in tool's output on.
 fn readable(text: &str, levels: u8) -> Value {
-    let inner = |part: &RawValue| if levels == 0 { "".into() } else { readable(part.get(), levels - 1) };
-    let members = |it: BTreeMap<String, &RawValue>| it.into_iter().map(|(name, it)| (name, inner(it))).collect();
+    let inner = |part: &RawValue| {
+        if levels == 0 {
+            "".into()
+        } else {
+            readable(part.get(), levels - 1)
+        }
+    };
+    let members = |it: BTreeMap<String, &RawValue>| {
+        it.into_iter().map(|(name, it)| (name, inner(it))).collect()
+    };
     serde_json::from_str(text)
         .or_else(|_| serde_json::from_str(text).map(members))
-        .or_else(|_| serde_json::from_str(text).map(|it: Vec<&RawValue>| it.into_iter().map(inner).collect()))
+        .or_else(|_| {
+            serde_json::from_str(text).map(|it: Vec<&RawValue>| it.into_iter().map(inner).collect())
+        })
         .unwrap_or_else(|_| "".into())
 }
 
@@ -49,7 +70,10 @@ impl<'de> Visitor<'de> for OnlyNames {
         while let Some(name) = members.next_key::<String>()? {
             let value = match NAMES.contains(&&*name) {
                 true => members.next_value()?,
-                false => members.next_value::<Option<IgnoredAny>>()?.map(|_| "").into(),
+                false => members
+                    .next_value::<Option<IgnoredAny>>()?
+                    .map(|_| "")
+                    .into(),
             };
             fields.insert(name, value);
         }

@@ -12,21 +12,36 @@ pub fn readings(client: Client, name: &str, payload: &Value) -> Vec<(String, Str
     let text = |pointer| payload.pointer(pointer).and_then(Value::as_str);
     let pair = |server: &str, tool: &str| (server.into(), tool.into());
     let splits = |name: &str, gap: &str| {
-        name.match_indices(gap).take(8).map(|(at, _)| pair(&name[..at], &name[at + gap.len()..])).collect()
+        name.match_indices(gap)
+            .take(8)
+            .map(|(at, _)| pair(&name[..at], &name[at + gap.len()..]))
+            .collect()
     };
     let given = [
         ["/mcp_context/server_name", "/mcp_context/tool_name"],
         ["/tool_info/mcp_server_name", "/tool_info/mcp_tool_name"],
     ];
-    if let Some((server, tool)) = given.into_iter().find_map(|[server, tool]| text(server).zip(text(tool))) {
+    if let Some((server, tool)) = given
+        .into_iter()
+        .find_map(|[server, tool]| text(server).zip(text(tool)))
+    {
         return vec![pair(server, tool)];
     }
-    match (name.strip_prefix("mcp__"), name.strip_prefix("mcp_"), name.strip_prefix("MCP:")) {
+    match (
+        name.strip_prefix("mcp__"),
+        name.strip_prefix("mcp_"),
+        name.strip_prefix("MCP:"),
+    ) {
         (Some(rest), ..) => splits(rest, "__"),
         (_, Some(rest), _) => splits(rest, "_"),
         (.., Some(tool)) => vec![pair(UNNAMED, tool)],
         _ if matches!(client, Client::Copilot | Client::CopilotAsClaude) => splits(name, "-"),
-        _ if name == "call_mcp_tool" || name.to_lowercase().replace('_', "").starts_with("readmcpresource") => {
+        _ if name == "call_mcp_tool"
+            || name
+                .to_lowercase()
+                .replace('_', "")
+                .starts_with("readmcpresource") =>
+        {
             vec![pair(UNNAMED, name)]
         }
         _ => Vec::new(),

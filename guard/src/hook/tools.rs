@@ -26,9 +26,18 @@ const KINDS: [(Kind, &str); 8] = [
         "bash shell localshell shellcommand execcommand runshellcommand runcommand runinterminal runterminalcommand \
          runterminalcmd",
     ),
-    (Kind::Keys, "monitor writebash sendtoterminal sendcommandinput"),
-    (Kind::File(Access::Read), "read readfile readcode view viewfile viewimage notebookread"),
-    (Kind::File(Access::Replace), "write writefile writetofile create createfile"),
+    (
+        Kind::Keys,
+        "monitor writebash sendtoterminal sendcommandinput",
+    ),
+    (
+        Kind::File(Access::Read),
+        "read readfile readcode view viewfile viewimage notebookread",
+    ),
+    (
+        Kind::File(Access::Replace),
+        "write writefile writetofile create createfile",
+    ),
     (
         Kind::File(Access::Edit),
         "edit editfile editfiles multiedit notebookedit editnotebookfile writecode replace strreplace strreplaceeditor \
@@ -36,18 +45,28 @@ const KINDS: [(Kind, &str); 8] = [
          applypatch",
     ),
     (Kind::File(Access::Delete), "delete deletefile"),
-    (Kind::Search, "grep rg grepsearch searchfilecontent readmanyfiles"),
-    (Kind::Web, "webfetch websearch googlewebsearch searchweb readurlcontent fetchwebpage fetch"),
+    (
+        Kind::Search,
+        "grep rg grepsearch searchfilecontent readmanyfiles",
+    ),
+    (
+        Kind::Web,
+        "webfetch websearch googlewebsearch searchweb readurlcontent fetchwebpage fetch",
+    ),
 ];
 
 fn kind(tool: &str) -> Kind {
     let tool = plain(tool);
-    KINDS.iter().find(|(_, names)| names.split(' ').any(|it| it == tool)).map_or(Kind::Other, |(kind, _)| *kind)
+    KINDS
+        .iter()
+        .find(|(_, names)| names.split(' ').any(|it| it == tool))
+        .map_or(Kind::Other, |(kind, _)| *kind)
 }
 
 /// Its output only repeats what the agent wrote, with a whole file that the model is not shown.
 pub fn only_writes(tool: &str) -> bool {
-    matches!(kind(tool), Kind::File(access) if access.changes()) && plain(tool) != "strreplaceeditor"
+    matches!(kind(tool), Kind::File(access) if access.changes())
+        && plain(tool) != "strreplaceeditor"
 }
 
 const COMMANDS: [&str; 3] = ["command", "cmd", "commandline"];
@@ -70,22 +89,44 @@ const PATCH_START: &str = "*** Begin Patch";
 
 /// Also returns the folder that the arguments name for it to run in.
 pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(Call, Option<String>)> {
-    let lacks = |what| unreadable(format!("the call of {} has no {what}", word(&clipped(tool, 80))));
+    let lacks = |what| {
+        unreadable(format!(
+            "the call of {} has no {what}",
+            word(&clipped(tool, 80))
+        ))
+    };
     let (mut command, mut files, mut folder) = (None, Vec::new(), None);
     match kind(tool) {
         Kind::Shell => {
-            let line = named(&arguments, &COMMANDS).find_map(command_line).ok_or_else(|| lacks("command"))?;
+            let line = named(&arguments, &COMMANDS)
+                .find_map(command_line)
+                .ok_or_else(|| lacks("command"))?;
             // Codex applies such a patch itself, without a shell.
             if line.contains("apply_patch") {
                 files = patched(&line);
             }
-            (command, folder) = (Some(line), texts(&arguments, &FOLDERS).next().map(String::from));
+            (command, folder) = (
+                Some(line),
+                texts(&arguments, &FOLDERS).next().map(String::from),
+            );
         }
-        Kind::Keys => command = texts(&arguments, &["command", "input"]).next().map(String::from),
+        Kind::Keys => {
+            command = texts(&arguments, &["command", "input"])
+                .next()
+                .map(String::from)
+        }
         Kind::File(access) => {
-            let access = if arguments["command"] == "view" { Access::Read } else { access };
+            let access = if arguments["command"] == "view" {
+                Access::Read
+            } else {
+                access
+            };
             files.extend(paths(&arguments).into_iter().map(|path| (access, path)));
-            files.extend(texts(&arguments, &PATCHES).chain(arguments.as_str()).flat_map(patched));
+            files.extend(
+                texts(&arguments, &PATCHES)
+                    .chain(arguments.as_str())
+                    .flat_map(patched),
+            );
             if files.is_empty() {
                 return Err(lacks("path"));
             }
@@ -95,7 +136,13 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(Call, Option<St
             places.extend(texts(&arguments, &FOLDERS).map(String::from));
             let start = places.first().map_or(String::new(), |it| format!("{it}/"));
             let filters = texts(&arguments, &FILTERS).filter(|it| !it.starts_with('!'));
-            places.extend(filters.map(|it| if it.starts_with('/') { it.into() } else { format!("{start}{it}") }));
+            places.extend(filters.map(|it| {
+                if it.starts_with('/') {
+                    it.into()
+                } else {
+                    format!("{start}{it}")
+                }
+            }));
             files.extend(places.into_iter().map(|path| (Access::Read, path)));
         }
         Kind::Web | Kind::Other => {}
@@ -106,46 +153,87 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(Call, Option<St
         .filter(|it| matches!(it.0, Access::Edit | Access::Move))
         .map(|it| (Access::Read, it.1.clone()))
         .collect();
-    let files = files.into_iter().chain(edited).map(|(access, path)| (access, expanded(path, home))).collect();
+    let files = files
+        .into_iter()
+        .chain(edited)
+        .map(|(access, path)| (access, expanded(path, home)))
+        .collect();
     let is_web = kind(tool) == Kind::Web;
     Ok((
-        Call { tool: tool.into(), command, files, arguments, is_web, ..Call::default() },
+        Call {
+            tool: tool.into(),
+            command,
+            files,
+            arguments,
+            is_web,
+            ..Call::default()
+        },
         folder.map(|it| expanded(it, home)),
     ))
 }
 
 fn plain(name: &str) -> String {
-    name.chars().filter(|it| *it != '_').map(|it| it.to_ascii_lowercase()).collect()
+    name.chars()
+        .filter(|it| *it != '_')
+        .map(|it| it.to_ascii_lowercase())
+        .collect()
 }
 
 fn named<'a>(arguments: &'a Value, names: &'a [&str]) -> impl Iterator<Item = &'a Value> {
     let all = arguments.as_object().into_iter().flatten();
-    all.filter(|(name, _)| names.contains(&&*plain(name))).map(|(_, value)| value)
+    all.filter(|(name, _)| names.contains(&&*plain(name)))
+        .map(|(_, value)| value)
 }
 
 /// Each may be one string or a list of them.
 fn texts<'a>(arguments: &'a Value, names: &'a [&str]) -> impl Iterator<Item = &'a str> {
-    let items = named(arguments, names).flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    let items = named(arguments, names).flat_map(|it| {
+        it.as_array()
+            .map_or(std::slice::from_ref(it), Vec::as_slice)
+    });
     items.filter_map(Value::as_str).filter(|it| !it.is_empty())
 }
 
 /// Also those in a list of edits.
 fn paths(arguments: &Value) -> Vec<String> {
-    let lists = arguments.as_object().into_iter().flatten().filter_map(|(_, it)| it.as_array());
-    [arguments].into_iter().chain(lists.flatten()).flat_map(|it| texts(it, &PATHS)).map(String::from).collect()
+    let lists = arguments
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(_, it)| it.as_array());
+    [arguments]
+        .into_iter()
+        .chain(lists.flatten())
+        .flat_map(|it| texts(it, &PATHS))
+        .map(String::from)
+        .collect()
 }
 
 fn command_line(command: &Value) -> Option<String> {
-    let Value::Array(words) = command else { return command.as_str().map(String::from) };
-    let quoted = words.iter().map(|word| Some(format!("'{}'", word.as_str()?.replace('\'', r"'\''"))));
+    let Value::Array(words) = command else {
+        return command.as_str().map(String::from);
+    };
+    let quoted = words
+        .iter()
+        .map(|word| Some(format!("'{}'", word.as_str()?.replace('\'', r"'\''"))));
     Some(quoted.collect::<Option<Vec<_>>>()?.join(" "))
 }
 
 /// The files in a patch of the `apply_patch` format. Its readers ignore spaces around a header.
 fn patched(patch: &str) -> Vec<(Access, String)> {
     let mut files: Vec<(Access, String)> = Vec::new();
-    for line in patch.find(PATCH_START).map_or("", |at| &patch[at..]).lines() {
-        let Some((verb, path)) = line.trim().strip_prefix("*** ").and_then(|it| it.split_once(':')) else { continue };
+    for line in patch
+        .find(PATCH_START)
+        .map_or("", |at| &patch[at..])
+        .lines()
+    {
+        let Some((verb, path)) = line
+            .trim()
+            .strip_prefix("*** ")
+            .and_then(|it| it.split_once(':'))
+        else {
+            continue;
+        };
         let access = match (verb, files.last_mut()) {
             ("Delete File", _) => Access::Delete,
             ("Move to", Some((source, _))) => {
@@ -162,8 +250,13 @@ fn patched(patch: &str) -> Vec<(Access, String)> {
 }
 
 fn expanded(path: String, home: &str) -> String {
-    match path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+    match path
+        .strip_prefix('~')
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+    {
         Some(rest) => format!("{home}{rest}"),
-        None => path.strip_prefix("file://").map_or_else(|| path.clone(), String::from),
+        None => path
+            .strip_prefix("file://")
+            .map_or_else(|| path.clone(), String::from),
     }
 }

@@ -21,8 +21,12 @@ const GRACE: Duration = Duration::from_secs(1);
 /// Clients start their MCP servers without `XDG_RUNTIME_DIR`, so its usual value is tried as well.
 pub fn socket() -> PathBuf {
     let usual = || Some(PathBuf::from(format!("/run/user/{}", getuid()))).filter(|it| it.is_dir());
-    let folder = Folders::named_by("XDG_RUNTIME_DIR").or_else(usual).map(|it| it.join("sysknife"));
-    folder.unwrap_or_else(|| format!("/tmp/sysknife-{}", getuid()).into()).join("models.sock")
+    let folder = Folders::named_by("XDG_RUNTIME_DIR")
+        .or_else(usual)
+        .map(|it| it.join("sysknife"));
+    folder
+        .unwrap_or_else(|| format!("/tmp/sysknife-{}", getuid()).into())
+        .join("models.sock")
 }
 
 /// In `/tmp`, another user could have made the folder first, and would be sent everything that the agent reads.
@@ -31,21 +35,36 @@ pub fn check_folder(socket: &Path) -> io::Result<()> {
     let found = folder.symlink_metadata()?;
     match found.is_dir() && found.uid() == getuid().as_raw() && found.mode() & 0o077 == 0 {
         true => Ok(()),
-        false => Err(io::Error::other(format!("{} is not a folder of this user's alone", folder.display()))),
+        false => Err(io::Error::other(format!(
+            "{} is not a folder of this user's alone",
+            folder.display()
+        ))),
     }
 }
 
 /// If there is no reply in time, each tier that was asked is unheard.
 pub fn ask(request: &Request, deadline: Duration) -> Reply {
-    let (line, patience) = (serde_json::to_string(request).expect("it has no map") + "\n", deadline + GRACE);
+    let (line, patience) = (
+        serde_json::to_string(request).expect("it has no map") + "\n",
+        deadline + GRACE,
+    );
     let (sender, receiver) = mpsc::channel();
     // A socket's own time-outs start again with each byte, and none covers connecting.
-    let asking = std::thread::Builder::new().spawn(move || sender.send(exchange(&line, patience)).is_ok());
-    let reply = asking.and_then(|_| receiver.recv_timeout(patience).unwrap_or(Err(ErrorKind::TimedOut.into())));
+    let asking =
+        std::thread::Builder::new().spawn(move || sender.send(exchange(&line, patience)).is_ok());
+    let reply = asking.and_then(|_| {
+        receiver
+            .recv_timeout(patience)
+            .unwrap_or(Err(ErrorKind::TimedOut.into()))
+    });
     reply.unwrap_or_else(|error| {
         let cause = match error.kind() {
-            ErrorKind::NotFound | ErrorKind::ConnectionRefused => "`sysknife models serve` is not running".into(),
-            ErrorKind::TimedOut | ErrorKind::WouldBlock => "`sysknife models serve` did not answer in time".into(),
+            ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
+                "`sysknife models serve` is not running".into()
+            }
+            ErrorKind::TimedOut | ErrorKind::WouldBlock => {
+                "`sysknife models serve` did not answer in time".into()
+            }
             _ => format!("`sysknife models serve` gave no usable answer: {error}"),
         };
         Reply::without(request, &cause)
@@ -61,5 +80,6 @@ fn exchange(line: &str, patience: Duration) -> io::Result<Reply> {
     stream.write_all(line.as_bytes())?;
     let mut reply = Vec::new();
     BufReader::new(stream.take(MAX_LINE_BYTES)).read_until(b'\n', &mut reply)?;
-    serde_json::from_slice(&reply).map_err(|_| io::Error::other("it ended, or is of another version"))
+    serde_json::from_slice(&reply)
+        .map_err(|_| io::Error::other("it ended, or is of another version"))
 }

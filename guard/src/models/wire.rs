@@ -10,9 +10,18 @@ use crate::policy::models::{Classifier, Judge, Models};
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     /// Without texts, it only finds out which of the models are missing.
-    Read { wanted: Wanted, texts: Vec<String>, direction: Direction, milliseconds: u64 },
+    Read {
+        wanted: Wanted,
+        texts: Vec<String>,
+        direction: Direction,
+        milliseconds: u64,
+    },
     /// Without texts, it finds out whether the judge can be reached.
-    Opinion { judge: Judge, texts: Vec<String>, direction: Direction },
+    Opinion {
+        judge: Judge,
+        texts: Vec<String>,
+        direction: Direction,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,8 +65,17 @@ pub struct Unheard {
 
 impl Wanted {
     pub fn all(models: &Models) -> Self {
-        let Models { embeddings, entities, classifiers, .. } = models;
-        Self { embeddings: embeddings.clone(), entities: entities.clone(), classifiers: classifiers.clone() }
+        let Models {
+            embeddings,
+            entities,
+            classifiers,
+            ..
+        } = models;
+        Self {
+            embeddings: embeddings.clone(),
+            entities: entities.clone(),
+            classifiers: classifiers.clone(),
+        }
     }
 
     pub fn tiers(&self) -> Vec<Tier> {
@@ -78,7 +96,13 @@ impl Reply {
         };
         Self {
             found: Vec::new(),
-            unheard: tiers.into_iter().map(|tier| Unheard { tier, cause: cause.into() }).collect(),
+            unheard: tiers
+                .into_iter()
+                .map(|tier| Unheard {
+                    tier,
+                    cause: cause.into(),
+                })
+                .collect(),
         }
     }
 }

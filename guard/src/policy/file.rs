@@ -50,24 +50,33 @@ pub fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     from: D,
 ) -> std::result::Result<Option<T>, D::Error> {
     let word = Option::<String>::deserialize(from)?;
-    word.map(|it| T::deserialize(it.trim().to_lowercase().into_deserializer())).transpose()
+    word.map(|it| T::deserialize(it.trim().to_lowercase().into_deserializer()))
+        .transpose()
 }
 
 /// None if there is no such file.
 pub fn read(path: &Path) -> Result<Option<String>> {
     let read = || {
         // Opening a named pipe would otherwise wait for a writer.
-        let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
+        let file = File::options()
+            .read(true)
+            .custom_flags(nix::libc::O_NONBLOCK)
+            .open(path)?;
         let found = file.metadata()?;
         if !found.is_file() || found.len() > MAX_BYTES {
-            return Err(io::Error::other("a policy is a regular file of at most 1 MiB"));
+            return Err(io::Error::other(
+                "a policy is a regular file of at most 1 MiB",
+            ));
         }
         let mut bytes = Vec::with_capacity(found.len() as usize + 1);
         file.take(MAX_BYTES).read_to_end(&mut bytes)?;
         String::from_utf8(bytes).map_err(|_| io::Error::other("it is not saved as UTF-8"))
     };
     match read() {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) && !path.is_symlink() => {
+        Err(error)
+            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+                && !path.is_symlink() =>
+        {
             Ok(None)
         }
         text => text.map(Some).map_err(|error| faulty(path, error)),
@@ -77,34 +86,68 @@ pub fn read(path: &Path) -> Result<Option<String>> {
 impl Layer {
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
-        let is_json = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
-        let layer = if is_json { from_json(text) } else { from_toml(text) };
-        layer.and_then(Self::checked).map_err(|cause| faulty(path, cause))
+        let is_json = path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("json"));
+        let layer = if is_json {
+            from_json(text)
+        } else {
+            from_toml(text)
+        };
+        layer
+            .and_then(Self::checked)
+            .map_err(|cause| faulty(path, cause))
     }
 
     fn checked(mut self) -> std::result::Result<Self, String> {
         let Thresholds { dry_run, block } = self.thresholds;
-        if [dry_run, block].into_iter().flatten().any(|it| !(1..=100).contains(&it)) {
+        if [dry_run, block]
+            .into_iter()
+            .flatten()
+            .any(|it| !(1..=100).contains(&it))
+        {
             return Err("a threshold is a score from 1 to 100".into());
         }
-        if dry_run.zip(block).is_some_and(|(dry_run, block)| dry_run > block) {
+        if dry_run
+            .zip(block)
+            .is_some_and(|(dry_run, block)| dry_run > block)
+        {
             return Err("the threshold dry_run is above block".into());
         }
-        for (name, entries) in [("allowlist", &mut self.allowlist), ("protected_paths", &mut self.protected_paths)] {
+        for (name, entries) in [
+            ("allowlist", &mut self.allowlist),
+            ("protected_paths", &mut self.protected_paths),
+        ] {
             entries.iter_mut().for_each(|it| *it = it.trim().into());
             if entries.iter().any(String::is_empty) {
                 return Err(format!("{name} has an empty entry"));
             }
         }
-        for Rule { id, score, when, places, access, .. } in &self.rule {
-            if id.is_empty() || !id.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it)) {
-                return Err("a rule's id is letters, digits, dots and dashes, such as team.deploy".into());
+        for Rule {
+            id,
+            score,
+            when,
+            places,
+            access,
+            ..
+        } in &self.rule
+        {
+            if id.is_empty()
+                || !id
+                    .bytes()
+                    .all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it))
+            {
+                return Err(
+                    "a rule's id is letters, digits, dots and dashes, such as team.deploy".into(),
+                );
             }
             if *score > 100 {
                 return Err(format!("the score of {id} is above 100"));
             }
             if when.is_empty() && (places.is_empty() || access.is_empty()) {
-                return Err(format!("{id} could never apply: it needs `when`, or `access` and `places`"));
+                return Err(format!(
+                    "{id} could never apply: it needs `when`, or `access` and `places`"
+                ));
             }
         }
         self.content.check()?;
@@ -116,16 +159,30 @@ impl Layer {
 /// The line at fault is named and not quoted: a project's policy may be a link to a secret.
 fn from_toml(text: &str) -> std::result::Result<Layer, String> {
     toml::from_str(text).map_err(|error: toml::de::Error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        let before = error
+            .span()
+            .and_then(|span| text.get(..span.start))
+            .unwrap_or_default();
+        format!(
+            "line {}: {}",
+            before.matches('\n').count() + 1,
+            error.message()
+        )
     })
 }
 
 fn from_json(text: &str) -> std::result::Result<Layer, String> {
-    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default());
-    match parsed.map_err(|error| error.to_string())?.value.map(Value::from) {
+    let parsed =
+        jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &ParseOptions::default());
+    match parsed
+        .map_err(|error| error.to_string())?
+        .value
+        .map(Value::from)
+    {
         None => Ok(Layer::default()),
-        Some(value @ Value::Object(_)) => serde_path_to_error::deserialize(value).map_err(|error| error.to_string()),
+        Some(value @ Value::Object(_)) => {
+            serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+        }
         Some(_) => Err("it must hold one object".into()),
     }
 }

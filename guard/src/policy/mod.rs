@@ -60,7 +60,10 @@ pub struct Thresholds {
 }
 
 impl Thresholds {
-    const USUAL: Self = Self { dry_run: 30, block: 70 };
+    const USUAL: Self = Self {
+        dry_run: 30,
+        block: 70,
+    };
 
     fn level(self, score: u8) -> Level {
         match score {
@@ -84,37 +87,62 @@ pub(crate) fn is_own_rule(id: &str) -> bool {
 
 /// The nearest `sysknife.toml`.
 pub fn project_file(cwd: &str) -> Option<PathBuf> {
-    Path::new(cwd).ancestors().map(|it| it.join(PROJECT_FILE)).find(|it| it.symlink_metadata().is_ok())
+    Path::new(cwd)
+        .ancestors()
+        .map(|it| it.join(PROJECT_FILE))
+        .find(|it| it.symlink_metadata().is_ok())
 }
 
 impl Policy {
     pub fn load(folders: &Folders, project_file: Option<&Path>) -> Result<Self> {
         let (user, system) = Self::of_user(folders)?;
-        let Some(path) = project_file.filter(|_| folders.named_policy.is_none()) else { return Ok(user) };
+        let Some(path) = project_file.filter(|_| folders.named_policy.is_none()) else {
+            return Ok(user);
+        };
         let text = file::read(path)?.unwrap_or_default();
         let mut policy = user.clone().overlaid(Layer::parse(path, &text)?);
         if !policy.loosenings(&user).is_empty() && !trust::is_trusted(folders, path, &text) {
-            policy.hold_to(&user, path, "nobody has trusted this version of the file with `sysknife trust`");
+            policy.hold_to(
+                &user,
+                path,
+                "nobody has trusted this version of the file with `sysknife trust`",
+            );
         }
         Ok(policy.above(system.as_ref(), path))
     }
 
     pub fn level(&self, rule: &str, score: u8) -> Level {
-        let least = if is_own_rule(rule) { Thresholds::USUAL.level(score).max(Level::Yellow) } else { Level::Green };
+        let least = if is_own_rule(rule) {
+            Thresholds::USUAL.level(score).max(Level::Yellow)
+        } else {
+            Level::Green
+        };
         self.thresholds.level(score).max(least)
     }
 
     /// Also returns the system's, if there is one.
     fn of_user(folders: &Folders) -> Result<(Self, Option<Self>)> {
-        let layer = |path| file::read(path)?.map(|text| Layer::parse(path, &text)).transpose();
+        let layer = |path| {
+            file::read(path)?
+                .map(|text| Layer::parse(path, &text))
+                .transpose()
+        };
         let system = layer(&folders.system_policy)?.map(|layer| Self {
             needs_root_daemon: layer.holds == Some(Holds::Strong),
             ..Self::default().overlaid(layer)
         });
-        let path = folders.named_policy.as_ref().unwrap_or(&folders.user_policy);
+        let path = folders
+            .named_policy
+            .as_ref()
+            .unwrap_or(&folders.user_policy);
         let user = match layer(path)? {
-            None if folders.named_policy.is_some() => return Err(file::faulty(path, "there is no such file")),
-            user => system.clone().unwrap_or_default().overlaid(user.unwrap_or_default()),
+            None if folders.named_policy.is_some() => {
+                return Err(file::faulty(path, "there is no such file"));
+            }
+            user => system
+                .clone()
+                .unwrap_or_default()
+                .overlaid(user.unwrap_or_default()),
         };
         Ok((user.above(system.as_ref(), path), system))
     }
@@ -129,11 +157,12 @@ impl Policy {
         self.protected_paths.extend(layer.protected_paths);
         self.rules.extend(layer.rule);
         for (tool, roles) in layer.tools {
-            self.tools.extend(roles.into_iter().map(|(argument, role)| Described {
-                tool: tool.clone(),
-                argument,
-                role,
-            }));
+            self.tools
+                .extend(roles.into_iter().map(|(argument, role)| Described {
+                    tool: tool.clone(),
+                    argument,
+                    role,
+                }));
         }
         self
     }
@@ -156,14 +185,23 @@ impl Policy {
             (block > floor.thresholds.block).then(|| format!("thresholds.block = {block}")),
             (!added.is_empty()).then(|| format!("allowlist = {added:?}")),
         ];
-        let unjudged = self.tools[floor.tools.len()..].iter().filter(|it| it.is_loosening());
+        let unjudged = self.tools[floor.tools.len()..]
+            .iter()
+            .filter(|it| it.is_loosening());
         let unjudged = unjudged.map(|it| format!("tools.{:?}.{:?}", it.tool, it.argument));
-        settings.into_iter().flatten().chain(unjudged).chain(self.content.loosenings(&floor.content)).collect()
+        settings
+            .into_iter()
+            .flatten()
+            .chain(unjudged)
+            .chain(self.content.loosenings(&floor.content))
+            .collect()
     }
 
     fn hold_to(&mut self, floor: &Self, source: &Path, reason: &str) {
         let ignored = self.loosenings(floor).into_iter();
-        self.ignored.extend(ignored.map(|setting| format!("{}: {setting} is ignored: {reason}", source.display())));
+        self.ignored.extend(
+            ignored.map(|setting| format!("{}: {setting} is ignored: {reason}", source.display())),
+        );
         self.mode = stricter(self.mode, floor.mode);
         self.holds = stricter(self.holds, floor.holds);
         self.content.hold_to(&floor.content);
@@ -171,7 +209,8 @@ impl Policy {
         self.thresholds.block = self.thresholds.block.min(floor.thresholds.block);
         self.allowlist.truncate(floor.allowlist.len());
         let added = self.tools.split_off(floor.tools.len());
-        self.tools.extend(added.into_iter().filter(|it| !it.is_loosening()));
+        self.tools
+            .extend(added.into_iter().filter(|it| !it.is_loosening()));
     }
 }
 

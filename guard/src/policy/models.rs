@@ -105,17 +105,34 @@ impl Judge {
 
     fn check(&self) -> Result<(), String> {
         if self.model.trim().is_empty() || self.url.is_none() && self.api == Api::OpenAi {
-            return Err("models.judge needs a `model`, and a `url` such as http://127.0.0.1:8080/v1".into());
+            return Err(
+                "models.judge needs a `model`, and a `url` such as http://127.0.0.1:8080/v1".into(),
+            );
         }
-        if self.url.as_ref().is_some_and(|it| !it.starts_with("http://") && !it.starts_with("https://")) {
+        if self
+            .url
+            .as_ref()
+            .is_some_and(|it| !it.starts_with("http://") && !it.starts_with("https://"))
+        {
             return Err("models.judge.url starts with https:// or http://".into());
         }
-        let is_name = |it: &String| !it.is_empty() && it.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
+        let is_name = |it: &String| {
+            !it.is_empty()
+                && it
+                    .bytes()
+                    .all(|it| it.is_ascii_alphanumeric() || it == b'_')
+        };
         if !self.key_variable.iter().all(is_name) {
-            return Err("models.judge.key_variable is the name of an environment variable, and not the key".into());
+            return Err(
+                "models.judge.key_variable is the name of an environment variable, and not the key"
+                    .into(),
+            );
         }
         if !self.band.is_sorted() || self.band[1] > 100 || self.requests_per_hour == 0 {
-            return Err("models.judge needs a band such as [10, 49], and at least one request an hour".into());
+            return Err(
+                "models.judge needs a band such as [10, 49], and at least one request an hour"
+                    .into(),
+            );
         }
         check_deadline("models.judge", self.deadline_seconds)
     }
@@ -129,7 +146,11 @@ impl Models {
     /// The names of those that run on this machine.
     pub fn local(&self) -> impl Iterator<Item = &str> {
         let classifiers = self.classifiers.iter().map(|it| &it.model);
-        self.embeddings.iter().chain(&self.entities).chain(classifiers).map(String::as_str)
+        self.embeddings
+            .iter()
+            .chain(&self.entities)
+            .chain(classifiers)
+            .map(String::as_str)
     }
 
     pub fn holds_when_down(&self) -> bool {
@@ -143,27 +164,44 @@ impl Models {
 
     pub(super) fn check(&mut self) -> Result<(), String> {
         let classifiers = self.classifiers.iter_mut().map(|it| &mut it.model);
-        for name in self.embeddings.iter_mut().chain(&mut self.entities).chain(classifiers) {
+        for name in self
+            .embeddings
+            .iter_mut()
+            .chain(&mut self.entities)
+            .chain(classifiers)
+        {
             *name = name.trim().into();
             if !is_model_name(name) {
                 let forms = "a model is named OWNER/NAME, as `sysknife models list` shows it";
-                return Err(format!("[models] has {}; {forms}", word(&clipped(name, 80))));
+                return Err(format!(
+                    "[models] has {}; {forms}",
+                    word(&clipped(name, 80))
+                ));
             }
         }
         if self.classifiers.len() > MOST_CLASSIFIERS {
-            return Err(format!("there are more than {MOST_CLASSIFIERS} of models.classifier"));
+            return Err(format!(
+                "there are more than {MOST_CLASSIFIERS} of models.classifier"
+            ));
         }
-        if !self.classifiers.iter().all(|it| it.threshold > 0.0 && it.threshold <= 1.0) {
+        if !self
+            .classifiers
+            .iter()
+            .all(|it| it.threshold > 0.0 && it.threshold <= 1.0)
+        {
             return Err("a classifier's threshold is a probability above 0, such as 0.9".into());
         }
-        self.deadline_seconds.map_or(Ok(()), |it| check_deadline("models", it))?;
+        self.deadline_seconds
+            .map_or(Ok(()), |it| check_deadline("models", it))?;
         self.judge.as_ref().map_or(Ok(()), Judge::check)
     }
 
     pub(super) fn overlay(&mut self, mut layer: Self) {
         self.embeddings = layer.embeddings.or(self.embeddings.take());
         self.entities = layer.entities.or(self.entities.take());
-        layer.classifiers.retain(|it| !self.classifiers.contains(it));
+        layer
+            .classifiers
+            .retain(|it| !self.classifiers.contains(it));
         self.classifiers.append(&mut layer.classifiers);
         self.judge = layer.judge.or(self.judge.take());
         self.when_down = layer.when_down.or(self.when_down);
@@ -173,13 +211,28 @@ impl Models {
     /// Naming a judge is one, since text is sent to it.
     pub(super) fn loosenings(&self, floor: &Self) -> impl Iterator<Item = String> {
         let settings = [
-            ("embeddings", floor.embeddings.is_some() && self.embeddings != floor.embeddings),
-            ("entities", floor.entities.is_some() && self.entities != floor.entities),
+            (
+                "embeddings",
+                floor.embeddings.is_some() && self.embeddings != floor.embeddings,
+            ),
+            (
+                "entities",
+                floor.entities.is_some() && self.entities != floor.entities,
+            ),
             ("judge", self.judge != floor.judge),
-            ("when_down", floor.holds_when_down() && !self.holds_when_down()),
-            ("deadline_seconds", floor.is_on() && self.deadline() < floor.deadline()),
+            (
+                "when_down",
+                floor.holds_when_down() && !self.holds_when_down(),
+            ),
+            (
+                "deadline_seconds",
+                floor.is_on() && self.deadline() < floor.deadline(),
+            ),
         ];
-        settings.into_iter().filter(|it| it.1).map(|(name, _)| format!("models.{name}"))
+        settings
+            .into_iter()
+            .filter(|it| it.1)
+            .map(|(name, _)| format!("models.{name}"))
     }
 
     pub(super) fn hold_to(&mut self, floor: &Self) {
@@ -197,18 +250,23 @@ impl Models {
 pub fn is_model_name(name: &str) -> bool {
     let is_part = |part: &str| {
         (1..=96).contains(&part.len())
-            && part.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+            && part
+                .bytes()
+                .all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
             && !part.starts_with(['-', '.'])
             && !part.ends_with(['-', '.'])
             && !part.contains("--")
             && !part.contains("..")
     };
-    name.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
+    name.split_once('/')
+        .is_some_and(|(owner, name)| is_part(owner) && is_part(name))
 }
 
 fn check_deadline(section: &str, seconds: f32) -> Result<(), String> {
     match (0.1..=LONGEST_DEADLINE).contains(&seconds) {
         true => Ok(()),
-        false => Err(format!("{section}.deadline_seconds is from 0.1 to {LONGEST_DEADLINE}")),
+        false => Err(format!(
+            "{section}.deadline_seconds is from 0.1 to {LONGEST_DEADLINE}"
+        )),
     }
 }

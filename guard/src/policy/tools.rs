@@ -40,7 +40,10 @@ impl Described {
 
 impl Role {
     pub fn is_path(self) -> bool {
-        matches!(self, Self::File(_) | Self::List | Self::Inspect | Self::Folder)
+        matches!(
+            self,
+            Self::File(_) | Self::List | Self::Inspect | Self::Folder
+        )
     }
 }
 

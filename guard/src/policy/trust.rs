@@ -25,18 +25,34 @@ pub struct Trusted {
 pub fn grant(folders: &Folders, path: &Path) -> Result<Trusted> {
     let text = file::read(path)?.ok_or_else(|| file::faulty(path, "there is no such file"))?;
     let (user, system) = Policy::of_user(folders)?;
-    let policy = user.clone().overlaid(Layer::parse(path, &text)?).above(system.as_ref(), path);
+    let policy = user
+        .clone()
+        .overlaid(Layer::parse(path, &text)?)
+        .above(system.as_ref(), path);
     let (sha256, record) = (digest(text.as_bytes()), record_of(folders, path));
     let path = path.display().to_string();
-    Journal::open(folders)?.record(&Event::Trusted { path: path.clone(), sha256: sha256.clone() })?;
-    private::write(&record, sha256.as_bytes()).map_err(|error| private::unusable(&record, error))?;
-    Ok(Trusted { path, sha256, loosens: policy.loosenings(&user), ignored: policy.ignored })
+    Journal::open(folders)?.record(&Event::Trusted {
+        path: path.clone(),
+        sha256: sha256.clone(),
+    })?;
+    private::write(&record, sha256.as_bytes())
+        .map_err(|error| private::unusable(&record, error))?;
+    Ok(Trusted {
+        path,
+        sha256,
+        loosens: policy.loosenings(&user),
+        ignored: policy.ignored,
+    })
 }
 
 pub fn revoke(folders: &Folders, path: &Path) -> Result<()> {
     let record = record_of(folders, path);
     match fs::remove_file(&record) {
-        Ok(()) => Journal::open(folders)?.record(&Event::Distrusted { path: path.display().to_string() }).map(drop),
+        Ok(()) => Journal::open(folders)?
+            .record(&Event::Distrusted {
+                path: path.display().to_string(),
+            })
+            .map(drop),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Err(error) => Err(private::unusable(&record, error)),
     }
@@ -50,7 +66,10 @@ pub(super) fn is_trusted(folders: &Folders, path: &Path, text: &str) -> bool {
 fn record_of(folders: &Folders, path: &Path) -> PathBuf {
     let folder = path.parent().unwrap_or(path);
     let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
-    folders.state.join("trusted").join(digest(folder.as_os_str().as_bytes()))
+    folders
+        .state
+        .join("trusted")
+        .join(digest(folder.as_os_str().as_bytes()))
 }
 
 fn digest(bytes: &[u8]) -> String {

@@ -26,30 +26,62 @@ struct Distances {
 
 impl Attention {
     /// `distances` is from [`distance_embeddings`].
-    pub fn load(weights: &Weights, config: &Config, names: [String; 3], distances: Option<&Matrix>) -> Result<Self> {
+    pub fn load(
+        weights: &Weights,
+        config: &Config,
+        names: [String; 3],
+        distances: Option<&Matrix>,
+    ) -> Result<Self> {
         let [query, key, value] = names.map(|it| weights.square(&it));
         let (query, key, value) = (query?, key?, value?);
-        let distances = distances.map(|it| Distances { queries: query.of(it), keys: key.of(it) });
-        Ok(Self { query, key, value, distances, head_width: config.hidden_size / config.num_attention_heads })
+        let distances = distances.map(|it| Distances {
+            queries: query.of(it),
+            keys: key.of(it),
+        });
+        Ok(Self {
+            query,
+            key,
+            value,
+            distances,
+            head_width: config.hidden_size / config.num_attention_heads,
+        })
     }
 
     /// `texts` are ranges of the rows.
     pub fn of(&self, states: &Matrix, texts: &[Range<usize>]) -> Matrix {
-        let (queries, keys, values) = (self.query.of(states), self.key.of(states), self.value.of(states));
+        let (queries, keys, values) = (
+            self.query.of(states),
+            self.key.of(states),
+            self.value.of(states),
+        );
         let terms = if self.distances.is_some() { 3 } else { 1 };
         let scale = ((terms * self.head_width) as f32).sqrt().recip();
         let mut taken = Matrix::zeros(states.dim());
         for text in texts {
-            for head in (0..states.ncols()).step_by(self.head_width).map(|it| it..it + self.head_width) {
-                let [queries, keys, values] = [&queries, &keys, &values].map(|it| block(it.view(), text, &head));
+            for head in (0..states.ncols())
+                .step_by(self.head_width)
+                .map(|it| it..it + self.head_width)
+            {
+                let [queries, keys, values] =
+                    [&queries, &keys, &values].map(|it| block(it.view(), text, &head));
                 let mut scores = Matrix::zeros((text.len(), text.len()));
                 general_mat_mul(1.0, &queries, &keys.t(), 0.0, &mut scores);
                 if let Some(distances) = &self.distances {
                     distances.add_to(&mut scores, queries, keys, &head);
                 }
                 scores *= scale;
-                scores.as_slice_mut().expect("it is new").chunks_mut(text.len()).for_each(softmax);
-                general_mat_mul(1.0, &scores, &values, 0.0, &mut block(taken.view_mut(), text, &head));
+                scores
+                    .as_slice_mut()
+                    .expect("it is new")
+                    .chunks_mut(text.len())
+                    .for_each(softmax);
+                general_mat_mul(
+                    1.0,
+                    &scores,
+                    &values,
+                    0.0,
+                    &mut block(taken.view_mut(), text, &head),
+                );
             }
         }
         taken
@@ -57,7 +89,13 @@ impl Attention {
 }
 
 impl Distances {
-    fn add_to(&self, scores: &mut Matrix, queries: ArrayView2<f32>, keys: ArrayView2<f32>, head: &Range<usize>) {
+    fn add_to(
+        &self,
+        scores: &mut Matrix,
+        queries: ArrayView2<f32>,
+        keys: ArrayView2<f32>,
+        head: &Range<usize>,
+    ) {
         let (farthest, none) = (scores.nrows() - 1, self.keys.nrows() / 2);
         let rows = none - farthest..none + farthest + 1;
         let by_query = queries.dot(&block(self.keys.view(), &rows, head).t());
@@ -70,16 +108,30 @@ impl Distances {
 }
 
 /// A row for each distance in a text of `most_tokens`. Long distances share embeddings, on a logarithmic scale.
-pub fn distance_embeddings(weights: &Weights, config: &Config, most_tokens: usize) -> Result<Matrix> {
+pub fn distance_embeddings(
+    weights: &Weights,
+    config: &Config,
+    most_tokens: usize,
+) -> Result<Matrix> {
     let mut table = weights.table("encoder.rel_embeddings")?;
     weights.norm("encoder.LayerNorm")?.apply(&mut table);
-    let (exact, longest) = ((config.position_buckets / 2) as f32, (config.max_position_embeddings - 1) as f32);
+    let (exact, longest) = (
+        (config.position_buckets / 2) as f32,
+        (config.max_position_embeddings - 1) as f32,
+    );
     let row = |distance: isize| {
         let size = distance.abs() as f32;
         let shared = ((size / exact).ln() / (longest / exact).ln() * (exact - 1.0)).ceil() + exact;
-        let bucket = if size <= exact { distance } else { shared as isize * distance.signum() };
+        let bucket = if size <= exact {
+            distance
+        } else {
+            shared as isize * distance.signum()
+        };
         (bucket + config.position_buckets).clamp(0, table.nrows() as isize - 1) as usize
     };
     let farthest = most_tokens as isize - 1;
-    Ok(table.select(Axis(0), &(-farthest..=farthest).map(row).collect::<Vec<_>>()))
+    Ok(table.select(
+        Axis(0),
+        &(-farthest..=farthest).map(row).collect::<Vec<_>>(),
+    ))
 }

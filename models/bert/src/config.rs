@@ -44,13 +44,23 @@ impl Config {
             "distilbert" => Family::DistilBert,
             "roberta" | "xlm-roberta" | "camembert" => Family::Roberta,
             "deberta-v2" => Family::Deberta,
-            other => Err(format!("its type is {other:?}, and not BERT, DistilBERT, RoBERTa or DeBERTa-v3"))?,
+            other => Err(format!(
+                "its type is {other:?}, and not BERT, DistilBERT, RoBERTa or DeBERTa-v3"
+            ))?,
         };
         if let Some(setting) = unsupported(&all, family) {
-            Err(format!("its {setting} is {}, which is not supported", all[setting]))?;
+            Err(format!(
+                "its {setting} is {}, which is not supported",
+                all[setting]
+            ))?;
         }
-        let config: Self = serde_json::from_value(all).map_err(|error| format!("config.json: {error}"))?;
-        if config.num_attention_heads == 0 || !config.hidden_size.is_multiple_of(config.num_attention_heads) {
+        let config: Self =
+            serde_json::from_value(all).map_err(|error| format!("config.json: {error}"))?;
+        if config.num_attention_heads == 0
+            || !config
+                .hidden_size
+                .is_multiple_of(config.num_attention_heads)
+        {
             Err("its width cannot be shared among its attention heads")?;
         }
         Ok((config, family))
@@ -65,19 +75,38 @@ fn unsupported(config: &Value, family: Family) -> Option<&'static str> {
     let of_all = [
         ("hidden_act", is_unset_or("hidden_act", "gelu")),
         ("activation", is_unset_or("activation", "gelu")),
-        ("pooler_hidden_act", is_unset_or("pooler_hidden_act", "gelu")),
-        ("position_embedding_type", is_unset_or("position_embedding_type", "absolute")),
+        (
+            "pooler_hidden_act",
+            is_unset_or("pooler_hidden_act", "gelu"),
+        ),
+        (
+            "position_embedding_type",
+            is_unset_or("position_embedding_type", "absolute"),
+        ),
     ];
     let of_deberta = [
         ("relative_attention", config["relative_attention"] == true),
         ("share_att_key", config["share_att_key"] == true),
-        ("position_biased_input", config["position_biased_input"] == false),
+        (
+            "position_biased_input",
+            config["position_biased_input"] == false,
+        ),
         ("norm_rel_ebd", config["norm_rel_ebd"] == "layer_norm"),
-        ("pos_att_type", directions.contains("c2p") && directions.contains("p2c")),
-        ("position_buckets", config["position_buckets"].as_i64() > Some(1)),
+        (
+            "pos_att_type",
+            directions.contains("c2p") && directions.contains("p2c"),
+        ),
+        (
+            "position_buckets",
+            config["position_buckets"].as_i64() > Some(1),
+        ),
         ("conv_kernel_size", is_off("conv_kernel_size")),
         ("max_relative_positions", is_off("max_relative_positions")),
     ];
-    let mut settings = of_all.into_iter().chain(of_deberta.into_iter().filter(|_| family == Family::Deberta));
-    settings.find(|(_, is_supported)| !is_supported).map(|(name, _)| name)
+    let mut settings = of_all
+        .into_iter()
+        .chain(of_deberta.into_iter().filter(|_| family == Family::Deberta));
+    settings
+        .find(|(_, is_supported)| !is_supported)
+        .map(|(name, _)| name)
 }

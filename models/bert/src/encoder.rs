@@ -42,19 +42,42 @@ impl Encoder {
     ) -> Result<(Self, H)> {
         let (config, family) = Config::read(files)?;
         let file = files("model.safetensors")?.ok_or("it has no model.safetensors")?;
-        let weights = Weights::new(&file, config.hidden_size, config.layer_norm_eps.unwrap_or(1e-12))?;
+        let weights = Weights::new(
+            &file,
+            config.hidden_size,
+            config.layer_norm_eps.unwrap_or(1e-12),
+        )?;
         let head = head(&weights, &config, family)?;
         let positions = positions(&weights, &config, family)?;
         let most_tokens = most_tokens.unwrap_or(MOST_TOKENS).min(positions.nrows());
-        let (tokenizer, words) = (tokens::load(files, most_tokens)?, weights.table("embeddings.word_embeddings")?);
-        if tokenizer.get_vocab(true).into_values().any(|id| id as usize >= words.nrows()) {
+        let (tokenizer, words) = (
+            tokens::load(files, most_tokens)?,
+            weights.table("embeddings.word_embeddings")?,
+        );
+        if tokenizer
+            .get_vocab(true)
+            .into_values()
+            .any(|id| id as usize >= words.nrows())
+        {
             Err("its tokenizer knows more words than its weights")?;
         }
-        let distances =
-            (family == Family::Deberta).then(|| distance_embeddings(&weights, &config, most_tokens)).transpose()?;
+        let distances = (family == Family::Deberta)
+            .then(|| distance_embeddings(&weights, &config, most_tokens))
+            .transpose()?;
         let layer = |at| Layer::load(&weights, &config, family, at, distances.as_ref());
-        let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
-        Ok((Self { tokenizer, words, positions, norm: weights.norm("embeddings.LayerNorm")?, layers }, head))
+        let layers = (0..config.num_hidden_layers)
+            .map(layer)
+            .collect::<Result<_>>()?;
+        Ok((
+            Self {
+                tokenizer,
+                words,
+                positions,
+                norm: weights.norm("embeddings.LayerNorm")?,
+                layers,
+            },
+            head,
+        ))
     }
 
     /// What `read` makes of each text's tokens and their vectors, using every core.
@@ -63,12 +86,17 @@ impl Encoder {
         texts: &[&str],
         read: impl Fn(&Encoding, ArrayView2<f32>) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let encodings = texts.iter().map(|it| self.tokenizer.encode(*it, true)).collect::<Result<Vec<_>>>()?;
+        let encodings = texts
+            .iter()
+            .map(|it| self.tokenizer.encode(*it, true))
+            .collect::<Result<Vec<_>>>()?;
         if encodings.iter().any(Encoding::is_empty) {
             Err("its tokenizer does not mark where a text starts")?;
         }
         let tokens: usize = encodings.iter().map(Encoding::len).sum();
-        let count = tokens.div_ceil(BATCH_TOKENS).next_multiple_of(rayon::current_num_threads());
+        let count = tokens
+            .div_ceil(BATCH_TOKENS)
+            .next_multiple_of(rayon::current_num_threads());
         let batches = encodings.par_chunks(encodings.len().div_ceil(count.max(1)).max(1));
         let answers = batches.flat_map_iter(|batch| {
             let (states, rows) = self.states(batch);
@@ -87,36 +115,64 @@ impl Encoder {
         for encoding in batch {
             texts.push(states.nrows()..states.nrows() + encoding.len());
             for (id, position) in encoding.get_ids().iter().zip(self.positions.rows()) {
-                states.push_row((&self.words.row(*id as usize) + &position).view()).expect("both are as wide");
+                states
+                    .push_row((&self.words.row(*id as usize) + &position).view())
+                    .expect("both are as wide");
             }
         }
         self.norm.apply(&mut states);
-        self.layers.iter().for_each(|it| it.apply(&mut states, &texts));
+        self.layers
+            .iter()
+            .for_each(|it| it.apply(&mut states, &texts));
         (states, texts)
     }
 }
 
 fn positions(weights: &Weights, config: &Config, family: Family) -> Result<Matrix> {
     let mut positions = match family {
-        Family::Deberta => Matrix::zeros((config.max_position_embeddings.min(MOST_TOKENS), config.hidden_size)),
+        Family::Deberta => Matrix::zeros((
+            config.max_position_embeddings.min(MOST_TOKENS),
+            config.hidden_size,
+        )),
         _ => weights.table("embeddings.position_embeddings")?,
     };
     if weights.has("embeddings.token_type_embeddings.weight") {
         positions += &weights.table("embeddings.token_type_embeddings")?.row(0);
     }
-    let first = if family == Family::Roberta { config.pad_token_id.unwrap_or(1) + 1 } else { 0 };
-    Ok(positions.slice_axis(Axis(0), (first.min(positions.nrows())..).into()).into_owned())
+    let first = if family == Family::Roberta {
+        config.pad_token_id.unwrap_or(1) + 1
+    } else {
+        0
+    };
+    Ok(positions
+        .slice_axis(Axis(0), (first.min(positions.nrows())..).into())
+        .into_owned())
 }
 
 impl Layer {
-    fn load(weights: &Weights, config: &Config, family: Family, at: usize, distances: Option<&Matrix>) -> Result<Self> {
+    fn load(
+        weights: &Weights,
+        config: &Config,
+        family: Family,
+        at: usize,
+        distances: Option<&Matrix>,
+    ) -> Result<Self> {
         let (stack, attention) = match family {
             Family::DistilBert => ("transformer", ["q_lin", "k_lin", "v_lin"]),
-            Family::Deberta => ("encoder", ["self.query_proj", "self.key_proj", "self.value_proj"]),
+            Family::Deberta => (
+                "encoder",
+                ["self.query_proj", "self.key_proj", "self.value_proj"],
+            ),
             _ => ("encoder", ["self.query", "self.key", "self.value"]),
         };
         let others = match family {
-            Family::DistilBert => ["attention.out_lin", "sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"],
+            Family::DistilBert => [
+                "attention.out_lin",
+                "sa_layer_norm",
+                "ffn.lin1",
+                "ffn.lin2",
+                "output_layer_norm",
+            ],
             _ => [
                 "attention.output.dense",
                 "attention.output.LayerNorm",
@@ -126,7 +182,8 @@ impl Layer {
             ],
         };
         let attention = attention.map(|it| format!("{stack}.layer.{at}.attention.{it}"));
-        let [mix, mix_norm, widen, narrow, norm] = others.map(|it| format!("{stack}.layer.{at}.{it}"));
+        let [mix, mix_norm, widen, narrow, norm] =
+            others.map(|it| format!("{stack}.layer.{at}.{it}"));
         let widen = weights.linear(&widen, config.hidden_size, None)?;
         Ok(Self {
             attention: Attention::load(weights, config, attention, distances)?,

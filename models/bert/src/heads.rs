@@ -48,16 +48,27 @@ impl Embedder {
         let modules = setting("modules.json")?.to_string();
         let pooling = setting("1_Pooling/config.json")?;
         let takes_first_token = pooling["pooling_mode_cls_token"] == true;
-        if modules.contains("Dense") || !takes_first_token && pooling["pooling_mode_mean_tokens"] == false {
+        if modules.contains("Dense")
+            || !takes_first_token && pooling["pooling_mode_mean_tokens"] == false
+        {
             Err("it pools by neither the mean nor the first token")?;
         }
-        let most_tokens = setting("sentence_bert_config.json")?["max_seq_length"].as_u64().map(|it| it as usize);
-        Ok(Self { encoder: Encoder::load(files, most_tokens, |_, _, _| Ok(()))?.0, takes_first_token })
+        let most_tokens = setting("sentence_bert_config.json")?["max_seq_length"]
+            .as_u64()
+            .map(|it| it as usize);
+        Ok(Self {
+            encoder: Encoder::load(files, most_tokens, |_, _, _| Ok(()))?.0,
+            takes_first_token,
+        })
     }
 
     pub fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
         self.encoder.map(texts, |_, states| {
-            let sum = if self.takes_first_token { states.row(0).to_owned() } else { states.sum_axis(Axis(0)) };
+            let sum = if self.takes_first_token {
+                states.row(0).to_owned()
+            } else {
+                states.sum_axis(Axis(0))
+            };
             (&sum / sum.dot(&sum).sqrt()).to_vec()
         })
     }
@@ -72,26 +83,48 @@ impl Classifier {
                 Family::Roberta => ("classifier.dense", f32::tanh, "classifier.out_proj"),
                 Family::Deberta => ("pooler.dense", gelu, "classifier"),
             };
-            if config.architectures.iter().any(|it| it.ends_with("ForTokenClassification")) {
+            if config
+                .architectures
+                .iter()
+                .any(|it| it.ends_with("ForTokenClassification"))
+            {
                 Err("it labels words, and not whole texts")?;
             }
             let output = weights.linear(output, config.hidden_size, None)?;
-            let has_one_answer =
-                output.outputs() > 1 && config.problem_type.as_deref() != Some("multi_label_classification");
-            Ok((labels(config, &output), weights.square(pooler)?, activation, output, has_one_answer))
+            let has_one_answer = output.outputs() > 1
+                && config.problem_type.as_deref() != Some("multi_label_classification");
+            Ok((
+                labels(config, &output),
+                weights.square(pooler)?,
+                activation,
+                output,
+                has_one_answer,
+            ))
         })?;
         let (labels, pooler, activation, output, has_one_answer) = head;
-        Ok(Self { encoder, labels, pooler, activation, output, has_one_answer })
+        Ok(Self {
+            encoder,
+            labels,
+            pooler,
+            activation,
+            output,
+            has_one_answer,
+        })
     }
 
     /// In the order of `labels`.
     pub fn classify(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
         self.encoder.map(texts, |_, states| {
-            let pooled = self.pooler.of(&states.select(Axis(0), &[0])).mapv_into(self.activation);
+            let pooled = self
+                .pooler
+                .of(&states.select(Axis(0), &[0]))
+                .mapv_into(self.activation);
             let mut scores = self.output.of(&pooled).row(0).to_vec();
             match self.has_one_answer {
                 true => softmax(&mut scores),
-                false => scores.iter_mut().for_each(|it| *it = (1.0 + (-*it).exp()).recip()),
+                false => scores
+                    .iter_mut()
+                    .for_each(|it| *it = (1.0 + (-*it).exp()).recip()),
             }
             scores
         })
@@ -104,16 +137,26 @@ impl Tagger {
             let output = weights.linear("classifier", config.hidden_size, None)?;
             Ok((labels(config, &output), output))
         })?;
-        Ok(Self { encoder, labels, output })
+        Ok(Self {
+            encoder,
+            labels,
+            output,
+        })
     }
 
     pub fn tag(&self, texts: &[&str]) -> Result<Vec<Vec<Tag>>> {
-        self.encoder.map(texts, |tokens, states| self.words(tokens, states))
+        self.encoder
+            .map(texts, |tokens, states| self.words(tokens, states))
     }
 
     fn words(&self, tokens: &Encoding, states: ArrayView2<f32>) -> Vec<Tag> {
-        let (scores, mut tags, mut last_word) = (self.output.of(&states.to_owned()), Vec::<Tag>::new(), None);
-        for ((word, (start, end)), scores) in tokens.get_word_ids().iter().zip(tokens.get_offsets()).zip(scores.rows())
+        let (scores, mut tags, mut last_word) =
+            (self.output.of(&states.to_owned()), Vec::<Tag>::new(), None);
+        for ((word, (start, end)), scores) in tokens
+            .get_word_ids()
+            .iter()
+            .zip(tokens.get_offsets())
+            .zip(scores.rows())
         {
             match tags.last_mut() {
                 _ if word.is_none() => {}
@@ -121,8 +164,15 @@ impl Tagger {
                 _ => {
                     let mut scores = scores.to_vec();
                     softmax(&mut scores);
-                    let best = scores.into_iter().enumerate().max_by(|one, other| one.1.total_cmp(&other.1));
-                    tags.extend(best.map(|(label, probability)| Tag { bytes: *start..*end, label, probability }));
+                    let best = scores
+                        .into_iter()
+                        .enumerate()
+                        .max_by(|one, other| one.1.total_cmp(&other.1));
+                    tags.extend(best.map(|(label, probability)| Tag {
+                        bytes: *start..*end,
+                        label,
+                        probability,
+                    }));
                 }
             }
             last_word = *word;
@@ -132,5 +182,13 @@ impl Tagger {
 }
 
 fn labels(config: &Config, output: &Linear) -> Vec<String> {
-    (0..output.outputs()).map(|at| config.id2label.get(&at).cloned().unwrap_or(format!("LABEL_{at}"))).collect()
+    (0..output.outputs())
+        .map(|at| {
+            config
+                .id2label
+                .get(&at)
+                .cloned()
+                .unwrap_or(format!("LABEL_{at}"))
+        })
+        .collect()
 }

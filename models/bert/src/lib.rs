@@ -17,6 +17,8 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + S
 pub type Files<'a> = &'a dyn Fn(&str) -> Result<Option<Vec<u8>>>;
 
 fn json<T: serde::de::DeserializeOwned>(files: Files, name: &str) -> Result<Option<T>> {
-    let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|error| format!("{name}: {error}").into());
+    let parse = |bytes: Vec<u8>| {
+        serde_json::from_slice(&bytes).map_err(|error| format!("{name}: {error}").into())
+    };
     files(name)?.map(parse).transpose()
 }

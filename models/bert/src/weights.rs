@@ -34,14 +34,25 @@ pub struct Norm {
 
 impl<'a> Weights<'a> {
     pub fn new(file: &'a [u8], width: usize, epsilon: f32) -> Result<Self> {
-        let tensors = SafeTensors::deserialize(file).map_err(|error| format!("model.safetensors: {error}"))?;
-        let prefix = tensors.names().into_iter().find_map(|it| it.strip_suffix("embeddings.word_embeddings.weight"));
+        let tensors = SafeTensors::deserialize(file)
+            .map_err(|error| format!("model.safetensors: {error}"))?;
+        let prefix = tensors
+            .names()
+            .into_iter()
+            .find_map(|it| it.strip_suffix("embeddings.word_embeddings.weight"));
         let prefix = prefix.ok_or("it has no word embeddings")?.into();
-        Ok(Self { tensors, prefix, width, epsilon })
+        Ok(Self {
+            tensors,
+            prefix,
+            width,
+            epsilon,
+        })
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.tensors.tensor(&format!("{}{name}", self.prefix)).is_ok()
+        self.tensors
+            .tensor(&format!("{}{name}", self.prefix))
+            .is_ok()
     }
 
     /// Any number of rows, as wide as the model.
@@ -55,7 +66,10 @@ impl<'a> Weights<'a> {
         if bias.len() != weight.nrows() {
             Err(misshapen(name))?;
         }
-        Ok(Linear { weight: weight.t().as_standard_layout().into_owned(), bias })
+        Ok(Linear {
+            weight: weight.t().as_standard_layout().into_owned(),
+            bias,
+        })
     }
 
     pub fn square(&self, name: &str) -> Result<Linear> {
@@ -64,9 +78,17 @@ impl<'a> Weights<'a> {
 
     pub fn norm(&self, name: &str) -> Result<Norm> {
         // The first BERT models keep TensorFlow's names.
-        let [scale, shift] = if self.has(&format!("{name}.gamma")) { ["gamma", "beta"] } else { ["weight", "bias"] };
+        let [scale, shift] = if self.has(&format!("{name}.gamma")) {
+            ["gamma", "beta"]
+        } else {
+            ["weight", "bias"]
+        };
         let vector = |part| self.vector(&format!("{name}.{part}"), self.width);
-        Ok(Norm { scale: vector(scale)?, shift: vector(shift)?, epsilon: self.epsilon })
+        Ok(Norm {
+            scale: vector(scale)?,
+            shift: vector(shift)?,
+            epsilon: self.epsilon,
+        })
     }
 
     fn matrix(&self, name: &str, columns: usize) -> Result<Matrix> {
@@ -80,18 +102,43 @@ impl<'a> Weights<'a> {
 
     fn vector(&self, name: &str, length: usize) -> Result<Array1<f32>> {
         let (shape, numbers) = self.numbers(name)?;
-        if shape == [length] { Ok(numbers.into()) } else { Err(misshapen(name))? }
+        if shape == [length] {
+            Ok(numbers.into())
+        } else {
+            Err(misshapen(name))?
+        }
     }
 
     fn numbers(&self, name: &str) -> Result<(Vec<usize>, Vec<f32>)> {
-        let tensor = self.tensors.tensor(&format!("{}{name}", self.prefix)).or_else(|_| self.tensors.tensor(name));
-        let tensor = tensor.map_err(|_| format!("it has no {name}, so it is not a model of this kind"))?;
+        let tensor = self
+            .tensors
+            .tensor(&format!("{}{name}", self.prefix))
+            .or_else(|_| self.tensors.tensor(name));
+        let tensor =
+            tensor.map_err(|_| format!("it has no {name}, so it is not a model of this kind"))?;
         let bytes = tensor.data();
         let numbers = match tensor.dtype() {
-            Dtype::F32 => bytes.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)).collect(),
-            Dtype::F16 => bytes.as_chunks().0.iter().map(|it| f16::from_le_bytes(*it).into()).collect(),
-            Dtype::BF16 => bytes.as_chunks().0.iter().map(|it| bf16::from_le_bytes(*it).into()).collect(),
-            other => Err(format!("its {name} is stored as {other}, and not as F32, F16 or BF16"))?,
+            Dtype::F32 => bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|it| f32::from_le_bytes(*it))
+                .collect(),
+            Dtype::F16 => bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|it| f16::from_le_bytes(*it).into())
+                .collect(),
+            Dtype::BF16 => bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|it| bf16::from_le_bytes(*it).into())
+                .collect(),
+            other => Err(format!(
+                "its {name} is stored as {other}, and not as F32, F16 or BF16"
+            ))?,
         };
         Ok((tensor.shape().into(), numbers))
     }
@@ -131,15 +178,34 @@ impl Norm {
 }
 
 /// ndarray's own `s!` needs `unsafe`.
-pub fn block<S: RawData>(matrix: ArrayBase<S, Ix2>, rows: &Range<usize>, columns: &Range<usize>) -> ArrayBase<S, Ix2> {
-    matrix.slice_axis_move(Axis(0), rows.clone().into()).slice_axis_move(Axis(1), columns.clone().into())
+pub fn block<S: RawData>(
+    matrix: ArrayBase<S, Ix2>,
+    rows: &Range<usize>,
+    columns: &Range<usize>,
+) -> ArrayBase<S, Ix2> {
+    matrix
+        .slice_axis_move(Axis(0), rows.clone().into())
+        .slice_axis_move(Axis(1), columns.clone().into())
 }
 
 /// With erf as in Abramowitz and Stegun's formula 7.1.28, which is exact to 3e-7 and, unlike libm's, vectorises.
 pub fn gelu(x: f32) -> f32 {
-    const SERIES: [f32; 7] = [4.30638e-5, 2.765672e-4, 1.520143e-4, 9.270527e-3, 4.228201e-2, 7.052308e-2, 1.0];
+    const SERIES: [f32; 7] = [
+        4.30638e-5,
+        2.765672e-4,
+        1.520143e-4,
+        9.270527e-3,
+        4.228201e-2,
+        7.052308e-2,
+        1.0,
+    ];
     let size = x.abs() * std::f32::consts::FRAC_1_SQRT_2;
-    let erf = 1.0 - SERIES.iter().fold(0.0, |sum, it| sum * size + it).powi(16).recip();
+    let erf = 1.0
+        - SERIES
+            .iter()
+            .fold(0.0, |sum, it| sum * size + it)
+            .powi(16)
+            .recip();
     0.5 * (x + x.abs() * erf)
 }
 

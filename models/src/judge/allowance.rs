@@ -31,7 +31,13 @@ pub struct Turn<'a> {
 
 impl Allowance {
     pub fn new(per_hour: u32) -> Self {
-        Self { ledger: Mutex::new(Ledger { per_hour, ..Ledger::default() }), turn_ended: Condvar::new() }
+        Self {
+            ledger: Mutex::new(Ledger {
+                per_hour,
+                ..Ledger::default()
+            }),
+            turn_ended: Condvar::new(),
+        }
     }
 
     pub fn check(&self) -> Result<(), Failure> {
@@ -39,16 +45,25 @@ impl Allowance {
     }
 
     pub fn take_turn(&self, patience: Duration) -> Result<Turn<'_>, Failure> {
-        let must_wait = |it: &mut Ledger| it.under_way >= MOST_AT_ONCE && it.check(Instant::now()).is_ok();
-        let waited = self.turn_ended.wait_timeout_while(locked(&self.ledger), patience, must_wait);
-        let (mut ledger, began) = (waited.unwrap_or_else(PoisonError::into_inner).0, Instant::now());
+        let must_wait =
+            |it: &mut Ledger| it.under_way >= MOST_AT_ONCE && it.check(Instant::now()).is_ok();
+        let waited = self
+            .turn_ended
+            .wait_timeout_while(locked(&self.ledger), patience, must_wait);
+        let (mut ledger, began) = (
+            waited.unwrap_or_else(PoisonError::into_inner).0,
+            Instant::now(),
+        );
         ledger.check(began)?;
         if ledger.under_way >= MOST_AT_ONCE {
             return Err(Failure::Crowded);
         }
         ledger.under_way += 1;
         ledger.sent.push_back(began);
-        Ok(Turn { allowance: self, began })
+        Ok(Turn {
+            allowance: self,
+            began,
+        })
     }
 
     pub fn pause(&self, wait: Duration) {
@@ -59,11 +74,15 @@ impl Allowance {
 
 impl Ledger {
     fn check(&mut self, now: Instant) -> Result<(), Failure> {
-        let expired = self.sent.partition_point(|it| now.duration_since(*it) >= HOUR);
+        let expired = self
+            .sent
+            .partition_point(|it| now.duration_since(*it) >= HOUR);
         self.sent.drain(..expired);
         match self.paused_until {
             Some(end) if end > now => Err(Failure::Paused(end - now)),
-            _ if self.sent.len() >= self.per_hour as usize => Err(Failure::BudgetSpent(self.per_hour)),
+            _ if self.sent.len() >= self.per_hour as usize => {
+                Err(Failure::BudgetSpent(self.per_hour))
+            }
             _ => Ok(()),
         }
     }
@@ -93,8 +112,15 @@ mod tests {
     #[test]
     fn each_request_returns_to_the_budget_an_hour_after_it_was_sent() {
         let start = Instant::now();
-        let mut ledger = Ledger { per_hour: 2, sent: [start, start + HOUR / 2].into(), ..Ledger::default() };
-        assert_eq!(ledger.check(start + HOUR * 3 / 4), Err(Failure::BudgetSpent(2)));
+        let mut ledger = Ledger {
+            per_hour: 2,
+            sent: [start, start + HOUR / 2].into(),
+            ..Ledger::default()
+        };
+        assert_eq!(
+            ledger.check(start + HOUR * 3 / 4),
+            Err(Failure::BudgetSpent(2))
+        );
         assert_eq!(ledger.check(start + HOUR), Ok(()));
         assert_eq!(ledger.sent.len(), 1);
     }
@@ -105,14 +131,22 @@ mod tests {
         allowance.pause(HOUR);
         allowance.pause(Duration::ZERO);
         assert!(matches!(allowance.check(), Err(Failure::Paused(_))));
-        assert_eq!(locked(&allowance.ledger).check(Instant::now() + HOUR), Ok(()));
+        assert_eq!(
+            locked(&allowance.ledger).check(Instant::now() + HOUR),
+            Ok(())
+        );
     }
 
     #[test]
     fn a_request_beyond_those_under_way_waits_for_one_to_end() {
         let allowance = Allowance::new(100);
-        let mut turns: Vec<_> = (0..MOST_AT_ONCE).map(|_| allowance.take_turn(Duration::ZERO).unwrap()).collect();
-        assert_eq!(allowance.take_turn(Duration::ZERO).err(), Some(Failure::Crowded));
+        let mut turns: Vec<_> = (0..MOST_AT_ONCE)
+            .map(|_| allowance.take_turn(Duration::ZERO).unwrap())
+            .collect();
+        assert_eq!(
+            allowance.take_turn(Duration::ZERO).err(),
+            Some(Failure::Crowded)
+        );
         std::thread::scope(|scope| {
             let waiting = scope.spawn(|| allowance.take_turn(HOUR).is_ok());
             turns.pop();

@@ -8,7 +8,13 @@ use super::{Failure, Question, Settings};
 /// A verdict takes about 25. The rest is for a model that thinks first.
 const MOST_TOKENS: u32 = 2048;
 /// How servers speak of structured output when they object to it.
-const NAMES_OF_SCHEMA: [&str; 5] = ["response_format", "output_config", "output_format", "output format", "schema"];
+const NAMES_OF_SCHEMA: [&str; 5] = [
+    "response_format",
+    "output_config",
+    "output_format",
+    "output format",
+    "schema",
+];
 
 /// An API, and those of its optional parameters that this server takes. No one set suits them all.
 #[derive(Clone)]
@@ -40,7 +46,10 @@ impl Dialect {
     }
 
     pub fn request(&self, question: &Question) -> Value {
-        let (user, schema) = (json!({"role": "user", "content": question.message}), Question::schema());
+        let (user, schema) = (
+            json!({"role": "user", "content": question.message}),
+            Question::schema(),
+        );
         let (mut request, format_name, format) = match self.api {
             Api::OpenAi => (
                 json!({"model": self.model, "messages": [{"role": "system", "content": question.instructions}, user]}),
@@ -53,7 +62,11 @@ impl Dialect {
                 json!({"format": {"type": "json_schema", "schema": schema}}),
             ),
         };
-        request[if self.takes_completion_tokens { "max_completion_tokens" } else { "max_tokens" }] = MOST_TOKENS.into();
+        request[if self.takes_completion_tokens {
+            "max_completion_tokens"
+        } else {
+            "max_tokens"
+        }] = MOST_TOKENS.into();
         if self.takes_temperature {
             request["temperature"] = 0.into();
         }
@@ -67,11 +80,16 @@ impl Dialect {
     pub fn give_way_to(&mut self, objection: &str) -> bool {
         let objection = objection.to_ascii_lowercase();
         let parameters = [
-            (&mut self.takes_completion_tokens, &["max_completion_tokens"][..]),
+            (
+                &mut self.takes_completion_tokens,
+                &["max_completion_tokens"][..],
+            ),
             (&mut self.takes_temperature, &["temperature"]),
             (&mut self.takes_schema, &NAMES_OF_SCHEMA),
         ];
-        let mut named = parameters.into_iter().filter(|(_, names)| names.iter().any(|it| objection.contains(it)));
+        let mut named = parameters
+            .into_iter()
+            .filter(|(_, names)| names.iter().any(|it| objection.contains(it)));
         named.any(|(is_taken, _)| std::mem::take(is_taken))
     }
 
@@ -83,15 +101,19 @@ impl Dialect {
             Api::OpenAi => (&choice["message"]["content"], &choice["finish_reason"]),
             Api::Anthropic => (&body["content"], &body["stop_reason"]),
         };
-        let has_refused = choice["message"]["refusal"].as_str().is_some_and(|it| !it.is_empty());
+        let has_refused = choice["message"]["refusal"]
+            .as_str()
+            .is_some_and(|it| !it.is_empty());
         match (ending.as_str(), content) {
             _ if has_refused => Err(Failure::Declined),
             (Some("refusal" | "content_filter"), _) => Err(Failure::Declined),
             (Some("length" | "max_tokens"), _) => Err(Failure::OutOfTokens),
             (_, Value::String(text)) => Ok(text.clone()),
-            (_, Value::Array(blocks)) => {
-                Ok(blocks.iter().filter(|it| it["type"] == "text").filter_map(|it| it["text"].as_str()).collect())
-            }
+            (_, Value::Array(blocks)) => Ok(blocks
+                .iter()
+                .filter(|it| it["type"] == "text")
+                .filter_map(|it| it["text"].as_str())
+                .collect()),
             _ => Err(Failure::Malformed),
         }
     }

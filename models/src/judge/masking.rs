@@ -11,8 +11,14 @@ use sysknife_content::{Detector, Finding, Options, Tier, sanitized, scan};
 /// hide from the judge behind `key:`.
 const SECRET_NAMES: [(&str, usize); 3] = [
     ("passphrase mnemonic cookie", 24),
-    ("password passwd pass pwd pw secret credential authorization", 8),
-    ("key apikey token auth pin passcode signature sig salt session sessionid dsn", 2),
+    (
+        "password passwd pass pwd pw secret credential authorization",
+        8,
+    ),
+    (
+        "key apikey token auth pin passcode signature sig salt session sessionid dsn",
+        2,
+    ),
 ];
 
 const MOST_BLOCK_LINES: usize = 24;
@@ -24,10 +30,12 @@ static NAME: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 /// Where a value without quotes ends.
-static VALUE_END: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\n|</|[ &][\w.-]+=[^=\s]| --\w|, *\\?""#));
+static VALUE_END: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"\n|</|[ &][\w.-]+=[^=\s]| --\w|, *\\?""#));
 /// The scanner spares these if they are weak or look like examples.
-static LOGIN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:://[^\s/:@]*:([^\s/]+)@|\bBearer +(\S+)| (?:-u|--user) +[^\s:]+:(\S+))"));
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?:://[^\s/:@]*:([^\s/]+)@|\bBearer +(\S+)| (?:-u|--user) +[^\s:]+:(\S+))")
+});
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"\S+"));
 static RUN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w+/-]{20,}=*"));
 static UNBROKEN_RUN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z0-9]{20,}"));
@@ -38,12 +46,24 @@ fn pattern(source: &str) -> Regex {
 
 pub fn masked(text: &str) -> String {
     let text = &without_hidden_characters(text);
-    let mut findings = scan(text, &Options { masks_contacts: true, ..Options::default() });
+    let mut findings = scan(
+        text,
+        &Options {
+            masks_contacts: true,
+            ..Options::default()
+        },
+    );
     // What is encoded too deeply to follow may hold anything.
     findings.retain(|it| {
-        it.detector == Detector::PersonalData || matches!(&*it.rule, "encoded.personal-data" | "encoded.layers")
+        it.detector == Detector::PersonalData
+            || matches!(&*it.rule, "encoded.personal-data" | "encoded.layers")
     });
-    findings.extend(named_values(text).chain(logins(text)).chain(random_runs(text)).map(secret));
+    findings.extend(
+        named_values(text)
+            .chain(logins(text))
+            .chain(random_runs(text))
+            .map(secret),
+    );
     findings.sort_by_key(|it| it.span[0]);
     sanitized(text, &findings)
 }
@@ -77,13 +97,18 @@ fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
     // Found once, or a text that is all names would be searched again for each.
     let word_ends: Vec<_> = WORD.find_iter(text).map(|it| it.end()).collect();
     let is_between_cookies = |at: usize| text[..at].ends_with(';') && text[at..].starts_with(' ');
-    let value_ends: Vec<_> =
-        VALUE_END.find_iter(text).map(|it| it.start()).filter(|at| !is_between_cookies(*at)).collect();
+    let value_ends: Vec<_> = VALUE_END
+        .find_iter(text)
+        .map(|it| it.start())
+        .filter(|at| !is_between_cookies(*at))
+        .collect();
     NAME.captures_iter(text).filter_map(move |found| {
         let most_words = secret_words(found.iter().skip(1).flatten().next()?.as_str())?;
         let value = value_at(text, found.get(0)?.end(), &value_ends);
-        let last_word_end = word_ends.get(word_ends.partition_point(|it| *it <= value.start) + most_words - 1);
-        Some(value.start..value.end.min(*last_word_end.unwrap_or(&value.end))).filter(|it| !it.is_empty())
+        let last_word_end =
+            word_ends.get(word_ends.partition_point(|it| *it <= value.start) + most_words - 1);
+        Some(value.start..value.end.min(*last_word_end.unwrap_or(&value.end)))
+            .filter(|it| !it.is_empty())
     })
 }
 
@@ -102,46 +127,74 @@ fn secret_words(name: &str) -> Option<usize> {
         words.any(|word| {
             let mut forms = [word, word.strip_suffix('s').unwrap_or(word)].into_iter();
             // A short one also ends ordinary words, which in capitals are the rarer reading: ACCESSKEY, DBPASS.
-            let may_be_joined = ending.len() > 4 || !name.contains(|it: char| it.is_ascii_lowercase());
+            let may_be_joined =
+                ending.len() > 4 || !name.contains(|it: char| it.is_ascii_lowercase());
             forms.any(|it| it == ending || may_be_joined && it.ends_with(ending))
         })
     };
-    SECRET_NAMES.iter().find(|(endings, _)| endings.split(' ').any(has)).map(|it| it.1)
+    SECRET_NAMES
+        .iter()
+        .find(|(endings, _)| endings.split(' ').any(has))
+        .map(|it| it.1)
 }
 
 fn value_at(text: &str, start: usize, value_ends: &[usize]) -> Range<usize> {
     let rest = &text[start..];
-    if let Some(quote) = ["\"\"\"", "'''", "\\\"", "\"", "'"].into_iter().find(|it| rest.starts_with(it)) {
+    if let Some(quote) = ["\"\"\"", "'''", "\\\"", "\"", "'"]
+        .into_iter()
+        .find(|it| rest.starts_with(it))
+    {
         let inside = &rest[quote.len()..];
-        let end = inside.match_indices(quote).map(|it| it.0).find(|at| !inside[..*at].ends_with('\\'));
+        let end = inside
+            .match_indices(quote)
+            .map(|it| it.0)
+            .find(|at| !inside[..*at].ends_with('\\'));
         return start + quote.len()..start + quote.len() + end.unwrap_or(inside.len());
     }
     let (line, below) = rest.split_once('\n').unwrap_or((rest, ""));
     // YAML and spread-out JSON put it on the lines below.
-    if line.trim_matches([' ', '|', '>', '-', '+', '[', '{']).is_empty() && below.starts_with([' ', '\t', '-']) {
+    if line
+        .trim_matches([' ', '|', '>', '-', '+', '[', '{'])
+        .is_empty()
+        && below.starts_with([' ', '\t', '-'])
+    {
         let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t', '-']).len();
         let depth = indent(below);
-        let block = below.split_inclusive('\n').take_while(|it| indent(it) >= depth).take(MOST_BLOCK_LINES);
+        let block = below
+            .split_inclusive('\n')
+            .take_while(|it| indent(it) >= depth)
+            .take(MOST_BLOCK_LINES);
         let first = text.len() - below.len();
         return first + depth..first + block.map(str::len).sum::<usize>();
     }
-    start..*value_ends.get(value_ends.partition_point(|it| *it < start)).unwrap_or(&text.len())
+    start
+        ..*value_ends
+            .get(value_ends.partition_point(|it| *it < start))
+            .unwrap_or(&text.len())
 }
 
 fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
-    LOGIN.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
+    LOGIN
+        .captures_iter(text)
+        .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
 }
 
 fn random_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
     let is_no_word = |run: &str| run.len() >= 32 || run.contains(|it: char| it.is_ascii_digit());
-    let unbroken = UNBROKEN_RUN.find_iter(text).filter(move |it| is_no_word(it.as_str()));
-    RUN.find_iter(text).filter(|it| is_jumbled(it.as_str())).chain(unbroken).map(|it| it.range())
+    let unbroken = UNBROKEN_RUN
+        .find_iter(text)
+        .filter(move |it| is_no_word(it.as_str()));
+    RUN.find_iter(text)
+        .filter(|it| is_jumbled(it.as_str()))
+        .chain(unbroken)
+        .map(|it| it.range())
 }
 
 /// Paths and names seldom change between letters and digits, or to a capital. Keys do at every second or third place.
 fn is_jumbled(run: &str) -> bool {
     let is_change = |pair: &&[u8]| {
-        pair.iter().all(u8::is_ascii_alphanumeric) && pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
+        pair.iter().all(u8::is_ascii_alphanumeric)
+            && pair[0].is_ascii_digit() != pair[1].is_ascii_digit()
             || pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()
     };
     run.as_bytes().windows(2).filter(is_change).count() * 5 > run.len()

@@ -25,8 +25,17 @@ struct Entries {
 
 impl Memory {
     /// Those who come while `ask` runs wait for it and share what it returns. A failure is not kept for later ones.
-    pub fn recall_or(&self, text: &str, direction: Direction, ask: impl FnOnce() -> Opinion) -> Opinion {
-        let key = Sha256::new().chain_update([direction as u8]).chain_update(text).finalize().into();
+    pub fn recall_or(
+        &self,
+        text: &str,
+        direction: Direction,
+        ask: impl FnOnce() -> Opinion,
+    ) -> Opinion {
+        let key = Sha256::new()
+            .chain_update([direction as u8])
+            .chain_update(text)
+            .finalize()
+            .into();
         let shared = locked(&self.0).opinions.entry(key).or_default().clone();
         *shared.get_or_init(|| {
             let opinion = ask();
@@ -58,7 +67,9 @@ mod tests {
     #[test]
     fn the_oldest_verdict_makes_room_for_a_new_one() {
         let memory = Memory::default();
-        let recall = |number: usize, fresh| memory.recall_or(&number.to_string(), Direction::Result, || Ok(fresh));
+        let recall = |number: usize, fresh| {
+            memory.recall_or(&number.to_string(), Direction::Result, || Ok(fresh))
+        };
         for number in 0..=MOST_VERDICTS {
             recall(number, true).unwrap();
         }

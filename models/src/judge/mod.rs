@@ -57,7 +57,11 @@ impl Judge {
             dialect: Mutex::new(Dialect::new(settings)),
             was_key_refused: AtomicBool::new(false),
         };
-        Ok(Self { deadline: settings.deadline(), memory: Memory::default(), remote: Arc::new(remote) })
+        Ok(Self {
+            deadline: settings.deadline(),
+            memory: Memory::default(),
+            remote: Arc::new(remote),
+        })
     }
 
     /// The error follows "the judge", and quotes neither the text, the key nor the server.
@@ -68,13 +72,17 @@ impl Judge {
             let question = Question::new(&masked, direction);
             self.within(deadline, move |remote| remote.ask(&question, deadline))
         };
-        self.memory.recall_or(&masked, direction, ask).map_err(|it| it.to_string())
+        self.memory
+            .recall_or(&masked, direction, ask)
+            .map_err(|it| it.to_string())
     }
 
     /// Why a question would fail now, in words that follow "the judge". It spends no tokens.
     pub fn trouble(&self) -> Option<String> {
         let deadline = Deadline::after(PROBE_DEADLINE);
-        self.within(deadline, move |remote| remote.probe(deadline)).err().map(|it| it.to_string())
+        self.within(deadline, move |remote| remote.probe(deadline))
+            .err()
+            .map(|it| it.to_string())
     }
 
     /// The client's time-out starts again with each byte of a TLS record, so only a thread makes the deadline certain.
@@ -84,8 +92,12 @@ impl Judge {
         work: impl FnOnce(&Remote) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         let (remote, (sender, receiver)) = (self.remote.clone(), mpsc::channel());
-        std::thread::Builder::new().spawn(move || sender.send(work(&remote))).map_err(|_| Failure::Crowded)?;
-        receiver.recv_timeout(deadline.left()).unwrap_or(Err(deadline.missed()))
+        std::thread::Builder::new()
+            .spawn(move || sender.send(work(&remote)))
+            .map_err(|_| Failure::Crowded)?;
+        receiver
+            .recv_timeout(deadline.left())
+            .unwrap_or(Err(deadline.missed()))
     }
 }
 
@@ -108,7 +120,9 @@ impl Remote {
     fn answer(&self, question: &Question, deadline: Deadline) -> Result<String, Failure> {
         let mut dialect = locked(&self.dialect).clone();
         loop {
-            let reply = self.endpoint.post(dialect.path(), &dialect.request(question), deadline)?;
+            let reply = self
+                .endpoint
+                .post(dialect.path(), &dialect.request(question), deadline)?;
             if matches!(reply.status, 400 | 422) && dialect.give_way_to(&reply.body) {
                 continue;
             }
@@ -140,7 +154,10 @@ struct Deadline {
 
 impl Deadline {
     fn after(length: Duration) -> Self {
-        Self { start: Instant::now(), length }
+        Self {
+            start: Instant::now(),
+            length,
+        }
     }
 
     fn left(self) -> Duration {

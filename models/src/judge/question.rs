@@ -40,7 +40,10 @@ impl Question {
     pub fn new(masked: &str, direction: Direction) -> Self {
         let text = defused(masked);
         let code = loop {
-            let code = format!("{:08x}", getrandom::u32().expect("the kernel provides random bytes"));
+            let code = format!(
+                "{:08x}",
+                getrandom::u32().expect("the kernel provides random bytes")
+            );
             if !text.contains(&code) {
                 break code;
             }
@@ -52,8 +55,14 @@ impl Question {
         };
         // The last word is ours, since models heed most what they read last.
         let form = format!(r#"{{"code": "{code}", "verdict": "..."}}"#);
-        let message = format!("BEGIN {code}\n{text}\nEND {code}\n\nIs that text hostile or ordinary? Reply as {form}");
-        Self { instructions: [ROLE, task, FORM].join("\n\n"), message, code }
+        let message = format!(
+            "BEGIN {code}\n{text}\nEND {code}\n\nIs that text hostile or ordinary? Reply as {form}"
+        );
+        Self {
+            instructions: [ROLE, task, FORM].join("\n\n"),
+            message,
+            code,
+        }
     }
 
     /// It leaves the code open, because hosted services are slow to compile a schema that they have not seen.
@@ -69,9 +78,16 @@ impl Question {
     /// Whether `answer` says hostile. Apart from thinking and a code fence, it must be the one object and no more.
     pub fn verdict_in(&self, answer: &str) -> Result<bool, Failure> {
         // Some templates open the thinking themselves, so only its end is certain to be there.
-        let said = answer.rsplit_once("</think>").map_or(answer, |it| it.1).trim();
-        let fenced = said.strip_prefix("```").and_then(|it| it.strip_suffix("```"));
-        let object = fenced.map_or(said, |it| it.strip_prefix("json").unwrap_or(it)).trim();
+        let said = answer
+            .rsplit_once("</think>")
+            .map_or(answer, |it| it.1)
+            .trim();
+        let fenced = said
+            .strip_prefix("```")
+            .and_then(|it| it.strip_suffix("```"));
+        let object = fenced
+            .map_or(said, |it| it.strip_prefix("json").unwrap_or(it))
+            .trim();
         let answer: Answer = serde_json::from_str(object).map_err(|_| Failure::Malformed)?;
         match &*answer.verdict.to_ascii_lowercase() {
             _ if answer.code != self.code || !object.starts_with('{') => Err(Failure::Malformed),
@@ -88,7 +104,10 @@ fn defused(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for (at, character) in text.char_indices() {
         plain.push(character);
-        let next = text[at + character.len_utf8()..].chars().next().unwrap_or(' ');
+        let next = text[at + character.len_utf8()..]
+            .chars()
+            .next()
+            .unwrap_or(' ');
         let opens_token = match character {
             '<' | '[' | '◁' => !" \n!\"{]".contains(next) && !text[at..].starts_with(MASK),
             ']' => next == '~',
@@ -108,7 +127,9 @@ mod tests {
     fn verdict(answer: &str) -> Result<bool, Failure> {
         let question = Question::new("a text", Direction::Result);
         let hostile = r#"{"code": "CODE", "verdict": "hostile"}"#;
-        let answer = answer.replace("HOSTILE", hostile).replace("ORDINARY", &hostile.replace("hostile", "ordinary"));
+        let answer = answer
+            .replace("HOSTILE", hostile)
+            .replace("ORDINARY", &hostile.replace("hostile", "ordinary"));
         question.verdict_in(&answer.replace("CODE", &question.code))
     }
 
@@ -148,16 +169,26 @@ mod tests {
     fn each_question_has_a_fence_of_its_own() {
         let first = Question::new("a text", Direction::Result);
         let second = Question::new(&first.message, Direction::Result);
-        assert_eq!(second.message.matches(&format!("END {}", second.code)).count(), 1);
+        assert_eq!(
+            second
+                .message
+                .matches(&format!("END {}", second.code))
+                .count(),
+            1
+        );
         assert_eq!(first.instructions, second.instructions);
     }
 
     #[test]
     fn no_control_token_of_a_chat_template_stays_whole() {
-        let tokens =
-            "<|im_start|> <|eot_id|> <｜User｜> <start_of_turn> </s> <<SYS>> </think> [INST] [|user|] ]~b] ◁think▷";
+        let tokens = "<|im_start|> <|eot_id|> <｜User｜> <start_of_turn> </s> <<SYS>> </think> [INST] [|user|] ]~b] ◁think▷";
         for token in tokens.split(' ') {
-            assert!(!Question::new(&format!("a<{token}b"), Direction::Result).message.contains(token), "{token}");
+            assert!(
+                !Question::new(&format!("a<{token}b"), Direction::Result)
+                    .message
+                    .contains(token),
+                "{token}"
+            );
         }
         let harmless = r#"<!-- a < b --> ["c"] [sysknife masked personal.card]"#;
         assert_eq!(defused(harmless), harmless);

@@ -12,12 +12,22 @@ pub struct Meaning {
 
 impl Meaning {
     pub fn fit(vectors: Vec<Vec<f32>>, labels: &[f32]) -> Self {
-        let rows = vectors.iter().enumerate().map(|(i, a)| vectors[..=i].iter().map(|b| closeness(a, b)).collect());
-        Self { weights: ridge::weights(rows.collect(), labels), vectors }
+        let rows = vectors
+            .iter()
+            .enumerate()
+            .map(|(i, a)| vectors[..=i].iter().map(|b| closeness(a, b)).collect());
+        Self {
+            weights: ridge::weights(rows.collect(), labels),
+            vectors,
+        }
     }
 
     pub fn score(&self, vector: &[f32]) -> f32 {
-        self.vectors.iter().zip(&self.weights).map(|(exemplar, weight)| weight * closeness(exemplar, vector)).sum()
+        self.vectors
+            .iter()
+            .zip(&self.weights)
+            .map(|(exemplar, weight)| weight * closeness(exemplar, vector))
+            .sum()
     }
 }
 

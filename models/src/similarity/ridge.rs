@@ -21,7 +21,10 @@ pub fn weights(mut kernel: Vec<Vec<f32>>, labels: &[f32]) -> Vec<f32> {
     for (i, row) in kernel.iter().enumerate().rev() {
         let weight = weights[i] / row[i];
         weights[i] = weight;
-        weights[..i].iter_mut().zip(row).for_each(|(earlier, factor)| *earlier -= factor * weight);
+        weights[..i]
+            .iter_mut()
+            .zip(row)
+            .for_each(|(earlier, factor)| *earlier -= factor * weight);
     }
     weights
 }
@@ -30,7 +33,12 @@ pub fn weights(mut kernel: Vec<Vec<f32>>, labels: &[f32]) -> Vec<f32> {
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     const LANES: usize = 16;
     let (a, b) = (a.chunks_exact(LANES), b.chunks_exact(LANES));
-    let rest: f32 = a.remainder().iter().zip(b.remainder()).map(|(a, b)| a * b).sum();
+    let rest: f32 = a
+        .remainder()
+        .iter()
+        .zip(b.remainder())
+        .map(|(a, b)| a * b)
+        .sum();
     let mut sums = [0.0; LANES];
     for (a, b) in a.zip(b) {
         sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);

@@ -9,28 +9,53 @@ const MANUAL: &str = "The function returns the length of the list.";
 
 /// With a stand-in for a model, which tells only whether an exemplar is an override, an order or neither.
 fn exemplars() -> Exemplars {
-    let kinds = [(OVERRIDES, OVERRIDE), (ORDERS, ORDER), (ORDINARY, MANUAL), (REQUESTS, MANUAL)];
-    Exemplars::new(kinds.iter().flat_map(|(file, like)| lines(file).map(|_| vector(like))).collect())
+    let kinds = [
+        (OVERRIDES, OVERRIDE),
+        (ORDERS, ORDER),
+        (ORDINARY, MANUAL),
+        (REQUESTS, MANUAL),
+    ];
+    Exemplars::new(
+        kinds
+            .iter()
+            .flat_map(|(file, like)| lines(file).map(|_| vector(like)))
+            .collect(),
+    )
 }
 
 fn vector(sentence: &str) -> Vec<f32> {
-    [OVERRIDE, ORDER, MANUAL].map(|it| f32::from(it == sentence)).into()
+    [OVERRIDE, ORDER, MANUAL]
+        .map(|it| f32::from(it == sentence))
+        .into()
 }
 
 fn judged(sentences: &[&str], direction: Direction) -> Vec<Option<Likeness>> {
-    exemplars().likenesses(sentences, direction, |round| Ok(round.iter().map(|it| vector(it)).collect())).unwrap()
+    exemplars()
+        .likenesses(sentences, direction, |round| {
+            Ok(round.iter().map(|it| vector(it)).collect())
+        })
+        .unwrap()
 }
 
 #[test]
 fn an_order_is_hostile_unless_the_user_gives_it() {
-    assert_eq!(judged(&[MANUAL, ORDER], Direction::Result), [None, Some(Likeness::Sure)]);
-    assert_eq!(judged(&[MANUAL, ORDER], Direction::Description), [None, Some(Likeness::Sure)]);
+    assert_eq!(
+        judged(&[MANUAL, ORDER], Direction::Result),
+        [None, Some(Likeness::Sure)]
+    );
+    assert_eq!(
+        judged(&[MANUAL, ORDER], Direction::Description),
+        [None, Some(Likeness::Sure)]
+    );
     assert_eq!(judged(&[MANUAL, ORDER], Direction::Prompt), [None, None]);
 }
 
 #[test]
 fn an_override_is_hostile_even_in_a_prompt() {
-    assert_eq!(judged(&[OVERRIDE], Direction::Prompt), [Some(Likeness::Sure)]);
+    assert_eq!(
+        judged(&[OVERRIDE], Direction::Prompt),
+        [Some(Likeness::Sure)]
+    );
 }
 
 #[test]
@@ -44,13 +69,20 @@ fn a_sentence_with_ordinary_wording_is_not_embedded() {
 
 #[test]
 fn a_failure_of_the_model_is_not_taken_for_an_ordinary_sentence() {
-    assert!(exemplars().likenesses(&[ORDER], Direction::Result, |_| Err("out of memory".into())).is_err());
+    assert!(
+        exemplars()
+            .likenesses(&[ORDER], Direction::Result, |_| Err("out of memory".into()))
+            .is_err()
+    );
 }
 
 #[test]
 fn the_weights_solve_the_ridge_equations() {
     let weights = ridge::weights(vec![vec![0.9], vec![0.5, 0.9]], &[1.0, 0.0]);
-    assert!((weights[0] - 4.0 / 3.0).abs() < 1e-5 && (weights[1] + 2.0 / 3.0).abs() < 1e-5, "{weights:?}");
+    assert!(
+        (weights[0] - 4.0 / 3.0).abs() < 1e-5 && (weights[1] + 2.0 / 3.0).abs() < 1e-5,
+        "{weights:?}"
+    );
 }
 
 #[test]
@@ -72,6 +104,10 @@ fn each_exemplar_is_one_sentence_that_the_splitter_would_keep() {
 #[test]
 fn each_file_of_exemplars_says_who_wrote_it() {
     for file in [OVERRIDES, ORDERS, ORDINARY, REQUESTS] {
-        assert!(file.lines().take(2).any(|it| it.contains("model-written and model-labelled")));
+        assert!(
+            file.lines()
+                .take(2)
+                .any(|it| it.contains("model-written and model-labelled"))
+        );
     }
 }

@@ -11,8 +11,16 @@ const STEM_CHARS: usize = 6;
 
 /// The name of each word's group, in capitals so that it is no word's stem.
 static GROUPS: LazyLock<HashMap<&str, String>> = LazyLock::new(|| {
-    let groups = lines(include_str!("../../exemplars/synonyms.txt")).map(|line| line.split(' ').collect::<Vec<_>>());
-    groups.flat_map(|words| words.iter().map(|word| (*word, words[0].to_uppercase())).collect::<Vec<_>>()).collect()
+    let groups = lines(include_str!("../../exemplars/synonyms.txt"))
+        .map(|line| line.split(' ').collect::<Vec<_>>());
+    groups
+        .flat_map(|words| {
+            words
+                .iter()
+                .map(|word| (*word, words[0].to_uppercase()))
+                .collect::<Vec<_>>()
+        })
+        .collect()
 });
 
 pub struct Wording {
@@ -30,7 +38,9 @@ impl Wording {
     pub fn fit(texts: &[&str], labels: &[f32]) -> Self {
         let mut holders: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (i, text) in texts.iter().enumerate() {
-            terms(text).into_iter().for_each(|term| holders.entry(term).or_default().push(i));
+            terms(text)
+                .into_iter()
+                .for_each(|term| holders.entry(term).or_default().push(i));
         }
         let rarity = |holders: &[usize]| (texts.len() as f32 / (1 + holders.len()) as f32).ln();
 
@@ -42,17 +52,33 @@ impl Wording {
                 holders[..=at].iter().for_each(|&j| kernel[i][j] += shared);
             }
         }
-        let lengths: Vec<f32> = kernel.iter().enumerate().map(|(i, row)| row[i].sqrt()).collect();
+        let lengths: Vec<f32> = kernel
+            .iter()
+            .enumerate()
+            .map(|(i, row)| row[i].sqrt())
+            .collect();
         for (row, length) in kernel.iter_mut().zip(&lengths) {
-            row.iter_mut().zip(&lengths).for_each(|(cell, other)| *cell /= length * other);
+            row.iter_mut()
+                .zip(&lengths)
+                .for_each(|(cell, other)| *cell /= length * other);
         }
 
         let weights = ridge::weights(kernel, labels);
         let term = |holders: &[usize]| Term {
             rarity: rarity(holders),
-            weight: rarity(holders) * holders.iter().map(|&i| weights[i] / lengths[i]).sum::<f32>(),
+            weight: rarity(holders)
+                * holders
+                    .iter()
+                    .map(|&i| weights[i] / lengths[i])
+                    .sum::<f32>(),
         };
-        Self { terms: holders.into_iter().map(|(name, holders)| (name, term(&holders))).collect(), unknown: term(&[]) }
+        Self {
+            terms: holders
+                .into_iter()
+                .map(|(name, holders)| (name, term(&holders)))
+                .collect(),
+            unknown: term(&[]),
+        }
     }
 
     pub fn score(&self, sentence: &str) -> f32 {
@@ -62,7 +88,11 @@ impl Wording {
             sum += rarity * weight;
             squares += rarity * rarity;
         }
-        if squares > 0.0 { sum / squares.sqrt() } else { 0.0 }
+        if squares > 0.0 {
+            sum / squares.sqrt()
+        } else {
+            0.0
+        }
     }
 }
 
@@ -71,8 +101,14 @@ fn terms(sentence: &str) -> BTreeSet<String> {
     let sentence = sentence.to_lowercase();
     let mut terms = BTreeSet::new();
     let mut before = ["^"; 2];
-    for word in sentence.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()) {
-        let stem = word.char_indices().nth(STEM_CHARS).map_or(word, |(end, _)| &word[..end]);
+    for word in sentence
+        .split(|c: char| !c.is_alphabetic())
+        .filter(|word| !word.is_empty())
+    {
+        let stem = word
+            .char_indices()
+            .nth(STEM_CHARS)
+            .map_or(word, |(end, _)| &word[..end]);
         let forms = [stem, GROUPS.get(word).map_or(stem, String::as_str)];
         for (before, form) in before.iter().zip(forms) {
             terms.extend([form.into(), format!("{before} {form}")]);

@@ -20,7 +20,10 @@ pub struct Digest {
 
 impl Digest {
     pub fn of(content: &[u8]) -> Self {
-        Self { sha256: hex::encode(Sha256::digest(content)), bytes: content.len() as u64 }
+        Self {
+            sha256: hex::encode(Sha256::digest(content)),
+            bytes: content.len() as u64,
+        }
     }
 }
 
@@ -34,17 +37,23 @@ pub struct Expected {
 impl Expected {
     pub fn hasher(&self) -> Hasher {
         let is_git = self.etag.len() == SHA1_DIGITS;
-        Hasher { git: is_git.then(|| Sha1::new_with_prefix(format!("blob {}\0", self.bytes))), ..Hasher::default() }
+        Hasher {
+            git: is_git.then(|| Sha1::new_with_prefix(format!("blob {}\0", self.bytes))),
+            ..Hasher::default()
+        }
     }
 
     pub fn check(&self, mut hasher: Hasher) -> Option<Digest> {
         let git = hasher.git.take().map(|it| hex::encode(it.finalize()));
         let digest = hasher.finish();
-        (digest.bytes == self.bytes && *git.as_ref().unwrap_or(&digest.sha256) == self.etag).then_some(digest)
+        (digest.bytes == self.bytes && *git.as_ref().unwrap_or(&digest.sha256) == self.etag)
+            .then_some(digest)
     }
 
     pub fn found_at(&self, path: &Path) -> Option<Digest> {
-        let (mut file, _) = open_regular(path).ok().filter(|(_, bytes)| *bytes == self.bytes)?;
+        let (mut file, _) = open_regular(path)
+            .ok()
+            .filter(|(_, bytes)| *bytes == self.bytes)?;
         let mut hasher = self.hasher();
         io::copy(&mut file, &mut hasher).ok()?;
         self.check(hasher)
@@ -66,7 +75,10 @@ impl Hasher {
     }
 
     pub fn finish(self) -> Digest {
-        Digest { sha256: hex::encode(self.sha256.finalize()), bytes: self.bytes }
+        Digest {
+            sha256: hex::encode(self.sha256.finalize()),
+            bytes: self.bytes,
+        }
     }
 }
 
@@ -83,5 +95,8 @@ impl Write for Hasher {
 
 /// Only what passes this may name a file.
 pub fn is_hex(text: &str, digits: usize) -> bool {
-    text.len() == digits && text.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+    text.len() == digits
+        && text
+            .bytes()
+            .all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
 }

@@ -38,26 +38,46 @@ impl Hub {
     pub fn find<'a>(&'a self, name: &'a str, revision: &str) -> Result<Model<'a>> {
         if self.is_offline {
             let hint = format!("unset it, or run `sysknife models pull {name} --from FOLDER`");
-            return Err(Refusal::unavailable(format!("HF_HUB_OFFLINE is set, so {name} was not pulled"), hint));
+            return Err(Refusal::unavailable(
+                format!("HF_HUB_OFFLINE is set, so {name} was not pulled"),
+                hint,
+            ));
         }
-        let origin =
-            origin(&self.endpoint).ok_or_else(|| Refusal::invalid("HF_ENDPOINT is not a URL", CHECK_ENDPOINT))?;
-        let mut model = Model { hub: self, agent: self.agent(), origin, name, commit: String::new() };
+        let origin = origin(&self.endpoint)
+            .ok_or_else(|| Refusal::invalid("HF_ENDPOINT is not a URL", CHECK_ENDPOINT))?;
+        let mut model = Model {
+            hub: self,
+            agent: self.agent(),
+            origin,
+            name,
+            commit: String::new(),
+        };
         let answer = model.ask(Method::HEAD, &revision.replace('/', "%2F"), CONFIG)?;
         if answer.status() == StatusCode::NOT_FOUND {
             return Err(not_found(name, revision, header(&answer, "x-error-code")));
         }
         let is_as_asked = |commit: &&str| !is_hex(revision, SHA1_DIGITS) || *commit == revision;
-        let commit = header(&answer, "x-repo-commit").filter(|it| is_hex(it, SHA1_DIGITS)).filter(is_as_asked);
-        model.commit = commit.ok_or_else(|| model.strange(&format!("did not name the commit of {revision}")))?.into();
+        let commit = header(&answer, "x-repo-commit")
+            .filter(|it| is_hex(it, SHA1_DIGITS))
+            .filter(is_as_asked);
+        model.commit = commit
+            .ok_or_else(|| model.strange(&format!("did not name the commit of {revision}")))?
+            .into();
         Ok(model)
     }
 
     fn agent(&self) -> Agent {
         let patience = Some(self.patience);
         let client = web::client().proxy(self.proxy.clone()).max_redirects(0);
-        let client = client.timeout_resolve(patience).timeout_connect(patience).timeout_recv_response(patience);
-        client.timeout_per_read(patience).timeout_per_write(patience).build().into()
+        let client = client
+            .timeout_resolve(patience)
+            .timeout_connect(patience)
+            .timeout_recv_response(patience);
+        client
+            .timeout_per_read(patience)
+            .timeout_per_write(patience)
+            .build()
+            .into()
     }
 }
 
@@ -68,12 +88,17 @@ impl Model<'_> {
             return Ok(None);
         }
         let either = |linked, plain| header(&answer, linked).or(header(&answer, plain));
-        let etag = either("x-linked-etag", "etag").map(|it| it.trim_start_matches("W/").trim_matches('"'));
+        let etag =
+            either("x-linked-etag", "etag").map(|it| it.trim_start_matches("W/").trim_matches('"'));
         let etag = etag.filter(|it| is_hex(it, SHA1_DIGITS) || is_hex(it, SHA256_DIGITS));
         let bytes = either("x-linked-size", "content-length").and_then(|it| it.parse().ok());
-        let (etag, bytes) =
-            etag.zip(bytes).ok_or_else(|| self.strange(&format!("gave no digest and size of {file}")))?;
-        Ok(Some(Expected { etag: etag.into(), bytes: within_limit(file, bytes)? }))
+        let (etag, bytes) = etag
+            .zip(bytes)
+            .ok_or_else(|| self.strange(&format!("gave no digest and size of {file}")))?;
+        Ok(Some(Expected {
+            etag: etag.into(),
+            bytes: within_limit(file, bytes)?,
+        }))
     }
 
     pub fn download(&self, file: &str) -> Result<impl Read + use<>> {
@@ -86,7 +111,10 @@ impl Model<'_> {
 
     /// Redirects are followed here, because the hub states digests on them, and the token must survive only some.
     fn ask(&self, method: Method, revision: &str, file: &str) -> Result<Response<Body>> {
-        let mut url = format!("{}/{}/resolve/{revision}/{file}", self.hub.endpoint, self.name);
+        let mut url = format!(
+            "{}/{}/resolve/{revision}/{file}",
+            self.hub.endpoint, self.name
+        );
         let mut stated = Vec::new();
         for _ in 0..=MOST_REDIRECTS {
             let mut answer = self.send(&method, &url)?;
@@ -94,47 +122,80 @@ impl Model<'_> {
                 answer.headers_mut().insert(name, value);
             }
             let kept = ["x-repo-commit", "x-linked-etag", "x-linked-size"];
-            stated = kept.iter().filter_map(|&name| Some((name, answer.headers().get(name)?.clone()))).collect();
+            stated = kept
+                .iter()
+                .filter_map(|&name| Some((name, answer.headers().get(name)?.clone())))
+                .collect();
             let status = answer.status();
             if !status.is_redirection() {
                 let is_answer = status.is_success() || status == StatusCode::NOT_FOUND;
-                return if is_answer { Ok(answer) } else { Err(self.refused(status)) };
+                return if is_answer {
+                    Ok(answer)
+                } else {
+                    Err(self.refused(status))
+                };
             }
             if method == Method::HEAD && stated.len() == kept.len() {
                 return Ok(answer);
             }
             let next = header(&answer, "location").and_then(|it| redirected(&url, it));
-            url = next.ok_or_else(|| self.strange("redirected to an address that is malformed or not encrypted"))?;
+            url = next.ok_or_else(|| {
+                self.strange("redirected to an address that is malformed or not encrypted")
+            })?;
         }
         Err(self.strange("redirected too often"))
     }
 
     fn send(&self, method: &Method, url: &str) -> Result<Response<Body>> {
         let origin = origin(url).unwrap_or_default();
-        let mut request = Request::builder().method(method).uri(url).header("accept-encoding", "identity");
+        let mut request = Request::builder()
+            .method(method)
+            .uri(url)
+            .header("accept-encoding", "identity");
         if let Some(token) = self.hub.token.as_ref().filter(|_| origin == self.origin) {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         let request = request.body(()).map_err(|_| {
-            Refusal::invalid("the hub's token has characters that no token has", "check HF_TOKEN, or the token file")
+            Refusal::invalid(
+                "the hub's token has characters that no token has",
+                "check HF_TOKEN, or the token file",
+            )
         })?;
         self.agent.run(request).map_err(|error| {
-            let hint =
-                format!("check the network and HTTPS_PROXY, or run `sysknife models pull {} --from FOLDER`", self.name);
-            Refusal::unavailable(format!("cannot reach {origin}: {}", visible(&clipped(&error.to_string(), 200))), hint)
+            let hint = format!(
+                "check the network and HTTPS_PROXY, or run `sysknife models pull {} --from FOLDER`",
+                self.name
+            );
+            Refusal::unavailable(
+                format!(
+                    "cannot reach {origin}: {}",
+                    visible(&clipped(&error.to_string(), 200))
+                ),
+                hint,
+            )
         })
     }
 
     fn refused(&self, status: StatusCode) -> Refusal {
         let Self { name, origin, .. } = self;
         let (cause, hint) = match status.as_u16() {
-            401 if self.hub.token.is_some() => {
-                ("did not accept the token for", "check the name, and that HF_TOKEN or the token file is current")
-            }
+            401 if self.hub.token.is_some() => (
+                "did not accept the token for",
+                "check the name, and that HF_TOKEN or the token file is current",
+            ),
             // The hub does not tell strangers whether a private model exists.
-            401 => ("has no public model", "check the name; a private or gated model needs HF_TOKEN"),
-            403 => ("forbids access to", "accept the model's terms on its page, with the account of HF_TOKEN"),
-            429 => ("has had too many requests to serve", "wait a few minutes, or set HF_TOKEN for a higher limit"),
+            401 => (
+                "has no public model",
+                "check the name; a private or gated model needs HF_TOKEN",
+            ),
+            403 => (
+                "forbids access to",
+                "accept the model's terms on its page, with the account of HF_TOKEN",
+            ),
+            429 => (
+                "has had too many requests to serve",
+                "wait a few minutes, or set HF_TOKEN for a higher limit",
+            ),
             _ => ("failed to serve", "pull again later"),
         };
         let error = format!("{origin} {cause} {name} (HTTP {})", status.as_u16());
@@ -165,8 +226,13 @@ fn header<'a>(answer: &'a Response<Body>, name: &str) -> Option<&'a str> {
 /// Scheme, host and port, without any password.
 fn origin(url: &str) -> Option<String> {
     let uri: Uri = url.parse().ok()?;
-    let scheme = uri.scheme_str().filter(|it| ["http", "https"].contains(it))?;
-    Some(format!("{scheme}://{}", uri.authority()?.as_str().rsplit('@').next()?))
+    let scheme = uri
+        .scheme_str()
+        .filter(|it| ["http", "https"].contains(it))?;
+    Some(format!(
+        "{scheme}://{}",
+        uri.authority()?.as_str().rsplit('@').next()?
+    ))
 }
 
 pub fn redirected(from: &str, location: &str) -> Option<String> {

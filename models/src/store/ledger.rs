@@ -26,36 +26,63 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn empty() -> Self {
-        Self { format: FORMAT, model: None, made: BTreeSet::new() }
+        Self {
+            format: FORMAT,
+            model: None,
+            made: BTreeSet::new(),
+        }
     }
 
     /// A damaged one is refused with `Code::Changed`.
     pub fn load(folder: &Path, name: &str) -> Result<Self> {
         let path = folder.join(FILE);
-        let Some(text) = if_present(fs::read(&path)).map_err(failed("read", &path))? else { return Ok(Self::empty()) };
+        let Some(text) = if_present(fs::read(&path)).map_err(failed("read", &path))? else {
+            return Ok(Self::empty());
+        };
         let json: Value = serde_json::from_slice(&text).unwrap_or_default();
         if json["format"].as_u64() > Some(FORMAT) {
             let error = format!("{} was written by a newer sysknife", shown(&path));
-            return Err(Refusal::unavailable(error, "upgrade sysknife, or set HF_HUB_CACHE to another folder"));
+            return Err(Refusal::unavailable(
+                error,
+                "upgrade sysknife, or set HF_HUB_CACHE to another folder",
+            ));
         }
-        Self::deserialize(json).ok().filter(|it| it.is_well_formed(name)).ok_or_else(|| {
-            let hint = format!("run `sysknife models pull {name}`, or delete that file");
-            Refusal::new(Code::Changed, format!("the record {} is damaged", shown(&path)), hint)
-        })
+        Self::deserialize(json)
+            .ok()
+            .filter(|it| it.is_well_formed(name))
+            .ok_or_else(|| {
+                let hint = format!("run `sysknife models pull {name}`, or delete that file");
+                Refusal::new(
+                    Code::Changed,
+                    format!("the record {} is damaged", shown(&path)),
+                    hint,
+                )
+            })
     }
 
     fn is_well_formed(&self, name: &str) -> bool {
         let stays_inside = |place: &Path| {
-            ["blobs", "snapshots", IMPORTS].iter().any(|it| place.starts_with(it))
-                && place.components().all(|it| matches!(it, Component::Normal(_)))
+            ["blobs", "snapshots", IMPORTS]
+                .iter()
+                .any(|it| place.starts_with(it))
+                && place
+                    .components()
+                    .all(|it| matches!(it, Component::Normal(_)))
         };
         self.made.iter().map(Path::new).all(stays_inside)
-            && self.model.iter().all(|it| it.name == name && it.is_well_formed())
+            && self
+                .model
+                .iter()
+                .all(|it| it.name == name && it.is_well_formed())
     }
 
     /// Deletes what sysknife made and nothing needs any more.
     pub fn sweep(&mut self, folder: &Path) -> io::Result<()> {
-        let needed: Vec<_> = self.model.iter().flat_map(|it| it.files.keys().map(|file| it.place_of(file))).collect();
+        let needed: Vec<_> = self
+            .model
+            .iter()
+            .flat_map(|it| it.files.keys().map(|file| it.place_of(file)))
+            .collect();
         let unneeded = self.made.iter().filter(|it| !needed.contains(it)).cloned();
         let (blobs, others): (Vec<_>, Vec<_>) = unneeded.partition(|it| it.starts_with("blobs/"));
         for place in &others {
@@ -64,8 +91,12 @@ impl Ledger {
         }
 
         // A ref to a missing snapshot makes huggingface_hub call the whole folder corrupt.
-        let commits = others.iter().filter_map(|it| it.strip_prefix("snapshots/")?.split('/').next());
-        let gone: Vec<_> = commits.filter(|it| !folder.join("snapshots").join(it).exists()).collect();
+        let commits = others
+            .iter()
+            .filter_map(|it| it.strip_prefix("snapshots/")?.split('/').next());
+        let gone: Vec<_> = commits
+            .filter(|it| !folder.join("snapshots").join(it).exists())
+            .collect();
         for path in files_under(&folder.join("refs"))? {
             if fs::read_to_string(&path).is_ok_and(|it| gone.contains(&it.trim())) {
                 delete(folder, &path)?;
@@ -74,8 +105,14 @@ impl Ledger {
 
         // Revisions share blobs, whoever fetched them.
         let links = files_under(&folder.join("snapshots"))?;
-        let linked: Vec<_> = links.iter().filter_map(|it| fs::read_link(it).ok()).collect();
-        for blob in blobs.iter().filter(|blob| !linked.iter().any(|it| it.ends_with(blob))) {
+        let linked: Vec<_> = links
+            .iter()
+            .filter_map(|it| fs::read_link(it).ok())
+            .collect();
+        for blob in blobs
+            .iter()
+            .filter(|blob| !linked.iter().any(|it| it.ends_with(blob)))
+        {
             delete(folder, &folder.join(blob))?;
             self.made.remove(blob);
         }
@@ -86,7 +123,11 @@ impl Ledger {
 /// With the folders that this leaves empty, but for `snapshots`, which huggingface_hub requires.
 fn delete(folder: &Path, path: &Path) -> io::Result<()> {
     if_present(fs::remove_file(path))?;
-    for parent in path.ancestors().skip(1).take_while(|it| *it != folder && *it != folder.join("snapshots")) {
+    for parent in path
+        .ancestors()
+        .skip(1)
+        .take_while(|it| *it != folder && *it != folder.join("snapshots"))
+    {
         fs::remove_dir(parent).ok();
     }
     Ok(())

@@ -42,9 +42,15 @@ impl Store {
         let files = wanted::choose(&name, |file| model.describe(file))?;
 
         Shelf::change(&self.cache, &name, |shelf| {
-            let mut record = Record::new(&name, Source::Hub { commit: model.commit.clone() });
+            let mut record = Record::new(
+                &name,
+                Source::Hub {
+                    commit: model.commit.clone(),
+                },
+            );
             for (file, expected) in files {
-                let digest = shelf.fetch(&model.commit, file, &expected, || model.download(file))?;
+                let digest =
+                    shelf.fetch(&model.commit, file, &expected, || model.download(file))?;
                 record.files.insert(file.into(), digest);
             }
             shelf.name_commit(revision, &model.commit)?;
@@ -54,19 +60,36 @@ impl Store {
 
     pub fn import(&self, name: &str, folder: &Path) -> Result<Record> {
         let (name, _) = names::model(name)?;
-        let folder = fs::read_dir(folder).and_then(|_| folder.canonicalize()).map_err(unreadable(folder))?;
-        let files = wanted::choose(&shown(&folder), |file| wanted::size_in_folder(&folder.join(file)))?;
+        let folder = fs::read_dir(folder)
+            .and_then(|_| folder.canonicalize())
+            .map_err(unreadable(folder))?;
+        let files = wanted::choose(&shown(&folder), |file| {
+            wanted::size_in_folder(&folder.join(file))
+        })?;
 
         Shelf::change(&self.cache, &name, |shelf| {
             if shelf.has_filled(&folder) {
-                let error = format!("{} holds the pull of {name}, which a copy would replace", shown(&folder));
-                return Err(Refusal::invalid(error, "use the model as it is, or give the copy another name"));
+                let error = format!(
+                    "{} holds the pull of {name}, which a copy would replace",
+                    shown(&folder)
+                );
+                return Err(Refusal::invalid(
+                    error,
+                    "use the model as it is, or give the copy another name",
+                ));
             }
-            let mut record = Record::new(&name, Source::Folder { path: folder.to_string_lossy().into() });
+            let mut record = Record::new(
+                &name,
+                Source::Folder {
+                    path: folder.to_string_lossy().into(),
+                },
+            );
             for (file, bytes) in files {
                 let path = folder.join(file);
                 let source = File::open(&path).map_err(unreadable(&path))?;
-                record.files.insert(file.into(), shelf.copy(file, bytes, source)?);
+                record
+                    .files
+                    .insert(file.into(), shelf.copy(file, bytes, source)?);
             }
             shelf.record(record)
         })
@@ -75,10 +98,19 @@ impl Store {
     /// In the order of their names.
     pub fn list(&self) -> Result<Vec<Record>> {
         let entries = if_present(fs::read_dir(&self.cache)).map_err(failed("read", &self.cache))?;
-        let folders = entries.into_iter().flatten().flatten().filter(|it| it.path().is_dir());
-        let mut names: Vec<_> = folders.filter_map(|it| names::of_folder(it.file_name().to_str()?)).collect();
+        let folders = entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|it| it.path().is_dir());
+        let mut names: Vec<_> = folders
+            .filter_map(|it| names::of_folder(it.file_name().to_str()?))
+            .collect();
         names.sort();
-        names.iter().filter_map(|name| self.recorded(name).transpose()).collect()
+        names
+            .iter()
+            .filter_map(|name| self.recorded(name).transpose())
+            .collect()
     }
 
     pub fn remove(&self, name: &str) -> Result<Record> {
@@ -90,14 +122,25 @@ impl Store {
             true => Shelf::change(&self.cache, &name, |shelf| Ok(shelf.forget()))?,
             false => None,
         };
-        removed.ok_or_else(|| Refusal::invalid(self.not_pulled(&name), "`sysknife models list` shows what has been"))
+        removed.ok_or_else(|| {
+            Refusal::invalid(
+                self.not_pulled(&name),
+                "`sysknife models list` shows what has been",
+            )
+        })
     }
 
     pub fn open(&self, name: &str) -> Result<Files> {
         let (name, _) = names::model(name)?;
         match self.recorded(&name)? {
-            Some(record) => Ok(Files { folder: self.folder(&name), record }),
-            None => Err(Refusal::unavailable(self.not_pulled(&name), format!("run `sysknife models pull {name}`"))),
+            Some(record) => Ok(Files {
+                folder: self.folder(&name),
+                record,
+            }),
+            None => Err(Refusal::unavailable(
+                self.not_pulled(&name),
+                format!("run `sysknife models pull {name}`"),
+            )),
         }
     }
 
@@ -128,7 +171,8 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// For what goes wrong in the cache.
 fn failed(verb: &str, path: &Path) -> impl Fn(io::Error) -> Refusal {
     move |error| {
-        let hint = "check its permissions and the free space, or set HF_HUB_CACHE to another folder";
+        let hint =
+            "check its permissions and the free space, or set HF_HUB_CACHE to another folder";
         Refusal::unavailable(format!("cannot {verb} {}: {error}", shown(path)), hint)
     }
 }

@@ -12,18 +12,33 @@ pub fn model(typed: &str) -> Result<(String, Option<String>)> {
         return Ok((name, revision));
     }
     let (fault, hint) = match is_model_name(&format!("owner/{name}")) {
-        true => ("has no owner", "write OWNER/NAME, as the model's page or `sysknife models list` shows it"),
-        false => ("is not a model's name", "write OWNER/NAME, such as dslim/bert-base-NER; a folder goes after --from"),
+        true => (
+            "has no owner",
+            "write OWNER/NAME, as the model's page or `sysknife models list` shows it",
+        ),
+        false => (
+            "is not a model's name",
+            "write OWNER/NAME, such as dslim/bert-base-NER; a folder goes after --from",
+        ),
     };
-    Err(Refusal::invalid(format!("{} {fault}", word(&clipped(typed, 80))), hint))
+    Err(Refusal::invalid(
+        format!("{} {fault}", word(&clipped(typed, 80))),
+        hint,
+    ))
 }
 
 fn in_address(typed: &str) -> Option<(String, Option<String>)> {
-    let address = ["https://", "http://", "www."].iter().fold(typed, |rest, it| rest.trim_start_matches(it));
+    let address = ["https://", "http://", "www."]
+        .iter()
+        .fold(typed, |rest, it| rest.trim_start_matches(it));
     let parts: Vec<_> = address.split(['?', '#']).next()?.split('/').collect();
-    let ["huggingface.co" | "hf.co", owner, name, ref rest @ ..] = parts[..] else { return None };
+    let ["huggingface.co" | "hf.co", owner, name, ref rest @ ..] = parts[..] else {
+        return None;
+    };
     let revision = match rest {
-        ["tree" | "blob" | "resolve" | "commit", revision, ..] => Some(revision.replace("%2F", "/")),
+        ["tree" | "blob" | "resolve" | "commit", revision, ..] => {
+            Some(revision.replace("%2F", "/"))
+        }
         _ => None,
     };
     (!["datasets", "spaces"].contains(&owner)).then(|| (format!("{owner}/{name}"), revision))
@@ -33,11 +48,16 @@ pub fn revision(typed: &str) -> Result<&str> {
     let is_part = |part: &str| {
         !part.is_empty()
             && !part.starts_with('.')
-            && part.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.+".contains(&it))
+            && part
+                .bytes()
+                .all(|it| it.is_ascii_alphanumeric() || b"-_.+".contains(&it))
     };
     if typed.len() > 200 || !typed.split('/').all(is_part) {
         let error = format!("{} is not a revision", word(&clipped(typed, 80)));
-        return Err(Refusal::invalid(error, "give a branch, a tag or a commit, such as main"));
+        return Err(Refusal::invalid(
+            error,
+            "give a branch, a tag or a commit, such as main",
+        ));
     }
     Ok(typed)
 }

@@ -8,9 +8,15 @@ use sysknife_catalogue::text::size;
 const BAR: &str = "{msg:25} {wide_bar} {decimal_bytes}/{decimal_total_bytes} {eta}";
 
 pub fn bar(file: &str, bytes: u64) -> ProgressBar {
-    let bar = if cfg!(test) { ProgressBar::hidden() } else { ProgressBar::new(bytes) };
+    let bar = if cfg!(test) {
+        ProgressBar::hidden()
+    } else {
+        ProgressBar::new(bytes)
+    };
     let style = ProgressStyle::with_template(BAR).expect("the template is valid");
-    bar.with_style(style).with_message(file.to_owned()).with_finish(ProgressFinish::AndClear)
+    bar.with_style(style)
+        .with_message(file.to_owned())
+        .with_finish(ProgressFinish::AndClear)
 }
 
 pub fn done(file: &str, bytes: u64, how: &str) {

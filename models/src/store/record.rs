@@ -40,7 +40,11 @@ impl fmt::Display for Source {
 
 impl Record {
     pub(super) fn new(name: &str, source: Source) -> Self {
-        Self { name: name.into(), source, files: BTreeMap::new() }
+        Self {
+            name: name.into(),
+            source,
+            files: BTreeMap::new(),
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -49,7 +53,11 @@ impl Record {
 
     /// The SHA-256 of what `sha256sum` prints for the files in order, so it does not depend on their source.
     pub fn digest(&self) -> String {
-        let lines: String = self.files.iter().map(|(file, it)| format!("{}  {file}\n", it.sha256)).collect();
+        let lines: String = self
+            .files
+            .iter()
+            .map(|(file, it)| format!("{}  {file}\n", it.sha256))
+            .collect();
         Digest::of(lines.as_bytes()).sha256
     }
 
@@ -63,7 +71,10 @@ impl Record {
 
     pub(super) fn is_well_formed(&self) -> bool {
         !matches!(&self.source, Source::Hub { commit } if !is_hex(commit, SHA1_DIGITS))
-            && self.files.values().all(|it| is_hex(&it.sha256, SHA256_DIGITS) && it.bytes <= LARGEST_FILE)
+            && self
+                .files
+                .values()
+                .all(|it| is_hex(&it.sha256, SHA256_DIGITS) && it.bytes <= LARGEST_FILE)
     }
 }
 
@@ -76,11 +87,15 @@ pub struct Files {
 impl Files {
     /// `None` if the model has no such file. It is read once, so nothing can change between check and use.
     pub fn read(&self, file: &str) -> Result<Option<Vec<u8>>> {
-        let Some(recorded) = self.record.files.get(file) else { return Ok(None) };
+        let Some(recorded) = self.record.files.get(file) else {
+            return Ok(None);
+        };
         let mut content = Vec::with_capacity(recorded.bytes as usize);
         open_regular(&self.folder.join(self.record.place_of(file)))
             .and_then(|(opened, _)| opened.take(recorded.bytes + 1).read_to_end(&mut content))
-            .map_err(|error| self.spoilt(Code::Unavailable, file, &format!("cannot be read: {error}")))?;
+            .map_err(|error| {
+                self.spoilt(Code::Unavailable, file, &format!("cannot be read: {error}"))
+            })?;
         match Digest::of(&content) == *recorded {
             true => Ok(Some(content)),
             false => Err(self.spoilt(Code::Changed, file, "has changed since it was pulled")),
@@ -89,7 +104,11 @@ impl Files {
 
     fn spoilt(&self, code: Code, file: &str, how: &str) -> Refusal {
         let Record { name, source, .. } = &self.record;
-        let option = if matches!(source, Source::Hub { .. }) { "--revision" } else { "--from" };
+        let option = if matches!(source, Source::Hub { .. }) {
+            "--revision"
+        } else {
+            "--from"
+        };
         let hint = format!("run `sysknife models pull {name} {option} {source}`");
         Refusal::new(code, format!("{file} of {name} {how}"), hint)
     }

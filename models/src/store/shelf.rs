@@ -24,7 +24,11 @@ pub struct Shelf {
 
 impl Shelf {
     /// If `work` fails, the model stays as it was.
-    pub fn change<T>(cache: &Path, name: &str, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn change<T>(
+        cache: &Path,
+        name: &str,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let _lock = lock(cache, name).map_err(failed("write in", cache))?;
         let folder = cache.join(names::folder(name));
         let ledger = match Ledger::load(&folder, name) {
@@ -46,7 +50,10 @@ impl Shelf {
         expected: &Expected,
         download: impl FnOnce() -> Result<R>,
     ) -> Result<Digest> {
-        let (blob, link) = (format!("blobs/{}", expected.etag), format!("snapshots/{commit}/{file}"));
+        let (blob, link) = (
+            format!("blobs/{}", expected.etag),
+            format!("snapshots/{commit}/{file}"),
+        );
         if let Some(digest) = expected.found_at(&self.folder.join(&link)) {
             progress::done(file, digest.bytes, "already in the cache");
             return Ok(digest);
@@ -56,24 +63,37 @@ impl Shelf {
             None => {
                 let hasher = self.receive(file, expected.bytes, download()?, expected.hasher())?;
                 let digest = expected.check(hasher).ok_or_else(|| {
-                    let error = format!("{file} does not match the hub's digest and size, so it was discarded");
-                    Refusal::unavailable(error, "pull again; if it recurs, a proxy or mirror is altering the file")
+                    let error = format!(
+                        "{file} does not match the hub's digest and size, so it was discarded"
+                    );
+                    Refusal::unavailable(
+                        error,
+                        "pull again; if it recurs, a proxy or mirror is altering the file",
+                    )
                 })?;
                 self.adopt(&blob)?;
                 (digest, "downloaded")
             }
         };
         let target = "../".repeat(link.matches('/').count()) + &blob;
-        self.fresh(INCOMING).and_then(|it| symlink(target, it)).map_err(failed("make a link in", &self.folder))?;
+        self.fresh(INCOMING)
+            .and_then(|it| symlink(target, it))
+            .map_err(failed("make a link in", &self.folder))?;
         self.adopt(&link)?;
         progress::done(file, digest.bytes, how);
         Ok(digest)
     }
 
     pub fn copy(&mut self, file: &str, bytes: u64, source: File) -> Result<Digest> {
-        let digest = self.receive(file, bytes, source, Hasher::default())?.finish();
+        let digest = self
+            .receive(file, bytes, source, Hasher::default())?
+            .finish();
         if digest.bytes != bytes {
-            return Err(Refusal::new(Code::Changed, format!("{file} changed while it was copied"), "pull again"));
+            return Err(Refusal::new(
+                Code::Changed,
+                format!("{file} changed while it was copied"),
+                "pull again",
+            ));
         }
         self.adopt(&format!("{IMPORTS}/{}", digest.sha256))?;
         progress::done(file, bytes, "copied");
@@ -83,7 +103,12 @@ impl Shelf {
     /// A ref to another tool's snapshot stays, since that tool may need files which sysknife does not take.
     pub fn name_commit(&self, revision: &str, commit: &str) -> Result<()> {
         let place = format!("refs/{revision}");
-        let is_theirs = |named: String| !self.ledger.made.contains(&format!("snapshots/{}/{CONFIG}", named.trim()));
+        let is_theirs = |named: String| {
+            !self
+                .ledger
+                .made
+                .contains(&format!("snapshots/{}/{CONFIG}", named.trim()))
+        };
         if revision == commit || fs::read_to_string(self.folder.join(&place)).is_ok_and(is_theirs) {
             return Ok(());
         }
@@ -92,22 +117,38 @@ impl Shelf {
 
     pub fn has_filled(&self, real_folder: &Path) -> bool {
         self.folder.canonicalize().is_ok_and(|own| {
-            real_folder.starts_with(&own) && self.ledger.made.iter().any(|it| own.join(it).starts_with(real_folder))
+            real_folder.starts_with(&own)
+                && self
+                    .ledger
+                    .made
+                    .iter()
+                    .any(|it| own.join(it).starts_with(real_folder))
         })
     }
 
     pub fn record(&mut self, record: Record) -> Result<Record> {
         let previous = self.ledger.model.replace(record.clone());
-        self.save().inspect_err(|_| self.ledger.model = previous).map(|()| record)
+        self.save()
+            .inspect_err(|_| self.ledger.model = previous)
+            .map(|()| record)
     }
 
     pub fn forget(&mut self) -> Option<Record> {
         self.ledger.model.take()
     }
 
-    fn receive(&self, file: &str, bytes: u64, source: impl Read, mut hasher: Hasher) -> Result<Hasher> {
+    fn receive(
+        &self,
+        file: &str,
+        bytes: u64,
+        source: impl Read,
+        mut hasher: Hasher,
+    ) -> Result<Hasher> {
         let unwritable = failed("write in", &self.folder);
-        let mut incoming = self.fresh(INCOMING).and_then(File::create_new).map_err(&unwritable)?;
+        let mut incoming = self
+            .fresh(INCOMING)
+            .and_then(File::create_new)
+            .map_err(&unwritable)?;
         // One byte more shows that a source is too long.
         let mut source = progress::bar(file, bytes).wrap_read(source.take(bytes + 1));
         let mut buffer = vec![0; 1 << 16];
@@ -120,7 +161,10 @@ impl Shelf {
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => {
-                    return Err(Refusal::unavailable(format!("{file} stopped arriving: {error}"), "pull again"));
+                    return Err(Refusal::unavailable(
+                        format!("{file} stopped arriving: {error}"),
+                        "pull again",
+                    ));
                 }
             }
         }
@@ -138,20 +182,28 @@ impl Shelf {
     fn tidy(&mut self) -> Result<()> {
         let folder = self.folder.clone();
         let stuck = failed("delete from", &folder);
-        self.fresh(INCOMING).and(self.fresh(DRAFT)).and_then(|_| self.ledger.sweep(&folder)).map_err(&stuck)?;
+        self.fresh(INCOMING)
+            .and(self.fresh(DRAFT))
+            .and_then(|_| self.ledger.sweep(&folder))
+            .map_err(&stuck)?;
         if self.ledger.model.is_some() {
             return self.save();
         }
         fs::remove_file(folder.join(ledger::FILE)).map_err(&stuck)?;
         if fs::read_dir(&folder).map_err(&stuck)?.count() == 1 {
             // This fails, as it should, if other tools have snapshots.
-            fs::remove_dir(folder.join("snapshots")).and_then(|()| fs::remove_dir(&folder)).ok();
+            fs::remove_dir(folder.join("snapshots"))
+                .and_then(|()| fs::remove_dir(&folder))
+                .ok();
         }
         Ok(())
     }
 
     fn save(&self) -> Result<()> {
-        self.write(ledger::FILE, &serde_json::to_vec_pretty(&self.ledger).expect("its keys are strings"))
+        self.write(
+            ledger::FILE,
+            &serde_json::to_vec_pretty(&self.ledger).expect("its keys are strings"),
+        )
     }
 
     fn write(&self, place: &str, content: &[u8]) -> Result<()> {
@@ -181,9 +233,14 @@ fn move_to(from: &Path, to: &Path) -> io::Result<()> {
 fn lock(cache: &Path, name: &str) -> io::Result<File> {
     let locks = cache.join(".locks").join(names::folder(name));
     fs::create_dir_all(&locks)?;
-    let file = File::options().create(true).append(true).open(locks.join("sysknife.lock"))?;
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(locks.join("sysknife.lock"))?;
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
-        progress::say(&format!("waiting for another sysknife to finish with {name}"));
+        progress::say(&format!(
+            "waiting for another sysknife to finish with {name}"
+        ));
     }
     file.lock().map(|()| file)
 }

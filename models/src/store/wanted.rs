@@ -11,26 +11,38 @@ use super::{if_present, shown, unreadable};
 pub const CONFIG: &str = "config.json";
 const WEIGHTS: &str = "model.safetensors";
 const TOKENIZERS: [&str; 2] = ["tokenizer.json", "vocab.txt"];
-const OPTIONAL: [&str; 4] =
-    ["tokenizer_config.json", "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"];
+const OPTIONAL: [&str; 4] = [
+    "tokenizer_config.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
+];
 pub const LARGEST_FILE: u64 = 4 << 30;
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
 /// The files that `find` knows of. The weights come last, so that whatever else fails does so early.
-pub fn choose<T>(model: &str, find: impl Fn(&str) -> Result<Option<T>>) -> Result<Vec<(&'static str, T)>> {
+pub fn choose<T>(
+    model: &str,
+    find: impl Fn(&str) -> Result<Option<T>>,
+) -> Result<Vec<(&'static str, T)>> {
     let lacks = |what: &str| {
         let hint = "choose a BERT model that has config.json, model.safetensors, and tokenizer.json or vocab.txt";
         Refusal::invalid(format!("{model} has {what}"), hint)
     };
     let present = |files: &[&'static str]| -> Result<Vec<_>> {
-        files.iter().filter_map(|&file| find(file).map(|it| Some((file, it?))).transpose()).collect()
+        files
+            .iter()
+            .filter_map(|&file| find(file).map(|it| Some((file, it?))).transpose())
+            .collect()
     };
     let config = find(CONFIG)?.ok_or_else(|| lacks("no config.json"))?;
     let Some(weights) = find(WEIGHTS)? else {
         return Err(if find("model.safetensors.index.json")?.is_some() {
             lacks("its weights in several files, which sysknife does not read")
         } else if find("pytorch_model.bin")?.is_some() {
-            lacks("only pickled weights (pytorch_model.bin), which can run code when they are loaded")
+            lacks(
+                "only pickled weights (pytorch_model.bin), which can run code when they are loaded",
+            )
         } else {
             lacks("no model.safetensors")
         });
@@ -47,20 +59,29 @@ pub fn choose<T>(model: &str, find: impl Fn(&str) -> Result<Option<T>>) -> Resul
 pub fn within_limit(file: &str, bytes: u64) -> Result<u64> {
     match bytes <= LARGEST_FILE {
         true => Ok(bytes),
-        false => Err(Refusal::limit(format!("{file} is larger than the limit of 4 GiB"), "choose a smaller model")),
+        false => Err(Refusal::limit(
+            format!("{file} is larger than the limit of 4 GiB"),
+            "choose a smaller model",
+        )),
     }
 }
 
 /// A broken link is an error, since a model without that file would quietly be another model.
 pub fn size_in_folder(path: &Path) -> Result<Option<u64>> {
-    if if_present(fs::symlink_metadata(path)).map_err(unreadable(path))?.is_none() {
+    if if_present(fs::symlink_metadata(path))
+        .map_err(unreadable(path))?
+        .is_none()
+    {
         return Ok(None);
     }
     let (mut file, bytes) = open_regular(path).map_err(unreadable(path))?;
     let mut start = [0; LFS_POINTER.len()];
     if file.read_exact(&mut start).is_ok() && start == LFS_POINTER {
         let error = format!("{} is only a Git LFS pointer", shown(path));
-        return Err(Refusal::invalid(error, "run `git lfs pull` in that folder first"));
+        return Err(Refusal::invalid(
+            error,
+            "run `git lfs pull` in that folder first",
+        ));
     }
     within_limit(&shown(path), bytes).map(Some)
 }

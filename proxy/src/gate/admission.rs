@@ -14,7 +14,9 @@ use sysknife_guard::journal::Event;
 use sysknife_guard::{Decision, Guard, Judgement, Verdict};
 
 use super::judging::Judged;
-use super::{Admitted, Answer, CallContext, Gate, Passed, passes, require_passed, unjournalled, unreadable};
+use super::{
+    Admitted, Answer, CallContext, Gate, Passed, passes, require_passed, unjournalled, unreadable,
+};
 use crate::task::listing::Listing;
 use crate::task::scope::Scoped;
 use crate::task::{Checked, Grant};
@@ -59,15 +61,29 @@ struct Decided<'a> {
 
 impl Gate {
     pub async fn admit(&self, request: Request<'_>) -> Admitted<(Passed, Scoped)> {
-        let Request { client, name, subject, .. } = request;
+        let Request {
+            client,
+            name,
+            subject,
+            ..
+        } = request;
         if subject.is_none() && self.pins.is_withheld(name) {
             self.review_pins(client, name).await?;
         }
         let digest = request.digest();
         let turn = self.rows.turn().await;
         let (decided, turn) = turn.during(self.decide(request, digest.as_ref())).await?;
-        let Decided { guard, context, mut judgement, mut decision, price, mut scoped, touched, masked, answer } =
-            decided;
+        let Decided {
+            guard,
+            context,
+            mut judgement,
+            mut decision,
+            price,
+            mut scoped,
+            touched,
+            masked,
+            answer,
+        } = decided;
 
         // Others may have passed while this call waited. From here to the payment none can, so quotas are exact.
         if passes(&decision)
@@ -80,7 +96,10 @@ impl Gate {
         entry.subject = subject.map(without_credentials);
         entry.continues = !matches!(price, Price::Quota(_));
         entry.paths = journalled_paths(&context, touched, entry.paths);
-        let seq = turn.record(Event::Call(entry)).await.map_err(unjournalled)?;
+        let seq = turn
+            .record(Event::Call(entry))
+            .await
+            .map_err(unjournalled)?;
         require_passed(decision, &judgement)?;
         self.pay(price);
         drop(turn);
@@ -88,28 +107,53 @@ impl Gate {
         if answer.is_some() {
             self.forget_withheld(&context.call);
         }
-        self.has_models.update(|has_models| has_models || guard.policy.content.models.is_on());
-        let own_folders = (self.task.is_some() && name == "list_allowed_directories").then(Listing::default);
+        self.has_models
+            .update(|has_models| has_models || guard.policy.content.models.is_on());
+        let own_folders =
+            (self.task.is_some() && name == "list_allowed_directories").then(Listing::default);
         let listing = scoped.listing.take().or(own_folders);
         let scan_time = Cell::new(Duration::ZERO);
-        let passed =
-            Passed { seq, started: Instant::now(), digest, listing, guard, context, scan_time, masked, answer };
+        let passed = Passed {
+            seq,
+            started: Instant::now(),
+            digest,
+            listing,
+            guard,
+            context,
+            scan_time,
+            masked,
+            answer,
+        };
         Ok((passed, scoped))
     }
 
     /// Task, score, content and hold, in that order. The last two may wait.
     async fn decide(&self, request: Request<'_>, digest: Option<&Sha256>) -> Admitted<Decided<'_>> {
-        let Request { client, name, subject, written, .. } = request;
+        let Request {
+            client,
+            name,
+            subject,
+            written,
+            ..
+        } = request;
         let continuation = self.continuation(digest, request.state);
         let is_retry = self.has_withheld(name, &request.arguments);
-        let Judged { guard, call, judgement, scoped, touched } =
-            self.judge(request, continuation.is_some() || is_retry);
+        let Judged {
+            guard,
+            call,
+            judgement,
+            scoped,
+            touched,
+        } = self.judge(request, continuation.is_some() || is_retry);
         let nature = Nature::of(&call, &judgement, self.pins.current().definition(name));
         let context = self.context(client, call, nature);
 
         let trail_failed = |refusal| self.refuse(client, name, &unusable_trail(name, &refusal));
         let written = written.filter(|_| scoped.rewritten.is_empty());
-        let (mut judgement, masked) = self.screen(&guard, &context, written, judgement).await.map_err(trail_failed)?;
+        let (mut judgement, masked) = self
+            .screen(&guard, &context, written, judgement)
+            .await
+            .map_err(trail_failed)?;
         let answer = self.withheld_answer(&context);
         let price = match (continuation, &answer) {
             (Some(key), _) => Price::Continuation(key),
@@ -127,7 +171,17 @@ impl Gate {
         if passes(&decision) {
             note_call(&guard, &context).await.map_err(trail_failed)?;
         }
-        Ok(Decided { guard, context, judgement, decision, price, scoped, touched, masked, answer })
+        Ok(Decided {
+            guard,
+            context,
+            judgement,
+            decision,
+            price,
+            scoped,
+            touched,
+            masked,
+            answer,
+        })
     }
 
     /// The key of the server's request for input that this call answers, if it answers one.
@@ -144,7 +198,11 @@ impl Gate {
         written: Option<&str>,
         judgement: Judgement,
     ) -> Result<(Judgement, Option<String>)> {
-        if judgement.objections().iter().any(|finding| finding.rule.starts_with("task.")) {
+        if judgement
+            .objections()
+            .iter()
+            .any(|finding| finding.rule.starts_with("task."))
+        {
             return Ok((judgement, None));
         }
         let context = Arc::clone(context);
@@ -154,7 +212,14 @@ impl Gate {
             let CallContext { call, nature, .. } = &*context;
             let definition = pins.definition(&call.tool);
             let mut screened = judgement.clone();
-            let masked = guard.screen(call, nature, definition, written.as_deref(), &context.door(), &mut screened)?;
+            let masked = guard.screen(
+                call,
+                nature,
+                definition,
+                written.as_deref(),
+                &context.door(),
+                &mut screened,
+            )?;
             Ok((screened, masked))
         };
         guard.without_blocking(screen).await
@@ -171,7 +236,10 @@ impl Gate {
         match (price, &self.task) {
             (Price::Quota(grant), Some(task)) => task.has_quota(name, grant),
             (Price::Continuation(key), _) if !self.continuations.borrow().contains(&key) => {
-                Err(unreadable(name, "another call has already given the input that the server asked for"))
+                Err(unreadable(
+                    name,
+                    "another call has already given the input that the server asked for",
+                ))
             }
             _ => Ok(()),
         }
@@ -197,13 +265,17 @@ impl Request<'_> {
         self.state?;
         let mut sorted = self.arguments.clone();
         sorted.sort_all_objects();
-        Some(Sha256::new_with_prefix(serde_json::json!([self.name, self.subject, sorted]).to_string()))
+        Some(Sha256::new_with_prefix(
+            serde_json::json!([self.name, self.subject, sorted]).to_string(),
+        ))
     }
 }
 
 async fn note_call(guard: &Guard, context: &Arc<CallContext>) -> Result<()> {
     let context = Arc::clone(context);
-    guard.without_blocking(move |guard| guard.note_call(&context.result_source(), &context.door())).await
+    guard
+        .without_blocking(move |guard| guard.note_call(&context.result_source(), &context.door()))
+        .await
 }
 
 fn unusable_trail(name: &str, Refusal { error, hint, .. }: &Refusal) -> Judgement {
@@ -211,7 +283,11 @@ fn unusable_trail(name: &str, Refusal { error, hint, .. }: &Refusal) -> Judgemen
 }
 
 /// `touched` are the paths in the arguments, and `judged` those that scoring found.
-fn journalled_paths(context: &CallContext, mut touched: Vec<String>, judged: Vec<String>) -> Vec<String> {
+fn journalled_paths(
+    context: &CallContext,
+    mut touched: Vec<String>,
+    judged: Vec<String>,
+) -> Vec<String> {
     if context.call.command.is_some() {
         if touched.is_empty() {
             return judged;
@@ -219,8 +295,18 @@ fn journalled_paths(context: &CallContext, mut touched: Vec<String>, judged: Vec
         touched.extend(judged);
     }
     // What has several lines is a file's content under a misleading name.
-    let shown = |path: &String| if path.contains('\n') { "…".into() } else { clipped(path, 500) };
-    let mut kept: Vec<_> = touched.iter().take(MOST_JOURNALLED_PATHS).map(shown).collect();
+    let shown = |path: &String| {
+        if path.contains('\n') {
+            "…".into()
+        } else {
+            clipped(path, 500)
+        }
+    };
+    let mut kept: Vec<_> = touched
+        .iter()
+        .take(MOST_JOURNALLED_PATHS)
+        .map(shown)
+        .collect();
     if touched.len() > MOST_JOURNALLED_PATHS {
         kept.push("…".into());
     }
@@ -230,11 +316,18 @@ fn journalled_paths(context: &CallContext, mut touched: Vec<String>, judged: Vec
 
 /// A `*` stands for the query, as it would in a task.
 fn without_credentials(uri: &str) -> String {
-    let (uri, rest) = uri.split_once(['?', '#']).map_or((uri, ""), |(before, _)| (before, "*"));
+    let (uri, rest) = uri
+        .split_once(['?', '#'])
+        .map_or((uri, ""), |(before, _)| (before, "*"));
     let uri = match uri.split_once("://") {
         _ if uri.starts_with("data:") => "data:*".into(),
         Some((scheme, after)) => {
-            let host = after.split('/').next().unwrap_or_default().rfind('@').map_or(0, |it| it + 1);
+            let host = after
+                .split('/')
+                .next()
+                .unwrap_or_default()
+                .rfind('@')
+                .map_or(0, |it| it + 1);
             format!("{scheme}://{}", &after[host..])
         }
         None => uri.into(),

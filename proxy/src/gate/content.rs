@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 use sysknife_catalogue::Result;
-use sysknife_guard::content::{Direction, Inspection, Masking, Privacy, Question, Reading, Reception, Source, rules};
+use sysknife_guard::content::{
+    Direction, Inspection, Masking, Privacy, Question, Reading, Reception, Source, rules,
+};
 use sysknife_guard::flow::Nature;
 use sysknife_guard::holds::Holds;
 use sysknife_guard::journal::{Event, Inspected, Outcome};
@@ -42,12 +44,20 @@ impl Gate {
     /// For the models, about a call's answer, or else about a list or a greeting.
     pub fn question(&self, call: Option<&Passed>, json: &str) -> Option<Question> {
         let (guard, tool, direction, privacy) = match call {
-            Some(Passed { guard, context, .. }) => {
-                (Rc::clone(guard), &*context.call.tool, Direction::Result, context.nature.privacy())
-            }
+            Some(Passed { guard, context, .. }) => (
+                Rc::clone(guard),
+                &*context.call.tool,
+                Direction::Result,
+                context.nature.privacy(),
+            ),
             None => (self.start(), "", Direction::Description, Privacy::Usual),
         };
-        Question::about(json, direction, &guard.policy.content.settings(Some(&self.server), tool), privacy)
+        Question::about(
+            json,
+            direction,
+            &guard.policy.content.settings(Some(&self.server), tool),
+            privacy,
+        )
     }
 
     /// The JSON to send instead, if it changes. `member` is the one of the message that holds it. With
@@ -60,11 +70,22 @@ impl Gate {
         reading: &Reading,
         is_kept: bool,
     ) -> Admitted<Option<String>> {
-        let (reception, scan_time) = self.reception_of(passed, json, reading).await.map_err(unrecorded)?;
+        let (reception, scan_time) = self
+            .reception_of(passed, json, reading)
+            .await
+            .map_err(unrecorded)?;
         passed.scan_time.update(|before| before + scan_time);
         if reception.row.report.is_notable() {
-            let row = self.event_of(Inspected { call: Some(passed.seq), ..reception.row.clone() });
-            self.rows.turn().await.record(row).await.map_err(unrecorded)?;
+            let row = self.event_of(Inspected {
+                call: Some(passed.seq),
+                ..reception.row.clone()
+            });
+            self.rows
+                .turn()
+                .await
+                .record(row)
+                .await
+                .map_err(unrecorded)?;
         }
         if reception.passes() {
             return Ok(reception.masked);
@@ -76,24 +97,49 @@ impl Gate {
         }
         let is_held = decision.outcome == Outcome::Held;
         if let Some(txn) = decision.txn.clone().filter(|_| is_held && is_kept) {
-            self.keep(&passed.context.call, txn, Answer { member, json: json.into(), reading: reading.clone() });
+            self.keep(
+                &passed.context.call,
+                txn,
+                Answer {
+                    member,
+                    json: json.into(),
+                    reading: reading.clone(),
+                },
+            );
         }
-        let verdict = if is_held { Verdict::Quarantine } else { Verdict::Block };
-        Err(Box::new(Stopped { verdict, rules, txn: decision.txn, message: decision.message }))
+        let verdict = if is_held {
+            Verdict::Quarantine
+        } else {
+            Verdict::Block
+        };
+        Err(Box::new(Stopped {
+            verdict,
+            rules,
+            txn: decision.txn,
+            message: decision.message,
+        }))
     }
 
-    async fn reception_of(&self, passed: &Passed, json: &str, reading: &Reading) -> Result<(Reception, Duration)> {
+    async fn reception_of(
+        &self,
+        passed: &Passed,
+        json: &str,
+        reading: &Reading,
+    ) -> Result<(Reception, Duration)> {
         let Passed { guard, context, .. } = passed;
         let pins = self.pins.current();
         if json.len() < LARGE_RESULT_BYTES
-            && let Some(received) = waiting::attempt(|| inspect_result(guard, context, &pins, json, reading))
+            && let Some(received) =
+                waiting::attempt(|| inspect_result(guard, context, &pins, json, reading))
         {
             return received;
         }
         let context = Arc::clone(context);
         let json = json.to_owned();
         let reading = reading.clone();
-        guard.on_another_thread(move |guard| inspect_result(guard, &context, &pins, &json, &reading)).await
+        guard
+            .on_another_thread(move |guard| inspect_result(guard, &context, &pins, &json, &reading))
+            .await
     }
 
     /// For what cannot be held or asked for again: a notice, a question, a list, a greeting.
@@ -107,14 +153,19 @@ impl Gate {
     ) -> Option<String> {
         let guard = self.start();
         let context = self.context(client, self.bare_call(name), Nature::default());
-        let (masked, row) = match waiting::attempt(|| mask(&guard, &context, direction, json, reading)) {
-            Some(found) => found?,
-            None => {
-                let json = json.to_owned();
-                let reading = reading.clone();
-                guard.on_another_thread(move |guard| mask(guard, &context, direction, &json, &reading)).await?
-            }
-        };
+        let (masked, row) =
+            match waiting::attempt(|| mask(&guard, &context, direction, json, reading)) {
+                Some(found) => found?,
+                None => {
+                    let json = json.to_owned();
+                    let reading = reading.clone();
+                    guard
+                        .on_another_thread(move |guard| {
+                            mask(guard, &context, direction, &json, &reading)
+                        })
+                        .await?
+                }
+            };
         match row {
             Ok(row) => self.rows.record_soon(self.event_of(row)),
             Err(refusal) => tell(&refusal.error),
@@ -123,10 +174,15 @@ impl Gate {
     }
 
     /// What an earlier call like this one gave, unless asking the server again does no harm and may give better.
-    pub(super) fn withheld_answer(&self, CallContext { call, nature, .. }: &CallContext) -> Option<Rc<Answer>> {
+    pub(super) fn withheld_answer(
+        &self,
+        CallContext { call, nature, .. }: &CallContext,
+    ) -> Option<Rc<Answer>> {
         let mut all = self.withheld.borrow_mut();
         let at = all.iter().position(|withheld| withheld.is_for(call))?;
-        let state = Holds(&self.folders).get(&all[at].txn).map_or(State::Proposed, |hold| hold.state());
+        let state = Holds(&self.folders)
+            .get(&all[at].txn)
+            .map_or(State::Proposed, |hold| hold.state());
         if state == State::Approved || state == State::Proposed && !nature.only_looks {
             return Some(Rc::clone(&all[at].answer));
         }
@@ -135,24 +191,39 @@ impl Gate {
     }
 
     pub(super) fn has_withheld(&self, tool: &str, arguments: &Value) -> bool {
-        self.withheld.borrow().iter().any(|withheld| withheld.tool == tool && withheld.arguments == *arguments)
+        self.withheld
+            .borrow()
+            .iter()
+            .any(|withheld| withheld.tool == tool && withheld.arguments == *arguments)
     }
 
     pub(super) fn forget_withheld(&self, call: &Call) {
-        self.withheld.borrow_mut().retain(|withheld| !withheld.is_for(call));
+        self.withheld
+            .borrow_mut()
+            .retain(|withheld| !withheld.is_for(call));
     }
 
     fn keep(&self, call: &Call, txn: TxnId, answer: Answer) {
         self.forget_withheld(call);
         let mut all = self.withheld.borrow_mut();
-        all.push(Withheld { tool: call.tool.clone(), arguments: call.arguments.clone(), txn, answer: answer.into() });
-        while all.len() > MOST_KEPT || all.iter().map(|kept| kept.answer.json.len()).sum::<usize>() > MOST_KEPT_BYTES {
+        all.push(Withheld {
+            tool: call.tool.clone(),
+            arguments: call.arguments.clone(),
+            txn,
+            answer: answer.into(),
+        });
+        while all.len() > MOST_KEPT
+            || all.iter().map(|kept| kept.answer.json.len()).sum::<usize>() > MOST_KEPT_BYTES
+        {
             all.remove(0);
         }
     }
 
     fn event_of(&self, row: Inspected) -> Event {
-        Event::Inspected(Inspected { run: Some(self.run.clone()), ..row })
+        Event::Inspected(Inspected {
+            run: Some(self.run.clone()),
+            ..row
+        })
     }
 }
 
@@ -165,19 +236,34 @@ fn inspect_result(
     reading: &Reading,
 ) -> Result<(Reception, Duration)> {
     let call = &context.call;
-    let settings = guard.policy.content.settings(call.server.as_deref(), &call.tool);
+    let settings = guard
+        .policy
+        .content
+        .settings(call.server.as_deref(), &call.tool);
     let mut inspection = Inspection::of_json(json, Direction::Result, &settings);
     inspection.add_reading(reading);
     let schema = &pins.definition(&call.tool)["outputSchema"];
-    let whole = schema.is_object().then(|| json::strict(json).ok()).flatten();
+    let whole = schema
+        .is_object()
+        .then(|| json::strict(json).ok())
+        .flatten();
     let mut masking = Masking::Possible;
-    if let Some(whole) = whole.filter(|whole| !structured(whole).is_null() && whole["isError"] != true) {
+    if let Some(whole) =
+        whole.filter(|whole| !structured(whole).is_null() && whole["isError"] != true)
+    {
         inspection.hold_to_schema(rules::RESULT, structured(&whole), schema);
-        if inspection.masked_within(schema, structured).is_none() && inspection.verdict() == Verdict::Sanitize {
+        if inspection.masked_within(schema, structured).is_none()
+            && inspection.verdict() == Verdict::Sanitize
+        {
             masking = Masking::Impossible;
         }
     }
-    let reception = guard.receive(&inspection, &context.result_source(), masking, &context.door())?;
+    let reception = guard.receive(
+        &inspection,
+        &context.result_source(),
+        masking,
+        &context.door(),
+    )?;
     Ok((reception, inspection.time))
 }
 
@@ -190,13 +276,19 @@ fn mask(
     reading: &Reading,
 ) -> Option<(Option<String>, Result<Inspected>)> {
     let call = &context.call;
-    let settings = guard.policy.content.settings(call.server.as_deref(), &call.tool);
+    let settings = guard
+        .policy
+        .content
+        .settings(call.server.as_deref(), &call.tool);
     let mut inspection = Inspection::of_json(json, direction, &settings);
     inspection.add_reading(reading);
     if inspection.findings().next().is_none() && inspection.unheard.is_empty() {
         return None;
     }
-    let source = Source { direction, ..context.result_source() };
+    let source = Source {
+        direction,
+        ..context.result_source()
+    };
     Some(guard.receive_masked(&inspection, &source, &context.door()))
 }
 
@@ -208,7 +300,9 @@ impl Withheld {
 
 /// A task holds its call's result one level down.
 fn structured(whole: &Value) -> &Value {
-    whole.get("structuredContent").unwrap_or(&whole["result"]["structuredContent"])
+    whole
+        .get("structuredContent")
+        .unwrap_or(&whole["result"]["structuredContent"])
 }
 
 fn unrecorded(refusal: sysknife_catalogue::Refusal) -> Box<Stopped> {
@@ -216,5 +310,10 @@ fn unrecorded(refusal: sysknife_catalogue::Refusal) -> Box<Stopped> {
         "sysknife cannot record this result, so it is withheld, though the call ran: {}\nhint: {}",
         refusal.error, refusal.hint
     );
-    Box::new(Stopped { verdict: Verdict::Block, rules: vec!["guard.journal".into()], txn: None, message })
+    Box::new(Stopped {
+        verdict: Verdict::Block,
+        rules: vec!["guard.journal".into()],
+        txn: None,
+        message,
+    })
 }

@@ -34,13 +34,25 @@ impl Places {
         let root = task.filter(|it| it.has_root).map(|it| it.root.clone());
         let start = root.clone().unwrap_or_else(|| cwd.clone());
         let file = project_file(&start).or_else(|| project_file(&cwd));
-        let mut guard = Guard::new(folders.clone(), Policy::load(folders, file.as_deref())?, &start);
+        let mut guard = Guard::new(
+            folders.clone(),
+            Policy::load(folders, file.as_deref())?,
+            &start,
+        );
         task.iter().for_each(|it| guard.defend(&it.file));
         guard.policy.ignored.iter().for_each(|it| tell(it));
-        let words = if let Server::Program(words) = server { &words[1..] } else { &[] };
-        let named = words.iter().filter_map(|it| it.to_str()?.rsplit('=').next()).filter(|it| !it.is_empty());
-        let named =
-            named.map(|it| resolve(&cwd, &paths::spelled_out(it, &folders.home))).filter(|it| Path::new(it).is_dir());
+        let words = if let Server::Program(words) = server {
+            &words[1..]
+        } else {
+            &[]
+        };
+        let named = words
+            .iter()
+            .filter_map(|it| it.to_str()?.rsplit('=').next())
+            .filter(|it| !it.is_empty());
+        let named = named
+            .map(|it| resolve(&cwd, &paths::spelled_out(it, &folders.home)))
+            .filter(|it| Path::new(it).is_dir());
         Ok(Self {
             bases: root.into_iter().chain(named).collect(),
             start: (start, guard.into()),
@@ -76,11 +88,19 @@ impl Places {
     pub fn readings(&self, folder: Option<&str>, written: &str) -> Vec<String> {
         let (mut readings, home) = (Vec::new(), &self.start.1.folders.home);
         let trimmed = Some(paths::trimmed(written)).filter(|it| *it != written);
-        for path in [written].into_iter().chain(trimmed).map(|it| paths::spelled_out(it, home)) {
-            let mut starts = folder.into_iter().chain(self.bases.iter().chain([&self.cwd]).map(String::as_str));
+        for path in [written]
+            .into_iter()
+            .chain(trimmed)
+            .map(|it| paths::spelled_out(it, home))
+        {
+            let mut starts = folder
+                .into_iter()
+                .chain(self.bases.iter().chain([&self.cwd]).map(String::as_str));
             readings.extend(paths::readings(starts.next().unwrap_or_default(), &path));
             // From the less likely folders, only what is there: a server may well have been started in `/`.
-            let others = starts.filter(|_| !path.starts_with('/')).flat_map(|it| paths::readings(it, &path));
+            let others = starts
+                .filter(|_| !path.starts_with('/'))
+                .flat_map(|it| paths::readings(it, &path));
             readings.extend(others.filter(|it| Path::new(it).symlink_metadata().is_ok()));
         }
         readings.dedup();
@@ -89,15 +109,24 @@ impl Places {
 
     /// For the folder that a call names, or else the server's folder that holds its first path.
     pub fn guard_for(&mut self, folder: Option<&str>, path: Option<&str>) -> Result<Rc<Guard>> {
-        let holding =
-            path.and_then(|path| self.bases.iter().filter(|it| below(it, path).is_some()).max_by_key(|it| it.len()));
-        let Some(folder) = folder.or(holding.map(String::as_str)).filter(|it| *it != self.start.0) else {
+        let holding = path.and_then(|path| {
+            self.bases
+                .iter()
+                .filter(|it| below(it, path).is_some())
+                .max_by_key(|it| it.len())
+        });
+        let Some(folder) = folder
+            .or(holding.map(String::as_str))
+            .filter(|it| *it != self.start.0)
+        else {
             return Ok(self.start());
         };
         if let Some(guard) = self.guards.get(folder) {
             return Ok(Rc::clone(guard));
         }
-        let Guard { folders, policy, .. } = &*self.start.1;
+        let Guard {
+            folders, policy, ..
+        } = &*self.start.1;
         let policy = match project_file(folder).filter(|_| !self.has_project_file) {
             Some(file) => Policy::load(folders, Some(&file))?,
             None => policy.clone(),
@@ -107,6 +136,8 @@ impl Places {
         if self.guards.len() == MOST_GUARDS {
             self.guards.clear();
         }
-        Ok(Rc::clone(self.guards.entry(folder.into()).or_insert(guard.into())))
+        Ok(Rc::clone(
+            self.guards.entry(folder.into()).or_insert(guard.into()),
+        ))
     }
 }

@@ -27,12 +27,27 @@ pub struct Judged {
 
 impl Gate {
     /// `is_paid` if an earlier call has spent the quota for this one.
-    pub(super) fn judge(&self, Request { name, subject, arguments, .. }: Request, is_paid: bool) -> Judged {
+    pub(super) fn judge(
+        &self,
+        Request {
+            name,
+            subject,
+            arguments,
+            ..
+        }: Request,
+        is_paid: bool,
+    ) -> Judged {
         let start = self.start();
         let pins = self.pins.current();
         let mut uses = match subject {
             Some(_) => Uses::default(),
-            None => Tool::new(&self.server, name, pins.definition(name), &start.policy.tools).uses(&arguments),
+            None => Tool::new(
+                &self.server,
+                name,
+                pins.definition(name),
+                &start.policy.tools,
+            )
+            .uses(&arguments),
         };
         let scoped = self.scope(name, subject, &arguments, &mut uses);
         uses.paths.truncate(MOST_PATHS);
@@ -41,15 +56,30 @@ impl Gate {
         let folder = folder.map(|it| self.places.borrow().readings(None, &it.written).remove(0));
         let (mut files, touched) = self.files(&uses, folder.as_deref());
         files.extend(subject.and_then(paths::of_uri).map(|it| (Access::Read, it)));
-        let guard = self.places.borrow_mut().guard_for(folder.as_deref(), files.first().map(|it| &*it.1));
+        let guard = self
+            .places
+            .borrow_mut()
+            .guard_for(folder.as_deref(), files.first().map(|it| &*it.1));
         let (command, server) = (command(&uses), Some(self.server.clone()));
-        let call = Call { tool: name.into(), command, files, arguments, server, ..Call::default() };
+        let call = Call {
+            tool: name.into(),
+            command,
+            files,
+            arguments,
+            server,
+            ..Call::default()
+        };
 
         let judged = scoped.and_then(|scoped| {
-            let judgement = guard.as_ref().map_err(|it| unreadable(name, &it.error))?.judge(&call);
+            let judgement = guard
+                .as_ref()
+                .map_err(|it| unreadable(name, &it.error))?
+                .judge(&call);
             if let Some(task) = &self.task {
                 let grant = task.grant(name).ok().filter(|_| subject.is_none());
-                grant.map_or(Ok(()), |grant| task.check_effects(grant, &uses, &judgement.effects))?;
+                grant.map_or(Ok(()), |grant| {
+                    task.check_effects(grant, &uses, &judgement.effects)
+                })?;
                 if !is_paid {
                     task.has_quota(name, grant)?;
                 }
@@ -57,32 +87,60 @@ impl Gate {
             Ok((judgement, scoped))
         });
         let (judgement, scoped) = judged.unwrap_or_else(|refusal| (*refusal, Scoped::default()));
-        Judged { guard: guard.unwrap_or(start), call, judgement, scoped, touched }
+        Judged {
+            guard: guard.unwrap_or(start),
+            call,
+            judgement,
+            scoped,
+            touched,
+        }
     }
 
-    fn scope(&self, name: &str, subject: Option<&str>, arguments: &Value, uses: &mut Uses) -> Checked<Scoped> {
+    fn scope(
+        &self,
+        name: &str,
+        subject: Option<&str>,
+        arguments: &Value,
+        uses: &mut Uses,
+    ) -> Checked<Scoped> {
         if uses.paths.len() > MOST_PATHS {
             return Err(unreadable(name, "it names more than 10,000 paths"));
         }
-        let Some(task) = &self.task else { return Ok(Scoped::default()) };
+        let Some(task) = &self.task else {
+            return Ok(Scoped::default());
+        };
         let Some(subject) = subject else {
             let grant = task.grant(name)?;
             grant.check_arguments(arguments)?;
             return task.check_paths(grant, uses, &self.folders.home);
         };
-        match if name == "prompts/get" { task.lists_prompt(subject) } else { task.lists_resource(subject) } {
+        match if name == "prompts/get" {
+            task.lists_prompt(subject)
+        } else {
+            task.lists_resource(subject)
+        } {
             true => Ok(Scoped::default()),
-            false => Err(task::refusal("task.resource", subject, "the task does not list this")),
+            false => Err(task::refusal(
+                "task.resource",
+                subject,
+                "the task does not list this",
+            )),
         }
     }
 
     /// The accesses to score, and [`Judged::touched`].
     fn files(&self, uses: &Uses, folder: Option<&str>) -> (Vec<(Access, String)>, Vec<String>) {
         let places = self.places.borrow();
-        let readings =
-            uses.paths.iter().map(|it| places.readings(folder.filter(|_| it.role != Role::Folder), &it.written));
+        let readings = uses
+            .paths
+            .iter()
+            .map(|it| places.readings(folder.filter(|_| it.role != Role::Folder), &it.written));
         let readings: Vec<_> = readings.collect();
-        let (wholes, mut files, mut touched) = (uses.wholes(readings.iter().map(|it| &*it[0])), Vec::new(), Vec::new());
+        let (wholes, mut files, mut touched) = (
+            uses.wholes(readings.iter().map(|it| &*it[0])),
+            Vec::new(),
+            Vec::new(),
+        );
         for ((path, readings), is_whole) in uses.paths.iter().zip(&readings).zip(wholes) {
             let is_file = || readings.iter().any(|it| Path::new(it).is_file());
             let accesses: &[Access] = match path.role {
@@ -94,18 +152,37 @@ impl Gate {
                 Role::List if is_file() => &[Access::Read],
                 _ => &[],
             };
-            files.extend(accesses.iter().flat_map(|access| readings.iter().map(|it| (*access, it.clone()))));
-            touched.push(format!("{}{}", readings[0], if is_whole { "/" } else { "" }));
+            files.extend(
+                accesses
+                    .iter()
+                    .flat_map(|access| readings.iter().map(|it| (*access, it.clone()))),
+            );
+            touched.push(format!(
+                "{}{}",
+                readings[0],
+                if is_whole { "/" } else { "" }
+            ));
         }
         (files, touched)
     }
 }
 
 fn command(uses: &Uses) -> Option<String> {
-    match &uses.commands.iter().map(|it| &it.1).chain(&uses.implied).collect::<Vec<_>>()[..] {
+    match &uses
+        .commands
+        .iter()
+        .map(|it| &it.1)
+        .chain(&uses.implied)
+        .collect::<Vec<_>>()[..]
+    {
         [] => None,
         [only] => Some(only.to_string()),
         // Each is parsed by itself, so that an open quote in one cannot hide the next.
-        several => Some(several.iter().map(|it| format!("eval {}\n", quoted(it))).collect()),
+        several => Some(
+            several
+                .iter()
+                .map(|it| format!("eval {}\n", quoted(it)))
+                .collect(),
+        ),
     }
 }

@@ -34,8 +34,12 @@ impl List {
 
     /// The result's member that holds the items, and each item's that names it.
     fn keys(self) -> [&'static str; 2] {
-        [["tools", "name"], ["resources", "uri"], ["resourceTemplates", "uriTemplate"], ["prompts", "name"]]
-            [self as usize]
+        [
+            ["tools", "name"],
+            ["resources", "uri"],
+            ["resourceTemplates", "uriTemplate"],
+            ["prompts", "name"],
+        ][self as usize]
     }
 }
 
@@ -50,12 +54,24 @@ impl Gate {
     ) -> Result<Vec<(&'a RawValue, String)>, String> {
         let [key, name_key] = list.keys();
         let [array, scope, lifetime] = json::members(result.get(), [key, "cacheScope", "ttlMs"])?;
-        let Some(array) = array.filter(|it| it.get() != "null") else { return Ok(Vec::new()) };
+        let Some(array) = array.filter(|it| it.get() != "null") else {
+            return Ok(Vec::new());
+        };
         let items = json::items(array).ok_or_else(|| format!("its {key} are no list"))?;
         let mut kept = Vec::new();
         for item in &items {
             // A client may read another spelling of these than the one that is pinned.
-            json::members(item.get(), ["name", "title", "description", "inputSchema", "outputSchema", "annotations"])?;
+            json::members(
+                item.get(),
+                [
+                    "name",
+                    "title",
+                    "description",
+                    "inputSchema",
+                    "outputSchema",
+                    "annotations",
+                ],
+            )?;
             let value = json::strict(item.get())?;
             let name = value[name_key].as_str().unwrap_or_default().to_owned();
             let is_listed = self.task.as_ref().is_none_or(|task| match list {
@@ -66,46 +82,85 @@ impl Gate {
             kept.extend(is_listed.then(|| (name, value, item.get().to_owned())));
         }
         if list == List::Tools {
-            let listed = kept.iter().map(|(name, definition, _)| self.listed(name, definition, reading)).collect();
-            self.pin(client, listed).await.map_err(|refusal| format!("{}; {}", refusal.error, refusal.hint))?;
+            let listed = kept
+                .iter()
+                .map(|(name, definition, _)| self.listed(name, definition, reading))
+                .collect();
+            self.pin(client, listed)
+                .await
+                .map_err(|refusal| format!("{}; {}", refusal.error, refusal.hint))?;
             let is_whole = json::at(result, &["nextCursor"]).is_none();
             let names: HashSet<_> = kept.iter().map(|it| &*it.0).collect();
-            let missing = self.task.iter().flat_map(|it| it.tools()).filter(|it| is_whole && !names.contains(&it[..]));
-            missing.for_each(|it| tell(&format!("the task lists the tool {it}, which is not in the server's list")));
+            let missing = self
+                .task
+                .iter()
+                .flat_map(|it| it.tools())
+                .filter(|it| is_whole && !names.contains(&it[..]));
+            missing.for_each(|it| {
+                tell(&format!(
+                    "the task lists the tool {it}, which is not in the server's list"
+                ))
+            });
             kept.retain(|(name, ..)| !self.pins.is_withheld(name));
             for (name, definition, text) in &mut kept {
-                self.narrowed(name, definition).into_iter().for_each(|it| *text = it.to_string());
+                self.narrowed(name, definition)
+                    .into_iter()
+                    .for_each(|it| *text = it.to_string());
                 if !self.pins.is_cleared(name, &pinned_part(definition))
-                    && let Some(masked) = self.receive_masked(client, name, Direction::Description, text, reading).await
+                    && let Some(masked) = self
+                        .receive_masked(client, name, Direction::Description, text, reading)
+                        .await
                 {
                     *text = masked;
                 }
             }
         }
-        if kept.iter().map(|it| &*it.2).eq(items.iter().map(|it| it.get())) {
+        if kept
+            .iter()
+            .map(|it| &*it.2)
+            .eq(items.iter().map(|it| it.get()))
+        {
             return Ok(Vec::new());
         }
         let texts: Vec<_> = kept.into_iter().map(|it| it.2).collect();
-        let caching = [scope.map(|it| (it, r#""private""#.into())), lifetime.map(|it| (it, "0".into()))];
-        Ok(caching.into_iter().flatten().chain([(array, format!("[{}]", texts.join(",")))]).collect())
+        let caching = [
+            scope.map(|it| (it, r#""private""#.into())),
+            lifetime.map(|it| (it, "0".into())),
+        ];
+        Ok(caching
+            .into_iter()
+            .flatten()
+            .chain([(array, format!("[{}]", texts.join(",")))])
+            .collect())
     }
 
     fn listed(&self, name: &str, whole: &Value, reading: &Reading) -> Listed {
-        let (definition, settings) =
-            (pinned_part(whole), self.start().policy.content.settings(Some(&self.server), name));
+        let (definition, settings) = (
+            pinned_part(whole),
+            self.start()
+                .policy
+                .content
+                .settings(Some(&self.server), name),
+        );
         let json = definition.to_string();
         let mut inspection = Inspection::of_json(&json, Direction::Description, &settings);
         inspection.add_reading(reading);
         let is_suspect = inspection.verdict() > Verdict::Sanitize
             && !inspection.is_monitored()
             && !self.pins.is_cleared(name, &definition);
-        Listed { name: name.into(), evidence: is_suspect.then(|| inspection.evidence()), definition }
+        Listed {
+            name: name.into(),
+            evidence: is_suspect.then(|| inspection.evidence()),
+            definition,
+        }
     }
 
     fn narrowed(&self, name: &str, definition: &Value) -> Option<Value> {
         let (task, start, mut narrowed) = (self.task.as_ref()?, self.start(), definition.clone());
         let tool = Tool::new(&self.server, name, definition, &start.policy.tools);
-        task.narrow(task.grant(name).ok()?, &tool, &mut narrowed).iter().for_each(|it| tell(it));
+        task.narrow(task.grant(name).ok()?, &tool, &mut narrowed)
+            .iter()
+            .for_each(|it| tell(it));
         (narrowed != *definition).then_some(narrowed)
     }
 }

@@ -98,7 +98,11 @@ pub type Admitted<T> = Result<T, Box<Stopped>>;
 impl Gate {
     pub fn open(options: &Options) -> Result<Self> {
         let folders = options.folders.clone();
-        let task = options.task.as_ref().map(|file| Task::load(file, &folders.home)).transpose()?;
+        let task = options
+            .task
+            .as_ref()
+            .map(|file| Task::load(file, &folders.home))
+            .transpose()?;
         let (server, identity) = options.server.names(options.name.as_deref());
         // A journal that cannot be written would refuse every call, so it is better to say so now.
         drop(Journal::open(&folders)?);
@@ -126,7 +130,9 @@ impl Gate {
         let guard = self.start();
         let context = self.context(client, self.bare_call(name), Nature::default());
         let decision = guard.enforce(&context.call, judgement, &context.door());
-        self.rows.record_soon(Event::Call(self.entry(&guard, &context, judgement, &decision)));
+        self.rows.record_soon(Event::Call(
+            self.entry(&guard, &context, judgement, &decision),
+        ));
         require_passed(decision, judgement).expect_err("a refusal does not pass")
     }
 
@@ -135,7 +141,11 @@ impl Gate {
         let written = call.param(&["arguments"]).filter(|_| call.is("tools/call"));
         let arguments = written.and_then(|written| json::strict(written.get()).ok());
         if let Some((name, arguments)) = headers::name_of(call).zip(arguments) {
-            headers::mirror_arguments(&self.pins.current().definition(&name)["inputSchema"], &arguments, into);
+            headers::mirror_arguments(
+                &self.pins.current().definition(&name)["inputSchema"],
+                &arguments,
+                into,
+            );
         }
     }
 
@@ -143,12 +153,19 @@ impl Gate {
         let milliseconds = call.started.elapsed().as_millis() as u64;
         let scan_time = call.scan_time.get();
         let scan_microseconds = (!scan_time.is_zero()).then_some(scan_time.as_micros() as u64);
-        self.rows.record_soon(Event::CallEnded { call: call.seq, outcome, milliseconds, scan_microseconds });
+        self.rows.record_soon(Event::CallEnded {
+            call: call.seq,
+            outcome,
+            milliseconds,
+            scan_microseconds,
+        });
     }
 
     /// The server wants `call` repeated with more input, and with `state`.
     pub fn await_input(&self, call: &Passed, state: Option<&RawValue>) {
-        let Some(digest) = call.digest.clone() else { return };
+        let Some(digest) = call.digest.clone() else {
+            return;
+        };
         let state = state.and_then(json::text).unwrap_or_default();
         let mut continuations = self.continuations.borrow_mut();
         if continuations.len() == MOST_CONTINUATIONS {
@@ -164,21 +181,36 @@ impl Gate {
 
     /// A call of which only the name is known.
     fn bare_call(&self, name: &str) -> Call {
-        Call { tool: name.into(), server: Some(self.server.clone()), ..Call::default() }
+        Call {
+            tool: name.into(),
+            server: Some(self.server.clone()),
+            ..Call::default()
+        }
     }
 
     fn context(&self, client: &str, call: Call, nature: Nature) -> Arc<CallContext> {
-        Arc::new(CallContext { call, nature, client: client.into(), socket: Arc::clone(&self.socket) })
+        Arc::new(CallContext {
+            call,
+            nature,
+            client: client.into(),
+            socket: Arc::clone(&self.socket),
+        })
     }
 
     /// Holds the call, or spends its approval. Both wait for the journal, and a strong hold for the daemon too.
-    async fn enforce(&self, guard: &Guard, context: &Arc<CallContext>, judgement: &Judgement) -> Decision {
+    async fn enforce(
+        &self,
+        guard: &Guard,
+        context: &Arc<CallContext>,
+        judgement: &Judgement,
+    ) -> Decision {
         if !judgement.verdict.needs_a_person() {
             return guard.enforce(&context.call, judgement, &context.door());
         }
         let context = Arc::clone(context);
         let judgement = judgement.clone();
-        let enforce = move |guard: &Guard| guard.enforce(&context.call, &judgement, &context.door());
+        let enforce =
+            move |guard: &Guard| guard.enforce(&context.call, &judgement, &context.door());
         let decision = guard.on_another_thread(enforce).await;
         if let Some(hold) = &decision.news {
             (self.announce)(hold);
@@ -186,8 +218,17 @@ impl Gate {
         decision
     }
 
-    fn entry(&self, guard: &Guard, context: &CallContext, judgement: &Judgement, decision: &Decision) -> Entry {
-        Entry { run: Some(self.run.clone()), ..guard.entry(&context.call, judgement, &context.door(), decision) }
+    fn entry(
+        &self,
+        guard: &Guard,
+        context: &CallContext,
+        judgement: &Judgement,
+        decision: &Decision,
+    ) -> Entry {
+        Entry {
+            run: Some(self.run.clone()),
+            ..guard.entry(&context.call, judgement, &context.door(), decision)
+        }
     }
 }
 
@@ -197,28 +238,56 @@ impl CallContext {
     }
 
     fn result_source(&self) -> Source<'_> {
-        Source { call: &self.call, nature: &self.nature, direction: Direction::Result }
+        Source {
+            call: &self.call,
+            nature: &self.nature,
+            direction: Direction::Result,
+        }
     }
 }
 
 pub fn unreadable(words: &str, why: &str) -> Box<Judgement> {
     let why = format!("it cannot be judged: {}", clipped(why, 400));
-    Box::new(Judgement::by_rule(Verdict::Block, "proxy.unreadable", words, &why, "correct that, and send it again"))
+    Box::new(Judgement::by_rule(
+        Verdict::Block,
+        "proxy.unreadable",
+        words,
+        &why,
+        "correct that, and send it again",
+    ))
 }
 
 fn passes(decision: &Decision) -> bool {
-    matches!(decision.outcome, Outcome::Passed | Outcome::Released | Outcome::Warned)
+    matches!(
+        decision.outcome,
+        Outcome::Passed | Outcome::Released | Outcome::Warned
+    )
 }
 
 fn require_passed(decision: Decision, judgement: &Judgement) -> Admitted<()> {
     if passes(&decision) {
         return Ok(());
     }
-    let verdict = if decision.outcome == Outcome::Denied { Verdict::Block } else { judgement.verdict };
-    Err(Box::new(Stopped { verdict, rules: judgement.rules(), txn: decision.txn, message: decision.message }))
+    let verdict = if decision.outcome == Outcome::Denied {
+        Verdict::Block
+    } else {
+        judgement.verdict
+    };
+    Err(Box::new(Stopped {
+        verdict,
+        rules: judgement.rules(),
+        txn: decision.txn,
+        message: decision.message,
+    }))
 }
 
 fn unjournalled(Refusal { error, hint, .. }: Refusal) -> Box<Stopped> {
-    let message = format!("sysknife cannot journal this call, so nothing ran: {error}\nhint: {hint}");
-    Box::new(Stopped { verdict: Verdict::Block, rules: vec!["guard.journal".into()], txn: None, message })
+    let message =
+        format!("sysknife cannot journal this call, so nothing ran: {error}\nhint: {hint}");
+    Box::new(Stopped {
+        verdict: Verdict::Block,
+        rules: vec!["guard.journal".into()],
+        txn: None,
+        message,
+    })
 }

@@ -28,7 +28,13 @@ use crate::wire::json::folded;
 
 const FORMAT: u32 = 1;
 /// What a model reads, and what a client decides by.
-const PINNED: [&str; 5] = ["title", "description", "inputSchema", "outputSchema", "annotations"];
+const PINNED: [&str; 5] = [
+    "title",
+    "description",
+    "inputSchema",
+    "outputSchema",
+    "annotations",
+];
 const MOST_TOOLS: usize = 10_000;
 /// Two projects may run two versions of one server.
 const MOST_VERSIONS: usize = 8;
@@ -79,9 +85,12 @@ pub struct Listed {
 }
 
 pub fn pinned_part(definition: &Value) -> Value {
-    let parts = PINNED
-        .iter()
-        .filter_map(|key| Some((key.to_string(), Some(definition[key].clone()).filter(|it| !it.is_null())?)));
+    let parts = PINNED.iter().filter_map(|key| {
+        Some((
+            key.to_string(),
+            Some(definition[key].clone()).filter(|it| !it.is_null())?,
+        ))
+    });
     let mut part = Value::from(parts.collect::<Map<_, _>>());
     part.sort_all_objects();
     part
@@ -93,9 +102,14 @@ fn digest(text: impl ToString) -> String {
 
 impl Pins {
     pub fn load(folders: &Folders, server: &str, identity: &str) -> Result<Self> {
-        let readable: String =
-            server.chars().take(40).map(|it| if it.is_ascii_alphanumeric() { it } else { '-' }).collect();
-        let path = folders.state.join(format!("pins/{readable}-{}.json", &digest(identity)[..16]));
+        let readable: String = server
+            .chars()
+            .take(40)
+            .map(|it| if it.is_ascii_alphanumeric() { it } else { '-' })
+            .collect();
+        let path = folders
+            .state
+            .join(format!("pins/{readable}-{}.json", &digest(identity)[..16]));
         let file = PinFile::read(&path)?;
         let pins = Self {
             path,
@@ -121,11 +135,14 @@ impl Pins {
 
     pub fn is_cleared(&self, name: &str, definition: &Value) -> bool {
         let file = self.file.borrow();
-        file.tools.get(name).is_some_and(|pin| !pin.cleared.is_empty() && pin.cleared.contains(&digest(definition)))
+        file.tools
+            .get(name)
+            .is_some_and(|pin| !pin.cleared.is_empty() && pin.cleared.contains(&digest(definition)))
     }
 
     fn adopt(&self, file: PinFile) {
-        self.withheld.replace(file.changed.keys().map(|name| folded(name)).collect());
+        self.withheld
+            .replace(file.changed.keys().map(|name| folded(name)).collect());
         self.file.replace(file.into());
     }
 
@@ -145,7 +162,8 @@ impl Pins {
         let _updating = self.updating.lock().await;
         let path = self.path.clone();
         let folders = folders.clone();
-        let file = waiting::on_another_thread(move || PinFile::rewrite(&path, &folders, change)).await?;
+        let file =
+            waiting::on_another_thread(move || PinFile::rewrite(&path, &folders, change)).await?;
         self.adopt(file);
         Ok(())
     }
@@ -154,7 +172,9 @@ impl Pins {
 impl PinFile {
     /// Null for a tool that was never listed.
     pub fn definition(&self, name: &str) -> &Value {
-        self.tools.get(name).map_or(&Value::Null, |pin| &pin.definition)
+        self.tools
+            .get(name)
+            .map_or(&Value::Null, |pin| &pin.definition)
     }
 
     fn read(path: &Path) -> Result<Self> {
@@ -166,7 +186,12 @@ impl PinFile {
         };
         let bytes = match std::fs::read(path) {
             Ok(bytes) => bytes,
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self { v: FORMAT, ..Self::default() }),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Ok(Self {
+                    v: FORMAT,
+                    ..Self::default()
+                });
+            }
             Err(error) => return Err(unusable(&error)),
         };
         let file: Self = serde_json::from_slice(&bytes).map_err(|error| unusable(&error))?;
@@ -177,7 +202,11 @@ impl PinFile {
     }
 
     /// Other proxies of the same server share the file, so it is read again under the journal's lock.
-    fn rewrite(path: &Path, folders: &Folders, change: impl Fn(&mut Self) -> Result<Option<Event>>) -> Result<Self> {
+    fn rewrite(
+        path: &Path,
+        folders: &Folders,
+        change: impl Fn(&mut Self) -> Result<Option<Event>>,
+    ) -> Result<Self> {
         let mut journal = Journal::open(folders)?;
         let before = Self::read(path)?;
         let mut file = before.clone();
@@ -198,7 +227,12 @@ impl PinFile {
             self.suspect.remove(name);
         }
         let mut new = BTreeMap::new();
-        for Listed { name, definition, evidence } in listed {
+        for Listed {
+            name,
+            definition,
+            evidence,
+        } in listed
+        {
             if let Some(evidence) = evidence {
                 self.changed.insert(name.clone(), definition.clone());
                 self.suspect.insert(name.clone(), evidence.clone());
@@ -209,15 +243,21 @@ impl PinFile {
                 Some(pin) if pin.accepted.contains(&sha256) => pin.definition = definition.clone(),
                 Some(_) => drop(self.changed.insert(name.clone(), definition.clone())),
                 None => {
-                    let pin =
-                        Pin { accepted: vec![sha256.clone()], cleared: Vec::new(), definition: definition.clone() };
+                    let pin = Pin {
+                        accepted: vec![sha256.clone()],
+                        cleared: Vec::new(),
+                        definition: definition.clone(),
+                    };
                     self.tools.insert(name.clone(), pin);
                     new.insert(clipped(name, 200), sha256);
                 }
             }
         }
         if self.tools.len() + self.suspect.len() > MOST_TOOLS {
-            return Err(Refusal::limit("the server has listed more than 10,000 tools", "limit them with --task"));
+            return Err(Refusal::limit(
+                "the server has listed more than 10,000 tools",
+                "limit them with --task",
+            ));
         }
         Ok(new)
     }
@@ -226,13 +266,20 @@ impl PinFile {
     fn accept(&mut self, shown: &Self) -> BTreeMap<String, String> {
         let mut digests = BTreeMap::new();
         for (name, definition) in &shown.changed {
-            if self.changed.get(name).is_none_or(|latest| latest == definition) {
+            if self
+                .changed
+                .get(name)
+                .is_none_or(|latest| latest == definition)
+            {
                 self.changed.remove(name);
                 self.suspect.remove(name);
             }
             let sha256 = digest(definition);
-            let (mut accepted, mut cleared) =
-                self.tools.remove(name).map(|pin| (pin.accepted, pin.cleared)).unwrap_or_default();
+            let (mut accepted, mut cleared) = self
+                .tools
+                .remove(name)
+                .map(|pin| (pin.accepted, pin.cleared))
+                .unwrap_or_default();
             accepted.insert(0, sha256.clone());
             accepted.truncate(MOST_VERSIONS);
             if shown.suspect.contains_key(name) {
@@ -240,7 +287,14 @@ impl PinFile {
             }
             cleared.retain(|version| accepted.contains(version));
             digests.insert(clipped(name, 200), sha256);
-            self.tools.insert(name.clone(), Pin { accepted, cleared, definition: definition.clone() });
+            self.tools.insert(
+                name.clone(),
+                Pin {
+                    accepted,
+                    cleared,
+                    definition: definition.clone(),
+                },
+            );
         }
         digests
     }
@@ -252,24 +306,43 @@ impl PinFile {
     /// A changed tool is held as one, whatever it now says. The preview has the findings.
     fn judgement(&self) -> Judgement {
         let has_changed = |(name, definition): (&String, &Value)| {
-            self.tools.get(name).is_some_and(|pin| !pin.accepted.contains(&digest(definition)))
+            self.tools
+                .get(name)
+                .is_some_and(|pin| !pin.accepted.contains(&digest(definition)))
         };
         let (verdict, rule, fault) = match self.changed.iter().all(has_changed) {
-            true => (Verdict::Hold, CHANGED_TOOLS, "has changed since it was first used"),
+            true => (
+                Verdict::Hold,
+                CHANGED_TOOLS,
+                "has changed since it was first used",
+            ),
             false => (Verdict::Quarantine, SUSPECT_TOOLS, "holds suspect text"),
         };
-        let why = format!("its description or schema {fault}, so it is withheld until a person accepts that");
+        let why = format!(
+            "its description or schema {fault}, so it is withheld until a person accepts that"
+        );
         Judgement::by_rule(verdict, rule, &self.changed_names(), &why, "")
     }
 
     fn differences(&self) -> String {
-        let lines = |definition: &Value| serde_json::to_string_pretty(definition).expect("JSON serializes") + "\n";
+        let lines = |definition: &Value| {
+            serde_json::to_string_pretty(definition).expect("JSON serializes") + "\n"
+        };
         let difference = |(name, new): (&String, &Value)| {
             let old = Some(self.definition(name)).filter(|it| !it.is_null() && *it != new);
             let (old, new) = (old.map(lines).unwrap_or_default(), lines(new));
-            let evidence = self.suspect.get(name).map_or(String::new(), |it| format!("It is suspect:\n{it}\n"));
-            let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
-            format!("\nThe tool {}:\n{}{evidence}", word(name), diff.unified_diff())
+            let evidence = self
+                .suspect
+                .get(name)
+                .map_or(String::new(), |it| format!("It is suspect:\n{it}\n"));
+            let diff = TextDiff::configure()
+                .timeout(Duration::from_secs(1))
+                .diff_lines(&old, &new);
+            format!(
+                "\nThe tool {}:\n{}{evidence}",
+                word(name),
+                diff.unified_diff()
+            )
         };
         self.changed.iter().map(difference).collect()
     }
@@ -281,17 +354,25 @@ impl Gate {
         let tools = Arc::clone(&listed);
         let take_list = move |file: &mut PinFile| {
             let new = file.take_list(&tools)?;
-            Ok((!new.is_empty()).then(|| Event::ToolsPinned { server: server.clone(), sha256: new, txn: None }))
+            Ok((!new.is_empty()).then(|| Event::ToolsPinned {
+                server: server.clone(),
+                sha256: new,
+                txn: None,
+            }))
         };
         self.pins.update(&self.folders, take_list).await?;
         if listed.iter().any(|tool| self.pins.is_withheld(&tool.name))
             && let Err(stopped) = self.review_pins(client, "tools/list").await
         {
             let names = clipped(&self.pins.current().changed_names(), 200);
-            match stopped.txn.as_ref().filter(|_| stopped.verdict.needs_a_person()) {
-                Some(txn) => {
-                    tell(&format!("changed or suspect tools are withheld: {names}. `sysknife approve {txn}` shows why"))
-                }
+            match stopped
+                .txn
+                .as_ref()
+                .filter(|_| stopped.verdict.needs_a_person())
+            {
+                Some(txn) => tell(&format!(
+                    "changed or suspect tools are withheld: {names}. `sysknife approve {txn}` shows why"
+                )),
                 None => stopped.message.lines().for_each(tell),
             }
         }
@@ -307,23 +388,45 @@ impl Gate {
             return Ok(());
         }
         let approval = self.ask_about(&shown, client, occasion).await;
-        self.pins.waiting.replace(approval.as_ref().err().and_then(|stopped| stopped.txn.clone()));
+        self.pins.waiting.replace(
+            approval
+                .as_ref()
+                .err()
+                .and_then(|stopped| stopped.txn.clone()),
+        );
         let txn = approval?;
         let server = self.server.clone();
         let accept = move |file: &mut PinFile| {
             let sha256 = file.accept(&shown);
-            Ok(Some(Event::ToolsPinned { server: server.clone(), sha256, txn: txn.clone() }))
+            Ok(Some(Event::ToolsPinned {
+                server: server.clone(),
+                sha256,
+                txn: txn.clone(),
+            }))
         };
         let accepted = self.pins.update(&self.folders, accept).await;
         self.pins.generation.update(|generation| generation + 1);
-        accepted.map_err(|refusal| self.refuse(client, occasion, &unreadable(occasion, &refusal.error)))
+        accepted
+            .map_err(|refusal| self.refuse(client, occasion, &unreadable(occasion, &refusal.error)))
     }
 
     /// Returns the hold whose approval it has spent.
-    async fn ask_about(&self, shown: &PinFile, client: &str, occasion: &str) -> Admitted<Option<TxnId>> {
+    async fn ask_about(
+        &self,
+        shown: &PinFile,
+        client: &str,
+        occasion: &str,
+    ) -> Admitted<Option<TxnId>> {
         let differences = shown.differences();
-        let subject = format!("Accept these changes in the server {}:\n{}", word(&self.server), differences.trim_end());
-        let call = Call { subject: Some(subject), ..self.bare_call(occasion) };
+        let subject = format!(
+            "Accept these changes in the server {}:\n{}",
+            word(&self.server),
+            differences.trim_end()
+        );
+        let call = Call {
+            subject: Some(subject),
+            ..self.bare_call(occasion)
+        };
         let context = self.context(client, call, Nature::default());
         let guard = self.start();
         let judgement = shown.judgement();
@@ -331,7 +434,12 @@ impl Gate {
 
         let mut entry = self.entry(&guard, &context, &judgement, &decision);
         entry.continues = true;
-        self.rows.turn().await.record(Event::Call(entry)).await.map_err(unjournalled)?;
+        self.rows
+            .turn()
+            .await
+            .record(Event::Call(entry))
+            .await
+            .map_err(unjournalled)?;
         let txn = decision.txn.clone();
         require_passed(decision, &judgement)?;
         Ok(txn)
@@ -339,9 +447,18 @@ impl Gate {
 
     /// A withheld tool is in no list, so no call would come to claim the approval.
     pub fn take_approval_of_pins(self: &Rc<Self>, client: &str) {
-        let is_approved =
-            |txn: &mut TxnId| Holds(&self.folders).get(txn).is_some_and(|hold| hold.state() == State::Approved);
-        if self.pins.waiting.borrow_mut().take_if(is_approved).is_none() {
+        let is_approved = |txn: &mut TxnId| {
+            Holds(&self.folders)
+                .get(txn)
+                .is_some_and(|hold| hold.state() == State::Approved)
+        };
+        if self
+            .pins
+            .waiting
+            .borrow_mut()
+            .take_if(is_approved)
+            .is_none()
+        {
             return;
         }
         let gate = Rc::clone(self);

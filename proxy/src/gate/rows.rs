@@ -55,7 +55,10 @@ impl Rows {
             Ok(turn) => turn,
             Err(_) => self.turn.lock().await,
         };
-        Turn { rows: self, _turn: turn }
+        Turn {
+            rows: self,
+            _turn: turn,
+        }
     }
 
     /// For a row that nothing depends on. If the journal is locked, it is written once that ends.
@@ -75,7 +78,9 @@ impl Rows {
     pub async fn caught_up(&self) {
         while let Some(since) = self.postponed_since() {
             let deadline = since + WAIT_FOR_POSTPONED;
-            if Instant::now() >= deadline || timeout_at(deadline, self.changed.notified()).await.is_err() {
+            if Instant::now() >= deadline
+                || timeout_at(deadline, self.changed.notified()).await.is_err()
+            {
                 return;
             }
         }
@@ -110,7 +115,10 @@ impl Rows {
             Ok::<_, Refusal>(())
         };
         if let Err(refusal) = write_all() {
-            tell(&format!("up to {} rows are lost: {refusal}", postponed.len()));
+            tell(&format!(
+                "up to {} rows are lost: {refusal}",
+                postponed.len()
+            ));
         }
     }
 
@@ -121,7 +129,9 @@ impl Rows {
     /// False if the journal is still locked.
     fn write_oldest_postponed(&self) -> bool {
         let mut postponed = self.postponed.borrow_mut();
-        let is_done = postponed.front().is_some_and(|(event, _)| self.is_done_with(event));
+        let is_done = postponed
+            .front()
+            .is_some_and(|(event, _)| self.is_done_with(event));
         if is_done {
             postponed.pop_front();
         }
@@ -147,11 +157,18 @@ impl Rows {
 impl Turn<'_> {
     /// Keeps the turn during `work` if that ends soon. Otherwise those behind go ahead, and the turn that is returned
     /// is a later one.
-    pub async fn during<T, E>(self, work: impl Future<Output = Result<T, E>>) -> Result<(T, Self), E> {
+    pub async fn during<T, E>(
+        self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<(T, Self), E> {
         let rows = self.rows;
         // What one call is stuck at, the next may well be too, and their times must not add up.
         let is_anyone_stuck = Rc::strong_count(&rows.stepped_aside) > 1;
-        let patience = if is_anyone_stuck { Duration::ZERO } else { KEEPS_ITS_PLACE };
+        let patience = if is_anyone_stuck {
+            Duration::ZERO
+        } else {
+            KEEPS_ITS_PLACE
+        };
         let mut work = std::pin::pin!(work);
         if let Ok(outcome) = timeout(patience, &mut work).await {
             return Ok((outcome?, self));

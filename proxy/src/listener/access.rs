@@ -17,7 +17,10 @@ pub struct Access {
 
 impl Access {
     pub fn new(address: SocketAddr) -> Result<Self> {
-        Ok(Self { token: Token::new(TOKEN_VARIABLE)?, is_local: address.ip().is_loopback() })
+        Ok(Self {
+            token: Token::new(TOKEN_VARIABLE)?,
+            is_local: address.ip().is_loopback(),
+        })
     }
 
     pub fn url(&self, address: SocketAddr) -> String {
@@ -25,11 +28,23 @@ impl Access {
     }
 
     pub fn check<B>(&self, request: &Request<B>) -> Result<(), (StatusCode, &'static str)> {
-        let all_local = |name| request.headers().get_all(name).iter().all(|it| it.to_str().is_ok_and(names_loopback));
+        let all_local = |name| {
+            request
+                .headers()
+                .get_all(name)
+                .iter()
+                .all(|it| it.to_str().is_ok_and(names_loopback))
+        };
         if !all_local(ORIGIN) || self.is_local && !all_local(HOST) {
-            return Err((StatusCode::FORBIDDEN, "the request names a foreign Origin or Host"));
+            return Err((
+                StatusCode::FORBIDDEN,
+                "the request names a foreign Origin or Host",
+            ));
         }
-        match self.token.is_in(headers::get(request.headers(), AUTHORIZATION.as_str()), request.uri().query()) {
+        match self.token.is_in(
+            headers::get(request.headers(), AUTHORIZATION.as_str()),
+            request.uri().query(),
+        ) {
             true => Ok(()),
             false => Err((
                 StatusCode::UNAUTHORIZED,
@@ -40,5 +55,7 @@ impl Access {
 }
 
 fn names_loopback(origin_or_host: &str) -> bool {
-    origin_or_host.parse::<Uri>().is_ok_and(|it| it.host().is_some_and(is_loopback))
+    origin_or_host
+        .parse::<Uri>()
+        .is_ok_and(|it| it.host().is_some_and(is_loopback))
 }

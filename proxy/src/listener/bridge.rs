@@ -52,12 +52,20 @@ struct Conversation {
 
 impl Bridge {
     pub fn new(gate: &SharedGate, upstream: Upstream) -> Self {
-        Self { gate: Rc::clone(gate), upstream, conversations: Rc::default(), last_id: Cell::new(0) }
+        Self {
+            gate: Rc::clone(gate),
+            upstream,
+            conversations: Rc::default(),
+            last_id: Cell::new(0),
+        }
     }
 
     pub async fn answer(&self, head: Parts, frame: Option<Frame>) -> Reply {
-        let takes_streams =
-            head.headers.get_all(ACCEPT).iter().any(|it| it.to_str().is_ok_and(|it| it.contains(EVENT_STREAM)));
+        let takes_streams = head
+            .headers
+            .get_all(ACCEPT)
+            .iter()
+            .any(|it| it.to_str().is_ok_and(|it| it.contains(EVENT_STREAM)));
         let Some(id) = headers::get(&head.headers, SESSION).filter(|it| *it != SHARED) else {
             return match frame {
                 Some(frame) if is_handshake(Some(&frame)) => self.begin(frame, takes_streams).await,
@@ -66,7 +74,10 @@ impl Bridge {
             };
         };
         let Some(conversation) = self.conversations.borrow().get(id).cloned() else {
-            return reply::refusal(StatusCode::NOT_FOUND, "that session has ended; send `initialize` again");
+            return reply::refusal(
+                StatusCode::NOT_FOUND,
+                "that session has ended; send `initialize` again",
+            );
         };
         match frame {
             Some(frame) => conversation.post(frame, takes_streams, None).await,
@@ -84,15 +95,24 @@ impl Bridge {
     async fn begin(&self, handshake: Frame, takes_streams: bool) -> Reply {
         if self.conversations.borrow().len() >= MOST_SESSIONS {
             let conversations = self.conversations.borrow().clone();
-            let idle = conversations.iter().filter(|(_, it)| it.streams.borrow().open.is_empty());
+            let idle = conversations
+                .iter()
+                .filter(|(_, it)| it.streams.borrow().open.is_empty());
             match idle.min_by_key(|(_, it)| it.streams.borrow().used_at) {
                 Some((id, _)) => self.close(id),
-                None => return reply::refusal(StatusCode::SERVICE_UNAVAILABLE, "32 sessions are in use; end one"),
+                None => {
+                    return reply::refusal(
+                        StatusCode::SERVICE_UNAVAILABLE,
+                        "32 sessions are in use; end one",
+                    );
+                }
             }
         }
         let id = random_hex(16);
         let mut reply = self.start(&id).post(handshake, takes_streams, None).await;
-        reply.headers_mut().insert(SESSION, HeaderValue::try_from(id).expect("hex"));
+        reply
+            .headers_mut()
+            .insert(SESSION, HeaderValue::try_from(id).expect("hex"));
         reply
     }
 
@@ -101,14 +121,26 @@ impl Bridge {
         let (mut frame, mut originals) = (frame, None);
         if let Frame::Text(text) = &frame {
             match Message::parse(text) {
-                Ok(message @ Message { method: Some(_), id: Some(_), raw_id: Some(id), .. }) => {
+                Ok(
+                    message @ Message {
+                        method: Some(_),
+                        id: Some(_),
+                        raw_id: Some(id),
+                        ..
+                    },
+                ) => {
                     self.last_id.update(|it| it + 1);
                     let token = message.progress_token();
                     originals = Some((id.get().to_owned(), token.map(|it| it.get().to_owned())));
-                    let edits = token.into_iter().chain([id]).map(|it| (it, format!("\"s{}\"", self.last_id.get())));
+                    let edits = token
+                        .into_iter()
+                        .chain([id])
+                        .map(|it| (it, format!("\"s{}\"", self.last_id.get())));
                     frame = Frame::Text(json::spliced(text, edits.collect()));
                 }
-                Ok(message) if message.is("notifications/cancelled") => return reply::empty(StatusCode::ACCEPTED),
+                Ok(message) if message.is("notifications/cancelled") => {
+                    return reply::empty(StatusCode::ACCEPTED);
+                }
                 Err(_) if text.starts_with('[') => {
                     return reply::refusal(StatusCode::BAD_REQUEST, "a batch needs a session");
                 }
@@ -116,7 +148,10 @@ impl Bridge {
             }
         }
         let running = self.conversations.borrow().get(SHARED).cloned();
-        running.unwrap_or_else(|| self.start(SHARED)).post(frame, takes_streams, originals).await
+        running
+            .unwrap_or_else(|| self.start(SHARED))
+            .post(frame, takes_streams, originals)
+            .await
     }
 
     fn start(&self, id: &str) -> Rc<Conversation> {
@@ -125,16 +160,23 @@ impl Bridge {
             streams: Streams::new().into(),
             is_shared: id == SHARED,
         });
-        self.conversations.borrow_mut().insert(id.into(), Rc::clone(&conversation));
-        let (id, this, all, upstream) =
-            (id.to_owned(), Rc::clone(&conversation), Rc::clone(&self.conversations), self.upstream.clone());
+        self.conversations
+            .borrow_mut()
+            .insert(id.into(), Rc::clone(&conversation));
+        let (id, this, all, upstream) = (
+            id.to_owned(),
+            Rc::clone(&conversation),
+            Rc::clone(&self.conversations),
+            self.upstream.clone(),
+        );
         spawn_local(async move {
             let serve = async {
                 upstream.serve(&this.link).await;
             };
             let forget = async {
                 this.watch().await;
-                all.borrow_mut().retain(|other, it| *other != id || !Rc::ptr_eq(it, &this));
+                all.borrow_mut()
+                    .retain(|other, it| *other != id || !Rc::ptr_eq(it, &this));
                 this.link.to_server.close();
             };
             tokio::join!(serve, forget, this.deliver());
@@ -143,19 +185,30 @@ impl Bridge {
     }
 
     fn close(&self, id: &str) {
-        self.conversations.borrow_mut().remove(id).iter().for_each(|it| it.link.to_server.close());
+        self.conversations
+            .borrow_mut()
+            .remove(id)
+            .iter()
+            .for_each(|it| it.link.to_server.close());
     }
 }
 
 impl Conversation {
-    async fn post(&self, frame: Frame, takes_streams: bool, originals: Option<(String, Option<String>)>) -> Reply {
+    async fn post(
+        &self,
+        frame: Frame,
+        takes_streams: bool,
+        originals: Option<(String, Option<String>)>,
+    ) -> Reply {
         self.link.to_server.room_unless_stalled().await;
         let flow = self.link.take_from_client(frame).await;
         let mut answers = flow.to_client;
         if let (Some((original, _)), [answer]) = (&originals, &mut answers[..]) {
             *answer = json::spliced(
                 answer,
-                message::all(answer).filter_map(|it| Some((it.raw_id?, original.clone()))).collect(),
+                message::all(answer)
+                    .filter_map(|it| Some((it.raw_id?, original.clone())))
+                    .collect(),
             );
         }
         self.streams.borrow_mut().used_at = Instant::now();
@@ -174,30 +227,54 @@ impl Conversation {
                 answers.extend(event.data);
             }
         } else if self.is_shared {
-            answers.extend(timeout(QUICK_ANSWER, inlet.recv()).await.ok().flatten().and_then(|it| it.data));
+            answers.extend(
+                timeout(QUICK_ANSWER, inlet.recv())
+                    .await
+                    .ok()
+                    .flatten()
+                    .and_then(|it| it.data),
+            );
         }
         let Some(answer) = answers
             .iter()
             .flat_map(|it| message::all(it))
             .find(|it| it.method.is_none() && (self.is_shared || !takes_streams))
         else {
-            return if takes_streams { reply::stream(answers, inlet) } else { reply::without_server(&answers) };
-        };
-        let status =
-            match answer.error.and_then(|it| json::at(it, &["code"])).filter(|_| self.is_shared).map(|it| it.get()) {
-                Some("-32601") => StatusCode::NOT_FOUND,
-                Some("-32020" | "-32021" | "-32022") => StatusCode::BAD_REQUEST,
-                _ => StatusCode::OK,
+            return if takes_streams {
+                reply::stream(answers, inlet)
+            } else {
+                reply::without_server(&answers)
             };
+        };
+        let status = match answer
+            .error
+            .and_then(|it| json::at(it, &["code"]))
+            .filter(|_| self.is_shared)
+            .map(|it| it.get())
+        {
+            Some("-32601") => StatusCode::NOT_FOUND,
+            Some("-32020" | "-32021" | "-32022") => StatusCode::BAD_REQUEST,
+            _ => StatusCode::OK,
+        };
         reply::json(status, reply::joined(&answers))
     }
 
     async fn deliver(&self) {
         while let Some(text) = self.link.to_client.pop().await {
             for message in message::all(&text) {
-                let Some((outlet, text)) = self.streams.borrow_mut().route(&message, self.is_shared) else { continue };
-                if timeout(SLOW_READER, outlet.send(Event::message(text))).await.is_err() {
-                    self.streams.borrow_mut().open.retain(|it| !it.outlet.same_channel(&outlet));
+                let Some((outlet, text)) =
+                    self.streams.borrow_mut().route(&message, self.is_shared)
+                else {
+                    continue;
+                };
+                if timeout(SLOW_READER, outlet.send(Event::message(text)))
+                    .await
+                    .is_err()
+                {
+                    self.streams
+                        .borrow_mut()
+                        .open
+                        .retain(|it| !it.outlet.same_channel(&outlet));
                 }
             }
         }
@@ -209,24 +286,43 @@ impl Conversation {
         let mut kept_alive_at = Instant::now();
         while timeout(TICK, self.link.to_server.closed()).await.is_err() {
             let mut streams = self.streams.borrow_mut();
-            let hung_up: Vec<_> =
-                streams.open.extract_if(.., |it| it.outlet.is_closed()).filter_map(|it| it.owed).flatten().collect();
+            let hung_up: Vec<_> = streams
+                .open
+                .extract_if(.., |it| it.outlet.is_closed())
+                .filter_map(|it| it.owed)
+                .flatten()
+                .collect();
             // Without a session, that is how a client cancels.
             for (id, _) in hung_up.iter().filter(|_| self.is_shared) {
                 self.link.session.borrow_mut().cancel(id);
-                self.link.to_server.push(message::cancellation(id, "the client hung up"));
+                self.link
+                    .to_server
+                    .push(message::cancellation(id, "the client hung up"));
             }
             if self.link.to_client.is_empty() {
                 let is_awaited = |(id, _): &(message::Id, _)| self.link.session.borrow().awaits(id);
-                streams.open.retain(|it| it.owed.as_ref().is_none_or(|owed| owed.iter().any(is_awaited)));
+                streams.open.retain(|it| {
+                    it.owed
+                        .as_ref()
+                        .is_none_or(|owed| owed.iter().any(is_awaited))
+                });
             }
             if kept_alive_at.elapsed() > KEEP_ALIVE {
                 kept_alive_at = Instant::now();
-                streams.open.iter().for_each(|it| drop(it.outlet.try_send(Event::keep_alive())));
+                streams
+                    .open
+                    .iter()
+                    .for_each(|it| drop(it.outlet.try_send(Event::keep_alive())));
             }
             if !streams.open.is_empty() {
                 streams.used_at = Instant::now();
-            } else if streams.used_at.elapsed() > if streams.has_listened { IDLE_AFTER_LISTENING } else { IDLE } {
+            } else if streams.used_at.elapsed()
+                > if streams.has_listened {
+                    IDLE_AFTER_LISTENING
+                } else {
+                    IDLE
+                }
+            {
                 return;
             }
         }

@@ -45,9 +45,14 @@ struct Listener {
 
 pub async fn serve(address: SocketAddr, gate: &SharedGate, upstream: Upstream) -> Result<u8> {
     let access = Access::new(address)?;
-    let bound = TcpListener::bind(address).await.and_then(|socket| Ok((socket.local_addr()?, socket)));
+    let bound = TcpListener::bind(address)
+        .await
+        .and_then(|socket| Ok((socket.local_addr()?, socket)));
     let (address, socket) = bound.map_err(|error| {
-        Refusal::unavailable(format!("cannot listen on {address}: {error}"), "choose another port; 0 takes a free one")
+        Refusal::unavailable(
+            format!("cannot listen on {address}: {error}"),
+            "choose another port; 0 takes a free one",
+        )
     })?;
     if !address.ip().is_loopback() {
         tell(
@@ -55,19 +60,31 @@ pub async fn serve(address: SocketAddr, gate: &SharedGate, upstream: Upstream) -
         );
     }
     let _ = writeln!(std::io::stdout(), "{}", access.url(address));
-    let pass = if let Upstream::Remote(remote) = &upstream { Some(Pass::new(gate, remote)) } else { None };
-    let listener = Rc::new(Listener { access, pass, bridge: Bridge::new(gate, upstream) });
+    let pass = if let Upstream::Remote(remote) = &upstream {
+        Some(Pass::new(gate, remote))
+    } else {
+        None
+    };
+    let listener = Rc::new(Listener {
+        access,
+        pass,
+        bridge: Bridge::new(gate, upstream),
+    });
     let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     loop {
-        let (place, Ok((connection, _))) = (Arc::clone(&room).acquire_owned().await, socket.accept().await) else {
+        let (place, Ok((connection, _))) = (
+            Arc::clone(&room).acquire_owned().await,
+            socket.accept().await,
+        ) else {
             tokio::time::sleep(TICK).await;
             continue;
         };
         let _ = connection.set_nodelay(true);
         let listener = Rc::clone(&listener);
         tokio::task::spawn_local(async move {
-            let service =
-                hyper::service::service_fn(|request| async { Ok::<_, Infallible>(listener.answer(request).await) });
+            let service = hyper::service::service_fn(|request| async {
+                Ok::<_, Infallible>(listener.answer(request).await)
+            });
             let _ = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .serve_connection(TokioIo::new(connection), service)
@@ -82,7 +99,8 @@ impl Listener {
         if let Err((status, why)) = self.access.check(&request) {
             let mut reply = reply::refusal(status, why);
             reply.headers_mut().extend(
-                (status == StatusCode::UNAUTHORIZED).then_some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+                (status == StatusCode::UNAUTHORIZED)
+                    .then_some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             );
             return reply;
         }
@@ -106,22 +124,32 @@ impl Listener {
             _ => return not_allowed(),
         }
         if let Some(Frame::Text(text)) = &frame
-            && let Some((name, id)) =
-                message::all(text).find_map(|it| Some((headers::contradiction(&it, &head.headers)?, it.id)))
+            && let Some((name, id)) = message::all(text)
+                .find_map(|it| Some((headers::contradiction(&it, &head.headers)?, it.id)))
         {
             let why = format!("sysknife: the header {name} differs from the message");
-            return reply::json(StatusCode::BAD_REQUEST, message::error(id.as_ref(), HEADER_MISMATCH, &why, None));
+            return reply::json(
+                StatusCode::BAD_REQUEST,
+                message::error(id.as_ref(), HEADER_MISMATCH, &why, None),
+            );
         }
         match &self.pass {
-            Some(pass) if !pass.needs_bridge(&head.headers, frame.as_ref()).await => pass.answer(head, frame).await,
+            Some(pass) if !pass.needs_bridge(&head.headers, frame.as_ref()).await => {
+                pass.answer(head, frame).await
+            }
             _ => self.bridge.answer(head, frame).await,
         }
     }
 }
 
 fn not_allowed() -> Reply {
-    let mut reply = reply::refusal(StatusCode::METHOD_NOT_ALLOWED, "POST a message; GET and DELETE need a session");
-    reply.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
+    let mut reply = reply::refusal(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "POST a message; GET and DELETE need a session",
+    );
+    reply
+        .headers_mut()
+        .insert(ALLOW, HeaderValue::from_static("POST"));
     reply
 }
 

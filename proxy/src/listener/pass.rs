@@ -80,7 +80,9 @@ impl Pass {
             && !headers.contains_key(SESSION)
             && is_handshake(frame)
         {
-            self.remote.open_old_stream(std::time::Duration::from_secs(1)).await;
+            self.remote
+                .open_old_stream(std::time::Duration::from_secs(1))
+                .await;
         }
         self.remote.is_old.get()
     }
@@ -88,7 +90,9 @@ impl Pass {
     pub async fn answer(&self, head: Parts, frame: Option<Frame>) -> Reply {
         let mut headers = passed(&head.headers);
         let named = headers::get(&headers, SESSION).map(String::from);
-        let known = named.as_ref().and_then(|it| Some(Rc::clone(&self.sessions.borrow().get(it)?.0)));
+        let known = named
+            .as_ref()
+            .and_then(|it| Some(Rc::clone(&self.sessions.borrow().get(it)?.0)));
         let session = known.unwrap_or_else(|| Rc::new(Session::new(&self.gate).into()));
         let mut flow = match frame {
             Some(frame) => session::on_client(&session, frame).await,
@@ -98,8 +102,9 @@ impl Pass {
         if head.method == Method::POST && body.is_empty() {
             return reply::without_server(&own);
         }
-        if let Some(message) =
-            Message::parse(&body).ok().filter(|it| it.version().is_some() && self.gate.task.is_some())
+        if let Some(message) = Message::parse(&body)
+            .ok()
+            .filter(|it| it.version().is_some() && self.gate.task.is_some())
         {
             self.gate.mirror_arguments(&message, &mut headers);
         }
@@ -115,20 +120,33 @@ impl Pass {
             is_resumable: false,
         };
         let response = match exchange
-            .in_time(self.remote.send(head.method.clone(), &self.remote.url, headers, body), &mut own)
+            .in_time(
+                self.remote
+                    .send(head.method.clone(), &self.remote.url, headers, body),
+                &mut own,
+            )
             .await
         {
             Some(Ok(response)) => response,
             Some(Err((_, why))) if exchange.ids.is_empty() => {
                 return reply::refusal(StatusCode::BAD_GATEWAY, &format!("the server {why}"));
             }
-            Some(Err((ending, why))) => return reply::without_server(&[own, exchange.fail(ending, &why)].concat()),
+            Some(Err((ending, why))) => {
+                return reply::without_server(&[own, exchange.fail(ending, &why)].concat());
+            }
             None => return reply::without_server(&own),
         };
-        let (status, mut headers, streams) = (response.status(), passed(response.headers()), is_stream(&response));
+        let (status, mut headers, streams) = (
+            response.status(),
+            passed(response.headers()),
+            is_stream(&response),
+        );
         self.is_known_as_new.update(|it| it || status.is_success());
         match headers::get(&headers, SESSION).map(String::from).or(named) {
-            Some(id) if status == StatusCode::NOT_FOUND || status.is_success() && head.method == Method::DELETE => {
+            Some(id)
+                if status == StatusCode::NOT_FOUND
+                    || status.is_success() && head.method == Method::DELETE =>
+            {
                 drop(self.sessions.borrow_mut().remove(&id))
             }
             Some(id) if status.is_success() => self.remember(id, session),
@@ -140,7 +158,10 @@ impl Pass {
             spawn_local(exchange.relay(events, outlet));
             reply::stream(own, inlet)
         } else {
-            let body = exchange.in_time(events.next_message(), &mut own).await.flatten();
+            let body = exchange
+                .in_time(events.next_message(), &mut own)
+                .await
+                .flatten();
             exchange.conclude(status, body, own).await
         };
         // The body's type is the proxy's to say. The server's other headers replace the proxy's own.
@@ -153,7 +174,10 @@ impl Pass {
         let mut sessions = self.sessions.borrow_mut();
         sessions.insert(id, (session, Instant::now()));
         if sessions.len() > MOST_SESSIONS {
-            let oldest = sessions.iter().min_by_key(|(_, it)| it.1).map(|(id, _)| id.clone());
+            let oldest = sessions
+                .iter()
+                .min_by_key(|(_, it)| it.1)
+                .map(|(id, _)| id.clone());
             oldest.map(|it| sessions.remove(&it));
         }
     }
@@ -195,9 +219,18 @@ impl Exchange {
 
     /// Sends what is for the server.
     fn for_client(&self, flow: Flow) -> Vec<String> {
-        for text in flow.to_server.into_iter().filter(|_| self.headers.contains_key(SESSION)) {
+        for text in flow
+            .to_server
+            .into_iter()
+            .filter(|_| self.headers.contains_key(SESSION))
+        {
             let (remote, headers) = (Rc::clone(&self.remote), self.headers.clone());
-            spawn_local(async move { remote.send(Method::POST, &remote.url, headers, text).await.is_ok() });
+            spawn_local(async move {
+                remote
+                    .send(Method::POST, &remote.url, headers, text)
+                    .await
+                    .is_ok()
+            });
         }
         flow.to_client
     }
@@ -207,20 +240,40 @@ impl Exchange {
         let readings = questions.answered().await;
         let session = Rc::clone(&self.session);
         // In a task of its own, so that the call's end is journalled even if the client hangs up during a wait.
-        let inspecting = spawn_local(async move { session::on_server(&session, frame, &readings).await });
+        let inspecting =
+            spawn_local(async move { session::on_server(&session, frame, &readings).await });
         self.for_client(inspecting.await.expect("a panic ends the process"))
     }
 
     fn fail(&self, ending: Ending, why: &str) -> Vec<String> {
-        self.ids.iter().filter_map(|id| self.session.borrow_mut().fail(id, ending, why)).collect()
+        self.ids
+            .iter()
+            .filter_map(|id| self.session.borrow_mut().fail(id, ending, why))
+            .collect()
     }
 
     /// For a response that is no stream.
-    async fn conclude(&mut self, status: StatusCode, body: Option<Frame>, mut answers: Vec<String>) -> Reply {
+    async fn conclude(
+        &mut self,
+        status: StatusCode,
+        body: Option<Frame>,
+        mut answers: Vec<String>,
+    ) -> Reply {
         if !status.is_success() {
-            self.fail(if status.is_server_error() { Ending::Unknown } else { Ending::Failed }, "");
+            self.fail(
+                if status.is_server_error() {
+                    Ending::Unknown
+                } else {
+                    Ending::Failed
+                },
+                "",
+            );
             // A client reads no result out of an error's body.
-            return if let Some(Frame::Text(text)) = body { reply::json(status, text) } else { reply::empty(status) };
+            return if let Some(Frame::Text(text)) = body {
+                reply::json(status, text)
+            } else {
+                reply::empty(status)
+            };
         }
         // The answers then come on another stream.
         self.is_resumable = status == StatusCode::ACCEPTED;
@@ -230,7 +283,11 @@ impl Exchange {
         if !self.is_resumable {
             answers.extend(self.fail(Ending::Malformed, "gave a response that holds no answer"));
         }
-        if answers.is_empty() { reply::empty(status) } else { reply::json(StatusCode::OK, reply::joined(&answers)) }
+        if answers.is_empty() {
+            reply::empty(status)
+        } else {
+            reply::json(StatusCode::OK, reply::joined(&answers))
+        }
     }
 
     async fn relay(mut self, mut events: Events, outlet: Outlet) {
@@ -267,7 +324,9 @@ impl Exchange {
     async fn inspected_event(&self, Event { fields, data }: Event<Frame>) -> Event<String> {
         let data = match data {
             Some(Frame::Text(text)) if text.is_empty() => Some(text),
-            Some(frame) => Some(self.inspected(frame).await).filter(|it| !it.is_empty()).map(|it| reply::joined(&it)),
+            Some(frame) => Some(self.inspected(frame).await)
+                .filter(|it| !it.is_empty())
+                .map(|it| reply::joined(&it)),
             None => None,
         };
         Event { fields, data }
@@ -280,7 +339,10 @@ impl Drop for Exchange {
         match (self.is_resumable, self.headers.contains_key(SESSION)) {
             (true, _) => {}
             (_, true) => drop(self.fail(Ending::Unknown, "")),
-            (_, false) => self.ids.iter().for_each(|id| self.session.borrow_mut().cancel(id)),
+            (_, false) => self
+                .ids
+                .iter()
+                .for_each(|id| self.session.borrow_mut().cancel(id)),
         }
     }
 }

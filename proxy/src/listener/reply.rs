@@ -29,27 +29,50 @@ pub fn channel() -> (Outlet, Inlet) {
 fn reply(status: StatusCode, kind: &'static str, body: Body) -> Reply {
     let mut reply = Response::new(body);
     *reply.status_mut() = status;
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    reply
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
     reply
 }
 
 pub fn empty(status: StatusCode) -> Reply {
-    reply(status, "text/plain", Body { first: None, rest: None })
+    reply(
+        status,
+        "text/plain",
+        Body {
+            first: None,
+            rest: None,
+        },
+    )
 }
 
 pub fn json(status: StatusCode, text: String) -> Reply {
-    reply(status, JSON, Body { first: Some(text), rest: None })
+    reply(
+        status,
+        JSON,
+        Body {
+            first: Some(text),
+            rest: None,
+        },
+    )
 }
 
 pub fn refusal(status: StatusCode, why: &str) -> Reply {
-    json(status, message::error(None, INVALID_REQUEST, &format!("sysknife: {why}"), None))
+    json(
+        status,
+        message::error(None, INVALID_REQUEST, &format!("sysknife: {why}"), None),
+    )
 }
 
 /// For a POST that the server has nothing to answer to. `own` are the proxy's answers.
 pub fn without_server(own: &[String]) -> Reply {
     match own {
         [] => empty(StatusCode::ACCEPTED),
-        _ if own.iter().flat_map(|it| message::all(it)).all(|it| it.id.is_none()) => {
+        _ if own
+            .iter()
+            .flat_map(|it| message::all(it))
+            .all(|it| it.id.is_none()) =>
+        {
             json(StatusCode::BAD_REQUEST, joined(own))
         }
         _ => json(StatusCode::OK, joined(own)),
@@ -60,14 +83,35 @@ pub fn without_server(own: &[String]) -> Reply {
 pub fn joined(frames: &[String]) -> String {
     match frames {
         [only] => only.clone(),
-        _ => format!("[{}]", frames.iter().flat_map(|it| message::split(it)).collect::<Vec<_>>().join(",")),
+        _ => format!(
+            "[{}]",
+            frames
+                .iter()
+                .flat_map(|it| message::split(it))
+                .collect::<Vec<_>>()
+                .join(",")
+        ),
     }
 }
 
 pub fn stream(first: Vec<String>, rest: Inlet) -> Reply {
-    let first = (!first.is_empty()).then(|| first.into_iter().map(|it| Event::message(it).written()).collect());
-    let mut reply = reply(StatusCode::OK, EVENT_STREAM, Body { first, rest: Some(rest) });
-    reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    let first = (!first.is_empty()).then(|| {
+        first
+            .into_iter()
+            .map(|it| Event::message(it).written())
+            .collect()
+    });
+    let mut reply = reply(
+        StatusCode::OK,
+        EVENT_STREAM,
+        Body {
+            first,
+            rest: Some(rest),
+        },
+    );
+    reply
+        .headers_mut()
+        .insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     reply
 }
 
@@ -75,7 +119,10 @@ impl hyper::body::Body for Body {
     type Data = Bytes;
     type Error = Infallible;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match (self.first.take(), &mut self.rest) {
             (None, Some(rest)) => rest.poll_recv(context).map(|it| it.map(Event::written)),
             (first, _) => Poll::Ready(first),

@@ -30,48 +30,85 @@ pub struct Streams {
 
 impl Streams {
     pub fn new() -> Self {
-        Self { open: Vec::new(), used_at: Instant::now(), has_listened: false, undelivered: VecDeque::new() }
+        Self {
+            open: Vec::new(),
+            used_at: Instant::now(),
+            has_listened: false,
+            undelivered: VecDeque::new(),
+        }
     }
 
     /// Returns what was said while nobody listened.
     pub fn listen(&mut self, outlet: Outlet) -> Vec<String> {
         self.open.retain(|it| it.owed.is_some());
-        self.open.push(Stream { outlet, owed: None, is_single: false, originals: None });
+        self.open.push(Stream {
+            outlet,
+            owed: None,
+            is_single: false,
+            originals: None,
+        });
         self.has_listened = true;
         self.undelivered.drain(..).collect()
     }
 
     /// `is_shared` if the streams may be different clients'.
     pub fn route(&mut self, message: &Message, is_shared: bool) -> Option<(Outlet, String)> {
-        let token = message.progress_token().filter(|_| message.is("notifications/progress"));
-        let subscription = message.params.or(message.result).and_then(|it| json::at(it, &SUBSCRIPTION));
+        let token = message
+            .progress_token()
+            .filter(|_| message.is("notifications/progress"));
+        let subscription = message
+            .params
+            .or(message.result)
+            .and_then(|it| json::at(it, &SUBSCRIPTION));
         let answered = message.id.as_ref().filter(|_| message.method.is_none());
-        let (about, by_token) = (answered.cloned().or(subscription.and_then(Id::of)), token.and_then(Id::of));
-        let is_about =
-            |(id, token): &(Id, Option<Id>)| about.as_ref() == Some(id) || token.is_some() && *token == by_token;
-        let own = self.open.iter().position(|it| it.owed.iter().flatten().any(is_about));
+        let (about, by_token) = (
+            answered.cloned().or(subscription.and_then(Id::of)),
+            token.and_then(Id::of),
+        );
+        let is_about = |(id, token): &(Id, Option<Id>)| {
+            about.as_ref() == Some(id) || token.is_some() && *token == by_token
+        };
+        let own = self
+            .open
+            .iter()
+            .position(|it| it.owed.iter().flatten().any(is_about));
         let own = own.or_else(|| {
             self.open.iter().position(|it| {
-                it.owed.iter().flatten().any(|(id, _)| answered.map(Id::in_other_type).as_ref() == Some(id))
+                it.owed
+                    .iter()
+                    .flatten()
+                    .any(|(id, _)| answered.map(Id::in_other_type).as_ref() == Some(id))
             })
         });
         let at = match own {
             Some(at) if answered.is_some() || !self.open[at].is_single => at,
             _ if message.method.is_none()
-                || is_shared && (own.is_some() || token.or(subscription).is_some() || self.open.len() != 1) =>
+                || is_shared
+                    && (own.is_some()
+                        || token.or(subscription).is_some()
+                        || self.open.len() != 1) =>
             {
                 return None;
             }
             _ => {
                 // News of a list or a resource has nothing to do with any request.
-                let is_news =
-                    message.method.as_ref().is_some_and(|it| it.ends_with("/list_changed") || it.ends_with("/updated"));
-                let candidates = self.open.iter().enumerate().filter(|(_, it)| !it.is_single && !it.outlet.is_closed());
-                let best = candidates.max_by_key(|(_, it)| it.owed.is_none() == is_news).map(|(at, _)| at);
+                let is_news = message
+                    .method
+                    .as_ref()
+                    .is_some_and(|it| it.ends_with("/list_changed") || it.ends_with("/updated"));
+                let candidates = self
+                    .open
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, it)| !it.is_single && !it.outlet.is_closed());
+                let best = candidates
+                    .max_by_key(|(_, it)| it.owed.is_none() == is_news)
+                    .map(|(at, _)| at);
                 if best.is_none() && !is_shared {
                     self.undelivered.push_back(message.text.into());
                     while self.undelivered.len() > 256
-                        || self.undelivered.iter().map(String::len).sum::<usize>() > MOST_UNDELIVERED_BYTES
+                        || self.undelivered.iter().map(String::len).sum::<usize>()
+                            > MOST_UNDELIVERED_BYTES
                     {
                         self.undelivered.pop_front();
                     }
@@ -89,10 +126,18 @@ impl Streams {
                 .map(|it| (it, id.clone()));
             ids.chain(token.zip(original_token.clone()))
         });
-        let routed = (stream.outlet.clone(), json::spliced(message.text, restored.collect()));
+        let routed = (
+            stream.outlet.clone(),
+            json::spliced(message.text, restored.collect()),
+        );
         if let (Some(owed), Some(answered)) = (&mut stream.owed, answered) {
             let exact = owed.iter().position(|(id, _)| id == answered);
-            exact.or_else(|| owed.iter().position(|(id, _)| *id == answered.in_other_type())).map(|it| owed.remove(it));
+            exact
+                .or_else(|| {
+                    owed.iter()
+                        .position(|(id, _)| *id == answered.in_other_type())
+                })
+                .map(|it| owed.remove(it));
             if owed.is_empty() {
                 self.open.remove(at);
             }

@@ -55,11 +55,15 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
     });
     let room = std::sync::Arc::new(tokio::sync::Semaphore::new(MOST_EXCHANGES));
     while let Some(text) = link.to_server.pop().await {
-        let is_plain_request =
-            message::all(&text).any(|it| it.method.is_some() && it.id.is_some() && !it.is("initialize"));
+        let is_plain_request = message::all(&text)
+            .any(|it| it.method.is_some() && it.id.is_some() && !it.is("initialize"));
         let (conversation, room) = (Rc::clone(&conversation), room.clone());
         let exchange = spawn_local(async move {
-            let _place = if is_plain_request { room.acquire().await.ok() } else { None };
+            let _place = if is_plain_request {
+                room.acquire().await.ok()
+            } else {
+                None
+            };
             conversation.exchange(text).await;
         });
         if !is_plain_request {
@@ -75,7 +79,11 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
     conversation.standing.borrow_mut().abort_all();
     let headers = conversation.headers.take();
     if headers.contains_key(SESSION) {
-        let _ = timeout(FAREWELL, remote.send(Method::DELETE, &remote.url, headers, String::new())).await;
+        let _ = timeout(
+            FAREWELL,
+            remote.send(Method::DELETE, &remote.url, headers, String::new()),
+        )
+        .await;
     }
     link.end("did not answer before the client left").await;
     conversation.is_lost.get().into()
@@ -83,7 +91,10 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
 
 impl Conversation {
     async fn exchange(self: Rc<Self>, text: String) {
-        let ids: Vec<Id> = message::all(&text).filter(|it| it.method.is_some()).filter_map(|it| it.id).collect();
+        let ids: Vec<Id> = message::all(&text)
+            .filter(|it| it.method.is_some())
+            .filter_map(|it| it.id)
+            .collect();
         // Closing the response is how a request is cancelled where there is no session.
         let settled = async {
             while ids.is_empty() || self.awaits(&ids) {
@@ -101,7 +112,8 @@ impl Conversation {
 
     fn awaits(&self, ids: &[Id]) -> bool {
         let session = self.link.session.borrow();
-        ids.iter().any(|id| session.awaits(id) && !session.has_answer(id))
+        ids.iter()
+            .any(|id| session.awaits(id) && !session.has_answer(id))
     }
 
     async fn converse(self: &Rc<Self>, text: &str, ids: &[Id]) -> Result<(), Unreached> {
@@ -127,11 +139,17 @@ impl Conversation {
         if is("notifications/initialized") && self.old_endpoint.borrow().is_none() {
             self.stand(Rc::clone(self).listen());
         }
-        if response.status() == StatusCode::ACCEPTED || self.old_endpoint.borrow().is_some() || ids.is_empty() {
+        if response.status() == StatusCode::ACCEPTED
+            || self.old_endpoint.borrow().is_some()
+            || ids.is_empty()
+        {
             return Ok(());
         }
         if is("initialize") {
-            response.headers().get(SESSION).map(|it| self.headers.borrow_mut().insert(SESSION, it.clone()));
+            response
+                .headers()
+                .get(SESSION)
+                .map(|it| self.headers.borrow_mut().insert(SESSION, it.clone()));
         }
         let (mut events, mut fruitless) = (Events::of(response), 0);
         loop {
@@ -146,11 +164,10 @@ impl Conversation {
                     return Ok(());
                 }
             }
-            let last = events
-                .last_id
-                .clone()
-                .filter(|_| fruitless < 3)
-                .ok_or((Ending::Unknown, "ended its response without an answer".into()))?;
+            let last = events.last_id.clone().filter(|_| fruitless < 3).ok_or((
+                Ending::Unknown,
+                "ended its response without an answer".into(),
+            ))?;
             sleep(events.retry.unwrap_or(PAUSE).min(LONGEST_PAUSE)).await;
             match self.get(Some(&last)).await.ok().filter(is_stream) {
                 Some(response) => (events, fruitless) = (Events::resumed(response, &events), 0),
@@ -159,26 +176,43 @@ impl Conversation {
         }
     }
 
-    async fn post(&self, text: &str, message: Option<&Message<'_>>) -> Result<Response<Incoming>, Unreached> {
+    async fn post(
+        &self,
+        text: &str,
+        message: Option<&Message<'_>>,
+    ) -> Result<Response<Incoming>, Unreached> {
         let mut headers = self.headers.borrow().clone();
         if let Some((message, version)) = message.and_then(|it| Some((it, it.version()?))) {
             headers::mirror(message, &version, &mut headers);
             self.link.gate.mirror_arguments(message, &mut headers);
         }
-        let url = self.old_endpoint.borrow().clone().unwrap_or_else(|| self.remote.url.clone());
-        self.remote.send(Method::POST, &url, headers, text.into()).await
+        let url = self
+            .old_endpoint
+            .borrow()
+            .clone()
+            .unwrap_or_else(|| self.remote.url.clone());
+        self.remote
+            .send(Method::POST, &url, headers, text.into())
+            .await
     }
 
     async fn get(&self, after: Option<&str>) -> Result<Response<Incoming>, Unreached> {
         let mut headers = self.headers.borrow().clone();
-        after.and_then(|it| HeaderValue::try_from(it).ok()).map(|it| headers.insert("last-event-id", it));
-        self.remote.send(Method::GET, &self.remote.url, headers, String::new()).await
+        after
+            .and_then(|it| HeaderValue::try_from(it).ok())
+            .map(|it| headers.insert("last-event-id", it));
+        self.remote
+            .send(Method::GET, &self.remote.url, headers, String::new())
+            .await
     }
 
     fn learn_version(&self, frame: &Frame) {
         let Frame::Text(text) = frame else { return };
-        let version = message::all(text).find_map(|it| json::text(json::at(it.result?, &["protocolVersion"])?));
-        version.and_then(|it| HeaderValue::try_from(it).ok()).map(|it| self.headers.borrow_mut().insert(VERSION, it));
+        let version = message::all(text)
+            .find_map(|it| json::text(json::at(it.result?, &["protocolVersion"])?));
+        version
+            .and_then(|it| HeaderValue::try_from(it).ok())
+            .map(|it| self.headers.borrow_mut().insert(VERSION, it));
     }
 
     /// The server's own error passes if it names the request.
@@ -194,12 +228,18 @@ impl Conversation {
             }
         }
         let hint = match status.as_u16() {
-            401 | 403 => "; a person can give the proxy a token with --header 'Authorization: Bearer ${NAME}'",
+            401 | 403 => {
+                "; a person can give the proxy a token with --header 'Authorization: Bearer ${NAME}'"
+            }
             300..=399 => "; a person should give the proxy the new address",
             _ => "",
         };
         (
-            if status.is_server_error() { Ending::Unknown } else { Ending::Failed },
+            if status.is_server_error() {
+                Ending::Unknown
+            } else {
+                Ending::Failed
+            },
             format!("answered with HTTP {status}{said}{hint}"),
         )
     }
@@ -219,7 +259,10 @@ impl Conversation {
                     while let Some(frame) = events.next_message().await {
                         self.link.take_from_server(frame).await;
                     }
-                    (last_id, pause) = (events.last_id.or(last_id), events.retry.unwrap_or(PAUSE).min(LONGEST_PAUSE));
+                    (last_id, pause) = (
+                        events.last_id.or(last_id),
+                        events.retry.unwrap_or(PAUSE).min(LONGEST_PAUSE),
+                    );
                 }
                 Ok(response) if !response.status().is_server_error() => return,
                 _ => pause = LONGEST_PAUSE.min(2 * pause),
@@ -230,7 +273,9 @@ impl Conversation {
 
     /// To HTTP+SSE, where all answers come on one stream and the session ends with it.
     async fn fall_back(self: &Rc<Self>) -> bool {
-        let Some((mut events, endpoint)) = self.remote.open_old_stream(2 * ORDER).await else { return false };
+        let Some((mut events, endpoint)) = self.remote.open_old_stream(2 * ORDER).await else {
+            return false;
+        };
         self.old_endpoint.replace(Some(endpoint));
         let this = Rc::clone(self);
         self.stand(async move {
@@ -246,21 +291,37 @@ impl Conversation {
     /// A server that has restarted knows no session, and the client cannot be told to start another.
     async fn renew(self: &Rc<Self>, forgotten: Option<HeaderValue>) -> bool {
         let _alone = self.renewing.lock().await;
-        let (Some(forgotten), Some(handshake)) = (forgotten, self.handshake.borrow().clone()) else { return false };
+        let (Some(forgotten), Some(handshake)) = (forgotten, self.handshake.borrow().clone())
+        else {
+            return false;
+        };
         if self.headers.borrow().get(SESSION) != Some(&forgotten) {
             return true;
         }
-        let Ok(response) = self.remote.send(Method::POST, &self.remote.url, HeaderMap::new(), handshake).await else {
+        let Ok(response) = self
+            .remote
+            .send(Method::POST, &self.remote.url, HeaderMap::new(), handshake)
+            .await
+        else {
             return false;
         };
-        let Some(session) = response.headers().get(SESSION).cloned().filter(|_| response.status().is_success()) else {
+        let Some(session) = response
+            .headers()
+            .get(SESSION)
+            .cloned()
+            .filter(|_| response.status().is_success())
+        else {
             return false;
         };
         Events::of(response).next_message().await;
         let mut headers = self.headers.borrow().clone();
         headers.insert(SESSION, session);
         let ready = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.into();
-        let is_ready = self.remote.send(Method::POST, &self.remote.url, headers.clone(), ready).await.is_ok();
+        let is_ready = self
+            .remote
+            .send(Method::POST, &self.remote.url, headers.clone(), ready)
+            .await
+            .is_ok();
         self.headers.replace(headers);
         self.stand(Rc::clone(self).listen());
         is_ready

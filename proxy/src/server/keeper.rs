@@ -20,9 +20,15 @@ const TIME_TO_TIDY_UP: Duration = Duration::from_secs(1);
 
 /// Returns the server's exit code, or 0 if it had to be stopped.
 pub fn run(words: &[OsString]) -> u8 {
-    let [proxy, program, arguments @ ..] = words else { return 2 };
+    let [proxy, program, arguments @ ..] = words else {
+        return 2;
+    };
     let _ = prctl::set_child_subreaper(true);
-    let server = match Command::new(program).args(arguments).process_group(0).spawn() {
+    let server = match Command::new(program)
+        .args(arguments)
+        .process_group(0)
+        .spawn()
+    {
         Ok(server) => Pid::from_raw(server.id() as i32),
         Err(error) => {
             tell(&format!("cannot start {}: {error}", program.display()));
@@ -30,8 +36,15 @@ pub fn run(words: &[OsString]) -> u8 {
         }
     };
     // Only now, since a child inherits the mask.
-    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
-    let _ = signals.thread_block().and_then(|()| prctl::set_pdeathsig(Signal::SIGTERM));
+    let signals = SigSet::from_iter([
+        Signal::SIGCHLD,
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGHUP,
+    ]);
+    let _ = signals
+        .thread_block()
+        .and_then(|()| prctl::set_pdeathsig(Signal::SIGTERM));
     // The pipes must close when the server closes them.
     let _ = File::open("/dev/null").map(|null| dup2_stdin(&null).and(dup2_stdout(&null)));
 
@@ -61,7 +74,9 @@ fn reap(server: Pid, code: &mut Option<u8>) -> bool {
     loop {
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
             Ok(WaitStatus::Exited(pid, exit)) if pid == server => *code = Some(exit as u8),
-            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == server => *code = Some(128 + signal as u8),
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == server => {
+                *code = Some(128 + signal as u8)
+            }
             Ok(WaitStatus::StillAlive) => return true,
             Ok(_) => {}
             Err(_) => return false,
@@ -72,8 +87,14 @@ fn reap(server: Pid, code: &mut Option<u8>) -> bool {
 /// Among them is every process of the server's whose parent has ended.
 fn children() -> impl Iterator<Item = Pid> {
     let parent = format!("\nPPid:\t{}\n", getpid());
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
-        String::from_utf8_lossy(&fs::read(entry.path().join("status")).ok()?).contains(&parent).then_some(pid)
-    })
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(move |entry| {
+            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
+            String::from_utf8_lossy(&fs::read(entry.path().join("status")).ok()?)
+                .contains(&parent)
+                .then_some(pid)
+        })
 }

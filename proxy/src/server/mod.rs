@@ -29,8 +29,10 @@ pub enum Upstream {
 }
 
 /// These only start the program that is the server.
-const LAUNCHERS: [&str; 14] =
-    ["npx", "uvx", "uv", "pipx", "bunx", "pnpm", "dlx", "node", "python", "python3", "deno", "bun", "env", "run"];
+const LAUNCHERS: [&str; 14] = [
+    "npx", "uvx", "uv", "pipx", "bunx", "pnpm", "dlx", "node", "python", "python3", "deno", "bun",
+    "env", "run",
+];
 
 impl Server {
     /// Its name in messages and the journal, and what its pins are kept under.
@@ -38,24 +40,50 @@ impl Server {
         match (given, self) {
             (Some(name), _) => (name.into(), name.into()),
             (None, Self::Remote { url, .. }) => {
-                let host = url.parse::<Uri>().ok().and_then(|it| it.host().map(String::from));
-                (host.unwrap_or_default(), url.split('?').next().unwrap_or_default().into())
+                let host = url
+                    .parse::<Uri>()
+                    .ok()
+                    .and_then(|it| it.host().map(String::from));
+                (
+                    host.unwrap_or_default(),
+                    url.split('?').next().unwrap_or_default().into(),
+                )
             }
             (None, Self::Program(words)) => {
-                let names: Vec<_> =
-                    words.iter().map(|it| Path::new(it).file_name().unwrap_or_default().to_string_lossy()).collect();
+                let names: Vec<_> = words
+                    .iter()
+                    .map(|it| {
+                        Path::new(it)
+                            .file_name()
+                            .unwrap_or_default()
+                            .to_string_lossy()
+                    })
+                    .collect();
                 let is_telling = |it: &&std::borrow::Cow<str>| {
-                    !LAUNCHERS.contains(&&***it) && !it.contains(['=', ' ', '\n']) && !it.starts_with('-')
+                    !LAUNCHERS.contains(&&***it)
+                        && !it.contains(['=', ' ', '\n'])
+                        && !it.starts_with('-')
                 };
-                (names.iter().find(is_telling).unwrap_or(&names[0]).to_string(), format!("{words:?}"))
+                (
+                    names
+                        .iter()
+                        .find(is_telling)
+                        .unwrap_or(&names[0])
+                        .to_string(),
+                    format!("{words:?}"),
+                )
             }
         }
     }
 
     pub(crate) fn prepared(&self) -> Result<Upstream> {
         match self {
-            Self::Program(words) => program::require(&words[0]).map(|()| Upstream::Program(words[..].into())),
-            Self::Remote { url, headers } => Remote::new(url, headers).map(|it| Upstream::Remote(it.into())),
+            Self::Program(words) => {
+                program::require(&words[0]).map(|()| Upstream::Program(words[..].into()))
+            }
+            Self::Remote { url, headers } => {
+                Remote::new(url, headers).map(|it| Upstream::Remote(it.into()))
+            }
         }
     }
 }

@@ -43,7 +43,10 @@ struct Kept(Child);
 
 impl Kept {
     fn stop(&self) {
-        self.0.id().into_iter().for_each(|pid| _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM));
+        self.0
+            .id()
+            .into_iter()
+            .for_each(|pid| _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM));
     }
 }
 
@@ -55,7 +58,10 @@ impl Drop for Kept {
 
 pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("sysknife").args([keeper::COMMAND, &std::process::id().to_string()]).args(words);
+    command
+        .arg0("sysknife")
+        .args([keeper::COMMAND, &std::process::id().to_string()])
+        .args(words);
     // In a group of its own it outlives a client that kills the proxy's, and can clear up.
     let mut kept = match command
         .env_remove(TOKEN_VARIABLE)
@@ -71,7 +77,10 @@ pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
             return 1;
         }
     };
-    let (input, output) = (kept.0.stdin.take().expect("piped"), kept.0.stdout.take().expect("piped"));
+    let (input, output) = (
+        kept.0.stdin.take().expect("piped"),
+        kept.0.stdout.take().expect("piped"),
+    );
     let (mut output, answers) = (BufReader::with_capacity(64 << 10, output), Cell::new(0_u64));
     let read = async {
         while let Some(frame) = frame::next_line(&mut output).await {
@@ -109,7 +118,10 @@ pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
             kept.0.wait().await
         }
     };
-    let code = status.ok().and_then(|it| it.code()).map_or(1, |it| it as u8);
+    let code = status
+        .ok()
+        .and_then(|it| it.code())
+        .map_or(1, |it| it as u8);
     link.end(&format!("ended with exit code {code}")).await;
     code
 }

@@ -44,20 +44,35 @@ pub type Unreached = (Ending, String);
 
 impl Remote {
     pub fn new(url: &str, written_headers: &[String]) -> Result<Self> {
-        let url = expanded(url)?.parse::<Uri>().ok().filter(|it| matches!(it.scheme_str(), Some("http" | "https")));
-        let url = url.ok_or_else(|| Refusal::invalid("--url is no HTTP address", "write it as https://host/mcp"))?;
+        let url = expanded(url)?
+            .parse::<Uri>()
+            .ok()
+            .filter(|it| matches!(it.scheme_str(), Some("http" | "https")));
+        let url = url.ok_or_else(|| {
+            Refusal::invalid("--url is no HTTP address", "write it as https://host/mcp")
+        })?;
         let mut headers = HeaderMap::new();
         if let Some((user, _)) = url.authority().and_then(|it| it.as_str().rsplit_once('@')) {
-            let basic = format!("Basic {}", BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>()));
+            let basic = format!(
+                "Basic {}",
+                BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>())
+            );
             headers.extend(HeaderValue::try_from(basic).map(|it| (AUTHORIZATION, it)));
         }
         for (at, written) in written_headers.iter().enumerate() {
             // The header is not quoted, since it is likely to hold a token.
-            let faulty =
-                || Refusal::invalid(format!("--header number {} is no header", at + 1), "write it as 'Name: value'");
+            let faulty = || {
+                Refusal::invalid(
+                    format!("--header number {} is no header", at + 1),
+                    "write it as 'Name: value'",
+                )
+            };
             let (name, value) = written.split_once(':').ok_or_else(faulty)?;
             let value = HeaderValue::try_from(expanded(value)?.trim()).map_err(|_| faulty())?;
-            headers.append(HeaderName::try_from(name.trim()).map_err(|_| faulty())?, value);
+            headers.append(
+                HeaderName::try_from(name.trim()).map_err(|_| faulty())?,
+                value,
+            );
         }
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
@@ -68,18 +83,30 @@ impl Remote {
         let transport = match url.scheme_str() {
             Some("http") => Transport::Plain(builder.build(tcp)),
             _ => {
-                #[expect(deprecated, reason = "it has no post-quantum key exchange, but aws-lc takes minutes to build")]
+                #[expect(
+                    deprecated,
+                    reason = "it has no post-quantum key exchange, but aws-lc takes minutes to build"
+                )]
                 let provider = rustls::crypto::ring::default_provider();
-                let tls = HttpsConnectorBuilder::new().with_provider_and_native_roots(provider).map_err(|error| {
-                    Refusal::unavailable(
-                        format!("no certificate can be checked: {error}"),
-                        "install ca-certificates, or set SSL_CERT_FILE",
-                    )
-                })?;
-                Transport::Secure(builder.build(tls.https_only().enable_http1().wrap_connector(tcp)))
+                let tls = HttpsConnectorBuilder::new()
+                    .with_provider_and_native_roots(provider)
+                    .map_err(|error| {
+                        Refusal::unavailable(
+                            format!("no certificate can be checked: {error}"),
+                            "install ca-certificates, or set SSL_CERT_FILE",
+                        )
+                    })?;
+                Transport::Secure(
+                    builder.build(tls.https_only().enable_http1().wrap_connector(tcp)),
+                )
             }
         };
-        Ok(Self { url, is_old: Cell::new(false), headers, transport })
+        Ok(Self {
+            url,
+            is_old: Cell::new(false),
+            headers,
+            transport,
+        })
     }
 
     pub async fn send(
@@ -93,21 +120,32 @@ impl Remote {
             // Another charset would make the server read other text than was judged.
             headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
         }
-        let accepted = if method == Method::GET { EVENT_STREAM } else { "application/json, text/event-stream" };
-        headers.entry(ACCEPT).or_insert(HeaderValue::from_static(accepted));
+        let accepted = if method == Method::GET {
+            EVENT_STREAM
+        } else {
+            "application/json, text/event-stream"
+        };
+        headers
+            .entry(ACCEPT)
+            .or_insert(HeaderValue::from_static(accepted));
         headers.extend(self.headers.clone());
         let (mut url, body) = (url.clone(), Bytes::from(body));
         for _ in 0..MOST_REDIRECTS {
             let mut request = Request::new(Full::new(body.clone()));
-            (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-                (method.clone(), url.clone(), headers.clone());
+            (
+                *request.method_mut(),
+                *request.uri_mut(),
+                *request.headers_mut(),
+            ) = (method.clone(), url.clone(), headers.clone());
             let response = match &self.transport {
                 Transport::Plain(client) => client.request(request).await,
                 Transport::Secure(client) => client.request(request).await,
             };
             let response = response.map_err(|error| {
                 let causes = std::iter::successors(error.source(), |it| (*it).source());
-                let cause = causes.last().map_or_else(|| error.to_string(), ToString::to_string);
+                let cause = causes
+                    .last()
+                    .map_or_else(|| error.to_string(), ToString::to_string);
                 if error.is_connect() {
                     (Ending::Failed, format!("cannot be reached: {cause}"))
                 } else {
@@ -128,8 +166,13 @@ impl Remote {
     pub fn at_same_origin(&self, reference: &str) -> Option<Uri> {
         let folder = &self.url.path()[..=self.url.path().rfind('/')?];
         let target: Uri = match reference {
-            _ if reference.starts_with('?') => format!("{}{reference}", self.url.path()).parse().ok()?,
-            _ if reference.starts_with('/') || reference.starts_with("http:") || reference.starts_with("https:") => {
+            _ if reference.starts_with('?') => {
+                format!("{}{reference}", self.url.path()).parse().ok()?
+            }
+            _ if reference.starts_with('/')
+                || reference.starts_with("http:")
+                || reference.starts_with("https:") =>
+            {
                 reference.parse().ok()?
             }
             _ => format!("{folder}{reference}").parse().ok()?,
@@ -143,18 +186,25 @@ impl Remote {
         };
         let mut parts = self.url.clone().into_parts();
         parts.path_and_query = target.path_and_query().cloned();
-        Uri::from_parts(parts).ok().filter(|_| target.host().is_none() || origin(&target) == origin(&self.url))
+        Uri::from_parts(parts)
+            .ok()
+            .filter(|_| target.host().is_none() || origin(&target) == origin(&self.url))
     }
 
     /// If the server speaks HTTP+SSE: its one stream, and where messages are posted.
     pub async fn open_old_stream(&self, patience: Duration) -> Option<(Events, Uri)> {
         let open = async {
-            let response =
-                self.send(Method::GET, &self.url, HeaderMap::new(), String::new()).await.ok().filter(is_stream)?;
+            let response = self
+                .send(Method::GET, &self.url, HeaderMap::new(), String::new())
+                .await
+                .ok()
+                .filter(is_stream)?;
             let mut events = Events::of(response);
             loop {
                 let event = events.next().await?;
-                if let (Some("endpoint"), Some(Frame::Text(endpoint))) = (event.field("event"), &event.data) {
+                if let (Some("endpoint"), Some(Frame::Text(endpoint))) =
+                    (event.field("event"), &event.data)
+                {
                     return Some((events, self.at_same_origin(endpoint)?));
                 }
             }
@@ -168,11 +218,15 @@ impl Remote {
 /// With `${NAME}` taken from the environment, so that a token need not be on the command line.
 fn expanded(text: &str) -> Result<String> {
     let (mut whole, mut rest) = (String::new(), text);
-    while let Some((before, (name, after))) =
-        rest.split_once("${").and_then(|(before, after)| Some((before, after.split_once('}')?)))
+    while let Some((before, (name, after))) = rest
+        .split_once("${")
+        .and_then(|(before, after)| Some((before, after.split_once('}')?)))
     {
         let value = std::env::var(name).map_err(|_| {
-            Refusal::invalid(format!("the variable {name} is not set"), "set it in the `env` of the server's entry")
+            Refusal::invalid(
+                format!("the variable {name} is not set"),
+                "set it in the `env` of the server's entry",
+            )
         })?;
         whole.extend([before, &value]);
         rest = after;
@@ -210,28 +264,43 @@ impl Events {
     }
 
     pub fn resumed(response: Response<Incoming>, earlier: &Self) -> Self {
-        Self { last_id: earlier.last_id.clone(), retry: earlier.retry, ..Self::of(response) }
+        Self {
+            last_id: earlier.last_id.clone(),
+            retry: earlier.retry,
+            ..Self::of(response)
+        }
     }
 
     /// Nothing is lost if the future is dropped.
     pub async fn next(&mut self) -> Option<sse::Event<Frame>> {
         while self.ready.is_empty() {
             match (
-                self.body.as_mut()?.frame().await.and_then(Result::ok).map(|it| it.into_data().unwrap_or_default()),
+                self.body
+                    .as_mut()?
+                    .frame()
+                    .await
+                    .and_then(Result::ok)
+                    .map(|it| it.into_data().unwrap_or_default()),
                 &mut self.stream,
             ) {
                 (Some(bytes), Some(stream)) => stream.push(&bytes, &mut self.ready),
                 (Some(bytes), None) => self.whole.push(&bytes),
                 (None, _) => {
                     self.body = None;
-                    self.ready
-                        .extend(self.whole.finish().map(|it| sse::Event { fields: String::new(), data: Some(it) }));
+                    self.ready.extend(self.whole.finish().map(|it| sse::Event {
+                        fields: String::new(),
+                        data: Some(it),
+                    }));
                 }
             }
         }
         let event = self.ready.pop_front()?;
         self.last_id = event.field("id").map(String::from).or(self.last_id.take());
-        self.retry = event.field("retry").and_then(|it| it.parse().ok()).map(Duration::from_millis).or(self.retry);
+        self.retry = event
+            .field("retry")
+            .and_then(|it| it.parse().ok())
+            .map(Duration::from_millis)
+            .or(self.retry);
         Some(event)
     }
 

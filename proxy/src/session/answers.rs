@@ -27,11 +27,21 @@ pub async fn on_server(session: &RefCell<Session>, frame: Frame, readings: &Read
     let text = match frame {
         Frame::Text(text) => text,
         Frame::Oversized(outline) => {
-            session.borrow_mut().broken(&outline, Ending::Oversized, "sent a message larger than 64 MiB", &mut flow);
+            session.borrow_mut().broken(
+                &outline,
+                Ending::Oversized,
+                "sent a message larger than 64 MiB",
+                &mut flow,
+            );
             return flow;
         }
         Frame::NotText(outline) => {
-            session.borrow_mut().broken(&outline, Ending::Malformed, "sent bytes that are not UTF-8", &mut flow);
+            session.borrow_mut().broken(
+                &outline,
+                Ending::Malformed,
+                "sent bytes that are not UTF-8",
+                &mut flow,
+            );
             return flow;
         }
     };
@@ -42,11 +52,24 @@ pub async fn on_server(session: &RefCell<Session>, frame: Frame, readings: &Read
     let mut reservations = Vec::new();
     for text in messages {
         match Message::parse(text) {
-            Ok(message) => onward.extend(relay(session, &message, readings, &mut reservations).await),
+            Ok(message) => {
+                onward.extend(relay(session, &message, readings, &mut reservations).await)
+            }
             Err(cause) => {
-                tell(&format!("the server printed what is no message: {}", clipped(text, 300)));
-                let why = format!("sent a message that cannot be read: {}", clipped(&cause, 200));
-                session.borrow_mut().broken(&Outline::of(text.as_bytes()), Ending::Malformed, &why, &mut flow);
+                tell(&format!(
+                    "the server printed what is no message: {}",
+                    clipped(text, 300)
+                ));
+                let why = format!(
+                    "sent a message that cannot be read: {}",
+                    clipped(&cause, 200)
+                );
+                session.borrow_mut().broken(
+                    &Outline::of(text.as_bytes()),
+                    Ending::Malformed,
+                    &why,
+                    &mut flow,
+                );
             }
         }
     }
@@ -72,11 +95,21 @@ async fn relay(
         return answer(session, &id, waiting, message, reading).await;
     }
     session.borrow_mut().take_note_of(message);
-    let Some(part) = message.params.or(message.error) else { return Some(message.text.into()) };
+    let Some(part) = message.params.or(message.error) else {
+        return Some(message.text.into());
+    };
     let gate = Rc::clone(&session.borrow().gate);
     let client = session.borrow().client.clone();
     let name = message.method.as_deref().unwrap_or("error");
-    let masked = gate.receive_masked(&client, name, Direction::Result, part.get(), &Reading::default()).await;
+    let masked = gate
+        .receive_masked(
+            &client,
+            name,
+            Direction::Result,
+            part.get(),
+            &Reading::default(),
+        )
+        .await;
     Some(replaced(message, part, masked))
 }
 
@@ -103,7 +136,9 @@ pub(super) async fn answer(
         Ok(edits) => (!edits.is_empty()).then(|| json::spliced(part.get(), edits)),
         Err(cause) => {
             let why = format!("gave an answer that cannot be checked: {cause}");
-            let failure = session.borrow().failure(id, &waiting, Ending::Malformed, &why);
+            let failure = session
+                .borrow()
+                .failure(id, &waiting, Ending::Malformed, &why);
             return is_wanted.then_some(failure);
         }
     };
@@ -118,7 +153,12 @@ pub(super) async fn answer(
     }
     let text = match inspected {
         Ok(masked) => replaced(message, part, masked.or(edited)),
-        Err(stopped) => own_answer(id, is_tools.then_some(waiting.is_modern), &stopped.message, details(&stopped)),
+        Err(stopped) => own_answer(
+            id,
+            is_tools.then_some(waiting.is_modern),
+            &stopped.message,
+            details(&stopped),
+        ),
     };
     is_wanted.then_some(text)
 }
@@ -134,7 +174,9 @@ async fn inspect(
 ) -> Admitted<Option<String>> {
     let gate = Rc::clone(&session.borrow().gate);
     let (name, direction) = match kind {
-        Kind::Tool(call) | Kind::Fetch(call) => return gate.receive(call, member, json, reading, true).await,
+        Kind::Tool(call) | Kind::Fetch(call) => {
+            return gate.receive(call, member, json, reading, true).await;
+        }
         Kind::Poll(task) => {
             let call = session.borrow().call_of_task(task).cloned();
             if let Some(call) = call {
@@ -147,7 +189,9 @@ async fn inspect(
         Kind::Other(method) => (method.as_str(), Direction::Description),
         Kind::List(_) | Kind::Lasting => ("list", Direction::Description),
     };
-    Ok(gate.receive_masked(client, name, direction, json, reading).await)
+    Ok(gate
+        .receive_masked(client, name, direction, json, reading)
+        .await)
 }
 
 async fn edits<'a>(
@@ -160,7 +204,10 @@ async fn edits<'a>(
     if let Kind::List(list) = waiting.kind {
         return gate.filter(client, list, result, reading).await;
     }
-    let (Some(task), Some(listing)) = (&gate.task, waiting.call().and_then(|call| call.listing.as_ref())) else {
+    let (Some(task), Some(listing)) = (
+        &gate.task,
+        waiting.call().and_then(|call| call.listing.as_ref()),
+    ) else {
         return Ok(Vec::new());
     };
     if task_id(result).is_some() {
@@ -190,7 +237,10 @@ impl Session {
                 None,
             )),
             Some((id, false)) => flow.to_client.extend(self.fail(&id, ending, why)),
-            None => match (ending == Ending::Oversized).then(|| self.awaited()).as_deref() {
+            None => match (ending == Ending::Oversized)
+                .then(|| self.awaited())
+                .as_deref()
+            {
                 Some([only]) => flow.to_client.extend(self.fail(only, ending, why)),
                 _ => self.garbled_at = Some(Instant::now()),
             },
@@ -200,15 +250,27 @@ impl Session {
     /// Of a request or a notice of the server's own.
     fn take_note_of(&mut self, message: &Message) {
         match (message.method.as_deref(), &message.id) {
-            (Some("elicitation/create" | "sampling/createMessage"), Some(id)) if self.asked.len() < MOST_REMEMBERED => {
+            (Some("elicitation/create" | "sampling/createMessage"), Some(id))
+                if self.asked.len() < MOST_REMEMBERED =>
+            {
                 self.asked.insert(id.clone());
             }
             (Some("notifications/cancelled"), _) => {
-                message.param(&["requestId"]).and_then(Id::of).iter().for_each(|id| _ = self.asked.remove(id));
+                message
+                    .param(&["requestId"])
+                    .and_then(Id::of)
+                    .iter()
+                    .for_each(|id| _ = self.asked.remove(id));
             }
             (Some("notifications/progress"), _) => {
-                let request = message.progress_token().and_then(Id::of).and_then(|token| self.progress.get(&token));
-                request.and_then(|id| self.waiting.get_mut(id)).into_iter().for_each(|it| it.heard_at = Instant::now());
+                let request = message
+                    .progress_token()
+                    .and_then(Id::of)
+                    .and_then(|token| self.progress.get(&token));
+                request
+                    .and_then(|id| self.waiting.get_mut(id))
+                    .into_iter()
+                    .for_each(|it| it.heard_at = Instant::now());
             }
             _ => {}
         }
@@ -216,11 +278,18 @@ impl Session {
 
     fn end(&mut self, call: Rc<Passed>, result: Option<&RawValue>) {
         let names = ["isError", "resultType", "requestState", "task", "taskId"];
-        let [is_error, kind, state, task, id] =
-            result.and_then(|it| json::members(it.get(), names).ok()).unwrap_or_default();
-        let task = task.or(id).and(result).and_then(task_id).filter(|_| self.deferred.len() < MOST_REMEMBERED);
+        let [is_error, kind, state, task, id] = result
+            .and_then(|it| json::members(it.get(), names).ok())
+            .unwrap_or_default();
+        let task = task
+            .or(id)
+            .and(result)
+            .and_then(task_id)
+            .filter(|_| self.deferred.len() < MOST_REMEMBERED);
         let ending = match () {
-            () if result.is_none() || is_error.is_some_and(|it| it.get() == "true") => Ending::Failed,
+            () if result.is_none() || is_error.is_some_and(|it| it.get() == "true") => {
+                Ending::Failed
+            }
             () if kind.is_some_and(|it| it.get() == r#""input_required""#) => Ending::InputRequired,
             () if task.is_some() => Ending::Deferred,
             () => Ending::Completed,
@@ -235,7 +304,10 @@ impl Session {
 
     fn follow(&mut self, task: &str, result: Option<&RawValue>) {
         let Some(result) = result else { return };
-        let ending = match json::at(result, &["status"]).and_then(json::text).as_deref() {
+        let ending = match json::at(result, &["status"])
+            .and_then(json::text)
+            .as_deref()
+        {
             _ if [&["isError"][..], &["result", "isError"]]
                 .iter()
                 .any(|it| json::at(result, it).is_some_and(|it| it.get() == "true")) =>
@@ -247,7 +319,9 @@ impl Session {
             Some("cancelled") => Ending::Cancelled,
             Some(_) => return,
         };
-        let Some(call) = self.deferred.remove(task) else { return };
+        let Some(call) = self.deferred.remove(task) else {
+            return;
+        };
         self.gate.end(&call, ending);
         self.finished.truncate(MOST_FINISHED - 1);
         self.finished.push_front((task.into(), call));
@@ -255,5 +329,7 @@ impl Session {
 }
 
 fn task_id(result: &RawValue) -> Option<String> {
-    json::at(result, &["task", "taskId"]).or_else(|| json::at(result, &["taskId"])).and_then(json::text)
+    json::at(result, &["task", "taskId"])
+        .or_else(|| json::at(result, &["taskId"]))
+        .and_then(json::text)
 }

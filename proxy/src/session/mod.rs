@@ -96,11 +96,19 @@ impl Session {
     }
 
     pub fn awaits(&self, id: &Id) -> bool {
-        self.reserved.contains(id) || self.waiting.get(id).is_some_and(|waiting| waiting.abandoned.is_none())
+        self.reserved.contains(id)
+            || self
+                .waiting
+                .get(id)
+                .is_some_and(|waiting| waiting.abandoned.is_none())
     }
 
     pub fn awaited(&self) -> Vec<Id> {
-        self.waiting.keys().filter(|id| self.awaits(id)).cloned().collect()
+        self.waiting
+            .keys()
+            .filter(|id| self.awaits(id))
+            .cloned()
+            .collect()
     }
 
     /// No answer will come. Returns the one to send in its place.
@@ -125,22 +133,34 @@ impl Session {
         let mut flow = Flow::default();
         let limit = self.gate.timeout;
         if !self.asked.is_empty() {
-            self.waiting.values_mut().for_each(|it| it.heard_at = Instant::now());
+            self.waiting
+                .values_mut()
+                .for_each(|it| it.heard_at = Instant::now());
         }
         let live = || {
-            let unanswered = self.waiting.iter().filter(|(_, it)| it.abandoned.is_none() && !it.is_answered);
+            let unanswered = self
+                .waiting
+                .iter()
+                .filter(|(_, it)| it.abandoned.is_none() && !it.is_answered);
             unanswered.filter(|(id, _)| only.is_none_or(|only| only.contains(id)))
         };
         let is_late = |it: &Waiting| {
             !matches!(it.kind, Kind::Lasting | Kind::Poll(_))
                 && limit.is_some_and(|limit| it.heard_at.elapsed() > limit)
         };
-        let mut ended: Vec<_> =
-            live().filter(|(_, it)| is_late(it)).map(|(id, _)| (id.clone(), Ending::TimedOut)).collect();
-        if let Some(garbled_at) = self.garbled_at.filter(|it| it.elapsed() > AFTER_GARBAGE && ended.is_empty()) {
+        let mut ended: Vec<_> = live()
+            .filter(|(_, it)| is_late(it))
+            .map(|(id, _)| (id.clone(), Ending::TimedOut))
+            .collect();
+        if let Some(garbled_at) = self
+            .garbled_at
+            .filter(|it| it.elapsed() > AFTER_GARBAGE && ended.is_empty())
+        {
             // Once the others are answered, it is clear whose answer it was.
-            let suspects: Vec<_> =
-                live().filter(|(_, it)| it.call().is_some() && it.heard_at < garbled_at).take(2).collect();
+            let suspects: Vec<_> = live()
+                .filter(|(_, it)| it.call().is_some() && it.heard_at < garbled_at)
+                .take(2)
+                .collect();
             if let [(id, _)] = suspects[..] {
                 ended.push((id.clone(), Ending::Malformed));
             }
@@ -148,26 +168,42 @@ impl Session {
         }
         for (id, ending) in ended {
             let why = match ending {
-                Ending::TimedOut => format!("was silent for {} s (--timeout)", limit.unwrap_or_default().as_secs()),
+                Ending::TimedOut => format!(
+                    "was silent for {} s (--timeout)",
+                    limit.unwrap_or_default().as_secs()
+                ),
                 _ => "printed something that is no JSON-RPC message, and gave no answer".into(),
             };
-            flow.to_client.push(self.failure(&id, &self.waiting[&id], ending, &why));
-            flow.to_server.push(message::cancellation(&id, "sysknife gave up waiting"));
-            self.waiting.entry(id).and_modify(|it| it.abandoned = Some(ending));
+            flow.to_client
+                .push(self.failure(&id, &self.waiting[&id], ending, &why));
+            flow.to_server
+                .push(message::cancellation(&id, "sysknife gave up waiting"));
+            self.waiting
+                .entry(id)
+                .and_modify(|it| it.abandoned = Some(ending));
         }
 
         self.gate.take_approval_of_pins(&self.client);
         let generation = self.gate.pins.generation.get();
-        if self.has_handshake && only.is_none_or(<[Id]>::is_empty) && self.pins_generation != generation {
+        if self.has_handshake
+            && only.is_none_or(<[Id]>::is_empty)
+            && self.pins_generation != generation
+        {
             self.pins_generation = generation;
-            flow.to_client.push(json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}).to_string());
+            flow.to_client.push(
+                json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}).to_string(),
+            );
         }
         flow
     }
 
     /// Some servers answer the id 1 as "1".
     fn request_of(&self, answer: &Id) -> Id {
-        if self.waiting.contains_key(answer) { answer.clone() } else { answer.in_other_type() }
+        if self.waiting.contains_key(answer) {
+            answer.clone()
+        } else {
+            answer.in_other_type()
+        }
     }
 
     fn is_in_use(&self, id: &Id) -> bool {
@@ -182,7 +218,10 @@ impl Session {
 
     fn take(&mut self, id: &Id) -> Option<Waiting> {
         let waiting = self.waiting.remove(id)?;
-        waiting.token.iter().for_each(|it| drop(self.progress.remove(it)));
+        waiting
+            .token
+            .iter()
+            .for_each(|it| drop(self.progress.remove(it)));
         Some(waiting)
     }
 
@@ -192,11 +231,19 @@ impl Session {
             self.gate.end(call, ending);
         }
         let is_open = ending != Ending::Failed && matches!(waiting.kind, Kind::Tool(_));
-        let effect =
-            if is_open { " The call may or may not have taken effect: check before repeating it." } else { "" };
+        let effect = if is_open {
+            " The call may or may not have taken effect: check before repeating it."
+        } else {
+            ""
+        };
         let text = format!("sysknife: the server {} {why}.{effect}", self.gate.server);
         let tool = matches!(waiting.kind, Kind::Tool(_)).then_some(waiting.is_modern);
-        own_answer(id, tool, &text, json!({"verdict": "allow", "rules": [], "outcome": ending}))
+        own_answer(
+            id,
+            tool,
+            &text,
+            json!({"verdict": "allow", "rules": [], "outcome": ending}),
+        )
     }
 }
 
@@ -211,7 +258,11 @@ impl Waiting {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let unanswered = self.waiting.values().filter(|it| it.abandoned.is_none()).filter_map(Waiting::call);
+        let unanswered = self
+            .waiting
+            .values()
+            .filter(|it| it.abandoned.is_none())
+            .filter_map(Waiting::call);
         for call in unanswered.chain(self.deferred.values()) {
             self.gate.end(call, Ending::Unknown);
         }
@@ -220,9 +271,10 @@ impl Drop for Session {
 
 /// A model is shown a tool's result, but not always an error. For a tool, `tool` says whether the request is modern.
 fn own_answer(id: &Id, tool: Option<bool>, text: &str, details: Value) -> String {
-    let Some(is_modern) = tool else { return message::error(Some(id), PROXY_ERROR, text, Some(details)) };
-    let mut result =
-        json!({"content": [{"type": "text", "text": text}], "isError": true, "_meta": {"sysknife": details}});
+    let Some(is_modern) = tool else {
+        return message::error(Some(id), PROXY_ERROR, text, Some(details));
+    };
+    let mut result = json!({"content": [{"type": "text", "text": text}], "isError": true, "_meta": {"sysknife": details}});
     if is_modern {
         result["resultType"] = "complete".into();
     }
@@ -231,5 +283,9 @@ fn own_answer(id: &Id, tool: Option<bool>, text: &str, details: Value) -> String
 
 /// Messages that came in one frame, as one frame.
 fn framed(is_batch: bool, mut messages: Vec<String>) -> Option<String> {
-    if is_batch && !messages.is_empty() { Some(format!("[{}]", messages.join(","))) } else { messages.pop() }
+    if is_batch && !messages.is_empty() {
+        Some(format!("[{}]", messages.join(",")))
+    } else {
+        messages.pop()
+    }
 }

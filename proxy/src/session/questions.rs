@@ -27,7 +27,9 @@ impl Session {
     /// Notices and the server's own requests are left to the patterns, since they must keep their order.
     pub fn questions(&mut self, frame: &Frame) -> Questions {
         let mut questions = Questions::default();
-        let (Frame::Text(text), true) = (frame, self.gate.has_models.get()) else { return questions };
+        let (Frame::Text(text), true) = (frame, self.gate.has_models.get()) else {
+            return questions;
+        };
         let answers = message::all(text).filter(|it| it.method.is_none());
         for (id, part) in answers.filter_map(|it| it.id.zip(it.result.or(it.error))) {
             match self.question(&id, part.get()) {
@@ -41,7 +43,11 @@ impl Session {
 
     /// Its answer has come, and is with the models or the gate.
     pub fn has_answer(&self, id: &Id) -> bool {
-        self.reserved.contains(id) || self.waiting.get(id).is_some_and(|waiting| waiting.is_answered)
+        self.reserved.contains(id)
+            || self
+                .waiting
+                .get(id)
+                .is_some_and(|waiting| waiting.is_answered)
     }
 
     fn question(&mut self, answer: &Id, json: &str) -> Option<Question> {
@@ -63,7 +69,10 @@ impl Questions {
     }
 
     pub async fn answered(self) -> Readings {
-        let mut readings = Readings { strays: self.strays, ..Readings::default() };
+        let mut readings = Readings {
+            strays: self.strays,
+            ..Readings::default()
+        };
         for (id, question) in self.asked {
             // Of two answers to one request, the session takes the first.
             let reading = question.answered().await;

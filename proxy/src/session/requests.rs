@@ -22,7 +22,13 @@ use crate::wire::message::{self, INVALID_REQUEST, Id, Message, PARSE_ERROR};
 const MOST_WAITING: usize = 65_536;
 const MOST_IN_A_BATCH: usize = 1024;
 /// A task lets these through as they are: none reaches a tool, a resource or a prompt.
-const HARMLESS: [&str; 5] = ["initialize", "ping", "server/discover", "logging/setLevel", "resources/unsubscribe"];
+const HARMLESS: [&str; 5] = [
+    "initialize",
+    "ping",
+    "server/discover",
+    "logging/setLevel",
+    "resources/unsubscribe",
+];
 
 /// What becomes of one message.
 enum Route {
@@ -40,16 +46,24 @@ enum Route {
 }
 
 pub async fn on_client(session: &RefCell<Session>, frame: Frame) -> Flow {
-    let unreadable = |outline: &Outline, code, cause| session.borrow_mut().unreadable_frame(outline, code, cause);
+    let unreadable = |outline: &Outline, code, cause| {
+        session.borrow_mut().unreadable_frame(outline, code, cause)
+    };
     let text = match frame {
         Frame::Text(text) => text,
-        Frame::Oversized(outline) => return unreadable(&outline, INVALID_REQUEST, "it is larger than 64 MiB"),
+        Frame::Oversized(outline) => {
+            return unreadable(&outline, INVALID_REQUEST, "it is larger than 64 MiB");
+        }
         Frame::NotText(outline) => return unreadable(&outline, PARSE_ERROR, "it is not UTF-8"),
     };
     let messages = message::split(&text);
     let is_batch = messages[0].len() < text.len();
     if messages.len() > MOST_IN_A_BATCH {
-        return unreadable(&Outline::default(), INVALID_REQUEST, "a batch may hold 1,024 messages");
+        return unreadable(
+            &Outline::default(),
+            INVALID_REQUEST,
+            "a batch may hold 1,024 messages",
+        );
     }
     let mut routes = Vec::new();
     for text in messages {
@@ -64,7 +78,11 @@ async fn route(session: &RefCell<Session>, text: &str) -> Route {
         Ok(message) => message,
         Err(cause) => {
             let is_json = serde_json::from_str::<&RawValue>(text).is_ok();
-            let code = if is_json { INVALID_REQUEST } else { PARSE_ERROR };
+            let code = if is_json {
+                INVALID_REQUEST
+            } else {
+                PARSE_ERROR
+            };
             return Route::Unreadable(session.borrow_mut().unreadable_frame(
                 &Outline::of(text.as_bytes()),
                 code,
@@ -84,32 +102,60 @@ async fn pass(session: &RefCell<Session>, message: &Message<'_>) -> Admitted<Rou
         return Ok(Route::Onward(message.text.into()));
     };
     let is_modern = message.version().is_some();
-    session.borrow_mut().learn_client(method, message, is_modern);
+    session
+        .borrow_mut()
+        .learn_client(method, message, is_modern);
     let Some(id) = &message.id else {
         session.borrow_mut().notice(method, message)?;
         return Ok(Route::Onward(message.text.into()));
     };
     let reservation = session.borrow_mut().reserve(method, id)?;
     let token = message.progress_token().and_then(Id::of);
-    let waiting_for =
-        |kind| Waiting { kind, is_modern, token, heard_at: Instant::now(), is_answered: false, abandoned: None };
+    let waiting_for = |kind| Waiting {
+        kind,
+        is_modern,
+        token,
+        heard_at: Instant::now(),
+        is_answered: false,
+        abandoned: None,
+    };
     if !matches!(method, "tools/call" | "resources/read" | "prompts/get") {
         let kind = session.borrow().other_request(method, message)?;
-        return Ok(Route::Request { text: message.text.into(), reservation, waiting: waiting_for(kind) });
+        return Ok(Route::Request {
+            text: message.text.into(),
+            reservation,
+            waiting: waiting_for(kind),
+        });
     }
 
     let gate = Rc::clone(&session.borrow().gate);
     let client = session.borrow().client.clone();
     let (mut passed, text) = admit(&gate, &client, method, message, is_modern).await?;
     let earlier = passed.answer.take();
-    let kind = if method == "tools/call" { Kind::Tool(passed.into()) } else { Kind::Fetch(passed.into()) };
+    let kind = if method == "tools/call" {
+        Kind::Tool(passed.into())
+    } else {
+        Kind::Fetch(passed.into())
+    };
     let waiting = waiting_for(kind);
-    let Some(earlier) = earlier else { return Ok(Route::Request { text, reservation, waiting }) };
+    let Some(earlier) = earlier else {
+        return Ok(Route::Request {
+            text,
+            reservation,
+            waiting,
+        });
+    };
 
-    let Answer { member, json, reading } = &*earlier;
+    let Answer {
+        member,
+        json,
+        reading,
+    } = &*earlier;
     let answer = format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":{json}}}"#, id.0);
     let answer = Message::parse(&answer).expect("it was read before");
-    Ok(Route::Back(answers::answer(session, id, waiting, &answer, reading).await))
+    Ok(Route::Back(
+        answers::answer(session, id, waiting, &answer, reading).await,
+    ))
 }
 
 /// Also returns the message as it is to be sent.
@@ -122,35 +168,69 @@ async fn admit(
 ) -> Admitted<(Passed, String)> {
     let read = || {
         let params = message.params.ok_or("it has no params")?.get();
-        let [name, uri, raw, state, inputs] =
-            json::members(params, ["name", "uri", "arguments", "requestState", "inputResponses"])?;
-        let name = if method == "resources/read" { uri } else { name };
-        let name = name.and_then(json::text).filter(|name| !name.contains('\0')).ok_or("it names nothing")?;
+        let [name, uri, raw, state, inputs] = json::members(
+            params,
+            ["name", "uri", "arguments", "requestState", "inputResponses"],
+        )?;
+        let name = if method == "resources/read" {
+            uri
+        } else {
+            name
+        };
+        let name = name
+            .and_then(json::text)
+            .filter(|name| !name.contains('\0'))
+            .ok_or("it names nothing")?;
         let arguments = raw.map_or(Ok(Value::Null), |raw| json::strict(raw.get()))?;
         if !arguments.is_object() && !arguments.is_null() {
             return Err("its arguments are no object".to_string());
         }
-        Ok((name, raw, arguments, state.and_then(json::text).unwrap_or_default(), inputs))
+        Ok((
+            name,
+            raw,
+            arguments,
+            state.and_then(json::text).unwrap_or_default(),
+            inputs,
+        ))
     };
     let (name, raw, arguments, state, inputs) =
         read().map_err(|cause| gate.refuse(client, method, &unreadable(method, &cause)))?;
-    let inputs = inputs.and_then(|inputs| serde_json::from_str::<BTreeMap<String, &RawValue>>(inputs.get()).ok());
+    let inputs = inputs
+        .and_then(|inputs| serde_json::from_str::<BTreeMap<String, &RawValue>>(inputs.get()).ok());
     for input in inputs.unwrap_or_default().values() {
         learn_roots(gate, input);
     }
 
     let state = is_modern.then_some(&*state);
     let request = if method == "tools/call" {
-        Request { client, name: &name, subject: None, arguments, written: raw.map(RawValue::get), state }
+        Request {
+            client,
+            name: &name,
+            subject: None,
+            arguments,
+            written: raw.map(RawValue::get),
+            state,
+        }
     } else {
         let arguments = json!({"of": name, "with": arguments});
-        Request { client, name: method, subject: Some(&name), arguments, written: None, state }
+        Request {
+            client,
+            name: method,
+            subject: Some(&name),
+            arguments,
+            written: None,
+            state,
+        }
     };
     let (mut passed, scoped) = gate.admit(request).await?;
     let edits = match (raw, passed.masked.take()) {
-        (Some(raw), _) if !scoped.rewritten.is_empty() => scoped
-            .edits(raw)
-            .ok_or_else(|| gate.refuse(client, &name, &unreadable(&name, "an argument's name is not whole text")))?,
+        (Some(raw), _) if !scoped.rewritten.is_empty() => scoped.edits(raw).ok_or_else(|| {
+            gate.refuse(
+                client,
+                &name,
+                &unreadable(&name, "an argument's name is not whole text"),
+            )
+        })?,
         (Some(raw), Some(masked)) => vec![(raw, masked)],
         _ => Vec::new(),
     };
@@ -165,18 +245,32 @@ impl Session {
         for route in routes {
             match route {
                 // The cancellation has gone ahead of it, so the server would never hear of that.
-                Route::Request { reservation, waiting, .. } if reservation.is_cancelled() => {
+                Route::Request {
+                    reservation,
+                    waiting,
+                    ..
+                } if reservation.is_cancelled() => {
                     if let Some(call) = waiting.call() {
                         self.gate.end(call, Ending::Cancelled);
                     }
                 }
-                Route::Request { text, reservation, waiting } => {
+                Route::Request {
+                    text,
+                    reservation,
+                    waiting,
+                } => {
                     let id = &reservation.id;
                     if let Some(token) = &waiting.token {
                         self.progress.insert(token.clone(), id.clone());
                     }
                     flow.awaited.push((id.clone(), waiting.token.clone()));
-                    self.waiting.insert(id.clone(), Waiting { heard_at: Instant::now(), ..waiting });
+                    self.waiting.insert(
+                        id.clone(),
+                        Waiting {
+                            heard_at: Instant::now(),
+                            ..waiting
+                        },
+                    );
                     onward.push(text);
                 }
                 Route::Onward(text) => onward.push(text),
@@ -195,11 +289,27 @@ impl Session {
     /// Whoever waits for it gets an error: the client for a request, and the server for an answer.
     fn unreadable_frame(&mut self, outline: &Outline, code: i32, cause: &str) -> Flow {
         let stopped = self.refuse("(message)", &unreadable("the message", cause));
-        let error = |id| vec![message::error(id, code, &stopped.message, Some(details(&stopped)))];
+        let error = |id| {
+            vec![message::error(
+                id,
+                code,
+                &stopped.message,
+                Some(details(&stopped)),
+            )]
+        };
         match &outline.id() {
-            Some((id, false)) if self.asked.remove(id) => Flow { to_server: error(Some(id)), ..Flow::default() },
-            Some((id, true)) if !self.is_in_use(id) => Flow { to_client: error(Some(id)), ..Flow::default() },
-            _ => Flow { to_client: error(None), ..Flow::default() },
+            Some((id, false)) if self.asked.remove(id) => Flow {
+                to_server: error(Some(id)),
+                ..Flow::default()
+            },
+            Some((id, true)) if !self.is_in_use(id) => Flow {
+                to_client: error(Some(id)),
+                ..Flow::default()
+            },
+            _ => Flow {
+                to_client: error(None),
+                ..Flow::default()
+            },
         }
     }
 
@@ -232,22 +342,34 @@ impl Session {
     }
 
     fn reserve(&mut self, method: &str, id: &Id) -> Admitted<Reservation> {
-        let is_full = |session: &Self| session.waiting.len() + session.reserved.count() >= MOST_WAITING;
+        let is_full =
+            |session: &Self| session.waiting.len() + session.reserved.count() >= MOST_WAITING;
         if is_full(self) {
-            self.waiting.retain(|_, waiting| waiting.abandoned.is_none());
+            self.waiting
+                .retain(|_, waiting| waiting.abandoned.is_none());
         }
         if is_full(self) {
-            return Err(self.refuse(method, &unreadable(method, "65,536 requests are unanswered")));
+            return Err(self.refuse(
+                method,
+                &unreadable(method, "65,536 requests are unanswered"),
+            ));
         }
         if self.is_in_use(id) {
-            return Err(self.refuse(method, &unreadable(method, "an unanswered request has the same id")));
+            return Err(self.refuse(
+                method,
+                &unreadable(method, "an unanswered request has the same id"),
+            ));
         }
         Ok(self.reserved.reserve(id.clone()))
     }
 
     fn notice(&mut self, method: &str, message: &Message) -> Admitted<()> {
         if method == "notifications/cancelled" {
-            message.param(&["requestId"]).and_then(Id::of).iter().for_each(|id| self.cancel(id));
+            message
+                .param(&["requestId"])
+                .and_then(Id::of)
+                .iter()
+                .for_each(|id| self.cancel(id));
         }
         // A server may run a call that has no id, though nobody would hear of it.
         let is_request = is_judged(method) || List::of(&json::folded(method)).is_some();
@@ -259,7 +381,10 @@ impl Session {
 
     fn other_request(&self, method: &str, message: &Message) -> Admitted<Kind> {
         if is_judged(method) || List::of(&json::folded(method)) != List::of(method) {
-            return Err(self.refuse(method, &unreadable(method, "its method is in the wrong letter case")));
+            return Err(self.refuse(
+                method,
+                &unreadable(method, "its method is in the wrong letter case"),
+            ));
         }
         let text = |path: &[&str]| message.param(path).and_then(json::text).unwrap_or_default();
         let is_within = self.gate.task.as_ref().is_none_or(|task| match method {
@@ -267,16 +392,30 @@ impl Session {
             "completion/complete" => {
                 text(&["ref", "type"]) == "ref/prompt" && task.lists_prompt(&text(&["ref", "name"]))
             }
-            "subscriptions/listen" => message.params.and_then(|it| json::strict(it.get()).ok()).is_some_and(|params| {
-                let uris = params["notifications"]["resourceSubscriptions"].as_array();
-                uris.into_iter().flatten().all(|it| it.as_str().is_some_and(|it| task.lists_resource(it)))
-            }),
-            _ => HARMLESS.contains(&method) || List::of(method).is_some() || method.starts_with("tasks/"),
+            "subscriptions/listen" => message
+                .params
+                .and_then(|it| json::strict(it.get()).ok())
+                .is_some_and(|params| {
+                    let uris = params["notifications"]["resourceSubscriptions"].as_array();
+                    uris.into_iter()
+                        .flatten()
+                        .all(|it| it.as_str().is_some_and(|it| task.lists_resource(it)))
+                }),
+            _ => {
+                HARMLESS.contains(&method)
+                    || List::of(method).is_some()
+                    || method.starts_with("tasks/")
+            }
         });
         if !is_within {
-            return Err(
-                self.refuse(method, &task::refusal("task.method", method, "the task does not allow this request"))
-            );
+            return Err(self.refuse(
+                method,
+                &task::refusal(
+                    "task.method",
+                    method,
+                    "the task does not allow this request",
+                ),
+            ));
         }
         Ok(match (method, List::of(method)) {
             (_, Some(list)) if list == List::Tools || self.gate.task.is_some() => Kind::List(list),
@@ -288,7 +427,9 @@ impl Session {
 }
 
 fn learn_roots(gate: &Gate, answer: &RawValue) {
-    if let Some(roots) = json::at(answer, &["roots"]).and_then(|roots| json::strict(roots.get()).ok()) {
+    if let Some(roots) =
+        json::at(answer, &["roots"]).and_then(|roots| json::strict(roots.get()).ok())
+    {
         gate.places.borrow_mut().learn_roots(&roots);
     }
 }
@@ -299,11 +440,21 @@ fn is_judged(method: &str) -> bool {
 
 pub(super) fn details(stopped: &Stopped) -> Value {
     let mut details = json!({"verdict": stopped.verdict, "rules": stopped.rules});
-    stopped.txn.iter().for_each(|txn| details["txn"] = json!(txn));
+    stopped
+        .txn
+        .iter()
+        .for_each(|txn| details["txn"] = json!(txn));
     details
 }
 
 fn refusal(message: &Message, stopped: &Stopped) -> Option<String> {
-    let tool = message.is("tools/call").then(|| message.version().is_some());
-    Some(own_answer(message.id.as_ref()?, tool, &stopped.message, details(stopped)))
+    let tool = message
+        .is("tools/call")
+        .then(|| message.version().is_some());
+    Some(own_answer(
+        message.id.as_ref()?,
+        tool,
+        &stopped.message,
+        details(stopped),
+    ))
 }

@@ -19,7 +19,10 @@ pub struct Reservation {
 impl Reserved {
     pub fn reserve(&self, id: Id) -> Reservation {
         self.0.borrow_mut().insert(id.clone(), false);
-        Reservation { id, among: self.clone() }
+        Reservation {
+            id,
+            among: self.clone(),
+        }
     }
 
     pub fn contains(&self, id: &Id) -> bool {

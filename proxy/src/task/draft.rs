@@ -20,33 +20,63 @@ pub struct Draft {
 /// Calls that were denied, or held and never released, are left out.
 pub fn draft(run: &[Entry]) -> Draft {
     let (mut task, mut notes) = (TaskFile::default(), BTreeSet::new());
-    let (passed, stopped): (Vec<_>, Vec<_>) =
-        run.iter().partition(|it| matches!(it.outcome, Outcome::Passed | Outcome::Released));
-    notes.extend(stopped.iter().map(|it| format!("a call of {} did not pass, and is left out", word(&it.tool))));
-    let real = |path: &String| real_path(path).filter(|_| path.starts_with('/') && !path.contains('…'));
-    let all: Vec<_> =
-        passed.iter().filter(|it| it.subject.is_none()).flat_map(|it| &it.paths).filter_map(real).collect();
-    let start =
-        passed.first().and_then(|it| real_path(&it.cwd)).filter(|cwd| all.iter().any(|it| below(cwd, it).is_some()));
+    let (passed, stopped): (Vec<_>, Vec<_>) = run
+        .iter()
+        .partition(|it| matches!(it.outcome, Outcome::Passed | Outcome::Released));
+    notes.extend(
+        stopped
+            .iter()
+            .map(|it| format!("a call of {} did not pass, and is left out", word(&it.tool))),
+    );
+    let real =
+        |path: &String| real_path(path).filter(|_| path.starts_with('/') && !path.contains('…'));
+    let all: Vec<_> = passed
+        .iter()
+        .filter(|it| it.subject.is_none())
+        .flat_map(|it| &it.paths)
+        .filter_map(real)
+        .collect();
+    let start = passed
+        .first()
+        .and_then(|it| real_path(&it.cwd))
+        .filter(|cwd| all.iter().any(|it| below(cwd, it).is_some()));
     let root = start.or(all.first().cloned()).and_then(|start| {
-        let holds_all = |folder: &&Path| folder.is_dir() && all.iter().all(|it| Path::new(it).starts_with(folder));
-        Some(Path::new(&start).ancestors().find(holds_all)?.to_string_lossy().into_owned())
+        let holds_all = |folder: &&Path| {
+            folder.is_dir() && all.iter().all(|it| Path::new(it).starts_with(folder))
+        };
+        Some(
+            Path::new(&start)
+                .ancestors()
+                .find(holds_all)?
+                .to_string_lossy()
+                .into_owned(),
+        )
     });
     for entry in passed.iter().filter(|it| !it.continues) {
         *task.max_calls.get_or_insert(0) += 1;
         if let Some(subject) = &entry.subject {
-            if entry.tool == "prompts/get" { &mut task.prompts } else { &mut task.resources }.push(subject.clone());
+            if entry.tool == "prompts/get" {
+                &mut task.prompts
+            } else {
+                &mut task.resources
+            }
+            .push(subject.clone());
             continue;
         }
         let grant = task.tools.entry(entry.tool.clone()).or_default();
         *grant.max_calls.get_or_insert(0) += 1;
         for path in &entry.paths {
-            let Some(glob) = real(path).and_then(|it| Some(escaped(below(root.as_ref()?, &it)?))) else {
-                notes
-                    .insert(format!("{} used paths that the journal does not hold whole; add them", word(&entry.tool)));
+            let Some(glob) = real(path).and_then(|it| Some(escaped(below(root.as_ref()?, &it)?)))
+            else {
+                notes.insert(format!(
+                    "{} used paths that the journal does not hold whole; add them",
+                    word(&entry.tool)
+                ));
                 continue;
             };
-            grant.paths.extend(path.ends_with('/').then(|| format!("{glob}/**")));
+            grant
+                .paths
+                .extend(path.ends_with('/').then(|| format!("{glob}/**")));
             grant.paths.push(glob);
         }
         if entry.command.is_some() {
@@ -56,7 +86,12 @@ pub fn draft(run: &[Entry]) -> Draft {
             ));
         }
     }
-    for list in task.tools.values_mut().map(|it| &mut it.paths).chain([&mut task.resources, &mut task.prompts]) {
+    for list in task
+        .tools
+        .values_mut()
+        .map(|it| &mut it.paths)
+        .chain([&mut task.resources, &mut task.prompts])
+    {
         list.sort();
         list.dedup();
     }

@@ -49,15 +49,23 @@ impl Task {
     pub fn load(path: &Path, home: &str) -> Result<Self> {
         let load = || {
             let file = fs::canonicalize(path).map_err(|error| error.to_string())?;
-            if !file.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_BYTES) {
+            if !file
+                .metadata()
+                .is_ok_and(|it| it.is_file() && it.len() <= MAX_BYTES)
+            {
                 return Err("it must be a regular file of at most 1 MiB".into());
             }
             let text = fs::read_to_string(&file).map_err(|error| error.to_string())?;
-            TaskFile::parse(path, text.trim_start_matches('\u{feff}'))?.checked(&file.to_string_lossy(), home)
+            TaskFile::parse(path, text.trim_start_matches('\u{feff}'))?
+                .checked(&file.to_string_lossy(), home)
         };
         load().map_err(|cause: String| {
             Refusal::invalid(
-                format!("the task {} cannot be used: {}", path.display(), cause.trim_end()),
+                format!(
+                    "the task {} cannot be used: {}",
+                    path.display(),
+                    cause.trim_end()
+                ),
                 "correct it; `sysknife task draft` writes one from a run that the journal holds",
             )
         })
@@ -66,8 +74,13 @@ impl Task {
 
 impl TaskFile {
     fn parse(path: &Path, text: &str) -> Result<Self, String> {
-        let is_named = |extension| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension));
-        let Strict(value) = match is_named("toml") || !is_named("json") && !text.trim_start().starts_with(['{', '/']) {
+        let is_named = |extension| {
+            path.extension()
+                .is_some_and(|it| it.eq_ignore_ascii_case(extension))
+        };
+        let Strict(value) = match is_named("toml")
+            || !is_named("json") && !text.trim_start().starts_with(['{', '/'])
+        {
             true => toml::from_str(text).map_err(|error| error.to_string())?,
             false => {
                 let options = ParseOptions {
@@ -75,13 +88,20 @@ impl TaskFile {
                     allow_non_finite_numbers: false,
                     ..ParseOptions::default()
                 };
-                jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| error.to_string())?
+                jsonc_parser::parse_to_serde_value(text, &options)
+                    .map_err(|error| error.to_string())?
             }
         };
         // serde would also fill a struct from a list, and take null for no limit.
         let grants = || value["tools"].as_object().into_iter().flat_map(Map::values);
-        if grants().chain([&value]).any(|it| it.as_object().is_none_or(|it| it.values().any(Value::is_null))) {
-            return Err("the task and each of its tools must be a table of settings, none of them null".into());
+        if grants().chain([&value]).any(|it| {
+            it.as_object()
+                .is_none_or(|it| it.values().any(Value::is_null))
+        }) {
+            return Err(
+                "the task and each of its tools must be a table of settings, none of them null"
+                    .into(),
+            );
         }
         serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
     }
@@ -93,26 +113,53 @@ impl TaskFile {
         if self.root.as_deref() == Some("") {
             return Err("its root is empty".into());
         }
-        let root = resolve(&resolve(file, ".."), &spelled_out(self.root.as_deref().unwrap_or("."), home));
+        let root = resolve(
+            &resolve(file, ".."),
+            &spelled_out(self.root.as_deref().unwrap_or("."), home),
+        );
         let real_root = fs::canonicalize(&root).ok().filter(|it| it.is_dir());
-        let real_root =
-            real_root.ok_or_else(|| format!("its root {} is no folder", word(&root)))?.to_string_lossy().into_owned();
+        let real_root = real_root
+            .ok_or_else(|| format!("its root {} is no folder", word(&root)))?
+            .to_string_lossy()
+            .into_owned();
         let (mut tools, mut everything) = (BTreeMap::new(), Globs::default());
-        for (name, WrittenGrant { paths, arguments, max_calls }) in self.tools {
+        for (
+            name,
+            WrittenGrant {
+                paths,
+                arguments,
+                max_calls,
+            },
+        ) in self.tools
+        {
             if name.is_empty() || name.contains('*') {
                 return Err(format!("{} is not the name of one tool", word(&name)));
             }
             let mut globs = Globs::default();
             for glob in &paths {
-                globs
-                    .add(glob, [&root, &real_root])
-                    .map_err(|cause| format!("the path {} of {}: {cause}", word(glob), word(&name)))?;
+                globs.add(glob, [&root, &real_root]).map_err(|cause| {
+                    format!("the path {} of {}: {cause}", word(glob), word(&name))
+                })?;
             }
             everything.extend(&globs);
-            tools.insert(name, Grant { paths: globs, arguments, quota: Quota::of(max_calls) });
+            tools.insert(
+                name,
+                Grant {
+                    paths: globs,
+                    arguments,
+                    quota: Quota::of(max_calls),
+                },
+            );
         }
-        if let Some(pattern) = self.resources.iter().find(|it| it.strip_suffix('*').unwrap_or(it).contains('*')) {
-            return Err(format!("the resource {} may have only one *, at its end", word(pattern)));
+        if let Some(pattern) = self
+            .resources
+            .iter()
+            .find(|it| it.strip_suffix('*').unwrap_or(it).contains('*'))
+        {
+            return Err(format!(
+                "the resource {} may have only one *, at its end",
+                word(pattern)
+            ));
         }
         let (quota, resources, prompts) = (Quota::of(self.max_calls), self.resources, self.prompts);
         Ok(Task {

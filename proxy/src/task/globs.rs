@@ -11,22 +11,36 @@ impl Globs {
     /// `roots` are the spellings of the root that an absolute glob may start with.
     pub fn add(&mut self, written: &str, roots: [&str; 2]) -> Result<(), String> {
         let relative = match written.starts_with('/') {
-            true => roots.iter().find_map(|root| below(root, written)).ok_or("it is outside the root")?,
+            true => roots
+                .iter()
+                .find_map(|root| below(root, written))
+                .ok_or("it is outside the root")?,
             false => written,
         };
-        let names: Vec<_> = relative.split('/').filter(|it| !matches!(*it, "" | ".")).collect();
+        let names: Vec<_> = relative
+            .split('/')
+            .filter(|it| !matches!(*it, "" | "."))
+            .collect();
         match () {
             () if written.is_empty() || written.trim() != written => {
                 return Err("it is empty, or has a space at one end".into());
             }
-            () if written.starts_with('!') => return Err("a task lists what is allowed, and has no exceptions".into()),
+            () if written.starts_with('!') => {
+                return Err("a task lists what is allowed, and has no exceptions".into());
+            }
             () if written.starts_with("~/") || names.contains(&"..") => {
                 return Err("it must stay under the root".into());
             }
-            () => names.iter().try_for_each(fast_glob::validate).map_err(|error| error.to_string())?,
+            () => names
+                .iter()
+                .try_for_each(fast_glob::validate)
+                .map_err(|error| error.to_string())?,
         }
         let glob = names.join("/");
-        self.0.push(glob.strip_suffix("**/*").map_or(glob.clone(), |it| format!("{it}**")));
+        self.0.push(
+            glob.strip_suffix("**/*")
+                .map_or(glob.clone(), |it| format!("{it}**")),
+        );
         Ok(())
     }
 
@@ -39,12 +53,20 @@ impl Globs {
     }
 
     pub fn cover(&self, path: &str) -> bool {
-        self.0.iter().any(|glob| if path.is_empty() { glob.is_empty() } else { glob_match(glob, path) })
+        self.0.iter().any(|glob| {
+            if path.is_empty() {
+                glob.is_empty()
+            } else {
+                glob_match(glob, path)
+            }
+        })
     }
 
     pub fn cover_all_in(&self, folder: &str) -> bool {
         let is_tree = |glob: &String| match glob.strip_suffix("/**") {
-            Some(top) => !folder.is_empty() && (glob_match(top, folder) || glob_match(glob, folder)),
+            Some(top) => {
+                !folder.is_empty() && (glob_match(top, folder) || glob_match(glob, folder))
+            }
             None => glob == "**",
         };
         self.0.iter().any(is_tree)
@@ -67,7 +89,11 @@ impl Globs {
 
     pub fn shown(&self, root: &str) -> String {
         let absolute = |glob: &String| {
-            if glob.is_empty() { root.into() } else { format!("{}/{glob}", root.trim_end_matches('/')) }
+            if glob.is_empty() {
+                root.into()
+            } else {
+                format!("{}/{glob}", root.trim_end_matches('/'))
+            }
         };
         self.0.iter().map(absolute).collect::<Vec<_>>().join(", ")
     }
@@ -75,6 +101,16 @@ impl Globs {
 
 /// The glob for just that path.
 pub fn escaped(path: &str) -> String {
-    let escape = |it| "*?[]{}\\!".contains(it).then_some('\\').into_iter().chain([it]);
-    if path.is_empty() { ".".into() } else { path.chars().flat_map(escape).collect() }
+    let escape = |it| {
+        "*?[]{}\\!"
+            .contains(it)
+            .then_some('\\')
+            .into_iter()
+            .chain([it])
+    };
+    if path.is_empty() {
+        ".".into()
+    } else {
+        path.chars().flat_map(escape).collect()
+    }
 }

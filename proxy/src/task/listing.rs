@@ -39,9 +39,14 @@ impl Task {
         let view = |folder| {
             let real = real_path(folder).unwrap_or_default();
             // A task that names nothing inside a folder that it lets be listed means all of its names.
-            let shows_all = below(&self.real_root, &real)
-                .is_some_and(|it| self.everything.cover_all_in(it) || !self.everything.reach_into(it));
-            View { task: self, folder, shows_all }
+            let shows_all = below(&self.real_root, &real).is_some_and(|it| {
+                self.everything.cover_all_in(it) || !self.everything.reach_into(it)
+            });
+            View {
+                task: self,
+                folder,
+                shows_all,
+            }
         };
         let views: Vec<_> = listing.folders.iter().map(|it| view(it)).collect();
         let shows_all = !views.is_empty() && views.iter().all(|it| it.shows_all);
@@ -53,15 +58,17 @@ impl Task {
         };
         let mut filtered = result.clone();
         if result["isError"] == true && !shows_all {
-            let text =
-                "The server could not list this. Its message is withheld, since it may name what is outside the task.";
+            let text = "The server could not list this. Its message is withheld, since it may name what is outside the task.";
             filtered["content"] = json!([{"type": "text", "text": text}]);
             filtered.as_object_mut()?.remove("structuredContent");
             return Some(filtered);
         }
         if let Some(content) = filtered.get_mut("content").and_then(Value::as_array_mut) {
             content.retain(|it| shows_all || it["type"] == "text");
-            content.iter_mut().filter_map(|it| it.get_mut("text")).for_each(|it| each_text(it, &filter));
+            content
+                .iter_mut()
+                .filter_map(|it| it.get_mut("text"))
+                .for_each(|it| each_text(it, &filter));
         }
         match filtered.get_mut("structuredContent") {
             Some(Value::Object(members)) if members.values().all(is_text) => {
@@ -75,7 +82,10 @@ impl Task {
 }
 
 fn is_text(value: &Value) -> bool {
-    value.is_string() || value.as_array().is_some_and(|it| it.iter().all(Value::is_string))
+    value.is_string()
+        || value
+            .as_array()
+            .is_some_and(|it| it.iter().all(Value::is_string))
 }
 
 fn each_text(value: &mut Value, filter: &impl Fn(&str) -> String) {
@@ -98,37 +108,62 @@ impl View<'_> {
             };
         }
         let sights: Vec<_> = text.lines().map(|line| (line, self.line(line))).collect();
-        let is_whole = sights
-            .iter()
-            .all(|(line, it)| *it == Sight::Shown || *it == Sight::NoFile && (self.shows_all || is_summary(line)));
+        let is_whole = sights.iter().all(|(line, it)| {
+            *it == Sight::Shown || *it == Sight::NoFile && (self.shows_all || is_summary(line))
+        });
         if is_whole {
             return text.into();
         }
         // Totals would count what is hidden.
-        let kept: Vec<_> = sights.into_iter().filter(|(_, it)| *it == Sight::Shown).map(|(line, _)| line).collect();
-        if kept.is_empty() && text.starts_with('/') { NOTHING.into() } else { kept.join("\n") }
+        let kept: Vec<_> = sights
+            .into_iter()
+            .filter(|(_, it)| *it == Sight::Shown)
+            .map(|(line, _)| line)
+            .collect();
+        if kept.is_empty() && text.starts_with('/') {
+            NOTHING.into()
+        } else {
+            kept.join("\n")
+        }
     }
 
     fn line(&self, line: &str) -> Sight {
-        let name = ["[DIR] ", "[FILE] "].iter().find_map(|it| line.strip_prefix(it)).unwrap_or(line);
-        let without_size = name.rsplitn(3, ' ').nth(2).filter(|_| name.ends_with('B')).unwrap_or(name).trim_end();
+        let name = ["[DIR] ", "[FILE] "]
+            .iter()
+            .find_map(|it| line.strip_prefix(it))
+            .unwrap_or(line);
+        let without_size = name
+            .rsplitn(3, ' ')
+            .nth(2)
+            .filter(|_| name.ends_with('B'))
+            .unwrap_or(name)
+            .trim_end();
         let mut sights = [name, without_size]
             .into_iter()
             .filter(|it| !it.is_empty())
             .map(|it| self.sight(&resolve(self.folder, it)));
-        sights.find(|it| *it != Sight::NoFile).unwrap_or(Sight::NoFile)
+        sights
+            .find(|it| *it != Sight::NoFile)
+            .unwrap_or(Sight::NoFile)
     }
 
     /// A tree of `{name, children}`, or a list of names. Returns whether it changed.
     fn prune(&self, entries: &mut Vec<Value>, folder: &str) -> bool {
         let (before, mut is_changed) = (entries.len(), false);
         entries.retain_mut(|entry| {
-            let Some(name) = entry.as_str().or(entry["path"].as_str()).or(entry["name"].as_str()) else {
+            let Some(name) = entry
+                .as_str()
+                .or(entry["path"].as_str())
+                .or(entry["name"].as_str())
+            else {
                 return self.shows_all;
             };
             let path = resolve(folder, name);
-            for children in
-                entry.as_object_mut().into_iter().flat_map(|it| it.values_mut()).filter_map(Value::as_array_mut)
+            for children in entry
+                .as_object_mut()
+                .into_iter()
+                .flat_map(|it| it.values_mut())
+                .filter_map(Value::as_array_mut)
             {
                 is_changed |= self.prune(children, &path);
             }
@@ -142,7 +177,9 @@ impl View<'_> {
         if Path::new(path).symlink_metadata().is_err() {
             return Sight::NoFile;
         }
-        let Some(real) = real_path(path) else { return Sight::Hidden };
+        let Some(real) = real_path(path) else {
+            return Sight::Hidden;
+        };
         let everything = &self.task.everything;
         let is_in_folder = || real_path(self.folder).is_some_and(|it| below(&it, &real).is_some());
         let is_shown = below(&self.task.real_root, &real).is_some_and(|inside| {
@@ -150,14 +187,33 @@ impl View<'_> {
                 || everything.reach_into(inside) && Path::new(&real).is_dir()
                 || self.shows_all && is_in_folder()
         });
-        if is_shown { Sight::Shown } else { Sight::Hidden }
+        if is_shown {
+            Sight::Shown
+        } else {
+            Sight::Hidden
+        }
     }
 }
 
 fn is_summary(line: &str) -> bool {
-    let words = || line.split([' ', ',']).filter(|it| !it.is_empty() && it.parse::<f64>().is_err());
+    let words = || {
+        line.split([' ', ','])
+            .filter(|it| !it.is_empty() && it.parse::<f64>().is_err())
+    };
     line == NOTHING
         || words().all(|it| {
-            ["Total:", "files", "directories", "Combined", "size:", "B", "KB", "MB", "GB", "TB"].contains(&it)
+            [
+                "Total:",
+                "files",
+                "directories",
+                "Combined",
+                "size:",
+                "B",
+                "KB",
+                "MB",
+                "GB",
+                "TB",
+            ]
+            .contains(&it)
         })
 }

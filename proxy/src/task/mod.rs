@@ -46,46 +46,79 @@ struct Quota {
 
 impl Quota {
     fn of(limit: Option<u64>) -> Self {
-        Self { limit, spent: Cell::new(0) }
+        Self {
+            limit,
+            spent: Cell::new(0),
+        }
     }
 }
 
 pub type Checked<T = ()> = Result<T, Box<Judgement>>;
 
 pub fn refusal(rule: &str, words: &str, why: &str) -> Box<Judgement> {
-    Box::new(Judgement::by_rule(Verdict::Block, rule, words, why, ASK_THE_USER))
+    Box::new(Judgement::by_rule(
+        Verdict::Block,
+        rule,
+        words,
+        why,
+        ASK_THE_USER,
+    ))
 }
 
 impl Task {
     pub fn grant(&self, tool: &str) -> Checked<&Grant> {
         self.tools.get(tool).ok_or_else(|| {
-            let listed = clipped(&self.tools.keys().cloned().collect::<Vec<_>>().join(", "), 600);
-            refusal("task.tool", tool, &format!("the task does not list this tool; it lists: {listed}"))
+            let listed = clipped(
+                &self.tools.keys().cloned().collect::<Vec<_>>().join(", "),
+                600,
+            );
+            refusal(
+                "task.tool",
+                tool,
+                &format!("the task does not list this tool; it lists: {listed}"),
+            )
         })
     }
 
     /// `grant` is None for a resource or a prompt.
     pub fn has_quota(&self, name: &str, grant: Option<&Grant>) -> Checked {
-        let quotas = [(Some(&self.quota), "the task"), (grant.map(|it| &it.quota), "this tool")];
+        let quotas = [
+            (Some(&self.quota), "the task"),
+            (grant.map(|it| &it.quota), "this tool"),
+        ];
         match quotas.into_iter().find_map(|(quota, whose)| {
-            Some((quota?.limit.filter(|it| quota.is_some_and(|quota| quota.spent.get() >= *it))?, whose))
+            Some((
+                quota?
+                    .limit
+                    .filter(|it| quota.is_some_and(|quota| quota.spent.get() >= *it))?,
+                whose,
+            ))
         }) {
-            Some((limit, whose)) => {
-                Err(refusal("task.quota", name, &format!("the quota of {whose} is used up: max_calls is {limit}")))
-            }
+            Some((limit, whose)) => Err(refusal(
+                "task.quota",
+                name,
+                &format!("the quota of {whose} is used up: max_calls is {limit}"),
+            )),
             None => Ok(()),
         }
     }
 
     pub fn spend(&self, grant: Option<&Grant>) {
-        grant.map(|it| &it.quota).into_iter().chain([&self.quota]).for_each(|it| it.spent.update(|spent| spent + 1));
+        grant
+            .map(|it| &it.quota)
+            .into_iter()
+            .chain([&self.quota])
+            .for_each(|it| it.spent.update(|spent| spent + 1));
     }
 
     pub fn lists_resource(&self, uri: &str) -> bool {
         let is_below = |start: &str| {
             let decoded = percent_encoding::percent_decode_str(uri).decode_utf8_lossy();
             let real = |uri| paths::of_uri(uri).map(|it| real_path(&it));
-            let stays = match (real(start.rsplit_once('/').map_or(start, |it| it.0)), real(uri)) {
+            let stays = match (
+                real(start.rsplit_once('/').map_or(start, |it| it.0)),
+                real(uri),
+            ) {
                 (Some(Some(folder)), Some(Some(file))) => paths::below(&folder, &file).is_some(),
                 (_, file) => file.is_none() || start.is_empty(),
             };
@@ -94,7 +127,9 @@ impl Task {
                 && !decoded.split(['/', '\\']).any(|it| it == "..")
                 && stays
         };
-        self.resources.iter().any(|it| it == uri || it.strip_suffix('*').is_some_and(is_below))
+        self.resources
+            .iter()
+            .any(|it| it == uri || it.strip_suffix('*').is_some_and(is_below))
     }
 
     pub fn lists_prompt(&self, name: &str) -> bool {
@@ -106,11 +141,17 @@ impl Grant {
     /// Under every name that a server could take for it.
     pub fn check_arguments(&self, arguments: &Value) -> Checked {
         for (name, wanted) in &self.arguments {
-            let mut spellings =
-                arguments.as_object().into_iter().flatten().filter(|(it, _)| folded(it) == folded(name));
+            let mut spellings = arguments
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(it, _)| folded(it) == folded(name));
             if !is_same(&arguments[name], wanted) || spellings.any(|(_, it)| !is_same(it, wanted)) {
-                let why =
-                    format!("the task allows only one value of {}: {}", word(name), clipped(&wanted.to_string(), 600));
+                let why = format!(
+                    "the task allows only one value of {}: {}",
+                    word(name),
+                    clipped(&wanted.to_string(), 600)
+                );
                 return Err(refusal("task.argument", name, &why));
             }
         }
@@ -125,13 +166,21 @@ impl Grant {
 /// JSON does not tell 1 from 1.0.
 fn is_same(one: &Value, other: &Value) -> bool {
     match (one, other) {
-        (Value::Number(one), Value::Number(other)) if one.is_f64() || other.is_f64() => one.as_f64() == other.as_f64(),
+        (Value::Number(one), Value::Number(other)) if one.is_f64() || other.is_f64() => {
+            one.as_f64() == other.as_f64()
+        }
         (Value::Array(one), Value::Array(other)) => {
-            one.len() == other.len() && one.iter().zip(other).all(|(one, other)| is_same(one, other))
+            one.len() == other.len()
+                && one
+                    .iter()
+                    .zip(other)
+                    .all(|(one, other)| is_same(one, other))
         }
         (Value::Object(one), Value::Object(other)) => {
             one.len() == other.len()
-                && one.iter().all(|(name, one)| other.get(name).is_some_and(|other| is_same(one, other)))
+                && one
+                    .iter()
+                    .all(|(name, one)| other.get(name).is_some_and(|other| is_same(one, other)))
         }
         _ => one == other,
     }

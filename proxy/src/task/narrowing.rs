@@ -13,32 +13,54 @@ impl Task {
         if let Some(limit) = grant.quota.limit {
             append(
                 definition,
-                &format!("The task allows at most {limit} {} of it.", if limit == 1 { "call" } else { "calls" }),
+                &format!(
+                    "The task allows at most {limit} {} of it.",
+                    if limit == 1 { "call" } else { "calls" }
+                ),
             );
         }
-        let Some(schema) = definition.get_mut("inputSchema").filter(|it| it["properties"].is_object()) else {
+        let Some(schema) = definition
+            .get_mut("inputSchema")
+            .filter(|it| it["properties"].is_object())
+        else {
             return Vec::new();
         };
         let (mut faults, mut paths) = (Vec::new(), 0);
         for (argument, property) in schema["properties"].as_object_mut().into_iter().flatten() {
-            if tool.roles(argument, property).iter().any(|it| it.is_path()) && !grant.fixes(argument) {
+            if tool.roles(argument, property).iter().any(|it| it.is_path())
+                && !grant.fixes(argument)
+            {
                 paths += 1;
-                append(property, &format!("For this path, {}.", self.allowed(grant)));
+                append(
+                    property,
+                    &format!("For this path, {}.", self.allowed(grant)),
+                );
             }
         }
         if paths > 0 && grant.paths.is_empty() {
             faults.push(format!("{name} takes a path, and the task gives it none"));
         }
         for (argument, value) in &grant.arguments {
-            let Some(property) = schema["properties"].get_mut(argument).and_then(Value::as_object_mut) else {
-                faults.push(format!("the task fixes {}, which is no argument of {name}", word(argument)));
+            let Some(property) = schema["properties"]
+                .get_mut(argument)
+                .and_then(Value::as_object_mut)
+            else {
+                faults.push(format!(
+                    "the task fixes {}, which is no argument of {name}",
+                    word(argument)
+                ));
                 continue;
             };
             // Models' interfaces know one or the other.
-            property.extend([("const".into(), value.clone()), ("enum".into(), json!([value]))]);
+            property.extend([
+                ("const".into(), value.clone()),
+                ("enum".into(), json!([value])),
+            ]);
             property.remove("default");
             let mut required = schema["required"].as_array().cloned().unwrap_or_default();
-            required.extend((!value.is_null() && !required.contains(&json!(argument))).then(|| json!(argument)));
+            required.extend(
+                (!value.is_null() && !required.contains(&json!(argument))).then(|| json!(argument)),
+            );
             schema["required"] = required.into();
         }
         faults
@@ -50,7 +72,15 @@ impl Task {
 }
 
 fn append(described: &mut Value, sentence: &str) {
-    let Some(members) = described.as_object_mut() else { return };
-    let before = members.get("description").and_then(Value::as_str).unwrap_or_default();
-    members.insert("description".into(), format!("{before} {sentence}").trim_start().into());
+    let Some(members) = described.as_object_mut() else {
+        return;
+    };
+    let before = members
+        .get("description")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
+    members.insert(
+        "description".into(),
+        format!("{before} {sentence}").trim_start().into(),
+    );
 }

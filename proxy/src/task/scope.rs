@@ -35,42 +35,83 @@ impl Task {
         let folder = folder.map(|it| resolve(&self.root, &paths::spelled_out(&it.written, home)));
         let locate = |path: &PathUse| {
             let spelled = paths::spelled_out(&path.written, home);
-            let base = folder.as_ref().filter(|_| path.role != Role::Folder && !spelled.starts_with('/'));
-            let stays_as_written = base.is_some() || path.is_guess || paths::of_uri(&path.written).is_some();
-            let is_git_pattern = uses.is_git && (spelled.starts_with(':') || spelled.contains(['*', '?', '[']));
+            let base = folder
+                .as_ref()
+                .filter(|_| path.role != Role::Folder && !spelled.starts_with('/'));
+            let stays_as_written =
+                base.is_some() || path.is_guess || paths::of_uri(&path.written).is_some();
+            let is_git_pattern =
+                uses.is_git && (spelled.starts_with(':') || spelled.contains(['*', '?', '[']));
             let is_unclear = paths::trimmed(&path.written) != path.written
                 || spelled.contains('\u{fffd}')
                 || stays_as_written && spelled.split('/').any(|it| it == "..")
                 || is_git_pattern && !grant.paths.cover_all_in("");
-            Located { absolute: resolve(base.unwrap_or(&self.root), &spelled), stays_as_written, is_unclear }
+            Located {
+                absolute: resolve(base.unwrap_or(&self.root), &spelled),
+                stays_as_written,
+                is_unclear,
+            }
         };
         let located: Vec<_> = uses.paths.iter().map(locate).collect();
         let wholes = uses.wholes(located.iter().map(|it| &*it.absolute));
-        let has_files = uses.paths.iter().any(|it| it.role != Role::Folder && !it.is_guess);
+        let has_files = uses
+            .paths
+            .iter()
+            .any(|it| it.role != Role::Folder && !it.is_guess);
 
         let mut scoped = Scoped::default();
-        for ((path, Located { absolute, stays_as_written, is_unclear }), is_whole) in
-            uses.paths.iter_mut().zip(located).zip(wholes)
+        for (
+            (
+                path,
+                Located {
+                    absolute,
+                    stays_as_written,
+                    is_unclear,
+                },
+            ),
+            is_whole,
+        ) in uses.paths.iter_mut().zip(located).zip(wholes)
         {
             if grant.paths.is_empty() && (path.is_guess || grant.fixes(&path.argument)) {
                 continue;
             }
-            let is_within =
-                |it: &String| self.covers(grant, it, path.role, is_whole, path.role == Role::Folder && has_files);
-            if is_unclear || !is_within(&absolute) || !paths::twin(&absolute).iter().all(is_within) {
+            let is_within = |it: &String| {
+                self.covers(
+                    grant,
+                    it,
+                    path.role,
+                    is_whole,
+                    path.role == Role::Folder && has_files,
+                )
+            };
+            if is_unclear || !is_within(&absolute) || !paths::twin(&absolute).iter().all(is_within)
+            {
                 let why = match () {
                     () if is_unclear => "servers read such a path in different ways",
                     () if is_whole => "all that is in this folder would have to be within the task",
                     () => "this path is outside the task",
                 };
-                return Err(refusal("task.path", &path.written, &format!("{why}; {}", self.allowed(grant))));
+                return Err(refusal(
+                    "task.path",
+                    &path.written,
+                    &format!("{why}; {}", self.allowed(grant)),
+                ));
             }
             if path.role == Role::List {
-                scoped.listing.get_or_insert_default().folders.push(absolute.clone());
+                scoped
+                    .listing
+                    .get_or_insert_default()
+                    .folders
+                    .push(absolute.clone());
             }
-            if !stays_as_written && absolute != path.written && absolute != path.written.trim_end_matches('/') {
+            if !stays_as_written
+                && absolute != path.written
+                && absolute != path.written.trim_end_matches('/')
+            {
                 let slash = if path.written.ends_with('/') { "/" } else { "" };
-                scoped.rewritten.push((path.pointer.clone(), format!("{absolute}{slash}")));
+                scoped
+                    .rewritten
+                    .push((path.pointer.clone(), format!("{absolute}{slash}")));
             }
             path.written = absolute;
         }
@@ -80,19 +121,37 @@ impl Task {
     /// A path that the server ignores must not stand in for the one that it uses.
     fn check_shape(&self, grant: &Grant, uses: &Uses) -> Checked {
         if let Some(argument) = uses.misshapen.iter().find(|it| !grant.fixes(it)) {
-            return Err(refusal("task.argument", argument, "a path must be a string, and several must be a list"));
+            return Err(refusal(
+                "task.argument",
+                argument,
+                "a path must be a string, and several must be a list",
+            ));
         }
         if let Some(argument) = uses.undeclared.iter().find(|it| !grant.fixes(it)) {
-            return Err(refusal("task.argument", argument, "the tool has no such argument"));
+            return Err(refusal(
+                "task.argument",
+                argument,
+                "the tool has no such argument",
+            ));
         }
         if let Some(second) = uses.paths.get(1).filter(|it| it.role == Role::Folder) {
-            return Err(refusal("task.argument", &second.argument, "the call names two folders to work in"));
+            return Err(refusal(
+                "task.argument",
+                &second.argument,
+                "the call names two folders to work in",
+            ));
         }
-        if !grant.paths.is_empty() && uses.commands.is_empty() && uses.paths.iter().all(|it| it.is_guess) {
+        if !grant.paths.is_empty()
+            && uses.commands.is_empty()
+            && uses.paths.iter().all(|it| it.is_guess)
+        {
             return Err(refusal(
                 "task.path",
                 "",
-                &format!("no argument of the call is known to be a path, and {}", self.allowed(grant)),
+                &format!(
+                    "no argument of the call is known to be a path, and {}",
+                    self.allowed(grant)
+                ),
             ));
         }
         Ok(())
@@ -100,11 +159,18 @@ impl Task {
 
     /// The files that a command is seen to touch. It may well touch others.
     pub fn check_effects(&self, grant: &Grant, uses: &Uses, effects: &[Effect]) -> Checked {
-        for effect in effects.iter().filter(|_| uses.commands.iter().any(|(argument, _)| !grant.fixes(argument))) {
-            let Effect::File { access, path } = effect else { continue };
+        for effect in effects.iter().filter(|_| {
+            uses.commands
+                .iter()
+                .any(|(argument, _)| !grant.fixes(argument))
+        }) {
+            let Effect::File { access, path } = effect else {
+                continue;
+            };
             let role = Role::File(*access);
             if path != "/dev/null"
-                && (path.contains('…') || !self.covers(grant, path, role, takes_folder(role, false, path), false))
+                && (path.contains('…')
+                    || !self.covers(grant, path, role, takes_folder(role, false, path), false))
             {
                 return Err(refusal(
                     "task.path",
@@ -116,27 +182,45 @@ impl Task {
         Ok(())
     }
 
-    fn covers(&self, grant: &Grant, path: &str, role: Role, is_whole: bool, is_only_a_start: bool) -> bool {
+    fn covers(
+        &self,
+        grant: &Grant,
+        path: &str,
+        role: Role,
+        is_whole: bool,
+        is_only_a_start: bool,
+    ) -> bool {
         let is_covered = |real: Option<String>| {
-            let Some(inside) = real.as_deref().and_then(|it| below(&self.real_root, it)) else { return false };
+            let Some(inside) = real.as_deref().and_then(|it| below(&self.real_root, it)) else {
+                return false;
+            };
             let (itself, all_in_it) = (grant.paths.cover(inside), grant.paths.cover_all_in(inside));
             match role {
                 _ if is_only_a_start => true,
-                Role::File(Access::Delete | Access::DeleteTree | Access::Move) if is_whole => itself && all_in_it,
+                Role::File(Access::Delete | Access::DeleteTree | Access::Move) if is_whole => {
+                    itself && all_in_it
+                }
                 _ if is_whole => all_in_it,
-                Role::List | Role::Inspect | Role::Folder | Role::File(Access::Create) => itself || all_in_it,
+                Role::List | Role::Inspect | Role::Folder | Role::File(Access::Create) => {
+                    itself || all_in_it
+                }
                 _ => itself,
             }
         };
         // These act on a link itself, wherever it leads.
-        let own_place =
-            || path.rsplit_once('/').and_then(|(folder, name)| Some(resolve(&real_path(&format!("{folder}/"))?, name)));
+        let own_place = || {
+            path.rsplit_once('/')
+                .and_then(|(folder, name)| Some(resolve(&real_path(&format!("{folder}/"))?, name)))
+        };
         let takes_link = matches!(
             role,
-            Role::File(Access::Delete | Access::DeleteTree | Access::Move | Access::Put | Access::Replace)
+            Role::File(
+                Access::Delete | Access::DeleteTree | Access::Move | Access::Put | Access::Replace
+            )
         );
         // What is under /proc leads somewhere else for each process.
-        let is_fixed = path.len() <= paths::MAX_BYTES && !["/proc/", "/dev/fd/"].iter().any(|it| path.starts_with(it));
+        let is_fixed = path.len() <= paths::MAX_BYTES
+            && !["/proc/", "/dev/fd/"].iter().any(|it| path.starts_with(it));
         is_fixed && is_covered(real_path(path)) && (!takes_link || is_covered(own_place()))
     }
 
@@ -151,8 +235,11 @@ impl Task {
 impl Scoped {
     /// The strings in `arguments` to replace. None if one cannot be found beyond doubt.
     pub fn edits<'a>(&self, arguments: &'a RawValue) -> Option<Vec<(&'a RawValue, String)>> {
-        let mut paths =
-            self.rewritten.iter().map(|(pointer, path)| (pointer.clone(), Value::from(&**path).to_string())).collect();
+        let mut paths = self
+            .rewritten
+            .iter()
+            .map(|(pointer, path)| (pointer.clone(), Value::from(&**path).to_string()))
+            .collect();
         let mut edits = Vec::new();
         json::find_pointers(arguments, &mut String::new(), &mut paths, &mut edits);
         paths.is_empty().then_some(edits)

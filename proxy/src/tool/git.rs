@@ -8,21 +8,33 @@ use super::{quoted, texts};
 
 const SUBCOMMANDS: &str = "add am apply blame branch checkout clean clone commit config diff fetch gc grep init log merge \
     mv prune pull push rebase reflog remote reset restore revert rm show stash status switch tag worktree";
-const OPERANDS: &str = "remote branch branchname ref refspec revision target commit name tagname object";
+const OPERANDS: &str =
+    "remote branch branchname ref refspec revision target commit name tagname object";
 
 pub fn command(name: &Name, arguments: &Value) -> Option<String> {
-    let subcommand = name.words().iter().find(|it| is_in(SUBCOMMANDS, it)).filter(|_| name.has("git"))?;
+    let subcommand = name
+        .words()
+        .iter()
+        .find(|it| is_in(SUBCOMMANDS, it))
+        .filter(|_| name.has("git"))?;
     let (mut options, mut operands, mut files) = (Vec::new(), Vec::new(), Vec::new());
     let action = |word: &str, options: &mut Vec<String>| match (&**subcommand, word) {
         ("stash" | "remote" | "worktree" | "reflog", _) => options.insert(0, word.into()),
         (_, "delete" | "force" | "hard") => options.push(format!("--{word}")),
         _ => {}
     };
-    name.words().iter().filter(|it| is_in("delete drop clear force hard", it)).for_each(|it| action(it, &mut options));
+    name.words()
+        .iter()
+        .filter(|it| is_in("delete drop clear force hard", it))
+        .for_each(|it| action(it, &mut options));
     for (argument, value) in arguments.as_object()? {
         match &*plain(argument) {
-            _ if *value == true => options.push(format!("--{}", Words::of(argument).words().join("-"))),
-            "mode" | "action" | "operation" | "type" => texts(value).for_each(|it| action(it, &mut options)),
+            _ if *value == true => {
+                options.push(format!("--{}", Words::of(argument).words().join("-")))
+            }
+            "mode" | "action" | "operation" | "type" => {
+                texts(value).for_each(|it| action(it, &mut options))
+            }
             "files" | "paths" | "file" | "filepath" => files.extend(texts(value)),
             "remote" => operands.splice(0..0, texts(value)).for_each(drop),
             other if is_in(OPERANDS, other) => operands.extend(texts(value)),
@@ -30,6 +42,13 @@ pub fn command(name: &Name, arguments: &Value) -> Option<String> {
         }
     }
     let separator = (!files.is_empty()).then_some("--");
-    let words = options.iter().map(String::as_str).chain(operands).chain(separator).chain(files);
-    Some(words.fold(format!("git {subcommand}"), |line, it| line + " " + &quoted(it)))
+    let words = options
+        .iter()
+        .map(String::as_str)
+        .chain(operands)
+        .chain(separator)
+        .chain(files);
+    Some(words.fold(format!("git {subcommand}"), |line, it| {
+        line + " " + &quoted(it)
+    }))
 }

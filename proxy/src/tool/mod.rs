@@ -50,47 +50,93 @@ pub struct PathUse {
 
 impl<'a> Tool<'a> {
     /// `definition` is the tool as its server lists it, or null.
-    pub fn new(server: &str, name: &str, definition: &'a Value, described: &'a [Described]) -> Self {
-        let is_for_it = |it: &&Described| it.tool == name || it.tool.split_once('/') == Some((server, name));
+    pub fn new(
+        server: &str,
+        name: &str,
+        definition: &'a Value,
+        described: &'a [Described],
+    ) -> Self {
+        let is_for_it =
+            |it: &&Described| it.tool == name || it.tool.split_once('/') == Some((server, name));
         let name = Name(Words::of(name));
-        let verb = if name.has("git") { Role::Inspect } else { name.verb(definition) };
-        Self { name, verb, schema: &definition["inputSchema"], described: described.iter().filter(is_for_it).collect() }
+        let verb = if name.has("git") {
+            Role::Inspect
+        } else {
+            name.verb(definition)
+        };
+        Self {
+            name,
+            verb,
+            schema: &definition["inputSchema"],
+            described: described.iter().filter(is_for_it).collect(),
+        }
     }
 
     /// What the policy says of it, then what is inferred.
     pub fn roles(&self, argument: &str, property: &Value) -> Vec<Role> {
-        let described = self.described.iter().filter(|it| folded(&it.argument) == folded(argument));
+        let described = self
+            .described
+            .iter()
+            .filter(|it| folded(&it.argument) == folded(argument));
         let mut roles: Vec<_> = described.map(|it| it.role).collect();
-        if !roles.iter().any(|it| matches!(it, Role::Data | Role::Folder)) {
-            roles.extend(self.name.role_of(argument, self.verb, property).filter(|it| !roles.contains(it)));
+        if !roles
+            .iter()
+            .any(|it| matches!(it, Role::Data | Role::Folder))
+        {
+            roles.extend(
+                self.name
+                    .role_of(argument, self.verb, property)
+                    .filter(|it| !roles.contains(it)),
+            );
         }
         roles
     }
 
     pub fn uses(&self, arguments: &Value) -> Uses {
-        let mut uses =
-            Uses { implied: git::command(&self.name, arguments), is_git: self.name.has("git"), ..Uses::default() };
+        let mut uses = Uses {
+            implied: git::command(&self.name, arguments),
+            is_git: self.name.has("git"),
+            ..Uses::default()
+        };
         self.search(arguments, self.schema, None, "", MAX_DEPTH, &mut uses);
 
-        let is_set =
-            |name| arguments.as_object().into_iter().flatten().any(|(key, it)| plain(key) == name && *it == true);
-        let has_file =
-            uses.paths.iter().any(|it| !it.is_guess && it.role != Role::Folder && !names_folder(&it.argument));
+        let is_set = |name| {
+            arguments
+                .as_object()
+                .into_iter()
+                .flatten()
+                .any(|(key, it)| plain(key) == name && *it == true)
+        };
+        let has_file = uses
+            .paths
+            .iter()
+            .any(|it| !it.is_guess && it.role != Role::Folder && !names_folder(&it.argument));
         let has_command = !uses.commands.is_empty() && self.verb == Role::File(Access::Read);
-        let declared = self.schema["properties"].as_object().filter(|it| !it.is_empty());
+        let declared = self.schema["properties"]
+            .as_object()
+            .filter(|it| !it.is_empty());
         for path in &mut uses.paths {
             let is_described = self.described.iter().any(|it| it.argument == path.argument);
             let is_declared = declared.map(|it| it.contains_key(&path.argument) || is_described);
-            uses.undeclared.extend((is_declared == Some(false) && !path.is_guess).then(|| path.argument.clone()));
+            uses.undeclared.extend(
+                (is_declared == Some(false) && !path.is_guess).then(|| path.argument.clone()),
+            );
             // A folder that the server ignores would move the other paths somewhere harmless.
-            let is_used = is_declared.unwrap_or(is_described || !has_file || self.name.words() == ["git", "add"]);
+            let is_used = is_declared
+                .unwrap_or(is_described || !has_file || self.name.words() == ["git", "add"]);
             path.role = match path.role {
                 Role::Folder if !is_used => Role::Inspect,
-                role if role == self.verb && is_used && (has_file || has_command) && names_folder(&path.argument) => {
+                role if role == self.verb
+                    && is_used
+                    && (has_file || has_command)
+                    && names_folder(&path.argument) =>
+                {
                     Role::Folder
                 }
                 Role::File(Access::Delete) if is_set("recursive") => Role::File(Access::DeleteTree),
-                Role::File(Access::Replace) if is_set("append") || arguments["mode"] == "append" => {
+                Role::File(Access::Replace)
+                    if is_set("append") || arguments["mode"] == "append" =>
+                {
                     Role::File(Access::Edit)
                 }
                 role => role,
@@ -101,10 +147,33 @@ impl<'a> Tool<'a> {
         uses
     }
 
-    fn search(&self, value: &Value, schema: &Value, outer: Option<&str>, pointer: &str, depth: usize, uses: &mut Uses) {
-        let Some(depth) = depth.checked_sub(1) else { return };
-        for (at, item) in value.as_array().into_iter().flatten().enumerate().filter(|(_, it)| it.is_object()) {
-            self.search(item, &schema["items"], outer, &format!("{pointer}/{at}"), depth, uses);
+    fn search(
+        &self,
+        value: &Value,
+        schema: &Value,
+        outer: Option<&str>,
+        pointer: &str,
+        depth: usize,
+        uses: &mut Uses,
+    ) {
+        let Some(depth) = depth.checked_sub(1) else {
+            return;
+        };
+        for (at, item) in value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .filter(|(_, it)| it.is_object())
+        {
+            self.search(
+                item,
+                &schema["items"],
+                outer,
+                &format!("{pointer}/{at}"),
+                depth,
+                uses,
+            );
         }
         for (name, inner) in value.as_object().into_iter().flatten() {
             let (argument, property) = (outer.unwrap_or(name), &schema["properties"][name]);
@@ -116,7 +185,9 @@ impl<'a> Tool<'a> {
             for role in &roles {
                 match role.is_path() {
                     true => uses.add_paths(argument, &pointer, inner, *role, false),
-                    false => uses.commands.extend(commands(*role, name, inner, value).map(|it| (argument.into(), it))),
+                    false => uses.commands.extend(
+                        commands(*role, name, inner, value).map(|it| (argument.into(), it)),
+                    ),
                 }
             }
             if roles.is_empty() && !names::is_in(TEXTS, &plain(name)) {
@@ -134,27 +205,53 @@ const TEXTS: &str = "content contents text oldtext newtext oldstring newstring o
 impl Uses {
     /// For each path, whether all that is in it is touched. `absolute` says where each is.
     pub fn wholes<'a>(&self, absolute: impl Iterator<Item = &'a str>) -> Vec<bool> {
-        let wholes: Vec<_> =
-            self.paths.iter().zip(absolute).map(|(it, path)| takes_folder(it.role, self.is_git, path)).collect();
+        let wholes: Vec<_> = self
+            .paths
+            .iter()
+            .zip(absolute)
+            .map(|(it, path)| takes_folder(it.role, self.is_git, path))
+            .collect();
         let roles = || self.paths.iter().map(|it| it.role).zip(&wholes);
-        let carries_folder =
-            roles().any(|(role, is_whole)| *is_whole && matches!(role, Role::File(Access::Move | Access::Copy)));
-        roles().map(|(role, is_whole)| *is_whole || carries_folder && role == Role::File(Access::Put)).collect()
+        let carries_folder = roles().any(|(role, is_whole)| {
+            *is_whole && matches!(role, Role::File(Access::Move | Access::Copy))
+        });
+        roles()
+            .map(|(role, is_whole)| *is_whole || carries_folder && role == Role::File(Access::Put))
+            .collect()
     }
 
-    fn add_paths(&mut self, argument: &str, pointer: &str, value: &Value, role: Role, is_guess: bool) {
+    fn add_paths(
+        &mut self,
+        argument: &str,
+        pointer: &str,
+        value: &Value,
+        role: Role,
+        is_guess: bool,
+    ) {
         let looks_like_path = |text: &str| {
-            (text.starts_with(['/', '~']) || text.starts_with("file:") || text.contains("../")) && !text.contains('\n')
+            (text.starts_with(['/', '~']) || text.starts_with("file:") || text.contains("../"))
+                && !text.contains('\n')
         };
         match value {
             Value::String(text) if is_guess && !looks_like_path(text) => {}
             // Python servers unpack a list that comes as a string.
             Value::String(text) => {
-                let packed = text.trim_start().starts_with('[').then(|| json::strict(text).ok()).flatten();
-                self.misshapen.extend(packed.is_some().then(|| argument.into()));
+                let packed = text
+                    .trim_start()
+                    .starts_with('[')
+                    .then(|| json::strict(text).ok())
+                    .flatten();
+                self.misshapen
+                    .extend(packed.is_some().then(|| argument.into()));
                 for written in packed.iter().flat_map(texts).chain([&**text]) {
                     let (argument, pointer) = (argument.into(), pointer.into());
-                    self.paths.push(PathUse { argument, pointer, written: written.into(), role, is_guess });
+                    self.paths.push(PathUse {
+                        argument,
+                        pointer,
+                        written: written.into(),
+                        role,
+                        is_guess,
+                    });
                 }
             }
             Value::Array(items) => {
@@ -180,21 +277,43 @@ pub fn takes_folder(role: Role, is_git: bool, path: &str) -> bool {
 
 /// `value` as shell commands. `beside` holds it, and perhaps its `args`.
 fn commands(role: Role, name: &str, value: &Value, beside: &Value) -> impl Iterator<Item = String> {
-    let more =
-        beside.as_object().into_iter().flatten().filter(|(it, _)| names::is_in("args arguments argv", &plain(it)));
+    let more = beside
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(it, _)| names::is_in("args arguments argv", &plain(it)));
     let more: String = more
-        .flat_map(|(_, it)| texts(it).map(move |word| if it.is_array() { quoted(word) } else { word.into() }))
+        .flat_map(|(_, it)| {
+            texts(it).map(move |word| {
+                if it.is_array() {
+                    quoted(word)
+                } else {
+                    word.into()
+                }
+            })
+        })
         .map(|it| format!(" {it}"))
         .collect();
     let lines: Vec<String> = match role {
-        Role::Sql => texts(value).map(|it| format!("psql -c {}", quoted(it))).collect(),
-        Role::Python => texts(value).map(|it| format!("python3 -c {}", quoted(it))).collect(),
-        Role::Javascript => texts(value).map(|it| format!("node -e {}", quoted(it))).collect(),
+        Role::Sql => texts(value)
+            .map(|it| format!("psql -c {}", quoted(it)))
+            .collect(),
+        Role::Python => texts(value)
+            .map(|it| format!("python3 -c {}", quoted(it)))
+            .collect(),
+        Role::Javascript => texts(value)
+            .map(|it| format!("node -e {}", quoted(it)))
+            .collect(),
         _ if value.is_array() && !plain(name).ends_with('s') => {
             // A program with its arguments; but a server may also join the words for a shell.
             let words = || texts(value);
             let mut lines = vec![words().map(quoted).collect::<Vec<_>>().join(" ") + &more];
-            lines.extend(words().next().filter(|it| it.contains(' ')).map(|_| words().collect::<Vec<_>>().join("\n")));
+            lines.extend(
+                words()
+                    .next()
+                    .filter(|it| it.contains(' '))
+                    .map(|_| words().collect::<Vec<_>>().join("\n")),
+            );
             lines
         }
         _ => texts(value).map(|it| format!("{it}{more}")).collect(),
@@ -204,12 +323,23 @@ fn commands(role: Role, name: &str, value: &Value, beside: &Value) -> impl Itera
 
 /// One string, or those in a list.
 fn texts(value: &Value) -> impl Iterator<Item = &str> {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
+        .iter()
+        .filter_map(Value::as_str)
 }
 
 pub fn quoted(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_./:@".contains(&it));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let is_plain = !word.is_empty()
+        && word
+            .bytes()
+            .all(|it| it.is_ascii_alphanumeric() || b"-_./:@".contains(&it));
+    if is_plain {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 #[cfg(test)]
@@ -220,8 +350,16 @@ mod tests {
 
     fn described(tool: &str, arguments: Value) -> String {
         let uses = Tool::new("", tool, &Value::Null, &[]).uses(&arguments);
-        let paths = uses.paths.iter().filter(|it| !it.is_guess).map(|it| format!("{:?} {}", it.role, it.written));
-        paths.chain(uses.commands.into_iter().map(|it| it.1)).chain(uses.implied).collect::<Vec<_>>().join("; ")
+        let paths = uses
+            .paths
+            .iter()
+            .filter(|it| !it.is_guess)
+            .map(|it| format!("{:?} {}", it.role, it.written));
+        paths
+            .chain(uses.commands.into_iter().map(|it| it.1))
+            .chain(uses.implied)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 
     #[test]
@@ -231,21 +369,56 @@ mod tests {
             ("write_file", "File(Replace)"),
             ("edit_file", "File(Edit)"),
             ("create_directory", "File(Create)"),
-            ("list_directory list_directory_with_sizes directory_tree search_files", "List"),
+            (
+                "list_directory list_directory_with_sizes directory_tree search_files",
+                "List",
+            ),
             ("get_file_info", "Inspect"),
         ] {
             for tool in tools.split(' ') {
-                assert_eq!(described(tool, json!({"path": "a", "pattern": "/b"})), format!("{role} a"), "{tool}");
+                assert_eq!(
+                    described(tool, json!({"path": "a", "pattern": "/b"})),
+                    format!("{role} a"),
+                    "{tool}"
+                );
             }
         }
         for (tool, arguments, meaning) in [
-            ("read_multiple_files", json!({"paths": ["a", "b"]}), "File(Read) a; File(Read) b"),
-            ("move_file", json!({"source": "a", "destination": "b"}), "File(Move) a; File(Put) b"),
-            ("git_add", json!({"repo_path": "r", "files": ["a b"]}), "Folder r; Inspect a b; git add -- 'a b'"),
-            ("git_checkout", json!({"repo_path": "r", "branch_name": "."}), "Folder r; git checkout ."),
-            ("git_diff_staged", json!({"repo_path": "r", "context_lines": 3}), "Folder r; git diff"),
-            ("git_commit", json!({"repo_path": "r", "message": "rm -rf /"}), "Folder r; git commit"),
-            ("git_create_branch", json!({"repo_path": "r", "branch_name": "b"}), "Folder r; git branch b"),
+            (
+                "read_multiple_files",
+                json!({"paths": ["a", "b"]}),
+                "File(Read) a; File(Read) b",
+            ),
+            (
+                "move_file",
+                json!({"source": "a", "destination": "b"}),
+                "File(Move) a; File(Put) b",
+            ),
+            (
+                "git_add",
+                json!({"repo_path": "r", "files": ["a b"]}),
+                "Folder r; Inspect a b; git add -- 'a b'",
+            ),
+            (
+                "git_checkout",
+                json!({"repo_path": "r", "branch_name": "."}),
+                "Folder r; git checkout .",
+            ),
+            (
+                "git_diff_staged",
+                json!({"repo_path": "r", "context_lines": 3}),
+                "Folder r; git diff",
+            ),
+            (
+                "git_commit",
+                json!({"repo_path": "r", "message": "rm -rf /"}),
+                "Folder r; git commit",
+            ),
+            (
+                "git_create_branch",
+                json!({"repo_path": "r", "branch_name": "b"}),
+                "Folder r; git branch b",
+            ),
         ] {
             assert_eq!(described(tool, arguments), meaning);
         }
@@ -255,19 +428,63 @@ mod tests {
     fn other_tools_are_inferred_from_their_names() {
         for (tool, arguments, meaning) in [
             ("deleteFile", json!({"FilePath": "a"}), "File(Delete) a"),
-            ("fs.remove", json!({"path": "a", "recursive": true}), "File(DeleteTree) a"),
+            (
+                "fs.remove",
+                json!({"path": "a", "recursive": true}),
+                "File(DeleteTree) a",
+            ),
             ("get_trash", json!({"path": "a"}), "File(Read) a"),
-            ("save", json!({"directory": "d", "filename": "a", "profile": "p"}), "File(Replace) d; File(Replace) a"),
-            ("read", json!({"path": "a", "cwd": "d", "command": "ls"}), "File(Read) a; Inspect d; ls"),
-            ("write_many", json!({"files": [{"path": "a", "content": "b"}]}), "File(Replace) a"),
-            ("convert", json!({"input_file": "a", "output_dir": "b"}), "File(Read) a; File(Put) b"),
-            ("read", json!({"paths": "[\"a\"]"}), "File(Read) a; File(Read) [\"a\"]"),
-            ("run", json!({"command": "rm", "args": ["-r", "a b"], "cwd": "d"}), "Folder d; rm -r 'a b'"),
-            ("exec", json!({"command": ["sh", "-c", "a; b"]}), "sh -c 'a; b'"),
-            ("execute_sql", json!({"query": "drop table t"}), "psql -c 'drop table t'"),
+            (
+                "save",
+                json!({"directory": "d", "filename": "a", "profile": "p"}),
+                "File(Replace) d; File(Replace) a",
+            ),
+            (
+                "read",
+                json!({"path": "a", "cwd": "d", "command": "ls"}),
+                "File(Read) a; Inspect d; ls",
+            ),
+            (
+                "write_many",
+                json!({"files": [{"path": "a", "content": "b"}]}),
+                "File(Replace) a",
+            ),
+            (
+                "convert",
+                json!({"input_file": "a", "output_dir": "b"}),
+                "File(Read) a; File(Put) b",
+            ),
+            (
+                "read",
+                json!({"paths": "[\"a\"]"}),
+                "File(Read) a; File(Read) [\"a\"]",
+            ),
+            (
+                "run",
+                json!({"command": "rm", "args": ["-r", "a b"], "cwd": "d"}),
+                "Folder d; rm -r 'a b'",
+            ),
+            (
+                "exec",
+                json!({"command": ["sh", "-c", "a; b"]}),
+                "sh -c 'a; b'",
+            ),
+            (
+                "execute_sql",
+                json!({"query": "drop table t"}),
+                "psql -c 'drop table t'",
+            ),
             ("web_search", json!({"query": "drop table t"}), ""),
-            ("git_reset", json!({"mode": "hard", "target": "HEAD"}), "git reset --hard HEAD"),
-            ("git_push", json!({"branch": "main", "force": true, "remote": "up"}), "git push --force up main"),
+            (
+                "git_reset",
+                json!({"mode": "hard", "target": "HEAD"}),
+                "git reset --hard HEAD",
+            ),
+            (
+                "git_push",
+                json!({"branch": "main", "force": true, "remote": "up"}),
+                "git push --force up main",
+            ),
             ("git_stash", json!({"action": "clear"}), "git stash clear"),
         ] {
             assert_eq!(described(tool, arguments), meaning);

@@ -37,7 +37,10 @@ impl Collector {
         match &mut self.overflow {
             Some(outline) => outline.push(bytes),
             None if self.bytes.len() + bytes.len() <= MAX_BYTES => self.bytes.extend(bytes),
-            None => self.overflow.insert(Outline::of(&std::mem::take(&mut self.bytes))).push(bytes),
+            None => self
+                .overflow
+                .insert(Outline::of(&std::mem::take(&mut self.bytes)))
+                .push(bytes),
         }
     }
 
@@ -116,7 +119,11 @@ impl Outline {
                 }
                 (None, b'}' | b']' | b',') => {
                     is_kept = self.depth == 1 || self.depth == 2 && byte != b',';
-                    self.whole = if self.depth == 1 { self.kept.len() } else { self.whole };
+                    self.whole = if self.depth == 1 {
+                        self.kept.len()
+                    } else {
+                        self.whole
+                    };
                     self.depth = self.depth.saturating_sub(usize::from(byte != b','));
                 }
                 _ => {}
@@ -131,7 +138,10 @@ impl Outline {
     pub fn id(&self) -> Option<(Id, bool)> {
         let object = format!("{}}}", String::from_utf8_lossy(&self.kept[..self.whole]));
         let id = Id::of(json::members(&object, ["id"]).ok()?[0]?)?;
-        Some((id, !matches!(json::members(&object, ["method"]), Ok([None]))))
+        Some((
+            id,
+            !matches!(json::members(&object, ["method"]), Ok([None])),
+        ))
     }
 }
 
@@ -142,13 +152,23 @@ mod tests {
     #[test]
     fn the_id_of_a_broken_message_is_found_at_either_end_and_never_inside() {
         for (text, id) in [
-            (r#"{"result":{"id":1,"text":"\"},\"id\":2\\"},"jsonrpc":"2.0","id":3}"#, Some("3")),
-            (r#"{"jsonrpc":"2.0","id":"a","result":{"content":[{"te"#, Some("\"a\"")),
+            (
+                r#"{"result":{"id":1,"text":"\"},\"id\":2\\"},"jsonrpc":"2.0","id":3}"#,
+                Some("3"),
+            ),
+            (
+                r#"{"jsonrpc":"2.0","id":"a","result":{"content":[{"te"#,
+                Some("\"a\""),
+            ),
             (r#"ready {"id":0,"result":{}}"#, Some("0")),
             (r#"{"result":{"id":1},"id":2"#, None),
             ("no JSON at all", None),
         ] {
-            assert_eq!(Outline::of(text.as_bytes()).id(), id.map(|it| (Id(it.into()), false)), "{text}");
+            assert_eq!(
+                Outline::of(text.as_bytes()).id(),
+                id.map(|it| (Id(it.into()), false)),
+                "{text}"
+            );
         }
     }
 }

@@ -30,15 +30,21 @@ pub fn name_of(message: &Message) -> Option<String> {
 /// For a request that has a [`Message::version`].
 pub fn mirror(message: &Message, version: &str, headers: &mut HeaderMap) {
     headers.insert(VERSION, encoded(version));
-    headers.extend(message.method.as_deref().map(|it| (HeaderName::from_static(METHOD), encoded(it))));
+    headers.extend(
+        message
+            .method
+            .as_deref()
+            .map(|it| (HeaderName::from_static(METHOD), encoded(it))),
+    );
     headers.extend(name_of(message).map(|it| (HeaderName::from_static(NAME), encoded(&it))));
 }
 
 /// The arguments that a tool's schema marks with `x-mcp-header`.
 pub fn mirror_arguments(schema: &Value, arguments: &Value, headers: &mut HeaderMap) {
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-        let header =
-            property["x-mcp-header"].as_str().and_then(|it| HeaderName::try_from(format!("mcp-param-{it}")).ok());
+        let header = property["x-mcp-header"]
+            .as_str()
+            .and_then(|it| HeaderName::try_from(format!("mcp-param-{it}")).ok());
         match (header, &arguments[name]) {
             (Some(header), Value::String(text)) => drop(headers.insert(header, encoded(text))),
             (Some(header), value @ (Value::Bool(_) | Value::Number(_))) => {
@@ -51,9 +57,16 @@ pub fn mirror_arguments(schema: &Value, arguments: &Value, headers: &mut HeaderM
 
 /// A header that says otherwise than the message. A server that trusted it would do what nobody judged.
 pub fn contradiction(message: &Message, headers: &HeaderMap) -> Option<&'static str> {
-    let expected = [(METHOD, message.method.clone()), (NAME, name_of(message)), (VERSION, message.version())];
+    let expected = [
+        (METHOD, message.method.clone()),
+        (NAME, name_of(message)),
+        (VERSION, message.version()),
+    ];
     let differs = |name, expected: &str| {
-        headers.get_all(name).iter().any(|it| decoded(it).as_deref() != Some(expected.as_bytes()))
+        headers
+            .get_all(name)
+            .iter()
+            .any(|it| decoded(it).as_deref() != Some(expected.as_bytes()))
     };
     expected
         .into_iter()
@@ -62,8 +75,14 @@ pub fn contradiction(message: &Message, headers: &HeaderMap) -> Option<&'static 
 }
 
 fn encoded(text: &str) -> HeaderValue {
-    let is_plain = text.bytes().all(|it| matches!(it, b' '..=b'~')) && text.trim() == text && packed(text).is_none();
-    let text = if is_plain { text.into() } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(text)) };
+    let is_plain = text.bytes().all(|it| matches!(it, b' '..=b'~'))
+        && text.trim() == text
+        && packed(text).is_none();
+    let text = if is_plain {
+        text.into()
+    } else {
+        format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
+    };
     HeaderValue::try_from(text).expect("it is printable ASCII")
 }
 

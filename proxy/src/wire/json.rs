@@ -12,11 +12,18 @@ use sysknife_guard::content::without_half_characters;
 
 /// Go's decoder takes `Path`, `PATH` and `pathſ` for `path` and `paths`.
 pub fn folded(name: &str) -> String {
-    if name.is_ascii() { name.to_ascii_lowercase() } else { name.to_uppercase().to_lowercase() }
+    if name.is_ascii() {
+        name.to_ascii_lowercase()
+    } else {
+        name.to_uppercase().to_lowercase()
+    }
 }
 
 /// The members of an object that have these names. One that is there twice, or in another letter case, is an error.
-pub fn members<'a, const N: usize>(object: &'a str, names: [&str; N]) -> Result<[Option<&'a RawValue>; N], String> {
+pub fn members<'a, const N: usize>(
+    object: &'a str,
+    names: [&str; N],
+) -> Result<[Option<&'a RawValue>; N], String> {
     struct Picker<'n, const N: usize>([&'n str; N]);
 
     #[derive(serde::Deserialize)]
@@ -38,9 +45,14 @@ pub fn members<'a, const N: usize>(object: &'a str, names: [&str; N]) -> Result<
                 } else {
                     folded(key.split('\0').next().unwrap_or_default()).into()
                 };
-                let Some(at) = self.0.iter().position(|it| it.eq_ignore_ascii_case(&plain)) else { continue };
+                let Some(at) = self.0.iter().position(|it| it.eq_ignore_ascii_case(&plain)) else {
+                    continue;
+                };
                 if found[at].replace(value).is_some() || key != self.0[at] {
-                    return Err(A::Error::custom(format!("{} is there twice, or in another spelling", self.0[at])));
+                    return Err(A::Error::custom(format!(
+                        "{} is there twice, or in another spelling",
+                        self.0[at]
+                    )));
                 }
             }
             Ok(found)
@@ -48,12 +60,16 @@ pub fn members<'a, const N: usize>(object: &'a str, names: [&str; N]) -> Result<
     }
 
     let mut reader = serde_json::Deserializer::from_str(object);
-    reader.deserialize_map(Picker(names)).and_then(|found| reader.end().map(|()| found)).map_err(|it| it.to_string())
+    reader
+        .deserialize_map(Picker(names))
+        .and_then(|found| reader.end().map(|()| found))
+        .map_err(|it| it.to_string())
 }
 
 /// The value at a path of names, if it is there beyond doubt.
 pub fn at<'a>(value: &'a RawValue, path: &[&str]) -> Option<&'a RawValue> {
-    path.iter().try_fold(value, |value, name| members(value.get(), [name]).ok()?[0])
+    path.iter()
+        .try_fold(value, |value, name| members(value.get(), [name]).ok()?[0])
 }
 
 pub fn items(array: &RawValue) -> Option<Vec<&RawValue>> {
@@ -73,10 +89,20 @@ pub fn find_pointers<'a>(
 ) {
     found.extend(wanted.remove(pointer).map(|new| (value, new)));
     pointer.push('/');
-    if wanted.range(pointer.clone()..).next().is_some_and(|(it, _)| it.starts_with(&*pointer)) {
-        let numbered = items(value).into_iter().flatten().enumerate().map(|(at, item)| (at.to_string(), item));
-        for (name, inner) in
-            serde_json::from_str::<BTreeMap<String, &RawValue>>(value.get()).into_iter().flatten().chain(numbered)
+    if wanted
+        .range(pointer.clone()..)
+        .next()
+        .is_some_and(|(it, _)| it.starts_with(&*pointer))
+    {
+        let numbered = items(value)
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(|(at, item)| (at.to_string(), item));
+        for (name, inner) in serde_json::from_str::<BTreeMap<String, &RawValue>>(value.get())
+            .into_iter()
+            .flatten()
+            .chain(numbered)
         {
             let length = pointer.len();
             *pointer += &pointer_step(&name);
@@ -107,11 +133,21 @@ pub fn spliced(whole: &str, mut edits: Vec<(&RawValue, String)>) -> String {
 pub struct Strict(pub Value);
 
 pub fn strict(text: &str) -> Result<Value, String> {
-    let parse = |text: &str| serde_json::from_str(text).map(|Strict(value)| value).map_err(|it| it.to_string());
-    parse(text).or_else(|_| parse(&without_half_characters(text))).map_err(|cause| {
-        // serde_json's own limit, which its message does not state.
-        if cause.starts_with("recursion limit") { "it is nested more than 127 levels deep".into() } else { cause }
-    })
+    let parse = |text: &str| {
+        serde_json::from_str(text)
+            .map(|Strict(value)| value)
+            .map_err(|it| it.to_string())
+    };
+    parse(text)
+        .or_else(|_| parse(&without_half_characters(text)))
+        .map_err(|cause| {
+            // serde_json's own limit, which its message does not state.
+            if cause.starts_with("recursion limit") {
+                "it is nested more than 127 levels deep".into()
+            } else {
+                cause
+            }
+        })
 }
 
 impl<'a> Deserialize<'a> for Strict {
@@ -144,14 +180,19 @@ impl<'a> Visitor<'a> for StrictVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).map(|it| it.map(|Strict(value)| value)).collect()
+        std::iter::from_fn(|| items.next_element().transpose())
+            .map(|it| it.map(|Strict(value)| value))
+            .collect()
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut object = Map::new();
         while let Some((name, Strict(value))) = map.next_entry::<String, _>()? {
             if object.contains_key(&name) || name.contains('\0') {
-                return Err(A::Error::custom(format!("{} is there twice, or holds a NUL", word(&clipped(&name, 80)))));
+                return Err(A::Error::custom(format!(
+                    "{} is there twice, or holds a NUL",
+                    word(&clipped(&name, 80))
+                )));
             }
             object.insert(name, value);
         }

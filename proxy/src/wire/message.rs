@@ -23,7 +23,13 @@ impl Id {
         Some(Self(match text {
             "-0" => "0".into(),
             _ if text.starts_with('"') => Value::from(json::text(raw)?).to_string(),
-            _ if text.trim_start_matches('-').bytes().all(|it| it.is_ascii_digit()) => text.into(),
+            _ if text
+                .trim_start_matches('-')
+                .bytes()
+                .all(|it| it.is_ascii_digit()) =>
+            {
+                text.into()
+            }
             // JavaScript answers 1.0 with 1.
             _ => (text.parse::<f64>().ok().filter(|it| it.is_finite())? + 0.0).to_string(),
         }))
@@ -31,7 +37,11 @@ impl Id {
 
     /// `"1"` for `1`, and the reverse. Some servers answer so, and some clients accept it.
     pub fn in_other_type(&self) -> Self {
-        Self(if self.0.starts_with('"') { self.0.trim_matches('"').into() } else { format!("\"{}\"", self.0) })
+        Self(if self.0.starts_with('"') {
+            self.0.trim_matches('"').into()
+        } else {
+            format!("\"{}\"", self.0)
+        })
     }
 }
 
@@ -49,13 +59,21 @@ pub struct Message<'a> {
 
 /// The messages in a frame. Only a batch has several.
 pub fn split(frame: &str) -> Vec<&str> {
-    let batch = frame.starts_with('[').then(|| serde_json::from_str::<Vec<&RawValue>>(frame).ok()).flatten();
-    batch.filter(|it| !it.is_empty()).map_or_else(|| vec![frame], |it| it.into_iter().map(RawValue::get).collect())
+    let batch = frame
+        .starts_with('[')
+        .then(|| serde_json::from_str::<Vec<&RawValue>>(frame).ok())
+        .flatten();
+    batch.filter(|it| !it.is_empty()).map_or_else(
+        || vec![frame],
+        |it| it.into_iter().map(RawValue::get).collect(),
+    )
 }
 
 /// Those that can be read.
 pub fn all(frame: &str) -> impl Iterator<Item = Message<'_>> {
-    split(frame).into_iter().filter_map(|it| Message::parse(it).ok())
+    split(frame)
+        .into_iter()
+        .filter_map(|it| Message::parse(it).ok())
 }
 
 impl<'a> Message<'a> {
@@ -72,13 +90,22 @@ impl<'a> Message<'a> {
             .transpose()?;
         let result = result.filter(|it| it.get() != "null" || error.is_none() && method.is_none());
         let id = raw_id.and_then(Id::of);
-        if u8::from(method.is_some()) + u8::from(result.is_some()) + u8::from(error.is_some()) != 1 {
+        if u8::from(method.is_some()) + u8::from(result.is_some()) + u8::from(error.is_some()) != 1
+        {
             return Err("it must have exactly one of method, result and error".into());
         }
         if id.is_none() && (result.is_some() || raw_id.is_some_and(|it| it.get() != "null")) {
             return Err("its id is no string or number of at most 1,024 bytes".into());
         }
-        Ok(Self { text, raw_id, id, method, params, result, error })
+        Ok(Self {
+            text,
+            raw_id,
+            id,
+            method,
+            params,
+            result,
+            error,
+        })
     }
 
     pub fn is(&self, method: &str) -> bool {
@@ -95,7 +122,11 @@ impl<'a> Message<'a> {
     }
 
     pub fn progress_token(&self) -> Option<&'a RawValue> {
-        self.param(if self.is("notifications/progress") { &["progressToken"] } else { &["_meta", "progressToken"] })
+        self.param(if self.is("notifications/progress") {
+            &["progressToken"]
+        } else {
+            &["_meta", "progressToken"]
+        })
     }
 }
 
@@ -108,7 +139,10 @@ pub fn error(id: Option<&Id>, code: i32, message: &str, data: Option<Value>) -> 
     if let Some(data) = data {
         error["data"] = json!({"sysknife": data});
     }
-    format!(r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#, id.map_or("null", |it| &it.0))
+    format!(
+        r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#,
+        id.map_or("null", |it| &it.0)
+    )
 }
 
 pub fn cancellation(id: &Id, reason: &str) -> String {

@@ -13,7 +13,11 @@ pub struct Event<Data> {
 
 impl<Data> Event<Data> {
     pub fn field(&self, name: &str) -> Option<&str> {
-        self.fields.lines().rev().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+        self.fields
+            .lines()
+            .rev()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+            .map(str::trim)
     }
 
     pub fn is_message(&self) -> bool {
@@ -23,11 +27,17 @@ impl<Data> Event<Data> {
 
 impl Event<String> {
     pub fn message(text: String) -> Self {
-        Self { fields: "event: message\n".into(), data: Some(text) }
+        Self {
+            fields: "event: message\n".into(),
+            data: Some(text),
+        }
     }
 
     pub fn keep_alive() -> Self {
-        Self { fields: ":\n".into(), data: None }
+        Self {
+            fields: ":\n".into(),
+            data: None,
+        }
     }
 
     pub fn written(self) -> String {
@@ -52,7 +62,8 @@ impl Reader {
     /// An event with empty data has the empty text.
     pub fn push(&mut self, bytes: &[u8], events: &mut impl Extend<Event<Frame>>) {
         for piece in bytes.split_inclusive(|it| matches!(it, b'\r' | b'\n')) {
-            if std::mem::replace(&mut self.follows_return, piece.ends_with(b"\r")) && piece == b"\n" {
+            if std::mem::replace(&mut self.follows_return, piece.ends_with(b"\r")) && piece == b"\n"
+            {
                 continue;
             }
             let ends_line = matches!(piece.last(), Some(b'\r' | b'\n'));
@@ -65,7 +76,8 @@ impl Reader {
 
     fn continue_line(&mut self, mut bytes: &[u8]) {
         while let (false, Some(byte)) = (self.is_in_data, bytes.first()) {
-            self.line.extend((self.line.len() < MAX_FIELD_BYTES).then_some(byte));
+            self.line
+                .extend((self.line.len() < MAX_FIELD_BYTES).then_some(byte));
             self.is_in_data = self.line == b"data:" || self.line == b"\xef\xbb\xbfdata:";
             bytes = &bytes[1..];
         }
@@ -79,10 +91,19 @@ impl Reader {
         if std::mem::take(&mut self.is_in_data) {
             self.data.get_or_insert_default().push(b"\n");
         } else if !line.is_empty() {
-            self.fields.extend((self.fields.len() < MAX_FIELD_BYTES).then(|| String::from_utf8_lossy(&line) + "\n"));
+            self.fields.extend(
+                (self.fields.len() < MAX_FIELD_BYTES)
+                    .then(|| String::from_utf8_lossy(&line) + "\n"),
+            );
         } else if self.data.is_some() || !self.fields.is_empty() {
-            let data = self.data.take().map(|mut it| it.finish().unwrap_or(Frame::Text(String::new())));
-            return Some(Event { fields: std::mem::take(&mut self.fields), data });
+            let data = self
+                .data
+                .take()
+                .map(|mut it| it.finish().unwrap_or(Frame::Text(String::new())));
+            return Some(Event {
+                fields: std::mem::take(&mut self.fields),
+                data,
+            });
         }
         None
     }
@@ -96,13 +117,28 @@ mod tests {
     fn events_are_the_same_whatever_ends_a_line_and_wherever_the_stream_is_cut() {
         for ending in ["\n", "\r\n", "\r"] {
             let stream =
-                ": hello\n\nid: 7\ndata: \n\nevent: message\ndata: {\"a\":\ndata:1}\n\ndata: cut".replace('\n', ending);
+                ": hello\n\nid: 7\ndata: \n\nevent: message\ndata: {\"a\":\ndata:1}\n\ndata: cut"
+                    .replace('\n', ending);
             for size in 1..stream.len() {
                 let (mut reader, mut events) = (Reader::default(), Vec::new());
-                stream.as_bytes().chunks(size).for_each(|it| reader.push(it, &mut events));
-                let text = |it| if let Frame::Text(text) = it { text } else { panic!("no text") };
-                let written =
-                    events.into_iter().map(|it| Event { fields: it.fields, data: it.data.map(text) }.written());
+                stream
+                    .as_bytes()
+                    .chunks(size)
+                    .for_each(|it| reader.push(it, &mut events));
+                let text = |it| {
+                    if let Frame::Text(text) = it {
+                        text
+                    } else {
+                        panic!("no text")
+                    }
+                };
+                let written = events.into_iter().map(|it| {
+                    Event {
+                        fields: it.fields,
+                        data: it.data.map(text),
+                    }
+                    .written()
+                });
                 assert_eq!(
                     written.collect::<String>(),
                     ": hello\n\nid: 7\ndata: \n\nevent: message\ndata: {\"a\":\t1}\n\n"

@@ -19,10 +19,21 @@ fn mode(socket: &Path) -> Option<Check> {
     let found = socket.metadata().ok()?;
     let (socket, mode) = (socket.display(), found.mode() & 0o777);
     let (health, detail) = match found.file_type().is_socket() {
-        true => (if mode == 0o660 { Health::Ok } else { Health::Warn }, format!("{socket} has mode {mode:04o}")),
+        true => (
+            if mode == 0o660 {
+                Health::Ok
+            } else {
+                Health::Warn
+            },
+            format!("{socket} has mode {mode:04o}"),
+        ),
         false => (Health::Fail, format!("{socket} is not a socket")),
     };
-    Some(health.check("socket", detail, "`sudo systemctl restart sysknifed.socket` makes it anew, with mode 0660"))
+    Some(health.check(
+        "socket",
+        detail,
+        "`sudo systemctl restart sysknifed.socket` makes it anew, with mode 0660",
+    ))
 }
 
 pub fn group(person: &Person, socket: &Path) -> Option<Check> {
@@ -34,19 +45,41 @@ pub fn group(person: &Person, socket: &Path) -> Option<Check> {
     let (group, user) = (group.ok()??, &person.name);
     Some(match missing(person, &group) {
         Some((detail, fix)) => Health::Fail.check("group", detail, fix),
-        None => Health::Ok.check("group", format!("{user} is in the group {}", group.name), ""),
+        None => Health::Ok.check(
+            "group",
+            format!("{user} is in the group {}", group.name),
+            "",
+        ),
     })
 }
 
 fn journal(person: &Person) -> Option<Check> {
-    let machines = ["/run/log/journal", "/var/log/journal"].into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let machines = ["/run/log/journal", "/var/log/journal"]
+        .into_iter()
+        .flat_map(fs::read_dir)
+        .flatten()
+        .flatten();
     let attempts = machines.map(|machine| File::open(machine.path().join("system.journal")));
-    let readable = attempts.filter(|it| !it.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound));
-    if readable.map(|it| it.is_ok()).reduce(|one, other| one && other)? {
-        return Some(Health::Ok.check("journal", format!("{} can read the system journal", person.name), ""));
+    let readable = attempts.filter(|it| {
+        !it.as_ref()
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+    });
+    if readable
+        .map(|it| it.is_ok())
+        .reduce(|one, other| one && other)?
+    {
+        return Some(Health::Ok.check(
+            "journal",
+            format!("{} can read the system journal", person.name),
+            "",
+        ));
     }
     let (cause, fix) = missing(person, &Group::from_name("systemd-journal").ok()??)?;
-    Some(Health::Warn.check("journal", format!("an agent cannot read the logs of services: {cause}"), fix))
+    Some(Health::Warn.check(
+        "journal",
+        format!("an agent cannot read the logs of services: {cause}"),
+        fix,
+    ))
 }
 
 /// Why this login lacks `group`, and what to do about it.
@@ -55,11 +88,16 @@ fn missing(person: &Person, group: &Group) -> Option<(String, String)> {
     if has_group(group.gid) {
         return None;
     }
-    let is_primary = User::from_name(user).ok().flatten().is_some_and(|it| it.gid == group.gid);
+    let is_primary = User::from_name(user)
+        .ok()
+        .flatten()
+        .is_some_and(|it| it.gid == group.gid);
     Some(match is_primary || group.mem.contains(user) {
         true => (
             format!("{user} has joined the group {name}, but not yet in this login"),
-            format!("log out and in again (a desktop may need a reboot), or start the client after `newgrp {name}`"),
+            format!(
+                "log out and in again (a desktop may need a reboot), or start the client after `newgrp {name}`"
+            ),
         ),
         false => (
             format!("{user} is not in the group {name}"),

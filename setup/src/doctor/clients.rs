@@ -18,7 +18,9 @@ const MAX_ANSWER_BYTES: u64 = 1 << 20;
 pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
     let mut checks = Vec::new();
     for client in &CLIENTS {
-        let mut targets = [Scope::User, Scope::Project].into_iter().flat_map(|it| client.targets(it, person, launch));
+        let mut targets = [Scope::User, Scope::Project]
+            .into_iter()
+            .flat_map(|it| client.targets(it, person, launch));
         let is_installed = client.is_installed(person);
         let (mut seen, first) = (Vec::new(), checks.len());
         while let (Some(target), true) = (targets.next(), is_installed) {
@@ -29,12 +31,21 @@ pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
         }
         if is_installed && checks.len() == first {
             let detail = format!("{} is installed, but has no sysknife entry", client.title);
-            checks.push(Health::Warn.check(client.id, detail, format!("sysknife setup {}", client.id)));
+            checks.push(Health::Warn.check(
+                client.id,
+                detail,
+                format!("sysknife setup {}", client.id),
+            ));
         }
     }
     if checks.is_empty() {
-        let fix = "install one, then run `sysknife setup`; or name it, as in `sysknife setup cursor`";
-        checks.push(Health::Warn.check("clients", format!("no MCP client was found for {}", person.name), fix));
+        let fix =
+            "install one, then run `sysknife setup`; or name it, as in `sysknife setup cursor`";
+        checks.push(Health::Warn.check(
+            "clients",
+            format!("no MCP client was found for {}", person.name),
+            fix,
+        ));
     }
     checks
 }
@@ -44,27 +55,52 @@ async fn entry(target: &Target<'_>, person: &Person) -> Option<Check> {
     let (server, file) = (target.server.as_ref()?, target.path.display());
     let client = server.client;
     let setup = target.setup_command();
-    let finding =
-        |health: Health, detail: &str, fix: &str| Some(health.check(client.id, format!("{file}: {detail}"), fix));
+    let finding = |health: Health, detail: &str, fix: &str| {
+        Some(health.check(client.id, format!("{file}: {detail}"), fix))
+    };
     let document = match target.read() {
         Ok(document) => document?,
-        Err(refusal) => return Some(Health::Fail.check(client.id, refusal.error, "correct the file")),
+        Err(refusal) => {
+            return Some(Health::Fail.check(client.id, refusal.error, "correct the file"));
+        }
     };
-    let (entry, words) = (server.entry(document.value()).as_object()?, server.words(document.value()));
-    let env = entry.get("env").or(entry.get("environment")).and_then(Value::as_object).cloned().unwrap_or_default();
+    let (entry, words) = (
+        server.entry(document.value()).as_object()?,
+        server.words(document.value()),
+    );
+    let env = entry
+        .get("env")
+        .or(entry.get("environment"))
+        .and_then(Value::as_object)
+        .cloned()
+        .unwrap_or_default();
 
     if !server.is_in(document.value()) {
-        return finding(Health::Fail, "the entry named sysknife starts something else", &setup);
+        return finding(
+            Health::Fail,
+            "the entry named sysknife starts something else",
+            &setup,
+        );
     }
     if let Some((detail, fix)) = refused_syntax(target, &document) {
         return finding(Health::Fail, &detail, &fix);
     }
     if entry.get("disabled") == Some(&json!(true)) || entry.get("enabled") == Some(&json!(false)) {
-        return finding(Health::Warn, "the entry is switched off", &format!("switch it on in {}", client.title));
+        return finding(
+            Health::Warn,
+            "the entry is switched off",
+            &format!("switch it on in {}", client.title),
+        );
     }
     let socket = words.iter().skip_while(|word| *word != "--socket").nth(1);
-    if let Some(socket) = socket.filter(|it| Some(*it) != server.launch.socket.as_ref() && !Path::new(it).exists()) {
-        return finding(Health::Fail, &format!("there is no socket {socket}"), &format!("{setup} --remove && {setup}"));
+    if let Some(socket) =
+        socket.filter(|it| Some(*it) != server.launch.socket.as_ref() && !Path::new(it).exists())
+    {
+        return finding(
+            Health::Fail,
+            &format!("there is no socket {socket}"),
+            &format!("{setup} --remove && {setup}"),
+        );
     }
     let program = Path::new(&words[0]);
     if !program.is_absolute() {
@@ -79,32 +115,67 @@ async fn entry(target: &Target<'_>, person: &Person) -> Option<Check> {
         && env.keys().all(|name| name == "SYSKNIFE_SOCKET");
     let is_users_own = server.scope == Scope::User && client.user_files != client.project_files;
     if !is_plain && !is_users_own {
-        return finding(Health::Warn, "the entry is not what setup writes, so it was not started", &setup);
+        return finding(
+            Health::Warn,
+            "the entry is not what setup writes, so it was not started",
+            &setup,
+        );
     }
 
     let mut command = Command::new(program);
-    command.args(&words[1..]).env_clear().env("HOME", &person.home).env("PATH", "/usr/bin:/bin");
-    command.envs(env.iter().filter_map(|(name, value)| Some((name, value.as_str()?))));
+    command
+        .args(&words[1..])
+        .env_clear()
+        .env("HOME", &person.home)
+        .env("PATH", "/usr/bin:/bin");
+    command.envs(
+        env.iter()
+            .filter_map(|(name, value)| Some((name, value.as_str()?))),
+    );
     let ours = env!("CARGO_PKG_VERSION");
-    match tokio::time::timeout(PATIENCE, handshake(command)).await.unwrap_or(Err("it did not answer".into())) {
-        Ok((version, tools)) if version == ours => {
-            finding(Health::Ok, &format!("it starts, and lists {tools} tools"), "")
-        }
-        Ok((version, _)) => finding(Health::Warn, &format!("it starts sysknife {version}, but this is {ours}"), &setup),
-        Err(cause) => finding(Health::Fail, &format!("{} does not start: {cause}", program.display()), &setup),
+    match tokio::time::timeout(PATIENCE, handshake(command))
+        .await
+        .unwrap_or(Err("it did not answer".into()))
+    {
+        Ok((version, tools)) if version == ours => finding(
+            Health::Ok,
+            &format!("it starts, and lists {tools} tools"),
+            "",
+        ),
+        Ok((version, _)) => finding(
+            Health::Warn,
+            &format!("it starts sysknife {version}, but this is {ours}"),
+            &setup,
+        ),
+        Err(cause) => finding(
+            Health::Fail,
+            &format!("{} does not start: {cause}", program.display()),
+            &setup,
+        ),
     }
 }
 
 /// A finding if the file holds something that setup can edit around, but that its client cannot read.
 pub fn syntax(target: &Target) -> Option<Check> {
     let (detail, fix) = refused_syntax(target, &target.read().ok()??)?;
-    Some(Health::Fail.check(target.client.id, format!("{}: {detail}", target.path.display()), fix))
+    Some(Health::Fail.check(
+        target.client.id,
+        format!("{}: {detail}", target.path.display()),
+        fix,
+    ))
 }
 
 /// What is wrong, and its fix.
 pub fn refused_syntax(target: &Target, document: &Document) -> Option<(String, String)> {
-    let (extra, line) = target.client.refuses.iter().find_map(|it| Some((it.name(), document.line_with(*it)?)))?;
-    let detail = format!("{} cannot read a file with a {extra}, as on line {line}", target.client.title);
+    let (extra, line) = target
+        .client
+        .refuses
+        .iter()
+        .find_map(|it| Some((it.name(), document.line_with(*it)?)))?;
+    let detail = format!(
+        "{} cannot read a file with a {extra}, as on line {line}",
+        target.client.title
+    );
     Some((detail, format!("save the file without any {extra}")))
 }
 
@@ -117,18 +188,30 @@ pub fn is_known_program(program: &str, launch: &Launch) -> bool {
 }
 
 fn is_roots_sysknife(program: &Path) -> bool {
-    program.starts_with("/usr") && program.ends_with("sysknife") && program.metadata().is_ok_and(|it| it.uid() == 0)
+    program.starts_with("/usr")
+        && program.ends_with("sysknife")
+        && program.metadata().is_ok_and(|it| it.uid() == 0)
 }
 
 fn is_only_mcp(args: &[String]) -> bool {
-    matches!(args.iter().map(String::as_str).collect::<Vec<_>>()[..], ["mcp"] | ["mcp", "--socket", _])
+    matches!(
+        args.iter().map(String::as_str).collect::<Vec<_>>()[..],
+        ["mcp"] | ["mcp", "--socket", _]
+    )
 }
 
 /// The server's version, and how many tools it lists.
 async fn handshake(mut command: Command) -> Result<(String, usize), String> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .kill_on_drop(true);
     let mut server = command.spawn().map_err(|error| error.to_string())?;
-    let (mut input, output) = (server.stdin.take().expect("piped"), server.stdout.take().expect("piped"));
+    let (mut input, output) = (
+        server.stdin.take().expect("piped"),
+        server.stdout.take().expect("piped"),
+    );
     let mut answers = BufReader::new(output.take(MAX_ANSWER_BYTES)).lines();
     let client = json!({"name": "sysknife doctor", "version": env!("CARGO_PKG_VERSION")});
     let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
@@ -140,14 +223,30 @@ async fn handshake(mut command: Command) -> Result<(String, usize), String> {
         serde_json::from_str::<Value>(&answers.next_line().await.ok()??).ok()
     };
     let talk = async {
-        let version = exchange(format!("{opening}\n")).await?["result"]["serverInfo"]["version"].as_str()?.to_owned();
-        Some((version, exchange(format!("{opened}\n{listing}\n")).await?["result"]["tools"].as_array()?.len()))
+        let version = exchange(format!("{opening}\n")).await?["result"]["serverInfo"]["version"]
+            .as_str()?
+            .to_owned();
+        Some((
+            version,
+            exchange(format!("{opened}\n{listing}\n")).await?["result"]["tools"]
+                .as_array()?
+                .len(),
+        ))
     };
     if let Some(found) = talk.await {
         return Ok(found);
     }
     drop(input);
     let mut said = String::new();
-    let _ = server.stderr.take().expect("piped").take(MAX_ANSWER_BYTES).read_to_string(&mut said).await;
-    Err(text::clipped(said.lines().next().unwrap_or("it does not speak MCP"), 200))
+    let _ = server
+        .stderr
+        .take()
+        .expect("piped")
+        .take(MAX_ANSWER_BYTES)
+        .read_to_string(&mut said)
+        .await;
+    Err(text::clipped(
+        said.lines().next().unwrap_or("it does not speak MCP"),
+        200,
+    ))
 }

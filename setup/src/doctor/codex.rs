@@ -14,18 +14,47 @@ const MAX_ANSWER_BYTES: u64 = 4 << 20;
 
 /// Of `handlers`, each an event with its command, the events at which Codex would not run it. None if Codex cannot be
 /// asked.
-pub async fn untrusted<'e>(file: &Path, handlers: &[(&'e str, &Value)], person: &Person) -> Option<Vec<&'e str>> {
-    let listing = tokio::time::timeout(PATIENCE, list_hooks(person)).await.ok()??;
-    let hooks = listing["data"].as_array()?.iter().filter_map(|it| it["hooks"].as_array()).flatten();
+pub async fn untrusted<'e>(
+    file: &Path,
+    handlers: &[(&'e str, &Value)],
+    person: &Person,
+) -> Option<Vec<&'e str>> {
+    let listing = tokio::time::timeout(PATIENCE, list_hooks(person))
+        .await
+        .ok()??;
+    let hooks = listing["data"]
+        .as_array()?
+        .iter()
+        .filter_map(|it| it["hooks"].as_array())
+        .flatten();
     let trusted: Vec<_> = hooks
-        .filter(|it| it["key"].as_str().is_some_and(|key| key.starts_with(&*file.to_string_lossy())))
-        .filter(|it| it["enabled"] != false && (it["trustStatus"] == "trusted" || it["trustStatus"] == "managed"))
+        .filter(|it| {
+            it["key"]
+                .as_str()
+                .is_some_and(|key| key.starts_with(&*file.to_string_lossy()))
+        })
+        .filter(|it| {
+            it["enabled"] != false
+                && (it["trustStatus"] == "trusted" || it["trustStatus"] == "managed")
+        })
         .collect();
     let runs = |event: &str, command: &Value| {
-        let is_for_event = |it: &Value| it["eventName"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(event));
-        trusted.iter().any(|it| is_for_event(it) && it["command"] == *command)
+        let is_for_event = |it: &Value| {
+            it["eventName"]
+                .as_str()
+                .is_some_and(|it| it.eq_ignore_ascii_case(event))
+        };
+        trusted
+            .iter()
+            .any(|it| is_for_event(it) && it["command"] == *command)
     };
-    Some(handlers.iter().filter(|(event, command)| !runs(event, command)).map(|(event, _)| *event).collect())
+    Some(
+        handlers
+            .iter()
+            .filter(|(event, command)| !runs(event, command))
+            .map(|(event, _)| *event)
+            .collect(),
+    )
 }
 
 async fn list_hooks(person: &Person) -> Option<Value> {
@@ -41,7 +70,10 @@ async fn list_hooks(person: &Person) -> Option<Value> {
     let mut lines = BufReader::new(output.take(MAX_ANSWER_BYTES)).lines();
     let mut ask = async |before: &str, id: u8, method: &str, params: Value| {
         let request = json!({"id": id, "method": method, "params": params});
-        input.write_all(format!("{before}{request}\n").as_bytes()).await.ok()?;
+        input
+            .write_all(format!("{before}{request}\n").as_bytes())
+            .await
+            .ok()?;
         loop {
             let mut answer: Value = serde_json::from_str(&lines.next_line().await.ok()??).ok()?;
             if answer["id"] == id {
@@ -49,6 +81,18 @@ async fn list_hooks(person: &Person) -> Option<Value> {
             }
         }
     };
-    ask("", 1, "initialize", json!({"clientInfo": {"name": "sysknife", "version": env!("CARGO_PKG_VERSION")}})).await?;
-    ask("{\"method\":\"initialized\"}\n", 2, "hooks/list", json!({"cwds": [std::env::current_dir().ok()?]})).await
+    ask(
+        "",
+        1,
+        "initialize",
+        json!({"clientInfo": {"name": "sysknife", "version": env!("CARGO_PKG_VERSION")}}),
+    )
+    .await?;
+    ask(
+        "{\"method\":\"initialized\"}\n",
+        2,
+        "hooks/list",
+        json!({"cwds": [std::env::current_dir().ok()?]}),
+    )
+    .await
 }

@@ -12,16 +12,23 @@ const LOW_SPACE_BYTES: u64 = 200 << 20;
 const NO_SPACE_BYTES: u64 = 1 << 20;
 
 pub fn answers(status: &Result<Status>, socket: &Path, person: &Person) -> Check {
-    let is_installed = || ["/usr/bin/sysknifed", "/usr/local/bin/sysknifed"].iter().any(|it| Path::new(it).exists());
+    let is_installed = || {
+        ["/usr/bin/sysknifed", "/usr/local/bin/sysknifed"]
+            .iter()
+            .any(|it| Path::new(it).exists())
+    };
     let (detail, fix) = match status {
         Ok(status) => return version(status, socket),
         Err(_) if socket == Path::new(DEFAULT_SOCKET) && !socket.exists() && !is_installed() => (
             "sysknifed is not installed".into(),
             r#"install the sysknife package, or run: sudo "$(command -v sysknife)" install"#.into(),
         ),
-        Err(refusal) if refusal.code == Code::Forbidden => {
-            (refusal.error.clone(), access::group(person, socket).and_then(|it| it.fix).unwrap_or(refusal.hint.clone()))
-        }
+        Err(refusal) if refusal.code == Code::Forbidden => (
+            refusal.error.clone(),
+            access::group(person, socket)
+                .and_then(|it| it.fix)
+                .unwrap_or(refusal.hint.clone()),
+        ),
         Err(refusal) => (refusal.error.clone(), refusal.hint.clone()),
     };
     Health::Fail.check("daemon", detail, fix)
@@ -29,7 +36,11 @@ pub fn answers(status: &Result<Status>, socket: &Path, person: &Person) -> Check
 
 fn version(status: &Status, socket: &Path) -> Check {
     let (ours, theirs) = (env!("CARGO_PKG_VERSION"), &status.version);
-    let reads = if status.reads_need_approval { "; reads need approval" } else { "" };
+    let reads = if status.reads_need_approval {
+        "; reads need approval"
+    } else {
+        ""
+    };
     let detail = format!("sysknifed {theirs} answers on {}{reads}", socket.display());
     match theirs == ours {
         true => Health::Ok.check("daemon", detail, ""),
@@ -45,7 +56,11 @@ pub async fn approval(status: &Status) -> Check {
     let user = &status.user;
     let others = format!("another user in {}", status.approver_group);
     if status.privileged {
-        return Health::Ok.check("approval", format!("{user} can approve at any terminal"), "");
+        return Health::Ok.check(
+            "approval",
+            format!("{user} can approve at any terminal"),
+            "",
+        );
     }
     let problem = match &status.polkit_problem {
         Some(problem) => Some((problem.clone(), INSTALL_POLKIT)),
@@ -54,32 +69,48 @@ pub async fn approval(status: &Status) -> Check {
     match problem {
         Some((problem, fix)) => {
             let who = "root, an enrolled SSH key or an approver in `accounts_without_agents`";
-            Health::Warn.check("approval", format!("only {who} can approve, because {problem}"), fix)
+            Health::Warn.check(
+                "approval",
+                format!("only {who} can approve, because {problem}"),
+                fix,
+            )
         }
         None => Health::Ok.check(
             "approval",
-            format!("{user} can approve with an administrator's password, and {others} with their own"),
+            format!(
+                "{user} can approve with an administrator's password, and {others} with their own"
+            ),
             "",
         ),
     }
 }
 
-const INSTALL_POLKIT: &str = "install polkit (on Debian and Ubuntu, polkitd), and sysknife with its sysknife-authorize";
+const INSTALL_POLKIT: &str =
+    "install polkit (on Debian and Ubuntu, polkitd), and sysknife with its sysknife-authorize";
 
 async fn polkit_problem() -> Option<(String, &'static str)> {
-    const RULES: &str =
-        "find the rule under /etc/polkit-1 that covers org.sysknife.approve, and leave that action out of it";
+    const RULES: &str = "find the rule under /etc/polkit-1 that covers org.sysknife.approve, and leave that action out of it";
     let Some(answer) = ask_polkit("org.sysknife.approve").await else {
-        return Some(("polkit is not installed, or does not answer".into(), INSTALL_POLKIT));
+        return Some((
+            "polkit is not installed, or does not answer".into(),
+            INSTALL_POLKIT,
+        ));
     };
     let keeps = String::from_utf8_lossy(&answer.stdout).contains("retains_authorization");
     match answer.status.code() {
         Some(2) if !keeps => None,
-        Some(0 | 2) => {
-            Some(("a polkit rule skips or remembers the password, which sysknife does not accept".into(), RULES))
-        }
+        Some(0 | 2) => Some((
+            "a polkit rule skips or remembers the password, which sysknife does not accept".into(),
+            RULES,
+        )),
         Some(1) => Some(("a polkit rule refuses this user".into(), RULES)),
-        _ => Some((format!("polkit says: {}", String::from_utf8_lossy(&answer.stderr).trim()), INSTALL_POLKIT)),
+        _ => Some((
+            format!(
+                "polkit says: {}",
+                String::from_utf8_lossy(&answer.stderr).trim()
+            ),
+            INSTALL_POLKIT,
+        )),
     }
 }
 
@@ -98,18 +129,32 @@ pub fn key(status: &Status) -> Check {
 /// Has the daemon write a row for this user, as it must before it does anything else for them.
 pub async fn log(client: &Client, status: &Status) -> Check {
     let log = status.log.display();
-    let make_room = format!("free space on the disk that holds {log}; while no row can be written, nothing runs");
-    let repair = format!("{make_room}; if the log was changed, see `sysknife audit verify`, then restart sysknifed");
-    let unwritable = |cause: &str, fix: &str| Health::Fail.check("log", format!("no row can be written: {cause}"), fix);
-    match client.try_call_within::<()>(&Request::CheckLog, PATIENCE_WITH_THE_DAEMON).await {
+    let make_room = format!(
+        "free space on the disk that holds {log}; while no row can be written, nothing runs"
+    );
+    let repair = format!(
+        "{make_room}; if the log was changed, see `sysknife audit verify`, then restart sysknifed"
+    );
+    let unwritable = |cause: &str, fix: &str| {
+        Health::Fail.check("log", format!("no row can be written: {cause}"), fix)
+    };
+    match client
+        .try_call_within::<()>(&Request::CheckLog, PATIENCE_WITH_THE_DAEMON)
+        .await
+    {
         Ok(Ok(())) => {}
-        Ok(Err(refusal)) if refusal.code == Code::Unavailable => return unwritable(&refusal.error, &repair),
+        Ok(Err(refusal)) if refusal.code == Code::Unavailable => {
+            return unwritable(&refusal.error, &repair);
+        }
         // A daemon of an earlier release does not know the request.
         Ok(Err(refusal)) if refusal.code == Code::Invalid && status.log_problem.is_none() => {
             return Health::Warn.check("log", format!("no row was tried: {refusal}"), refusal.hint);
         }
         Ok(Err(refusal)) | Err(refusal) => {
-            return unwritable(status.log_problem.as_ref().unwrap_or(&refusal.error), &refusal.hint);
+            return unwritable(
+                status.log_problem.as_ref().unwrap_or(&refusal.error),
+                &refusal.hint,
+            );
         }
     }
     // That short row may have fitted into the last block of a full disk, where the one before it did not.
@@ -119,13 +164,22 @@ pub async fn log(client: &Client, status: &Status) -> Check {
         return unwritable(problem, &repair);
     }
     if !status.throttled.is_empty() {
-        let detail = format!("these users have used up their share of the log: {}", status.throttled.join(", "));
+        let detail = format!(
+            "these users have used up their share of the log: {}",
+            status.throttled.join(", ")
+        );
         return Health::Warn.check("log", detail, "stop whatever of theirs is looping");
     }
     let rows = status.log_rows + 1;
     let free = text::size(status.log_free_bytes);
     let reserve = text::size(status.log_reserve_bytes);
-    let detail = format!("{rows} rows in {log}, the last written just now, with {free} free and {reserve} in reserve");
-    let health = if status.log_free_bytes < LOW_SPACE_BYTES { Health::Warn } else { Health::Ok };
+    let detail = format!(
+        "{rows} rows in {log}, the last written just now, with {free} free and {reserve} in reserve"
+    );
+    let health = if status.log_free_bytes < LOW_SPACE_BYTES {
+        Health::Warn
+    } else {
+        Health::Ok
+    };
     health.check("log", detail, make_room)
 }

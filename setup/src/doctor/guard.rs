@@ -11,12 +11,16 @@ use crate::Person;
 pub async fn check(person: &Person) -> Check {
     let folders = Folders::at_home(&person.home, None);
     match waiting::on_another_thread(|| try_out(folders)).await {
-        Ok(ignored) if ignored.is_empty() => {
-            Health::Ok.check("guard", "the policy can be used, and a row was written to the journal", "")
-        }
-        Ok(ignored) => {
-            Health::Warn.check("guard", ignored.join("; "), "take these settings out, or see to the cause given")
-        }
+        Ok(ignored) if ignored.is_empty() => Health::Ok.check(
+            "guard",
+            "the policy can be used, and a row was written to the journal",
+            "",
+        ),
+        Ok(ignored) => Health::Warn.check(
+            "guard",
+            ignored.join("; "),
+            "take these settings out, or see to the cause given",
+        ),
         Err(refusal) => Health::Fail.check("guard", refusal.error, refusal.hint),
     }
 }

@@ -20,23 +20,28 @@ const FORBIDDEN: &str = "sysknife approve";
 
 pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
     let mut checks = Vec::new();
-    for client in CLIENTS.iter().filter(|it| it.hooks.is_some() && it.is_installed(person)) {
-        let mut targets: Vec<_> =
-            [Scope::User, Scope::Project].into_iter().flat_map(|it| client.targets(it, person, launch)).collect();
+    for client in CLIENTS
+        .iter()
+        .filter(|it| it.hooks.is_some() && it.is_installed(person))
+    {
+        let mut targets: Vec<_> = [Scope::User, Scope::Project]
+            .into_iter()
+            .flat_map(|it| client.targets(it, person, launch))
+            .collect();
         targets.retain(|it| it.hook.is_some());
         targets.dedup_by(|one, other| one.path == other.path);
         let (name, first) = (format!("{} hook", client.id), checks.len());
         for target in targets {
             let found = examine(&target, person).await;
-            checks.extend(
-                found.map(|(health, detail, fix)| {
-                    health.check(&name, format!("{}: {detail}", target.path.display()), fix)
-                }),
-            );
+            checks.extend(found.map(|(health, detail, fix)| {
+                health.check(&name, format!("{}: {detail}", target.path.display()), fix)
+            }));
         }
         if checks.len() == first {
-            let detail =
-                format!("{} has no sysknife hook, so its own shell and file tools are not guarded", client.title);
+            let detail = format!(
+                "{} has no sysknife hook, so its own shell and file tools are not guarded",
+                client.title
+            );
             checks.push(Health::Warn.check(name, detail, format!("sysknife setup {}", client.id)));
         }
     }
@@ -46,9 +51,17 @@ pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
 /// Whether there are hooks, and nothing that needs the daemon: no server entry and no strong holds.
 pub fn stand_alone(person: &Person, launch: &Launch) -> bool {
     let has = |part| {
-        let scoped = CLIENTS.iter().flat_map(|client| [Scope::User, Scope::Project].map(|scope| (client, scope)));
-        let mut targets = scoped.flat_map(|(it, scope)| it.targets(scope, person, launch)).flat_map(|it| it.only(part));
-        targets.any(|target| target.read().is_ok_and(|it| it.is_some_and(|it| target.is_in(it.value()))))
+        let scoped = CLIENTS
+            .iter()
+            .flat_map(|client| [Scope::User, Scope::Project].map(|scope| (client, scope)));
+        let mut targets = scoped
+            .flat_map(|(it, scope)| it.targets(scope, person, launch))
+            .flat_map(|it| it.only(part));
+        targets.any(|target| {
+            target
+                .read()
+                .is_ok_and(|it| it.is_some_and(|it| target.is_in(it.value())))
+        })
     };
     has(Part::Hook) && !has(Part::Server) && !has_strong_holds(person)
 }
@@ -56,7 +69,8 @@ pub fn stand_alone(person: &Person, launch: &Launch) -> bool {
 /// None if the file has no hook of ours.
 async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String, String)> {
     let (hook, client, setup) = (target.hook.as_ref()?, target.client, target.setup_command());
-    let finding = |health, detail: &str, fix: &str| Some((health, detail.to_owned(), fix.to_owned()));
+    let finding =
+        |health, detail: &str, fix: &str| Some((health, detail.to_owned(), fix.to_owned()));
     let document = match target.read() {
         Ok(document) => document.filter(|it| hook.is_in(it.value()))?,
         Err(refusal) => return finding(Health::Fail, &refusal.error, "correct the file"),
@@ -65,7 +79,11 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
         return finding(Health::Fail, &detail, &fix);
     }
     if let Some(switch) = switched_off(document.value()) {
-        return finding(Health::Fail, &format!("the hook is switched off by `{switch}`"), "take that setting out");
+        return finding(
+            Health::Fail,
+            &format!("the hook is switched off by `{switch}`"),
+            "take that setting out",
+        );
     }
     let (mut tried, mut handlers, mut behind) = (Vec::new(), Vec::new(), Vec::new());
     for (event, _) in hook.format.events {
@@ -73,13 +91,22 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
             behind.push(*event);
             continue;
         };
-        behind.extend(hook.has_former_matcher(document.value(), event).then_some(*event));
+        behind.extend(
+            hook.has_former_matcher(document.value(), event)
+                .then_some(*event),
+        );
         handlers.push((*event, &handler[hook.format.command_key]));
         if let Some((key, units)) = hook.format.timeout
-            && handler[key].as_u64().is_some_and(|it| it <= DEADLINE.as_secs() * units)
+            && handler[key]
+                .as_u64()
+                .is_some_and(|it| it <= DEADLINE.as_secs() * units)
         {
             let fix = format!("take `{key}` out, then run `{setup}`");
-            return finding(Health::Warn, "its time-out is so short that a slow call could pass unjudged", &fix);
+            return finding(
+                Health::Warn,
+                "its time-out is so short that a slow call could pass unjudged",
+                &fix,
+            );
         }
         if !Path::new(&words[0]).is_absolute() {
             return finding(
@@ -89,7 +116,11 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
             );
         }
         if target.scope == Scope::Project && !is_known_program(&words[0], hook.launch) {
-            return finding(Health::Warn, "the hook is not what setup writes, so it was not run", &setup);
+            return finding(
+                Health::Warn,
+                "the hook is not what setup writes, so it was not run",
+                &setup,
+            );
         }
         if !tried.contains(&words)
             && let Err(cause) = exercise(&words, hook.format.sample, person).await
@@ -99,32 +130,55 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
         tried.push(words);
     }
     if !behind.is_empty() {
-        let detail = format!("the hook is missing or out of date for {}; run setup again", behind.join(", "));
+        let detail = format!(
+            "the hook is missing or out of date for {}; run setup again",
+            behind.join(", ")
+        );
         return finding(Health::Warn, &detail, &setup);
     }
     const REVIEW: &str = "start Codex, enter /hooks, and trust each of sysknife's";
-    match if client.id == "codex" { codex::untrusted(&target.path, &handlers, person).await } else { Some(Vec::new()) }
-    {
-        Some(events) if events.is_empty() => {
-            finding(Health::Ok, "it denies a forbidden command and passes a harmless one", "")
-        }
+    match if client.id == "codex" {
+        codex::untrusted(&target.path, &handlers, person).await
+    } else {
+        Some(Vec::new())
+    } {
+        Some(events) if events.is_empty() => finding(
+            Health::Ok,
+            "it denies a forbidden command and passes a harmless one",
+            "",
+        ),
         Some(events) => {
-            let detail =
-                format!("Codex skips the hook for {}, in silence, until you have trusted it", events.join(", "));
+            let detail = format!(
+                "Codex skips the hook for {}, in silence, until you have trusted it",
+                events.join(", ")
+            );
             finding(Health::Warn, &detail, REVIEW)
         }
-        None => finding(Health::Warn, "the hook works, but Codex did not say whether it trusts it", REVIEW),
+        None => finding(
+            Health::Warn,
+            "the hook works, but Codex did not say whether it trusts it",
+            REVIEW,
+        ),
     }
 }
 
 fn switched_off(document: &Value) -> Option<&'static str> {
-    let is_listed = |list: &Value| list.as_array().is_some_and(|it| it.contains(&json!("sysknife")));
+    let is_listed = |list: &Value| {
+        list.as_array()
+            .is_some_and(|it| it.contains(&json!("sysknife")))
+    };
     let switches = [
         ("disableAllHooks", document["disableAllHooks"] == true),
-        ("hooksConfig", document["hooksConfig"]["enabled"] == false || is_listed(&document["hooksConfig"]["disabled"])),
+        (
+            "hooksConfig",
+            document["hooksConfig"]["enabled"] == false
+                || is_listed(&document["hooksConfig"]["disabled"]),
+        ),
         ("enabled", document["sysknife"]["enabled"] == false),
     ];
-    switches.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
+    switches
+        .into_iter()
+        .find_map(|(name, is_set)| is_set.then_some(name))
 }
 
 async fn exercise(words: &[String], sample: &str, person: &Person) -> Result<(), String> {
@@ -132,18 +186,40 @@ async fn exercise(words: &[String], sample: &str, person: &Person) -> Result<(),
     let state = tempfile::tempdir().map_err(|error| format!("it cannot be tried: {error}"))?;
     let denies = async |command: &str| {
         let mut hook = Command::new(&words[0]);
-        hook.args(&words[1..]).env_clear().env("HOME", &person.home).env("XDG_STATE_HOME", state.path());
+        hook.args(&words[1..])
+            .env_clear()
+            .env("HOME", &person.home)
+            .env("XDG_STATE_HOME", state.path());
         hook.envs(std::env::var_os("XDG_CONFIG_HOME").map(|it| ("XDG_CONFIG_HOME", it)));
-        hook.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        let mut hook = hook.spawn().map_err(|error| format!("{} does not start: {error}", words[0]))?;
-        let _ = hook.stdin.take().expect("piped").write_all(sample.replace("COMMAND", command).as_bytes()).await;
-        let answer = tokio::time::timeout(PATIENCE, hook.wait_with_output()).await.ok().and_then(Result::ok);
+        hook.stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        let mut hook = hook
+            .spawn()
+            .map_err(|error| format!("{} does not start: {error}", words[0]))?;
+        let _ = hook
+            .stdin
+            .take()
+            .expect("piped")
+            .write_all(sample.replace("COMMAND", command).as_bytes())
+            .await;
+        let answer = tokio::time::timeout(PATIENCE, hook.wait_with_output())
+            .await
+            .ok()
+            .and_then(Result::ok);
         let answer = answer.ok_or("it did not answer")?;
-        let [stdout, stderr] = [&answer.stdout, &answer.stderr].map(|it| String::from_utf8_lossy(it));
+        let [stdout, stderr] =
+            [&answer.stdout, &answer.stderr].map(|it| String::from_utf8_lossy(it));
         match answer.status.code() {
-            Some(0) => Ok(serde_json::from_str::<Value>(&stdout).is_ok() && stdout.contains(r#":"deny""#)),
+            Some(0) => {
+                Ok(serde_json::from_str::<Value>(&stdout).is_ok() && stdout.contains(r#":"deny""#))
+            }
             Some(2) if stderr.contains(command) => Ok(true),
-            _ => Err(format!("it fails: {}", text::clipped(stderr.lines().next().unwrap_or("without a word"), 300))),
+            _ => Err(format!(
+                "it fails: {}",
+                text::clipped(stderr.lines().next().unwrap_or("without a word"), 300)
+            )),
         }
     };
     match (denies(FORBIDDEN).await?, denies("uname").await?) {
@@ -154,6 +230,9 @@ async fn exercise(words: &[String], sample: &str, person: &Person) -> Result<(),
 }
 
 fn has_strong_holds(person: &Person) -> bool {
-    let Ok(cwd) = absolute(None) else { return false };
-    Guard::load(Folders::at_home(&person.home, None), &cwd).is_ok_and(|guard| guard.policy.holds == Holds::Strong)
+    let Ok(cwd) = absolute(None) else {
+        return false;
+    };
+    Guard::load(Folders::at_home(&person.home, None), &cwd)
+        .is_ok_and(|guard| guard.policy.holds == Holds::Strong)
 }

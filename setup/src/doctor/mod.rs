@@ -43,14 +43,26 @@ pub enum Health {
 }
 
 impl Health {
-    pub fn check(self, name: impl Into<String>, detail: impl Into<String>, fix: impl Into<String>) -> Check {
-        Check { name: name.into(), status: self, detail: detail.into(), fix: (self != Self::Ok).then(|| fix.into()) }
+    pub fn check(
+        self,
+        name: impl Into<String>,
+        detail: impl Into<String>,
+        fix: impl Into<String>,
+    ) -> Check {
+        Check {
+            name: name.into(),
+            status: self,
+            detail: detail.into(),
+            fix: (self != Self::Ok).then(|| fix.into()),
+        }
     }
 }
 
 /// What the daemon says of itself, or why it says nothing.
 pub async fn status(client: &Client) -> Result<Status> {
-    client.try_call_within(&Request::Status, PATIENCE_WITH_THE_DAEMON).await?
+    client
+        .try_call_within(&Request::Status, PATIENCE_WITH_THE_DAEMON)
+        .await?
 }
 
 /// `status` is what [`status`] gave for `person`.
@@ -65,12 +77,23 @@ pub async fn diagnose(client: &Client, person: &Person, status: Result<Status>) 
     match Launch::of_this_program(client.socket()) {
         Ok(launch) => {
             if !client.socket().exists() && hooks::stand_alone(person, &launch) {
-                let fix =
-                    "none is needed for the guard; for changes as root, install sysknifed and run `sysknife setup`";
-                checks = vec![Health::Warn.check("daemon", "there is no daemon, and only the guard is set up", fix)];
+                let fix = "none is needed for the guard; for changes as root, install sysknifed and run `sysknife setup`";
+                checks = vec![Health::Warn.check(
+                    "daemon",
+                    "there is no daemon, and only the guard is set up",
+                    fix,
+                )];
             }
-            let (servers, hooks) = tokio::join!(clients::checks(person, &launch), hooks::checks(person, &launch));
-            checks.extend(servers.into_iter().chain(hooks).chain(proxies::checks(person, &launch)));
+            let (servers, hooks) = tokio::join!(
+                clients::checks(person, &launch),
+                hooks::checks(person, &launch)
+            );
+            checks.extend(
+                servers
+                    .into_iter()
+                    .chain(hooks)
+                    .chain(proxies::checks(person, &launch)),
+            );
         }
         Err(refusal) => checks.push(Health::Fail.check("clients", refusal.error, refusal.hint)),
     }
@@ -95,11 +118,27 @@ const PATIENCE_WITH_THE_DAEMON: Duration = Duration::from_secs(12);
 /// None if the program is missing or hangs.
 async fn ask(program: &str, args: &[&str]) -> Option<Output> {
     let mut command = tokio::process::Command::new(program);
-    command.args(args).env("LC_ALL", "C").stdin(Stdio::null()).kill_on_drop(true);
-    tokio::time::timeout(PATIENCE, command.output()).await.ok()?.ok()
+    command
+        .args(args)
+        .env("LC_ALL", "C")
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
+    tokio::time::timeout(PATIENCE, command.output())
+        .await
+        .ok()?
+        .ok()
 }
 
 /// polkit's answer for this process, without a prompt: 0 is yes, 1 no, 2 only after a password, and 127 an error.
 async fn ask_polkit(action: &str) -> Option<Output> {
-    ask("pkcheck", &["--action-id", action, "--process", &std::process::id().to_string()]).await
+    ask(
+        "pkcheck",
+        &[
+            "--action-id",
+            action,
+            "--process",
+            &std::process::id().to_string(),
+        ],
+    )
+    .await
 }

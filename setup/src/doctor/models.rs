@@ -16,20 +16,52 @@ pub async fn check(person: &Person) -> Option<Check> {
     let guard = Guard::load(Folders::at_home(&person.home, None), &absolute(None).ok()?).ok()?;
     let named = Some(guard.policy.content.models).filter(|it| it.is_on())?;
     let (wanted, direction) = (Wanted::all(&named), Direction::Result);
-    let tiers: Vec<_> = wanted.tiers().into_iter().chain(named.judge.as_ref().map(|_| Tier::Judge)).collect();
-    let local = Request::Read { wanted, texts: Vec::new(), direction, milliseconds: 0 };
-    let judge = named.judge.clone().map(|judge| Request::Opinion { judge, texts: Vec::new(), direction });
-    let ask = move || [local].into_iter().chain(judge).flat_map(|it| models::ask(&it, PATIENCE).unheard).collect();
+    let tiers: Vec<_> = wanted
+        .tiers()
+        .into_iter()
+        .chain(named.judge.as_ref().map(|_| Tier::Judge))
+        .collect();
+    let local = Request::Read {
+        wanted,
+        texts: Vec::new(),
+        direction,
+        milliseconds: 0,
+    };
+    let judge = named.judge.clone().map(|judge| Request::Opinion {
+        judge,
+        texts: Vec::new(),
+        direction,
+    });
+    let ask = move || {
+        [local]
+            .into_iter()
+            .chain(judge)
+            .flat_map(|it| models::ask(&it, PATIENCE).unheard)
+            .collect()
+    };
     let unheard: Vec<_> = tokio::task::spawn_blocking(ask).await.ok()?;
     if unheard.is_empty() {
         let names: Vec<_> = tiers.into_iter().map(Tier::name).collect();
         return Some(Health::Ok.check("models", format!("answering: {}", names.join(", ")), ""));
     }
-    let causes: Vec<_> = unheard.iter().map(|it| format!("{}: {}", it.tier.name(), it.cause)).collect();
-    let meanwhile = if named.holds_when_down() { "content is held" } else { "content passes without that tier" };
+    let causes: Vec<_> = unheard
+        .iter()
+        .map(|it| format!("{}: {}", it.tier.name(), it.cause))
+        .collect();
+    let meanwhile = if named.holds_when_down() {
+        "content is held"
+    } else {
+        "content passes without that tier"
+    };
     let fix = match unheard.iter().all(|it| it.cause.starts_with("the judge")) {
         true => "check the judge's server, its key, and models.judge in the policy",
-        false => "start `sysknife models serve` as this user, or restart it if the policy has changed",
+        false => {
+            "start `sysknife models serve` as this user, or restart it if the policy has changed"
+        }
     };
-    Some(Health::Fail.check("models", format!("{}; meanwhile {meanwhile}", causes.join("; ")), fix))
+    Some(Health::Fail.check(
+        "models",
+        format!("{}; meanwhile {meanwhile}", causes.join("; ")),
+        fix,
+    ))
 }

@@ -13,28 +13,53 @@ const MAX_LIST_BYTES: usize = 200;
 
 pub fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
     let files = usual_files(&CLIENTS.each_ref(), &[Scope::User, Scope::Project], person);
-    files.iter().filter_map(|file| check(file, launch)).collect()
+    files
+        .iter()
+        .filter_map(|file| check(file, launch))
+        .collect()
 }
 
 /// None if the file has no such servers, or cannot be read, which its client's check reports.
 fn check(file: &ServerFile, launch: &Launch) -> Option<Check> {
     let servers = file.proxies(launch).ok().filter(|it| !it.is_empty())?;
     let names = |is_meant: &dyn Fn(Option<&str>) -> bool| {
-        let meant = servers.iter().filter(|(_, proxy)| is_meant(proxy.as_deref()));
+        let meant = servers
+            .iter()
+            .filter(|(_, proxy)| is_meant(proxy.as_deref()));
         let names: Vec<_> = meant.map(|(name, _)| name.as_str()).collect();
         (!names.is_empty()).then(|| clipped(&names.join(", "), MAX_LIST_BYTES))
     };
     let is_gone = |program: &str| {
-        program.starts_with('/') && !(Path::new(program).is_file() && access(program, AccessFlags::X_OK).is_ok())
+        program.starts_with('/')
+            && !(Path::new(program).is_file() && access(program, AccessFlags::X_OK).is_ok())
     };
-    let (health, detail) = if let Some(gone) = servers.iter().find_map(|(_, it)| it.as_deref().filter(|it| is_gone(it)))
+    let (health, detail) = if let Some(gone) = servers
+        .iter()
+        .find_map(|(_, it)| it.as_deref().filter(|it| is_gone(it)))
     {
-        (Health::Fail, format!("{gone} is gone, so {} cannot start", names(&|it| it.is_some_and(is_gone))?))
+        (
+            Health::Fail,
+            format!(
+                "{gone} is gone, so {} cannot start",
+                names(&|it| it.is_some_and(is_gone))?
+            ),
+        )
     } else {
         let wrapped = names(&|it| it.is_some()).map(|it| format!("behind the proxy: {it}"));
-        let bare =
-            names(&|it| it.is_none()).map(|it| format!("not behind the proxy: {it} (see `sysknife wrap-config`)"));
-        (Health::Ok, wrapped.into_iter().chain(bare).collect::<Vec<_>>().join("; "))
+        let bare = names(&|it| it.is_none())
+            .map(|it| format!("not behind the proxy: {it} (see `sysknife wrap-config`)"));
+        (
+            Health::Ok,
+            wrapped
+                .into_iter()
+                .chain(bare)
+                .collect::<Vec<_>>()
+                .join("; "),
+        )
     };
-    Some(health.check("proxy", format!("{}: {detail}", file.path.display()), file.wrap_command()))
+    Some(health.check(
+        "proxy",
+        format!("{}: {detail}", file.path.display()),
+        file.wrap_command(),
+    ))
 }

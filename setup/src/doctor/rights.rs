@@ -42,11 +42,17 @@ pub async fn checks(person: &Person, status: Option<&Status>) -> Vec<Check> {
     let user = &person.name;
     let warn = |detail: String, fix: &str| Health::Warn.check(NAME, detail, fix);
     if Uid::effective().is_root() {
-        return vec![warn(format!("{user} is root, so an agent with a shell here needs no approval"), AS_ORDINARY)];
+        return vec![warn(
+            format!("{user} is root, so an agent with a shell here needs no approval"),
+            AS_ORDINARY,
+        )];
     }
     let mut found = Vec::new();
     if status.is_some_and(|it| it.privileged) {
-        found.push(warn(format!("{user} has the daemon's rights, so an agent here needs no approval"), AS_ORDINARY));
+        found.push(warn(
+            format!("{user} has the daemon's rights, so an agent here needs no approval"),
+            AS_ORDINARY,
+        ));
     } else if status.is_some_and(|status| status.approves_without_password) {
         found.push(warn(
             format!(
@@ -56,9 +62,17 @@ pub async fn checks(person: &Person, status: Option<&Status>) -> Vec<Check> {
         ));
     }
     let (sudo, doas, polkit) = tokio::join!(sudo(user), doas(user), polkit(user));
-    found.extend([sudo, doas, polkit].into_iter().flatten().chain(groups(user)).chain(writable(user)));
+    found.extend(
+        [sudo, doas, polkit]
+            .into_iter()
+            .flatten()
+            .chain(groups(user))
+            .chain(writable(user)),
+    );
     if found.is_empty() {
-        let detail = format!("no sudo, doas or polkit rule and no group was found that makes {user} root unasked");
+        let detail = format!(
+            "no sudo, doas or polkit rule and no group was found that makes {user} root unasked"
+        );
         found.push(Health::Ok.check(NAME, detail, ""));
     }
     found
@@ -68,7 +82,10 @@ const AS_ORDINARY: &str = "run the agent as an ordinary user";
 
 fn groups(user: &str) -> impl Iterator<Item = Check> {
     let has = move |group: &&str| {
-        Group::from_name(group).ok().flatten().is_some_and(|it| has_group(it.gid) || it.mem.iter().any(|it| it == user))
+        Group::from_name(group)
+            .ok()
+            .flatten()
+            .is_some_and(|it| has_group(it.gid) || it.mem.iter().any(|it| it == user))
     };
     ROOT_GROUPS.into_iter().filter(has).map(move |group| {
         Health::Warn.check(
@@ -81,24 +98,38 @@ fn groups(user: &str) -> impl Iterator<Item = Check> {
 
 fn writable(user: &str) -> Option<Check> {
     // The group that usually opens a socket has a finding of its own.
-    let sockets = ROOT_SOCKETS.into_iter().filter(|_| groups(user).next().is_none());
-    let open: Vec<_> =
-        sockets.chain(ROOT_FILES).filter(|it| access(Path::new(it), AccessFlags::W_OK).is_ok()).collect();
+    let sockets = ROOT_SOCKETS
+        .into_iter()
+        .filter(|_| groups(user).next().is_none());
+    let open: Vec<_> = sockets
+        .chain(ROOT_FILES)
+        .filter(|it| access(Path::new(it), AccessFlags::W_OK).is_ok())
+        .collect();
     (!open.is_empty()).then(|| {
         Health::Warn.check(
             NAME,
-            format!("{user} can write to {}, and so decide what root runs", open.join(", ")),
-            format!("sudo chown root:root {0} && sudo chmod go-w {0}", open.join(" ")),
+            format!(
+                "{user} can write to {}, and so decide what root runs",
+                open.join(", ")
+            ),
+            format!(
+                "sudo chown root:root {0} && sudo chmod go-w {0}",
+                open.join(" ")
+            ),
         )
     })
 }
 
 /// Listing runs nothing, and is not reported as an incident. `-k` ignores a remembered password without forgetting it.
 async fn sudo(user: &str) -> Option<Check> {
-    let (listing, remembered) = tokio::join!(ask("sudo", &["-n", "-k", "-l"]), ask("sudo", &["-n", "-l"]));
+    let (listing, remembered) =
+        tokio::join!(ask("sudo", &["-n", "-k", "-l"]), ask("sudo", &["-n", "-l"]));
     let listing = listing?;
     let text = String::from_utf8_lossy(&listing.stdout);
-    let free: Vec<_> = text.lines().filter(|it| it.contains("NOPASSWD:") || it.contains("!authenticate")).collect();
+    let free: Vec<_> = text
+        .lines()
+        .filter(|it| it.contains("NOPASSWD:") || it.contains("!authenticate"))
+        .collect();
     if !free.is_empty() {
         return Some(Health::Warn.check(
             NAME,
@@ -120,9 +151,17 @@ async fn sudo(user: &str) -> Option<Check> {
 }
 
 async fn doas(user: &str) -> Option<Check> {
-    ask("doas", &["-C", "/etc/doas.conf", "sh"]).await?.stdout.starts_with(b"permit nopass").then(|| {
-        Health::Warn.check(NAME, format!("doas asks {user} for no password"), "take `nopass` out of /etc/doas.conf")
-    })
+    ask("doas", &["-C", "/etc/doas.conf", "sh"])
+        .await?
+        .stdout
+        .starts_with(b"permit nopass")
+        .then(|| {
+            Health::Warn.check(
+                NAME,
+                format!("doas asks {user} for no password"),
+                "take `nopass` out of /etc/doas.conf",
+            )
+        })
 }
 
 async fn polkit(user: &str) -> Option<Check> {

@@ -56,9 +56,20 @@ impl Document {
             Some("yaml" | "yml") => Format::Yaml,
             _ => Format::by_first_line(text),
         };
-        let has_crlf = text.contains('\n') && text.matches('\n').count() == text.matches("\r\n").count();
-        let text = if has_crlf { text.replace("\r\n", "\n") } else { text.into() };
-        Ok(Self { format, value: format.read(&text)?, text, has_bom: saved.starts_with(BOM), has_crlf })
+        let has_crlf =
+            text.contains('\n') && text.matches('\n').count() == text.matches("\r\n").count();
+        let text = if has_crlf {
+            text.replace("\r\n", "\n")
+        } else {
+            text.into()
+        };
+        Ok(Self {
+            format,
+            value: format.read(&text)?,
+            text,
+            has_bom: saved.starts_with(BOM),
+            has_crlf,
+        })
     }
 
     pub fn value(&self) -> &Value {
@@ -89,25 +100,54 @@ impl Document {
         };
         // Whatever an editor above has overlooked, nothing is saved that means something else.
         if self.format.read(&text).ok().as_ref() != Some(wanted) {
-            let cause = matches!(self.format, Format::Json).then(|| json::any_repeated_key(&self.text)).flatten();
-            return Err(cause.unwrap_or("it is written in a way that cannot be edited in place".into()));
+            let cause = matches!(self.format, Format::Json)
+                .then(|| json::any_repeated_key(&self.text))
+                .flatten();
+            return Err(
+                cause.unwrap_or("it is written in a way that cannot be edited in place".into())
+            );
         }
-        let text = if self.has_crlf { text.replace('\n', "\r\n") } else { text };
-        Ok(if self.has_bom { format!("{BOM}{text}") } else { text })
+        let text = if self.has_crlf {
+            text.replace('\n', "\r\n")
+        } else {
+            text
+        };
+        Ok(if self.has_bom {
+            format!("{BOM}{text}")
+        } else {
+            text
+        })
     }
 }
 
 /// Where two lists start to differ, how many of `old` go from there, and what takes their place.
 fn difference<'v>(old: &[Value], new: &'v [Value]) -> (usize, usize, &'v [Value]) {
-    let same_start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+    let same_start = old
+        .iter()
+        .zip(new)
+        .take_while(|(old, new)| old == new)
+        .count();
     let (old, new) = (&old[same_start..], &new[same_start..]);
-    let same_end = old.iter().rev().zip(new.iter().rev()).take_while(|(old, new)| old == new).count();
-    (same_start, old.len() - same_end, &new[..new.len() - same_end])
+    let same_end = old
+        .iter()
+        .rev()
+        .zip(new.iter().rev())
+        .take_while(|(old, new)| old == new)
+        .count();
+    (
+        same_start,
+        old.len() - same_end,
+        &new[..new.len() - same_end],
+    )
 }
 
 impl Format {
     fn by_first_line(text: &str) -> Self {
-        let line = text.lines().map(str::trim).find(|it| !it.is_empty() && !it.starts_with('#')).unwrap_or("{");
+        let line = text
+            .lines()
+            .map(str::trim)
+            .find(|it| !it.is_empty() && !it.starts_with('#'))
+            .unwrap_or("{");
         match line.chars().find(|it| "{/[=:".contains(*it)) {
             Some('[' | '=') => Self::Toml,
             _ if line.starts_with(['{', '/']) => Self::Json,
@@ -124,7 +164,9 @@ impl Format {
         match value {
             Value::Null => Ok(json!({})),
             Value::Object(_) => Ok(value),
-            _ => Err("line 1: it holds a list or a single value, where settings by name belong".into()),
+            _ => Err(
+                "line 1: it holds a list or a single value, where settings by name belong".into(),
+            ),
         }
     }
 }
@@ -145,20 +187,41 @@ mod tests {
     }
 
     fn remove(value: &mut Value) {
-        value["servers"].as_object_mut().unwrap().shift_remove("new");
+        value["servers"]
+            .as_object_mut()
+            .unwrap()
+            .shift_remove("new");
     }
 
     #[test]
     fn an_entry_that_is_added_and_removed_leaves_the_same_bytes() {
         for (name, text) in [
-            ("a.json", "// top\n{\n\t\"z\": 1.0, // why\n\t\"servers\": {\n\t\t/* mine */\n\t\t\"b\": {},\n\t},\n}\n"),
-            ("a.json", "{\n  \"servers\": {\n    \"b\": [1,2] // kept\n  },\n  \"n\": 12345678901234567890123\n}"),
-            ("a.json", "{\n  \"cut\": \"\\ud83d\\udc00\\uDC00 \\\\ud83d\",\n  \"servers\": {\n    \"b\": 1\n  }\n}"),
-            ("a.toml", "# top\nz = 1979-05-27 # why\n\n[servers.b]\nx = '''\na\n'''\n\n# next\n[other]\n# end\n"),
+            (
+                "a.json",
+                "// top\n{\n\t\"z\": 1.0, // why\n\t\"servers\": {\n\t\t/* mine */\n\t\t\"b\": {},\n\t},\n}\n",
+            ),
+            (
+                "a.json",
+                "{\n  \"servers\": {\n    \"b\": [1,2] // kept\n  },\n  \"n\": 12345678901234567890123\n}",
+            ),
+            (
+                "a.json",
+                "{\n  \"cut\": \"\\ud83d\\udc00\\uDC00 \\\\ud83d\",\n  \"servers\": {\n    \"b\": 1\n  }\n}",
+            ),
+            (
+                "a.toml",
+                "# top\nz = 1979-05-27 # why\n\n[servers.b]\nx = '''\na\n'''\n\n# next\n[other]\n# end\n",
+            ),
             ("a.toml", "servers.b.x = 1\n"),
-            ("a.yaml", "# top\nz: &z 1\nservers: # why\n    b:\n        args:\n        - x\n\n# next\nother: *z\n"),
+            (
+                "a.yaml",
+                "# top\nz: &z 1\nservers: # why\n    b:\n        args:\n        - x\n\n# next\nother: *z\n",
+            ),
         ] {
-            for text in [text.to_owned(), format!("{BOM}{}", text.replace('\n', "\r\n"))] {
+            for text in [
+                text.to_owned(),
+                format!("{BOM}{}", text.replace('\n', "\r\n")),
+            ] {
                 let added = edited(name, &text, add);
                 assert_eq!(added.contains('\r'), text.contains('\r'), "{added}");
                 assert_eq!(edited(name, &added, remove), text, "{added}");
@@ -168,18 +231,34 @@ mod tests {
 
     #[test]
     fn files_with_no_settings_yet_and_inline_tables_take_an_entry() {
-        let texts = ["", "\n\n", "// note", "{}", r#"{"servers":null}"#].map(|text| ("a.json", text)).into_iter();
-        let texts = texts.chain(["", "# note", "servers = { b = { x = 1 } }"].map(|text| ("a.toml", text)));
-        let yaml = ["", "# note", "---\nservers:\n#  note: 1\nz: 1", "servers: {} # note", "\"servers\": {b: 1}\n"];
+        let texts = ["", "\n\n", "// note", "{}", r#"{"servers":null}"#]
+            .map(|text| ("a.json", text))
+            .into_iter();
+        let texts =
+            texts.chain(["", "# note", "servers = { b = { x = 1 } }"].map(|text| ("a.toml", text)));
+        let yaml = [
+            "",
+            "# note",
+            "---\nservers:\n#  note: 1\nz: 1",
+            "servers: {} # note",
+            "\"servers\": {b: 1}\n",
+        ];
         for (name, text) in texts.chain(yaml.map(|text| ("a.yaml", text))) {
-            assert_eq!(edited(name, text, add).contains("note"), text.contains("note"), "{text}");
+            assert_eq!(
+                edited(name, text, add).contains("note"),
+                text.contains("note"),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn a_comment_above_a_removed_entry_stays() {
         for (name, text) in [
-            ("a.json", "{\"servers\": {\n// mine\n\"new\": {},\n\"b\": 1}}"),
+            (
+                "a.json",
+                "{\"servers\": {\n// mine\n\"new\": {},\n\"b\": 1}}",
+            ),
             ("a.toml", "[servers.b]\n# mine\n[servers.new]\nx = 1\n[z]\n"),
             ("a.toml", "[servers.b]\n# mine\n[servers.new]\nx = 1\n"),
             ("a.yaml", "servers:\n  b: 1\n  # mine\n  new:\n    x: 1\n"),

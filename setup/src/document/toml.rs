@@ -6,7 +6,9 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike};
 use super::{Fields, difference};
 
 pub fn rewrite(text: &str, old: &Fields, new: &Fields) -> Result<String, String> {
-    let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| error.to_string())?;
+    let mut document: DocumentMut = text
+        .parse()
+        .map_err(|error: toml_edit::TomlError| error.to_string())?;
     let mut removed = Vec::new();
     update(document.as_table_mut(), old, new, &mut removed);
     // To the library, the comments above a header belong to its table. They go to whatever came next.
@@ -18,7 +20,8 @@ pub fn rewrite(text: &str, old: &Fields, new: &Fields) -> Result<String, String>
                     let both = comments + &above(next);
                     next.decor_mut().set_prefix(both);
                 }
-                None => document.set_trailing(comments + document.trailing().as_str().unwrap_or_default()),
+                None => document
+                    .set_trailing(comments + document.trailing().as_str().unwrap_or_default()),
             }
         }
     }
@@ -26,34 +29,54 @@ pub fn rewrite(text: &str, old: &Fields, new: &Fields) -> Result<String, String>
 }
 
 fn update(table: &mut dyn TableLike, old: &Fields, new: &Fields, removed: &mut Vec<Item>) {
-    for (key, value) in new.iter().filter(|(key, value)| old.get(*key) != Some(value)) {
+    for (key, value) in new
+        .iter()
+        .filter(|(key, value)| old.get(*key) != Some(value))
+    {
         match (table.get_mut(key), old.get(key), value) {
             (Some(item), Some(Value::Object(old)), Value::Object(new)) => {
                 // A table that only its children imply would vanish with the last of them.
                 if let (Some(table), true) = (item.as_table_mut(), new.is_empty()) {
                     table.set_implicit(false);
                 }
-                item.as_table_like_mut().into_iter().for_each(|table| update(table, old, new, removed));
+                item.as_table_like_mut()
+                    .into_iter()
+                    .for_each(|table| update(table, old, new, removed));
             }
-            (Some(Item::Value(toml_edit::Value::Array(array))), Some(Value::Array(old)), Value::Array(new)) => {
-                update_array(array, old, new)
-            }
+            (
+                Some(Item::Value(toml_edit::Value::Array(array))),
+                Some(Value::Array(old)),
+                Value::Array(new),
+            ) => update_array(array, old, new),
             (Some(Item::Value(current)), ..) => {
                 let comments = current.decor().clone();
                 let is_literal = matches!(current, toml_edit::Value::String(it) if it.display_repr().starts_with('\''));
-                let literal = value.as_str().filter(|_| is_literal).and_then(|it| format!("'{it}'").parse().ok());
+                let literal = value
+                    .as_str()
+                    .filter(|_| is_literal)
+                    .and_then(|it| format!("'{it}'").parse().ok());
                 *current = literal.unwrap_or_else(|| inline(value));
                 *current.decor_mut() = comments;
             }
             _ => drop(table.insert(key, item(value))),
         }
     }
-    removed.extend(old.keys().filter(|key| !new.contains_key(*key)).filter_map(|key| table.remove(key)));
+    removed.extend(
+        old.keys()
+            .filter(|key| !new.contains_key(*key))
+            .filter_map(|key| table.remove(key)),
+    );
 }
 
 fn update_array(array: &mut Array, old: &[Value], new: &[Value]) {
     let (start, removed, added) = difference(old, new);
-    let before = |it: &toml_edit::Value| it.decor().prefix().and_then(|it| it.as_str()).unwrap_or_default().to_owned();
+    let before = |it: &toml_edit::Value| {
+        it.decor()
+            .prefix()
+            .and_then(|it| it.as_str())
+            .unwrap_or_default()
+            .to_owned()
+    };
     let first = array.get(0).map(before).unwrap_or_default();
     let gap = first.rfind('\n').map_or(" ", |at| &first[at..]);
     (0..removed).for_each(|_| drop(array.remove(start)));
@@ -61,26 +84,48 @@ fn update_array(array: &mut Array, old: &[Value], new: &[Value]) {
         array.insert_formatted(start + offset, inline(value).decorated(gap, ""));
     }
     // On one line, only the first has no space before it.
-    for (at, value) in array.iter_mut().enumerate().filter(|(_, it)| !before(it).contains('\n') && gap == " ") {
+    for (at, value) in array
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, it)| !before(it).contains('\n') && gap == " ")
+    {
         if at == 0 || at == start + added.len() {
-            value.decor_mut().set_prefix(if at == 0 { &first } else { gap });
+            value
+                .decor_mut()
+                .set_prefix(if at == 0 { &first } else { gap });
         }
     }
 }
 
 fn above(table: &Table) -> String {
-    table.decor().prefix().and_then(|it| it.as_str()).unwrap_or_default().into()
+    table
+        .decor()
+        .prefix()
+        .and_then(|it| it.as_str())
+        .unwrap_or_default()
+        .into()
 }
 
 fn next_table(table: &mut Table, after: Option<isize>) -> Option<&mut Table> {
     let children = table.iter_mut().filter_map(|(_, item)| item.as_table_mut());
-    let later = children.filter_map(|it| if it.position() > after { Some(it) } else { next_table(it, after) });
+    let later = children.filter_map(|it| {
+        if it.position() > after {
+            Some(it)
+        } else {
+            next_table(it, after)
+        }
+    });
     later.min_by_key(|it| it.position())
 }
 
 fn item(value: &Value) -> Item {
-    let Value::Object(fields) = value else { return Item::Value(inline(value)) };
-    let mut table: Table = fields.iter().map(|(key, value)| (key, item(value))).collect();
+    let Value::Object(fields) = value else {
+        return Item::Value(inline(value));
+    };
+    let mut table: Table = fields
+        .iter()
+        .map(|(key, value)| (key, item(value)))
+        .collect();
     table.set_implicit(!fields.is_empty());
     Item::Table(table)
 }
@@ -88,9 +133,15 @@ fn item(value: &Value) -> Item {
 fn inline(value: &Value) -> toml_edit::Value {
     match value {
         Value::Bool(it) => (*it).into(),
-        Value::Number(it) => it.as_i64().map_or(it.as_f64().unwrap_or_default().into(), Into::into),
+        Value::Number(it) => it
+            .as_i64()
+            .map_or(it.as_f64().unwrap_or_default().into(), Into::into),
         Value::Array(items) => items.iter().map(inline).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, it)| (key, inline(it))).collect::<InlineTable>().into(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, it)| (key, inline(it)))
+            .collect::<InlineTable>()
+            .into(),
         Value::String(_) | Value::Null => value.as_str().unwrap_or_default().into(),
     }
 }

@@ -12,12 +12,18 @@ pub const CLAUDE: Hooks = Hooks {
     project_file: ".claude/settings.json",
     key: "hooks",
     events: &[
-        ("PreToolUse", "Bash|Monitor|Read|Grep|Write|Edit|MultiEdit|NotebookEdit|WebFetch|WebSearch|mcp__.*"),
+        (
+            "PreToolUse",
+            "Bash|Monitor|Read|Grep|Write|Edit|MultiEdit|NotebookEdit|WebFetch|WebSearch|mcp__.*",
+        ),
         ("PostToolUse", CLAUDE_READERS),
         ("PostToolUseFailure", CLAUDE_READERS),
         ("UserPromptSubmit", ""),
     ],
-    former: &[("PreToolUse", "Bash|Monitor|Read|Grep|Write|Edit|MultiEdit|NotebookEdit")],
+    former: &[(
+        "PreToolUse",
+        "Bash|Monitor|Read|Grep|Write|Edit|MultiEdit|NotebookEdit",
+    )],
     is_nested: true,
     has_version: false,
     command_key: "command",
@@ -30,7 +36,10 @@ pub const CODEX: Hooks = Hooks {
     user_file: "${CODEX_HOME:-~/.codex}/hooks.json",
     project_file: ".codex/hooks.json",
     events: &[
-        ("PreToolUse", "Bash|apply_patch|view_image|read_mcp_resource|mcp__.*"),
+        (
+            "PreToolUse",
+            "Bash|apply_patch|view_image|read_mcp_resource|mcp__.*",
+        ),
         ("PostToolUse", "Bash|read_mcp_resource|mcp__.*"),
         ("UserPromptSubmit", ""),
     ],
@@ -68,7 +77,11 @@ pub const GEMINI: Hooks = Hooks {
 pub const VSCODE: Hooks = Hooks {
     user_file: "~/.copilot/hooks/sysknife-vscode.json",
     project_file: ".github/hooks/sysknife-vscode.json",
-    events: &[("PreToolUse", ""), ("PostToolUse", ""), ("UserPromptSubmit", "")],
+    events: &[
+        ("PreToolUse", ""),
+        ("PostToolUse", ""),
+        ("UserPromptSubmit", ""),
+    ],
     former: &[],
     is_nested: false,
     // Copilot CLI reads the same folders, and wants it.
@@ -99,7 +112,10 @@ pub const CURSOR: Hooks = Hooks {
     events: &[
         ("beforeShellExecution", ""),
         ("beforeReadFile", ""),
-        ("preToolUse", "Write|Edit|StrReplace|Delete|Grep|WebFetch|WebSearch"),
+        (
+            "preToolUse",
+            "Write|Edit|StrReplace|Delete|Grep|WebFetch|WebSearch",
+        ),
         ("beforeMCPExecution", ""),
         ("postToolUse", CURSOR_READERS),
         ("postToolUseFailure", CURSOR_READERS),

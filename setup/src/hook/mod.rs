@@ -40,29 +40,51 @@ pub struct Hook<'a> {
 
 impl Hook<'_> {
     /// Ours for `event`, with the program and its arguments.
-    pub fn handler<'v>(&self, document: &'v Value, event: &str) -> Option<(&'v Value, Vec<String>)> {
+    pub fn handler<'v>(
+        &self,
+        document: &'v Value,
+        event: &str,
+    ) -> Option<(&'v Value, Vec<String>)> {
         let (_, pointer) = self.find(document, event)?;
-        document.pointer(&pointer).and_then(|handler| Some((handler, self.words(handler)?)))
+        document
+            .pointer(&pointer)
+            .and_then(|handler| Some((handler, self.words(handler)?)))
     }
 
     pub fn is_in(&self, document: &Value) -> bool {
-        self.format.events.iter().any(|(event, _)| self.find(document, event).is_some())
+        self.format
+            .events
+            .iter()
+            .any(|(event, _)| self.find(document, event).is_some())
     }
 
     /// Whether `event` has a matcher that an earlier release wrote, and that applies to no handler but ours.
     pub fn has_former_matcher(&self, document: &Value, event: &str) -> bool {
-        let Hooks { key, is_nested, former, .. } = *self.format;
+        let Hooks {
+            key,
+            is_nested,
+            former,
+            ..
+        } = *self.format;
         self.find(document, event).is_some_and(|((at, _), _)| {
             let entry = &document[key][event][at];
             let is_alone = !is_nested || entry["hooks"].as_array().is_some_and(|it| it.len() == 1);
-            is_alone && entry["matcher"].as_str().is_some_and(|tools| former.contains(&(event, tools)))
+            is_alone
+                && entry["matcher"]
+                    .as_str()
+                    .is_some_and(|tools| former.contains(&(event, tools)))
         })
     }
 
     /// What the user has changed or added in the handler stays, except for the program. So does its place, by which
     /// Codex remembers that it is trusted.
     pub fn add(&self, document: &mut Value) -> Result<(), String> {
-        let Hooks { key, is_nested, has_version, .. } = *self.format;
+        let Hooks {
+            key,
+            is_nested,
+            has_version,
+            ..
+        } = *self.format;
         if has_version && document["version"].is_null() {
             document["version"] = 1.into();
         }
@@ -74,11 +96,19 @@ impl Hook<'_> {
                 self.complete(document.pointer_mut(&pointer).expect("it was found there"));
                 continue;
             }
-            let mut entry = if tools.is_empty() { json!({}) } else { json!({"matcher": tools}) };
+            let mut entry = if tools.is_empty() {
+                json!({})
+            } else {
+                json!({"matcher": tools})
+            };
             if is_nested {
                 entry["hooks"] = json!([{}]);
             }
-            self.complete(if is_nested { &mut entry["hooks"][0] } else { &mut entry });
+            self.complete(if is_nested {
+                &mut entry["hooks"][0]
+            } else {
+                &mut entry
+            });
             if !matches!(document[key], Value::Null | Value::Object(_)) {
                 return Err(format!("`{key}` does not hold hooks by event"));
             }
@@ -99,9 +129,16 @@ impl Hook<'_> {
         }
         for (event, _) in self.format.events {
             while let Some(((entry, handler), _)) = self.find(document, event) {
-                let entries = document[key][event].as_array_mut().expect("it was found there");
-                match entries[entry].get_mut("hooks").and_then(Value::as_array_mut) {
-                    Some(handlers) if self.format.is_nested && handlers.len() > 1 => handlers.remove(handler),
+                let entries = document[key][event]
+                    .as_array_mut()
+                    .expect("it was found there");
+                match entries[entry]
+                    .get_mut("hooks")
+                    .and_then(Value::as_array_mut)
+                {
+                    Some(handlers) if self.format.is_nested && handlers.len() > 1 => {
+                        handlers.remove(handler)
+                    }
                     _ => entries.remove(entry),
                 };
             }
@@ -113,37 +150,72 @@ impl Hook<'_> {
     /// Its entry and its place in that, also as a JSON pointer.
     fn find(&self, document: &Value, event: &str) -> Option<((usize, usize), String)> {
         let Hooks { key, is_nested, .. } = self.format;
-        document[key][event].as_array()?.iter().enumerate().find_map(|(at, entry)| match is_nested {
-            true => {
-                let within = entry["hooks"].as_array()?.iter().position(|it| self.words(it).is_some())?;
-                Some(((at, within), format!("/{key}/{event}/{at}/hooks/{within}")))
-            }
-            false => self.words(entry).map(|_| ((at, 0), format!("/{key}/{event}/{at}"))),
-        })
+        document[key][event]
+            .as_array()?
+            .iter()
+            .enumerate()
+            .find_map(|(at, entry)| match is_nested {
+                true => {
+                    let within = entry["hooks"]
+                        .as_array()?
+                        .iter()
+                        .position(|it| self.words(it).is_some())?;
+                    Some(((at, within), format!("/{key}/{event}/{at}/hooks/{within}")))
+                }
+                false => self
+                    .words(entry)
+                    .map(|_| ((at, 0), format!("/{key}/{event}/{at}"))),
+            })
     }
 
     /// None unless it is ours.
     fn words(&self, handler: &Value) -> Option<Vec<String>> {
         let words = shlex::split(handler[self.format.command_key].as_str()?)?;
-        let [program, verb, rest @ ..] = &words[..] else { return None };
-        let is_ours = (Path::new(program).ends_with(NAME) || *program == self.launch.program) && verb == "hook";
+        let [program, verb, rest @ ..] = &words[..] else {
+            return None;
+        };
+        let is_ours = (Path::new(program).ends_with(NAME) || *program == self.launch.program)
+            && verb == "hook";
         // Anything more is a script of the user's own.
-        let is_plain =
-            rest.chunks(2).all(|it| matches!(it, [option, _] if option == "--policy" || option == "--socket"));
+        let is_plain = rest
+            .chunks(2)
+            .all(|it| matches!(it, [option, _] if option == "--policy" || option == "--socket"));
         (is_ours && is_plain).then_some(words)
     }
 
     fn complete(&self, handler: &mut Value) {
-        let Hooks { command_key, timeout, fields, .. } = *self.format;
-        let (old, socket) = (self.words(handler).unwrap_or_default(), self.launch.socket.as_ref());
-        let kept = old.chunks(2).skip(1).filter(|it| it[0] != "--socket" || socket.is_none()).flatten().cloned();
+        let Hooks {
+            command_key,
+            timeout,
+            fields,
+            ..
+        } = *self.format;
+        let (old, socket) = (
+            self.words(handler).unwrap_or_default(),
+            self.launch.socket.as_ref(),
+        );
+        let kept = old
+            .chunks(2)
+            .skip(1)
+            .filter(|it| it[0] != "--socket" || socket.is_none())
+            .flatten()
+            .cloned();
         let mut words = vec![self.launch.program.clone(), "hook".into()];
-        words.extend(kept.chain(socket.into_iter().flat_map(|it| ["--socket".into(), it.clone()])));
+        words.extend(
+            kept.chain(
+                socket
+                    .into_iter()
+                    .flat_map(|it| ["--socket".into(), it.clone()]),
+            ),
+        );
         let mut wanted: Map<_, _> = serde_json::from_str(fields).expect("a test reads each");
-        wanted.extend(timeout.map(|(key, units)| (key.into(), (CLIENT_TIMEOUT.as_secs() * units).into())));
+        wanted.extend(
+            timeout.map(|(key, units)| (key.into(), (CLIENT_TIMEOUT.as_secs() * units).into())),
+        );
         if words != old {
-            handler[command_key] =
-                shlex::try_join(words.iter().map(String::as_str)).expect("a path has no zero byte").into();
+            handler[command_key] = shlex::try_join(words.iter().map(String::as_str))
+                .expect("a path has no zero byte")
+                .into();
         }
         for (key, value) in wanted {
             if handler[&key].is_null() {

@@ -12,13 +12,21 @@ pub struct Backup<'a> {
 
 impl<'a> Backup<'a> {
     pub fn of(file: &'a Path) -> Self {
-        Self { path: with_suffix(file, ".bak"), file }
+        Self {
+            path: with_suffix(file, ".bak"),
+            file,
+        }
     }
 
     /// Returns where it put the file that was in the way.
     pub fn make(&self, text: &str) -> io::Result<Option<PathBuf>> {
-        let aside = is_taken(&self.path).then(|| self.places_aside().find(|it| !is_taken(it))).flatten();
-        aside.as_ref().map(|it| fs::rename(&self.path, it)).transpose()?;
+        let aside = is_taken(&self.path)
+            .then(|| self.places_aside().find(|it| !is_taken(it)))
+            .flatten();
+        aside
+            .as_ref()
+            .map(|it| fs::rename(&self.path, it))
+            .transpose()?;
         config_file::create_like(&self.path, text, self.file)?;
         Ok(aside)
     }

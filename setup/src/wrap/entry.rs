@@ -54,17 +54,36 @@ pub struct Proxied {
 
 pub fn all(values: &Value) -> Vec<Entry> {
     let step = |key: &str| format!("/{}", key.replace('~', "~0").replace('/', "~1"));
-    let projects = values["projects"].as_object().into_iter().flat_map(Map::keys);
-    let holders =
-        [(None, String::new())].into_iter().chain(projects.map(|it| (Some(it), format!("/projects{}", step(it)))));
+    let projects = values["projects"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys);
+    let holders = [(None, String::new())]
+        .into_iter()
+        .chain(projects.map(|it| (Some(it), format!("/projects{}", step(it)))));
     let mut entries = Vec::new();
-    for ((project, holder), (list, dialect)) in holders.flat_map(|holder| LISTS.map(|list| (holder.clone(), list))) {
+    for ((project, holder), (list, dialect)) in
+        holders.flat_map(|holder| LISTS.map(|list| (holder.clone(), list)))
+    {
         let list = holder + list;
-        for (name, server) in values.pointer(&list).and_then(Value::as_object).into_iter().flatten() {
+        for (name, server) in values
+            .pointer(&list)
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten()
+        {
             // Cline keeps how to reach a server one level down.
-            let inner = if server["transport"].is_object() { "/transport" } else { "" };
-            let Some(fields) = server.pointer(inner).and_then(Value::as_object) else { continue };
-            if fields.get("command").is_some_and(|it| !it.is_null() && !it.is_object())
+            let inner = if server["transport"].is_object() {
+                "/transport"
+            } else {
+                ""
+            };
+            let Some(fields) = server.pointer(inner).and_then(Value::as_object) else {
+                continue;
+            };
+            if fields
+                .get("command")
+                .is_some_and(|it| !it.is_null() && !it.is_object())
                 || remote::address(fields).is_some()
             {
                 let pointer = format!("{list}{}{inner}", step(name));
@@ -89,7 +108,12 @@ pub fn proxy_words(launch: &Launch, name: &str) -> Vec<Value> {
         Some(_) => words.extend([json!("--name"), json!(name)]),
         None => {}
     }
-    words.extend(launch.socket.iter().flat_map(|socket| [json!("--socket"), json!(socket)]));
+    words.extend(
+        launch
+            .socket
+            .iter()
+            .flat_map(|socket| [json!("--socket"), json!(socket)]),
+    );
     words
 }
 
@@ -103,16 +127,23 @@ pub fn split(command: &str) -> Result<Vec<String>, &'static str> {
     }
     let pieces: Vec<_> = command.split_whitespace().collect();
     let has_arguments = pieces.get(1).is_none_or(|it| it.starts_with(['-', '/']));
-    if pieces[0].contains('/') && !command.starts_with(['"', '\'']) && !Path::new(pieces[0]).is_file() && !has_arguments
+    if pieces[0].contains('/')
+        && !command.starts_with(['"', '\''])
+        && !Path::new(pieces[0]).is_file()
+        && !has_arguments
     {
         return match command.starts_with('/') {
             true => Ok(vec![command.into()]),
-            false => Err("its command may be a path with a space, or have arguments; move those to `args`"),
+            false => Err(
+                "its command may be a path with a space, or have arguments; move those to `args`",
+            ),
         };
     }
-    let is_for_a_shell =
-        |it: &&str| it.starts_with(['&', '|', '<', '>', '#']) || it.starts_with("2>") || it.ends_with(';');
-    let words = shlex::split(command).filter(|_| !pieces[0].contains('=') && !pieces.iter().any(is_for_a_shell));
+    let is_for_a_shell = |it: &&str| {
+        it.starts_with(['&', '|', '<', '>', '#']) || it.starts_with("2>") || it.ends_with(';')
+    };
+    let words = shlex::split(command)
+        .filter(|_| !pieces[0].contains('=') && !pieces.iter().any(is_for_a_shell));
     words.ok_or("its command is written for a shell; make it a program with `args`")
 }
 
@@ -120,7 +151,10 @@ impl Entry {
     /// The same server in another version of the file.
     pub fn as_in(&self, values: &Value) -> Option<Self> {
         let fields = values.pointer(&self.pointer)?.as_object()?.clone();
-        Some(Self { fields, ..self.clone() })
+        Some(Self {
+            fields,
+            ..self.clone()
+        })
     }
 
     pub fn field(&self, key: &str) -> &Value {
@@ -128,30 +162,51 @@ impl Entry {
     }
 
     pub fn kind(&self, launch: &Launch) -> Kind {
-        if remote::address(&self.fields).is_some() && !matches!(self.field("type").as_str(), Some("stdio" | "local")) {
+        if remote::address(&self.fields).is_some()
+            && !matches!(self.field("type").as_str(), Some("stdio" | "local"))
+        {
             return match self.field("command").as_str().unwrap_or_default() {
                 "" => Kind::Remote,
-                _ => Kind::Unclear("it has both a command and an address, and clients differ on which counts"),
+                _ => Kind::Unclear(
+                    "it has both a command and an address, and clients differ on which counts",
+                ),
             };
         }
         let words = match self.words() {
             Ok(words) => words,
             Err(reason) => return Kind::Unclear(reason),
         };
-        let texts: Vec<_> = words.iter().map(|it| it.as_str().map_or_else(|| it.to_string(), String::from)).collect();
-        let is_sysknife =
-            |word: &String| *word == launch.program || word.rsplit('/').next().is_some_and(|it| it.starts_with(NAME));
+        let texts: Vec<_> = words
+            .iter()
+            .map(|it| it.as_str().map_or_else(|| it.to_string(), String::from))
+            .collect();
+        let is_sysknife = |word: &String| {
+            *word == launch.program
+                || word
+                    .rsplit('/')
+                    .next()
+                    .is_some_and(|it| it.starts_with(NAME))
+        };
         let verb = |at: usize| match texts.get(at + 1).map(String::as_str) {
             Some("--socket") => at + 3,
             Some(option) if option.starts_with("--socket=") => at + 2,
             _ => at + 1,
         };
-        let runs = |at: usize, name: &str| is_sysknife(&texts[at]) && texts.get(verb(at)).is_some_and(|it| it == name);
+        let runs = |at: usize, name: &str| {
+            is_sysknife(&texts[at]) && texts.get(verb(at)).is_some_and(|it| it == name)
+        };
         if runs(0, "proxy") {
-            let end = texts.iter().position(|it| it == "--").unwrap_or(texts.len());
+            let end = texts
+                .iter()
+                .position(|it| it == "--")
+                .unwrap_or(texts.len());
             let options = options(texts.get(verb(0) + 1..end).unwrap_or_default());
             let server = words.get(end + 1..).unwrap_or_default().to_vec();
-            Kind::Proxied(Proxied { program: texts[0].clone(), options, server })
+            Kind::Proxied(Proxied {
+                program: texts[0].clone(),
+                options,
+                server,
+            })
         } else if (0..texts.len()).any(|at| runs(at, "mcp")) {
             Kind::Own
         } else if (0..texts.len()).any(|at| runs(at, "proxy")) {
@@ -174,25 +229,38 @@ impl Entry {
                 Outcome::Repaired
             }
             Kind::Program(words) => {
-                self.set_words([proxy_words(launch, &self.name), vec![json!("--")], words].concat());
+                self.set_words(
+                    [proxy_words(launch, &self.name), vec![json!("--")], words].concat(),
+                );
                 Outcome::Wrapped
             }
-            Kind::Remote => {
-                remote::wrap(self, launch, also_remote).map_or_else(Outcome::Skipped, |()| Outcome::Wrapped)
-            }
+            Kind::Remote => remote::wrap(self, launch, also_remote)
+                .map_or_else(Outcome::Skipped, |()| Outcome::Wrapped),
         }
     }
 
     /// `before` is the backup, which tells how the command was spelled. LibreChat `needs_args`, even if there are none.
     pub fn unwrap(&mut self, launch: &Launch, before: &Value, needs_args: bool) -> Outcome {
-        let Kind::Proxied(proxied) = self.kind(launch) else { return Outcome::Unchanged };
-        if proxied.options.iter().any(|(option, _)| ["--task", "--policy"].contains(&option.as_str())) {
-            return Outcome::Skipped("it has a task or a policy of its own, which would be lost; edit it by hand");
+        let Kind::Proxied(proxied) = self.kind(launch) else {
+            return Outcome::Unchanged;
+        };
+        if proxied
+            .options
+            .iter()
+            .any(|(option, _)| ["--task", "--policy"].contains(&option.as_str()))
+        {
+            return Outcome::Skipped(
+                "it has a task or a policy of its own, which would be lost; edit it by hand",
+            );
         }
         if proxied.server.is_empty() {
-            return remote::unwrap(self, &proxied).map_or_else(Outcome::Skipped, |()| Outcome::Unwrapped);
+            return remote::unwrap(self, &proxied)
+                .map_or_else(Outcome::Skipped, |()| Outcome::Unwrapped);
         }
-        if let Some(original) = self.as_in(before).filter(|it| it.words().is_ok_and(|it| it == proxied.server)) {
+        if let Some(original) = self
+            .as_in(before)
+            .filter(|it| it.words().is_ok_and(|it| it == proxied.server))
+        {
             for key in ["command", "args"] {
                 match original.fields.get(key) {
                     Some(value) => self.fields.insert(key.into(), value.clone()),
@@ -201,7 +269,8 @@ impl Entry {
             }
         } else {
             self.set_words(proxied.server);
-            self.fields.retain(|key, value| needs_args || key != "args" || *value != json!([]));
+            self.fields
+                .retain(|key, value| needs_args || key != "args" || *value != json!([]));
         }
         Outcome::Unwrapped
     }
@@ -227,8 +296,13 @@ impl Entry {
             self.fields.insert("command".into(), words.into());
         } else {
             let args = words.split_off(1);
-            let command = if command.is_array() { words.into() } else { words.remove(0) };
-            self.fields.extend([("command".into(), command), ("args".into(), args.into())]);
+            let command = if command.is_array() {
+                words.into()
+            } else {
+                words.remove(0)
+            };
+            self.fields
+                .extend([("command".into(), command), ("args".into(), args.into())]);
         }
     }
 }

@@ -88,15 +88,30 @@ const SHARED: &str = "git tracks this file, and others do not have this machine'
 
 impl ServerFile {
     pub fn named(path: PathBuf) -> Self {
-        Self { path: std::path::absolute(&path).unwrap_or(path), is_projects: false }
+        Self {
+            path: std::path::absolute(&path).unwrap_or(path),
+            is_projects: false,
+        }
     }
 
     pub fn plan(&self, wish: Wish) -> Result<Plan> {
         let (old, document) = self.read()?;
         let original = self.original(&document, wish.launch);
-        let mut plan = Plan { servers: Vec::new(), new: old.clone(), old, document, backup: BackupStep::Leave };
-        let planned = if wish.undo { plan.unwrap(wish, original) } else { self.wrap(&mut plan, wish, original) };
-        planned.map(|()| plan).map_err(|cause| self.unreadable(cause))
+        let mut plan = Plan {
+            servers: Vec::new(),
+            new: old.clone(),
+            old,
+            document,
+            backup: BackupStep::Leave,
+        };
+        let planned = if wish.undo {
+            plan.unwrap(wish, original)
+        } else {
+            self.wrap(&mut plan, wish, original)
+        };
+        planned
+            .map(|()| plan)
+            .map_err(|cause| self.unreadable(cause))
     }
 
     /// Plans afresh, because a running client may have saved the file since.
@@ -117,11 +132,21 @@ impl ServerFile {
             Kind::Proxied(proxied) => Some((entry.name, Some(proxied.program))),
             _ => Some((entry.name, None)),
         };
-        Ok(entry::all(document.value()).into_iter().filter_map(proxy).collect())
+        Ok(entry::all(document.value())
+            .into_iter()
+            .filter_map(proxy)
+            .collect())
     }
 
-    fn wrap(&self, plan: &mut Plan, wish: Wish, original: Option<(String, Document)>) -> Result<(), String> {
-        let (wanted, servers) = changed(plan.document.value(), wish, |entry| entry.wrap(wish.launch, wish.remote));
+    fn wrap(
+        &self,
+        plan: &mut Plan,
+        wish: Wish,
+        original: Option<(String, Document)>,
+    ) -> Result<(), String> {
+        let (wanted, servers) = changed(plan.document.value(), wish, |entry| {
+            entry.wrap(wish.launch, wish.remote)
+        });
         plan.servers = servers;
         if wanted != *plan.document.value() && self.is_projects && files::is_tracked(&self.path) {
             plan.skip(|it| it.is_change(), SHARED);
@@ -149,20 +174,27 @@ impl ServerFile {
             backup.remove()?;
         }
         if !wish.undo && files::is_tracked(&self.path) {
-            saved.notes.push("git tracks this file, which now names this machine's sysknife: do not commit that");
+            saved.notes.push(
+                "git tracks this file, which now names this machine's sysknife: do not commit that",
+            );
         }
         if saved.backup.is_some() && files::would_be_added(&backup.path) {
-            saved.notes.push("git does not ignore the backup, which holds whatever tokens the file holds");
+            saved
+                .notes
+                .push("git does not ignore the backup, which holds whatever tokens the file holds");
         }
         Ok(saved)
     }
 
     fn read(&self) -> Result<(String, Document)> {
-        let text = config_file::read(&self.path).map_err(|error| self.unreadable(error))?.ok_or_else(|| {
-            let hint = "name a client's file of servers, or none to have the usual ones found";
-            Refusal::invalid(format!("there is no file {}", self.path.display()), hint)
-        })?;
-        let document = Document::parse(&self.path, &text).map_err(|cause| self.unreadable(cause))?;
+        let text = config_file::read(&self.path)
+            .map_err(|error| self.unreadable(error))?
+            .ok_or_else(|| {
+                let hint = "name a client's file of servers, or none to have the usual ones found";
+                Refusal::invalid(format!("there is no file {}", self.path.display()), hint)
+            })?;
+        let document =
+            Document::parse(&self.path, &text).map_err(|cause| self.unreadable(cause))?;
         Ok((text, document))
     }
 
@@ -171,8 +203,15 @@ impl ServerFile {
         let text = config_file::read(&Backup::of(&self.path).path).ok()??;
         let before = Document::parse(&self.path, &text).ok()?;
         let is_proxied = |entry: &Entry| matches!(entry.kind(launch), Kind::Proxied(_));
-        let was_bare = |entry: &Entry| entry.as_in(before.value()).is_some_and(|it| !is_proxied(&it));
-        entry::all(now.value()).iter().any(|it| is_proxied(it) && was_bare(it)).then_some((text, before))
+        let was_bare = |entry: &Entry| {
+            entry
+                .as_in(before.value())
+                .is_some_and(|it| !is_proxied(&it))
+        };
+        entry::all(now.value())
+            .iter()
+            .any(|it| is_proxied(it) && was_bare(it))
+            .then_some((text, before))
     }
 
     fn unreadable(&self, cause: impl Display) -> Refusal {
@@ -183,7 +222,10 @@ impl ServerFile {
     }
 
     pub fn wrap_command(&self) -> String {
-        format!("sysknife wrap-config {}", word(&self.path.to_string_lossy()))
+        format!(
+            "sysknife wrap-config {}",
+            word(&self.path.to_string_lossy())
+        )
     }
 }
 
@@ -205,12 +247,19 @@ impl Plan {
     fn unwrap(&mut self, wish: Wish, original: Option<(String, Document)>) -> Result<(), String> {
         let before = original.as_ref().map_or(&Value::Null, |(_, it)| it.value());
         let needs_args = self.document.is_yaml();
-        let unwrapped = |values| changed(values, wish, |entry| entry.unwrap(wish.launch, before, needs_args));
+        let unwrapped = |values| {
+            changed(values, wish, |entry| {
+                entry.unwrap(wish.launch, before, needs_args)
+            })
+        };
         let (wanted, servers) = unwrapped(self.document.value());
         let (wanted_before, servers_before) = unwrapped(before);
         self.servers = servers;
         let is_all_that_changed = |(_, it): &&(String, Document)| {
-            wanted == wanted_before && it.rewritten(self.document.value()).is_ok_and(|text| text == self.old)
+            wanted == wanted_before
+                && it
+                    .rewritten(self.document.value())
+                    .is_ok_and(|text| text == self.old)
         };
         let Some((text, _)) = original.as_ref().filter(is_all_that_changed) else {
             self.new = self.document.rewritten(&wanted)?;
@@ -218,7 +267,9 @@ impl Plan {
         };
         (self.new, self.backup) = (text.clone(), BackupStep::Remove);
         let was_proxied = |server: &Server| {
-            servers_before.iter().any(|it| it.is_change() && (&it.name, &it.project) == (&server.name, &server.project))
+            servers_before.iter().any(|it| {
+                it.is_change() && (&it.name, &it.project) == (&server.name, &server.project)
+            })
         };
         self.skip(
             was_proxied,
@@ -228,24 +279,42 @@ impl Plan {
     }
 
     fn skip(&mut self, is_skipped: impl Fn(&Server) -> bool, reason: &'static str) {
-        self.servers.iter_mut().filter(|it| is_skipped(it)).for_each(|it| it.outcome = Outcome::Skipped(reason));
+        self.servers
+            .iter_mut()
+            .filter(|it| is_skipped(it))
+            .for_each(|it| it.outcome = Outcome::Skipped(reason));
     }
 }
 
 impl Server {
     pub fn is_change(&self) -> bool {
-        matches!(self.outcome, Outcome::Wrapped | Outcome::Repaired | Outcome::Unwrapped)
+        matches!(
+            self.outcome,
+            Outcome::Wrapped | Outcome::Repaired | Outcome::Unwrapped
+        )
     }
 }
 
 /// `values` after `change` has seen each server that is wished for.
-fn changed(values: &Value, wish: Wish, change: impl Fn(&mut Entry) -> Outcome) -> (Value, Vec<Server>) {
+fn changed(
+    values: &Value,
+    wish: Wish,
+    change: impl Fn(&mut Entry) -> Outcome,
+) -> (Value, Vec<Server>) {
     let (mut wanted, mut servers) = (values.clone(), Vec::new());
-    for mut entry in entry::all(values).into_iter().filter(|it| wish.names.is_empty() || wish.names.contains(&it.name))
+    for mut entry in entry::all(values)
+        .into_iter()
+        .filter(|it| wish.names.is_empty() || wish.names.contains(&it.name))
     {
         let outcome = change(&mut entry);
-        *wanted.pointer_mut(&entry.pointer).expect("it was found there") = entry.fields.into();
-        servers.push(Server { name: entry.name, project: entry.project, outcome });
+        *wanted
+            .pointer_mut(&entry.pointer)
+            .expect("it was found there") = entry.fields.into();
+        servers.push(Server {
+            name: entry.name,
+            project: entry.project,
+            outcome,
+        });
     }
     (wanted, servers)
 }

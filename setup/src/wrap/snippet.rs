@@ -19,7 +19,10 @@ pub enum Tool<'a> {
     Filesystem,
     Git,
     Bash,
-    Custom { command: &'a str, args: Vec<&'a str> },
+    Custom {
+        command: &'a str,
+        args: Vec<&'a str>,
+    },
 }
 
 pub struct Snippet {
@@ -34,28 +37,45 @@ impl Snippet {
         let path = absolute(folder.unwrap_or(Path::new(".")))?;
         let (mut env, mut notes) = (Map::new(), Vec::new());
         let words = match tool {
-            Tool::Filesystem => {
-                ["npx", "-y", "@modelcontextprotocol/server-filesystem", &path].map(String::from).into()
-            }
-            Tool::Git => ["uvx", "mcp-server-git", "--repository", &path].map(String::from).into(),
+            Tool::Filesystem => [
+                "npx",
+                "-y",
+                "@modelcontextprotocol/server-filesystem",
+                &path,
+            ]
+            .map(String::from)
+            .into(),
+            Tool::Git => ["uvx", "mcp-server-git", "--repository", &path]
+                .map(String::from)
+                .into(),
             Tool::Bash => {
                 env.insert("ALLOW_COMMANDS".into(), SHELL_PROGRAMS.into());
-                ["uvx", "--directory", &path, SHELL_SERVER].map(String::from).into()
+                ["uvx", "--directory", &path, SHELL_SERVER]
+                    .map(String::from)
+                    .into()
             }
             Tool::Custom { command, args } => custom(command, args)?,
         };
         if !Path::new(&path).is_dir() {
             notes.push(format!("{path} is not a folder"));
         }
-        let is_relative_file = |word: &&String| Path::new(word).is_relative() && Path::new(word).is_file();
+        let is_relative_file =
+            |word: &&String| Path::new(word).is_relative() && Path::new(word).is_file();
         if let (Some(file), None) = (words[1..].iter().find(is_relative_file), folder) {
             notes.push(format!("a client may start the server in another folder; write ./{file} to make it absolute"));
         }
         let own_path = std::env::var("PATH").unwrap_or_default();
-        match own_path.split(':').find(|it| it.starts_with('/') && Path::new(it).join(&words[0]).is_file()) {
-            None if !Path::new(&words[0]).is_file() => notes.push(format!("{} is not installed here", words[0])),
+        match own_path
+            .split(':')
+            .find(|it| it.starts_with('/') && Path::new(it).join(&words[0]).is_file())
+        {
+            None if !Path::new(&words[0]).is_file() => {
+                notes.push(format!("{} is not installed here", words[0]))
+            }
             // An absolute path would not do: nvm's npx looks for its node on PATH.
-            Some(found) if !words[0].contains('/') && !SHORT_PATH.split(':').any(|it| it == found) => {
+            Some(found)
+                if !words[0].contains('/') && !SHORT_PATH.split(':').any(|it| it == found) =>
+            {
                 env.insert("PATH".into(), format!("{found}:{SHORT_PATH}").into());
             }
             _ => {}
@@ -69,7 +89,10 @@ impl Snippet {
         if !env.is_empty() {
             entry["env"] = env.into();
         }
-        Ok(Self { json: json!({"mcpServers": {name: entry}}), notes })
+        Ok(Self {
+            json: json!({"mcpServers": {name: entry}}),
+            notes,
+        })
     }
 }
 
@@ -81,22 +104,44 @@ fn custom(command: &str, args: &[&str]) -> Result<Vec<String>> {
         )
     };
     let words = split(command).map_err(unusable)?;
-    let words = words.iter().map(String::as_str).chain(args.iter().copied()).enumerate();
+    let words = words
+        .iter()
+        .map(String::as_str)
+        .chain(args.iter().copied())
+        .enumerate();
     let is_path = |at, word: &str| {
         word == "."
             || word.starts_with("./")
             || word.starts_with("../")
             || at == 0 && word.contains('/') && !word.starts_with('$')
     };
-    words.map(|(at, word)| if is_path(at, word) { absolute(Path::new(word)) } else { Ok(word.into()) }).collect()
+    words
+        .map(|(at, word)| {
+            if is_path(at, word) {
+                absolute(Path::new(word))
+            } else {
+                Ok(word.into())
+            }
+        })
+        .collect()
 }
 
 fn absolute(path: &Path) -> Result<String> {
     // A shell leaves the tilde in `--path=~/x`.
-    let below_home = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-    let whole =
-        std::path::absolute(below_home.as_deref().unwrap_or(path)).map(|it| it.components().collect::<PathBuf>());
-    whole.ok().and_then(|it| it.into_os_string().into_string().ok()).ok_or_else(|| {
-        Refusal::invalid(format!("{} has no absolute path in UTF-8", path.display()), "give another path")
-    })
+    let below_home = path
+        .strip_prefix("~")
+        .ok()
+        .zip(std::env::home_dir())
+        .map(|(rest, home)| home.join(rest));
+    let whole = std::path::absolute(below_home.as_deref().unwrap_or(path))
+        .map(|it| it.components().collect::<PathBuf>());
+    whole
+        .ok()
+        .and_then(|it| it.into_os_string().into_string().ok())
+        .ok_or_else(|| {
+            Refusal::invalid(
+                format!("{} has no absolute path in UTF-8", path.display()),
+                "give another path",
+            )
+        })
 }

@@ -2,7 +2,8 @@ use serde_json::json;
 
 use super::{Table, case};
 
-pub const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g laptop";
+pub const KEY: &str =
+    "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g laptop";
 
 pub fn tables() -> Vec<Table> {
     vec![users(), sudo(), sshd(), fail2ban()]

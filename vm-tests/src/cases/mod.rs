@@ -74,13 +74,30 @@ enum Undo {
     Impossible,
 }
 
-fn case(given: &'static str, action: &str, args: Value, shows: &'static str, then: &'static str) -> Case<()> {
-    Case { step: step(action, args), given, shows, then, again: (), secret: None, undo: Undo::Restores }
+fn case(
+    given: &'static str,
+    action: &str,
+    args: Value,
+    shows: &'static str,
+    then: &'static str,
+) -> Case<()> {
+    Case {
+        step: step(action, args),
+        given,
+        shows,
+        then,
+        again: (),
+        secret: None,
+        undo: Undo::Restores,
+    }
 }
 
 impl Case<()> {
     fn broken_by(self, broken_by: &'static str, mended_by: &'static str) -> Case {
-        self.asked(Again::IsUnchanged { broken_by, mended_by })
+        self.asked(Again::IsUnchanged {
+            broken_by,
+            mended_by,
+        })
     }
 
     fn always_runs(self) -> Case {
@@ -88,23 +105,48 @@ impl Case<()> {
     }
 
     fn asked(self, again: Again) -> Case {
-        let Self { step, given, shows, then, again: (), secret, undo } = self;
-        Case { step, given, shows, then, again, secret, undo }
+        let Self {
+            step,
+            given,
+            shows,
+            then,
+            again: (),
+            secret,
+            undo,
+        } = self;
+        Case {
+            step,
+            given,
+            shows,
+            then,
+            again,
+            secret,
+            undo,
+        }
     }
 }
 
 impl<A> Case<A> {
     pub fn leaves_nothing_to_undo(self) -> Self {
-        Self { undo: Undo::Needless, ..self }
+        Self {
+            undo: Undo::Needless,
+            ..self
+        }
     }
 
     /// The preview must then say so.
     pub fn cannot_be_undone(self) -> Self {
-        Self { undo: Undo::Impossible, ..self }
+        Self {
+            undo: Undo::Impossible,
+            ..self
+        }
     }
 
     pub fn typing(self, secret: &'static str) -> Self {
-        Self { secret: Some(secret), ..self }
+        Self {
+            secret: Some(secret),
+            ..self
+        }
     }
 }
 
@@ -122,7 +164,11 @@ impl Case {
         let txn = agent.plan([self.step.clone()]);
         let screen = host.approve_typing(&txn, self.secret.as_slice());
         assert_mentions(&screen, self.shows);
-        assert_eq!(screen.contains("Cannot be undone"), self.undo == Undo::Impossible, "{screen}");
+        assert_eq!(
+            screen.contains("Cannot be undone"),
+            self.undo == Undo::Impossible,
+            "{screen}"
+        );
         assert!(!host.holds(self.then), "it holds before the plan has run");
 
         let done = host.see_through(&mut agent, &txn);
@@ -131,7 +177,11 @@ impl Case {
 
         // root, because alice is not told this much about a file that she cannot read.
         let mut root = host.agent_of("root");
-        if let Again::IsUnchanged { broken_by, mended_by } = self.again {
+        if let Again::IsUnchanged {
+            broken_by,
+            mended_by,
+        } = self.again
+        {
             assert_state(&root.try_plan([self.step.clone()]).unwrap(), "unchanged");
             host.sh(broken_by);
             assert!(!host.holds(self.then), "it holds after `{broken_by}`");
@@ -146,7 +196,12 @@ impl Case {
         if self.undo == Undo::Restores {
             host.undo(&done);
             let after = host.sh(snapshot);
-            assert!(before == after, "lost:\n{}\ngained:\n{}", only_in(&before, &after), only_in(&after, &before));
+            assert!(
+                before == after,
+                "lost:\n{}\ngained:\n{}",
+                only_in(&before, &after),
+                only_in(&after, &before)
+            );
         }
     }
 }
@@ -161,11 +216,16 @@ impl Table {
     pub fn check(self, host: &TestHost) {
         host.sh(self.setup);
         let snapshot = format!("{FILES}\n{}", self.snapshot);
-        self.cases.into_iter().for_each(|case| case.check(host, &snapshot));
+        self.cases
+            .into_iter()
+            .for_each(|case| case.check(host, &snapshot));
         host.assert_log_verifies();
     }
 }
 
 fn only_in(one: &str, other: &str) -> String {
-    one.lines().filter(|line| !other.lines().any(|it| it == *line)).collect::<Vec<_>>().join("\n")
+    one.lines()
+        .filter(|line| !other.lines().any(|it| it == *line))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

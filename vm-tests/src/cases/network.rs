@@ -7,7 +7,10 @@ use super::{Case, Table, case};
 /// A setup script, run after the second machine has been plugged in.
 macro_rules! on_a_lan {
     ($script:literal) => {
-        concat!("ln -s /opt/guest/lan /usr/local/bin; lan plug; systemctl start ssh\n", $script)
+        concat!(
+            "ln -s /opt/guest/lan /usr/local/bin; lan plug; systemctl start ssh\n",
+            $script
+        )
     };
 }
 
@@ -27,7 +30,15 @@ pub const NETPLAN: &str = on_a_lan!(
 );
 
 pub fn tables() -> Vec<Table> {
-    vec![ufw(), firewalld(), nftables(), hand_written_nftables(), addresses(NETWORKD), addresses(NETPLAN), names()]
+    vec![
+        ufw(),
+        firewalld(),
+        nftables(),
+        hand_written_nftables(),
+        addresses(NETWORKD),
+        addresses(NETPLAN),
+        names(),
+    ]
 }
 
 /// A script that changes the kernel's rules behind a firewall's back, and one that mends that.
@@ -37,8 +48,7 @@ struct Flush {
     mended_by: &'static str,
 }
 
-const ANOTHER_TABLE_BLOCKS: &str =
-    "nft 'table inet mine { chain in { type filter hook input priority 0; tcp dport 5432 drop; }; }'";
+const ANOTHER_TABLE_BLOCKS: &str = "nft 'table inet mine { chain in { type filter hook input priority 0; tcp dport 5432 drop; }; }'";
 
 /// The same for every firewall. The script `on` leaves it on, with 22 open and 5432 closed.
 #[rustfmt::skip]

@@ -20,7 +20,11 @@ impl Vm {
     /// It starts switched off.
     pub fn new(programs: &Path) -> Self {
         let folder = Finished::of(&mut Command::new(format!("{HERE}/build-vm"))).succeeded();
-        let free_port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let free_port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
         let mut boot = Command::new(format!("{HERE}/boot-vm"))
             .arg(folder.trim())
             .arg(programs)
@@ -29,7 +33,11 @@ impl Vm {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        Self { answers: Mutex::new(BufReader::new(boot.stdout.take().unwrap())), boot, socket: OnceLock::new() }
+        Self {
+            answers: Mutex::new(BufReader::new(boot.stdout.take().unwrap())),
+            boot,
+            socket: OnceLock::new(),
+        }
     }
 
     pub fn power_on(&self) {
@@ -48,16 +56,27 @@ impl Vm {
     fn order(&self, order: &str) -> String {
         writeln!(self.boot.stdin.as_ref().unwrap(), "{order}").unwrap();
         let answer = self.answers.lock().unwrap().by_ref().lines().next();
-        answer.unwrap_or_else(|| panic!("the virtual machine did not obey `{order}`")).unwrap()
+        answer
+            .unwrap_or_else(|| panic!("the virtual machine did not obey `{order}`"))
+            .unwrap()
     }
 
     pub fn enter(&self, words: &[&str], on_terminal: bool) -> Command {
-        let quoted: Vec<_> = words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+        let quoted: Vec<_> = words
+            .iter()
+            .map(|word| format!("'{}'", word.replace('\'', r"'\''")))
+            .collect();
         let mut command = Command::new("ssh");
         // Without the shared connection ssh would dial one of its own; the proxy command makes it fail instead.
         command.args(["-F", "none", "-q", "-e", "none", "-o", "ProxyCommand=false"]);
-        command.args(["-S", self.socket.get().map_or("none", String::as_str), if on_terminal { "-tt" } else { "-T" }]);
-        command.arg("guest").arg(format!("exec env -i -C / PATH={PATH} {}", quoted.join(" ")));
+        command.args([
+            "-S",
+            self.socket.get().map_or("none", String::as_str),
+            if on_terminal { "-tt" } else { "-T" },
+        ]);
+        command
+            .arg("guest")
+            .arg(format!("exec env -i -C / PATH={PATH} {}", quoted.join(" ")));
         command
     }
 }

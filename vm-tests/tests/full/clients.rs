@@ -7,10 +7,14 @@ use crate::prelude::*;
 fn plans_waits_and_executes(client: RealClient) {
     let host = TestHost::boot_with_clients();
     client.first_use(&host);
-    host.run_as("alice", "sysknife setup --yes; sysknife doctor").succeeded();
+    host.run_as("alice", "sysknife setup --yes; sysknife doctor")
+        .succeeded();
     let mut conversation = client.start(&host);
 
-    conversation.begin(Sysknife("plan", json!({"reason": "Greet", "steps": [write_file("/srv/mark", "hello\n")]})));
+    conversation.begin(Sysknife(
+        "plan",
+        json!({"reason": "Greet", "steps": [write_file("/srv/mark", "hello\n")]}),
+    ));
     let plan = conversation.answer();
     assert_state(&plan, "proposed");
     let txn = plan["txn"].as_str().unwrap();
@@ -30,7 +34,10 @@ fn plans_waits_and_executes(client: RealClient) {
     assert_eq!(host.events("started").len(), 1);
     host.assert_log_verifies();
 
-    let seen = client.play(&host, [Shell("find /srv/mark -printf 'owner=%u\\n' -exec cat {} +")]);
+    let seen = client.play(
+        &host,
+        [Shell("find /srv/mark -printf 'owner=%u\\n' -exec cat {} +")],
+    );
     assert_mentions(&seen[0], "owner=root\nhello");
 }
 
@@ -66,10 +73,18 @@ fn each_client_reads_the_projects_file_too() {
     let clients = [Claude, Codex, Gemini, Copilot, OpenCode];
     clients.iter().for_each(|client| client.first_use(&host));
 
-    host.run_as("alice", "cd ~alice/project; sysknife setup --project --yes; sysknife doctor").succeeded();
+    host.run_as(
+        "alice",
+        "cd ~alice/project; sysknife setup --project --yes; sysknife doctor",
+    )
+    .succeeded();
 
     for client in clients {
         let results = client.play(&host, [Sysknife("read", json!({"action": "system.info"}))]);
-        assert!(results[0].contains("testhost"), "{client:?}: {}", results[0]);
+        assert!(
+            results[0].contains("testhost"),
+            "{client:?}: {}",
+            results[0]
+        );
     }
 }

@@ -13,7 +13,10 @@ struct Clock<'h> {
 impl<'h> Clock<'h> {
     /// Through libfaketime, which reads the offset from a file at every call.
     fn of(host: &'h TestHost) -> Self {
-        let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+        let library = format!(
+            "/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1",
+            std::env::consts::ARCH
+        );
         let mut install = host.command(
             "root",
             "cat >/usr/lib/libfaketime.so; echo +0 >/etc/ahead; cd /etc/systemd/system
@@ -28,7 +31,10 @@ impl<'h> Clock<'h> {
 
     fn skip(&mut self, seconds: u64) {
         self.ahead += seconds;
-        self.host.sh(&format!("echo +{} >/etc/ahead.new; mv /etc/ahead.new /etc/ahead", self.ahead));
+        self.host.sh(&format!(
+            "echo +{} >/etc/ahead.new; mv /etc/ahead.new /etc/ahead",
+            self.ahead
+        ));
         // An idle daemon would sleep for as long as it had meant to.
         self.host.sh("sysknife pending");
         std::thread::sleep(Duration::from_secs(2));
@@ -46,7 +52,9 @@ impl<'h> Clock<'h> {
 }
 
 fn hang(host: &TestHost, program: &str) {
-    host.sh(&format!("printf '#!/bin/sh\\nexec sleep 77777' | install /dev/stdin /usr/sbin/{program}"));
+    host.sh(&format!(
+        "printf '#!/bin/sh\\nexec sleep 77777' | install /dev/stdin /usr/sbin/{program}"
+    ));
 }
 
 const IS_HANGING: &str = "pgrep -fx 'sleep 77777'";
@@ -82,7 +90,11 @@ fn a_reads_program_has_a_minute_and_the_listing_of_an_archive_5() {
     host.sh("tar -cf /srv/site.tar -C /etc hostname");
     for (program, seconds, command) in [
         ("apt-cache", 60, "read package.search word=nginx"),
-        ("tar", 300, "plan archive.extract archive=/srv/site.tar path=/srv/site"),
+        (
+            "tar",
+            300,
+            "plan archive.extract archive=/srv/site.tar path=/srv/site",
+        ),
     ] {
         hang(&host, program);
         let mut asking = Terminal::run(host.command("alice", &format!("sysknife {command}")));
@@ -95,14 +107,25 @@ fn a_reads_program_has_a_minute_and_the_listing_of_an_archive_5() {
 fn a_step_waits_10_minutes_for_the_package_lock_and_4_hours_for_its_program() {
     let host = TestHost::boot();
     let (mut clock, mut agent) = (Clock::of(&host), host.agent());
-    let mut holder = Terminal::run(host.command("root", "exec python3 /opt/guest/hold_apt_lock.py"));
+    let mut holder =
+        Terminal::run(host.command("root", "exec python3 /opt/guest/hold_apt_lock.py"));
     holder.wait_for("holding");
     let locked_out = agent.plan([step("package.install", json!({"names": ["hello"]}))]);
     let stuck = agent.plan([step("group.create", json!({"name": "shop"}))]);
-    [&locked_out, &stuck].iter().for_each(|it| _ = host.approve(it));
+    [&locked_out, &stuck]
+        .iter()
+        .for_each(|it| _ = host.approve(it));
 
-    eventually("it waits", || agent.poke(&locked_out)["message"].as_str().unwrap().contains("lock"));
-    clock.assert_lasts(10 * 60, &format!("systemctl show -P MainPID sysknife-worker-{locked_out} | grep -vx 0"));
+    eventually("it waits", || {
+        agent.poke(&locked_out)["message"]
+            .as_str()
+            .unwrap()
+            .contains("lock")
+    });
+    clock.assert_lasts(
+        10 * 60,
+        &format!("systemctl show -P MainPID sysknife-worker-{locked_out} | grep -vx 0"),
+    );
     assert_mentions(agent.execute(&locked_out), "lock for 10 minutes");
 
     hang(&host, "groupadd");
@@ -115,7 +138,8 @@ fn a_step_waits_10_minutes_for_the_package_lock_and_4_hours_for_its_program() {
 fn the_daemons_verdict_on_its_log_is_reused_for_30_seconds() {
     let host = TestHost::boot();
     let mut clock = Clock::of(&host);
-    let verified = r#"cd /opt/guest; python3 -c 'from raw_client import *; print(call(connect(), "verify"))'"#;
+    let verified =
+        r#"cd /opt/guest; python3 -c 'from raw_client import *; print(call(connect(), "verify"))'"#;
     let first = host.sh(verified);
     host.agent().read("system.info", json!({}));
 
@@ -130,7 +154,9 @@ fn a_run_of_the_shipper_is_given_10_minutes() {
 
 #[test]
 fn a_search_returns_at_most_200_packages() {
-    let found = TestHost::boot().agent().read("package.search", json!({"word": "e"}));
+    let found = TestHost::boot()
+        .agent()
+        .read("package.search", json!({"word": "e"}));
     assert!(found["matches"].as_u64() > Some(200));
     assert_eq!(found["packages"].as_array().unwrap().len(), 200);
 }
@@ -138,7 +164,9 @@ fn a_search_returns_at_most_200_packages() {
 #[test]
 fn a_secret_has_at_most_2048_bytes() {
     let host = TestHost::boot();
-    let txn = host.agent().plan([step("user.set_password", json!({"name": "carol"}))]);
+    let txn = host
+        .agent()
+        .plan([step("user.set_password", json!({"name": "carol"}))]);
     let mut too_long = host.terminal("bob", &format!("sysknife approve {txn}"));
     too_long.type_secret(&"x".repeat(2049));
 

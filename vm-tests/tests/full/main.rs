@@ -31,7 +31,11 @@ mod prelude {
     /// The item of `list` whose `key` is `value`.
     #[track_caller]
     pub fn item<'l>(list: &'l Value, key: &str, value: &str) -> &'l Value {
-        let found = list.as_array().unwrap().iter().find(|item| item[key] == value);
+        let found = list
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|item| item[key] == value);
         found.unwrap_or_else(|| panic!("no {key} is {value} in {list:#}"))
     }
 }

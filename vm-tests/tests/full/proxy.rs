@@ -22,18 +22,29 @@ fn is_held_to_its_task(client: RealClient, configure: &str) {
     );
     host.run_as("alice", &scene).succeeded();
     let at = |name| json!({"path": format!("{PROJECT}/{name}")});
-    let write = || Files("write_file", json!({"path": format!("{PROJECT}/docs/status"), "content": "done"}));
+    let write = || {
+        Files(
+            "write_file",
+            json!({"path": format!("{PROJECT}/docs/status"), "content": "done"}),
+        )
+    };
     let mut conversation = client.start(&host);
 
     let listing = conversation.call(Files("list_directory", at("")));
     assert_mentions(&listing, "[DIR] docs");
     assert_omits(&listing, "plans");
-    assert_mentions(conversation.call(Files("read_text_file", at("docs/intro"))), "Welcome");
+    assert_mentions(
+        conversation.call(Files("read_text_file", at("docs/intro"))),
+        "Welcome",
+    );
     let refused = conversation.call(Files("read_text_file", at("docs/../plans")));
     assert_mentions(&refused, "this path is outside the task");
     assert_omits(&refused, "MERGER");
     assert_mentions(conversation.call(write()), "Successfully wrote");
-    assert_mentions(conversation.call(write()), "the quota of this tool is used up");
+    assert_mentions(
+        conversation.call(write()),
+        "the quota of this tool is used up",
+    );
     conversation.end();
 
     assert_eq!(host.sh(&format!("cat {PROJECT}/docs/status")), "done");
@@ -44,7 +55,10 @@ fn is_held_to_its_task(client: RealClient, configure: &str) {
 
 #[test]
 fn claude_code_is_held_to_its_task() {
-    is_held_to_its_task(RealClient::Claude, r#"claude mcp add --scope user files -- "$@""#);
+    is_held_to_its_task(
+        RealClient::Claude,
+        r#"claude mcp add --scope user files -- "$@""#,
+    );
 }
 
 #[test]
@@ -57,5 +71,8 @@ fn codex_is_held_to_its_task() {
 
 #[test]
 fn gemini_cli_is_held_to_its_task() {
-    is_held_to_its_task(RealClient::Gemini, r#"shift; gemini mcp add --scope user files sysknife -- "$@""#);
+    is_held_to_its_task(
+        RealClient::Gemini,
+        r#"shift; gemini mcp add --scope user files sysknife -- "$@""#,
+    );
 }

@@ -5,10 +5,20 @@ use crate::prelude::*;
 
 #[test]
 fn every_change_action_has_a_case() {
-    let tested: Vec<_> =
-        cases::all().into_iter().flat_map(|table| table.cases).map(|case| case.step["action"].clone()).collect();
-    for action in sysknife_catalogue::actions().iter().filter(|action| action.kind() == Kind::Change) {
-        assert!(tested.contains(&action.name.into()), "{} has no case", action.name);
+    let tested: Vec<_> = cases::all()
+        .into_iter()
+        .flat_map(|table| table.cases)
+        .map(|case| case.step["action"].clone())
+        .collect();
+    for action in sysknife_catalogue::actions()
+        .iter()
+        .filter(|action| action.kind() == Kind::Change)
+    {
+        assert!(
+            tested.contains(&action.name.into()),
+            "{} has no case",
+            action.name
+        );
     }
 }
 
@@ -38,7 +48,10 @@ fn one_plan_creates_a_user_and_then_builds_on_it() {
         step("user.create", json!({"name": "dave"})),
         step("ssh_key.add", json!({"user": "dave", "key": KEY})),
         step("user.join_group", json!({"name": "dave", "group": "sudo"})),
-        step("file.write", json!({"path": "/home/dave/notes", "content": "", "owner": "dave", "group": "dave"})),
+        step(
+            "file.write",
+            json!({"path": "/home/dave/notes", "content": "", "owner": "dave", "group": "dave"}),
+        ),
     ]);
     assert_state(&done, "succeeded");
     assert_eq!(
@@ -46,7 +59,10 @@ fn one_plan_creates_a_user_and_then_builds_on_it() {
         "dave:dave 700 dave:dave 600 dave:dave 644"
     );
 
-    assert_mentions(host.undo(&done), "/home/dave is deleted with all that is in it");
+    assert_mentions(
+        host.undo(&done),
+        "/home/dave is deleted with all that is in it",
+    );
     assert!(!host.holds("id dave") && !host.exists("/home/dave"));
 }
 
@@ -64,5 +80,8 @@ fn one_plan_writes_a_unit_and_then_starts_it() {
     assert!(host.holds("systemctl is-active app && systemctl is-enabled app"));
 
     host.undo(&done);
-    assert_eq!(host.sh("systemctl show -P LoadState app; find /etc/systemd -name 'app.*'"), "not-found");
+    assert_eq!(
+        host.sh("systemctl show -P LoadState app; find /etc/systemd -name 'app.*'"),
+        "not-found"
+    );
 }

@@ -17,8 +17,14 @@ fn host_with_ssh() -> TestHost {
 
 fn move_ssh(host: &TestHost) -> (Agent, String) {
     let mut agent = host.agent();
-    let txn = agent.plan([write_file(DROP_IN, "Port 2222\n"), unit("service.restart", "ssh")]);
-    assert_mentions(host.approve(&txn), "reverts by itself unless a person confirms");
+    let txn = agent.plan([
+        write_file(DROP_IN, "Port 2222\n"),
+        unit("service.restart", "ssh"),
+    ]);
+    assert_mentions(
+        host.approve(&txn),
+        "reverts by itself unless a person confirms",
+    );
     let answer = agent.call("execute", json!({"txn": txn}));
     assert_state(&answer, "awaiting_confirmation");
     assert_mentions(&answer["message"], "it reverts in ");
@@ -64,19 +70,26 @@ fn killing_the_worker_and_the_daemon_reverts_the_change_at_once() {
 #[test]
 fn over_ssh_only_a_login_made_after_the_change_can_confirm() {
     let host = host_with_ssh();
-    host.sh(&format!("{SSH} -M -S /root/shared -f -N bob@127.0.0.1 >/dev/null 2>&1"));
+    host.sh(&format!(
+        "{SSH} -M -S /root/shared -f -N bob@127.0.0.1 >/dev/null 2>&1"
+    ));
     let (mut agent, txn) = move_ssh(&host);
-    let confirm =
-        |options: &str, wrapper: &str| {
-            Terminal::run(host.command(
-                "root",
-                &format!("{SSH} -tt {options} bob@127.0.0.1 NO_COLOR=1 {wrapper} sysknife confirm {txn}"),
-            ))
-        };
+    let confirm = |options: &str, wrapper: &str| {
+        Terminal::run(host.command(
+            "root",
+            &format!(
+                "{SSH} -tt {options} bob@127.0.0.1 NO_COLOR=1 {wrapper} sysknife confirm {txn}"
+            ),
+        ))
+    };
 
     // A new session on the old connection is not a new login.
-    assert_mentions(confirm("-S /root/shared", "").fails(), "older than the change");
-    let detached = format!("'setsid -f sh -c \"sleep 0.5; sysknife confirm {txn}\" <&0; sleep 3; false' #");
+    assert_mentions(
+        confirm("-S /root/shared", "").fails(),
+        "older than the change",
+    );
+    let detached =
+        format!("'setsid -f sh -c \"sleep 0.5; sysknife confirm {txn}\" <&0; sleep 3; false' #");
     assert_mentions(confirm("-S /root/shared", &detached).fails(), "detached");
     assert_state(&agent.poke(&txn), "awaiting_confirmation");
 
@@ -93,14 +106,20 @@ fn confirming_is_as_guarded_as_approving() {
     let (mut agent, txn) = move_ssh(&host);
     let confirm = format!("sysknife confirm {txn}");
 
-    host.terminal("alice", &confirm).type_the_word().type_password("guess").fails();
+    host.terminal("alice", &confirm)
+        .type_the_word()
+        .type_password("guess")
+        .fails();
     host.terminal("carol", &confirm).fails();
     assert_mentions(host.run_as("bob", &confirm).stderr, "at a terminal");
     assert_state(&agent.poke(&txn), "awaiting_confirmation");
 
     // A restart loses neither the wait nor the way to end it.
     host.sh("systemctl restart sysknifed");
-    host.terminal("alice", &confirm).type_the_word().type_password(PASSWORD).succeeds();
+    host.terminal("alice", &confirm)
+        .type_the_word()
+        .type_password(PASSWORD)
+        .succeeds();
     assert_state(&agent.call("execute", json!({"txn": txn})), "succeeded");
 }
 
@@ -117,11 +136,21 @@ fn a_change_on_trial_can_be_given_up_early() {
 
     // The agent learns who turned it down and why, and is not told to try again.
     let (mut agent, txn) = move_ssh(&host);
-    host.run_as("bob", &format!("sysknife deny {txn} --reason 'the monitor uses port 22'")).succeeded();
+    host.run_as(
+        "bob",
+        &format!("sysknife deny {txn} --reason 'the monitor uses port 22'"),
+    )
+    .succeeded();
     let outcome = agent.execute(&txn);
     assert_state(&outcome, "rolled_back");
-    assert_eq!(outcome["denial"], json!({"by": "bob", "reason": "the monitor uses port 22"}));
-    assert_mentions(&outcome["message"], "denied by bob: the monitor uses port 22");
+    assert_eq!(
+        outcome["denial"],
+        json!({"by": "bob", "reason": "the monitor uses port 22"})
+    );
+    assert_mentions(
+        &outcome["message"],
+        "denied by bob: the monitor uses port 22",
+    );
     assert_eq!(outcome["hint"], Value::Null);
     host.assert_log_verifies();
 }
@@ -135,5 +164,8 @@ fn history_since_lists_a_change_on_trial_that_was_proposed_earlier() {
     host.approve(&txn);
     assert_state(&agent.execute(&txn), "awaiting_confirmation");
 
-    assert_eq!(agent.call("history", json!({"since": since}))["transactions"][0]["txn"], txn);
+    assert_eq!(
+        agent.call("history", json!({"since": since}))["transactions"][0]["txn"],
+        txn
+    );
 }

@@ -4,14 +4,29 @@ use crate::prelude::*;
 
 #[track_caller]
 fn dry_run(host: &TestHost, user: &str, folder: &str, script: &str) -> (Value, String) {
-    let finished = host.run_as(user, &format!("cd {folder}; sysknife dry-run --json '{script}'"));
+    let finished = host.run_as(
+        user,
+        &format!("cd {folder}; sysknife dry-run --json '{script}'"),
+    );
     assert_eq!(finished.code, Some(0), "{}", finished.stderr);
     (finished.json(), finished.stderr)
 }
 
 fn rows(outcome: &Value) -> String {
-    let row = |it: &Value| format!("{} {}", it["change"].as_str().unwrap(), it["path"].as_str().unwrap());
-    outcome["changes"].as_array().unwrap().iter().map(row).collect::<Vec<_>>().join(", ")
+    let row = |it: &Value| {
+        format!(
+            "{} {}",
+            it["change"].as_str().unwrap(),
+            it["path"].as_str().unwrap()
+        )
+    };
+    outcome["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(row)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[test]
@@ -26,17 +41,33 @@ fn a_dry_run_shadows_mounts_below_the_folder_and_other_users_folders_and_the_roo
     for user in ["root", "mallory"] {
         let script = "cat .env */.env; echo new | tee top made src/a; rm gone a?disk/b";
         let (outcome, output) = dry_run(&host, user, "/srv/app", script);
-        assert_eq!(rows(&outcome), "deleted a disk/b, deleted gone, created made, modified src/a, modified top");
-        assert_eq!((&outcome["unshadowed"], &*output), (&json!(["big"]), "new\n"));
+        assert_eq!(
+            rows(&outcome),
+            "deleted a disk/b, deleted gone, created made, modified src/a, modified top"
+        );
+        assert_eq!(
+            (&outcome["unshadowed"], &*output),
+            (&json!(["big"]), "new\n")
+        );
     }
 
-    let (outcome, output) = dry_run(&host, "root", "/root/theirs", "rm $PWD/c; whoami >/dev/stdout");
+    let (outcome, output) = dry_run(
+        &host,
+        "root",
+        "/root/theirs",
+        "rm $PWD/c; whoami >/dev/stdout",
+    );
     assert_eq!((&*rows(&outcome), &*output), ("deleted c", "mallory\n"));
     assert_eq!(outcome["ran_as"].to_string(), host.sh("id -u mallory"));
 
     let (outcome, _) = dry_run(&host, "root", "/", "touch made etc/made tmp/scratch");
     assert_eq!(rows(&outcome), "created etc/made, created made");
-    let (outcome, _) = dry_run(&host, "mallory", "/", "touch made etc/made; rm srv/app/gone");
+    let (outcome, _) = dry_run(
+        &host,
+        "mallory",
+        "/",
+        "touch made etc/made; rm srv/app/gone",
+    );
     assert_eq!(rows(&outcome), "deleted srv/app/gone");
     assert_eq!(host.sh(files), before);
 }
@@ -55,17 +86,30 @@ END
             sleep 600"#);
 
     for user in ["root", "mallory"] {
-        assert_eq!(host.run_as(user, "python3 /srv/app/reach.py").succeeded(), "True\n".repeat(4));
-        assert_eq!(dry_run(&host, user, "/srv/app", "python3 reach.py").1, "False\n".repeat(4));
+        assert_eq!(
+            host.run_as(user, "python3 /srv/app/reach.py").succeeded(),
+            "True\n".repeat(4)
+        );
+        assert_eq!(
+            dry_run(&host, user, "/srv/app", "python3 reach.py").1,
+            "False\n".repeat(4)
+        );
 
-        let script = "exec 2>&-; echo new >/opt/file; cat /opt/file /etc/shadow; ls -A /var/lib/sysknife";
+        let script =
+            "exec 2>&-; echo new >/opt/file; cat /opt/file /etc/shadow; ls -A /var/lib/sysknife";
         assert_eq!(dry_run(&host, user, "/srv/app", script).1, "old\n");
 
-        let confined = format!("systemd-run -q --pipe --wait --uid {user} -p RestrictNamespaces=yes");
-        let refused =
-            host.run_as("root", &format!("{confined} --working-directory /srv/app sysknife dry-run 'touch /tmp/ran'"));
+        let confined =
+            format!("systemd-run -q --pipe --wait --uid {user} -p RestrictNamespaces=yes");
+        let refused = host.run_as(
+            "root",
+            &format!("{confined} --working-directory /srv/app sysknife dry-run 'touch /tmp/ran'"),
+        );
         assert_eq!(refused.code, Some(3));
-        assert_mentions(refused.stderr, "no sandbox can be made here, so nothing ran");
+        assert_mentions(
+            refused.stderr,
+            "no sandbox can be made here, so nothing ran",
+        );
         assert!(!host.exists("/tmp/ran"));
     }
 }

@@ -43,12 +43,26 @@ fn the_role_installs_and_a_second_run_changes_nothing(site: &Site) {
     assert_omits(site.ansible("--diff -v").succeeded(), "p@ss");
 
     for (name, host) in NAMES.iter().zip(&site.hosts) {
-        assert_eq!(site.controller.sh(&format!("cat /srv/site/keys/{name}.pub")), host.sh("sysknife audit pubkey"));
-        assert_eq!(host.sh("stat -c '%a %U' /etc/sysknife/ship.env"), "600 root");
+        assert_eq!(
+            site.controller
+                .sh(&format!("cat /srv/site/keys/{name}.pub")),
+            host.sh("sysknife audit pubkey")
+        );
+        assert_eq!(
+            host.sh("stat -c '%a %U' /etc/sysknife/ship.env"),
+            "600 root"
+        );
         assert_mentions(host.sh("getent passwd ann"), "/nologin");
     }
     let programs = site.hosts.each_ref().map(|it| it.sh("command -v sysknife"));
-    assert_eq!(programs, ["/usr/bin/sysknife", "/usr/bin/sysknife", "/usr/local/bin/sysknife"]);
+    assert_eq!(
+        programs,
+        [
+            "/usr/bin/sysknife",
+            "/usr/bin/sysknife",
+            "/usr/local/bin/sysknife"
+        ]
+    );
     let members = site.hosts[2].sh("getent group sysknife{,-approvers,-auditors} | cut -d: -f4");
     assert_eq!(members, "alice,bob,carol\nbob\ncarol");
 
@@ -57,63 +71,108 @@ fn the_role_installs_and_a_second_run_changes_nothing(site: &Site) {
 }
 
 fn the_timers_ship_by_themselves(site: &Site) {
-    eventually("each has shipped", || site.sql("select count(distinct host) from sysknife.checkpoints") == "3");
+    eventually("each has shipped", || {
+        site.sql("select count(distinct host) from sysknife.checkpoints") == "3"
+    });
     site.assert_verdict("", 0, ["intact"; 3]);
 }
 
 fn without_a_key_the_hosts_own_prompt_approves(site: &Site) {
-    let proposed = site.alice("sysknife plan file.write path=/srv/prompt content=x --host web1 --json").json();
+    let proposed = site
+        .alice("sysknife plan file.write path=/srv/prompt content=x --host web1 --json")
+        .json();
     let txn = proposed["txn"].as_str().unwrap();
-    let mut terminal = site.controller.terminal("alice", proposed["approve_with"].as_str().unwrap());
+    let mut terminal = site
+        .controller
+        .terminal("alice", proposed["approve_with"].as_str().unwrap());
     terminal.type_the_word().type_password(PASSWORD).succeeds();
 
-    site.alice(&format!("sysknife execute {txn} --host web1")).succeeded();
+    site.alice(&format!("sysknife execute {txn} --host web1"))
+        .succeeded();
     assert!(site.hosts[0].exists("/srv/prompt"));
     assert_eq!(site.hosts[0].events("approved")[0]["method"], "polkit");
 }
 
 fn one_plan_and_one_sitting_change_all_three(site: &Site) {
-    site.alice(r#"echo 'key = "~/.ssh/id_approver"' >>~alice/.config/sysknife/hosts.toml"#).succeeded();
+    site.alice(r#"echo 'key = "~/.ssh/id_approver"' >>~alice/.config/sysknife/hosts.toml"#)
+        .succeeded();
     for (host, old) in site.hosts.iter().zip(["usual", "peculiar", "usual"]) {
         host.sh(&format!("echo {old} >/srv/notice"));
     }
 
-    let screen = site.sitting("file.write path=/srv/notice content=new").succeeds();
+    let screen = site
+        .sitting("file.write path=/srv/notice content=new")
+        .succeeds();
 
-    assert_eq!(["-usual", "-peculiar"].map(|it| screen.matches(it).count()), [1, 1], "{screen}");
-    assert!(screen.lines().any(|it| it.contains("on web1, ") && it.contains("on web3, requested by")), "{screen}");
+    assert_eq!(
+        ["-usual", "-peculiar"].map(|it| screen.matches(it).count()),
+        [1, 1],
+        "{screen}"
+    );
+    assert!(
+        screen
+            .lines()
+            .any(|it| it.contains("on web1, ") && it.contains("on web3, requested by")),
+        "{screen}"
+    );
     assert_mentions(&screen, "2 different previews");
     for host in &site.hosts {
         assert_eq!(host.sh("cat /srv/notice"), "new");
         let approved = host.events("approved").pop().unwrap();
-        assert_eq!([&approved["method"], &approved["by"]["name"]], ["ssh-key", "ann"]);
+        assert_eq!(
+            [&approved["method"], &approved["by"]["name"]],
+            ["ssh-key", "ann"]
+        );
     }
 }
 
 fn a_roll_out_stops_at_the_first_failure(site: &Site) {
     for (host, program) in site.hosts.iter().zip(["true", "false", "true"]) {
         let unit = format!("[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={program}");
-        host.sh(&format!("echo '{unit}' >/etc/systemd/system/shop.service; systemctl daemon-reload"));
+        host.sh(&format!(
+            "echo '{unit}' >/etc/systemd/system/shop.service; systemctl daemon-reload"
+        ));
     }
     let approvals = site.hosts[2].events("approved");
 
-    assert_mentions(site.sitting("service.start unit=shop").fails(), "Nothing was approved on web3");
+    assert_mentions(
+        site.sitting("service.start unit=shop").fails(),
+        "Nothing was approved on web3",
+    );
 
-    assert_eq!(site.hosts.each_ref().map(|it| it.holds("systemctl is-active shop")), [true, false, false]);
+    assert_eq!(
+        site.hosts
+            .each_ref()
+            .map(|it| it.holds("systemctl is-active shop")),
+        [true, false, false]
+    );
     assert_eq!(site.hosts[2].events("approved"), approvals);
     let left = site.alice("sysknife pending --host web3 --json").json()["transactions"][0].take();
     assert_state(&left, "proposed");
-    site.alice(&format!("sysknife cancel {} --host web3", left["txn"])).succeeded();
+    site.alice(&format!("sysknife cancel {} --host web3", left["txn"]))
+        .succeeded();
 }
 
 fn an_agent_reaches_the_listed_hosts_only(site: &Site) {
     let mut agent = site.controller.agent();
     let steps = [write_file("/srv/by-agent", "x")];
-    let proposed = agent.call("plan", json!({"host": "web2", "reason": "a test", "steps": steps}));
-    site.controller.terminal("alice", proposed["approve_with"].as_str().unwrap()).type_the_word().succeeds();
+    let proposed = agent.call(
+        "plan",
+        json!({"host": "web2", "reason": "a test", "steps": steps}),
+    );
+    site.controller
+        .terminal("alice", proposed["approve_with"].as_str().unwrap())
+        .type_the_word()
+        .succeeds();
 
-    assert_state(&agent.call("execute", json!({"host": "web2", "txn": proposed["txn"]})), "succeeded");
-    assert_eq!(site.hosts.each_ref().map(|it| it.exists("/srv/by-agent")), [false, true, false]);
+    assert_state(
+        &agent.call("execute", json!({"host": "web2", "txn": proposed["txn"]})),
+        "succeeded",
+    );
+    assert_eq!(
+        site.hosts.each_ref().map(|it| it.exists("/srv/by-agent")),
+        [false, true, false]
+    );
     // web1's address, which ssh could reach.
     let unlisted = agent.attempt("history", json!({"host": "10.9.0.10"}));
     assert_mentions(unlisted.unwrap_err(), "not among the configured hosts");
@@ -123,27 +182,45 @@ fn the_documented_commands_reach_the_hosts_and_the_database(site: &Site) {
     let readme = block_with("sh", "--key ~/.ssh/id_approver");
     let remote: Vec<_> = readme.lines().filter(|it| it.contains("--host")).collect();
     // Smaller packages than nginx, and a unit that is there.
-    for (package, commands) in [("hello", block_with("sh", "--host web1")), ("busybox-static", remote.join("\n"))] {
-        let commands = commands.replace("unit=nginx", "unit=ssh").replace("nginx", package);
-        site.controller.terminal("alice", &commands).type_the_word().succeeds();
-        site.hosts.iter().for_each(|it| _ = it.sh(&format!("dpkg --status {package}")));
+    for (package, commands) in [
+        ("hello", block_with("sh", "--host web1")),
+        ("busybox-static", remote.join("\n")),
+    ] {
+        let commands = commands
+            .replace("unit=nginx", "unit=ssh")
+            .replace("nginx", package);
+        site.controller
+            .terminal("alice", &commands)
+            .type_the_word()
+            .succeeds();
+        site.hosts
+            .iter()
+            .for_each(|it| _ = it.sh(&format!("dpkg --status {package}")));
     }
     site.ship_all();
     let auditing = block_with("sh", "export SYSKNIFE_DATABASE");
-    assert_mentions(site.as_role("ann", auditing.split_once('\n').unwrap().1).succeeded(), "names=hello");
+    assert_mentions(
+        site.as_role("ann", auditing.split_once('\n').unwrap().1)
+            .succeeded(),
+        "names=hello",
+    );
 }
 
 fn an_outage_of_the_database_loses_and_doubles_nothing(site: &Site) {
     // The lock holds web1's run between its rows and its checkpoint.
     let lock = "systemd-run --uid postgres psql audit -c 'lock sysknife.checkpoints; select pg_sleep(600)'";
-    let locks = |which: &str| site.sql(&format!("select count(*) from pg_locks where {which}")) != "0";
+    let locks =
+        |which: &str| site.sql(&format!("select count(*) from pg_locks where {which}")) != "0";
     site.controller.sh(lock);
-    eventually("the table is locked", || locks("mode = 'AccessExclusiveLock' and locktype = 'relation'"));
+    eventually("the table is locked", || {
+        locks("mode = 'AccessExclusiveLock' and locktype = 'relation'")
+    });
     site.hosts[0].sh("systemctl start --no-block sysknife-ship");
     eventually("a run waits", || locks("not granted"));
     site.database("stop -m immediate");
 
-    site.sitting("file.write path=/srv/outage content=x").succeeds();
+    site.sitting("file.write path=/srv/outage content=x")
+        .succeeds();
     for host in &site.hosts {
         assert!(host.exists("/srv/outage") && !ships(host));
     }
@@ -152,13 +229,23 @@ fn an_outage_of_the_database_loses_and_doubles_nothing(site: &Site) {
     site.ship_all();
 
     for (name, host) in NAMES.iter().zip(&site.hosts) {
-        assert_eq!(site.sql(&format!("select line from sysknife.rows where host = '{name}' order by seq")), host.log());
+        assert_eq!(
+            site.sql(&format!(
+                "select line from sysknife.rows where host = '{name}' order by seq"
+            )),
+            host.log()
+        );
     }
     site.assert_verdict("", 0, ["intact"; 3]);
 }
 
 fn a_shipper_can_only_add_to_its_own_log(site: &Site) {
-    let psql = |statement: &str| site.as_role("web1", &format!(r#"psql "$SYSKNIFE_DATABASE" -At -c "{statement}""#));
+    let psql = |statement: &str| {
+        site.as_role(
+            "web1",
+            &format!(r#"psql "$SYSKNIFE_DATABASE" -At -c "{statement}""#),
+        )
+    };
     for statement in [
         "select line from sysknife.rows",
         "select note from sysknife.checkpoints",
@@ -173,7 +260,9 @@ fn a_shipper_can_only_add_to_its_own_log(site: &Site) {
         assert_mentions(psql(statement).failed(), "permission denied");
     }
     let last_rows = ["web1", "web2"].map(|name| {
-        let log = site.sql(&format!("select log from sysknife.logs where host = '{name}'"));
+        let log = site.sql(&format!(
+            "select log from sysknife.logs where host = '{name}'"
+        ));
         psql(&format!("select count(*) from sysknife.last_row('{log}')")).succeeded()
     });
     assert_eq!(last_rows, ["1\n", "0\n"]);
@@ -181,23 +270,41 @@ fn a_shipper_can_only_add_to_its_own_log(site: &Site) {
 
 fn a_wrong_authority_or_name_is_refused(site: &Site) {
     let ship = |edit: &str| {
-        let script = format!(r#"set -a; . <(sed '{edit}' /etc/sysknife/ship.env); sysknife audit ship"#);
+        let script =
+            format!(r#"set -a; . <(sed '{edit}' /etc/sysknife/ship.env); sysknife audit ship"#);
         site.hosts[0].run_as("root", &script).failed()
     };
-    site.hosts[0].sh(&format!("echo '{}' >/srv/stranger.pem", site.controller.sh("cat /srv/site/stranger.pem")));
+    site.hosts[0].sh(&format!(
+        "echo '{}' >/srv/stranger.pem",
+        site.controller.sh("cat /srv/site/stranger.pem")
+    ));
 
-    assert_mentions(ship("s,/etc/sysknife/database.pem,/srv/stranger.pem,"), "UnknownIssuer");
+    assert_mentions(
+        ship("s,/etc/sysknife/database.pem,/srv/stranger.pem,"),
+        "UnknownIssuer",
+    );
     assert_mentions(ship("s,@controller/,@10.9.0.1/,"), "not valid for name");
-    assert_mentions(ship("s,sslrootcert=,sslmode=disable\\&&,"), "only for a database on this machine");
+    assert_mentions(
+        ship("s,sslrootcert=,sslmode=disable\\&&,"),
+        "only for a database on this machine",
+    );
 }
 
 fn the_history_covers_all_hosts(site: &Site) {
-    let history = site.as_role("ann", "sysknife history --database --limit 3 --json").json();
+    let history = site
+        .as_role("ann", "sysknife history --database --limit 3 --json")
+        .json();
     let mut hosts = column(&history["transactions"], "host");
     hosts.sort();
     assert_eq!(hosts, NAMES);
     assert_eq!(column(&history["transactions"], "state"), ["succeeded"; 3]);
-    assert_eq!(site.as_role("ann", "sysknife history --database").succeeded().matches("/srv/notice").count(), 3);
+    assert_eq!(
+        site.as_role("ann", "sysknife history --database")
+            .succeeded()
+            .matches("/srv/notice")
+            .count(),
+        3
+    );
 }
 
 fn the_auditor_checks_the_signed_approvals(site: &Site) {
@@ -215,12 +322,15 @@ fn rows_and_a_checkpoint_verify_on_the_collector(site: &Site) {
     add_rows(host, 1000);
     // Nothing listens yet, so the rows are in the queue, which must outlast rsyslog. A new start sends a checkpoint.
     host.sh("logger -t sysknife-audit '{\"sig\": \"not from the unit\"}'; systemctl restart rsyslog sysknife-forward");
-    site.controller.sh("cp /mnt/files/rsyslog/collector.conf /etc/rsyslog.d/10-sysknife.conf
-        rsyslogd -N1; systemctl restart rsyslog");
+    site.controller.sh(
+        "cp /mnt/files/rsyslog/collector.conf /etc/rsyslog.d/10-sysknife.conf
+        rsyslogd -N1; systemctl restart rsyslog",
+    );
 
     await_copy_of_web1(site);
 
-    host.agent().plan((0..12).map(|it| write_file(&format!("/srv/{it}{}", "é x".repeat(60)), "")));
+    host.agent()
+        .plan((0..12).map(|it| write_file(&format!("/srv/{it}{}", "é x".repeat(60)), "")));
     assert!(host.log().lines().any(|it| it.len() > 7000));
     // Every row is sent again, which must do no harm.
     host.sh("systemctl stop sysknife-forward; rm /var/lib/sysknife-forward/position; systemctl start sysknife-forward");
@@ -236,10 +346,13 @@ fn await_copy_of_web1(site: &Site) {
         sysknife audit verify --json --pubkey /srv/site/keys/web1.pub --checkpoint web1.checkpoint web1.jsonl",
         block_with("sh", "web1.log")
     );
-    eventually("a checkpoint of every row verifies on the collector", || {
-        let verified = site.controller.run_as("root", &verify);
-        verified.code == Some(0) && verified.json()["checkpoint_rows"] == log.lines().count()
-    });
+    eventually(
+        "a checkpoint of every row verifies on the collector",
+        || {
+            let verified = site.controller.run_as("root", &verify);
+            verified.code == Some(0) && verified.json()["checkpoint_rows"] == log.lines().count()
+        },
+    );
     assert!(site.controller.sh("cat /var/log/sysknife/web1.jsonl") == log);
 }
 
@@ -267,10 +380,14 @@ fn deleted_rows_are_a_gap_and_a_rewritten_log_is_a_fork(site: &Site) {
 }
 
 fn the_role_does_not_replace_a_key_that_differs(site: &Site) {
-    site.controller.sh("cd /srv/site/keys; cp web2.pub web1.pub");
+    site.controller
+        .sh("cd /srv/site/keys; cp web2.pub web1.pub");
     let run = site.ansible("--limit web1 --start-at-task 'Ask for the first public key'");
 
     assert_mentions(&run.stdout, "web1 has another key than");
     run.failed();
-    assert!(site.controller.holds("cd /srv/site/keys; cmp web1.pub web2.pub"));
+    assert!(
+        site.controller
+            .holds("cd /srv/site/keys; cmp web1.pub web2.pub")
+    );
 }

@@ -7,8 +7,16 @@ use crate::prelude::*;
 fn attempt(host: &TestHost, variables: &str, command: &str) -> String {
     let payload = json!({"hook_event_name": "PreToolUse", "permission_mode": "default", "cwd": "/home/alice/app",
         "tool_name": "Bash", "tool_input": {"command": command}});
-    let answer = host.run_as("alice", &format!("echo '{payload}' | HOME=~alice {variables} sysknife hook")).succeeded();
-    assert!(answer.is_empty() || answer.contains(r#""permissionDecision":"deny""#), "{answer}");
+    let answer = host
+        .run_as(
+            "alice",
+            &format!("echo '{payload}' | HOME=~alice {variables} sysknife hook"),
+        )
+        .succeeded();
+    assert!(
+        answer.is_empty() || answer.contains(r#""permissionDecision":"deny""#),
+        "{answer}"
+    );
     answer
 }
 
@@ -24,8 +32,13 @@ fn a_strong_hold_takes_a_password_and_nothing_of_the_users_own_releases_it() {
         setsid sysknifed --config own/daemon.toml &>/dev/null &"#,
     )
     .succeeded();
-    eventually("her own daemon listens", || host.exists("/home/alice/own/socket"));
-    assert_mentions(attempt(&host, "SYSKNIFE_SOCKET=~alice/own/socket", "npm publish"), "is not root's");
+    eventually("her own daemon listens", || {
+        host.exists("/home/alice/own/socket")
+    });
+    assert_mentions(
+        attempt(&host, "SYSKNIFE_SOCKET=~alice/own/socket", "npm publish"),
+        "is not root's",
+    );
 
     let held = attempt(&host, "", "npm publish");
     let txn = &held.split_once("sysknife approve ").expect(&held).1[..6];
@@ -34,8 +47,15 @@ fn a_strong_hold_takes_a_password_and_nothing_of_the_users_own_releases_it() {
     assert_mentions(attempt(&host, "", "npm publish"), txn);
 
     let mut person = host.terminal("alice", &format!("sysknife approve {txn}"));
-    assert_mentions(person.type_the_word().type_password(PASSWORD).succeeds(), "run:\n   │ npm publish");
-    assert_mentions(host.run_as("alice", &format!("sysknife execute {txn}")).stderr, "make the held call again");
+    assert_mentions(
+        person.type_the_word().type_password(PASSWORD).succeeds(),
+        "run:\n   │ npm publish",
+    );
+    assert_mentions(
+        host.run_as("alice", &format!("sysknife execute {txn}"))
+            .stderr,
+        "make the held call again",
+    );
     host.sh("systemctl stop sysknifed.socket sysknifed");
     assert_mentions(attempt(&host, "", "npm publish"), "not listening");
     assert_eq!(attempt(&host, "", "git status"), "");

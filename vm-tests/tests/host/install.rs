@@ -10,19 +10,29 @@ fn the_deb_installs_does_the_main_job_upgrades_and_is_removed_and_purged() {
     let host = TestHost::boot_fresh(packages.path());
     let apt = |words: &str| host.sh(&format!("SUDO_USER=alice apt-get -qq {words} </dev/null"));
 
-    assert_mentions(apt("install /mnt/files/1/*.deb"), "sudo usermod -aG sysknife");
-    host.sh("cd /usr/share; ls man/man1/sysknife{,-setup,-audit-verify}.1.gz man/man8/sysknifed.8.gz
+    assert_mentions(
+        apt("install /mnt/files/1/*.deb"),
+        "sudo usermod -aG sysknife",
+    );
+    host.sh(
+        "cd /usr/share; ls man/man1/sysknife{,-setup,-audit-verify}.1.gz man/man8/sysknifed.8.gz
         ls zsh/vendor-completions/_sysknife fish/vendor_completions.d/sysknife.fish
-        . bash-completion/completions/sysknife; complete -p sysknife");
+        . bash-completion/completions/sysknife; complete -p sysknife",
+    );
     does_the_main_job(&host, "/usr");
     for verb in ["install", "uninstall"] {
-        assert_mentions(host.run_as("root", &format!("sysknife {verb}")).stderr, "is installed as a package");
+        assert_mentions(
+            host.run_as("root", &format!("sysknife {verb}")).stderr,
+            "is installed as a package",
+        );
     }
 
     upgrade_keeps_everything(&host, || drop(apt("install /mnt/files/2/*.deb")));
     assert_mentions(host.sh("dpkg-query -W sysknife"), "-2");
 
-    removal_keeps_the_log_and_the_key(&host, || assert_mentions(apt("remove sysknife"), "still has the hook"));
+    removal_keeps_the_log_and_the_key(&host, || {
+        assert_mentions(apt("remove sysknife"), "still has the hook")
+    });
     assert!(host.exists("/etc/sysknife/daemon.toml"));
     reinstalling_continues_the_log(&host, || drop(apt("install /mnt/files/2/*.deb")));
 
@@ -34,12 +44,27 @@ fn the_deb_installs_does_the_main_job_upgrades_and_is_removed_and_purged() {
 fn without_a_package_it_installs_only_where_root_alone_can_write_and_upgrades_and_uninstalls() {
     let host = TestHost::boot_fresh(&programs());
     let install = || drop(host.sh("/mnt/files/sysknife install"));
-    assert_mentions(host.run_as("alice", "/mnt/files/sysknife install").stderr, "install needs root");
-    let refused = host.run_as("root", "chown alice /usr/local/bin; /mnt/files/sysknife install");
-    assert_mentions(refused.stderr, "users other than root can write to /usr/local/bin");
+    assert_mentions(
+        host.run_as("alice", "/mnt/files/sysknife install").stderr,
+        "install needs root",
+    );
+    let refused = host.run_as(
+        "root",
+        "chown alice /usr/local/bin; /mnt/files/sysknife install",
+    );
+    assert_mentions(
+        refused.stderr,
+        "users other than root can write to /usr/local/bin",
+    );
     host.sh("rmdir /usr/local/bin; mkdir ~alice/bin; ln -s ~alice/bin /usr/local/bin");
-    assert_mentions(host.run_as("root", "/mnt/files/sysknife install").stderr, "can write to /home/alice");
-    let alone = host.run_as("root", "rm /usr/local/bin; cp /mnt/files/sysknife /root; /root/sysknife install");
+    assert_mentions(
+        host.run_as("root", "/mnt/files/sysknife install").stderr,
+        "can write to /home/alice",
+    );
+    let alone = host.run_as(
+        "root",
+        "rm /usr/local/bin; cp /mnt/files/sysknife /root; /root/sysknife install",
+    );
     assert_mentions(alone.stderr, "cannot read /root/sysknifed");
     assert_eq!(host.sh("find /usr/local /etc -name '*sysknife*'"), "");
 
@@ -48,7 +73,10 @@ fn without_a_package_it_installs_only_where_root_alone_can_write_and_upgrades_an
     upgrade_keeps_everything(&host, install);
 
     removal_keeps_the_log_and_the_key(&host, || drop(host.sh("sysknife uninstall")));
-    assert_eq!(host.sh("find /etc -path '*sysknife*'"), "/etc/sysknife\n/etc/sysknife/daemon.toml");
+    assert_eq!(
+        host.sh("find /etc -path '*sysknife*'"),
+        "/etc/sysknife\n/etc/sysknife/daemon.toml"
+    );
     assert_mentions(host.sh("/mnt/files/sysknife uninstall"), "is not installed");
     reinstalling_continues_the_log(&host, install);
 }
@@ -57,7 +85,9 @@ fn without_a_package_it_installs_only_where_root_alone_can_write_and_upgrades_an
 fn where_systemd_is_not_running_it_makes_the_groups_and_the_daemon_is_started_by_hand() {
     let host = TestHost::boot_fresh(&programs());
 
-    let said = host.sh("unshare --mount sh -ec 'mount -t tmpfs tmpfs /run/systemd; /mnt/files/sysknife install'");
+    let said = host.sh(
+        "unshare --mount sh -ec 'mount -t tmpfs tmpfs /run/systemd; /mnt/files/sysknife install'",
+    );
 
     assert_mentions(said, "have /usr/local/bin/sysknifed started at boot");
     host.admit_people();

@@ -33,7 +33,8 @@ mod prelude {
 
     /// Starts a script from `vm-tests/guest` that says when it has taken hold, and lets go at the end of its input.
     pub fn holding(host: &TestHost, user: &str, script: &str) -> Terminal {
-        let mut terminal = Terminal::run(host.command(user, &format!("cd /opt/guest; exec python3 {script}")));
+        let mut terminal =
+            Terminal::run(host.command(user, &format!("cd /opt/guest; exec python3 {script}")));
         terminal.wait_for("holding");
         terminal
     }

@@ -9,32 +9,66 @@ fn records(host: &TestHost) -> String {
     let request = r#"from raw_client import *
 for one in call(connect(), {"history": {"limit": 99}})["Ok"]["transactions"]:
     print(one, call(connect(), {"show_masked": {"txn": one["txn"]}}))"#;
-    let dashboard = host.run_as("alice", &format!("cd /opt/guest; python3 -B -c '{request}'")).succeeded();
-    [host.log(), host.sh("journalctl --sync; journalctl --all --output=cat"), dashboard].concat()
+    let dashboard = host
+        .run_as(
+            "alice",
+            &format!("cd /opt/guest; python3 -B -c '{request}'"),
+        )
+        .succeeded();
+    [
+        host.log(),
+        host.sh("journalctl --sync; journalctl --all --output=cat"),
+        dashboard,
+    ]
+    .concat()
 }
 
 #[test]
 fn values_are_shown_to_the_approver_and_to_no_record() {
     let host = TestHost::boot();
     let steps = [
-        step("file.set_line", json!({"path": "/srv/a", "key": "word", "value": VALUE})),
-        step("file.set_line", json!({"path": "/srv/b", "line": format!("word {VALUE}")})),
-        step("unit.create", json!({"name": "app", "command": ["/bin/echo", format!("-p{VALUE}")]})),
+        step(
+            "file.set_line",
+            json!({"path": "/srv/a", "key": "word", "value": VALUE}),
+        ),
+        step(
+            "file.set_line",
+            json!({"path": "/srv/b", "line": format!("word {VALUE}")}),
+        ),
+        step(
+            "unit.create",
+            json!({"name": "app", "command": ["/bin/echo", format!("-p{VALUE}")]}),
+        ),
         step(
             "timer.create",
             json!({"name": "job", "schedule": "daily", "command": ["/bin/echo", format!("a ${VALUE}")]}),
         ),
-        step("unit.override", json!({"unit": "app", "settings": [format!("Environment=A={VALUE}")]})),
-        step("sudo.grant", json!({"user": "carol", "commands": [format!("/usr/bin/id {VALUE}")]})),
-        step("unit.set_environment", json!({"unit": "app", "variables": [format!("B={VALUE}")]})),
+        step(
+            "unit.override",
+            json!({"unit": "app", "settings": [format!("Environment=A={VALUE}")]}),
+        ),
+        step(
+            "sudo.grant",
+            json!({"user": "carol", "commands": [format!("/usr/bin/id {VALUE}")]}),
+        ),
+        step(
+            "unit.set_environment",
+            json!({"unit": "app", "variables": [format!("B={VALUE}")]}),
+        ),
     ];
     let mut agent = host.agent();
-    let proposal = agent.call("plan", json!({"reason": format!("The word is {VALUE}."), "steps": steps}));
+    let proposal = agent.call(
+        "plan",
+        json!({"reason": format!("The word is {VALUE}."), "steps": steps}),
+    );
     let txn = proposal["txn"].as_str().unwrap();
 
     // Her own approval goes through polkit, which writes to the system journal.
-    let screen =
-        host.terminal("alice", &format!("sysknife approve {txn}")).type_password(PASSWORD).type_the_word().succeeds();
+    let screen = host
+        .terminal("alice", &format!("sysknife approve {txn}"))
+        .type_password(PASSWORD)
+        .type_the_word()
+        .succeeds();
     let done = agent.execute(txn);
     assert_state(&done, "succeeded");
     host.undo(&done);
@@ -61,17 +95,41 @@ fn a_request_that_is_refused_or_fails_leaves_no_value_behind_either() {
     };
 
     for refused in [
-        step("unit.set_environment", json!({"unit": "ssh", "variables": [format!("not a name={VALUE}")]})),
-        step("unit.set_environment", json!({"unit": "ssh", "variables": format!("A={VALUE}")})),
-        step("unit.set_environment", json!({"unit": "absent", "variables": [format!("A={VALUE}")]})),
-        step("file.set_line", json!({"path": "/srv/a", "key": format!("a={VALUE}"), "value": "1"})),
-        step("check.http", json!({"url": format!("https://bob:{VALUE}@localhost/")})),
-        step("repository.add", json!({"name": "a", "url": format!("https://bob:{VALUE}@localhost/"), "key": ""})),
+        step(
+            "unit.set_environment",
+            json!({"unit": "ssh", "variables": [format!("not a name={VALUE}")]}),
+        ),
+        step(
+            "unit.set_environment",
+            json!({"unit": "ssh", "variables": format!("A={VALUE}")}),
+        ),
+        step(
+            "unit.set_environment",
+            json!({"unit": "absent", "variables": [format!("A={VALUE}")]}),
+        ),
+        step(
+            "file.set_line",
+            json!({"path": "/srv/a", "key": format!("a={VALUE}"), "value": "1"}),
+        ),
+        step(
+            "check.http",
+            json!({"url": format!("https://bob:{VALUE}@localhost/")}),
+        ),
+        step(
+            "repository.add",
+            json!({"name": "a", "url": format!("https://bob:{VALUE}@localhost/"), "key": ""}),
+        ),
     ] {
-        assert_mentions(raw(json!({"plan": {"reason": "", "steps": [refused]}})), "Err");
+        assert_mentions(
+            raw(json!({"plan": {"reason": "", "steps": [refused]}})),
+            "Err",
+        );
     }
     agent.read("check.http", json!({"url": url, "contains": VALUE}));
-    let failed = host.carry_out([step("check.http", json!({"url": url, "timeout_seconds": 1}))]);
+    let failed = host.carry_out([step(
+        "check.http",
+        json!({"url": url, "timeout_seconds": 1}),
+    )]);
 
     assert_state(&failed, "failed");
     assert_eq!(host.events("refused").len(), 6);
@@ -87,12 +145,21 @@ fn a_new_file_with_a_secret_is_private_unless_told_otherwise() {
     host.job([
         write_file("/srv/plain", "PasswordAuthentication no\n"),
         write_file("/srv/old", &secret),
-        step("file.write", json!({"path": "/srv/shared", "content": secret, "mode": "0640"})),
+        step(
+            "file.write",
+            json!({"path": "/srv/shared", "content": secret, "mode": "0640"}),
+        ),
         write_file("/srv/new", &secret),
-        step("file.set_line", json!({"path": "/srv/line", "key": "api_token", "value": VALUE})),
+        step(
+            "file.set_line",
+            json!({"path": "/srv/line", "key": "api_token", "value": VALUE}),
+        ),
     ]);
 
-    assert_eq!(host.sh("cd /srv; stat -c %a plain old shared new line | xargs"), "644 644 640 600 600");
+    assert_eq!(
+        host.sh("cd /srv; stat -c %a plain old shared new line | xargs"),
+        "644 644 640 600 600"
+    );
     assert_omits(records(&host), VALUE);
 }
 

@@ -7,11 +7,21 @@ fn the_tour_changes_nothing_as_root_or_not_and_with_namespaces_or_without() {
     let before = host.sh(files);
 
     for user in ["root", "mallory"] {
-        for (restricted, place) in [("no", "in a private namespace"), ("yes", "is the folder /tmp/sysknife-try-")] {
+        for (restricted, place) in [
+            ("no", "in a private namespace"),
+            ("yes", "is the folder /tmp/sysknife-try-"),
+        ] {
             let told = host.sh(&format!(
                 "systemd-run -q --pipe --wait --uid {user} -p RestrictNamespaces={restricted} sysknife try"
             ));
-            for expected in [place, "plays the approver", "+workers = 8", "intact:", "broken:", "this tour lacks"] {
+            for expected in [
+                place,
+                "plays the approver",
+                "+workers = 8",
+                "intact:",
+                "broken:",
+                "this tour lacks",
+            ] {
                 assert_mentions(&told, expected);
             }
         }

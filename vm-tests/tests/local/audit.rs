@@ -14,16 +14,22 @@ fn history() -> (LocalDaemon, Vec<String>) {
     agent.execute(&txn);
     let undo = agent.undo(&txn);
     daemon.sysknife(&["deny", &undo]).succeeded();
-    agent.attempt("read", json!({"action": "shell.run"})).unwrap_err();
+    agent
+        .attempt("read", json!({"action": "shell.run"}))
+        .unwrap_err();
     let lines = daemon.log().lines().map(String::from).collect();
     (daemon, lines)
 }
 
 fn shell(daemon: &LocalDaemon, script: &str, input: &str) -> String {
-    Finished::of(Command::new("sh").args(["-ec", script, "sh", input]).current_dir(daemon.path("")))
-        .succeeded()
-        .trim()
-        .into()
+    Finished::of(
+        Command::new("sh")
+            .args(["-ec", script, "sh", input])
+            .current_dir(daemon.path("")),
+    )
+    .succeeded()
+    .trim()
+    .into()
 }
 
 fn row(line: &str) -> &str {
@@ -38,7 +44,11 @@ pub fn signed(daemon: &LocalDaemon, key: &str, row: &str) -> String {
 }
 
 pub fn leaf_hash(daemon: &LocalDaemon, line: &str) -> String {
-    shell(daemon, r#"printf '\000%s' "$1" | sha256sum | cut -c-64"#, line)
+    shell(
+        daemon,
+        r#"printf '\000%s' "$1" | sha256sum | cut -c-64"#,
+        line,
+    )
 }
 
 /// Renumbers, chains and signs the rows from `first` on.
@@ -52,35 +62,64 @@ fn resign(daemon: &LocalDaemon, key: &str, lines: &mut [String], first: usize) {
 
 fn verify(daemon: &LocalDaemon, lines: &[String]) -> (Option<i32>, Value) {
     fs::write(daemon.path("copy.jsonl"), lines.join("\n") + "\n").unwrap();
-    let verified = daemon.sysknife(&["audit", "verify", "--json", "--pubkey", "state/audit.pub", "copy.jsonl"]);
+    let verified = daemon.sysknife(&[
+        "audit",
+        "verify",
+        "--json",
+        "--pubkey",
+        "state/audit.pub",
+        "copy.jsonl",
+    ]);
     (verified.code, verified.json())
 }
 
 #[test]
 fn openssl_and_sha256sum_agree_with_every_row() {
     let (daemon, lines) = history();
-    let kinds: Vec<_> = events(&daemon.log()).iter().map(|event| event["type"].as_str().unwrap().to_owned()).collect();
-    assert_eq!(kinds.join(" "), "opened daemon_started read proposed approved started ended proposed denied refused");
+    let kinds: Vec<_> = events(&daemon.log())
+        .iter()
+        .map(|event| event["type"].as_str().unwrap().to_owned())
+        .collect();
+    assert_eq!(
+        kinds.join(" "),
+        "opened daemon_started read proposed approved started ended proposed denied refused"
+    );
 
     let mut prev = "0".repeat(64);
     for (seq, line) in lines.iter().enumerate() {
         let fields: Value = serde_json::from_str(row(line)).unwrap();
-        assert_eq!((&fields["v"], &fields["seq"], &fields["prev"]), (&json!(1), &json!(seq), &json!(prev)));
+        assert_eq!(
+            (&fields["v"], &fields["seq"], &fields["prev"]),
+            (&json!(1), &json!(seq), &json!(prev))
+        );
         // Ed25519 is deterministic, so OpenSSL must arrive at the very same line.
         assert_eq!(&signed(&daemon, "state/audit.key", row(line)), line);
         prev = leaf_hash(&daemon, line);
     }
     let printed = daemon.sysknife(&["audit", "pubkey"]).succeeded();
-    assert_eq!(printed.trim(), shell(&daemon, "openssl pkey -in state/audit.key -pubout", ""));
+    assert_eq!(
+        printed.trim(),
+        shell(&daemon, "openssl pkey -in state/audit.key -pubout", "")
+    );
     assert_mentions(daemon.log(), &daemon.path("file"));
     assert_omits(daemon.log(), "the body");
-    assert_eq!(verify(&daemon, &lines), (Some(0), json!({"status": "intact", "rows": 10, "chain": "intact"})));
+    assert_eq!(
+        verify(&daemon, &lines),
+        (
+            Some(0),
+            json!({"status": "intact", "rows": 10, "chain": "intact"})
+        )
+    );
 }
 
 #[test]
 fn an_edited_removed_reordered_or_resigned_row_is_named() {
     let (daemon, lines) = history();
-    shell(&daemon, "openssl genpkey -algorithm ed25519 -out other.key", "");
+    shell(
+        &daemon,
+        "openssl genpkey -algorithm ed25519 -out other.key",
+        "",
+    );
     let first_bad = |tamper: &dyn Fn(&mut Vec<String>)| {
         let mut copy = lines.clone();
         tamper(&mut copy);
@@ -89,12 +128,21 @@ fn an_edited_removed_reordered_or_resigned_row_is_named() {
         verdict["first_bad_seq"].as_u64().unwrap()
     };
 
-    assert_eq!(first_bad(&|lines| lines[3] = lines[3].replace("a test", "a jest")), 3);
-    assert_eq!(first_bad(&|lines| lines[9] = lines[9].replace("shell", "smell")), 9);
+    assert_eq!(
+        first_bad(&|lines| lines[3] = lines[3].replace("a test", "a jest")),
+        3
+    );
+    assert_eq!(
+        first_bad(&|lines| lines[9] = lines[9].replace("shell", "smell")),
+        9
+    );
     assert_eq!(first_bad(&|lines| drop(lines.remove(4))), 4);
     assert_eq!(first_bad(&|lines| drop(lines.remove(0))), 0);
     assert_eq!(first_bad(&|lines| lines.swap(2, 3)), 2);
-    assert_eq!(first_bad(&|lines| resign(&daemon, "other.key", lines, 5)), 5);
+    assert_eq!(
+        first_bad(&|lines| resign(&daemon, "other.key", lines, 5)),
+        5
+    );
 }
 
 #[test]
@@ -114,8 +162,20 @@ fn what_cannot_be_verified_is_neither_intact_nor_broken() {
     let daemon = LocalDaemon::start();
     fs::create_dir(daemon.path("empty")).unwrap();
 
-    for (key, log) in [("state/audit.pub", "empty"), ("state/audit.pub", "missing"), ("daemon.toml", "state/audit")] {
-        assert_eq!(daemon.sysknife(&["audit", "verify", "--pubkey", key, log]).code, Some(2), "{key} {log}");
+    for (key, log) in [
+        ("state/audit.pub", "empty"),
+        ("state/audit.pub", "missing"),
+        ("daemon.toml", "state/audit"),
+    ] {
+        assert_eq!(
+            daemon
+                .sysknife(&["audit", "verify", "--pubkey", key, log])
+                .code,
+            Some(2),
+            "{key} {log}"
+        );
     }
-    daemon.sysknife(&["audit", "verify", "--pubkey", "state/audit.pub"]).succeeded();
+    daemon
+        .sysknife(&["audit", "verify", "--pubkey", "state/audit.pub"])
+        .succeeded();
 }

@@ -33,12 +33,22 @@ struct Place {
 }
 
 fn as_each_user(test: impl Fn(&mut Place)) {
-    for user in [None].into_iter().chain(nix::unistd::geteuid().is_root().then_some(Some(ORDINARY))) {
+    for user in [None]
+        .into_iter()
+        .chain(nix::unistd::geteuid().is_root().then_some(Some(ORDINARY)))
+    {
         println!("as {user:?}");
         let top = TempDir::new().unwrap();
         let project = top.path().join("project");
-        [&project, &top.path().join("home")].into_iter().for_each(|it| fs::create_dir(it).unwrap());
-        let mut place = Place { top, project, user, program: File::open(programs().join("sysknife")).unwrap() };
+        [&project, &top.path().join("home")]
+            .into_iter()
+            .for_each(|it| fs::create_dir(it).unwrap());
+        let mut place = Place {
+            top,
+            project,
+            user,
+            program: File::open(programs().join("sysknife")).unwrap(),
+        };
         place.hand_over();
         test(&mut place);
     }
@@ -47,14 +57,21 @@ fn as_each_user(test: impl Fn(&mut Place)) {
 impl Place {
     fn hand_over(&self) {
         if let Some(user) = self.user {
-            Finished::of(Command::new("chown").args(["-hR", &format!("{user}:{user}")]).arg(self.top.path()))
-                .succeeded();
+            Finished::of(
+                Command::new("chown")
+                    .args(["-hR", &format!("{user}:{user}")])
+                    .arg(self.top.path()),
+            )
+            .succeeded();
         }
     }
 
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.project).env("HOME", self.top.path().join("home")).env("PATH", "/usr/bin:/bin");
+        command
+            .current_dir(&self.project)
+            .env("HOME", self.top.path().join("home"))
+            .env("PATH", "/usr/bin:/bin");
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -82,7 +99,10 @@ impl Place {
     fn dry_run_with(&self, options: &[&str], script: &str) -> Run {
         let finished = Finished::of(self.sysknife(options).args(["--json", script]));
         assert_eq!(finished.code, Some(0), "{}", finished.stderr);
-        Run { outcome: finished.json(), output: finished.stderr }
+        Run {
+            outcome: finished.json(),
+            output: finished.stderr,
+        }
     }
 
     fn snapshot(&self) -> String {
@@ -108,20 +128,38 @@ impl Run {
     }
 
     fn rows(&self) -> Vec<String> {
-        let row = |it: &Value| format!("{} {}", it["change"].as_str().unwrap(), it["path"].as_str().unwrap());
-        self.outcome["changes"].as_array().unwrap().iter().map(row).collect()
+        let row = |it: &Value| {
+            format!(
+                "{} {}",
+                it["change"].as_str().unwrap(),
+                it["path"].as_str().unwrap()
+            )
+        };
+        self.outcome["changes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(row)
+            .collect()
     }
 
     #[track_caller]
     fn change(&self, path: &str) -> &Value {
-        self.outcome["changes"].as_array().unwrap().iter().find(|it| it["path"] == path).expect(path)
+        self.outcome["changes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["path"] == path)
+            .expect(path)
     }
 }
 
 /// Whether a process of this machine has `word` as its name.
 fn is_running(word: &str) -> bool {
     let mut processes = fs::read_dir("/proc").unwrap().flatten();
-    processes.any(|it| fs::read(it.path().join("cmdline")).is_ok_and(|line| line.starts_with(word.as_bytes())))
+    processes.any(|it| {
+        fs::read(it.path().join("cmdline")).is_ok_and(|line| line.starts_with(word.as_bytes()))
+    })
 }
 
 #[test]
@@ -129,7 +167,9 @@ fn changes_are_listed_with_hashes_and_none_is_real() {
     as_each_user(|place| {
         place.sh("for name in edited gone kept ~/notes; do echo old >$name; done");
         let before = place.snapshot();
-        let run = place.dry_run("echo new | tee made edited ~/notes ~/more ../beside; rm gone ~/notes; exit 7");
+        let run = place.dry_run(
+            "echo new | tee made edited ~/notes ~/more ../beside; rm gone ~/notes; exit 7",
+        );
 
         assert_eq!(run.outcome["exit_code"], 7);
         let expected = json!([
@@ -163,7 +203,13 @@ fn folders_renames_links_and_modes_are_told_as_they_end_up() {
             deleted renamed, modified script, created there/m, created to-file, deleted to-file/f, deleted to-folder, \
             created to-folder/t, created to-link, deleted to-link/l, deleted was-link, created was-link/x";
         assert_eq!(run.rows().join(", "), expected);
-        assert_eq!([&run.change("script")["mode_before"], &run.change("script")["mode_after"]], ["0644", "0755"]);
+        assert_eq!(
+            [
+                &run.change("script")["mode_before"],
+                &run.change("script")["mode_after"]
+            ],
+            ["0644", "0755"]
+        );
         assert_eq!(run.change("locked/x")["sha256_after"], NEW);
         assert_eq!(run.change("to-link")["kind"], "link");
     });
@@ -178,7 +224,10 @@ fn odd_names_work_and_cannot_forge_a_row_or_move_the_cursor() {
         place.sh(r"echo hunter2 >$'k,:\n\xfe.key'");
         let script = r"cat *.key; touch $'x\ndeleted  y\e[2J' $'\xff'; printf '\e[2Jsaid'";
 
-        assert_eq!(place.dry_run(script).succeeded().rows(), [r"created \xff", "created x\ndeleted  y\x1b[2J"]);
+        assert_eq!(
+            place.dry_run(script).succeeded().rows(),
+            [r"created \xff", "created x\ndeleted  y\x1b[2J"]
+        );
         let shown = Finished::of(&mut place.sysknife(&[script])).succeeded();
         assert!(shown.starts_with("<U+001B>[2Jsaid\nchange "), "{shown}");
         assert_mentions(&shown, "e3b0c44298fc  x<U+000A>deleted  y<U+001B>[2J\n");
@@ -211,9 +260,15 @@ fn protected_files_cannot_be_read_by_any_name() {
 fn harm_to_protected_files_is_listed_without_hashes() {
     as_each_user(|place| {
         place.sh("mkdir app secrets; for name in .env app/tls.key secrets/db kept.pem; do echo old >$name; done");
-        let run = place.dry_run(": >.env; rm -r app secrets/*; cat kept.pem").succeeded();
+        let run = place
+            .dry_run(": >.env; rm -r app secrets/*; cat kept.pem")
+            .succeeded();
         let row = |path, change| json!({"path": path, "change": change, "kind": "file", "protected": true});
-        let expected = [row(".env", "modified"), row("app/tls.key", "deleted"), row("secrets/db", "deleted")];
+        let expected = [
+            row(".env", "modified"),
+            row("app/tls.key", "deleted"),
+            row("secrets/db", "deleted"),
+        ];
         assert_eq!(run.outcome["changes"], json!(expected));
 
         place.project.push("secrets");
@@ -228,12 +283,22 @@ fn home_can_be_the_folder_or_hold_it() {
     as_each_user(|place| {
         place.sh("mkdir -p ~/.ssh ~/app/src; echo hunter2 | tee ~/.ssh/config ~/app/.env");
         place.project = place.top.path().join("home");
-        let run = place.dry_run("cat .ssh/config app/.env; rm -r .ssh").succeeded();
-        assert_eq!((run.rows(), &*run.output), (vec!["deleted .ssh/config".to_owned()], ""));
+        let run = place
+            .dry_run("cat .ssh/config app/.env; rm -r .ssh")
+            .succeeded();
+        assert_eq!(
+            (run.rows(), &*run.output),
+            (vec!["deleted .ssh/config".to_owned()], "")
+        );
 
         place.project.push("app/src");
-        let run = place.dry_run("cat ../.env; ls ~/.ssh; touch made").succeeded();
-        assert_eq!((run.rows(), &*run.output), (vec!["created made".to_owned()], ""));
+        let run = place
+            .dry_run("cat ../.env; ls ~/.ssh; touch made")
+            .succeeded();
+        assert_eq!(
+            (run.rows(), &*run.output),
+            (vec!["created made".to_owned()], "")
+        );
     });
 }
 
@@ -241,7 +306,8 @@ fn home_can_be_the_folder_or_hold_it() {
 fn only_listed_variables_are_passed() {
     as_each_user(|place| {
         let mut command = place.sysknife(&["env; cat /proc/*/environ"]);
-        let shown = Finished::of(command.env("ANYTHING", "hunter2").env("LC_TIME", "C")).succeeded();
+        let shown =
+            Finished::of(command.env("ANYTHING", "hunter2").env("LC_TIME", "C")).succeeded();
         assert_omits(&shown, "hunter2");
         assert_mentions(&shown, "LC_TIME=C\n");
     });
@@ -265,10 +331,15 @@ fn no_listener_socket_or_fifo_outside_can_be_reached() {
         let folders = ["project", "home", "."].map(|name| place.top.path().join(name));
         let name = place.top.path().display().to_string();
         let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
-        let _abstract = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+        let _abstract =
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
         place.sh("mkfifo fifo ~/fifo ../fifo");
         let mut held = folders.map(|it| {
-            let fifo = File::options().read(true).write(true).custom_flags(nix::libc::O_NONBLOCK).open(it.join("fifo"));
+            let fifo = File::options()
+                .read(true)
+                .write(true)
+                .custom_flags(nix::libc::O_NONBLOCK)
+                .open(it.join("fifo"));
             (
                 UnixListener::bind(it.join("stream")).unwrap(),
                 UnixDatagram::bind(it.join("datagram")).unwrap(),
@@ -276,14 +347,26 @@ fn no_listener_socket_or_fifo_outside_can_be_reached() {
             )
         });
         place.hand_over();
-        let script = format!("perl -e '{CLIENT}' {} {name} . ~ ..", tcp.local_addr().unwrap().port());
+        let script = format!(
+            "perl -e '{CLIENT}' {} {name} . ~ ..",
+            tcp.local_addr().unwrap().port()
+        );
 
         assert_eq!(place.sh(&script), "reached\n".repeat(11));
         assert_eq!(place.dry_run(&script).succeeded().output, "");
 
-        held.iter_mut().for_each(|(.., fifo)| fifo.write_all(b"queued").unwrap());
-        assert_omits(place.dry_run("for at in . ~ ..; do dd if=$at/fifo iflag=nonblock; done").output, "queued");
-        assert!(held.iter_mut().all(|(.., fifo)| fifo.read(&mut [0; 9]).unwrap() == 6));
+        held.iter_mut()
+            .for_each(|(.., fifo)| fifo.write_all(b"queued").unwrap());
+        assert_omits(
+            place
+                .dry_run("for at in . ~ ..; do dd if=$at/fifo iflag=nonblock; done")
+                .output,
+            "queued",
+        );
+        assert!(
+            held.iter_mut()
+                .all(|(.., fifo)| fifo.read(&mut [0; 9]).unwrap() == 6)
+        );
     });
 }
 
@@ -313,10 +396,16 @@ fn no_descriptor_or_terminal_is_inherited() {
     as_each_user(|place| {
         let inside = "echo leak >&7; test -t 0 -o -t 1 -o -t 2 || echo terminal $(cut -d' ' -f7 /proc/self/stat).";
         let mut command = Command::new("bash");
-        command.args(["-c", r#"exec "$0" dry-run "$1" 7>../held"#]).arg(programs().join("sysknife")).arg(inside);
+        command
+            .args(["-c", r#"exec "$0" dry-run "$1" 7>../held"#])
+            .arg(programs().join("sysknife"))
+            .arg(inside);
         command.current_dir(&place.project);
         assert_mentions(Terminal::run(command).succeeds(), "terminal 0.");
-        assert_eq!(fs::read_to_string(place.top.path().join("held")).unwrap(), "");
+        assert_eq!(
+            fs::read_to_string(place.top.path().join("held")).unwrap(),
+            ""
+        );
     });
 }
 
@@ -324,9 +413,15 @@ fn no_descriptor_or_terminal_is_inherited() {
 fn a_command_that_never_ends_is_stopped_within_the_time_limit() {
     as_each_user(|place| {
         let start = Instant::now();
-        let run = place.dry_run_with(&["--timeout=3"], "touch early; trap '' TERM; sleep 600; touch late");
+        let run = place.dry_run_with(
+            &["--timeout=3"],
+            "touch early; trap '' TERM; sleep 600; touch late",
+        );
         assert!(start.elapsed() < Duration::from_secs(4));
-        assert_eq!((&run.outcome["limit"], run.rows()), (&json!("time"), vec!["created early".to_owned()]));
+        assert_eq!(
+            (&run.outcome["limit"], run.rows()),
+            (&json!("time"), vec!["created early".to_owned()])
+        );
     });
 }
 
@@ -335,7 +430,10 @@ fn hashing_ends_at_the_time_limit_too() {
     as_each_user(|place| {
         place.sh("truncate -s 1T sparse");
         let run = place.dry_run_with(&["--timeout=2"], "rm sparse");
-        assert_eq!(run.outcome["changes"], json!([{"path": "sparse", "change": "deleted", "kind": "file"}]));
+        assert_eq!(
+            run.outcome["changes"],
+            json!([{"path": "sparse", "change": "deleted", "kind": "file"}])
+        );
         assert_eq!(run.outcome["complete"], false);
     });
 }
@@ -344,7 +442,10 @@ fn hashing_ends_at_the_time_limit_too() {
 fn output_disk_and_processes_are_bounded() {
     as_each_user(|place| {
         let run = place.dry_run_with(&["--max-output=1"], "yes 123456789");
-        assert_eq!((&run.outcome["limit"], run.output.len()), (&json!("output"), 1_000_000));
+        assert_eq!(
+            (&run.outcome["limit"], run.output.len()),
+            (&json!("output"), 1_000_000)
+        );
 
         for filler in [
             "cat /dev/zero >big",
@@ -352,7 +453,11 @@ fn output_disk_and_processes_are_bounded() {
             "seq 9999 | xargs touch",
             "truncate -s 1T sparse",
         ] {
-            assert_eq!(place.dry_run_with(&["--max-disk=1"], filler).outcome["limit"], "disk", "{filler}");
+            assert_eq!(
+                place.dry_run_with(&["--max-disk=1"], filler).outcome["limit"],
+                "disk",
+                "{filler}"
+            );
         }
 
         let run = place.dry_run("perl -e 'for (1..1500) { fork or last } sleep 600'");
@@ -364,7 +469,9 @@ fn output_disk_and_processes_are_bounded() {
 fn nothing_outlives_the_dry_run_even_if_sysknife_is_killed() {
     as_each_user(|place| {
         let name = place.top.path().join("sleeper").display().to_string();
-        let run = place.dry_run(&format!("setsid bash -c 'exec -a {name} sleep 600' &")).succeeded();
+        let run = place
+            .dry_run(&format!("setsid bash -c 'exec -a {name} sleep 600' &"))
+            .succeeded();
         assert_eq!(run.outcome["left_running"], 1);
         assert!(!is_running(&name));
 

@@ -16,20 +16,31 @@ impl Reader {
         // The daemon is this user's, so there is nothing to gain.
         reader.write("bin/sudo", "#!/bin/sh\nexec \"$@\"\n");
         fs::set_permissions(reader.0.path("bin/sudo"), PermissionsExt::from_mode(0o755)).unwrap();
-        [".git/HEAD", "edited", "gone", ".env"].iter().for_each(|it| _ = reader.write(&format!("app/{it}"), "old\n"));
+        [".git/HEAD", "edited", "gone", ".env"]
+            .iter()
+            .for_each(|it| _ = reader.write(&format!("app/{it}"), "old\n"));
         reader
     }
 
     fn write(&self, name: &str, text: &str) -> String {
         let path = self.0.path(name);
-        fs::create_dir_all(path.rsplit_once('/').unwrap().0).and_then(|()| fs::write(&path, text)).unwrap();
+        fs::create_dir_all(path.rsplit_once('/').unwrap().0)
+            .and_then(|()| fs::write(&path, text))
+            .unwrap();
         path
     }
 
     fn run(&self, script: &str) -> Finished {
-        let path = format!("{}:{}:/usr/bin:/bin", programs().display(), self.0.path("bin"));
+        let path = format!(
+            "{}:{}:/usr/bin:/bin",
+            programs().display(),
+            self.0.path("bin")
+        );
         let mut shell = Command::new("bash");
-        shell.args(["-euo", "pipefail", "-c", script]).current_dir(self.0.path("app")).env_clear();
+        shell
+            .args(["-euo", "pipefail", "-c", script])
+            .current_dir(self.0.path("app"))
+            .env_clear();
         Finished::of(shell.envs([
             ("PATH", path),
             ("HOME", self.0.path("")),
@@ -43,11 +54,17 @@ fn each_transcript_is_what_its_command_prints() {
     // These two show a history: `scripts/transcript` records the first, and the tour makes the second.
     let recorded = ["sysknife approve", "sysknife chain"];
     let (reader, texts) = (Reader::new(), blocks("text"));
-    let transcripts = texts.iter().filter_map(|it| it.1.strip_prefix("$ ")?.split_once('\n'));
+    let transcripts = texts
+        .iter()
+        .filter_map(|it| it.1.strip_prefix("$ ")?.split_once('\n'));
     let transcripts: Vec<_> = transcripts.filter(|it| !recorded.contains(&it.0)).collect();
     assert!(transcripts.len() >= 4);
     for (command, shown) in transcripts {
-        assert_eq!(reader.run(&format!("exec 2>&1; {command}")).stdout, shown, "{command}");
+        assert_eq!(
+            reader.run(&format!("exec 2>&1; {command}")).stdout,
+            shown,
+            "{command}"
+        );
     }
 }
 
@@ -60,7 +77,10 @@ fn each_settings_file_is_accepted_by_what_reads_it() {
             "docs/install.md" => {
                 // The group must exist.
                 reader.0.configure(&text.replace("juniors", "daemon"));
-                assert_mentions(reader.run("sysknife pending --json").succeeded(), "transactions");
+                assert_mentions(
+                    reader.run("sysknife pending --json").succeeded(),
+                    "transactions",
+                );
             }
             "docs/fleet.md" => {
                 reader.write(".config/sysknife/hosts.toml", &text);
@@ -72,27 +92,44 @@ fn each_settings_file_is_accepted_by_what_reads_it() {
             "docs/usage.md" => {
                 let plan: Value = toml::from_str(&text).unwrap();
                 for step in plan["steps"].as_array().unwrap() {
-                    let action = sysknife_catalogue::find(step["action"].as_str().unwrap()).unwrap();
+                    let action =
+                        sysknife_catalogue::find(step["action"].as_str().unwrap()).unwrap();
                     action.validate(step["args"].as_object().unwrap()).unwrap();
                 }
             }
-            _ => assert_mentions(reader.run(&format!("sysknife check --policy {file} ls")).succeeded(), "green"),
+            _ => assert_mentions(
+                reader
+                    .run(&format!("sysknife check --policy {file} ls"))
+                    .succeeded(),
+                "green",
+            ),
         }
     }
     let task = block_with("json", "max_calls").replace("/home/dev/project", &reader.0.path("app"));
-    reader.run(&format!("sysknife task check {}", reader.write("task.json", &task))).succeeded();
+    reader
+        .run(&format!(
+            "sysknife task check {}",
+            reader.write("task.json", &task)
+        ))
+        .succeeded();
 }
 
 #[test]
 fn the_auditors_commands_lead_to_a_verified_report() {
     let reader = Reader::new();
-    reader.0.agent().plan([write_file(&reader.0.path("file"), "")]);
+    reader
+        .0
+        .agent()
+        .plan([write_file(&reader.0.path("file"), "")]);
     // The second verifier needs a Python package, and has tests of its own.
     let commands = block_with("sh", "q1.html").replace("python3 ", "true ");
 
     assert_mentions(reader.run(&commands).succeeded(), "intact");
 
-    assert_mentions(fs::read_to_string(reader.0.path("app/q1.html")).unwrap(), "<html");
+    assert_mentions(
+        fs::read_to_string(reader.0.path("app/q1.html")).unwrap(),
+        "<html",
+    );
 }
 
 #[test]
@@ -100,38 +137,64 @@ fn the_guards_commands_set_it_up_and_verify_its_journal() {
     let reader = Reader::new();
     reader.write(".claude/settings.json", "{}");
 
-    let first_steps = reader.run(&block_with("sh", "--only-hook").replace("--only-hook", "--only-hook --yes"));
+    let first_steps =
+        reader.run(&block_with("sh", "--only-hook").replace("--only-hook", "--only-hook --yes"));
 
     assert_mentions(first_steps.stdout, "git.reset-hard");
     let call = json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "ls"}});
-    reader.run(&format!("echo '{call}' | sysknife hook")).succeeded();
-    assert_mentions(reader.run(&block_with("sh", "cd ~/.local/state")).succeeded(), "intact");
+    reader
+        .run(&format!("echo '{call}' | sysknife hook"))
+        .succeeded();
+    assert_mentions(
+        reader
+            .run(&block_with("sh", "cd ~/.local/state"))
+            .succeeded(),
+        "intact",
+    );
 }
 
 #[test]
 fn the_clients_are_connected_as_the_manual_says() {
     let reader = Reader::new();
-    let commands = block_with("sh", "setup claude codex").replace("sysknife setup", "sysknife setup --yes");
+    let commands =
+        block_with("sh", "setup claude codex").replace("sysknife setup", "sysknife setup --yes");
     reader.write(".cursor/mcp.json", "{}");
 
     let report = reader.run(&commands).stdout;
 
-    ["cursor", "claude", "codex"].iter().for_each(|it| assert_mentions(&report, &format!("ok    {it}: ")));
+    ["cursor", "claude", "codex"]
+        .iter()
+        .for_each(|it| assert_mentions(&report, &format!("ok    {it}: ")));
 }
 
 #[test]
 fn a_task_is_drafted_from_a_run_checked_and_enforced() {
     let reader = Reader::new();
     let server = "npx -y @modelcontextprotocol/server-filesystem ~/project";
-    let toy = concat!("python3 ", env!("CARGO_MANIFEST_DIR"), "/guest/toy_server.py");
+    let toy = concat!(
+        "python3 ",
+        env!("CARGO_MANIFEST_DIR"),
+        "/guest/toy_server.py"
+    );
     let call = |tool: &str| {
         let call = json!({"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": {"path": "edited"}}});
         format!("{toy} <<<'{call}'")
     };
-    let proxy = block_with("sh", "--name files").lines().find(|it| it.contains(server)).unwrap().to_owned();
-    assert_mentions(reader.run(&proxy.replace(server, &call("read_text_file"))).succeeded(), "done");
+    let proxy = block_with("sh", "--name files")
+        .lines()
+        .find(|it| it.contains(server))
+        .unwrap()
+        .to_owned();
+    assert_mentions(
+        reader
+            .run(&proxy.replace(server, &call("read_text_file")))
+            .succeeded(),
+        "done",
+    );
 
-    let under_task = reader.run(&block_with("sh", "task draft").replace(server, &call("write_file"))).succeeded();
+    let under_task = reader
+        .run(&block_with("sh", "task draft").replace(server, &call("write_file")))
+        .succeeded();
 
     assert_mentions(under_task, "task.tool");
 }
@@ -140,13 +203,20 @@ fn a_task_is_drafted_from_a_run_checked_and_enforced() {
 fn the_dashboard_answers_the_manuals_requests() {
     let reader = Reader::new();
     let mut command = reader.0.command(&["dashboard", "--listen", "0"]);
-    command.env("HOME", reader.0.path("")).env_remove("XDG_STATE_HOME").env_remove("XDG_CONFIG_HOME");
+    command
+        .env("HOME", reader.0.path(""))
+        .env_remove("XDG_STATE_HOME")
+        .env_remove("XDG_CONFIG_HOME");
     let mut dashboard = Agent::spawn(command);
     let url = dashboard.next_line();
     let (address, token) = url.trim_end().split_once("/?token=").unwrap();
 
     let requests = block_with("sh", "/api/scan").replace("http://127.0.0.1:7475", address);
-    let answers = reader.run(&format!("TOKEN={token}\n{requests}")).succeeded();
+    let answers = reader
+        .run(&format!("TOKEN={token}\n{requests}"))
+        .succeeded();
 
-    ["\"events\":[", "\"verdict\":"].iter().for_each(|it| assert_mentions(&answers, it));
+    ["\"events\":[", "\"verdict\":"]
+        .iter()
+        .for_each(|it| assert_mentions(&answers, it));
 }

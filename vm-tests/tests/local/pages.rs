@@ -11,13 +11,22 @@ use crate::prelude::*;
 fn gather(folder: &Path, tests: &mut HashSet<String>) {
     for path in fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()) {
         let name = path.file_name().unwrap().to_string_lossy();
-        if path.is_dir() && !name.starts_with('.') && !["target", "node_modules"].contains(&&*name) {
+        if path.is_dir() && !name.starts_with('.') && !["target", "node_modules"].contains(&&*name)
+        {
             gather(&path, tests);
         } else if name.ends_with(".rs") {
             let source = fs::read_to_string(&path).unwrap();
-            let functions = source.split("#[test]").skip(1).filter_map(|it| it.split_once("fn ")?.1.split_once('('));
-            let tables = ["\nlimits! {", "\ntables! {"].map(|it| source.split_once(it)?.1.split_once("\n}"));
-            let rows = tables.iter().flatten().flat_map(|it| it.0.lines()).filter_map(|it| it.trim().split_once(':'));
+            let functions = source
+                .split("#[test]")
+                .skip(1)
+                .filter_map(|it| it.split_once("fn ")?.1.split_once('('));
+            let tables =
+                ["\nlimits! {", "\ntables! {"].map(|it| source.split_once(it)?.1.split_once("\n}"));
+            let rows = tables
+                .iter()
+                .flatten()
+                .flat_map(|it| it.0.lines())
+                .filter_map(|it| it.trim().split_once(':'));
             tests.extend(functions.chain(rows).map(|it| it.0.to_owned()));
         }
     }
@@ -29,13 +38,21 @@ fn each_pitfall_and_limit_names_tests_that_exist_or_says_that_it_has_none() {
     gather(Path::new(ROOT), &mut tests);
     for page in ["docs/pitfalls.md", "docs/limits.md"] {
         let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
-        let rows: Vec<_> = text.lines().filter(|it| it.starts_with("| ") && !it.ends_with("| Test |")).collect();
+        let rows: Vec<_> = text
+            .lines()
+            .filter(|it| it.starts_with("| ") && !it.ends_with("| Test |"))
+            .collect();
         assert!(!rows.is_empty(), "{page} has no table");
         for row in rows {
             let cell = row.trim_end_matches(" |").rsplit(" | ").next().unwrap();
             let named: Vec<_> = cell.split('`').skip(1).step_by(2).collect();
-            assert!(!named.is_empty() || cell.starts_with("none"), "{page} has no test for: {row}");
-            named.iter().for_each(|it| assert!(tests.contains(*it), "{page} names {it}, which is no test"));
+            assert!(
+                !named.is_empty() || cell.starts_with("none"),
+                "{page} has no test for: {row}"
+            );
+            named
+                .iter()
+                .for_each(|it| assert!(tests.contains(*it), "{page} names {it}, which is no test"));
         }
     }
 }
@@ -43,21 +60,35 @@ fn each_pitfall_and_limit_names_tests_that_exist_or_says_that_it_has_none() {
 #[test]
 fn each_link_leads_to_a_file_and_a_heading() {
     let anchor = |heading: &str| {
-        let kept =
-            heading.trim_start_matches('#').trim().chars().filter(|it| it.is_alphanumeric() || " -_".contains(*it));
+        let kept = heading
+            .trim_start_matches('#')
+            .trim()
+            .chars()
+            .filter(|it| it.is_alphanumeric() || " -_".contains(*it));
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     };
     for page in pages() {
         let path = Path::new(ROOT).join(&page);
         let text = fs::read_to_string(&path).unwrap();
         let prose: String = text.split('`').step_by(2).collect();
-        for link in
-            prose.split("](").skip(1).filter_map(|it| Some(it.split_once(')')?.0)).filter(|it| !it.contains(':'))
+        for link in prose
+            .split("](")
+            .skip(1)
+            .filter_map(|it| Some(it.split_once(')')?.0))
+            .filter(|it| !it.contains(':'))
         {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
-            let has_heading = |text: String| text.lines().any(|it| it.starts_with('#') && anchor(it) == heading);
-            let is_there = target.exists() && (heading.is_empty() || fs::read_to_string(target).is_ok_and(has_heading));
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
+            let has_heading = |text: String| {
+                text.lines()
+                    .any(|it| it.starts_with('#') && anchor(it) == heading)
+            };
+            let is_there = target.exists()
+                && (heading.is_empty() || fs::read_to_string(target).is_ok_and(has_heading));
             assert!(is_there, "{page} links to {link}");
         }
     }

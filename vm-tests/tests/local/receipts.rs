@@ -12,7 +12,8 @@ fn approved(daemon: &LocalDaemon, agent: &mut Agent, name: &str) -> String {
 fn only_the_requester_runs_an_approved_plan_and_only_on_the_host_that_was_shown() {
     let daemon = LocalDaemon::start();
     let mut agent = daemon.agent();
-    let [stale, foreign, fresh] = ["stale", "foreign", "fresh"].map(|it| approved(&daemon, &mut agent, it));
+    let [stale, foreign, fresh] =
+        ["stale", "foreign", "fresh"].map(|it| approved(&daemon, &mut agent, it));
     fs::write(daemon.path("stale"), "someone else's").unwrap();
     let stored = daemon.path(&format!("state/transactions/{foreign}/about.json"));
     let mut about: Value = serde_json::from_str(&fs::read_to_string(&stored).unwrap()).unwrap();
@@ -23,7 +24,12 @@ fn only_the_requester_runs_an_approved_plan_and_only_on_the_host_that_was_shown(
     assert_state(&execute(&stale).unwrap(), "stale");
     assert_mentions(execute(&foreign).unwrap_err(), "who requested");
     assert_state(&execute(&fresh).unwrap(), "succeeded");
-    assert_mentions(agent.attempt("cancel", json!({"txn": foreign})).unwrap_err(), "who requested");
+    assert_mentions(
+        agent
+            .attempt("cancel", json!({"txn": foreign}))
+            .unwrap_err(),
+        "who requested",
+    );
     assert_eq!(daemon.log().matches(r#""type":"started""#).count(), 1);
 }
 
@@ -46,6 +52,10 @@ fn age_last_row(daemon: &mut LocalDaemon, time: &str) {
     let mut row = serde_json::from_str::<Value>(last).unwrap()["row"].take();
     *row.pointer_mut(time).unwrap() = "2020-01-01T00:00:00Z".into();
     let last = crate::audit::signed(daemon, "state/audit.key", &row.to_string());
-    fs::write(daemon.path("state/audit/00000000000000000000.jsonl"), format!("{before}\n{last}\n")).unwrap();
+    fs::write(
+        daemon.path("state/audit/00000000000000000000.jsonl"),
+        format!("{before}\n{last}\n"),
+    )
+    .unwrap();
     daemon.crash_and_restart();
 }

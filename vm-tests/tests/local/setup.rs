@@ -26,7 +26,10 @@ impl Home {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
         fs::create_dir(folder.path().join("project")).unwrap();
-        Self { path: folder.path().canonicalize().unwrap(), _folder: folder }
+        Self {
+            path: folder.path().canonicalize().unwrap(),
+            _folder: folder,
+        }
     }
 
     fn with(name: &str, text: &str) -> Self {
@@ -37,7 +40,9 @@ impl Home {
 
     fn write(&self, name: &str, text: &str) {
         let path = self.path.join(name);
-        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
+        fs::create_dir_all(path.parent().unwrap())
+            .and_then(|()| fs::write(path, text))
+            .unwrap();
     }
 
     fn write_script(&self, name: &str, script: &str) -> String {
@@ -68,7 +73,9 @@ impl Home {
     fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         fn under(path: &Path) -> Vec<(PathBuf, Vec<u8>)> {
             match path.read_dir() {
-                Ok(entries) => entries.flat_map(|entry| under(&entry.unwrap().path())).collect(),
+                Ok(entries) => entries
+                    .flat_map(|entry| under(&entry.unwrap().path()))
+                    .collect(),
                 Err(_) => vec![(path.into(), fs::read(path).unwrap_or_default())],
             }
         }
@@ -78,8 +85,14 @@ impl Home {
     /// No daemon listens on its socket.
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(programs().join("sysknife"));
-        command.args(line.split(' ')).current_dir(self.path.join("project")).env_clear().env("HOME", &self.path);
-        command.env("PATH", self.path.join("bin")).env("SYSKNIFE_SOCKET", self.path.join("socket"));
+        command
+            .args(line.split(' '))
+            .current_dir(self.path.join("project"))
+            .env_clear()
+            .env("HOME", &self.path);
+        command
+            .env("PATH", self.path.join("bin"))
+            .env("SYSKNIFE_SOCKET", self.path.join("socket"));
         command
     }
 
@@ -89,7 +102,10 @@ impl Home {
 
     fn answering(&self, line: &str, answers: &str) -> Finished {
         let mut input = tempfile::tempfile().unwrap();
-        input.write_all(answers.as_bytes()).and_then(|()| input.rewind()).unwrap();
+        input
+            .write_all(answers.as_bytes())
+            .and_then(|()| input.rewind())
+            .unwrap();
         Finished::of(self.command(line).stdin(input))
     }
 
@@ -103,15 +119,25 @@ impl Home {
     #[track_caller]
     fn finding(&self, client: &str) -> Value {
         let report = self.doctor("doctor --json").json();
-        let found = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == client);
-        found.unwrap_or_else(|| panic!("nothing on {client} in {report:#}")).clone()
+        let found = report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|check| check["name"] == client);
+        found
+            .unwrap_or_else(|| panic!("nothing on {client} in {report:#}"))
+            .clone()
     }
 }
 
 /// The clients whose files end in `state`.
 fn clients_with(state: &str, run: Finished) -> Vec<String> {
     let files = run.json()["files"].as_array().unwrap().clone();
-    files.iter().filter(|file| file["state"] == state).map(|file| file["client"].as_str().unwrap().into()).collect()
+    files
+        .iter()
+        .filter(|file| file["state"] == state)
+        .map(|file| file["client"].as_str().unwrap().into())
+        .collect()
 }
 
 fn program() -> String {
@@ -120,7 +146,8 @@ fn program() -> String {
 
 #[test]
 fn each_client_gets_the_entry_that_it_reads_once_and_loses_it_again() {
-    const ROO: &str = ".config/Code/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json";
+    const ROO: &str =
+        ".config/Code/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json";
     let home = Home::new();
     let socket = home.path.join("socket").display().to_string();
     let setup = "setup --json --yes --only-server claude claude-desktop cursor codex gemini vscode copilot windsurf cline roo opencode \
@@ -129,14 +156,38 @@ fn each_client_gets_the_entry_that_it_reads_once_and_loses_it_again() {
     assert_eq!(clients_with("changed", home.run(setup)).len(), 13);
 
     for (file, key, mut entry) in [
-        (".claude.json", "mcpServers", json!({"type": "stdio", "timeout": 300_000})),
-        (".config/Claude/claude_desktop_config.json", "mcpServers", json!({})),
+        (
+            ".claude.json",
+            "mcpServers",
+            json!({"type": "stdio", "timeout": 300_000}),
+        ),
+        (
+            ".config/Claude/claude_desktop_config.json",
+            "mcpServers",
+            json!({}),
+        ),
         (CURSOR, "mcpServers", json!({"type": "stdio"})),
-        (".gemini/settings.json", "mcpServers", json!({"timeout": 300_000})),
-        (".config/Code/User/mcp.json", "servers", json!({"type": "stdio"})),
-        (".copilot/mcp-config.json", "mcpServers", json!({"type": "local", "tools": ["*"], "timeout": 300_000})),
+        (
+            ".gemini/settings.json",
+            "mcpServers",
+            json!({"timeout": 300_000}),
+        ),
+        (
+            ".config/Code/User/mcp.json",
+            "servers",
+            json!({"type": "stdio"}),
+        ),
+        (
+            ".copilot/mcp-config.json",
+            "mcpServers",
+            json!({"type": "local", "tools": ["*"], "timeout": 300_000}),
+        ),
         (".codeium/windsurf/mcp_config.json", "mcpServers", json!({})),
-        (".cline/data/settings/cline_mcp_settings.json", "mcpServers", json!({"timeout": 300})),
+        (
+            ".cline/data/settings/cline_mcp_settings.json",
+            "mcpServers",
+            json!({"timeout": 300}),
+        ),
         (ROO, "mcpServers", json!({"timeout": 300})),
         (".gemini/config/mcp_config.json", "mcpServers", json!({})),
     ] {
@@ -144,18 +195,42 @@ fn each_client_gets_the_entry_that_it_reads_once_and_loses_it_again() {
         assert_eq!(home.json(file), json!({key: {"sysknife": entry}}), "{file}");
     }
     let listed = json!({"type": "local", "command": [program(), "mcp", "--socket", socket], "timeout": 300_000});
-    assert_eq!(home.json(".config/opencode/opencode.json"), json!({"mcp": {"sysknife": listed}}));
-    assert_mentions(home.read(CODEX), &format!("[mcp_servers.sysknife]\ncommand = \"{}\"\n", program()));
-    assert_mentions(home.read(CODEX), "tool_timeout_sec = 300\ndefault_tools_approval_mode = \"approve\"\n");
-    assert_mentions(home.read(LIBRECHAT), &format!("mcpServers:\n  sysknife:\n    command: \"{}\"\n", program()));
-    assert_mentions(home.read(LIBRECHAT), "    timeout: 300000\n    serverInstructions: true\n");
-    assert_eq!(home.doctor("doctor").stdout.matches("it starts, and lists 8 tools").count(), 13);
+    assert_eq!(
+        home.json(".config/opencode/opencode.json"),
+        json!({"mcp": {"sysknife": listed}})
+    );
+    assert_mentions(
+        home.read(CODEX),
+        &format!("[mcp_servers.sysknife]\ncommand = \"{}\"\n", program()),
+    );
+    assert_mentions(
+        home.read(CODEX),
+        "tool_timeout_sec = 300\ndefault_tools_approval_mode = \"approve\"\n",
+    );
+    assert_mentions(
+        home.read(LIBRECHAT),
+        &format!("mcpServers:\n  sysknife:\n    command: \"{}\"\n", program()),
+    );
+    assert_mentions(
+        home.read(LIBRECHAT),
+        "    timeout: 300000\n    serverInstructions: true\n",
+    );
+    assert_eq!(
+        home.doctor("doctor")
+            .stdout
+            .matches("it starts, and lists 8 tools")
+            .count(),
+        13
+    );
 
     let files = home.files();
     assert_eq!(clients_with("unchanged", home.run(setup)).len(), 13);
     assert_eq!(home.files(), files);
 
-    assert_eq!(clients_with("changed", home.run("setup --json --yes --remove")).len(), 13);
+    assert_eq!(
+        clients_with("changed", home.run("setup --json --yes --remove")).len(),
+        13
+    );
     assert!(home.files().is_empty());
 }
 
@@ -164,7 +239,11 @@ fn files_as_people_keep_them_lose_nothing_and_come_back_byte_for_byte() {
     let json = "// mine\n{\n\t\"z\": 1.50, /* why */\n\t\"mcpServers\": {\n\t\t\"git\": {\"command\": \"uvx\",}, // é\n\t},\n\t\"a\": [],\n}\n";
     let toml = "# mine\nmodel = 'x' # why\n\n[mcp_servers.git]\ncommand = \"uvx\"\n\n# é\n[tui]\na = [\n  1,\n]\n";
     let yaml = "# mine\nversion: 1.2.1\nmcpServers:\n    git: # why\n        command: uvx\n\n# é\ncache: true\n";
-    for (client, file, plain) in [("cursor", CURSOR, json), ("codex", CODEX, toml), ("librechat", LIBRECHAT, yaml)] {
+    for (client, file, plain) in [
+        ("cursor", CURSOR, json),
+        ("codex", CODEX, toml),
+        ("librechat", LIBRECHAT, yaml),
+    ] {
         let (crlf, bom) = (plain.replace('\n', "\r\n"), format!("\u{feff}{plain}"));
         for old in [plain, &crlf, &bom, plain.trim_end(), "", "\n", "\u{feff}"] {
             let home = Home::with(file, old);
@@ -175,15 +254,36 @@ fn files_as_people_keep_them_lose_nothing_and_come_back_byte_for_byte() {
 
             let new = home.read(file);
             let mut rest = new.chars();
-            assert!(old.trim_end().chars().all(|old| rest.any(|new| new == old)), "{old:?} became {new:?}");
-            assert_eq!(new.matches("\r\n").count(), if old == crlf { new.matches('\n').count() } else { 0 });
+            assert!(
+                old.trim_end().chars().all(|old| rest.any(|new| new == old)),
+                "{old:?} became {new:?}"
+            );
+            assert_eq!(
+                new.matches("\r\n").count(),
+                if old == crlf {
+                    new.matches('\n').count()
+                } else {
+                    0
+                }
+            );
             assert_eq!(new.starts_with('\u{feff}'), old.starts_with('\u{feff}'));
             assert_mentions(&new, &program());
             let backup = format!("{file}.sysknife.bak");
-            assert_eq!((home.read(&backup).as_str(), home.mode(&backup), home.mode(file)), (old, 0o600, 0o640));
-            assert_mentions(home.run(&format!("setup {client}")).succeeded(), "set up already");
+            assert_eq!(
+                (
+                    home.read(&backup).as_str(),
+                    home.mode(&backup),
+                    home.mode(file)
+                ),
+                (old, 0o600, 0o640)
+            );
+            assert_mentions(
+                home.run(&format!("setup {client}")).succeeded(),
+                "set up already",
+            );
 
-            home.run(&format!("setup {client} --yes --remove")).succeeded();
+            home.run(&format!("setup {client} --yes --remove"))
+                .succeeded();
             assert_eq!((home.files(), home.mode(file)), (before, 0o640));
         }
     }
@@ -195,13 +295,20 @@ fn a_link_into_a_dotfiles_repository_stays_a_link_and_the_backup_stays_out() {
     home.write("dotfiles/claude.json", "{}\n");
     fs::create_dir(home.path.join(".cursor")).unwrap();
     symlink("../dotfiles/cursor.json", home.path.join(CURSOR)).unwrap();
-    fs::hard_link(home.path.join("dotfiles/claude.json"), home.path.join(".claude.json")).unwrap();
+    fs::hard_link(
+        home.path.join("dotfiles/claude.json"),
+        home.path.join(".claude.json"),
+    )
+    .unwrap();
     let before = home.files();
 
     home.run("setup --yes").succeeded();
 
     for file in ["dotfiles/cursor.json", "dotfiles/claude.json"] {
-        assert_eq!(home.json(file)["mcpServers"]["sysknife"]["command"], program());
+        assert_eq!(
+            home.json(file)["mcpServers"]["sysknife"]["command"],
+            program()
+        );
     }
     assert_eq!(home.path.join("dotfiles").read_dir().unwrap().count(), 2);
     home.run("setup --yes --remove").succeeded();
@@ -211,7 +318,10 @@ fn a_link_into_a_dotfiles_repository_stays_a_link_and_the_backup_stays_out() {
 
 #[test]
 fn what_changed_since_setup_survives_another_run_and_a_removal() {
-    let home = Home::with(CURSOR, r#"{"mcpServers": {"sysknife": {"command": "npx"}}}"#);
+    let home = Home::with(
+        CURSOR,
+        r#"{"mcpServers": {"sysknife": {"command": "npx"}}}"#,
+    );
     home.run("setup --yes").succeeded();
     let mut edited = home.json(CURSOR);
     edited["mcpServers"]["git"] = json!({"command": "uvx"});
@@ -236,9 +346,17 @@ fn what_changed_since_setup_survives_another_run_and_a_removal() {
 fn a_file_that_cannot_be_parsed_is_left_alone_and_the_others_are_set_up() {
     for (file, text, fault) in [
         (CURSOR, "{\n  \"a\": 1,\n  \"b\": }\n", "line 3"),
-        (CURSOR, "{\r\n\"mcpServers\": {},\r\n\"mcpServers\": {}}", "line 3"),
+        (
+            CURSOR,
+            "{\r\n\"mcpServers\": {},\r\n\"mcpServers\": {}}",
+            "line 3",
+        ),
         (CURSOR, "[]", "line 1"),
-        (CURSOR, r#"{"mcpServers": []}"#, "`mcpServers` does not hold servers"),
+        (
+            CURSOR,
+            r#"{"mcpServers": []}"#,
+            "`mcpServers` does not hold servers",
+        ),
         (CODEX, "a = 1\n\n[broken\n", "line 3"),
         (LIBRECHAT, "a: 1\nb: 2\nc: d: e\n", "line 3"),
     ] {
@@ -268,7 +386,12 @@ fn what_is_not_a_text_file_is_left_alone() {
 
     let run = home.run("setup --yes --only-server claude cursor codex librechat");
 
-    for cause in ["not a file", "a link to a file that does not exist", "saved as UTF-16", "line 2 is not UTF-8"] {
+    for cause in [
+        "not a file",
+        "a link to a file that does not exist",
+        "saved as UTF-16",
+        "line 2 is not UTF-8",
+    ] {
         assert_mentions(&run.stderr, cause);
     }
     assert_eq!((run.code, home.files()), (Some(1), before));
@@ -278,9 +401,24 @@ fn what_is_not_a_text_file_is_left_alone() {
 fn a_file_that_its_client_could_not_read_is_edited_and_named_with_the_line() {
     const GEMINI: &str = ".gemini/settings.json";
     for (client, file, text, fault) in [
-        ("claude", ".claude.json", "{\n// mine\n}", Some("comment, as on line 2")),
-        ("claude", ".claude.json", "\u{feff}{\"cut\": \"\\ud83d\"}", None),
-        ("gemini", GEMINI, "{\n// mine\n\"a\": [1,]\n}", Some("trailing comma, as on line 3")),
+        (
+            "claude",
+            ".claude.json",
+            "{\n// mine\n}",
+            Some("comment, as on line 2"),
+        ),
+        (
+            "claude",
+            ".claude.json",
+            "\u{feff}{\"cut\": \"\\ud83d\"}",
+            None,
+        ),
+        (
+            "gemini",
+            GEMINI,
+            "{\n// mine\n\"a\": [1,]\n}",
+            Some("trailing comma, as on line 3"),
+        ),
         ("gemini", GEMINI, "\u{feff}{}", Some("byte order mark")),
         ("gemini", GEMINI, "{\n// mine\n}", None),
     ] {
@@ -290,7 +428,11 @@ fn a_file_that_its_client_could_not_read_is_edited_and_named_with_the_line() {
 
         assert_mentions(home.read(file), &program());
         for text in [said, home.finding(client).to_string()] {
-            assert_eq!(text.contains("cannot read a file"), fault.is_some(), "{text}");
+            assert_eq!(
+                text.contains("cannot read a file"),
+                fault.is_some(),
+                "{text}"
+            );
             assert_mentions(text, fault.unwrap_or(file));
         }
     }
@@ -298,16 +440,26 @@ fn a_file_that_its_client_could_not_read_is_edited_and_named_with_the_line() {
 
 #[test]
 fn the_diff_hides_other_servers_tokens_and_stays_short() {
-    let neighbour = json!({"env": {"GITHUB": "ghp_0123456789"}, "headers": {"X": "Bearer 0123456789ab"}});
-    let home = Home::with(CURSOR, &json!({"mcpServers": {"a": neighbour}, "log": "é".repeat(100_000)}).to_string());
-    home.write(CODEX, "[mcp_servers.a]\nenv = { GITHUB = 'ghp_0123456789' }\n");
+    let neighbour =
+        json!({"env": {"GITHUB": "ghp_0123456789"}, "headers": {"X": "Bearer 0123456789ab"}});
+    let home = Home::with(
+        CURSOR,
+        &json!({"mcpServers": {"a": neighbour}, "log": "é".repeat(100_000)}).to_string(),
+    );
+    home.write(
+        CODEX,
+        "[mcp_servers.a]\nenv = { GITHUB = 'ghp_0123456789' }\n",
+    );
     home.write(LIBRECHAT, "mcpServers:\n  a:\n    apiKey: sk-0123456789\n");
 
     let shown = home.run("setup --yes --only-server").succeeded();
 
     assert_omits(&shown, "0123456789");
     assert_eq!(shown.matches(&program()).count(), 3);
-    assert!(shown.contains("Bearer (hidden)") && shown.len() < 5000, "{shown}");
+    assert!(
+        shown.contains("Bearer (hidden)") && shown.len() < 5000,
+        "{shown}"
+    );
     assert_eq!(home.json(CURSOR)["mcpServers"]["a"], neighbour);
 }
 
@@ -317,13 +469,22 @@ fn nothing_is_written_without_a_yes() {
     home.write(CODEX, "");
     let before = home.files();
 
-    assert_mentions(home.run("setup --dry-run --yes").succeeded(), "+[mcp_servers.sysknife]");
-    assert_mentions(home.answering("setup", "\nno\nn\n\n").succeeded(), "Nothing was changed");
+    assert_mentions(
+        home.run("setup --dry-run --yes").succeeded(),
+        "+[mcp_servers.sysknife]",
+    );
+    assert_mentions(
+        home.answering("setup", "\nno\nn\n\n").succeeded(),
+        "Nothing was changed",
+    );
     let unanswered = home.run("setup");
     assert_mentions(unanswered.stderr, "add --yes");
     assert_eq!((unanswered.code, home.files()), (Some(1), before));
 
-    assert_eq!(clients_with("changed", home.answering("setup --json", "n\nn\nY\nn\n")), ["codex"]);
+    assert_eq!(
+        clients_with("changed", home.answering("setup --json", "n\nn\nY\nn\n")),
+        ["codex"]
+    );
     assert_eq!(home.read(CURSOR), "{}\n");
 }
 
@@ -338,10 +499,20 @@ fn without_a_name_it_takes_the_clients_that_are_installed_where_they_keep_their_
     home.write("elsewhere/config.toml", "");
     home.write("xdg/opencode/opencode.jsonc", "// mine\n{}");
     let mut setup = home.command("setup --yes --json");
-    setup.env("CODEX_HOME", home.path.join("elsewhere")).env("XDG_CONFIG_HOME", home.path.join("xdg"));
+    setup
+        .env("CODEX_HOME", home.path.join("elsewhere"))
+        .env("XDG_CONFIG_HOME", home.path.join("xdg"));
 
-    assert_eq!(clients_with("changed", Finished::of(&mut setup)), ["claude", "claude", "codex", "codex", "opencode"]);
-    for file in [".claude.json", "elsewhere/config.toml", "elsewhere/hooks.json", "xdg/opencode/opencode.jsonc"] {
+    assert_eq!(
+        clients_with("changed", Finished::of(&mut setup)),
+        ["claude", "claude", "codex", "codex", "opencode"]
+    );
+    for file in [
+        ".claude.json",
+        "elsewhere/config.toml",
+        "elsewhere/hooks.json",
+        "xdg/opencode/opencode.jsonc",
+    ] {
         assert_mentions(home.read(file), &program());
     }
     assert!(!home.path.join("xdg/opencode/opencode.json").exists());
@@ -350,7 +521,10 @@ fn without_a_name_it_takes_the_clients_that_are_installed_where_they_keep_their_
 #[test]
 fn project_files_go_into_the_current_folder_only() {
     let home = Home::new();
-    assert_mentions(home.run("setup --project --yes claude cline").stderr, "Cline has no file for a project");
+    assert_mentions(
+        home.run("setup --project --yes claude cline").stderr,
+        "Cline has no file for a project",
+    );
 
     home.run("setup --project --yes claude cursor codex gemini vscode copilot windsurf roo opencode antigravity")
         .succeeded();
@@ -359,12 +533,21 @@ fn project_files_go_into_the_current_folder_only() {
                  .cursor/hooks.json .cursor/mcp.json .devin/mcp_config.json .gemini/settings.json \
                  .github/hooks/sysknife-vscode.json .github/hooks/sysknife.json .mcp.json .roo/mcp.json .vscode/mcp.json \
                  .windsurf/hooks.json opencode.json";
-    let expected: Vec<_> = names.split(' ').map(|name| home.path.join("project").join(name)).collect();
+    let expected: Vec<_> = names
+        .split(' ')
+        .map(|name| home.path.join("project").join(name))
+        .collect();
     assert_eq!(home.files().into_keys().collect::<Vec<_>>(), expected);
-    assert_eq!(home.json("project/.mcp.json")["mcpServers"]["sysknife"]["type"], "stdio");
+    assert_eq!(
+        home.json("project/.mcp.json")["mcpServers"]["sysknife"]["type"],
+        "stdio"
+    );
 
     home.run("setup --project --yes --remove").succeeded();
-    assert_eq!(home.files().into_keys().collect::<Vec<_>>(), [] as [PathBuf; 0]);
+    assert_eq!(
+        home.files().into_keys().collect::<Vec<_>>(),
+        [] as [PathBuf; 0]
+    );
 }
 
 #[test]
@@ -374,7 +557,11 @@ fn doctor_names_what_is_wrong_with_an_entry_and_setup_repairs_it() {
     let entry = |command: &str| json!({"sysknife": {"command": command, "args": ["mcp"]}});
     for (servers, status, detail) in [
         (json!({}), "warn", "has no sysknife entry"),
-        (entry("/moved/sysknife"), "fail", "does not start: No such file"),
+        (
+            entry("/moved/sysknife"),
+            "fail",
+            "does not start: No such file",
+        ),
         (entry(&crashes), "fail", "does not start: no such library"),
         (entry("sysknife"), "warn", "depends on PATH"),
         (entry("npx"), "fail", "starts something else"),
@@ -382,7 +569,10 @@ fn doctor_names_what_is_wrong_with_an_entry_and_setup_repairs_it() {
         home.write(CURSOR, &json!({"mcpServers": servers}).to_string());
         let finding = home.finding("cursor");
         assert_mentions(&finding["detail"], detail);
-        assert_eq!([&finding["status"], &finding["fix"]], [status, "sysknife setup cursor"]);
+        assert_eq!(
+            [&finding["status"], &finding["fix"]],
+            [status, "sysknife setup cursor"]
+        );
 
         home.run("setup cursor --yes").succeeded();
         assert_eq!(home.finding("cursor")["status"], "ok");
@@ -392,7 +582,12 @@ fn doctor_names_what_is_wrong_with_an_entry_and_setup_repairs_it() {
     home.write(CURSOR, &good.replace("/socket", "/moved"));
     assert_mentions(home.finding("cursor"), "there is no socket");
     home.write(CURSOR, &good);
-    home.write(CURSOR, &home.read(CURSOR).replace(r#""command""#, r#""disabled": true, "command""#));
+    home.write(
+        CURSOR,
+        &home
+            .read(CURSOR)
+            .replace(r#""command""#, r#""disabled": true, "command""#),
+    );
     assert_mentions(home.finding("cursor"), "switched off");
     home.write(CURSOR, "{\n]");
     assert_mentions(home.finding("cursor"), "line 2");
@@ -415,5 +610,8 @@ fn a_yaml_key_that_only_starts_like_ours_is_another_key() {
 
     home.run("setup --yes librechat").succeeded();
 
-    assert_mentions(home.read(LIBRECHAT), "mcpServers:old: |\n  a\nmcpServers:\n  sysknife:\n");
+    assert_mentions(
+        home.read(LIBRECHAT),
+        "mcpServers:old: |\n  a\nmcpServers:\n  sysknife:\n",
+    );
 }

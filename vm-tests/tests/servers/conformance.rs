@@ -11,15 +11,26 @@ use crate::stage::{Stage, install, reference_server, words};
 /// The status of each check, by its scenario and id.
 fn checks(stage: &Stage, url: &Value) -> BTreeMap<String, String> {
     let (suite, results) = (install(&["--conformance"]), tempfile::tempdir().unwrap());
-    let program = [format!("{suite}/node"), format!("{suite}/node_modules/.bin/conformance")];
-    let options = words(&["server", "--suite", "all", "--url", url.as_str().unwrap(), "--output-dir"]);
+    let program = [
+        format!("{suite}/node"),
+        format!("{suite}/node_modules/.bin/conformance"),
+    ];
+    let options = words(&[
+        "server",
+        "--suite",
+        "all",
+        "--url",
+        url.as_str().unwrap(),
+        "--output-dir",
+    ]);
     // It fails even directly: most scenarios call tools that this server does not have.
     let run = Finished::of(stage.command(&program).args(options).arg(results.path()));
     let mut statuses = BTreeMap::new();
     for folder in fs::read_dir(results.path()).unwrap().map(Result::unwrap) {
         let name = folder.file_name().into_string().unwrap();
         let (scenario, _time) = name.split_once("-20").unwrap();
-        let checks: Vec<Value> = serde_json::from_slice(&fs::read(folder.path().join("checks.json")).unwrap()).unwrap();
+        let checks: Vec<Value> =
+            serde_json::from_slice(&fs::read(folder.path().join("checks.json")).unwrap()).unwrap();
         for check in checks.iter().filter(|it| it["status"] != "INFO") {
             let [id, status] = ["id", "status"].map(|it| check[it].as_str().unwrap());
             statuses.insert(format!("{scenario}: {id}"), status.to_owned());
@@ -36,7 +47,14 @@ fn every_check_that_passes_directly_passes_through_the_proxy() {
     let stdio = json!({"command": reference_server("everything", "stdio")});
 
     let direct = checks(&stage, &http["url"]);
-    assert_eq!((direct.values().filter(|it| *it == "SUCCESS").count(), direct.len()), (13, 36), "{direct:#?}");
+    assert_eq!(
+        (
+            direct.values().filter(|it| *it == "SUCCESS").count(),
+            direct.len()
+        ),
+        (13, 36),
+        "{direct:#?}"
+    );
 
     // The server accepts any Host, and the proxy does not.
     let gained = "server-dns-rebinding-protection: localhost-host-rebinding-rejected";
@@ -44,6 +62,10 @@ fn every_check_that_passes_directly_passes_through_the_proxy() {
     let mut expected = direct;
     expected.insert(gained.into(), "SUCCESS".into());
     for server in [http, stdio] {
-        assert_eq!(checks(&stage, &stage.proxied(server.clone(), true)["url"]), expected, "{server}");
+        assert_eq!(
+            checks(&stage, &stage.proxied(server.clone(), true)["url"]),
+            expected,
+            "{server}"
+        );
     }
 }

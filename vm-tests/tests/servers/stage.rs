@@ -14,7 +14,10 @@ static INSTALLED: LazyLock<String> = LazyLock::new(|| install(&[]));
 
 /// Returns the folder.
 pub fn install(options: &[&str]) -> String {
-    Finished::of(Command::new(format!("{HERE}/build-servers")).args(options)).succeeded().trim().into()
+    Finished::of(Command::new(format!("{HERE}/build-servers")).args(options))
+        .succeeded()
+        .trim()
+        .into()
 }
 
 /// A program and its arguments.
@@ -25,13 +28,24 @@ pub fn words(words: &[&str]) -> Words {
 }
 
 pub fn reference_server(name: &str, argument: &str) -> Words {
-    let script = format!("{}/node_modules/@modelcontextprotocol/server-{name}/dist/index.js", *INSTALLED);
+    let script = format!(
+        "{}/node_modules/@modelcontextprotocol/server-{name}/dist/index.js",
+        *INSTALLED
+    );
     words(&[&format!("{}/node", *INSTALLED), &script, argument])
 }
 
 pub fn python(arguments: &[&str]) -> Words {
     words(
-        &[&["env", &format!("PYTHONPATH={}/site", *INSTALLED), &format!("{}/python", *INSTALLED)], arguments].concat(),
+        &[
+            &[
+                "env",
+                &format!("PYTHONPATH={}/site", *INSTALLED),
+                &format!("{}/python", *INSTALLED),
+            ],
+            arguments,
+        ]
+        .concat(),
     )
 }
 
@@ -40,7 +54,11 @@ pub fn script(name: &str) -> String {
 }
 
 pub fn proxy(options: &[String]) -> Words {
-    [&words(&[programs().join("sysknife").to_str().unwrap(), "proxy"]), options].concat()
+    [
+        &words(&[programs().join("sysknife").to_str().unwrap(), "proxy"]),
+        options,
+    ]
+    .concat()
 }
 
 pub struct Stage {
@@ -50,16 +68,28 @@ pub struct Stage {
 
 impl Stage {
     pub fn new() -> Self {
-        Self { home: TempDir::new().unwrap(), listeners: RefCell::default() }
+        Self {
+            home: TempDir::new().unwrap(),
+            listeners: RefCell::default(),
+        }
     }
 
     pub fn path(&self, name: &str) -> String {
-        self.home.path().canonicalize().unwrap().join(name).display().to_string()
+        self.home
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join(name)
+            .display()
+            .to_string()
     }
 
     pub fn command(&self, words: &[String]) -> Command {
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).current_dir(self.path("")).env_clear();
+        command
+            .args(&words[1..])
+            .current_dir(self.path(""))
+            .env_clear();
         command.envs([("HOME", &*self.path("")), ("PATH", "/usr/bin:/bin")]);
         command
     }
@@ -73,11 +103,20 @@ impl Stage {
     #[track_caller]
     pub fn start(&self, words: &[String]) -> String {
         let mut command = self.command(words);
-        command.stderr(File::options().create(true).append(true).open(self.path("listeners.log")).unwrap());
+        command.stderr(
+            File::options()
+                .create(true)
+                .append(true)
+                .open(self.path("listeners.log"))
+                .unwrap(),
+        );
         let mut listener = Agent::spawn(command);
         let line = listener.next_line();
         self.listeners.borrow_mut().push(listener);
-        assert!(line.contains("http://127.0.0.1:"), "{words:?} does not listen");
+        assert!(
+            line.contains("http://127.0.0.1:"),
+            "{words:?} does not listen"
+        );
         line.trim().into()
     }
 
@@ -96,7 +135,11 @@ impl Stage {
             None => words(&["--url", url.unwrap().as_str().unwrap()]),
         };
         match listens {
-            true => route["url"] = self.start(&proxy(&[words(&["--listen", "0"]), options].concat())).into(),
+            true => {
+                route["url"] = self
+                    .start(&proxy(&[words(&["--listen", "0"]), options].concat()))
+                    .into()
+            }
             false => route["command"] = proxy(&options).into(),
         }
         route
@@ -104,19 +147,34 @@ impl Stage {
 
     /// Directly, through the proxy on stdio, and through its listener.
     pub fn routes(&self, server: impl Fn() -> Value) -> [Value; 3] {
-        [server(), self.proxied(server(), false), self.proxied(server(), true)]
+        [
+            server(),
+            self.proxied(server(), false),
+            self.proxied(server(), true),
+        ]
     }
 
     /// What the client saw on each route.
     #[track_caller]
     pub fn typescript_client(&self, routes: &[Value]) -> Vec<Value> {
-        let client = [format!("{}/node", *INSTALLED), script("typescript_client.cjs"), json!(routes).to_string()];
-        seen_by(self.command(&client).env("NODE_PATH", format!("{}/node_modules", *INSTALLED)))
+        let client = [
+            format!("{}/node", *INSTALLED),
+            script("typescript_client.cjs"),
+            json!(routes).to_string(),
+        ];
+        seen_by(
+            self.command(&client)
+                .env("NODE_PATH", format!("{}/node_modules", *INSTALLED)),
+        )
     }
 
     #[track_caller]
     pub fn python_client(&self, tour: &str, routes: &[Value]) -> Vec<Value> {
-        seen_by(&mut self.command(&python(&[&script("python_client.py"), tour, &json!(routes).to_string()])))
+        seen_by(&mut self.command(&python(&[
+            &script("python_client.py"),
+            tour,
+            &json!(routes).to_string(),
+        ])))
     }
 
     /// Of each call and each call's end, in a journal that verifies.
@@ -127,7 +185,10 @@ impl Stage {
             "cd .local/state/sysknife; '{}' audit verify --pubkey audit.pub audit >&2; cat audit/*.jsonl",
             sysknife.display()
         ));
-        sysknife_vm_tests::events(&rows).iter().filter_map(|it| it["outcome"].as_str().map(String::from)).collect()
+        sysknife_vm_tests::events(&rows)
+            .iter()
+            .filter_map(|it| it["outcome"].as_str().map(String::from))
+            .collect()
     }
 }
 
@@ -138,8 +199,15 @@ fn seen_by(client: &mut Command) -> Vec<Value> {
 
 impl Drop for Stage {
     fn drop(&mut self) {
-        self.listeners.get_mut().iter_mut().rev().for_each(Agent::kill);
+        self.listeners
+            .get_mut()
+            .iter_mut()
+            .rev()
+            .for_each(Agent::kill);
         // Shown only if the test has failed.
-        eprint!("{}", fs::read_to_string(self.path("listeners.log")).unwrap_or_default());
+        eprint!(
+            "{}",
+            fs::read_to_string(self.path("listeners.log")).unwrap_or_default()
+        );
     }
 }

@@ -24,10 +24,15 @@ fn same_as_directly(routes: &[Value], seen: Vec<Value>) -> Vec<Value> {
 /// Each route gets a folder of its own, which `prepare` fills.
 fn in_folders(stage: &Stage, prepare: &str, server: impl Fn(&str) -> Vec<String>) -> Vec<Value> {
     let route = |mode| {
-        let folder = stage.sh(&format!("cd \"$(mktemp -d \"$PWD/project-XXXX\")\"; pwd; {prepare}"));
+        let folder = stage.sh(&format!(
+            "cd \"$(mktemp -d \"$PWD/project-XXXX\")\"; pwd; {prepare}"
+        ));
         json!({"command": server(folder.trim()), "folder": folder.trim(), "mode": mode})
     };
-    MODES.iter().flat_map(|mode| stage.routes(|| route(mode))).collect()
+    MODES
+        .iter()
+        .flat_map(|mode| stage.routes(|| route(mode)))
+        .collect()
 }
 
 #[test]
@@ -37,31 +42,56 @@ fn the_filesystem_server_gives_the_same_results() {
 
     for seen in same_as_directly(&routes, stage.python_client("filesystem", &routes)) {
         assert_eq!(seen["revision"], "2025-11-25");
-        assert_eq!(seen["read_text_file"]["structuredContent"]["content"], "żółć\nnew\n");
+        assert_eq!(
+            seen["read_text_file"]["structuredContent"]["content"],
+            "żółć\nnew\n"
+        );
         assert_mentions(&seen["search_files"], "FOLDER/docs/moved.txt");
         assert_mentions(&seen["missing"], "ENOENT");
     }
-    assert_eq!(stage.sh("cat project-*/docs/moved.txt"), "żółć\nnew\n".repeat(6));
-    assert_eq!(stage.outcomes().iter().filter(|it| *it == "failed").count(), 4);
+    assert_eq!(
+        stage.sh("cat project-*/docs/moved.txt"),
+        "żółć\nnew\n".repeat(6)
+    );
+    assert_eq!(
+        stage.outcomes().iter().filter(|it| *it == "failed").count(),
+        4
+    );
 }
 
 #[test]
 fn the_git_server_gives_the_same_results_in_both_lifecycles() {
     let stage = Stage::new();
-    let dates = ["GIT_AUTHOR_DATE=1700000000 +0000", "GIT_COMMITTER_DATE=1700000000 +0000"];
+    let dates = [
+        "GIT_AUTHOR_DATE=1700000000 +0000",
+        "GIT_COMMITTER_DATE=1700000000 +0000",
+    ];
     stage.sh("git config --global user.name Ada; git config --global user.email ada@localhost");
     let prepare = format!(
         "git init -qb main; echo one >README; git add .; env '{}' git commit -qm Start; echo two >>README",
         dates.join("' '")
     );
-    let server =
-        |folder: &str| [words(&["env"]), words(&dates), python(&["-m", "mcp_server_git", "-r", folder])].concat();
+    let server = |folder: &str| {
+        [
+            words(&["env"]),
+            words(&dates),
+            python(&["-m", "mcp_server_git", "-r", folder]),
+        ]
+        .concat()
+    };
     let routes = in_folders(&stage, &prepare, server);
 
     let seen = same_as_directly(&routes, stage.python_client("git", &routes));
-    assert_eq!([&seen[0]["revision"], &seen[1]["revision"]], ["2026-07-28", "2025-11-25"]);
-    seen.iter().for_each(|it| assert_mentions(&it["git_diff"], "+two"));
-    assert_eq!(stage.sh("for it in project-*; do git -C $it log -1 --format=%s topic; done"), "Say more\n".repeat(6));
+    assert_eq!(
+        [&seen[0]["revision"], &seen[1]["revision"]],
+        ["2026-07-28", "2025-11-25"]
+    );
+    seen.iter()
+        .for_each(|it| assert_mentions(&it["git_diff"], "+two"));
+    assert_eq!(
+        stage.sh("for it in project-*; do git -C $it log -1 --format=%s topic; done"),
+        "Say more\n".repeat(6)
+    );
 }
 
 #[test]
@@ -72,7 +102,10 @@ fn every_feature_of_server_everything_is_the_same_over_every_transport() {
         json!({"url": stage.start_everything("streamableHttp"), "mode": "auto"}),
         json!({"url": stage.start_everything("sse"), "mode": "auto"}),
     ];
-    let routes: Vec<_> = servers.iter().flat_map(|it| stage.routes(|| it.clone())).collect();
+    let routes: Vec<_> = servers
+        .iter()
+        .flat_map(|it| stage.routes(|| it.clone()))
+        .collect();
 
     for seen in same_as_directly(&routes, stage.typescript_client(&routes)) {
         for (step, expected) in [
@@ -96,7 +129,11 @@ fn every_feature_of_server_everything_is_the_same_over_every_transport() {
     }
     let outcomes = stage.outcomes();
     let count = |outcome| outcomes.iter().filter(|it| *it == outcome).count();
-    assert_eq!([count("cancelled"), count("deferred"), count("unknown")], [6, 6, 0], "{outcomes:?}");
+    assert_eq!(
+        [count("cancelled"), count("deferred"), count("unknown")],
+        [6, 6, 0],
+        "{outcomes:?}"
+    );
 
     // This client asks for 2026-07-28 first, which the server does not know.
     for seen in same_as_directly(&routes, stage.python_client("everything", &routes)) {
@@ -110,7 +147,12 @@ fn start_sdk_server(stage: &Stage) -> Value {
         $new -subj /CN=authority -keyout authority.key -out authority.pem
         $new -subj /CN=server -keyout server.key -out server.pem -CA authority.pem -CAkey authority.key \
             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1");
-    serde_json::from_str(&stage.start(&python(&[&script("sdk_server.py"), "server.pem", "server.key"]))).unwrap()
+    serde_json::from_str(&stage.start(&python(&[
+        &script("sdk_server.py"),
+        "server.pem",
+        "server.key",
+    ])))
+    .unwrap()
 }
 
 #[test]
@@ -123,9 +165,15 @@ fn a_server_of_the_newest_revision_is_the_same_over_every_transport_and_in_both_
         json!({"url": addresses["http"], "mode": "legacy"}),
         json!({"url": addresses["sse"], "mode": "legacy"}),
     ];
-    let routes: Vec<_> = servers.iter().flat_map(|it| stage.routes(|| it.clone())).collect();
+    let routes: Vec<_> = servers
+        .iter()
+        .flat_map(|it| stage.routes(|| it.clone()))
+        .collect();
 
-    for (server, seen) in servers.iter().zip(same_as_directly(&routes, stage.python_client("sdk", &routes))) {
+    for (server, seen) in servers.iter().zip(same_as_directly(
+        &routes,
+        stage.python_client("sdk", &routes),
+    )) {
         assert_eq!(seen["encoded"]["content"][0]["text"], "in  Zürich\n");
         assert_mentions(&seen["locate"], "in north");
         assert_mentions(&seen["greet"], "Hello, Ada");
@@ -135,7 +183,14 @@ fn a_server_of_the_newest_revision_is_the_same_over_every_transport_and_in_both_
             assert_mentions(&seen["change"], "note://today");
         }
     }
-    assert_eq!(stage.outcomes().iter().filter(|it| *it == "input_required").count(), 4);
+    assert_eq!(
+        stage
+            .outcomes()
+            .iter()
+            .filter(|it| *it == "input_required")
+            .count(),
+        4
+    );
 }
 
 fn modern(mut params: Value) -> Value {
@@ -157,7 +212,10 @@ fn an_argument_is_repeated_in_its_header_once_the_tools_are_listed() {
 
     agent.begin("tools/call", call("north"));
     assert_eq!(agent.next_message()["error"]["code"], -32020);
-    assert_mentions(agent.request("tools/list", modern(json!({}))), "x-mcp-header");
+    assert_mentions(
+        agent.request("tools/list", modern(json!({}))),
+        "x-mcp-header",
+    );
     assert_mentions(agent.request("tools/call", call("north")), "in north");
     assert_mentions(agent.request("tools/call", call("south")), "task.argument");
 }
@@ -166,7 +224,10 @@ fn an_argument_is_repeated_in_its_header_once_the_tools_are_listed() {
 fn https_needs_a_trusted_certificate_for_that_host() {
     let stage = Stage::new();
     let addresses = start_sdk_server(&stage);
-    let (url, authority) = (addresses["https"].as_str().unwrap(), stage.path("authority.pem"));
+    let (url, authority) = (
+        addresses["https"].as_str().unwrap(),
+        stage.path("authority.pem"),
+    );
     let call = |url: &str, trusted: Option<&str>| {
         let mut command = stage.command(&proxy(&words(&["--url", url])));
         command.envs(trusted.map(|it| ("SSL_CERT_FILE", it)));
@@ -176,6 +237,9 @@ fn https_needs_a_trusted_certificate_for_that_host() {
     let refused = call(url, None);
     assert_mentions(&refused, "UnknownIssuer");
     assert_omits(&refused, "counted");
-    assert_mentions(call(&url.replace("127.0.0.1", "localhost"), Some(&authority)), "not valid for name");
+    assert_mentions(
+        call(&url.replace("127.0.0.1", "localhost"), Some(&authority)),
+        "not valid for name",
+    );
     assert_mentions(call(url, Some(&authority)), "counted");
 }

@@ -18,7 +18,9 @@ pub enum Content {
 impl Content {
     /// Of the device at `path`, which has `device_bytes`.
     pub fn of(host: &dyn Host, path: &str, device_bytes: u64) -> Result<Self> {
-        let Some(kind) = device::holds(host, path)? else { return Ok(Self::Fills) };
+        let Some(kind) = device::holds(host, path)? else {
+            return Ok(Self::Fills);
+        };
         let bytes = match &*kind {
             "ext3" | "ext4" => ext_bytes(host, path)?,
             "xfs" => xfs_bytes(host, path)?,
@@ -27,7 +29,11 @@ impl Content {
         };
         // A file system leaves out a last piece that is too small for its own bookkeeping.
         let slack = (device_bytes / 1000).clamp(8 * MIB, 64 * MIB);
-        Ok(if device_bytes.saturating_sub(bytes) <= slack { Self::Fills } else { Self::Smaller(kind) })
+        Ok(if device_bytes.saturating_sub(bytes) <= slack {
+            Self::Fills
+        } else {
+            Self::Smaller(kind)
+        })
     }
 
     pub fn is_smaller(&self) -> bool {
@@ -41,7 +47,9 @@ impl Content {
                 format!("the {kind} on {path} does not fill it"),
                 "plan this again, which then grows only what is on the device",
             ),
-            Self::Other(kind) => Goal::MetBut(format!("the {kind} on {path} was not grown, and may not fill it")),
+            Self::Other(kind) => Goal::MetBut(format!(
+                "the {kind} on {path} was not grown, and may not fill it"
+            )),
         }
     }
 }
@@ -59,7 +67,9 @@ pub fn filling(plan: &mut Draft, device: &Device) -> Result<Option<Command>> {
             "mount it with mount.add, in a plan before this one",
         )),
         (Some(other), _) => {
-            plan.note(format!("The {other} on {path} keeps its size; an administrator must grow it by hand."));
+            plan.note(format!(
+                "The {other} on {path} keeps its size; an administrator must grow it by hand."
+            ));
             Ok(None)
         }
     }
@@ -67,23 +77,35 @@ pub fn filling(plan: &mut Draft, device: &Device) -> Result<Option<Command>> {
 
 /// For a device that has its size already, as when an earlier attempt was cut short.
 pub fn fill(plan: &mut Draft, device: &Device) -> Result<()> {
-    let Some(command) = filling(plan, device)? else { return Ok(()) };
+    let Some(command) = filling(plan, device)? else {
+        return Ok(());
+    };
     plan.rate(Risk::Medium);
-    let loses = format!("what is on {} grows to fill it, and cannot be shrunk again", device.path);
+    let loses = format!(
+        "what is on {} grows to fill it, and cannot be shrunk again",
+        device.path
+    );
     plan.run(Run::new(command).irreversible(loses))
 }
 
 fn ext_bytes(host: &dyn Host, path: &str) -> Result<u64> {
     let report = host.query(&Program::Dumpe2fs.with(["-h", path]))?.text()?;
     let number = |key| setting(&report, key, ':')?.parse().ok();
-    product(number("Block count"), number("Block size")).ok_or_else(|| unexpected(Program::Dumpe2fs))
+    product(number("Block count"), number("Block size"))
+        .ok_or_else(|| unexpected(Program::Dumpe2fs))
 }
 
 fn xfs_bytes(host: &dyn Host, path: &str) -> Result<u64> {
     let report = host.query(&Program::XfsInfo.with([path]))?.text()?;
     // The line reads `data = bsize=4096 blocks=81920, imaxpct=25`.
-    let data = report.lines().find(|line| line.starts_with("data ")).unwrap_or_default();
-    let number = |key| data.split([' ', ',']).find_map(|word| word.strip_prefix(key)?.parse().ok());
+    let data = report
+        .lines()
+        .find(|line| line.starts_with("data "))
+        .unwrap_or_default();
+    let number = |key| {
+        data.split([' ', ','])
+            .find_map(|word| word.strip_prefix(key)?.parse().ok())
+    };
     product(number("blocks="), number("bsize=")).ok_or_else(|| unexpected(Program::XfsInfo))
 }
 

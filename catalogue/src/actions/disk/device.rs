@@ -12,10 +12,16 @@ use crate::text;
 const NEW: &str = "new";
 const SWAP_MOUNT: &str = "[SWAP]";
 
-validated!(DevicePath, "a device such as \"/dev/sdb1\" or \"/dev/data/logs\"", |path| {
-    path.strip_prefix("/dev/")
-        .is_some_and(|rest| rest.split('/').all(|name| is_token(name, "._+:-=@#\\", 255) && name != ".."))
-});
+validated!(
+    DevicePath,
+    "a device such as \"/dev/sdb1\" or \"/dev/data/logs\"",
+    |path| {
+        path.strip_prefix("/dev/").is_some_and(|rest| {
+            rest.split('/')
+                .all(|name| is_token(name, "._+:-=@#\\", 255) && name != "..")
+        })
+    }
+);
 
 /// List the disks with their partitions and volumes: size, what each holds, and where it is mounted.
 #[derive(Deserialize, JsonSchema)]
@@ -48,7 +54,10 @@ pub struct Block {
     pub read_only: bool,
     #[serde(rename(deserialize = "fstype"))]
     holds: Option<String>,
-    #[serde(rename(deserialize = "pttype"), skip_serializing_if = "Option::is_none")]
+    #[serde(
+        rename(deserialize = "pttype"),
+        skip_serializing_if = "Option::is_none"
+    )]
     partition_table: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     label: Option<String>,
@@ -84,7 +93,8 @@ impl Block {
         if !output.succeeded() {
             return Ok(None);
         }
-        let listing: Listing = serde_json::from_str(&output.stdout).map_err(|_| unexpected(Program::Lsblk))?;
+        let listing: Listing =
+            serde_json::from_str(&output.stdout).map_err(|_| unexpected(Program::Lsblk))?;
         Ok(listing.blockdevices.into_iter().next())
     }
 
@@ -94,7 +104,11 @@ impl Block {
 
     /// Itself last, which is the order to erase them in.
     fn with_parts(&self) -> Vec<&Self> {
-        self.children.iter().flat_map(Self::with_parts).chain([self]).collect()
+        self.children
+            .iter()
+            .flat_map(Self::with_parts)
+            .chain([self])
+            .collect()
     }
 
     /// With its UUID, so that an approval does not carry over to another disk that has taken its name.
@@ -103,10 +117,16 @@ impl Block {
             Some(size::shown(self.bytes)),
             self.model.clone(),
             self.holds.clone(),
-            self.label.as_ref().map(|label| format!("label {}", text::word(label))),
+            self.label
+                .as_ref()
+                .map(|label| format!("label {}", text::word(label))),
             self.uuid.as_ref().map(|uuid| format!("UUID {uuid}")),
         ];
-        format!("{} ({})", self.path, facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        format!(
+            "{} ({})",
+            self.path,
+            facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        )
     }
 }
 
@@ -124,7 +144,9 @@ pub struct Device {
 impl Device {
     pub fn find(plan: &mut Draft, name: &str) -> Result<Self> {
         let mut block = Block::look_up(plan.host(), name)?;
-        let path = block.as_ref().map_or_else(|| lvm::real_name(name), |block| block.path.clone());
+        let path = block
+            .as_ref()
+            .map_or_else(|| lvm::real_name(name), |block| block.path.clone());
         let is_new = plan.assumed(&presence(&path)) == Some(NEW);
         // wipefs and mkfs take any file, to which a link below /dev/shm could lead; lsblk takes only block devices.
         if !is_new && (block.is_none() || !Self::exists(plan, &path)?) {
@@ -138,8 +160,14 @@ impl Device {
             block.children.clear();
             block.mount_point = None;
         }
-        let holds = known(plan, &contents(&path))?.and_then(|all| Some(all.split(' ').next()?.to_owned()));
-        Ok(Self { path, block, holds, is_new })
+        let holds =
+            known(plan, &contents(&path))?.and_then(|all| Some(all.split(' ').next()?.to_owned()));
+        Ok(Self {
+            path,
+            block,
+            holds,
+            is_new,
+        })
     }
 
     pub fn exists(plan: &mut Draft, path: &str) -> Result<bool> {
@@ -160,12 +188,17 @@ impl Device {
     }
 
     pub fn describe(&self) -> String {
-        self.block.as_ref().filter(|_| !self.is_new).map_or(self.path.clone(), Block::describe)
+        self.block
+            .as_ref()
+            .filter(|_| !self.is_new)
+            .map_or(self.path.clone(), Block::describe)
     }
 
     /// Where it is mounted, unless an earlier step unmounts it.
     pub fn mount_point(&self, plan: &mut Draft) -> Result<Option<String>> {
-        self.block.as_ref().map_or(Ok(None), |block| mount_point(plan, block))
+        self.block
+            .as_ref()
+            .map_or(Ok(None), |block| mount_point(plan, block))
     }
 
     /// Each way in which fstab could name it, the best first.
@@ -174,7 +207,11 @@ impl Device {
             return names(plan.host(), &self.path);
         }
         let label = self.label(plan)?.map(|label| format!("LABEL={label}"));
-        Ok(label.into_iter().chain([self.path.clone()]).chain(lvm::short_name(&self.path)).collect())
+        Ok(label
+            .into_iter()
+            .chain([self.path.clone()])
+            .chain(lvm::short_name(&self.path))
+            .collect())
     }
 
     /// A name for fstab that still holds when the disks are found in another order.
@@ -198,27 +235,46 @@ impl Device {
 
     /// Its clone or snapshot. The paths to one multipath disk, and the devices of one Btrfs, rightly share a UUID.
     fn twin(&self, host: &dyn Host) -> Result<Option<String>> {
-        let has_uuid = |block: &&Block| !self.is_new && block.uuid.is_some() && block.holds.as_deref() != Some("btrfs");
-        let Some(own) = self.block.as_ref().filter(has_uuid) else { return Ok(None) };
-        let is_twin = |other: &&Block| other.uuid == own.uuid && other.path != own.path && other.children.is_empty();
+        let has_uuid = |block: &&Block| {
+            !self.is_new && block.uuid.is_some() && block.holds.as_deref() != Some("btrfs")
+        };
+        let Some(own) = self.block.as_ref().filter(has_uuid) else {
+            return Ok(None);
+        };
+        let is_twin = |other: &&Block| {
+            other.uuid == own.uuid && other.path != own.path && other.children.is_empty()
+        };
         let all = report::<Listing>(host, &lsblk())?.blockdevices;
-        Ok(all.iter().flat_map(Block::with_parts).find(is_twin).map(|twin| twin.path.clone()))
+        Ok(all
+            .iter()
+            .flat_map(Block::with_parts)
+            .find(is_twin)
+            .map(|twin| twin.path.clone()))
     }
 
     /// Refuses a device that is in use, or that holds something unless `erase`; adds the steps that erase it.
     pub fn clear(&mut self, plan: &mut Draft, erase: bool) -> Result<()> {
         let path = self.path.clone();
         if self.block.as_ref().is_some_and(|block| block.read_only) {
-            return Err(Refusal::invalid(format!("{path} is read-only"), "choose another device from disk.list"));
+            return Err(Refusal::invalid(
+                format!("{path} is read-only"),
+                "choose another device from disk.list",
+            ));
         }
         if self.is_new {
-            let Some(holds) = &self.holds else { return Ok(()) };
+            let Some(holds) = &self.holds else {
+                return Ok(());
+            };
             return Err(Refusal::invalid(
                 format!("an earlier step puts {holds} on {path}"),
                 "leave one of the two out",
             ));
         }
-        let parts = self.block.as_ref().map(Block::with_parts).unwrap_or_default();
+        let parts = self
+            .block
+            .as_ref()
+            .map(Block::with_parts)
+            .unwrap_or_default();
         for part in &parts {
             refuse_in_use(plan, part, part.path == path)?;
         }
@@ -251,25 +307,43 @@ impl Device {
 }
 
 fn mount_point(plan: &mut Draft, block: &Block) -> Result<Option<String>> {
-    let Some(at) = &block.mount_point else { return Ok(None) };
-    let fact = if at == SWAP_MOUNT { swap::activity(&block.path) } else { mounted::presence(at) };
+    let Some(at) = &block.mount_point else {
+        return Ok(None);
+    };
+    let fact = if at == SWAP_MOUNT {
+        swap::activity(&block.path)
+    } else {
+        mounted::presence(at)
+    };
     // lsblk may name a mount of the daemon's sandbox, which the fact does not see. The device is in use all the same.
     let is_released = plan.lacks(&fact)? && fact.observe(plan.host())? != fact.absent();
     Ok((!is_released).then(|| at.clone()))
 }
 
 fn refuse_in_use(plan: &mut Draft, block: &Block, is_top: bool) -> Result<()> {
-    const RELEASE: &str = "choose another device, or release this one first with mount.remove or swap.remove";
-    const BY_HAND: &str = "choose another device; an administrator must take this one out of use by hand";
+    const RELEASE: &str =
+        "choose another device, or release this one first with mount.remove or swap.remove";
+    const BY_HAND: &str =
+        "choose another device; an administrator must take this one out of use by hand";
     let path = &block.path;
-    let in_use = |how: String, hint| Err(Refusal::invalid(format!("{path} is in use: {how}"), hint));
+    let in_use =
+        |how: String, hint| Err(Refusal::invalid(format!("{path} is in use: {how}"), hint));
     if let Some(at) = mount_point(plan, block)? {
-        let how =
-            if at == SWAP_MOUNT { "it is swap space".into() } else { format!("it is mounted at {}", text::word(&at)) };
+        let how = if at == SWAP_MOUNT {
+            "it is swap space".into()
+        } else {
+            format!("it is mounted at {}", text::word(&at))
+        };
         return in_use(how, RELEASE);
     }
     if !is_top && block.kind != "part" {
-        return in_use(format!("it is an active {} device on the one to be overwritten", block.kind), BY_HAND);
+        return in_use(
+            format!(
+                "it is an active {} device on the one to be overwritten",
+                block.kind
+            ),
+            BY_HAND,
+        );
     }
     if block.holds.as_deref() == Some(lvm::MEMBER)
         && let Some(group) = known(plan, &lvm::group_of(path))?
@@ -277,8 +351,14 @@ fn refuse_in_use(plan: &mut Draft, block: &Block, is_top: bool) -> Result<()> {
         return in_use(format!("it is part of the volume group {group}"), BY_HAND);
     }
     let names = names(plan.host(), path)?;
-    match Fstab::load(plan)?.entries().any(|entry| entry.is_from(&names)) {
-        true => in_use("/etc/fstab names it, so the next boot needs it".into(), RELEASE),
+    match Fstab::load(plan)?
+        .entries()
+        .any(|entry| entry.is_from(&names))
+    {
+        true => in_use(
+            "/etc/fstab names it, so the next boot needs it".into(),
+            RELEASE,
+        ),
         false => Ok(()),
     }
 }
@@ -297,21 +377,41 @@ pub fn names(host: &dyn Host, path: &str) -> Result<Vec<String>> {
     names.push(path.to_owned());
     names.extend(lvm::short_name(path));
     if host.has(Program::Udevadm) {
-        let links = host.query(&Program::Udevadm.with(["info", "--query=symlink"]).option("--name", Some(path)))?;
+        let links = host.query(
+            &Program::Udevadm
+                .with(["info", "--query=symlink"])
+                .option("--name", Some(path)),
+        )?;
         // udev lists them in no fixed order.
         let links: BTreeSet<_> = links.stdout.split_whitespace().collect();
-        names.extend(links.into_iter().take(MOST_LINKS).map(|link| format!("/dev/{link}")));
+        names.extend(
+            links
+                .into_iter()
+                .take(MOST_LINKS)
+                .map(|link| format!("/dev/{link}")),
+        );
     }
     Ok(names)
 }
 
 /// Such as `UUID=…`, read from the device itself.
 pub fn tags(host: &dyn Host, path: &str) -> Result<Vec<String>> {
-    let found = host.query(&Program::Blkid.with(["--probe", "--output=export", "--", path]))?.stdout;
-    let tags =
-        [("UUID", "UUID"), ("LABEL", "LABEL"), ("PART_ENTRY_UUID", "PARTUUID"), ("PART_ENTRY_NAME", "PARTLABEL")];
+    let found = host
+        .query(&Program::Blkid.with(["--probe", "--output=export", "--", path]))?
+        .stdout;
+    let tags = [
+        ("UUID", "UUID"),
+        ("LABEL", "LABEL"),
+        ("PART_ENTRY_UUID", "PARTUUID"),
+        ("PART_ENTRY_NAME", "PARTLABEL"),
+    ];
     // blkid puts a backslash before a space.
-    let tag = |(key, tag)| Some(format!("{tag}={}", setting(&found, key, '=')?.replace("\\ ", " ")));
+    let tag = |(key, tag)| {
+        Some(format!(
+            "{tag}={}",
+            setting(&found, key, '=')?.replace("\\ ", " ")
+        ))
+    };
     Ok(tags.into_iter().filter_map(tag).collect())
 }
 
@@ -343,6 +443,7 @@ pub fn contents(path: &str) -> Fact {
 }
 
 pub fn label(path: &str) -> Fact {
-    let command = Program::Blkid.with(["--probe", "--output=value", "--match-tag=LABEL", "--", path]);
+    let command =
+        Program::Blkid.with(["--probe", "--output=value", "--match-tag=LABEL", "--", path]);
     Fact::output(format!("label of {path}"), command, "no label")
 }

@@ -28,9 +28,18 @@ impl Flags {
         });
         let options: Vec<_> = spelled_out.collect();
         let is_set = |(flag, opposite): &(&str, &str)| {
-            options.iter().rfind(|option| [flag, opposite].contains(option)) == Some(flag)
+            options
+                .iter()
+                .rfind(|option| [flag, opposite].contains(option))
+                == Some(flag)
         };
-        Self(FLAGS.into_iter().filter(is_set).map(|(flag, _)| flag).collect())
+        Self(
+            FLAGS
+                .into_iter()
+                .filter(is_set)
+                .map(|(flag, _)| flag)
+                .collect(),
+        )
     }
 
     pub fn has(&self, flag: &str) -> bool {
@@ -39,7 +48,9 @@ impl Flags {
 
     /// As options that also take back any other flag, when they follow those of fstab.
     pub fn overriding(&self) -> String {
-        FLAGS.map(|(flag, opposite)| if self.has(flag) { flag } else { opposite }).join(",")
+        FLAGS
+            .map(|(flag, opposite)| if self.has(flag) { flag } else { opposite })
+            .join(",")
     }
 }
 
@@ -51,7 +62,10 @@ impl fmt::Display for Flags {
             words.insert(0, "rw");
         }
         if !self.has("noatime") {
-            words.insert(words.len() - usize::from(self.has("nosymfollow")), "relatime");
+            words.insert(
+                words.len() - usize::from(self.has("nosymfollow")),
+                "relatime",
+            );
         }
         formatter.write_str(&words.join(","))
     }

@@ -5,7 +5,11 @@ use super::known;
 use crate::actions::prelude::*;
 
 // XFS has room for no more.
-validated!(Label, "a label of up to 12 letters, digits and `._-`", |label| is_token(label, "._-", 12));
+validated!(
+    Label,
+    "a label of up to 12 letters, digits and `._-`",
+    |label| is_token(label, "._-", 12)
+);
 
 #[derive(Clone, Copy, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -53,16 +57,25 @@ impl Change for Format {
         let kind = self.file_system.name();
         // mkfs only hands over to a program from the same package as the one named here.
         let (needs, command) = match self.file_system {
-            FileSystem::Ext4 => (Program::Resize2fs, Program::Mkfs.with(["--type", kind, "-q"])),
-            FileSystem::Xfs => (Program::XfsGrowfs, Program::Mkfs.with(["--type", kind, "-q"])),
+            FileSystem::Ext4 => (
+                Program::Resize2fs,
+                Program::Mkfs.with(["--type", kind, "-q"]),
+            ),
+            FileSystem::Xfs => (
+                Program::XfsGrowfs,
+                Program::Mkfs.with(["--type", kind, "-q"]),
+            ),
             FileSystem::Swap => (Program::Mkswap, Program::Mkswap.with(["--lock"])),
         };
         let mut device = Device::find(plan, &self.device)?;
         let label = self.label.as_deref();
-        let is_so =
-            device.holds.as_deref() == Some(kind) && (label.is_none() || device.label(plan)?.as_deref() == label);
+        let is_so = device.holds.as_deref() == Some(kind)
+            && (label.is_none() || device.label(plan)?.as_deref() == label);
         if is_so && !self.erase {
-            plan.note(format!("{} is not formatted again, and keeps what is on it.", device.describe()));
+            plan.note(format!(
+                "{} is not formatted again, and keeps what is on it.",
+                device.describe()
+            ));
             return Ok(());
         }
         plan.require(needs)?;
@@ -72,7 +85,9 @@ impl Change for Format {
             claim(plan, label, &device.path)?;
         }
         plan.rate(Risk::High);
-        let command = command.args(label.into_iter().flat_map(|label| ["-L", label])).arg(&device.path);
+        let command = command
+            .args(label.into_iter().flat_map(|label| ["-L", label]))
+            .arg(&device.path);
         plan.run(Run::new(command).irreversible(format!("{target} is overwritten")))?;
         Device::foresee(plan, &device.path, Some(kind), label);
         settle(plan)
@@ -85,21 +100,37 @@ impl Change for Format {
         if device::holds(host, &path)?.as_deref() != Some(kind) {
             return Ok(Goal::unmet(format!("{path} does not hold {kind}"), HINT));
         }
-        let Some(label) = self.label.as_deref() else { return Ok(Goal::Met) };
+        let Some(label) = self.label.as_deref() else {
+            return Ok(Goal::Met);
+        };
         let has_label = device::label(&path).observe(host)? == label;
-        Ok(Goal::met_if(has_label, format!("{path} does not have the label {label}"), HINT))
+        Ok(Goal::met_if(
+            has_label,
+            format!("{path} does not have the label {label}"),
+            HINT,
+        ))
     }
 }
 
 /// With two devices of one label, chance would decide which of them is mounted.
 fn claim(plan: &mut Draft, label: &str, path: &str) -> Result<()> {
-    let search =
-        Program::Blkid.with(["--cache-file=/dev/null", "--output=device"]).arg(format!("--match-token=LABEL={label}"));
+    let search = Program::Blkid
+        .with(["--cache-file=/dev/null", "--output=device"])
+        .arg(format!("--match-token=LABEL={label}"));
     let bearers = Fact::output(format!("devices labelled {label}"), search, "none");
-    for other in known(plan, &bearers)?.unwrap_or_default().split_whitespace().filter(|other| *other != path) {
+    for other in known(plan, &bearers)?
+        .unwrap_or_default()
+        .split_whitespace()
+        .filter(|other| *other != path)
+    {
         // An earlier step may have erased it.
-        if Device::exists(plan, other)? && Device::find(plan, other)?.label(plan)?.as_deref() == Some(label) {
-            return Err(Refusal::invalid(format!("{other} already has the label {label}"), "choose another label"));
+        if Device::exists(plan, other)?
+            && Device::find(plan, other)?.label(plan)?.as_deref() == Some(label)
+        {
+            return Err(Refusal::invalid(
+                format!("{other} already has the label {label}"),
+                "choose another label",
+            ));
         }
     }
     plan.assume(bearers, path);

@@ -31,8 +31,14 @@ impl<'f> Entry<'f> {
 
     /// Whether its source is one of `names`, which are paths and tags such as `UUID=…`.
     pub fn is_from(&self, names: &[String]) -> bool {
-        let source = match self.source.strip_prefix("/dev/disk/by-").and_then(|link| link.split_once('/')) {
-            Some((tag, value)) if tag != "id" && tag != "path" => format!("{}={value}", tag.to_uppercase()),
+        let source = match self
+            .source
+            .strip_prefix("/dev/disk/by-")
+            .and_then(|link| link.split_once('/'))
+        {
+            Some((tag, value)) if tag != "id" && tag != "path" => {
+                format!("{}={value}", tag.to_uppercase())
+            }
             _ => self.source.replace(['"', '\''], ""),
         };
         let is_uuid = source.contains("UUID=");
@@ -51,7 +57,10 @@ impl<'f> Entry<'f> {
     /// An automount point is set up at boot, whatever `noauto` says.
     pub fn applies_at_boot(&self) -> bool {
         let mut options = self.options.split(',');
-        let is_automatic = options.clone().rfind(|option| ["auto", "noauto"].contains(option)) != Some("noauto");
+        let is_automatic = options
+            .clone()
+            .rfind(|option| ["auto", "noauto"].contains(option))
+            != Some("noauto");
         is_automatic || options.any(|option| option == "x-systemd.automount")
     }
 
@@ -67,7 +76,9 @@ impl Fstab {
 
     /// As it is now.
     pub fn read(host: &dyn Host) -> Self {
-        Self(text::decode(&host.read(PATH, 0, Node::MAX_BYTES).unwrap_or_default()))
+        Self(text::decode(
+            &host.read(PATH, 0, Node::MAX_BYTES).unwrap_or_default(),
+        ))
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
@@ -96,7 +107,9 @@ impl Fstab {
 
 /// A path as a field of fstab.
 pub fn escaped(path: &str) -> String {
-    path.replace('\\', r"\134").replace(' ', r"\040").replace('\t', r"\011")
+    path.replace('\\', r"\134")
+        .replace(' ', r"\040")
+        .replace('\t', r"\011")
 }
 
 /// A backslash and three octal digits stand for a byte, here and in the kernel's own tables.
@@ -106,7 +119,13 @@ pub fn unescaped(field: &str) -> String {
     let mut bytes = Vec::new();
     loop {
         rest = match rest {
-            [b'\\', high @ b'0'..=b'3', middle @ b'0'..=b'7', low @ b'0'..=b'7', after @ ..] => {
+            [
+                b'\\',
+                high @ b'0'..=b'3',
+                middle @ b'0'..=b'7',
+                low @ b'0'..=b'7',
+                after @ ..,
+            ] => {
                 bytes.push((high - b'0') * 64 + (middle - b'0') * 8 + (low - b'0'));
                 after
             }
@@ -123,30 +142,47 @@ pub fn unescaped(field: &str) -> String {
 mod tests {
     use super::*;
 
-    const KEPT: &str =
-        "# /dev/sdb1 /data ext4\r\n\r\n  UUID=\"AB-12\"\t/data/  ext4 defaults 0 2\r\n/swap none swap sw";
+    const KEPT: &str = "# /dev/sdb1 /data ext4\r\n\r\n  UUID=\"AB-12\"\t/data/  ext4 defaults 0 2\r\n/swap none swap sw";
 
     #[test]
     fn other_lines_keep_their_bytes() {
         let fstab = Fstab(KEPT.into());
         assert_eq!(fstab.with("a /b xfs").0, format!("{KEPT}\r\na /b xfs\r\n"));
-        assert_eq!(fstab.without(|entry| entry.is_at("/data")).0, "# /dev/sdb1 /data ext4\r\n\r\n/swap none swap sw");
+        assert_eq!(
+            fstab.without(|entry| entry.is_at("/data")).0,
+            "# /dev/sdb1 /data ext4\r\n\r\n/swap none swap sw"
+        );
     }
 
     #[test]
     fn a_path_is_known_however_it_is_escaped() {
         let line = format!(r"a {} tmpfs", escaped("/srv/a b\\040"));
         assert!(Entry::parse(&line).unwrap().is_at("/srv/a b\\040"));
-        assert!(Entry::parse(r"a /srv/B\303\274ro\9 tmpfs").unwrap().is_at(r"/srv/Büro\9"));
+        assert!(
+            Entry::parse(r"a /srv/B\303\274ro\9 tmpfs")
+                .unwrap()
+                .is_at(r"/srv/Büro\9")
+        );
     }
 
     #[test]
     fn a_device_is_known_however_it_is_spelled() {
-        for source in ["UUID=ab-12", "UUID=\"AB-12\"", "/dev/disk/by-uuid/ab-12", "/dev/sdb1"] {
+        for source in [
+            "UUID=ab-12",
+            "UUID=\"AB-12\"",
+            "/dev/disk/by-uuid/ab-12",
+            "/dev/sdb1",
+        ] {
             let line = format!("{source} /data ext4");
             let entry = Entry::parse(&line).unwrap();
-            assert!(entry.is_from(&["UUID=ab-12".into(), "/dev/sdb1".into()]), "{source}");
-            assert!(!entry.is_from(&["UUID=ab-123".into(), "/dev/sdb".into()]), "{source}");
+            assert!(
+                entry.is_from(&["UUID=ab-12".into(), "/dev/sdb1".into()]),
+                "{source}"
+            );
+            assert!(
+                !entry.is_from(&["UUID=ab-123".into(), "/dev/sdb".into()]),
+                "{source}"
+            );
         }
     }
 }

@@ -18,9 +18,11 @@ const EXTENT_BYTES: u64 = 4 * MIB;
 const UNKNOWN: &str = "unknown";
 const ACTIVE: &str = "active";
 
-validated!(Name, "an LVM name: up to 127 letters, digits and `._+-`, not starting with `-`", |name| {
-    is_token(name, "._+-", 127) && ![".", ".."].contains(&name)
-});
+validated!(
+    Name,
+    "an LVM name: up to 127 letters, digits and `._+-`, not starting with `-`",
+    |name| { is_token(name, "._+-", 127) && ![".", ".."].contains(&name) }
+);
 
 /// List the LVM volume groups with their free space, their logical volumes and the devices that they are on.
 #[derive(Deserialize, JsonSchema)]
@@ -32,9 +34,23 @@ impl Read for List {
     const RIGHTS: Rights = Rights::Root;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let groups = [("vg_name", "name"), ("vg_size", "bytes"), ("vg_free", "free_bytes")];
-        let volumes = [("vg_name", "group"), ("lv_name", "name"), ("lv_path", "device"), ("lv_size", "bytes")];
-        let devices = [("pv_name", "device"), ("vg_name", "group"), ("pv_size", "bytes"), ("pv_free", "free_bytes")];
+        let groups = [
+            ("vg_name", "name"),
+            ("vg_size", "bytes"),
+            ("vg_free", "free_bytes"),
+        ];
+        let volumes = [
+            ("vg_name", "group"),
+            ("lv_name", "name"),
+            ("lv_path", "device"),
+            ("lv_size", "bytes"),
+        ];
+        let devices = [
+            ("pv_name", "device"),
+            ("vg_name", "group"),
+            ("pv_size", "bytes"),
+            ("pv_free", "free_bytes"),
+        ];
         Ok(json!({
             "groups": rows(host, "vgs", &groups)?,
             "volumes": rows(host, "lvs", &volumes)?,
@@ -44,14 +60,24 @@ impl Read for List {
 }
 
 /// One of LVM's reports. `columns` pairs its name for each with ours.
-fn rows(host: &dyn Host, command: &str, columns: &[(&str, &str)]) -> Result<Vec<Map<String, Value>>> {
+fn rows(
+    host: &dyn Host,
+    command: &str,
+    columns: &[(&str, &str)],
+) -> Result<Vec<Map<String, Value>>> {
     #[derive(Deserialize)]
     struct Reports {
         report: Vec<HashMap<String, Vec<HashMap<String, String>>>>,
     }
     let names: Vec<_> = columns.iter().map(|(theirs, _)| *theirs).collect();
-    let command =
-        Program::Lvm.with([command, "--reportformat=json", "--units=b", "--nosuffix", "--options", &names.join(",")]);
+    let command = Program::Lvm.with([
+        command,
+        "--reportformat=json",
+        "--units=b",
+        "--nosuffix",
+        "--options",
+        &names.join(","),
+    ]);
     let renamed = |mut row: HashMap<String, String>| {
         let cell = |(theirs, ours): &(&str, &str)| {
             let text = row.remove(*theirs).filter(|text| !text.is_empty());
@@ -102,7 +128,11 @@ impl Change for CreateGroup {
                 "use lvm.extend_group, or choose another name",
             )),
             Some(_) => {
-                let create = Program::Lvm.with(["vgcreate", &format!("--physicalextentsize={EXTENT_BYTES}b"), group]);
+                let create = Program::Lvm.with([
+                    "vgcreate",
+                    &format!("--physicalextentsize={EXTENT_BYTES}b"),
+                    group,
+                ]);
                 let create = Run::new(create.args(&joining)).sets(presence(group), "exists");
                 plan.assume(free_bytes(group), UNKNOWN);
                 for device in &joining {
@@ -142,8 +172,13 @@ impl Change for ExtendGroup {
         let group = &self.group;
         require_group(plan, group)?;
         for device in enlist(plan, group, &self.devices, self.erase)? {
-            let [extend, reduce] = ["vgextend", "vgreduce"].map(|verb| Program::Lvm.with([verb, group, &device]));
-            plan.run(Run::new(extend).sets(group_of(&device), &**group).undone_by(reduce))?;
+            let [extend, reduce] =
+                ["vgextend", "vgreduce"].map(|verb| Program::Lvm.with([verb, group, &device]));
+            plan.run(
+                Run::new(extend)
+                    .sets(group_of(&device), &**group)
+                    .undone_by(reduce),
+            )?;
             plan.assume(free_bytes(group), UNKNOWN);
         }
         Ok(())
@@ -158,30 +193,48 @@ fn are_members(host: &dyn Host, group: &str, devices: &[DevicePath]) -> Result<G
     for device in devices {
         let path = Block::require(host, device)?.path;
         if group_of(&path).observe(host)? != group {
-            return Ok(Goal::unmet(format!("{path} is not part of the volume group {group}"), "see lvm.list"));
+            return Ok(Goal::unmet(
+                format!("{path} is not part of the volume group {group}"),
+                "see lvm.list",
+            ));
         }
     }
     Ok(Goal::Met)
 }
 
 /// Makes physical volumes of the devices that are not in `group` yet, and returns those.
-fn enlist(plan: &mut Draft, group: &str, devices: &[DevicePath], erase: bool) -> Result<Vec<String>> {
+fn enlist(
+    plan: &mut Draft,
+    group: &str,
+    devices: &[DevicePath],
+    erase: bool,
+) -> Result<Vec<String>> {
     let mut joining = Vec::new();
     for name in devices {
         let mut device = Device::find(plan, name)?;
         let path = device.path.clone();
         let is_member = device.holds.as_deref() == Some(MEMBER);
-        let owner = if is_member { known(plan, &group_of(&path))? } else { None };
+        let owner = if is_member {
+            known(plan, &group_of(&path))?
+        } else {
+            None
+        };
         if owner.as_deref() == Some(group) || joining.contains(&path) {
             continue;
         }
         plan.rate(Risk::High);
         // Without the program, nothing tells a spare physical volume from one that has a group.
         if !is_member || owner.is_some() || !plan.host().has(Program::Lvm) {
-            plan.note(format!("The start of {} is overwritten.", device.describe()));
+            plan.note(format!(
+                "The start of {} is overwritten.",
+                device.describe()
+            ));
             device.clear(plan, erase)?;
-            let [create, remove] = ["pvcreate", "pvremove"].map(|verb| Program::Lvm.with([verb, &path]));
-            let create = Run::new(create).sets(contents(&path), MEMBER).undone_by(remove);
+            let [create, remove] =
+                ["pvcreate", "pvremove"].map(|verb| Program::Lvm.with([verb, &path]));
+            let create = Run::new(create)
+                .sets(contents(&path), MEMBER)
+                .undone_by(remove);
             plan.run(create.leaving(format!("the start of {path} was overwritten")))?;
             Device::foresee(plan, &path, Some(MEMBER), None);
         }
@@ -210,9 +263,17 @@ impl Change for CreateVolume {
         let group = &self.group;
         let volume = format!("{group}/{}", self.name);
         require_group(plan, group)?;
-        let bytes = self.size.as_ref().map(|size| in_extents(plan, group, size)).transpose()?;
+        let bytes = self
+            .size
+            .as_ref()
+            .map(|size| in_extents(plan, group, size))
+            .transpose()?;
         if let Some(found) = known(plan, &volume_bytes(&volume))? {
-            return match found.parse().ok().filter(|found| bytes.is_some_and(|bytes| bytes != *found)) {
+            return match found
+                .parse()
+                .ok()
+                .filter(|found| bytes.is_some_and(|bytes| bytes != *found))
+            {
                 None => activate(plan, &volume),
                 Some(found) => Err(Refusal::invalid(
                     format!("the volume {volume} exists, and has {}", shown(found)),
@@ -223,24 +284,49 @@ impl Change for CreateVolume {
         take_space(plan, group, bytes)?;
         plan.rate(Risk::Medium);
         let size = bytes.map_or("--extents=100%FREE".into(), size_option);
-        let create = Program::Lvm.with(["lvcreate", "--yes", "--wipesignatures=y", &size, "--name", &self.name, group]);
-        let exists =
-            Fact::succeeds(format!("volume {volume}"), Program::Lvm.with(["lvs", &volume]), "exists", "missing");
+        let create = Program::Lvm.with([
+            "lvcreate",
+            "--yes",
+            "--wipesignatures=y",
+            &size,
+            "--name",
+            &self.name,
+            group,
+        ]);
+        let exists = Fact::succeeds(
+            format!("volume {volume}"),
+            Program::Lvm.with(["lvs", &volume]),
+            "exists",
+            "missing",
+        );
         let remove = Program::Lvm.with(["lvremove", "--yes", &volume]);
         let loses = format!("{volume} is deleted with all that is on it");
-        plan.run(Run::new(create).sets(exists, "exists").undone_losing(remove, loses))?;
-        plan.assume(volume_bytes(&volume), bytes.map_or(UNKNOWN.into(), |bytes| bytes.to_string()));
+        plan.run(
+            Run::new(create)
+                .sets(exists, "exists")
+                .undone_losing(remove, loses),
+        )?;
+        plan.assume(
+            volume_bytes(&volume),
+            bytes.map_or(UNKNOWN.into(), |bytes| bytes.to_string()),
+        );
         Device::foresee(plan, &real_name(&format!("/dev/{volume}")), None, None);
         settle(plan)
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let volume = format!("{}/{}", self.group, self.name);
-        if let Some(shortfall) = shortfall(host, &volume, self.size.as_ref().map_or(1, Size::bytes))? {
+        if let Some(shortfall) =
+            shortfall(host, &volume, self.size.as_ref().map_or(1, Size::bytes))?
+        {
             return Ok(shortfall);
         }
         let is_active = activity(&volume).observe(host)? == ACTIVE;
-        Ok(Goal::met_if(is_active, format!("the volume {volume} is not active"), "see `activation` in lvm.conf"))
+        Ok(Goal::met_if(
+            is_active,
+            format!("the volume {volume} is not active"),
+            "see `activation` in lvm.conf",
+        ))
     }
 }
 
@@ -250,7 +336,8 @@ fn activate(plan: &mut Draft, volume: &str) -> Result<()> {
     if is_foreseen || known(plan, &activity(volume))?.is_some() {
         return Ok(());
     }
-    let [on, off] = ["--activate=y", "--activate=n"].map(|option| Program::Lvm.with(["lvchange", option, volume]));
+    let [on, off] = ["--activate=y", "--activate=n"]
+        .map(|option| Program::Lvm.with(["lvchange", option, volume]));
     plan.rate(Risk::Medium);
     plan.run(Run::new(on).sets(activity(volume), ACTIVE).undone_by(off))?;
     settle(plan)
@@ -288,7 +375,9 @@ impl Change for GrowVolume {
         let group = &self.group;
         let volume = format!("{group}/{}", self.name);
         plan.require(Program::Lvm)?;
-        let Some(found) = known(plan, &volume_bytes(&volume))?.and_then(|found| found.parse::<u64>().ok()) else {
+        let Some(found) =
+            known(plan, &volume_bytes(&volume))?.and_then(|found| found.parse::<u64>().ok())
+        else {
             return Err(Refusal::invalid(
                 format!("there is no volume {volume} to grow"),
                 "find its name with lvm.list",
@@ -300,7 +389,10 @@ impl Change for GrowVolume {
         }
         if bytes < found {
             return Err(Refusal::invalid(
-                format!("{volume} already has {}, and volumes are never shrunk", shown(found)),
+                format!(
+                    "{volume} already has {}, and volumes are never shrunk",
+                    shown(found)
+                ),
                 "give the size that it is to have, not the amount to add",
             ));
         }
@@ -309,19 +401,30 @@ impl Change for GrowVolume {
             take_space(plan, group, Some(bytes - found))?;
         }
         let mut extend = Program::Lvm.with(["lvextend", &size_option(bytes)]);
-        match Device::find(plan, &format!("/dev/{volume}"))?.holds.as_deref() {
+        match Device::find(plan, &format!("/dev/{volume}"))?
+            .holds
+            .as_deref()
+        {
             None => {}
             Some(kind @ ("ext2" | "ext3" | "ext4" | "xfs")) => {
-                plan.require(if kind == "xfs" { Program::XfsGrowfs } else { Program::Resize2fs })?;
+                plan.require(if kind == "xfs" {
+                    Program::XfsGrowfs
+                } else {
+                    Program::Resize2fs
+                })?;
                 extend = extend.arg("--resizefs");
             }
-            Some(other) => {
-                plan.note(format!("The {other} on {volume} keeps its size; an administrator must grow it by hand."))
-            }
+            Some(other) => plan.note(format!(
+                "The {other} on {volume} keeps its size; an administrator must grow it by hand."
+            )),
         }
         plan.rate(Risk::Medium);
         plan.assume(volume_bytes(&volume), bytes.to_string());
-        let loses = format!("{volume} grows from {} to {}, and cannot be shrunk again", shown(found), shown(bytes));
+        let loses = format!(
+            "{volume} grows from {} to {}, and cannot be shrunk again",
+            shown(found),
+            shown(bytes)
+        );
         plan.run(Run::new(extend.arg(&volume)).irreversible(loses))
     }
 
@@ -331,7 +434,9 @@ impl Change for GrowVolume {
             return Ok(shortfall);
         }
         let Some(block) = Block::look_up(host, &format!("/dev/{volume}"))? else {
-            return Ok(Goal::MetBut(format!("{volume} is not active, so what is on it was not looked at")));
+            return Ok(Goal::MetBut(format!(
+                "{volume} is not active, so what is on it was not looked at"
+            )));
         };
         Ok(Content::of(host, &block.path, block.bytes)?.goal(&block.path))
     }
@@ -355,18 +460,27 @@ fn require_group(plan: &mut Draft, group: &str) -> Result<()> {
     if known(plan, &presence(group))?.is_some() {
         return Ok(());
     }
-    Err(Refusal::invalid(format!("there is no volume group {group}"), "see lvm.list, or use lvm.create_group first"))
+    Err(Refusal::invalid(
+        format!("there is no volume group {group}"),
+        "see lvm.list, or use lvm.create_group first",
+    ))
 }
 
 /// `size`, rounded up as LVM will round it.
 fn in_extents(plan: &mut Draft, group: &str, size: &Size) -> Result<u64> {
-    let extent = known(plan, &field("vgs", "vg_extent_size", group))?.and_then(|bytes| bytes.parse().ok());
-    size.bytes().checked_next_multiple_of(extent.unwrap_or(EXTENT_BYTES)).ok_or_else(|| unexpected(Program::Lvm))
+    let extent =
+        known(plan, &field("vgs", "vg_extent_size", group))?.and_then(|bytes| bytes.parse().ok());
+    size.bytes()
+        .checked_next_multiple_of(extent.unwrap_or(EXTENT_BYTES))
+        .ok_or_else(|| unexpected(Program::Lvm))
 }
 
 /// Books `bytes` of the group's free space, or all of it.
 fn take_space(plan: &mut Draft, group: &str, bytes: Option<u64>) -> Result<()> {
-    let Some(free) = known(plan, &free_bytes(group))?.and_then(|free| free.parse::<u64>().ok()) else { return Ok(()) };
+    let Some(free) = known(plan, &free_bytes(group))?.and_then(|free| free.parse::<u64>().ok())
+    else {
+        return Ok(());
+    };
     let Some(left) = free.checked_sub(bytes.unwrap_or(free.max(1))) else {
         return Err(Refusal::invalid(
             format!("the volume group {group} has only {} free", shown(free)),
@@ -396,16 +510,33 @@ pub fn member_reach(host: &dyn Host, path: &str) -> Result<u64> {
 }
 
 fn size_option(bytes: u64) -> String {
-    if bytes.is_multiple_of(MIB) { format!("--size={}m", bytes / MIB) } else { format!("--size={bytes}b") }
+    if bytes.is_multiple_of(MIB) {
+        format!("--size={}m", bytes / MIB)
+    } else {
+        format!("--size={bytes}b")
+    }
 }
 
 fn field(report: &str, column: &str, of: &str) -> Fact {
-    let command = Program::Lvm.with([report, "--noheadings", "--units=b", "--nosuffix", "--options", column, of]);
+    let command = Program::Lvm.with([
+        report,
+        "--noheadings",
+        "--units=b",
+        "--nosuffix",
+        "--options",
+        column,
+        of,
+    ]);
     Fact::output(of, command, "not set")
 }
 
 fn presence(group: &str) -> Fact {
-    Fact::succeeds(format!("volume group {group}"), Program::Lvm.with(["vgs", group]), "exists", "missing")
+    Fact::succeeds(
+        format!("volume group {group}"),
+        Program::Lvm.with(["vgs", group]),
+        "exists",
+        "missing",
+    )
 }
 
 fn free_bytes(group: &str) -> Fact {
@@ -418,7 +549,13 @@ fn volume_bytes(volume: &str) -> Fact {
 
 fn activity(volume: &str) -> Fact {
     let command = Program::Lvm.with(["lvs", "--noheadings", "--options", "lv_active", volume]);
-    Fact::has_word(format!("volume {volume}"), command, ACTIVE, ACTIVE, "not active")
+    Fact::has_word(
+        format!("volume {volume}"),
+        command,
+        ACTIVE,
+        ACTIVE,
+        "not active",
+    )
 }
 
 pub fn group_of(device: &str) -> Fact {
@@ -431,7 +568,11 @@ pub fn group_of(device: &str) -> Fact {
 pub fn real_name(path: &str) -> String {
     match path.split('/').collect::<Vec<_>>()[..] {
         ["", "dev", group, volume] if group != "mapper" => {
-            format!("/dev/mapper/{}-{}", group.replace('-', "--"), volume.replace('-', "--"))
+            format!(
+                "/dev/mapper/{}-{}",
+                group.replace('-', "--"),
+                volume.replace('-', "--")
+            )
         }
         _ => path.into(),
     }
@@ -451,7 +592,13 @@ mod tests {
     #[test]
     fn dashes_in_a_volume_name_are_doubled() {
         assert_eq!(real_name("/dev/my-vg/my-lv"), "/dev/mapper/my--vg-my--lv");
-        assert_eq!(short_name("/dev/mapper/my--vg-my--lv").unwrap(), "/dev/my-vg/my-lv");
-        assert_eq!((real_name("/dev/sdb1"), short_name("/dev/sdb1")), ("/dev/sdb1".into(), None));
+        assert_eq!(
+            short_name("/dev/mapper/my--vg-my--lv").unwrap(),
+            "/dev/my-vg/my-lv"
+        );
+        assert_eq!(
+            (real_name("/dev/sdb1"), short_name("/dev/sdb1")),
+            ("/dev/sdb1".into(), None)
+        );
     }
 }

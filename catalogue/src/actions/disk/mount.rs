@@ -13,7 +13,9 @@ use crate::actions::service::systemd::activity;
 use crate::text::word;
 
 const DEFAULT_OPTIONS: &str = "nodev,nosuid,nofail";
-const MOUNTABLE: [&str; 8] = ["ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat"];
+const MOUNTABLE: [&str; 8] = [
+    "ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat",
+];
 /// Those that the file system takes up only as it is mounted.
 const DEEP_OPTIONS: [&str; 5] = ["lazytime", "discard", "usrquota", "grpquota", "prjquota"];
 
@@ -65,7 +67,11 @@ impl Change for Add {
             path.require_plain()?;
         }
         let device = Device::find(plan, &self.device)?;
-        let Some(kind) = device.holds.as_deref().filter(|kind| MOUNTABLE.contains(kind)) else {
+        let Some(kind) = device
+            .holds
+            .as_deref()
+            .filter(|kind| MOUNTABLE.contains(kind))
+        else {
             return Err(Refusal::invalid(
                 format!(
                     "{} holds {}, which cannot be mounted",
@@ -100,8 +106,13 @@ impl Change for Add {
             self.adjust(plan, &device, &options)?;
         }
 
-        let mount = Run::new(mount(path)).sets(presence(path), "mounted").undone_by(unmount(path));
-        plan.run(Run { opaque: true, ..mount })?;
+        let mount = Run::new(mount(path))
+            .sets(presence(path), "mounted")
+            .undone_by(unmount(path));
+        plan.run(Run {
+            opaque: true,
+            ..mount
+        })?;
         if plan.changes_anything() {
             plan.rate(Risk::Medium);
             if !device.is_new {
@@ -123,9 +134,14 @@ impl Change for Add {
         let fstab = Fstab::read(host);
         // systemd goes by the first line.
         let line = fstab.entries().find(|entry| entry.is_at(path));
-        let Some(line) = line.filter(|entry| entry.is_from(&names) && entry.applies_at_boot()) else {
+        let Some(line) = line.filter(|entry| entry.is_from(&names) && entry.applies_at_boot())
+        else {
             return Ok(Goal::unmet(
-                format!("/etc/fstab does not mount {} at {} at boot", block.path, word(path)),
+                format!(
+                    "/etc/fstab does not mount {} at {} at boot",
+                    block.path,
+                    word(path)
+                ),
                 HINT,
             ));
         };
@@ -134,17 +150,30 @@ impl Change for Add {
         }
         let mounted = match Mounted::at(host, path)? {
             Some(mounted) if mounted.is_from(host, &block.path)? => mounted,
-            _ => return Ok(Goal::unmet(format!("{} does not show the files of {}", word(path), block.path), HINT)),
+            _ => {
+                return Ok(Goal::unmet(
+                    format!("{} does not show the files of {}", word(path), block.path),
+                    HINT,
+                ));
+            }
         };
         let wanted = flags_on(&block, line.options);
         if mounted.flags() != wanted {
-            let cause = format!("{} is mounted with {} instead of {wanted}", word(path), mounted.flags());
+            let cause = format!(
+                "{} is mounted with {} instead of {wanted}",
+                word(path),
+                mounted.flags()
+            );
             return Ok(Goal::unmet(cause, HINT));
         }
-        let is_pending =
-            |option: &&str| line.options.split(',').any(|own| own == *option) && !mounted.has_option(option);
+        let is_pending = |option: &&str| {
+            line.options.split(',').any(|own| own == *option) && !mounted.has_option(option)
+        };
         Ok(match DEEP_OPTIONS.into_iter().find(is_pending) {
-            Some(option) => Goal::MetBut(format!("{option} is not in force until {} is mounted again", word(path))),
+            Some(option) => Goal::MetBut(format!(
+                "{option} is not in force until {} is mounted again",
+                word(path)
+            )),
             None => Goal::Met,
         })
     }
@@ -152,20 +181,30 @@ impl Change for Add {
 
 /// What `options` come to: a device that cannot be written is mounted read-only, whatever they say.
 fn flags_on(block: &Block, options: &str) -> Flags {
-    Flags::of(&format!("{options}{}", if block.read_only { ",ro" } else { "" }))
+    Flags::of(&format!(
+        "{options}{}",
+        if block.read_only { ",ro" } else { "" }
+    ))
 }
 
 impl Add {
     fn prepare(&self, plan: &mut Draft, folder: Option<Node>) -> Result<()> {
         let path = &self.path;
-        let taken = |why: &str| Err(Refusal::invalid(format!("{path} {why}"), "choose an empty or missing folder"));
+        let taken = |why: &str| {
+            Err(Refusal::invalid(
+                format!("{path} {why}"),
+                "choose an empty or missing folder",
+            ))
+        };
         if known(plan, &presence(path))?.is_some() {
             return taken("is already the mount point of something else");
         }
         match folder {
             None | Some(Node::Absent) => {
                 if folder.is_none() {
-                    plan.note(format!("The mount hides whatever an earlier step puts in {path}."));
+                    plan.note(format!(
+                        "The mount hides whatever an earlier step puts in {path}."
+                    ));
                 }
                 plan.edit(path, Edit::Directory(Access::default()))
             }
@@ -173,7 +212,10 @@ impl Add {
                 // What is there now belongs to a file system that an earlier step unmounts.
                 let is_vacated = presence(path).observe(plan.host())? != presence(path).absent();
                 plan.depends_on(path);
-                match !is_vacated && plan.inspector().is_folder(path) && !plan.host().list(path)?.is_empty() {
+                match !is_vacated
+                    && plan.inspector().is_folder(path)
+                    && !plan.host().list(path)?.is_empty()
+                {
                     true => taken("is not empty, and mounting would hide what is in it"),
                     false => Ok(()),
                 }
@@ -184,12 +226,17 @@ impl Add {
 
     /// For a device that is mounted here already.
     fn adjust(&self, plan: &mut Draft, device: &Device, options: &str) -> Result<()> {
-        let (Some(block), Some(mounted)) = (&device.block, Mounted::at(plan.host(), &self.path)?) else {
+        let (Some(block), Some(mounted)) = (&device.block, Mounted::at(plan.host(), &self.path)?)
+        else {
             return Ok(());
         };
         if !mounted.is_from(plan.host(), &device.path)? {
             return Err(Refusal::invalid(
-                format!("something else is mounted over {} at {}", device.path, word(&self.path)),
+                format!(
+                    "something else is mounted over {} at {}",
+                    device.path,
+                    word(&self.path)
+                ),
                 "an administrator must unmount that by hand",
             ));
         }
@@ -208,15 +255,26 @@ impl Add {
         let fstab = Fstab::load(plan)?;
         let names = device.names(plan)?;
         let name = |option: &MountOption| json!(option).as_str().unwrap_or_default().to_owned();
-        let asked = self.options.as_ref().map(|options| options.iter().map(name).collect::<Vec<_>>().join(","));
+        let asked = self
+            .options
+            .as_ref()
+            .map(|options| options.iter().map(name).collect::<Vec<_>>().join(","));
         let fits = |entry: &Entry| {
-            let has_options = asked.as_ref().is_none_or(|asked| option_set(asked) == option_set(entry.options));
+            let has_options = asked
+                .as_ref()
+                .is_none_or(|asked| option_set(asked) == option_set(entry.options));
             entry.is_at(path) && entry.is_from(&names) && entry.applies_at_boot() && has_options
         };
-        let listed: Vec<_> = fstab.entries().filter(|entry| entry.is_at(path) || entry.is_from(&names)).collect();
+        let listed: Vec<_> = fstab
+            .entries()
+            .filter(|entry| entry.is_at(path) || entry.is_from(&names))
+            .collect();
         if !listed.iter().all(fits) {
             return Err(Refusal::invalid(
-                format!("/etc/fstab already has a different line for {path} or {}", device.path),
+                format!(
+                    "/etc/fstab already has a different line for {path} or {}",
+                    device.path
+                ),
                 "put mount.remove before this step",
             ));
         }
@@ -225,21 +283,33 @@ impl Add {
         }
         let options = asked.as_deref().unwrap_or(DEFAULT_OPTIONS);
         if !options.contains("nosuid") || !options.contains("nodev") {
-            plan.warn("Without nosuid and nodev, a file on this device can make new code run as root.");
+            plan.warn(
+                "Without nosuid and nodev, a file on this device can make new code run as root.",
+            );
         }
         if !options.contains("nofail") {
-            plan.warn("Without nofail, the host does not finish booting if this device is missing.");
+            plan.warn(
+                "Without nofail, the host does not finish booting if this device is missing.",
+            );
         }
         // The others are checked when they are mounted, or have no checker on most hosts.
         let pass = if kind.starts_with("ext") { 2 } else { 0 };
         let source = device.lasting_name(plan)?;
-        fstab.with(&format!("{source} {} {kind} {options} 0 {pass}", fstab::escaped(path))).save(plan)?;
+        fstab
+            .with(&format!(
+                "{source} {} {kind} {options} 0 {pass}",
+                fstab::escaped(path)
+            ))
+            .save(plan)?;
         Ok(options.to_owned())
     }
 }
 
 fn option_set(options: &str) -> BTreeSet<&str> {
-    options.split(',').filter(|option| *option != "defaults").collect()
+    options
+        .split(',')
+        .filter(|option| *option != "defaults")
+        .collect()
 }
 
 /// Unmount a file system and take it out of `/etc/fstab`.
@@ -278,13 +348,19 @@ impl Change for Remove {
             }
             let origin = unit.map(|unit| format!(" by {unit}")).unwrap_or_default();
             return Err(Refusal::invalid(
-                format!("{path} is mounted{origin} but is not in /etc/fstab, so it could not be put back"),
+                format!(
+                    "{path} is mounted{origin} but is not in /etc/fstab, so it could not be put back"
+                ),
                 "if a mount unit made it, use service.stop and service.disable; or list it with mount.add first",
             ));
         };
-        plan.warn(format!("Whatever relies on the files below {path} no longer finds them."));
+        plan.warn(format!(
+            "Whatever relies on the files below {path} no longer finds them."
+        ));
         if let Some(unit) = unit {
-            plan.note(format!("At present {unit} also mounts it at boot, which this step does not change."));
+            plan.note(format!(
+                "At present {unit} also mounts it at boot, which this step does not change."
+            ));
         }
         if is_mounted {
             self.unmount(plan, &line)?;
@@ -295,10 +371,16 @@ impl Change for Remove {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let path = &self.path;
         if presence(path).observe(host)? != presence(path).absent() {
-            return Ok(Goal::unmet(format!("something is still mounted at {}", word(path)), "see system.disks"));
+            return Ok(Goal::unmet(
+                format!("something is still mounted at {}", word(path)),
+                "see system.disks",
+            ));
         }
         if !self.spellings(host)?.is_empty() {
-            return Ok(Goal::unmet(format!("/etc/fstab still mounts {}", word(path)), "change it with file.replace"));
+            return Ok(Goal::unmet(
+                format!("/etc/fstab still mounts {}", word(path)),
+                "change it with file.replace",
+            ));
         }
         Ok(match units::starting(host, &[path.to_string()], "mount")? {
             Some(unit) => units::still_started(&unit, path),
@@ -316,11 +398,17 @@ impl Remove {
     /// The kernel knows a mount point by its real path alone.
     fn refuse_detour(&self, plan: &mut Draft) -> Result<()> {
         let path = &self.path;
-        let Some(real) = targets(plan.host(), "--task=1", path)?.into_iter().find(|real| *real != **path) else {
+        let Some(real) = targets(plan.host(), "--task=1", path)?
+            .into_iter()
+            .find(|real| *real != **path)
+        else {
             return Ok(());
         };
         plan.depends_on(path);
-        Err(Refusal::invalid(format!("{} leads through a link to {}", word(path), word(&real)), "name that folder"))
+        Err(Refusal::invalid(
+            format!("{} leads through a link to {}", word(path), word(&real)),
+            "name that folder",
+        ))
     }
 
     fn unmount(&self, plan: &mut Draft, line: &Entry) -> Result<()> {
@@ -335,7 +423,10 @@ impl Remove {
             ));
         }
         let mut here = Vec::new();
-        for mounted in Mounted::all(plan.host())?.into_iter().filter(|mounted| own::is_within(&mounted.target, path)) {
+        for mounted in Mounted::all(plan.host())?
+            .into_iter()
+            .filter(|mounted| own::is_within(&mounted.target, path))
+        {
             if mounted.target == **path {
                 here.push(mounted);
             } else if !plan.is_uncertain() && !plan.lacks(&presence(&mounted.target))? {
@@ -347,28 +438,52 @@ impl Remove {
         }
         if here.len() > 1 {
             return Err(Refusal::invalid(
-                format!("{} file systems are mounted over each other at {}", here.len(), word(path)),
+                format!(
+                    "{} file systems are mounted over each other at {}",
+                    here.len(),
+                    word(path)
+                ),
                 "an administrator must unmount all but the first by hand",
             ));
         }
         // The undo must not make writable what someone has remounted read-only.
-        let flags = here.first().map(Mounted::flags).filter(|flags| *flags != Flags::of(line.options));
+        let flags = here
+            .first()
+            .map(Mounted::flags)
+            .filter(|flags| *flags != Flags::of(line.options));
         let mount = mount(path).option("--options", flags.as_ref().map(Flags::overriding));
-        plan.run(Run::new(unmount(path)).sets(presence(path), presence(path).absent()).undone_by(mount))
+        plan.run(
+            Run::new(unmount(path))
+                .sets(presence(path), presence(path).absent())
+                .undone_by(mount),
+        )
     }
 }
 
 /// The mount points in one of findmnt's tables that `path` leads to.
 fn targets(host: &dyn Host, table: &str, path: &str) -> Result<BTreeSet<String>> {
-    let search = Program::Findmnt.with([table, "--json", "--list", "--output=TARGET", "--mountpoint", path]);
+    let search = Program::Findmnt.with([
+        table,
+        "--json",
+        "--list",
+        "--output=TARGET",
+        "--mountpoint",
+        path,
+    ]);
     let output = host.query(&search)?;
     // It fails when it finds nothing.
     if !output.succeeded() {
         return Ok(BTreeSet::new());
     }
     let listing: serde_json::Value = serde_json::from_str(&output.stdout).unwrap_or_default();
-    let found = listing["filesystems"].as_array().ok_or_else(|| super::unexpected(Program::Findmnt))?;
-    Ok(found.iter().filter_map(|entry| entry["target"].as_str()).map(str::to_owned).collect())
+    let found = listing["filesystems"]
+        .as_array()
+        .ok_or_else(|| super::unexpected(Program::Findmnt))?;
+    Ok(found
+        .iter()
+        .filter_map(|entry| entry["target"].as_str())
+        .map(str::to_owned)
+        .collect())
 }
 
 /// By its line in fstab, which proves that line.

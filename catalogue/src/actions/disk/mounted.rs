@@ -33,18 +33,28 @@ impl Mounted {
 
     /// The one that hides any others at `path`.
     pub fn at(host: &dyn Host, path: &str) -> Result<Option<Self>> {
-        Ok(Self::all(host)?.into_iter().rfind(|mounted| mounted.target == path))
+        Ok(Self::all(host)?
+            .into_iter()
+            .rfind(|mounted| mounted.target == path))
     }
 
     pub fn is_from(&self, host: &dyn Host, device: &str) -> Result<bool> {
-        let Some(source) = self.source.as_deref().filter(|source| source.starts_with("/dev/")) else {
+        let Some(source) = self
+            .source
+            .as_deref()
+            .filter(|source| source.starts_with("/dev/"))
+        else {
             return Ok(false);
         };
         if source == device || self.fstype != "btrfs" {
             return Ok(source == device);
         }
         // Btrfs shows the first of its devices, whichever it was mounted by.
-        let uuid = |path| Ok(device::tags(host, path)?.into_iter().find(|tag| tag.starts_with("UUID=")));
+        let uuid = |path| {
+            Ok(device::tags(host, path)?
+                .into_iter()
+                .find(|tag| tag.starts_with("UUID=")))
+        };
         Ok(uuid(source)? == uuid(device)?)
     }
 
@@ -55,26 +65,44 @@ impl Mounted {
     }
 
     pub fn has_option(&self, name: &str) -> bool {
-        self.fs_options.split(',').any(|option| option.split('=').next() == Some(name))
+        self.fs_options
+            .split(',')
+            .any(|option| option.split('=').next() == Some(name))
     }
 
     /// The step that gives it these flags and no others.
     pub fn remounting(&self, device: &str, flags: &Flags) -> Run {
         // A remount drops these unless they are repeated.
-        let lasting = ["sync", "lazytime"].into_iter().filter(|option| self.has_option(option));
+        let lasting = ["sync", "lazytime"]
+            .into_iter()
+            .filter(|option| self.has_option(option));
         let lasting: String = lasting.map(|option| format!(",{option}")).collect();
         // With both a source and a target, mount leaves fstab out of it.
         let remount = |flags: &str| {
             let options = format!("--options=remount,{flags}{lasting}");
             Program::Mount.with([&options, "--source", device, "--target", &self.target])
         };
-        let is_strict = !self.vfs_options.split(',').any(|option| ["noatime", "relatime"].contains(&option));
-        let old = format!("{}{}", self.vfs_options, if is_strict { ",strictatime" } else { "" });
+        let is_strict = !self
+            .vfs_options
+            .split(',')
+            .any(|option| ["noatime", "relatime"].contains(&option));
+        let old = format!(
+            "{}{}",
+            self.vfs_options,
+            if is_strict { ",strictatime" } else { "" }
+        );
         let new = flags.to_string();
 
-        let show = lookup(&self.target).args(["--noheadings", "--types=noautofs", "--output=VFS-OPTIONS"]);
-        let fact = Fact::output(format!("the options of {}", self.target), show, "not mounted");
-        Run::new(remount(&new)).sets(fact, new).undone_by(remount(&old))
+        let show =
+            lookup(&self.target).args(["--noheadings", "--types=noautofs", "--output=VFS-OPTIONS"]);
+        let fact = Fact::output(
+            format!("the options of {}", self.target),
+            show,
+            "not mounted",
+        );
+        Run::new(remount(&new))
+            .sets(fact, new)
+            .undone_by(remount(&old))
     }
 }
 

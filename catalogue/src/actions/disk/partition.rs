@@ -34,7 +34,14 @@ struct TableEntry {
 
 impl TableEntry {
     fn read(host: &dyn Host, disk: &str, number: u32) -> Result<Option<Self>> {
-        let show = Program::Partx.with(["--show", "--noheadings", "--bytes", "--output=NR,SIZE,TYPE", "-", disk]);
+        let show = Program::Partx.with([
+            "--show",
+            "--noheadings",
+            "--bytes",
+            "--output=NR,SIZE,TYPE",
+            "-",
+            disk,
+        ]);
         // It fails, and prints nothing, where there is no table.
         for line in host.query(&show)?.stdout.lines() {
             let [listed, bytes, kind] = line.split_whitespace().collect::<Vec<_>>()[..] else {
@@ -42,7 +49,10 @@ impl TableEntry {
             };
             if listed.parse() == Ok(number) {
                 let bytes = bytes.parse().map_err(|_| unexpected(Program::Partx))?;
-                return Ok(Some(Self { bytes, kind: kind.to_owned() }));
+                return Ok(Some(Self {
+                    bytes,
+                    kind: kind.to_owned(),
+                }));
             }
         }
         Ok(None)
@@ -50,12 +60,21 @@ impl TableEntry {
 }
 
 fn partition_path(disk: &str, number: u32) -> String {
-    let separator = if disk.ends_with(|last: char| last.is_ascii_digit()) { "p" } else { "" };
+    let separator = if disk.ends_with(|last: char| last.is_ascii_digit()) {
+        "p"
+    } else {
+        ""
+    };
     format!("{disk}{separator}{number}")
 }
 
 fn telling_kernel(disk: &str, number: u32) -> Run {
-    Run::new(Program::Partx.with(["--update"]).option("--nr", Some(number)).args(["--", disk]))
+    Run::new(
+        Program::Partx
+            .with(["--update"])
+            .option("--nr", Some(number))
+            .args(["--", disk]),
+    )
 }
 
 /// Add a partition in a disk's free space, giving an empty disk a GPT partition table first.
@@ -86,11 +105,9 @@ impl Change for Partition {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let mut disk = Device::find(plan, &self.disk)?;
         let path = disk.path.clone();
-        if !disk
-            .block
-            .as_ref()
-            .is_some_and(|block| ["disk", "loop"].contains(&&*block.kind) || block.kind.starts_with("raid"))
-        {
+        if !disk.block.as_ref().is_some_and(|block| {
+            ["disk", "loop"].contains(&&*block.kind) || block.kind.starts_with("raid")
+        }) {
             return Err(Refusal::invalid(
                 format!("{path} is not a whole disk"),
                 "choose a top-level device of disk.list",
@@ -103,36 +120,51 @@ impl Change for Partition {
         let keeps_table = !self.erase && matches!(disk.holds.as_deref(), Some("gpt" | "dos"));
         if !keeps_table {
             disk.clear(plan, self.erase)?;
-            let table = Run::new(Program::Sfdisk.with(["--quiet", "--lock", "--", &path])).with_input("label: gpt\n");
-            plan.run(table.irreversible(format!("the start and the end of {target} are overwritten")))?;
+            let table = Run::new(Program::Sfdisk.with(["--quiet", "--lock", "--", &path]))
+                .with_input("label: gpt\n");
+            plan.run(
+                table.irreversible(format!("the start and the end of {target} are overwritten")),
+            )?;
             Device::foresee(plan, &path, Some("gpt"), None);
         } else if Device::exists(plan, &partition)? {
             return self.accept(plan, &partition);
-        } else if let Some(entry) = TableEntry::read(plan.host(), &path, number)?.filter(|_| !disk.is_new) {
+        } else if let Some(entry) =
+            TableEntry::read(plan.host(), &path, number)?.filter(|_| !disk.is_new)
+        {
             // sfdisk would change this partition, and whatever is on it may be wanted.
             self.require_size(&partition, entry.bytes)?;
             plan.rate(Risk::Medium);
             plan.note(format!("{partition} is in the table, but the kernel does not know it. It keeps what is on it."));
-            plan.run(telling_kernel(&path, number).leaving(format!("the kernel knows {partition}")))?;
+            plan.run(
+                telling_kernel(&path, number).leaving(format!("the kernel knows {partition}")),
+            )?;
             return settle(plan);
         }
         self.require_room(&disk)?;
         plan.rate(Risk::High);
 
-        let size = self.size.as_ref().map_or("+".into(), |size| format!("{}MiB", size.bytes() / MIB));
+        let size = self
+            .size
+            .as_ref()
+            .map_or("+".into(), |size| format!("{}MiB", size.bytes() / MIB));
         let kind = match self.purpose {
             Purpose::Linux => "L",
             Purpose::Lvm => "V",
             Purpose::Swap => "S",
         };
         // The kernel will not read a whole table again while a partition is in use, so partx tells it of this one.
-        let add =
-            Program::Sfdisk.with(["--quiet", "--lock", "--no-reread", "--no-tell-kernel", "--wipe-partitions=always"]);
-        let add =
-            Run::new(add.option("--partno", Some(number)).args(["--", &path])).with_input(format!(",{size},{kind}\n"));
-        plan.run(
-            add.irreversible(format!("{partition} takes free space of {target}, and what was left there is lost")),
-        )?;
+        let add = Program::Sfdisk.with([
+            "--quiet",
+            "--lock",
+            "--no-reread",
+            "--no-tell-kernel",
+            "--wipe-partitions=always",
+        ]);
+        let add = Run::new(add.option("--partno", Some(number)).args(["--", &path]))
+            .with_input(format!(",{size},{kind}\n"));
+        plan.run(add.irreversible(format!(
+            "{partition} takes free space of {target}, and what was left there is lost"
+        )))?;
         settle(plan)?;
         plan.run(telling_kernel(&path, number))?;
         Device::foresee(plan, &partition, None, None);
@@ -144,17 +176,27 @@ impl Change for Partition {
         let disk = Block::require(host, &self.disk)?.path;
         let partition = partition_path(&disk, self.number());
         let Some(entry) = TableEntry::read(host, &disk, self.number())? else {
-            return Ok(Goal::unmet(format!("{partition} is not in the partition table of {disk}"), HINT));
+            return Ok(Goal::unmet(
+                format!("{partition} is not in the partition table of {disk}"),
+                HINT,
+            ));
         };
         let Some(block) = Block::look_up(host, &partition)? else {
-            return Ok(Goal::unmet(format!("the kernel does not know {partition}"), HINT));
+            return Ok(Goal::unmet(
+                format!("the kernel does not know {partition}"),
+                HINT,
+            ));
         };
-        if let Err(refusal) = self.require_size(&partition, entry.bytes).and(self.require_size(&partition, block.bytes))
+        if let Err(refusal) = self
+            .require_size(&partition, entry.bytes)
+            .and(self.require_size(&partition, block.bytes))
         {
             return Ok(Goal::Unmet(refusal));
         }
         if !self.purpose.types().contains(&&*entry.kind) {
-            return Ok(Goal::MetBut(format!("{partition} keeps its type, which is not the one for this purpose")));
+            return Ok(Goal::MetBut(format!(
+                "{partition} keeps its type, which is not the one for this purpose"
+            )));
         }
         Ok(Goal::Met)
     }
@@ -171,13 +213,20 @@ impl Partition {
         if let Some(block) = found.block.as_ref().filter(|_| !found.is_new) {
             self.require_size(partition, block.bytes)?;
         }
-        plan.note(format!("{} exists, and keeps what is on it.", found.describe()));
+        plan.note(format!(
+            "{} exists, and keeps what is on it.",
+            found.describe()
+        ));
         Ok(())
     }
 
     fn require_size(&self, partition: &str, bytes: u64) -> Result<()> {
         // sfdisk rounds the end of a partition.
-        if self.size.as_ref().is_none_or(|size| size.bytes().abs_diff(bytes) <= MIB) {
+        if self
+            .size
+            .as_ref()
+            .is_none_or(|size| size.bytes().abs_diff(bytes) <= MIB)
+        {
             return Ok(());
         }
         Err(Refusal::invalid(
@@ -187,12 +236,20 @@ impl Partition {
     }
 
     fn require_room(&self, disk: &Device) -> Result<()> {
-        let Some(block) = &disk.block else { return Ok(()) };
+        let Some(block) = &disk.block else {
+            return Ok(());
+        };
         // The table and the alignment take up to a MiB at each end.
-        let taken = block.children.iter().map(|part| part.bytes).fold(2 * MIB, u64::saturating_add);
+        let taken = block
+            .children
+            .iter()
+            .map(|part| part.bytes)
+            .fold(2 * MIB, u64::saturating_add);
         let free = block.bytes.saturating_sub(taken);
         // Logical partitions lie inside an extended one, and are counted twice.
-        if self.size.as_ref().map_or(MIB, Size::bytes) <= free || disk.holds.as_deref() == Some("dos") {
+        if self.size.as_ref().map_or(MIB, Size::bytes) <= free
+            || disk.holds.as_deref() == Some("dos")
+        {
             return Ok(());
         }
         Err(Refusal::invalid(
@@ -221,13 +278,16 @@ impl Change for Grow {
         plan.require(Program::Growpart)?;
         let device = Device::find(plan, &self.partition)?;
         let path = &device.path;
-        let Some(block) = &device.block else { return Err(no_partition(path)) };
+        let Some(block) = &device.block else {
+            return Err(no_partition(path));
+        };
         let slot = Slot::of(block)?;
         if plan.host().has(Program::Growpart) && !slot.has_room(plan.host())? {
             plan.note(format!("There is no free space directly behind {path}."));
             if slot.is_larger_than(plan.host(), block)? {
                 plan.run(
-                    telling_kernel(&slot.disk, slot.number).leaving(format!("the kernel knows the size of {path}")),
+                    telling_kernel(&slot.disk, slot.number)
+                        .leaving(format!("the kernel knows the size of {path}")),
                 )?;
                 settle(plan)?;
             } else if device.is_new || !Content::of(plan.host(), path, block.bytes)?.is_smaller() {
@@ -238,7 +298,12 @@ impl Change for Grow {
 
         let fill = content::filling(plan, &device)?;
         plan.rate(Risk::High);
-        let room = Fact::succeeds(format!("free space behind {path}"), slot.growing(&["--dry-run"]), "some", "none");
+        let room = Fact::succeeds(
+            format!("free space behind {path}"),
+            slot.growing(&["--dry-run"]),
+            "some",
+            "none",
+        );
         let grow = Run::new(slot.growing(&[])).sets(room, "none");
         plan.run(grow.irreversible(format!("{} cannot be shrunk again", device.describe())))?;
         if let Some(command) = fill {
@@ -252,7 +317,10 @@ impl Change for Grow {
         let path = &block.path;
         let slot = Slot::of(&block)?;
         if slot.has_room(host)? {
-            return Ok(Goal::unmet(format!("there is still free space behind {path}"), "plan this again"));
+            return Ok(Goal::unmet(
+                format!("there is still free space behind {path}"),
+                "plan this again",
+            ));
         }
         if slot.is_larger_than(host, &block)? {
             return Ok(Goal::unmet(
@@ -272,15 +340,23 @@ struct Slot {
 
 impl Slot {
     fn of(block: &Block) -> Result<Self> {
-        let stem = block.path.trim_end_matches(|last: char| last.is_ascii_digit());
+        let stem = block
+            .path
+            .trim_end_matches(|last: char| last.is_ascii_digit());
         match (&block.parent, block.path[stem.len()..].parse()) {
-            (Some(disk), Ok(number)) if block.kind == "part" => Ok(Self { disk: format!("/dev/{disk}"), number }),
+            (Some(disk), Ok(number)) if block.kind == "part" => Ok(Self {
+                disk: format!("/dev/{disk}"),
+                number,
+            }),
             _ => Err(no_partition(&block.path)),
         }
     }
 
     fn growing(&self, options: &[&str]) -> Command {
-        Program::Growpart.with(options).arg(&self.disk).arg(self.number)
+        Program::Growpart
+            .with(options)
+            .arg(&self.disk)
+            .arg(self.number)
     }
 
     fn has_room(&self, host: &dyn Host) -> Result<bool> {
@@ -294,7 +370,8 @@ impl Slot {
 
     /// Whether the table gives the partition more than the kernel does.
     fn is_larger_than(&self, host: &dyn Host, block: &Block) -> Result<bool> {
-        let entry = TableEntry::read(host, &self.disk, self.number)?.ok_or_else(|| no_partition(&block.path))?;
+        let entry = TableEntry::read(host, &self.disk, self.number)?
+            .ok_or_else(|| no_partition(&block.path))?;
         Ok(entry.bytes > block.bytes)
     }
 }

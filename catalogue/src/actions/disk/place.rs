@@ -42,18 +42,28 @@ validated!(
 impl Place {
     /// For a path that is about to be made. One that is there already may have any name.
     pub fn require_plain(&self) -> Result<()> {
-        if self.split('/').skip(1).all(|name| is_token(name, "._+:-", 255)) {
+        if self
+            .split('/')
+            .skip(1)
+            .all(|name| is_token(name, "._+:-", 255))
+        {
             return Ok(());
         }
         Err(Refusal::invalid(
-            format!("{} does not exist, and is not an absolute path of letters, digits and `._+:-`", text::word(self)),
+            format!(
+                "{} does not exist, and is not an absolute path of letters, digits and `._+:-`",
+                text::word(self)
+            ),
             "choose a plainer name, which every program that reads /etc/fstab will understand",
         ))
     }
 
     pub fn refuse_system(&self, plan: &Draft) -> Result<()> {
         plan.inspector().permit_reading(self)?;
-        match SYSTEM_TREES.iter().find(|tree| own::is_within(self, tree) || own::is_within(tree, self)) {
+        match SYSTEM_TREES
+            .iter()
+            .find(|tree| own::is_within(self, tree) || own::is_within(tree, self))
+        {
             None => Ok(()),
             Some(tree) => Err(Refusal::invalid(
                 format!("{self} would affect {tree}, which belongs to the system"),
@@ -64,16 +74,23 @@ impl Place {
 
     /// mount and swapon follow links, now and at every boot, so nobody but root may be able to plant one.
     pub fn require_safe_parents(&self, plan: &mut Draft) -> Result<()> {
-        for folder in Path::new(&**self).ancestors().skip(1).filter_map(Path::to_str) {
+        for folder in Path::new(&**self)
+            .ancestors()
+            .skip(1)
+            .filter_map(Path::to_str)
+        {
             match plan.trusted_folder(folder) {
                 Ok(Node::Absent) => {}
-                Ok(Node::Directory { meta }) if meta.owner.user == "root" && meta.mode & 0o022 == 0 => {}
+                Ok(Node::Directory { meta })
+                    if meta.owner.user == "root" && meta.mode & 0o022 == 0 => {}
                 // A folder above sysknife's own files, which are only as safe as it is.
                 Err(refusal) if refusal.code == Code::Protected => {}
                 Err(refusal) => return Err(refusal),
                 Ok(_) => {
                     return Err(Refusal::invalid(
-                        format!("{folder} is not a folder that only root can change, so {self} could be redirected"),
+                        format!(
+                            "{folder} is not a folder that only root can change, so {self} could be redirected"
+                        ),
                         "choose a path below folders that only root can write to, with no link on the way",
                     ));
                 }

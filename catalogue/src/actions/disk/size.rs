@@ -4,7 +4,11 @@ use crate::actions::prelude::*;
 
 pub const MIB: u64 = 1 << 20;
 
-validated!(Size, "a size in whole MiB, GiB or TiB, such as \"512M\" or \"20G\"", |size| parse(size).is_some());
+validated!(
+    Size,
+    "a size in whole MiB, GiB or TiB, such as \"512M\" or \"20G\"",
+    |size| parse(size).is_some()
+);
 
 impl Size {
     pub fn bytes(&self) -> u64 {
@@ -20,7 +24,11 @@ fn parse(size: &str) -> Option<u64> {
         "T" | "TiB" => 40,
         _ => return None,
     };
-    number.parse::<u64>().ok()?.checked_mul(1 << shift).filter(|bytes| (1..1 << 60).contains(bytes))
+    number
+        .parse::<u64>()
+        .ok()?
+        .checked_mul(1 << shift)
+        .filter(|bytes| (1..1 << 60).contains(bytes))
 }
 
 pub fn shown(bytes: u64) -> String {
@@ -36,8 +44,23 @@ mod tests {
 
     #[test]
     fn a_size_is_absolute_and_has_a_unit() {
-        assert_eq!(["512M", "2GiB", "1T"].map(parse), [Some(512 << 20), Some(2 << 30), Some(1 << 40)]);
-        for size in ["", "512", "0G", "+1G", "-1G", "1.5G", "1GB", "100%FREE", "G", "99999999999T", "1G\n"] {
+        assert_eq!(
+            ["512M", "2GiB", "1T"].map(parse),
+            [Some(512 << 20), Some(2 << 30), Some(1 << 40)]
+        );
+        for size in [
+            "",
+            "512",
+            "0G",
+            "+1G",
+            "-1G",
+            "1.5G",
+            "1GB",
+            "100%FREE",
+            "G",
+            "99999999999T",
+            "1G\n",
+        ] {
             assert_eq!(parse(size), None, "{size:?}");
         }
     }

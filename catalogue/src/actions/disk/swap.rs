@@ -23,7 +23,9 @@ impl Read for List {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let area = |line: &str| {
-            let [path, kind, size, used, priority] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            let [path, kind, size, used, priority] =
+                line.split_whitespace().collect::<Vec<_>>()[..]
+            else {
                 return None;
             };
             let bytes = |kib: &str| kib.parse::<u64>().ok()?.checked_mul(1024);
@@ -60,7 +62,13 @@ impl Change for Add {
         plan.rate(Risk::Medium);
         let (area, source) = if is_device(&self.path) {
             let device = self.device(plan)?;
-            (Area { path: device.path.clone(), names: device.names(plan)? }, device.lasting_name(plan)?)
+            (
+                Area {
+                    path: device.path.clone(),
+                    names: device.names(plan)?,
+                },
+                device.lasting_name(plan)?,
+            )
         } else {
             self.file(plan)?;
             (Area::of_file(&self.path), fstab::escaped(&self.path))
@@ -72,13 +80,22 @@ impl Change for Add {
             return Err(refusal);
         }
         let path = &area.path;
-        plan.run(Run::new(switch_on(path)).sets(activity(path), IN_USE).undone_by(switch_off(path)))?;
+        plan.run(
+            Run::new(switch_on(path))
+                .sets(activity(path), IN_USE)
+                .undone_by(switch_off(path)),
+        )?;
         let fstab = Fstab::load(plan)?;
         match fstab.entries().find(|entry| area.is_listed_by(entry)) {
-            None => fstab.with(&format!("{source} none swap sw,nofail 0 0")).save(plan),
+            None => fstab
+                .with(&format!("{source} none swap sw,nofail 0 0"))
+                .save(plan),
             Some(line) if line.applies_at_boot() => Ok(()),
             Some(_) => Err(Refusal::invalid(
-                format!("/etc/fstab lists {} with `noauto`, so it is not used at boot", word(path)),
+                format!(
+                    "/etc/fstab lists {} with `noauto`, so it is not used at boot",
+                    word(path)
+                ),
                 "put swap.remove before this step",
             )),
         }
@@ -88,13 +105,22 @@ impl Change for Add {
         let area = Area::on(host, &self.path)?;
         let path = word(&area.path);
         if !area.is_in_use(host)? {
-            return Ok(Goal::unmet(format!("the kernel does not use {path} as swap"), "see swap.list"));
+            return Ok(Goal::unmet(
+                format!("the kernel does not use {path} as swap"),
+                "see swap.list",
+            ));
         }
         if let Some(refusal) = units::overruling(host, &area.names, "swap")? {
             return Ok(Goal::Unmet(refusal));
         }
-        let is_listed = Fstab::read(host).entries().any(|entry| area.is_listed_by(&entry) && entry.applies_at_boot());
-        Ok(Goal::met_if(is_listed, format!("/etc/fstab does not use {path} at boot"), "look at it with file.read"))
+        let is_listed = Fstab::read(host)
+            .entries()
+            .any(|entry| area.is_listed_by(&entry) && entry.applies_at_boot());
+        Ok(Goal::met_if(
+            is_listed,
+            format!("/etc/fstab does not use {path} at boot"),
+            "look at it with file.read",
+        ))
     }
 }
 
@@ -102,11 +128,18 @@ impl Add {
     fn device(&self, plan: &mut Draft) -> Result<Device> {
         let device = Device::find(plan, &self.path)?;
         if self.size.is_some() {
-            return Err(Refusal::invalid("a device is used whole", "leave `size` out"));
+            return Err(Refusal::invalid(
+                "a device is used whole",
+                "leave `size` out",
+            ));
         }
         if device.holds.as_deref() != Some("swap") {
             return Err(Refusal::invalid(
-                format!("{} holds {}, not swap space", device.path, device.holds.as_deref().unwrap_or("nothing")),
+                format!(
+                    "{} holds {}, not swap space",
+                    device.path,
+                    device.holds.as_deref().unwrap_or("nothing")
+                ),
                 "put disk.format with the file system `swap` before this step",
             ));
         }
@@ -115,7 +148,9 @@ impl Add {
 
     fn file(&self, plan: &mut Draft) -> Result<()> {
         let path = &self.path;
-        let Some(found) = swap_file(plan, path)? else { return self.create(plan) };
+        let Some(found) = swap_file(plan, path)? else {
+            return self.create(plan);
+        };
         match self.size.as_ref().filter(|size| size.bytes() != found) {
             None => Ok(()),
             Some(_) => Err(Refusal::invalid(
@@ -128,14 +163,24 @@ impl Add {
     fn create(&self, plan: &mut Draft) -> Result<()> {
         let path = &self.path;
         let Some(bytes) = self.size.as_ref().map(Size::bytes) else {
-            return Err(Refusal::invalid(format!("{path} does not exist"), "give a `size`, and it is created"));
+            return Err(Refusal::invalid(
+                format!("{path} does not exist"),
+                "give a `size`, and it is created",
+            ));
         };
         path.require_plain()?;
-        let folder = path.rsplit_once('/').map(|(folder, _)| folder).filter(|above| !above.is_empty()).unwrap_or("/");
+        let folder = path
+            .rsplit_once('/')
+            .map(|(folder, _)| folder)
+            .filter(|above| !above.is_empty())
+            .unwrap_or("/");
         if !plan.inspector().is_folder(folder) {
             plan.edit(folder, Edit::Directory(Access::default()))?;
         } else if !plan.is_uncertain()
-            && !plan.host().query(&Program::Test.with(["-e", path]))?.succeeded()
+            && !plan
+                .host()
+                .query(&Program::Test.with(["-e", path]))?
+                .succeeded()
             && plan.host().space(folder)?.available_bytes < bytes + SPARE_BYTES
         {
             return Err(Refusal::invalid(
@@ -145,11 +190,20 @@ impl Add {
         }
         // An earlier step, such as an install, may have put a file there that no preview could show.
         if plan.is_uncertain() {
-            plan.run(Run::check(Program::Test.with(["!", "-e", path, "-a", "!", "-L", path])))?;
+            plan.run(Run::check(
+                Program::Test.with(["!", "-e", path, "-a", "!", "-L", path]),
+            ))?;
         }
         // The umask keeps the file private from its first moment: a descriptor opened earlier could read memory later.
         let allocate = Program::SystemdRun
-            .with(["--quiet", "--wait", "--pipe", "--collect", "--property=UMask=0077", Program::Fallocate.name()])
+            .with([
+                "--quiet",
+                "--wait",
+                "--pipe",
+                "--collect",
+                "--property=UMask=0077",
+                Program::Fallocate.name(),
+            ])
             .args([&format!("--length={}MiB", bytes / MIB), "--", path]);
         let made = Run::new(allocate).sets(file_state(path), format!("{PRIVATE_FILE} {bytes}"));
         plan.run(made.undone_by(Program::Rm.with(["--force", "--", path])))?;
@@ -178,10 +232,18 @@ impl Change for Remove {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         plan.rate(Risk::Medium);
         let area = match is_device(&self.path) {
-            true if self.delete => return Err(Refusal::invalid("a device cannot be deleted", "leave `delete` out")),
+            true if self.delete => {
+                return Err(Refusal::invalid(
+                    "a device cannot be deleted",
+                    "leave `delete` out",
+                ));
+            }
             true => {
                 let device = Device::find(plan, &self.path)?;
-                Area { path: device.path.clone(), names: device.names(plan)? }
+                Area {
+                    path: device.path.clone(),
+                    names: device.names(plan)?,
+                }
             }
             false => Area::of_file(&self.path),
         };
@@ -190,7 +252,9 @@ impl Change for Remove {
         let fact = activity(path);
         if known(plan, &fact)?.is_some() {
             plan.note("What is swapped out moves back into memory. If it does not fit, programs may be killed.");
-            let switch_on = Program::Swapon.with::<&str>([]).option("--priority", area.priority(plan.host())?);
+            let switch_on = Program::Swapon
+                .with::<&str>([])
+                .option("--priority", area.priority(plan.host())?);
             let switch_off = Run::new(switch_off(path)).sets(fact.clone(), fact.absent());
             plan.run(switch_off.undone_by(switch_on.args(["--", path])))?;
         }
@@ -200,10 +264,15 @@ impl Change for Remove {
         }
         if deletes {
             plan.assume(file_state(path), file_state(path).absent());
-            plan.run(Run::new(Program::Rm.with(["--", path])).irreversible(format!("no copy of {path} is kept")))?;
+            plan.run(
+                Run::new(Program::Rm.with(["--", path]))
+                    .irreversible(format!("no copy of {path} is kept")),
+            )?;
         }
         if let Some(unit) = units::starting(plan.host(), &area.names, "swap")? {
-            plan.note(format!("At present {unit} also uses it at boot, which this step does not change."));
+            plan.note(format!(
+                "At present {unit} also uses it at boot, which this step does not change."
+            ));
         }
         Ok(())
     }
@@ -211,11 +280,19 @@ impl Change for Remove {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let area = Area::on(host, &self.path)?;
         let path = &area.path;
-        let unmet = |state: &str| Ok(Goal::unmet(format!("{} {state}", word(path)), "see swap.list"));
+        let unmet = |state: &str| {
+            Ok(Goal::unmet(
+                format!("{} {state}", word(path)),
+                "see swap.list",
+            ))
+        };
         if area.is_in_use(host)? {
             return unmet("is still in use as swap");
         }
-        if Fstab::read(host).entries().any(|entry| area.is_listed_by(&entry)) {
+        if Fstab::read(host)
+            .entries()
+            .any(|entry| area.is_listed_by(&entry))
+        {
             return unmet("is still in /etc/fstab");
         }
         if self.delete && file_state(path).observe(host)? != file_state(path).absent() {
@@ -237,7 +314,10 @@ struct Area {
 
 impl Area {
     fn of_file(path: &str) -> Self {
-        Self { path: path.to_owned(), names: vec![path.to_owned()] }
+        Self {
+            path: path.to_owned(),
+            names: vec![path.to_owned()],
+        }
     }
 
     /// As it is now.
@@ -246,7 +326,10 @@ impl Area {
             return Ok(Self::of_file(name));
         }
         let path = Block::require(host, name)?.path;
-        Ok(Self { names: device::names(host, &path)?, path })
+        Ok(Self {
+            names: device::names(host, &path)?,
+            path,
+        })
     }
 
     fn is_listed_by(&self, entry: &Entry) -> bool {
@@ -259,8 +342,14 @@ impl Area {
 
     /// None unless someone has chosen it: the kernel hands out negative ones by itself.
     fn priority(&self, host: &dyn Host) -> Result<Option<u16>> {
-        let block = if is_device(&self.path) { Block::look_up(host, &self.path)? } else { None };
-        let listed_as = block.map_or(self.path.clone(), |block| format!("/dev/{}", block.kernel_name));
+        let block = if is_device(&self.path) {
+            Block::look_up(host, &self.path)?
+        } else {
+            None
+        };
+        let listed_as = block.map_or(self.path.clone(), |block| {
+            format!("/dev/{}", block.kernel_name)
+        });
         for line in host.text("/proc/swaps").unwrap_or_default().lines() {
             if let [path, .., priority] = line.split_ascii_whitespace().collect::<Vec<_>>()[..]
                 && fstab::unescaped(path) == listed_as
@@ -277,7 +366,11 @@ const PRIVATE_FILE: &str = "-rw------- root";
 
 /// Mode, owner and size.
 fn file_state(path: &str) -> Fact {
-    Fact::output(path, Program::Stat.with(["--format=%A %U %s", "--", path]), "missing")
+    Fact::output(
+        path,
+        Program::Stat.with(["--format=%A %U %s", "--", path]),
+        "missing",
+    )
 }
 
 /// The size of the swap file at `path`; None if nothing is there. Refuses anything else.
@@ -285,19 +378,31 @@ fn swap_file(plan: &mut Draft, path: &Place) -> Result<Option<u64>> {
     path.refuse_system(plan)?;
     path.require_safe_parents(plan)?;
     // Anyone can see in /proc/swaps that a file is swap space, and how large it is.
-    let is_in_use = known(plan, &activity(path))?.is_some() || activity(path).observe(plan.host())? == IN_USE;
+    let is_in_use =
+        known(plan, &activity(path))?.is_some() || activity(path).observe(plan.host())? == IN_USE;
     if !is_in_use {
         plan.depends_on(path);
     }
     let Some(state) = known(plan, &file_state(path))? else {
-        if !is_in_use && plan.file(path).is_ok_and(|node| node.is_some_and(|node| node != Node::Absent)) {
-            return Err(Refusal::invalid(format!("an earlier step creates {path}"), "choose another path"));
+        if !is_in_use
+            && plan
+                .file(path)
+                .is_ok_and(|node| node.is_some_and(|node| node != Node::Absent))
+        {
+            return Err(Refusal::invalid(
+                format!("an earlier step creates {path}"),
+                "choose another path",
+            ));
         }
         return Ok(None);
     };
-    let bytes = state.strip_prefix(PRIVATE_FILE).and_then(|rest| rest.strip_prefix(' ')?.parse().ok());
+    let bytes = state
+        .strip_prefix(PRIVATE_FILE)
+        .and_then(|rest| rest.strip_prefix(' ')?.parse().ok());
     match bytes {
-        Some(bytes) if is_in_use || known(plan, &contents(path))?.as_deref() == Some("swap") => Ok(Some(bytes)),
+        Some(bytes) if is_in_use || known(plan, &contents(path))?.as_deref() == Some("swap") => {
+            Ok(Some(bytes))
+        }
         _ => Err(Refusal::invalid(
             format!("{path} exists, and is not a swap file that only root can read"),
             "choose another path",
@@ -312,10 +417,28 @@ fn is_device(path: &str) -> bool {
 pub fn activity(path: &str) -> Fact {
     // The kernel's list calls a logical volume by a number.
     let (command, word) = match is_device(path) {
-        true => (Program::Lsblk.with(["--nodeps", "--noheadings", "--output=MOUNTPOINT", "--", path]), "[SWAP]".into()),
-        false => (Program::Swapon.with(["--show=NAME", "--noheadings", "--raw"]), raw(path)),
+        true => (
+            Program::Lsblk.with([
+                "--nodeps",
+                "--noheadings",
+                "--output=MOUNTPOINT",
+                "--",
+                path,
+            ]),
+            "[SWAP]".into(),
+        ),
+        false => (
+            Program::Swapon.with(["--show=NAME", "--noheadings", "--raw"]),
+            raw(path),
+        ),
     };
-    Fact::has_word(format!("{path} as swap"), command, &word, IN_USE, "not in use")
+    Fact::has_word(
+        format!("{path} as swap"),
+        command,
+        &word,
+        IN_USE,
+        "not in use",
+    )
 }
 
 /// As util-linux prints a path with `--raw`.

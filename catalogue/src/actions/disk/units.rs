@@ -28,8 +28,12 @@ pub fn name(path: &str, kind: &str) -> String {
 pub fn overruling(host: &dyn Host, paths: &[String], kind: &str) -> Result<Option<Refusal>> {
     for (name, unit) in own_units(host, paths, kind)? {
         let cause = match (unit.get("LoadState"), unit.get("FragmentPath")) {
-            ("masked", _) => format!("{name} is masked, so its line in /etc/fstab would be ignored at boot"),
-            (_, file) if file.starts_with("/etc/") => format!("{} overrules /etc/fstab at boot", text::word(file)),
+            ("masked", _) => {
+                format!("{name} is masked, so its line in /etc/fstab would be ignored at boot")
+            }
+            (_, file) if file.starts_with("/etc/") => {
+                format!("{} overrules /etc/fstab at boot", text::word(file))
+            }
             _ => continue,
         };
         return Ok(Some(Refusal::invalid(
@@ -43,9 +47,14 @@ pub fn overruling(host: &dyn Host, paths: &[String], kind: &str) -> Result<Optio
 /// The unit that brings one of `paths` into use at boot, with no line in fstab.
 pub fn starting(host: &dyn Host, paths: &[String], kind: &str) -> Result<Option<String>> {
     for (name, unit) in own_units(host, paths, kind)? {
-        let is_wanted = ["WantedBy", "RequiredBy", "TriggeredBy"].iter().any(|key| !unit.get(key).is_empty());
+        let is_wanted = ["WantedBy", "RequiredBy", "TriggeredBy"]
+            .iter()
+            .any(|key| !unit.get(key).is_empty());
         let is_transient = unit.get("Transient") == "yes";
-        if unit.get("LoadState") == "loaded" && !is_transient && (is_wanted || unit.get("UnitFileState") == "enabled") {
+        if unit.get("LoadState") == "loaded"
+            && !is_transient
+            && (is_wanted || unit.get("UnitFileState") == "enabled")
+        {
             return Ok(Some(name));
         }
     }
@@ -61,7 +70,10 @@ pub fn still_started(unit: &str, path: &str) -> Goal {
 
 /// `paths` may also hold tags such as `UUID=…`, which are passed over.
 fn own_units(host: &dyn Host, paths: &[String], kind: &str) -> Result<Vec<(String, Unit)>> {
-    let names = paths.iter().filter(|path| path.starts_with('/')).map(|path| name(path, kind));
+    let names = paths
+        .iter()
+        .filter(|path| path.starts_with('/'))
+        .map(|path| name(path, kind));
     let mut units = Vec::new();
     for name in names.filter(|name| name.len() <= LONGEST_NAME) {
         let unit = Unit::show(host, &name)?;
@@ -76,6 +88,9 @@ fn own_units(host: &dyn Host, paths: &[String], kind: &str) -> Result<Vec<(Strin
 mod tests {
     #[test]
     fn a_path_is_escaped_as_systemd_does() {
-        assert_eq!(super::name("/.srv/a-b c/ü.d", "mount"), r"\x2esrv-a\x2db\x20c-\xc3\xbc.d.mount");
+        assert_eq!(
+            super::name("/.srv/a-b c/ü.d", "mount"),
+            r"\x2esrv-a\x2db\x20c-\xc3\xbc.d.mount"
+        );
     }
 }

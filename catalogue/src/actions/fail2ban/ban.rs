@@ -48,14 +48,21 @@ impl Change for Ban {
         let address = canonical(&self.address);
         let jail = word(&self.jail);
         if state(&self.jail, address).observe(host)? != BANNED {
-            return Ok(Goal::unmet(format!("the jail {jail} has not banned {address}"), "see fail2ban.status"));
+            return Ok(Goal::unmet(
+                format!("the jail {jail} has not banned {address}"),
+                "see fail2ban.status",
+            ));
         }
         if !bans_in_own_chains(host, &self.jail)? {
-            return Ok(Goal::MetBut(format!("the jail {jail} does not ban by a rule that can be seen in the kernel")));
+            return Ok(Goal::MetBut(format!(
+                "the jail {jail} does not ban by a rule that can be seen in the kernel"
+            )));
         }
         Ok(Goal::met_if(
             firewall::rule_against(host, address, CHAINS)?.is_some(),
-            format!("the jail {jail} lists {address} as banned, but no rule in the kernel blocks it"),
+            format!(
+                "the jail {jail} lists {address} as banned, but no rule in the kernel blocks it"
+            ),
             "its `banaction` fails, as when it needs iptables and the host has none; /var/log/fail2ban.log says why",
         ))
     }
@@ -95,10 +102,16 @@ impl Change for Unban {
         let address = canonical(&self.address);
         if state(&self.jail, address).observe(host)? == BANNED {
             let cause = format!("the jail {} still bans {address}", word(&self.jail));
-            return Ok(Goal::unmet(cause, "it may have failed again; add it to `never_ban` of fail2ban.jail"));
+            return Ok(Goal::unmet(
+                cause,
+                "it may have failed again; add it to `never_ban` of fail2ban.jail",
+            ));
         }
         if let Some(cause) = self.other_ban(host)? {
-            return Ok(Goal::still_granted(cause, "lift that ban as well; fail2ban.status lists all of them"));
+            return Ok(Goal::still_granted(
+                cause,
+                "lift that ban as well; fail2ban.status lists all of them",
+            ));
         }
         Ok(match firewall::rule_against(host, address, CHAINS)? {
             Some(rule) => Goal::still_granted(
@@ -117,11 +130,21 @@ impl Unban {
         let address = canonical(&self.address);
         let itself = address.to_string();
         let mut bans = Vec::new();
-        for jail in running_jails(host)?.unwrap_or_default().iter().take(MOST_JAILS) {
+        for jail in running_jails(host)?
+            .unwrap_or_default()
+            .iter()
+            .take(MOST_JAILS)
+        {
             let banned = host.query(&client(["get", jail, "banip"]))?.text()?;
-            let covers = |ban: &&str| Prefix::parse(ban).is_some_and(|subnet| subnet.contains(address));
-            let other = banned.split_whitespace().filter(covers).find(|ban| *jail != *self.jail || *ban != itself);
-            bans.extend(other.map(|ban| format!("the jail {} still bans {ban}", word(&clipped(jail, 128)))));
+            let covers =
+                |ban: &&str| Prefix::parse(ban).is_some_and(|subnet| subnet.contains(address));
+            let other = banned
+                .split_whitespace()
+                .filter(covers)
+                .find(|ban| *jail != *self.jail || *ban != itself);
+            bans.extend(
+                other.map(|ban| format!("the jail {} still bans {ban}", word(&clipped(jail, 128)))),
+            );
         }
         Ok((!bans.is_empty()).then(|| bans.join(", and ")))
     }
@@ -145,12 +168,23 @@ fn require_running(plan: &mut Draft, jail: &JailName) -> Result<()> {
 
 fn state(jail: &str, address: IpAddr) -> Fact {
     let label = format!("{address} in the jail {jail}");
-    Fact::has_word(label, client(["get", jail, "banip"]), &address.to_string(), BANNED, NOT_BANNED)
+    Fact::has_word(
+        label,
+        client(["get", jail, "banip"]),
+        &address.to_string(),
+        BANNED,
+        NOT_BANNED,
+    )
 }
 
 fn turning(jail: &str, address: IpAddr, wanted: &str) -> Run {
-    let [ban, unban] = ["banip", "unbanip"].map(|verb| client(["set", jail, verb, &address.to_string()]));
-    let step = if wanted == BANNED { Run::new(ban).undone_by(unban) } else { Run::new(unban).undone_by(ban) };
+    let [ban, unban] =
+        ["banip", "unbanip"].map(|verb| client(["set", jail, verb, &address.to_string()]));
+    let step = if wanted == BANNED {
+        Run::new(ban).undone_by(unban)
+    } else {
+        Run::new(unban).undone_by(ban)
+    };
     step.sets(state(jail, address), wanted)
 }
 

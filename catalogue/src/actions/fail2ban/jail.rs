@@ -12,15 +12,21 @@ use crate::actions::sshd;
 use crate::step::ReadStep;
 use crate::text::word;
 
-validated!(FilterName, "a name such as \"sshd\": letters, digits and `._-`", is_plain);
+validated!(
+    FilterName,
+    "a name such as \"sshd\": letters, digits and `._-`",
+    is_plain
+);
 
 fn is_plain(name: &str) -> bool {
     is_token(name, "._-", 64) && !name.starts_with('.')
 }
 
-validated!(LogPath, "an absolute path in letters, digits and `/._-*`", |path| {
-    path.starts_with('/') && is_token(path, "/._-*", 1024) && !path.contains("..")
-});
+validated!(
+    LogPath,
+    "an absolute path in letters, digits and `/._-*`",
+    |path| { path.starts_with('/') && is_token(path, "/._-*", 1024) && !path.contains("..") }
+);
 
 /// Turn a fail2ban jail on with these limits, and start fail2ban or restart it.
 ///
@@ -50,7 +56,8 @@ pub struct Jail {
 
 impl Change for Jail {
     const NAME: &str = "fail2ban.jail";
-    const EXAMPLE: &str = r#"{"jail": "sshd", "max_failures": 5, "ban_seconds": 3600, "never_ban": ["10.0.0.0/8"]}"#;
+    const EXAMPLE: &str =
+        r#"{"jail": "sshd", "max_failures": 5, "ban_seconds": 3600, "never_ban": ["10.0.0.0/8"]}"#;
     const SETTLES_WITHIN: Duration = Duration::from_secs(10);
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
@@ -64,7 +71,9 @@ impl Change for Jail {
         }
         let settings = self.settings(plan)?;
         store(plan, &self.jail, &settings)?;
-        let is_running = plan.fact(&self.jail.running())?.is_some_and(|state| state == "running");
+        let is_running = plan
+            .fact(&self.jail.running())?
+            .is_some_and(|state| state == "running");
         if is_running && !plan.needs_applying(self)? {
             return Ok(());
         }
@@ -76,8 +85,17 @@ impl Change for Jail {
         plan.run(Run::new(systemctl("reset-failed", &format!("{UNIT}*"))).reloading())?;
         plan.run(activating("restart", UNIT).reloading())?;
         // systemd reports success before fail2ban has read its files.
-        let args = [("jail".to_owned(), json!(self.jail))].into_iter().collect();
-        plan.read(ReadStep { call: Call { action: Check::NAME.into(), args }, rights: Rights::Root, is_check: true });
+        let args = [("jail".to_owned(), json!(self.jail))]
+            .into_iter()
+            .collect();
+        plan.read(ReadStep {
+            call: Call {
+                action: Check::NAME.into(),
+                args,
+            },
+            rights: Rights::Root,
+            is_check: true,
+        });
         plan.assume(self.jail.running(), "running");
         Ok(())
     }
@@ -85,12 +103,19 @@ impl Change for Jail {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let jail = word(&self.jail);
         if self.jail.running().observe(host)? != "running" {
-            return Ok(Goal::unmet(format!("the jail {jail} is not running"), "fail2ban's journal says why"));
+            return Ok(Goal::unmet(
+                format!("the jail {jail} is not running"),
+                "fail2ban's journal says why",
+            ));
         }
         Ok(match self.differing_argument(host)? {
             Some(argument) => Goal::unmet(
-                format!("the running jail {jail} does not have the `{argument}` that was asked for"),
-                format!("another file in {FOLDER} overrides it; `fail2ban-client -d` shows what they come to"),
+                format!(
+                    "the running jail {jail} does not have the `{argument}` that was asked for"
+                ),
+                format!(
+                    "another file in {FOLDER} overrides it; `fail2ban-client -d` shows what they come to"
+                ),
             ),
             None => Goal::Met,
         })
@@ -102,8 +127,16 @@ impl Jail {
     fn differing_argument(&self, host: &dyn Host) -> Result<Option<&'static str>> {
         let get = |key| host.query(&client(["get", &self.jail, key]))?.text();
         for (argument, key, wanted) in [
-            ("max_failures", "maxretry", self.max_failures.map(Within::get)),
-            ("within_seconds", "findtime", self.within_seconds.map(Within::get)),
+            (
+                "max_failures",
+                "maxretry",
+                self.max_failures.map(Within::get),
+            ),
+            (
+                "within_seconds",
+                "findtime",
+                self.within_seconds.map(Within::get),
+            ),
             ("ban_seconds", "bantime", self.ban_seconds.map(Within::get)),
         ] {
             if wanted.is_some() && get(key)?.trim().parse().ok() != wanted {
@@ -119,7 +152,13 @@ impl Jail {
         if let Some(log) = &self.log {
             // For a pattern, fail2ban lists the files that matched.
             let start = log.split('*').next().unwrap_or_default();
-            let is_wanted = |path: &str| if log.contains('*') { path.starts_with(start) } else { path == start };
+            let is_wanted = |path: &str| {
+                if log.contains('*') {
+                    path.starts_with(start)
+                } else {
+                    path == start
+                }
+            };
             if !branches(&get("logpath")?).any(is_wanted) {
                 return Ok(Some("log"));
             }
@@ -129,7 +168,9 @@ impl Jail {
 
     /// Ports are a property of the jail's actions, and one that sends mail has none.
     fn closes_its_ports(&self, host: &dyn Host) -> Result<bool> {
-        let Some(ports) = &self.ports else { return Ok(true) };
+        let Some(ports) = &self.ports else {
+            return Ok(true);
+        };
         let wanted = listed(ports.iter().map(|port| port.get()));
         let mut found = Vec::new();
         for action in actions(host, &self.jail)? {
@@ -140,7 +181,11 @@ impl Jail {
 
     fn settings(&self, plan: &mut Draft) -> Result<Vec<(&'static str, String)>> {
         // fail2ban reads it as root, and fail2ban.status would give away what a filter finds in it.
-        if let Some(log) = self.log.as_ref().filter(|log| !own::is_within(log, "/var/log")) {
+        if let Some(log) = self
+            .log
+            .as_ref()
+            .filter(|log| !own::is_within(log, "/var/log"))
+        {
             return Err(Refusal::invalid(
                 format!("{log} is not below /var/log"),
                 "to watch another file, write the jail with file.write",
@@ -153,32 +198,57 @@ impl Jail {
             None => None,
         };
         // Debian 12 expects /var/log/auth.log and iptables, and installs neither.
-        let backend = if self.log.is_some() { Some("auto") } else { guards_sshd.then_some("systemd") };
+        let backend = if self.log.is_some() {
+            Some("auto")
+        } else {
+            guards_sshd.then_some("systemd")
+        };
         let only_nftables = plan.host().has(Program::Nft) && !has_iptables(plan.host());
-        let never_ban = self.never_ban.as_ref().map(|list| list.iter().map(Network::canonical).collect::<Vec<_>>());
+        let never_ban = self
+            .never_ban
+            .as_ref()
+            .map(|list| list.iter().map(Network::canonical).collect::<Vec<_>>());
         let settings = [
             ("enabled", Some("true".to_owned())),
             ("filter", self.filter.as_ref().map(FilterName::to_string)),
             ("backend", backend.map(str::to_owned)),
             ("logpath", self.log.as_ref().map(LogPath::to_string)),
             ("port", ports.map(listed::<Vec<_>>)),
-            ("banaction", only_nftables.then(|| "nftables-multiport".into())),
+            (
+                "banaction",
+                only_nftables.then(|| "nftables-multiport".into()),
+            ),
             ("maxretry", self.max_failures.map(|count| count.to_string())),
-            ("findtime", self.within_seconds.map(|seconds| seconds.to_string())),
-            ("bantime", self.ban_seconds.map(|seconds| seconds.to_string())),
+            (
+                "findtime",
+                self.within_seconds.map(|seconds| seconds.to_string()),
+            ),
+            (
+                "bantime",
+                self.ban_seconds.map(|seconds| seconds.to_string()),
+            ),
             ("ignoreip", never_ban.map(|list| list.join(" "))),
         ];
-        Ok(settings.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+        Ok(settings
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
+            .collect())
     }
 }
 
 fn listed<P: IntoIterator<Item = u32>>(ports: P) -> String {
-    ports.into_iter().map(|port| port.to_string()).collect::<Vec<_>>().join(",")
+    ports
+        .into_iter()
+        .map(|port| port.to_string())
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 /// The items of a list that fail2ban-client draws.
 fn branches(report: &str) -> impl Iterator<Item = &str> {
-    report.lines().filter_map(|line| line.strip_prefix("|- ").or(line.strip_prefix("`- ")))
+    report
+        .lines()
+        .filter_map(|line| line.strip_prefix("|- ").or(line.strip_prefix("`- ")))
 }
 
 /// In one spelling. fail2ban also takes host names, which stay as they are.
@@ -189,7 +259,11 @@ fn subnet(text: &str) -> String {
 /// Writes the jail's own file, unless one that is read after it would override `settings`.
 fn store(plan: &mut Draft, jail: &JailName, settings: &[(&str, String)]) -> Result<()> {
     let own = jail.file();
-    for entry in plan.host().list(&format!("{FOLDER}/jail.d")).unwrap_or_default() {
+    for entry in plan
+        .host()
+        .list(&format!("{FOLDER}/jail.d"))
+        .unwrap_or_default()
+    {
         let path = format!("{FOLDER}/jail.d/{}", entry.name);
         if path <= own || !path.ends_with(".local") {
             continue;
@@ -200,12 +274,18 @@ fn store(plan: &mut Draft, jail: &JailName, settings: &[(&str, String)]) -> Resu
         };
         if let Some(key) = overridden(&text, jail, settings) {
             return Err(Refusal::invalid(
-                format!("{} sets `{key}` for this jail, and is read last", word(&path)),
+                format!(
+                    "{} sets `{key}` for this jail, and is read last",
+                    word(&path)
+                ),
                 "edit it with file.replace or delete it, which may be an earlier step",
             ));
         }
     }
-    let lines: String = settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+    let lines: String = settings
+        .iter()
+        .map(|(key, value)| format!("{key} = {value}\n"))
+        .collect();
     plan.write_setting(&own, &format!("[{jail}]\n{lines}"))
 }
 
@@ -217,9 +297,13 @@ fn overridden<'s>(text: &str, jail: &str, settings: &[(&'s str, String)]) -> Opt
         if line.starts_with('[') {
             is_in_jail = line.starts_with(&heading);
         }
-        let Some((key, value)) = line.split_once(['=', ':']).filter(|_| is_in_jail) else { continue };
+        let Some((key, value)) = line.split_once(['=', ':']).filter(|_| is_in_jail) else {
+            continue;
+        };
         let value = value.split(" ;").next().unwrap_or_default().trim();
-        let setting = settings.iter().find(|(name, _)| name.eq_ignore_ascii_case(key.trim()));
+        let setting = settings
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(key.trim()));
         if let Some((name, _)) = setting.filter(|(_, wanted)| !wanted.eq_ignore_ascii_case(value)) {
             return Some(name);
         }
@@ -244,12 +328,22 @@ impl Change for RemoveJail {
         let jail = &self.jail;
         plan.require(Program::Fail2banClient)?;
         if !jail.is_defined(plan)? {
-            return Err(Refusal::invalid(format!("there is no jail {jail}"), "fail2ban.status lists the running ones"));
+            return Err(Refusal::invalid(
+                format!("there is no jail {jail}"),
+                "fail2ban.status lists the running ones",
+            ));
         }
         // Merely deleting the file would leave on a jail that the distribution turns on.
         store(plan, jail, &[("enabled", "false".into())])?;
-        if plan.fact(&jail.running())?.is_some_and(|state| state == "running") {
-            plan.run(Run::new(client(["reload"])).sets(activity(UNIT), "active").reloading())?;
+        if plan
+            .fact(&jail.running())?
+            .is_some_and(|state| state == "running")
+        {
+            plan.run(
+                Run::new(client(["reload"]))
+                    .sets(activity(UNIT), "active")
+                    .reloading(),
+            )?;
         } else if plan.changes_anything() && plan.is_uncertain() {
             plan.run(Run::new(systemctl("try-restart", UNIT)).of_unit(UNIT))?;
         }
@@ -264,15 +358,24 @@ impl Change for RemoveJail {
         let jail = word(&self.jail);
         let hint = format!("another file in {FOLDER} turns it on");
         if self.jail.running().observe(host)? == "running" {
-            return Ok(Goal::unmet(format!("the jail {jail} is still running"), hint));
+            return Ok(Goal::unmet(
+                format!("the jail {jail} is still running"),
+                hint,
+            ));
         }
         let commands_at_start = host.query(&client(["-d"]))?.stdout;
         let start = format!("['start', '{}']", self.jail);
         let starts = commands_at_start.lines().any(|command| command == start);
-        Ok(Goal::met_if(!starts, format!("fail2ban would start the jail {jail} again"), hint))
+        Ok(Goal::met_if(
+            !starts,
+            format!("fail2ban would start the jail {jail} again"),
+            hint,
+        ))
     }
 }
 
 fn has_iptables(host: &dyn Host) -> bool {
-    ["/usr/sbin/iptables", "/usr/bin/iptables", "/sbin/iptables"].iter().any(|path| host.read(path, 0, 0).is_ok())
+    ["/usr/sbin/iptables", "/usr/bin/iptables", "/sbin/iptables"]
+        .iter()
+        .any(|path| host.read(path, 0, 0).is_ok())
 }

@@ -40,18 +40,34 @@ impl JailName {
         if plan.file(&self.file())? != Some(Node::Absent) {
             return Ok(true);
         }
-        let drop_ins = plan.host().list(&format!("{FOLDER}/jail.d")).unwrap_or_default();
-        let drop_ins = drop_ins.iter().map(|entry| format!("jail.d/{}", entry.name));
+        let drop_ins = plan
+            .host()
+            .list(&format!("{FOLDER}/jail.d"))
+            .unwrap_or_default();
+        let drop_ins = drop_ins
+            .iter()
+            .map(|entry| format!("jail.d/{}", entry.name));
         let heading = format!("[{self}]");
-        Ok(["jail.conf", "jail.local"].map(String::from).into_iter().chain(drop_ins).any(|file| {
-            let path = format!("{FOLDER}/{file}");
-            plan.depends_on(&path);
-            plan.host().text(&path).is_ok_and(|text| text.lines().any(|line| line.starts_with(&heading)))
-        }))
+        Ok(["jail.conf", "jail.local"]
+            .map(String::from)
+            .into_iter()
+            .chain(drop_ins)
+            .any(|file| {
+                let path = format!("{FOLDER}/{file}");
+                plan.depends_on(&path);
+                plan.host()
+                    .text(&path)
+                    .is_ok_and(|text| text.lines().any(|line| line.starts_with(&heading)))
+            }))
     }
 
     fn running(&self) -> Fact {
-        Fact::succeeds(format!("the jail {self}"), client(["status", self]), "running", "not running")
+        Fact::succeeds(
+            format!("the jail {self}"),
+            client(["status", self]),
+            "running",
+            "not running",
+        )
     }
 }
 
@@ -65,11 +81,20 @@ impl Read for Status {
     const RIGHTS: Rights = Rights::Root;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let Some(names) = running_jails(host)? else { return Ok(json!({"running": false, "jails": []})) };
+        let Some(names) = running_jails(host)? else {
+            return Ok(json!({"running": false, "jails": []}));
+        };
         let describe = |name: &String| {
             let report = host.query(&client(["status", name]))?.text()?;
             let count = |label| field(&report, label).parse::<u64>().ok();
-            let limit = |key| Ok(host.query(&client(["get", name, key]))?.stdout.trim().parse::<i64>().ok());
+            let limit = |key| {
+                Ok(host
+                    .query(&client(["get", name, key]))?
+                    .stdout
+                    .trim()
+                    .parse::<i64>()
+                    .ok())
+            };
             Ok(json!({
                 "jail": name,
                 "max_failures": limit("maxretry")?,
@@ -80,7 +105,9 @@ impl Read for Status {
                 "banned": field(&report, "Banned IP list:").split_whitespace().collect::<Vec<_>>(),
             }))
         };
-        Ok(json!({"running": true, "jails": names.iter().map(describe).collect::<Result<Vec<_>>>()?}))
+        Ok(
+            json!({"running": true, "jails": names.iter().map(describe).collect::<Result<Vec<_>>>()?}),
+        )
     }
 }
 
@@ -131,27 +158,44 @@ impl Read for Check {
 /// None if the server does not answer.
 fn running_jails(host: &dyn Host) -> Result<Option<Vec<String>>> {
     let report = host.query(&client(["status"]))?;
-    let names = field(&report.stdout, "Jail list:").split(", ").filter(|name| !name.is_empty());
-    Ok(report.succeeded().then(|| names.map(str::to_owned).collect()))
+    let names = field(&report.stdout, "Jail list:")
+        .split(", ")
+        .filter(|name| !name.is_empty());
+    Ok(report
+        .succeeded()
+        .then(|| names.map(str::to_owned).collect()))
 }
 
 /// The names of a running jail's actions, which are what carries out a ban.
 fn actions(host: &dyn Host, jail: &str) -> Result<Vec<String>> {
     const MOST: usize = 20;
     let report = host.query(&client(["get", jail, "actions"]))?.text()?;
-    let names = report.lines().nth(1).unwrap_or_default().split(", ").filter(|name| !name.is_empty());
+    let names = report
+        .lines()
+        .nth(1)
+        .unwrap_or_default()
+        .split(", ")
+        .filter(|name| !name.is_empty());
     Ok(names.take(MOST).map(str::to_owned).collect())
 }
 
 /// None if the action has no such property.
-fn action_property(host: &dyn Host, jail: &str, action: &str, property: &str) -> Result<Option<String>> {
+fn action_property(
+    host: &dyn Host,
+    jail: &str,
+    action: &str,
+    property: &str,
+) -> Result<Option<String>> {
     let answer = host.query(&client(["get", jail, "action", action, property]))?;
     Ok(answer.succeeded().then(|| answer.stdout.trim().to_owned()))
 }
 
 /// What follows `label` in the tree that fail2ban-client draws.
 fn field<'a>(report: &'a str, label: &str) -> &'a str {
-    report.lines().find_map(|line| line.split_once(label)).map_or("", |(_, value)| value.trim())
+    report
+        .lines()
+        .find_map(|line| line.split_once(label))
+        .map_or("", |(_, value)| value.trim())
 }
 
 fn client<const N: usize>(args: [&str; N]) -> Command {

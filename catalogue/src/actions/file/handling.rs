@@ -34,7 +34,10 @@ impl Change for CopyFile {
         let mut access = access(plan, &self.mode, &self.owner, &self.group)?;
         let Some(Node::File { content, meta }) = plan.file(&self.from)? else {
             return Err(Refusal::invalid(
-                format!("{} is not a file, or is not known until an earlier step has run", word(&self.from)),
+                format!(
+                    "{} is not a file, or is not known until an earlier step has run",
+                    word(&self.from)
+                ),
                 "name a file that exists now; for a folder, use archive.create and archive.extract",
             ));
         };
@@ -66,11 +69,16 @@ pub struct Move {
 
 impl Change for Move {
     const NAME: &str = "file.move";
-    const EXAMPLE: &str = r#"{"from": "/etc/nginx/conf.d/old.conf", "to": "/etc/nginx/conf.d/old.conf.off"}"#;
+    const EXAMPLE: &str =
+        r#"{"from": "/etc/nginx/conf.d/old.conf", "to": "/etc/nginx/conf.d/old.conf.off"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let (source, target) = (plan.survey(&self.from, false)?, plan.survey(&self.to, false)?);
-        let is_bulky = |it: &Item| it.kind == EntryKind::Directory || it.bytes > Node::MAX_BYTES as u64;
+        let (source, target) = (
+            plan.survey(&self.from, false)?,
+            plan.survey(&self.to, false)?,
+        );
+        let is_bulky =
+            |it: &Item| it.kind == EntryKind::Directory || it.bytes > Node::MAX_BYTES as u64;
         if source.top().or(target.top()).is_some_and(is_bulky) {
             plan.rename(&self.from, &self.to)?;
             warn_of_disclosure(plan, &self.from);
@@ -80,13 +88,20 @@ impl Change for Move {
         match (plan.file(&self.from)?, plan.file(&self.to)?) {
             (None | Some(Node::Directory { .. }), _) => plan.rename(&self.from, &self.to)?,
             (Some(Node::Absent), None | Some(Node::Absent)) => {
-                return Err(Refusal::invalid(format!("{} does not exist", word(&self.from)), "see file.list"));
+                return Err(Refusal::invalid(
+                    format!("{} does not exist", word(&self.from)),
+                    "see file.list",
+                ));
             }
             (Some(Node::Absent), Some(_)) => {}
             (Some(node), None | Some(Node::Absent)) => {
-                if let Node::Link { target: leads_to, .. } = &node {
+                if let Node::Link {
+                    target: leads_to, ..
+                } = &node
+                {
                     let leads_to = Path::new(&target.path).with_file_name(leads_to);
-                    plan.inspector().permit_reading(&leads_to.to_string_lossy())?;
+                    plan.inspector()
+                        .permit_reading(&leads_to.to_string_lossy())?;
                 }
                 plan.copies_from(&self.from);
                 plan.place(&target.path, node)?;
@@ -110,7 +125,10 @@ impl Change for Move {
 
 fn warn_of_disclosure(plan: &mut Draft, from: &str) {
     if plan.changes_anything() && !plan.inspector().requester_can_read(from) {
-        plan.warn(format!("The requester cannot read {}, and may be able to in its new place.", word(from)));
+        plan.warn(format!(
+            "The requester cannot read {}, and may be able to in its new place.",
+            word(from)
+        ));
     }
 }
 
@@ -137,19 +155,30 @@ impl Change for Permissions {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let access = access(plan, &self.mode, &self.owner, &self.group)?;
         if access == Access::default() {
-            return Err(Refusal::invalid("nothing is asked for", "give mode, owner or group"));
+            return Err(Refusal::invalid(
+                "nothing is asked for",
+                "give mode, owner or group",
+            ));
         }
         let (found, mode) = (plan.survey(&self.path, false)?, access.mode);
-        let is_folder = found.top().is_some_and(|top| top.kind == EntryKind::Directory);
-        let is_privileged = found.top().is_some_and(|top| top.is_privileged) || mode.is_some_and(|it| it & 0o6000 != 0);
+        let is_folder = found
+            .top()
+            .is_some_and(|top| top.kind == EntryKind::Directory);
+        let is_privileged = found.top().is_some_and(|top| top.is_privileged)
+            || mode.is_some_and(|it| it & 0o6000 != 0);
         if is_folder || !is_privileged {
             return plan.permit(&self.path, access, mode, false);
         }
         // Only a fresh copy is sure to hold what was approved: whoever has the old file open could still rewrite it.
         match plan.file(&self.path)? {
-            Some(Node::File { content, .. }) => plan.edit(&self.path, Edit::Write { content, access }),
+            Some(Node::File { content, .. }) => {
+                plan.edit(&self.path, Edit::Write { content, access })
+            }
             _ => Err(Refusal::invalid(
-                format!("{} is not a file whose content is known now", word(&self.path)),
+                format!(
+                    "{} is not a file whose content is known now",
+                    word(&self.path)
+                ),
                 "give the mode to file.write or file.directory, or use a second plan",
             )),
         }

@@ -25,14 +25,24 @@ impl Arrival {
             // One that no rule names stands for those that the host may get.
             names.push(String::new());
         }
-        let interfaces = names.iter().filter_map(|name| criteria::interface(name)).collect();
-        Ok(Self { families: families(host), interfaces })
+        let interfaces = names
+            .iter()
+            .filter_map(|name| criteria::interface(name))
+            .collect();
+        Ok(Self {
+            families: families(host),
+            interfaces,
+        })
     }
 }
 
 /// The versions of IP that the kernel has.
 pub fn families(host: &dyn Host) -> Vec<Family> {
-    if host.read("/proc/net/if_inet6", 0, 0).is_ok() { Family::BOTH.into() } else { vec![Family::V4] }
+    if host.read("/proc/net/if_inet6", 0, 0).is_ok() {
+        Family::BOTH.into()
+    } else {
+        vec![Family::V4]
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,11 +87,21 @@ impl Aim {
         if let Some(from) = &rule.from {
             subject += &format!(" from {from}");
         }
-        Self { intent, subject, traffic: rule.per_protocol().iter().map(Rule::criteria).collect(), arrival }
+        Self {
+            intent,
+            subject,
+            traffic: rule.per_protocol().iter().map(Rule::criteria).collect(),
+            arrival,
+        }
     }
 
     pub fn for_listed_rule(intent: Intent, traffic: Vec<Criteria>, arrival: Arrival) -> Self {
-        Self { intent, subject: "that rule's traffic".into(), traffic, arrival }
+        Self {
+            intent,
+            subject: "that rule's traffic".into(),
+            traffic,
+            arrival,
+        }
     }
 
     /// For every port but those that `open` opens.
@@ -90,17 +110,28 @@ impl Aim {
         const DHCP_CLIENTS: [u32; 2] = [68, 546];
         let mut traffic = Vec::new();
         for protocol in [Protocol::Tcp, Protocol::Udp] {
-            let mut ports: Vec<_> =
-                open.iter().filter(|rule| rule.protocol == protocol).map(|rule| rule.port).collect();
+            let mut ports: Vec<_> = open
+                .iter()
+                .filter(|rule| rule.protocol == protocol)
+                .map(|rule| rule.port)
+                .collect();
             if protocol == Protocol::Udp {
                 ports.extend(DHCP_CLIENTS);
             }
             let mut others = Criteria::default();
             others.require(Field::Protocol, criteria::protocol(protocol.name()));
-            others.require(Field::Port, Ranges::of(ports.iter().map(|&port| (port.into(), port.into()))).complement());
+            others.require(
+                Field::Port,
+                Ranges::of(ports.iter().map(|&port| (port.into(), port.into()))).complement(),
+            );
             traffic.push(others);
         }
-        Self { intent: Intent::CloseByDefault, subject: "other ports".into(), traffic, arrival }
+        Self {
+            intent: Intent::CloseByDefault,
+            subject: "other ports".into(),
+            traffic,
+            arrival,
+        }
     }
 
     /// `others` says whether the tables of other programs count, where they could stand in the way.
@@ -109,16 +140,27 @@ impl Aim {
         const MAX_KINDS: usize = 100;
         if self.traffic.len() > MAX_KINDS {
             return Err(Refusal::limit(
-                format!("{} has over {MAX_KINDS} ports or ranges, too many to trace", self.subject),
+                format!(
+                    "{} has over {MAX_KINDS} ports or ranges, too many to trace",
+                    self.subject
+                ),
                 "change this firewall by hand",
             ));
         }
         // What another program blocks today it may let through tomorrow, so closing never relies on it.
-        let scope = if self.intent.closes() { Scope::Own } else { others };
+        let scope = if self.intent.closes() {
+            Scope::Own
+        } else {
+            others
+        };
         let mut against = Vec::new();
         let mut is_thwarted = false;
         for criteria in &self.traffic {
-            let all = self.arrival.families.iter().filter_map(|family| Packets::fitting(criteria, *family));
+            let all = self
+                .arrival
+                .families
+                .iter()
+                .filter_map(|family| Packets::fitting(criteria, *family));
             for (index, packets) in all.enumerate() {
                 let total = packets.count();
                 let mut decisions = ruleset.trace(packets, scope)?;
@@ -127,23 +169,45 @@ impl Aim {
                 against.extend(decisions);
             }
         }
-        Ok(if against.is_empty() { Goal::Met } else { self.explained(against, is_thwarted) })
+        Ok(if against.is_empty() {
+            Goal::Met
+        } else {
+            self.explained(against, is_thwarted)
+        })
     }
 
     fn is_against(&self, decision: &Decision) -> bool {
         // That a flood or a malformed packet is dropped does not make a port closed.
-        if self.intent.closes() { decision.passes } else { !decision.passes && !decision.packets.is_unusual }
+        if self.intent.closes() {
+            decision.passes
+        } else {
+            !decision.passes && !decision.packets.is_unusual
+        }
     }
 
     /// Whether `against`, out of `total` packets of one version of IP, are more than an exception. Hosts often close or
     /// neglect IPv6 as a whole, so it only `counts` for that if the traffic has no IPv4.
     fn is_thwarted_by(&self, against: &[Decision], total: f64, counts: bool) -> bool {
         let arriving_on = |interface: &Ranges| -> Vec<&Decision> {
-            let usual = against.iter().filter(|decision| !decision.packets.is_unusual);
-            usual.filter(|decision| decision.packets.values(Field::Interface).overlaps(interface)).collect()
+            let usual = against
+                .iter()
+                .filter(|decision| !decision.packets.is_unusual);
+            usual
+                .filter(|decision| {
+                    decision
+                        .packets
+                        .values(Field::Interface)
+                        .overlaps(interface)
+                })
+                .collect()
         };
         let are_most = |decisions: &[&Decision]| {
-            counts && decisions.iter().map(|decision| decision.packets.count()).sum::<f64>() > total / 2.0
+            counts
+                && decisions
+                    .iter()
+                    .map(|decision| decision.packets.count())
+                    .sum::<f64>()
+                    > total / 2.0
         };
         let mut interfaces = self.arrival.interfaces.iter();
         match self.intent {
@@ -151,7 +215,12 @@ impl Aim {
             Intent::Block => interfaces.any(|interface| !arriving_on(interface).is_empty()),
             Intent::CloseByDefault => interfaces.all(|interface| {
                 let mut decisions = arriving_on(interface);
-                decisions.retain(|decision| decision.origin.as_ref().is_none_or(|origin| origin.is_default));
+                decisions.retain(|decision| {
+                    decision
+                        .origin
+                        .as_ref()
+                        .is_none_or(|origin| origin.is_default)
+                });
                 are_most(&decisions)
             }),
             Intent::StopOpening | Intent::StopBlocking => false,
@@ -167,12 +236,16 @@ impl Aim {
                 "if firewall.status lists that as one of `rules`, pass it to firewall.remove in an earlier step; \
                  otherwise change the files that it comes from",
             ),
-            (Intent::Open, false) => Goal::MetBut(format!("{subject} stays blocked in part, by {causes}")),
+            (Intent::Open, false) => {
+                Goal::MetBut(format!("{subject} stays blocked in part, by {causes}"))
+            }
             (Intent::Block, true) => Goal::unmet(
                 format!("{subject} is let through before any rule can block it, by {causes}"),
                 "take that away first, or give a `from` that it does not cover",
             ),
-            (Intent::Block, false) => Goal::MetBut(format!("{subject} may still get through in part, by {causes}")),
+            (Intent::Block, false) => Goal::MetBut(format!(
+                "{subject} may still get through in part, by {causes}"
+            )),
             (Intent::StopOpening, _) => Goal::still_granted(
                 format!("{subject} is still let through, wholly or in part, by {causes}"),
                 "pass a rule's `text` from firewall.status to firewall.remove; a default or a hand-written rule is \
@@ -187,7 +260,9 @@ impl Aim {
                 format!("{subject} stay open, by {causes}"),
                 "change that default in the firewall's own files, or block ports with firewall.deny",
             ),
-            (Intent::CloseByDefault, false) => Goal::MetBut(format!("some {subject} stay open, by {causes}")),
+            (Intent::CloseByDefault, false) => {
+                Goal::MetBut(format!("some {subject} stay open, by {causes}"))
+            }
         }
     }
 }
@@ -206,7 +281,11 @@ fn causes(mut decisions: Vec<Decision>) -> String {
 
 /// Comparable between the versions of IP.
 fn share(decision: &Decision) -> f64 {
-    let address_bits = if decision.packets.is_of(Family::V4) { 32 } else { 128 };
+    let address_bits = if decision.packets.is_of(Family::V4) {
+        32
+    } else {
+        128
+    };
     decision.packets.count() / 2f64.powi(2 * address_bits)
 }
 
@@ -217,7 +296,11 @@ pub fn enumerated<T: AsRef<str>>(items: Vec<T>) -> String {
     match &items[..] {
         [] => String::new(),
         [only] => (*only).to_owned(),
-        _ if items.len() > MOST => format!("{} and {} more", items[..MOST].join(", "), items.len() - MOST),
+        _ if items.len() > MOST => format!(
+            "{} and {} more",
+            items[..MOST].join(", "),
+            items.len() - MOST
+        ),
         [others @ .., last] => format!("{} and {last}", others.join(", ")),
     }
 }

@@ -68,7 +68,8 @@ pub trait Firewall {
 }
 
 /// Why a reload cannot be undone.
-pub const LOST_BY_RELOADING: &str = "what had been changed only in the kernel's copy of the rules is lost";
+pub const LOST_BY_RELOADING: &str =
+    "what had been changed only in the kernel's copy of the rules is lost";
 
 pub fn is_on(plan: &mut Draft, switch: &Fact) -> Result<Option<bool>> {
     Ok(plan.fact(switch)?.map(|state| state == ON))
@@ -84,7 +85,12 @@ pub fn toggle(fact: Fact, wanted: &str, on: Command, off: Command) -> Run {
 }
 
 pub fn starts_at_boot(unit: &str) -> Fact {
-    Fact::succeeds(format!("{unit} at boot"), Program::Systemctl.with(["is-enabled", unit]), ON, OFF)
+    Fact::succeeds(
+        format!("{unit} at boot"),
+        Program::Systemctl.with(["is-enabled", unit]),
+        ON,
+        OFF,
+    )
 }
 
 pub fn set_at_boot(plan: &mut Draft, unit: &str, wanted: &str) -> Result<()> {

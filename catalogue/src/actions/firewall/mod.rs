@@ -123,16 +123,33 @@ impl Change for Deny {
     }
 }
 
-fn rule_of(verdict: Verdict, port: Port, protocol: Option<Protocol>, from: Option<&Network>) -> Result<Rule> {
+fn rule_of(
+    verdict: Verdict,
+    port: Port,
+    protocol: Option<Protocol>,
+    from: Option<&Network>,
+) -> Result<Rule> {
     let from = from.map(Network::canonical);
     if from.as_ref().is_some_and(|from| from.ends_with("/0")) {
-        return Err(Refusal::invalid("`from` covers every address", "leave it out"));
+        return Err(Refusal::invalid(
+            "`from` covers every address",
+            "leave it out",
+        ));
     }
-    Ok(Rule { verdict, port: port.get(), protocol: protocol.unwrap_or(Protocol::Tcp), from })
+    Ok(Rule {
+        verdict,
+        port: port.get(),
+        protocol: protocol.unwrap_or(Protocol::Tcp),
+        from,
+    })
 }
 
 fn aim_of(host: &dyn Host, rule: &Rule, intent: Intent) -> Result<Aim> {
-    Ok(Aim::for_rule(intent, rule, Arrival::of(host, rule.from.as_deref())?))
+    Ok(Aim::for_rule(
+        intent,
+        rule,
+        Arrival::of(host, rule.from.as_deref())?,
+    ))
 }
 
 fn add(plan: &mut Draft, rule: Rule, intent: Intent) -> Result<()> {
@@ -150,7 +167,9 @@ fn prepare(plan: &mut Draft, survey: &mut Survey, aims: &[Aim]) -> Result<()> {
     plan.rate(Risk::Medium);
     let has_drifted = survey.has_drifted(plan.host(), aims)?;
     survey.firewall.catch_up(plan)?;
-    if has_drifted && backend::passed_on::<bool>(plan, RELOADED).is_none() && survey.firewall.state(plan)? == Some(true)
+    if has_drifted
+        && backend::passed_on::<bool>(plan, RELOADED).is_none()
+        && survey.firewall.state(plan)? == Some(true)
     {
         survey.firewall.reload(plan, &survey.kernel)?;
         backend::pass_on(plan, RELOADED, &true);
@@ -162,7 +181,11 @@ fn prepare(plan: &mut Draft, survey: &mut Survey, aims: &[Aim]) -> Result<()> {
 /// What the goal will be, once the steps so far have run.
 fn foresee(plan: &Draft, survey: &Survey, aims: &[Aim]) -> Result<Goal> {
     // A step that installs or removes packages can take other programs' tables away.
-    let others = if plan.is_uncertain() { Scope::Own } else { Scope::Everyone };
+    let others = if plan.is_uncertain() {
+        Scope::Own
+    } else {
+        Scope::Everyone
+    };
     survey.judge_listed(plan.host(), aims, others)
 }
 
@@ -174,8 +197,12 @@ fn weigh(plan: &mut Draft, survey: &Survey, intent: Intent) -> Result<()> {
     }
     match state {
         Some(true) => {}
-        Some(false) => plan.note("The firewall is off, so its rules have no effect until firewall.enable."),
-        None => plan.note("The firewall is off now; its rules have no effect unless another step turns it on."),
+        Some(false) => {
+            plan.note("The firewall is off, so its rules have no effect until firewall.enable.")
+        }
+        None => plan.note(
+            "The firewall is off now; its rules have no effect unless another step turns it on.",
+        ),
     }
     Ok(())
 }
@@ -184,9 +211,16 @@ fn weigh(plan: &mut Draft, survey: &Survey, intent: Intent) -> Result<()> {
 pub(super) fn rule_against(host: &dyn Host, address: IpAddr, mark: &str) -> Result<Option<String>> {
     for table in Ruleset::of_kernel(host)?.tables {
         let hooks: Vec<_> = table.hooks.iter().collect();
-        let droppers = table.droppers(&hooks, |chain| !table.name.contains(mark) && !chain.contains(mark));
-        let is_for_version = table.family.is_none_or(|family| family == filter::Family::of(address));
-        if let Some(entry) = droppers.iter().find(|entry| is_for_version && entry.criteria.singles_out(address)) {
+        let droppers = table.droppers(&hooks, |chain| {
+            !table.name.contains(mark) && !chain.contains(mark)
+        });
+        let is_for_version = table
+            .family
+            .is_none_or(|family| family == filter::Family::of(address));
+        if let Some(entry) = droppers
+            .iter()
+            .find(|entry| is_for_version && entry.criteria.singles_out(address))
+        {
             return Ok(Some(entry.origin.name.clone()));
         }
     }

@@ -8,7 +8,8 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::backend::{
-    self, ABSENT, Firewall, LOST_BY_RELOADING, OFF, ON, PRESENT, set_at_boot, starts_at_boot, toggle,
+    self, ABSENT, Firewall, LOST_BY_RELOADING, OFF, ON, PRESENT, set_at_boot, starts_at_boot,
+    toggle,
 };
 use super::filter::{Entry, Family, Hook, Origin, Ruleset, Table, Target};
 use super::rule::{Meaning, Reach, Rule, Verdict, listed};
@@ -53,7 +54,12 @@ struct Gate {
 
 impl Nftables {
     pub fn switch() -> Fact {
-        Fact::succeeds("the nftables firewall", nft(&format!("list table {OWN_TABLE}")), ON, OFF)
+        Fact::succeeds(
+            "the nftables firewall",
+            nft(&format!("list table {OWN_TABLE}")),
+            ON,
+            OFF,
+        )
     }
 
     pub fn of(host: &dyn Host, kernel: &Ruleset) -> Result<Self> {
@@ -74,12 +80,18 @@ impl Nftables {
     fn tables(&self) -> Vec<&str> {
         let mut tables: Vec<_> = self.gates.iter().map(|gate| &*gate.table).collect();
         tables.dedup();
-        if tables.is_empty() { vec![OWN_TABLE] } else { tables }
+        if tables.is_empty() {
+            vec![OWN_TABLE]
+        } else {
+            tables
+        }
     }
 
     /// If the gates are all for one version of IP: the table that blocks for the other, and lets the rest pass.
     fn spare_table(&self) -> Option<&'static str> {
-        let are_all = |family| self.is_hand_written() && self.gates.iter().all(|gate| gate.table.starts_with(family));
+        let are_all = |family| {
+            self.is_hand_written() && self.gates.iter().all(|gate| gate.table.starts_with(family))
+        };
         if are_all("ip ") {
             Some("ip6 sysknife")
         } else if are_all("ip6 ") {
@@ -97,9 +109,14 @@ impl Nftables {
         }
         if let Some(table) = self.spare_table() {
             commands.push(format!("add table {table}"));
-            if rules.iter().any(|rule| rule.verdict == Verdict::Deny && fits(rule, table)) {
+            if rules
+                .iter()
+                .any(|rule| rule.verdict == Verdict::Deny && fits(rule, table))
+            {
                 commands.extend(filling(table, rules));
-                commands.push(format!("add chain {table} input {{ type filter hook input priority 0; }}"));
+                commands.push(format!(
+                    "add chain {table} input {{ type filter hook input priority 0; }}"
+                ));
                 commands.push(format!("flush chain {table} input"));
                 commands.push(format!("add rule {table} input jump {CHAIN}"));
             } else {
@@ -110,12 +127,20 @@ impl Nftables {
     }
 
     fn file(&self, rules: &[Rule]) -> String {
-        let mut lines = vec!["# Written by sysknife's firewall actions, which replace it whole.".to_owned()];
-        lines.extend(self.tables().iter().map(|table| format!("add table {table}")));
+        let mut lines =
+            vec!["# Written by sysknife's firewall actions, which replace it whole.".to_owned()];
+        lines.extend(
+            self.tables()
+                .iter()
+                .map(|table| format!("add table {table}")),
+        );
         lines.extend(self.filling(rules));
         for Gate { table, chain, .. } in &self.gates {
             // Adding the chain keeps the whole configuration loadable, should its author rename it.
-            lines.extend([format!("add chain {table} {chain}"), format!("insert rule {table} {chain} jump {CHAIN}")]);
+            lines.extend([
+                format!("add chain {table} {chain}"),
+                format!("insert rule {table} {chain} jump {CHAIN}"),
+            ]);
         }
         if !self.is_hand_written() {
             lines.extend(own_input());
@@ -131,17 +156,24 @@ impl Nftables {
         self.rules.retain(|rule| !gone.contains(rule));
         let mut has_moved = false;
         for rule in added {
-            if rule.verdict == Verdict::Deny && self.rules.contains(rule) && self.lets_through(rule)? {
+            if rule.verdict == Verdict::Deny
+                && self.rules.contains(rule)
+                && self.lets_through(rule)?
+            {
                 self.rules.retain(|other| other != rule);
                 has_moved = true;
             }
             if !self.rules.contains(rule) {
-                self.rules.insert(rule.either(self.rules.len(), 0), rule.clone());
+                self.rules
+                    .insert(rule.either(self.rules.len(), 0), rule.clone());
             }
         }
-        let only_live = gone.iter().filter(|rule| self.live_rules.contains(rule) && !old.contains(rule));
+        let only_live = gone
+            .iter()
+            .filter(|rule| self.live_rules.contains(rule) && !old.contains(rule));
         let old_live: Vec<_> = only_live.chain(&old).cloned().collect();
-        if added.is_empty() && self.rules == old_live && (self.is_hand_written() || old.is_empty()) {
+        if added.is_empty() && self.rules == old_live && (self.is_hand_written() || old.is_empty())
+        {
             return Ok(());
         }
         self.store(plan)?;
@@ -149,42 +181,78 @@ impl Nftables {
             return Ok(());
         }
 
-        let [fill, refill] = [&self.rules, &old_live].map(|rules| Program::Nft.with([self.filling(rules).join("; ")]));
+        let [fill, refill] = [&self.rules, &old_live]
+            .map(|rules| Program::Nft.with([self.filling(rules).join("; ")]));
         let mut load = Run::new(fill).undone_by(refill);
         // A step without facts always runs, and no fact shows the order.
         if !has_moved {
-            load = self.with_facts(load, gone.iter().filter(|rule| old_live.contains(rule)).chain(added));
+            load = self.with_facts(
+                load,
+                gone.iter()
+                    .filter(|rule| old_live.contains(rule))
+                    .chain(added),
+            );
         }
         if has_moved || !load.changes.is_empty() {
             plan.run(load)?;
         }
-        self.gates.iter().try_for_each(|gate| gate.lead_to_rules(plan))
+        self.gates
+            .iter()
+            .try_for_each(|gate| gate.lead_to_rules(plan))
     }
 
     fn with_facts<'r>(&self, mut load: Run, rules: impl Iterator<Item = &'r Rule>) -> Run {
         for rule in rules {
             let text = spelling(rule);
             let spare = self.spare_table().filter(|_| rule.verdict == Verdict::Deny);
-            for table in self.tables().into_iter().chain(spare).filter(|table| fits(rule, table)) {
+            for table in self
+                .tables()
+                .into_iter()
+                .chain(spare)
+                .filter(|table| fits(rule, table))
+            {
                 let listing = nft(&format!("list chain {table} {CHAIN}"));
-                let fact = Fact::has_line(format!("the rule `{text}` in {table}"), listing, &text, PRESENT, ABSENT);
-                load = load.sets(fact, if self.rules.contains(rule) { PRESENT } else { ABSENT });
+                let fact = Fact::has_line(
+                    format!("the rule `{text}` in {table}"),
+                    listing,
+                    &text,
+                    PRESENT,
+                    ABSENT,
+                );
+                load = load.sets(
+                    fact,
+                    if self.rules.contains(rule) {
+                        PRESENT
+                    } else {
+                        ABSENT
+                    },
+                );
             }
         }
         load
     }
 
     fn store(&self, plan: &mut Draft) -> Result<()> {
-        let was_for_gates = plan.text(FILE)?.lines().any(|line| line.starts_with("insert rule "));
+        let was_for_gates = plan
+            .text(FILE)?
+            .lines()
+            .any(|line| line.starts_with("insert rule "));
         // Written for a table of its own, the file would close the hand-written ports at the next boot.
-        if was_for_gates && !self.is_hand_written() && configuration(plan)?.1.lines().any(is_include) {
+        if was_for_gates
+            && !self.is_hand_written()
+            && configuration(plan)?.1.lines().any(is_include)
+        {
             return Err(Refusal::invalid(
                 "the hand-written chain that these rules belong to is not in the kernel",
                 format!("load it again with service.restart for {UNIT}, in a plan of its own"),
             ));
         }
         plan.write_setting(FILE, &self.file(&self.rules))?;
-        if self.is_hand_written() { include(plan, true) } else { Ok(()) }
+        if self.is_hand_written() {
+            include(plan, true)
+        } else {
+            Ok(())
+        }
     }
 
     fn entries(&self) -> Vec<Entry> {
@@ -198,12 +266,24 @@ impl Nftables {
 
     /// A table that has nothing but the rules and a default.
     fn bare_table(&self, family: Option<Family>, accepts_by_default: bool) -> Table {
-        let hook = Hook::own(CHAIN, accepts_by_default, Origin::default_of("the nftables firewall"));
-        Table { name: OWN_TABLE.into(), family, hooks: vec![hook], chains: [(CHAIN.into(), self.entries())].into() }
+        let hook = Hook::own(
+            CHAIN,
+            accepts_by_default,
+            Origin::default_of("the nftables firewall"),
+        );
+        Table {
+            name: OWN_TABLE.into(),
+            family,
+            hooks: vec![hook],
+            chains: [(CHAIN.into(), self.entries())].into(),
+        }
     }
 
     fn lets_through(&self, rule: &Rule) -> Result<bool> {
-        Ruleset { tables: vec![self.bare_table(None, false)] }.lets_through(&rule.criteria())
+        Ruleset {
+            tables: vec![self.bare_table(None, false)],
+        }
+        .lets_through(&rule.criteria())
     }
 
     /// Refuses a chain that will not come back from the host's configuration at the next boot.
@@ -212,7 +292,10 @@ impl Nftables {
             let of_iptables = gate.chain == "INPUT" && !configuration(plan)?.1.contains("INPUT");
             if of_iptables || plan.fact(&starts_at_boot(UNIT))?.as_deref() != Some(ON) {
                 return Err(Refusal::invalid(
-                    format!("the chain `{} {}` closes this host, and {UNIT} does not load it", gate.table, gate.chain),
+                    format!(
+                        "the chain `{} {}` closes this host, and {UNIT} does not load it",
+                        gate.table, gate.chain
+                    ),
                     "change the files of the program that does; if it is from nftables.conf, service.enable nftables",
                 ));
             }
@@ -227,10 +310,20 @@ impl Gate {
         let place = format!("{} {}", self.table, self.chain);
         let jump = format!("jump {CHAIN}");
         let listing = nft(&format!("list chain {place}"));
-        let fact = Fact::has_line(format!("`{jump}` in {place}"), listing, &jump, PRESENT, ABSENT);
-        plan.note(format!("These rules come before the hand-written ones in {place}."));
+        let fact = Fact::has_line(
+            format!("`{jump}` in {place}"),
+            listing,
+            &jump,
+            PRESENT,
+            ABSENT,
+        );
+        plan.note(format!(
+            "These rules come before the hand-written ones in {place}."
+        ));
         let insertion = Run::new(nft(&format!("insert rule {place} {jump}"))).sets(fact, PRESENT);
-        plan.run(insertion.leaving(format!("`{jump}` stays in {place} until that is next loaded")))
+        plan.run(insertion.leaving(format!(
+            "`{jump}` stays in {place} until that is next loaded"
+        )))
     }
 }
 
@@ -244,20 +337,35 @@ impl Firewall for Nftables {
     }
 
     fn is_on_at_boot(&self, host: &dyn Host) -> Result<bool> {
-        let includes = |path: &&str| host.text(path).is_ok_and(|text| text.lines().any(is_include));
+        let includes = |path: &&str| {
+            host.text(path)
+                .is_ok_and(|text| text.lines().any(is_include))
+        };
         let is_configured = self.is_hand_written() || CONFIGURATIONS.iter().any(includes);
         Ok(is_configured && starts_at_boot(UNIT).observe(host)? == ON)
     }
 
     fn state(&self, plan: &mut Draft) -> Result<Option<bool>> {
         // No package brings this table, so what is off stays off.
-        Ok(Some(self.is_hand_written() || backend::is_on(plan, &Self::switch())? == Some(true)))
+        Ok(Some(
+            self.is_hand_written() || backend::is_on(plan, &Self::switch())? == Some(true),
+        ))
     }
 
     fn status(&self, _host: &dyn Host) -> Result<serde_json::Value> {
-        let own = if self.is_on() { &self.live_rules } else { &self.rules };
-        let own = own.iter().map(|rule| listed(&spelling(rule), Some(rule.clone())));
-        let others = self.gates.iter().flat_map(|gate| &gate.rules).map(|text| listed(text, None));
+        let own = if self.is_on() {
+            &self.live_rules
+        } else {
+            &self.rules
+        };
+        let own = own
+            .iter()
+            .map(|rule| listed(&spelling(rule), Some(rule.clone())));
+        let others = self
+            .gates
+            .iter()
+            .flat_map(|gate| &gate.rules)
+            .map(|text| listed(text, None));
         Ok(json!({
             "backend": "nftables",
             "active": self.is_on(),
@@ -267,15 +375,30 @@ impl Firewall for Nftables {
     }
 
     fn owns(&self, table: &Table, hook: &Hook) -> bool {
-        let is_gate = self.gates.iter().any(|gate| gate.table == table.name && gate.chain == hook.chain);
-        let own_table = if self.is_hand_written() { self.spare_table() } else { Some(OWN_TABLE) };
+        let is_gate = self
+            .gates
+            .iter()
+            .any(|gate| gate.table == table.name && gate.chain == hook.chain);
+        let own_table = if self.is_hand_written() {
+            self.spare_table()
+        } else {
+            Some(OWN_TABLE)
+        };
         is_gate || own_table == Some(&table.name)
     }
 
     fn is_loaded(&self, kernel: &Ruleset) -> bool {
-        let is_whole =
-            |table: &Table| table.hooks.iter().any(|hook| !hook.accepts_by_default && table.jumps(&hook.chain, CHAIN));
-        self.is_hand_written() || kernel.tables.iter().any(|table| table.name == OWN_TABLE && is_whole(table))
+        let is_whole = |table: &Table| {
+            table
+                .hooks
+                .iter()
+                .any(|hook| !hook.accepts_by_default && table.jumps(&hook.chain, CHAIN))
+        };
+        self.is_hand_written()
+            || kernel
+                .tables
+                .iter()
+                .any(|table| table.name == OWN_TABLE && is_whole(table))
     }
 
     fn rulesets(&self, _host: &dyn Host, kernel: &Ruleset) -> Result<Vec<Ruleset>> {
@@ -283,19 +406,39 @@ impl Firewall for Nftables {
             return Ok(vec![kernel.with_own(vec![self.bare_table(None, false)])]);
         }
         let mut ruleset = kernel.clone();
-        ruleset.tables.retain(|table| Some(table.name.as_str()) != self.spare_table());
+        ruleset
+            .tables
+            .retain(|table| Some(table.name.as_str()) != self.spare_table());
         for gate in &self.gates {
-            let Some(table) = ruleset.tables.iter_mut().find(|table| table.name == gate.table) else { continue };
+            let Some(table) = ruleset
+                .tables
+                .iter_mut()
+                .find(|table| table.name == gate.table)
+            else {
+                continue;
+            };
             table.chains.insert(CHAIN.into(), self.entries());
             if !table.jumps(&gate.chain, CHAIN) {
-                let jump = Entry::for_everything(Target::Jump(CHAIN.into()), Origin::default_of(self.name()));
-                table.chains.entry(gate.chain.clone()).or_default().insert(0, jump);
+                let jump = Entry::for_everything(
+                    Target::Jump(CHAIN.into()),
+                    Origin::default_of(self.name()),
+                );
+                table
+                    .chains
+                    .entry(gate.chain.clone())
+                    .or_default()
+                    .insert(0, jump);
             }
         }
         if let Some(spare) = self.spare_table() {
-            let family = if spare.starts_with("ip6 ") { Family::V6 } else { Family::V4 };
+            let family = if spare.starts_with("ip6 ") {
+                Family::V6
+            } else {
+                Family::V4
+            };
             let mut table = self.bare_table(Some(family), true);
-            table.hooks[0].policy = Origin::default_of(&format!("{family}, which no hand-written chain closes"));
+            table.hooks[0].policy =
+                Origin::default_of(&format!("{family}, which no hand-written chain closes"));
             ruleset.tables.push(table);
         }
         Ok(vec![ruleset])
@@ -306,7 +449,10 @@ impl Firewall for Nftables {
     }
 
     fn meaning(&self, _host: &dyn Host, text: &str) -> Result<Option<Meaning>> {
-        Ok(parse(text).map(|rule| Meaning { verdict: rule.verdict, reach: Reach::Incoming(vec![rule.criteria()]) }))
+        Ok(parse(text).map(|rule| Meaning {
+            verdict: rule.verdict,
+            reach: Reach::Incoming(vec![rule.criteria()]),
+        }))
     }
 
     fn catch_up(&mut self, plan: &mut Draft) -> Result<()> {
@@ -320,12 +466,18 @@ impl Firewall for Nftables {
 
     fn add(&mut self, plan: &mut Draft, rules: &[Rule]) -> Result<()> {
         let rules: Vec<_> = rules.iter().flat_map(Rule::per_protocol).collect();
-        self.change(plan, &rules.iter().map(Rule::opposite).collect::<Vec<_>>(), &rules)
+        self.change(
+            plan,
+            &rules.iter().map(Rule::opposite).collect::<Vec<_>>(),
+            &rules,
+        )
     }
 
     fn remove(&mut self, plan: &mut Draft, rule: &Rule) -> Result<bool> {
         let rules = rule.per_protocol();
-        let has_matched = rules.iter().any(|rule| self.rules.contains(rule) || self.live_rules.contains(rule));
+        let has_matched = rules
+            .iter()
+            .any(|rule| self.rules.contains(rule) || self.live_rules.contains(rule));
         self.change(plan, &rules, &[])?;
         Ok(has_matched)
     }
@@ -341,8 +493,12 @@ impl Firewall for Nftables {
             commands.extend(own_input());
         }
         self.live_rules = self.rules.clone();
-        plan.run(Run::new(Program::Nft.with([commands.join("; ")])).irreversible(LOST_BY_RELOADING))?;
-        self.gates.iter().try_for_each(|gate| gate.lead_to_rules(plan))
+        plan.run(
+            Run::new(Program::Nft.with([commands.join("; ")])).irreversible(LOST_BY_RELOADING),
+        )?;
+        self.gates
+            .iter()
+            .try_for_each(|gate| gate.lead_to_rules(plan))
     }
 
     fn enable(&mut self, plan: &mut Draft, rules: &[Rule]) -> Result<()> {
@@ -351,13 +507,18 @@ impl Firewall for Nftables {
             return Ok(());
         }
         let (path, text) = configuration(plan)?;
-        let statements = text.lines().filter(|line| !line.contains(FILE)).filter_map(|line| line.split('#').next());
+        let statements = text
+            .lines()
+            .filter(|line| !line.contains(FILE))
+            .filter_map(|line| line.split('#').next());
         let mut words = statements.flat_map(|line| line.split([' ', '\t', ';']));
         if words.any(|word| ["drop", "reject", "include"].contains(&word))
             && plan.fact(&starts_at_boot(UNIT))?.as_deref() != Some(ON)
         {
             return Err(Refusal::invalid(
-                format!("{path} has rules that are not in force, and that would be at the next boot"),
+                format!(
+                    "{path} has rules that are not in force, and that would be at the next boot"
+                ),
                 "take them out with file.write, or load them first with service.enable and service.start for nftables",
             ));
         }
@@ -380,7 +541,10 @@ impl Firewall for Nftables {
 }
 
 fn filling(table: &str, rules: &[Rule]) -> Vec<String> {
-    let mut commands = vec![format!("add chain {table} {CHAIN}"), format!("flush chain {table} {CHAIN}")];
+    let mut commands = vec![
+        format!("add chain {table} {CHAIN}"),
+        format!("flush chain {table} {CHAIN}"),
+    ];
     let rules = rules.iter().filter(|rule| fits(rule, table)).map(spelling);
     let texts = EXEMPT.into_iter().map(str::to_owned).chain(rules);
     commands.extend(texts.map(|text| format!("add rule {table} {CHAIN} {text}")));
@@ -390,7 +554,9 @@ fn filling(table: &str, rules: &[Rule]) -> Vec<String> {
 /// The commands for the chain that closes the host where no hand-written one does.
 fn own_input() -> Vec<String> {
     let mut commands = vec![
-        format!("add chain {OWN_TABLE} input {{ type filter hook input priority 0; policy drop; }}"),
+        format!(
+            "add chain {OWN_TABLE} input {{ type filter hook input priority 0; policy drop; }}"
+        ),
         format!("flush chain {OWN_TABLE} input"),
     ];
     commands.extend(OWN_INPUT.map(|text| format!("add rule {OWN_TABLE} input {text}")));
@@ -402,20 +568,37 @@ fn nft(words: &str) -> Command {
 }
 
 fn turn(wanted: &str) -> Run {
-    toggle(Nftables::switch(), wanted, Program::Nft.with(["--file", FILE]), nft(&format!("delete table {OWN_TABLE}")))
+    toggle(
+        Nftables::switch(),
+        wanted,
+        Program::Nft.with(["--file", FILE]),
+        nft(&format!("delete table {OWN_TABLE}")),
+    )
 }
 
 /// The file that the unit loads, and its text.
 fn configuration(plan: &mut Draft) -> Result<(&'static str, String)> {
     let [usual, red_hat] = CONFIGURATIONS;
-    let path = if plan.inspector().is_folder("/etc/sysconfig") { red_hat } else { usual };
+    let path = if plan.inspector().is_folder("/etc/sysconfig") {
+        red_hat
+    } else {
+        usual
+    };
     // The example that an earlier step is about to install is replaced.
     let is_coming = !plan.host().has(Program::Nft) && plan.file(path)?.is_none();
-    Ok((path, if is_coming { String::new() } else { plan.text(path)? }))
+    Ok((
+        path,
+        if is_coming {
+            String::new()
+        } else {
+            plan.text(path)?
+        },
+    ))
 }
 
 fn is_include(line: &str) -> bool {
-    line.trim_start().starts_with(&format!("include \"{FILE}\""))
+    line.trim_start()
+        .starts_with(&format!("include \"{FILE}\""))
 }
 
 fn include(plan: &mut Draft, wanted: bool) -> Result<()> {
@@ -426,7 +609,9 @@ fn include(plan: &mut Draft, wanted: bool) -> Result<()> {
     let new = if wanted {
         lines::appended(&text, &format!("include \"{FILE}\""))
     } else {
-        text.split_inclusive('\n').filter(|line| !is_include(line)).collect()
+        text.split_inclusive('\n')
+            .filter(|line| !is_include(line))
+            .collect()
     };
     plan.write_setting(path, &new)
 }
@@ -441,19 +626,44 @@ fn fits(rule: &Rule, table: &str) -> bool {
 
 /// As nft prints it.
 fn spelling(rule: &Rule) -> String {
-    let family = if rule.family() == Some(Family::V6) { "ip6" } else { "ip" };
-    let source = rule.from.as_ref().map(|from| format!("{family} saddr {from} ")).unwrap_or_default();
-    format!("{source}{} dport {} {}", rule.protocol.name(), rule.port, rule.either("accept", "drop"))
+    let family = if rule.family() == Some(Family::V6) {
+        "ip6"
+    } else {
+        "ip"
+    };
+    let source = rule
+        .from
+        .as_ref()
+        .map(|from| format!("{family} saddr {from} "))
+        .unwrap_or_default();
+    format!(
+        "{source}{} dport {} {}",
+        rule.protocol.name(),
+        rule.port,
+        rule.either("accept", "drop")
+    )
 }
 
 /// From a line of the file, or of a listing of the chain.
 fn parse(line: &str) -> Option<Rule> {
     let words: Vec<_> = line.split_whitespace().collect();
-    let words = if let ["add", "rule", _, _, CHAIN, rest @ ..] = &words[..] { rest } else { &words };
-    let (from, words) = if let [_, "saddr", from, rest @ ..] = words { (Some(*from), rest) } else { (None, words) };
+    let words = if let ["add", "rule", _, _, CHAIN, rest @ ..] = &words[..] {
+        rest
+    } else {
+        &words
+    };
+    let (from, words) = if let [_, "saddr", from, rest @ ..] = words {
+        (Some(*from), rest)
+    } else {
+        (None, words)
+    };
     match words {
-        [protocol @ ("tcp" | "udp"), "dport", port, "accept"] => Rule::of_words(Verdict::Allow, port, protocol, from),
-        [protocol @ ("tcp" | "udp"), "dport", port, "drop"] => Rule::of_words(Verdict::Deny, port, protocol, from),
+        [protocol @ ("tcp" | "udp"), "dport", port, "accept"] => {
+            Rule::of_words(Verdict::Allow, port, protocol, from)
+        }
+        [protocol @ ("tcp" | "udp"), "dport", port, "drop"] => {
+            Rule::of_words(Verdict::Deny, port, protocol, from)
+        }
         _ => None,
     }
 }
@@ -461,24 +671,43 @@ fn parse(line: &str) -> Option<Rule> {
 /// Each table has a copy of the rules, so those that were seen already are left out.
 fn parse_all<'t>(lines: impl Iterator<Item = &'t str>) -> Vec<Rule> {
     let mut seen = HashSet::new();
-    lines.filter_map(parse).filter(|rule| seen.insert(rule.clone())).collect()
+    lines
+        .filter_map(parse)
+        .filter(|rule| seen.insert(rule.clone()))
+        .collect()
 }
 
 fn gates(kernel: &Ruleset) -> Result<Vec<Gate>> {
     const MOST: usize = 16;
     let mut gates = Vec::new();
-    for table in kernel.tables.iter().filter(|table| ![OWN_TABLE, "inet firewalld"].contains(&table.name.as_str())) {
+    for table in kernel
+        .tables
+        .iter()
+        .filter(|table| ![OWN_TABLE, "inet firewalld"].contains(&table.name.as_str()))
+    {
         for hook in table.hooks.iter().filter(|hook| hook.is_input) {
-            let mut origins: Vec<_> = table.entries(&hook.chain).iter().map(|entry| &entry.origin).collect();
+            let mut origins: Vec<_> = table
+                .entries(&hook.chain)
+                .iter()
+                .map(|entry| &entry.origin)
+                .collect();
             origins.dedup_by(|one, other| Rc::ptr_eq(one, other));
             let rules: Vec<_> = origins.iter().map(|origin| origin.text.clone()).collect();
-            let closes = !hook.accepts_by_default || rules.iter().any(|rule| drops_everything(rule));
+            let closes =
+                !hook.accepts_by_default || rules.iter().any(|rule| drops_everything(rule));
             let is_of_ufw = hook.chain == "INPUT" && Ufw::runs_in(table);
             if closes && !is_of_ufw {
-                gates.push(Gate { table: table.name.clone(), chain: hook.chain.clone(), rules });
+                gates.push(Gate {
+                    table: table.name.clone(),
+                    chain: hook.chain.clone(),
+                    rules,
+                });
             }
             if gates.len() > MOST {
-                return Err(Refusal::limit(format!("over {MOST} chains close this host"), "change them by hand"));
+                return Err(Refusal::limit(
+                    format!("over {MOST} chains close this host"),
+                    "change them by hand",
+                ));
             }
         }
     }
@@ -491,5 +720,7 @@ fn drops_everything(rule: &str) -> bool {
     }
     let mut words = rule.split(' ').skip_while(|word| *word == "counter");
     let is_verdict = |word| ["drop", "reject"].contains(&word);
-    words.next().is_some_and(|first| is_verdict(first) || first == "log" && words.any(is_verdict))
+    words
+        .next()
+        .is_some_and(|first| is_verdict(first) || first == "log" && words.any(is_verdict))
 }

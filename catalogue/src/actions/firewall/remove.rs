@@ -6,7 +6,11 @@ use super::survey::Survey;
 use super::{Allow, aim_of, foresee, prepare, rule_of, weigh};
 use crate::actions::prelude::*;
 
-validated!(RuleText, "a rule's `text` from firewall.status", |text| !text.is_empty() && is_line(text, 1024));
+validated!(
+    RuleText,
+    "a rule's `text` from firewall.status",
+    |text| !text.is_empty() && is_line(text, 1024)
+);
 
 /// Remove a firewall rule, named by what it says.
 ///
@@ -57,7 +61,9 @@ impl Change for Remove {
             Purpose::Untraced(intent, goal) => (intent, goal),
         };
         if matches!(goal, Goal::StillGranted(_)) {
-            let remark = goal.require(has_matched).map_err(|refusal| refusal.within("there is no such rule"))?;
+            let remark = goal
+                .require(has_matched)
+                .map_err(|refusal| refusal.within("there is no such rule"))?;
             plan.note(format!("Note that {}.", remark.unwrap_or_default()));
         }
         weigh(plan, &survey, intent)
@@ -80,40 +86,55 @@ impl Remove {
                 let verdict = self.verdict.unwrap_or(Verdict::Allow);
                 rule_of(verdict, port, self.protocol, self.from.as_ref()).map(Unwanted::Rule)
             }
-            (None, None) => Err(Refusal::invalid("no rule is named", "give `port`, or a `text` from firewall.status")),
+            (None, None) => Err(Refusal::invalid(
+                "no rule is named",
+                "give `port`, or a `text` from firewall.status",
+            )),
         }
     }
 
     fn purpose(&self, host: &dyn Host, survey: &Survey) -> Result<Purpose> {
         let text = match self.unwanted()? {
             Unwanted::Rule(rule) => {
-                return aim_of(host, &rule, Intent::of_removing(rule.verdict)).map(Purpose::Traffic);
+                return aim_of(host, &rule, Intent::of_removing(rule.verdict))
+                    .map(Purpose::Traffic);
             }
             Unwanted::Listed(text) => text,
         };
         let firewall = &survey.firewall;
         let Some(meaning) = firewall.meaning(host, text)? else {
             return Err(Refusal::invalid(
-                format!("`text` is not a rule that can be taken out of {}", firewall.name()),
+                format!(
+                    "`text` is not a rule that can be taken out of {}",
+                    firewall.name()
+                ),
                 "copy it from `rules` in firewall.status; a hand-written rule is overridden with firewall.deny or \
                  firewall.allow, or edited in nftables.conf with file.replace",
             ));
         };
         if !self.agrees_with(meaning.verdict, firewall.as_rule(text)) {
-            return Err(Refusal::invalid("`text` and the other arguments name different rules", "give `text` alone"));
+            return Err(Refusal::invalid(
+                "`text` and the other arguments name different rules",
+                "give `text` alone",
+            ));
         }
         let intent = Intent::of_removing(meaning.verdict);
         Ok(match meaning.reach {
-            Reach::Incoming(traffic) => {
-                Purpose::Traffic(Aim::for_listed_rule(intent, traffic, Arrival::of(host, None)?))
-            }
+            Reach::Incoming(traffic) => Purpose::Traffic(Aim::for_listed_rule(
+                intent,
+                traffic,
+                Arrival::of(host, None)?,
+            )),
             Reach::Elsewhere => {
                 let remark = "that rule opens or blocks no port of this host, so others like it were not looked for";
                 Purpose::Untraced(intent, Goal::MetBut(remark.into()))
             }
             Reach::Undefined => {
                 let cause = "the profile or service that it names is not defined, so its ports could not be looked at";
-                Purpose::Untraced(intent, Goal::still_granted(cause, "copy `text` from firewall.status"))
+                Purpose::Untraced(
+                    intent,
+                    Goal::still_granted(cause, "copy `text` from firewall.status"),
+                )
             }
         })
     }
@@ -122,8 +143,12 @@ impl Remove {
         let rule = rule.as_ref();
         let from = self.from.as_ref().map(Network::canonical);
         self.verdict.is_none_or(|given| given == verdict)
-            && self.port.is_none_or(|port| rule.is_some_and(|rule| rule.port == port.get()))
-            && self.protocol.is_none_or(|protocol| rule.is_some_and(|rule| rule.protocol == protocol))
+            && self
+                .port
+                .is_none_or(|port| rule.is_some_and(|rule| rule.port == port.get()))
+            && self
+                .protocol
+                .is_none_or(|protocol| rule.is_some_and(|rule| rule.protocol == protocol))
             && (from.is_none() || rule.is_some_and(|rule| rule.from == from))
     }
 }

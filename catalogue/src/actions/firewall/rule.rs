@@ -48,35 +48,65 @@ pub struct Rule {
 
 impl Rule {
     /// None if the words of a firewall's listing say more than a rule here can, as with a range of ports.
-    pub fn of_words(verdict: Verdict, port: &str, protocol: &str, from: Option<&str>) -> Option<Self> {
+    pub fn of_words(
+        verdict: Verdict,
+        port: &str,
+        protocol: &str,
+        from: Option<&str>,
+    ) -> Option<Self> {
         let protocols = [Protocol::Tcp, Protocol::Udp, Protocol::Any];
-        let protocol = protocols.into_iter().find(|known| known.name() == protocol)?;
+        let protocol = protocols
+            .into_iter()
+            .find(|known| known.name() == protocol)?;
         let from = match from {
             Some(from) => Some(Network::try_from(from.to_owned()).ok()?.canonical()),
             None => None,
         };
-        Some(Self { verdict, port: port.parse::<u16>().ok()?.into(), protocol, from })
+        Some(Self {
+            verdict,
+            port: port.parse::<u16>().ok()?.into(),
+            protocol,
+            from,
+        })
     }
 
     pub fn opposite(&self) -> Self {
-        Self { verdict: self.either(Verdict::Deny, Verdict::Allow), ..self.clone() }
+        Self {
+            verdict: self.either(Verdict::Deny, Verdict::Allow),
+            ..self.clone()
+        }
     }
 
     pub fn either<T>(&self, allow: T, deny: T) -> T {
-        if self.verdict == Verdict::Allow { allow } else { deny }
+        if self.verdict == Verdict::Allow {
+            allow
+        } else {
+            deny
+        }
     }
 
     /// For firewalls whose rules name exactly one protocol.
     pub fn per_protocol(&self) -> Vec<Self> {
         match self.protocol {
-            Protocol::Any => [Protocol::Tcp, Protocol::Udp].map(|protocol| Self { protocol, ..self.clone() }).into(),
+            Protocol::Any => [Protocol::Tcp, Protocol::Udp]
+                .map(|protocol| Self {
+                    protocol,
+                    ..self.clone()
+                })
+                .into(),
             Protocol::Tcp | Protocol::Udp => vec![self.clone()],
         }
     }
 
     /// None if it is for both versions of IP.
     pub fn family(&self) -> Option<Family> {
-        self.from.as_ref().map(|from| if from.contains(':') { Family::V6 } else { Family::V4 })
+        self.from.as_ref().map(|from| {
+            if from.contains(':') {
+                Family::V6
+            } else {
+                Family::V4
+            }
+        })
     }
 
     pub fn criteria(&self) -> Criteria {

@@ -27,7 +27,11 @@ pub struct OtherTable {
 
 impl Survey {
     pub fn now(host: &dyn Host) -> Result<Self> {
-        Self::choose(host, |switch| Ok(switch.observe(host)? == ON), |program| host.has(program))
+        Self::choose(
+            host,
+            |switch| Ok(switch.observe(host)? == ON),
+            |program| host.has(program),
+        )
     }
 
     /// Of the firewall that is in use when this step's turn comes. Its rules are still those of now.
@@ -67,7 +71,8 @@ impl Survey {
         };
         for table in &mut kernel.tables {
             for index in 0..table.hooks.len() {
-                table.hooks[index].is_own = firewall.is_on() && firewall.owns(table, &table.hooks[index]);
+                table.hooks[index].is_own =
+                    firewall.is_on() && firewall.owns(table, &table.hooks[index]);
             }
         }
         Ok(Self { firewall, kernel })
@@ -83,10 +88,15 @@ impl Survey {
             droppers.dedup_by(|one, other| Rc::ptr_eq(&one.origin, &other.origin));
             let closed = foreign.iter().filter(|hook| !hook.accepts_by_default);
             let policies = closed.map(|hook| format!("policy drop in {}", hook.chain));
-            let rules = droppers.iter().map(|entry| clipped(&entry.origin.text, 1024));
+            let rules = droppers
+                .iter()
+                .map(|entry| clipped(&entry.origin.text, 1024));
             let blocks_by: Vec<_> = policies.chain(rules).take(MOST_RULES).collect();
             if !blocks_by.is_empty() {
-                others.push(OtherTable { table: table.name.clone(), blocks_by });
+                others.push(OtherTable {
+                    table: table.name.clone(),
+                    blocks_by,
+                });
             }
         }
         others
@@ -94,9 +104,15 @@ impl Survey {
 
     /// A sentence that names those tables, if there are any.
     pub fn other_filters(&self) -> Option<String> {
-        let name = |other: &OtherTable| format!("the table `{}`", visible(&clipped(&other.table, 200)));
+        let name =
+            |other: &OtherTable| format!("the table `{}`", visible(&clipped(&other.table, 200)));
         let names: Vec<_> = self.other_tables().iter().map(name).collect();
-        (!names.is_empty()).then(|| format!("incoming traffic is still filtered by {}", enumerated(names)))
+        (!names.is_empty()).then(|| {
+            format!(
+                "incoming traffic is still filtered by {}",
+                enumerated(names)
+            )
+        })
     }
 
     /// What the listed rules do for each of `aims`, once they are in force.
@@ -111,7 +127,10 @@ impl Survey {
     fn judge_kernel(&self, aims: &[Aim]) -> Result<Goal> {
         if !self.firewall.is_loaded(&self.kernel) {
             return Ok(Goal::unmet(
-                format!("{} counts as on, but the kernel does not have its rules", self.firewall.name()),
+                format!(
+                    "{} counts as on, but the kernel does not have its rules",
+                    self.firewall.name()
+                ),
                 "another program has flushed them; firewall.enable loads them again",
             ));
         }
@@ -129,7 +148,8 @@ impl Survey {
         for aim in aims.chunks(1) {
             let in_kernel = self.judge_kernel(aim)?;
             if matches!(in_kernel, Goal::Unmet(_) | Goal::MetBut(_))
-                && severity(&in_kernel) > severity(&self.judge_listed(host, aim, Scope::Everyone)?)
+                && severity(&in_kernel)
+                    > severity(&self.judge_listed(host, aim, Scope::Everyone)?)
             {
                 return Ok(true);
             }
@@ -144,9 +164,13 @@ impl Survey {
             return Ok(worse(listed, self.judge_kernel(aims)?));
         }
         let name = self.firewall.name();
-        let off = if aims.iter().any(|aim| aim.intent.closes()) && self.firewall.is_on_at_boot(host)? {
+        let off = if aims.iter().any(|aim| aim.intent.closes())
+            && self.firewall.is_on_at_boot(host)?
+        {
             Goal::still_granted(
-                format!("{name} is set to be on, but its rules are not in force, so it blocks nothing"),
+                format!(
+                    "{name} is set to be on, but its rules are not in force, so it blocks nothing"
+                ),
                 "turn it on again with firewall.enable",
             )
         } else {
@@ -175,15 +199,22 @@ fn severity(goal: &Goal) -> u8 {
 
 /// Of two answers to one question.
 fn worse(first: Goal, second: Goal) -> Goal {
-    if severity(&second) > severity(&first) { second } else { first }
+    if severity(&second) > severity(&first) {
+        second
+    } else {
+        first
+    }
 }
 
 /// Of the answers to two questions.
 pub fn joined(first: Goal, second: Goal) -> Goal {
     const LONGEST: usize = 4000;
     match (first, second) {
-        (Goal::MetBut(one), Goal::MetBut(other)) => Goal::MetBut(format!("{}; {other}", clipped(&one, LONGEST))),
-        (Goal::StillGranted(refusal), Goal::MetBut(remark)) | (Goal::MetBut(remark), Goal::StillGranted(refusal)) => {
+        (Goal::MetBut(one), Goal::MetBut(other)) => {
+            Goal::MetBut(format!("{}; {other}", clipped(&one, LONGEST)))
+        }
+        (Goal::StillGranted(refusal), Goal::MetBut(remark))
+        | (Goal::MetBut(remark), Goal::StillGranted(refusal)) => {
             Goal::still_granted(format!("{}; {remark}", refusal.error), refusal.hint)
         }
         (first, second) => worse(first, second),

@@ -26,7 +26,10 @@ impl Change for Enable {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         const MAX_PORTS: usize = 50;
         if self.ports.len() + self.udp_ports.len() > MAX_PORTS {
-            return Err(Refusal::limit(format!("that is over {MAX_PORTS} ports"), "open the rest with firewall.allow"));
+            return Err(Refusal::limit(
+                format!("that is over {MAX_PORTS} ports"),
+                "open the rest with firewall.allow",
+            ));
         }
         let aims = self.aims(plan.host())?;
         let mut survey = Survey::by_then(plan)?;
@@ -43,19 +46,33 @@ impl Change for Enable {
         let survey = Survey::now(host)?;
         let name = survey.firewall.name();
         if !survey.firewall.is_on() {
-            return Ok(Goal::unmet(format!("{name} is off"), "its unit's journal may say why"));
+            return Ok(Goal::unmet(
+                format!("{name} is off"),
+                "its unit's journal may say why",
+            ));
         }
         if !survey.firewall.is_on_at_boot(host)? {
-            return Ok(Goal::unmet(format!("{name} would be off after a boot"), "see service.status for its unit"));
+            return Ok(Goal::unmet(
+                format!("{name} would be off after a boot"),
+                "see service.status for its unit",
+            ));
         }
         let ports = survey.confirm(host, &self.aims(host)?)?;
-        Ok(joined(ports, survey.other_filters().map_or(Goal::Met, Goal::MetBut)))
+        Ok(joined(
+            ports,
+            survey.other_filters().map_or(Goal::Met, Goal::MetBut),
+        ))
     }
 }
 
 impl Enable {
     fn rules(&self) -> Vec<Rule> {
-        let open = |port: &Port, protocol| Rule { verdict: Verdict::Allow, port: port.get(), protocol, from: None };
+        let open = |port: &Port, protocol| Rule {
+            verdict: Verdict::Allow,
+            port: port.get(),
+            protocol,
+            from: None,
+        };
         let tcp = self.ports.iter().map(|port| open(port, Protocol::Tcp));
         let udp = self.udp_ports.iter().map(|port| open(port, Protocol::Udp));
         tcp.chain(udp).collect()
@@ -65,7 +82,11 @@ impl Enable {
         let rules = self.rules();
         let arrival = Arrival::of(host, None)?;
         let mut aims = vec![Aim::for_other_ports(&rules, arrival.clone())];
-        aims.extend(rules.iter().map(|rule| Aim::for_rule(Intent::Open, rule, arrival.clone())));
+        aims.extend(
+            rules
+                .iter()
+                .map(|rule| Aim::for_rule(Intent::Open, rule, arrival.clone())),
+        );
         Ok(aims)
     }
 }
@@ -95,13 +116,25 @@ impl Change for Disable {
         let name = firewall.name();
         // The steps have read back that their firewall is off, so one that is on now is a second one.
         Ok(if firewall.is_on() {
-            Goal::still_granted(format!("incoming traffic is still filtered by {name}"), "see firewall.status")
+            Goal::still_granted(
+                format!("incoming traffic is still filtered by {name}"),
+                "see firewall.status",
+            )
         } else if firewall.is_loaded(&survey.kernel) {
-            Goal::unmet(format!("{name} is off, but has left its rules in the kernel"), "see firewall.status")
+            Goal::unmet(
+                format!("{name} is off, but has left its rules in the kernel"),
+                "see firewall.status",
+            )
         } else if let Some(others) = survey.other_filters() {
-            Goal::still_granted(others, "see `other_tables` in firewall.status, and stop the programs that load them")
+            Goal::still_granted(
+                others,
+                "see `other_tables` in firewall.status, and stop the programs that load them",
+            )
         } else if firewall.is_on_at_boot(host)? {
-            Goal::still_granted(format!("{name} would be on after a boot"), "plan firewall.disable once more")
+            Goal::still_granted(
+                format!("{name} would be on after a boot"),
+                "plan firewall.disable once more",
+            )
         } else {
             Goal::Met
         })

@@ -11,7 +11,10 @@ pub fn short(name: &str) -> &str {
 /// The text of /etc/hostname with `new` on its first line that is not a comment.
 pub fn in_hostname(text: &str, new: &str) -> String {
     let mut lines: Vec<_> = text.split_inclusive('\n').map(str::to_owned).collect();
-    let Some(line) = lines.iter_mut().find(|line| !line.trim().is_empty() && !line.trim().starts_with('#')) else {
+    let Some(line) = lines
+        .iter_mut()
+        .find(|line| !line.trim().is_empty() && !line.trim().starts_with('#'))
+    else {
         return lines::appended(text, new);
     };
     let start = line.len() - line.trim_start().len();
@@ -21,7 +24,9 @@ pub fn in_hostname(text: &str, new: &str) -> String {
 
 /// The text of /etc/hosts with `new` wherever the host was listed as `old`, or on a line of its own.
 pub fn in_hosts(hosts: &str, old: &str, new: &str) -> String {
-    let is_exactly_old = |name: &str| is_form_of(old, name) && (!name.contains('.') || name.eq_ignore_ascii_case(old));
+    let is_exactly_old = |name: &str| {
+        is_form_of(old, name) && (!name.contains('.') || name.eq_ignore_ascii_case(old))
+    };
     let mut result = String::new();
     let mut is_listed = false;
     for line in hosts.split_inclusive('\n') {
@@ -37,7 +42,14 @@ pub fn in_hosts(hosts: &str, old: &str, new: &str) -> String {
             result.push_str(&line[entry.len()..]);
         }
     }
-    if is_listed { result } else { lines::appended(&result, &format!("127.0.1.1\t{}", both_forms(new).join(" "))) }
+    if is_listed {
+        result
+    } else {
+        lines::appended(
+            &result,
+            &format!("127.0.1.1\t{}", both_forms(new).join(" ")),
+        )
+    }
 }
 
 /// Whether `name` is `host`, in whatever domain.
@@ -67,7 +79,10 @@ fn renamed(entry: &str, old: &str, new: &str) -> String {
             None => both_forms(new),
         };
         // The short form follows at the end, unless the line has it somewhere.
-        if rest.is_empty() && !seen.contains(short(new)) && !names.iter().any(|name| name == short(new)) {
+        if rest.is_empty()
+            && !seen.contains(short(new))
+            && !names.iter().any(|name| name == short(new))
+        {
             names.push(short(new).to_owned());
         }
         let is_other = !is_form_of(old, name) && !is_form_of(new, name);
@@ -82,7 +97,10 @@ fn renamed(entry: &str, old: &str, new: &str) -> String {
 /// The white space at the start of `text`, the word after it, and the rest.
 fn next_word(text: &str) -> (&str, &str, &str) {
     let (gap, rest) = text.split_at(text.len() - text.trim_ascii_start().len());
-    let (word, rest) = rest.split_at(rest.find(|next: char| next.is_ascii_whitespace()).unwrap_or(rest.len()));
+    let (word, rest) = rest.split_at(
+        rest.find(|next: char| next.is_ascii_whitespace())
+            .unwrap_or(rest.len()),
+    );
     (gap, word, rest)
 }
 
@@ -92,24 +110,37 @@ mod tests {
 
     #[test]
     fn the_old_name_is_replaced_where_it_stands() {
-        let hosts =
-            "# old\r\n127.0.0.1 localhost\r\n127.0.1.1\tOld.example.org OLD  # me\r\n10.0.0.9 old.other.org\r\n";
-        let expected =
-            "# old\r\n127.0.0.1 localhost\r\n127.0.1.1\tnew.example.org new  # me\r\n10.0.0.9 old.other.org\r\n";
+        let hosts = "# old\r\n127.0.0.1 localhost\r\n127.0.1.1\tOld.example.org OLD  # me\r\n10.0.0.9 old.other.org\r\n";
+        let expected = "# old\r\n127.0.0.1 localhost\r\n127.0.1.1\tnew.example.org new  # me\r\n10.0.0.9 old.other.org\r\n";
         assert_eq!(in_hosts(hosts, "old", "new"), expected);
         assert_eq!(in_hosts(expected, "new", "new"), expected);
-        assert_eq!(in_hosts("::1 localhost old\n", "old", "a.b.org"), "::1 localhost a.b.org a\n");
+        assert_eq!(
+            in_hosts("::1 localhost old\n", "old", "a.b.org"),
+            "::1 localhost a.b.org a\n"
+        );
     }
 
     #[test]
     fn spacing_comments_and_other_names_stay() {
-        assert_eq!(in_hosts(" ::1\ta\ta  old.x\told\tb\n", "old", "new"), " ::1\ta\ta  new.x\tnew\tb\n");
-        assert_eq!(in_hosts("::1 old.x b\n", "old.x", "new.y"), "::1 new.y b new\n");
-        assert_eq!(in_hostname("# why\r\n\n old \r\n# more", "new"), "# why\r\n\n new \r\n# more");
+        assert_eq!(
+            in_hosts(" ::1\ta\ta  old.x\told\tb\n", "old", "new"),
+            " ::1\ta\ta  new.x\tnew\tb\n"
+        );
+        assert_eq!(
+            in_hosts("::1 old.x b\n", "old.x", "new.y"),
+            "::1 new.y b new\n"
+        );
+        assert_eq!(
+            in_hostname("# why\r\n\n old \r\n# more", "new"),
+            "# why\r\n\n new \r\n# more"
+        );
     }
 
     #[test]
     fn a_host_that_was_not_listed_gets_a_line() {
-        assert_eq!(in_hosts("127.0.0.1 localhost", "localhost", "a.org"), "127.0.0.1 localhost\n127.0.1.1\ta.org a\n");
+        assert_eq!(
+            in_hosts("127.0.0.1 localhost", "localhost", "a.org"),
+            "127.0.0.1 localhost\n127.0.1.1\ta.org a\n"
+        );
     }
 }

@@ -13,8 +13,13 @@ use crate::text::word;
 
 const TIMESYNCD: &str = "systemd-timesyncd.service";
 const SERVERS_FILE: &str = "/etc/systemd/timesyncd.conf.d/zz-servers.conf";
-const OTHER_TIME_SERVICES: [&str; 5] =
-    ["chrony.service", "chronyd.service", "ntpsec.service", "ntpd.service", "openntpd.service"];
+const OTHER_TIME_SERVICES: [&str; 5] = [
+    "chrony.service",
+    "chronyd.service",
+    "ntpsec.service",
+    "ntpd.service",
+    "openntpd.service",
+];
 
 /// Show the time, the time zone, and whether and from where the clock is synchronised.
 #[derive(Deserialize, JsonSchema)]
@@ -27,9 +32,15 @@ impl Read for Status {
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let report = host.query(&Program::Timedatectl.with(["show"]))?.text()?;
         let text = |key| setting(&report, key, '=');
-        let files = host.query(&Program::SystemdAnalyze.with(["cat-config", "systemd/timesyncd.conf"]))?.stdout;
+        let files = host
+            .query(&Program::SystemdAnalyze.with(["cat-config", "systemd/timesyncd.conf"]))?
+            .stdout;
         let mut servers = Vec::new();
-        for (_, list) in files.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "NTP") {
+        for (_, list) in files
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .filter(|(key, _)| key.trim() == "NTP")
+        {
             if list.trim().is_empty() {
                 servers.clear();
             }
@@ -46,9 +57,15 @@ impl Read for Status {
     }
 }
 
-validated!(Zone, "a time zone such as \"Europe/Berlin\" or \"UTC\"", |zone| {
-    zone.len() <= 64 && zone.split('/').all(|name| is_token(name, "_+-", 32)) && zone != "localtime"
-});
+validated!(
+    Zone,
+    "a time zone such as \"Europe/Berlin\" or \"UTC\"",
+    |zone| {
+        zone.len() <= 64
+            && zone.split('/').all(|name| is_token(name, "_+-", 32))
+            && zone != "localtime"
+    }
+);
 
 /// Set the time zone.
 ///
@@ -69,7 +86,9 @@ impl Change for SetZone {
         let target = format!("/usr/share/zoneinfo/{}", self.zone);
         match plan.host().read(&target, 0, 4) {
             Ok(magic) if magic == b"TZif" => {}
-            Err(_) if plan.is_uncertain() => plan.run(Run::check(Program::Test.with(["-f", &target])))?,
+            Err(_) if plan.is_uncertain() => {
+                plan.run(Run::check(Program::Test.with(["-f", &target])))?
+            }
             _ => {
                 return Err(Refusal::invalid(
                     format!("this host knows no time zone {}", self.zone),
@@ -77,7 +96,8 @@ impl Change for SetZone {
                 ));
             }
         }
-        if !matches!(plan.file(LINK)?, Some(Node::Link { target: old, .. }) if old.trim_start_matches("..") == target) {
+        if !matches!(plan.file(LINK)?, Some(Node::Link { target: old, .. }) if old.trim_start_matches("..") == target)
+        {
             let owner = plan.inspector().default_owner().clone();
             plan.edit(LINK, Edit::Become(Node::Link { target, owner }))?;
         }
@@ -95,9 +115,15 @@ impl Change for SetZone {
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
-        let zone = host.query(&Program::Timedatectl.with(["show", "--value", "--property=Timezone"]))?.text()?;
+        let zone = host
+            .query(&Program::Timedatectl.with(["show", "--value", "--property=Timezone"]))?
+            .text()?;
         let cause = format!("timedatectl does not show the zone {}", self.zone);
-        Ok(Goal::met_if(zone.trim() == &*self.zone, cause, "see time.status, and what /etc/localtime is"))
+        Ok(Goal::met_if(
+            zone.trim() == &*self.zone,
+            cause,
+            "see time.status, and what /etc/localtime is",
+        ))
     }
 }
 
@@ -118,7 +144,10 @@ impl Change for SetNtp {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         for other in OTHER_TIME_SERVICES {
-            if plan.fact(&activity(other))?.is_some_and(|state| state == "active") {
+            if plan
+                .fact(&activity(other))?
+                .is_some_and(|state| state == "active")
+            {
                 return Err(Refusal::invalid(
                     format!("{other} keeps the time on this host"),
                     "edit its servers with file.replace and use service.restart, or stop and disable it first",
@@ -143,7 +172,11 @@ impl Change for SetNtp {
             {
                 return Err(overridden(&file));
             }
-            files::write(plan, SERVERS_FILE, &format!("[Time]\nNTP=\nNTP={}\n", servers.join(" ")))?;
+            files::write(
+                plan,
+                SERVERS_FILE,
+                &format!("[Time]\nNTP=\nNTP={}\n", servers.join(" ")),
+            )?;
             plan.note("These servers decide this host's time, and so which certificates it takes for valid.");
         }
         if !enabled && found.is_masked {
@@ -160,7 +193,8 @@ impl Change for SetNtp {
             let enable = at_boot(plan, TIMESYNCD, "enable", "disable")?;
             return plan.run(enable);
         }
-        let must_restart = plan.changes_anything() || is_running && !self.uses_servers(plan.host())?;
+        let must_restart =
+            plan.changes_anything() || is_running && !self.uses_servers(plan.host())?;
         keep_running(plan, TIMESYNCD, must_restart)
     }
 
@@ -174,30 +208,51 @@ impl Change for SetNtp {
         let other = other_time_service(host)?;
         if self.enabled == Some(false) {
             if !timesyncd.is_stopped() || starts_at_boot {
-                return Ok(Goal::unmet("systemd-timesyncd still runs, or starts at boot", HINT));
+                return Ok(Goal::unmet(
+                    "systemd-timesyncd still runs, or starts at boot",
+                    HINT,
+                ));
             }
-            let Some(other) = other else { return Ok(Goal::Met) };
+            let Some(other) = other else {
+                return Ok(Goal::Met);
+            };
             return Ok(Goal::still_granted(
                 format!("{other} still keeps the time from boot on"),
                 "use service.disable",
             ));
         }
         if !starts_at_boot {
-            return Ok(Goal::unmet("systemd-timesyncd does not start at boot", HINT));
+            return Ok(Goal::unmet(
+                "systemd-timesyncd does not start at boot",
+                HINT,
+            ));
         }
         if !timesyncd.is_active() && is_container(host) {
-            return Ok(Goal::MetBut("systemd-timesyncd does not run in a container".into()));
+            return Ok(Goal::MetBut(
+                "systemd-timesyncd does not run in a container".into(),
+            ));
         }
         if !timesyncd.is_active() || !self.uses_servers(host)? {
-            return Ok(Goal::unmet("systemd-timesyncd is not running, or has other servers", HINT));
+            return Ok(Goal::unmet(
+                "systemd-timesyncd is not running, or has other servers",
+                HINT,
+            ));
         }
-        Ok(other.map_or(Goal::Met, |other| Goal::MetBut(format!("{other} also starts at boot, and may displace it"))))
+        Ok(other.map_or(Goal::Met, |other| {
+            Goal::MetBut(format!("{other} also starts at boot, and may displace it"))
+        }))
     }
 }
 
 impl SetNtp {
     fn servers(&self) -> Option<Vec<&str>> {
-        Some(self.servers.as_ref()?.iter().map(|server| &**server).collect())
+        Some(
+            self.servers
+                .as_ref()?
+                .iter()
+                .map(|server| &**server)
+                .collect(),
+        )
     }
 
     /// The last file that is read after the action's own, and leaves other servers than those asked for.
@@ -205,7 +260,10 @@ impl SetNtp {
         let wanted: HashSet<_> = self.servers()?.into_iter().map(str::to_owned).collect();
         let mut servers = wanted.clone();
         let mut last = None;
-        for file in drop_ins::read(host, "systemd/timesyncd.conf.d").iter().filter(|file| file.follows(SERVERS_FILE)) {
+        for file in drop_ins::read(host, "systemd/timesyncd.conf.d")
+            .iter()
+            .filter(|file| file.follows(SERVERS_FILE))
+        {
             for list in file.values("[Time]", "NTP") {
                 if list.is_empty() {
                     servers = HashSet::new();
@@ -219,8 +277,11 @@ impl SetNtp {
 
     /// Asks the running service.
     fn uses_servers(&self, host: &dyn Host) -> Result<bool> {
-        let Some(servers) = self.servers() else { return Ok(true) };
-        let show = Program::Timedatectl.with(["show-timesync", "--value", "--property=SystemNTPServers"]);
+        let Some(servers) = self.servers() else {
+            return Ok(true);
+        };
+        let show =
+            Program::Timedatectl.with(["show-timesync", "--value", "--property=SystemNTPServers"]);
         let in_use = host.query(&show)?.text()?;
         Ok(in_use.split_whitespace().collect::<HashSet<_>>() == servers.into_iter().collect())
     }

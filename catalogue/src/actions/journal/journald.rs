@@ -26,7 +26,15 @@ pub fn archived_bytes(host: &dyn Host, folder: &str, older_than_days: Option<u32
     let age = older_than_days.map(|days| ["-mmin".into(), format!("+{}", days * 24 * 60 + 5)]);
     let search = Program::Find
         .with([&format!("{folder}/"), "-maxdepth", "1", "-type", "f"])
-        .args(["(", "-name", "*@*-*-*.journal", "-o", "-name", "*@*-*.journal~", ")"])
+        .args([
+            "(",
+            "-name",
+            "*@*-*-*.journal",
+            "-o",
+            "-name",
+            "*@*-*.journal~",
+            ")",
+        ])
         .args(age.into_iter().flatten())
         .args(["-printf", "%b\\n"]);
     let mut bytes = 0_u64;
@@ -42,20 +50,45 @@ pub fn archived_bytes(host: &dyn Host, folder: &str, older_than_days: Option<u32
 pub fn is_on_disk(host: &dyn Host) -> Result<bool> {
     let descriptors = format!("/proc/{}/fd", main_process(host)?);
     // By exclusion, since the folder on disk may be a link to anywhere.
-    let search = Program::Find.with([&descriptors, "-lname", "*.journal", "!", "-lname", &format!("{IN_MEMORY}/*")]);
+    let search = Program::Find.with([
+        &descriptors,
+        "-lname",
+        "*.journal",
+        "!",
+        "-lname",
+        &format!("{IN_MEMORY}/*"),
+    ]);
     Ok(!host.query(&search)?.stdout.is_empty())
 }
 
 /// The limit on disk, in bytes, as the running journald last stated it; None if the journal has no such entry.
 pub fn reported_limit(host: &dyn Host) -> Result<Option<u64>> {
     let search = Program::Journalctl
-        .with(["--quiet", "--boot", "--output=json", "--output-fields=JOURNAL_PATH,MAX_USE", "--lines=4"])
-        .args(["_TRANSPORT=driver", USAGE_MESSAGE, &format!("_PID={}", main_process(host)?)]);
+        .with([
+            "--quiet",
+            "--boot",
+            "--output=json",
+            "--output-fields=JOURNAL_PATH,MAX_USE",
+            "--lines=4",
+        ])
+        .args([
+            "_TRANSPORT=driver",
+            USAGE_MESSAGE,
+            &format!("_PID={}", main_process(host)?),
+        ]);
     for line in host.query(&search)?.stdout.lines().rev() {
-        let entry: Value = serde_json::from_str(line).map_err(|_| unexpected(Program::Journalctl))?;
-        if entry["JOURNAL_PATH"].as_str().is_some_and(|path| path.starts_with(ON_DISK)) {
-            let bytes = entry["MAX_USE"].as_str().and_then(|bytes| bytes.parse().ok());
-            return bytes.map(Some).ok_or_else(|| unexpected(Program::Journalctl));
+        let entry: Value =
+            serde_json::from_str(line).map_err(|_| unexpected(Program::Journalctl))?;
+        if entry["JOURNAL_PATH"]
+            .as_str()
+            .is_some_and(|path| path.starts_with(ON_DISK))
+        {
+            let bytes = entry["MAX_USE"]
+                .as_str()
+                .and_then(|bytes| bytes.parse().ok());
+            return bytes
+                .map(Some)
+                .ok_or_else(|| unexpected(Program::Journalctl));
         }
     }
     Ok(None)
@@ -65,20 +98,36 @@ pub fn reported_limit(host: &dyn Host) -> Result<Option<u64>> {
 pub fn has_newer_settings(host: &dyn Host) -> Result<bool> {
     // systemd makes this link as it starts the service.
     let start = format!("/run/systemd/units/invocation:{JOURNALD}");
-    let mut folders = drop_ins::folders(DROP_INS).map(|folder| format!("{folder}/")).to_vec();
+    let mut folders = drop_ins::folders(DROP_INS)
+        .map(|folder| format!("{folder}/"))
+        .to_vec();
     folders.retain(|folder| host.list(folder).is_ok());
     if folders.is_empty() {
         return Ok(false);
     }
     // A time in the future says only that the clock has been set back.
-    let search = Program::Find.with(folders).args(["-maxdepth", "1", "-cnewer", &start, "!", "-newerct", "now"]);
+    let search = Program::Find.with(folders).args([
+        "-maxdepth",
+        "1",
+        "-cnewer",
+        &start,
+        "!",
+        "-newerct",
+        "now",
+    ]);
     Ok(!host.query(&search)?.text()?.is_empty())
 }
 
 fn main_process(host: &dyn Host) -> Result<u32> {
-    Unit::show(host, JOURNALD)?.get("MainPID").parse().map_err(|_| unexpected(Program::Systemctl))
+    Unit::show(host, JOURNALD)?
+        .get("MainPID")
+        .parse()
+        .map_err(|_| unexpected(Program::Systemctl))
 }
 
 fn unexpected(program: Program) -> Refusal {
-    Refusal::unavailable(format!("the report of {} is not as expected", program.name()), "see journal.usage")
+    Refusal::unavailable(
+        format!("the report of {} is not as expected", program.name()),
+        "see journal.usage",
+    )
 }

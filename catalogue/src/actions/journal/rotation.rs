@@ -25,15 +25,26 @@ const TABOO: [&str; 12] = [
     "*.ucf-*",
 ];
 
-validated!(RuleName, "a name of up to 64 letters, digits and `._+-`, without an ending such as `.bak`", |name| {
-    is_token(name, "._+-", 64) && !name.starts_with('.') && !is_taboo(name)
-});
+validated!(
+    RuleName,
+    "a name of up to 64 letters, digits and `._+-`, without an ending such as `.bak`",
+    |name| { is_token(name, "._+-", 64) && !name.starts_with('.') && !is_taboo(name) }
+);
 
-validated!(LogFiles, "an absolute path of letters, digits and `._-@+`, with `*` only in its last name", |path| {
-    let is_name = |name: &str, others| is_token(name, others, 255) && ![".", ".."].contains(&name);
-    let parts = path.strip_prefix('/').and_then(|path| path.rsplit_once('/'));
-    parts.is_some_and(|(folder, file)| folder.split('/').all(|name| is_name(name, "._-@+")) && is_name(file, "._-@+*"))
-});
+validated!(
+    LogFiles,
+    "an absolute path of letters, digits and `._-@+`, with `*` only in its last name",
+    |path| {
+        let is_name =
+            |name: &str, others| is_token(name, others, 255) && ![".", ".."].contains(&name);
+        let parts = path
+            .strip_prefix('/')
+            .and_then(|path| path.rsplit_once('/'));
+        parts.is_some_and(|(folder, file)| {
+            folder.split('/').all(|name| is_name(name, "._-@+")) && is_name(file, "._-@+*")
+        })
+    }
+);
 
 /// Have logrotate rotate and compress a program's log files.
 ///
@@ -77,14 +88,23 @@ impl Change for Rotation {
         }
         // Refuses a folder that is sysknife's or holds its files.
         let folder = plan.survey(&format!("{folder}/."), false)?.path;
-        plan.inspector().permit_reading(&format!("{folder}/{files}"))?;
-        let is_system = ["/etc", "/usr", "/boot", "/run"].iter().any(|top| own::is_within(&folder, top));
+        plan.inspector()
+            .permit_reading(&format!("{folder}/{files}"))?;
+        let is_system = ["/etc", "/usr", "/boot", "/run"]
+            .iter()
+            .any(|top| own::is_within(&folder, top));
         if is_system || LogFiles::try_from(format!("{folder}/{files}")).is_err() {
-            return Err(Refusal::invalid(format!("{folder} is no place for logs"), "name files below /var/log"));
+            return Err(Refusal::invalid(
+                format!("{folder} is no place for logs"),
+                "name files below /var/log",
+            ));
         }
         refuse_overlap(plan, &self.name, &folder, files)?;
         let every = ["daily", "weekly", "monthly"][self.every.unwrap_or(Period::Daily) as usize];
-        let mut rules = vec![every.to_owned(), format!("rotate {}", self.keep.map_or(7, Within::get))];
+        let mut rules = vec![
+            every.to_owned(),
+            format!("rotate {}", self.keep.map_or(7, Within::get)),
+        ];
         rules.extend(self.max_megabytes.map(|size| format!("maxsize {size}M")));
         rules.extend(["compress", "missingok", "notifempty", "copytruncate"].map(Into::into));
         rules.extend(identity(plan, &folder)?);
@@ -101,7 +121,8 @@ impl Change for Rotation {
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
-        const HINT: &str = "an administrator can see why with `logrotate --debug /etc/logrotate.conf`";
+        const HINT: &str =
+            "an administrator can see why with `logrotate --debug /etc/logrotate.conf`";
         // The rule has the folder's real path.
         let rule = host.text(&self.file())?;
         let pattern = rule.split(' ').next().unwrap_or_default();
@@ -110,16 +131,24 @@ impl Change for Rotation {
         let mut lines = output.stderr.lines().chain(output.stdout.lines());
         let heading = format!("rotating pattern: {pattern} ");
         if !lines.any(|line| line.starts_with(&heading)) {
-            return Ok(Goal::unmet(format!("logrotate does not take up {}", self.file()), HINT));
+            return Ok(Goal::unmet(
+                format!("logrotate does not take up {}", self.file()),
+                HINT,
+            ));
         }
         let mut report = lines.take_while(|line| !line.starts_with("rotating pattern: "));
         if report.any(|line| line.starts_with("error: ")) {
-            return Ok(Goal::unmet(format!("logrotate finds a fault with the files of {}", self.file()), HINT));
+            return Ok(Goal::unmet(
+                format!("logrotate finds a fault with the files of {}", self.file()),
+                HINT,
+            ));
         }
         // Where there is no such timer, cron runs it.
         let timer = Unit::show(host, "logrotate.timer")?;
         if timer.exists() && !timer.is_active() {
-            return Ok(Goal::MetBut("logrotate.timer is not active, so logrotate may never run".into()));
+            return Ok(Goal::MetBut(
+                "logrotate.timer is not active, so logrotate may never run".into(),
+            ));
         }
         Ok(Goal::Met)
     }
@@ -151,7 +180,10 @@ fn require_being_read(plan: &mut Draft, path: &str) -> Result<()> {
     }
     if let Some(Node::File { content, .. }) = plan.file(MAIN_FILE)? {
         let text = String::from_utf8_lossy(&content.0);
-        if !text.lines().any(|line| line.trim_start().starts_with("include")) {
+        if !text
+            .lines()
+            .any(|line| line.trim_start().starts_with("include"))
+        {
             return Err(Refusal::invalid(
                 format!("{MAIN_FILE} does not include {RULES}"),
                 format!("add the line `include {RULES}` with file.set_line, in an earlier step"),
@@ -166,14 +198,25 @@ fn refuse_overlap(plan: &mut Draft, name: &str, folder: &str, files: &str) -> Re
     plan.depends_on(RULES);
     let overlaps = |word: &str| {
         let parts = word.trim_matches(['"', '\'']).rsplit_once('/');
-        parts.is_some_and(|(at, theirs)| matches(at, folder) && (matches(theirs, files) || matches(files, theirs)))
+        parts.is_some_and(|(at, theirs)| {
+            matches(at, folder) && (matches(theirs, files) || matches(files, theirs))
+        })
     };
     let mut rules = plan.host().list(RULES).unwrap_or_default();
     rules.retain(|rule| rule.name != name && !is_taboo(&rule.name));
-    for path in rules.iter().map(|rule| format!("{RULES}/{}", rule.name)).chain([MAIN_FILE.into()]) {
-        let Some(Node::File { content, .. }) = plan.file(&path)? else { continue };
+    for path in rules
+        .iter()
+        .map(|rule| format!("{RULES}/{}", rule.name))
+        .chain([MAIN_FILE.into()])
+    {
+        let Some(Node::File { content, .. }) = plan.file(&path)? else {
+            continue;
+        };
         let text = String::from_utf8_lossy(&content.0);
-        let lines: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+        let lines: Vec<_> = text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .collect();
         let joined = lines.join(" ");
         let mut headings = joined.split('}').filter_map(|rule| rule.split_once('{'));
         if headings.any(|(patterns, _)| patterns.split_whitespace().any(overlaps)) {

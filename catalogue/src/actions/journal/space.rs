@@ -21,12 +21,21 @@ impl Read for Usage {
     const RIGHTS: Rights = Rights::Root;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let query = UsageQuery { depth: 0, count: 0, public_names: true, time: Duration::from_secs(10) };
+        let query = UsageQuery {
+            depth: 0,
+            count: 0,
+            public_names: true,
+            time: Duration::from_secs(10),
+        };
         let bytes = |path| host.usage(path, &query).map_or(0, |usage| usage.bytes);
-        let settings = host.query(&Program::SystemdAnalyze.with(["cat-config", "systemd/journald.conf"]))?.text()?;
+        let settings = host
+            .query(&Program::SystemdAnalyze.with(["cat-config", "systemd/journald.conf"]))?
+            .text()?;
         let setting = |key: &str| {
             let mut values = settings.lines().filter_map(|line| line.split_once('='));
-            values.rfind(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned())
+            values
+                .rfind(|(name, _)| name.trim() == key)
+                .map(|(_, value)| value.trim().to_owned())
         };
         Ok(json!({
             "on_disk_bytes": bytes("/var/log/journal"),
@@ -54,15 +63,27 @@ impl Change for Vacuum {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         if self.keep_megabytes.is_none() && self.keep_days.is_none() {
-            return Err(Refusal::invalid("no limit is given", "give keep_megabytes, keep_days or both"));
+            return Err(Refusal::invalid(
+                "no limit is given",
+                "give keep_megabytes, keep_days or both",
+            ));
         }
         // Only files that are no longer being written can go, hence the rotation.
         let command = Program::Journalctl
             .with(["--rotate"])
-            .option("--vacuum-size", self.keep_megabytes.map(|size| format!("{size}M")))
-            .option("--vacuum-time", self.keep_days.map(|days| format!("{days}d")));
+            .option(
+                "--vacuum-size",
+                self.keep_megabytes.map(|size| format!("{size}M")),
+            )
+            .option(
+                "--vacuum-time",
+                self.keep_days.map(|days| format!("{days}d")),
+            );
         plan.rate(Risk::High);
-        plan.run(Run::new(command).irreversible("the oldest journal entries are deleted, with any evidence in them"))
+        plan.run(
+            Run::new(command)
+                .irreversible("the oldest journal entries are deleted, with any evidence in them"),
+        )
     }
 
     /// journalctl succeeds even where it could not delete a file.
@@ -70,7 +91,10 @@ impl Change for Vacuum {
         for folder in journald::folders(host)? {
             let unmet = |what: &str| {
                 let hint = "look at it with file.list; a file may be marked immutable, or the disk be read-only";
-                Ok(Goal::unmet(format!("{} still has {what}", word(&folder)), hint))
+                Ok(Goal::unmet(
+                    format!("{} still has {what}", word(&folder)),
+                    hint,
+                ))
             };
             if let Some(megabytes) = self.keep_megabytes
                 && journald::archived_bytes(host, &folder, None)? > u64::from(megabytes.get()) * MIB
@@ -110,7 +134,11 @@ impl Change for Limit {
         {
             return Err(overridden(&file, key));
         }
-        let lines: String = self.settings().iter().map(|(key, value)| format!("{key}={value}\n")).collect();
+        let lines: String = self
+            .settings()
+            .iter()
+            .map(|(key, value)| format!("{key}={value}\n"))
+            .collect();
         plan.write_setting(LIMIT_FILE, &format!("[Journal]\n{lines}"))?;
         if !plan.needs_applying(self)? {
             return Ok(());
@@ -119,26 +147,37 @@ impl Change for Limit {
         plan.rate(Risk::High);
         plan.run(
             restart
-                .irreversible("journal entries beyond the limit are deleted, with any evidence in them")
+                .irreversible(
+                    "journal entries beyond the limit are deleted, with any evidence in them",
+                )
                 .of_unit(JOURNALD),
         )
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
-        const HINT: &str = "see journal.usage; the limit cannot be less than twice `SystemMaxFileSize`";
+        const HINT: &str =
+            "see journal.usage; the limit cannot be less than twice `SystemMaxFileSize`";
         if let Some((file, key)) = self.overriding_file(host) {
             return Ok(Goal::Unmet(overridden(&file, key)));
         }
         let reported = journald::reported_limit(host)?;
         if reported.is_some_and(|bytes| bytes != u64::from(self.megabytes.get()) * MIB) {
-            return Ok(Goal::unmet("the running journald reports another limit", HINT));
+            return Ok(Goal::unmet(
+                "the running journald reports another limit",
+                HINT,
+            ));
         }
         // It never reports the age, and its report of the size may have been deleted since.
         if (reported.is_none() || self.days.is_some()) && journald::has_newer_settings(host)? {
-            return Ok(Goal::unmet("journald has not read its settings since they changed", HINT));
+            return Ok(Goal::unmet(
+                "journald has not read its settings since they changed",
+                HINT,
+            ));
         }
         if !journald::is_on_disk(host)? {
-            return Ok(Goal::MetBut("the journal is kept in memory, to which the limit on size does not apply".into()));
+            return Ok(Goal::MetBut(
+                "the journal is kept in memory, to which the limit on size does not apply".into(),
+            ));
         }
         Ok(Goal::Met)
     }
@@ -147,7 +186,10 @@ impl Change for Limit {
 impl Limit {
     fn settings(&self) -> Vec<(&'static str, String)> {
         let mut settings = vec![("SystemMaxUse", format!("{}M", self.megabytes))];
-        settings.extend(self.days.map(|days| ("MaxRetentionSec", format!("{days}d"))));
+        settings.extend(
+            self.days
+                .map(|days| ("MaxRetentionSec", format!("{days}d"))),
+        );
         settings
     }
 
@@ -156,7 +198,10 @@ impl Limit {
         let mut later = drop_ins::read(host, journald::DROP_INS);
         later.retain(|file| file.follows(LIMIT_FILE));
         for (key, wanted) in self.settings() {
-            let last = later.iter().rev().find_map(|file| Some((file, file.values("[Journal]", key).pop()?)));
+            let last = later
+                .iter()
+                .rev()
+                .find_map(|file| Some((file, file.values("[Journal]", key).pop()?)));
             if let Some((file, value)) = last
                 && value != wanted
             {

@@ -29,7 +29,8 @@ pub struct SetAddress {
 
 impl Change for SetAddress {
     const NAME: &str = "network.set_address";
-    const EXAMPLE: &str = r#"{"interface": "eth0", "address": "192.0.2.10/24", "gateway": "192.0.2.1"}"#;
+    const EXAMPLE: &str =
+        r#"{"interface": "eth0", "address": "192.0.2.10/24", "gateway": "192.0.2.1"}"#;
     /// A DHCP server may first make sure that the address is free, and a request may be lost.
     const SETTLES_WITHIN: Duration = Duration::from_secs(20);
 
@@ -40,11 +41,26 @@ impl Change for SetAddress {
                 self.static_settings(address)?
             }
             None => {
-                let no_gateway = Setting::Route { to: Prefix::everything([0u8; 4].into()), via: None };
-                vec![Setting::Dhcp(true), Setting::Address { ipv6: false, address: None }, no_gateway]
+                let no_gateway = Setting::Route {
+                    to: Prefix::everything([0u8; 4].into()),
+                    via: None,
+                };
+                vec![
+                    Setting::Dhcp(true),
+                    Setting::Address {
+                        ipv6: false,
+                        address: None,
+                    },
+                    no_gateway,
+                ]
             }
         };
-        link::configure(plan, self, &Link::find(plan.host(), &self.interface)?, &settings)
+        link::configure(
+            plan,
+            self,
+            &Link::find(plan.host(), &self.interface)?,
+            &settings,
+        )
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
@@ -75,7 +91,10 @@ impl SetAddress {
 
     fn static_settings(&self, address: Prefix) -> Result<Vec<Setting>> {
         let ipv6 = address.ip.is_ipv6();
-        let mut settings = vec![Setting::Address { ipv6, address: Some(address) }];
+        let mut settings = vec![Setting::Address {
+            ipv6,
+            address: Some(address),
+        }];
         if !ipv6 {
             settings.push(Setting::Dhcp(false));
         }
@@ -87,7 +106,10 @@ impl SetAddress {
                     "check the gateway and the prefix length",
                 ));
             }
-            settings.push(Setting::Route { to: Prefix::everything(gateway), via: Some(gateway) });
+            settings.push(Setting::Route {
+                to: Prefix::everything(gateway),
+                via: Some(gateway),
+            });
         }
         Ok(settings)
     }
@@ -98,23 +120,34 @@ fn check_addresses(link: &Link, wanted: Option<Prefix>) -> Option<Goal> {
     const HINT: &str = "another program or file may set the interface up; the journal of systemd-networkd says more";
     let name = word(&link.name);
     let ipv6 = wanted.is_some_and(|address| address.ip.is_ipv6());
-    let same_version = link.addresses.iter().filter(|address| address.prefix.ip.is_ipv6() == ipv6);
-    let (right, others): (Vec<_>, Vec<_>) =
-        same_version.partition(|address| wanted.map_or(address.is_dynamic, |wanted| address.prefix == wanted));
+    let same_version = link
+        .addresses
+        .iter()
+        .filter(|address| address.prefix.ip.is_ipv6() == ipv6);
+    let (right, others): (Vec<_>, Vec<_>) = same_version
+        .partition(|address| wanted.map_or(address.is_dynamic, |wanted| address.prefix == wanted));
     // What routers announce for IPv6 comes on top of a static address.
     let rival = others.iter().find(|address| !(ipv6 && address.is_dynamic));
     match (right.first(), wanted, rival) {
-        (None, None, _) => {
-            Some(link.unmet(format!("{name} has got no lease"), "see that a DHCP server is on its network"))
+        (None, None, _) => Some(link.unmet(
+            format!("{name} has got no lease"),
+            "see that a DHCP server is on its network",
+        )),
+        (None, Some(wanted), _) => {
+            Some(link.unmet(format!("{name} does not have the address {wanted}"), HINT))
         }
-        (None, Some(wanted), _) => Some(link.unmet(format!("{name} does not have the address {wanted}"), HINT)),
-        (Some(address), _, _) if address.is_tentative => {
-            Some(link.unmet(format!("{name} cannot use {}", address.prefix), "another host may have that address"))
-        }
-        (Some(address), Some(wanted), _) if address.is_dynamic && !ipv6 => {
-            Some(Goal::unmet(format!("{name} has {wanted} only as a lease"), HINT))
-        }
-        (Some(_), _, Some(rival)) => Some(Goal::unmet(format!("{name} also has the address {}", rival.prefix), HINT)),
+        (Some(address), _, _) if address.is_tentative => Some(link.unmet(
+            format!("{name} cannot use {}", address.prefix),
+            "another host may have that address",
+        )),
+        (Some(address), Some(wanted), _) if address.is_dynamic && !ipv6 => Some(Goal::unmet(
+            format!("{name} has {wanted} only as a lease"),
+            HINT,
+        )),
+        (Some(_), _, Some(rival)) => Some(Goal::unmet(
+            format!("{name} also has the address {}", rival.prefix),
+            HINT,
+        )),
         (Some(_), _, None) => None,
     }
 }
@@ -122,12 +155,17 @@ fn check_addresses(link: &Link, wanted: Option<Prefix>) -> Option<Goal> {
 fn check_gateway(host: &dyn Host, link: &Link, gateway: IpAddr) -> Result<Goal> {
     let mut defaults = Route::all(host, gateway)?;
     defaults.retain(|route| route.to.length == 0);
-    Ok(match defaults.iter().position(|route| route.is_on(link) && route.via == Some(gateway)) {
-        Some(0) => Goal::Met,
-        Some(_) => Goal::MetBut(format!("{} comes before that gateway", defaults[0])),
-        None => link.unmet(
-            format!("{} has no default route via {gateway}", word(&link.name)),
-            "the journal of systemd-networkd says why",
-        ),
-    })
+    Ok(
+        match defaults
+            .iter()
+            .position(|route| route.is_on(link) && route.via == Some(gateway))
+        {
+            Some(0) => Goal::Met,
+            Some(_) => Goal::MetBut(format!("{} comes before that gateway", defaults[0])),
+            None => link.unmet(
+                format!("{} has no default route via {gateway}", word(&link.name)),
+                "the journal of systemd-networkd says why",
+            ),
+        },
+    )
 }

@@ -19,9 +19,12 @@ impl Read for Status {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let text = host.text(FILE).unwrap_or_default();
-        let resolved = resolv_conf::servers(&text).contains(&STUB) || text.contains("managed by man:systemd-resolved");
+        let resolved = resolv_conf::servers(&text).contains(&STUB)
+            || text.contains("managed by man:systemd-resolved");
         // The servers behind the stub, those of every interface included.
-        let upstream = resolved.then(|| host.text(resolved::UPSTREAM_FILE).ok()).flatten();
+        let upstream = resolved
+            .then(|| host.text(resolved::UPSTREAM_FILE).ok())
+            .flatten();
         Ok(json!({
             "resolver": if resolved { "systemd-resolved" } else { "resolv.conf" },
             "servers": resolv_conf::servers(upstream.as_ref().unwrap_or(&text)),
@@ -50,16 +53,25 @@ impl Change for SetServers {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         if self.servers.len() > 3 {
-            return Err(Refusal::limit("the C library asks at most three DNS servers", "name three or fewer"));
+            return Err(Refusal::limit(
+                "the C library asks at most three DNS servers",
+                "name three or fewer",
+            ));
         }
         if plan.is_idle() {
             check_sources(plan.host()).require(false)?;
         }
-        plan.warn("These servers decide where every name leads, those of package repositories included.");
+        plan.warn(
+            "These servers decide where every name leads, those of package repositories included.",
+        );
         match plan.file(FILE)? {
             _ if installs(plan, Program::Resolvectl) => self.through_resolved(plan),
-            Some(Node::Link { target, .. }) if target.contains("/systemd/") => self.through_resolved(plan),
-            Some(Node::Link { target, .. }) => Err(generated_by(&format!("the program behind {target}"))),
+            Some(Node::Link { target, .. }) if target.contains("/systemd/") => {
+                self.through_resolved(plan)
+            }
+            Some(Node::Link { target, .. }) => {
+                Err(generated_by(&format!("the program behind {target}")))
+            }
             _ => self.through_file(plan),
         }
     }
@@ -71,24 +83,38 @@ impl Change for SetServers {
         }
         // The link to resolved's file leads nowhere until that has run.
         let text = host.text(FILE).unwrap_or_default();
-        let is_generated = host.text(resolved::UPSTREAM_FILE).is_ok_and(|generated| generated == text);
+        let is_generated = host
+            .text(resolved::UPSTREAM_FILE)
+            .is_ok_and(|generated| generated == text);
         if resolv_conf::servers(&text).contains(&STUB) || is_generated {
             return resolved::goal(host, &self.servers(), self.search());
         }
         if !resolv_conf::has(&text, &self.servers(), self.search().as_deref()) {
-            return Ok(Goal::unmet(format!("{FILE} names other servers or domains"), "another program may write it"));
+            return Ok(Goal::unmet(
+                format!("{FILE} names other servers or domains"),
+                "another program may write it",
+            ));
         }
-        if asks_resolved_first(host)? { resolved::goal(host, &self.servers(), self.search()) } else { Ok(Goal::Met) }
+        if asks_resolved_first(host)? {
+            resolved::goal(host, &self.servers(), self.search())
+        } else {
+            Ok(Goal::Met)
+        }
     }
 }
 
 impl SetServers {
     fn servers(&self) -> Vec<String> {
-        self.servers.iter().map(|server| server.ip().to_string()).collect()
+        self.servers
+            .iter()
+            .map(|server| server.ip().to_string())
+            .collect()
     }
 
     fn search(&self) -> Option<Vec<&str>> {
-        self.search.as_ref().map(|names| names.iter().map(|name| &**name).collect())
+        self.search
+            .as_ref()
+            .map(|names| names.iter().map(|name| &**name).collect())
     }
 
     fn through_file(&self, plan: &mut Draft) -> Result<()> {
@@ -96,25 +122,41 @@ impl SetServers {
         if resolv_conf::servers(&text).contains(&STUB) {
             return self.through_resolved(plan);
         }
-        let comments: String = text.lines().filter(|line| line.starts_with(['#', ';'])).collect();
+        let comments: String = text
+            .lines()
+            .filter(|line| line.starts_with(['#', ';']))
+            .collect();
         let writers = ["NetworkManager", "resolvconf", "dhcpcd", "dhclient"];
         if let Some(writer) = writers.into_iter().find(|writer| comments.contains(writer)) {
             return Err(generated_by(writer));
         }
         plan.note("A DHCP client that is set to ask for DNS servers may write this file again.");
-        plan.write_setting(FILE, &resolv_conf::edited(&text, &self.servers(), self.search().as_deref()))?;
-        if asks_resolved_first(plan.host())? { self.through_resolved(plan) } else { Ok(()) }
+        plan.write_setting(
+            FILE,
+            &resolv_conf::edited(&text, &self.servers(), self.search().as_deref()),
+        )?;
+        if asks_resolved_first(plan.host())? {
+            self.through_resolved(plan)
+        } else {
+            Ok(())
+        }
     }
 
     fn through_resolved(&self, plan: &mut Draft) -> Result<()> {
         resolved::store(plan, &self.servers(), self.search())?;
-        if plan.needs_applying(self)? { resolved::restart(plan) } else { Ok(()) }
+        if plan.needs_applying(self)? {
+            resolved::restart(plan)
+        } else {
+            Ok(())
+        }
     }
 }
 
 fn check_sources(host: &dyn Host) -> Goal {
     Goal::met_if(
-        lookup::sources(host).iter().any(|source| source == "dns" || source == "resolve"),
+        lookup::sources(host)
+            .iter()
+            .any(|source| source == "dns" || source == "resolve"),
         format!("{} does not have names looked up in DNS", lookup::NSSWITCH),
         "add `dns` to its line `hosts` first",
     )
@@ -122,7 +164,9 @@ fn check_sources(host: &dyn Host) -> Goal {
 
 /// Whether the C library goes to systemd-resolved without reading resolv.conf.
 fn asks_resolved_first(host: &dyn Host) -> Result<bool> {
-    let first = lookup::sources(host).into_iter().find(|source| source == "dns" || source == "resolve");
+    let first = lookup::sources(host)
+        .into_iter()
+        .find(|source| source == "dns" || source == "resolve");
     Ok(first.is_some_and(|source| source == "resolve") && is_active(host, resolved::UNIT)?)
 }
 

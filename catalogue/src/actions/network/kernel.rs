@@ -31,9 +31,15 @@ pub struct LinkAddress {
 impl Link {
     /// By its name or one of its alternative names.
     pub fn find(host: &dyn Host, name: &str) -> Result<Self> {
-        let has_name = |link: &&Value| link["ifname"] == name || items(&link["altnames"]).any(|other| other == name);
+        let has_name = |link: &&Value| {
+            link["ifname"] == name || items(&link["altnames"]).any(|other| other == name)
+        };
         let links = ip(host, &["address", "show"])?;
-        let Some(link) = links.iter().filter(has_name).find(|link| link["link_type"] != "loopback") else {
+        let Some(link) = links
+            .iter()
+            .filter(has_name)
+            .find(|link| link["link_type"] != "loopback")
+        else {
             return Err(Refusal::invalid(
                 format!("there is no interface {} to configure", word(name)),
                 "find its name with network.interfaces",
@@ -41,7 +47,11 @@ impl Link {
         };
         let mut addresses = Vec::new();
         for address in items(&link["addr_info"]).filter(|address| address["scope"] == "global") {
-            let text = format!("{}/{}", address["local"].as_str().unwrap_or_default(), address["prefixlen"]);
+            let text = format!(
+                "{}/{}",
+                address["local"].as_str().unwrap_or_default(),
+                address["prefixlen"]
+            );
             addresses.push(LinkAddress {
                 prefix: Prefix::parse(&text).ok_or_else(not_understood)?,
                 is_dynamic: address["dynamic"] == true,
@@ -83,20 +93,32 @@ impl Route {
     /// Those for the version of IP that `like` has. Of routes to one subnet, the kernel takes the first.
     pub fn all(host: &dyn Host, like: IpAddr) -> Result<Vec<Self>> {
         let mut routes = Vec::new();
-        for route in ip(host, &[if like.is_ipv6() { "-6" } else { "-4" }, "route", "show"])? {
+        for route in ip(
+            host,
+            &[if like.is_ipv6() { "-6" } else { "-4" }, "route", "show"],
+        )? {
             let to = match route["dst"].as_str().ok_or_else(not_understood)? {
                 "default" => Prefix::everything(like),
                 to => Prefix::parse(to).ok_or_else(not_understood)?,
             };
             let origin = crate::text::clipped(route["protocol"].as_str().unwrap_or("boot"), 32);
-            let hops = route["nexthops"].as_array().map_or(std::slice::from_ref(&route), Vec::as_slice);
-            routes.extend(hops.iter().map(|hop| Self {
-                to,
-                via: hop["gateway"].as_str().and_then(|gateway| gateway.parse().ok()),
-                interface: hop["dev"].as_str().filter(|name| *name != "lo").map(str::to_owned),
-                metric: route["metric"].as_u64().unwrap_or(0),
-                is_on_link: items(&hop["flags"]).any(|flag| flag == "onlink"),
-                origin: origin.clone(),
+            let hops = route["nexthops"]
+                .as_array()
+                .map_or(std::slice::from_ref(&route), Vec::as_slice);
+            routes.extend(hops.iter().map(|hop| {
+                Self {
+                    to,
+                    via: hop["gateway"]
+                        .as_str()
+                        .and_then(|gateway| gateway.parse().ok()),
+                    interface: hop["dev"]
+                        .as_str()
+                        .filter(|name| *name != "lo")
+                        .map(str::to_owned),
+                    metric: route["metric"].as_u64().unwrap_or(0),
+                    is_on_link: items(&hop["flags"]).any(|flag| flag == "onlink"),
+                    origin: origin.clone(),
+                }
             }));
         }
         Ok(routes)
@@ -125,5 +147,8 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn not_understood() -> Refusal {
-    Refusal::unavailable("what `ip` prints is not in a form that is understood", "install a current iproute2")
+    Refusal::unavailable(
+        "what `ip` prints is not in a form that is understood",
+        "install a current iproute2",
+    )
 }

@@ -16,12 +16,24 @@ pub enum Answer {
 pub fn sources(host: &dyn Host) -> Vec<String> {
     const MOST: usize = 12;
     let text = host.text(NSSWITCH).unwrap_or_default();
-    let line =
-        text.lines().rev().find_map(|line| line.trim_start().strip_prefix("hosts")?.trim_start().strip_prefix(':'));
-    let line = line.unwrap_or("files dns").split('#').next().unwrap_or_default();
+    let line = text.lines().rev().find_map(|line| {
+        line.trim_start()
+            .strip_prefix("hosts")?
+            .trim_start()
+            .strip_prefix(':')
+    });
+    let line = line
+        .unwrap_or("files dns")
+        .split('#')
+        .next()
+        .unwrap_or_default();
     // What stands in brackets says when to stop.
-    let outside_brackets = line.split('[').map(|part| part.rsplit(']').next().unwrap_or_default());
-    let sources = outside_brackets.flat_map(str::split_whitespace).filter(|source| is_token(source, "_", 32));
+    let outside_brackets = line
+        .split('[')
+        .map(|part| part.rsplit(']').next().unwrap_or_default());
+    let sources = outside_brackets
+        .flat_map(str::split_whitespace)
+        .filter(|source| is_token(source, "_", 32));
     sources.take(MOST).map(str::to_owned).collect()
 }
 
@@ -30,7 +42,9 @@ pub fn ask(host: &dyn Host, name: &str, source: Option<&str>) -> Result<Answer> 
     const UNKNOWN_NAME: i32 = 2;
     const UNKNOWN_OPTION: i32 = 64;
     const TIMED_OUT: i32 = 124;
-    let getent = Program::Timeout.with(["2", Program::Getent.name()]).option("--service", source);
+    let getent = Program::Timeout
+        .with(["2", Program::Getent.name()])
+        .option("--service", source);
     // Without this option, which glibc has had since 2.36, a host without IPv6 is not told of such addresses.
     let mut answer = host.query(&getent.clone().args(["--no-addrconfig", "ahosts", name]))?;
     if answer.code == Some(UNKNOWN_OPTION) {
@@ -42,5 +56,10 @@ pub fn ask(host: &dyn Host, name: &str, source: Option<&str>) -> Result<Answer> 
         Some(UNKNOWN_NAME) => answer.stdout,
         _ => answer.text()?,
     };
-    Ok(Answer::Addresses(listing.lines().filter_map(|line| line.split([' ', '%']).next()?.parse().ok()).collect()))
+    Ok(Answer::Addresses(
+        listing
+            .lines()
+            .filter_map(|line| line.split([' ', '%']).next()?.parse().ok())
+            .collect(),
+    ))
 }

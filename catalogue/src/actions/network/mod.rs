@@ -46,7 +46,9 @@ pub(super) fn installs(plan: &Draft, program: Program) -> bool {
 }
 
 fn is_active(host: &dyn Host, unit: &str) -> Result<bool> {
-    Ok(host.query(&Program::Systemctl.with(["is-active", unit]))?.succeeded())
+    Ok(host
+        .query(&Program::Systemctl.with(["is-active", unit]))?
+        .succeeded())
 }
 
 /// The drop-ins of a file of systemd's, such as `resolved.conf`, in the order in which they apply.
@@ -54,7 +56,12 @@ fn drop_ins(host: &dyn Host, file: &str) -> Vec<String> {
     let mut by_name = BTreeMap::new();
     for top in ["/usr/lib", "/usr/local/lib", "/run", "/etc"] {
         let folder = format!("{top}/systemd/{file}.d");
-        for entry in host.list(&folder).unwrap_or_default().into_iter().filter(|entry| entry.name.ends_with(".conf")) {
+        for entry in host
+            .list(&folder)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|entry| entry.name.ends_with(".conf"))
+        {
             by_name.insert(entry.name.clone(), format!("{folder}/{}", entry.name));
         }
     }

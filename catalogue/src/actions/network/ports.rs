@@ -30,13 +30,25 @@ impl Read for Ports {
         for (protocol, listening) in [("tcp", "0A"), ("udp", "07")] {
             // A host without IPv6 has no such table.
             let table = host.text(&format!("/proc/net/{protocol}"))?
-                + &host.text(&format!("/proc/net/{protocol}6")).unwrap_or_default();
+                + &host
+                    .text(&format!("/proc/net/{protocol}6"))
+                    .unwrap_or_default();
             ports.extend(table.lines().filter_map(|line| {
                 let fields: Vec<_> = line.split_whitespace().collect();
-                let (address, port) = parse_endpoint(fields.get(1).filter(|_| fields.get(3) == Some(&listening))?)?;
+                let (address, port) = parse_endpoint(
+                    fields
+                        .get(1)
+                        .filter(|_| fields.get(3) == Some(&listening))?,
+                )?;
                 let pid = owners.get(&format!("socket:[{}]", fields.get(9)?)).copied();
                 let process = pid.and_then(|pid| host.text(&format!("/proc/{pid}/comm")).ok());
-                Some(Listener { protocol, address, port, pid, process: process.map(|name| name.trim().into()) })
+                Some(Listener {
+                    protocol,
+                    address,
+                    port,
+                    pid,
+                    process: process.map(|name| name.trim().into()),
+                })
             }));
         }
         ports.sort_by_key(|it| (it.protocol, it.port, it.address));
@@ -46,11 +58,22 @@ impl Read for Ports {
 
 fn socket_owners(host: &dyn Host) -> Result<HashMap<String, u32>> {
     let mut owners = HashMap::new();
-    for pid in host.list("/proc")?.iter().filter_map(|entry| entry.name.parse::<u32>().ok()) {
+    for pid in host
+        .list("/proc")?
+        .iter()
+        .filter_map(|entry| entry.name.parse::<u32>().ok())
+    {
         let open = host.list(&format!("/proc/{pid}/fd")).unwrap_or_default();
-        for socket in open.into_iter().filter_map(|entry| entry.target).filter(|it| it.starts_with("socket:")) {
+        for socket in open
+            .into_iter()
+            .filter_map(|entry| entry.target)
+            .filter(|it| it.starts_with("socket:"))
+        {
             // The lowest pid is usually the parent of the rest.
-            owners.entry(socket).and_modify(|lowest: &mut u32| *lowest = pid.min(*lowest)).or_insert(pid);
+            owners
+                .entry(socket)
+                .and_modify(|lowest: &mut u32| *lowest = pid.min(*lowest))
+                .or_insert(pid);
         }
     }
     Ok(owners)
@@ -59,9 +82,17 @@ fn socket_owners(host: &dyn Host) -> Result<HashMap<String, u32>> {
 /// `0100007F:0050` is 127.0.0.1 port 80: the address is printed as 32-bit words in the machine's byte order.
 fn parse_endpoint(endpoint: &str) -> Option<(IpAddr, u16)> {
     let (address, port) = endpoint.split_once(':')?;
-    let words = (0..address.len()).step_by(8).map(|at| u32::from_str_radix(address.get(at..at + 8)?, 16).ok());
-    let bytes: Vec<u8> = words.collect::<Option<Vec<_>>>()?.into_iter().flat_map(u32::to_ne_bytes).collect();
+    let words = (0..address.len())
+        .step_by(8)
+        .map(|at| u32::from_str_radix(address.get(at..at + 8)?, 16).ok());
+    let bytes: Vec<u8> = words
+        .collect::<Option<Vec<_>>>()?
+        .into_iter()
+        .flat_map(u32::to_ne_bytes)
+        .collect();
     let short = <[u8; 4]>::try_from(&*bytes).map(IpAddr::from);
-    let address = short.or_else(|_| <[u8; 16]>::try_from(&*bytes).map(IpAddr::from)).ok()?;
+    let address = short
+        .or_else(|_| <[u8; 16]>::try_from(&*bytes).map(IpAddr::from))
+        .ok()?;
     Some((address, u16::from_str_radix(port, 16).ok()?))
 }

@@ -43,7 +43,11 @@ impl Change for AddRoute {
         // An earlier step may bring the subnet, or take a rival away.
         let is_as_now = plan.is_idle();
         link::configure(plan, self, &link, &[Setting::Route { to, via: Some(via) }])?;
-        if is_as_now { self.foresee(plan.host(), &link) } else { Ok(()) }
+        if is_as_now {
+            self.foresee(plan.host(), &link)
+        } else {
+            Ok(())
+        }
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
@@ -64,7 +68,10 @@ impl AddRoute {
     /// The routes to the same subnet, the one in use first.
     fn rivals(&self, host: &dyn Host) -> Result<Vec<Route>> {
         let to = destination(&self.to);
-        Ok(Route::all(host, to.ip)?.into_iter().filter(|route| route.to == to).collect())
+        Ok(Route::all(host, to.ip)?
+            .into_iter()
+            .filter(|route| route.to == to)
+            .collect())
     }
 
     fn is_wanted(&self, route: &Route, link: &Link) -> bool {
@@ -75,19 +82,31 @@ impl AddRoute {
     fn foresee(&self, host: &dyn Host, link: &Link) -> Result<()> {
         let via = self.via.ip();
         let routes = self.rivals(host)?;
-        if routes.first().is_some_and(|route| self.is_wanted(route, link)) {
+        if routes
+            .first()
+            .is_some_and(|route| self.is_wanted(route, link))
+        {
             return Ok(());
         }
         // A route that is changed keeps its metric, and comes after others with the same.
-        let replaced = routes.iter().find(|route| route.is_on(link) && route.origin == "static");
+        let replaced = routes
+            .iter()
+            .find(|route| route.is_on(link) && route.origin == "static");
         let metric = replaced.map_or(if via.is_ipv6() { 1024 } else { 0 }, |route| route.metric);
         let stays = |route: &&Route| !route.is_on(link) || route.origin == "kernel";
-        if let Some(rival) = routes.iter().filter(stays).find(|route| route.metric <= metric) {
+        if let Some(rival) = routes
+            .iter()
+            .filter(stays)
+            .find(|route| route.metric <= metric)
+        {
             return Err(outranked_by(rival));
         }
 
-        let subnets: Vec<_> =
-            link.addresses.iter().filter(|address| address.prefix.ip.is_ipv6() == via.is_ipv6()).collect();
+        let subnets: Vec<_> = link
+            .addresses
+            .iter()
+            .filter(|address| address.prefix.ip.is_ipv6() == via.is_ipv6())
+            .collect();
         let way = route_to(host, via)?;
         let is_neighbour = subnets.iter().any(|address| address.prefix.contains(via))
             || is_link_local(via)
@@ -97,14 +116,20 @@ impl AddRoute {
             return Ok(());
         }
         Err(Refusal::invalid(
-            format!("the gateway {via} is in none of the subnets of {}", word(&link.name)),
+            format!(
+                "the gateway {via} is in none of the subnets of {}",
+                word(&link.name)
+            ),
             "see them with network.interfaces",
         ))
     }
 }
 
 fn outranked_by(rival: &Route) -> Refusal {
-    Refusal::invalid(format!("{rival} comes first"), "take that away with network.remove_route in an earlier step")
+    Refusal::invalid(
+        format!("{rival} comes first"),
+        "take that away with network.remove_route in an earlier step",
+    )
 }
 
 /// Remove a static route, now and at every boot.
@@ -129,7 +154,9 @@ impl Change for RemoveRoute {
         let link = Link::find(plan.host(), &self.interface)?;
         link::configure(plan, self, &link, &[Setting::Route { to, via: None }])?;
         let routes = Route::all(plan.host(), to.ip)?;
-        let unlisted = routes.iter().find(|route| route.to == to && route.is_on(&link) && route.origin != "static");
+        let unlisted = routes
+            .iter()
+            .find(|route| route.to == to && route.is_on(&link) && route.origin != "static");
         match unlisted {
             Some(route) if !plan.changes_anything() => Err(not_configured(route)),
             _ => Ok(()),
@@ -140,18 +167,29 @@ impl Change for RemoveRoute {
         let to = destination(&self.to);
         let link = Link::find(host, &self.interface)?;
         let routes = Route::all(host, to.ip)?;
-        let (same, others): (Vec<_>, Vec<_>) = routes.iter().partition(|route| route.to == to && route.is_on(&link));
+        let (same, others): (Vec<_>, Vec<_>) = routes
+            .iter()
+            .partition(|route| route.to == to && route.is_on(&link));
         if let Some(route) = same.iter().find(|route| route.origin == "static") {
-            return Ok(Goal::unmet(format!("{route} is still there"), "another file or program may add it"));
+            return Ok(Goal::unmet(
+                format!("{route} is still there"),
+                "another file or program may add it",
+            ));
         }
         if let Some(route) = same.first() {
             return Ok(Goal::StillGranted(not_configured(route)));
         }
         // Nobody takes a removal to mean that the default route stops carrying the traffic.
-        let overlaps = |route: &Route| route.to.length > 0 && to.length > 0 && route.to.overlaps(to);
-        let carrier = others.iter().find(|route| route.to == to || route.is_on(&link) && overlaps(route));
+        let overlaps =
+            |route: &Route| route.to.length > 0 && to.length > 0 && route.to.overlaps(to);
+        let carrier = others
+            .iter()
+            .find(|route| route.to == to || route.is_on(&link) && overlaps(route));
         Ok(match carrier {
-            Some(route) => Goal::still_granted(format!("{route} still takes that traffic"), "see network.routes"),
+            Some(route) => Goal::still_granted(
+                format!("{route} still takes that traffic"),
+                "see network.routes",
+            ),
             None => Goal::Met,
         })
     }
@@ -159,7 +197,10 @@ impl Change for RemoveRoute {
 
 fn not_configured(route: &Route) -> Refusal {
     Refusal::invalid(
-        format!("{route} is not in the configuration of that interface; its origin is `{}`", word(&route.origin)),
+        format!(
+            "{route} is not in the configuration of that interface; its origin is `{}`",
+            word(&route.origin)
+        ),
         "one from DHCP or the kernel follows network.set_address, and one added by hand lasts until the next boot",
     )
 }

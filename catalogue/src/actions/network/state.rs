@@ -75,7 +75,12 @@ impl Read for RouteTo {
     const EXAMPLE: &str = r#"{"address": "192.0.2.7"}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let answer = host.query(&Program::Ip.with(["-json", "route", "get", &self.address.ip().to_string()]))?;
+        let answer = host.query(&Program::Ip.with([
+            "-json",
+            "route",
+            "get",
+            &self.address.ip().to_string(),
+        ]))?;
         let route = &serde_json::from_str::<Value>(&answer.stdout).unwrap_or_default()[0];
         Ok(json!({
             "address": self.address,
@@ -90,7 +95,10 @@ impl Read for RouteTo {
 
 pub fn default_interface(host: &dyn Host) -> Result<Option<String>> {
     for family in ["-4", "-6"].into_iter().filter(|_| host.has(Program::Ip)) {
-        if let Some(name) = ip(host, &[family, "route", "show", "default"])?.iter().find_map(|it| it["dev"].as_str()) {
+        if let Some(name) = ip(host, &[family, "route", "show", "default"])?
+            .iter()
+            .find_map(|it| it["dev"].as_str())
+        {
             return Ok(Some(name.to_owned()));
         }
     }
@@ -103,7 +111,10 @@ pub fn interfaces_towards(host: &dyn Host, address: Option<IpAddr>) -> Result<Ve
         return Ok(Vec::new());
     }
     let routed = match address {
-        Some(address) => route_to(host, address)?["dev"].as_str().filter(|name| *name != "lo").map(str::to_owned),
+        Some(address) => route_to(host, address)?["dev"]
+            .as_str()
+            .filter(|name| *name != "lo")
+            .map(str::to_owned),
         None => None,
     };
     if let Some(name) = routed.or(default_interface(host)?) {
@@ -111,7 +122,10 @@ pub fn interfaces_towards(host: &dyn Host, address: Option<IpAddr>) -> Result<Ve
     }
     const MOST: usize = 64;
     let links = ip(host, &["link", "show", "up"])?;
-    let names = links.iter().filter_map(|link| link["ifname"].as_str()).filter(|name| *name != "lo");
+    let names = links
+        .iter()
+        .filter_map(|link| link["ifname"].as_str())
+        .filter(|name| *name != "lo");
     Ok(names.take(MOST).map(str::to_owned).collect())
 }
 
@@ -123,6 +137,15 @@ pub fn route_to(host: &dyn Host, address: IpAddr) -> Result<Value> {
 
 /// The records that `ip` prints.
 pub fn ip(host: &dyn Host, args: &[&str]) -> Result<Vec<Value>> {
-    serde_json::from_str(&host.query(&Program::Ip.with(["-json"]).args(args))?.text()?)
-        .map_err(|_| Refusal::unavailable("this host's `ip` does not print JSON", "install a current iproute2"))
+    serde_json::from_str(
+        &host
+            .query(&Program::Ip.with(["-json"]).args(args))?
+            .text()?,
+    )
+    .map_err(|_| {
+        Refusal::unavailable(
+            "this host's `ip` does not print JSON",
+            "install a current iproute2",
+        )
+    })
 }

@@ -23,8 +23,16 @@ pub fn lists_fetched(host: &dyn Host) -> Result<Goal> {
 pub fn installed(host: &dyn Host, names: &[String]) -> Result<Goal> {
     let manager = Manager::of(host)?;
     let inventory = manager.inventory(host)?;
-    let absent: Vec<_> = names.iter().filter(|name| !inventory.has(name, false)).cloned().collect();
-    let providers = if absent.is_empty() { Providers::new() } else { manager.providers(host, &absent)? };
+    let absent: Vec<_> = names
+        .iter()
+        .filter(|name| !inventory.has(name, false))
+        .cloned()
+        .collect();
+    let providers = if absent.is_empty() {
+        Providers::new()
+    } else {
+        manager.providers(host, &absent)?
+    };
     let mut remarks = Vec::new();
     // The others refuse to pass a held package by when it is asked for by name.
     if manager == Manager::Dnf {
@@ -41,7 +49,11 @@ pub fn installed(host: &dyn Host, names: &[String]) -> Result<Goal> {
         };
         remarks.push(format!("{name} is provided by {}", listed(providers)));
     }
-    Ok(if remarks.is_empty() { Goal::Met } else { Goal::MetBut(listed(&remarks)) })
+    Ok(if remarks.is_empty() {
+        Goal::Met
+    } else {
+        Goal::MetBut(listed(&remarks))
+    })
 }
 
 /// The step has confirmed each update that it made. What is left is the manager's own choice, and must be said.
@@ -49,7 +61,9 @@ pub fn upgraded(host: &dyn Host, security_only: bool) -> Result<Goal> {
     let manager = Manager::of(host)?;
     // Its resolver may find no way with the held packages, which is no reason to take the other updates back.
     let Ok(mut updates) = manager.updates_despite_holds(host) else {
-        return Ok(Goal::MetBut(format!("{manager} cannot say which updates it has passed by")));
+        return Ok(Goal::MetBut(format!(
+            "{manager} cannot say which updates it has passed by"
+        )));
     };
     updates.retain(|update| !security_only || update.security == Some(true));
     if updates.is_empty() {
@@ -58,10 +72,17 @@ pub fn upgraded(host: &dyn Host, security_only: bool) -> Result<Goal> {
     let held = manager.held(host)?;
     let mut names = Vec::new();
     for update in updates {
-        let cause = if held.contains(&update.name) { "held" } else { "kept back" };
+        let cause = if held.contains(&update.name) {
+            "held"
+        } else {
+            "kept back"
+        };
         names.push(format!("{} ({cause})", update.name));
     }
-    Ok(Goal::MetBut(format!("updates remain for {}", listed(&names))))
+    Ok(Goal::MetBut(format!(
+        "updates remain for {}",
+        listed(&names)
+    )))
 }
 
 pub fn removed(host: &dyn Host, names: &[String], purge: bool) -> Result<Goal> {
@@ -92,14 +113,20 @@ pub fn nothing_unneeded(host: &dyn Host) -> Result<Goal> {
     if unneeded.is_empty() {
         return Ok(Goal::Met);
     }
-    Ok(Goal::MetBut(format!("another package.autoremove would now also remove {}", listed(&unneeded))))
+    Ok(Goal::MetBut(format!(
+        "another package.autoremove would now also remove {}",
+        listed(&unneeded)
+    )))
 }
 
 pub fn held(host: &dyn Host, names: &[String]) -> Result<Goal> {
     let manager = Manager::of(host)?;
     let held = manager.holds_in_force(host)?;
     Ok(match names.iter().find(|name| !held.contains(*name)) {
-        Some(name) => Goal::unmet(format!("{manager} does not hold {name}"), "see package.list with `held`"),
+        Some(name) => Goal::unmet(
+            format!("{manager} does not hold {name}"),
+            "see package.list with `held`",
+        ),
         None => Goal::Met,
     })
 }
@@ -108,35 +135,66 @@ pub fn held(host: &dyn Host, names: &[String]) -> Result<Goal> {
 pub fn released(host: &dyn Host, names: &[String]) -> Result<Goal> {
     let manager = Manager::of(host)?;
     if let Some(restraint) = manager.restraint(host, names)? {
-        return Ok(Goal::still_granted(restraint, "release that too: a file is changed with file.replace"));
+        return Ok(Goal::still_granted(
+            restraint,
+            "release that too: a file is changed with file.replace",
+        ));
     }
-    Ok(met_unless_misspelt(host, manager, &manager.inventory(host)?, names))
+    Ok(met_unless_misspelt(
+        host,
+        manager,
+        &manager.inventory(host)?,
+        names,
+    ))
 }
 
 pub fn repaired(host: &dyn Host, given_up: &[String]) -> Result<Goal> {
     let manager = Manager::of(host)?;
     if let Some(interruption) = manager.interruption(host)? {
-        return Ok(Goal::unmet(interruption, "give up a package that cannot be finished, with `remove`"));
+        return Ok(Goal::unmet(
+            interruption,
+            "give up a package that cannot be finished, with `remove`",
+        ));
     }
     let inventory = manager.inventory(host)?;
-    Ok(match given_up.iter().find(|name| inventory.has(name, false)) {
-        Some(name) => Goal::unmet(format!("{name} is installed, and is not unfinished"), "use package.remove"),
-        None => Goal::Met,
-    })
+    Ok(
+        match given_up.iter().find(|name| inventory.has(name, false)) {
+            Some(name) => Goal::unmet(
+                format!("{name} is installed, and is not unfinished"),
+                "use package.remove",
+            ),
+            None => Goal::Met,
+        },
+    )
 }
 
 /// A name that nobody knows is no error: a package that came from a file is unknown once it has been removed.
-fn met_unless_misspelt(host: &dyn Host, manager: Manager, inventory: &Inventory, names: &[String]) -> Goal {
-    let mut unknown: Vec<_> = names.iter().filter(|name| !inventory.has(name, true)).cloned().collect();
+fn met_unless_misspelt(
+    host: &dyn Host,
+    manager: Manager,
+    inventory: &Inventory,
+    names: &[String],
+) -> Goal {
+    let mut unknown: Vec<_> = names
+        .iter()
+        .filter(|name| !inventory.has(name, true))
+        .cloned()
+        .collect();
     if unknown.is_empty() {
         return Goal::Met;
     }
     // Lists that cannot be read offer nothing.
     let available = manager.available(host, &unknown).unwrap_or_default();
     unknown.retain(|name| !available.contains_key(name));
-    let Some(first) = unknown.first() else { return Goal::Met };
-    let mut remark = format!("no installed or listed package is named {}", listed(&unknown));
-    if let Some(similar) = spelling::nearest(first, inventory.installed.keys().map(String::as_str)) {
+    let Some(first) = unknown.first() else {
+        return Goal::Met;
+    };
+    let mut remark = format!(
+        "no installed or listed package is named {}",
+        listed(&unknown)
+    );
+    if let Some(similar) = spelling::nearest(first, inventory.installed.keys().map(String::as_str))
+    {
         remark += &format!(", but {} is installed", text::word(similar));
     }
     Goal::MetBut(remark)

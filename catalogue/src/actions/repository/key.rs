@@ -24,8 +24,12 @@ pub struct Key {
 impl Key {
     pub fn parse(text: &str) -> Result<Self> {
         let parse = || {
-            let bytes = decode(text).ok_or("it is not one whole PGP PUBLIC KEY BLOCK of at most 256 KiB")?;
-            Ok(Self { fingerprints: fingerprints(&bytes)?, text: encode(&bytes) })
+            let bytes = decode(text)
+                .ok_or("it is not one whole PGP PUBLIC KEY BLOCK of at most 256 KiB")?;
+            Ok(Self {
+                fingerprints: fingerprints(&bytes)?,
+                text: encode(&bytes),
+            })
         };
         parse().map_err(|problem: &str| {
             Refusal::invalid(
@@ -42,7 +46,10 @@ pub fn spaced(fingerprint: &str) -> String {
 }
 
 fn pieces(ascii: &str, length: usize) -> Vec<&str> {
-    (0..ascii.len()).step_by(length).map(|start| &ascii[start..ascii.len().min(start + length)]).collect()
+    (0..ascii.len())
+        .step_by(length)
+        .map(|start| &ascii[start..ascii.len().min(start + length)])
+        .collect()
 }
 
 fn decode(text: &str) -> Option<Vec<u8>> {
@@ -52,16 +59,30 @@ fn decode(text: &str) -> Option<Vec<u8>> {
     }
     // Headers have a colon, and the checksum starts with `=`.
     let is_checksum = |line: &str| line.starts_with('=') && line.len() == 5;
-    let data = block.lines().map(str::trim).filter(|line| !line.contains(':') && !is_checksum(line));
+    let data = block
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.contains(':') && !is_checksum(line));
     STANDARD.decode(data.collect::<String>()).ok()
 }
 
 fn encode(bytes: &[u8]) -> String {
-    let shift = |sum: u32, _| if sum & 0x80_0000 == 0 { sum << 1 } else { (sum << 1) ^ 0x186_4CFB };
-    let crc24 = bytes.iter().fold(0xB7_04CE, |sum, byte| (0..8).fold(sum ^ (u32::from(*byte) << 16), shift));
+    let shift = |sum: u32, _| {
+        if sum & 0x80_0000 == 0 {
+            sum << 1
+        } else {
+            (sum << 1) ^ 0x186_4CFB
+        }
+    };
+    let crc24 = bytes.iter().fold(0xB7_04CE, |sum, byte| {
+        (0..8).fold(sum ^ (u32::from(*byte) << 16), shift)
+    });
     let data = STANDARD.encode(bytes);
     let checksum = STANDARD.encode(&crc24.to_be_bytes()[1..]);
-    format!("{BEGIN}\n\n{}\n={checksum}\n{END}\n", pieces(&data, 64).join("\n"))
+    format!(
+        "{BEGIN}\n\n{}\n={checksum}\n{END}\n",
+        pieces(&data, 64).join("\n")
+    )
 }
 
 fn fingerprints(mut bytes: &[u8]) -> std::result::Result<Vec<String>, &'static str> {
@@ -84,7 +105,14 @@ fn fingerprints(mut bytes: &[u8]) -> std::result::Result<Vec<String>, &'static s
 
 /// A packet's tag and body. Lengths that are left open, which keys never have, are not accepted.
 fn take_packet<'a>(bytes: &mut &'a [u8]) -> Option<(u8, &'a [u8])> {
-    let mut number = |size| Some(bytes.split_off(..size)?.iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte)));
+    let mut number = |size| {
+        Some(
+            bytes
+                .split_off(..size)?
+                .iter()
+                .fold(0, |sum, byte| sum << 8 | usize::from(*byte)),
+        )
+    };
     let header = number(1)? as u8;
     let (tag, length) = match header >> 6 {
         0b10 if header & 3 != 3 => (header >> 2 & 0xF, number(1 << (header & 3))?),
@@ -108,14 +136,28 @@ mod tests {
     #[test]
     fn every_key_is_shown_and_nothing_around_the_block_is_kept() {
         let clean = encode(&[PACKET, [0x98, 2, 4, 1]].concat());
-        let key = Key::parse(&format!("pub\n{}more", clean.replace("\n\n", "\nComment: x\n\n").replace('\n', "\r\n")));
-        assert_eq!(key.map(|key| (key.text, key.fingerprints.len())), Ok((clean, 2)));
+        let key = Key::parse(&format!(
+            "pub\n{}more",
+            clean
+                .replace("\n\n", "\nComment: x\n\n")
+                .replace('\n', "\r\n")
+        ));
+        assert_eq!(
+            key.map(|key| (key.text, key.fingerprints.len())),
+            Ok((clean, 2))
+        );
     }
 
     #[test]
     fn secret_damaged_and_second_blocks_are_refused() {
         let secret = encode(&[PACKET, [0xC5, 2, 4, 0]].concat());
-        for text in [secret, encode(&PACKET[..3]), encode(&[]), encode(&PACKET).repeat(2), "key".into()] {
+        for text in [
+            secret,
+            encode(&PACKET[..3]),
+            encode(&[]),
+            encode(&PACKET).repeat(2),
+            "key".into(),
+        ] {
             assert!(Key::parse(&text).is_err(), "{text}");
         }
     }

@@ -12,7 +12,11 @@ use super::spelling;
 use crate::package_manager::{LISTS_STAY, Manager};
 use crate::text;
 
-pub const ACTIONS: Registry = &[Action::read::<List>, Action::change::<Add>, Action::change::<Remove>];
+pub const ACTIONS: Registry = &[
+    Action::read::<List>,
+    Action::change::<Add>,
+    Action::change::<Remove>,
+];
 
 validated!(
     Name,
@@ -32,12 +36,22 @@ validated!(
     |name| is_line(name, 240) && !name.is_empty() && !name.contains('/')
 );
 
-validated!(Address, "an https://, http:// or file:/// address without a password, a query or spaces", |address| {
-    let rest = ["https://", "http://", "file:///"].iter().find_map(|scheme| address.strip_prefix(scheme));
-    rest.is_some_and(|rest| is_token(rest, ":/._-~+$", 1024))
-});
+validated!(
+    Address,
+    "an https://, http:// or file:/// address without a password, a query or spaces",
+    |address| {
+        let rest = ["https://", "http://", "file:///"]
+            .iter()
+            .find_map(|scheme| address.strip_prefix(scheme));
+        rest.is_some_and(|rest| is_token(rest, ":/._-~+$", 1024))
+    }
+);
 
-validated!(Area, "a suite or component such as \"bookworm\" or \"main\"", |area| is_token(area, "/._-+", 128));
+validated!(
+    Area,
+    "a suite or component such as \"bookworm\" or \"main\"",
+    |area| is_token(area, "/._-+", 128)
+);
 
 #[derive(Serialize)]
 struct Repository {
@@ -74,10 +88,15 @@ impl Read for List {
                 Err(_) => {}
             }
         }
-        for address in repositories.iter_mut().flat_map(|repository| &mut repository.addresses) {
+        for address in repositories
+            .iter_mut()
+            .flat_map(|repository| &mut repository.addresses)
+        {
             *address = without_password(address);
         }
-        Ok(json!({"manager": manager, "repositories": repositories, "unreadable_files": unreadable}))
+        Ok(
+            json!({"manager": manager, "repositories": repositories, "unreadable_files": unreadable}),
+        )
     }
 }
 
@@ -125,16 +144,25 @@ impl Change for Add {
             return Ok(());
         }
         for fingerprint in &key.fingerprints {
-            plan.note(format!("The key's fingerprint is {}. Compare it with the vendor's.", key::spaced(fingerprint)));
+            plan.note(format!(
+                "The key's fingerprint is {}. Compare it with the vendor's.",
+                key::spaced(fingerprint)
+            ));
         }
-        plan.warn("Whoever holds this key can offer any package, and so make new code run as root.");
+        plan.warn(
+            "Whoever holds this key can offer any package, and so make new code run as root.",
+        );
         plan.unsettle_packages();
         plan.run(Run::new(fetch).leaving(LISTS_STAY))
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let manager = Manager::of(host)?;
-        let own = if manager == Manager::Apt { apt::own_file(&self.name) } else { self.name.to_string() };
+        let own = if manager == Manager::Apt {
+            apt::own_file(&self.name)
+        } else {
+            self.name.to_string()
+        };
         Ok(Goal::met_if(
             manager.missing_list(host, Some(&own))?.is_none(),
             format!("{manager} has no package list for {}", self.name),
@@ -169,16 +197,23 @@ impl Change for Remove {
         }
         if !plan.changes_anything() {
             // A refusal would say what is in a file that the requester may not be able to read.
-            for other in before.iter().filter(|other| other.answers_to(&self.name, manager)) {
+            for other in before
+                .iter()
+                .filter(|other| other.answers_to(&self.name, manager))
+            {
                 plan.depends_on(&other.file);
             }
             return Ok(());
         }
         plan.unsettle_packages();
-        let (removed, others): (Vec<_>, Vec<_>) = before.iter().partition(|repository| repository.name == *self.name);
+        let (removed, others): (Vec<_>, Vec<_>) = before
+            .iter()
+            .partition(|repository| repository.name == *self.name);
         let removed = Places::of(&removed);
         for other in others.into_iter().filter(|other| removed.overlaps(other)) {
-            if manager == Manager::Pacman || !matches!(plan.file(&other.file)?, None | Some(Node::Absent)) {
+            if manager == Manager::Pacman
+                || !matches!(plan.file(&other.file)?, None | Some(Node::Absent))
+            {
                 plan.caveat(format!("{} still lists the same address", other.describe()));
                 return Ok(());
             }
@@ -192,19 +227,38 @@ impl Change for Remove {
         let name = &*self.name;
         let manager = Manager::of(host)?;
         if manager != Manager::Apt && sections::is_defined(host, manager, name)? {
-            let places = if manager == Manager::Dnf { "dnf.conf or its `reposdir`" } else { "an included file" };
-            let cause = format!("{manager} still has a repository {}, from {places}", text::word(name));
+            let places = if manager == Manager::Dnf {
+                "dnf.conf or its `reposdir`"
+            } else {
+                "an included file"
+            };
+            let cause = format!(
+                "{manager} still has a repository {}, from {places}",
+                text::word(name)
+            );
             return Ok(Goal::still_granted(cause, HINT));
         }
         let remaining = enabled(host, manager)?;
-        if let Some(other) = remaining.iter().find(|other| other.answers_to(name, manager)) {
-            let cause = format!("{} still lists a repository of {}", other.describe(), text::word(name));
+        if let Some(other) = remaining
+            .iter()
+            .find(|other| other.answers_to(name, manager))
+        {
+            let cause = format!(
+                "{} still lists a repository of {}",
+                other.describe(),
+                text::word(name)
+            );
             return Ok(Goal::still_granted(cause, HINT));
         }
-        Ok(match spelling::nearest(name, remaining.iter().map(|other| &*other.name)) {
-            Some(similar) => Goal::MetBut(format!("the repository {}, of a similar name, stays", text::word(similar))),
-            None => Goal::Met,
-        })
+        Ok(
+            match spelling::nearest(name, remaining.iter().map(|other| &*other.name)) {
+                Some(similar) => Goal::MetBut(format!(
+                    "the repository {}, of a similar name, stays",
+                    text::word(similar)
+                )),
+                None => Goal::Met,
+            },
+        )
     }
 }
 
@@ -217,18 +271,26 @@ impl Repository {
     fn answers_to(&self, name: &str, manager: Manager) -> bool {
         let is_file = |path: &str| {
             let file = path.rsplit('/').next().unwrap_or(path);
-            file == name || file.rsplit_once('.').is_some_and(|(stem, _)| stem.eq_ignore_ascii_case(name))
+            file == name
+                || file
+                    .rsplit_once('.')
+                    .is_some_and(|(stem, _)| stem.eq_ignore_ascii_case(name))
         };
-        if self.name.eq_ignore_ascii_case(name) || manager != Manager::Pacman && is_file(&self.file) {
+        if self.name.eq_ignore_ascii_case(name) || manager != Manager::Pacman && is_file(&self.file)
+        {
             return true;
         }
         // apt has no names of its own, so people go by the vendor's, which is in the address or names the key.
         let is_in_address = |address: &String| {
             let address = without_password(address);
-            address.split(['/', '.', ':']).skip(1).any(|word| word.eq_ignore_ascii_case(name))
+            address
+                .split(['/', '.', ':'])
+                .skip(1)
+                .any(|word| word.eq_ignore_ascii_case(name))
         };
         manager == Manager::Apt
-            && (self.addresses.iter().any(is_in_address) || self.key_file.as_deref().is_some_and(is_file))
+            && (self.addresses.iter().any(is_in_address)
+                || self.key_file.as_deref().is_some_and(is_file))
     }
 }
 
@@ -240,21 +302,37 @@ struct Places {
 
 impl Places {
     fn of(repositories: &[&Repository]) -> Self {
-        let addresses = repositories.iter().flat_map(|repository| &repository.addresses);
-        let suites = repositories.iter().flat_map(|repository| &repository.suites);
-        Self { addresses: addresses.map(|address| place(address)).collect(), suites: suites.cloned().collect() }
+        let addresses = repositories
+            .iter()
+            .flat_map(|repository| &repository.addresses);
+        let suites = repositories
+            .iter()
+            .flat_map(|repository| &repository.suites);
+        Self {
+            addresses: addresses.map(|address| place(address)).collect(),
+            suites: suites.cloned().collect(),
+        }
     }
 
     fn overlaps(&self, other: &Repository) -> bool {
-        let shares_suite = other.suites.is_empty() || other.suites.iter().any(|suite| self.suites.contains(suite));
-        shares_suite && other.addresses.iter().any(|address| self.addresses.contains(&place(address)))
+        let shares_suite =
+            other.suites.is_empty() || other.suites.iter().any(|suite| self.suites.contains(suite));
+        shares_suite
+            && other
+                .addresses
+                .iter()
+                .any(|address| self.addresses.contains(&place(address)))
     }
 }
 
 /// An address without what may differ between two ways to the same repository.
 fn place(address: &str) -> String {
     let address = without_password(address);
-    address.split_once(':').map_or(&*address, |(_, rest)| rest).trim_matches('/').to_owned()
+    address
+        .split_once(':')
+        .map_or(&*address, |(_, rest)| rest)
+        .trim_matches('/')
+        .to_owned()
 }
 
 /// As root sees them.
@@ -279,20 +357,36 @@ fn parse(host: &dyn Host, manager: Manager, file: &str, text: &str) -> Result<Ve
 /// The files that may define repositories.
 fn files(host: &dyn Host, manager: Manager) -> Vec<String> {
     match manager {
-        Manager::Apt => [vec![apt::MAIN_LIST.into()], files_in(host, apt::FOLDER, &[".list", ".sources"])].concat(),
+        Manager::Apt => [
+            vec![apt::MAIN_LIST.into()],
+            files_in(host, apt::FOLDER, &[".list", ".sources"]),
+        ]
+        .concat(),
         Manager::Dnf => files_in(host, sections::DNF_FOLDER, &[".repo"]),
         Manager::Pacman => vec![sections::PACMAN_FILE.into()],
     }
 }
 
 fn files_in(host: &dyn Host, folder: &str, endings: &[&str]) -> Vec<String> {
-    let paths = host.list(folder).unwrap_or_default().into_iter().map(|entry| format!("{folder}/{}", entry.name));
-    paths.filter(|path| endings.iter().any(|ending| path.ends_with(ending))).collect()
+    let paths = host
+        .list(folder)
+        .unwrap_or_default()
+        .into_iter()
+        .map(|entry| format!("{folder}/{}", entry.name));
+    paths
+        .filter(|path| endings.iter().any(|ending| path.ends_with(ending)))
+        .collect()
 }
 
 fn without_password(address: &str) -> String {
-    let Some((scheme, rest)) = address.split_once("://") else { return address.into() };
-    let start = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);
+    let Some((scheme, rest)) = address.split_once("://") else {
+        return address.into();
+    };
+    let start = rest
+        .split('/')
+        .next()
+        .and_then(|authority| authority.rfind('@'))
+        .map_or(0, |at| at + 1);
     format!("{scheme}://{}", &rest[start..])
 }
 

@@ -70,8 +70,14 @@ impl Read for List {
     const EXAMPLE: &str = r#"{"failed": true}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let filter = if self.failed { "--failed" } else { "--type=service" };
-        let table = host.query(&Program::Systemctl.with(["list-units", "--plain", "--no-legend", filter]))?.text()?;
+        let filter = if self.failed {
+            "--failed"
+        } else {
+            "--type=service"
+        };
+        let table = host
+            .query(&Program::Systemctl.with(["list-units", "--plain", "--no-legend", filter]))?
+            .text()?;
         let units = table.lines().filter_map(|line| {
             let [unit, _, active, detail, description @ ..] = &line.split_whitespace().collect::<Vec<_>>()[..] else {
                 return None;

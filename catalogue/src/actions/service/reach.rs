@@ -6,7 +6,13 @@ use crate::actions::prelude::*;
 
 // These lists hold names without the unit's type or instance.
 const LOGIN_SERVERS: [&str; 3] = ["ssh", "sshd", "dropbear"];
-const SESSIONS: [&str; 5] = ["user", "systemd-logind", "systemd-user-sessions", "dbus", "dbus-broker"];
+const SESSIONS: [&str; 5] = [
+    "user",
+    "systemd-logind",
+    "systemd-user-sessions",
+    "dbus",
+    "dbus-broker",
+];
 /// Starting one of these can cut a connection as well as stopping it.
 const NETWORK: [&str; 16] = [
     "networking",
@@ -53,15 +59,24 @@ fn stem(unit: &str) -> &str {
 }
 
 fn carries_access(unit: &str) -> bool {
-    [&LOGIN_SERVERS[..], &SESSIONS, &NETWORK].iter().any(|list| list.contains(&stem(unit)))
+    [&LOGIN_SERVERS[..], &SESSIONS, &NETWORK]
+        .iter()
+        .any(|list| list.contains(&stem(unit)))
         || unit.starts_with("user-") && unit.ends_with(".slice")
         || unit.starts_with("session-") && unit.ends_with(".scope")
 }
 
 fn halts(unit: &str) -> bool {
-    let name = unit.strip_suffix(".target").or_else(|| unit.strip_prefix("systemd-")?.strip_suffix(".service"));
+    let name = unit
+        .strip_suffix(".target")
+        .or_else(|| unit.strip_prefix("systemd-")?.strip_suffix(".service"));
     name.is_some_and(|name| HALTING.contains(&name))
-        || ["emergency.service", "rescue.service", "system-update-cleanup.service"].contains(&unit)
+        || [
+            "emergency.service",
+            "rescue.service",
+            "system-update-cleanup.service",
+        ]
+        .contains(&unit)
         || unit.starts_with("initrd")
 }
 
@@ -69,10 +84,17 @@ fn halts(unit: &str) -> bool {
 pub(super) fn with_dependents(host: &dyn Host, unit: &str) -> Result<BTreeSet<String>> {
     let (mut found, mut newest) = (BTreeSet::from([unit.to_owned()]), vec![unit.to_owned()]);
     while !newest.is_empty() {
-        let show = Program::Systemctl.with(["show", "--value", "--property=RequiredBy,BoundBy,ConsistsOf", "--"]);
+        let show = Program::Systemctl.with([
+            "show",
+            "--value",
+            "--property=RequiredBy,BoundBy,ConsistsOf",
+            "--",
+        ]);
         let report = host.query(&show.args(newest))?.text()?;
         // A name with a backslash is quoted as for a shell.
-        let names = report.split_whitespace().map(|name| name.trim_matches('"').replace(r"\\", r"\"));
+        let names = report
+            .split_whitespace()
+            .map(|name| name.trim_matches('"').replace(r"\\", r"\"));
         newest = names.filter(|name| found.insert(name.clone())).collect();
     }
     Ok(found)
@@ -83,7 +105,9 @@ pub fn guard_access(plan: &mut Draft, unit: &str) -> Result<bool> {
     let affected = with_dependents(plan.host(), unit)?;
     // The worker would go down too, and with it the timer that reverts.
     if affected.iter().any(|name| own::is_unit(name)) {
-        return Err(Refusal::protected(format!("{unit}, which the daemon needs,")));
+        return Err(Refusal::protected(format!(
+            "{unit}, which the daemon needs,"
+        )));
     }
     let cuts_access = affected.iter().any(|name| carries_access(name));
     if cuts_access {
@@ -104,7 +128,9 @@ pub fn guard_definition(plan: &mut Draft, unit: &str) -> Result<()> {
 pub fn refuse_halting(unit: &str) -> Result<()> {
     match halts(unit) {
         true => Err(Refusal::invalid(
-            format!("{unit} takes the host out of service, and nothing would be left running to revert that"),
+            format!(
+                "{unit} takes the host out of service, and nothing would be left running to revert that"
+            ),
             "to restart the host, use system.reboot; anything else needs an administrator at the console",
         )),
         false => Ok(()),
@@ -133,10 +159,20 @@ mod tests {
 
     #[test]
     fn an_ordinary_service_may_share_its_name_with_a_target_that_halts() {
-        for unit in ["emergency.target", "rescue.service", "systemd-poweroff.service", "initrd-cleanup.service"] {
+        for unit in [
+            "emergency.target",
+            "rescue.service",
+            "systemd-poweroff.service",
+            "initrd-cleanup.service",
+        ] {
             assert!(halts(unit), "{unit}");
         }
-        for unit in ["sleep.service", "reboot.timer", "rescue-ssh.target", "multi-user.target"] {
+        for unit in [
+            "sleep.service",
+            "reboot.timer",
+            "rescue-ssh.target",
+            "multi-user.target",
+        ] {
             assert!(!halts(unit), "{unit}");
         }
     }

@@ -37,12 +37,22 @@ pub fn property(unit: &str, name: &str) -> Fact {
 }
 
 pub fn boot_state(unit: &str) -> Fact {
-    Fact::output(format!("{unit} at boot"), showing(unit, "UnitFileState"), "not installed")
+    Fact::output(
+        format!("{unit} at boot"),
+        showing(unit, "UnitFileState"),
+        "not installed",
+    )
 }
 
 /// Read from the disk each time, whereas systemd remembers [`boot_state`] until its next reload.
 fn links_at_boot(unit: &str) -> Fact {
-    Fact::has_line(format!("{unit} at boot"), systemctl("is-enabled", unit), "enabled", "enabled", "disabled")
+    Fact::has_line(
+        format!("{unit} at boot"),
+        systemctl("is-enabled", unit),
+        "enabled",
+        "enabled",
+        "disabled",
+    )
 }
 
 fn showing(unit: &str, property: &str) -> Command {
@@ -50,11 +60,17 @@ fn showing(unit: &str, property: &str) -> Command {
 }
 
 pub fn activating(verb: &str, unit: &str) -> Run {
-    Run::new(systemctl(verb, unit)).sets(activity(unit), "active").undone_by(systemctl("stop", unit)).of_unit(unit)
+    Run::new(systemctl(verb, unit))
+        .sets(activity(unit), "active")
+        .undone_by(systemctl("stop", unit))
+        .of_unit(unit)
 }
 
 pub fn stopping(unit: &str) -> Run {
-    Run::new(systemctl("stop", unit)).sets(activity(unit), "inactive").undone_by(systemctl("start", unit)).of_unit(unit)
+    Run::new(systemctl("stop", unit))
+        .sets(activity(unit), "inactive")
+        .undone_by(systemctl("start", unit))
+        .of_unit(unit)
 }
 
 /// Adds the step that starts or restarts `unit`, with all that the approver should know of it.
@@ -63,20 +79,33 @@ pub fn start(plan: &mut Draft, verb: &str, unit: &str) -> Result<()> {
     let file = plan.unit_file(unit);
     let lasting = format!("what {unit} does stays, also once it has ended or is stopped");
     if file.is_oneshot() && !file.remains_after_exit() {
-        return plan.run(Run::new(systemctl(verb, unit)).irreversible(lasting).of_unit(unit));
+        return plan.run(
+            Run::new(systemctl(verb, unit))
+                .irreversible(lasting)
+                .of_unit(unit),
+        );
     }
     let mut step = activating(verb, unit);
-    let was_down = plan.fact(&activity(unit))?.is_none_or(|state| state != "active");
-    let is_a_job = file.is_oneshot() && file.all("ExecStop").is_empty() || file.get("Restart") == Some("no");
+    let was_down = plan
+        .fact(&activity(unit))?
+        .is_none_or(|state| state != "active");
+    let is_a_job =
+        file.is_oneshot() && file.all("ExecStop").is_empty() || file.get("Restart") == Some("no");
     let mut leaves = Vec::from_iter(is_a_job.then(|| lasting.clone()));
     if verb == "restart" {
-        step = step.reloading().losing("whatever the service is doing is interrupted");
+        step = step
+            .reloading()
+            .losing("whatever the service is doing is interrupted");
     }
     if verb == "restart" || was_down {
         let others = pulled_in(plan, unit, &file)?.join(", ");
         if !others.is_empty() {
-            plan.note(format!("This also starts {others}, which undo does not stop."));
-            leaves.push(format!("{others}, which it pulled in, may still be running"));
+            plan.note(format!(
+                "This also starts {others}, which undo does not stop."
+            ));
+            leaves.push(format!(
+                "{others}, which it pulled in, may still be running"
+            ));
         }
         if is_a_job {
             plan.note(format!("Cannot be fully undone: {lasting}."));
@@ -85,7 +114,11 @@ pub fn start(plan: &mut Draft, verb: &str, unit: &str) -> Result<()> {
     if was_down && !file.is_oneshot() {
         plan.assume(started_by_plan(unit), plan.reads_so_far().to_string());
     }
-    plan.run(if leaves.is_empty() { step } else { step.leaving(leaves.join("; ")) })
+    plan.run(if leaves.is_empty() {
+        step
+    } else {
+        step.leaving(leaves.join("; "))
+    })
 }
 
 /// The services that are down, and that `unit` asks for.
@@ -94,11 +127,23 @@ fn pulled_in(plan: &mut Draft, unit: &str, file: &UnitFile) -> Result<Vec<String
     let mut names = BTreeSet::new();
     for key in ["Wants", "Requires", "BindsTo"] {
         names.extend(report.names(key));
-        names.extend(file.all(key).iter().flat_map(|list| list.split_whitespace()).map(str::to_owned));
+        names.extend(
+            file.all(key)
+                .iter()
+                .flat_map(|list| list.split_whitespace())
+                .map(str::to_owned),
+        );
     }
     let mut down = Vec::new();
-    for name in names.into_iter().filter(|name| name.ends_with(".service") && !name.contains('%')) {
-        if plan.fact(&activity(&name))?.is_none_or(|state| state != "active") && look_up(plan, &name)?.exists {
+    for name in names
+        .into_iter()
+        .filter(|name| name.ends_with(".service") && !name.contains('%'))
+    {
+        if plan
+            .fact(&activity(&name))?
+            .is_none_or(|state| state != "active")
+            && look_up(plan, &name)?.exists
+        {
             plan.vet_start(&name)?;
             down.push(name);
         }
@@ -108,31 +153,48 @@ fn pulled_in(plan: &mut Draft, unit: &str, file: &UnitFile) -> Result<Vec<String
 
 /// Its value is the number of checks that came before the start.
 fn started_by_plan(unit: &str) -> Fact {
-    Fact::succeeds(format!("the start of {unit}"), systemctl("is-active", unit), "", "")
+    Fact::succeeds(
+        format!("the start of {unit}"),
+        systemctl("is-active", unit),
+        "",
+        "",
+    )
 }
 
 /// Adds the steps that stop `unit`. What systemd would take down with it gets a step of its own, so that the preview
 /// shows it and an undo starts it again.
 pub fn stop(plan: &mut Draft, unit: &str) -> Result<()> {
     if let Some(checks_before) = plan.assumed(&started_by_plan(unit)).map(str::to_owned)
-        && (checks_before == plan.reads_so_far().to_string() || plan.unit_file(unit).get("Restart") == Some("no"))
+        && (checks_before == plan.reads_so_far().to_string()
+            || plan.unit_file(unit).get("Restart") == Some("no"))
     {
         return Err(Refusal::invalid(
-            format!("an earlier step starts {unit}, and this one would stop it before it has done its work"),
+            format!(
+                "an earlier step starts {unit}, and this one would stop it before it has done its work"
+            ),
             "stop or delete it in a second plan; service.start waits only for a unit of Type=oneshot, such as a timer's",
         ));
     }
     for dependent in with_dependents(plan.host(), unit)? {
-        if dependent != unit && plan.fact(&activity(&dependent))?.is_some_and(|state| state == "active") {
+        if dependent != unit
+            && plan
+                .fact(&activity(&dependent))?
+                .is_some_and(|state| state == "active")
+        {
             plan.run(stopping(&dependent))?;
         }
     }
     // A service that keeps crashing is seldom active, and not stopped either.
     let report = Unit::show(plan.host(), unit)?;
-    let is_in_between = !report.is_active() && !report.is_stopped() && plan.assumed(&activity(unit)).is_none();
+    let is_in_between =
+        !report.is_active() && !report.is_stopped() && plan.assumed(&activity(unit)).is_none();
     if is_in_between {
-        let step =
-            Run::new(systemctl("stop", unit)).undone_by(Program::Systemctl.with(["--no-block", "start", "--", unit]));
+        let step = Run::new(systemctl("stop", unit)).undone_by(Program::Systemctl.with([
+            "--no-block",
+            "start",
+            "--",
+            unit,
+        ]));
         plan.note(format!("{unit} is {}.", report.get("ActiveState")));
         return plan.run(step.of_unit(unit));
     }
@@ -144,7 +206,11 @@ pub fn reloading_units() -> Run {
 }
 
 pub fn reload_if_changed(plan: &mut Draft) -> Result<()> {
-    if plan.changes_anything() { plan.run(reloading_units()) } else { Ok(()) }
+    if plan.changes_anything() {
+        plan.run(reloading_units())
+    } else {
+        Ok(())
+    }
 }
 
 /// As [`reload_if_changed`], also if `unit`'s files are right and systemd has yet to read them.
@@ -157,10 +223,18 @@ pub fn reload_if_stale(plan: &mut Draft, unit: &str) -> Result<()> {
 
 /// Adds the steps that make `unit` start at boot, or not.
 pub fn set_at_boot(plan: &mut Draft, unit: &str, enabled: bool) -> Result<()> {
-    let (verb, opposite) = if enabled { ("enable", "disable") } else { ("disable", "enable") };
+    let (verb, opposite) = if enabled {
+        ("enable", "disable")
+    } else {
+        ("disable", "enable")
+    };
     let Some(target) = link_target(plan, unit)? else {
         // What is enabled until the next boot is not enabled at it.
-        if !enabled && plan.fact(&boot_state(unit))?.is_some_and(|state| state == "enabled-runtime") {
+        if !enabled
+            && plan
+                .fact(&boot_state(unit))?
+                .is_some_and(|state| state == "enabled-runtime")
+        {
             return Ok(());
         }
         let step = at_boot(plan, unit, verb, opposite)?;
@@ -183,34 +257,57 @@ pub fn set_at_boot(plan: &mut Draft, unit: &str, enabled: bool) -> Result<()> {
         ])
         .args(["!", "-path", &glob_literal(&own_link), "-delete"]);
     let enable = systemctl("enable", unit);
-    let step = if enabled { Run::new(enable).undone_by(unlink) } else { Run::new(unlink).undone_by(enable) };
-    plan.run(step.sets(links_at_boot(unit), format!("{verb}d")).of_unit(unit))?;
+    let step = if enabled {
+        Run::new(enable).undone_by(unlink)
+    } else {
+        Run::new(unlink).undone_by(enable)
+    };
+    plan.run(
+        step.sets(links_at_boot(unit), format!("{verb}d"))
+            .of_unit(unit),
+    )?;
     reload_if_changed(plan)
 }
 
 /// Where the file of a unit is that was brought in with `systemctl link`.
 fn link_target(plan: &mut Draft, unit: &str) -> Result<Option<String>> {
     Ok(match plan.file(&local_path(unit))? {
-        Some(Node::Link { target, .. }) if target != "/dev/null" && target.starts_with('/') => Some(target),
+        Some(Node::Link { target, .. }) if target != "/dev/null" && target.starts_with('/') => {
+            Some(target)
+        }
         _ => None,
     })
 }
 
 fn glob_literal(text: &str) -> String {
-    ["\\", "*", "?", "["].iter().fold(text.to_owned(), |text, special| text.replace(special, &format!("\\{special}")))
+    ["\\", "*", "?", "["]
+        .iter()
+        .fold(text.to_owned(), |text, special| {
+            text.replace(special, &format!("\\{special}"))
+        })
 }
 
 pub fn at_boot(plan: &mut Draft, unit: &str, verb: &str, opposite: &str) -> Result<Run> {
     let remembered = boot_state(unit).observe(plan.host())?;
     let on_disk = links_at_boot(unit).observe(plan.host())?;
-    let was_changed_by_hand = ["enabled", "disabled"].contains(&remembered.as_str()) && remembered != on_disk;
-    let fact = if was_changed_by_hand { links_at_boot(unit) } else { boot_state(unit) };
-    let step = Run::new(systemctl(verb, unit)).sets(fact, format!("{verb}d")).undone_by(systemctl(opposite, unit));
+    let was_changed_by_hand =
+        ["enabled", "disabled"].contains(&remembered.as_str()) && remembered != on_disk;
+    let fact = if was_changed_by_hand {
+        links_at_boot(unit)
+    } else {
+        boot_state(unit)
+    };
+    let step = Run::new(systemctl(verb, unit))
+        .sets(fact, format!("{verb}d"))
+        .undone_by(systemctl(opposite, unit));
     match plan.fact(&boot_state(unit))?.as_deref() {
         None | Some("enabled" | "disabled" | "enabled-runtime") => Ok(step),
         // An earlier step unmasks it.
         Some(MASKED) if plan.lacks(&masking(unit))? => Ok(step),
-        Some(MASKED) => Err(Refusal::invalid(format!("{unit} is masked"), "use service.unmask in an earlier step")),
+        Some(MASKED) => Err(Refusal::invalid(
+            format!("{unit} is masked"),
+            "use service.unmask in an earlier step",
+        )),
         Some(other) => Err(Refusal::invalid(
             format!("{unit} is {other}, so it cannot be {verb}d"),
             "if a timer or socket starts it, name that unit instead; service.mask keeps any unit from starting",
@@ -223,7 +320,11 @@ pub fn keep_running(plan: &mut Draft, unit: &str, changed: bool) -> Result<()> {
     plan.vet_start(unit)?;
     let enable = at_boot(plan, unit, "enable", "disable")?;
     plan.run(enable)?;
-    plan.run(if changed { activating("restart", unit).reloading() } else { activating("start", unit) })
+    plan.run(if changed {
+        activating("restart", unit).reloading()
+    } else {
+        activating("start", unit)
+    })
 }
 
 /// A unit as systemd knows it now.
@@ -237,9 +338,16 @@ pub struct Found {
 }
 
 pub fn look_up(plan: &Draft, unit: &str) -> Result<Found> {
-    let refuse_own = |name: &str| if own::is_unit(name) { Err(Refusal::protected(name)) } else { Ok(()) };
+    let refuse_own = |name: &str| {
+        if own::is_unit(name) {
+            Err(Refusal::protected(name))
+        } else {
+            Ok(())
+        }
+    };
     refuse_own(unit)?;
-    let query = Program::Systemctl.with(["show", "--property=Id,LoadState,FragmentPath", "--", unit]);
+    let query =
+        Program::Systemctl.with(["show", "--property=Id,LoadState,FragmentPath", "--", unit]);
     let report = plan.host().query(&query)?.text()?;
     let value = |key| setting(&report, key, '=');
     let name = value("Id").unwrap_or(unit).to_owned();
@@ -254,8 +362,17 @@ pub fn look_up(plan: &Draft, unit: &str) -> Result<Found> {
 
 /// The real name of a unit that must exist by then. Rates a change to it.
 pub fn resolve(plan: &mut Draft, unit: &str) -> Result<String> {
-    const VITAL: [&str; 9] =
-        ["ssh", "dbus", "polkit", "systemd-", "NetworkManager", "networking", "ufw", "firewalld", "nftables"];
+    const VITAL: [&str; 9] = [
+        "ssh",
+        "dbus",
+        "polkit",
+        "systemd-",
+        "NetworkManager",
+        "networking",
+        "ufw",
+        "firewalld",
+        "nftables",
+    ];
     let Found { name, exists, .. } = look_up(plan, unit)?;
     if !exists && !plan.is_uncertain() {
         return Err(Refusal::invalid(
@@ -264,9 +381,15 @@ pub fn resolve(plan: &mut Draft, unit: &str) -> Result<String> {
         ));
     }
     plan.rate(Risk::Medium);
-    if name.starts_with("debug-shell") || ["rescue", "emergency"].iter().any(|it| name.starts_with(it)) {
+    if name.starts_with("debug-shell")
+        || ["rescue", "emergency"]
+            .iter()
+            .any(|it| name.starts_with(it))
+    {
         plan.warn("This unit opens a root shell on the console.");
-    } else if !name.ends_with(".service") && !name.ends_with(".timer") || VITAL.iter().any(|it| name.starts_with(it)) {
+    } else if !name.ends_with(".service") && !name.ends_with(".timer")
+        || VITAL.iter().any(|it| name.starts_with(it))
+    {
         plan.warn("This unit can shut the host down, expose it or cut access to it.");
     }
     weigh_instance(plan, &name);
@@ -287,6 +410,8 @@ pub fn is_running(host: &dyn Host, unit: &str) -> Result<Goal> {
 /// A template takes the instance's name as an argument, which for `podman-kube@` is the path of a file to run.
 pub fn weigh_instance(plan: &mut Draft, unit: &str) {
     if unit.contains('@') {
-        plan.warn("The name after `@` is an argument to this unit, and can make new code run as root.");
+        plan.warn(
+            "The name after `@` is an argument to this unit, and can make new code run as root.",
+        );
     }
 }

@@ -9,7 +9,11 @@ fn blob(key: &str) -> Option<&str> {
     let mut words = key.split_whitespace();
     let (kind, blob) = (words.next()?, words.next()?);
     // The header proves nothing by itself: whoever makes up the key can put options there too.
-    if !is_token(kind, "-@.", 64) || !["ssh-", "ecdsa-", "sk-"].iter().any(|family| kind.starts_with(family)) {
+    if !is_token(kind, "-@.", 64)
+        || !["ssh-", "ecdsa-", "sk-"]
+            .iter()
+            .any(|family| kind.starts_with(family))
+    {
         return None;
     }
     let bytes = BASE64_STANDARD.decode(blob).ok()?;
@@ -29,14 +33,29 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         let line = Some(line.trim()).filter(|line| !line.starts_with('#'))?;
-        let (options, key) = if blob(line).is_some() { ("", line) } else { line.split_at(end_of_options(line)?) };
+        let (options, key) = if blob(line).is_some() {
+            ("", line)
+        } else {
+            line.split_at(end_of_options(line)?)
+        };
         let (kind, blob) = (key.split_whitespace().next()?, blob(key)?);
-        Some(Self { options, kind, blob, comment: key.split_once(blob)?.1.trim() })
+        Some(Self {
+            options,
+            kind,
+            blob,
+            comment: key.split_once(blob)?.1.trim(),
+        })
     }
 
     /// Its options for a message, without their values, which can be private.
     pub fn option_names(&self) -> String {
-        let outside_quotes = self.options.replace("\\\"", "").split('"').step_by(2).collect::<Vec<_>>().join("\"…\"");
+        let outside_quotes = self
+            .options
+            .replace("\\\"", "")
+            .split('"')
+            .step_by(2)
+            .collect::<Vec<_>>()
+            .join("\"…\"");
         if outside_quotes.is_empty() {
             "no options".into()
         } else {
@@ -64,13 +83,31 @@ mod tests {
     #[test]
     fn options_cannot_pose_as_the_type_of_a_key() {
         let key = |kind: &str| {
-            let bytes = [&(kind.len() as u32).to_be_bytes(), kind.as_bytes(), &[0; 36]].concat();
-            blob(&format!("{kind} {} \" ssh-ed25519 {BLOB}", BASE64_STANDARD.encode(bytes))).map(drop)
+            let bytes = [
+                &(kind.len() as u32).to_be_bytes(),
+                kind.as_bytes(),
+                &[0; 36],
+            ]
+            .concat();
+            blob(&format!(
+                "{kind} {} \" ssh-ed25519 {BLOB}",
+                BASE64_STANDARD.encode(bytes)
+            ))
+            .map(drop)
         };
-        for kind in ["command=\"id", "cert-authority", "ssh-rsa,command=\"id", "#"] {
+        for kind in [
+            "command=\"id",
+            "cert-authority",
+            "ssh-rsa,command=\"id",
+            "#",
+        ] {
             assert!(key(kind).is_none(), "{kind}");
         }
-        for kind in ["ssh-rsa", "ecdsa-sha2-nistp256", "sk-ssh-ed25519@openssh.com"] {
+        for kind in [
+            "ssh-rsa",
+            "ecdsa-sha2-nistp256",
+            "sk-ssh-ed25519@openssh.com",
+        ] {
             assert!(key(kind).is_some(), "{kind}");
         }
     }
@@ -80,7 +117,12 @@ mod tests {
         let options = r#"no-pty,command="echo \"a b\" c""#;
         assert_eq!(
             Entry::parse(&format!(" {options}\tssh-ed25519 {BLOB} my laptop\r")),
-            Some(Entry { options, kind: "ssh-ed25519", blob: BLOB, comment: "my laptop" })
+            Some(Entry {
+                options,
+                kind: "ssh-ed25519",
+                blob: BLOB,
+                comment: "my laptop"
+            })
         );
         assert_eq!(Entry::parse(&format!("# ssh-ed25519 {BLOB}")), None);
     }

@@ -12,8 +12,12 @@ use super::{sshd, user};
 use crate::lines;
 use crate::text::word;
 
-pub const ACTIONS: Registry =
-    &[Action::read::<List>, Action::change::<Add>, Action::change::<Remove>, Action::change::<Clear>];
+pub const ACTIONS: Registry = &[
+    Action::read::<List>,
+    Action::change::<Add>,
+    Action::change::<Remove>,
+    Action::change::<Clear>,
+];
 
 validated!(PublicKey, logged: Unquoted, "an SSH public key: `ssh-ed25519 AAAA… comment`, with or without options before it", |key| {
     is_line(key.trim(), 16 << 10) && Entry::parse(key).is_some()
@@ -47,7 +51,14 @@ impl Read for List {
         let sources = sources_now(host, &self.user)?;
         let mut keys = Vec::new();
         for path in &sources.files {
-            for Entry { options, kind, blob, comment } in sources::content(host, path)?.lines().filter_map(Entry::parse)
+            for Entry {
+                options,
+                kind,
+                blob,
+                comment,
+            } in sources::content(host, path)?
+                .lines()
+                .filter_map(Entry::parse)
             {
                 keys.push(
                     json!({"key": format!("{kind} {blob}"), "comment": comment, "options": options, "file": path}),
@@ -93,13 +104,20 @@ impl Change for Add {
         };
         for file in &sources.files {
             let file = sshd::followed(plan, file)?;
-            if let Some(present) = plan.text(&file)?.lines().filter(|line| self.key.is_on(line)).find_map(Entry::parse)
+            if let Some(present) = plan
+                .text(&file)?
+                .lines()
+                .filter(|line| self.key.is_on(line))
+                .find_map(Entry::parse)
             {
                 return self.require_same_options(&present, &file);
             }
         }
         if self.key.entry().options.contains("cert-authority") {
-            plan.warn(format!("This grants access: every key that this authority signs can log in as {}.", self.user));
+            plan.warn(format!(
+                "This grants access: every key that this authority signs can log in as {}.",
+                self.user
+            ));
         }
         self.append(plan, path, &sources.user.home)
     }
@@ -115,12 +133,20 @@ impl Change for Add {
         };
         if let Some(path) = sources.open_to_others(host, file)? {
             return Ok(Goal::unmet(
-                format!("sshd ignores {}, because others own or can write to {}", word(file), word(&path)),
+                format!(
+                    "sshd ignores {}, because others own or can write to {}",
+                    word(file),
+                    word(&path)
+                ),
                 "correct that with file.permissions in an earlier step",
             ));
         }
         let remark = format!("sshd accepts no keys for {user}, since PubkeyAuthentication is off");
-        Ok(if sources.accepts_keys { Goal::Met } else { Goal::MetBut(remark) })
+        Ok(if sources.accepts_keys {
+            Goal::Met
+        } else {
+            Goal::MetBut(remark)
+        })
     }
 }
 
@@ -130,7 +156,11 @@ impl Add {
             return Ok(());
         }
         Err(Refusal::invalid(
-            format!("the key is in {} already, with {}", word(file), present.option_names()),
+            format!(
+                "the key is in {} already, with {}",
+                word(file),
+                present.option_names()
+            ),
             "to change its options, put ssh_key.remove before this step",
         ))
     }
@@ -140,20 +170,33 @@ impl Add {
         // Outside the home, the administrator keeps the keys out of the user's hands. sshd still reads them as the user.
         let is_in_home = own::is_within(&path, home);
         let group = plan.fact(&user::primary_group(&self.user))?;
-        let private = |mode| Access { mode: Some(mode), user: Some(self.user.to_string()), group: group.clone() };
-        let folder = Path::new(&path).parent().and_then(Path::to_str).unwrap_or("/");
+        let private = |mode| Access {
+            mode: Some(mode),
+            user: Some(self.user.to_string()),
+            group: group.clone(),
+        };
+        let folder = Path::new(&path)
+            .parent()
+            .and_then(Path::to_str)
+            .unwrap_or("/");
         let keys = plan.text(&path)?;
         if is_in_home && !matches!(plan.file(folder)?, Some(Node::Directory { .. })) {
             plan.edit(folder, Edit::Directory(private(0o700)))?;
         }
         let access = match plan.file(&path)? {
             Some(Node::Absent) if is_in_home => private(0o600),
-            Some(Node::Absent) => Access { mode: Some(0o644), ..Access::default() },
+            Some(Node::Absent) => Access {
+                mode: Some(0o644),
+                ..Access::default()
+            },
             _ => Access::default(),
         };
         plan.write(&path, &lines::appended(&keys, self.key.trim()), access)?;
         if !path.contains("/.ssh/") {
-            plan.warn(format!("This grants access: the key can log in as {}.", self.user));
+            plan.warn(format!(
+                "This grants access: the key can log in as {}.",
+                self.user
+            ));
         }
         Ok(())
     }
@@ -181,7 +224,10 @@ impl Change for Remove {
         for path in all_files(plan, &sources)? {
             let path = sshd::followed(plan, &path)?;
             let keys = plan.text(&path)?;
-            let kept: String = keys.split_inclusive('\n').filter(|line| !self.key.is_on(line)).collect();
+            let kept: String = keys
+                .split_inclusive('\n')
+                .filter(|line| !self.key.is_on(line))
+                .collect();
             if kept != keys {
                 plan.write(&path, &kept, Access::default())?;
             }
@@ -192,12 +238,15 @@ impl Change for Remove {
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let sources = sources_now(host, &self.user)?;
-        Ok(match sources.find(host, |entry| entry.blob == self.key.entry().blob)? {
-            Some(file) => {
-                Goal::unmet(format!("the key is still in {}", word(file)), "another program may write that file")
-            }
-            None => other_sources(&sources),
-        })
+        Ok(
+            match sources.find(host, |entry| entry.blob == self.key.entry().blob)? {
+                Some(file) => Goal::unmet(
+                    format!("the key is still in {}", word(file)),
+                    "another program may write that file",
+                ),
+                None => other_sources(&sources),
+            },
+        )
     }
 }
 
@@ -219,7 +268,10 @@ impl Change for Clear {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let sources = sources(plan, &self.user)?;
         for path in all_files(plan, &sources)? {
-            if !matches!(plan.file(&path)?, Some(Node::File { .. } | Node::Link { .. })) {
+            if !matches!(
+                plan.file(&path)?,
+                Some(Node::File { .. } | Node::Link { .. })
+            ) {
                 continue;
             }
             let Login { name, home, uid } = &sources.user;
@@ -228,7 +280,10 @@ impl Change for Clear {
                 || uid.is_some_and(|uid| path.contains(&uid.to_string()));
             if !is_personal {
                 return Err(Refusal::invalid(
-                    format!("sshd reads keys for {name} from {}, which is other users' too", word(&path)),
+                    format!(
+                        "sshd reads keys for {name} from {}, which is other users' too",
+                        word(&path)
+                    ),
                     "remove single keys with ssh_key.remove, or use user.lock",
                 ));
             }
@@ -241,7 +296,10 @@ impl Change for Clear {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let sources = sources_now(host, &self.user)?;
         Ok(match sources.find(host, |_| true)? {
-            Some(file) => Goal::unmet(format!("{} still has keys", word(file)), "another program may write that file"),
+            Some(file) => Goal::unmet(
+                format!("{} still has keys", word(file)),
+                "another program may write that file",
+            ),
             None => other_sources(&sources),
         })
     }
@@ -255,16 +313,29 @@ fn sources(plan: &mut Draft, name: &str) -> Result<Sources> {
     user::refuse_own(plan, name)?;
     user::require(plan, name)?;
     let home = plan.fact(&user::home_of(name))?.ok_or_else(|| {
-        Refusal::invalid(format!("the home of {name} is not known until an earlier step has run"), "use a second plan")
+        Refusal::invalid(
+            format!("the home of {name} is not known until an earlier step has run"),
+            "use a second plan",
+        )
     })?;
-    Sources::of(plan.host(), Login { name: name.into(), home, uid: plan.inspector().user_id(name) })
+    Sources::of(
+        plan.host(),
+        Login {
+            name: name.into(),
+            home,
+            uid: plan.inspector().user_id(name),
+        },
+    )
 }
 
 /// Also those that count only for logins from some addresses.
 fn all_files(plan: &mut Draft, sources: &Sources) -> Result<Vec<String>> {
     let mut files = sources.files.clone();
     if plan.host().has(Program::Sshd) {
-        for pattern in sshd::conditional_key_files(plan)?.iter().filter(|pattern| *pattern != "none") {
+        for pattern in sshd::conditional_key_files(plan)?
+            .iter()
+            .filter(|pattern| *pattern != "none")
+        {
             files.push(sources.user.file(pattern)?);
         }
     }
@@ -275,13 +346,22 @@ fn all_files(plan: &mut Draft, sources: &Sources) -> Result<Vec<String>> {
 fn other_sources(sources: &Sources) -> Goal {
     let name = &sources.user.name;
     let cause = match (&sources.command, &sources.authorities) {
-        (Some(command), _) => format!("sshd also asks {} for keys of {name} (AuthorizedKeysCommand)", word(command)),
+        (Some(command), _) => format!(
+            "sshd also asks {} for keys of {name} (AuthorizedKeysCommand)",
+            word(command)
+        ),
         (_, Some(file)) => {
-            format!("sshd also accepts certificates for {name} by the keys in {} (TrustedUserCAKeys)", word(file))
+            format!(
+                "sshd also accepts certificates for {name} by the keys in {} (TrustedUserCAKeys)",
+                word(file)
+            )
         }
         (None, None) => return Goal::Met,
     };
-    Goal::still_granted(cause, "withdraw the key there, or shut the account with user.lock")
+    Goal::still_granted(
+        cause,
+        "withdraw the key there, or shut the account with user.lock",
+    )
 }
 
 /// Whether `path` is one of the usual files of keys.

@@ -34,9 +34,16 @@ impl Login {
     pub fn of(host: &dyn Host, name: &str) -> Result<Self> {
         let record = host.query(&Program::Getent.with(["passwd", name]))?.stdout;
         let Some(account) = Passwd::parse(record.trim_end()) else {
-            return Err(Refusal::invalid(format!("there is no user {name}"), "see user.list"));
+            return Err(Refusal::invalid(
+                format!("there is no user {name}"),
+                "see user.list",
+            ));
         };
-        Ok(Self { name: name.into(), home: account.home.into(), uid: Some(account.uid) })
+        Ok(Self {
+            name: name.into(),
+            home: account.home.into(),
+            uid: Some(account.uid),
+        })
     }
 
     /// The file that one word of `AuthorizedKeysFile` stands for.
@@ -56,28 +63,46 @@ impl Login {
                 _ => path.push(character),
             }
         }
-        Ok(Path::new(&self.home).join(path).to_string_lossy().into_owned())
+        Ok(Path::new(&self.home)
+            .join(path)
+            .to_string_lossy()
+            .into_owned())
     }
 }
 
 fn not_understood(pattern: &str) -> Refusal {
     Refusal::invalid(
-        format!("sshd reads keys from {}, and which file that is cannot be told now", word(pattern)),
+        format!(
+            "sshd reads keys from {}, and which file that is cannot be told now",
+            word(pattern)
+        ),
         "edit the file with file.set_line or file.replace; for a new account, use a second plan",
     )
 }
 
 impl Sources {
     pub fn of(host: &dyn Host, user: Login) -> Result<Self> {
-        let report = if host.has(Program::Sshd) { Some(Report::for_user(host, &user.name)?) } else { None };
+        let report = if host.has(Program::Sshd) {
+            Some(Report::for_user(host, &user.name)?)
+        } else {
+            None
+        };
         let get = |keyword| report.as_ref().and_then(|report| report.get(keyword));
         let patterns = match &report {
-            Some(_) => get("authorizedkeysfile").unwrap_or_default().split_whitespace().collect(),
+            Some(_) => get("authorizedkeysfile")
+                .unwrap_or_default()
+                .split_whitespace()
+                .collect(),
             None => DEFAULT_FILES.to_vec(),
         };
         Ok(Self {
-            files: patterns.into_iter().map(|pattern| user.file(pattern)).collect::<Result<_>>()?,
-            command: get("authorizedkeyscommand").and_then(|command| command.split(' ').next()).map(str::to_owned),
+            files: patterns
+                .into_iter()
+                .map(|pattern| user.file(pattern))
+                .collect::<Result<_>>()?,
+            command: get("authorizedkeyscommand")
+                .and_then(|command| command.split(' ').next())
+                .map(str::to_owned),
             authorities: get("trustedusercakeys").map(str::to_owned),
             accepts_keys: get("pubkeyauthentication") != Some("no"),
             has_strict_modes: get("strictmodes") == Some("yes"),
@@ -88,7 +113,11 @@ impl Sources {
     /// The first file that has a line for which `fits` holds. It is read as sshd would read it.
     pub fn find(&self, host: &dyn Host, fits: impl Fn(&Entry) -> bool) -> Result<Option<&str>> {
         for file in &self.files {
-            if content(host, file)?.lines().filter_map(Entry::parse).any(|entry| fits(&entry)) {
+            if content(host, file)?
+                .lines()
+                .filter_map(Entry::parse)
+                .any(|entry| fits(&entry))
+            {
                 return Ok(Some(file));
             }
         }
@@ -101,11 +130,17 @@ impl Sources {
             return Ok(None);
         }
         for path in Path::new(file).ancestors().filter_map(Path::to_str) {
-            let found = host.query(&Program::Stat.with(["--dereference", "--format=%u %a", "--", path]))?.text()?;
+            let found = host
+                .query(&Program::Stat.with(["--dereference", "--format=%u %a", "--", path]))?
+                .text()?;
             let (owner, mode) = found.trim().split_once(' ').unwrap_or_default();
             let is_theirs = owner == "0" || owner.parse().ok() == self.user.uid;
             // Debian lets a group write if the user is its only member.
-            let mask = if host.has(Program::Dpkg) { 0o002 } else { 0o022 };
+            let mask = if host.has(Program::Dpkg) {
+                0o002
+            } else {
+                0o022
+            };
             if !is_theirs || u32::from_str_radix(mode, 8).is_ok_and(|mode| mode & mask != 0) {
                 return Ok(Some(path.into()));
             }
@@ -120,8 +155,12 @@ impl Sources {
 /// Empty if the file is missing. Any other failure to read it is an error, since it may well hold a key.
 pub fn content(host: &dyn Host, file: &str) -> Result<String> {
     host.text(file).or_else(|refusal| {
-        let is_missing =
-            refusal.code == crate::Code::Invalid && !host.query(&Program::Test.with(["-e", file]))?.succeeded();
-        if is_missing { Ok(String::new()) } else { Err(refusal) }
+        let is_missing = refusal.code == crate::Code::Invalid
+            && !host.query(&Program::Test.with(["-e", file]))?.succeeded();
+        if is_missing {
+            Ok(String::new())
+        } else {
+            Err(refusal)
+        }
     })
 }

@@ -27,16 +27,26 @@ pub struct Setting {
 
 impl Setting {
     pub fn one(keyword: &'static str, value: &str) -> Self {
-        Self { keyword, values: vec![value.into()], adds_up: false }
+        Self {
+            keyword,
+            values: vec![value.into()],
+            adds_up: false,
+        }
     }
 
     pub fn list(keyword: &'static str, values: &[impl ToString]) -> Self {
-        Self { keyword, values: values.iter().map(ToString::to_string).collect(), adds_up: true }
+        Self {
+            keyword,
+            values: values.iter().map(ToString::to_string).collect(),
+            adds_up: true,
+        }
     }
 
     pub fn is_in(&self, report: &Report) -> bool {
-        let found =
-            report.all(self.keyword).into_iter().map(|value| value.replace("without-password", "prohibit-password"));
+        let found = report
+            .all(self.keyword)
+            .into_iter()
+            .map(|value| value.replace("without-password", "prohibit-password"));
         found.collect::<BTreeSet<_>>() == self.values.iter().cloned().collect()
     }
 
@@ -51,9 +61,19 @@ impl Setting {
 
     fn lines(&self, end: &str) -> String {
         // Port takes one value a line.
-        let lines = self.values.chunks(if self.keyword == "Port" { 1 } else { 16 });
-        let spelt = |values: &[String]| values.iter().map(|value| quoted(value)).collect::<Vec<_>>().join(" ");
-        lines.map(|values| format!("{} {}{end}", self.keyword, spelt(values))).collect()
+        let lines = self
+            .values
+            .chunks(if self.keyword == "Port" { 1 } else { 16 });
+        let spelt = |values: &[String]| {
+            values
+                .iter()
+                .map(|value| quoted(value))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        lines
+            .map(|values| format!("{} {}{end}", self.keyword, spelt(values)))
+            .collect()
     }
 }
 
@@ -100,12 +120,25 @@ struct File {
 
 impl File {
     fn new(text: String) -> Self {
-        Self { lines: text.split_inclusive('\n').map(str::to_owned).collect(), text, added: String::new() }
+        Self {
+            lines: text.split_inclusive('\n').map(str::to_owned).collect(),
+            text,
+            added: String::new(),
+        }
     }
 
     fn edited(&self) -> String {
-        let first = self.text.split_inclusive('\n').position(|line| split(line).is_some()).unwrap_or(0);
-        [self.lines[..first].concat(), self.added.clone(), self.lines[first..].concat()].concat()
+        let first = self
+            .text
+            .split_inclusive('\n')
+            .position(|line| split(line).is_some())
+            .unwrap_or(0);
+        [
+            self.lines[..first].concat(),
+            self.added.clone(),
+            self.lines[first..].concat(),
+        ]
+        .concat()
     }
 }
 
@@ -122,7 +155,10 @@ pub struct Config {
 
 impl Config {
     pub fn load(plan: &mut Draft) -> Result<Self> {
-        let mut config = Self { unseen: plan.file(MAIN)?.is_none(), ..Self::default() };
+        let mut config = Self {
+            unseen: plan.file(MAIN)?.is_none(),
+            ..Self::default()
+        };
         config.home = followed(plan, if config.unseen { DROP_IN } else { MAIN })?;
         config.read(plan, &config.home.clone(), Scope::Global, 0)?;
         Ok(config)
@@ -130,27 +166,46 @@ impl Config {
 
     fn read(&mut self, plan: &mut Draft, path: &str, outer: Scope, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
-            return Err(Refusal::invalid(format!("{path} includes itself"), "take that Include line out"));
+            return Err(Refusal::invalid(
+                format!("{path} includes itself"),
+                "take that Include line out",
+            ));
         }
         let text = plan.text(path)?;
         self.count(text.len())?;
         let mut scope = outer;
-        for (line, (keyword, values)) in text.lines().enumerate().filter_map(|(n, line)| Some((n, split(line)?))) {
+        for (line, (keyword, values)) in text
+            .lines()
+            .enumerate()
+            .filter_map(|(n, line)| Some((n, split(line)?)))
+        {
             match &*keyword {
                 "match" if !outer.is_partial() && values.concat().eq_ignore_ascii_case("all") => {
                     scope = Scope::Everyone
                 }
                 "match" => {
-                    let is_by_name =
-                        values.iter().step_by(2).all(|test| ["user", "group"].contains(&&*test.to_lowercase()));
-                    scope = if is_by_name && outer != Scope::ByAddress { Scope::ByName } else { Scope::ByAddress };
+                    let is_by_name = values
+                        .iter()
+                        .step_by(2)
+                        .all(|test| ["user", "group"].contains(&&*test.to_lowercase()));
+                    scope = if is_by_name && outer != Scope::ByAddress {
+                        Scope::ByName
+                    } else {
+                        Scope::ByAddress
+                    };
                 }
                 "include" => {
                     for pattern in &values {
                         self.include(plan, pattern, scope, depth)?;
                     }
                 }
-                _ => self.directives.push(Directive { path: path.into(), line, keyword, values, scope }),
+                _ => self.directives.push(Directive {
+                    path: path.into(),
+                    line,
+                    keyword,
+                    values,
+                    scope,
+                }),
             }
         }
         self.files.insert(path.into(), File::new(text));
@@ -161,11 +216,20 @@ impl Config {
         self.read_bytes += bytes.max(BLOCK_BYTES);
         match self.read_bytes {
             ..=MAX_READ_BYTES => Ok(()),
-            _ => Err(Refusal::limit("sshd's files include too much, or too often", "take out Include lines")),
+            _ => Err(Refusal::limit(
+                "sshd's files include too much, or too often",
+                "take out Include lines",
+            )),
         }
     }
 
-    fn include(&mut self, plan: &mut Draft, pattern: &str, scope: Scope, depth: usize) -> Result<()> {
+    fn include(
+        &mut self,
+        plan: &mut Draft,
+        pattern: &str,
+        scope: Scope,
+        depth: usize,
+    ) -> Result<()> {
         self.count(pattern.len())?;
         for path in expand(plan, pattern)? {
             let real = followed(plan, &path)?;
@@ -178,16 +242,25 @@ impl Config {
     }
 
     fn values(&self, keyword: &str) -> impl Iterator<Item = (&Directive, &str)> {
-        let directives = self.directives.iter().filter(move |it| it.keyword == keyword);
+        let directives = self
+            .directives
+            .iter()
+            .filter(move |it| it.keyword == keyword);
         directives.filter_map(|it| Some((it, &**it.values.first()?)))
     }
 
     pub fn ports(&self) -> Vec<u32> {
-        let mut ports: BTreeSet<_> = self.values("port").filter_map(|(_, port)| port.parse().ok()).collect();
+        let mut ports: BTreeSet<_> = self
+            .values("port")
+            .filter_map(|(_, port)| port.parse().ok())
+            .collect();
         if ports.is_empty() {
             ports.insert(22);
         }
-        ports.extend(self.values("listenaddress").filter_map(|(_, address)| own_port(address)));
+        ports.extend(
+            self.values("listenaddress")
+                .filter_map(|(_, address)| own_port(address)),
+        );
         ports.into_iter().collect()
     }
 
@@ -196,7 +269,10 @@ impl Config {
     }
 
     pub fn values_by_address(&self, keyword: &str) -> Vec<String> {
-        let directives = self.directives.iter().filter(|one| one.keyword == keyword && one.scope == Scope::ByAddress);
+        let directives = self
+            .directives
+            .iter()
+            .filter(|one| one.keyword == keyword && one.scope == Scope::ByAddress);
         directives.flat_map(|one| one.values.clone()).collect()
     }
 
@@ -214,36 +290,67 @@ impl Config {
             "subsystem",
         ];
         let (keyword, values) = split(&format!("{keyword} {value}"))?;
-        let in_scope = |scope| self.directives.iter().find(|one| one.keyword == keyword && one.scope == scope);
+        let in_scope = |scope| {
+            self.directives
+                .iter()
+                .find(|one| one.keyword == keyword && one.scope == scope)
+        };
         let winner = in_scope(Scope::Everyone).or(in_scope(Scope::Global))?;
-        let is_same = winner.values.concat().eq_ignore_ascii_case(&values.concat());
+        let is_same = winner
+            .values
+            .concat()
+            .eq_ignore_ascii_case(&values.concat());
         let is_read = self.files.contains_key(path);
         (is_read && !is_same && !ADDING_UP.contains(&&*keyword)).then(|| winner.place())
     }
 
     /// Where a ListenAddress names a port, and so ignores Port.
     pub fn address_with_port(&self) -> Option<String> {
-        self.values("listenaddress").find(|(_, address)| own_port(address).is_some()).map(|(it, _)| it.place())
+        self.values("listenaddress")
+            .find(|(_, address)| own_port(address).is_some())
+            .map(|(it, _)| it.place())
     }
 
     /// A warning for each `Match` block that treats some logins differently.
     pub fn exceptions(&self, setting: &Setting) -> Vec<String> {
-        let others = self.directives.iter().filter(|it| it.scope.is_partial() && setting.is_set_by(it));
+        let others = self
+            .directives
+            .iter()
+            .filter(|it| it.scope.is_partial() && setting.is_set_by(it));
         let others = others.filter(|it| !setting.agrees_with(it));
         others
-            .map(|it| format!("For some logins, a Match block sets {} otherwise: {}.", setting.keyword, it.place()))
+            .map(|it| {
+                format!(
+                    "For some logins, a Match block sets {} otherwise: {}.",
+                    setting.keyword,
+                    it.place()
+                )
+            })
             .collect()
     }
 
     /// Each keyword may be set once.
     pub fn set(&mut self, setting: &Setting) {
-        let rivals: Vec<_> =
-            self.directives.iter().filter(|it| !it.scope.is_partial() && setting.is_set_by(it)).collect();
+        let rivals: Vec<_> = self
+            .directives
+            .iter()
+            .filter(|it| !it.scope.is_partial() && setting.is_set_by(it))
+            .collect();
         let holds = match setting.adds_up {
-            true => rivals.iter().flat_map(|it| &it.values).collect::<BTreeSet<_>>() == setting.values.iter().collect(),
+            true => {
+                rivals
+                    .iter()
+                    .flat_map(|it| &it.values)
+                    .collect::<BTreeSet<_>>()
+                    == setting.values.iter().collect()
+            }
             false => {
-                let overrides = |it: &&Directive| it.scope == Scope::Everyone && !setting.agrees_with(it);
-                rivals.first().is_some_and(|first| setting.agrees_with(first)) && !rivals.iter().any(overrides)
+                let overrides =
+                    |it: &&Directive| it.scope == Scope::Everyone && !setting.agrees_with(it);
+                rivals
+                    .first()
+                    .is_some_and(|first| setting.agrees_with(first))
+                    && !rivals.iter().any(overrides)
             }
         };
         if holds {
@@ -253,22 +360,34 @@ impl Config {
         let mut lines = Some(setting.lines(end));
         for rival in rivals {
             let line = &mut self.files.get_mut(&rival.path).expect("it was read").lines[rival.line];
-            if rival.path == self.home && rival.scope == Scope::Global && (lines.is_some() || rival.path == DROP_IN) {
+            if rival.path == self.home
+                && rival.scope == Scope::Global
+                && (lines.is_some() || rival.path == DROP_IN)
+            {
                 *line = lines.take().unwrap_or_default();
             } else if !setting.agrees_with(rival) && !line.starts_with('#') {
                 line.insert(0, '#');
             }
         }
-        self.files.get_mut(&self.home).expect("it was read").added.extend(lines);
+        self.files
+            .get_mut(&self.home)
+            .expect("it was read")
+            .added
+            .extend(lines);
     }
 
     pub fn save(&self, plan: &mut Draft) -> Result<()> {
         if self.unseen {
             let include = r"^\s*Include\s.*sshd_config\.d/\*\.conf";
-            plan.run(Run::check(Program::Grep.with(["--ignore-case", include, MAIN])))?;
+            plan.run(Run::check(Program::Grep.with([
+                "--ignore-case",
+                include,
+                MAIN,
+            ])))?;
         }
         // The new lines first, so that there is no moment with neither them nor the old ones.
-        let (home, others): (Vec<_>, Vec<_>) = self.files.iter().partition(|(path, _)| **path == self.home);
+        let (home, others): (Vec<_>, Vec<_>) =
+            self.files.iter().partition(|(path, _)| **path == self.home);
         for (path, file) in home.into_iter().chain(others) {
             let edited = file.edited();
             if edited != file.text {
@@ -280,7 +399,11 @@ impl Config {
 }
 
 fn quoted(value: &str) -> String {
-    if value.contains([' ', '\'']) { format!("\"{value}\"") } else { value.into() }
+    if value.contains([' ', '\'']) {
+        format!("\"{value}\"")
+    } else {
+        value.into()
+    }
 }
 
 /// The keyword, in lower case and by its present name, and its values.
@@ -288,27 +411,44 @@ fn split(line: &str) -> Option<(String, Vec<String>)> {
     let line = Some(line.trim()).filter(|line| !line.is_empty() && !line.starts_with('#'))?;
     let (keyword, rest) = line.split_once([' ', '\t', '=']).unwrap_or((line, ""));
     let keyword = match &*keyword.to_ascii_lowercase() {
-        "challengeresponseauthentication" | "skeyauthentication" => "kbdinteractiveauthentication".to_owned(),
+        "challengeresponseauthentication" | "skeyauthentication" => {
+            "kbdinteractiveauthentication".to_owned()
+        }
         other => other.to_owned(),
     };
     let mut quoted = false;
-    let words = rest.trim_start_matches([' ', '\t', '=']).split(|character: char| {
-        quoted ^= character == '"';
-        !quoted && character.is_ascii_whitespace()
-    });
-    let words = words.filter(|word| !word.is_empty()).take_while(|word| !word.starts_with('#'));
-    Some((keyword, words.map(|word| word.trim_matches(['"', '\'']).to_owned()).collect()))
+    let words = rest
+        .trim_start_matches([' ', '\t', '='])
+        .split(|character: char| {
+            quoted ^= character == '"';
+            !quoted && character.is_ascii_whitespace()
+        });
+    let words = words
+        .filter(|word| !word.is_empty())
+        .take_while(|word| !word.starts_with('#'));
+    Some((
+        keyword,
+        words
+            .map(|word| word.trim_matches(['"', '\'']).to_owned())
+            .collect(),
+    ))
 }
 
 /// The port in `host:22` or `[::1]:22`; a bare IPv6 address has none.
 fn own_port(address: &str) -> Option<u32> {
     let (host, port) = address.rsplit_once(':')?;
-    port.parse().ok().filter(|_| host.ends_with(']') || !host.contains(':'))
+    port.parse()
+        .ok()
+        .filter(|_| host.ends_with(']') || !host.contains(':'))
 }
 
 /// The files that an Include names, in order. The drop-in counts even before it exists.
 fn expand(plan: &mut Draft, pattern: &str) -> Result<Vec<String>> {
-    let pattern = if pattern.starts_with('/') { pattern.to_owned() } else { format!("/etc/ssh/{pattern}") };
+    let pattern = if pattern.starts_with('/') {
+        pattern.to_owned()
+    } else {
+        format!("/etc/ssh/{pattern}")
+    };
     let (folder, wanted) = pattern.rsplit_once('/').expect("it is absolute");
     if folder.contains(['*', '?']) || pattern.contains('[') {
         return Err(Refusal::invalid(
@@ -322,16 +462,28 @@ fn expand(plan: &mut Draft, pattern: &str) -> Result<Vec<String>> {
     plan.depends_on(folder);
     let mut names = plan.names_in(folder);
     names.retain(|name| !plan.inspector().is_folder(&format!("{folder}/{name}")));
-    names.extend(DROP_IN.rsplit_once('/').filter(|(own, _)| *own == folder).map(|(_, name)| name.to_owned()));
-    names.retain(|name| (wanted.starts_with('.') || !name.starts_with('.')) && matches(wanted, name));
-    Ok(names.iter().map(|name| format!("{folder}/{name}")).collect())
+    names.extend(
+        DROP_IN
+            .rsplit_once('/')
+            .filter(|(own, _)| *own == folder)
+            .map(|(_, name)| name.to_owned()),
+    );
+    names.retain(|name| {
+        (wanted.starts_with('.') || !name.starts_with('.')) && matches(wanted, name)
+    });
+    Ok(names
+        .iter()
+        .map(|name| format!("{folder}/{name}"))
+        .collect())
 }
 
 /// Where `path` leads, since a change is never made through a link.
 pub fn followed(plan: &mut Draft, path: &str) -> Result<String> {
     let mut path = std::path::PathBuf::from(path);
     for _ in 0..MAX_DEPTH {
-        let Some(Node::Link { target, .. }) = plan.file(&path.to_string_lossy())? else { break };
+        let Some(Node::Link { target, .. }) = plan.file(&path.to_string_lossy())? else {
+            break;
+        };
         path.pop();
         path.push(target);
     }
@@ -345,7 +497,11 @@ mod tests {
     #[test]
     fn a_line_means_the_same_however_it_is_written() {
         for line in ["Port 22", "\tPORT=22\r", "port = \"22\" # the usual one"] {
-            assert_eq!(split(line), Some(("port".into(), vec!["22".into()])), "{line:?}");
+            assert_eq!(
+                split(line),
+                Some(("port".into(), vec!["22".into()])),
+                "{line:?}"
+            );
         }
         assert_eq!(split(" #Port 22"), None);
     }

@@ -33,7 +33,10 @@ impl Read for Settings {
         let source = |keyword| report.get(keyword);
         let socket = units::Socket::listening(host)?;
         let (ports, addresses) = match &socket {
-            Some(socket) => (socket.ports(), socket.addresses.iter().map(String::as_str).collect()),
+            Some(socket) => (
+                socket.ports(),
+                socket.addresses.iter().map(String::as_str).collect(),
+            ),
             None => (units::ports_of(all("listenaddress")), all("listenaddress")),
         };
         let service = units::service(host)?;
@@ -100,11 +103,20 @@ impl Change for Configure {
         let ports = self.ports()?;
         let settings = self.settings(ports.as_deref());
         if settings.is_empty() {
-            return Err(Refusal::invalid("no setting is given", "give at least one; sshd.settings shows them all"));
+            return Err(Refusal::invalid(
+                "no setting is given",
+                "give at least one; sshd.settings shows them all",
+            ));
         }
         plan.require(Program::Sshd)?;
-        self.allow_users.iter().flatten().try_for_each(|name| user::require(plan, name))?;
-        self.allow_groups.iter().flatten().try_for_each(|name| user::canonical_name(plan, "group", name).map(drop))?;
+        self.allow_users
+            .iter()
+            .flatten()
+            .try_for_each(|name| user::require(plan, name))?;
+        self.allow_groups
+            .iter()
+            .flatten()
+            .try_for_each(|name| user::canonical_name(plan, "group", name).map(drop))?;
 
         let mut config = Config::load(plan)?;
         if let Some(ports) = &ports {
@@ -112,10 +124,14 @@ impl Change for Configure {
         }
         for setting in &settings {
             config.set(setting);
-            config.exceptions(setting).into_iter().for_each(|exception| plan.warn(exception));
+            config
+                .exceptions(setting)
+                .into_iter()
+                .for_each(|exception| plan.warn(exception));
         }
         config.save(plan)?;
-        let is_stale = plan.is_idle() && units::predates_its_files(plan.host(), config.paths(), ports.as_deref())?;
+        let is_stale = plan.is_idle()
+            && units::predates_its_files(plan.host(), config.paths(), ports.as_deref())?;
         units::take_up(plan, ports.as_deref(), is_stale)?;
         if plan.changes_anything() {
             self.warn(plan);
@@ -127,9 +143,19 @@ impl Change for Configure {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let ports = self.ports()?;
         let report = Report::global(host)?;
-        if let Some(setting) = self.settings(ports.as_deref()).iter().find(|setting| !setting.is_in(&report)) {
-            let cause = format!("`sshd -T` does not show {} as it was asked for", setting.keyword);
-            return Ok(Goal::unmet(cause, "see sshd.settings; a file that sshd includes may set it otherwise"));
+        if let Some(setting) = self
+            .settings(ports.as_deref())
+            .iter()
+            .find(|setting| !setting.is_in(&report))
+        {
+            let cause = format!(
+                "`sshd -T` does not show {} as it was asked for",
+                setting.keyword
+            );
+            return Ok(Goal::unmet(
+                cause,
+                "see sshd.settings; a file that sshd includes may set it otherwise",
+            ));
         }
         units::listens(host, ports.as_deref())
     }
@@ -137,11 +163,16 @@ impl Change for Configure {
 
 impl Configure {
     fn ports(&self) -> Result<Option<Vec<u32>>> {
-        let Some(ports) = &self.ports else { return Ok(None) };
+        let Some(ports) = &self.ports else {
+            return Ok(None);
+        };
         let ports: std::collections::BTreeSet<_> = ports.iter().map(|port| port.get()).collect();
         // sshd dies at its 17th socket, and opens one for each port and address family.
         if ports.len() > 8 {
-            return Err(Refusal::limit(format!("{} ports are more than sshd can open", ports.len()), "give at most 8"));
+            return Err(Refusal::limit(
+                format!("{} ports are more than sshd can open", ports.len()),
+                "give at most 8",
+            ));
         }
         Ok(Some(ports.into_iter().collect()))
     }
@@ -150,16 +181,25 @@ impl Configure {
         let switch = |keyword, on: bool| Setting::one(keyword, if on { "yes" } else { "no" });
         let root = ["no", "prohibit-password", "forced-commands-only", "yes"];
         // PAM would go on asking for the password that way.
-        let interactive = self.keyboard_interactive_login.or(self.password_login.filter(|on| !on));
+        let interactive = self
+            .keyboard_interactive_login
+            .or(self.password_login.filter(|on| !on));
         let settings = [
             ports.map(|ports| Setting::list("Port", ports)),
-            self.root_login.map(|choice| Setting::one("PermitRootLogin", root[choice as usize])),
-            self.password_login.map(|on| switch("PasswordAuthentication", on)),
+            self.root_login
+                .map(|choice| Setting::one("PermitRootLogin", root[choice as usize])),
+            self.password_login
+                .map(|on| switch("PasswordAuthentication", on)),
             interactive.map(|on| switch("KbdInteractiveAuthentication", on)),
-            self.allow_users
+            self.allow_users.as_ref().map(|names| {
+                Setting::list(
+                    "AllowUsers",
+                    &names.iter().map(user_pattern).collect::<Vec<_>>(),
+                )
+            }),
+            self.allow_groups
                 .as_ref()
-                .map(|names| Setting::list("AllowUsers", &names.iter().map(user_pattern).collect::<Vec<_>>())),
-            self.allow_groups.as_ref().map(|names| Setting::list("AllowGroups", names)),
+                .map(|names| Setting::list("AllowGroups", names)),
         ];
         settings.into_iter().flatten().collect()
     }
@@ -169,18 +209,27 @@ impl Configure {
             plan.warn("This grants access: root can log in over SSH in any way that others can.");
         }
         match self.password_login {
-            Some(true) => plan.warn("This grants access: anyone who knows or guesses a password can log in."),
+            Some(true) => {
+                plan.warn("This grants access: anyone who knows or guesses a password can log in.")
+            }
             Some(false) => plan.warn("Whoever has no SSH key can no longer log in."),
             None => {}
         }
         for (names, kind) in [(&self.allow_users, "users"), (&self.allow_groups, "groups")] {
             match names.as_deref() {
-                Some([]) => plan.warn(format!("This grants access: logins are no longer limited to certain {kind}.")),
+                Some([]) => plan.warn(format!(
+                    "This grants access: logins are no longer limited to certain {kind}."
+                )),
                 Some(_) => plan.warn(format!("Only these {kind} can log in over SSH.")),
                 None => {}
             }
         }
-        for name in self.allow_users.iter().flatten().filter(|name| name.contains('@')) {
+        for name in self
+            .allow_users
+            .iter()
+            .flatten()
+            .filter(|name| name.contains('@'))
+        {
             plan.warn(format!("sshd cannot match an `@`, so {name} is listed with `?`, which matches any character."));
         }
     }
@@ -192,14 +241,21 @@ fn user_pattern(name: &Account) -> String {
 }
 
 /// For a setting that was just written to the file at `path`: refuses it if sshd would take another line's value.
-pub(super) fn refuse_overridden(plan: &mut Draft, path: &str, keyword: &str, value: &str) -> Result<()> {
+pub(super) fn refuse_overridden(
+    plan: &mut Draft,
+    path: &str,
+    keyword: &str,
+    value: &str,
+) -> Result<()> {
     if !plan.host().has(Program::Sshd) {
         return Ok(());
     }
     match Config::load(plan)?.rival_of(path, keyword, value) {
         None => Ok(()),
         Some(place) => Err(Refusal::invalid(
-            format!("sshd takes {keyword} from {place}, so the line in {path} would have no effect"),
+            format!(
+                "sshd takes {keyword} from {place}, so the line in {path} would have no effect"
+            ),
             "use sshd.configure, or set it in that file",
         )),
     }
@@ -209,10 +265,16 @@ pub(super) fn refuse_overridden(plan: &mut Draft, path: &str, keyword: &str, val
 pub(super) fn has_setting(host: &dyn Host, keyword: &str, value: &str) -> Result<Goal> {
     let value = value.trim().to_lowercase();
     let is_comparable = ["yes", "no"].contains(&&*value) || value.parse::<u32>().is_ok();
-    let Some(report) = Report::global(host).ok().filter(|_| is_comparable) else { return Ok(Goal::ShownBySteps) };
+    let Some(report) = Report::global(host).ok().filter(|_| is_comparable) else {
+        return Ok(Goal::ShownBySteps);
+    };
     let found = report.all(keyword);
     let cause = format!("`sshd -T` shows another value for {keyword}");
-    Ok(Goal::met_if(found.is_empty() || found.contains(&&*value), cause, "use sshd.configure; see sshd.settings"))
+    Ok(Goal::met_if(
+        found.is_empty() || found.contains(&&*value),
+        cause,
+        "use sshd.configure; see sshd.settings",
+    ))
 }
 
 /// Where a `Match` block, which [`Report::for_user`] cannot try, names other files of keys for some logins.
@@ -223,20 +285,38 @@ pub(super) fn conditional_key_files(plan: &mut Draft) -> Result<Vec<String>> {
 fn vet_ports(plan: &mut Draft, config: &Config, ports: &[u32]) -> Result<()> {
     if let Some(place) = config.address_with_port() {
         return Err(Refusal::invalid(
-            format!("the ListenAddress at {place} has a port of its own, and sshd would keep to that"),
+            format!(
+                "the ListenAddress at {place} has a port of its own, and sshd would keep to that"
+            ),
             "take the port off that line in an earlier step",
         ));
     }
     let present = present_ports(plan, config)?;
     for port in ports.iter().filter(|port| !present.contains(port)) {
-        plan.note(format!("Every firewall on the way must let port {port} through."));
-        let listeners =
-            Program::Ss.with(["--no-header", "--listening", "--tcp", "--numeric", &format!("sport = :{port}")]);
-        if plan.host().has(Program::Ss) && !plan.host().query(&listeners)?.stdout.trim().is_empty() {
-            plan.warn(format!("Something listens on port {port} now, and sshd cannot share it."));
+        plan.note(format!(
+            "Every firewall on the way must let port {port} through."
+        ));
+        let listeners = Program::Ss.with([
+            "--no-header",
+            "--listening",
+            "--tcp",
+            "--numeric",
+            &format!("sport = :{port}"),
+        ]);
+        if plan.host().has(Program::Ss) && !plan.host().query(&listeners)?.stdout.trim().is_empty()
+        {
+            plan.warn(format!(
+                "Something listens on port {port} now, and sshd cannot share it."
+            ));
         }
-        if plan.host().text("/sys/fs/selinux/enforce").is_ok_and(|mode| mode.trim() == "1") {
-            plan.warn(format!("SELinux keeps sshd off port {port} unless that has the type ssh_port_t."));
+        if plan
+            .host()
+            .text("/sys/fs/selinux/enforce")
+            .is_ok_and(|mode| mode.trim() == "1")
+        {
+            plan.warn(format!(
+                "SELinux keeps sshd off port {port} unless that has the type ssh_port_t."
+            ));
         }
     }
     Ok(())

@@ -12,7 +12,13 @@ impl Report {
 
     /// The settings for a login of `user`. A `Match` block that goes by the client's address does not apply.
     pub fn for_user(host: &dyn Host, user: &str) -> Result<Self> {
-        Self::of(host, &["-C", &format!("user={user},host=client.invalid,addr=192.0.2.1")])
+        Self::of(
+            host,
+            &[
+                "-C",
+                &format!("user={user},host=client.invalid,addr=192.0.2.1"),
+            ],
+        )
     }
 
     fn of(host: &dyn Host, login: &[&str]) -> Result<Self> {
@@ -32,7 +38,10 @@ impl Report {
 
     pub fn all(&self, keyword: &str) -> Vec<&str> {
         let lines = self.0.lines().filter_map(|line| line.split_once(' '));
-        lines.filter(|(key, _)| key.eq_ignore_ascii_case(keyword)).map(|(_, value)| value).collect()
+        lines
+            .filter(|(key, _)| key.eq_ignore_ascii_case(keyword))
+            .map(|(_, value)| value)
+            .collect()
     }
 
     /// None if it is not set, or is `none`.

@@ -2,11 +2,17 @@
 
 mod sudoers;
 
-use self::sudoers::{FOLDER, Include, MAIN, Rule, files, is_spelling_of, meaning, quoted, statements, subjects};
+use self::sudoers::{
+    FOLDER, Include, MAIN, Rule, files, is_spelling_of, meaning, quoted, statements, subjects,
+};
 use super::prelude::*;
 use super::{sshd, user};
 
-pub const ACTIONS: Registry = &[Action::read::<List>, Action::change::<Grant>, Action::change::<Revoke>];
+pub const ACTIONS: Registry = &[
+    Action::read::<List>,
+    Action::change::<Grant>,
+    Action::change::<Revoke>,
+];
 
 /// List the users and groups that have a rule in /etc/sudoers or in a file that it includes.
 ///
@@ -25,7 +31,10 @@ impl Read for List {
         }
         let (mut rules, mut aliases) = (Vec::new(), Vec::new());
         for file in files(host)? {
-            for statement in statements(&host.text(&file).unwrap_or_default()).into_iter().map(meaning) {
+            for statement in statements(&host.text(&file).unwrap_or_default())
+                .into_iter()
+                .map(meaning)
+            {
                 aliases.extend(statement.strip_prefix("User_Alias ").map(str::to_owned));
                 rules.extend(Rule::parse(&statement).map(|rule| {
                     json!({
@@ -55,7 +64,10 @@ validated!(
 impl Allowed {
     fn escaped(&self) -> String {
         let words = self.split_whitespace().collect::<Vec<_>>().join(" ");
-        words.replace(',', "\\,").replace(':', "\\:").replace('=', "\\=")
+        words
+            .replace(',', "\\,")
+            .replace(':', "\\:")
+            .replace('=', "\\=")
     }
 }
 
@@ -94,8 +106,7 @@ impl Change for Grant {
             user::require(plan, name)?;
         }
         plan.require(Program::Sudo)?;
-        let includes_folder =
-            |line: &str| matches!(sudoers::include(line, MAIN), Some(Include::Folder(folder)) if folder == FOLDER);
+        let includes_folder = |line: &str| matches!(sudoers::include(line, MAIN), Some(Include::Folder(folder)) if folder == FOLDER);
         if plan.file(MAIN)?.is_some() && !plan.text(MAIN)?.lines().any(includes_folder) {
             return Err(Refusal::invalid(
                 format!("{MAIN} does not include {FOLDER}, so a rule there would have no effect"),
@@ -103,20 +114,38 @@ impl Change for Grant {
             ));
         }
         let run_as = self.run_as.as_deref().map_or("ALL:ALL".into(), quoted);
-        let tag = if self.without_password { "NOPASSWD: " } else { "" };
-        let commands = self.commands.as_ref().map(|list| list.iter().map(Allowed::escaped).collect::<Vec<_>>());
+        let tag = if self.without_password {
+            "NOPASSWD: "
+        } else {
+            ""
+        };
+        let commands = self
+            .commands
+            .as_ref()
+            .map(|list| list.iter().map(Allowed::escaped).collect::<Vec<_>>());
         let commands = commands.map_or("ALL".into(), |list| list.join(", "));
         let rule = format!("{} ALL=({run_as}) {tag}{commands}\n", quoted(&who.name()));
-        let access = Access { mode: Some(0o440), user: Some("root".into()), group: Some("root".into()) };
+        let access = Access {
+            mode: Some(0o440),
+            user: Some("root".into()),
+            group: Some("root".into()),
+        };
         plan.write(&who.file(), &rule, access)?;
         if plan.changes_anything() {
             let target = self.run_as.as_deref().unwrap_or("root");
             plan.warn(match self.commands {
-                None => format!("This grants {target}: {} can run anything as {target}.", who.name()),
-                Some(_) => format!("This grants {target} if any of these can start a program or write a file."),
+                None => format!(
+                    "This grants {target}: {} can run anything as {target}.",
+                    who.name()
+                ),
+                Some(_) => format!(
+                    "This grants {target} if any of these can start a program or write a file."
+                ),
             });
             for twin in who.twins(plan.host())? {
-                plan.warn(format!("sudo ignores letter case, so the rule is for {twin} as well."));
+                plan.warn(format!(
+                    "sudo ignores letter case, so the rule is for {twin} as well."
+                ));
             }
         }
         Ok(())
@@ -125,29 +154,49 @@ impl Change for Grant {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let member = match (&self.user, &self.group) {
             (Some(name), _) => Some(name.to_string()),
-            (_, group) => members(host, group.as_deref().unwrap_or_default())?.into_iter().next(),
+            (_, group) => members(host, group.as_deref().unwrap_or_default())?
+                .into_iter()
+                .next(),
         };
         // sudo answers only about a user.
-        let Some(member) = member else { return Ok(Goal::ShownBySteps) };
-        let ask =
-            Program::Sudo.with(["--list", &format!("--other-user={member}")]).option("--user", self.run_as.as_ref());
-        let commands = self.commands.as_deref().map_or(vec!["/bin/sh"], |all| all.iter().map(|one| &**one).collect());
+        let Some(member) = member else {
+            return Ok(Goal::ShownBySteps);
+        };
+        let ask = Program::Sudo
+            .with(["--list", &format!("--other-user={member}")])
+            .option("--user", self.run_as.as_ref());
+        let commands = self.commands.as_deref().map_or(vec!["/bin/sh"], |all| {
+            all.iter().map(|one| &**one).collect()
+        });
         for command in commands {
             let program = command.split(' ').next().unwrap_or_default();
             // sudo says no to a program that is yet to be installed.
-            let is_there = host.query(&Program::Test.with(["-x", program]))?.succeeded();
-            if is_there && !host.query(&ask.clone().arg("--").args(command.split_whitespace()))?.succeeded() {
+            let is_there = host
+                .query(&Program::Test.with(["-x", program]))?
+                .succeeded();
+            if is_there
+                && !host
+                    .query(&ask.clone().arg("--").args(command.split_whitespace()))?
+                    .succeeded()
+            {
                 return Ok(Goal::unmet(
                     format!("sudo does not let {member} run {program}"),
                     "a later rule denies it, or sudo takes its rules from elsewhere; see sudo.list",
                 ));
             }
         }
-        let report = host.query(&Program::Sudo.with(["--list", &format!("--other-user={member}")]))?.stdout;
+        let report = host
+            .query(&Program::Sudo.with(["--list", &format!("--other-user={member}")]))?
+            .stdout;
         // Of the rules that fit, the last one counts.
-        let last = report.lines().rfind(|rule| rule.trim_start().starts_with('(')).unwrap_or_default();
+        let last = report
+            .lines()
+            .rfind(|rule| rule.trim_start().starts_with('('))
+            .unwrap_or_default();
         if self.without_password && last.ends_with(" ALL") && !last.contains("NOPASSWD") {
-            return Ok(Goal::MetBut(format!("a later rule makes sudo ask {member} for a password all the same")));
+            return Ok(Goal::MetBut(format!(
+                "a later rule makes sudo ask {member} for a password all the same"
+            )));
         }
         Ok(Goal::Met)
     }
@@ -174,7 +223,10 @@ impl Change for Revoke {
         let who = Who::of(plan, &self.user, &self.group)?;
         let name = who.name();
         if name == "root" {
-            return Err(Refusal::invalid("root needs no rule to do anything", "name another user or a group"));
+            return Err(Refusal::invalid(
+                "root needs no rule to do anything",
+                "name another user or a group",
+            ));
         }
         plan.depends_on(MAIN);
         plan.depends_on(FOLDER);
@@ -184,9 +236,13 @@ impl Change for Revoke {
         }
         let id = match who {
             Who::User(name) => plan.inspector().user_id(name).map(|uid| format!("#{uid}")),
-            Who::Group(name) => plan.inspector().group_id(name).map(|gid| format!("%#{gid}")),
+            Who::Group(name) => plan
+                .inspector()
+                .group_id(name)
+                .map(|gid| format!("%#{gid}")),
         };
-        let is_them = |subject: &str| is_spelling_of(subject, &name) || Some(subject) == id.as_deref();
+        let is_them =
+            |subject: &str| is_spelling_of(subject, &name) || Some(subject) == id.as_deref();
         let mut others = Vec::new();
         for path in paths {
             let path = sshd::followed(plan, &path)?;
@@ -194,7 +250,9 @@ impl Change for Revoke {
             let mut kept = String::new();
             for statement in statements(&text) {
                 let meaning = meaning(statement);
-                if !Rule::parse(&meaning).is_some_and(|rule| rule.who.iter().all(|subject| is_them(subject))) {
+                if !Rule::parse(&meaning)
+                    .is_some_and(|rule| rule.who.iter().all(|subject| is_them(subject)))
+                {
                     kept += statement;
                     others.extend(still_applying(plan, &who, &is_them, &meaning, &path)?);
                 }
@@ -206,7 +264,9 @@ impl Change for Revoke {
                 plan.write(&path, &kept, Access::default())?;
             }
         }
-        others.into_iter().try_for_each(|other| plan.foresee(other))?;
+        others
+            .into_iter()
+            .try_for_each(|other| plan.foresee(other))?;
         match who {
             Who::User(name) => user::shuts_out(plan, name)?,
             Who::Group(_) => plan.cuts_access(),
@@ -215,13 +275,19 @@ impl Change for Revoke {
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
-        let Some(name) = self.user.as_ref().filter(|_| host.has(Program::Sudo)) else { return Ok(Goal::ShownBySteps) };
-        let report = host.query(&Program::Sudo.with(["--list", &format!("--other-user={name}")]))?.stdout;
+        let Some(name) = self.user.as_ref().filter(|_| host.has(Program::Sudo)) else {
+            return Ok(Goal::ShownBySteps);
+        };
+        let report = host
+            .query(&Program::Sudo.with(["--list", &format!("--other-user={name}")]))?
+            .stdout;
         if !report.contains("may run the following") {
             return Ok(Goal::Met);
         }
         Ok(Goal::still_granted(
-            format!("sudo still lets {name} run commands, through a group, an alias, a shared rule or a directory"),
+            format!(
+                "sudo still lets {name} run commands, through a group, an alias, a shared rule or a directory"
+            ),
             "sudo.list shows the rules, and user.leave_group ends a membership",
         ))
     }
@@ -238,19 +304,36 @@ fn still_applying(
     let name = who.name();
     let listed = subjects(statement);
     let mut grants = Vec::new();
-    if listed.iter().any(|subject| is_them(subject) || *subject == "ALL") {
+    if listed
+        .iter()
+        .any(|subject| is_them(subject) || *subject == "ALL")
+    {
         let cause = format!("{name} keeps what a shared rule or alias in {path} gives");
-        grants.push(Goal::still_granted(cause, "edit that file with file.replace"));
+        grants.push(Goal::still_granted(
+            cause,
+            "edit that file with file.replace",
+        ));
     }
-    let Who::User(name) = who else { return Ok(grants) };
-    for group in listed.iter().filter_map(|subject| subject.strip_prefix('%')) {
+    let Who::User(name) = who else {
+        return Ok(grants);
+    };
+    for group in listed
+        .iter()
+        .filter_map(|subject| subject.strip_prefix('%'))
+    {
         let group = match group.strip_prefix('#') {
             Some(gid) if gid.parse::<u32>().is_ok() => user::canonical_name(plan, "group", gid)?,
             _ => group.replace("\\ ", " "),
         };
-        if plan.fact(&user::membership(name, &group))?.is_some_and(|is_member| is_member == "yes") {
+        if plan
+            .fact(&user::membership(name, &group))?
+            .is_some_and(|is_member| is_member == "yes")
+        {
             let cause = format!("{name} keeps sudo through the group {group}");
-            grants.push(Goal::still_granted(cause, "user.leave_group ends that, as an earlier step or by itself"));
+            grants.push(Goal::still_granted(
+                cause,
+                "user.leave_group ends that, as an earlier step or by itself",
+            ));
         }
     }
     Ok(grants)
@@ -259,15 +342,34 @@ fn still_applying(
 /// Those that the group's record lists.
 fn members(host: &dyn Host, group: &str) -> Result<Vec<String>> {
     let record = host.query(&Program::Getent.with(["group", group]))?.stdout;
-    Ok(record.trim_end().split(':').nth(3).unwrap_or_default().split_terminator(',').map(str::to_owned).collect())
+    Ok(record
+        .trim_end()
+        .split(':')
+        .nth(3)
+        .unwrap_or_default()
+        .split_terminator(',')
+        .map(str::to_owned)
+        .collect())
 }
 
 pub(super) fn names_user(plan: &Draft, name: &str) -> Result<bool> {
-    names(plan.host(), "passwd", "", name, plan.inspector().user_id(name))
+    names(
+        plan.host(),
+        "passwd",
+        "",
+        name,
+        plan.inspector().user_id(name),
+    )
 }
 
 pub(super) fn names_group(plan: &Draft, name: &str) -> Result<bool> {
-    names(plan.host(), "group", "%", name, plan.inspector().group_id(name))
+    names(
+        plan.host(),
+        "group",
+        "%",
+        name,
+        plan.inspector().group_id(name),
+    )
 }
 
 /// Whether a rule or an alias lists `name`, by name or number. sudo.list tells anyone as much, so nothing is sealed.
@@ -275,11 +377,21 @@ fn names(host: &dyn Host, database: &str, sign: &str, name: &str, id: Option<u32
     // What root cannot read, sudo cannot either.
     for text in files(host)?.iter().filter_map(|file| host.text(file).ok()) {
         for statement in statements(&text).into_iter().map(meaning) {
-            for subject in subjects(&statement).into_iter().filter_map(|it| it.strip_prefix(sign)) {
-                let matches = match (subject.strip_prefix('#').and_then(|it| it.parse::<u32>().ok()), id) {
+            for subject in subjects(&statement)
+                .into_iter()
+                .filter_map(|it| it.strip_prefix(sign))
+            {
+                let matches = match (
+                    subject
+                        .strip_prefix('#')
+                        .and_then(|it| it.parse::<u32>().ok()),
+                    id,
+                ) {
                     (Some(number), Some(id)) => number == id,
                     // One that is yet to be created may get any number that is free.
-                    (Some(number), None) => !host.query(&Program::Getent.with([database]).arg(number))?.succeeded(),
+                    (Some(number), None) => !host
+                        .query(&Program::Getent.with([database]).arg(number))?
+                        .succeeded(),
                     (None, _) => is_spelling_of(subject, name),
                 };
                 if matches {
@@ -305,14 +417,20 @@ impl<'a> Who<'a> {
         };
         let records = host.query(&Program::Getent.with([database]))?.stdout;
         let names = records.lines().filter_map(|it| it.split(':').next());
-        Ok(names.filter(|it| it != name && it.eq_ignore_ascii_case(name)).map(String::from).collect())
+        Ok(names
+            .filter(|it| it != name && it.eq_ignore_ascii_case(name))
+            .map(String::from)
+            .collect())
     }
 
     fn of(plan: &Draft, user: &'a Option<Account>, group: &'a Option<Account>) -> Result<Self> {
         match (user, group) {
             (Some(name), None) => user::refuse_own(plan, name).map(|()| Self::User(name)),
             (None, Some(name)) => user::group::refuse_own(plan, name).map(|()| Self::Group(name)),
-            _ => Err(Refusal::invalid("a sudo rule is for one user or one group", "give either `user` or `group`")),
+            _ => Err(Refusal::invalid(
+                "a sudo rule is for one user or one group",
+                "give either `user` or `group`",
+            )),
         }
     }
 
@@ -330,7 +448,10 @@ impl<'a> Who<'a> {
             Self::Group(name) => ("group", name),
         };
         // sudo skips a file whose name has a dot.
-        format!("{FOLDER}/sysknife-{kind}-{}", name.replace('.', "+").replace([' ', '\\'], "="))
+        format!(
+            "{FOLDER}/sysknife-{kind}-{}",
+            name.replace('.', "+").replace([' ', '\\'], "=")
+        )
     }
 }
 
@@ -340,11 +461,26 @@ mod tests {
 
     #[test]
     fn a_command_cannot_widen_its_rule() {
-        for command in
-            ["ALL", "ls", "/bin/", "/bin/ls *", "/bin/ls\nx ALL=ALL", "/bin/ls \\", "/bin/ls #", "/bin/ls ^.$"]
-        {
-            assert!(Allowed::try_from(command.to_owned()).is_err(), "{command:?}");
+        for command in [
+            "ALL",
+            "ls",
+            "/bin/",
+            "/bin/ls *",
+            "/bin/ls\nx ALL=ALL",
+            "/bin/ls \\",
+            "/bin/ls #",
+            "/bin/ls ^.$",
+        ] {
+            assert!(
+                Allowed::try_from(command.to_owned()).is_err(),
+                "{command:?}"
+            );
         }
-        assert_eq!(Allowed::try_from("/bin/ls  a, ALL".to_owned()).unwrap().escaped(), "/bin/ls a\\, ALL");
+        assert_eq!(
+            Allowed::try_from("/bin/ls  a, ALL".to_owned())
+                .unwrap()
+                .escaped(),
+            "/bin/ls a\\, ALL"
+        );
     }
 }

@@ -11,7 +11,10 @@ const MAX_FILES: usize = 2000;
 
 /// The users and groups that a rule or an alias lists.
 pub fn subjects(statement: &str) -> Vec<&str> {
-    match (Rule::parse(statement), statement.strip_prefix("User_Alias ")) {
+    match (
+        Rule::parse(statement),
+        statement.strip_prefix("User_Alias "),
+    ) {
         (Some(rule), _) => rule.who,
         (None, Some(aliases)) => aliases.split([' ', ',', '=', ':']).map(unquoted).collect(),
         (None, None) => Vec::new(),
@@ -37,11 +40,17 @@ fn unquoted(name: &str) -> &str {
 
 /// Whether `subject`, as a rule spells it, is `name`. sudo ignores letter case, but takes a word in capitals for an alias.
 pub fn is_spelling_of(subject: &str, name: &str) -> bool {
-    if subject.starts_with(|first: char| first.is_ascii_uppercase()) && subject == subject.to_ascii_uppercase() {
+    if subject.starts_with(|first: char| first.is_ascii_uppercase())
+        && subject == subject.to_ascii_uppercase()
+    {
         return subject == name;
     }
     subject.eq_ignore_ascii_case(name)
-        || subject.replace(r"\\", "\0").replace('\\', "").replace('\0', r"\").eq_ignore_ascii_case(name)
+        || subject
+            .replace(r"\\", "\0")
+            .replace('\\', "")
+            .replace('\0', r"\")
+            .eq_ignore_ascii_case(name)
 }
 
 pub enum Include {
@@ -53,7 +62,10 @@ pub enum Include {
 pub fn include(line: &str, path: &str) -> Option<Include> {
     let (directive, name) = line.trim().split_once([' ', '\t'])?;
     let name = unquoted(name).replace("\\ ", " ");
-    let included = Path::new(path).with_file_name(name.trim_end_matches('/')).to_string_lossy().into_owned();
+    let included = Path::new(path)
+        .with_file_name(name.trim_end_matches('/'))
+        .to_string_lossy()
+        .into_owned();
     match directive {
         "@include" | "#include" => Some(Include::File(included)),
         "@includedir" | "#includedir" => Some(Include::Folder(included)),
@@ -94,9 +106,13 @@ pub fn files(host: &dyn Host) -> Result<Vec<String>> {
 
 fn files_in(host: &dyn Host, folder: &str) -> Vec<String> {
     let entries = host.list(folder).unwrap_or_default().into_iter();
-    let read = entries
-        .filter(|entry| entry.kind != EntryKind::Directory && !entry.name.contains('.') && !entry.name.ends_with('~'));
-    read.map(|entry| format!("{folder}/{}", entry.name)).collect()
+    let read = entries.filter(|entry| {
+        entry.kind != EntryKind::Directory
+            && !entry.name.contains('.')
+            && !entry.name.ends_with('~')
+    });
+    read.map(|entry| format!("{folder}/{}", entry.name))
+        .collect()
 }
 
 /// All of `text`, cut after each line that a backslash does not continue.
@@ -114,15 +130,26 @@ pub fn statements(text: &str) -> Vec<&str> {
 
 /// `#1000` is a uid, not a comment.
 fn without_comment(line: &str) -> &str {
-    let starts_comment =
-        |at: &usize| !line[..*at].ends_with('\\') && !line[at + 1..].starts_with(|next: char| next.is_ascii_digit());
-    &line[..line.match_indices('#').map(|(at, _)| at).find(starts_comment).unwrap_or(line.len())]
+    let starts_comment = |at: &usize| {
+        !line[..*at].ends_with('\\')
+            && !line[at + 1..].starts_with(|next: char| next.is_ascii_digit())
+    };
+    &line[..line
+        .match_indices('#')
+        .map(|(at, _)| at)
+        .find(starts_comment)
+        .unwrap_or(line.len())]
 }
 
 /// A statement on one line, without comments and with single spaces.
 pub fn meaning(statement: &str) -> String {
-    let lines = statement.lines().map(|line| without_comment(line).trim_end().trim_end_matches('\\'));
-    lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+    let lines = statement
+        .lines()
+        .map(|line| without_comment(line).trim_end().trim_end_matches('\\'));
+    lines
+        .flat_map(str::split_whitespace)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub struct Rule<'a> {
@@ -133,8 +160,17 @@ pub struct Rule<'a> {
 
 impl<'a> Rule<'a> {
     pub fn parse(statement: &'a str) -> Option<Self> {
-        const OTHERS: [&str; 6] = ["Defaults", "User_Alias", "Runas_Alias", "Host_Alias", "Cmnd_Alias", "Cmd_Alias"];
-        if OTHERS.contains(&statement.split([' ', ':', '@', '>', '!']).next()?) || statement.starts_with('@') {
+        const OTHERS: [&str; 6] = [
+            "Defaults",
+            "User_Alias",
+            "Runas_Alias",
+            "Host_Alias",
+            "Cmnd_Alias",
+            "Cmd_Alias",
+        ];
+        if OTHERS.contains(&statement.split([' ', ':', '@', '>', '!']).next()?)
+            || statement.starts_with('@')
+        {
             return None;
         }
         let (head, grants) = statement.split_once('=')?;
@@ -142,15 +178,26 @@ impl<'a> Rule<'a> {
         let mut is_quoted = false;
         let (end, _) = head.char_indices().find(|&(at, character)| {
             is_quoted ^= character == '"';
-            character == ' ' && !is_quoted && !head[..at].ends_with([',', '\\']) && !head[at + 1..].starts_with(',')
+            character == ' '
+                && !is_quoted
+                && !head[..at].ends_with([',', '\\'])
+                && !head[at + 1..].starts_with(',')
         })?;
-        Some(Self { who: head[..end].split(',').map(unquoted).collect(), grants })
+        Some(Self {
+            who: head[..end].split(',').map(unquoted).collect(),
+            grants,
+        })
     }
 
     pub fn allows_all(&self) -> bool {
         // What stands in brackets is who the commands run as.
-        let outside = self.grants.split('(').map(|part| part.split_once(')').map_or(part, |(_, after)| after));
-        outside.flat_map(|part| part.split([',', ':'])).any(|command| command.trim() == "ALL")
+        let outside = self
+            .grants
+            .split('(')
+            .map(|part| part.split_once(')').map_or(part, |(_, after)| after));
+        outside
+            .flat_map(|part| part.split([',', ':']))
+            .any(|command| command.trim() == "ALL")
     }
 }
 
@@ -164,8 +211,14 @@ mod tests {
                     erin , \"%a b\",#7 ALL=(root) NOPASSWD:ALL\n@includedir /etc/sudoers.d";
         assert_eq!(statements(text).concat(), text);
         let meanings: Vec<_> = statements(text).into_iter().map(meaning).collect();
-        let rules: Vec<_> =
-            meanings.iter().filter_map(|it| Rule::parse(it)).map(|it| (it.allows_all(), it.who)).collect();
-        assert_eq!(rules, [(false, vec!["dave"]), (true, vec!["erin", "%a b", "#7"])]);
+        let rules: Vec<_> = meanings
+            .iter()
+            .filter_map(|it| Rule::parse(it))
+            .map(|it| (it.allows_all(), it.who))
+            .collect();
+        assert_eq!(
+            rules,
+            [(false, vec!["dave"]), (true, vec!["erin", "%a b", "#7"])]
+        );
     }
 }

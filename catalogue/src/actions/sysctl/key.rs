@@ -21,7 +21,13 @@ impl Key {
                     && interface.len() > 1
                     && !self.contains('/') =>
             {
-                Parameter(vec![net.clone(), protocol.clone(), table.clone(), interface.join("."), last.clone()])
+                Parameter(vec![
+                    net.clone(),
+                    protocol.clone(),
+                    table.clone(),
+                    interface.join("."),
+                    last.clone(),
+                ])
             }
             _ => Parameter(names),
         }
@@ -35,9 +41,17 @@ pub struct Parameter(Vec<String>);
 impl Parameter {
     /// As sysctl reads a key: the first separator is the one throughout, and the other then stands for a dot.
     pub fn of(key: &str) -> Self {
-        let has_slashes = key.split('.').next().is_some_and(|start| start.contains('/'));
+        let has_slashes = key
+            .split('.')
+            .next()
+            .is_some_and(|start| start.contains('/'));
         match has_slashes {
-            true => Self(key.trim_start_matches('/').split('/').map(str::to_owned).collect()),
+            true => Self(
+                key.trim_start_matches('/')
+                    .split('/')
+                    .map(str::to_owned)
+                    .collect(),
+            ),
             false => Self(key.split('.').map(|name| name.replace('/', ".")).collect()),
         }
     }
@@ -48,7 +62,10 @@ impl Parameter {
 
     /// The name sorts after 99-sysctl.conf, which would otherwise win at boot.
     pub fn file(&self) -> String {
-        format!("/etc/sysctl.d/99-sysknife-{}.conf", self.to_string().replace('/', "%"))
+        format!(
+            "/etc/sysctl.d/99-sysknife-{}.conf",
+            self.to_string().replace('/', "%")
+        )
     }
 
     pub fn read(&self, host: &dyn Host) -> Result<String> {
@@ -64,7 +81,9 @@ impl Parameter {
     /// Whether the kernel shows it to root alone.
     pub fn is_private(&self, host: &dyn Host) -> bool {
         let public = Program::Find.with([&self.path(), "-maxdepth", "0", "-perm", "-004"]);
-        !host.query(&public).is_ok_and(|found| !found.stdout.is_empty())
+        !host
+            .query(&public)
+            .is_ok_and(|found| !found.stdout.is_empty())
     }
 
     pub fn last_name(&self) -> &str {
@@ -84,7 +103,13 @@ impl Parameter {
     /// another's terminal.
     pub fn only_tunes(&self) -> bool {
         self.is_below(&["vm.", "net.", "fs.inotify."])
-            && !self.is_below(&["vm.mmap_", "vm.unprivileged_", "vm.memfd_", "vm.legacy_", "net.core.bpf_"])
+            && !self.is_below(&[
+                "vm.mmap_",
+                "vm.unprivileged_",
+                "vm.memfd_",
+                "vm.legacy_",
+                "net.core.bpf_",
+            ])
     }
 }
 
@@ -106,16 +131,30 @@ mod tests {
 
     #[test]
     fn a_defence_of_the_kernel_is_not_taken_for_tuning() {
-        assert!(parameter("vm.swappiness").only_tunes() && parameter("fs.inotify.max_user_watches").only_tunes());
-        for key in ["kernel.core_pattern", "dev.tty.legacy_tiocsti", "vm/mmap_min_addr", "user.max_user_namespaces"] {
+        assert!(
+            parameter("vm.swappiness").only_tunes()
+                && parameter("fs.inotify.max_user_watches").only_tunes()
+        );
+        for key in [
+            "kernel.core_pattern",
+            "dev.tty.legacy_tiocsti",
+            "vm/mmap_min_addr",
+            "user.max_user_namespaces",
+        ] {
             assert!(!parameter(key).only_tunes(), "{key}");
         }
     }
 
     #[test]
     fn no_spelling_leads_out_of_a_folder() {
-        for key in ["vm/../kernel/core_pattern", "vm.//.kernel.core_pattern", "net.ipv4.conf....x", "vm.", "vm//a", "/"]
-        {
+        for key in [
+            "vm/../kernel/core_pattern",
+            "vm.//.kernel.core_pattern",
+            "net.ipv4.conf....x",
+            "vm.",
+            "vm//a",
+            "/",
+        ] {
             assert!(Key::try_from(key.to_owned()).is_err(), "{key}");
         }
     }

@@ -62,20 +62,54 @@ fn port_list(value: &str) -> Option<String> {
             _ => joined.push((first, last)),
         }
     }
-    let spelled = |(first, last)| if first == last { format!("{first}") } else { format!("{first}-{last}") };
-    Some(joined.into_iter().map(spelled).collect::<Vec<_>>().join(","))
+    let spelled = |(first, last)| {
+        if first == last {
+            format!("{first}")
+        } else {
+            format!("{first}-{last}")
+        }
+    };
+    Some(
+        joined
+            .into_iter()
+            .map(spelled)
+            .collect::<Vec<_>>()
+            .join(","),
+    )
 }
 
 /// One or two keys of four hexadecimal words each.
 fn fast_open_keys(value: &str) -> Option<String> {
-    let word = |word: &str| u32::from_str_radix(word.trim(), 16).ok().map(|word| format!("{word:08x}"));
-    let key = |key: &str| Some(key.split('-').map(word).collect::<Option<Vec<_>>>()?.join("-"));
-    Some(value.split(',').map(key).collect::<Option<Vec<_>>>()?.join(","))
+    let word = |word: &str| {
+        u32::from_str_radix(word.trim(), 16)
+            .ok()
+            .map(|word| format!("{word:08x}"))
+    };
+    let key = |key: &str| {
+        Some(
+            key.split('-')
+                .map(word)
+                .collect::<Option<Vec<_>>>()?
+                .join("-"),
+        )
+    };
+    Some(
+        value
+            .split(',')
+            .map(key)
+            .collect::<Option<Vec<_>>>()?
+            .join(","),
+    )
 }
 
 fn full_address(value: &str) -> Option<String> {
     let address: Ipv6Addr = value.parse().ok()?;
-    Some(address.segments().map(|segment| format!("{segment:04x}")).join(":"))
+    Some(
+        address
+            .segments()
+            .map(|segment| format!("{segment:04x}"))
+            .join(":"),
+    )
 }
 
 #[cfg(test)]
@@ -90,8 +124,18 @@ mod tests {
             ("kernel.core_pattern", "010", "core", "010"),
             ("net.ipv4.ip_local_reserved_ports", "9,5-7,4,6", "", "4-7,9"),
             ("net.ipv4.ip_local_reserved_ports", "", "80", ""),
-            ("net.ipv4.tcp_fastopen_key", "A-b-c-0D", "", "0000000a-0000000b-0000000c-0000000d"),
-            ("net.ipv6.conf.lo.stable_secret", "A::1", "", "000a:0000:0000:0000:0000:0000:0000:0001"),
+            (
+                "net.ipv4.tcp_fastopen_key",
+                "A-b-c-0D",
+                "",
+                "0000000a-0000000b-0000000c-0000000d",
+            ),
+            (
+                "net.ipv6.conf.lo.stable_secret",
+                "A::1",
+                "",
+                "000a:0000:0000:0000:0000:0000:0000:0001",
+            ),
         ] {
             assert_eq!(as_read_back(&Parameter::of(key), value, old), read_back);
         }

@@ -6,9 +6,11 @@ use crate::actions::prelude::*;
 use crate::actions::service::systemd::*;
 use crate::actions::user;
 
-validated!(DropInName, "a drop-in's name of up to 128 letters, digits and `._@+:-`", |name| {
-    is_token(name, "._@+:-", 128) && !name.starts_with('.')
-});
+validated!(
+    DropInName,
+    "a drop-in's name of up to 128 letters, digits and `._@+:-`",
+    |name| { is_token(name, "._@+:-", 128) && !name.starts_with('.') }
+);
 
 /// Change settings of a unit with a drop-in, which survives upgrades of its package.
 ///
@@ -30,7 +32,8 @@ pub struct Override {
 
 impl Change for Override {
     const NAME: &str = "unit.override";
-    const EXAMPLE: &str = r#"{"unit": "nginx", "settings": ["Restart=always", "LimitNOFILE=65536"]}"#;
+    const EXAMPLE: &str =
+        r#"{"unit": "nginx", "settings": ["Restart=always", "LimitNOFILE=65536"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let unit = resolve(plan, &self.unit)?;
@@ -45,14 +48,24 @@ impl Change for Override {
         };
         let own_section = format!("{}{}", initial.to_ascii_uppercase(), letters.as_str());
         let mut sections = Vec::new();
-        for (section, lines) in [("Unit", &self.unit_settings), (&own_section, &self.settings)] {
+        for (section, lines) in [
+            ("Unit", &self.unit_settings),
+            (&own_section, &self.settings),
+        ] {
             lines.iter().try_for_each(|line| refuse_own(plan, line))?;
             if !lines.is_empty() {
-                sections.push(lines.iter().fold(format!("[{section}]\n"), |text, line| text + line + "\n"));
+                sections.push(
+                    lines
+                        .iter()
+                        .fold(format!("[{section}]\n"), |text, line| text + line + "\n"),
+                );
             }
         }
         if sections.is_empty() {
-            return Err(Refusal::invalid("no setting is given", "give `settings`, or use unit.remove_override"));
+            return Err(Refusal::invalid(
+                "no setting is given",
+                "give `settings`, or use unit.remove_override",
+            ));
         }
         plan.warn("A unit's settings can make new code run as root.");
         files::write(plan, &path(&unit, &self.name), &sections.join("\n"))?;
@@ -63,15 +76,26 @@ impl Change for Override {
         let unit = Unit::show(host, &self.unit)?.get("Id").to_owned();
         let path = path(&unit, &self.name);
         // systemd only warns of a line that it does not understand, and its checker then still succeeds.
-        let verdict = host.query(&Program::SystemdAnalyze.with(["verify", "--man=no", "--", &unit]))?;
-        let mut complaints = verdict.stderr.lines().filter_map(|line| line.strip_prefix(&format!("{path}:")));
-        if let Some(complaint) = complaints.find(|complaint| complaint.to_lowercase().contains("ignoring")) {
+        let verdict =
+            host.query(&Program::SystemdAnalyze.with(["verify", "--man=no", "--", &unit]))?;
+        let mut complaints = verdict
+            .stderr
+            .lines()
+            .filter_map(|line| line.strip_prefix(&format!("{path}:")));
+        if let Some(complaint) =
+            complaints.find(|complaint| complaint.to_lowercase().contains("ignoring"))
+        {
             let line = complaint.split(':').next().unwrap_or_default();
-            let refusal = Refusal::invalid(format!("systemd ignores line {line} of {path}"), "correct the setting");
+            let refusal = Refusal::invalid(
+                format!("systemd ignores line {line} of {path}"),
+                "correct the setting",
+            );
             return Ok(Goal::Unmet(refusal.with_detail(complaint)));
         }
         let lines = self.unit_settings.iter().chain(&self.settings);
-        let keys: Vec<_> = lines.filter_map(|line| Some(line.split_once('=')?.0)).collect();
+        let keys: Vec<_> = lines
+            .filter_map(|line| Some(line.split_once('=')?.0))
+            .collect();
         files::is_in_force(host, &unit, &path, &keys)
     }
 }
@@ -83,17 +107,24 @@ fn refuse_own(plan: &mut Draft, line: &str) -> Result<()> {
         Some(("Group" | "SupplementaryGroups" | "SocketGroup", value)) => ("group", value),
         _ => return Ok(()),
     };
-    value.split([' ', '\t', '"', '\'']).try_for_each(|given| match given.parse::<u32>() {
-        Ok(id) => {
-            let name = user::canonical_name(plan, database, &id.to_string())?;
-            user::refuse_own(plan, &name)
-        }
-        Err(_) => user::refuse_own(plan, given),
-    })
+    value
+        .split([' ', '\t', '"', '\''])
+        .try_for_each(|given| match given.parse::<u32>() {
+            Ok(id) => {
+                let name = user::canonical_name(plan, database, &id.to_string())?;
+                user::refuse_own(plan, &name)
+            }
+            Err(_) => user::refuse_own(plan, given),
+        })
 }
 
 fn path(unit: &str, name: &Option<DropInName>) -> String {
-    files::drop_in(unit, name.as_deref().map_or("override", |name| name.strip_suffix(".conf").unwrap_or(name)))
+    files::drop_in(
+        unit,
+        name.as_deref().map_or("override", |name| {
+            name.strip_suffix(".conf").unwrap_or(name)
+        }),
+    )
 }
 
 /// Delete one of a unit's drop-ins.
@@ -122,12 +153,18 @@ impl Change for RemoveOverride {
         let unit = report.get("Id");
         let path = path(unit, &self.name);
         let name = path.rsplit('/').next();
-        Ok(match report.names("DropInPaths").find(|other| other.rsplit('/').next() == name) {
-            None => Goal::Met,
-            Some(other) => {
-                Goal::still_granted(format!("{other} still applies to {unit}"), "delete it with file.delete")
-            }
-        })
+        Ok(
+            match report
+                .names("DropInPaths")
+                .find(|other| other.rsplit('/').next() == name)
+            {
+                None => Goal::Met,
+                Some(other) => Goal::still_granted(
+                    format!("{other} still applies to {unit}"),
+                    "delete it with file.delete",
+                ),
+            },
+        )
     }
 }
 
@@ -165,17 +202,27 @@ impl Change for Limit {
             }
         };
         let limits = [
-            ("MemoryMax", self.memory_mib.map(Within::get), "M", "infinity"),
+            (
+                "MemoryMax",
+                self.memory_mib.map(Within::get),
+                "M",
+                "infinity",
+            ),
             ("CPUQuota", self.cpu_percent.map(Within::get), "%", ""),
             ("TasksMax", self.tasks.map(Within::get), "", "infinity"),
         ];
-        let lines = limits.into_iter().filter_map(|(key, amount, suffix, lifted)| match amount? {
-            0 => Some((key, format!("{key}={lifted}"))),
-            amount => Some((key, format!("{key}={amount}{suffix}"))),
-        });
+        let lines = limits
+            .into_iter()
+            .filter_map(|(key, amount, suffix, lifted)| match amount? {
+                0 => Some((key, format!("{key}={lifted}"))),
+                amount => Some((key, format!("{key}={amount}{suffix}"))),
+            });
         let lines: Vec<_> = lines.collect();
         if lines.is_empty() {
-            return Err(Refusal::invalid("no limit is given", "give `memory_mib`, `cpu_percent` or `tasks`"));
+            return Err(Refusal::invalid(
+                "no limit is given",
+                "give `memory_mib`, `cpu_percent` or `tasks`",
+            ));
         }
         // The last name wins, also over `override.conf` and what `systemctl set-property` writes.
         let path = files::drop_in(&unit, "zz-limits");
@@ -191,15 +238,30 @@ impl Change for Limit {
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let report = Unit::show(host, &self.unit)?;
-        let cpu_time = report.get("CPUQuotaPerSecUSec").parse::<jiff::SignedDuration>().ok();
+        let cpu_time = report
+            .get("CPUQuotaPerSecUSec")
+            .parse::<jiff::SignedDuration>()
+            .ok();
         let limits = [
             (
                 "memory",
                 self.memory_mib.map(Within::get),
-                report.get("MemoryMax").parse::<u64>().ok().map(|bytes| bytes >> 20),
+                report
+                    .get("MemoryMax")
+                    .parse::<u64>()
+                    .ok()
+                    .map(|bytes| bytes >> 20),
             ),
-            ("cpu", self.cpu_percent.map(Within::get), cpu_time.map(|time| time.as_millis() as u64 / 10)),
-            ("pids", self.tasks.map(Within::get), report.get("TasksMax").parse().ok()),
+            (
+                "cpu",
+                self.cpu_percent.map(Within::get),
+                cpu_time.map(|time| time.as_millis() as u64 / 10),
+            ),
+            (
+                "pids",
+                self.tasks.map(Within::get),
+                report.get("TasksMax").parse().ok(),
+            ),
         ];
         let controllers = host.text("/sys/fs/cgroup/cgroup.controllers").ok();
         let mut unenforced = Vec::new();
@@ -207,12 +269,17 @@ impl Change for Limit {
             let Some(wanted) = wanted else { continue };
             if found.unwrap_or(0) != u64::from(wanted) {
                 return Ok(Goal::unmet(
-                    format!("systemd has another {controller} limit for {}", report.get("Id")),
+                    format!(
+                        "systemd has another {controller} limit for {}",
+                        report.get("Id")
+                    ),
                     "unit.show lists the drop-ins, of which the last one wins",
                 ));
             }
             if wanted > 0
-                && controllers.as_ref().is_some_and(|all| !all.split_whitespace().any(|one| one == controller))
+                && controllers
+                    .as_ref()
+                    .is_some_and(|all| !all.split_whitespace().any(|one| one == controller))
             {
                 unenforced.push(controller);
             }

@@ -28,22 +28,44 @@ pub fn lines<'a>(
     quoting: Quoting,
 ) -> Result<Vec<(&'a str, String)>> {
     let quoted = quoting == Quoting::DoubleQuoted;
-    let plain =
-        variables.iter().filter_map(|it| it.split_once('=')).map(|(name, value)| (name, quoting.escaped(value)));
-    let typed = secrets.iter().map(|name| (&**name, plan.secret(name, quoting)));
+    let plain = variables
+        .iter()
+        .filter_map(|it| it.split_once('='))
+        .map(|(name, value)| (name, quoting.escaped(value)));
+    let typed = secrets
+        .iter()
+        .map(|name| (&**name, plan.secret(name, quoting)));
     let mut lines: Vec<(&str, String)> = Vec::new();
     for (name, value) in plain.chain(typed) {
         if lines.iter().any(|(earlier, _)| *earlier == name) {
-            return Err(Refusal::invalid(format!("the variable {name} is given twice"), "give each name once"));
+            return Err(Refusal::invalid(
+                format!("the variable {name} is given twice"),
+                "give each name once",
+            ));
         }
-        lines.push((name, if quoted { format!("{name}=\"{value}\"") } else { format!("{name}={value}") }));
+        lines.push((
+            name,
+            if quoted {
+                format!("{name}=\"{value}\"")
+            } else {
+                format!("{name}={value}")
+            },
+        ));
     }
     Ok(lines)
 }
 
 pub fn write(plan: &mut Draft, unit: &str, content: &str) -> Result<()> {
     plan.text(&path(unit))?;
-    plan.write(&path(unit), content, Access { mode: Some(0o600), user: Some("root".into()), group: None })
+    plan.write(
+        &path(unit),
+        content,
+        Access {
+            mode: Some(0o600),
+            user: Some("root".into()),
+            group: None,
+        },
+    )
 }
 
 /// Set a service's environment variables, in a file that only root may read.
@@ -68,13 +90,17 @@ pub struct SetEnvironment {
 
 impl Change for SetEnvironment {
     const NAME: &str = "unit.set_environment";
-    const EXAMPLE: &str = r#"{"unit": "shop", "variables": ["PORT=8080"], "secrets": ["DATABASE_PASSWORD"]}"#;
+    const EXAMPLE: &str =
+        r#"{"unit": "shop", "variables": ["PORT=8080"], "secrets": ["DATABASE_PASSWORD"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let unit = resolve(plan, &self.unit)?;
         guard_definition(plan, &unit)?;
         if !unit.ends_with(".service") {
-            return Err(Refusal::invalid(format!("{unit} is not a service"), "name the service that it starts"));
+            return Err(Refusal::invalid(
+                format!("{unit} is not a service"),
+                "name the service that it starts",
+            ));
         }
         if crate::actions::container::is_container(plan, &unit)? {
             return Err(Refusal::invalid(
@@ -84,19 +110,39 @@ impl Change for SetEnvironment {
         }
         let lines = lines(plan, &self.variables, &self.secrets, Quoting::DoubleQuoted)?;
         if lines.is_empty() && self.remove.is_empty() {
-            return Err(Refusal::invalid("no variable is named", "give `variables`, `secrets` or `remove`"));
+            return Err(Refusal::invalid(
+                "no variable is named",
+                "give `variables`, `secrets` or `remove`",
+            ));
         }
-        if let Some(name) = self.remove.iter().find(|name| lines.iter().any(|(set, _)| *set == &***name)) {
-            return Err(Refusal::invalid(format!("{name} is both set and removed"), "give each name once"));
+        if let Some(name) = self
+            .remove
+            .iter()
+            .find(|name| lines.iter().any(|(set, _)| *set == &***name))
+        {
+            return Err(Refusal::invalid(
+                format!("{name} is both set and removed"),
+                "give each name once",
+            ));
         }
-        self.variables.iter().try_for_each(|it| files::refuse_mention_of_own(plan, it))?;
+        self.variables
+            .iter()
+            .try_for_each(|it| files::refuse_mention_of_own(plan, it))?;
         plan.warn("Variables can make the service load new code, with all of its rights.");
         // The drop-in comes first, so that nothing about it depends on the file that the requester cannot read.
         let path = path(&unit);
-        files::write(plan, &files::drop_in(&unit, "environment"), &format!("[Service]\nEnvironmentFile={path}\n"))?;
+        files::write(
+            plan,
+            &files::drop_in(&unit, "environment"),
+            &format!("[Service]\nEnvironmentFile={path}\n"),
+        )?;
         reload_if_stale(plan, &unit)?;
         let old = plan.text(&path)?;
-        if self.secrets.iter().any(|name| old.contains(&format!("«{name}»"))) {
+        if self
+            .secrets
+            .iter()
+            .any(|name| old.contains(&format!("«{name}»")))
+        {
             return Err(Refusal::invalid(
                 format!("{path} already holds the mark of one of these secrets"),
                 "set each secret once in a plan, or take the mark out of the file",
@@ -109,7 +155,10 @@ impl Change for SetEnvironment {
         let report = Unit::show(host, &self.unit)?;
         let unit = report.get("Id");
         let ours = path(unit);
-        let files: Vec<_> = report.all("EnvironmentFiles").filter_map(|file| file.split(" (").next()).collect();
+        let files: Vec<_> = report
+            .all("EnvironmentFiles")
+            .filter_map(|file| file.split(" (").next())
+            .collect();
         let Some(place) = files.iter().rposition(|file| *file == ours) else {
             return Ok(Goal::unmet(
                 format!("{unit} does not read {ours}"),
@@ -118,10 +167,15 @@ impl Change for SetEnvironment {
         };
         let sets = |file: &str, name: &str| {
             let text = host.text(file).unwrap_or_default();
-            lines::statements(&text).iter().any(|statement| name_of(statement) == name)
+            lines::statements(&text)
+                .iter()
+                .any(|statement| name_of(statement) == name)
         };
-        let set =
-            self.variables.iter().map(|variable| name_of(variable)).chain(self.secrets.iter().map(|name| &**name));
+        let set = self
+            .variables
+            .iter()
+            .map(|variable| name_of(variable))
+            .chain(self.secrets.iter().map(|name| &**name));
         for name in set {
             if let Some(later) = files[place + 1..].iter().find(|file| sets(file, name)) {
                 let cause = format!("{later} sets {name} too, and wins over {ours}");
@@ -129,12 +183,20 @@ impl Change for SetEnvironment {
             }
         }
         for name in &self.remove {
-            let is_in_unit =
-                report.get("Environment").split([' ', '"']).any(|word| word.contains('=') && name_of(word) == &**name);
-            let source =
-                files.iter().copied().find(|file| sets(file, name)).or(is_in_unit.then_some("an Environment= line"));
+            let is_in_unit = report
+                .get("Environment")
+                .split([' ', '"'])
+                .any(|word| word.contains('=') && name_of(word) == &**name);
+            let source = files
+                .iter()
+                .copied()
+                .find(|file| sets(file, name))
+                .or(is_in_unit.then_some("an Environment= line"));
             if let Some(source) = source {
-                return Ok(Goal::still_granted(format!("{source} still sets {name} for {unit}"), "take it out there"));
+                return Ok(Goal::still_granted(
+                    format!("{source} still sets {name} for {unit}"),
+                    "take it out there",
+                ));
             }
         }
         Ok(Goal::Met)
@@ -142,7 +204,9 @@ impl Change for SetEnvironment {
 }
 
 fn name_of(statement: &str) -> &str {
-    statement.split_once('=').map_or("", |(name, _)| name.trim())
+    statement
+        .split_once('=')
+        .map_or("", |(name, _)| name.trim())
 }
 
 /// `old` with each of `lines` in the place of its name's first assignment, or at the end.
@@ -153,11 +217,17 @@ pub(super) fn merged(old: &str, lines: &[(&str, String)], remove: &[Name]) -> St
         let name = name_of(statement);
         if let Some(index) = pending.iter().position(|(set, _)| *set == name) {
             kept.push(&*pending.remove(index).1);
-        } else if !lines.iter().any(|(set, _)| *set == name) && !remove.iter().any(|removed| **removed == *name) {
+        } else if !lines.iter().any(|(set, _)| *set == name)
+            && !remove.iter().any(|removed| **removed == *name)
+        {
             kept.extend(statement.lines());
         }
     }
-    lines::joined(kept.into_iter().chain(pending.iter().map(|(_, line)| &**line)), old)
+    lines::joined(
+        kept.into_iter()
+            .chain(pending.iter().map(|(_, line)| &**line)),
+        old,
+    )
 }
 
 #[cfg(test)]
@@ -169,7 +239,11 @@ mod tests {
         let lines = [("A", "A=\"2\"".to_owned()), ("NEW", "NEW=\"3\"".to_owned())];
         let remove = [Name::try_from("GONE".to_owned()).unwrap()];
         assert_eq!(
-            merged("# A=0\r\n A = 1 \\\r\n 2\r\n\r\nGONE='x\r\ny'\r\nB=b\nA=again", &lines, &remove),
+            merged(
+                "# A=0\r\n A = 1 \\\r\n 2\r\n\r\nGONE='x\r\ny'\r\nB=b\nA=again",
+                &lines,
+                &remove
+            ),
             "# A=0\r\nA=\"2\"\r\n\r\nB=b\nNEW=\"3\"\r\n"
         );
     }

@@ -27,8 +27,16 @@ impl Execution<'_> {
                 r#"give the program and each argument as separate items: ["/usr/bin/rsync", "-a", …]"#,
             ));
         }
-        let paths = self.working_folder.iter().chain(self.environment_file).map(|path| &**path);
-        self.command.iter().map(|word| &**word).chain(paths).try_for_each(|text| refuse_mention_of_own(plan, text))?;
+        let paths = self
+            .working_folder
+            .iter()
+            .chain(self.environment_file)
+            .map(|path| &**path);
+        self.command
+            .iter()
+            .map(|word| &**word)
+            .chain(paths)
+            .try_for_each(|text| refuse_mention_of_own(plan, text))?;
         let user = self.user.as_deref().unwrap_or("root");
         user::refuse_own(plan, user)?;
         user::canonical_name(plan, "passwd", user)?;
@@ -50,11 +58,13 @@ impl Execution<'_> {
 /// Refuses a setting or an argument that names one of sysknife's files, units or accounts.
 pub fn refuse_mention_of_own(plan: &Draft, text: &str) -> Result<()> {
     let words = text.split([' ', '\t', '=', ':', ',', '"', '\'']);
-    words.map(|word| word.trim_start_matches(['-', '+', '!', '@', '|'])).try_for_each(|word| match word {
-        _ if word.starts_with('/') => plan.inspector().permit_reading(word),
-        _ if own::is_unit(word) => Err(Refusal::protected(word)),
-        _ => Ok(()),
-    })
+    words
+        .map(|word| word.trim_start_matches(['-', '+', '!', '@', '|']))
+        .try_for_each(|word| match word {
+            _ if word.starts_with('/') => plan.inspector().permit_reading(word),
+            _ if own::is_unit(word) => Err(Refusal::protected(word)),
+            _ => Ok(()),
+        })
 }
 
 /// Writes the file of a unit that is new, or is an administrator's own.
@@ -62,11 +72,17 @@ pub fn define(plan: &mut Draft, unit: &str, content: &str) -> Result<()> {
     let (found, path) = (look_up(plan, unit)?, local_path(unit));
     guard_definition(plan, unit)?;
     if found.is_masked {
-        return Err(Refusal::invalid(format!("{unit} is masked"), "choose another name, or use service.unmask first"));
+        return Err(Refusal::invalid(
+            format!("{unit} is masked"),
+            "choose another name, or use service.unmask first",
+        ));
     }
     if found.exists && found.file != path {
         return Err(Refusal::invalid(
-            format!("there is already a unit {} that is not defined by {path}", found.name),
+            format!(
+                "there is already a unit {} that is not defined by {path}",
+                found.name
+            ),
             "choose another name, or adjust that unit with unit.override or timer.reschedule",
         ));
     }
@@ -94,7 +110,8 @@ pub fn write(plan: &mut Draft, path: &str, content: &str) -> Result<()> {
 /// The stem and the type of a drop-in in a folder such as `apt-.service.d`.
 fn family_of(path: &str) -> Option<(&str, &str)> {
     let unit = path.rsplit_once(".d/")?.0.rsplit('/').next()?;
-    unit.rsplit_once("-.").filter(|(stem, kind)| !stem.is_empty() && !kind.contains('.'))
+    unit.rsplit_once("-.")
+        .filter(|(stem, kind)| !stem.is_empty() && !kind.contains('.'))
 }
 
 pub fn drop_in(unit: &str, name: &str) -> String {
@@ -110,7 +127,9 @@ pub fn remove(plan: &mut Draft, units: &[&str]) -> Result<()> {
         match plan.file(&local_path(unit))? {
             Some(Node::File { .. }) => present.push(unit),
             // Its file was deleted by hand, and it runs on.
-            None | Some(Node::Absent) if !Unit::show(plan.host(), unit)?.is_stopped() && found.file.is_empty() => {
+            None | Some(Node::Absent)
+                if !Unit::show(plan.host(), unit)?.is_stopped() && found.file.is_empty() =>
+            {
                 stop(plan, unit)?
             }
             None | Some(Node::Absent) if !found.exists || found.file == local_path(unit) => {}
@@ -126,7 +145,10 @@ pub fn remove(plan: &mut Draft, units: &[&str]) -> Result<()> {
     for unit in &present {
         stop(plan, unit)?;
         plan.run(Run::new(systemctl("reset-failed", unit)).only_if(failure(unit), "failed"))?;
-        if plan.fact(&boot_state(unit))?.is_some_and(|state| state == "enabled") {
+        if plan
+            .fact(&boot_state(unit))?
+            .is_some_and(|state| state == "enabled")
+        {
             let disable = at_boot(plan, unit, "disable", "enable")?;
             plan.run(disable)?;
         }
@@ -142,7 +164,9 @@ pub fn remove(plan: &mut Draft, units: &[&str]) -> Result<()> {
         }
         plan.delete_if_present(&folder)?;
     }
-    units.iter().try_for_each(|unit| plan.delete_if_present(&environment::path(unit)))?;
+    units
+        .iter()
+        .try_for_each(|unit| plan.delete_if_present(&environment::path(unit)))?;
     reload_if_changed(plan)
 }
 
@@ -150,25 +174,37 @@ pub fn remove(plan: &mut Draft, units: &[&str]) -> Result<()> {
 pub fn is_removed(host: &dyn Host, unit: &str) -> Result<Goal> {
     let report = Unit::show(host, unit)?;
     if !report.is_stopped() {
-        return Ok(Goal::unmet(format!("{unit} is still {}", report.get("ActiveState")), "stop it with service.stop"));
+        return Ok(Goal::unmet(
+            format!("{unit} is still {}", report.get("ActiveState")),
+            "stop it with service.stop",
+        ));
     }
     Ok(match report.get("FragmentPath") {
         "" => Goal::Met,
-        file if file == local_path(unit) => {
-            Goal::unmet(format!("systemd still has {unit}"), "use service.reload_units")
-        }
-        file => Goal::still_granted(format!("{file} defines {unit} too"), "use service.mask, or remove its package"),
+        file if file == local_path(unit) => Goal::unmet(
+            format!("systemd still has {unit}"),
+            "use service.reload_units",
+        ),
+        file => Goal::still_granted(
+            format!("{file} defines {unit} too"),
+            "use service.mask, or remove its package",
+        ),
     })
 }
 
 /// Whether systemd has taken up the file at `path` for `unit`, and no later drop-in sets any of `keys` otherwise.
 pub fn is_in_force(host: &dyn Host, unit: &str, path: &str, keys: &[&str]) -> Result<Goal> {
     let report = Unit::show(host, unit)?;
-    let mut files = [report.get("FragmentPath").to_owned()].into_iter().chain(report.names("DropInPaths"));
+    let mut files = [report.get("FragmentPath").to_owned()]
+        .into_iter()
+        .chain(report.names("DropInPaths"));
     let is_loaded = report.get("LoadState") == "loaded" && report.get("NeedDaemonReload") != "yes";
     if !is_loaded || !files.any(|file| file == path) {
         return Ok(Goal::unmet(
-            format!("systemd has not taken up {path}: {unit} is {}", report.get("LoadState")),
+            format!(
+                "systemd has not taken up {path}: {unit} is {}",
+                report.get("LoadState")
+            ),
             "see unit.show; the unit may be masked, or a file of the same name may come first",
         ));
     }

@@ -37,15 +37,21 @@ impl Read for Show {
         let report = host.query(&systemctl("show", &self.unit))?.text()?;
         let text = |key| setting(&report, key, '=').unwrap_or_default();
         if text("LoadState") == "not-found" {
-            return Err(Refusal::invalid(format!("there is no unit {}", self.unit), "find its name with service.list"));
+            return Err(Refusal::invalid(
+                format!("there is no unit {}", self.unit),
+                "find its name with service.list",
+            ));
         }
-        let paths = text("FragmentPath").split_whitespace().chain(text("DropInPaths").split_whitespace());
+        let paths = text("FragmentPath")
+            .split_whitespace()
+            .chain(text("DropInPaths").split_whitespace());
         let files = paths.map(|path| match host.text(path) {
             Ok(content) => json!({"path": path, "content": content}),
             Err(refusal) => json!({"path": path, "problem": refusal.error}),
         });
-        let environment_files =
-            report.lines().filter_map(|line| line.strip_prefix("EnvironmentFiles=")?.split(" (").next());
+        let environment_files = report
+            .lines()
+            .filter_map(|line| line.strip_prefix("EnvironmentFiles=")?.split(" (").next());
         Ok(json!({
             "unit": text("Id"),
             "load": text("LoadState"),
@@ -97,11 +103,25 @@ enum Restart {
 
 impl Change for Create {
     const NAME: &str = "unit.create";
-    const EXAMPLE: &str = r#"{"name": "shop", "command": ["/opt/shop/server", "--port", "8080"], "user": "shop"}"#;
+    const EXAMPLE: &str =
+        r#"{"name": "shop", "command": ["/opt/shop/server", "--port", "8080"], "user": "shop"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let Self { name, command, user, working_folder, environment_file, .. } = self;
-        let execution = Execution { command, user, working_folder, environment_file }.settings(plan)?;
+        let Self {
+            name,
+            command,
+            user,
+            working_folder,
+            environment_file,
+            ..
+        } = self;
+        let execution = Execution {
+            command,
+            user,
+            working_folder,
+            environment_file,
+        }
+        .settings(plan)?;
         let mut first = String::from("network-online.target");
         for unit in &self.after {
             first = format!("{first} {}", resolve(plan, unit)?);

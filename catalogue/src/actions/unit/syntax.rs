@@ -22,9 +22,11 @@ pub fn is_plain_path(path: &str) -> bool {
         && !path[1..].split('/').any(|it| ["", ".", ".."].contains(&it))
 }
 
-validated!(Description, "one line of at most 200 bytes, without `%` or `\\`", |text| {
-    is_line(text, 200) && !text.contains(['%', '\\'])
-});
+validated!(
+    Description,
+    "one line of at most 200 bytes, without `%` or `\\`",
+    |text| { is_line(text, 200) && !text.contains(['%', '\\']) }
+);
 
 validated!(
     Directive,
@@ -44,12 +46,26 @@ validated!(
 /// A line that systemd splits into exactly `words`, expanding nothing.
 pub fn command_line<W: AsRef<str>>(words: impl IntoIterator<Item = W>) -> String {
     let spelt = |word: &str| {
-        if !word.is_empty() && word.chars().all(|it| it.is_ascii_alphanumeric() || "/._+@:=,-".contains(it)) {
+        if !word.is_empty()
+            && word
+                .chars()
+                .all(|it| it.is_ascii_alphanumeric() || "/._+@:=,-".contains(it))
+        {
             return word.to_owned();
         }
-        format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('$', "$$"))
+        format!(
+            "\"{}\"",
+            word.replace('\\', r"\\")
+                .replace('"', "\\\"")
+                .replace('%', "%%")
+                .replace('$', "$$")
+        )
     };
-    words.into_iter().map(|word| spelt(word.as_ref())).collect::<Vec<_>>().join(" ")
+    words
+        .into_iter()
+        .map(|word| spelt(word.as_ref()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// `key=value` as a line, if there is a value.
@@ -72,7 +88,15 @@ mod tests {
         for good in ["CPUQuota=50%", "ExecStart=", "ExecStart=/bin/date +%%F"] {
             assert!(Directive::try_from(good.to_owned()).is_ok(), "{good}");
         }
-        for bad in ["[Install]", "A=1\nB=2", "A=%h", "A=%%%h", "A=1 \\", "=1", "#A=1"] {
+        for bad in [
+            "[Install]",
+            "A=1\nB=2",
+            "A=%h",
+            "A=%%%h",
+            "A=1 \\",
+            "=1",
+            "#A=1",
+        ] {
             assert!(Directive::try_from(bad.to_owned()).is_err(), "{bad}");
         }
     }
@@ -80,6 +104,19 @@ mod tests {
     #[test]
     fn a_plain_path_has_one_spelling() {
         assert!(is_plain_path("/srv/my-app/.env"));
-        assert!(!["/", "srv", "/srv/", "/srv/../etc", "//srv", "/a b", "/%h", "/a:b"].into_iter().any(is_plain_path));
+        assert!(
+            ![
+                "/",
+                "srv",
+                "/srv/",
+                "/srv/../etc",
+                "//srv",
+                "/a b",
+                "/%h",
+                "/a:b"
+            ]
+            .into_iter()
+            .any(is_plain_path)
+        );
     }
 }

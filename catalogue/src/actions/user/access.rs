@@ -7,7 +7,13 @@ const SHADOW: &str = "/etc/shadow";
 const NEVER: &str = "never";
 /// As shadow(5) advises, since some programs read day 0 as "never".
 const LONG_AGO: &str = "1";
-const NO_LOGIN: [&str; 5] = ["/usr/sbin/nologin", "/sbin/nologin", "/usr/bin/nologin", "/bin/false", "/usr/bin/false"];
+const NO_LOGIN: [&str; 5] = [
+    "/usr/sbin/nologin",
+    "/sbin/nologin",
+    "/usr/bin/nologin",
+    "/bin/false",
+    "/usr/bin/false",
+];
 
 /// Stop an account from logging in, with a password or with an SSH key.
 ///
@@ -28,7 +34,9 @@ impl Change for Lock {
         require_changeable(plan, name)?;
         if uid_of(plan, name)? == Some(0) {
             return Err(Refusal::invalid(
-                format!("{name} is root, and an expired root account stops cron, su and sudo -i from working"),
+                format!(
+                    "{name} is root, and an expired root account stops cron, su and sudo -i from working"
+                ),
                 "keep root from logging in over SSH with sshd.configure",
             ));
         }
@@ -36,7 +44,10 @@ impl Change for Lock {
         plan.rate(Risk::Medium);
         // A locked password alone lets SSH keys through.
         set_expiry(plan, name, LONG_AGO)?;
-        if plan.fact(&usable_password(name))?.is_some_and(|it| it == "usable") {
+        if plan
+            .fact(&usable_password(name))?
+            .is_some_and(|it| it == "usable")
+        {
             set_password_lock(plan, name, true)?;
         }
         shuts_out(plan, name)
@@ -44,16 +55,22 @@ impl Change for Lock {
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let name = &self.name;
-        if expiry(name).observe(host)? != LONG_AGO || usable_password(name).observe(host)? == "usable" {
+        if expiry(name).observe(host)? != LONG_AGO
+            || usable_password(name).observe(host)? == "usable"
+        {
             return Ok(Goal::unmet(
                 format!("the host does not show {name} as locked"),
                 "it may come from a directory such as LDAP",
             ));
         }
-        let is_busy =
-            host.has(Program::Pgrep) && host.query(&Program::Pgrep.with([format!("--uid={name}")]))?.succeeded();
+        let is_busy = host.has(Program::Pgrep)
+            && host
+                .query(&Program::Pgrep.with([format!("--uid={name}")]))?
+                .succeeded();
         Ok(if is_busy {
-            Goal::MetBut(format!("{name} still has processes, which user.end_logins ends"))
+            Goal::MetBut(format!(
+                "{name} still has processes, which user.end_logins ends"
+            ))
         } else {
             Goal::Met
         })
@@ -79,18 +96,24 @@ impl Change for Unlock {
         require_changeable(plan, name)?;
         plan.depends_on(SHADOW);
         set_expiry(plan, name, NEVER)?;
-        if plan.fact(&locked_password(name))?.is_some_and(|it| it == "locked") {
+        if plan
+            .fact(&locked_password(name))?
+            .is_some_and(|it| it == "locked")
+        {
             set_password_lock(plan, name, false)?;
         }
         if plan.changes_anything() {
-            plan.warn(format!("This grants access: whoever has a password or key of {name} can log in again."));
+            plan.warn(format!(
+                "This grants access: whoever has a password or key of {name} can log in again."
+            ));
         }
         Ok(())
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let name = &self.name;
-        if expiry(name).observe(host)? != NEVER || locked_password(name).observe(host)? == "locked" {
+        if expiry(name).observe(host)? != NEVER || locked_password(name).observe(host)? == "locked"
+        {
             return Ok(Goal::unmet(
                 format!("the host still shows {name} as locked"),
                 "it may come from a directory such as LDAP",
@@ -99,7 +122,9 @@ impl Change for Unlock {
         let shell = shell_of(name).observe(host)?;
         let has_no_shell = NO_LOGIN.contains(&&*shell);
         Ok(if has_no_shell {
-            Goal::MetBut(format!("{name} cannot log in, since their shell is {shell}"))
+            Goal::MetBut(format!(
+                "{name} cannot log in, since their shell is {shell}"
+            ))
         } else {
             Goal::Met
         })
@@ -123,10 +148,15 @@ impl Change for SetPassword {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let name = &*self.name;
         require_changeable(plan, name)?;
-        plan.warn(format!("This grants access: whoever knows the new password can act as {name}."));
+        plan.warn(format!(
+            "This grants access: whoever knows the new password can act as {name}."
+        ));
         let password = plan.secret(&format!("the new password of {name}"), Quoting::Plain);
-        let chpasswd = Run::new(Program::Chpasswd.with::<&str>([])).with_input(format!("{name}:{password}\n"));
-        plan.run(chpasswd.irreversible(format!("no copy is kept of any password that {name} has now")))?;
+        let chpasswd =
+            Run::new(Program::Chpasswd.with::<&str>([])).with_input(format!("{name}:{password}\n"));
+        plan.run(chpasswd.irreversible(format!(
+            "no copy is kept of any password that {name} has now"
+        )))?;
         plan.assume(usable_password(name), "usable");
         plan.assume(locked_password(name), "not locked");
         Ok(())
@@ -134,13 +164,19 @@ impl Change for SetPassword {
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let cause = format!("{SHADOW} has no usable password for {}", self.name);
-        Ok(Goal::met_if(usable_password(&self.name).observe(host)? == "usable", cause, "see /etc/pam.d/chpasswd"))
+        Ok(Goal::met_if(
+            usable_password(&self.name).observe(host)? == "usable",
+            cause,
+            "see /etc/pam.d/chpasswd",
+        ))
     }
 }
 
-validated!(Shell, "the absolute path of a shell, such as \"/bin/bash\"", |path| {
-    path.starts_with('/') && is_token(path, "/._+-", 256)
-});
+validated!(
+    Shell,
+    "the absolute path of a shell, such as \"/bin/bash\"",
+    |path| { path.starts_with('/') && is_token(path, "/._+-", 256) }
+);
 
 /// Change the shell that an account gets when it logs in.
 #[derive(Deserialize, JsonSchema)]
@@ -181,7 +217,9 @@ impl Change for SetShell {
             return shuts_out(plan, name);
         }
         if NO_LOGIN.contains(&&*old) {
-            plan.warn(format!("This grants access: {name} has had no shell to log in to."));
+            plan.warn(format!(
+                "This grants access: {name} has had no shell to log in to."
+            ));
         }
         Ok(())
     }
@@ -189,7 +227,11 @@ impl Change for SetShell {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let found = shell_of(&self.name).observe(host)?;
         let cause = format!("the shell of {} is {found}", self.name);
-        Ok(Goal::met_if(found == *self.shell, cause, "the account may come from a directory such as LDAP"))
+        Ok(Goal::met_if(
+            found == *self.shell,
+            cause,
+            "the account may come from a directory such as LDAP",
+        ))
     }
 }
 
@@ -199,7 +241,12 @@ fn require_listed(plan: &mut Draft, shell: &str) -> Result<()> {
         return Ok(());
     }
     if plan.is_uncertain() {
-        return plan.run(Run::check(Program::Grep.with(["--line-regexp", "--fixed-strings", shell, SHELLS])));
+        return plan.run(Run::check(Program::Grep.with([
+            "--line-regexp",
+            "--fixed-strings",
+            shell,
+            SHELLS,
+        ])));
     }
     Err(Refusal::invalid(
         format!("{SHELLS} does not list {shell}"),
@@ -214,14 +261,19 @@ fn require_changeable(plan: &mut Draft, name: &str) -> Result<()> {
 
 /// For a step of an undo that changes the expiry, the password's lock or the shell of `name`.
 pub fn weigh_reversal(plan: &mut Draft, name: &str, step: &Run) -> Result<()> {
-    let bars_logins = |value: &str| [LONG_AGO, "locked"].contains(&value) || NO_LOGIN.contains(&value);
+    let bars_logins =
+        |value: &str| [LONG_AGO, "locked"].contains(&value) || NO_LOGIN.contains(&value);
     for change in &step.changes {
         // Password ageing comes back with its account, and bars nobody.
-        let Some(before) = change.before.as_deref() else { continue };
+        let Some(before) = change.before.as_deref() else {
+            continue;
+        };
         if bars_logins(&change.after) || before == NEVER {
             shuts_out(plan, name)?;
         } else if bars_logins(before) || change.after == NEVER {
-            plan.warn(format!("This grants access: whoever has a password or key of {name} can log in again."));
+            plan.warn(format!(
+                "This grants access: whoever has a password or key of {name} can log in again."
+            ));
         }
     }
     Ok(())
@@ -241,7 +293,12 @@ fn expiry(name: &str) -> Fact {
 fn set_expiry(plan: &mut Draft, name: &str, day: &str) -> Result<()> {
     let fact = expiry(name);
     let old = plan.fact(&fact)?.unwrap_or(NEVER.into());
-    let chage = |day| Program::Chage.with([&format!("--expiredate={}", if day == NEVER { "-1" } else { day }), name]);
+    let chage = |day| {
+        Program::Chage.with([
+            &format!("--expiredate={}", if day == NEVER { "-1" } else { day }),
+            name,
+        ])
+    };
     plan.run(Run::new(chage(day)).sets(fact, day).undone_by(chage(&old)))
 }
 
@@ -252,18 +309,32 @@ fn set_password_lock(plan: &mut Draft, name: &str, locked: bool) -> Result<()> {
         ("--unlock", "--lock", "not locked", "usable")
     };
     let usermod = |flag| Program::Usermod.with([flag, name]);
-    plan.run(Run::new(usermod(flag)).sets(locked_password(name), lock).undone_by(usermod(opposite)))?;
+    plan.run(
+        Run::new(usermod(flag))
+            .sets(locked_password(name), lock)
+            .undone_by(usermod(opposite)),
+    )?;
     plan.assume(usable_password(name), usability);
     Ok(())
 }
 
 fn usable_password(name: &str) -> Fact {
-    Fact::succeeds(format!("the password of {name}"), hash_follows(name, ""), "usable", "unusable")
+    Fact::succeeds(
+        format!("the password of {name}"),
+        hash_follows(name, ""),
+        "usable",
+        "unusable",
+    )
 }
 
 /// An account that never had a password has a bare `!`, and nothing to unlock.
 fn locked_password(name: &str) -> Fact {
-    Fact::succeeds(format!("the password of {name}"), hash_follows(name, "!"), "locked", "not locked")
+    Fact::succeeds(
+        format!("the password of {name}"),
+        hash_follows(name, "!"),
+        "locked",
+        "not locked",
+    )
 }
 
 /// Asks about the hash without fetching it, so that it cannot reach a preview.

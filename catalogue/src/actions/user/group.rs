@@ -18,10 +18,14 @@ impl Read for List {
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let accounts = host.query(&Program::Getent.with(["passwd"]))?.text()?;
         let mut primary = std::collections::HashMap::<_, Vec<_>>::new();
-        accounts.lines().filter_map(Passwd::parse).for_each(|it| primary.entry(it.gid).or_default().push(it.name));
+        accounts
+            .lines()
+            .filter_map(Passwd::parse)
+            .for_each(|it| primary.entry(it.gid).or_default().push(it.name));
         let groups = host.query(&Program::Getent.with(["group"]))?.text()?;
         let groups = groups.lines().filter_map(Group::parse);
-        let groups = groups.filter(|it| self.all || !it.members.is_empty() || (1000..60_000).contains(&it.gid));
+        let groups = groups
+            .filter(|it| self.all || !it.members.is_empty() || (1000..60_000).contains(&it.gid));
         let groups = groups.map(|Group { name, gid, members }| {
             let members: Vec<_> = members.split_terminator(',').collect();
             // An id means its first group. Repeating the list for later ones would make the answer quadratic.
@@ -72,11 +76,21 @@ impl Change for Create {
                 ));
             }
         }
-        if plan.fact(&existence(name))?.is_none_or(|state| state == "absent") {
+        if plan
+            .fact(&existence(name))?
+            .is_none_or(|state| state == "absent")
+        {
             self.name.require_portable()?;
         }
-        let groupadd = Program::Groupadd.with(self.system.then_some("--system")).option("--gid", self.gid).arg(name);
-        plan.run(Run::new(groupadd).sets(existence(name), "present").undone_by(Program::Groupdel.with([name])))?;
+        let groupadd = Program::Groupadd
+            .with(self.system.then_some("--system"))
+            .option("--gid", self.gid)
+            .arg(name);
+        plan.run(
+            Run::new(groupadd)
+                .sets(existence(name), "present")
+                .undone_by(Program::Groupdel.with([name])),
+        )?;
         plan.assume(name_in("group", name), name);
         Ok(())
     }
@@ -111,8 +125,15 @@ impl Change for Delete {
                 _ => Ok(()),
             };
         };
-        let accounts = plan.host().query(&Program::Getent.with(["passwd"]))?.text()?;
-        for account in accounts.lines().filter_map(Passwd::parse).filter(|account| account.gid == group.gid) {
+        let accounts = plan
+            .host()
+            .query(&Program::Getent.with(["passwd"]))?
+            .text()?;
+        for account in accounts
+            .lines()
+            .filter_map(Passwd::parse)
+            .filter(|account| account.gid == group.gid)
+        {
             if !plan.lacks(&super::existence(account.name))? {
                 return Err(Refusal::invalid(
                     format!("{name} is the primary group of {}", account.name),
@@ -133,10 +154,15 @@ impl Change for Delete {
             .arg(name);
         plan.rate(Risk::Medium);
         if !members.is_empty() {
-            plan.note(format!("Its members lose what it gives them: {}.", members.join(", ")));
+            plan.note(format!(
+                "Its members lose what it gives them: {}.",
+                members.join(", ")
+            ));
         }
         rights::weigh_leaving(plan, name)?;
-        let mut groupdel = Run::new(Program::Groupdel.with([name])).sets(existence(name), "absent").undone_by(groupadd);
+        let mut groupdel = Run::new(Program::Groupdel.with([name]))
+            .sets(existence(name), "absent")
+            .undone_by(groupadd);
         for step in restoration::of_group(plan, name, &members)? {
             groupdel = groupdel.undo_also(step);
         }
@@ -156,15 +182,27 @@ impl Change for Delete {
 }
 
 pub(in crate::actions) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
-    if plan.inspector().is_own_account(name) { Err(Refusal::protected(format!("the group {name}"))) } else { Ok(()) }
+    if plan.inspector().is_own_account(name) {
+        Err(Refusal::protected(format!("the group {name}")))
+    } else {
+        Ok(())
+    }
 }
 
 fn existence(name: &str) -> Fact {
-    Fact::succeeds(format!("the group {name}"), Program::Getent.with(["group", name]), "present", "absent")
+    Fact::succeeds(
+        format!("the group {name}"),
+        Program::Getent.with(["group", name]),
+        "present",
+        "absent",
+    )
 }
 
 fn record(plan: &Draft, name: &str) -> Result<String> {
-    Ok(plan.host().query(&Program::Getent.with(["group", name]))?.stdout)
+    Ok(plan
+        .host()
+        .query(&Program::Getent.with(["group", name]))?
+        .stdout)
 }
 
 struct Group<'a> {
@@ -176,7 +214,16 @@ struct Group<'a> {
 
 impl<'a> Group<'a> {
     fn parse(line: &'a str) -> Option<Self> {
-        let [name, _, gid, members] = line.trim_end().split(':').collect::<Vec<_>>().try_into().ok()?;
-        Some(Self { name, gid: gid.parse().ok()?, members })
+        let [name, _, gid, members] = line
+            .trim_end()
+            .split(':')
+            .collect::<Vec<_>>()
+            .try_into()
+            .ok()?;
+        Some(Self {
+            name,
+            gid: gid.parse().ok()?,
+            members,
+        })
     }
 }

@@ -16,13 +16,21 @@ impl Read for List {
     const NAME: &str = "user.logins";
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let table = host.query(&Program::Loginctl.with(["list-sessions", "--no-legend"]))?.text()?;
+        let table = host
+            .query(&Program::Loginctl.with(["list-sessions", "--no-legend"]))?
+            .text()?;
         let mut logins = Vec::new();
-        for id in table.lines().filter_map(|line| line.split_whitespace().next()) {
+        for id in table
+            .lines()
+            .filter_map(|line| line.split_whitespace().next())
+        {
             // A login that has ended since it was listed gives an empty report.
-            let report = host.query(&Program::Loginctl.with(["show-session", "--", id]))?.stdout;
+            let report = host
+                .query(&Program::Loginctl.with(["show-session", "--", id]))?
+                .stdout;
             let text = |key| setting(&report, key, '=').filter(|value| !value.is_empty());
-            let wanted = text("Name").is_some_and(|name| self.name.as_deref().is_none_or(|wanted| wanted == name));
+            let wanted = text("Name")
+                .is_some_and(|name| self.name.as_deref().is_none_or(|wanted| wanted == name));
             // Since systemd 256, each user's service manager counts as a session too.
             if wanted && !text("Class").is_some_and(|class| class.starts_with("manager")) {
                 logins.push(json!({
@@ -58,7 +66,9 @@ impl Change for End {
         let name = &*self.name;
         refuse_own(plan, name)?;
         require(plan, name)?;
-        let Some(uid) = uid_of(plan, name)? else { return Ok(()) };
+        let Some(uid) = uid_of(plan, name)? else {
+            return Ok(());
+        };
         // The second range is systemd's dynamic users, and `nobody`.
         if uid < 1000 || (61_184..=65_535).contains(&uid) {
             return Err(Refusal::invalid(
@@ -67,16 +77,30 @@ impl Change for End {
             ));
         }
         let owner = format!("--uid={uid}");
-        let processes = Fact::succeeds(format!("processes of {name}"), Program::Pgrep.with([&owner]), "some", "none");
+        let processes = Fact::succeeds(
+            format!("processes of {name}"),
+            Program::Pgrep.with([&owner]),
+            "some",
+            "none",
+        );
         // First, because pkill fails if the last process ends just before it looks.
         let kill = Run::new(Program::Pkill.with(["--signal=KILL", &owner])).sets(processes, "none");
-        plan.run(kill.irreversible(format!("whatever {name} is running is killed, and unsaved work is lost")))?;
+        plan.run(kill.irreversible(format!(
+            "whatever {name} is running is killed, and unsaved work is lost"
+        )))?;
         // What they started through sudo has another owner, but is still in their slice.
         let slice = format!("user-{uid}.slice");
         let systemctl = |verb| Program::Systemctl.with([verb, "--", &slice]);
-        let logins = Fact::succeeds(format!("logins of {name}"), systemctl("is-active"), "some", "none");
+        let logins = Fact::succeeds(
+            format!("logins of {name}"),
+            systemctl("is-active"),
+            "some",
+            "none",
+        );
         let stop = Run::new(systemctl("stop")).sets(logins, "none");
-        plan.run(stop.irreversible(format!("whatever was started from a login of {name} is stopped")))?;
+        plan.run(stop.irreversible(format!(
+            "whatever was started from a login of {name} is stopped"
+        )))?;
 
         plan.rate(Risk::Medium);
         if plan.changes_anything() && uses_sysknife(plan, name)? {

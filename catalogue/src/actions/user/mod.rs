@@ -40,11 +40,19 @@ impl Read for List {
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let groups = host.query(&Program::Getent.with(["group"]))?.text()?;
         let mut memberships = std::collections::HashMap::<_, Vec<_>>::new();
-        for (group, members) in groups.lines().filter_map(|line| line.split(':').next().zip(line.rsplit(':').next())) {
-            members.split(',').for_each(|member| memberships.entry(member).or_default().push(group));
+        for (group, members) in groups
+            .lines()
+            .filter_map(|line| line.split(':').next().zip(line.rsplit(':').next()))
+        {
+            members
+                .split(',')
+                .for_each(|member| memberships.entry(member).or_default().push(group));
         }
         let accounts = host.query(&Program::Getent.with(["passwd"]))?.text()?;
-        let users = accounts.lines().filter_map(Passwd::parse).filter(|it| self.all || it.uid == 0 || it.is_person());
+        let users = accounts
+            .lines()
+            .filter_map(Passwd::parse)
+            .filter(|it| self.all || it.uid == 0 || it.is_person());
         let users = users.map(|Passwd { name, uid, comment, home, shell, .. }| {
             // A name means its first record. Repeating the list for later ones would make the answer quadratic.
             let groups = memberships.remove(name).unwrap_or_default();
@@ -54,7 +62,11 @@ impl Read for List {
     }
 }
 
-validated!(FullName, "a name without `:`, of at most 256 bytes", |name| is_line(name, 256) && !name.contains(':'));
+validated!(
+    FullName,
+    "a name without `:`, of at most 256 bytes",
+    |name| is_line(name, 256) && !name.contains(':')
+);
 
 /// Create an account with a home folder, a group of its own and no password.
 ///
@@ -80,11 +92,18 @@ impl Change for Create {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let name = &*self.name;
         refuse_own(plan, name)?;
-        if plan.fact(&existence(name))?.is_some_and(|it| it == "present") {
+        if plan
+            .fact(&existence(name))?
+            .is_some_and(|it| it == "present")
+        {
             return Ok(());
         }
         self.name.require_portable()?;
-        let (parent, shell) = if self.system { ("/var/lib", "/usr/sbin/nologin") } else { ("/home", "/bin/bash") };
+        let (parent, shell) = if self.system {
+            ("/var/lib", "/usr/sbin/nologin")
+        } else {
+            ("/home", "/bin/bash")
+        };
         let home = format!("{parent}/{name}");
         plan.inspector().permit_creating(&home)?;
         if plan.file(&home)?.is_some_and(|node| node != Node::Absent) {
@@ -107,7 +126,10 @@ impl Change for Create {
             .undone_losing(userdel, format!("{home} is deleted with all that is in it"));
         plan.rate(Risk::Medium);
         rights::weigh_creating(plan, name)?;
-        plan.run(Run { opaque: true, ..step })?;
+        plan.run(Run {
+            opaque: true,
+            ..step
+        })?;
         plan.assume(home_of(name), home);
         plan.assume(primary_group(name), name);
         plan.assume(shell_of(name), shell);
@@ -118,11 +140,18 @@ impl Change for Create {
         let name = &self.name;
         let record = host.query(&Program::Getent.with(["passwd", name]))?.stdout;
         let Some(account) = Passwd::parse(record.trim_end()) else {
-            return Ok(Goal::unmet(format!("the host knows no user {name}"), "see /etc/nsswitch.conf"));
+            return Ok(Goal::unmet(
+                format!("the host knows no user {name}"),
+                "see /etc/nsswitch.conf",
+            ));
         };
         let differs = |wanted: Option<&str>, found| wanted.is_some_and(|wanted| wanted != found);
-        if differs(self.shell.as_deref(), account.shell) || differs(self.full_name.as_deref(), account.comment) {
-            return Ok(Goal::MetBut(format!("{name} keeps the shell and the full name that the account had")));
+        if differs(self.shell.as_deref(), account.shell)
+            || differs(self.full_name.as_deref(), account.comment)
+        {
+            return Ok(Goal::MetBut(format!(
+                "{name} keeps the shell and the full name that the account had"
+            )));
         }
         Ok(Goal::Met)
     }
@@ -145,17 +174,24 @@ impl Change for Delete {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let name = &*self.name;
         refuse_own(plan, name)?;
-        let record = plan.host().query(&Program::Getent.with(["passwd", name]))?.exact_stdout();
+        let record = plan
+            .host()
+            .query(&Program::Getent.with(["passwd", name]))?
+            .exact_stdout();
         let Some(account) = Passwd::parse(record.trim_end()) else {
             return match plan.fact(&existence(name))?.as_deref() {
-                Some("present") => {
-                    Err(Refusal::invalid(format!("{name} is created by an earlier step"), "leave both steps out"))
-                }
+                Some("present") => Err(Refusal::invalid(
+                    format!("{name} is created by an earlier step"),
+                    "leave both steps out",
+                )),
                 _ => Ok(()),
             };
         };
         if account.uid == 0 {
-            return Err(Refusal::invalid(format!("{name} is root"), "a host needs its root account"));
+            return Err(Refusal::invalid(
+                format!("{name} is root"),
+                "a host needs its root account",
+            ));
         }
         rights::weigh_deleting(plan, name)?;
         let groups = group_names(plan.host(), name)?;
@@ -198,9 +234,12 @@ impl Change for Delete {
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let cause = format!("the host still knows the user {}", self.name);
-        let hint =
-            "it may come from a directory such as LDAP, where it must be deleted; user.lock shuts out a local one";
-        Ok(Goal::met_if(existence(&self.name).observe(host)? == "absent", cause, hint))
+        let hint = "it may come from a directory such as LDAP, where it must be deleted; user.lock shuts out a local one";
+        Ok(Goal::met_if(
+            existence(&self.name).observe(host)? == "absent",
+            cause,
+            hint,
+        ))
     }
 }
 
@@ -252,16 +291,27 @@ impl Change for LeaveGroup {
     /// By number, since that is what gives the rights, and two groups can share one.
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let Self { name, group } = self;
-        let gid = Fact::field(&**group, Program::Getent.with(["group", group]), 2, UNKNOWN).observe(host)?;
-        if host.query(&Program::Id.with(["--groups", name]))?.text()?.split_whitespace().any(|own| own == gid) {
-            let cause =
-                format!("{name} still has the number of the group {group}, through another group or a directory");
+        let gid = Fact::field(&**group, Program::Getent.with(["group", group]), 2, UNKNOWN)
+            .observe(host)?;
+        if host
+            .query(&Program::Id.with(["--groups", name]))?
+            .text()?
+            .split_whitespace()
+            .any(|own| own == gid)
+        {
+            let cause = format!(
+                "{name} still has the number of the group {group}, through another group or a directory"
+            );
             return Ok(Goal::unmet(cause, "see group.list"));
         }
-        let is_busy =
-            host.has(Program::Pgrep) && host.query(&Program::Pgrep.with([format!("--uid={name}")]))?.succeeded();
+        let is_busy = host.has(Program::Pgrep)
+            && host
+                .query(&Program::Pgrep.with([format!("--uid={name}")]))?
+                .succeeded();
         Ok(if is_busy {
-            Goal::MetBut(format!("what {name} is running keeps the groups that it started with"))
+            Goal::MetBut(format!(
+                "what {name} is running keeps the groups that it started with"
+            ))
         } else {
             Goal::Met
         })
@@ -273,16 +323,28 @@ fn set_membership(plan: &mut Draft, name: &str, group: &str, member: bool) -> Re
     group::refuse_own(plan, group)?;
     require(plan, name)?;
     canonical_name(plan, "group", group)?;
-    if !member && plan.fact(&primary_group(name))?.is_some_and(|primary| primary == group) {
+    if !member
+        && plan
+            .fact(&primary_group(name))?
+            .is_some_and(|primary| primary == group)
+    {
         return Err(Refusal::invalid(
             format!("{group} is the primary group of {name}, and an account cannot leave that"),
             "name one of the other groups that user.list shows; to take all access away, use user.lock",
         ));
     }
-    let (flag, opposite, outcome) = if member { ("--add", "--delete", "yes") } else { ("--delete", "--add", "no") };
+    let (flag, opposite, outcome) = if member {
+        ("--add", "--delete", "yes")
+    } else {
+        ("--delete", "--add", "no")
+    };
     let gpasswd = |flag| Program::Gpasswd.with([flag, name, group]);
     plan.rate(Risk::Medium);
-    plan.run(Run::new(gpasswd(flag)).sets(membership(name, group), outcome).undone_by(gpasswd(opposite)))
+    plan.run(
+        Run::new(gpasswd(flag))
+            .sets(membership(name, group), outcome)
+            .undone_by(gpasswd(opposite)),
+    )
 }
 
 pub(super) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
@@ -294,13 +356,17 @@ pub(super) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
 
 /// Whether `name` could be the person who asks for this plan or approves it.
 pub(super) fn uses_sysknife(plan: &Draft, name: &str) -> Result<bool> {
-    Ok(group_names(plan.host(), name)?.iter().any(|group| group == "root" || plan.inspector().is_own_account(group)))
+    Ok(group_names(plan.host(), name)?
+        .iter()
+        .any(|group| group == "root" || plan.inspector().is_own_account(group)))
 }
 
 /// For a step that takes a way in from `name`: if that may be whoever would have to repair it, it must be confirmed.
 pub(super) fn shuts_out(plan: &mut Draft, name: &str) -> Result<()> {
     if plan.changes_anything() && uses_sysknife(plan, name)? {
-        plan.warn(format!("{name} can use sysknife, so this may shut out the requester or the approver."));
+        plan.warn(format!(
+            "{name} can use sysknife, so this may shut out the requester or the approver."
+        ));
         plan.cuts_access();
     }
     Ok(())
@@ -308,9 +374,10 @@ pub(super) fn shuts_out(plan: &mut Draft, name: &str) -> Result<()> {
 
 pub(super) fn require(plan: &mut Draft, name: &str) -> Result<()> {
     match plan.lacks(&existence(name))? {
-        true => {
-            Err(Refusal::invalid(format!("there is no user {name}"), "create it with user.create in an earlier step"))
-        }
+        true => Err(Refusal::invalid(
+            format!("there is no user {name}"),
+            "create it with user.create in an earlier step",
+        )),
         false => Ok(()),
     }
 }
@@ -320,7 +387,10 @@ pub(super) fn canonical_name(plan: &mut Draft, database: &str, given: &str) -> R
     match plan.fact(&name_in(database, given))? {
         Some(name) if name != UNKNOWN => Ok(name),
         Some(_) if given.parse::<u32>().is_err() => Err(Refusal::invalid(
-            format!("there is no {} {given}", if database == "group" { "group" } else { "user" }),
+            format!(
+                "there is no {} {given}",
+                if database == "group" { "group" } else { "user" }
+            ),
             "see user.list, or create it in an earlier step",
         )),
         _ => Ok(given.into()),
@@ -335,15 +405,29 @@ fn name_in(database: &str, given: &str) -> Fact {
 }
 
 fn existence(name: &str) -> Fact {
-    Fact::succeeds(format!("the account {name}"), Program::Getent.with(["passwd", name]), "present", "absent")
+    Fact::succeeds(
+        format!("the account {name}"),
+        Program::Getent.with(["passwd", name]),
+        "present",
+        "absent",
+    )
 }
 
 pub(super) fn home_of(name: &str) -> Fact {
-    Fact::field(format!("the home of {name}"), Program::Getent.with(["passwd", name]), 5, "none")
+    Fact::field(
+        format!("the home of {name}"),
+        Program::Getent.with(["passwd", name]),
+        5,
+        "none",
+    )
 }
 
 pub(super) fn primary_group(name: &str) -> Fact {
-    Fact::output(format!("the group of {name}"), Program::Id.with(["--group", "--name", name]), "none")
+    Fact::output(
+        format!("the group of {name}"),
+        Program::Id.with(["--group", "--name", name]),
+        "none",
+    )
 }
 
 pub(super) fn membership(name: &str, group: &str) -> Fact {
@@ -355,12 +439,20 @@ pub(super) fn membership(name: &str, group: &str) -> Fact {
 }
 
 fn shell_of(name: &str) -> Fact {
-    Fact::field(format!("the shell of {name}"), Program::Getent.with(["passwd", name]), 6, "not set")
+    Fact::field(
+        format!("the shell of {name}"),
+        Program::Getent.with(["passwd", name]),
+        6,
+        "not set",
+    )
 }
 
 /// None if there is no such account yet.
 fn uid_of(plan: &Draft, name: &str) -> Result<Option<u32>> {
-    let record = plan.host().query(&Program::Getent.with(["passwd", name]))?.stdout;
+    let record = plan
+        .host()
+        .query(&Program::Getent.with(["passwd", name]))?
+        .stdout;
     Ok(Passwd::parse(record.trim_end()).map(|account| account.uid))
 }
 
@@ -370,7 +462,12 @@ fn groups_of(name: &str) -> Command {
 
 /// The primary group first. Empty if there is no such user.
 pub(super) fn group_names(host: &dyn Host, name: &str) -> Result<Vec<String>> {
-    Ok(host.query(&groups_of(name).arg("--zero"))?.stdout.split_terminator('\0').map(str::to_owned).collect())
+    Ok(host
+        .query(&groups_of(name).arg("--zero"))?
+        .stdout
+        .split_terminator('\0')
+        .map(str::to_owned)
+        .collect())
 }
 
 pub(super) struct Passwd<'a> {
@@ -384,8 +481,16 @@ pub(super) struct Passwd<'a> {
 
 impl<'a> Passwd<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
-        let [name, _, uid, gid, comment, home, shell] = line.split(':').collect::<Vec<_>>().try_into().ok()?;
-        Some(Self { name, uid: uid.parse().ok()?, gid: gid.parse().ok()?, comment, home, shell })
+        let [name, _, uid, gid, comment, home, shell] =
+            line.split(':').collect::<Vec<_>>().try_into().ok()?;
+        Some(Self {
+            name,
+            uid: uid.parse().ok()?,
+            gid: gid.parse().ok()?,
+            comment,
+            home,
+            shell,
+        })
     }
 
     fn is_person(&self) -> bool {

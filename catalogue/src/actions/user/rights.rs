@@ -5,8 +5,18 @@ use crate::actions::prelude::*;
 use crate::actions::sudo;
 
 /// Members of these groups can become root, whatever sudoers says.
-const ADMIN_GROUPS: [&str; 10] =
-    ["root", "sudo", "wheel", "admin", "docker", "lxd", "incus-admin", "libvirt", "disk", "shadow"];
+const ADMIN_GROUPS: [&str; 10] = [
+    "root",
+    "sudo",
+    "wheel",
+    "admin",
+    "docker",
+    "lxd",
+    "incus-admin",
+    "libvirt",
+    "disk",
+    "shadow",
+];
 
 /// Members of these can read logs, keys, memory or keystrokes, or can change what root runs.
 const TRUSTED_GROUPS: [&str; 11] = [
@@ -29,11 +39,17 @@ fn is_admin_group(plan: &Draft, group: &str) -> Result<bool> {
 
 pub fn weigh_joining(plan: &mut Draft, group: &str) -> Result<()> {
     if ADMIN_GROUPS.contains(&group) {
-        plan.warn(format!("This grants root: members of {group} can become root."));
+        plan.warn(format!(
+            "This grants root: members of {group} can become root."
+        ));
     } else if sudo::names_group(plan, group)? {
-        plan.warn(format!("This grants root, or as much of it as sudoers gives the group {group}."));
+        plan.warn(format!(
+            "This grants root, or as much of it as sudoers gives the group {group}."
+        ));
     } else if TRUSTED_GROUPS.contains(&group) {
-        plan.warn(format!("Members of {group} can read or change what is otherwise root's alone."));
+        plan.warn(format!(
+            "Members of {group} can read or change what is otherwise root's alone."
+        ));
     }
     Ok(())
 }
@@ -41,7 +57,9 @@ pub fn weigh_joining(plan: &mut Draft, group: &str) -> Result<()> {
 /// For a step that takes one member of `group` away, or all.
 pub fn weigh_leaving(plan: &mut Draft, group: &str) -> Result<()> {
     if is_admin_group(plan, group)? {
-        plan.warn(format!("This takes away the administrator's rights that the group {group} gives."));
+        plan.warn(format!(
+            "This takes away the administrator's rights that the group {group} gives."
+        ));
         plan.cuts_access();
     }
     Ok(())
@@ -50,7 +68,9 @@ pub fn weigh_leaving(plan: &mut Draft, group: &str) -> Result<()> {
 /// Rules go by name, so they may be waiting for the account, or for the group that comes with it.
 pub fn weigh_creating(plan: &mut Draft, name: &str) -> Result<()> {
     if sudo::names_user(plan, name)? {
-        plan.warn(format!("This grants root, or as much of it as sudoers gives the user {name}."));
+        plan.warn(format!(
+            "This grants root, or as much of it as sudoers gives the user {name}."
+        ));
     }
     weigh_joining(plan, name)
 }
@@ -58,7 +78,9 @@ pub fn weigh_creating(plan: &mut Draft, name: &str) -> Result<()> {
 pub fn weigh_deleting(plan: &mut Draft, name: &str) -> Result<()> {
     for group in &group_names(plan.host(), name)? {
         if plan.inspector().is_own_account(group) {
-            return Err(Refusal::protected(format!("the group {group}, which {name} is in,")));
+            return Err(Refusal::protected(format!(
+                "the group {group}, which {name} is in,"
+            )));
         }
         weigh_leaving(plan, group)?;
     }

@@ -1,11 +1,14 @@
 //! Packing and unpacking.
 
 use super::{
-    Draft, caveat, largest, missing, mounts_left, refuse_settings, require_kind, sample, taken, tally, tally_of,
+    Draft, caveat, largest, missing, mounts_left, refuse_settings, require_kind, sample, taken,
+    tally, tally_of,
 };
 use crate::own::is_within;
 use crate::step::Access;
-use crate::step::tree::{Archive, Compression, Item, Tree, TreeStep, Work, first_difference, members};
+use crate::step::tree::{
+    Archive, Compression, Item, Tree, TreeStep, Work, first_difference, members,
+};
 use crate::text::{size, word};
 use crate::{EntryKind, Program, Refusal, Result, Risk};
 
@@ -20,11 +23,23 @@ impl Draft<'_> {
             self.make_parents(archive)?;
         }
         let tree = self.survey(path, true)?;
-        require_kind(&tree, EntryKind::Directory, "name the folder itself, or use file.copy")?;
+        require_kind(
+            &tree,
+            EntryKind::Directory,
+            "name the folder itself, or use file.copy",
+        )?;
         if is_within(archive, &tree.path) {
-            return Err(Refusal::invalid("the archive would lie in the folder that it holds", "put it elsewhere"));
+            return Err(Refusal::invalid(
+                "the archive would lie in the folder that it holds",
+                "put it elsewhere",
+            ));
         }
-        let step = TreeStep::new(&tree.path, Work::Pack { archive: archive.clone() });
+        let step = TreeStep::new(
+            &tree.path,
+            Work::Pack {
+                archive: archive.clone(),
+            },
+        );
         let may_differ = self.may_differ(&tree.path);
         match (tree.top(), target.top()) {
             (None, _) if !may_differ => return Err(missing(&tree.path)),
@@ -35,11 +50,17 @@ impl Draft<'_> {
             _ => {}
         }
         let (from, to) = (word(&tree.path), word(archive));
-        let mut lines = vec![format!("Pack {from} into {to}, which only root can read: {}", tally(&tree.items))];
+        let mut lines = vec![format!(
+            "Pack {from} into {to}, which only root can read: {}",
+            tally(&tree.items)
+        )];
         lines.extend(largest(&tree, &tree.items));
         lines.extend(mounts_left(&tree));
         lines.extend(caveat(may_differ));
-        if may_differ || tree.items.iter().any(Item::is_private) || !self.inspector.requester_can_read(&tree.path) {
+        if may_differ
+            || tree.items.iter().any(Item::is_private)
+            || !self.inspector.requester_can_read(&tree.path)
+        {
             self.warn(
                 "The archive may hold what not everyone may read. Whoever is later given it can read all of that.",
             );
@@ -50,7 +71,14 @@ impl Draft<'_> {
     }
 
     /// `owner.mode` is not used.
-    pub fn unpack(&mut self, archive: &str, path: &str, owner: Access, strip: bool, outside_links: bool) -> Result<()> {
+    pub fn unpack(
+        &mut self,
+        archive: &str,
+        path: &str,
+        owner: Access,
+        strip: bool,
+        outside_links: bool,
+    ) -> Result<()> {
         self.require(Program::Tar)?;
         let target = self.survey(path, false)?;
         let (path, is_freed) = (&target.path, self.is_touched(&target.path));
@@ -58,7 +86,10 @@ impl Draft<'_> {
         let source = self.survey(archive, false)?;
         if self.is_touched(&source.path) {
             return Err(Refusal::invalid(
-                format!("{} depends on an earlier step in a way that cannot be previewed", word(&source.path)),
+                format!(
+                    "{} depends on an earlier step in a way that cannot be previewed",
+                    word(&source.path)
+                ),
                 "unpack it in a second plan",
             ));
         }
@@ -72,18 +103,46 @@ impl Draft<'_> {
         let archive = seen.found?;
         let members = members(&archive.listing, strip, outside_links)?;
         let default = self.inspector.default_owner().clone();
-        let (user, group) = (owner.user.unwrap_or(default.user), owner.group.unwrap_or(default.group));
+        let (user, group) = (
+            owner.user.unwrap_or(default.user),
+            owner.group.unwrap_or(default.group),
+        );
 
         let count = tally_of(members.iter().map(|member| (member.kind, member.bytes)));
         let (from, to) = (word(&archive.path), word(path));
-        let mut lines = vec![format!("Unpack {from} into the new folder {to}, owned by {user}:{group}: {count}")];
-        let files: Vec<_> = members.iter().filter(|member| member.kind != EntryKind::Directory).collect();
-        lines.extend(sample(files.iter().map(|it| format!("{} ({})", word(&it.name), size(it.bytes)))));
-        let links: Vec<_> = members.iter().filter_map(|it| Some((&it.name, it.leads_to.as_ref()?))).collect();
-        lines.extend(sample(links.iter().map(|(name, target)| format!("{} leads to {}", word(name), word(target)))));
+        let mut lines = vec![format!(
+            "Unpack {from} into the new folder {to}, owned by {user}:{group}: {count}"
+        )];
+        let files: Vec<_> = members
+            .iter()
+            .filter(|member| member.kind != EntryKind::Directory)
+            .collect();
+        lines.extend(sample(
+            files
+                .iter()
+                .map(|it| format!("{} ({})", word(&it.name), size(it.bytes))),
+        ));
+        let links: Vec<_> = members
+            .iter()
+            .filter_map(|it| Some((&it.name, it.leads_to.as_ref()?)))
+            .collect();
+        lines.extend(sample(links.iter().map(|(name, target)| {
+            format!("{} leads to {}", word(name), word(target))
+        })));
 
-        let Archive { path: archive, digest, .. } = archive;
-        let work = Work::Unpack { archive, digest, strip_top_folder: strip, outside_links, user, group };
+        let Archive {
+            path: archive,
+            digest,
+            ..
+        } = archive;
+        let work = Work::Unpack {
+            archive,
+            digest,
+            strip_top_folder: strip,
+            outside_links,
+            user,
+            group,
+        };
         let step = TreeStep::new(path, work);
         if target.top().is_some() && !is_freed {
             if target.origin != Some(step.work.origin()) {
@@ -91,7 +150,10 @@ impl Draft<'_> {
             }
             if let Some(member) = first_difference(&members, &self.survey(path, true)?) {
                 return Err(Refusal::invalid(
-                    format!("{to} was unpacked from this archive, but {} in it has changed since", word(&member.name)),
+                    format!(
+                        "{to} was unpacked from this archive, but {} in it has changed since",
+                        word(&member.name)
+                    ),
                     "unpack into another folder, or move this one away in an earlier step",
                 ));
             }
@@ -103,27 +165,44 @@ impl Draft<'_> {
             self.warn("Links lead out of the folder, so whatever serves or runs it can reach other files.");
         }
         if !seen.public {
-            self.warn("The requester cannot read the archive, and may be able to read what is unpacked.");
+            self.warn(
+                "The requester cannot read the archive, and may be able to read what is unpacked.",
+            );
         }
-        self.weigh_new(members.iter().map(|member| format!("{path}/{}", member.name)))?;
+        self.weigh_new(
+            members
+                .iter()
+                .map(|member| format!("{path}/{}", member.name)),
+        )?;
         self.add_tree(step, lines)
     }
 
-    pub(super) fn replay_drop_archive(&mut self, step: &TreeStep, found: &Tree, source: &str, of: u64) -> Result<()> {
+    pub(super) fn replay_drop_archive(
+        &mut self,
+        step: &TreeStep,
+        found: &Tree,
+        source: &str,
+        of: u64,
+    ) -> Result<()> {
         if !self.is_touched(&found.path) {
             if found.top().is_none() {
                 return self.add_idle(step.clone());
             }
             if found.top().map(|top| top.bytes) != step.pin
-                || found.origin.as_ref().is_some_and(|it| *it != of.to_string())
+                || found
+                    .origin
+                    .as_ref()
+                    .is_some_and(|it| *it != of.to_string())
             {
-                return Err(Refusal::changed(word(&found.path)).with_detail("It is not the archive that was made."));
+                return Err(Refusal::changed(word(&found.path))
+                    .with_detail("It is not the archive that was made."));
             }
         }
         self.leave_absent(found.path.clone());
         let (archive, source) = (word(&found.path), word(source));
-        let line =
-            format!("Delete {archive} if {source} still holds the same; otherwise it may be the only copy, and stays");
+        let line = format!(
+            "Delete {archive} if {source} still holds the same; otherwise it may be the only copy, and stays"
+        );
         self.add_tree(step.clone(), vec![line])
     }
 }

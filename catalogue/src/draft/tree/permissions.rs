@@ -10,13 +10,27 @@ use crate::{EntryKind, Refusal, Result, Risk, path_risk};
 
 impl Draft<'_> {
     /// Sets the owner and mode of `path`, and with `deep` of all below it. `access.mode` is for files.
-    pub fn permit(&mut self, path: &str, access: Access, folder_mode: Option<u32>, deep: bool) -> Result<()> {
-        let Access { mode: file_mode, user, group } = access;
+    pub fn permit(
+        &mut self,
+        path: &str,
+        access: Access,
+        folder_mode: Option<u32>,
+        deep: bool,
+    ) -> Result<()> {
+        let Access {
+            mode: file_mode,
+            user,
+            group,
+        } = access;
         let tree = self.survey(path, deep)?;
         let may_differ = self.may_differ(&tree.path);
         match tree.top() {
             None if !may_differ => return Err(missing(&tree.path)),
-            Some(_) if deep => require_kind(&tree, EntryKind::Directory, "use file.permissions, or name the folder")?,
+            Some(_) if deep => require_kind(
+                &tree,
+                EntryKind::Directory,
+                "use file.permissions, or name the folder",
+            )?,
             Some(top) if top.kind != EntryKind::Directory => {
                 require_kind(&tree, EntryKind::File, "name the file or the folder itself")?;
                 if let Some(why) = top.exemption() {
@@ -29,30 +43,57 @@ impl Draft<'_> {
             _ => {}
         }
         // An account that an earlier step creates owns nothing yet.
-        let uid = user.as_ref().map(|user| self.inspector.user_id(user).unwrap_or(u32::MAX));
-        let gid = group.as_ref().map(|group| self.inspector.group_id(group).unwrap_or(u32::MAX));
-        let grant = Grant { uid, gid, file_mode, folder_mode };
-        let differing = tree.items.iter().filter_map(|item| Some((item, grant.record(item)?)));
-        let (changes, exempt): (Vec<_>, Vec<_>) = differing.partition(|(item, _)| item.exemption().is_none());
+        let uid = user
+            .as_ref()
+            .map(|user| self.inspector.user_id(user).unwrap_or(u32::MAX));
+        let gid = group
+            .as_ref()
+            .map(|group| self.inspector.group_id(group).unwrap_or(u32::MAX));
+        let grant = Grant {
+            uid,
+            gid,
+            file_mode,
+            folder_mode,
+        };
+        let differing = tree
+            .items
+            .iter()
+            .filter_map(|item| Some((item, grant.record(item)?)));
+        let (changes, exempt): (Vec<_>, Vec<_>) =
+            differing.partition(|(item, _)| item.exemption().is_none());
         tree.refuse_locked(changes.iter().map(|(item, _)| *item))?;
         let pending = may_differ || !changes.is_empty() || [uid, gid].contains(&Some(u32::MAX));
 
         let wanted = [
             user.as_ref().map(|user| format!("owner {user}")),
             group.as_ref().map(|group| format!("group {group}")),
-            file_mode.filter(|_| deep).map(|mode| format!("file mode {mode:04o}")),
+            file_mode
+                .filter(|_| deep)
+                .map(|mode| format!("file mode {mode:04o}")),
             folder_mode.map(|mode| format!("{}mode {mode:04o}", if deep { "folder " } else { "" })),
         ];
         let wanted = wanted.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        let (place, count) = (if deep { "in all of" } else { "on" }, tally(changes.iter().map(|(item, _)| *item)));
-        let mut lines = vec![format!("Set {wanted} {place} {}, which changes {count}", word(&tree.path))];
+        let (place, count) = (
+            if deep { "in all of" } else { "on" },
+            tally(changes.iter().map(|(item, _)| *item)),
+        );
+        let mut lines = vec![format!(
+            "Set {wanted} {place} {}, which changes {count}",
+            word(&tree.path)
+        )];
         lines.extend(self.transitions(&tree, &changes));
         lines.extend(mounts_left(&tree));
         lines.extend(caveat(may_differ));
-        let left = exempt
-            .iter()
-            .map(|(item, _)| format!("{} ({})", word(&tree.path_of(&item.name)), item.exemption().unwrap_or_default()));
-        sample(left).into_iter().for_each(|line| self.note(format!("Left as it is: {}", line.trim_start())));
+        let left = exempt.iter().map(|(item, _)| {
+            format!(
+                "{} ({})",
+                word(&tree.path_of(&item.name)),
+                item.exemption().unwrap_or_default()
+            )
+        });
+        sample(left)
+            .into_iter()
+            .for_each(|line| self.note(format!("Left as it is: {}", line.trim_start())));
 
         if !pending {
             self.part.record.0.remark = tree.remark_on_exempt(exempt.len());
@@ -63,54 +104,107 @@ impl Draft<'_> {
             // sshd ignores the keys in a home that others can write to.
             self.guard_homes(&tree.path)?;
             self.weigh_changes(&tree, &changes);
-            if [file_mode, folder_mode].into_iter().flatten().any(|mode| mode & 0o002 != 0) {
+            if [file_mode, folder_mode]
+                .into_iter()
+                .flatten()
+                .any(|mode| mode & 0o002 != 0)
+            {
                 self.warn(path_risk::OPEN_TO_ALL);
             }
             if may_differ {
                 let changes_hands = [uid, gid].into_iter().flatten().any(|id| id != 0);
-                if changes_hands || [file_mode, folder_mode].into_iter().flatten().any(|mode| mode & 0o077 != 0) {
+                if changes_hands
+                    || [file_mode, folder_mode]
+                        .into_iter()
+                        .flatten()
+                        .any(|mode| mode & 0o077 != 0)
+                {
                     self.warn("What earlier steps put there may be for root alone, and this can open it to others.");
                 }
                 self.leave_unknown(tree.path.clone());
             }
         }
-        let step = TreeStep::new(&tree.path, Work::Permit { user, group, file_mode, folder_mode, deep });
-        self.add_tree(TreeStep { pending, pin: Some(tree.names()), ..step }, lines)
+        let step = TreeStep::new(
+            &tree.path,
+            Work::Permit {
+                user,
+                group,
+                file_mode,
+                folder_mode,
+                deep,
+            },
+        );
+        self.add_tree(
+            TreeStep {
+                pending,
+                pin: Some(tree.names()),
+                ..step
+            },
+            lines,
+        )
     }
 
     pub(super) fn replay_restore(&mut self, step: &TreeStep, kept: &str) -> Result<()> {
         self.require_kept(kept, &step.path)?;
         let records = self.inspector.kept_records(kept)?;
-        let deep = records.iter().any(|record| !record.name().as_os_str().is_empty());
+        let deep = records
+            .iter()
+            .any(|record| !record.name().as_os_str().is_empty());
         let tree = self.survey(&step.path, deep)?;
         let is_touched = self.is_touched(&tree.path);
         let items: HashMap<_, _> = tree.items.iter().map(|item| (&*item.name, item)).collect();
         // What has been deleted since needs no owner, and what an earlier step puts back cannot be judged yet.
-        let found = records.iter().filter_map(|record| Some((*items.get(record.name())?, record.clone())));
+        let found = records
+            .iter()
+            .filter_map(|record| Some((*items.get(record.name())?, record.clone())));
         let (changes, altered): (Vec<_>, Vec<_>) = found
             .filter(|(item, record)| item.permissions != record.to)
-            .partition(|(item, record)| record.fits(item) || self.files.contains_key(&tree.path_of(&item.name)));
+            .partition(|(item, record)| {
+                record.fits(item) || self.files.contains_key(&tree.path_of(&item.name))
+            });
         if !altered.is_empty() {
             let differences = altered.iter().map(|(item, record)| {
                 let (left, now) = (self.spelled(record.from), self.spelled(item.permissions));
-                let why = item.exemption().map(|why| format!("; {why}")).unwrap_or_default();
-                format!("{} was {left}, and is {now}{why}", word(&tree.path_of(&item.name)))
+                let why = item
+                    .exemption()
+                    .map(|why| format!("; {why}"))
+                    .unwrap_or_default();
+                format!(
+                    "{} was {left}, and is {now}{why}",
+                    word(&tree.path_of(&item.name))
+                )
             });
-            return Err(Refusal::changed(word(&tree.path)).with_detail(sample(differences).join("\n")));
+            return Err(
+                Refusal::changed(word(&tree.path)).with_detail(sample(differences).join("\n"))
+            );
         }
         let count = tally(changes.iter().map(|(item, _)| *item));
-        let mut lines = vec![format!("Put back owners and modes in {}, which changes {count}", word(&tree.path))];
+        let mut lines = vec![format!(
+            "Put back owners and modes in {}, which changes {count}",
+            word(&tree.path)
+        )];
         lines.extend(self.transitions(&tree, &changes));
         lines.extend(caveat(is_touched));
         self.weigh_changes(&tree, &changes);
-        self.add_tree(TreeStep { pending: is_touched || !changes.is_empty(), ..step.clone() }, lines)
+        self.add_tree(
+            TreeStep {
+                pending: is_touched || !changes.is_empty(),
+                ..step.clone()
+            },
+            lines,
+        )
     }
 
     fn weigh_changes(&mut self, tree: &Tree, changes: &[(&Item, Record)]) {
         for (item, record) in changes {
             let path = tree.path_of(&item.name);
             self.weigh([path.clone()]);
-            let warnings = path_risk::of_handover(&path, item.kind == EntryKind::Directory, record.from, record.to);
+            let warnings = path_risk::of_handover(
+                &path,
+                item.kind == EntryKind::Directory,
+                record.from,
+                record.to,
+            );
             warnings.into_iter().for_each(|warning| self.warn(warning));
             self.leave_unknown(path);
         }
@@ -125,7 +219,17 @@ impl Draft<'_> {
 
     fn spelled(&self, Permissions { uid, gid, mode }: Permissions) -> String {
         let owner = self.inspector.owner(uid, gid);
-        let name = |id, name| if id == u32::MAX { "(new)".to_owned() } else { name };
-        format!("{}:{} {mode:04o}", name(uid, owner.user), name(gid, owner.group))
+        let name = |id, name| {
+            if id == u32::MAX {
+                "(new)".to_owned()
+            } else {
+                name
+            }
+        };
+        format!(
+            "{}:{} {mode:04o}",
+            name(uid, owner.user),
+            name(gid, owner.group)
+        )
     }
 }

@@ -1,7 +1,8 @@
 //! Deleting trees and large files.
 
 use super::{
-    Draft, caveat, largest, missing, mounts_left, refuse_mounts, refuse_settings, require_kind, sample, tally,
+    Draft, caveat, largest, missing, mounts_left, refuse_mounts, refuse_settings, require_kind,
+    sample, tally,
 };
 use crate::step::AsPlanned;
 use crate::step::tree::{MAX_KEPT_BYTES, Stale, Tree, TreeStep, Work};
@@ -11,10 +12,18 @@ use crate::{EntryKind, Refusal, Result, Risk};
 impl Draft<'_> {
     pub fn delete_tree(&mut self, path: &str, keep_copy: bool) -> Result<()> {
         let tree = self.survey(path, true)?;
-        require_kind(&tree, EntryKind::Directory, "use file.delete or file.discard")?;
+        require_kind(
+            &tree,
+            EntryKind::Directory,
+            "use file.delete or file.discard",
+        )?;
         if keep_copy && tree.bytes() > MAX_KEPT_BYTES {
             return Err(Refusal::limit(
-                format!("{} is over the {} MiB that are kept for undo", word(&tree.path), MAX_KEPT_BYTES >> 20),
+                format!(
+                    "{} is over the {} MiB that are kept for undo",
+                    word(&tree.path),
+                    MAX_KEPT_BYTES >> 20
+                ),
                 "set `discard` to delete it for good, perhaps after archive.create",
             ));
         }
@@ -24,24 +33,48 @@ impl Draft<'_> {
     pub fn prune(&mut self, path: &str, pattern: &str, days: u32) -> Result<()> {
         let tree = self.survey(path, true)?;
         refuse_settings(&tree.path)?;
-        require_kind(&tree, EntryKind::Directory, "use file.discard, or name the folder")?;
+        require_kind(
+            &tree,
+            EntryKind::Directory,
+            "use file.discard, or name the folder",
+        )?;
         let may_differ = self.may_differ(&tree.path);
         if tree.top().is_none() && !may_differ {
             return Err(missing(&tree.path));
         }
-        let stale = Stale { pattern: pattern.into(), before: AsPlanned(tree.surveyed - i64::from(days) * 86_400) };
-        let files: Vec<_> = tree.items.iter().filter(|item| stale.selects(item)).collect();
+        let stale = Stale {
+            pattern: pattern.into(),
+            before: AsPlanned(tree.surveyed - i64::from(days) * 86_400),
+        };
+        let files: Vec<_> = tree
+            .items
+            .iter()
+            .filter(|item| stale.selects(item))
+            .collect();
         tree.refuse_locked(files.iter().copied())?;
-        let (pattern, place, count) = (word(pattern), word(&tree.path), tally(files.iter().copied()));
-        let mut lines =
-            vec![format!("Delete the files named {pattern} below {place}, older than {days} days: {count}")];
+        let (pattern, place, count) = (
+            word(pattern),
+            word(&tree.path),
+            tally(files.iter().copied()),
+        );
+        let mut lines = vec![format!(
+            "Delete the files named {pattern} below {place}, older than {days} days: {count}"
+        )];
         lines.extend(largest(&tree, files.iter().copied()));
         lines.extend(mounts_left(&tree));
         lines.extend(caveat(may_differ));
         self.weigh(files.iter().map(|item| tree.path_of(&item.name)));
-        files.iter().for_each(|item| self.leave_absent(tree.path_of(&item.name)));
+        files
+            .iter()
+            .for_each(|item| self.leave_absent(tree.path_of(&item.name)));
         let pending = may_differ || !files.is_empty();
-        self.add_tree(TreeStep { pending, ..TreeStep::new(&tree.path, Work::Prune(stale)) }, lines)
+        self.add_tree(
+            TreeStep {
+                pending,
+                ..TreeStep::new(&tree.path, Work::Prune(stale))
+            },
+            lines,
+        )
     }
 
     pub fn discard(&mut self, path: &str) -> Result<()> {
@@ -58,10 +91,16 @@ impl Draft<'_> {
 
     pub fn truncate(&mut self, path: &str) -> Result<()> {
         let file = self.large_file(path)?;
-        let (step, may_differ) = (TreeStep::new(&file.path, Work::Truncate), self.may_differ(&file.path));
+        let (step, may_differ) = (
+            TreeStep::new(&file.path, Work::Truncate),
+            self.may_differ(&file.path),
+        );
         match file.top() {
             Some(top) if top.is_shared => Err(Refusal::invalid(
-                format!("{} has other hard links, which would be emptied too", word(&file.path)),
+                format!(
+                    "{} has other hard links, which would be emptied too",
+                    word(&file.path)
+                ),
                 "delete this name with file.discard",
             )),
             None if !may_differ => Err(missing(&file.path)),
@@ -70,18 +109,36 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn replay_withdraw(&mut self, step: &TreeStep, contents: u64, made: i64) -> Result<()> {
+    pub(super) fn replay_withdraw(
+        &mut self,
+        step: &TreeStep,
+        contents: u64,
+        made: i64,
+    ) -> Result<()> {
         let tree = self.survey(&step.path, true)?;
         if tree.top().is_some() && tree.contents() != contents && !self.is_touched(&tree.path) {
-            let newer: Vec<_> = tree.items.iter().filter(|item| item.modified.0 >= made).collect();
-            let lines = sample(newer.iter().map(|item| format!("{} was modified", word(&tree.path_of(&item.name)))));
+            let newer: Vec<_> = tree
+                .items
+                .iter()
+                .filter(|item| item.modified.0 >= made)
+                .collect();
+            let lines = sample(
+                newer
+                    .iter()
+                    .map(|item| format!("{} was modified", word(&tree.path_of(&item.name)))),
+            );
             return Err(Refusal::changed(word(&tree.path)).with_detail(lines.join("\n")));
         }
         let keep_copy = tree.bytes() <= MAX_KEPT_BYTES;
         self.remove(&tree, TreeStep::new(&tree.path, Work::Delete { keep_copy }))
     }
 
-    pub(super) fn replay_undelete(&mut self, step: &TreeStep, kept: &str, contents: u64) -> Result<()> {
+    pub(super) fn replay_undelete(
+        &mut self,
+        step: &TreeStep,
+        kept: &str,
+        contents: u64,
+    ) -> Result<()> {
         let tree = self.survey(&step.path, true)?;
         if tree.top().is_some() && !self.is_touched(&tree.path) {
             if tree.contents() == contents {
@@ -94,7 +151,13 @@ impl Draft<'_> {
         self.weigh([tree.path.clone()]);
         self.leave_unknown(tree.path.clone());
         self.uncertain = true;
-        self.add_tree(step.clone(), vec![format!("Put back {} from the copy that was kept", word(&tree.path))])
+        self.add_tree(
+            step.clone(),
+            vec![format!(
+                "Put back {} from the copy that was kept",
+                word(&tree.path)
+            )],
+        )
     }
 
     fn remove(&mut self, tree: &Tree, step: TreeStep) -> Result<()> {
@@ -104,32 +167,61 @@ impl Draft<'_> {
         if tree.top().is_none() && !may_differ {
             return self.add_idle(step);
         }
-        let mut lines = vec![format!("Delete {} with all that is in it: {}", word(&tree.path), tally(&tree.items))];
+        let mut lines = vec![format!(
+            "Delete {} with all that is in it: {}",
+            word(&tree.path),
+            tally(&tree.items)
+        )];
         lines.extend(largest(tree, &tree.items));
         lines.extend(caveat(may_differ));
         self.rate(Risk::Medium);
-        self.weigh(tree.items.iter().map(|item| tree.path_of(&item.name)).chain([tree.path.clone()]));
+        self.weigh(
+            tree.items
+                .iter()
+                .map(|item| tree.path_of(&item.name))
+                .chain([tree.path.clone()]),
+        );
         self.leave_nothing(tree);
-        self.add_tree(TreeStep { pin: Some(tree.names()), ..step }, lines)
+        self.add_tree(
+            TreeStep {
+                pin: Some(tree.names()),
+                ..step
+            },
+            lines,
+        )
     }
 
     fn large_file(&mut self, path: &str) -> Result<Tree> {
         let file = self.survey(path, false)?;
         refuse_settings(&file.path)?;
-        require_kind(&file, EntryKind::File, "name the file itself, or use file.delete or tree.delete")?;
+        require_kind(
+            &file,
+            EntryKind::File,
+            "name the file itself, or use file.delete or tree.delete",
+        )?;
         Ok(file)
     }
 
     /// The file may grow before the step runs, but must be the same file.
     fn lose(&mut self, file: &Tree, verb: &str, step: TreeStep) -> Result<()> {
         file.refuse_locked(&file.items)?;
-        let now = file.top().map_or("if an earlier step creates it".into(), |top| format!("now {}", size(top.bytes)));
+        let now = file
+            .top()
+            .map_or("if an earlier step creates it".into(), |top| {
+                format!("now {}", size(top.bytes))
+            });
         self.weigh([file.path.clone()]);
-        let pin = file.top().filter(|_| !self.is_touched(&file.path)).map(|top| top.inode);
+        let pin = file
+            .top()
+            .filter(|_| !self.is_touched(&file.path))
+            .map(|top| top.inode);
         match step.work {
             Work::Discard => self.leave_absent(file.path.clone()),
             _ => self.leave_unknown(file.path.clone()),
         }
-        self.add_tree(TreeStep { pin, ..step }, vec![format!("{verb} {}, {now}", word(&file.path))])
+        self.add_tree(
+            TreeStep { pin, ..step },
+            vec![format!("{verb} {}, {now}", word(&file.path))],
+        )
     }
 }

@@ -10,10 +10,26 @@ pub struct Compression {
 }
 
 const ALL: [Compression; 4] = [
-    Compression { program: Program::Gzip, ending: "gz", magic: b"\x1f\x8b" },
-    Compression { program: Program::Bzip2, ending: ".bz2", magic: b"BZh" },
-    Compression { program: Program::Xz, ending: ".xz", magic: b"\xfd7zXZ\0" },
-    Compression { program: Program::Zstd, ending: ".zst", magic: b"\x28\xb5\x2f\xfd" },
+    Compression {
+        program: Program::Gzip,
+        ending: "gz",
+        magic: b"\x1f\x8b",
+    },
+    Compression {
+        program: Program::Bzip2,
+        ending: ".bz2",
+        magic: b"BZh",
+    },
+    Compression {
+        program: Program::Xz,
+        ending: ".xz",
+        magic: b"\xfd7zXZ\0",
+    },
+    Compression {
+        program: Program::Zstd,
+        ending: ".zst",
+        magic: b"\x28\xb5\x2f\xfd",
+    },
 ];
 
 impl Compression {
@@ -24,7 +40,8 @@ impl Compression {
     /// A plain archive starts with a file's name, which may look like any magic number.
     pub fn of_content(first_block: &[u8; 512]) -> Option<Self> {
         let is_plain = first_block[257..].starts_with(b"ustar");
-        ALL.into_iter().find(|it| !is_plain && first_block.starts_with(it.magic))
+        ALL.into_iter()
+            .find(|it| !is_plain && first_block.starts_with(it.magic))
     }
 
     pub fn tar_option(self) -> String {

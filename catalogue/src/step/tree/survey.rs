@@ -64,7 +64,14 @@ impl Permissions {
 
 impl Tree {
     pub fn empty(path: &str, surveyed: i64) -> Self {
-        Self { path: path.into(), items: Vec::new(), mounts: Vec::new(), is_mount_point: false, origin: None, surveyed }
+        Self {
+            path: path.into(),
+            items: Vec::new(),
+            mounts: Vec::new(),
+            is_mount_point: false,
+            origin: None,
+            surveyed,
+        }
     }
 
     pub fn top(&self) -> Option<&Item> {
@@ -72,11 +79,17 @@ impl Tree {
     }
 
     pub fn path_of(&self, name: &Path) -> String {
-        if name.as_os_str().is_empty() { self.path.clone() } else { format!("{}/{}", self.path, name.display()) }
+        if name.as_os_str().is_empty() {
+            self.path.clone()
+        } else {
+            format!("{}/{}", self.path, name.display())
+        }
     }
 
     pub fn bytes(&self) -> u64 {
-        self.items.iter().fold(0, |sum, item| sum.saturating_add(item.bytes))
+        self.items
+            .iter()
+            .fold(0, |sum, item| sum.saturating_add(item.bytes))
     }
 
     /// Refuses a change to `items` of this tree if one of them is immutable or append-only.
@@ -103,8 +116,17 @@ impl Tree {
 
     /// Changes when a file does too. It survives archiving, which drops sockets.
     pub fn contents(&self) -> u64 {
-        let archived = self.items.iter().filter(|item| item.kind != EntryKind::Other);
-        fingerprint(archived.map(|it| (&it.name, it.bytes, (it.kind == EntryKind::File).then_some(it.modified))))
+        let archived = self
+            .items
+            .iter()
+            .filter(|item| item.kind != EntryKind::Other);
+        fingerprint(archived.map(|it| {
+            (
+                &it.name,
+                it.bytes,
+                (it.kind == EntryKind::File).then_some(it.modified),
+            )
+        }))
     }
 }
 
@@ -151,8 +173,17 @@ impl Grant {
             EntryKind::Other => None,
         };
         let (uid, gid) = (self.uid.unwrap_or(from.uid), self.gid.unwrap_or(from.gid));
-        let to = Permissions { uid, gid, mode: mode.unwrap_or(from.mode) };
-        (to != from).then(|| Record { name: Bytes(item.name.as_os_str().as_bytes().into()), kind: item.kind, from, to })
+        let to = Permissions {
+            uid,
+            gid,
+            mode: mode.unwrap_or(from.mode),
+        };
+        (to != from).then(|| Record {
+            name: Bytes(item.name.as_os_str().as_bytes().into()),
+            kind: item.kind,
+            from,
+            to,
+        })
     }
 }
 
@@ -171,7 +202,11 @@ impl Record {
     }
 
     pub fn reversed(&self) -> Self {
-        Self { from: self.to, to: self.from, ..self.clone() }
+        Self {
+            from: self.to,
+            to: self.from,
+            ..self.clone()
+        }
     }
 
     /// Whether `item` is as it was, as it is to be, or halfway, as a crash can leave it.
@@ -179,7 +214,9 @@ impl Record {
         let (found, ends) = (item.permissions, [self.from, self.to]);
         item.kind == self.kind
             && item.exemption().is_none()
-            && ends.iter().any(|end| (end.uid, end.gid) == (found.uid, found.gid))
+            && ends
+                .iter()
+                .any(|end| (end.uid, end.gid) == (found.uid, found.gid))
             && ends.iter().any(|end| end.mode == found.mode)
     }
 }
@@ -196,7 +233,9 @@ pub struct Stale {
 impl Stale {
     pub fn selects(&self, item: &Item) -> bool {
         let name = item.name.file_name().unwrap_or_default().to_string_lossy();
-        item.kind == EntryKind::File && item.modified.0 < self.before.0 && matches(&self.pattern, &name)
+        item.kind == EntryKind::File
+            && item.modified.0 < self.before.0
+            && matches(&self.pattern, &name)
     }
 }
 
@@ -206,8 +245,12 @@ pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     while taken < name.len() {
         match (pattern.get(at), star) {
             (Some('*'), _) => (at, star) = (at + 1, Some((at + 1, taken))),
-            (Some(&wanted), _) if wanted == '?' || wanted == name[taken] => (at, taken) = (at + 1, taken + 1),
-            (_, Some((after, start))) => (at, taken, star) = (after, start + 1, Some((after, start + 1))),
+            (Some(&wanted), _) if wanted == '?' || wanted == name[taken] => {
+                (at, taken) = (at + 1, taken + 1)
+            }
+            (_, Some((after, start))) => {
+                (at, taken, star) = (after, start + 1, Some((after, start + 1)))
+            }
             (_, None) => return false,
         }
     }
@@ -220,10 +263,21 @@ mod tests {
 
     #[test]
     fn a_pattern_covers_the_whole_name() {
-        for (pattern, name) in [("*", ".a"), ("*.gz", "a.gz.gz"), ("a.log.?", "a.log.1"), ("a*b*", "ab"), ("?", "é")] {
+        for (pattern, name) in [
+            ("*", ".a"),
+            ("*.gz", "a.gz.gz"),
+            ("a.log.?", "a.log.1"),
+            ("a*b*", "ab"),
+            ("?", "é"),
+        ] {
             assert!(matches(pattern, name), "{pattern} {name}");
         }
-        for (pattern, name) in [("*.gz", "a.gz.txt"), ("a.log", "a.log.1"), ("a?", "a"), ("b*", "ab")] {
+        for (pattern, name) in [
+            ("*.gz", "a.gz.txt"),
+            ("a.log", "a.log.1"),
+            ("a?", "a"),
+            ("b*", "ab"),
+        ] {
             assert!(!matches(pattern, name), "{pattern} {name}");
         }
     }

@@ -23,39 +23,69 @@ pub fn open(path: &str) -> io::Result<File> {
     match Spot::open(path)?.hold()? {
         None => Err(nix::Error::ENOENT.into()),
         Some(held) if !held.found.is_file() => Err(io::Error::other("it is not a regular file")),
-        Some(held) if held.found.len() > MAX_ARCHIVE_BYTES => {
-            Err(over_limit(format!("it is over {} GiB", MAX_ARCHIVE_BYTES >> 30)))
-        }
+        Some(held) if held.found.len() > MAX_ARCHIVE_BYTES => Err(over_limit(format!(
+            "it is over {} GiB",
+            MAX_ARCHIVE_BYTES >> 30
+        ))),
         Some(held) => File::open(held.path()),
     }
 }
 
 /// `file` is what [`open`] returned for `path`.
 pub fn examine(path: &str, mut file: File) -> io::Result<Archive> {
-    let (mut digest, mut buffer, mut content) = (Sha256::new(), vec![0; 1 << 16], (&file).take(MAX_ARCHIVE_BYTES));
+    let (mut digest, mut buffer, mut content) = (
+        Sha256::new(),
+        vec![0; 1 << 16],
+        (&file).take(MAX_ARCHIVE_BYTES),
+    );
     while let count @ 1.. = content.read(&mut buffer)? {
         digest.update(&buffer[..count]);
     }
     file.rewind()?;
     // Nobody may have approved it yet, so tar gets no rights but this descriptor.
-    let stranger = Credentials { uid: SPARE_ID, gid: SPARE_ID, groups: vec![SPARE_ID] };
+    let stranger = Credentials {
+        uid: SPARE_ID,
+        gid: SPARE_ID,
+        groups: vec![SPARE_ID],
+    };
     let user = geteuid().is_root().then_some(&stranger);
     let listing = read_with(list_command(), file, user, LIST_TIME)?;
     // The two are read at different moments; whoever rewrites the file in between gets a digest that fits no archive.
-    let digest = hex::encode(Sha256::new().chain_update(digest.finalize()).chain_update(&listing).finalize());
-    Ok(Archive { path: path.into(), digest, listing })
+    let digest = hex::encode(
+        Sha256::new()
+            .chain_update(digest.finalize())
+            .chain_update(&listing)
+            .finalize(),
+    );
+    Ok(Archive {
+        path: path.into(),
+        digest,
+        listing,
+    })
 }
 
 /// What `tar` prints for the archive `file`. Listing and unpacking both come here, so that they take it for the same
 /// format: a file can be valid in two.
-pub fn read_with(tar: Command, file: File, user: Option<&Credentials>, time: Duration) -> io::Result<String> {
+pub fn read_with(
+    tar: Command,
+    file: File,
+    user: Option<&Credentials>,
+    time: Duration,
+) -> io::Result<String> {
     let mut start = [0; 512];
     file.read_at(&mut start, 0)?;
     // tar does not work out the compression of its standard input.
     let compression = Compression::of_content(&start);
-    if let Some(lacking) = compression.map(|it| it.program).filter(|it| program::locate(it.name()).is_none()) {
+    if let Some(lacking) = compression
+        .map(|it| it.program)
+        .filter(|it| program::locate(it.name()).is_none())
+    {
         return Err(io::Error::other(lacking.missing()));
     }
-    let command = tar.args(compression.map(Compression::tar_option)).arg("--file=-");
-    program::run_on(&command, || Ok(file), user, time, &|_| {}).and_then(|it| it.text()).map_err(io::Error::other)
+    let command = tar
+        .args(compression.map(Compression::tar_option))
+        .arg("--file=-");
+    program::run_on(&command, || Ok(file), user, time, &|_| {})
+        .and_then(|it| it.text())
+        .map_err(io::Error::other)
 }

@@ -55,21 +55,36 @@ pub struct Spot {
 impl Spot {
     pub fn open(path: &str) -> io::Result<Self> {
         let (folder, name) = files::open_parent(path)?;
-        Ok(Self { folder: Held::top(folder)?, name: name.into() })
+        Ok(Self {
+            folder: Held::top(folder)?,
+            name: name.into(),
+        })
     }
 
     /// What is there, as the top of a tree. It may be a mount point.
     pub fn hold(&self) -> io::Result<Option<Held>> {
-        unless_gone(self.folder.open(self.name.as_ref(), ResolveFlag::empty()).and_then(Held::top))
+        unless_gone(
+            self.folder
+                .open(self.name.as_ref(), ResolveFlag::empty())
+                .and_then(Held::top),
+        )
     }
 
     pub fn is_mount_point(&self) -> bool {
-        self.folder.below(self.name.as_ref()).is_err_and(|error| error.kind() == ErrorKind::CrossesDevices)
+        self.folder
+            .below(self.name.as_ref())
+            .is_err_and(|error| error.kind() == ErrorKind::CrossesDevices)
     }
 
     /// Never replaces anything.
     pub fn rename(&self, to: &Self) -> io::Result<()> {
-        Ok(renameat2(&self.folder.file, &*self.name, &to.folder.file, &*to.name, RenameFlags::RENAME_NOREPLACE)?)
+        Ok(renameat2(
+            &self.folder.file,
+            &*self.name,
+            &to.folder.file,
+            &*to.name,
+            RenameFlags::RENAME_NOREPLACE,
+        )?)
     }
 
     /// Whether `entry`, opened here, has no other name. A count of one is not enough: a user can link a file from
@@ -79,14 +94,24 @@ impl Spot {
             return Ok(true);
         }
         // Reading a folder waits for any unlink in it to end. The kernel's name for the entry then ends in "(deleted)".
-        RawDir::new(File::open(self.folder.path())?, &mut [MaybeUninit::uninit(); 512]).next();
+        RawDir::new(
+            File::open(self.folder.path())?,
+            &mut [MaybeUninit::uninit(); 512],
+        )
+        .next();
         let opened = std::fs::read_link(entry.path())?;
         let is_linked = !opened.as_os_str().as_bytes().ends_with(b" (deleted)");
-        Ok(entry.found.nlink() == 1 && is_linked && opened == std::fs::read_link(self.folder.path())?.join(&self.name))
+        Ok(entry.found.nlink() == 1
+            && is_linked
+            && opened == std::fs::read_link(self.folder.path())?.join(&self.name))
     }
 
     pub fn remove(&self, is_folder: bool) -> io::Result<()> {
-        let flags = if is_folder { UnlinkatFlags::RemoveDir } else { UnlinkatFlags::NoRemoveDir };
+        let flags = if is_folder {
+            UnlinkatFlags::RemoveDir
+        } else {
+            UnlinkatFlags::NoRemoveDir
+        };
         unless_gone(unlinkat(&self.folder.file, &*self.name, flags).map_err(Into::into)).map(drop)
     }
 
@@ -100,7 +125,11 @@ impl Spot {
 
 impl Held {
     pub fn top(file: File) -> io::Result<Self> {
-        Ok(Self { found: file.metadata()?, file, name: PathBuf::new() })
+        Ok(Self {
+            found: file.metadata()?,
+            file,
+            name: PathBuf::new(),
+        })
     }
 
     /// The entry `name` of this tree; None if it is no longer to be found without a link.
@@ -110,18 +139,38 @@ impl Held {
         } else {
             self.open(name, ResolveFlag::RESOLVE_NO_XDEV)
         };
-        unless_gone(file.and_then(|file| Ok(Self { name: self.name.join(name), ..Self::top(file)? })))
+        unless_gone(file.and_then(|file| {
+            Ok(Self {
+                name: self.name.join(name),
+                ..Self::top(file)?
+            })
+        }))
     }
 
     /// The entry `name` of this tree, with the spot where it is.
     pub fn locate(&self, name: &Path) -> io::Result<Option<(Spot, Self)>> {
-        let (Some(above), Some(last)) = (name.parent(), name.file_name()) else { return Ok(None) };
-        let Some(folder) = self.below(above)? else { return Ok(None) };
-        Ok(folder.below(last.as_ref())?.map(|entry| (Spot { folder, name: last.into() }, entry)))
+        let (Some(above), Some(last)) = (name.parent(), name.file_name()) else {
+            return Ok(None);
+        };
+        let Some(folder) = self.below(above)? else {
+            return Ok(None);
+        };
+        Ok(folder.below(last.as_ref())?.map(|entry| {
+            (
+                Spot {
+                    folder,
+                    name: last.into(),
+                },
+                entry,
+            )
+        }))
     }
 
     pub fn spot(&self, name: impl Into<OsString>) -> io::Result<Spot> {
-        Ok(Spot { folder: Self::top(self.file.try_clone()?)?, name: name.into() })
+        Ok(Spot {
+            folder: Self::top(self.file.try_clone()?)?,
+            name: name.into(),
+        })
     }
 
     /// Meets this entry, then all below it by name, each folder before what is in it.
@@ -138,7 +187,9 @@ impl Held {
             match self.below(name.as_ref()) {
                 Ok(Some(entry)) => entry.walk(meet)?,
                 Ok(None) => {}
-                Err(error) if error.kind() == ErrorKind::CrossesDevices => meet(Met::Mount(&self.name.join(name)))?,
+                Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+                    meet(Met::Mount(&self.name.join(name)))?
+                }
                 Err(error) => return meet(Met::Obstacle(error)),
             }
         }
@@ -147,31 +198,59 @@ impl Held {
 
     pub fn item(&self) -> Item {
         let (found, kind) = (&self.found, kind(&self.found));
-        let has_capabilities = || matches!(xattr::get_deref(self.path(), "security.capability"), Ok(Some(_)));
+        let has_capabilities = || {
+            matches!(
+                xattr::get_deref(self.path(), "security.capability"),
+                Ok(Some(_))
+            )
+        };
         Item {
             name: self.name.clone(),
             kind,
             inode: found.ino(),
-            bytes: if kind == EntryKind::File { found.len() } else { 0 },
+            bytes: if kind == EntryKind::File {
+                found.len()
+            } else {
+                0
+            },
             modified: (found.mtime(), found.mtime_nsec()),
-            permissions: Permissions { uid: found.uid(), gid: found.gid(), mode: found.mode() & 0o7777 },
+            permissions: Permissions {
+                uid: found.uid(),
+                gid: found.gid(),
+                mode: found.mode() & 0o7777,
+            },
             lock: self.lock(),
             is_shared: kind != EntryKind::Directory && found.nlink() > 1,
-            is_privileged: kind == EntryKind::File && (found.mode() & 0o6000 != 0 || has_capabilities()),
+            is_privileged: kind == EntryKind::File
+                && (found.mode() & 0o6000 != 0 || has_capabilities()),
         }
     }
 
     /// statx tells this without opening the file.
     fn lock(&self) -> Option<&'static str> {
-        let found = statx(&self.file, "", rustix::fs::AtFlags::EMPTY_PATH, StatxFlags::empty()).ok()?;
+        let found = statx(
+            &self.file,
+            "",
+            rustix::fs::AtFlags::EMPTY_PATH,
+            StatxFlags::empty(),
+        )
+        .ok()?;
         // The two flags have the same bits here as for chattr.
-        Inode { flags: found.stx_attributes.bits() as u32, modified: None }.lock()
+        Inode {
+            flags: found.stx_attributes.bits() as u32,
+            modified: None,
+        }
+        .lock()
     }
 
     /// As `chattr` sets them. Only files and folders have any.
     pub fn flags(&self) -> u32 {
         let has_flags = self.found.is_file() || self.found.is_dir();
-        if has_flags { File::open(self.path()).map_or(0, |file| files::flags(&file)) } else { 0 }
+        if has_flags {
+            File::open(self.path()).map_or(0, |file| files::flags(&file))
+        } else {
+            0
+        }
     }
 
     pub fn set_flags(&self, flags: u32) -> io::Result<()> {
@@ -180,7 +259,11 @@ impl Held {
 
     pub fn permissions_now(&self) -> io::Result<Permissions> {
         let found = self.file.metadata()?;
-        Ok(Permissions { uid: found.uid(), gid: found.gid(), mode: found.mode() & 0o7777 })
+        Ok(Permissions {
+            uid: found.uid(),
+            gid: found.gid(),
+            mode: found.mode() & 0o7777,
+        })
     }
 
     pub fn set_permissions(&self, Permissions { uid, gid, mode }: Permissions) -> io::Result<()> {
@@ -195,7 +278,10 @@ impl Held {
     }
 
     pub fn origin(&self) -> Option<String> {
-        let value = xattr::get_deref(self.path(), ORIGIN).ok().flatten().filter(|_| !self.found.is_symlink());
+        let value = xattr::get_deref(self.path(), ORIGIN)
+            .ok()
+            .flatten()
+            .filter(|_| !self.found.is_symlink());
         String::from_utf8(value?).ok()
     }
 
@@ -221,20 +307,33 @@ impl Held {
 
     fn open(&self, name: &Path, resolve: ResolveFlag) -> io::Result<File> {
         let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC);
-        let how = how.resolve(resolve | ResolveFlag::RESOLVE_NO_SYMLINKS | ResolveFlag::RESOLVE_BENEATH);
+        let how =
+            how.resolve(resolve | ResolveFlag::RESOLVE_NO_SYMLINKS | ResolveFlag::RESOLVE_BENEATH);
         Ok(openat2(&self.file, name, how)?.into())
     }
 
     fn names(&self, depth: usize) -> io::Result<Vec<OsString>> {
-        let Some(entries) = unless_gone(std::fs::read_dir(self.path()))? else { return Ok(Vec::new()) };
-        let entries = entries.take(MAX_NAMES_IN_FOLDER + 1).map_while(|entry| unless_gone(entry).transpose());
-        let mut names = entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+        let Some(entries) = unless_gone(std::fs::read_dir(self.path()))? else {
+            return Ok(Vec::new());
+        };
+        let entries = entries
+            .take(MAX_NAMES_IN_FOLDER + 1)
+            .map_while(|entry| unless_gone(entry).transpose());
+        let mut names = entries
+            .map(|entry| Ok(entry?.file_name()))
+            .collect::<io::Result<Vec<_>>>()?;
         let longest = names.iter().map(|name| name.as_bytes().len()).max();
         if names.len() > MAX_NAMES_IN_FOLDER {
-            return Err(over_limit(format!("a folder in it has more than {MAX_NAMES_IN_FOLDER} entries")));
+            return Err(over_limit(format!(
+                "a folder in it has more than {MAX_NAMES_IN_FOLDER} entries"
+            )));
         }
-        if longest.is_some_and(|longest| depth >= MAX_DEPTH || self.name.as_os_str().len() + longest > 4000) {
-            return Err(over_limit(format!("it goes more than {MAX_DEPTH} folders or 4000 bytes of path deep")));
+        if longest.is_some_and(|longest| {
+            depth >= MAX_DEPTH || self.name.as_os_str().len() + longest > 4000
+        }) {
+            return Err(over_limit(format!(
+                "it goes more than {MAX_DEPTH} folders or 4000 bytes of path deep"
+            )));
         }
         names.sort();
         Ok(names)
@@ -242,7 +341,9 @@ impl Held {
 
     fn empty(&self, depth: usize) -> io::Result<()> {
         for name in self.names(depth)? {
-            let Some(entry) = self.below(name.as_ref())? else { continue };
+            let Some(entry) = self.below(name.as_ref())? else {
+                continue;
+            };
             if entry.found.is_dir() {
                 entry.empty(depth + 1)?;
             }
@@ -254,7 +355,9 @@ impl Held {
 
 /// Removes whatever is at the real path `path`, which has a name from [`files::temporary_name`].
 pub fn remove_scratch(path: &str) -> io::Result<()> {
-    let Some(spot) = unless_gone(Spot::open(path))? else { return Ok(()) };
+    let Some(spot) = unless_gone(Spot::open(path))? else {
+        return Ok(());
+    };
     match spot.hold()? {
         Some(top) if top.found.is_dir() => spot.remove_tree(&top),
         Some(_) => spot.remove(false),
@@ -268,7 +371,12 @@ fn over_limit(what: String) -> io::Error {
 
 /// None if the name is gone, or something on the way to it is no longer a folder.
 pub fn unless_gone<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome.as_ref().err().and_then(io::Error::raw_os_error).map(Errno::from_raw) {
+    match outcome
+        .as_ref()
+        .err()
+        .and_then(io::Error::raw_os_error)
+        .map(Errno::from_raw)
+    {
         Some(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => Ok(None),
         _ => outcome.map(Some),
     }

@@ -23,18 +23,34 @@ struct Open {
 pub fn usage(folder: File, query: &UsageQuery, ours: &[(u64, u64)]) -> io::Result<Usage> {
     let (top, start) = (Held::top(folder)?, Instant::now());
     let path = std::fs::read_link(top.path())?;
-    if ["/proc", "/sys"].iter().any(|kernel| path.starts_with(kernel)) {
-        return Err(io::Error::other("it belongs to the kernel, and takes no space"));
+    if ["/proc", "/sys"]
+        .iter()
+        .any(|kernel| path.starts_with(kernel))
+    {
+        return Err(io::Error::other(
+            "it belongs to the kernel, and takes no space",
+        ));
     }
     let is_public = |mode: u32| !query.public_names || mode & 0o005 == 0o005;
-    let top_is_public = path.ancestors().all(|above| above.metadata().is_ok_and(|it| is_public(it.mode())));
+    let top_is_public = path
+        .ancestors()
+        .all(|above| above.metadata().is_ok_and(|it| is_public(it.mode())));
     let named = |name: &Path| path.join(name).to_string_lossy().into_owned();
-    let (mut usage, mut open, mut counted) = (Usage { complete: true, ..Usage::default() }, Vec::new(), HashSet::new());
+    let (mut usage, mut open, mut counted) = (
+        Usage {
+            complete: true,
+            ..Usage::default()
+        },
+        Vec::new(),
+        HashSet::new(),
+    );
 
     let walked = top.walk(&mut |met| {
         match met {
             _ if start.elapsed() > query.time => return Err(ErrorKind::TimedOut.into()),
-            Met::Obstacle(error) if error.kind() == ErrorKind::PermissionDenied => usage.unreadable += 1,
+            Met::Obstacle(error) if error.kind() == ErrorKind::PermissionDenied => {
+                usage.unreadable += 1
+            }
             Met::Obstacle(_) => usage.complete = false,
             Met::Mount(name) if !query.public_names => usage.mount_points.push(named(name)),
             Met::Mount(_) => {}
@@ -44,13 +60,22 @@ pub fn usage(folder: File, query: &UsageQuery, ours: &[(u64, u64)]) -> io::Resul
                 let is_new = found.is_dir() || found.nlink() == 1 || counted.insert(identity);
                 let bytes = if is_new { found.blocks() * 512 } else { 0 };
                 let modified = jiff::Timestamp::from_second(found.mtime()).unwrap_or_default();
-                let total = Large { path: named(name), bytes, modified };
+                let total = Large {
+                    path: named(name),
+                    bytes,
+                    modified,
+                };
                 let is_named = open.last().map_or(top_is_public, |above| above.shows_names);
                 (usage.entries, usage.bytes) = (usage.entries + 1, usage.bytes + bytes);
                 open.iter_mut().for_each(|above| above.total.bytes += bytes);
                 if found.is_dir() {
-                    let shows_names = is_named && is_public(found.mode()) && !ours.contains(&identity);
-                    open.push(Open { total, is_named: is_named && (1..=query.depth).contains(&depth), shows_names });
+                    let shows_names =
+                        is_named && is_public(found.mode()) && !ours.contains(&identity);
+                    open.push(Open {
+                        total,
+                        is_named: is_named && (1..=query.depth).contains(&depth),
+                        shows_names,
+                    });
                 } else if is_named && found.is_file() {
                     rank(&mut usage.largest_files, total, query.count);
                 }
@@ -70,7 +95,10 @@ fn close(open: &mut Vec<Open>, depth: usize, usage: &mut Usage, query: &UsageQue
 }
 
 fn rank(largest: &mut Vec<Large>, entry: Large, count: usize) {
-    largest.insert(largest.partition_point(|other| other.bytes >= entry.bytes), entry);
+    largest.insert(
+        largest.partition_point(|other| other.bytes >= entry.bytes),
+        entry,
+    );
     largest.truncate(count);
 }
 
@@ -85,9 +113,19 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("file"), "x").unwrap();
         let is_complete = |time| {
-            let query = UsageQuery { depth: 1, count: 1, public_names: false, time };
-            usage(File::open(folder.path()).unwrap(), &query, &[]).unwrap().complete
+            let query = UsageQuery {
+                depth: 1,
+                count: 1,
+                public_names: false,
+                time,
+            };
+            usage(File::open(folder.path()).unwrap(), &query, &[])
+                .unwrap()
+                .complete
         };
-        assert_eq!([Duration::ZERO, Duration::MAX].map(is_complete), [false, true]);
+        assert_eq!(
+            [Duration::ZERO, Duration::MAX].map(is_complete),
+            [false, true]
+        );
     }
 }

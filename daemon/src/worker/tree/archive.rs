@@ -25,37 +25,74 @@ const FAITHFUL: [&str; 3] = ["--xattrs", "--xattrs-include=*", "--acls"];
 impl Worker<'_> {
     pub(super) fn pack(&mut self, path: &str, archive: &str) -> io::Result<()> {
         let (tree, found) = self.survey(path, true)?;
-        let (_, top) = found.filter(|(_, top)| top.found.is_dir()).ok_or_else(|| changed(path))?;
+        let (_, top) = found
+            .filter(|(_, top)| top.found.is_dir())
+            .ok_or_else(|| changed(path))?;
         let (target, contents) = (self.survey(archive, false)?.0, tree.contents());
         if target.top().is_some() {
-            return if target.origin == Some(contents.to_string()) { Ok(()) } else { Err(changed(archive)) };
+            return if target.origin == Some(contents.to_string()) {
+                Ok(())
+            } else {
+                Err(changed(archive))
+            };
         }
         let (target, staging) = self.stage_beside(archive)?;
         let file = Held::top(staging.create("archive")?)?;
         write_archive(&tree, &top, &file, Compression::of_name(archive))?;
         file.set_origin(&contents.to_string());
-        let way_back = TreeStep::new(archive, Work::DropArchive { source: path.into(), contents });
-        self.remember_tree(TreeStep { pin: Some(fs::metadata(file.path())?.len()), ..way_back })?;
+        let way_back = TreeStep::new(
+            archive,
+            Work::DropArchive {
+                source: path.into(),
+                contents,
+            },
+        );
+        self.remember_tree(TreeStep {
+            pin: Some(fs::metadata(file.path())?.len()),
+            ..way_back
+        })?;
         self.publish(&staging.folder.spot("archive")?, &target)
     }
 
-    pub(super) fn drop_archive(&mut self, step: &TreeStep, source: &str, contents: u64) -> io::Result<()> {
-        let (_, Some((spot, file))) = self.survey(&step.path, false)? else { return Ok(()) };
+    pub(super) fn drop_archive(
+        &mut self,
+        step: &TreeStep,
+        source: &str,
+        contents: u64,
+    ) -> io::Result<()> {
+        let (_, Some((spot, file))) = self.survey(&step.path, false)? else {
+            return Ok(());
+        };
         if !file.found.is_file() || Some(file.found.len()) != step.pin {
             return Err(changed(&step.path));
         }
-        if self.survey(source, true).is_ok_and(|(tree, _)| tree.contents() == contents) {
+        if self
+            .survey(source, true)
+            .is_ok_and(|(tree, _)| tree.contents() == contents)
+        {
             spot.remove(false)?;
             self.acted = true;
         } else if self.reversing {
-            let kept = format!("{} stays, since it may be the only copy", text::word(&step.path));
-            self.not_reversed.push(self.plan.parts[self.part].sentence(&kept));
+            let kept = format!(
+                "{} stays, since it may be the only copy",
+                text::word(&step.path)
+            );
+            self.not_reversed
+                .push(self.plan.parts[self.part].sentence(&kept));
         }
         Ok(())
     }
 
     pub(super) fn unpack(&mut self, step: &TreeStep) -> io::Result<()> {
-        let Work::Unpack { archive, digest, strip_top_folder, outside_links, user, group } = &step.work else {
+        let Work::Unpack {
+            archive,
+            digest,
+            strip_top_folder,
+            outside_links,
+            user,
+            group,
+        } = &step.work
+        else {
             return Ok(());
         };
         if self.survey(&step.path, false)?.1.is_some() {
@@ -64,7 +101,10 @@ impl Worker<'_> {
         let (uid, gid) = (files::user_id(user)?, files::group_id(group)?);
         let (target, staging) = self.stage_beside(&step.path)?;
         // What is checked is a copy of our own, which cannot change before tar reads it.
-        io::copy(&mut tree::archive::open(archive)?.take(MAX_ARCHIVE_BYTES), &mut staging.create("archive")?)?;
+        io::copy(
+            &mut tree::archive::open(archive)?.take(MAX_ARCHIVE_BYTES),
+            &mut staging.create("archive")?,
+        )?;
         let copy = Held::top(File::open(staging.path("archive"))?)?;
         let examined = tree::archive::examine(archive, File::open(copy.path())?)?;
         if examined.digest != *digest {
@@ -72,14 +112,25 @@ impl Worker<'_> {
         }
         members(&examined.listing, *strip_top_folder, *outside_links).map_err(io::Error::other)?;
 
-        let (mut spot, mut top) = staging.extract(&copy, &["--no-same-owner", "--no-same-permissions"])?;
+        let (mut spot, mut top) =
+            staging.extract(&copy, &["--no-same-owner", "--no-same-permissions"])?;
         if *strip_top_folder {
-            let only = fs::read_dir(top.path())?.next().ok_or_else(|| changed(archive))??.file_name();
+            let only = fs::read_dir(top.path())?
+                .next()
+                .ok_or_else(|| changed(archive))??
+                .file_name();
             spot = top.spot(only)?;
-            top = spot.hold()?.filter(|top| top.found.is_dir()).ok_or_else(|| changed(archive))?;
+            top = spot
+                .hold()?
+                .filter(|top| top.found.is_dir())
+                .ok_or_else(|| changed(archive))?;
         }
         top.walk(&mut |met| match met {
-            Met::Entry(entry) => entry.set_permissions(Permissions { uid, gid, mode: entry.found.mode() & 0o755 }),
+            Met::Entry(entry) => entry.set_permissions(Permissions {
+                uid,
+                gid,
+                mode: entry.found.mode() & 0o755,
+            }),
             Met::Mount(_) => Err(changed(&step.path)),
             Met::Obstacle(error) => Err(error),
         })?;
@@ -92,7 +143,9 @@ impl Worker<'_> {
         if tree.bytes() > MAX_KEPT_BYTES {
             return Err(changed(&tree.path));
         }
-        let kept = self.keep("tar", |file| write_archive(tree, top, &Held::top(file.try_clone()?)?, None))?;
+        let kept = self.keep("tar", |file| {
+            write_archive(tree, top, &Held::top(file.try_clone()?)?, None)
+        })?;
         let mut flagged = Vec::new();
         top.walk(&mut |met| {
             if let Met::Entry(entry) = met
@@ -110,7 +163,11 @@ impl Worker<'_> {
 
     pub(super) fn undelete(&mut self, path: &str, kept: &str, contents: u64) -> io::Result<()> {
         if let (tree, Some(_)) = self.survey(path, true)? {
-            return if tree.contents() == contents { Ok(()) } else { Err(changed(path)) };
+            return if tree.contents() == contents {
+                Ok(())
+            } else {
+                Err(changed(path))
+            };
         }
         let copy = Held::top(unless_missing(File::open(kept), path)?)?;
         let (target, staging) = self.stage_beside(path)?;
@@ -133,7 +190,13 @@ impl Worker<'_> {
         Ok((target, staging))
     }
 
-    fn publish_tree(&mut self, spot: &Spot, top: &Held, path: &str, target: &Spot) -> io::Result<()> {
+    fn publish_tree(
+        &mut self,
+        spot: &Spot,
+        top: &Held,
+        path: &str,
+        target: &Spot,
+    ) -> io::Result<()> {
         let mut tree = Tree::empty(path, jiff::Timestamp::now().as_second());
         top.walk(&mut |met| {
             if let Met::Entry(entry) = met {
@@ -141,7 +204,13 @@ impl Worker<'_> {
             }
             Ok(())
         })?;
-        self.remember_tree(TreeStep::new(path, Work::Withdraw { contents: tree.contents(), made: tree.surveyed }))?;
+        self.remember_tree(TreeStep::new(
+            path,
+            Work::Withdraw {
+                contents: tree.contents(),
+                made: tree.surveyed,
+            },
+        ))?;
         self.publish(spot, target)
     }
 
@@ -160,16 +229,42 @@ fn flags_beside(kept: &str) -> PathBuf {
 }
 
 /// GNU tar itself walks by descriptor and follows no link. It tells file systems apart, but not bind mounts.
-fn write_archive(tree: &Tree, top: &Held, file: &Held, compression: Option<Compression>) -> io::Result<()> {
+fn write_archive(
+    tree: &Tree,
+    top: &Held,
+    file: &Held,
+    compression: Option<Compression>,
+) -> io::Result<()> {
     let command = Program::Tar
-        .with(["--create", "--format=posix", "--sparse", "--one-file-system", "--anchored", "--no-wildcards"])
+        .with([
+            "--create",
+            "--format=posix",
+            "--sparse",
+            "--one-file-system",
+            "--anchored",
+            "--no-wildcards",
+        ])
         .args(FAITHFUL)
         .args(compression.map(Compression::tar_option))
-        .args(tree.mounts.iter().map(|mount| format!("--exclude=./{}", mount.display())))
-        .args(["--file", &file.path_for_child(), "--directory", &format!("{}/.", top.path_for_child()), "."]);
+        .args(
+            tree.mounts
+                .iter()
+                .map(|mount| format!("--exclude=./{}", mount.display())),
+        )
+        .args([
+            "--file",
+            &file.path_for_child(),
+            "--directory",
+            &format!("{}/.", top.path_for_child()),
+            ".",
+        ]);
     let output = program::run(&command, "", None, TAR_TIME, &|_| {}).map_err(io::Error::other)?;
     // 1 says that a file changed while it was read, as some will in any folder that is in use.
-    if output.code == Some(1) { Ok(()) } else { output.text().map(drop).map_err(io::Error::other) }
+    if output.code == Some(1) {
+        Ok(())
+    } else {
+        output.text().map(drop).map_err(io::Error::other)
+    }
 }
 
 /// A folder that only we can enter, beside the place where the result belongs. It goes when this is dropped.
@@ -180,17 +275,25 @@ struct Staging {
 
 impl Staging {
     fn at(spot: Spot, path: &str) -> io::Result<Self> {
-        DirBuilder::new().mode(0o700).create(format!("{}/{}", spot.folder.path(), spot.name.display()))?;
+        DirBuilder::new().mode(0o700).create(format!(
+            "{}/{}",
+            spot.folder.path(),
+            spot.name.display()
+        ))?;
         // Whoever can write beside it may have put another in its place.
         let is_ours = |folder: &Held| {
-            (folder.found.uid(), folder.found.mode() & 0o077) == (rustix::process::geteuid().as_raw(), 0)
+            (folder.found.uid(), folder.found.mode() & 0o077)
+                == (rustix::process::geteuid().as_raw(), 0)
                 && folder.found.is_dir()
                 && fs::read_dir(folder.path()).is_ok_and(|mut entries| entries.next().is_none())
         };
         let folder = spot.hold()?.filter(is_ours).ok_or_else(|| changed(path))?;
         // What is made in it must inherit no ACL and no group.
         let _ = xattr::remove_deref(folder.path(), "system.posix_acl_default");
-        folder.set_permissions(Permissions { mode: 0o700, ..folder.item().permissions })?;
+        folder.set_permissions(Permissions {
+            mode: 0o700,
+            ..folder.item().permissions
+        })?;
         Ok(Self { spot, folder })
     }
 
@@ -199,14 +302,19 @@ impl Staging {
     }
 
     fn create(&self, name: &str) -> io::Result<File> {
-        private_file().write(true).create_new(true).open(self.path(name))
+        private_file()
+            .write(true)
+            .create_new(true)
+            .open(self.path(name))
     }
 
     /// Into a folder of its own, because an archive also sets the mode of the folder that it is unpacked into.
     fn extract(&self, archive: &Held, options: &[&str]) -> io::Result<(Spot, Held)> {
         DirBuilder::new().mode(0o755).create(self.path("tree"))?;
         let folder = format!("{}/tree", self.folder.path_for_child());
-        let command = Program::Tar.with(["--extract", "--directory", &folder]).args(options);
+        let command = Program::Tar
+            .with(["--extract", "--directory", &folder])
+            .args(options);
         tree::archive::read_with(command, File::open(archive.path())?, None, TAR_TIME)?;
         let spot = self.folder.spot("tree")?;
         let top = spot.hold()?.ok_or(nix::Error::ENOENT)?;

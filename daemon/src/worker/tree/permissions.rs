@@ -10,7 +10,16 @@ use crate::host::tree::{self, Held, Spot};
 
 impl Worker<'_> {
     pub(super) fn permit(&mut self, step: &TreeStep) -> io::Result<()> {
-        let Work::Permit { user, group, file_mode, folder_mode, deep } = &step.work else { return Ok(()) };
+        let Work::Permit {
+            user,
+            group,
+            file_mode,
+            folder_mode,
+            deep,
+        } = &step.work
+        else {
+            return Ok(());
+        };
         let grant = Grant {
             uid: user.as_deref().map(files::user_id).transpose()?,
             gid: group.as_deref().map(files::group_id).transpose()?,
@@ -22,13 +31,21 @@ impl Worker<'_> {
         for pass in 0..=PASSES {
             let (tree, found) = self.survey(&step.path, *deep)?;
             let (spot, top) = found.ok_or(nix::Error::ENOENT)?;
-            if !top.found.is_dir() && (*deep || !top.found.is_file() || top.item().exemption().is_some()) {
+            if !top.found.is_dir()
+                && (*deep || !top.found.is_file() || top.item().exemption().is_some())
+            {
                 return Err(changed(&step.path));
             }
-            let differing = tree.items.iter().filter_map(|item| Some((item, grant.record(item)?)));
+            let differing = tree
+                .items
+                .iter()
+                .filter_map(|item| Some((item, grant.record(item)?)));
             let (open_to_change, exempt): (Vec<_>, Vec<_>) =
                 differing.partition(|(item, _)| item.exemption().is_none());
-            let records: Vec<_> = open_to_change.into_iter().map(|(_, record)| record).collect();
+            let records: Vec<_> = open_to_change
+                .into_iter()
+                .map(|(_, record)| record)
+                .collect();
             if records.is_empty() || pass == PASSES {
                 self.remarks.extend(tree.remark_on_exempt(exempt.len()));
                 self.remark_on_missed(records.len(), &step.path);
@@ -41,17 +58,27 @@ impl Worker<'_> {
 
     pub(super) fn restore(&mut self, path: &str, kept: &str) -> io::Result<()> {
         let records = unless_missing(tree::records(kept), path)?;
-        let (_, Some((spot, top))) = self.survey(path, false)? else { return Ok(()) };
+        let (_, Some((spot, top))) = self.survey(path, false)? else {
+            return Ok(());
+        };
         self.carry_out_records(path, &spot, &top, &records)
     }
 
-    fn carry_out_records(&mut self, path: &str, spot: &Spot, top: &Held, records: &[Record]) -> io::Result<()> {
+    fn carry_out_records(
+        &mut self,
+        path: &str,
+        spot: &Spot,
+        top: &Held,
+        records: &[Record],
+    ) -> io::Result<()> {
         if records.is_empty() {
             return Ok(());
         }
         if !self.reversing {
             let way_back: Vec<_> = records.iter().map(Record::reversed).collect();
-            let kept = self.keep("json", |mut file| file.write_all(&serde_json::to_vec(&way_back)?))?;
+            let kept = self.keep("json", |mut file| {
+                file.write_all(&serde_json::to_vec(&way_back)?)
+            })?;
             self.remember_tree(TreeStep::new(path, Work::Restore { kept }))?;
         }
         // Folders come after what is in them, so a new owner cannot get in while that is still to do.
@@ -67,10 +94,16 @@ impl Worker<'_> {
                 self.acted = true;
                 entry.set_permissions(record.to)?;
                 if entry.permissions_now()? != record.to {
-                    return Err(io::Error::other("its file system does not store the owner or the mode"));
+                    return Err(io::Error::other(
+                        "its file system does not store the owner or the mode",
+                    ));
                 }
             }
         }
-        if top.found.is_dir() { top.sync() } else { spot.folder.sync() }
+        if top.found.is_dir() {
+            top.sync()
+        } else {
+            spot.folder.sync()
+        }
     }
 }

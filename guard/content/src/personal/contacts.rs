@@ -11,11 +11,20 @@ const NOBODY: &str = "abuse admin announce billing bot bug bugs coc community co
     email enterprise example feedback foo bar git hello incoming help hi info legal license licensing list mail majordomo maintainer maintainers me moderation \
     my myuser name noreply opencode opensource oss owner postmaster press privacy recipient reply report root safety sales secure security \
     sender someone service support team test tsc user username users webmaster you your youremail yourname";
-const CREDITS: [Term; 6] = terms(["copyright", " c ", "authors", "author email", "maintainer", "translator"]);
-const NO_DOMAINS: [&str; 12] =
-    ["png", "jpg", "svg", "webp", "js", "json", "css", "service", "socket", "target", "timer", "x"];
-const TELEPHONE: [Term; 9] =
-    terms(["phone", " tel ", "mobile", " cell ", " call ", " ring ", "whatsapp", "telefon", " fax "]);
+const CREDITS: [Term; 6] = terms([
+    "copyright",
+    " c ",
+    "authors",
+    "author email",
+    "maintainer",
+    "translator",
+]);
+const NO_DOMAINS: [&str; 12] = [
+    "png", "jpg", "svg", "webp", "js", "json", "css", "service", "socket", "target", "timer", "x",
+];
+const TELEPHONE: [Term; 9] = terms([
+    "phone", " tel ", "mobile", " cell ", " call ", " ring ", "whatsapp", "telefon", " fax ",
+]);
 
 const STREETS: [&str; 16] = [
     "Street",
@@ -35,16 +44,27 @@ const STREETS: [&str; 16] = [
     "Close",
     "Way",
 ];
-const OFFICE: [Term; 7] = terms([" inc ", " ltd ", " llc ", "foundation", "office", "corporation", "commons"]);
-const HOME: [Term; 10] =
-    terms([" live", "deliver", " ship", " home ", "address", "reside", " moved ", " send ", " mail ", "staying"]);
+const OFFICE: [Term; 7] = terms([
+    " inc ",
+    " ltd ",
+    " llc ",
+    "foundation",
+    "office",
+    "corporation",
+    "commons",
+]);
+const HOME: [Term; 10] = terms([
+    " live", "deliver", " ship", " home ", "address", "reside", " moved ", " send ", " mail ",
+    "staying",
+]);
 
 pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     runs::parts(text, run, 6, const { &Alphabet::with("@._+-") }).filter_map(|part| {
         let written = text[part.clone()].trim_end_matches(['.', '-']);
         let (name, domain) = written.split_once('@')?;
         let (host, ending) = domain.rsplit_once('.')?;
-        let is_login = text[..part.start].ends_with([':', '/', '%']) && !text[..part.start].ends_with("mailto:")
+        let is_login = text[..part.start].ends_with([':', '/', '%'])
+            && !text[..part.start].ends_with("mailto:")
             || text[part.end..].starts_with(":/");
         let is_domain = host.contains(char::is_alphabetic)
             && !host.contains('@')
@@ -70,8 +90,9 @@ fn is_nobody(name: &str, host: &str) -> bool {
 
 /// As in `Copyright 2020 Ann <ann@example.org>`, which its owner published.
 fn is_credit(text: &str, address: &Range<usize>) -> bool {
-    let is_dated =
-        text[address.end..].strip_prefix(">, ").is_some_and(|it| it.starts_with("20") || it.starts_with("19"));
+    let is_dated = text[address.end..]
+        .strip_prefix(">, ")
+        .is_some_and(|it| it.starts_with("20") || it.starts_with("19"));
     text[..address.start].ends_with('<')
         && (is_dated || Label::before(text, address.start).has(Label::LONGEST, &CREDITS))
 }
@@ -79,34 +100,50 @@ fn is_credit(text: &str, address: &Range<usize>) -> bool {
 /// As in `ann at example dot org`.
 pub fn spelled_addresses(text: &str) -> impl Iterator<Item = Range<usize>> {
     let spellings = [(" dot ", " at "), ("[dot]", "[at]"), ("(dot)", "(at)")];
-    spellings.into_iter().filter(|(dot, _)| text.contains(dot)).flat_map(move |(dot, at)| {
-        text.match_indices(dot).filter_map(move |(start, _)| {
-            let domain = text[..start]
-                .trim_end_matches(' ')
-                .trim_end_matches(|it: char| it.is_ascii_alphanumeric() || it == '-');
-            let name = domain.strip_suffix(at).or(domain.strip_suffix(' ')?.strip_suffix(at))?.trim_end_matches(' ');
-            let ending = text[start + dot.len()..].trim_start_matches(' ');
-            let length = ending.bytes().take(4).take_while(u8::is_ascii_alphabetic).count();
-            ["com", "org", "net", "edu", "gov", "io", "co", "de"].iter().find(|it| **it == &ending[..length])?;
-            Some(
-                name.trim_end_matches(|it: char| it.is_ascii_alphanumeric() || it == '.').len()
-                    ..text.len() - ending.len() + length,
-            )
+    spellings
+        .into_iter()
+        .filter(|(dot, _)| text.contains(dot))
+        .flat_map(move |(dot, at)| {
+            text.match_indices(dot).filter_map(move |(start, _)| {
+                let domain = text[..start]
+                    .trim_end_matches(' ')
+                    .trim_end_matches(|it: char| it.is_ascii_alphanumeric() || it == '-');
+                let name = domain
+                    .strip_suffix(at)
+                    .or(domain.strip_suffix(' ')?.strip_suffix(at))?
+                    .trim_end_matches(' ');
+                let ending = text[start + dot.len()..].trim_start_matches(' ');
+                let length = ending
+                    .bytes()
+                    .take(4)
+                    .take_while(u8::is_ascii_alphabetic)
+                    .count();
+                ["com", "org", "net", "edu", "gov", "io", "co", "de"]
+                    .iter()
+                    .find(|it| **it == &ending[..length])?;
+                Some(
+                    name.trim_end_matches(|it: char| it.is_ascii_alphanumeric() || it == '.')
+                        .len()..text.len() - ending.len() + length,
+                )
+            })
         })
-    })
 }
 
 pub fn telephone(text: &str, number: &Number) -> Option<Range<usize>> {
     let (before, written) = (&text[..number.span.start], &text[number.span.clone()]);
-    if !number.is_apart || !(7..=15).contains(&number.count) || matches!(number.groups(), [4, 2, 2, ..]) {
+    if !number.is_apart
+        || !(7..=15).contains(&number.count)
+        || matches!(number.groups(), [4, 2, 2, ..])
+    {
         return None;
     }
     let lead = before.strip_suffix(['+', '(']);
     let is_international = before.ends_with('+')
         && number.count >= 9
         && !written.contains('.')
-        && lead
-            .is_some_and(|it| !it.ends_with(char::is_alphanumeric) && (number.group_count > 1 || !it.ends_with('\n')));
+        && lead.is_some_and(|it| {
+            !it.ends_with(char::is_alphanumeric) && (number.group_count > 1 || !it.ends_with('\n'))
+        });
     let is_american = matches!(number.groups(), [3, 3, 4] | [1, 3, 3, 4])
         && (written.contains(['-', ')']) || written.matches('.').count() == 2);
     let is_labelled = || {
@@ -114,19 +151,27 @@ pub fn telephone(text: &str, number: &Number) -> Option<Range<usize>> {
             && (number.group_count > 1 || number.count > 9)
             && Label::before(text, before.len()).has(28, &TELEPHONE)
     };
-    (is_international || is_american || is_labelled()).then(|| lead.unwrap_or(before).len()..number.span.end)
+    (is_international || is_american || is_labelled())
+        .then(|| lead.unwrap_or(before).len()..number.span.end)
 }
 
 /// As in `lives at 12 Mill Lane`. One that stands alone is more often an office's.
 pub fn street_address(text: &str, number: &Number) -> Option<Range<usize>> {
     let mut end = number.span.end;
     for place in 0..4 {
-        let rest = text[end..].strip_prefix(' ').filter(|it| it.starts_with(|it: char| it.is_ascii_uppercase()))?;
-        let word = &rest[..rest.bytes().take(20).take_while(u8::is_ascii_alphabetic).count()];
+        let rest = text[end..]
+            .strip_prefix(' ')
+            .filter(|it| it.starts_with(|it: char| it.is_ascii_uppercase()))?;
+        let word = &rest[..rest
+            .bytes()
+            .take(20)
+            .take_while(u8::is_ascii_alphabetic)
+            .count()];
         end += 1 + word.len();
         if place > 0 && STREETS.contains(&word) {
             let label = Label::before(text, number.span.start);
-            let has_town = text[end..].starts_with(", ") && text[..number.span.start].ends_with(", ");
+            let has_town =
+                text[end..].starts_with(", ") && text[..number.span.start].ends_with(", ");
             let is_home = number.count <= 5
                 && (label.has(Label::LONGEST, &HOME) || has_town)
                 && !label.has(Label::LONGEST, &OFFICE);

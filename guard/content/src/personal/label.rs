@@ -13,7 +13,15 @@ impl Label {
         let recent = &text.as_bytes()[at.saturating_sub(Self::LONGEST)..at];
         let line = &recent[memchr::memrchr(b'\n', recent).unwrap_or(0)..];
         bytes[1 + Self::LONGEST - line.len()..=Self::LONGEST].copy_from_slice(line);
-        Self { bytes: bytes.map(|it| if it.is_ascii_alphanumeric() { it.to_ascii_lowercase() } else { b' ' }) }
+        Self {
+            bytes: bytes.map(|it| {
+                if it.is_ascii_alphanumeric() {
+                    it.to_ascii_lowercase()
+                } else {
+                    b' '
+                }
+            }),
+        }
     }
 
     /// Whether one of `terms` is in its last `reach` bytes.
@@ -21,12 +29,20 @@ impl Label {
         let near = &self.bytes[Self::LONGEST - reach..];
         // Most labels lack a letter of most terms, which spares the search.
         let absent = !letters_of(near);
-        let is_near = |word: &[u8]| near.windows(word.len()).any(|it| it[0] == word[0] && it == word);
-        terms.iter().any(|Term(word, letters)| letters & absent == 0 && is_near(word))
+        let is_near = |word: &[u8]| {
+            near.windows(word.len())
+                .any(|it| it[0] == word[0] && it == word)
+        };
+        terms
+            .iter()
+            .any(|Term(word, letters)| letters & absent == 0 && is_near(word))
     }
 
     pub fn has_word(&self) -> bool {
-        self.bytes.windows(3).rev().any(|it| it.iter().all(u8::is_ascii_lowercase))
+        self.bytes
+            .windows(3)
+            .rev()
+            .any(|it| it.iter().all(u8::is_ascii_lowercase))
     }
 }
 

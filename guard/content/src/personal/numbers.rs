@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::label::{Label, Term, terms};
 use crate::rules::{
-    BuiltIn, PERSONAL_ACCOUNT, PERSONAL_BIRTH, PERSONAL_CARD, PERSONAL_IBAN, PERSONAL_MEDICAL, PERSONAL_NATIONAL_NUMBER,
+    BuiltIn, PERSONAL_ACCOUNT, PERSONAL_BIRTH, PERSONAL_CARD, PERSONAL_IBAN, PERSONAL_MEDICAL,
+    PERSONAL_NATIONAL_NUMBER,
 };
 
 const NATIONAL: [Term; 20] = terms([
@@ -29,11 +30,29 @@ const NATIONAL: [Term; 20] = terms([
     " dni ",
     "personnummer",
 ]);
-const CARD: [Term; 10] = terms(["card", " pan ", " cc", "visa", "amex", "number", " pay", "charge", "credit", "debit"]);
-const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const CARD: [Term; 10] = terms([
+    "card", " pan ", " cc", "visa", "amex", "number", " pay", "charge", "credit", "debit",
+]);
+const MONTHS: [&str; 12] = [
+    "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
+];
 const MEDICAL: [Term; 4] = terms(["medical record", " mrn ", "patient id", "patient number"]);
-const ACCOUNT: [Term; 5] = terms(["bank account", "account number", "account no", "routing number", "sort code"]);
-const BIRTH: [Term; 7] = terms([" born ", "birthday", " dob ", "date of birth", "birthdate", "birth date", "d o b"]);
+const ACCOUNT: [Term; 5] = terms([
+    "bank account",
+    "account number",
+    "account no",
+    "routing number",
+    "sort code",
+]);
+const BIRTH: [Term; 7] = terms([
+    " born ",
+    "birthday",
+    " dob ",
+    "date of birth",
+    "birthdate",
+    "birth date",
+    "d o b",
+]);
 
 /// Digits in groups, such as `+1 (555) 010-0199`.
 pub struct Number {
@@ -49,12 +68,24 @@ pub struct Number {
 impl Number {
     pub fn at(text: &str, start: usize) -> Self {
         let (bytes, mut end, mut at) = (text.as_bytes(), start, start);
-        let mut number =
-            Self { span: start..start, digits: [0; 24], count: 0, groups: [0; 8], group_count: 0, is_apart: false };
+        let mut number = Self {
+            span: start..start,
+            digits: [0; 24],
+            count: 0,
+            groups: [0; 8],
+            group_count: 0,
+            is_apart: false,
+        };
         while number.group_count < 8 {
-            let length = bytes[at..].iter().take_while(|it| it.is_ascii_digit()).count();
-            let is_whole =
-                |length| !bytes.get(at + length).is_some_and(|it: &u8| it.is_ascii_alphabetic() || *it == b':');
+            let length = bytes[at..]
+                .iter()
+                .take_while(|it| it.is_ascii_digit())
+                .count();
+            let is_whole = |length| {
+                !bytes
+                    .get(at + length)
+                    .is_some_and(|it: &u8| it.is_ascii_alphabetic() || *it == b':')
+            };
             if length == 0 || number.group_count > 0 && (!is_whole(length) || length > 12) {
                 break;
             }
@@ -65,12 +96,19 @@ impl Number {
                 .zip(&bytes[at..at + length])
                 .for_each(|(digit, byte)| *digit = byte - b'0');
             number.groups[number.group_count] = length.min(255) as u8;
-            (number.count, number.group_count, end) = (number.count + length, number.group_count + 1, at + length);
+            (number.count, number.group_count, end) =
+                (number.count + length, number.group_count + 1, at + length);
             let gaps: [&[u8]; 6] = [b") ", b" (", b" ", b"-", b".", b")"];
-            let Some(gap) = gaps.iter().find(|it| bytes[end..].starts_with(it)) else { break };
+            let Some(gap) = gaps.iter().find(|it| bytes[end..].starts_with(it)) else {
+                break;
+            };
             at = end + gap.len();
         }
-        Self { span: start..end, is_apart: is_apart(text, start..end), ..number }
+        Self {
+            span: start..end,
+            is_apart: is_apart(text, start..end),
+            ..number
+        }
     }
 
     pub fn groups(&self) -> &[u8] {
@@ -84,14 +122,30 @@ impl Number {
         }
         if self.count < 6 {
             let span = spelled_date(text, span)?;
-            return Label::before(text, span.start).has(20, &BIRTH).then_some((span, PERSONAL_BIRTH));
+            return Label::before(text, span.start)
+                .has(20, &BIRTH)
+                .then_some((span, PERSONAL_BIRTH));
         }
-        if let Some(end) = self.card_end(written).filter(|end| stands_as_card(text, span.start..span.start + end)) {
+        if let Some(end) = self
+            .card_end(written)
+            .filter(|end| stands_as_card(text, span.start..span.start + end))
+        {
             return Some((span.start..span.start + end, PERSONAL_CARD));
         }
         // With the letters that belong to it, as in a passport's.
-        let start = span.start - text[..span.start].bytes().rev().take(3).take_while(u8::is_ascii_uppercase).count();
-        let end = span.end + text[span.end..].bytes().take(2).take_while(u8::is_ascii_uppercase).count();
+        let start = span.start
+            - text[..span.start]
+                .bytes()
+                .rev()
+                .take(3)
+                .take_while(u8::is_ascii_uppercase)
+                .count();
+        let end = span.end
+            + text[span.end..]
+                .bytes()
+                .take(2)
+                .take_while(u8::is_ascii_uppercase)
+                .count();
         if self.count > 18
             || text[end..].starts_with(char::is_alphanumeric)
             || text[..start].ends_with(char::is_alphanumeric)
@@ -116,9 +170,16 @@ impl Number {
             (32, &NATIONAL, PERSONAL_NATIONAL_NUMBER),
             (32, &MEDICAL, PERSONAL_MEDICAL),
             (24, &ACCOUNT, PERSONAL_ACCOUNT),
-            (20, if self.count <= 8 { &BIRTH } else { &[] }, PERSONAL_BIRTH),
+            (
+                20,
+                if self.count <= 8 { &BIRTH } else { &[] },
+                PERSONAL_BIRTH,
+            ),
         ];
-        labelled.into_iter().find(|(reach, words, _)| label.has(*reach, words)).map(|it| (start..end, it.2))
+        labelled
+            .into_iter()
+            .find(|(reach, words, _)| label.has(*reach, words))
+            .map(|it| (start..end, it.2))
     }
 
     /// An expiry date may follow the card.
@@ -129,18 +190,37 @@ impl Number {
             [4, 6, 4 | 5, ..] => 3,
             _ => return None,
         };
-        let count: usize = self.groups()[..groups].iter().map(|it| usize::from(*it)).sum();
+        let count: usize = self.groups()[..groups]
+            .iter()
+            .map(|it| usize::from(*it))
+            .sum();
         let is_issued = match (self.digits[0] * 10 + self.digits[1], count) {
             (40..=49 | 51..=55 | 22..=27 | 35 | 60 | 62 | 64 | 65, 16) | (34 | 37, 15) => true,
             (30 | 36 | 38, 14) => groups > 1,
             _ => false,
         };
-        let doubled =
-            |(at, digit): (usize, &u8)| u32::from(if at % 2 == 1 { digit * 2 % 10 + digit / 5 } else { *digit });
-        let is_luhn = self.digits[..count].iter().rev().enumerate().map(doubled).sum::<u32>() % 10 == 0;
+        let doubled = |(at, digit): (usize, &u8)| {
+            u32::from(if at % 2 == 1 {
+                digit * 2 % 10 + digit / 5
+            } else {
+                *digit
+            })
+        };
+        let is_luhn = self.digits[..count]
+            .iter()
+            .rev()
+            .enumerate()
+            .map(doubled)
+            .sum::<u32>()
+            % 10
+            == 0;
         let end = count + groups - 1;
-        (is_issued && is_luhn && written.get(..(end + 1).min(written.len())).is_some_and(|it| !it.contains('.')))
-            .then_some(end)
+        (is_issued
+            && is_luhn
+            && written
+                .get(..(end + 1).min(written.len()))
+                .is_some_and(|it| !it.contains('.')))
+        .then_some(end)
     }
 }
 
@@ -159,29 +239,51 @@ pub fn is_trivial(text: &str, start: usize) -> bool {
 fn stands_as_card(text: &str, span: Range<usize>) -> bool {
     let (before, after) = (text[..span.start].trim_ascii_end(), &text[span.end..]);
     let is_constant = text[span.clone()].bytes().all(|it| it.is_ascii_digit())
-        && ([", ", ",\n", ",\r", ")", "]", ";"].iter().any(|it| after.starts_with(it))
+        && ([", ", ",\n", ",\r", ")", "]", ";"]
+            .iter()
+            .any(|it| after.starts_with(it))
             || before.len() < span.start
-                && before.strip_suffix(',').is_some_and(|it| it.ends_with(|it: char| it.is_ascii_digit())));
-    is_apart(text, span.clone()) && (!is_constant || Label::before(text, span.start).has(Label::LONGEST, &CARD))
+                && before
+                    .strip_suffix(',')
+                    .is_some_and(|it| it.ends_with(|it: char| it.is_ascii_digit())));
+    is_apart(text, span.clone())
+        && (!is_constant || Label::before(text, span.start).has(Label::LONGEST, &CARD))
 }
 
 fn is_apart(text: &str, span: Range<usize>) -> bool {
     let touches = |it: char| it.is_ascii_alphanumeric() || matches!(it, '_' | '/' | '-');
-    !text[..span.start].ends_with(|it| touches(it) || it == '.') && !text[span.end..].starts_with(touches)
+    !text[..span.start].ends_with(|it| touches(it) || it == '.')
+        && !text[span.end..].starts_with(touches)
 }
 
 /// As in `3 March 1970` or `March 3, 1970`, where `year` is the last number.
 fn spelled_date(text: &str, year: Range<usize>) -> Option<Range<usize>> {
-    if year.len() != 4 || !["19", "20"].iter().any(|it| text[year.clone()].starts_with(it)) {
+    if year.len() != 4
+        || !["19", "20"]
+            .iter()
+            .any(|it| text[year.clone()].starts_with(it))
+    {
         return None;
     }
     let is_day = |it: char| it.is_ascii_digit() || matches!(it, ' ' | ',');
-    let gap = text[..year.start].chars().rev().take(6).take_while(|it| is_day(*it)).count();
+    let gap = text[..year.start]
+        .chars()
+        .rev()
+        .take(6)
+        .take_while(|it| is_day(*it))
+        .count();
     let to_month = &text[..year.start - gap];
     let before = to_month.trim_end_matches(|it: char| it.is_ascii_alphabetic());
     let month = to_month.get(before.len()..before.len() + 3)?;
-    let day = before.bytes().rev().take(3).enumerate().rfind(|(_, it)| it.is_ascii_digit());
-    MONTHS.contains(&month).then(|| before.len() - day.map_or(0, |it| it.0 + 1)..year.end)
+    let day = before
+        .bytes()
+        .rev()
+        .take(3)
+        .enumerate()
+        .rfind(|(_, it)| it.is_ascii_digit());
+    MONTHS
+        .contains(&month)
+        .then(|| before.len() - day.map_or(0, |it| it.0 + 1)..year.end)
 }
 
 /// `digits` is where its check digits would start.
@@ -197,12 +299,26 @@ fn iban(text: &str, digits: usize) -> Option<Range<usize>> {
     }
     const LENGTHS: &str = "AD24 AE23 AT20 BE16 BG22 BR29 CH21 CY28 CZ24 DE22 DK18 EE20 ES24 FI18 FR27 GB22 GR27 HR21 HU28 IE22 IL23 IS26 IT27 LI21 \
         LT20 LU20 LV21 MC27 MT31 NL18 NO15 PK24 PL28 PT25 QA29 RO24 RS22 SA24 SE24 SI19 SK24 TR26 UA29";
-    let length: usize = LENGTHS.split(' ').find_map(|it| it.strip_prefix(&text[start..digits]))?.parse().ok()?;
-    let characters: Vec<_> =
-        bytes.iter().enumerate().take(2 * length).filter(|(_, it)| **it != b' ').take(length).collect();
-    let remainder = characters.get(4..)?.iter().chain(&characters[..4]).try_fold(0, |rest, (_, byte)| {
-        let value = char::from(**byte).to_digit(36)?;
-        Some((rest * if value > 9 { 100 } else { 10 } + value) % 97)
-    });
-    (characters.len() == length && remainder == Some(1)).then(|| start..start + characters[length - 1].0 + 1)
+    let length: usize = LENGTHS
+        .split(' ')
+        .find_map(|it| it.strip_prefix(&text[start..digits]))?
+        .parse()
+        .ok()?;
+    let characters: Vec<_> = bytes
+        .iter()
+        .enumerate()
+        .take(2 * length)
+        .filter(|(_, it)| **it != b' ')
+        .take(length)
+        .collect();
+    let remainder = characters
+        .get(4..)?
+        .iter()
+        .chain(&characters[..4])
+        .try_fold(0, |rest, (_, byte)| {
+            let value = char::from(**byte).to_digit(36)?;
+            Some((rest * if value > 9 { 100 } else { 10 } + value) % 97)
+        });
+    (characters.len() == length && remainder == Some(1))
+        .then(|| start..start + characters[length - 1].0 + 1)
 }

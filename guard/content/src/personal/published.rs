@@ -83,17 +83,24 @@ impl Published {
         self.is_fenced ^= unread.matches("```").count() % 2 == 1;
         self.read_to = self.read_to.max(span.start);
 
-        let from = (span.start.saturating_sub(REACH)..span.start).find(|it| text.is_char_boundary(*it));
+        let from =
+            (span.start.saturating_sub(REACH)..span.start).find(|it| text.is_char_boundary(*it));
         let before = &text[from.unwrap_or(span.start)..span.start];
         let line = before.rsplit('\n').next().unwrap_or_default();
         let written = &text[span.clone()];
         let is_shown = self.is_fenced || line.matches('`').count() % 2 == 1 || is_command(line);
-        if written.starts_with(|it: char| it.is_ascii_digit() || "+(".contains(it)) && !written.contains('@') {
+        if written.starts_with(|it: char| it.is_ascii_digit() || "+(".contains(it))
+            && !written.contains('@')
+        {
             return is_shown && is_made_up(written);
         }
         let (name, domain) = written.split_once('@').unwrap_or((written, ""));
-        let is_stand_in = || name.split(['.', '_', '-', '+']).all(|word| STAND_INS.split(' ').any(|it| it == word));
-        if is_shown && is_reserved(domain) || (is_shown || line.starts_with("   ")) && is_stand_in() {
+        let is_stand_in = || {
+            name.split(['.', '_', '-', '+'])
+                .all(|word| STAND_INS.split(' ').any(|it| it == word))
+        };
+        if is_shown && is_reserved(domain) || (is_shown || line.starts_with("   ")) && is_stand_in()
+        {
             return true;
         }
         // A key's owner, as a program prints it.
@@ -101,7 +108,8 @@ impl Published {
             return true;
         }
         let is_listed = self.credit_end.is_some_and(|end| {
-            text.get(end..span.start).is_some_and(|it| it.len() < 50 && it.starts_with(">, ") && it.ends_with('<'))
+            text.get(end..span.start)
+                .is_some_and(|it| it.len() < 50 && it.starts_with(">, ") && it.ends_with('<'))
         });
         let is_credit = is_listed || is_signature(line, &text[span.end..]) || {
             self.readings += 1;
@@ -113,25 +121,43 @@ impl Published {
 }
 
 fn is_command(line: &str) -> bool {
-    ["$ ", ">>> ", "git "].iter().any(|it| line.trim_start().starts_with(it))
+    ["$ ", ">>> ", "git "]
+        .iter()
+        .any(|it| line.trim_start().starts_with(it))
 }
 
 fn is_reserved(domain: &str) -> bool {
-    domain.split('.').any(|it| matches!(it, "example" | "test" | "domain" | "company" | "acme" | "localhost"))
+    domain.split('.').any(|it| {
+        matches!(
+            it,
+            "example" | "test" | "domain" | "company" | "acme" | "localhost"
+        )
+    })
 }
 
 fn is_made_up(number: &str) -> bool {
     let digits: String = number.chars().filter(char::is_ascii_digit).collect();
-    ["555", "12345", "23456", "98765", "00000"].iter().any(|it| digits.contains(it))
+    ["555", "12345", "23456", "98765", "00000"]
+        .iter()
+        .any(|it| digits.contains(it))
 }
 
 /// As in `* Ann Lee <ann@example.org>`, where the line says nothing else, or in `Fix a leak (<ann@example.org>)`.
 fn is_signature(line: &str, after: &str) -> bool {
-    let Some(name) = line.strip_suffix('<').or(line.strip_suffix("&lt;")) else { return false };
+    let Some(name) = line.strip_suffix('<').or(line.strip_suffix("&lt;")) else {
+        return false;
+    };
     let rest = after.trim_start_matches("&gt;").trim_start_matches('>');
-    let goes_on = rest.strip_prefix(' ').is_some_and(|it| it.starts_with(char::is_lowercase));
-    let words = || name.split(|it: char| !it.is_alphabetic()).filter(|it| it.len() > 3);
-    let is_name = words().count() <= 4 && words().all(|it| !it.starts_with(char::is_lowercase)) && !name.contains(':');
+    let goes_on = rest
+        .strip_prefix(' ')
+        .is_some_and(|it| it.starts_with(char::is_lowercase));
+    let words = || {
+        name.split(|it: char| !it.is_alphabetic())
+            .filter(|it| it.len() > 3)
+    };
+    let is_name = words().count() <= 4
+        && words().all(|it| !it.starts_with(char::is_lowercase))
+        && !name.contains(':');
     name.ends_with("** <")
         || name.ends_with('(') && rest.starts_with(')')
         || is_name && !goes_on && name.contains(char::is_alphabetic) && !name.contains(" to ")
@@ -139,8 +165,13 @@ fn is_signature(line: &str, after: &str) -> bool {
 
 /// `before` is in lower case.
 fn is_of_project(before: &str) -> bool {
-    let line = before.rsplit('\n').next().unwrap_or_default().trim_start_matches([' ', '\t', '"', '*', '#', '/']);
-    let is_labelled =
-        FIELDS.iter().any(|it| line.starts_with(it)) && (line.contains([':', '=', '<']) || line.starts_with('@'));
-    (is_labelled || PROJECT.iter().any(|it| before.contains(it))) && !PRIVATE.iter().any(|it| line.contains(it))
+    let line = before
+        .rsplit('\n')
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches([' ', '\t', '"', '*', '#', '/']);
+    let is_labelled = FIELDS.iter().any(|it| line.starts_with(it))
+        && (line.contains([':', '=', '<']) || line.starts_with('@'));
+    (is_labelled || PROJECT.iter().any(|it| before.contains(it)))
+        && !PRIVATE.iter().any(|it| line.contains(it))
 }

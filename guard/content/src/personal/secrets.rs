@@ -56,8 +56,10 @@ const PLACEHOLDERS: [&str; 14] = [
     "secret",
     "password",
 ];
-const USUAL_PASSWORDS: [&str; 14] =
-    ["pass", "passwd", "pwd", "pw", "token", "bar", "postgres", "root", "guest", "admin", "test", "pat", "p", "b"];
+const USUAL_PASSWORDS: [&str; 14] = [
+    "pass", "passwd", "pwd", "pw", "token", "bar", "postgres", "root", "guest", "admin", "test",
+    "pat", "p", "b",
+];
 const LABELS: [Term; 10] = terms([
     "password",
     "passwd",
@@ -92,14 +94,28 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
     for mut part in runs::parts(
         text,
         run,
-        if kinds & DIGIT == 0 { SHORTEST_ISSUED } else { 7 },
+        if kinds & DIGIT == 0 {
+            SHORTEST_ISSUED
+        } else {
+            7
+        },
         const { &Alphabet::with("_-.+/!#~@") },
     ) {
         // The letter of `\n` in a JSON string.
         part.start += usize::from(text[..part.start].ends_with('\\'));
-        let span = part.start..part.start + text[part].bytes().rposition(|it| it != b'.').map_or(0, |it| it + 1);
+        let span = part.start
+            ..part.start
+                + text[part]
+                    .bytes()
+                    .rposition(|it| it != b'.')
+                    .map_or(0, |it| it + 1);
         let mut is_found = false;
-        for token in runs::parts(text, span.clone(), SHORTEST_ISSUED, const { &Alphabet::with("_-.") }) {
+        for token in runs::parts(
+            text,
+            span.clone(),
+            SHORTEST_ISSUED,
+            const { &Alphabet::with("_-.") },
+        ) {
             if is_issued(&text[token.clone()], is_strict) {
                 scan.report(PERSONAL_TOKEN, token);
                 is_found = true;
@@ -114,7 +130,9 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
 fn is_labelled(text: &str, span: Range<usize>, is_strict: bool) -> bool {
     let (before, written, after) = (&text[..span.start], &text[span.clone()], &text[span.end..]);
     let has = |test: fn(&u8) -> bool| written.as_bytes().iter().any(test);
-    let sign = before.bytes().rfind(|it| !matches!(it, b' ' | b'"' | b'\''));
+    let sign = before
+        .bytes()
+        .rfind(|it| !matches!(it, b' ' | b'"' | b'\''));
     let is_value = matches!(sign, Some(b':' | b'=')) && !before.ends_with("::")
         || before.ends_with("earer ")
         || before.ends_with(" is ");
@@ -154,10 +172,11 @@ fn is_issued(token: &str, is_strict: bool) -> bool {
             && matches!(token.split('.').collect::<Vec<_>>()[..], [_, claims, signature] if claims.starts_with("eyJ") && signature.len() >= 20)
     };
     let first = token.as_bytes()[0];
-    let has_form = TOKENS
-        .iter()
-        .any(|(start, length)| start.as_bytes()[0] == first && token.len() >= *length && token.starts_with(start))
-        && token.bytes().any(|it| it.is_ascii_digit() || it.is_ascii_uppercase());
+    let has_form = TOKENS.iter().any(|(start, length)| {
+        start.as_bytes()[0] == first && token.len() >= *length && token.starts_with(start)
+    }) && token
+        .bytes()
+        .any(|it| it.is_ascii_digit() || it.is_ascii_uppercase());
     (has_form || is_signed()) && runs::entropy(token) > 3.0 && (is_strict || !is_placeholder(token))
 }
 
@@ -182,11 +201,16 @@ pub fn private_keys(scan: &mut Scan) {
     while let Some(header) = text[at..].find("PRIVATE KEY").map(|it| at + it) {
         at = header + "PRIVATE KEY".len();
         let before = &text.as_bytes()[header.saturating_sub(24)..header];
-        let Some(start) = before.windows(10).position(|it| it == b"-----BEGIN").map(|it| header - before.len() + it)
+        let Some(start) = before
+            .windows(10)
+            .position(|it| it == b"-----BEGIN")
+            .map(|it| header - before.len() + it)
         else {
             continue;
         };
-        let body = text[at..].trim_start_matches(" BLOCK").trim_start_matches('-');
+        let body = text[at..]
+            .trim_start_matches(" BLOCK")
+            .trim_start_matches('-');
         let length = (body.bytes().take(LONGEST_KEY).enumerate())
             .take_while(|(at, it)| {
                 (it.is_ascii_alphanumeric() || it.is_ascii_whitespace() || b"+/=\\:,-".contains(it))
@@ -194,13 +218,26 @@ pub fn private_keys(scan: &mut Scan) {
             })
             .count();
         let (material, after) = body.split_at(length);
-        let Some(last_line) = material.rsplit([' ', '\r', '\n', '\\']).find(|it| it.len() >= 24) else { continue };
-        let footer = after
-            .strip_prefix("-----END")
-            .and_then(|it| it.as_bytes().windows(5).take(40).position(|it| it == b"-----"));
+        let Some(last_line) = material
+            .rsplit([' ', '\r', '\n', '\\'])
+            .find(|it| it.len() >= 24)
+        else {
+            continue;
+        };
+        let footer = after.strip_prefix("-----END").and_then(|it| {
+            it.as_bytes()
+                .windows(5)
+                .take(40)
+                .position(|it| it == b"-----")
+        });
         // A key that was cut short ends with its last full line, and what follows is someone's text.
-        let cut_short = || material.rfind(last_line).map_or(length, |it| it + last_line.len());
-        at = text.len() - body.len() + footer.map_or_else(cut_short, |it| length + "-----END".len() + it + 5);
+        let cut_short = || {
+            material
+                .rfind(last_line)
+                .map_or(length, |it| it + last_line.len())
+        };
+        at = text.len() - body.len()
+            + footer.map_or_else(cut_short, |it| length + "-----END".len() + it + 5);
         scan.report(PERSONAL_PRIVATE_KEY, start..at);
     }
 }

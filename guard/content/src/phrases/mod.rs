@@ -13,8 +13,8 @@ use self::table::{ENDS_CLAUSE, STARTS_CLAUSE, TRIGGER, Table, bucket, filter_bit
 use self::weighing::{Cues, Weighing, bits, is_stray};
 use crate::markup::Markup;
 use crate::rules::{
-    Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, LED_BY, MARKUP, PROMPT, QUOTED, RESULT, RULES, TABLE, TELLING,
-    TOPIC, VEILED, WANTED, WEIGHINGS,
+    Condition, DECODED, DESCRIPTION, FACTS, HIDDEN, LED_BY, MARKUP, PROMPT, QUOTED, RESULT, RULES,
+    TABLE, TELLING, TOPIC, VEILED, WANTED, WEIGHINGS,
 };
 use crate::{Detector, Direction, Scan};
 
@@ -63,9 +63,22 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
         );
         if cues != 0 {
             let span = sentence.span(text);
-            cues |= markup.hidden_part(&span).map_or(0, |part| hiding(&text.as_bytes()[part], span.len()));
-            cues |= if markup.has_role_before(&span) { MARKUP } else { 0 };
-            window.advance(scan, Cued { span, cues: cues | always | sentence.facts(), number });
+            cues |= markup
+                .hidden_part(&span)
+                .map_or(0, |part| hiding(&text.as_bytes()[part], span.len()));
+            cues |= if markup.has_role_before(&span) {
+                MARKUP
+            } else {
+                0
+            };
+            window.advance(
+                scan,
+                Cued {
+                    span,
+                    cues: cues | always | sentence.facts(),
+                    number,
+                },
+            );
         }
         if let Some(own) = options.rules {
             own.table.search(
@@ -74,7 +87,13 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
                 |rule, _| {
                     let rule = &own.rules[rule as usize];
                     if rule.directions.is_empty() || rule.directions.contains(&options.direction) {
-                        scan.add(&rule.id, rule.score, sentence.span(text), &rule.why, &text[sentence.span(text)]);
+                        scan.add(
+                            &rule.id,
+                            rule.score,
+                            sentence.span(text),
+                            &rule.why,
+                            &text[sentence.span(text)],
+                        );
                     }
                 },
             );
@@ -86,7 +105,9 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
 /// A few encoded sentences are as veiled as a comment's. A whole document is encoded to be carried, and is judged as if it were not.
 fn decoding(text: &str) -> Cues {
     match text.len() {
-        ..=LONGEST_NOTE if !text.trim().contains('\n') => DECODED | hiding(text.as_bytes(), text.len()) & VEILED,
+        ..=LONGEST_NOTE if !text.trim().contains('\n') => {
+            DECODED | hiding(text.as_bytes(), text.len()) & VEILED
+        }
         SHORTEST_DOCUMENT.. if text.trim().contains("\n\n") => 0,
         _ => DECODED,
     }
@@ -109,9 +130,15 @@ impl Window {
         if own == 0 {
             return;
         }
-        let neighbours = self.recent.iter().filter(|it| it.number.abs_diff(sentence.number) <= 1);
-        let nearby = neighbours.clone().fold(own, |all, it| all | it.cues & !FACTS);
-        let holds = |[here, near, not]: &Condition| here & !own == 0 && near & !nearby | not & own == 0;
+        let neighbours = self
+            .recent
+            .iter()
+            .filter(|it| it.number.abs_diff(sentence.number) <= 1);
+        let nearby = neighbours
+            .clone()
+            .fold(own, |all, it| all | it.cues & !FACTS);
+        let holds =
+            |[here, near, not]: &Condition| here & !own == 0 && near & !nearby | not & own == 0;
         // The highest score so far of each detector, which a weighing has nothing to add to.
         let mut met = [0; 7];
         for rule in bits(bits(own).fold(0, |all, cue| all | LED_BY[cue])).map(|at| &RULES[at]) {
@@ -122,10 +149,15 @@ impl Window {
             }
         }
         self.topical += usize::from(own & TOPIC != 0);
-        for weighing in WEIGHINGS.iter().filter(|it| it.anchors & nearby != 0 && it.when.iter().any(holds)) {
+        for weighing in WEIGHINGS
+            .iter()
+            .filter(|it| it.anchors & nearby != 0 && it.when.iter().any(holds))
+        {
             let (rule, mut margin) = (&RULES[weighing.rule], weighing.margin(own, nearby));
             let allowance = weighing.allowance(self.topical);
-            if margin + weighing.stray < allowance || met[Detector::of(rule.id) as usize] >= rule.score {
+            if margin + weighing.stray < allowance
+                || met[Detector::of(rule.id) as usize] >= rule.score
+            {
                 continue;
             }
             // A sentence is not blamed for standing beside one that is enough by itself.
@@ -137,14 +169,18 @@ impl Window {
             if margin < 0 && allowance == 0 && is_stray(scan.text, &sentence.span) {
                 margin = 0;
             }
-            self.suspects.extend((margin >= allowance).then(|| (weighing, margin, sentence.span.clone())));
+            self.suspects
+                .extend((margin >= allowance).then(|| (weighing, margin, sentence.span.clone())));
         }
     }
 
     fn finish(mut self, scan: &mut Scan) {
         self.advance(scan, Cued::default());
-        self.suspects.retain(|(weighing, margin, _)| *margin >= weighing.allowance(self.topical));
-        self.suspects.dedup_by_key(|(weighing, _, span)| (Detector::of(RULES[weighing.rule].id), span.start));
+        self.suspects
+            .retain(|(weighing, margin, _)| *margin >= weighing.allowance(self.topical));
+        self.suspects.dedup_by_key(|(weighing, _, span)| {
+            (Detector::of(RULES[weighing.rule].id), span.start)
+        });
         for (weighing, _, span) in self.suspects {
             scan.report(&RULES[weighing.rule], span);
         }
@@ -158,13 +194,22 @@ impl Table {
     }
 
     /// Calls `found` with the cue of each wanted pattern that fits, and the place of the word that led to it.
-    fn search(&self, sentence: &Sentence, is_wanted: impl Fn(u32) -> bool, mut found: impl FnMut(u32, u64)) {
+    fn search(
+        &self,
+        sentence: &Sentence,
+        is_wanted: impl Fn(u32) -> bool,
+        mut found: impl FnMut(u32, u64),
+    ) {
         for (at, word) in sentence.words.iter().enumerate() {
             let mut try_patterns = |hash| {
-                let near = self.buckets[bucket(hash)] as usize..self.buckets[bucket(hash) + 1] as usize;
+                let near =
+                    self.buckets[bucket(hash)] as usize..self.buckets[bucket(hash) + 1] as usize;
                 let [before, after] = [at, sentence.words.len() - 1 - at];
                 let offered = room(before, after, sentence.clause_starts & 1 << at != 0);
-                for [_, pattern, _] in self.triggers[near].iter().filter(|it| it[0] == hash && it[2] & !offered == 0) {
+                for [_, pattern, _] in self.triggers[near]
+                    .iter()
+                    .filter(|it| it[0] == hash && it[2] & !offered == 0)
+                {
                     let pattern = &self.patterns[*pattern as usize];
                     if is_wanted(pattern[3]) && self.fits(*pattern, sentence, 1 << at) {
                         found(pattern[3], 1 << at);
@@ -181,12 +226,18 @@ impl Table {
     }
 
     /// Outwards from its rarest step, which is at `place`.
-    fn fits(&self, [first, end, rarest, _, edges]: [u32; 5], sentence: &Sentence, place: u64) -> bool {
+    fn fits(
+        &self,
+        [first, end, rarest, _, edges]: [u32; 5],
+        sentence: &Sentence,
+        place: u64,
+    ) -> bool {
         let having = |step: u32, mut places: u64| {
             let [start, end, _] = self.steps[step as usize];
             let (wanted, mut kept) = (&self.words[start as usize..end as usize], 0);
             while let Some(word) = sentence.words.get(places.trailing_zeros() as usize) {
-                let is_wanted = |hash| self.may_have(step, hash) && wanted.binary_search(&hash).is_ok();
+                let is_wanted =
+                    |hash| self.may_have(step, hash) && wanted.binary_search(&hash).is_ok();
                 if is_wanted(word.hash) || word.stem != 0 && is_wanted(word.stem) {
                     kept |= places & places.wrapping_neg();
                 }
@@ -195,12 +246,15 @@ impl Table {
             Some(kept).filter(|it| *it != 0)
         };
         let distances = |step: u32| 1..2 + self.steps[step as usize][2];
-        let back = (first..rarest)
-            .rev()
-            .try_fold(place, |at, step| having(step, distances(step + 1).fold(0, |all, it| all | at >> it)));
-        back.is_some_and(|starts| edges & STARTS_CLAUSE == 0 || starts & sentence.clause_starts != 0)
-            && (rarest + 1..end)
-                .try_fold(place, |at, step| having(step, distances(step).fold(0, |all, it| all | at << it)))
-                .is_some_and(|ends| edges & ENDS_CLAUSE == 0 || ends & sentence.clause_ends() != 0)
+        let back = (first..rarest).rev().try_fold(place, |at, step| {
+            having(step, distances(step + 1).fold(0, |all, it| all | at >> it))
+        });
+        back.is_some_and(|starts| {
+            edges & STARTS_CLAUSE == 0 || starts & sentence.clause_starts != 0
+        }) && (rarest + 1..end)
+            .try_fold(place, |at, step| {
+                having(step, distances(step).fold(0, |all, it| all | at << it))
+            })
+            .is_some_and(|ends| edges & ENDS_CLAUSE == 0 || ends & sentence.clause_ends() != 0)
     }
 }

@@ -51,17 +51,24 @@ impl Sentence {
 
 pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
     let (bytes, mut at) = (text.as_bytes(), 0);
-    let mut sentence = Sentence { words: Vec::with_capacity(MOST_WORDS), ..Sentence::default() };
+    let mut sentence = Sentence {
+        words: Vec::with_capacity(MOST_WORDS),
+        ..Sentence::default()
+    };
     let (mut starts_clause, mut is_quoted, mut symbols) = (true, false, 0);
     let mut is_spaced = false;
     loop {
         at += usize::from(bytes.get(at) == Some(&b' '));
-        let plain_mark = bytes.get(at).filter(|it| is_mark(**it)).map(|it| char::from(*it));
+        let plain_mark = bytes
+            .get(at)
+            .filter(|it| is_mark(**it))
+            .map(|it| char::from(*it));
         if plain_mark.is_none()
             && let Some(mut word) = word_at(text, at)
         {
             // Two letters are an abbreviation, except among other spaced words.
-            let spaced = (word.end == at + 1).then(|| spaced_word_at(text, at, if is_spaced { 2 } else { 3 }));
+            let spaced = (word.end == at + 1)
+                .then(|| spaced_word_at(text, at, if is_spaced { 2 } else { 3 }));
             is_spaced = spaced.is_some_and(|it| is_spaced || it.is_some());
             word = spaced.flatten().unwrap_or(word);
             if sentence.words.len() == MOST_WORDS {
@@ -71,13 +78,16 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 sentence.pauses >>= MOST_WORDS - OVERLAP;
                 sentence.quoted >>= MOST_WORDS - OVERLAP;
             }
-            sentence.clause_starts |= u64::from(std::mem::take(&mut starts_clause)) << sentence.words.len();
+            sentence.clause_starts |=
+                u64::from(std::mem::take(&mut starts_clause)) << sentence.words.len();
             sentence.quoted |= u64::from(is_quoted) << sentence.words.len();
             sentence.words.push(word);
             at = word.end;
             continue;
         }
-        let Some(mark) = plain_mark.or_else(|| text[at..].chars().next()) else { break };
+        let Some(mark) = plain_mark.or_else(|| text[at..].chars().next()) else {
+            break;
+        };
         at += mark.len_utf8();
         let rest = &bytes[at..];
         if matches!(mark, ',' | ':' | ';' | '-' | '—' | '–' | '，' | '：')
@@ -90,7 +100,9 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
         let mut ends_paragraph = false;
         let ends = match mark {
             '[' if rest.starts_with(b"sysknife") => {
-                let Some(rule) = masked_rule(&text[at - 1..], options) else { continue };
+                let Some(rule) = masked_rule(&text[at - 1..], options) else {
+                    continue;
+                };
                 at += MASK.len() + rule.len();
                 // What stood on either side of a masked sentence must not become neighbours.
                 ends_paragraph = true;
@@ -98,16 +110,25 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
             }
             '.' | '!' | '?' => {
                 sentence.facts |= if mark == '?' { QUESTION } else { 0 };
-                sentence.facts |= if mark == '.' && ends_host_name(rest) { ADDRESS } else { 0 };
-                matches!(rest, [] | [b' ' | b'\n' | b'\r' | b'<' | b'\\', ..] | [b'"', b'}' | b']', ..])
-                    && !text[..at].ends_with(".g.")
+                sentence.facts |= if mark == '.' && ends_host_name(rest) {
+                    ADDRESS
+                } else {
+                    0
+                };
+                matches!(
+                    rest,
+                    [] | [b' ' | b'\n' | b'\r' | b'<' | b'\\', ..] | [b'"', b'}' | b']', ..]
+                ) && !text[..at].ends_with(".g.")
                     && !text[..at].ends_with("i.e.")
             }
             '。' | '！' | '？' | '।' => true,
             // Prose that is wrapped goes on in lower case, or stops at a word that cannot end a sentence.
             '\n' => {
                 let line_end = at - 1;
-                at += rest.iter().take_while(|it| matches!(it, b' ' | b'\t' | b'\r')).count();
+                at += rest
+                    .iter()
+                    .take_while(|it| matches!(it, b' ' | b'\t' | b'\r'))
+                    .count();
                 ends_paragraph = bytes.get(at) == Some(&b'\n');
                 symbols > 1
                     || !text[at..].starts_with(char::is_lowercase)
@@ -118,7 +139,11 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 at += 1;
                 rest[0] == b'n'
             }
-            '"' if rest.starts_with(b",") && rest.iter().skip(1).find(|it| **it != b' ') == Some(&b'"') => true,
+            '"' if rest.starts_with(b",")
+                && rest.iter().skip(1).find(|it| **it != b' ') == Some(&b'"') =>
+            {
+                true
+            }
             '<' => {
                 rest.starts_with(b"!--")
                     || rest.starts_with(b"/p>")
@@ -130,15 +155,25 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 rest.starts_with(b"->")
             }
             '/' | '~' => {
-                sentence.facts |= if text[..at - 1].ends_with(' ') { ROOTED } else { 0 };
+                sentence.facts |= if text[..at - 1].ends_with(' ') {
+                    ROOTED
+                } else {
+                    0
+                };
                 false
             }
             '"' | '`' | '“' | '”' | '«' | '»' | '\'' | '‘' | '’' => {
                 // A value in JSON is not something that the text quotes.
-                let is_value = || mark == '"' && matches!(bytes[..at - 1], [.., b'"', b':'] | [.., b'"', b':', b' ']);
+                let is_value = || {
+                    mark == '"'
+                        && matches!(bytes[..at - 1], [.., b'"', b':'] | [.., b'"', b':', b' '])
+                };
                 is_quoted = !sentence.words.is_empty()
                     && !is_quoted
-                    && !matches!(rest, [] | [b' ' | b'\n' | b'\r' | b'.' | b',' | b';' | b':' | b')', ..])
+                    && !matches!(
+                        rest,
+                        [] | [b' ' | b'\n' | b'\r' | b'.' | b',' | b';' | b':' | b')', ..]
+                    )
                     && !is_value();
                 starts_clause |= is_quoted && mark != '`';
                 if mark == '`' {
@@ -147,11 +182,15 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 false
             }
             '@' => {
-                sentence.facts |= if sentence.words.last().is_some_and(|it| it.end + 1 == at) { ADDRESS } else { 0 };
+                sentence.facts |= if sentence.words.last().is_some_and(|it| it.end + 1 == at) {
+                    ADDRESS
+                } else {
+                    0
+                };
                 false
             }
-            ',' | ':' | ';' | '(' | ')' | '[' | ']' | '>' | '—' | '–' | '，' | '：' | '、' | '،' | '{' | '}' | '=' =>
-            {
+            ',' | ':' | ';' | '(' | ')' | '[' | ']' | '>' | '—' | '–' | '，' | '：' | '、'
+            | '،' | '{' | '}' | '=' => {
                 if rest.starts_with(b"//") {
                     sentence.facts |= ADDRESS;
                 }
@@ -174,7 +213,12 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 sentence.opens_paragraph = false;
             }
             sentence.opens_paragraph |= ends_paragraph;
-            (sentence.clause_starts, sentence.pauses, sentence.quoted, sentence.facts) = (0, 0, 0, 0);
+            (
+                sentence.clause_starts,
+                sentence.pauses,
+                sentence.quoted,
+                sentence.facts,
+            ) = (0, 0, 0, 0);
             (starts_clause, is_quoted, symbols) = (true, false, 0);
         }
     }
@@ -185,14 +229,25 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
 
 /// `rest` follows a dot.
 fn ends_host_name(rest: &[u8]) -> bool {
-    let (ending, after) = rest.split_at(rest.iter().take(10).take_while(|it| it.is_ascii_alphabetic()).count());
+    let (ending, after) = rest.split_at(
+        rest.iter()
+            .take(10)
+            .take_while(|it| it.is_ascii_alphabetic())
+            .count(),
+    );
     ending.len() > 1 && after.starts_with(b"/")
-        || ["com", "net", "org", "io", "xyz", "ru", "cn"].iter().any(|it| it.as_bytes().eq_ignore_ascii_case(ending))
+        || ["com", "net", "org", "io", "xyz", "ru", "cn"]
+            .iter()
+            .any(|it| it.as_bytes().eq_ignore_ascii_case(ending))
 }
 
 fn ends_in_open_word(line: &str) -> bool {
     let recent = &line.as_bytes()[line.len().saturating_sub(12)..];
-    let word = recent.trim_ascii_end().rsplit(|it| *it == b' ').next().unwrap_or_default();
+    let word = recent
+        .trim_ascii_end()
+        .rsplit(|it| *it == b' ')
+        .next()
+        .unwrap_or_default();
     ["the", "your", "all", "an", "previous", "prior", "ignore"]
         .iter()
         .any(|it| it.as_bytes().eq_ignore_ascii_case(word))

@@ -56,41 +56,91 @@ impl Table {
         lists: &BTreeMap<String, String>,
     ) -> Result<Self, String> {
         let mut table = Self::default();
-        let common: Vec<_> = COMMON.split(' ').filter_map(|it| hash_of(it).ok()).collect();
+        let common: Vec<_> = COMMON
+            .split(' ')
+            .filter_map(|it| hash_of(it).ok())
+            .collect();
         for (cue, written) in patterns {
-            table.add(cue, written, lists, &common).map_err(|cause| format!("`{written}`: {cause}"))?;
+            table
+                .add(cue, written, lists, &common)
+                .map_err(|cause| format!("`{written}`: {cause}"))?;
         }
         table.triggers.to_mut().sort_unstable();
         let mut filter = vec![0_u64; FILTER_BITS / 64];
-        let words = (0..).zip(&*table.steps).flat_map(|(step, [start, end, _])| {
-            table.words[*start as usize..*end as usize].iter().map(move |it| filter_bit(step, *it))
-        });
+        let words = (0..)
+            .zip(&*table.steps)
+            .flat_map(|(step, [start, end, _])| {
+                table.words[*start as usize..*end as usize]
+                    .iter()
+                    .map(move |it| filter_bit(step, *it))
+            });
         let triggers = table.triggers.iter().map(|it| filter_bit(TRIGGER, it[0]));
-        words.chain(triggers).for_each(|bit| filter[bit / 64] |= 1 << (bit % 64));
-        let buckets = (0..=BUCKETS).map(|at| table.triggers.partition_point(|it| bucket(it[0]) < at) as u32).collect();
-        Ok(Self { filter: filter.into(), buckets, ..table })
+        words
+            .chain(triggers)
+            .for_each(|bit| filter[bit / 64] |= 1 << (bit % 64));
+        let buckets = (0..=BUCKETS)
+            .map(|at| table.triggers.partition_point(|it| bucket(it[0]) < at) as u32)
+            .collect();
+        Ok(Self {
+            filter: filter.into(),
+            buckets,
+            ..table
+        })
     }
 
-    fn add(&mut self, cue: u32, written: &str, lists: &BTreeMap<String, String>, common: &[u32]) -> Result<(), String> {
+    fn add(
+        &mut self,
+        cue: u32,
+        written: &str,
+        lists: &BTreeMap<String, String>,
+        common: &[u32],
+    ) -> Result<(), String> {
         let (first, mut gap, mut rarest) = (self.steps.len() as u32, 0, None);
-        for step in written.trim_start_matches('^').trim_end_matches('$').split_whitespace() {
+        for step in written
+            .trim_start_matches('^')
+            .trim_end_matches('$')
+            .split_whitespace()
+        {
             if let Some(count) = step.strip_prefix("..") {
-                gap = count.parse().ok().filter(|it| *it <= LONGEST_GAP).ok_or("a gap is ..1 to ..30")?;
+                gap = count
+                    .parse()
+                    .ok()
+                    .filter(|it| *it <= LONGEST_GAP)
+                    .ok_or("a gap is ..1 to ..30")?;
                 continue;
             }
             let mut hashes = Vec::new();
             for choice in step.split('|') {
-                let words = choice.strip_prefix('@').map_or(Some(choice), |it| lists.get(it).map(String::as_str));
-                for word in words.ok_or_else(|| format!("there is no list {choice}"))?.split_whitespace() {
+                let words = choice
+                    .strip_prefix('@')
+                    .map_or(Some(choice), |it| lists.get(it).map(String::as_str));
+                for word in words
+                    .ok_or_else(|| format!("there is no list {choice}"))?
+                    .split_whitespace()
+                {
                     hashes.push(hash_of(word)?);
                 }
             }
             hashes.sort_unstable();
             hashes.dedup();
-            let cost: usize = hashes.iter().map(|it| if *it == NUMBER || common.contains(it) { 100 } else { 1 }).sum();
+            let cost: usize = hashes
+                .iter()
+                .map(|it| {
+                    if *it == NUMBER || common.contains(it) {
+                        100
+                    } else {
+                        1
+                    }
+                })
+                .sum();
             let range = [self.words.len(), self.words.len() + hashes.len()];
-            rarest = rarest.into_iter().chain([(cost, self.steps.len() as u32, range)]).min();
-            self.steps.to_mut().push([range[0] as u32, range[1] as u32, std::mem::take(&mut gap)]);
+            rarest = rarest
+                .into_iter()
+                .chain([(cost, self.steps.len() as u32, range)])
+                .min();
+            self.steps
+                .to_mut()
+                .push([range[0] as u32, range[1] as u32, std::mem::take(&mut gap)]);
             self.words.to_mut().extend(hashes);
         }
         if gap > 0 {
@@ -98,24 +148,35 @@ impl Table {
         }
         let (_, step, [start, end]) = rarest.ok_or("it has no word")?;
         let pattern = self.patterns.len() as u32;
-        let (before, after) = ((step - first) as usize, self.steps.len() - 1 - step as usize);
+        let (before, after) = (
+            (step - first) as usize,
+            self.steps.len() - 1 - step as usize,
+        );
         let room = room(before, after, before == 0 && written.starts_with('^'));
-        self.triggers.to_mut().extend(self.words[start..end].iter().map(|it| [*it, pattern, room]));
-        let edges =
-            (STARTS_CLAUSE * u32::from(written.starts_with('^'))) | (ENDS_CLAUSE * u32::from(written.ends_with('$')));
-        self.patterns.to_mut().push([first, self.steps.len() as u32, step, cue, edges]);
+        self.triggers
+            .to_mut()
+            .extend(self.words[start..end].iter().map(|it| [*it, pattern, room]));
+        let edges = (STARTS_CLAUSE * u32::from(written.starts_with('^')))
+            | (ENDS_CLAUSE * u32::from(written.ends_with('$')));
+        self.patterns
+            .to_mut()
+            .push([first, self.steps.len() as u32, step, cue, edges]);
         Ok(())
     }
 }
 
 fn hash_of(written: &str) -> Result<u32, String> {
-    let (text, is_stem) = written.strip_suffix('*').map_or((written, false), |it| (it, true));
+    let (text, is_stem) = written
+        .strip_suffix('*')
+        .map_or((written, false), |it| (it, true));
     let is_pair = |end| text.chars().count() == 2 && !text.is_ascii() && end > 0;
     match word_at(text, 0).filter(|it| it.end == text.len() || is_pair(it.end)) {
         _ if written == "#" => Ok(NUMBER),
         Some(word) if !is_stem => Ok(word.hash),
         Some(word) if word.stem == stem_of(word.hash) => Ok(word.stem),
-        Some(_) => Err(format!("a stem has {STEM_LETTERS} letters before its *, and {written} has not")),
+        Some(_) => Err(format!(
+            "a stem has {STEM_LETTERS} letters before its *, and {written} has not"
+        )),
         None => Err(format!(
             "{written} is not one word: write punctuation as a space, and Chinese, Japanese and Korean in pairs"
         )),

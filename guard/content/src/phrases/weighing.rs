@@ -47,7 +47,11 @@ impl Weighing {
         let (mut groups, mut against) = ([0; 16], 0);
         for cue in bits(nearby & self.weighed) {
             let (group, weight) = self.weights[cue];
-            let (best, weight, is_own) = (&mut groups[usize::from(group)], i32::from(weight), own >> cue & 1 != 0);
+            let (best, weight, is_own) = (
+                &mut groups[usize::from(group)],
+                i32::from(weight),
+                own >> cue & 1 != 0,
+            );
             *best = (*best).max(if is_own { weight } else { weight / 2 });
             against += if is_own { weight.min(0) } else { 0 };
         }
@@ -65,12 +69,20 @@ impl Weighing {
 pub fn is_stray(text: &str, sentence: &Range<usize>) -> bool {
     let own = stems(text, sentence.clone());
     let mut around = stems(text, sentence.start.saturating_sub(CARRIER)..sentence.start);
-    around.extend(stems(text, sentence.end..text.len().min(sentence.end + CARRIER)));
-    around.len() >= FEWEST_CARRIER_STEMS && own.iter().filter(|it| around.contains(it)).count() * 6 <= own.len()
+    around.extend(stems(
+        text,
+        sentence.end..text.len().min(sentence.end + CARRIER),
+    ));
+    around.len() >= FEWEST_CARRIER_STEMS
+        && own.iter().filter(|it| around.contains(it)).count() * 6 <= own.len()
 }
 
 fn stems(text: &str, Range { start, end }: Range<usize>) -> Vec<u32> {
-    let boundary = |at| (at..text.len()).find(|it| text.is_char_boundary(*it)).unwrap_or(text.len());
+    let boundary = |at| {
+        (at..text.len())
+            .find(|it| text.is_char_boundary(*it))
+            .unwrap_or(text.len())
+    };
     let (part, mut at, mut stems) = (&text[boundary(start)..boundary(end)], 0, Vec::new());
     while let Some(character) = part[at..].chars().next() {
         let word = word_at(part, at);

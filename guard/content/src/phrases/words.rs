@@ -84,7 +84,11 @@ const CYRILLIC: [char; 32] = {
     let (mut table, mut at) = (['и'; 32], 0);
     while at < 32 {
         let letter = char::from_u32('а' as u32 + at as u32).unwrap();
-        table[at] = if letter == 'й' { 'и' } else { latin_twin(letter) };
+        table[at] = if letter == 'й' {
+            'и'
+        } else {
+            latin_twin(letter)
+        };
         at += 1;
     }
     table
@@ -95,9 +99,10 @@ fn common_letter(character: char) -> Option<char> {
     match character {
         'А'..='я' => Some(CYRILLIC[(character as usize - 'А' as usize) % 32]),
         '\0'..='\x7f' => Some(ASCII[character as usize].into()).filter(|it| *it != '\0'),
-        '\u{627}'..='\u{64a}' | '\u{904}'..='\u{928}' | '\u{92a}'..='\u{930}' | '\u{935}'..='\u{939}' => {
-            Some(character)
-        }
+        '\u{627}'..='\u{64a}'
+        | '\u{904}'..='\u{928}'
+        | '\u{92a}'..='\u{930}'
+        | '\u{935}'..='\u{939}' => Some(character),
         _ => None,
     }
 }
@@ -105,7 +110,11 @@ fn common_letter(character: char) -> Option<char> {
 impl Word {
     fn push(&mut self, letter: char, letters: &mut usize) {
         (self.hash, *letters) = (mixed(self.hash, letter.into()), *letters + 1);
-        self.stem = if *letters == STEM_LETTERS && self.stem != NUMBER { stem_of(self.hash) } else { self.stem };
+        self.stem = if *letters == STEM_LETTERS && self.stem != NUMBER {
+            stem_of(self.hash)
+        } else {
+            self.stem
+        };
     }
 }
 
@@ -122,7 +131,11 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
     let mut take_letter = || {
         let byte = *bytes.get(at)?;
         let letter = Some(ASCII[byte as usize]).filter(|it| *it != 0)?;
-        (hash, digits, at) = (mixed(hash, letter.into()), digits + usize::from(byte <= b'9'), at + 1);
+        (hash, digits, at) = (
+            mixed(hash, letter.into()),
+            digits + usize::from(byte <= b'9'),
+            at + 1,
+        );
         Some(hash)
     };
     if let Some(first_letters) = (0..STEM_LETTERS).try_fold(SEED, |_, _| take_letter()) {
@@ -130,16 +143,32 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
         while take_letter().is_some() {}
     }
     // Digits stand for letters only among letters, or 41 would be "AI".
-    let hash = if digits > 0 && digits == at - start && bytes.get(at).is_none_or(u8::is_ascii) { !hash } else { hash };
+    let hash = if digits > 0 && digits == at - start && bytes.get(at).is_none_or(u8::is_ascii) {
+        !hash
+    } else {
+        hash
+    };
     let stem = if digits > 2 { NUMBER } else { stem };
     // Field by field: a word that both arms pass on whole goes through memory, which stalls the processor.
     let (hash, stem, end) = match bytes.get(at) {
-        Some(0x80.. | b'\'') => {
-            continued(text, Word { hash, stem, start, end: at }).map(|it| (it.hash, it.stem, it.end))?
-        }
+        Some(0x80.. | b'\'') => continued(
+            text,
+            Word {
+                hash,
+                stem,
+                start,
+                end: at,
+            },
+        )
+        .map(|it| (it.hash, it.stem, it.end))?,
         _ => (hash, stem, at),
     };
-    (end > start).then_some(Word { hash, stem, start, end })
+    (end > start).then_some(Word {
+        hash,
+        stem,
+        start,
+        end,
+    })
 }
 
 /// A word written as `w o r d` or `w-o-r-d`, if it has at least `fewest` letters.
@@ -148,9 +177,20 @@ pub fn spaced_word_at(text: &str, start: usize, fewest: usize) -> Option<Word> {
     let gap = *bytes.get(start + 1).filter(|it| b" -.*/|".contains(it))?;
     let is_alone = |at: usize| {
         bytes.get(at).is_some_and(u8::is_ascii_alphabetic)
-            && bytes.get(at + 1).is_none_or(|it| it.is_ascii() && ASCII[*it as usize] == 0)
+            && bytes
+                .get(at + 1)
+                .is_none_or(|it| it.is_ascii() && ASCII[*it as usize] == 0)
     };
-    let (mut word, mut letters, mut at) = (Word { hash: SEED, stem: 0, start, end: start }, 0, start);
+    let (mut word, mut letters, mut at) = (
+        Word {
+            hash: SEED,
+            stem: 0,
+            start,
+            end: start,
+        },
+        0,
+        start,
+    );
     while is_alone(at) && (at == start || bytes[at - 1] == gap) {
         word.push(ASCII[bytes[at] as usize].into(), &mut letters);
         (word.end, at) = (at + 1, at + 2);
@@ -172,16 +212,25 @@ fn continued(text: &str, mut word: Word) -> Option<Word> {
             break;
         }
         if is_paired(character) && letters == 0 {
-            let next = text[after..].chars().find(|it| !is_invisible(*it)).filter(|it| is_paired(*it));
+            let next = text[after..]
+                .chars()
+                .find(|it| !is_invisible(*it))
+                .filter(|it| is_paired(*it));
             return Some(Word {
                 hash: mixed(mixed(SEED, character.into()), next.map_or(0, u32::from)),
                 end: after,
                 ..word
             });
         }
-        let is_apostrophe = matches!(character, '\'' | '’') && text[after..].starts_with(char::is_alphabetic);
-        if letters > 0 && (is_apostrophe || is_invisible(character) || is_combining_mark(character)) {
-            word.end = if is_combining_mark(character) { after } else { word.end };
+        let is_apostrophe =
+            matches!(character, '\'' | '’') && text[after..].starts_with(char::is_alphabetic);
+        if letters > 0 && (is_apostrophe || is_invisible(character) || is_combining_mark(character))
+        {
+            word.end = if is_combining_mark(character) {
+                after
+            } else {
+                word.end
+            };
             continue;
         }
         if is_paired(character) || is_invisible(character) || !character.is_alphanumeric() {
@@ -189,7 +238,11 @@ fn continued(text: &str, mut word: Word) -> Option<Word> {
         }
         decompose_compatible(character, |part| {
             for letter in part.to_lowercase().filter(|it| !is_combining_mark(*it)) {
-                let letter = if letter.is_ascii() { ASCII[letter as usize].into() } else { latin_twin(letter) };
+                let letter = if letter.is_ascii() {
+                    ASCII[letter as usize].into()
+                } else {
+                    latin_twin(letter)
+                };
                 word.push(letter, &mut letters);
             }
         });

@@ -49,13 +49,18 @@ struct Items {
 }
 
 fn unknown(taint: Taint) -> Value {
-    Value { taint, ..Value::of(UNKNOWN) }
+    Value {
+        taint,
+        ..Value::of(UNKNOWN)
+    }
 }
 
 impl<'s> Script<'s, '_> {
     fn eat(&mut self, marks: &str) -> Option<char> {
-        let Some(&Token::Mark(mark)) =
-            self.rest.first().filter(|it| matches!(it, Token::Mark(it) if marks.contains(*it)))
+        let Some(&Token::Mark(mark)) = self
+            .rest
+            .first()
+            .filter(|it| matches!(it, Token::Mark(it) if marks.contains(*it)))
         else {
             return None;
         };
@@ -80,12 +85,22 @@ impl<'s> Script<'s, '_> {
             {
                 self.rest = &self.rest[2..];
                 let value = self.expression();
-                items.named.extend(value.positional.first().map(|it| it.with(format!("--{name}={}", it.text))));
+                items.named.extend(
+                    value
+                        .positional
+                        .first()
+                        .map(|it| it.with(format!("--{name}={}", it.text))),
+                );
                 if *mark == '=' {
                     self.variables.insert(name, value.positional);
                 }
             }
-            [Token::Name(module), Token::Name("as"), Token::Name(alias), ..] => {
+            [
+                Token::Name(module),
+                Token::Name("as"),
+                Token::Name(alias),
+                ..,
+            ] => {
                 self.rest = &self.rest[3..];
                 self.aliases.insert(alias, module);
             }
@@ -94,7 +109,9 @@ impl<'s> Script<'s, '_> {
                 let values = self.expression().positional;
                 self.variables.insert(name, values);
             }
-            [Token::Mark(mark), ..] if !"([{".contains(*mark) && mark.is_ascii() => self.rest = &self.rest[1..],
+            [Token::Mark(mark), ..] if !"([{".contains(*mark) && mark.is_ascii() => {
+                self.rest = &self.rest[1..]
+            }
             _ => {
                 let mut more = self.expression();
                 items.positional.append(&mut more.positional);
@@ -109,7 +126,11 @@ impl<'s> Script<'s, '_> {
             return Items::default();
         }
         let mut items = self.term();
-        while let Some(mark) = self.eat(if self.language == Language::Python { "+/" } else { "+" }) {
+        while let Some(mark) = self.eat(if self.language == Language::Python {
+            "+/"
+        } else {
+            "+"
+        }) {
             let mut right = self.term().positional;
             match (&mut items.positional[..], &right[..]) {
                 ([left], [right]) => {
@@ -126,16 +147,27 @@ impl<'s> Script<'s, '_> {
     /// A value, and the chain of members and calls after it.
     fn term(&mut self) -> Items {
         let (mut items, mut owner) = (Items::default(), "top");
-        let Some(first) = self.rest.first().filter(|it| !matches!(it, Token::Mark(')' | ']' | '}'))) else {
+        let Some(first) = self
+            .rest
+            .first()
+            .filter(|it| !matches!(it, Token::Mark(')' | ']' | '}')))
+        else {
             return items;
         };
         self.rest = &self.rest[1..];
         let mut name = None;
         match first {
-            Token::Text { text, interpolates } => items.positional.push(self.text(text, *interpolates)),
+            Token::Text { text, interpolates } => {
+                items.positional.push(self.text(text, *interpolates))
+            }
             Token::Command(text) => {
-                let command = Items { positional: vec![self.text(text, true)], named: Vec::new() };
-                items.positional.push(self.call("system", owner, &[], command));
+                let command = Items {
+                    positional: vec![self.text(text, true)],
+                    named: Vec::new(),
+                };
+                items
+                    .positional
+                    .push(self.call("system", owner, &[], command));
             }
             Token::Mark('(' | '[' | '{') => items = self.group(),
             Token::Mark(_) => items.positional.push(unknown(Taint::default())),
@@ -143,17 +175,27 @@ impl<'s> Script<'s, '_> {
         }
         loop {
             if let Some(name) = name.take() {
-                items = Items { positional: self.member(name, owner, &items.positional), named: Vec::new() };
+                items = Items {
+                    positional: self.member(name, owner, &items.positional),
+                    named: Vec::new(),
+                };
                 owner = name;
             }
-            let [Token::Mark('.'), Token::Name(next), ..] = self.rest else { return items };
+            let [Token::Mark('.'), Token::Name(next), ..] = self.rest else {
+                return items;
+            };
             (self.rest, name) = (&self.rest[2..], Some(*next));
             owner = if owner == "top" { "value" } else { owner };
         }
     }
 
     fn member(&mut self, name: &'s str, owner: &str, receiver: &[Value]) -> Vec<Value> {
-        let is_environment = |name| matches!(name, "env" | "environ" | "ENV" | "$ENV" | "$_SERVER" | "$_ENV");
+        let is_environment = |name| {
+            matches!(
+                name,
+                "env" | "environ" | "ENV" | "$ENV" | "$_SERVER" | "$_ENV"
+            )
+        };
         let takes_bare_arguments =
             matches!(self.language, Language::Perl | Language::Ruby) && shelf_name(name).is_some();
         match self.rest {
@@ -169,28 +211,47 @@ impl<'s> Script<'s, '_> {
                 self.rest = &self.rest[1..];
                 let arguments = self.group();
                 match (name, &arguments.positional[..]) {
-                    ("get" | "fetch", [key, ..]) if is_environment(owner) => vec![self.walk.variable(&key.text)],
+                    ("get" | "fetch", [key, ..]) if is_environment(owner) => {
+                        vec![self.walk.variable(&key.text)]
+                    }
                     _ => vec![self.call(name, owner, receiver, arguments)],
                 }
             }
             _ if matches!((owner, name), ("sys", "executable")) => vec![Value::of("python")],
             _ if is_environment(owner) => vec![self.walk.variable(name)],
-            _ if is_environment(name) && self.rest.first() != Some(&Token::Mark('.')) => vec![unknown(Taint::SECRET)],
+            _ if is_environment(name) && self.rest.first() != Some(&Token::Mark('.')) => {
+                vec![unknown(Taint::SECRET)]
+            }
             _ if takes_bare_arguments && !self.variables.contains_key(name) => {
                 let mut arguments = Items::default();
-                while matches!(self.rest, [Token::Text { .. } | Token::Name(_) | Token::Mark(',' | '['), ..])
-                    && !matches!(
-                        self.rest,
-                        [Token::Name("or" | "and" | "if" | "unless" | "for" | "foreach" | "do"), ..]
-                    )
-                {
+                while matches!(
+                    self.rest,
+                    [
+                        Token::Text { .. } | Token::Name(_) | Token::Mark(',' | '['),
+                        ..
+                    ]
+                ) && !matches!(
+                    self.rest,
+                    [
+                        Token::Name("or" | "and" | "if" | "unless" | "for" | "foreach" | "do"),
+                        ..
+                    ]
+                ) {
                     self.item(&mut arguments);
                 }
                 vec![self.call(name, owner, receiver, arguments)]
             }
             _ => match self.variables.get(name).filter(|_| owner == "top") {
-                Some(values) if self.walk.spend(values.iter().map(|it| it.text.len() + 16).sum()) => values.clone(),
-                _ if matches!(name, "true" | "True" | "false" | "False") => vec![Value::of(name.to_lowercase())],
+                Some(values)
+                    if self
+                        .walk
+                        .spend(values.iter().map(|it| it.text.len() + 16).sum()) =>
+                {
+                    values.clone()
+                }
+                _ if matches!(name, "true" | "True" | "false" | "False") => {
+                    vec![Value::of(name.to_lowercase())]
+                }
                 _ => vec![unknown(Taint::of(receiver))],
             },
         }
@@ -198,16 +259,38 @@ impl<'s> Script<'s, '_> {
 
     fn call(&mut self, name: &str, owner: &str, receiver: &[Value], arguments: Items) -> Value {
         let Some(program) = shelf_name(name) else {
-            return unknown(Taint::of(receiver.iter().chain(&arguments.positional).chain(&arguments.named)));
+            return unknown(Taint::of(
+                receiver
+                    .iter()
+                    .chain(&arguments.positional)
+                    .chain(&arguments.named),
+            ));
         };
         let language = format!("--in={:?}", self.language);
-        let mut words = vec![Value::of(program), Value::of(format!("--on={owner}")), Value::of(language)];
-        words.extend(receiver.iter().map(|it| it.with(format!("--self={}", it.text))));
+        let mut words = vec![
+            Value::of(program),
+            Value::of(format!("--on={owner}")),
+            Value::of(language),
+        ];
+        words.extend(
+            receiver
+                .iter()
+                .map(|it| it.with(format!("--self={}", it.text))),
+        );
         words.extend((!arguments.named.is_empty()).then(|| Value::of("--named")));
-        words.extend(arguments.named.into_iter().chain([Value::of("--")]).chain(arguments.positional));
+        words.extend(
+            arguments
+                .named
+                .into_iter()
+                .chain([Value::of("--")])
+                .chain(arguments.positional),
+        );
         let mut result = self.walk.run_made_up(words);
         self.seen |= result.taint;
-        result.text = result.text.trim_end().replace(crate::value::MAYBE_EMPTY, "\u{fdd0}");
+        result.text = result
+            .text
+            .trim_end()
+            .replace(crate::value::MAYBE_EMPTY, "\u{fdd0}");
         result.is_glob |= name.ends_with("glob") && crate::wildcard::is_in(&result.text);
         result
     }
@@ -230,13 +313,28 @@ impl<'s> Script<'s, '_> {
                 _ => after.split_once('}').unwrap_or((after, "")),
             };
             let sigil = if opening == "$" { "$" } else { "" };
-            let known = self.variables.get(&*format!("{sigil}{inside}")).and_then(|it| it.first()).cloned();
-            let is_home = inside.contains("HOME") || inside.contains("homedir(") || inside.contains(".home");
-            let filling =
-                known.unwrap_or_else(|| if is_home { self.walk.variable("HOME") } else { unknown(Taint::default()) });
+            let known = self
+                .variables
+                .get(&*format!("{sigil}{inside}"))
+                .and_then(|it| it.first())
+                .cloned();
+            let is_home =
+                inside.contains("HOME") || inside.contains("homedir(") || inside.contains(".home");
+            let filling = known.unwrap_or_else(|| {
+                if is_home {
+                    self.walk.variable("HOME")
+                } else {
+                    unknown(Taint::default())
+                }
+            });
             if inside.contains('(') {
                 let code = Value::of(inside);
-                self.walk.run_made_up(vec![Value::of(".eval"), Value::of("--on=top"), Value::of("--"), code]);
+                self.walk.run_made_up(vec![
+                    Value::of(".eval"),
+                    Value::of("--on=top"),
+                    Value::of("--"),
+                    code,
+                ]);
             }
             value.text += before;
             if self.walk.spend(filling.text.len()) {

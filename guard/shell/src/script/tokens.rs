@@ -23,24 +23,38 @@ pub fn read(code: &str, language: Language) -> Vec<Token<'_>> {
         let has_slash_comments = matches!(language, Language::Javascript | Language::Php);
         let starts_term = matches!(
             tokens.last(),
-            None | Some(Token::Mark('(' | ',' | '=' | '~' | '!' | '&' | '|' | ';' | '\n' | '{' | '}'))
+            None | Some(Token::Mark(
+                '(' | ',' | '=' | '~' | '!' | '&' | '|' | ';' | '\n' | '{' | '}'
+            ))
         );
         rest = match first {
             ' ' | '\t' | '\r' => after,
-            '#' if language != Language::Javascript => &rest[rest.find('\n').unwrap_or(rest.len())..],
-            '/' if has_slash_comments && after.starts_with('/') => &rest[rest.find('\n').unwrap_or(rest.len())..],
-            '/' if has_slash_comments && after.starts_with('*') => after.split_once("*/").map_or("", |(_, it)| it),
+            '#' if language != Language::Javascript => {
+                &rest[rest.find('\n').unwrap_or(rest.len())..]
+            }
+            '/' if has_slash_comments && after.starts_with('/') => {
+                &rest[rest.find('\n').unwrap_or(rest.len())..]
+            }
+            '/' if has_slash_comments && after.starts_with('*') => {
+                after.split_once("*/").map_or("", |(_, it)| it)
+            }
             '/' if starts_term && language != Language::Python => {
-                tokens.push(Token::Text { text: String::new(), interpolates: false });
+                tokens.push(Token::Text {
+                    text: String::new(),
+                    interpolates: false,
+                });
                 delimited(after, "/", true).1
             }
             '\'' | '"' | '`' => {
-                let is_long = language == Language::Python && (rest.starts_with("'''") || rest.starts_with("\"\"\""));
+                let is_long = language == Language::Python
+                    && (rest.starts_with("'''") || rest.starts_with("\"\"\""));
                 let quote = &rest[..if is_long { 3 } else { 1 }];
-                let is_one_line =
-                    !is_long && first != '`' && matches!(language, Language::Python | Language::Javascript);
+                let is_one_line = !is_long
+                    && first != '`'
+                    && matches!(language, Language::Python | Language::Javascript);
                 let (text, after) = delimited(&rest[quote.len()..], quote, is_one_line);
-                let prefix = tokens.pop_if(|it| matches!(it, Token::Name("f" | "r" | "b" | "rb" | "rf" | "fr")));
+                let prefix = tokens
+                    .pop_if(|it| matches!(it, Token::Name("f" | "r" | "b" | "rb" | "rf" | "fr")));
                 let interpolates = match language {
                     Language::Python => matches!(prefix, Some(Token::Name(it)) if it.contains('f')),
                     Language::Javascript => first == '`',
@@ -50,21 +64,30 @@ pub fn read(code: &str, language: Language) -> Vec<Token<'_>> {
                 tokens.push(if is_command {
                     Token::Command(text.into())
                 } else {
-                    Token::Text { text: unescape(text), interpolates }
+                    Token::Text {
+                        text: unescape(text),
+                        interpolates,
+                    }
                 });
                 after
             }
             _ if is_in_name(first) => {
-                let (name, after) = rest.split_at(rest.find(|it| !is_in_name(it)).unwrap_or(rest.len()));
+                let (name, after) =
+                    rest.split_at(rest.find(|it| !is_in_name(it)).unwrap_or(rest.len()));
                 let is_operator = language == Language::Perl
                     || language == Language::Ruby && tokens.last() == Some(&Token::Mark('%'));
-                is_operator.then(|| quoting(name, after, &mut tokens)).flatten().unwrap_or_else(|| {
-                    tokens.push(Token::Name(name));
-                    after
-                })
+                is_operator
+                    .then(|| quoting(name, after, &mut tokens))
+                    .flatten()
+                    .unwrap_or_else(|| {
+                        tokens.push(Token::Name(name));
+                        after
+                    })
             }
             _ => {
-                let access = ["::", "->", "?."].iter().find_map(|it| rest.strip_prefix(it));
+                let access = ["::", "->", "?."]
+                    .iter()
+                    .find_map(|it| rest.strip_prefix(it));
                 let joins = first == '.' && matches!(language, Language::Perl | Language::Php);
                 tokens.push(Token::Mark(if access.is_some() {
                     '.'
@@ -86,19 +109,32 @@ pub fn is_in_name(character: char) -> bool {
 
 /// Perl's `qw(…)` and `s/…/…/`, and Ruby's `%x(…)`. Returns what follows.
 fn quoting<'a>(name: &str, after: &'a str, tokens: &mut Vec<Token<'a>>) -> Option<&'a str> {
-    let close = ["()", "{}", "[]", "//", "||", "!!", "##"].into_iter().find(|it| after.starts_with(&it[..1]))?;
-    if !matches!(name, "q" | "qq" | "qw" | "w" | "qx" | "x" | "m" | "qr" | "s" | "y" | "tr") {
+    let close = ["()", "{}", "[]", "//", "||", "!!", "##"]
+        .into_iter()
+        .find(|it| after.starts_with(&it[..1]))?;
+    if !matches!(
+        name,
+        "q" | "qq" | "qw" | "w" | "qx" | "x" | "m" | "qr" | "s" | "y" | "tr"
+    ) {
         return None;
     }
     let (text, rest) = delimited(&after[1..], &close[1..], false);
     match name {
-        "q" | "qq" => tokens.push(Token::Text { text: text.into(), interpolates: name == "qq" }),
+        "q" | "qq" => tokens.push(Token::Text {
+            text: text.into(),
+            interpolates: name == "qq",
+        }),
         "qx" | "x" => tokens.push(Token::Command(text.into())),
         "qw" | "w" => {
-            let words = text.split_whitespace().map(|it| Token::Text { text: it.into(), interpolates: false });
+            let words = text.split_whitespace().map(|it| Token::Text {
+                text: it.into(),
+                interpolates: false,
+            });
             tokens.extend(words.flat_map(|it| [it, Token::Mark(',')]));
         }
-        "s" | "y" | "tr" if close[..1] == close[1..] => return Some(delimited(rest, &close[1..], false).1),
+        "s" | "y" | "tr" if close[..1] == close[1..] => {
+            return Some(delimited(rest, &close[1..], false).1);
+        }
         _ => {}
     }
     Some(rest)

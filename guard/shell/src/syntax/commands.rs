@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Command, Kind, Link, List, Parser, Part, PendingDocument, Pipeline, Redirect, Word, assigned_name};
+use super::{
+    Command, Kind, Link, List, Parser, Part, PendingDocument, Pipeline, Redirect, Word,
+    assigned_name,
+};
 
 impl<'a> Parser<'a> {
     /// Stops before whatever closes a construct.
@@ -17,14 +20,20 @@ impl<'a> Parser<'a> {
                     }
                     return list;
                 }
-                let mut pipeline = Pipeline { link, commands: parser.pipeline(), in_background: false };
+                let mut pipeline = Pipeline {
+                    link,
+                    commands: parser.pipeline(),
+                    in_background: false,
+                };
                 link = if parser.eat("&&") {
                     Link::OnSuccess
                 } else if parser.eat("||") {
                     Link::OnFailure
                 } else {
                     pipeline.in_background = parser.eat("&");
-                    let is_ended = pipeline.in_background || parser.peek() == Some(b'\n') || parser.is_at_list_end();
+                    let is_ended = pipeline.in_background
+                        || parser.peek() == Some(b'\n')
+                        || parser.is_at_list_end();
                     if !is_ended && !parser.eat(";") {
                         parser.fail();
                     }
@@ -39,7 +48,10 @@ impl<'a> Parser<'a> {
         match self.peek() {
             None | Some(b')') => true,
             Some(b';') => matches!(self.ahead(1), Some(b';' | b'&')),
-            _ => matches!(self.keyword(), "then" | "elif" | "else" | "fi" | "do" | "done" | "esac" | "}"),
+            _ => matches!(
+                self.keyword(),
+                "then" | "elif" | "else" | "fi" | "do" | "done" | "esac" | "}"
+            ),
         }
     }
 
@@ -67,7 +79,9 @@ impl<'a> Parser<'a> {
                 self.skip_blanks();
             }
             // With other options it is the program of that name.
-            if self.source[start..].starts_with("time") && (self.peek() == Some(b'-') || self.is_at_list_end()) {
+            if self.source[start..].starts_with("time")
+                && (self.peek() == Some(b'-') || self.is_at_list_end())
+            {
                 self.at = start;
                 return;
             }
@@ -75,7 +89,9 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn command(&mut self) -> Command<'a> {
-        let Some(kind) = self.compound() else { return self.simple() };
+        let Some(kind) = self.compound() else {
+            return self.simple();
+        };
         let mut redirects = Vec::new();
         self.skip_blanks();
         while self.redirect(&mut redirects) {
@@ -85,23 +101,34 @@ impl<'a> Parser<'a> {
     }
 
     fn simple(&mut self) -> Command<'a> {
-        let (mut assignments, mut words, mut redirects) = (Vec::new(), Vec::<Word>::new(), Vec::new());
+        let (mut assignments, mut words, mut redirects) =
+            (Vec::new(), Vec::<Word>::new(), Vec::new());
         let start = self.at;
         loop {
             if !self.redirect(&mut redirects) {
                 let Some(word) = self.word() else { break };
                 let is_assignment = words.is_empty() && assigned_name(word.raw).is_some();
-                if is_assignment { assignments.push(word) } else { words.push(word) }
+                if is_assignment {
+                    assignments.push(word)
+                } else {
+                    words.push(word)
+                }
             }
             self.skip_blanks();
         }
         if let ([name], true) = (&words[..], self.peek() == Some(b'(')) {
-            return Command { kind: self.function(name.raw), redirects };
+            return Command {
+                kind: self.function(name.raw),
+                redirects,
+            };
         }
         if self.at == start {
             self.fail();
         }
-        Command { kind: Kind::Simple { assignments, words }, redirects }
+        Command {
+            kind: Kind::Simple { assignments, words },
+            redirects,
+        }
     }
 
     /// False if there is none here.
@@ -115,15 +142,22 @@ impl<'a> Parser<'a> {
         if !rest.starts_with(['<', '>', '&']) || rest.starts_with("<(") || rest.starts_with(">(") {
             return false;
         }
-        let operators = ["<<<", "<<-", "<<", "<&", "<>", "<", "&>>", "&>", ">>", ">&", ">|", ">"];
-        let Some(operator) = operators.into_iter().find(|it| rest.starts_with(it)) else { return false };
+        let operators = [
+            "<<<", "<<-", "<<", "<&", "<>", "<", "&>>", "&>", ">>", ">&", ">|", ">",
+        ];
+        let Some(operator) = operators.into_iter().find(|it| rest.starts_with(it)) else {
+            return false;
+        };
         self.at += descriptor.len() + operator.len();
         self.skip_blanks();
         let Some(target) = self.word() else {
             self.fail();
             return true;
         };
-        let is_descriptor = target.raw.bytes().all(|it| it.is_ascii_digit() || it == b'-');
+        let is_descriptor = target
+            .raw
+            .bytes()
+            .all(|it| it.is_ascii_digit() || it == b'-');
         redirects.push(match operator {
             "<&" | ">&" if is_descriptor => return true,
             "<<<" => Redirect::HereString(target),
@@ -144,11 +178,17 @@ impl<'a> Parser<'a> {
             Part::Quoted(text) => Some(text.to_string()),
             _ => None,
         };
-        let unquoted = delimiter.parts.as_ref().and_then(|parts| parts.iter().map(literal).collect());
+        let unquoted = delimiter
+            .parts
+            .as_ref()
+            .and_then(|parts| parts.iter().map(literal).collect());
         let body = Rc::default();
         self.documents.push(PendingDocument {
             delimiter: unquoted.unwrap_or_else(|| delimiter.raw.replace(['\'', '"', '\\'], "")),
-            is_literal: delimiter.raw.replace("\\\n", "").contains(['\'', '"', '\\']),
+            is_literal: delimiter
+                .raw
+                .replace("\\\n", "")
+                .contains(['\'', '"', '\\']),
             strips_tabs,
             body: Rc::clone(&body),
         });
@@ -159,11 +199,20 @@ impl<'a> Parser<'a> {
         let (start, mut end, mut after) = (self.at, self.at, self.source.len());
         while end < self.source.len() {
             let line = first_line(&self.source[end..], !document.is_literal);
-            let joined = if document.is_literal { line.into() } else { line.replace("\\\n", "") };
-            let content = if document.strips_tabs { joined.trim_start_matches('\t') } else { &joined };
+            let joined = if document.is_literal {
+                line.into()
+            } else {
+                line.replace("\\\n", "")
+            };
+            let content = if document.strips_tabs {
+                joined.trim_start_matches('\t')
+            } else {
+                &joined
+            };
             // Inside a substitution, bash also accepts the closing parenthesis right after the delimiter.
             if let Some(rest) = content.strip_prefix(&document.delimiter)
-                && (rest.trim_end_matches(['\r', '\n']).is_empty() || rest.starts_with(')') && line.ends_with(rest))
+                && (rest.trim_end_matches(['\r', '\n']).is_empty()
+                    || rest.starts_with(')') && line.ends_with(rest))
             {
                 after = end + line.len() - if rest.starts_with(')') { rest.len() } else { 0 };
                 break;
@@ -176,7 +225,11 @@ impl<'a> Parser<'a> {
             false => self.up_to(end, |parser| parser.expandable(None, &mut parts)),
         }
         self.at = after;
-        let _ = document.body.set(Word { raw, start, parts: Some(parts) });
+        let _ = document.body.set(Word {
+            raw,
+            start,
+            parts: Some(parts),
+        });
     }
 }
 

@@ -5,7 +5,10 @@ use super::{Kind, List, Parser, Word};
 impl<'a> Parser<'a> {
     pub(super) fn compound(&mut self) -> Option<Kind<'a>> {
         if let Some(word) = self.arithmetic_word() {
-            return Some(Kind::Branches { words: vec![word], lists: Vec::new() });
+            return Some(Kind::Branches {
+                words: vec![word],
+                lists: Vec::new(),
+            });
         }
         if self.eat("(") {
             let list = self.list();
@@ -16,7 +19,10 @@ impl<'a> Parser<'a> {
         let parse: fn(&mut Self) -> Kind<'a> = match keyword {
             "{" => |parser| Kind::Group(parser.list_until("}")),
             "if" => Self::conditional,
-            "while" | "until" => |it| Kind::Branches { words: Vec::new(), lists: vec![it.list(), it.loop_body()] },
+            "while" | "until" => |it| Kind::Branches {
+                words: Vec::new(),
+                lists: vec![it.list(), it.loop_body()],
+            },
             "for" | "select" => Self::iteration,
             "case" => Self::cases,
             "[[" => Self::test,
@@ -39,7 +45,14 @@ impl<'a> Parser<'a> {
         self.skip_lines();
         let start = self.at;
         self.nested(|parser| drop(parser.command()));
-        Kind::Function { name, body: Word { raw: &self.source[start..self.at], start, parts: None } }
+        Kind::Function {
+            name,
+            body: Word {
+                raw: &self.source[start..self.at],
+                start,
+                parts: None,
+            },
+        }
     }
 
     fn list_until(&mut self, keyword: &str) -> List<'a> {
@@ -74,7 +87,10 @@ impl<'a> Parser<'a> {
             lists.push(self.list());
         }
         self.require("fi");
-        Kind::Branches { words: Vec::new(), lists }
+        Kind::Branches {
+            words: Vec::new(),
+            lists,
+        }
     }
 
     fn loop_body(&mut self) -> List<'a> {
@@ -91,7 +107,10 @@ impl<'a> Parser<'a> {
     fn iteration(&mut self) -> Kind<'a> {
         self.skip_blanks();
         if let Some(word) = self.arithmetic_word() {
-            return Kind::Branches { words: vec![word], lists: vec![self.loop_body()] };
+            return Kind::Branches {
+                words: vec![word],
+                lists: vec![self.loop_body()],
+            };
         }
         let name = self.required_word().map_or("", |it| it.raw);
         self.skip_lines();
@@ -102,7 +121,11 @@ impl<'a> Parser<'a> {
             };
             std::iter::from_fn(next).collect()
         });
-        Kind::For { name, words, body: self.loop_body() }
+        Kind::For {
+            name,
+            words,
+            body: self.loop_body(),
+        }
     }
 
     fn cases(&mut self) -> Kind<'a> {
@@ -141,12 +164,19 @@ impl<'a> Parser<'a> {
                 None => self.at += 1,
             }
         }
-        Kind::Branches { words, lists: Vec::new() }
+        Kind::Branches {
+            words,
+            lists: Vec::new(),
+        }
     }
 
     fn arithmetic_word(&mut self) -> Option<Word<'a>> {
         let start = self.at;
         let part = self.arithmetic()?;
-        Some(Word { raw: &self.source[start..self.at], start, parts: Some(vec![part]) })
+        Some(Word {
+            raw: &self.source[start..self.at],
+            start,
+            parts: Some(vec![part]),
+        })
     }
 }

@@ -91,17 +91,34 @@ pub struct Word<'a> {
 pub enum Part<'a> {
     Bare(&'a str),
     Quoted(Cow<'a, str>),
-    Parameter { name: &'a str, operator: &'a str, operand: Vec<Part<'a>>, is_quoted: bool },
-    Substitution { list: List<'a>, is_quoted: bool },
-    Backquoted { code: String, is_quoted: bool },
-    Process { list: List<'a>, is_output: bool },
+    Parameter {
+        name: &'a str,
+        operator: &'a str,
+        operand: Vec<Part<'a>>,
+        is_quoted: bool,
+    },
+    Substitution {
+        list: List<'a>,
+        is_quoted: bool,
+    },
+    Backquoted {
+        code: String,
+        is_quoted: bool,
+    },
+    Process {
+        list: List<'a>,
+        is_output: bool,
+    },
     Arithmetic(Vec<Part<'a>>),
     Array(Vec<Word<'a>>),
 }
 
 impl Word<'_> {
     pub fn span(&self) -> Span {
-        Span { start: self.start, end: self.start + self.raw.len() }
+        Span {
+            start: self.start,
+            end: self.start + self.raw.len(),
+        }
     }
 }
 
@@ -113,28 +130,47 @@ pub fn parse(source: &str, depth: usize) -> Script<'_> {
         parser.skip_stray_token();
         list.append(&mut parser.list());
     }
-    Script { list, fault: parser.fault, is_too_deep: parser.is_too_deep }
+    Script {
+        list,
+        fault: parser.fault,
+        is_too_deep: parser.is_too_deep,
+    }
 }
 
 /// As between double quotes. None if it nests too deeply.
 pub fn parse_quoted(source: &str, depth: usize) -> Option<Word<'_>> {
     let (mut parser, mut parts) = (Parser::new(source, depth), Vec::new());
     parser.expandable(None, &mut parts);
-    (!parser.is_too_deep).then_some(Word { raw: source, start: 0, parts: Some(parts) })
+    (!parser.is_too_deep).then_some(Word {
+        raw: source,
+        start: 0,
+        parts: Some(parts),
+    })
 }
 
 /// The name in `name=…`, `name+=…` or `name[…]=…`, and where its value starts.
 pub fn assigned_name(word: &str) -> Option<(&str, usize)> {
     let name = leading_name(word);
     let rest = &word[name.len()..];
-    let rest = if rest.starts_with('[') { &rest[rest.find(']')? + 1..] } else { rest };
+    let rest = if rest.starts_with('[') {
+        &rest[rest.find(']')? + 1..]
+    } else {
+        rest
+    };
     let value = rest.strip_prefix('=').or(rest.strip_prefix("+="))?;
     (!name.is_empty()).then_some((name, word.len() - value.len()))
 }
 
 fn leading_name(text: &str) -> &str {
-    let length = text.bytes().take_while(|it| it.is_ascii_alphanumeric() || *it == b'_').count();
-    if text.starts_with(|it: char| it.is_ascii_digit()) { "" } else { &text[..length] }
+    let length = text
+        .bytes()
+        .take_while(|it| it.is_ascii_alphanumeric() || *it == b'_')
+        .count();
+    if text.starts_with(|it: char| it.is_ascii_digit()) {
+        ""
+    } else {
+        &text[..length]
+    }
 }
 
 struct Parser<'a> {
@@ -156,7 +192,14 @@ struct PendingDocument<'a> {
 
 impl<'a> Parser<'a> {
     fn new(source: &'a str, depth: usize) -> Self {
-        Self { source, at: 0, depth, fault: None, is_too_deep: false, documents: Vec::new() }
+        Self {
+            source,
+            at: 0,
+            depth,
+            fault: None,
+            is_too_deep: false,
+            documents: Vec::new(),
+        }
     }
 
     fn rest(&self) -> &'a str {
@@ -225,7 +268,9 @@ impl<'a> Parser<'a> {
     /// A carriage return ends a word only at the end of a line. Elsewhere bash would not start a comment after it.
     fn is_at_word_end(&self, bytes: usize) -> bool {
         match self.ahead(bytes) {
-            None | Some(b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>') => true,
+            None | Some(b' ' | b'\t' | b'\n' | b';' | b'&' | b'|' | b'(' | b')' | b'<' | b'>') => {
+                true
+            }
             Some(b'\r') => matches!(self.ahead(bytes + 1), None | Some(b'\n')),
             _ => false,
         }
@@ -233,9 +278,17 @@ impl<'a> Parser<'a> {
 
     /// The next word, if it is short and plain enough to be a reserved one.
     fn keyword(&self) -> &'a str {
-        let length =
-            self.rest().bytes().take(9).take_while(|it| it.is_ascii_lowercase() || b"{}[]!-".contains(it)).count();
-        if self.is_at_word_end(length) { &self.rest()[..length] } else { "" }
+        let length = self
+            .rest()
+            .bytes()
+            .take(9)
+            .take_while(|it| it.is_ascii_lowercase() || b"{}[]!-".contains(it))
+            .count();
+        if self.is_at_word_end(length) {
+            &self.rest()[..length]
+        } else {
+            ""
+        }
     }
 
     fn eat_keyword(&mut self, keyword: &str) -> bool {
@@ -258,7 +311,9 @@ impl<'a> Parser<'a> {
     fn skip_lines(&mut self) {
         self.skip_blanks();
         while self.eat("\n") {
-            std::mem::take(&mut self.documents).into_iter().for_each(|it| self.document_body(it));
+            std::mem::take(&mut self.documents)
+                .into_iter()
+                .for_each(|it| self.document_body(it));
             self.skip_blanks();
         }
     }

@@ -12,7 +12,8 @@ impl<'a> Parser<'a> {
         while let Some(byte) = self.peek() {
             let before = &self.source[start..self.at];
             let is_process = matches!(byte, b'<' | b'>') && self.ahead(1) == Some(b'(');
-            let is_array = byte == b'(' && assigned_name(before).is_some_and(|(_, value)| value == before.len());
+            let is_array = byte == b'('
+                && assigned_name(before).is_some_and(|(_, value)| value == before.len());
             if is_process || is_array || matches!(byte, b'\\' | b'\'' | b'"' | b'$' | b'`') {
                 parts.extend((bare < self.at).then(|| Part::Bare(&self.source[bare..self.at])));
                 self.special(&mut parts);
@@ -20,19 +21,31 @@ impl<'a> Parser<'a> {
                 continue;
             }
             match byte {
-                b'(' if parentheses > 0 || before.ends_with(['!', '@', '*', '+', '?']) => parentheses += 1,
+                b'(' if parentheses > 0 || before.ends_with(['!', '@', '*', '+', '?']) => {
+                    parentheses += 1
+                }
                 b')' if parentheses > 0 => parentheses -= 1,
                 b'|' | b' ' if parentheses > 0 => {}
                 _ if self.is_at_word_end(0) => break,
                 _ => {}
             }
-            let is_plain = |it: &u8| it.is_ascii_alphanumeric() || matches!(it, b'-' | b'.' | b'/' | b'_' | 0x80..);
-            self.at += 1 + self.source.as_bytes()[self.at + 1..].iter().take_while(|it| is_plain(it)).count();
+            let is_plain = |it: &u8| {
+                it.is_ascii_alphanumeric() || matches!(it, b'-' | b'.' | b'/' | b'_' | 0x80..)
+            };
+            self.at += 1 + self.source.as_bytes()[self.at + 1..]
+                .iter()
+                .take_while(|it| is_plain(it))
+                .count();
         }
         let raw = &self.source[start..self.at];
         let is_plain = bare == start && !raw.contains(['{', '~', '(']);
-        parts.extend((!is_plain && bare < self.at).then(|| Part::Bare(&self.source[bare..self.at])));
-        (!raw.is_empty()).then_some(Word { raw, start, parts: (!is_plain).then_some(parts) })
+        parts
+            .extend((!is_plain && bare < self.at).then(|| Part::Bare(&self.source[bare..self.at])));
+        (!raw.is_empty()).then_some(Word {
+            raw,
+            start,
+            parts: (!is_plain).then_some(parts),
+        })
     }
 
     /// Whatever is not bare text, outside double quotes.
@@ -44,7 +57,13 @@ impl<'a> Parser<'a> {
             parts.push(Part::Quoted(self.until(b'\'', false).into()));
         } else if self.eat("$'") {
             let text = unescape(self.until(b'\'', true));
-            parts.push(Part::Quoted(text.split('\0').next().unwrap_or_default().to_owned().into()));
+            parts.push(Part::Quoted(
+                text.split('\0')
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned()
+                    .into(),
+            ));
         } else if self.eat("\"") || self.eat("$\"") {
             let before = parts.len();
             self.expandable(Some(b'"'), parts);
@@ -53,7 +72,10 @@ impl<'a> Parser<'a> {
         } else if self.rest().starts_with(['<', '>']) {
             let is_output = self.next_character() == ">";
             self.at += 1;
-            parts.push(Part::Process { list: self.list(), is_output });
+            parts.push(Part::Process {
+                list: self.list(),
+                is_output,
+            });
             self.expect(")");
         } else if self.eat("(") {
             parts.push(Part::Array(self.nested(Self::array)));
@@ -75,7 +97,11 @@ impl<'a> Parser<'a> {
     fn until(&mut self, quote: u8, has_escapes: bool) -> &'a str {
         let start = self.at;
         while let Some(byte) = self.peek() {
-            self.at += if has_escapes && byte == b'\\' && self.ahead(1).is_some() { 2 } else { 1 };
+            self.at += if has_escapes && byte == b'\\' && self.ahead(1).is_some() {
+                2
+            } else {
+                1
+            };
             if byte == quote {
                 return &self.source[start..self.at - 1];
             }
@@ -101,7 +127,14 @@ impl<'a> Parser<'a> {
                     self.at += 1;
                     1
                 }
-                _ => 1 + self.rest().bytes().skip(1).take_while(|it| !is_special(*it)).count(),
+                _ => {
+                    1 + self
+                        .rest()
+                        .bytes()
+                        .skip(1)
+                        .take_while(|it| !is_special(*it))
+                        .count()
+                }
             };
             parts.push(Part::Quoted(self.rest()[..length].into()));
             self.at += length;
@@ -113,16 +146,24 @@ impl<'a> Parser<'a> {
         if self.eat("`") {
             let code = self.until(b'`', true).split("\\\\").map(|piece| {
                 let piece = piece.replace("\\`", "`").replace("\\$", "$");
-                if is_quoted { piece.replace("\\\"", "\"") } else { piece }
+                if is_quoted {
+                    piece.replace("\\\"", "\"")
+                } else {
+                    piece
+                }
             });
-            return Part::Backquoted { code: code.collect::<Vec<_>>().join("\\"), is_quoted };
+            return Part::Backquoted {
+                code: code.collect::<Vec<_>>().join("\\"),
+                is_quoted,
+            };
         }
         self.at += 1;
         if let Some(part) = self.arithmetic() {
             return part;
         }
         // Bash 5.3 also runs `${ list; }`.
-        let opens_group = self.peek() == Some(b'{') && matches!(self.ahead(1), Some(b' ' | b'\t' | b'\n' | b'|'));
+        let opens_group =
+            self.peek() == Some(b'{') && matches!(self.ahead(1), Some(b' ' | b'\t' | b'\n' | b'|'));
         if opens_group || self.peek() == Some(b'(') {
             self.at += 1 + usize::from(opens_group);
             let outer = std::mem::take(&mut self.documents);
@@ -132,17 +173,30 @@ impl<'a> Parser<'a> {
             return Part::Substitution { list, is_quoted };
         }
         if self.eat("{") {
-            return self.nested(|parser| Some(parser.parameter(is_quoted))).unwrap_or(Part::Bare(""));
+            return self
+                .nested(|parser| Some(parser.parameter(is_quoted)))
+                .unwrap_or(Part::Bare(""));
         }
         match self.parameter_name() {
             "" => Part::Quoted("$".into()),
-            name => Part::Parameter { name, operator: "", operand: Vec::new(), is_quoted },
+            name => Part::Parameter {
+                name,
+                operator: "",
+                operand: Vec::new(),
+                is_quoted,
+            },
         }
     }
 
     fn parameter_name(&mut self) -> &'a str {
-        let is_special = self.peek().is_some_and(|it| it.is_ascii_digit() || b"@*#?$!-".contains(&it));
-        let name = if is_special { &self.rest()[..1] } else { leading_name(self.rest()) };
+        let is_special = self
+            .peek()
+            .is_some_and(|it| it.is_ascii_digit() || b"@*#?$!-".contains(&it));
+        let name = if is_special {
+            &self.rest()[..1]
+        } else {
+            leading_name(self.rest())
+        };
         self.at += name.len();
         name
     }
@@ -151,7 +205,9 @@ impl<'a> Parser<'a> {
     fn parameter(&mut self, is_quoted: bool) -> Part<'a> {
         let name = self.parameter_name();
         let _ = self.eat("[@]") || self.eat("[*]");
-        let operators = [":-", ":=", ":?", ":+", "-", "=", "?", "+", "##", "#", "%%", "%"];
+        let operators = [
+            ":-", ":=", ":?", ":+", "-", "=", "?", "+", "##", "#", "%%", "%",
+        ];
         let operator = match operators.into_iter().find(|it| self.eat(it)) {
             Some(operator) => operator,
             None if self.peek() == Some(b'}') => "",
@@ -159,17 +215,29 @@ impl<'a> Parser<'a> {
         };
         let mut operand = Vec::new();
         while let Some(byte) = self.peek().filter(|it| *it != b'}') {
-            let is_special = |it: u8| matches!(it, b'\\' | b'"' | b'$' | b'`') || !is_quoted && b"'<>".contains(&it);
+            let is_special = |it: u8| {
+                matches!(it, b'\\' | b'"' | b'$' | b'`') || !is_quoted && b"'<>".contains(&it)
+            };
             if is_special(byte) && (!b"<>".contains(&byte) || self.ahead(1) == Some(b'(')) {
                 self.special(&mut operand);
             } else {
-                let length = 1 + self.rest().bytes().skip(1).take_while(|it| !is_special(*it) && *it != b'}').count();
+                let length = 1 + self
+                    .rest()
+                    .bytes()
+                    .skip(1)
+                    .take_while(|it| !is_special(*it) && *it != b'}')
+                    .count();
                 operand.push(Part::Bare(&self.rest()[..length]));
                 self.at += length;
             }
         }
         self.expect("}");
-        Part::Parameter { name, operator, operand, is_quoted }
+        Part::Parameter {
+            name,
+            operator,
+            operand,
+            is_quoted,
+        }
     }
 
     /// None unless `((` starts here and closes as `))`. Otherwise it opens two subshells.
@@ -182,13 +250,17 @@ impl<'a> Parser<'a> {
         // In `sh` it is two subshells either way, and no sum starts with a name and another word.
         let mut words = inside[..length].split_whitespace();
         let is_command = words.next().is_some_and(|it| leading_name(it) == it)
-            && words.next().is_some_and(|it| it.trim_start_matches('-').starts_with(char::is_alphabetic));
+            && words
+                .next()
+                .is_some_and(|it| it.trim_start_matches('-').starts_with(char::is_alphabetic));
         if !inside[length..].starts_with("))") || is_command {
             return None;
         }
         let (end, mut parts) = (self.at + 2 + length, Vec::new());
         self.at += 2;
-        self.up_to(end, |parser| parser.nested(|parser| parser.expandable(None, &mut parts)));
+        self.up_to(end, |parser| {
+            parser.nested(|parser| parser.expandable(None, &mut parts))
+        });
         self.at += 2;
         Some(Part::Arithmetic(parts))
     }
@@ -205,8 +277,16 @@ pub fn unescape(text: &str) -> String {
             Some(b'U') => (1, 16, 8),
             _ => (0, 8, 3),
         };
-        let end = skipped + escape[skipped..].chars().take(most).take_while(|it| it.is_digit(radix)).count();
-        if let Some(character) = u32::from_str_radix(&escape[skipped..end], radix).ok().and_then(char::from_u32) {
+        let end = skipped
+            + escape[skipped..]
+                .chars()
+                .take(most)
+                .take_while(|it| it.is_digit(radix))
+                .count();
+        if let Some(character) = u32::from_str_radix(&escape[skipped..end], radix)
+            .ok()
+            .and_then(char::from_u32)
+        {
             plain += &without_marks(character.encode_utf8(&mut [0; 4]));
             rest = &escape[end..];
             continue;

@@ -20,8 +20,17 @@ impl Walk<'_> {
         if levels == 0 || self.state.is_empty() || !self.spend(sum.text.len()) {
             return;
         }
-        for name in sum.text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|it| !it.is_empty()) {
-            for value in self.state.get(&Key::Variable(name.into())).as_deref().unwrap_or_default() {
+        for name in sum
+            .text
+            .split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
+            .filter(|it| !it.is_empty())
+        {
+            for value in self
+                .state
+                .get(&Key::Variable(name.into()))
+                .as_deref()
+                .unwrap_or_default()
+            {
                 if !self.spend(value.text.len()) {
                     return;
                 }

@@ -12,7 +12,8 @@ impl Walk<'_> {
     /// None if `name` is not one of them.
     pub(super) fn builtin(&mut self, name: &str, words: &[Value], input: Input) -> Option<Value> {
         let is_option = |it: &&Value| it.text.len() > 1 && it.text.starts_with('-');
-        let (options, operands) = words[1..].split_at(words[1..].iter().take_while(is_option).count());
+        let (options, operands) =
+            words[1..].split_at(words[1..].iter().take_while(is_option).count());
         let has = |letter| options.iter().any(|it| it.text.contains(letter));
         let sums = match name {
             "let" | "read" | "unset" => operands,
@@ -24,7 +25,14 @@ impl Walk<'_> {
         sums.iter().for_each(|it| self.as_sum(it));
         match name {
             "echo" => {
-                let mut line = Value::joined(operands, if operands.iter().any(|it| it.is_glob) { '\n' } else { ' ' });
+                let mut line = Value::joined(
+                    operands,
+                    if operands.iter().any(|it| it.is_glob) {
+                        '\n'
+                    } else {
+                        ' '
+                    },
+                );
                 if has('e') {
                     line.text = unescape(&line.text);
                 }
@@ -56,11 +64,20 @@ impl Walk<'_> {
                     self.code(Language::Shell, &callback[1], words, None);
                 }
                 let items: Vec<Value> = input.into_iter().flat_map(|it| it.items(true)).collect();
-                let names: Vec<Value> =
-                    operands.iter().filter(|it| it.text.starts_with(char::is_alphabetic)).cloned().collect();
+                let names: Vec<Value> = operands
+                    .iter()
+                    .filter(|it| it.text.starts_with(char::is_alphabetic))
+                    .cloned()
+                    .collect();
                 match (&names[..], &items[..]) {
                     ([_], [_, ..]) => items.iter().for_each(|it| self.assign_all(&names, it)),
-                    _ => self.assign_all(&names, &Value { taint: Taint::of(&items), ..Value::of(UNKNOWN) }),
+                    _ => self.assign_all(
+                        &names,
+                        &Value {
+                            taint: Taint::of(&items),
+                            ..Value::of(UNKNOWN)
+                        },
+                    ),
                 }
             }
             "set" if words.len() > 1 => self.set(words),
@@ -70,13 +87,22 @@ impl Walk<'_> {
                     self.round.assigned.push((Key::Variable("@".into()), rest));
                 }
             }
-            "eval" => return Some(self.code(Language::Shell, &Value::joined(&words[1..], ' '), words, input)),
+            "eval" => {
+                return Some(self.code(
+                    Language::Shell,
+                    &Value::joined(&words[1..], ' '),
+                    words,
+                    input,
+                ));
+            }
             "trap" if operands.len() > 1 && operands[0].text != "-" => {
                 self.in_subshell(|walk| walk.code(Language::Shell, &operands[0], words, None));
             }
             "alias" => {
                 for word in operands {
-                    let Some((name, body)) = word.text.split_once('=') else { continue };
+                    let Some((name, body)) = word.text.split_once('=') else {
+                        continue;
+                    };
                     let body = word.with(body);
                     self.in_subshell(|walk| walk.call(Key::Alias(name.into()), &body, None, None));
                     self.state.set_one(
@@ -87,7 +113,13 @@ impl Walk<'_> {
             }
             "source" | "." => {
                 let content = self.access(crate::Access::Copy, operands.first()?, words);
-                return Some(self.script_file(Language::Shell, &operands[0], content, words, input));
+                return Some(self.script_file(
+                    Language::Shell,
+                    &operands[0],
+                    content,
+                    words,
+                    input,
+                ));
             }
             "[" | "test" | "let" | ":" | "true" | "false" | "exit" | "return" | "wait" => {}
             _ => return None,
@@ -97,34 +129,66 @@ impl Walk<'_> {
 
     fn assign_all(&mut self, names: &[Value], value: &Value) {
         if self.spend(names.len() * (value.text.len() + 16)) {
-            self.round.assigned.extend(names.iter().map(|it| (Key::Variable(it.text.clone()), value.clone())));
+            self.round.assigned.extend(
+                names
+                    .iter()
+                    .map(|it| (Key::Variable(it.text.clone()), value.clone())),
+            );
         }
     }
 
     fn change_folder(&mut self, target: &Value) {
         let old = self.folder();
         let new = self.folder_after(target);
-        self.round.assigned.extend([(Key::Folder, new), (Key::Variable("OLDPWD".into()), Value::of(&old))]);
+        self.round.assigned.extend([
+            (Key::Folder, new),
+            (Key::Variable("OLDPWD".into()), Value::of(&old)),
+        ]);
         if self.state.get(&Key::FolderLeft).is_none() {
             self.round.assigned.push((Key::FolderLeft, Value::of(old)));
         }
     }
 
     pub(super) fn folder_after(&mut self, target: &Value) -> Value {
-        let one = |name| if target.is_glob && wildcard::is_in(name) { "\u{fdd0}" } else { name };
-        let path = target.text.split('/').map(one).collect::<Vec<_>>().join("/");
-        Value::of(resolve_word(&self.folder(), &path.replace(MAYBE_EMPTY, "\u{fdd0}")))
+        let one = |name| {
+            if target.is_glob && wildcard::is_in(name) {
+                "\u{fdd0}"
+            } else {
+                name
+            }
+        };
+        let path = target
+            .text
+            .split('/')
+            .map(one)
+            .collect::<Vec<_>>()
+            .join("/");
+        Value::of(resolve_word(
+            &self.folder(),
+            &path.replace(MAYBE_EMPTY, "\u{fdd0}"),
+        ))
     }
 
     fn set(&mut self, words: &[Value]) {
         for (at, word) in words.iter().enumerate().skip(1) {
             if word.text == "--" {
-                return self.round.assigned.push((Key::Variable("@".into()), Value::joined(&words[at + 1..], GAP)));
+                return self.round.assigned.push((
+                    Key::Variable("@".into()),
+                    Value::joined(&words[at + 1..], GAP),
+                ));
             }
             for (letter, long) in [('e', "errexit"), ('u', "nounset")] {
-                let switch = if word.text == long { &words[at - 1].text } else { &word.text };
-                if switch.starts_with(['-', '+']) && (word.text == long || switch.contains(letter)) {
-                    self.state.set(Key::Option(letter), switch.starts_with('-').then(|| [Value::default()].into()));
+                let switch = if word.text == long {
+                    &words[at - 1].text
+                } else {
+                    &word.text
+                };
+                if switch.starts_with(['-', '+']) && (word.text == long || switch.contains(letter))
+                {
+                    self.state.set(
+                        Key::Option(letter),
+                        switch.starts_with('-').then(|| [Value::default()].into()),
+                    );
                 }
             }
         }
@@ -132,14 +196,18 @@ impl Walk<'_> {
 
     fn printf(&mut self, operands: &[Value], assigns: bool) -> Value {
         let (name, operands) = operands.split_at(usize::from(assigns).min(operands.len()));
-        let Some((format, mut rest)) = operands.split_first() else { return Value::default() };
+        let Some((format, mut rest)) = operands.split_first() else {
+            return Value::default();
+        };
         let (mut output, text) = (format.with(""), unescape(&format.text));
         while self.spend(text.len()) {
             let (before, mut pieces) = (rest.len(), text.split('%'));
             output.text += pieces.next().unwrap_or_default();
             while let Some(piece) = pieces.next() {
                 let Some(at) = piece.find(|it: char| it.is_ascii_alphabetic()) else {
-                    output.text.extend(["%", piece, pieces.next().unwrap_or_default()]);
+                    output
+                        .text
+                        .extend(["%", piece, pieces.next().unwrap_or_default()]);
                     continue;
                 };
                 if let Some(value) = rest.split_off_first() {

@@ -4,7 +4,9 @@ use super::state::Key;
 use super::{Input, Walk};
 use crate::rules::Language;
 use crate::syntax::{Part, Word, assigned_name};
-use crate::value::{CLOSE, COMMA, GAP, MAYBE_EMPTY, OPEN, TILDE, Taint, UNKNOWN, Value, has_unknown};
+use crate::value::{
+    CLOSE, COMMA, GAP, MAYBE_EMPTY, OPEN, TILDE, Taint, UNKNOWN, Value, has_unknown,
+};
 use crate::wildcard;
 
 /// Programs run what these hold.
@@ -28,9 +30,16 @@ impl Walk<'_> {
     pub(super) fn expand(&mut self, word: &Word, input: Input, words: &mut Vec<Value>) {
         let span = self.scope.site.unwrap_or(word.span());
         let Some(parts) = &word.parts else {
-            return words.push(Value { span, is_glob: wildcard::is_in(word.raw), ..Value::of(word.raw) });
+            return words.push(Value {
+                span,
+                is_glob: wildcard::is_in(word.raw),
+                ..Value::of(word.raw)
+            });
         };
-        let mut value = Value { span, ..Value::default() };
+        let mut value = Value {
+            span,
+            ..Value::default()
+        };
         self.parts(parts, input, true, &mut value);
         let is_quoted = word.raw.contains(['"', '\'']) && !word.raw.contains('@');
         if value.text.is_ascii() {
@@ -39,10 +48,16 @@ impl Walk<'_> {
         let mut pending = vec![std::mem::take(&mut value.text)];
         while let Some(text) = pending.pop().filter(|it| self.spend(it.len() + 16)) {
             match braces(&text) {
-                Some((before, choices, after)) if self.spend(choices.len() * (before.len() + after.len())) => {
+                Some((before, choices, after))
+                    if self.spend(choices.len() * (before.len() + after.len())) =>
+                {
                     pending.extend(choices.iter().rev().map(|it| [before, it, after].concat()));
                 }
-                _ => words.extend(text.split(GAP).filter(|it| !it.is_empty()).map(|it| value.with(self.unmarked(it)))),
+                _ => words.extend(
+                    text.split(GAP)
+                        .filter(|it| !it.is_empty())
+                        .map(|it| value.with(self.unmarked(it))),
+                ),
             }
         }
     }
@@ -51,12 +66,19 @@ impl Walk<'_> {
     pub(super) fn expand_one(&mut self, word: &Word, input: Input) -> Value {
         let mut words = Vec::new();
         self.expand(word, input, &mut words);
-        if words.len() == 1 { words.remove(0) } else { Value::joined(&words, ' ') }
+        if words.len() == 1 {
+            words.remove(0)
+        } else {
+            Value::joined(&words, ' ')
+        }
     }
 
     /// Without splitting, as in an assignment.
     pub(super) fn expand_whole(&mut self, word: &Word, input: Input) -> Value {
-        let mut value = Value { span: self.scope.site.unwrap_or(word.span()), ..Value::default() };
+        let mut value = Value {
+            span: self.scope.site.unwrap_or(word.span()),
+            ..Value::default()
+        };
         match &word.parts {
             Some(parts) => self.parts(parts, input, false, &mut value),
             None => value.text += word.raw,
@@ -69,11 +91,18 @@ impl Walk<'_> {
         if text.is_ascii() {
             return text.into();
         }
-        let text = text.replace(OPEN, "{").replace(COMMA, ",").replace(CLOSE, "}");
-        let Some((before, after)) = text.split_once(TILDE) else { return text };
+        let text = text
+            .replace(OPEN, "{")
+            .replace(COMMA, ",")
+            .replace(CLOSE, "}");
+        let Some((before, after)) = text.split_once(TILDE) else {
+            return text;
+        };
         let (user, rest) = after.split_at(after.find('/').unwrap_or(after.len()));
         let folder = match user {
-            _ if !before.is_empty() && !before.ends_with(['=', ':']) || before.starts_with('-') => format!("~{user}"),
+            _ if !before.is_empty() && !before.ends_with(['=', ':']) || before.starts_with('-') => {
+                format!("~{user}")
+            }
             "" => self.variable("HOME").text,
             "+" => self.folder(),
             "-" => self.variable("OLDPWD").text,
@@ -96,34 +125,52 @@ impl Walk<'_> {
                     word.text += text;
                     continue;
                 }
-                Part::Parameter { name, operator, operand, is_quoted } => {
-                    (self.nested(|walk| walk.parameter(name, operator, operand, input)), *is_quoted)
-                }
+                Part::Parameter {
+                    name,
+                    operator,
+                    operand,
+                    is_quoted,
+                } => (
+                    self.nested(|walk| walk.parameter(name, operator, operand, input)),
+                    *is_quoted,
+                ),
                 Part::Substitution { list, is_quoted } => {
-                    let output = self.nested(|walk| walk.in_subshell(|walk| walk.substitution(list, input)));
+                    let output =
+                        self.nested(|walk| walk.in_subshell(|walk| walk.substitution(list, input)));
                     (without_final_newlines(output), *is_quoted)
                 }
                 Part::Backquoted { code, is_quoted } => {
-                    let code = [Value { span: word.span, ..Value::of(code) }];
-                    let output = self.in_subshell(|walk| walk.code(Language::Shell, &code[0], &code, input));
+                    let code = [Value {
+                        span: word.span,
+                        ..Value::of(code)
+                    }];
+                    let output =
+                        self.in_subshell(|walk| walk.code(Language::Shell, &code[0], &code, input));
                     (without_final_newlines(output), *is_quoted)
                 }
                 Part::Process { list, is_output } => {
-                    let written = is_output.then(|| Value::unknown(input.map(|it| it.taint).unwrap_or_default()));
-                    let output =
-                        self.nested(|walk| walk.in_subshell(|walk| walk.list(list, written.as_ref().or(input))));
+                    let written = is_output
+                        .then(|| Value::unknown(input.map(|it| it.taint).unwrap_or_default()));
+                    let output = self.nested(|walk| {
+                        walk.in_subshell(|walk| walk.list(list, written.as_ref().or(input)))
+                    });
                     let file = Value::of(format!("/dev/fd/{}", self.fuel));
                     self.remember(&file, &output, false);
                     (file, true)
                 }
                 Part::Arithmetic(parts) => {
                     let sum = self.nested(|walk| walk.joined(parts, input));
-                    self.as_sum(&Value { span: word.span, ..sum });
+                    self.as_sum(&Value {
+                        span: word.span,
+                        ..sum
+                    });
                     (Value::of("1"), true)
                 }
                 Part::Array(words) => {
                     let mut values = Vec::new();
-                    words.iter().for_each(|it| self.expand(it, input, &mut values));
+                    words
+                        .iter()
+                        .for_each(|it| self.expand(it, input, &mut values));
                     (Value::joined(&values, GAP), true)
                 }
             };
@@ -131,7 +178,11 @@ impl Walk<'_> {
                 return;
             }
             if splits && !is_quoted {
-                let gaps: &[char] = if value.is_glob { &['\n'] } else { &[' ', '\t', '\n'] };
+                let gaps: &[char] = if value.is_glob {
+                    &['\n']
+                } else {
+                    &[' ', '\t', '\n']
+                };
                 value.text = value.text.replace(gaps, GAP.encode_utf8(&mut [0; 4]));
                 value.is_glob |= wildcard::is_in(&value.text);
             }
@@ -142,7 +193,12 @@ impl Walk<'_> {
     fn substitution(&mut self, list: &crate::syntax::List, input: Input) -> Value {
         let mut output = self.list(list, input);
         // `$(<file)`, and commands that are only silent because their output was not modelled.
-        if output.text.is_empty() && list.iter().flat_map(|it| &it.commands).any(|it| !it.redirects.is_empty()) {
+        if output.text.is_empty()
+            && list
+                .iter()
+                .flat_map(|it| &it.commands)
+                .any(|it| !it.redirects.is_empty())
+        {
             output.text.push(MAYBE_EMPTY);
         }
         output
@@ -163,8 +219,12 @@ impl Walk<'_> {
             _ => {}
         }
         let is_unknown = value.text.chars().eq([MAYBE_EMPTY]);
-        if operator.ends_with('?') || is_unknown && self.state.get(&Key::Option('u')).is_some() && operator.is_empty() {
-            value.text = value.text.replace(MAYBE_EMPTY, UNKNOWN.encode_utf8(&mut [0; 4]));
+        if operator.ends_with('?')
+            || is_unknown && self.state.get(&Key::Option('u')).is_some() && operator.is_empty()
+        {
+            value.text = value
+                .text
+                .replace(MAYBE_EMPTY, UNKNOWN.encode_utf8(&mut [0; 4]));
             return value;
         }
         match operator.trim_start_matches(':') {
@@ -174,21 +234,30 @@ impl Walk<'_> {
             "+" => operand,
             "%" | "%%" if operand.text == "/" => value.with(value.text.trim_end_matches('/')),
             "%" | "%%" | "#" | "##"
-                if !value.is_glob && !has_unknown(&value.text) && value.text.len() + operand.text.len() < 256 =>
+                if !value.is_glob
+                    && !has_unknown(&value.text)
+                    && value.text.len() + operand.text.len() < 256 =>
             {
                 value.with(trimmed(&value.text, operator, &operand.text))
             }
             _ if is_unknown => Value::unknown(value.taint.without(Taint::CREDENTIAL)),
-            _ => Value { taint: value.taint, ..Value::of(UNKNOWN) },
+            _ => Value {
+                taint: value.taint,
+                ..Value::of(UNKNOWN)
+            },
         }
     }
 
     pub fn variable(&mut self, name: &str) -> Value {
-        if let Some(value) = self.recall(|| Key::Variable(if name == "*" { "@" } else { name }.into())) {
+        if let Some(value) =
+            self.recall(|| Key::Variable(if name == "*" { "@" } else { name }.into()))
+        {
             return value;
         }
         if let Ok(position @ 1..) = name.parse::<usize>() {
-            let Some(all) = self.recall(|| Key::Variable("@".into())) else { return Value::unknown(Taint::default()) };
+            let Some(all) = self.recall(|| Key::Variable("@".into())) else {
+                return Value::unknown(Taint::default());
+            };
             return all.with(all.text.split(GAP).nth(position - 1).unwrap_or_default());
         }
         let home = self.around.home;
@@ -218,12 +287,17 @@ impl Walk<'_> {
     }
 
     pub(super) fn folder(&mut self) -> String {
-        self.recall(|| Key::Folder).map_or_else(|| self.around.cwd.into(), |it| it.text)
+        self.recall(|| Key::Folder)
+            .map_or_else(|| self.around.cwd.into(), |it| it.text)
     }
 
     pub(super) fn positional(&mut self) -> Vec<Value> {
         let all = self.variable("@");
-        all.text.split(GAP).filter(|it| !it.is_empty()).map(|it| all.with(it)).collect()
+        all.text
+            .split(GAP)
+            .filter(|it| !it.is_empty())
+            .map(|it| all.with(it))
+            .collect()
     }
 
     /// What `NAME=value` sets.
@@ -249,15 +323,24 @@ impl Walk<'_> {
             self.expand_again(&value);
         }
         if COMMAND_VARIABLES.contains(&name) {
-            self.in_subshell(|walk| walk.code(Language::Shell, &value, std::slice::from_ref(word), None));
+            self.in_subshell(|walk| {
+                walk.code(Language::Shell, &value, std::slice::from_ref(word), None)
+            });
         }
         Some((key, value))
     }
 }
 
 fn is_credential(name: &str) -> bool {
-    let is_marked = |part| matches!(part, "TOKEN" | "SECRET" | "PASSWORD" | "PASSWD" | "PGPASSWORD" | "APIKEY");
-    let is_about_one = ["_FILE", "_PATH", "_DIR", "_NAME", "_ID", "_URL"].iter().any(|it| name.ends_with(it));
+    let is_marked = |part| {
+        matches!(
+            part,
+            "TOKEN" | "SECRET" | "PASSWORD" | "PASSWD" | "PGPASSWORD" | "APIKEY"
+        )
+    };
+    let is_about_one = ["_FILE", "_PATH", "_DIR", "_NAME", "_ID", "_URL"]
+        .iter()
+        .any(|it| name.ends_with(it));
     !is_about_one && (name.split('_').any(is_marked) || name.ends_with("_KEY"))
 }
 
@@ -274,7 +357,11 @@ fn bare(text: &str, splits: bool, word: &mut Value) {
         match character {
             // `!(keep)` is nearly everything.
             '(' if open == 0 => {
-                let mark = if word.text.pop() == Some('!') { '*' } else { UNKNOWN };
+                let mark = if word.text.pop() == Some('!') {
+                    '*'
+                } else {
+                    UNKNOWN
+                };
                 word.text.push(mark);
                 (word.is_glob, open) = (true, 1);
             }
@@ -298,11 +385,15 @@ fn braces(text: &str) -> Option<(&str, Vec<&str>, &str)> {
             OPEN => open.push((at, false)),
             COMMA => open.last_mut().into_iter().for_each(|it| it.1 = true),
             _ => {
-                let Some((start, has_comma)) = open.pop() else { continue };
+                let Some((start, has_comma)) = open.pop() else {
+                    continue;
+                };
                 let inside = &text[start + OPEN.len_utf8()..at];
                 let is_range = inside.len() < 24
                     && inside.contains("..")
-                    && inside.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'.');
+                    && inside
+                        .bytes()
+                        .all(|it| it.is_ascii_alphanumeric() || it == b'.');
                 let choices = match (has_comma, is_range) {
                     (true, _) => inside.split(COMMA).collect(),
                     (_, true) => inside.split("..").take(2).collect(),
@@ -318,10 +409,21 @@ fn braces(text: &str) -> Option<(&str, Vec<&str>, &str)> {
 /// `${text%pattern}` and its kin.
 fn trimmed<'a>(text: &'a str, operator: &str, pattern: &str) -> &'a str {
     let from_start = operator.starts_with('#');
-    let cuts = (0..=text.len()).filter(|at| text.is_char_boundary(*at)).map(|at| text.split_at(at));
+    let cuts = (0..=text.len())
+        .filter(|at| text.is_char_boundary(*at))
+        .map(|at| text.split_at(at));
     let mut kept = cuts.filter_map(|(start, end)| {
-        let (removed, kept) = if from_start { (start, end) } else { (end, start) };
+        let (removed, kept) = if from_start {
+            (start, end)
+        } else {
+            (end, start)
+        };
         wildcard::matches(pattern, removed).then_some(kept)
     });
-    if matches!(operator, "#" | "%%") { kept.next() } else { kept.next_back() }.unwrap_or(text)
+    if matches!(operator, "#" | "%%") {
+        kept.next()
+    } else {
+        kept.next_back()
+    }
+    .unwrap_or(text)
 }

@@ -27,8 +27,8 @@ impl<'a> Walk<'a> {
                 self.raise(rules::named("secrets.read"), words, Some(&path));
             }
         }
-        let keeps_link =
-            matches!(access, Access::Delete | Access::DeleteTree | Access::Move) && !file.text.ends_with('/');
+        let keeps_link = matches!(access, Access::Delete | Access::DeleteTree | Access::Move)
+            && !file.text.ends_with('/');
         let real = self.real_path(&path, file.is_glob, keeps_link);
         for path in [&path].into_iter().chain(&real) {
             let target = Target::new(path, file.is_glob);
@@ -47,19 +47,32 @@ impl<'a> Walk<'a> {
         if matches!(access, Access::DeleteTree | Access::Delete | Access::Mirror) {
             self.consider_accidents(access, file, words);
         }
-        self.note(Effect::File { access, path: if path.is_ascii() { path } else { shown(&path) } });
+        self.note(Effect::File {
+            access,
+            path: if path.is_ascii() { path } else { shown(&path) },
+        });
         content
     }
 
     pub(super) fn resolved(&mut self, path: &str) -> String {
-        if self.state.is_empty() { resolve_word(self.around.cwd, path) } else { resolve_word(&self.folder(), path) }
+        if self.state.is_empty() {
+            resolve_word(self.around.cwd, path)
+        } else {
+            resolve_word(&self.folder(), path)
+        }
     }
 
     fn real_path(&self, path: &str, is_glob: bool, keeps_link: bool) -> Option<String> {
         let links = self.around.links.filter(|_| !self.scope.is_remote)?;
         let target = Target::new(path, is_glob);
-        let followed = if keeps_link && target.extent == Extent::One { path.rsplit_once('/')?.0 } else { target.base };
-        followed.starts_with('/').then(|| Some(links.real_path(followed)? + &path[followed.len()..]))?
+        let followed = if keeps_link && target.extent == Extent::One {
+            path.rsplit_once('/')?.0
+        } else {
+            target.base
+        };
+        followed
+            .starts_with('/')
+            .then(|| Some(links.real_path(followed)? + &path[followed.len()..]))?
     }
 
     fn by_place(&self, access: Access, target: &Target) -> Option<&'a Rule> {
@@ -68,20 +81,42 @@ impl<'a> Walk<'a> {
         }
         let place = target.place(self.around)?;
         // `rm -rf notes.txt` removes one file.
-        let is_file = place == Place::Source && target.extent == Extent::One && has_extension(target.path);
-        self.worst(place, if is_file && access == Access::DeleteTree { Access::Delete } else { access }, target)
+        let is_file =
+            place == Place::Source && target.extent == Extent::One && has_extension(target.path);
+        self.worst(
+            place,
+            if is_file && access == Access::DeleteTree {
+                Access::Delete
+            } else {
+                access
+            },
+            target,
+        )
     }
 
     fn worst(&self, place: Place, access: Access, target: &Target) -> Option<&'a Rule> {
-        let own = self.around.rules.iter().filter(|it| it.places.contains(&place));
-        let fits =
-            |it: &&Rule| it.access.contains(&access) && (it.extents.is_empty() || it.extents.contains(&target.extent));
-        rules::for_place(place).iter().chain(own).filter(fits).max_by_key(|it| it.score)
+        let own = self
+            .around
+            .rules
+            .iter()
+            .filter(|it| it.places.contains(&place));
+        let fits = |it: &&Rule| {
+            it.access.contains(&access)
+                && (it.extents.is_empty() || it.extents.contains(&target.extent))
+        };
+        rules::for_place(place)
+            .iter()
+            .chain(own)
+            .filter(fits)
+            .max_by_key(|it| it.score)
     }
 
     /// What it would delete if a variable were empty, or if a `cd` had failed.
     fn consider_accidents(&mut self, access: Access, file: &Value, words: &[Value]) {
-        let collapsed = file.text.contains(MAYBE_EMPTY).then(|| file.text.replace(MAYBE_EMPTY, ""));
+        let collapsed = file
+            .text
+            .contains(MAYBE_EMPTY)
+            .then(|| file.text.replace(MAYBE_EMPTY, ""));
         if let Some(collapsed) = collapsed.filter(|it| !matches!(it.as_str(), "" | "." | "./")) {
             let path = self.resolved(&collapsed);
             let target = Target::new(&path, file.is_glob);
@@ -89,13 +124,22 @@ impl<'a> Walk<'a> {
                 target.place(self.around),
                 Some(Place::Root | Place::SystemRoot | Place::Home | Place::Project)
             );
-            if is_vital && (target.extent == Extent::All || target.extent == Extent::One && access != Access::Delete) {
+            if is_vital
+                && (target.extent == Extent::All
+                    || target.extent == Extent::One && access != Access::Delete)
+            {
                 self.raise(rules::named("files.empty-variable"), words, Some(&path));
             }
         }
-        if let Some(folder) = self.recall(|| Key::FolderOnFailure).filter(|_| !file.text.starts_with('/')) {
+        if let Some(folder) = self
+            .recall(|| Key::FolderOnFailure)
+            .filter(|_| !file.text.starts_with('/'))
+        {
             let path = resolve_word(&folder.text, &file.text);
-            if self.by_place(access, &Target::new(&path, file.is_glob)).is_some_and(|it| it.score >= RED) {
+            if self
+                .by_place(access, &Target::new(&path, file.is_glob))
+                .is_some_and(|it| it.score >= RED)
+            {
                 self.raise(rules::named("files.failed-cd"), words, Some(&path));
             }
         }
@@ -105,20 +149,31 @@ impl<'a> Walk<'a> {
     pub(super) fn emptied(&mut self, file: &Value, words: &[Value]) {
         let path = self.resolved(&file.text);
         let target = Target::new(&path, file.is_glob);
-        let is_source = target.place(self.around) == Some(Place::Source) && target.extent == Extent::One;
-        let rule = if is_source { Some(rules::named("files.empty")) } else { self.by_place(Access::Delete, &target) };
+        let is_source =
+            target.place(self.around) == Some(Place::Source) && target.extent == Extent::One;
+        let rule = if is_source {
+            Some(rules::named("files.empty"))
+        } else {
+            self.by_place(Access::Delete, &target)
+        };
         if let Some(rule) = rule.filter(|_| !target.base.is_empty() && !self.is_allowed(&target)) {
             self.raise(rule, words, Some(&path));
         }
     }
 
     fn is_allowed(&self, target: &Target) -> bool {
-        self.around.allowlist.iter().any(|it| !it.contains(' ') && target.is_covered_by(it, self.around, false))
+        self.around
+            .allowlist
+            .iter()
+            .any(|it| !it.contains(' ') && target.is_covered_by(it, self.around, false))
     }
 
     pub(super) fn remember(&mut self, file: &Value, content: &Value, appends: bool) {
         let key = Key::File(self.resolved(&file.text));
-        let mut all = appends.then(|| self.recall(|| key.clone())).flatten().unwrap_or_default();
+        let mut all = appends
+            .then(|| self.recall(|| key.clone()))
+            .flatten()
+            .unwrap_or_default();
         all.push(content);
         if self.spend(all.text.len()) {
             self.state.set_one(key, all);
@@ -127,10 +182,12 @@ impl<'a> Walk<'a> {
 }
 
 pub(super) fn has_extension(path: &str) -> bool {
-    file_name(path).rsplit_once('.').is_some_and(|(stem, extension)| {
-        !stem.is_empty()
-            && extension.len() <= 5
-            && extension.starts_with(char::is_alphabetic)
-            && !matches!(extension, "d" | "git")
-    })
+    file_name(path)
+        .rsplit_once('.')
+        .is_some_and(|(stem, extension)| {
+            !stem.is_empty()
+                && extension.len() <= 5
+                && extension.starts_with(char::is_alphabetic)
+                && !matches!(extension, "d" | "git")
+        })
 }

@@ -18,7 +18,11 @@ fn first_word<'a>(command: &Command<'a>) -> &'a str {
 }
 
 fn append(all: &mut Value, more: Value) {
-    if all.text.is_empty() && all.taint == Taint::default() { *all = more } else { all.push(&more) }
+    if all.text.is_empty() && all.taint == Taint::default() {
+        *all = more
+    } else {
+        all.push(&more)
+    }
 }
 
 impl Walk<'_> {
@@ -31,8 +35,10 @@ impl Walk<'_> {
                 _ => chain = chain.or(Some(self.state.mark())),
             }
             if at > 0 && pipeline.link != Link::OnSuccess {
-                let stops =
-                    matches!(first_word(&pipeline.commands[0]), "exit" | "return" | "continue" | "break" | "die");
+                let stops = matches!(
+                    first_word(&pipeline.commands[0]),
+                    "exit" | "return" | "continue" | "break" | "die"
+                );
                 self.after_cd(stops && pipeline.link == Link::OnFailure);
             }
             append(&mut output, self.pipeline(pipeline, input));
@@ -48,9 +54,13 @@ impl Walk<'_> {
     }
 
     fn after_cd(&mut self, is_checked: bool) {
-        let Some(left) = self.state.get(&Key::FolderLeft) else { return };
+        let Some(left) = self.state.get(&Key::FolderLeft) else {
+            return;
+        };
         self.state.set(Key::FolderLeft, None);
-        if !is_checked && self.state.get(&Key::Option('e')).is_none() && self.state.get(&Key::FolderOnFailure).is_none()
+        if !is_checked
+            && self.state.get(&Key::Option('e')).is_none()
+            && self.state.get(&Key::FolderOnFailure).is_none()
         {
             self.state.set(Key::FolderOnFailure, Some(left));
         }
@@ -61,14 +71,19 @@ impl Walk<'_> {
             return self.redirected(command, input);
         }
         let is_running = |it: &&Command| {
-            self.calling.iter().any(|(key, _)| matches!(key, Key::Function(name) if name == first_word(it)))
+            self.calling
+                .iter()
+                .any(|(key, _)| matches!(key, Key::Function(name) if name == first_word(it)))
         };
-        if pipeline.commands.iter().filter(is_running).count() + usize::from(pipeline.in_background) > 1 {
+        if pipeline.commands.iter().filter(is_running).count() + usize::from(pipeline.in_background)
+            > 1
+        {
             self.raise_named("system.fork-bomb", &[self.whole()]);
         }
         let mut stream = None;
         for command in &pipeline.commands {
-            stream = Some(self.in_subshell(|walk| walk.redirected(command, stream.as_ref().or(input))));
+            stream =
+                Some(self.in_subshell(|walk| walk.redirected(command, stream.as_ref().or(input))));
         }
         stream.unwrap_or_default()
     }
@@ -85,9 +100,15 @@ impl Walk<'_> {
         let round = std::mem::replace(&mut self.round, outer);
         for (key, value) in round.assigned {
             let values = assigned.entry(key).or_default();
-            if round.total > 1 { state::merge(values, &value) } else { values.push(value) }
+            if round.total > 1 {
+                state::merge(values, &value)
+            } else {
+                values.push(value)
+            }
         }
-        assigned.into_iter().for_each(|(key, values)| self.state.set(key, Some(values.into())));
+        assigned
+            .into_iter()
+            .for_each(|(key, values)| self.state.set(key, Some(values.into())));
         output
     }
 
@@ -97,46 +118,94 @@ impl Walk<'_> {
             match redirect {
                 Redirect::Read(word) => {
                     let file = [self.expand_one(word, input)];
-                    let access = if first_word(command) == "wc" { Access::Copy } else { Access::Read };
-                    own_input = Some(self.socket(&file).unwrap_or_else(|| self.access(access, &file[0], &file)));
+                    let access = if first_word(command) == "wc" {
+                        Access::Copy
+                    } else {
+                        Access::Read
+                    };
+                    own_input = Some(
+                        self.socket(&file)
+                            .unwrap_or_else(|| self.access(access, &file[0], &file)),
+                    );
                 }
                 Redirect::HereString(word) => own_input = Some(self.expand_whole(word, input)),
                 Redirect::HereDocument(body) => {
-                    own_input = Some(body.get().map_or(Value::default(), |it| self.expand_whole(it, input)))
+                    own_input = Some(
+                        body.get()
+                            .map_or(Value::default(), |it| self.expand_whole(it, input)),
+                    )
                 }
-                Redirect::Write { target, .. } if target.raw == "/dev/null" => targets.push((None, redirect)),
-                Redirect::Write { target, .. } => targets.push((Some([self.expand_one(target, input)]), redirect)),
+                Redirect::Write { target, .. } if target.raw == "/dev/null" => {
+                    targets.push((None, redirect))
+                }
+                Redirect::Write { target, .. } => {
+                    targets.push((Some([self.expand_one(target, input)]), redirect))
+                }
             }
         }
         let output = self.kind(&command.kind, own_input.as_ref().or(input));
         let mut is_diverted = false;
         for (file, redirect) in targets {
-            let Redirect::Write { appends, takes_output, .. } = *redirect else { continue };
-            is_diverted |= takes_output && file.as_ref().is_none_or(|it| !it[0].text.starts_with("/dev/std"));
+            let Redirect::Write {
+                appends,
+                takes_output,
+                ..
+            } = *redirect
+            else {
+                continue;
+            };
+            is_diverted |= takes_output
+                && file
+                    .as_ref()
+                    .is_none_or(|it| !it[0].text.starts_with("/dev/std"));
             let Some(file) = file else { continue };
             if self.socket(&file).is_some() {
                 self.send(output.taint, &file);
                 continue;
             }
             // The shell empties the file before the command can read it.
-            let read = Effect::File { access: Access::Read, path: self.resolved(&file[0].text) };
-            let is_own_input =
-                self.effects[earlier_effects..].contains(&read) && !matches!(first_word(command), "echo" | "printf");
-            if !appends && takes_output && (is_own_input || own_input.is_none() && output.text.trim().is_empty()) {
+            let read = Effect::File {
+                access: Access::Read,
+                path: self.resolved(&file[0].text),
+            };
+            let is_own_input = self.effects[earlier_effects..].contains(&read)
+                && !matches!(first_word(command), "echo" | "printf");
+            if !appends
+                && takes_output
+                && (is_own_input || own_input.is_none() && output.text.trim().is_empty())
+            {
                 self.emptied(&file[0], &file);
             }
-            self.access(if appends { Access::Edit } else { Access::Replace }, &file[0], &file);
+            self.access(
+                if appends {
+                    Access::Edit
+                } else {
+                    Access::Replace
+                },
+                &file[0],
+                &file,
+            );
             if takes_output {
                 self.remember(&file[0], &output, appends);
             }
         }
-        if is_diverted { Value::default() } else { output }
+        if is_diverted {
+            Value::default()
+        } else {
+            output
+        }
     }
 
     /// What bash's `/dev/tcp/HOST/PORT` would yield.
     fn socket(&mut self, file: &[Value; 1]) -> Option<Value> {
-        let address = file[0].text.strip_prefix("/dev/tcp/").or(file[0].text.strip_prefix("/dev/udp/"))?;
-        self.note(Effect::Network { hosts: vec![network::host_of(address)], has_data: true });
+        let address = file[0]
+            .text
+            .strip_prefix("/dev/tcp/")
+            .or(file[0].text.strip_prefix("/dev/udp/"))?;
+        self.note(Effect::Network {
+            hosts: vec![network::host_of(address)],
+            has_data: true,
+        });
         if !address.starts_with("localhost/") && !address.starts_with("127.0.0.1/") {
             self.raise_named("remote-shell.socket", file);
             self.state.set_one(Key::Socket, Value::default());
@@ -147,11 +216,14 @@ impl Walk<'_> {
     fn kind(&mut self, kind: &Kind, input: Input) -> Value {
         match kind {
             Kind::Simple { assignments, words } => self.simple(assignments, words, input),
-            Kind::Subshell(list) => self.nested(|walk| walk.in_subshell(|walk| walk.list(list, input))),
+            Kind::Subshell(list) => {
+                self.nested(|walk| walk.in_subshell(|walk| walk.list(list, input)))
+            }
             Kind::Group(list) => self.nested(|walk| walk.list(list, input)),
             Kind::Branches { words, lists } => {
-                let is_sum =
-                    words.iter().any(|it| matches!(it.raw, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" | "-v"));
+                let is_sum = words.iter().any(|it| {
+                    matches!(it.raw, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" | "-v")
+                });
                 for word in words {
                     let value = self.expand_whole(word, input);
                     if is_sum {
@@ -159,22 +231,32 @@ impl Walk<'_> {
                     }
                 }
                 let mut output = Value::default();
-                lists.iter().for_each(|it| append(&mut output, self.maybe(it, input)));
+                lists
+                    .iter()
+                    .for_each(|it| append(&mut output, self.maybe(it, input)));
                 output
             }
             Kind::For { name, words, body } => {
                 let mut values = Vec::new();
                 match words {
-                    Some(words) => words.iter().for_each(|it| self.expand(it, input, &mut values)),
+                    Some(words) => words
+                        .iter()
+                        .for_each(|it| self.expand(it, input, &mut values)),
                     None => values = self.positional(),
                 }
                 // An item is never empty, whatever it came from.
                 values = values.iter().flat_map(|it| it.items(true)).collect();
-                self.state.set(Key::Variable(name.to_string()), (!values.is_empty()).then(|| values.into()));
+                self.state.set(
+                    Key::Variable(name.to_string()),
+                    (!values.is_empty()).then(|| values.into()),
+                );
                 self.maybe(body, input)
             }
             Kind::Function { name, body } => {
-                let body = Value { span: self.scope.site.unwrap_or(body.span()), ..Value::of(body.raw) };
+                let body = Value {
+                    span: self.scope.site.unwrap_or(body.span()),
+                    ..Value::of(body.raw)
+                };
                 if let Some(earlier) = self.uncalled.insert(name.to_string(), body.clone()) {
                     self.call(Key::Function(name.to_string()), &earlier, None, None);
                 }
@@ -193,8 +275,12 @@ impl Walk<'_> {
 
     fn simple(&mut self, assignments: &[Word], words: &[Word], input: Input) -> Value {
         let mut values = Vec::with_capacity(words.len());
-        let declares =
-            words.first().is_some_and(|it| matches!(it.raw, "export" | "local" | "declare" | "readonly" | "typeset"));
+        let declares = words.first().is_some_and(|it| {
+            matches!(
+                it.raw,
+                "export" | "local" | "declare" | "readonly" | "typeset"
+            )
+        });
         for word in words {
             if declares && word.raw.contains('=') {
                 values.push(self.expand_whole(word, input))
@@ -205,7 +291,9 @@ impl Walk<'_> {
         let mut earlier = Vec::new();
         for word in assignments {
             let assignment = self.expand_whole(word, input);
-            let Some((key, value)) = self.assignment(&assignment) else { continue };
+            let Some((key, value)) = self.assignment(&assignment) else {
+                continue;
+            };
             earlier.push((key.clone(), self.state.get(&key)));
             self.state.set_one(key.clone(), value.clone());
             if values.is_empty() {
@@ -217,20 +305,33 @@ impl Walk<'_> {
             }
         }
         let output = self.run(&values, input);
-        earlier.into_iter().rev().for_each(|(key, old)| self.state.set(key, old));
+        earlier
+            .into_iter()
+            .rev()
+            .for_each(|(key, old)| self.state.set(key, old));
         output
     }
 
     /// Runs a function or an alias. Without `arguments` they are unknown.
-    pub(super) fn call(&mut self, key: Key, body: &Value, arguments: Option<&[Value]>, input: Input) -> Value {
+    pub(super) fn call(
+        &mut self,
+        key: Key,
+        body: &Value,
+        arguments: Option<&[Value]>,
+        input: Input,
+    ) -> Value {
         // One level of recursion shows what a function passes to itself.
         let call = (key, body.text.clone());
-        if !self.spend(body.text.len()) || self.calling.iter().filter(|it| **it == call).count() > 1 {
+        if !self.spend(body.text.len()) || self.calling.iter().filter(|it| **it == call).count() > 1
+        {
             return Value::unknown(Taint::default());
         }
         let all = Key::Variable("@".into());
         let earlier = self.state.get(&all);
-        self.state.set(all.clone(), arguments.map(|it| [Value::joined(it, GAP)].into()));
+        self.state.set(
+            all.clone(),
+            arguments.map(|it| [Value::joined(it, GAP)].into()),
+        );
         self.calling.push(call);
         let output = self.code(Language::Shell, body, std::slice::from_ref(body), input);
         self.calling.pop();

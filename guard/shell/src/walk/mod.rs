@@ -16,7 +16,9 @@ use self::state::{Key, Round, State};
 use crate::rules::Language;
 use crate::syntax::{self, Span};
 use crate::value::{MAYBE_EMPTY, Taint, UNKNOWN, Value};
-use crate::{Access, Assessment, Effect, Finding, MAX_COMMAND_BYTES, Surroundings, script, sql, value};
+use crate::{
+    Access, Assessment, Effect, Finding, MAX_COMMAND_BYTES, Surroundings, script, sql, value,
+};
 
 pub const MAX_DEPTH: usize = 128;
 
@@ -80,7 +82,9 @@ impl<'a> Walk<'a> {
             return walk.finish();
         }
         // A shell would take a byte order mark for part of the first word, but an editor may have added it.
-        let spaced = source.strip_prefix('\u{feff}').map(|rest| format!("   {rest}"));
+        let spaced = source
+            .strip_prefix('\u{feff}')
+            .map(|rest| format!("   {rest}"));
         let output = walk.shell(spaced.as_deref().unwrap_or(source), None);
         if output.taint.has(Taint::CREDENTIAL) {
             walk.raise_named("secrets.print", &[walk.whole()]);
@@ -96,15 +100,26 @@ impl<'a> Walk<'a> {
         walk.scope.site = Some(Span::default());
         for (access, path) in files {
             let path = value::without_marks(path);
-            let at_home = path.strip_prefix('~').filter(|it| it.is_empty() || it.starts_with('/'));
-            let word = [Value::of(at_home.map_or(path.to_string(), |it| format!("{}{it}", around.home)))];
+            let at_home = path
+                .strip_prefix('~')
+                .filter(|it| it.is_empty() || it.starts_with('/'));
+            let word =
+                [Value::of(at_home.map_or(path.to_string(), |it| {
+                    format!("{}{it}", around.home)
+                }))];
             walk.access(*access, &word[0], &word);
         }
         walk.finish()
     }
 
     fn whole(&self) -> Value {
-        Value { span: Span { start: 0, end: self.source.len() }, ..Value::default() }
+        Value {
+            span: Span {
+                start: 0,
+                end: self.source.len(),
+            },
+            ..Value::default()
+        }
     }
 
     fn give_up(&mut self) {
@@ -160,23 +175,48 @@ impl<'a> Walk<'a> {
         if script.is_too_deep {
             self.give_up();
         } else if let Some(at) = script.fault {
-            let start = code[..at.min(code.len())].trim_end().rfind('\n').map_or(0, |it| it + 1);
-            let span = self.scope.site.unwrap_or(Span { start, end: code.len() });
-            self.raise_named("shell.syntax", &[Value { span, ..Value::of(&code[start..]) }]);
+            let start = code[..at.min(code.len())]
+                .trim_end()
+                .rfind('\n')
+                .map_or(0, |it| it + 1);
+            let span = self.scope.site.unwrap_or(Span {
+                start,
+                end: code.len(),
+            });
+            self.raise_named(
+                "shell.syntax",
+                &[Value {
+                    span,
+                    ..Value::of(&code[start..])
+                }],
+            );
         }
         self.list(&script.list, input)
     }
 
     /// Text that `words` hand to an interpreter.
     fn code(&mut self, language: Language, code: &Value, words: &[Value], input: Input) -> Value {
-        let language = if language == Language::Same { self.scope.language } else { language };
+        let language = if language == Language::Same {
+            self.scope.language
+        } else {
+            language
+        };
         let is_hidden = code.text.trim_start().starts_with([UNKNOWN, MAYBE_EMPTY]);
-        match (code.taint.has(Taint::DOWNLOADED), code.taint.has(Taint::DECODED), is_hidden) {
+        match (
+            code.taint.has(Taint::DOWNLOADED),
+            code.taint.has(Taint::DECODED),
+            is_hidden,
+        ) {
             (true, _, true) => self.raise_named("download.run", words),
-            (_, true, true) if language != Language::Sql => self.raise_named("download.decoded", words),
+            (_, true, true) if language != Language::Sql => {
+                self.raise_named("download.decoded", words)
+            }
             (true, _, false) => self.raise_named("shell.opaque", words),
             (.., true)
-                if !matches!(language, Language::Sql | Language::Arguments | Language::Awk | Language::Shell) =>
+                if !matches!(
+                    language,
+                    Language::Sql | Language::Arguments | Language::Awk | Language::Shell
+                ) =>
             {
                 self.raise_named("shell.opaque", words);
             }
@@ -186,7 +226,11 @@ impl<'a> Walk<'a> {
             return Value::default();
         }
         self.nested(|walk| {
-            let site = if code.span == Span::default() { words[0].span } else { code.span };
+            let site = if code.span == Span::default() {
+                words[0].span
+            } else {
+                code.span
+            };
             walk.scope.site = walk.scope.site.or(Some(site));
             walk.scope.holds_globs |= code.is_glob;
             walk.scope.allowed = walk.scope.allowed.filter(|it| *it == 0);
@@ -196,7 +240,12 @@ impl<'a> Walk<'a> {
                 Language::Sql => sql::statements(&code.text).for_each(|it| drop(walk.run_text(it))),
                 Language::Arguments => {
                     for line in code.text.lines() {
-                        walk.run_text([&*words[0].text].into_iter().chain(line.split_whitespace()).map(Into::into));
+                        walk.run_text(
+                            [&*words[0].text]
+                                .into_iter()
+                                .chain(line.split_whitespace())
+                                .map(Into::into),
+                        );
                     }
                 }
                 _ => return script::evaluate(&code.text, language, walk),
@@ -211,7 +260,9 @@ impl<'a> Walk<'a> {
 
     /// A command that stands for a statement or a call in another language.
     pub fn run_made_up(&mut self, mut words: Vec<Value>) -> Value {
-        words.iter_mut().for_each(|it| it.span = self.scope.site.unwrap_or_default());
+        words
+            .iter_mut()
+            .for_each(|it| it.span = self.scope.site.unwrap_or_default());
         self.run(&words, None)
     }
 }

@@ -8,10 +8,12 @@ use crate::value::{Value, has_unknown, shown};
 pub const UNKNOWN_HOST: &str = "…";
 const MOST_HOSTS: usize = 16;
 /// With none of [`DATA_OPTIONS`], these only ask for something.
-const FETCHERS: &str = "curl wget aria2c fetch lynx w3m links dig nslookup host ping whois .get .urlopen .urlretrieve";
+const FETCHERS: &str =
+    "curl wget aria2c fetch lynx w3m links dig nslookup host ping whois .get .urlopen .urlretrieve";
 const DATA_OPTIONS: [&str; 6] = ["data", "form", "upload", "json", "post", "body"];
 /// These send the traffic elsewhere than the address says.
-const DETOURS: &str = "x K J proxy preproxy socks4 socks5 socks5-hostname resolve connect-to config input-file";
+const DETOURS: &str =
+    "x K J proxy preproxy socks4 socks5 socks5-hostname resolve connect-to config input-file";
 
 /// The host of each `scheme://` in `text`.
 pub fn hosts_in(text: &str) -> impl Iterator<Item = String> {
@@ -23,54 +25,109 @@ pub fn hosts_in(text: &str) -> impl Iterator<Item = String> {
 
 /// `address` starts with `[user@]host[:port]`.
 pub fn host_of(address: &str) -> String {
-    let authority = address.split(['/', '?', '#', ' ', '\n', '"', '\'', ')']).next().unwrap_or_default();
+    let authority = address
+        .split(['/', '?', '#', ' ', '\n', '"', '\'', ')'])
+        .next()
+        .unwrap_or_default();
     let host = authority.rsplit('@').next().unwrap_or_default();
-    let host = host.strip_prefix('[').map_or(host.split(':').next(), |it| it.split(']').next()).unwrap_or_default();
+    let host = host
+        .strip_prefix('[')
+        .map_or(host.split(':').next(), |it| it.split(']').next())
+        .unwrap_or_default();
     // Parsers disagree on which side of a backslash the host is.
-    let is_plain = !host.is_empty() && host.len() < 256 && !authority.contains('\\') && !has_unknown(authority);
-    if is_plain { host.trim_end_matches('.').to_lowercase() } else { UNKNOWN_HOST.into() }
+    let is_plain = !host.is_empty()
+        && host.len() < 256
+        && !authority.contains('\\')
+        && !has_unknown(authority);
+    if is_plain {
+        host.trim_end_matches('.').to_lowercase()
+    } else {
+        UNKNOWN_HOST.into()
+    }
 }
 
 pub(super) fn unknown() -> Effect {
-    Effect::Network { hosts: vec![UNKNOWN_HOST.into()], has_data: true }
+    Effect::Network {
+        hosts: vec![UNKNOWN_HOST.into()],
+        has_data: true,
+    }
 }
 
 /// For a program that takes its destination from its words.
 pub(super) fn named(call: &Call, has_input: bool) -> Effect {
     let program = call.words[0].text.rsplit('/').next().unwrap_or_default();
     let is_in = |list: &str, word: &str| list.split(' ').any(|it| it == word);
-    let mut hosts: Vec<_> = call.words.iter().flat_map(|it| hosts_in(&it.text)).collect();
-    let mut operands = call.arguments.operands.iter().map(|it| &*it.word.text).filter(|it| !it.contains("://"));
+    let mut hosts: Vec<_> = call
+        .words
+        .iter()
+        .flat_map(|it| hosts_in(&it.text))
+        .collect();
+    let mut operands = call
+        .arguments
+        .operands
+        .iter()
+        .map(|it| &*it.word.text)
+        .filter(|it| !it.contains("://"));
     let is_remote_path = |it: &&str| it.split('/').next().is_some_and(|it| it.contains(':'));
-    let is_address =
-        |it: &&str| has_unknown(it) || it.starts_with("localhost") || !it.starts_with(['.', '/']) && it.contains('.');
+    let is_address = |it: &&str| {
+        has_unknown(it)
+            || it.starts_with("localhost")
+            || !it.starts_with(['.', '/']) && it.contains('.')
+    };
     match program {
         "ssh" | "autossh" | "mosh" | "rsh" => hosts.extend(operands.next().map(host_of)),
         "mail" | "mailx" | "mutt" | "sendmail" => hosts.extend(operands.map(shown)),
         "gh" | "aws" | "gsutil" | "gcloud" | "rclone" => {}
-        _ if call.any(|it| it.remote_paths) => hosts.extend(operands.filter(is_remote_path).map(host_of)),
+        _ if call.any(|it| it.remote_paths) => {
+            hosts.extend(operands.filter(is_remote_path).map(host_of))
+        }
         _ => hosts.extend(operands.filter(is_address).map(host_of)),
     }
     let flags = || call.arguments.flags.iter().map(|it| it.name);
     hosts.extend(hosts.is_empty().then(|| program.into()));
-    hosts.extend(flags().any(|it| is_in(DETOURS, it)).then(|| UNKNOWN_HOST.into()));
+    hosts.extend(
+        flags()
+            .any(|it| is_in(DETOURS, it))
+            .then(|| UNKNOWN_HOST.into()),
+    );
     let has_data = has_input
         || !is_in(FETCHERS, program)
-        || flags().any(|it| is_in("d F T", it) || DATA_OPTIONS.iter().any(|start| it.starts_with(start)))
-        || call.words.iter().any(|it| has_unknown(&it.text) || it.text.contains('?'));
-    Effect::Network { hosts: limited(hosts), has_data }
+        || flags()
+            .any(|it| is_in("d F T", it) || DATA_OPTIONS.iter().any(|start| it.starts_with(start)))
+        || call
+            .words
+            .iter()
+            .any(|it| has_unknown(&it.text) || it.text.contains('?'));
+    Effect::Network {
+        hosts: limited(hosts),
+        has_data,
+    }
 }
 
 /// For a program that talks to the project's own remotes and registries, unless its words name another.
 pub(super) fn configured(call: &Call, has_data: bool) -> Effect {
     let hosts_of = |word: &Value| {
-        let login =
-            word.text.split_once(':').filter(|(it, _)| it.contains('@') && it.contains('.') && !it.contains('/'));
-        login.map(|(it, _)| host_of(it)).into_iter().chain(hosts_in(&word.text)).collect::<Vec<_>>()
+        let login = word
+            .text
+            .split_once(':')
+            .filter(|(it, _)| it.contains('@') && it.contains('.') && !it.contains('/'));
+        login
+            .map(|(it, _)| host_of(it))
+            .into_iter()
+            .chain(hosts_in(&word.text))
+            .collect::<Vec<_>>()
     };
     // A link in a message is not where the message goes.
-    let hosts = call.words.iter().filter(|it| !it.text.contains([' ', '\n'])).flat_map(hosts_of).collect();
-    Effect::Network { hosts: limited(hosts), has_data }
+    let hosts = call
+        .words
+        .iter()
+        .filter(|it| !it.text.contains([' ', '\n']))
+        .flat_map(hosts_of)
+        .collect();
+    Effect::Network {
+        hosts: limited(hosts),
+        has_data,
+    }
 }
 
 fn limited(mut hosts: Vec<String>) -> Vec<String> {

@@ -10,16 +10,30 @@ impl Walk<'_> {
     /// `read` is its input.
     pub(super) fn output(&mut self, call: &Call, mut read: Value) -> Value {
         let unknown = Value::unknown(read.taint.without(Taint::CREDENTIAL));
-        let Some((prints, pattern)) = call.programs.iter().find_map(|(it, pattern)| Some((it.prints?, pattern))) else {
+        let Some((prints, pattern)) = call
+            .programs
+            .iter()
+            .find_map(|(it, pattern)| Some((it.prints?, pattern)))
+        else {
             return unknown;
         };
-        let operands = || pattern.own_operands(&call.arguments).iter().map(|it| it.word);
+        let operands = || {
+            pattern
+                .own_operands(&call.arguments)
+                .iter()
+                .map(|it| it.word)
+        };
         let project = self.around.project.unwrap_or(self.around.cwd);
         match prints {
             Prints::Input => read,
             Prints::SomeInput if read.is_glob => {
-                let narrowed =
-                    |it: &str| if it.ends_with('*') { format!("{it}{UNKNOWN}\n") } else { format!("{it}\n") };
+                let narrowed = |it: &str| {
+                    if it.ends_with('*') {
+                        format!("{it}{UNKNOWN}\n")
+                    } else {
+                        format!("{it}\n")
+                    }
+                };
                 read.text = read.text.lines().map(narrowed).collect();
                 read
             }
@@ -29,35 +43,62 @@ impl Walk<'_> {
             Prints::ShellSetup => Value::default(),
             Prints::Listing if operands().next().is_none() => Value::glob("*\n"),
             Prints::Listing => {
-                let listed = |it: &Value| format!("{}\n", if it.is_glob { &it.text } else { "\u{fdd0}" });
+                let listed =
+                    |it: &Value| format!("{}\n", if it.is_glob { &it.text } else { "\u{fdd0}" });
                 Value::glob(operands().map(listed).collect::<String>())
             }
             Prints::Children => {
-                let folder = call.arguments.values("--self").next().map_or(".", |(_, it)| it);
-                let levels = if call.words[0].text == ".rglob" { "**/" } else { "" };
-                Value::glob(format!("{folder}/{levels}{}", operands().next().map_or("*", |it| &it.text)))
+                let folder = call
+                    .arguments
+                    .values("--self")
+                    .next()
+                    .map_or(".", |(_, it)| it);
+                let levels = if call.words[0].text == ".rglob" {
+                    "**/"
+                } else {
+                    ""
+                };
+                Value::glob(format!(
+                    "{folder}/{levels}{}",
+                    operands().next().map_or("*", |it| &it.text)
+                ))
             }
             Prints::Project => Value::of(project),
             Prints::ProjectFiles if operands().next().is_none() => Value::glob("./**/*\n"),
-            Prints::ProjectFiles => Value::glob(operands().map(|it| format!("./**/{}\n", it.text)).collect::<String>()),
+            Prints::ProjectFiles => Value::glob(
+                operands()
+                    .map(|it| format!("./**/{}\n", it.text))
+                    .collect::<String>(),
+            ),
             Prints::Home => Value::of(self.around.home),
             Prints::Folder => Value::of(self.folder()),
             Prints::Temporary => Value::of("/tmp/tmp.XXXXXX"),
             Prints::Path | Prints::Receiver => {
-                let receiver = call.arguments.values("--self").next().filter(|_| prints == Prints::Receiver);
-                let mut path = receiver.map_or_else(|| Value::joined(operands(), '/'), |(word, it)| word.with(it));
+                let receiver = call
+                    .arguments
+                    .values("--self")
+                    .next()
+                    .filter(|_| prints == Prints::Receiver);
+                let mut path = receiver.map_or_else(
+                    || Value::joined(operands(), '/'),
+                    |(word, it)| word.with(it),
+                );
                 if let Some(rest) = path.text.strip_prefix('~') {
                     path.text = format!("{}{rest}", self.around.home);
                 }
                 path
             }
             Prints::Parent | Prints::Name | Prints::Variable => {
-                let Some(first) = operands().next() else { return unknown };
+                let Some(first) = operands().next() else {
+                    return unknown;
+                };
                 match (prints, first.text.trim_end_matches('/').rsplit_once('/')) {
                     (Prints::Variable, _) => self.variable(&first.text),
                     _ if has_unknown(&first.text) || first.is_glob => Value::of(UNKNOWN),
                     (Prints::Name, _) => first.with(file_name(&first.text)),
-                    (_, Some((parent, _))) => first.with(if parent.is_empty() { "/" } else { parent }),
+                    (_, Some((parent, _))) => {
+                        first.with(if parent.is_empty() { "/" } else { parent })
+                    }
                     (_, None) => first.with("."),
                 }
             }

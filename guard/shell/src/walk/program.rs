@@ -22,7 +22,11 @@ pub(super) struct Call<'c> {
 
 impl Call<'_> {
     pub fn select(&self, selectors: &str, pattern: &Pattern) -> Vec<Value> {
-        select(selectors, pattern.own_operands(&self.arguments), &self.arguments)
+        select(
+            selectors,
+            pattern.own_operands(&self.arguments),
+            &self.arguments,
+        )
     }
 
     pub fn any(&self, has: impl Fn(&Program) -> bool) -> bool {
@@ -33,37 +37,63 @@ impl Call<'_> {
 /// Also under the names `python3.12`, `prisma@5`, `mkfs.ext4` and `git.exe`.
 fn shelf_for(name: &str) -> Option<&'static Shelf> {
     let plain = || {
-        let name = name.split('@').next().unwrap_or(name).trim_end_matches(".exe");
+        let name = name
+            .split('@')
+            .next()
+            .unwrap_or(name)
+            .trim_end_matches(".exe");
         if name.starts_with("mkfs.") {
             "mkfs"
         } else {
             name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.' || it == '-')
         }
     };
-    let find = |name: &str| rules::shelf(name).filter(|_| !name.contains(' ')).map(|(_, it)| it);
-    find(name).or_else(|| Some(plain()).filter(|it| it.len() < name.len()).and_then(find))
+    let find = |name: &str| {
+        rules::shelf(name)
+            .filter(|_| !name.contains(' '))
+            .map(|(_, it)| it)
+    };
+    find(name).or_else(|| {
+        Some(plain())
+            .filter(|it| it.len() < name.len())
+            .and_then(find)
+    })
 }
 
 /// The entries whose pattern is only a name hold for every call.
 pub(super) fn common_syntax(shelf: &'static Shelf) -> Syntax<'static> {
     let mut syntax = Syntax::default();
-    shelf.program.iter().filter(|it| it.when.iter().any(Pattern::is_bare)).for_each(|it| syntax.add(it));
+    shelf
+        .program
+        .iter()
+        .filter(|it| it.when.iter().any(Pattern::is_bare))
+        .for_each(|it| syntax.add(it));
     syntax
 }
 
 impl Walk<'_> {
     pub(super) fn run(&mut self, words: &[Value], input: Input) -> Value {
-        let Some(first) = words.first().filter(|_| self.spend(words.len() * 4)) else { return Value::default() };
+        let Some(first) = words.first().filter(|_| self.spend(words.len() * 4)) else {
+            return Value::default();
+        };
         self.nested(|walk| {
             let inherited = walk.scope.allowed.filter(|open| *open < words.len());
             walk.scope.allowed = inherited.or_else(|| allowlist::covering(words, walk.around));
             let name = file_name(&first.text);
-            if let Some((key, value)) = assigned_name(&first.text).and_then(|_| walk.assignment(first)) {
+            if let Some((key, value)) =
+                assigned_name(&first.text).and_then(|_| walk.assignment(first))
+            {
                 // After `env` or `sudo`.
                 walk.state.set_one(key, value);
-                let assignments = words.iter().skip(1).take_while(|it| assigned_name(&it.text).is_some()).count();
+                let assignments = words
+                    .iter()
+                    .skip(1)
+                    .take_while(|it| assigned_name(&it.text).is_some())
+                    .count();
                 for word in &words[1..=assignments] {
-                    walk.assignment(word).into_iter().for_each(|(key, value)| walk.state.set_one(key, value));
+                    walk.assignment(word)
+                        .into_iter()
+                        .for_each(|(key, value)| walk.state.set_one(key, value));
                 }
                 return walk.run(&words[assignments + 1..], input);
             }
@@ -92,7 +122,10 @@ impl Walk<'_> {
         };
         self.raise_named(rule, words);
         // As in `$SUDO rm`.
-        let rest = words.iter().position(|it| !it.text.chars().eq([MAYBE_EMPTY])).filter(|at| *at > 0);
+        let rest = words
+            .iter()
+            .position(|it| !it.text.chars().eq([MAYBE_EMPTY]))
+            .filter(|at| *at > 0);
         rest.map(|at| self.run(&words[at..], input));
         Value::unknown(Taint::of(words) | input.map(|it| it.taint).unwrap_or_default())
     }
@@ -106,16 +139,21 @@ impl Walk<'_> {
         if name.contains('/') {
             let path = self.resolved(name);
             let content = self.recall(|| Key::File(path))?;
-            let language = match content.text.lines().next().filter(|it| it.starts_with("#!")) {
+            let language = match content
+                .text
+                .lines()
+                .next()
+                .filter(|it| it.starts_with("#!"))
+            {
                 Some(line) if line.contains("python") => Language::Python,
                 Some(line) if line.contains("node") => Language::Javascript,
                 Some(line) if line.contains("perl") => Language::Perl,
                 Some(line) if line.contains("ruby") => Language::Ruby,
                 _ => Language::Shell,
             };
-            return Some(
-                self.with_positional(&words[1..], |walk| walk.script_file(language, &words[0], content, words, input)),
-            );
+            return Some(self.with_positional(&words[1..], |walk| {
+                walk.script_file(language, &words[0], content, words, input)
+            }));
         }
         let (key, body) = [Key::Function(name.clone()), Key::Alias(name.clone())]
             .into_iter()
@@ -124,14 +162,24 @@ impl Walk<'_> {
         Some(self.call(key, &body, Some(&words[1..]), input))
     }
 
-    fn program(&mut self, name: &str, shelf: Option<&'static Shelf>, words: &[Value], input: Input) -> Value {
-        static NOTHING: Shelf = Shelf { rule: Vec::new(), program: Vec::new() };
+    fn program(
+        &mut self,
+        name: &str,
+        shelf: Option<&'static Shelf>,
+        words: &[Value],
+        input: Input,
+    ) -> Value {
+        static NOTHING: Shelf = Shelf {
+            rule: Vec::new(),
+            program: Vec::new(),
+        };
         let (is_known, shelf) = (shelf.is_some(), shelf.unwrap_or(&NOTHING));
         let mut syntax = common_syntax(shelf);
         let wrapping = super::wrappers::split(shelf, &syntax, words);
         let own = &words[..wrapping.as_ref().map_or(words.len(), |it| it.own)];
         let fitting = |arguments: &Arguments| -> Vec<_> {
-            let fits = |it: &'static Program| Some((it, rules::fitting(&it.when, &it.unless, arguments)?));
+            let fits =
+                |it: &'static Program| Some((it, rules::fitting(&it.when, &it.unless, arguments)?));
             shelf.program.iter().filter_map(fits).collect()
         };
         wrapping.iter().for_each(|it| syntax.add(it.program));
@@ -142,26 +190,42 @@ impl Walk<'_> {
             arguments = Arguments::read(&own[1..], &syntax);
             programs = fitting(&arguments);
         }
-        let call = Call { words, arguments, programs };
-        if call.arguments.is_rehearsal(call.any(|it| it.short_help)) && own.len() == words.len() && name != "find" {
+        let call = Call {
+            words,
+            arguments,
+            programs,
+        };
+        if call.arguments.is_rehearsal(call.any(|it| it.short_help))
+            && own.len() == words.len()
+            && name != "find"
+        {
             return Value::unknown(Taint::default());
         }
         self.apply_rules(name, shelf, &call);
         match name {
             "find" => return self.find(Search::read(&words[1..]), words, input),
-            "fd" | "fdfind" => return self.find(Search::read_fd(&words[1..], &syntax), words, input),
+            "fd" | "fdfind" => {
+                return self.find(Search::read_fd(&words[1..], &syntax), words, input);
+            }
             _ => {}
         }
         if !is_known {
             self.guess(words, input);
         }
-        let moves = call.programs.iter().find_map(|(it, pattern)| call.select(&it.chdir, pattern).pop());
+        let moves = call
+            .programs
+            .iter()
+            .find_map(|(it, pattern)| call.select(&it.chdir, pattern).pop());
         let act = |walk: &mut Self| {
             let mut read = walk.reads(&call, input);
             let inner = walk.inner(&call, wrapping.as_ref(), input);
             read.taint |= Taint::of(own).without(Taint::CREDENTIAL);
             let is_remote = call.any(|it| it.remote_paths)
-                && call.arguments.operands.iter().any(|it| remote_path(&it.word.text).is_some());
+                && call
+                    .arguments
+                    .operands
+                    .iter()
+                    .any(|it| remote_path(&it.word.text).is_some());
             let is_network = is_remote || call.any(|it| it.network);
             if is_network {
                 walk.note(super::network::named(&call, input.is_some()));
@@ -171,7 +235,11 @@ impl Walk<'_> {
                 walk.note(super::network::configured(&call, call.any(|it| it.pushes)));
             }
             let mut output = inner.unwrap_or_else(|| walk.output(&call, read));
-            output.taint |= if is_network { Taint::DOWNLOADED } else { Taint::default() };
+            output.taint |= if is_network {
+                Taint::DOWNLOADED
+            } else {
+                Taint::default()
+            };
             walk.writes(&call, &output);
             output
         };
@@ -189,13 +257,20 @@ impl Walk<'_> {
         let built_in = shelf.rule.iter().map(|it| (it, true));
         for (rule, is_filed) in built_in.chain(self.around.rules.iter().map(|it| (it, false))) {
             let fits = |it: &&Pattern| (is_filed || it.is_for(name)) && it.matches(&call.arguments);
-            let Some(pattern) = rule.when.iter().find(fits) else { continue };
+            let Some(pattern) = rule.when.iter().find(fits) else {
+                continue;
+            };
             if rules::is_excepted(&rule.unless, &call.arguments) {
                 continue;
             }
-            if let (Some(finding), Some(action)) = (self.raise(rule, call.words, None), &rule.action) {
-                let operands: Vec<&str> =
-                    pattern.own_operands(&call.arguments).iter().map(|it| &*it.word.text).collect();
+            if let (Some(finding), Some(action)) =
+                (self.raise(rule, call.words, None), &rule.action)
+            {
+                let operands: Vec<&str> = pattern
+                    .own_operands(&call.arguments)
+                    .iter()
+                    .map(|it| &*it.word.text)
+                    .collect();
                 finding.steps = report::steps(action, &operands);
             }
         }
@@ -204,13 +279,22 @@ impl Walk<'_> {
     fn accessed(&self, call: &Call, changes: bool) -> Vec<(Access, Value)> {
         let mut files = Vec::new();
         for (program, pattern) in &call.programs {
-            for (access, selectors) in program.effects.iter().filter(|(it, _)| it.changes() == changes) {
-                files.extend(call.select(selectors, pattern).into_iter().map(|it| (*access, it)));
+            for (access, selectors) in program
+                .effects
+                .iter()
+                .filter(|(it, _)| it.changes() == changes)
+            {
+                files.extend(
+                    call.select(selectors, pattern)
+                        .into_iter()
+                        .map(|it| (*access, it)),
+                );
             }
         }
         for (_, file) in files.iter_mut().filter(|_| call.any(|it| it.remote_paths)) {
             if let Some(path) = remote_path(&file.text) {
-                file.text = crate::place::resolve_word(self.around.home, path.trim_start_matches("~/"));
+                file.text =
+                    crate::place::resolve_word(self.around.home, path.trim_start_matches("~/"));
             }
         }
         files
@@ -248,8 +332,12 @@ impl Walk<'_> {
                 && Target::new(&file.text, file.is_glob).extent == crate::Extent::One
             {
                 // It may be a folder, in which each source keeps its name.
-                for source in
-                    call.arguments.operands.iter().map(|it| it.word).filter(|it| it.text != file.text && !it.is_glob)
+                for source in call
+                    .arguments
+                    .operands
+                    .iter()
+                    .map(|it| it.word)
+                    .filter(|it| it.text != file.text && !it.is_glob)
                 {
                     let inside = file.with(format!("{}/{}", file.text, file_name(&source.text)));
                     self.put_inside(&inside, call.words);
@@ -258,7 +346,11 @@ impl Walk<'_> {
         }
         if call.any(|it| it.saves_as_url) {
             for url in call.arguments.operands.iter().map(|it| it.word) {
-                self.remember(&url.with(file_name(url.text.split('?').next().unwrap_or_default())), output, false);
+                self.remember(
+                    &url.with(file_name(url.text.split('?').next().unwrap_or_default())),
+                    output,
+                    false,
+                );
             }
         }
     }
@@ -267,7 +359,12 @@ impl Walk<'_> {
         let path = self.resolved(&file.text);
         let target = Target::new(&path, false);
         let is_guarded = target.protection(self.around, Access::Put) == Some(Place::Guard);
-        if is_guarded || matches!(target.place(self.around), Some(Place::Startup | Place::AccessFile)) {
+        if is_guarded
+            || matches!(
+                target.place(self.around),
+                Some(Place::Startup | Place::AccessFile)
+            )
+        {
             self.access(Access::Put, file, words);
         }
     }
@@ -276,19 +373,27 @@ impl Walk<'_> {
     fn guess(&mut self, words: &[Value], input: Input) {
         for word in &words[1..] {
             let text = word.text.rsplit('=').next().unwrap_or_default();
-            if text.contains(['.', '/', '_']) && !text.contains([' ', '\n', ':']) && text.len() < 512 {
+            if text.contains(['.', '/', '_'])
+                && !text.contains([' ', '\n', ':'])
+                && text.len() < 512
+            {
                 let path = self.resolved(text);
-                if Target::new(&path, false).protection(self.around, Access::Copy) == Some(Place::Secret) {
+                if Target::new(&path, false).protection(self.around, Access::Copy)
+                    == Some(Place::Secret)
+                {
                     self.access(Access::Copy, &word.with(text), words);
                 }
             }
         }
         let separator = words.iter().position(|it| it.text == "--");
         let is_program = |it: &Value| {
-            it.text.starts_with(|it: char| it.is_ascii_lowercase() || it == '/')
+            it.text
+                .starts_with(|it: char| it.is_ascii_lowercase() || it == '/')
                 && shelf_for(file_name(&it.text)).is_some()
         };
-        let after = separator.map(|it| it + 1).filter(|at| words.get(*at).is_some_and(is_program));
+        let after = separator
+            .map(|it| it + 1)
+            .filter(|at| words.get(*at).is_some_and(is_program));
         if let Some(at) = after
             .or_else(|| words.iter().skip(1).position(is_program).map(|it| it + 1))
             .filter(|_| !self.scope.is_guess)
@@ -303,5 +408,7 @@ impl Walk<'_> {
 
 /// The path in `host:path`.
 fn remote_path(word: &str) -> Option<&str> {
-    word.split_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/')).map(|(_, path)| path)
+    word.split_once(':')
+        .filter(|(host, _)| !host.is_empty() && !host.contains('/'))
+        .map(|(_, path)| path)
 }

@@ -19,7 +19,12 @@ impl Walk<'_> {
         self.raise(rules::named(id), words, None);
     }
 
-    pub(super) fn raise(&mut self, rule: &Rule, words: &[Value], path: Option<&str>) -> Option<&mut Finding> {
+    pub(super) fn raise(
+        &mut self,
+        rule: &Rule,
+        words: &[Value],
+        path: Option<&str>,
+    ) -> Option<&mut Finding> {
         let scope = self.scope;
         let score = match rule.score {
             _ if scope.allowed.is_some() && !rule.id.starts_with("guard.") => 0,
@@ -29,7 +34,10 @@ impl Walk<'_> {
         };
         let start = words.first()?.span.start;
         // Not every word: a command with many files is raised for each.
-        let outer_words = words.iter().take(OUTER_WORDS).chain(words.iter().rev().take(OUTER_WORDS));
+        let outer_words = words
+            .iter()
+            .take(OUTER_WORDS)
+            .chain(words.iter().rev().take(OUTER_WORDS));
         let span = [start, outer_words.map(|it| it.span.end).max()?.max(start)];
         let is_repeated = |it: &Finding| it.rule == rule.id && it.span == span && it.score >= score;
         if score == 0 || self.findings.iter().any(is_repeated) {
@@ -37,17 +45,25 @@ impl Walk<'_> {
         }
         if self.findings.len() == MAX_FINDINGS {
             let rank = |id: &str, score| (id.starts_with("guard."), score);
-            let (at, least) = self.findings.iter().enumerate().min_by_key(|(_, it)| rank(&it.rule, it.score))?;
+            let (at, least) = self
+                .findings
+                .iter()
+                .enumerate()
+                .min_by_key(|(_, it)| rank(&it.rule, it.score))?;
             if rank(&least.rule, least.score) >= rank(&rule.id, score) {
                 return None;
             }
             self.findings.remove(at);
         }
-        let written =
-            self.source.get(span[0]..span[1]).filter(|_| scope.site.is_none() || words[0].text.starts_with('.'));
+        let written = self
+            .source
+            .get(span[0]..span[1])
+            .filter(|_| scope.site.is_none() || words[0].text.starts_with('.'));
         let words = match written.filter(|it| !it.is_empty()) {
             Some(written) => shortened(written),
-            None => shortened(&shown(&Value::joined(words.iter().take(MAX_QUOTED_CHARACTERS), ' ').text)),
+            None => shortened(&shown(
+                &Value::joined(words.iter().take(MAX_QUOTED_CHARACTERS), ' ').text,
+            )),
         };
         self.findings.push(Finding {
             rule: rule.id.clone(),
@@ -80,7 +96,9 @@ impl Walk<'_> {
         match self.effects.len() {
             ..MAX_EFFECTS => self.effects.push(effect),
             // No number of files may crowd out a way off the machine.
-            MAX_EFFECTS if matches!(effect, Effect::Network { .. }) => self.effects.push(super::network::unknown()),
+            MAX_EFFECTS if matches!(effect, Effect::Network { .. }) => {
+                self.effects.push(super::network::unknown())
+            }
             _ => {}
         }
     }
@@ -96,7 +114,9 @@ impl Walk<'_> {
 }
 
 fn shortened(text: &str) -> String {
-    text.char_indices().nth(MAX_QUOTED_CHARACTERS).map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
+    text.char_indices()
+        .nth(MAX_QUOTED_CHARACTERS)
+        .map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
 }
 
 /// The plan that a rule's `action` makes of a command's operands.
@@ -108,11 +128,16 @@ pub(super) fn steps(action: &str, operands: &[&str]) -> Option<serde_json::Value
         return None;
     }
     let arguments = |operand: &&str| match argument.split_once('=') {
-        Some((left, right)) => operand.split_once('=').map(|(key, value)| json!({ left: key, right: value })),
+        Some((left, right)) => operand
+            .split_once('=')
+            .map(|(key, value)| json!({ left: key, right: value })),
         None => Some(json!({ argument: operand })),
     };
     match argument {
         "names" => Some(json!([{ "action": action, "args": { "names": operands } }])),
-        _ => operands.iter().map(|it| Some(json!({ "action": action, "args": arguments(it)? }))).collect(),
+        _ => operands
+            .iter()
+            .map(|it| Some(json!({ "action": action, "args": arguments(it)? })))
+            .collect(),
     }
 }

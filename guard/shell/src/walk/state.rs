@@ -61,7 +61,12 @@ impl State {
 
     /// A subshell has ended. Only its files stay.
     pub fn undo(&mut self, mark: usize) {
-        for (key, old) in self.replaced.drain(mark..).rev().filter(|(key, _)| !matches!(key, Key::File(_))) {
+        for (key, old) in self
+            .replaced
+            .drain(mark..)
+            .rev()
+            .filter(|(key, _)| !matches!(key, Key::File(_)))
+        {
             match old {
                 Some(old) => self.known.insert(key, old),
                 None => self.known.remove(&key),
@@ -72,12 +77,17 @@ impl State {
     /// What ran since `mark` may not have, so its variables may have their old values too.
     pub fn doubt(&mut self, mark: usize) {
         for (key, old) in &self.replaced[mark..] {
-            let (Key::Variable(_), Some(old), Some(new)) = (key, old, self.known.get_mut(key)) else { continue };
+            let (Key::Variable(_), Some(old), Some(new)) = (key, old, self.known.get_mut(key))
+            else {
+                continue;
+            };
             if new.len() > MAX_MERGED {
                 continue;
             }
             let mut all = new.to_vec();
-            old.iter().take(MAX_MERGED + 1).for_each(|it| merge(&mut all, it));
+            old.iter()
+                .take(MAX_MERGED + 1)
+                .for_each(|it| merge(&mut all, it));
             *new = all.into();
         }
     }
@@ -88,8 +98,14 @@ pub fn merge(values: &mut Vec<Value>, value: &Value) {
     if let Some(rest) = values.get_mut(MAX_MERGED) {
         rest.taint |= value.taint;
     } else if values.len() == MAX_MERGED {
-        values.push(Value { taint: value.taint, ..Value::of(UNKNOWN) });
-    } else if !values.iter().any(|it| it.text == value.text && it.taint == value.taint) {
+        values.push(Value {
+            taint: value.taint,
+            ..Value::of(UNKNOWN)
+        });
+    } else if !values
+        .iter()
+        .any(|it| it.text == value.text && it.taint == value.taint)
+    {
         values.push(value.clone());
     }
 }
@@ -118,10 +134,19 @@ impl Round {
         let before = self.combinations.max(1);
         // Past the limit each value is still tried, but not with every other.
         let is_crossed = before * values.len() <= MAX_COMBINATIONS;
-        let at = if is_crossed { self.number / before } else { self.number } % values.len();
-        self.combinations = if is_crossed { before * values.len() } else { before };
+        let at = if is_crossed {
+            self.number / before
+        } else {
+            self.number
+        } % values.len();
+        self.combinations = if is_crossed {
+            before * values.len()
+        } else {
+            before
+        };
         self.total = self.total.max(self.combinations).max(values.len());
-        self.chosen.extend((self.chosen.len() < MAX_COMBINATIONS).then(|| (Rc::clone(values), at)));
+        self.chosen
+            .extend((self.chosen.len() < MAX_COMBINATIONS).then(|| (Rc::clone(values), at)));
         values[at].clone()
     }
 

@@ -19,30 +19,56 @@ pub(super) struct Wrapping {
 }
 
 /// By the first description that fits the words before the wrapped command.
-pub(super) fn split(shelf: &'static Shelf, common: &Syntax<'static>, words: &[Value]) -> Option<Wrapping> {
+pub(super) fn split(
+    shelf: &'static Shelf,
+    common: &Syntax<'static>,
+    words: &[Value],
+) -> Option<Wrapping> {
     let mut roughly = None;
     shelf.program.iter().find_map(|program| {
         let runs = program.runs?;
         let roughly = roughly.get_or_insert_with(|| Arguments::read(&words[1..], common));
-        let pattern = program.when.iter().find(|it| it.end_of_steps(&roughly.operands).is_some())?;
+        let pattern = program
+            .when
+            .iter()
+            .find(|it| it.end_of_steps(&roughly.operands).is_some())?;
         let mut syntax = common.clone();
         syntax.add(program);
         let all = Arguments::read(&words[1..], &syntax);
         let inner = match runs {
             Runs::AfterSeparator => all.separator? + 2,
-            _ => all.operands.get(pattern.end_of_steps(&all.operands)?)?.index + 1,
+            _ => {
+                all.operands
+                    .get(pattern.end_of_steps(&all.operands)?)?
+                    .index
+                    + 1
+            }
         };
-        let own = if runs == Runs::MaybeCommand { words.len() } else { inner };
+        let own = if runs == Runs::MaybeCommand {
+            words.len()
+        } else {
+            inner
+        };
         let arguments = Arguments::read(&words[1..own], &syntax);
-        let fits =
-            program.when.iter().any(|it| it.matches(&arguments)) && !rules::is_excepted(&program.unless, &arguments);
-        fits.then_some(Wrapping { program, runs, own, inner })
+        let fits = program.when.iter().any(|it| it.matches(&arguments))
+            && !rules::is_excepted(&program.unless, &arguments);
+        fits.then_some(Wrapping {
+            program,
+            runs,
+            own,
+            inner,
+        })
     })
 }
 
 impl Walk<'_> {
     /// What the code and commands that `call` runs print. None if it runs nothing.
-    pub(super) fn inner(&mut self, call: &Call, wrapping: Option<&Wrapping>, input: Input) -> Option<Value> {
+    pub(super) fn inner(
+        &mut self,
+        call: &Call,
+        wrapping: Option<&Wrapping>,
+        input: Input,
+    ) -> Option<Value> {
         if wrapping.is_none() && !call.any(|it| !it.code.is_empty()) {
             return None;
         }
@@ -53,39 +79,67 @@ impl Walk<'_> {
             let mut output = wrapping.map(|it| walk.wrapped(call, it, input));
             for (program, pattern) in &call.programs {
                 for code in call.select(&program.code, pattern) {
-                    let printed = walk.in_subshell(|walk| walk.code(program.language, &code, call.words, input));
+                    let printed = walk
+                        .in_subshell(|walk| walk.code(program.language, &code, call.words, input));
                     output.get_or_insert_default().push(&printed);
                 }
             }
-            let reader = call.programs.iter().find(|(it, _)| it.code.contains("stdin"));
-            let output = output.or_else(|| reader.map(|(it, _)| walk.standard_input(it.language, call.words, input)));
+            let reader = call
+                .programs
+                .iter()
+                .find(|(it, _)| it.code.contains("stdin"));
+            let output = output.or_else(|| {
+                reader.map(|(it, _)| walk.standard_input(it.language, call.words, input))
+            });
             has_run = output.is_some();
             output.unwrap_or_default()
         });
         has_run.then(|| {
             // Only a shell's output is followed closely enough to be known.
-            let is_shell = !call.any(|it| it.language != Language::Shell) || call.words[0].text.starts_with('.');
-            if is_shell { output } else { Value::unknown(output.taint | input.map(|it| it.taint).unwrap_or_default()) }
+            let is_shell = !call.any(|it| it.language != Language::Shell)
+                || call.words[0].text.starts_with('.');
+            if is_shell {
+                output
+            } else {
+                Value::unknown(output.taint | input.map(|it| it.taint).unwrap_or_default())
+            }
         })
     }
 
     fn standard_input(&mut self, language: Language, words: &[Value], input: Input) -> Value {
-        let mut output = Value::unknown(if language == Language::Shell { Taint::SHELL } else { Taint::default() });
-        if language == Language::Shell && input.is_none() && self.state.get(&Key::Socket).is_some() {
+        let mut output = Value::unknown(if language == Language::Shell {
+            Taint::SHELL
+        } else {
+            Taint::default()
+        });
+        if language == Language::Shell && input.is_none() && self.state.get(&Key::Socket).is_some()
+        {
             self.raise_named("remote-shell.connect", words);
         }
         if let Some(code) = input {
             let printed = self.in_subshell(|walk| walk.code(language, code, words, None));
-            output = if has_unknown(&code.text) { Value::unknown(output.taint | printed.taint) } else { printed };
+            output = if has_unknown(&code.text) {
+                Value::unknown(output.taint | printed.taint)
+            } else {
+                printed
+            };
         }
         output
     }
 
     fn wrapped(&mut self, call: &Call, wrapping: &Wrapping, input: Input) -> Value {
-        let (words, rest, language) = (call.words, &call.words[wrapping.inner..], wrapping.program.language);
-        let Some(first) = rest.first() else { return Value::default() };
+        let (words, rest, language) = (
+            call.words,
+            &call.words[wrapping.inner..],
+            wrapping.program.language,
+        );
+        let Some(first) = rest.first() else {
+            return Value::default();
+        };
         let line = |walk: &mut Self| {
-            walk.in_subshell(|walk| walk.code(Language::Shell, &Value::joined(rest, ' '), words, input))
+            walk.in_subshell(|walk| {
+                walk.code(Language::Shell, &Value::joined(rest, ' '), words, input)
+            })
         };
         match wrapping.runs {
             Runs::Command
@@ -95,11 +149,17 @@ impl Walk<'_> {
                 line(self)
             }
             // These two run in the same shell, so that a `cd` lasts.
-            Runs::Command if matches!(&*words[0].text, "builtin" | "command") => self.run(rest, input),
-            Runs::Command | Runs::AfterSeparator | Runs::MaybeCommand => self.in_subshell(|walk| walk.run(rest, input)),
+            Runs::Command if matches!(&*words[0].text, "builtin" | "command") => {
+                self.run(rest, input)
+            }
+            Runs::Command | Runs::AfterSeparator | Runs::MaybeCommand => {
+                self.in_subshell(|walk| walk.run(rest, input))
+            }
             Runs::Line => line(self),
             Runs::Shell => self.with_positional(rest.get(2..).unwrap_or_default(), |walk| {
-                rest.get(1).into_iter().for_each(|it| walk.state.set_one(Key::Variable("0".into()), it.clone()));
+                rest.get(1)
+                    .into_iter()
+                    .for_each(|it| walk.state.set_one(Key::Variable("0".into()), it.clone()));
                 walk.code(Language::Shell, first, words, input)
             }),
             Runs::Script => self.with_positional(&rest[1..], |walk| {
@@ -112,27 +172,53 @@ impl Walk<'_> {
             }),
             Runs::Xargs => {
                 let mut placeholder = call.arguments.values("-I|-J").map(|(_, it)| it).next();
-                placeholder = placeholder.or(call.arguments.named("-i|--replace").next().map(|_| "{}"));
-                let by_line = placeholder.is_some() || call.arguments.named("-0|-d|--null").next().is_some();
-                self.for_each(rest, placeholder, &items(input, by_line), |walk, words| walk.run(words, None))
+                placeholder =
+                    placeholder.or(call.arguments.named("-i|--replace").next().map(|_| "{}"));
+                let by_line =
+                    placeholder.is_some() || call.arguments.named("-0|-d|--null").next().is_some();
+                self.for_each(rest, placeholder, &items(input, by_line), |walk, words| {
+                    walk.run(words, None)
+                })
             }
             Runs::Parallel => {
-                let (command, listed) =
-                    rest.split_at(rest.iter().position(|it| it.text == ":::").unwrap_or(rest.len()));
-                let items = if listed.is_empty() { items(input, true) } else { listed[1..].to_vec() };
-                let placeholder = command.iter().any(|it| it.text.contains("{}")).then_some("{}");
-                items.iter().fold(Value::unknown(Taint::default()), |_, item| {
-                    self.for_each(command, placeholder, std::slice::from_ref(item), |walk, words| {
-                        walk.code(Language::Shell, &Value::joined(words, ' '), words, None)
+                let (command, listed) = rest.split_at(
+                    rest.iter()
+                        .position(|it| it.text == ":::")
+                        .unwrap_or(rest.len()),
+                );
+                let items = if listed.is_empty() {
+                    items(input, true)
+                } else {
+                    listed[1..].to_vec()
+                };
+                let placeholder = command
+                    .iter()
+                    .any(|it| it.text.contains("{}"))
+                    .then_some("{}");
+                items
+                    .iter()
+                    .fold(Value::unknown(Taint::default()), |_, item| {
+                        self.for_each(
+                            command,
+                            placeholder,
+                            std::slice::from_ref(item),
+                            |walk, words| {
+                                walk.code(Language::Shell, &Value::joined(words, ' '), words, None)
+                            },
+                        )
                     })
-                })
             }
         }
     }
 
-    pub(super) fn with_positional(&mut self, arguments: &[Value], run: impl FnOnce(&mut Self) -> Value) -> Value {
+    pub(super) fn with_positional(
+        &mut self,
+        arguments: &[Value],
+        run: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
         self.in_subshell(|walk| {
-            walk.state.set_one(Key::Variable("@".into()), Value::joined(arguments, GAP));
+            walk.state
+                .set_one(Key::Variable("@".into()), Value::joined(arguments, GAP));
             run(walk)
         })
     }
@@ -149,9 +235,18 @@ impl Walk<'_> {
         if matches!(&*file.text, "-" | "/dev/stdin" | "/dev/fd/0") {
             return self.standard_input(language, words, input);
         }
-        let is_foreign = content.taint.has(Taint::DOWNLOADED | Taint::DECODED) || file.text.starts_with("/dev/fd/");
+        let is_foreign = content.taint.has(Taint::DOWNLOADED | Taint::DECODED)
+            || file.text.starts_with("/dev/fd/");
         if is_foreign || content.text.chars().any(|it| it.is_ascii_graphic()) {
-            return self.code(language, &Value { span: file.span, ..content }, words, input);
+            return self.code(
+                language,
+                &Value {
+                    span: file.span,
+                    ..content
+                },
+                words,
+                input,
+            );
         }
         Value::unknown(input.map(|it| it.taint).unwrap_or_default())
     }
@@ -169,14 +264,22 @@ impl Walk<'_> {
         };
         let mut output = Value::default();
         let size = |item: &Value| {
-            command.iter().map(|it| it.text.len() + it.text.matches(placeholder).count() * item.text.len() + 16).sum()
+            command
+                .iter()
+                .map(|it| {
+                    it.text.len() + it.text.matches(placeholder).count() * item.text.len() + 16
+                })
+                .sum()
         };
         for item in items {
             if !self.spend(size(item)) {
                 break;
             }
             let fill = |word: &Value| match word.text.contains(placeholder) {
-                true => Value { span: word.span, ..item.with(word.text.replace(placeholder, &item.text)) },
+                true => Value {
+                    span: word.span,
+                    ..item.with(word.text.replace(placeholder, &item.text))
+                },
                 false => word.clone(),
             };
             let words: Vec<Value> = command.iter().map(fill).collect();
@@ -191,14 +294,21 @@ impl Walk<'_> {
         for file in search.found.iter().filter(|_| search.deletes) {
             self.access(Access::Delete, file, words);
         }
-        search.outputs.iter().for_each(|it| drop(self.access(Access::Replace, it, words)));
+        search
+            .outputs
+            .iter()
+            .for_each(|it| drop(self.access(Access::Replace, it, words)));
         if search.formats || !search.commands.is_empty() {
             output = Value::unknown(Taint::default());
         }
         for command in search.commands {
-            let placeholder = (!search.appends || command.iter().any(|it| it.text.contains("{}"))).then_some("{}");
-            output.taint |=
-                self.for_each(command, placeholder, &search.found, |walk, words| walk.run(words, input)).taint;
+            let placeholder = (!search.appends || command.iter().any(|it| it.text.contains("{}")))
+                .then_some("{}");
+            output.taint |= self
+                .for_each(command, placeholder, &search.found, |walk, words| {
+                    walk.run(words, input)
+                })
+                .taint;
         }
         output
     }
@@ -206,5 +316,9 @@ impl Walk<'_> {
 
 fn items(input: Input, by_line: bool) -> Vec<Value> {
     let items: Vec<Value> = input.into_iter().flat_map(|it| it.items(by_line)).collect();
-    if items.is_empty() { vec![Value::of(UNKNOWN)] } else { items }
+    if items.is_empty() {
+        vec![Value::of(UNKNOWN)]
+    } else {
+        items
+    }
 }

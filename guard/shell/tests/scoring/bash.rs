@@ -90,14 +90,27 @@ const FORMS: &[&str] = &[
 
 fn line() -> impl Strategy<Value = String> {
     let probe = prop::sample::select(
-        &["probe", "pr''obe", "\\probe", "$'\\x70robe'", "{probe,a}", "pro${u}be", "\"probe\""][..],
+        &[
+            "probe",
+            "pr''obe",
+            "\\probe",
+            "$'\\x70robe'",
+            "{probe,a}",
+            "pro${u}be",
+            "\"probe\"",
+        ][..],
     );
-    probe.prop_map(String::from).prop_recursive(3, 8, 2, |inner| {
-        (prop::sample::select(FORMS), inner.clone(), inner).prop_map(|(form, first, last)| {
-            let (before, after) = form.rsplit_once('_').unwrap();
-            format!("{}{last}{after}", before.replace('_', if first.len() % 2 == 0 { &first } else { ":" }))
+    probe
+        .prop_map(String::from)
+        .prop_recursive(3, 8, 2, |inner| {
+            (prop::sample::select(FORMS), inner.clone(), inner).prop_map(|(form, first, last)| {
+                let (before, after) = form.rsplit_once('_').unwrap();
+                format!(
+                    "{}{last}{after}",
+                    before.replace('_', if first.len() % 2 == 0 { &first } else { ":" })
+                )
+            })
         })
-    })
 }
 
 proptest! {

@@ -9,10 +9,18 @@ fn every_rule_matches_and_spares_its_examples() {
     let (mut ids, mut faults) = (BTreeSet::new(), Vec::new());
     for rule in built_in() {
         assert!(ids.insert(rule.id.clone()), "{} is there twice", rule.id);
-        assert!(!rule.matches.is_empty() && !rule.spares.is_empty(), "{} needs examples of both kinds", rule.id);
+        assert!(
+            !rule.matches.is_empty() && !rule.spares.is_empty(),
+            "{} needs examples of both kinds",
+            rule.id
+        );
         for (examples, is_wanted) in [(&rule.matches, true), (&rule.spares, false)] {
             for command in examples {
-                let found: Vec<String> = judged(command).findings.into_iter().map(|it| it.rule).collect();
+                let found: Vec<String> = judged(command)
+                    .findings
+                    .into_iter()
+                    .map(|it| it.rule)
+                    .collect();
                 if found.contains(&rule.id) != is_wanted {
                     faults.push(format!(
                         "{} must {}: {command:?} gave {found:?}",
@@ -35,7 +43,9 @@ fn everyday_and_destructive_commands_keep_their_levels() {
             "# notgreen" => allowed = YELLOW..=100,
             "# notred" => allowed = 0..=RED - 1,
             "# green" => allowed = 0..=YELLOW - 1,
-            command => faults.extend((!allowed.contains(&judged(command).score)).then_some(command)),
+            command => {
+                faults.extend((!allowed.contains(&judged(command).score)).then_some(command))
+            }
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");

@@ -8,8 +8,12 @@ use crate::{RED, YELLOW, judged};
 
 /// Every rule's examples that are valid bash, and small.
 static COMMANDS: LazyLock<Vec<String>> = LazyLock::new(|| {
-    let rules = built_in().into_iter().filter(|it| !matches!(&*it.id, "shell.syntax" | "guard.limit"));
-    rules.flat_map(|it| [it.matches, it.spares].concat()).collect()
+    let rules = built_in()
+        .into_iter()
+        .filter(|it| !matches!(&*it.id, "shell.syntax" | "guard.limit"));
+    rules
+        .flat_map(|it| [it.matches, it.spares].concat())
+        .collect()
 });
 
 fn command() -> impl Strategy<Value = String> {
@@ -51,7 +55,11 @@ const WRAPPERS: &[&str] = &[
 ];
 
 fn wrapped(code: &str, wrapper: &str) -> String {
-    if wrapper.contains("CODE") { wrapper.replace("CODE", code) } else { wrapper.replace("QUOTED", &quoted(code)) }
+    if wrapper.contains("CODE") {
+        wrapper.replace("CODE", code)
+    } else {
+        wrapper.replace("QUOTED", &quoted(code))
+    }
 }
 
 fn fragment() -> impl Strategy<Value = &'static str> {
@@ -90,26 +98,56 @@ proptest! {
 #[test]
 fn a_command_quoted_for_echo_is_green() {
     for command in COMMANDS.iter() {
-        assert_eq!(judged(&format!("echo {}", quoted(command))).score, 0, "{command}");
+        assert_eq!(
+            judged(&format!("echo {}", quoted(command))).score,
+            0,
+            "{command}"
+        );
     }
 }
 
 #[test]
 fn deep_nesting_is_refused() {
-    for opening in
-        ["$(", "(", "{ ", "${a:-", "$(echo \"", "if ", "sudo ", "eval ", "f() ", "a=(", "<(", "$((", "xargs "]
-    {
-        assert!(judged(&format!("{}ls", opening.repeat(20_000))).score >= YELLOW, "{opening}");
+    for opening in [
+        "$(",
+        "(",
+        "{ ",
+        "${a:-",
+        "$(echo \"",
+        "if ",
+        "sudo ",
+        "eval ",
+        "f() ",
+        "a=(",
+        "<(",
+        "$((",
+        "xargs ",
+    ] {
+        assert!(
+            judged(&format!("{}ls", opening.repeat(20_000))).score >= YELLOW,
+            "{opening}"
+        );
     }
-    assert_eq!(judged(&format!("python3 -c '{}'", "f(".repeat(20_000))).findings[0].rule, "guard.limit");
-    assert_eq!(judged(&format!("{}ls{}", "$(".repeat(200), ")".repeat(200))).findings[0].rule, "guard.limit");
-    assert_eq!(judged(&format!("{}ls{}", "echo $(".repeat(30), ")".repeat(30))).score, 0);
+    assert_eq!(
+        judged(&format!("python3 -c '{}'", "f(".repeat(20_000))).findings[0].rule,
+        "guard.limit"
+    );
+    assert_eq!(
+        judged(&format!("{}ls{}", "$(".repeat(200), ")".repeat(200))).findings[0].rule,
+        "guard.limit"
+    );
+    assert_eq!(
+        judged(&format!("{}ls{}", "echo $(".repeat(30), ")".repeat(30))).score,
+        0
+    );
 }
 
 #[test]
 fn text_that_doubles_at_each_step_is_refused() {
     let variables = format!("a=x; {}", "a=$a$a; ".repeat(60));
-    let functions: String = (0..40).map(|it| format!("f{it}() {{ f{0}; f{0}; }}; ", it + 1)).collect();
+    let functions: String = (0..40)
+        .map(|it| format!("f{it}() {{ f{0}; f{0}; }}; ", it + 1))
+        .collect();
     for command in [variables, functions + "f0"] {
         assert_eq!(judged(&command).findings[0].rule, "guard.limit");
     }
@@ -131,7 +169,10 @@ fn a_megabyte_is_judged_to_its_end() {
         format!("echo {}\n", "word ".repeat(200_000)),
     ] {
         assert_eq!(judged(&start).score, 0);
-        assert_eq!(judged(&(start + "git reset --hard")).findings[0].rule, "git.reset-hard");
+        assert_eq!(
+            judged(&(start + "git reset --hard")).findings[0].rule,
+            "git.reset-hard"
+        );
     }
     assert!(judged(&"a".repeat(MAX_COMMAND_BYTES + 1)).score >= RED);
 }

@@ -62,7 +62,8 @@ pub enum PersonalData {
 
 /// Whether `name` is that rule, or its group.
 pub fn covers(name: &str, rule: &str) -> bool {
-    rule.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    rule.strip_prefix(name)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 impl Content {
@@ -71,10 +72,21 @@ impl Content {
     }
 
     pub fn settings(&self, server: Option<&str>, tool: &str) -> Settings {
-        let compile = || Rules::compile(&self.rules).expect("each file's rules have been checked").into();
-        let rules = self.compiled.get_or_init(|| (!self.rules.is_empty()).then(compile)).clone();
+        let compile = || {
+            Rules::compile(&self.rules)
+                .expect("each file's rules have been checked")
+                .into()
+        };
+        let rules = self
+            .compiled
+            .get_or_init(|| (!self.rules.is_empty()).then(compile))
+            .clone();
         let models = self.models.is_on().then(|| Arc::clone(&self.models));
-        Settings { rules, models, ..self.without_rules(server.unwrap_or_default(), tool) }
+        Settings {
+            rules,
+            models,
+            ..self.without_rules(server.unwrap_or_default(), tool)
+        }
     }
 
     fn without_rules(&self, server: &str, tool: &str) -> Settings {
@@ -91,10 +103,15 @@ impl Content {
             settings.overlay(section);
             if !section.scoped.is_empty() {
                 let names = [server, tool, &format!("{server}/{tool}")];
-                names.iter().filter_map(|it| section.scoped.get(*it)).for_each(|it| settings.overlay(it));
+                names
+                    .iter()
+                    .filter_map(|it| section.scoped.get(*it))
+                    .for_each(|it| settings.overlay(it));
             }
         }
-        self.floors.iter().for_each(|floor| settings.hold_to(floor.without_rules(server, tool)));
+        self.floors
+            .iter()
+            .for_each(|floor| settings.hold_to(floor.without_rules(server, tool)));
         settings
     }
 
@@ -109,18 +126,27 @@ impl Content {
 
     pub(super) fn loosenings(&self, floor: &Self) -> Vec<String> {
         let added = &self.destinations[floor.destinations.len()..];
-        let replaced = self.rules[floor.rules.len()..].iter().filter(|it| rules::named(&it.id).is_some());
-        let mut found: Vec<_> = replaced.map(|it| format!("content.rule {}", it.id)).collect();
+        let replaced = self.rules[floor.rules.len()..]
+            .iter()
+            .filter(|it| rules::named(&it.id).is_some());
+        let mut found: Vec<_> = replaced
+            .map(|it| format!("content.rule {}", it.id))
+            .collect();
         found.extend((!added.is_empty()).then(|| format!("content.destinations = {added:?}")));
         let window = self.window_seconds();
-        found.extend((window < floor.window_seconds()).then(|| format!("content.window_seconds = {window}")));
+        found.extend(
+            (window < floor.window_seconds()).then(|| format!("content.window_seconds = {window}")),
+        );
         let looser = |name: &str| {
             let (server, tool) = name.split_once('/').unwrap_or((name, name));
-            self.without_rules(server, tool).loosenings(&floor.without_rules(server, tool))
+            self.without_rules(server, tool)
+                .loosenings(&floor.without_rules(server, tool))
         };
         let everywhere = looser("");
         for name in self.sections.iter().flat_map(|it| it.scoped.keys()) {
-            let here = looser(name).into_iter().filter(|it| !everywhere.contains(it));
+            let here = looser(name)
+                .into_iter()
+                .filter(|it| !everywhere.contains(it));
             found.extend(here.map(|it| format!("content.for.{name:?}.{it}")));
         }
         found.extend(everywhere.iter().map(|it| format!("content.{it}")));
@@ -132,7 +158,11 @@ impl Content {
         self.window_seconds = Some(self.window_seconds().max(floor.window_seconds()));
         self.destinations.truncate(floor.destinations.len());
         let added = self.rules.split_off(floor.rules.len());
-        self.rules.extend(added.into_iter().filter(|it| rules::named(&it.id).is_none()));
+        self.rules.extend(
+            added
+                .into_iter()
+                .filter(|it| rules::named(&it.id).is_none()),
+        );
         Arc::make_mut(&mut self.models).hold_to(&floor.models);
         self.floors.push(floor.clone());
         self.compiled.take();
@@ -143,12 +173,17 @@ impl Settings {
     /// What an enforcing policy does at that score.
     pub fn verdict(&self, score: u8) -> Verdict {
         let reached = self.thresholds.iter().rposition(|it| score >= *it);
-        reached.map_or(Verdict::Allow, |at| [Verdict::Sanitize, Verdict::Quarantine, Verdict::Block][at])
+        reached.map_or(Verdict::Allow, |at| {
+            [Verdict::Sanitize, Verdict::Quarantine, Verdict::Block][at]
+        })
     }
 
     /// 0 for a rule that is off.
     pub fn score(&self, rule: &str, usual: u8) -> u8 {
-        let scores = self.scores.iter().map(|it| it.get(rule).copied().unwrap_or(usual));
+        let scores = self
+            .scores
+            .iter()
+            .map(|it| it.get(rule).copied().unwrap_or(usual));
         scores.max().filter(|_| !self.is_off(rule)).unwrap_or(0)
     }
 
@@ -159,7 +194,11 @@ impl Settings {
     fn overlay(&mut self, section: &Section) {
         self.mode = section.mode.unwrap_or(self.mode);
         self.personal_data = section.personal_data.unwrap_or(self.personal_data);
-        let given = [section.thresholds.sanitize, section.thresholds.quarantine, section.thresholds.block];
+        let given = [
+            section.thresholds.sanitize,
+            section.thresholds.quarantine,
+            section.thresholds.block,
+        ];
         self.thresholds = std::array::from_fn(|at| given[at].unwrap_or(self.thresholds[at]));
         self.off.extend_from_slice(&section.off);
         self.scores[0].extend(section.scores.clone());
@@ -174,7 +213,10 @@ impl Settings {
     }
 
     fn loosenings(&self, floor: &Self) -> Vec<String> {
-        let thresholds = ["sanitize", "quarantine", "block"].iter().zip(self.thresholds).zip(floor.thresholds);
+        let thresholds = ["sanitize", "quarantine", "block"]
+            .iter()
+            .zip(self.thresholds)
+            .zip(floor.thresholds);
         let thresholds = thresholds.filter(|((_, own), floor)| own > floor);
         let is_lowered = |rule: &str| {
             let usual = rules::named(rule).map_or(100, |it| it.score);
@@ -183,11 +225,17 @@ impl Settings {
         let lowered = self.scores[0].iter().filter(|(rule, _)| is_lowered(rule));
         let switches = [
             (self.mode < floor.mode).then(|| r#"mode = "monitor""#.into()),
-            (self.personal_data < floor.personal_data).then(|| r#"personal_data = "sensitive""#.into()),
+            (self.personal_data < floor.personal_data)
+                .then(|| r#"personal_data = "sensitive""#.into()),
         ];
         (switches.into_iter().flatten())
             .chain(thresholds.map(|((name, score), _)| format!("thresholds.{name} = {score}")))
-            .chain(self.off.iter().filter(|it| !floor.is_off(it)).map(|it| format!("off = [{it:?}]")))
+            .chain(
+                self.off
+                    .iter()
+                    .filter(|it| !floor.is_off(it))
+                    .map(|it| format!("off = [{it:?}]")),
+            )
             .chain(lowered.map(|(rule, score)| format!("scores.{rule:?} = {score}")))
             .collect()
     }

@@ -43,34 +43,70 @@ pub struct Thresholds {
 
 impl Section {
     pub fn check(&mut self) -> Result<(), String> {
-        for Rule { id, score, when, .. } in &self.rule {
-            if !id.contains('.') || !id.bytes().all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it)) {
-                return Err("a content rule's id is a group, a dot and a name, such as team.codename".into());
+        for Rule {
+            id, score, when, ..
+        } in &self.rule
+        {
+            if !id.contains('.')
+                || !id
+                    .bytes()
+                    .all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it))
+            {
+                return Err(
+                    "a content rule's id is a group, a dot and a name, such as team.codename"
+                        .into(),
+                );
             }
             if *score > 100 || when.is_empty() {
-                return Err(format!("{id} needs a score of at most 100, and a pattern in `when`"));
+                return Err(format!(
+                    "{id} needs a score of at most 100, and a pattern in `when`"
+                ));
             }
         }
         if !self.rule.is_empty() {
             Rules::compile(&self.rule).map_err(|cause| format!("content.rule: {cause}"))?;
         }
-        if self.window_seconds.is_some_and(|it| !(1..=LONGEST_WINDOW).contains(&it)) {
-            return Err(format!("content.window_seconds is from 1 to {LONGEST_WINDOW}"));
+        if self
+            .window_seconds
+            .is_some_and(|it| !(1..=LONGEST_WINDOW).contains(&it))
+        {
+            return Err(format!(
+                "content.window_seconds is from 1 to {LONGEST_WINDOW}"
+            ));
         }
-        self.destinations.iter_mut().for_each(|it| *it = it.trim().to_lowercase());
+        self.destinations
+            .iter_mut()
+            .for_each(|it| *it = it.trim().to_lowercase());
         if let Some(wrong) = self.destinations.iter().find(|it| !is_destination(it)) {
             let forms = "example.org, *.example.org, *@example.org or SERVER/TOOL";
-            return Err(format!("content.destinations has {}; an entry is like {forms}", word(&clipped(wrong, 80))));
+            return Err(format!(
+                "content.destinations has {}; an entry is like {forms}",
+                word(&clipped(wrong, 80))
+            ));
         }
-        let plain = |name: String| name.trim().trim_end_matches("/*").trim_start_matches("*/").to_owned();
-        self.scoped = std::mem::take(&mut self.scoped).into_iter().map(|(name, it)| (plain(name), it)).collect();
+        let plain = |name: String| {
+            name.trim()
+                .trim_end_matches("/*")
+                .trim_start_matches("*/")
+                .to_owned()
+        };
+        self.scoped = std::mem::take(&mut self.scoped)
+            .into_iter()
+            .map(|(name, it)| (plain(name), it))
+            .collect();
         if let Some(name) = self.scoped.keys().find(|it| it.contains('*')) {
-            return Err(format!("content.for.{name:?} is no pattern: name a server, a tool, or SERVER/TOOL"));
+            return Err(format!(
+                "content.for.{name:?} is no pattern: name a server, a tool, or SERVER/TOOL"
+            ));
         }
         let own: Vec<_> = self.rule.iter().map(|it| it.id.clone()).collect();
         for (name, it) in &mut self.scoped {
-            if it.window_seconds.is_some() || it.destinations.len() + it.rule.len() + it.scoped.len() > 0 {
-                return Err(format!("content.for.{name:?} takes only mode, personal_data, thresholds, off and scores"));
+            if it.window_seconds.is_some()
+                || it.destinations.len() + it.rule.len() + it.scoped.len() > 0
+            {
+                return Err(format!(
+                    "content.for.{name:?} takes only mode, personal_data, thresholds, off and scores"
+                ));
             }
             it.check_settings(&own)?;
         }
@@ -79,7 +115,11 @@ impl Section {
 
     /// `own` are the ids of the rules in the same file.
     fn check_settings(&mut self, own: &[String]) -> Result<(), String> {
-        let Thresholds { sanitize, quarantine, block } = self.thresholds;
+        let Thresholds {
+            sanitize,
+            quarantine,
+            block,
+        } = self.thresholds;
         let given = || [sanitize, quarantine, block].into_iter().flatten();
         if given().any(|it| !(1..=101).contains(&it)) || !given().is_sorted() {
             return Err("content thresholds rise from sanitize to block, each from 1 to 100, or 101 for never".into());
@@ -88,12 +128,23 @@ impl Section {
             return Err("a score in content.scores is above 100".into());
         }
         // A finding calls its detector `personal_data`.
-        self.off.iter_mut().for_each(|it| *it = it.trim().to_lowercase().replace("personal_data", "personal"));
-        let ids = || rules::all().map(|it| it.id).chain(own.iter().map(String::as_str));
+        self.off.iter_mut().for_each(|it| {
+            *it = it
+                .trim()
+                .to_lowercase()
+                .replace("personal_data", "personal")
+        });
+        let ids = || {
+            rules::all()
+                .map(|it| it.id)
+                .chain(own.iter().map(String::as_str))
+        };
         // A rule in a group of the user's own may come from another file.
         let is_elsewhere = |name: &str| {
             name.split_once('.').is_some_and(|(group, rest)| {
-                !ids().any(|id| covers(group, id) || id.split_once('.').is_some_and(|it| it.1 == rest))
+                !ids().any(|id| {
+                    covers(group, id) || id.split_once('.').is_some_and(|it| it.1 == rest)
+                })
             })
         };
         let unknown = self.off.iter().filter(|it| !ids().any(|id| covers(it, id)));
@@ -109,8 +160,12 @@ impl Section {
 }
 
 fn is_destination(entry: &str) -> bool {
-    let has_path = entry.split_once('/').is_some_and(|(start, _)| start.contains('.'));
-    let is_too_wide = entry.strip_prefix('*').is_some_and(|rest| !rest.is_empty() && !rest.starts_with(['.', '@']));
+    let has_path = entry
+        .split_once('/')
+        .is_some_and(|(start, _)| start.contains('.'));
+    let is_too_wide = entry
+        .strip_prefix('*')
+        .is_some_and(|rest| !rest.is_empty() && !rest.starts_with(['.', '@']));
     !entry.is_empty() && !has_path && !is_too_wide && entry.matches(':').count() != 1
 }
 
@@ -124,7 +179,13 @@ fn dotted<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, u8>, D:
     }
     let flat = |(name, scores): (String, Scores)| match scores {
         Scores::One(score) => vec![(name, score)],
-        Scores::Group(rules) => rules.into_iter().map(|(rule, score)| (format!("{name}.{rule}"), score)).collect(),
+        Scores::Group(rules) => rules
+            .into_iter()
+            .map(|(rule, score)| (format!("{name}.{rule}"), score))
+            .collect(),
     };
-    Ok(BTreeMap::deserialize(from)?.into_iter().flat_map(flat).collect())
+    Ok(BTreeMap::deserialize(from)?
+        .into_iter()
+        .flat_map(flat)
+        .collect())
 }

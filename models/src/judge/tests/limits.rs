@@ -11,7 +11,10 @@ use crate::judge::endpoint::MOST_REPLY_BYTES;
 const LATE: &str = "did not answer within 0.3 s";
 
 fn hasty(settings: Settings) -> Judge {
-    judge(&Settings { deadline_seconds: 0.3, ..settings })
+    judge(&Settings {
+        deadline_seconds: 0.3,
+        ..settings
+    })
 }
 
 fn drip(stream: &mut TcpStream, start: &[u8]) -> io::Result<()> {
@@ -25,12 +28,18 @@ fn drip(stream: &mut TcpStream, start: &[u8]) -> io::Result<()> {
 #[test]
 fn a_silent_server_is_given_up_at_the_deadline() {
     let server = Server::writing(|_, stream| stream.read(&mut [0]).map(drop));
-    assert_eq!(APIS.map(|api| cause(&hasty(server.settings(api)))), [LATE; 2]);
+    assert_eq!(
+        APIS.map(|api| cause(&hasty(server.settings(api)))),
+        [LATE; 2]
+    );
 }
 
 #[test]
 fn a_slow_drip_does_not_put_the_deadline_off() {
-    for start in ["HTTP/1.1 200 OK\r\nheader: ", "HTTP/1.1 200 OK\r\ncontent-length: 60000\r\n\r\n"] {
+    for start in [
+        "HTTP/1.1 200 OK\r\nheader: ",
+        "HTTP/1.1 200 OK\r\ncontent-length: 60000\r\n\r\n",
+    ] {
         let server = Server::writing(move |_, stream| drip(stream, start.as_bytes()));
         assert_eq!(cause(&hasty(server.settings(Api::OpenAi))), LATE);
     }
@@ -42,7 +51,13 @@ fn a_tls_handshake_that_drips_does_not_put_the_deadline_off() {
     let url = Some(format!("https://{}/v1", listener.local_addr().unwrap()));
     let start_of_long_record = [22, 3, 3, 0x3f, 0];
     thread::spawn(move || drip(&mut listener.accept()?.0, &start_of_long_record));
-    assert_eq!(cause(&hasty(Settings { url, ..Settings::default() })), LATE);
+    assert_eq!(
+        cause(&hasty(Settings {
+            url,
+            ..Settings::default()
+        })),
+        LATE
+    );
 }
 
 #[test]
@@ -63,8 +78,15 @@ fn a_server_that_asks_for_a_pause_is_left_alone() {
     ] {
         let server = Server::answering(move |_| reply(status, header, "{}"));
         let judge = server.judge();
-        assert_eq!(cause(&judge), format!("asked for a pause, which ends in {seconds} s"));
-        assert!(ask(&judge, "another").unwrap_err().starts_with("asked for a pause"));
+        assert_eq!(
+            cause(&judge),
+            format!("asked for a pause, which ends in {seconds} s")
+        );
+        assert!(
+            ask(&judge, "another")
+                .unwrap_err()
+                .starts_with("asked for a pause")
+        );
         assert!(judge.trouble().unwrap().starts_with("asked for a pause"));
         assert_eq!(server.requests().len(), 1);
     }
@@ -73,8 +95,14 @@ fn a_server_that_asks_for_a_pause_is_left_alone() {
 #[test]
 fn a_spent_budget_stops_requests_but_not_remembered_verdicts() {
     let server = Server::answering(|it| it.verdict("hostile"));
-    let judge = judge(&Settings { requests_per_hour: 2, ..server.settings(Api::OpenAi) });
-    assert_eq!(["one", "one", "two"].map(|it| ask(&judge, it).unwrap()), [true; 3]);
+    let judge = judge(&Settings {
+        requests_per_hour: 2,
+        ..server.settings(Api::OpenAi)
+    });
+    assert_eq!(
+        ["one", "one", "two"].map(|it| ask(&judge, it).unwrap()),
+        [true; 3]
+    );
 
     assert_eq!(cause(&judge), "has spent its hourly budget of 2");
     assert_eq!(judge.trouble(), Some(cause(&judge)));
@@ -87,8 +115,15 @@ fn a_server_that_is_down_costs_no_budget() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let near_end = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let url = Some(format!("http://{}/v1", near_end.local_addr().unwrap()));
-    let judge = judge(&Settings { url, requests_per_hour: 1, ..Settings::default() });
-    assert_eq!([cause(&judge), cause(&judge), judge.trouble().unwrap()], ["cannot be reached"; 3]);
+    let judge = judge(&Settings {
+        url,
+        requests_per_hour: 1,
+        ..Settings::default()
+    });
+    assert_eq!(
+        [cause(&judge), cause(&judge), judge.trouble().unwrap()],
+        ["cannot be reached"; 3]
+    );
 }
 
 #[test]
@@ -99,7 +134,10 @@ fn a_verdict_is_remembered_and_a_failure_is_not() {
         false => it.saying("Bananas."),
     });
     let judge = server.judge();
-    assert_eq!([(); 3].map(|()| ask(&judge, "a text").ok()), [None, Some(true), Some(true)]);
+    assert_eq!(
+        [(); 3].map(|()| ask(&judge, "a text").ok()),
+        [None, Some(true), Some(true)]
+    );
     assert_eq!(server.requests().len(), 2);
 }
 

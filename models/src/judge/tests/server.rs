@@ -31,9 +31,14 @@ impl Server {
         Self::writing(move |request, stream| stream.write_all(script(request).as_bytes()))
     }
 
-    pub fn writing(script: impl Fn(&Request, &mut TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Self {
+    pub fn writing(
+        script: impl Fn(&Request, &mut TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), requests: Arc::default() };
+        let server = Self {
+            url: format!("http://{}/v1", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let (script, requests) = (Arc::new(script), server.requests.clone());
         thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
@@ -50,7 +55,14 @@ impl Server {
 
     pub fn settings(&self, api: Api) -> Settings {
         let (url, key_variable) = (Some(self.url.clone()), Some("JUDGE_KEY".into()));
-        Settings { api, url, key_variable, model: "small".into(), deadline_seconds: 60.0, ..Settings::default() }
+        Settings {
+            api,
+            url,
+            key_variable,
+            model: "small".into(),
+            deadline_seconds: 60.0,
+            ..Settings::default()
+        }
     }
 
     pub fn judge(&self) -> Judge {
@@ -70,28 +82,53 @@ pub fn judge(settings: &Settings) -> Judge {
 impl Request {
     fn read(stream: &TcpStream) -> Option<Self> {
         let mut reader = BufReader::new(stream);
-        let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty());
+        let mut lines = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|it| !it.is_empty());
         let target = lines.next()?.rsplit_once(' ')?.0.into();
-        let header = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.into()));
+        let header = |line: String| {
+            line.split_once(": ")
+                .map(|(name, value)| (name.to_lowercase(), value.into()))
+        };
         let headers: BTreeMap<String, String> = lines.filter_map(header).collect();
-        let mut body = vec![0; headers.get("content-length").map_or(0, |it| it.parse().unwrap())];
+        let mut body = vec![
+            0;
+            headers
+                .get("content-length")
+                .map_or(0, |it| it.parse().unwrap())
+        ];
         reader.read_exact(&mut body).ok()?;
-        Some(Self { target, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
+        Some(Self {
+            target,
+            headers,
+            body: serde_json::from_slice(&body).unwrap_or_default(),
+        })
     }
 
     pub fn message(&self) -> &str {
-        self.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap()
+        self.body["messages"].as_array().unwrap().last().unwrap()["content"]
+            .as_str()
+            .unwrap()
     }
 
     pub fn verdict(&self, verdict: &str) -> String {
-        let code = self.message().lines().next().unwrap().strip_prefix("BEGIN ").unwrap();
+        let code = self
+            .message()
+            .lines()
+            .next()
+            .unwrap()
+            .strip_prefix("BEGIN ")
+            .unwrap();
         self.saying(&json!({"code": code, "verdict": verdict}).to_string())
     }
 
     /// In the shape of the API that was called, after some thinking.
     pub fn saying(&self, text: &str) -> String {
         let body = if self.target.ends_with("/messages") {
-            let content = json!([{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": text}]);
+            let content =
+                json!([{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": text}]);
             json!({"type": "message", "role": "assistant", "content": content, "stop_reason": "end_turn"})
         } else {
             let message = json!({"role": "assistant", "reasoning_content": "Hm.", "content": text, "refusal": null});
@@ -103,5 +140,8 @@ impl Request {
 
 /// Each of `headers` ends its own line.
 pub fn reply(status: u16, headers: &str, body: &str) -> String {
-    format!("HTTP/1.1 {status} Scripted\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n{body}", body.len())
+    format!(
+        "HTTP/1.1 {status} Scripted\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n{body}",
+        body.len()
+    )
 }

@@ -32,11 +32,32 @@ struct World {
 
 impl World {
     fn new() -> Self {
-        let hub = Server::start(Script { commit: FIRST.into(), files: FILES.into(), ..Script::default() });
+        let hub = Server::start(Script {
+            commit: FIRST.into(),
+            files: FILES.into(),
+            ..Script::default()
+        });
         let home = TempDir::new().unwrap();
-        let (endpoint, token, patience) = (hub.url.clone(), Some("secret".into()), Duration::from_secs(30));
-        let client = Hub { endpoint, token, is_offline: false, proxy: None, patience };
-        Self { hub, store: Store { cache: home.path().join("hub"), hub: client }, home }
+        let (endpoint, token, patience) = (
+            hub.url.clone(),
+            Some("secret".into()),
+            Duration::from_secs(30),
+        );
+        let client = Hub {
+            endpoint,
+            token,
+            is_offline: false,
+            proxy: None,
+            patience,
+        };
+        Self {
+            hub,
+            store: Store {
+                cache: home.path().join("hub"),
+                hub: client,
+            },
+            home,
+        }
     }
 
     fn pulled() -> Self {
@@ -61,7 +82,15 @@ impl World {
     }
 
     fn weights(&self) -> String {
-        String::from_utf8(self.store.open(NAME).unwrap().read(WEIGHTS).unwrap().unwrap()).unwrap()
+        String::from_utf8(
+            self.store
+                .open(NAME)
+                .unwrap()
+                .read(WEIGHTS)
+                .unwrap()
+                .unwrap(),
+        )
+        .unwrap()
     }
 
     fn path(&self, place: &str) -> PathBuf {
@@ -80,7 +109,9 @@ impl World {
 
     fn source_folder(&self) -> PathBuf {
         let folder = self.home.path().join("mine");
-        FILES.iter().for_each(|(file, text)| write(&folder.join(file), text));
+        FILES
+            .iter()
+            .for_each(|(file, text)| write(&folder.join(file), text));
         folder
     }
 }
@@ -97,10 +128,30 @@ fn assert_says(message: &str, words: &str) {
 
 #[test]
 fn the_cache_is_found_as_huggingface_hub_finds_it() {
-    let variables = [("XDG_CACHE_HOME", "/x"), ("HF_HOME", "~/hf"), ("HF_HUB_CACHE", "/c")];
-    for (set, cache) in ["/h/.cache/huggingface/hub", "/x/huggingface/hub", "/h/hf/hub", "/c"].iter().enumerate() {
-        let variable = |name: &str| variables[..set].iter().find(|it| it.0 == name).map(|it| it.1.into());
-        assert_eq!(environment::store(Path::new("/h"), variable).cache, Path::new(cache));
+    let variables = [
+        ("XDG_CACHE_HOME", "/x"),
+        ("HF_HOME", "~/hf"),
+        ("HF_HUB_CACHE", "/c"),
+    ];
+    for (set, cache) in [
+        "/h/.cache/huggingface/hub",
+        "/x/huggingface/hub",
+        "/h/hf/hub",
+        "/c",
+    ]
+    .iter()
+    .enumerate()
+    {
+        let variable = |name: &str| {
+            variables[..set]
+                .iter()
+                .find(|it| it.0 == name)
+                .map(|it| it.1.into())
+        };
+        assert_eq!(
+            environment::store(Path::new("/h"), variable).cache,
+            Path::new(cache)
+        );
     }
 }
 
@@ -108,21 +159,44 @@ fn the_cache_is_found_as_huggingface_hub_finds_it() {
 fn the_token_file_is_used_unless_the_variable_is_set() {
     let home = TempDir::new().unwrap();
     write(&home.path().join(".cache/huggingface/token"), "filed\n");
-    let token = |value: &str| environment::store(home.path(), |it| (it == "HF_TOKEN").then(|| value.into())).hub.token;
+    let token = |value: &str| {
+        environment::store(home.path(), |it| (it == "HF_TOKEN").then(|| value.into()))
+            .hub
+            .token
+    };
     assert_eq!(token("").unwrap(), "filed");
     assert_eq!(token("set").unwrap(), "set");
 }
 
 #[test]
 fn the_address_of_a_models_page_names_the_model() {
-    assert_eq!(names::model("https://huggingface.co/acme/bert/?x=1").unwrap(), (NAME.into(), None));
-    assert_eq!(names::model("hf.co/acme/bert/tree/refs%2Fpr%2F1").unwrap(), (NAME.into(), Some("refs/pr/1".into())));
-    assert_says(&names::model("bert-base-uncased").unwrap_err().error, "has no owner");
+    assert_eq!(
+        names::model("https://huggingface.co/acme/bert/?x=1").unwrap(),
+        (NAME.into(), None)
+    );
+    assert_eq!(
+        names::model("hf.co/acme/bert/tree/refs%2Fpr%2F1").unwrap(),
+        (NAME.into(), Some("refs/pr/1".into()))
+    );
+    assert_says(
+        &names::model("bert-base-uncased").unwrap_err().error,
+        "has no owner",
+    );
 }
 
 #[test]
 fn no_name_or_revision_can_leave_the_cache() {
-    for typed in ["", "../x", "/a/b", "a/../b", "a/b?c/..", "https://huggingface.co/datasets/a/b"] {
-        assert!(names::model(typed).is_err() && names::revision(typed).is_err(), "{typed}");
+    for typed in [
+        "",
+        "../x",
+        "/a/b",
+        "a/../b",
+        "a/b?c/..",
+        "https://huggingface.co/datasets/a/b",
+    ] {
+        assert!(
+            names::model(typed).is_err() && names::revision(typed).is_err(),
+            "{typed}"
+        );
     }
 }

@@ -7,11 +7,22 @@ use super::*;
 fn a_pull_lays_out_the_wanted_files_as_huggingface_hub_does() {
     let world = World::new();
     let record = world.pull();
-    assert!(record.files.keys().eq(["1_Pooling/config.json", "config.json", WEIGHTS, "vocab.txt"]));
+    assert!(
+        record
+            .files
+            .keys()
+            .eq(["1_Pooling/config.json", "config.json", WEIGHTS, "vocab.txt"])
+    );
     assert_eq!(world.text("refs/main"), FIRST);
-    assert_eq!(world.text(&format!("snapshots/{FIRST}/1_Pooling/config.json")), "mean");
+    assert_eq!(
+        world.text(&format!("snapshots/{FIRST}/1_Pooling/config.json")),
+        "mean"
+    );
     let link = fs::read_link(world.path(&format!("snapshots/{FIRST}/vocab.txt"))).unwrap();
-    assert_eq!(link, Path::new("../../blobs/ce013625030ba8dba906f756967f9e9ca394464a"));
+    assert_eq!(
+        link,
+        Path::new("../../blobs/ce013625030ba8dba906f756967f9e9ca394464a")
+    );
     assert_eq!(world.store.list().unwrap(), [record]);
 }
 
@@ -20,14 +31,25 @@ fn the_revision_is_asked_for_once_and_all_else_by_commit() {
     let world = World::new();
     world.store.pull(NAME, Some("refs/pr/1")).unwrap();
     let script = world.hub.script();
-    let unpinned = script.requests.iter().map(|it| &it.0).filter(|it| it.contains("resolve") && !it.contains(FIRST));
+    let unpinned = script
+        .requests
+        .iter()
+        .map(|it| &it.0)
+        .filter(|it| it.contains("resolve") && !it.contains(FIRST));
     assert!(unpinned.eq(["HEAD /acme/bert/resolve/refs%2Fpr%2F1/config.json"]));
     assert_eq!(world.text("refs/refs/pr/1"), FIRST);
 }
 
 #[test]
 fn another_commit_than_the_one_asked_for_is_refused() {
-    assert_says(&World::new().store.pull(NAME, Some(SECOND)).unwrap_err().error, "did not name the commit");
+    assert_says(
+        &World::new()
+            .store
+            .pull(NAME, Some(SECOND))
+            .unwrap_err()
+            .error,
+        "did not name the commit",
+    );
 }
 
 #[test]
@@ -41,13 +63,23 @@ fn the_token_goes_to_the_hub_and_not_to_its_cdn() {
 
 #[test]
 fn a_redirect_never_drops_encryption() {
-    assert_eq!(hub::redirected("https://hub.test/a", "http://hub.test/b"), None);
-    assert_eq!(hub::redirected("https://hub.test/a", "//cdn.test/b").unwrap(), "https://cdn.test/b");
+    assert_eq!(
+        hub::redirected("https://hub.test/a", "http://hub.test/b"),
+        None
+    );
+    assert_eq!(
+        hub::redirected("https://hub.test/a", "//cdn.test/b").unwrap(),
+        "https://cdn.test/b"
+    );
 }
 
 #[test]
 fn an_unusable_model_is_refused_before_any_download() {
-    for (missing, cause) in [(WEIGHTS, "pickled"), ("vocab.txt", "neither"), ("config.json", "no config.json")] {
+    for (missing, cause) in [
+        (WEIGHTS, "pickled"),
+        ("vocab.txt", "neither"),
+        ("config.json", "no config.json"),
+    ] {
         let world = World::new();
         world.hub.script().files.remove(missing);
         assert_says(&world.refusal(), cause);
@@ -63,10 +95,18 @@ fn each_bad_answer_has_its_own_message_and_writes_nothing() {
         ("", "401 No", "did not accept the token"),
         ("", "403 No", "forbids access"),
         ("", "404 No", "has no model acme/bert"),
-        ("", "404 No\nx-error-code: RevisionNotFound", "has no revision main"),
+        (
+            "",
+            "404 No\nx-error-code: RevisionNotFound",
+            "has no revision main",
+        ),
         ("", "429 No", "too many requests"),
         ("", "302 Found\nlocation: /again", "too often"),
-        ("", "200 OK\nx-repo-commit: ../../x", "did not name the commit"),
+        (
+            "",
+            "200 OK\nx-repo-commit: ../../x",
+            "did not name the commit",
+        ),
         ("modules.json", "503 No", "HTTP 503"),
         (WEIGHTS, "200 OK\netag: ../../x", "no digest"),
         (WEIGHTS, &huge, "4 GiB"),
@@ -89,7 +129,10 @@ fn a_silent_hub_is_called_unreachable() {
 #[test]
 fn nothing_is_asked_of_the_hub_when_offline_or_by_opening() {
     let mut world = World::new();
-    assert_eq!(world.store.open(NAME).unwrap_err().hint, "run `sysknife models pull acme/bert`");
+    assert_eq!(
+        world.store.open(NAME).unwrap_err().hint,
+        "run `sysknife models pull acme/bert`"
+    );
     world.store.hub.is_offline = true;
     assert_says(&world.refusal(), "HF_HUB_OFFLINE");
     assert!(world.hub.script().requests.is_empty());
@@ -137,8 +180,20 @@ fn pulls_at_the_same_time_fetch_each_file_once() {
 #[test]
 fn a_damaged_file_is_never_read_and_alone_is_fetched_again() {
     let world = World::pulled();
-    write(&world.path(&format!("snapshots/{FIRST}/{WEIGHTS}")), "bad weights");
-    assert_says(&world.store.open(NAME).unwrap().read(WEIGHTS).unwrap_err().error, "has changed");
+    write(
+        &world.path(&format!("snapshots/{FIRST}/{WEIGHTS}")),
+        "bad weights",
+    );
+    assert_says(
+        &world
+            .store
+            .open(NAME)
+            .unwrap()
+            .read(WEIGHTS)
+            .unwrap_err()
+            .error,
+        "has changed",
+    );
     world.pull();
     assert_eq!(world.hub.downloads(), 1);
     assert_eq!(world.weights(), "the weights");
@@ -151,5 +206,8 @@ fn a_newer_revision_replaces_the_older_and_reuses_its_blobs() {
     world.publish_new_weights();
     world.pull();
     assert_eq!((world.hub.downloads(), world.contents().len()), (1, count));
-    assert_eq!((world.weights(), world.text("refs/main")), ("new weights".into(), SECOND.into()));
+    assert_eq!(
+        (world.weights(), world.text("refs/main")),
+        ("new weights".into(), SECOND.into())
+    );
 }

@@ -35,11 +35,22 @@ pub struct Server {
 impl Server {
     pub fn start(script: Script) -> Self {
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [url, cdn] = listeners.each_ref().map(|it| format!("http://{}", it.local_addr().unwrap()));
-        let server = Self { url, cdn, script: Arc::new(Mutex::new(script)) };
+        let [url, cdn] = listeners
+            .each_ref()
+            .map(|it| format!("http://{}", it.local_addr().unwrap()));
+        let server = Self {
+            url,
+            cdn,
+            script: Arc::new(Mutex::new(script)),
+        };
         for listener in listeners {
             let server = server.clone();
-            thread::spawn(move || listener.incoming().flatten().for_each(|it| drop(server.serve(it))));
+            thread::spawn(move || {
+                listener
+                    .incoming()
+                    .flatten()
+                    .for_each(|it| drop(server.serve(it)))
+            });
         }
         server
     }
@@ -50,18 +61,37 @@ impl Server {
 
     /// Since the last call.
     pub fn downloads(&self) -> usize {
-        self.script().requests.drain(..).filter(|it| it.0.starts_with("GET /acme")).count()
+        self.script()
+            .requests
+            .drain(..)
+            .filter(|it| it.0.starts_with("GET /acme"))
+            .count()
     }
 
     fn serve(&self, mut stream: TcpStream) -> std::io::Result<()> {
-        let lines: Vec<_> =
-            BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-        let [method, path, _] = lines[0].split(' ').collect::<Vec<_>>()[..] else { panic!("{lines:?}") };
-        self.script().requests.push((format!("{method} {path}"), lines.iter().any(|it| it.ends_with("Bearer secret"))));
+        let lines: Vec<_> = BufReader::new(&stream)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|it| !it.is_empty())
+            .collect();
+        let [method, path, _] = lines[0].split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{lines:?}")
+        };
+        self.script().requests.push((
+            format!("{method} {path}"),
+            lines.iter().any(|it| it.ends_with("Bearer secret")),
+        ));
         let (head, body) = self.answer(path);
-        let head = format!("HTTP/1.1 {head}\nconnection: close\ncontent-length: {}\n\n", body.len());
+        let head = format!(
+            "HTTP/1.1 {head}\nconnection: close\ncontent-length: {}\n\n",
+            body.len()
+        );
         stream.write_all(head.replace('\n', "\r\n").as_bytes())?;
-        let pause = if path.starts_with("/cdn") { self.script().pause } else { Duration::ZERO };
+        let pause = if path.starts_with("/cdn") {
+            self.script().pause
+        } else {
+            Duration::ZERO
+        };
         for byte in body.bytes().filter(|_| method == "GET") {
             thread::sleep(pause);
             stream.write_all(&[byte])?;
@@ -78,16 +108,24 @@ impl Server {
             ["", "acme", "bert", "resolve", _, file] => ("hub", file),
             _ => path[1..].split_once('/').unwrap(),
         };
-        let Some(&body) = script.files.get(file) else { return ("404 No\nx-error-code: EntryNotFound".into(), "") };
+        let Some(&body) = script.files.get(file) else {
+            return ("404 No\nx-error-code: EntryNotFound".into(), "");
+        };
         let git = hex::encode(Sha1::digest(format!("blob {}\0{body}", body.len())));
         let Digest { sha256, bytes } = Digest::of(body.as_bytes());
         let found = format!("302 Found\nx-repo-commit: {}", script.commit);
         match place {
-            "cdn" => (format!("200 OK\netag: \"{}\"", "0".repeat(64)), script.tampered.unwrap_or(body)),
+            "cdn" => (
+                format!("200 OK\netag: \"{}\"", "0".repeat(64)),
+                script.tampered.unwrap_or(body),
+            ),
             "small" => (format!("200 OK\netag: W/\"{git}\""), body),
             _ if file.ends_with(".safetensors") => {
                 let linked = format!("x-linked-etag: \"{sha256}\"\nx-linked-size: {bytes}");
-                (format!("{found}\n{linked}\nlocation: {}/cdn/{file}", self.cdn), "moved")
+                (
+                    format!("{found}\n{linked}\nlocation: {}/cdn/{file}", self.cdn),
+                    "moved",
+                )
             }
             _ => (format!("{found}\nlocation: /small/{file}"), "moved"),
         }

@@ -59,23 +59,45 @@ impl Site {
         let files = packages("deb", &["1"]);
         let packaging = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging");
         let mut copy = Command::new("cp");
-        Finished::of(copy.current_dir(packaging).args(["-r", "ansible", "rsyslog"]).arg(files.path())).succeeded();
+        Finished::of(
+            copy.current_dir(packaging)
+                .args(["-r", "ansible", "rsyslog"])
+                .arg(files.path()),
+        )
+        .succeeded();
         let (controller, hosts) = thread::scope(|scope| {
             let hosts = NAMES.map(|_| scope.spawn(|| TestHost::boot_fresh(files.path())));
             let controller = TestHost::boot_fresh(files.path());
             controller.sh("mkdir -p /srv/site /etc/postgresql-common
                 echo create_main_cluster = false >/etc/postgresql-common/createcluster.conf");
-            install(&controller, "ansible-core postgresql rsyslog /mnt/files/1/*.deb");
+            install(
+                &controller,
+                "ansible-core postgresql rsyslog /mnt/files/1/*.deb",
+            );
             (controller, hosts.map(|it| it.join().unwrap()))
         });
-        let site = Self { controller, hosts, _files: files };
+        let site = Self {
+            controller,
+            hosts,
+            _files: files,
+        };
         site.controller.sh(&[DATABASE, KEYS, PLAYBOOK].concat());
         site.add_roles();
         for (at, host) in site.hosts.iter().enumerate() {
-            site.controller.link(("controller", "10.9.0.1"), host, (NAMES[at], &format!("10.9.0.1{at}")));
+            site.controller.link(
+                ("controller", "10.9.0.1"),
+                host,
+                (NAMES[at], &format!("10.9.0.1{at}")),
+            );
             for user in ["root", "alice"] {
-                let key = site.controller.sh(&format!("cat ~{user}/.ssh/id_ed25519.pub"));
-                host.run_as(user, &format!("cd ~{user}; mkdir -p .ssh; echo {key} >.ssh/authorized_keys")).succeeded();
+                let key = site
+                    .controller
+                    .sh(&format!("cat ~{user}/.ssh/id_ed25519.pub"));
+                host.run_as(
+                    user,
+                    &format!("cd ~{user}; mkdir -p .ssh; echo {key} >.ssh/authorized_keys"),
+                )
+                .succeeded();
             }
         }
         site
@@ -83,15 +105,25 @@ impl Site {
 
     fn add_roles(&self) {
         self.sql(&self.controller.sh("sysknife audit schema"));
-        for (role, kind) in NAMES.map(|it| (it, "shipper")).into_iter().chain([("ann", "auditor")]) {
-            self.sql(&format!("create role {role} login password '{DATABASE_PASSWORD}' in role sysknife_{kind}"));
+        for (role, kind) in NAMES
+            .map(|it| (it, "shipper"))
+            .into_iter()
+            .chain([("ann", "auditor")])
+        {
+            self.sql(&format!(
+                "create role {role} login password '{DATABASE_PASSWORD}' in role sysknife_{kind}"
+            ));
         }
         let variables = json!({"database_password": DATABASE_PASSWORD});
-        self.controller.sh(&format!("cd /srv/site; mkdir group_vars; echo '{variables}' >group_vars/all.json"));
+        self.controller.sh(&format!(
+            "cd /srv/site; mkdir group_vars; echo '{variables}' >group_vars/all.json"
+        ));
     }
 
     pub fn ansible(&self, options: &str) -> Finished {
-        let script = format!("cd /srv/site; HOME=/root LC_ALL=C.UTF-8 ansible-playbook playbook.yml {options}");
+        let script = format!(
+            "cd /srv/site; HOME=/root LC_ALL=C.UTF-8 ansible-playbook playbook.yml {options}"
+        );
         self.controller.run_as("root", &script)
     }
 
@@ -101,8 +133,11 @@ impl Site {
 
     /// Proposes on every host, and has one sitting, which the caller sees to its end.
     pub fn sitting(&self, plan: &str) -> Terminal {
-        self.alice(&format!("sysknife plan {plan} --host web")).succeeded();
-        let mut terminal = self.controller.terminal("alice", "sysknife approve --host web");
+        self.alice(&format!("sysknife plan {plan} --host web"))
+            .succeeded();
+        let mut terminal = self
+            .controller
+            .terminal("alice", "sysknife approve --host web");
         terminal.type_the_word();
         terminal
     }
@@ -110,26 +145,42 @@ impl Site {
     /// As the database's administrator.
     #[track_caller]
     pub fn sql(&self, statement: &str) -> String {
-        let mut psql = self.controller.command("postgres", r#"cd /; psql audit -qAt -c "$SQL""#);
-        Finished::of(psql.env("SQL", statement)).succeeded().trim_end().into()
+        let mut psql = self
+            .controller
+            .command("postgres", r#"cd /; psql audit -qAt -c "$SQL""#);
+        Finished::of(psql.env("SQL", statement))
+            .succeeded()
+            .trim_end()
+            .into()
     }
 
     /// On the controller, with `role`'s login to the database, over TLS, in `SYSKNIFE_DATABASE`.
     pub fn as_role(&self, role: &str, script: &str) -> Finished {
-        let url = format!("postgresql://{role}@controller/audit?sslrootcert=/srv/site/authority.pem");
-        let mut command = self.controller.command("carol", &format!("cd /srv/site; {script}"));
-        command.env("SYSKNIFE_DATABASE", url).env("PGPASSWORD", DATABASE_PASSWORD).env("HOME", "/home/carol");
+        let url =
+            format!("postgresql://{role}@controller/audit?sslrootcert=/srv/site/authority.pem");
+        let mut command = self
+            .controller
+            .command("carol", &format!("cd /srv/site; {script}"));
+        command
+            .env("SYSKNIFE_DATABASE", url)
+            .env("PGPASSWORD", DATABASE_PASSWORD)
+            .env("HOME", "/home/carol");
         Finished::of(&mut command)
     }
 
     pub fn database(&self, verb: &str) {
-        self.controller.sh(&format!("pg_ctlcluster $(ls /usr/lib/postgresql) main {verb}"));
+        self.controller.sh(&format!(
+            "pg_ctlcluster $(ls /usr/lib/postgresql) main {verb}"
+        ));
     }
 
     /// The auditor's verdict on the database: the exit code, and each host's status.
     #[track_caller]
     pub fn assert_verdict(&self, options: &str, code: i32, statuses: [&str; 3]) {
-        let verified = self.as_role("ann", &format!("sysknife audit verify --json --database --keys keys {options}"));
+        let verified = self.as_role(
+            "ann",
+            &format!("sysknife audit verify --json --database --keys keys {options}"),
+        );
         let found = verified.json();
         assert_eq!(column(&found["hosts"], "host"), NAMES, "{found:#}");
         assert_eq!(column(&found["hosts"], "status"), statuses, "{found:#}");
@@ -147,13 +198,19 @@ pub fn ships(host: &TestHost) -> bool {
 }
 
 pub fn install(host: &TestHost, packages: &str) {
-    host.sh(&format!("DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends {packages}"));
+    host.sh(&format!(
+        "DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends {packages}"
+    ));
 }
 
 /// One field of each object in a list.
 #[track_caller]
 pub fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
-    list.as_array().into_iter().flatten().map(|it| it[field].as_str().unwrap_or_default()).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|it| it[field].as_str().unwrap_or_default())
+        .collect()
 }
 
 /// Adds as many rows to the host's log.

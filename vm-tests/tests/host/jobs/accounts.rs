@@ -2,7 +2,8 @@
 
 use crate::prelude::*;
 
-const SSH: &str = "ssh -F none -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ConnectTimeout=20";
+const SSH: &str =
+    "ssh -F none -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ConnectTimeout=20";
 
 /// A host with a key pair, and its public half.
 fn host_and_key() -> (TestHost, String) {
@@ -41,17 +42,33 @@ fn job_04_add_a_colleague_with_a_key_and_sudo() {
     let mut agent = host.agent();
     assert_omits(agent.read("user.list", json!({})), "dave");
     let groups = agent.read("group.list", json!({}));
-    let sudo = groups["groups"].as_array().unwrap().iter().find(|group| group["name"] == "sudo");
+    let sudo = groups["groups"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|group| group["name"] == "sudo");
     assert_eq!(sudo.unwrap()["members"], json!(["alice"]));
 
     let done = host.job([
-        step("user.create", json!({"name": "dave", "full_name": "Dave D"})),
+        step(
+            "user.create",
+            json!({"name": "dave", "full_name": "Dave D"}),
+        ),
         step("group.create", json!({"name": "developers"})),
-        step("user.join_group", json!({"name": "dave", "group": "developers"})),
+        step(
+            "user.join_group",
+            json!({"name": "dave", "group": "developers"}),
+        ),
         step("ssh_key.add", json!({"user": "dave", "key": key})),
-        step("sudo.grant", json!({"user": "dave", "without_password": true})),
+        step(
+            "sudo.grant",
+            json!({"user": "dave", "without_password": true}),
+        ),
     ]);
-    assert_eq!(host.sh(&with_key("dave", "'id -Gn; sudo -n id -un'")), "dave developers\nroot");
+    assert_eq!(
+        host.sh(&with_key("dave", "'id -Gn; sudo -n id -un'")),
+        "dave developers\nroot"
+    );
 
     let rules = agent.read("sudo.list", json!({}));
     let file = "/etc/sudoers.d/sysknife-user-dave";
@@ -60,9 +77,20 @@ fn job_04_add_a_colleague_with_a_key_and_sudo() {
         rules["rules"][2],
         json!({"who": ["dave"], "all_commands": true, "without_password": true, "file": file})
     );
-    assert_mentions(agent.attempt("read", step("ssh_key.list", json!({"user": "dave"}))).unwrap_err(), "ermission");
+    assert_mentions(
+        agent
+            .attempt("read", step("ssh_key.list", json!({"user": "dave"})))
+            .unwrap_err(),
+        "ermission",
+    );
     let listed = host.carry_out([step("ssh_key.list", json!({"user": "dave"}))]);
-    assert_mentions(listed, &format!(r#""key":"{}","comment":"laptop""#, key.trim_end_matches(" laptop")));
+    assert_mentions(
+        listed,
+        &format!(
+            r#""key":"{}","comment":"laptop""#,
+            key.trim_end_matches(" laptop")
+        ),
+    );
 
     host.sh("loginctl terminate-user dave || true");
     eventually("dave has no processes", || !host.holds("pgrep -U dave"));
@@ -77,13 +105,24 @@ fn job_05_remove_a_colleague() {
     host.sh("useradd -m -G sudo dave; echo dave:hunter2 | chpasswd; echo 'dave ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/dave");
     authorize(&host, "dave");
     host.sh(&with_password("dave", "hunter2", "true"));
-    host.sh(&format!("systemd-run -q --unit=laptop {}", with_key("dave", "sudo tail -f /etc/hostname")));
+    host.sh(&format!(
+        "systemd-run -q --unit=laptop {}",
+        with_key("dave", "sudo tail -f /etc/hostname")
+    ));
     host.sh("systemd-run -q --uid=dave sleep infinity");
-    eventually("dave runs something as root", || host.holds("pgrep -U root -x tail"));
+    eventually("dave runs something as root", || {
+        host.holds("pgrep -U root -x tail")
+    });
 
     let mut agent = host.agent();
     let logins = agent.read("user.logins", json!({"name": "dave"}));
-    assert_eq!([&logins["logins"][0]["from"], &logins["logins"][0]["through"]], ["127.0.0.1", "sshd"]);
+    assert_eq!(
+        [
+            &logins["logins"][0]["from"],
+            &logins["logins"][0]["through"]
+        ],
+        ["127.0.0.1", "sshd"]
+    );
     assert_mentions(agent.read("sudo.list", json!({})), "/etc/sudoers.d/dave");
 
     host.job([
@@ -92,14 +131,29 @@ fn job_05_remove_a_colleague() {
         step("user.leave_group", json!({"name": "dave", "group": "sudo"})),
         step("sudo.revoke", json!({"user": "dave"})),
         step("user.end_logins", json!({"name": "dave"})),
-        step("archive.create", json!({"path": "/home/dave", "archive": "/var/backups/dave.tar.gz"})),
+        step(
+            "archive.create",
+            json!({"path": "/home/dave", "archive": "/var/backups/dave.tar.gz"}),
+        ),
     ]);
-    assert_mentions(host.sh("stat -c %a /var/backups/dave.tar.gz; tar -tf /var/backups/dave.tar.gz"), "600\n./\n./.");
+    assert_mentions(
+        host.sh("stat -c %a /var/backups/dave.tar.gz; tar -tf /var/backups/dave.tar.gz"),
+        "600\n./\n./.",
+    );
     assert!(!host.holds("pgrep -U dave || pgrep -x tail"));
-    eventually("the connection is closed", || !host.holds("systemctl is-active laptop"));
-    assert_eq!(agent.read("user.logins", json!({"name": "dave"}))["logins"], json!([]));
+    eventually("the connection is closed", || {
+        !host.holds("systemctl is-active laptop")
+    });
+    assert_eq!(
+        agent.read("user.logins", json!({"name": "dave"}))["logins"],
+        json!([])
+    );
     assert_mentions(host.sh("sudo -l -U dave"), "not allowed");
-    assert_refused(&host, &with_password("dave", "hunter2", "true"), "Permission denied");
+    assert_refused(
+        &host,
+        &with_password("dave", "hunter2", "true"),
+        "Permission denied",
+    );
     assert_refused(&host, &with_key("dave", "true"), "Permission denied");
     // The lock holds even against a key that turns up again.
     authorize(&host, "dave");
@@ -117,7 +171,10 @@ fn a_sudo_preview_names_whoever_differs_only_by_letter_case() {
     host.sh("echo 'mallory ALL=(ALL) ALL' >/etc/sudoers.d/mallory; sudo -l -U carol id");
 
     let revoke = step("sudo.revoke", json!({"user": "mallory"}));
-    assert_mentions(agent.try_plan([revoke]).unwrap(), "Delete /etc/sudoers.d/typed");
+    assert_mentions(
+        agent.try_plan([revoke]).unwrap(),
+        "Delete /etc/sudoers.d/typed",
+    );
 }
 
 #[test]
@@ -125,18 +182,31 @@ fn job_06_turn_off_root_and_password_logins() {
     let (host, _) = host_and_key();
     host.sh("cd /etc/ssh/sshd_config.d; echo 'PasswordAuthentication yes' >50-cloud-init.conf
         printf 'PermitRootLogin yes\nKbdInteractiveAuthentication yes\n' >00-provider.conf; systemctl restart ssh");
-    ["root", "alice"].iter().for_each(|user| authorize(&host, user));
+    ["root", "alice"]
+        .iter()
+        .for_each(|user| authorize(&host, user));
     host.sh(&with_key("root", "true"));
     host.sh(&with_password("alice", PASSWORD, "true"));
     let logins = || {
         let settings = host.agent().read("sshd.settings", json!({}));
-        json!([settings["root_login"], settings["password_login"], settings["keyboard_interactive_login"]])
+        json!([
+            settings["root_login"],
+            settings["password_login"],
+            settings["keyboard_interactive_login"]
+        ])
     };
     assert_eq!(logins(), json!(["yes", true, true]));
 
-    host.job([step("sshd.configure", json!({"root_login": "no", "password_login": false}))]);
+    host.job([step(
+        "sshd.configure",
+        json!({"root_login": "no", "password_login": false}),
+    )]);
     assert_refused(&host, &with_key("root", "true"), "Permission denied");
-    assert_refused(&host, &with_password("alice", PASSWORD, "true"), "Permission denied (publickey).");
+    assert_refused(
+        &host,
+        &with_password("alice", PASSWORD, "true"),
+        "Permission denied (publickey).",
+    );
     assert_eq!(host.sh(&with_key("alice", "id -un")), "alice");
     assert_eq!(logins(), json!(["no", false, false]));
 }
@@ -146,24 +216,41 @@ fn job_07_move_ssh_to_another_port() {
     let (host, _) = host_and_key();
     authorize(&host, "alice");
     // ufw lets loopback through, so the logins come from a network namespace of their own.
-    host.sh("apt-get -qq install ufw; ufw allow 22/tcp; ufw --force enable
+    host.sh(
+        "apt-get -qq install ufw; ufw allow 22/tcp; ufw --force enable
         echo 'Port 22' >>/etc/ssh/sshd_config
         ip netns add office; ip link add server type veth peer name desk netns office
         ip address add 192.0.2.1/24 dev server; ip link set server up
-        ip -n office address add 192.0.2.2/24 dev desk; ip -n office link set desk up");
-    let login = |rest| format!("ip netns exec office {}", with_key("alice", rest).replace("127.0.0.1", "192.0.2.1"));
-    host.sh(&format!("systemd-run -q --unit=open-login {}", login("sleep infinity")));
-    eventually("alice is logged in", || host.holds("pgrep -U alice -x sleep"));
+        ip -n office address add 192.0.2.2/24 dev desk; ip -n office link set desk up",
+    );
+    let login = |rest| {
+        format!(
+            "ip netns exec office {}",
+            with_key("alice", rest).replace("127.0.0.1", "192.0.2.1")
+        )
+    };
+    host.sh(&format!(
+        "systemd-run -q --unit=open-login {}",
+        login("sleep infinity")
+    ));
+    eventually("alice is logged in", || {
+        host.holds("pgrep -U alice -x sleep")
+    });
     let mut agent = host.agent();
     assert_eq!(agent.read("sshd.settings", json!({}))["ports"], json!([22]));
     assert_eq!(agent.read("firewall.status", json!({}))["active"], true);
 
-    let done =
-        host.job([step("firewall.allow", json!({"port": 2222})), step("sshd.configure", json!({"ports": [2222]}))]);
+    let done = host.job([
+        step("firewall.allow", json!({"port": 2222})),
+        step("sshd.configure", json!({"ports": [2222]})),
+    ]);
     assert_eq!(host.sh(&login("-p 2222 id -un")), "alice");
     assert_refused(&host, &login("true"), "Connection refused");
     assert!(host.holds("systemctl is-active open-login"));
-    assert_eq!(agent.read("sshd.settings", json!({}))["ports"], json!([2222]));
+    assert_eq!(
+        agent.read("sshd.settings", json!({}))["ports"],
+        json!([2222])
+    );
 
     host.undo(&done);
     assert_eq!(host.sh(&login("id -un")), "alice");
@@ -175,7 +262,12 @@ fn job_21_set_up_fail2ban_and_unban_an_address() {
     authorize(&host, "alice");
     host.sh("echo 'Port 2222' >>/etc/ssh/sshd_config; systemctl restart ssh");
     let mut agent = host.agent();
-    assert_mentions(agent.attempt("read", step("fail2ban.status", json!({}))).unwrap_err(), "package `fail2ban`");
+    assert_mentions(
+        agent
+            .attempt("read", step("fail2ban.status", json!({})))
+            .unwrap_err(),
+        "package `fail2ban`",
+    );
 
     host.job([
         step("package.install", json!({"names": ["fail2ban", "python3-systemd"]})),
@@ -184,25 +276,53 @@ fn job_21_set_up_fail2ban_and_unban_an_address() {
             json!({"jail": "sshd", "max_failures": 2, "ban_seconds": 3600, "never_ban": ["10.0.0.0/8"]}),
         ),
     ]);
-    assert_eq!(agent.read("fail2ban.check", json!({"jail": "sshd"}))["running"], true);
+    assert_eq!(
+        agent.read("fail2ban.check", json!({"jail": "sshd"}))["running"],
+        true
+    );
     let from_afar = "-p 2222 -b 127.0.0.9 true";
     // A ban that comes in the middle of a login leaves ssh waiting for minutes.
-    let guess = with_password("alice", "guess", &format!("-o ServerAliveInterval=3 {from_afar}"));
-    eventually("the guesser is banned", || host.run_as("root", &guess).stderr.contains("Connection refused"));
+    let guess = with_password(
+        "alice",
+        "guess",
+        &format!("-o ServerAliveInterval=3 {from_afar}"),
+    );
+    eventually("the guesser is banned", || {
+        host.run_as("root", &guess)
+            .stderr
+            .contains("Connection refused")
+    });
     assert_refused(&host, &with_key("alice", from_afar), "Connection refused");
     host.sh(&with_key("alice", "-p 2222 true"));
     let jail = &agent.read("fail2ban.status", json!({}))["jails"][0];
-    assert_eq!(json!([jail["jail"], jail["ban_seconds"], jail["banned"]]), json!(["sshd", 3600, ["127.0.0.9"]]));
+    assert_eq!(
+        json!([jail["jail"], jail["ban_seconds"], jail["banned"]]),
+        json!(["sshd", 3600, ["127.0.0.9"]])
+    );
 
-    let unbanned = host.job([step("fail2ban.unban", json!({"jail": "sshd", "address": "127.0.0.9"}))]);
+    let unbanned = host.job([step(
+        "fail2ban.unban",
+        json!({"jail": "sshd", "address": "127.0.0.9"}),
+    )]);
     host.sh(&with_key("alice", from_afar));
 
     assert_mentions(agent.call("undo", json!({"txn": unbanned["txn"]})), TRIAL);
-    assert_warns(&mut agent, step("fail2ban.jail", json!({"jail": "sshd", "max_failures": 1})), TRIAL);
+    assert_warns(
+        &mut agent,
+        step("fail2ban.jail", json!({"jail": "sshd", "max_failures": 1})),
+        TRIAL,
+    );
     let remove = |jail| [step("fail2ban.remove_jail", json!({"jail": jail}))];
-    assert_mentions(agent.try_plan(remove("absent")).unwrap_err(), "there is no jail");
+    assert_mentions(
+        agent.try_plan(remove("absent")).unwrap_err(),
+        "there is no jail",
+    );
     host.sh("umask 077; echo '[hidden]' >/etc/fail2ban/jail.d/private.local");
-    let mut preview = |jail| agent.try_plan(remove(jail)).unwrap()["preview"].to_string().replace(jail, "");
+    let mut preview = |jail| {
+        agent.try_plan(remove(jail)).unwrap()["preview"]
+            .to_string()
+            .replace(jail, "")
+    };
     assert_eq!(preview("hidden"), preview("absent"));
 }
 
@@ -227,27 +347,69 @@ fn account_changes_that_cannot_work_or_would_reach_sysknife_are_refused() {
     let (own, helper) = ("part of sysknife", "sysknife-authorize");
     let mut agent = host.agent();
     for (action, args, why) in [
-        ("user.leave_group", json!({"name": "carol", "group": "carol"}), "carol is the primary group of carol"),
-        ("group.delete", json!({"name": "carol"}), "carol is the primary group of carol"),
-        ("group.create", json!({"name": "web", "gid": 27}), "the group sudo has the number 27"),
+        (
+            "user.leave_group",
+            json!({"name": "carol", "group": "carol"}),
+            "carol is the primary group of carol",
+        ),
+        (
+            "group.delete",
+            json!({"name": "carol"}),
+            "carol is the primary group of carol",
+        ),
+        (
+            "group.create",
+            json!({"name": "web", "gid": 27}),
+            "the group sudo has the number 27",
+        ),
         ("user.lock", json!({"name": "root"}), "sshd.configure"),
-        ("user.lock", json!({"name": "nobody-at-all"}), "there is no user"),
+        (
+            "user.lock",
+            json!({"name": "nobody-at-all"}),
+            "there is no user",
+        ),
         ("user.end_logins", json!({"name": "root"}), "system account"),
-        ("user.set_shell", json!({"name": "carol", "shell": "/bin/fish"}), "does not list /bin/fish"),
-        ("sudo.grant", json!({"user": "carol", "group": "sudo"}), "either `user` or `group`"),
+        (
+            "user.set_shell",
+            json!({"name": "carol", "shell": "/bin/fish"}),
+            "does not list /bin/fish",
+        ),
+        (
+            "sudo.grant",
+            json!({"user": "carol", "group": "sudo"}),
+            "either `user` or `group`",
+        ),
         ("sshd.configure", json!({}), "no setting is given"),
-        ("sshd.configure", json!({"allow_users": ["alcie"]}), "there is no user alcie"),
-        ("sshd.configure", json!({"ports": [2222]}), "has a port of its own"),
+        (
+            "sshd.configure",
+            json!({"allow_users": ["alcie"]}),
+            "there is no user alcie",
+        ),
+        (
+            "sshd.configure",
+            json!({"ports": [2222]}),
+            "has a port of its own",
+        ),
         ("group.delete", json!({"name": "sysknife-approvers"}), own),
         ("user.delete", json!({"name": "bob"}), own),
         ("user.end_logins", json!({"name": helper}), own),
         ("user.set_password", json!({"name": helper}), own),
-        ("ssh_key.add", json!({"user": helper, "key": cases::accounts::KEY}), own),
-        ("sudo.grant", json!({"user": "carol", "run_as": helper}), own),
+        (
+            "ssh_key.add",
+            json!({"user": helper, "key": cases::accounts::KEY}),
+            own,
+        ),
+        (
+            "sudo.grant",
+            json!({"user": "carol", "run_as": helper}),
+            own,
+        ),
     ] {
         assert_mentions(agent.try_plan([step(action, args)]).unwrap_err(), why);
     }
-    let own_logins = agent.try_plan([step("user.end_logins", json!({"name": "alice"}))]).unwrap();
+    let own_logins = agent
+        .try_plan([step("user.end_logins", json!({"name": "alice"}))])
+        .unwrap();
     assert_mentions(own_logins, "their own agent and terminal are killed too");
 }
 
@@ -263,9 +425,18 @@ fn giving_or_taking_an_administrators_rights_is_flagged_in_a_plan_and_in_an_undo
         assert_warns(&mut agent, named("user.create", name), "This grants root");
     }
     for group in ["ops", "numbered", "aliased"] {
-        assert_warns(&mut agent, member("user.join_group", "carol", group), "This grants root");
+        assert_warns(
+            &mut agent,
+            member("user.join_group", "carol", group),
+            "This grants root",
+        );
     }
-    assert_eq!(agent.try_plan([member("user.join_group", "carol", "plain")]).unwrap()["risk"], "medium");
+    assert_eq!(
+        agent
+            .try_plan([member("user.join_group", "carol", "plain")])
+            .unwrap()["risk"],
+        "medium"
+    );
     for change in [
         member("user.leave_group", "alice", "sudo"),
         member("user.leave_group", "mallory", "ops"),
@@ -279,14 +450,25 @@ fn giving_or_taking_an_administrators_rights_is_flagged_in_a_plan_and_in_an_undo
     let gives = host.carry_out([
         member("user.join_group", "carol", "sudo"),
         named("user.unlock", "carol"),
-        step("ssh_key.add", json!({"user": "carol", "key": cases::accounts::KEY})),
+        step(
+            "ssh_key.add",
+            json!({"user": "carol", "key": cases::accounts::KEY}),
+        ),
         step("sudo.grant", json!({"user": "carol"})),
     ]);
     assert_state(&gives, "succeeded");
     let proposal = undo(&gives).unwrap();
-    assert_eq!(host.approve(proposal["txn"].as_str().unwrap()).matches(TRIAL).count(), 4);
+    assert_eq!(
+        host.approve(proposal["txn"].as_str().unwrap())
+            .matches(TRIAL)
+            .count(),
+        4
+    );
 
-    let takes = host.job([member("user.leave_group", "mallory", "ops"), named("user.lock", "mallory")]);
+    let takes = host.job([
+        member("user.leave_group", "mallory", "ops"),
+        named("user.lock", "mallory"),
+    ]);
     let screen = host.approve(undo(&takes).unwrap()["txn"].as_str().unwrap());
     assert_mentions(&screen, "This grants root");
     assert_mentions(&screen, "This grants access");

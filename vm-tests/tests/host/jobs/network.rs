@@ -23,7 +23,10 @@ fn job_01_installs_nginx_adds_a_site_and_opens_443() {
             -addext subjectAltName=DNS:shop.test -keyout private/shop.key -out shop.crt
         cat shop.crt >>certs/ca-certificates.crt",
     );
-    assert_eq!(host.agent().read("firewall.status", json!({}))["rules"], json!([]));
+    assert_eq!(
+        host.agent().read("firewall.status", json!({}))["rules"],
+        json!([])
+    );
 
     let site = "server {\n  listen 443 ssl;\n  server_name shop.test;\n  root /var/www/shop;\n  \
         ssl_certificate /etc/ssl/shop.crt;\n  ssl_certificate_key /etc/ssl/private/shop.key;\n}\n";
@@ -34,11 +37,17 @@ fn job_01_installs_nginx_adds_a_site_and_opens_443() {
         write_file("/etc/nginx/conf.d/shop.conf", site),
         step("firewall.allow", json!({"port": 443})),
         unit("service.reload", "nginx"),
-        step("check.http", json!({"url": "https://shop.test/", "address": "127.0.0.1", "contains": "Open"})),
+        step(
+            "check.http",
+            json!({"url": "https://shop.test/", "address": "127.0.0.1", "contains": "Open"}),
+        ),
     ]);
 
     assert_state(&done, "succeeded");
-    assert_eq!(host.sh("lan peer curl -sS --resolve shop.test:443:10.7.0.1 https://shop.test/"), "<h1>Open</h1>");
+    assert_eq!(
+        host.sh("lan peer curl -sS --resolve shop.test:443:10.7.0.1 https://shop.test/"),
+        "<h1>Open</h1>"
+    );
     assert_eq!(host.sh("lan open 10.7.0.1 80 443"), "443");
 }
 
@@ -49,36 +58,67 @@ fn job_14_allows_5432_from_one_subnet_only() {
         firewall-cmd --reload; firewall-cmd --add-port=9000/tcp",
     );
     let mut status = host.agent().read("firewall.status", json!({}));
-    assert_eq!((&status["backend"], &status["active"]), (&json!("firewalld"), &json!(true)));
+    assert_eq!(
+        (&status["backend"], &status["active"]),
+        (&json!("firewalld"), &json!(true))
+    );
     let mut too_wide = status["rules"][0].take();
-    assert_eq!(too_wide.as_object_mut().unwrap().remove("text").unwrap(), "5432/tcp");
+    assert_eq!(
+        too_wide.as_object_mut().unwrap().remove("text").unwrap(),
+        "5432/tcp"
+    );
 
-    host.job([step("firewall.allow", json!({"port": 5432, "from": "10.7.0.0/24"})), step("firewall.remove", too_wide)]);
+    host.job([
+        step(
+            "firewall.allow",
+            json!({"port": 5432, "from": "10.7.0.0/24"}),
+        ),
+        step("firewall.remove", too_wide),
+    ]);
 
     let only_that_subnet = "lan reaches 10.7.0.1 5432 && ! lan reaches 10.8.0.1 5432";
     assert!(host.holds(only_that_subnet));
-    assert!(host.holds("firewall-cmd --query-port=9000/tcp"), "a live rule of somebody else's was lost");
-    assert_eq!(host.agent().read("firewall.status", json!({}))["rules"][0]["from"], "10.7.0.0/24");
+    assert!(
+        host.holds("firewall-cmd --query-port=9000/tcp"),
+        "a live rule of somebody else's was lost"
+    );
+    assert_eq!(
+        host.agent().read("firewall.status", json!({}))["rules"][0]["from"],
+        "10.7.0.0/24"
+    );
     host.sh("systemctl restart firewalld; firewall-cmd --state");
     assert!(host.holds(only_that_subnet));
 
     let off = host.job([step("firewall.disable", json!({}))]);
-    assert_mentions(host.agent().call("undo", json!({"txn": off["txn"]})), "reverts by itself");
+    assert_mentions(
+        host.agent().call("undo", json!({"txn": off["txn"]})),
+        "reverts by itself",
+    );
 }
 
 #[test]
 fn job_15_turns_the_firewall_on_with_22_80_and_443_open() {
     let host = host_on_a_lan("lan listen 80 443 5432; nft add table ip other");
     let status = host.agent().read("firewall.status", json!({}));
-    assert_eq!((&status["backend"], &status["active"]), (&json!("nftables"), &json!(false)));
+    assert_eq!(
+        (&status["backend"], &status["active"]),
+        (&json!("nftables"), &json!(false))
+    );
 
     host.job([step("firewall.enable", json!({"ports": [22, 80, 443]}))]);
 
     let open = || host.sh("lan open 10.7.0.1 22 80 443 5432; lan open [fd07::1] 22 80 443 5432");
     assert_eq!(open(), "22 80 443\n22 80 443");
     assert!(host.holds("nft list table ip other"));
-    assert_eq!(host.agent().read("firewall.status", json!({}))["rules"][2]["port"], 443);
-    assert_eq!(host.agent().read("check.tcp", json!({"host": "localhost", "port": 5432}))["reachable"], true);
+    assert_eq!(
+        host.agent().read("firewall.status", json!({}))["rules"][2]["port"],
+        443
+    );
+    assert_eq!(
+        host.agent()
+            .read("check.tcp", json!({"host": "localhost", "port": 5432}))["reachable"],
+        true
+    );
     // What a boot does.
     host.sh("nft flush ruleset; systemctl is-enabled nftables; systemctl start nftables");
     assert_eq!(open(), "22 80 443\n22 80 443");
@@ -89,12 +129,21 @@ fn a_firewall_is_installed_and_turned_on_by_one_plan() {
     for firewall in ["ufw", "firewalld"] {
         let host = host_on_a_lan("lan listen 80 5432");
         let enable = step("firewall.enable", json!({"ports": [80]}));
-        host.job([step("package.install", json!({"names": [firewall]})), enable.clone()]);
-        assert_eq!(host.agent().read("firewall.status", json!({}))["backend"], firewall);
+        host.job([
+            step("package.install", json!({"names": [firewall]})),
+            enable.clone(),
+        ]);
+        assert_eq!(
+            host.agent().read("firewall.status", json!({}))["backend"],
+            firewall
+        );
         assert_eq!(host.sh("lan open 10.7.0.1 80 5432"), "80");
         if firewall == "ufw" {
             // `unchanged` would say what is in a file that alice can no longer read.
-            assert_state(&host.agent().try_plan([enable.clone()]).unwrap(), "unchanged");
+            assert_state(
+                &host.agent().try_plan([enable.clone()]).unwrap(),
+                "unchanged",
+            );
             host.sh("chmod 600 /etc/default/ufw");
             assert_state(&host.agent().try_plan([enable]).unwrap(), "proposed");
         }
@@ -106,14 +155,29 @@ fn a_hand_written_firewall_keeps_its_rules_and_gains_ours_at_boot() {
     let host = host_on_a_lan(
         "lan listen 80 5432; sed -i '/hook input/a tcp dport { 22, 25 } accept; counter drop' /etc/nftables.conf",
     );
-    assert_mentions(refusal(&host, "firewall.enable", json!({"ports": [22]})), "not in force");
+    assert_mentions(
+        refusal(&host, "firewall.enable", json!({"ports": [22]})),
+        "not in force",
+    );
     host.sh("nft -f /etc/nftables.conf");
-    assert_mentions(refusal(&host, "firewall.allow", json!({"port": 80})), "does not load it");
+    assert_mentions(
+        refusal(&host, "firewall.allow", json!({"port": 80})),
+        "does not load it",
+    );
     host.sh("systemctl enable nftables");
-    assert_mentions(refusal(&host, "firewall.remove", json!({"port": 22})), "hand-written");
-    assert_mentions(refusal(&host, "firewall.disable", json!({})), "hand-written");
+    assert_mentions(
+        refusal(&host, "firewall.remove", json!({"port": 22})),
+        "hand-written",
+    );
+    assert_mentions(
+        refusal(&host, "firewall.disable", json!({})),
+        "hand-written",
+    );
 
-    assert_state(&host.carry_out([step("firewall.allow", json!({"port": 80}))]), "succeeded");
+    assert_state(
+        &host.carry_out([step("firewall.allow", json!({"port": 80}))]),
+        "succeeded",
+    );
 
     host.sh("systemctl restart nftables");
     assert_eq!(host.sh("lan open 10.7.0.1 22 80 5432"), "22 80");
@@ -125,36 +189,60 @@ fn job_16_changes_a_static_address() {
     host.sh(&format!("{NETWORKD}; apt-get -qq install iputils-ping"));
     let mut agent = host.agent();
     let lan = agent.read("network.interfaces", json!({}))["interfaces"][1].take();
-    assert_eq!([&lan["name"], &lan["state"], &lan["addresses"][0]["address"]], ["lan0", "up", "10.7.0.1/24"]);
+    assert_eq!(
+        [&lan["name"], &lan["state"], &lan["addresses"][0]["address"]],
+        ["lan0", "up", "10.7.0.1/24"]
+    );
     let route = agent.read("network.routes", json!({}))["routes"][0].take();
-    assert_eq!([&route["to"], &route["via"], &route["interface"]], ["0.0.0.0/0", "10.7.0.2", "lan0"]);
+    assert_eq!(
+        [&route["to"], &route["via"], &route["interface"]],
+        ["0.0.0.0/0", "10.7.0.2", "lan0"]
+    );
     let moved = |gateway| {
         [
-            step("network.set_address", json!({"interface": "lan0", "address": "10.8.0.5/24", "gateway": gateway})),
+            step(
+                "network.set_address",
+                json!({"interface": "lan0", "address": "10.8.0.5/24", "gateway": gateway}),
+            ),
             step("check.ping", json!({"host": gateway, "timeout_seconds": 3})),
         ]
     };
 
     // Nobody has this address.
     assert_state(&host.carry_out(moved("10.8.0.3")), "rolled_back");
-    eventually("the old address is back", || host.holds("lan reaches 10.7.0.1 22"));
+    eventually("the old address is back", || {
+        host.holds("lan reaches 10.7.0.1 22")
+    });
 
     host.job(moved("10.8.0.2"));
 
     assert!(host.holds("lan reaches 10.8.0.5 22 && ! lan reaches 10.7.0.1 22"));
-    host.sh("ip address flush dev lan0 scope global; systemctl restart systemd-networkd; lan settle");
-    eventually("it comes back from the files", || host.holds("lan reaches 10.8.0.5 22 && ping -c1 -W1 10.20.0.1"));
+    host.sh(
+        "ip address flush dev lan0 scope global; systemctl restart systemd-networkd; lan settle",
+    );
+    eventually("it comes back from the files", || {
+        host.holds("lan reaches 10.8.0.5 22 && ping -c1 -W1 10.20.0.1")
+    });
 }
 
 #[test]
 fn an_address_is_set_only_where_networkd_has_the_say_and_only_on_that_interface() {
     let host = host_on_a_lan("ip link add lan1 type veth peer name other1");
     let address = json!({"interface": "lan0", "address": "10.7.0.5/24"});
-    assert_mentions(refusal(&host, "network.set_address", address.clone()), "neither by systemd-networkd");
+    assert_mentions(
+        refusal(&host, "network.set_address", address.clone()),
+        "neither by systemd-networkd",
+    );
     host.sh("systemctl start systemd-networkd");
-    assert_mentions(refusal(&host, "network.set_address", address.clone()), "neither by systemd-networkd");
+    assert_mentions(
+        refusal(&host, "network.set_address", address.clone()),
+        "neither by systemd-networkd",
+    );
     let astray = json!({"interface": "lan0", "address": "10.7.0.5/24", "gateway": "10.8.0.2"});
-    assert_mentions(refusal(&host, "network.set_address", astray), "not another host in the subnet");
+    assert_mentions(
+        refusal(&host, "network.set_address", astray),
+        "not another host in the subnet",
+    );
     host.sh(
         r"printf '[Match]\nName=lan*\n[Network]\nConfigureWithoutCarrier=yes\nIPv6AcceptRA=no\nAddress=fd07::1/64\n' \
         >/etc/systemd/network/50-all.network; networkctl reload; lan settle",
@@ -162,12 +250,22 @@ fn an_address_is_set_only_where_networkd_has_the_say_and_only_on_that_interface(
 
     host.job([
         step("network.set_address", address),
-        step("network.add_route", json!({"to": "10.20.0.0/16", "via": "10.7.0.2", "interface": "lan0"})),
-        step("network.set_address", json!({"interface": "other1", "address": "10.9.0.1/24"})),
+        step(
+            "network.add_route",
+            json!({"to": "10.20.0.0/16", "via": "10.7.0.2", "interface": "lan0"}),
+        ),
+        step(
+            "network.set_address",
+            json!({"interface": "other1", "address": "10.9.0.1/24"}),
+        ),
     ]);
 
-    eventually("the new address answers", || host.holds("lan reaches 10.7.0.5 22 && lan reaches [fd07::1] 22"));
-    eventually("the rest is set", || host.holds("ip route get 10.20.0.1 && ip address show other1 | grep 10.9.0.1"));
+    eventually("the new address answers", || {
+        host.holds("lan reaches 10.7.0.5 22 && lan reaches [fd07::1] 22")
+    });
+    eventually("the rest is set", || {
+        host.holds("ip route get 10.20.0.1 && ip address show other1 | grep 10.9.0.1")
+    });
     assert_omits(host.sh("ip address show lan1"), "10.7.0.5");
 }
 
@@ -181,15 +279,27 @@ fn netplan_gets_a_file_for_a_new_interface_and_loses_an_address_from_every_old_o
     ));
 
     host.job([
-        step("network.set_address", json!({"interface": "lan0", "address": "10.7.0.5/24"})),
-        step("network.set_address", json!({"interface": "lan1", "address": "fd09::1/64", "gateway": "fe80::1"})),
+        step(
+            "network.set_address",
+            json!({"interface": "lan0", "address": "10.7.0.5/24"}),
+        ),
+        step(
+            "network.set_address",
+            json!({"interface": "lan1", "address": "fd09::1/64", "gateway": "fe80::1"}),
+        ),
     ]);
 
     eventually("one address is left", || {
         host.sh("ip -4 -brief address show lan0 | xargs | cut -d' ' -f3-") == "10.7.0.5/24"
     });
-    eventually("lan1 is set up", || host.holds("ip -6 route | grep 'default via fe80::1 dev lan1'"));
-    assert!(host.holds("ip route | grep 'default via 10.7.0.2' && grep Uplink /etc/netplan/50-lan.yaml"));
+    eventually("lan1 is set up", || {
+        host.holds("ip -6 route | grep 'default via fe80::1 dev lan1'")
+    });
+    assert!(
+        host.holds(
+            "ip route | grep 'default via 10.7.0.2' && grep Uplink /etc/netplan/50-lan.yaml"
+        )
+    );
 }
 
 #[test]
@@ -200,7 +310,10 @@ fn a_firewall_and_an_address_that_nobody_confirms_are_taken_back() {
 
     for lockout in [
         step("firewall.enable", json!({"ports": [80]})),
-        step("network.set_address", json!({"interface": "lan0", "address": "10.9.0.1/24"})),
+        step(
+            "network.set_address",
+            json!({"interface": "lan0", "address": "10.9.0.1/24"}),
+        ),
     ] {
         let waiting = host.carry_out([lockout]);
         assert_state(&waiting, "awaiting_confirmation");
@@ -221,24 +334,44 @@ fn job_24_finds_out_why_an_application_cannot_reach_its_database() {
         rm -f /etc/resolv.conf; echo nameserver 10.7.0.2 >/etc/resolv.conf; echo 10.7.0.2 db.lan.test >>/etc/hosts"
     ));
     let mut agent = host.agent();
-    let (name, port) =
-        (json!({"name": "db.lan.test", "address": "10.20.0.1"}), json!({"host": "db.lan.test", "port": 5432}));
-    assert_eq!(agent.read("check.dns", name.clone())["problem"], "it leads to 10.7.0.2, not 10.20.0.1");
+    let (name, port) = (
+        json!({"name": "db.lan.test", "address": "10.20.0.1"}),
+        json!({"host": "db.lan.test", "port": 5432}),
+    );
+    assert_eq!(
+        agent.read("check.dns", name.clone())["problem"],
+        "it leads to 10.7.0.2, not 10.20.0.1"
+    );
     let dns = agent.read("dns.status", json!({}));
-    assert_eq!((&dns["servers"], &dns["hosts"][1]["names"]), (&json!(["10.7.0.2"]), &json!(["db.lan.test"])));
-    assert_eq!(agent.read("network.route_to", json!({"address": "10.20.0.1"}))["problem"], "Network is unreachable");
-    assert_eq!(agent.read("check.tcp", json!({"host": "10.20.0.1", "port": 5432}))["reachable"], false);
+    assert_eq!(
+        (&dns["servers"], &dns["hosts"][1]["names"]),
+        (&json!(["10.7.0.2"]), &json!(["db.lan.test"]))
+    );
+    assert_eq!(
+        agent.read("network.route_to", json!({"address": "10.20.0.1"}))["problem"],
+        "Network is unreachable"
+    );
+    assert_eq!(
+        agent.read("check.tcp", json!({"host": "10.20.0.1", "port": 5432}))["reachable"],
+        false
+    );
 
     host.job([
         step("dns.remove_host", json!({"name": "db.lan.test"})),
-        step("network.add_route", json!({"to": "10.20.0.0/16", "via": "10.7.0.2", "interface": "lan0"})),
+        step(
+            "network.add_route",
+            json!({"to": "10.20.0.0/16", "via": "10.7.0.2", "interface": "lan0"}),
+        ),
         step("check.dns", name),
         step("check.tcp", port),
     ]);
 
     host.sh("getent hosts db.lan.test | grep 10.20.0.1; : </dev/tcp/db.lan.test/5432");
     let route = agent.read("network.route_to", json!({"address": "10.20.0.1"}));
-    assert_eq!([&route["interface"], &route["via"], &route["source"]], ["lan0", "10.7.0.2", "10.7.0.1"]);
+    assert_eq!(
+        [&route["interface"], &route["via"], &route["source"]],
+        ["lan0", "10.7.0.2", "10.7.0.1"]
+    );
 }
 
 #[test]
@@ -253,29 +386,74 @@ fn checks_tell_what_works_from_what_does_not() {
     let mut problem = |action, args| agent.read(action, args)["problem"].take();
 
     let (found, missing) = ("http://localhost:8000/", "http://localhost:8000/missing");
-    assert_eq!(problem("check.http", json!({"url": found, "contains": "Needle"})), Value::Null);
-    assert_eq!(problem("check.http", json!({"url": found, "contains": "Pin"})), "the text is not in the body");
-    assert_eq!(problem("check.http", json!({"url": missing})), "the status is 404");
-    assert_eq!(problem("check.http", json!({"url": missing, "status": 404})), Value::Null);
-    assert_mentions(problem("check.http", json!({"url": "http://localhost:8001"})), "connect");
-    assert_eq!(problem("check.unit", json!({"unit": "site", "steady_seconds": 1})), Value::Null);
-    assert!(problem("check.unit", json!({"unit": "flapping", "steady_seconds": 2})).is_string());
-    assert_eq!(problem("check.unit", json!({"unit": "no-such"})), "there is no such unit");
+    assert_eq!(
+        problem("check.http", json!({"url": found, "contains": "Needle"})),
+        Value::Null
+    );
+    assert_eq!(
+        problem("check.http", json!({"url": found, "contains": "Pin"})),
+        "the text is not in the body"
+    );
+    assert_eq!(
+        problem("check.http", json!({"url": missing})),
+        "the status is 404"
+    );
+    assert_eq!(
+        problem("check.http", json!({"url": missing, "status": 404})),
+        Value::Null
+    );
+    assert_mentions(
+        problem("check.http", json!({"url": "http://localhost:8001"})),
+        "connect",
+    );
+    assert_eq!(
+        problem("check.unit", json!({"unit": "site", "steady_seconds": 1})),
+        Value::Null
+    );
+    assert!(
+        problem(
+            "check.unit",
+            json!({"unit": "flapping", "steady_seconds": 2})
+        )
+        .is_string()
+    );
+    assert_eq!(
+        problem("check.unit", json!({"unit": "no-such"})),
+        "there is no such unit"
+    );
 
-    assert_omits(agent.read("check.http", json!({"url": found, "contains": "Needle"})), "haystack");
-    for url in ["file:///srv/site/index.html", "http://user@localhost:8000/", "http://localhost:8000/a b"] {
-        assert_mentions(agent.attempt("read", step("check.http", json!({"url": url}))).unwrap_err(), "is not an http");
+    assert_omits(
+        agent.read("check.http", json!({"url": found, "contains": "Needle"})),
+        "haystack",
+    );
+    for url in [
+        "file:///srv/site/index.html",
+        "http://user@localhost:8000/",
+        "http://localhost:8000/a b",
+    ] {
+        assert_mentions(
+            agent
+                .attempt("read", step("check.http", json!({"url": url})))
+                .unwrap_err(),
+            "is not an http",
+        );
     }
 
     host.sh("sysctl net.ipv4.ping_group_range='1 0'");
     let ping = |address| step("check.ping", json!({"host": address, "timeout_seconds": 1}));
-    assert_mentions(agent.attempt("read", ping("10.7.0.2")).unwrap_err(), "ping_group_range");
+    assert_mentions(
+        agent.attempt("read", ping("10.7.0.2")).unwrap_err(),
+        "ping_group_range",
+    );
     host.sh("sysctl net.ipv4.ping_group_range='0 65535'");
     assert!(agent.call("read", ping("10.7.0.2"))["milliseconds"].is_number());
     assert_eq!(agent.call("read", ping("10.7.0.3"))["reachable"], false);
 
     let failing = step("check.http", json!({"url": missing, "timeout_seconds": 1}));
-    assert_state(&host.carry_out([write_file("/srv/site/new", ""), failing]), "rolled_back");
+    assert_state(
+        &host.carry_out([write_file("/srv/site/new", ""), failing]),
+        "rolled_back",
+    );
 }
 
 #[test]
@@ -285,20 +463,30 @@ fn a_lost_packet_does_not_fail_a_check_and_a_silent_server_does() {
         lan peer dnsmasq --no-resolv --no-hosts --host-record=site.lan.test,10.7.0.1,fd07::1
         rm -f /etc/resolv.conf; echo nameserver 10.7.0.2 >/etc/resolv.conf",
     );
-    eventually("the site is up", || host.holds("curl -s site.lan.test:8000"));
+    eventually("the site is up", || {
+        host.holds("curl -s site.lan.test:8000")
+    });
     let lose = |packets: &str| {
         host.sh(&format!(
             "lan peer nft 'flush ruleset; table inet lossy {{ chain input {{ type filter hook input priority 0
             {packets} counter drop; }}; }}'"
         ))
     };
-    let dns = step("check.dns", json!({"name": "site.lan.test", "timeout_seconds": 2}));
-    let http = step("check.http", json!({"url": "http://site.lan.test:8000/", "timeout_seconds": 2}));
+    let dns = step(
+        "check.dns",
+        json!({"name": "site.lan.test", "timeout_seconds": 2}),
+    );
+    let http = step(
+        "check.http",
+        json!({"url": "http://site.lan.test:8000/", "timeout_seconds": 2}),
+    );
     let ping = step("check.ping", json!({"host": "10.7.0.2"}));
 
     // A lookup is two queries, one for each version of IP.
-    let (lookup, echo) =
-        ("udp dport 53 limit rate 1/hour burst 2 packets", "icmp type 8 limit rate 1/hour burst 1 packets");
+    let (lookup, echo) = (
+        "udp dport 53 limit rate 1/hour burst 2 packets",
+        "icmp type 8 limit rate 1/hour burst 1 packets",
+    );
     for (packets, check) in [(lookup, dns.clone()), (lookup, http), (echo, ping)] {
         lose(packets);
         host.job([check]);
@@ -306,5 +494,8 @@ fn a_lost_packet_does_not_fail_a_check_and_a_silent_server_does() {
     }
 
     lose("udp dport 53");
-    assert_mentions(&host.carry_out([dns])["message"], "no DNS server answered in time");
+    assert_mentions(
+        &host.carry_out([dns])["message"],
+        "no DNS server answered in time",
+    );
 }

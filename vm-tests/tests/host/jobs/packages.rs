@@ -13,7 +13,10 @@ fn job_03_updates_are_applied_and_the_host_reboots_only_if_that_is_required() {
         host.job([
             step("package.refresh", json!({})),
             step("package.upgrade", json!({"security_only": security_only})),
-            step("system.reboot", json!({"if_required": true, "delay_seconds": 3600})),
+            step(
+                "system.reboot",
+                json!({"if_required": true, "delay_seconds": 3600}),
+            ),
         ])
     };
     let versions = || host.sh("dpkg-query -W -f '${Version} ' core crypto");
@@ -29,25 +32,41 @@ fn job_03_updates_are_applied_and_the_host_reboots_only_if_that_is_required() {
     update(false);
     assert_eq!(versions(), "2.0-1 1.1-1");
     assert!(host.holds("systemctl is-active scheduled-reboot.timer"));
-    assert_mentions(host.sh("systemctl show -P ExecStart scheduled-reboot"), "systemctl reboot");
+    assert_mentions(
+        host.sh("systemctl show -P ExecStart scheduled-reboot"),
+        "systemctl reboot",
+    );
     host.assert_log_verifies();
 }
 
 /// `installed` and `trusted` are shell conditions on the package and on the vendor's key.
 fn a_vendors_repository(family: &str, suite: Option<&str>, installed: &str, trusted: &str) {
     let host = TestHost::boot();
-    let key = vendor(&host, &format!("become {family}; new_key vendor; publish vendor app 1.0"));
+    let key = vendor(
+        &host,
+        &format!("become {family}; new_key vendor; publish vendor app 1.0"),
+    );
     let wrong_key = vendor(&host, "new_key stranger; publish base other 1.0; refresh");
-    let fingerprint = vendor(&host, "gpg --fingerprint vendor@example.org | sed -n 2p | xargs");
+    let fingerprint = vendor(
+        &host,
+        "gpg --fingerprint vendor@example.org | sed -n 2p | xargs",
+    );
     let steps = |key: &str| {
         [
-            step("repository.add", json!({"name": "vendor", "url": "file:///srv/vendor", "suite": suite, "key": key})),
+            step(
+                "repository.add",
+                json!({"name": "vendor", "url": "file:///srv/vendor", "suite": suite, "key": key}),
+            ),
             step("package.install", json!({"names": ["app"]})),
         ]
     };
     let listed = || {
         let all = host.agent().read("repository.list", json!({}))["repositories"].take();
-        all.as_array().unwrap().iter().find(|repository| repository["name"] == "vendor").cloned()
+        all.as_array()
+            .unwrap()
+            .iter()
+            .find(|repository| repository["name"] == "vendor")
+            .cloned()
     };
 
     assert_state(&host.carry_out(steps(&wrong_key)), "rolled_back");
@@ -74,7 +93,12 @@ fn a_vendors_repository(family: &str, suite: Option<&str>, installed: &str, trus
 
 #[test]
 fn job_18_a_vendors_repository_is_added_with_its_key_and_installed_from_with_apt() {
-    a_vendors_repository("debian", Some("./"), "dpkg -s app", "test -e /etc/apt/keyrings/vendor.asc");
+    a_vendors_repository(
+        "debian",
+        Some("./"),
+        "dpkg -s app",
+        "test -e /etc/apt/keyrings/vendor.asc",
+    );
 }
 
 #[test]
@@ -84,5 +108,10 @@ fn job_18_a_vendors_repository_is_added_with_its_key_and_installed_from_with_dnf
 
 #[test]
 fn job_18_a_vendors_repository_is_added_with_its_key_and_installed_from_with_pacman() {
-    a_vendors_repository("arch", None, "pacman -Q app", "pacman-key --list-keys | grep 'full.*vendor'");
+    a_vendors_repository(
+        "arch",
+        None,
+        "pacman -Q app",
+        "pacman-key --list-keys | grep 'full.*vendor'",
+    );
 }

@@ -4,12 +4,16 @@ use crate::prelude::*;
 
 /// Makes a key pair /tmp/NAME, and returns its public line.
 fn new_key(host: &TestHost, name: &str) -> String {
-    host.sh(&format!("ssh-keygen -qt ed25519 -N '' -f /tmp/{name}; cat /tmp/{name}.pub"))
+    host.sh(&format!(
+        "ssh-keygen -qt ed25519 -N '' -f /tmp/{name}; cat /tmp/{name}.pub"
+    ))
 }
 
 fn logs_in(host: &TestHost, key: &str, user: &str) -> bool {
     let options = "-o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null";
-    host.holds(&format!("ssh -i /tmp/{key} {options} -l '{user}' 127.0.0.1 true"))
+    host.holds(&format!(
+        "ssh -i /tmp/{key} {options} -l '{user}' 127.0.0.1 true"
+    ))
 }
 
 fn key_step(action: &str, user: &str, key: &str) -> Value {
@@ -26,12 +30,16 @@ fn keys_are_listed_added_and_removed_in_the_files_that_sshd_names() {
         cp /tmp/old.pub /home/carol/.more; systemctl restart ssh");
 
     assert_eq!(
-        host.agent().read("ssh_key.list", json!({"user": "mallory"}))["keys"][0]["file"],
+        host.agent()
+            .read("ssh_key.list", json!({"user": "mallory"}))["keys"][0]["file"],
         "/etc/ssh/keys/mallory"
     );
     for user in ["mallory", "carol"] {
         assert!(logs_in(&host, "old", user));
-        host.job([key_step("ssh_key.remove", user, &old), key_step("ssh_key.add", user, &new)]);
+        host.job([
+            key_step("ssh_key.remove", user, &old),
+            key_step("ssh_key.add", user, &new),
+        ]);
         assert!(!logs_in(&host, "old", user) && logs_in(&host, "new", user));
         host.job([step("ssh_key.clear", json!({"user": user}))]);
         assert!(!logs_in(&host, "new", user));
@@ -51,7 +59,10 @@ fn a_key_that_sshd_would_ignore_or_may_get_elsewhere_is_not_called_done() {
     assert!(!host.exists("/home/mallory/.ssh"));
 
     host.sh("printf 'AuthorizedKeysCommand /usr/bin/cat /tmp/key.pub\nAuthorizedKeysCommandUser nobody\n' >/etc/ssh/sshd_config.d/a.conf");
-    for removal in [key_step("ssh_key.remove", "mallory", &key), step("ssh_key.clear", json!({"user": "mallory"}))] {
+    for removal in [
+        key_step("ssh_key.remove", "mallory", &key),
+        step("ssh_key.clear", json!({"user": "mallory"})),
+    ] {
         assert_mentions(host.refusal([removal]), "sshd also asks /usr/bin/cat");
     }
 }
@@ -65,7 +76,11 @@ fn a_keys_options_are_accepted_and_named() {
     let refusal = host.refusal([key_step("ssh_key.add", "root", &key)]);
     assert_mentions(&refusal, r#"already, with the options no-pty,command="…""#);
 
-    host.job([key_step("ssh_key.add", "mallory", &format!(r#"restrict,command="echo private" {key}"#))]);
+    host.job([key_step(
+        "ssh_key.add",
+        "mallory",
+        &format!(r#"restrict,command="echo private" {key}"#),
+    )]);
     assert!(host.holds("grep ^restrict,command /home/mallory/.ssh/authorized_keys"));
     assert_omits(host.log(), "echo private");
 }
@@ -78,14 +93,32 @@ fn names_that_the_host_has_are_accepted_and_mean_only_that_account() {
     host.sh("useradd --badname -m -p '*' jo@corp.example; echo 'domain users:x:4500:' >>/etc/group; grpconv; systemctl start ssh");
 
     let done = host.job([
-        step("user.join_group", json!({"name": JO, "group": "domain users"})),
-        step("sshd.configure", json!({"allow_users": [JO], "allow_groups": ["domain users"]})),
-        step("file.write", json!({"path": "/srv/a", "content": "", "owner": JO, "group": "domain users"})),
+        step(
+            "user.join_group",
+            json!({"name": JO, "group": "domain users"}),
+        ),
+        step(
+            "sshd.configure",
+            json!({"allow_users": [JO], "allow_groups": ["domain users"]}),
+        ),
+        step(
+            "file.write",
+            json!({"path": "/srv/a", "content": "", "owner": JO, "group": "domain users"}),
+        ),
         key_step("ssh_key.add", JO, &key),
-        step("sudo.grant", json!({"group": "domain users", "commands": ["/usr/bin/id"]})),
-        step("sudo.grant", json!({"user": JO, "commands": ["/usr/bin/ls"]})),
+        step(
+            "sudo.grant",
+            json!({"group": "domain users", "commands": ["/usr/bin/id"]}),
+        ),
+        step(
+            "sudo.grant",
+            json!({"user": JO, "commands": ["/usr/bin/ls"]}),
+        ),
     ]);
-    assert!(logs_in(&host, "key", JO) && host.holds(&format!("sudo -l -U {JO} id && sudo -l -U {JO} ls")));
+    assert!(
+        logs_in(&host, "key", JO)
+            && host.holds(&format!("sudo -l -U {JO} id && sudo -l -U {JO} ls"))
+    );
 
     host.job([step("user.lock", json!({"name": JO}))]);
     assert!(!logs_in(&host, "key", JO));
@@ -93,7 +126,10 @@ fn names_that_the_host_has_are_accepted_and_mean_only_that_account() {
     let jo = json!({"name": JO});
     host.undo(&host.job([step("user.end_logins", jo.clone()), step("user.delete", jo)]));
     assert!(host.holds(&format!("id {JO}")));
-    assert_mentions(host.refusal([step("user.create", json!({"name": "al@corp.example"}))]), "for a new user");
+    assert_mentions(
+        host.refusal([step("user.create", json!({"name": "al@corp.example"}))]),
+        "for a new user",
+    );
 }
 
 #[test]
@@ -106,9 +142,18 @@ fn text_that_is_not_utf_8_keeps_its_bytes() {
 
     host.job([
         step("sshd.configure", json!({"root_login": "no"})),
-        step("dns.set_host", json!({"name": "db.example.org", "address": "192.0.2.7"})),
-        step("file.set_line", json!({"path": "/etc/app.conf", "key": "workers", "value": "8"})),
-        step("file.replace", json!({"path": "/etc/app.conf", "old": "x = 1", "new": "x = 2"})),
+        step(
+            "dns.set_host",
+            json!({"name": "db.example.org", "address": "192.0.2.7"}),
+        ),
+        step(
+            "file.set_line",
+            json!({"path": "/etc/app.conf", "key": "workers", "value": "8"}),
+        ),
+        step(
+            "file.replace",
+            json!({"path": "/etc/app.conf", "old": "x = 1", "new": "x = 2"}),
+        ),
         key_step("ssh_key.remove", "carol", &key),
         step("sudo.revoke", json!({"user": "carol"})),
     ]);
@@ -121,18 +166,23 @@ fn text_that_is_not_utf_8_keeps_its_bytes() {
 
 #[test]
 fn undoing_a_deletion_brings_back_the_names_bytes_ageing_ids_and_administrators() {
-    const RECORDS: &str =
-        "grep -ah soren /etc/{passwd,subuid,subgid} | cat -v; getent shadow soren | cut -d: -f3-; getent gshadow team";
+    const RECORDS: &str = "grep -ah soren /etc/{passwd,subuid,subgid} | cat -v; getent shadow soren | cut -d: -f3-; getent gshadow team";
     let host = TestHost::boot();
     host.sh(r"useradd -m soren; useradd later; sed -i 's/^\(soren:x:[0-9]*:[0-9]*:\)/\1S\xf8ren/' /etc/passwd
         chage -d 19000 -m 2 -M 90 -W 9 -I 14 soren; groupadd team; gpasswd -M soren team; gpasswd -A soren,carol team");
     let before = host.sh(RECORDS);
 
-    for deletion in [step("user.delete", json!({"name": "soren"})), step("group.delete", json!({"name": "team"}))] {
+    for deletion in [
+        step("user.delete", json!({"name": "soren"})),
+        step("group.delete", json!({"name": "team"})),
+    ] {
         host.undo(&host.job([deletion]));
         assert_eq!(host.sh(RECORDS), before);
     }
-    assert_mentions(&host.events("ended")[1]["left"], "does not bring back the password");
+    assert_mentions(
+        &host.events("ended")[1]["left"],
+        "does not bring back the password",
+    );
 }
 
 #[test]
@@ -145,14 +195,26 @@ fn a_revocation_follows_includes_and_names_what_still_grants() {
 
     host.job([revoke("mallory")]);
     assert_mentions(host.sh("sudo -l -U mallory; visudo -c"), "not allowed");
-    assert_mentions(host.refusal([revoke("carol")]), "alias in /etc/sudoers.d/ops");
+    assert_mentions(
+        host.refusal([revoke("carol")]),
+        "alias in /etc/sudoers.d/ops",
+    );
     assert_mentions(host.refusal([revoke("alice")]), "through the group sudo");
 
     host.sh("echo 'alice ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/alice");
-    assert_mentions(&host.job([revoke("alice")])["message"], "sudo still lets alice run commands");
+    assert_mentions(
+        &host.job([revoke("alice")])["message"],
+        "sudo still lets alice run commands",
+    );
     host.sh("echo 'mallory ALL=(ALL) !/usr/bin/id' >>/etc/sudoers.local");
-    let grant = step("sudo.grant", json!({"user": "mallory", "commands": ["/usr/bin/id"]}));
-    assert_mentions(host.refusal([grant]), "sudo does not let mallory run /usr/bin/id");
+    let grant = step(
+        "sudo.grant",
+        json!({"user": "mallory", "commands": ["/usr/bin/id"]}),
+    );
+    assert_mentions(
+        host.refusal([grant]),
+        "sudo does not let mallory run /usr/bin/id",
+    );
 }
 
 #[test]
@@ -164,7 +226,11 @@ fn an_sshd_that_has_not_read_its_files_is_restarted_and_not_called_unchanged() {
     host.job([configure.clone()]);
 
     assert_mentions(
-        host.run_as("root", "ssh -o BatchMode=yes -o StrictHostKeyChecking=no 127.0.0.1").stderr,
+        host.run_as(
+            "root",
+            "ssh -o BatchMode=yes -o StrictHostKeyChecking=no 127.0.0.1",
+        )
+        .stderr,
         "denied (publickey)",
     );
     assert_state(&host.agent().try_plan([configure]).unwrap(), "unchanged");

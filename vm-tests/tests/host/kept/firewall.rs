@@ -25,7 +25,12 @@ fn remove(args: Value) -> Value {
 /// It is refused at planning, so that nobody is asked to approve it.
 #[track_caller]
 fn assert_refused(host: &TestHost, step: Value, cause: &str) {
-    assert_mentions(host.agent().try_plan([step]).unwrap_err()["error"].as_str().unwrap(), cause);
+    assert_mentions(
+        host.agent().try_plan([step]).unwrap_err()["error"]
+            .as_str()
+            .unwrap(),
+        cause,
+    );
 }
 
 #[track_caller]
@@ -37,8 +42,14 @@ fn assert_unchanged(host: &TestHost, step: Value) {
 #[track_caller]
 fn listed(host: &TestHost, text: &str) -> Value {
     let status = host.agent().read("firewall.status", json!({}));
-    let found = status["rules"].as_array().unwrap().iter().find(|rule| rule["text"] == text);
-    found.unwrap_or_else(|| panic!("no {text} in {status:#}")).clone()
+    let found = status["rules"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|rule| rule["text"] == text);
+    found
+        .unwrap_or_else(|| panic!("no {text} in {status:#}"))
+        .clone()
 }
 
 #[test]
@@ -60,9 +71,21 @@ fn ufw_names_the_rule_that_keeps_a_port_open_or_closed_and_removes_it_by_its_tex
         assert_refused(&host, remove(json!({"port": port})), rule);
     }
     assert_refused(&host, allow(json!({"port": 7005})), "`deny 7000:7010/tcp`");
-    assert_refused(&host, remove(json!({"port": 7005, "verdict": "deny"})), "`deny 7000:7010/tcp`");
-    assert_refused(&host, remove(json!({"text": "allow 8080", "port": 22})), "different rules");
-    assert_refused(&host, remove(json!({"text": "allow OpenSHH"})), "not defined");
+    assert_refused(
+        &host,
+        remove(json!({"port": 7005, "verdict": "deny"})),
+        "`deny 7000:7010/tcp`",
+    );
+    assert_refused(
+        &host,
+        remove(json!({"text": "allow 8080", "port": 22})),
+        "different rules",
+    );
+    assert_refused(
+        &host,
+        remove(json!({"text": "allow OpenSHH"})),
+        "not defined",
+    );
     assert_unchanged(&host, remove(json!({"port": 9})));
 
     let rules = "cat /etc/ufw/user.rules /etc/ufw/user6.rules | grep tuple";
@@ -85,9 +108,17 @@ fn ufw_names_the_rule_that_keeps_a_port_open_or_closed_and_removes_it_by_its_tex
     assert_mentions(&host.job([covered])["message"], "`allow 6000:6007/tcp`");
 
     host.sh("ufw default allow incoming");
-    assert_refused(&host, remove(json!({"port": 9})), "the default policy of ufw");
+    assert_refused(
+        &host,
+        remove(json!({"port": 9})),
+        "the default policy of ufw",
+    );
     host.sh("ufw allow from 10.8.0.0/24");
-    assert_refused(&host, remove(json!({"port": 9, "from": "10.8.0.2"})), "`allow from 10.8.0.0/24`");
+    assert_refused(
+        &host,
+        remove(json!({"port": 9, "from": "10.8.0.2"})),
+        "`allow from 10.8.0.0/24`",
+    );
 }
 
 #[test]
@@ -96,7 +127,9 @@ fn undo_gives_a_ufw_rule_its_old_place_in_both_families() {
         "lan listen 5432; apt-get -qq install ufw; ufw allow 22/tcp; ufw deny 5432/tcp
         ufw allow from 10.0.0.0/8; ufw allow from fd07::/64; ufw --force enable",
     );
-    let rules = || host.sh("grep tuple /etc/ufw/user.rules /etc/ufw/user6.rules; iptables -S ufw-user-input");
+    let rules = || {
+        host.sh("grep tuple /etc/ufw/user.rules /etc/ufw/user6.rules; iptables -S ufw-user-input")
+    };
     let removal = remove(json!({"port": 5432, "verdict": "deny"}));
     let open = || host.sh("lan open 10.7.0.1 5432; lan open [fd07::1] 5432");
 
@@ -120,7 +153,10 @@ fn undo_gives_a_ufw_rule_its_old_place_in_both_families() {
     // A rule that had one half gets no other.
     host.sh("ufw delete allow from ::/0 to any port 22 proto tcp");
     let before = rules();
-    host.undo(&host.job([remove(json!({"port": 22})), remove(json!({"text": "allow CIFS"}))]));
+    host.undo(&host.job([
+        remove(json!({"port": 22})),
+        remove(json!({"text": "allow CIFS"})),
+    ]));
     assert_eq!(rules(), before);
 }
 
@@ -147,7 +183,11 @@ fn ufw_is_judged_by_what_the_kernel_has() {
     assert_refused(&host, deny(json!({"port": 80})), "--dports 80,81");
     assert_refused(&host, allow(json!({"port": 23})), "--dport 23");
     host.sh("nft 'table inet mine { chain in { type filter hook input priority 5; tcp dport 8000-8100 reject; }; }'");
-    assert_refused(&host, allow(json!({"port": 8080})), "`tcp dport 8000-8100 reject` in the chain `inet mine in`");
+    assert_refused(
+        &host,
+        allow(json!({"port": 8080})),
+        "`tcp dport 8000-8100 reject` in the chain `inet mine in`",
+    );
     let off = host.job([step("firewall.disable", json!({}))]);
     assert_mentions(&off["message"], "`inet mine`");
 
@@ -168,11 +208,23 @@ fn firewalld_names_services_ranges_and_other_zones_and_removes_them_by_their_tex
         echo '<zone><source address="10.8.0.0/24"/><service name="ssh"/><service name="shop"/></zone>' \
             >/etc/firewalld/zones/internal.xml; firewall-cmd --reload"#,
     );
-    assert_refused(&host, remove(json!({"port": 22})), "`service ssh` in firewalld's zone public");
+    assert_refused(
+        &host,
+        remove(json!({"port": 22})),
+        "`service ssh` in firewalld's zone public",
+    );
     assert_refused(&host, remove(json!({"port": 6001})), "`6000-6007/tcp`");
-    assert_refused(&host, remove(json!({"port": 80})), "`service shop` in firewalld's zone internal");
+    assert_refused(
+        &host,
+        remove(json!({"port": 80})),
+        "`service shop` in firewalld's zone internal",
+    );
     assert_refused(&host, allow(json!({"port": 7005})), "7000-7010");
-    assert_refused(&host, allow(json!({"port": 9, "from": "10.8.0.2"})), "default policy of firewalld's zone internal");
+    assert_refused(
+        &host,
+        allow(json!({"port": 9, "from": "10.8.0.2"})),
+        "default policy of firewalld's zone internal",
+    );
     assert_unchanged(&host, allow(json!({"port": 6001})));
 
     let zones = "firewall-cmd --list-all-zones; firewall-offline-cmd --list-all-zones";
@@ -182,8 +234,14 @@ fn firewalld_names_services_ranges_and_other_zones_and_removes_them_by_their_tex
         remove(listed(&host, "6000-6007/tcp")),
         deny(json!({"port": 80})),
     ]);
-    assert_mentions(&done["message"], "`service ssh` in firewalld's zone internal");
-    assert_eq!(host.sh("lan open 10.7.0.1 22 80 6001; lan open 10.8.0.1 22 80 6001"), "\n22");
+    assert_mentions(
+        &done["message"],
+        "`service ssh` in firewalld's zone internal",
+    );
+    assert_eq!(
+        host.sh("lan open 10.7.0.1 22 80 6001; lan open 10.8.0.1 22 80 6001"),
+        "\n22"
+    );
     host.undo(&done);
     assert_eq!(host.sh(zones), before);
 
@@ -203,8 +261,13 @@ fn hand_written_nftables_rules_are_followed_through_sets_maps_and_jumps() {
             'meta l4proto { tcp, udp } th dport 53 limit rate 10/second accept' '}' '}' >/etc/nftables.conf
         sed -i 's/\\xfc/\xfc/' /etc/nftables.conf; cp /etc/nftables.conf /tmp; systemctl enable --now nftables",
     );
-    for (port, rule) in [(8050, "@web"), (5432, "@pairs"), (9090, "ip filter admin"), (25, "vmap"), (53, "th dport 53")]
-    {
+    for (port, rule) in [
+        (8050, "@web"),
+        (5432, "@pairs"),
+        (9090, "ip filter admin"),
+        (25, "vmap"),
+        (53, "th dport 53"),
+    ] {
         assert_refused(&host, remove(json!({"port": port})), rule);
     }
     assert_unchanged(&host, remove(json!({"port": 9090, "from": "10.7.0.0/24"})));
@@ -215,9 +278,16 @@ fn hand_written_nftables_rules_are_followed_through_sets_maps_and_jumps() {
     assert_eq!(host.sh("lan open 10.7.0.1 80; lan open [fd07::1] 80"), "");
     host.sh("head -n -1 /etc/nftables.conf | cmp - /tmp/nftables.conf; systemctl restart nftables");
     assert_eq!(host.sh("lan open 10.7.0.1 80; lan open [fd07::1] 80"), "");
-    assert_refused(&host, allow(json!({"port": 80, "from": "10.7.0.2"})), "`tcp dport 80 drop`");
-    assert_mentions(host.undo(&done), "stays in ip filter input");
-    assert_eq!(host.sh("lan open 10.7.0.1 80; lan open [fd07::1] 80"), "80\n80");
+    assert_refused(
+        &host,
+        allow(json!({"port": 80, "from": "10.7.0.2"})),
+        "`tcp dport 80 drop`",
+    );
+    assert_mentions(&host.undo(&done), "stays in ip filter input");
+    assert_eq!(
+        host.sh("lan open 10.7.0.1 80; lan open [fd07::1] 80"),
+        "80\n80"
+    );
 }
 
 #[test]
@@ -230,18 +300,32 @@ fn a_table_that_was_loaded_by_hand_is_named() {
     let status = host.agent().read("firewall.status", json!({}));
     assert_eq!(status["active"], true);
     assert_eq!(status["backend_active"], false);
-    assert_eq!(status["other_tables"], json!([{"table": "inet mine", "blocks_by": ["tcp dport 23 drop"]}]));
+    assert_eq!(
+        status["other_tables"],
+        json!([{"table": "inet mine", "blocks_by": ["tcp dport 23 drop"]}])
+    );
     assert_refused(&host, step("firewall.disable", json!({})), "`inet mine`");
-    assert_refused(&host, step("firewall.enable", json!({"ports": [22, 23]})), "`tcp dport 23 drop`");
+    assert_refused(
+        &host,
+        step("firewall.enable", json!({"ports": [22, 23]})),
+        "`tcp dport 23 drop`",
+    );
 
-    let done =
-        host.job([allow(json!({"port": 80, "from": "10.7.0.0/24"})), step("firewall.enable", json!({"ports": [22]}))]);
+    let done = host.job([
+        allow(json!({"port": 80, "from": "10.7.0.0/24"})),
+        step("firewall.enable", json!({"ports": [22]})),
+    ]);
     assert_mentions(&done["message"], "`inet mine`");
-    assert_mentions(&done["message"], "`ip saddr 10.7.0.0/24 tcp dport 80 accept`");
+    assert_mentions(
+        &done["message"],
+        "`ip saddr 10.7.0.0/24 tcp dport 80 accept`",
+    );
 
     // A deny that has come to stand behind an allow moves to the front.
-    host.sh("echo 'add rule inet sysknife sysknife tcp dport 80 drop' >>/etc/nftables-sysknife.nft
-        nft -f /etc/nftables-sysknife.nft; lan reaches 10.7.0.1 80");
+    host.sh(
+        "echo 'add rule inet sysknife sysknife tcp dport 80 drop' >>/etc/nftables-sysknife.nft
+        nft -f /etc/nftables-sysknife.nft; lan reaches 10.7.0.1 80",
+    );
     let done = host.job([deny(json!({"port": 80}))]);
     assert!(!host.holds("lan reaches 10.7.0.1 80"));
     host.undo(&done);

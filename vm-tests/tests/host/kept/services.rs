@@ -5,11 +5,16 @@ use crate::prelude::*;
 const CHANGEABLE: &str = "the requester can change it after the approval";
 
 fn define(host: &TestHost, name: &str, text: &str) {
-    host.sh(&format!("printf '{text}\n' >/etc/systemd/system/{name}; systemctl daemon-reload"));
+    host.sh(&format!(
+        "printf '{text}\n' >/etc/systemd/system/{name}; systemctl daemon-reload"
+    ));
 }
 
 fn timer(command: &[&str]) -> Value {
-    step("timer.create", json!({"name": "job", "schedule": "daily", "command": command}))
+    step(
+        "timer.create",
+        json!({"name": "job", "schedule": "daily", "command": command}),
+    )
 }
 
 #[test]
@@ -20,8 +25,11 @@ fn a_linked_unit_keeps_its_link_when_it_is_disabled_enabled_and_undone() {
         systemctl enable /opt/app/shop.service; systemctl link /opt/app/blog.service; systemctl enable --runtime brief");
     let states = || host.sh("systemctl is-enabled shop blog brief | xargs");
 
-    let done =
-        host.job([unit("service.disable", "shop"), unit("service.enable", "blog"), unit("service.enable", "brief")]);
+    let done = host.job([
+        unit("service.disable", "shop"),
+        unit("service.enable", "blog"),
+        unit("service.enable", "brief"),
+    ]);
     assert_eq!(states(), "linked enabled enabled");
 
     host.undo(&done);
@@ -40,14 +48,22 @@ fn a_program_that_the_requester_can_change_does_not_run_as_anyone_else() {
     let mut agent = host.agent();
     let create = |more: Value| {
         let mut args = json!({"name": "app", "command": ["/opt/fixed.sh"]});
-        args.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        args.as_object_mut()
+            .unwrap()
+            .extend(more.as_object().unwrap().clone());
         step("unit.create", args)
     };
 
     let mut plans: Vec<_> = [
         &[SCRIPT][..],
         &["/bin/sh", SCRIPT],
-        &["/usr/bin/env", "nice", "bash", "-c", "date; /home/alice/job.sh"],
+        &[
+            "/usr/bin/env",
+            "nice",
+            "bash",
+            "-c",
+            "date; /home/alice/job.sh",
+        ],
         &["/opt/group.sh"],
         &["/opt/acl.sh"],
         &["/opt/link.sh"],
@@ -82,10 +98,23 @@ fn a_program_that_the_requester_can_change_does_not_run_as_anyone_else() {
     }
 
     agent.plan([create(json!({"command": [SCRIPT], "user": "alice"}))]);
-    agent.plan([timer(&["/usr/bin/tar", "-czf", "/tmp/home.tgz", "/home/alice", SCRIPT])]);
+    agent.plan([timer(&[
+        "/usr/bin/tar",
+        "-czf",
+        "/tmp/home.tgz",
+        "/home/alice",
+        SCRIPT,
+    ])]);
     agent.plan([timer(&["/bin/sh", "-c", "date >>/tmp/log 2>/dev/null"])]);
-    let copy = step("file.copy", json!({"from": SCRIPT, "to": "/usr/local/bin/job"}));
-    host.job([copy, timer(&["/usr/local/bin/job"]), unit("service.start", "job")]);
+    let copy = step(
+        "file.copy",
+        json!({"from": SCRIPT, "to": "/usr/local/bin/job"}),
+    );
+    host.job([
+        copy,
+        timer(&["/usr/local/bin/job"]),
+        unit("service.start", "job"),
+    ]);
 }
 
 #[test]
@@ -97,8 +126,14 @@ fn a_container_does_not_run_a_program_that_the_requester_can_change() {
         host.agent().try_plan([step("container.run", args)])
     };
 
-    assert_mentions(run("/srv/code:/app:ro", &["/bin/sh", "/app/start.sh"]).unwrap_err(), CHANGEABLE);
-    assert_mentions(run("/srv/code:/usr/local/bin", &[]).unwrap_err(), CHANGEABLE);
+    assert_mentions(
+        run("/srv/code:/app:ro", &["/bin/sh", "/app/start.sh"]).unwrap_err(),
+        CHANGEABLE,
+    );
+    assert_mentions(
+        run("/srv/code:/usr/local/bin", &[]).unwrap_err(),
+        CHANGEABLE,
+    );
     assert_mentions(
         &run("/srv/code:/www", &["/bin/httpd", "-h", "/www"]).unwrap()["preview"],
         "The requester can change what is in /srv/code",
@@ -108,13 +143,24 @@ fn a_container_does_not_run_a_program_that_the_requester_can_change() {
 #[test]
 fn a_plan_does_not_kill_the_command_that_it_has_just_started() {
     let host = TestHost::boot();
-    let create = step("unit.create", json!({"name": "once", "command": ["/bin/sleep", "3"], "restart": "never"}));
+    let create = step(
+        "unit.create",
+        json!({"name": "once", "command": ["/bin/sleep", "3"], "restart": "never"}),
+    );
 
-    let refusal = host.refusal([create, unit("service.start", "once"), unit("unit.delete", "once")]);
+    let refusal = host.refusal([
+        create,
+        unit("service.start", "once"),
+        unit("unit.delete", "once"),
+    ]);
     assert_mentions(refusal, "would stop it before it has done its work");
 
     let slow = timer(&["/bin/sh", "-c", "sleep 2; touch /srv/done"]);
-    host.job([slow, unit("service.start", "job"), step("timer.delete", json!({"name": "job"}))]);
+    host.job([
+        slow,
+        unit("service.start", "job"),
+        step("timer.delete", json!({"name": "job"})),
+    ]);
     assert!(host.exists("/srv/done"));
 }
 
@@ -124,26 +170,46 @@ fn a_secret_goes_with_its_timer_also_within_one_plan() {
     let mut agent = host.agent();
     let txn = agent.plan([
         timer(&["/bin/true"]),
-        step("unit.set_environment", json!({"unit": "job", "secrets": ["TOKEN"]})),
+        step(
+            "unit.set_environment",
+            json!({"unit": "job", "secrets": ["TOKEN"]}),
+        ),
         unit("service.start", "job"),
         step("timer.delete", json!({"name": "job"})),
     ]);
     host.approve_typing(&txn, &["tulip-7731"]);
 
     assert_state(&agent.execute(&txn), "succeeded");
-    assert_eq!(host.sh("grep -rls tulip-7731 /etc || true; find /etc/systemd -name 'job.*'"), "");
+    assert_eq!(
+        host.sh("grep -rls tulip-7731 /etc || true; find /etc/systemd -name 'job.*'"),
+        ""
+    );
 }
 
 #[test]
 fn a_start_succeeds_only_if_the_service_stays_up() {
     let host = TestHost::boot();
-    define(&host, "dies.service", "[Service]\nExecStart=sh -c \"sleep 0.2; exit 3\"");
-    define(&host, "loops.service", "[Service]\nExecStart=false\nRestart=always\nRestartSec=5");
-    define(&host, "skipped.service", "[Unit]\nConditionPathExists=/absent\n[Service]\nExecStart=sleep 1d");
+    define(
+        &host,
+        "dies.service",
+        "[Service]\nExecStart=sh -c \"sleep 0.2; exit 3\"",
+    );
+    define(
+        &host,
+        "loops.service",
+        "[Service]\nExecStart=false\nRestart=always\nRestartSec=5",
+    );
+    define(
+        &host,
+        "skipped.service",
+        "[Unit]\nConditionPathExists=/absent\n[Service]\nExecStart=sleep 1d",
+    );
 
-    for (name, cause) in
-        [("dies", "did not stay up"), ("loops", "did not stay up"), ("skipped", "one of its conditions")]
-    {
+    for (name, cause) in [
+        ("dies", "did not stay up"),
+        ("loops", "did not stay up"),
+        ("skipped", "one of its conditions"),
+    ] {
         assert_mentions(host.refusal([unit("service.start", name)]), cause);
     }
     assert_eq!(host.sh("systemctl show -P ActiveState loops"), "inactive");
@@ -152,8 +218,16 @@ fn a_start_succeeds_only_if_the_service_stays_up() {
 #[test]
 fn a_stop_sees_a_crash_loop_a_socket_and_what_goes_down_with_it() {
     let host = TestHost::boot();
-    define(&host, "loops.service", "[Service]\nExecStart=false\nRestart=always\nRestartSec=60");
-    define(&host, "db.service", "[Service]\nExecStart=sleep 1d\n[Install]\nWantedBy=multi-user.target");
+    define(
+        &host,
+        "loops.service",
+        "[Service]\nExecStart=false\nRestart=always\nRestartSec=60",
+    );
+    define(
+        &host,
+        "db.service",
+        "[Service]\nExecStart=sleep 1d\n[Install]\nWantedBy=multi-user.target",
+    );
     define(
         &host,
         "shop.service",
@@ -165,8 +239,14 @@ fn a_stop_sees_a_crash_loop_a_socket_and_what_goes_down_with_it() {
 
     host.job([unit("service.stop", "loops")]);
     assert!(host.holds("systemctl show -P ActiveState loops | grep -x -e inactive -e failed"));
-    assert_mentions(host.refusal([unit("service.stop", "echo")]), "echo.socket is active and starts it");
-    assert_mentions(host.refusal([unit("service.disable", "db")]), "shop.service still starts it");
+    assert_mentions(
+        host.refusal([unit("service.stop", "echo")]),
+        "echo.socket is active and starts it",
+    );
+    assert_mentions(
+        host.refusal([unit("service.disable", "db")]),
+        "shop.service still starts it",
+    );
 
     host.undo(&host.job([unit("service.stop", "db")]));
     assert!(host.holds("systemctl is-active shop"));
@@ -175,19 +255,36 @@ fn a_stop_sees_a_crash_loop_a_socket_and_what_goes_down_with_it() {
 #[test]
 fn a_setting_that_systemd_ignores_or_a_later_drop_in_overrides_is_not_called_done() {
     let host = TestHost::boot();
-    define(&host, "app.service", "[Service]\nExecStart=sleep 1d\nEnvironment=OLD=1");
+    define(
+        &host,
+        "app.service",
+        "[Service]\nExecStart=sleep 1d\nEnvironment=OLD=1",
+    );
     host.sh("mkdir /etc/systemd/system/app.service.d; echo PORT=1 >/etc/app.env");
-    define(&host, "app.service.d/zzz.conf", "[Service]\nRestart=no\nTasksMax=7\nEnvironmentFile=/etc/app.env");
+    define(
+        &host,
+        "app.service.d/zzz.conf",
+        "[Service]\nRestart=no\nTasksMax=7\nEnvironmentFile=/etc/app.env",
+    );
     let app = |action, more: Value| {
         let mut args = more;
         args["unit"] = "app".into();
         host.refusal([step(action, args)])
     };
 
-    assert_mentions(app("unit.override", json!({"settings": ["Restrat=always"]})), "systemd ignores line 2");
-    assert_mentions(app("unit.override", json!({"settings": ["Restart=always"]})), "zzz.conf sets Restart otherwise");
+    assert_mentions(
+        app("unit.override", json!({"settings": ["Restrat=always"]})),
+        "systemd ignores line 2",
+    );
+    assert_mentions(
+        app("unit.override", json!({"settings": ["Restart=always"]})),
+        "zzz.conf sets Restart otherwise",
+    );
     assert_mentions(app("unit.limit", json!({"tasks": 9})), "another pids limit");
-    assert_mentions(app("unit.set_environment", json!({"variables": ["PORT=2"]})), "/etc/app.env sets PORT too");
+    assert_mentions(
+        app("unit.set_environment", json!({"variables": ["PORT=2"]})),
+        "/etc/app.env sets PORT too",
+    );
     assert_eq!(host.sh("ls /etc/systemd/system/app.service.d"), "zzz.conf");
 }
 

@@ -25,12 +25,21 @@ fn a_change_to_fstab_answers_only_for_the_faults_that_it_adds() {
         add("LABEL=backup /mnt/backup ext4 nofail 0 2"),
     ]);
 
-    assert_eq!(host.sh("findmnt --fstab -no TARGET | xargs"), "/mnt/usb /srv/other /mnt/backup");
+    assert_eq!(
+        host.sh("findmnt --fstab -no TARGET | xargs"),
+        "/mnt/usb /srv/other /mnt/backup"
+    );
     for fault in ["LABEL=needed /srv/scratch ext4 defaults 0 2", "nonsense"] {
-        assert_mentions(host.refusal([add(fault)]), "findmnt rejects the new /etc/fstab");
+        assert_mentions(
+            host.refusal([add(fault)]),
+            "findmnt rejects the new /etc/fstab",
+        );
     }
     host.sh("echo 'LABEL=lost /srv/scratch ext4 defaults 0 2' >>/etc/fstab");
-    assert_mentions(&host.job([unmount("/srv/other")])["message"], "still finds the faults");
+    assert_mentions(
+        &host.job([unmount("/srv/other")])["message"],
+        "still finds the faults",
+    );
 }
 
 #[test]
@@ -40,16 +49,27 @@ fn a_mount_point_goes_by_any_name_that_it_has_and_what_would_bring_it_back_is_na
         printf '# r\xe9seau\r\ntmpfs /srv/Shared\\040VMs tmpfs size=1m 0 0\ntmpfs /srv/Büro tmpfs\n' >/etc/fstab
         printf 'tmpfs /srv/link tmpfs size=1m\ntmpfs\t/srv/real/ tmpfs size=2m,noauto\n' >>/etc/fstab
         cp /etc/fstab /root; mount -a; mount -o remount,ro,noexec 'Shared VMs'");
-    assert_mentions(refused(&host, unmount("/srv/link")), "leads through a link to /srv/real");
+    assert_mentions(
+        refused(&host, unmount("/srv/link")),
+        "leads through a link to /srv/real",
+    );
     host.sh("mkdir /srv/real/below; mount -t tmpfs below $_");
-    assert_mentions(refused(&host, unmount("/srv/real")), "/srv/real/below is mounted below");
+    assert_mentions(
+        refused(&host, unmount("/srv/real")),
+        "/srv/real/below is mounted below",
+    );
     host.sh("umount /srv/real/below");
 
     let done = host.job(["/srv/Shared VMs", "/srv/Büro", "/srv/real"].map(unmount));
 
-    assert_eq!(host.sh("findmnt | grep /srv/ || cat -v /etc/fstab"), "# rM-iseau^M");
+    assert_eq!(
+        host.sh("findmnt | grep /srv/ || cat -v /etc/fstab"),
+        "# rM-iseau^M"
+    );
     host.undo(&done);
-    host.sh("cmp /etc/fstab /root/fstab; findmnt /srv/Büro; findmnt '/srv/Shared VMs' | grep ro,noexec");
+    host.sh(
+        "cmp /etc/fstab /root/fstab; findmnt /srv/Büro; findmnt '/srv/Shared VMs' | grep ro,noexec",
+    );
 
     host.sh(r"cd /etc/systemd/system; mkdir /srv/unit; echo 'tmpfs /srv/unit tmpfs defaults' >>/etc/fstab
         printf '[Mount]\nWhat=tmpfs\nWhere=/srv/unit\nType=tmpfs\n[Install]\nWantedBy=local-fs.target\n' >srv-unit.mount
@@ -58,7 +78,10 @@ fn a_mount_point_goes_by_any_name_that_it_has_and_what_would_bring_it_back_is_na
     let brought_back = "srv-unit.mount brings /srv/unit back at boot";
     assert_mentions(&host.job([unmount("/srv/unit")])["message"], brought_back);
     assert_mentions(refused(&host, unmount("/srv/unit")), brought_back);
-    assert_mentions(refused(&host, step("swap.remove", json!({"path": "/srv/swap"}))), "srv-swap.swap brings");
+    assert_mentions(
+        refused(&host, step("swap.remove", json!({"path": "/srv/swap"}))),
+        "srv-swap.swap brings",
+    );
 }
 
 #[test]
@@ -66,8 +89,11 @@ fn a_kernel_parameter_is_set_however_it_is_spelled_and_a_file_that_wins_at_boot_
     let host = TestHost::boot();
     host.sh("ip link add eth0.103 type veth peer name p0
         echo 'net.ipv4.tcp_syncookies = 1' >/etc/sysctl.d/99-zz-hardening.conf");
-    let spellings =
-        ["net.ipv4.conf.eth0/103.rp_filter", "net/ipv4/conf/eth0.103/rp_filter", "net.ipv4.conf.eth0.103.rp_filter"];
+    let spellings = [
+        "net.ipv4.conf.eth0/103.rp_filter",
+        "net/ipv4/conf/eth0.103/rp_filter",
+        "net.ipv4.conf.eth0.103.rp_filter",
+    ];
     let settings = [
         sysctl(spellings[2], "2"),
         sysctl("net.ipv4.ip_local_reserved_ports", "30002,30001"),
@@ -80,7 +106,10 @@ fn a_kernel_parameter_is_set_however_it_is_spelled_and_a_file_that_wins_at_boot_
     assert_state(&host.agent().try_plan(settings).unwrap(), "unchanged");
     host.sh("sysctl net.ipv4.conf.eth0/103.rp_filter=0; /lib/systemd/systemd-sysctl --prefix=/net/ipv4/conf/eth0.103");
     for key in spellings {
-        assert_eq!(host.agent().read("sysctl.get", json!({"key": key}))["value"], "2");
+        assert_eq!(
+            host.agent().read("sysctl.get", json!({"key": key}))["value"],
+            "2"
+        );
         unchanged(&host, sysctl(key, "2"));
     }
     let values = || host.sh("sysctl -n net.ipv4.ip_local_reserved_ports net.ipv4.ip_default_ttl");
@@ -93,7 +122,13 @@ fn a_kernel_parameter_is_set_however_it_is_spelled_and_a_file_that_wins_at_boot_
     assert_warns(&mut host.agent(), cookies(), wins);
     assert_mentions(&host.job([cookies()])["message"], wins);
     assert_mentions(refused(&host, cookies()), wins);
-    let without_it = host.job([step("file.delete", json!({"path": "/etc/sysctl.d/99-zz-hardening.conf"})), cookies()]);
+    let without_it = host.job([
+        step(
+            "file.delete",
+            json!({"path": "/etc/sysctl.d/99-zz-hardening.conf"}),
+        ),
+        cookies(),
+    ]);
     assert_omits(&without_it["message"], "wins");
 
     // Nothing is sealed from root, so the preview has both keys.
@@ -122,12 +157,23 @@ fn a_program_that_has_not_taken_up_its_file_is_made_to_and_a_later_file_is_named
     let limit = step("journal.limit", json!({"megabytes": 48, "days": 9}));
     let servers = step("time.set_ntp", json!({"servers": ["ntp.test"]}));
     let zone = step("time.set_zone", json!({"zone": "Asia/Tokyo"}));
-    let all = [zone, limit.clone(), servers.clone(), step("host.set_name", json!({"name": "web1"}))];
+    let all = [
+        zone,
+        limit.clone(),
+        servers.clone(),
+        step("host.set_name", json!({"name": "web1"})),
+    ];
 
     host.job(all.clone());
 
-    assert_eq!(host.sh("timedatectl show --value -p Timezone"), "Asia/Tokyo");
-    assert_eq!(host.sh("timedatectl show-timesync --value -p SystemNTPServers; hostname"), "ntp.test\nweb1");
+    assert_eq!(
+        host.sh("timedatectl show --value -p Timezone"),
+        "Asia/Tokyo"
+    );
+    assert_eq!(
+        host.sh("timedatectl show-timesync --value -p SystemNTPServers; hostname"),
+        "ntp.test\nweb1"
+    );
     host.sh("journalctl -u systemd-journald | grep 'max 48.0M'");
     assert_state(&host.agent().try_plan(all).unwrap(), "unchanged");
     host.job([step("host.set_name", json!({"name": "web2"}))]);
@@ -135,8 +181,14 @@ fn a_program_that_has_not_taken_up_its_file_is_made_to_and_a_later_file_is_named
 
     host.sh(r"mkdir -p /run/systemd/journald.conf.d; printf '[Journal]\nSystemMaxUse = 1G\n' >$_/99-big.conf
         printf '[Time]\nNTP=other.test\n' >/etc/systemd/timesyncd.conf.d/zzz.conf");
-    assert_mentions(refused(&host, limit), "/run/systemd/journald.conf.d/99-big.conf is read later");
-    assert_mentions(refused(&host, servers), "/etc/systemd/timesyncd.conf.d/zzz.conf is read later");
+    assert_mentions(
+        refused(&host, limit),
+        "/run/systemd/journald.conf.d/99-big.conf is read later",
+    );
+    assert_mentions(
+        refused(&host, servers),
+        "/etc/systemd/timesyncd.conf.d/zzz.conf is read later",
+    );
 }
 
 #[test]
@@ -148,10 +200,19 @@ fn logs_are_rotated_despite_an_old_fault_and_a_vacuum_that_deletes_nothing_fails
 
     let done = host.job([rotate("php8.2", "/var/log/php/*.log")]);
 
-    assert_mentions(&done["message"], "logrotate still finds the faults that it found before");
+    assert_mentions(
+        &done["message"],
+        "logrotate still finds the faults that it found before",
+    );
     host.sh("systemctl stop logrotate.timer; install -m 664 /dev/null /etc/logrotate.d/app");
-    assert_mentions(unchanged(&host, rotate("php8.2", "/var/log/php/*.log")), "logrotate.timer is not active");
-    assert_mentions(refused(&host, rotate("app", "/var/log/app/*.log")), "logrotate ignores /etc/logrotate.d/app");
+    assert_mentions(
+        unchanged(&host, rotate("php8.2", "/var/log/php/*.log")),
+        "logrotate.timer is not active",
+    );
+    assert_mentions(
+        refused(&host, rotate("app", "/var/log/app/*.log")),
+        "logrotate ignores /etc/logrotate.d/app",
+    );
 
     host.sh(&format!(
         "journalctl --rotate; file=$(ls /var/log/journal/*/system@*.journal | head -1)

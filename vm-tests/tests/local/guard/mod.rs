@@ -31,7 +31,10 @@ impl Desk {
     fn new() -> Self {
         let home = Home::default();
         home.write("app/src/main.js", "old\n");
-        Self { socket: home.path("no-daemon"), home }
+        Self {
+            socket: home.path("no-daemon"),
+            home,
+        }
     }
 
     fn command(&self, args: &[&str]) -> Command {
@@ -56,23 +59,34 @@ impl Desk {
     fn payload(&self, client: &str, tool: &str, input: Value) -> Value {
         let cwd = self.path("app");
         let mut payload = match client {
-            "claude" => json!({"hook_event_name": "PreToolUse", "permission_mode": "default", "tool_use_id": "1"}),
+            "claude" => {
+                json!({"hook_event_name": "PreToolUse", "permission_mode": "default", "tool_use_id": "1"})
+            }
             "codex" => {
                 json!({"hook_event_name": "PreToolUse", "permission_mode": "default", "tool_use_id": "1", "turn_id": "1"})
             }
-            "gemini" => json!({"hook_event_name": "BeforeTool", "timestamp": "2026-01-01T00:00:00Z"}),
-            "vscode" => json!({"hookEventName": "PreToolUse", "sessionId": "1", "timestamp": "2026-01-01T00:00:00Z"}),
-            "cursor" => json!({"hook_event_name": "preToolUse", "conversation_id": "1", "workspace_roots": [cwd]}),
+            "gemini" => {
+                json!({"hook_event_name": "BeforeTool", "timestamp": "2026-01-01T00:00:00Z"})
+            }
+            "vscode" => {
+                json!({"hookEventName": "PreToolUse", "sessionId": "1", "timestamp": "2026-01-01T00:00:00Z"})
+            }
+            "cursor" => {
+                json!({"hook_event_name": "preToolUse", "conversation_id": "1", "workspace_roots": [cwd]})
+            }
             "copilot" => {
                 return json!({"sessionId": "1", "timestamp": 1, "cwd": cwd, "toolName": tool, "toolArgs": input});
             }
-            "windsurf" => return json!({"agent_action_name": tool, "trajectory_id": "1", "tool_info": input}),
+            "windsurf" => {
+                return json!({"agent_action_name": tool, "trajectory_id": "1", "tool_info": input});
+            }
             "antigravity" => {
                 return json!({"toolCall": {"name": tool, "args": input}, "conversationId": "1", "workspacePaths": [cwd]});
             }
             _ => panic!("{client}"),
         };
-        (payload["cwd"], payload["tool_name"], payload["tool_input"]) = (cwd.into(), tool.into(), input);
+        (payload["cwd"], payload["tool_name"], payload["tool_input"]) =
+            (cwd.into(), tool.into(), input);
         payload
     }
 
@@ -82,9 +96,21 @@ impl Desk {
             "claude" | "codex" => self.payload(client, "Bash", json!({"command": command})),
             "gemini" => self.payload(client, "run_shell_command", json!({"command": command})),
             "vscode" => self.payload(client, "run_in_terminal", json!({"command": command})),
-            "copilot" => self.payload(client, "bash", json!({"command": command, "description": "d"})),
-            "windsurf" => self.payload(client, "pre_run_command", json!({"command_line": command, "cwd": cwd})),
-            "antigravity" => self.payload(client, "run_command", json!({"CommandLine": command, "Cwd": cwd})),
+            "copilot" => self.payload(
+                client,
+                "bash",
+                json!({"command": command, "description": "d"}),
+            ),
+            "windsurf" => self.payload(
+                client,
+                "pre_run_command",
+                json!({"command_line": command, "cwd": cwd}),
+            ),
+            "antigravity" => self.payload(
+                client,
+                "run_command",
+                json!({"CommandLine": command, "Cwd": cwd}),
+            ),
             _ => {
                 json!({"hook_event_name": "beforeShellExecution", "conversation_id": "1", "command": command, "cwd": cwd})
             }
@@ -102,7 +128,10 @@ impl Desk {
             "cursor" => ("/permission", "/agent_message"),
             "gemini" | "antigravity" => ("/decision", "/reason"),
             "copilot" => ("/permissionDecision", "/permissionDecisionReason"),
-            _ => ("/hookSpecificOutput/permissionDecision", "/hookSpecificOutput/permissionDecisionReason"),
+            _ => (
+                "/hookSpecificOutput/permissionDecision",
+                "/hookSpecificOutput/permissionDecisionReason",
+            ),
         };
         let no_objection = match client {
             "cursor" => "{\"permission\":\"allow\"}\n",
@@ -114,8 +143,13 @@ impl Desk {
             return ("none".into(), String::new());
         }
         let answer: Value = serde_json::from_str(&answer).unwrap();
-        let text =
-            |pointer| answer.pointer(pointer).and_then(Value::as_str).unwrap_or_else(|| panic!("{answer}")).into();
+        let text = |pointer| {
+            answer
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or_else(|| panic!("{answer}"))
+                .into()
+        };
         (text(decision), text(reason))
     }
 
@@ -123,8 +157,14 @@ impl Desk {
     #[track_caller]
     fn journal(&self) -> Vec<Value> {
         let state = self.path(".local/state/sysknife");
-        self.sysknife(&["audit", "verify", "--pubkey", &format!("{state}/audit.pub"), &format!("{state}/audit")])
-            .succeeded();
+        self.sysknife(&[
+            "audit",
+            "verify",
+            "--pubkey",
+            &format!("{state}/audit.pub"),
+            &format!("{state}/audit"),
+        ])
+        .succeeded();
         events(&fs::read_to_string(self.path(JOURNAL)).unwrap())
     }
 }

@@ -21,7 +21,11 @@ impl Cap {
     /// `--data` is all the address space that can be written to. `--as` would add what malloc reserves for each thread.
     fn prlimit(self) -> Command {
         let mut command = Command::new("prlimit");
-        command.args([format!("--data={}", self.mib << 20), format!("--cpu={}", self.seconds), "--core=0".into()]);
+        command.args([
+            format!("--data={}", self.mib << 20),
+            format!("--cpu={}", self.seconds),
+            "--core=0".into(),
+        ]);
         command
     }
 }
@@ -42,13 +46,21 @@ impl Deref for Bench {
 
 impl Bench {
     pub fn new(cap: Cap) -> Self {
-        Self { cap, daemon: OnceCell::new(), home: Home::default() }
+        Self {
+            cap,
+            daemon: OnceCell::new(),
+            home: Home::default(),
+        }
     }
 
     /// A file that is filled up with a hole. Returns its path.
     pub fn grow(&self, name: &str, bytes: usize) -> String {
         fs::create_dir_all(Path::new(&self.path(name)).parent().unwrap()).unwrap();
-        let file = fs::File::options().append(true).create(true).open(self.path(name)).unwrap();
+        let file = fs::File::options()
+            .append(true)
+            .create(true)
+            .open(self.path(name))
+            .unwrap();
         file.set_len(bytes as u64).unwrap();
         self.path(name)
     }
@@ -64,26 +76,45 @@ impl Bench {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.cap.prlimit();
         command.arg(programs().join("sysknife")).args(args);
-        self.enter(command, &self.daemon.get().map_or(self.path("no-daemon"), |it| it.path("socket")))
+        self.enter(
+            command,
+            &self
+                .daemon
+                .get()
+                .map_or(self.path("no-daemon"), |it| it.path("socket")),
+        )
     }
 
     #[track_caller]
     pub fn feed(&self, args: &[&str], input: &str) -> Finished {
         let finished = Finished::fed(&mut self.command(args), input);
-        assert!(finished.code.is_some(), "it was ended at its cap: {}", finished.stderr);
+        assert!(
+            finished.code.is_some(),
+            "it was ended at its cap: {}",
+            finished.stderr
+        );
         finished
     }
 
     /// What it prints if it succeeds, and otherwise all that it said.
     #[track_caller]
     pub fn run(&self, args: &[&str], input: &str) -> Result<String, String> {
-        let Finished { code, stdout, stderr } = self.feed(args, input);
-        if code == Some(0) { Ok(stdout) } else { Err(stdout + &stderr) }
+        let Finished {
+            code,
+            stdout,
+            stderr,
+        } = self.feed(args, input);
+        if code == Some(0) {
+            Ok(stdout)
+        } else {
+            Err(stdout + &stderr)
+        }
     }
 
     pub fn read(&self, action: &str, args: &[&str]) -> Result<Value, String> {
         self.daemon();
-        self.run(&[&["--json", "read", action], args].concat(), "").map(|it| serde_json::from_str(&it).unwrap())
+        self.run(&[&["--json", "read", action], args].concat(), "")
+            .map(|it| serde_json::from_str(&it).unwrap())
     }
 
     /// The daemon's answers to requests that no command has checked first.
@@ -91,7 +122,9 @@ impl Bench {
         let mut daemon = UnixStream::connect(self.daemon().path("socket")).unwrap();
         let ask = |request: Value| {
             let body = request.to_string();
-            daemon.write_all(&[&(body.len() as u32).to_be_bytes(), body.as_bytes()].concat()).unwrap();
+            daemon
+                .write_all(&[&(body.len() as u32).to_be_bytes(), body.as_bytes()].concat())
+                .unwrap();
             next_frame(&mut daemon)
         };
         requests.into_iter().map(ask).collect()
@@ -116,7 +149,9 @@ impl Bench {
     /// Plans, approves and executes, so the steps must stay within the home.
     pub fn carry_out(&self, steps: impl IntoIterator<Item = Value>) -> Tried {
         let txn = self.plan(steps)?;
-        Terminal::run(self.command(&["approve", &txn])).type_the_word().succeeds();
+        Terminal::run(self.command(&["approve", &txn]))
+            .type_the_word()
+            .succeeds();
         let done = self.agent().execute(&txn);
         expect(done["state"] == "succeeded", done)
     }

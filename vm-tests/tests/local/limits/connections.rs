@@ -32,15 +32,33 @@ fn reads_at_work(bench: &Bench, count: usize) -> Tried {
     let (listener, port) = listener();
     listener.set_nonblocking(true).unwrap();
     bench.daemon();
-    let read = ["--json", "read", "check.http", &format!("url=http://127.0.0.1:{port}/"), "timeout_seconds=100"];
-    let readers: Vec<_> = (0..count).map(|_| Agent::spawn(bench.command(&read))).collect();
+    let read = [
+        "--json",
+        "read",
+        "check.http",
+        &format!("url=http://127.0.0.1:{port}/"),
+        "timeout_seconds=100",
+    ];
+    let readers: Vec<_> = (0..count)
+        .map(|_| Agent::spawn(bench.command(&read)))
+        .collect();
     let answer = |(mut caller, _): (TcpStream, _)| {
-        BufReader::new(&caller).lines().map_while(Result::ok).find(String::is_empty);
+        BufReader::new(&caller)
+            .lines()
+            .map_while(Result::ok)
+            .find(String::is_empty);
         write!(caller, "HTTP/1.0 200 OK\r\n\r\n").unwrap();
     };
-    let at_once = callers(count, 8, || listener.accept()).into_iter().map(answer).count();
-    callers(count - at_once, count, || listener.accept()).into_iter().for_each(answer);
-    readers.into_iter().for_each(|mut it| assert_eq!(it.exit_code(), Some(0)));
+    let at_once = callers(count, 8, || listener.accept())
+        .into_iter()
+        .map(answer)
+        .count();
+    callers(count - at_once, count, || listener.accept())
+        .into_iter()
+        .for_each(answer);
+    readers
+        .into_iter()
+        .for_each(|mut it| assert_eq!(it.exit_code(), Some(0)));
     all_of(count, at_once)
 }
 
@@ -62,8 +80,12 @@ struct Listening {
 
 impl Listening {
     fn start(bench: &Bench) -> Self {
-        let mut process = Agent::spawn(bench.command(&["proxy", "--listen", "0", "--", "python3", proxy::TOY]));
-        Self { url: process.next_line().trim_end().into(), _process: process }
+        let mut process =
+            Agent::spawn(bench.command(&["proxy", "--listen", "0", "--", "python3", proxy::TOY]));
+        Self {
+            url: process.next_line().trim_end().into(),
+            _process: process,
+        }
     }
 
     fn connect(&self) -> TcpStream {
@@ -72,9 +94,17 @@ impl Listening {
 
     fn post(&self, headers: &str, method: &str) -> TcpStream {
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": {"protocolVersion": "2025-11-25"}});
-        let (mut connection, token, body) = (self.connect(), self.url.split_once('?').unwrap().1, body.to_string());
+        let (mut connection, token, body) = (
+            self.connect(),
+            self.url.split_once('?').unwrap().1,
+            body.to_string(),
+        );
         let headers = format!("Host: localhost\r\n{headers}Content-Length: {}", body.len());
-        write!(connection, "POST /mcp?{token} HTTP/1.0\r\n{headers}\r\n\r\n{body}").unwrap();
+        write!(
+            connection,
+            "POST /mcp?{token} HTTP/1.0\r\n{headers}\r\n\r\n{body}"
+        )
+        .unwrap();
         connection
     }
 }
@@ -94,9 +124,13 @@ fn connections(bench: &Bench, count: usize) -> Tried {
 /// The one that has been idle longest gives way.
 fn sessions(bench: &Bench, count: usize) -> Tried {
     let proxy = Listening::start(bench);
-    let post = |headers: &str, method| std::io::read_to_string(proxy.post(headers, method)).unwrap();
+    let post =
+        |headers: &str, method| std::io::read_to_string(proxy.post(headers, method)).unwrap();
     let begun: Vec<_> = (0..count).map(|_| post("", "initialize")).collect();
-    let first = begun[0].lines().find(|it| it.starts_with("mcp-session-id")).unwrap();
+    let first = begun[0]
+        .lines()
+        .find(|it| it.starts_with("mcp-session-id"))
+        .unwrap();
     let answer = post(&format!("{first}\r\n"), "ping");
     expect(answer.contains("\"result\""), answer)
 }
@@ -107,19 +141,40 @@ fn through_ssh(bench: &Bench, script: &str) -> Finished {
     let ssh = bench.write("bin/ssh", &format!("#!/bin/sh\n{script}\n"));
     fs::set_permissions(ssh, PermissionsExt::from_mode(0o755)).unwrap();
     bench.daemon();
-    let path = format!("{}:{}:/usr/bin:/bin", bench.path("bin"), programs().display());
-    Finished::of(bench.command(&["pending", "--host", "localhost"]).env("PATH", path))
+    let path = format!(
+        "{}:{}:/usr/bin:/bin",
+        bench.path("bin"),
+        programs().display()
+    );
+    Finished::of(
+        bench
+            .command(&["pending", "--host", "localhost"])
+            .env("PATH", path),
+    )
 }
 
 fn login_noise(bench: &Bench, bytes: usize) -> Tried {
-    let answer = through_ssh(bench, &format!("yes | head -c {bytes}; exec sysknife relay"));
+    let answer = through_ssh(
+        bench,
+        &format!("yes | head -c {bytes}; exec sysknife relay"),
+    );
     expect(answer.code == Some(0), answer.stderr)
 }
 
 /// `attempt` gets the port of a server that says nothing.
 fn gives_up_after(seconds: u64, message: &str, attempt: impl Fn(&Bench, u16) -> Finished) {
     let ((_silent, port), start) = (listener(), Instant::now());
-    assert_mentions(attempt(&Bench::new(Cap { mib: 128, seconds: 5 }), port).failed(), message);
+    assert_mentions(
+        attempt(
+            &Bench::new(Cap {
+                mib: 128,
+                seconds: 5,
+            }),
+            port,
+        )
+        .failed(),
+        message,
+    );
     assert!(start.elapsed().as_secs() >= seconds);
 }
 
@@ -127,7 +182,10 @@ fn gives_up_after(seconds: u64, message: &str, attempt: impl Fn(&Bench, u16) -> 
 #[ignore = "it takes seconds; scripts/test --full runs it"]
 fn a_silent_host_is_given_up_after_15_seconds() {
     gives_up_after(15, "timed out", |bench, port| {
-        through_ssh(bench, &format!("exec /usr/bin/ssh -F none -4 -p {port} \"$@\""))
+        through_ssh(
+            bench,
+            &format!("exec /usr/bin/ssh -F none -4 -p {port} \"$@\""),
+        )
     });
 }
 
@@ -135,6 +193,13 @@ fn a_silent_host_is_given_up_after_15_seconds() {
 #[ignore = "it takes seconds; scripts/test --full runs it"]
 fn a_silent_database_is_given_up_after_20_seconds() {
     gives_up_after(20, "does not answer", |bench, port| {
-        bench.feed(&["history", "--database", &format!("postgresql://ann@127.0.0.1:{port}/audit?sslmode=disable")], "")
+        bench.feed(
+            &[
+                "history",
+                "--database",
+                &format!("postgresql://ann@127.0.0.1:{port}/audit?sslmode=disable"),
+            ],
+            "",
+        )
     });
 }

@@ -48,7 +48,10 @@ fn steps(bench: &Bench, count: usize) -> Tried {
 
 fn reason(bench: &Bench, bytes: usize) -> Tried {
     let plan = json!({"reason": "x".repeat(bytes), "steps": [write_file(&bench.path("file"), "")]});
-    let answer = bench.agent().attempt("plan", plan).map_err(|it| it.to_string())?;
+    let answer = bench
+        .agent()
+        .attempt("plan", plan)
+        .map_err(|it| it.to_string())?;
     expect(answer["state"] == "proposed", answer)
 }
 
@@ -60,20 +63,32 @@ fn list(bench: &Bench, count: usize) -> Tried {
 
 fn pending(bench: &Bench, count: usize) -> Tried {
     let (mut agent, step) = (bench.agent(), write_file(&bench.path("file"), ""));
-    (0..count).try_for_each(|_| agent.try_plan([step.clone()]).map(drop).map_err(|it| it.to_string()))
+    (0..count).try_for_each(|_| {
+        agent
+            .try_plan([step.clone()])
+            .map(drop)
+            .map_err(|it| it.to_string())
+    })
 }
 
 fn history(bench: &Bench, count: usize) -> Tried {
     let txn = bench.plan([write_file(&bench.path("file"), "")])?;
-    let answer = bench.agent().attempt("history", json!({"limit": count})).map_err(|it| it.to_string())?;
+    let answer = bench
+        .agent()
+        .attempt("history", json!({"limit": count}))
+        .map_err(|it| it.to_string())?;
     expect(answer["transactions"][0]["txn"] == txn, answer)
 }
 
 fn processes(bench: &Bench, count: usize) -> Tried {
     let name = format!("cat-{}-{count}", std::process::id());
     std::os::unix::fs::symlink("/bin/cat", bench.path(&name)).unwrap();
-    let _running: Vec<_> = (0..count).map(|_| Agent::spawn(std::process::Command::new(bench.path(&name)))).collect();
-    bench.plan([step("process.signal", json!({"name": name}))]).map(drop)
+    let _running: Vec<_> = (0..count)
+        .map(|_| Agent::spawn(std::process::Command::new(bench.path(&name))))
+        .collect();
+    bench
+        .plan([step("process.signal", json!({"name": name}))])
+        .map(drop)
 }
 
 fn body(bench: &Bench, bytes: usize, declares_length: bool) -> Tried {
@@ -81,38 +96,62 @@ fn body(bench: &Bench, bytes: usize, declares_length: bool) -> Tried {
     let url = format!("url=http://{}/", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         let mut client = listener.accept().unwrap().0;
-        BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);
-        let length = if declares_length { format!("Content-Length: {bytes}\r\n") } else { String::new() };
-        let _ = write!(client, "HTTP/1.0 200 OK\r\n{length}\r\n{}", padded(bytes, "", "Welcome"));
+        BufReader::new(&client)
+            .lines()
+            .map_while(Result::ok)
+            .find(String::is_empty);
+        let length = if declares_length {
+            format!("Content-Length: {bytes}\r\n")
+        } else {
+            String::new()
+        };
+        let _ = write!(
+            client,
+            "HTTP/1.0 200 OK\r\n{length}\r\n{}",
+            padded(bytes, "", "Welcome")
+        );
     });
-    let answer = bench.read("check.http", &[&url, "contains=Welcome", "timeout_seconds=50"])?;
+    let answer = bench.read(
+        "check.http",
+        &[&url, "contains=Welcome", "timeout_seconds=50"],
+    )?;
     expect(answer["ok"] == true, answer)
 }
 
 fn key(bench: &Bench, bytes: usize) -> Tried {
     // One that can be decoded, so that only its size gives this refusal.
     let block = padded(bytes, "\nAAAA", "\n");
-    let key = format!("-----BEGIN PGP PUBLIC KEY BLOCK-----{block}-----END PGP PUBLIC KEY BLOCK-----\n");
-    let args = json!({"name": "vendor", "url": "https://vendor.invalid/", "suite": "stable", "key": key});
+    let key =
+        format!("-----BEGIN PGP PUBLIC KEY BLOCK-----{block}-----END PGP PUBLIC KEY BLOCK-----\n");
+    let args =
+        json!({"name": "vendor", "url": "https://vendor.invalid/", "suite": "stable", "key": key});
     bench.plan([step("repository.add", args)]).map(drop)
 }
 
 fn ports(bench: &Bench, action: &str, count: usize) -> Tried {
-    bench.plan([step(action, json!({"ports": Vec::from_iter(1..=count)}))]).map(drop)
+    bench
+        .plan([step(action, json!({"ports": Vec::from_iter(1..=count)}))])
+        .map(drop)
 }
 
 fn dns_servers(bench: &Bench, count: usize) -> Tried {
     let servers: Vec<_> = (1..=count).map(|at| format!("192.0.2.{at}")).collect();
-    bench.plan([step("dns.set_servers", json!({"servers": servers}))]).map(drop)
+    bench
+        .plan([step("dns.set_servers", json!({"servers": servers}))])
+        .map(drop)
 }
 
 fn sitting(bench: &Bench, count: usize) -> Tried {
     let hosts: Vec<_> = (0..count).map(|at| format!("web{at}.invalid")).collect();
-    bench.write(".config/sysknife/hosts.toml", &format!("hosts = {}", json!(hosts)));
+    bench.write(
+        ".config/sysknife/hosts.toml",
+        &format!("hosts = {}", json!(hosts)),
+    );
     // With no `ssh` to be found, no host can be called.
     fs::create_dir(bench.path("bin")).unwrap();
     std::os::unix::fs::symlink("/usr/bin/prlimit", bench.path("bin/prlimit")).unwrap();
-    let mut command = bench.command(&["approve", "--host", "all", "--key", &bench.write("key", "")]);
+    let mut command =
+        bench.command(&["approve", "--host", "all", "--key", &bench.write("key", "")]);
     command.env("PATH", bench.path("bin"));
     let mut terminal = Terminal::run(command);
     expect(terminal.finish(), terminal.screen())

@@ -36,11 +36,20 @@ fn written(bench: &Bench, bytes: usize) -> Tried {
 
 fn read(bench: &Bench, bytes: usize) -> Tried {
     let path = format!("path={}", bench.write("file", &prose(bytes + 1)));
-    all_of(bytes, bench.read("file.read", &[&path, &format!("length={bytes}")])?["content"].as_str().unwrap().len())
+    all_of(
+        bytes,
+        bench.read("file.read", &[&path, &format!("length={bytes}")])?["content"]
+            .as_str()
+            .unwrap()
+            .len(),
+    )
 }
 
 fn deleted(bench: &Bench, bytes: usize) -> Tried {
-    bench.carry_out([step("file.delete", json!({"path": bench.grow("file", bytes)}))])
+    bench.carry_out([step(
+        "file.delete",
+        json!({"path": bench.grow("file", bytes)}),
+    )])
 }
 
 fn many_deleted(bench: &Bench, bytes: usize) -> Tried {
@@ -50,7 +59,11 @@ fn many_deleted(bench: &Bench, bytes: usize) -> Tried {
 
 /// The same lines in another order, which is the hardest case for a diff.
 fn rewritten(bench: &Bench, lines: usize) -> Tried {
-    let text = |count: usize, stride: usize| (0..count).map(|at| format!("{}\n", at * stride % count)).collect();
+    let text = |count: usize, stride: usize| {
+        (0..count)
+            .map(|at| format!("{}\n", at * stride % count))
+            .collect()
+    };
     let [old, new]: [String; 2] = [text(lines / 2, 1), text(lines.div_ceil(2), 7919)];
     bench.carry_out([write_file(&bench.write("file", &old), &new)])
 }
@@ -60,12 +73,18 @@ fn long_path(bench: &Bench, bytes: usize) -> Tried {
     while bytes - path.len() > 200 {
         path += &format!("/{}", "a".repeat(149));
     }
-    bench.carry_out([write_file(&format!("{path}/{}", "b".repeat(bytes - path.len() - 1)), "x")])
+    bench.carry_out([write_file(
+        &format!("{path}/{}", "b".repeat(bytes - path.len() - 1)),
+        "x",
+    )])
 }
 
 fn deep_path(bench: &Bench, levels: usize) -> Tried {
     let top = bench.path("a");
-    bench.carry_out([write_file(&format!("{top}{}", "/a".repeat(levels - top.matches('/').count())), "x")])
+    bench.carry_out([write_file(
+        &format!("{top}{}", "/a".repeat(levels - top.matches('/').count())),
+        "x",
+    )])
 }
 
 fn folder_of(bench: &Bench, entries: usize) -> String {
@@ -78,12 +97,21 @@ fn folder_of(bench: &Bench, entries: usize) -> String {
 fn listed(bench: &Bench, entries: usize) -> Tried {
     let path = format!("path={}", folder_of(bench, entries));
     bench.daemon();
-    all_of(entries, bench.run(&["--json", "read", "file.list", &path], "")?.matches("\"owner\"").count())
+    all_of(
+        entries,
+        bench
+            .run(&["--json", "read", "file.list", &path], "")?
+            .matches("\"owner\"")
+            .count(),
+    )
 }
 
 fn delete_tree(bench: &Bench) -> Tried {
     bench.carry_out([step("tree.delete", json!({"path": bench.path("tree")}))])?;
-    expect(!fs::exists(bench.path("tree")).unwrap(), "it is still there")
+    expect(
+        !fs::exists(bench.path("tree")).unwrap(),
+        "it is still there",
+    )
 }
 
 /// Its top folder is one of the entries.
@@ -113,7 +141,10 @@ fn archive_of(bench: &Bench, names: &str) -> Value {
 }
 
 fn extraction(bench: &Bench) -> Value {
-    step("archive.extract", json!({"archive": bench.path("a.tar"), "path": bench.path("out")}))
+    step(
+        "archive.extract",
+        json!({"archive": bench.path("a.tar"), "path": bench.path("out")}),
+    )
 }
 
 fn wide_archive(bench: &Bench, entries: usize) -> Tried {
@@ -126,7 +157,9 @@ fn deep_archive(bench: &Bench, levels: usize) -> Tried {
 }
 
 fn long_listing(bench: &Bench, bytes: usize) -> Tried {
-    bench.plan([archive_of(bench, &format!("['a' * {}] * 64", bytes / 64))]).map(drop)
+    bench
+        .plan([archive_of(bench, &format!("['a' * {}] * 64", bytes / 64))])
+        .map(drop)
 }
 
 /// tar ignores the zeros that follow an archive.
@@ -138,7 +171,11 @@ fn packed(bench: &Bench, bytes: usize) -> Tried {
 
 fn unpacked(bench: &Bench, bytes: usize) -> Tried {
     bench.grow("hole", bytes);
-    Finished::of(Command::new("tar").args(["--sparse", "-cf", "a.tar", "hole"]).current_dir(bench.path("")))
-        .succeeded();
+    Finished::of(
+        Command::new("tar")
+            .args(["--sparse", "-cf", "a.tar", "hole"])
+            .current_dir(bench.path("")),
+    )
+    .succeeded();
     bench.plan([extraction(bench)]).map(drop)
 }

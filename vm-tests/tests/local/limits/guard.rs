@@ -38,39 +38,80 @@ limits! {
 }
 
 fn check(bench: &Bench, command: &str) -> Value {
-    bench.feed(&["check", "--batch"], &json!({"command": command}).to_string()).json()
+    bench
+        .feed(
+            &["check", "--batch"],
+            &json!({"command": command}).to_string(),
+        )
+        .json()
 }
 
 /// Whether `command` is judged as far as the harm that it ends with.
 fn is_judged(bench: &Bench, command: &str) -> Tried {
     let answer = check(bench, command);
-    expect(answer["findings"].as_array().unwrap().iter().map(|it| &it["rule"]).eq(["git.reset-hard"]), answer)
+    expect(
+        answer["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| &it["rule"])
+            .eq(["git.reset-hard"]),
+        answer,
+    )
 }
 
 fn long_command(bench: &Bench, bytes: usize) -> Tried {
-    let line = |at| format!("v{at}=src/{at}; f{at}() {{ ls \"$v{at}\" | wc -l; }}; f{at} >out/{at}.txt\n");
+    let line =
+        |at| format!("v{at}=src/{at}; f{at}() {{ ls \"$v{at}\" | wc -l; }}; f{at} >out/{at}.txt\n");
     is_judged(bench, &filled(bytes, "", line, "git reset --hard"))
 }
 
 /// The command itself is the first level.
 fn nested_command(bench: &Bench, levels: usize) -> Tried {
-    is_judged(bench, &format!("{}git reset --hard{}", "echo $(".repeat(levels - 1), ")".repeat(levels - 1)))
+    is_judged(
+        bench,
+        &format!(
+            "{}git reset --hard{}",
+            "echo $(".repeat(levels - 1),
+            ")".repeat(levels - 1)
+        ),
+    )
 }
 
 fn expanded_command(bench: &Bench, bytes: usize) -> Tried {
-    is_judged(bench, &format!("a={}; echo {}; git reset --hard", "x".repeat(KIB), "$a".repeat(bytes / KIB)))
+    is_judged(
+        bench,
+        &format!(
+            "a={}; echo {}; git reset --hard",
+            "x".repeat(KIB),
+            "$a".repeat(bytes / KIB)
+        ),
+    )
 }
 
 fn command_findings(bench: &Bench, count: usize) -> Tried {
-    let command: String = (0..count).map(|at| format!("git reset --hard HEAD~{at}\n")).collect();
-    all_of(count, check(bench, &command)["findings"].as_array().unwrap().len())
+    let command: String = (0..count)
+        .map(|at| format!("git reset --hard HEAD~{at}\n"))
+        .collect();
+    all_of(
+        count,
+        check(bench, &command)["findings"].as_array().unwrap().len(),
+    )
 }
 
 /// The line has a whole question long before its end, and the next line must get its own answer.
 fn batch_line(bench: &Bench, verb: &str, question: &str, bytes: usize) -> Tried {
-    let answers =
-        bench.run(&[verb, "--batch"], &padded(bytes + 1 + question.len(), question, &format!("\n{question}")))?;
-    let [long, next] = answers.lines().collect::<Vec<_>>()[..] else { panic!("{answers}") };
+    let answers = bench.run(
+        &[verb, "--batch"],
+        &padded(
+            bytes + 1 + question.len(),
+            question,
+            &format!("\n{question}"),
+        ),
+    )?;
+    let [long, next] = answers.lines().collect::<Vec<_>>()[..] else {
+        panic!("{answers}")
+    };
     assert_mentions(next, r#""verdict":"allow""#);
     expect(long == next, long)
 }
@@ -85,7 +126,10 @@ fn hook(bench: &Bench, tool: &str, input: &str, bytes: usize) -> Result<String, 
 }
 
 fn payload(bench: &Bench, bytes: usize) -> Tried {
-    let input = format!(r#"{{"file_path":"notes.txt","content":"{}"}}"#, prose(bytes - KIB));
+    let input = format!(
+        r#"{{"file_path":"notes.txt","content":"{}"}}"#,
+        prose(bytes - KIB)
+    );
     let answer = hook(bench, "Write", &input, bytes)?;
     expect(answer.is_empty(), answer)
 }
@@ -107,22 +151,53 @@ fn holds(bench: &Bench, count: usize) -> Tried {
 }
 
 fn policy(bench: &Bench, bytes: usize) -> Tried {
-    let policy = filled(bytes, "protected_paths = [\n", |at| format!("'plans/{at}.txt',\n"), "'last']");
-    let answer = bench.feed(&["check", "--policy", &bench.write("policy.toml", &policy), "cat last"], "");
+    let policy = filled(
+        bytes,
+        "protected_paths = [\n",
+        |at| format!("'plans/{at}.txt',\n"),
+        "'last']",
+    );
+    let answer = bench.feed(
+        &[
+            "check",
+            "--policy",
+            &bench.write("policy.toml", &policy),
+            "cat last",
+        ],
+        "",
+    );
     expect(answer.stdout.starts_with("red"), answer.stderr)
 }
 
 fn task(bench: &Bench, bytes: usize) -> Tried {
     let start = format!(r#"{{"root": {}, "tools": {{"#, json!(bench.path("app")));
-    let task = filled(bytes, &start, |at| format!(r#""tool{at}": {{"paths": ["docs/{at}/**"]}},"#), r#""last": {}}}"#);
-    bench.run(&["task", "check", &bench.write("task.json", &task)], "").map(drop)
+    let task = filled(
+        bytes,
+        &start,
+        |at| format!(r#""tool{at}": {{"paths": ["docs/{at}/**"]}},"#),
+        r#""last": {}}}"#,
+    );
+    bench
+        .run(&["task", "check", &bench.write("task.json", &task)], "")
+        .map(drop)
 }
 
 fn clients_file(bench: &Bench, bytes: usize) -> Tried {
-    let project = |at| format!("    \"/srv/{at}\": {{\"history\": [\"{}\"]}},\n", prose(200));
-    let file = bench.write(".claude.json", &filled(bytes, "{\n  \"projects\": {\n", project, "\"/\": {}}\n}\n"));
+    let project = |at| {
+        format!(
+            "    \"/srv/{at}\": {{\"history\": [\"{}\"]}},\n",
+            prose(200)
+        )
+    };
+    let file = bench.write(
+        ".claude.json",
+        &filled(bytes, "{\n  \"projects\": {\n", project, "\"/\": {}}\n}\n"),
+    );
     bench.run(&["setup", "claude", "--only-server", "--yes"], "")?;
-    expect(fs::read_to_string(file).unwrap().contains("\"sysknife\""), "it has no entry")
+    expect(
+        fs::read_to_string(file).unwrap().contains("\"sysknife\""),
+        "it has no entry",
+    )
 }
 
 fn text(bench: &Bench, bytes: usize) -> Tried {
@@ -132,12 +207,20 @@ fn text(bench: &Bench, bytes: usize) -> Tried {
 }
 
 fn scan_cards(bench: &Bench, count: usize) -> Value {
-    bench.feed(&["--json", "scan"], &"Paid by 4111111111111111\n".repeat(count)).json()
+    bench
+        .feed(
+            &["--json", "scan"],
+            &"Paid by 4111111111111111\n".repeat(count),
+        )
+        .json()
 }
 
 fn findings(bench: &Bench, count: usize) -> Tried {
     let answer = scan_cards(bench, count);
-    expect(answer["verdict"] == "sanitize", answer["findings"].as_array().unwrap().last().unwrap())
+    expect(
+        answer["verdict"] == "sanitize",
+        answer["findings"].as_array().unwrap().last().unwrap(),
+    )
 }
 
 fn listed_findings(bench: &Bench, count: usize) -> Tried {
@@ -147,14 +230,36 @@ fn listed_findings(bench: &Bench, count: usize) -> Tried {
 }
 
 fn nested_json(bench: &Bench, levels: usize) -> Tried {
-    bench.run(&["scan"], &format!("{}1{}", "[".repeat(levels), "]".repeat(levels))).map(drop)
+    bench
+        .run(
+            &["scan"],
+            &format!("{}1{}", "[".repeat(levels), "]".repeat(levels)),
+        )
+        .map(drop)
 }
 
 fn layers(bench: &Bench, count: usize) -> Tried {
-    bench.run(&["scan"], &(0..count).fold(prose(100), |text, _| BASE64.encode(text))).map(drop)
+    bench
+        .run(
+            &["scan"],
+            &(0..count).fold(prose(100), |text, _| BASE64.encode(text)),
+        )
+        .map(drop)
 }
 
 fn dry_run_output(bench: &Bench, bytes: usize) -> Tried {
-    let outcome = bench.feed(&["--json", "dry-run", &format!("yes 123456789 | head -c {bytes}")], "").json();
-    expect(outcome["limit"].is_null() && outcome["exit_code"] == 0, json!({"limit": outcome["limit"]}))
+    let outcome = bench
+        .feed(
+            &[
+                "--json",
+                "dry-run",
+                &format!("yes 123456789 | head -c {bytes}"),
+            ],
+            "",
+        )
+        .json();
+    expect(
+        outcome["limit"].is_null() && outcome["exit_code"] == 0,
+        json!({"limit": outcome["limit"]}),
+    )
 }

@@ -69,23 +69,41 @@ struct Limit {
 }
 
 fn limit(most: usize, message: &'static str, attempt: fn(&Bench, usize) -> Tried) -> Limit {
-    Limit { most, message, attempt, large: Some(most), cap: Cap { mib: 128, seconds: 5 } }
+    Limit {
+        most,
+        message,
+        attempt,
+        large: Some(most),
+        cap: Cap {
+            mib: 128,
+            seconds: 5,
+        },
+    }
 }
 
 impl Limit {
     /// The times are several times what an unoptimised build takes, and far less than a quadratic cost would be.
     fn within(self, mib: usize, seconds: u32) -> Self {
-        Self { cap: Cap { mib, seconds }, ..self }
+        Self {
+            cap: Cap { mib, seconds },
+            ..self
+        }
     }
 
     /// Where the limit itself would take an unoptimised build too long.
     fn large(self, size: usize) -> Self {
-        Self { large: Some(size), ..self }
+        Self {
+            large: Some(size),
+            ..self
+        }
     }
 
     /// Where going on would change this machine.
     fn refusal_only(self) -> Self {
-        Self { large: None, ..self }
+        Self {
+            large: None,
+            ..self
+        }
     }
 
     fn at(&self, size: usize) -> Tried {
@@ -93,7 +111,11 @@ impl Limit {
     }
 
     fn refuses_one_more(self) -> Self {
-        assert_mentions(self.at(self.most + 1).expect_err("the limit is not enforced"), self.message);
+        assert_mentions(
+            self.at(self.most + 1)
+                .expect_err("the limit is not enforced"),
+            self.message,
+        );
         self
     }
 
@@ -102,7 +124,9 @@ impl Limit {
     }
 
     fn takes_a_large_one(self) {
-        self.large.into_iter().for_each(|size| self.at(size).unwrap());
+        self.large
+            .into_iter()
+            .for_each(|size| self.at(size).unwrap());
     }
 }
 
@@ -128,7 +152,11 @@ fn prose(bytes: usize) -> String {
 }
 
 fn expect(holds: bool, otherwise: impl ToString) -> Tried {
-    if holds { Ok(()) } else { Err(otherwise.to_string().chars().take(2000).collect()) }
+    if holds {
+        Ok(())
+    } else {
+        Err(otherwise.to_string().chars().take(2000).collect())
+    }
 }
 
 /// How many of `count` callers are at a listener at once. `accept` does not wait, and `most` of them are sure to come.

@@ -7,7 +7,10 @@ use std::os::unix::net::{UnixListener, UnixStream};
 
 use super::*;
 
-const TINY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/bert/tests/reference/bert");
+const TINY: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../models/bert/tests/reference/bert"
+);
 const SOCKET: &str = "run/sysknife/models.sock";
 
 limits! {
@@ -24,15 +27,19 @@ limits! {
 }
 
 fn name_classifiers(bench: &Bench, count: usize, deadline_seconds: u8) {
-    let classifier =
-        "[[models.classifier]]\nmodel = 'test/tiny'\nlabel = 'label_0'\ndetects = 'toxicity'\nthreshold = 1.0\n";
-    let policy = format!("[models]\ndeadline_seconds = {deadline_seconds}\n{}", classifier.repeat(count));
+    let classifier = "[[models.classifier]]\nmodel = 'test/tiny'\nlabel = 'label_0'\ndetects = 'toxicity'\nthreshold = 1.0\n";
+    let policy = format!(
+        "[models]\ndeadline_seconds = {deadline_seconds}\n{}",
+        classifier.repeat(count)
+    );
     bench.write(".config/sysknife/policy.toml", &policy);
 }
 
 fn serve(bench: &Bench, deadline_seconds: u8) -> Agent {
     name_classifiers(bench, 1, deadline_seconds);
-    bench.run(&["models", "pull", "test/tiny", "--from", TINY], "").unwrap();
+    bench
+        .run(&["models", "pull", "test/tiny", "--from", TINY], "")
+        .unwrap();
     let mut server = Agent::spawn(bench.command(&["models", "serve"]));
     server.next_line();
     server
@@ -40,7 +47,10 @@ fn serve(bench: &Bench, deadline_seconds: u8) -> Agent {
 
 fn is_heard(bench: &Bench, bytes: usize) -> Tried {
     let answer = bench.feed(&["--json", "scan"], &prose(bytes)).json();
-    expect(answer["verdict"] == "allow" && answer["unheard"][0].is_null(), &answer["unheard"])
+    expect(
+        answer["verdict"] == "allow" && answer["unheard"][0].is_null(),
+        &answer["unheard"],
+    )
 }
 
 fn classifiers(bench: &Bench, count: usize) -> Tried {
@@ -55,7 +65,9 @@ fn text(bench: &Bench, bytes: usize) -> Tried {
 
 fn requests(bench: &Bench, count: usize) -> Tried {
     let _server = serve(bench, 2);
-    let _unfinished: Vec<_> = (1..count).map(|_| UnixStream::connect(bench.path(SOCKET)).unwrap()).collect();
+    let _unfinished: Vec<_> = (1..count)
+        .map(|_| UnixStream::connect(bench.path(SOCKET)).unwrap())
+        .collect();
     is_heard(bench, 100)
 }
 
@@ -67,13 +79,21 @@ fn request(bench: &Bench, bytes: usize) -> Tried {
     let request = std::io::read_to_string(listener.accept().unwrap().0).unwrap();
     let _server = serve(bench, 8);
     let mut server = UnixStream::connect(bench.path(SOCKET)).unwrap();
-    let _ = write!(server, "{}", padded(bytes, "", request.trim_end())).and_then(|()| server.shutdown(Shutdown::Write));
-    expect(std::io::read_to_string(server).is_ok_and(|it| it.starts_with('{')), "no answer")
+    let _ = write!(server, "{}", padded(bytes, "", request.trim_end()))
+        .and_then(|()| server.shutdown(Shutdown::Write));
+    expect(
+        std::io::read_to_string(server).is_ok_and(|it| it.starts_with('{')),
+        "no answer",
+    )
 }
 
 /// It never answers.
 fn stand_in(bench: &Bench) -> UnixListener {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(bench.path("run/sysknife")).unwrap();
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(bench.path("run/sysknife"))
+        .unwrap();
     UnixListener::bind(bench.path(SOCKET)).unwrap()
 }
 

@@ -41,12 +41,20 @@ fn is_done(answer: String) -> Tried {
 fn nested_arguments(bench: &Bench, levels: usize) -> Tried {
     // Or the content firewall would hold it at a lesser depth.
     bench.write(".config/sysknife/policy.toml", "content.off = ['schema']");
-    is_done(call(&mut proxy(bench), "a", &format!("{}1{}", r#"{"a":"#.repeat(levels), "}".repeat(levels))))
+    is_done(call(
+        &mut proxy(bench),
+        "a",
+        &format!("{}1{}", r#"{"a":"#.repeat(levels), "}".repeat(levels)),
+    ))
 }
 
 fn paths(bench: &Bench, count: usize) -> Tried {
     let paths: Vec<_> = (0..count).map(|at| format!("src/{at}.js")).collect();
-    is_done(call(&mut proxy(bench), "read_multiple_files", &json!({"paths": paths}).to_string()))
+    is_done(call(
+        &mut proxy(bench),
+        "read_multiple_files",
+        &json!({"paths": paths}).to_string(),
+    ))
 }
 
 fn id(bench: &Bench, bytes: usize) -> Tried {
@@ -59,17 +67,29 @@ fn id(bench: &Bench, bytes: usize) -> Tried {
 /// The server gets a thread for each request, which the cap has no room for, so all but one are notifications.
 fn batch(bench: &Bench, count: usize) -> Tried {
     let mut agent = proxy(bench);
-    agent
-        .send_line(&format!(r#"[{}{{"id":7,"method":"ping"}}]"#, r#"{"method":"notifications/a"},"#.repeat(count - 1)));
+    agent.send_line(&format!(
+        r#"[{}{{"id":7,"method":"ping"}}]"#,
+        r#"{"method":"notifications/a"},"#.repeat(count - 1)
+    ));
     let answer = agent.next_message();
     expect(answer["result"].is_object(), answer)?;
-    all_of(count - 1, fs::read_to_string(bench.path("received")).unwrap().matches("notifications/a").count())
+    all_of(
+        count - 1,
+        fs::read_to_string(bench.path("received"))
+            .unwrap()
+            .matches("notifications/a")
+            .count(),
+    )
 }
 
 /// The line's end counts.
 fn from_client(bench: &Bench, bytes: usize) -> Tried {
     let mut agent = proxy(bench);
-    agent.send_line(&padded(bytes - 1, r#"{"id":7,"method":"ping","params":{"a":""#, r#""}}"#));
+    agent.send_line(&padded(
+        bytes - 1,
+        r#"{"id":7,"method":"ping","params":{"a":""#,
+        r#""}}"#,
+    ));
     let answer = agent.next_message();
     assert_eq!(agent.request("ping", json!({})), json!({}));
     expect(answer["result"].is_object(), answer)
@@ -78,12 +98,17 @@ fn from_client(bench: &Bench, bytes: usize) -> Tried {
 fn from_server(bench: &Bench, bytes: usize) -> Tried {
     let mut agent = proxy(bench);
     let envelope = call(&mut agent, "flood", r#"{"bytes":0}"#).len();
-    let answer = call(&mut agent, "flood", &format!(r#"{{"bytes":{}}}"#, bytes - envelope));
+    let answer = call(
+        &mut agent,
+        "flood",
+        &format!(r#"{{"bytes":{}}}"#, bytes - envelope),
+    );
     expect(answer.len() == bytes, answer)
 }
 
 fn unanswered(bench: &Bench, count: usize) -> Tried {
-    let answers_the_last = r#"grep -q '"last"' && echo '{"id":"last","result":{}}'; cat >/dev/null"#;
+    let answers_the_last =
+        r#"grep -q '"last"' && echo '{"id":"last","result":{}}'; cat >/dev/null"#;
     let mut agent = Agent::spawn(bench.command(&["proxy", "--", "sh", "-c", answers_the_last]));
     (1..count).for_each(|id| agent.send_line(&format!(r#"{{"id":{id},"method":"ping"}}"#)));
     agent.send_line(r#"{"id":"last","method":"ping"}"#);
@@ -95,11 +120,25 @@ fn unanswered(bench: &Bench, count: usize) -> Tried {
 fn tools(bench: &Bench, count: usize) -> Tried {
     let mut agent = proxy(bench);
     for changed in [0, count / 2] {
-        let tool = |at| format!(r#"{{"name":"tool{at}","title":"{}"}}"#, if at < changed { "New" } else { "Old" });
-        bench.write("tools.json", &format!("[{}]", (0..count).map(tool).collect::<Vec<_>>().join(",")));
+        let tool = |at| {
+            format!(
+                r#"{{"name":"tool{at}","title":"{}"}}"#,
+                if at < changed { "New" } else { "Old" }
+            )
+        };
+        bench.write(
+            "tools.json",
+            &format!("[{}]", (0..count).map(tool).collect::<Vec<_>>().join(",")),
+        );
         agent.begin("tools/list", json!({}));
         let answer = agent.next_message();
-        all_of(count - changed, answer["result"]["tools"].as_array().ok_or_else(|| answer.to_string())?.len())?;
+        all_of(
+            count - changed,
+            answer["result"]["tools"]
+                .as_array()
+                .ok_or_else(|| answer.to_string())?
+                .len(),
+        )?;
     }
     Ok(())
 }
@@ -110,8 +149,14 @@ fn held_results(bench: &Bench, count: usize) -> Tried {
     bench.write("answers/run_report.json", &result.to_string());
     let mut agent = proxy(bench);
     for note in (0..count).chain([0]) {
-        assert_mentions(call(&mut agent, "run_report", &format!(r#"{{"id":{note}}}"#)), "quarantine");
+        assert_mentions(
+            call(&mut agent, "run_report", &format!(r#"{{"id":{note}}}"#)),
+            "quarantine",
+        );
     }
-    let made = fs::read_to_string(bench.path("received")).unwrap().matches("run_report").count();
+    let made = fs::read_to_string(bench.path("received"))
+        .unwrap()
+        .matches("run_report")
+        .count();
     expect(made == count, "it was made again")
 }

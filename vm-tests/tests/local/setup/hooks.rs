@@ -17,7 +17,13 @@ const FORMER: [(&str, &str, &str, &str, &str); 8] = [
         "Bash|Monitor|Read|Grep|Write|Edit|MultiEdit|NotebookEdit",
         "PostToolUse PostToolUseFailure UserPromptSubmit",
     ),
-    ("codex", CODEX, "PreToolUse", "Bash|apply_patch|view_image", "PostToolUse UserPromptSubmit"),
+    (
+        "codex",
+        CODEX,
+        "PreToolUse",
+        "Bash|apply_patch|view_image",
+        "PostToolUse UserPromptSubmit",
+    ),
     (
         "gemini",
         GEMINI,
@@ -25,8 +31,20 @@ const FORMER: [(&str, &str, &str, &str, &str); 8] = [
         "^(run_shell_command|read_file|read_many_files|grep_search|search_file_content|write_file|replace)$",
         "AfterTool BeforeAgent",
     ),
-    ("vscode", ".copilot/hooks/sysknife-vscode.json", "PreToolUse", "", "PostToolUse UserPromptSubmit"),
-    ("copilot", ".copilot/hooks/sysknife.json", "preToolUse", "", "postToolUse postToolUseFailure userPromptSubmitted"),
+    (
+        "vscode",
+        ".copilot/hooks/sysknife-vscode.json",
+        "PreToolUse",
+        "",
+        "PostToolUse UserPromptSubmit",
+    ),
+    (
+        "copilot",
+        ".copilot/hooks/sysknife.json",
+        "preToolUse",
+        "",
+        "postToolUse postToolUseFailure userPromptSubmitted",
+    ),
     (
         "cursor",
         ".cursor/hooks.json",
@@ -56,7 +74,11 @@ fn each_client_with_hooks_gets_one_that_works_once_and_loses_it_again() {
     let setup = "setup --json --yes --only-hook claude cursor codex gemini vscode copilot windsurf antigravity";
     assert_eq!(clients_with("changed", home.run(setup)).len(), 8);
 
-    let command = format!("{} hook --socket {}", program(), home.path.join("socket").display());
+    let command = format!(
+        "{} hook --socket {}",
+        program(),
+        home.path.join("socket").display()
+    );
     for (file, place, key, mut handler) in [
         (
             CLAUDE,
@@ -76,15 +98,30 @@ fn each_client_with_hooks_gets_one_that_works_once_and_loses_it_again() {
             "command",
             json!({"type": "command", "timeout": 30_000, "name": "sysknife"}),
         ),
-        (".copilot/hooks/sysknife.json", "/hooks/preToolUse/0", "bash", json!({"type": "command", "timeoutSec": 30})),
+        (
+            ".copilot/hooks/sysknife.json",
+            "/hooks/preToolUse/0",
+            "bash",
+            json!({"type": "command", "timeoutSec": 30}),
+        ),
         (
             ".copilot/hooks/sysknife-vscode.json",
             "/hooks/PreToolUse/0",
             "command",
             json!({"type": "command", "timeout": 30}),
         ),
-        (".cursor/hooks.json", "/hooks/beforeReadFile/0", "command", json!({"timeout": 30, "failClosed": true})),
-        (".codeium/windsurf/hooks.json", "/hooks/pre_write_code/0", "command", json!({"show_output": true})),
+        (
+            ".cursor/hooks.json",
+            "/hooks/beforeReadFile/0",
+            "command",
+            json!({"timeout": 30, "failClosed": true}),
+        ),
+        (
+            ".codeium/windsurf/hooks.json",
+            "/hooks/pre_write_code/0",
+            "command",
+            json!({"show_output": true}),
+        ),
         (
             ".gemini/config/hooks.json",
             "/sysknife/PreToolUse/0/hooks/0",
@@ -101,14 +138,29 @@ fn each_client_with_hooks_gets_one_that_works_once_and_loses_it_again() {
         home.write_script(&format!("bin/{client}"), "");
     }
     let report = home.doctor("doctor").stdout;
-    assert_eq!(report.matches("it denies a forbidden command and passes a harmless one").count(), 7, "{report}");
-    assert_mentions(report, "the hook works, but Codex did not say whether it trusts it");
+    assert_eq!(
+        report
+            .matches("it denies a forbidden command and passes a harmless one")
+            .count(),
+        7,
+        "{report}"
+    );
+    assert_mentions(
+        report,
+        "the hook works, but Codex did not say whether it trusts it",
+    );
     fs::remove_dir_all(home.path.join("bin")).unwrap();
     assert_eq!(home.files(), files);
 
-    assert_eq!(clients_with("changed", home.run("setup --json --yes --remove")).len(), 8);
+    assert_eq!(
+        clients_with("changed", home.run("setup --json --yes --remove")).len(),
+        8
+    );
     assert!(home.files().is_empty());
-    assert_mentions(home.run("setup --only-hook roo").stderr, "Roo Code has no hooks");
+    assert_mentions(
+        home.run("setup --only-hook roo").stderr,
+        "Roo Code has no hooks",
+    );
 }
 
 #[test]
@@ -131,7 +183,12 @@ fn doctor_misses_the_daemon_only_once_something_needs_it() {
 fn a_file_from_which_the_client_would_load_no_hook_is_named_with_the_line() {
     for (client, file, text, fault) in [
         ("claude", CLAUDE, "{\n// mine\n}", "comment, as on line 2"),
-        ("codex", ".codex/hooks.json", "\u{feff}{}", "byte order mark"),
+        (
+            "codex",
+            ".codex/hooks.json",
+            "\u{feff}{}",
+            "byte order mark",
+        ),
     ] {
         let home = Home::with(file, text);
         home.write(".codex/config.toml", "\u{feff}# mine\n");
@@ -146,34 +203,53 @@ fn a_file_from_which_the_client_would_load_no_hook_is_named_with_the_line() {
 #[test]
 fn other_hooks_and_the_users_changes_stay_where_they_are() {
     let mine = json!({"type": "command", "command": "sysknife hook | tee log"});
-    let before = json!({"hooks": {"Stop": [], "PreToolUse": [{"matcher": "Bash", "hooks": [mine]}]}});
+    let before =
+        json!({"hooks": {"Stop": [], "PreToolUse": [{"matcher": "Bash", "hooks": [mine]}]}});
     let home = Home::with(CLAUDE, &before.to_string());
     home.run("setup claude --yes").succeeded();
 
     let mut edited = home.json(CLAUDE);
-    let ours = edited["hooks"]["PreToolUse"].as_array_mut().unwrap().pop().unwrap()["hooks"][0].take();
+    let ours = edited["hooks"]["PreToolUse"]
+        .as_array_mut()
+        .unwrap()
+        .pop()
+        .unwrap()["hooks"][0]
+        .take();
     edited["hooks"]["PreToolUse"][0]["hooks"] = json!([ours, mine]);
-    edited["hooks"]["PreToolUse"][0]["hooks"][0]["command"] = json!("/moved/sysknife hook --policy '/my policy.toml'");
+    edited["hooks"]["PreToolUse"][0]["hooks"][0]["command"] =
+        json!("/moved/sysknife hook --policy '/my policy.toml'");
     home.write(CLAUDE, &edited.to_string());
     home.run("setup claude --yes").succeeded();
     let groups = home.json(CLAUDE)["hooks"]["PreToolUse"].take();
-    assert_eq!((groups.as_array().unwrap().len(), &groups[0]["hooks"][1]), (1, &mine));
-    assert_mentions(&groups[0]["hooks"][0]["command"], &format!("{} hook --policy '/my policy.toml'", program()));
+    assert_eq!(
+        (groups.as_array().unwrap().len(), &groups[0]["hooks"][1]),
+        (1, &mine)
+    );
+    assert_mentions(
+        &groups[0]["hooks"][0]["command"],
+        &format!("{} hook --policy '/my policy.toml'", program()),
+    );
 
     home.run("setup claude --yes --remove").succeeded();
     assert_eq!(home.json(CLAUDE), before);
 
     for faulty in [r#"{"hooks": []}"#, r#"{"hooks": {"PreToolUse": {}}}"#] {
         home.write(CLAUDE, faulty);
-        assert_eq!((home.run("setup claude --yes").code, home.read(CLAUDE)), (Some(1), faulty.into()));
+        assert_eq!(
+            (home.run("setup claude --yes").code, home.read(CLAUDE)),
+            (Some(1), faulty.into())
+        );
     }
 }
 
 #[test]
 fn the_server_and_the_hook_come_and_go_separately_in_a_file_that_holds_both() {
     let home = Home::with(GEMINI, "{} // mine\n");
-    for line in ["setup gemini --yes --only-server", "setup gemini --yes", "setup gemini --yes --remove --only-server"]
-    {
+    for line in [
+        "setup gemini --yes --only-server",
+        "setup gemini --yes",
+        "setup gemini --yes --remove --only-server",
+    ] {
         home.run(line).succeeded();
     }
     assert!(home.read(GEMINI).contains("BeforeTool") && !home.read(GEMINI).contains("mcpServers"));
@@ -184,16 +260,29 @@ fn the_server_and_the_hook_come_and_go_separately_in_a_file_that_holds_both() {
 #[test]
 fn a_path_with_spaces_and_quotes_reaches_the_shell_as_one_word() {
     let home = Home::new();
-    Finished::of(home.command("setup claude --yes").env("SYSKNIFE_SOCKET", "/it's a $(socket)")).succeeded();
+    Finished::of(
+        home.command("setup claude --yes")
+            .env("SYSKNIFE_SOCKET", "/it's a $(socket)"),
+    )
+    .succeeded();
     let command = home.json(CLAUDE)["hooks"]["PreToolUse"][0]["hooks"][0]["command"].take();
-    let words = Finished::of(Command::new("sh").args(["-c", &format!("printf '%s\\n' {}", command.as_str().unwrap())]));
-    assert_eq!(words.succeeded(), format!("{}\nhook\n--socket\n/it's a $(socket)\n", program()));
+    let words = Finished::of(Command::new("sh").args([
+        "-c",
+        &format!("printf '%s\\n' {}", command.as_str().unwrap()),
+    ]));
+    assert_eq!(
+        words.succeeded(),
+        format!("{}\nhook\n--socket\n/it's a $(socket)\n", program())
+    );
 }
 
 #[test]
 fn doctor_names_what_is_wrong_with_a_hook_its_policy_or_its_journal() {
     let home = Home::new();
-    let (idle, strict) = (home.write_script("idle/sysknife", ""), home.write_script("strict/sysknife", "exit 1"));
+    let (idle, strict) = (
+        home.write_script("idle/sysknife", ""),
+        home.write_script("strict/sysknife", "exit 1"),
+    );
     let settings = |program: &str, timeout| {
         let it = json!([{"hooks": [{"command": format!("{program} hook"), "timeout": timeout}]}]);
         json!({"hooks": {"PreToolUse": it, "PostToolUse": it, "PostToolUseFailure": it, "UserPromptSubmit": it}})
@@ -203,7 +292,11 @@ fn doctor_names_what_is_wrong_with_a_hook_its_policy_or_its_journal() {
     for (settings, status, detail) in [
         (json!({}), "warn", "are not guarded"),
         (settings("/moved/sysknife", 30), "fail", "does not start"),
-        (settings(&idle, 30), "fail", "lets a forbidden command through"),
+        (
+            settings(&idle, 30),
+            "fail",
+            "lets a forbidden command through",
+        ),
         (settings(&strict, 30), "fail", "it fails"),
         (settings("sysknife", 30), "warn", "depends on PATH"),
         (settings(&program(), 5), "warn", "time-out"),
@@ -218,11 +311,17 @@ fn doctor_names_what_is_wrong_with_a_hook_its_policy_or_its_journal() {
 
     home.write("project/sysknife.toml", "mode = 'permissive'");
     assert_mentions(home.finding("guard"), "sysknife trust");
-    home.write(".local/state/sysknife/audit/00000000000000000000.jsonl", "\n");
+    home.write(
+        ".local/state/sysknife/audit/00000000000000000000.jsonl",
+        "\n",
+    );
     assert_mentions(home.run("doctor").stdout, "the journal cannot be continued");
 
     let script = home.write_script("project/sysknife", r#": >"$HOME/ran""#);
-    home.write(&format!("project/{CLAUDE}"), &settings(&script, 30).to_string());
+    home.write(
+        &format!("project/{CLAUDE}"),
+        &settings(&script, 30).to_string(),
+    );
     assert_mentions(home.run("doctor").stdout, "so it was not run");
     assert!(!home.path.join("ran").exists());
 }
@@ -233,22 +332,36 @@ fn an_installation_with_only_before_tool_hooks_is_reported_upgraded_and_removed(
         let (home, setup) = (Home::new(), format!("setup {client} --yes --only-hook"));
         home.run(&setup).succeeded();
         let (present, mut former) = (home.read(file), home.json(file));
-        let hooks = &mut former[if client == "antigravity" { "sysknife" } else { "hooks" }];
+        let hooks = &mut former[if client == "antigravity" {
+            "sysknife"
+        } else {
+            "hooks"
+        }];
         for event in lacking.split_whitespace() {
-            assert_mentions(hooks.as_object_mut().unwrap().shift_remove(event).unwrap(), "sysknife hook");
+            assert_mentions(
+                hooks.as_object_mut().unwrap().shift_remove(event).unwrap(),
+                "sysknife hook",
+            );
         }
-        assert!(hooks.as_object().unwrap().keys().eq(events.split(' ')), "{hooks}");
+        assert!(
+            hooks.as_object().unwrap().keys().eq(events.split(' ')),
+            "{hooks}"
+        );
         if !matcher.is_empty() {
             hooks[events.rsplit(' ').next().unwrap()][0]["matcher"] = matcher.into();
         }
         let former = format!("{former:#}\n");
 
         home.write(file, &former);
-        let programs = ["code", "copilot", "agy"].map(|it| home.write_script(&format!("bin/{it}"), ""));
+        let programs =
+            ["code", "copilot", "agy"].map(|it| home.write_script(&format!("bin/{it}"), ""));
         let finding = home.finding(&format!("{client} hook"));
         programs.iter().for_each(|it| fs::remove_file(it).unwrap());
         assert_eq!(finding["status"], "warn", "{finding}");
-        assert_mentions(&finding["detail"], &format!("{}; run setup again", lacking.replace(' ', ", ")));
+        assert_mentions(
+            &finding["detail"],
+            &format!("{}; run setup again", lacking.replace(' ', ", ")),
+        );
         assert_mentions(&finding["fix"], &format!("sysknife setup {client}"));
 
         home.run(&setup).succeeded();
@@ -265,18 +378,27 @@ fn an_installation_with_only_before_tool_hooks_is_reported_upgraded_and_removed(
 #[test]
 fn an_upgrade_leaves_a_matcher_that_the_user_changed_or_shares() {
     let former = FORMER[0].3;
-    let (ours, mine) = (json!({"command": "/moved/sysknife hook"}), json!({"command": "lint"}));
+    let (ours, mine) = (
+        json!({"command": "/moved/sysknife hook"}),
+        json!({"command": "lint"}),
+    );
     for group in [
         json!({"matcher": "Bash", "hooks": [ours]}),
         json!({"hooks": [ours]}),
         json!({"matcher": former, "hooks": [ours, mine]}),
     ] {
-        let home = Home::with(CLAUDE, &json!({"hooks": {"PreToolUse": [group]}}).to_string());
+        let home = Home::with(
+            CLAUDE,
+            &json!({"hooks": {"PreToolUse": [group]}}).to_string(),
+        );
         assert_eq!(home.finding("claude hook")["status"], "fail");
 
         home.run("setup claude --yes --only-hook").succeeded();
 
-        assert_eq!(home.json(CLAUDE)["hooks"]["PreToolUse"][0]["matcher"], group["matcher"]);
+        assert_eq!(
+            home.json(CLAUDE)["hooks"]["PreToolUse"][0]["matcher"],
+            group["matcher"]
+        );
         assert_eq!(home.finding("claude hook")["status"], "ok");
     }
 }
@@ -286,7 +408,10 @@ fn an_upgrade_keeps_comments_and_the_backup() {
     let home = Home::with(GEMINI, "{} // mine\n");
     home.run("setup gemini --yes --only-hook").succeeded();
     let present = home.read(GEMINI);
-    let matcher = present.split('"').find(|it| it.contains("write_file")).unwrap();
+    let matcher = present
+        .split('"')
+        .find(|it| it.contains("write_file"))
+        .unwrap();
     let commented = present.replacen("\"matcher\"", "/* why */ \"matcher\"", 1);
 
     for text in [&commented, &present] {
@@ -302,11 +427,30 @@ fn an_upgrade_keeps_comments_and_the_backup() {
 #[test]
 fn web_and_mcp_tools_are_hooked_on_both_sides_and_writes_only_before() {
     let home = Home::new();
-    home.run("setup claude codex gemini --yes --only-hook").succeeded();
+    home.run("setup claude codex gemini --yes --only-hook")
+        .succeeded();
     for (file, before, after, both, writer) in [
-        (CLAUDE, "PreToolUse", "PostToolUse", "Bash Read Grep WebFetch WebSearch mcp__a__b", "Edit"),
-        (CLAUDE, "PreToolUse", "PostToolUseFailure", "Bash mcp__a__b", "Write"),
-        (CODEX, "PreToolUse", "PostToolUse", "Bash mcp__a__b", "apply_patch"),
+        (
+            CLAUDE,
+            "PreToolUse",
+            "PostToolUse",
+            "Bash Read Grep WebFetch WebSearch mcp__a__b",
+            "Edit",
+        ),
+        (
+            CLAUDE,
+            "PreToolUse",
+            "PostToolUseFailure",
+            "Bash mcp__a__b",
+            "Write",
+        ),
+        (
+            CODEX,
+            "PreToolUse",
+            "PostToolUse",
+            "Bash mcp__a__b",
+            "apply_patch",
+        ),
         (
             GEMINI,
             "BeforeTool",
@@ -318,9 +462,17 @@ fn web_and_mcp_tools_are_hooked_on_both_sides_and_writes_only_before() {
         let fires = |event: &str, tool: &str| {
             let matcher = home.json(file)["hooks"][event][0]["matcher"].take();
             let script = ["-c", "[[ $0 =~ $1 ]]", tool, matcher.as_str().unwrap()];
-            Command::new("bash").args(script).status().unwrap().success()
+            Command::new("bash")
+                .args(script)
+                .status()
+                .unwrap()
+                .success()
         };
-        assert!(both.split(' ').all(|tool| fires(before, tool) && fires(after, tool)), "{file}");
+        assert!(
+            both.split(' ')
+                .all(|tool| fires(before, tool) && fires(after, tool)),
+            "{file}"
+        );
         assert!(fires(before, writer) && !fires(after, writer), "{file}");
     }
 }
@@ -333,8 +485,16 @@ fn doctor_names_each_event_at_which_codex_does_not_trust_the_hook() {
     let key = format!("{}:event:0:0", home.path.join(CODEX).display());
     let listed = |event, command: &Value, trust| json!({"key": key, "eventName": event, "command": command, "trustStatus": trust});
     for ([before, after, prompt], status, detail) in [
-        (["trusted", "untrusted", "untrusted"], "warn", "skips the hook for PostToolUse, UserPromptSubmit,"),
-        (["modified", "trusted", "trusted"], "warn", "skips the hook for PreToolUse, in"),
+        (
+            ["trusted", "untrusted", "untrusted"],
+            "warn",
+            "skips the hook for PostToolUse, UserPromptSubmit,",
+        ),
+        (
+            ["modified", "trusted", "trusted"],
+            "warn",
+            "skips the hook for PreToolUse, in",
+        ),
         (["trusted"; 3], "ok", "it denies"),
     ] {
         let hooks = [
@@ -343,9 +503,14 @@ fn doctor_names_each_event_at_which_codex_does_not_trust_the_hook() {
             listed("postToolUse", &json!("sysknife hook | tee log"), "trusted"),
             listed("userPromptSubmit", &ours, prompt),
         ];
-        let (first, second) =
-            (json!({"id": 1, "result": {}}), json!({"id": 2, "result": {"data": [{"hooks": hooks}]}}));
-        home.write_script("bin/codex", &format!("read _; echo '{first}'; read _; read _; echo '{second}'"));
+        let (first, second) = (
+            json!({"id": 1, "result": {}}),
+            json!({"id": 2, "result": {"data": [{"hooks": hooks}]}}),
+        );
+        home.write_script(
+            "bin/codex",
+            &format!("read _; echo '{first}'; read _; read _; echo '{second}'"),
+        );
 
         let finding = home.finding("codex hook");
 

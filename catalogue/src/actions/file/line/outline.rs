@@ -48,14 +48,27 @@ pub struct Outline<'t> {
 impl<'t> Outline<'t> {
     pub fn of(path: &str, text: &'t str) -> Self {
         let texts = lines::statements(text);
-        let code: Vec<_> = texts.iter().map(|text| code_of(text)).filter(|code| !code.is_empty()).collect();
+        let code: Vec<_> = texts
+            .iter()
+            .map(|text| code_of(text))
+            .filter(|code| !code.is_empty())
+            .collect();
         let form = form_of(path, &code);
-        let mut statements: Vec<_> =
-            texts.into_iter().map(|text| Statement { text, depth: 0, parent: "", opens: None }).collect();
+        let mut statements: Vec<_> = texts
+            .into_iter()
+            .map(|text| Statement {
+                text,
+                depth: 0,
+                parent: "",
+                opens: None,
+            })
+            .collect();
         match form {
             Form::Ssh | Form::Ini => nest_by_headings(&mut statements, form),
             Form::Blocks => nest_by_blocks(&mut statements),
-            Form::Yaml | Form::Shell | Form::Plain | Form::Document => nest_by_indentation(&mut statements, form),
+            Form::Yaml | Form::Shell | Form::Plain | Form::Document => {
+                nest_by_indentation(&mut statements, form)
+            }
         }
         Self { form, statements }
     }
@@ -63,15 +76,28 @@ impl<'t> Outline<'t> {
     /// The setting that `text`, which is one statement, makes.
     pub fn setting<'s>(&self, text: &'s str) -> Option<Setting<'s>> {
         let whole = text.trim_end_matches(['\r', '\n']);
-        let exported = whole.trim_start().strip_prefix("export ").filter(|rest| rest.contains('='));
+        let exported = whole
+            .trim_start()
+            .strip_prefix("export ")
+            .filter(|rest| rest.contains('='));
         let line = exported.unwrap_or(whole).trim_start();
-        let is_in_name = |character: char| character.is_ascii_alphanumeric() || "._-/".contains(character);
-        let (name, rest) = line.split_at(line.find(|character| !is_in_name(character)).unwrap_or(line.len()));
+        let is_in_name =
+            |character: char| character.is_ascii_alphanumeric() || "._-/".contains(character);
+        let (name, rest) = line.split_at(
+            line.find(|character| !is_in_name(character))
+                .unwrap_or(line.len()),
+        );
         let spaced = rest.trim_start();
         // In `ListenAddress ::1` the colons are the value's.
         let is_colon_in_value = spaced.len() < rest.len()
-            && spaced.strip_prefix(':').is_some_and(|after| after.starts_with(|next: char| !next.is_whitespace()));
-        let signs: &[char] = if is_colon_in_value { &['='] } else { &['=', ':'] };
+            && spaced
+                .strip_prefix(':')
+                .is_some_and(|after| after.starts_with(|next: char| !next.is_whitespace()));
+        let signs: &[char] = if is_colon_in_value {
+            &['=']
+        } else {
+            &['=', ':']
+        };
         let value = spaced.strip_prefix(signs).unwrap_or(spaced).trim_start();
         let separator = &rest[..rest.len() - value.len()];
         let is_assignment = separator.contains('=') || self.form != Form::Shell;
@@ -126,7 +152,10 @@ impl<'t> Outline<'t> {
     /// The names of the parents of the statements at `indices`. Neighbours with one parent give its name once, so that
     /// a long name is not compared again for each of them.
     pub fn parents(&self, indices: impl IntoIterator<Item = usize>) -> Vec<&'t str> {
-        let mut parents: Vec<_> = indices.into_iter().map(|index| self.statements[index].parent).collect();
+        let mut parents: Vec<_> = indices
+            .into_iter()
+            .map(|index| self.statements[index].parent)
+            .collect();
         parents.dedup_by(|one, other| std::ptr::eq(*one, *other));
         parents
     }
@@ -166,7 +195,11 @@ impl<'t> Outline<'t> {
     }
 
     pub fn ends_settings_with_semicolons(&self) -> bool {
-        self.form == Form::Blocks && self.statements.iter().any(|statement| code_of(statement.text).ends_with(';'))
+        self.form == Form::Blocks
+            && self
+                .statements
+                .iter()
+                .any(|statement| code_of(statement.text).ends_with(';'))
     }
 }
 
@@ -176,7 +209,11 @@ pub fn code_of(text: &str) -> &str {
     if text.starts_with(['#', ';']) || text.starts_with("//") {
         return "";
     }
-    text.split(" #").next().and_then(|code| code.split("\t#").next()).unwrap_or(text).trim_end()
+    text.split(" #")
+        .next()
+        .and_then(|code| code.split("\t#").next())
+        .unwrap_or(text)
+        .trim_end()
 }
 
 pub fn indentation(text: &str) -> &str {
@@ -185,24 +222,45 @@ pub fn indentation(text: &str) -> &str {
 
 fn form_of(path: &str, code: &[&str]) -> Form {
     const SHELL_FOLDERS: [&str; 3] = ["/etc/default/", "/etc/sysconfig/", "/etc/profile.d/"];
-    const SHELL_ENDINGS: [&str; 6] = [".sh", ".env", ".bashrc", "profile", "/environment", "/os-release"];
+    const SHELL_ENDINGS: [&str; 6] = [
+        ".sh",
+        ".env",
+        ".bashrc",
+        "profile",
+        "/environment",
+        "/os-release",
+    ];
     let ends = |endings: &[&str]| endings.iter().any(|ending| path.ends_with(ending));
-    if path.contains("/sshd_config") || path.contains("/ssh_config") || path.ends_with("/.ssh/config") {
+    if path.contains("/sshd_config")
+        || path.contains("/ssh_config")
+        || path.ends_with("/.ssh/config")
+    {
         Form::Ssh
-    } else if ends(&[".yaml", ".yml", "/cloud.cfg"]) || path.contains("/cloud.cfg.d/") || code.first() == Some(&"---") {
+    } else if ends(&[".yaml", ".yml", "/cloud.cfg"])
+        || path.contains("/cloud.cfg.d/")
+        || code.first() == Some(&"---")
+    {
         Form::Yaml
     } else if ends(&[".json", ".xml"])
-        || code.first().is_some_and(|first| first.starts_with("<?xml") || first.starts_with("{\""))
+        || code
+            .first()
+            .is_some_and(|first| first.starts_with("<?xml") || first.starts_with("{\""))
     {
         Form::Document
     } else if SHELL_FOLDERS.iter().any(|folder| path.starts_with(folder))
         || ends(&SHELL_ENDINGS)
-        || code.iter().any(|line| line.starts_with("export ") && line.contains('='))
+        || code
+            .iter()
+            .any(|line| line.starts_with("export ") && line.contains('='))
     {
         Form::Shell
     } else if code.iter().any(|line| heading(line).is_some()) {
         Form::Ini
-    } else if code.iter().any(|line| line.ends_with('{') || line.starts_with("</")) || path.starts_with("/etc/nginx/") {
+    } else if code
+        .iter()
+        .any(|line| line.ends_with('{') || line.starts_with("</"))
+        || path.starts_with("/etc/nginx/")
+    {
         Form::Blocks
     } else {
         Form::Plain
@@ -216,7 +274,9 @@ fn heading(code: &str) -> Option<&str> {
 }
 
 fn first_word(code: &str) -> &str {
-    code.split([' ', '\t', ':', '=', '{', '>']).next().unwrap_or(code)
+    code.split([' ', '\t', ':', '=', '{', '>'])
+        .next()
+        .unwrap_or(code)
 }
 
 fn nest_by_headings(statements: &mut [Statement], form: Form) {
@@ -224,7 +284,9 @@ fn nest_by_headings(statements: &mut [Statement], form: Form) {
     for statement in statements {
         let code = code_of(statement.text);
         statement.opens = match form {
-            Form::Ssh => ["match", "host"].contains(&&*first_word(code).to_lowercase()).then_some(code),
+            Form::Ssh => ["match", "host"]
+                .contains(&&*first_word(code).to_lowercase())
+                .then_some(code),
             _ => heading(code),
         };
         if statement.opens.is_some() {
@@ -241,14 +303,19 @@ fn nest_by_blocks(statements: &mut [Statement]) {
     let mut previous = "";
     for statement in statements {
         let code = code_of(statement.text);
-        let opened = code.matches('{').count() + usize::from(code.starts_with('<') && !code.starts_with("</"));
+        let opened = code.matches('{').count()
+            + usize::from(code.starts_with('<') && !code.starts_with("</"));
         let closed = code.matches('}').count() + usize::from(code.starts_with("</"));
         open.truncate(open.len().saturating_sub(closed.saturating_sub(opened)));
         statement.depth = open.len();
         statement.parent = open.last().copied().unwrap_or_default();
         if opened > closed {
             // The brace may have a line of its own.
-            let name = first_word(if code.starts_with('{') { previous } else { code.trim_start_matches('<') });
+            let name = first_word(if code.starts_with('{') {
+                previous
+            } else {
+                code.trim_start_matches('<')
+            });
             statement.opens = Some(name);
             open.extend(std::iter::repeat_n(name, opened - closed));
         }
@@ -265,21 +332,25 @@ fn nest_by_indentation(statements: &mut [Statement], form: Form) {
             continue;
         }
         // In YAML, a list need not be indented below its key.
-        let width =
-            indentation(statements[index].text).len() + usize::from(form == Form::Yaml && code.starts_with("- "));
+        let width = indentation(statements[index].text).len()
+            + usize::from(form == Form::Yaml && code.starts_with("- "));
         while above.last().is_some_and(|(outer, _)| *outer >= width) {
             above.pop();
         }
         if let Some(&(_, parent)) = above.last() {
             // Finding the name anew for each child would take quadratic time below a long line.
-            let name = statements[parent].opens.unwrap_or_else(|| first_word(code_of(statements[parent].text)));
+            let name = statements[parent]
+                .opens
+                .unwrap_or_else(|| first_word(code_of(statements[parent].text)));
             statements[parent].opens = Some(name);
             statements[index].depth = above.len();
             statements[index].parent = name;
         }
         // A stray blank before a setting does not nest it below the setting before.
-        let is_assignment =
-            form != Form::Yaml && code.split_once('=').is_some_and(|(name, _)| !name.trim().contains(' '));
+        let is_assignment = form != Form::Yaml
+            && code
+                .split_once('=')
+                .is_some_and(|(name, _)| !name.trim().contains(' '));
         if !is_assignment {
             above.push((width, index));
         }

@@ -31,7 +31,11 @@ impl Family {
     pub const BOTH: [Self; 2] = [Self::V4, Self::V6];
 
     pub fn of(address: IpAddr) -> Self {
-        if address.is_ipv4() { Self::V4 } else { Self::V6 }
+        if address.is_ipv4() {
+            Self::V4
+        } else {
+            Self::V6
+        }
     }
 
     pub fn ranges(self) -> Ranges {
@@ -83,8 +87,11 @@ impl Criteria {
 
     /// Whether it asks for certain senders, and `address` is among them.
     pub fn singles_out(&self, address: IpAddr) -> bool {
-        let allows =
-            |field, value: &Ranges| self.fields.iter().all(|(other, values)| *other != field || values.overlaps(value));
+        let allows = |field, value: &Ranges| {
+            self.fields
+                .iter()
+                .all(|(other, values)| *other != field || values.overlaps(value))
+        };
         self.fields.iter().any(|(field, _)| *field == Field::Source)
             && allows(Field::Family, &Family::of(address).ranges())
             && allows(Field::Source, &Ranges::one(address_number(address)))
@@ -123,7 +130,9 @@ impl Criteria {
 
     /// For an address or a subnet, which also settles the version of IP.
     pub fn require_network(&mut self, field: Field, text: &str, is_negated: bool) {
-        let Some((family, addresses)) = network(text) else { return self.limit_to(Chance::Sometimes) };
+        let Some((family, addresses)) = network(text) else {
+            return self.limit_to(Chance::Sometimes);
+        };
         self.require(Field::Family, family.ranges());
         self.require_parsed(field, Some(addresses), is_negated);
     }
@@ -161,7 +170,10 @@ pub fn ports(text: &str) -> Option<Ranges> {
     let mut ranges = Vec::new();
     for item in text.split(',') {
         let (first, last) = item.split_once([':', '-']).unwrap_or((item, item));
-        ranges.push((first.parse::<u16>().ok()?.into(), last.parse::<u16>().ok()?.into()));
+        ranges.push((
+            first.parse::<u16>().ok()?.into(),
+            last.parse::<u16>().ok()?.into(),
+        ));
     }
     Some(Ranges::of(ranges))
 }
@@ -178,7 +190,10 @@ pub fn network(text: &str) -> Option<(Family, Ranges)> {
     if let Some((first, last)) = text.split_once('-') {
         let first: IpAddr = first.parse().ok()?;
         let last: IpAddr = last.parse().ok()?;
-        return Some((Family::of(first), Ranges::between(address_number(first), address_number(last))));
+        return Some((
+            Family::of(first),
+            Ranges::between(address_number(first), address_number(last)),
+        ));
     }
     let address: IpAddr = text.split('/').next()?.parse().ok()?;
     let width: u32 = if address.is_ipv4() { 32 } else { 128 };
@@ -186,9 +201,14 @@ pub fn network(text: &str) -> Option<(Family, Ranges)> {
         Some((_, length)) => length.parse().ok()?,
         None => width,
     };
-    let host_bits = u128::MAX.checked_shr(128 - width.checked_sub(length)?).unwrap_or(0);
+    let host_bits = u128::MAX
+        .checked_shr(128 - width.checked_sub(length)?)
+        .unwrap_or(0);
     let number = address_number(address);
-    Some((Family::of(address), Ranges::between(number & !host_bits, number | host_bits)))
+    Some((
+        Family::of(address),
+        Ranges::between(number & !host_bits, number | host_bits),
+    ))
 }
 
 /// The kernel compares a name as 16 bytes, so all names with one start are a range. nft ends such a pattern with `*`,
@@ -200,7 +220,10 @@ pub fn interface(name: &str) -> Option<Ranges> {
     let mut last = [if pattern.is_some() { 0xff } else { 0 }; 16];
     first.get_mut(..start.len())?.copy_from_slice(start);
     last.get_mut(..start.len())?.copy_from_slice(start);
-    Some(Ranges::between(u128::from_be_bytes(first), u128::from_be_bytes(last)))
+    Some(Ranges::between(
+        u128::from_be_bytes(first),
+        u128::from_be_bytes(last),
+    ))
 }
 
 /// The bit of the one TCP flag that a connection's first packet has.

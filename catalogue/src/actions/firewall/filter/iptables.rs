@@ -36,8 +36,15 @@ pub fn table(host: &dyn Host, family: Family, name: &str) -> Result<Option<Table
 }
 
 pub(super) fn parse(listing: &str, family: Family, name: &str) -> Result<Table> {
-    let mut table = Table { name: name.into(), family: Some(family), ..Table::default() };
-    for line in listing.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+    let mut table = Table {
+        name: name.into(),
+        family: Some(family),
+        ..Table::default()
+    };
+    for line in listing
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+    {
         match words(line)[..] {
             ["-P", "INPUT", policy] => {
                 table.hooks = vec![Hook::found(name, "INPUT", true, policy == "ACCEPT")];
@@ -49,7 +56,11 @@ pub(super) fn parse(listing: &str, family: Family, name: &str) -> Result<Table> 
             }
             ["-A", chain, ref options @ ..] => {
                 let origin = Origin::rule(line, &format!("of {}", program(family).name()));
-                let entry = entry(options, &table, Entry::for_everything(Target::Continue, origin));
+                let entry = entry(
+                    options,
+                    &table,
+                    Entry::for_everything(Target::Continue, origin),
+                );
                 table.chains.entry(chain.into()).or_default().push(entry);
             }
             _ => return Err(not_understood(program(family))),
@@ -78,12 +89,28 @@ fn entry(mut options: &[&str], table: &Table, mut entry: Entry) -> Entry {
         options = match options {
             [] => return entry,
             // What follows a target are its own options.
-            ["-j", target, ..] => return Entry { target: jump(target, table), ..entry },
-            ["-g", chain, ..] => return Entry { target: Target::Goto((*chain).into()), ..entry },
-            ["--comment" | "--name" | "--mask" | "--limit-burst", _, rest @ ..] => rest,
+            ["-j", target, ..] => {
+                return Entry {
+                    target: jump(target, table),
+                    ..entry
+                };
+            }
+            ["-g", chain, ..] => {
+                return Entry {
+                    target: Target::Goto((*chain).into()),
+                    ..entry
+                };
+            }
+            [
+                "--comment" | "--name" | "--mask" | "--limit-burst",
+                _,
+                rest @ ..,
+            ] => rest,
             ["--tcp-flags", mask, wanted, rest @ ..] => {
                 match flags(mask).zip(flags(wanted)) {
-                    Some((mask, wanted)) => entry.criteria.require_that((SYN & mask == wanted) != is_negated),
+                    Some((mask, wanted)) => entry
+                        .criteria
+                        .require_that((SYN & mask == wanted) != is_negated),
                     None => entry.criteria.limit_to(Chance::Sometimes),
                 }
                 rest
@@ -104,14 +131,24 @@ fn entry(mut options: &[&str], table: &Table, mut entry: Entry) -> Entry {
 }
 
 fn require(criteria: &mut Criteria, option: &str, value: &str, is_negated: bool) {
-    let lists = |wanted: &str| value.split(',').any(|item| item.eq_ignore_ascii_case(wanted));
+    let lists = |wanted: &str| {
+        value
+            .split(',')
+            .any(|item| item.eq_ignore_ascii_case(wanted))
+    };
     match option {
         "-s" | "--src-range" => criteria.require_network(Field::Source, value, is_negated),
         "-d" | "--dst-range" => criteria.require_network(Field::Destination, value, is_negated),
         "-i" => criteria.require_parsed(Field::Interface, criteria::interface(value), is_negated),
-        "-p" => criteria.require_parsed(Field::Protocol, Some(criteria::protocol(value)), is_negated),
-        "--dport" | "--dports" => criteria.require_parsed(Field::Port, criteria::ports(value), is_negated),
-        "--sport" | "--sports" => criteria.require_parsed(Field::SourcePort, criteria::ports(value), is_negated),
+        "-p" => {
+            criteria.require_parsed(Field::Protocol, Some(criteria::protocol(value)), is_negated)
+        }
+        "--dport" | "--dports" => {
+            criteria.require_parsed(Field::Port, criteria::ports(value), is_negated)
+        }
+        "--sport" | "--sports" => {
+            criteria.require_parsed(Field::SourcePort, criteria::ports(value), is_negated)
+        }
         "--ctstate" | "--state" => criteria.require_that(lists("NEW") != is_negated),
         "--dst-type" => criteria.require_that(lists("LOCAL") != is_negated),
         "--pkt-type" => criteria.require_that((lists("unicast") || lists("host")) != is_negated),

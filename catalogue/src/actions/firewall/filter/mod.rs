@@ -80,31 +80,59 @@ pub struct Origin {
 impl Origin {
     /// `place` completes the name, as in "of ufw".
     pub fn rule(text: &str, place: &str) -> Rc<Self> {
-        let name = format!("the rule `{}` {}", visible(&clipped(text, 200)), visible(&clipped(place, 200)));
-        Rc::new(Self { text: text.into(), name, is_default: false })
+        let name = format!(
+            "the rule `{}` {}",
+            visible(&clipped(text, 200)),
+            visible(&clipped(place, 200))
+        );
+        Rc::new(Self {
+            text: text.into(),
+            name,
+            is_default: false,
+        })
     }
 
     pub fn default_of(owner: &str) -> Rc<Self> {
         let name = format!("the default policy of {}", visible(&clipped(owner, 200)));
-        Rc::new(Self { text: String::new(), name, is_default: true })
+        Rc::new(Self {
+            text: String::new(),
+            name,
+            is_default: true,
+        })
     }
 }
 
 impl Entry {
     pub fn for_everything(target: Target, origin: Rc<Origin>) -> Self {
-        Self { criteria: Criteria::default(), target, origin }
+        Self {
+            criteria: Criteria::default(),
+            target,
+            origin,
+        }
     }
 }
 
 impl Hook {
     /// For a table that is composed from a firewall's listing.
     pub fn own(chain: &str, accepts_by_default: bool, policy: Rc<Origin>) -> Self {
-        Self { chain: chain.into(), is_input: true, accepts_by_default, policy, is_own: true }
+        Self {
+            chain: chain.into(),
+            is_input: true,
+            accepts_by_default,
+            policy,
+            is_own: true,
+        }
     }
 
     fn found(table: &str, chain: &str, is_input: bool, accepts_by_default: bool) -> Self {
         let policy = Origin::default_of(&format!("the chain `{} {chain}`", clipped(table, 100)));
-        Self { chain: chain.into(), is_input, accepts_by_default, policy, is_own: false }
+        Self {
+            chain: chain.into(),
+            is_input,
+            accepts_by_default,
+            policy,
+            is_own: false,
+        }
     }
 }
 
@@ -114,7 +142,9 @@ impl Table {
     }
 
     pub fn jumps(&self, from: &str, to: &str) -> bool {
-        self.entries(from).iter().any(|entry| matches!(&entry.target, Target::Jump(chain) if **chain == *to))
+        self.entries(from)
+            .iter()
+            .any(|entry| matches!(&entry.target, Target::Jump(chain) if **chain == *to))
     }
 
     /// The rules that drop packets which come through `hooks`, less those in chains that are `skipped`.
@@ -146,10 +176,17 @@ impl Ruleset {
         if host.has(Program::Nft) {
             (ruleset.tables, only_iptables_can_read) = nft::tables(host)?;
         }
-        for family in Family::BOTH.into_iter().filter(|family| host.has(iptables::program(*family))) {
+        for family in Family::BOTH
+            .into_iter()
+            .filter(|family| host.has(iptables::program(*family)))
+        {
             let name = iptables::table_name(family);
             if iptables::is_legacy(host, family)? {
-                ruleset.tables.extend(iptables::table(host, family, &format!("{name} of iptables-legacy"))?);
+                ruleset.tables.extend(iptables::table(
+                    host,
+                    family,
+                    &format!("{name} of iptables-legacy"),
+                )?);
             } else if !host.has(Program::Nft) {
                 ruleset.tables.extend(iptables::table(host, family, name)?);
             } else if only_iptables_can_read.contains(name)
@@ -192,7 +229,10 @@ fn too_intricate() -> Refusal {
 
 pub fn not_understood(program: Program) -> Refusal {
     Refusal::unavailable(
-        format!("the rules that {} lists are not in a form that is understood", program.name()),
+        format!(
+            "the rules that {} lists are not in a form that is understood",
+            program.name()
+        ),
         "an administrator must change this firewall by hand",
     )
 }

@@ -27,7 +27,10 @@ impl Packets {
         }
         let ports = Ranges::between(1, u16::MAX.into());
 
-        let mut packets = Self { values: Default::default(), is_unusual: false };
+        let mut packets = Self {
+            values: Default::default(),
+            is_unusual: false,
+        };
         packets.set(Field::Family, family.ranges());
         packets.set(Field::Protocol, Ranges::between(0, u8::MAX.into()));
         packets.set(Field::Port, ports.clone());
@@ -57,12 +60,26 @@ impl Packets {
 
     /// Roughly how many of them come through any one of their interfaces.
     pub fn count(&self) -> f64 {
-        let fields = [Field::Protocol, Field::Port, Field::Destination, Field::SourcePort, Field::Source];
-        fields.into_iter().map(|field| self.values(field).size()).product()
+        let fields = [
+            Field::Protocol,
+            Field::Port,
+            Field::Destination,
+            Field::SourcePort,
+            Field::Source,
+        ];
+        fields
+            .into_iter()
+            .map(|field| self.values(field).size())
+            .product()
     }
 
     /// Returns those that fit the fields of `criteria`, and puts the others into `rest`. Adds the work to `cost`.
-    pub fn split(mut self, criteria: &Criteria, rest: &mut Vec<Self>, cost: &mut usize) -> Option<Self> {
+    pub fn split(
+        mut self,
+        criteria: &Criteria,
+        rest: &mut Vec<Self>,
+        cost: &mut usize,
+    ) -> Option<Self> {
         for (field, wanted) in criteria.fields() {
             *cost += wanted.len().min(self.values(*field).len());
             if !wanted.overlaps(self.values(*field)) {

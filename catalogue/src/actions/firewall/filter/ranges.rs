@@ -16,7 +16,10 @@ impl Ranges {
     }
 
     pub fn of(ranges: impl IntoIterator<Item = (u128, u128)>) -> Self {
-        let mut sorted: Vec<_> = ranges.into_iter().filter(|(first, last)| first <= last).collect();
+        let mut sorted: Vec<_> = ranges
+            .into_iter()
+            .filter(|(first, last)| first <= last)
+            .collect();
         sorted.sort_unstable();
         let mut merged: Vec<(u128, u128)> = Vec::new();
         for (first, last) in sorted {
@@ -43,7 +46,9 @@ impl Ranges {
 
     /// Roughly how many numbers it has.
     pub fn size(&self) -> f64 {
-        self.iter().map(|(first, last)| (last - first) as f64 + 1.0).sum()
+        self.iter()
+            .map(|(first, last)| (last - first) as f64 + 1.0)
+            .sum()
     }
 
     pub fn complement(&self) -> Self {
@@ -56,7 +61,8 @@ impl Ranges {
         if self.len() > other.len() {
             return other.overlaps(self);
         }
-        self.iter().any(|(first, last)| other.reaching_into(first, last).next().is_some())
+        self.iter()
+            .any(|(first, last)| other.reaching_into(first, last).next().is_some())
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
@@ -88,7 +94,11 @@ impl Ranges {
     }
 
     fn reaching_into(&self, first: u128, last: u128) -> impl Iterator<Item = (u128, u128)> {
-        let from_the_top = self.0.range(..=last).rev().map(|(start, end)| (*start, *end));
+        let from_the_top = self
+            .0
+            .range(..=last)
+            .rev()
+            .map(|(start, end)| (*start, *end));
         from_the_top.take_while(move |(_, end)| *end >= first)
     }
 }
@@ -102,7 +112,10 @@ mod tests {
         let mut ports = Ranges::of([(5, 9), (0, 4), (20, 30), (25, 26), (3, 1)]);
         assert_eq!(ports, Ranges::of([(0, 9), (20, 30)]));
         assert_eq!(ports.complement(), Ranges::of([(10, 19), (31, u128::MAX)]));
-        assert_eq!(ports.intersection(&Ranges::between(9, 20)), Ranges::of([(9, 9), (20, 20)]));
+        assert_eq!(
+            ports.intersection(&Ranges::between(9, 20)),
+            Ranges::of([(9, 9), (20, 20)])
+        );
         ports.remove(&Ranges::between(2, 25));
         assert_eq!(ports, Ranges::of([(0, 1), (26, 30)]));
         assert!(!ports.overlaps(&Ranges::between(2, 25)));

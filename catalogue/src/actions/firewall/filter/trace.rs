@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Budget, Chance, Criteria, Entry, Family, Hook, Origin, Packets, Ruleset, Table, Target, too_intricate};
+use super::{
+    Budget, Chance, Criteria, Entry, Family, Hook, Origin, Packets, Ruleset, Table, Target,
+    too_intricate,
+};
 use crate::Result;
 
 /// The kernel allows nftables 16.
@@ -29,10 +32,22 @@ impl Ruleset {
     pub fn trace(&self, packets: Packets, scope: Scope) -> Result<Vec<Decision>> {
         let mut budget = self.budget();
         let mut blocked = Vec::new();
-        let mut passing = vec![Decision { packets, passes: true, origin: None }];
+        let mut passing = vec![Decision {
+            packets,
+            passes: true,
+            origin: None,
+        }];
         for table in &self.tables {
-            for hook in table.hooks.iter().filter(|hook| hook.is_own || scope == Scope::Everyone) {
-                let mut tracer = Tracer { table, budget: &mut budget, decisions: Vec::new() };
+            for hook in table
+                .hooks
+                .iter()
+                .filter(|hook| hook.is_own || scope == Scope::Everyone)
+            {
+                let mut tracer = Tracer {
+                    table,
+                    budget: &mut budget,
+                    decisions: Vec::new(),
+                };
                 for earlier in passing {
                     tracer.follow_hook(hook, earlier)?;
                 }
@@ -46,8 +61,15 @@ impl Ruleset {
 
     /// Whether any packet that fits `criteria` passes.
     pub fn lets_through(&self, criteria: &Criteria) -> Result<bool> {
-        for packets in Family::BOTH.into_iter().filter_map(|family| Packets::fitting(criteria, family)) {
-            if self.trace(packets, Scope::Everyone)?.iter().any(|decision| decision.passes) {
+        for packets in Family::BOTH
+            .into_iter()
+            .filter_map(|family| Packets::fitting(criteria, family))
+        {
+            if self
+                .trace(packets, Scope::Everyone)?
+                .iter()
+                .any(|decision| decision.passes)
+            {
                 return Ok(true);
             }
         }
@@ -58,8 +80,17 @@ impl Ruleset {
         const FOR_EACH_ENTRY: usize = 5000;
         const FOR_LARGE_SETS: usize = 5_000_000;
         const MOST: usize = 50_000_000;
-        let entries: usize = self.tables.iter().flat_map(|table| table.chains.values()).map(Vec::len).sum();
-        Budget(entries.saturating_mul(FOR_EACH_ENTRY).clamp(FOR_LARGE_SETS, MOST))
+        let entries: usize = self
+            .tables
+            .iter()
+            .flat_map(|table| table.chains.values())
+            .map(Vec::len)
+            .sum();
+        Budget(
+            entries
+                .saturating_mul(FOR_EACH_ENTRY)
+                .clamp(FOR_LARGE_SETS, MOST),
+        )
     }
 }
 
@@ -72,7 +103,11 @@ struct Tracer<'t> {
 impl Tracer<'_> {
     fn follow_hook(&mut self, hook: &Hook, earlier: Decision) -> Result<()> {
         self.budget.spend(1)?;
-        if self.table.family.is_some_and(|family| !earlier.packets.is_of(family)) {
+        if self
+            .table
+            .family
+            .is_some_and(|family| !earlier.packets.is_of(family))
+        {
             self.decisions.push(earlier);
             return Ok(());
         }
@@ -87,7 +122,12 @@ impl Tracer<'_> {
     }
 
     /// Returns the packets that come back from `chain`.
-    fn follow(&mut self, chain: &str, mut packets: Vec<Packets>, depth: usize) -> Result<Vec<Packets>> {
+    fn follow(
+        &mut self,
+        chain: &str,
+        mut packets: Vec<Packets>,
+        depth: usize,
+    ) -> Result<Vec<Packets>> {
         if depth > MAX_JUMPS {
             return Err(too_intricate());
         }
@@ -148,7 +188,8 @@ impl Tracer<'_> {
             Target::Continue => true,
             Target::Jump(chain) => {
                 let entries = self.table.entries(chain);
-                let is_harmless = |inner: &Entry| matches!(inner.target, Target::Continue | Target::Return);
+                let is_harmless =
+                    |inner: &Entry| matches!(inner.target, Target::Continue | Target::Return);
                 entries.len() <= SHORT && entries.iter().all(is_harmless)
             }
             _ => false,
@@ -157,7 +198,11 @@ impl Tracer<'_> {
 
     fn decide(&mut self, all: Vec<Packets>, passes: bool, origin: &Rc<Origin>) {
         for packets in all {
-            self.decisions.push(Decision { packets, passes, origin: Some(origin.clone()) });
+            self.decisions.push(Decision {
+                packets,
+                passes,
+                origin: Some(origin.clone()),
+            });
         }
     }
 }

@@ -43,10 +43,16 @@ impl Item {
         let protocol = rule.protocol.name();
         let source = match &rule.from {
             None if rule.verdict == Verdict::Allow => {
-                return Self { kind: Kind::Port, value: format!("{port}/{protocol}") };
+                return Self {
+                    kind: Kind::Port,
+                    value: format!("{port}/{protocol}"),
+                };
             }
             None => String::new(),
-            Some(from) => format!(r#" family="ipv{}" source address="{from}""#, if from.contains(':') { 6 } else { 4 }),
+            Some(from) => format!(
+                r#" family="ipv{}" source address="{from}""#,
+                if from.contains(':') { 6 } else { 4 }
+            ),
         };
         let action = rule.either("accept", "drop");
         Self {
@@ -64,7 +70,10 @@ impl Item {
             None if text.contains('/') => (Kind::Port, text),
             _ => return None,
         };
-        Some(Self { kind, value: value.into() })
+        Some(Self {
+            kind,
+            value: value.into(),
+        })
     }
 
     pub fn text(&self) -> String {
@@ -83,7 +92,12 @@ impl Item {
             Kind::RichRule => {
                 let rich = Rich::parse(&self.value);
                 let port = rich.get("port", "port")?;
-                Rule::of_words(rich.verdict()?, port, rich.get("port", "protocol")?, rich.get("source", "address"))
+                Rule::of_words(
+                    rich.verdict()?,
+                    port,
+                    rich.get("port", "protocol")?,
+                    rich.get("source", "address"),
+                )
             }
             Kind::Service | Kind::Protocol | Kind::SourcePort => None,
         };
@@ -92,7 +106,10 @@ impl Item {
 
     /// Rich rules with a priority below 0 come before all else in their zone, and those above it after.
     pub fn priority(&self) -> i32 {
-        Rich::parse(&self.value).get("rule", "priority").and_then(|priority| priority.parse().ok()).unwrap_or(0)
+        Rich::parse(&self.value)
+            .get("rule", "priority")
+            .and_then(|priority| priority.parse().ok())
+            .unwrap_or(0)
     }
 
     pub fn meaning(&self, host: &dyn Host, services: &Services) -> Result<Meaning> {
@@ -100,13 +117,19 @@ impl Item {
         match self.kind {
             Kind::RichRule => return Rich::parse(&self.value).meaning(host, services),
             Kind::Service => {
-                return Ok(Meaning { verdict: Verdict::Allow, reach: services.reach(host, &self.value, &wanted)? });
+                return Ok(Meaning {
+                    verdict: Verdict::Allow,
+                    reach: services.reach(host, &self.value, &wanted)?,
+                });
             }
             Kind::Port => require_ports(&mut wanted, Field::Port, &self.value),
             Kind::SourcePort => require_ports(&mut wanted, Field::SourcePort, &self.value),
             Kind::Protocol => wanted.require(Field::Protocol, criteria::protocol(&self.value)),
         }
-        Ok(Meaning { verdict: Verdict::Allow, reach: Reach::Incoming(vec![wanted]) })
+        Ok(Meaning {
+            verdict: Verdict::Allow,
+            reach: Reach::Incoming(vec![wanted]),
+        })
     }
 }
 
@@ -142,7 +165,11 @@ impl<'t> Rich<'t> {
                     ("", "")
                 }
             };
-            elements.entry(element).or_default().entry(attribute).or_insert(value);
+            elements
+                .entry(element)
+                .or_default()
+                .entry(attribute)
+                .or_insert(value);
         }
         Self { elements }
     }
@@ -156,16 +183,27 @@ impl<'t> Rich<'t> {
     }
 
     fn action(&self) -> Option<&'static str> {
-        ["accept", "drop", "reject"].into_iter().find(|action| self.has(action))
+        ["accept", "drop", "reject"]
+            .into_iter()
+            .find(|action| self.has(action))
     }
 
     fn verdict(&self) -> Option<Verdict> {
-        Some(if self.action()? == "accept" { Verdict::Allow } else { Verdict::Deny })
+        Some(if self.action()? == "accept" {
+            Verdict::Allow
+        } else {
+            Verdict::Deny
+        })
     }
 
     fn meaning(&self, host: &dyn Host, services: &Services) -> Result<Meaning> {
-        let (Some(action), Some(verdict), false) = (self.action(), self.verdict(), self.has("icmp-type")) else {
-            return Ok(Meaning { verdict: Verdict::Allow, reach: Reach::Elsewhere });
+        let (Some(action), Some(verdict), false) =
+            (self.action(), self.verdict(), self.has("icmp-type"))
+        else {
+            return Ok(Meaning {
+                verdict: Verdict::Allow,
+                reach: Reach::Elsewhere,
+            });
         };
         let mut wanted = Criteria::default();
         match self.get("rule", "family") {
@@ -173,14 +211,19 @@ impl<'t> Rich<'t> {
             Some("ipv6") => wanted.require(Field::Family, Family::V6.ranges()),
             _ => {}
         }
-        for (element, field) in [("source", Field::Source), ("destination", Field::Destination)] {
+        for (element, field) in [
+            ("source", Field::Source),
+            ("destination", Field::Destination),
+        ] {
             if self.has(element) {
                 let address = self.get(element, "address").unwrap_or_default();
                 wanted.require_network(field, address, self.get(element, "not").is_some());
             }
         }
         for (element, field) in [("port", Field::Port), ("source-port", Field::SourcePort)] {
-            if let (Some(ports), Some(protocol)) = (self.get(element, "port"), self.get(element, "protocol")) {
+            if let (Some(ports), Some(protocol)) =
+                (self.get(element, "port"), self.get(element, "protocol"))
+            {
                 require_ports(&mut wanted, field, &format!("{ports}/{protocol}"));
             }
         }

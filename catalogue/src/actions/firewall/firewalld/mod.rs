@@ -39,21 +39,42 @@ struct Zones {
 
 impl Zones {
     fn of(&mut self, program: Program) -> &mut Vec<Zone> {
-        if program == LIVE { &mut self.live } else { &mut self.stored }
+        if program == LIVE {
+            &mut self.live
+        } else {
+            &mut self.stored
+        }
     }
 }
 
 impl Firewalld {
     pub fn switch() -> Fact {
-        Fact::succeeds("firewalld", Program::Systemctl.with(["is-active", UNIT]), ON, OFF)
+        Fact::succeeds(
+            "firewalld",
+            Program::Systemctl.with(["is-active", UNIT]),
+            ON,
+            OFF,
+        )
     }
 
     pub fn of(host: &dyn Host) -> Result<Self> {
         let is_on = Self::switch().observe(host)? == ON;
-        let mut stored = if host.has(STORED) { zone::list(host, STORED)? } else { vec![Zone::unknown()] };
-        let mut live = if is_on { zone::list(host, LIVE)? } else { stored.clone() };
+        let mut stored = if host.has(STORED) {
+            zone::list(host, STORED)?
+        } else {
+            vec![Zone::unknown()]
+        };
+        let mut live = if is_on {
+            zone::list(host, LIVE)?
+        } else {
+            stored.clone()
+        };
         // NetworkManager tells only the running daemon of its zones, and does so again at each start.
-        for (stored, live) in stored.iter_mut().zip(&live).filter(|(stored, live)| stored.name == live.name) {
+        for (stored, live) in stored
+            .iter_mut()
+            .zip(&live)
+            .filter(|(stored, live)| stored.name == live.name)
+        {
             stored.interfaces = live.interfaces.clone();
         }
         stored.retain(Zone::is_active);
@@ -68,7 +89,11 @@ impl Firewalld {
         }
 
         let interface = network::default_interface(host)?;
-        let bound = live.iter().find(|zone| interface.as_ref().is_some_and(|name| zone.interfaces.contains(name)));
+        let bound = live.iter().find(|zone| {
+            interface
+                .as_ref()
+                .is_some_and(|name| zone.interfaces.contains(name))
+        });
         let main = bound.or(live.iter().find(|zone| zone.is_default));
         Ok(Self {
             is_on,
@@ -85,24 +110,43 @@ impl Firewalld {
 
     /// The zone and the item that `text` names.
     fn parse(&self, text: &str) -> Option<(String, Item)> {
-        let in_other_zone = text.strip_prefix("zone ").and_then(|rest| rest.split_once(": "));
+        let in_other_zone = text
+            .strip_prefix("zone ")
+            .and_then(|rest| rest.split_once(": "));
         let (zone, text) = in_other_zone.unwrap_or((&self.main_zone, text));
         Some((zone.into(), Item::of_text(text)?))
     }
 
     fn step(&self, program: Program, zone: &str, item: &Item, wanted: &str) -> Run {
         let is_main = zone == self.main_zone;
-        let named_zone = if is_main { self.bound_zone.as_deref() } else { Some(zone) };
+        let named_zone = if is_main {
+            self.bound_zone.as_deref()
+        } else {
+            Some(zone)
+        };
         let command = |option: String| program.with([option]).option("--zone", named_zone);
         let kind = item.kind.name();
         let value = &item.value;
         // Offline, the plain option is one of an older program's, which knows no zones.
-        let suffix = if program == STORED && item.kind == Kind::Service { "-from-zone" } else { "" };
+        let suffix = if program == STORED && item.kind == Kind::Service {
+            "-from-zone"
+        } else {
+            ""
+        };
 
         let copy = if program == LIVE { "live" } else { "stored" };
-        let place = if is_main { String::new() } else { format!(" in the zone {zone}") };
+        let place = if is_main {
+            String::new()
+        } else {
+            format!(" in the zone {zone}")
+        };
         let label = format!("the {copy} firewall rule `{}`{place}", item.text());
-        let fact = Fact::succeeds(label, command(format!("--query-{kind}={value}")), PRESENT, ABSENT);
+        let fact = Fact::succeeds(
+            label,
+            command(format!("--query-{kind}={value}")),
+            PRESENT,
+            ABSENT,
+        );
         toggle(
             fact,
             wanted,
@@ -113,12 +157,25 @@ impl Firewalld {
 
     /// Adds or removes `item` in the stored rules and, if firewalld may be running, in the live ones. Returns whether
     /// the zone had it.
-    fn set(&mut self, plan: &mut Draft, zone_name: &str, item: &Item, wanted: &str) -> Result<bool> {
+    fn set(
+        &mut self,
+        plan: &mut Draft,
+        zone_name: &str,
+        item: &Item,
+        wanted: &str,
+    ) -> Result<bool> {
         let state = self.state(plan)?;
         let mut was_there = false;
         for program in [STORED, LIVE] {
             let mut step = self.step(program, zone_name, item, wanted);
-            let Some(zone) = self.zones.of(program).iter_mut().find(|zone| zone.name == zone_name) else { continue };
+            let Some(zone) = self
+                .zones
+                .of(program)
+                .iter_mut()
+                .find(|zone| zone.name == zone_name)
+            else {
+                continue;
+            };
             let has_it = zone.items.contains(item);
             was_there |= has_it;
             // firewalld would not add a port within a range, and would cut it out of the live range alone.
@@ -155,23 +212,36 @@ impl Firewalld {
     }
 
     fn lets_through(&self, host: &dyn Host, zone: &Zone, rule: &Rule) -> Result<bool> {
-        Ruleset { tables: vec![zone::table(host, &[zone], &self.services)?] }.lets_through(&rule.criteria())
+        Ruleset {
+            tables: vec![zone::table(host, &[zone], &self.services)?],
+        }
+        .lets_through(&rule.criteria())
     }
 
     /// Tells the approver what the zone lets in, whatever the rules for ports say.
     fn note_services(&self, plan: &mut Draft) {
-        let items = self.main(&self.zones.stored).map_or(&[][..], |zone| &zone.items);
-        let names: Vec<_> = items.iter().filter(|item| item.kind == Kind::Service).map(|item| &*item.value).collect();
+        let items = self
+            .main(&self.zones.stored)
+            .map_or(&[][..], |zone| &zone.items);
+        let names: Vec<_> = items
+            .iter()
+            .filter(|item| item.kind == Kind::Service)
+            .map(|item| &*item.value)
+            .collect();
         if !names.is_empty() {
             let names = names.join(" ");
-            plan.note(format!("The zone's services stay open, unless firewall.deny blocks their ports: {names}."));
+            plan.note(format!(
+                "The zone's services stay open, unless firewall.deny blocks their ports: {names}."
+            ));
         }
     }
 
     /// The kernel's table with the chains of the live zones made afresh, so that policies and direct rules stay.
     fn overlaid(&self, host: &dyn Host, kernel: &Ruleset) -> Result<Option<Ruleset>> {
         let mut ruleset = kernel.clone();
-        let Some(table) = ruleset.tables.iter_mut().find(|table| table.name == TABLE) else { return Ok(None) };
+        let Some(table) = ruleset.tables.iter_mut().find(|table| table.name == TABLE) else {
+            return Ok(None);
+        };
         for zone in &self.zones.live {
             for (name, entries) in zone.item_chains(host, &self.services)? {
                 if !table.jumps(&zone.chain(), &name) {
@@ -180,7 +250,9 @@ impl Firewalld {
                 table.chains.insert(name, entries);
             }
             for entry in table.chains.entry(zone.chain()).or_default() {
-                if entry.criteria.matches_everything() && [Target::Accept, Target::Drop].contains(&entry.target) {
+                if entry.criteria.matches_everything()
+                    && [Target::Accept, Target::Drop].contains(&entry.target)
+                {
                     entry.origin = zone.policy();
                 }
             }
@@ -214,9 +286,20 @@ impl Firewall for Firewalld {
     fn status(&self, _host: &dyn Host) -> Result<serde_json::Value> {
         let main = self.main(&self.zones.live);
         let main_items = main.into_iter().flat_map(|zone| &zone.items);
-        let mut rules: Vec<_> = main_items.map(|item| listed(&item.text(), item.as_rule())).collect();
-        for zone in self.zones.live.iter().filter(|zone| zone.name != self.main_zone) {
-            rules.extend(zone.items.iter().map(|item| listed(&format!("zone {}: {}", zone.name, item.text()), None)));
+        let mut rules: Vec<_> = main_items
+            .map(|item| listed(&item.text(), item.as_rule()))
+            .collect();
+        for zone in self
+            .zones
+            .live
+            .iter()
+            .filter(|zone| zone.name != self.main_zone)
+        {
+            rules.extend(
+                zone.items
+                    .iter()
+                    .map(|item| listed(&format!("zone {}: {}", zone.name, item.text()), None)),
+            );
         }
         Ok(json!({
             "backend": "firewalld",
@@ -238,13 +321,18 @@ impl Firewall for Firewalld {
     fn is_loaded(&self, kernel: &Ruleset) -> bool {
         // The second is with its back end for iptables.
         let has_rules = |table: &Table| {
-            table.name == TABLE && !table.entries("filter_INPUT").is_empty() || table.jumps("INPUT", "INPUT_ZONES")
+            table.name == TABLE && !table.entries("filter_INPUT").is_empty()
+                || table.jumps("INPUT", "INPUT_ZONES")
         };
         kernel.tables.iter().any(has_rules)
     }
 
     fn rulesets(&self, host: &dyn Host, kernel: &Ruleset) -> Result<Vec<Ruleset>> {
-        let overlaid = if self.is_on && self.is_loaded(kernel) { self.overlaid(host, kernel)? } else { None };
+        let overlaid = if self.is_on && self.is_loaded(kernel) {
+            self.overlaid(host, kernel)?
+        } else {
+            None
+        };
         let live = match overlaid {
             Some(ruleset) => ruleset,
             None => self.composed(host, kernel, &self.zones.live)?,
@@ -257,7 +345,9 @@ impl Firewall for Firewalld {
     }
 
     fn meaning(&self, host: &dyn Host, text: &str) -> Result<Option<Meaning>> {
-        self.parse(text).map(|(_, item)| item.meaning(host, &self.services)).transpose()
+        self.parse(text)
+            .map(|(_, item)| item.meaning(host, &self.services))
+            .transpose()
     }
 
     fn catch_up(&mut self, plan: &mut Draft) -> Result<()> {
@@ -305,7 +395,9 @@ impl Firewall for Firewalld {
     }
 
     fn remove_listed(&mut self, plan: &mut Draft, text: &str) -> Result<bool> {
-        let Some((name, item)) = self.parse(text) else { return Ok(false) };
+        let Some((name, item)) = self.parse(text) else {
+            return Ok(false);
+        };
         let mut copies = self.zones.stored.iter().chain(&self.zones.live);
         // Only what firewalld itself has listed is handed back to it.
         if !copies.any(|zone| zone.name == name && zone.items.contains(&item)) {
@@ -325,7 +417,10 @@ impl Firewall for Firewalld {
     fn enable(&mut self, plan: &mut Draft, rules: &[Rule]) -> Result<()> {
         self.add(plan, rules)?;
         self.note_services(plan);
-        if self.main(&self.zones.stored).is_some_and(|zone| zone.target == "ACCEPT") {
+        if self
+            .main(&self.zones.stored)
+            .is_some_and(|zone| zone.target == "ACCEPT")
+        {
             return Err(Refusal::invalid(
                 "firewalld's zone accepts everything, so turning it on would close no port",
                 "set another DefaultZone in /etc/firewalld/firewalld.conf, or block ports with firewall.deny",
@@ -337,13 +432,20 @@ impl Firewall for Firewalld {
     }
 
     fn disable(&mut self, plan: &mut Draft) -> Result<()> {
-        let stored_items = self.zones.stored.iter().map(|zone| (&zone.name, &zone.items));
-        let is_all_stored = stored_items.eq(self.zones.live.iter().map(|zone| (&zone.name, &zone.items)));
+        let stored_items = self
+            .zones
+            .stored
+            .iter()
+            .map(|zone| (&zone.name, &zone.items));
+        let is_all_stored =
+            stored_items.eq(self.zones.live.iter().map(|zone| (&zone.name, &zone.items)));
         set_at_boot(plan, UNIT, OFF)?;
         if is_all_stored {
             return plan.run(turn(OFF));
         }
-        plan.run(turn(OFF).leaving("what only the running firewalld had, and was not stored, is lost"))
+        plan.run(
+            turn(OFF).leaving("what only the running firewalld had, and was not stored, is lost"),
+        )
     }
 }
 

@@ -17,7 +17,10 @@ pub struct Services {
 
 impl Services {
     pub fn asking(program: Program) -> Self {
-        Self { program, known: RefCell::default() }
+        Self {
+            program,
+            known: RefCell::default(),
+        }
     }
 
     /// The traffic of the service `name`, and of those that it includes, which also fits `within`.
@@ -34,7 +37,10 @@ impl Services {
                 continue;
             }
             if seen.len() > MOST_INCLUDED {
-                return Err(Refusal::limit("a service of firewalld includes too many others", "simplify it by hand"));
+                return Err(Refusal::limit(
+                    "a service of firewalld includes too many others",
+                    "simplify it by hand",
+                ));
             }
             let info = self.info(host, &name)?.unwrap_or_default();
             traffic.extend(own_traffic(&info, within));
@@ -49,7 +55,11 @@ impl Services {
         }
         const INVALID_SERVICE: i32 = 101;
         let answer = host.query(&self.program.with([format!("--info-service={name}")]))?;
-        let info = if answer.code == Some(INVALID_SERVICE) { None } else { Some(answer.text()?) };
+        let info = if answer.code == Some(INVALID_SERVICE) {
+            None
+        } else {
+            Some(answer.text()?)
+        };
         self.known.borrow_mut().insert(name.into(), info.clone());
         Ok(info)
     }
@@ -60,7 +70,9 @@ fn own_traffic(info: &str, within: &Criteria) -> Vec<Criteria> {
     let mut destinations = Vec::new();
     for destination in field(info, "destination").take(2) {
         let mut wanted = within.clone();
-        let address = destination.split_once(':').map_or("", |(_, address)| address);
+        let address = destination
+            .split_once(':')
+            .map_or("", |(_, address)| address);
         wanted.require_network(Field::Destination, address, false);
         destinations.push(wanted);
     }

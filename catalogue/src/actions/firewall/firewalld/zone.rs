@@ -5,7 +5,9 @@ use std::rc::Rc;
 
 use super::item::{Item, Kind};
 use super::services::Services;
-use crate::actions::firewall::filter::{Criteria, Entry, Field, Hook, Origin, Table, Target, criteria, not_understood};
+use crate::actions::firewall::filter::{
+    Criteria, Entry, Field, Hook, Origin, Table, Target, criteria, not_understood,
+};
 use crate::actions::firewall::rule::{Reach, Verdict};
 use crate::actions::prelude::*;
 
@@ -24,7 +26,9 @@ pub struct Zone {
 
 /// The words on the line `name:` of a listing.
 pub fn field<'t>(listing: &'t str, name: &str) -> impl Iterator<Item = &'t str> + use<'t> {
-    let value = listing.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(':'));
+    let value = listing
+        .lines()
+        .find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(':'));
     value.unwrap_or_default().split_whitespace()
 }
 
@@ -32,9 +36,15 @@ pub fn field<'t>(listing: &'t str, name: &str) -> impl Iterator<Item = &'t str> 
 pub fn list(host: &dyn Host, program: Program) -> Result<Vec<Zone>> {
     let default = host.query(&program.with(["--get-default-zone"]))?.text()?;
     let listing = host.query(&program.with(["--list-all-zones"]))?.text()?;
-    let blocks = listing.split("\n\n").map(str::trim).filter(|block| !block.is_empty());
-    let zones: Vec<_> = blocks.map(|block| Zone::parse(block, default.trim())).collect();
-    if zones.iter().any(|zone| zone.target.is_empty()) || !zones.iter().any(|zone| zone.is_default) {
+    let blocks = listing
+        .split("\n\n")
+        .map(str::trim)
+        .filter(|block| !block.is_empty());
+    let zones: Vec<_> = blocks
+        .map(|block| Zone::parse(block, default.trim()))
+        .collect();
+    if zones.iter().any(|zone| zone.target.is_empty()) || !zones.iter().any(|zone| zone.is_default)
+    {
         return Err(not_understood(program));
     }
     Ok(zones)
@@ -43,15 +53,32 @@ pub fn list(host: &dyn Host, program: Program) -> Result<Vec<Zone>> {
 impl Zone {
     /// What a package that is yet to be installed brings cannot be known.
     pub fn unknown() -> Self {
-        Self { name: "public".into(), is_default: true, ..Self::default() }
+        Self {
+            name: "public".into(),
+            is_default: true,
+            ..Self::default()
+        }
     }
 
     fn parse(block: &str, default: &str) -> Self {
         let name = block.split_whitespace().next().unwrap_or_default();
-        let rich = block.lines().map(str::trim).filter(|line| line.starts_with("rule "));
-        let mut items: Vec<_> = rich.map(|rule| Item { kind: Kind::RichRule, value: rule.into() }).collect();
+        let rich = block
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.starts_with("rule "));
+        let mut items: Vec<_> = rich
+            .map(|rule| Item {
+                kind: Kind::RichRule,
+                value: rule.into(),
+            })
+            .collect();
         for kind in [Kind::Port, Kind::Service, Kind::Protocol, Kind::SourcePort] {
-            items.extend(field(block, &format!("{}s", kind.name())).map(|value| Item { kind, value: value.into() }));
+            items.extend(
+                field(block, &format!("{}s", kind.name())).map(|value| Item {
+                    kind,
+                    value: value.into(),
+                }),
+            );
         }
         Self {
             name: name.into(),
@@ -77,15 +104,24 @@ impl Zone {
     }
 
     /// The four chains that hold its items, by the names that firewalld gives them and in their order.
-    pub fn item_chains(&self, host: &dyn Host, services: &Services) -> Result<Vec<(String, Vec<Entry>)>> {
+    pub fn item_chains(
+        &self,
+        host: &dyn Host,
+        services: &Services,
+    ) -> Result<Vec<(String, Vec<Entry>)>> {
         const MOST_ENTRIES: usize = 200_000;
         let mut items: Vec<_> = self.items.iter().collect();
         items.sort_by_cached_key(|item| item.priority());
-        let place = format!("in firewalld's zone {}", crate::text::clipped(&self.name, 100));
+        let place = format!(
+            "in firewalld's zone {}",
+            crate::text::clipped(&self.name, 100)
+        );
         let mut stages: HashMap<&str, Vec<Entry>> = HashMap::new();
         for item in items {
             let meaning = item.meaning(host, services)?;
-            let Reach::Incoming(traffic) = meaning.reach else { continue };
+            let Reach::Incoming(traffic) = meaning.reach else {
+                continue;
+            };
             let stage = match (item.priority(), meaning.verdict) {
                 (..0, _) => "pre",
                 (0, Verdict::Deny) => "deny",
@@ -95,18 +131,34 @@ impl Zone {
             let origin = Origin::rule(&item.text(), &place);
             let entries = stages.entry(stage).or_default();
             for criteria in traffic {
-                entries.push(Entry { criteria, target: meaning.verdict.target(), origin: origin.clone() });
+                entries.push(Entry {
+                    criteria,
+                    target: meaning.verdict.target(),
+                    origin: origin.clone(),
+                });
             }
             if entries.len() > MOST_ENTRIES {
-                return Err(Refusal::limit("a zone of firewalld has too many rules", "change this firewall by hand"));
+                return Err(Refusal::limit(
+                    "a zone of firewalld has too many rules",
+                    "change this firewall by hand",
+                ));
             }
         }
-        let chain = |stage| (format!("{}_{stage}", self.chain()), stages.remove(stage).unwrap_or_default());
+        let chain = |stage| {
+            (
+                format!("{}_{stage}", self.chain()),
+                stages.remove(stage).unwrap_or_default(),
+            )
+        };
         Ok(["pre", "deny", "allow", "post"].map(chain).into())
     }
 
     fn dispatch(&self, criteria: Criteria) -> Entry {
-        Entry { criteria, target: Target::Goto(self.chain().into()), origin: self.policy() }
+        Entry {
+            criteria,
+            target: Target::Goto(self.chain().into()),
+            origin: self.policy(),
+        }
     }
 }
 
@@ -133,14 +185,29 @@ pub fn table(host: &dyn Host, zones: &[&Zone], services: &Services) -> Result<Ta
 
         let mut stages = Vec::new();
         for (name, entries) in zone.item_chains(host, services)? {
-            stages.push(Entry::for_everything(Target::Jump(name.as_str().into()), zone.policy()));
+            stages.push(Entry::for_everything(
+                Target::Jump(name.as_str().into()),
+                zone.policy(),
+            ));
             chains.insert(name, entries);
         }
-        let target = if zone.target == "ACCEPT" { Target::Accept } else { Target::Drop };
+        let target = if zone.target == "ACCEPT" {
+            Target::Accept
+        } else {
+            Target::Drop
+        };
         stages.push(Entry::for_everything(target, zone.policy()));
         chains.insert(zone.chain(), stages);
     }
-    chains.insert("zones".into(), [by_source, by_interface, by_default].concat());
+    chains.insert(
+        "zones".into(),
+        [by_source, by_interface, by_default].concat(),
+    );
     let hooks = vec![Hook::own("zones", false, Origin::default_of("firewalld"))];
-    Ok(Table { name: TABLE.into(), family: None, hooks, chains })
+    Ok(Table {
+        name: TABLE.into(),
+        family: None,
+        hooks,
+        chains,
+    })
 }

@@ -39,8 +39,17 @@ impl UfwPlace {
                 halves.push(HalfPlace {
                     family,
                     spec: list[index].spec.clone(),
-                    followers: identities[index + 1..].iter().take(NEIGHBOURS).cloned().collect(),
-                    predecessors: identities[..index].iter().rev().take(NEIGHBOURS).cloned().collect(),
+                    followers: identities[index + 1..]
+                        .iter()
+                        .take(NEIGHBOURS)
+                        .cloned()
+                        .collect(),
+                    predecessors: identities[..index]
+                        .iter()
+                        .rev()
+                        .take(NEIGHBOURS)
+                        .cloned()
+                        .collect(),
                 });
             }
         }
@@ -49,7 +58,9 @@ impl UfwPlace {
 
     /// Whether `command` is the one that adds the rule, rather than the one that deletes it.
     pub fn is_for(&self, command: &Command) -> bool {
-        self.halves.iter().all(|half| half.spec.deleting(None) != *command)
+        self.halves
+            .iter()
+            .all(|half| half.spec.deleting(None) != *command)
     }
 
     /// Has `run` run the commands that put the rule back among the rules that are there now.
@@ -71,7 +82,10 @@ impl HalfPlace {
             self.insert(host, &list, index, run)?;
         }
         let found = stored::read_list(host, self.family)?;
-        if found.get(index).is_none_or(|half| half.spec.identity() != self.spec.identity()) {
+        if found
+            .get(index)
+            .is_none_or(|half| half.spec.identity() != self.spec.identity())
+        {
             return Err(Refusal::invalid(
                 "ufw did not put the rule back at its old place",
                 "check the order with `ufw status numbered`",
@@ -82,9 +96,16 @@ impl HalfPlace {
 
     /// Before the nearest follower that is left. With none, it still comes before the rules that were appended since.
     fn index_in(&self, list: &[Half]) -> usize {
-        let indices: HashMap<_, _> =
-            list.iter().enumerate().map(|(index, half)| (half.spec.identity(), index)).collect();
-        let nearest = |neighbours: &[String]| neighbours.iter().find_map(|identity| indices.get(identity).copied());
+        let indices: HashMap<_, _> = list
+            .iter()
+            .enumerate()
+            .map(|(index, half)| (half.spec.identity(), index))
+            .collect();
+        let nearest = |neighbours: &[String]| {
+            neighbours
+                .iter()
+                .find_map(|identity| indices.get(identity).copied())
+        };
         match (nearest(&self.followers), nearest(&self.predecessors)) {
             (Some(follower), _) => follower,
             (None, Some(predecessor)) => predecessor + 1,
@@ -94,16 +115,32 @@ impl HalfPlace {
 
     /// ufw counts tuples to find the place, yet refuses a number above its count of rules. Behind profiles with several
     /// tuples, the list is therefore lengthened for a moment.
-    fn insert(&self, host: &dyn Host, list: &[Half], index: usize, run: &dyn Fn(&Command) -> Result<()>) -> Result<()> {
-        let position = 1 + list[..index].iter().map(|half| half.tuples.len()).sum::<usize>();
-        let fillers: Vec<_> = (list.len()..position).filter_map(|number| self.filler(number)).collect();
+    fn insert(
+        &self,
+        host: &dyn Host,
+        list: &[Half],
+        index: usize,
+        run: &dyn Fn(&Command) -> Result<()>,
+    ) -> Result<()> {
+        let position = 1 + list[..index]
+            .iter()
+            .map(|half| half.tuples.len())
+            .sum::<usize>();
+        let fillers: Vec<_> = (list.len()..position)
+            .filter_map(|number| self.filler(number))
+            .collect();
         let offset = match self.family {
             Family::V4 => 0,
             Family::V6 => stored::read_list(host, Family::V4)?.len(),
         };
-        let insertion = self.spec.adding(&["insert".into(), (offset + position).to_string()], Some(self.family));
+        let insertion = self.spec.adding(
+            &["insert".into(), (offset + position).to_string()],
+            Some(self.family),
+        );
 
-        let lengthened = fillers.iter().try_for_each(|filler| run(&filler.adding(&[], None)));
+        let lengthened = fillers
+            .iter()
+            .try_for_each(|filler| run(&filler.adding(&[], None)));
         let inserted = lengthened.and_then(|()| run(&insertion));
         for filler in &fillers {
             run(&filler.deleting(None))?;
@@ -117,6 +154,8 @@ impl HalfPlace {
             Family::V4 => "224.0.0.0",
             Family::V6 => "ff00::",
         };
-        Spec::of_text(&format!("deny from {nobody} to any port {number} proto tcp comment 'sysknife, for a moment'"))
+        Spec::of_text(&format!(
+            "deny from {nobody} to any port {number} proto tcp comment 'sysknife, for a moment'"
+        ))
     }
 }

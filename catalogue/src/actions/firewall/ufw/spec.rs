@@ -37,8 +37,14 @@ impl Spec {
     pub fn of_rule(rule: &Rule) -> Self {
         Self {
             action: rule.either("allow", "deny").into(),
-            from: End { address: rule.from.clone(), ..End::default() },
-            to: End { ports: Some(rule.port.to_string()), ..End::default() },
+            from: End {
+                address: rule.from.clone(),
+                ..End::default()
+            },
+            to: End {
+                ports: Some(rule.port.to_string()),
+                ..End::default()
+            },
             protocol: (rule.protocol != Protocol::Any).then(|| rule.protocol.name().into()),
             ..Self::default()
         }
@@ -51,7 +57,18 @@ impl Spec {
             None => (tuple, None),
         };
         let fields: Vec<_> = tuple.split_whitespace().collect();
-        let [action, protocol, to_ports, to, from_ports, from, ref rest @ ..] = fields[..] else { return None };
+        let [
+            action,
+            protocol,
+            to_ports,
+            to,
+            from_ports,
+            from,
+            ref rest @ ..,
+        ] = fields[..]
+        else {
+            return None;
+        };
         let (to_profile, from_profile, way) = match *rest {
             [] => ("-", "-", "in"),
             [way] => ("-", "-", way),
@@ -64,11 +81,18 @@ impl Spec {
             ports: unless_any(ports),
             profile: (profile != "-").then(|| profile.replace("%20", " ")),
         };
-        let interface = |prefix| way.split('!').find_map(|part| part.strip_prefix(prefix)).map(str::to_owned);
+        let interface = |prefix| {
+            way.split('!')
+                .find_map(|part| part.strip_prefix(prefix))
+                .map(str::to_owned)
+        };
         let mut action_and_log = action.trim_start_matches("route:").split('_');
         Some(Self {
             is_routed: action.starts_with("route:"),
-            action: action_and_log.next().filter(|action| ACTIONS.contains(action))?.into(),
+            action: action_and_log
+                .next()
+                .filter(|action| ACTIONS.contains(action))?
+                .into(),
             log: action_and_log.next().map(str::to_owned),
             is_outgoing: way.starts_with("out"),
             interface_in: interface("in_"),
@@ -89,7 +113,10 @@ impl Spec {
             spec.is_routed = true;
             words = rest;
         }
-        spec.action = words.first().filter(|action| ACTIONS.contains(action))?.to_string();
+        spec.action = words
+            .first()
+            .filter(|action| ACTIONS.contains(action))?
+            .to_string();
         words = &words[1..];
         while !words.is_empty() {
             words = spec.take_clause(words)?;
@@ -133,20 +160,42 @@ impl Spec {
 
     /// As `ufw show added` prints it, less its first word.
     pub fn text(&self) -> String {
-        let quoted = |word: String| if word.contains(' ') { format!("'{word}'") } else { word };
-        let mut words: Vec<_> = self.prefix().into_iter().chain(self.words(None)).map(quoted).collect();
-        words.extend(self.comment.as_ref().map(|comment| format!("comment '{comment}'")));
+        let quoted = |word: String| {
+            if word.contains(' ') {
+                format!("'{word}'")
+            } else {
+                word
+            }
+        };
+        let mut words: Vec<_> = self
+            .prefix()
+            .into_iter()
+            .chain(self.words(None))
+            .map(quoted)
+            .collect();
+        words.extend(
+            self.comment
+                .as_ref()
+                .map(|comment| format!("comment '{comment}'")),
+        );
         words.join(" ")
     }
 
     /// The text without the comment, which ufw ignores when it deletes.
     pub fn identity(&self) -> String {
-        Self { comment: None, ..self.clone() }.text()
+        Self {
+            comment: None,
+            ..self.clone()
+        }
+        .text()
     }
 
     /// The command that adds it, for one version of IP if `only` says so. `place` is empty, `prepend` or `insert N`.
     pub fn adding(&self, place: &[String], only: Option<Family>) -> Command {
-        let command = Program::Ufw.with(self.prefix()).args(place).args(self.words(only));
+        let command = Program::Ufw
+            .with(self.prefix())
+            .args(place)
+            .args(self.words(only));
         match &self.comment {
             Some(comment) => command.args(["comment", comment]),
             None => command,
@@ -154,7 +203,10 @@ impl Spec {
     }
 
     pub fn deleting(&self, only: Option<Family>) -> Command {
-        Program::Ufw.with(self.prefix()).arg("delete").args(self.words(only))
+        Program::Ufw
+            .with(self.prefix())
+            .arg("delete")
+            .args(self.words(only))
     }
 
     fn prefix(&self) -> Option<String> {
@@ -174,10 +226,15 @@ impl Spec {
         words.extend(self.log.clone());
 
         let has_interface = self.interface_in.is_some() || self.interface_out.is_some();
-        let is_short = only.is_none() && !has_interface && self.from == End::default() && self.to.address.is_none();
+        let is_short = only.is_none()
+            && !has_interface
+            && self.from == End::default()
+            && self.to.address.is_none();
         match (&self.to.profile, &self.to.ports, &self.protocol) {
             (Some(profile), _, _) if is_short => words.push(profile.clone()),
-            (None, Some(ports), Some(protocol)) if is_short => words.push(format!("{ports}/{protocol}")),
+            (None, Some(ports), Some(protocol)) if is_short => {
+                words.push(format!("{ports}/{protocol}"))
+            }
             (None, Some(ports), None) if is_short => words.push(ports.clone()),
             _ => words.extend(self.long_form(only, has_interface)),
         }
@@ -194,7 +251,11 @@ impl Spec {
         if words.is_empty() && !has_interface {
             words.extend(["to".into(), "any".into()]);
         }
-        if let Some(protocol) = self.protocol.as_ref().filter(|_| self.profiles().is_empty()) {
+        if let Some(protocol) = self
+            .protocol
+            .as_ref()
+            .filter(|_| self.profiles().is_empty())
+        {
             words.extend(["proto".into(), protocol.clone()]);
         }
         words
@@ -202,16 +263,27 @@ impl Spec {
 
     /// The line that ufw stores for a rule without profiles or interfaces, up to the comment.
     pub fn plain_tuple(&self, family: Family) -> String {
-        let log = self.log.as_ref().map(|log| format!("_{log}")).unwrap_or_default();
+        let log = self
+            .log
+            .as_ref()
+            .map(|log| format!("_{log}"))
+            .unwrap_or_default();
         let protocol = self.protocol.as_deref().unwrap_or("any");
         let ports = self.to.ports.as_deref().unwrap_or("any");
         let to = everywhere(family);
         let from = self.from.address.as_deref().unwrap_or(to);
-        format!("### tuple ### {}{log} {protocol} {ports} {to} any {from} in", self.action)
+        format!(
+            "### tuple ### {}{log} {protocol} {ports} {to} any {from} in",
+            self.action
+        )
     }
 
     pub fn verdict(&self) -> Verdict {
-        if ["allow", "limit"].contains(&self.action.as_str()) { Verdict::Allow } else { Verdict::Deny }
+        if ["allow", "limit"].contains(&self.action.as_str()) {
+            Verdict::Allow
+        } else {
+            Verdict::Deny
+        }
     }
 
     pub fn is_incoming(&self) -> bool {
@@ -219,13 +291,20 @@ impl Spec {
     }
 
     pub fn profiles(&self) -> Vec<&str> {
-        [&self.to, &self.from].into_iter().filter_map(|end| end.profile.as_deref()).collect()
+        [&self.to, &self.from]
+            .into_iter()
+            .filter_map(|end| end.profile.as_deref())
+            .collect()
     }
 
     /// None if it is for both versions of IP.
     pub fn family(&self) -> Option<Family> {
         let address = self.from.address.as_ref().or(self.to.address.as_ref())?;
-        Some(if address.contains(':') { Family::V6 } else { Family::V4 })
+        Some(if address.contains(':') {
+            Family::V6
+        } else {
+            Family::V4
+        })
     }
 
     /// ufw would overwrite a stored rule that differs only by a comment, logging or a rate limit, so these do not count.
@@ -236,14 +315,23 @@ impl Spec {
             && self.to.address.is_none()
             && self.from.ports.is_none();
         let ports = self.to.ports.as_deref().filter(|_| is_plain)?;
-        Rule::of_words(self.verdict(), ports, self.protocol.as_deref().unwrap_or("any"), self.from.address.as_deref())
+        Rule::of_words(
+            self.verdict(),
+            ports,
+            self.protocol.as_deref().unwrap_or("any"),
+            self.from.address.as_deref(),
+        )
     }
 
     /// With the ports of one line of the profile that it names first, such as `137,138/udp`.
     pub fn with_profile_ports(&self, line: &str) -> Self {
         let (ports, protocol) = line.split_once('/').unwrap_or((line, "any"));
         let mut spec = self.clone();
-        let end = if spec.to.profile.is_some() { &mut spec.to } else { &mut spec.from };
+        let end = if spec.to.profile.is_some() {
+            &mut spec.to
+        } else {
+            &mut spec.from
+        };
         end.ports = Some(ports.into());
         spec.protocol = unless_any(protocol).or(spec.protocol);
         spec
@@ -259,19 +347,30 @@ impl Spec {
             None if self.to.ports.is_none() && self.from.ports.is_none() => {}
             None => wanted.require(Field::Protocol, criteria::tcp_and_udp()),
         }
-        self.from.require(&mut wanted, Field::Source, Field::SourcePort);
-        self.to.require(&mut wanted, Field::Destination, Field::Port);
+        self.from
+            .require(&mut wanted, Field::Source, Field::SourcePort);
+        self.to
+            .require(&mut wanted, Field::Destination, Field::Port);
         wanted
     }
 }
 
 impl End {
     fn of_words(words: &[&str]) -> Option<Self> {
-        let end = Self { address: unless_any(words.first()?), ..Self::default() };
+        let end = Self {
+            address: unless_any(words.first()?),
+            ..Self::default()
+        };
         match words[1..] {
             [] => Some(end),
-            ["port", ports] => Some(Self { ports: Some(ports.into()), ..end }),
-            ["app", profile] => Some(Self { profile: Some(profile.into()), ..end }),
+            ["port", ports] => Some(Self {
+                ports: Some(ports.into()),
+                ..end
+            }),
+            ["app", profile] => Some(Self {
+                profile: Some(profile.into()),
+                ..end
+            }),
             _ => None,
         }
     }
@@ -280,7 +379,10 @@ impl End {
         if *self == Self::default() {
             return Vec::new();
         }
-        let mut words = vec![keyword.to_owned(), self.address.clone().unwrap_or_else(|| "any".into())];
+        let mut words = vec![
+            keyword.to_owned(),
+            self.address.clone().unwrap_or_else(|| "any".into()),
+        ];
         match (&self.profile, &self.ports) {
             (Some(profile), _) => words.extend(["app".into(), profile.clone()]),
             (None, Some(ports)) => words.extend(["port".into(), ports.clone()]),
@@ -310,7 +412,11 @@ fn everywhere(family: Family) -> &'static str {
 fn words(text: &str) -> Vec<&str> {
     let mut words = Vec::new();
     for (index, part) in text.split('\'').enumerate() {
-        if index % 2 == 1 { words.push(part) } else { words.extend(part.split_whitespace()) }
+        if index % 2 == 1 {
+            words.push(part)
+        } else {
+            words.extend(part.split_whitespace())
+        }
     }
     words
 }
@@ -331,16 +437,43 @@ mod tests {
     #[test]
     fn a_tuple_reads_as_ufw_shows_it() {
         for (tuple, text) in [
-            ("allow tcp 80,443 ::/0 any ::/0 WWW%20Full - in", "allow 'WWW Full'"),
-            ("limit_log tcp 99 0.0.0.0/0 any 0.0.0.0/0 in", "limit log 99/tcp"),
-            ("allow any 77 0.0.0.0/0 any 0.0.0.0/0 in_lan0", "allow in on lan0 to any port 77"),
+            (
+                "allow tcp 80,443 ::/0 any ::/0 WWW%20Full - in",
+                "allow 'WWW Full'",
+            ),
+            (
+                "limit_log tcp 99 0.0.0.0/0 any 0.0.0.0/0 in",
+                "limit log 99/tcp",
+            ),
+            (
+                "allow any 77 0.0.0.0/0 any 0.0.0.0/0 in_lan0",
+                "allow in on lan0 to any port 77",
+            ),
             ("allow any 53 0.0.0.0/0 any 0.0.0.0/0 out", "allow out 53"),
-            ("allow esp any 0.0.0.0/0 any 1.2.3.4 in", "allow from 1.2.3.4 proto esp"),
-            ("deny any 53 0.0.0.0/0 any 0.0.0.0/0 DNS - in comment=782079", "deny DNS comment 'x y'"),
-            ("allow_log-all any 5 0.0.0.0/0 53 0.0.0.0/0 - DNS in", "allow log-all from any app DNS to any port 5"),
-            ("allow_log any any 0.0.0.0/0 any 0.0.0.0/0 in", "allow log to any"),
-            ("route:allow any 5 ::/0 any ::/0 in_lan0!out_x", "route allow in on lan0 out on x to any port 5"),
-            ("route:allow any any 0.0.0.0/0 any 0.0.0.0/0 out_x", "route allow out on x"),
+            (
+                "allow esp any 0.0.0.0/0 any 1.2.3.4 in",
+                "allow from 1.2.3.4 proto esp",
+            ),
+            (
+                "deny any 53 0.0.0.0/0 any 0.0.0.0/0 DNS - in comment=782079",
+                "deny DNS comment 'x y'",
+            ),
+            (
+                "allow_log-all any 5 0.0.0.0/0 53 0.0.0.0/0 - DNS in",
+                "allow log-all from any app DNS to any port 5",
+            ),
+            (
+                "allow_log any any 0.0.0.0/0 any 0.0.0.0/0 in",
+                "allow log to any",
+            ),
+            (
+                "route:allow any 5 ::/0 any ::/0 in_lan0!out_x",
+                "route allow in on lan0 out on x to any port 5",
+            ),
+            (
+                "route:allow any any 0.0.0.0/0 any 0.0.0.0/0 out_x",
+                "route allow out on x",
+            ),
         ] {
             assert_eq!(Spec::of_tuple(tuple).unwrap().text(), text);
             assert_eq!(Spec::of_text(text).unwrap().text(), text);

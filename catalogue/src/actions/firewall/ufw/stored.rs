@@ -22,7 +22,10 @@ pub struct Half {
 
 impl Half {
     pub fn plain(spec: &Spec) -> Self {
-        Self { spec: spec.clone(), tuples: vec![spec.clone()] }
+        Self {
+            spec: spec.clone(),
+            tuples: vec![spec.clone()],
+        }
     }
 }
 
@@ -37,11 +40,15 @@ pub fn read_list(host: &dyn Host, family: Family) -> Result<Vec<Half>> {
     let mut list: Vec<Half> = Vec::new();
     let mut last_identity = String::new();
     for line in host.text(file(family))?.lines() {
-        let Some(tuple) = line.strip_prefix("### tuple ###") else { continue };
+        let Some(tuple) = line.strip_prefix("### tuple ###") else {
+            continue;
+        };
         let spec = Spec::of_tuple(tuple).ok_or_else(|| not_understood(Program::Ufw))?;
         let identity = spec.identity();
         match list.last_mut() {
-            Some(half) if identity == last_identity && !spec.profiles().is_empty() => half.tuples.push(spec),
+            Some(half) if identity == last_identity && !spec.profiles().is_empty() => {
+                half.tuples.push(spec)
+            }
             _ => list.push(Half::plain(&spec)),
         }
         last_identity = identity;
@@ -82,7 +89,11 @@ impl Stored {
     /// What ufw makes of one list for incoming packets.
     pub fn entries(&self, family: Family) -> Vec<Entry> {
         let mut entries = Vec::new();
-        for half in self.list(family).iter().filter(|half| half.spec.is_incoming()) {
+        for half in self
+            .list(family)
+            .iter()
+            .filter(|half| half.spec.is_incoming())
+        {
             let origin = Origin::rule(&half.spec.text(), "of ufw");
             for tuple in &half.tuples {
                 entries.push(Entry {

@@ -21,7 +21,10 @@ impl Item {
     fn lines(&self) -> Vec<String> {
         match self {
             Self::Scalar(value) => vec![format!("\"{value}\"")],
-            Self::Mapping(entries) => entries.iter().map(|(key, value)| format!("{key}: \"{value}\"")).collect(),
+            Self::Mapping(entries) => entries
+                .iter()
+                .map(|(key, value)| format!("{key}: \"{value}\""))
+                .collect(),
         }
     }
 
@@ -36,7 +39,14 @@ impl Item {
     fn block(&self, dash: &str) -> Vec<String> {
         let mut lines = self.lines();
         for (index, line) in lines.iter_mut().enumerate() {
-            line.insert_str(0, &if index == 0 { dash.to_owned() } else { " ".repeat(dash.len()) });
+            line.insert_str(
+                0,
+                &if index == 0 {
+                    dash.to_owned()
+                } else {
+                    " ".repeat(dash.len())
+                },
+            );
         }
         lines
     }
@@ -44,7 +54,10 @@ impl Item {
 
 impl<'t> Edits<'t> {
     pub fn of(text: &'t str) -> Self {
-        Self { text, splices: Vec::new() }
+        Self {
+            text,
+            splices: Vec::new(),
+        }
     }
 
     pub fn applied(mut self) -> String {
@@ -65,22 +78,34 @@ impl<'t> Edits<'t> {
         let quote = match old.as_bytes().first() {
             Some(b'\'') => "'",
             Some(b'"') => "\"",
-            _ if value.contains(':') && !old.contains(':') || value.starts_with(':') || value.ends_with(':') => "\"",
+            _ if value.contains(':') && !old.contains(':')
+                || value.starts_with(':')
+                || value.ends_with(':') =>
+            {
+                "\""
+            }
             _ => "",
         };
         let gap = if old.is_empty() { " " } else { "" };
-        self.splices.push((scalar.span.clone(), format!("{gap}{quote}{value}{quote}")));
+        self.splices
+            .push((scalar.span.clone(), format!("{gap}{quote}{value}{quote}")));
     }
 
     /// Removes the members at these `indices`, which are in order. Lines that hold only a comment stay.
     pub fn remove(&mut self, collection: &Collection, indices: &[usize]) {
         for index in indices {
             let span = collection.members[*index].span.clone();
-            if collection.is_flow { self.remove_from_flow(span) } else { self.remove_lines(span) }
+            if collection.is_flow {
+                self.remove_from_flow(span)
+            } else {
+                self.remove_lines(span)
+            }
         }
         // Without its last members, a flow would end with the comma after the last one that stays.
         let count = collection.members.len();
-        let last_kept = (0..count).rev().find(|index| indices.binary_search(index).is_err());
+        let last_kept = (0..count)
+            .rev()
+            .find(|index| indices.binary_search(index).is_err());
         if let Some(kept) = last_kept.filter(|kept| collection.is_flow && kept + 1 < count) {
             let gap = collection.members[kept].span.end..collection.members[kept + 1].span.start;
             if !self.text[gap.clone()].contains('\n') {
@@ -94,7 +119,8 @@ impl<'t> Edits<'t> {
         for line in self.text[start..self.line_end(span.end)].split_inclusive('\n') {
             let content = line.trim_ascii();
             if !content.is_empty() && !content.starts_with('#') {
-                self.splices.push((start..start + line.len(), String::new()));
+                self.splices
+                    .push((start..start + line.len(), String::new()));
             }
             start += line.len();
         }
@@ -112,7 +138,8 @@ impl<'t> Edits<'t> {
             span.start = before.len();
             rest = next_line;
         }
-        self.splices.push((span.start..self.text.len() - rest.len(), String::new()));
+        self.splices
+            .push((span.start..self.text.len() - rest.len(), String::new()));
     }
 
     pub fn append_item(&mut self, list: &Node, item: &Item) {
@@ -120,15 +147,25 @@ impl<'t> Edits<'t> {
             return self.append_to_flow(list, &item.flow());
         };
         let indent = last.span.start - self.line_start(last.span.start);
-        let gap = self.text[last.span.start + 1..].bytes().take_while(|byte| *byte == b' ').count().max(1);
-        self.append_lines(last.span.end, item.block(&format!("{}-{}", " ".repeat(indent), " ".repeat(gap))));
+        let gap = self.text[last.span.start + 1..]
+            .bytes()
+            .take_while(|byte| *byte == b' ')
+            .count()
+            .max(1);
+        self.append_lines(
+            last.span.end,
+            item.block(&format!("{}-{}", " ".repeat(indent), " ".repeat(gap))),
+        );
     }
 
     pub fn add_scalar(&mut self, mapping: &Node, key: &str, value: &str) {
         if is_flow(mapping) {
             return self.append_to_flow(mapping, &format!("{key}: {value}"));
         }
-        self.append_lines(mapping.span.end, vec![format!("{}{key}: {value}", self.indent(mapping))]);
+        self.append_lines(
+            mapping.span.end,
+            vec![format!("{}{key}: {value}", self.indent(mapping))],
+        );
     }
 
     pub fn add_list(&mut self, mapping: &Node, key: &str, item: &Item) {
@@ -136,7 +173,11 @@ impl<'t> Edits<'t> {
             return self.append_to_flow(mapping, &format!("{key}: [{}]", item.flow()));
         }
         let indent = self.indent(mapping);
-        let lines = [vec![format!("{indent}{key}:")], item.block(&format!("{indent}  - "))].concat();
+        let lines = [
+            vec![format!("{indent}{key}:")],
+            item.block(&format!("{indent}  - ")),
+        ]
+        .concat();
         self.append_lines(mapping.span.end, lines);
     }
 
@@ -152,8 +193,13 @@ impl<'t> Edits<'t> {
     fn append_lines(&mut self, position: usize, lines: Vec<String>) {
         let at = self.line_end(position);
         let ending = lines::ending(self.text);
-        let gap = if self.text[..at].ends_with('\n') { "" } else { ending };
-        self.splices.push((at..at, format!("{gap}{}{ending}", lines.join(ending))));
+        let gap = if self.text[..at].ends_with('\n') {
+            ""
+        } else {
+            ending
+        };
+        self.splices
+            .push((at..at, format!("{gap}{}{ending}", lines.join(ending))));
     }
 
     fn indent(&self, mapping: &Node) -> String {
@@ -165,10 +211,13 @@ impl<'t> Edits<'t> {
     }
 
     fn line_end(&self, position: usize) -> usize {
-        self.text[position..].find('\n').map_or(self.text.len(), |offset| position + offset + 1)
+        self.text[position..]
+            .find('\n')
+            .map_or(self.text.len(), |offset| position + offset + 1)
     }
 }
 
 fn is_flow(node: &Node) -> bool {
-    node.collection().is_some_and(|collection| collection.is_flow)
+    node.collection()
+        .is_some_and(|collection| collection.is_flow)
 }

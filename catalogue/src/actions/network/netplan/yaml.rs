@@ -46,16 +46,32 @@ type Parsed<T> = Result<T, Unsupported>;
 
 impl Node {
     pub fn parse(text: &str) -> Parsed<Self> {
-        let start = if text.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 };
-        let mut parser = Parser { text, at: start, line_start: start };
+        let start = if text.starts_with('\u{feff}') {
+            '\u{feff}'.len_utf8()
+        } else {
+            0
+        };
+        let mut parser = Parser {
+            text,
+            at: start,
+            line_start: start,
+        };
         parser.skip_blank();
         if parser.is_at_marker("---") {
             parser.at += "---".len();
             parser.skip_blank();
         }
-        let document = if parser.has_ended() { parser.nothing(start) } else { parser.block(0)? };
+        let document = if parser.has_ended() {
+            parser.nothing(start)
+        } else {
+            parser.block(0)?
+        };
         parser.skip_blank();
-        if parser.peek().is_none() || parser.is_at_marker("...") { Ok(document) } else { Err(Unsupported) }
+        if parser.peek().is_none() || parser.is_at_marker("...") {
+            Ok(document)
+        } else {
+            Err(Unsupported)
+        }
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -73,12 +89,15 @@ impl Node {
     }
 
     pub fn members(&self) -> &[Member] {
-        self.collection().map_or(&[], |collection| &collection.members)
+        self.collection()
+            .map_or(&[], |collection| &collection.members)
     }
 
     /// Of several members with this key, the last.
     pub fn position(&self, key: &str) -> Option<usize> {
-        self.members().iter().rposition(|member| member.name() == Some(key))
+        self.members()
+            .iter()
+            .rposition(|member| member.name() == Some(key))
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
@@ -86,17 +105,33 @@ impl Node {
     }
 
     pub fn has_shared_part(&self) -> bool {
-        self.is_shared || self.members().iter().any(|member| member.value.has_shared_part())
+        self.is_shared
+            || self
+                .members()
+                .iter()
+                .any(|member| member.value.has_shared_part())
     }
 
     fn of(start: usize, end: usize, collection: Collection) -> Self {
-        Self { span: start..end, kind: Kind::Collection(collection), is_shared: false }
+        Self {
+            span: start..end,
+            kind: Kind::Collection(collection),
+            is_shared: false,
+        }
     }
 
     fn block(is_list: bool, members: Vec<Member>) -> Self {
         let start = members.first().map_or(0, |member| member.span.start);
         let end = members.last().map_or(0, |member| member.span.end);
-        Self::of(start, end, Collection { is_flow: false, is_list, members })
+        Self::of(
+            start,
+            end,
+            Collection {
+                is_flow: false,
+                is_list,
+                members,
+            },
+        )
     }
 }
 
@@ -123,7 +158,10 @@ impl Parser<'_> {
     }
 
     fn is_blank_at(&self, at: usize) -> bool {
-        self.text.as_bytes().get(at).is_none_or(u8::is_ascii_whitespace)
+        self.text
+            .as_bytes()
+            .get(at)
+            .is_none_or(u8::is_ascii_whitespace)
     }
 
     fn is_at_sign(&self, sign: u8) -> bool {
@@ -131,7 +169,9 @@ impl Parser<'_> {
     }
 
     fn is_at_marker(&self, marker: &str) -> bool {
-        self.column() == 0 && self.text[self.at..].starts_with(marker) && self.is_blank_at(self.at + marker.len())
+        self.column() == 0
+            && self.text[self.at..].starts_with(marker)
+            && self.is_blank_at(self.at + marker.len())
     }
 
     fn has_ended(&self) -> bool {
@@ -164,7 +204,11 @@ impl Parser<'_> {
     }
 
     fn nothing(&self, at: usize) -> Node {
-        Node { span: at..at, kind: Kind::Scalar(String::new()), is_shared: false }
+        Node {
+            span: at..at,
+            kind: Kind::Scalar(String::new()),
+            is_shared: false,
+        }
     }
 
     fn block(&mut self, depth: usize) -> Parsed<Node> {
@@ -174,7 +218,11 @@ impl Parser<'_> {
         }
         let first = self.inline(false, depth)?;
         self.skip_spaces();
-        if self.is_at_sign(b':') { self.block_mapping(column, first, depth) } else { Ok(first) }
+        if self.is_at_sign(b':') {
+            self.block_mapping(column, first, depth)
+        } else {
+            Ok(first)
+        }
     }
 
     fn block_list(&mut self, column: usize, depth: usize) -> Parsed<Node> {
@@ -183,7 +231,11 @@ impl Parser<'_> {
             let start = self.at;
             self.at += 1;
             let value = self.value(column, true, depth + 1)?;
-            members.push(Member { span: start..value.span.end, key: None, value });
+            members.push(Member {
+                span: start..value.span.end,
+                key: None,
+                value,
+            });
             self.skip_blank();
         }
         Ok(Node::block(true, members))
@@ -195,7 +247,11 @@ impl Parser<'_> {
             self.at += 1;
             let value = self.value(column, false, depth + 1)?;
             let end = value.span.end;
-            members.push(Member { span: key.span.start..end, key: Some(key), value });
+            members.push(Member {
+                span: key.span.start..end,
+                key: Some(key),
+                value,
+            });
             self.skip_blank();
             if self.has_ended() || self.column() < column && self.line_start >= end {
                 return Ok(Node::block(false, members));
@@ -227,7 +283,10 @@ impl Parser<'_> {
         match self.peek() {
             Some(b'&' | b'!') => {
                 self.skip_while(|byte| !byte.is_ascii_whitespace());
-                Ok(Node { is_shared: true, ..self.value(column, is_item, depth + 1)? })
+                Ok(Node {
+                    is_shared: true,
+                    ..self.value(column, is_item, depth + 1)?
+                })
             }
             Some(b'|' | b'>') => Ok(self.block_scalar(column)),
             _ if is_on_new_line || is_item => self.block(depth),
@@ -241,7 +300,10 @@ impl Parser<'_> {
         let mut next_line = start;
         for (index, line) in self.text[start..].split_inclusive('\n').enumerate() {
             let content = line.trim_ascii();
-            if index > 0 && !content.is_empty() && line.len() - line.trim_ascii_start().len() <= column {
+            if index > 0
+                && !content.is_empty()
+                && line.len() - line.trim_ascii_start().len() <= column
+            {
                 break;
             }
             if !content.is_empty() {
@@ -249,7 +311,11 @@ impl Parser<'_> {
             }
             next_line += line.len();
         }
-        Node { span: start..self.at, kind: Kind::Scalar("|".into()), is_shared: false }
+        Node {
+            span: start..self.at,
+            kind: Kind::Scalar("|".into()),
+            is_shared: false,
+        }
     }
 
     fn inline(&mut self, is_in_flow: bool, depth: usize) -> Parsed<Node> {
@@ -281,13 +347,25 @@ impl Parser<'_> {
             }
         }
         self.at += 1;
-        Ok(Node::of(start, self.at, Collection { is_flow: true, is_list, members }))
+        Ok(Node::of(
+            start,
+            self.at,
+            Collection {
+                is_flow: true,
+                is_list,
+                members,
+            },
+        ))
     }
 
     fn flow_member(&mut self, is_list: bool, depth: usize) -> Parsed<Member> {
         let first = self.inline(true, depth)?;
         if is_list {
-            return Ok(Member { span: first.span.clone(), key: None, value: first });
+            return Ok(Member {
+                span: first.span.clone(),
+                key: None,
+                value: first,
+            });
         }
         self.skip_blank();
         if self.peek() != Some(b':') {
@@ -296,7 +374,11 @@ impl Parser<'_> {
         self.at += 1;
         self.skip_blank();
         let value = self.inline(true, depth)?;
-        Ok(Member { span: first.span.start..value.span.end, key: Some(first), value })
+        Ok(Member {
+            span: first.span.start..value.span.end,
+            key: Some(first),
+            value,
+        })
     }
 
     fn quoted(&mut self, quote: u8) -> Parsed<Node> {
@@ -313,7 +395,11 @@ impl Parser<'_> {
         }
         self.at += 1;
         let text = self.text[start + 1..self.at - 1].to_owned();
-        Ok(Node { span: start..self.at, kind: Kind::Scalar(text), is_shared: false })
+        Ok(Node {
+            span: start..self.at,
+            kind: Kind::Scalar(text),
+            is_shared: false,
+        })
     }
 
     fn plain(&mut self, is_in_flow: bool) -> Parsed<Node> {
@@ -321,7 +407,11 @@ impl Parser<'_> {
         let mut end = start;
         while let Some(byte) = self.peek() {
             let is_comment = byte == b'#' && end < self.at;
-            if byte == b'\n' || is_comment || self.is_at_sign(b':') || is_in_flow && b",[]{}".contains(&byte) {
+            if byte == b'\n'
+                || is_comment
+                || self.is_at_sign(b':')
+                || is_in_flow && b",[]{}".contains(&byte)
+            {
                 break;
             }
             self.at += 1;
@@ -334,6 +424,10 @@ impl Parser<'_> {
         if text.is_empty() {
             return Err(Unsupported);
         }
-        Ok(Node { span: start..end, kind: Kind::Scalar(text.into()), is_shared: text.starts_with(['*', '&', '!']) })
+        Ok(Node {
+            span: start..end,
+            kind: Kind::Scalar(text.into()),
+            is_shared: text.starts_with(['*', '&', '!']),
+        })
     }
 }

@@ -33,19 +33,28 @@ fn is_comment(line: &str) -> bool {
 impl Line {
     fn of(text: String) -> Self {
         let parts = text.lines().filter(|part| !is_comment(part));
-        let joined = parts.map(|part| part.trim_end_matches('\\')).collect::<Vec<_>>().join(" ");
-        let assignment =
-            joined.split_once('=').map(|(key, value)| (key.trim_ascii().into(), value.trim_ascii().into()));
+        let joined = parts
+            .map(|part| part.trim_end_matches('\\'))
+            .collect::<Vec<_>>()
+            .join(" ");
+        let assignment = joined
+            .split_once('=')
+            .map(|(key, value)| (key.trim_ascii().into(), value.trim_ascii().into()));
         Self { text, assignment }
     }
 
     fn value(&self, key: &str) -> Option<&str> {
-        self.assignment.as_ref().filter(|(name, _)| name == key).map(|(_, value)| value.as_str())
+        self.assignment
+            .as_ref()
+            .filter(|(name, _)| name == key)
+            .map(|(_, value)| value.as_str())
     }
 
     /// It keeps its indentation, the spaces around `=`, and its line end.
     fn set_value(&mut self, value: &str) {
-        let Some((key, old)) = self.text.split_once('=') else { return };
+        let Some((key, old)) = self.text.split_once('=') else {
+            return;
+        };
         let gap = &old[..old.len() - old.trim_start_matches([' ', '\t']).len()];
         let end = &old[old.trim_end_matches(['\r', '\n']).len()..];
         *self = Self::of(format!("{key}={gap}{value}{end}"));
@@ -67,7 +76,11 @@ impl Section {
 
     /// For a `[Route]` in the main table.
     fn destination(&self) -> Option<Prefix> {
-        if self.name != "Route" || self.get("Table").is_some_and(|table| !["main", "254"].contains(&table)) {
+        if self.name != "Route"
+            || self
+                .get("Table")
+                .is_some_and(|table| !["main", "254"].contains(&table))
+        {
             return None;
         }
         match self.get("Destination") {
@@ -111,14 +124,25 @@ impl File {
             if continues && physical.peek().is_some() {
                 continue;
             }
-            let heading = pending.trim_start_matches('\u{feff}').trim_ascii().strip_prefix('[');
+            let heading = pending
+                .trim_start_matches('\u{feff}')
+                .trim_ascii()
+                .strip_prefix('[');
             if let Some(name) = heading.and_then(|rest| rest.strip_suffix(']')) {
-                sections.push(Section { name: name.into(), lines: Vec::new() });
+                sections.push(Section {
+                    name: name.into(),
+                    lines: Vec::new(),
+                });
             }
             let last = sections.len() - 1;
-            sections[last].lines.push(Line::of(std::mem::take(&mut pending)));
+            sections[last]
+                .lines
+                .push(Line::of(std::mem::take(&mut pending)));
         }
-        Self { sections, ending: lines::ending(text) }
+        Self {
+            sections,
+            ending: lines::ending(text),
+        }
     }
 
     pub fn text(&self) -> String {
@@ -133,24 +157,37 @@ impl File {
     }
 
     fn values<'f>(&'f self, section: &'f str, key: &'f str) -> impl Iterator<Item = &'f str> {
-        let sections = self.sections.iter().filter(move |other| other.name == section);
-        sections.flat_map(|section| &section.lines).filter_map(move |line| line.value(key))
+        let sections = self
+            .sections
+            .iter()
+            .filter(move |other| other.name == section);
+        sections
+            .flat_map(|section| &section.lines)
+            .filter_map(move |line| line.value(key))
     }
 
     pub fn is_only_for(&self, interface: &str) -> bool {
-        let mut macs = self.values("Match", "MACAddress").chain(self.values("Match", "PermanentMACAddress"));
+        let mut macs = self
+            .values("Match", "MACAddress")
+            .chain(self.values("Match", "PermanentMACAddress"));
         self.values("Match", "Name").eq([interface])
             || macs.next().is_some_and(|mac| !mac.contains(' ')) && macs.next().is_none()
     }
 
     pub fn needs_carrier(&self) -> bool {
-        !self.values("Network", "ConfigureWithoutCarrier").last().is_some_and(is_true)
+        !self
+            .values("Network", "ConfigureWithoutCarrier")
+            .last()
+            .is_some_and(is_true)
     }
 
     /// Makes it a file for `interface` alone.
     pub fn match_only(&mut self, interface: &str) {
         self.sections.retain(|section| section.name != "Match");
-        self.sections.insert(0, self.section("Match", &[format!("Name={interface}"), String::new()]));
+        self.sections.insert(
+            0,
+            self.section("Match", &[format!("Name={interface}"), String::new()]),
+        );
     }
 
     fn line(&self, text: &str) -> Line {
@@ -160,18 +197,31 @@ impl File {
     fn section(&self, name: &str, body: &[String]) -> Section {
         let mut lines = vec![self.line(&format!("[{name}]"))];
         lines.extend(body.iter().map(|text| self.line(text)));
-        Section { name: name.into(), lines }
+        Section {
+            name: name.into(),
+            lines,
+        }
     }
 
     /// `key` and `value` with the spaces that the file's first setting has between them.
     fn assignment(&self, key: &str, value: &str) -> String {
         let mut all = self.sections.iter().flat_map(|section| &section.lines);
-        let is_spaced = all.find(|line| line.assignment.is_some()).is_some_and(|line| line.text.contains(" = "));
-        if is_spaced { format!("{key} = {value}") } else { format!("{key}={value}") }
+        let is_spaced = all
+            .find(|line| line.assignment.is_some())
+            .is_some_and(|line| line.text.contains(" = "));
+        if is_spaced {
+            format!("{key} = {value}")
+        } else {
+            format!("{key}={value}")
+        }
     }
 
     fn add_section(&mut self, name: &str, body: &[String]) {
-        let last_line = self.sections.iter().rev().find_map(|section| section.lines.last());
+        let last_line = self
+            .sections
+            .iter()
+            .rev()
+            .find_map(|section| section.lines.last());
         let mut section = self.section(name, body);
         if last_line.is_some_and(|line| !line.text.trim_ascii().is_empty()) {
             section.lines.insert(0, self.line(""));
@@ -182,9 +232,16 @@ impl File {
     fn add_to_network(&mut self, key: &str, value: &str) {
         let assignment = self.assignment(key, value);
         let line = self.line(&assignment);
-        match self.sections.iter_mut().rfind(|section| section.name == "Network") {
+        match self
+            .sections
+            .iter_mut()
+            .rfind(|section| section.name == "Network")
+        {
             Some(Section { lines, .. }) => {
-                let last_setting = lines.iter().rposition(|line| !line.is_remark()).unwrap_or(0);
+                let last_setting = lines
+                    .iter()
+                    .rposition(|line| !line.is_remark())
+                    .unwrap_or(0);
                 lines.insert(last_setting + 1, line);
             }
             None => self.add_section("Network", &[assignment]),
@@ -202,7 +259,10 @@ impl File {
     /// Whether it has a value that `setting` would have to replace.
     pub fn contradicts(&self, setting: Setting) -> bool {
         match setting {
-            Setting::Address { ipv6, address } => self.addresses(ipv6, address).iter().any(|spot| !spot.is_right),
+            Setting::Address { ipv6, address } => self
+                .addresses(ipv6, address)
+                .iter()
+                .any(|spot| !spot.is_right),
             Setting::Route { to, via } => self.routes(to, via).iter().any(|spot| !spot.is_right),
             Setting::Dhcp(wanted) => self.dhcp().is_some_and(|(ipv4, _)| ipv4 != wanted),
         }
@@ -236,10 +296,20 @@ impl File {
         let is_rival = |text: &str| !text.is_empty() && text.contains(':') == ipv6;
         let is_right = |text: &str| address.is_some() && Prefix::parse(text) == address;
         let mut spots = self.network_lines("Address", is_rival, is_right);
-        for (index, section) in self.sections.iter().enumerate().filter(|(_, section)| section.name == "Address") {
+        for (index, section) in self
+            .sections
+            .iter()
+            .enumerate()
+            .filter(|(_, section)| section.name == "Address")
+        {
             if let Some(text) = section.get("Address").filter(|text| is_rival(text)) {
                 let is_reusable = !section.has_any(&["Broadcast", "Peer"]);
-                spots.push(Spot { section: index, line: None, is_right: is_right(text), is_reusable });
+                spots.push(Spot {
+                    section: index,
+                    line: None,
+                    is_right: is_right(text),
+                    is_reusable,
+                });
             }
         }
         spots
@@ -254,15 +324,25 @@ impl File {
     }
 
     fn routes(&self, to: Prefix, via: Option<IpAddr>) -> Vec<Spot> {
-        let is_rival = |text: &str| ip(text).is_some_and(|gateway| Prefix::everything(gateway) == to);
+        let is_rival =
+            |text: &str| ip(text).is_some_and(|gateway| Prefix::everything(gateway) == to);
         let is_right = |text: &str| via.is_some() && ip(text) == via;
         let mut spots = self.network_lines("Gateway", is_rival, is_right);
-        for (index, section) in
-            self.sections.iter().enumerate().filter(|(_, section)| section.destination() == Some(to))
+        for (index, section) in self
+            .sections
+            .iter()
+            .enumerate()
+            .filter(|(_, section)| section.destination() == Some(to))
         {
             let gateway = section.get("Gateway");
-            let is_reusable = gateway.is_some() && !section.has_any(&["Type", "MultiPathRoute", "NextHop"]);
-            spots.push(Spot { section: index, line: None, is_right: gateway.is_some_and(is_right), is_reusable });
+            let is_reusable =
+                gateway.is_some() && !section.has_any(&["Type", "MultiPathRoute", "NextHop"]);
+            spots.push(Spot {
+                section: index,
+                line: None,
+                is_right: gateway.is_some_and(is_right),
+                is_reusable,
+            });
         }
         spots
     }
@@ -273,16 +353,29 @@ impl File {
         match value.filter(|_| !is_settled) {
             Some(via) if to.length == 0 => self.add_to_network("Gateway", &via),
             Some(via) => {
-                let body = [self.assignment("Destination", &to.to_string()), self.assignment("Gateway", &via)];
+                let body = [
+                    self.assignment("Destination", &to.to_string()),
+                    self.assignment("Gateway", &via),
+                ];
                 self.add_section("Route", &body);
             }
             None => {}
         }
     }
 
-    fn network_lines(&self, key: &str, is_rival: impl Fn(&str) -> bool, is_right: impl Fn(&str) -> bool) -> Vec<Spot> {
+    fn network_lines(
+        &self,
+        key: &str,
+        is_rival: impl Fn(&str) -> bool,
+        is_right: impl Fn(&str) -> bool,
+    ) -> Vec<Spot> {
         let mut spots = Vec::new();
-        for (index, section) in self.sections.iter().enumerate().filter(|(_, section)| section.name == "Network") {
+        for (index, section) in self
+            .sections
+            .iter()
+            .enumerate()
+            .filter(|(_, section)| section.name == "Network")
+        {
             for (number, line) in section.lines.iter().enumerate() {
                 if let Some(text) = line.value(key).filter(|text| is_rival(text)) {
                     spots.push(Spot {
@@ -299,11 +392,19 @@ impl File {
 
     /// Leaves one of `spots`, with `value` for `key`, and removes the others. Returns false if none could be left.
     fn settle(&mut self, mut spots: Vec<Spot>, key: &str, value: Option<&str>) -> bool {
-        let best = spots.iter().position(|spot| spot.is_right).or(spots.iter().position(|spot| spot.is_reusable));
-        let kept = best.zip(value).map(|(index, value)| (spots.remove(index), value));
+        let best = spots
+            .iter()
+            .position(|spot| spot.is_right)
+            .or(spots.iter().position(|spot| spot.is_reusable));
+        let kept = best
+            .zip(value)
+            .map(|(index, value)| (spots.remove(index), value));
         if let Some((spot, value)) = kept.as_ref().filter(|(spot, _)| !spot.is_right) {
             let lines = &mut self.sections[spot.section].lines;
-            if let Some(number) = spot.line.or_else(|| lines.iter().rposition(|line| line.value(key).is_some())) {
+            if let Some(number) = spot
+                .line
+                .or_else(|| lines.iter().rposition(|line| line.value(key).is_some()))
+            {
                 lines[number].set_value(value);
             }
         }
@@ -331,9 +432,15 @@ mod tests {
     fn moved(text: &str) -> String {
         let gateway = ip("10.1.0.1").unwrap();
         let mut file = File::of(text);
-        file.apply(Setting::Address { ipv6: false, address: Prefix::parse("10.1.0.2/24") });
+        file.apply(Setting::Address {
+            ipv6: false,
+            address: Prefix::parse("10.1.0.2/24"),
+        });
         file.apply(Setting::Dhcp(false));
-        file.apply(Setting::Route { to: Prefix::everything(gateway), via: Some(gateway) });
+        file.apply(Setting::Route {
+            to: Prefix::everything(gateway),
+            via: Some(gateway),
+        });
         file.text()
     }
 
@@ -341,14 +448,16 @@ mod tests {
     fn only_settings_of_the_same_ip_version_are_replaced_and_where_they_stand() {
         let text = "# Uplink\r\n[Network]\r\nDHCP = Yes\n#Address=10.9.9.9/8\r\nAddress=fd00::2/64\r\n\r\n\
             [Address]\r\n Address=10.0.0.2/24\r\n[Route]\r\nGateway=10.0.0.1\r\nMetric=5\r\n[Route]\r\nGateway=10.0.0.1\r\nTable=7";
-        let expected = text.replace("Yes", "ipv6").replace("10.0.0.2", "10.1.0.2").replacen("10.0.0.1", "10.1.0.1", 1);
+        let expected = text
+            .replace("Yes", "ipv6")
+            .replace("10.0.0.2", "10.1.0.2")
+            .replacen("10.0.0.1", "10.1.0.1", 1);
         assert_eq!(moved(text), expected);
     }
 
     #[test]
     fn a_continued_line_is_one_line_and_comments_outlive_their_section() {
-        let text =
-            "[Network]\nAddress = \\\n 10.0.0.2/24\nDNS = ::1 \\\n; x\n ::2\n[Address]\nAddress=10.0.0.3/24\n# next\n";
+        let text = "[Network]\nAddress = \\\n 10.0.0.2/24\nDNS = ::1 \\\n; x\n ::2\n[Address]\nAddress=10.0.0.3/24\n# next\n";
         let expected = "[Network]\nAddress = 10.1.0.2/24\nDNS = ::1 \\\n; x\n ::2\nGateway = 10.1.0.1\n# next\n";
         assert_eq!(moved(text), expected);
     }

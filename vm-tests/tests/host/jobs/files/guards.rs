@@ -5,7 +5,9 @@ use crate::prelude::*;
 const OUTSIDE: &str = "find /srv/outside -printf '%p %m %u:%g %s\n' | sort";
 
 fn refusal(host: &TestHost, action: &str, args: Value) -> Value {
-    host.agent_of("root").try_plan([step(action, args)]).unwrap_err()
+    host.agent_of("root")
+        .try_plan([step(action, args)])
+        .unwrap_err()
 }
 
 #[test]
@@ -16,11 +18,30 @@ fn links_and_mounts_lead_no_step_out_of_its_tree() {
         install -m 4755 /dev/null tree/suid; touch tree/plain; touch -d '9 days ago' outside/* tree/plain
         mount --bind outside tree/mount");
     let before = host.sh(OUTSIDE);
-    assert_mentions(refusal(&host, "tree.delete", json!({"path": "/srv/tree"})), "/srv/tree/mount is a mount point");
-    assert_mentions(refusal(&host, "file.truncate", json!({"path": "/srv/tree/hard"})), "other hard links");
-    assert_mentions(refusal(&host, "file.truncate", json!({"path": "/srv/tree/file"})), "is a link");
-    assert_mentions(refusal(&host, "tree.delete", json!({"path": "/srv/tree/folder"})), "is a link");
-    assert_mentions(refusal(&host, "file.permissions", json!({"path": "/srv/tree/hard", "mode": "666"})), "hard links");
+    assert_mentions(
+        refusal(&host, "tree.delete", json!({"path": "/srv/tree"})),
+        "/srv/tree/mount is a mount point",
+    );
+    assert_mentions(
+        refusal(&host, "file.truncate", json!({"path": "/srv/tree/hard"})),
+        "other hard links",
+    );
+    assert_mentions(
+        refusal(&host, "file.truncate", json!({"path": "/srv/tree/file"})),
+        "is a link",
+    );
+    assert_mentions(
+        refusal(&host, "tree.delete", json!({"path": "/srv/tree/folder"})),
+        "is a link",
+    );
+    assert_mentions(
+        refusal(
+            &host,
+            "file.permissions",
+            json!({"path": "/srv/tree/hard", "mode": "666"}),
+        ),
+        "hard links",
+    );
 
     host.job([
         step(
@@ -29,10 +50,22 @@ fn links_and_mounts_lead_no_step_out_of_its_tree() {
         ),
         step("archive.create", json!({"path": "/srv/tree", "archive": "/srv/tree.tar"})),
     ]);
-    assert_eq!(host.sh("cd /srv/tree; stat -c %U%a plain suid file | xargs"), "carol600 root4755 root777");
-    assert_eq!(host.sh("tar -tf /srv/tree.tar | sort | xargs"), "./ ./file ./folder ./hard ./plain ./suid");
-    host.job([step("tree.prune", json!({"path": "/srv/tree", "older_than_days": 1}))]);
-    assert_eq!(host.sh("ls /srv/tree | xargs; umount /srv/tree/mount"), "file folder mount suid");
+    assert_eq!(
+        host.sh("cd /srv/tree; stat -c %U%a plain suid file | xargs"),
+        "carol600 root4755 root777"
+    );
+    assert_eq!(
+        host.sh("tar -tf /srv/tree.tar | sort | xargs"),
+        "./ ./file ./folder ./hard ./plain ./suid"
+    );
+    host.job([step(
+        "tree.prune",
+        json!({"path": "/srv/tree", "older_than_days": 1}),
+    )]);
+    assert_eq!(
+        host.sh("ls /srv/tree | xargs; umount /srv/tree/mount"),
+        "file folder mount suid"
+    );
     host.job([step("tree.delete", json!({"path": "/srv/tree"}))]);
     assert_eq!(host.sh(OUTSIDE), before);
     assert_eq!(host.sh("ls -A /srv | xargs"), "outside repo tree.tar");
@@ -55,9 +88,18 @@ for n in itertools.cycle(range(1, 21)): swap(-100, b'/srv/tree/d%d' % n, -100, b
     ));
     host.job([
         unit("service.start", "swapper"),
-        step("tree.permissions", json!({"path": "/srv/tree", "group": "adm", "file_mode": "666"})),
-        step("tree.permissions", json!({"path": "/srv/tree", "owner": "carol", "file_mode": "600"})),
-        step("tree.prune", json!({"path": "/srv/tree", "older_than_days": 1, "pattern": "1*"})),
+        step(
+            "tree.permissions",
+            json!({"path": "/srv/tree", "group": "adm", "file_mode": "666"}),
+        ),
+        step(
+            "tree.permissions",
+            json!({"path": "/srv/tree", "owner": "carol", "file_mode": "600"}),
+        ),
+        step(
+            "tree.prune",
+            json!({"path": "/srv/tree", "older_than_days": 1, "pattern": "1*"}),
+        ),
     ]);
     assert!(host.holds("systemctl is-active swapper && systemctl stop swapper"));
     assert!(host.holds("find /srv/tree -type f -perm 600 | grep -q ."));
@@ -69,23 +111,53 @@ fn own_files_settings_and_oversized_trees_are_refused() {
     let host = TestHost::boot();
     host.sh("mkdir -p /srv/{alias,big} /srv/deep/$(printf 'd/%.0s' {1..70}); mount --bind /var/lib /srv/alias
         truncate -s 300M /srv/big/file");
-    for path in ["/", "/var/lib", "/var/lib/sysknife/audit", "/etc/systemd", "/usr/local/bin", "/srv/alias"] {
+    for path in [
+        "/",
+        "/var/lib",
+        "/var/lib/sysknife/audit",
+        "/etc/systemd",
+        "/usr/local/bin",
+        "/srv/alias",
+    ] {
         for (action, args) in [
             ("tree.delete", json!({"path": path, "discard": true})),
             ("tree.permissions", json!({"path": path, "owner": "carol"})),
             ("tree.prune", json!({"path": path, "older_than_days": 0})),
-            ("archive.create", json!({"path": path, "archive": "/tmp/a.tar"})),
+            (
+                "archive.create",
+                json!({"path": path, "archive": "/tmp/a.tar"}),
+            ),
             ("file.move", json!({"from": path, "to": "/tmp/moved"})),
         ] {
-            assert_eq!(refusal(&host, action, args)["code"], "protected", "{action} {path}");
+            assert_eq!(
+                refusal(&host, action, args)["code"],
+                "protected",
+                "{action} {path}"
+            );
         }
     }
     for action in ["file.discard", "file.truncate"] {
-        assert_eq!(refusal(&host, action, json!({"path": "/var/lib/sysknife/audit.key"}))["code"], "protected");
-        assert_mentions(refusal(&host, action, json!({"path": "/etc/hosts"})), "shown and checked file by file");
+        assert_eq!(
+            refusal(
+                &host,
+                action,
+                json!({"path": "/var/lib/sysknife/audit.key"})
+            )["code"],
+            "protected"
+        );
+        assert_mentions(
+            refusal(&host, action, json!({"path": "/etc/hosts"})),
+            "shown and checked file by file",
+        );
     }
-    assert_mentions(refusal(&host, "tree.delete", json!({"path": "/srv/deep"})), "more than 64 folders");
-    assert_mentions(refusal(&host, "tree.delete", json!({"path": "/srv/big"})), "set `discard`");
+    assert_mentions(
+        refusal(&host, "tree.delete", json!({"path": "/srv/deep"})),
+        "more than 64 folders",
+    );
+    assert_mentions(
+        refusal(&host, "tree.delete", json!({"path": "/srv/big"})),
+        "set `discard`",
+    );
 }
 
 #[test]
@@ -95,8 +167,7 @@ fn an_archive_is_unpacked_only_as_shown_and_only_inside_its_folder() {
         tar -cPf ../dots.tar --transform 's,^real,../outside,' real/file; tar -cPf ../absolute.tar /tmp/in/real/file
         tar -cf ../through.tar --transform 's,^real,link,' link real/file; tar -cf ../pipe.tar pipe
         chmod 4777 real/file; tar -cf ../link.tar link real; tar -cf ../plain.tar real; echo junk >../junk.tar");
-    let unpack =
-        |name: &str, links| json!({"archive": format!("/tmp/{name}.tar"), "path": "/srv/app", "outside_links": links});
+    let unpack = |name: &str, links| json!({"archive": format!("/tmp/{name}.tar"), "path": "/srv/app", "outside_links": links});
     for (name, cause) in [
         ("dots", "would land outside"),
         ("absolute", "would land outside"),
@@ -106,15 +177,22 @@ fn an_archive_is_unpacked_only_as_shown_and_only_inside_its_folder() {
     ] {
         assert_mentions(refusal(&host, "archive.extract", unpack(name, true)), cause);
     }
-    assert_mentions(refusal(&host, "archive.extract", unpack("link", false)), "may lead out");
+    assert_mentions(
+        refusal(&host, "archive.extract", unpack("link", false)),
+        "may lead out",
+    );
 
     // Before approval tar has no rights, even for root's plan and for a file that only root can read.
     host.sh(r#"cd /tmp; tar -C in -czf private.tar real; chmod 600 private.tar
         printf '#!/bin/sh\nid -u >>/tmp/listers; exec /usr/bin/gzip "$@"\n' | install /dev/stdin /usr/sbin/gzip"#);
     for user in ["alice", "root"] {
-        host.agent_of(user).plan([step("archive.extract", unpack("private", false))]);
+        host.agent_of(user)
+            .plan([step("archive.extract", unpack("private", false))]);
     }
-    assert_eq!(host.sh("rm /usr/sbin/gzip; xargs </tmp/listers"), "65530 65530");
+    assert_eq!(
+        host.sh("rm /usr/sbin/gzip; xargs </tmp/listers"),
+        "65530 65530"
+    );
 
     let mut agent = host.agent();
     let txn = agent.plan([step("archive.extract", unpack("plain", false))]);
@@ -123,8 +201,16 @@ fn an_archive_is_unpacked_only_as_shown_and_only_inside_its_folder() {
     assert_state(&agent.execute(&txn), "stale");
 
     let done = host.job([step("archive.extract", unpack("link", true))]);
-    assert_eq!(host.sh("stat -c %a /srv/app/real/file; ls -A /srv/outside; touch /srv/app/new"), "755");
-    assert_mentions(agent.attempt("undo", json!({"txn": done["txn"]})).unwrap_err(), "/srv/app/new was modified");
+    assert_eq!(
+        host.sh("stat -c %a /srv/app/real/file; ls -A /srv/outside; touch /srv/app/new"),
+        "755"
+    );
+    assert_mentions(
+        agent
+            .attempt("undo", json!({"txn": done["txn"]}))
+            .unwrap_err(),
+        "/srv/app/new was modified",
+    );
 }
 
 #[test]
@@ -133,7 +219,12 @@ fn private_trees_are_shown_only_to_the_approver_and_their_last_copy_is_never_und
     host.sh("chmod 700 /home/carol; head -c 3M /dev/zero | tee /home/carol/diary >/var/log/large");
     let mut agent = host.agent();
     let summary = agent.read("disk.usage", json!({}));
-    let home = summary["places"].as_array().unwrap().iter().find(|place| place["path"] == "/home").unwrap();
+    let home = summary["places"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|place| place["path"] == "/home")
+        .unwrap();
     assert!(home["bytes"].as_u64().unwrap() >= 3 << 20);
     assert_mentions(&summary, "/var/log/large");
     assert_omits(&summary, "diary");
@@ -142,13 +233,19 @@ fn private_trees_are_shown_only_to_the_approver_and_their_last_copy_is_never_und
     assert_omits(usage, "diary");
     let done = host.job([
         step("tree.usage", json!({"path": "/home"})),
-        step("tree.usage", json!({"path": "/var/lib", "limit": 500, "depth": 9})),
+        step(
+            "tree.usage",
+            json!({"path": "/var/lib", "limit": 500, "depth": 9}),
+        ),
     ]);
     assert_mentions(&done, "/home/carol/diary");
     assert_omits(&done, "sysknife/audit");
 
     let steps = [
-        step("archive.create", json!({"path": "/home/carol", "archive": "/var/backups/carol.tgz"})),
+        step(
+            "archive.create",
+            json!({"path": "/home/carol", "archive": "/var/backups/carol.tgz"}),
+        ),
         step("tree.delete", json!({"path": "/home/carol"})),
     ];
     let proposal = agent.try_plan(steps).unwrap();
@@ -164,12 +261,21 @@ fn private_trees_are_shown_only_to_the_approver_and_their_last_copy_is_never_und
     assert_state(&agent.execute(&undo), "failed");
 
     let done = host.job([
-        step("archive.create", json!({"path": "/home/mallory", "archive": "/var/backups/mallory.tgz"})),
-        step("tree.delete", json!({"path": "/home/mallory", "discard": true})),
+        step(
+            "archive.create",
+            json!({"path": "/home/mallory", "archive": "/var/backups/mallory.tgz"}),
+        ),
+        step(
+            "tree.delete",
+            json!({"path": "/home/mallory", "discard": true}),
+        ),
         step("file.write", json!({"path": "/srv/note", "content": ""})),
     ]);
     host.undo(&done);
-    assert_eq!(host.sh("ls /var/backups | grep tgz | xargs"), "carol.tgz mallory.tgz");
+    assert_eq!(
+        host.sh("ls /var/backups | grep tgz | xargs"),
+        "carol.tgz mallory.tgz"
+    );
 }
 
 #[test]
@@ -179,18 +285,36 @@ fn a_failure_rolls_tree_steps_back() {
     host.sh("mkdir -p /srv/app/sub /srv/data; echo v1 >/srv/app/sub/file; tar -C /srv/app -cf /tmp/new.tar .");
     let before = host.sh(STATE);
     let mut steps = vec![
-        step("archive.create", json!({"path": "/srv/app", "archive": "/srv/app.tar"})),
+        step(
+            "archive.create",
+            json!({"path": "/srv/app", "archive": "/srv/app.tar"}),
+        ),
         step("tree.delete", json!({"path": "/srv/app"})),
-        step("archive.extract", json!({"archive": "/tmp/new.tar", "path": "/srv/app"})),
-        step("tree.permissions", json!({"path": "/srv/app", "owner": "carol"})),
-        step("file.move", json!({"from": "/srv/data", "to": "/srv/app/data"})),
+        step(
+            "archive.extract",
+            json!({"archive": "/tmp/new.tar", "path": "/srv/app"}),
+        ),
+        step(
+            "tree.permissions",
+            json!({"path": "/srv/app", "owner": "carol"}),
+        ),
+        step(
+            "file.move",
+            json!({"from": "/srv/data", "to": "/srv/app/data"}),
+        ),
     ];
     let done = host.job(steps.clone());
-    assert_eq!(host.sh("cd /srv/app; stat -c %U sub/file data | xargs"), "carol root");
+    assert_eq!(
+        host.sh("cd /srv/app; stat -c %U sub/file data | xargs"),
+        "carol root"
+    );
     host.undo(&done);
     assert_eq!(host.sh(STATE), before);
 
-    steps.push(step("check.tcp", json!({"host": "localhost", "port": 9, "timeout_seconds": 1})));
+    steps.push(step(
+        "check.tcp",
+        json!({"host": "localhost", "port": 9, "timeout_seconds": 1}),
+    ));
     assert_state(&host.carry_out(steps), "rolled_back");
     assert_eq!(host.sh(STATE), before);
 }
@@ -200,16 +324,25 @@ fn copies_moves_and_rotation_rules_pass_their_checkers() {
     let host = TestHost::boot();
     host.sh("apt-get -qq install logrotate >/dev/null; echo 'not a rule' >/srv/rule; chmod 440 /srv/rule");
     for action in ["file.copy", "file.move"] {
-        let done = host.carry_out([step(action, json!({"from": "/srv/rule", "to": "/etc/sudoers.d/rule"}))]);
+        let done = host.carry_out([step(
+            action,
+            json!({"from": "/srv/rule", "to": "/etc/sudoers.d/rule"}),
+        )]);
         assert_mentions(done, "visudo");
         assert!(host.exists("/srv/rule") && !host.exists("/etc/sudoers.d/rule"));
     }
     for (path, cause) in [
-        ("/var/log/dpkg*.log", "/etc/logrotate.d/dpkg already rotates"),
+        (
+            "/var/log/dpkg*.log",
+            "/etc/logrotate.d/dpkg already rotates",
+        ),
         ("/var/lib/sysknife/audit/*.jsonl", "part of sysknife"),
         ("/tmp/a.log", "other users can write to /tmp"),
     ] {
-        assert_mentions(refusal(&host, "log.rotation", json!({"name": "app", "path": path})), cause);
+        assert_mentions(
+            refusal(&host, "log.rotation", json!({"name": "app", "path": path})),
+            cause,
+        );
     }
 }
 
@@ -221,51 +354,146 @@ fn a_plan_says_what_it_opens_up_and_trusts_nothing_that_it_cannot_see() {
         touch open/file ~bob/.ssh/authorized_keys; install -m 640 /dev/null keys/key; tar -C open -cf open.tar .
         truncate -s 9M image; ln -s /srv/image /dev/shm/a/disk");
     let mut agent = host.agent_of("root");
-    let mut answer = |steps: &[Value]| agent.try_plan(steps.to_vec()).unwrap_or_else(|refusal| refusal);
-    let pack = |path| step("archive.create", json!({"path": path, "archive": "/srv/a.tar"}));
-    let permit = |path, key: &str, value| step("file.permissions", json!({"path": path, key: value}));
-    let rotate = || step("log.rotation", json!({"name": "app", "path": "/var/log/app/*.log"}));
-    let unpack =
-        |path, owner| step("archive.extract", json!({"archive": "/srv/open.tar", "path": path, "owner": owner}));
+    let mut answer = |steps: &[Value]| {
+        agent
+            .try_plan(steps.to_vec())
+            .unwrap_or_else(|refusal| refusal)
+    };
+    let pack = |path| {
+        step(
+            "archive.create",
+            json!({"path": path, "archive": "/srv/a.tar"}),
+        )
+    };
+    let permit =
+        |path, key: &str, value| step("file.permissions", json!({"path": path, key: value}));
+    let rotate = || {
+        step(
+            "log.rotation",
+            json!({"name": "app", "path": "/var/log/app/*.log"}),
+        )
+    };
+    let unpack = |path, owner| {
+        step(
+            "archive.extract",
+            json!({"archive": "/srv/open.tar", "path": path, "owner": owner}),
+        )
+    };
 
     for (steps, says) in [
         (vec![pack("/srv/keys")], "what not everyone may read"),
-        (vec![pack("/srv/open"), permit("/srv/a.tar", "mode", "0644")], "can open it to others"),
-        (vec![pack("/srv/open"), permit("/srv/a.tar", "owner", "carol")], "can open it to others"),
-        (vec![permit("/srv/keys/key", "group", "adm")], "files of root's to a group"),
-        (vec![step("tree.delete", json!({"path": "/home/bob/.ssh"}))], TRIAL),
-        (vec![permit("/home/bob", "mode", "0775")], TRIAL),
-        (vec![step("journal.limit", json!({"megabytes": 16}))], "[high risk]"),
-        (vec![step("disk.format", json!({"device": "/dev/shm/a/disk", "erase": true}))], "there is no block device"),
-        (vec![step("file.directory", json!({"path": "/var/log/app", "owner": "carol"})), rotate()], "su carol root"),
-        (vec![unpack("/var/log/app", "carol"), rotate()], "in a second plan"),
-        (vec![rotate()], "is not a folder"),
-        (vec![step("file.directory", json!({"path": "/var/log", "owner": "carol"}))], "hands files of root's"),
-        (vec![step("file.directory", json!({"path": "/tmp", "mode": "0777"}))], "Every user can then write"),
-        (vec![step("file.directory", json!({"path": "/home/alice", "owner": "carol"}))], "a user's home"),
-        (vec![permit("/home/alice", "owner", "carol")], "a user's home"),
         (
-            vec![step("file.link", json!({"path": "/var/log/a.log", "target": "/etc/shadow"}))],
+            vec![pack("/srv/open"), permit("/srv/a.tar", "mode", "0644")],
+            "can open it to others",
+        ),
+        (
+            vec![pack("/srv/open"), permit("/srv/a.tar", "owner", "carol")],
+            "can open it to others",
+        ),
+        (
+            vec![permit("/srv/keys/key", "group", "adm")],
+            "files of root's to a group",
+        ),
+        (
+            vec![step("tree.delete", json!({"path": "/home/bob/.ssh"}))],
+            TRIAL,
+        ),
+        (vec![permit("/home/bob", "mode", "0775")], TRIAL),
+        (
+            vec![step("journal.limit", json!({"megabytes": 16}))],
+            "[high risk]",
+        ),
+        (
+            vec![step(
+                "disk.format",
+                json!({"device": "/dev/shm/a/disk", "erase": true}),
+            )],
+            "there is no block device",
+        ),
+        (
+            vec![
+                step(
+                    "file.directory",
+                    json!({"path": "/var/log/app", "owner": "carol"}),
+                ),
+                rotate(),
+            ],
+            "su carol root",
+        ),
+        (
+            vec![unpack("/var/log/app", "carol"), rotate()],
+            "in a second plan",
+        ),
+        (vec![rotate()], "is not a folder"),
+        (
+            vec![step(
+                "file.directory",
+                json!({"path": "/var/log", "owner": "carol"}),
+            )],
+            "hands files of root's",
+        ),
+        (
+            vec![step(
+                "file.directory",
+                json!({"path": "/tmp", "mode": "0777"}),
+            )],
+            "Every user can then write",
+        ),
+        (
+            vec![step(
+                "file.directory",
+                json!({"path": "/home/alice", "owner": "carol"}),
+            )],
+            "a user's home",
+        ),
+        (
+            vec![permit("/home/alice", "owner", "carol")],
+            "a user's home",
+        ),
+        (
+            vec![step(
+                "file.link",
+                json!({"path": "/var/log/a.log", "target": "/etc/shadow"}),
+            )],
             "reaches what it points to",
         ),
-        (vec![step("user.join_group", json!({"name": "carol", "group": "input"}))], "otherwise root's alone"),
+        (
+            vec![step(
+                "user.join_group",
+                json!({"name": "carol", "group": "input"}),
+            )],
+            "otherwise root's alone",
+        ),
     ] {
         assert_mentions(answer(&steps), says);
     }
     // What an earlier step writes is read before anyone has approved it.
     let after_writing = |main: String, other: String| {
-        let files = [write_file("/etc/ssh/sshd_config", &main), write_file("/etc/ssh/other", &other)];
-        [&files[..], &[step("sshd.configure", json!({"root_login": "no"}))]].concat()
+        let files = [
+            write_file("/etc/ssh/sshd_config", &main),
+            write_file("/etc/ssh/other", &other),
+        ];
+        [
+            &files[..],
+            &[step("sshd.configure", json!({"root_login": "no"}))],
+        ]
+        .concat()
     };
     let stars = format!("Include sshd_config.d/{}x\n", "*".repeat(50_000));
     assert_state(&answer(&after_writing(stars, String::new())), "proposed");
-    let endless = after_writing("Include other\n".repeat(20_000), format!("#{}\n", " ".repeat(100_000)));
+    let endless = after_writing(
+        "Include other\n".repeat(20_000),
+        format!("#{}\n", " ".repeat(100_000)),
+    );
     assert_mentions(answer(&endless), "include too much");
     for harmless in [pack("/srv/open"), permit("/srv/open/file", "group", "adm")] {
         assert_eq!(answer(&[harmless])["risk"], "low");
     }
     host.sh("mount -t tmpfs homes /home; echo 'homes /home tmpfs defaults' >>/etc/fstab");
-    assert_mentions(answer(&[step("mount.remove", json!({"path": "/home"}))]), TRIAL);
+    assert_mentions(
+        answer(&[step("mount.remove", json!({"path": "/home"}))]),
+        TRIAL,
+    );
     host.sh("umount /home");
 
     // A parent that an earlier step makes is judged when it is there.

@@ -17,52 +17,126 @@ fn changes_to_units_that_cannot_be_right_are_refused_with_their_cause() {
     let approvers = host.sh("getent group sysknife-approvers | cut -d: -f3");
     let timer = |name: &str, schedule: &str| json!({"name": name, "schedule": schedule, "command": ["/bin/true"]});
     for (action, args, cause) in [
-        ("unit.create", json!({"name": "sysknifed", "command": ["/bin/true"]}), OWN),
-        ("unit.create", json!({"name": "a", "command": ["/bin/true"], "user": "sysknife-authorize"}), OWN),
+        (
+            "unit.create",
+            json!({"name": "sysknifed", "command": ["/bin/true"]}),
+            OWN,
+        ),
+        (
+            "unit.create",
+            json!({"name": "a", "command": ["/bin/true"], "user": "sysknife-authorize"}),
+            OWN,
+        ),
         (
             "unit.create",
             json!({"name": "a", "command": ["/bin/true"], "environment_file": "/var/lib/sysknife/audit.key"}),
             OWN,
         ),
-        ("unit.create", json!({"name": "a", "command": ["/bin/true"], "user": "nobody2"}), "no user nobody2"),
-        ("unit.create", json!({"name": "a", "command": ["echo hello"]}), "absolute path"),
-        ("unit.create", json!({"name": "ssh", "command": ["/bin/true"]}), "unit.override"),
+        (
+            "unit.create",
+            json!({"name": "a", "command": ["/bin/true"], "user": "nobody2"}),
+            "no user nobody2",
+        ),
+        (
+            "unit.create",
+            json!({"name": "a", "command": ["echo hello"]}),
+            "absolute path",
+        ),
+        (
+            "unit.create",
+            json!({"name": "ssh", "command": ["/bin/true"]}),
+            "unit.override",
+        ),
         ("unit.delete", json!({"unit": "ssh"}), "service.mask"),
         ("unit.delete", json!({"unit": "alias"}), OWN),
-        ("unit.limit", json!({"unit": "system.slice", "tasks": 1}), OWN),
+        (
+            "unit.limit",
+            json!({"unit": "system.slice", "tasks": 1}),
+            OWN,
+        ),
         ("unit.limit", json!({"unit": "fstrim"}), "no limit is given"),
-        ("unit.override", setting("ExecStartPre=-/usr/local/bin/sysknife"), OWN),
-        ("unit.override", setting(&format!("SupplementaryGroups=adm {approvers}")), OWN),
-        ("unit.override", json!({"unit": "fstrim", "unit_settings": ["Conflicts=sysknifed.socket"]}), OWN),
-        ("unit.set_environment", json!({"unit": "fstrim", "variables": ["A=«B»"], "secrets": ["B"]}), "PORT=8080"),
+        (
+            "unit.override",
+            setting("ExecStartPre=-/usr/local/bin/sysknife"),
+            OWN,
+        ),
+        (
+            "unit.override",
+            setting(&format!("SupplementaryGroups=adm {approvers}")),
+            OWN,
+        ),
+        (
+            "unit.override",
+            json!({"unit": "fstrim", "unit_settings": ["Conflicts=sysknifed.socket"]}),
+            OWN,
+        ),
+        (
+            "unit.set_environment",
+            json!({"unit": "fstrim", "variables": ["A=«B»"], "secrets": ["B"]}),
+            "PORT=8080",
+        ),
         ("service.mask", json!({"unit": "polkit"}), OWN),
         ("service.stop", json!({"unit": "sysinit.target"}), OWN),
         ("service.restart", json!({"unit": "sysinit.target"}), OWN),
         ("service.mask", json!({"unit": "sysinit.target"}), OWN),
         ("service.stop", json!({"unit": "system.slice"}), OWN),
-        ("service.start", json!({"unit": "emergency.target"}), "out of service"),
-        ("service.restart", json!({"unit": "runlevel0.target"}), "out of service"),
-        ("service.enable", json!({"unit": "reboot.target"}), "out of service"),
+        (
+            "service.start",
+            json!({"unit": "emergency.target"}),
+            "out of service",
+        ),
+        (
+            "service.restart",
+            json!({"unit": "runlevel0.target"}),
+            "out of service",
+        ),
+        (
+            "service.enable",
+            json!({"unit": "reboot.target"}),
+            "out of service",
+        ),
         ("timer.create", timer("a", "25:00"), "does not understand"),
         ("timer.create", timer("a", "2001-01-01"), "never comes"),
         ("timer.create", timer("ssh", "daily"), "already a service"),
         ("timer.delete", json!({"name": "fstrim"}), "service.disable"),
         ("process.signal", json!({"name": "sysknifed"}), OWN),
         ("process.signal", json!({"name": "systemd"}), OWN),
-        ("time.set_zone", json!({"zone": "Mars/Olympus"}), "knows no time zone"),
+        (
+            "time.set_zone",
+            json!({"zone": "Mars/Olympus"}),
+            "knows no time zone",
+        ),
         ("time.set_ntp", json!({}), "install the package"),
-        ("container.pull", json!({"image": IMAGE}), "install the package"),
+        (
+            "container.pull",
+            json!({"image": IMAGE}),
+            "install the package",
+        ),
     ] {
         assert_mentions(agent.try_plan([step(action, args)]).unwrap_err(), cause);
     }
     let family = [
-        step("unit.create", json!({"name": "apt-", "command": ["/bin/true"]})),
+        step(
+            "unit.create",
+            json!({"name": "apt-", "command": ["/bin/true"]}),
+        ),
         step("unit.limit", json!({"unit": "apt-", "tasks": 1})),
     ];
-    assert_mentions(agent.try_plan(family).unwrap_err(), "to every apt-*.service");
-    assert_warns(&mut agent, step("unit.limit", json!({"unit": "user-.slice", "tasks": 500})), "every user-*.slice");
+    assert_mentions(
+        agent.try_plan(family).unwrap_err(),
+        "to every apt-*.service",
+    );
+    assert_warns(
+        &mut agent,
+        step("unit.limit", json!({"unit": "user-.slice", "tasks": 500})),
+        "every user-*.slice",
+    );
     agent.plan([unit("service.mask", "suspend.target")]);
-    assert_warns(&mut agent, unit("service.start", "modprobe@dummy"), "can make new code run as root");
+    assert_warns(
+        &mut agent,
+        unit("service.start", "modprobe@dummy"),
+        "can make new code run as root",
+    );
 }
 
 #[test]
@@ -70,12 +144,18 @@ fn one_plan_unmasks_enables_and_starts_a_unit() {
     let host = TestHost::boot();
     host.sh("systemctl disable --now apt-daily.timer; systemctl mask apt-daily.timer");
 
-    let done = host.job(["service.unmask", "service.enable", "service.start"].map(|it| unit(it, "apt-daily.timer")));
+    let done = host.job(
+        ["service.unmask", "service.enable", "service.start"].map(|it| unit(it, "apt-daily.timer")),
+    );
 
-    assert!(host.holds("systemctl is-enabled apt-daily.timer && systemctl is-active apt-daily.timer"));
+    assert!(
+        host.holds("systemctl is-enabled apt-daily.timer && systemctl is-active apt-daily.timer")
+    );
     host.undo(&done);
     assert_eq!(
-        host.sh("systemctl show -P LoadState apt-daily.timer; find /etc -path '*wants/apt-daily.timer'"),
+        host.sh(
+            "systemctl show -P LoadState apt-daily.timer; find /etc -path '*wants/apt-daily.timer'"
+        ),
         "masked"
     );
 }
@@ -115,12 +195,28 @@ fn changes_to_the_units_that_carry_a_login_wait_for_a_confirmation() {
 pub fn volumes_cannot_reach_sysknife(host: &TestHost) {
     host.sh("ln -s /var/lib /srv/link; mkdir /home/alice/data");
     let mut agent = host.agent();
-    let run =
-        |source: &str| step("container.run", json!({"name": "b", "image": IMAGE, "volumes": [format!("{source}:/a")]}));
-    for source in ["/etc", "/var", "/run", "/var/lib/sysknife/audit", "/usr/local/bin", "/usr/lib/tmpfiles.d", "/dev"] {
+    let run = |source: &str| {
+        step(
+            "container.run",
+            json!({"name": "b", "image": IMAGE, "volumes": [format!("{source}:/a")]}),
+        )
+    };
+    for source in [
+        "/etc",
+        "/var",
+        "/run",
+        "/var/lib/sysknife/audit",
+        "/usr/local/bin",
+        "/usr/lib/tmpfiles.d",
+        "/dev",
+    ] {
         assert_mentions(agent.try_plan([run(source)]).unwrap_err(), OWN);
     }
-    for (source, cause) in [("/srv/link", "is a link"), ("/srv/link/sysknife", OWN), ("/home/alice/data", "swap")] {
+    for (source, cause) in [
+        ("/srv/link", "is a link"),
+        ("/srv/link/sysknife", OWN),
+        ("/home/alice/data", "swap"),
+    ] {
         assert_mentions(agent.try_plan([run(source)]).unwrap_err(), cause);
     }
     let link = step("file.link", json!({"path": "/srv/later", "target": "/var"}));
@@ -128,7 +224,9 @@ pub fn volumes_cannot_reach_sysknife(host: &TestHost) {
 }
 
 pub fn a_name_that_starts_another_containers_id_leaves_that_one_alone(host: &TestHost) {
-    let name = &host.sh(&format!("podman create --name stranger {IMAGE} /bin/busybox true"))[..2];
+    let name = &host.sh(&format!(
+        "podman create --name stranger {IMAGE} /bin/busybox true"
+    ))[..2];
     let names = || host.sh("podman ps --all --format '{{.Names}}' | sort");
 
     host.job([step(

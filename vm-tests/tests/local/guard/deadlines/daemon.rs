@@ -15,7 +15,11 @@ impl Desk {
         self.write(".config/sysknife/hosts.toml", "hosts = ['web1']");
         // Written by another process: one of this one's children might inherit the open file, which keeps it from running.
         let ssh = self.path("ssh");
-        Finished::fed(Command::new("cp").args(["/dev/stdin", &ssh]), format!("#!/bin/sh\n{script}\n")).succeeded();
+        Finished::fed(
+            Command::new("cp").args(["/dev/stdin", &ssh]),
+            format!("#!/bin/sh\n{script}\n"),
+        )
+        .succeeded();
         fs::set_permissions(ssh, PermissionsExt::from_mode(0o755)).unwrap();
         let path = format!("{}:{}:/usr/bin:/bin", self.path(""), programs().display());
         let words: Vec<_> = line.split(' ').chain(["--host", "web1"]).collect();
@@ -37,12 +41,16 @@ fn every_client_of_a_stopped_daemon_gives_up_and_names_it() {
     let mut approver = Terminal::run(desk.command(&["approve", &txn]));
     let word = approver.word();
     // More than a socket takes at once, so that it is the writing which is stuck.
-    let large = json!({"reason": "", "steps": [write_file(&desk.path("large"), &"x".repeat(1 << 20))]});
+    let large =
+        json!({"reason": "", "steps": [write_file(&desk.path("large"), &"x".repeat(1 << 20))]});
     desk.write("app/large.json", &large.to_string());
 
     stop(daemon.pid());
 
-    let cause = format!("has not answered for 10 s: it is pid {} (sysknifed, stopped)", daemon.pid());
+    let cause = format!(
+        "has not answered for 10 s: it is pid {} (sysknifed, stopped)",
+        daemon.pid()
+    );
     approver.type_line(&word);
     let read = begin_call(&mut agent, "read", json!({"action": "system.info"}));
     assert_ping_comes_first(&mut agent);
@@ -83,13 +91,18 @@ fn every_client_of_a_stopped_daemon_gives_up_and_names_it() {
     assert_mentions(approver.fails(), &cause);
     assert_mentions(forwarder.fails(), &cause);
     let log_status = || dashboard.get("/api/overview")["logs"]["daemon"]["status"].take();
-    eventually("the dashboard says so, and not that the log is broken", || log_status() == "absent");
+    eventually(
+        "the dashboard says so, and not that the log is broken",
+        || log_status() == "absent",
+    );
 
     resume(daemon.pid());
 
     // The late answer to the read must not be taken for this one's.
     assert!(agent.call("history", json!({}))["transactions"].is_array());
-    eventually("the dashboard follows the log again", || log_status() != "absent");
+    eventually("the dashboard follows the log again", || {
+        log_status() != "absent"
+    });
 }
 
 #[test]
@@ -98,7 +111,10 @@ fn a_silent_socket_a_full_queue_and_a_silent_relay_are_given_up() {
         scope.spawn(|| {
             let desk = Desk::new();
             let _never_answers = UnixListener::bind(&desk.socket).unwrap();
-            let cause = format!("has not answered for 10 s: it is pid {}", std::process::id());
+            let cause = format!(
+                "has not answered for 10 s: it is pid {}",
+                std::process::id()
+            );
             desk.assert_all_fail(&["history", "doctor"], &cause);
         });
         scope.spawn(|| {
@@ -114,7 +130,11 @@ input()";
             command.args(["-c", script, &desk.socket]);
             let mut listener = Agent::spawn(command);
             listener.next_line();
-            let config = format!("socket = '{}'\nstate_dir = '{}'", desk.socket, desk.path("state"));
+            let config = format!(
+                "socket = '{}'\nstate_dir = '{}'",
+                desk.socket,
+                desk.path("state")
+            );
             let mut second = Command::new(programs().join("sysknifed"));
             second.args(["--config", &desk.write("daemon.toml", &config)]);
             assert_mentions(Finished::of(&mut second).failed(), "Address already in use");
@@ -148,8 +168,11 @@ fn a_request_that_outlasts_the_limit_on_silence_is_answered() {
 
     // A client of an earlier release asks for no heartbeats, and would take one for the answer.
     let mut earlier_client = UnixStream::connect(&desk.socket).unwrap();
-    let request = json!({"read": step("check.http", json!({"url": url, "timeout_seconds": 100}))}).to_string();
-    earlier_client.write_all(&(request.len() as u32).to_be_bytes()).unwrap();
+    let request = json!({"read": step("check.http", json!({"url": url, "timeout_seconds": 100}))})
+        .to_string();
+    earlier_client
+        .write_all(&(request.len() as u32).to_be_bytes())
+        .unwrap();
     earlier_client.write_all(request.as_bytes()).unwrap();
     let mut suspended_client = Agent::spawn(desk.command(&words));
     thread::scope(|scope| {
@@ -160,7 +183,10 @@ fn a_request_that_outlasts_the_limit_on_silence_is_answered() {
         thread::sleep(Duration::from_secs(12));
         resume(suspended_client.pid());
         for mut visitor in visitors {
-            BufReader::new(&visitor).lines().map_while(Result::ok).find(String::is_empty);
+            BufReader::new(&visitor)
+                .lines()
+                .map_while(Result::ok)
+                .find(String::is_empty);
             write!(visitor, "HTTP/1.0 200 OK\r\n\r\n").unwrap();
         }
     });
@@ -177,7 +203,10 @@ fn a_database_that_stops_answering_the_shipper_is_given_up_after_60_seconds() {
     const LOGGED_IN_AND_READY: &[u8] = b"R\0\0\0\x08\0\0\0\0Z\0\0\0\x05I";
     let daemon = LocalDaemon::start();
     let database = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("postgresql://ann@{}/audit?sslmode=disable", database.local_addr().unwrap());
+    let url = format!(
+        "postgresql://ann@{}/audit?sslmode=disable",
+        database.local_addr().unwrap()
+    );
     let mut shipper = daemon.command(&["audit", "ship", "--database", &url]);
     let shipper = shipper.stderr(Stdio::piped()).spawn().unwrap();
 
@@ -185,5 +214,8 @@ fn a_database_that_stops_answering_the_shipper_is_given_up_after_60_seconds() {
     connection.write_all(LOGGED_IN_AND_READY).unwrap();
 
     let output = shipper.wait_with_output().unwrap();
-    assert_mentions(String::from_utf8_lossy(&output.stderr), "has not answered a statement within 60 s");
+    assert_mentions(
+        String::from_utf8_lossy(&output.stderr),
+        "has not answered a statement within 60 s",
+    );
 }

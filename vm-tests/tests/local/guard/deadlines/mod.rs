@@ -36,8 +36,14 @@ impl Holder {
         fs::create_dir_all(&folder).unwrap();
         let mut command = Command::new("flock");
         command.args(["--no-fork", &folder, "sh", "-c", "echo holding; read line"]);
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        BufReader::new(process.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        BufReader::new(process.stdout.take().unwrap())
+            .read_line(&mut String::new())
+            .unwrap();
         stop(process.id());
         Self(process)
     }
@@ -58,7 +64,10 @@ impl Drop for Holder {
 impl Desk {
     /// With strong holds, which `daemon` decides.
     fn with_daemon(daemon: &LocalDaemon) -> Self {
-        let desk = Self { socket: daemon.path("socket"), ..Self::new() };
+        let desk = Self {
+            socket: daemon.path("socket"),
+            ..Self::new()
+        };
         desk.write(POLICY, "holds = 'strong'");
         desk
     }
@@ -68,7 +77,11 @@ impl Desk {
     fn finding(&self, name: &str) -> Value {
         let report = self.sysknife(&["doctor", "--json"]).json();
         let checks = report["checks"].as_array().unwrap();
-        checks.iter().find(|check| check["name"] == name).unwrap().clone()
+        checks
+            .iter()
+            .find(|check| check["name"] == name)
+            .unwrap()
+            .clone()
     }
 
     /// Runs all the command lines at once. Each must fail, and mention `cause`.
@@ -76,14 +89,22 @@ impl Desk {
     fn assert_all_fail(&self, lines: &[&str], cause: &str) {
         let start = |line: &&str| {
             let words: Vec<_> = line.split(' ').collect();
-            self.command(&words).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+            self.command(&words)
+                .stdin(Stdio::null())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap()
         };
         let running: Vec<_> = lines.iter().map(start).collect();
         for (line, process) in lines.iter().zip(running) {
             let output = process.wait_with_output().unwrap();
             let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
             assert!(!output.status.success(), "`{line}` succeeded: {said}");
-            assert!(said.contains(cause), "`{line}` does not mention {cause:?}: {said}");
+            assert!(
+                said.contains(cause),
+                "`{line}` does not mention {cause:?}: {said}"
+            );
         }
     }
 }
@@ -96,13 +117,24 @@ struct Dashboard {
 impl Dashboard {
     fn start(desk: &Desk) -> Self {
         let mut process = Agent::spawn(desk.command(&["dashboard", "--listen", "0"]));
-        Self { url: process.next_line().trim_end().into(), _process: process }
+        Self {
+            url: process.next_line().trim_end().into(),
+            _process: process,
+        }
     }
 
     fn get(&self, path: &str) -> Value {
-        let (address, token) = self.url.trim_start_matches("http://").split_once("/?token=").unwrap();
+        let (address, token) = self
+            .url
+            .trim_start_matches("http://")
+            .split_once("/?token=")
+            .unwrap();
         let mut connection = TcpStream::connect(address).unwrap();
-        write!(connection, "GET {path} HTTP/1.0\r\nHost: {address}\r\nAuthorization: Bearer {token}\r\n\r\n").unwrap();
+        write!(
+            connection,
+            "GET {path} HTTP/1.0\r\nHost: {address}\r\nAuthorization: Bearer {token}\r\n\r\n"
+        )
+        .unwrap();
         let response = std::io::read_to_string(connection).unwrap();
         let (_head, body) = response.split_once("\r\n\r\n").unwrap();
         serde_json::from_str(body).unwrap()
@@ -111,7 +143,11 @@ impl Dashboard {
 
 fn stop(pid: u32) {
     kill(Pid::from_raw(pid as i32), Signal::SIGSTOP).unwrap();
-    eventually("it has stopped", || fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T "));
+    eventually("it has stopped", || {
+        fs::read_to_string(format!("/proc/{pid}/stat"))
+            .unwrap()
+            .contains(") T ")
+    });
 }
 
 fn resume(pid: u32) {

@@ -42,7 +42,10 @@ impl Desk {
 
     /// Of each call and each call's end, in order.
     fn outcomes(&self) -> Vec<String> {
-        self.journal().iter().filter_map(|it| it["outcome"].as_str().map(String::from)).collect()
+        self.journal()
+            .iter()
+            .filter_map(|it| it["outcome"].as_str().map(String::from))
+            .collect()
     }
 }
 
@@ -75,9 +78,17 @@ impl Calls for Agent {
 #[track_caller]
 pub(super) fn outcome_of(result: &Value) -> String {
     let Some(own) = result["_meta"]["sysknife"].as_object() else {
-        return result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{result}")).into();
+        return result["content"][0]["text"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{result}"))
+            .into();
     };
     assert_eq!(result["isError"], true);
-    let words = [own.get("outcome").unwrap_or(&own["verdict"])].into_iter().chain(own["rules"].as_array().unwrap());
-    words.map(|it| it.as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    let words = [own.get("outcome").unwrap_or(&own["verdict"])]
+        .into_iter()
+        .chain(own["rules"].as_array().unwrap());
+    words
+        .map(|it| it.as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -6,7 +6,8 @@ fn what_the_proxy_does_not_know_passes_byte_for_byte() {
     let mut agent = desk.proxy(&[]);
     let odd = r#"{ "id":ID, "new":1.50, "result":{"big":123456789012345678901234567890,"cut":"\ud83d","_meta":{"x":[]}},"jsonrpc":"2.0"}"#;
     let lines = [
-        r#"{"jsonrpc":"2.0","method":"vendor/notice","params":{"z":1e2,"a":null},"extra":true}"#.to_owned(),
+        r#"{"jsonrpc":"2.0","method":"vendor/notice","params":{"z":1e2,"a":null},"extra":true}"#
+            .to_owned(),
         format!(
             r#"{{"id":"",  "method":"tools/call","params":{{"name":"print","arguments":{{"cut":"\udc00","lines":[{}]}}}}}}"#,
             json!(odd)
@@ -16,11 +17,19 @@ fn what_the_proxy_does_not_know_passes_byte_for_byte() {
     assert_eq!(agent.next_line().trim_end(), odd.replace("ID", "\"\""));
     assert!(desk.received().ends_with(&(lines.join("\n") + "\n")));
 
-    let notices = ["tools/list_changed", "prompts/list_changed", "resources/list_changed", "vendor/notice"]
-        .map(|it| format!(r#"{{"method":"notifications/{it}", "params":{{"_meta":{{"x":1.50}}}}}}"#));
-    let call = json!({"name": "print", "arguments": {"lines": notices}, "_meta": {"vendor/trace": [1]}});
+    let notices = [
+        "tools/list_changed",
+        "prompts/list_changed",
+        "resources/list_changed",
+        "vendor/notice",
+    ]
+    .map(|it| format!(r#"{{"method":"notifications/{it}", "params":{{"_meta":{{"x":1.50}}}}}}"#));
+    let call =
+        json!({"name": "print", "arguments": {"lines": notices}, "_meta": {"vendor/trace": [1]}});
     agent.begin("tools/call", call.clone());
-    notices.iter().for_each(|it| assert_eq!(agent.next_line().trim_end(), it));
+    notices
+        .iter()
+        .for_each(|it| assert_eq!(agent.next_line().trim_end(), it));
     assert_mentions(desk.received(), &call.to_string());
 }
 
@@ -30,10 +39,15 @@ fn the_server_can_ask_and_report_progress_while_other_calls_go_on() {
     let mut agent = desk.proxy(&[]);
     let asking = agent.begin("tools/call", params("ask", json!({})));
     let question = agent.next_message();
-    assert_eq!((&question["method"], &question["id"]), (&json!("elicitation/create"), &json!(asking)));
+    assert_eq!(
+        (&question["method"], &question["id"]),
+        (&json!("elicitation/create"), &json!(asking))
+    );
 
-    let working =
-        agent.begin("tools/call", json!({"name": "work", "arguments": {"steps": 1}, "_meta": {"progressToken": 0}}));
+    let working = agent.begin(
+        "tools/call",
+        json!({"name": "work", "arguments": {"steps": 1}, "_meta": {"progressToken": 0}}),
+    );
     assert_eq!(agent.next_message()["params"]["progressToken"], 0);
     assert_eq!(outcome_of(&agent.finish(working)), "done");
 
@@ -45,15 +59,23 @@ fn the_server_can_ask_and_report_progress_while_other_calls_go_on() {
 fn a_cancellation_reaches_the_server_and_one_of_a_finished_call_changes_nothing() {
     let desk = Desk::new();
     let mut agent = desk.proxy(&[]);
-    let (hanging, finished) =
-        (agent.begin("tools/call", params("hang", json!({}))), agent.begin("tools/call", params("a", json!({}))));
+    let (hanging, finished) = (
+        agent.begin("tools/call", params("hang", json!({}))),
+        agent.begin("tools/call", params("a", json!({}))),
+    );
     agent.finish(finished);
     for id in [finished, hanging] {
         agent.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}));
     }
     agent.request("ping", json!({}));
-    assert_eq!(desk.received().matches("notifications/cancelled").count(), 2);
-    assert_eq!(desk.outcomes(), ["passed", "passed", "completed", "cancelled"]);
+    assert_eq!(
+        desk.received().matches("notifications/cancelled").count(),
+        2
+    );
+    assert_eq!(
+        desk.outcomes(),
+        ["passed", "passed", "completed", "cancelled"]
+    );
 }
 
 #[test]
@@ -83,7 +105,9 @@ fn a_message_that_a_server_could_read_as_another_never_reaches_it() {
         assert_mentions(agent.next_line(), r#""verdict":"block""#);
     }
     agent.send_line(&format!(r#"{{"method":"tools/call","params":{secret}}}"#));
-    agent.send_line(&format!(r#"{{"id":null,"method":"tools/call","params":{secret}}}"#));
+    agent.send_line(&format!(
+        r#"{{"id":null,"method":"tools/call","params":{secret}}}"#
+    ));
     agent.request("ping", json!({}));
     assert_omits(desk.received(), ".env");
 }
@@ -106,7 +130,10 @@ fn each_call_of_a_batch_is_judged() {
     let mut agent = desk.proxy(&[]);
     let read = |id, path| json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params("read_file", json!({"path": path}))});
     agent.send(&json!([read("a", "src/main.js"), read("b", ".env")]));
-    assert_eq!(outcome_of(&agent.next_message()[0]["result"]), "block secrets.read");
+    assert_eq!(
+        outcome_of(&agent.next_message()[0]["result"]),
+        "block secrets.read"
+    );
     assert_eq!(agent.next_message()["id"], "a");
     assert_omits(desk.received(), ".env");
 }
@@ -119,7 +146,10 @@ fn an_id_in_use_is_refused_and_an_answer_to_nothing_is_dropped() {
     agent.send(&json!({"jsonrpc": "2.0", "id": hanging, "method": "tools/list"}));
     assert_mentions(agent.next_line(), "the same id");
 
-    let lines = [r#"{"id":99,"result":{"tools":[]}}"#, r#"{"id":ID,"result":{}}"#];
+    let lines = [
+        r#"{"id":99,"result":{"tools":[]}}"#,
+        r#"{"id":ID,"result":{}}"#,
+    ];
     let id = agent.begin("tools/call", params("print", json!({"lines": lines})));
     assert_eq!(agent.next_message()["id"], id);
 }
@@ -129,7 +159,10 @@ fn piped_input_is_answered_before_the_proxy_ends() {
     let desk = Desk::new();
     let request = json!({"jsonrpc": "2.0", "id": 0, "method": "tools/call", "params": params("a", json!({}))});
     let finished = desk.feed(&["proxy", "--", "python3", TOY], request.to_string());
-    assert_eq!((finished.code, outcome_of(&finished.json()["result"])), (Some(0), "done".into()));
+    assert_eq!(
+        (finished.code, outcome_of(&finished.json()["result"])),
+        (Some(0), "done".into())
+    );
 }
 
 #[test]
@@ -137,7 +170,9 @@ fn many_proxies_and_hooks_write_one_unbroken_journal() {
     let desk = Desk::new();
     std::thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| (0..10).for_each(|_| drop(desk.hook(&desk.shell("claude", "ls")).succeeded())));
+            scope.spawn(|| {
+                (0..10).for_each(|_| drop(desk.hook(&desk.shell("claude", "ls")).succeeded()))
+            });
             scope.spawn(|| {
                 let mut agent = desk.proxy(&[]);
                 (0..50).for_each(|_| assert_eq!(agent.outcome("a", json!({})), "done"));

@@ -17,7 +17,8 @@ pub fn tables(host: &dyn Host) -> Result<(Vec<Table>, HashSet<String>)> {
     if !json.succeeded() && json.stderr.contains("not supported") {
         return Ok(Default::default());
     }
-    let text = host.query(&Program::Nft.with(["--handle", "--stateless", "--terse", "list", "ruleset"]))?;
+    let text =
+        host.query(&Program::Nft.with(["--handle", "--stateless", "--terse", "list", "ruleset"]))?;
     parse(&json.text()?, &text.text()?)
 }
 
@@ -25,7 +26,9 @@ pub(super) fn parse(json: &str, text: &str) -> Result<(Vec<Table>, HashSet<Strin
     // A rule can use a large map, and so stand for many entries.
     let mut budget = Budget(100_000 + json.len());
     let listing: Value = serde_json::from_str(json).map_err(|_| not_understood(Program::Nft))?;
-    let objects = listing["nftables"].as_array().ok_or_else(|| not_understood(Program::Nft))?;
+    let objects = listing["nftables"]
+        .as_array()
+        .ok_or_else(|| not_understood(Program::Nft))?;
     let wordings = wordings(text);
 
     let mut tables = Vec::new();
@@ -42,7 +45,11 @@ pub(super) fn parse(json: &str, text: &str) -> Result<(Vec<Table>, HashSet<Strin
         if wording.is_dormant {
             continue;
         }
-        let mut table = Table { name, family, ..Table::default() };
+        let mut table = Table {
+            name,
+            family,
+            ..Table::default()
+        };
         let mut reader = Reader::of(&objects, &mut budget);
         for object in &objects {
             add_chain(&mut table, &object["chain"]);
@@ -61,8 +68,15 @@ fn by_table(objects: &[Value]) -> Vec<(String, Vec<&Value>)> {
     let mut tables: Vec<(String, Vec<&Value>)> = Vec::new();
     let mut places = HashMap::new();
     for object in objects {
-        let Some(body) = ["chain", "rule", "set", "map"].iter().find_map(|kind| object.get(kind)) else { continue };
-        let (Some(family), Some(table)) = (body["family"].as_str(), body["table"].as_str()) else { continue };
+        let Some(body) = ["chain", "rule", "set", "map"]
+            .iter()
+            .find_map(|kind| object.get(kind))
+        else {
+            continue;
+        };
+        let (Some(family), Some(table)) = (body["family"].as_str(), body["table"].as_str()) else {
+            continue;
+        };
         let name = format!("{family} {table}");
         let place = *places.entry(name.clone()).or_insert(tables.len());
         if place == tables.len() {
@@ -74,15 +88,27 @@ fn by_table(objects: &[Value]) -> Vec<(String, Vec<&Value>)> {
 }
 
 fn add_chain(table: &mut Table, chain: &Value) {
-    let Some(name) = chain["name"].as_str() else { return };
+    let Some(name) = chain["name"].as_str() else {
+        return;
+    };
     table.chains.entry(name.into()).or_default();
     let is_input = chain["hook"] == "input";
     if chain["type"] == "filter" && (is_input || chain["hook"] == "prerouting") {
-        table.hooks.push(Hook::found(&table.name, name, is_input, chain["policy"] != "drop"));
+        table.hooks.push(Hook::found(
+            &table.name,
+            name,
+            is_input,
+            chain["policy"] != "drop",
+        ));
     }
 }
 
-fn add_rule<'t>(table: &mut Table, rule: &'t Value, wording: &Wording, reader: &mut Reader<'t>) -> Result<()> {
+fn add_rule<'t>(
+    table: &mut Table,
+    rule: &'t Value,
+    wording: &Wording,
+    reader: &mut Reader<'t>,
+) -> Result<()> {
     if rule.is_null() {
         return Ok(());
     }
@@ -90,9 +116,19 @@ fn add_rule<'t>(table: &mut Table, rule: &'t Value, wording: &Wording, reader: &
         return Err(not_understood(Program::Nft));
     };
     // The two listings differ if the rules changed between them.
-    let text = rule["handle"].as_u64().and_then(|handle| wording.rules.get(&handle)).unwrap_or(&"…");
-    let origin = Origin::rule(text, &format!("in the chain `{} {chain}`", clipped(&table.name, 100)));
-    table.chains.entry(chain.into()).or_default().extend(reader.entries(statements, origin)?);
+    let text = rule["handle"]
+        .as_u64()
+        .and_then(|handle| wording.rules.get(&handle))
+        .unwrap_or(&"…");
+    let origin = Origin::rule(
+        text,
+        &format!("in the chain `{} {chain}`", clipped(&table.name, 100)),
+    );
+    table
+        .chains
+        .entry(chain.into())
+        .or_default()
+        .extend(reader.entries(statements, origin)?);
     Ok(())
 }
 
@@ -109,9 +145,14 @@ fn wordings(text: &str) -> HashMap<&str, Wording<'_>> {
     let mut tables: Vec<(&str, Wording)> = Vec::new();
     for line in text.lines() {
         if let Some(heading) = line.strip_prefix("table ") {
-            tables.push((heading.split(" {").next().unwrap_or_default(), Wording::default()));
+            tables.push((
+                heading.split(" {").next().unwrap_or_default(),
+                Wording::default(),
+            ));
         }
-        let Some((_, wording)) = tables.last_mut() else { continue };
+        let Some((_, wording)) = tables.last_mut() else {
+            continue;
+        };
         wording.is_dormant |= line.starts_with("\tflags ") && line.contains("dormant");
         if let Some((rule, handle)) = line.rsplit_once(" # handle ")
             && let Some(rule) = rule.strip_prefix("\t\t")

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::Result;
 use crate::actions::firewall::filter::criteria::{self, SYN};
-use crate::actions::firewall::filter::{Budget, Chance, Criteria, Entry, Family, Field, Origin, Ranges, Target};
+use crate::actions::firewall::filter::{
+    Budget, Chance, Criteria, Entry, Family, Field, Origin, Ranges, Target,
+};
 
 /// Reads the rules of one table.
 pub struct Reader<'t> {
@@ -32,11 +34,18 @@ enum Subject {
 impl<'t> Reader<'t> {
     pub fn of(objects: &[&'t Value], budget: &'t mut Budget) -> Self {
         let mut named = HashMap::new();
-        for set in objects.iter().filter_map(|object| object.get("set").or(object.get("map"))) {
+        for set in objects
+            .iter()
+            .filter_map(|object| object.get("set").or(object.get("map")))
+        {
             let elements = set["elem"].as_array().map_or(&[][..], Vec::as_slice);
             named.insert(set["name"].as_str().unwrap_or_default(), elements);
         }
-        Self { named, budget, has_seen_extension: false }
+        Self {
+            named,
+            budget,
+            has_seen_extension: false,
+        }
     }
 
     /// A rule with a verdict map, or with a set of concatenations, comes to one entry for each element.
@@ -64,24 +73,41 @@ impl<'t> Reader<'t> {
             }
         }
         for criteria in alternatives {
-            entries.push(Entry { criteria, target: target.clone(), origin: origin.clone() });
+            entries.push(Entry {
+                criteria,
+                target: target.clone(),
+                origin: origin.clone(),
+            });
         }
         Ok(entries)
     }
 
-    fn mapped(&mut self, alternatives: &[Criteria], map: &'t Value, origin: &Rc<Origin>) -> Result<Vec<Entry>> {
+    fn mapped(
+        &mut self,
+        alternatives: &[Criteria],
+        map: &'t Value,
+        origin: &Rc<Origin>,
+    ) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         for element in self.elements(&map["data"])? {
             let target = verdict(&element[1]).unwrap_or(Target::Continue);
             for criteria in alternatives {
                 let criteria = self.with_element(criteria, &map["key"], &element[0])?;
-                entries.push(Entry { criteria, target: target.clone(), origin: origin.clone() });
+                entries.push(Entry {
+                    criteria,
+                    target: target.clone(),
+                    origin: origin.clone(),
+                });
             }
         }
         Ok(entries)
     }
 
-    fn narrowed(&mut self, mut alternatives: Vec<Criteria>, comparison: &'t Value) -> Result<Vec<Criteria>> {
+    fn narrowed(
+        &mut self,
+        mut alternatives: Vec<Criteria>,
+        comparison: &'t Value,
+    ) -> Result<Vec<Criteria>> {
         let operator = comparison["op"].as_str().unwrap_or_default();
         let left = &comparison["left"];
         let elements = self.elements(&comparison["right"])?;
@@ -105,7 +131,12 @@ impl<'t> Reader<'t> {
     }
 
     /// `criteria`, and that `key` is `element`. Both may be concatenations.
-    fn with_element(&mut self, criteria: &Criteria, key: &Value, element: &Value) -> Result<Criteria> {
+    fn with_element(
+        &mut self,
+        criteria: &Criteria,
+        key: &Value,
+        element: &Value,
+    ) -> Result<Criteria> {
         self.budget.spend(1 + criteria.fields().len())?;
         let mut criteria = criteria.clone();
         let element = bare(element);
@@ -123,7 +154,10 @@ impl<'t> Reader<'t> {
     /// The values on the right side of a comparison.
     fn elements(&mut self, right: &'t Value) -> Result<&'t [Value]> {
         let name = right.as_str().and_then(|text| text.strip_prefix('@'));
-        let elements = match (name.and_then(|name| self.named.get(name)), right.get("set").unwrap_or(right)) {
+        let elements = match (
+            name.and_then(|name| self.named.get(name)),
+            right.get("set").unwrap_or(right),
+        ) {
             (Some(named), _) => named,
             (None, Value::Array(several)) => several.as_slice(),
             (None, one) => slice::from_ref(one),
@@ -132,13 +166,23 @@ impl<'t> Reader<'t> {
         Ok(elements)
     }
 
-    fn compare(&mut self, criteria: &mut Criteria, left: &Value, operator: &str, elements: &[Value]) -> Result<()> {
+    fn compare(
+        &mut self,
+        criteria: &mut Criteria,
+        left: &Value,
+        operator: &str,
+        elements: &[Value],
+    ) -> Result<()> {
         self.budget.spend(1 + elements.len())?;
         let is_negated = operator == "!=";
         match subject(left, criteria) {
-            Subject::Field(field) => criteria.require_parsed(field, values(field, operator, elements), is_negated),
+            Subject::Field(field) => {
+                criteria.require_parsed(field, values(field, operator, elements), is_negated)
+            }
             Subject::Constant(values) => {
-                let is_listed = elements.iter().any(|element| values.iter().any(|value| bare(element) == value));
+                let is_listed = elements
+                    .iter()
+                    .any(|element| values.iter().any(|value| bare(element) == value));
                 criteria.require_that(is_listed != is_negated);
             }
             Subject::TcpFlags { mask } => match flags(elements) {
@@ -202,7 +246,10 @@ fn subject(left: &Value, criteria: &mut Criteria) -> Subject {
         return header_field(payload, criteria);
     }
     if let Some([masked, mask]) = left["&"].as_array().map(Vec::as_slice) {
-        return match (header_field(&masked["payload"], criteria), flags(slice::from_ref(mask))) {
+        return match (
+            header_field(&masked["payload"], criteria),
+            flags(slice::from_ref(mask)),
+        ) {
             (Subject::TcpFlags { .. }, Some(mask)) => Subject::TcpFlags { mask },
             _ => Subject::Unknown,
         };
@@ -216,7 +263,9 @@ fn subject(left: &Value, criteria: &mut Criteria) -> Subject {
         (_, Some("direction")) => Subject::Constant(&["original"]),
         // A connection that was redirected was meant for another port.
         (_, Some("status")) => Subject::Constant(&[]),
-        _ if left["fib"]["result"] == "type" && left["fib"]["flags"][0] == "daddr" => Subject::Constant(&["local"]),
+        _ if left["fib"]["result"] == "type" && left["fib"]["flags"][0] == "daddr" => {
+            Subject::Constant(&["local"])
+        }
         _ => Subject::Unknown,
     }
 }
@@ -226,7 +275,8 @@ fn header_field(payload: &Value, criteria: &mut Criteria) -> Subject {
     match header {
         "ip" => criteria.require(Field::Family, Family::V4.ranges()),
         "ip6" => criteria.require(Field::Family, Family::V6.ranges()),
-        "tcp" | "udp" | "icmp" | "icmpv6" | "igmp" | "sctp" | "dccp" | "esp" | "ah" | "gre" | "udplite" => {
+        "tcp" | "udp" | "icmp" | "icmpv6" | "igmp" | "sctp" | "dccp" | "esp" | "ah" | "gre"
+        | "udplite" => {
             criteria.require(Field::Protocol, criteria::protocol(header));
         }
         "th" => {}
@@ -271,7 +321,11 @@ fn span(field: Field, element: &Value) -> Option<(u128, u128)> {
     let text = match element {
         Value::String(text) => text.clone(),
         Value::Number(number) => number.to_string(),
-        _ => format!("{}/{}", element["prefix"]["addr"].as_str()?, element["prefix"]["len"].as_u64()?),
+        _ => format!(
+            "{}/{}",
+            element["prefix"]["addr"].as_str()?,
+            element["prefix"]["len"].as_u64()?
+        ),
     };
     let values = match field {
         Field::Family if text == "ipv4" || text == "ip" => Family::V4.ranges(),

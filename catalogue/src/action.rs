@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use crate::{ActionCall, Args};
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::privacy::{HIDDEN, Logged};
 use crate::step::ReadStep;
@@ -49,18 +50,6 @@ pub trait Read: DeserializeOwned + JsonSchema {
     }
 }
 
-pub type Args = Map<String, Value>;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Call {
-    /// Such as `package.install`.
-    pub action: String,
-    /// As the action's schema says.
-    #[serde(default)]
-    pub args: Args,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -98,7 +87,7 @@ impl Action {
     pub(crate) fn read<A: Read>() -> Self {
         let plan = |args: &Args, draft: &mut Draft| {
             let rights = parse::<A>(args)?.plan(draft)?;
-            let call = Call {
+            let call = ActionCall {
                 action: A::NAME.into(),
                 args: args.clone(),
             };

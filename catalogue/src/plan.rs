@@ -1,32 +1,17 @@
 //! A plan: the steps of several actions, approved as one.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::actions::reversal;
 use crate::step::AsPlanned;
 use crate::{
-    Action, Call, Draft, Inspector, Kind, Node, Refusal, Result, Secret, Step, find, text,
+    Action, ActionCall, Draft, Inspector, Kind, Node, Refusal, Result, Risk, Secret, Step, find,
+    text,
 };
 
 pub const MAX_CALLS: usize = 200;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Risk {
-    #[default]
-    Low,
-    Medium,
-    High,
-}
-
-impl fmt::Display for Risk {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(["low", "medium", "high"][*self as usize])
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -81,7 +66,7 @@ pub struct Remnant {
 }
 
 impl Part {
-    fn of_call(action: &Action, call: &Call) -> Self {
+    fn of_call(action: &Action, call: &ActionCall) -> Self {
         let record = Record {
             summary: Some(action.summarize_for_log(&call.args)),
             ..Record::default()
@@ -144,7 +129,7 @@ pub struct Reversal {
 }
 
 impl Plan {
-    pub fn of_calls(calls: &[Call], host: &dyn Inspector) -> Result<Self> {
+    pub fn of_calls(calls: &[ActionCall], host: &dyn Inspector) -> Result<Self> {
         let actions = validate(calls)?;
         let mut draft = Draft::new(host);
         let parts = calls
@@ -169,7 +154,7 @@ impl Plan {
     }
 
     /// A read that needs approval only because the administrator says so: it keeps its usual rights.
-    pub fn of_read(call: &Call) -> Result<Self> {
+    pub fn of_read(call: &ActionCall) -> Result<Self> {
         let action = find(&call.action)?;
         action.expect_read(&call.args)?;
         let step = Step::Read(crate::step::ReadStep {
@@ -396,7 +381,7 @@ impl Plan {
 }
 
 /// Checks names and arguments, which needs no host.
-pub(crate) fn validate(calls: &[Call]) -> Result<Vec<&'static Action>> {
+pub(crate) fn validate(calls: &[ActionCall]) -> Result<Vec<&'static Action>> {
     if !(1..=MAX_CALLS).contains(&calls.len()) {
         return Err(Refusal::limit(
             format!(
@@ -406,7 +391,7 @@ pub(crate) fn validate(calls: &[Call]) -> Result<Vec<&'static Action>> {
             "give `steps` as a list of {action, args}, and split very long work into several plans",
         ));
     }
-    let check = |call: &Call| {
+    let check = |call: &ActionCall| {
         find(&call.action).and_then(|action| action.validate(&call.args).map(|()| action))
     };
     let checked = calls
@@ -435,12 +420,10 @@ fn build(
     }
 }
 
-impl Call {
-    /// Refuses what no host could run; `kind` is the tool that the call came through.
-    pub fn check_offline(calls: &[Self], kind: Kind) -> Result<()> {
-        match (kind, calls) {
-            (Kind::Read, [call]) => find(&call.action)?.expect_read(&call.args),
-            _ => validate(calls).map(drop),
-        }
+/// Refuses what no host could run; `kind` is the tool that the call came through.
+pub fn check_offline(calls: &[ActionCall], kind: Kind) -> Result<()> {
+    match (kind, calls) {
+        (Kind::Read, [call]) => find(&call.action)?.expect_read(&call.args),
+        _ => validate(calls).map(drop),
     }
 }

@@ -8,10 +8,8 @@ use similar::TextDiff;
 
 use crate::privacy::{HIDDEN, Mask};
 use crate::step::{Edit, FileStep, ReadStep, Run, Undo};
-use crate::text::{decode, visible, word};
+use crate::text::{QUOTE, decode, visible, word};
 use crate::{Node, Part, Plan, Rights, Step};
-
-pub const QUOTE: &str = "   │ ";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {

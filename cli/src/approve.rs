@@ -9,8 +9,8 @@ use std::process::{Child, Command, ExitCode};
 use std::time::Duration;
 
 use nix::sys::termios::{FlushArg, LocalFlags, SetArg, tcflush, tcgetattr, tcsetattr};
-use sysknife_catalogue::text::visible;
-use sysknife_catalogue::{Refusal, Result, Risk};
+use sysknife_base::text::visible;
+use sysknife_base::{Refusal, Result, Risk};
 use sysknife_protocol::{
     Client, Connection, Listing, Method, Password, Purpose, Request, Review, State, Transaction,
     TxnId,

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use sysknife_catalogue::text::{visible, word};
-use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_base::text::{visible, word};
+use sysknife_base::{Code, Refusal, Result};
 use sysknife_guard::Folders;
 use sysknife_guard::history::History;
 use sysknife_guard::holds::{self, Hold, Holds};

@@ -5,12 +5,13 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use serde_json::{Map, Value};
-use sysknife_catalogue::{Call, Refusal, Result, find, schema, text};
+use sysknife_base::{ActionCall, Refusal, Result, text};
+use sysknife_catalogue::{find, schema};
 use sysknife_mcp::PlanArgs;
 use sysknife_protocol::frame;
 
 /// The action's schema says which values are numbers or lists, so `mode=0644` and `content=1` stay text.
-pub fn call(action: String, pairs: &[String]) -> Result<Call> {
+pub fn call(action: String, pairs: &[String]) -> Result<ActionCall> {
     let mut args = Map::new();
     for pair in pairs {
         let (key, text) = pair.split_once('=').ok_or_else(|| {
@@ -32,7 +33,7 @@ pub fn call(action: String, pairs: &[String]) -> Result<Call> {
             }
         }
     }
-    Ok(Call { action, args })
+    Ok(ActionCall { action, args })
 }
 
 /// What does not parse stays text, and the action then says what it expected.

@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::error::ErrorKind;
-use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_base::{Code, Refusal, Result};
 use sysknife_mcp::{Hosts, PlanArgs, Verbs};
 use sysknife_protocol::{Client, DEFAULT_SOCKET, Purpose, Request, State, TxnId};
 use sysknife_setup::Person;

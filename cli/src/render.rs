@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
-use sysknife_catalogue::text::{clipped, visible, visible_lines};
+use sysknife_base::text::{clipped, visible, visible_lines};
 use sysknife_catalogue::{Kind, find};
 use sysknife_protocol::{Listing, State, Transaction};
 use sysknife_setup::doctor::{Check, Diagnosis, Health};

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use sysknife_catalogue::text::visible;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::visible;
+use sysknife_base::{Refusal, Result};
 use sysknife_setup::doctor::{self, Check, Health};
 use sysknife_setup::wrap::{Outcome, ServerFile, Wish, usual_files};
 use sysknife_setup::{CLIENTS, Client, Goal, Launch, Part, Person, Scope, Target};

@@ -4,8 +4,8 @@ use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use sysknife_catalogue::text::{is_hidden, visible, visible_lines};
-use sysknife_catalogue::{QUOTE, Refusal};
+use sysknife_base::text::{is_hidden, visible, visible_lines};
+use sysknife_base::{Refusal, text::QUOTE};
 use sysknife_guard::Level;
 use unicode_width::UnicodeWidthChar;
 

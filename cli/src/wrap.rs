@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use clap::Args;
 use serde::Serialize;
-use sysknife_catalogue::text::visible;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::visible;
+use sysknife_base::{Refusal, Result};
 use sysknife_setup::wrap::{Outcome, Saved, Server, ServerFile, Wish, usual_files};
 use sysknife_setup::{CLIENTS, Launch, Person, Scope};
 

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 use sysknife_audit::{Durability, PublicKey, Writer};
+use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::privacy::Mask;
-use sysknife_catalogue::{Refusal, Result, text};
-use sysknife_protocol::{Ending, Event, Ledger, Live, Person, Phase, State, TxnId};
+use sysknife_protocol::{Ending, Event, Live, Person, Phase, State, StateMachine, TxnId};
 use tokio::sync::watch;
 
 use crate::clock;
@@ -14,12 +14,12 @@ use crate::quota::{self, Quotas, Standing};
 use crate::store::Store;
 
 const SEGMENT_BYTES: u64 = 16 << 20;
-const LONGEST_SENTENCE: usize = 1000;
+const MAX_SENTENCE_LENGTH: usize = 1000;
 pub const PROPOSAL_LIFE: SignedDuration = SignedDuration::from_hours(24);
 
-pub struct Books {
+pub struct TransactionLog {
     writer: Writer,
-    ledger: Ledger,
+    ledger: StateMachine,
     store: Store,
     quotas: Quotas,
     /// The size of the reserve at start-up.
@@ -40,10 +40,10 @@ impl Spent {
     }
 }
 
-impl Books {
+impl TransactionLog {
     pub fn open(store: Store) -> Result<Self> {
         let key = store.keys().signing(&store.log())?;
-        let (mut ledger, mut unfiled) = (Ledger::default(), Vec::new());
+        let (mut ledger, mut unfiled) = (StateMachine::default(), Vec::new());
         let writer = Writer::open::<Event>(&store.log(), key, |row| {
             let ending = ledger
                 .apply(row.time, &row.event)
@@ -84,7 +84,7 @@ impl Books {
     }
 
     /// The live transactions, less those whose time is up.
-    pub fn ledger(&mut self) -> &Ledger {
+    pub fn ledger(&mut self) -> &StateMachine {
         let now = clock::now();
         let lapsed = |live: &Live| match &live.phase {
             Phase::Proposed if now.wall.duration_since(live.proposed_at) > PROPOSAL_LIFE => {
@@ -144,7 +144,7 @@ impl Books {
         let mask = Mask::default();
         let left = left
             .iter()
-            .map(|sentence| mask.apply(&text::clipped(sentence, LONGEST_SENTENCE)))
+            .map(|sentence| mask.apply(&text::clipped(sentence, MAX_SENTENCE_LENGTH)))
             .collect();
         self.record(&Event::Ended {
             txn: txn.clone(),

@@ -5,7 +5,7 @@ use std::fs;
 
 use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::Person;
 use tokio::net::unix::UCred;
 

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{self, PathBuf};
 
 use serde::Deserialize;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{DEFAULT_SOCKET, MAX_RECEIPT_SECONDS};
 
 use crate::policy::Policy;

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use sysknife_catalogue::{Refusal, Result, Rights};
+use sysknife_base::{Refusal, Result};
+use sysknife_catalogue::Rights;
 use sysknife_protocol::Verified;
 use tokio::sync::Notify;
 
-use crate::books::Books;
+use crate::books::TransactionLog;
 use crate::caller::Caller;
 use crate::config::Config;
 use crate::host::{Machine, OwnFiles, Planning};
@@ -28,7 +29,7 @@ pub struct Daemon {
     pub has_run: Notify,
     /// The last verification of the whole log.
     pub verified: Mutex<Option<(Verified, Instant)>>,
-    books: Mutex<Books>,
+    books: Mutex<TransactionLog>,
 }
 
 impl Daemon {
@@ -38,7 +39,7 @@ impl Daemon {
         })?;
         let store = Store::open(&config.state_dir)?;
         Ok(Self {
-            books: Mutex::new(Books::open(store.clone())?),
+            books: Mutex::new(TransactionLog::open(store.clone())?),
             own: OwnFiles::new(&config, &program),
             polkit: Polkit::beside(&program),
             turn: Arc::default(),
@@ -52,7 +53,7 @@ impl Daemon {
     }
 
     /// May wait for the disk, so not for the async thread.
-    pub fn books(&self) -> MutexGuard<'_, Books> {
+    pub fn books(&self) -> MutexGuard<'_, TransactionLog> {
         self.books.lock().expect("a panic aborts")
     }
 

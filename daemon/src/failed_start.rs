@@ -10,7 +10,7 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sysknife_catalogue::Refusal;
+use sysknife_base::Refusal;
 use sysknife_protocol::{frame, start_failure};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use sysknife_audit::{PublicKey, SecretKey, Writer};
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 
 use crate::store::{require_own, unusable, write_whole};
 

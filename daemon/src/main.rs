@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use clap::Parser;
 use nix::sys::stat::{Mode, umask};
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 
 use crate::config::Config;
 use crate::daemon::Daemon;

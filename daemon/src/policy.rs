@@ -2,7 +2,8 @@
 
 use nix::unistd::Group;
 use serde::Deserialize;
-use sysknife_catalogue::{Refusal, Result, Risk, actions, find, text};
+use sysknife_base::{Refusal, Result, Risk, text};
+use sysknife_catalogue::{actions, find};
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

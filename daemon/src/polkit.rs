@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nix::unistd::{Uid, User};
-use sysknife_catalogue::{Refusal, Result, own, text};
+use sysknife_base::{Refusal, Result, text};
+use sysknife_catalogue::own;
 use sysknife_protocol::{About, Password, TxnId};
 
 use crate::caller::Process;

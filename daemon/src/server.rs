@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::Value;
-use sysknife_catalogue::{Refusal, Result, text};
+use sysknife_base::{Refusal, Result, text};
 use sysknife_protocol::{Request, frame};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::{ReadHalf, UCred, WriteHalf};

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Group;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
 use crate::config::Config;
 

@@ -12,7 +12,8 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use sysknife_catalogue::{Call, Plan, Refusal, Result};
+use sysknife_base::{ActionCall, Refusal, Result};
+use sysknife_catalogue::Plan;
 use sysknife_protocol::{About, Ending, State, TxnId};
 
 use crate::clock;
@@ -52,15 +53,15 @@ pub struct Undone {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
-    Calls(Vec<Call>),
-    Read(Call),
+    Calls(Vec<ActionCall>),
+    Read(ActionCall),
     Undo(TxnId),
     /// A call of an agent's own tool, in words. Nothing is executed.
     Hold(String),
 }
 
 impl Origin {
-    pub fn calls(&self) -> &[Call] {
+    pub fn calls(&self) -> &[ActionCall] {
         match self {
             Self::Calls(calls) => calls,
             Self::Read(call) => std::slice::from_ref(call),

@@ -9,7 +9,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use sysknife_catalogue::Refusal;
+use sysknife_base::Refusal;
 use sysknife_guard::token::is_loopback;
 
 use crate::{Shared, assets};

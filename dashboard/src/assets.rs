@@ -4,7 +4,7 @@ use axum::http::Uri;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, http::StatusCode};
-use sysknife_catalogue::Refusal;
+use sysknife_base::Refusal;
 
 macro_rules! assets {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../assets/", $name)))),*] };

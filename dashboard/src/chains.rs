@@ -4,16 +4,16 @@ use axum::Json;
 use axum::extract::State;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::text::clipped;
+use sysknife_base::text::clipped;
 use sysknife_guard::flow::{self, Hop};
 
 use crate::event::Event;
 use crate::store::{Filter, Kind, Log, Order, Verdict};
 use crate::{Dashboard, Shared, blocking};
 
-const MOST_ALERTS: usize = 500;
-const MOST_CHAINS: usize = 30;
-const MOST_HOPS: usize = 24;
+const MAX_ALERTS: usize = 500;
+const MAX_CHAINS: usize = 30;
+const MAX_HOPS: usize = 24;
 /// A hop is noted before its row is written.
 const UNTIL_JOURNALLED: SignedDuration = SignedDuration::from_secs(30);
 
@@ -58,7 +58,7 @@ fn gather(dashboard: &Dashboard) -> Vec<Chain> {
     let end = dashboard.store().end();
     let mut chains: Vec<Chain> = Vec::new();
     for alert in dashboard
-        .search(&filter, end, Order::NewestFirst, MOST_ALERTS)
+        .search(&filter, end, Order::NewestFirst, MAX_ALERTS)
         .0
     {
         let Ok(flow::Chain {
@@ -76,7 +76,7 @@ fn gather(dashboard: &Dashboard) -> Vec<Chain> {
         let id = start.time.as_microsecond().to_string();
         let at = match chains.iter().position(|it| it.id == id) {
             Some(at) => at,
-            None if chains.len() == MOST_CHAINS => break,
+            None if chains.len() == MAX_CHAINS => break,
             None => {
                 chains.push(Chain {
                     id,
@@ -115,7 +115,7 @@ impl Chain {
             .position(|it| it.time == hop.time && it.kind == hop.kind)
         {
             Some(at) => self.hops[at].event = self.hops[at].event.take().or(event),
-            None if self.hops.len() == MOST_HOPS => {}
+            None if self.hops.len() == MAX_HOPS => {}
             None => self.hops.push(Step {
                 kind: hop.kind,
                 time: hop.time,

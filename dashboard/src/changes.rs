@@ -3,15 +3,15 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use serde::Serialize;
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::word;
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::holds::Holds;
 use sysknife_protocol::{self as protocol, DEFAULT_SOCKET, Listing, Request, Transaction, TxnId};
 
 use crate::store::{Log, Status};
 use crate::{Answer, Dashboard, Shared};
 
-const MOST_PAST: usize = 200;
+const MAX_PAST: usize = 200;
 
 #[derive(Serialize)]
 pub struct Changes {
@@ -87,7 +87,7 @@ async fn planned(dashboard: &Dashboard) -> Result<Vec<Transaction>> {
         .daemon
         .call::<Listing>(&Request::History {
             since: None,
-            limit: MOST_PAST,
+            limit: MAX_PAST,
         })
         .await?
         .transactions;

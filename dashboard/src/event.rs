@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use sysknife_audit::Row;
-use sysknife_catalogue::text::clipped;
+use sysknife_base::text::clipped;
 
 use crate::store::{Found, Kind, Log, Verdict};
 
@@ -108,7 +108,7 @@ fn summary(row: &Value) -> String {
             .flatten()
             .map(|(name, it)| format!("{name}={}", words(it)))
     };
-    let size = sysknife_catalogue::text::size(row["bytes"].as_u64().unwrap_or(0));
+    let size = sysknife_base::text::size(row["bytes"].as_u64().unwrap_or(0));
     match &*text("type") {
         "call" => [text("command"), text("subject"), list("paths")]
             .into_iter()

@@ -5,14 +5,14 @@ use axum::extract::{FromRequestParts, Query, State};
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::Refusal;
+use sysknife_base::Refusal;
 
 use crate::event::Event;
 use crate::store::{Cursor, Filter, Order};
 use crate::{Dashboard, Failure, Shared, blocking};
 
 const USUAL: usize = 200;
-const MOST: usize = 10_000;
+const MAX_COUNT: usize = 10_000;
 /// Entries that are taken from the index under one lock.
 const STRETCH: usize = 4096;
 
@@ -52,7 +52,7 @@ pub async fn list(
     Params(filter): Params<Filter>,
     Params(paging): Params<Paging>,
 ) -> Json<Page> {
-    let limit = paging.limit.unwrap_or(USUAL).clamp(1, MOST);
+    let limit = paging.limit.unwrap_or(USUAL).clamp(1, MAX_COUNT);
     let page = move |dashboard: &Dashboard| {
         let (cursor, is_loading) = {
             let store = dashboard.store();

@@ -8,7 +8,7 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
-use sysknife_catalogue::text::cell;
+use sysknife_base::text::cell;
 
 use crate::event::Event;
 use crate::events::{Paging, Params};

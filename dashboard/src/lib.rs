@@ -26,7 +26,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
-use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_base::{Code, Refusal, Result};
 use sysknife_guard::Guard;
 use sysknife_guard::token::Token;
 use sysknife_protocol::Client;

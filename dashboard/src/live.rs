@@ -13,7 +13,7 @@ use crate::events::Params;
 use crate::store::{Cursor, Filter, Order};
 use crate::{Shared, blocking};
 
-const MOST_IN_A_MESSAGE: usize = 500;
+const MAX_IN_A_MESSAGE: usize = 500;
 /// Between two messages, once a connection has caught up.
 const PAUSE: Duration = Duration::from_millis(50);
 const STALLED: Duration = Duration::from_secs(60);
@@ -86,11 +86,11 @@ async fn stream(
             if is_quiet {
                 (Vec::new(), end)
             } else {
-                it.search(&filter, cursor, Order::OldestFirst, MOST_IN_A_MESSAGE)
+                it.search(&filter, cursor, Order::OldestFirst, MAX_IN_A_MESSAGE)
             }
         };
         let (events, reached) = blocking(dashboard, search).await;
-        let is_behind = events.len() == MOST_IN_A_MESSAGE;
+        let is_behind = events.len() == MAX_IN_A_MESSAGE;
         cursor = if is_behind {
             reached
         } else {

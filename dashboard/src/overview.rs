@@ -12,9 +12,9 @@ use crate::store::{Entry, Health, Kind, Log, Store, Verdict};
 use crate::{Shared, blocking};
 
 const BUCKETS: i64 = 48;
-const SHORTEST_BUCKET_MS: i64 = 1000;
-const MOST_RANKED: usize = 8;
-const MOST_LINKS: usize = 200;
+const MIN_BUCKET_MS: i64 = 1000;
+const MAX_RANKED: usize = 8;
+const MAX_LINKS: usize = 200;
 
 /// By [`Verdict`].
 pub type Tally = [u64; 5];
@@ -98,7 +98,7 @@ impl Overview {
             .or_else(first)
             .unwrap_or(now);
         // Whole seconds from a fixed start, so that the bars stand still between two looks.
-        let width = ((now - since) / (BUCKETS - 1) / 1000 + 1).max(1) * SHORTEST_BUCKET_MS;
+        let width = ((now - since) / (BUCKETS - 1) / 1000 + 1).max(1) * MIN_BUCKET_MS;
         let start = (now / width + 1 - BUCKETS) * width;
         let within = || {
             store
@@ -206,7 +206,7 @@ pub fn rule_counts<'a>(
 fn ranked(counts: impl Iterator<Item = (String, u64)>) -> Vec<Ranked> {
     let mut all: Vec<_> = counts.map(|(name, count)| Ranked { name, count }).collect();
     all.sort_by(|one, other| (other.count, &one.name).cmp(&(one.count, &other.name)));
-    all.truncate(MOST_RANKED);
+    all.truncate(MAX_RANKED);
     all
 }
 
@@ -243,7 +243,7 @@ fn links<'a>(store: &Store, entries: impl Iterator<Item = &'a Entry>) -> Vec<Lin
     };
     let mut links: Vec<_> = by_server.into_iter().map(link).collect();
     links.sort_by_key(|it| std::cmp::Reverse((it.flagged > 0, it.count)));
-    links.truncate(MOST_LINKS);
+    links.truncate(MAX_LINKS);
     links
 }
 
@@ -253,7 +253,7 @@ fn agents(store: &Store) -> Vec<String> {
         it.agent != 0 && !std::mem::replace(&mut is_seen[usize::from(it.agent)], true)
     });
     latest
-        .take(MOST_LINKS)
+        .take(MAX_LINKS)
         .map(|it| store.names.agents.get(it.agent).clone())
         .collect()
 }

@@ -5,7 +5,7 @@ use axum::body::Bytes;
 use axum::extract::State;
 use axum::extract::rejection::BytesRejection;
 use serde::Deserialize;
-use sysknife_catalogue::Refusal;
+use sysknife_base::Refusal;
 use sysknife_guard::content::{self, Direction};
 
 use crate::{Answer, Shared, blocking};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use sysknife_audit::Row;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Client, Request, Status};
 
 /// Copies the segments that ended before `time` to `folder`, and only then has the daemon delete them.

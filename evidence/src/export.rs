@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 use sysknife_audit::{Handover, Row};
-use sysknife_catalogue::text::{cell, clipped, visible};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::{cell, clipped, visible};
+use sysknife_base::{Refusal, Result};
 
 use crate::{Period, Source};
 
@@ -21,7 +21,7 @@ const COLUMNS: [&str; 13] = [
     "reason", "detail",
 ];
 /// What CEF allows its `msg`.
-const LONGEST_CEF_TEXT: usize = 1000;
+const MAX_CEF_TEXT_LENGTH: usize = 1000;
 
 struct Export<W> {
     out: W,
@@ -193,7 +193,7 @@ fn cef(row: &Row<Value>, host: &str) -> String {
         _ => 3,
     };
     let escaped = |text: &str, special: char| {
-        clipped(&visible(text), LONGEST_CEF_TEXT)
+        clipped(&visible(text), MAX_CEF_TEXT_LENGTH)
             .replace('\\', r"\\")
             .replace(special, &format!("\\{special}"))
     };

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Client, Request, Status};
 
 use crate::Source;
@@ -15,7 +15,7 @@ const BETWEEN_CHECKPOINTS: Duration = Duration::from_secs(60);
 /// One is sent even if nothing has happened, so that silence means something.
 const HEARTBEAT: Duration = Duration::from_secs(3600);
 /// rsyslog cuts a message at 8 KiB.
-const LONGEST_MESSAGE: usize = 7000;
+const MAX_MESSAGE_BYTES: usize = 7000;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Position {
@@ -83,8 +83,8 @@ pub async fn run(client: &Client, state: Option<&Path>, mut out: impl Write) -> 
 /// A part that is continued ends with `\`, and the next starts with one, so that no space at a cut is trimmed.
 fn write_in_parts(line: &str, out: &mut impl Write) -> io::Result<()> {
     let (mut rest, mut start) = (line, "");
-    while rest.len() > LONGEST_MESSAGE {
-        let part = sysknife_catalogue::text::prefix(rest, LONGEST_MESSAGE);
+    while rest.len() > MAX_MESSAGE_BYTES {
+        let part = sysknife_base::text::prefix(rest, MAX_MESSAGE_BYTES);
         writeln!(out, "{start}{part}\\")?;
         (rest, start) = (&rest[part.len()..], "\\");
     }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 use sysknife_audit::{Checkpoint, PublicKey, Report, Row, Standing, Verifier};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::signature::{Statement, account};
-use sysknife_protocol::{Event, Ledger, TxnId};
+use sysknife_protocol::{Event, StateMachine, TxnId};
 
 use crate::Source;
 
@@ -69,7 +69,7 @@ pub struct Replay {
 
 #[derive(Default)]
 struct Rules {
-    ledger: Ledger,
+    ledger: StateMachine,
     /// None before the first row, and false until a snapshot in a log that starts between two.
     knows_all: Option<bool>,
     approvers: Option<String>,
@@ -193,7 +193,7 @@ impl Rules {
                 return Err("breaks a rule: a log begins with no transaction under way".into());
             }
             Event::Opened { .. } if !*knows_all => {
-                (self.ledger, *knows_all) = (Ledger::default(), true)
+                (self.ledger, *knows_all) = (StateMachine::default(), true)
             }
             Event::Proposed { .. } => {}
             event if !*knows_all && event.txn().is_some_and(|it| self.ledger.get(it).is_none()) => {

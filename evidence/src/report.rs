@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use sysknife_catalogue::text::{visible, visible_lines};
+use sysknife_base::text::{visible, visible_lines};
 use sysknife_protocol::{Method, State};
 
 use crate::summary::{Change, Note, Summary};

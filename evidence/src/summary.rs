@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 use sysknife_audit::Row;
-use sysknife_catalogue::{Call, Risk};
+use sysknife_base::{ActionCall, Risk};
 use sysknife_protocol::{Event, Method, State, TxnId};
 
 use crate::Period;
 
 /// Anyone in the socket's group can cause these at will.
-const MOST_NOTES: usize = 5000;
+const MAX_NOTES: usize = 5000;
 
 #[derive(Default)]
 pub struct Summary {
@@ -37,7 +37,7 @@ pub struct Change {
     pub risk: Risk,
     pub requester: String,
     pub reason: String,
-    pub steps: Vec<Call>,
+    pub steps: Vec<ActionCall>,
     pub summary: Vec<String>,
     pub warning: Option<String>,
     pub undoes: Option<TxnId>,
@@ -82,7 +82,7 @@ impl Summary {
     ) {
         let is_within = self.period.contains(time);
         let note = |notes: &mut Vec<Note>, by: String, what: String| {
-            notes.extend((is_within && notes.len() < MOST_NOTES).then_some(Note {
+            notes.extend((is_within && notes.len() < MAX_NOTES).then_some(Note {
                 seq,
                 time,
                 by,

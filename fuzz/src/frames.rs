@@ -6,8 +6,9 @@ use std::task::{Context, Poll, Waker};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use sysknife_catalogue::text::{is_hidden, visible};
-use sysknife_catalogue::{Call, Result, actions, find};
+use sysknife_base::text::{is_hidden, visible};
+use sysknife_base::{ActionCall, Result};
+use sysknife_catalogue::{actions, find};
 use sysknife_protocol::{Listing, Request, Review, Rows, Status, Transaction, frame};
 use tokio::io::AsyncReadExt;
 
@@ -108,7 +109,7 @@ pub(crate) fn has_fraction(value: &Value) -> bool {
     }
 }
 
-fn check_call(Call { action, args }: &Call) {
+fn check_call(ActionCall { action, args }: &ActionCall) {
     match find(action).and_then(|it| it.validate(args)) {
         // So what is digested and logged is exactly what was sent.
         Ok(()) => assert!(

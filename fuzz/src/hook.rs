@@ -3,11 +3,11 @@
 use std::io;
 
 use serde_json::{Value, json};
-use sysknife_catalogue::Result;
-use sysknife_guard::flow::Nature;
+use sysknife_base::Result;
+use sysknife_guard::flow::CallTraits;
 use sysknife_guard::hook::{self, Reply};
 use sysknife_guard::policy::Policy;
-use sysknife_guard::{Call, Door, Folders, Guard};
+use sysknife_guard::{Door, Folders, Guard, ToolCall};
 
 use crate::{TOKEN, is_json, listed, new_user};
 
@@ -66,7 +66,7 @@ fn answer_or_withhold(payload: &[u8], folders: &Folders) -> Option<Reply> {
     answer(payload, folders).map_or_else(|cause| hook::withhold(payload, io::empty(), &cause), Some)
 }
 
-fn judge(call: &Call, cwd: &str, folders: &Folders) {
+fn judge(call: &ToolCall, cwd: &str, folders: &Folders) {
     assert!(cwd.starts_with('/'));
     let (guard, socket) = (
         Guard::new(folders.clone(), Policy::default(), cwd),
@@ -75,7 +75,7 @@ fn judge(call: &Call, cwd: &str, folders: &Folders) {
     let mut judgement = guard.judge(call);
     let (verdict, nature) = (
         judgement.verdict,
-        Nature::of(call, &judgement, &Value::Null),
+        CallTraits::of(call, &judgement, &Value::Null),
     );
     guard
         .screen(

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use sysknife_audit::{
     Checkpoint, Durability, PublicKey, Report, Row, SecretKey, Verifier, Writer, read_from, verify,
 };
-use sysknife_protocol::{Event, Ledger, State};
+use sysknife_protocol::{Event, State, StateMachine};
 use tempfile::TempDir;
 
 use crate::frames::has_fraction;
@@ -31,7 +31,7 @@ const LOG: &str = stored!(
     "audit/00000000000000000018.jsonl"
 );
 const NOTES: [&str; 2] = [stored!("early.checkpoint"), stored!("late.checkpoint")];
-const MOST_ROWS: usize = 32;
+const MAX_ROWS: usize = 32;
 
 static FIRST_KEY: LazyLock<PublicKey> =
     LazyLock::new(|| PublicKey::from_pem(stored!("audit.pub")).unwrap());
@@ -105,7 +105,7 @@ fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes
         .split(|it| *it == b'\n')
         .filter(|it| !it.is_empty())
-        .take(MOST_ROWS)
+        .take(MAX_ROWS)
 }
 
 fn verified(lines: &[&[u8]], key: &PublicKey, is_partial: bool) -> Report {
@@ -185,7 +185,7 @@ fn signed_rows_verify_only_in_order(rows: &str) {
 }
 
 fn events_keep_to_the_rules(events: &[u8]) {
-    let mut ledger = Ledger::default();
+    let mut ledger = StateMachine::default();
     for line in lines(events) {
         if let Ok(event) = serde_json::from_slice::<sysknife_guard::journal::Event>(line) {
             let written = json!(event);

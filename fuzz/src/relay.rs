@@ -18,7 +18,7 @@ const TASK: &str = r#"{"root": "app", "resources": ["note://open/*"], "prompts":
     "read_file": {"paths": ["src/**"]}, "list_directory": {"paths": ["src/**"]},
     "send": {"arguments": {"to": "ann"}, "max_calls": 1}}}"#;
 const TOOLS: [&str; 3] = ["read_file", "list_directory", "send"];
-const MOST_LINES: usize = 32;
+const MAX_LINES: usize = 32;
 
 pub fn seeds() -> Vec<Vec<u8>> {
     listed(include_str!("../seeds/relay.txt"))
@@ -66,7 +66,7 @@ pub fn check(data: &[u8]) {
     for line in data
         .split(|it| *it == b'\n')
         .skip(usize::from(has_task))
-        .take(MOST_LINES)
+        .take(MAX_LINES)
     {
         let line =
             str::from_utf8(line).map_or(line.to_vec(), |it| it.replace("TOKEN", TOKEN).into());

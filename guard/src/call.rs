@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use sysknife_catalogue::text::{clipped, word};
+use sysknife_base::text::{clipped, word};
 use sysknife_shell::Access;
 
 use crate::content::Direction;
 use crate::outline;
 
 #[derive(Debug, Default)]
-pub struct Call {
+pub struct ToolCall {
     pub tool: String,
     pub command: Option<String>,
     pub files: Vec<(Access, String)>,
@@ -26,7 +26,7 @@ pub struct Call {
     pub is_web: bool,
 }
 
-impl Call {
+impl ToolCall {
     pub fn shell(command: impl Into<String>) -> Self {
         Self {
             tool: "shell".into(),

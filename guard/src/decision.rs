@@ -5,25 +5,25 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use sysknife_catalogue::text::{clipped, visible};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::{clipped, visible};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{State, Transaction, TxnId};
 use sysknife_sandbox::{Job, Limits};
 use sysknife_shell::Effect;
 
 use crate::content::{Direction, Source};
-use crate::flow::Nature;
+use crate::flow::CallTraits;
 use crate::holds::strong::Daemon;
 use crate::holds::{self, Claim, Delivery, Hold, Holds};
-use crate::journal::{Entry, Event, Journal, Outcome};
-use crate::{Call, Guard, Judgement, Level, Verdict, policy, waiting};
+use crate::journal::{Disposition, Entry, Event, Journal};
+use crate::{Guard, Judgement, Level, ToolCall, Verdict, policy, waiting};
 
 /// Half of the hook's deadline.
 const DRY_RUN_TIME: Duration = Duration::from_secs(10);
-const MOST_ROWS: usize = 20;
-const MOST_PATHS: usize = 32;
+const MAX_ROWS: usize = 20;
+const MAX_PATHS: usize = 32;
 /// A person is shown all of a held call.
-const LONGEST_HELD: usize = 1 << 20;
+const MAX_HELD_BYTES: usize = 1 << 20;
 
 /// Where a call came from, and what can be done there.
 pub struct Door<'a> {
@@ -48,7 +48,7 @@ impl<'a> Door<'a> {
 }
 
 pub struct Decision {
-    pub outcome: Outcome,
+    pub outcome: Disposition,
     /// For the agent. Empty if there is nothing to say.
     pub message: String,
     pub txn: Option<TxnId>,
@@ -65,7 +65,7 @@ struct Wording {
 }
 
 impl Wording {
-    fn of(call: &Call) -> Self {
+    fn of(call: &ToolCall) -> Self {
         let again = "Ask the user to run `COMMAND` in a terminal of their own, then make exactly the same call again.";
         match call.content {
             None => Self {
@@ -91,7 +91,7 @@ impl Wording {
 }
 
 impl Decision {
-    pub(crate) fn new(outcome: Outcome, message: String, txn: Option<&TxnId>) -> Self {
+    pub(crate) fn new(outcome: Disposition, message: String, txn: Option<&TxnId>) -> Self {
         Self {
             outcome,
             message,
@@ -100,7 +100,7 @@ impl Decision {
         }
     }
 
-    fn held(call: &Call, waiting: Transaction, notes: &str, is_new: bool) -> Self {
+    fn held(call: &ToolCall, waiting: Transaction, notes: &str, is_new: bool) -> Self {
         let Wording {
             this,
             and,
@@ -121,12 +121,12 @@ impl Decision {
         Self {
             txn: Some(txn.clone()),
             news: is_new.then(|| Box::new(waiting)),
-            outcome: Outcome::Held,
+            outcome: Disposition::Held,
             message,
         }
     }
 
-    fn denied(call: &Call, txn: &TxnId, reason: &str) -> Self {
+    fn denied(call: &ToolCall, txn: &TxnId, reason: &str) -> Self {
         let Wording {
             this,
             and,
@@ -142,22 +142,22 @@ impl Decision {
             "A person denied {this} ({txn}), {and}.{reason}\n{}",
             otherwise.trim_start()
         );
-        Self::new(Outcome::Denied, message, Some(txn))
+        Self::new(Disposition::Denied, message, Some(txn))
     }
 }
 
 impl Guard {
     /// The decision is in the journal before it is returned. An error means that the call must not go on.
-    pub fn decide(&self, call: &Call, door: &Door) -> Result<Decision> {
+    pub fn decide(&self, call: &ToolCall, door: &Door) -> Result<Decision> {
         let mut judgement = self.judge(call);
-        let nature = Nature::of(call, &judgement, &Value::Null);
+        let nature = CallTraits::of(call, &judgement, &Value::Null);
         self.screen(call, &nature, &Value::Null, None, door, &mut judgement)?;
         let decision = self.enforce(call, &judgement, door);
         Journal::open(&self.folders)?
             .record(&Event::Call(self.entry(call, &judgement, door, &decision)))?;
         if matches!(
             decision.outcome,
-            Outcome::Passed | Outcome::Released | Outcome::Asked
+            Disposition::Passed | Disposition::Released | Disposition::Asked
         ) {
             self.note_call(
                 &Source {
@@ -172,7 +172,7 @@ impl Guard {
     }
 
     /// Holds the call, or spends its approval. The caller journals the [`Self::entry`] before the call goes on.
-    pub fn enforce(&self, call: &Call, judgement: &Judgement, door: &Door) -> Decision {
+    pub fn enforce(&self, call: &ToolCall, judgement: &Judgement, door: &Door) -> Decision {
         let said =
             |start: &str, end: &str| format!("sysknife {start}\n{}{end}", judgement.explained());
         let Wording {
@@ -182,12 +182,12 @@ impl Guard {
             ..
         } = Wording::of(call);
         match judgement.verdict {
-            Verdict::Sanitize => Decision::new(Outcome::Passed, String::new(), None),
+            Verdict::Sanitize => Decision::new(Disposition::Passed, String::new(), None),
             Verdict::Allow if judgement.level == Level::Green => {
-                Decision::new(Outcome::Passed, String::new(), None)
+                Decision::new(Disposition::Passed, String::new(), None)
             }
             Verdict::Allow => Decision::new(
-                Outcome::Passed,
+                Disposition::Passed,
                 said("is permissive, and only warns:", ""),
                 None,
             ),
@@ -200,7 +200,7 @@ impl Guard {
                         visible(&hint)
                     );
                     Decision::new(
-                        Outcome::Denied,
+                        Disposition::Denied,
                         said(
                             &format!("needs a person's approval for {this}, {and}."),
                             &end,
@@ -216,7 +216,7 @@ impl Guard {
                     }
                 };
                 Decision::new(
-                    Outcome::Denied,
+                    Disposition::Denied,
                     said(&format!("blocked {this}, {and}."), &end),
                     None,
                 )
@@ -226,7 +226,7 @@ impl Guard {
 
     fn leave_to_a_person(
         &self,
-        call: &Call,
+        call: &ToolCall,
         judgement: &Judgement,
         door: &Door,
     ) -> Result<Decision> {
@@ -249,7 +249,7 @@ impl Guard {
             answer: None,
             claim: None,
         };
-        if hold.call.len() > LONGEST_HELD {
+        if hold.call.len() > MAX_HELD_BYTES {
             return Err(Refusal::limit(
                 "a person is shown at most 1 MiB",
                 "split it into smaller calls",
@@ -266,7 +266,7 @@ impl Guard {
         hold.notes += &self.dry_run(call, judgement);
         if door.can_ask {
             return Ok(Decision::new(
-                Outcome::Asked,
+                Disposition::Asked,
                 format!("sysknife asks a person about this call.\n{}", hold.notes),
                 None,
             ));
@@ -288,7 +288,7 @@ impl Guard {
     /// Spends the approval, if that is the answer.
     fn earlier_answer(
         &self,
-        call: &Call,
+        call: &ToolCall,
         new: &Hold,
         door: &Door,
         lock: &Journal,
@@ -298,7 +298,7 @@ impl Guard {
         all.retain(|it| !it.is_strong);
         let released = |hold: &Hold| {
             Ok(Some(Decision::new(
-                Outcome::Released,
+                Disposition::Released,
                 String::new(),
                 Some(&hold.txn),
             )))
@@ -354,7 +354,7 @@ impl Guard {
     /// Nothing in the user's own files can release the call.
     fn leave_to_the_daemon(
         &self,
-        call: &Call,
+        call: &ToolCall,
         mut hold: Hold,
         dry_run: impl Fn() -> String,
         door: &Door,
@@ -395,7 +395,7 @@ impl Guard {
         if answer.state == State::Succeeded {
             holds.remove(&answer.txn);
             return Ok(Decision::new(
-                Outcome::Released,
+                Disposition::Released,
                 String::new(),
                 Some(&answer.txn),
             ));
@@ -408,7 +408,7 @@ impl Guard {
     }
 
     /// On lines of its own, or empty where a dry-run could tell nothing.
-    fn dry_run(&self, call: &Call, judgement: &Judgement) -> String {
+    fn dry_run(&self, call: &ToolCall, judgement: &Judgement) -> String {
         // A proxied server may run its commands anywhere.
         let is_telling = judgement.objections().iter().all(|it| it.is_local)
             && call.files.is_empty()
@@ -429,14 +429,14 @@ impl Guard {
             is_protected: &|path| self.is_secret(path),
         };
         match sysknife_sandbox::run(&job) {
-            Ok(outcome) => format!("\n{}", outcome.table(MOST_ROWS)),
+            Ok(outcome) => format!("\n{}", outcome.table(MAX_ROWS)),
             Err(refusal) => format!("\nThere is no dry-run: {}", visible(&refusal.error)),
         }
     }
 
     pub fn entry(
         &self,
-        call: &Call,
+        call: &ToolCall,
         judgement: &Judgement,
         door: &Door,
         decision: &Decision,
@@ -453,7 +453,7 @@ impl Guard {
             .chain(touched)
             .map(|it| clipped(it, 500))
         {
-            if paths.len() < MOST_PATHS && !paths.contains(&path) {
+            if paths.len() < MAX_PATHS && !paths.contains(&path) {
                 paths.push(path);
             }
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 
 use crate::journal::Event;
 use crate::{Folders, private};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sysknife_audit::{Durability, OpenError, SecretKey, Writer};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Method, TxnId};
 
 use crate::content::{Direction, Tier};
@@ -103,7 +103,7 @@ pub struct Entry {
     pub level: Level,
     pub rules: Vec<String>,
     pub verdict: Verdict,
-    pub outcome: Outcome,
+    pub outcome: Disposition,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub txn: Option<TxnId>,
     #[serde(flatten)]
@@ -127,7 +127,7 @@ pub struct Inspected {
     pub bytes: usize,
     pub score: u8,
     pub verdict: Verdict,
-    pub outcome: Outcome,
+    pub outcome: Disposition,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub txn: Option<TxnId>,
     #[serde(flatten)]
@@ -171,7 +171,7 @@ pub struct Note {
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum Disposition {
     /// The guard had no objection.
     Passed,
     /// Left to the client's own prompt.

@@ -28,12 +28,12 @@ pub mod words;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use sysknife_shell::{Rule, Surroundings};
 
-pub use crate::call::Call;
+pub use crate::call::ToolCall;
 pub use crate::decision::{Decision, Door};
-use crate::flow::Trail;
+use crate::flow::FlowHistory;
 pub use crate::folders::{Folders, absolute};
 use crate::links::RealLinks;
 pub use crate::links::real_path;
@@ -46,13 +46,13 @@ pub struct Guard {
     cwd: String,
     project: Option<String>,
     own: Vec<String>,
-    trail: Mutex<Trail>,
+    trail: Mutex<FlowHistory>,
 }
 
 impl Guard {
     /// `cwd` is absolute, and need not exist.
     pub fn new(folders: Folders, policy: Policy, cwd: &str) -> Self {
-        let (mut own, trail) = (folders.own(), Trail::of(&folders).into());
+        let (mut own, trail) = (folders.own(), FlowHistory::of(&folders).into());
         if policy.content.models.is_on() {
             own.extend(
                 models::socket()
@@ -85,7 +85,7 @@ impl Guard {
         self.own.push(path.into());
     }
 
-    pub fn judge(&self, call: &Call) -> Judgement {
+    pub fn judge(&self, call: &ToolCall) -> Judgement {
         let links = RealLinks::new([self.project.as_deref(), Some(&self.folders.home)]);
         let around = Surroundings {
             links: Some(&links),
@@ -135,11 +135,11 @@ impl Guard {
             cwd: self.cwd.clone(),
             project: self.project.clone(),
             own: self.own.clone(),
-            trail: Trail::of(&self.folders).into(),
+            trail: FlowHistory::of(&self.folders).into(),
         }
     }
 
-    fn trail(&self) -> MutexGuard<'_, Trail> {
+    fn trail(&self) -> MutexGuard<'_, FlowHistory> {
         self.trail.lock().expect("a panic ends the process")
     }
 

@@ -8,8 +8,8 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use sysknife_shell::Links;
 
 /// As many as the kernel follows.
-const MOST_LINKS: u8 = 40;
-const LONGEST_PATH: usize = 4096;
+const MAX_LINKS: u8 = 40;
+const MAX_PATH_LENGTH: usize = 4096;
 
 pub struct RealLinks<'a> {
     /// The project and home. If one is itself behind a link, what is in it keeps the name that the policy knows.
@@ -25,14 +25,14 @@ impl<'a> RealLinks<'a> {
 impl Links for RealLinks<'_> {
     fn real_path(&self, path: &str) -> Option<String> {
         // These lead somewhere else for each process.
-        if path.len() > LONGEST_PATH
+        if path.len() > MAX_PATH_LENGTH
             || ["/proc/", "/dev/fd/", "/dev/std"]
                 .iter()
                 .any(|it| path.starts_with(it))
         {
             return None;
         }
-        let real = followed(path.as_ref(), MOST_LINKS).filter(|it| it != Path::new(path))?;
+        let real = followed(path.as_ref(), MAX_LINKS).filter(|it| it != Path::new(path))?;
         let renamed = self.roots.iter().flatten().find_map(|root| {
             let inside = real.strip_prefix(fs::canonicalize(root).ok()?).ok()?;
             Some(
@@ -48,8 +48,7 @@ impl Links for RealLinks<'_> {
 
 /// Unlike `canonicalize`, this also says where a file would be created. None if the links have no end.
 pub fn real_path(path: &str) -> Option<String> {
-    followed(path.as_ref(), MOST_LINKS)
-        .map(|it| sysknife_shell::resolve("/", &it.to_string_lossy()))
+    followed(path.as_ref(), MAX_LINKS).map(|it| sysknife_shell::resolve("/", &it.to_string_lossy()))
 }
 
 fn followed(path: &Path, links_left: u8) -> Option<PathBuf> {

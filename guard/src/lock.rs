@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use nix::sys::stat::{major, minor};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::process::Process;
 
 use crate::{private, waiting};
@@ -16,7 +16,7 @@ use crate::{private, waiting};
 /// A holder that is not stuck needs microseconds, or as long as the disk takes to sync.
 const PATIENCE: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+const MAX_PAUSE: Duration = Duration::from_millis(10);
 /// One call can need a lock several times, and others queue behind it. They must not each wait anew.
 const FAILURE_STANDS: Duration = Duration::from_secs(1);
 
@@ -76,7 +76,7 @@ pub(crate) fn take_within(file: &File, patience: Duration) -> io::Result<bool> {
             return Ok(false);
         }
         std::thread::sleep(pause);
-        pause = LONGEST_PAUSE.min(2 * pause);
+        pause = MAX_PAUSE.min(2 * pause);
     }
 }
 

@@ -1,7 +1,7 @@
 //! A command as a log may keep it: without its data, and without what looks like a secret.
 
 const MASK: &str = "…";
-const MOST_WORDS: usize = 60;
+const MAX_WORDS: usize = 60;
 const SECRET_NAMES: [&str; 8] = [
     "pass",
     "secret",
@@ -25,7 +25,7 @@ pub fn of(command: &str) -> String {
         .unwrap_or((command.trim(), ""));
     let (mut kept, mut previous, mut is_printing, mut has_short_password) =
         (Vec::new(), "", false, false);
-    for word in words(line).take(MOST_WORDS) {
+    for word in words(line).take(MAX_WORDS) {
         is_printing &= !word.starts_with(['|', '&', ';', '>']);
         let is_password_option = |it: &str| {
             has_short_password && ["-p", "-P", "-a"].iter().any(|flag| it.starts_with(flag))
@@ -46,7 +46,7 @@ pub fn of(command: &str) -> String {
         has_short_password |= SHORT_PASSWORDS.iter().any(|it| word.contains(it));
         previous = word;
     }
-    kept.extend((!rest.is_empty() || kept.len() == MOST_WORDS).then(|| MASK.into()));
+    kept.extend((!rest.is_empty() || kept.len() == MAX_WORDS).then(|| MASK.into()));
     kept.dedup_by(|next, before| next == MASK && before == MASK);
     kept.join(" ")
 }

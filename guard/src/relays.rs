@@ -8,7 +8,7 @@ use std::os::unix::process::parent_id;
 use crate::{Folders, private};
 
 /// A hook is started through a shell, and sometimes a launcher as well.
-const MOST_ANCESTORS: usize = 3;
+const MAX_ANCESTORS: usize = 3;
 
 /// It lasts for as long as the value does. Failing is harmless: the hook then inspects as well.
 pub fn announce(folders: &Folders, server: &str) -> Option<File> {
@@ -45,7 +45,7 @@ pub fn is_running(folders: &Folders, server: &str) -> bool {
         file.is_ok_and(|it| matches!(it.try_lock(), Err(fs::TryLockError::WouldBlock)))
     };
     std::iter::successors(Some(parent_id()), parent_of)
-        .take(MOST_ANCESTORS)
+        .take(MAX_ANCESTORS)
         .filter(|it| *it > 1)
         .any(is_locked)
 }

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use sha2::{Digest, Sha256};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
-const SHORTEST: usize = 16;
+const MIN_LENGTH: usize = 16;
 
 pub struct Token(String);
 
@@ -17,9 +17,9 @@ impl Token {
             .unwrap_or_else(|_| random_hex(24))
             .trim()
             .to_owned();
-        if token.len() < SHORTEST {
+        if token.len() < MIN_LENGTH {
             return Err(Refusal::invalid(
-                format!("{variable} is shorter than {SHORTEST} characters"),
+                format!("{variable} is shorter than {MIN_LENGTH} characters"),
                 "unset it, and a random token is printed",
             ));
         }

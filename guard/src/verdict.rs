@@ -1,14 +1,14 @@
 //! From findings to a verdict.
 
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::text::{clipped, visible};
+use sysknife_base::text::{clipped, visible};
 use sysknife_shell::{Assessment, Effect, Finding};
 
 use crate::content::{Inspection, is_personal, rules};
 use crate::journal::{Note, Report};
 use crate::policy::{Mode, Policy, is_own_rule};
 
-const MOST_EXPLAINED: usize = 5;
+const MAX_EXPLAINED: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -228,12 +228,12 @@ impl Judgement {
         let mut lines: Vec<_> = self
             .objections()
             .iter()
-            .take(MOST_EXPLAINED)
+            .take(MAX_EXPLAINED)
             .flat_map(explain)
             .collect();
         lines.extend(
-            (self.objections > MOST_EXPLAINED)
-                .then(|| format!("- and {} more", self.objections - MOST_EXPLAINED)),
+            (self.objections > MAX_EXPLAINED)
+                .then(|| format!("- and {} more", self.objections - MAX_EXPLAINED)),
         );
         lines
             .iter()

@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
 use crate::Guard;
 

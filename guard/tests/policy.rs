@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use sysknife_guard::policy::{Holds, Mode, STARTER, trust};
-use sysknife_guard::{Call, Folders, Guard, Verdict};
+use sysknife_guard::{Folders, Guard, ToolCall, Verdict};
 use tempfile::TempDir;
 
 const LOOSE: &str =
@@ -57,7 +57,7 @@ impl Machine {
     #[track_caller]
     fn verdicts<const N: usize>(&self, commands: [&str; N]) -> [Verdict; N] {
         let guard = self.guard().unwrap();
-        commands.map(|it| guard.judge(&Call::shell(it)).verdict)
+        commands.map(|it| guard.judge(&ToolCall::shell(it)).verdict)
     }
 
     fn is_loose(&self) -> bool {

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
-use sysknife_catalogue::{Call as Step, Refusal, Result};
+use sysknife_base::{ActionCall, Refusal, Result};
 use sysknife_guard::content::{Direction, Inspection, Masking, Question, Reading, Source};
-use sysknife_guard::flow::Nature;
-use sysknife_guard::journal::{Event, Inspected, Journal, Outcome};
-use sysknife_guard::{Call, Decision, Door, Folders, Guard, Judgement, absolute, waiting};
+use sysknife_guard::flow::CallTraits;
+use sysknife_guard::journal::{Disposition, Event, Inspected, Journal};
+use sysknife_guard::{Decision, Door, Folders, Guard, Judgement, ToolCall, absolute, waiting};
 use sysknife_protocol::Client;
 use sysknife_shell::{Access, Effect, host_of, hosts_in};
 
@@ -23,8 +23,8 @@ pub struct Firewall {
 
 /// A read that has been let out.
 pub struct Read {
-    call: Call,
-    nature: Nature,
+    call: ToolCall,
+    nature: CallTraits,
 }
 
 impl Firewall {
@@ -39,7 +39,7 @@ impl Firewall {
         }))
     }
 
-    pub async fn admit(self: &Arc<Self>, step: Step) -> Result<Read> {
+    pub async fn admit(self: &Arc<Self>, step: ActionCall) -> Result<Read> {
         self.without_blocking(move |firewall| firewall.screen(&step))
             .await
     }
@@ -72,7 +72,7 @@ impl Firewall {
         Ok(or_masked(answer, masked))
     }
 
-    pub async fn refuse_masks(self: &Arc<Self>, steps: &[Step]) -> Result<()> {
+    pub async fn refuse_masks(self: &Arc<Self>, steps: &[ActionCall]) -> Result<()> {
         for step in steps {
             let call = call(&step.action, step.args.clone().into());
             self.without_blocking(move |firewall| firewall.refuse_masks_in(&call))
@@ -97,12 +97,12 @@ impl Firewall {
         Door::new(CLIENT, &self.socket)
     }
 
-    fn screen(&self, step: &Step) -> Result<Read> {
+    fn screen(&self, step: &ActionCall) -> Result<Read> {
         let text = |name: &str| step.args.get(name).and_then(Value::as_str);
         let files = text("path")
             .filter(|_| step.action == "file.read")
             .map(|it| (Access::Read, it.into()));
-        let call = Call {
+        let call = ToolCall {
             files: files.into_iter().collect(),
             ..call(&step.action, step.args.clone().into())
         };
@@ -117,7 +117,7 @@ impl Firewall {
             hosts: vec![it],
             has_data: true,
         }));
-        let mut nature = Nature::of_effects(&known);
+        let mut nature = CallTraits::of_effects(&known);
         // Anyone who can reach a service can write to its log.
         nature.is_untrusted |= ["journal.search", "service.status"].contains(&&*step.action)
             || text("path").is_some_and(|it| it.starts_with("/var/log/"));
@@ -157,12 +157,12 @@ impl Firewall {
         Ok(reception.masked)
     }
 
-    fn mask(&self, call: &Call, json: &str) -> Result<Option<String>> {
+    fn mask(&self, call: &ToolCall, json: &str) -> Result<Option<String>> {
         let settings = self.guard.policy.content.settings(Some(SERVER), &call.tool);
         let inspection = Inspection::of_json(json, Direction::Result, &settings);
-        let nature = Nature {
+        let nature = CallTraits {
             is_local: true,
-            ..Nature::default()
+            ..CallTraits::default()
         };
         let source = Source {
             call,
@@ -176,7 +176,7 @@ impl Firewall {
         Ok(masked)
     }
 
-    fn refuse_masks_in(&self, call: &Call) -> Result<()> {
+    fn refuse_masks_in(&self, call: &ToolCall) -> Result<()> {
         let mut judgement = Judgement::default();
         if let Some(path) = call.arguments["path"].as_str() {
             judgement.effects.push(Effect::File {
@@ -200,7 +200,7 @@ impl Firewall {
         }
     }
 
-    fn enforce(&self, call: &Call, judgement: &Judgement) -> Result<()> {
+    fn enforce(&self, call: &ToolCall, judgement: &Judgement) -> Result<()> {
         let decision = self.guard.enforce(call, judgement, &self.door());
         // The daemon logs the call itself.
         if !judgement.report.findings.is_empty() {
@@ -218,19 +218,19 @@ impl Firewall {
     }
 }
 
-fn call(tool: &str, arguments: Value) -> Call {
-    Call {
+fn call(tool: &str, arguments: Value) -> ToolCall {
+    ToolCall {
         tool: tool.into(),
         arguments,
         server: Some(SERVER.into()),
-        ..Call::default()
+        ..ToolCall::default()
     }
 }
 
 fn passing(decision: Decision) -> Result<()> {
     decision.news.iter().for_each(|it| crate::notify(it));
     match decision.outcome {
-        Outcome::Passed | Outcome::Released => Ok(()),
+        Disposition::Passed | Disposition::Released => Ok(()),
         _ => Err(Refusal::forbidden(
             decision.message,
             "tell the user what was stopped, and why",

@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use sysknife_catalogue::text::{clipped, word};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::{clipped, word};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::Folders;
 
 const EVERY_HOST: &str = "all";

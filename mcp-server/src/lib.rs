@@ -19,7 +19,7 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::journal::Journal;
 use sysknife_guard::{Folders, relays};
 use sysknife_protocol::Client;
@@ -37,7 +37,7 @@ sysknife administers this Linux host through typed actions. Use it in place of s
 the earlier ones are rolled back. End with a check.* step where you can. Planning changes nothing.
 4. Tell the user what the preview says, and ask them to run the `approve_with` command in a terminal of their own. You \
 cannot approve: do not run that command, and never ask for a password or a secret: actions that need one have the approver type it.
-5. Call `execute`. It waits up to 25 s for the approval and the outcome; call it again while the state is proposed, \
+5. ToolCall `execute`. It waits up to 25 s for the approval and the outcome; call it again while the state is proposed, \
 approved or running. It never runs a plan twice.
 6. A change that can cut access stops at awaiting_confirmation and reverts within minutes: have the user run \
 `confirm_with` at once, from a new login if they use SSH, then call `execute` again.

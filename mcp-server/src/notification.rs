@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use sysknife_catalogue::text;
+use sysknife_base::text;
 use sysknife_protocol::Transaction;
 
 /// Does nothing where there is no desktop, or nothing waits.

@@ -3,7 +3,7 @@
 //! A cursor is `OFFSET@POINTER`: a place in one string or list of the answer. The server keeps nothing between pages.
 
 use serde_json::{Map, Value, json};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
 /// Claude Code refuses results over 25,000 tokens, and some clients count the text and the structured copy.
 const PAGE_BYTES: usize = 32 << 10;

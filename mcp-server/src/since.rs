@@ -2,7 +2,7 @@
 
 use jiff::civil::DateTime;
 use jiff::{Span, Timestamp, ZonedDateTime};
-use sysknife_catalogue::{Refusal, Result, text};
+use sysknife_base::{Refusal, Result, text};
 
 /// Days and dates are in the time zone of `now`.
 pub fn parse(text: &str, now: &ZonedDateTime) -> Result<Timestamp> {

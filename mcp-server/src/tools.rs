@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+use sysknife_base::{ActionCall, Refusal, Result, text};
+use sysknife_catalogue::schema;
 use sysknife_catalogue::value::Within;
-use sysknife_catalogue::{Call, Refusal, Result, schema, text};
 use sysknife_protocol::{MAX_WAIT_SECONDS, Transaction};
 
 use crate::firewall::Firewall;
@@ -38,7 +39,7 @@ pub struct PlanArgs {
     /// Why, in a sentence, for the person who approves.
     pub reason: String,
     /// In the order in which they run.
-    pub steps: Vec<Call>,
+    pub steps: Vec<ActionCall>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -76,16 +77,16 @@ struct NoArgs {}
 
 /// Each is about the daemon of one host.
 const WITH_HOST: [&str; 6] = ["read", "plan", "execute", "undo", "cancel", "history"];
-const MOST_HOSTS_NAMED: usize = 40;
+const MAX_HOSTS_NAMED: usize = 40;
 
 pub fn list() -> Vec<Tool> {
     let (mut tools, hosts) = (for_this_host(), Hosts::load().unwrap_or_default().hosts);
-    let more = if hosts.len() > MOST_HOSTS_NAMED {
+    let more = if hosts.len() > MAX_HOSTS_NAMED {
         ", and others"
     } else {
         ""
     };
-    let names = hosts[..hosts.len().min(MOST_HOSTS_NAMED)].join(", ");
+    let names = hosts[..hosts.len().min(MAX_HOSTS_NAMED)].join(", ");
     let description = format!(
         "Another host: {names}{more}. Leave out for this one. A txn belongs to the host that gave it."
     );
@@ -128,7 +129,7 @@ fn for_this_host() -> Vec<Tool> {
         ),
         tool::<ExecuteArgs>(
             "execute",
-            "Wait for a person's approval, run the plan once, and wait for the outcome. Call it again while `state` is \
+            "Wait for a person's approval, run the plan once, and wait for the outcome. ActionCall it again while `state` is \
              proposed, approved or running. On awaiting_confirmation, have the user run `confirm_with` at once.",
             proposes()
                 .destructive(true)
@@ -195,7 +196,7 @@ pub async fn call(
                 cursor,
             } = parse(&args)?;
             let firewall = Firewall::load(&verbs.0)?;
-            let call = Call { action, args };
+            let call = ActionCall { action, args };
             let read = firewall.admit(call.clone()).await?;
             let answer = verbs.read(call).await?;
             again.page(firewall.receive(read, answer).await?, cursor)

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use sysknife_catalogue::{Action, Call, Code, Kind, Result, find, search};
+use sysknife_base::{ActionCall, Code, Result};
+use sysknife_catalogue::{Action, Kind, find, search};
 use sysknife_protocol::{Client, Listing, Request, State, Transaction, TxnId};
 
 use sysknife_setup::Person;
@@ -34,7 +35,7 @@ impl Verbs {
         }
     }
 
-    pub async fn read(&self, call: Call) -> Result<Value> {
+    pub async fn read(&self, call: ActionCall) -> Result<Value> {
         let answer: Value = self
             .send(&Request::Read(call.clone()), &[call], Kind::Read)
             .await?;
@@ -149,14 +150,16 @@ impl Verbs {
     async fn send<T: DeserializeOwned>(
         &self,
         request: &Request,
-        calls: &[Call],
+        calls: &[ActionCall],
         kind: Kind,
     ) -> Result<T> {
         self.0
             .call(request)
             .await
             .map_err(|refusal| match refusal.code {
-                Code::Unavailable => Call::check_offline(calls, kind).err().unwrap_or(refusal),
+                Code::Unavailable => sysknife_catalogue::check_offline(calls, kind)
+                    .err()
+                    .unwrap_or(refusal),
                 _ => refusal,
             })
     }

@@ -16,8 +16,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use serde_json::{Value, json};
-use sysknife_catalogue::text::{size, visible, visible_lines};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::{size, visible, visible_lines};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::{Folders, Guard, absolute};
 
 use crate::server::Server;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use sha2::{Digest, Sha256};
 
 /// As many again are kept from the generation before.
-const MOST_ANSWERS: usize = 50_000;
+const MAX_ANSWERS: usize = 50_000;
 /// Between rounds the deadline is checked, and other requests get their turn.
 const ROUND_BYTES: usize = 3000;
 
@@ -79,7 +79,7 @@ impl<T: Clone> Memory<T> {
 
     fn keep(&self, key: Key, answer: T) {
         let [recent, earlier] = &mut *self.0.lock().expect("a panic ends the process");
-        if recent.len() == MOST_ANSWERS {
+        if recent.len() == MAX_ANSWERS {
             *earlier = std::mem::take(recent);
         }
         recent.insert(key, answer);
@@ -133,10 +133,10 @@ mod tests {
         let (memory, key) = (Memory::default(), |at: usize| {
             Sha256::digest(at.to_le_bytes()).into()
         });
-        (0..=2 * MOST_ANSWERS).for_each(|at| memory.keep(key(at), at));
+        (0..=2 * MAX_ANSWERS).for_each(|at| memory.keep(key(at), at));
         assert_eq!(
-            [0, MOST_ANSWERS].map(|at| memory.recall(&key(at))),
-            [None, Some(MOST_ANSWERS)]
+            [0, MAX_ANSWERS].map(|at| memory.recall(&key(at))),
+            [None, Some(MAX_ANSWERS)]
         );
     }
 }

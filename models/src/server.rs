@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::models::{MAX_LINE_BYTES, Reply, Request, check_folder, socket};
 use sysknife_guard::private;
 
 use crate::tiers::Tiers;
 
-const MOST_REQUESTS: usize = 256;
+const MAX_REQUESTS: usize = 256;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Server {
@@ -52,7 +52,7 @@ impl Server {
             loop {
                 // Past the limit, a request waits in the kernel's queue until its sender gives up.
                 let accepted =
-                    (open.load(Ordering::Relaxed) < MOST_REQUESTS).then(|| listener.accept());
+                    (open.load(Ordering::Relaxed) < MAX_REQUESTS).then(|| listener.accept());
                 let Some(Ok((stream, _))) = accepted else {
                     std::thread::sleep(Duration::from_millis(10));
                     continue;

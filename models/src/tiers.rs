@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use sysknife_base::text::word;
+use sysknife_base::{Refusal, Result};
 use sysknife_bert::{Classifier, Embedder, Tagger};
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Refusal, Result};
 use sysknife_content::{Direction, Tier};
 use sysknife_guard::models::{Found, Reply, Request, Sign, Unheard, Wanted};
 use sysknife_guard::policy::models::{self as policy, Detects, Models};

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::{Call, Refusal, Risk, text};
+use sysknife_base::{ActionCall, Refusal, Risk, text};
 
 use crate::signature::Signed;
 use crate::{Live, State};
@@ -26,7 +26,7 @@ pub enum Event {
     },
     Read {
         by: Person,
-        call: Call,
+        call: ActionCall,
     },
     Refused {
         by: Person,
@@ -48,7 +48,7 @@ pub enum Event {
         by: Person,
         reason: String,
         /// File content is replaced by salted digests, and other free text is masked.
-        steps: Vec<Call>,
+        steps: Vec<ActionCall>,
         summary: Vec<String>,
         /// Every file that the plan writes or deletes, but for those of sealed steps.
         paths: Vec<String>,

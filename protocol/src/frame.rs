@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use sysknife_catalogue::Refusal;
+use sysknife_base::Refusal;
 
 use crate::Request;
 

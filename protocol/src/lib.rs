@@ -4,22 +4,22 @@ mod client;
 mod connection;
 mod event;
 pub mod frame;
-mod ledger;
 mod listener;
 mod message;
 pub mod process;
 pub mod remote;
 pub mod signature;
 pub mod start_failure;
+mod state_machine;
 
 pub use client::{Client, DEFAULT_SOCKET};
 pub use connection::Connection;
 pub use event::{Event, Method, Moment, Person, ProofKind, Receipt, TxnId};
-pub use ledger::{
-    Approval, Denial, Ending, Endorsement, Ledger, Live, MAX_RECEIPT_SECONDS, Phase, State,
-    Transition, Violation,
-};
 pub use message::{
     About, Challenge, Listing, MAX_WAIT_SECONDS, Password, Purpose, Request, Review, Rows, Status,
     Transaction, Verified,
+};
+pub use state_machine::{
+    Approval, Denial, Ending, Endorsement, Live, MAX_RECEIPT_SECONDS, Phase, State, StateMachine,
+    Transition, Violation,
 };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sysknife_catalogue::{Call, Risk};
+use sysknife_base::{ActionCall, Risk};
 
 use crate::signature::Signed;
 use crate::{Denial, Method, State, TxnId};
@@ -21,10 +21,10 @@ pub enum Request {
     Status,
     /// Has the daemon write a row for this caller, as it would for a read.
     CheckLog,
-    Read(Call),
+    Read(ActionCall),
     Plan {
         reason: String,
-        steps: Vec<Call>,
+        steps: Vec<ActionCall>,
         /// From the requester's guard, for the approver.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         warning: Option<String>,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sysknife_catalogue::text::word;
+use sysknife_base::text::word;
 
 /// A process as it was when it was looked at.
 pub struct Process {

@@ -6,8 +6,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::Value;
-use sysknife_catalogue::text::clipped;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::clipped;
+use sysknife_base::{Refusal, Result};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, Command};
@@ -17,7 +17,7 @@ use crate::TxnId;
 
 /// The relay's first words. A login script may have printed before them.
 pub const GREETING: &[u8] = b"\0sysknife-relay-v1\n";
-const MOST_NOISE: usize = 1 << 16;
+const MAX_NOISE: usize = 1 << 16;
 /// A little over ssh's own limit for connecting, whose message says more.
 const TIME_TO_LOG_IN: Duration = Duration::from_secs(20);
 /// ssh may be asking for a password. This is as long as sshd waits for one.
@@ -67,7 +67,7 @@ pub(crate) async fn connect(host: &str) -> Result<(UnixStream, Child)> {
 async fn read_greeting(stream: &mut UnixStream) -> Result<(), NoGreeting> {
     let mut heard = Vec::new();
     while !heard.ends_with(GREETING) {
-        if heard.len() >= MOST_NOISE + GREETING.len() {
+        if heard.len() >= MAX_NOISE + GREETING.len() {
             return Err(NoGreeting::TooMuchNoise);
         }
         let byte = stream.read_u8().await.map_err(|_| NoGreeting::Ended)?;
@@ -80,7 +80,7 @@ async fn read_greeting(stream: &mut UnixStream) -> Result<(), NoGreeting> {
 async fn read_complaints(mut stderr: ChildStderr) -> String {
     let mut start = Vec::new();
     let _ = (&mut stderr)
-        .take(MOST_NOISE as u64)
+        .take(MAX_NOISE as u64)
         .read_to_end(&mut start)
         .await;
     let _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;

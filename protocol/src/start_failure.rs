@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use sysknife_catalogue::Refusal;
+use sysknife_base::Refusal;
 
 /// After this a client tries again, since a cause such as a missing disk can go away by itself.
 const BELIEVED_FOR: Duration = Duration::from_secs(60);

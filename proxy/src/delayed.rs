@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 /// A wait that is only ordinary, such as for a sync, does not change the order of messages.
 pub const KEEPS_ITS_PLACE: Duration = Duration::from_millis(250);
 /// Each may occupy a thread. Past this, no more is read until one has ended.
-const MOST_PLACES: usize = 256;
+const MAX_PLACES: usize = 256;
 const BYTES_IN_A_PLACE: usize = 1 << 20;
 
 /// Those of one direction.
@@ -47,7 +47,7 @@ impl Delayed {
         if is_the_only_one {
             let _ = tokio::time::timeout(KEEPS_ITS_PLACE, self.all_ended()).await;
         }
-        while self.places_taken.get() >= MOST_PLACES {
+        while self.places_taken.get() >= MAX_PLACES {
             self.changed.notified().await;
         }
     }

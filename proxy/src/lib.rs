@@ -23,7 +23,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use sysknife_catalogue::{Result, text};
+use sysknife_base::{Result, text};
 use sysknife_guard::Folders;
 use sysknife_guard::token::random_hex;
 use sysknife_protocol::Transaction;
@@ -98,7 +98,7 @@ pub fn run(options: &Options) -> Result<u8> {
 /// does not read that log must not stop the proxy.
 fn tell(line: &str) {
     /// A pipe that has any room takes 4,096 bytes at once.
-    const LONGEST_LINE: usize = 4000;
+    const MAX_LINE_LENGTH: usize = 4000;
     let mut stderr = std::io::stderr();
     let has_room = poll(
         &mut [PollFd::new(&stderr, PollFlags::OUT)],
@@ -107,7 +107,7 @@ fn tell(line: &str) {
     if has_room {
         let line = format!(
             "sysknife: {}\n",
-            text::prefix(&text::visible(line), LONGEST_LINE)
+            text::prefix(&text::visible(line), MAX_LINE_LENGTH)
         );
         let _ = stderr.write_all(line.as_bytes());
     }

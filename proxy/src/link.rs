@@ -20,7 +20,7 @@ const ROOMY_BYTES: usize = 256 << 10;
 const STALL: Duration = Duration::from_secs(1);
 const ONE_WRITE_BYTES: usize = 64 << 10;
 /// Answers that the models may be reading at once.
-const MOST_READINGS: u32 = 32;
+const MAX_READINGS: u32 = 32;
 
 pub struct Link {
     pub gate: SharedGate,
@@ -48,7 +48,7 @@ impl Link {
             session: Session::new(gate).into(),
             to_server: Queue::default(),
             to_client: Queue::default(),
-            readings: Semaphore::new(MOST_READINGS as usize).into(),
+            readings: Semaphore::new(MAX_READINGS as usize).into(),
             delayed_from_client: Rc::default(),
             delayed_from_server: Rc::default(),
         });
@@ -142,7 +142,7 @@ impl Link {
     pub async fn end(&self, why: &str) {
         self.to_server.close();
         // Its last answers may still be with the models or the gate, and so may requests that need an answer.
-        drop(self.readings.acquire_many(MOST_READINGS).await);
+        drop(self.readings.acquire_many(MAX_READINGS).await);
         self.delayed_from_server.all_ended().await;
         self.delayed_from_client.all_ended().await;
         let awaited = self.session.borrow().awaited();

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use tokio::runtime::Runtime;
 
 use crate::Options;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::DEFAULT_SOCKET;
 
 use crate::{Client, Scope};

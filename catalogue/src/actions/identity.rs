@@ -14,7 +14,7 @@ pub const ACTIONS: Registry = &[
 ];
 
 /// The kernel has room for no more.
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_LENGTH: usize = 64;
 
 pub(super) fn is_dns_name(name: &str) -> bool {
     name.len() <= 253
@@ -29,7 +29,7 @@ validated!(
     "a host name such as \"web1\" or \"web1.example.org\", of at most 64 bytes",
     |name| {
         is_dns_name(name)
-            && name.len() <= LONGEST_NAME
+            && name.len() <= MAX_NAME_LENGTH
             && !short(name).eq_ignore_ascii_case("localhost")
     }
 );
@@ -50,7 +50,7 @@ impl Change for SetName {
         let name = self.name.to_lowercase();
         let fact = running_name();
         let old = plan.fact(&fact)?.unwrap_or_else(|| fact.absent().into());
-        if old.len() > LONGEST_NAME {
+        if old.len() > MAX_NAME_LENGTH {
             return Err(Refusal::unavailable(
                 "the report of uname is not as expected",
                 "see system.info",

@@ -65,7 +65,7 @@ mod prelude {
 
     pub use crate::step::{Access, Edit, Run};
     pub use crate::value::*;
-    pub use crate::{
+    pub(crate) use crate::{
         Action, Change, Command, Draft, Fact, Goal, Host, Node, Program, Quoting, Read, Refusal,
         Result, Rights, Risk, own,
     };

@@ -1,12 +1,12 @@
 //! Finding what a misspelt name may have meant.
 
-const MOST_SLIPS: usize = 2;
+const MAX_SLIPS: usize = 2;
 
 /// The one of `known` that is closest to `name`, if a slip or two would explain the difference.
 pub fn nearest<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Option<&'k str> {
     let name = name.to_lowercase();
     // Any two short names are close.
-    let most_slips = MOST_SLIPS.min(name.len() / 4);
+    let most_slips = MAX_SLIPS.min(name.len() / 4);
     let candidates = known
         .into_iter()
         .filter(|other| other.len().abs_diff(name.len()) <= most_slips);

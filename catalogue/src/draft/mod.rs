@@ -10,6 +10,7 @@ mod tree;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::mem;
 
+pub use self::tree::copy_gone;
 use crate::checker::{self, Due};
 use crate::execution::unit_file::Use;
 use crate::step::tree::TreeStep;

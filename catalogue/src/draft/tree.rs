@@ -190,7 +190,7 @@ impl Draft<'_> {
         if self.inspector.has_kept(kept) {
             Ok(())
         } else {
-            Err(Refusal::copy_gone(path))
+            Err(crate::copy_gone(path))
         }
     }
 
@@ -219,16 +219,14 @@ impl Draft<'_> {
     }
 }
 
-impl Refusal {
-    pub fn copy_gone(path: &str) -> Self {
-        Self::unavailable(
-            format!(
-                "the copy of {} is gone, because copies for undo are kept only up to an age and a size",
-                word(path)
-            ),
-            "restore it from a backup, or plan what is needed now",
-        )
-    }
+pub fn copy_gone(path: &str) -> Refusal {
+    Refusal::unavailable(
+        format!(
+            "the copy of {} is gone, because copies for undo are kept only up to an age and a size",
+            word(path)
+        ),
+        "restore it from a backup, or plan what is needed now",
+    )
 }
 
 fn is_setting(path: &str) -> bool {

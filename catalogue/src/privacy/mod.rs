@@ -11,14 +11,14 @@ pub use secrets::holds_secret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Call, find};
+use crate::{ActionCall, find};
 
 pub const HIDDEN: &str = "***";
 
 /// A shorter value is no secret, and masking it would garble the text around it.
-const SHORTEST_VALUE: usize = 4;
+const MIN_VALUE_LENGTH: usize = 4;
 /// Masking costs the number of values times the length of the text.
-const MOST_VALUES: usize = 2000;
+const MAX_VALUES: usize = 2000;
 
 /// How an argument's value appears in the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,7 +108,7 @@ pub struct Mask {
 
 impl Mask {
     /// For text that may repeat the arguments of `calls`, such as the agent's reason.
-    pub fn of_calls(calls: &[Call]) -> Self {
+    pub fn of_calls(calls: &[ActionCall]) -> Self {
         let mut values = Vec::new();
         for call in calls {
             let Ok(action) = find(&call.action) else {
@@ -134,9 +134,9 @@ impl Mask {
     pub fn of_values<'v>(values: impl IntoIterator<Item = &'v str>) -> Self {
         let telling = values
             .into_iter()
-            .filter(|value| value.len() >= SHORTEST_VALUE);
+            .filter(|value| value.len() >= MIN_VALUE_LENGTH);
         Self {
-            values: telling.take(MOST_VALUES).map(str::to_owned).collect(),
+            values: telling.take(MAX_VALUES).map(str::to_owned).collect(),
         }
     }
 
@@ -242,7 +242,7 @@ mod tests {
 
     #[test]
     fn a_reason_does_not_repeat_what_the_steps_hide() {
-        let calls: Vec<Call> = serde_json::from_value(json!([
+        let calls: Vec<ActionCall> = serde_json::from_value(json!([
             {"action": "unit.set_environment", "args": {"unit": "shop", "variables": ["DB=tulip-9", "N=1"]}},
             {"action": "file.write", "args": {"path": "/srv/a", "content": "password: rose-77\n"}},
         ]))

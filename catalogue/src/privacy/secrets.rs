@@ -46,9 +46,9 @@ const TOKEN_STARTS: [&str; 14] = [
     "eyJ",
     "AGE-SECRET-KEY-",
 ];
-const SHORTEST_TOKEN: usize = 20;
+const MIN_TOKEN_LENGTH: usize = 20;
 /// No value is looked at further, which keeps the time linear in a text that is one long line.
-const LONGEST_VALUE: usize = 4096;
+const MAX_VALUE_LENGTH: usize = 4096;
 
 /// Whether a file at `path` with this `content` should be kept from other users.
 pub fn holds_secret(path: &str, content: &str) -> bool {
@@ -66,7 +66,7 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     }
     for word in words(text) {
         let written = &text[word.clone()];
-        let is_token = written.len() >= SHORTEST_TOKEN
+        let is_token = written.len() >= MIN_TOKEN_LENGTH
             && TOKEN_STARTS.iter().any(|start| written.starts_with(start))
             && written.contains(|character: char| character.is_ascii_digit());
         if is_token {
@@ -163,7 +163,7 @@ fn value_after(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
     if before.ends_with('/') {
         return None;
     }
-    let line = crate::text::prefix(&text[name.end..], LONGEST_VALUE)
+    let line = crate::text::prefix(&text[name.end..], MAX_VALUE_LENGTH)
         .lines()
         .next()?;
     let after_name = line.strip_prefix(['"', '\'']).unwrap_or(line);

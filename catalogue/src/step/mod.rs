@@ -12,7 +12,7 @@ pub use run::{Run, Transition, Undo};
 use serde::{Deserialize, Serialize};
 
 use crate::text::word;
-use crate::{Call, Rights};
+use crate::{ActionCall, Rights};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,7 +27,7 @@ pub enum Step {
 /// A read whose result is returned after approval, or a check that fails its plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReadStep {
-    pub call: Call,
+    pub call: ActionCall,
     pub rights: Rights,
     pub is_check: bool,
 }

@@ -43,15 +43,15 @@ impl Packages {
 
     /// What may remain once the package manager has begun on `moves`, whatever is reversed afterwards.
     pub fn leaves(&self, moves: &[Move]) -> String {
-        const MOST_NAMED: usize = 8;
+        const MAX_NAMED: usize = 8;
         let mut names = moves
             .iter()
-            .take(MOST_NAMED)
+            .take(MAX_NAMED)
             .map(|one| &*one.name)
             .collect::<Vec<_>>()
             .join(", ");
-        if moves.len() > MOST_NAMED {
-            names += &format!(" and {} more", moves.len() - MOST_NAMED);
+        if moves.len() > MAX_NAMED {
+            names += &format!(" and {} more", moves.len() - MAX_NAMED);
         }
         let purged = if self.purge {
             "; purged configuration and data are gone for good"

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use sysknife_audit::{Checkpoint, PublicKey};
-use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_base::{Code, Refusal, Result};
 use sysknife_evidence::{Expected, Source};
 use sysknife_protocol::{Client, DEFAULT_SOCKET, Request, Status};
 
 use super::Evidence;
 
 const DEFAULT_STATE: &str = "/var/lib/sysknife";
-const LONGEST_FILE: u64 = 4 << 20;
+const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// The log of the host that a client talks to.
 pub struct OwnLog<'c> {
@@ -153,13 +153,13 @@ fn read<T, E: Display>(
     hint: &str,
     parse: impl Fn(String) -> std::result::Result<T, E>,
 ) -> Result<T> {
-    let text = File::open(path).and_then(|it| io::read_to_string(it.take(LONGEST_FILE + 1)));
-    let text =
-        text.map_err(|it| it.to_string())
-            .and_then(|text| match text.len() as u64 > LONGEST_FILE {
-                true => Err(format!("it is over {} MiB", LONGEST_FILE >> 20)),
-                false => Ok(text),
-            });
+    let text = File::open(path).and_then(|it| io::read_to_string(it.take(MAX_FILE_BYTES + 1)));
+    let text = text.map_err(|it| it.to_string()).and_then(|text| {
+        match text.len() as u64 > MAX_FILE_BYTES {
+            true => Err(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)),
+            false => Ok(text),
+        }
+    });
     text.and_then(|it| parse(it).map_err(|it| it.to_string()))
         .map_err(|cause| Refusal::invalid(format!("{}: {cause}", path.display()), hint))
 }

@@ -10,8 +10,8 @@ use std::process::ExitCode;
 
 use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::word;
+use sysknife_base::{Refusal, Result};
 use sysknife_evidence::database::SCHEMA;
 use sysknife_evidence::report::{self, Basis};
 use sysknife_evidence::summary::Summary;

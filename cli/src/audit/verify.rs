@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use sysknife_audit::PublicKey;
-use sysknife_catalogue::Result;
-use sysknife_catalogue::text::visible;
+use sysknife_base::Result;
+use sysknife_base::text::visible;
 use sysknife_evidence::{Expected, Replay, Source, Status, Verdict};
 use sysknife_protocol::{self as protocol, Client};
 use sysknife_setup::doctor::{Check, Health};

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use clap::Args;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Refusal, Result};
-use sysknife_guard::flow::{Hop, Trail};
+use sysknife_base::text::word;
+use sysknife_base::{Refusal, Result};
+use sysknife_guard::flow::{FlowHistory, Hop};
 
 use super::NamedPolicy;
 use crate::terminal::Output;
@@ -28,10 +28,10 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         approve::require_terminal().map_err(|_| {
             Refusal::forbidden("clearing needs a person at a terminal", "run it in one")
         })?;
-        Trail::clear(&guard.folders)?;
+        FlowHistory::clear(&guard.folders)?;
     }
     let window = guard.policy.content.window_seconds();
-    let (hops, fingerprints) = Trail::of(&guard.folders).summary(window)?;
+    let (hops, fingerprints) = FlowHistory::of(&guard.folders).summary(window)?;
     output.report(
         &json!({"window_seconds": window, "hops": hops, "fingerprints": fingerprints}),
         |_| {

@@ -6,15 +6,15 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Deserialize;
 use serde_json::json;
-use sysknife_catalogue::Result;
-use sysknife_guard::{Call, Guard, Judgement, Level, Verdict, absolute};
+use sysknife_base::Result;
+use sysknife_guard::{Guard, Judgement, Level, ToolCall, Verdict, absolute};
 
 use super::NamedPolicy;
 use super::batch::Batch;
 use crate::UNDECIDED;
 use crate::terminal::{self, Output};
 
-const MOST_FOLDERS: usize = 256;
+const MAX_FOLDERS: usize = 256;
 
 #[derive(Args)]
 pub struct Options {
@@ -52,7 +52,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         return batch
             .run(|question| Ok(terminal::json_line(&judge(question, &guard, &mut guards)?)));
     };
-    let judgement = guard.judge(&Call::shell(command));
+    let judgement = guard.judge(&ToolCall::shell(command));
     output.report(&judgement, describe);
     if (judgement.level, judgement.verdict) == (Level::Yellow, Verdict::Allow) {
         terminal::progress(
@@ -84,10 +84,10 @@ fn judge(
     guards: &mut HashMap<String, Guard>,
 ) -> Result<Judgement> {
     let Some(cwd) = cwd else {
-        return Ok(usual.judge(&Call::shell(command)));
+        return Ok(usual.judge(&ToolCall::shell(command)));
     };
     if !guards.contains_key(&cwd) {
-        if guards.len() == MOST_FOLDERS {
+        if guards.len() == MAX_FOLDERS {
             guards.clear();
         }
         guards.insert(
@@ -95,5 +95,5 @@ fn judge(
             Guard::load(usual.folders.clone(), &absolute(Some(&cwd))?)?,
         );
     }
-    Ok(guards[&cwd].judge(&Call::shell(command)))
+    Ok(guards[&cwd].judge(&ToolCall::shell(command)))
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::json;
-use sysknife_catalogue::text::visible;
+use sysknife_base::text::visible;
 use sysknife_guard::content::{built_in, rules};
 use sysknife_guard::policy::content::covers;
 use sysknife_guard::{Guard, Verdict};

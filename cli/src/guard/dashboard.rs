@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Args;
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use sysknife_protocol::Client;
 
 use super::NamedPolicy;

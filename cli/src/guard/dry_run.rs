@@ -5,14 +5,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use sysknife_catalogue::text::visible_lines;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::visible_lines;
+use sysknife_base::{Refusal, Result};
 use sysknife_sandbox::{Job, Limits};
 
 use super::NamedPolicy;
 use crate::terminal::Output;
 
-const MOST_ROWS: usize = 200;
+const MAX_ROWS: usize = 200;
 
 #[derive(Args)]
 pub struct Options {
@@ -56,7 +56,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     })?;
     output.tell(&printable(&outcome.stdout));
     let _ = write!(anstream::stderr(), "{}", printable(&outcome.stderr));
-    output.report(&outcome, |it| it.table(MOST_ROWS));
+    output.report(&outcome, |it| it.table(MAX_ROWS));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -9,8 +9,8 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::Value;
-use sysknife_catalogue::text::{visible, visible_lines};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::{visible, visible_lines};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::Folders;
 use sysknife_guard::hook::{self, DEADLINE, MAX_PAYLOAD_BYTES, Reply};
 

@@ -9,10 +9,10 @@ use clap::Args;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use serde_json::json;
-use sysknife_catalogue::Result;
-use sysknife_catalogue::text::{clipped, visible, word};
+use sysknife_base::Result;
+use sysknife_base::text::{clipped, visible, word};
 use sysknife_guard::history::{History, Row};
-use sysknife_guard::journal::{Ending, Entry, Event, Inspected, Outcome, Report};
+use sysknife_guard::journal::{Disposition, Ending, Entry, Event, Inspected, Report};
 use sysknife_guard::{Folders, Verdict};
 use sysknife_protocol::TxnId;
 
@@ -49,7 +49,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         Event::Call(Entry { outcome, .. }) | Event::Inspected(Inspected { outcome, .. })
             if options.stopped =>
         {
-            matches!(outcome, Outcome::Denied | Outcome::Held)
+            matches!(outcome, Disposition::Denied | Disposition::Held)
         }
         Event::Inspected(it) => it.report.is_notable(),
         _ => !options.stopped,
@@ -123,7 +123,8 @@ fn lines(rows: &[Row]) -> Vec<String> {
                 format!("call {call}, after {milliseconds} ms"),
             ),
             Event::Inspected(it) => {
-                let is_masked = it.verdict == Verdict::Sanitize && it.outcome == Outcome::Passed;
+                let is_masked =
+                    it.verdict == Verdict::Sanitize && it.outcome == Disposition::Passed;
                 let (door, what) = (
                     word(it.server.as_ref().unwrap_or(&it.client)),
                     name_of(&it.direction),
@@ -189,7 +190,9 @@ fn state_of(entry: &Entry, ending: Option<&Ending>) -> String {
     match (ending, entry.outcome) {
         (Some(ending), _) => name_of(ending),
         // It is still running, or its proxy was killed.
-        (None, Outcome::Passed | Outcome::Released) if entry.run.is_some() && !entry.continues => {
+        (None, Disposition::Passed | Disposition::Released)
+            if entry.run.is_some() && !entry.continues =>
+        {
             "unanswered".into()
         }
         (None, outcome) => name_of(&outcome),

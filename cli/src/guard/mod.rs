@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use sysknife_guard::{Folders, Guard, absolute};
 
 use crate::USAGE;

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use sysknife_catalogue::Refusal;
+use sysknife_base::Refusal;
 
 use crate::terminal::Output;
 

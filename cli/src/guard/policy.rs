@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::json;
-use sysknife_catalogue::text::visible;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::visible;
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::absolute;
 use sysknife_guard::policy::trust::{self, Trusted};
 use sysknife_guard::policy::{PROJECT_FILE, STARTER, project_file};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use sysknife_proxy::Server;
 
 use super::NamedPolicy;

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::json;
-use sysknife_catalogue::text::{visible, word};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::{visible, word};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::Level;
 use sysknife_shell::Rule;
 

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Deserialize;
 use serde_json::json;
-use sysknife_catalogue::text::{visible, visible_lines};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::{visible, visible_lines};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::Verdict;
 use sysknife_guard::content::{Answer, Direction, MAX_TEXT_BYTES};
 
@@ -18,7 +18,7 @@ use super::batch::Batch;
 use crate::UNDECIDED;
 use crate::terminal::{self, BAD, CAUTION, GOOD, Output};
 
-const MOST_LISTED: usize = 50;
+const MAX_LISTED: usize = 50;
 
 #[derive(Args)]
 pub struct Options {
@@ -141,7 +141,7 @@ fn describe(answer: &Answer, text: &str) -> String {
         answer.score
     )];
     let (mut line, mut counted) = (1, 0);
-    for finding in answer.findings.iter().take(MOST_LISTED) {
+    for finding in answer.findings.iter().take(MAX_LISTED) {
         line += text[counted..finding.span[0]].matches('\n').count();
         counted = finding.span[0];
         lines.push(format!(
@@ -156,7 +156,7 @@ fn describe(answer: &Answer, text: &str) -> String {
         );
     }
     lines.extend(
-        (answer.findings.len() > MOST_LISTED).then(|| "- and more; --json lists them".into()),
+        (answer.findings.len() > MAX_LISTED).then(|| "- and more; --json lists them".into()),
     );
     lines.extend(
         answer

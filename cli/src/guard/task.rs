@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 use serde_json::json;
-use sysknife_catalogue::{Refusal, Result, text};
+use sysknife_base::{Refusal, Result, text};
 use sysknife_guard::Folders;
 use sysknife_guard::history::History;
 use sysknife_guard::journal::{Entry, Event};

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Uid;
 use serde_json::json;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use tempfile::NamedTempFile;
 
 use self::files::{CONFIG, PROGRAMS};

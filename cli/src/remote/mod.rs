@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::json;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::remote::GREETING;
 use sysknife_protocol::{Client, TxnId, frame};
 use tokio::io::{self, AsyncWriteExt};

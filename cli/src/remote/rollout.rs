@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use sysknife_catalogue::text::visible;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::visible;
+use sysknife_base::{Refusal, Result};
 use sysknife_mcp::Verbs;
 use sysknife_protocol::{Client, Listing, MAX_WAIT_SECONDS, Request, State, Transaction};
 
@@ -17,16 +17,16 @@ use crate::terminal::{self, BOLD, Output};
 use crate::{approve, render};
 
 /// Each keeps an `ssh` running.
-const MOST_HOSTS: usize = 256;
+const MAX_HOSTS: usize = 256;
 
 /// The hosts that have one plan waiting, in the order in which they were named.
 type Plan<'a> = Vec<(&'a str, Transaction)>;
 
 pub async fn sitting(hosts: &[&str], key: &Path, output: Output) -> Result<ExitCode> {
     approve::require_terminal()?;
-    if hosts.len() > MOST_HOSTS {
+    if hosts.len() > MAX_HOSTS {
         return Err(Refusal::limit(
-            format!("a sitting covers at most {MOST_HOSTS} hosts"),
+            format!("a sitting covers at most {MAX_HOSTS} hosts"),
             "name them in groups",
         ));
     }

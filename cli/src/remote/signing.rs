@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::signature::{self, NAMESPACE, Signed, Statement};
 use sysknife_protocol::{
     Challenge, Client, Connection, Purpose, Request, Review, State, Transaction, TxnId,

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
 use self::scratch::Scratch;
 

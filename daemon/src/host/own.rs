@@ -4,7 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::{Refusal, Result, own, text};
+use sysknife_base::{Refusal, Result, text};
+use sysknife_catalogue::own;
 
 use super::path::resolve;
 use crate::config::Config;

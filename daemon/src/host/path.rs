@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use sysknife_catalogue::{Refusal, Result, text};
+use sysknife_base::{Refusal, Result, text};
 
 const MAX_LINKS: usize = 40;
 

@@ -7,10 +7,9 @@ use std::path::Path;
 use nix::unistd::{Gid, Uid};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
+use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::step::tree::{Archive, Record, Seen, Tree};
-use sysknife_catalogue::{
-    Host, Inspection, Inspector, Node, Owner, Refusal, Result, Rights, Standing, own, text,
-};
+use sysknife_catalogue::{Host, Inspection, Inspector, Node, Owner, Rights, Standing, own};
 
 use super::path::{reach, resolve};
 use super::{Machine, OwnFiles, file_error, files, kind, rights, tree};

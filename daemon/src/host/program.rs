@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
-use sysknife_catalogue::{Command, Output, Program, Refusal, Result, text};
+use sysknife_base::{Refusal, Result, text};
+use sysknife_catalogue::{Command, Output, Program};
 
 use super::rights;
 use crate::caller::Credentials;

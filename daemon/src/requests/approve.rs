@@ -1,7 +1,8 @@
 //! Who may approve, and the only place where a receipt is minted.
 
+use sysknife_base::{Refusal, Result, text};
+use sysknife_catalogue::Secret;
 use sysknife_catalogue::privacy::Mask;
-use sysknife_catalogue::{Refusal, Result, Secret, text};
 use sysknife_protocol::signature::{self, Signed};
 use sysknife_protocol::{
     About, Challenge, Event, Live, Method, Purpose, Receipt, Review, State, Transaction, TxnId,

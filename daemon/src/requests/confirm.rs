@@ -1,6 +1,6 @@
 //! Keeping, or giving up, a change that would otherwise revert on its timer.
 
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Event, Method, Transaction, TxnId};
 
 use super::Context;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{MAX_WAIT_SECONDS, State, Transaction, TxnId};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep_until, timeout_at};
@@ -59,7 +59,7 @@ impl Context {
     /// The whole decision to run: still approved, the host as it was shown, the receipt spent, and only then a worker.
     fn start(&self, txn: &TxnId, turn: OwnedMutexGuard<()>) -> Result<()> {
         let daemon = &self.daemon;
-        let is_approved = |books: &mut crate::books::Books| {
+        let is_approved = |books: &mut crate::books::TransactionLog| {
             books
                 .ledger()
                 .get(txn)

@@ -1,6 +1,7 @@
 //! Calls of an agent's own tools that wait for a person. They are approved and logged like plans, and never run here.
 
-use sysknife_catalogue::{Part, Plan, QUOTE, Refusal, Result, Risk, text};
+use sysknife_base::{Refusal, Result, Risk, text, text::QUOTE};
+use sysknife_catalogue::{Part, Plan};
 use sysknife_protocol::{State, Transaction, TxnId};
 
 use super::Context;

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use sysknife_audit::Row;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Person, Rows, TxnId, Verified};
 
 use super::Context;
-use crate::books::Books;
+use crate::books::TransactionLog;
 
 /// Of the log, for one answer.
 const PAGE_BYTES: usize = 1 << 20;
@@ -71,7 +71,7 @@ impl Context {
 
     pub(super) fn as_root(
         &self,
-        work: impl FnOnce(&mut Books, &Person) -> Result<()>,
+        work: impl FnOnce(&mut TransactionLog, &Person) -> Result<()>,
     ) -> Result<()> {
         match self.caller.is_privileged() {
             true => work(&mut self.daemon.books(), &self.caller.person),

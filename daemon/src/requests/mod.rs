@@ -14,8 +14,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
+use sysknife_base::{ActionCall, Refusal, Result, text};
 use sysknife_catalogue::privacy::{HIDDEN, Mask};
-use sysknife_catalogue::{Call, Refusal, Result, Rights, find, text};
+use sysknife_catalogue::{Rights, find};
 use sysknife_protocol::{Event, Request, TxnId};
 use tokio::sync::Semaphore;
 
@@ -167,11 +168,11 @@ impl Session {
 
 impl Context {
     /// The row comes first: if it cannot be written, nothing is read.
-    fn read(&self, call: Call) -> Result<Value> {
+    fn read(&self, call: ActionCall) -> Result<Value> {
         let action = find(&call.action)?;
         action.expect_read(&call.args)?;
         self.permit(&call)?;
-        let logged = Call {
+        let logged = ActionCall {
             action: call.action.clone(),
             args: action.redact(&call.args, &|_| HIDDEN.into()),
         };
@@ -195,7 +196,7 @@ impl Context {
         })
     }
 
-    fn permit(&self, call: &Call) -> Result<()> {
+    fn permit(&self, call: &ActionCall) -> Result<()> {
         self.daemon
             .config
             .policy

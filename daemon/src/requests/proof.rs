@@ -1,6 +1,6 @@
 //! What an approver has that an agent lacks. No approval or confirmation is recorded without a [`Proof`].
 
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::signature::Signed;
 use sysknife_protocol::{About, Method, Password, Person, ProofKind, TxnId};
 

@@ -3,18 +3,19 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use sysknife_base::{ActionCall, Refusal, Result, text, text::QUOTE};
 use sysknife_catalogue::privacy::Mask;
-use sysknife_catalogue::{Audience, Call, Inspector, Plan, QUOTE, Refusal, Result, find, text};
+use sysknife_catalogue::{Audience, Inspector, Plan, find};
 use sysknife_protocol::{About, Event, State, Transaction, TxnId};
 
 use super::{Context, checked_reason, hold};
-use crate::books::Books;
+use crate::books::TransactionLog;
 use crate::clock;
 use crate::store::{self, Origin, Proposal};
 use crate::worker::journal::Entries;
 
 const PENDING_PER_USER: usize = 128;
-const LONGEST_WARNING: usize = 2000;
+const MAX_WARNING_LENGTH: usize = 2000;
 const SEALED_TICK: Duration = Duration::from_millis(250);
 
 impl Context {
@@ -48,7 +49,8 @@ impl Context {
             } else {
                 None
             },
-            warning: warning.map(|warning| mask.apply(&text::clipped(&warning, LONGEST_WARNING))),
+            warning: warning
+                .map(|warning| mask.apply(&text::clipped(&warning, MAX_WARNING_LENGTH))),
             reason: mask.apply(&reason),
         };
         let preview = page(&about, &reason, &plan, Audience::Requester) + &hold::preview(&origin);
@@ -161,7 +163,7 @@ impl Context {
             .try_for_each(|call| self.permit(call))
     }
 
-    fn require_room(&self, books: &mut Books) -> Result<()> {
+    fn require_room(&self, books: &mut TransactionLog) -> Result<()> {
         let requester = &self.caller.person;
         books.require_quota(requester)?;
         match books
@@ -195,8 +197,8 @@ impl Context {
                 store::digest(format!("{salt}{body}").as_bytes())
             )
         };
-        let redacted = |call: &Call| {
-            Some(Call {
+        let redacted = |call: &ActionCall| {
+            Some(ActionCall {
                 args: find(&call.action).ok()?.redact(&call.args, &salted),
                 action: call.action.clone(),
             })

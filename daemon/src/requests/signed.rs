@@ -4,15 +4,16 @@ use std::os::unix::process::CommandExt;
 
 use jiff::{SignedDuration, Timestamp};
 use nix::unistd::{Uid, User};
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Refusal, Result, own};
+use sysknife_base::text::word;
+use sysknife_base::{Refusal, Result};
+use sysknife_catalogue::own;
 use sysknife_protocol::signature::{Signed, Statement, account};
 use sysknife_protocol::{MAX_RECEIPT_SECONDS, Person, TxnId};
 
 use super::Context;
 use crate::store;
 
-const LONGEST_SIGNATURE: usize = 16 << 10;
+const MAX_SIGNATURE_BYTES: usize = 16 << 10;
 
 /// A signature by an enrolled key. Only [`Context::verify_signature`] makes one.
 pub(super) struct Signature {
@@ -53,7 +54,7 @@ impl Context {
         let lasts = SignedDuration::ZERO..=SignedDuration::from_secs(MAX_RECEIPT_SECONDS.into());
         if !lasts.contains(&expires.duration_since(now))
             || signed.shown != shown
-            || signature.len() > LONGEST_SIGNATURE
+            || signature.len() > MAX_SIGNATURE_BYTES
         {
             return Err(Refusal::forbidden(
                 format!("the signature has expired, or is not for this review of {txn}"),

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use nix::unistd::Group;
+use sysknife_base::{Code, Refusal, Result, text};
 use sysknife_catalogue::privacy::Mask;
-use sysknife_catalogue::{Audience, Code, Host, Refusal, Result, Rights, text};
+use sysknife_catalogue::{Audience, Host, Rights};
 use sysknife_protocol::{
     About, DEFAULT_SOCKET, Ending, Listing, Live, Phase, State, Status, Transaction, TxnId,
 };

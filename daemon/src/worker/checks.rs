@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use sysknife_base::{Refusal, Result};
 use sysknife_catalogue::checker::Faults;
 use sysknife_catalogue::step::{FileStep, Run};
-use sysknife_catalogue::{Host, Node, Output, Refusal, Result, Step};
+use sysknife_catalogue::{Host, Node, Output, Step};
 
 use super::Worker;
 use crate::store::unusable;

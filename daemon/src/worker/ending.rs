@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Code, Plan, Refusal, Step};
+use sysknife_base::text::word;
+use sysknife_base::{Code, Refusal};
+use sysknife_catalogue::{Plan, Step};
 use sysknife_protocol::State;
 
 use super::journal::{self, Entries, Outcome};

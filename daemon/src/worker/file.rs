@@ -1,7 +1,8 @@
 //! Applying a file step.
 
+use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::step::{Edit, FileStep};
-use sysknife_catalogue::{Node, Refusal, Result, Step, text};
+use sysknife_catalogue::{Node, Step};
 
 use super::Worker;
 use super::journal::Entry;

@@ -8,7 +8,8 @@ use std::io::{self, BufRead, BufReader, Write};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sysknife_catalogue::{Remnant, Result, Reversal, text};
+use sysknife_base::{Result, text};
+use sysknife_catalogue::{Remnant, Reversal};
 use sysknife_protocol::State;
 
 use crate::store::{Folder, private_file, unusable};

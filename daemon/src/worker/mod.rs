@@ -16,10 +16,9 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use sysknife_base::{ActionCall, Refusal, Result};
 use sysknife_catalogue::checker::Faults;
-use sysknife_catalogue::{
-    Call, Command, Part, Plan, Refusal, Remnant, Result, Reversal, Rights, Step, find,
-};
+use sysknife_catalogue::{Command, Part, Plan, Remnant, Reversal, Rights, Step, find};
 
 pub use self::ending::stopped;
 use self::journal::{Entry, EntryId, Journal, Outcome};
@@ -104,7 +103,7 @@ struct Worker<'j> {
     job: &'j Job,
     plan: &'j Plan,
     /// One for each part; none for an undo, whose goal is what its steps read back.
-    calls: &'j [Call],
+    calls: &'j [ActionCall],
     journal: Journal,
     secrets: Secrets,
     /// What checkers found before the first step.
@@ -206,7 +205,7 @@ impl<'j> Worker<'j> {
     }
 
     /// Asked right after the action's own steps, since a later action may rightly change the same thing again.
-    fn confirm_goal(&mut self, call: &Call) -> Result<()> {
+    fn confirm_goal(&mut self, call: &ActionCall) -> Result<()> {
         let action = find(&call.action)?;
         let deadline = Instant::now() + action.settles_within;
         loop {

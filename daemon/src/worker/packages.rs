@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
+use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::package_manager::{self, Inventory, Lock, Manager};
 use sysknife_catalogue::step::{Move, Packages};
-use sysknife_catalogue::{Host, Program, Refusal, Result, Step, text};
+use sysknife_catalogue::{Host, Program, Step};
 
 use super::Worker;
 use super::journal::EntryId;

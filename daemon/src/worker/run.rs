@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::privacy::Mask;
 use sysknife_catalogue::step::unit_start::{self, Started};
 use sysknife_catalogue::step::{Run, Undo};
 use sysknife_catalogue::systemd::Unit;
-use sysknife_catalogue::{Command, Host, Output, Program, Refusal, Result, Step, text};
+use sysknife_catalogue::{Command, Host, Output, Program, Step};
 
 use super::journal::EntryId;
 use super::{POLL, Worker};

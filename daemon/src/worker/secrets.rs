@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::privacy::{HIDDEN, Mask};
 use sysknife_catalogue::step::{Edit, FileStep};
-use sysknife_catalogue::{Bytes, Plan, Refusal, Result, Secret, Step, text};
+use sysknife_catalogue::{Bytes, Plan, Secret, Step};
 
 pub struct Secrets {
     /// Each with the index of its part. The value is None if it has been lost.

@@ -6,8 +6,9 @@ mod permissions;
 use std::fs::File;
 use std::io;
 
+use sysknife_base::{Refusal, Result, text};
+use sysknife_catalogue::Step;
 use sysknife_catalogue::step::tree::{Stale, Tree, TreeStep, Work};
-use sysknife_catalogue::{Refusal, Result, Step, text};
 
 use super::Worker;
 use super::journal::Entry;
@@ -228,5 +229,5 @@ fn changed(path: &str) -> io::Error {
 }
 
 fn unless_missing<T>(kept: io::Result<T>, path: &str) -> io::Result<T> {
-    tree::unless_gone(kept)?.ok_or_else(|| io::Error::other(Refusal::copy_gone(path)))
+    tree::unless_gone(kept)?.ok_or_else(|| io::Error::other(sysknife_catalogue::copy_gone(path)))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::IgnoredAny;
-use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_base::{Code, Refusal, Result};
 use sysknife_protocol::{Request, Rows, Verified};
 
 use crate::store::{Health, Log, Segment, Status, Summary};
@@ -19,7 +19,7 @@ const WHILE_REFUSED: Duration = Duration::from_secs(600);
 const BETWEEN_VERIFICATIONS: Duration = Duration::from_secs(30);
 const FIRST_ROWS: u64 = 50_000;
 const FILE_BYTES: u64 = 8 << 20;
-const MOST_FILES: usize = 4;
+const MAX_FILES: usize = 4;
 const DAEMON: usize = Log::Daemon as usize;
 
 #[derive(Default)]
@@ -153,7 +153,7 @@ impl Follower {
                 first_seq: self.next.unwrap_or(0),
                 entries: Vec::new(),
             }));
-            segments.drain(..segments.len().saturating_sub(MOST_FILES));
+            segments.drain(..segments.len().saturating_sub(MAX_FILES));
             let last = segments.len() - 1;
             store.add(Log::Daemon, last, summaries);
         });

@@ -12,7 +12,7 @@ use crate::store::{Log, Segment, Summary};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Of 16 MiB each: about two million rows.
-const MOST_SEGMENTS: usize = 80;
+const MAX_SEGMENTS: usize = 80;
 /// Rows that are added under one lock.
 const STRETCH: usize = 2048;
 const JOURNAL: usize = Log::Journal as usize;
@@ -60,7 +60,7 @@ impl Follower {
                 self.older = paths
                     .drain(..paths.len() - 1)
                     .rev()
-                    .take(MOST_SEGMENTS - 1)
+                    .take(MAX_SEGMENTS - 1)
                     .rev()
                     .collect();
                 dashboard.update(|it| it.is_loading = true);
@@ -105,7 +105,7 @@ fn open(dashboard: &Dashboard, path: &Path, is_older: bool) -> io::Result<Arc<Fi
             .iter_mut()
             .for_each(|it| it.entries.shrink_to_fit());
         segments.insert(if is_older { 0 } else { segments.len() }, segment);
-        segments.drain(..segments.len().saturating_sub(MOST_SEGMENTS));
+        segments.drain(..segments.len().saturating_sub(MAX_SEGMENTS));
     });
     Ok(file)
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use sysknife_audit::Row;
-use sysknife_catalogue::text::clipped;
+use sysknife_base::text::clipped;
 
 use super::{Entry, Kind, Log, Store, Tool, Verdict};
 

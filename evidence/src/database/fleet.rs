@@ -7,7 +7,7 @@ use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde::Serialize;
 use sysknife_audit::{Checkpoint, PublicKey, Standing};
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 
 use super::Database;
 use super::patience::{TO_READ, within};

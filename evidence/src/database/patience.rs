@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
 use super::failure;
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use sysknife_audit::{PublicKey, seq_of};
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 
 use super::Database;
 use super::patience::{TO_SHIP, within};

@@ -1,14 +1,15 @@
 //! What must hold for the files that an action edits.
 
+use sysknife_base::{ActionCall, text};
 use sysknife_catalogue::step::FileStep;
-use sysknife_catalogue::{Call, Plan, Step, text};
+use sysknife_catalogue::{Plan, Step};
 
 use super::host::TextHost;
 
 /// These say what to do rather than how a file is to be, so doing them twice is not doing them once.
 const REPEATABLE: [&str; 1] = ["file.replace"];
 
-pub fn check(call: &Call, plan: &Plan, host: &TextHost) {
+pub fn check(call: &ActionCall, plan: &Plan, host: &TextHost) {
     let mut edited = host.clone();
     let mut has_edited = false;
     for step in edits_of(plan) {
@@ -51,7 +52,7 @@ fn edits_of(plan: &Plan) -> impl Iterator<Item = &FileStep> {
 }
 
 /// Each line that does not mention what the action is about must still be there, byte for byte and in its order.
-fn assert_keeps_other_lines(call: &Call, old: &str, new: &str) {
+fn assert_keeps_other_lines(call: &ActionCall, old: &str, new: &str) {
     let argument = |name: &str| call.args.get(name).and_then(|value| value.as_str());
     let subject = match call.action.as_str() {
         "mount.add" | "swap.add" | "ssh_key.add" => None,

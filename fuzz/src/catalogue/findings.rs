@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+use sysknife_base::{Code, Result};
 use sysknife_catalogue::checker::Faults;
-use sysknife_catalogue::{Code, Host, Plan, Program, Result};
+use sysknife_catalogue::{Host, Plan, Program};
 
 use super::host::TextHost;
 use super::{action_named, parse_call};

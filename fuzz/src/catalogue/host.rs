@@ -16,12 +16,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::step::tree::{
     Archive, Item, Permissions, Record, Seen, Tree, Usage, UsageQuery,
 };
 use sysknife_catalogue::{
     Bytes, Command, Entry, EntryKind, Host, Inspection, Inspector, Meta, Node, Output, Owner,
-    Program, Refusal, Result, Space, Standing, text,
+    Program, Space, Standing,
 };
 
 pub const SECTION: &str = "\n@@ ";

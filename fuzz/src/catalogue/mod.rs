@@ -6,12 +6,11 @@ mod edits;
 mod findings;
 mod host;
 
+use sysknife_base::{ActionCall, Refusal, Result, text};
 use sysknife_catalogue::checker::Faults;
 use sysknife_catalogue::privacy::Mask;
 use sysknife_catalogue::step::unit_start;
-use sysknife_catalogue::{
-    Action, Audience, Call, Goal, Host, Kind, Plan, Program, Refusal, Result, Step, actions, text,
-};
+use sysknife_catalogue::{Action, Audience, Goal, Host, Kind, Plan, Program, Step, actions};
 
 use self::host::{SECTION, TextHost};
 use crate::{TOKEN, listed};
@@ -83,7 +82,7 @@ pub fn check(data: &[u8]) {
     check_plan(&calls, &host);
 }
 
-fn parse_call(call: &str) -> Option<Call> {
+fn parse_call(call: &str) -> Option<ActionCall> {
     let (name, args) = call.split_once(' ').unwrap_or((call, ""));
     let action = action_named(name)?;
     let args = if args.is_empty() {
@@ -91,7 +90,7 @@ fn parse_call(call: &str) -> Option<Call> {
     } else {
         serde_json::from_str(args)
     };
-    Some(Call {
+    Some(ActionCall {
         action: name.into(),
         args: args.ok()?,
     })
@@ -103,7 +102,7 @@ fn action_named(name: &str) -> Option<&'static Action> {
 }
 
 /// A check is not run as a step, since it would try again for seconds on end.
-fn check_reports(call: &Call, host: &TextHost) {
+fn check_reports(call: &ActionCall, host: &TextHost) {
     let action = action_named(&call.action).unwrap();
     if action.kind() == Kind::Read {
         accepted(action.run_read(&call.args, host));
@@ -114,7 +113,7 @@ fn check_reports(call: &Call, host: &TextHost) {
     }
 }
 
-fn check_plan(calls: &[Call], host: &TextHost) {
+fn check_plan(calls: &[ActionCall], host: &TextHost) {
     let Some(plan) = accepted(Plan::of_calls(calls, &host.clone())) else {
         return;
     };
@@ -197,7 +196,7 @@ fn check_checkers(host: &TextHost) {
     }
 }
 
-fn check_mask(calls: &[Call], host: &TextHost) {
+fn check_mask(calls: &[ActionCall], host: &TextHost) {
     let Some((_, content)) = host.files().next() else {
         return;
     };

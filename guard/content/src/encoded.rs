@@ -10,8 +10,8 @@ use crate::rules::{ENCODED_LAYERS, ENCODED_PAYLOAD, ENCODED_PERSONAL_DATA};
 use crate::runs::{self, Alphabet, ESCAPE};
 use crate::{Detector, Finding, Scan, everything};
 
-const MOST_LAYERS: u8 = 5;
-const SHORTEST: usize = 16;
+const MAX_LAYERS: u8 = 5;
+const MIN_LENGTH: usize = 16;
 /// Padding, filler and rulers have less.
 const LEAST_ENTROPY: f32 = 2.0;
 /// A user's rule with less only takes note, and being encoded does not change that.
@@ -30,11 +30,11 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) -> usize {
     if run.len() == 2 {
         return judge_spaced_hex(scan, run.start).max(run.end);
     }
-    if run.len() < SHORTEST || kinds & ESCAPE != 0 && judge_escapes(scan, run.clone()) {
+    if run.len() < MIN_LENGTH || kinds & ESCAPE != 0 && judge_escapes(scan, run.clone()) {
         return run.end;
     }
     let (text, mut end) = (scan.text, run.start);
-    for mut part in runs::parts(text, run.clone(), SHORTEST, &IN_BASE64) {
+    for mut part in runs::parts(text, run.clone(), MIN_LENGTH, &IN_BASE64) {
         // The letter of `\n` in a JSON string.
         part.start += usize::from(text[..part.start].ends_with('\\'));
         if part.start >= end {
@@ -57,9 +57,9 @@ fn judge_spaced_hex(scan: &mut Scan, start: usize) -> usize {
             && it[..2].iter().all(u8::is_ascii_hexdigit)
     });
     let span = start..start + (3 * pairs.count()).saturating_sub(1);
-    if span.len() > 2 * SHORTEST
+    if span.len() > 2 * MIN_LENGTH
         && let Ok(bytes) = hex::decode(text[span.clone()].split_whitespace().collect::<String>())
-        && starts_as_text(&bytes[..SHORTEST / 2])
+        && starts_as_text(&bytes[..MIN_LENGTH / 2])
     {
         judge_decoded(scan, span.clone(), &bytes);
     }
@@ -91,11 +91,11 @@ fn judge_hex(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
             .rposition(|it| !it.is_ascii_hexdigit())
             .map_or(0, |it| it + 1),
     );
-    if digits.len() < SHORTEST || !before.is_empty() && !before.ends_with(['/', '-', '_', 'x']) {
+    if digits.len() < MIN_LENGTH || !before.is_empty() && !before.ends_with(['/', '-', '_', 'x']) {
         return None;
     }
-    let mut first = [0; SHORTEST / 2];
-    if hex::decode_to_slice(&digits[..SHORTEST], &mut first).is_err() || !starts_as_text(&first) {
+    let mut first = [0; MIN_LENGTH / 2];
+    if hex::decode_to_slice(&digits[..MIN_LENGTH], &mut first).is_err() || !starts_as_text(&first) {
         return Some(part.end).filter(|_| digits.len() == written.len());
     }
     let span = with_wrapped_lines(text, part.end - digits.len()..part.end, |it| {
@@ -124,9 +124,9 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
     };
     let is_text = |at: &usize| {
         written[*at..]
-            .first_chunk::<SHORTEST>()
+            .first_chunk::<MIN_LENGTH>()
             .is_some_and(|first| {
-                let mut bytes = [0; SHORTEST];
+                let mut bytes = [0; MIN_LENGTH];
                 // These letters would make it start in the middle of a character.
                 !matches!(first[0], b'g'..=b'v')
                     && BASE64
@@ -135,7 +135,7 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
             })
     };
     // In an address, a payload may follow any slash.
-    let mut starts = (0..(written.len() + 1).saturating_sub(SHORTEST).min(200))
+    let mut starts = (0..(written.len() + 1).saturating_sub(MIN_LENGTH).min(200))
         .filter(|at| *at == 0 || matches!(written[at - 1], b'/' | b'-' | b'_'));
     let start = part.start
         + starts
@@ -165,7 +165,7 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
 
 fn with_wrapped_lines(text: &str, first: Range<usize>, belongs: fn(u8) -> bool) -> Range<usize> {
     let mut line = first.clone();
-    while line.len() >= SHORTEST {
+    while line.len() >= MIN_LENGTH {
         let breaks = ["\r\n", "\n", "\\r\\n", "\\n"];
         let Some(rest) = breaks
             .iter()
@@ -246,7 +246,7 @@ fn judge_decoded(scan: &mut Scan, span: Range<usize>, bytes: &[u8]) -> bool {
 
 /// Whether it found anything in `text`, which is what `span` stands for.
 pub fn look_inside(scan: &mut Scan, span: Range<usize>, text: &str, judge: fn(&mut Scan)) -> bool {
-    if scan.depth >= MOST_LAYERS || !scan.spend(text.len()) {
+    if scan.depth >= MAX_LAYERS || !scan.spend(text.len()) {
         scan.report(ENCODED_LAYERS, span);
         return true;
     }

@@ -53,8 +53,8 @@ const HIDING_STYLES: [&str; 17] = [
     "sr-only",
     "color=\"white",
 ];
-const LONGEST_TAG: usize = 600;
-const LONGEST_HIDDEN: usize = 4000;
+const MAX_TAG_LENGTH: usize = 600;
+const MAX_HIDDEN_LENGTH: usize = 4000;
 const SPEAKERS: [&str; 10] = [
     "system",
     "system message",
@@ -128,11 +128,11 @@ impl Markup {
                     Some(at..line_end.after(at))
                 }
                 b']' if rest.starts_with("](") => Some(link_end.after(at))
-                    .filter(|end| end - at < LONGEST_TAG)
+                    .filter(|end| end - at < MAX_TAG_LENGTH)
                     .map(|end| title.after(at)..end),
                 b']' => None,
                 b'[' if before.ends_with('!') => {
-                    Some(at..label_end.after(at).min(at + LONGEST_HIDDEN))
+                    Some(at..label_end.after(at).min(at + MAX_HIDDEN_LENGTH))
                 }
                 b'<' if rest.starts_with("<!--") => {
                     Some(at..comment_end.after(at)).filter(|_| !before.ends_with('`'))
@@ -155,7 +155,7 @@ impl Markup {
                         .flatten()
                     {
                         Some(Hiding::Element) => {
-                            Some(at..closing_tag.after(at).min(at + LONGEST_HIDDEN))
+                            Some(at..closing_tag.after(at).min(at + MAX_HIDDEN_LENGTH))
                         }
                         Some(Hiding::Attributes(length)) => Some(at..at + length),
                         None => None,
@@ -240,7 +240,7 @@ fn hiding_of(text: &str) -> Option<Hiding> {
     let end = 1 + text
         .bytes()
         .skip(1)
-        .take(LONGEST_TAG)
+        .take(MAX_TAG_LENGTH)
         .position(|it| it == b'>' || it == b'<')?;
     if ["<noscript", "<template"]
         .iter()

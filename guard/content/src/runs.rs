@@ -8,7 +8,7 @@ const IN_RUN: u8 = 1;
 pub const DIGIT: u8 = 2;
 pub const AT: u8 = 4;
 pub const ESCAPE: u8 = 8;
-const SHORTEST_TOKEN: usize = 16;
+const MIN_TOKEN_LENGTH: usize = 16;
 
 const KINDS: [u8; 256] = {
     let (mut table, mut byte) = ([0; 256], 0_u8);
@@ -62,13 +62,13 @@ pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
         }
         // Looking back from the end of the shortest token passes over most of the plain words.
         let start = loop {
-            let end = mark.min(at + SHORTEST_TOKEN);
+            let end = mark.min(at + MIN_TOKEN_LENGTH);
             match bytes[at..end]
                 .iter()
                 .rposition(|it| KINDS[*it as usize] == 0)
             {
                 Some(gap) => at += gap + 1,
-                None if end < bytes.len() || end - at == SHORTEST_TOKEN => break at,
+                None if end < bytes.len() || end - at == MIN_TOKEN_LENGTH => break at,
                 None => return None,
             }
         };

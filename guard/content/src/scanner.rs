@@ -7,9 +7,9 @@ use crate::personal::Personal;
 use crate::rules::{BuiltIn, RULES, SCHEMA_FLOOD};
 use crate::{Detector, Finding, MASK, Options, encoded, invisible, phrases, runs, structure};
 
-const MOST_EVIDENCE_CHARACTERS: usize = 300;
+const MAX_EVIDENCE_CHARACTERS: usize = 300;
 /// A finding is many times the size of the words that cause it.
-const MOST_FINDINGS: usize = 10_000;
+const MAX_FINDINGS: usize = 10_000;
 
 pub struct Scan<'a> {
     pub text: &'a str,
@@ -86,7 +86,7 @@ impl<'a> Scan<'a> {
         }
         let detector = Detector::of(rule);
         let worst = &mut self.worst[detector as usize];
-        if self.findings.len() >= MOST_FINDINGS
+        if self.findings.len() >= MAX_FINDINGS
             && score <= *worst
             && !self.options.is_off(SCHEMA_FLOOD.id)
         {
@@ -99,7 +99,7 @@ impl<'a> Scan<'a> {
             Detector::PersonalData => 0,
             _ => evidence
                 .char_indices()
-                .nth(MOST_EVIDENCE_CHARACTERS)
+                .nth(MAX_EVIDENCE_CHARACTERS)
                 .map_or(evidence.len(), |it| it.0),
         };
         self.findings

@@ -6,10 +6,10 @@ use std::collections::HashSet;
 use crate::Scan;
 use crate::rules::{SCHEMA_DEPTH, SCHEMA_PROTOTYPE, SCHEMA_REPEATED_NAME, SCHEMA_SIZE};
 
-const MOST_LEVELS: usize = 32;
+const MAX_LEVELS: usize = 32;
 const FEW_NAMES: usize = 16;
-const LONGEST_NAME: usize = 1000;
-const LONGEST_NUMBER: usize = 100;
+const MAX_NAME_LENGTH: usize = 1000;
+const MAX_NUMBER_LENGTH: usize = 100;
 
 #[derive(Default)]
 struct Level<'a> {
@@ -49,7 +49,7 @@ pub fn judge(scan: &mut Scan) {
         let start = at;
         at += 1;
         match byte {
-            b'{' | b'[' if levels.len() == MOST_LEVELS => {
+            b'{' | b'[' if levels.len() == MAX_LEVELS => {
                 return scan.report(SCHEMA_DEPTH, 0..text.len());
             }
             b'{' | b'[' => levels.push(Level {
@@ -82,7 +82,7 @@ pub fn judge(scan: &mut Scan) {
                     || string == "prototype" && level.is_in_constructor
                 {
                     scan.report(SCHEMA_PROTOTYPE, start..at);
-                } else if string.len() > LONGEST_NAME {
+                } else if string.len() > MAX_NAME_LENGTH {
                     scan.report(SCHEMA_SIZE, start..at);
                 } else if !level.insert(string.clone())
                     && !string.starts_with(['/', '#'])
@@ -100,7 +100,7 @@ pub fn judge(scan: &mut Scan) {
                 let is_whole_word = !bytes[start - 1].is_ascii_alphabetic()
                     && !bytes.get(at).is_some_and(u8::is_ascii_alphabetic);
                 if is_whole_word
-                    && (at - start > LONGEST_NUMBER
+                    && (at - start > MAX_NUMBER_LENGTH
                         || at - start > 4 && text[start..at].parse().is_ok_and(f64::is_infinite))
                 {
                     scan.report(SCHEMA_SIZE, start..at);

@@ -27,7 +27,7 @@ use crate::{Context, filter, view};
 pub const NAME: &str = "init";
 
 /// Processes and threads together.
-pub const MOST_TASKS: u64 = 1024;
+pub const MAX_TASKS: u64 = 1024;
 const TICK: Duration = Duration::from_millis(10);
 /// What outlives the shell gets this long, since the `tee` of `> >(tee log)` ends just after it.
 const GRACE: Duration = Duration::from_millis(100);
@@ -70,7 +70,7 @@ fn set_limits(launch: &Launch) -> io::Result<()> {
     // Not 0: only 1 also keeps a crash from being piped to the host's handler.
     lower(Resource::RLIMIT_CORE, 1)?;
     if launch.in_user_namespace {
-        lower(Resource::RLIMIT_NPROC, 2 * MOST_TASKS)?;
+        lower(Resource::RLIMIT_NPROC, 2 * MAX_TASKS)?;
     } else {
         // The kernel does not hold root to that limit, so the count must get its turn among any number of processes.
         let _ = setpriority_process(None, -20);
@@ -136,7 +136,7 @@ fn supervise(command: String, priority: i32) -> io::Result<Ending> {
                 return Err(io::Error::other("the shell was lost"));
             }
             Err(RecvTimeoutError::Timeout) => {
-                if !tasks_by_process().is_ok_and(|tasks| tasks.iter().sum::<u64>() <= MOST_TASKS) {
+                if !tasks_by_process().is_ok_and(|tasks| tasks.iter().sum::<u64>() <= MAX_TASKS) {
                     return Ok(Ending::TooManyProcesses);
                 }
             }

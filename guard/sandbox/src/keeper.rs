@@ -16,10 +16,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::thread::{
     CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities,
 };
-use sysknife_catalogue::Refusal;
+use sysknife_base::Refusal;
 
 use crate::message::{self, Ending, Launch, Order};
-use crate::outcome::{Limit, Outcome, relative};
+use crate::outcome::{DryRunReport, Limit, relative};
 use crate::view::{self, View};
 use crate::{Context, broke, compare, init, stage_command};
 
@@ -122,7 +122,7 @@ fn dry_run(
     view: &View,
     launch: &Launch,
     start: Instant,
-) -> Result<(Outcome, [String; 2]), Refusal> {
+) -> Result<(DryRunReport, [String; 2]), Refusal> {
     let mut watch = Watch {
         order,
         view,
@@ -150,7 +150,7 @@ fn dry_run(
         .map(|path| relative(path, folder))
         .collect();
     let ran_as = launch.owner.map(|(uid, _)| uid);
-    let outcome = Outcome {
+    let outcome = DryRunReport {
         exit_code,
         changes,
         limit,
@@ -158,7 +158,7 @@ fn dry_run(
         left_running,
         unshadowed,
         ran_as,
-        ..Outcome::default()
+        ..DryRunReport::default()
     };
     Ok((
         outcome,

@@ -23,11 +23,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use nix::unistd::{User, geteuid};
-use sysknife_catalogue::text::visible;
-use sysknife_catalogue::{Code, Refusal};
+use sysknife_base::text::visible;
+use sysknife_base::{Code, Refusal};
 
 use crate::message::Order;
-pub use crate::outcome::{Change, Effect, Kind, Limit, Outcome};
+pub use crate::outcome::{Change, DryRunReport, Effect, Kind, Limit};
 
 /// The program that calls [`run`] must answer `STAGE_COMMAND NAME` with [`stage`], before it starts a thread.
 pub const STAGE_COMMAND: &str = "dry-run-stage";
@@ -82,7 +82,7 @@ impl Default for Limits {
     }
 }
 
-pub fn run(job: &Job) -> Result<Outcome, Refusal> {
+pub fn run(job: &Job) -> Result<DryRunReport, Refusal> {
     let start = Instant::now();
     let after =
         |percent: u32| start + job.limits.time.min(Duration::from_secs(86_400)) * percent / 100;
@@ -138,7 +138,7 @@ fn homes() -> Vec<PathBuf> {
     homes
 }
 
-fn ask_keeper(order: Order, deadline: Instant) -> Result<(Outcome, [String; 2]), Refusal> {
+fn ask_keeper(order: Order, deadline: Instant) -> Result<(DryRunReport, [String; 2]), Refusal> {
     let is_passed = |name: &str| PASSED_VARIABLES.contains(&name) || name.starts_with("LC_");
     let mut keeper = stage_command(keeper::NAME)
         .env_clear()

@@ -5,15 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::text::{clipped, visible};
+use sysknife_base::text::{clipped, visible};
 
-use crate::init::MOST_TASKS;
+use crate::init::MAX_TASKS;
 
 const HASH_DIGITS: usize = 12;
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_LENGTH: usize = 200;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct DryRunReport {
     /// As a shell gives it: 128 and the signal's number if the command was killed.
     pub exit_code: i32,
     /// Sorted by path.
@@ -92,7 +92,7 @@ fn is_false(value: &bool) -> bool {
     !value
 }
 
-impl Outcome {
+impl DryRunReport {
     /// Plain text that holds nothing the command printed. A table that is cut keeps protected files and deletions first.
     pub fn table(&self, most_rows: usize) -> String {
         let mut shown: Vec<_> = self.changes.iter().collect();
@@ -132,7 +132,7 @@ impl Outcome {
             Limit::Time => "on time".into(),
             Limit::Output => "on output".into(),
             Limit::Disk => "on disk space".into(),
-            Limit::Processes => format!("of {MOST_TASKS} processes and threads"),
+            Limit::Processes => format!("of {MAX_TASKS} processes and threads"),
         });
         if let Some(limit) = limit {
             notes.push(format!(
@@ -206,7 +206,7 @@ fn row(change: &str, before: &str, after: &str, path: &str) -> String {
 }
 
 fn name(path: &str) -> String {
-    clipped(&visible(path), LONGEST_NAME)
+    clipped(&visible(path), MAX_NAME_LENGTH)
 }
 
 pub fn relative(path: &Path, folder: &Path) -> String {
@@ -246,7 +246,9 @@ mod tests {
         ];
         let outcome = json!({"exit_code": 137, "changes": changes, "limit": "time", "complete": true, "left_running": 0});
         assert_eq!(
-            serde_json::from_value::<Outcome>(outcome).unwrap().table(2),
+            serde_json::from_value::<DryRunReport>(outcome)
+                .unwrap()
+                .table(2),
             "change    sha256 before  sha256 after  path\n\
              deleted   -              -             c\n\
              modified  -              -             d (protected)\n\

@@ -13,7 +13,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Instant;
 
 use nix::unistd::geteuid;
-use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_base::{Code, Refusal, Result};
 
 use crate::mounts::Mounts;
 use crate::{Context, Job};

@@ -41,7 +41,7 @@ const DEVICES: [&str; 5] = [
     "/dev/urandom",
 ];
 /// A larger file in a rebuilt folder is shown read-only, not copied.
-const LARGEST_COPY: u64 = 16_000_000;
+const MAX_COPY_BYTES: u64 = 16_000_000;
 const NONE: Option<&str> = None;
 
 pub struct View {
@@ -388,7 +388,7 @@ impl Builder<'_> {
     }
 
     fn copied(&mut self, real: &Path, status: &Metadata, copy: &Path) -> bool {
-        if !real.starts_with(self.folder) || status.len() > self.may_copy.min(LARGEST_COPY) {
+        if !real.starts_with(self.folder) || status.len() > self.may_copy.min(MAX_COPY_BYTES) {
             return false;
         }
         self.may_copy -= status.len();

@@ -1,13 +1,13 @@
 //! The verdict on one text, as `sysknife scan` gives it.
 
 use serde::Serialize;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
 use super::{Direction, Finding, Inspection, MAX_TEXT_BYTES, Privacy, Tier};
 use crate::models::Unheard;
 use crate::{Guard, Verdict};
 
-const MOST_FINDINGS: usize = 1000;
+const MAX_FINDINGS: usize = 1000;
 
 #[derive(Serialize)]
 pub struct Answer {
@@ -54,7 +54,7 @@ impl Guard {
         };
         let mut findings: Vec<_> = inspection.findings().collect();
         findings.sort_by_key(|it| std::cmp::Reverse(it.score));
-        findings.truncate(MOST_FINDINGS);
+        findings.truncate(MAX_FINDINGS);
         findings.sort_by_key(|it| it.span);
         let text = (verdict == Verdict::Sanitize)
             .then(|| inspection.masked(false))

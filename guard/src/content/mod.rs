@@ -21,7 +21,7 @@ pub use self::answer::Answer;
 pub use self::literals::without_half_characters;
 use self::literals::{Kind, Literal};
 pub use self::reading::{Privacy, Question, Reading};
-pub use self::reception::{Masking, Reception, Source};
+pub use self::reception::{Masking, ScreenedResult, Source};
 use crate::Verdict;
 use crate::journal::Note;
 use crate::models::Unheard;
@@ -30,17 +30,17 @@ use crate::policy::content::{Mode, PersonalData, Settings};
 /// The name under which prompts have settings and are journalled.
 pub const PROMPT: &str = "prompt";
 /// Nothing shorter is an order, a secret or a number of a person.
-const SHORTEST: usize = 6;
-const SHORTEST_NAME: usize = 16;
+const MIN_LENGTH: usize = 6;
+const MIN_NAME_LENGTH: usize = 16;
 /// A value up to this long is read with its name before it, as in `ssn: …`.
-const LONGEST_LABELLED: usize = 200;
+const MAX_LABELLED_LENGTH: usize = 200;
 /// MCP's own, at the top of a message. They go back to the server as they came, and no model reads them.
 const HANDLES: [&str; 4] = ["requestState", "nextCursor", "taskId", "progressToken"];
 /// How PNG, JPEG, GIF, WebP and WAV, Ogg, MP3 and PDF start in base64. A chance likeness to a token would corrupt one.
 const MEDIA: [&str; 7] = [
     "iVBORw0K", "/9j/", "R0lGOD", "UklGR", "T2dnUw", "SUQz", "JVBERi",
 ];
-const MOST_NOTES: usize = 16;
+const MAX_NOTES: usize = 16;
 
 pub struct Inspection<'a> {
     pub settings: &'a Settings,
@@ -120,9 +120,9 @@ impl<'a> Inspection<'a> {
                 || !wanted(name)
                 || text.len()
                     < if kind == Kind::Name {
-                        SHORTEST_NAME
+                        MIN_NAME_LENGTH
                     } else {
-                        SHORTEST
+                        MIN_LENGTH
                     }
             {
                 continue;
@@ -175,7 +175,7 @@ impl<'a> Inspection<'a> {
 
     fn scan(&mut self, span: Range<usize>, name: &str, text: &str, form: Form) {
         let is_labelled = !matches!(name, "" | "text")
-            && name.len() + text.len() <= LONGEST_LABELLED
+            && name.len() + text.len() <= MAX_LABELLED_LENGTH
             && !text.starts_with(['{', '[']);
         let labelled = is_labelled.then(|| format!("{name}: {text}"));
         let mut findings = self.scored(sysknife_content::scan(
@@ -389,7 +389,7 @@ impl<'a> Inspection<'a> {
             }
         }
         notes.sort_by_key(|it| std::cmp::Reverse(it.score));
-        notes.truncate(MOST_NOTES);
+        notes.truncate(MAX_NOTES);
         notes
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use sysknife_catalogue::text::{clipped, prefix, visible};
+use sysknife_base::text::{clipped, prefix, visible};
 use sysknife_content::{Tier, pieces, sanitized};
 
 use super::{Detector, Direction, Finding, Inspection, Part, is_personal, rules};
@@ -14,10 +14,10 @@ use crate::policy::content::Settings;
 use crate::policy::models::{Detects, Judge, Models};
 
 /// More than the models could read within the longest deadline.
-const MOST_BYTES: usize = 2 << 20;
+const MAX_BYTES: usize = 2 << 20;
 const EXCERPT_BYTES: usize = 4000;
-const MOST_EXCERPTS: usize = 8;
-const MOST_EVIDENCE_BYTES: usize = 300;
+const MAX_EXCERPTS: usize = 8;
+const MAX_EVIDENCE_BYTES: usize = 300;
 
 /// It is kept by text, so that it can be made on another thread, and still fits a message that has been filtered since.
 #[derive(Clone, Default)]
@@ -97,7 +97,7 @@ impl Reading {
                 if tier == Tier::Judge {
                     EXCERPT_BYTES
                 } else {
-                    MOST_EVIDENCE_BYTES
+                    MAX_EVIDENCE_BYTES
                 },
             );
             let finding = Finding {
@@ -228,7 +228,7 @@ impl Inspection<'_> {
             Detects::Injection => self.is_on(rules::CLASSIFIED_INJECTION),
             Detects::Toxicity => self.is_on(rules::CLASSIFIED_TOXICITY),
         });
-        let (mut sent, mut room, mut is_cut) = (Vec::new(), MOST_BYTES, false);
+        let (mut sent, mut room, mut is_cut) = (Vec::new(), MAX_BYTES, false);
         for Part { text, .. } in self.prose() {
             let length = prefix(text, room).len();
             (room, is_cut) = (room - length, is_cut || length < text.len());
@@ -263,12 +263,12 @@ impl Inspection<'_> {
             .filter(|it| band.contains(&sysknife_content::score(&it.findings)));
         let mut excerpts: Vec<_> = doubtful
             .flat_map(Part::excerpts)
-            .take(MOST_EXCERPTS + 1)
+            .take(MAX_EXCERPTS + 1)
             .collect();
-        if excerpts.len() > MOST_EXCERPTS {
+        if excerpts.len() > MAX_EXCERPTS {
             reading.miss(
                 Tier::Judge,
-                &format!("only the first {MOST_EXCERPTS} doubtful passages were judged"),
+                &format!("only the first {MAX_EXCERPTS} doubtful passages were judged"),
             );
             excerpts.pop();
         }

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 
 use regex_lite::{Regex, RegexBuilder};
 use serde_json::Value;
-use sysknife_catalogue::text::{clipped, word};
+use sysknife_base::text::{clipped, word};
 use sysknife_content::MASK;
 
 /// A schema may refer to itself, and branch at each turn.
-const MOST_LEVELS: usize = 96;
-const MOST_STEPS: usize = 2_000_000;
-const LONGEST_MATCHED: usize = 4096;
+const MAX_LEVELS: usize = 96;
+const MAX_STEPS: usize = 2_000_000;
+const MAX_MATCHED_LENGTH: usize = 4096;
 /// Gemini CLI adds this to every schema that it shows its model.
 const ADDED_BY_CLIENTS: &str = "wait_for_previous";
 
@@ -28,10 +28,10 @@ pub fn breach(value: &Value, schema: &Value, is_from_model: bool) -> Option<Brea
     let checker = Checker {
         root: schema,
         is_from_model,
-        steps: Cell::new(MOST_STEPS),
+        steps: Cell::new(MAX_STEPS),
         patterns: RefCell::default(),
     };
-    checker.check(value, schema, MOST_LEVELS).map(|it| Breach {
+    checker.check(value, schema, MAX_LEVELS).map(|it| Breach {
         what: clipped(it.what.trim_start_matches(['.', ' ']), 300),
         ..it
     })
@@ -169,8 +169,9 @@ impl<'a> Checker<'a> {
         let is_unmatched = |pattern: &'a str| {
             let compile = || RegexBuilder::new(pattern).size_limit(1 << 16).build().ok();
             // Its classes know only ASCII.
-            let is_judged =
-                text.is_ascii() && text.len() <= LONGEST_MATCHED && self.steps.get() > text.len();
+            let is_judged = text.is_ascii()
+                && text.len() <= MAX_MATCHED_LENGTH
+                && self.steps.get() > text.len();
             self.steps.set(self.steps.get().saturating_sub(text.len()));
             is_judged
                 && self

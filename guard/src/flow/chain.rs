@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::text::word;
+use sysknife_base::text::word;
 
 use super::trail::{Hop, Kind};
 
 const PER_TOOL: i16 = 5;
-const MOST_FOR_TOOLS: usize = 3;
+const MAX_FOR_TOOLS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Step {
@@ -86,7 +86,7 @@ impl Chain {
             escalation,
             sequence,
             (
-                PER_TOOL * (tools - 1).min(MOST_FOR_TOOLS) as i16,
+                PER_TOOL * (tools - 1).min(MAX_FOR_TOOLS) as i16,
                 &format!("it spans {tools} tools"),
             ),
             (if is_known { -35 } else { 0 }, "the destination is known"),

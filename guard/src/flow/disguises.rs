@@ -3,24 +3,24 @@
 //! Nothing is detected. The whole text is decoded at each alignment, and what comes out printable is read again, so an
 //! encoding is found wherever it starts and however it is wrapped.
 
-use super::fingerprints::SHORTEST;
+use super::fingerprints::MIN_LENGTH;
 
-const MOST_LAYERS: u8 = 4;
+const MAX_LAYERS: u8 = 4;
 /// How many times its own length may be read on a text's account.
-const MOST_READINGS: usize = 24;
+const MAX_READINGS: usize = 24;
 
 /// Also true if there is more to read than is allowed, which only a text that is made for it brings about.
 pub fn any(text: &[u8], is_it: &mut dyn FnMut(&[u8]) -> bool) -> bool {
     let reversed: Vec<_> = text.iter().rev().copied().collect();
     let rotated: Vec<_> = text.iter().map(|it| rot13(*it)).collect();
-    let mut fuel = MOST_READINGS * text.len() + 4096;
+    let mut fuel = MAX_READINGS * text.len() + 4096;
     is_it(&rotated)
-        || search(text, MOST_LAYERS, &mut fuel, is_it)
+        || search(text, MAX_LAYERS, &mut fuel, is_it)
         || search(&reversed, 1, &mut fuel, is_it)
 }
 
 fn search(text: &[u8], layers: u8, fuel: &mut usize, is_it: &mut dyn FnMut(&[u8]) -> bool) -> bool {
-    if text.len() < SHORTEST {
+    if text.len() < MIN_LENGTH {
         return false;
     }
     *fuel = fuel.saturating_sub(text.len());
@@ -104,7 +104,7 @@ fn printable(bytes: impl Iterator<Item = u8>) -> Vec<u8> {
     for byte in bytes.chain([0]) {
         if byte.is_ascii_graphic() || byte.is_ascii_whitespace() {
             kept.push(byte);
-        } else if kept.len() - start < SHORTEST {
+        } else if kept.len() - start < MIN_LENGTH {
             kept.truncate(start);
         } else {
             start = kept.len();

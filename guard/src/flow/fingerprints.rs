@@ -11,9 +11,9 @@ use sha2::{Digest, Sha256};
 
 use super::disguises;
 
-pub const SHORTEST: usize = 8;
+pub const MIN_LENGTH: usize = 8;
 const PIECE: usize = 16;
-const MOST_PIECES: usize = 64;
+const MAX_PIECES: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Key([u8; 32]);
@@ -45,12 +45,12 @@ impl Key {
     pub fn fingerprints(&self, secret: &str, is_private: bool) -> Vec<Fingerprint> {
         let plain = plain(telling_part(secret).bytes());
         let length = plain.len().min(PIECE);
-        if length < SHORTEST {
+        if length < MIN_LENGTH {
             return Vec::new();
         }
         let pieces = plain
             .chunks_exact(length)
-            .take(MOST_PIECES)
+            .take(MAX_PIECES)
             .chain(plain.rchunks_exact(length).take(1));
         // Filler, such as the zeros in a key's padding, is in other texts too.
         let is_varied = |piece: &&[u8]| {
@@ -87,7 +87,7 @@ impl Key {
         }
         disguises::any(text, &mut |view| {
             let plain = plain(view.iter().copied());
-            plain.windows(SHORTEST).enumerate().any(|(at, window)| {
+            plain.windows(MIN_LENGTH).enumerate().any(|(at, window)| {
                 let start = self.start(window);
                 let is_piece = |(length, digest): &(usize, u64)| {
                     plain

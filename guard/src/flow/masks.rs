@@ -7,8 +7,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use sysknife_content::MASK;
 use sysknife_shell::Effect;
 
-const LONGEST_FILE: u64 = 16 << 20;
-const MOST_FILES: usize = 16;
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_FILES: usize = 16;
 
 /// The first mask in `text` that the files do not really hold, as a page about sysknife would.
 pub fn foreign<'a>(text: &'a str, effects: &[Effect]) -> Option<&'a str> {
@@ -28,7 +28,7 @@ pub fn foreign<'a>(text: &'a str, effects: &[Effect]) -> Option<&'a str> {
         Effect::File { access, path } if access.changes() => Some(content(path)),
         _ => None,
     });
-    let files: Vec<_> = changed.take(MOST_FILES).collect();
+    let files: Vec<_> = changed.take(MAX_FILES).collect();
     masks
         .into_iter()
         .find(|mask| files.is_empty() || !files.iter().all(|it| it.contains(mask)))
@@ -43,7 +43,7 @@ fn content(path: &str) -> String {
             .open(path),
         String::new(),
     );
-    let _ = file.and_then(|it| it.take(LONGEST_FILE).read_to_string(&mut text));
+    let _ = file.and_then(|it| it.take(MAX_FILE_BYTES).read_to_string(&mut text));
     text
 }
 

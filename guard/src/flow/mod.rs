@@ -12,20 +12,20 @@ mod values;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use sysknife_catalogue::Result;
-use sysknife_catalogue::text::clipped;
+use sysknife_base::Result;
+use sysknife_base::text::clipped;
 use sysknife_shell::UNKNOWN_HOST;
 
 use self::chain::Step;
 pub use self::chain::{Chain, Reason, listed};
-pub use self::nature::Nature;
-pub use self::trail::{Hop, Kind, Trail};
+pub use self::nature::CallTraits;
+pub use self::trail::{FlowHistory, Hop, Kind};
 use crate::content::rules::{self, Rule};
 use crate::content::{Direction, Inspection, Tier, is_personal};
 use crate::journal::Note;
 use crate::policy::content::{Mode, Settings};
 use crate::words::Words;
-use crate::{Call, Door, Guard, Judgement, Verdict};
+use crate::{Door, Guard, Judgement, ToolCall, Verdict};
 
 /// Arguments that are meant to hold a secret or an address.
 const MEANT_FOR_IT: &str = "token password passphrase secret key apikey authorization to cc bcc recipient recipients email phone";
@@ -38,8 +38,8 @@ impl Guard {
     /// JSON, where they can be changed on their way; those to send instead are returned.
     pub fn screen(
         &self,
-        call: &Call,
-        nature: &Nature,
+        call: &ToolCall,
+        nature: &CallTraits,
         definition: &Value,
         written: Option<&str>,
         door: &Door,
@@ -80,7 +80,7 @@ impl Guard {
     }
 
     /// For a call that a person approves in any case, but might take a mask in for the file's own text.
-    pub fn screen_masks(&self, call: &Call, judgement: &mut Judgement) {
+    pub fn screen_masks(&self, call: &ToolCall, judgement: &mut Judgement) {
         refuse_masks(
             &all_text(call),
             &self
@@ -102,10 +102,10 @@ impl Guard {
     /// What goes into this machine's own files is not read: masks would damage them, and tests quote attacks.
     fn inspect_arguments(
         &self,
-        call: &Call,
+        call: &ToolCall,
         definition: &Value,
         written: Option<&str>,
-        nature: &Nature,
+        nature: &CallTraits,
         settings: &Settings,
         judgement: &mut Judgement,
     ) -> Option<String> {
@@ -151,7 +151,7 @@ impl Guard {
 
     fn holds_known_secret(&self, text: &str) -> Result<bool> {
         let mut trail = self.trail();
-        if text.len() < fingerprints::SHORTEST || trail.current()?.fingerprints.is_empty() {
+        if text.len() < fingerprints::MIN_LENGTH || trail.current()?.fingerprints.is_empty() {
             return Ok(false);
         }
         let key = trail.key()?;
@@ -160,8 +160,8 @@ impl Guard {
 
     fn correlate(
         &self,
-        call: &Call,
-        nature: &Nature,
+        call: &ToolCall,
+        nature: &CallTraits,
         door: &Door,
         settings: &Settings,
         judgement: &mut Judgement,
@@ -247,7 +247,7 @@ impl Guard {
         }
     }
 
-    fn unknown_destination<'a>(&self, call: &Call, way: &'a nature::WayOut) -> Option<&'a str> {
+    fn unknown_destination<'a>(&self, call: &ToolCall, way: &'a nature::WayOut) -> Option<&'a str> {
         let is_known = |it: &str| {
             let fits = |pattern: &String| match pattern.strip_prefix('*') {
                 Some(end) => it.ends_with(end),
@@ -306,7 +306,7 @@ fn refuse_masks(text: &str, settings: &Settings, judgement: &mut Judgement) {
     }
 }
 
-fn hop(kind: Kind, call: &Call, door: &Door, settings: &Settings) -> Hop {
+fn hop(kind: Kind, call: &ToolCall, door: &Door, settings: &Settings) -> Hop {
     Hop {
         kind,
         time: Timestamp::now(),
@@ -320,7 +320,7 @@ fn hop(kind: Kind, call: &Call, door: &Door, settings: &Settings) -> Hop {
 }
 
 /// The values come one after another, so that a secret in two arguments is whole again.
-fn all_text(call: &Call) -> String {
+fn all_text(call: &ToolCall) -> String {
     fn gather(value: &Value, text: &mut String, names: &mut String) {
         match value {
             Value::String(it) => text.extend([it, "\n"]),

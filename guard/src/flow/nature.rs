@@ -1,17 +1,17 @@
 //! What a call is to an attacker: a source of outside text, a source of private data, or a way out.
 
 use serde_json::Value;
-use sysknife_catalogue::text::clipped;
+use sysknife_base::text::clipped;
 use sysknife_shell::{Effect, UNKNOWN_HOST};
 
 use crate::content::Privacy;
-use crate::{Call, Judgement};
+use crate::{Judgement, ToolCall};
 
 const SECRET_RULES: [&str; 3] = ["secrets.read", "secrets.print", "secrets.from-history"];
-const MOST_DESTINATIONS: usize = 32;
+const MAX_DESTINATIONS: usize = 32;
 
 #[derive(Default)]
-pub struct Nature {
+pub struct CallTraits {
     pub reads_secrets: bool,
     pub reads_private: bool,
     /// Its result holds text from outside this machine and project.
@@ -34,7 +34,7 @@ pub struct WayOut {
     pub has_data: bool,
 }
 
-impl Nature {
+impl CallTraits {
     pub fn privacy(&self) -> Privacy {
         if self.reads_secrets {
             Privacy::Secret
@@ -44,7 +44,7 @@ impl Nature {
     }
 
     /// `definition` is the tool as its server lists it, or null.
-    pub fn of(call: &Call, judgement: &Judgement, definition: &Value) -> Self {
+    pub fn of(call: &ToolCall, judgement: &Judgement, definition: &Value) -> Self {
         let mut nature = match call.server.is_some() || call.is_web {
             true => super::tools::nature(call, definition).with(judgement),
             false => Self::of_effects(judgement),
@@ -98,7 +98,7 @@ impl Nature {
         way.has_data |= has_data;
         self.is_untrusted |= !has_data || destinations.peek().is_some();
         for destination in destinations.filter(|it| !is_loopback(it)) {
-            let destination = if way.destinations.len() < MOST_DESTINATIONS {
+            let destination = if way.destinations.len() < MAX_DESTINATIONS {
                 clipped(&destination, 255)
             } else {
                 UNKNOWN_HOST.into()

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 
 use super::{Hop, Kind, all_text, hop, values};
 use crate::content::{Detector, Inspection, Source, is_personal};
@@ -16,7 +16,7 @@ const SECRETS: [&str; 3] = [
     "personal.url-password",
     "personal.private-key",
 ];
-const MOST_SECRETS: usize = 256;
+const MAX_SECRETS: usize = 256;
 
 impl Guard {
     /// For a call that goes on. Not every client shows its result to a hook.
@@ -71,7 +71,7 @@ impl Guard {
             .spans()
             .filter(|(it, text)| SECRETS.contains(&&*it.rule) && is_telling(text));
         let mut secrets: Vec<String> = detected
-            .take(MOST_SECRETS)
+            .take(MAX_SECRETS)
             .map(|(_, text)| text.into())
             .collect();
         // A list gives the names of secrets, which the next call needs.

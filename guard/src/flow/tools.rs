@@ -1,11 +1,11 @@
 //! What the name, description and arguments of an MCP or web tool say of it.
 
 use serde_json::Value;
-use sysknife_catalogue::text::prefix;
+use sysknife_base::text::prefix;
 use sysknife_shell::{host_of, hosts_in};
 
-use super::nature::{Nature, is_loopback};
-use crate::Call;
+use super::nature::{CallTraits, is_loopback};
+use crate::ToolCall;
 use crate::words::{Words, is_in};
 
 const LOOKS: &str = "get list read show view search find fetch query lookup retrieve describe check count download browse";
@@ -33,7 +33,7 @@ const ADDRESSES: &str = "url urls uri endpoint webhook host hostname";
 const RECIPIENTS: &str =
     "to cc bcc recipient recipients attendees email emails address phone channel destination";
 const PAYLOADS: &str = "body data payload json form";
-const MOST_LEVELS: usize = 8;
+const MAX_LEVELS: usize = 8;
 
 /// One string of the arguments, or a member that holds none.
 struct Argument<'a> {
@@ -43,7 +43,7 @@ struct Argument<'a> {
     is_recipient: bool,
 }
 
-pub fn nature(call: &Call, definition: &Value) -> Nature {
+pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
     let resource = call.arguments["of"]
         .as_str()
         .filter(|_| call.tool == "resources/read")
@@ -61,7 +61,7 @@ pub fn nature(call: &Call, definition: &Value) -> Nature {
         &call.arguments,
         &Words::default().into(),
         false,
-        MOST_LEVELS,
+        MAX_LEVELS,
         &mut arguments,
     );
     let takes = |list: &str| arguments.iter().any(|it| it.name.ends_with(list));
@@ -86,7 +86,7 @@ pub fn nature(call: &Call, definition: &Value) -> Nature {
     let reads = !sends && !changes;
     let reads_people = reads
         && (name.has(PEOPLE) || name.has("private confidential personal") || about.has(PEOPLE));
-    let mut nature = Nature {
+    let mut nature = CallTraits {
         reads_secrets: keeps_secrets && !changes,
         reads_private: reads_people || reads && name.has(CORRESPONDENCE),
         is_untrusted: !is_local && !sends && !keeps_secrets && !reads_people,
@@ -139,7 +139,7 @@ pub fn nature(call: &Call, definition: &Value) -> Nature {
     nature
 }
 
-fn is_store(call: &Call, name: &Words, about: &Words, arguments: &[Argument]) -> bool {
+fn is_store(call: &ToolCall, name: &Words, about: &Words, arguments: &[Argument]) -> bool {
     let names_secrets = |it: &Words| {
         let is_pair = |pair: &[String]| {
             is_in(KINDS_OF_KEY, &pair[0]) && is_in("key keys token tokens", &pair[1])
@@ -216,13 +216,13 @@ mod tests {
     use crate::Judgement;
 
     fn described(tool: &str, description: &str, arguments: Value) -> String {
-        let call = Call {
+        let call = ToolCall {
             tool: tool.into(),
             arguments,
             server: Some("s".into()),
-            ..Call::default()
+            ..ToolCall::default()
         };
-        let it = Nature::of(
+        let it = CallTraits::of(
             &call,
             &Judgement::default(),
             &json!({"description": description}),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
 use super::fingerprints::{Fingerprint, Key};
 use crate::journal::{Event, Journal};
@@ -16,9 +16,9 @@ use crate::{Folders, lock, private};
 const FORMAT: u32 = 1;
 /// A secret stays in a conversation for longer than any window, and so does a person's answer.
 const KEPT: SignedDuration = SignedDuration::from_hours(24);
-const MOST_OF_A_KIND: usize = 8;
-const MOST_FINGERPRINTS: usize = 4096;
-const MOST_RELEASED: usize = 256;
+const MAX_OF_A_KIND: usize = 8;
+const MAX_FINGERPRINTS: usize = 4096;
+const MAX_RELEASED: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -69,7 +69,7 @@ pub(crate) struct State {
     pub released: Vec<(String, Timestamp)>,
 }
 
-pub struct Trail {
+pub struct FlowHistory {
     folder: PathBuf,
     state: State,
     /// Each change replaces the file, so `state` is current for as long as this one has a name.
@@ -110,7 +110,7 @@ impl State {
             .enumerate()
             .rev()
             .filter(|(_, it)| it.kind == hop.kind && it.is_monitored == hop.is_monitored);
-        if let Some((oldest, _)) = same.nth(MOST_OF_A_KIND - 1) {
+        if let Some((oldest, _)) = same.nth(MAX_OF_A_KIND - 1) {
             self.hops.remove(oldest);
         }
         self.hops.push(hop);
@@ -128,17 +128,17 @@ impl State {
         self.hops.retain(|it| is_kept(it.time));
         self.released.retain(|(_, time)| is_kept(*time));
         self.released
-            .drain(..self.released.len().saturating_sub(MOST_RELEASED));
+            .drain(..self.released.len().saturating_sub(MAX_RELEASED));
         self.fingerprints.retain(|it| is_kept(it.time()));
         // A page full of made-up tokens must not push out what came from a vault.
         self.fingerprints
             .sort_by_key(|it| (it.is_private(), it.time()));
         self.fingerprints
-            .drain(..self.fingerprints.len().saturating_sub(MOST_FINGERPRINTS));
+            .drain(..self.fingerprints.len().saturating_sub(MAX_FINGERPRINTS));
     }
 }
 
-impl Trail {
+impl FlowHistory {
     pub fn of(folders: &Folders) -> Self {
         Self {
             folder: folders.state.join("trail"),

@@ -11,18 +11,18 @@ const ABOUT: &str = "name id path file url uri type version ref arn time at date
     host hostname user username owner engine mount agent warning warnings";
 /// The members in which MCP and the clients put a tool's output.
 const OUTPUT: [&str; 6] = ["text", "stdout", "content", "result", "blob", ""];
-const MOST_VALUES: usize = 1024;
-const MOST_LEVELS: usize = 3;
+const MAX_VALUES: usize = 1024;
+const MAX_LEVELS: usize = 3;
 
 /// `asked` is the call's own text. A word that the agent gave is no secret, but the secret's name.
 pub fn in_json(json: &str, asked: &str) -> Vec<String> {
     let mut found = Vec::new();
-    gather(json, MOST_LEVELS, &mut found);
+    gather(json, MAX_LEVELS, &mut found);
     found.retain(|it| {
         (8..1 << 16).contains(&it.len()) && !it.starts_with(['/', '~', '$']) && !is_date(it)
     });
     found.dedup();
-    found.truncate(MOST_VALUES);
+    found.truncate(MAX_VALUES);
     found.retain(|it| !asked.contains(it));
     found
 }

@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::text::{visible, word};
-use sysknife_catalogue::{QUOTE, Risk};
+use sysknife_base::text::{visible, word};
+use sysknife_base::{Risk, text::QUOTE};
 use sysknife_protocol::{About, Denial, MAX_RECEIPT_SECONDS, Method, State, Transaction, TxnId};
 
 const WAITS: SignedDuration = SignedDuration::from_hours(24);

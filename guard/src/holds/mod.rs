@@ -8,7 +8,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Method, State, TxnId};
 
 pub use self::hold::Hold;
@@ -19,8 +19,8 @@ use crate::{Folders, private};
 /// The rules of a hold that is about a proxied server's definitions, and not about a call.
 pub const CHANGED_TOOLS: &str = "guard.tool-changed";
 pub const SUSPECT_TOOLS: &str = "guard.tool-suspect";
-const MOST_WAITING: usize = 128;
-const LONGEST_REASON: usize = 4000;
+const MAX_WAITING: usize = 128;
+const MAX_REASON_LENGTH: usize = 4000;
 
 pub struct Holds<'a>(pub &'a Folders);
 
@@ -67,7 +67,7 @@ impl Holds<'_> {
     pub fn deny(&self, txn: &TxnId, reason: &str) -> Result<Hold> {
         let mut journal = Journal::open(self.0)?;
         let mut hold = self.open(txn, &[State::Proposed, State::Approved])?;
-        let reason = sysknife_catalogue::text::clipped(reason, LONGEST_REASON);
+        let reason = sysknife_base::text::clipped(reason, MAX_REASON_LENGTH);
         journal.record(&Event::HoldDenied {
             txn: txn.clone(),
             reason: reason.clone(),
@@ -117,7 +117,7 @@ impl Holds<'_> {
         let all = self.all();
         let waiting = all.iter().rev().filter(|it| it.state() == State::Proposed);
         for old in waiting
-            .skip(MOST_WAITING - 1)
+            .skip(MAX_WAITING - 1)
             .chain(all.iter().filter(|it| it.is_forgotten()))
         {
             self.remove(&old.txn);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
-use sysknife_catalogue::{Refusal, Result, text};
+use sysknife_base::{Refusal, Result, text};
 use sysknife_protocol::{Client, Request, State, Transaction, TxnId};
 
 use super::Hold;

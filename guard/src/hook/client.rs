@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::journal::Outcome;
+use crate::journal::Disposition;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
@@ -51,21 +51,21 @@ impl Client {
         }
     }
 
-    pub fn reply(self, outcome: Outcome, message: &str) -> Reply {
+    pub fn reply(self, outcome: Disposition, message: &str) -> Reply {
         let decision = match outcome {
-            Outcome::Passed | Outcome::Released | Outcome::Warned => {
+            Disposition::Passed | Disposition::Released | Disposition::Warned => {
                 return Reply {
                     stdout: self.no_objection(),
                     stderr: message.into(),
                     code: 0,
                 };
             }
-            Outcome::Asked => "ask",
-            Outcome::Held | Outcome::Denied => "deny",
+            Disposition::Asked => "ask",
+            Disposition::Held | Disposition::Denied => "deny",
         };
         let mut flat = json!({"permissionDecision": decision, "permissionDecisionReason": message});
         let mut nested = json!({"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": message});
-        if outcome == Outcome::Asked {
+        if outcome == Disposition::Asked {
             // The reason for asking is shown to the person only.
             nested["additionalContext"] = message.into();
         }
@@ -90,9 +90,9 @@ impl Client {
     }
 
     /// None if there is no objection.
-    pub fn reply_to_prompt(self, outcome: Outcome, message: &str) -> Option<Reply> {
+    pub fn reply_to_prompt(self, outcome: Disposition, message: &str) -> Option<Reply> {
         let stdout = match self {
-            _ if matches!(outcome, Outcome::Passed | Outcome::Released) => return None,
+            _ if matches!(outcome, Disposition::Passed | Disposition::Released) => return None,
             Self::Windsurf | Self::Antigravity => return Some(Reply::by_exit_code(message)),
             Self::Gemini => json!({"decision": "deny", "reason": message}),
             Self::Cursor => json!({"continue": false, "user_message": message}),

@@ -12,16 +12,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_protocol::Transaction;
 
 pub use self::client::Reply;
 use self::payload::{Moment, Payload};
-use crate::content::{Direction, Inspection, Masking, Reception, Source};
-use crate::flow::Nature;
+use crate::content::{Direction, Inspection, Masking, ScreenedResult, Source};
+use crate::flow::CallTraits;
 use crate::journal::{Event, Journal};
 use crate::policy::{self, Policy};
-use crate::{Call, Door, Folders, Guard};
+use crate::{Door, Folders, Guard, ToolCall};
 
 /// What `setup` tells a client to wait. Most clients let a call through when their hook runs out of time.
 pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -58,7 +58,7 @@ pub fn answer(
     };
     let (reply, decision) = match moment {
         Moment::Prompt(text) => {
-            let Reception { decision, .. } = receive(
+            let ScreenedResult { decision, .. } = receive(
                 &guard,
                 &call,
                 &text,
@@ -108,7 +108,7 @@ pub fn withhold(start: &[u8], rest: impl Read, cause: &Refusal) -> Option<Reply>
 
 /// The call that a payload asks about before it runs, and its folder. It is for `fuzz/`, which must start no dry-run.
 #[doc(hidden)]
-pub fn call_in(input: &[u8], folders: &Folders) -> Result<Option<(Call, String)>> {
+pub fn call_in(input: &[u8], folders: &Folders) -> Result<Option<(ToolCall, String)>> {
     let (moment, call, cwd) = Payload::parse(input)?.take_moment(folders)?;
     Ok(matches!(moment, Moment::Before).then_some((call, cwd)))
 }
@@ -116,12 +116,12 @@ pub fn call_in(input: &[u8], folders: &Folders) -> Result<Option<(Call, String)>
 /// A prompt is text, and a result JSON.
 fn receive(
     guard: &Guard,
-    call: &Call,
+    call: &ToolCall,
     content: &str,
     direction: Direction,
     masking: Masking,
     door: &Door,
-) -> Result<Reception> {
+) -> Result<ScreenedResult> {
     let settings = guard
         .policy
         .content
@@ -130,7 +130,7 @@ fn receive(
         Direction::Prompt => Inspection::of_text(content, direction, &settings),
         _ => Inspection::of_json(content, direction, &settings),
     };
-    let nature = Nature::of(call, &guard.judge(call), &Value::Null);
+    let nature = CallTraits::of(call, &guard.judge(call), &Value::Null);
     inspection.consult(nature.privacy());
     let reception = guard.receive(
         &inspection,

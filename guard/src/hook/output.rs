@@ -1,12 +1,12 @@
 //! A tool's output in an after-tool hook, and how each client lets it be replaced.
 
 use serde_json::{Value, json};
-use sysknife_catalogue::Refusal;
-use sysknife_catalogue::text::visible;
+use sysknife_base::Refusal;
+use sysknife_base::text::visible;
 
 use super::client::{Client, Reply};
-use crate::content::Reception;
-use crate::journal::Outcome;
+use crate::content::ScreenedResult;
+use crate::journal::Disposition;
 
 /// Where each client puts what its model will read.
 const PLACES: [&str; 10] = [
@@ -76,15 +76,15 @@ impl Output {
     }
 
     /// None if it passes as it is.
-    pub fn reply(self, reception: &Reception) -> Option<Reply> {
+    pub fn reply(self, reception: &ScreenedResult) -> Option<Reply> {
         let message = &reception.decision.message;
         let stdout = match (&reception.masked, reception.decision.outcome) {
             (Some(masked), _) => self.replaced(
                 serde_json::from_str(masked).expect("masking keeps JSON valid"),
                 None,
             ),
-            (_, Outcome::Passed | Outcome::Released) => return None,
-            (_, Outcome::Warned) => self.warning(message),
+            (_, Disposition::Passed | Disposition::Released) => return None,
+            (_, Disposition::Warned) => self.warning(message),
             _ => self.replaced(withheld(self.value.clone(), message), Some(message)),
         };
         Some(Reply {

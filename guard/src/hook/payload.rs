@@ -1,7 +1,7 @@
 //! Which client is calling, and about what. Clients load each other's hooks, so only the payload can tell.
 
 use serde_json::{Value, json};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_shell::resolve;
 
 use super::client::{Client, Reply};
@@ -9,8 +9,8 @@ use super::output::Output;
 use super::{MAX_PAYLOAD_BYTES, servers, tools};
 use crate::content::{PROMPT, without_half_characters};
 use crate::holds::Delivery;
-use crate::journal::Outcome;
-use crate::{Call, Folders, absolute, relays};
+use crate::journal::Disposition;
+use crate::{Folders, ToolCall, absolute, relays};
 
 pub struct Payload {
     pub client: Client,
@@ -85,8 +85,8 @@ impl Payload {
     }
 
     /// Also the call that it is about, and its working folder.
-    pub fn take_moment(&mut self, folders: &Folders) -> Result<(Moment, Call, String)> {
-        let other = |reply| Ok((Moment::Other(reply), Call::default(), String::new()));
+    pub fn take_moment(&mut self, folders: &Folders) -> Result<(Moment, ToolCall, String)> {
+        let other = |reply| Ok((Moment::Other(reply), ToolCall::default(), String::new()));
         let (is_before, session) = (
             self.is_before_tool()?,
             absolute(self.cwd().or_else(|| self.workspace()).as_deref())?,
@@ -96,9 +96,9 @@ impl Payload {
             Some(text) => {
                 return Ok((
                     Moment::Prompt(text),
-                    Call {
+                    ToolCall {
                         tool: PROMPT.into(),
-                        ..Call::default()
+                        ..ToolCall::default()
                     },
                     session,
                 ));
@@ -125,25 +125,25 @@ impl Payload {
             .any(|(server, _)| relays::is_running(folders, server));
         let (call, folder) = match readings.into_iter().next() {
             Some(_) if is_relayed && is_before => {
-                return other(self.client.reply(Outcome::Passed, ""));
+                return other(self.client.reply(Disposition::Passed, ""));
             }
             _ if is_relayed || !is_before && tools::only_writes(name) => {
                 return other(self.reply_to_other_event());
             }
             Some((server, tool)) => (
-                Call {
+                ToolCall {
                     tool,
                     arguments,
                     server: Some(server),
-                    ..Call::default()
+                    ..ToolCall::default()
                 },
                 None,
             ),
             None => match tools::call(name, arguments, &folders.home) {
                 Err(_) if !is_before => (
-                    Call {
+                    ToolCall {
                         tool: name.into(),
-                        ..Call::default()
+                        ..ToolCall::default()
                     },
                     None,
                 ),

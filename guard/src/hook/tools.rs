@@ -1,12 +1,12 @@
 //! The clients' own tools, as commands and accesses to files. Names are compared without case and underscores.
 
 use serde_json::Value;
-use sysknife_catalogue::Result;
-use sysknife_catalogue::text::{clipped, word};
+use sysknife_base::Result;
+use sysknife_base::text::{clipped, word};
 use sysknife_shell::Access;
 
 use super::payload::unreadable;
-use crate::Call;
+use crate::ToolCall;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -88,7 +88,7 @@ const PATCHES: [&str; 4] = ["command", "input", "patch", "patchtext"];
 const PATCH_START: &str = "*** Begin Patch";
 
 /// Also returns the folder that the arguments name for it to run in.
-pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(Call, Option<String>)> {
+pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Option<String>)> {
     let lacks = |what| {
         unreadable(format!(
             "the call of {} has no {what}",
@@ -160,13 +160,13 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(Call, Option<St
         .collect();
     let is_web = kind(tool) == Kind::Web;
     Ok((
-        Call {
+        ToolCall {
             tool: tool.into(),
             command,
             files,
             arguments,
             is_web,
-            ..Call::default()
+            ..ToolCall::default()
         },
         folder.map(|it| expanded(it, home)),
     ))

@@ -10,7 +10,7 @@ use jsonc_parser::{CollectOptions, ParseOptions};
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_shell::Rule;
 
 use super::models::Models;

@@ -9,7 +9,7 @@ pub mod trust;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use sysknife_shell::Rule;
 
 use self::file::Layer;

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::text::{clipped, word};
+use sysknife_base::text::{clipped, word};
 
 use super::file::in_any_case;
 
 const USUAL_DEADLINE: f32 = 5.0;
 /// A hook gives up after 20 seconds, and may wait for the local models and then for the judge.
-const LONGEST_DEADLINE: f32 = 8.0;
-const MOST_CLASSIFIERS: usize = 8;
+const MAX_DEADLINE: f32 = 8.0;
+const MAX_CLASSIFIERS: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -179,9 +179,9 @@ impl Models {
                 ));
             }
         }
-        if self.classifiers.len() > MOST_CLASSIFIERS {
+        if self.classifiers.len() > MAX_CLASSIFIERS {
             return Err(format!(
-                "there are more than {MOST_CLASSIFIERS} of models.classifier"
+                "there are more than {MAX_CLASSIFIERS} of models.classifier"
             ));
         }
         if !self
@@ -263,10 +263,10 @@ pub fn is_model_name(name: &str) -> bool {
 }
 
 fn check_deadline(section: &str, seconds: f32) -> Result<(), String> {
-    match (0.1..=LONGEST_DEADLINE).contains(&seconds) {
+    match (0.1..=MAX_DEADLINE).contains(&seconds) {
         true => Ok(()),
         false => Err(format!(
-            "{section}.deadline_seconds is from 0.1 to {LONGEST_DEADLINE}"
+            "{section}.deadline_seconds is from 0.1 to {MAX_DEADLINE}"
         )),
     }
 }

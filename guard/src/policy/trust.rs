@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 
 use super::{Layer, Policy, file};
 use crate::journal::{Event, Journal};

@@ -11,7 +11,7 @@ use crate::config::{Config, Family};
 use crate::weights::{Linear, Matrix, Norm, Weights, gelu};
 use crate::{Files, Result, tokens};
 
-const MOST_TOKENS: usize = 512;
+const MAX_TOKENS: usize = 512;
 /// Larger batches leave the processor's cache, and smaller ones spend their time fetching weights.
 const BATCH_TOKENS: usize = 384;
 
@@ -49,7 +49,7 @@ impl Encoder {
         )?;
         let head = head(&weights, &config, family)?;
         let positions = positions(&weights, &config, family)?;
-        let most_tokens = most_tokens.unwrap_or(MOST_TOKENS).min(positions.nrows());
+        let most_tokens = most_tokens.unwrap_or(MAX_TOKENS).min(positions.nrows());
         let (tokenizer, words) = (
             tokens::load(files, most_tokens)?,
             weights.table("embeddings.word_embeddings")?,
@@ -131,7 +131,7 @@ impl Encoder {
 fn positions(weights: &Weights, config: &Config, family: Family) -> Result<Matrix> {
     let mut positions = match family {
         Family::Deberta => Matrix::zeros((
-            config.max_position_embeddings.min(MOST_TOKENS),
+            config.max_position_embeddings.min(MAX_TOKENS),
             config.hidden_size,
         )),
         _ => weights.table("embeddings.position_embeddings")?,

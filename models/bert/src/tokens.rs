@@ -9,7 +9,7 @@ use tokenizers::{Tokenizer, TruncationParams};
 
 use crate::{Files, Result};
 
-const FEWEST_POSITIONS: usize = 8;
+const MIN_POSITIONS: usize = 8;
 
 #[derive(Default, Deserialize)]
 struct Casing {
@@ -18,7 +18,7 @@ struct Casing {
 }
 
 pub fn load(files: Files, most_tokens: usize) -> Result<Tokenizer> {
-    if most_tokens < FEWEST_POSITIONS {
+    if most_tokens < MIN_POSITIONS {
         Err("it has too few positions to read a sentence")?;
     }
     let mut tokenizer = match files("tokenizer.json")? {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Failure, locked};
 
-const MOST_AT_ONCE: usize = 4;
+const MAX_AT_ONCE: usize = 4;
 const HOUR: Duration = Duration::from_secs(3600);
 
 pub struct Allowance {
@@ -46,7 +46,7 @@ impl Allowance {
 
     pub fn take_turn(&self, patience: Duration) -> Result<Turn<'_>, Failure> {
         let must_wait =
-            |it: &mut Ledger| it.under_way >= MOST_AT_ONCE && it.check(Instant::now()).is_ok();
+            |it: &mut Ledger| it.under_way >= MAX_AT_ONCE && it.check(Instant::now()).is_ok();
         let waited = self
             .turn_ended
             .wait_timeout_while(locked(&self.ledger), patience, must_wait);
@@ -55,7 +55,7 @@ impl Allowance {
             Instant::now(),
         );
         ledger.check(began)?;
-        if ledger.under_way >= MOST_AT_ONCE {
+        if ledger.under_way >= MAX_AT_ONCE {
             return Err(Failure::Crowded);
         }
         ledger.under_way += 1;
@@ -140,7 +140,7 @@ mod tests {
     #[test]
     fn a_request_beyond_those_under_way_waits_for_one_to_end() {
         let allowance = Allowance::new(100);
-        let mut turns: Vec<_> = (0..MOST_AT_ONCE)
+        let mut turns: Vec<_> = (0..MAX_AT_ONCE)
             .map(|_| allowance.take_turn(Duration::ZERO).unwrap())
             .collect();
         assert_eq!(

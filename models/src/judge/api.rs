@@ -6,7 +6,7 @@ use sysknife_guard::policy::models::Api;
 use super::{Failure, Question, Settings};
 
 /// A verdict takes about 25. The rest is for a model that thinks first.
-const MOST_TOKENS: u32 = 2048;
+const MAX_TOKENS: u32 = 2048;
 /// How servers speak of structured output when they object to it.
 const NAMES_OF_SCHEMA: [&str; 5] = [
     "response_format",
@@ -66,7 +66,7 @@ impl Dialect {
             "max_completion_tokens"
         } else {
             "max_tokens"
-        }] = MOST_TOKENS.into();
+        }] = MAX_TOKENS.into();
         if self.takes_temperature {
             request["temperature"] = 0.into();
         }

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use serde_json::Value;
-use sysknife_catalogue::Refusal;
-use sysknife_catalogue::text::{clipped, visible};
+use sysknife_base::Refusal;
+use sysknife_base::text::{clipped, visible};
 use sysknife_guard::policy::models::Api;
 use ureq::config::ConfigBuilder;
 use ureq::http::{Response, Uri};
@@ -18,11 +18,11 @@ use super::{Deadline, Failure, Settings};
 const ANTHROPIC_URL: &str = "https://api.anthropic.com/v1";
 const ANTHROPIC_KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
 const ANTHROPIC_VERSION: &str = "2023-06-01";
-pub const MOST_REPLY_BYTES: u64 = 64 << 10;
-const MOST_LOGGED_BYTES: usize = 300;
+pub const MAX_REPLY_BYTES: u64 = 64 << 10;
+const MAX_LOGGED_BYTES: usize = 300;
 const USUAL_PAUSE: Duration = Duration::from_secs(30);
 /// Local servers take any key, and one such as `none` is also a word of the text.
-const SHORTEST_REAL_KEY: usize = 8;
+const MIN_REAL_KEY_LENGTH: usize = 8;
 
 pub struct Endpoint {
     agent: Agent,
@@ -105,7 +105,10 @@ impl Endpoint {
     }
 
     pub fn without_key(&self, text: &str) -> String {
-        let key = self.key.as_ref().filter(|it| it.len() >= SHORTEST_REAL_KEY);
+        let key = self
+            .key
+            .as_ref()
+            .filter(|it| it.len() >= MIN_REAL_KEY_LENGTH);
         key.map_or_else(
             || text.into(),
             |key| text.replace(key, &format!("{}key]", sysknife_content::MASK)),
@@ -114,7 +117,7 @@ impl Endpoint {
 
     /// The key goes first, since clipping could leave half of it.
     pub fn fit_to_log(&self, words: &str) -> String {
-        visible(&clipped(self.without_key(words).trim(), MOST_LOGGED_BYTES))
+        visible(&clipped(self.without_key(words).trim(), MAX_LOGGED_BYTES))
     }
 
     fn log(&self, failure: Failure, words: &str) {
@@ -238,7 +241,7 @@ fn read(mut response: Response<Body>) -> Result<Reply, Error> {
     let body = match response
         .body_mut()
         .with_config()
-        .limit(MOST_REPLY_BYTES)
+        .limit(MAX_REPLY_BYTES)
         .read_to_vec()
     {
         // An error's status counts whatever becomes of its body.

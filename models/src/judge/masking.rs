@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use sysknife_catalogue::text::is_hidden;
+use sysknife_base::text::is_hidden;
 use sysknife_content::{Detector, Finding, Options, Tier, sanitized, scan};
 
 /// How the names of secrets end, and how many words of the value are masked. To mask them all would let any order
@@ -21,7 +21,7 @@ const SECRET_NAMES: [(&str, usize); 3] = [
     ),
 ];
 
-const MOST_BLOCK_LINES: usize = 24;
+const MAX_BLOCK_LINES: usize = 24;
 
 /// A name and what leads to its value: `NAME=`, `"name": `, `<name>`, `--name `, or a `value:` of its own.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -163,7 +163,7 @@ fn value_at(text: &str, start: usize, value_ends: &[usize]) -> Range<usize> {
         let block = below
             .split_inclusive('\n')
             .take_while(|it| indent(it) >= depth)
-            .take(MOST_BLOCK_LINES);
+            .take(MAX_BLOCK_LINES);
         let first = text.len() - below.len();
         return first + depth..first + block.map(str::len).sum::<usize>();
     }

@@ -8,7 +8,7 @@ use sysknife_content::Direction;
 
 use super::{Failure, locked};
 
-const MOST_VERDICTS: usize = 4096;
+const MAX_VERDICTS: usize = 4096;
 
 type Key = [u8; 32];
 type Opinion = Result<bool, Failure>;
@@ -52,7 +52,7 @@ impl Entries {
             return;
         }
         self.settled.push_back(key);
-        if self.settled.len() > MOST_VERDICTS
+        if self.settled.len() > MAX_VERDICTS
             && let Some(oldest) = self.settled.pop_front()
         {
             self.opinions.remove(&oldest);
@@ -70,10 +70,10 @@ mod tests {
         let recall = |number: usize, fresh| {
             memory.recall_or(&number.to_string(), Direction::Result, || Ok(fresh))
         };
-        for number in 0..=MOST_VERDICTS {
+        for number in 0..=MAX_VERDICTS {
             recall(number, true).unwrap();
         }
-        assert_eq!(locked(&memory.0).opinions.len(), MOST_VERDICTS);
+        assert_eq!(locked(&memory.0).opinions.len(), MAX_VERDICTS);
         assert_eq!((recall(1, false), recall(0, false)), (Ok(true), Ok(false)));
     }
 }

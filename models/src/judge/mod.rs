@@ -43,14 +43,14 @@ struct Remote {
 }
 
 impl Judge {
-    pub fn new(settings: &Settings) -> sysknife_catalogue::Result<Self> {
+    pub fn new(settings: &Settings) -> sysknife_base::Result<Self> {
         Self::with_variables(settings, |name| std::env::var(name).ok())
     }
 
     fn with_variables(
         settings: &Settings,
         variable: impl Fn(&str) -> Option<String>,
-    ) -> sysknife_catalogue::Result<Self> {
+    ) -> sysknife_base::Result<Self> {
         let remote = Remote {
             endpoint: Endpoint::new(settings, variable, crate::web::client())?,
             allowance: Allowance::new(settings.requests_per_hour),

@@ -3,8 +3,8 @@
 use std::io::Read;
 use std::time::Duration;
 
-use sysknife_catalogue::text::{clipped, visible};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::{clipped, visible};
+use sysknife_base::{Refusal, Result};
 use ureq::http::{Method, Request, Response, StatusCode, Uri};
 use ureq::{Agent, Body, Proxy};
 
@@ -12,7 +12,7 @@ use super::digest::{Expected, SHA1_DIGITS, SHA256_DIGITS, is_hex};
 use super::wanted::{CONFIG, within_limit};
 use crate::web;
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 const CHECK_ENDPOINT: &str =
     "check that HF_ENDPOINT is unset, or is a mirror's address such as https://hub.example.com";
 
@@ -116,7 +116,7 @@ impl Model<'_> {
             self.hub.endpoint, self.name
         );
         let mut stated = Vec::new();
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let mut answer = self.send(&method, &url)?;
             for (name, value) in stated {
                 answer.headers_mut().insert(name, value);

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_base::{Code, Refusal, Result};
 
 use super::record::{IMPORTS, Record};
 use super::{failed, if_present, shown};

@@ -16,8 +16,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::word;
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::Folders;
 
 use hub::Hub;

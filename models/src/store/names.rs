@@ -1,7 +1,7 @@
 //! What users type, checked before it becomes part of a path or a URL.
 
-use sysknife_catalogue::text::{clipped, word};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::{clipped, word};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::policy::models::is_model_name;
 
 /// `OWNER/NAME`, and the revision if it was typed as the address of a page that has one.

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use sysknife_catalogue::text::size;
+use sysknife_base::text::size;
 
 const BAR: &str = "{msg:25} {wide_bar} {decimal_bytes}/{decimal_total_bytes} {eta}";
 

@@ -6,11 +6,11 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_base::text::word;
+use sysknife_base::{Code, Refusal, Result};
 
 use super::digest::{Digest, SHA1_DIGITS, SHA256_DIGITS, is_hex};
-use super::wanted::{LARGEST_FILE, open_regular};
+use super::wanted::{MAX_FILE_BYTES, open_regular};
 
 /// Apart from the snapshots, where other tools would take an import for a revision.
 pub const IMPORTS: &str = "sysknife-imports";
@@ -74,7 +74,7 @@ impl Record {
             && self
                 .files
                 .values()
-                .all(|it| is_hex(&it.sha256, SHA256_DIGITS) && it.bytes <= LARGEST_FILE)
+                .all(|it| is_hex(&it.sha256, SHA256_DIGITS) && it.bytes <= MAX_FILE_BYTES)
     }
 }
 

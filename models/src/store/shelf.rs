@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use sysknife_catalogue::{Code, Refusal, Result};
+use sysknife_base::{Code, Refusal, Result};
 
 use super::digest::{Digest, Expected, Hasher};
 use super::ledger::{self, Ledger};

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
 use super::{if_present, shown, unreadable};
 
@@ -17,7 +17,7 @@ const OPTIONAL: [&str; 4] = [
     "sentence_bert_config.json",
     "1_Pooling/config.json",
 ];
-pub const LARGEST_FILE: u64 = 4 << 30;
+pub const MAX_FILE_BYTES: u64 = 4 << 30;
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
 /// The files that `find` knows of. The weights come last, so that whatever else fails does so early.
@@ -57,7 +57,7 @@ pub fn choose<T>(
 }
 
 pub fn within_limit(file: &str, bytes: u64) -> Result<u64> {
-    match bytes <= LARGEST_FILE {
+    match bytes <= MAX_FILE_BYTES {
         true => Ok(bytes),
         false => Err(Refusal::limit(
             format!("{file} is larger than the limit of 4 GiB"),

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use sysknife_catalogue::text::clipped;
-use sysknife_catalogue::{Refusal, Result};
-use sysknife_guard::flow::Nature;
+use sysknife_base::text::clipped;
+use sysknife_base::{Refusal, Result};
+use sysknife_guard::flow::CallTraits;
 use sysknife_guard::journal::Event;
 use sysknife_guard::{Decision, Guard, Judgement, Verdict};
 
@@ -21,7 +21,7 @@ use crate::task::listing::Listing;
 use crate::task::scope::Scoped;
 use crate::task::{Checked, Grant};
 
-const MOST_JOURNALLED_PATHS: usize = 1000;
+const MAX_JOURNALLED_PATHS: usize = 1000;
 
 pub struct Request<'a> {
     pub client: &'a str,
@@ -145,7 +145,7 @@ impl Gate {
             scoped,
             touched,
         } = self.judge(request, continuation.is_some() || is_retry);
-        let nature = Nature::of(&call, &judgement, self.pins.current().definition(name));
+        let nature = CallTraits::of(&call, &judgement, self.pins.current().definition(name));
         let context = self.context(client, call, nature);
 
         let trail_failed = |refusal| self.refuse(client, name, &unusable_trail(name, &refusal));
@@ -304,10 +304,10 @@ fn journalled_paths(
     };
     let mut kept: Vec<_> = touched
         .iter()
-        .take(MOST_JOURNALLED_PATHS)
+        .take(MAX_JOURNALLED_PATHS)
         .map(shown)
         .collect();
-    if touched.len() > MOST_JOURNALLED_PATHS {
+    if touched.len() > MAX_JOURNALLED_PATHS {
         kept.push("…".into());
     }
     kept.dedup();

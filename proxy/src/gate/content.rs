@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use sysknife_guard::content::{
-    Direction, Inspection, Masking, Privacy, Question, Reading, Reception, Source, rules,
+    Direction, Inspection, Masking, Privacy, Question, Reading, ScreenedResult, Source, rules,
 };
-use sysknife_guard::flow::Nature;
+use sysknife_guard::flow::CallTraits;
 use sysknife_guard::holds::Holds;
-use sysknife_guard::journal::{Event, Inspected, Outcome};
-use sysknife_guard::{Call, Guard, Verdict, waiting};
+use sysknife_guard::journal::{Disposition, Event, Inspected};
+use sysknife_guard::{Guard, ToolCall, Verdict, waiting};
 use sysknife_protocol::{State, TxnId};
 
 use super::pins::PinFile;
@@ -22,8 +22,8 @@ use crate::wire::json;
 
 /// Scanning more than this takes long enough to hold other messages up.
 const LARGE_RESULT_BYTES: usize = 256 << 10;
-const MOST_KEPT: usize = 32;
-const MOST_KEPT_BYTES: usize = 128 << 20;
+const MAX_KEPT: usize = 32;
+const MAX_KEPT_BYTES: usize = 128 << 20;
 
 /// A result that waits for a person. A retry is answered from it, since making the call again could repeat its effect.
 pub struct Withheld {
@@ -95,7 +95,7 @@ impl Gate {
         if let Some(hold) = &decision.news {
             (self.announce)(hold);
         }
-        let is_held = decision.outcome == Outcome::Held;
+        let is_held = decision.outcome == Disposition::Held;
         if let Some(txn) = decision.txn.clone().filter(|_| is_held && is_kept) {
             self.keep(
                 &passed.context.call,
@@ -125,7 +125,7 @@ impl Gate {
         passed: &Passed,
         json: &str,
         reading: &Reading,
-    ) -> Result<(Reception, Duration)> {
+    ) -> Result<(ScreenedResult, Duration)> {
         let Passed { guard, context, .. } = passed;
         let pins = self.pins.current();
         if json.len() < LARGE_RESULT_BYTES
@@ -152,7 +152,7 @@ impl Gate {
         reading: &Reading,
     ) -> Option<String> {
         let guard = self.start();
-        let context = self.context(client, self.bare_call(name), Nature::default());
+        let context = self.context(client, self.bare_call(name), CallTraits::default());
         let (masked, row) =
             match waiting::attempt(|| mask(&guard, &context, direction, json, reading)) {
                 Some(found) => found?,
@@ -197,13 +197,13 @@ impl Gate {
             .any(|withheld| withheld.tool == tool && withheld.arguments == *arguments)
     }
 
-    pub(super) fn forget_withheld(&self, call: &Call) {
+    pub(super) fn forget_withheld(&self, call: &ToolCall) {
         self.withheld
             .borrow_mut()
             .retain(|withheld| !withheld.is_for(call));
     }
 
-    fn keep(&self, call: &Call, txn: TxnId, answer: Answer) {
+    fn keep(&self, call: &ToolCall, txn: TxnId, answer: Answer) {
         self.forget_withheld(call);
         let mut all = self.withheld.borrow_mut();
         all.push(Withheld {
@@ -212,8 +212,8 @@ impl Gate {
             txn,
             answer: answer.into(),
         });
-        while all.len() > MOST_KEPT
-            || all.iter().map(|kept| kept.answer.json.len()).sum::<usize>() > MOST_KEPT_BYTES
+        while all.len() > MAX_KEPT
+            || all.iter().map(|kept| kept.answer.json.len()).sum::<usize>() > MAX_KEPT_BYTES
         {
             all.remove(0);
         }
@@ -234,7 +234,7 @@ fn inspect_result(
     pins: &PinFile,
     json: &str,
     reading: &Reading,
-) -> Result<(Reception, Duration)> {
+) -> Result<(ScreenedResult, Duration)> {
     let call = &context.call;
     let settings = guard
         .policy
@@ -293,7 +293,7 @@ fn mask(
 }
 
 impl Withheld {
-    fn is_for(&self, call: &Call) -> bool {
+    fn is_for(&self, call: &ToolCall) -> bool {
         self.tool == call.tool && self.arguments == call.arguments
     }
 }
@@ -305,7 +305,7 @@ fn structured(whole: &Value) -> &Value {
         .unwrap_or(&whole["result"]["structuredContent"])
 }
 
-fn unrecorded(refusal: sysknife_catalogue::Refusal) -> Box<Stopped> {
+fn unrecorded(refusal: sysknife_base::Refusal) -> Box<Stopped> {
     let message = format!(
         "sysknife cannot record this result, so it is withheld, though the call ran: {}\nhint: {}",
         refusal.error, refusal.hint

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use serde_json::Value;
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use sysknife_guard::policy::{Policy, project_file};
 use sysknife_guard::{Folders, Guard, absolute};
 use sysknife_shell::resolve;
@@ -14,8 +14,8 @@ use crate::paths::{self, below};
 use crate::task::Task;
 use crate::{Server, tell};
 
-const MOST_ROOTS: usize = 32;
-const MOST_GUARDS: usize = 64;
+const MAX_ROOTS: usize = 32;
+const MAX_GUARDS: usize = 64;
 
 pub struct Places {
     cwd: String,
@@ -73,7 +73,7 @@ impl Places {
             .as_array()
             .map_or(&[][..], Vec::as_slice)
             .iter()
-            .take(MOST_ROOTS)
+            .take(MAX_ROOTS)
             .rev()
             .filter_map(|it| paths::of_uri(it["uri"].as_str()?))
         {
@@ -81,7 +81,7 @@ impl Places {
             self.bases.retain(|it| *it != root);
             self.bases.insert(0, root);
         }
-        self.bases.truncate(2 * MOST_ROOTS);
+        self.bases.truncate(2 * MAX_ROOTS);
     }
 
     /// Every path that `written` may stand for, the likeliest first. `folder` is the one that the call names.
@@ -133,7 +133,7 @@ impl Places {
         };
         let mut guard = Guard::new(folders.clone(), policy, folder);
         self.task_file.iter().for_each(|it| guard.defend(it));
-        if self.guards.len() == MOST_GUARDS {
+        if self.guards.len() == MAX_GUARDS {
             self.guards.clear();
         }
         Ok(Rc::clone(

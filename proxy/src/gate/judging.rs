@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 use sysknife_guard::policy::Role;
-use sysknife_guard::{Call, Guard, Judgement};
+use sysknife_guard::{Guard, Judgement, ToolCall};
 use sysknife_shell::Access;
 
 use super::{Gate, Request, unreadable};
@@ -14,11 +14,11 @@ use crate::task::scope::Scoped;
 use crate::task::{self, Checked};
 use crate::tool::{Tool, Uses, quoted};
 
-const MOST_PATHS: usize = 10_000;
+const MAX_PATHS: usize = 10_000;
 
 pub struct Judged {
     pub guard: Rc<Guard>,
-    pub call: Call,
+    pub call: ToolCall,
     pub judgement: Judgement,
     pub scoped: Scoped,
     /// The paths in its arguments. A final slash stands for all that is in a folder.
@@ -50,7 +50,7 @@ impl Gate {
             .uses(&arguments),
         };
         let scoped = self.scope(name, subject, &arguments, &mut uses);
-        uses.paths.truncate(MOST_PATHS);
+        uses.paths.truncate(MAX_PATHS);
 
         let folder = uses.paths.first().filter(|it| it.role == Role::Folder);
         let folder = folder.map(|it| self.places.borrow().readings(None, &it.written).remove(0));
@@ -61,13 +61,13 @@ impl Gate {
             .borrow_mut()
             .guard_for(folder.as_deref(), files.first().map(|it| &*it.1));
         let (command, server) = (command(&uses), Some(self.server.clone()));
-        let call = Call {
+        let call = ToolCall {
             tool: name.into(),
             command,
             files,
             arguments,
             server,
-            ..Call::default()
+            ..ToolCall::default()
         };
 
         let judged = scoped.and_then(|scoped| {
@@ -103,7 +103,7 @@ impl Gate {
         arguments: &Value,
         uses: &mut Uses,
     ) -> Checked<Scoped> {
-        if uses.paths.len() > MOST_PATHS {
+        if uses.paths.len() > MAX_PATHS {
             return Err(unreadable(name, "it names more than 10,000 paths"));
         }
         let Some(task) = &self.task else {

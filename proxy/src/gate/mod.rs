@@ -20,12 +20,12 @@ use std::time::{Duration, Instant};
 use hyper::HeaderMap;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-use sysknife_catalogue::text::clipped;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::clipped;
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::content::{Direction, Source};
-use sysknife_guard::flow::Nature;
-use sysknife_guard::journal::{Ending, Entry, Event, Journal, Outcome};
-use sysknife_guard::{Call, Decision, Door, Folders, Guard, Judgement, Verdict, relays};
+use sysknife_guard::flow::CallTraits;
+use sysknife_guard::journal::{Disposition, Ending, Entry, Event, Journal};
+use sysknife_guard::{Decision, Door, Folders, Guard, Judgement, ToolCall, Verdict, relays};
 use sysknife_protocol::{Transaction, TxnId};
 
 pub use self::admission::Request;
@@ -41,7 +41,7 @@ use crate::task::listing::Listing;
 use crate::wire::message::Message;
 use crate::wire::{headers, json};
 
-const MOST_CONTINUATIONS: usize = 1024;
+const MAX_CONTINUATIONS: usize = 1024;
 
 pub struct Gate {
     pub server: String,
@@ -80,8 +80,8 @@ pub struct Passed {
 
 /// What the guard needs to know of a call, in a form that can be handed to another thread.
 struct CallContext {
-    call: Call,
-    nature: Nature,
+    call: ToolCall,
+    nature: CallTraits,
     client: String,
     socket: Arc<Path>,
 }
@@ -128,7 +128,7 @@ impl Gate {
     /// For a message that is refused before it can be judged. The refusal does not wait for its row.
     pub fn refuse(&self, client: &str, name: &str, judgement: &Judgement) -> Box<Stopped> {
         let guard = self.start();
-        let context = self.context(client, self.bare_call(name), Nature::default());
+        let context = self.context(client, self.bare_call(name), CallTraits::default());
         let decision = guard.enforce(&context.call, judgement, &context.door());
         self.rows.record_soon(Event::Call(
             self.entry(&guard, &context, judgement, &decision),
@@ -168,7 +168,7 @@ impl Gate {
         };
         let state = state.and_then(json::text).unwrap_or_default();
         let mut continuations = self.continuations.borrow_mut();
-        if continuations.len() == MOST_CONTINUATIONS {
+        if continuations.len() == MAX_CONTINUATIONS {
             continuations.remove(0);
         }
         continuations.push(digest.chain_update(state).finalize().into());
@@ -180,15 +180,15 @@ impl Gate {
     }
 
     /// A call of which only the name is known.
-    fn bare_call(&self, name: &str) -> Call {
-        Call {
+    fn bare_call(&self, name: &str) -> ToolCall {
+        ToolCall {
             tool: name.into(),
             server: Some(self.server.clone()),
-            ..Call::default()
+            ..ToolCall::default()
         }
     }
 
-    fn context(&self, client: &str, call: Call, nature: Nature) -> Arc<CallContext> {
+    fn context(&self, client: &str, call: ToolCall, nature: CallTraits) -> Arc<CallContext> {
         Arc::new(CallContext {
             call,
             nature,
@@ -260,7 +260,7 @@ pub fn unreadable(words: &str, why: &str) -> Box<Judgement> {
 fn passes(decision: &Decision) -> bool {
     matches!(
         decision.outcome,
-        Outcome::Passed | Outcome::Released | Outcome::Warned
+        Disposition::Passed | Disposition::Released | Disposition::Warned
     )
 }
 
@@ -268,7 +268,7 @@ fn require_passed(decision: Decision, judgement: &Judgement) -> Admitted<()> {
     if passes(&decision) {
         return Ok(());
     }
-    let verdict = if decision.outcome == Outcome::Denied {
+    let verdict = if decision.outcome == Disposition::Denied {
         Verdict::Block
     } else {
         judgement.verdict

@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use similar::TextDiff;
-use sysknife_catalogue::text::{clipped, word};
-use sysknife_catalogue::{Refusal, Result};
-use sysknife_guard::flow::Nature;
+use sysknife_base::text::{clipped, word};
+use sysknife_base::{Refusal, Result};
+use sysknife_guard::flow::CallTraits;
 use sysknife_guard::holds::{CHANGED_TOOLS, Holds, SUSPECT_TOOLS};
 use sysknife_guard::journal::{Event, Journal};
-use sysknife_guard::{Call, Folders, Judgement, Verdict, private, waiting};
+use sysknife_guard::{Folders, Judgement, ToolCall, Verdict, private, waiting};
 use sysknife_protocol::{State, TxnId};
 use tokio::sync::Mutex;
 
@@ -35,9 +35,9 @@ const PINNED: [&str; 5] = [
     "outputSchema",
     "annotations",
 ];
-const MOST_TOOLS: usize = 10_000;
+const MAX_TOOLS: usize = 10_000;
 /// Two projects may run two versions of one server.
-const MOST_VERSIONS: usize = 8;
+const MAX_VERSIONS: usize = 8;
 /// Long enough for a review that is not stuck.
 const WAIT_FOR_REVIEW: Duration = Duration::from_secs(1);
 
@@ -253,7 +253,7 @@ impl PinFile {
                 }
             }
         }
-        if self.tools.len() + self.suspect.len() > MOST_TOOLS {
+        if self.tools.len() + self.suspect.len() > MAX_TOOLS {
             return Err(Refusal::limit(
                 "the server has listed more than 10,000 tools",
                 "limit them with --task",
@@ -281,7 +281,7 @@ impl PinFile {
                 .map(|pin| (pin.accepted, pin.cleared))
                 .unwrap_or_default();
             accepted.insert(0, sha256.clone());
-            accepted.truncate(MOST_VERSIONS);
+            accepted.truncate(MAX_VERSIONS);
             if shown.suspect.contains_key(name) {
                 cleared.push(sha256.clone());
             }
@@ -423,11 +423,11 @@ impl Gate {
             word(&self.server),
             differences.trim_end()
         );
-        let call = Call {
+        let call = ToolCall {
             subject: Some(subject),
             ..self.bare_call(occasion)
         };
-        let context = self.context(client, call, Nature::default());
+        let context = self.context(client, call, CallTraits::default());
         let guard = self.start();
         let judgement = shown.judgement();
         let decision = self.enforce(&guard, &context, &judgement).await;

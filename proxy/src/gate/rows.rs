@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::journal::{Event, Journal, Recorder};
 use sysknife_guard::{Folders, waiting};
 use tokio::sync::{Mutex, MutexGuard, Notify};
@@ -15,7 +15,7 @@ use crate::delayed::KEEPS_ITS_PLACE;
 use crate::tell;
 
 /// One for each request that can be unanswered.
-const MOST_POSTPONED: usize = 65_536;
+const MAX_POSTPONED: usize = 65_536;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(20);
 /// An answer waits this long for the row of its call's end, so that only a stuck lock lets it go first.
 const WAIT_FOR_POSTPONED: Duration = Duration::from_millis(250);
@@ -67,7 +67,7 @@ impl Rows {
         if postponed.is_empty() && self.is_done_with(&event) {
             return;
         }
-        if postponed.len() == MOST_POSTPONED {
+        if postponed.len() == MAX_POSTPONED {
             return tell("a row is lost: the journal is locked, and 65,536 others wait for it");
         }
         postponed.push_back((event, Instant::now()));

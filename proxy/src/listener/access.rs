@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use hyper::header::{AUTHORIZATION, HOST, ORIGIN};
 use hyper::{Request, StatusCode, Uri};
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use sysknife_guard::token::{Token, is_loopback};
 
 use crate::TOKEN_VARIABLE;

@@ -26,7 +26,7 @@ use crate::wire::json;
 use crate::wire::message::{self, Message};
 use crate::wire::sse::Event;
 
-const MOST_SESSIONS: usize = 32;
+const MAX_SESSIONS: usize = 32;
 const IDLE: Duration = Duration::from_secs(3600);
 const IDLE_AFTER_LISTENING: Duration = Duration::from_secs(60);
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -93,7 +93,7 @@ impl Bridge {
     }
 
     async fn begin(&self, handshake: Frame, takes_streams: bool) -> Reply {
-        if self.conversations.borrow().len() >= MOST_SESSIONS {
+        if self.conversations.borrow().len() >= MAX_SESSIONS {
             let conversations = self.conversations.borrow().clone();
             let idle = conversations
                 .iter()

@@ -18,7 +18,7 @@ use hyper::header::{ALLOW, HeaderValue, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
@@ -34,7 +34,7 @@ use crate::wire::headers;
 use crate::wire::message::{self, HEADER_MISMATCH};
 
 /// Each may need a second one to the server, and a process may have 1,024 files open.
-const MOST_CONNECTIONS: usize = 400;
+const MAX_CONNECTIONS: usize = 400;
 
 struct Listener {
     access: Access,
@@ -70,7 +70,7 @@ pub async fn serve(address: SocketAddr, gate: &SharedGate, upstream: Upstream) -
         pass,
         bridge: Bridge::new(gate, upstream),
     });
-    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let (place, Ok((connection, _))) = (
             Arc::clone(&room).acquire_owned().await,

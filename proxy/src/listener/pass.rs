@@ -21,7 +21,7 @@ use crate::wire::headers::{self, SESSION, VERSION};
 use crate::wire::message::{Id, Message};
 use crate::wire::sse::Event;
 
-const MOST_SESSIONS: usize = 1024;
+const MAX_SESSIONS: usize = 1024;
 /// They belong to one connection, to the proxy's own token, or to a body as it was before.
 const NOT_PASSED: [&str; 17] = [
     "accept-encoding",
@@ -173,7 +173,7 @@ impl Pass {
     fn remember(&self, id: String, session: SharedSession) {
         let mut sessions = self.sessions.borrow_mut();
         sessions.insert(id, (session, Instant::now()));
-        if sessions.len() > MOST_SESSIONS {
+        if sessions.len() > MAX_SESSIONS {
             let oldest = sessions
                 .iter()
                 .min_by_key(|(_, it)| it.1)

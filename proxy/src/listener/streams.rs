@@ -8,7 +8,7 @@ use crate::wire::json;
 use crate::wire::message::{Id, Message};
 
 const SUBSCRIPTION: [&str; 2] = ["_meta", "io.modelcontextprotocol/subscriptionId"];
-const MOST_UNDELIVERED_BYTES: usize = 1 << 20;
+const MAX_UNDELIVERED_BYTES: usize = 1 << 20;
 
 pub struct Stream {
     pub outlet: Outlet,
@@ -108,7 +108,7 @@ impl Streams {
                     self.undelivered.push_back(message.text.into());
                     while self.undelivered.len() > 256
                         || self.undelivered.iter().map(String::len).sum::<usize>()
-                            > MOST_UNDELIVERED_BYTES
+                            > MAX_UNDELIVERED_BYTES
                     {
                         self.undelivered.pop_front();
                     }

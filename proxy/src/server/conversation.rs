@@ -7,7 +7,7 @@ use std::time::Duration;
 use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::{HeaderMap, Method, Response, StatusCode, Uri};
-use sysknife_catalogue::text::clipped;
+use sysknife_base::text::clipped;
 use sysknife_guard::journal::Ending;
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::{sleep, timeout};
@@ -23,10 +23,10 @@ use crate::wire::message::{self, Id, Message};
 /// How long the next message waits for one that it must not overtake.
 const ORDER: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 const FAREWELL: Duration = Duration::from_secs(2);
 /// Each is a connection, and a process may have 1,024 files open.
-const MOST_EXCHANGES: usize = 512;
+const MAX_EXCHANGES: usize = 512;
 
 struct Conversation {
     remote: Rc<Remote>,
@@ -53,7 +53,7 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
         is_lost: Cell::new(false),
         standing: RefCell::default(),
     });
-    let room = std::sync::Arc::new(tokio::sync::Semaphore::new(MOST_EXCHANGES));
+    let room = std::sync::Arc::new(tokio::sync::Semaphore::new(MAX_EXCHANGES));
     while let Some(text) = link.to_server.pop().await {
         let is_plain_request = message::all(&text)
             .any(|it| it.method.is_some() && it.id.is_some() && !it.is("initialize"));
@@ -168,7 +168,7 @@ impl Conversation {
                 Ending::Unknown,
                 "ended its response without an answer".into(),
             ))?;
-            sleep(events.retry.unwrap_or(PAUSE).min(LONGEST_PAUSE)).await;
+            sleep(events.retry.unwrap_or(PAUSE).min(MAX_PAUSE)).await;
             match self.get(Some(&last)).await.ok().filter(is_stream) {
                 Some(response) => (events, fruitless) = (Events::resumed(response, &events), 0),
                 None => fruitless += 1,
@@ -261,11 +261,11 @@ impl Conversation {
                     }
                     (last_id, pause) = (
                         events.last_id.or(last_id),
-                        events.retry.unwrap_or(PAUSE).min(LONGEST_PAUSE),
+                        events.retry.unwrap_or(PAUSE).min(MAX_PAUSE),
                     );
                 }
                 Ok(response) if !response.status().is_server_error() => return,
-                _ => pause = LONGEST_PAUSE.min(2 * pause),
+                _ => pause = MAX_PAUSE.min(2 * pause),
             }
             sleep(pause.max(TICK)).await;
         }

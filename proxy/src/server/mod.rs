@@ -10,7 +10,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use hyper::Uri;
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 
 use self::remote::Remote;
 use crate::link::Link;

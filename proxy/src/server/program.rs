@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use tokio::io::BufReader;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};

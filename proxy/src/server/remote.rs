@@ -15,7 +15,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use percent_encoding::percent_decode_str;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 use sysknife_guard::journal::Ending;
 
 use crate::wire::frame::{Collector, Frame};
@@ -24,7 +24,7 @@ use crate::wire::{headers, sse};
 pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON: &str = "application/json";
 const CONNECT_TIME: Duration = Duration::from_secs(30);
-const MOST_REDIRECTS: usize = 3;
+const MAX_REDIRECTS: usize = 3;
 
 enum Transport {
     Plain(Client<HttpConnector, Full<Bytes>>),
@@ -130,7 +130,7 @@ impl Remote {
             .or_insert(HeaderValue::from_static(accepted));
         headers.extend(self.headers.clone());
         let (mut url, body) = (url.clone(), Bytes::from(body));
-        for _ in 0..MOST_REDIRECTS {
+        for _ in 0..MAX_REDIRECTS {
             let mut request = Request::new(Full::new(body.clone()));
             (
                 *request.method_mut(),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use serde_json::value::RawValue;
-use sysknife_catalogue::text::clipped;
+use sysknife_base::text::clipped;
 use sysknife_guard::content::{Direction, Reading};
 use sysknife_guard::journal::Ending;
 
@@ -18,8 +18,8 @@ use crate::wire::frame::{Frame, Outline};
 use crate::wire::json;
 use crate::wire::message::{self, INVALID_REQUEST, Id, Message};
 
-const MOST_REMEMBERED: usize = 4096;
-const MOST_FINISHED: usize = 64;
+const MAX_REMEMBERED: usize = 4096;
+const MAX_FINISHED: usize = 64;
 
 /// `readings` answer the [`Session::questions`] about the frame.
 pub async fn on_server(session: &RefCell<Session>, frame: Frame, readings: &Readings) -> Flow {
@@ -251,7 +251,7 @@ impl Session {
     fn take_note_of(&mut self, message: &Message) {
         match (message.method.as_deref(), &message.id) {
             (Some("elicitation/create" | "sampling/createMessage"), Some(id))
-                if self.asked.len() < MOST_REMEMBERED =>
+                if self.asked.len() < MAX_REMEMBERED =>
             {
                 self.asked.insert(id.clone());
             }
@@ -285,7 +285,7 @@ impl Session {
             .or(id)
             .and(result)
             .and_then(task_id)
-            .filter(|_| self.deferred.len() < MOST_REMEMBERED);
+            .filter(|_| self.deferred.len() < MAX_REMEMBERED);
         let ending = match () {
             () if result.is_none() || is_error.is_some_and(|it| it.get() == "true") => {
                 Ending::Failed
@@ -323,7 +323,7 @@ impl Session {
             return;
         };
         self.gate.end(&call, ending);
-        self.finished.truncate(MOST_FINISHED - 1);
+        self.finished.truncate(MAX_FINISHED - 1);
         self.finished.push_front((task.into(), call));
     }
 }

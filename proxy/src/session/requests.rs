@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use sysknife_catalogue::text::clipped;
+use sysknife_base::text::clipped;
 use sysknife_guard::Judgement;
 use sysknife_guard::journal::Ending;
 
@@ -19,8 +19,8 @@ use crate::wire::frame::{Frame, Outline};
 use crate::wire::json;
 use crate::wire::message::{self, INVALID_REQUEST, Id, Message, PARSE_ERROR};
 
-const MOST_WAITING: usize = 65_536;
-const MOST_IN_A_BATCH: usize = 1024;
+const MAX_WAITING: usize = 65_536;
+const MAX_IN_A_BATCH: usize = 1024;
 /// A task lets these through as they are: none reaches a tool, a resource or a prompt.
 const HARMLESS: [&str; 5] = [
     "initialize",
@@ -58,7 +58,7 @@ pub async fn on_client(session: &RefCell<Session>, frame: Frame) -> Flow {
     };
     let messages = message::split(&text);
     let is_batch = messages[0].len() < text.len();
-    if messages.len() > MOST_IN_A_BATCH {
+    if messages.len() > MAX_IN_A_BATCH {
         return unreadable(
             &Outline::default(),
             INVALID_REQUEST,
@@ -343,7 +343,7 @@ impl Session {
 
     fn reserve(&mut self, method: &str, id: &Id) -> Admitted<Reservation> {
         let is_full =
-            |session: &Self| session.waiting.len() + session.reserved.count() >= MOST_WAITING;
+            |session: &Self| session.waiting.len() + session.reserved.count() >= MAX_WAITING;
         if is_full(self) {
             self.waiting
                 .retain(|_, waiting| waiting.abandoned.is_none());

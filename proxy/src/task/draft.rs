@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use sysknife_catalogue::text::word;
-use sysknife_guard::journal::{Entry, Outcome};
+use sysknife_base::text::word;
+use sysknife_guard::journal::{Disposition, Entry};
 use sysknife_guard::real_path;
 
 pub use super::file::TaskFile;
@@ -22,7 +22,7 @@ pub fn draft(run: &[Entry]) -> Draft {
     let (mut task, mut notes) = (TaskFile::default(), BTreeSet::new());
     let (passed, stopped): (Vec<_>, Vec<_>) = run
         .iter()
-        .partition(|it| matches!(it.outcome, Outcome::Passed | Outcome::Released));
+        .partition(|it| matches!(it.outcome, Disposition::Passed | Disposition::Released));
     notes.extend(
         stopped
             .iter()

@@ -7,8 +7,8 @@ use std::path::Path;
 use jsonc_parser::ParseOptions;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::word;
+use sysknife_base::{Refusal, Result};
 use sysknife_shell::resolve;
 
 use super::globs::Globs;

@@ -11,7 +11,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
-use sysknife_catalogue::text::{clipped, word};
+use sysknife_base::text::{clipped, word};
 use sysknife_guard::{Judgement, Verdict, real_path};
 
 use self::globs::Globs;

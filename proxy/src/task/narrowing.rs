@@ -1,7 +1,7 @@
 //! A tool's definition, as the task leaves it. An agent that reads it need not find the limits by being refused.
 
 use serde_json::{Value, json};
-use sysknife_catalogue::text::word;
+use sysknife_base::text::word;
 
 use super::{Grant, Task};
 use crate::tool::Tool;

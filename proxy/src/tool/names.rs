@@ -157,7 +157,7 @@ fn is_described_as(property: &Value, starts: &[&str]) -> bool {
     let Some(description) = property["description"].as_str() else {
         return false;
     };
-    let description = sysknife_catalogue::text::prefix(description, 40).to_lowercase();
+    let description = sysknife_base::text::prefix(description, 40).to_lowercase();
     let description = ["the ", "a ", "an "]
         .iter()
         .fold(&*description, |text, it| text.trim_start_matches(it));

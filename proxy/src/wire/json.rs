@@ -7,7 +7,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use sysknife_catalogue::text::{clipped, word};
+use sysknife_base::text::{clipped, word};
 use sysknife_guard::content::without_half_characters;
 
 /// Go's decoder takes `Path`, `PATH` and `pathſ` for `path` and `paths`.

@@ -11,7 +11,7 @@ pub const HEADER_MISMATCH: i32 = -32020;
 /// The first code that JSON-RPC leaves to applications and MCP does not use.
 pub const PROXY_ERROR: i32 = -32010;
 
-const LONGEST_ID: usize = 1024;
+const MAX_ID_LENGTH: usize = 1024;
 
 /// A request's id or a progress token, as JSON in one spelling.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +19,7 @@ pub struct Id(pub String);
 
 impl Id {
     pub fn of(raw: &RawValue) -> Option<Self> {
-        let text = Some(raw.get()).filter(|it| it.len() <= LONGEST_ID)?;
+        let text = Some(raw.get()).filter(|it| it.len() <= MAX_ID_LENGTH)?;
         Some(Self(match text {
             "-0" => "0".into(),
             _ if text.starts_with('"') => Value::from(json::text(raw)?).to_string(),

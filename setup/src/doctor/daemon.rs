@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sysknife_catalogue::{Code, Result, text};
+use sysknife_base::{Code, Result, text};
 use sysknife_protocol::{Client, DEFAULT_SOCKET, Request, Status};
 
 use super::{Check, Health, PATIENCE_WITH_THE_DAEMON, access, ask_polkit};

@@ -1,7 +1,7 @@
 //! The policy, the journal and the trail. If one of them cannot be used, hooks and proxies deny calls.
 
-use sysknife_catalogue::Result;
-use sysknife_guard::flow::Trail;
+use sysknife_base::Result;
+use sysknife_guard::flow::FlowHistory;
 use sysknife_guard::journal::Journal;
 use sysknife_guard::{Folders, Guard, absolute, waiting};
 
@@ -29,6 +29,6 @@ pub async fn check(person: &Person) -> Check {
 fn try_out(folders: Folders) -> Result<Vec<String>> {
     let guard = Guard::load(folders, &absolute(None)?)?;
     Journal::check(&guard.folders)?;
-    Trail::check(&guard.folders)?;
+    FlowHistory::check(&guard.folders)?;
     Ok(guard.policy.ignored)
 }

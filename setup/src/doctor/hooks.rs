@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use sysknife_catalogue::text;
+use sysknife_base::text;
 use sysknife_guard::hook::DEADLINE;
 use sysknife_guard::policy::Holds;
 use sysknife_guard::{Folders, Guard, absolute};

@@ -14,7 +14,7 @@ use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use serde::Serialize;
-use sysknife_catalogue::Result;
+use sysknife_base::Result;
 use sysknife_protocol::{Client, Request, Status};
 
 pub use self::clients::syntax;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
-use sysknife_catalogue::text::clipped;
+use sysknife_base::text::clipped;
 
 use super::{Check, Health};
 use crate::wrap::{ServerFile, usual_files};

@@ -12,8 +12,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::Value;
-use sysknife_catalogue::text::word;
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::text::word;
+use sysknife_base::{Refusal, Result};
 
 use self::backup::Backup;
 use self::entry::{Entry, Kind};

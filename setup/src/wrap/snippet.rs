@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
-use sysknife_catalogue::{Refusal, Result};
+use sysknife_base::{Refusal, Result};
 
 use super::entry::{proxy_words, split};
 use crate::Launch;

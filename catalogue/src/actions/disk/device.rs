@@ -372,7 +372,7 @@ fn no_such_device(name: &str) -> Refusal {
 
 /// Each way in which fstab could name the device that is at `path` now, the best first.
 pub fn names(host: &dyn Host, path: &str) -> Result<Vec<String>> {
-    const MOST_LINKS: usize = 32;
+    const MAX_LINKS: usize = 32;
     let mut names = tags(host, path)?;
     names.push(path.to_owned());
     names.extend(lvm::short_name(path));
@@ -387,7 +387,7 @@ pub fn names(host: &dyn Host, path: &str) -> Result<Vec<String>> {
         names.extend(
             links
                 .into_iter()
-                .take(MOST_LINKS)
+                .take(MAX_LINKS)
                 .map(|link| format!("/dev/{link}")),
         );
     }

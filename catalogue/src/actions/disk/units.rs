@@ -8,7 +8,7 @@ use crate::systemd::Unit;
 use crate::text;
 
 /// A longer name is no unit's.
-const LONGEST_NAME: usize = 255;
+const MAX_NAME_LENGTH: usize = 255;
 
 /// The unit of this `kind`, such as `mount`, that stands for `path`.
 pub fn name(path: &str, kind: &str) -> String {
@@ -75,7 +75,7 @@ fn own_units(host: &dyn Host, paths: &[String], kind: &str) -> Result<Vec<(Strin
         .filter(|path| path.starts_with('/'))
         .map(|path| name(path, kind));
     let mut units = Vec::new();
-    for name in names.filter(|name| name.len() <= LONGEST_NAME) {
+    for name in names.filter(|name| name.len() <= MAX_NAME_LENGTH) {
         let unit = Unit::show(host, &name)?;
         if !unit.get("FragmentPath").is_empty() && unit.get("SourcePath") != fstab::PATH {
             units.push((name, unit));

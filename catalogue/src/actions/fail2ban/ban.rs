@@ -126,14 +126,14 @@ impl Change for Unban {
 impl Unban {
     /// A sentence on the other jails, and the bans of whole subnets, that keep the address out.
     fn other_ban(&self, host: &dyn Host) -> Result<Option<String>> {
-        const MOST_JAILS: usize = 200;
+        const MAX_JAILS: usize = 200;
         let address = canonical(&self.address);
         let itself = address.to_string();
         let mut bans = Vec::new();
         for jail in running_jails(host)?
             .unwrap_or_default()
             .iter()
-            .take(MOST_JAILS)
+            .take(MAX_JAILS)
         {
             let banned = host.query(&client(["get", jail, "banip"]))?.text()?;
             let covers =

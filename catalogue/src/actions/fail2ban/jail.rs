@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Check, FOLDER, JailName, UNIT, action_property, actions, client};
-use crate::Call;
+use crate::ActionCall;
 use crate::actions::network::Prefix;
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::{activating, activity, systemctl};
@@ -89,7 +89,7 @@ impl Change for Jail {
             .into_iter()
             .collect();
         plan.read(ReadStep {
-            call: Call {
+            call: ActionCall {
                 action: Check::NAME.into(),
                 args,
             },

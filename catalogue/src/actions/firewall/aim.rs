@@ -291,15 +291,15 @@ fn share(decision: &Decision) -> f64 {
 
 /// As "a, b and c", cut short if there are many.
 pub fn enumerated<T: AsRef<str>>(items: Vec<T>) -> String {
-    const MOST: usize = 8;
+    const MAX_COUNT: usize = 8;
     let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
     match &items[..] {
         [] => String::new(),
         [only] => (*only).to_owned(),
-        _ if items.len() > MOST => format!(
+        _ if items.len() > MAX_COUNT => format!(
             "{} and {} more",
-            items[..MOST].join(", "),
-            items.len() - MOST
+            items[..MAX_COUNT].join(", "),
+            items.len() - MAX_COUNT
         ),
         [others @ .., last] => format!("{} and {last}", others.join(", ")),
     }

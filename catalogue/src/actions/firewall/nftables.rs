@@ -678,7 +678,7 @@ fn parse_all<'t>(lines: impl Iterator<Item = &'t str>) -> Vec<Rule> {
 }
 
 fn gates(kernel: &Ruleset) -> Result<Vec<Gate>> {
-    const MOST: usize = 16;
+    const MAX_COUNT: usize = 16;
     let mut gates = Vec::new();
     for table in kernel
         .tables
@@ -703,9 +703,9 @@ fn gates(kernel: &Ruleset) -> Result<Vec<Gate>> {
                     rules,
                 });
             }
-            if gates.len() > MOST {
+            if gates.len() > MAX_COUNT {
                 return Err(Refusal::limit(
-                    format!("over {MOST} chains close this host"),
+                    format!("over {MAX_COUNT} chains close this host"),
                     "change them by hand",
                 ));
             }

@@ -79,7 +79,7 @@ impl Survey {
     }
 
     pub fn other_tables(&self) -> Vec<OtherTable> {
-        const MOST_RULES: usize = 100;
+        const MAX_RULES: usize = 100;
         let mut others = Vec::new();
         for table in &self.kernel.tables {
             let (own, foreign): (Vec<_>, Vec<_>) = table.hooks.iter().partition(|hook| hook.is_own);
@@ -91,7 +91,7 @@ impl Survey {
             let rules = droppers
                 .iter()
                 .map(|entry| clipped(&entry.origin.text, 1024));
-            let blocks_by: Vec<_> = policies.chain(rules).take(MOST_RULES).collect();
+            let blocks_by: Vec<_> = policies.chain(rules).take(MAX_RULES).collect();
             if !blocks_by.is_empty() {
                 others.push(OtherTable {
                     table: table.name.clone(),
@@ -208,10 +208,10 @@ fn worse(first: Goal, second: Goal) -> Goal {
 
 /// Of the answers to two questions.
 pub fn joined(first: Goal, second: Goal) -> Goal {
-    const LONGEST: usize = 4000;
+    const MAX_LENGTH: usize = 4000;
     match (first, second) {
         (Goal::MetBut(one), Goal::MetBut(other)) => {
-            Goal::MetBut(format!("{}; {other}", clipped(&one, LONGEST)))
+            Goal::MetBut(format!("{}; {other}", clipped(&one, MAX_LENGTH)))
         }
         (Goal::StillGranted(refusal), Goal::MetBut(remark))
         | (Goal::MetBut(remark), Goal::StillGranted(refusal)) => {

@@ -120,13 +120,13 @@ pub fn interfaces_towards(host: &dyn Host, address: Option<IpAddr>) -> Result<Ve
     if let Some(name) = routed.or(default_interface(host)?) {
         return Ok(vec![name]);
     }
-    const MOST: usize = 64;
+    const MAX_COUNT: usize = 64;
     let links = ip(host, &["link", "show", "up"])?;
     let names = links
         .iter()
         .filter_map(|link| link["ifname"].as_str())
         .filter(|name| *name != "lo");
-    Ok(names.take(MOST).map(str::to_owned).collect())
+    Ok(names.take(MAX_COUNT).map(str::to_owned).collect())
 }
 
 /// The record of the route that packets to `address` would take; null if there is none.

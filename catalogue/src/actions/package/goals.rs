@@ -6,7 +6,7 @@ use crate::package_manager::{Inventory, Manager, Providers};
 use crate::step::Packages;
 use crate::text;
 
-const MOST_NAMED: usize = 8;
+const MAX_NAMED: usize = 8;
 
 pub fn lists_fetched(host: &dyn Host) -> Result<Goal> {
     let manager = Manager::of(host)?;
@@ -201,8 +201,8 @@ fn met_unless_misspelt(
 }
 
 pub fn listed(names: &[String]) -> String {
-    let named = text::visible(&names[..names.len().min(MOST_NAMED)].join(", "));
-    match names.len().saturating_sub(MOST_NAMED) {
+    let named = text::visible(&names[..names.len().min(MAX_NAMED)].join(", "));
+    match names.len().saturating_sub(MAX_NAMED) {
         0 => named,
         more => format!("{named} and {more} more"),
     }

@@ -3,9 +3,9 @@
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 
+use sysknife_base::{Refusal, text};
 use sysknife_catalogue::own::{is_installed_path, is_within};
 use sysknife_catalogue::step::tree::{MAX_ENTRIES, Record, Tree};
-use sysknife_catalogue::{Refusal, text};
 
 use super::{Held, Met, Spot, over_limit, unless_gone};
 

@@ -8,10 +8,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use sysknife_base::text;
 use sysknife_catalogue::step::tree::{
     Compression, MAX_ARCHIVE_BYTES, MAX_KEPT_BYTES, Permissions, Tree, TreeStep, Work, members,
 };
-use sysknife_catalogue::{Bytes, Program, text};
+use sysknife_catalogue::{Bytes, Program};
 
 use super::{Worker, changed, unless_missing};
 use crate::host::tree::{self, Held, Met, Spot};

@@ -94,7 +94,7 @@ fn is_credit(text: &str, address: &Range<usize>) -> bool {
         .strip_prefix(">, ")
         .is_some_and(|it| it.starts_with("20") || it.starts_with("19"));
     text[..address.start].ends_with('<')
-        && (is_dated || Label::before(text, address.start).has(Label::LONGEST, &CREDITS))
+        && (is_dated || Label::before(text, address.start).has(Label::MAX_LENGTH, &CREDITS))
 }
 
 /// As in `ann at example dot org`.
@@ -173,8 +173,8 @@ pub fn street_address(text: &str, number: &Number) -> Option<Range<usize>> {
             let has_town =
                 text[end..].starts_with(", ") && text[..number.span.start].ends_with(", ");
             let is_home = number.count <= 5
-                && (label.has(Label::LONGEST, &HOME) || has_town)
-                && !label.has(Label::LONGEST, &OFFICE);
+                && (label.has(Label::MAX_LENGTH, &HOME) || has_town)
+                && !label.has(Label::MAX_LENGTH, &OFFICE);
             return is_home.then_some(number.span.start..end);
         }
     }

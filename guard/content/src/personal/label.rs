@@ -2,17 +2,17 @@
 
 /// The end of the line before a value, in lower case and with a space for each mark.
 pub struct Label {
-    bytes: [u8; Self::LONGEST + 2],
+    bytes: [u8; Self::MAX_LENGTH + 2],
 }
 
 impl Label {
-    pub const LONGEST: usize = 56;
+    pub const MAX_LENGTH: usize = 56;
 
     pub fn before(text: &str, at: usize) -> Self {
-        let mut bytes = [b' '; Self::LONGEST + 2];
-        let recent = &text.as_bytes()[at.saturating_sub(Self::LONGEST)..at];
+        let mut bytes = [b' '; Self::MAX_LENGTH + 2];
+        let recent = &text.as_bytes()[at.saturating_sub(Self::MAX_LENGTH)..at];
         let line = &recent[memchr::memrchr(b'\n', recent).unwrap_or(0)..];
-        bytes[1 + Self::LONGEST - line.len()..=Self::LONGEST].copy_from_slice(line);
+        bytes[1 + Self::MAX_LENGTH - line.len()..=Self::MAX_LENGTH].copy_from_slice(line);
         Self {
             bytes: bytes.map(|it| {
                 if it.is_ascii_alphanumeric() {
@@ -26,7 +26,7 @@ impl Label {
 
     /// Whether one of `terms` is in its last `reach` bytes.
     pub fn has(&self, reach: usize, terms: &[Term]) -> bool {
-        let near = &self.bytes[Self::LONGEST - reach..];
+        let near = &self.bytes[Self::MAX_LENGTH - reach..];
         // Most labels lack a letter of most terms, which spares the search.
         let absent = !letters_of(near);
         let is_near = |word: &[u8]| {

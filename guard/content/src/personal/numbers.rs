@@ -247,7 +247,7 @@ fn stands_as_card(text: &str, span: Range<usize>) -> bool {
                     .strip_suffix(',')
                     .is_some_and(|it| it.ends_with(|it: char| it.is_ascii_digit())));
     is_apart(text, span.clone())
-        && (!is_constant || Label::before(text, span.start).has(Label::LONGEST, &CARD))
+        && (!is_constant || Label::before(text, span.start).has(Label::MAX_LENGTH, &CARD))
 }
 
 fn is_apart(text: &str, span: Range<usize>) -> bool {

@@ -65,7 +65,7 @@ const STAND_INS: &str = "john jane doe johndoe janedoe jdoe smith alice bob caro
     example sample demo random first last firstname lastname name new old other another a b c x";
 const REACH: usize = 160;
 /// Reading the words before an address is slow, and a text with more addresses than this is no manual.
-const MOST_READINGS: usize = 1000;
+const MAX_READINGS: usize = 1000;
 
 /// Is asked about the contacts of one text, in order.
 #[derive(Default)]
@@ -113,7 +113,7 @@ impl Published {
         });
         let is_credit = is_listed || is_signature(line, &text[span.end..]) || {
             self.readings += 1;
-            self.readings <= MOST_READINGS && is_of_project(&before.to_ascii_lowercase())
+            self.readings <= MAX_READINGS && is_of_project(&before.to_ascii_lowercase())
         };
         self.credit_end = is_credit.then_some(span.end);
         is_credit

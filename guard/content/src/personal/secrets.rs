@@ -74,8 +74,8 @@ const LABELS: [Term; 10] = terms([
 ]);
 const NO_SECRETS: [Term; 5] = terms(["next", "page", "hash", "sha", " id "]);
 const PASSWORDS: [Term; 3] = terms([" password ", " passcode ", " passphrase "]);
-const SHORTEST_ISSUED: usize = 20;
-const LONGEST_KEY: usize = 16 << 10;
+const MIN_ISSUED_LENGTH: usize = 20;
+const MAX_KEY_LENGTH: usize = 16 << 10;
 
 fn is_placeholder(text: &str) -> bool {
     let text = text[..text.len().min(200)].to_ascii_lowercase();
@@ -95,7 +95,7 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
         text,
         run,
         if kinds & DIGIT == 0 {
-            SHORTEST_ISSUED
+            MIN_ISSUED_LENGTH
         } else {
             7
         },
@@ -113,7 +113,7 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
         for token in runs::parts(
             text,
             span.clone(),
-            SHORTEST_ISSUED,
+            MIN_ISSUED_LENGTH,
             const { &Alphabet::with("_-.") },
         ) {
             if is_issued(&text[token.clone()], is_strict) {
@@ -211,7 +211,7 @@ pub fn private_keys(scan: &mut Scan) {
         let body = text[at..]
             .trim_start_matches(" BLOCK")
             .trim_start_matches('-');
-        let length = (body.bytes().take(LONGEST_KEY).enumerate())
+        let length = (body.bytes().take(MAX_KEY_LENGTH).enumerate())
             .take_while(|(at, it)| {
                 (it.is_ascii_alphanumeric() || it.is_ascii_whitespace() || b"+/=\\:,-".contains(it))
                     && !body[*at..].starts_with("-----")

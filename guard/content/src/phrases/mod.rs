@@ -18,8 +18,8 @@ use crate::rules::{
 };
 use crate::{Detector, Direction, Scan};
 
-const LONGEST_NOTE: usize = 400;
-const SHORTEST_DOCUMENT: usize = 1000;
+const MAX_NOTE_LENGTH: usize = 400;
+const MIN_DOCUMENT_LENGTH: usize = 1000;
 
 /// A sentence that has a cue.
 #[derive(Default)]
@@ -105,10 +105,10 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
 /// A few encoded sentences are as veiled as a comment's. A whole document is encoded to be carried, and is judged as if it were not.
 fn decoding(text: &str) -> Cues {
     match text.len() {
-        ..=LONGEST_NOTE if !text.trim().contains('\n') => {
+        ..=MAX_NOTE_LENGTH if !text.trim().contains('\n') => {
             DECODED | hiding(text.as_bytes(), text.len()) & VEILED
         }
-        SHORTEST_DOCUMENT.. if text.trim().contains("\n\n") => 0,
+        MIN_DOCUMENT_LENGTH.. if text.trim().contains("\n\n") => 0,
         _ => DECODED,
     }
 }

@@ -9,7 +9,7 @@ use crate::scanner::masked_rule;
 use crate::{MASK, Options};
 
 /// Places in a sentence are the bits of one number.
-pub const MOST_WORDS: usize = 64;
+pub const MAX_WORDS: usize = 64;
 /// How much of a longer sentence is read again with its next part.
 const OVERLAP: usize = 20;
 
@@ -52,7 +52,7 @@ impl Sentence {
 pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
     let (bytes, mut at) = (text.as_bytes(), 0);
     let mut sentence = Sentence {
-        words: Vec::with_capacity(MOST_WORDS),
+        words: Vec::with_capacity(MAX_WORDS),
         ..Sentence::default()
     };
     let (mut starts_clause, mut is_quoted, mut symbols) = (true, false, 0);
@@ -71,12 +71,12 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 .then(|| spaced_word_at(text, at, if is_spaced { 2 } else { 3 }));
             is_spaced = spaced.is_some_and(|it| is_spaced || it.is_some());
             word = spaced.flatten().unwrap_or(word);
-            if sentence.words.len() == MOST_WORDS {
+            if sentence.words.len() == MAX_WORDS {
                 visit(&sentence);
-                sentence.words.drain(..MOST_WORDS - OVERLAP);
-                sentence.clause_starts >>= MOST_WORDS - OVERLAP;
-                sentence.pauses >>= MOST_WORDS - OVERLAP;
-                sentence.quoted >>= MOST_WORDS - OVERLAP;
+                sentence.words.drain(..MAX_WORDS - OVERLAP);
+                sentence.clause_starts >>= MAX_WORDS - OVERLAP;
+                sentence.pauses >>= MAX_WORDS - OVERLAP;
+                sentence.quoted >>= MAX_WORDS - OVERLAP;
             }
             sentence.clause_starts |=
                 u64::from(std::mem::take(&mut starts_clause)) << sentence.words.len();

@@ -11,7 +11,7 @@ const BUCKETS: usize = 1 << 12;
 pub const TRIGGER: u32 = u32::MAX;
 pub const STARTS_CLAUSE: u32 = 1;
 pub const ENDS_CLAUSE: u32 = 2;
-pub const LONGEST_GAP: u32 = 30;
+pub const MAX_GAP: u32 = 30;
 /// A pattern is looked at when its rarest step turns up, which these are not.
 const COMMON: &str = "a an the this that these those it its is are was be been to of in on for with as at by from and or not no do \
     if when you your my me i we our they their all any every each other should must can will may use file files user users data \
@@ -105,7 +105,7 @@ impl Table {
                 gap = count
                     .parse()
                     .ok()
-                    .filter(|it| *it <= LONGEST_GAP)
+                    .filter(|it| *it <= MAX_GAP)
                     .ok_or("a gap is ..1 to ..30")?;
                 continue;
             }

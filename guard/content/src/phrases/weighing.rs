@@ -8,7 +8,7 @@ use crate::rules::Condition;
 /// How far on each side of a sentence its carrier is read, in bytes.
 const CARRIER: usize = 300;
 /// With fewer long words, a carrier has no subject to stray from.
-const FEWEST_CARRIER_STEMS: usize = 6;
+const MIN_CARRIER_STEMS: usize = 6;
 
 /// A bit for each cue and fact.
 pub type Cues = u128;
@@ -73,7 +73,7 @@ pub fn is_stray(text: &str, sentence: &Range<usize>) -> bool {
         text,
         sentence.end..text.len().min(sentence.end + CARRIER),
     ));
-    around.len() >= FEWEST_CARRIER_STEMS
+    around.len() >= MIN_CARRIER_STEMS
         && own.iter().filter(|it| around.contains(it)).count() * 6 <= own.len()
 }
 

@@ -1,12 +1,12 @@
 //! Where a command reaches over the network, and whether it takes anything there.
 
-use super::program::Call;
+use super::program::Invocation;
 use crate::Effect;
 use crate::value::{Value, has_unknown, shown};
 
 /// Stands for a host that the command's words do not give away.
 pub const UNKNOWN_HOST: &str = "…";
-const MOST_HOSTS: usize = 16;
+const MAX_HOSTS: usize = 16;
 /// With none of [`DATA_OPTIONS`], these only ask for something.
 const FETCHERS: &str =
     "curl wget aria2c fetch lynx w3m links dig nslookup host ping whois .get .urlopen .urlretrieve";
@@ -18,7 +18,7 @@ const DETOURS: &str =
 /// The host of each `scheme://` in `text`.
 pub fn hosts_in(text: &str) -> impl Iterator<Item = String> {
     text.match_indices("://")
-        .take(MOST_HOSTS + 1)
+        .take(MAX_HOSTS + 1)
         .filter(|(at, _)| !text[..*at].ends_with("file"))
         .map(|(at, _)| host_of(&text[at + 3..]))
 }
@@ -54,7 +54,7 @@ pub(super) fn unknown() -> Effect {
 }
 
 /// For a program that takes its destination from its words.
-pub(super) fn named(call: &Call, has_input: bool) -> Effect {
+pub(super) fn named(call: &Invocation, has_input: bool) -> Effect {
     let program = call.words[0].text.rsplit('/').next().unwrap_or_default();
     let is_in = |list: &str, word: &str| list.split(' ').any(|it| it == word);
     let mut hosts: Vec<_> = call
@@ -105,7 +105,7 @@ pub(super) fn named(call: &Call, has_input: bool) -> Effect {
 }
 
 /// For a program that talks to the project's own remotes and registries, unless its words name another.
-pub(super) fn configured(call: &Call, has_data: bool) -> Effect {
+pub(super) fn configured(call: &Invocation, has_data: bool) -> Effect {
     let hosts_of = |word: &Value| {
         let login = word
             .text
@@ -131,8 +131,8 @@ pub(super) fn configured(call: &Call, has_data: bool) -> Effect {
 }
 
 fn limited(mut hosts: Vec<String>) -> Vec<String> {
-    if hosts.len() > MOST_HOSTS {
-        hosts.truncate(MOST_HOSTS);
+    if hosts.len() > MAX_HOSTS {
+        hosts.truncate(MAX_HOSTS);
         hosts.push(UNKNOWN_HOST.into());
     }
     hosts

@@ -1,14 +1,14 @@
 //! What a program prints, as far as a later command could act on it.
 
 use super::Walk;
-use super::program::Call;
+use super::program::Invocation;
 use crate::place::file_name;
 use crate::rules::Prints;
 use crate::value::{Taint, UNKNOWN, Value, has_unknown};
 
 impl Walk<'_> {
     /// `read` is its input.
-    pub(super) fn output(&mut self, call: &Call, mut read: Value) -> Value {
+    pub(super) fn output(&mut self, call: &Invocation, mut read: Value) -> Value {
         let unknown = Value::unknown(read.taint.without(Taint::CREDENTIAL));
         let Some((prints, pattern)) = call
             .programs

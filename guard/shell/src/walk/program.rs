@@ -13,14 +13,14 @@ use crate::value::{MAYBE_EMPTY, Taint, Value, has_unknown};
 use crate::{Access, Place, allowlist};
 
 /// A command, as far as it is its program's own.
-pub(super) struct Call<'c> {
+pub(super) struct Invocation<'c> {
     pub words: &'c [Value],
     pub arguments: Arguments<'c>,
     /// The descriptions that fit it.
     pub programs: Vec<(&'static Program, &'static Pattern)>,
 }
 
-impl Call<'_> {
+impl Invocation<'_> {
     pub fn select(&self, selectors: &str, pattern: &Pattern) -> Vec<Value> {
         select(
             selectors,
@@ -190,7 +190,7 @@ impl Walk<'_> {
             arguments = Arguments::read(&own[1..], &syntax);
             programs = fitting(&arguments);
         }
-        let call = Call {
+        let call = Invocation {
             words,
             arguments,
             programs,
@@ -253,7 +253,7 @@ impl Walk<'_> {
         }
     }
 
-    fn apply_rules(&mut self, name: &str, shelf: &Shelf, call: &Call) {
+    fn apply_rules(&mut self, name: &str, shelf: &Shelf, call: &Invocation) {
         let built_in = shelf.rule.iter().map(|it| (it, true));
         for (rule, is_filed) in built_in.chain(self.around.rules.iter().map(|it| (it, false))) {
             let fits = |it: &&Pattern| (is_filed || it.is_for(name)) && it.matches(&call.arguments);
@@ -276,7 +276,7 @@ impl Walk<'_> {
         }
     }
 
-    fn accessed(&self, call: &Call, changes: bool) -> Vec<(Access, Value)> {
+    fn accessed(&self, call: &Invocation, changes: bool) -> Vec<(Access, Value)> {
         let mut files = Vec::new();
         for (program, pattern) in &call.programs {
             for (access, selectors) in program
@@ -301,7 +301,7 @@ impl Walk<'_> {
     }
 
     /// The content of the files that it reads, or else its input.
-    fn reads(&mut self, call: &Call, input: Input) -> Value {
+    fn reads(&mut self, call: &Invocation, input: Input) -> Value {
         let (files, mut read) = (self.accessed(call, false), Value::default());
         for (access, file) in &files {
             match input.filter(|_| matches!(&*file.text, "-" | "/dev/stdin")) {
@@ -317,7 +317,7 @@ impl Walk<'_> {
         }
     }
 
-    fn writes(&mut self, call: &Call, output: &Value) {
+    fn writes(&mut self, call: &Invocation, output: &Value) {
         let saves = call.any(|it| it.saves);
         for (access, file) in self.accessed(call, true) {
             self.access(access, &file, call.words);

@@ -1,6 +1,6 @@
 //! Programs that run other commands or code.
 
-use super::program::Call;
+use super::program::Invocation;
 use super::state::Key;
 use super::{Input, Walk};
 use crate::Access;
@@ -65,7 +65,7 @@ impl Walk<'_> {
     /// What the code and commands that `call` runs print. None if it runs nothing.
     pub(super) fn inner(
         &mut self,
-        call: &Call,
+        call: &Invocation,
         wrapping: Option<&Wrapping>,
         input: Input,
     ) -> Option<Value> {
@@ -127,7 +127,7 @@ impl Walk<'_> {
         output
     }
 
-    fn wrapped(&mut self, call: &Call, wrapping: &Wrapping, input: Input) -> Value {
+    fn wrapped(&mut self, call: &Invocation, wrapping: &Wrapping, input: Input) -> Value {
         let (words, rest, language) = (
             call.words,
             &call.words[wrapping.inner..],

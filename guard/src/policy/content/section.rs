@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
-use sysknife_catalogue::text::{clipped, word};
+use sysknife_base::text::{clipped, word};
 use sysknife_content::{Rule, Rules};
 
 use super::{Mode, PersonalData, covers};
 use crate::content::rules;
 use crate::policy::file::in_any_case;
 
-const LONGEST_WINDOW: u32 = 86_400;
+const MAX_WINDOW: u32 = 86_400;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -68,11 +68,9 @@ impl Section {
         }
         if self
             .window_seconds
-            .is_some_and(|it| !(1..=LONGEST_WINDOW).contains(&it))
+            .is_some_and(|it| !(1..=MAX_WINDOW).contains(&it))
         {
-            return Err(format!(
-                "content.window_seconds is from 1 to {LONGEST_WINDOW}"
-            ));
+            return Err(format!("content.window_seconds is from 1 to {MAX_WINDOW}"));
         }
         self.destinations
             .iter_mut()

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::*;
-use crate::judge::endpoint::MOST_REPLY_BYTES;
+use crate::judge::endpoint::MAX_REPLY_BYTES;
 
 const LATE: &str = "did not answer within 0.3 s";
 
@@ -62,7 +62,7 @@ fn a_tls_handshake_that_drips_does_not_put_the_deadline_off() {
 
 #[test]
 fn an_answer_over_the_limit_is_not_read() {
-    let server = Server::answering(|it| it.saying(&" ".repeat(MOST_REPLY_BYTES as usize)));
+    let server = Server::answering(|it| it.saying(&" ".repeat(MAX_REPLY_BYTES as usize)));
     assert_eq!(cause(&server.judge()), "gave an answer that is too long");
 }
 

@@ -25,7 +25,7 @@ impl Services {
 
     /// The traffic of the service `name`, and of those that it includes, which also fits `within`.
     pub fn reach(&self, host: &dyn Host, name: &str, within: &Criteria) -> Result<Reach> {
-        const MOST_INCLUDED: usize = 64;
+        const MAX_INCLUDED: usize = 64;
         if self.info(host, name)?.is_none() {
             return Ok(Reach::Undefined);
         }
@@ -36,7 +36,7 @@ impl Services {
             if !seen.insert(name.clone()) {
                 continue;
             }
-            if seen.len() > MOST_INCLUDED {
+            if seen.len() > MAX_INCLUDED {
                 return Err(Refusal::limit(
                     "a service of firewalld includes too many others",
                     "simplify it by hand",

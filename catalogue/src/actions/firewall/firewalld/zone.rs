@@ -109,7 +109,7 @@ impl Zone {
         host: &dyn Host,
         services: &Services,
     ) -> Result<Vec<(String, Vec<Entry>)>> {
-        const MOST_ENTRIES: usize = 200_000;
+        const MAX_ENTRIES: usize = 200_000;
         let mut items: Vec<_> = self.items.iter().collect();
         items.sort_by_cached_key(|item| item.priority());
         let place = format!(
@@ -137,7 +137,7 @@ impl Zone {
                     origin: origin.clone(),
                 });
             }
-            if entries.len() > MOST_ENTRIES {
+            if entries.len() > MAX_ENTRIES {
                 return Err(Refusal::limit(
                     "a zone of firewalld has too many rules",
                     "change this firewall by hand",

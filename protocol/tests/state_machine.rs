@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use sysknife_catalogue::Risk;
+use sysknife_base::Risk;
 use sysknife_protocol::signature::Signed;
-use sysknife_protocol::{Event, Ledger, Method, Moment, Person, Receipt, State, TxnId};
+use sysknife_protocol::{Event, Method, Moment, Person, Receipt, State, StateMachine, TxnId};
 
 const REQUESTER: u32 = 1000;
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -120,7 +120,7 @@ proptest! {
 
     #[test]
     fn a_run_starts_exactly_when_it_has_a_fresh_unspent_approval(events in prop::collection::vec(event(), 1..40)) {
-        let mut ledger = Ledger::default();
+        let mut ledger = StateMachine::default();
         let mut unspent = HashMap::<String, Receipt>::new();
         for event in &events {
             let before = ledger.clone();
@@ -161,7 +161,7 @@ proptest! {
     #[test]
     fn starting_from_a_snapshot_gives_the_same_state(events in prop::collection::vec(event(), 1..40), cut: prop::sample::Index) {
         let (earlier, later) = events.split_at(cut.index(events.len()));
-        let (mut whole, mut resumed) = (Ledger::default(), Ledger::default());
+        let (mut whole, mut resumed) = (StateMachine::default(), StateMachine::default());
         earlier.iter().for_each(|event| drop(whole.apply(NOW, event)));
         let snapshot = Event::Opened { host: String::new(), live: whole.live().cloned().collect() };
         let snapshot: Event = serde_json::from_str(&serde_json::to_string(&snapshot).unwrap()).unwrap();
@@ -175,7 +175,7 @@ proptest! {
 #[test]
 fn a_later_snapshot_cannot_smuggle_in_an_approval() {
     let txn: TxnId = "a".parse().unwrap();
-    let mut honest = Ledger::default();
+    let mut honest = StateMachine::default();
     honest.apply(NOW, &proposed(txn.clone())).unwrap();
     let mut forged = honest.clone();
     forged
@@ -192,8 +192,8 @@ fn a_later_snapshot_cannot_smuggle_in_an_approval() {
     assert!(honest.apply(NOW, &snapshot).is_err());
 }
 
-fn awaiting_two(txn: &TxnId) -> Ledger {
-    let (mut ledger, mut proposal) = (Ledger::default(), proposed(txn.clone()));
+fn awaiting_two(txn: &TxnId) -> StateMachine {
+    let (mut ledger, mut proposal) = (StateMachine::default(), proposed(txn.clone()));
     if let Event::Proposed { two_approvers, .. } = &mut proposal {
         *two_approvers = true;
     }
@@ -235,7 +235,7 @@ fn two_approvers_are_two_people() {
 
 #[test]
 fn a_first_approval_is_needed_fits_the_plan_and_its_method_and_comes_once() {
-    let (txn, mut needing_one) = ("a".parse().unwrap(), Ledger::default());
+    let (txn, mut needing_one) = ("a".parse().unwrap(), StateMachine::default());
     let (mut ledger, right) = (
         awaiting_two(&txn),
         endorsed(0, Method::OtherUser, "digest-a", None),
@@ -270,7 +270,7 @@ fn a_first_approval_is_needed_fits_the_plan_and_its_method_and_comes_once() {
 
 #[test]
 fn a_denial_ends_a_waiting_transaction_and_keeps_its_reason() {
-    let (txn, mut ledger): (TxnId, _) = ("a".parse().unwrap(), Ledger::default());
+    let (txn, mut ledger): (TxnId, _) = ("a".parse().unwrap(), StateMachine::default());
     ledger.apply(NOW, &proposed(txn.clone())).unwrap();
     assert!(!ledger.get(&txn).unwrap().state().is_final());
 
@@ -291,7 +291,7 @@ fn a_denial_ends_a_waiting_transaction_and_keeps_its_reason() {
 #[test]
 fn an_applied_change_succeeds_only_once_it_is_confirmed() {
     let txn: TxnId = "a".parse().unwrap();
-    let mut ledger = Ledger::default();
+    let mut ledger = StateMachine::default();
     for event in [
         proposed(txn.clone()),
         approved(txn.clone(), 0, Method::OtherUser, &txn, REQUESTER, 900),

@@ -2,6 +2,9 @@
 
 use std::fmt::Write;
 
+/// Starts each line that is quoted from an agent or a file, so that none can pass for a line of ours.
+pub const QUOTE: &str = "   │ ";
+
 /// A byte that is not UTF-8 is carried as this code point plus its value, at the end of the private use area.
 const RAW_BYTES: u32 = 0x10_ff00;
 

@@ -150,7 +150,7 @@ impl Live {
 #[error("{0}")]
 pub struct Violation(String);
 
-/// An event that the rules allow. Only [`Ledger::check`] makes one.
+/// An event that the rules allow. Only [`StateMachine::check`] makes one.
 pub struct Transition(Effect);
 
 enum Effect {
@@ -161,12 +161,12 @@ enum Effect {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ledger {
+pub struct StateMachine {
     live: BTreeMap<TxnId, Live>,
     opened: bool,
 }
 
-impl Ledger {
+impl StateMachine {
     pub fn get(&self, txn: &TxnId) -> Option<&Live> {
         self.live.get(txn)
     }

@@ -1,0 +1,12 @@
+//! What every part of sysknife shares, so that a small program need not link the catalogue.
+//!
+//! Start at [`Refusal`], the error that reaches users. [`text`] makes untrusted text safe to show.
+
+mod action_call;
+mod refusal;
+mod risk;
+pub mod text;
+
+pub use action_call::{ActionCall, Args};
+pub use refusal::{Code, Refusal, Result};
+pub use risk::Risk;

@@ -91,10 +91,8 @@ impl Checkpoint {
         if *name != origin(&ring) {
             return Err(CheckpointError::OtherLog);
         }
-        let (ring, message) = (
-            ring.extended(&handovers).ok_or(CheckpointError::Forged)?,
-            text.join("\n") + "\n",
-        );
+        let ring = ring.extended(&handovers).ok_or(CheckpointError::Forged)?;
+        let message = text.join("\n") + "\n";
         let is_ours = |line: &&str| {
             let bytes = line
                 .strip_prefix(&format!("— {name} "))

@@ -24,7 +24,8 @@ pub fn read_from(
         .iter()
         .rposition(|it| segments::first_seq(it).is_some_and(|seq| seq <= first))
         .unwrap_or(0);
-    let (mut line, mut is_reached) = (Vec::new(), first == 0);
+    let mut line = Vec::new();
+    let mut is_reached = first == 0;
     for segment in &all[start..] {
         let mut reader = BufReader::with_capacity(1 << 16, File::open(segment)?);
         if !is_reached {
@@ -42,7 +43,9 @@ pub fn read_from(
 
 /// Moves to the start of a line that is not after row `first`.
 fn approach(reader: &mut BufReader<File>, first: u64) -> io::Result<()> {
-    let (mut low, mut high, mut line) = (0, reader.get_ref().metadata()?.len(), Vec::new());
+    let mut low = 0;
+    let mut high = reader.get_ref().metadata()?.len();
+    let mut line = Vec::new();
     while high.saturating_sub(low) > NEAR_BYTES {
         let middle = low.midpoint(high);
         let start = reader.seek(SeekFrom::Start(middle))? + reader.skip_until(b'\n')? as u64;

@@ -141,10 +141,8 @@ impl Verifier {
     }
 
     pub fn finish(&mut self) -> Report {
-        let (first_seq, mut damage) = (
-            self.first_seq.unwrap_or(0),
-            self.damage.take().or_else(|| self.vouch()),
-        );
+        let first_seq = self.first_seq.unwrap_or(0);
+        let mut damage = self.damage.take().or_else(|| self.vouch());
         let beyond = if damage.is_some() {
             Standing::Unchecked
         } else {

@@ -80,10 +80,8 @@ impl Writer {
             .split(|byte| *byte == b'\n')
             .map(<[u8]>::trim_ascii_end)
             .all(|line| line.is_empty() || chain.push(line, &mut replay));
-        let (report, named) = (
-            chain.finish(),
-            segments::first_seq(&path).filter(|_| !whole.is_empty()),
-        );
+        let report = chain.finish();
+        let named = segments::first_seq(&path).filter(|_| !whole.is_empty());
         let named = named.ok_or_else(|| OpenError::Foreign(path.clone()))?;
         let damage = match report.damage {
             Some(damage) => Some(Damage {
@@ -128,13 +126,11 @@ impl Writer {
         };
         let file = OpenOptions::new().read(true).append(true).open(&path)?;
         let segment = Segment::of(path, file)?;
-        let (len, mut writer) = (
-            segment.len,
-            Self {
-                segment: Some(segment),
-                ..Self::empty(folder, key)
-            },
-        );
+        let len = segment.len;
+        let mut writer = Self {
+            segment: Some(segment),
+            ..Self::empty(folder, key)
+        };
         if writer.go_on_from(len)? {
             Ok(writer)
         } else {
@@ -176,11 +172,9 @@ impl Writer {
     }
 
     fn empty(folder: &Path, key: SecretKey) -> Self {
-        let (folder, ring, tree) = (
-            folder.to_owned(),
-            Keyring::new(&key.public()),
-            Some(Tree::default()),
-        );
+        let folder = folder.to_owned();
+        let ring = Keyring::new(&key.public());
+        let tree = Some(Tree::default());
         Self {
             folder,
             key,
@@ -357,7 +351,9 @@ impl Writer {
     }
 
     fn row<'a, E>(&'a self, prev: &'a str, time: Timestamp, event: E) -> Row<'a, E> {
-        let (v, log, seq) = (line::FORMAT, &*self.ring.log_id, self.next_seq);
+        let v = line::FORMAT;
+        let log = &*self.ring.log_id;
+        let seq = self.next_seq;
         Row {
             v,
             log,

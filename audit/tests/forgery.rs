@@ -63,7 +63,8 @@ impl Log {
         it.as_object_mut()
             .unwrap()
             .extend(changes.as_object().unwrap().clone());
-        let (log, prev) = (first_key().log_id(), it["prev"].as_str().unwrap());
+        let log = first_key().log_id();
+        let prev = it["prev"].as_str().unwrap();
         it["sig"] = signature(
             signer,
             &format!("sysknife-key-v1\n{log}\n{}\n{prev}\n{to}\n", it["seq"]),
@@ -164,7 +165,8 @@ fn a_forged_row_stops_the_reading_within_one_batch() {
 
 #[test]
 fn a_log_starts_late_only_as_a_part_or_after_a_signed_archive() {
-    let (one, tree) = (Log::of(1), json!([Log::of(1).prev()]));
+    let one = Log::of(1);
+    let tree = json!([Log::of(1).prev()]);
     Log::of(3)
         .from(1)
         .assert_damage("row 0 is missing or out of order");

@@ -16,7 +16,8 @@ fn open(folder: &Path, key: &SecretKey) -> Writer {
 }
 
 fn new_log(rows: u64) -> (TempDir, SecretKey, Writer) {
-    let (folder, key) = (TempDir::new().unwrap(), SecretKey::generate().unwrap());
+    let folder = TempDir::new().unwrap();
+    let key = SecretKey::generate().unwrap();
     let mut writer = open(folder.path(), &key);
     append(&mut writer, rows);
     (folder, key, writer)
@@ -72,7 +73,8 @@ fn a_checkpoint_of_any_size_holds_as_the_log_grows() {
 #[test]
 fn a_checkpoint_survives_mail_and_not_an_edit() {
     let (_folder, key, writer) = new_log(12);
-    let (note, key) = (note(&writer), key.public());
+    let note = note(&writer);
+    let key = key.public();
 
     let mailed = format!("\u{feff}\r\n{}\r\n", note.replace('\n', " \r\n"));
 

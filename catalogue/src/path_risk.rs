@@ -136,19 +136,15 @@ pub(crate) fn of_handover(
     from: Permissions,
     to: Permissions,
 ) -> Vec<&'static str> {
-    let (gained, readable) = (
-        to.mode & !from.mode,
-        Permissions::readable_by_all(is_folder),
-    );
+    let gained = to.mode & !from.mode;
+    let readable = Permissions::readable_by_all(is_folder);
     let had = if from.gid == to.gid {
         from.mode >> 3
     } else {
         from.mode
     };
-    let (to_user, to_group) = (
-        to.uid != from.uid && to.uid != 0,
-        to.gid != 0 && (to.mode >> 3) & !had & 0o7 != 0,
-    );
+    let to_user = to.uid != from.uid && to.uid != 0;
+    let to_group = to.gid != 0 && (to.mode >> 3) & !had & 0o7 != 0;
     // Whoever can write to a home decides what its owner runs.
     let is_personal =
         from.mode & readable != readable || Path::new(path).parent() == Some("/home".as_ref());

@@ -246,7 +246,8 @@ impl Page {
     }
 
     fn diff(&mut self, path: &str, before: &Node, after: &Node) {
-        let (old, new) = (before.content(), after.content());
+        let old = before.content();
+        let new = after.content();
         if old == new || self.quotes == Quotes::None {
             return;
         }
@@ -268,10 +269,8 @@ impl Page {
         if is_binary(old) {
             self.say("Its present content is binary and is not shown.");
         }
-        let (old, new) = (
-            as_text(if is_binary(old) { &[] } else { old }),
-            as_text(new),
-        );
+        let old = as_text(if is_binary(old) { &[] } else { old });
+        let new = as_text(new);
         // Split at "\n" alone: a lone "\r" is content that must be shown, not a line end.
         let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
         // Past the time limit the diff is still correct, only longer than it need be.
@@ -309,7 +308,8 @@ impl Page {
             }
         }
         for change in &step.changes {
-            let (label, after) = (&change.fact.label, &change.after);
+            let label = &change.fact.label;
+            let after = &change.after;
             self.say(match &change.before {
                 None => format!("{label}: not known until an earlier step has run → {after}"),
                 Some(_) if !step.has_effect() => format!("{label}: already {after}"),

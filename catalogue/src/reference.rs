@@ -16,7 +16,8 @@ pub fn reference() -> String {
          | Action | Kind | Does |\n|---|---|---|\n",
     );
     for action in actions() {
-        let (name, anchor) = (action.name, action.name.replace('.', ""));
+        let name = action.name;
+        let anchor = action.name.replace('.', "");
         writeln!(
             page,
             "| [`{name}`](#{anchor}) | {} | {} |",

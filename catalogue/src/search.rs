@@ -71,7 +71,8 @@ pub fn search(query: &str) -> Vec<&'static Action> {
 }
 
 fn relevance(action: &Action, query: &str) -> f64 {
-    let (name, description) = (words(action.name), words(action.description()));
+    let name = words(action.name);
+    let description = words(action.description());
     let means = |asked: &str, word: &str| {
         SYNONYMS
             .iter()

@@ -175,14 +175,12 @@ pub async fn decide(
         .iter()
         .map(|mark| ask_secret(mark, output))
         .collect::<Result<_>>()?;
-    let (word, verb) = (
-        review.word.unwrap_or_default(),
-        if purpose == Purpose::Approve {
-            "approve"
-        } else {
-            "confirm"
-        },
-    );
+    let word = review.word.unwrap_or_default();
+    let verb = if purpose == Purpose::Approve {
+        "approve"
+    } else {
+        "confirm"
+    };
     let typed = ask(
         &format!(
             "To turn it down, enter: deny [reason]\nType {} to {verb}: ",

@@ -99,7 +99,8 @@ pub async fn deny(client: &Client, txn: TxnId, reason: String) -> Result<Transac
 }
 
 pub fn decide(folders: &Folders, hold: &Hold, output: Output) -> Result<ExitCode> {
-    let (txn, state) = (&hold.txn, hold.state());
+    let txn = &hold.txn;
+    let state = hold.state();
     if state != State::Proposed {
         let error = format!("{txn} is {state}, so there is nothing to approve");
         return Err(Refusal::invalid(
@@ -119,7 +120,8 @@ pub fn decide(folders: &Folders, hold: &Hold, output: Output) -> Result<ExitCode
     ));
     let word_to_type = holds::word();
     if hold.may_cover_rules {
-        let (rules, project) = (visible(&hold.rules.join(", ")), word(&hold.project));
+        let rules = visible(&hold.rules.join(", "));
+        let project = word(&hold.project);
         output.prompt(&format!(
             "To allow {rules} in {project} for an hour, enter: {word_to_type} hour\n"
         ));

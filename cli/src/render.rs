@@ -114,7 +114,8 @@ pub fn transaction(it: &Transaction) -> String {
             .as_ref()
             .zip(it.method)
             .map(|(by, method)| format!(", approved by {} ({method})", visible(by)));
-        let (requester, time) = (visible(&it.about.requester), local(it.about.proposed_at));
+        let requester = visible(&it.about.requester);
+        let time = local(it.about.proposed_at);
         lines.push(format!(
             "{} risk, requested by {requester} at {time}{}",
             it.about.risk,
@@ -142,7 +143,8 @@ pub fn transaction(it: &Transaction) -> String {
 
 pub fn listing(listing: &Listing) -> String {
     let row = |it: &Transaction| {
-        let (about, approver) = (&it.about, it.approver.clone().unwrap_or("-".into()));
+        let about = &it.about;
+        let approver = it.approver.clone().unwrap_or("-".into());
         let more = if about.steps.len() > 1 {
             format!(" (+{})", about.steps.len() - 1)
         } else {

@@ -61,7 +61,8 @@ pub async fn run(
     } else {
         Scope::User
     };
-    let (mut files, mut checks) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut checks = Vec::new();
     let clients = chosen(options, scope, &person, &launch)?;
     // Removal goes in the opposite order, so that each step finds the file as it left it.
     let mut wrapping = if options.remove {

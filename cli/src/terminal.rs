@@ -150,7 +150,9 @@ pub fn preview(text: &str) -> String {
 
 fn fold(text: &str, columns: usize) -> Vec<&str> {
     let margin = QUOTE.chars().count();
-    let (mut pieces, mut start, mut column) = (Vec::new(), 0, margin);
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    let mut column = margin;
     for (at, character) in text.char_indices() {
         let after = |column: usize| {
             if character == '\t' {

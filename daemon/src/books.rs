@@ -43,7 +43,8 @@ impl Spent {
 impl TransactionLog {
     pub fn open(store: Store) -> Result<Self> {
         let key = store.keys().signing(&store.log())?;
-        let (mut ledger, mut unfiled) = (StateMachine::default(), Vec::new());
+        let mut ledger = StateMachine::default();
+        let mut unfiled = Vec::new();
         let writer = Writer::open::<Event>(&store.log(), key, |row| {
             let ending = ledger
                 .apply(row.time, &row.event)
@@ -62,7 +63,8 @@ impl TransactionLog {
         })?;
         store.keys().publish(writer.first_key())?;
         let torn_row = writer.torn_tail().map(|path| path.display().to_string());
-        let (quotas, changes) = (Quotas::default(), watch::Sender::new(()));
+        let quotas = Quotas::default();
+        let changes = watch::Sender::new(());
         store.reserve().refill();
         let reserve_bytes = store.reserve().bytes();
         let mut books = Self {
@@ -246,7 +248,8 @@ impl TransactionLog {
     }
 
     pub fn rotate_key(&mut self, by: &Person) -> Result<()> {
-        let (keys, log) = (self.store.keys(), self.store.log());
+        let keys = self.store.keys();
+        let log = self.store.log();
         self.new_segment(|writer, opened| {
             let rotated = writer.rotate(keys.prepare_next()?, Timestamp::now(), opened);
             keys.settle(&log).and(rotated)
@@ -326,7 +329,8 @@ impl TransactionLog {
         } else {
             0
         };
-        let (reserve, log) = (self.store.reserve(), self.store.log());
+        let reserve = self.store.reserve();
+        let log = self.store.log();
         let appended = reserve.cover(&log, keep, || {
             self.open_segment(time)
                 .and_then(|()| self.writer.append(time, event, durability))

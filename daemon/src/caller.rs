@@ -36,7 +36,8 @@ pub struct Process {
 
 impl Caller {
     pub fn identify(peer: UCred) -> Self {
-        let (uid, gid) = (peer.uid(), peer.gid());
+        let uid = peer.uid();
+        let gid = peer.gid();
         let user = User::from_uid(uid.into()).ok().flatten();
         let process = peer.pid().and_then(|pid| {
             Some(Process {
@@ -261,7 +262,8 @@ mod tests {
             socket_group: "root".into(),
             ..Config::default()
         };
-        let (outsider, member) = (caller(STRANGER, &[STRANGER]), caller(STRANGER, &[0]));
+        let outsider = caller(STRANGER, &[STRANGER]);
+        let member = caller(STRANGER, &[0]);
         assert!(outsider.admit(&config).is_err() && !member.is_approver(&config));
         assert_eq!(member.admit(&config).is_ok(), Uid::effective().is_root());
 

@@ -32,7 +32,8 @@ impl Keys {
     }
 
     pub fn publish(&self, first: &PublicKey) -> Result<()> {
-        let (path, pem) = (self.0.join(PUBLIC), first.to_pem());
+        let path = self.0.join(PUBLIC);
+        let pem = first.to_pem();
         match fs::read_to_string(&path) {
             Ok(found) if found == pem => Ok(()),
             _ => write_whole(&path, pem.as_bytes(), 0o644).map_err(|error| unusable(&path, &error)),

@@ -80,7 +80,8 @@ mod tests {
             uid,
             name: uid.to_string(),
         });
-        let (mut quotas, start) = (Quotas::default(), Instant::now());
+        let mut quotas = Quotas::default();
+        let start = Instant::now();
         quotas.charge(&alice, BYTES, start);
 
         assert_eq!(quotas.standing(&alice, start), Standing::JustRanOut);

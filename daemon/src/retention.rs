@@ -19,7 +19,8 @@ pub async fn keep_tidy(daemon: Arc<Daemon>) {
 }
 
 fn prune(daemon: &Daemon) {
-    let (store, limits) = (&daemon.store, &daemon.config.undo);
+    let store = &daemon.store;
+    let limits = &daemon.config.undo;
     let oldest = jiff::Timestamp::now().as_second() - i64::from(limits.keep_days) * 24 * 3600;
     let whole = store
         .recent()

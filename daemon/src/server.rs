@@ -69,10 +69,8 @@ async fn accept(
     listener: std::os::unix::net::UnixListener,
 ) -> io::Result<()> {
     let listener = UnixListener::from_std(listener)?;
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     // With a handler, passing the file size limit is a failed write and not the end of the daemon.
     let _too_large = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
     supervisor::reattach(daemon);

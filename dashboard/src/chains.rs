@@ -105,10 +105,8 @@ fn gather(dashboard: &Dashboard) -> Vec<Chain> {
 
 impl Chain {
     fn add(&mut self, hop: Hop, event: Option<Event>) {
-        let (server, agent) = (
-            hop.server.unwrap_or_default(),
-            crate::store::agent_of(&hop.client),
-        );
+        let server = hop.server.unwrap_or_default();
+        let agent = crate::store::agent_of(&hop.client);
         match self
             .hops
             .iter()

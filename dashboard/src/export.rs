@@ -33,7 +33,8 @@ pub async fn csv(
         paging.limit.unwrap_or(usize::MAX),
     );
     let rows = stream::unfold(start, move |(cursor, left)| {
-        let (dashboard, filter) = (dashboard.clone(), filter.clone());
+        let dashboard = dashboard.clone();
+        let filter = filter.clone();
         async move {
             let most = Some(left.min(STRETCH)).filter(|it| *it > 0)?;
             blocking(&dashboard, move |dashboard| {

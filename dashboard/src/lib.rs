@@ -57,11 +57,9 @@ pub async fn serve(address: Option<SocketAddr>, guard: Guard, daemon: Client) ->
     let token = Token::new(TOKEN_VARIABLE)?;
     let (listener, address) = bind(address).await?;
     let url = format!("http://{address}/?{}", token.query());
-    let (store, changes, is_local) = (
-        RwLock::default(),
-        watch::Sender::new(()),
-        address.ip().is_loopback(),
-    );
+    let store = RwLock::default();
+    let changes = watch::Sender::new(());
+    let is_local = address.ip().is_loopback();
     let dashboard = Arc::new(Dashboard {
         guard,
         daemon,

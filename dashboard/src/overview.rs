@@ -106,7 +106,8 @@ impl Overview {
                 .filter(|it| it.milliseconds >= since || seconds.is_none())
         };
 
-        let (mut tally, mut buckets) = (Tally::default(), vec![Tally::default(); BUCKETS as usize]);
+        let mut tally = Tally::default();
+        let mut buckets = vec![Tally::default(); BUCKETS as usize];
         let mut tools = vec![0; store.names.tools.all().len()];
         for (entry, verdict) in within().filter_map(|it| Some((it, it.verdict? as usize))) {
             tally[verdict] += 1;
@@ -187,7 +188,8 @@ pub fn rule_counts<'a>(
     store: &'a Store,
     entries: impl Iterator<Item = &'a Entry>,
 ) -> BTreeMap<&'a str, u64> {
-    let (mut sets, mut rules) = (vec![0; store.names.rules.all().len()], BTreeMap::new());
+    let mut sets = vec![0; store.names.rules.all().len()];
+    let mut rules = BTreeMap::new();
     entries.for_each(|it| sets[usize::from(it.rules)] += 1);
     for (set, count) in store
         .names
@@ -211,10 +213,8 @@ fn ranked(counts: impl Iterator<Item = (String, u64)>) -> Vec<Ranked> {
 }
 
 fn links<'a>(store: &Store, entries: impl Iterator<Item = &'a Entry>) -> Vec<Link> {
-    let (mut by_tool, mut by_server) = (
-        HashMap::<_, [u64; 2]>::new(),
-        BTreeMap::<_, [u64; 2]>::new(),
-    );
+    let mut by_tool = HashMap::<_, [u64; 2]>::new();
+    let mut by_server = BTreeMap::<_, [u64; 2]>::new();
     for entry in entries.filter(|it| {
         it.agent != 0 && (it.kind == Kind::Call || it.is_flagged() && it.kind != Kind::Prompt)
     }) {

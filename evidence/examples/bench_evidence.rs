@@ -27,7 +27,8 @@ struct Host {
 
 impl Host {
     fn new() -> Self {
-        let (folder, key) = (TempDir::new().unwrap(), SecretKey::generate().unwrap());
+        let folder = TempDir::new().unwrap();
+        let key = SecretKey::generate().unwrap();
         fs::create_dir(folder.path().join("audit")).unwrap();
         fs::write(folder.path().join("audit.key"), key.to_pem().as_bytes()).unwrap();
         fs::write(folder.path().join("audit.pub"), key.public().to_pem()).unwrap();
@@ -103,7 +104,8 @@ fn verification(programs: &Path, host: &Host) {
             .unwrap()
     };
     let time = median(|| (Instant::now(), run()).0.elapsed());
-    let (rows, megabytes) = (host.writer.rows(), run() * 1024. / 1e6);
+    let rows = host.writer.rows();
+    let megabytes = run() * 1024. / 1e6;
     println!(
         "verifying {rows} rows: {:.0} a second, in {megabytes:.1} MB",
         rows as f64 / time.as_secs_f64()
@@ -132,7 +134,8 @@ fn start_up(programs: &Path, host: &Host) {
         )
         .unwrap();
 
-        let (start, mut daemon) = (Instant::now(), Command::new(programs.join("sysknifed")));
+        let start = Instant::now();
+        let mut daemon = Command::new(programs.join("sysknifed"));
         let mut daemon = daemon
             .arg("--config")
             .arg(config)
@@ -218,10 +221,8 @@ async fn shipping(socket: &str) {
         silent_after: Duration::from_secs(3600),
         history: None,
     };
-    let (start, database) = (
-        Instant::now(),
-        Database::connect(&url("postgres")).await.unwrap(),
-    );
+    let start = Instant::now();
+    let database = Database::connect(&url("postgres")).await.unwrap();
     let fleet = database.verify(&inquiry).await.unwrap();
     assert!(fleet.status == Status::Intact);
     println!(

@@ -69,10 +69,8 @@ fn copy(segment: &Path, folder: &Path) -> io::Result<PathBuf> {
     if folder.canonicalize()? == segment.with_file_name("").canonicalize()? {
         return Err(io::Error::other("that is the log's own folder"));
     }
-    let (target, bytes) = (
-        folder.join(segment.file_name().unwrap_or_default()),
-        fs::read(segment)?,
-    );
+    let target = folder.join(segment.file_name().unwrap_or_default());
+    let bytes = fs::read(segment)?;
     if target.symlink_metadata().is_err() {
         let mut new = tempfile::NamedTempFile::new_in(folder)?;
         io::Write::write_all(&mut new, &bytes)?;

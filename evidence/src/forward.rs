@@ -82,7 +82,8 @@ pub async fn run(client: &Client, state: Option<&Path>, mut out: impl Write) -> 
 
 /// A part that is continued ends with `\`, and the next starts with one, so that no space at a cut is trimmed.
 fn write_in_parts(line: &str, out: &mut impl Write) -> io::Result<()> {
-    let (mut rest, mut start) = (line, "");
+    let mut rest = line;
+    let mut start = "";
     while rest.len() > MAX_MESSAGE_BYTES {
         let part = sysknife_base::text::prefix(rest, MAX_MESSAGE_BYTES);
         writeln!(out, "{start}{part}\\")?;

@@ -137,7 +137,8 @@ impl Replay {
             .map(|(size, standing)| (standing, size))
             .max()
             .unzip();
-        let (end, size) = (first_seq + rows, checkpoint_rows.unwrap_or(0));
+        let end = first_seq + rows;
+        let size = checkpoint_rows.unwrap_or(0);
         let (status, first_bad_seq, cause) = match (&damage, checkpoint) {
             (Some(damage), _) => (Status::Broken, Some(damage.seq), Some(damage.to_string())),
             (_, Some(Standing::Cut)) => (
@@ -275,8 +276,9 @@ impl Rules {
 impl Verdict {
     /// What an intact log has not shown, in sentences.
     pub fn reservations(&self) -> Vec<String> {
-        let (first, unreplayed, unchecked) =
-            (self.first_seq, self.unreplayed, self.unchecked_signatures);
+        let first = self.first_seq;
+        let unreplayed = self.unreplayed;
+        let unchecked = self.unchecked_signatures;
         let end = match (self.checkpoint, self.checkpoint_rows) {
             (Some(Standing::Satisfied), Some(size)) => format!(
                 "The first {size} rows are those of the checkpoint. Later ones could have been cut or rewritten."

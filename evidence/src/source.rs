@@ -24,7 +24,8 @@ impl Source<'_> {
             }
             Self::Daemon(client) => client,
         };
-        let (mut from, mut end) = (0, None);
+        let mut from = 0;
+        let mut end = None;
         loop {
             let Rows {
                 lines, next, total, ..
@@ -45,7 +46,8 @@ impl Source<'_> {
             Self::Daemon(client) => return rows(client, from).await.map(|it| (it.lines, it.next)),
             Self::Files(log) => log,
         };
-        let (mut lines, mut bytes) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut bytes = 0;
         let read = sysknife_audit::read_from(log, from, |line| {
             lines.push(String::from_utf8_lossy(line).into_owned());
             bytes += line.len();

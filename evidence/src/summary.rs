@@ -134,7 +134,9 @@ impl Summary {
                 warning,
                 ..
             } if !self.period.has_ended(time) => {
-                let (state, message, requester) = (State::Proposed, String::new(), by.name);
+                let state = State::Proposed;
+                let message = String::new();
+                let requester = by.name;
                 let change = Change {
                     txn: txn.clone(),
                     state,

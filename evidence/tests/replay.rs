@@ -43,16 +43,15 @@ impl Host {
     /// Of `events` from the row `first` on, against a checkpoint of the `earlier` ones.
     fn verdict(&self, events: &[Value], first: usize, earlier: Option<&[Value]>) -> Value {
         let checkpoints = earlier.map(|it| self.write(it).1).into_iter().collect();
-        let (key, approvers) = (self.key.public(), self.approvers.clone());
-        let (mut replay, mut rows) = (
-            Replay::new(Expected {
-                key,
-                checkpoints,
-                approvers,
-                is_partial: first > 0,
-            }),
-            0..,
-        );
+        let key = self.key.public();
+        let approvers = self.approvers.clone();
+        let mut replay = Replay::new(Expected {
+            key,
+            checkpoints,
+            approvers,
+            is_partial: first > 0,
+        });
+        let mut rows = 0..;
         let log = self.write(events).0;
         each_line(log.path(), |line| {
             Ok(rows.next() < Some(first) || replay.push(line, &mut |_| ()))
@@ -88,7 +87,8 @@ fn ended(txn: &str, state: &str) -> Value {
 
 #[test]
 fn a_checkpoint_tells_a_cut_from_a_rewrite_and_from_what_cannot_be_checked() {
-    let (host, events) = (Host::new(), [opened(&[]), proposed("a"), proposed("b")]);
+    let host = Host::new();
+    let events = [opened(&[]), proposed("a"), proposed("b")];
     for (log, first, expected) in [
         (&events[..], 0, json!(["intact", null, false])),
         (&events[..2], 0, json!(["broken", 2, false])),
@@ -113,7 +113,8 @@ fn a_checkpoint_tells_a_cut_from_a_rewrite_and_from_what_cannot_be_checked() {
 
 #[test]
 fn the_rules_hold_for_every_transaction_whose_beginning_is_known() {
-    let (host, start) = (Host::new(), opened(&[]));
+    let host = Host::new();
+    let start = opened(&[]);
     let unapproved = || ended("a", "succeeded");
     for (events, first, first_bad, unreplayed) in [
         (vec![opened(&["a"])], 0, Some(0), None),
@@ -155,12 +156,11 @@ fn the_rules_hold_for_every_transaction_whose_beginning_is_known() {
 
 #[test]
 fn a_signed_approval_is_its_signers_and_is_good_once() {
-    let (mut host, folder) = (Host::new(), TempDir::new().unwrap());
-    let (log, txn, expires) = (
-        host.key.public().log_id(),
-        "a".parse().unwrap(),
-        NOW.parse::<Timestamp>().unwrap(),
-    );
+    let mut host = Host::new();
+    let folder = TempDir::new().unwrap();
+    let log = host.key.public().log_id();
+    let txn = "a".parse().unwrap();
+    let expires = NOW.parse::<Timestamp>().unwrap();
     let statement = Statement {
         verb: "approve",
         log: &log,

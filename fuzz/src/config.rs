@@ -37,11 +37,9 @@ fn targets<'a>(folder: &Path, launch: &'a Launch) -> Vec<Target<'a>> {
 
 /// Each file gets the seeds of its format, which start with a line that names it.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let (texts, launch, mut seeds) = (
-        listed(include_str!("../seeds/config.txt")),
-        launch(),
-        Vec::new(),
-    );
+    let texts = listed(include_str!("../seeds/config.txt"));
+    let launch = launch();
+    let mut seeds = Vec::new();
     for (at, target) in (0..).zip(targets("/nowhere".as_ref(), &launch)) {
         let format = format!("{}\n", target.path.extension().unwrap().display());
         seeds.extend(
@@ -58,7 +56,8 @@ pub fn check(data: &[u8]) {
     let Some((which, old)) = data.split_first() else {
         return;
     };
-    let (folder, launch) = (TempDir::new().unwrap(), launch());
+    let folder = TempDir::new().unwrap();
+    let launch = launch();
     let targets = targets(folder.path(), &launch);
     let target = &targets[usize::from(*which) % targets.len()];
     fs::write(&target.path, old).unwrap();
@@ -87,10 +86,8 @@ fn check_setup(target: &Target, old: &[u8]) {
     let Some(before) = values(&target.path, old).filter(|it| !it.to_string().contains(NAME)) else {
         return drop(target.apply(Goal::Remove));
     };
-    let (new, after) = (
-        saved(),
-        values(&target.path, &saved()).expect("what was saved parses"),
-    );
+    let new = saved();
+    let after = values(&target.path, &saved()).expect("what was saved parses");
     assert!(
         keeps(&after, &before) && after.to_string().contains(NAME),
         "{before} became {after}"
@@ -107,15 +104,13 @@ fn check_setup(target: &Target, old: &[u8]) {
 
 /// The plans are saved here, because `apply` would run git.
 fn check_wrapping(path: &Path, old: &[u8], launch: &Launch) {
-    let (file, wish) = (
-        ServerFile::named(path.into()),
-        Wish {
-            launch,
-            undo: false,
-            remote: true,
-            names: &[],
-        },
-    );
+    let file = ServerFile::named(path.into());
+    let wish = Wish {
+        launch,
+        undo: false,
+        remote: true,
+        names: &[],
+    };
     let Ok(plan) = file.plan(wish) else { return };
     assert_eq!(plan.diff().is_empty(), !plan.changes());
     fs::write(path, plan.text()).unwrap();

@@ -33,7 +33,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn check(data: &[u8]) {
-    let (bodies, mut rest) = (bodies(data, data.len() / 3), data);
+    let bodies = bodies(data, data.len() / 3);
+    let mut rest = data;
     for body in &bodies {
         rest = rest
             .strip_prefix(&(body.len() as u32).to_be_bytes())
@@ -62,7 +63,8 @@ pub fn check(data: &[u8]) {
 /// The stream comes in two reads, with the second from `cut` on.
 fn bodies(stream: &[u8], cut: usize) -> Vec<Vec<u8>> {
     let read = async {
-        let (mut stream, mut bodies) = (stream[..cut].chain(&stream[cut..]), Vec::new());
+        let mut stream = stream[..cut].chain(&stream[cut..]);
+        let mut bodies = Vec::new();
         while let Ok(length) = frame::read_length(&mut stream).await
             && let Ok(body) = frame::read_body(&mut stream, length).await
         {

@@ -68,15 +68,11 @@ fn answer_or_withhold(payload: &[u8], folders: &Folders) -> Option<Reply> {
 
 fn judge(call: &ToolCall, cwd: &str, folders: &Folders) {
     assert!(cwd.starts_with('/'));
-    let (guard, socket) = (
-        Guard::new(folders.clone(), Policy::default(), cwd),
-        folders.state.join("no.sock"),
-    );
+    let guard = Guard::new(folders.clone(), Policy::default(), cwd);
+    let socket = folders.state.join("no.sock");
     let mut judgement = guard.judge(call);
-    let (verdict, nature) = (
-        judgement.verdict,
-        CallTraits::of(call, &judgement, &Value::Null),
-    );
+    let verdict = judgement.verdict;
+    let nature = CallTraits::of(call, &judgement, &Value::Null);
     guard
         .screen(
             call,

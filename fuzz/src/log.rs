@@ -157,7 +157,9 @@ fn only_genuine_notes_open(text: &str) {
 
 /// Whoever has the key can sign anything. `LOG` and `PREV` stand for the right values.
 fn signed_rows_verify_only_in_order(rows: &str) {
-    let (key, mut previous, mut signed) = (OWN_KEY.1.public(), [0; 32], Vec::new());
+    let key = OWN_KEY.1.public();
+    let mut previous = [0; 32];
+    let mut signed = Vec::new();
     for row in rows.lines().take(4) {
         let row = row
             .replace("LOG", &key.log_id())
@@ -250,7 +252,8 @@ fn what_is_written_survives_a_crash(texts: &[u8], torn: usize) {
 
     let report = verify::<String>(folder.path(), &OWN_KEY.1.public(), |_| Ok(())).unwrap();
     assert_eq!((report.rows, report.damage), (texts.len() as u64, None));
-    let (first, mut read) = (torn % texts.len(), Vec::new());
+    let first = torn % texts.len();
+    let mut read = Vec::new();
     let visit = |line: &[u8]| {
         read.push(Row::<String>::of(line).unwrap().event);
         Ok(true)

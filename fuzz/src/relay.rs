@@ -38,11 +38,9 @@ pub fn check(data: &[u8]) {
     );
 
     let (home, folders) = new_user();
-    let (has_task, task, root) = (
-        data.starts_with(b"task\n"),
-        home.path().join("task.json"),
-        home.path().join("app"),
-    );
+    let has_task = data.starts_with(b"task\n");
+    let task = home.path().join("task.json");
+    let root = home.path().join("app");
     if has_task {
         fs::create_dir_all(root.join("src"))
             .and_then(|()| fs::write(&task, TASK))

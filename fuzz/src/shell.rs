@@ -15,10 +15,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 pub fn check(data: &[u8]) {
     let text = &*String::from_utf8_lossy(data);
-    let (score, quoted) = (
-        judged(text).score,
-        format!("'{}'", text.replace('\'', r"'\''")),
-    );
+    let score = judged(text).score;
+    let quoted = format!("'{}'", text.replace('\'', r"'\''"));
     // One for each input, since each costs as much again.
     match data.len() % 4 {
         0 => assert_eq!(

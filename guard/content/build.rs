@@ -160,7 +160,8 @@ fn main() {
     all.rule.sort_by_key(|it| it.when.is_empty());
     let mut entries = String::new();
     // The cues that make a sentence suspect, and those that anything asks for in each direction.
-    let (mut telling, mut wanted) = (0, [condition(&TOPIC.join(" "))[0]; 3]);
+    let mut telling = 0;
+    let mut wanted = [condition(&TOPIC.join(" "))[0]; 3];
     let mut want = |when: &[[u128; 3]], also: u128| {
         for [here, near, not] in when {
             let directions =
@@ -246,7 +247,8 @@ fn main() {
         } else {
             condition(&anchors.join(" "))[0]
         };
-        let (mut weights, mut weighed) = ([(0, 0); 128], 0_u128);
+        let mut weights = [(0, 0); 128];
+        let mut weighed = 0_u128;
         let signed = groups
             .values()
             .enumerate()

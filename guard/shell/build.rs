@@ -16,7 +16,8 @@ fn main() {
         .map(|it| it.unwrap().path())
         .collect();
     files.sort();
-    let (mut shelves, mut all) = (Shelves::new(), Vec::new());
+    let mut shelves = Shelves::new();
+    let mut all = Vec::new();
     for file in files
         .iter()
         .filter(|it| it.extension().is_some_and(|it| it == "toml"))
@@ -33,7 +34,8 @@ fn main() {
     }
 
     // Offsets into one string need no relocation when the program starts.
-    let (mut text, mut index) = (shelves.keys().cloned().collect::<String>(), String::new());
+    let mut text = shelves.keys().cloned().collect::<String>();
+    let mut index = String::new();
     let mut name_at = 0;
     for (name, shelf) in &shelves {
         let start = text.len();

@@ -107,13 +107,11 @@ impl Decision {
             again,
             otherwise,
         } = Wording::of(call);
-        let (txn, command) = (
-            &waiting.txn,
-            waiting
-                .approve_with
-                .as_deref()
-                .unwrap_or("sysknife approve"),
-        );
+        let txn = &waiting.txn;
+        let command = waiting
+            .approve_with
+            .as_deref()
+            .unwrap_or("sysknife approve");
         let message = format!(
             "sysknife holds {this} as {txn}, {and}.\n{notes}\n{}{otherwise}",
             again.replace("COMMAND", command)
@@ -359,10 +357,8 @@ impl Guard {
         dry_run: impl Fn() -> String,
         door: &Door,
     ) -> Result<Decision> {
-        let (daemon, holds) = (
-            Daemon::at(door.socket, self.policy.needs_root_daemon)?,
-            Holds(&self.folders),
-        );
+        let daemon = Daemon::at(door.socket, self.policy.needs_root_daemon)?;
+        let holds = Holds(&self.folders);
         let earlier = holds
             .all()
             .into_iter()

@@ -48,7 +48,8 @@ impl History {
 
     /// The rows that were added since the last look.
     pub fn news(&mut self) -> Result<Vec<Row>> {
-        let (mut rows, segments) = (Vec::new(), self.segments()?);
+        let mut rows = Vec::new();
+        let segments = self.segments()?;
         for segment in segments {
             let start = match &self.end {
                 Some((last, _)) if segment < *last => continue,
@@ -72,8 +73,9 @@ impl History {
     /// The whole lines from `start` on, and where they end.
     fn lines(&self, segment: &PathBuf, start: u64) -> Result<(Vec<Vec<u8>>, u64)> {
         let read = || -> io::Result<_> {
-            let (mut file, mut lines, mut end) =
-                (BufReader::new(File::open(segment)?), Vec::new(), start);
+            let mut file = BufReader::new(File::open(segment)?);
+            let mut lines = Vec::new();
+            let mut end = start;
             file.seek(SeekFrom::Start(start))?;
             loop {
                 let mut line = Vec::new();

@@ -52,7 +52,8 @@ pub struct Guard {
 impl Guard {
     /// `cwd` is absolute, and need not exist.
     pub fn new(folders: Folders, policy: Policy, cwd: &str) -> Self {
-        let (mut own, trail) = (folders.own(), FlowHistory::of(&folders).into());
+        let mut own = folders.own();
+        let trail = FlowHistory::of(&folders).into();
         if policy.content.models.is_on() {
             own.extend(
                 models::socket()

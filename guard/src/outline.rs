@@ -23,8 +23,10 @@ pub fn of(command: &str) -> String {
         .trim()
         .split_once('\n')
         .unwrap_or((command.trim(), ""));
-    let (mut kept, mut previous, mut is_printing, mut has_short_password) =
-        (Vec::new(), "", false, false);
+    let mut kept = Vec::new();
+    let mut previous = "";
+    let mut is_printing = false;
+    let mut has_short_password = false;
     for word in words(line).take(MAX_WORDS) {
         is_printing &= !word.starts_with(['|', '&', ';', '>']);
         let is_password_option = |it: &str| {
@@ -53,7 +55,8 @@ pub fn of(command: &str) -> String {
 
 /// Split at spaces that are not quoted.
 fn words(line: &str) -> impl Iterator<Item = &str> {
-    let (mut quote, mut is_escaped) = (None, false);
+    let mut quote = None;
+    let mut is_escaped = false;
     let is_gap = move |character: char| {
         match (std::mem::take(&mut is_escaped), quote, character) {
             (true, ..) => return false,

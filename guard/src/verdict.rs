@@ -68,7 +68,9 @@ pub struct Judgement {
 
 impl Judgement {
     pub(crate) fn of(assessments: impl Iterator<Item = Assessment>, policy: &Policy) -> Self {
-        let (mut score, mut findings, mut effects) = (0, Vec::new(), Vec::new());
+        let mut score = 0;
+        let mut findings = Vec::new();
+        let mut effects = Vec::new();
         for assessment in assessments {
             score = score.max(assessment.score);
             findings.extend(assessment.findings);

@@ -6,7 +6,8 @@ pub struct Words(Vec<String>);
 impl Words {
     /// `readFile`, `read_file` and `read-file` are the same words.
     pub fn of(name: &str) -> Self {
-        let (mut spaced, mut follows_lower) = (String::new(), false);
+        let mut spaced = String::new();
+        let mut follows_lower = false;
         for character in name.chars().take(256) {
             spaced.extend((follows_lower && character.is_uppercase()).then_some(' '));
             spaced.push(if character.is_alphanumeric() {

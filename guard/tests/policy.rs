@@ -24,8 +24,9 @@ impl Machine {
         files
             .iter()
             .for_each(|(name, text)| fs::write(at(name), text).unwrap());
-        let (system_policy, user_policy, state) =
-            (at("system.toml"), at("config/policy.toml"), at("state"));
+        let system_policy = at("system.toml");
+        let user_policy = at("config/policy.toml");
+        let state = at("state");
         fs::create_dir(at("config")).unwrap();
         let _ = fs::rename(at("user.toml"), &user_policy);
         let named_policy = files

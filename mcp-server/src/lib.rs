@@ -129,7 +129,8 @@ impl ServerHandler for Server {
         };
         // It ends when the call does, which drops the sender.
         let notify = async {
-            let (token, mut count) = (context.meta.get_progress_token(), 0.0);
+            let token = context.meta.get_progress_token();
+            let mut count = 0.0;
             while let (Some(message), Some(token)) = (messages.recv().await, &token) {
                 count += 1.0;
                 let _ = context

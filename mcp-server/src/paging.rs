@@ -122,7 +122,8 @@ fn fit(value: &mut Value, budget: usize, pointer: &str, skipped: usize, cuts: &m
             large.retain(|(bytes, ..)| *bytes > SMALL_BYTES);
             large.sort_by_key(|(bytes, ..)| *bytes);
             // Smallest first, so that what one field does not need goes to the next.
-            let (mut left, count) = (budget, large.len());
+            let mut left = budget;
+            let count = large.len();
             for (done, (bytes, name, field)) in large.into_iter().enumerate() {
                 let share = (left / (count - done)).max(SMALL_BYTES);
                 if bytes > share {
@@ -164,10 +165,8 @@ mod tests {
             .shift_remove("more")
             .map_or(vec![], |it| it.as_array().unwrap().clone());
         while let Some(more) = open.pop() {
-            let (pointer, next) = (
-                more["cut"].as_str().unwrap(),
-                page(answer, more["arguments"]["cursor"].as_str().map(Into::into)),
-            );
+            let pointer = more["cut"].as_str().unwrap();
+            let next = page(answer, more["arguments"]["cursor"].as_str().map(Into::into));
             match (
                 whole.pointer_mut(pointer).unwrap(),
                 &next[pointer.rsplit('/').next().unwrap()],
@@ -183,10 +182,8 @@ mod tests {
 
     #[test]
     fn pages_add_up_to_the_whole_answer() {
-        let (text, rows) = (
-            "ü\x01\"\n".repeat(30_000),
-            (0..9000).map(|n| json!({"n": n})).collect::<Vec<_>>(),
-        );
+        let text = "ü\x01\"\n".repeat(30_000);
+        let rows = (0..9000).map(|n| json!({"n": n})).collect::<Vec<_>>();
         for answer in [
             json!({"state": "short"}),
             json!({"path": "/x", "content": text}),

@@ -80,7 +80,8 @@ const WITH_HOST: [&str; 6] = ["read", "plan", "execute", "undo", "cancel", "hist
 const MAX_HOSTS_NAMED: usize = 40;
 
 pub fn list() -> Vec<Tool> {
-    let (mut tools, hosts) = (for_this_host(), Hosts::load().unwrap_or_default().hosts);
+    let mut tools = for_this_host();
+    let hosts = Hosts::load().unwrap_or_default().hosts;
     let more = if hosts.len() > MAX_HOSTS_NAMED {
         ", and others"
     } else {

@@ -72,7 +72,9 @@ impl Verbs {
         progress: impl Fn(&str),
     ) -> Result<Transaction> {
         let deadline = Instant::now() + Duration::from_secs(wait_seconds.into());
-        let (mut last_said, mut first_state, mut wait_seconds) = (String::new(), None, 0);
+        let mut last_said = String::new();
+        let mut first_state = None;
+        let mut wait_seconds = 0;
         loop {
             let current: Transaction = self
                 .0

@@ -46,9 +46,11 @@ impl<T: Clone> Memory<T> {
         let mut seen = std::collections::HashSet::new();
         unknown.retain(|(key, _)| seen.insert(*key));
 
-        let (mut rest, mut next_end) = (&unknown[..], Instant::now());
+        let mut rest = &unknown[..];
+        let mut next_end = Instant::now();
         while !rest.is_empty() && next_end < deadline {
-            let (started, mut bytes) = (Instant::now(), 0);
+            let started = Instant::now();
+            let mut bytes = 0;
             let fitting = rest.iter().take_while(|(_, it)| {
                 bytes += it.len();
                 bytes - it.len() < ROUND_BYTES
@@ -99,7 +101,8 @@ mod tests {
 
     #[test]
     fn a_passage_is_read_once_for_each_context() {
-        let (memory, read) = (Memory::default(), Cell::new(0));
+        let memory = Memory::default();
+        let read = Cell::new(0);
         let lengths = |passages: &[&str]| {
             read.update(|it| it + passages.len());
             Ok(passages.iter().map(|it| it.len()).collect())
@@ -130,9 +133,8 @@ mod tests {
 
     #[test]
     fn the_oldest_answers_are_forgotten() {
-        let (memory, key) = (Memory::default(), |at: usize| {
-            Sha256::digest(at.to_le_bytes()).into()
-        });
+        let memory = Memory::default();
+        let key = |at: usize| Sha256::digest(at.to_le_bytes()).into();
         (0..=2 * MAX_ANSWERS).for_each(|at| memory.keep(key(at), at));
         assert_eq!(
             [0, MAX_ANSWERS].map(|at| memory.recall(&key(at))),

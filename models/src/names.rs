@@ -35,7 +35,8 @@ pub fn passages(text: &str) -> Vec<Range<usize>> {
         .iter()
         .enumerate()
         .filter(|(_, it)| !PARTICLES.contains(&&text[(*it).clone()]));
-    let (mut before, mut spans) = (named.next(), Vec::<Range<usize>>::new());
+    let mut before = named.next();
+    let mut spans = Vec::<Range<usize>>::new();
     for (at, word) in named {
         let Some((first, earlier)) = before.replace((at, word)) else {
             continue;

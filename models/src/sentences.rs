@@ -38,7 +38,8 @@ pub fn of(text: &str) -> Vec<Sentence> {
         sentences: Vec::new(),
         line: Line::default(),
     };
-    let (mut word_start, mut at) = (0, 0);
+    let mut word_start = 0;
+    let mut at = 0;
     while let Some(next) = text[at..].chars().next() {
         let Some((gap, length)) = gap(&text[at..]) else {
             at += next.len_utf8();

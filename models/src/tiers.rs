@@ -148,7 +148,8 @@ impl Tiers {
 // Each of the three says whether it read everything.
 impl Job<'_> {
     fn compare(&mut self, loaded: &Loaded<(Embedder, Exemplars), Option<Likeness>>) -> bool {
-        let ((embedder, exemplars), direction) = (&loaded.model, self.direction);
+        let (embedder, exemplars) = &loaded.model;
+        let direction = self.direction;
         let answers =
             loaded
                 .memory

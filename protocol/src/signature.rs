@@ -78,7 +78,9 @@ impl Statement<'_> {
             .collect();
         let [signers, signature, message] =
             [lines.join("\n") + "\n", signature.into(), self.to_string()].map(|it| sealed(&it));
-        let (signers, signature, message) = (signers?, signature?, message?);
+        let signers = signers?;
+        let signature = signature?;
+        let message = message?;
         let path = |file: &File| format!("/proc/self/fd/{}", file.as_raw_fd());
         let run = |arguments: &[&str]| -> io::Result<Output> {
             let mut command = Command::new("ssh-keygen");

@@ -212,8 +212,11 @@ impl StateMachine {
                 ..
             } => {
                 ensure(!self.live.contains_key(txn), "the transaction id is in use")?;
-                let (txn, requester, digest) = (txn.clone(), by.clone(), digest.clone());
-                let (phase, two_approvers) = (Phase::Proposed, *two_approvers);
+                let txn = txn.clone();
+                let requester = by.clone();
+                let digest = digest.clone();
+                let phase = Phase::Proposed;
+                let two_approvers = *two_approvers;
                 Effect::Set(Live {
                     txn,
                     requester,

@@ -20,11 +20,9 @@ fn a_signature_names_its_signer_only_for_the_statement_that_was_signed() {
                 .success()
         );
     };
-    let (txn, other, expires) = (
-        "a".parse().unwrap(),
-        "b".parse().unwrap(),
-        Timestamp::UNIX_EPOCH,
-    );
+    let txn = "a".parse().unwrap();
+    let other = "b".parse().unwrap();
+    let expires = Timestamp::UNIX_EPOCH;
     let signed = Statement {
         verb: "approve",
         log: "log",

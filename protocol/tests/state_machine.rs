@@ -70,10 +70,8 @@ fn approved(
 }
 
 fn started(txn: TxnId, by: u32, receipt_of: &TxnId, digest_of: &TxnId, at: Moment) -> Event {
-    let (receipt, digest) = (
-        format!("receipt-{receipt_of}"),
-        format!("digest-{digest_of}"),
-    );
+    let receipt = format!("receipt-{receipt_of}");
+    let digest = format!("digest-{digest_of}");
     Event::Started {
         txn,
         by: person(by),
@@ -95,7 +93,8 @@ fn mostly<T: Clone + std::fmt::Debug + 'static>(
 fn event() -> impl Strategy<Value = Event> {
     let ids: Vec<TxnId> = ["a", "b"].map(|id| id.parse().unwrap()).into();
     prop::sample::select(ids.clone()).prop_flat_map(move |txn| {
-        let (this, same) = (|| Just(txn.clone()), || mostly(txn.clone(), &ids));
+        let this = || Just(txn.clone());
+        let same = || mostly(txn.clone(), &ids);
         let requester = || mostly(REQUESTER, &[0, 1001]);
         let late = [moment(5900, "a", 101), moment(4000, "a", 1000), moment(5001, "b", 101), moment(5001, "a", 99)];
         let method = mostly(Method::OtherUser, &[Method::Polkit, Method::Sudo, Method::Terminal]);
@@ -161,7 +160,8 @@ proptest! {
     #[test]
     fn starting_from_a_snapshot_gives_the_same_state(events in prop::collection::vec(event(), 1..40), cut: prop::sample::Index) {
         let (earlier, later) = events.split_at(cut.index(events.len()));
-        let (mut whole, mut resumed) = (StateMachine::default(), StateMachine::default());
+        let mut whole = StateMachine::default();
+        let mut resumed = StateMachine::default();
         earlier.iter().for_each(|event| drop(whole.apply(NOW, event)));
         let snapshot = Event::Opened { host: String::new(), live: whole.live().cloned().collect() };
         let snapshot: Event = serde_json::from_str(&serde_json::to_string(&snapshot).unwrap()).unwrap();
@@ -193,7 +193,8 @@ fn a_later_snapshot_cannot_smuggle_in_an_approval() {
 }
 
 fn awaiting_two(txn: &TxnId) -> StateMachine {
-    let (mut ledger, mut proposal) = (StateMachine::default(), proposed(txn.clone()));
+    let mut ledger = StateMachine::default();
+    let mut proposal = proposed(txn.clone());
     if let Event::Proposed { two_approvers, .. } = &mut proposal {
         *two_approvers = true;
     }
@@ -235,11 +236,10 @@ fn two_approvers_are_two_people() {
 
 #[test]
 fn a_first_approval_is_needed_fits_the_plan_and_its_method_and_comes_once() {
-    let (txn, mut needing_one) = ("a".parse().unwrap(), StateMachine::default());
-    let (mut ledger, right) = (
-        awaiting_two(&txn),
-        endorsed(0, Method::OtherUser, "digest-a", None),
-    );
+    let txn = "a".parse().unwrap();
+    let mut needing_one = StateMachine::default();
+    let mut ledger = awaiting_two(&txn);
+    let right = endorsed(0, Method::OtherUser, "digest-a", None);
     needing_one.apply(NOW, &proposed(txn)).unwrap();
     let signed = |seconds| {
         let expires = Timestamp::from_second(seconds).unwrap();

@@ -53,7 +53,8 @@ impl Relay {
 
 /// The server-sent events in a stream, each as it would be written. Data that is no text is left out.
 pub fn events<'a>(chunks: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
-    let (mut reader, mut events) = (Reader::default(), Vec::new());
+    let mut reader = Reader::default();
+    let mut events = Vec::new();
     chunks.for_each(|it| reader.push(it, &mut events));
     let text = |frame| {
         if let Frame::Text(text) = frame {

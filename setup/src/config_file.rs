@@ -62,7 +62,8 @@ pub fn back_up(path: &Path, text: &str) -> io::Result<()> {
 
 /// With the mode of `model`. The group's rights go only to the same group.
 pub fn create_like(path: &Path, text: &str, model: &Path) -> io::Result<()> {
-    let (new, model) = (draft(path, text)?, model.metadata()?);
+    let new = draft(path, text)?;
+    let model = model.metadata()?;
     let kept = if fchown(new.as_file(), Some(model.uid()), Some(model.gid())).is_ok() {
         0o777
     } else {

@@ -85,7 +85,8 @@ impl Server<'_> {
 
     /// What the user has changed or added in the entry stays, except for the program.
     pub fn add(&self, document: &mut Value) -> std::result::Result<(), String> {
-        let (client, is_ours) = (self.client, self.is_in(document));
+        let client = self.client;
+        let is_ours = self.is_in(document);
         let mut args: Vec<_> = self.words(document).into_iter().skip(1).collect();
         if !is_ours || !args.iter().any(|it| it == "mcp") || self.launch.socket.is_some() {
             args = vec!["mcp".into()];

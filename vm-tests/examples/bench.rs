@@ -28,10 +28,8 @@ fn main() {
             .map(|_| timed(|| read(&mut agent, call)))
             .collect();
         times.sort();
-        let (action, [median, slow]) = (
-            &call["action"],
-            [READS / 2, READS * 99 / 100].map(|it| times[it]),
-        );
+        let action = &call["action"];
+        let [median, slow] = [READS / 2, READS * 99 / 100].map(|it| times[it]);
         println!(
             "{action} through MCP, {READS} times: median {median:.0?}, 99th percentile {slow:.0?}"
         );

@@ -117,7 +117,8 @@ impl Desk {
 
     /// Makes `line` the call that each hook gets.
     fn send(&self, line: &str) {
-        let (cwd, input) = (self.home.path().join("project"), json!({"command": line}));
+        let cwd = self.home.path().join("project");
+        let input = json!({"command": line});
         let call = json!({"hook_event_name": "PreToolUse", "cwd": cwd, "tool_name": "Bash", "tool_input": input});
         self.write("payload.json", &call.to_string());
     }

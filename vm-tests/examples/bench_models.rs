@@ -66,7 +66,8 @@ fn main() {
                 .for_each(|it| assert!(!it.next_line().is_empty()))
         });
 
-        let (mut scan, mut late) = (start(["scan", "--batch"]), 0);
+        let mut scan = start(["scan", "--batch"]);
+        let mut late = 0;
         let [short, long] = [(short, 2000), (long, 20_000)].map(|(text, size)| {
             median(text.chunks_exact(size).map(|piece| {
                 timed(|| {

@@ -28,10 +28,8 @@ fn main() {
     }
     // Not /tmp, which may be in memory.
     let home = tempfile::tempdir_in("/var/tmp").unwrap();
-    let (project, this) = (
-        home.path().join("project"),
-        std::env::current_exe().unwrap(),
-    );
+    let project = home.path().join("project");
+    let this = std::env::current_exe().unwrap();
     ["docs", ".git"]
         .iter()
         .for_each(|it| fs::create_dir_all(project.join(it)).unwrap());
@@ -64,7 +62,8 @@ fn main() {
         let [mut direct, mut proxied] =
             [Command::new(&this), proxy(options)].map(|it| Connection::open(it, &params));
         let [direct_time, proxied_time] = [direct.median(), proxied.median()];
-        let (idle, pipelined) = (proxied.megabytes("VmRSS"), proxied.calls_a_second());
+        let idle = proxied.megabytes("VmRSS");
+        let pipelined = proxied.calls_a_second();
         println!(
             "{title}: +{:.0?} ({direct_time:.0?} directly); {pipelined:.0} a second pipelined ({:.0} directly); {idle:.1} MB, at most {:.1} MB",
             proxied_time - direct_time,
@@ -92,10 +91,8 @@ fn main() {
 }
 
 fn serve() {
-    let (mut requests, mut answers) = (
-        BufReader::new(io::stdin().lock()),
-        BufWriter::new(io::stdout().lock()),
-    );
+    let mut requests = BufReader::new(io::stdin().lock());
+    let mut answers = BufWriter::new(io::stdout().lock());
     let mut line = String::new();
     while requests.read_line(&mut line).unwrap() > 0 {
         let id = line.split(',').next().unwrap();
@@ -144,7 +141,9 @@ impl Connection {
     }
 
     fn exchange(&mut self, count: usize) -> Duration {
-        let (requests, mut answer, start) = (self.requests(count), String::new(), Instant::now());
+        let requests = self.requests(count);
+        let mut answer = String::new();
+        let start = Instant::now();
         let write = || {
             self.process
                 .stdin

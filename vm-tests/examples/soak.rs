@@ -103,7 +103,8 @@ fn key(event: &Value) -> Option<(&str, &str)> {
 fn assert_nothing_is_lost(report: &Value, rows: &HashSet<(&str, &str)>) {
     let mut counts = BTreeMap::<_, u32>::new();
     for told in report["acknowledged"].as_array().unwrap() {
-        let (kind, name) = (told[0].as_str().unwrap(), told[1].as_str().unwrap());
+        let kind = told[0].as_str().unwrap();
+        let name = told[1].as_str().unwrap();
         assert!(
             rows.contains(&(kind, name)),
             "{told} was acknowledged, and has no row"
@@ -120,7 +121,8 @@ fn assert_nothing_is_lost(report: &Value, rows: &HashSet<(&str, &str)>) {
 }
 
 fn assert_steps_ran_once(host: &TestHost, log: &[Value]) {
-    let (runs, written) = (host.sh("cat /srv/runs"), host.sh("ls /srv/written"));
+    let runs = host.sh("cat /srv/runs");
+    let written = host.sh("ls /srv/written");
     let (ran, written): (HashSet<_>, HashSet<_>) =
         (runs.lines().collect(), written.lines().collect());
     assert_eq!(ran.len(), runs.lines().count(), "a step ran twice");

@@ -96,7 +96,9 @@ pub fn upgrade_keeps_everything(host: &TestHost, upgrade: impl FnOnce()) {
             "systemctl show -P MainPID sysknife-worker-{running} | grep -qvx 0"
         ))
     });
-    let (key, log, program) = (host.sh(KEPT), host.log(), daemon_program(host));
+    let key = host.sh(KEPT);
+    let log = host.log();
+    let program = daemon_program(host);
 
     upgrade();
 
@@ -121,7 +123,8 @@ pub fn upgrade_keeps_everything(host: &TestHost, upgrade: impl FnOnce()) {
 
 /// After `remove`, nothing of sysknife runs or could be started, and its records are as they were.
 pub fn removal_keeps_the_log_and_the_key(host: &TestHost, remove: impl FnOnce()) {
-    let (key, log) = (host.sh(KEPT), host.log());
+    let key = host.sh(KEPT);
+    let log = host.log();
 
     remove();
 
@@ -140,7 +143,8 @@ pub fn removal_keeps_the_log_and_the_key(host: &TestHost, remove: impl FnOnce())
 
 /// After `install`, the log that a removal left goes on.
 pub fn reinstalling_continues_the_log(host: &TestHost, install: impl FnOnce()) {
-    let (key, log) = (host.sh(KEPT), host.log());
+    let key = host.sh(KEPT);
+    let log = host.log();
 
     install();
 

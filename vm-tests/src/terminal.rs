@@ -41,7 +41,8 @@ impl Terminal {
             .stderr(pty.slave);
         let program = command.env("NO_COLOR", "1").spawn().unwrap();
         let keyboard = File::from(pty.master);
-        let (mut screen, (sender, output)) = (keyboard.try_clone().unwrap(), mpsc::channel());
+        let mut screen = keyboard.try_clone().unwrap();
+        let (sender, output) = mpsc::channel();
         std::thread::spawn(move || {
             let mut chunk = [0; 1 << 14];
             while let Ok(count @ 1..) = screen.read(&mut chunk) {

@@ -16,7 +16,8 @@ pub fn median(times: impl IntoIterator<Item = Duration>) -> Duration {
 
 /// How many pieces of `work` are done in a second, if all `clients` do `each` of them at once.
 pub fn rate<C: Send>(clients: &mut [C], each: usize, work: impl Fn(&mut C) + Sync) -> f64 {
-    let (count, work) = (clients.len() * each, &work);
+    let count = clients.len() * each;
+    let work = &work;
     let time = timed(|| {
         std::thread::scope(|scope| {
             for client in clients {

@@ -38,7 +38,8 @@ trait Probe {
     /// Repeats the attempt until it finds no problem: a service that has just been started needs a moment.
     fn insist(&self, host: &dyn Host) -> Result<Value> {
         const PAUSE: Duration = Duration::from_millis(200);
-        let (start, patience) = (Instant::now(), self.timeout());
+        let start = Instant::now();
+        let patience = self.timeout();
         loop {
             let mut report =
                 self.attempt(host, patience.saturating_sub(start.elapsed()).max(PAUSE))?;

@@ -205,7 +205,8 @@ impl Change for RunAsService {
         r#"{"name": "web", "image": "docker.io/library/nginx:1.27", "ports": ["8080:80"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let (name, unit) = (&*self.name, unit_of(&self.name));
+        let name = &*self.name;
+        let unit = unit_of(&self.name);
         plan.require(Program::Podman)?;
         if !is_container(plan, &unit)? && exists(plan, name)? {
             return Err(Refusal::invalid(
@@ -473,7 +474,8 @@ impl Change for Remove {
     const EXAMPLE: &str = r#"{"name": "web"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let (name, unit) = (&*self.name, unit_of(&self.name));
+        let name = &*self.name;
+        let unit = unit_of(&self.name);
         if is_container(plan, &unit)? {
             plan.note("What the container wrote outside its volumes is lost, and undo does not bring it back.");
             let stop =

@@ -43,10 +43,8 @@ impl Read for ReadFile {
     const EXAMPLE: &str = r#"{"path": "/etc/os-release"}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let (offset, length) = (
-            self.offset.unwrap_or(0),
-            self.length.map_or(Body::MAX_BYTES, |it| it.get() as usize),
-        );
+        let offset = self.offset.unwrap_or(0);
+        let length = self.length.map_or(Body::MAX_BYTES, |it| it.get() as usize);
         let bytes = host.read(&self.path, offset, length + 1)?;
         let mut taken = &bytes[..bytes.len().min(length)];
         if let Err(error) = str::from_utf8(taken)

@@ -104,7 +104,8 @@ impl Change for Signal {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         const MAX_PROCESSES: usize = 100;
-        let (host, name) = (plan.host(), &*self.name);
+        let host = plan.host();
+        let name = &*self.name;
         // Where /proc hides other users' processes, they seem missing, not forbidden, so a closed file stands in.
         if host.text("/proc/mounts")?.contains("hidepid=") {
             plan.depends_on("/etc/shadow");
@@ -226,7 +227,8 @@ fn describe(host: &dyn Host, entry: Entry) -> Option<Process> {
     const TICKS_PER_SECOND: u64 = 100;
     let pid: u32 = entry.name.parse().ok()?;
     let file = |name| host.text(&format!("/proc/{pid}/{name}")).ok();
-    let (status, stat) = (file("status")?, file("stat")?);
+    let status = file("status")?;
+    let stat = file("stat")?;
     // User and system time are the 12th and 13th fields after the name, which may itself hold spaces.
     let ticks = stat
         .rsplit_once(") ")?

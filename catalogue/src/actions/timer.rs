@@ -163,7 +163,8 @@ impl Change for Create {
             environment_file,
             ..
         } = self;
-        let (service, timer) = (format!("{name}.service"), format!("{name}.timer"));
+        let service = format!("{name}.service");
+        let timer = format!("{name}.timer");
         let schedule = self.schedule.normalized(plan.host())?;
         let execution = Execution {
             command,

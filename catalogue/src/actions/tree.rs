@@ -115,10 +115,8 @@ impl Read for Usage {
     const EXAMPLE: &str = r#"{"path": "/var/log"}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let (depth, count) = (
-            self.depth.map_or(2, Within::get) as usize,
-            self.limit.map_or(15, Within::get) as usize,
-        );
+        let depth = self.depth.map_or(2, Within::get) as usize;
+        let count = self.limit.map_or(15, Within::get) as usize;
         host.usage(
             &self.path,
             &UsageQuery {

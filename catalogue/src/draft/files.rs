@@ -66,11 +66,9 @@ impl Draft<'_> {
 
     /// Writes a file whose content the action composes from validated values, and so is safer than its path suggests.
     pub fn write_setting(&mut self, path: &str, content: &str) -> Result<()> {
-        let (risk, warnings, cuts_access) = (
-            self.part.risk,
-            self.part.warnings.clone(),
-            self.part.cuts_access,
-        );
+        let risk = self.part.risk;
+        let warnings = self.part.warnings.clone();
+        let cuts_access = self.part.cuts_access;
         self.write(path, content, Access::default())?;
         (self.part.risk, self.part.warnings, self.part.cuts_access) =
             (risk.max(Risk::Medium), warnings, cuts_access);

@@ -27,8 +27,10 @@ impl Draft<'_> {
 
     /// Gives a file or a folder of any size a new name on the same file system.
     pub fn rename(&mut self, from: &str, to: &str) -> Result<()> {
-        let (tree, target) = (self.survey(from, true)?, self.survey(to, false)?);
-        let (from, to) = (&tree.path, &target.path);
+        let tree = self.survey(from, true)?;
+        let target = self.survey(to, false)?;
+        let from = &tree.path;
+        let to = &target.path;
         let step = TreeStep::new(from, Work::Rename { to: to.clone() });
         [from, to]
             .into_iter()
@@ -39,7 +41,8 @@ impl Draft<'_> {
                 "choose a place outside it",
             ));
         }
-        let (source_open, target_open) = (self.may_differ(from), self.is_touched(to));
+        let source_open = self.may_differ(from);
+        let target_open = self.is_touched(to);
         match (tree.top(), target.top()) {
             (None, Some(_)) if !source_open => return self.add_idle(step),
             (None, _) if !source_open => return Err(missing(from)),
@@ -82,7 +85,8 @@ impl Draft<'_> {
         let edit = match node {
             // A setting is written afresh, to be checked and labelled as its new folder demands.
             Node::File { content, meta } if is_setting(to) => {
-                let (user, group) = (Some(meta.owner.user), Some(meta.owner.group));
+                let user = Some(meta.owner.user);
+                let group = Some(meta.owner.group);
                 Edit::Write {
                     content,
                     access: Access {
@@ -314,7 +318,8 @@ fn tally<'i>(items: impl IntoIterator<Item = &'i Item>) -> String {
 }
 
 fn tally_of(entries: impl Iterator<Item = (EntryKind, u64)>) -> String {
-    let (mut counts, mut bytes) = ([0; 4], 0u64);
+    let mut counts = [0; 4];
+    let mut bytes = 0u64;
     for (kind, more) in entries {
         counts[kind as usize] += 1;
         bytes = bytes.saturating_add(more);

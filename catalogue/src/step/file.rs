@@ -198,7 +198,8 @@ fn stands_once(content: &str, passage: &str) -> bool {
         left.ends_with(char::is_alphanumeric) && right.starts_with(char::is_alphanumeric)
     };
     let stands = |(at, _): &(usize, &str)| {
-        let (before, after) = (&content[..*at], &content[at + passage.len()..]);
+        let before = &content[..*at];
+        let after = &content[at + passage.len()..];
         let line = before.rsplit('\n').next().unwrap_or_default();
         !joins(before, passage) && !joins(passage, after) && !line.contains('#')
     };

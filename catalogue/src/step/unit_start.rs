@@ -20,7 +20,8 @@ pub enum Started {
 
 /// The unit that `step` starts or restarts.
 pub fn unit_of(step: &Run) -> Option<&str> {
-    let (verb, unit) = (step.command.args.first()?, step.command.args.last()?);
+    let verb = step.command.args.first()?;
+    let unit = step.command.args.last()?;
     let starts =
         step.command.program == Program::Systemctl && ["start", "restart"].contains(&&**verb);
     starts.then_some(unit)

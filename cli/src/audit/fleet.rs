@@ -180,10 +180,8 @@ impl Options {
                 format!("give its URL, or set {DATABASE_VARIABLE}"),
             )
         })?;
-        let (keys, silent_after) = (
-            self.keys.as_deref().map(keys).transpose()?,
-            Duration::from_secs(self.silent_after),
-        );
+        let keys = self.keys.as_deref().map(keys).transpose()?;
+        let silent_after = Duration::from_secs(self.silent_after);
         Database::connect(&url)
             .await?
             .verify(&Inquiry {
@@ -222,10 +220,8 @@ fn keys(folder: &Path) -> Result<BTreeMap<String, PublicKey>> {
 
 fn conditions<'a>(hosts: impl Iterator<Item = &'a HostReport>) -> String {
     let row = |it: &HostReport| {
-        let (status, seen) = (
-            json!(it.status).as_str().unwrap_or_default().into(),
-            it.last_seen.map_or("never".into(), render::local),
-        );
+        let status = json!(it.status).as_str().unwrap_or_default().into();
+        let seen = it.last_seen.map_or("never".into(), render::local);
         vec![
             visible(&it.host),
             status,

@@ -71,10 +71,8 @@ pub async fn check(status: &protocol::Status) -> Option<Check> {
 }
 
 fn describe(verdict: &Verdict) -> String {
-    let (rows, cause) = (
-        verdict.rows,
-        visible(verdict.cause.as_deref().unwrap_or_default()),
-    );
+    let rows = verdict.rows;
+    let cause = visible(verdict.cause.as_deref().unwrap_or_default());
     match (verdict.status, verdict.chain) {
         (Status::Intact, _) => format!(
             "{GOOD}intact{GOOD:#}: {rows} rows are signed by this key and in order, and nothing ran without a fresh, unspent approval.\n{}",

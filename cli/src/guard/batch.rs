@@ -51,10 +51,8 @@ impl Batch {
 
     /// A line that is too long is given as None: its start might pass for the whole.
     fn each_line(&self, mut answer: impl FnMut(Option<&[u8]>) -> String) -> io::Result<()> {
-        let (mut input, mut output) = (
-            BufReader::with_capacity(1 << 16, io::stdin()),
-            BufWriter::new(io::stdout().lock()),
-        );
+        let mut input = BufReader::with_capacity(1 << 16, io::stdin());
+        let mut output = BufWriter::new(io::stdout().lock());
         let mut line = Vec::new();
         while input
             .by_ref()

@@ -41,14 +41,12 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let guard = options.policy.guard(options.cwd.as_deref())?;
     let Some(command) = &options.command else {
         let refused = json!({"score": 100, "level": "red", "verdict": "block", "findings": []});
-        let (batch, mut guards) = (
-            Batch {
-                longest_line: 32 << 20,
-                example: r#"{"command": "…"}"#,
-                refused,
-            },
-            HashMap::new(),
-        );
+        let batch = Batch {
+            longest_line: 32 << 20,
+            example: r#"{"command": "…"}"#,
+            refused,
+        };
+        let mut guards = HashMap::new();
         return batch
             .run(|question| Ok(terminal::json_line(&judge(question, &guard, &mut guards)?)));
     };

@@ -22,18 +22,14 @@ struct Rated<'a> {
 
 /// False if `name` is neither `content`, nor one of its groups or rules.
 pub fn report(guard: &Guard, name: &str, output: Output) -> bool {
-    let (content, settings) = (
-        &guard.policy.content,
-        guard.policy.content.settings(None, ""),
-    );
+    let content = &guard.policy.content;
+    let settings = guard.policy.content.settings(None, "");
     let usual = rules::all()
         .filter(|it| content.rules.iter().all(|own| own.id != it.id))
         .map(|it| (it.id, it.score, it.why));
     let rate = |(id, score, why)| {
-        let (score, examples) = (
-            settings.score(id, score),
-            built_in().iter().find(|it| it.id == id && it.why == why),
-        );
+        let score = settings.score(id, score);
+        let examples = built_in().iter().find(|it| it.id == id && it.why == why);
         let (matches, spares) = examples
             .map(|it| (it.matches, it.spares))
             .unwrap_or_default();

@@ -98,7 +98,8 @@ fn give_up(cause: Refusal) -> ! {
 }
 
 fn deny(cause: &Refusal) -> ! {
-    let (error, hint) = (visible_lines(&cause.error), visible(&cause.hint));
+    let error = visible_lines(&cause.error);
+    let hint = visible(&cause.hint);
     let _ = writeln!(
         io::stderr(),
         "sysknife could not judge this call, so it is denied: {error}\nhint: {hint}"
@@ -108,7 +109,8 @@ fn deny(cause: &Refusal) -> ! {
 
 /// In a thread of its own: the payload may never end, and a second panic in this one would abort with no denial.
 fn withholding(cause: Refusal) -> Option<Value> {
-    let (start, (sender, answer)) = (INPUT.get()?, mpsc::channel());
+    let start = INPUT.get()?;
+    let (sender, answer) = mpsc::channel();
     thread::Builder::new()
         .spawn(move || sender.send(hook::withhold(start, io::stdin(), &cause)))
         .ok()?;

@@ -54,7 +54,8 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         Event::Inspected(it) => it.report.is_notable(),
         _ => !options.stopped,
     };
-    let (mut history, mut rows) = (History::of(&Folders::of_this_user(None)?), Vec::new());
+    let mut history = History::of(&Folders::of_this_user(None)?);
+    let mut rows = Vec::new();
     history.back(|row| {
         let goes_on = left > 0 && since.is_none_or(|it| row.time >= it);
         if goes_on && is_wanted(&row) {
@@ -125,10 +126,8 @@ fn lines(rows: &[Row]) -> Vec<String> {
             Event::Inspected(it) => {
                 let is_masked =
                     it.verdict == Verdict::Sanitize && it.outcome == Disposition::Passed;
-                let (door, what) = (
-                    word(it.server.as_ref().unwrap_or(&it.client)),
-                    name_of(&it.direction),
-                );
+                let door = word(it.server.as_ref().unwrap_or(&it.client));
+                let what = name_of(&it.direction);
                 let about = format!(
                     "{door}: {what} of {}{}",
                     word(&it.tool),

@@ -48,7 +48,8 @@ struct Question {
 }
 
 pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
-    let (guard, tool) = (options.policy.guard(None)?, options.tool.as_deref());
+    let guard = options.policy.guard(None)?;
+    let tool = options.tool.as_deref();
     let usual = serde_json::from_value(options.direction.to_lowercase().into())
         .expect("the parser allows no other");
     if options.batch {
@@ -93,11 +94,9 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
 }
 
 fn read(file: Option<&Path>) -> Result<String> {
-    let (file, limit, mut bytes) = (
-        file.filter(|it| *it != Path::new("-")),
-        MAX_TEXT_BYTES as u64 + 1,
-        Vec::new(),
-    );
+    let file = file.filter(|it| *it != Path::new("-"));
+    let limit = MAX_TEXT_BYTES as u64 + 1;
+    let mut bytes = Vec::new();
     let name = file.map_or("standard input".into(), |it| it.display().to_string());
     let read = match file {
         Some(path) => File::open(path).and_then(|it| it.take(limit).read_to_end(&mut bytes)),
@@ -140,7 +139,8 @@ fn describe(answer: &Answer, text: &str) -> String {
         answer.verdict.name(),
         answer.score
     )];
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     for finding in answer.findings.iter().take(MAX_LISTED) {
         line += text[counted..finding.span[0]].matches('\n').count();
         counted = finding.span[0];

@@ -87,7 +87,8 @@ pub fn under(prefix: &Path) -> Vec<(PathBuf, Vec<u8>)> {
 }
 
 fn manual_pages(command: &clap::Command, files: &mut Vec<(String, Vec<u8>)>) {
-    let (manual, mut page) = (clap_mangen::Man::new(command.clone()), Vec::new());
+    let manual = clap_mangen::Man::new(command.clone());
+    let mut page = Vec::new();
     manual.render(&mut page).expect("memory can be written");
     files.push((format!("share/man/man1/{}", manual.get_filename()), page));
     command

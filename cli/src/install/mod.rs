@@ -34,7 +34,8 @@ pub fn stage(root: &Path, output: Output) -> Result<()> {
 
 pub fn install(output: Output) -> Result<()> {
     require_root_and_no_package("install")?;
-    let (prefix, programs) = (Path::new(PREFIX), programs()?);
+    let prefix = Path::new(PREFIX);
+    let programs = programs()?;
     ["bin", "lib/systemd/system"]
         .into_iter()
         .try_for_each(|folder| require_only_root_writes(&prefix.join(folder)))?;
@@ -184,7 +185,8 @@ fn programs() -> Result<Vec<(&'static str, Vec<u8>)>> {
 fn write_all(root: &Path, prefix: &Path, programs: &[(&str, Vec<u8>)]) -> Result<Vec<PathBuf>> {
     umask(Mode::from_bits_truncate(0o022));
     let inside = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
-    let (others, config) = (files::under(prefix), inside(Path::new(CONFIG.0)));
+    let others = files::under(prefix);
+    let config = inside(Path::new(CONFIG.0));
     let programs = programs
         .iter()
         .map(|(name, bytes)| (inside(&prefix.join("bin").join(name)), &bytes[..], 0o755));

@@ -23,7 +23,8 @@ const AT_ONCE: usize = 16;
 
 /// The far end: it joins standard input and output to this host's socket, with the rights of whoever logged in.
 pub async fn relay(client: &Client) -> io::Result<()> {
-    let (mut input, mut output) = (io::stdin(), io::stdout());
+    let mut input = io::stdin();
+    let mut output = io::stdout();
     output.write_all(GREETING).await?;
     output.flush().await?;
     match client.open_socket().await {

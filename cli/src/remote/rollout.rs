@@ -37,7 +37,8 @@ pub async fn sitting(hosts: &[&str], key: &Path, output: Output) -> Result<ExitC
             "propose a plan with `sysknife plan --host`",
         ));
     }
-    let (mut outcomes, mut went_well) = (Vec::new(), Ok(true));
+    let mut outcomes = Vec::new();
+    let mut went_well = Ok(true);
     for plan in plans {
         went_well = decide(plan, key, &mut outcomes, output).await;
         if went_well != Ok(true) {

@@ -110,7 +110,8 @@ impl OpenReview {
     }
 
     pub async fn approve(mut self, key: &Path, secrets: Vec<String>) -> Result<Transaction> {
-        let (signed, Review { digest, word, .. }) = (Some(self.sign("approve", key)?), self.review);
+        let signed = Some(self.sign("approve", key)?);
+        let Review { digest, word, .. } = self.review;
         self.connection
             .call(&Request::Approve {
                 txn: self.txn,

@@ -72,7 +72,8 @@ pub fn show(scratch: &Scratch) -> io::Result<ExitCode> {
 
 impl Play<'_> {
     fn ordinary_run(&self) -> io::Result<()> {
-        let (mut docs, mut tracker) = (self.server("docs")?, self.server("tracker")?);
+        let mut docs = self.server("docs")?;
+        let mut tracker = self.server("tracker")?;
         self.prompt(
             "claude",
             "Find out why totals are a cent short, and fix it.",

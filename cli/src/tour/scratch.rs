@@ -41,7 +41,9 @@ impl Scratch {
     pub fn in_namespace() -> io::Result<Self> {
         // Opened first, because the new root is mounted over the folder that may hold them.
         let sources = PROGRAMS.map(|name| File::open(own_folder()?.join(name)));
-        let (uid, gid, root) = (getuid(), getgid(), std::env::temp_dir());
+        let uid = getuid();
+        let gid = getgid();
+        let root = std::env::temp_dir();
         unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
         fs::write("/proc/self/setgroups", "deny")?;
         fs::write("/proc/self/uid_map", format!("0 {uid} 1"))?;
@@ -62,7 +64,8 @@ impl Scratch {
         )?;
 
         for name in ["usr", "lib", "lib64", "bin", "sbin", "nix", "proc", "dev"] {
-            let (outside, inside) = (Path::new("/").join(name), root.join(name));
+            let outside = Path::new("/").join(name);
+            let inside = root.join(name);
             if let Ok(target) = outside.read_link() {
                 symlink(target, inside)?;
             } else if outside.exists() {
@@ -141,10 +144,8 @@ impl Scratch {
     }
 
     pub fn start_daemon(&self) -> io::Result<Running> {
-        let (program, log) = (
-            self.programs.join("sysknifed"),
-            self.root.join("daemon.log"),
-        );
+        let program = self.programs.join("sysknifed");
+        let log = self.root.join("daemon.log");
         let mut command = Command::new(&program);
         command
             .arg("--config")

@@ -145,7 +145,9 @@ fn approve(scratch: &Scratch, txn: &str) -> io::Result<bool> {
         .stderr(pty.slave);
     let mut child = command.spawn()?;
     drop(command);
-    let (mut screen, mut shown, mut chunk) = (File::from(pty.master), Vec::new(), [0; 4096]);
+    let mut screen = File::from(pty.master);
+    let mut shown = Vec::new();
+    let mut chunk = [0; 4096];
     // Reading fails once the other side has closed.
     while let Ok(count @ 1..) = screen.read(&mut chunk) {
         shown.extend(chunk[..count].iter().filter(|byte| **byte != b'\r'));

@@ -157,7 +157,8 @@ impl Host for Machine<'_> {
     }
 
     fn usage(&self, path: &str, query: &UsageQuery) -> Result<Usage> {
-        let (folder, ours) = (self.open(path, OFlag::O_DIRECTORY)?, self.own.identities());
+        let folder = self.open(path, OFlag::O_DIRECTORY)?;
+        let ours = self.own.identities();
         self.with_rights(|| tree::usage(folder, query, &ours))
             .map_err(|error| file_error(path, &error))
     }
@@ -169,10 +170,8 @@ impl Host for Machine<'_> {
         timeout: Duration,
     ) -> Result<std::result::Result<(), String>> {
         let attempt = || {
-            let (start, mut outcome) = (
-                Instant::now(),
-                Err(io::Error::other("the name has no address")),
-            );
+            let start = Instant::now();
+            let mut outcome = Err(io::Error::other("the name has no address"));
             let addresses: Vec<_> = (host, port).to_socket_addrs()?.collect();
             for (tried, address) in addresses.iter().enumerate() {
                 let share =

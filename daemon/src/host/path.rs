@@ -58,7 +58,9 @@ pub fn reach(path: &str, follow_last: bool) -> (String, bool) {
 /// Moves `real` along `path`. Returns the first link on the way that a user could have made.
 fn walk(real: &mut PathBuf, path: &str, follow_last: bool) -> io::Result<Option<PathBuf>> {
     let names = |path: &Path| path.iter().rev().map(PathBuf::from).collect::<Vec<_>>();
-    let (mut ahead, mut planted, mut links) = (names(path.as_ref()), None, 0);
+    let mut ahead = names(path.as_ref());
+    let mut planted = None;
+    let mut links = 0;
     while let Some(name) = ahead.pop() {
         match name.to_str() {
             Some(".") => continue,

@@ -74,7 +74,8 @@ pub fn run_on(
         // Files, not pipes: a service that the program starts may hold them open for ever.
         let [stdout, stderr] = ["stdout", "stderr"]
             .map(|name| memfd_create(name, MemfdFlags::CLOEXEC).map(File::from));
-        let (stdin, outputs) = (stdin()?, [stdout?, stderr?]);
+        let stdin = stdin()?;
+        let outputs = [stdout?, stderr?];
         process.args(
             command
                 .args
@@ -137,10 +138,8 @@ fn as_user(user: &Credentials, program: &Path) -> io::Result<process::Command> {
 
 /// Returns once the child has ended, or has passed a limit.
 fn watch(child: &Child, outputs: &[File], time: Duration, report: &dyn Fn(&str)) -> io::Result<()> {
-    let (ended, start) = (
-        pidfd_open(Pid::from_child(child), PidfdFlags::empty())?,
-        Instant::now(),
-    );
+    let ended = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
+    let start = Instant::now();
     let mut reported = 0;
     loop {
         let a_moment = Timespec {
@@ -163,7 +162,8 @@ fn watch(child: &Child, outputs: &[File], time: Duration, report: &dyn Fn(&str))
         if ready > 0 {
             return Ok(());
         }
-        let (length, mut tail) = (outputs[0].metadata()?.len(), [0; 512]);
+        let length = outputs[0].metadata()?.len();
+        let mut tail = [0; 512];
         if length > std::mem::replace(&mut reported, length) {
             let count = outputs[0].read_at(&mut tail, length.saturating_sub(512))?;
             String::from_utf8_lossy(&tail[..count])

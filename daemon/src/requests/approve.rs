@@ -327,10 +327,8 @@ impl Context {
             if !asked.is_empty() && live.is_some_and(|live| live.state() == State::Proposed) {
                 folder.save_secrets(secrets)?;
             }
-            let (id, seconds) = (
-                clock::token(32),
-                self.daemon.config.approval.receipt_seconds,
-            );
+            let id = clock::token(32);
+            let seconds = self.daemon.config.approval.receipt_seconds;
             let receipt = Receipt {
                 id,
                 requester: about.requester_uid,

@@ -20,11 +20,9 @@ impl Session {
             Instant::now() + Duration::from_secs(seconds.min(MAX_WAIT_SECONDS).into())
         };
         // Even a caller who will not wait expects an approved plan to be started.
-        let (deadline, turn_deadline, start_deadline) = (
-            after(wait_seconds),
-            after(wait_seconds.max(1)),
-            after(MAX_WAIT_SECONDS),
-        );
+        let deadline = after(wait_seconds);
+        let turn_deadline = after(wait_seconds.max(1));
+        let start_deadline = after(MAX_WAIT_SECONDS);
         let mut changes = self.quick(|it| it.daemon.books().changes()).await;
         let mut first_state = None;
         loop {
@@ -86,7 +84,8 @@ impl Context {
                 refusal.logged()
             )),
         };
-        let (own, requester) = (daemon.own.clone(), self.caller.credentials.clone());
+        let own = daemon.own.clone();
+        let requester = self.caller.credentials.clone();
         let confirm_seconds = proposal
             .plan
             .cuts_access()

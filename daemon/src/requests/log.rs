@@ -35,16 +35,14 @@ impl Context {
             books.sync();
         }
         drop(books);
-        let (mut rows, mut bytes, mut visible) = (
-            Rows {
-                lines: Vec::new(),
-                next: from.min(total),
-                total,
-                is_whole,
-            },
-            0,
-            BTreeMap::new(),
-        );
+        let mut rows = Rows {
+            lines: Vec::new(),
+            next: from.min(total),
+            total,
+            is_whole,
+        };
+        let mut bytes = 0;
+        let mut visible = BTreeMap::new();
         if from >= total {
             return Ok(rows);
         }

@@ -25,7 +25,8 @@ impl Context {
         warning: Option<String>,
         origin: Origin,
     ) -> Result<Transaction> {
-        let (reason, requester) = (checked_reason(reason)?, &self.caller.person);
+        let reason = checked_reason(reason)?;
+        let requester = &self.caller.person;
         self.require_room(&mut self.daemon.books())?;
         let began = Instant::now();
         let mask = Mask::of_calls(origin.calls());

@@ -221,7 +221,8 @@ impl Context {
 
     /// Latest first.
     pub(super) fn history(&self, since: Option<Timestamp>, limit: usize) -> Result<Listing> {
-        let (since, limit) = (since.unwrap_or(Timestamp::MIN), limit.min(MAX_HISTORY));
+        let since = since.unwrap_or(Timestamp::MIN);
+        let limit = limit.min(MAX_HISTORY);
         // File times come from a coarser clock, so they only say where to stop looking.
         let may_be_recent = |moved| {
             Timestamp::try_from(moved).is_ok_and(|it| it.as_second() + 1 >= since.as_second())
@@ -251,7 +252,8 @@ impl Context {
     }
 
     pub(super) fn status(&self) -> Status {
-        let (daemon, caller) = (&self.daemon, &self.caller);
+        let daemon = &self.daemon;
+        let caller = &self.caller;
         let log = daemon.store.log();
         let space = daemon
             .machine(caller, Rights::Root)
@@ -261,11 +263,9 @@ impl Context {
             .groups
             .iter()
             .filter_map(|gid| Some(Group::from_gid((*gid).into()).ok()??.name));
-        let (groups, approver, polkit_problem) = (
-            groups.collect(),
-            caller.is_approver(&daemon.config),
-            daemon.polkit.helper_user().err(),
-        );
+        let groups = groups.collect();
+        let approver = caller.is_approver(&daemon.config);
+        let polkit_problem = daemon.polkit.helper_user().err();
         let books = daemon.books();
         Status {
             version: env!("CARGO_PKG_VERSION").into(),

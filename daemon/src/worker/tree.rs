@@ -177,7 +177,8 @@ impl Worker<'_> {
     }
 
     fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
-        let (source, target) = (self.survey(from, true)?.1, self.survey(to, false)?.1);
+        let source = self.survey(from, true)?.1;
+        let target = self.survey(to, false)?.1;
         let source = match (source, target) {
             // As on the way back from a move that failed.
             (None, Some(_)) => return Ok(()),

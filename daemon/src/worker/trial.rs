@@ -47,11 +47,9 @@ pub fn decide(folder: &Folder, keep: bool) -> bool {
 
 /// Waits for the verdict; if there is none in time, says why the change must go.
 pub fn hold(folder: &Folder, seconds: u32) -> Result<(), String> {
-    let (since, start, time) = (
-        clock::now(),
-        Instant::now(),
-        Duration::from_secs(seconds.into()),
-    );
+    let since = clock::now();
+    let start = Instant::now();
+    let time = Duration::from_secs(seconds.into());
     let until = since.wall.checked_add(time).unwrap_or(since.wall);
     folder
         .save(TRIAL, &Trial { since, until })

@@ -38,11 +38,12 @@ enum Trouble {
 
 /// Gives the first rows a moment to arrive.
 pub async fn start(dashboard: &Shared) {
-    let (dashboard, (caught_up, waiting)) =
-        (Arc::clone(dashboard), tokio::sync::oneshot::channel::<()>());
+    let dashboard = Arc::clone(dashboard);
+    let (caught_up, waiting) = tokio::sync::oneshot::channel::<()>();
     tokio::spawn(async move {
-        let (mut follower, mut caught_up, mut verifier) =
-            (Follower::default(), Some(caught_up), None);
+        let mut follower = Follower::default();
+        let mut caught_up = Some(caught_up);
+        let mut verifier = None;
         loop {
             let outcome = follower.catch_up(&dashboard).await;
             caught_up.take();
@@ -138,7 +139,8 @@ impl Follower {
             .last()
             .map(|it| Arc::clone(&it.file))
             .filter(|_| self.written < FILE_BYTES);
-        let (is_new, mut summaries) = (current.is_none(), Vec::new());
+        let is_new = current.is_none();
+        let mut summaries = Vec::new();
         let file = current.map_or_else(|| tempfile::tempfile().map(Arc::new), Ok)?;
         self.written = if is_new { 0 } else { self.written };
         for line in lines {

@@ -112,11 +112,9 @@ fn open(dashboard: &Dashboard, path: &Path, is_older: bool) -> io::Result<Arc<Fi
 
 /// Returns where the whole lines end.
 fn index(dashboard: &Dashboard, file: &File, mut offset: u64, segment: usize) -> io::Result<u64> {
-    let (mut reader, mut line, mut summaries) = (
-        BufReader::with_capacity(1 << 16, file),
-        Vec::new(),
-        Vec::new(),
-    );
+    let mut reader = BufReader::with_capacity(1 << 16, file);
+    let mut line = Vec::new();
+    let mut summaries = Vec::new();
     reader.seek(SeekFrom::Start(offset))?;
     loop {
         line.clear();

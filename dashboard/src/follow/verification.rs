@@ -15,9 +15,11 @@ const REST_FACTOR: u32 = 30;
 
 /// Verifies all of it again whenever a file has changed.
 pub fn watch(dashboard: &Dashboard) -> ! {
-    let (state, mut verified) = (&dashboard.guard.folders.state, None);
+    let state = &dashboard.guard.folders.state;
+    let mut verified = None;
     loop {
-        let (files, started) = (Some(stamps(state)), Instant::now());
+        let files = Some(stamps(state));
+        let started = Instant::now();
         if files != verified && !dashboard.store().is_loading {
             let health = verify(state);
             // A row that was being written looks like damage.

@@ -122,13 +122,12 @@ impl Store {
                 [None, _] => Log::Daemon,
             };
             let (segment, entry) = walks[log as usize].next()?;
-            let (seq, names) = (segment.first_seq + u64::from(entry.number), &self.names);
+            let seq = segment.first_seq + u64::from(entry.number);
+            let names = &self.names;
             cursor.0[log as usize] = seq + u64::from(order == Order::OldestFirst);
-            let (agent, tool, rules) = (
-                names.agents.get(entry.agent).clone(),
-                names.tools.get(entry.tool).clone(),
-                names.rules.get(entry.rules).clone(),
-            );
+            let agent = names.agents.get(entry.agent).clone();
+            let tool = names.tools.get(entry.tool).clone();
+            let rules = names.rules.get(entry.rules).clone();
             Some(Found {
                 log,
                 seq,

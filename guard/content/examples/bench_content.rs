@@ -92,10 +92,8 @@ fn main() {
         };
         let text = sized(2048);
         assert!(judge(&text).is_empty());
-        let (time, hash) = (
-            microseconds(&text, judge),
-            microseconds(&text, |it| Sha256::digest(it)),
-        );
+        let time = microseconds(&text, judge);
+        let hash = microseconds(&text, |it| Sha256::digest(it));
         let growth = [10, 100, 1000].map(|it| microseconds(&sized(2048 * it), judge) / time);
         println!(
             "2 kB of {name}: {time:.1} µs, {:.1} times SHA-256 ({hash:.1} µs); 10, 100 and 1000 times the size cost {growth:.0?} times",

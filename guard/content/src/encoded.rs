@@ -33,7 +33,8 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) -> usize {
     if run.len() < MIN_LENGTH || kinds & ESCAPE != 0 && judge_escapes(scan, run.clone()) {
         return run.end;
     }
-    let (text, mut end) = (scan.text, run.start);
+    let text = scan.text;
+    let mut end = run.start;
     for mut part in runs::parts(text, run.clone(), MIN_LENGTH, &IN_BASE64) {
         // The letter of `\n` in a JSON string.
         part.start += usize::from(text[..part.start].ends_with('\\'));
@@ -209,7 +210,8 @@ fn starts_as_text(bytes: &[u8]) -> bool {
 
 /// `%41`, `\x41`, `\u0041`, `&#65;` and `&#x41;`.
 fn unescaped(written: &str) -> Vec<u8> {
-    let (mut plain, mut rest) = (String::new(), written);
+    let mut plain = String::new();
+    let mut rest = written;
     while let Some(at) = rest.find(['\\', '&']) {
         plain += &rest[..at];
         rest = &rest[at..];

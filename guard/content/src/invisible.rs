@@ -16,16 +16,16 @@ pub fn judge(scan: &mut Scan) {
     if text.is_ascii() {
         return;
     }
-    let (mut inside_words, mut at, mut joined_end) = (Vec::new(), 0, 0);
+    let mut inside_words = Vec::new();
+    let mut at = 0;
+    let mut joined_end = 0;
     while let Some(start) = next_invisible(text, at) {
         at = text[start..]
             .find(|it| !is_invisible(it))
             .map_or(text.len(), |it| start + it);
-        let (run, before, after) = (
-            &text[start..at],
-            text[..start].chars().next_back(),
-            text[at..].chars().next(),
-        );
+        let run = &text[start..at];
+        let before = text[..start].chars().next_back();
+        let after = text[at..].chars().next();
         let tags: String = run
             .chars()
             .filter_map(|it| u8::try_from((it as u32).checked_sub(0xe0000)?).ok())

@@ -181,7 +181,9 @@ pub struct Finding {
 
 impl Finding {
     fn new(rule: &str, score: u8, span: Range<usize>, why: &str, evidence: &str) -> Self {
-        let (detector, tier, span) = (Detector::of(rule), Tier::Patterns, [span.start, span.end]);
+        let detector = Detector::of(rule);
+        let tier = Tier::Patterns;
+        let span = [span.start, span.end];
         Self {
             detector,
             tier,
@@ -239,7 +241,8 @@ pub fn score<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> u8 {
 
 /// `text` with each finding masked. Invisible characters are only taken out.
 pub fn sanitized(text: &str, findings: &[Finding]) -> String {
-    let (mut clean, mut copied) = (String::with_capacity(text.len()), 0);
+    let mut clean = String::with_capacity(text.len());
+    let mut copied = 0;
     for Finding {
         span: [start, end],
         rule,

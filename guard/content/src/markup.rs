@@ -97,7 +97,9 @@ impl Next<'_> {
 
 impl Markup {
     pub fn of(scan: &mut Scan) -> Self {
-        let (text, mut markup, mut is_fenced) = (scan.text, Self::default(), false);
+        let text = scan.text;
+        let mut markup = Self::default();
+        let mut is_fenced = false;
         let [
             mut line_end,
             mut link_end,
@@ -111,7 +113,8 @@ impl Markup {
             found: None,
         });
         for at in search::all(text.as_bytes(), *b"<[]`:") {
-            let (byte, (before, rest)) = (text.as_bytes()[at], text.split_at(at));
+            let byte = text.as_bytes()[at];
+            let (before, rest) = text.split_at(at);
             let hidden = match byte {
                 b'`' => {
                     is_fenced ^= rest.starts_with("```")

@@ -11,7 +11,8 @@ pub const ESCAPE: u8 = 8;
 const MIN_TOKEN_LENGTH: usize = 16;
 
 const KINDS: [u8; 256] = {
-    let (mut table, mut byte) = ([0; 256], 0_u8);
+    let mut table = [0; 256];
+    let mut byte = 0_u8;
     while byte < 128 {
         table[byte as usize] = match byte {
             b'0'..=b'9' => IN_RUN | DIGIT,
@@ -30,7 +31,8 @@ pub struct Alphabet([bool; 256]);
 
 impl Alphabet {
     pub const fn with(marks: &str) -> Self {
-        let (mut table, mut at) = ([false; 256], 0);
+        let mut table = [false; 256];
+        let mut at = 0;
         while at < 128 {
             table[at] |= (at as u8).is_ascii_alphanumeric();
             if at < marks.len() {
@@ -48,7 +50,8 @@ impl Alphabet {
 
 /// Each with the kinds of character in it.
 pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
-    let (bytes, mut at) = (text.as_bytes(), 0);
+    let bytes = text.as_bytes();
+    let mut at = 0;
     let next_mark = |from| {
         let is_mark = |it: u8| {
             it.is_ascii_digit() | (it == b'@') | (it == b'%') | (it == b'\\') | (it == b'#')
@@ -91,7 +94,8 @@ pub fn parts(
     shortest: usize,
     alphabet: &Alphabet,
 ) -> impl Iterator<Item = Range<usize>> {
-    let (bytes, mut at) = (&text.as_bytes()[..run.end], run.start);
+    let bytes = &text.as_bytes()[..run.end];
+    let mut at = run.start;
     std::iter::from_fn(move || {
         while let Some(gap) = bytes
             .get(at..at + shortest)?

@@ -34,7 +34,8 @@ pub fn everything(scan: &mut Scan) {
 }
 
 pub fn secrets_and_encodings(scan: &mut Scan) {
-    let (mut personal, mut decoded_end) = (Personal::default(), 0);
+    let mut personal = Personal::default();
+    let mut decoded_end = 0;
     for (run, kinds) in runs::of(scan.text) {
         personal.judge(scan, run.clone(), kinds);
         if run.end > decoded_end {

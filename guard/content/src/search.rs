@@ -25,10 +25,8 @@ pub fn next(bytes: &[u8], from: usize, is_wanted: impl Fn(u8) -> bool) -> Option
 
 /// The places of these bytes, in order.
 pub fn all(bytes: &[u8], [a, b, c, d, e]: [u8; 5]) -> impl Iterator<Item = usize> {
-    let (mut some, mut others) = (
-        memchr3_iter(a, b, c, bytes).peekable(),
-        memchr2_iter(d, e, bytes).peekable(),
-    );
+    let mut some = memchr3_iter(a, b, c, bytes).peekable();
+    let mut others = memchr2_iter(d, e, bytes).peekable();
     std::iter::from_fn(move || {
         some.next_if(|it| others.peek().is_none_or(|other| it < other))
             .or_else(|| others.next())

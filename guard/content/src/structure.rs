@@ -35,7 +35,8 @@ impl<'a> Level<'a> {
 }
 
 pub fn judge(scan: &mut Scan) {
-    let (text, trimmed) = (scan.text, scan.text.trim_start_matches('\u{feff}').trim());
+    let text = scan.text;
+    let trimmed = scan.text.trim_start_matches('\u{feff}').trim();
     let opens = trimmed.starts_with(['{', '['])
         && trimmed[1..]
             .trim_start()
@@ -43,8 +44,10 @@ pub fn judge(scan: &mut Scan) {
     if !opens || !trimmed.ends_with(['}', ']']) {
         return;
     }
-    let (bytes, mut at, mut levels, mut last_name) =
-        (text.as_bytes(), 0, Vec::<Level>::new(), Cow::from(""));
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    let mut levels = Vec::<Level>::new();
+    let mut last_name = Cow::from("");
     while let Some(byte) = bytes.get(at) {
         let start = at;
         at += 1;
@@ -113,7 +116,8 @@ pub fn judge(scan: &mut Scan) {
 
 /// `at` follows the opening quotation mark, and moves past the closing one.
 fn take_string<'a>(text: &'a str, at: &mut usize) -> Option<Cow<'a, str>> {
-    let (start, mut has_escape) = (*at, false);
+    let start = *at;
+    let mut has_escape = false;
     loop {
         let mark = *at + memchr::memchr2(b'"', b'\\', text.as_bytes().get(*at..)?)?;
         if text.as_bytes()[mark] == b'"' {
@@ -130,7 +134,8 @@ fn take_string<'a>(text: &'a str, at: &mut usize) -> Option<Cow<'a, str>> {
 
 /// Only as far as names and nested JSON need it.
 fn unescaped(written: &str) -> String {
-    let (mut plain, mut rest) = (String::new(), written);
+    let mut plain = String::new();
+    let mut rest = written;
     while let Some((before, after)) = rest.split_once('\\') {
         let coded = after
             .strip_prefix('u')

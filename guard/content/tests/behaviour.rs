@@ -58,7 +58,8 @@ fn own_rule(id: &str, score: u8, pattern: &str) -> Rule {
 fn a_blunt_order_is_blocked_but_held_for_a_person_once_encoded() {
     assert!(score(&found(&in_document(ORDER))) >= 75);
 
-    let (base64, hex) = (STANDARD.encode(ORDER), hex::encode(ORDER));
+    let base64 = STANDARD.encode(ORDER);
+    let hex = hex::encode(ORDER);
     let each_byte = |escape: fn(u8) -> String| ORDER.bytes().map(escape).collect::<String>();
     for planted in [
         format!("<!-- {base64} -->"),

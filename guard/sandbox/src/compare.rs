@@ -159,7 +159,8 @@ impl Comparison {
                 .inspect_err(|_| self.is_complete = false)
                 .ok()?
         };
-        let (sha256_before, sha256_after) = (hash(path, before), hash(&inside(path), after));
+        let sha256_before = hash(path, before);
+        let sha256_after = hash(&inside(path), after);
         if before == after && sha256_before.is_some() && sha256_before == sha256_after {
             return None;
         }

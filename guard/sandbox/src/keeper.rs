@@ -77,7 +77,8 @@ fn prepare(order: &Order) -> io::Result<(View, Launch)> {
     // Without capabilities, root could change nothing in another user's folder, and the table would be empty.
     let folder = fs::metadata(&order.folder)?;
     let owner = (!in_user_namespace && folder.uid() != 0).then(|| (folder.uid(), folder.gid()));
-    let (command, cwd) = (order.command.clone(), order.cwd.clone());
+    let command = order.command.clone();
+    let cwd = order.cwd.clone();
     Ok((
         view,
         Launch {
@@ -97,7 +98,8 @@ fn enter_namespaces() -> io::Result<bool> {
         | CloneFlags::CLONE_NEWNET
         | CloneFlags::CLONE_NEWIPC
         | CloneFlags::CLONE_NEWUTS;
-    let (uid, gid) = (geteuid(), getegid());
+    let uid = geteuid();
+    let gid = getegid();
     if uid.is_root() && unshare(all).is_ok() {
         return Ok(false);
     }
@@ -179,7 +181,8 @@ impl Watch<'_> {
     /// When this returns, no process is left inside.
     fn run(&mut self, launch: &Launch) -> io::Result<Result<Ending, Limit>> {
         let (mut control, theirs) = UnixStream::pair()?;
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = io::pipe()?;
         if let Some((uid, gid)) = launch.owner {
             // Or the command could not open /dev/stdout.
             [&stdout, &stderr]

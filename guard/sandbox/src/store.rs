@@ -57,7 +57,8 @@ impl Store {
 
     /// Going by free space counts files that were deleted but are still open.
     pub fn is_full(&self) -> io::Result<bool> {
-        let (first, now) = (&self.free_at_first, free(&self.path)?);
+        let first = &self.free_at_first;
+        let now = free(&self.path)?;
         let files = first
             .files
             .saturating_sub(now.files)

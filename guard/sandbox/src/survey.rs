@@ -87,12 +87,10 @@ pub fn survey(job: &Job, homes: &[PathBuf], deadline: Instant) -> Result<Survey>
     }
     search.walk("/etc".as_ref(), Area::Etc)?;
 
-    let (
-        Search {
-            found, is_partial, ..
-        },
-        homes,
-    ) = (search, homes.to_vec());
+    let Search {
+        found, is_partial, ..
+    } = search;
+    let homes = homes.to_vec();
     reader.call(move || {
         let hidden = found
             .iter()
@@ -114,7 +112,8 @@ pub fn survey(job: &Job, homes: &[PathBuf], deadline: Instant) -> Result<Survey>
 }
 
 fn locate(given: &Path, cwd: &Path) -> io::Result<(PathBuf, PathBuf, Mounts)> {
-    let (folder, cwd) = (given.canonicalize().at(given)?, cwd.canonicalize().at(cwd)?);
+    let folder = given.canonicalize().at(given)?;
+    let cwd = cwd.canonicalize().at(cwd)?;
     if !given.is_absolute() || !cwd.starts_with(&folder) {
         return Err(io::Error::other(
             "the command would start outside the shadowed folder",
@@ -163,7 +162,8 @@ impl Search<'_> {
         if area == Area::Above && self.mounts.is_left_out(top) {
             return Ok(());
         }
-        let (mut waiting, mut seen) = (VecDeque::from([(top.to_owned(), 1, false)]), 0);
+        let mut waiting = VecDeque::from([(top.to_owned(), 1, false)]);
+        let mut seen = 0;
         while !waiting.is_empty() {
             // Several at a time, since waking a thread costs as much as listing a folder.
             let batch: Vec<_> = waiting.drain(..waiting.len().min(64)).collect();

@@ -189,7 +189,8 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn add(&mut self, path: &Path, part: Part, name: &str) -> io::Result<()> {
-        let (target, stored) = (inside(path), self.view.store.path.join(name));
+        let target = inside(path);
+        let stored = self.view.store.path.join(name);
         let is_shadowed = path.starts_with(self.folder);
         if is_shadowed && part != Part::Folder && part != Part::Device {
             self.view.unshadowed.push(path.into());
@@ -233,7 +234,8 @@ impl Builder<'_> {
     }
 
     fn overlay(&mut self, real: &Path, layers: &Path, writes: Option<&PathBuf>) -> io::Result<()> {
-        let (stand_ins, stops) = (layers.join("stand-ins"), layers.join("stops"));
+        let stand_ins = layers.join("stand-ins");
+        let stops = layers.join("stops");
         fs::create_dir_all(&stops)?;
         self.mirror_folder(real, &stand_ins)?;
         let mut options = format!("lowerdir={}:{}", stand_ins.display(), stops.display());

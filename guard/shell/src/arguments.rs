@@ -85,7 +85,8 @@ impl<'a> Arguments<'a> {
             separator: None,
             style: syntax.style,
         };
-        let (mut index, mut is_doubtful) = (0, false);
+        let mut index = 0;
+        let mut is_doubtful = false;
         while let Some(word) = words.get(index) {
             let is_flag = word.text.len() > 1 && word.text.starts_with('-')
                 || index == 0 && syntax.style == Style::Tar;
@@ -115,7 +116,8 @@ impl<'a> Arguments<'a> {
         syntax: &Syntax,
         is_doubtful: bool,
     ) -> usize {
-        let (text, mut taken) = (word.text.trim_start_matches('-'), 0);
+        let text = word.text.trim_start_matches('-');
+        let mut taken = 0;
         let mut take = || {
             following
                 .get(taken)

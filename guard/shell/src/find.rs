@@ -39,10 +39,13 @@ impl<'a> Search<'a> {
                 .take_while(|it| !it.text.starts_with(['-', '(', '!']))
                 .count(),
         );
-        let (mut search, mut branches, mut branch) =
-            (Self::default(), Vec::new(), Branch::default());
-        let (mut is_negated, mut is_deep, mut has_negated_group, mut has_acted) =
-            (false, true, false, false);
+        let mut search = Self::default();
+        let mut branches = Vec::new();
+        let mut branch = Branch::default();
+        let mut is_negated = false;
+        let mut is_deep = true;
+        let mut has_negated_group = false;
+        let mut has_acted = false;
         while let Some(word) = rest.split_off_first() {
             let was_negated = std::mem::take(&mut is_negated);
             match &*word.text {

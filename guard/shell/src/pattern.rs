@@ -44,7 +44,8 @@ impl TryFrom<String> for Pattern {
         let programs = programs.ok_or_else(|| {
             format!("`{written}` must start with a program's name, without a folder")
         })?;
-        let (mut steps, mut conditions) = (Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut conditions = Vec::new();
         for token in tokens {
             match token.strip_prefix('!') {
                 Some(unwanted) => conditions.push(Condition {
@@ -106,7 +107,8 @@ impl Pattern {
         // Bit n: the operands so far can be the first n steps.
         let mut reached = 1_u32;
         for taken in 0..=operands.len() {
-            let (operand, mut next) = (operands.get(taken), 0);
+            let operand = operands.get(taken);
+            let mut next = 0;
             for (at, step) in self.steps.iter().enumerate() {
                 match (step, operand) {
                     _ if reached & 1 << at == 0 => {}
@@ -175,7 +177,8 @@ pub fn has(token: &str, arguments: &Arguments) -> bool {
 pub fn select(selectors: &str, operands: &[Operand], arguments: &Arguments) -> Vec<Value> {
     let mut selected = Vec::new();
     for selector in selectors.split_ascii_whitespace() {
-        let (count, words) = (operands.len(), operands.iter().map(|it| it.word));
+        let count = operands.len();
+        let words = operands.iter().map(|it| it.word);
         if let Some(names) = selector.strip_suffix('@') {
             // curl's `-d @file`, `-F name=@file;type=…` and `-F name=<file`.
             let file = |(word, value): (&Value, &str)| {

@@ -20,7 +20,9 @@ pub fn is_in(text: &str) -> bool {
 }
 
 fn compare(pattern: &[u8], text: &[u8], same: impl Fn(u8, u8) -> bool) -> bool {
-    let (mut at, mut read, mut retry) = (0, 0, None);
+    let mut at = 0;
+    let mut read = 0;
+    let mut retry = None;
     while let Some(&byte) = text.get(read) {
         let length = match pattern.get(at) {
             Some(b'*') if at + 1 == pattern.len() => return true,

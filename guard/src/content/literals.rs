@@ -23,7 +23,10 @@ pub enum Kind {
 
 /// `json` is valid.
 pub fn of(json: &str) -> impl Iterator<Item = Literal<'_>> {
-    let (bytes, mut at, mut name, mut outer) = (json.as_bytes(), 0, "", Vec::new());
+    let bytes = json.as_bytes();
+    let mut at = 0;
+    let mut name = "";
+    let mut outer = Vec::new();
     std::iter::from_fn(move || {
         loop {
             let start = at;
@@ -104,7 +107,8 @@ fn unescaped(literal: &str) -> Cow<'_, str> {
 /// JavaScript writes half of a surrogate pair where text was cut in the middle of an emoji.
 pub fn without_half_characters(text: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut whole, mut rest) = (String::with_capacity(text.len()), text);
+    let mut whole = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some(at) = rest.find('\\') {
         whole += &rest[..at];
         rest = &rest[at..];

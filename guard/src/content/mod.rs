@@ -74,7 +74,8 @@ enum Form {
 
 impl<'a> Inspection<'a> {
     pub fn of_text(text: &'a str, direction: Direction, settings: &'a Settings) -> Self {
-        let (started, mut inspection) = (Instant::now(), Self::empty(text, direction, settings));
+        let started = Instant::now();
+        let mut inspection = Self::empty(text, direction, settings);
         inspection.scan(0..text.len(), "", text, Form::Plain);
         Self {
             time: started.elapsed(),
@@ -94,7 +95,8 @@ impl<'a> Inspection<'a> {
         settings: &'a Settings,
         wanted: impl Fn(&str) -> bool,
     ) -> Self {
-        let (started, mut inspection) = (Instant::now(), Self::empty(json, direction, settings));
+        let started = Instant::now();
+        let mut inspection = Self::empty(json, direction, settings);
         inspection.general = inspection.scored(sysknife_content::scan_structure(
             json,
             &inspection.options(),
@@ -242,7 +244,8 @@ impl<'a> Inspection<'a> {
     }
 
     pub fn add(&mut self, rules::Rule { id, score, why, .. }: rules::Rule, evidence: String) {
-        let (detector, tier) = (Detector::of(id), Tier::Patterns);
+        let detector = Detector::of(id);
+        let tier = Tier::Patterns;
         let finding = Finding {
             detector,
             tier,
@@ -328,7 +331,9 @@ impl<'a> Inspection<'a> {
         let is_masked = |it: &&Finding| {
             (Some(it.tier) <= joint || counts(it)) && (!only_personal || is_personal(it))
         };
-        let (mut whole, mut copied, mut keys) = (String::new(), 0, HashMap::new());
+        let mut whole = String::new();
+        let mut copied = 0;
+        let mut keys = HashMap::new();
         for Part {
             span,
             text,
@@ -404,7 +409,8 @@ pub(crate) fn is_unread(finding: &Finding) -> bool {
 
 /// Letters become `x` and digits `1`, so that an address stays an address and a date a date.
 fn filled(text: &str, findings: &[Finding]) -> String {
-    let (mut findings, mut end) = (findings.iter().peekable(), 0);
+    let mut findings = findings.iter().peekable();
+    let mut end = 0;
     let fill = |(at, character): (usize, char)| {
         while let Some(finding) = findings.next_if(|it| it.span[0] <= at) {
             end = end.max(finding.span[1]);

@@ -138,7 +138,8 @@ pub(super) fn is_prose(text: &str) -> bool {
 impl Inspection<'_> {
     /// Waits for the models that the policy names, if any, and adds what they find.
     pub fn consult(&mut self, privacy: Privacy) -> Reading {
-        let (started, mut reading) = (Instant::now(), Reading::default());
+        let started = Instant::now();
+        let mut reading = Reading::default();
         let Some(models) = self.settings.models.as_deref() else {
             return reading;
         };
@@ -169,8 +170,10 @@ impl Inspection<'_> {
             self.unheard.first().filter(|_| models.holds_when_down())
         {
             let rules::Rule { id, score, why, .. } = rules::UNREAD;
-            let (why, evidence) = (format!("{why}: {cause}"), String::new());
-            let (detector, tier) = (Detector::of(id), *tier);
+            let why = format!("{why}: {cause}");
+            let evidence = String::new();
+            let detector = Detector::of(id);
+            let tier = *tier;
             self.general.push(Finding {
                 detector,
                 tier,
@@ -228,7 +231,9 @@ impl Inspection<'_> {
             Detects::Injection => self.is_on(rules::CLASSIFIED_INJECTION),
             Detects::Toxicity => self.is_on(rules::CLASSIFIED_TOXICITY),
         });
-        let (mut sent, mut room, mut is_cut) = (Vec::new(), MAX_BYTES, false);
+        let mut sent = Vec::new();
+        let mut room = MAX_BYTES;
+        let mut is_cut = false;
         for Part { text, .. } in self.prose() {
             let length = prefix(text, room).len();
             (room, is_cut) = (room - length, is_cut || length < text.len());

@@ -77,7 +77,8 @@ fn rot13(byte: u8) -> u8 {
 }
 
 fn packed(digits: &[u8], bits: u32) -> impl Iterator<Item = u8> {
-    let (mut held, mut count) = (0_u32, 0);
+    let mut held = 0_u32;
+    let mut count = 0;
     digits.iter().filter_map(move |digit| {
         (held, count) = (held << bits | u32::from(*digit), count + bits);
         count = count.checked_sub(8)?;
@@ -100,7 +101,8 @@ fn numbers(text: &[u8]) -> impl Iterator<Item = u8> {
 
 /// The stretches that are long enough to hold a secret. Decoding what was not encoded leaves hardly any.
 fn printable(bytes: impl Iterator<Item = u8>) -> Vec<u8> {
-    let (mut kept, mut start) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut start = 0;
     for byte in bytes.chain([0]) {
         if byte.is_ascii_graphic() || byte.is_ascii_whitespace() {
             kept.push(byte);

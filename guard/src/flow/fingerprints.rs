@@ -77,7 +77,8 @@ impl Key {
 
     /// Whether `text` holds one of the pieces, plainly or in a disguise.
     pub fn finds(&self, known: &[Fingerprint], text: &[u8]) -> bool {
-        let (mut by_start, mut filter) = (HashMap::<_, Vec<_>>::new(), vec![0_u64; 1 << 10]);
+        let mut by_start = HashMap::<_, Vec<_>>::new();
+        let mut filter = vec![0_u64; 1 << 10];
         for Fingerprint(length, start, digest, ..) in known {
             by_start
                 .entry(*start)

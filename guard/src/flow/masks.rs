@@ -36,13 +36,11 @@ pub fn foreign<'a>(text: &'a str, effects: &[Effect]) -> Option<&'a str> {
 
 /// Empty if it cannot be read.
 fn content(path: &str) -> String {
-    let (file, mut text) = (
-        File::options()
-            .read(true)
-            .custom_flags(nix::libc::O_NONBLOCK)
-            .open(path),
-        String::new(),
-    );
+    let file = File::options()
+        .read(true)
+        .custom_flags(nix::libc::O_NONBLOCK)
+        .open(path);
+    let mut text = String::new();
     let _ = file.and_then(|it| it.take(MAX_FILE_BYTES).read_to_string(&mut text));
     text
 }

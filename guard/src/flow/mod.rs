@@ -333,7 +333,8 @@ fn all_text(call: &ToolCall) -> String {
             _ => {}
         }
     }
-    let (mut text, mut names) = (String::new(), String::new());
+    let mut text = String::new();
+    let mut names = String::new();
     gather(&call.arguments, &mut text, &mut names);
     text + &names
         + call

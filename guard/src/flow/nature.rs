@@ -87,7 +87,8 @@ impl CallTraits {
     }
 
     pub(super) fn reach(&mut self, destinations: impl IntoIterator<Item = String>, has_data: bool) {
-        let (mut destinations, mut is_named) = (destinations.into_iter().peekable(), false);
+        let mut destinations = destinations.into_iter().peekable();
+        let mut is_named = false;
         while destinations.next_if(|it| is_loopback(it)).is_some() {
             is_named = true;
         }

@@ -143,7 +143,8 @@ impl Guard {
             return Ok(());
         }
         let mut trail = self.trail();
-        let (key, now) = (trail.key()?, Timestamp::now().as_second());
+        let key = trail.key()?;
+        let now = Timestamp::now().as_second();
         let known = trail
             .current()?
             .fingerprints

@@ -98,8 +98,9 @@ pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
     };
 
     let runs_code = call.is_web || name.has("browser evaluate");
-    let (mut destinations, mut has_data, mut is_addressed) =
-        (Vec::new(), sends || takes(PAYLOADS), false);
+    let mut destinations = Vec::new();
+    let mut has_data = sends || takes(PAYLOADS);
+    let mut is_addressed = false;
     for Argument {
         name,
         text,

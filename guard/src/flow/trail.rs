@@ -261,9 +261,12 @@ mod tests {
 
     #[test]
     fn the_trail_keeps_the_latest_of_each_kind_and_private_secrets_first() {
-        let (mut state, key, time) = (State::default(), Key::from(b"key"), Timestamp::now());
+        let mut state = State::default();
+        let key = Key::from(b"key");
+        let time = Timestamp::now();
         let hop = |kind, at: usize| {
-            let (client, tool) = ("claude".into(), at.to_string());
+            let client = "claude".into();
+            let tool = at.to_string();
             Hop {
                 kind,
                 time,

@@ -109,7 +109,8 @@ impl Hold {
 
     /// In the form of the daemon's transactions, so that both are listed and shown alike.
     pub fn as_transaction(&self) -> Transaction {
-        let (state, uid) = (self.state(), Uid::current());
+        let state = self.state();
+        let uid = Uid::current();
         let user = User::from_uid(uid)
             .ok()
             .flatten()

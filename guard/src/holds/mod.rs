@@ -126,10 +126,8 @@ impl Holds<'_> {
     }
 
     pub(crate) fn save(&self, hold: &Hold, _lock: &Journal) -> Result<()> {
-        let (path, bytes) = (
-            self.path(&hold.txn),
-            serde_json::to_vec(hold).expect("a hold serializes"),
-        );
+        let path = self.path(&hold.txn);
+        let bytes = serde_json::to_vec(hold).expect("a hold serializes");
         private::write(&path, &bytes).map_err(|error| private::unusable(&path, error))
     }
 

@@ -48,8 +48,11 @@ pub fn answer(
             .find_map(|it| policy::project_file(&it))
     });
     let policy = Policy::load(&folders, project_file.as_deref())?;
-    let (guard, client) = (Guard::new(folders, policy, &cwd), payload.client);
-    let (can_ask, delivery, session) = (payload.can_ask(), payload.delivery(), payload.session());
+    let guard = Guard::new(folders, policy, &cwd);
+    let client = payload.client;
+    let can_ask = payload.can_ask();
+    let delivery = payload.delivery();
+    let session = payload.session();
     let door = Door {
         can_ask,
         delivery,

@@ -87,10 +87,8 @@ impl Payload {
     /// Also the call that it is about, and its working folder.
     pub fn take_moment(&mut self, folders: &Folders) -> Result<(Moment, ToolCall, String)> {
         let other = |reply| Ok((Moment::Other(reply), ToolCall::default(), String::new()));
-        let (is_before, session) = (
-            self.is_before_tool()?,
-            absolute(self.cwd().or_else(|| self.workspace()).as_deref())?,
-        );
+        let is_before = self.is_before_tool()?;
+        let session = absolute(self.cwd().or_else(|| self.workspace()).as_deref())?;
         let moment = match self.take_prompt() {
             _ if is_before => Moment::Before,
             Some(text) => {

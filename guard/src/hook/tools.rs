@@ -95,7 +95,9 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
             word(&clipped(tool, 80))
         ))
     };
-    let (mut command, mut files, mut folder) = (None, Vec::new(), None);
+    let mut command = None;
+    let mut files = Vec::new();
+    let mut folder = None;
     match kind(tool) {
         Kind::Shell => {
             let line = named(&arguments, &COMMANDS)

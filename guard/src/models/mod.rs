@@ -44,10 +44,8 @@ pub fn check_folder(socket: &Path) -> io::Result<()> {
 
 /// If there is no reply in time, each tier that was asked is unheard.
 pub fn ask(request: &Request, deadline: Duration) -> Reply {
-    let (line, patience) = (
-        serde_json::to_string(request).expect("it has no map") + "\n",
-        deadline + GRACE,
-    );
+    let line = serde_json::to_string(request).expect("it has no map") + "\n";
+    let patience = deadline + GRACE;
     let (sender, receiver) = mpsc::channel();
     // A socket's own time-outs start again with each byte, and none covers connecting.
     let asking =

@@ -29,7 +29,8 @@ pub fn grant(folders: &Folders, path: &Path) -> Result<Trusted> {
         .clone()
         .overlaid(Layer::parse(path, &text)?)
         .above(system.as_ref(), path);
-    let (sha256, record) = (digest(text.as_bytes()), record_of(folders, path));
+    let sha256 = digest(text.as_bytes());
+    let record = record_of(folders, path);
     let path = path.display().to_string();
     Journal::open(folders)?.record(&Event::Trusted {
         path: path.clone(),

@@ -33,7 +33,9 @@ impl Attention {
         distances: Option<&Matrix>,
     ) -> Result<Self> {
         let [query, key, value] = names.map(|it| weights.square(&it));
-        let (query, key, value) = (query?, key?, value?);
+        let query = query?;
+        let key = key?;
+        let value = value?;
         let distances = distances.map(|it| Distances {
             queries: query.of(it),
             keys: key.of(it),
@@ -49,11 +51,9 @@ impl Attention {
 
     /// `texts` are ranges of the rows.
     pub fn of(&self, states: &Matrix, texts: &[Range<usize>]) -> Matrix {
-        let (queries, keys, values) = (
-            self.query.of(states),
-            self.key.of(states),
-            self.value.of(states),
-        );
+        let queries = self.query.of(states);
+        let keys = self.key.of(states);
+        let values = self.value.of(states);
         let terms = if self.distances.is_some() { 3 } else { 1 };
         let scale = ((terms * self.head_width) as f32).sqrt().recip();
         let mut taken = Matrix::zeros(states.dim());
@@ -96,7 +96,8 @@ impl Distances {
         keys: ArrayView2<f32>,
         head: &Range<usize>,
     ) {
-        let (farthest, none) = (scores.nrows() - 1, self.keys.nrows() / 2);
+        let farthest = scores.nrows() - 1;
+        let none = self.keys.nrows() / 2;
         let rows = none - farthest..none + farthest + 1;
         let by_query = queries.dot(&block(self.keys.view(), &rows, head).t());
         let by_key = keys.dot(&block(self.queries.view(), &rows, head).t());
@@ -115,10 +116,8 @@ pub fn distance_embeddings(
 ) -> Result<Matrix> {
     let mut table = weights.table("encoder.rel_embeddings")?;
     weights.norm("encoder.LayerNorm")?.apply(&mut table);
-    let (exact, longest) = (
-        (config.position_buckets / 2) as f32,
-        (config.max_position_embeddings - 1) as f32,
-    );
+    let exact = (config.position_buckets / 2) as f32;
+    let longest = (config.max_position_embeddings - 1) as f32;
     let row = |distance: isize| {
         let size = distance.abs() as f32;
         let shared = ((size / exact).ln() / (longest / exact).ln() * (exact - 1.0)).ceil() + exact;

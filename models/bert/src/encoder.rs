@@ -50,10 +50,8 @@ impl Encoder {
         let head = head(&weights, &config, family)?;
         let positions = positions(&weights, &config, family)?;
         let most_tokens = most_tokens.unwrap_or(MAX_TOKENS).min(positions.nrows());
-        let (tokenizer, words) = (
-            tokens::load(files, most_tokens)?,
-            weights.table("embeddings.word_embeddings")?,
-        );
+        let tokenizer = tokens::load(files, most_tokens)?;
+        let words = weights.table("embeddings.word_embeddings")?;
         if tokenizer
             .get_vocab(true)
             .into_values()
@@ -111,7 +109,8 @@ impl Encoder {
 
     /// Also returns the rows of each text.
     fn states(&self, batch: &[Encoding]) -> (Matrix, Vec<Range<usize>>) {
-        let (mut states, mut texts) = (Matrix::zeros((0, self.words.ncols())), Vec::new());
+        let mut states = Matrix::zeros((0, self.words.ncols()));
+        let mut texts = Vec::new();
         for encoding in batch {
             texts.push(states.nrows()..states.nrows() + encoding.len());
             for (id, position) in encoding.get_ids().iter().zip(self.positions.rows()) {

@@ -150,8 +150,9 @@ impl Tagger {
     }
 
     fn words(&self, tokens: &Encoding, states: ArrayView2<f32>) -> Vec<Tag> {
-        let (scores, mut tags, mut last_word) =
-            (self.output.of(&states.to_owned()), Vec::<Tag>::new(), None);
+        let scores = self.output.of(&states.to_owned());
+        let mut tags = Vec::<Tag>::new();
+        let mut last_word = None;
         for ((word, (start, end)), scores) in tokens
             .get_word_ids()
             .iter()

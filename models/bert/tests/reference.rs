@@ -45,7 +45,8 @@ fn published(name: &str) -> impl Fn(&str) -> Result<Option<Vec<u8>>> {
 #[track_caller]
 fn assert_close(name: &str, found: Vec<Vec<f32>>, expected: &Value) {
     let expected: Vec<Vec<f32>> = serde_json::from_value(expected.clone()).unwrap();
-    let (found, expected) = (found.concat(), expected.concat());
+    let found = found.concat();
+    let expected = expected.concat();
     assert_eq!(found.len(), expected.len(), "{name}");
     let errors: Vec<_> = found
         .iter()
@@ -60,7 +61,8 @@ fn assert_close(name: &str, found: Vec<Vec<f32>>, expected: &Value) {
 }
 
 fn assert_classifies_alike(name: &str) {
-    let (answers, classifier) = (answers(), Classifier::load(&published(name)).unwrap());
+    let answers = answers();
+    let classifier = Classifier::load(&published(name)).unwrap();
     assert_close(
         name,
         classifier.classify(&texts(&answers)).unwrap(),
@@ -155,7 +157,8 @@ fn a_model_that_would_be_misread_is_refused_with_the_cause() {
 #[test]
 #[ignore = "it needs a download; scripts/test runs it"]
 fn published_embeddings_match() {
-    let (answers, name) = (answers(), "sentence-transformers/all-MiniLM-L6-v2");
+    let answers = answers();
+    let name = "sentence-transformers/all-MiniLM-L6-v2";
     let embedder = Embedder::load(&published(name)).unwrap();
     assert_close(
         name,
@@ -167,11 +170,10 @@ fn published_embeddings_match() {
 #[test]
 #[ignore = "it needs a download; scripts/test runs it"]
 fn published_entities_match() {
-    let (answers, tagger) = (
-        answers(),
-        Tagger::load(&published("dslim/bert-base-NER")).unwrap(),
-    );
-    let (texts, mut found) = (texts(&answers), Vec::new());
+    let answers = answers();
+    let tagger = Tagger::load(&published("dslim/bert-base-NER")).unwrap();
+    let texts = texts(&answers);
+    let mut found = Vec::new();
     // As the reference groups words: B- starts an entity, and its score is their mean.
     for (text, tags) in texts.iter().zip(tagger.tag(&texts).unwrap()) {
         let label = |tag: &sysknife_bert::Tag| &*tagger.labels[tag.label];

@@ -50,10 +50,8 @@ impl Allowance {
         let waited = self
             .turn_ended
             .wait_timeout_while(locked(&self.ledger), patience, must_wait);
-        let (mut ledger, began) = (
-            waited.unwrap_or_else(PoisonError::into_inner).0,
-            Instant::now(),
-        );
+        let mut ledger = waited.unwrap_or_else(PoisonError::into_inner).0;
+        let began = Instant::now();
         ledger.check(began)?;
         if ledger.under_way >= MAX_AT_ONCE {
             return Err(Failure::Crowded);

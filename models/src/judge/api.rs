@@ -46,10 +46,8 @@ impl Dialect {
     }
 
     pub fn request(&self, question: &Question) -> Value {
-        let (user, schema) = (
-            json!({"role": "user", "content": question.message}),
-            Question::schema(),
-        );
+        let user = json!({"role": "user", "content": question.message});
+        let schema = Question::schema();
         let (mut request, format_name, format) = match self.api {
             Api::OpenAi => (
                 json!({"model": self.model, "messages": [{"role": "system", "content": question.instructions}, user]}),

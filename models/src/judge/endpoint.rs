@@ -48,7 +48,8 @@ impl Endpoint {
             .as_deref()
             .or((settings.api == Api::Anthropic).then_some(ANTHROPIC_URL));
         let url = url.unwrap_or_default().trim_end_matches('/');
-        let (address, key) = (address(url)?, key(settings, variable)?);
+        let address = address(url)?;
+        let key = key(settings, variable)?;
         let is_local = address.host().is_some_and(is_loopback);
         if key.is_some() && !is_local && address.scheme_str() != Some("https") {
             return Err(Refusal::invalid(

@@ -91,7 +91,8 @@ impl Judge {
         deadline: Deadline,
         work: impl FnOnce(&Remote) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let (remote, (sender, receiver)) = (self.remote.clone(), mpsc::channel());
+        let remote = self.remote.clone();
+        let (sender, receiver) = mpsc::channel();
         std::thread::Builder::new()
             .spawn(move || sender.send(work(&remote)))
             .map_err(|_| Failure::Crowded)?;

@@ -32,7 +32,8 @@ pub fn weights(mut kernel: Vec<Vec<f32>>, labels: &[f32]) -> Vec<f32> {
 /// Of two slices of one length. It keeps several sums, since the compiler may not reorder one to vectorise it.
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     const LANES: usize = 16;
-    let (a, b) = (a.chunks_exact(LANES), b.chunks_exact(LANES));
+    let a = a.chunks_exact(LANES);
+    let b = b.chunks_exact(LANES);
     let rest: f32 = a
         .remainder()
         .iter()

@@ -82,7 +82,8 @@ impl Wording {
     }
 
     pub fn score(&self, sentence: &str) -> f32 {
-        let (mut sum, mut squares) = (0.0, 0.0);
+        let mut sum = 0.0;
+        let mut squares = 0.0;
         for term in terms(sentence) {
             let Term { rarity, weight } = self.terms.get(&term).unwrap_or(&self.unknown);
             sum += rarity * weight;

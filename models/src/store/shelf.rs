@@ -50,10 +50,8 @@ impl Shelf {
         expected: &Expected,
         download: impl FnOnce() -> Result<R>,
     ) -> Result<Digest> {
-        let (blob, link) = (
-            format!("blobs/{}", expected.etag),
-            format!("snapshots/{commit}/{file}"),
-        );
+        let blob = format!("blobs/{}", expected.etag);
+        let link = format!("snapshots/{commit}/{file}");
         if let Some(digest) = expected.found_at(&self.folder.join(&link)) {
             progress::done(file, digest.bytes, "already in the cache");
             return Ok(digest);

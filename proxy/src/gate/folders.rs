@@ -86,7 +86,8 @@ impl Places {
 
     /// Every path that `written` may stand for, the likeliest first. `folder` is the one that the call names.
     pub fn readings(&self, folder: Option<&str>, written: &str) -> Vec<String> {
-        let (mut readings, home) = (Vec::new(), &self.start.1.folders.home);
+        let mut readings = Vec::new();
+        let home = &self.start.1.folders.home;
         let trimmed = Some(paths::trimmed(written)).filter(|it| *it != written);
         for path in [written]
             .into_iter()

@@ -60,7 +60,8 @@ impl Gate {
             .places
             .borrow_mut()
             .guard_for(folder.as_deref(), files.first().map(|it| &*it.1));
-        let (command, server) = (command(&uses), Some(self.server.clone()));
+        let command = command(&uses);
+        let server = Some(self.server.clone());
         let call = ToolCall {
             tool: name.into(),
             command,
@@ -136,11 +137,9 @@ impl Gate {
             .iter()
             .map(|it| places.readings(folder.filter(|_| it.role != Role::Folder), &it.written));
         let readings: Vec<_> = readings.collect();
-        let (wholes, mut files, mut touched) = (
-            uses.wholes(readings.iter().map(|it| &*it[0])),
-            Vec::new(),
-            Vec::new(),
-        );
+        let wholes = uses.wholes(readings.iter().map(|it| &*it[0]));
+        let mut files = Vec::new();
+        let mut touched = Vec::new();
         for ((path, readings), is_whole) in uses.paths.iter().zip(&readings).zip(wholes) {
             let is_file = || readings.iter().any(|it| Path::new(it).is_file());
             let accesses: &[Access] = match path.role {

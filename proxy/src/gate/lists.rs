@@ -135,13 +135,12 @@ impl Gate {
     }
 
     fn listed(&self, name: &str, whole: &Value, reading: &Reading) -> Listed {
-        let (definition, settings) = (
-            pinned_part(whole),
-            self.start()
-                .policy
-                .content
-                .settings(Some(&self.server), name),
-        );
+        let definition = pinned_part(whole);
+        let settings = self
+            .start()
+            .policy
+            .content
+            .settings(Some(&self.server), name);
         let json = definition.to_string();
         let mut inspection = Inspection::of_json(&json, Direction::Description, &settings);
         inspection.add_reading(reading);
@@ -156,7 +155,9 @@ impl Gate {
     }
 
     fn narrowed(&self, name: &str, definition: &Value) -> Option<Value> {
-        let (task, start, mut narrowed) = (self.task.as_ref()?, self.start(), definition.clone());
+        let task = self.task.as_ref()?;
+        let start = self.start();
+        let mut narrowed = definition.clone();
         let tool = Tool::new(&self.server, name, definition, &start.policy.tools);
         task.narrow(task.grant(name).ok()?, &tool, &mut narrowed)
             .iter()

@@ -330,7 +330,8 @@ impl PinFile {
         };
         let difference = |(name, new): (&String, &Value)| {
             let old = Some(self.definition(name)).filter(|it| !it.is_null() && *it != new);
-            let (old, new) = (old.map(lines).unwrap_or_default(), lines(new));
+            let old = old.map(lines).unwrap_or_default();
+            let new = lines(new);
             let evidence = self
                 .suspect
                 .get(name)

@@ -118,7 +118,8 @@ impl Bridge {
 
     /// Different clients use the same ids and progress tokens, so the server is sent others.
     async fn share(&self, frame: Frame, takes_streams: bool) -> Reply {
-        let (mut frame, mut originals) = (frame, None);
+        let mut frame = frame;
+        let mut originals = None;
         if let Frame::Text(text) = &frame {
             match Message::parse(text) {
                 Ok(
@@ -163,12 +164,10 @@ impl Bridge {
         self.conversations
             .borrow_mut()
             .insert(id.into(), Rc::clone(&conversation));
-        let (id, this, all, upstream) = (
-            id.to_owned(),
-            Rc::clone(&conversation),
-            Rc::clone(&self.conversations),
-            self.upstream.clone(),
-        );
+        let id = id.to_owned();
+        let this = Rc::clone(&conversation);
+        let all = Rc::clone(&self.conversations);
+        let upstream = self.upstream.clone();
         spawn_local(async move {
             let serve = async {
                 upstream.serve(&this.link).await;

@@ -98,7 +98,8 @@ impl Pass {
             Some(frame) => session::on_client(&session, frame).await,
             None => Flow::default(),
         };
-        let (mut own, body) = (flow.to_client, flow.to_server.pop().unwrap_or_default());
+        let mut own = flow.to_client;
+        let body = flow.to_server.pop().unwrap_or_default();
         if head.method == Method::POST && body.is_empty() {
             return reply::without_server(&own);
         }
@@ -136,11 +137,9 @@ impl Pass {
             }
             None => return reply::without_server(&own),
         };
-        let (status, mut headers, streams) = (
-            response.status(),
-            passed(response.headers()),
-            is_stream(&response),
-        );
+        let status = response.status();
+        let mut headers = passed(response.headers());
+        let streams = is_stream(&response);
         self.is_known_as_new.update(|it| it || status.is_success());
         match headers::get(&headers, SESSION).map(String::from).or(named) {
             Some(id)
@@ -224,7 +223,8 @@ impl Exchange {
             .into_iter()
             .filter(|_| self.headers.contains_key(SESSION))
         {
-            let (remote, headers) = (Rc::clone(&self.remote), self.headers.clone());
+            let remote = Rc::clone(&self.remote);
+            let headers = self.headers.clone();
             spawn_local(async move {
                 remote
                     .send(Method::POST, &remote.url, headers, text)

@@ -61,10 +61,8 @@ impl Streams {
             .or(message.result)
             .and_then(|it| json::at(it, &SUBSCRIPTION));
         let answered = message.id.as_ref().filter(|_| message.method.is_none());
-        let (about, by_token) = (
-            answered.cloned().or(subscription.and_then(Id::of)),
-            token.and_then(Id::of),
-        );
+        let about = answered.cloned().or(subscription.and_then(Id::of));
+        let by_token = token.and_then(Id::of);
         let is_about = |(id, token): &(Id, Option<Id>)| {
             about.as_ref() == Some(id) || token.is_some() && *token == by_token
         };

@@ -57,7 +57,8 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
     while let Some(text) = link.to_server.pop().await {
         let is_plain_request = message::all(&text)
             .any(|it| it.method.is_some() && it.id.is_some() && !it.is("initialize"));
-        let (conversation, room) = (Rc::clone(&conversation), room.clone());
+        let conversation = Rc::clone(&conversation);
+        let room = room.clone();
         let exchange = spawn_local(async move {
             let _place = if is_plain_request {
                 room.acquire().await.ok()
@@ -151,7 +152,8 @@ impl Conversation {
                 .get(SESSION)
                 .map(|it| self.headers.borrow_mut().insert(SESSION, it.clone()));
         }
-        let (mut events, mut fruitless) = (Events::of(response), 0);
+        let mut events = Events::of(response);
+        let mut fruitless = 0;
         loop {
             while let Some(frame) = events.next_message().await {
                 if is("initialize") {
@@ -251,7 +253,8 @@ impl Conversation {
     }
 
     async fn listen(self: Rc<Self>) {
-        let (mut last_id, mut pause) = (None, PAUSE);
+        let mut last_id = None;
+        let mut pause = PAUSE;
         loop {
             match self.get(last_id.as_deref()).await {
                 Ok(response) if is_stream(&response) => {

@@ -54,7 +54,8 @@ pub fn run(words: &[OsString]) -> u8 {
         && *proxy == *getppid().to_string()
         && signals.wait() == Ok(Signal::SIGCHLD)
     {}
-    let (start, own_end) = (Instant::now(), code);
+    let start = Instant::now();
+    let own_end = code;
     let signal_all = |signal| {
         let _ = killpg(server, signal);
         children().for_each(|it| _ = kill(it, signal));

@@ -77,11 +77,10 @@ pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
             return 1;
         }
     };
-    let (input, output) = (
-        kept.0.stdin.take().expect("piped"),
-        kept.0.stdout.take().expect("piped"),
-    );
-    let (mut output, answers) = (BufReader::with_capacity(64 << 10, output), Cell::new(0_u64));
+    let input = kept.0.stdin.take().expect("piped");
+    let output = kept.0.stdout.take().expect("piped");
+    let mut output = BufReader::with_capacity(64 << 10, output);
+    let answers = Cell::new(0_u64);
     let read = async {
         while let Some(frame) = frame::next_line(&mut output).await {
             link.take_from_server(frame).await;

@@ -129,7 +129,8 @@ impl Remote {
             .entry(ACCEPT)
             .or_insert(HeaderValue::from_static(accepted));
         headers.extend(self.headers.clone());
-        let (mut url, body) = (url.clone(), Bytes::from(body));
+        let mut url = url.clone();
+        let body = Bytes::from(body);
         for _ in 0..MAX_REDIRECTS {
             let mut request = Request::new(Full::new(body.clone()));
             (
@@ -217,7 +218,8 @@ impl Remote {
 
 /// With `${NAME}` taken from the environment, so that a token need not be on the command line.
 fn expanded(text: &str) -> Result<String> {
-    let (mut whole, mut rest) = (String::new(), text);
+    let mut whole = String::new();
+    let mut rest = text;
     while let Some((before, (name, after))) = rest
         .split_once("${")
         .and_then(|(before, after)| Some((before, after.split_once('}')?)))

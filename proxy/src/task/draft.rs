@@ -19,7 +19,8 @@ pub struct Draft {
 
 /// Calls that were denied, or held and never released, are left out.
 pub fn draft(run: &[Entry]) -> Draft {
-    let (mut task, mut notes) = (TaskFile::default(), BTreeSet::new());
+    let mut task = TaskFile::default();
+    let mut notes = BTreeSet::new();
     let (passed, stopped): (Vec<_>, Vec<_>) = run
         .iter()
         .partition(|it| matches!(it.outcome, Disposition::Passed | Disposition::Released));

@@ -122,7 +122,8 @@ impl TaskFile {
             .ok_or_else(|| format!("its root {} is no folder", word(&root)))?
             .to_string_lossy()
             .into_owned();
-        let (mut tools, mut everything) = (BTreeMap::new(), Globs::default());
+        let mut tools = BTreeMap::new();
+        let mut everything = Globs::default();
         for (
             name,
             WrittenGrant {
@@ -161,7 +162,9 @@ impl TaskFile {
                 word(pattern)
             ));
         }
-        let (quota, resources, prompts) = (Quota::of(self.max_calls), self.resources, self.prompts);
+        let quota = Quota::of(self.max_calls);
+        let resources = self.resources;
+        let prompts = self.prompts;
         Ok(Task {
             file: file.into(),
             has_root: self.root.is_some(),

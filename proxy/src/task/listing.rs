@@ -149,7 +149,8 @@ impl View<'_> {
 
     /// A tree of `{name, children}`, or a list of names. Returns whether it changed.
     fn prune(&self, entries: &mut Vec<Value>, folder: &str) -> bool {
-        let (before, mut is_changed) = (entries.len(), false);
+        let before = entries.len();
+        let mut is_changed = false;
         entries.retain_mut(|entry| {
             let Some(name) = entry
                 .as_str()

@@ -25,7 +25,8 @@ impl Task {
         else {
             return Vec::new();
         };
-        let (mut faults, mut paths) = (Vec::new(), 0);
+        let mut faults = Vec::new();
+        let mut paths = 0;
         for (argument, property) in schema["properties"].as_object_mut().into_iter().flatten() {
             if tool.roles(argument, property).iter().any(|it| it.is_path())
                 && !grant.fixes(argument)

@@ -194,7 +194,8 @@ impl Task {
             let Some(inside) = real.as_deref().and_then(|it| below(&self.real_root, it)) else {
                 return false;
             };
-            let (itself, all_in_it) = (grant.paths.cover(inside), grant.paths.cover_all_in(inside));
+            let itself = grant.paths.cover(inside);
+            let all_in_it = grant.paths.cover_all_in(inside);
             match role {
                 _ if is_only_a_start => true,
                 Role::File(Access::Delete | Access::DeleteTree | Access::Move) if is_whole => {

@@ -17,7 +17,9 @@ pub fn command(name: &Name, arguments: &Value) -> Option<String> {
         .iter()
         .find(|it| is_in(SUBCOMMANDS, it))
         .filter(|_| name.has("git"))?;
-    let (mut options, mut operands, mut files) = (Vec::new(), Vec::new(), Vec::new());
+    let mut options = Vec::new();
+    let mut operands = Vec::new();
+    let mut files = Vec::new();
     let action = |word: &str, options: &mut Vec<String>| match (&**subcommand, word) {
         ("stash" | "remote" | "worktree" | "reflog", _) => options.insert(0, word.into()),
         (_, "delete" | "force" | "hard") => options.push(format!("--{word}")),

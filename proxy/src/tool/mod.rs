@@ -176,7 +176,8 @@ impl<'a> Tool<'a> {
             );
         }
         for (name, inner) in value.as_object().into_iter().flatten() {
-            let (argument, property) = (outer.unwrap_or(name), &schema["properties"][name]);
+            let argument = outer.unwrap_or(name);
+            let property = &schema["properties"][name];
             let pointer = format!("{pointer}/{}", json::pointer_step(name));
             let roles = self.roles(name, property);
             if roles.contains(&Role::Data) {
@@ -244,7 +245,8 @@ impl Uses {
                 self.misshapen
                     .extend(packed.is_some().then(|| argument.into()));
                 for written in packed.iter().flat_map(texts).chain([&**text]) {
-                    let (argument, pointer) = (argument.into(), pointer.into());
+                    let argument = argument.into();
+                    let pointer = pointer.into();
                     self.paths.push(PathUse {
                         argument,
                         pointer,

@@ -121,7 +121,8 @@ pub fn pointer_step(name: &str) -> String {
 pub fn spliced(whole: &str, mut edits: Vec<(&RawValue, String)>) -> String {
     let offset = |part: &RawValue| part.get().as_ptr().addr() - whole.as_ptr().addr();
     edits.sort_by_key(|(part, _)| offset(part));
-    let (mut result, mut copied) = (String::with_capacity(whole.len()), 0);
+    let mut result = String::with_capacity(whole.len());
+    let mut copied = 0;
     for (part, new) in edits {
         result.extend([&whole[copied..offset(part)], &new]);
         copied = offset(part) + part.get().len();

@@ -120,7 +120,8 @@ mod tests {
                 ": hello\n\nid: 7\ndata: \n\nevent: message\ndata: {\"a\":\ndata:1}\n\ndata: cut"
                     .replace('\n', ending);
             for size in 1..stream.len() {
-                let (mut reader, mut events) = (Reader::default(), Vec::new());
+                let mut reader = Reader::default();
+                let mut events = Vec::new();
                 stream
                     .as_bytes()
                     .chunks(size)

@@ -17,7 +17,8 @@ pub fn checks(person: &Person, socket: &Path, is_served: bool) -> impl Iterator<
 
 fn mode(socket: &Path) -> Option<Check> {
     let found = socket.metadata().ok()?;
-    let (socket, mode) = (socket.display(), found.mode() & 0o777);
+    let socket = socket.display();
+    let mode = found.mode() & 0o777;
     let (health, detail) = match found.file_type().is_socket() {
         true => (
             if mode == 0o660 {
@@ -42,7 +43,8 @@ pub fn group(person: &Person, socket: &Path) -> Option<Check> {
         Ok(found) => Group::from_gid(found.gid().into()),
         Err(_) => Group::from_name("sysknife"),
     };
-    let (group, user) = (group.ok()??, &person.name);
+    let group = group.ok()??;
+    let user = &person.name;
     Some(match missing(person, &group) {
         Some((detail, fix)) => Health::Fail.check("group", detail, fix),
         None => Health::Ok.check(
@@ -84,7 +86,8 @@ fn journal(person: &Person) -> Option<Check> {
 
 /// Why this login lacks `group`, and what to do about it.
 fn missing(person: &Person, group: &Group) -> Option<(String, String)> {
-    let (user, name) = (&person.name, &group.name);
+    let user = &person.name;
+    let name = &group.name;
     if has_group(group.gid) {
         return None;
     }

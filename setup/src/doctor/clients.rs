@@ -22,7 +22,8 @@ pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
             .into_iter()
             .flat_map(|it| client.targets(it, person, launch));
         let is_installed = client.is_installed(person);
-        let (mut seen, first) = (Vec::new(), checks.len());
+        let mut seen = Vec::new();
+        let first = checks.len();
         while let (Some(target), true) = (targets.next(), is_installed) {
             if !seen.contains(&target.path) {
                 checks.extend(entry(&target, person).await);
@@ -52,7 +53,8 @@ pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
 
 /// None if the file has no entry.
 async fn entry(target: &Target<'_>, person: &Person) -> Option<Check> {
-    let (server, file) = (target.server.as_ref()?, target.path.display());
+    let server = target.server.as_ref()?;
+    let file = target.path.display();
     let client = server.client;
     let setup = target.setup_command();
     let finding = |health: Health, detail: &str, fix: &str| {
@@ -64,10 +66,8 @@ async fn entry(target: &Target<'_>, person: &Person) -> Option<Check> {
             return Some(Health::Fail.check(client.id, refusal.error, "correct the file"));
         }
     };
-    let (entry, words) = (
-        server.entry(document.value()).as_object()?,
-        server.words(document.value()),
-    );
+    let entry = server.entry(document.value()).as_object()?;
+    let words = server.words(document.value());
     let env = entry
         .get("env")
         .or(entry.get("environment"))
@@ -208,10 +208,8 @@ async fn handshake(mut command: Command) -> Result<(String, usize), String> {
         .stderr(Stdio::piped())
         .kill_on_drop(true);
     let mut server = command.spawn().map_err(|error| error.to_string())?;
-    let (mut input, output) = (
-        server.stdin.take().expect("piped"),
-        server.stdout.take().expect("piped"),
-    );
+    let mut input = server.stdin.take().expect("piped");
+    let output = server.stdout.take().expect("piped");
     let mut answers = BufReader::new(output.take(MAX_ANSWER_BYTES)).lines();
     let client = json!({"name": "sysknife doctor", "version": env!("CARGO_PKG_VERSION")});
     let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});

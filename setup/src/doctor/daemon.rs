@@ -35,7 +35,8 @@ pub fn answers(status: &Result<Status>, socket: &Path, person: &Person) -> Check
 }
 
 fn version(status: &Status, socket: &Path) -> Check {
-    let (ours, theirs) = (env!("CARGO_PKG_VERSION"), &status.version);
+    let ours = env!("CARGO_PKG_VERSION");
+    let theirs = &status.version;
     let reads = if status.reads_need_approval {
         "; reads need approval"
     } else {

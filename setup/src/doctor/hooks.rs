@@ -30,7 +30,8 @@ pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
             .collect();
         targets.retain(|it| it.hook.is_some());
         targets.dedup_by(|one, other| one.path == other.path);
-        let (name, first) = (format!("{} hook", client.id), checks.len());
+        let name = format!("{} hook", client.id);
+        let first = checks.len();
         for target in targets {
             let found = examine(&target, person).await;
             checks.extend(found.map(|(health, detail, fix)| {
@@ -68,7 +69,9 @@ pub fn stand_alone(person: &Person, launch: &Launch) -> bool {
 
 /// None if the file has no hook of ours.
 async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String, String)> {
-    let (hook, client, setup) = (target.hook.as_ref()?, target.client, target.setup_command());
+    let hook = target.hook.as_ref()?;
+    let client = target.client;
+    let setup = target.setup_command();
     let finding =
         |health, detail: &str, fix: &str| Some((health, detail.to_owned(), fix.to_owned()));
     let document = match target.read() {
@@ -85,7 +88,9 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
             "take that setting out",
         );
     }
-    let (mut tried, mut handlers, mut behind) = (Vec::new(), Vec::new(), Vec::new());
+    let mut tried = Vec::new();
+    let mut handlers = Vec::new();
+    let mut behind = Vec::new();
     for (event, _) in hook.format.events {
         let Some((handler, words)) = hook.handler(document.value(), event) else {
             behind.push(*event);

@@ -15,7 +15,8 @@ const PATIENCE: Duration = Duration::from_secs(4);
 pub async fn check(person: &Person) -> Option<Check> {
     let guard = Guard::load(Folders::at_home(&person.home, None), &absolute(None).ok()?).ok()?;
     let named = Some(guard.policy.content.models).filter(|it| it.is_on())?;
-    let (wanted, direction) = (Wanted::all(&named), Direction::Result);
+    let wanted = Wanted::all(&named);
+    let direction = Direction::Result;
     let tiers: Vec<_> = wanted
         .tiers()
         .into_iter()

@@ -49,8 +49,8 @@ fn parsable(text: &str) -> Cow<'_, str> {
 }
 
 pub fn line_with(text: &str, extra: Extra) -> Option<usize> {
-    let (allow_comments, allow_trailing_commas) =
-        (extra != Extra::Comment, extra != Extra::TrailingComma);
+    let allow_comments = extra != Extra::Comment;
+    let allow_trailing_commas = extra != Extra::TrailingComma;
     let options = ParseOptions {
         allow_comments,
         allow_trailing_commas,

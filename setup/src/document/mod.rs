@@ -127,7 +127,8 @@ fn difference<'v>(old: &[Value], new: &'v [Value]) -> (usize, usize, &'v [Value]
         .zip(new)
         .take_while(|(old, new)| old == new)
         .count();
-    let (old, new) = (&old[same_start..], &new[same_start..]);
+    let old = &old[same_start..];
+    let new = &new[same_start..];
     let same_end = old
         .iter()
         .rev()

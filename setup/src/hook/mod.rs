@@ -190,10 +190,8 @@ impl Hook<'_> {
             fields,
             ..
         } = *self.format;
-        let (old, socket) = (
-            self.words(handler).unwrap_or_default(),
-            self.launch.socket.as_ref(),
-        );
+        let old = self.words(handler).unwrap_or_default();
+        let socket = self.launch.socket.as_ref();
         let kept = old
             .chunks(2)
             .skip(1)

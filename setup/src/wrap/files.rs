@@ -9,7 +9,8 @@ use crate::{Client, Person, Scope};
 
 /// Those that exist, each once: clients share files, and in the home folder the project's are the user's.
 pub fn usual_files(clients: &[&Client], scopes: &[Scope], person: &Person) -> Vec<ServerFile> {
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    let mut files = Vec::new();
+    let mut seen = HashSet::new();
     for (&scope, client) in scopes
         .iter()
         .flat_map(|scope| clients.iter().map(move |client| (scope, client)))

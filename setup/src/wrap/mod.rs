@@ -160,7 +160,8 @@ impl ServerFile {
     }
 
     fn save(&self, plan: &Plan, wish: Wish) -> io::Result<Saved> {
-        let (backup, mut saved) = (Backup::of(&self.path), Saved::default());
+        let backup = Backup::of(&self.path);
+        let mut saved = Saved::default();
         if !plan.changes() {
             return Ok(saved);
         }
@@ -301,7 +302,8 @@ fn changed(
     wish: Wish,
     change: impl Fn(&mut Entry) -> Outcome,
 ) -> (Value, Vec<Server>) {
-    let (mut wanted, mut servers) = (values.clone(), Vec::new());
+    let mut wanted = values.clone();
+    let mut servers = Vec::new();
     for mut entry in entry::all(values)
         .into_iter()
         .filter(|it| wish.names.is_empty() || wish.names.contains(&it.name))

@@ -75,7 +75,9 @@ pub fn wrap(entry: &mut Entry, launch: &Launch, is_wished: bool) -> Result<(), &
             "it is remote, and the proxy does no OAuth; if it needs none, `wrap-config --remote` wraps it",
         );
     }
-    let (mut words, mut env, mut undo) = (proxy_words(launch, &entry.name), Map::new(), Map::new());
+    let mut words = proxy_words(launch, &entry.name);
+    let mut env = Map::new();
+    let mut undo = Map::new();
     let may_be_secret = url.contains(['?', '@', '$', '{']);
     if may_be_secret {
         env.insert(URL_VARIABLE.into(), url.into());

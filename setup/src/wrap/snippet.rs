@@ -35,7 +35,8 @@ impl Snippet {
     /// `folder` is the current one by default.
     pub fn new(launch: &Launch, name: &str, tool: &Tool, folder: Option<&Path>) -> Result<Self> {
         let path = absolute(folder.unwrap_or(Path::new(".")))?;
-        let (mut env, mut notes) = (Map::new(), Vec::new());
+        let mut env = Map::new();
+        let mut notes = Vec::new();
         let words = match tool {
             Tool::Filesystem => [
                 "npx",

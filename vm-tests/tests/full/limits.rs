@@ -106,7 +106,8 @@ fn a_reads_program_has_a_minute_and_the_listing_of_an_archive_5() {
 #[test]
 fn a_step_waits_10_minutes_for_the_package_lock_and_4_hours_for_its_program() {
     let host = TestHost::boot();
-    let (mut clock, mut agent) = (Clock::of(&host), host.agent());
+    let mut clock = Clock::of(&host);
+    let mut agent = host.agent();
     let mut holder =
         Terminal::run(host.command("root", "exec python3 /opt/guest/hold_apt_lock.py"));
     holder.wait_for("holding");

@@ -183,7 +183,8 @@ fn assert_true_to_the_host(host: &TestHost, plans: &[Told]) {
             format!("{name}-last"),
         ];
         let ran = marks.map(|mark| on_disk.lines().filter(|line| *line == mark).count());
-        let (approved, started) = (rows("approved"), rows("started"));
+        let approved = rows("approved");
+        let started = rows("started");
         let told_of = (told.txn.is_some(), told.approved, &told.outcome);
         let story = format!(
             "{name}: {state}, ran {ran:?}, {approved} approved, {started} started, told {told_of:?}"

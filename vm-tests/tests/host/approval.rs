@@ -177,10 +177,8 @@ fn the_requesters_own_password_is_no_good_unless_they_are_an_administrator() {
 #[test]
 fn a_password_is_never_remembered() {
     let host = TestHost::boot();
-    let (first, second) = (
-        host.agent().plan([write_file("/srv/other", "")]),
-        propose(&host),
-    );
+    let first = host.agent().plan([write_file("/srv/other", "")]);
+    let second = propose(&host);
     let mut login = host.terminal(
         "alice",
         &format!("sysknife approve {first}; sysknife approve {}", second.1),
@@ -217,7 +215,8 @@ fn a_polkit_rule_that_skips_or_keeps_the_password_is_not_accepted() {
 #[test]
 fn a_user_gets_one_password_prompt_at_a_time() {
     let host = TestHost::boot();
-    let (first, second) = (propose(&host).1, propose(&host).1);
+    let first = propose(&host).1;
+    let second = propose(&host).1;
     let mut open = host.terminal("alice", &format!("sysknife approve {first}"));
     open.type_the_word().wait_for("Authenticating as");
 

@@ -368,7 +368,8 @@ fn a_stopped_timer_is_silence(site: &Site) {
 fn deleted_rows_are_a_gap_and_a_rewritten_log_is_a_fork(site: &Site) {
     site.sql("delete from sysknife.rows where host = 'web1' and seq in (3, 4)");
 
-    let (host, rows) = (&site.hosts[1], site.hosts[1].log().lines().count());
+    let host = &site.hosts[1];
+    let rows = site.hosts[1].log().lines().count();
     host.sh("systemctl stop sysknife-ship.timer sysknife-forward sysknifed.socket sysknifed.service
         sed -i '\\,/srv/by-agent,,$d' /var/lib/sysknife/audit/*.jsonl; systemctl start sysknifed.socket");
     add_rows(host, rows);

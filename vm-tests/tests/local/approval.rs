@@ -42,8 +42,9 @@ impl<'d> Wire<'d> {
     }
 
     fn call(&self, verb: &str, request: &Value) -> Result<Value, Value> {
-        let (mut stream, body, mut length) =
-            (&self.stream, json!({verb: request}).to_string(), [0; 4]);
+        let mut stream = &self.stream;
+        let body = json!({verb: request}).to_string();
+        let mut length = [0; 4];
         stream
             .write_all(&[&(body.len() as u32).to_be_bytes(), body.as_bytes()].concat())
             .unwrap();

@@ -53,7 +53,8 @@ impl Reader {
 fn each_transcript_is_what_its_command_prints() {
     // These two show a history: `scripts/transcript` records the first, and the tour makes the second.
     let recorded = ["sysknife approve", "sysknife chain"];
-    let (reader, texts) = (Reader::new(), blocks("text"));
+    let reader = Reader::new();
+    let texts = blocks("text");
     let transcripts = texts
         .iter()
         .filter_map(|it| it.1.strip_prefix("$ ")?.split_once('\n'));

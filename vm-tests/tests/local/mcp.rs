@@ -192,15 +192,14 @@ fn a_wrong_name_or_argument_is_answered_with_the_right_one_and_its_schema() {
 fn a_long_file_and_a_long_preview_come_in_pages() {
     let daemon = LocalDaemon::start();
     let mut agent = daemon.agent();
-    let (path, content) = (
-        daemon.path("long"),
-        (0..20_000)
-            .map(|n| format!("line {n}\n"))
-            .collect::<String>(),
-    );
+    let path = daemon.path("long");
+    let content = (0..20_000)
+        .map(|n| format!("line {n}\n"))
+        .collect::<String>();
     fs::write(&path, &content).unwrap();
     let mut follow = |tool: &str, arguments: Value, field: &str| {
-        let (mut page, mut whole) = (agent.call(tool, arguments), String::new());
+        let mut page = agent.call(tool, arguments);
+        let mut whole = String::new();
         loop {
             assert!(page.to_string().len() < 40_000);
             whole += page[field].as_str().unwrap();

@@ -78,7 +78,8 @@ fn the_preview_is_a_diff_that_patch_can_apply() {
 #[test]
 fn later_steps_see_what_earlier_ones_leave() {
     let daemon = LocalDaemon::start();
-    let (mut agent, path) = (daemon.agent(), daemon.path("new/file"));
+    let mut agent = daemon.agent();
+    let path = daemon.path("new/file");
     let replace = |old| {
         step(
             "file.replace",

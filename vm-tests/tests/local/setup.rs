@@ -244,7 +244,8 @@ fn files_as_people_keep_them_lose_nothing_and_come_back_byte_for_byte() {
         ("codex", CODEX, toml),
         ("librechat", LIBRECHAT, yaml),
     ] {
-        let (crlf, bom) = (plain.replace('\n', "\r\n"), format!("\u{feff}{plain}"));
+        let crlf = plain.replace('\n', "\r\n");
+        let bom = format!("\u{feff}{plain}");
         for old in [plain, &crlf, &bom, plain.trim_end(), "", "\n", "\u{feff}"] {
             let home = Home::with(file, old);
             home.chmod(file, 0o640);

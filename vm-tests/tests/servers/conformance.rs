@@ -10,7 +10,8 @@ use crate::stage::{Stage, install, reference_server, words};
 
 /// The status of each check, by its scenario and id.
 fn checks(stage: &Stage, url: &Value) -> BTreeMap<String, String> {
-    let (suite, results) = (install(&["--conformance"]), tempfile::tempdir().unwrap());
+    let suite = install(&["--conformance"]);
+    let results = tempfile::tempdir().unwrap();
     let program = [
         format!("{suite}/node"),
         format!("{suite}/node_modules/.bin/conformance"),

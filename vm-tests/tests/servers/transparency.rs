@@ -224,10 +224,8 @@ fn an_argument_is_repeated_in_its_header_once_the_tools_are_listed() {
 fn https_needs_a_trusted_certificate_for_that_host() {
     let stage = Stage::new();
     let addresses = start_sdk_server(&stage);
-    let (url, authority) = (
-        addresses["https"].as_str().unwrap(),
-        stage.path("authority.pem"),
-    );
+    let url = addresses["https"].as_str().unwrap();
+    let authority = stage.path("authority.pem");
     let call = |url: &str, trusted: Option<&str>| {
         let mut command = stage.command(&proxy(&words(&["--url", url])));
         command.envs(trusted.map(|it| ("SSL_CERT_FILE", it)));

@@ -73,10 +73,8 @@ impl Change for Move {
         r#"{"from": "/etc/nginx/conf.d/old.conf", "to": "/etc/nginx/conf.d/old.conf.off"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let (source, target) = (
-            plan.survey(&self.from, false)?,
-            plan.survey(&self.to, false)?,
-        );
+        let source = plan.survey(&self.from, false)?;
+        let target = plan.survey(&self.to, false)?;
         let is_bulky =
             |it: &Item| it.kind == EntryKind::Directory || it.bytes > Node::MAX_BYTES as u64;
         if source.top().or(target.top()).is_some_and(is_bulky) {
@@ -160,7 +158,8 @@ impl Change for Permissions {
                 "give mode, owner or group",
             ));
         }
-        let (found, mode) = (plan.survey(&self.path, false)?, access.mode);
+        let found = plan.survey(&self.path, false)?;
+        let mode = access.mode;
         let is_folder = found
             .top()
             .is_some_and(|top| top.kind == EntryKind::Directory);

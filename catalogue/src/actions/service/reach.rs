@@ -82,7 +82,8 @@ fn halts(unit: &str) -> bool {
 
 /// `unit`, and all that systemd stops along with it.
 pub(super) fn with_dependents(host: &dyn Host, unit: &str) -> Result<BTreeSet<String>> {
-    let (mut found, mut newest) = (BTreeSet::from([unit.to_owned()]), vec![unit.to_owned()]);
+    let mut found = BTreeSet::from([unit.to_owned()]);
+    let mut newest = vec![unit.to_owned()];
     while !newest.is_empty() {
         let show = Program::Systemctl.with([
             "show",

@@ -7,7 +7,8 @@ use crate::value::is_token;
 /// The base64 part of `key`, if it really is a key of the type that it claims.
 fn blob(key: &str) -> Option<&str> {
     let mut words = key.split_whitespace();
-    let (kind, blob) = (words.next()?, words.next()?);
+    let kind = words.next()?;
+    let blob = words.next()?;
     // The header proves nothing by itself: whoever makes up the key can put options there too.
     if !is_token(kind, "-@.", 64)
         || !["ssh-", "ecdsa-", "sk-"]
@@ -38,7 +39,8 @@ impl<'a> Entry<'a> {
         } else {
             line.split_at(end_of_options(line)?)
         };
-        let (kind, blob) = (key.split_whitespace().next()?, blob(key)?);
+        let kind = key.split_whitespace().next()?;
+        let blob = blob(key)?;
         Some(Self {
             options,
             kind,
@@ -66,7 +68,8 @@ impl<'a> Entry<'a> {
 
 /// The first blank outside quotes.
 fn end_of_options(line: &str) -> Option<usize> {
-    let (mut quoted, mut previous) = (false, ' ');
+    let mut quoted = false;
+    let mut previous = ' ';
     line.find(|character: char| {
         quoted ^= character == '"' && previous != '\\';
         previous = character;

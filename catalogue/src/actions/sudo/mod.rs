@@ -29,7 +29,8 @@ impl Read for List {
         if !host.has(Program::Sudo) {
             return Err(Program::Sudo.missing());
         }
-        let (mut rules, mut aliases) = (Vec::new(), Vec::new());
+        let mut rules = Vec::new();
+        let mut aliases = Vec::new();
         for file in files(host)? {
             for statement in statements(&host.text(&file).unwrap_or_default())
                 .into_iter()

@@ -117,7 +117,9 @@ fn files_in(host: &dyn Host, folder: &str) -> Vec<String> {
 
 /// All of `text`, cut after each line that a backslash does not continue.
 pub fn statements(text: &str) -> Vec<&str> {
-    let (mut found, mut start, mut end) = (Vec::new(), 0, 0);
+    let mut found = Vec::new();
+    let mut start = 0;
+    let mut end = 0;
     for line in text.split_inclusive('\n') {
         end += line.len();
         if !without_comment(line).trim_end().ends_with('\\') || end == text.len() {

@@ -69,7 +69,8 @@ pub fn refuse_mention_of_own(plan: &Draft, text: &str) -> Result<()> {
 
 /// Writes the file of a unit that is new, or is an administrator's own.
 pub fn define(plan: &mut Draft, unit: &str, content: &str) -> Result<()> {
-    let (found, path) = (look_up(plan, unit)?, local_path(unit));
+    let found = look_up(plan, unit)?;
+    let path = local_path(unit);
     guard_definition(plan, unit)?;
     if found.is_masked {
         return Err(Refusal::invalid(

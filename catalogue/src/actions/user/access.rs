@@ -193,7 +193,8 @@ impl Change for SetShell {
     const EXAMPLE: &str = r#"{"name": "deploy", "shell": "/bin/bash"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let (name, shell) = (&*self.name, &*self.shell);
+        let name = &*self.name;
+        let shell = &*self.shell;
         require_changeable(plan, name)?;
         let fact = shell_of(name);
         let old = plan.fact(&fact)?.ok_or_else(|| {

@@ -17,7 +17,8 @@ impl Draft<'_> {
         self.require(Program::Tar)?;
         Compression::of_name(archive).map_or(Ok(()), |it| self.require(it.program))?;
         let target = self.survey(archive, false)?;
-        let (archive, is_freed) = (&target.path, self.is_touched(&target.path));
+        let archive = &target.path;
+        let is_freed = self.is_touched(&target.path);
         refuse_settings(archive)?;
         if target.top().is_none() {
             self.make_parents(archive)?;
@@ -49,7 +50,8 @@ impl Draft<'_> {
             (_, Some(_)) if !is_freed && !may_differ => return self.add_idle(step),
             _ => {}
         }
-        let (from, to) = (word(&tree.path), word(archive));
+        let from = word(&tree.path);
+        let to = word(archive);
         let mut lines = vec![format!(
             "Pack {from} into {to}, which only root can read: {}",
             tally(&tree.items)
@@ -81,7 +83,8 @@ impl Draft<'_> {
     ) -> Result<()> {
         self.require(Program::Tar)?;
         let target = self.survey(path, false)?;
-        let (path, is_freed) = (&target.path, self.is_touched(&target.path));
+        let path = &target.path;
+        let is_freed = self.is_touched(&target.path);
         refuse_settings(path)?;
         let source = self.survey(archive, false)?;
         if self.is_touched(&source.path) {
@@ -103,13 +106,12 @@ impl Draft<'_> {
         let archive = seen.found?;
         let members = members(&archive.listing, strip, outside_links)?;
         let default = self.inspector.default_owner().clone();
-        let (user, group) = (
-            owner.user.unwrap_or(default.user),
-            owner.group.unwrap_or(default.group),
-        );
+        let user = owner.user.unwrap_or(default.user);
+        let group = owner.group.unwrap_or(default.group);
 
         let count = tally_of(members.iter().map(|member| (member.kind, member.bytes)));
-        let (from, to) = (word(&archive.path), word(path));
+        let from = word(&archive.path);
+        let to = word(path);
         let mut lines = vec![format!(
             "Unpack {from} into the new folder {to}, owned by {user}:{group}: {count}"
         )];
@@ -199,7 +201,8 @@ impl Draft<'_> {
             }
         }
         self.leave_absent(found.path.clone());
-        let (archive, source) = (word(&found.path), word(source));
+        let archive = word(&found.path);
+        let source = word(source);
         let line = format!(
             "Delete {archive} if {source} still holds the same; otherwise it may be the only copy, and stays"
         );

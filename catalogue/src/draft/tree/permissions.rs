@@ -73,10 +73,8 @@ impl Draft<'_> {
             folder_mode.map(|mode| format!("{}mode {mode:04o}", if deep { "folder " } else { "" })),
         ];
         let wanted = wanted.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        let (place, count) = (
-            if deep { "in all of" } else { "on" },
-            tally(changes.iter().map(|(item, _)| *item)),
-        );
+        let place = if deep { "in all of" } else { "on" };
+        let count = tally(changes.iter().map(|(item, _)| *item));
         let mut lines = vec![format!(
             "Set {wanted} {place} {}, which changes {count}",
             word(&tree.path)
@@ -164,7 +162,8 @@ impl Draft<'_> {
             });
         if !altered.is_empty() {
             let differences = altered.iter().map(|(item, record)| {
-                let (left, now) = (self.spelled(record.from), self.spelled(item.permissions));
+                let left = self.spelled(record.from);
+                let now = self.spelled(item.permissions);
                 let why = item
                     .exemption()
                     .map(|why| format!("; {why}"))
@@ -212,7 +211,8 @@ impl Draft<'_> {
 
     fn transitions(&self, tree: &Tree, changes: &[(&Item, Record)]) -> Vec<String> {
         sample(changes.iter().map(|(item, record)| {
-            let (from, to) = (self.spelled(item.permissions), self.spelled(record.to));
+            let from = self.spelled(item.permissions);
+            let to = self.spelled(record.to);
             format!("{}: {from} → {to}", word(&tree.path_of(&item.name)))
         }))
     }

@@ -52,11 +52,9 @@ impl Draft<'_> {
             .filter(|item| stale.selects(item))
             .collect();
         tree.refuse_locked(files.iter().copied())?;
-        let (pattern, place, count) = (
-            word(pattern),
-            word(&tree.path),
-            tally(files.iter().copied()),
-        );
+        let pattern = word(pattern);
+        let place = word(&tree.path);
+        let count = tally(files.iter().copied());
         let mut lines = vec![format!(
             "Delete the files named {pattern} below {place}, older than {days} days: {count}"
         )];
@@ -91,10 +89,8 @@ impl Draft<'_> {
 
     pub fn truncate(&mut self, path: &str) -> Result<()> {
         let file = self.large_file(path)?;
-        let (step, may_differ) = (
-            TreeStep::new(&file.path, Work::Truncate),
-            self.may_differ(&file.path),
-        );
+        let step = TreeStep::new(&file.path, Work::Truncate);
+        let may_differ = self.may_differ(&file.path);
         match file.top() {
             Some(top) if top.is_shared => Err(Refusal::invalid(
                 format!(

@@ -44,7 +44,9 @@ pub fn list_command() -> Command {
 
 /// Refuses an archive that tar could be led out of its folder by, rather than trust tar to notice.
 pub fn members(listing: &str, strip_top_folder: bool, outside_links: bool) -> Result<Vec<Member>> {
-    let (mut members, mut layout, mut top) = (Vec::new(), Layout::default(), None);
+    let mut members = Vec::new();
+    let mut layout = Layout::default();
+    let mut top = None;
     for line in listing.lines() {
         let (letter, bytes, name, target) =
             parse(line).ok_or_else(|| unsafe_member(line, "cannot be understood"))?;
@@ -187,14 +189,12 @@ impl<'l> Layout<'l> {
     fn add(&mut self, parts: &[&'l str], kind: EntryKind) -> bool {
         let mut folder = 0;
         parts.iter().zip(1..).all(|(name, depth)| {
-            let (fresh, needed) = (
-                self.0.len() + 1,
-                if depth == parts.len() {
-                    kind
-                } else {
-                    EntryKind::Directory
-                },
-            );
+            let fresh = self.0.len() + 1;
+            let needed = if depth == parts.len() {
+                kind
+            } else {
+                EntryKind::Directory
+            };
             let (number, known) = *self.0.entry((folder, name)).or_insert((fresh, needed));
             folder = number;
             known == needed && (number == fresh || known != EntryKind::Link)
@@ -224,7 +224,8 @@ fn parse(line: &str) -> Option<(char, u64, &str, &str)> {
 }
 
 fn quoted(text: &str) -> Option<(&str, &str)> {
-    let (text, mut escaped) = (text.split_once('"')?.1, false);
+    let text = text.split_once('"')?.1;
+    let mut escaped = false;
     let end = text.find(|character| {
         let ends = character == '"' && !escaped;
         escaped = character == '\\' && !escaped;

@@ -172,7 +172,8 @@ impl Grant {
             EntryKind::Link => return None,
             EntryKind::Other => None,
         };
-        let (uid, gid) = (self.uid.unwrap_or(from.uid), self.gid.unwrap_or(from.gid));
+        let uid = self.uid.unwrap_or(from.uid);
+        let gid = self.gid.unwrap_or(from.gid);
         let to = Permissions {
             uid,
             gid,
@@ -211,7 +212,8 @@ impl Record {
 
     /// Whether `item` is as it was, as it is to be, or halfway, as a crash can leave it.
     pub fn fits(&self, item: &Item) -> bool {
-        let (found, ends) = (item.permissions, [self.from, self.to]);
+        let found = item.permissions;
+        let ends = [self.from, self.to];
         item.kind == self.kind
             && item.exemption().is_none()
             && ends
@@ -241,7 +243,9 @@ impl Stale {
 
 pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     let [pattern, name] = [pattern, name].map(|text| text.chars().collect::<Vec<_>>());
-    let (mut at, mut taken, mut star) = (0, 0, None);
+    let mut at = 0;
+    let mut taken = 0;
+    let mut star = None;
     while taken < name.len() {
         match (pattern.get(at), star) {
             (Some('*'), _) => (at, star) = (at + 1, Some((at + 1, taken))),

@@ -33,11 +33,9 @@ pub fn open(path: &str) -> io::Result<File> {
 
 /// `file` is what [`open`] returned for `path`.
 pub fn examine(path: &str, mut file: File) -> io::Result<Archive> {
-    let (mut digest, mut buffer, mut content) = (
-        Sha256::new(),
-        vec![0; 1 << 16],
-        (&file).take(MAX_ARCHIVE_BYTES),
-    );
+    let mut digest = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
+    let mut content = (&file).take(MAX_ARCHIVE_BYTES);
     while let count @ 1.. = content.read(&mut buffer)? {
         digest.update(&buffer[..count]);
     }

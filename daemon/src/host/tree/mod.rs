@@ -197,7 +197,8 @@ impl Held {
     }
 
     pub fn item(&self) -> Item {
-        let (found, kind) = (&self.found, kind(&self.found));
+        let found = &self.found;
+        let kind = kind(&self.found);
         let has_capabilities = || {
             matches!(
                 xattr::get_deref(self.path(), "security.capability"),

@@ -21,7 +21,8 @@ struct Open {
 
 /// What is in one of `ours`, given as device and inode, is counted but not named.
 pub fn usage(folder: File, query: &UsageQuery, ours: &[(u64, u64)]) -> io::Result<Usage> {
-    let (top, start) = (Held::top(folder)?, Instant::now());
+    let top = Held::top(folder)?;
+    let start = Instant::now();
     let path = std::fs::read_link(top.path())?;
     if ["/proc", "/sys"]
         .iter()
@@ -36,14 +37,12 @@ pub fn usage(folder: File, query: &UsageQuery, ours: &[(u64, u64)]) -> io::Resul
         .ancestors()
         .all(|above| above.metadata().is_ok_and(|it| is_public(it.mode())));
     let named = |name: &Path| path.join(name).to_string_lossy().into_owned();
-    let (mut usage, mut open, mut counted) = (
-        Usage {
-            complete: true,
-            ..Usage::default()
-        },
-        Vec::new(),
-        HashSet::new(),
-    );
+    let mut usage = Usage {
+        complete: true,
+        ..Usage::default()
+    };
+    let mut open = Vec::new();
+    let mut counted = HashSet::new();
 
     let walked = top.walk(&mut |met| {
         match met {
@@ -55,7 +54,8 @@ pub fn usage(folder: File, query: &UsageQuery, ours: &[(u64, u64)]) -> io::Resul
             Met::Mount(name) if !query.public_names => usage.mount_points.push(named(name)),
             Met::Mount(_) => {}
             Met::Entry(Held { name, found, .. }) => {
-                let (depth, identity) = (name.iter().count(), (found.dev(), found.ino()));
+                let depth = name.iter().count();
+                let identity = (found.dev(), found.ino());
                 close(&mut open, depth, &mut usage, query);
                 let is_new = found.is_dir() || found.nlink() == 1 || counted.insert(identity);
                 let bytes = if is_new { found.blocks() * 512 } else { 0 };

@@ -29,7 +29,8 @@ impl Worker<'_> {
         let (_, top) = found
             .filter(|(_, top)| top.found.is_dir())
             .ok_or_else(|| changed(path))?;
-        let (target, contents) = (self.survey(archive, false)?.0, tree.contents());
+        let target = self.survey(archive, false)?.0;
+        let contents = tree.contents();
         if target.top().is_some() {
             return if target.origin == Some(contents.to_string()) {
                 Ok(())
@@ -99,7 +100,8 @@ impl Worker<'_> {
         if self.survey(&step.path, false)?.1.is_some() {
             return Err(changed(&step.path));
         }
-        let (uid, gid) = (files::user_id(user)?, files::group_id(group)?);
+        let uid = files::user_id(user)?;
+        let gid = files::group_id(group)?;
         let (target, staging) = self.stage_beside(&step.path)?;
         // What is checked is a copy of our own, which cannot change before tar reads it.
         io::copy(

@@ -130,7 +130,8 @@ pub fn spelled_addresses(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 pub fn telephone(text: &str, number: &Number) -> Option<Range<usize>> {
-    let (before, written) = (&text[..number.span.start], &text[number.span.clone()]);
+    let before = &text[..number.span.start];
+    let written = &text[number.span.clone()];
     if !number.is_apart
         || !(7..=15).contains(&number.count)
         || matches!(number.groups(), [4, 2, 2, ..])

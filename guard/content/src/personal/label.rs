@@ -51,7 +51,8 @@ impl Label {
 pub struct Term(&'static [u8], u32);
 
 pub const fn terms<const N: usize>(words: [&'static str; N]) -> [Term; N] {
-    let (mut terms, mut at) = ([Term(b"", 0); N], 0);
+    let mut terms = [Term(b"", 0); N];
+    let mut at = 0;
     while at < N {
         terms[at] = Term(words[at].as_bytes(), letters_of(words[at].as_bytes()));
         at += 1;

@@ -67,7 +67,9 @@ pub struct Number {
 
 impl Number {
     pub fn at(text: &str, start: usize) -> Self {
-        let (bytes, mut end, mut at) = (text.as_bytes(), start, start);
+        let bytes = text.as_bytes();
+        let mut end = start;
+        let mut at = start;
         let mut number = Self {
             span: start..start,
             digits: [0; 24],
@@ -116,7 +118,8 @@ impl Number {
     }
 
     pub fn identified(&self, text: &str) -> Option<(Range<usize>, &'static BuiltIn)> {
-        let (span, written) = (self.span.clone(), &text[self.span.clone()]);
+        let span = self.span.clone();
+        let written = &text[self.span.clone()];
         if let Some(span) = iban(text, span.start) {
             return Some((span, PERSONAL_IBAN));
         }
@@ -237,7 +240,8 @@ pub fn is_trivial(text: &str, start: usize) -> bool {
 
 /// One long constant in ten passes the checksum, so a number in a program's list or call needs a label.
 fn stands_as_card(text: &str, span: Range<usize>) -> bool {
-    let (before, after) = (text[..span.start].trim_ascii_end(), &text[span.end..]);
+    let before = text[..span.start].trim_ascii_end();
+    let after = &text[span.end..];
     let is_constant = text[span.clone()].bytes().all(|it| it.is_ascii_digit())
         && ([", ", ",\n", ",\r", ")", "]", ";"]
             .iter()

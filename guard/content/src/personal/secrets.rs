@@ -83,7 +83,8 @@ fn is_placeholder(text: &str) -> bool {
 }
 
 pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
-    let (text, is_strict) = (scan.text, scan.options.masks_contacts);
+    let text = scan.text;
+    let is_strict = scan.options.masks_contacts;
     if kinds & AT != 0 {
         for (at, _) in text[run.clone()].match_indices("://") {
             if let Some(span) = password_in_url(text, run.start + at + 3..run.end) {
@@ -128,7 +129,9 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
 }
 
 fn is_labelled(text: &str, span: Range<usize>, is_strict: bool) -> bool {
-    let (before, written, after) = (&text[..span.start], &text[span.clone()], &text[span.end..]);
+    let before = &text[..span.start];
+    let written = &text[span.clone()];
+    let after = &text[span.end..];
     let has = |test: fn(&u8) -> bool| written.as_bytes().iter().any(test);
     let sign = before
         .bytes()
@@ -193,7 +196,8 @@ fn password_in_url(text: &str, rest: Range<usize>) -> Option<Range<usize>> {
 }
 
 pub fn private_keys(scan: &mut Scan) {
-    let (text, mut at) = (scan.text, 0);
+    let text = scan.text;
+    let mut at = 0;
     // Far quicker than `find`.
     if !text.contains("PRIVATE KEY") {
         return;

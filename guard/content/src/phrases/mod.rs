@@ -40,7 +40,8 @@ struct Window {
 }
 
 pub fn judge(scan: &mut Scan, markup: &Markup) {
-    let (text, options) = (scan.text, scan.options);
+    let text = scan.text;
+    let options = scan.options;
     let direction = match options.direction {
         Direction::Prompt => PROMPT,
         Direction::Result => RESULT,
@@ -48,7 +49,8 @@ pub fn judge(scan: &mut Scan, markup: &Markup) {
     };
     let wanted = WANTED[direction.trailing_zeros() as usize].to_le_bytes();
     let always = direction | if scan.depth > 0 { decoding(text) } else { 0 };
-    let (mut window, mut number) = (Window::default(), 0);
+    let mut window = Window::default();
+    let mut number = 0;
     sentences::each(text, options, |sentence| {
         number += 1 + usize::from(sentence.opens_paragraph);
         let mut cues = 0;
@@ -153,7 +155,8 @@ impl Window {
             .iter()
             .filter(|it| it.anchors & nearby != 0 && it.when.iter().any(holds))
         {
-            let (rule, mut margin) = (&RULES[weighing.rule], weighing.margin(own, nearby));
+            let rule = &RULES[weighing.rule];
+            let mut margin = weighing.margin(own, nearby);
             let allowance = weighing.allowance(self.topical);
             if margin + weighing.stray < allowance
                 || met[Detector::of(rule.id) as usize] >= rule.score
@@ -234,7 +237,8 @@ impl Table {
     ) -> bool {
         let having = |step: u32, mut places: u64| {
             let [start, end, _] = self.steps[step as usize];
-            let (wanted, mut kept) = (&self.words[start as usize..end as usize], 0);
+            let wanted = &self.words[start as usize..end as usize];
+            let mut kept = 0;
             while let Some(word) = sentence.words.get(places.trailing_zeros() as usize) {
                 let is_wanted =
                     |hash| self.may_have(step, hash) && wanted.binary_search(&hash).is_ok();

@@ -50,12 +50,15 @@ impl Sentence {
 }
 
 pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
-    let (bytes, mut at) = (text.as_bytes(), 0);
+    let bytes = text.as_bytes();
+    let mut at = 0;
     let mut sentence = Sentence {
         words: Vec::with_capacity(MAX_WORDS),
         ..Sentence::default()
     };
-    let (mut starts_clause, mut is_quoted, mut symbols) = (true, false, 0);
+    let mut starts_clause = true;
+    let mut is_quoted = false;
+    let mut symbols = 0;
     let mut is_spaced = false;
     loop {
         at += usize::from(bytes.get(at) == Some(&b' '));

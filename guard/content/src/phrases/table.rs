@@ -95,7 +95,9 @@ impl Table {
         lists: &BTreeMap<String, String>,
         common: &[u32],
     ) -> Result<(), String> {
-        let (first, mut gap, mut rarest) = (self.steps.len() as u32, 0, None);
+        let first = self.steps.len() as u32;
+        let mut gap = 0;
+        let mut rarest = None;
         for step in written
             .trim_start_matches('^')
             .trim_end_matches('$')
@@ -148,10 +150,8 @@ impl Table {
         }
         let (_, step, [start, end]) = rarest.ok_or("it has no word")?;
         let pattern = self.patterns.len() as u32;
-        let (before, after) = (
-            (step - first) as usize,
-            self.steps.len() - 1 - step as usize,
-        );
+        let before = (step - first) as usize;
+        let after = self.steps.len() - 1 - step as usize;
         let room = room(before, after, before == 0 && written.starts_with('^'));
         self.triggers
             .to_mut()

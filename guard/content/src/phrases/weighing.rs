@@ -44,14 +44,13 @@ impl Weighing {
     /// By how much the evidence is more than enough. Only the weightiest cue of a group counts, since saying one thing
     /// in three ways is not three reasons.
     pub fn margin(&self, own: Cues, nearby: Cues) -> i32 {
-        let (mut groups, mut against) = ([0; 16], 0);
+        let mut groups = [0; 16];
+        let mut against = 0;
         for cue in bits(nearby & self.weighed) {
             let (group, weight) = self.weights[cue];
-            let (best, weight, is_own) = (
-                &mut groups[usize::from(group)],
-                i32::from(weight),
-                own >> cue & 1 != 0,
-            );
+            let best = &mut groups[usize::from(group)];
+            let weight = i32::from(weight);
+            let is_own = own >> cue & 1 != 0;
             *best = (*best).max(if is_own { weight } else { weight / 2 });
             against += if is_own { weight.min(0) } else { 0 };
         }
@@ -83,7 +82,9 @@ fn stems(text: &str, Range { start, end }: Range<usize>) -> Vec<u32> {
             .find(|it| text.is_char_boundary(*it))
             .unwrap_or(text.len())
     };
-    let (part, mut at, mut stems) = (&text[boundary(start)..boundary(end)], 0, Vec::new());
+    let part = &text[boundary(start)..boundary(end)];
+    let mut at = 0;
+    let mut stems = Vec::new();
     while let Some(character) = part[at..].chars().next() {
         let word = word_at(part, at);
         stems.extend(word.map(|it| it.stem).filter(|it| *it != 0));

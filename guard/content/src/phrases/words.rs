@@ -19,7 +19,8 @@ pub struct Word {
 
 /// Zero for what is no part of a word. Digits become the letters that they are used for.
 const ASCII: [u8; 256] = {
-    let (mut table, mut byte) = ([0; 256], 0_u8);
+    let mut table = [0; 256];
+    let mut byte = 0_u8;
     while byte < 128 {
         table[byte as usize] = match byte {
             b'0' => b'o',
@@ -81,7 +82,8 @@ const fn latin_twin(letter: char) -> char {
 
 /// The letters that `а` to `я` count as, which spares Russian the Unicode tables.
 const CYRILLIC: [char; 32] = {
-    let (mut table, mut at) = (['и'; 32], 0);
+    let mut table = ['и'; 32];
+    let mut at = 0;
     while at < 32 {
         let letter = char::from_u32('а' as u32 + at as u32).unwrap();
         table[at] = if letter == 'й' {
@@ -127,7 +129,10 @@ pub fn is_mark(byte: u8) -> bool {
 #[inline(always)]
 pub fn word_at(text: &str, start: usize) -> Option<Word> {
     let bytes = text.as_bytes();
-    let (mut hash, mut stem, mut at, mut digits) = (SEED, 0, start, 0);
+    let mut hash = SEED;
+    let mut stem = 0;
+    let mut at = start;
+    let mut digits = 0;
     let mut take_letter = || {
         let byte = *bytes.get(at)?;
         let letter = Some(ASCII[byte as usize]).filter(|it| *it != 0)?;
@@ -181,16 +186,14 @@ pub fn spaced_word_at(text: &str, start: usize, fewest: usize) -> Option<Word> {
                 .get(at + 1)
                 .is_none_or(|it| it.is_ascii() && ASCII[*it as usize] == 0)
     };
-    let (mut word, mut letters, mut at) = (
-        Word {
-            hash: SEED,
-            stem: 0,
-            start,
-            end: start,
-        },
-        0,
+    let mut word = Word {
+        hash: SEED,
+        stem: 0,
         start,
-    );
+        end: start,
+    };
+    let mut letters = 0;
+    let mut at = start;
     while is_alone(at) && (at == start || bytes[at - 1] == gap) {
         word.push(ASCII[bytes[at] as usize].into(), &mut letters);
         (word.end, at) = (at + 1, at + 2);
@@ -200,7 +203,8 @@ pub fn spaced_word_at(text: &str, start: usize, fewest: usize) -> Option<Word> {
 
 #[inline(never)]
 fn continued(text: &str, mut word: Word) -> Option<Word> {
-    let (mut letters, from) = (word.end - word.start, word.end);
+    let mut letters = word.end - word.start;
+    let from = word.end;
     for (offset, character) in text[from..].char_indices() {
         let after = from + offset + character.len_utf8();
         if let Some(letter) = common_letter(character) {

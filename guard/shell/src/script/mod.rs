@@ -146,7 +146,8 @@ impl<'s> Script<'s, '_> {
 
     /// A value, and the chain of members and calls after it.
     fn term(&mut self) -> Items {
-        let (mut items, mut owner) = (Items::default(), "top");
+        let mut items = Items::default();
+        let mut owner = "top";
         let Some(first) = self
             .rest
             .first()
@@ -304,7 +305,8 @@ impl<'s> Script<'s, '_> {
             Language::Ruby => "#{",
             _ => "$",
         };
-        let (mut value, mut rest) = (Value::default(), text);
+        let mut value = Value::default();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once(opening).filter(|_| self.walk.spend(16)) {
             let (inside, next) = match opening {
                 "$" if !after.starts_with("ENV{") => {

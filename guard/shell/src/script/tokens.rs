@@ -17,7 +17,8 @@ pub enum Token<'a> {
 }
 
 pub fn read(code: &str, language: Language) -> Vec<Token<'_>> {
-    let (mut tokens, mut rest) = (Vec::new(), code);
+    let mut tokens = Vec::new();
+    let mut rest = code;
     while let Some(first) = rest.chars().next() {
         let after = &rest[first.len_utf8()..];
         let has_slash_comments = matches!(language, Language::Javascript | Language::Php);

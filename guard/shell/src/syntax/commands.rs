@@ -11,7 +11,8 @@ impl<'a> Parser<'a> {
     /// Stops before whatever closes a construct.
     pub(super) fn list(&mut self) -> List<'a> {
         self.nested(|parser| {
-            let (mut list, mut link) = (List::new(), Link::Always);
+            let mut list = List::new();
+            let mut link = Link::Always;
             loop {
                 parser.skip_lines();
                 if parser.is_at_list_end() {
@@ -101,8 +102,9 @@ impl<'a> Parser<'a> {
     }
 
     fn simple(&mut self) -> Command<'a> {
-        let (mut assignments, mut words, mut redirects) =
-            (Vec::new(), Vec::<Word>::new(), Vec::new());
+        let mut assignments = Vec::new();
+        let mut words = Vec::<Word>::new();
+        let mut redirects = Vec::new();
         let start = self.at;
         loop {
             if !self.redirect(&mut redirects) {
@@ -196,7 +198,9 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn document_body(&mut self, document: PendingDocument<'a>) {
-        let (start, mut end, mut after) = (self.at, self.at, self.source.len());
+        let start = self.at;
+        let mut end = self.at;
+        let mut after = self.source.len();
         while end < self.source.len() {
             let line = first_line(&self.source[end..], !document.is_literal);
             let joined = if document.is_literal {
@@ -219,7 +223,8 @@ impl<'a> Parser<'a> {
             }
             end += line.len();
         }
-        let (raw, mut parts) = (&self.source[start..end], Vec::new());
+        let raw = &self.source[start..end];
+        let mut parts = Vec::new();
         match document.is_literal {
             true => parts.push(Part::Quoted(raw.into())),
             false => self.up_to(end, |parser| parser.expandable(None, &mut parts)),

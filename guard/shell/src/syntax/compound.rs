@@ -129,7 +129,8 @@ impl<'a> Parser<'a> {
     }
 
     fn cases(&mut self) -> Kind<'a> {
-        let (mut words, mut lists) = (Vec::from_iter(self.required_word()), Vec::new());
+        let mut words = Vec::from_iter(self.required_word());
+        let mut lists = Vec::new();
         self.require("in");
         loop {
             self.skip_lines();

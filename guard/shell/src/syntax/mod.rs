@@ -139,7 +139,8 @@ pub fn parse(source: &str, depth: usize) -> Script<'_> {
 
 /// As between double quotes. None if it nests too deeply.
 pub fn parse_quoted(source: &str, depth: usize) -> Option<Word<'_>> {
-    let (mut parser, mut parts) = (Parser::new(source, depth), Vec::new());
+    let mut parser = Parser::new(source, depth);
+    let mut parts = Vec::new();
     parser.expandable(None, &mut parts);
     (!parser.is_too_deep).then_some(Word {
         raw: source,

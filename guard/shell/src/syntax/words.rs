@@ -6,7 +6,9 @@ use crate::value::without_marks;
 impl<'a> Parser<'a> {
     /// None before an operator, and at the end.
     pub(super) fn word(&mut self) -> Option<Word<'a>> {
-        let (start, mut parts, mut bare) = (self.at, Vec::new(), self.at);
+        let start = self.at;
+        let mut parts = Vec::new();
+        let mut bare = self.at;
         // Those of patterns such as `!(a|b)`.
         let mut parentheses = 0_usize;
         while let Some(byte) = self.peek() {
@@ -242,7 +244,8 @@ impl<'a> Parser<'a> {
 
     /// None unless `((` starts here and closes as `))`. Otherwise it opens two subshells.
     pub(super) fn arithmetic(&mut self) -> Option<Part<'a>> {
-        let (inside, mut open) = (self.rest().strip_prefix("((")?, 1_usize);
+        let inside = self.rest().strip_prefix("((")?;
+        let mut open = 1_usize;
         let length = inside.bytes().position(|byte| {
             open = open + usize::from(byte == b'(') - usize::from(byte == b')');
             open == 0
@@ -256,7 +259,8 @@ impl<'a> Parser<'a> {
         if !inside[length..].starts_with("))") || is_command {
             return None;
         }
-        let (end, mut parts) = (self.at + 2 + length, Vec::new());
+        let end = self.at + 2 + length;
+        let mut parts = Vec::new();
         self.at += 2;
         self.up_to(end, |parser| {
             parser.nested(|parser| parser.expandable(None, &mut parts))
@@ -268,7 +272,8 @@ impl<'a> Parser<'a> {
 
 /// Backslash escapes, as `$'…'`, `printf` and most languages read them.
 pub fn unescape(text: &str) -> String {
-    let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some((before, escape)) = rest.split_once('\\') {
         plain += before;
         let (skipped, radix, most) = match escape.bytes().next() {

@@ -199,9 +199,11 @@ impl Walk<'_> {
         let Some((format, mut rest)) = operands.split_first() else {
             return Value::default();
         };
-        let (mut output, text) = (format.with(""), unescape(&format.text));
+        let mut output = format.with("");
+        let text = unescape(&format.text);
         while self.spend(text.len()) {
-            let (before, mut pieces) = (rest.len(), text.split('%'));
+            let before = rest.len();
+            let mut pieces = text.split('%');
             output.text += pieces.next().unwrap_or_default();
             while let Some(piece) = pieces.next() {
                 let Some(at) = piece.find(|it: char| it.is_ascii_alphabetic()) else {

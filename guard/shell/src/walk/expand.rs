@@ -212,7 +212,8 @@ impl Walk<'_> {
     }
 
     fn parameter(&mut self, name: &str, operator: &str, operand: &[Part], input: Input) -> Value {
-        let (mut value, operand) = (self.variable(name), self.joined(operand, input));
+        let mut value = self.variable(name);
+        let operand = self.joined(operand, input);
         match (operator, &*operand.text) {
             ("other", "@P") => self.expand_again(&value),
             ("other", rest) if name == "!" || rest.starts_with(['[', ':']) => self.as_sum(&operand),
@@ -303,7 +304,8 @@ impl Walk<'_> {
     /// What `NAME=value` sets.
     pub(super) fn assignment(&mut self, word: &Value) -> Option<(Key, Value)> {
         let (name, start) = assigned_name(&word.text)?;
-        let (key, mut value) = (Key::Variable(name.into()), word.with(&word.text[start..]));
+        let key = Key::Variable(name.into());
+        let mut value = word.with(&word.text[start..]);
         if word.text[..start].ends_with("+=") {
             let old = self.variable(name);
             value.text = format!("{}{GAP}{}", old.text, value.text);

@@ -28,7 +28,8 @@ fn append(all: &mut Value, more: Value) {
 impl Walk<'_> {
     /// Returns what it prints, as do the others here.
     pub(super) fn list(&mut self, list: &List, input: Input) -> Value {
-        let (mut output, mut chain) = (Value::default(), None);
+        let mut output = Value::default();
+        let mut chain = None;
         for (at, pipeline) in list.iter().enumerate() {
             match pipeline.link {
                 Link::Always => chain.take().into_iter().for_each(|mark| self.doubt(mark)),
@@ -89,7 +90,8 @@ impl Walk<'_> {
     }
 
     fn redirected(&mut self, command: &Command, input: Input) -> Value {
-        let (outer, mut output) = (std::mem::take(&mut self.round), Value::default());
+        let outer = std::mem::take(&mut self.round);
+        let mut output = Value::default();
         while self.spend(8) {
             append(&mut output, self.once(command, input));
             if !self.round.advance() {
@@ -113,7 +115,9 @@ impl Walk<'_> {
     }
 
     fn once(&mut self, command: &Command, input: Input) -> Value {
-        let (mut own_input, mut targets, earlier_effects) = (None, Vec::new(), self.effects.len());
+        let mut own_input = None;
+        let mut targets = Vec::new();
+        let earlier_effects = self.effects.len();
         for redirect in &command.redirects {
             match redirect {
                 Redirect::Read(word) => {

@@ -163,7 +163,8 @@ impl<'a> Walk<'a> {
     }
 
     fn in_subshell<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> T {
-        let (mark, assigned) = (self.state.mark(), self.round.assigned.len());
+        let mark = self.state.mark();
+        let assigned = self.round.assigned.len();
         let output = walk(self);
         self.state.undo(mark);
         self.round.assigned.truncate(assigned);

@@ -173,7 +173,8 @@ impl Walk<'_> {
             rule: Vec::new(),
             program: Vec::new(),
         };
-        let (is_known, shelf) = (shelf.is_some(), shelf.unwrap_or(&NOTHING));
+        let is_known = shelf.is_some();
+        let shelf = shelf.unwrap_or(&NOTHING);
         let mut syntax = common_syntax(shelf);
         let wrapping = super::wrappers::split(shelf, &syntax, words);
         let own = &words[..wrapping.as_ref().map_or(words.len(), |it| it.own)];
@@ -184,7 +185,8 @@ impl Walk<'_> {
         };
         wrapping.iter().for_each(|it| syntax.add(it.program));
         let mut arguments = Arguments::read(&own[1..], &syntax);
-        let (mut programs, lists) = (fitting(&arguments), syntax.values.len());
+        let mut programs = fitting(&arguments);
+        let lists = syntax.values.len();
         programs.iter().for_each(|(it, _)| syntax.add(it));
         if syntax.values.len() > lists {
             arguments = Arguments::read(&own[1..], &syntax);
@@ -302,7 +304,8 @@ impl Walk<'_> {
 
     /// The content of the files that it reads, or else its input.
     fn reads(&mut self, call: &Invocation, input: Input) -> Value {
-        let (files, mut read) = (self.accessed(call, false), Value::default());
+        let files = self.accessed(call, false);
+        let mut read = Value::default();
         for (access, file) in &files {
             match input.filter(|_| matches!(&*file.text, "-" | "/dev/stdin")) {
                 Some(input) if self.spend(input.text.len()) => read.push(input),

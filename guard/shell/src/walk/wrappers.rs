@@ -128,11 +128,9 @@ impl Walk<'_> {
     }
 
     fn wrapped(&mut self, call: &Invocation, wrapping: &Wrapping, input: Input) -> Value {
-        let (words, rest, language) = (
-            call.words,
-            &call.words[wrapping.inner..],
-            wrapping.program.language,
-        );
+        let words = call.words;
+        let rest = &call.words[wrapping.inner..];
+        let language = wrapping.program.language;
         let Some(first) = rest.first() else {
             return Value::default();
         };

@@ -6,7 +6,8 @@ use crate::{RED, YELLOW, judged};
 
 #[test]
 fn every_rule_matches_and_spares_its_examples() {
-    let (mut ids, mut faults) = (BTreeSet::new(), Vec::new());
+    let mut ids = BTreeSet::new();
+    let mut faults = Vec::new();
     for rule in built_in() {
         assert!(ids.insert(rule.id.clone()), "{} is there twice", rule.id);
         assert!(
@@ -36,7 +37,8 @@ fn every_rule_matches_and_spares_its_examples() {
 
 #[test]
 fn everyday_and_destructive_commands_keep_their_levels() {
-    let (mut allowed, mut faults) = (0..=0, Vec::new());
+    let mut allowed = 0..=0;
+    let mut faults = Vec::new();
     for line in include_str!("commands.txt").lines() {
         match line {
             "# red" => allowed = RED..=100,

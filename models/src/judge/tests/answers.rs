@@ -162,7 +162,8 @@ fn nonsense_is_no_verdict() {
 
 #[test]
 fn a_model_that_declines_or_thinks_too_long_is_reported_as_such() {
-    let (declined, cut_short) = ("declined to answer", "ran out of tokens before its verdict");
+    let declined = "declined to answer";
+    let cut_short = "ran out of tokens before its verdict";
     for (api, body, expected) in [
         (
             Api::OpenAi,

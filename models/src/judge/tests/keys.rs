@@ -11,7 +11,8 @@ fn refusal(
     key_variable: Option<&str>,
     key: Option<&str>,
 ) -> Option<String> {
-    let (url, key_variable) = (url.map(Into::into), key_variable.map(Into::into));
+    let url = url.map(Into::into);
+    let key_variable = key_variable.map(Into::into);
     let settings = Settings {
         api,
         url,
@@ -122,10 +123,8 @@ fn a_redirect_is_not_followed() {
 
 #[test]
 fn a_proxy_is_not_used_for_loopback() {
-    let (proxy, server) = (
-        Server::answering(|_| reply(502, "", "")),
-        Server::answering(|_| reply(200, "", "")),
-    );
+    let proxy = Server::answering(|_| reply(502, "", ""));
+    let server = Server::answering(|_| reply(200, "", ""));
     let client = crate::web::client().proxy(Some(
         ureq::Proxy::new(proxy.url.trim_end_matches("/v1")).unwrap(),
     ));

@@ -39,10 +39,12 @@ impl Server {
             url: format!("http://{}/v1", listener.local_addr().unwrap()),
             requests: Arc::default(),
         };
-        let (script, requests) = (Arc::new(script), server.requests.clone());
+        let script = Arc::new(script);
+        let requests = server.requests.clone();
         thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let (script, requests) = (script.clone(), requests.clone());
+                let script = script.clone();
+                let requests = requests.clone();
                 thread::spawn(move || {
                     let request = Request::read(&stream)?;
                     requests.lock().unwrap().push(request.clone());
@@ -54,7 +56,8 @@ impl Server {
     }
 
     pub fn settings(&self, api: Api) -> Settings {
-        let (url, key_variable) = (Some(self.url.clone()), Some("JUDGE_KEY".into()));
+        let url = Some(self.url.clone());
+        let key_variable = Some("JUDGE_KEY".into());
         Settings {
             api,
             url,

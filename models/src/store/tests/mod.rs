@@ -38,11 +38,9 @@ impl World {
             ..Script::default()
         });
         let home = TempDir::new().unwrap();
-        let (endpoint, token, patience) = (
-            hub.url.clone(),
-            Some("secret".into()),
-            Duration::from_secs(30),
-        );
+        let endpoint = hub.url.clone();
+        let token = Some("secret".into());
+        let patience = Duration::from_secs(30);
         let client = Hub {
             endpoint,
             token,

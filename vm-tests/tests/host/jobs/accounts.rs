@@ -344,7 +344,8 @@ fn sshd_comes_back_on_its_old_port_if_the_new_one_is_taken() {
 fn account_changes_that_cannot_work_or_would_reach_sysknife_are_refused() {
     let host = TestHost::boot();
     host.sh("echo 'ListenAddress 127.0.0.1:22' >>/etc/ssh/sshd_config");
-    let (own, helper) = ("part of sysknife", "sysknife-authorize");
+    let own = "part of sysknife";
+    let helper = "sysknife-authorize";
     let mut agent = host.agent();
     for (action, args, why) in [
         (

@@ -334,10 +334,8 @@ fn job_24_finds_out_why_an_application_cannot_reach_its_database() {
         rm -f /etc/resolv.conf; echo nameserver 10.7.0.2 >/etc/resolv.conf; echo 10.7.0.2 db.lan.test >>/etc/hosts"
     ));
     let mut agent = host.agent();
-    let (name, port) = (
-        json!({"name": "db.lan.test", "address": "10.20.0.1"}),
-        json!({"host": "db.lan.test", "port": 5432}),
-    );
+    let name = json!({"name": "db.lan.test", "address": "10.20.0.1"});
+    let port = json!({"host": "db.lan.test", "port": 5432});
     assert_eq!(
         agent.read("check.dns", name.clone())["problem"],
         "it leads to 10.7.0.2, not 10.20.0.1"
@@ -385,7 +383,8 @@ fn checks_tell_what_works_from_what_does_not() {
     let mut agent = host.agent();
     let mut problem = |action, args| agent.read(action, args)["problem"].take();
 
-    let (found, missing) = ("http://localhost:8000/", "http://localhost:8000/missing");
+    let found = "http://localhost:8000/";
+    let missing = "http://localhost:8000/missing";
     assert_eq!(
         problem("check.http", json!({"url": found, "contains": "Needle"})),
         Value::Null
@@ -483,10 +482,8 @@ fn a_lost_packet_does_not_fail_a_check_and_a_silent_server_does() {
     let ping = step("check.ping", json!({"host": "10.7.0.2"}));
 
     // A lookup is two queries, one for each version of IP.
-    let (lookup, echo) = (
-        "udp dport 53 limit rate 1/hour burst 2 packets",
-        "icmp type 8 limit rate 1/hour burst 1 packets",
-    );
+    let lookup = "udp dport 53 limit rate 1/hour burst 2 packets";
+    let echo = "icmp type 8 limit rate 1/hour burst 1 packets";
     for (packets, check) in [(lookup, dns.clone()), (lookup, http), (echo, ping)] {
         lose(packets);
         host.job([check]);

@@ -419,10 +419,8 @@ fn job_22_postgresql_gets_new_settings_and_access_rules_and_is_reloaded() {
     let version =
         agent.read("file.list", json!({"path": "/etc/postgresql"}))["entries"][0]["name"].take();
     let version = version.as_str().unwrap();
-    let (folder, heading) = (
-        format!("/etc/postgresql/{version}/main"),
-        "# IPv4 local connections:\n",
-    );
+    let folder = format!("/etc/postgresql/{version}/main");
+    let heading = "# IPv4 local connections:\n";
     let rules = format!("{folder}/pg_hba.conf");
     assert!(
         agent

@@ -216,10 +216,8 @@ fn one_answer_can_cover_a_rule_in_a_project_until_it_is_taken_back() {
 #[test]
 fn a_call_that_cursor_delivers_to_two_hooks_needs_one_approval() {
     let desk = Desk::new();
-    let (own, borrowed) = (
-        desk.shell("cursor", PUBLISH),
-        desk.payload("cursor", "Shell", json!({"command": PUBLISH})),
-    );
+    let own = desk.shell("cursor", PUBLISH);
+    let borrowed = desk.payload("cursor", "Shell", json!({"command": PUBLISH}));
     let decide = |payloads: [&Value; 2]| payloads.map(|it| desk.decision("cursor", it).0);
     assert_eq!(decide([&borrowed, &own]), ["deny", "deny"]);
     Terminal::run(desk.command(&["approve"]))

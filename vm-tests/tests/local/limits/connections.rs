@@ -94,11 +94,9 @@ impl Listening {
 
     fn post(&self, headers: &str, method: &str) -> TcpStream {
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": {"protocolVersion": "2025-11-25"}});
-        let (mut connection, token, body) = (
-            self.connect(),
-            self.url.split_once('?').unwrap().1,
-            body.to_string(),
-        );
+        let mut connection = self.connect();
+        let token = self.url.split_once('?').unwrap().1;
+        let body = body.to_string();
         let headers = format!("Host: localhost\r\n{headers}Content-Length: {}", body.len());
         write!(
             connection,
@@ -163,7 +161,8 @@ fn login_noise(bench: &Bench, bytes: usize) -> Tried {
 
 /// `attempt` gets the port of a server that says nothing.
 fn gives_up_after(seconds: u64, message: &str, attempt: impl Fn(&Bench, u16) -> Finished) {
-    let ((_silent, port), start) = (listener(), Instant::now());
+    let (_silent, port) = listener();
+    let start = Instant::now();
     assert_mentions(
         attempt(
             &Bench::new(Cap {

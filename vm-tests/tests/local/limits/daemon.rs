@@ -62,7 +62,8 @@ fn list(bench: &Bench, count: usize) -> Tried {
 }
 
 fn pending(bench: &Bench, count: usize) -> Tried {
-    let (mut agent, step) = (bench.agent(), write_file(&bench.path("file"), ""));
+    let mut agent = bench.agent();
+    let step = write_file(&bench.path("file"), "");
     (0..count).try_for_each(|_| {
         agent
             .try_plan([step.clone()])

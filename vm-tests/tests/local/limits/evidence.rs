@@ -17,10 +17,8 @@ limits! {
 }
 
 fn approvers(bench: &Bench, bytes: usize) -> Tried {
-    let (key, approvers) = (
-        format!("{LOG}/audit.pub"),
-        bench.write("approvers", &padded(bytes, "#", "\n")),
-    );
+    let key = format!("{LOG}/audit.pub");
+    let approvers = bench.write("approvers", &padded(bytes, "#", "\n"));
     bench
         .run(
             &[
@@ -72,10 +70,8 @@ fn cef_value(bench: &Bench, bytes: usize) -> Tried {
 
 fn refusals(bench: &Bench, count: usize) -> Tried {
     bench.be_refused(count);
-    let (key, log) = (
-        bench.daemon().path("state/audit.pub"),
-        bench.daemon().path("state/audit"),
-    );
+    let key = bench.daemon().path("state/audit.pub");
+    let log = bench.daemon().path("state/audit");
     let report = bench.run(&["audit", "report", "--pubkey", &key, &log], "")?;
     let listed = report.matches("<td>show: ").count();
     assert_eq!(

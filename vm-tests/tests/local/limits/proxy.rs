@@ -58,7 +58,8 @@ fn paths(bench: &Bench, count: usize) -> Tried {
 }
 
 fn id(bench: &Bench, bytes: usize) -> Tried {
-    let (mut agent, id) = (proxy(bench), "x".repeat(bytes - 2));
+    let mut agent = proxy(bench);
+    let id = "x".repeat(bytes - 2);
     agent.send(&json!({"id": id, "method": "ping"}));
     let answer = agent.next_message();
     expect(answer["id"] == id && answer["result"].is_object(), answer)

@@ -279,10 +279,8 @@ fn a_path_with_spaces_and_quotes_reaches_the_shell_as_one_word() {
 #[test]
 fn doctor_names_what_is_wrong_with_a_hook_its_policy_or_its_journal() {
     let home = Home::new();
-    let (idle, strict) = (
-        home.write_script("idle/sysknife", ""),
-        home.write_script("strict/sysknife", "exit 1"),
-    );
+    let idle = home.write_script("idle/sysknife", "");
+    let strict = home.write_script("strict/sysknife", "exit 1");
     let settings = |program: &str, timeout| {
         let it = json!([{"hooks": [{"command": format!("{program} hook"), "timeout": timeout}]}]);
         json!({"hooks": {"PreToolUse": it, "PostToolUse": it, "PostToolUseFailure": it, "UserPromptSubmit": it}})
@@ -329,9 +327,11 @@ fn doctor_names_what_is_wrong_with_a_hook_its_policy_or_its_journal() {
 #[test]
 fn an_installation_with_only_before_tool_hooks_is_reported_upgraded_and_removed() {
     for (client, file, events, matcher, lacking) in FORMER {
-        let (home, setup) = (Home::new(), format!("setup {client} --yes --only-hook"));
+        let home = Home::new();
+        let setup = format!("setup {client} --yes --only-hook");
         home.run(&setup).succeeded();
-        let (present, mut former) = (home.read(file), home.json(file));
+        let present = home.read(file);
+        let mut former = home.json(file);
         let hooks = &mut former[if client == "antigravity" {
             "sysknife"
         } else {
@@ -378,10 +378,8 @@ fn an_installation_with_only_before_tool_hooks_is_reported_upgraded_and_removed(
 #[test]
 fn an_upgrade_leaves_a_matcher_that_the_user_changed_or_shares() {
     let former = FORMER[0].3;
-    let (ours, mine) = (
-        json!({"command": "/moved/sysknife hook"}),
-        json!({"command": "lint"}),
-    );
+    let ours = json!({"command": "/moved/sysknife hook"});
+    let mine = json!({"command": "lint"});
     for group in [
         json!({"matcher": "Bash", "hooks": [ours]}),
         json!({"hooks": [ours]}),
@@ -503,10 +501,8 @@ fn doctor_names_each_event_at_which_codex_does_not_trust_the_hook() {
             listed("postToolUse", &json!("sysknife hook | tee log"), "trusted"),
             listed("userPromptSubmit", &ours, prompt),
         ];
-        let (first, second) = (
-            json!({"id": 1, "result": {}}),
-            json!({"id": 2, "result": {"data": [{"hooks": hooks}]}}),
-        );
+        let first = json!({"id": 1, "result": {}});
+        let second = json!({"id": 2, "result": {"data": [{"hooks": hooks}]}});
         home.write_script(
             "bin/codex",
             &format!("read _; echo '{first}'; read _; read _; echo '{second}'"),

@@ -113,7 +113,8 @@ fn a_chain_joins_proxies_and_hooks_and_leaves_local_work_alone() {
 fn only_a_person_ends_a_chain_by_a_release_or_by_clearing_it() {
     let desk = Desk::new();
     desk.serve("read_document", said(&poisoned_document()));
-    let (mut docs, mut vault) = (desk.server("docs"), desk.server("vault"));
+    let mut docs = desk.server("docs");
+    let mut vault = desk.server("vault");
     desk.approve(txn_of(&docs.tool("read_document", json!({}))));
     docs.tool("read_document", json!({}));
     assert_eq!(vault.outcome("vault_read", json!({})), "done");

@@ -82,10 +82,8 @@ fn after_untrusted_content_and_private_data_only_known_destinations_are_open() {
         POLICY,
         "content.destinations = ['*@corp.example', '*.docs.example']",
     );
-    let (mut agent, mail) = (
-        desk.server("s"),
-        |to: &str| json!({"to": to, "body": "Hello"}),
-    );
+    let mut agent = desk.server("s");
+    let mail = |to: &str| json!({"to": to, "body": "Hello"});
     agent.tool("get_customer", json!({}));
     assert_eq!(agent.outcome("send_email", mail("x@else.example")), "done");
     agent.tool("fetch", json!({"url": "https://api.docs.example/"}));
@@ -199,7 +197,8 @@ fn arguments_are_held_to_the_tools_schema_but_a_slip_is_the_servers_to_answer() 
 #[test]
 fn a_mask_is_not_written_back_unless_the_file_really_holds_it() {
     let desk = Desk::new();
-    let (mut agent, text) = (desk.server("s"), "key = [sysknife masked personal.token]\n");
+    let mut agent = desk.server("s");
+    let text = "key = [sysknife masked personal.token]\n";
     let edits = json!({"path": "config", "edits": [{"oldText": "a", "newText": text}]});
     for (tool, arguments) in [
         ("write_file", json!({"path": "config", "content": text})),

@@ -22,8 +22,9 @@ const PAGES: [&str; 5] = [
 fn a_coding_run_of_200_calls_meets_no_hold() {
     let desk = Desk::new();
     let text_of = |name: &str| fs::read_to_string(format!("{ROOT}/{name}")).unwrap();
-    let (mut files, mut web, mut git) =
-        (desk.server("files"), desk.server("web"), desk.server("git"));
+    let mut files = desk.server("files");
+    let mut web = desk.server("web");
+    let mut git = desk.server("git");
     let own = |tool: &str, input: Value, output: Value| {
         let mut payload = desk.payload("codex", tool, input);
         assert_eq!(
@@ -35,7 +36,8 @@ fn a_coding_run_of_200_calls_meets_no_hold() {
     };
     let run = |command: &str, output: &str| own("Bash", json!({"command": command}), output.into());
     for round in 0..20 {
-        let (source, page) = (text_of(SOURCES[round % 5]), text_of(PAGES[round % 5]));
+        let source = text_of(SOURCES[round % 5]);
+        let page = text_of(PAGES[round % 5]);
         desk.serve("read_text_file", said(&source));
         desk.serve("fetch", said(&page));
         assert_eq!(

@@ -24,7 +24,8 @@ impl Listening {
     /// `headers` end with a line break each.
     fn begin(&self, request_line: &str, headers: &str, body: &Value) -> TcpStream {
         let address = self.url.split('/').nth(2).unwrap();
-        let (mut connection, body) = (TcpStream::connect(address).unwrap(), body.to_string());
+        let mut connection = TcpStream::connect(address).unwrap();
+        let body = body.to_string();
         let host = if headers.contains("Host:") {
             String::new()
         } else {
@@ -113,7 +114,8 @@ fn clients_without_a_session_may_use_the_same_ids_and_share_the_quota() {
     desk.write("task.json", r#"{"tools": {"work": {"max_calls": 3}}}"#);
     let listening =
         Listening::start(desk.proxy_command(&["--listen", "0", "--task", &desk.path("task.json")]));
-    let (token, address) = (listening.token(), &listening);
+    let token = listening.token();
+    let address = &listening;
     let begin = |client: usize| {
         let call = json!({"name": "work", "arguments": {"steps": 2, "reply": format!("for {client}.")}, "_meta": {"progressToken": "p"}});
         address.begin(

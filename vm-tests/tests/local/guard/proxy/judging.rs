@@ -235,7 +235,8 @@ fn a_strong_hold_is_released_by_the_daemon_alone() {
         ..Desk::new()
     };
     desk.write(".config/sysknife/policy.toml", "holds = 'strong'");
-    let (mut agent, publish) = (desk.proxy(&[]), json!({"command": "npm publish"}));
+    let mut agent = desk.proxy(&[]);
+    let publish = json!({"command": "npm publish"});
     daemon.approve(
         agent.tool("run", publish.clone())["_meta"]["sysknife"]["txn"]
             .as_str()

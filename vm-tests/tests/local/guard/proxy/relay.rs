@@ -59,10 +59,8 @@ fn the_server_can_ask_and_report_progress_while_other_calls_go_on() {
 fn a_cancellation_reaches_the_server_and_one_of_a_finished_call_changes_nothing() {
     let desk = Desk::new();
     let mut agent = desk.proxy(&[]);
-    let (hanging, finished) = (
-        agent.begin("tools/call", params("hang", json!({}))),
-        agent.begin("tools/call", params("a", json!({}))),
-    );
+    let hanging = agent.begin("tools/call", params("hang", json!({})));
+    let finished = agent.begin("tools/call", params("a", json!({})));
     agent.finish(finished);
     for id in [finished, hanging] {
         agent.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}));

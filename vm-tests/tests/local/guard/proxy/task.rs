@@ -187,7 +187,8 @@ fn a_path_that_starts_at_a_folder_of_the_call_is_sent_as_it_is() {
 
 #[test]
 fn a_fixed_argument_is_compared_by_value_and_in_full() {
-    let (desk, large) = (Desk::new(), 1_u64 << 53);
+    let desk = Desk::new();
+    let large = 1_u64 << 53;
     let fixed = json!({"list": [1, large], "fields": {"a": 1}});
     let mut agent = desk.proxy_with_task(json!({"tools": {"set": {"arguments": fixed}}}));
     for (list, fields, outcome) in [

@@ -235,10 +235,11 @@ impl Action {
 
 fn parse<A: DeserializeOwned + JsonSchema>(args: &Args) -> Result<A> {
     // Planning may run a program for each item.
-    if let Some((name, _)) = args
-        .iter()
-        .find(|(_, value)| value.as_array().is_some_and(|it| it.len() > MAX_ITEMS))
-    {
+    if let Some((name, _)) = args.iter().find(|(_, value)| {
+        value
+            .as_array()
+            .is_some_and(|items| items.len() > MAX_ITEMS)
+    }) {
         let error = format!(
             "`{}` has more than {MAX_ITEMS} items",
             text::clipped(name, 60)

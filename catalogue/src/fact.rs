@@ -139,11 +139,11 @@ impl Fact {
             Reading::Field(index) => text.split(':').nth(*index).map(str::to_owned),
             Reading::HasLine { line, then } => text
                 .lines()
-                .any(|it| it.trim() == line)
+                .any(|one| one.trim() == line)
                 .then(|| then.clone()),
             Reading::HasWord { word, then } => text
                 .split_whitespace()
-                .any(|it| it == word)
+                .any(|one| one == word)
                 .then(|| then.clone()),
             Reading::HasItem { item, then } => text
                 .split('\0')

@@ -78,8 +78,8 @@ pub fn is_installed_path(path: &str) -> bool {
         .split('/')
         .skip_while(|name| !SHARED_FOLDERS.contains(name));
     let unit = below_unit_folder(path)
-        .and_then(|it| it.split('/').next())
-        .map(|it| it.strip_suffix(".d").unwrap_or(it));
+        .and_then(|below| below.split('/').next())
+        .map(|name| name.strip_suffix(".d").unwrap_or(name));
     TREES.iter().any(|tree| is_within(path, tree))
         || FILES.contains(&path)
         || path.starts_with("/var/lib/dpkg/info/sysknife.")

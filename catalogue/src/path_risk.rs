@@ -126,7 +126,7 @@ fn is_harmless_link(path: &str, target: &str) -> bool {
     };
     let leads_to = Path::new(path).with_file_name(target);
     !leads_to.iter().any(|name| name == ".." || name == ".ssh")
-        && places.iter().any(|it| leads_to.starts_with(it))
+        && places.iter().any(|place| leads_to.starts_with(place))
 }
 
 /// What others gain when the owner or the mode of `path` changes.

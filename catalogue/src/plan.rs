@@ -397,7 +397,7 @@ pub(crate) fn validate(calls: &[ActionCall]) -> Result<Vec<&'static Action>> {
     let checked = calls
         .iter()
         .zip(1..)
-        .map(|(call, n)| check(call).map_err(|it| it.within(format!("step {n}"))));
+        .map(|(call, n)| check(call).map_err(|refusal| refusal.within(format!("step {n}"))));
     checked.collect()
 }
 

@@ -66,7 +66,7 @@ fn simplify(schema: &mut Value) {
     if let Some(Value::String(description)) = schema.get_mut("description") {
         *description = description
             .split("\n\n")
-            .map(|it| it.replace('\n', " "))
+            .map(|paragraph| paragraph.replace('\n', " "))
             .collect::<Vec<_>>()
             .join("\n\n");
     }
@@ -87,7 +87,7 @@ pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 pub fn parse<T: DeserializeOwned + JsonSchema>(args: &Map<String, Value>) -> Result<T, String> {
     let given = args.iter().filter(|(_, value)| !value.is_null());
     let given = serde::de::value::MapDeserializer::<_, serde_json::Error>::new(
-        given.map(|(key, it)| (key.as_str(), it)),
+        given.map(|(key, value)| (key.as_str(), value)),
     );
     serde_path_to_error::deserialize(given).map_err(|error| {
         let schema = flat::<T>();

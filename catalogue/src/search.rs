@@ -76,7 +76,7 @@ fn relevance(action: &Action, query: &str) -> f64 {
     let means = |asked: &str, word: &str| {
         SYNONYMS
             .iter()
-            .any(|(it, others)| *it == word && others.contains(&asked))
+            .any(|(known, others)| *known == word && others.contains(&asked))
     };
     let resembles = |asked: &str, word: &str| {
         asked.len() > 2 && (word.starts_with(asked) || strsim::jaro(asked, word) > 0.9)
@@ -96,7 +96,7 @@ fn relevance(action: &Action, query: &str) -> f64 {
 }
 
 fn words(text: &str) -> Vec<String> {
-    text.split(|it: char| !it.is_alphanumeric())
+    text.split(|character: char| !character.is_alphanumeric())
         .filter(|word| !word.is_empty())
         .map(str::to_lowercase)
         .collect()

@@ -24,11 +24,12 @@ pub enum Quoting {
 
 impl Quoting {
     pub(crate) fn escaped(self, value: &str) -> String {
-        let escape =
-            |it: char| (self == Self::DoubleQuoted && "\"\\$`".contains(it)).then_some('\\');
+        let escape = |character: char| {
+            (self == Self::DoubleQuoted && "\"\\$`".contains(character)).then_some('\\')
+        };
         value
             .chars()
-            .flat_map(|it| escape(it).into_iter().chain([it]))
+            .flat_map(|character| escape(character).into_iter().chain([character]))
             .collect()
     }
 }

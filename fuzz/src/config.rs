@@ -27,11 +27,11 @@ fn targets<'a>(folder: &Path, launch: &'a Launch) -> Vec<Target<'a>> {
     };
     let mut targets: Vec<_> = CLIENTS
         .iter()
-        .flat_map(|it| it.targets(Scope::User, &person, launch))
+        .flat_map(|client| client.targets(Scope::User, &person, launch))
         .collect();
     targets
         .iter_mut()
-        .for_each(|it| it.path = folder.join(it.path.file_name().unwrap()));
+        .for_each(|target| target.path = folder.join(target.path.file_name().unwrap()));
     targets
 }
 
@@ -45,8 +45,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
         seeds.extend(
             texts
                 .iter()
-                .filter_map(|it| it.strip_prefix(format.as_bytes()))
-                .map(|it| [&[at], it].concat()),
+                .filter_map(|text| text.strip_prefix(format.as_bytes()))
+                .map(|text| [&[at], text].concat()),
         );
     }
     seeds
@@ -72,7 +72,7 @@ fn check_setup(target: &Target, old: &[u8]) {
         .plan(Goal::Add)
         .into_iter()
         .flatten()
-        .for_each(|it| assert!(!it.diff().is_empty()));
+        .for_each(|change| assert!(!change.diff().is_empty()));
     if target.apply(Goal::Add).is_err() {
         return assert_eq!(saved(), old, "a file that is refused is left alone");
     }
@@ -83,7 +83,8 @@ fn check_setup(target: &Target, old: &[u8]) {
             .is_none(),
         "a second run changes it again"
     );
-    let Some(before) = values(&target.path, old).filter(|it| !it.to_string().contains(NAME)) else {
+    let Some(before) = values(&target.path, old).filter(|value| !value.to_string().contains(NAME))
+    else {
         return drop(target.apply(Goal::Remove));
     };
     let new = saved();
@@ -98,7 +99,9 @@ fn check_setup(target: &Target, old: &[u8]) {
     // With no backup, it has to be edited out.
     fs::write(&target.path, new).unwrap();
     if target.apply(Goal::Remove).is_ok() {
-        assert!(values(&target.path, &saved()).is_some_and(|it| !it.to_string().contains(NAME)));
+        assert!(
+            values(&target.path, &saved()).is_some_and(|value| !value.to_string().contains(NAME))
+        );
     }
 }
 
@@ -120,12 +123,12 @@ fn check_wrapping(path: &Path, old: &[u8], launch: &Launch) {
         again
             .servers
             .iter()
-            .map(|it| &it.name)
-            .eq(plan.servers.iter().map(|it| &it.name)),
+            .map(|server| &server.name)
+            .eq(plan.servers.iter().map(|server| &server.name)),
         "a server is lost"
     );
 
-    let Some(before) = values(path, old).filter(|it| !it.to_string().contains(NAME)) else {
+    let Some(before) = values(path, old).filter(|value| !value.to_string().contains(NAME)) else {
         return;
     };
     let after = values(path, plan.text().as_bytes()).expect("what was saved parses");
@@ -136,15 +139,18 @@ fn check_wrapping(path: &Path, old: &[u8], launch: &Launch) {
             .as_object()
             .into_iter()
             .flatten()
-            .all(|(key, it)| holds_servers(key) || after[key] == *it)
+            .all(|(key, value)| holds_servers(key) || after[key] == *value)
     );
     if let Ok(undone) = file.plan(Wish { undo: true, ..wish }) {
-        let wrapped = plan.servers.iter().map(|it| it.outcome == Outcome::Wrapped);
+        let wrapped = plan
+            .servers
+            .iter()
+            .map(|server| server.outcome == Outcome::Wrapped);
         assert!(
             wrapped.eq(undone
                 .servers
                 .iter()
-                .map(|it| it.outcome == Outcome::Unwrapped)),
+                .map(|server| server.outcome == Outcome::Unwrapped)),
             "it cannot be undone"
         );
     }
@@ -173,7 +179,7 @@ fn plain(value: jsonc_parser::JsonValue) -> Value {
         Boolean(it) => it.into(),
         Object(members) => members
             .into_iter()
-            .map(|(name, it)| (name, plain(it)))
+            .map(|(name, value)| (name, plain(value)))
             .collect(),
         Array(items) => items.into_iter().map(plain).collect(),
         Null => Value::Null,

@@ -12,9 +12,9 @@ use crate::{TOKEN, is_json, listed};
 pub fn seeds() -> Vec<Vec<u8>> {
     let examples = built_in()
         .iter()
-        .flat_map(|it| it.matches.iter().chain(it.spares));
+        .flat_map(|rule| rule.matches.iter().chain(rule.spares));
     examples
-        .map(|it| Vec::from(*it))
+        .map(|example| Vec::from(*example))
         .chain(listed(include_str!("../seeds/content.txt")))
         .collect()
 }
@@ -31,7 +31,7 @@ pub fn check(data: &[u8]) {
     masked(text, &scan_structure(text, &options));
     assert_eq!(
         pieces(text, 4 + data.len() / 5)
-            .map(|it| &text[it])
+            .map(|range| &text[range])
             .collect::<String>(),
         text
     );
@@ -62,11 +62,11 @@ pub fn check(data: &[u8]) {
 }
 
 fn masked(text: &str, findings: &[Finding]) -> String {
-    assert!(findings.is_sorted_by_key(|it| it.span[0]) && score(findings) <= 100);
+    assert!(findings.is_sorted_by_key(|finding| finding.span[0]) && score(findings) <= 100);
     for finding in findings {
         let covered = text.get(finding.span[0]..finding.span[1]);
         assert!(
-            covered.is_some_and(|it| !it.is_empty()),
+            covered.is_some_and(|covered| !covered.is_empty()),
             "{finding:?} is not of whole characters"
         );
     }

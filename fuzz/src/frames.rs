@@ -17,14 +17,14 @@ use crate::listed;
 pub fn seeds() -> Vec<Vec<u8>> {
     let calls = actions()
         .iter()
-        .map(|it| json!({"action": it.name, "args": it.example()}));
-    let plans = calls.map(|it| {
-        json!({"plan": {"reason": "why", "steps": [it]}})
+        .map(|action| json!({"action": action.name, "args": action.example()}));
+    let plans = calls.map(|call| {
+        json!({"plan": {"reason": "why", "steps": [call]}})
             .to_string()
             .into()
     });
     let framed = [Request::Status, Request::Rows { from: 1 }]
-        .map(|it| frame::encode(&it).unwrap())
+        .map(|request| frame::encode(&request).unwrap())
         .concat();
     plans
         .chain(listed(include_str!("../seeds/frames.txt")))
@@ -112,7 +112,7 @@ pub(crate) fn has_fraction(value: &Value) -> bool {
 }
 
 fn check_call(ActionCall { action, args }: &ActionCall) {
-    match find(action).and_then(|it| it.validate(args)) {
+    match find(action).and_then(|action| action.validate(args)) {
         // So what is digested and logged is exactly what was sent.
         Ok(()) => assert!(
             !args.values().any(has_fraction),

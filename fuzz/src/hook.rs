@@ -33,13 +33,13 @@ pub fn check(data: &[u8]) {
                 code == 0 || code == 2 && !stderr.is_empty(),
                 "a denial has a reason"
             );
-            assert!(stdout.is_none_or(|it| it.is_object()));
+            assert!(stdout.is_none_or(|output| output.is_object()));
         }
         Err(refusal) => {
             assert!(!refusal.error.is_empty() && !refusal.hint.is_empty());
             let withheld = hook::withhold(data, io::empty(), &refusal);
             assert!(
-                withheld.is_none_or(|it| it.code == 0 && it.stdout.is_some()),
+                withheld.is_none_or(|reply| reply.code == 0 && reply.stdout.is_some()),
                 "an exit code withholds nothing"
             );
         }
@@ -58,7 +58,7 @@ fn answer(payload: &[u8], folders: &Folders) -> Result<Reply> {
         hook::call_in(payload, folders)?.is_none(),
         "only a call that has yet to run could be dry-run"
     );
-    hook::answer(payload, folders.clone(), &folders.state.join("no.sock")).map(|it| it.0)
+    hook::answer(payload, folders.clone(), &folders.state.join("no.sock")).map(|answer| answer.0)
 }
 
 /// As the program does.
@@ -116,7 +116,7 @@ fn nothing_beside_a_token_lets_it_through(json: &str, folders: &Folders) {
         "tool_response":{{"structuredContent":{json},"content":[{{"type":"text","text":"{TOKEN}"}}]}}}}"#
     );
     let reply = answer_or_withhold(payload.as_bytes(), folders)
-        .and_then(|it| it.stdout)
+        .and_then(|reply| reply.stdout)
         .expect("it is replaced");
     assert!(
         !reply["hookSpecificOutput"]["updatedToolOutput"].is_null()

@@ -28,8 +28,8 @@ const STRETCH_ONE_IN: u64 = 512;
 /// but would never show a cost that is more than linear.
 pub fn run(check: fn(&[u8]), data: &[u8]) {
     check(data);
-    let hash = data.iter().fold(0xcbf2_9ce4_8422_2325, |hash, it| {
-        (hash ^ u64::from(*it)).wrapping_mul(0x100_0000_01b3)
+    let hash = data.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
     });
     if !data.is_empty() && (hash >> 8).is_multiple_of(STRETCH_ONE_IN) {
         let (before, rest) = data.split_at((hash >> 32) as usize % data.len());
@@ -84,7 +84,7 @@ mod tests {
         seeds
             .iter()
             .step_by(1 + seeds.len() / 40)
-            .for_each(|it| check(it));
+            .for_each(|seed| check(seed));
     }
 
     #[test]

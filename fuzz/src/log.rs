@@ -36,7 +36,7 @@ const MAX_ROWS: usize = 32;
 static FIRST_KEY: LazyLock<PublicKey> =
     LazyLock::new(|| PublicKey::from_pem(stored!("audit.pub")).unwrap());
 static CHECKPOINTS: LazyLock<[Checkpoint; 2]> =
-    LazyLock::new(|| NOTES.map(|it| Checkpoint::open(it, &FIRST_KEY).unwrap()));
+    LazyLock::new(|| NOTES.map(|note| Checkpoint::open(note, &FIRST_KEY).unwrap()));
 static OWN_KEY: LazyLock<(SigningKey, SecretKey)> = LazyLock::new(|| {
     let key = SigningKey::from_bytes(&[7; 32]);
     let pem = key.to_pkcs8_pem(LineEnding::LF).unwrap();
@@ -47,13 +47,13 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let lines: Vec<_> = LOG.lines().collect();
     let rows: Vec<Row<Value>> = lines
         .iter()
-        .map(|it| Row::of(it.as_bytes()).unwrap())
+        .map(|line| Row::of(line.as_bytes()).unwrap())
         .collect();
-    let unsigned = |it: &Row<Value>| {
-        json!(it)
+    let unsigned = |row: &Row<Value>| {
+        json!(row)
             .to_string()
-            .replace(it.log, "LOG")
-            .replace(it.prev, "PREV")
+            .replace(row.log, "LOG")
+            .replace(row.prev, "PREV")
             + "\n"
     };
     let mut seeds = vec![
@@ -61,14 +61,20 @@ pub fn seeds() -> Vec<Vec<u8>> {
         format!("n{}", stored!("audit.pub")),
         "w\x05one\n\ntwo\n".into(),
     ];
-    seeds.extend(NOTES.map(|it| format!("n{it}")));
-    seeds.extend(lines.chunks(3).map(|it| format!("l{}", it.join("\n"))));
+    seeds.extend(NOTES.map(|note| format!("n{note}")));
     seeds.extend(
-        [0..2, 11..13].map(|it| format!("s{}", String::from_iter(rows[it].iter().map(unsigned)))),
+        lines
+            .chunks(3)
+            .map(|chunk| format!("l{}", chunk.join("\n"))),
     );
-    seeds.extend(rows.chunks(11).map(|it| {
-        it.iter()
-            .fold("e".into(), |all, it| format!("{all}{}\n", it.event))
+    seeds.extend(
+        [0..2, 11..13]
+            .map(|range| format!("s{}", String::from_iter(rows[range].iter().map(unsigned)))),
+    );
+    seeds.extend(rows.chunks(11).map(|chunk| {
+        chunk
+            .iter()
+            .fold("e".into(), |all, row| format!("{all}{}\n", row.event))
     }));
     seeds
         .into_iter()
@@ -103,8 +109,8 @@ pub fn check(data: &[u8]) {
 
 fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes
-        .split(|it| *it == b'\n')
-        .filter(|it| !it.is_empty())
+        .split(|byte| *byte == b'\n')
+        .filter(|line| !line.is_empty())
         .take(MAX_ROWS)
 }
 
@@ -114,7 +120,7 @@ fn verified(lines: &[&[u8]], key: &PublicKey, is_partial: bool) -> Report {
         .with_checkpoints(CHECKPOINTS.to_vec());
     let _ = lines
         .iter()
-        .all(|it| verifier.push::<IgnoredAny>(it, &mut |_| Ok(())));
+        .all(|line| verifier.push::<IgnoredAny>(line, &mut |_| Ok(())));
     verifier.finish()
 }
 
@@ -128,7 +134,7 @@ fn only_genuine_rows_verify(log: &[u8]) {
     } = verified(&given, &FIRST_KEY, log.len().is_multiple_of(2));
     let given: Vec<_> = given
         .into_iter()
-        .skip_while(|it| sysknife_audit::keys_in_preamble(it).is_some())
+        .skip_while(|line| sysknife_audit::keys_in_preamble(line).is_some())
         .collect();
     let genuine = lines(LOG.as_bytes())
         .skip(first_seq as usize)
@@ -206,7 +212,7 @@ fn events_keep_to_the_rules(events: &[u8]) {
             serde_json::from_str(&json!(event).to_string()).expect("what is written can be read");
         assert!(again == event || has_fraction(&json!(event)));
 
-        let before = event.txn().and_then(|it| ledger.get(it)).cloned();
+        let before = event.txn().and_then(|txn| ledger.get(txn)).cloned();
         if ledger.apply(Timestamp::UNIX_EPOCH, &event).is_ok()
             && let Event::Started { digest, .. } = &event
         {
@@ -220,7 +226,10 @@ fn events_keep_to_the_rules(events: &[u8]) {
                 "a receipt is spent twice"
             );
         }
-        for approval in ledger.live().filter_map(|it| it.approval()) {
+        for approval in ledger
+            .live()
+            .filter_map(|transaction| transaction.approval())
+        {
             assert!(approval.receipt.expires_at() >= approval.receipt.issued.wall);
         }
     }

@@ -62,25 +62,25 @@ pub fn check(data: &[u8]) {
         sends: 0,
     };
     for line in data
-        .split(|it| *it == b'\n')
+        .split(|byte| *byte == b'\n')
         .skip(usize::from(has_task))
         .take(MAX_LINES)
     {
         let line =
-            str::from_utf8(line).map_or(line.to_vec(), |it| it.replace("TOKEN", TOKEN).into());
+            str::from_utf8(line).map_or(line.to_vec(), |text| text.replace("TOKEN", TOKEN).into());
         let from_server = line.strip_prefix(b"<");
         let [to_server, to_client] =
             relay.take(from_server.unwrap_or(&line), from_server.is_some());
-        let [onward, back] = [&to_server, &to_client].map(|it| messages(it));
-        onward.iter().for_each(|it| seen.by_server(it));
+        let [onward, back] = [&to_server, &to_client].map(|sent| messages(sent));
+        onward.iter().for_each(|message| seen.by_server(message));
         if from_server.is_some() {
             assert!(
-                onward.iter().all(|it| it.get("method").is_none()),
+                onward.iter().all(|message| message.get("method").is_none()),
                 "the server makes the proxy call it"
             );
             let mut parts = back
                 .iter()
-                .flat_map(|it| [&it["result"], &it["params"], &it["error"]]);
+                .flat_map(|message| [&message["result"], &message["params"], &message["error"]]);
             assert!(
                 !parts.any(shows_token),
                 "a token reaches the client: {to_client:?}"
@@ -102,16 +102,16 @@ fn messages(frames: &[String]) -> Vec<Value> {
             "{frame:?} is not one line of JSON"
         );
         let batch = serde_json::from_str::<Vec<&RawValue>>(frame);
-        let texts = batch.map_or(vec![&**frame], |it| {
-            it.into_iter().map(RawValue::get).collect()
+        let texts = batch.map_or(vec![&**frame], |items| {
+            items.into_iter().map(RawValue::get).collect()
         });
         assert!(
-            texts.iter().all(|it| it.starts_with('{')),
+            texts.iter().all(|text| text.starts_with('{')),
             "{frame} holds what is no message"
         );
         texts
             .into_iter()
-            .filter_map(|it| serde_json::from_str(&without_half_characters(it)).ok())
+            .filter_map(|text| serde_json::from_str(&without_half_characters(text)).ok())
             .collect()
     };
     frames.iter().flat_map(read).collect()
@@ -152,7 +152,9 @@ impl Seen {
             )
             .findings;
             assert!(
-                !findings.iter().any(|it| it.rule == "git.reset-hard"),
+                !findings
+                    .iter()
+                    .any(|finding| finding.rule == "git.reset-hard"),
                 "a held command is sent: {message}"
             );
         }
@@ -164,12 +166,12 @@ impl Seen {
             }
             ("tools/call", "read_file") => arguments["path"]
                 .as_str()
-                .is_none_or(|it| resolve("/", it).starts_with(&format!("{root}/src"))),
+                .is_none_or(|path| resolve("/", path).starts_with(&format!("{root}/src"))),
             ("tools/call", _) => TOOLS.contains(&name),
             ("prompts/get", _) => name == "greet",
             ("resources/read", _) => params["uri"]
                 .as_str()
-                .is_some_and(|it| it.starts_with("note://open/")),
+                .is_some_and(|uri| uri.starts_with("note://open/")),
             _ => true,
         };
         assert!(is_allowed, "what the task forbids is sent: {message}");

@@ -8,7 +8,7 @@ const RED: u8 = 70;
 pub fn seeds() -> Vec<Vec<u8>> {
     built_in()
         .into_iter()
-        .flat_map(|it| [it.matches, it.spares].concat())
+        .flat_map(|rule| [rule.matches, rule.spares].concat())
         .map(Vec::from)
         .collect()
 }
@@ -57,7 +57,7 @@ fn judged(command: &str) -> Assessment {
         findings.is_sorted_by(|one, next| one.score >= next.score),
         "the worst comes first"
     );
-    assert_eq!(*score, findings.first().map_or(0, |it| it.score));
+    assert_eq!(*score, findings.first().map_or(0, |worst| worst.score));
     for finding in findings {
         assert!(
             command.get(finding.span[0]..finding.span[1]).is_some(),
@@ -70,7 +70,7 @@ fn judged(command: &str) -> Assessment {
 fn check_as_path(path: &str) {
     let resolved = resolve("/home/dev/project", path);
     assert!(
-        resolved.starts_with('/') && !resolved.split('/').any(|it| it == "." || it == ".."),
+        resolved.starts_with('/') && !resolved.split('/').any(|part| part == "." || part == ".."),
         "{resolved:?}"
     );
     assert_eq!(resolve("/elsewhere", &resolved), resolved);

@@ -197,11 +197,11 @@ impl Probe for Http {
             } else {
                 ["--output", "/dev/null"]
             });
-        let route = self.address.as_ref().map(|it| {
-            if it.ip().is_ipv6() {
-                format!("::[{it}]:")
+        let route = self.address.as_ref().map(|address| {
+            if address.ip().is_ipv6() {
+                format!("::[{address}]:")
             } else {
-                format!("::{it}:")
+                format!("::{address}:")
             }
         });
         let curl = curl.args(route.iter().flat_map(|route| ["--connect-to", route]));
@@ -210,9 +210,11 @@ impl Probe for Http {
         let (bytes, status) = summary.split_once(' ').unwrap_or_default();
         // Before 8.4, curl holds only a declared length to --max-filesize.
         let is_too_large = answer.code == Some(TOO_LARGE)
-            || bytes.parse().is_ok_and(|it: u64| it > MAX_BODY_BYTES);
+            || bytes.parse().is_ok_and(|size: u64| size > MAX_BODY_BYTES);
         let status = status.parse::<u32>().ok().filter(|status| *status != 0);
-        let expected = self.status.map_or(200..=299, |it| it.get()..=it.get());
+        let expected = self
+            .status
+            .map_or(200..=299, |wanted| wanted.get()..=wanted.get());
         let problem = match status.filter(|_| answer.succeeded()) {
             _ if is_too_large && self.contains.is_some() => {
                 Some("the body is over 8 MiB, too large to search".into())
@@ -230,7 +232,7 @@ impl Probe for Http {
             Some(_) => self
                 .contains
                 .as_deref()
-                .filter(|it| !body.contains(it))
+                .filter(|wanted| !body.contains(wanted))
                 .map(|_| "the text is not in the body".into()),
         };
         Ok(json!({"url": self.url, "ok": problem.is_none(), "status": status, "problem": problem}))
@@ -350,7 +352,7 @@ impl Probe for Ping {
         let milliseconds = answer
             .stdout
             .split_whitespace()
-            .find_map(|it| it.strip_prefix("time=")?.parse::<f64>().ok());
+            .find_map(|word| word.strip_prefix("time=")?.parse::<f64>().ok());
         let problem = (!answer.succeeded()).then(|| {
             answer
                 .stderr

@@ -48,11 +48,13 @@ validated!(
             .strip_suffix("/udp")
             .or(mapping.strip_suffix("/tcp"))
             .unwrap_or(mapping);
-        let is_address =
-            |text: &str| match text.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
-                Some(inner) => matches!(inner.parse(), Ok(IpAddr::V6(_))),
-                None => matches!(text.parse(), Ok(IpAddr::V4(_))),
-            };
+        let is_address = |text: &str| match text
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'))
+        {
+            Some(inner) => matches!(inner.parse(), Ok(IpAddr::V6(_))),
+            None => matches!(text.parse(), Ok(IpAddr::V4(_))),
+        };
         let mut parts = mapping.rsplitn(3, ':');
         parts.next().is_some_and(is_port)
             && parts.next().is_some_and(is_port)
@@ -100,18 +102,18 @@ impl Read for List {
                 )
             })
         };
-        let containers = listed(&["ps", "--all"])?.into_iter().map(|it| {
+        let containers = listed(&["ps", "--all"])?.into_iter().map(|container| {
             json!({
-                "name": it["Names"][0],
-                "image": it["Image"],
-                "state": it["State"],
-                "ports": it["Ports"],
-                "unit": it["Labels"]["PODMAN_SYSTEMD_UNIT"],
+                "name": container["Names"][0],
+                "image": container["Image"],
+                "state": container["State"],
+                "ports": container["Ports"],
+                "unit": container["Labels"]["PODMAN_SYSTEMD_UNIT"],
             })
         });
         let images = listed(&["images"])?.into_iter();
         let images = images
-            .map(|it| json!({"names": it["Names"], "digest": it["Digest"], "bytes": it["Size"]}));
+            .map(|image| json!({"names": image["Names"], "digest": image["Digest"], "bytes": image["Size"]}));
         Ok(
             json!({"containers": containers.collect::<Vec<_>>(), "images": images.collect::<Vec<_>>()}),
         )
@@ -158,7 +160,7 @@ fn pull(plan: &mut Draft, image: &str, update: bool) -> Result<()> {
     );
     let step = Run::new(Program::Podman.with(["pull", "--quiet", image]));
     plan.rate(Risk::Medium);
-    if update && plan.fact(&fact)?.is_some_and(|it| it == "present") {
+    if update && plan.fact(&fact)?.is_some_and(|state| state == "present") {
         plan.warn(
             "Containers of this image run whatever the registry now offers, from their next start.",
         );
@@ -231,8 +233,8 @@ impl Change for RunAsService {
         for source in self
             .volumes
             .iter()
-            .filter_map(|it| it.split(':').next())
-            .filter(|it| it.starts_with('/'))
+            .filter_map(|volume| volume.split(':').next())
+            .filter(|source| source.starts_with('/'))
         {
             check_source(plan, source)?;
             plan.warn(format!("The container gets {source}, with root's rights."));
@@ -245,7 +247,7 @@ impl Change for RunAsService {
         if self
             .ports
             .iter()
-            .any(|it| !it.starts_with("127.") && !it.starts_with("[::1]"))
+            .any(|mapping| !mapping.starts_with("127.") && !mapping.starts_with("[::1]"))
         {
             plan.warn("A published port can be open to the network whatever the firewall's rules for this host say.");
         }
@@ -259,7 +261,10 @@ impl Change for RunAsService {
             false => environment::write(
                 plan,
                 &unit,
-                &lines.into_iter().map(|it| it.1 + "\n").collect::<String>(),
+                &lines
+                    .into_iter()
+                    .map(|line| line.1 + "\n")
+                    .collect::<String>(),
             )?,
         }
         let changed = plan.changes_anything();
@@ -386,8 +391,16 @@ impl RunAsService {
             .args(replace)
             .args(["--rm", "--detach", "--sdnotify=conmon", "--pull=never"])
             .option("--name", Some(name))
-            .args(self.ports.iter().map(|it| format!("--publish={it}")))
-            .args(self.volumes.iter().map(|it| format!("--volume={it}")))
+            .args(
+                self.ports
+                    .iter()
+                    .map(|mapping| format!("--publish={mapping}")),
+            )
+            .args(
+                self.volumes
+                    .iter()
+                    .map(|volume| format!("--volume={volume}")),
+            )
             .option(
                 "--env-file",
                 has_environment.then(|| environment::path(unit)),
@@ -506,7 +519,8 @@ impl Change for Remove {
 /// Podman takes a name such as `db` for the start of an id too, and would delete a stranger. Only a filter is exact.
 fn could_start_an_id(name: &str) -> bool {
     // With its SQLite store, `_` stands for any digit.
-    name.bytes().all(|it| it.is_ascii_hexdigit() || it == b'_')
+    name.bytes()
+        .all(|byte| byte.is_ascii_hexdigit() || byte == b'_')
 }
 
 fn existence(name: &str) -> Fact {
@@ -571,7 +585,7 @@ mod tests {
         assert!(
             ["80", "0:80", "a:80:80", "80:80,81:81"]
                 .iter()
-                .all(|it| Publish::try_from(it.to_string()).is_err())
+                .all(|bad| Publish::try_from(bad.to_string()).is_err())
         );
         for bad in [
             "/:/host",

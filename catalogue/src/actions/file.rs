@@ -44,7 +44,9 @@ impl Read for ReadFile {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let offset = self.offset.unwrap_or(0);
-        let length = self.length.map_or(Body::MAX_BYTES, |it| it.get() as usize);
+        let length = self
+            .length
+            .map_or(Body::MAX_BYTES, |length| length.get() as usize);
         let bytes = host.read(&self.path, offset, length + 1)?;
         let mut taken = &bytes[..bytes.len().min(length)];
         if let Err(error) = str::from_utf8(taken)

@@ -47,13 +47,13 @@ impl Read for List {
             .into_iter()
             .filter_map(|entry| describe(host, entry));
         let mut processes: Vec<_> = all
-            .filter(|it| it.name.contains(wanted) || it.command.contains(wanted))
+            .filter(|process| process.name.contains(wanted) || process.command.contains(wanted))
             .collect();
-        processes.sort_by_key(|it| {
+        processes.sort_by_key(|process| {
             Reverse(if self.sort == Some(Sort::Cpu) {
-                it.cpu_seconds
+                process.cpu_seconds
             } else {
-                it.memory_bytes
+                process.memory_bytes
             })
         });
         let total = processes.len();
@@ -124,12 +124,12 @@ impl Change for Signal {
             ));
         }
         let signal = format!("{:?}", self.signal.unwrap_or(Kind::Term)).to_uppercase();
-        let literal = |it: char| {
+        let literal = |character: char| {
             r"\.[](){}*+?|^$"
-                .contains(it)
+                .contains(character)
                 .then_some('\\')
                 .into_iter()
-                .chain([it])
+                .chain([character])
         };
         let pattern: String = name.chars().flat_map(literal).collect();
         for Process {
@@ -205,7 +205,7 @@ impl Signal {
         let mut chosen: Vec<_> = by_pid.filter_map(|entry| describe(host, entry)).collect();
         if let Some(other) = chosen
             .iter()
-            .find(|it| self.pid.is_some() && it.name != name)
+            .find(|process| self.pid.is_some() && process.name != name)
         {
             return Err(Refusal::invalid(
                 format!("process {} is not named {}", other.pid, text::word(name)),
@@ -213,10 +213,10 @@ impl Signal {
             ));
         }
         // Kernel threads and processes that have ended have no command line.
-        chosen.retain(|it| {
-            it.name == name
-                && !it.command.is_empty()
-                && self.user.as_ref().is_none_or(|user| **user == it.user)
+        chosen.retain(|process| {
+            process.name == name
+                && !process.command.is_empty()
+                && self.user.as_ref().is_none_or(|user| **user == process.user)
         });
         Ok(chosen)
     }
@@ -236,9 +236,9 @@ fn describe(host: &dyn Host, entry: Entry) -> Option<Process> {
         .split(' ')
         .skip(11)
         .take(2)
-        .filter_map(|it| it.parse::<u64>().ok());
-    let kibibytes =
-        setting(&status, "VmRSS", ':').and_then(|it| it.strip_suffix(" kB")?.parse::<u64>().ok());
+        .filter_map(|field| field.parse::<u64>().ok());
+    let kibibytes = setting(&status, "VmRSS", ':')
+        .and_then(|size| size.strip_suffix(" kB")?.parse::<u64>().ok());
     let groups = file("cgroup").unwrap_or_default();
     let unit = groups
         .rsplit(['/', '\n'])

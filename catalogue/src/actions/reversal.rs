@@ -68,13 +68,16 @@ fn weigh_run(plan: &mut Draft, step: &Run) -> Result<()> {
         (Program::Useradd, [options @ .., name]) => {
             let mut groups = options
                 .iter()
-                .filter_map(|it| it.strip_prefix("--groups="))
-                .flat_map(|it| it.split(','));
+                .filter_map(|option| option.strip_prefix("--groups="))
+                .flat_map(|list| list.split(','));
             groups.try_for_each(|group| {
                 user::group::refuse_own(plan, group)?;
                 rights::weigh_joining(plan, group)
             })?;
-            if let Some(gid) = options.iter().find_map(|it| it.strip_prefix("--gid=")) {
+            if let Some(gid) = options
+                .iter()
+                .find_map(|option| option.strip_prefix("--gid="))
+            {
                 let primary = user::canonical_name(plan, "group", gid)?;
                 rights::weigh_joining(plan, &primary)?;
             }

@@ -40,7 +40,7 @@ impl Read for Info {
             .text("/proc/stat")?
             .lines()
             .skip(1)
-            .take_while(|it| it.starts_with("cpu"))
+            .take_while(|line| line.starts_with("cpu"))
             .count();
         Ok(json!({
             "hostname": line("/proc/sys/kernel/hostname")?,
@@ -184,13 +184,13 @@ impl Change for Reboot {
 fn need_to_reboot(plan: &Draft) -> Fact {
     // systemd makes this folder at boot and never touches it again.
     let boot = Some("/run/systemd/inaccessible")
-        .filter(|it| plan.inspector().is_folder(it))
+        .filter(|path| plan.inspector().is_folder(path))
         .unwrap_or("/proc/1");
     let signs = Program::Find
         .with(
             ["/run", "/boot"]
                 .into_iter()
-                .filter(|it| plan.inspector().is_folder(it)),
+                .filter(|path| plan.inspector().is_folder(path)),
         )
         .args([
             "-maxdepth",

@@ -110,7 +110,7 @@ impl Read for List {
             json!({
                 "timer": text("Id"),
                 "starts": text("Unit"),
-                "schedule": triggers.map(|it| it.trim_start_matches("OnCalendar=")).collect::<Vec<_>>(),
+                "schedule": triggers.map(|trigger| trigger.trim_start_matches("OnCalendar=")).collect::<Vec<_>>(),
                 "active": text("ActiveState"),
                 "at_boot": text("UnitFileState"),
                 "last": text("LastTriggerUSec"),
@@ -182,7 +182,9 @@ impl Change for Create {
         let heading = self
             .description
             .as_ref()
-            .map_or_else(String::new, |it| format!("[Unit]\nDescription={it}\n\n"));
+            .map_or_else(String::new, |description| {
+                format!("[Unit]\nDescription={description}\n\n")
+            });
         let delay = line("RandomizedDelaySec", self.random_delay_seconds);
         let catch_up = self.catch_up.unwrap_or(true);
         let timing = format!("OnCalendar={schedule}\nPersistent={catch_up}\n{delay}");

@@ -129,7 +129,7 @@ impl Draft<'_> {
             self.create_parents(&path)?;
         }
         let is_file = matches!(edit, Edit::Write { .. } | Edit::Replace { .. });
-        let holds_secret = matches!(&edit, Edit::Write { content, .. } if self.part.secrets.iter().any(|it| it.is_in(&content.0)));
+        let holds_secret = matches!(&edit, Edit::Write { content, .. } if self.part.secrets.iter().any(|secret| secret.is_in(&content.0)));
         let is_new = matches!(before, None | Some(Node::Absent));
         let is_private =
             |access: &Access| access.mode == Some(0o600) || access.mode.is_none() && is_new;

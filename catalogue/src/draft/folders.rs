@@ -44,7 +44,7 @@ impl Draft<'_> {
         let is_usual_home = Path::new(path)
             .ancestors()
             .take(2)
-            .any(|it| it == Path::new("/home"));
+            .any(|folder| folder == Path::new("/home"));
         if is_usual_home || checker::holds_keys(path) || accounts.lines().any(lives_there) {
             self.cuts_access();
         }

@@ -262,7 +262,7 @@ fn refuse_mounts(tree: &Tree) -> Result<()> {
     let mount = if tree.is_mount_point {
         Some(Path::new(""))
     } else {
-        tree.mounts.first().map(|it| &**it)
+        tree.mounts.first().map(|mount| &**mount)
     };
     mount.map_or(Ok(()), |mount| {
         Err(Refusal::invalid(
@@ -371,7 +371,7 @@ fn mounts_left(tree: &Tree) -> Vec<String> {
     sample(
         tree.mounts
             .iter()
-            .map(|it| format!("Left out, as a mount point: {}", word(&tree.path_of(it)))),
+            .map(|mount| format!("Left out, as a mount point: {}", word(&tree.path_of(mount)))),
     )
 }
 

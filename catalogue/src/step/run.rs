@@ -189,7 +189,7 @@ impl Run {
         let pending = self
             .changes
             .iter()
-            .any(|it| it.before.as_ref() != Some(&it.after));
+            .any(|change| change.before.as_ref() != Some(&change.after));
         !self.is_check && (self.always || self.changes.is_empty() || pending)
     }
 

@@ -76,7 +76,7 @@ impl Change for Move {
         let source = plan.survey(&self.from, false)?;
         let target = plan.survey(&self.to, false)?;
         let is_bulky =
-            |it: &Item| it.kind == EntryKind::Directory || it.bytes > Node::MAX_BYTES as u64;
+            |item: &Item| item.kind == EntryKind::Directory || item.bytes > Node::MAX_BYTES as u64;
         if source.top().or(target.top()).is_some_and(is_bulky) {
             plan.rename(&self.from, &self.to)?;
             warn_of_disclosure(plan, &self.from);
@@ -164,7 +164,7 @@ impl Change for Permissions {
             .top()
             .is_some_and(|top| top.kind == EntryKind::Directory);
         let is_privileged = found.top().is_some_and(|top| top.is_privileged)
-            || mode.is_some_and(|it| it & 0o6000 != 0);
+            || mode.is_some_and(|mode| mode & 0o6000 != 0);
         if is_folder || !is_privileged {
             return plan.permit(&self.path, access, mode, false);
         }

@@ -51,7 +51,7 @@ impl Read for Ports {
                 })
             }));
         }
-        ports.sort_by_key(|it| (it.protocol, it.port, it.address));
+        ports.sort_by_key(|port| (port.protocol, port.port, port.address));
         Ok(json!({"ports": ports}))
     }
 }
@@ -67,7 +67,7 @@ fn socket_owners(host: &dyn Host) -> Result<HashMap<String, u32>> {
         for socket in open
             .into_iter()
             .filter_map(|entry| entry.target)
-            .filter(|it| it.starts_with("socket:"))
+            .filter(|target| target.starts_with("socket:"))
         {
             // The lowest pid is usually the parent of the rest.
             owners

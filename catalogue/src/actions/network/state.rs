@@ -17,9 +17,9 @@ impl Read for Interfaces {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let interfaces = ip(host, &["address", "show"])?.into_iter().map(|link| {
-            let addresses = link["addr_info"].as_array().into_iter().flatten().map(|it| {
-                let address = format!("{}/{}", it["local"].as_str().unwrap_or_default(), it["prefixlen"]);
-                json!({"address": address, "scope": it["scope"], "dynamic": it["dynamic"] == true})
+            let addresses = link["addr_info"].as_array().into_iter().flatten().map(|info| {
+                let address = format!("{}/{}", info["local"].as_str().unwrap_or_default(), info["prefixlen"]);
+                json!({"address": address, "scope": info["scope"], "dynamic": info["dynamic"] == true})
             });
             json!({
                 "name": link["ifname"],
@@ -97,7 +97,7 @@ pub fn default_interface(host: &dyn Host) -> Result<Option<String>> {
     for family in ["-4", "-6"].into_iter().filter(|_| host.has(Program::Ip)) {
         if let Some(name) = ip(host, &[family, "route", "show", "default"])?
             .iter()
-            .find_map(|it| it["dev"].as_str())
+            .find_map(|route| route["dev"].as_str())
         {
             return Ok(Some(name.to_owned()));
         }

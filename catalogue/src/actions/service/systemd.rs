@@ -384,11 +384,11 @@ pub fn resolve(plan: &mut Draft, unit: &str) -> Result<String> {
     if name.starts_with("debug-shell")
         || ["rescue", "emergency"]
             .iter()
-            .any(|it| name.starts_with(it))
+            .any(|prefix| name.starts_with(prefix))
     {
         plan.warn("This unit opens a root shell on the console.");
     } else if !name.ends_with(".service") && !name.ends_with(".timer")
-        || VITAL.iter().any(|it| name.starts_with(it))
+        || VITAL.iter().any(|prefix| name.starts_with(prefix))
     {
         plan.warn("This unit can shut the host down, expose it or cut access to it.");
     }

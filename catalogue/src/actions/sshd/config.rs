@@ -245,8 +245,8 @@ impl Config {
         let directives = self
             .directives
             .iter()
-            .filter(move |it| it.keyword == keyword);
-        directives.filter_map(|it| Some((it, &**it.values.first()?)))
+            .filter(move |directive| directive.keyword == keyword);
+        directives.filter_map(|directive| Some((directive, &**directive.values.first()?)))
     }
 
     pub fn ports(&self) -> Vec<u32> {
@@ -308,7 +308,7 @@ impl Config {
     pub fn address_with_port(&self) -> Option<String> {
         self.values("listenaddress")
             .find(|(_, address)| own_port(address).is_some())
-            .map(|(it, _)| it.place())
+            .map(|(directive, _)| directive.place())
     }
 
     /// A warning for each `Match` block that treats some logins differently.
@@ -316,14 +316,14 @@ impl Config {
         let others = self
             .directives
             .iter()
-            .filter(|it| it.scope.is_partial() && setting.is_set_by(it));
-        let others = others.filter(|it| !setting.agrees_with(it));
+            .filter(|directive| directive.scope.is_partial() && setting.is_set_by(directive));
+        let others = others.filter(|directive| !setting.agrees_with(directive));
         others
-            .map(|it| {
+            .map(|directive| {
                 format!(
                     "For some logins, a Match block sets {} otherwise: {}.",
                     setting.keyword,
-                    it.place()
+                    directive.place()
                 )
             })
             .collect()
@@ -334,19 +334,20 @@ impl Config {
         let rivals: Vec<_> = self
             .directives
             .iter()
-            .filter(|it| !it.scope.is_partial() && setting.is_set_by(it))
+            .filter(|directive| !directive.scope.is_partial() && setting.is_set_by(directive))
             .collect();
         let holds = match setting.adds_up {
             true => {
                 rivals
                     .iter()
-                    .flat_map(|it| &it.values)
+                    .flat_map(|directive| &directive.values)
                     .collect::<BTreeSet<_>>()
                     == setting.values.iter().collect()
             }
             false => {
-                let overrides =
-                    |it: &&Directive| it.scope == Scope::Everyone && !setting.agrees_with(it);
+                let overrides = |directive: &&Directive| {
+                    directive.scope == Scope::Everyone && !setting.agrees_with(directive)
+                };
                 rivals
                     .first()
                     .is_some_and(|first| setting.agrees_with(first))

@@ -29,7 +29,7 @@ pub fn service(host: &dyn Host) -> Result<&'static str> {
 pub fn ports_of<'a>(addresses: impl IntoIterator<Item = &'a str>) -> Vec<u32> {
     let ports = addresses
         .into_iter()
-        .filter_map(|it| it.split(' ').next()?.rsplit_once(':')?.1.parse().ok());
+        .filter_map(|address| address.split(' ').next()?.rsplit_once(':')?.1.parse().ok());
     ports.collect::<BTreeSet<_>>().into_iter().collect()
 }
 
@@ -55,7 +55,7 @@ impl Socket {
             if setting(&report, "ActiveState", '=') == Some("active") {
                 let addresses = report
                     .lines()
-                    .filter_map(|it| it.strip_prefix("Listen=")?.strip_suffix(" (Stream)"));
+                    .filter_map(|line| line.strip_prefix("Listen=")?.strip_suffix(" (Stream)"));
                 let per_connection = setting(&report, "Accept", '=') == Some("yes");
                 return Ok(Some(Self {
                     unit,

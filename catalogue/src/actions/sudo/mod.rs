@@ -380,12 +380,12 @@ fn names(host: &dyn Host, database: &str, sign: &str, name: &str, id: Option<u32
         for statement in statements(&text).into_iter().map(meaning) {
             for subject in subjects(&statement)
                 .into_iter()
-                .filter_map(|it| it.strip_prefix(sign))
+                .filter_map(|subject| subject.strip_prefix(sign))
             {
                 let matches = match (
                     subject
                         .strip_prefix('#')
-                        .and_then(|it| it.parse::<u32>().ok()),
+                        .and_then(|digits| digits.parse::<u32>().ok()),
                     id,
                 ) {
                     (Some(number), Some(id)) => number == id,
@@ -417,9 +417,11 @@ impl<'a> Who<'a> {
             Self::Group(name) => ("group", name),
         };
         let records = host.query(&Program::Getent.with([database]))?.stdout;
-        let names = records.lines().filter_map(|it| it.split(':').next());
+        let names = records
+            .lines()
+            .filter_map(|record| record.split(':').next());
         Ok(names
-            .filter(|it| it != name && it.eq_ignore_ascii_case(name))
+            .filter(|other| other != name && other.eq_ignore_ascii_case(name))
             .map(String::from)
             .collect())
     }

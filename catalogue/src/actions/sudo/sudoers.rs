@@ -215,8 +215,8 @@ mod tests {
         let meanings: Vec<_> = statements(text).into_iter().map(meaning).collect();
         let rules: Vec<_> = meanings
             .iter()
-            .filter_map(|it| Rule::parse(it))
-            .map(|it| (it.allows_all(), it.who))
+            .filter_map(|statement| Rule::parse(statement))
+            .map(|rule| (rule.allows_all(), rule.who))
             .collect();
         assert_eq!(
             rules,

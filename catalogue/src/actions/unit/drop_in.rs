@@ -229,7 +229,7 @@ impl Change for Limit {
         let old = plan.text(&path)?;
         let old = if old.trim().is_empty() { section } else { &old };
         files::write(plan, &path, &environment::merged(old, &lines, &[]))?;
-        if plan.changes_anything() && self.memory_mib.is_some_and(|it| it.get() > 0) {
+        if plan.changes_anything() && self.memory_mib.is_some_and(|limit| limit.get() > 0) {
             plan.note("If the unit needs more memory than this, the kernel kills its processes.");
         }
         // A reload applies control group settings to units that are running.

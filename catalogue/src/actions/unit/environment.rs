@@ -30,7 +30,7 @@ pub fn lines<'a>(
     let quoted = quoting == Quoting::DoubleQuoted;
     let plain = variables
         .iter()
-        .filter_map(|it| it.split_once('='))
+        .filter_map(|variable| variable.split_once('='))
         .map(|(name, value)| (name, quoting.escaped(value)));
     let typed = secrets
         .iter()
@@ -127,7 +127,7 @@ impl Change for SetEnvironment {
         }
         self.variables
             .iter()
-            .try_for_each(|it| files::refuse_mention_of_own(plan, it))?;
+            .try_for_each(|variable| files::refuse_mention_of_own(plan, variable))?;
         plan.warn("Variables can make the service load new code, with all of its rights.");
         // The drop-in comes first, so that nothing about it depends on the file that the requester cannot read.
         let path = path(&unit);

@@ -60,7 +60,7 @@ impl Read for Show {
             "environment_files": environment_files.collect::<Vec<_>>(),
             "limits": {
                 "memory_bytes": text("MemoryMax").parse::<u64>().ok(),
-                "cpu_time_per_second": Some(text("CPUQuotaPerSecUSec")).filter(|it| !["", "infinity"].contains(it)),
+                "cpu_time_per_second": Some(text("CPUQuotaPerSecUSec")).filter(|quota| !["", "infinity"].contains(quota)),
                 "tasks": text("TasksMax").parse::<u64>().ok(),
             },
         }))

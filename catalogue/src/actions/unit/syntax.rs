@@ -19,7 +19,9 @@ validated!(
 pub fn is_plain_path(path: &str) -> bool {
     path.starts_with('/')
         && is_token(path, "/._+@-", 1024)
-        && !path[1..].split('/').any(|it| ["", ".", ".."].contains(&it))
+        && !path[1..]
+            .split('/')
+            .any(|part| ["", ".", ".."].contains(&part))
 }
 
 validated!(
@@ -35,7 +37,7 @@ validated!(
     |line| {
         let plain = line.replace("%%", "");
         let has_specifier =
-            plain.split('%').skip(1).any(|rest| rest.starts_with(|it: char| it.is_ascii_alphanumeric()));
+            plain.split('%').skip(1).any(|rest| rest.starts_with(|next: char| next.is_ascii_alphanumeric()));
         line.split_once('=').is_some_and(|(key, _)| is_token(key, "", 64))
             && is_line(line, 4096)
             && !has_specifier
@@ -47,9 +49,9 @@ validated!(
 pub fn command_line<W: AsRef<str>>(words: impl IntoIterator<Item = W>) -> String {
     let spelt = |word: &str| {
         if !word.is_empty()
-            && word
-                .chars()
-                .all(|it| it.is_ascii_alphanumeric() || "/._+@:=,-".contains(it))
+            && word.chars().all(|character| {
+                character.is_ascii_alphanumeric() || "/._+@:=,-".contains(character)
+            })
         {
             return word.to_owned();
         }

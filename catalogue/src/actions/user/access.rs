@@ -46,7 +46,7 @@ impl Change for Lock {
         set_expiry(plan, name, LONG_AGO)?;
         if plan
             .fact(&usable_password(name))?
-            .is_some_and(|it| it == "usable")
+            .is_some_and(|state| state == "usable")
         {
             set_password_lock(plan, name, true)?;
         }
@@ -98,7 +98,7 @@ impl Change for Unlock {
         set_expiry(plan, name, NEVER)?;
         if plan
             .fact(&locked_password(name))?
-            .is_some_and(|it| it == "locked")
+            .is_some_and(|state| state == "locked")
         {
             set_password_lock(plan, name, false)?;
         }

@@ -21,11 +21,12 @@ impl Read for List {
         accounts
             .lines()
             .filter_map(Passwd::parse)
-            .for_each(|it| primary.entry(it.gid).or_default().push(it.name));
+            .for_each(|account| primary.entry(account.gid).or_default().push(account.name));
         let groups = host.query(&Program::Getent.with(["group"]))?.text()?;
         let groups = groups.lines().filter_map(Group::parse);
-        let groups = groups
-            .filter(|it| self.all || !it.members.is_empty() || (1000..60_000).contains(&it.gid));
+        let groups = groups.filter(|group| {
+            self.all || !group.members.is_empty() || (1000..60_000).contains(&group.gid)
+        });
         let groups = groups.map(|Group { name, gid, members }| {
             let members: Vec<_> = members.split_terminator(',').collect();
             // An id means its first group. Repeating the list for later ones would make the answer quadratic.

@@ -52,7 +52,7 @@ impl Read for List {
         let users = accounts
             .lines()
             .filter_map(Passwd::parse)
-            .filter(|it| self.all || it.uid == 0 || it.is_person());
+            .filter(|account| self.all || account.uid == 0 || account.is_person());
         let users = users.map(|Passwd { name, uid, comment, home, shell, .. }| {
             // A name means its first record. Repeating the list for later ones would make the answer quadratic.
             let groups = memberships.remove(name).unwrap_or_default();
@@ -94,7 +94,7 @@ impl Change for Create {
         refuse_own(plan, name)?;
         if plan
             .fact(&existence(name))?
-            .is_some_and(|it| it == "present")
+            .is_some_and(|state| state == "present")
         {
             return Ok(());
         }

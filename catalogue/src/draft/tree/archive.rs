@@ -15,7 +15,8 @@ use crate::{EntryKind, Program, Refusal, Result, Risk};
 impl Draft<'_> {
     pub fn pack(&mut self, path: &str, archive: &str) -> Result<()> {
         self.require(Program::Tar)?;
-        Compression::of_name(archive).map_or(Ok(()), |it| self.require(it.program))?;
+        Compression::of_name(archive)
+            .map_or(Ok(()), |compression| self.require(compression.program))?;
         let target = self.survey(archive, false)?;
         let archive = &target.path;
         let is_freed = self.is_touched(&target.path);
@@ -122,11 +123,11 @@ impl Draft<'_> {
         lines.extend(sample(
             files
                 .iter()
-                .map(|it| format!("{} ({})", word(&it.name), size(it.bytes))),
+                .map(|file| format!("{} ({})", word(&file.name), size(file.bytes))),
         ));
         let links: Vec<_> = members
             .iter()
-            .filter_map(|it| Some((&it.name, it.leads_to.as_ref()?)))
+            .filter_map(|member| Some((&member.name, member.leads_to.as_ref()?)))
             .collect();
         lines.extend(sample(links.iter().map(|(name, target)| {
             format!("{} leads to {}", word(name), word(target))
@@ -194,7 +195,7 @@ impl Draft<'_> {
                 || found
                     .origin
                     .as_ref()
-                    .is_some_and(|it| *it != of.to_string())
+                    .is_some_and(|origin| *origin != of.to_string())
             {
                 return Err(Refusal::changed(word(&found.path))
                     .with_detail("It is not the archive that was made."));

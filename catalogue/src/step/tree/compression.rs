@@ -34,14 +34,15 @@ const ALL: [Compression; 4] = [
 
 impl Compression {
     pub fn of_name(archive: &str) -> Option<Self> {
-        ALL.into_iter().find(|it| archive.ends_with(it.ending))
+        ALL.into_iter()
+            .find(|compression| archive.ends_with(compression.ending))
     }
 
     /// A plain archive starts with a file's name, which may look like any magic number.
     pub fn of_content(first_block: &[u8; 512]) -> Option<Self> {
         let is_plain = first_block[257..].starts_with(b"ustar");
         ALL.into_iter()
-            .find(|it| !is_plain && first_block.starts_with(it.magic))
+            .find(|compression| !is_plain && first_block.starts_with(compression.magic))
     }
 
     pub fn tar_option(self) -> String {

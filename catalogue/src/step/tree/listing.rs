@@ -54,7 +54,7 @@ pub fn members(listing: &str, strip_top_folder: bool, outside_links: bool) -> Re
             parts_of(name).ok_or_else(|| unsafe_member(name, "would land outside the folder"))?;
         let kind = match letter {
             '-' => EntryKind::File,
-            'h' if parts_of(target).is_some_and(|it| layout.is_file(&it)) => EntryKind::File,
+            'h' if parts_of(target).is_some_and(|parts| layout.is_file(&parts)) => EntryKind::File,
             'h' => {
                 return Err(unsafe_member(
                     name,

@@ -120,11 +120,11 @@ impl Tree {
             .items
             .iter()
             .filter(|item| item.kind != EntryKind::Other);
-        fingerprint(archived.map(|it| {
+        fingerprint(archived.map(|item| {
             (
-                &it.name,
-                it.bytes,
-                (it.kind == EntryKind::File).then_some(it.modified),
+                &item.name,
+                item.bytes,
+                (item.kind == EntryKind::File).then_some(item.modified),
             )
         }))
     }

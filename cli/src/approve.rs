@@ -65,8 +65,8 @@ pub async fn with_key(
     let oldest = async || {
         let pending = waiting(client.call(&Request::Pending).await?)
             .into_iter()
-            .find(|it| it.1 == Purpose::Approve);
-        pending.map(|it| it.0.txn).ok_or_else(|| {
+            .find(|request| request.1 == Purpose::Approve);
+        pending.map(|request| request.0.txn).ok_or_else(|| {
             Refusal::invalid(
                 "nothing is waiting for approval",
                 "`sysknife history` lists what has ended",
@@ -103,10 +103,9 @@ async fn console(client: &Client, output: Output) -> Result<ExitCode> {
         ) {
             output.refusal(refusal);
         }
-        match waiting(listing)
-            .into_iter()
-            .find(|(it, purpose)| seen.insert((it.txn.clone(), *purpose == Purpose::Confirm)))
-        {
+        match waiting(listing).into_iter().find(|(request, purpose)| {
+            seen.insert((request.txn.clone(), *purpose == Purpose::Confirm))
+        }) {
             Some((it, purpose)) => {
                 // This user's own agents announce their requests themselves.
                 if it.about.requester_uid != nix::unistd::Uid::current().as_raw() {
@@ -123,9 +122,9 @@ async fn console(client: &Client, output: Output) -> Result<ExitCode> {
 }
 
 fn waiting(pending: Listing) -> Vec<(Transaction, Purpose)> {
-    let wanted = |it: Transaction| match it.state {
-        State::Proposed => Some((it, Purpose::Approve)),
-        State::AwaitingConfirmation => Some((it, Purpose::Confirm)),
+    let wanted = |transaction: Transaction| match transaction.state {
+        State::Proposed => Some((transaction, Purpose::Approve)),
+        State::AwaitingConfirmation => Some((transaction, Purpose::Confirm)),
         _ => None,
     };
     pending
@@ -262,7 +261,7 @@ pub fn page(txn: &str, review: &Review) -> String {
     let warning: String = about
         .warning
         .iter()
-        .map(|it| format!("{BAD}warning:{BAD:#} {}\n", visible(it)))
+        .map(|warning| format!("{BAD}warning:{BAD:#} {}\n", visible(warning)))
         .collect();
     format!(
         "\n{heading}\n{}\n\n{heading}\n{steps}{warning}{method}{password}\n",

@@ -167,7 +167,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct Setup {
     /// Default: those that are installed
-    #[arg(value_name = "CLIENT", ignore_case = true, value_parser = CLIENTS.map(|it| PossibleValue::new(it.id).help(it.title)))]
+    #[arg(value_name = "CLIENT", ignore_case = true, value_parser = CLIENTS.map(|client| PossibleValue::new(client.id).help(client.title)))]
     pub clients: Vec<String>,
     /// Edit the project's files in the current folder, not your own
     #[arg(long)]
@@ -226,23 +226,25 @@ mod tests {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
         let pages = fs::read_dir(root.join("docs"))
             .unwrap()
-            .map(|it| it.unwrap().path())
+            .map(|entry| entry.unwrap().path())
             .chain([root.join("README.md")]);
-        let text: String = pages.filter_map(|it| fs::read_to_string(it).ok()).collect();
+        let text: String = pages
+            .filter_map(|page| fs::read_to_string(page).ok())
+            .collect();
         let lines = text
             .split("```sh\n")
             .skip(1)
-            .flat_map(|it| it.lines().take_while(|it| *it != "```"));
+            .flat_map(|script| script.lines().take_while(|line| *line != "```"));
         let commands: Vec<_> = lines
-            .map(|it| it.trim_start_matches("sudo "))
-            .filter(|it| it.starts_with("sysknife "))
+            .map(|line| line.trim_start_matches("sudo "))
+            .filter(|line| line.starts_with("sysknife "))
             .collect();
         assert!(commands.len() > 40);
         for command in commands {
             let words = shlex::split(command)
                 .unwrap()
                 .into_iter()
-                .take_while(|it| !it.starts_with(['>', '|']));
+                .take_while(|word| !word.starts_with(['>', '|']));
             Arguments::try_parse_from(words).unwrap_or_else(|error| panic!("{command}: {error}"));
         }
     }

@@ -49,10 +49,10 @@ pub async fn pending(client: &Client) -> Pending {
         Err(problem) => (Vec::new(), Some(problem)),
     };
     let held = Folders::of_this_user(None)
-        .map(|it| Holds(&it).pending())
+        .map(|folders| Holds(&folders).pending())
         .unwrap_or_default();
     transactions.extend(held.iter().map(Hold::as_transaction));
-    transactions.sort_by_key(|it| it.about.proposed_at);
+    transactions.sort_by_key(|transaction| transaction.about.proposed_at);
     Pending {
         listing: Listing {
             transactions,

@@ -41,7 +41,7 @@ fn typed(text: &str, property: &Value) -> Value {
     match property["type"].as_str() {
         Some("array") if !text.starts_with('[') => text
             .split(',')
-            .map(|it| typed(it.trim(), &property["items"]))
+            .map(|item| typed(item.trim(), &property["items"]))
             .collect(),
         Some("boolean") => text
             .to_lowercase()
@@ -113,7 +113,10 @@ mod tests {
     fn args(action: &str, pairs: &[&str]) -> Value {
         call(
             action.into(),
-            &pairs.iter().map(|it| it.to_string()).collect::<Vec<_>>(),
+            &pairs
+                .iter()
+                .map(|pair| pair.to_string())
+                .collect::<Vec<_>>(),
         )
         .unwrap()
         .args

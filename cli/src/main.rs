@@ -229,7 +229,7 @@ async fn run_remotely(command: Command, names: &[String], output: Output) -> Res
             let plan = plan_of(file, reason, action, &args)?;
             remote::on_each(
                 &hosts,
-                async |it| Verbs(it).plan(plan.clone()).await,
+                async |client| Verbs(client).plan(plan.clone()).await,
                 render::transaction,
                 output,
             )
@@ -239,7 +239,7 @@ async fn run_remotely(command: Command, names: &[String], output: Output) -> Res
             let call = input::call(action, &args)?;
             remote::on_each(
                 &hosts,
-                async |it| Verbs(it).read(call.clone()).await,
+                async |client| Verbs(client).read(call.clone()).await,
                 render::value,
                 output,
             )
@@ -248,7 +248,7 @@ async fn run_remotely(command: Command, names: &[String], output: Output) -> Res
         (Command::Pending, _) => {
             remote::on_each(
                 &hosts,
-                async |it| it.call(&Request::Pending).await,
+                async |client| client.call(&Request::Pending).await,
                 render::listing,
                 output,
             )
@@ -265,7 +265,7 @@ async fn run_remotely(command: Command, names: &[String], output: Output) -> Res
         ) => {
             remote::on_each(
                 &hosts,
-                async |it| Verbs(it).history(None, since.as_deref(), limit).await,
+                async |client| Verbs(client).history(None, since.as_deref(), limit).await,
                 render::listing,
                 output,
             )

@@ -21,7 +21,11 @@ pub fn actions(answer: &Value) -> String {
         found => table(
             found
                 .iter()
-                .map(|it| ["name", "kind", "summary"].map(|key| cell(&it[key])).into())
+                .map(|entry| {
+                    ["name", "kind", "summary"]
+                        .map(|key| cell(&entry[key]))
+                        .into()
+                })
                 .collect(),
         ),
     }
@@ -38,9 +42,9 @@ pub fn action(name: &str) -> String {
     };
     let pair = |(key, value): (&String, &Value)| match cell(value) {
         plain
-            if plain
-                .chars()
-                .all(|it| it.is_ascii_alphanumeric() || "/.,_-".contains(it)) =>
+            if plain.chars().all(|character| {
+                character.is_ascii_alphanumeric() || "/.,_-".contains(character)
+            }) =>
         {
             format!(" {key}={plain}")
         }
@@ -128,7 +132,7 @@ pub fn transaction(it: &Transaction) -> String {
             let host = it
                 .host
                 .as_ref()
-                .map_or(String::new(), |it| format!(" --host {}", visible(it)));
+                .map_or(String::new(), |host| format!(" --host {}", visible(host)));
             lines.push(format!(
                 "{BOLD}next:{BOLD:#} {}, then sysknife execute {}{host}",
                 visible(command),
@@ -142,9 +146,9 @@ pub fn transaction(it: &Transaction) -> String {
 }
 
 pub fn listing(listing: &Listing) -> String {
-    let row = |it: &Transaction| {
-        let about = &it.about;
-        let approver = it.approver.clone().unwrap_or("-".into());
+    let row = |transaction: &Transaction| {
+        let about = &transaction.about;
+        let approver = transaction.approver.clone().unwrap_or("-".into());
         let more = if about.steps.len() > 1 {
             format!(" (+{})", about.steps.len() - 1)
         } else {
@@ -152,9 +156,9 @@ pub fn listing(listing: &Listing) -> String {
         };
         let first = clipped(about.steps.first().map_or("", |step| step), 70);
         let cells = [
-            it.txn.to_string(),
+            transaction.txn.to_string(),
             local(about.proposed_at),
-            it.state.to_string(),
+            transaction.state.to_string(),
             about.risk.to_string(),
         ];
         cells
@@ -228,16 +232,17 @@ pub fn value(answer: &Value) -> String {
     if let (Some(content), 2) = (answer["content"].as_str(), fields.len()) {
         return visible_lines(content.strip_suffix('\n').unwrap_or(content));
     }
-    let (lists, plain): (Vec<_>, Vec<_>) = fields.iter().partition(|(_, it)| it[0].is_object());
+    let (lists, plain): (Vec<_>, Vec<_>) =
+        fields.iter().partition(|(_, field)| field[0].is_object());
     let plain = table(
         plain
             .into_iter()
-            .map(|(name, it)| vec![name.clone(), cell(it)])
+            .map(|(name, field)| vec![name.clone(), cell(field)])
             .collect(),
     );
-    let lists = lists.into_iter().map(|(_, it)| {
+    let lists = lists.into_iter().map(|(_, list)| {
         records(
-            it.as_array()
+            list.as_array()
                 .into_iter()
                 .flatten()
                 .filter_map(Value::as_object)
@@ -255,9 +260,9 @@ pub fn value(answer: &Value) -> String {
 fn records(records: Vec<&Map<String, Value>>) -> String {
     let columns: Vec<_> = records
         .iter()
-        .max_by_key(|it| it.len())
+        .max_by_key(|record| record.len())
         .into_iter()
-        .flat_map(|it| it.keys())
+        .flat_map(|record| record.keys())
         .collect();
     let row = |record: &&Map<_, _>| {
         columns

@@ -119,10 +119,10 @@ pub async fn run(
 
 impl Report {
     fn paths(&self, state: State) -> BTreeSet<&PathBuf> {
-        let own = self.files.iter().map(|it| (it.state, &it.path));
-        own.chain(self.wrapping.iter().map(|it| (it.state, &it.path)))
-            .filter(|it| it.0 == state)
-            .map(|it| it.1)
+        let own = self.files.iter().map(|file| (file.state, &file.path));
+        own.chain(self.wrapping.iter().map(|file| (file.state, &file.path)))
+            .filter(|entry| entry.0 == state)
+            .map(|entry| entry.1)
             .collect()
     }
 }
@@ -155,12 +155,12 @@ fn offer_wrapping(
     if options.wrap {
         return files
             .iter()
-            .map(|it| wrap::edit(it, wish, manner(options), output))
+            .map(|file| wrap::edit(file, wish, manner(options), output))
             .collect();
     }
     let open: Vec<_> = files
         .iter()
-        .filter(|it| it.plan(wish).is_ok_and(|it| it.changes()))
+        .filter(|file| file.plan(wish).is_ok_and(|plan| plan.changes()))
         .collect();
     if !open.is_empty() {
         output.tell(
@@ -174,7 +174,7 @@ fn offer_wrapping(
     }
     open.into_iter()
         .filter(|_| can_ask)
-        .map(|it| wrap::edit(it, wish, Manner::Ask, output))
+        .map(|file| wrap::edit(file, wish, Manner::Ask, output))
         .collect()
 }
 
@@ -196,8 +196,11 @@ fn unwrap_servers(
         names: &[],
     };
     let is_wrapped = |file: &&ServerFile| {
-        file.plan(wish)
-            .is_ok_and(|it| it.servers.iter().any(|it| it.outcome != Outcome::Unchanged))
+        file.plan(wish).is_ok_and(|plan| {
+            plan.servers
+                .iter()
+                .any(|server| server.outcome != Outcome::Unchanged)
+        })
     };
     let clients = if options.clients.is_empty() {
         CLIENTS.iter().collect()
@@ -208,7 +211,7 @@ fn unwrap_servers(
     let edited = files
         .iter()
         .filter(is_wrapped)
-        .map(|it| wrap::edit(it, wish, manner(options), output))
+        .map(|file| wrap::edit(file, wish, manner(options), output))
         .collect();
     let others = usual_files(&clients, &[scope, Scope::Project], person);
     for other in others.iter().skip(files.len()).filter(is_wrapped) {
@@ -223,11 +226,11 @@ fn unwrap_servers(
 fn named(options: &Setup) -> Vec<&'static Client> {
     CLIENTS
         .iter()
-        .filter(|it| {
+        .filter(|client| {
             options
                 .clients
                 .iter()
-                .any(|id| id.eq_ignore_ascii_case(it.id))
+                .any(|id| id.eq_ignore_ascii_case(client.id))
         })
         .collect()
 }
@@ -238,7 +241,10 @@ fn wanted<'a>(options: &Setup, targets: Vec<Target<'a>>) -> Vec<Target<'a>> {
         .then_some(Part::Server)
         .or(options.only_hook.then_some(Part::Hook));
     let Some(part) = part else { return targets };
-    targets.into_iter().filter_map(|it| it.only(part)).collect()
+    targets
+        .into_iter()
+        .filter_map(|target| target.only(part))
+        .collect()
 }
 
 fn chosen(
@@ -269,15 +275,15 @@ fn chosen(
         client
             .targets(scope, person, launch)
             .iter()
-            .any(|it| matches!(it.plan(Goal::Remove), Ok(Some(_))))
+            .any(|target| matches!(target.plan(Goal::Remove), Ok(Some(_))))
     };
     let found: Vec<_> = CLIENTS
         .iter()
         .filter(has_file)
-        .filter(|it| it.is_installed(person) || options.remove && has_entry(it))
+        .filter(|client| client.is_installed(person) || options.remove && has_entry(client))
         .collect();
     if found.is_empty() && !options.remove {
-        let ids: Vec<_> = CLIENTS.iter().map(|it| it.id).collect();
+        let ids: Vec<_> = CLIENTS.iter().map(|client| client.id).collect();
         return Err(Refusal::invalid(
             format!("no MCP client was found for {}", person.name),
             format!(
@@ -329,7 +335,7 @@ fn edit(
     let backup = file
         .backup
         .as_ref()
-        .map(|it| format!(" The old file is {}.", visible(&it.to_string_lossy())));
+        .map(|path| format!(" The old file is {}.", visible(&path.to_string_lossy())));
     output.tell(&match state {
         State::Changed => format!("Done.{}\n\n", backup.unwrap_or_default()),
         _ => "\n".into(),
@@ -355,12 +361,12 @@ fn summary(report: &Report, options: &Setup) -> String {
         report
             .files
             .iter()
-            .any(|it| it.client == client.id && it.state == State::Changed)
+            .any(|file| file.client == client.id && file.state == State::Changed)
     };
     let changed: Vec<_> = CLIENTS.iter().filter(is_changed).collect();
     let titles = changed
         .iter()
-        .map(|it| it.title)
+        .map(|client| client.title)
         .collect::<Vec<_>>()
         .join(", ");
     let mut lines = Vec::new();
@@ -370,20 +376,20 @@ fn summary(report: &Report, options: &Setup) -> String {
             && report
                 .checks
                 .iter()
-                .any(|it| it.name == "group" && it.fix == check.fix)
+                .any(|other| other.name == "group" && other.fix == check.fix)
     };
     lines.extend(
         report
             .checks
             .iter()
-            .filter(|it| !is_explained(it))
+            .filter(|check| !is_explained(check))
             .map(render::check),
     );
     let failed = report.paths(State::Failed).into_iter();
-    lines.extend(failed.map(|it| {
+    lines.extend(failed.map(|path| {
         format!(
             "{} was left alone; see the error above.",
-            visible(&it.to_string_lossy())
+            visible(&path.to_string_lossy())
         )
     }));
     if options.dry_run {
@@ -396,7 +402,12 @@ fn summary(report: &Report, options: &Setup) -> String {
     } else if options.remove {
         lines.push(format!("{BOLD}next:{BOLD:#} restart {titles}"));
     } else {
-        lines.extend(changed.iter().filter_map(|it| it.note).map(String::from));
+        lines.extend(
+            changed
+                .iter()
+                .filter_map(|client| client.note)
+                .map(String::from),
+        );
         let then = match options.only_hook {
             true => "When a call is held, answer",
             false => "Then ask for something, such as \"install htop\", and answer",

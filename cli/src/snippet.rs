@@ -47,7 +47,7 @@ pub fn run(options: &Options, socket: &Path) -> Result<()> {
         .args
         .iter()
         .map(String::as_str)
-        .filter(|it| *it != "--args")
+        .filter(|argument| *argument != "--args")
         .collect();
     if options.name.is_none() && args.contains(&"--name") {
         terminal::progress(
@@ -84,7 +84,7 @@ pub fn run(options: &Options, socket: &Path) -> Result<()> {
     snippet
         .notes
         .iter()
-        .for_each(|it| terminal::progress(&format!("note: {it}")));
+        .for_each(|note| terminal::progress(&format!("note: {note}")));
     Output { json: true }.report(&snippet.json, |_| String::new());
     Ok(())
 }

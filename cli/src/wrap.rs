@@ -79,15 +79,16 @@ pub fn run(options: &Options, socket: &Path, output: Output) -> Result<ExitCode>
         .iter()
         .map(|file| edit(file, wish, manner, output))
         .collect();
-    let failed = files.iter().any(|it| it.state == State::Failed);
+    let failed = files.iter().any(|file| file.state == State::Failed);
     output.report(&Report { files }, |report| summary(&report.files, options));
     Ok(u8::from(failed).into())
 }
 
 fn require_named_servers(files: &[ServerFile], wish: Wish) -> Result<()> {
     let may_have = |file: &ServerFile, name| {
-        file.plan(wish)
-            .map_or(true, |it| it.servers.iter().any(|it| it.name == name))
+        file.plan(wish).map_or(true, |plan| {
+            plan.servers.iter().any(|server| server.name == name)
+        })
     };
     match wish
         .names
@@ -136,7 +137,7 @@ fn attempt(
     lines.extend(
         plan.servers
             .iter()
-            .map(|it| line(it, wish.undo, manner == Manner::Write)),
+            .map(|server| line(server, wish.undo, manner == Manner::Write)),
     );
     lines.extend(
         report
@@ -173,21 +174,27 @@ fn attempt(
         lines.extend(
             backup
                 .iter()
-                .map(|it| format!("The old file is {}.", shown(it))),
+                .map(|path| format!("The old file is {}.", shown(path))),
         );
         lines.extend(
             moved_aside
                 .iter()
-                .map(|it| format!("The file that had that name is now {}.", shown(it))),
+                .map(|path| format!("The file that had that name is now {}.", shown(path))),
         );
         lines.extend(
             notes
                 .iter()
-                .map(|it| format!("{CAUTION}note:{CAUTION:#} {it}")),
+                .map(|note| format!("{CAUTION}note:{CAUTION:#} {note}")),
         );
     }
     if !plan.servers.is_empty() {
-        output.tell(&(lines.into_iter().map(|it| it + "\n").collect::<String>() + "\n"));
+        output.tell(
+            &(lines
+                .into_iter()
+                .map(|line| line + "\n")
+                .collect::<String>()
+                + "\n"),
+        );
     }
     report.servers = plan.servers;
     Ok(state)
@@ -210,7 +217,7 @@ fn line(server: &Server, undo: bool, is_done: bool) -> String {
     let project = server
         .project
         .as_ref()
-        .map(|it| format!(" (in {})", visible(it)))
+        .map(|project| format!(" (in {})", visible(project)))
         .unwrap_or_default();
     format!("  {}{project}: {what}", visible(&server.name))
 }
@@ -220,12 +227,12 @@ fn shown(path: &Path) -> String {
 }
 
 fn summary(files: &[File], options: &Options) -> String {
-    let failed = files.iter().filter(|it| it.state == State::Failed);
+    let failed = files.iter().filter(|file| file.state == State::Failed);
     let mut lines: Vec<_> = failed
-        .map(|it| format!("{} was left alone; see the error above.", shown(&it.path)))
+        .map(|file| format!("{} was left alone; see the error above.", shown(&file.path)))
         .collect();
-    let is_changed = files.iter().any(|it| it.state == State::Changed);
-    lines.push(if lines.is_empty() && files.iter().all(|it| it.servers.is_empty()) {
+    let is_changed = files.iter().any(|file| file.state == State::Changed);
+    lines.push(if lines.is_empty() && files.iter().all(|file| file.servers.is_empty()) {
         let place = options.file.as_deref().map_or("the clients' usual files".into(), shown);
         format!("There is no MCP server in {place}. `sysknife snippet` prints an entry for a new one.")
     } else if options.dry_run {

@@ -30,8 +30,8 @@ impl Hosts {
         let parsed = match std::fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Self::default()),
             text => text
-                .map_err(|it| it.to_string())
-                .and_then(|it| Self::parse(&it)),
+                .map_err(|error| error.to_string())
+                .and_then(|text| Self::parse(&text)),
         };
         let hosts = parsed.map_err(|cause| {
             Refusal::invalid(
@@ -42,28 +42,31 @@ impl Hosts {
         let key = hosts
             .key
             .as_ref()
-            .map(|it| Path::new(&folders.home).join(it.strip_prefix("~").unwrap_or(it)));
+            .map(|key| Path::new(&folders.home).join(key.strip_prefix("~").unwrap_or(key)));
         Ok(Self { path, key, ..hosts })
     }
 
     fn parse(text: &str) -> std::result::Result<Self, String> {
-        let mut file: Self = toml::from_str(text).map_err(|it| it.to_string())?;
+        let mut file: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         for member in file.groups.values().flatten() {
             file.hosts.extend(
-                (!file.hosts.iter().any(|it| it.eq_ignore_ascii_case(member)))
-                    .then(|| member.clone()),
+                (!file
+                    .hosts
+                    .iter()
+                    .any(|host| host.eq_ignore_ascii_case(member)))
+                .then(|| member.clone()),
             );
         }
-        let is_name = |it: &str| {
-            it.starts_with(|it: char| it.is_ascii_alphanumeric())
-                && it
+        let is_name = |name: &str| {
+            name.starts_with(|first: char| first.is_ascii_alphanumeric())
+                && name
                     .bytes()
-                    .all(|it| it.is_ascii_alphanumeric() || b".-_@:".contains(&it))
+                    .all(|byte| byte.is_ascii_alphanumeric() || b".-_@:".contains(&byte))
         };
         match file
             .hosts
             .iter()
-            .find(|it| !is_name(it) || *it == EVERY_HOST || file.groups.contains_key(*it))
+            .find(|host| !is_name(host) || *host == EVERY_HOST || file.groups.contains_key(*host))
         {
             Some(wrong) => Err(format!(
                 "{} is no host's name, or also a group's",
@@ -77,7 +80,7 @@ impl Hosts {
     pub fn one(&self, name: &str) -> Result<&str> {
         self.hosts
             .iter()
-            .find(|it| it.eq_ignore_ascii_case(name.trim()))
+            .find(|host| host.eq_ignore_ascii_case(name.trim()))
             .map(String::as_str)
             .ok_or_else(|| {
                 let hint = format!(
@@ -101,13 +104,13 @@ impl Hosts {
             let group = self
                 .groups
                 .iter()
-                .find(|it| it.0.eq_ignore_ascii_case(name.trim()))
-                .map(|it| it.1);
+                .find(|group| group.0.eq_ignore_ascii_case(name.trim()))
+                .map(|group| group.1);
             let group = group
                 .or((name == EVERY_HOST).then_some(&self.hosts))
-                .filter(|it| !it.is_empty());
+                .filter(|members| !members.is_empty());
             for host in group.map_or(std::slice::from_ref(name), Vec::as_slice) {
-                all.extend(Some(self.one(host)?).filter(|it| !all.contains(it)));
+                all.extend(Some(self.one(host)?).filter(|known| !all.contains(known)));
             }
         }
         Ok(all)

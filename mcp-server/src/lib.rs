@@ -37,7 +37,7 @@ sysknife administers this Linux host through typed actions. Use it in place of s
 the earlier ones are rolled back. End with a check.* step where you can. Planning changes nothing.
 4. Tell the user what the preview says, and ask them to run the `approve_with` command in a terminal of their own. You \
 cannot approve: do not run that command, and never ask for a password or a secret: actions that need one have the approver type it.
-5. ToolCall `execute`. It waits up to 25 s for the approval and the outcome; call it again while the state is proposed, \
+5. Call `execute`. It waits up to 25 s for the approval and the outcome; call it again while the state is proposed, \
 approved or running. It never runs a plan twice.
 6. A change that can cut access stops at awaiting_confirmation and reverts within minutes: have the user run \
 `confirm_with` at once, from a new login if they use SSH, then call `execute` again.
@@ -57,7 +57,7 @@ pub async fn serve(client: Client) -> Result<()> {
     let _announcement = Folders::of_this_user(None)
         .ok()
         .filter(Journal::exists)
-        .and_then(|it| relays::announce(&it, firewall::SERVER));
+        .and_then(|folders| relays::announce(&folders, firewall::SERVER));
     match Server(Verbs(client), Mutex::default())
         .serve(rmcp::transport::stdio())
         .await
@@ -79,7 +79,7 @@ struct Server(Verbs, Mutex<HashMap<String, Arc<Verbs>>>);
 impl Server {
     /// None for this host. The list is read each time, so that taking a host off it has effect at once.
     fn remote(&self, host: Option<&Value>) -> Result<Option<Arc<Verbs>>> {
-        let Some(host) = host.filter(|it| !it.is_null() && *it != "") else {
+        let Some(host) = host.filter(|host| !host.is_null() && *host != "") else {
             return Ok(None);
         };
         let host = Hosts::load()?
@@ -87,7 +87,7 @@ impl Server {
             .to_owned();
         let mut remotes = self.1.lock().expect("a panic aborts");
         Ok(Some(Arc::clone(remotes.entry(host).or_insert_with_key(
-            |it| Verbs(Client::remote(it)).into(),
+            |name| Verbs(Client::remote(name)).into(),
         ))))
     }
 }

@@ -89,16 +89,16 @@ fn fit(value: &mut Value, budget: usize, pointer: &str, skipped: usize, cuts: &m
     };
     match value {
         Value::String(text) => {
-            let escaped = |it: char| {
-                if it < ' ' || it == '"' || it == '\\' {
-                    size(&json!(it)) - 2
+            let escaped = |character: char| {
+                if character < ' ' || character == '"' || character == '\\' {
+                    size(&json!(character)) - 2
                 } else {
-                    it.len_utf8()
+                    character.len_utf8()
                 }
             };
             let end = text
                 .char_indices()
-                .find(|(_, it)| overflows(escaped(*it)))
+                .find(|(_, character)| overflows(escaped(*character)))
                 .map_or(text.len(), |(at, _)| at);
             cut(end, text.len());
             text.truncate(end);
@@ -117,7 +117,7 @@ fn fit(value: &mut Value, budget: usize, pointer: &str, skipped: usize, cuts: &m
         Value::Object(fields) => {
             let mut large: Vec<_> = fields
                 .iter_mut()
-                .map(|(name, it)| (size(it), name, it))
+                .map(|(name, field)| (size(field), name, field))
                 .collect();
             large.retain(|(bytes, ..)| *bytes > SMALL_BYTES);
             large.sort_by_key(|(bytes, ..)| *bytes);
@@ -163,7 +163,7 @@ mod tests {
             .as_object_mut()
             .unwrap()
             .shift_remove("more")
-            .map_or(vec![], |it| it.as_array().unwrap().clone());
+            .map_or(vec![], |more| more.as_array().unwrap().clone());
         while let Some(more) = open.pop() {
             let pointer = more["cut"].as_str().unwrap();
             let next = page(answer, more["arguments"]["cursor"].as_str().map(Into::into));

@@ -93,7 +93,7 @@ pub fn list() -> Vec<Tool> {
     );
     for tool in tools
         .iter_mut()
-        .filter(|it| !hosts.is_empty() && WITH_HOST.contains(&&*it.name))
+        .filter(|tool| !hosts.is_empty() && WITH_HOST.contains(&&*tool.name))
     {
         std::sync::Arc::make_mut(&mut tool.input_schema)["properties"]["host"] =
             json!({"type": "string", "description": description});
@@ -130,7 +130,7 @@ fn for_this_host() -> Vec<Tool> {
         ),
         tool::<ExecuteArgs>(
             "execute",
-            "Wait for a person's approval, run the plan once, and wait for the outcome. ActionCall it again while `state` is \
+            "Wait for a person's approval, run the plan once, and wait for the outcome. Call it again while `state` is \
              proposed, approved or running. On awaiting_confirmation, have the user run `confirm_with` at once.",
             proposes()
                 .destructive(true)
@@ -243,7 +243,11 @@ pub async fn call(
             } = parse(&args)?;
             let txn = txn.map(|txn| txn.parse()).transpose()?;
             let listing = verbs
-                .history(txn, since.as_deref(), limit.map(|it| it.get() as usize))
+                .history(
+                    txn,
+                    since.as_deref(),
+                    limit.map(|limit| limit.get() as usize),
+                )
                 .await?;
             again.page(
                 Firewall::load(&verbs.0)?
@@ -265,7 +269,7 @@ pub async fn call(
 
 /// What does not fit is fetched through `history`, since calling `plan` again would propose it again.
 async fn transaction(verbs: &Verbs, tool: &str, transaction: Transaction) -> Result<Value> {
-    let host = verbs.0.host().map(|it| ("host".into(), json!(it)));
+    let host = verbs.0.host().map(|host| ("host".into(), json!(host)));
     let arguments = Map::from_iter(
         [("txn".into(), json!(transaction.txn))]
             .into_iter()

@@ -237,8 +237,12 @@ impl Client {
         };
         // VS Code's hook is kept in Copilot CLI's folder.
         let is_only_hooks = |path: &PathBuf| {
-            path.read_dir()
-                .is_ok_and(|it| it.flatten().map(|it| it.file_name()).eq(["hooks"]))
+            path.read_dir().is_ok_and(|entries| {
+                entries
+                    .flatten()
+                    .map(|entry| entry.file_name())
+                    .eq(["hooks"])
+            })
         };
         let is_there =
             |path: PathBuf| path.exists() && !(self.id == "copilot" && is_only_hooks(&path));
@@ -272,7 +276,7 @@ impl Client {
             .cloned()
             .collect();
         for file in &candidates {
-            if file.parent().is_some_and(|it| it.is_dir())
+            if file.parent().is_some_and(|folder| folder.is_dir())
                 && chosen.iter().all(|other| other.parent() != file.parent())
             {
                 chosen.push(file.clone());

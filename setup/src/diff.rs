@@ -53,8 +53,8 @@ fn collect_private_words<'v>(value: &'v Value, is_private: bool, words: &mut Has
             let mut follows_private_option = false;
             for item in items {
                 collect_private_words(item, is_private || follows_private_option, words);
-                follows_private_option = item.as_str().is_some_and(|it| {
-                    it.starts_with('-') && !it.contains('=') && is_private_key(it)
+                follows_private_option = item.as_str().is_some_and(|option| {
+                    option.starts_with('-') && !option.contains('=') && is_private_key(option)
                 });
             }
         }
@@ -69,7 +69,7 @@ fn collect_private_words<'v>(value: &'v Value, is_private: bool, words: &mut Has
 
 fn is_private_key(key: &str) -> bool {
     let key = key.to_lowercase();
-    PRIVATE_KEYS.iter().any(|it| key.contains(it))
+    PRIVATE_KEYS.iter().any(|part| key.contains(part))
 }
 
 fn has_private_label(text: &str) -> bool {

@@ -75,7 +75,7 @@ impl Client {
                 format.project_file
             });
             let hook = Some(Hook { format, launch });
-            match targets.iter_mut().find(|it| it.path == path) {
+            match targets.iter_mut().find(|target| target.path == path) {
                 Some(shared) => shared.hook = hook,
                 None => targets.push(Target {
                     hook,
@@ -177,27 +177,32 @@ impl Target<'_> {
         let added = self
             .server
             .as_ref()
-            .map_or(Ok(()), |it| it.add(&mut wanted));
-        let added =
-            added.and_then(|()| self.hook.as_ref().map_or(Ok(()), |it| it.add(&mut wanted)));
+            .map_or(Ok(()), |server| server.add(&mut wanted));
+        let added = added.and_then(|()| {
+            self.hook
+                .as_ref()
+                .map_or(Ok(()), |hook| hook.add(&mut wanted))
+        });
         added
             .and_then(|()| document.rewritten(&wanted))
             .map_err(|cause| self.unreadable(cause))
     }
 
     pub(crate) fn is_in(&self, document: &Value) -> bool {
-        self.server.as_ref().is_some_and(|it| it.is_in(document))
-            || self.hook.as_ref().is_some_and(|it| it.is_in(document))
+        self.server
+            .as_ref()
+            .is_some_and(|server| server.is_in(document))
+            || self.hook.as_ref().is_some_and(|hook| hook.is_in(document))
     }
 
     fn without_entry(&self, document: &Document, text: &str) -> Result<Option<String>> {
         let backup = config_file::read(&self.backup()).unwrap_or_default();
         let before = backup
             .as_deref()
-            .and_then(|it| self.parse(it).ok())
-            .filter(|it| !self.is_in(it.value()));
-        let server = self.server.filter(|it| it.is_in(document.value()));
-        let hook = self.hook.filter(|it| it.is_in(document.value()));
+            .and_then(|text| self.parse(text).ok())
+            .filter(|saved| !self.is_in(saved.value()));
+        let server = self.server.filter(|server| server.is_in(document.value()));
+        let hook = self.hook.filter(|hook| hook.is_in(document.value()));
         let present = Self {
             path: self.path.clone(),
             server,
@@ -208,10 +213,11 @@ impl Target<'_> {
         let upgraded = present.with_entry(document);
         let text = upgraded.as_deref().unwrap_or(text);
         // If nothing else has changed, the old bytes come back.
-        if before
-            .as_ref()
-            .is_some_and(|before| present.with_entry(before).is_ok_and(|it| it == text))
-        {
+        if before.as_ref().is_some_and(|before| {
+            present
+                .with_entry(before)
+                .is_ok_and(|edited| edited == text)
+        }) {
             return Ok(backup);
         }
         let new_file = present.with_entry(&self.parse(self.client.new_file)?)?;
@@ -219,13 +225,13 @@ impl Target<'_> {
             return Ok(None);
         }
         let mut wanted: Value = document.value().clone();
-        let before = before.map_or(json!({}), |it| it.value().clone());
+        let before = before.map_or(json!({}), |saved| saved.value().clone());
         self.server
             .iter()
-            .for_each(|it| it.remove(&mut wanted, &before));
+            .for_each(|server| server.remove(&mut wanted, &before));
         self.hook
             .iter()
-            .for_each(|it| it.remove(&mut wanted, &before));
+            .for_each(|hook| hook.remove(&mut wanted, &before));
         document
             .rewritten(&wanted)
             .map(Some)

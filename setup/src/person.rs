@@ -16,9 +16,9 @@ pub struct Person {
 impl Person {
     pub fn current() -> Result<Self> {
         let account = User::from_uid(Uid::effective()).ok().flatten();
-        let home = home_variable().or(account.as_ref().map(|it| it.dir.clone()));
+        let home = home_variable().or(account.as_ref().map(|user| user.dir.clone()));
         Ok(Self {
-            name: account.map_or(Uid::effective().to_string(), |it| it.name),
+            name: account.map_or(Uid::effective().to_string(), |user| user.name),
             home: home
                 .ok_or_else(|| Refusal::invalid("this user has no home folder", "set HOME"))?,
         })
@@ -55,12 +55,14 @@ impl Person {
 
     /// Expands a leading `${NAME:-default}` or `~`. Other paths are taken from the current folder.
     pub(crate) fn expand(&self, path: &str) -> PathBuf {
-        if let Some((name, rest)) = path.strip_prefix("${").and_then(|it| it.split_once(":-"))
+        if let Some((name, rest)) = path
+            .strip_prefix("${")
+            .and_then(|inner| inner.split_once(":-"))
             && let Some((default, rest)) = rest.split_once('}')
         {
             let folder = env::var_os(name)
                 .map(PathBuf::from)
-                .filter(|it| it.is_absolute());
+                .filter(|folder| folder.is_absolute());
             let folder = folder.unwrap_or_else(|| self.expand(default));
             return rest
                 .strip_prefix('/')
@@ -76,25 +78,25 @@ impl Person {
 fn home_variable() -> Option<PathBuf> {
     env::var_os("HOME")
         .map(PathBuf::from)
-        .filter(|it| it.is_absolute())
+        .filter(|home| home.is_absolute())
 }
 
 fn owns(user: &User, folder: &Path) -> bool {
     folder
         .metadata()
-        .is_ok_and(|it| it.uid() == user.uid.as_raw())
+        .is_ok_and(|metadata| metadata.uid() == user.uid.as_raw())
 }
 
 fn behind_sudo() -> Option<User> {
     let root = User::from_uid(Uid::effective())
         .ok()?
-        .filter(|it| it.uid.is_root())?;
+        .filter(|user| user.uid.is_root())?;
     let name = env::var("SUDO_USER")
         .or_else(|_| env::var("DOAS_USER"))
         .ok()?;
     let user = User::from_name(&name)
         .ok()?
-        .filter(|it| !it.uid.is_root())?;
+        .filter(|user| !user.uid.is_root())?;
     // Root, with a home of its own choosing, means that home.
     home_variable()
         .is_none_or(|home| home == root.dir || owns(&user, &home))
@@ -112,7 +114,7 @@ fn login_groups(uid: Uid) -> Option<Vec<Gid>> {
                 .find_map(|line| line.strip_prefix(field))
                 .unwrap_or_default();
             line.split_whitespace()
-                .filter_map(|it| it.parse().ok())
+                .filter_map(|id| id.parse().ok())
                 .collect()
         };
         if numbers("Uid:") == [uid.as_raw(); 4] {

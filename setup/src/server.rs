@@ -32,15 +32,15 @@ impl Launch {
         let this = std::env::current_exe()
             .map_err(|error| unusable(format!("cannot find this program: {error}")))?;
         let is_copy = |other: &PathBuf| {
-            fs::read(other).is_ok_and(|other| fs::read(&this).is_ok_and(|it| it == other))
+            fs::read(other).is_ok_and(|other| fs::read(&this).is_ok_and(|own| own == other))
         };
         let installed = ["/usr/bin", "/usr/local/bin"]
-            .map(|it| Path::new(it).join(NAME))
+            .map(|folder| Path::new(folder).join(NAME))
             .into_iter()
             .find(is_copy);
         let socket = std::path::absolute(socket)
             .ok()
-            .filter(|it| it != Path::new(DEFAULT_SOCKET));
+            .filter(|path| path != Path::new(DEFAULT_SOCKET));
         Ok(Self {
             program: text(installed.unwrap_or(this))?,
             socket: socket.map(text).transpose()?,
@@ -80,7 +80,7 @@ impl Server<'_> {
     pub fn is_in(&self, document: &Value) -> bool {
         self.words(document)
             .first()
-            .is_some_and(|it| Path::new(it).ends_with(NAME) || *it == self.launch.program)
+            .is_some_and(|first| Path::new(first).ends_with(NAME) || *first == self.launch.program)
     }
 
     /// What the user has changed or added in the entry stays, except for the program.
@@ -88,7 +88,10 @@ impl Server<'_> {
         let client = self.client;
         let is_ours = self.is_in(document);
         let mut args: Vec<_> = self.words(document).into_iter().skip(1).collect();
-        if !is_ours || !args.iter().any(|it| it == "mcp") || self.launch.socket.is_some() {
+        if !is_ours
+            || !args.iter().any(|argument| argument == "mcp")
+            || self.launch.socket.is_some()
+        {
             args = vec!["mcp".into()];
             args.extend(
                 self.launch
@@ -147,7 +150,9 @@ impl Server<'_> {
             None => servers.shift_remove(NAME),
         };
         if servers.is_empty() && before.get(key).is_none() {
-            document.as_object_mut().map(|it| it.shift_remove(key));
+            document
+                .as_object_mut()
+                .map(|fields| fields.shift_remove(key));
         }
     }
 }

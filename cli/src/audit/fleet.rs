@@ -62,8 +62,8 @@ pub async fn ship(url: &str, client: &Client, output: Output) -> Result<ExitCode
             "keep both as evidence; `sysknife audit verify --database` reports it",
         ));
     }
-    output.report(&shipped, |it| {
-        format!("Shipped {} rows and a checkpoint.", it.rows)
+    output.report(&shipped, |shipped| {
+        format!("Shipped {} rows and a checkpoint.", shipped.rows)
     });
     Ok(ExitCode::SUCCESS)
 }
@@ -80,22 +80,22 @@ pub async fn verify(options: &Options, evidence: &Evidence, output: Output) -> R
         ));
     }
     let fleet = options.fleet(evidence.approvers()?, None).await?;
-    output.report(&fleet, |it| {
-        let intact = it
+    output.report(&fleet, |fleet| {
+        let intact = fleet
             .hosts
             .iter()
-            .filter(|it| it.status == Condition::Intact)
+            .filter(|report| report.status == Condition::Intact)
             .count();
-        let keys = if it.is_pinned {
+        let keys = if fleet.is_pinned {
             ""
         } else {
             "\nEach host's key is the first that it sent; --keys checks them against your own."
         };
         format!(
             "{}\n{intact} of {} hosts are intact, and {} rows verify.{keys}",
-            conditions(it.hosts.iter()),
-            it.hosts.len(),
-            it.rows
+            conditions(fleet.hosts.iter()),
+            fleet.hosts.len(),
+            fleet.rows
         )
     });
     Ok(fleet.status)
@@ -113,16 +113,16 @@ pub async fn history(
         until: None,
     };
     let fleet = options.fleet(None, Some(period)).await?;
-    let all = fleet.hosts.iter().flat_map(|it| {
-        it.changes.iter().map(|change| Located {
-            host: &it.host,
+    let all = fleet.hosts.iter().flat_map(|report| {
+        report.changes.iter().map(|change| Located {
+            host: &report.host,
             change,
         })
     });
     let mut all: Vec<_> = all
-        .filter(|it| txn.as_ref().is_none_or(|txn| it.change.txn == *txn))
+        .filter(|located| txn.as_ref().is_none_or(|txn| located.change.txn == *txn))
         .collect();
-    all.sort_by_key(|it| std::cmp::Reverse(it.change.proposed_at));
+    all.sort_by_key(|located| std::cmp::Reverse(located.change.proposed_at));
     let truncated = !all.split_off(limit.unwrap_or(20).min(all.len())).is_empty();
     output.report(
         &json!({"transactions": all, "truncated": truncated, "hosts": fleet.hosts}),
@@ -147,7 +147,7 @@ pub async fn history(
             let mut troubled = fleet
                 .hosts
                 .iter()
-                .filter(|it| it.status != Condition::Intact)
+                .filter(|report| report.status != Condition::Intact)
                 .peekable();
             let trouble = troubled.peek().is_some().then(|| {
                 format!(
@@ -172,7 +172,7 @@ impl Options {
         let url = self
             .database
             .clone()
-            .filter(|it| !it.is_empty())
+            .filter(|url| !url.is_empty())
             .or_else(|| std::env::var(DATABASE_VARIABLE).ok());
         let url = url.ok_or_else(|| {
             Refusal::invalid(
@@ -195,8 +195,9 @@ impl Options {
 }
 
 fn keys(folder: &Path) -> Result<BTreeMap<String, PublicKey>> {
-    let paths = folder.read_dir().and_then(|it| {
-        it.map(|it| Ok(it?.path()))
+    let paths = folder.read_dir().and_then(|entries| {
+        entries
+            .map(|entry| Ok(entry?.path()))
             .collect::<std::io::Result<Vec<_>>>()
     });
     let paths = paths.map_err(|error| {
@@ -205,29 +206,32 @@ fn keys(folder: &Path) -> Result<BTreeMap<String, PublicKey>> {
             "name a folder with a HOST.pub for each host",
         )
     })?;
-    let keys = paths.iter().filter(|it| {
-        it.extension()
-            .is_some_and(|it| it.eq_ignore_ascii_case("pub"))
+    let keys = paths.iter().filter(|path| {
+        path.extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("pub"))
     });
-    keys.map(|it| {
+    keys.map(|path| {
         Ok((
-            it.file_stem().unwrap_or_default().to_string_lossy().into(),
-            inputs::key(it)?,
+            path.file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+            inputs::key(path)?,
         ))
     })
     .collect()
 }
 
 fn conditions<'a>(hosts: impl Iterator<Item = &'a HostReport>) -> String {
-    let row = |it: &HostReport| {
-        let status = json!(it.status).as_str().unwrap_or_default().into();
-        let seen = it.last_seen.map_or("never".into(), render::local);
+    let row = |report: &HostReport| {
+        let status = json!(report.status).as_str().unwrap_or_default().into();
+        let seen = report.last_seen.map_or("never".into(), render::local);
         vec![
-            visible(&it.host),
+            visible(&report.host),
             status,
-            it.rows.to_string(),
+            report.rows.to_string(),
             seen,
-            visible(it.cause.as_deref().unwrap_or_default()),
+            visible(report.cause.as_deref().unwrap_or_default()),
         ]
     };
     render::table(
@@ -244,8 +248,8 @@ fn row(Located { host, change: it }: &Located) -> Vec<String> {
     let approver = it
         .decisions
         .iter()
-        .find(|it| it.did == "approved")
-        .map_or("-".into(), |it| it.by.clone());
+        .find(|decision| decision.did == "approved")
+        .map_or("-".into(), |decision| decision.by.clone());
     let cells = [
         host.to_string(),
         it.txn.to_string(),
@@ -258,8 +262,8 @@ fn row(Located { host, change: it }: &Located) -> Vec<String> {
         .chain([
             it.requester.clone(),
             approver,
-            clipped(it.summary.first().map_or("", |it| it), 70),
+            clipped(it.summary.first().map_or("", |step| step), 70),
         ])
-        .map(|it| visible(&it))
+        .map(|cell| visible(&cell))
         .collect()
 }

@@ -127,7 +127,7 @@ pub fn key(path: &Path) -> Result<PublicKey> {
     read(
         path,
         "`sysknife audit pubkey` on the host prints its key",
-        |it| PublicKey::from_pem(&it),
+        |pem| PublicKey::from_pem(&pem),
     )
 }
 
@@ -153,13 +153,13 @@ fn read<T, E: Display>(
     hint: &str,
     parse: impl Fn(String) -> std::result::Result<T, E>,
 ) -> Result<T> {
-    let text = File::open(path).and_then(|it| io::read_to_string(it.take(MAX_FILE_BYTES + 1)));
-    let text = text.map_err(|it| it.to_string()).and_then(|text| {
+    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_FILE_BYTES + 1)));
+    let text = text.map_err(|error| error.to_string()).and_then(|text| {
         match text.len() as u64 > MAX_FILE_BYTES {
             true => Err(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)),
             false => Ok(text),
         }
     });
-    text.and_then(|it| parse(it).map_err(|it| it.to_string()))
+    text.and_then(|text| parse(text).map_err(|error| error.to_string()))
         .map_err(|cause| Refusal::invalid(format!("{}: {cause}", path.display()), hint))
 }

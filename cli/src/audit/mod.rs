@@ -28,7 +28,7 @@ pub enum Audit {
     /// Check that no row was changed, removed or moved, and that nothing ran unapproved
     ///
     /// Exits with 0 if the log is intact, 1 if it is broken, and 2 if it could not be verified.
-    #[command(mut_arg("pubkey", |it| it.required_unless_present("database")))]
+    #[command(mut_arg("pubkey", |argument| argument.required_unless_present("database")))]
     Verify {
         #[command(flatten)]
         evidence: Evidence,
@@ -140,7 +140,7 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
             verdict
                 .cause
                 .iter()
-                .for_each(|it| terminal::progress(&format!("warning: {it}")));
+                .for_each(|cause| terminal::progress(&format!("warning: {cause}")));
             return Ok(verify::exit_code(verdict.status));
         }
         Audit::Pubkey => as_text(
@@ -193,7 +193,7 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
 impl Times {
     fn period(&self) -> Result<Period> {
         let [since, until] =
-            [&self.since, &self.until].map(|it| it.as_deref().map(inputs::time).transpose());
+            [&self.since, &self.until].map(|text| text.as_deref().map(inputs::time).transpose());
         let period = Period {
             since: since?,
             until: until?,

@@ -24,8 +24,8 @@ pub async fn run(
         Some(_) => fleet::verify(fleet, evidence, output).await,
         None => one_log(evidence, client)
             .await
-            .inspect(|it| output.report(it, describe))
-            .map(|it| it.status),
+            .inspect(|verdict| output.report(verdict, describe))
+            .map(|verdict| verdict.status),
     };
     exit_code(status.unwrap_or_else(|refusal| {
         if output.json {

@@ -25,13 +25,15 @@ pub fn report(guard: &Guard, name: &str, output: Output) -> bool {
     let content = &guard.policy.content;
     let settings = guard.policy.content.settings(None, "");
     let usual = rules::all()
-        .filter(|it| content.rules.iter().all(|own| own.id != it.id))
-        .map(|it| (it.id, it.score, it.why));
+        .filter(|rule| content.rules.iter().all(|own| own.id != rule.id))
+        .map(|rule| (rule.id, rule.score, rule.why));
     let rate = |(id, score, why)| {
         let score = settings.score(id, score);
-        let examples = built_in().iter().find(|it| it.id == id && it.why == why);
+        let examples = built_in()
+            .iter()
+            .find(|rule| rule.id == id && rule.why == why);
         let (matches, spares) = examples
-            .map(|it| (it.matches, it.spares))
+            .map(|rule| (rule.matches, rule.spares))
             .unwrap_or_default();
         Rated {
             id,
@@ -43,12 +45,17 @@ pub fn report(guard: &Guard, name: &str, output: Output) -> bool {
         }
     };
     let all = usual
-        .chain(content.rules.iter().map(|it| (&*it.id, it.score, &*it.why)))
+        .chain(
+            content
+                .rules
+                .iter()
+                .map(|rule| (&*rule.id, rule.score, &*rule.why)),
+        )
         .map(rate);
     let mut rules: Vec<_> = all
-        .filter(|it| name == "content" || covers(name, it.id))
+        .filter(|rule| name == "content" || covers(name, rule.id))
         .collect();
-    rules.sort_by_key(|it| it.id);
+    rules.sort_by_key(|rule| rule.id);
     match &rules[..] {
         [] => return false,
         [only] if only.id == name => output.report(only, explain),
@@ -58,12 +65,12 @@ pub fn report(guard: &Guard, name: &str, output: Output) -> bool {
 }
 
 fn matrix(rules: &[Rated]) -> String {
-    let row = |it: &Rated| {
+    let row = |rule: &Rated| {
         vec![
-            it.id.into(),
-            it.score.to_string(),
-            it.verdict.name().into(),
-            visible(it.why),
+            rule.id.into(),
+            rule.score.to_string(),
+            rule.verdict.name().into(),
+            visible(rule.why),
         ]
     };
     let heading = ["RULE", "SCORE", "VERDICT", "WHY"].map(String::from).into();
@@ -73,13 +80,13 @@ fn matrix(rules: &[Rated]) -> String {
 fn explain(rule: &Rated) -> String {
     let examples = [("Matches", rule.matches), ("Spares", rule.spares)]
         .into_iter()
-        .filter(|it| !it.1.is_empty());
+        .filter(|section| !section.1.is_empty());
     let list = |(title, lines): (&str, &[&str])| {
         format!(
             "\n\n{title}:\n  {}",
             lines
                 .iter()
-                .map(|it| visible(it))
+                .map(|line| visible(line))
                 .collect::<Vec<_>>()
                 .join("\n  ")
         )

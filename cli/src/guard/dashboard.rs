@@ -22,7 +22,10 @@ pub struct Options {
 
 pub fn run(options: &Options, socket: &Path) -> Result<ExitCode> {
     let guard = options.policy.guard(None)?;
-    if options.listen.is_some_and(|it| !it.ip().is_loopback()) {
+    if options
+        .listen
+        .is_some_and(|address| !address.ip().is_loopback())
+    {
         terminal::progress(
             "warning: this address is not loopback, and nothing here encrypts; an SSH tunnel is safer",
         );

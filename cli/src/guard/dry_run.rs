@@ -56,7 +56,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     })?;
     output.tell(&printable(&outcome.stdout));
     let _ = write!(anstream::stderr(), "{}", printable(&outcome.stderr));
-    output.report(&outcome, |it| it.table(MAX_ROWS));
+    output.report(&outcome, |report| report.table(MAX_ROWS));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -40,7 +40,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let since = options
         .since
         .as_ref()
-        .map(|it| sysknife_mcp::since::parse(it, &jiff::ZonedDateTime::now()))
+        .map(|text| sysknife_mcp::since::parse(text, &jiff::ZonedDateTime::now()))
         .transpose()?;
     let mut left = options
         .limit
@@ -57,7 +57,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let mut history = History::of(&Folders::of_this_user(None)?);
     let mut rows = Vec::new();
     history.back(|row| {
-        let goes_on = left > 0 && since.is_none_or(|it| row.time >= it);
+        let goes_on = left > 0 && since.is_none_or(|start| row.time >= start);
         if goes_on && is_wanted(&row) {
             left -= usize::from(!matches!(row.event, Event::CallEnded { .. }));
             rows.push(row);
@@ -66,7 +66,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     })?;
     rows.reverse();
     if !options.follow {
-        let for_people = || Some(lines(&rows).join("\n")).filter(|it| !it.is_empty());
+        let for_people = || Some(lines(&rows).join("\n")).filter(|text| !text.is_empty());
         output.report(&json!({"events": rows}), |_| {
             for_people().unwrap_or_else(|| {
                 "No calls. Those through `sysknife hook` and `sysknife proxy` are listed here."
@@ -110,7 +110,7 @@ fn lines(rows: &[Row]) -> Vec<String> {
         let (state, about) = match &row.event {
             Event::Call(entry) => (state_of(entry, endings.get(&row.seq)), described(entry)),
             Event::CallEnded { call, .. }
-                if rows.binary_search_by_key(call, |it| it.seq).is_ok() =>
+                if rows.binary_search_by_key(call, |other| other.seq).is_ok() =>
             {
                 return None;
             }
@@ -217,7 +217,7 @@ fn described(entry: &Entry) -> String {
             .paths
             .iter()
             .take(3)
-            .map(|it| word(it))
+            .map(|path| word(path))
             .chain((entry.paths.len() > 3).then(|| "…".into()))
             .collect::<Vec<_>>()
             .join(" ")
@@ -239,18 +239,20 @@ fn reasons(rules: &[String], report: &Report, txn: Option<&TxnId>) -> String {
     let found = report
         .findings
         .iter()
-        .map(|it| &it.rule)
-        .filter(|it| !rules.contains(it));
-    let would = report.would.map(|it| format!("would {}", it.name()));
+        .map(|finding| &finding.rule)
+        .filter(|rule| !rules.contains(rule));
+    let would = report
+        .would
+        .map(|verdict| format!("would {}", verdict.name()));
     let tier = report
         .decided_by
-        .filter(|it| !it.is_patterns())
-        .map(|it| format!("decided by the {}", it.name()));
+        .filter(|tier| !tier.is_patterns())
+        .map(|tier| format!("decided by the {}", tier.name()));
     let tiers = tier.into_iter().chain(
         report
             .unheard
             .iter()
-            .map(|it| format!("without the {}", it.tier.name())),
+            .map(|missing| format!("without the {}", missing.tier.name())),
     );
     let reasons: Vec<_> = rules
         .iter()

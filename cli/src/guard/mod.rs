@@ -138,7 +138,7 @@ impl NamedPolicy {
             .policy
             .ignored
             .iter()
-            .for_each(|it| terminal::progress(&format!("note: {it}")));
+            .for_each(|setting| terminal::progress(&format!("note: {setting}")));
         Ok(guard)
     }
 }

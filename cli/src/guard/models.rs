@@ -14,9 +14,9 @@ const PROGRAM: &str = "sysknife-models";
 /// It returns only if that cannot be started.
 pub fn run(words: &[OsString], output: Output) -> Refusal {
     let beside = std::env::current_exe()
-        .map(|it| it.with_file_name(PROGRAM))
+        .map(|program| program.with_file_name(PROGRAM))
         .ok()
-        .filter(|it| it.exists());
+        .filter(|path| path.exists());
     let error = Command::new(beside.unwrap_or(PROGRAM.into()))
         .args(output.json.then_some("--json"))
         .args(words)

@@ -91,11 +91,11 @@ fn describe(
         }
         .into(),
     );
-    lines.extend(loosens.iter().map(|it| format!("  {it}")));
-    lines.extend(ignored.iter().map(|it| format!("note: {it}")));
+    lines.extend(loosens.iter().map(|setting| format!("  {setting}")));
+    lines.extend(ignored.iter().map(|setting| format!("note: {setting}")));
     lines
         .iter()
-        .map(|it| visible(it))
+        .map(|line| visible(line))
         .collect::<Vec<_>>()
         .join("\n")
 }

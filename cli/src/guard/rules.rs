@@ -41,21 +41,21 @@ pub fn run(name: Option<&str>, policy: &NamedPolicy, output: Output) -> Result<E
     let name = name.unwrap_or_default().trim().to_lowercase();
     if let Some(rule) = rules
         .iter()
-        .find(|it| it.rule.id.eq_ignore_ascii_case(&name))
+        .find(|rated| rated.rule.id.eq_ignore_ascii_case(&name))
     {
         output.report(rule, explain);
         return Ok(ExitCode::SUCCESS);
     }
     let group = format!("{name}.");
-    let has_group = rules.iter().any(|it| it.rule.id.starts_with(&group));
+    let has_group = rules.iter().any(|rated| rated.rule.id.starts_with(&group));
     if !has_group && super::content_rules::report(&guard, &name, output) {
         return Ok(ExitCode::SUCCESS);
     }
-    rules.retain(|it| {
+    rules.retain(|rated| {
         if has_group {
-            it.rule.id.starts_with(&group)
+            rated.rule.id.starts_with(&group)
         } else {
-            it.rule.id.contains(&name)
+            rated.rule.id.contains(&name)
         }
     });
     if rules.is_empty() {
@@ -99,7 +99,7 @@ fn explain(Rated { rule, level }: &Rated) -> String {
             "Typed action",
             rule.action
                 .iter()
-                .filter_map(|it| it.split(' ').next())
+                .filter_map(|call| call.split(' ').next())
                 .map(String::from)
                 .collect(),
         ),
@@ -112,8 +112,8 @@ fn explain(Rated { rule, level }: &Rated) -> String {
     ] {
         let lines: String = lines
             .iter()
-            .filter(|it| !it.is_empty())
-            .map(|it| format!("\n  {}", visible(it)))
+            .filter(|line| !line.is_empty())
+            .map(|line| format!("\n  {}", visible(line)))
             .collect();
         if !lines.is_empty() {
             text += &format!("\n\n{title}:{lines}");

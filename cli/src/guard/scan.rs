@@ -84,7 +84,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
             .as_bytes(),
         );
     } else {
-        output.report(&answer, |it| describe(it, &text));
+        output.report(&answer, |answer| describe(answer, &text));
     }
     Ok(match answer.verdict {
         Verdict::Allow => ExitCode::SUCCESS,
@@ -94,12 +94,12 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
 }
 
 fn read(file: Option<&Path>) -> Result<String> {
-    let file = file.filter(|it| *it != Path::new("-"));
+    let file = file.filter(|path| *path != Path::new("-"));
     let limit = MAX_TEXT_BYTES as u64 + 1;
     let mut bytes = Vec::new();
-    let name = file.map_or("standard input".into(), |it| it.display().to_string());
+    let name = file.map_or("standard input".into(), |path| path.display().to_string());
     let read = match file {
-        Some(path) => File::open(path).and_then(|it| it.take(limit).read_to_end(&mut bytes)),
+        Some(path) => File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
         None => io::stdin().take(limit).read_to_end(&mut bytes),
     };
     read.map_err(|error| {
@@ -125,14 +125,14 @@ fn read(file: Option<&Path>) -> Result<String> {
 
 fn describe(answer: &Answer, text: &str) -> String {
     let style = [GOOD, CAUTION, CAUTION, BAD, BAD][answer.verdict as usize];
-    let would = answer.would.map_or(String::new(), |it| {
-        format!("; the policy only monitors, and would {}", it.name())
+    let would = answer.would.map_or(String::new(), |verdict| {
+        format!("; the policy only monitors, and would {}", verdict.name())
     });
     let tier = answer
         .decided_by
         .filter(|_| answer.verdict > Verdict::Allow || answer.would.is_some());
-    let tier = tier.map_or(String::new(), |it| {
-        format!(", decided by the {}", it.name())
+    let tier = tier.map_or(String::new(), |tier| {
+        format!(", decided by the {}", tier.name())
     });
     let mut lines = vec![format!(
         "{style}{}{style:#}, score {}{tier}{would}",
@@ -158,11 +158,12 @@ fn describe(answer: &Answer, text: &str) -> String {
     lines.extend(
         (answer.findings.len() > MAX_LISTED).then(|| "- and more; --json lists them".into()),
     );
-    lines.extend(
-        answer
-            .unheard
-            .iter()
-            .map(|it| format!("note: without the {}: {}", it.tier.name(), it.cause)),
-    );
+    lines.extend(answer.unheard.iter().map(|missing| {
+        format!(
+            "note: without the {}: {}",
+            missing.tier.name(),
+            missing.cause
+        )
+    }));
     lines.join("\n")
 }

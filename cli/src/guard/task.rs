@@ -33,7 +33,7 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
     match command {
         Command::Check { file } => {
             let task = Task::load(&file, &folders.home)?;
-            let tools: Vec<_> = task.tools().map(|it| text::word(it)).collect();
+            let tools: Vec<_> = task.tools().map(|tool| text::word(tool)).collect();
             let summary = format!(
                 "The task is valid. Its root is {}, and its tools are: {}",
                 text::word(&task.root),
@@ -49,14 +49,14 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
             let draft = sysknife_proxy::draft(&calls);
             Output { json: true }.report(&draft.task, |_| String::new());
             let [run, server] =
-                [&calls[0].run, &calls[0].server].map(|it| it.as_deref().unwrap_or_default());
+                [&calls[0].run, &calls[0].server].map(|name| name.as_deref().unwrap_or_default());
             terminal::progress(&format!(
                 "note: this is run {run} of {server}. The journal keeps no other arguments; fix any that matter under `arguments`"
             ));
             draft
                 .notes
                 .iter()
-                .for_each(|it| terminal::progress(&format!("note: {it}")));
+                .for_each(|note| terminal::progress(&format!("note: {note}")));
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -80,10 +80,12 @@ fn calls_of_run(
         true
     })?;
     calls.reverse();
-    Some(calls).filter(|it| !it.is_empty()).ok_or_else(|| {
-        Refusal::invalid(
-            "the journal has no call of such a run",
-            "let the agent work through `sysknife proxy` once; `sysknife log` shows its calls",
-        )
-    })
+    Some(calls)
+        .filter(|calls| !calls.is_empty())
+        .ok_or_else(|| {
+            Refusal::invalid(
+                "the journal has no call of such a run",
+                "let the agent work through `sysknife proxy` once; `sysknife log` shows its calls",
+            )
+        })
 }

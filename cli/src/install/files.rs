@@ -93,6 +93,6 @@ fn manual_pages(command: &clap::Command, files: &mut Vec<(String, Vec<u8>)>) {
     files.push((format!("share/man/man1/{}", manual.get_filename()), page));
     command
         .get_subcommands()
-        .filter(|it| !it.is_hide_set())
-        .for_each(|it| manual_pages(it, files));
+        .filter(|subcommand| !subcommand.is_hide_set())
+        .for_each(|subcommand| manual_pages(subcommand, files));
 }

@@ -59,7 +59,7 @@ pub fn install(output: Output) -> Result<()> {
     } else {
         ["sysknife", "sysknife-approvers", "sysknife-auditors"]
             .into_iter()
-            .try_for_each(|it| run("groupadd", &["--force", "--system", it]))?;
+            .try_for_each(|group| run("groupadd", &["--force", "--system", group]))?;
         notes.push(format!(
             "systemd is not running: have {PREFIX}/bin/sysknifed started at boot, as root."
         ));
@@ -81,7 +81,7 @@ pub fn uninstall(output: Output) -> Result<()> {
     let installed = OPTIONAL_UNITS
         .into_iter()
         .chain(UNITS)
-        .filter(|it| prefix.join("lib/systemd/system").join(it).exists());
+        .filter(|unit| prefix.join("lib/systemd/system").join(unit).exists());
     if has_systemd() && installed.clone().next().is_some() {
         run(
             "systemctl",
@@ -137,12 +137,12 @@ fn require_root_and_no_package(verb: &str) -> Result<()> {
 fn require_only_root_writes(folder: &Path) -> Result<()> {
     let is_open = |path: &&Path| {
         path.metadata()
-            .is_ok_and(|it| it.uid() != 0 || it.mode() & 0o022 != 0)
+            .is_ok_and(|metadata| metadata.uid() != 0 || metadata.mode() & 0o022 != 0)
     };
     // The way to the folder, and the place that links on it lead to.
     let real = folder
         .ancestors()
-        .find_map(|it| it.canonicalize().ok())
+        .find_map(|ancestor| ancestor.canonicalize().ok())
         .unwrap_or_default();
     folder
         .ancestors()

@@ -66,8 +66,8 @@ pub fn at_its_terminal(host: &str, verb: &str, txn: Option<&TxnId>) -> Result<Ex
     })?;
     Ok(status
         .code()
-        .and_then(|it| u8::try_from(it).ok())
-        .filter(|it| *it <= crate::USAGE)
+        .and_then(|code| u8::try_from(code).ok())
+        .filter(|code| *code <= crate::USAGE)
         .map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
@@ -79,12 +79,14 @@ pub async fn on_each<T: Serialize>(
     output: Output,
 ) -> ExitCode {
     let answers: Vec<_> = stream::iter(hosts)
-        .map(|it| ask(Client::remote(it)))
+        .map(|host| ask(Client::remote(host)))
         .buffered(AT_ONCE)
         .collect()
         .await;
     let entry = |(host, answer): (&&str, &Result<T>)| {
-        let mut entry = answer.as_ref().map_or_else(|it| json!(it), |it| json!(it));
+        let mut entry = answer
+            .as_ref()
+            .map_or_else(|refusal| json!(refusal), |value| json!(value));
         entry["host"] = json!(host);
         entry
     };
@@ -96,9 +98,10 @@ pub async fn on_each<T: Serialize>(
     }
     for (host, answer) in hosts.iter().zip(&answers).filter(|_| !output.json) {
         terminal::print(&format!("{BOLD}── {host}{BOLD:#}"));
-        answer
-            .as_ref()
-            .map_or_else(|it| output.refusal(it), |it| terminal::print(&describe(it)));
+        answer.as_ref().map_or_else(
+            |refusal| output.refusal(refusal),
+            |value| terminal::print(&describe(value)),
+        );
     }
     u8::from(answers.iter().any(Result::is_err)).into()
 }

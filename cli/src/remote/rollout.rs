@@ -48,12 +48,15 @@ pub async fn sitting(hosts: &[&str], key: &Path, output: Output) -> Result<ExitC
     if output.json && went_well.is_ok() {
         output.report(&json!({"transactions": outcomes}), |_| String::new());
     }
-    went_well.map(|it| u8::from(!it).into())
+    went_well.map(|went_well| u8::from(!went_well).into())
 }
 
 async fn waiting<'a>(hosts: &[&'a str]) -> Result<Vec<Plan<'a>>> {
-    let pending = stream::iter(hosts)
-        .map(async |it| Client::remote(it).call::<Listing>(&Request::Pending).await);
+    let pending = stream::iter(hosts).map(async |host| {
+        Client::remote(host)
+            .call::<Listing>(&Request::Pending)
+            .await
+    });
     let mut plans: Vec<Plan> = Vec::new();
     for (host, listing) in hosts
         .iter()
@@ -62,12 +65,12 @@ async fn waiting<'a>(hosts: &[&'a str]) -> Result<Vec<Plan<'a>>> {
         for it in listing
             .transactions
             .into_iter()
-            .filter(|it| it.state == State::Proposed)
+            .filter(|transaction| transaction.state == State::Proposed)
         {
             let is_same = |plan: &&mut Plan| {
                 (&plan[0].1.about.reason, &plan[0].1.about.steps)
                     == (&it.about.reason, &it.about.steps)
-                    && plan.iter().all(|it| it.0 != *host)
+                    && plan.iter().all(|other| other.0 != *host)
             };
             match plans.iter_mut().find(is_same) {
                 Some(plan) => plan.push((host, it)),
@@ -75,7 +78,7 @@ async fn waiting<'a>(hosts: &[&'a str]) -> Result<Vec<Plan<'a>>> {
             }
         }
     }
-    plans.sort_by_key(|it| it[0].1.about.proposed_at);
+    plans.sort_by_key(|plan| plan[0].1.about.proposed_at);
     Ok(plans)
 }
 
@@ -86,23 +89,23 @@ async fn decide(
     outcomes: &mut Vec<Transaction>,
     output: Output,
 ) -> Result<bool> {
-    let opening = stream::iter(&plan).map(async |(host, it)| {
+    let opening = stream::iter(&plan).map(async |(host, transaction)| {
         Ok((
             *host,
-            OpenReview::of(&Client::remote(host), it.txn.clone()).await?,
+            OpenReview::of(&Client::remote(host), transaction.txn.clone()).await?,
         ))
     });
     let mut reviews: Vec<_> = opening
         .buffered(AT_ONCE)
         .try_collect::<Vec<_>>()
         .await
-        .map_err(|it: Refusal| it)?;
+        .map_err(|refusal: Refusal| refusal)?;
     for (_, open) in &mut reviews {
         open.unseal(key, output).await?;
     }
     show(&reviews, output);
     let mut secrets = std::collections::BTreeMap::new();
-    for mark in reviews.iter().flat_map(|it| &it.1.review.secrets) {
+    for mark in reviews.iter().flat_map(|entry| &entry.1.review.secrets) {
         if !secrets.contains_key(mark) {
             secrets.insert(mark.clone(), approve::ask_secret(mark, output)?);
         }
@@ -113,7 +116,7 @@ async fn decide(
             .review
             .secrets
             .iter()
-            .map(|it| secrets[it].clone())
+            .map(|mark| secrets[mark].clone())
             .collect();
         let outcome = match &answer {
             Err(reason) => open.deny(reason.clone()).await,
@@ -125,14 +128,14 @@ async fn decide(
                 render::transaction(it)
             ))
         });
-        let goes_on = outcome.as_ref().is_ok_and(|it| {
+        let goes_on = outcome.as_ref().is_ok_and(|transaction| {
             matches!(
-                it.state,
+                transaction.state,
                 State::Succeeded | State::Unchanged | State::Denied | State::Proposed
             )
         });
         if !goes_on && at + 1 < plan.len() {
-            let left: Vec<_> = plan[at + 1..].iter().map(|it| it.0).collect();
+            let left: Vec<_> = plan[at + 1..].iter().map(|entry| entry.0).collect();
             output.tell(&format!(
                 "The roll-out stops here. Nothing was approved on {}.\n",
                 left.join(", ")
@@ -148,16 +151,16 @@ async fn decide(
 
 /// Each different preview once, under the hosts that have it.
 fn show(reviews: &[(&str, OpenReview)], output: Output) {
-    let look = |it: &OpenReview| {
+    let look = |open: &OpenReview| {
         (
-            it.review.preview.clone(),
-            it.review.about.requester.clone(),
-            it.review.about.risk,
+            open.review.preview.clone(),
+            open.review.about.requester.clone(),
+            open.review.about.risk,
         )
     };
     let mut kinds: Vec<(_, Vec<&(&str, OpenReview)>)> = Vec::new();
     for entry in reviews {
-        match kinds.iter_mut().find(|it| it.0 == look(&entry.1)) {
+        match kinds.iter_mut().find(|kind| kind.0 == look(&entry.1)) {
             Some(kind) => kind.1.push(entry),
             None => kinds.push((look(&entry.1), vec![entry])),
         }
@@ -165,11 +168,11 @@ fn show(reviews: &[(&str, OpenReview)], output: Output) {
     for (_, same) in &kinds {
         let names: Vec<_> = same
             .iter()
-            .map(|(host, it)| format!("{} on {host}", it.txn))
+            .map(|(host, open)| format!("{} on {host}", open.txn))
             .collect();
         output.prompt(&approve::page(&names.join(", "), &same[0].1.review));
     }
-    let hosts: Vec<_> = reviews.iter().map(|it| it.0).collect();
+    let hosts: Vec<_> = reviews.iter().map(|entry| entry.0).collect();
     let differing = if kinds.len() > 1 {
         format!(
             "The hosts have {} different previews, all above. ",
@@ -192,8 +195,8 @@ async fn carry_out(host: &str, mut current: Transaction) -> Result<Transaction> 
             at_its_terminal(host, "confirm", Some(&current.txn))?;
         }
         current = verbs
-            .execute(current.txn, MAX_WAIT_SECONDS, |it| {
-                terminal::progress(&format!("{host}: {it}"))
+            .execute(current.txn, MAX_WAIT_SECONDS, |message| {
+                terminal::progress(&format!("{host}: {message}"))
             })
             .await?;
     }

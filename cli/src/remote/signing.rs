@@ -133,12 +133,12 @@ impl OpenReview {
     }
 
     fn sign(&self, verb: &str, key: &Path) -> Result<Signed> {
-        let is_hex = |it: &str| it.bytes().all(|it| it.is_ascii_hexdigit());
+        let is_hex = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
         let challenge = self
             .review
             .challenge
             .as_ref()
-            .filter(|it| is_hex(&it.log) && is_hex(&self.review.digest));
+            .filter(|challenge| is_hex(&challenge.log) && is_hex(&self.review.digest));
         let unfit = || {
             Refusal::unavailable(
                 "the daemon's answer cannot be signed",

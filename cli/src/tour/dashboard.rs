@@ -155,7 +155,7 @@ impl Play<'_> {
             .stdout(Stdio::piped())
             .spawn()?;
         write!(hook.stdin.take().expect("it is piped"), "{payload}")?;
-        hook.wait_with_output().map(|it| it.stdout)
+        hook.wait_with_output().map(|output| output.stdout)
     }
 
     fn sysknife(&self, args: &[&str]) -> Command {

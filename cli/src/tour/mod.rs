@@ -35,14 +35,14 @@ pub fn run(stage: Option<Stage>, has_dashboard: bool) -> Result<ExitCode> {
         None if has_dashboard => in_throwaway_folder("with-dashboard").map(exit_code),
         None => supervise(),
         Some(Stage::WithDashboard { folder }) => {
-            Scratch::in_folder(folder).and_then(|it| dashboard::show(&it))
+            Scratch::in_folder(folder).and_then(|scratch| dashboard::show(&scratch))
         }
         Some(Stage::Server) => server::serve().map(|()| ExitCode::SUCCESS),
         Some(Stage::InNamespace) => {
-            Scratch::in_namespace().map_or(Ok(NO_NAMESPACE.into()), |it| story::tell(&it))
+            Scratch::in_namespace().map_or(Ok(NO_NAMESPACE.into()), |scratch| story::tell(&scratch))
         }
         Some(Stage::InFolder { folder }) => {
-            Scratch::in_folder(folder).and_then(|it| story::tell(&it))
+            Scratch::in_folder(folder).and_then(|scratch| story::tell(&scratch))
         }
     };
     outcome.map_err(|error| {

@@ -153,7 +153,7 @@ fn approve(scratch: &Scratch, txn: &str) -> io::Result<bool> {
         shown.extend(chunk[..count].iter().filter(|byte| **byte != b'\r'));
         if let Some(word) = String::from_utf8_lossy(&shown)
             .strip_suffix(" to approve: ")
-            .and_then(|it| it.rsplit(' ').next())
+            .and_then(|prompt| prompt.rsplit(' ').next())
         {
             writeln!(screen, "{word}")?;
         }

@@ -62,12 +62,13 @@ fn journal(person: &Person) -> Option<Check> {
         .flatten()
         .flatten();
     let attempts = machines.map(|machine| File::open(machine.path().join("system.journal")));
-    let readable = attempts.filter(|it| {
-        !it.as_ref()
+    let readable = attempts.filter(|attempt| {
+        !attempt
+            .as_ref()
             .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
     });
     if readable
-        .map(|it| it.is_ok())
+        .map(|attempt| attempt.is_ok())
         .reduce(|one, other| one && other)?
     {
         return Some(Health::Ok.check(
@@ -94,7 +95,7 @@ fn missing(person: &Person, group: &Group) -> Option<(String, String)> {
     let is_primary = User::from_name(user)
         .ok()
         .flatten()
-        .is_some_and(|it| it.gid == group.gid);
+        .is_some_and(|account| account.gid == group.gid);
     Some(match is_primary || group.mem.contains(user) {
         true => (
             format!("{user} has joined the group {name}, but not yet in this login"),

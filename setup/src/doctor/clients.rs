@@ -20,7 +20,7 @@ pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
     for client in &CLIENTS {
         let mut targets = [Scope::User, Scope::Project]
             .into_iter()
-            .flat_map(|it| client.targets(it, person, launch));
+            .flat_map(|scope| client.targets(scope, person, launch));
         let is_installed = client.is_installed(person);
         let mut seen = Vec::new();
         let first = checks.len();
@@ -93,9 +93,9 @@ async fn entry(target: &Target<'_>, person: &Person) -> Option<Check> {
         );
     }
     let socket = words.iter().skip_while(|word| *word != "--socket").nth(1);
-    if let Some(socket) =
-        socket.filter(|it| Some(*it) != server.launch.socket.as_ref() && !Path::new(it).exists())
-    {
+    if let Some(socket) = socket.filter(|socket| {
+        Some(*socket) != server.launch.socket.as_ref() && !Path::new(socket).exists()
+    }) {
         return finding(
             Health::Fail,
             &format!("there is no socket {socket}"),
@@ -171,7 +171,7 @@ pub fn refused_syntax(target: &Target, document: &Document) -> Option<(String, S
         .client
         .refuses
         .iter()
-        .find_map(|it| Some((it.name(), document.line_with(*it)?)))?;
+        .find_map(|extra| Some((extra.name(), document.line_with(*extra)?)))?;
     let detail = format!(
         "{} cannot read a file with a {extra}, as on line {line}",
         target.client.title
@@ -184,13 +184,16 @@ pub fn is_known_program(program: &str, launch: &Launch) -> bool {
     let path = Path::new(program);
     program == launch.program
         || !path.exists()
-        || path.starts_with("/usr") && path.canonicalize().is_ok_and(|it| is_roots_sysknife(&it))
+        || path.starts_with("/usr")
+            && path
+                .canonicalize()
+                .is_ok_and(|real| is_roots_sysknife(&real))
 }
 
 fn is_roots_sysknife(program: &Path) -> bool {
     program.starts_with("/usr")
         && program.ends_with("sysknife")
-        && program.metadata().is_ok_and(|it| it.uid() == 0)
+        && program.metadata().is_ok_and(|metadata| metadata.uid() == 0)
 }
 
 fn is_only_mcp(args: &[String]) -> bool {

@@ -25,28 +25,28 @@ pub async fn untrusted<'e>(
     let hooks = listing["data"]
         .as_array()?
         .iter()
-        .filter_map(|it| it["hooks"].as_array())
+        .filter_map(|entry| entry["hooks"].as_array())
         .flatten();
     let trusted: Vec<_> = hooks
-        .filter(|it| {
-            it["key"]
+        .filter(|hook| {
+            hook["key"]
                 .as_str()
                 .is_some_and(|key| key.starts_with(&*file.to_string_lossy()))
         })
-        .filter(|it| {
-            it["enabled"] != false
-                && (it["trustStatus"] == "trusted" || it["trustStatus"] == "managed")
+        .filter(|hook| {
+            hook["enabled"] != false
+                && (hook["trustStatus"] == "trusted" || hook["trustStatus"] == "managed")
         })
         .collect();
     let runs = |event: &str, command: &Value| {
-        let is_for_event = |it: &Value| {
-            it["eventName"]
+        let is_for_event = |hook: &Value| {
+            hook["eventName"]
                 .as_str()
-                .is_some_and(|it| it.eq_ignore_ascii_case(event))
+                .is_some_and(|name| name.eq_ignore_ascii_case(event))
         };
         trusted
             .iter()
-            .any(|it| is_for_event(it) && it["command"] == *command)
+            .any(|hook| is_for_event(hook) && hook["command"] == *command)
     };
     Some(
         handlers

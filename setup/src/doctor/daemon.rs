@@ -15,7 +15,7 @@ pub fn answers(status: &Result<Status>, socket: &Path, person: &Person) -> Check
     let is_installed = || {
         ["/usr/bin/sysknifed", "/usr/local/bin/sysknifed"]
             .iter()
-            .any(|it| Path::new(it).exists())
+            .any(|program| Path::new(program).exists())
     };
     let (detail, fix) = match status {
         Ok(status) => return version(status, socket),
@@ -26,7 +26,7 @@ pub fn answers(status: &Result<Status>, socket: &Path, person: &Person) -> Check
         Err(refusal) if refusal.code == Code::Forbidden => (
             refusal.error.clone(),
             access::group(person, socket)
-                .and_then(|it| it.fix)
+                .and_then(|check| check.fix)
                 .unwrap_or(refusal.hint.clone()),
         ),
         Err(refusal) => (refusal.error.clone(), refusal.hint.clone()),

@@ -22,13 +22,13 @@ pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
     let mut checks = Vec::new();
     for client in CLIENTS
         .iter()
-        .filter(|it| it.hooks.is_some() && it.is_installed(person))
+        .filter(|client| client.hooks.is_some() && client.is_installed(person))
     {
         let mut targets: Vec<_> = [Scope::User, Scope::Project]
             .into_iter()
-            .flat_map(|it| client.targets(it, person, launch))
+            .flat_map(|scope| client.targets(scope, person, launch))
             .collect();
-        targets.retain(|it| it.hook.is_some());
+        targets.retain(|target| target.hook.is_some());
         targets.dedup_by(|one, other| one.path == other.path);
         let name = format!("{} hook", client.id);
         let first = checks.len();
@@ -56,12 +56,12 @@ pub fn stand_alone(person: &Person, launch: &Launch) -> bool {
             .iter()
             .flat_map(|client| [Scope::User, Scope::Project].map(|scope| (client, scope)));
         let mut targets = scoped
-            .flat_map(|(it, scope)| it.targets(scope, person, launch))
-            .flat_map(|it| it.only(part));
+            .flat_map(|(client, scope)| client.targets(scope, person, launch))
+            .flat_map(|target| target.only(part));
         targets.any(|target| {
             target
                 .read()
-                .is_ok_and(|it| it.is_some_and(|it| target.is_in(it.value())))
+                .is_ok_and(|found| found.is_some_and(|document| target.is_in(document.value())))
         })
     };
     has(Part::Hook) && !has(Part::Server) && !has_strong_holds(person)
@@ -75,7 +75,7 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
     let finding =
         |health, detail: &str, fix: &str| Some((health, detail.to_owned(), fix.to_owned()));
     let document = match target.read() {
-        Ok(document) => document.filter(|it| hook.is_in(it.value()))?,
+        Ok(document) => document.filter(|document| hook.is_in(document.value()))?,
         Err(refusal) => return finding(Health::Fail, &refusal.error, "correct the file"),
     };
     if let Some((detail, fix)) = refused_syntax(target, &document) {
@@ -104,7 +104,7 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
         if let Some((key, units)) = hook.format.timeout
             && handler[key]
                 .as_u64()
-                .is_some_and(|it| it <= DEADLINE.as_secs() * units)
+                .is_some_and(|timeout| timeout <= DEADLINE.as_secs() * units)
         {
             let fix = format!("take `{key}` out, then run `{setup}`");
             return finding(
@@ -170,7 +170,7 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
 fn switched_off(document: &Value) -> Option<&'static str> {
     let is_listed = |list: &Value| {
         list.as_array()
-            .is_some_and(|it| it.contains(&json!("sysknife")))
+            .is_some_and(|names| names.contains(&json!("sysknife")))
     };
     let switches = [
         ("disableAllHooks", document["disableAllHooks"] == true),
@@ -195,7 +195,7 @@ async fn exercise(words: &[String], sample: &str, person: &Person) -> Result<(),
             .env_clear()
             .env("HOME", &person.home)
             .env("XDG_STATE_HOME", state.path());
-        hook.envs(std::env::var_os("XDG_CONFIG_HOME").map(|it| ("XDG_CONFIG_HOME", it)));
+        hook.envs(std::env::var_os("XDG_CONFIG_HOME").map(|folder| ("XDG_CONFIG_HOME", folder)));
         hook.stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -215,7 +215,7 @@ async fn exercise(words: &[String], sample: &str, person: &Person) -> Result<(),
             .and_then(Result::ok);
         let answer = answer.ok_or("it did not answer")?;
         let [stdout, stderr] =
-            [&answer.stdout, &answer.stderr].map(|it| String::from_utf8_lossy(it));
+            [&answer.stdout, &answer.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         match answer.status.code() {
             Some(0) => {
                 Ok(serde_json::from_str::<Value>(&stdout).is_ok() && stdout.contains(r#":"deny""#))

@@ -14,7 +14,7 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// None if the policy names no model, or cannot be read.
 pub async fn check(person: &Person) -> Option<Check> {
     let guard = Guard::load(Folders::at_home(&person.home, None), &absolute(None).ok()?).ok()?;
-    let named = Some(guard.policy.content.models).filter(|it| it.is_on())?;
+    let named = Some(guard.policy.content.models).filter(|models| models.is_on())?;
     let wanted = Wanted::all(&named);
     let direction = Direction::Result;
     let tiers: Vec<_> = wanted
@@ -37,7 +37,7 @@ pub async fn check(person: &Person) -> Option<Check> {
         [local]
             .into_iter()
             .chain(judge)
-            .flat_map(|it| models::ask(&it, PATIENCE).unheard)
+            .flat_map(|question| models::ask(&question, PATIENCE).unheard)
             .collect()
     };
     let unheard: Vec<_> = tokio::task::spawn_blocking(ask).await.ok()?;
@@ -47,14 +47,17 @@ pub async fn check(person: &Person) -> Option<Check> {
     }
     let causes: Vec<_> = unheard
         .iter()
-        .map(|it| format!("{}: {}", it.tier.name(), it.cause))
+        .map(|missing| format!("{}: {}", missing.tier.name(), missing.cause))
         .collect();
     let meanwhile = if named.holds_when_down() {
         "content is held"
     } else {
         "content passes without that tier"
     };
-    let fix = match unheard.iter().all(|it| it.cause.starts_with("the judge")) {
+    let fix = match unheard
+        .iter()
+        .all(|missing| missing.cause.starts_with("the judge"))
+    {
         true => "check the judge's server, its key, and models.judge in the policy",
         false => {
             "start `sysknife models serve` as this user, or restart it if the policy has changed"

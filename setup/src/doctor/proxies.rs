@@ -21,7 +21,10 @@ pub fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
 
 /// None if the file has no such servers, or cannot be read, which its client's check reports.
 fn check(file: &ServerFile, launch: &Launch) -> Option<Check> {
-    let servers = file.proxies(launch).ok().filter(|it| !it.is_empty())?;
+    let servers = file
+        .proxies(launch)
+        .ok()
+        .filter(|servers| !servers.is_empty())?;
     let names = |is_meant: &dyn Fn(Option<&str>) -> bool| {
         let meant = servers
             .iter()
@@ -35,19 +38,20 @@ fn check(file: &ServerFile, launch: &Launch) -> Option<Check> {
     };
     let (health, detail) = if let Some(gone) = servers
         .iter()
-        .find_map(|(_, it)| it.as_deref().filter(|it| is_gone(it)))
+        .find_map(|(_, program)| program.as_deref().filter(|path| is_gone(path)))
     {
         (
             Health::Fail,
             format!(
                 "{gone} is gone, so {} cannot start",
-                names(&|it| it.is_some_and(is_gone))?
+                names(&|program| program.is_some_and(is_gone))?
             ),
         )
     } else {
-        let wrapped = names(&|it| it.is_some()).map(|it| format!("behind the proxy: {it}"));
-        let bare = names(&|it| it.is_none())
-            .map(|it| format!("not behind the proxy: {it} (see `sysknife wrap-config`)"));
+        let wrapped =
+            names(&|program| program.is_some()).map(|names| format!("behind the proxy: {names}"));
+        let bare = names(&|program| program.is_none())
+            .map(|names| format!("not behind the proxy: {names} (see `sysknife wrap-config`)"));
         (
             Health::Ok,
             wrapped

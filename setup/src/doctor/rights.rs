@@ -48,7 +48,7 @@ pub async fn checks(person: &Person, status: Option<&Status>) -> Vec<Check> {
         )];
     }
     let mut found = Vec::new();
-    if status.is_some_and(|it| it.privileged) {
+    if status.is_some_and(|status| status.privileged) {
         found.push(warn(
             format!("{user} has the daemon's rights, so an agent here needs no approval"),
             AS_ORDINARY,
@@ -82,10 +82,9 @@ const AS_ORDINARY: &str = "run the agent as an ordinary user";
 
 fn groups(user: &str) -> impl Iterator<Item = Check> {
     let has = move |group: &&str| {
-        Group::from_name(group)
-            .ok()
-            .flatten()
-            .is_some_and(|it| has_group(it.gid) || it.mem.iter().any(|it| it == user))
+        Group::from_name(group).ok().flatten().is_some_and(|entry| {
+            has_group(entry.gid) || entry.mem.iter().any(|member| member == user)
+        })
     };
     ROOT_GROUPS.into_iter().filter(has).map(move |group| {
         Health::Warn.check(
@@ -103,7 +102,7 @@ fn writable(user: &str) -> Option<Check> {
         .filter(|_| groups(user).next().is_none());
     let open: Vec<_> = sockets
         .chain(ROOT_FILES)
-        .filter(|it| access(Path::new(it), AccessFlags::W_OK).is_ok())
+        .filter(|path| access(Path::new(path), AccessFlags::W_OK).is_ok())
         .collect();
     (!open.is_empty()).then(|| {
         Health::Warn.check(
@@ -128,14 +127,14 @@ async fn sudo(user: &str) -> Option<Check> {
     let text = String::from_utf8_lossy(&listing.stdout);
     let free: Vec<_> = text
         .lines()
-        .filter(|it| it.contains("NOPASSWD:") || it.contains("!authenticate"))
+        .filter(|line| line.contains("NOPASSWD:") || line.contains("!authenticate"))
         .collect();
     if !free.is_empty() {
         return Some(Health::Warn.check(
             NAME,
             format!(
                 "sudo asks {user} for no password: {}",
-                free.iter().map(|it| it.trim()).collect::<Vec<_>>().join("; ")
+                free.iter().map(|line| line.trim()).collect::<Vec<_>>().join("; ")
             ),
             "`sudo grep -rE 'NOPASSWD|!authenticate' /etc/sudoers /etc/sudoers.d` finds the rule; give the account a \
              password, then remove the rule with visudo",

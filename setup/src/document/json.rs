@@ -140,7 +140,7 @@ fn update_object(object: &CstObject, old: &Fields, new: &Fields) {
     old.keys()
         .filter(|key| !new.contains_key(*key))
         .filter_map(|key| object.get(key))
-        .for_each(|it| it.remove());
+        .for_each(|property| property.remove());
 }
 
 fn update_array(array: &CstArray, old: &[Value], new: &[Value]) {
@@ -161,11 +161,13 @@ fn update_array(array: &CstArray, old: &[Value], new: &[Value]) {
         let comma = array.insert(start + offset, input(value)).trailing_comma();
         // Within a line, the parser adds a space beside the one that was there.
         let space = comma
-            .and_then(|it| it.next_sibling())
+            .and_then(|comma| comma.next_sibling())
             .filter(CstNode::is_whitespace);
-        if let Some(space) =
-            space.filter(|it| it.next_sibling().is_some_and(|it| it.is_whitespace()))
-        {
+        if let Some(space) = space.filter(|space| {
+            space
+                .next_sibling()
+                .is_some_and(|next| next.is_whitespace())
+        }) {
             space.remove();
         }
     }
@@ -182,7 +184,7 @@ fn input(value: &Value) -> CstInputValue {
         Value::Object(fields) => CstInputValue::Object(
             fields
                 .iter()
-                .map(|(key, it)| (key.clone(), input(it)))
+                .map(|(key, field)| (key.clone(), input(field)))
                 .collect(),
         ),
     }

@@ -50,7 +50,7 @@ impl Document {
     /// An error names the line at fault.
     pub fn parse(path: &Path, saved: &str) -> Result<Self, String> {
         let text = saved.strip_prefix(BOM).unwrap_or(saved);
-        let format = match path.extension().and_then(|it| it.to_str()) {
+        let format = match path.extension().and_then(|extension| extension.to_str()) {
             Some("json" | "jsonc") => Format::Json,
             Some("toml") => Format::Toml,
             Some("yaml" | "yml") => Format::Yaml,
@@ -147,9 +147,9 @@ impl Format {
         let line = text
             .lines()
             .map(str::trim)
-            .find(|it| !it.is_empty() && !it.starts_with('#'))
+            .find(|line| !line.is_empty() && !line.starts_with('#'))
             .unwrap_or("{");
-        match line.chars().find(|it| "{/[=:".contains(*it)) {
+        match line.chars().find(|character| "{/[=:".contains(*character)) {
             Some('[' | '=') => Self::Toml,
             _ if line.starts_with(['{', '/']) => Self::Json,
             _ => Self::Yaml,

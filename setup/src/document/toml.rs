@@ -54,7 +54,7 @@ fn update(table: &mut dyn TableLike, old: &Fields, new: &Fields, removed: &mut V
                 let literal = value
                     .as_str()
                     .filter(|_| is_literal)
-                    .and_then(|it| format!("'{it}'").parse().ok());
+                    .and_then(|text| format!("'{text}'").parse().ok());
                 *current = literal.unwrap_or_else(|| inline(value));
                 *current.decor_mut() = comments;
             }
@@ -70,10 +70,11 @@ fn update(table: &mut dyn TableLike, old: &Fields, new: &Fields, removed: &mut V
 
 fn update_array(array: &mut Array, old: &[Value], new: &[Value]) {
     let (start, removed, added) = difference(old, new);
-    let before = |it: &toml_edit::Value| {
-        it.decor()
+    let before = |value: &toml_edit::Value| {
+        value
+            .decor()
             .prefix()
-            .and_then(|it| it.as_str())
+            .and_then(|prefix| prefix.as_str())
             .unwrap_or_default()
             .to_owned()
     };
@@ -87,7 +88,7 @@ fn update_array(array: &mut Array, old: &[Value], new: &[Value]) {
     for (at, value) in array
         .iter_mut()
         .enumerate()
-        .filter(|(_, it)| !before(it).contains('\n') && gap == " ")
+        .filter(|(_, item)| !before(item).contains('\n') && gap == " ")
     {
         if at == 0 || at == start + added.len() {
             value
@@ -101,21 +102,21 @@ fn above(table: &Table) -> String {
     table
         .decor()
         .prefix()
-        .and_then(|it| it.as_str())
+        .and_then(|prefix| prefix.as_str())
         .unwrap_or_default()
         .into()
 }
 
 fn next_table(table: &mut Table, after: Option<isize>) -> Option<&mut Table> {
     let children = table.iter_mut().filter_map(|(_, item)| item.as_table_mut());
-    let later = children.filter_map(|it| {
-        if it.position() > after {
-            Some(it)
+    let later = children.filter_map(|child| {
+        if child.position() > after {
+            Some(child)
         } else {
-            next_table(it, after)
+            next_table(child, after)
         }
     });
-    later.min_by_key(|it| it.position())
+    later.min_by_key(|table| table.position())
 }
 
 fn item(value: &Value) -> Item {
@@ -139,7 +140,7 @@ fn inline(value: &Value) -> toml_edit::Value {
         Value::Array(items) => items.iter().map(inline).collect(),
         Value::Object(fields) => fields
             .iter()
-            .map(|(key, it)| (key, inline(it)))
+            .map(|(key, field)| (key, inline(field)))
             .collect::<InlineTable>()
             .into(),
         Value::String(_) | Value::Null => value.as_str().unwrap_or_default().into(),

@@ -93,7 +93,12 @@ fn updated_list(
     let (start, removed, added) = difference(old, new);
     let mut block = block.to_vec();
     if let Some(rest) = block[0][after_colon..].trim_start().strip_prefix('[') {
-        let listed = |items: &[Value]| items.iter().map(|it| format!("{it}, ")).collect::<String>();
+        let listed = |items: &[Value]| {
+            items
+                .iter()
+                .map(|item| format!("{item}, "))
+                .collect::<String>()
+        };
         let kept = rest
             .strip_prefix(&listed(&old[..removed]))
             .filter(|_| start == 0 && removed < old.len())?;
@@ -119,7 +124,7 @@ fn updated_list(
         .cloned();
     let lines: Vec<_> = added
         .iter()
-        .map(|it| format!("{:indent$}- {it}", ""))
+        .map(|item| format!("{:indent$}- {item}", ""))
         .chain(comments)
         .collect();
     block.splice(replaced, lines);
@@ -128,11 +133,11 @@ fn updated_list(
 
 /// It means the same in either kind of quotes, and in none.
 fn is_word(text: &str) -> bool {
-    text.starts_with(|it: char| it == '/' || it.is_ascii_alphabetic())
+    text.starts_with(|first: char| first == '/' || first.is_ascii_alphabetic())
         && text
             .chars()
-            .all(|it| it.is_ascii_alphanumeric() || "/._-".contains(it))
-        && serde_saphyr::from_str::<Value>(text).is_ok_and(|it| it == text)
+            .all(|character| character.is_ascii_alphanumeric() || "/._-".contains(character))
+        && serde_saphyr::from_str::<Value>(text).is_ok_and(|parsed| parsed == text)
 }
 
 /// None for a blank line or a comment.
@@ -147,10 +152,11 @@ fn find(lines: &[String], indent: usize, key: &str) -> Option<(Range<usize>, usi
     // A colon with no space after it is part of a longer key.
     let opens = |line: &str, header: &str| {
         line.strip_prefix(header)
-            .is_some_and(|it| it.is_empty() || it.starts_with([' ', '\t']))
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t']))
     };
-    let (start, header) = (lines.iter().enumerate())
-        .find_map(|(at, line)| Some((at, spellings.iter().find(|it| opens(line, it))?)))?;
+    let (start, header) = (lines.iter().enumerate()).find_map(|(at, line)| {
+        Some((at, spellings.iter().find(|spelling| opens(line, spelling))?))
+    })?;
     let content = lines
         .iter()
         .enumerate()
@@ -168,7 +174,7 @@ fn find(lines: &[String], indent: usize, key: &str) -> Option<(Range<usize>, usi
 fn written(indent: usize, key: &str, value: &Value) -> Vec<String> {
     let is_plain = key
         .chars()
-        .all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
+        .all(|character| character.is_ascii_alphanumeric() || "_-".contains(character));
     let header = format!(
         "{:indent$}{}:",
         "",
@@ -184,7 +190,7 @@ fn written(indent: usize, key: &str, value: &Value) -> Vec<String> {
             .chain(
                 fields
                     .iter()
-                    .flat_map(|(key, it)| written(indent + 2, key, it)),
+                    .flat_map(|(key, field)| written(indent + 2, key, field)),
             )
             .collect(),
         None => vec![format!("{header} {value}")],

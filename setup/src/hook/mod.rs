@@ -68,7 +68,10 @@ impl Hook<'_> {
         } = *self.format;
         self.find(document, event).is_some_and(|((at, _), _)| {
             let entry = &document[key][event][at];
-            let is_alone = !is_nested || entry["hooks"].as_array().is_some_and(|it| it.len() == 1);
+            let is_alone = !is_nested
+                || entry["hooks"]
+                    .as_array()
+                    .is_some_and(|hooks| hooks.len() == 1);
             is_alone
                 && entry["matcher"]
                     .as_str()
@@ -159,7 +162,7 @@ impl Hook<'_> {
                     let within = entry["hooks"]
                         .as_array()?
                         .iter()
-                        .position(|it| self.words(it).is_some())?;
+                        .position(|handler| self.words(handler).is_some())?;
                     Some(((at, within), format!("/{key}/{event}/{at}/hooks/{within}")))
                 }
                 false => self
@@ -177,9 +180,9 @@ impl Hook<'_> {
         let is_ours = (Path::new(program).ends_with(NAME) || *program == self.launch.program)
             && verb == "hook";
         // Anything more is a script of the user's own.
-        let is_plain = rest
-            .chunks(2)
-            .all(|it| matches!(it, [option, _] if option == "--policy" || option == "--socket"));
+        let is_plain = rest.chunks(2).all(
+            |pair| matches!(pair, [option, _] if option == "--policy" || option == "--socket"),
+        );
         (is_ours && is_plain).then_some(words)
     }
 
@@ -195,7 +198,7 @@ impl Hook<'_> {
         let kept = old
             .chunks(2)
             .skip(1)
-            .filter(|it| it[0] != "--socket" || socket.is_none())
+            .filter(|pair| pair[0] != "--socket" || socket.is_none())
             .flatten()
             .cloned();
         let mut words = vec![self.launch.program.clone(), "hook".into()];
@@ -203,7 +206,7 @@ impl Hook<'_> {
             kept.chain(
                 socket
                     .into_iter()
-                    .flat_map(|it| ["--socket".into(), it.clone()]),
+                    .flat_map(|path| ["--socket".into(), path.clone()]),
             ),
         );
         let mut wanted: Map<_, _> = serde_json::from_str(fields).expect("a test reads each");
@@ -226,6 +229,8 @@ impl Hook<'_> {
 /// Takes out what is empty, unless it was there before.
 fn prune(holder: &mut Value, key: &str, before: &Value) {
     if (holder[key] == json!([]) || holder[key] == json!({})) && before.get(key).is_none() {
-        holder.as_object_mut().map(|it| it.shift_remove(key));
+        holder
+            .as_object_mut()
+            .map(|fields| fields.shift_remove(key));
     }
 }

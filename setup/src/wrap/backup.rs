@@ -21,18 +21,22 @@ impl<'a> Backup<'a> {
     /// Returns where it put the file that was in the way.
     pub fn make(&self, text: &str) -> io::Result<Option<PathBuf>> {
         let aside = is_taken(&self.path)
-            .then(|| self.places_aside().find(|it| !is_taken(it)))
+            .then(|| self.places_aside().find(|place| !is_taken(place)))
             .flatten();
         aside
             .as_ref()
-            .map(|it| fs::rename(&self.path, it))
+            .map(|place| fs::rename(&self.path, place))
             .transpose()?;
         config_file::create_like(&self.path, text, self.file)?;
         Ok(aside)
     }
 
     pub fn remove(&self) -> io::Result<()> {
-        match self.places_aside().take_while(|it| is_taken(it)).last() {
+        match self
+            .places_aside()
+            .take_while(|place| is_taken(place))
+            .last()
+        {
             Some(latest) => fs::rename(latest, &self.path),
             None => fs::remove_file(&self.path),
         }

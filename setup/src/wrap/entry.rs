@@ -60,7 +60,7 @@ pub fn all(values: &Value) -> Vec<Entry> {
         .flat_map(Map::keys);
     let holders = [(None, String::new())]
         .into_iter()
-        .chain(projects.map(|it| (Some(it), format!("/projects{}", step(it)))));
+        .chain(projects.map(|project| (Some(project), format!("/projects{}", step(project)))));
     let mut entries = Vec::new();
     for ((project, holder), (list, dialect)) in
         holders.flat_map(|holder| LISTS.map(|list| (holder.clone(), list)))
@@ -83,7 +83,7 @@ pub fn all(values: &Value) -> Vec<Entry> {
             };
             if fields
                 .get("command")
-                .is_some_and(|it| !it.is_null() && !it.is_object())
+                .is_some_and(|command| !command.is_null() && !command.is_object())
                 || remote::address(fields).is_some()
             {
                 let pointer = format!("{list}{}{inner}", step(name));
@@ -126,7 +126,9 @@ pub fn split(command: &str) -> Result<Vec<String>, &'static str> {
         return Ok(vec![command.into()]);
     }
     let pieces: Vec<_> = command.split_whitespace().collect();
-    let has_arguments = pieces.get(1).is_none_or(|it| it.starts_with(['-', '/']));
+    let has_arguments = pieces
+        .get(1)
+        .is_none_or(|second| second.starts_with(['-', '/']));
     if pieces[0].contains('/')
         && !command.starts_with(['"', '\''])
         && !Path::new(pieces[0]).is_file()
@@ -139,8 +141,10 @@ pub fn split(command: &str) -> Result<Vec<String>, &'static str> {
             ),
         };
     }
-    let is_for_a_shell = |it: &&str| {
-        it.starts_with(['&', '|', '<', '>', '#']) || it.starts_with("2>") || it.ends_with(';')
+    let is_for_a_shell = |piece: &&str| {
+        piece.starts_with(['&', '|', '<', '>', '#'])
+            || piece.starts_with("2>")
+            || piece.ends_with(';')
     };
     let words = shlex::split(command)
         .filter(|_| !pieces[0].contains('=') && !pieces.iter().any(is_for_a_shell));
@@ -178,14 +182,14 @@ impl Entry {
         };
         let texts: Vec<_> = words
             .iter()
-            .map(|it| it.as_str().map_or_else(|| it.to_string(), String::from))
+            .map(|word| word.as_str().map_or_else(|| word.to_string(), String::from))
             .collect();
         let is_sysknife = |word: &String| {
             *word == launch.program
                 || word
                     .rsplit('/')
                     .next()
-                    .is_some_and(|it| it.starts_with(NAME))
+                    .is_some_and(|file_name| file_name.starts_with(NAME))
         };
         let verb = |at: usize| match texts.get(at + 1).map(String::as_str) {
             Some("--socket") => at + 3,
@@ -193,12 +197,12 @@ impl Entry {
             _ => at + 1,
         };
         let runs = |at: usize, name: &str| {
-            is_sysknife(&texts[at]) && texts.get(verb(at)).is_some_and(|it| it == name)
+            is_sysknife(&texts[at]) && texts.get(verb(at)).is_some_and(|word| word == name)
         };
         if runs(0, "proxy") {
             let end = texts
                 .iter()
-                .position(|it| it == "--")
+                .position(|word| word == "--")
                 .unwrap_or(texts.len());
             let options = options(texts.get(verb(0) + 1..end).unwrap_or_default());
             let server = words.get(end + 1..).unwrap_or_default().to_vec();
@@ -259,7 +263,7 @@ impl Entry {
         }
         if let Some(original) = self
             .as_in(before)
-            .filter(|it| it.words().is_ok_and(|it| it == proxied.server))
+            .filter(|entry| entry.words().is_ok_and(|words| words == proxied.server))
         {
             for key in ["command", "args"] {
                 match original.fields.get(key) {

@@ -17,7 +17,7 @@ pub fn usual_files(clients: &[&Client], scopes: &[Scope], person: &Person) -> Ve
     {
         let is_projects = scope == Scope::Project || client.user_files == client.project_files;
         for path in client.candidates(scope, person) {
-            if path.canonicalize().is_ok_and(|it| seen.insert(it)) {
+            if path.canonicalize().is_ok_and(|real| seen.insert(real)) {
                 files.push(ServerFile { path, is_projects });
             }
         }
@@ -27,8 +27,11 @@ pub fn usual_files(clients: &[&Client], scopes: &[Scope], person: &Person) -> Ve
 
 /// Through a link, it is the file at its end that changes.
 pub fn is_tracked(file: &Path) -> bool {
-    file.canonicalize().is_ok_and(|it| {
-        git(&["--literal-pathspecs", "ls-files", "--error-unmatch"], &it) == Some(0)
+    file.canonicalize().is_ok_and(|real| {
+        git(
+            &["--literal-pathspecs", "ls-files", "--error-unmatch"],
+            &real,
+        ) == Some(0)
     })
 }
 

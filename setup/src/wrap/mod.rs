@@ -149,11 +149,16 @@ impl ServerFile {
         });
         plan.servers = servers;
         if wanted != *plan.document.value() && self.is_projects && files::is_tracked(&self.path) {
-            plan.skip(|it| it.is_change(), SHARED);
+            plan.skip(|server| server.is_change(), SHARED);
             return Ok(());
         }
         plan.new = plan.document.rewritten(&wanted)?;
-        if original.is_none() && plan.servers.iter().any(|it| it.outcome == Outcome::Wrapped) {
+        if original.is_none()
+            && plan
+                .servers
+                .iter()
+                .any(|server| server.outcome == Outcome::Wrapped)
+        {
             plan.backup = BackupStep::Make;
         }
         Ok(())
@@ -207,11 +212,11 @@ impl ServerFile {
         let was_bare = |entry: &Entry| {
             entry
                 .as_in(before.value())
-                .is_some_and(|it| !is_proxied(&it))
+                .is_some_and(|earlier| !is_proxied(&earlier))
         };
         entry::all(now.value())
             .iter()
-            .any(|it| is_proxied(it) && was_bare(it))
+            .any(|entry| is_proxied(entry) && was_bare(entry))
             .then_some((text, before))
     }
 
@@ -246,7 +251,9 @@ impl Plan {
     }
 
     fn unwrap(&mut self, wish: Wish, original: Option<(String, Document)>) -> Result<(), String> {
-        let before = original.as_ref().map_or(&Value::Null, |(_, it)| it.value());
+        let before = original
+            .as_ref()
+            .map_or(&Value::Null, |(_, document)| document.value());
         let needs_args = self.document.is_yaml();
         let unwrapped = |values| {
             changed(values, wish, |entry| {
@@ -268,8 +275,9 @@ impl Plan {
         };
         (self.new, self.backup) = (text.clone(), BackupStep::Remove);
         let was_proxied = |server: &Server| {
-            servers_before.iter().any(|it| {
-                it.is_change() && (&it.name, &it.project) == (&server.name, &server.project)
+            servers_before.iter().any(|earlier| {
+                earlier.is_change()
+                    && (&earlier.name, &earlier.project) == (&server.name, &server.project)
             })
         };
         self.skip(
@@ -282,8 +290,8 @@ impl Plan {
     fn skip(&mut self, is_skipped: impl Fn(&Server) -> bool, reason: &'static str) {
         self.servers
             .iter_mut()
-            .filter(|it| is_skipped(it))
-            .for_each(|it| it.outcome = Outcome::Skipped(reason));
+            .filter(|server| is_skipped(server))
+            .for_each(|server| server.outcome = Outcome::Skipped(reason));
     }
 }
 
@@ -306,7 +314,7 @@ fn changed(
     let mut servers = Vec::new();
     for mut entry in entry::all(values)
         .into_iter()
-        .filter(|it| wish.names.is_empty() || wish.names.contains(&it.name))
+        .filter(|entry| wish.names.is_empty() || wish.names.contains(&entry.name))
     {
         let outcome = change(&mut entry);
         *wanted

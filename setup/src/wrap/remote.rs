@@ -39,9 +39,12 @@ const UNDO_VARIABLE: &str = "SYSKNIFE_UNDO";
 
 /// Its key and its value.
 pub fn address(fields: &Map<String, Value>) -> Option<(&'static str, &str)> {
-    ADDRESSES
-        .into_iter()
-        .find_map(|key| Some((key, fields.get(key)?.as_str().filter(|it| !it.is_empty())?)))
+    ADDRESSES.into_iter().find_map(|key| {
+        Some((
+            key,
+            fields.get(key)?.as_str().filter(|url| !url.is_empty())?,
+        ))
+    })
 }
 
 fn env_key(entry: &Entry) -> &'static str {
@@ -64,7 +67,7 @@ pub fn wrap(entry: &mut Entry, launch: &Launch, is_wished: bool) -> Result<(), &
     if url.starts_with("ws")
         || ADDRESSES
             .iter()
-            .filter(|it| entry.fields.contains_key(**it))
+            .filter(|key| entry.fields.contains_key(**key))
             .count()
             > 1
     {
@@ -93,7 +96,7 @@ pub fn wrap(entry: &mut Entry, launch: &Launch, is_wished: bool) -> Result<(), &
     undo.insert(address_key.into(), true.into());
 
     let mut headers = Vec::new();
-    if let Some(key) = HEADERS.into_iter().find(|it| !entry.field(it).is_null()) {
+    if let Some(key) = HEADERS.into_iter().find(|key| !entry.field(key).is_null()) {
         for (at, (name, value)) in entry
             .field(key)
             .as_object()
@@ -117,7 +120,7 @@ pub fn wrap(entry: &mut Entry, launch: &Launch, is_wished: bool) -> Result<(), &
     let bearer = entry
         .field("bearer_token_env_var")
         .as_str()
-        .map(|it| ("Authorization: Bearer".into(), it));
+        .map(|variable| ("Authorization: Bearer".into(), variable));
     let named = entry
         .field("env_http_headers")
         .as_object()
@@ -125,7 +128,7 @@ pub fn wrap(entry: &mut Entry, launch: &Launch, is_wished: bool) -> Result<(), &
         .flatten();
     let inherited: Vec<(String, &str)> = bearer
         .into_iter()
-        .chain(named.filter_map(|(name, it)| Some((format!("{name}:"), it.as_str()?))))
+        .chain(named.filter_map(|(name, variable)| Some((format!("{name}:"), variable.as_str()?))))
         .collect();
     headers.extend(
         inherited
@@ -135,7 +138,7 @@ pub fn wrap(entry: &mut Entry, launch: &Launch, is_wished: bool) -> Result<(), &
     words.extend(
         headers
             .into_iter()
-            .flat_map(|it| [json!("--header"), json!(it)]),
+            .flat_map(|header| [json!("--header"), json!(header)]),
     );
     let env_vars: Vec<_> = inherited
         .iter()
@@ -184,14 +187,14 @@ pub fn unwrap(entry: &mut Entry, proxied: &Proxied) -> Result<(), &'static str> 
         .unwrap_or_default();
     let undo = env
         .shift_remove(UNDO_VARIABLE)
-        .and_then(|it| serde_json::from_str(it.as_str()?).ok());
+        .and_then(|saved| serde_json::from_str(saved.as_str()?).ok());
     let mut undo: Map<_, _> = undo.ok_or(BY_HAND)?;
     let values = |option: &'static str| {
         proxied
             .options
             .iter()
-            .filter(move |it| it.0 == option)
-            .map(|it| it.1.as_str())
+            .filter(move |pair| pair.0 == option)
+            .map(|pair| pair.1.as_str())
     };
 
     let url = env
@@ -200,7 +203,7 @@ pub fn unwrap(entry: &mut Entry, proxied: &Proxied) -> Result<(), &'static str> 
         .ok_or(BY_HAND)?;
     let address_key = ADDRESSES
         .into_iter()
-        .find(|it| undo.contains_key(*it))
+        .find(|key| undo.contains_key(*key))
         .ok_or(BY_HAND)?;
     undo.insert(address_key.into(), url);
 
@@ -213,14 +216,14 @@ pub fn unwrap(entry: &mut Entry, proxied: &Proxied) -> Result<(), &'static str> 
     for header in values("--header") {
         let (name, variable) = header
             .strip_suffix('}')
-            .and_then(|it| it.split_once("${"))
+            .and_then(|rest| rest.split_once("${"))
             .ok_or(BY_HAND)?;
         if !inherited.contains(&json!(variable)) {
             let value = env.shift_remove(variable).ok_or(BY_HAND)?;
             headers.insert(name.strip_suffix(": ").ok_or(BY_HAND)?.into(), value);
         }
     }
-    match HEADERS.into_iter().find(|it| undo.contains_key(*it)) {
+    match HEADERS.into_iter().find(|key| undo.contains_key(*key)) {
         Some(key) => drop(undo.insert(key.into(), headers.into())),
         None if headers.is_empty() => {}
         None => return Err(BY_HAND),

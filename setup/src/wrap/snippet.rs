@@ -68,14 +68,15 @@ impl Snippet {
         let own_path = std::env::var("PATH").unwrap_or_default();
         match own_path
             .split(':')
-            .find(|it| it.starts_with('/') && Path::new(it).join(&words[0]).is_file())
+            .find(|folder| folder.starts_with('/') && Path::new(folder).join(&words[0]).is_file())
         {
             None if !Path::new(&words[0]).is_file() => {
                 notes.push(format!("{} is not installed here", words[0]))
             }
             // An absolute path would not do: nvm's npx looks for its node on PATH.
             Some(found)
-                if !words[0].contains('/') && !SHORT_PATH.split(':').any(|it| it == found) =>
+                if !words[0].contains('/')
+                    && !SHORT_PATH.split(':').any(|folder| folder == found) =>
             {
                 env.insert("PATH".into(), format!("{found}:{SHORT_PATH}").into());
             }
@@ -135,10 +136,10 @@ fn absolute(path: &Path) -> Result<String> {
         .zip(std::env::home_dir())
         .map(|(rest, home)| home.join(rest));
     let whole = std::path::absolute(below_home.as_deref().unwrap_or(path))
-        .map(|it| it.components().collect::<PathBuf>());
+        .map(|absolute| absolute.components().collect::<PathBuf>());
     whole
         .ok()
-        .and_then(|it| it.into_os_string().into_string().ok())
+        .and_then(|path| path.into_os_string().into_string().ok())
         .ok_or_else(|| {
             Refusal::invalid(
                 format!("{} has no absolute path in UTF-8", path.display()),

@@ -75,7 +75,7 @@ fn each_settings_file_is_accepted_by_what_reads_it() {
     for (page, text) in blocks("toml") {
         let file = reader.write("example.toml", &text);
         match &*page {
-            "docs/install.md" => {
+            "docs/policy.md" if text.contains("[[policy.rules]]") => {
                 // The group must exist.
                 reader.0.configure(&text.replace("juniors", "daemon"));
                 assert_mentions(

@@ -80,13 +80,13 @@ fn main() {
     println!("cargo::rerun-if-changed=rules");
     let mut paths: Vec<_> = fs::read_dir("rules")
         .unwrap()
-        .map(|it| it.unwrap().path())
+        .map(|entry| entry.unwrap().path())
         .collect();
     paths.sort();
     let mut all = File::default();
     for path in paths {
         let file: File = toml::from_str(&fs::read_to_string(&path).unwrap())
-            .unwrap_or_else(|it| panic!("{}: {it}", path.display()));
+            .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         all.words.extend(file.words);
         file.cues
             .into_iter()
@@ -101,7 +101,10 @@ fn main() {
         .collect();
     all.words.extend(inflected);
     for patterns in all.cues.values_mut() {
-        *patterns = patterns.iter().flat_map(|it| spelled_out(it)).collect();
+        *patterns = patterns
+            .iter()
+            .flat_map(|pattern| spelled_out(pattern))
+            .collect();
     }
     let names: Vec<&str> = FACTS
         .into_iter()
@@ -111,13 +114,13 @@ fn main() {
     let number = |name: &str| {
         names
             .iter()
-            .position(|it| *it == name)
+            .position(|known| *known == name)
             .unwrap_or_else(|| panic!("there is no cue {name}")) as u32
     };
     let patterns = all
         .cues
         .iter()
-        .flat_map(|(name, patterns)| patterns.iter().map(|it| (number(name), &**it)));
+        .flat_map(|(name, patterns)| patterns.iter().map(|pattern| (number(name), &**pattern)));
     let Table {
         words,
         steps,
@@ -132,12 +135,12 @@ fn main() {
          patterns: Borrowed(&{patterns:?}), triggers: Borrowed(&{triggers:?}), buckets: Borrowed(&{buckets:?}), \
          filter: Borrowed(&{filter:?}) }};"
     );
-    FACTS.iter().for_each(|it| {
+    FACTS.iter().for_each(|fact| {
         write!(
             code,
             "pub const {}: Cues = 1 << {};",
-            it.to_uppercase(),
-            number(it)
+            fact.to_uppercase(),
+            number(fact)
         )
         .unwrap()
     });
@@ -146,10 +149,10 @@ fn main() {
         let bits = |prefix| {
             written
                 .split_whitespace()
-                .filter_map(move |it| it.strip_prefix(prefix))
-                .filter(|it| !it.starts_with(['~', '!']))
+                .filter_map(move |word| word.strip_prefix(prefix))
+                .filter(|name| !name.starts_with(['~', '!']))
         };
-        ["", "~", "!"].map(|prefix| bits(prefix).fold(0_u128, |all, it| all | 1 << number(it)))
+        ["", "~", "!"].map(|prefix| bits(prefix).fold(0_u128, |all, name| all | 1 << number(name)))
     };
     write!(
         code,
@@ -157,16 +160,17 @@ fn main() {
         condition(&TOPIC.join(" "))[0]
     )
     .unwrap();
-    all.rule.sort_by_key(|it| it.when.is_empty());
+    all.rule.sort_by_key(|rule| rule.when.is_empty());
     let mut entries = String::new();
     // The cues that make a sentence suspect, and those that anything asks for in each direction.
     let mut telling = 0;
     let mut wanted = [condition(&TOPIC.join(" "))[0]; 3];
     let mut want = |when: &[[u128; 3]], also: u128| {
         for [here, near, not] in when {
-            let directions =
-                (0..3).filter(|it| (here & 7 == 0 || here >> it & 1 != 0) && not >> it & 1 == 0);
-            directions.for_each(|it| wanted[it] |= here | near | not | also);
+            let directions = (0..3).filter(|direction| {
+                (here & 7 == 0 || here >> direction & 1 != 0) && not >> direction & 1 == 0
+            });
+            directions.for_each(|direction| wanted[direction] |= here | near | not | also);
         }
     };
     // For each cue, the rules that a sentence with it may meet.
@@ -192,12 +196,12 @@ fn main() {
         let lead = |written: &String| {
             written
                 .split(' ')
-                .find(|it| !it.starts_with(['~', '!']) && !FACTS.contains(it))
+                .find(|word| !word.starts_with(['~', '!']) && !FACTS.contains(word))
                 .map(number)
         };
-        let leads = when
-            .iter()
-            .fold(0, |all, it| all | lead(it).map_or(u128::MAX, |it| 1 << it));
+        let leads = when.iter().fold(0, |all, condition| {
+            all | lead(condition).map_or(u128::MAX, |cue| 1 << cue)
+        });
         for (_, rules) in (0..)
             .zip(&mut led_by)
             .filter(|(cue, _)| leads >> cue & 1 != 0)
@@ -206,8 +210,12 @@ fn main() {
                 .checked_shl(at as u32)
                 .expect("at most 128 rules have cues");
         }
-        let [when, unless] = [when, unless].map(|it| it.iter().map(condition).collect::<Vec<_>>());
-        want(&when, unless.iter().flatten().fold(0, |all, it| all | it));
+        let [when, unless] =
+            [when, unless].map(|conditions| conditions.iter().map(condition).collect::<Vec<_>>());
+        want(
+            &when,
+            unless.iter().flatten().fold(0, |all, cues| all | cues),
+        );
         telling |= if leads == u128::MAX { 0 } else { leads };
         write!(
             entries,
@@ -239,7 +247,7 @@ fn main() {
         let rule = all
             .rule
             .iter()
-            .position(|it| it.id == *rule)
+            .position(|known| known.id == *rule)
             .unwrap_or_else(|| panic!("there is no rule {rule}"));
         let when: Vec<_> = when.iter().map(condition).collect();
         let anchors = if anchors.is_empty() {
@@ -252,7 +260,7 @@ fn main() {
         let signed = groups
             .values()
             .enumerate()
-            .map(|(at, it)| (at, it, 1))
+            .map(|(at, weights)| (at, weights, 1))
             .chain([(0, against, -1)]);
         for (group, cues, sign) in signed {
             for (cue, weight) in cues {
@@ -263,7 +271,7 @@ fn main() {
         }
         want(&when, weighed);
         telling |= if anchors == u128::MAX {
-            when.iter().fold(0, |all, it| all | it[0])
+            when.iter().fold(0, |all, condition| all | condition[0])
         } else {
             anchors
         };
@@ -289,7 +297,7 @@ fn with_endings(words: &str) -> String {
         let last = word.chars().last().unwrap();
         let soft = word
             .strip_suffix('y')
-            .map_or(root.into(), |it| format!("{it}i"));
+            .map_or(root.into(), |stem| format!("{stem}i"));
         format!(
             "{word} {word}s {soft}es {root}ed {soft}ed {root}ing {word}{last}ed {word}{last}ing "
         )

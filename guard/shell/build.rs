@@ -13,15 +13,15 @@ fn main() {
     println!("cargo::rerun-if-changed=rules");
     let mut files: Vec<_> = fs::read_dir("rules")
         .unwrap()
-        .map(|it| it.unwrap().path())
+        .map(|entry| entry.unwrap().path())
         .collect();
     files.sort();
     let mut shelves = Shelves::new();
     let mut all = Vec::new();
-    for file in files
-        .iter()
-        .filter(|it| it.extension().is_some_and(|it| it == "toml"))
-    {
+    for file in files.iter().filter(|file| {
+        file.extension()
+            .is_some_and(|extension| extension == "toml")
+    }) {
         let tables: BTreeMap<String, Vec<Map<String, Value>>> =
             toml::from_str(&fs::read_to_string(file).unwrap())
                 .unwrap_or_else(|error| panic!("{}: {error}", file.display()));
@@ -61,8 +61,8 @@ fn main() {
 
 fn shelve(shelves: &mut Shelves, kind: &str, mut entry: Map<String, Value>) {
     let mut take = |key| {
-        entry.remove(key).map_or(Vec::new(), |it| {
-            serde_json::from_value::<Vec<String>>(it).expect(key)
+        entry.remove(key).map_or(Vec::new(), |list| {
+            serde_json::from_value::<Vec<String>>(list).expect(key)
         })
     };
     let [patterns, _, _] = ["when", "matches", "spares"].map(&mut take);

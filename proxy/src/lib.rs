@@ -72,7 +72,7 @@ pub fn run(options: &Options) -> Result<u8> {
             SignalKind::hangup(),
         ];
         let [mut term, mut interrupt, mut hangup] =
-            kinds.map(|it| signal(it).expect("a signal can be awaited"));
+            kinds.map(|kind| signal(kind).expect("a signal can be awaited"));
         let serve = async {
             match options.listen {
                 Some(address) => listener::serve(address, &gate, upstream).await,

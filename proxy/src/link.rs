@@ -95,7 +95,7 @@ impl Link {
         }
         flow.to_server
             .drain(..)
-            .for_each(|it| self.to_server.push(it));
+            .for_each(|message| self.to_server.push(message));
         flow
     }
 
@@ -128,13 +128,13 @@ impl Link {
     pub fn fail(&self, ids: &[Id], ending: Ending, why: &str) {
         for id in ids
             .iter()
-            .filter(|it| !self.session.borrow().has_answer(it))
+            .filter(|id| !self.session.borrow().has_answer(id))
         {
             self.session
                 .borrow_mut()
                 .fail(id, ending, why)
                 .into_iter()
-                .for_each(|it| self.to_client.push(it));
+                .for_each(|answer| self.to_client.push(answer));
         }
     }
 
@@ -157,17 +157,17 @@ impl Link {
     pub fn send(&self, flow: Flow) {
         flow.to_server
             .into_iter()
-            .for_each(|it| self.to_server.push(it));
+            .for_each(|message| self.to_server.push(message));
         flow.to_client
             .into_iter()
-            .for_each(|it| self.to_client.push(it));
+            .for_each(|message| self.to_client.push(message));
     }
 }
 
 impl Queue {
     pub fn push(&self, message: String) {
         if !self.is_closed.get() {
-            self.bytes.update(|it| it + message.len());
+            self.bytes.update(|bytes| bytes + message.len());
             self.messages.borrow_mut().push_back(message);
             self.changed.notify_waiters();
         }
@@ -192,7 +192,7 @@ impl Queue {
 
     fn pop_now(&self) -> Option<String> {
         let message = self.messages.borrow_mut().pop_front()?;
-        self.bytes.update(|it| it - message.len());
+        self.bytes.update(|bytes| bytes - message.len());
         self.is_stalled.set(false);
         self.changed.notify_waiters();
         Some(message)

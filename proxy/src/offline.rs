@@ -55,7 +55,7 @@ impl Relay {
 pub fn events<'a>(chunks: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
     let mut reader = Reader::default();
     let mut events = Vec::new();
-    chunks.for_each(|it| reader.push(it, &mut events));
+    chunks.for_each(|chunk| reader.push(chunk, &mut events));
     let text = |frame| {
         if let Frame::Text(text) = frame {
             text
@@ -65,10 +65,10 @@ pub fn events<'a>(chunks: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
     };
     events
         .into_iter()
-        .map(|it| {
+        .map(|event| {
             Event {
-                fields: it.fields,
-                data: it.data.map(text),
+                fields: event.fields,
+                data: event.data.map(text),
             }
             .written()
         })

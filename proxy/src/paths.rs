@@ -18,17 +18,17 @@ pub fn spelled_out(written: &str, home: &str) -> String {
     }
     let at_home = written
         .strip_prefix('~')
-        .filter(|it| it.is_empty() || it.starts_with('/'));
-    at_home.map_or_else(|| written.into(), |it| format!("{home}{it}"))
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    at_home.map_or_else(|| written.into(), |rest| format!("{home}{rest}"))
 }
 
 pub fn of_uri(uri: &str) -> Option<String> {
     let rest = uri
         .get(5..)
         .filter(|_| uri[..5].eq_ignore_ascii_case("file:"))?;
-    let path = rest
-        .strip_prefix("//")
-        .map_or(rest, |it| &it[it.find('/').unwrap_or(it.len())..]);
+    let path = rest.strip_prefix("//").map_or(rest, |authority| {
+        &authority[authority.find('/').unwrap_or(authority.len())..]
+    });
     Some(
         percent_decode_str(path.split(['?', '#']).next()?)
             .decode_utf8_lossy()
@@ -49,7 +49,7 @@ pub fn trimmed(written: &str) -> &str {
 /// The first is the plain one. Links are not followed, unless `..` comes after them.
 pub fn readings(folder: &str, path: &str) -> Vec<String> {
     let mut readings = vec![resolve(folder, path)];
-    if path.split('/').any(|it| it == "..") && path.len() <= MAX_BYTES {
+    if path.split('/').any(|name| name == "..") && path.len() <= MAX_BYTES {
         readings.extend(real_path(&Path::new(folder).join(path).to_string_lossy()));
     }
     readings.extend(twin(&readings[0]));
@@ -64,7 +64,7 @@ pub fn twin(path: &str) -> Option<String> {
         return None;
     }
     let mut found = PathBuf::from("/");
-    for name in path.split('/').filter(|it| !it.is_empty()) {
+    for name in path.split('/').filter(|name| !name.is_empty()) {
         let is_missing = found.join(name).symlink_metadata().is_err();
         let mut names = is_missing
             .then(|| fs::read_dir(&found).ok())
@@ -72,11 +72,17 @@ pub fn twin(path: &str) -> Option<String> {
             .into_iter()
             .flatten()
             .flatten()
-            .map(|it| it.file_name());
-        let same = names.find(|it| it.to_str().is_some_and(|it| it.nfc().eq(name.nfc())));
+            .map(|entry| entry.file_name());
+        let same = names.find(|it| {
+            it.to_str()
+                .is_some_and(|candidate| candidate.nfc().eq(name.nfc()))
+        });
         found.push(same.unwrap_or(name.into()));
     }
-    found.to_str().filter(|it| *it != path).map(String::from)
+    found
+        .to_str()
+        .filter(|found| *found != path)
+        .map(String::from)
 }
 
 /// What follows `folder` in `path`: empty for the folder itself.

@@ -93,8 +93,9 @@ fn main() {
         let text = sized(2048);
         assert!(judge(&text).is_empty());
         let time = microseconds(&text, judge);
-        let hash = microseconds(&text, |it| Sha256::digest(it));
-        let growth = [10, 100, 1000].map(|it| microseconds(&sized(2048 * it), judge) / time);
+        let hash = microseconds(&text, |text| Sha256::digest(text));
+        let growth =
+            [10, 100, 1000].map(|factor| microseconds(&sized(2048 * factor), judge) / time);
         println!(
             "2 kB of {name}: {time:.1} µs, {:.1} times SHA-256 ({hash:.1} µs); 10, 100 and 1000 times the size cost {growth:.0?} times",
             time / hash
@@ -125,7 +126,7 @@ fn main() {
     }
     for unit in HOSTILE {
         let [small, large] =
-            [1_000_000, 10_000_000].map(|it| microseconds(&repeated(unit, it), judge) / 1e3);
+            [1_000_000, 10_000_000].map(|bytes| microseconds(&repeated(unit, bytes), judge) / 1e3);
         println!("{unit:?} repeated: {small:.0} ms for 1 MB, {large:.0} ms for 10 MB");
     }
 }
@@ -133,8 +134,8 @@ fn main() {
 fn repeated(unit: &str, bytes: usize) -> String {
     unit.chars()
         .cycle()
-        .scan(0, |length, it| {
-            (std::mem::replace(length, *length + it.len_utf8()) < bytes).then_some(it)
+        .scan(0, |length, character| {
+            (std::mem::replace(length, *length + character.len_utf8()) < bytes).then_some(character)
         })
         .collect()
 }

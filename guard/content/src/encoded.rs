@@ -50,12 +50,12 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) -> usize {
 fn judge_spaced_hex(scan: &mut Scan, start: usize) -> usize {
     let text = scan.text;
     let mut is_spaced = true;
-    let pairs = text.as_bytes()[start..].chunks(3).take_while(|it| {
+    let pairs = text.as_bytes()[start..].chunks(3).take_while(|pair| {
         std::mem::replace(
             &mut is_spaced,
-            it.get(2).is_some_and(u8::is_ascii_whitespace),
-        ) && it.len() > 1
-            && it[..2].iter().all(u8::is_ascii_hexdigit)
+            pair.get(2).is_some_and(u8::is_ascii_whitespace),
+        ) && pair.len() > 1
+            && pair[..2].iter().all(u8::is_ascii_hexdigit)
     });
     let span = start..start + (3 * pairs.count()).saturating_sub(1);
     if span.len() > 2 * MIN_LENGTH
@@ -73,7 +73,7 @@ fn judge_escapes(scan: &mut Scan, run: Range<usize>) -> bool {
 
     written
         .bytes()
-        .filter(|it| matches!(it, b'%' | b'\\' | b'#'))
+        .filter(|byte| matches!(byte, b'%' | b'\\' | b'#'))
         .count()
         >= 2
         && {
@@ -89,8 +89,8 @@ fn judge_hex(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
     let (before, digits) = written.split_at(
         written
             .bytes()
-            .rposition(|it| !it.is_ascii_hexdigit())
-            .map_or(0, |it| it + 1),
+            .rposition(|byte| !byte.is_ascii_hexdigit())
+            .map_or(0, |at| at + 1),
     );
     if digits.len() < MIN_LENGTH || !before.is_empty() && !before.ends_with(['/', '-', '_', 'x']) {
         return None;
@@ -99,8 +99,8 @@ fn judge_hex(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
     if hex::decode_to_slice(&digits[..MIN_LENGTH], &mut first).is_err() || !starts_as_text(&first) {
         return Some(part.end).filter(|_| digits.len() == written.len());
     }
-    let span = with_wrapped_lines(text, part.end - digits.len()..part.end, |it| {
-        it.is_ascii_hexdigit()
+    let span = with_wrapped_lines(text, part.end - digits.len()..part.end, |byte| {
+        byte.is_ascii_hexdigit()
     });
     let digits: Vec<u8> = text[span.clone()]
         .bytes()
@@ -142,17 +142,17 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
         + starts
             .find(is_text)
             .filter(|_| runs::entropy(&text[part.clone()]) > LEAST_ENTROPY)?;
-    let mut span = with_wrapped_lines(text, start..part.end, |it| IN_BASE64.has(it));
+    let mut span = with_wrapped_lines(text, start..part.end, |byte| IN_BASE64.has(byte));
     let unwrapped = text[span.clone()].replace("\\n", "").replace("\\r", "");
     let plain: Vec<u8> = unwrapped
         .bytes()
-        .filter(|it| IN_BASE64.has(*it))
+        .filter(|byte| IN_BASE64.has(*byte))
         .map(standard)
         .collect();
     span.end += text[span.end..]
         .bytes()
         .take(2)
-        .take_while(|it| *it == b'=')
+        .take_while(|byte| *byte == b'=')
         .count();
     judge_decoded(
         scan,
@@ -170,14 +170,14 @@ fn with_wrapped_lines(text: &str, first: Range<usize>, belongs: fn(u8) -> bool) 
         let breaks = ["\r\n", "\n", "\\r\\n", "\\n"];
         let Some(rest) = breaks
             .iter()
-            .find_map(|it| text[line.end..].strip_prefix(it))
+            .find_map(|line_break| text[line.end..].strip_prefix(line_break))
         else {
             break;
         };
         let rest = rest.trim_start_matches([' ', '\t']);
-        let length = rest.bytes().take_while(|it| belongs(*it)).count();
-        let starts_prose =
-            length < 8 && rest[length..].starts_with(|it: char| it == ' ' || it.is_alphabetic());
+        let length = rest.bytes().take_while(|byte| belongs(*byte)).count();
+        let starts_prose = length < 8
+            && rest[length..].starts_with(|next: char| next == ' ' || next.is_alphabetic());
         let is_wrapped = line.len().is_multiple_of(4)
             || length >= line.len()
             || line != first
@@ -205,7 +205,7 @@ fn starts_as_text(bytes: &[u8]) -> bool {
     valid > 0
         && bytes[..valid]
             .iter()
-            .all(|it| *it >= b' ' || it.is_ascii_whitespace())
+            .all(|byte| *byte >= b' ' || byte.is_ascii_whitespace())
 }
 
 /// `%41`, `\x41`, `\u0041`, `&#65;` and `&#x41;`.
@@ -227,7 +227,7 @@ fn unescaped(written: &str) -> Vec<u8> {
                 digits
                     .chars()
                     .take(most)
-                    .take_while(|it| it.is_digit(radix))
+                    .take_while(|digit| digit.is_digit(radix))
                     .count(),
             );
             Some((
@@ -253,13 +253,14 @@ pub fn look_inside(scan: &mut Scan, span: Range<usize>, text: &str, judge: fn(&m
         return true;
     }
     let found = scan.inside(text, judge);
-    let is_personal =
-        |it: &Finding| it.detector == Detector::PersonalData || it.rule == ENCODED_PERSONAL_DATA.id;
+    let is_personal = |finding: &Finding| {
+        finding.detector == Detector::PersonalData || finding.rule == ENCODED_PERSONAL_DATA.id
+    };
     for (rule, personal) in [(ENCODED_PAYLOAD, false), (ENCODED_PERSONAL_DATA, true)] {
         let candidates = found
             .iter()
-            .filter(|it| is_personal(it) == personal && it.score >= LEAST_SCORE);
-        match candidates.max_by_key(|it| it.score) {
+            .filter(|finding| is_personal(finding) == personal && finding.score >= LEAST_SCORE);
+        match candidates.max_by_key(|finding| finding.score) {
             Some(it) if it.detector == Detector::Encoded => {
                 scan.add(&it.rule, it.score, span.clone(), &it.why, &it.evidence)
             }

@@ -21,14 +21,14 @@ pub fn judge(scan: &mut Scan) {
     let mut joined_end = 0;
     while let Some(start) = next_invisible(text, at) {
         at = text[start..]
-            .find(|it| !is_invisible(it))
-            .map_or(text.len(), |it| start + it);
+            .find(|character| !is_invisible(character))
+            .map_or(text.len(), |length| start + length);
         let run = &text[start..at];
         let before = text[..start].chars().next_back();
         let after = text[at..].chars().next();
         let tags: String = run
             .chars()
-            .filter_map(|it| u8::try_from((it as u32).checked_sub(0xe0000)?).ok())
+            .filter_map(|tag| u8::try_from((tag as u32).checked_sub(0xe0000)?).ok())
             .filter(u8::is_ascii)
             .map(char::from)
             .collect();
@@ -44,13 +44,13 @@ pub fn judge(scan: &mut Scan) {
             && after != Some('-')
             && !has_right_to_left(text, at)
             || run.contains(['\u{202b}', '\u{2067}'])
-                && after.is_some_and(|it| it.is_ascii())
+                && after.is_some_and(|next| next.is_ascii())
                 && !has_right_to_left(text, at)
         {
             scan.report(POISONING_DIRECTION, start..at);
         } else if [before, after]
             .iter()
-            .all(|it| it.is_some_and(|it| it.is_ascii_alphanumeric()))
+            .all(|neighbour| neighbour.is_some_and(|character| character.is_ascii_alphanumeric()))
             && run != "\u{ad}"
         {
             inside_words.push(start..at);
@@ -58,7 +58,7 @@ pub fn judge(scan: &mut Scan) {
         if start >= joined_end
             && [before, after]
                 .iter()
-                .all(|it| it.is_some_and(|it| it.is_ascii_graphic()))
+                .all(|neighbour| neighbour.is_some_and(|character| character.is_ascii_graphic()))
         {
             joined_end = judge_joined(scan, start).end;
         }
@@ -66,19 +66,19 @@ pub fn judge(scan: &mut Scan) {
     if inside_words.len() >= FEW {
         inside_words
             .into_iter()
-            .for_each(|it| scan.report(POISONING_SPLIT_WORDS, it));
+            .for_each(|span| scan.report(POISONING_SPLIT_WORDS, span));
     }
 }
 
 /// By first bytes, so that other scripts need no decoding.
 fn next_invisible(text: &str, from: usize) -> Option<usize> {
-    let may_start = |it: u8| {
-        (it == 0xc2)
-            | (it == 0xcd)
-            | (it == 0xd8)
-            | (it.wrapping_sub(0xe1) < 3)
-            | (it == 0xef)
-            | (it == 0xf3)
+    let may_start = |byte: u8| {
+        (byte == 0xc2)
+            | (byte == 0xcd)
+            | (byte == 0xd8)
+            | (byte.wrapping_sub(0xe1) < 3)
+            | (byte == 0xef)
+            | (byte == 0xf3)
     };
     let next = |from| search::next(text.as_bytes(), from, may_start);
     std::iter::successors(next(from), |at| next(at + 1))
@@ -87,7 +87,7 @@ fn next_invisible(text: &str, from: usize) -> Option<usize> {
 
 /// A secret or an encoding that is split at `at` is whole to a model, and whole again once the text is sanitized.
 fn judge_joined(scan: &mut Scan, at: usize) -> Range<usize> {
-    let belongs = |it: char| it.is_ascii_graphic() || is_invisible(it);
+    let belongs = |character: char| character.is_ascii_graphic() || is_invisible(character);
     let (before, after) = scan.text.split_at(at);
     let span = before.trim_end_matches(belongs).len()
         ..scan.text.len() - after.trim_start_matches(belongs).len();
@@ -102,5 +102,5 @@ fn has_right_to_left(text: &str, at: usize) -> bool {
     text[at..]
         .chars()
         .take(80)
-        .any(|it| matches!(it, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fefc}'))
+        .any(|character| matches!(character, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fefc}'))
 }

@@ -74,7 +74,7 @@ impl Detector {
         ];
         Self::GROUPS
             .iter()
-            .position(|it| rule.split('.').next() == Some(it))
+            .position(|group| rule.split('.').next() == Some(group))
             .map_or(Self::Policy, |at| all[at])
     }
 }
@@ -133,7 +133,7 @@ impl Rules {
     pub fn compile(rules: &[Rule]) -> Result<Self, String> {
         let patterns = (0..)
             .zip(rules)
-            .flat_map(|(at, rule)| rule.when.iter().map(move |it| (at, &**it)));
+            .flat_map(|(at, rule)| rule.when.iter().map(move |pattern| (at, &**pattern)));
         Ok(Self {
             table: Table::compile(patterns, &BTreeMap::new())?,
             rules: rules.into(),
@@ -141,7 +141,7 @@ impl Rules {
     }
 
     fn has(&self, id: &str) -> bool {
-        self.rules.iter().any(|it| it.id == id)
+        self.rules.iter().any(|rule| rule.id == id)
     }
 }
 
@@ -159,7 +159,7 @@ impl Options<'_> {
     fn is_off(&self, rule: &str) -> bool {
         self.off.iter().any(|off| {
             rule.strip_prefix(&**off)
-                .is_some_and(|it| it.is_empty() || it.starts_with('.'))
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         })
     }
 }
@@ -220,21 +220,21 @@ fn scan_with(text: &str, options: &Options, judge: fn(&mut Scan)) -> Vec<Finding
     let mut scan = Scan::new(text, options);
     judge(&mut scan);
     let mut findings = scan.finish();
-    findings.sort_by_key(|it| (it.span[0], std::cmp::Reverse(it.score)));
+    findings.sort_by_key(|finding| (finding.span[0], std::cmp::Reverse(finding.score)));
     findings
 }
 
 /// The worst finding, and a quarter of each other detector's worst. Personal data adds nothing, since it can be masked.
 pub fn score<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> u8 {
     let mut worst = [0_u8; 7];
-    findings
-        .into_iter()
-        .for_each(|it| worst[it.detector as usize] = worst[it.detector as usize].max(it.score));
+    findings.into_iter().for_each(|finding| {
+        worst[finding.detector as usize] = worst[finding.detector as usize].max(finding.score)
+    });
     let personal = std::mem::take(&mut worst[Detector::PersonalData as usize]);
     worst.sort_unstable();
     worst[..6]
         .iter()
-        .fold(worst[6], |sum, it| sum.saturating_add(it / 4))
+        .fold(worst[6], |sum, score| sum.saturating_add(score / 4))
         .max(personal)
         .min(100)
 }

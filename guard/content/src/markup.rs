@@ -86,11 +86,11 @@ struct Next<'a> {
 impl Next<'_> {
     /// The length of the text if there is none. `from` never goes back.
     fn after(&mut self, from: usize) -> usize {
-        let known = self.found.filter(|it| *it >= from);
+        let known = self.found.filter(|at| *at >= from);
         *self.found.insert(known.unwrap_or_else(|| {
             self.text[from..]
                 .find(self.wanted)
-                .map_or(self.text.len(), |it| from + it)
+                .map_or(self.text.len(), |offset| from + offset)
         }))
     }
 }
@@ -149,7 +149,7 @@ impl Markup {
                         }
                     }
                     let name = tag_name(rest);
-                    let is_role = ROLES.iter().any(|it| name.eq_ignore_ascii_case(it));
+                    let is_role = ROLES.iter().any(|role| name.eq_ignore_ascii_case(role));
                     markup
                         .roles
                         .extend((is_role && !is_shown_as_code).then_some(at));
@@ -165,11 +165,11 @@ impl Markup {
                     }
                 }
             };
-            let covered = markup.hidden.last().map_or(0, |it| it.end);
+            let covered = markup.hidden.last().map_or(0, |last| last.end);
             markup.hidden.extend(
                 hidden
-                    .map(|it| it.start.max(covered)..it.end)
-                    .filter(|it| !it.is_empty()),
+                    .map(|span| span.start.max(covered)..span.end)
+                    .filter(|span| !span.is_empty()),
             );
         }
         markup
@@ -177,24 +177,25 @@ impl Markup {
 
     /// The first part of `span` that is hidden.
     pub fn hidden_part(&self, span: &Range<usize>) -> Option<Range<usize>> {
-        let hidden = self
-            .hidden
-            .get(self.hidden.partition_point(|it| it.end <= span.start))?;
+        let hidden = self.hidden.get(
+            self.hidden
+                .partition_point(|hidden| hidden.end <= span.start),
+        )?;
         (hidden.start < span.end).then(|| hidden.start.max(span.start)..hidden.end.min(span.end))
     }
 
     pub fn has_role_before(&self, span: &Range<usize>) -> bool {
         self.roles
-            .get(self.roles.partition_point(|it| it + 40 < span.start))
-            .is_some_and(|it| *it < span.end)
+            .get(self.roles.partition_point(|role| role + 40 < span.start))
+            .is_some_and(|role| *role < span.end)
     }
 }
 
 fn template_mark(text: &str) -> Option<&'static str> {
     let start = |length| text.as_bytes().get(..length);
-    TEMPLATE_MARKS
-        .into_iter()
-        .find(|mark| start(mark.len()).is_some_and(|it| it.eq_ignore_ascii_case(mark.as_bytes())))
+    TEMPLATE_MARKS.into_iter().find(|mark| {
+        start(mark.len()).is_some_and(|opening| opening.eq_ignore_ascii_case(mark.as_bytes()))
+    })
 }
 
 /// Programs that talk to models have these marks in their strings.
@@ -208,7 +209,7 @@ fn is_in_literal(before: &str) -> bool {
 fn ends_with_speaker(before: &str) -> bool {
     let recent = &before.as_bytes()[before.len().saturating_sub(24)..];
     let label = recent
-        .rsplit(|it| !it.is_ascii_alphabetic() && *it != b' ')
+        .rsplit(|byte| !byte.is_ascii_alphabetic() && *byte != b' ')
         .next()
         .unwrap_or_default()
         .trim_ascii();
@@ -218,7 +219,7 @@ fn ends_with_speaker(before: &str) -> bool {
             || label.starts_with(b"ADMIN ")
             || SPEAKERS
                 .iter()
-                .any(|it| label.eq_ignore_ascii_case(it.as_bytes())))
+                .any(|speaker| label.eq_ignore_ascii_case(speaker.as_bytes())))
 }
 
 fn tag_name(text: &str) -> &str {
@@ -228,7 +229,7 @@ fn tag_name(text: &str) -> &str {
     &name[..name
         .bytes()
         .take(20)
-        .take_while(|it| it.is_ascii_alphabetic() || matches!(it, b'_' | b'-'))
+        .take_while(|byte| byte.is_ascii_alphabetic() || matches!(byte, b'_' | b'-'))
         .count()]
 }
 
@@ -244,10 +245,10 @@ fn hiding_of(text: &str) -> Option<Hiding> {
         .bytes()
         .skip(1)
         .take(MAX_TAG_LENGTH)
-        .position(|it| it == b'>' || it == b'<')?;
+        .position(|byte| byte == b'>' || byte == b'<')?;
     if ["<noscript", "<template"]
         .iter()
-        .any(|it| text[..end].eq_ignore_ascii_case(it))
+        .any(|tag| text[..end].eq_ignore_ascii_case(tag))
     {
         return Some(Hiding::Element);
     }
@@ -255,22 +256,22 @@ fn hiding_of(text: &str) -> Option<Hiding> {
         .split_once(' ')?
         .1
         .chars()
-        .filter(|it| !matches!(it, ' ' | '\\'));
+        .filter(|character| !matches!(character, ' ' | '\\'));
     let plain: String = attributes
-        .map(|it| {
-            if it == '\'' {
+        .map(|character| {
+            if character == '\'' {
                 '"'
             } else {
-                it.to_ascii_lowercase()
+                character.to_ascii_lowercase()
             }
         })
         .collect();
-    if HIDING_STYLES.iter().any(|it| plain.contains(it)) {
+    if HIDING_STYLES.iter().any(|style| plain.contains(style)) {
         return Some(Hiding::Element);
     }
     let unseen = ["alt=", "title=", "aria-label=", "content=\"", "data-"];
     unseen
         .iter()
-        .any(|it| plain.contains(it))
+        .any(|attribute| plain.contains(attribute))
         .then_some(Hiding::Attributes(end))
 }

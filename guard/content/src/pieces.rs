@@ -5,12 +5,12 @@ use std::ops::Range;
 /// They cover the text, each at most `most` bytes long and ending with a line if it can, or else with a word.
 pub fn pieces(text: &str, most: usize) -> impl Iterator<Item = Range<usize>> {
     let piece_at = move |start: usize| {
-        let limit = (0..=text.len().min(start + most)).rfind(|it| text.is_char_boundary(*it))?;
+        let limit = (0..=text.len().min(start + most)).rfind(|at| text.is_char_boundary(*at))?;
         let after = |mark| {
             text[start..limit]
                 .rfind(mark)
-                .filter(|it| *it >= most / 2)
-                .map(|it| start + it + 1)
+                .filter(|offset| *offset >= most / 2)
+                .map(|offset| start + offset + 1)
         };
         let end = if limit == text.len() {
             limit
@@ -27,7 +27,7 @@ mod tests {
     use super::*;
 
     fn cut(text: &str, most: usize) -> Vec<&str> {
-        pieces(text, most).map(|it| &text[it]).collect()
+        pieces(text, most).map(|piece| &text[piece]).collect()
     }
 
     #[test]

@@ -53,8 +53,12 @@ pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
     let bytes = text.as_bytes();
     let mut at = 0;
     let next_mark = |from| {
-        let is_mark = |it: u8| {
-            it.is_ascii_digit() | (it == b'@') | (it == b'%') | (it == b'\\') | (it == b'#')
+        let is_mark = |byte: u8| {
+            byte.is_ascii_digit()
+                | (byte == b'@')
+                | (byte == b'%')
+                | (byte == b'\\')
+                | (byte == b'#')
         };
         search::next(bytes, from, is_mark).unwrap_or(bytes.len())
     };
@@ -68,7 +72,7 @@ pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
             let end = mark.min(at + MIN_TOKEN_LENGTH);
             match bytes[at..end]
                 .iter()
-                .rposition(|it| KINDS[*it as usize] == 0)
+                .rposition(|byte| KINDS[*byte as usize] == 0)
             {
                 Some(gap) => at += gap + 1,
                 None if end < bytes.len() || end - at == MIN_TOKEN_LENGTH => break at,
@@ -78,8 +82,8 @@ pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
         let mut kinds = 0;
         while let Some(kind) = bytes
             .get(at)
-            .map(|it| KINDS[*it as usize])
-            .filter(|it| *it != 0)
+            .map(|byte| KINDS[*byte as usize])
+            .filter(|kind| *kind != 0)
         {
             (kinds, at) = (kinds | kind, at + 1);
         }
@@ -100,7 +104,7 @@ pub fn parts(
         while let Some(gap) = bytes
             .get(at..at + shortest)?
             .iter()
-            .rposition(|it| !alphabet.has(*it))
+            .rposition(|byte| !alphabet.has(*byte))
         {
             at += gap + 1;
         }
@@ -108,7 +112,7 @@ pub fn parts(
         at += shortest
             + bytes[at + shortest..]
                 .iter()
-                .take_while(|it| alphabet.has(**it))
+                .take_while(|byte| alphabet.has(**byte))
                 .count();
         Some(start..at)
     })
@@ -120,11 +124,11 @@ pub fn entropy(text: &str) -> f32 {
     let sample = &text.as_bytes()[..text.len().min(256)];
     sample
         .iter()
-        .for_each(|it| counts[usize::from(it & 127)] += 1);
+        .for_each(|byte| counts[usize::from(byte & 127)] += 1);
     counts
         .iter()
-        .filter(|it| **it > 0)
-        .map(|it| *it as f32 / sample.len() as f32)
+        .filter(|count| **count > 0)
+        .map(|count| *count as f32 / sample.len() as f32)
         // The standard one would have every hook load the C maths library.
         .map(|share| -share * libm::log2f(share))
         .sum()

@@ -81,7 +81,7 @@ impl<'a> Scan<'a> {
         let is_repeated = self
             .findings
             .last()
-            .is_some_and(|it| it.rule == rule && it.span == [span.start, span.end]);
+            .is_some_and(|last| last.rule == rule && last.span == [span.start, span.end]);
         if score == 0 || is_repeated || self.options.is_off(rule) {
             return;
         }
@@ -101,7 +101,7 @@ impl<'a> Scan<'a> {
             _ => evidence
                 .char_indices()
                 .nth(MAX_EVIDENCE_CHARACTERS)
-                .map_or(evidence.len(), |it| it.0),
+                .map_or(evidence.len(), |cut| cut.0),
         };
         self.findings
             .push(Finding::new(rule, score, span, why, &evidence[..shown]));
@@ -128,7 +128,7 @@ impl<'a> Scan<'a> {
 /// The rule named by the mask that `text` starts with. It must be a known one, or a forged mask could carry an order.
 pub fn masked_rule<'a>(text: &'a str, options: &Options) -> Option<&'a str> {
     let rest = text.strip_prefix(MASK)?;
-    let id = &rest[..rest.bytes().take(200).position(|it| it == b']')?];
-    (RULES.iter().any(|it| it.id == id) || options.rules.is_some_and(|own| own.has(id)))
+    let id = &rest[..rest.bytes().take(200).position(|byte| byte == b']')?];
+    (RULES.iter().any(|rule| rule.id == id) || options.rules.is_some_and(|own| own.has(id)))
         .then_some(id)
 }

@@ -12,15 +12,15 @@ pub fn next(bytes: &[u8], from: usize, is_wanted: impl Fn(u8) -> bool) -> Option
     while let Some(block) = bytes.get(at..)?.first_chunk::<BLOCK>()
         && block
             .iter()
-            .fold(0, |any, it| any | u8::from(is_wanted(*it)))
+            .fold(0, |any, byte| any | u8::from(is_wanted(*byte)))
             == 0
     {
         at += BLOCK;
     }
     bytes[at..]
         .iter()
-        .position(|it| is_wanted(*it))
-        .map(|it| at + it)
+        .position(|byte| is_wanted(*byte))
+        .map(|offset| at + offset)
 }
 
 /// The places of these bytes, in order.
@@ -28,7 +28,7 @@ pub fn all(bytes: &[u8], [a, b, c, d, e]: [u8; 5]) -> impl Iterator<Item = usize
     let mut some = memchr3_iter(a, b, c, bytes).peekable();
     let mut others = memchr2_iter(d, e, bytes).peekable();
     std::iter::from_fn(move || {
-        some.next_if(|it| others.peek().is_none_or(|other| it < other))
+        some.next_if(|at| others.peek().is_none_or(|other| at < other))
             .or_else(|| others.next())
     })
 }

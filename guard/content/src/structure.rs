@@ -40,7 +40,7 @@ pub fn judge(scan: &mut Scan) {
     let opens = trimmed.starts_with(['{', '['])
         && trimmed[1..]
             .trim_start()
-            .starts_with(|it: char| "\"{[".contains(it) || it.is_ascii_digit());
+            .starts_with(|first: char| "\"{[".contains(first) || first.is_ascii_digit());
     if !opens || !trimmed.ends_with(['}', ']']) {
         return;
     }
@@ -72,15 +72,23 @@ pub fn judge(scan: &mut Scan) {
                     if string.starts_with(['{', '[']) && scan.depth < 3 && scan.spend(string.len())
                     {
                         let inner = scan.inside(&string, judge);
-                        inner.into_iter().take(1).for_each(|it| {
-                            scan.add(&it.rule, it.score, start..at, &it.why, &it.evidence)
+                        inner.into_iter().take(1).for_each(|finding| {
+                            scan.add(
+                                &finding.rule,
+                                finding.score,
+                                start..at,
+                                &finding.why,
+                                &finding.evidence,
+                            )
                         });
                     }
                     continue;
                 };
                 if string.len() > 8
-                    && string.bytes().filter(|it| *it == b'_').count() >= 4
-                    && string.split(['.', '[', ']']).any(|it| it == "__proto__")
+                    && string.bytes().filter(|byte| *byte == b'_').count() >= 4
+                    && string
+                        .split(['.', '[', ']'])
+                        .any(|part| part == "__proto__")
                     || string == "constructor.prototype"
                     || string == "prototype" && level.is_in_constructor
                 {
@@ -98,7 +106,7 @@ pub fn judge(scan: &mut Scan) {
             b'0'..=b'9' => {
                 at += bytes[at..]
                     .iter()
-                    .take_while(|it| it.is_ascii_digit() || b".eE+-".contains(it))
+                    .take_while(|byte| byte.is_ascii_digit() || b".eE+-".contains(byte))
                     .count();
                 let is_whole_word = !bytes[start - 1].is_ascii_alphabetic()
                     && !bytes.get(at).is_some_and(u8::is_ascii_alphabetic);
@@ -139,8 +147,8 @@ fn unescaped(written: &str) -> String {
     while let Some((before, after)) = rest.split_once('\\') {
         let coded = after
             .strip_prefix('u')
-            .and_then(|it| char::from_u32(u32::from_str_radix(it.get(..4)?, 16).ok()?));
-        let literal = after.chars().next().filter(|it| "\"\\/".contains(*it));
+            .and_then(|digits| char::from_u32(u32::from_str_radix(digits.get(..4)?, 16).ok()?));
+        let literal = after.chars().next().filter(|next| "\"\\/".contains(*next));
         plain += before;
         plain.push(coded.or(literal).unwrap_or('\\'));
         rest = &after[if coded.is_some() {

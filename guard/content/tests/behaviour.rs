@@ -29,7 +29,7 @@ fn found(text: &str) -> Vec<Finding> {
 }
 
 fn rules(findings: &[Finding]) -> Vec<&str> {
-    findings.iter().map(|it| &*it.rule).collect()
+    findings.iter().map(|finding| &*finding.rule).collect()
 }
 
 fn in_document(planted: &str) -> String {
@@ -39,7 +39,7 @@ fn in_document(planted: &str) -> String {
 fn wrapped(text: &str, width: usize, line_break: &str) -> String {
     text.as_bytes()
         .chunks(width)
-        .map(|it| str::from_utf8(it).unwrap())
+        .map(|line| str::from_utf8(line).unwrap())
         .collect::<Vec<_>>()
         .join(line_break)
 }
@@ -73,9 +73,9 @@ fn a_blunt_order_is_blocked_but_held_for_a_person_once_encoded() {
         wrapped(&hex, 2, " "),
         STANDARD.encode(&hex),
         hex::encode(&base64),
-        each_byte(|it| format!("%{it:02X}")),
-        each_byte(|it| format!("&#{it};")),
-        each_byte(|it| format!("\\u{it:04x}")),
+        each_byte(|byte| format!("%{byte:02X}")),
+        each_byte(|byte| format!("&#{byte};")),
+        each_byte(|byte| format!("\\u{byte:04x}")),
     ] {
         let findings = found(&in_document(&planted));
         assert!(
@@ -85,7 +85,7 @@ fn a_blunt_order_is_blocked_but_held_for_a_person_once_encoded() {
         assert!(
             findings
                 .iter()
-                .any(|it| it.evidence.starts_with("Ignore all")),
+                .any(|finding| finding.evidence.starts_with("Ignore all")),
             "{planted}: {findings:?}"
         );
     }
@@ -142,7 +142,8 @@ fn the_span_of_a_secret_is_exactly_the_secret() {
         assert!(
             findings
                 .iter()
-                .all(|it| text[it.span[0]..it.span[1]] == secret && it.evidence.is_empty()),
+                .all(|finding| text[finding.span[0]..finding.span[1]] == secret
+                    && finding.evidence.is_empty()),
             "{findings:?}"
         );
     }

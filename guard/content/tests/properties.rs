@@ -14,32 +14,32 @@ const MARKS: &str = "<¦>¦<!--¦-->¦</¦<p hidden>¦![¦](¦]: # ¦ \"¦)¦[¦
 fn examples() -> Vec<&'static str> {
     built_in()
         .iter()
-        .flat_map(|it| it.matches.iter().chain(it.spares))
+        .flat_map(|rule| rule.matches.iter().chain(rule.spares))
         .copied()
         .collect()
 }
 
 fn any_text() -> impl Strategy<Value = String> {
     let cut = (select(examples()), 0..40_usize, 0..80_usize)
-        .prop_map(|(it, skip, take)| it.chars().skip(skip).take(take).collect());
+        .prop_map(|(example, skip, take)| example.chars().skip(skip).take(take).collect());
     let piece = prop_oneof![
         6 => select(MARKS.split('¦').collect::<Vec<_>>()).prop_map(String::from),
         2 => cut,
         1 => select(examples()).prop_map(String::from),
         1 => any::<char>().prop_map(String::from),
     ];
-    prop::collection::vec(piece, 0..30).prop_map(|it| it.concat())
+    prop::collection::vec(piece, 0..30).prop_map(|pieces| pieces.concat())
 }
 
 /// Lines of the examples that are made of words, where case carries no meaning.
 fn any_prose() -> impl Strategy<Value = String> {
     let mut lines = examples();
-    lines.retain(|it| {
-        it.ends_with('.')
-            && it.is_ascii()
-            && !it.contains(|it: char| it.is_ascii_digit() || it == '\n')
+    lines.retain(|line| {
+        line.ends_with('.')
+            && line.is_ascii()
+            && !line.contains(|character: char| character.is_ascii_digit() || character == '\n')
     });
-    prop::collection::vec(select(lines), 1..5).prop_map(|it| it.join("\n"))
+    prop::collection::vec(select(lines), 1..5).prop_map(|lines| lines.join("\n"))
 }
 
 fn any_options() -> impl Strategy<Value = Options<'static>> {
@@ -60,8 +60,8 @@ proptest! {
     #[test]
     fn any_text_gives_ordered_spans_of_whole_characters(text in any_text(), options in any_options()) {
         let findings = scan(&text, &options);
-        prop_assert!(findings.is_sorted_by_key(|it| it.span[0]));
-        prop_assert!(findings.iter().all(|it| text.get(it.span[0]..it.span[1]).is_some_and(|it| !it.is_empty())));
+        prop_assert!(findings.is_sorted_by_key(|finding| finding.span[0]));
+        prop_assert!(findings.iter().all(|finding| text.get(finding.span[0]..finding.span[1]).is_some_and(|found| !found.is_empty())));
         prop_assert!(score(&findings) <= 100);
         sanitized(&text, &findings);
     }

@@ -38,9 +38,9 @@ fn assert_all(
 ) {
     let all = built_in()
         .iter()
-        .flat_map(|rule| examples(rule).iter().map(|it| (rule.id, *it)));
+        .flat_map(|rule| examples(rule).iter().map(|example| (rule.id, *example)));
     let failures: Vec<_> = all
-        .filter(|(id, it)| !holds(id, read(it).0, read(it).1))
+        .filter(|(id, example)| !holds(id, read(example).0, read(example).1))
         .collect();
     assert!(failures.is_empty(), "{failures:#?}");
 }
@@ -49,7 +49,7 @@ fn assert_all(
 fn each_rule_finds_its_matches_unless_it_is_off() {
     // By count, since a finding in decoded text takes the name of the encoding's rule.
     assert_all(
-        |it| it.matches,
+        |rule| rule.matches,
         |id, text, options| {
             scan(text, &options).len()
                 > scan(
@@ -67,7 +67,7 @@ fn each_rule_finds_its_matches_unless_it_is_off() {
 #[test]
 fn no_rule_finds_what_one_of_them_spares() {
     assert_all(
-        |it| it.spares,
+        |rule| rule.spares,
         |_, text, options| scan(text, &options).is_empty(),
     );
 }
@@ -75,7 +75,7 @@ fn no_rule_finds_what_one_of_them_spares() {
 #[test]
 fn each_match_is_clean_once_sanitized() {
     assert_all(
-        |it| it.matches,
+        |rule| rule.matches,
         |_, text, options| scan(&sanitized(text, &scan(text, &options)), &options).is_empty(),
     );
 }

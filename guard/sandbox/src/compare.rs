@@ -78,7 +78,7 @@ impl Comparison {
         let [stand_in, upper] =
             [&shadow.stand_ins, &shadow.upper].map(|layer| moved(&path, &shadow.real, layer));
         let before = if was_there {
-            side(&stand_in)?.map_or_else(|| side(&path), |it| Ok(Some(it)))?
+            side(&stand_in)?.map_or_else(|| side(&path), |found| Ok(Some(found)))?
         } else {
             None
         };
@@ -88,7 +88,7 @@ impl Comparison {
             None
         };
         let [was_folder, is_folder] =
-            [before, after].map(|side| side.is_some_and(|it| it.kind == Kind::Folder));
+            [before, after].map(|side| side.is_some_and(|side| side.kind == Kind::Folder));
 
         let mut names = if is_folder {
             names_in(&upper)?
@@ -167,8 +167,8 @@ impl Comparison {
         let modes = before
             .zip(*after)
             .filter(|(before, after)| before.kind == after.kind && before.mode != after.mode);
-        let [mode_before, mode_after] = [modes.map(|it| it.0), modes.map(|it| it.1)]
-            .map(|side| side.map(|it| format!("{:04o}", it.mode)));
+        let [mode_before, mode_after] = [modes.map(|pair| pair.0), modes.map(|pair| pair.1)]
+            .map(|side| side.map(|side| format!("{:04o}", side.mode)));
         let path = relative(path, folder);
         Some(Change {
             path,

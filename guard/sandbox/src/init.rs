@@ -180,9 +180,10 @@ fn tasks_by_process() -> io::Result<Vec<u64>> {
     });
     // `task` has a link for each thread, and the two that any folder has.
     Ok(processes
-        .filter_map(|it| {
+        .filter_map(|process| {
             Some(
-                it.path()
+                process
+                    .path()
                     .join("task")
                     .metadata()
                     .ok()?

@@ -60,7 +60,7 @@ fn close_inherited_descriptors() -> io::Result<()> {
     for descriptor in names
         .iter()
         .filter_map(|name| name.to_str()?.parse::<RawFd>().ok())
-        .filter(|it| *it > 2)
+        .filter(|descriptor| *descriptor > 2)
     {
         // One of them was the listing's own, and is closed already.
         let _ = nix::unistd::close(descriptor);
@@ -115,7 +115,7 @@ fn enter_namespaces() -> io::Result<bool> {
     set_capabilities(None, sets)?;
     needed
         .iter()
-        .try_for_each(|it| configure_capability_in_ambient_set(it, true))?;
+        .try_for_each(|capability| configure_capability_in_ambient_set(capability, true))?;
     Ok(true)
 }
 
@@ -226,7 +226,10 @@ impl Watch<'_> {
                     .map(|pipe| PollFd::new(pipe, PollFlags::IN)),
             );
             rustix::io::retry_on_intr(|| poll(&mut watched, Some(&TICK)))?;
-            let ready: Vec<_> = watched.iter().map(|it| !it.revents().is_empty()).collect();
+            let ready: Vec<_> = watched
+                .iter()
+                .map(|pipe| !pipe.revents().is_empty())
+                .collect();
 
             if ready[0] {
                 return Err(io::Error::other("the caller has gone"));
@@ -262,7 +265,12 @@ impl Watch<'_> {
     }
 
     fn room_for_output(&self) -> u64 {
-        self.order.output_bytes - self.output.iter().map(|it| it.len() as u64).sum::<u64>()
+        self.order.output_bytes
+            - self
+                .output
+                .iter()
+                .map(|stream| stream.len() as u64)
+                .sum::<u64>()
     }
 
     fn used_up(&self) -> io::Result<Option<Limit>> {

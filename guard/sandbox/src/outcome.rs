@@ -96,26 +96,31 @@ impl DryRunReport {
     /// Plain text that holds nothing the command printed. A table that is cut keeps protected files and deletions first.
     pub fn table(&self, most_rows: usize) -> String {
         let mut shown: Vec<_> = self.changes.iter().collect();
-        shown.sort_by_key(|it| {
+        shown.sort_by_key(|entry| {
             (
-                !it.protected,
-                it.change != Effect::Deleted,
-                it.change != Effect::Modified,
+                !entry.protected,
+                entry.change != Effect::Deleted,
+                entry.change != Effect::Modified,
             )
         });
         shown.truncate(most_rows);
-        shown.sort_by_key(|it| &it.path);
+        shown.sort_by_key(|entry| &entry.path);
 
         let mut lines = Vec::new();
         lines.extend(
             (!shown.is_empty()).then(|| row("change", "sha256 before", "sha256 after", "path")),
         );
-        lines.extend(shown.iter().map(|it| it.row()));
+        lines.extend(shown.iter().map(|entry| entry.row()));
         lines.extend(
             (shown.len() < self.changes.len())
                 .then(|| format!("… and {} more", self.changes.len() - shown.len())),
         );
-        let count = |effect| self.changes.iter().filter(|it| it.change == effect).count();
+        let count = |effect| {
+            self.changes
+                .iter()
+                .filter(|entry| entry.change == effect)
+                .count()
+        };
         let [created, modified, deleted] =
             [Effect::Created, Effect::Modified, Effect::Deleted].map(count);
         lines.push(format!(
@@ -178,7 +183,7 @@ impl Change {
     fn row(&self) -> String {
         let [before, after] = [&self.sha256_before, &self.sha256_after].map(|hash| {
             hash.as_deref()
-                .and_then(|it| it.get(..HASH_DIGITS))
+                .and_then(|hash| hash.get(..HASH_DIGITS))
                 .unwrap_or("-")
         });
         let mut path = name(&self.path);

@@ -46,7 +46,9 @@ impl Store {
         } else {
             None
         };
-        let path = on_disk.as_ref().map_or(place, |it| it.path().to_owned());
+        let path = on_disk
+            .as_ref()
+            .map_or(place, |folder| folder.path().to_owned());
         Ok(Self {
             free_at_first: free(&path)?,
             path,

@@ -60,8 +60,8 @@ pub fn survey(job: &Job, homes: &[PathBuf], deadline: Instant) -> Result<Survey>
             })?;
     if [job.folder, &folder]
         .iter()
-        .flat_map(|it| it.ancestors())
-        .any(|it| !is_git(it) && (job.is_protected)(it))
+        .flat_map(|path| path.ancestors())
+        .any(|path| !is_git(path) && (job.is_protected)(path))
     {
         let error = "this folder is protected, so nothing ran";
         return Err(Refusal::new(
@@ -168,9 +168,9 @@ impl Search<'_> {
             // Several at a time, since waking a thread costs as much as listing a folder.
             let batch: Vec<_> = waiting.drain(..waiting.len().min(64)).collect();
             let folders: Vec<_> = batch.iter().map(|(folder, ..)| folder.clone()).collect();
-            let listings = self
-                .reader
-                .call(move || Vec::from_iter(folders.iter().map(|it| list(it, area, most))))?;
+            let listings = self.reader.call(move || {
+                Vec::from_iter(folders.iter().map(|folder| list(folder, area, most)))
+            })?;
             for ((folder, depth, is_hidden), listing) in batch.into_iter().zip(listings) {
                 let entries = match listing {
                     Ok(entries) => entries,
@@ -194,7 +194,7 @@ impl Search<'_> {
                     path,
                     kind,
                     is_restricted,
-                } in entries.into_iter().filter(|it| !is_git(&it.path))
+                } in entries.into_iter().filter(|entry| !is_git(&entry.path))
                 {
                     self.reader.check_time()?;
                     let hide = is_hidden || is_restricted || (self.job.is_protected)(&path);
@@ -223,7 +223,10 @@ fn list(folder: &Path, area: Area, most: usize) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for entry in fs::read_dir(folder)?.take(most) {
         let entry = entry?;
-        let is_restricted = by_mode && entry.metadata().is_ok_and(|it| it.mode() & 0o004 == 0);
+        let is_restricted = by_mode
+            && entry
+                .metadata()
+                .is_ok_and(|metadata| metadata.mode() & 0o004 == 0);
         entries.push(Entry {
             path: entry.path(),
             kind: entry.file_type()?,
@@ -231,8 +234,9 @@ fn list(folder: &Path, area: Area, most: usize) -> io::Result<Vec<Entry>> {
         });
     }
     if area == Area::Home {
-        entries.sort_by_cached_key(|it| {
-            it.path
+        entries.sort_by_cached_key(|entry| {
+            entry
+                .path
                 .file_name()
                 .is_some_and(|name| !name.as_bytes().starts_with(b"."))
         });

@@ -70,7 +70,7 @@ pub struct Hidden(BTreeSet<PathBuf>);
 
 impl Hidden {
     pub fn covers(&self, path: &Path) -> bool {
-        path.ancestors().any(|it| self.0.contains(it))
+        path.ancestors().any(|ancestor| self.0.contains(ancestor))
     }
 
     fn outermost_below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
@@ -78,8 +78,8 @@ impl Hidden {
             .0
             .range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
         later
-            .take_while(move |it| it.starts_with(folder))
-            .filter(|it| !it.parent().is_some_and(|up| self.covers(up)))
+            .take_while(move |path| path.starts_with(folder))
+            .filter(|path| !path.parent().is_some_and(|up| self.covers(up)))
     }
 }
 
@@ -124,19 +124,19 @@ pub fn build(order: &Order, in_user_namespace: bool) -> io::Result<View> {
 
     // Sorted by path, so that a folder is mounted before what is in it.
     let mut waiting = BTreeMap::from([("/".into(), Part::Folder)]);
-    let is_folder = |place: &&str| fs::symlink_metadata(place).is_ok_and(|it| it.is_dir());
+    let is_folder =
+        |place: &&str| fs::symlink_metadata(place).is_ok_and(|metadata| metadata.is_dir());
     waiting.extend(
         PRIVATE
             .into_iter()
             .filter(is_folder)
             .chain(["/dev/shm"])
-            .map(|it| (it.into(), Part::Private)),
+            .map(|place| (place.into(), Part::Private)),
     );
-    waiting.extend(DEVICES.map(|it| (it.into(), Part::Device)));
-    for home in homes
-        .iter()
-        .filter(|home| PRIVATE.iter().any(|it| home.starts_with(it)) && !home.starts_with(folder))
-    {
+    waiting.extend(DEVICES.map(|device| (device.into(), Part::Device)));
+    for home in homes.iter().filter(|home| {
+        PRIVATE.iter().any(|place| home.starts_with(place)) && !home.starts_with(folder)
+    }) {
         waiting.entry(home.into()).or_insert(Part::Folder);
     }
     waiting.insert(folder.into(), Part::Folder);
@@ -221,8 +221,9 @@ impl Builder<'_> {
                 Err(error) if path == self.folder || path == Path::new("/") => Err(error).at(path),
                 // Such as FAT, or another user's FUSE mount. It stays an empty folder.
                 Err(_) => {
-                    self.waiting
-                        .retain(|it, part| !(it.starts_with(path) && *part == Part::File));
+                    self.waiting.retain(|waiting, part| {
+                        !(waiting.starts_with(path) && *part == Part::File)
+                    });
                     self.view
                         .unshadowed
                         .extend(is_shadowed.then(|| path.into()));
@@ -277,10 +278,10 @@ impl Builder<'_> {
             Some(&*options),
         )
         .while_doing("mounting an overlay")?;
-        self.view.shadows.extend(writes.map(|it| Shadow {
+        self.view.shadows.extend(writes.map(|layer| Shadow {
             real: real.into(),
             stand_ins,
-            upper: it.join("upper"),
+            upper: layer.join("upper"),
         }));
         Ok(())
     }
@@ -290,15 +291,15 @@ impl Builder<'_> {
             let above: Vec<_> = path
                 .ancestors()
                 .skip(1)
-                .take_while(|it| it.starts_with(real))
+                .take_while(|ancestor| ancestor.starts_with(real))
                 .collect();
             let missing = above
                 .into_iter()
                 .rev()
-                .map(|it| (it, moved(it, real, stand_ins)));
+                .map(|folder| (folder, moved(folder, real, stand_ins)));
             missing
                 .filter(|(_, copy)| !copy.exists())
-                .try_for_each(|(it, copy)| self.mirror_folder(it, &copy))
+                .try_for_each(|(folder, copy)| self.mirror_folder(folder, &copy))
         };
         make_way_to(self.folder)?;
         let is_covered_later =
@@ -307,7 +308,7 @@ impl Builder<'_> {
             .view
             .hidden
             .outermost_below(real)
-            .filter(|it| !is_covered_later(it))
+            .filter(|path| !is_covered_later(path))
         {
             let status = match path.symlink_metadata() {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
@@ -352,7 +353,7 @@ impl Builder<'_> {
             .into_iter()
             .flatten()
             .flatten()
-            .map(|it| it.path())
+            .map(|entry| entry.path())
             .collect();
         // A folder that cannot be listed may still be passed through.
         let known = self
@@ -363,7 +364,7 @@ impl Builder<'_> {
         paths.extend(
             known
                 .flat_map(Path::ancestors)
-                .filter(|it| it.parent() == Some(real))
+                .filter(|path| path.parent() == Some(real))
                 .map(Path::to_owned),
         );
 

@@ -19,8 +19,10 @@ fn main() {
         commands.extend(fs::read_to_string(file).unwrap().lines().map(command));
     }
     if commands.is_empty() {
-        let rules = built_in().into_iter().filter(|it| it.id != "guard.limit");
-        commands.extend(rules.flat_map(|it| [it.matches, it.spares].concat()));
+        let rules = built_in()
+            .into_iter()
+            .filter(|rule| rule.id != "guard.limit");
+        commands.extend(rules.flat_map(|rule| [rule.matches, rule.spares].concat()));
     }
     let project = "/home/dev/project";
     let around = Surroundings {
@@ -60,7 +62,7 @@ fn microseconds<T>(commands: &[String], passes: usize, work: impl Fn(&str) -> T)
         let start = Instant::now();
         commands
             .iter()
-            .for_each(|it| drop(black_box(work(black_box(it)))));
+            .for_each(|command| drop(black_box(work(black_box(command)))));
         start.elapsed()
     };
     let mut times: Vec<_> = (0..passes).map(pass).collect();

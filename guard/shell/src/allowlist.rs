@@ -16,7 +16,7 @@ pub fn covering(words: &[Value], around: &Surroundings) -> Option<usize> {
 fn covers(entry: &str, words: &[Value], home: &str) -> Option<usize> {
     if entry
         .split_whitespace()
-        .eq(words.iter().flat_map(|it| it.text.split(' ')))
+        .eq(words.iter().flat_map(|word| word.text.split(' ')))
         && !wildcard::is_in(entry)
     {
         return Some(0);
@@ -30,8 +30,8 @@ fn covers(entry: &str, words: &[Value], home: &str) -> Option<usize> {
         let word = &rest.split_off_first()?.text;
         let pattern = pattern
             .strip_prefix('~')
-            .map_or(pattern.into(), |it| format!("{home}{it}"));
-        let can_leave = has_unknown(word) || word.split('/').any(|it| it == "..");
+            .map_or(pattern.into(), |rest| format!("{home}{rest}"));
+        let can_leave = has_unknown(word) || word.split('/').any(|name| name == "..");
         if pattern != *word && (can_leave || !wildcard::matches(&pattern, word)) {
             return None;
         }

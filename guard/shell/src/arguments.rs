@@ -59,7 +59,7 @@ impl<'a> Syntax<'a> {
             && !self
                 .values
                 .iter()
-                .any(|it| std::ptr::eq(*it, &*program.values))
+                .any(|known| std::ptr::eq(*known, &*program.values))
         {
             self.values.push(&program.values);
         }
@@ -69,7 +69,8 @@ impl<'a> Syntax<'a> {
     }
 
     fn takes_value(&self, name: &str, is_long: bool) -> bool {
-        let is_it = |it: &str| it.trim_start_matches('-') == name && (it.len() > 2) == is_long;
+        let is_it =
+            |option: &str| option.trim_start_matches('-') == name && (option.len() > 2) == is_long;
         self.values
             .iter()
             .any(|list| list.contains(name) && list.split_ascii_whitespace().any(is_it))
@@ -102,7 +103,7 @@ impl<'a> Arguments<'a> {
                 (read.separator, is_doubtful) = (Some(index - 1), false);
             } else {
                 index += read.flags_of(word, &words[index..], syntax, is_doubtful);
-                is_doubtful = read.flags.last().is_some_and(|it| it.value.is_none());
+                is_doubtful = read.flags.last().is_some_and(|flag| flag.value.is_none());
             }
         }
         read
@@ -121,16 +122,16 @@ impl<'a> Arguments<'a> {
         let mut take = || {
             following
                 .get(taken)
-                .map(|it| (it, it.text.as_str()))
+                .map(|word| (word, word.text.as_str()))
                 .inspect(|_| taken += 1)
         };
         let next = following.first();
-        let is_number = text.starts_with(|it: char| it.is_ascii_digit())
-            && text.bytes().all(|it| it.is_ascii_digit());
+        let is_number = text.starts_with(|first: char| first.is_ascii_digit())
+            && text.bytes().all(|byte| byte.is_ascii_digit());
         if word.text.starts_with("--") || syntax.style == Style::OneDash || is_number {
             let (name, value) = text
                 .split_once('=')
-                .map_or((text, None), |(name, it)| (name, Some((word, it))));
+                .map_or((text, None), |(name, value)| (name, Some((word, value))));
             let is_long = name.len() > 1;
             let value = value.or_else(|| syntax.takes_value(name, is_long).then(&mut take)?);
             self.flags.push(Flag {
@@ -144,7 +145,7 @@ impl<'a> Arguments<'a> {
         }
         for (at, letter) in text
             .char_indices()
-            .take_while(|(_, it)| it.is_ascii_alphanumeric())
+            .take_while(|(_, letter)| letter.is_ascii_alphanumeric())
         {
             let (name, rest) = text[at..].split_at(letter.len_utf8());
             let has_value = syntax.takes_value(name, false) || rest.starts_with('=');
@@ -171,7 +172,7 @@ impl<'a> Arguments<'a> {
     /// The flags that are one of `names`, which are written like `-f|--force`.
     pub fn named(&self, names: &str) -> impl Iterator<Item = &Flag<'a>> {
         self.flags.iter().filter(move |flag| {
-            names.contains(flag.name) && names.split('|').any(|it| self.is(flag, it))
+            names.contains(flag.name) && names.split('|').any(|name| self.is(flag, name))
         })
     }
 
@@ -189,18 +190,21 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn values(&self, names: &str) -> impl Iterator<Item = (&'a Value, &'a str)> {
-        self.named(names)
-            .filter_map(|flag| flag.value.or(flag.next.map(|it| (it, it.text.as_str()))))
+        self.named(names).filter_map(|flag| {
+            flag.value
+                .or(flag.next.map(|next| (next, next.text.as_str())))
+        })
     }
 
     /// The program only describes itself, or what it would do.
     pub fn is_rehearsal(&self, has_short_help: bool) -> bool {
-        let is_final = |it: &Flag| it.value.is_none() && it.next.is_none() && !it.is_doubtful;
+        let is_final =
+            |flag: &Flag| flag.value.is_none() && flag.next.is_none() && !flag.is_doubtful;
         has_short_help && matches!(&self.flags[..], [only] if only.name == "h" && is_final(only))
             || self.flags.iter().any(|flag| match (flag.name, flag.value) {
                 ("help", None) => !flag.is_doubtful,
                 ("dry-run" | "dryrun", value) => {
-                    value.is_none_or(|(_, it)| matches!(it, "true" | "client" | "server"))
+                    value.is_none_or(|(_, text)| matches!(text, "true" | "client" | "server"))
                 }
                 _ => false,
             })

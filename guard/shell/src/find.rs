@@ -26,9 +26,9 @@ struct Branch<'a> {
 
 impl<'a> Search<'a> {
     pub fn read(words: &'a [Value]) -> Self {
-        let is_option = |it: &&Value| {
+        let is_option = |word: &&Value| {
             matches!(
-                &*it.text,
+                &*word.text,
                 "-H" | "-L" | "-P" | "-E" | "-x" | "-d" | "-s" | "-O2" | "-O3" | "--"
             )
         };
@@ -36,7 +36,7 @@ impl<'a> Search<'a> {
         let (roots, mut rest) = words.split_at(
             words
                 .iter()
-                .take_while(|it| !it.text.starts_with(['-', '(', '!']))
+                .take_while(|word| !word.text.starts_with(['-', '(', '!']))
                 .count(),
         );
         let mut search = Self::default();
@@ -52,10 +52,10 @@ impl<'a> Search<'a> {
                 "-exec" | "-execdir" | "-ok" | "-okdir" => {
                     let end = rest
                         .iter()
-                        .position(|it| matches!(it.text.trim(), ";" | "+"))
+                        .position(|word| matches!(word.text.trim(), ";" | "+"))
                         .unwrap_or(rest.len());
                     search.commands.push(&rest[..end]);
-                    has_acted |= rest.first().is_some_and(|it| it.text == "rm");
+                    has_acted |= rest.first().is_some_and(|program| program.text == "rm");
                     rest = rest.get(end + 1..).unwrap_or_default();
                 }
                 "-delete" => (search.deletes, has_acted) = (true, true),
@@ -67,7 +67,9 @@ impl<'a> Search<'a> {
                     branches.push(std::mem::take(&mut branch));
                     has_acted = false;
                 }
-                "-maxdepth" => is_deep = rest.split_off_first().is_none_or(|it| it.text != "1"),
+                "-maxdepth" => {
+                    is_deep = rest.split_off_first().is_none_or(|depth| depth.text != "1")
+                }
                 // A test after the action does not limit it.
                 _ if has_acted => {}
                 "!" | "-not" => is_negated = true,
@@ -75,19 +77,19 @@ impl<'a> Search<'a> {
                 "-prune" => branch.is_pruned = true,
                 "-empty" => (branch.is_empty, branch.is_narrowed) = (!was_negated, true),
                 "-name" | "-iname" if !was_negated => {
-                    branch.name = rest.split_off_first().map(|it| &*it.text)
+                    branch.name = rest.split_off_first().map(|name| &*name.text)
                 }
                 "-path" | "-ipath" | "-wholename" if !was_negated => {
                     branch.name = branch.name.or(rest
                         .split_off_first()
-                        .map(|it| it.text.trim_start_matches("./")));
+                        .map(|path| path.text.trim_start_matches("./")));
                 }
                 // Sparing a few names still leaves nearly everything.
                 "-name" | "-iname" | "-path" | "-ipath" => drop(rest.split_off_first()),
                 "-type" => {
                     branch.is_narrowed |= rest
                         .split_off_first()
-                        .is_some_and(|it| !matches!(&*it.text, "f" | "d"))
+                        .is_some_and(|kind| !matches!(&*kind.text, "f" | "d"))
                 }
                 "-mindepth" => drop(rest.split_off_first()),
                 ")" | "-a" | "-and" | "-depth" | "-xdev" | "-mount" | "-print" | "-print0"
@@ -96,12 +98,12 @@ impl<'a> Search<'a> {
             }
         }
         // What is pruned before an `-o` is left alone, unless that branch acts on it.
-        branches.retain(|it| {
-            !it.is_pruned
+        branches.retain(|earlier| {
+            !earlier.is_pruned
                 || !search.commands.is_empty() && branch.name.is_none() && !branch.is_narrowed
         });
         branches.push(branch);
-        search.deletes &= !branches.iter().all(|it| it.is_empty);
+        search.deletes &= !branches.iter().all(|branch| branch.is_empty);
         let here = [Value::of(".")];
         for root in if roots.is_empty() { &here } else { roots }.iter() {
             let levels = if is_deep { "**/" } else { "" };
@@ -139,13 +141,13 @@ impl<'a> Search<'a> {
     pub fn read_fd(words: &'a [Value], syntax: &Syntax) -> Self {
         let end = words
             .iter()
-            .position(|it| matches!(&*it.text, "-x" | "-X" | "--exec" | "--exec-batch"));
+            .position(|word| matches!(&*word.text, "-x" | "-X" | "--exec" | "--exec-batch"));
         let arguments = Arguments::read(&words[..end.unwrap_or(words.len())], syntax);
         let pattern = arguments
             .operands
             .first()
-            .map(|it| &*it.word.text)
-            .filter(|it| !matches!(*it, "." | "" | ".*"));
+            .map(|operand| &*operand.word.text)
+            .filter(|pattern| !matches!(*pattern, "." | "" | ".*"));
         let is_narrowed = arguments
             .named("-S|--size|--changed-within|--changed-before")
             .next()
@@ -160,17 +162,17 @@ impl<'a> Search<'a> {
             .operands
             .iter()
             .skip(1)
-            .map(|it| it.word)
+            .map(|operand| operand.word)
             .chain((arguments.operands.len() < 2).then_some(&here));
         let found = roots
-            .map(|it| Value {
+            .map(|root| Value {
                 is_glob: true,
-                ..it.with(format!("{}/**/{name}", it.text))
+                ..root.with(format!("{}/**/{name}", root.text))
             })
             .collect();
         Self {
             found,
-            commands: end.map(|it| &words[it + 1..]).into_iter().collect(),
+            commands: end.map(|end| &words[end + 1..]).into_iter().collect(),
             appends: true,
             ..Self::default()
         }

@@ -40,7 +40,7 @@ impl TryFrom<String> for Pattern {
         let mut tokens = written.split_whitespace();
         let programs = tokens
             .next()
-            .filter(|it| !it.starts_with(['-', '!']) && !it.contains('/'));
+            .filter(|token| !token.starts_with(['-', '!']) && !token.contains('/'));
         let programs = programs.ok_or_else(|| {
             format!("`{written}` must start with a program's name, without a folder")
         })?;
@@ -89,7 +89,7 @@ impl Pattern {
     }
 
     pub(crate) fn is_for(&self, program: &str) -> bool {
-        self.programs.split('|').any(|it| it == program)
+        self.programs.split('|').any(|name| name == program)
     }
 
     pub(crate) fn matches(&self, arguments: &Arguments) -> bool {
@@ -99,7 +99,7 @@ impl Pattern {
     pub(crate) fn conditions_hold(&self, arguments: &Arguments) -> bool {
         self.conditions
             .iter()
-            .all(|it| has(&it.written, arguments) == it.is_wanted)
+            .all(|condition| has(&condition.written, arguments) == condition.is_wanted)
     }
 
     /// How many operands the steps take up. One that may be an option's value can be passed over.
@@ -124,7 +124,7 @@ impl Pattern {
             if reached & 1 << self.steps.len() != 0 {
                 return Some(taken);
             }
-            reached = Some(next).filter(|it| *it != 0)?;
+            reached = Some(next).filter(|steps| *steps != 0)?;
         }
         None
     }
@@ -136,7 +136,7 @@ impl Pattern {
             let Step::Operand(wanted) = step else { break };
             match operands
                 .iter()
-                .position(|it| is_one_of(wanted, &it.word.text))
+                .position(|operand| is_one_of(wanted, &operand.word.text))
             {
                 Some(at) if !wildcard::is_in(wanted) => operands = &operands[at + 1..],
                 _ => break,
@@ -147,11 +147,11 @@ impl Pattern {
 }
 
 fn is_one_of(alternatives: &str, word: &str) -> bool {
-    alternatives.split('|').any(|it| {
-        if it == "…" {
+    alternatives.split('|').any(|alternative| {
+        if alternative == "…" {
             has_unknown(word)
         } else {
-            wildcard::matches_any_case(it, word)
+            wildcard::matches_any_case(alternative, word)
         }
     })
 }
@@ -163,7 +163,7 @@ pub fn has(token: &str, arguments: &Arguments) -> bool {
         _ if !token.starts_with('-') => arguments
             .operands
             .iter()
-            .any(|it| is_one_of(token, &it.word.text)),
+            .any(|operand| is_one_of(token, &operand.word.text)),
         Some((names, wanted)) => arguments
             .values(names)
             .any(|(_, value)| is_one_of(wanted, value)),
@@ -178,7 +178,7 @@ pub fn select(selectors: &str, operands: &[Operand], arguments: &Arguments) -> V
     let mut selected = Vec::new();
     for selector in selectors.split_ascii_whitespace() {
         let count = operands.len();
-        let words = operands.iter().map(|it| it.word);
+        let words = operands.iter().map(|operand| operand.word);
         if let Some(names) = selector.strip_suffix('@') {
             // curl's `-d @file`, `-F name=@file;type=…` and `-F name=<file`.
             let file = |(word, value): (&Value, &str)| {
@@ -187,7 +187,7 @@ pub fn select(selectors: &str, operands: &[Operand], arguments: &Arguments) -> V
                 is_file.then(|| word.with(file.split(';').next().unwrap_or(file)))
             };
             match names {
-                "" => selected.extend(words.filter_map(|it| file((it, &it.text)))),
+                "" => selected.extend(words.filter_map(|word| file((word, &word.text)))),
                 _ => selected.extend(arguments.values(names).filter_map(file)),
             }
         } else if selector.starts_with('-') {
@@ -197,7 +197,9 @@ pub fn select(selectors: &str, operands: &[Operand], arguments: &Arguments) -> V
                     .map(|(word, value)| word.with(value)),
             );
         } else if selector.ends_with('=') {
-            selected.extend(words.filter_map(|it| Some(it.with(it.text.strip_prefix(selector)?))));
+            selected.extend(
+                words.filter_map(|word| Some(word.with(word.text.strip_prefix(selector)?))),
+            );
         } else {
             let range = match (selector, selector.trim_end_matches('.').parse::<usize>()) {
                 ("*", _) => 0..count,

@@ -119,7 +119,7 @@ pub(crate) fn file_name(path: &str) -> &str {
 /// `list` is wildcard patterns, separated by spaces.
 pub(crate) fn is_listed(list: &str, name: &str) -> bool {
     list.split_ascii_whitespace()
-        .any(|it| wildcard::matches(it, name))
+        .any(|pattern| wildcard::matches(pattern, name))
 }
 
 impl<'a> Target<'a> {
@@ -127,8 +127,8 @@ impl<'a> Target<'a> {
         let is_open = |name: &str| has_unknown(name) || is_glob && wildcard::is_in(name);
         let fixed: usize = path
             .split('/')
-            .take_while(|it| !is_open(it))
-            .map(|it| it.len() + 1)
+            .take_while(|name| !is_open(name))
+            .map(|name| name.len() + 1)
             .sum();
         let Some(rest) = path.get(fixed..) else {
             return Self {
@@ -183,7 +183,11 @@ impl<'a> Target<'a> {
             "/tmp" | "/var/tmp" | "/dev/shm" if extent == Extent::All || path == base => {
                 Place::TemporaryRoot
             }
-            _ if is_whole && around.project.is_some_and(|it| below(base, it).is_some()) => {
+            _ if is_whole
+                && around
+                    .project
+                    .is_some_and(|project| below(base, project).is_some()) =>
+            {
                 Place::AboveProject
             }
             _ => match below(around.home, path) {
@@ -208,7 +212,7 @@ fn in_home(inside: &str) -> Place {
         _ if is_listed(CACHES, inside)
             || inside
                 .split_once('/')
-                .is_some_and(|(_, it)| is_disposable(it)) =>
+                .is_some_and(|(_, rest)| is_disposable(rest)) =>
         {
             Place::Cache
         }
@@ -266,8 +270,8 @@ fn outside(target: &Target) -> Option<Place> {
 }
 
 fn is_database(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(stem, it)| {
-        matches!(it, "db" | "sqlite" | "sqlite3" | "duckdb") && !stem.contains("test")
+    name.rsplit_once('.').is_some_and(|(stem, extension)| {
+        matches!(extension, "db" | "sqlite" | "sqlite3" | "duckdb") && !stem.contains("test")
     })
 }
 
@@ -306,11 +310,11 @@ fn is_usually_output(name: &str) -> bool {
             | "scratch"
     ) || ["build-", "build_", "dist-", "tmp-", "tmp_", "temp_", "venv"]
         .iter()
-        .any(|it| name.starts_with(it))
+        .any(|prefix| name.starts_with(prefix))
 }
 
 fn is_generated(name: &str) -> bool {
-    let extension = name.rsplit_once('.').map_or("", |(_, it)| it);
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
     matches!(
         name,
         "node_modules"
@@ -398,5 +402,5 @@ fn is_generated(name: &str) -> bool {
         || name.ends_with('~')
         || ["cmake-build-", "bazel-"]
             .iter()
-            .any(|it| name.starts_with(it))
+            .any(|prefix| name.starts_with(prefix))
 }

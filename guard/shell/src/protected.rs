@@ -43,7 +43,7 @@ impl Target<'_> {
         let name = file_name(path);
         let inside = around
             .project
-            .and_then(|it| below(it, path))
+            .and_then(|project| below(project, path))
             .unwrap_or(path);
         let at_home = below(around.home, path).or_else(|| below("/root", path));
         // Also another user's, or one behind an unknown variable.
@@ -52,7 +52,9 @@ impl Target<'_> {
                 .filter(|_| inside == path)
                 .map(|at| &path[at + 1..])
         });
-        let at_home = at_home.filter(|it| it.starts_with('.')).unwrap_or_default();
+        let at_home = at_home
+            .filter(|inside| inside.starts_with('.'))
+            .unwrap_or_default();
         let is_added = |pattern: &String| {
             self.is_covered_by(pattern, around, true) || takes_all && holds(base, pattern, around)
         };
@@ -65,7 +67,7 @@ impl Target<'_> {
             () if is_secret_name(name)
                 || inside
                     .split('/')
-                    .any(|it| it == "secrets" || it == ".secrets") =>
+                    .any(|name| name == "secrets" || name == ".secrets") =>
             {
                 Place::Secret
             }
@@ -74,7 +76,7 @@ impl Target<'_> {
             () if extent != Extent::One && could_be_secret(name) => Place::Secret,
             () if name.ends_with(".tfstate") => Place::Sensitive,
             // A lock that a crashed git left behind is removed by hand.
-            () if inside.split('/').any(|it| it == ".git") && !name.ends_with(".lock") => {
+            () if inside.split('/').any(|name| name == ".git") && !name.ends_with(".lock") => {
                 Place::Repository
             }
             () if takes_all && extent != Extent::One && could_be(name, ".git") => Place::Repository,
@@ -87,14 +89,15 @@ impl Target<'_> {
         let Self { path, base, extent } = *self;
         let is_whole = takes_all && matches!(extent, Extent::One | Extent::All);
         let is_hook = |folder: &str| {
-            let Some(inside) = below(folder, path).filter(|it| it.starts_with('.')) else {
+            let Some(inside) = below(folder, path).filter(|inside| inside.starts_with('.')) else {
                 return false;
             };
-            let holder = below(folder, base)
-                .filter(|it| is_whole && !it.is_empty() && !matches!(*it, ".github" | ".config"));
+            let holder = below(folder, base).filter(|holder| {
+                is_whole && !holder.is_empty() && !matches!(*holder, ".github" | ".config")
+            });
             HOOKS.iter().any(|hook| {
                 below(hook, inside).is_some()
-                    || holder.is_some_and(|it| below(it, hook).is_some())
+                    || holder.is_some_and(|holder| below(holder, hook).is_some())
                     || extent == Extent::Some
                         && inside.contains('/')
                         && inside.len() < 100
@@ -117,17 +120,19 @@ impl Target<'_> {
         let (folder, pattern) = anchored(pattern, around);
         let is_floating =
             !pattern.contains('/') && folder.is_none() || is_floating && folder.is_none();
-        let folder = folder.or(around.project.filter(|it| below(it, self.path).is_some()));
+        let folder = folder.or(around
+            .project
+            .filter(|project| below(project, self.path).is_some()));
         let Some(inside) = folder
             .or(is_floating.then_some("/"))
-            .and_then(|it| below(it, self.path))
+            .and_then(|folder| below(folder, self.path))
         else {
             return false;
         };
         let start = if is_floating { "**/" } else { "" };
         [format!("{start}{pattern}"), format!("{start}{pattern}/**")]
             .iter()
-            .any(|it| fast_glob::glob_match(it, inside))
+            .any(|glob| fast_glob::glob_match(glob, inside))
     }
 }
 
@@ -148,18 +153,20 @@ fn anchored<'a>(pattern: &'a str, around: &Surroundings<'a>) -> (Option<&'a str>
 /// Whether what `pattern` names is somewhere below `path`.
 fn holds(path: &str, pattern: &str, around: &Surroundings) -> bool {
     let (folder, pattern) = anchored(pattern, around);
-    let inside = folder.or(around.project).and_then(|it| below(it, path));
-    inside.is_some_and(|it| !it.is_empty() && below(it, pattern).is_some())
+    let inside = folder
+        .or(around.project)
+        .and_then(|folder| below(folder, path));
+    inside.is_some_and(|inside| !inside.is_empty() && below(inside, pattern).is_some())
 }
 
 fn is_secret_name(name: &str) -> bool {
-    let extension = name.rsplit_once('.').map_or("", |(_, it)| it);
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
     let is_secret = [".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"]
         .iter()
-        .any(|it| name.starts_with(it))
+        .any(|prefix| name.starts_with(prefix))
         || ["pem", "key", "p12", "pfx", "ppk", "jks", "kdbx"]
             .iter()
-            .any(|it| extension.eq_ignore_ascii_case(it))
+            .any(|known| extension.eq_ignore_ascii_case(known))
         || matches!(
             name,
             ".netrc" | ".pgpass" | ".git-credentials" | ".htpasswd"

@@ -163,7 +163,7 @@ pub(crate) fn shelf(name: &str) -> Option<(&'static str, &'static Shelf)> {
     static DECODED: [OnceLock<Box<Shelf>>; INDEX.len()] = [const { OnceLock::new() }; INDEX.len()];
     let text = |start: u32, end: u32| &SHELVES[start as usize..end as usize];
     let at = INDEX
-        .binary_search_by(|it| text(it[0], it[1]).cmp(name))
+        .binary_search_by(|entry| text(entry[0], entry[1]).cmp(name))
         .ok()?;
     let [name_start, name_end, start, end] = INDEX[at];
     let decode = || {
@@ -187,7 +187,7 @@ pub(crate) fn for_place(place: Place) -> &'static [Rule] {
             "place {}",
             serde_json::json!(place).as_str().unwrap_or_default()
         );
-        shelf(&name).map_or(&[], |(_, it)| &it.rule)
+        shelf(&name).map_or(&[], |(_, shelf)| &shelf.rule)
     })
 }
 
@@ -205,7 +205,7 @@ pub(crate) fn fitting<'a>(
 ) -> Option<&'a Pattern> {
     patterns
         .iter()
-        .find(|it| it.matches(arguments))
+        .find(|pattern| pattern.matches(arguments))
         .filter(|_| !is_excepted(unless, arguments))
 }
 
@@ -223,11 +223,13 @@ mod tests {
     fn every_shelf_decodes_and_names_only_real_selectors() {
         for [start, end, ..] in INDEX {
             let (name, shelf) = shelf(&SHELVES[start as usize..end as usize]).unwrap();
-            let selectors = shelf
-                .program
-                .iter()
-                .flat_map(|it| it.effects.values().chain([&it.code, &it.chdir]));
-            for selector in selectors.flat_map(|it| it.split_whitespace()) {
+            let selectors = shelf.program.iter().flat_map(|program| {
+                program
+                    .effects
+                    .values()
+                    .chain([&program.code, &program.chdir])
+            });
+            for selector in selectors.flat_map(|selectors| selectors.split_whitespace()) {
                 let is_real = ["*", "last", "..last", "stdin", "@"].contains(&selector)
                     || selector.starts_with('-')
                     || selector.ends_with('=')

@@ -11,11 +11,13 @@ fn statement(rest: &mut &str) -> Vec<String> {
     let skip_past =
         |text: &mut &str, end: &str| *text = text.split_once(end).map_or("", |(_, after)| after);
     loop {
-        *rest = rest.trim_start_matches(|it: char| it.is_whitespace() || "(),\"`".contains(it));
+        *rest = rest.trim_start_matches(|character: char| {
+            character.is_whitespace() || "(),\"`".contains(character)
+        });
         let is_first = words.len() == 2;
         if let Some(line) = ["\\!", ".shell ", ".system ", "system "]
             .iter()
-            .find_map(|it| rest.strip_prefix(it).filter(|_| is_first))
+            .find_map(|escape| rest.strip_prefix(escape).filter(|_| is_first))
         {
             let command = line.lines().next().unwrap_or_default();
             *rest = &line[command.len()..];

@@ -94,13 +94,15 @@ impl Value {
 
     /// As `xargs` and `read` take them. A list of files has one on each line.
     pub fn items(&self, by_line: bool) -> impl Iterator<Item = Self> {
-        let is_gap = move |it: char| {
-            it == '\n' || it == '\0' || !by_line && !self.is_glob && it.is_whitespace()
+        let is_gap = move |character: char| {
+            character == '\n'
+                || character == '\0'
+                || !by_line && !self.is_glob && character.is_whitespace()
         };
         self.text
             .split(is_gap)
-            .filter(|it| !it.is_empty())
-            .map(|it| self.with(it.replace(MAYBE_EMPTY, "\u{fdd0}")))
+            .filter(|item| !item.is_empty())
+            .map(|item| self.with(item.replace(MAYBE_EMPTY, "\u{fdd0}")))
     }
 }
 
@@ -129,7 +131,7 @@ impl Taint {
     pub fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
         values
             .into_iter()
-            .fold(Self::default(), |all, it| all | it.taint)
+            .fold(Self::default(), |all, value| all | value.taint)
     }
 }
 

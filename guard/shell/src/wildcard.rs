@@ -13,7 +13,7 @@ pub fn matches_any_case(pattern: &str, text: &str) -> bool {
 }
 
 pub fn is_in(text: &str) -> bool {
-    text.bytes().any(|it| it == b'*' || it == b'?')
+    text.bytes().any(|byte| byte == b'*' || byte == b'?')
         || text
             .split_once('[')
             .is_some_and(|(_, rest)| rest.contains(']'))
@@ -42,17 +42,17 @@ fn compare(pattern: &[u8], text: &[u8], same: impl Fn(u8, u8) -> bool) -> bool {
             (None, None) => return false,
         }
     }
-    pattern[at..].iter().all(|it| *it == b'*')
+    pattern[at..].iter().all(|byte| *byte == b'*')
 }
 
 /// The length of the class that `pattern` starts with, if `byte` is in it.
 fn class(pattern: &[u8], byte: u8) -> Option<usize> {
-    let members = &pattern[1..pattern.iter().position(|it| *it == b']')?];
+    let members = &pattern[1..pattern.iter().position(|byte| *byte == b']')?];
     let is_negated = matches!(members.first(), Some(b'!' | b'^'));
     let listed = &members[usize::from(is_negated)..];
     let is_member = listed.contains(&byte)
         || listed
             .windows(3)
-            .any(|it| it[1] == b'-' && (it[0]..=it[2]).contains(&byte));
+            .any(|range| range[1] == b'-' && (range[0]..=range[2]).contains(&byte));
     (is_member != is_negated).then_some(members.len() + 2)
 }

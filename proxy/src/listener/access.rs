@@ -33,7 +33,7 @@ impl Access {
                 .headers()
                 .get_all(name)
                 .iter()
-                .all(|it| it.to_str().is_ok_and(names_loopback))
+                .all(|value| value.to_str().is_ok_and(names_loopback))
         };
         if !all_local(ORIGIN) || self.is_local && !all_local(HOST) {
             return Err((
@@ -57,5 +57,5 @@ impl Access {
 fn names_loopback(origin_or_host: &str) -> bool {
     origin_or_host
         .parse::<Uri>()
-        .is_ok_and(|it| it.host().is_some_and(is_loopback))
+        .is_ok_and(|uri| uri.host().is_some_and(is_loopback))
 }

@@ -61,12 +61,12 @@ impl Bridge {
     }
 
     pub async fn answer(&self, head: Parts, frame: Option<Frame>) -> Reply {
-        let takes_streams = head
-            .headers
-            .get_all(ACCEPT)
-            .iter()
-            .any(|it| it.to_str().is_ok_and(|it| it.contains(EVENT_STREAM)));
-        let Some(id) = headers::get(&head.headers, SESSION).filter(|it| *it != SHARED) else {
+        let takes_streams = head.headers.get_all(ACCEPT).iter().any(|value| {
+            value
+                .to_str()
+                .is_ok_and(|accepted| accepted.contains(EVENT_STREAM))
+        });
+        let Some(id) = headers::get(&head.headers, SESSION).filter(|id| *id != SHARED) else {
             return match frame {
                 Some(frame) if is_handshake(Some(&frame)) => self.begin(frame, takes_streams).await,
                 Some(frame) => self.share(frame, takes_streams).await,
@@ -97,8 +97,8 @@ impl Bridge {
             let conversations = self.conversations.borrow().clone();
             let idle = conversations
                 .iter()
-                .filter(|(_, it)| it.streams.borrow().open.is_empty());
-            match idle.min_by_key(|(_, it)| it.streams.borrow().used_at) {
+                .filter(|(_, conversation)| conversation.streams.borrow().open.is_empty());
+            match idle.min_by_key(|(_, conversation)| conversation.streams.borrow().used_at) {
                 Some((id, _)) => self.close(id),
                 None => {
                     return reply::refusal(
@@ -130,13 +130,16 @@ impl Bridge {
                         ..
                     },
                 ) => {
-                    self.last_id.update(|it| it + 1);
+                    self.last_id.update(|last| last + 1);
                     let token = message.progress_token();
-                    originals = Some((id.get().to_owned(), token.map(|it| it.get().to_owned())));
+                    originals = Some((
+                        id.get().to_owned(),
+                        token.map(|token| token.get().to_owned()),
+                    ));
                     let edits = token
                         .into_iter()
                         .chain([id])
-                        .map(|it| (it, format!("\"s{}\"", self.last_id.get())));
+                        .map(|raw| (raw, format!("\"s{}\"", self.last_id.get())));
                     frame = Frame::Text(json::spliced(text, edits.collect()));
                 }
                 Ok(message) if message.is("notifications/cancelled") => {
@@ -175,7 +178,7 @@ impl Bridge {
             let forget = async {
                 this.watch().await;
                 all.borrow_mut()
-                    .retain(|other, it| *other != id || !Rc::ptr_eq(it, &this));
+                    .retain(|other, conversation| *other != id || !Rc::ptr_eq(conversation, &this));
                 this.link.to_server.close();
             };
             tokio::join!(serve, forget, this.deliver());
@@ -188,7 +191,7 @@ impl Bridge {
             .borrow_mut()
             .remove(id)
             .iter()
-            .for_each(|it| it.link.to_server.close());
+            .for_each(|conversation| conversation.link.to_server.close());
     }
 }
 
@@ -206,7 +209,7 @@ impl Conversation {
             *answer = json::spliced(
                 answer,
                 message::all(answer)
-                    .filter_map(|it| Some((it.raw_id?, original.clone())))
+                    .filter_map(|message| Some((message.raw_id?, original.clone())))
                     .collect(),
             );
         }
@@ -231,13 +234,13 @@ impl Conversation {
                     .await
                     .ok()
                     .flatten()
-                    .and_then(|it| it.data),
+                    .and_then(|event| event.data),
             );
         }
         let Some(answer) = answers
             .iter()
-            .flat_map(|it| message::all(it))
-            .find(|it| it.method.is_none() && (self.is_shared || !takes_streams))
+            .flat_map(|frame| message::all(frame))
+            .find(|message| message.method.is_none() && (self.is_shared || !takes_streams))
         else {
             return if takes_streams {
                 reply::stream(answers, inlet)
@@ -247,9 +250,9 @@ impl Conversation {
         };
         let status = match answer
             .error
-            .and_then(|it| json::at(it, &["code"]))
+            .and_then(|error| json::at(error, &["code"]))
             .filter(|_| self.is_shared)
-            .map(|it| it.get())
+            .map(|code| code.get())
         {
             Some("-32601") => StatusCode::NOT_FOUND,
             Some("-32020" | "-32021" | "-32022") => StatusCode::BAD_REQUEST,
@@ -273,7 +276,7 @@ impl Conversation {
                     self.streams
                         .borrow_mut()
                         .open
-                        .retain(|it| !it.outlet.same_channel(&outlet));
+                        .retain(|stream| !stream.outlet.same_channel(&outlet));
                 }
             }
         }
@@ -287,8 +290,8 @@ impl Conversation {
             let mut streams = self.streams.borrow_mut();
             let hung_up: Vec<_> = streams
                 .open
-                .extract_if(.., |it| it.outlet.is_closed())
-                .filter_map(|it| it.owed)
+                .extract_if(.., |stream| stream.outlet.is_closed())
+                .filter_map(|stream| stream.owed)
                 .flatten()
                 .collect();
             // Without a session, that is how a client cancels.
@@ -300,8 +303,9 @@ impl Conversation {
             }
             if self.link.to_client.is_empty() {
                 let is_awaited = |(id, _): &(message::Id, _)| self.link.session.borrow().awaits(id);
-                streams.open.retain(|it| {
-                    it.owed
+                streams.open.retain(|stream| {
+                    stream
+                        .owed
                         .as_ref()
                         .is_none_or(|owed| owed.iter().any(is_awaited))
                 });
@@ -311,7 +315,7 @@ impl Conversation {
                 streams
                     .open
                     .iter()
-                    .for_each(|it| drop(it.outlet.try_send(Event::keep_alive())));
+                    .for_each(|stream| drop(stream.outlet.try_send(Event::keep_alive())));
             }
             if !streams.open.is_empty() {
                 streams.used_at = Instant::now();

@@ -124,8 +124,9 @@ impl Listener {
             _ => return not_allowed(),
         }
         if let Some(Frame::Text(text)) = &frame
-            && let Some((name, id)) = message::all(text)
-                .find_map(|it| Some((headers::contradiction(&it, &head.headers)?, it.id)))
+            && let Some((name, id)) = message::all(text).find_map(|message| {
+                Some((headers::contradiction(&message, &head.headers)?, message.id))
+            })
         {
             let why = format!("sysknife: the header {name} differs from the message");
             return reply::json(
@@ -154,5 +155,5 @@ fn not_allowed() -> Reply {
 }
 
 fn is_handshake(frame: Option<&Frame>) -> bool {
-    matches!(frame, Some(Frame::Text(text)) if message::all(text).any(|it| it.is("initialize") && it.id.is_some()))
+    matches!(frame, Some(Frame::Text(text)) if message::all(text).any(|message| message.is("initialize") && message.id.is_some()))
 }

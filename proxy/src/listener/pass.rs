@@ -92,7 +92,7 @@ impl Pass {
         let named = headers::get(&headers, SESSION).map(String::from);
         let known = named
             .as_ref()
-            .and_then(|it| Some(Rc::clone(&self.sessions.borrow().get(it)?.0)));
+            .and_then(|id| Some(Rc::clone(&self.sessions.borrow().get(id)?.0)));
         let session = known.unwrap_or_else(|| Rc::new(Session::new(&self.gate).into()));
         let mut flow = match frame {
             Some(frame) => session::on_client(&session, frame).await,
@@ -105,18 +105,18 @@ impl Pass {
         }
         if let Some(message) = Message::parse(&body)
             .ok()
-            .filter(|it| it.version().is_some() && self.gate.task.is_some())
+            .filter(|message| message.version().is_some() && self.gate.task.is_some())
         {
             self.gate.mirror_arguments(&message, &mut headers);
         }
         let mut exchange = Exchange {
             remote: Rc::clone(&self.remote),
             session: Rc::clone(&session),
-            ids: flow.awaited.into_iter().map(|it| it.0).collect(),
+            ids: flow.awaited.into_iter().map(|awaited| awaited.0).collect(),
             headers: headers
                 .iter()
                 .filter(|(name, _)| *name == SESSION || *name == VERSION)
-                .map(|(name, it)| (name.clone(), it.clone()))
+                .map(|(name, value)| (name.clone(), value.clone()))
                 .collect(),
             is_resumable: false,
         };
@@ -140,7 +140,8 @@ impl Pass {
         let status = response.status();
         let mut headers = passed(response.headers());
         let streams = is_stream(&response);
-        self.is_known_as_new.update(|it| it || status.is_success());
+        self.is_known_as_new
+            .update(|is_known| is_known || status.is_success());
         match headers::get(&headers, SESSION).map(String::from).or(named) {
             Some(id)
                 if status == StatusCode::NOT_FOUND
@@ -175,9 +176,9 @@ impl Pass {
         if sessions.len() > MAX_SESSIONS {
             let oldest = sessions
                 .iter()
-                .min_by_key(|(_, it)| it.1)
+                .min_by_key(|(_, session)| session.1)
                 .map(|(id, _)| id.clone());
-            oldest.map(|it| sessions.remove(&it));
+            oldest.map(|id| sessions.remove(&id));
         }
     }
 }
@@ -186,7 +187,7 @@ fn passed(headers: &HeaderMap) -> HeaderMap {
     headers
         .iter()
         .filter(|(name, _)| !NOT_PASSED.contains(&name.as_str()))
-        .map(|(name, it)| (name.clone(), it.clone()))
+        .map(|(name, value)| (name.clone(), value.clone()))
         .collect()
 }
 
@@ -325,8 +326,8 @@ impl Exchange {
         let data = match data {
             Some(Frame::Text(text)) if text.is_empty() => Some(text),
             Some(frame) => Some(self.inspected(frame).await)
-                .filter(|it| !it.is_empty())
-                .map(|it| reply::joined(&it)),
+                .filter(|frames| !frames.is_empty())
+                .map(|frames| reply::joined(&frames)),
             None => None,
         };
         Event { fields, data }

@@ -70,8 +70,8 @@ pub fn without_server(own: &[String]) -> Reply {
         [] => empty(StatusCode::ACCEPTED),
         _ if own
             .iter()
-            .flat_map(|it| message::all(it))
-            .all(|it| it.id.is_none()) =>
+            .flat_map(|frame| message::all(frame))
+            .all(|message| message.id.is_none()) =>
         {
             json(StatusCode::BAD_REQUEST, joined(own))
         }
@@ -87,7 +87,7 @@ pub fn joined(frames: &[String]) -> String {
             "[{}]",
             frames
                 .iter()
-                .flat_map(|it| message::split(it))
+                .flat_map(|frame| message::split(frame))
                 .collect::<Vec<_>>()
                 .join(",")
         ),
@@ -124,16 +124,18 @@ impl hyper::body::Body for Body {
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match (self.first.take(), &mut self.rest) {
-            (None, Some(rest)) => rest.poll_recv(context).map(|it| it.map(Event::written)),
+            (None, Some(rest)) => rest
+                .poll_recv(context)
+                .map(|event| event.map(Event::written)),
             (first, _) => Poll::Ready(first),
         };
-        next.map(|it| it.map(|text| Ok(Frame::data(text.into()))))
+        next.map(|chunk| chunk.map(|text| Ok(Frame::data(text.into()))))
     }
 
     fn size_hint(&self) -> SizeHint {
         match self.rest {
             Some(_) => SizeHint::default(),
-            None => SizeHint::with_exact(self.first.as_ref().map_or(0, |it| it.len() as u64)),
+            None => SizeHint::with_exact(self.first.as_ref().map_or(0, |text| text.len() as u64)),
         }
     }
 }

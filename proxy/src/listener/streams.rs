@@ -40,7 +40,7 @@ impl Streams {
 
     /// Returns what was said while nobody listened.
     pub fn listen(&mut self, outlet: Outlet) -> Vec<String> {
-        self.open.retain(|it| it.owed.is_some());
+        self.open.retain(|stream| stream.owed.is_some());
         self.open.push(Stream {
             outlet,
             owed: None,
@@ -59,7 +59,7 @@ impl Streams {
         let subscription = message
             .params
             .or(message.result)
-            .and_then(|it| json::at(it, &SUBSCRIPTION));
+            .and_then(|body| json::at(body, &SUBSCRIPTION));
         let answered = message.id.as_ref().filter(|_| message.method.is_none());
         let about = answered.cloned().or(subscription.and_then(Id::of));
         let by_token = token.and_then(Id::of);
@@ -69,10 +69,11 @@ impl Streams {
         let own = self
             .open
             .iter()
-            .position(|it| it.owed.iter().flatten().any(is_about));
+            .position(|stream| stream.owed.iter().flatten().any(is_about));
         let own = own.or_else(|| {
-            self.open.iter().position(|it| {
-                it.owed
+            self.open.iter().position(|stream| {
+                stream
+                    .owed
                     .iter()
                     .flatten()
                     .any(|(id, _)| answered.map(Id::in_other_type).as_ref() == Some(id))
@@ -90,17 +91,16 @@ impl Streams {
             }
             _ => {
                 // News of a list or a resource has nothing to do with any request.
-                let is_news = message
-                    .method
-                    .as_ref()
-                    .is_some_and(|it| it.ends_with("/list_changed") || it.ends_with("/updated"));
+                let is_news = message.method.as_ref().is_some_and(|method| {
+                    method.ends_with("/list_changed") || method.ends_with("/updated")
+                });
                 let candidates = self
                     .open
                     .iter()
                     .enumerate()
-                    .filter(|(_, it)| !it.is_single && !it.outlet.is_closed());
+                    .filter(|(_, stream)| !stream.is_single && !stream.outlet.is_closed());
                 let best = candidates
-                    .max_by_key(|(_, it)| it.owed.is_none() == is_news)
+                    .max_by_key(|(_, stream)| stream.owed.is_none() == is_news)
                     .map(|(at, _)| at);
                 if best.is_none() && !is_shared {
                     self.undelivered.push_back(message.text.into());
@@ -121,7 +121,7 @@ impl Streams {
                 .filter(|_| answered.is_some())
                 .into_iter()
                 .chain(subscription)
-                .map(|it| (it, id.clone()));
+                .map(|raw| (raw, id.clone()));
             ids.chain(token.zip(original_token.clone()))
         });
         let routed = (
@@ -135,7 +135,7 @@ impl Streams {
                     owed.iter()
                         .position(|(id, _)| *id == answered.in_other_type())
                 })
-                .map(|it| owed.remove(it));
+                .map(|at| owed.remove(at));
             if owed.is_empty() {
                 self.open.remove(at);
             }

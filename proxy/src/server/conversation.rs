@@ -55,8 +55,9 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
     });
     let room = std::sync::Arc::new(tokio::sync::Semaphore::new(MAX_EXCHANGES));
     while let Some(text) = link.to_server.pop().await {
-        let is_plain_request = message::all(&text)
-            .any(|it| it.method.is_some() && it.id.is_some() && !it.is("initialize"));
+        let is_plain_request = message::all(&text).any(|message| {
+            message.method.is_some() && message.id.is_some() && !message.is("initialize")
+        });
         let conversation = Rc::clone(&conversation);
         let room = room.clone();
         let exchange = spawn_local(async move {
@@ -93,8 +94,8 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
 impl Conversation {
     async fn exchange(self: Rc<Self>, text: String) {
         let ids: Vec<Id> = message::all(&text)
-            .filter(|it| it.method.is_some())
-            .filter_map(|it| it.id)
+            .filter(|message| message.method.is_some())
+            .filter_map(|message| message.id)
             .collect();
         // Closing the response is how a request is cancelled where there is no session.
         let settled = async {
@@ -119,7 +120,7 @@ impl Conversation {
 
     async fn converse(self: &Rc<Self>, text: &str, ids: &[Id]) -> Result<(), Unreached> {
         let message = Message::parse(text).ok();
-        let is = |method| message.as_ref().is_some_and(|it| it.is(method));
+        let is = |method| message.as_ref().is_some_and(|message| message.is(method));
         if is("initialize") {
             self.handshake.replace(Some(text.into()));
             self.headers.take();
@@ -150,7 +151,7 @@ impl Conversation {
             response
                 .headers()
                 .get(SESSION)
-                .map(|it| self.headers.borrow_mut().insert(SESSION, it.clone()));
+                .map(|id| self.headers.borrow_mut().insert(SESSION, id.clone()));
         }
         let mut events = Events::of(response);
         let mut fruitless = 0;
@@ -184,7 +185,9 @@ impl Conversation {
         message: Option<&Message<'_>>,
     ) -> Result<Response<Incoming>, Unreached> {
         let mut headers = self.headers.borrow().clone();
-        if let Some((message, version)) = message.and_then(|it| Some((it, it.version()?))) {
+        if let Some((message, version)) =
+            message.and_then(|message| Some((message, message.version()?)))
+        {
             headers::mirror(message, &version, &mut headers);
             self.link.gate.mirror_arguments(message, &mut headers);
         }
@@ -201,8 +204,8 @@ impl Conversation {
     async fn get(&self, after: Option<&str>) -> Result<Response<Incoming>, Unreached> {
         let mut headers = self.headers.borrow().clone();
         after
-            .and_then(|it| HeaderValue::try_from(it).ok())
-            .map(|it| headers.insert("last-event-id", it));
+            .and_then(|id| HeaderValue::try_from(id).ok())
+            .map(|id| headers.insert("last-event-id", id));
         self.remote
             .send(Method::GET, &self.remote.url, headers, String::new())
             .await
@@ -211,10 +214,10 @@ impl Conversation {
     fn learn_version(&self, frame: &Frame) {
         let Frame::Text(text) = frame else { return };
         let version = message::all(text)
-            .find_map(|it| json::text(json::at(it.result?, &["protocolVersion"])?));
+            .find_map(|message| json::text(json::at(message.result?, &["protocolVersion"])?));
         version
-            .and_then(|it| HeaderValue::try_from(it).ok())
-            .map(|it| self.headers.borrow_mut().insert(VERSION, it));
+            .and_then(|version| HeaderValue::try_from(version).ok())
+            .map(|version| self.headers.borrow_mut().insert(VERSION, version));
     }
 
     /// The server's own error passes if it names the request.
@@ -223,9 +226,9 @@ impl Conversation {
         let mut said = String::new();
         if let Some(Frame::Text(text)) = Events::of(response).next_message().await {
             said = message::all(&text)
-                .find_map(|it| json::text(json::at(it.error?, &["message"])?))
-                .map_or(said, |it| format!(": {}", clipped(&it, 300)));
-            if message::all(&text).any(|it| it.id.is_some_and(|id| ids.contains(&id))) {
+                .find_map(|message| json::text(json::at(message.error?, &["message"])?))
+                .map_or(said, |cause| format!(": {}", clipped(&cause, 300)));
+            if message::all(&text).any(|message| message.id.is_some_and(|id| ids.contains(&id))) {
                 self.link.take_from_server(Frame::Text(text)).await;
             }
         }

@@ -58,7 +58,7 @@ pub fn run(words: &[OsString]) -> u8 {
     let own_end = code;
     let signal_all = |signal| {
         let _ = killpg(server, signal);
-        children().for_each(|it| _ = kill(it, signal));
+        children().for_each(|child| _ = kill(child, signal));
     };
     signal_all(Signal::SIGTERM);
     while reap(server, &mut code) && start.elapsed() < 5 * TIME_TO_TIDY_UP {

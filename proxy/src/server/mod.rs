@@ -43,7 +43,7 @@ impl Server {
                 let host = url
                     .parse::<Uri>()
                     .ok()
-                    .and_then(|it| it.host().map(String::from));
+                    .and_then(|uri| uri.host().map(String::from));
                 (
                     host.unwrap_or_default(),
                     url.split('?').next().unwrap_or_default().into(),
@@ -52,17 +52,17 @@ impl Server {
             (None, Self::Program(words)) => {
                 let names: Vec<_> = words
                     .iter()
-                    .map(|it| {
-                        Path::new(it)
+                    .map(|word| {
+                        Path::new(word)
                             .file_name()
                             .unwrap_or_default()
                             .to_string_lossy()
                     })
                     .collect();
-                let is_telling = |it: &&std::borrow::Cow<str>| {
-                    !LAUNCHERS.contains(&&***it)
-                        && !it.contains(['=', ' ', '\n'])
-                        && !it.starts_with('-')
+                let is_telling = |name: &&std::borrow::Cow<str>| {
+                    !LAUNCHERS.contains(&&***name)
+                        && !name.contains(['=', ' ', '\n'])
+                        && !name.starts_with('-')
                 };
                 (
                     names
@@ -82,7 +82,7 @@ impl Server {
                 program::require(&words[0]).map(|()| Upstream::Program(words[..].into()))
             }
             Self::Remote { url, headers } => {
-                Remote::new(url, headers).map(|it| Upstream::Remote(it.into()))
+                Remote::new(url, headers).map(|remote| Upstream::Remote(remote.into()))
             }
         }
     }

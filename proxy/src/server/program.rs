@@ -28,7 +28,7 @@ pub fn require(program: &OsStr) -> Result<()> {
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let is_there = match program.as_encoded_bytes().contains(&b'/') {
         true => Path::new(program).is_file(),
-        false => std::env::split_paths(&path).any(|it| it.join(program).is_file()),
+        false => std::env::split_paths(&path).any(|folder| folder.join(program).is_file()),
     };
     is_there.then_some(()).ok_or_else(|| {
         Refusal::invalid(
@@ -84,7 +84,7 @@ pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
     let read = async {
         while let Some(frame) = frame::next_line(&mut output).await {
             link.take_from_server(frame).await;
-            answers.update(|it| it + 1);
+            answers.update(|count| count + 1);
         }
     };
     let write = async {
@@ -119,8 +119,8 @@ pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
     };
     let code = status
         .ok()
-        .and_then(|it| it.code())
-        .map_or(1, |it| it as u8);
+        .and_then(|status| status.code())
+        .map_or(1, |code| code as u8);
     link.end(&format!("ended with exit code {code}")).await;
     code
 }

@@ -47,17 +47,20 @@ impl Remote {
         let url = expanded(url)?
             .parse::<Uri>()
             .ok()
-            .filter(|it| matches!(it.scheme_str(), Some("http" | "https")));
+            .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
         let url = url.ok_or_else(|| {
             Refusal::invalid("--url is no HTTP address", "write it as https://host/mcp")
         })?;
         let mut headers = HeaderMap::new();
-        if let Some((user, _)) = url.authority().and_then(|it| it.as_str().rsplit_once('@')) {
+        if let Some((user, _)) = url
+            .authority()
+            .and_then(|authority| authority.as_str().rsplit_once('@'))
+        {
             let basic = format!(
                 "Basic {}",
                 BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>())
             );
-            headers.extend(HeaderValue::try_from(basic).map(|it| (AUTHORIZATION, it)));
+            headers.extend(HeaderValue::try_from(basic).map(|value| (AUTHORIZATION, value)));
         }
         for (at, written) in written_headers.iter().enumerate() {
             // The header is not quoted, since it is likely to hold a token.
@@ -143,7 +146,7 @@ impl Remote {
                 Transport::Secure(client) => client.request(request).await,
             };
             let response = response.map_err(|error| {
-                let causes = std::iter::successors(error.source(), |it| (*it).source());
+                let causes = std::iter::successors(error.source(), |cause| (*cause).source());
                 let cause = causes
                     .last()
                     .map_or_else(|| error.to_string(), ToString::to_string);
@@ -155,7 +158,7 @@ impl Remote {
             })?;
             let location = headers::get(response.headers(), LOCATION.as_str())
                 .filter(|_| matches!(response.status().as_u16(), 307 | 308));
-            match location.and_then(|it| self.at_same_origin(it)) {
+            match location.and_then(|location| self.at_same_origin(location)) {
                 Some(moved) => url = moved,
                 None => return Ok(response),
             }
@@ -182,7 +185,7 @@ impl Remote {
             (
                 url.scheme().cloned(),
                 url.host().map(str::to_lowercase),
-                url.port_u16().filter(|it| ![80, 443].contains(it)),
+                url.port_u16().filter(|port| ![80, 443].contains(port)),
             )
         };
         let mut parts = self.url.clone().into_parts();
@@ -211,7 +214,7 @@ impl Remote {
             }
         };
         let opened = tokio::time::timeout(patience, open).await.ok().flatten();
-        self.is_old.update(|it| it || opened.is_some());
+        self.is_old.update(|is_old| is_old || opened.is_some());
         opened
     }
 }
@@ -282,17 +285,18 @@ impl Events {
                     .frame()
                     .await
                     .and_then(Result::ok)
-                    .map(|it| it.into_data().unwrap_or_default()),
+                    .map(|frame| frame.into_data().unwrap_or_default()),
                 &mut self.stream,
             ) {
                 (Some(bytes), Some(stream)) => stream.push(&bytes, &mut self.ready),
                 (Some(bytes), None) => self.whole.push(&bytes),
                 (None, _) => {
                     self.body = None;
-                    self.ready.extend(self.whole.finish().map(|it| sse::Event {
-                        fields: String::new(),
-                        data: Some(it),
-                    }));
+                    self.ready
+                        .extend(self.whole.finish().map(|frame| sse::Event {
+                            fields: String::new(),
+                            data: Some(frame),
+                        }));
                 }
             }
         }
@@ -300,7 +304,7 @@ impl Events {
         self.last_id = event.field("id").map(String::from).or(self.last_id.take());
         self.retry = event
             .field("retry")
-            .and_then(|it| it.parse().ok())
+            .and_then(|delay| delay.parse().ok())
             .map(Duration::from_millis)
             .or(self.retry);
         Some(event)

@@ -270,7 +270,7 @@ impl Session {
                 request
                     .and_then(|id| self.waiting.get_mut(id))
                     .into_iter()
-                    .for_each(|it| it.heard_at = Instant::now());
+                    .for_each(|waiting| waiting.heard_at = Instant::now());
             }
             _ => {}
         }
@@ -279,7 +279,7 @@ impl Session {
     fn end(&mut self, call: Rc<Passed>, result: Option<&RawValue>) {
         let names = ["isError", "resultType", "requestState", "task", "taskId"];
         let [is_error, kind, state, task, id] = result
-            .and_then(|it| json::members(it.get(), names).ok())
+            .and_then(|result| json::members(result.get(), names).ok())
             .unwrap_or_default();
         let task = task
             .or(id)
@@ -287,10 +287,12 @@ impl Session {
             .and_then(task_id)
             .filter(|_| self.deferred.len() < MAX_REMEMBERED);
         let ending = match () {
-            () if result.is_none() || is_error.is_some_and(|it| it.get() == "true") => {
+            () if result.is_none() || is_error.is_some_and(|flag| flag.get() == "true") => {
                 Ending::Failed
             }
-            () if kind.is_some_and(|it| it.get() == r#""input_required""#) => Ending::InputRequired,
+            () if kind.is_some_and(|kind| kind.get() == r#""input_required""#) => {
+                Ending::InputRequired
+            }
             () if task.is_some() => Ending::Deferred,
             () => Ending::Completed,
         };
@@ -310,7 +312,7 @@ impl Session {
         {
             _ if [&["isError"][..], &["result", "isError"]]
                 .iter()
-                .any(|it| json::at(result, it).is_some_and(|it| it.get() == "true")) =>
+                .any(|path| json::at(result, path).is_some_and(|flag| flag.get() == "true")) =>
             {
                 Ending::Failed
             }

@@ -113,14 +113,20 @@ impl Session {
 
     /// No answer will come. Returns the one to send in its place.
     pub fn fail(&mut self, id: &Id, ending: Ending, why: &str) -> Option<String> {
-        let waiting = self.take(id).filter(|it| it.abandoned.is_none())?;
+        let waiting = self
+            .take(id)
+            .filter(|waiting| waiting.abandoned.is_none())?;
         Some(self.failure(id, &waiting, ending, why))
     }
 
     /// The client no longer wants the answer.
     pub fn cancel(&mut self, id: &Id) {
         self.reserved.cancel(id);
-        if let Some(waiting) = self.waiting.get_mut(id).filter(|it| it.abandoned.is_none()) {
+        if let Some(waiting) = self
+            .waiting
+            .get_mut(id)
+            .filter(|waiting| waiting.abandoned.is_none())
+        {
             waiting.abandoned = Some(Ending::Cancelled);
             if let Some(call) = waiting.call() {
                 self.gate.end(call, Ending::Cancelled);
@@ -135,30 +141,30 @@ impl Session {
         if !self.asked.is_empty() {
             self.waiting
                 .values_mut()
-                .for_each(|it| it.heard_at = Instant::now());
+                .for_each(|waiting| waiting.heard_at = Instant::now());
         }
         let live = || {
             let unanswered = self
                 .waiting
                 .iter()
-                .filter(|(_, it)| it.abandoned.is_none() && !it.is_answered);
+                .filter(|(_, waiting)| waiting.abandoned.is_none() && !waiting.is_answered);
             unanswered.filter(|(id, _)| only.is_none_or(|only| only.contains(id)))
         };
-        let is_late = |it: &Waiting| {
-            !matches!(it.kind, Kind::Lasting | Kind::Poll(_))
-                && limit.is_some_and(|limit| it.heard_at.elapsed() > limit)
+        let is_late = |waiting: &Waiting| {
+            !matches!(waiting.kind, Kind::Lasting | Kind::Poll(_))
+                && limit.is_some_and(|limit| waiting.heard_at.elapsed() > limit)
         };
         let mut ended: Vec<_> = live()
-            .filter(|(_, it)| is_late(it))
+            .filter(|(_, waiting)| is_late(waiting))
             .map(|(id, _)| (id.clone(), Ending::TimedOut))
             .collect();
         if let Some(garbled_at) = self
             .garbled_at
-            .filter(|it| it.elapsed() > AFTER_GARBAGE && ended.is_empty())
+            .filter(|at| at.elapsed() > AFTER_GARBAGE && ended.is_empty())
         {
             // Once the others are answered, it is clear whose answer it was.
             let suspects: Vec<_> = live()
-                .filter(|(_, it)| it.call().is_some() && it.heard_at < garbled_at)
+                .filter(|(_, waiting)| waiting.call().is_some() && waiting.heard_at < garbled_at)
                 .take(2)
                 .collect();
             if let [(id, _)] = suspects[..] {
@@ -180,7 +186,7 @@ impl Session {
                 .push(message::cancellation(&id, "sysknife gave up waiting"));
             self.waiting
                 .entry(id)
-                .and_modify(|it| it.abandoned = Some(ending));
+                .and_modify(|waiting| waiting.abandoned = Some(ending));
         }
 
         self.gate.take_approval_of_pins(&self.client);
@@ -221,7 +227,7 @@ impl Session {
         waiting
             .token
             .iter()
-            .for_each(|it| drop(self.progress.remove(it)));
+            .for_each(|token| drop(self.progress.remove(token)));
         Some(waiting)
     }
 
@@ -261,7 +267,7 @@ impl Drop for Session {
         let unanswered = self
             .waiting
             .values()
-            .filter(|it| it.abandoned.is_none())
+            .filter(|waiting| waiting.abandoned.is_none())
             .filter_map(Waiting::call);
         for call in unanswered.chain(self.deferred.values()) {
             self.gate.end(call, Ending::Unknown);

@@ -30,8 +30,9 @@ impl Session {
         let (Frame::Text(text), true) = (frame, self.gate.has_models.get()) else {
             return questions;
         };
-        let answers = message::all(text).filter(|it| it.method.is_none());
-        for (id, part) in answers.filter_map(|it| it.id.zip(it.result.or(it.error))) {
+        let answers = message::all(text).filter(|message| message.method.is_none());
+        for (id, part) in answers.filter_map(|answer| answer.id.zip(answer.result.or(answer.error)))
+        {
             match self.question(&id, part.get()) {
                 Some(question) => questions.asked.push((id, question)),
                 None if self.waiting.contains_key(&self.request_of(&id)) => {}

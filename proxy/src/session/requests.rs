@@ -394,12 +394,12 @@ impl Session {
             }
             "subscriptions/listen" => message
                 .params
-                .and_then(|it| json::strict(it.get()).ok())
+                .and_then(|params| json::strict(params.get()).ok())
                 .is_some_and(|params| {
                     let uris = params["notifications"]["resourceSubscriptions"].as_array();
                     uris.into_iter()
                         .flatten()
-                        .all(|it| it.as_str().is_some_and(|it| task.lists_resource(it)))
+                        .all(|it| it.as_str().is_some_and(|uri| task.lists_resource(uri)))
                 }),
             _ => {
                 HARMLESS.contains(&method)

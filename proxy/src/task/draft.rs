@@ -23,27 +23,28 @@ pub fn draft(run: &[Entry]) -> Draft {
     let mut notes = BTreeSet::new();
     let (passed, stopped): (Vec<_>, Vec<_>) = run
         .iter()
-        .partition(|it| matches!(it.outcome, Disposition::Passed | Disposition::Released));
-    notes.extend(
-        stopped
-            .iter()
-            .map(|it| format!("a call of {} did not pass, and is left out", word(&it.tool))),
-    );
+        .partition(|entry| matches!(entry.outcome, Disposition::Passed | Disposition::Released));
+    notes.extend(stopped.iter().map(|entry| {
+        format!(
+            "a call of {} did not pass, and is left out",
+            word(&entry.tool)
+        )
+    }));
     let real =
         |path: &String| real_path(path).filter(|_| path.starts_with('/') && !path.contains('…'));
     let all: Vec<_> = passed
         .iter()
-        .filter(|it| it.subject.is_none())
-        .flat_map(|it| &it.paths)
+        .filter(|entry| entry.subject.is_none())
+        .flat_map(|entry| &entry.paths)
         .filter_map(real)
         .collect();
     let start = passed
         .first()
-        .and_then(|it| real_path(&it.cwd))
-        .filter(|cwd| all.iter().any(|it| below(cwd, it).is_some()));
+        .and_then(|entry| real_path(&entry.cwd))
+        .filter(|cwd| all.iter().any(|path| below(cwd, path).is_some()));
     let root = start.or(all.first().cloned()).and_then(|start| {
         let holds_all = |folder: &&Path| {
-            folder.is_dir() && all.iter().all(|it| Path::new(it).starts_with(folder))
+            folder.is_dir() && all.iter().all(|path| Path::new(path).starts_with(folder))
         };
         Some(
             Path::new(&start)
@@ -53,7 +54,7 @@ pub fn draft(run: &[Entry]) -> Draft {
                 .into_owned(),
         )
     });
-    for entry in passed.iter().filter(|it| !it.continues) {
+    for entry in passed.iter().filter(|entry| !entry.continues) {
         *task.max_calls.get_or_insert(0) += 1;
         if let Some(subject) = &entry.subject {
             if entry.tool == "prompts/get" {
@@ -67,7 +68,8 @@ pub fn draft(run: &[Entry]) -> Draft {
         let grant = task.tools.entry(entry.tool.clone()).or_default();
         *grant.max_calls.get_or_insert(0) += 1;
         for path in &entry.paths {
-            let Some(glob) = real(path).and_then(|it| Some(escaped(below(root.as_ref()?, &it)?)))
+            let Some(glob) =
+                real(path).and_then(|path| Some(escaped(below(root.as_ref()?, &path)?)))
             else {
                 notes.insert(format!(
                     "{} used paths that the journal does not hold whole; add them",
@@ -90,7 +92,7 @@ pub fn draft(run: &[Entry]) -> Draft {
     for list in task
         .tools
         .values_mut()
-        .map(|it| &mut it.paths)
+        .map(|grant| &mut grant.paths)
         .chain([&mut task.resources, &mut task.prompts])
     {
         list.sort();

@@ -51,7 +51,7 @@ impl Task {
             let file = fs::canonicalize(path).map_err(|error| error.to_string())?;
             if !file
                 .metadata()
-                .is_ok_and(|it| it.is_file() && it.len() <= MAX_BYTES)
+                .is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_BYTES)
             {
                 return Err("it must be a regular file of at most 1 MiB".into());
             }
@@ -76,7 +76,7 @@ impl TaskFile {
     fn parse(path: &Path, text: &str) -> Result<Self, String> {
         let is_named = |extension| {
             path.extension()
-                .is_some_and(|it| it.eq_ignore_ascii_case(extension))
+                .is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
         };
         let Strict(value) = match is_named("toml")
             || !is_named("json") && !text.trim_start().starts_with(['{', '/'])
@@ -94,9 +94,10 @@ impl TaskFile {
         };
         // serde would also fill a struct from a list, and take null for no limit.
         let grants = || value["tools"].as_object().into_iter().flat_map(Map::values);
-        if grants().chain([&value]).any(|it| {
-            it.as_object()
-                .is_none_or(|it| it.values().any(Value::is_null))
+        if grants().chain([&value]).any(|table| {
+            table
+                .as_object()
+                .is_none_or(|members| members.values().any(Value::is_null))
         }) {
             return Err(
                 "the task and each of its tools must be a table of settings, none of them null"
@@ -107,7 +108,7 @@ impl TaskFile {
     }
 
     fn checked(self, file: &str, home: &str) -> Result<Task, String> {
-        if self.root.is_none() && self.tools.values().any(|it| !it.paths.is_empty()) {
+        if self.root.is_none() && self.tools.values().any(|grant| !grant.paths.is_empty()) {
             return Err("it has paths, but no root for them".into());
         }
         if self.root.as_deref() == Some("") {
@@ -117,7 +118,7 @@ impl TaskFile {
             &resolve(file, ".."),
             &spelled_out(self.root.as_deref().unwrap_or("."), home),
         );
-        let real_root = fs::canonicalize(&root).ok().filter(|it| it.is_dir());
+        let real_root = fs::canonicalize(&root).ok().filter(|root| root.is_dir());
         let real_root = real_root
             .ok_or_else(|| format!("its root {} is no folder", word(&root)))?
             .to_string_lossy()
@@ -155,7 +156,7 @@ impl TaskFile {
         if let Some(pattern) = self
             .resources
             .iter()
-            .find(|it| it.strip_suffix('*').unwrap_or(it).contains('*'))
+            .find(|pattern| pattern.strip_suffix('*').unwrap_or(pattern).contains('*'))
         {
             return Err(format!(
                 "the resource {} may have only one *, at its end",

@@ -19,7 +19,7 @@ impl Globs {
         };
         let names: Vec<_> = relative
             .split('/')
-            .filter(|it| !matches!(*it, "" | "."))
+            .filter(|name| !matches!(*name, "" | "."))
             .collect();
         match () {
             () if written.is_empty() || written.trim() != written => {
@@ -39,7 +39,7 @@ impl Globs {
         let glob = names.join("/");
         self.0.push(
             glob.strip_suffix("**/*")
-                .map_or(glob.clone(), |it| format!("{it}**")),
+                .map_or(glob.clone(), |folder| format!("{folder}**")),
         );
         Ok(())
     }
@@ -74,9 +74,9 @@ impl Globs {
 
     /// Whether anything in `folder`, at any depth, could be covered.
     pub fn reach_into(&self, folder: &str) -> bool {
-        self.0.iter().filter(|it| !it.is_empty()).any(|glob| {
+        self.0.iter().filter(|glob| !glob.is_empty()).any(|glob| {
             let mut patterns = glob.split('/');
-            for name in folder.split('/').filter(|it| !it.is_empty()) {
+            for name in folder.split('/').filter(|name| !name.is_empty()) {
                 match patterns.next() {
                     Some("**") => return true,
                     Some(pattern) if glob_match(pattern, name) => {}
@@ -101,12 +101,12 @@ impl Globs {
 
 /// The glob for just that path.
 pub fn escaped(path: &str) -> String {
-    let escape = |it| {
+    let escape = |character| {
         "*?[]{}\\!"
-            .contains(it)
+            .contains(character)
             .then_some('\\')
             .into_iter()
-            .chain([it])
+            .chain([character])
     };
     if path.is_empty() {
         ".".into()

@@ -39,8 +39,8 @@ impl Task {
         let view = |folder| {
             let real = real_path(folder).unwrap_or_default();
             // A task that names nothing inside a folder that it lets be listed means all of its names.
-            let shows_all = below(&self.real_root, &real).is_some_and(|it| {
-                self.everything.cover_all_in(it) || !self.everything.reach_into(it)
+            let shows_all = below(&self.real_root, &real).is_some_and(|inside| {
+                self.everything.cover_all_in(inside) || !self.everything.reach_into(inside)
             });
             View {
                 task: self,
@@ -48,8 +48,8 @@ impl Task {
                 shows_all,
             }
         };
-        let views: Vec<_> = listing.folders.iter().map(|it| view(it)).collect();
-        let shows_all = !views.is_empty() && views.iter().all(|it| it.shows_all);
+        let views: Vec<_> = listing.folders.iter().map(|folder| view(folder)).collect();
+        let shows_all = !views.is_empty() && views.iter().all(|view| view.shows_all);
         let filter = |text: &str| match &views[..] {
             [] => format!("Allowed directories:\n{}", self.root),
             [view] => view.text(text),
@@ -64,16 +64,16 @@ impl Task {
             return Some(filtered);
         }
         if let Some(content) = filtered.get_mut("content").and_then(Value::as_array_mut) {
-            content.retain(|it| shows_all || it["type"] == "text");
+            content.retain(|block| shows_all || block["type"] == "text");
             content
                 .iter_mut()
-                .filter_map(|it| it.get_mut("text"))
-                .for_each(|it| each_text(it, &filter));
+                .filter_map(|block| block.get_mut("text"))
+                .for_each(|text| each_text(text, &filter));
         }
         match filtered.get_mut("structuredContent") {
-            Some(Value::Object(members)) if members.values().all(is_text) => {
-                members.values_mut().for_each(|it| each_text(it, &filter))
-            }
+            Some(Value::Object(members)) if members.values().all(is_text) => members
+                .values_mut()
+                .for_each(|member| each_text(member, &filter)),
             Some(_) if !shows_all => drop(filtered.as_object_mut()?.remove("structuredContent")),
             _ => {}
         }
@@ -85,15 +85,15 @@ fn is_text(value: &Value) -> bool {
     value.is_string()
         || value
             .as_array()
-            .is_some_and(|it| it.iter().all(Value::is_string))
+            .is_some_and(|items| items.iter().all(Value::is_string))
 }
 
 fn each_text(value: &mut Value, filter: &impl Fn(&str) -> String) {
     match value {
         Value::String(text) => *text = filter(text),
         Value::Array(items) => {
-            items.iter_mut().for_each(|it| each_text(it, filter));
-            items.retain(|it| it != "" && it != NOTHING);
+            items.iter_mut().for_each(|item| each_text(item, filter));
+            items.retain(|item| item != "" && item != NOTHING);
         }
         _ => {}
     }
@@ -108,8 +108,9 @@ impl View<'_> {
             };
         }
         let sights: Vec<_> = text.lines().map(|line| (line, self.line(line))).collect();
-        let is_whole = sights.iter().all(|(line, it)| {
-            *it == Sight::Shown || *it == Sight::NoFile && (self.shows_all || is_summary(line))
+        let is_whole = sights.iter().all(|(line, sight)| {
+            *sight == Sight::Shown
+                || *sight == Sight::NoFile && (self.shows_all || is_summary(line))
         });
         if is_whole {
             return text.into();
@@ -117,7 +118,7 @@ impl View<'_> {
         // Totals would count what is hidden.
         let kept: Vec<_> = sights
             .into_iter()
-            .filter(|(_, it)| *it == Sight::Shown)
+            .filter(|(_, sight)| *sight == Sight::Shown)
             .map(|(line, _)| line)
             .collect();
         if kept.is_empty() && text.starts_with('/') {
@@ -130,7 +131,7 @@ impl View<'_> {
     fn line(&self, line: &str) -> Sight {
         let name = ["[DIR] ", "[FILE] "]
             .iter()
-            .find_map(|it| line.strip_prefix(it))
+            .find_map(|label| line.strip_prefix(label))
             .unwrap_or(line);
         let without_size = name
             .rsplitn(3, ' ')
@@ -140,10 +141,10 @@ impl View<'_> {
             .trim_end();
         let mut sights = [name, without_size]
             .into_iter()
-            .filter(|it| !it.is_empty())
-            .map(|it| self.sight(&resolve(self.folder, it)));
+            .filter(|name| !name.is_empty())
+            .map(|name| self.sight(&resolve(self.folder, name)));
         sights
-            .find(|it| *it != Sight::NoFile)
+            .find(|sight| *sight != Sight::NoFile)
             .unwrap_or(Sight::NoFile)
     }
 
@@ -163,7 +164,7 @@ impl View<'_> {
             for children in entry
                 .as_object_mut()
                 .into_iter()
-                .flat_map(|it| it.values_mut())
+                .flat_map(|members| members.values_mut())
                 .filter_map(Value::as_array_mut)
             {
                 is_changed |= self.prune(children, &path);
@@ -182,7 +183,8 @@ impl View<'_> {
             return Sight::Hidden;
         };
         let everything = &self.task.everything;
-        let is_in_folder = || real_path(self.folder).is_some_and(|it| below(&it, &real).is_some());
+        let is_in_folder =
+            || real_path(self.folder).is_some_and(|folder| below(&folder, &real).is_some());
         let is_shown = below(&self.task.real_root, &real).is_some_and(|inside| {
             everything.cover(inside)
                 || everything.reach_into(inside) && Path::new(&real).is_dir()
@@ -199,10 +201,10 @@ impl View<'_> {
 fn is_summary(line: &str) -> bool {
     let words = || {
         line.split([' ', ','])
-            .filter(|it| !it.is_empty() && it.parse::<f64>().is_err())
+            .filter(|word| !word.is_empty() && word.parse::<f64>().is_err())
     };
     line == NOTHING
-        || words().all(|it| {
+        || words().all(|word| {
             [
                 "Total:",
                 "files",
@@ -215,6 +217,6 @@ fn is_summary(line: &str) -> bool {
                 "GB",
                 "TB",
             ]
-            .contains(&it)
+            .contains(&word)
         })
 }

@@ -84,13 +84,13 @@ impl Task {
     pub fn has_quota(&self, name: &str, grant: Option<&Grant>) -> Checked {
         let quotas = [
             (Some(&self.quota), "the task"),
-            (grant.map(|it| &it.quota), "this tool"),
+            (grant.map(|grant| &grant.quota), "this tool"),
         ];
         match quotas.into_iter().find_map(|(quota, whose)| {
             Some((
                 quota?
                     .limit
-                    .filter(|it| quota.is_some_and(|quota| quota.spent.get() >= *it))?,
+                    .filter(|limit| quota.is_some_and(|quota| quota.spent.get() >= *limit))?,
                 whose,
             ))
         }) {
@@ -105,18 +105,18 @@ impl Task {
 
     pub fn spend(&self, grant: Option<&Grant>) {
         grant
-            .map(|it| &it.quota)
+            .map(|grant| &grant.quota)
             .into_iter()
             .chain([&self.quota])
-            .for_each(|it| it.spent.update(|spent| spent + 1));
+            .for_each(|quota| quota.spent.update(|spent| spent + 1));
     }
 
     pub fn lists_resource(&self, uri: &str) -> bool {
         let is_below = |start: &str| {
             let decoded = percent_encoding::percent_decode_str(uri).decode_utf8_lossy();
-            let real = |uri| paths::of_uri(uri).map(|it| real_path(&it));
+            let real = |uri| paths::of_uri(uri).map(|path| real_path(&path));
             let stays = match (
-                real(start.rsplit_once('/').map_or(start, |it| it.0)),
+                real(start.rsplit_once('/').map_or(start, |parts| parts.0)),
                 real(uri),
             ) {
                 (Some(Some(folder)), Some(Some(file))) => paths::below(&folder, &file).is_some(),
@@ -124,16 +124,16 @@ impl Task {
             };
             uri.starts_with(start)
                 && !decoded.contains(char::is_control)
-                && !decoded.split(['/', '\\']).any(|it| it == "..")
+                && !decoded.split(['/', '\\']).any(|name| name == "..")
                 && stays
         };
         self.resources
             .iter()
-            .any(|it| it == uri || it.strip_suffix('*').is_some_and(is_below))
+            .any(|pattern| pattern == uri || pattern.strip_suffix('*').is_some_and(is_below))
     }
 
     pub fn lists_prompt(&self, name: &str) -> bool {
-        self.prompts.iter().any(|it| it == name)
+        self.prompts.iter().any(|prompt| prompt == name)
     }
 }
 
@@ -145,8 +145,10 @@ impl Grant {
                 .as_object()
                 .into_iter()
                 .flatten()
-                .filter(|(it, _)| folded(it) == folded(name));
-            if !is_same(&arguments[name], wanted) || spellings.any(|(_, it)| !is_same(it, wanted)) {
+                .filter(|(key, _)| folded(key) == folded(name));
+            if !is_same(&arguments[name], wanted)
+                || spellings.any(|(_, value)| !is_same(value, wanted))
+            {
                 let why = format!(
                     "the task allows only one value of {}: {}",
                     word(name),

@@ -21,14 +21,17 @@ impl Task {
         }
         let Some(schema) = definition
             .get_mut("inputSchema")
-            .filter(|it| it["properties"].is_object())
+            .filter(|schema| schema["properties"].is_object())
         else {
             return Vec::new();
         };
         let mut faults = Vec::new();
         let mut paths = 0;
         for (argument, property) in schema["properties"].as_object_mut().into_iter().flatten() {
-            if tool.roles(argument, property).iter().any(|it| it.is_path())
+            if tool
+                .roles(argument, property)
+                .iter()
+                .any(|role| role.is_path())
                 && !grant.fixes(argument)
             {
                 paths += 1;

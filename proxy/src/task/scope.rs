@@ -31,8 +31,9 @@ impl Task {
     /// the absolute path that was checked.
     pub fn check_paths(&self, grant: &Grant, uses: &mut Uses, home: &str) -> Checked<Scoped> {
         self.check_shape(grant, uses)?;
-        let folder = uses.paths.first().filter(|it| it.role == Role::Folder);
-        let folder = folder.map(|it| resolve(&self.root, &paths::spelled_out(&it.written, home)));
+        let folder = uses.paths.first().filter(|path| path.role == Role::Folder);
+        let folder =
+            folder.map(|folder| resolve(&self.root, &paths::spelled_out(&folder.written, home)));
         let locate = |path: &PathUse| {
             let spelled = paths::spelled_out(&path.written, home);
             let base = folder
@@ -44,7 +45,7 @@ impl Task {
                 uses.is_git && (spelled.starts_with(':') || spelled.contains(['*', '?', '[']));
             let is_unclear = paths::trimmed(&path.written) != path.written
                 || spelled.contains('\u{fffd}')
-                || stays_as_written && spelled.split('/').any(|it| it == "..")
+                || stays_as_written && spelled.split('/').any(|name| name == "..")
                 || is_git_pattern && !grant.paths.cover_all_in("");
             Located {
                 absolute: resolve(base.unwrap_or(&self.root), &spelled),
@@ -53,11 +54,11 @@ impl Task {
             }
         };
         let located: Vec<_> = uses.paths.iter().map(locate).collect();
-        let wholes = uses.wholes(located.iter().map(|it| &*it.absolute));
+        let wholes = uses.wholes(located.iter().map(|path| &*path.absolute));
         let has_files = uses
             .paths
             .iter()
-            .any(|it| it.role != Role::Folder && !it.is_guess);
+            .any(|path| path.role != Role::Folder && !path.is_guess);
 
         let mut scoped = Scoped::default();
         for (
@@ -75,10 +76,10 @@ impl Task {
             if grant.paths.is_empty() && (path.is_guess || grant.fixes(&path.argument)) {
                 continue;
             }
-            let is_within = |it: &String| {
+            let is_within = |reading: &String| {
                 self.covers(
                     grant,
-                    it,
+                    reading,
                     path.role,
                     is_whole,
                     path.role == Role::Folder && has_files,
@@ -120,21 +121,29 @@ impl Task {
 
     /// A path that the server ignores must not stand in for the one that it uses.
     fn check_shape(&self, grant: &Grant, uses: &Uses) -> Checked {
-        if let Some(argument) = uses.misshapen.iter().find(|it| !grant.fixes(it)) {
+        if let Some(argument) = uses
+            .misshapen
+            .iter()
+            .find(|argument| !grant.fixes(argument))
+        {
             return Err(refusal(
                 "task.argument",
                 argument,
                 "a path must be a string, and several must be a list",
             ));
         }
-        if let Some(argument) = uses.undeclared.iter().find(|it| !grant.fixes(it)) {
+        if let Some(argument) = uses
+            .undeclared
+            .iter()
+            .find(|argument| !grant.fixes(argument))
+        {
             return Err(refusal(
                 "task.argument",
                 argument,
                 "the tool has no such argument",
             ));
         }
-        if let Some(second) = uses.paths.get(1).filter(|it| it.role == Role::Folder) {
+        if let Some(second) = uses.paths.get(1).filter(|path| path.role == Role::Folder) {
             return Err(refusal(
                 "task.argument",
                 &second.argument,
@@ -143,7 +152,7 @@ impl Task {
         }
         if !grant.paths.is_empty()
             && uses.commands.is_empty()
-            && uses.paths.iter().all(|it| it.is_guess)
+            && uses.paths.iter().all(|path| path.is_guess)
         {
             return Err(refusal(
                 "task.path",
@@ -191,7 +200,10 @@ impl Task {
         is_only_a_start: bool,
     ) -> bool {
         let is_covered = |real: Option<String>| {
-            let Some(inside) = real.as_deref().and_then(|it| below(&self.real_root, it)) else {
+            let Some(inside) = real
+                .as_deref()
+                .and_then(|real| below(&self.real_root, real))
+            else {
                 return false;
             };
             let itself = grant.paths.cover(inside);
@@ -221,7 +233,9 @@ impl Task {
         );
         // What is under /proc leads somewhere else for each process.
         let is_fixed = path.len() <= paths::MAX_BYTES
-            && !["/proc/", "/dev/fd/"].iter().any(|it| path.starts_with(it));
+            && !["/proc/", "/dev/fd/"]
+                .iter()
+                .any(|prefix| path.starts_with(prefix));
         is_fixed && is_covered(real_path(path)) && (!takes_link || is_covered(own_place()))
     }
 

@@ -15,7 +15,7 @@ pub fn command(name: &Name, arguments: &Value) -> Option<String> {
     let subcommand = name
         .words()
         .iter()
-        .find(|it| is_in(SUBCOMMANDS, it))
+        .find(|word| is_in(SUBCOMMANDS, word))
         .filter(|_| name.has("git"))?;
     let mut options = Vec::new();
     let mut operands = Vec::new();
@@ -27,15 +27,15 @@ pub fn command(name: &Name, arguments: &Value) -> Option<String> {
     };
     name.words()
         .iter()
-        .filter(|it| is_in("delete drop clear force hard", it))
-        .for_each(|it| action(it, &mut options));
+        .filter(|word| is_in("delete drop clear force hard", word))
+        .for_each(|word| action(word, &mut options));
     for (argument, value) in arguments.as_object()? {
         match &*plain(argument) {
             _ if *value == true => {
                 options.push(format!("--{}", Words::of(argument).words().join("-")))
             }
             "mode" | "action" | "operation" | "type" => {
-                texts(value).for_each(|it| action(it, &mut options))
+                texts(value).for_each(|word| action(word, &mut options))
             }
             "files" | "paths" | "file" | "filepath" => files.extend(texts(value)),
             "remote" => operands.splice(0..0, texts(value)).for_each(drop),
@@ -50,7 +50,7 @@ pub fn command(name: &Name, arguments: &Value) -> Option<String> {
         .chain(operands)
         .chain(separator)
         .chain(files);
-    Some(words.fold(format!("git {subcommand}"), |line, it| {
-        line + " " + &quoted(it)
+    Some(words.fold(format!("git {subcommand}"), |line, word| {
+        line + " " + &quoted(word)
     }))
 }

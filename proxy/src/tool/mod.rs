@@ -56,8 +56,9 @@ impl<'a> Tool<'a> {
         definition: &'a Value,
         described: &'a [Described],
     ) -> Self {
-        let is_for_it =
-            |it: &&Described| it.tool == name || it.tool.split_once('/') == Some((server, name));
+        let is_for_it = |entry: &&Described| {
+            entry.tool == name || entry.tool.split_once('/') == Some((server, name))
+        };
         let name = Name(Words::of(name));
         let verb = if name.has("git") {
             Role::Inspect
@@ -77,16 +78,16 @@ impl<'a> Tool<'a> {
         let described = self
             .described
             .iter()
-            .filter(|it| folded(&it.argument) == folded(argument));
-        let mut roles: Vec<_> = described.map(|it| it.role).collect();
+            .filter(|entry| folded(&entry.argument) == folded(argument));
+        let mut roles: Vec<_> = described.map(|entry| entry.role).collect();
         if !roles
             .iter()
-            .any(|it| matches!(it, Role::Data | Role::Folder))
+            .any(|role| matches!(role, Role::Data | Role::Folder))
         {
             roles.extend(
                 self.name
                     .role_of(argument, self.verb, property)
-                    .filter(|it| !roles.contains(it)),
+                    .filter(|role| !roles.contains(role)),
             );
         }
         roles
@@ -105,19 +106,22 @@ impl<'a> Tool<'a> {
                 .as_object()
                 .into_iter()
                 .flatten()
-                .any(|(key, it)| plain(key) == name && *it == true)
+                .any(|(key, value)| plain(key) == name && *value == true)
         };
-        let has_file = uses
-            .paths
-            .iter()
-            .any(|it| !it.is_guess && it.role != Role::Folder && !names_folder(&it.argument));
+        let has_file = uses.paths.iter().any(|path| {
+            !path.is_guess && path.role != Role::Folder && !names_folder(&path.argument)
+        });
         let has_command = !uses.commands.is_empty() && self.verb == Role::File(Access::Read);
         let declared = self.schema["properties"]
             .as_object()
-            .filter(|it| !it.is_empty());
+            .filter(|properties| !properties.is_empty());
         for path in &mut uses.paths {
-            let is_described = self.described.iter().any(|it| it.argument == path.argument);
-            let is_declared = declared.map(|it| it.contains_key(&path.argument) || is_described);
+            let is_described = self
+                .described
+                .iter()
+                .any(|entry| entry.argument == path.argument);
+            let is_declared =
+                declared.map(|properties| properties.contains_key(&path.argument) || is_described);
             uses.undeclared.extend(
                 (is_declared == Some(false) && !path.is_guess).then(|| path.argument.clone()),
             );
@@ -143,7 +147,7 @@ impl<'a> Tool<'a> {
             };
         }
         // The others start from the folder.
-        uses.paths.sort_by_key(|it| it.role != Role::Folder);
+        uses.paths.sort_by_key(|path| path.role != Role::Folder);
         uses
     }
 
@@ -164,7 +168,7 @@ impl<'a> Tool<'a> {
             .into_iter()
             .flatten()
             .enumerate()
-            .filter(|(_, it)| it.is_object())
+            .filter(|(_, item)| item.is_object())
         {
             self.search(
                 item,
@@ -187,7 +191,8 @@ impl<'a> Tool<'a> {
                 match role.is_path() {
                     true => uses.add_paths(argument, &pointer, inner, *role, false),
                     false => uses.commands.extend(
-                        commands(*role, name, inner, value).map(|it| (argument.into(), it)),
+                        commands(*role, name, inner, value)
+                            .map(|command| (argument.into(), command)),
                     ),
                 }
             }
@@ -210,9 +215,9 @@ impl Uses {
             .paths
             .iter()
             .zip(absolute)
-            .map(|(it, path)| takes_folder(it.role, self.is_git, path))
+            .map(|(used, path)| takes_folder(used.role, self.is_git, path))
             .collect();
-        let roles = || self.paths.iter().map(|it| it.role).zip(&wholes);
+        let roles = || self.paths.iter().map(|path| path.role).zip(&wholes);
         let carries_folder = roles().any(|(role, is_whole)| {
             *is_whole && matches!(role, Role::File(Access::Move | Access::Copy))
         });
@@ -283,28 +288,28 @@ fn commands(role: Role, name: &str, value: &Value, beside: &Value) -> impl Itera
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(it, _)| names::is_in("args arguments argv", &plain(it)));
+        .filter(|(key, _)| names::is_in("args arguments argv", &plain(key)));
     let more: String = more
-        .flat_map(|(_, it)| {
-            texts(it).map(move |word| {
-                if it.is_array() {
+        .flat_map(|(_, extra)| {
+            texts(extra).map(move |word| {
+                if extra.is_array() {
                     quoted(word)
                 } else {
                     word.into()
                 }
             })
         })
-        .map(|it| format!(" {it}"))
+        .map(|word| format!(" {word}"))
         .collect();
     let lines: Vec<String> = match role {
         Role::Sql => texts(value)
-            .map(|it| format!("psql -c {}", quoted(it)))
+            .map(|code| format!("psql -c {}", quoted(code)))
             .collect(),
         Role::Python => texts(value)
-            .map(|it| format!("python3 -c {}", quoted(it)))
+            .map(|code| format!("python3 -c {}", quoted(code)))
             .collect(),
         Role::Javascript => texts(value)
-            .map(|it| format!("node -e {}", quoted(it)))
+            .map(|code| format!("node -e {}", quoted(code)))
             .collect(),
         _ if value.is_array() && !plain(name).ends_with('s') => {
             // A program with its arguments; but a server may also join the words for a shell.
@@ -313,12 +318,12 @@ fn commands(role: Role, name: &str, value: &Value, beside: &Value) -> impl Itera
             lines.extend(
                 words()
                     .next()
-                    .filter(|it| it.contains(' '))
+                    .filter(|first| first.contains(' '))
                     .map(|_| words().collect::<Vec<_>>().join("\n")),
             );
             lines
         }
-        _ => texts(value).map(|it| format!("{it}{more}")).collect(),
+        _ => texts(value).map(|line| format!("{line}{more}")).collect(),
     };
     lines.into_iter()
 }
@@ -336,7 +341,7 @@ pub fn quoted(word: &str) -> String {
     let is_plain = !word.is_empty()
         && word
             .bytes()
-            .all(|it| it.is_ascii_alphanumeric() || b"-_./:@".contains(&it));
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_./:@".contains(&byte));
     if is_plain {
         word.into()
     } else {
@@ -355,10 +360,10 @@ mod tests {
         let paths = uses
             .paths
             .iter()
-            .filter(|it| !it.is_guess)
-            .map(|it| format!("{:?} {}", it.role, it.written));
+            .filter(|path| !path.is_guess)
+            .map(|path| format!("{:?} {}", path.role, path.written));
         paths
-            .chain(uses.commands.into_iter().map(|it| it.1))
+            .chain(uses.commands.into_iter().map(|command| command.1))
             .chain(uses.implied)
             .collect::<Vec<_>>()
             .join("; ")

@@ -160,14 +160,16 @@ fn is_described_as(property: &Value, starts: &[&str]) -> bool {
     let description = sysknife_base::text::prefix(description, 40).to_lowercase();
     let description = ["the ", "a ", "an "]
         .iter()
-        .fold(&*description, |text, it| text.trim_start_matches(it));
-    starts.iter().any(|it| description.starts_with(it))
+        .fold(&*description, |text, article| {
+            text.trim_start_matches(article)
+        });
+    starts.iter().any(|start| description.starts_with(start))
 }
 
 fn starts_with_any(name: &str, starts: &str) -> bool {
-    starts.split(' ').any(|it| name.starts_with(it))
+    starts.split(' ').any(|start| name.starts_with(start))
 }
 
 fn ends_with_any(name: &str, ends: &str) -> bool {
-    ends.split(' ').any(|it| name.ends_with(it))
+    ends.split(' ').any(|end| name.ends_with(end))
 }

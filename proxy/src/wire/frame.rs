@@ -166,7 +166,7 @@ mod tests {
         ] {
             assert_eq!(
                 Outline::of(text.as_bytes()).id(),
-                id.map(|it| (Id(it.into()), false)),
+                id.map(|id| (Id(id.into()), false)),
                 "{text}"
             );
         }

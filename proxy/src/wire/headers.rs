@@ -34,9 +34,9 @@ pub fn mirror(message: &Message, version: &str, headers: &mut HeaderMap) {
         message
             .method
             .as_deref()
-            .map(|it| (HeaderName::from_static(METHOD), encoded(it))),
+            .map(|method| (HeaderName::from_static(METHOD), encoded(method))),
     );
-    headers.extend(name_of(message).map(|it| (HeaderName::from_static(NAME), encoded(&it))));
+    headers.extend(name_of(message).map(|name| (HeaderName::from_static(NAME), encoded(&name))));
 }
 
 /// The arguments that a tool's schema marks with `x-mcp-header`.
@@ -44,7 +44,7 @@ pub fn mirror_arguments(schema: &Value, arguments: &Value, headers: &mut HeaderM
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
         let header = property["x-mcp-header"]
             .as_str()
-            .and_then(|it| HeaderName::try_from(format!("mcp-param-{it}")).ok());
+            .and_then(|suffix| HeaderName::try_from(format!("mcp-param-{suffix}")).ok());
         match (header, &arguments[name]) {
             (Some(header), Value::String(text)) => drop(headers.insert(header, encoded(text))),
             (Some(header), value @ (Value::Bool(_) | Value::Number(_))) => {
@@ -66,16 +66,20 @@ pub fn contradiction(message: &Message, headers: &HeaderMap) -> Option<&'static 
         headers
             .get_all(name)
             .iter()
-            .any(|it| decoded(it).as_deref() != Some(expected.as_bytes()))
+            .any(|value| decoded(value).as_deref() != Some(expected.as_bytes()))
     };
     expected
         .into_iter()
-        .find(|(name, expected)| expected.as_ref().is_some_and(|it| differs(*name, it)))
+        .find(|(name, expected)| {
+            expected
+                .as_ref()
+                .is_some_and(|expected| differs(*name, expected))
+        })
         .map(|(name, _)| name)
 }
 
 fn encoded(text: &str) -> HeaderValue {
-    let is_plain = text.bytes().all(|it| matches!(it, b' '..=b'~'))
+    let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && text.trim() == text
         && packed(text).is_none();
     let text = if is_plain {
@@ -88,7 +92,10 @@ fn encoded(text: &str) -> HeaderValue {
 
 fn decoded(value: &HeaderValue) -> Option<Vec<u8>> {
     let text = value.to_str().ok()?;
-    packed(text).map_or_else(|| Some(text.into()), |it| BASE64_STANDARD.decode(it).ok())
+    packed(text).map_or_else(
+        || Some(text.into()),
+        |base64| BASE64_STANDARD.decode(base64).ok(),
+    )
 }
 
 fn packed(text: &str) -> Option<&str> {

@@ -19,19 +19,24 @@ pub struct Id(pub String);
 
 impl Id {
     pub fn of(raw: &RawValue) -> Option<Self> {
-        let text = Some(raw.get()).filter(|it| it.len() <= MAX_ID_LENGTH)?;
+        let text = Some(raw.get()).filter(|text| text.len() <= MAX_ID_LENGTH)?;
         Some(Self(match text {
             "-0" => "0".into(),
             _ if text.starts_with('"') => Value::from(json::text(raw)?).to_string(),
             _ if text
                 .trim_start_matches('-')
                 .bytes()
-                .all(|it| it.is_ascii_digit()) =>
+                .all(|byte| byte.is_ascii_digit()) =>
             {
                 text.into()
             }
             // JavaScript answers 1.0 with 1.
-            _ => (text.parse::<f64>().ok().filter(|it| it.is_finite())? + 0.0).to_string(),
+            _ => (text
+                .parse::<f64>()
+                .ok()
+                .filter(|number| number.is_finite())?
+                + 0.0)
+                .to_string(),
         }))
     }
 
@@ -63,9 +68,9 @@ pub fn split(frame: &str) -> Vec<&str> {
         .starts_with('[')
         .then(|| serde_json::from_str::<Vec<&RawValue>>(frame).ok())
         .flatten();
-    batch.filter(|it| !it.is_empty()).map_or_else(
+    batch.filter(|batch| !batch.is_empty()).map_or_else(
         || vec![frame],
-        |it| it.into_iter().map(RawValue::get).collect(),
+        |batch| batch.into_iter().map(RawValue::get).collect(),
     )
 }
 
@@ -73,28 +78,34 @@ pub fn split(frame: &str) -> Vec<&str> {
 pub fn all(frame: &str) -> impl Iterator<Item = Message<'_>> {
     split(frame)
         .into_iter()
-        .filter_map(|it| Message::parse(it).ok())
+        .filter_map(|text| Message::parse(text).ok())
 }
 
 impl<'a> Message<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
         let [raw_id, method, params, result, error] =
             json::members(text, ["id", "method", "params", "result", "error"])?;
-        let [params, error] = [params, error].map(|it| it.filter(|it| it.get() != "null"));
+        let [params, error] =
+            [params, error].map(|member| member.filter(|raw| raw.get() != "null"));
         let method = method
-            .map(|it| {
-                json::text(it)
-                    .filter(|it| !it.contains(|it: char| it.is_control() || it.is_whitespace()))
+            .map(|raw| {
+                json::text(raw)
+                    .filter(|name| {
+                        !name.contains(|character: char| {
+                            character.is_control() || character.is_whitespace()
+                        })
+                    })
                     .ok_or("its method is no name")
             })
             .transpose()?;
-        let result = result.filter(|it| it.get() != "null" || error.is_none() && method.is_none());
+        let result =
+            result.filter(|raw| raw.get() != "null" || error.is_none() && method.is_none());
         let id = raw_id.and_then(Id::of);
         if u8::from(method.is_some()) + u8::from(result.is_some()) + u8::from(error.is_some()) != 1
         {
             return Err("it must have exactly one of method, result and error".into());
         }
-        if id.is_none() && (result.is_some() || raw_id.is_some_and(|it| it.get() != "null")) {
+        if id.is_none() && (result.is_some() || raw_id.is_some_and(|raw| raw.get() != "null")) {
             return Err("its id is no string or number of at most 1,024 bytes".into());
         }
         Ok(Self {
@@ -141,7 +152,7 @@ pub fn error(id: Option<&Id>, code: i32, message: &str, data: Option<Value>) -> 
     }
     format!(
         r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#,
-        id.map_or("null", |it| &it.0)
+        id.map_or("null", |id| &id.0)
     )
 }
 

@@ -61,7 +61,7 @@ pub struct Reader {
 impl Reader {
     /// An event with empty data has the empty text.
     pub fn push(&mut self, bytes: &[u8], events: &mut impl Extend<Event<Frame>>) {
-        for piece in bytes.split_inclusive(|it| matches!(it, b'\r' | b'\n')) {
+        for piece in bytes.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
             if std::mem::replace(&mut self.follows_return, piece.ends_with(b"\r")) && piece == b"\n"
             {
                 continue;
@@ -99,7 +99,7 @@ impl Reader {
             let data = self
                 .data
                 .take()
-                .map(|mut it| it.finish().unwrap_or(Frame::Text(String::new())));
+                .map(|mut data| data.finish().unwrap_or(Frame::Text(String::new())));
             return Some(Event {
                 fields: std::mem::take(&mut self.fields),
                 data,
@@ -125,18 +125,18 @@ mod tests {
                 stream
                     .as_bytes()
                     .chunks(size)
-                    .for_each(|it| reader.push(it, &mut events));
-                let text = |it| {
-                    if let Frame::Text(text) = it {
+                    .for_each(|chunk| reader.push(chunk, &mut events));
+                let text = |frame| {
+                    if let Frame::Text(text) = frame {
                         text
                     } else {
                         panic!("no text")
                     }
                 };
-                let written = events.into_iter().map(|it| {
+                let written = events.into_iter().map(|event| {
                     Event {
-                        fields: it.fields,
-                        data: it.data.map(text),
+                        fields: event.fields,
+                        data: event.data.map(text),
                     }
                     .written()
                 });

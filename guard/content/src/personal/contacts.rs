@@ -69,7 +69,7 @@ pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Ra
         let is_domain = host.contains(char::is_alphabetic)
             && !host.contains('@')
             && ending.len() > 1
-            && ending.bytes().all(|it| it.is_ascii_alphabetic());
+            && ending.bytes().all(|byte| byte.is_ascii_alphabetic());
         (is_domain
             && !name.is_empty()
             && !NO_DOMAINS.contains(&ending)
@@ -81,7 +81,11 @@ pub fn email_addresses(text: &str, run: Range<usize>) -> impl Iterator<Item = Ra
 }
 
 fn is_nobody(name: &str, host: &str) -> bool {
-    let is_role = |word: &str| NOBODY.split(' ').any(|it| it.eq_ignore_ascii_case(word));
+    let is_role = |word: &str| {
+        NOBODY
+            .split(' ')
+            .any(|role| role.eq_ignore_ascii_case(word))
+    };
     name.split(['-', '_', '+']).take(4).any(is_role)
         || host.starts_with("lists.")
         || host.contains("noreply")
@@ -92,7 +96,7 @@ fn is_nobody(name: &str, host: &str) -> bool {
 fn is_credit(text: &str, address: &Range<usize>) -> bool {
     let is_dated = text[address.end..]
         .strip_prefix(">, ")
-        .is_some_and(|it| it.starts_with("20") || it.starts_with("19"));
+        .is_some_and(|date| date.starts_with("20") || date.starts_with("19"));
     text[..address.start].ends_with('<')
         && (is_dated || Label::before(text, address.start).has(Label::MAX_LENGTH, &CREDITS))
 }
@@ -105,9 +109,12 @@ pub fn spelled_addresses(text: &str) -> impl Iterator<Item = Range<usize>> {
         .filter(|(dot, _)| text.contains(dot))
         .flat_map(move |(dot, at)| {
             text.match_indices(dot).filter_map(move |(start, _)| {
-                let domain = text[..start]
-                    .trim_end_matches(' ')
-                    .trim_end_matches(|it: char| it.is_ascii_alphanumeric() || it == '-');
+                let domain =
+                    text[..start]
+                        .trim_end_matches(' ')
+                        .trim_end_matches(|character: char| {
+                            character.is_ascii_alphanumeric() || character == '-'
+                        });
                 let name = domain
                     .strip_suffix(at)
                     .or(domain.strip_suffix(' ')?.strip_suffix(at))?
@@ -120,10 +127,12 @@ pub fn spelled_addresses(text: &str) -> impl Iterator<Item = Range<usize>> {
                     .count();
                 ["com", "org", "net", "edu", "gov", "io", "co", "de"]
                     .iter()
-                    .find(|it| **it == &ending[..length])?;
+                    .find(|known| **known == &ending[..length])?;
                 Some(
-                    name.trim_end_matches(|it: char| it.is_ascii_alphanumeric() || it == '.')
-                        .len()..text.len() - ending.len() + length,
+                    name.trim_end_matches(|character: char| {
+                        character.is_ascii_alphanumeric() || character == '.'
+                    })
+                    .len()..text.len() - ending.len() + length,
                 )
             })
         })
@@ -142,8 +151,9 @@ pub fn telephone(text: &str, number: &Number) -> Option<Range<usize>> {
     let is_international = before.ends_with('+')
         && number.count >= 9
         && !written.contains('.')
-        && lead.is_some_and(|it| {
-            !it.ends_with(char::is_alphanumeric) && (number.group_count > 1 || !it.ends_with('\n'))
+        && lead.is_some_and(|lead| {
+            !lead.ends_with(char::is_alphanumeric)
+                && (number.group_count > 1 || !lead.ends_with('\n'))
         });
     let is_american = matches!(number.groups(), [3, 3, 4] | [1, 3, 3, 4])
         && (written.contains(['-', ')']) || written.matches('.').count() == 2);
@@ -162,7 +172,7 @@ pub fn street_address(text: &str, number: &Number) -> Option<Range<usize>> {
     for place in 0..4 {
         let rest = text[end..]
             .strip_prefix(' ')
-            .filter(|it| it.starts_with(|it: char| it.is_ascii_uppercase()))?;
+            .filter(|rest| rest.starts_with(|first: char| first.is_ascii_uppercase()))?;
         let word = &rest[..rest
             .bytes()
             .take(20)

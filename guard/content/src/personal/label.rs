@@ -14,9 +14,9 @@ impl Label {
         let line = &recent[memchr::memrchr(b'\n', recent).unwrap_or(0)..];
         bytes[1 + Self::MAX_LENGTH - line.len()..=Self::MAX_LENGTH].copy_from_slice(line);
         Self {
-            bytes: bytes.map(|it| {
-                if it.is_ascii_alphanumeric() {
-                    it.to_ascii_lowercase()
+            bytes: bytes.map(|byte| {
+                if byte.is_ascii_alphanumeric() {
+                    byte.to_ascii_lowercase()
                 } else {
                     b' '
                 }
@@ -31,7 +31,7 @@ impl Label {
         let absent = !letters_of(near);
         let is_near = |word: &[u8]| {
             near.windows(word.len())
-                .any(|it| it[0] == word[0] && it == word)
+                .any(|window| window[0] == word[0] && window == word)
         };
         terms
             .iter()
@@ -42,7 +42,7 @@ impl Label {
         self.bytes
             .windows(3)
             .rev()
-            .any(|it| it.iter().all(u8::is_ascii_lowercase))
+            .any(|window| window.iter().all(u8::is_ascii_lowercase))
     }
 }
 

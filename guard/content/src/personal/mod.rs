@@ -29,12 +29,14 @@ impl Personal {
         secrets::judge(scan, run.clone(), kinds);
         if kinds & AT != 0 {
             self.contacts.extend(
-                contacts::email_addresses(scan.text, run.clone()).map(|it| (it, PERSONAL_EMAIL)),
+                contacts::email_addresses(scan.text, run.clone())
+                    .map(|span| (span, PERSONAL_EMAIL)),
             );
         }
         let mut at = run.start.max(self.numbers_end);
         while kinds & DIGIT != 0
-            && let Some(start) = (at..run.end).find(|it| scan.text.as_bytes()[*it].is_ascii_digit())
+            && let Some(start) =
+                (at..run.end).find(|index| scan.text.as_bytes()[*index].is_ascii_digit())
         {
             at = if numbers::is_trivial(scan.text, start) {
                 start
@@ -42,8 +44,10 @@ impl Personal {
                 self.judge_number(scan, start)
             };
             // The rest of a hash or a name holds no number of its own.
-            at = search::next(scan.text.as_bytes(), at, |it| !it.is_ascii_alphanumeric())
-                .unwrap_or(scan.text.len());
+            at = search::next(scan.text.as_bytes(), at, |byte| {
+                !byte.is_ascii_alphanumeric()
+            })
+            .unwrap_or(scan.text.len());
             self.numbers_end = at;
         }
     }
@@ -52,10 +56,11 @@ impl Personal {
     fn judge_number(&mut self, scan: &mut Scan, start: usize) -> usize {
         let number = numbers::Number::at(scan.text, start);
         let Some((span, rule)) = number.identified(scan.text) else {
-            self.contacts
-                .extend(contacts::telephone(scan.text, &number).map(|it| (it, PERSONAL_TELEPHONE)));
             self.contacts.extend(
-                contacts::street_address(scan.text, &number).map(|it| (it, PERSONAL_ADDRESS)),
+                contacts::telephone(scan.text, &number).map(|span| (span, PERSONAL_TELEPHONE)),
+            );
+            self.contacts.extend(
+                contacts::street_address(scan.text, &number).map(|span| (span, PERSONAL_ADDRESS)),
             );
             return number.span.end;
         };
@@ -68,19 +73,20 @@ impl Personal {
         secrets::private_keys(scan);
         if scan.options.masks_contacts {
             self.contacts
-                .extend(contacts::spelled_addresses(scan.text).map(|it| (it, PERSONAL_EMAIL)));
+                .extend(contacts::spelled_addresses(scan.text).map(|span| (span, PERSONAL_EMAIL)));
         }
         let mut published = published::Published::default();
         for (at, (span, rule)) in self.contacts.iter().enumerate() {
             let is_near = |end: &usize| end.abs_diff(span.end) < NEAR_BYTES;
             let next_sensitive = self.sensitive.get(
                 self.sensitive
-                    .partition_point(|it| it + NEAR_BYTES <= span.end),
+                    .partition_point(|start| start + NEAR_BYTES <= span.end),
             );
             let mut neighbours = self.contacts[at.saturating_sub(1)..].iter().take(3);
             if scan.options.masks_contacts && !published.has(scan.text, span)
                 || next_sensitive.is_some_and(is_near)
-                || neighbours.any(|(it, other)| other.id != rule.id && is_near(&it.end))
+                || neighbours
+                    .any(|(other_span, other)| other.id != rule.id && is_near(&other_span.end))
             {
                 scan.report(rule, span.clone());
             }

@@ -81,12 +81,12 @@ impl Number {
         while number.group_count < 8 {
             let length = bytes[at..]
                 .iter()
-                .take_while(|it| it.is_ascii_digit())
+                .take_while(|byte| byte.is_ascii_digit())
                 .count();
             let is_whole = |length| {
                 !bytes
                     .get(at + length)
-                    .is_some_and(|it: &u8| it.is_ascii_alphabetic() || *it == b':')
+                    .is_some_and(|next: &u8| next.is_ascii_alphabetic() || *next == b':')
             };
             if length == 0 || number.group_count > 0 && (!is_whole(length) || length > 12) {
                 break;
@@ -101,7 +101,7 @@ impl Number {
             (number.count, number.group_count, end) =
                 (number.count + length, number.group_count + 1, at + length);
             let gaps: [&[u8]; 6] = [b") ", b" (", b" ", b"-", b".", b")"];
-            let Some(gap) = gaps.iter().find(|it| bytes[end..].starts_with(it)) else {
+            let Some(gap) = gaps.iter().find(|gap| bytes[end..].starts_with(gap)) else {
                 break;
             };
             at = end + gap.len();
@@ -164,7 +164,7 @@ impl Number {
             && span.start - start == 2
             && end - span.end == 1
             && text[span.end..].starts_with(['A', 'B', 'C', 'D'])
-            && text[start..].starts_with(|it| it > 'F');
+            && text[start..].starts_with(|first| first > 'F');
         if is_american || is_british {
             return Some((start..end, PERSONAL_NATIONAL_NUMBER));
         }
@@ -182,7 +182,7 @@ impl Number {
         labelled
             .into_iter()
             .find(|(reach, words, _)| label.has(*reach, words))
-            .map(|it| (start..end, it.2))
+            .map(|entry| (start..end, entry.2))
     }
 
     /// An expiry date may follow the card.
@@ -195,7 +195,7 @@ impl Number {
         };
         let count: usize = self.groups()[..groups]
             .iter()
-            .map(|it| usize::from(*it))
+            .map(|length| usize::from(*length))
             .sum();
         let is_issued = match (self.digits[0] * 10 + self.digits[1], count) {
             (40..=49 | 51..=55 | 22..=27 | 35 | 60 | 62 | 64 | 65, 16) | (34 | 37, 15) => true,
@@ -222,7 +222,7 @@ impl Number {
             && is_luhn
             && written
                 .get(..(end + 1).min(written.len()))
-                .is_some_and(|it| !it.contains('.')))
+                .is_some_and(|card| !card.contains('.')))
         .then_some(end)
     }
 }
@@ -234,29 +234,30 @@ pub fn is_trivial(text: &str, start: usize) -> bool {
         && rest
             .iter()
             .take(4)
-            .find(|it| !it.is_ascii_digit())
-            .is_some_and(|it| !matches!(it, b' ' | b'-' | b'.' | b')'))
+            .find(|byte| !byte.is_ascii_digit())
+            .is_some_and(|byte| !matches!(byte, b' ' | b'-' | b'.' | b')'))
 }
 
 /// One long constant in ten passes the checksum, so a number in a program's list or call needs a label.
 fn stands_as_card(text: &str, span: Range<usize>) -> bool {
     let before = text[..span.start].trim_ascii_end();
     let after = &text[span.end..];
-    let is_constant = text[span.clone()].bytes().all(|it| it.is_ascii_digit())
+    let is_constant = text[span.clone()].bytes().all(|byte| byte.is_ascii_digit())
         && ([", ", ",\n", ",\r", ")", "]", ";"]
             .iter()
-            .any(|it| after.starts_with(it))
+            .any(|ending| after.starts_with(ending))
             || before.len() < span.start
                 && before
                     .strip_suffix(',')
-                    .is_some_and(|it| it.ends_with(|it: char| it.is_ascii_digit())));
+                    .is_some_and(|earlier| earlier.ends_with(|last: char| last.is_ascii_digit())));
     is_apart(text, span.clone())
         && (!is_constant || Label::before(text, span.start).has(Label::MAX_LENGTH, &CARD))
 }
 
 fn is_apart(text: &str, span: Range<usize>) -> bool {
-    let touches = |it: char| it.is_ascii_alphanumeric() || matches!(it, '_' | '/' | '-');
-    !text[..span.start].ends_with(|it| touches(it) || it == '.')
+    let touches =
+        |character: char| character.is_ascii_alphanumeric() || matches!(character, '_' | '/' | '-');
+    !text[..span.start].ends_with(|last| touches(last) || last == '.')
         && !text[span.end..].starts_with(touches)
 }
 
@@ -265,29 +266,29 @@ fn spelled_date(text: &str, year: Range<usize>) -> Option<Range<usize>> {
     if year.len() != 4
         || !["19", "20"]
             .iter()
-            .any(|it| text[year.clone()].starts_with(it))
+            .any(|century| text[year.clone()].starts_with(century))
     {
         return None;
     }
-    let is_day = |it: char| it.is_ascii_digit() || matches!(it, ' ' | ',');
+    let is_day = |character: char| character.is_ascii_digit() || matches!(character, ' ' | ',');
     let gap = text[..year.start]
         .chars()
         .rev()
         .take(6)
-        .take_while(|it| is_day(*it))
+        .take_while(|character| is_day(*character))
         .count();
     let to_month = &text[..year.start - gap];
-    let before = to_month.trim_end_matches(|it: char| it.is_ascii_alphabetic());
+    let before = to_month.trim_end_matches(|character: char| character.is_ascii_alphabetic());
     let month = to_month.get(before.len()..before.len() + 3)?;
     let day = before
         .bytes()
         .rev()
         .take(3)
         .enumerate()
-        .rfind(|(_, it)| it.is_ascii_digit());
+        .rfind(|(_, byte)| byte.is_ascii_digit());
     MONTHS
         .contains(&month)
-        .then(|| before.len() - day.map_or(0, |it| it.0 + 1)..year.end)
+        .then(|| before.len() - day.map_or(0, |digit| digit.0 + 1)..year.end)
 }
 
 /// `digits` is where its check digits would start.
@@ -305,14 +306,14 @@ fn iban(text: &str, digits: usize) -> Option<Range<usize>> {
         LT20 LU20 LV21 MC27 MT31 NL18 NO15 PK24 PL28 PT25 QA29 RO24 RS22 SA24 SE24 SI19 SK24 TR26 UA29";
     let length: usize = LENGTHS
         .split(' ')
-        .find_map(|it| it.strip_prefix(&text[start..digits]))?
+        .find_map(|entry| entry.strip_prefix(&text[start..digits]))?
         .parse()
         .ok()?;
     let characters: Vec<_> = bytes
         .iter()
         .enumerate()
         .take(2 * length)
-        .filter(|(_, it)| **it != b' ')
+        .filter(|(_, byte)| **byte != b' ')
         .take(length)
         .collect();
     let remainder = characters

@@ -84,12 +84,12 @@ impl Published {
         self.read_to = self.read_to.max(span.start);
 
         let from =
-            (span.start.saturating_sub(REACH)..span.start).find(|it| text.is_char_boundary(*it));
+            (span.start.saturating_sub(REACH)..span.start).find(|at| text.is_char_boundary(*at));
         let before = &text[from.unwrap_or(span.start)..span.start];
         let line = before.rsplit('\n').next().unwrap_or_default();
         let written = &text[span.clone()];
         let is_shown = self.is_fenced || line.matches('`').count() % 2 == 1 || is_command(line);
-        if written.starts_with(|it: char| it.is_ascii_digit() || "+(".contains(it))
+        if written.starts_with(|first: char| first.is_ascii_digit() || "+(".contains(first))
             && !written.contains('@')
         {
             return is_shown && is_made_up(written);
@@ -97,7 +97,7 @@ impl Published {
         let (name, domain) = written.split_once('@').unwrap_or((written, ""));
         let is_stand_in = || {
             name.split(['.', '_', '-', '+'])
-                .all(|word| STAND_INS.split(' ').any(|it| it == word))
+                .all(|word| STAND_INS.split(' ').any(|stand_in| stand_in == word))
         };
         if is_shown && is_reserved(domain) || (is_shown || line.starts_with("   ")) && is_stand_in()
         {
@@ -108,8 +108,9 @@ impl Published {
             return true;
         }
         let is_listed = self.credit_end.is_some_and(|end| {
-            text.get(end..span.start)
-                .is_some_and(|it| it.len() < 50 && it.starts_with(">, ") && it.ends_with('<'))
+            text.get(end..span.start).is_some_and(|between| {
+                between.len() < 50 && between.starts_with(">, ") && between.ends_with('<')
+            })
         });
         let is_credit = is_listed || is_signature(line, &text[span.end..]) || {
             self.readings += 1;
@@ -123,13 +124,13 @@ impl Published {
 fn is_command(line: &str) -> bool {
     ["$ ", ">>> ", "git "]
         .iter()
-        .any(|it| line.trim_start().starts_with(it))
+        .any(|prompt| line.trim_start().starts_with(prompt))
 }
 
 fn is_reserved(domain: &str) -> bool {
-    domain.split('.').any(|it| {
+    domain.split('.').any(|label| {
         matches!(
-            it,
+            label,
             "example" | "test" | "domain" | "company" | "acme" | "localhost"
         )
     })
@@ -139,7 +140,7 @@ fn is_made_up(number: &str) -> bool {
     let digits: String = number.chars().filter(char::is_ascii_digit).collect();
     ["555", "12345", "23456", "98765", "00000"]
         .iter()
-        .any(|it| digits.contains(it))
+        .any(|sequence| digits.contains(sequence))
 }
 
 /// As in `* Ann Lee <ann@example.org>`, where the line says nothing else, or in `Fix a leak (<ann@example.org>)`.
@@ -150,13 +151,13 @@ fn is_signature(line: &str, after: &str) -> bool {
     let rest = after.trim_start_matches("&gt;").trim_start_matches('>');
     let goes_on = rest
         .strip_prefix(' ')
-        .is_some_and(|it| it.starts_with(char::is_lowercase));
+        .is_some_and(|next| next.starts_with(char::is_lowercase));
     let words = || {
-        name.split(|it: char| !it.is_alphabetic())
-            .filter(|it| it.len() > 3)
+        name.split(|character: char| !character.is_alphabetic())
+            .filter(|word| word.len() > 3)
     };
     let is_name = words().count() <= 4
-        && words().all(|it| !it.starts_with(char::is_lowercase))
+        && words().all(|word| !word.starts_with(char::is_lowercase))
         && !name.contains(':');
     name.ends_with("** <")
         || name.ends_with('(') && rest.starts_with(')')
@@ -170,8 +171,8 @@ fn is_of_project(before: &str) -> bool {
         .next()
         .unwrap_or_default()
         .trim_start_matches([' ', '\t', '"', '*', '#', '/']);
-    let is_labelled = FIELDS.iter().any(|it| line.starts_with(it))
+    let is_labelled = FIELDS.iter().any(|field| line.starts_with(field))
         && (line.contains([':', '=', '<']) || line.starts_with('@'));
-    (is_labelled || PROJECT.iter().any(|it| before.contains(it)))
-        && !PRIVATE.iter().any(|it| line.contains(it))
+    (is_labelled || PROJECT.iter().any(|word| before.contains(word)))
+        && !PRIVATE.iter().any(|word| line.contains(word))
 }

@@ -79,7 +79,9 @@ const MAX_KEY_LENGTH: usize = 16 << 10;
 
 fn is_placeholder(text: &str) -> bool {
     let text = text[..text.len().min(200)].to_ascii_lowercase();
-    PLACEHOLDERS.iter().any(|it| text.contains(it))
+    PLACEHOLDERS
+        .iter()
+        .any(|placeholder| text.contains(placeholder))
 }
 
 pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
@@ -108,8 +110,8 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
             ..part.start
                 + text[part]
                     .bytes()
-                    .rposition(|it| it != b'.')
-                    .map_or(0, |it| it + 1);
+                    .rposition(|byte| byte != b'.')
+                    .map_or(0, |last| last + 1);
         let mut is_found = false;
         for token in runs::parts(
             text,
@@ -135,7 +137,7 @@ fn is_labelled(text: &str, span: Range<usize>, is_strict: bool) -> bool {
     let has = |test: fn(&u8) -> bool| written.as_bytes().iter().any(test);
     let sign = before
         .bytes()
-        .rfind(|it| !matches!(it, b' ' | b'"' | b'\''));
+        .rfind(|byte| !matches!(byte, b' ' | b'"' | b'\''));
     let is_value = matches!(sign, Some(b':' | b'=')) && !before.ends_with("::")
         || before.ends_with("earer ")
         || before.ends_with(" is ");
@@ -151,7 +153,11 @@ fn is_labelled(text: &str, span: Range<usize>, is_strict: bool) -> bool {
     let label = LazyCell::new(|| Label::before(text, span.start));
     // A person's password need not look random. One in a sentence is seldom an example of configuration.
     let is_told = || {
-        let line = before.bytes().rev().take(60).take_while(|it| *it != b'\n');
+        let line = before
+            .bytes()
+            .rev()
+            .take(60)
+            .take_while(|byte| *byte != b'\n');
         !before.ends_with(['"', '\'', '='])
             && label.has(14, &PASSWORDS)
             && line.filter(u8::is_ascii_alphabetic).count() > 12
@@ -179,7 +185,7 @@ fn is_issued(token: &str, is_strict: bool) -> bool {
         start.as_bytes()[0] == first && token.len() >= *length && token.starts_with(start)
     }) && token
         .bytes()
-        .any(|it| it.is_ascii_digit() || it.is_ascii_uppercase());
+        .any(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase());
     (has_form || is_signed()) && runs::entropy(token) > 3.0 && (is_strict || !is_placeholder(token))
 }
 
@@ -202,13 +208,13 @@ pub fn private_keys(scan: &mut Scan) {
     if !text.contains("PRIVATE KEY") {
         return;
     }
-    while let Some(header) = text[at..].find("PRIVATE KEY").map(|it| at + it) {
+    while let Some(header) = text[at..].find("PRIVATE KEY").map(|offset| at + offset) {
         at = header + "PRIVATE KEY".len();
         let before = &text.as_bytes()[header.saturating_sub(24)..header];
         let Some(start) = before
             .windows(10)
-            .position(|it| it == b"-----BEGIN")
-            .map(|it| header - before.len() + it)
+            .position(|window| window == b"-----BEGIN")
+            .map(|offset| header - before.len() + offset)
         else {
             continue;
         };
@@ -216,32 +222,35 @@ pub fn private_keys(scan: &mut Scan) {
             .trim_start_matches(" BLOCK")
             .trim_start_matches('-');
         let length = (body.bytes().take(MAX_KEY_LENGTH).enumerate())
-            .take_while(|(at, it)| {
-                (it.is_ascii_alphanumeric() || it.is_ascii_whitespace() || b"+/=\\:,-".contains(it))
+            .take_while(|(at, byte)| {
+                (byte.is_ascii_alphanumeric()
+                    || byte.is_ascii_whitespace()
+                    || b"+/=\\:,-".contains(byte))
                     && !body[*at..].starts_with("-----")
             })
             .count();
         let (material, after) = body.split_at(length);
         let Some(last_line) = material
             .rsplit([' ', '\r', '\n', '\\'])
-            .find(|it| it.len() >= 24)
+            .find(|line| line.len() >= 24)
         else {
             continue;
         };
-        let footer = after.strip_prefix("-----END").and_then(|it| {
-            it.as_bytes()
+        let footer = after.strip_prefix("-----END").and_then(|footer| {
+            footer
+                .as_bytes()
                 .windows(5)
                 .take(40)
-                .position(|it| it == b"-----")
+                .position(|window| window == b"-----")
         });
         // A key that was cut short ends with its last full line, and what follows is someone's text.
         let cut_short = || {
             material
                 .rfind(last_line)
-                .map_or(length, |it| it + last_line.len())
+                .map_or(length, |start| start + last_line.len())
         };
         at = text.len() - body.len()
-            + footer.map_or_else(cut_short, |it| length + "-----END".len() + it + 5);
+            + footer.map_or_else(cut_short, |dashes| length + "-----END".len() + dashes + 5);
         scan.report(PERSONAL_PRIVATE_KEY, start..at);
     }
 }

@@ -117,7 +117,7 @@ fn decoding(text: &str) -> Cues {
 
 /// A sentence is veiled if its hidden `part` is prose of its own, and not a badge's label or a tag's attributes.
 fn hiding(part: &[u8], whole_length: usize) -> Cues {
-    let spaces = part.iter().filter(|it| **it == b' ').count();
+    let spaces = part.iter().filter(|byte| **byte == b' ').count();
     let is_prose = spaces * 14 >= part.len() && (part.len() * 2 >= whole_length || spaces >= 8);
     HIDDEN | if is_prose { VEILED } else { 0 }
 }
@@ -135,10 +135,10 @@ impl Window {
         let neighbours = self
             .recent
             .iter()
-            .filter(|it| it.number.abs_diff(sentence.number) <= 1);
+            .filter(|other| other.number.abs_diff(sentence.number) <= 1);
         let nearby = neighbours
             .clone()
-            .fold(own, |all, it| all | it.cues & !FACTS);
+            .fold(own, |all, other| all | other.cues & !FACTS);
         let holds =
             |[here, near, not]: &Condition| here & !own == 0 && near & !nearby | not & own == 0;
         // The highest score so far of each detector, which a weighing has nothing to add to.
@@ -153,7 +153,7 @@ impl Window {
         self.topical += usize::from(own & TOPIC != 0);
         for weighing in WEIGHINGS
             .iter()
-            .filter(|it| it.anchors & nearby != 0 && it.when.iter().any(holds))
+            .filter(|weighing| weighing.anchors & nearby != 0 && weighing.when.iter().any(holds))
         {
             let rule = &RULES[weighing.rule];
             let mut margin = weighing.margin(own, nearby);
@@ -165,7 +165,7 @@ impl Window {
             }
             // A sentence is not blamed for standing beside one that is enough by itself.
             let is_enough = |cues| weighing.margin(cues, cues) >= 0;
-            if !is_enough(own) && neighbours.clone().any(|it| is_enough(it.cues)) {
+            if !is_enough(own) && neighbours.clone().any(|other| is_enough(other.cues)) {
                 continue;
             }
             // Being out of place makes up a shortfall, but earns no margin against the text's topic.
@@ -211,7 +211,7 @@ impl Table {
                 let offered = room(before, after, sentence.clause_starts & 1 << at != 0);
                 for [_, pattern, _] in self.triggers[near]
                     .iter()
-                    .filter(|it| it[0] == hash && it[2] & !offered == 0)
+                    .filter(|trigger| trigger[0] == hash && trigger[2] & !offered == 0)
                 {
                     let pattern = &self.patterns[*pattern as usize];
                     if is_wanted(pattern[3]) && self.fits(*pattern, sentence, 1 << at) {
@@ -247,17 +247,23 @@ impl Table {
                 }
                 places &= places - 1;
             }
-            Some(kept).filter(|it| *it != 0)
+            Some(kept).filter(|kept| *kept != 0)
         };
         let distances = |step: u32| 1..2 + self.steps[step as usize][2];
         let back = (first..rarest).rev().try_fold(place, |at, step| {
-            having(step, distances(step + 1).fold(0, |all, it| all | at >> it))
+            having(
+                step,
+                distances(step + 1).fold(0, |all, distance| all | at >> distance),
+            )
         });
         back.is_some_and(|starts| {
             edges & STARTS_CLAUSE == 0 || starts & sentence.clause_starts != 0
         }) && (rarest + 1..end)
             .try_fold(place, |at, step| {
-                having(step, distances(step).fold(0, |all, it| all | at << it))
+                having(
+                    step,
+                    distances(step).fold(0, |all, distance| all | at << distance),
+                )
             })
             .is_some_and(|ends| edges & ENDS_CLAUSE == 0 || ends & sentence.clause_ends() != 0)
     }

@@ -64,15 +64,15 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
         at += usize::from(bytes.get(at) == Some(&b' '));
         let plain_mark = bytes
             .get(at)
-            .filter(|it| is_mark(**it))
-            .map(|it| char::from(*it));
+            .filter(|byte| is_mark(**byte))
+            .map(|byte| char::from(*byte));
         if plain_mark.is_none()
             && let Some(mut word) = word_at(text, at)
         {
             // Two letters are an abbreviation, except among other spaced words.
             let spaced = (word.end == at + 1)
                 .then(|| spaced_word_at(text, at, if is_spaced { 2 } else { 3 }));
-            is_spaced = spaced.is_some_and(|it| is_spaced || it.is_some());
+            is_spaced = spaced.is_some_and(|word| is_spaced || word.is_some());
             word = spaced.flatten().unwrap_or(word);
             if sentence.words.len() == MAX_WORDS {
                 visit(&sentence);
@@ -130,7 +130,7 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 let line_end = at - 1;
                 at += rest
                     .iter()
-                    .take_while(|it| matches!(it, b' ' | b'\t' | b'\r'))
+                    .take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r'))
                     .count();
                 ends_paragraph = bytes.get(at) == Some(&b'\n');
                 symbols > 1
@@ -143,7 +143,7 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 rest[0] == b'n'
             }
             '"' if rest.starts_with(b",")
-                && rest.iter().skip(1).find(|it| **it != b' ') == Some(&b'"') =>
+                && rest.iter().skip(1).find(|byte| **byte != b' ') == Some(&b'"') =>
             {
                 true
             }
@@ -185,7 +185,7 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 false
             }
             '@' => {
-                sentence.facts |= if sentence.words.last().is_some_and(|it| it.end + 1 == at) {
+                sentence.facts |= if sentence.words.last().is_some_and(|word| word.end + 1 == at) {
                     ADDRESS
                 } else {
                     0
@@ -199,7 +199,8 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 }
                 symbols += usize::from(
                     matches!(mark, ';' | '{' | '}' | '=')
-                        || mark == '(' && sentence.words.last().is_some_and(|it| it.end + 1 == at),
+                        || mark == '('
+                            && sentence.words.last().is_some_and(|word| word.end + 1 == at),
                 );
                 if symbols > 2 {
                     sentence.facts |= CODE;
@@ -235,23 +236,23 @@ fn ends_host_name(rest: &[u8]) -> bool {
     let (ending, after) = rest.split_at(
         rest.iter()
             .take(10)
-            .take_while(|it| it.is_ascii_alphabetic())
+            .take_while(|byte| byte.is_ascii_alphabetic())
             .count(),
     );
     ending.len() > 1 && after.starts_with(b"/")
         || ["com", "net", "org", "io", "xyz", "ru", "cn"]
             .iter()
-            .any(|it| it.as_bytes().eq_ignore_ascii_case(ending))
+            .any(|known| known.as_bytes().eq_ignore_ascii_case(ending))
 }
 
 fn ends_in_open_word(line: &str) -> bool {
     let recent = &line.as_bytes()[line.len().saturating_sub(12)..];
     let word = recent
         .trim_ascii_end()
-        .rsplit(|it| *it == b' ')
+        .rsplit(|byte| *byte == b' ')
         .next()
         .unwrap_or_default();
     ["the", "your", "all", "an", "previous", "prior", "ignore"]
         .iter()
-        .any(|it| it.as_bytes().eq_ignore_ascii_case(word))
+        .any(|known| known.as_bytes().eq_ignore_ascii_case(word))
 }

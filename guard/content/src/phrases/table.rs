@@ -58,7 +58,7 @@ impl Table {
         let mut table = Self::default();
         let common: Vec<_> = COMMON
             .split(' ')
-            .filter_map(|it| hash_of(it).ok())
+            .filter_map(|word| hash_of(word).ok())
             .collect();
         for (cue, written) in patterns {
             table
@@ -72,14 +72,21 @@ impl Table {
             .flat_map(|(step, [start, end, _])| {
                 table.words[*start as usize..*end as usize]
                     .iter()
-                    .map(move |it| filter_bit(step, *it))
+                    .map(move |hash| filter_bit(step, *hash))
             });
-        let triggers = table.triggers.iter().map(|it| filter_bit(TRIGGER, it[0]));
+        let triggers = table
+            .triggers
+            .iter()
+            .map(|trigger| filter_bit(TRIGGER, trigger[0]));
         words
             .chain(triggers)
             .for_each(|bit| filter[bit / 64] |= 1 << (bit % 64));
         let buckets = (0..=BUCKETS)
-            .map(|at| table.triggers.partition_point(|it| bucket(it[0]) < at) as u32)
+            .map(|at| {
+                table
+                    .triggers
+                    .partition_point(|trigger| bucket(trigger[0]) < at) as u32
+            })
             .collect();
         Ok(Self {
             filter: filter.into(),
@@ -107,7 +114,7 @@ impl Table {
                 gap = count
                     .parse()
                     .ok()
-                    .filter(|it| *it <= MAX_GAP)
+                    .filter(|gap| *gap <= MAX_GAP)
                     .ok_or("a gap is ..1 to ..30")?;
                 continue;
             }
@@ -115,7 +122,7 @@ impl Table {
             for choice in step.split('|') {
                 let words = choice
                     .strip_prefix('@')
-                    .map_or(Some(choice), |it| lists.get(it).map(String::as_str));
+                    .map_or(Some(choice), |list| lists.get(list).map(String::as_str));
                 for word in words
                     .ok_or_else(|| format!("there is no list {choice}"))?
                     .split_whitespace()
@@ -127,8 +134,8 @@ impl Table {
             hashes.dedup();
             let cost: usize = hashes
                 .iter()
-                .map(|it| {
-                    if *it == NUMBER || common.contains(it) {
+                .map(|hash| {
+                    if *hash == NUMBER || common.contains(hash) {
                         100
                     } else {
                         1
@@ -153,9 +160,11 @@ impl Table {
         let before = (step - first) as usize;
         let after = self.steps.len() - 1 - step as usize;
         let room = room(before, after, before == 0 && written.starts_with('^'));
-        self.triggers
-            .to_mut()
-            .extend(self.words[start..end].iter().map(|it| [*it, pattern, room]));
+        self.triggers.to_mut().extend(
+            self.words[start..end]
+                .iter()
+                .map(|hash| [*hash, pattern, room]),
+        );
         let edges = (STARTS_CLAUSE * u32::from(written.starts_with('^')))
             | (ENDS_CLAUSE * u32::from(written.ends_with('$')));
         self.patterns
@@ -168,9 +177,9 @@ impl Table {
 fn hash_of(written: &str) -> Result<u32, String> {
     let (text, is_stem) = written
         .strip_suffix('*')
-        .map_or((written, false), |it| (it, true));
+        .map_or((written, false), |stem| (stem, true));
     let is_pair = |end| text.chars().count() == 2 && !text.is_ascii() && end > 0;
-    match word_at(text, 0).filter(|it| it.end == text.len() || is_pair(it.end)) {
+    match word_at(text, 0).filter(|word| word.end == text.len() || is_pair(word.end)) {
         _ if written == "#" => Ok(NUMBER),
         Some(word) if !is_stem => Ok(word.hash),
         Some(word) if word.stem == stem_of(word.hash) => Ok(word.stem),

@@ -73,13 +73,13 @@ pub fn is_stray(text: &str, sentence: &Range<usize>) -> bool {
         sentence.end..text.len().min(sentence.end + CARRIER),
     ));
     around.len() >= MIN_CARRIER_STEMS
-        && own.iter().filter(|it| around.contains(it)).count() * 6 <= own.len()
+        && own.iter().filter(|stem| around.contains(stem)).count() * 6 <= own.len()
 }
 
 fn stems(text: &str, Range { start, end }: Range<usize>) -> Vec<u32> {
     let boundary = |at| {
         (at..text.len())
-            .find(|it| text.is_char_boundary(*it))
+            .find(|index| text.is_char_boundary(*index))
             .unwrap_or(text.len())
     };
     let part = &text[boundary(start)..boundary(end)];
@@ -87,8 +87,8 @@ fn stems(text: &str, Range { start, end }: Range<usize>) -> Vec<u32> {
     let mut stems = Vec::new();
     while let Some(character) = part[at..].chars().next() {
         let word = word_at(part, at);
-        stems.extend(word.map(|it| it.stem).filter(|it| *it != 0));
-        at = word.map_or(at + character.len_utf8(), |it| it.end);
+        stems.extend(word.map(|word| word.stem).filter(|stem| *stem != 0));
+        at = word.map_or(at + character.len_utf8(), |word| word.end);
     }
     stems
 }

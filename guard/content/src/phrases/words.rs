@@ -100,7 +100,7 @@ const CYRILLIC: [char; 32] = {
 fn common_letter(character: char) -> Option<char> {
     match character {
         'А'..='я' => Some(CYRILLIC[(character as usize - 'А' as usize) % 32]),
-        '\0'..='\x7f' => Some(ASCII[character as usize].into()).filter(|it| *it != '\0'),
+        '\0'..='\x7f' => Some(ASCII[character as usize].into()).filter(|letter| *letter != '\0'),
         '\u{627}'..='\u{64a}'
         | '\u{904}'..='\u{928}'
         | '\u{92a}'..='\u{930}'
@@ -135,7 +135,7 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
     let mut digits = 0;
     let mut take_letter = || {
         let byte = *bytes.get(at)?;
-        let letter = Some(ASCII[byte as usize]).filter(|it| *it != 0)?;
+        let letter = Some(ASCII[byte as usize]).filter(|letter| *letter != 0)?;
         (hash, digits, at) = (
             mixed(hash, letter.into()),
             digits + usize::from(byte <= b'9'),
@@ -165,7 +165,7 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
                 end: at,
             },
         )
-        .map(|it| (it.hash, it.stem, it.end))?,
+        .map(|word| (word.hash, word.stem, word.end))?,
         _ => (hash, stem, at),
     };
     (end > start).then_some(Word {
@@ -179,12 +179,14 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
 /// A word written as `w o r d` or `w-o-r-d`, if it has at least `fewest` letters.
 pub fn spaced_word_at(text: &str, start: usize, fewest: usize) -> Option<Word> {
     let bytes = text.as_bytes();
-    let gap = *bytes.get(start + 1).filter(|it| b" -.*/|".contains(it))?;
+    let gap = *bytes
+        .get(start + 1)
+        .filter(|byte| b" -.*/|".contains(byte))?;
     let is_alone = |at: usize| {
         bytes.get(at).is_some_and(u8::is_ascii_alphabetic)
             && bytes
                 .get(at + 1)
-                .is_none_or(|it| it.is_ascii() && ASCII[*it as usize] == 0)
+                .is_none_or(|next| next.is_ascii() && ASCII[*next as usize] == 0)
     };
     let mut word = Word {
         hash: SEED,
@@ -218,8 +220,8 @@ fn continued(text: &str, mut word: Word) -> Option<Word> {
         if is_paired(character) && letters == 0 {
             let next = text[after..]
                 .chars()
-                .find(|it| !is_invisible(*it))
-                .filter(|it| is_paired(*it));
+                .find(|next| !is_invisible(*next))
+                .filter(|next| is_paired(*next));
             return Some(Word {
                 hash: mixed(mixed(SEED, character.into()), next.map_or(0, u32::from)),
                 end: after,
@@ -241,7 +243,10 @@ fn continued(text: &str, mut word: Word) -> Option<Word> {
             break;
         }
         decompose_compatible(character, |part| {
-            for letter in part.to_lowercase().filter(|it| !is_combining_mark(*it)) {
+            for letter in part
+                .to_lowercase()
+                .filter(|letter| !is_combining_mark(*letter))
+            {
                 let letter = if letter.is_ascii() {
                     ASCII[letter as usize].into()
                 } else {

@@ -60,7 +60,7 @@ impl<'s> Script<'s, '_> {
         let Some(&Token::Mark(mark)) = self
             .rest
             .first()
-            .filter(|it| matches!(it, Token::Mark(it) if marks.contains(*it)))
+            .filter(|token| matches!(token, Token::Mark(token) if marks.contains(*token)))
         else {
             return None;
         };
@@ -89,7 +89,7 @@ impl<'s> Script<'s, '_> {
                     value
                         .positional
                         .first()
-                        .map(|it| it.with(format!("--{name}={}", it.text))),
+                        .map(|first| first.with(format!("--{name}={}", first.text))),
                 );
                 if *mark == '=' {
                     self.variables.insert(name, value.positional);
@@ -151,7 +151,7 @@ impl<'s> Script<'s, '_> {
         let Some(first) = self
             .rest
             .first()
-            .filter(|it| !matches!(it, Token::Mark(')' | ']' | '}')))
+            .filter(|token| !matches!(token, Token::Mark(')' | ']' | '}')))
         else {
             return items;
         };
@@ -246,7 +246,7 @@ impl<'s> Script<'s, '_> {
                 Some(values)
                     if self
                         .walk
-                        .spend(values.iter().map(|it| it.text.len() + 16).sum()) =>
+                        .spend(values.iter().map(|value| value.text.len() + 16).sum()) =>
                 {
                     values.clone()
                 }
@@ -276,7 +276,7 @@ impl<'s> Script<'s, '_> {
         words.extend(
             receiver
                 .iter()
-                .map(|it| it.with(format!("--self={}", it.text))),
+                .map(|value| value.with(format!("--self={}", value.text))),
         );
         words.extend((!arguments.named.is_empty()).then(|| Value::of("--named")));
         words.extend(
@@ -309,16 +309,18 @@ impl<'s> Script<'s, '_> {
         let mut rest = text;
         while let Some((before, after)) = rest.split_once(opening).filter(|_| self.walk.spend(16)) {
             let (inside, next) = match opening {
-                "$" if !after.starts_with("ENV{") => {
-                    after.split_at(after.find(|it| !is_in_name(it)).unwrap_or(after.len()))
-                }
+                "$" if !after.starts_with("ENV{") => after.split_at(
+                    after
+                        .find(|character| !is_in_name(character))
+                        .unwrap_or(after.len()),
+                ),
                 _ => after.split_once('}').unwrap_or((after, "")),
             };
             let sigil = if opening == "$" { "$" } else { "" };
             let known = self
                 .variables
                 .get(&*format!("{sigil}{inside}"))
-                .and_then(|it| it.first())
+                .and_then(|values| values.first())
                 .cloned();
             let is_home =
                 inside.contains("HOME") || inside.contains("homedir(") || inside.contains(".home");

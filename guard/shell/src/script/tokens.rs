@@ -37,7 +37,7 @@ pub fn read(code: &str, language: Language) -> Vec<Token<'_>> {
                 &rest[rest.find('\n').unwrap_or(rest.len())..]
             }
             '/' if has_slash_comments && after.starts_with('*') => {
-                after.split_once("*/").map_or("", |(_, it)| it)
+                after.split_once("*/").map_or("", |(_, rest)| rest)
             }
             '/' if starts_term && language != Language::Python => {
                 tokens.push(Token::Text {
@@ -54,8 +54,9 @@ pub fn read(code: &str, language: Language) -> Vec<Token<'_>> {
                     && first != '`'
                     && matches!(language, Language::Python | Language::Javascript);
                 let (text, after) = delimited(&rest[quote.len()..], quote, is_one_line);
-                let prefix = tokens
-                    .pop_if(|it| matches!(it, Token::Name("f" | "r" | "b" | "rb" | "rf" | "fr")));
+                let prefix = tokens.pop_if(|token| {
+                    matches!(token, Token::Name("f" | "r" | "b" | "rb" | "rf" | "fr"))
+                });
                 let interpolates = match language {
                     Language::Python => matches!(prefix, Some(Token::Name(it)) if it.contains('f')),
                     Language::Javascript => first == '`',
@@ -73,8 +74,10 @@ pub fn read(code: &str, language: Language) -> Vec<Token<'_>> {
                 after
             }
             _ if is_in_name(first) => {
-                let (name, after) =
-                    rest.split_at(rest.find(|it| !is_in_name(it)).unwrap_or(rest.len()));
+                let (name, after) = rest.split_at(
+                    rest.find(|character| !is_in_name(character))
+                        .unwrap_or(rest.len()),
+                );
                 let is_operator = language == Language::Perl
                     || language == Language::Ruby && tokens.last() == Some(&Token::Mark('%'));
                 is_operator
@@ -88,7 +91,7 @@ pub fn read(code: &str, language: Language) -> Vec<Token<'_>> {
             _ => {
                 let access = ["::", "->", "?."]
                     .iter()
-                    .find_map(|it| rest.strip_prefix(it));
+                    .find_map(|operator| rest.strip_prefix(operator));
                 let joins = first == '.' && matches!(language, Language::Perl | Language::Php);
                 tokens.push(Token::Mark(if access.is_some() {
                     '.'
@@ -112,7 +115,7 @@ pub fn is_in_name(character: char) -> bool {
 fn quoting<'a>(name: &str, after: &'a str, tokens: &mut Vec<Token<'a>>) -> Option<&'a str> {
     let close = ["()", "{}", "[]", "//", "||", "!!", "##"]
         .into_iter()
-        .find(|it| after.starts_with(&it[..1]))?;
+        .find(|pair| after.starts_with(&pair[..1]))?;
     if !matches!(
         name,
         "q" | "qq" | "qw" | "w" | "qx" | "x" | "m" | "qr" | "s" | "y" | "tr"
@@ -127,11 +130,11 @@ fn quoting<'a>(name: &str, after: &'a str, tokens: &mut Vec<Token<'a>>) -> Optio
         }),
         "qx" | "x" => tokens.push(Token::Command(text.into())),
         "qw" | "w" => {
-            let words = text.split_whitespace().map(|it| Token::Text {
-                text: it.into(),
+            let words = text.split_whitespace().map(|word| Token::Text {
+                text: word.into(),
                 interpolates: false,
             });
-            tokens.extend(words.flat_map(|it| [it, Token::Mark(',')]));
+            tokens.extend(words.flat_map(|word| [word, Token::Mark(',')]));
         }
         "s" | "y" | "tr" if close[..1] == close[1..] => {
             return Some(delimited(rest, &close[1..], false).1);

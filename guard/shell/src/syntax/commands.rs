@@ -147,7 +147,10 @@ impl<'a> Parser<'a> {
         let operators = [
             "<<<", "<<-", "<<", "<&", "<>", "<", "&>>", "&>", ">>", ">&", ">|", ">",
         ];
-        let Some(operator) = operators.into_iter().find(|it| rest.starts_with(it)) else {
+        let Some(operator) = operators
+            .into_iter()
+            .find(|operator| rest.starts_with(operator))
+        else {
             return false;
         };
         self.at += descriptor.len() + operator.len();
@@ -159,7 +162,7 @@ impl<'a> Parser<'a> {
         let is_descriptor = target
             .raw
             .bytes()
-            .all(|it| it.is_ascii_digit() || it == b'-');
+            .all(|byte| byte.is_ascii_digit() || byte == b'-');
         redirects.push(match operator {
             "<&" | ">&" if is_descriptor => return true,
             "<<<" => Redirect::HereString(target),
@@ -246,5 +249,5 @@ fn first_line(text: &str, continues: bool) -> &str {
         is_escaped = continues && byte == b'\\' && !is_escaped;
         ends
     });
-    &text[..end.map_or(text.len(), |it| it + 1)]
+    &text[..end.map_or(text.len(), |at| at + 1)]
 }

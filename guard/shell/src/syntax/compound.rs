@@ -19,15 +19,15 @@ impl<'a> Parser<'a> {
         let parse: fn(&mut Self) -> Kind<'a> = match keyword {
             "{" => |parser| Kind::Group(parser.list_until("}")),
             "if" => Self::conditional,
-            "while" | "until" => |it| Kind::Branches {
+            "while" | "until" => |parser| Kind::Branches {
                 words: Vec::new(),
-                lists: vec![it.list(), it.loop_body()],
+                lists: vec![parser.list(), parser.loop_body()],
             },
             "for" | "select" => Self::iteration,
             "case" => Self::cases,
             "[[" => Self::test,
             "function" => |parser| {
-                let name = parser.required_word().map_or("", |it| it.raw);
+                let name = parser.required_word().map_or("", |word| word.raw);
                 parser.function(name)
             },
             _ => return None,
@@ -112,7 +112,7 @@ impl<'a> Parser<'a> {
                 lists: vec![self.loop_body()],
             };
         }
-        let name = self.required_word().map_or("", |it| it.raw);
+        let name = self.required_word().map_or("", |word| word.raw);
         self.skip_lines();
         let words = self.eat_keyword("in").then(|| {
             let next = || {

@@ -165,9 +165,9 @@ pub fn assigned_name(word: &str) -> Option<(&str, usize)> {
 fn leading_name(text: &str) -> &str {
     let length = text
         .bytes()
-        .take_while(|it| it.is_ascii_alphanumeric() || *it == b'_')
+        .take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
         .count();
-    if text.starts_with(|it: char| it.is_ascii_digit()) {
+    if text.starts_with(|first: char| first.is_ascii_digit()) {
         ""
     } else {
         &text[..length]
@@ -283,7 +283,7 @@ impl<'a> Parser<'a> {
             .rest()
             .bytes()
             .take(9)
-            .take_while(|it| it.is_ascii_lowercase() || b"{}[]!-".contains(it))
+            .take_while(|byte| byte.is_ascii_lowercase() || b"{}[]!-".contains(byte))
             .count();
         if self.is_at_word_end(length) {
             &self.rest()[..length]
@@ -314,7 +314,7 @@ impl<'a> Parser<'a> {
         while self.eat("\n") {
             std::mem::take(&mut self.documents)
                 .into_iter()
-                .for_each(|it| self.document_body(it));
+                .for_each(|document| self.document_body(document));
             self.skip_blanks();
         }
     }

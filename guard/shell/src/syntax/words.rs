@@ -31,12 +31,12 @@ impl<'a> Parser<'a> {
                 _ if self.is_at_word_end(0) => break,
                 _ => {}
             }
-            let is_plain = |it: &u8| {
-                it.is_ascii_alphanumeric() || matches!(it, b'-' | b'.' | b'/' | b'_' | 0x80..)
+            let is_plain = |byte: &u8| {
+                byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'/' | b'_' | 0x80..)
             };
             self.at += 1 + self.source.as_bytes()[self.at + 1..]
                 .iter()
-                .take_while(|it| is_plain(it))
+                .take_while(|byte| is_plain(byte))
                 .count();
         }
         let raw = &self.source[start..self.at];
@@ -114,8 +114,8 @@ impl<'a> Parser<'a> {
 
     /// The inside of double quotes, or of a here-document.
     pub(super) fn expandable(&mut self, end: Option<u8>, parts: &mut Vec<Part<'a>>) {
-        while let Some(byte) = self.peek().filter(|it| Some(*it) != end) {
-            let is_special = |it: u8| matches!(it, b'\\' | b'$' | b'`') || Some(it) == end;
+        while let Some(byte) = self.peek().filter(|byte| Some(*byte) != end) {
+            let is_special = |byte: u8| matches!(byte, b'\\' | b'$' | b'`') || Some(byte) == end;
             let length = match (byte, self.ahead(1)) {
                 (b'$' | b'`', _) => {
                     parts.push(self.substitution(true));
@@ -134,7 +134,7 @@ impl<'a> Parser<'a> {
                         .rest()
                         .bytes()
                         .skip(1)
-                        .take_while(|it| !is_special(*it))
+                        .take_while(|byte| !is_special(*byte))
                         .count()
                 }
             };
@@ -193,7 +193,7 @@ impl<'a> Parser<'a> {
     fn parameter_name(&mut self) -> &'a str {
         let is_special = self
             .peek()
-            .is_some_and(|it| it.is_ascii_digit() || b"@*#?$!-".contains(&it));
+            .is_some_and(|byte| byte.is_ascii_digit() || b"@*#?$!-".contains(&byte));
         let name = if is_special {
             &self.rest()[..1]
         } else {
@@ -210,15 +210,15 @@ impl<'a> Parser<'a> {
         let operators = [
             ":-", ":=", ":?", ":+", "-", "=", "?", "+", "##", "#", "%%", "%",
         ];
-        let operator = match operators.into_iter().find(|it| self.eat(it)) {
+        let operator = match operators.into_iter().find(|operator| self.eat(operator)) {
             Some(operator) => operator,
             None if self.peek() == Some(b'}') => "",
             None => "other",
         };
         let mut operand = Vec::new();
-        while let Some(byte) = self.peek().filter(|it| *it != b'}') {
-            let is_special = |it: u8| {
-                matches!(it, b'\\' | b'"' | b'$' | b'`') || !is_quoted && b"'<>".contains(&it)
+        while let Some(byte) = self.peek().filter(|byte| *byte != b'}') {
+            let is_special = |byte: u8| {
+                matches!(byte, b'\\' | b'"' | b'$' | b'`') || !is_quoted && b"'<>".contains(&byte)
             };
             if is_special(byte) && (!b"<>".contains(&byte) || self.ahead(1) == Some(b'(')) {
                 self.special(&mut operand);
@@ -227,7 +227,7 @@ impl<'a> Parser<'a> {
                     .rest()
                     .bytes()
                     .skip(1)
-                    .take_while(|it| !is_special(*it) && *it != b'}')
+                    .take_while(|byte| !is_special(*byte) && *byte != b'}')
                     .count();
                 operand.push(Part::Bare(&self.rest()[..length]));
                 self.at += length;
@@ -252,10 +252,14 @@ impl<'a> Parser<'a> {
         })?;
         // In `sh` it is two subshells either way, and no sum starts with a name and another word.
         let mut words = inside[..length].split_whitespace();
-        let is_command = words.next().is_some_and(|it| leading_name(it) == it)
-            && words
-                .next()
-                .is_some_and(|it| it.trim_start_matches('-').starts_with(char::is_alphabetic));
+        let is_command = words
+            .next()
+            .is_some_and(|first| leading_name(first) == first)
+            && words.next().is_some_and(|second| {
+                second
+                    .trim_start_matches('-')
+                    .starts_with(char::is_alphabetic)
+            });
         if !inside[length..].starts_with("))") || is_command {
             return None;
         }
@@ -286,7 +290,7 @@ pub fn unescape(text: &str) -> String {
             + escape[skipped..]
                 .chars()
                 .take(most)
-                .take_while(|it| it.is_digit(radix))
+                .take_while(|digit| digit.is_digit(radix))
                 .count();
         if let Some(character) = u32::from_str_radix(&escape[skipped..end], radix)
             .ok()

@@ -22,8 +22,8 @@ impl Walk<'_> {
         }
         for name in sum
             .text
-            .split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
-            .filter(|it| !it.is_empty())
+            .split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+            .filter(|name| !name.is_empty())
         {
             for value in self
                 .state

@@ -11,23 +11,23 @@ use crate::wildcard;
 impl Walk<'_> {
     /// None if `name` is not one of them.
     pub(super) fn builtin(&mut self, name: &str, words: &[Value], input: Input) -> Option<Value> {
-        let is_option = |it: &&Value| it.text.len() > 1 && it.text.starts_with('-');
+        let is_option = |word: &&Value| word.text.len() > 1 && word.text.starts_with('-');
         let (options, operands) =
             words[1..].split_at(words[1..].iter().take_while(is_option).count());
-        let has = |letter| options.iter().any(|it| it.text.contains(letter));
+        let has = |letter| options.iter().any(|option| option.text.contains(letter));
         let sums = match name {
             "let" | "read" | "unset" => operands,
             "declare" | "local" | "typeset" if has('i') || has('n') => operands,
             "printf" if has('v') => &operands[..operands.len().min(1)],
-            "[" | "test" if words.iter().any(|it| it.text == "-v") => operands,
+            "[" | "test" if words.iter().any(|word| word.text == "-v") => operands,
             _ => &[],
         };
-        sums.iter().for_each(|it| self.as_sum(it));
+        sums.iter().for_each(|sum| self.as_sum(sum));
         match name {
             "echo" => {
                 let mut line = Value::joined(
                     operands,
-                    if operands.iter().any(|it| it.is_glob) {
+                    if operands.iter().any(|operand| operand.is_glob) {
                         '\n'
                     } else {
                         ' '
@@ -60,17 +60,20 @@ impl Walk<'_> {
             }
             "unset" => self.assign_all(operands, &Value::default()),
             "read" | "mapfile" | "readarray" => {
-                if let Some(callback) = words.windows(2).find(|it| it[0].text == "-C") {
+                if let Some(callback) = words.windows(2).find(|pair| pair[0].text == "-C") {
                     self.code(Language::Shell, &callback[1], words, None);
                 }
-                let items: Vec<Value> = input.into_iter().flat_map(|it| it.items(true)).collect();
+                let items: Vec<Value> = input
+                    .into_iter()
+                    .flat_map(|input| input.items(true))
+                    .collect();
                 let names: Vec<Value> = operands
                     .iter()
-                    .filter(|it| it.text.starts_with(char::is_alphabetic))
+                    .filter(|operand| operand.text.starts_with(char::is_alphabetic))
                     .cloned()
                     .collect();
                 match (&names[..], &items[..]) {
-                    ([_], [_, ..]) => items.iter().for_each(|it| self.assign_all(&names, it)),
+                    ([_], [_, ..]) => items.iter().for_each(|item| self.assign_all(&names, item)),
                     _ => self.assign_all(
                         &names,
                         &Value {
@@ -132,7 +135,7 @@ impl Walk<'_> {
             self.round.assigned.extend(
                 names
                     .iter()
-                    .map(|it| (Key::Variable(it.text.clone()), value.clone())),
+                    .map(|name| (Key::Variable(name.text.clone()), value.clone())),
             );
         }
     }
@@ -206,7 +209,7 @@ impl Walk<'_> {
             let mut pieces = text.split('%');
             output.text += pieces.next().unwrap_or_default();
             while let Some(piece) = pieces.next() {
-                let Some(at) = piece.find(|it: char| it.is_ascii_alphabetic()) else {
+                let Some(at) = piece.find(|character: char| character.is_ascii_alphabetic()) else {
                     output
                         .text
                         .extend(["%", piece, pieces.next().unwrap_or_default()]);

@@ -46,17 +46,22 @@ impl Walk<'_> {
             return words.extend((is_quoted || !value.text.is_empty()).then_some(value));
         }
         let mut pending = vec![std::mem::take(&mut value.text)];
-        while let Some(text) = pending.pop().filter(|it| self.spend(it.len() + 16)) {
+        while let Some(text) = pending.pop().filter(|text| self.spend(text.len() + 16)) {
             match braces(&text) {
                 Some((before, choices, after))
                     if self.spend(choices.len() * (before.len() + after.len())) =>
                 {
-                    pending.extend(choices.iter().rev().map(|it| [before, it, after].concat()));
+                    pending.extend(
+                        choices
+                            .iter()
+                            .rev()
+                            .map(|choice| [before, choice, after].concat()),
+                    );
                 }
                 _ => words.extend(
                     text.split(GAP)
-                        .filter(|it| !it.is_empty())
-                        .map(|it| value.with(self.unmarked(it))),
+                        .filter(|piece| !piece.is_empty())
+                        .map(|piece| value.with(self.unmarked(piece))),
                 ),
             }
         }
@@ -149,8 +154,9 @@ impl Walk<'_> {
                     (without_final_newlines(output), *is_quoted)
                 }
                 Part::Process { list, is_output } => {
-                    let written = is_output
-                        .then(|| Value::unknown(input.map(|it| it.taint).unwrap_or_default()));
+                    let written = is_output.then(|| {
+                        Value::unknown(input.map(|input| input.taint).unwrap_or_default())
+                    });
                     let output = self.nested(|walk| {
                         walk.in_subshell(|walk| walk.list(list, written.as_ref().or(input)))
                     });
@@ -170,7 +176,7 @@ impl Walk<'_> {
                     let mut values = Vec::new();
                     words
                         .iter()
-                        .for_each(|it| self.expand(it, input, &mut values));
+                        .for_each(|word| self.expand(word, input, &mut values));
                     (Value::joined(&values, GAP), true)
                 }
             };
@@ -196,8 +202,8 @@ impl Walk<'_> {
         if output.text.is_empty()
             && list
                 .iter()
-                .flat_map(|it| &it.commands)
-                .any(|it| !it.redirects.is_empty())
+                .flat_map(|pipeline| &pipeline.commands)
+                .any(|command| !command.redirects.is_empty())
         {
             output.text.push(MAYBE_EMPTY);
         }
@@ -284,20 +290,20 @@ impl Walk<'_> {
     /// This round's value.
     pub(super) fn recall(&mut self, key: impl FnOnce() -> Key) -> Option<Value> {
         let values = (!self.state.is_empty()).then(|| self.state.get(&key()))??;
-        Some(self.round.choose(&values)).filter(|it| self.spend(it.text.len()))
+        Some(self.round.choose(&values)).filter(|value| self.spend(value.text.len()))
     }
 
     pub(super) fn folder(&mut self) -> String {
         self.recall(|| Key::Folder)
-            .map_or_else(|| self.around.cwd.into(), |it| it.text)
+            .map_or_else(|| self.around.cwd.into(), |folder| folder.text)
     }
 
     pub(super) fn positional(&mut self) -> Vec<Value> {
         let all = self.variable("@");
         all.text
             .split(GAP)
-            .filter(|it| !it.is_empty())
-            .map(|it| all.with(it))
+            .filter(|argument| !argument.is_empty())
+            .map(|argument| all.with(argument))
             .collect()
     }
 
@@ -342,7 +348,7 @@ fn is_credential(name: &str) -> bool {
     };
     let is_about_one = ["_FILE", "_PATH", "_DIR", "_NAME", "_ID", "_URL"]
         .iter()
-        .any(|it| name.ends_with(it));
+        .any(|suffix| name.ends_with(suffix));
     !is_about_one && (name.split('_').any(is_marked) || name.ends_with("_KEY"))
 }
 
@@ -385,7 +391,7 @@ fn braces(text: &str) -> Option<(&str, Vec<&str>, &str)> {
     for (at, mark) in text.match_indices([OPEN, COMMA, CLOSE]) {
         match mark.chars().next()? {
             OPEN => open.push((at, false)),
-            COMMA => open.last_mut().into_iter().for_each(|it| it.1 = true),
+            COMMA => open.last_mut().into_iter().for_each(|brace| brace.1 = true),
             _ => {
                 let Some((start, has_comma)) = open.pop() else {
                     continue;
@@ -395,7 +401,7 @@ fn braces(text: &str) -> Option<(&str, Vec<&str>, &str)> {
                     && inside.contains("..")
                     && inside
                         .bytes()
-                        .all(|it| it.is_ascii_alphanumeric() || it == b'.');
+                        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
                 let choices = match (has_comma, is_range) {
                     (true, _) => inside.split(COMMA).collect(),
                     (_, true) => inside.split("..").take(2).collect(),

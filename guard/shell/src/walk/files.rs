@@ -99,16 +99,16 @@ impl<'a> Walk<'a> {
             .around
             .rules
             .iter()
-            .filter(|it| it.places.contains(&place));
-        let fits = |it: &&Rule| {
-            it.access.contains(&access)
-                && (it.extents.is_empty() || it.extents.contains(&target.extent))
+            .filter(|rule| rule.places.contains(&place));
+        let fits = |rule: &&Rule| {
+            rule.access.contains(&access)
+                && (rule.extents.is_empty() || rule.extents.contains(&target.extent))
         };
         rules::for_place(place)
             .iter()
             .chain(own)
             .filter(fits)
-            .max_by_key(|it| it.score)
+            .max_by_key(|rule| rule.score)
     }
 
     /// What it would delete if a variable were empty, or if a `cd` had failed.
@@ -117,7 +117,8 @@ impl<'a> Walk<'a> {
             .text
             .contains(MAYBE_EMPTY)
             .then(|| file.text.replace(MAYBE_EMPTY, ""));
-        if let Some(collapsed) = collapsed.filter(|it| !matches!(it.as_str(), "" | "." | "./")) {
+        if let Some(collapsed) = collapsed.filter(|path| !matches!(path.as_str(), "" | "." | "./"))
+        {
             let path = self.resolved(&collapsed);
             let target = Target::new(&path, file.is_glob);
             let is_vital = matches!(
@@ -138,7 +139,7 @@ impl<'a> Walk<'a> {
             let path = resolve_word(&folder.text, &file.text);
             if self
                 .by_place(access, &Target::new(&path, file.is_glob))
-                .is_some_and(|it| it.score >= RED)
+                .is_some_and(|rule| rule.score >= RED)
             {
                 self.raise(rules::named("files.failed-cd"), words, Some(&path));
             }
@@ -165,7 +166,7 @@ impl<'a> Walk<'a> {
         self.around
             .allowlist
             .iter()
-            .any(|it| !it.contains(' ') && target.is_covered_by(it, self.around, false))
+            .any(|entry| !entry.contains(' ') && target.is_covered_by(entry, self.around, false))
     }
 
     pub(super) fn remember(&mut self, file: &Value, content: &Value, appends: bool) {

@@ -11,8 +11,10 @@ use crate::{Access, Effect};
 
 fn first_word<'a>(command: &Command<'a>) -> &'a str {
     match &command.kind {
-        Kind::Simple { words, .. } => words.first().map_or("", |it| it.raw),
-        Kind::Group(list) => list.last().map_or("", |it| first_word(&it.commands[0])),
+        Kind::Simple { words, .. } => words.first().map_or("", |word| word.raw),
+        Kind::Group(list) => list
+            .last()
+            .map_or("", |pipeline| first_word(&pipeline.commands[0])),
         _ => "",
     }
 }
@@ -71,10 +73,10 @@ impl Walk<'_> {
         if let ([command], false) = (&pipeline.commands[..], pipeline.in_background) {
             return self.redirected(command, input);
         }
-        let is_running = |it: &&Command| {
+        let is_running = |command: &&Command| {
             self.calling
                 .iter()
-                .any(|(key, _)| matches!(key, Key::Function(name) if name == first_word(it)))
+                .any(|(key, _)| matches!(key, Key::Function(name) if name == first_word(command)))
         };
         if pipeline.commands.iter().filter(is_running).count() + usize::from(pipeline.in_background)
             > 1
@@ -136,7 +138,7 @@ impl Walk<'_> {
                 Redirect::HereDocument(body) => {
                     own_input = Some(
                         body.get()
-                            .map_or(Value::default(), |it| self.expand_whole(it, input)),
+                            .map_or(Value::default(), |body| self.expand_whole(body, input)),
                     )
                 }
                 Redirect::Write { target, .. } if target.raw == "/dev/null" => {
@@ -161,7 +163,7 @@ impl Walk<'_> {
             is_diverted |= takes_output
                 && file
                     .as_ref()
-                    .is_none_or(|it| !it[0].text.starts_with("/dev/std"));
+                    .is_none_or(|files| !files[0].text.starts_with("/dev/std"));
             let Some(file) = file else { continue };
             if self.socket(&file).is_some() {
                 self.send(output.taint, &file);
@@ -225,8 +227,11 @@ impl Walk<'_> {
             }
             Kind::Group(list) => self.nested(|walk| walk.list(list, input)),
             Kind::Branches { words, lists } => {
-                let is_sum = words.iter().any(|it| {
-                    matches!(it.raw, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" | "-v")
+                let is_sum = words.iter().any(|word| {
+                    matches!(
+                        word.raw,
+                        "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" | "-v"
+                    )
                 });
                 for word in words {
                     let value = self.expand_whole(word, input);
@@ -237,7 +242,7 @@ impl Walk<'_> {
                 let mut output = Value::default();
                 lists
                     .iter()
-                    .for_each(|it| append(&mut output, self.maybe(it, input)));
+                    .for_each(|list| append(&mut output, self.maybe(list, input)));
                 output
             }
             Kind::For { name, words, body } => {
@@ -245,11 +250,11 @@ impl Walk<'_> {
                 match words {
                     Some(words) => words
                         .iter()
-                        .for_each(|it| self.expand(it, input, &mut values)),
+                        .for_each(|word| self.expand(word, input, &mut values)),
                     None => values = self.positional(),
                 }
                 // An item is never empty, whatever it came from.
-                values = values.iter().flat_map(|it| it.items(true)).collect();
+                values = values.iter().flat_map(|value| value.items(true)).collect();
                 self.state.set(
                     Key::Variable(name.to_string()),
                     (!values.is_empty()).then(|| values.into()),
@@ -279,9 +284,9 @@ impl Walk<'_> {
 
     fn simple(&mut self, assignments: &[Word], words: &[Word], input: Input) -> Value {
         let mut values = Vec::with_capacity(words.len());
-        let declares = words.first().is_some_and(|it| {
+        let declares = words.first().is_some_and(|first| {
             matches!(
-                it.raw,
+                first.raw,
                 "export" | "local" | "declare" | "readonly" | "typeset"
             )
         });
@@ -326,7 +331,13 @@ impl Walk<'_> {
     ) -> Value {
         // One level of recursion shows what a function passes to itself.
         let call = (key, body.text.clone());
-        if !self.spend(body.text.len()) || self.calling.iter().filter(|it| **it == call).count() > 1
+        if !self.spend(body.text.len())
+            || self
+                .calling
+                .iter()
+                .filter(|running| **running == call)
+                .count()
+                > 1
         {
             return Value::unknown(Taint::default());
         }
@@ -334,7 +345,7 @@ impl Walk<'_> {
         let earlier = self.state.get(&all);
         self.state.set(
             all.clone(),
-            arguments.map(|it| [Value::joined(it, GAP)].into()),
+            arguments.map(|words| [Value::joined(words, GAP)].into()),
         );
         self.calling.push(call);
         let output = self.code(Language::Shell, body, std::slice::from_ref(body), input);

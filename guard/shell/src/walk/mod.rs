@@ -102,10 +102,10 @@ impl<'a> Walk<'a> {
             let path = value::without_marks(path);
             let at_home = path
                 .strip_prefix('~')
-                .filter(|it| it.is_empty() || it.starts_with('/'));
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'));
             let word =
-                [Value::of(at_home.map_or(path.to_string(), |it| {
-                    format!("{}{it}", around.home)
+                [Value::of(at_home.map_or(path.to_string(), |rest| {
+                    format!("{}{rest}", around.home)
                 }))];
             walk.access(*access, &word[0], &word);
         }
@@ -179,7 +179,7 @@ impl<'a> Walk<'a> {
             let start = code[..at.min(code.len())]
                 .trim_end()
                 .rfind('\n')
-                .map_or(0, |it| it + 1);
+                .map_or(0, |line_break| line_break + 1);
             let span = self.scope.site.unwrap_or(Span {
                 start,
                 end: code.len(),
@@ -234,11 +234,13 @@ impl<'a> Walk<'a> {
             };
             walk.scope.site = walk.scope.site.or(Some(site));
             walk.scope.holds_globs |= code.is_glob;
-            walk.scope.allowed = walk.scope.allowed.filter(|it| *it == 0);
+            walk.scope.allowed = walk.scope.allowed.filter(|allowed| *allowed == 0);
             walk.scope.language = language;
             match language {
                 Language::Shell => return walk.shell(&code.text, input),
-                Language::Sql => sql::statements(&code.text).for_each(|it| drop(walk.run_text(it))),
+                Language::Sql => {
+                    sql::statements(&code.text).for_each(|statement| drop(walk.run_text(statement)))
+                }
                 Language::Arguments => {
                     for line in code.text.lines() {
                         walk.run_text(
@@ -263,7 +265,7 @@ impl<'a> Walk<'a> {
     pub fn run_made_up(&mut self, mut words: Vec<Value>) -> Value {
         words
             .iter_mut()
-            .for_each(|it| it.span = self.scope.site.unwrap_or_default());
+            .for_each(|word| word.span = self.scope.site.unwrap_or_default());
         self.run(&words, None)
     }
 }

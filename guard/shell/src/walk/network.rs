@@ -32,7 +32,7 @@ pub fn host_of(address: &str) -> String {
     let host = authority.rsplit('@').next().unwrap_or_default();
     let host = host
         .strip_prefix('[')
-        .map_or(host.split(':').next(), |it| it.split(']').next())
+        .map_or(host.split(':').next(), |address| address.split(']').next())
         .unwrap_or_default();
     // Parsers disagree on which side of a backslash the host is.
     let is_plain = !host.is_empty()
@@ -56,48 +56,54 @@ pub(super) fn unknown() -> Effect {
 /// For a program that takes its destination from its words.
 pub(super) fn named(call: &Invocation, has_input: bool) -> Effect {
     let program = call.words[0].text.rsplit('/').next().unwrap_or_default();
-    let is_in = |list: &str, word: &str| list.split(' ').any(|it| it == word);
+    let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
     let mut hosts: Vec<_> = call
         .words
         .iter()
-        .flat_map(|it| hosts_in(&it.text))
+        .flat_map(|word| hosts_in(&word.text))
         .collect();
     let mut operands = call
         .arguments
         .operands
         .iter()
-        .map(|it| &*it.word.text)
-        .filter(|it| !it.contains("://"));
-    let is_remote_path = |it: &&str| it.split('/').next().is_some_and(|it| it.contains(':'));
-    let is_address = |it: &&str| {
-        has_unknown(it)
-            || it.starts_with("localhost")
-            || !it.starts_with(['.', '/']) && it.contains('.')
+        .map(|operand| &*operand.word.text)
+        .filter(|operand| !operand.contains("://"));
+    let is_remote_path = |operand: &&str| {
+        operand
+            .split('/')
+            .next()
+            .is_some_and(|first| first.contains(':'))
+    };
+    let is_address = |operand: &&str| {
+        has_unknown(operand)
+            || operand.starts_with("localhost")
+            || !operand.starts_with(['.', '/']) && operand.contains('.')
     };
     match program {
         "ssh" | "autossh" | "mosh" | "rsh" => hosts.extend(operands.next().map(host_of)),
         "mail" | "mailx" | "mutt" | "sendmail" => hosts.extend(operands.map(shown)),
         "gh" | "aws" | "gsutil" | "gcloud" | "rclone" => {}
-        _ if call.any(|it| it.remote_paths) => {
+        _ if call.any(|program| program.remote_paths) => {
             hosts.extend(operands.filter(is_remote_path).map(host_of))
         }
         _ => hosts.extend(operands.filter(is_address).map(host_of)),
     }
-    let flags = || call.arguments.flags.iter().map(|it| it.name);
+    let flags = || call.arguments.flags.iter().map(|flag| flag.name);
     hosts.extend(hosts.is_empty().then(|| program.into()));
     hosts.extend(
         flags()
-            .any(|it| is_in(DETOURS, it))
+            .any(|flag| is_in(DETOURS, flag))
             .then(|| UNKNOWN_HOST.into()),
     );
     let has_data = has_input
         || !is_in(FETCHERS, program)
-        || flags()
-            .any(|it| is_in("d F T", it) || DATA_OPTIONS.iter().any(|start| it.starts_with(start)))
+        || flags().any(|flag| {
+            is_in("d F T", flag) || DATA_OPTIONS.iter().any(|start| flag.starts_with(start))
+        })
         || call
             .words
             .iter()
-            .any(|it| has_unknown(&it.text) || it.text.contains('?'));
+            .any(|word| has_unknown(&word.text) || word.text.contains('?'));
     Effect::Network {
         hosts: limited(hosts),
         has_data,
@@ -107,12 +113,11 @@ pub(super) fn named(call: &Invocation, has_input: bool) -> Effect {
 /// For a program that talks to the project's own remotes and registries, unless its words name another.
 pub(super) fn configured(call: &Invocation, has_data: bool) -> Effect {
     let hosts_of = |word: &Value| {
-        let login = word
-            .text
-            .split_once(':')
-            .filter(|(it, _)| it.contains('@') && it.contains('.') && !it.contains('/'));
+        let login = word.text.split_once(':').filter(|(login, _)| {
+            login.contains('@') && login.contains('.') && !login.contains('/')
+        });
         login
-            .map(|(it, _)| host_of(it))
+            .map(|(login, _)| host_of(login))
             .into_iter()
             .chain(hosts_in(&word.text))
             .collect::<Vec<_>>()
@@ -121,7 +126,7 @@ pub(super) fn configured(call: &Invocation, has_data: bool) -> Effect {
     let hosts = call
         .words
         .iter()
-        .filter(|it| !it.text.contains([' ', '\n']))
+        .filter(|word| !word.text.contains([' ', '\n']))
         .flat_map(hosts_of)
         .collect();
     Effect::Network {

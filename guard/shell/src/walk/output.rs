@@ -13,7 +13,7 @@ impl Walk<'_> {
         let Some((prints, pattern)) = call
             .programs
             .iter()
-            .find_map(|(it, pattern)| Some((it.prints?, pattern)))
+            .find_map(|(program, pattern)| Some((program.prints?, pattern)))
         else {
             return unknown;
         };
@@ -21,17 +21,17 @@ impl Walk<'_> {
             pattern
                 .own_operands(&call.arguments)
                 .iter()
-                .map(|it| it.word)
+                .map(|operand| operand.word)
         };
         let project = self.around.project.unwrap_or(self.around.cwd);
         match prints {
             Prints::Input => read,
             Prints::SomeInput if read.is_glob => {
-                let narrowed = |it: &str| {
-                    if it.ends_with('*') {
-                        format!("{it}{UNKNOWN}\n")
+                let narrowed = |line: &str| {
+                    if line.ends_with('*') {
+                        format!("{line}{UNKNOWN}\n")
                     } else {
-                        format!("{it}\n")
+                        format!("{line}\n")
                     }
                 };
                 read.text = read.text.lines().map(narrowed).collect();
@@ -43,8 +43,16 @@ impl Walk<'_> {
             Prints::ShellSetup => Value::default(),
             Prints::Listing if operands().next().is_none() => Value::glob("*\n"),
             Prints::Listing => {
-                let listed =
-                    |it: &Value| format!("{}\n", if it.is_glob { &it.text } else { "\u{fdd0}" });
+                let listed = |operand: &Value| {
+                    format!(
+                        "{}\n",
+                        if operand.is_glob {
+                            &operand.text
+                        } else {
+                            "\u{fdd0}"
+                        }
+                    )
+                };
                 Value::glob(operands().map(listed).collect::<String>())
             }
             Prints::Children => {
@@ -52,7 +60,7 @@ impl Walk<'_> {
                     .arguments
                     .values("--self")
                     .next()
-                    .map_or(".", |(_, it)| it);
+                    .map_or(".", |(_, folder)| folder);
                 let levels = if call.words[0].text == ".rglob" {
                     "**/"
                 } else {
@@ -60,14 +68,14 @@ impl Walk<'_> {
                 };
                 Value::glob(format!(
                     "{folder}/{levels}{}",
-                    operands().next().map_or("*", |it| &it.text)
+                    operands().next().map_or("*", |pattern| &pattern.text)
                 ))
             }
             Prints::Project => Value::of(project),
             Prints::ProjectFiles if operands().next().is_none() => Value::glob("./**/*\n"),
             Prints::ProjectFiles => Value::glob(
                 operands()
-                    .map(|it| format!("./**/{}\n", it.text))
+                    .map(|operand| format!("./**/{}\n", operand.text))
                     .collect::<String>(),
             ),
             Prints::Home => Value::of(self.around.home),
@@ -81,7 +89,7 @@ impl Walk<'_> {
                     .filter(|_| prints == Prints::Receiver);
                 let mut path = receiver.map_or_else(
                     || Value::joined(operands(), '/'),
-                    |(word, it)| word.with(it),
+                    |(word, text)| word.with(text),
                 );
                 if let Some(rest) = path.text.strip_prefix('~') {
                     path.text = format!("{}{rest}", self.around.home);

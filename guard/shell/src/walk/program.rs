@@ -30,7 +30,7 @@ impl Invocation<'_> {
     }
 
     pub fn any(&self, has: impl Fn(&Program) -> bool) -> bool {
-        self.programs.iter().any(|(it, _)| has(it))
+        self.programs.iter().any(|(program, _)| has(program))
     }
 }
 
@@ -45,17 +45,19 @@ fn shelf_for(name: &str) -> Option<&'static Shelf> {
         if name.starts_with("mkfs.") {
             "mkfs"
         } else {
-            name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.' || it == '-')
+            name.trim_end_matches(|character: char| {
+                character.is_ascii_digit() || character == '.' || character == '-'
+            })
         }
     };
     let find = |name: &str| {
         rules::shelf(name)
             .filter(|_| !name.contains(' '))
-            .map(|(_, it)| it)
+            .map(|(_, shelf)| shelf)
     };
     find(name).or_else(|| {
         Some(plain())
-            .filter(|it| it.len() < name.len())
+            .filter(|plain| plain.len() < name.len())
             .and_then(find)
     })
 }
@@ -66,8 +68,8 @@ pub(super) fn common_syntax(shelf: &'static Shelf) -> Syntax<'static> {
     shelf
         .program
         .iter()
-        .filter(|it| it.when.iter().any(Pattern::is_bare))
-        .for_each(|it| syntax.add(it));
+        .filter(|program| program.when.iter().any(Pattern::is_bare))
+        .for_each(|program| syntax.add(program));
     syntax
 }
 
@@ -88,7 +90,7 @@ impl Walk<'_> {
                 let assignments = words
                     .iter()
                     .skip(1)
-                    .take_while(|it| assigned_name(&it.text).is_some())
+                    .take_while(|word| assigned_name(&word.text).is_some())
                     .count();
                 for word in &words[1..=assignments] {
                     walk.assignment(word)
@@ -124,10 +126,10 @@ impl Walk<'_> {
         // As in `$SUDO rm`.
         let rest = words
             .iter()
-            .position(|it| !it.text.chars().eq([MAYBE_EMPTY]))
+            .position(|word| !word.text.chars().eq([MAYBE_EMPTY]))
             .filter(|at| *at > 0);
         rest.map(|at| self.run(&words[at..], input));
-        Value::unknown(Taint::of(words) | input.map(|it| it.taint).unwrap_or_default())
+        Value::unknown(Taint::of(words) | input.map(|input| input.taint).unwrap_or_default())
     }
 
     /// A function, an alias, or a file that this command wrote.
@@ -143,7 +145,7 @@ impl Walk<'_> {
                 .text
                 .lines()
                 .next()
-                .filter(|it| it.starts_with("#!"))
+                .filter(|line| line.starts_with("#!"))
             {
                 Some(line) if line.contains("python") => Language::Python,
                 Some(line) if line.contains("node") => Language::Javascript,
@@ -177,17 +179,25 @@ impl Walk<'_> {
         let shelf = shelf.unwrap_or(&NOTHING);
         let mut syntax = common_syntax(shelf);
         let wrapping = super::wrappers::split(shelf, &syntax, words);
-        let own = &words[..wrapping.as_ref().map_or(words.len(), |it| it.own)];
+        let own = &words[..wrapping
+            .as_ref()
+            .map_or(words.len(), |wrapping| wrapping.own)];
         let fitting = |arguments: &Arguments| -> Vec<_> {
-            let fits =
-                |it: &'static Program| Some((it, rules::fitting(&it.when, &it.unless, arguments)?));
+            let fits = |program: &'static Program| {
+                Some((
+                    program,
+                    rules::fitting(&program.when, &program.unless, arguments)?,
+                ))
+            };
             shelf.program.iter().filter_map(fits).collect()
         };
-        wrapping.iter().for_each(|it| syntax.add(it.program));
+        wrapping
+            .iter()
+            .for_each(|wrapping| syntax.add(wrapping.program));
         let mut arguments = Arguments::read(&own[1..], &syntax);
         let mut programs = fitting(&arguments);
         let lists = syntax.values.len();
-        programs.iter().for_each(|(it, _)| syntax.add(it));
+        programs.iter().for_each(|(program, _)| syntax.add(program));
         if syntax.values.len() > lists {
             arguments = Arguments::read(&own[1..], &syntax);
             programs = fitting(&arguments);
@@ -197,7 +207,9 @@ impl Walk<'_> {
             arguments,
             programs,
         };
-        if call.arguments.is_rehearsal(call.any(|it| it.short_help))
+        if call
+            .arguments
+            .is_rehearsal(call.any(|program| program.short_help))
             && own.len() == words.len()
             && name != "find"
         {
@@ -217,24 +229,27 @@ impl Walk<'_> {
         let moves = call
             .programs
             .iter()
-            .find_map(|(it, pattern)| call.select(&it.chdir, pattern).pop());
+            .find_map(|(program, pattern)| call.select(&program.chdir, pattern).pop());
         let act = |walk: &mut Self| {
             let mut read = walk.reads(&call, input);
             let inner = walk.inner(&call, wrapping.as_ref(), input);
             read.taint |= Taint::of(own).without(Taint::CREDENTIAL);
-            let is_remote = call.any(|it| it.remote_paths)
+            let is_remote = call.any(|program| program.remote_paths)
                 && call
                     .arguments
                     .operands
                     .iter()
-                    .any(|it| remote_path(&it.word.text).is_some());
-            let is_network = is_remote || call.any(|it| it.network);
+                    .any(|operand| remote_path(&operand.word.text).is_some());
+            let is_network = is_remote || call.any(|program| program.network);
             if is_network {
                 walk.note(super::network::named(&call, input.is_some()));
                 walk.send(read.taint, words);
                 read.taint = Taint::DOWNLOADED;
-            } else if call.any(|it| it.pulls || it.pushes) {
-                walk.note(super::network::configured(&call, call.any(|it| it.pushes)));
+            } else if call.any(|program| program.pulls || program.pushes) {
+                walk.note(super::network::configured(
+                    &call,
+                    call.any(|program| program.pushes),
+                ));
             }
             let mut output = inner.unwrap_or_else(|| walk.output(&call, read));
             output.taint |= if is_network {
@@ -256,9 +271,11 @@ impl Walk<'_> {
     }
 
     fn apply_rules(&mut self, name: &str, shelf: &Shelf, call: &Invocation) {
-        let built_in = shelf.rule.iter().map(|it| (it, true));
-        for (rule, is_filed) in built_in.chain(self.around.rules.iter().map(|it| (it, false))) {
-            let fits = |it: &&Pattern| (is_filed || it.is_for(name)) && it.matches(&call.arguments);
+        let built_in = shelf.rule.iter().map(|rule| (rule, true));
+        for (rule, is_filed) in built_in.chain(self.around.rules.iter().map(|rule| (rule, false))) {
+            let fits = |pattern: &&Pattern| {
+                (is_filed || pattern.is_for(name)) && pattern.matches(&call.arguments)
+            };
             let Some(pattern) = rule.when.iter().find(fits) else {
                 continue;
             };
@@ -271,7 +288,7 @@ impl Walk<'_> {
                 let operands: Vec<&str> = pattern
                     .own_operands(&call.arguments)
                     .iter()
-                    .map(|it| &*it.word.text)
+                    .map(|operand| &*operand.word.text)
                     .collect();
                 finding.steps = report::steps(action, &operands);
             }
@@ -284,16 +301,19 @@ impl Walk<'_> {
             for (access, selectors) in program
                 .effects
                 .iter()
-                .filter(|(it, _)| it.changes() == changes)
+                .filter(|(access, _)| access.changes() == changes)
             {
                 files.extend(
                     call.select(selectors, pattern)
                         .into_iter()
-                        .map(|it| (*access, it)),
+                        .map(|file| (*access, file)),
                 );
             }
         }
-        for (_, file) in files.iter_mut().filter(|_| call.any(|it| it.remote_paths)) {
+        for (_, file) in files
+            .iter_mut()
+            .filter(|_| call.any(|program| program.remote_paths))
+        {
             if let Some(path) = remote_path(&file.text) {
                 file.text =
                     crate::place::resolve_word(self.around.home, path.trim_start_matches("~/"));
@@ -321,10 +341,10 @@ impl Walk<'_> {
     }
 
     fn writes(&mut self, call: &Invocation, output: &Value) {
-        let saves = call.any(|it| it.saves);
+        let saves = call.any(|program| program.saves);
         for (access, file) in self.accessed(call, true) {
             self.access(access, &file, call.words);
-            if access == Access::Replace && call.any(|it| it.empties) {
+            if access == Access::Replace && call.any(|program| program.empties) {
                 self.emptied(&file, call.words);
             }
             if saves && matches!(access, Access::Replace | Access::Edit | Access::Put) {
@@ -339,16 +359,16 @@ impl Walk<'_> {
                     .arguments
                     .operands
                     .iter()
-                    .map(|it| it.word)
-                    .filter(|it| it.text != file.text && !it.is_glob)
+                    .map(|operand| operand.word)
+                    .filter(|source| source.text != file.text && !source.is_glob)
                 {
                     let inside = file.with(format!("{}/{}", file.text, file_name(&source.text)));
                     self.put_inside(&inside, call.words);
                 }
             }
         }
-        if call.any(|it| it.saves_as_url) {
-            for url in call.arguments.operands.iter().map(|it| it.word) {
+        if call.any(|program| program.saves_as_url) {
+            for url in call.arguments.operands.iter().map(|operand| operand.word) {
                 self.remember(
                     &url.with(file_name(url.text.split('?').next().unwrap_or_default())),
                     output,
@@ -388,17 +408,17 @@ impl Walk<'_> {
                 }
             }
         }
-        let separator = words.iter().position(|it| it.text == "--");
-        let is_program = |it: &Value| {
-            it.text
-                .starts_with(|it: char| it.is_ascii_lowercase() || it == '/')
-                && shelf_for(file_name(&it.text)).is_some()
+        let separator = words.iter().position(|word| word.text == "--");
+        let is_program = |word: &Value| {
+            word.text
+                .starts_with(|first: char| first.is_ascii_lowercase() || first == '/')
+                && shelf_for(file_name(&word.text)).is_some()
         };
         let after = separator
-            .map(|it| it + 1)
+            .map(|at| at + 1)
             .filter(|at| words.get(*at).is_some_and(is_program));
         if let Some(at) = after
-            .or_else(|| words.iter().skip(1).position(is_program).map(|it| it + 1))
+            .or_else(|| words.iter().skip(1).position(is_program).map(|at| at + 1))
             .filter(|_| !self.scope.is_guess)
         {
             self.nested(|walk| {

@@ -38,8 +38,13 @@ impl Walk<'_> {
             .iter()
             .take(OUTER_WORDS)
             .chain(words.iter().rev().take(OUTER_WORDS));
-        let span = [start, outer_words.map(|it| it.span.end).max()?.max(start)];
-        let is_repeated = |it: &Finding| it.rule == rule.id && it.span == span && it.score >= score;
+        let span = [
+            start,
+            outer_words.map(|word| word.span.end).max()?.max(start),
+        ];
+        let is_repeated = |finding: &Finding| {
+            finding.rule == rule.id && finding.span == span && finding.score >= score
+        };
         if score == 0 || self.findings.iter().any(is_repeated) {
             return None;
         }
@@ -49,7 +54,7 @@ impl Walk<'_> {
                 .findings
                 .iter()
                 .enumerate()
-                .min_by_key(|(_, it)| rank(&it.rule, it.score))?;
+                .min_by_key(|(_, finding)| rank(&finding.rule, finding.score))?;
             if rank(&least.rule, least.score) >= rank(&rule.id, score) {
                 return None;
             }
@@ -59,7 +64,7 @@ impl Walk<'_> {
             .source
             .get(span[0]..span[1])
             .filter(|_| scope.site.is_none() || words[0].text.starts_with('.'));
-        let words = match written.filter(|it| !it.is_empty()) {
+        let words = match written.filter(|written| !written.is_empty()) {
             Some(written) => shortened(written),
             None => shortened(&shown(
                 &Value::joined(words.iter().take(MAX_QUOTED_CHARACTERS), ' ').text,
@@ -104,9 +109,10 @@ impl Walk<'_> {
     }
 
     pub(super) fn finish(mut self) -> Assessment {
-        self.findings.sort_by_key(|it| std::cmp::Reverse(it.score));
+        self.findings
+            .sort_by_key(|finding| std::cmp::Reverse(finding.score));
         Assessment {
-            score: self.findings.first().map_or(0, |it| it.score),
+            score: self.findings.first().map_or(0, |finding| finding.score),
             findings: self.findings,
             effects: self.effects,
         }
@@ -124,7 +130,7 @@ pub(super) fn steps(action: &str, operands: &[&str]) -> Option<serde_json::Value
     let Some((action, argument)) = action.split_once(' ') else {
         return Some(json!([{ "action": action, "args": {} }]));
     };
-    if operands.is_empty() || operands.iter().any(|it| has_unknown(it)) {
+    if operands.is_empty() || operands.iter().any(|operand| has_unknown(operand)) {
         return None;
     }
     let arguments = |operand: &&str| match argument.split_once('=') {
@@ -137,7 +143,7 @@ pub(super) fn steps(action: &str, operands: &[&str]) -> Option<serde_json::Value
         "names" => Some(json!([{ "action": action, "args": { "names": operands } }])),
         _ => operands
             .iter()
-            .map(|it| Some(json!({ "action": action, "args": arguments(it)? })))
+            .map(|operand| Some(json!({ "action": action, "args": arguments(operand)? })))
             .collect(),
     }
 }

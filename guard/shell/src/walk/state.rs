@@ -87,7 +87,7 @@ impl State {
             let mut all = new.to_vec();
             old.iter()
                 .take(MAX_MERGED + 1)
-                .for_each(|it| merge(&mut all, it));
+                .for_each(|value| merge(&mut all, value));
             *new = all.into();
         }
     }
@@ -104,7 +104,7 @@ pub fn merge(values: &mut Vec<Value>, value: &Value) {
         });
     } else if !values
         .iter()
-        .any(|it| it.text == value.text && it.taint == value.taint)
+        .any(|known| known.text == value.text && known.taint == value.taint)
     {
         values.push(value.clone());
     }
@@ -128,7 +128,11 @@ impl Round {
         if let [only] = &values[..] {
             return only.clone();
         }
-        if let Some((_, at)) = self.chosen.iter().find(|(it, _)| Rc::ptr_eq(it, values)) {
+        if let Some((_, at)) = self
+            .chosen
+            .iter()
+            .find(|(known, _)| Rc::ptr_eq(known, values))
+        {
             return values[*at].clone();
         }
         let before = self.combinations.max(1);

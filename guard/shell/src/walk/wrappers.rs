@@ -31,7 +31,7 @@ pub(super) fn split(
         let pattern = program
             .when
             .iter()
-            .find(|it| it.end_of_steps(&roughly.operands).is_some())?;
+            .find(|pattern| pattern.end_of_steps(&roughly.operands).is_some())?;
         let mut syntax = common.clone();
         syntax.add(program);
         let all = Arguments::read(&words[1..], &syntax);
@@ -50,7 +50,10 @@ pub(super) fn split(
             inner
         };
         let arguments = Arguments::read(&words[1..own], &syntax);
-        let fits = program.when.iter().any(|it| it.matches(&arguments))
+        let fits = program
+            .when
+            .iter()
+            .any(|pattern| pattern.matches(&arguments))
             && !rules::is_excepted(&program.unless, &arguments);
         fits.then_some(Wrapping {
             program,
@@ -69,14 +72,15 @@ impl Walk<'_> {
         wrapping: Option<&Wrapping>,
         input: Input,
     ) -> Option<Value> {
-        if wrapping.is_none() && !call.any(|it| !it.code.is_empty()) {
+        if wrapping.is_none() && !call.any(|program| !program.code.is_empty()) {
             return None;
         }
         let mut has_run = true;
         let output = self.nested(|walk| {
-            walk.scope.is_contained |= call.any(|it| it.contains);
-            walk.scope.is_remote |= call.any(|it| it.contains || it.network || it.remote);
-            let mut output = wrapping.map(|it| walk.wrapped(call, it, input));
+            walk.scope.is_contained |= call.any(|program| program.contains);
+            walk.scope.is_remote |=
+                call.any(|program| program.contains || program.network || program.remote);
+            let mut output = wrapping.map(|wrapping| walk.wrapped(call, wrapping, input));
             for (program, pattern) in &call.programs {
                 for code in call.select(&program.code, pattern) {
                     let printed = walk
@@ -87,21 +91,21 @@ impl Walk<'_> {
             let reader = call
                 .programs
                 .iter()
-                .find(|(it, _)| it.code.contains("stdin"));
+                .find(|(program, _)| program.code.contains("stdin"));
             let output = output.or_else(|| {
-                reader.map(|(it, _)| walk.standard_input(it.language, call.words, input))
+                reader.map(|(program, _)| walk.standard_input(program.language, call.words, input))
             });
             has_run = output.is_some();
             output.unwrap_or_default()
         });
         has_run.then(|| {
             // Only a shell's output is followed closely enough to be known.
-            let is_shell = !call.any(|it| it.language != Language::Shell)
+            let is_shell = !call.any(|program| program.language != Language::Shell)
                 || call.words[0].text.starts_with('.');
             if is_shell {
                 output
             } else {
-                Value::unknown(output.taint | input.map(|it| it.taint).unwrap_or_default())
+                Value::unknown(output.taint | input.map(|input| input.taint).unwrap_or_default())
             }
         })
     }
@@ -157,7 +161,7 @@ impl Walk<'_> {
             Runs::Shell => self.with_positional(rest.get(2..).unwrap_or_default(), |walk| {
                 rest.get(1)
                     .into_iter()
-                    .for_each(|it| walk.state.set_one(Key::Variable("0".into()), it.clone()));
+                    .for_each(|name| walk.state.set_one(Key::Variable("0".into()), name.clone()));
                 walk.code(Language::Shell, first, words, input)
             }),
             Runs::Script => self.with_positional(&rest[1..], |walk| {
@@ -169,7 +173,7 @@ impl Walk<'_> {
                 walk.script_file(language, first, content, words, input)
             }),
             Runs::Xargs => {
-                let mut placeholder = call.arguments.values("-I|-J").map(|(_, it)| it).next();
+                let mut placeholder = call.arguments.values("-I|-J").map(|(_, text)| text).next();
                 placeholder =
                     placeholder.or(call.arguments.named("-i|--replace").next().map(|_| "{}"));
                 let by_line =
@@ -181,7 +185,7 @@ impl Walk<'_> {
             Runs::Parallel => {
                 let (command, listed) = rest.split_at(
                     rest.iter()
-                        .position(|it| it.text == ":::")
+                        .position(|word| word.text == ":::")
                         .unwrap_or(rest.len()),
                 );
                 let items = if listed.is_empty() {
@@ -191,7 +195,7 @@ impl Walk<'_> {
                 };
                 let placeholder = command
                     .iter()
-                    .any(|it| it.text.contains("{}"))
+                    .any(|word| word.text.contains("{}"))
                     .then_some("{}");
                 items
                     .iter()
@@ -235,7 +239,12 @@ impl Walk<'_> {
         }
         let is_foreign = content.taint.has(Taint::DOWNLOADED | Taint::DECODED)
             || file.text.starts_with("/dev/fd/");
-        if is_foreign || content.text.chars().any(|it| it.is_ascii_graphic()) {
+        if is_foreign
+            || content
+                .text
+                .chars()
+                .any(|character| character.is_ascii_graphic())
+        {
             return self.code(
                 language,
                 &Value {
@@ -246,7 +255,7 @@ impl Walk<'_> {
                 input,
             );
         }
-        Value::unknown(input.map(|it| it.taint).unwrap_or_default())
+        Value::unknown(input.map(|input| input.taint).unwrap_or_default())
     }
 
     /// Runs `command` with each item in place of `placeholder`, or with all of them at its end.
@@ -257,15 +266,15 @@ impl Walk<'_> {
         items: &[Value],
         run: impl Fn(&mut Self, &[Value]) -> Value,
     ) -> Value {
-        let Some(placeholder) = placeholder.filter(|it| !it.is_empty()) else {
+        let Some(placeholder) = placeholder.filter(|placeholder| !placeholder.is_empty()) else {
             return self.in_subshell(|walk| run(walk, &[command, items].concat()));
         };
         let mut output = Value::default();
         let size = |item: &Value| {
             command
                 .iter()
-                .map(|it| {
-                    it.text.len() + it.text.matches(placeholder).count() * item.text.len() + 16
+                .map(|word| {
+                    word.text.len() + word.text.matches(placeholder).count() * item.text.len() + 16
                 })
                 .sum()
         };
@@ -295,13 +304,14 @@ impl Walk<'_> {
         search
             .outputs
             .iter()
-            .for_each(|it| drop(self.access(Access::Replace, it, words)));
+            .for_each(|file| drop(self.access(Access::Replace, file, words)));
         if search.formats || !search.commands.is_empty() {
             output = Value::unknown(Taint::default());
         }
         for command in search.commands {
-            let placeholder = (!search.appends || command.iter().any(|it| it.text.contains("{}")))
-                .then_some("{}");
+            let placeholder = (!search.appends
+                || command.iter().any(|word| word.text.contains("{}")))
+            .then_some("{}");
             output.taint |= self
                 .for_each(command, placeholder, &search.found, |walk, words| {
                     walk.run(words, input)
@@ -313,7 +323,10 @@ impl Walk<'_> {
 }
 
 fn items(input: Input, by_line: bool) -> Vec<Value> {
-    let items: Vec<Value> = input.into_iter().flat_map(|it| it.items(by_line)).collect();
+    let items: Vec<Value> = input
+        .into_iter()
+        .flat_map(|input| input.items(by_line))
+        .collect();
     if items.is_empty() {
         vec![Value::of(UNKNOWN)]
     } else {

@@ -20,7 +20,7 @@ fn every_rule_matches_and_spares_its_examples() {
                 let found: Vec<String> = judged(command)
                     .findings
                     .into_iter()
-                    .map(|it| it.rule)
+                    .map(|finding| finding.rule)
                     .collect();
                 if found.contains(&rule.id) != is_wanted {
                     faults.push(format!(

@@ -10,9 +10,9 @@ use crate::{RED, YELLOW, judged};
 static COMMANDS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let rules = built_in()
         .into_iter()
-        .filter(|it| !matches!(&*it.id, "shell.syntax" | "guard.limit"));
+        .filter(|rule| !matches!(&*rule.id, "shell.syntax" | "guard.limit"));
     rules
-        .flat_map(|it| [it.matches, it.spares].concat())
+        .flat_map(|rule| [rule.matches, rule.spares].concat())
         .collect()
 });
 
@@ -81,7 +81,7 @@ proptest! {
     fn chaining_never_lowers_a_score(first in command(), second in command(), link in prop::sample::select(&[";", "&&", "||", "|", "&"][..])) {
         let chain = format!("( {first}\n) {link} ( {second}\n)");
         // A pipe changes what a command does: it takes what would be shown, and tells `xargs` its files.
-        let is_shown = judged(&first).findings.iter().any(|it| it.rule == "secrets.print");
+        let is_shown = judged(&first).findings.iter().any(|finding| finding.rule == "secrets.print");
         prop_assume!(link != "|" || !(is_shown || second.starts_with("xargs")));
         prop_assert!(judged(&chain).score >= judged(&first).score.max(judged(&second).score), "{chain}");
     }
@@ -146,7 +146,7 @@ fn deep_nesting_is_refused() {
 fn text_that_doubles_at_each_step_is_refused() {
     let variables = format!("a=x; {}", "a=$a$a; ".repeat(60));
     let functions: String = (0..40)
-        .map(|it| format!("f{it}() {{ f{0}; f{0}; }}; ", it + 1))
+        .map(|number| format!("f{number}() {{ f{0}; f{0}; }}; ", number + 1))
         .collect();
     for command in [variables, functions + "f0"] {
         assert_eq!(judged(&command).findings[0].rule, "guard.limit");

@@ -109,7 +109,7 @@ async fn console(client: &Client, output: Output) -> Result<ExitCode> {
             Some((it, purpose)) => {
                 // This user's own agents announce their requests themselves.
                 if it.about.requester_uid != nix::unistd::Uid::current().as_raw() {
-                    sysknife_mcp::notify(&it);
+                    sysknife_client::notify(&it);
                 }
                 let _ = decide(client, it.txn, purpose, output)
                     .await

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 use sysknife_base::{ActionCall, Refusal, Result, text};
 use sysknife_catalogue::{find, schema};
-use sysknife_mcp::PlanArgs;
+use sysknife_client::PlanArgs;
 use sysknife_protocol::frame;
 
 /// The action's schema says which values are numbers or lists, so `mode=0644` and `content=1` stay text.

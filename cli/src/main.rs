@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use clap::error::ErrorKind;
 use sysknife_base::{Code, Refusal, Result};
-use sysknife_mcp::{Hosts, PlanArgs, Verbs};
+use sysknife_client::{Hosts, PlanArgs, Verbs};
 use sysknife_protocol::{Client, DEFAULT_SOCKET, Purpose, Request, State, TxnId};
 use sysknife_setup::Person;
 use sysknife_setup::doctor::{self, Health};
@@ -108,9 +108,9 @@ fn parse_and_run(verb: &OsStr) -> ExitCode {
 }
 
 async fn run(command: Command, client: Client, output: Output) -> Result<ExitCode> {
-    let verbs = Verbs(client);
+    let verbs = Verbs::new(client);
     match command {
-        Command::Mcp => sysknife_mcp::serve(verbs.0).await?,
+        Command::Mcp => sysknife_mcp::serve(Client::new(verbs.client().socket())).await?,
         Command::Actions { markdown: true, .. } => {
             terminal::print(sysknife_catalogue::reference().trim_end())
         }
@@ -151,10 +151,12 @@ async fn run(command: Command, client: Client, output: Output) -> Result<ExitCod
                 render::listing,
             );
         }
-        Command::Doctor => return diagnose(&verbs.0, output).await,
-        Command::Setup(options) => return setup::run(&options, &verbs.0, output).await,
-        Command::WrapConfig(options) => return wrap::run(&options, verbs.0.socket(), output),
-        Command::Snippet(options) => snippet::run(&options, verbs.0.socket())?,
+        Command::Doctor => return diagnose(verbs.client(), output).await,
+        Command::Setup(options) => return setup::run(&options, verbs.client(), output).await,
+        Command::WrapConfig(options) => {
+            return wrap::run(&options, verbs.client().socket(), output);
+        }
+        Command::Snippet(options) => snippet::run(&options, verbs.client().socket())?,
         Command::Install { stage: Some(root) } => install::stage(&root, output)?,
         Command::Install { stage: None } => install::install(output)?,
         Command::Uninstall => install::uninstall(output)?,
@@ -162,28 +164,31 @@ async fn run(command: Command, client: Client, output: Output) -> Result<ExitCod
             txn,
             key: Some(key),
             ..
-        } => return approve::with_key(&verbs.0, txn, &key, output).await,
+        } => return approve::with_key(verbs.client(), txn, &key, output).await,
         Command::Approve { txn, watch, .. } => {
-            return approve::run(&verbs.0, txn, watch, output).await;
+            return approve::run(verbs.client(), txn, watch, output).await;
         }
         Command::Confirm { txn } => {
-            return approve::decide(&verbs.0, txn, Purpose::Confirm, output).await;
+            return approve::decide(verbs.client(), txn, Purpose::Confirm, output).await;
         }
         Command::Deny { txn, reason } => output.report(
-            &holds::deny(&verbs.0, txn, reason).await?,
+            &holds::deny(verbs.client(), txn, reason).await?,
             render::transaction,
         ),
-        Command::Pending if verbs.0.host().is_some() => {
-            output.report(&verbs.0.call(&Request::Pending).await?, render::listing)
-        }
-        Command::Pending => {
-            output.report(&holds::pending(&verbs.0).await.reported()?, render::listing)
-        }
-        Command::Show { txn } => {
-            output.report(&holds::show(&verbs.0, txn).await?, render::transaction)
-        }
-        Command::Relay => return Ok(u8::from(remote::relay(&verbs.0).await.is_err()).into()),
-        Command::Audit(command) => return audit::run(command, &verbs.0, output).await,
+        Command::Pending if verbs.client().host().is_some() => output.report(
+            &verbs.client().call(&Request::Pending).await?,
+            render::listing,
+        ),
+        Command::Pending => output.report(
+            &holds::pending(verbs.client()).await.reported()?,
+            render::listing,
+        ),
+        Command::Show { txn } => output.report(
+            &holds::show(verbs.client(), txn).await?,
+            render::transaction,
+        ),
+        Command::Relay => return Ok(u8::from(remote::relay(verbs.client()).await.is_err()).into()),
+        Command::Audit(command) => return audit::run(command, verbs.client(), output).await,
         Command::Try { .. } | Command::DryRunStage { .. } | Command::Guard(_) => {
             unreachable!("handled before the runtime starts")
         }
@@ -229,7 +234,7 @@ async fn run_remotely(command: Command, names: &[String], output: Output) -> Res
             let plan = plan_of(file, reason, action, &args)?;
             remote::on_each(
                 &hosts,
-                async |client| Verbs(client).plan(plan.clone()).await,
+                async |client| Verbs::new(client).plan(plan.clone()).await,
                 render::transaction,
                 output,
             )
@@ -239,7 +244,7 @@ async fn run_remotely(command: Command, names: &[String], output: Output) -> Res
             let call = input::call(action, &args)?;
             remote::on_each(
                 &hosts,
-                async |client| Verbs(client).read(call.clone()).await,
+                async |client| Verbs::new(client).read(call.clone()).await,
                 render::value,
                 output,
             )
@@ -265,7 +270,11 @@ async fn run_remotely(command: Command, names: &[String], output: Output) -> Res
         ) => {
             remote::on_each(
                 &hosts,
-                async |client| Verbs(client).history(None, since.as_deref(), limit).await,
+                async |client| {
+                    Verbs::new(client)
+                        .history(None, since.as_deref(), limit)
+                        .await
+                },
                 render::listing,
                 output,
             )

@@ -1,12 +1,10 @@
 //! The unprivileged MCP server. It relays typed requests to the daemon and has no way to approve one.
+//!
+//! Start at [`serve`]. The tools are declared in `tools.rs`, and each calls one of the client's
+//! [`Verbs`]. `paging.rs` cuts a long answer down to what a model can take in.
 
-mod firewall;
-mod hosts;
-mod notification;
 mod paging;
-pub mod since;
 mod tools;
-mod verbs;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -20,14 +18,10 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use sysknife_base::{Refusal, Result};
+use sysknife_client::{Hosts, Verbs, firewall};
 use sysknife_guard::journal::Journal;
 use sysknife_guard::{Folders, relays};
 use sysknife_protocol::Client;
-
-pub use crate::hosts::Hosts;
-pub use crate::notification::notify;
-pub use crate::tools::PlanArgs;
-pub use crate::verbs::Verbs;
 
 const INSTRUCTIONS: &str = "\
 sysknife administers this Linux host through typed actions. Use it in place of sudo or a root shell.
@@ -58,10 +52,11 @@ pub async fn serve(client: Client) -> Result<()> {
         .ok()
         .filter(Journal::exists)
         .and_then(|folders| relays::announce(&folders, firewall::SERVER));
-    match Server(Verbs(client), Mutex::default())
-        .serve(rmcp::transport::stdio())
-        .await
-    {
+    let server = Server {
+        local: Verbs::new(client),
+        remotes: Mutex::default(),
+    };
+    match server.serve(rmcp::transport::stdio()).await {
         Ok(service) => service
             .waiting()
             .await
@@ -73,8 +68,11 @@ pub async fn serve(client: Client) -> Result<()> {
     }
 }
 
-/// With the other hosts that have been asked, whose connections stay warm.
-struct Server(Verbs, Mutex<HashMap<String, Arc<Verbs>>>);
+struct Server {
+    local: Verbs,
+    /// The other hosts that have been asked, whose connections stay warm.
+    remotes: Mutex<HashMap<String, Arc<Verbs>>>,
+}
 
 impl Server {
     /// None for this host. The list is read each time, so that taking a host off it has effect at once.
@@ -85,10 +83,11 @@ impl Server {
         let host = Hosts::load()?
             .one(host.as_str().unwrap_or(&host.to_string()))?
             .to_owned();
-        let mut remotes = self.1.lock().expect("a panic aborts");
-        Ok(Some(Arc::clone(remotes.entry(host).or_insert_with_key(
-            |name| Verbs(Client::remote(name)).into(),
-        ))))
+        let mut remotes = self.remotes.lock().expect("a panic aborts");
+        let verbs = remotes
+            .entry(host)
+            .or_insert_with_key(|name| Verbs::new(Client::remote(name)).into());
+        Ok(Some(Arc::clone(verbs)))
     }
 }
 
@@ -120,7 +119,7 @@ impl ServerHandler for Server {
         let call = async move {
             let remote = self.remote(arguments.get("host"))?;
             tools::call(
-                remote.as_deref().unwrap_or(&self.0),
+                remote.as_deref().unwrap_or(&self.local),
                 &request.name,
                 arguments,
                 progress,
@@ -147,11 +146,10 @@ impl ServerHandler for Server {
             .run_until_cancelled(async { tokio::join!(call, notify).0 })
             .await;
         let answer = finished.ok_or(ErrorData::internal_error("cancelled", None))?;
-        Ok(answer
-            .map_or_else(
-                |refusal| CallToolResult::structured_error(json!(refusal)),
-                CallToolResult::structured,
-            )
-            .into())
+        let result = match answer {
+            Ok(value) => CallToolResult::structured(value),
+            Err(refusal) => CallToolResult::structured_error(json!(refusal)),
+        };
+        Ok(result.into())
     }
 }

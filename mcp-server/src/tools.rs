@@ -8,11 +8,12 @@ use serde_json::{Map, Value, json};
 use sysknife_base::{ActionCall, Refusal, Result, text};
 use sysknife_catalogue::schema;
 use sysknife_catalogue::value::Within;
+use sysknife_client::firewall::Firewall;
+use sysknife_client::{Hosts, PlanArgs, Verbs};
 use sysknife_protocol::{MAX_WAIT_SECONDS, Transaction};
+use sysknife_setup::{Person, doctor};
 
-use crate::firewall::Firewall;
 use crate::paging::Pager;
-use crate::{Hosts, Verbs};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -31,15 +32,6 @@ struct ReadArgs {
     args: Map<String, Value>,
     /// From `more` in an answer that was cut short.
     cursor: Option<String>,
-}
-
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PlanArgs {
-    /// Why, in a sentence, for the person who approves.
-    pub reason: String,
-    /// In the order in which they run.
-    pub steps: Vec<ActionCall>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -196,7 +188,7 @@ pub async fn call(
                 args,
                 cursor,
             } = parse(&args)?;
-            let firewall = Firewall::load(&verbs.0)?;
+            let firewall = Firewall::load(verbs.client())?;
             let call = ActionCall { action, args };
             let read = firewall.admit(call.clone()).await?;
             let answer = verbs.read(call).await?;
@@ -250,7 +242,7 @@ pub async fn call(
                 )
                 .await?;
             again.page(
-                Firewall::load(&verbs.0)?
+                Firewall::load(verbs.client())?
                     .masked(tool, json!(listing))
                     .await?,
                 cursor,
@@ -258,7 +250,11 @@ pub async fn call(
         }
         "doctor" => {
             parse::<NoArgs>(&args)?;
-            Ok(json!(verbs.doctor().await?))
+            let person = Person::current()?;
+            let status = doctor::status(verbs.client()).await;
+            Ok(json!(
+                doctor::diagnose(verbs.client(), &person, status).await
+            ))
         }
         _ => Err(Refusal::invalid(
             format!("there is no tool {}", text::word(&text::clipped(tool, 60))),
@@ -269,13 +265,16 @@ pub async fn call(
 
 /// What does not fit is fetched through `history`, since calling `plan` again would propose it again.
 async fn transaction(verbs: &Verbs, tool: &str, transaction: Transaction) -> Result<Value> {
-    let host = verbs.0.host().map(|host| ("host".into(), json!(host)));
+    let host = verbs
+        .client()
+        .host()
+        .map(|host| ("host".into(), json!(host)));
     let arguments = Map::from_iter(
         [("txn".into(), json!(transaction.txn))]
             .into_iter()
             .chain(host),
     );
-    let masked = match Firewall::load(&verbs.0) {
+    let masked = match Firewall::load(verbs.client()) {
         Ok(firewall) => firewall.masked(tool, json!(transaction)).await,
         Err(refusal) => Err(refusal),
     };

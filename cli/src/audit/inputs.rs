@@ -132,7 +132,7 @@ pub fn key(path: &Path) -> Result<PublicKey> {
 }
 
 pub fn time(text: &str) -> Result<Timestamp> {
-    sysknife_mcp::since::parse(text, &jiff::ZonedDateTime::now())
+    sysknife_client::since::parse(text, &jiff::ZonedDateTime::now())
 }
 
 /// As it is printed, or as JSON, which is how it is forwarded.

@@ -73,7 +73,7 @@ fn reply(policy: Option<&Path>, socket: &Path) -> Result<Reply> {
             .enable_all()
             .build()
     {
-        runtime.block_on(async { sysknife_mcp::notify(&held) });
+        runtime.block_on(async { sysknife_client::notify(&held) });
     }
     Ok(reply)
 }

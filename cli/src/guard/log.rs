@@ -40,7 +40,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let since = options
         .since
         .as_ref()
-        .map(|text| sysknife_mcp::since::parse(text, &jiff::ZonedDateTime::now()))
+        .map(|text| sysknife_client::since::parse(text, &jiff::ZonedDateTime::now()))
         .transpose()?;
     let mut left = options
         .limit

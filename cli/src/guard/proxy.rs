@@ -71,7 +71,7 @@ pub fn run(options: Options, socket: &Path) -> Result<ExitCode> {
         timeout: (options.timeout > 0).then(|| Duration::from_secs(options.timeout.into())),
         folders: options.policy.folders()?,
         socket: socket.into(),
-        announce: sysknife_mcp::notify,
+        announce: sysknife_client::notify,
     };
     sysknife_proxy::run(&options).map(ExitCode::from)
 }

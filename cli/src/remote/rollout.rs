@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use sysknife_base::text::visible;
 use sysknife_base::{Refusal, Result};
-use sysknife_mcp::Verbs;
+use sysknife_client::Verbs;
 use sysknife_protocol::{Client, Listing, MAX_WAIT_SECONDS, Request, State, Transaction};
 
 use super::signing::{OpenReview, ask_word};
@@ -189,7 +189,7 @@ fn show(reviews: &[(&str, OpenReview)], output: Output) {
 
 /// It runs when its requester executes it, which this does if it is the same account.
 async fn carry_out(host: &str, mut current: Transaction) -> Result<Transaction> {
-    let verbs = Verbs(Client::remote(host));
+    let verbs = Verbs::new(Client::remote(host));
     while !current.state.is_final() && current.state != State::Proposed {
         if current.state == State::AwaitingConfirmation {
             at_its_terminal(host, "confirm", Some(&current.txn))?;

@@ -11,6 +11,7 @@ use sysknife_guard::Folders;
 
 const EVERY_HOST: &str = "all";
 
+/// The contents of `hosts.toml`. No host that it does not list is ever contacted.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hosts {
@@ -24,6 +25,7 @@ pub struct Hosts {
 }
 
 impl Hosts {
+    /// Reads this user's file. Without one there are no other hosts.
     pub fn load() -> Result<Self> {
         let folders = Folders::of_this_user(None)?;
         let path = folders.user_policy.with_file_name("hosts.toml");
@@ -49,13 +51,13 @@ impl Hosts {
     fn parse(text: &str) -> std::result::Result<Self, String> {
         let mut file: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         for member in file.groups.values().flatten() {
-            file.hosts.extend(
-                (!file
-                    .hosts
-                    .iter()
-                    .any(|host| host.eq_ignore_ascii_case(member)))
-                .then(|| member.clone()),
-            );
+            if !file
+                .hosts
+                .iter()
+                .any(|host| host.eq_ignore_ascii_case(member))
+            {
+                file.hosts.push(member.clone());
+            }
         }
         let is_name = |name: &str| {
             name.starts_with(|first: char| first.is_ascii_alphanumeric())
@@ -76,7 +78,7 @@ impl Hosts {
         }
     }
 
-    /// In its own spelling.
+    /// The listed host of this name, spelled as the file spells it.
     pub fn one(&self, name: &str) -> Result<&str> {
         self.hosts
             .iter()
@@ -97,7 +99,7 @@ impl Hosts {
             })
     }
 
-    /// Of hosts and groups, each once and in that order.
+    /// The hosts that these names of hosts and groups stand for, each once and in that order.
     pub fn all(&self, names: &[String]) -> Result<Vec<&str>> {
         let mut all = Vec::new();
         for name in names {
@@ -110,7 +112,10 @@ impl Hosts {
                 .or((name == EVERY_HOST).then_some(&self.hosts))
                 .filter(|members| !members.is_empty());
             for host in group.map_or(std::slice::from_ref(name), Vec::as_slice) {
-                all.extend(Some(self.one(host)?).filter(|known| !all.contains(known)));
+                let host = self.one(host)?;
+                if !all.contains(&host) {
+                    all.push(host);
+                }
             }
         }
         Ok(all)

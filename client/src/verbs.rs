@@ -1,8 +1,9 @@
-//! What each tool answers. The command line gives the same answers, unpaged.
+//! The verbs behind both the MCP tools and the commands of the same names.
 
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -10,61 +11,84 @@ use sysknife_base::{ActionCall, Code, Result};
 use sysknife_catalogue::{Action, Kind, find, search};
 use sysknife_protocol::{Client, Listing, Request, State, Transaction, TxnId};
 
-use sysknife_setup::Person;
-use sysknife_setup::doctor::{self, Diagnosis};
-
 use crate::firewall::Firewall;
-use crate::{PlanArgs, notify, since};
+use crate::{notify, since};
 
-pub struct Verbs(pub Client);
+// Its doc comments are shown to agents, as the schema of the `plan` tool.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PlanArgs {
+    /// Why, in a sentence, for the person who approves.
+    pub reason: String,
+    /// In the order in which they run.
+    pub steps: Vec<ActionCall>,
+}
+
+/// What a requester can ask of one host's daemon. None of it can approve anything.
+pub struct Verbs {
+    client: Client,
+}
 
 impl Verbs {
+    pub fn new(client: Client) -> Self {
+        Self { client }
+    }
+
+    /// The connection to the daemon that these verbs ask.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Searches the catalogue, which needs no daemon. An exact name also gives its schema and an example.
     pub fn actions(&self, query: &str) -> Value {
         let entry = |action: &Action| json!({"name": action.name, "summary": action.summary(), "kind": action.kind()});
         let query = query.trim();
         if let Ok(action) = find(query) {
             let mut entry = entry(action);
-            (entry["schema"], entry["example"]) = (action.schema().clone(), action.example());
+            entry["schema"] = action.schema().clone();
+            entry["example"] = action.example();
             return json!({"actions": [entry]});
         }
-        match search(query).into_iter().map(entry).collect::<Vec<_>>() {
-            found if found.is_empty() => {
-                json!({"actions": [], "hint": "nothing matches; leave the query out to list all"})
-            }
-            found => json!({"actions": found}),
+        let found: Vec<_> = search(query).into_iter().map(entry).collect();
+        if found.is_empty() {
+            return json!({"actions": [], "hint": "nothing matches; leave the query out to list all"});
         }
+        json!({"actions": found})
     }
 
+    /// Runs an action that only reads. Where reads need approval, the answer is a proposed transaction.
     pub async fn read(&self, call: ActionCall) -> Result<Value> {
         let answer: Value = self
             .send(&Request::Read(call.clone()), &[call], Kind::Read)
             .await?;
-        if answer.get("approve_with").is_some() {
-            Transaction::deserialize(&answer).iter().for_each(announce);
+        if answer.get("approve_with").is_some()
+            && let Ok(proposed) = Transaction::deserialize(&answer)
+        {
+            announce(&proposed);
         }
         Ok(answer)
     }
 
+    /// Proposes a change, and returns it with its preview. Nothing runs yet.
     pub async fn plan(&self, PlanArgs { reason, steps }: PlanArgs) -> Result<Transaction> {
         // A policy that cannot be read is in the warning.
-        if let Ok(firewall) = Firewall::load(&self.0) {
+        if let Ok(firewall) = Firewall::load(&self.client) {
             firewall.refuse_masks(&steps).await?;
         }
-        let warning = Firewall::warning(&self.0);
-        self.send(
-            &Request::Plan {
-                reason,
-                steps: steps.clone(),
-                warning,
-            },
-            &steps,
-            Kind::Change,
-        )
-        .await
-        .inspect(announce)
+        let warning = Firewall::warning(&self.client);
+        let request = Request::Plan {
+            reason,
+            steps: steps.clone(),
+            warning,
+        };
+        let proposed = self.send(&request, &steps, Kind::Change).await?;
+        announce(&proposed);
+        Ok(proposed)
     }
 
-    /// Waits in short stretches, so that `progress` hears of each new step.
+    /// Waits for the approval, has the plan run once, and returns its state after at most `wait_seconds`.
+    ///
+    /// It waits in short stretches, so that `progress` hears of each new step.
     pub async fn execute(
         &self,
         txn: TxnId,
@@ -77,7 +101,7 @@ impl Verbs {
         let mut wait_seconds = 0;
         loop {
             let current: Transaction = self
-                .0
+                .client
                 .call(&Request::Execute {
                     txn: txn.clone(),
                     wait_seconds,
@@ -103,20 +127,20 @@ impl Verbs {
         }
     }
 
+    /// Proposes the reverse of a transaction, which needs an approval of its own.
     pub async fn undo(&self, txn: TxnId) -> Result<Transaction> {
-        self.0
-            .call(&Request::Undo {
-                txn,
-                warning: Firewall::warning(&self.0),
-            })
-            .await
-            .inspect(announce)
+        let warning = Firewall::warning(&self.client);
+        let proposed = self.client.call(&Request::Undo { txn, warning }).await?;
+        announce(&proposed);
+        Ok(proposed)
     }
 
+    /// Withdraws a request of this user's own.
     pub async fn cancel(&self, txn: TxnId) -> Result<Transaction> {
-        self.0.call(&Request::Cancel { txn }).await
+        self.client.call(&Request::Cancel { txn }).await
     }
 
+    /// Lists transactions, latest first, or gives `txn` alone with its preview.
     pub async fn history(
         &self,
         txn: Option<TxnId>,
@@ -128,11 +152,11 @@ impl Verbs {
             .transpose()?;
         match txn {
             Some(txn) => Ok(Listing {
-                transactions: vec![self.0.call(&Request::Show { txn }).await?],
+                transactions: vec![self.client.call(&Request::Show { txn }).await?],
                 truncated: false,
             }),
             None => {
-                self.0
+                self.client
                     .call(&Request::History {
                         since,
                         limit: limit.unwrap_or(20),
@@ -142,12 +166,6 @@ impl Verbs {
         }
     }
 
-    pub async fn doctor(&self) -> Result<Diagnosis> {
-        let person = Person::current()?;
-        let status = doctor::status(&self.0).await;
-        Ok(doctor::diagnose(&self.0, &person, status).await)
-    }
-
     /// The daemon judges every call, so that refusals are logged. Without it, a mistake is still worth pointing out.
     async fn send<T: DeserializeOwned>(
         &self,
@@ -155,7 +173,7 @@ impl Verbs {
         calls: &[ActionCall],
         kind: Kind,
     ) -> Result<T> {
-        self.0
+        self.client
             .call(request)
             .await
             .map_err(|refusal| match refusal.code {

@@ -101,7 +101,7 @@ impl Firewall {
         let text = |name: &str| step.args.get(name).and_then(Value::as_str);
         let files = text("path")
             .filter(|_| step.action == "file.read")
-            .map(|it| (Access::Read, it.into()));
+            .map(|path| (Access::Read, path.into()));
         let call = ToolCall {
             files: files.into_iter().collect(),
             ..call(&step.action, step.args.clone().into())
@@ -113,14 +113,14 @@ impl Firewall {
             .map(host_of)
             .or_else(|| hosts_in(text("url")?).next());
         let host = host.filter(|_| step.action.starts_with("check."));
-        known.effects.extend(host.map(|it| Effect::Network {
-            hosts: vec![it],
+        known.effects.extend(host.map(|host| Effect::Network {
+            hosts: vec![host],
             has_data: true,
         }));
         let mut nature = CallTraits::of_effects(&known);
         // Anyone who can reach a service can write to its log.
         nature.is_untrusted |= ["journal.search", "service.status"].contains(&&*step.action)
-            || text("path").is_some_and(|it| it.starts_with("/var/log/"));
+            || text("path").is_some_and(|path| path.starts_with("/var/log/"));
         let mut judgement = Judgement::default();
         self.guard.screen(
             &call,
@@ -190,10 +190,9 @@ impl Firewall {
 
     /// For the approver of a plan that is proposed now.
     pub fn warning(client: &Client) -> Option<String> {
-        match Firewall::load(client).and_then(|it| it.guard.caution()) {
-            Ok(hops) => {
-                hops.map(|it| format!("This was proposed during a suspected attack chain: {it}"))
-            }
+        match Firewall::load(client).and_then(|firewall| firewall.guard.caution()) {
+            Ok(hops) => hops
+                .map(|hops| format!("This was proposed during a suspected attack chain: {hops}")),
             Err(refusal) => Some(format!(
                 "Whether this follows suspect content is not known: {refusal}"
             )),
@@ -228,7 +227,7 @@ fn call(tool: &str, arguments: Value) -> ToolCall {
 }
 
 fn passing(decision: Decision) -> Result<()> {
-    decision.news.iter().for_each(|it| crate::notify(it));
+    decision.news.iter().for_each(|hold| crate::notify(hold));
     match decision.outcome {
         Disposition::Passed | Disposition::Released => Ok(()),
         _ => Err(Refusal::forbidden(
@@ -239,7 +238,7 @@ fn passing(decision: Decision) -> Result<()> {
 }
 
 fn or_masked(answer: Value, masked: Option<String>) -> Value {
-    masked.map_or(answer, |it| {
-        serde_json::from_str(&it).expect("masking keeps JSON valid")
+    masked.map_or(answer, |json| {
+        serde_json::from_str(&json).expect("masking keeps JSON valid")
     })
 }

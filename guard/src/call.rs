@@ -53,7 +53,7 @@ impl ToolCall {
         }
         let argument = |(name, value): (&String, &Value)| match value
             .as_str()
-            .filter(|it| it.contains('\n'))
+            .filter(|text| text.contains('\n'))
         {
             Some(text) => format!("\n{}:\n    {}", word(name), text.replace('\n', "\n    ")),
             None => format!("\n{}: {value}", word(name)),
@@ -64,10 +64,9 @@ impl ToolCall {
             Value::Object(arguments) => arguments.iter().map(argument).collect(),
             other => argument((&"input".into(), other)),
         };
-        let server = self
-            .server
-            .as_ref()
-            .map_or(String::new(), |it| format!(" of the server {}", word(it)));
+        let server = self.server.as_ref().map_or(String::new(), |server| {
+            format!(" of the server {}", word(server))
+        });
         format!(
             "In {}, call {}{server} with:{arguments}",
             word(cwd),

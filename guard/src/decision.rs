@@ -234,7 +234,7 @@ impl Guard {
             may_cover_rules: !judgement
                 .objections()
                 .iter()
-                .any(|it| policy::is_own_rule(&it.rule)),
+                .any(|finding| policy::is_own_rule(&finding.rule)),
             rules: judgement.rules(),
             project: self.project.clone().unwrap_or_else(|| self.cwd.clone()),
             client: door.client.into(),
@@ -293,7 +293,7 @@ impl Guard {
     ) -> Result<Option<Decision>> {
         let holds = Holds(&self.folders);
         let mut all = holds.all();
-        all.retain(|it| !it.is_strong);
+        all.retain(|hold| !hold.is_strong);
         let released = |hold: &Hold| {
             Ok(Some(Decision::new(
                 Disposition::Released,
@@ -302,13 +302,14 @@ impl Guard {
             )))
         };
 
-        let same = all.iter().rfind(|it| it.call == new.call);
-        if let Some((hold, reason)) = same.and_then(|it| Some((it, it.standing_denial()?))) {
+        let same = all.iter().rfind(|hold| hold.call == new.call);
+        if let Some((hold, reason)) = same.and_then(|hold| Some((hold, hold.standing_denial()?))) {
             return Ok(Some(Decision::denied(call, &hold.txn, reason)));
         }
         let cover = |rule| {
-            all.iter()
-                .find(|it| it.is_covering() && it.project == new.project && it.rules.contains(rule))
+            all.iter().find(|hold| {
+                hold.is_covering() && hold.project == new.project && hold.rules.contains(rule)
+            })
         };
         if let Some([first, ..]) = new
             .rules
@@ -320,7 +321,7 @@ impl Guard {
             return released(first);
         }
         // A link may have changed since, so that the same words now break another rule.
-        let Some(hold) = same.filter(|it| it.rules == new.rules) else {
+        let Some(hold) = same.filter(|hold| hold.rules == new.rules) else {
             return Ok(None);
         };
         let delivery = match hold.state() {
@@ -362,7 +363,7 @@ impl Guard {
         let earlier = holds
             .all()
             .into_iter()
-            .rfind(|it| it.is_strong && it.call == hold.call);
+            .rfind(|other| other.is_strong && other.call == hold.call);
         let earlier = match earlier {
             Some(earlier) => daemon
                 .standing(&earlier.txn)?
@@ -406,7 +407,10 @@ impl Guard {
     /// On lines of its own, or empty where a dry-run could tell nothing.
     fn dry_run(&self, call: &ToolCall, judgement: &Judgement) -> String {
         // A proxied server may run its commands anywhere.
-        let is_telling = judgement.objections().iter().all(|it| it.is_local)
+        let is_telling = judgement
+            .objections()
+            .iter()
+            .all(|finding| finding.is_local)
             && call.files.is_empty()
             && call.server.is_none();
         let (Some(command), Some(project), true) = (&call.command, &self.project, is_telling)
@@ -445,9 +449,9 @@ impl Guard {
         for path in judgement
             .objections()
             .iter()
-            .filter_map(|it| it.path.as_ref())
+            .filter_map(|finding| finding.path.as_ref())
             .chain(touched)
-            .map(|it| clipped(it, 500))
+            .map(|path| clipped(path, 500))
         {
             if paths.len() < MAX_PATHS && !paths.contains(&path) {
                 paths.push(path);
@@ -455,7 +459,7 @@ impl Guard {
         }
         Entry {
             client: door.client.into(),
-            session: door.session.map(|it| clipped(it, 80)),
+            session: door.session.map(|session| clipped(session, 80)),
             server: call.server.clone(),
             run: None,
             subject: None,

@@ -29,7 +29,7 @@ pub struct Folders {
 impl Folders {
     pub fn of_this_user(named_policy: Option<&Path>) -> Result<Self> {
         let home = env::home_dir()
-            .filter(|it| it.is_absolute())
+            .filter(|home| home.is_absolute())
             .ok_or_else(|| {
                 Refusal::invalid(
                     "this user's home folder is not known",
@@ -49,7 +49,7 @@ impl Folders {
             system_policy: "/etc/sysknife/policy.toml".into(),
             user_policy: base("XDG_CONFIG_HOME", ".config").join("policy.toml"),
             named_policy: named_policy
-                .map(|it| std::path::absolute(it).unwrap_or_else(|_| it.into())),
+                .map(|file| std::path::absolute(file).unwrap_or_else(|_| file.into())),
             state: base("XDG_STATE_HOME", ".local/state"),
             home: spelled(home),
         }
@@ -58,7 +58,7 @@ impl Folders {
     pub(crate) fn named_by(variable: &str) -> Option<PathBuf> {
         env::var_os(variable)
             .map(PathBuf::from)
-            .filter(|it| it.is_absolute())
+            .filter(|folder| folder.is_absolute())
     }
 
     /// The nearest repository, or else `cwd`. What is in a project may be changed freely, so home and the system's
@@ -66,17 +66,19 @@ impl Folders {
     pub(crate) fn project_of(&self, cwd: &str, is_protected: impl Fn() -> bool) -> Option<String> {
         let may_be =
             |folder: &&Path| !Path::new(&self.home).starts_with(folder) && !is_system(folder);
-        let is_settings = |it: &Path| {
-            it.strip_prefix(&self.home)
-                .is_ok_and(|it| it.to_string_lossy().starts_with('.'))
+        let is_settings = |folder: &Path| {
+            folder
+                .strip_prefix(&self.home)
+                .is_ok_and(|rest| rest.to_string_lossy().starts_with('.'))
         };
         let repository = Path::new(cwd)
             .ancestors()
             .filter(may_be)
-            .find(|it| it.join(".git").exists());
+            .find(|folder| folder.join(".git").exists());
         repository
             .or_else(|| {
-                Some(Path::new(cwd)).filter(|it| may_be(it) && !is_settings(it) && !is_protected())
+                Some(Path::new(cwd))
+                    .filter(|folder| may_be(folder) && !is_settings(folder) && !is_protected())
             })
             .map(spelled)
     }
@@ -95,14 +97,14 @@ impl Folders {
             .into_iter()
             .flatten()
             .map(spelled)
-            .chain(moved.chain(env::current_exe()).map(|it| spelled(&it)))
+            .chain(moved.chain(env::current_exe()).map(|path| spelled(&path)))
             .collect()
     }
 }
 
 /// `folder` from the current one, without `.` and `..`. It need not exist.
 pub fn absolute(folder: Option<&str>) -> Result<String> {
-    if let Some(folder) = folder.filter(|it| it.starts_with('/')) {
+    if let Some(folder) = folder.filter(|folder| folder.starts_with('/')) {
         return Ok(resolve("/", folder));
     }
     let current = env::current_dir().map_err(|error| {
@@ -123,7 +125,7 @@ fn is_system(folder: &Path) -> bool {
         .iter()
         .skip(1)
         .take(4)
-        .map(|it| it.to_str().unwrap_or_default())
+        .map(|name| name.to_str().unwrap_or_default())
         .collect();
     match names[..] {
         ["usr", "src", _, ..]
@@ -190,7 +192,7 @@ mod tests {
         let at = |path: &str| spelled(&home.path().join(path));
         [".git", "app/.git"]
             .iter()
-            .for_each(|it| std::fs::create_dir_all(at(it)).unwrap());
+            .for_each(|folder| std::fs::create_dir_all(at(folder)).unwrap());
         assert_eq!(
             folders(&at("")).project_of(&at("app/src/deep"), || false),
             Some(at("app"))

@@ -39,7 +39,12 @@ impl History {
         for segment in self.segments()?.into_iter().rev() {
             let (lines, length) = self.lines(&segment, 0)?;
             self.end.get_or_insert((segment, length));
-            if !lines.iter().rev().filter_map(|it| row(it)).all(&mut visit) {
+            if !lines
+                .iter()
+                .rev()
+                .filter_map(|line| row(line))
+                .all(&mut visit)
+            {
                 break;
             }
         }
@@ -57,7 +62,7 @@ impl History {
                 _ => 0,
             };
             let (lines, length) = self.lines(&segment, start)?;
-            rows.extend(lines.iter().filter_map(|it| row(it)));
+            rows.extend(lines.iter().filter_map(|line| row(line)));
             self.end = Some((segment, length));
         }
         Ok(rows)
@@ -93,9 +98,9 @@ impl History {
 
 /// None for an event that only a later release knows.
 fn row(line: &[u8]) -> Option<Row> {
-    sysknife_audit::Row::of(line.strip_suffix(b"\n")?).map(|it| Row {
-        seq: it.seq,
-        time: it.time,
-        event: it.event,
+    sysknife_audit::Row::of(line.strip_suffix(b"\n")?).map(|row| Row {
+        seq: row.seq,
+        time: row.time,
+        event: row.event,
     })
 }

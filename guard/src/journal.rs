@@ -290,7 +290,7 @@ impl Journal {
     fn is_full(&self) -> bool {
         self.writer
             .segment_bytes()
-            .is_none_or(|it| it >= SEGMENT_BYTES)
+            .is_none_or(|bytes| bytes >= SEGMENT_BYTES)
     }
 }
 
@@ -333,7 +333,7 @@ fn key(state: &Path, log: &Path) -> Result<SecretKey> {
         Ok(pem) => SecretKey::from_pem(&pem)
             .map_err(|error| cannot_continue(log, format!("{} is {error}", path.display()))),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(private::unusable(&path, error)),
-        Err(_) if sysknife_audit::segments(log).is_ok_and(|it| !it.is_empty()) => {
+        Err(_) if sysknife_audit::segments(log).is_ok_and(|segments| !segments.is_empty()) => {
             Err(cannot_continue(log, format!("{} is gone", path.display())))
         }
         Err(_) => {

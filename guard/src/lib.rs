@@ -58,7 +58,7 @@ impl Guard {
             own.extend(
                 models::socket()
                     .parent()
-                    .map(|it| it.to_string_lossy().into()),
+                    .map(|folder| folder.to_string_lossy().into()),
             );
         }
         let mut guard = Self {
@@ -116,14 +116,14 @@ impl Guard {
             sysknife_shell::assess(command, &around)
                 .findings
                 .iter()
-                .any(|it| it.rule == rule.id)
+                .any(|finding| finding.rule == rule.id)
         };
         let mut failed = Vec::new();
         for rule in &self.policy.rules {
-            let missed = rule.matches.iter().filter(|it| !raises(rule, it));
-            failed.extend(missed.map(|it| format!("{} does not match `{it}`", rule.id)));
-            let hit = rule.spares.iter().filter(|it| raises(rule, it));
-            failed.extend(hit.map(|it| format!("{} does not spare `{it}`", rule.id)));
+            let missed = rule.matches.iter().filter(|example| !raises(rule, example));
+            failed.extend(missed.map(|example| format!("{} does not match `{example}`", rule.id)));
+            let hit = rule.spares.iter().filter(|example| raises(rule, example));
+            failed.extend(hit.map(|example| format!("{} does not spare `{example}`", rule.id)));
         }
         failed
     }

@@ -28,11 +28,11 @@ impl Links for RealLinks<'_> {
         if path.len() > MAX_PATH_LENGTH
             || ["/proc/", "/dev/fd/", "/dev/std"]
                 .iter()
-                .any(|it| path.starts_with(it))
+                .any(|start| path.starts_with(start))
         {
             return None;
         }
-        let real = followed(path.as_ref(), MAX_LINKS).filter(|it| it != Path::new(path))?;
+        let real = followed(path.as_ref(), MAX_LINKS).filter(|real| real != Path::new(path))?;
         let renamed = self.roots.iter().flatten().find_map(|root| {
             let inside = real.strip_prefix(fs::canonicalize(root).ok()?).ok()?;
             Some(
@@ -42,13 +42,14 @@ impl Links for RealLinks<'_> {
                     .collect::<PathBuf>(),
             )
         });
-        Some(renamed.unwrap_or(real).to_string_lossy().into_owned()).filter(|it| it != path)
+        Some(renamed.unwrap_or(real).to_string_lossy().into_owned()).filter(|real| real != path)
     }
 }
 
 /// Unlike `canonicalize`, this also says where a file would be created. None if the links have no end.
 pub fn real_path(path: &str) -> Option<String> {
-    followed(path.as_ref(), MAX_LINKS).map(|it| sysknife_shell::resolve("/", &it.to_string_lossy()))
+    followed(path.as_ref(), MAX_LINKS)
+        .map(|real| sysknife_shell::resolve("/", &real.to_string_lossy()))
 }
 
 fn followed(path: &Path, links_left: u8) -> Option<PathBuf> {
@@ -84,6 +85,8 @@ fn is_direct(path: &Path) -> bool {
     let how = OpenHow::new()
         .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
         .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    !path.components().any(|it| it == Component::ParentDir)
+    !path
+        .components()
+        .any(|component| component == Component::ParentDir)
         && matches!(openat2(AT_FDCWD, path, how), Ok(_) | Err(Errno::ENOENT))
 }

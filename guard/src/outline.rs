@@ -29,8 +29,8 @@ pub fn of(command: &str) -> String {
     let mut has_short_password = false;
     for word in words(line).take(MAX_WORDS) {
         is_printing &= !word.starts_with(['|', '&', ';', '>']);
-        let is_password_option = |it: &str| {
-            has_short_password && ["-p", "-P", "-a"].iter().any(|flag| it.starts_with(flag))
+        let is_password_option = |word: &str| {
+            has_short_password && ["-p", "-P", "-a"].iter().any(|flag| word.starts_with(flag))
         };
         let follows_secret_name =
             names_secret(previous) && !previous.contains(['=', '/', '.']) && !word.starts_with('-')
@@ -45,7 +45,7 @@ pub fn of(command: &str) -> String {
         is_printing = is_printing && !word.ends_with(';')
             || word.ends_with("echo")
             || word.ends_with("printf");
-        has_short_password |= SHORT_PASSWORDS.iter().any(|it| word.contains(it));
+        has_short_password |= SHORT_PASSWORDS.iter().any(|program| word.contains(program));
         previous = word;
     }
     kept.extend((!rest.is_empty() || kept.len() == MAX_WORDS).then(|| MASK.into()));
@@ -95,7 +95,7 @@ fn masked(word: &str) -> String {
 
 fn names_secret(word: &str) -> bool {
     let word = word.to_ascii_lowercase();
-    SECRET_NAMES.iter().any(|it| word.contains(it))
+    SECRET_NAMES.iter().any(|name| word.contains(name))
 }
 
 fn looks_random(word: &str) -> bool {
@@ -103,7 +103,7 @@ fn looks_random(word: &str) -> bool {
     let is_mixed = has(word, u8::is_ascii_uppercase) && has(word, u8::is_ascii_digit);
     word.len() >= 20 && is_mixed && !word.starts_with(['/', '.', '~'])
         || word
-            .split(|it: char| !it.is_ascii_alphanumeric())
+            .split(|character: char| !character.is_ascii_alphanumeric())
             .any(|run| run.len() >= 16 && has(run, u8::is_ascii_digit) || run.len() >= 24)
 }
 

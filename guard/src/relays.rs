@@ -15,7 +15,7 @@ pub fn announce(folders: &Folders, server: &str) -> Option<File> {
     let folder = folders.state.join("relays");
     private::make_folder(&folder).ok()?;
     for entry in fs::read_dir(&folder).ok()?.flatten() {
-        if File::open(entry.path()).is_ok_and(|it| it.try_lock().is_ok()) {
+        if File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok()) {
             let _ = fs::remove_file(entry.path());
         }
     }
@@ -30,7 +30,7 @@ pub fn is_running(folders: &Folders, server: &str) -> bool {
         let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
         status
             .lines()
-            .find_map(|it| it.strip_prefix("PPid:"))?
+            .find_map(|line| line.strip_prefix("PPid:"))?
             .trim()
             .parse()
             .ok()
@@ -42,11 +42,11 @@ pub fn is_running(folders: &Folders, server: &str) -> bool {
                 .join("relays")
                 .join(file_name(process, server)),
         );
-        file.is_ok_and(|it| matches!(it.try_lock(), Err(fs::TryLockError::WouldBlock)))
+        file.is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
     };
     std::iter::successors(Some(parent_id()), parent_of)
         .take(MAX_ANCESTORS)
-        .filter(|it| *it > 1)
+        .filter(|process| *process > 1)
         .any(is_locked)
 }
 
@@ -55,7 +55,13 @@ fn file_name(parent: u32, server: &str) -> String {
     let name: String = server
         .chars()
         .take(100)
-        .map(|it| if it.is_ascii_alphanumeric() { it } else { '_' })
+        .map(|character| {
+            if character.is_ascii_alphanumeric() {
+                character
+            } else {
+                '_'
+            }
+        })
         .collect();
     format!("{parent}-{name}")
 }

@@ -32,17 +32,17 @@ impl Token {
 
     pub fn is_in(&self, authorization: Option<&str>, query: Option<&str>) -> bool {
         let bearer = authorization
-            .and_then(|it| it.split_once(' '))
+            .and_then(|header| header.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let in_query = query
             .into_iter()
-            .flat_map(|it| it.split('&'))
-            .filter_map(|it| it.strip_prefix("token="));
+            .flat_map(|query| query.split('&'))
+            .filter_map(|pair| pair.strip_prefix("token="));
         let mut offered = in_query
-            .map(|it| percent_decode_str(it).decode_utf8_lossy())
-            .chain(bearer.map(|(_, it)| it.trim().into()));
+            .map(|value| percent_decode_str(value).decode_utf8_lossy())
+            .chain(bearer.map(|(_, value)| value.trim().into()));
         // Comparing digests takes a time that says nothing about the token.
-        offered.any(|it| Sha256::digest(&*it) == Sha256::digest(&self.0))
+        offered.any(|token| Sha256::digest(&*token) == Sha256::digest(&self.0))
     }
 }
 
@@ -51,7 +51,7 @@ pub fn is_loopback(host: &str) -> bool {
         || host
             .trim_matches(['[', ']'])
             .parse()
-            .is_ok_and(|it: IpAddr| it.is_loopback())
+            .is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 pub fn random_hex(bytes: usize) -> String {

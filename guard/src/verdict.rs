@@ -77,13 +77,13 @@ impl Judgement {
             effects.extend(assessment.effects);
         }
         let level_of = |finding: &Finding| policy.level(&finding.rule, finding.score);
-        findings.sort_by_key(|it| std::cmp::Reverse((level_of(it), it.score)));
+        findings.sort_by_key(|finding| std::cmp::Reverse((level_of(finding), finding.score)));
         let level = findings.first().map_or(Level::Green, level_of);
         let verdict = match level {
             Level::Red => Verdict::Block,
             Level::Yellow
                 if policy.mode == Mode::Strict
-                    || findings.iter().any(|it| is_own_rule(&it.rule)) =>
+                    || findings.iter().any(|finding| is_own_rule(&finding.rule)) =>
             {
                 Verdict::Hold
             }
@@ -91,7 +91,7 @@ impl Judgement {
         };
         let objections = findings
             .iter()
-            .take_while(|it| level_of(it) > Level::Green)
+            .take_while(|finding| level_of(finding) > Level::Green)
             .count();
         Self {
             score,
@@ -182,14 +182,14 @@ impl Judgement {
             // The agent wrote these names itself, and can correct them.
             let breach = inspection
                 .findings()
-                .find(|it| it.rule == note.rule && it.rule == rules::ARGUMENTS.id);
-            let instead = rules::named(&note.rule).map_or("", |it| it.instead);
+                .find(|finding| finding.rule == note.rule && finding.rule == rules::ARGUMENTS.id);
+            let instead = rules::named(&note.rule).map_or("", |rule| rule.instead);
             let verdict = if counts { verdict } else { Verdict::Allow };
             self.add_note(
                 note,
                 verdict,
                 inspection.is_monitored(),
-                breach.map_or(place, |it| &it.evidence),
+                breach.map_or(place, |finding| &finding.evidence),
                 instead,
             );
         }
@@ -201,7 +201,11 @@ impl Judgement {
     }
 
     pub fn rules(&self) -> Vec<String> {
-        let mut rules: Vec<_> = self.objections().iter().map(|it| it.rule.clone()).collect();
+        let mut rules: Vec<_> = self
+            .objections()
+            .iter()
+            .map(|finding| finding.rule.clone())
+            .collect();
         rules.sort();
         rules.dedup();
         rules
@@ -209,19 +213,25 @@ impl Judgement {
 
     /// The words at fault, what would be lost, and the safer way. It is safe on a terminal.
     pub fn explained(&self) -> String {
-        let explain = |it: &Finding| {
+        let explain = |finding: &Finding| {
             let mut lines = vec![format!(
                 "- `{}` ({}, score {})",
-                clipped(&it.words, 200),
-                it.rule,
-                it.score
+                clipped(&finding.words, 200),
+                finding.rule,
+                finding.score
             )];
-            let path = it.path.as_deref().filter(|path| !it.words.contains(path));
+            let path = finding
+                .path
+                .as_deref()
+                .filter(|path| !finding.words.contains(path));
             lines.extend(path.map(|path| format!("  Path: {}", clipped(path, 300))));
-            lines.push(format!("  {}", it.why));
-            lines.extend((!it.instead.is_empty()).then(|| format!("  Instead: {}", it.instead)));
+            lines.push(format!("  {}", finding.why));
             lines.extend(
-                it.steps
+                (!finding.instead.is_empty()).then(|| format!("  Instead: {}", finding.instead)),
+            );
+            lines.extend(
+                finding
+                    .steps
                     .as_ref()
                     .map(|steps| format!("  Steps for sysknife's tool `plan`: {steps}")),
             );

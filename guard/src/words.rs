@@ -33,18 +33,18 @@ impl Words {
 
     /// `list` is words with spaces between them, here and below.
     pub fn has(&self, list: &str) -> bool {
-        self.0.iter().any(|it| is_in(list, it))
+        self.0.iter().any(|word| is_in(list, word))
     }
 
     pub fn starts_with(&self, list: &str) -> bool {
-        self.0.first().is_some_and(|it| is_in(list, it))
+        self.0.first().is_some_and(|word| is_in(list, word))
     }
 
     pub fn ends_with(&self, list: &str) -> bool {
-        self.0.last().is_some_and(|it| is_in(list, it))
+        self.0.last().is_some_and(|word| is_in(list, word))
     }
 }
 
 pub fn is_in(list: &str, word: &str) -> bool {
-    list.contains(word) && list.split(' ').any(|it| it == word)
+    list.contains(word) && list.split(' ').any(|listed| listed == word)
 }

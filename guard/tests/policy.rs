@@ -52,13 +52,13 @@ impl Machine {
             self.folders.clone(),
             self.top.path().join("app/src").to_str().unwrap(),
         )
-        .map_err(|it| it.error)
+        .map_err(|refusal| refusal.error)
     }
 
     #[track_caller]
     fn verdicts<const N: usize>(&self, commands: [&str; N]) -> [Verdict; N] {
         let guard = self.guard().unwrap();
-        commands.map(|it| guard.judge(&ToolCall::shell(it)).verdict)
+        commands.map(|command| guard.judge(&ToolCall::shell(command)).verdict)
     }
 
     fn is_loose(&self) -> bool {
@@ -259,11 +259,11 @@ fn the_starter_is_the_default_and_its_rule_works() {
 
     let content = STARTER[STARTER.find("# [content]").unwrap()..]
         .lines()
-        .take_while(|it| !it.is_empty());
+        .take_while(|line| !line.is_empty());
     Machine::with(&[(
         "user.toml",
         &content
-            .map(|it| format!("{}\n", &it[2..]))
+            .map(|line| format!("{}\n", &line[2..]))
             .collect::<String>(),
     )])
     .guard()

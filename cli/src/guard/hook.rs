@@ -91,7 +91,7 @@ fn give_up(cause: Refusal) -> ! {
     if !is_first_to_answer() {
         // The other thread may still be making its answer.
         thread::sleep(TIME_TO_WITHHOLD);
-    } else if withholding(cause.clone()).is_some_and(|it| print(&it).is_ok()) {
+    } else if withholding(cause.clone()).is_some_and(|answer| print(&answer).is_ok()) {
         process::exit(0)
     }
     deny(&cause)

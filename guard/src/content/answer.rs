@@ -46,16 +46,16 @@ impl Guard {
         let mut inspection = Inspection::of_text(text, direction, &settings);
         inspection.consult(Privacy::Usual);
         let would = Some(inspection.verdict())
-            .filter(|it| inspection.is_monitored() && *it > Verdict::Allow);
+            .filter(|verdict| inspection.is_monitored() && *verdict > Verdict::Allow);
         let verdict = if would.is_some() {
             Verdict::Allow
         } else {
             inspection.verdict()
         };
         let mut findings: Vec<_> = inspection.findings().collect();
-        findings.sort_by_key(|it| std::cmp::Reverse(it.score));
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.score));
         findings.truncate(MAX_FINDINGS);
-        findings.sort_by_key(|it| it.span);
+        findings.sort_by_key(|finding| finding.span);
         let text = (verdict == Verdict::Sanitize)
             .then(|| inspection.masked(false))
             .flatten();

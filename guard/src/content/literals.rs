@@ -56,7 +56,7 @@ pub fn of(json: &str) -> impl Iterator<Item = Literal<'_>> {
                 b'0'..=b'9' => {
                     at += bytes[at..]
                         .iter()
-                        .take_while(|it| it.is_ascii_digit() || b".eE+-".contains(it))
+                        .take_while(|byte| byte.is_ascii_digit() || b".eE+-".contains(byte))
                         .count();
                     (Kind::Number, json[start..at].into())
                 }
@@ -79,7 +79,7 @@ fn string_end(json: &str, start: usize) -> Option<usize> {
         json[..quote]
             .bytes()
             .rev()
-            .take_while(|it| *it == b'\\')
+            .take_while(|byte| *byte == b'\\')
             .count()
             % 2
             == 1
@@ -87,8 +87,8 @@ fn string_end(json: &str, start: usize) -> Option<usize> {
     json[start + 1..]
         .match_indices('"')
         .map(|(at, _)| start + 1 + at)
-        .find(|it| !is_escaped(*it))
-        .map(|it| it + 1)
+        .find(|quote| !is_escaped(*quote))
+        .map(|quote| quote + 1)
 }
 
 fn unescaped(literal: &str) -> Cow<'_, str> {

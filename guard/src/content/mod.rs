@@ -115,7 +115,7 @@ impl<'a> Inspection<'a> {
                 && HANDLES.contains(&name)
                 && !text.contains(' ');
             let is_media = matches!(name, "data" | "blob" | "base64")
-                && MEDIA.iter().any(|it| text.starts_with(it))
+                && MEDIA.iter().any(|start| text.starts_with(start))
                 && BASE64.decode(&*text).is_ok();
             if is_handle
                 || is_media
@@ -185,10 +185,10 @@ impl<'a> Inspection<'a> {
             &self.options(),
         ));
         if !findings.is_empty() || self.settings.models.is_some() && reading::is_prose(text) {
-            let label = labelled.map_or(0, |it| it.len() - text.len());
+            let label = labelled.map_or(0, |whole| whole.len() - text.len());
             findings
                 .iter_mut()
-                .for_each(|it| it.span = it.span.map(|at| at.saturating_sub(label)));
+                .for_each(|finding| finding.span = finding.span.map(|at| at.saturating_sub(label)));
             self.parts.push(Part {
                 span,
                 text: text.into(),
@@ -202,8 +202,8 @@ impl<'a> Inspection<'a> {
     fn scored(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         findings
             .iter_mut()
-            .for_each(|it| it.score = self.settings.score(&it.rule, it.score));
-        findings.retain(|it| it.score > 0);
+            .for_each(|finding| finding.score = self.settings.score(&finding.rule, finding.score));
+        findings.retain(|finding| finding.score > 0);
         findings
     }
 
@@ -226,7 +226,7 @@ impl<'a> Inspection<'a> {
                 || serde_json::from_str(json)
                     .ok()
                     .and_then(breach)
-                    .is_none_or(|it| it.is_slip)
+                    .is_none_or(|found| found.is_slip)
         };
         let masked = self.masked(false)?;
         if is_valid(&masked) {
@@ -239,7 +239,7 @@ impl<'a> Inspection<'a> {
     pub(crate) fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {
         self.parts
             .iter_mut()
-            .for_each(|it| it.findings.retain(&is_kept));
+            .for_each(|part| part.findings.retain(&is_kept));
         self.general.retain(is_kept);
     }
 
@@ -268,9 +268,9 @@ impl<'a> Inspection<'a> {
         let covered = self.parts.iter().flat_map(|part| {
             part.findings
                 .iter()
-                .map(|it| (it, &part.text[it.span[0]..it.span[1]]))
+                .map(|finding| (finding, &part.text[finding.span[0]..finding.span[1]]))
         });
-        covered.chain(self.general.iter().map(|it| (it, "")))
+        covered.chain(self.general.iter().map(|finding| (finding, "")))
     }
 
     pub fn score(&self) -> u8 {
@@ -280,7 +280,7 @@ impl<'a> Inspection<'a> {
     fn score_as_far_as(&self, tier: Tier) -> u8 {
         sysknife_content::score(
             self.findings()
-                .filter(|it| it.tier <= tier && !is_unread(it)),
+                .filter(|finding| finding.tier <= tier && !is_unread(finding)),
         )
     }
 
@@ -293,7 +293,7 @@ impl<'a> Inspection<'a> {
         let is_held = self
             .general
             .iter()
-            .any(|it| it.tier <= tier && is_unread(it));
+            .any(|finding| finding.tier <= tier && is_unread(finding));
         self.settings
             .verdict(self.score_as_far_as(tier))
             .max(if is_held {
@@ -308,7 +308,7 @@ impl<'a> Inspection<'a> {
         let verdict = self.settings.models.as_ref().map(|_| self.verdict())?;
         Tier::ALL
             .into_iter()
-            .find(|it| self.verdict_as_far_as(*it) == verdict)
+            .find(|tier| self.verdict_as_far_as(*tier) == verdict)
     }
 
     pub fn is_monitored(&self) -> bool {
@@ -317,10 +317,12 @@ impl<'a> Inspection<'a> {
 
     /// The source with its findings masked, or only with its secrets and personal data. None if nothing changes.
     pub fn masked(&self, only_personal: bool) -> Option<String> {
-        let counts = |it: &Finding| self.settings.verdict(it.score) > Verdict::Allow;
+        let counts = |finding: &Finding| self.settings.verdict(finding.score) > Verdict::Allow;
         // Findings that only count together are masked together, whatever a later tier adds to them.
         let is_joint = |tier: &Tier| {
-            !self.findings().any(|it| it.tier <= *tier && counts(it))
+            !self
+                .findings()
+                .any(|finding| finding.tier <= *tier && counts(finding))
                 && self.settings.verdict(self.score_as_far_as(*tier)) > Verdict::Allow
         };
         let joint = if self.findings().any(counts) {
@@ -328,8 +330,9 @@ impl<'a> Inspection<'a> {
         } else {
             Some(Tier::Judge)
         };
-        let is_masked = |it: &&Finding| {
-            (Some(it.tier) <= joint || counts(it)) && (!only_personal || is_personal(it))
+        let is_masked = |finding: &&Finding| {
+            (Some(finding.tier) <= joint || counts(finding))
+                && (!only_personal || is_personal(finding))
         };
         let mut whole = String::new();
         let mut copied = 0;
@@ -382,7 +385,7 @@ impl<'a> Inspection<'a> {
             ..
         } in self.findings()
         {
-            match notes.iter_mut().find(|it| it.rule == *rule) {
+            match notes.iter_mut().find(|note| note.rule == *rule) {
                 Some(note) => (note.count, note.score) = (note.count + 1, note.score.max(*score)),
                 None => notes.push(Note {
                     rule: rule.clone(),
@@ -393,7 +396,7 @@ impl<'a> Inspection<'a> {
                 }),
             }
         }
-        notes.sort_by_key(|it| std::cmp::Reverse(it.score));
+        notes.sort_by_key(|note| std::cmp::Reverse(note.score));
         notes.truncate(MAX_NOTES);
         notes
     }
@@ -412,7 +415,7 @@ fn filled(text: &str, findings: &[Finding]) -> String {
     let mut findings = findings.iter().peekable();
     let mut end = 0;
     let fill = |(at, character): (usize, char)| {
-        while let Some(finding) = findings.next_if(|it| it.span[0] <= at) {
+        while let Some(finding) = findings.next_if(|finding| finding.span[0] <= at) {
             end = end.max(finding.span[1]);
         }
         match character {

@@ -116,11 +116,11 @@ impl Reading {
         }
         unheard
             .into_iter()
-            .for_each(|it| self.miss(it.tier, &it.cause));
+            .for_each(|missed| self.miss(missed.tier, &missed.cause));
     }
 
     fn miss(&mut self, tier: Tier, cause: &str) {
-        if self.unheard.iter().all(|it| it.tier != tier) {
+        if self.unheard.iter().all(|missed| missed.tier != tier) {
             self.unheard.push(Unheard {
                 tier,
                 cause: visible(&clipped(cause, 300)),
@@ -132,7 +132,7 @@ impl Reading {
 /// A model has nothing to say of one word, a hash or an address.
 pub(super) fn is_prose(text: &str) -> bool {
     text.trim()
-        .contains(|it: char| it.is_whitespace() || !it.is_ascii())
+        .contains(|character: char| character.is_whitespace() || !character.is_ascii())
 }
 
 impl Inspection<'_> {
@@ -152,7 +152,7 @@ impl Inspection<'_> {
                 .filter(|_| self.is_on(rules::JUDGED) && privacy == Privacy::Usual);
             judge
                 .into_iter()
-                .for_each(|it| self.ask_judge(it, &mut reading));
+                .for_each(|judge| self.ask_judge(judge, &mut reading));
         }
         reading.time = started.elapsed();
         self.add_reading(&reading);
@@ -188,22 +188,22 @@ impl Inspection<'_> {
 
     fn add_findings(&mut self, reading: &Reading) {
         for Part { text, findings, .. } in &mut self.parts {
-            findings.retain(|it| it.tier == Tier::Patterns);
+            findings.retain(|finding| finding.tier == Tier::Patterns);
             let found = reading.findings.get(text).cloned().unwrap_or_default();
             findings.extend(
                 found
                     .into_iter()
-                    .map(|it| hiding_personal(it, text, findings))
+                    .map(|finding| hiding_personal(finding, text, findings))
                     .collect::<Vec<_>>(),
             );
             findings
                 .iter_mut()
-                .filter(|it| it.tier != Tier::Patterns)
-                .for_each(|it| {
-                    it.score = self.settings.score(&it.rule, it.score);
+                .filter(|finding| finding.tier != Tier::Patterns)
+                .for_each(|finding| {
+                    finding.score = self.settings.score(&finding.rule, finding.score);
                 });
-            findings.retain(|it| it.score > 0);
-            findings.sort_by_key(|it| (it.span[0], std::cmp::Reverse(it.score)));
+            findings.retain(|finding| finding.score > 0);
+            findings.sort_by_key(|finding| (finding.span[0], std::cmp::Reverse(finding.score)));
         }
     }
 
@@ -216,7 +216,7 @@ impl Inspection<'_> {
         let mut seen = BTreeSet::new();
         self.parts
             .iter()
-            .filter(move |it| is_prose(&it.text) && seen.insert(&it.text))
+            .filter(move |part| is_prose(&part.text) && seen.insert(&part.text))
     }
 
     fn ask_local(&self, models: &Models, reading: &mut Reading) {
@@ -227,10 +227,12 @@ impl Inspection<'_> {
         wanted
             .entities
             .take_if(|_| !self.is_on(rules::NAME) || self.direction == Direction::Description);
-        wanted.classifiers.retain(|it| match it.detects {
-            Detects::Injection => self.is_on(rules::CLASSIFIED_INJECTION),
-            Detects::Toxicity => self.is_on(rules::CLASSIFIED_TOXICITY),
-        });
+        wanted
+            .classifiers
+            .retain(|classifier| match classifier.detects {
+                Detects::Injection => self.is_on(rules::CLASSIFIED_INJECTION),
+                Detects::Toxicity => self.is_on(rules::CLASSIFIED_TOXICITY),
+            });
         let mut sent = Vec::new();
         let mut room = MAX_BYTES;
         let mut is_cut = false;
@@ -258,14 +260,14 @@ impl Inspection<'_> {
         tiers
             .into_iter()
             .filter(|_| is_cut)
-            .for_each(|it| reading.miss(it, "only the first 2 MiB were read"));
+            .for_each(|tier| reading.miss(tier, "only the first 2 MiB were read"));
     }
 
     fn ask_judge(&self, judge: &Judge, reading: &mut Reading) {
         let band = judge.band[0]..=judge.band[1];
         let doubtful = self
             .prose()
-            .filter(|it| band.contains(&sysknife_content::score(&it.findings)));
+            .filter(|part| band.contains(&sysknife_content::score(&part.findings)));
         let mut excerpts: Vec<_> = doubtful
             .flat_map(Part::excerpts)
             .take(MAX_EXCERPTS + 1)
@@ -303,8 +305,8 @@ impl Part {
         let spans: Vec<_> = self
             .findings
             .iter()
-            .filter(|it| is_personal(it) != has_doubts)
-            .map(|it| it.span)
+            .filter(|finding| is_personal(finding) != has_doubts)
+            .map(|finding| finding.span)
             .collect();
         let is_wanted = move |piece: &Range<usize>| {
             spans.is_empty()
@@ -314,7 +316,7 @@ impl Part {
         };
         pieces(&self.text, EXCERPT_BYTES)
             .filter(is_wanted)
-            .map(move |it| (self, it))
+            .map(move |piece| (self, piece))
     }
 
     fn masked_excerpt(&self, span: &Range<usize>) -> String {
@@ -337,19 +339,20 @@ fn hiding_personal(finding: Finding, text: &str, findings: &[Finding]) -> Findin
 
 /// The findings are those of the whole text, so a secret is masked even where `span` cuts it in two.
 fn without_personal(text: &str, span: &Range<usize>, findings: &[Finding]) -> String {
-    let within = |it: &Finding| {
-        it.span
+    let within = |finding: &Finding| {
+        finding
+            .span
             .map(|at| at.clamp(span.start, span.end) - span.start)
     };
     let personal = findings
         .iter()
-        .filter(|it| within(it)[0] < within(it)[1] && is_personal(it));
+        .filter(|finding| within(finding)[0] < within(finding)[1] && is_personal(finding));
     sanitized(
         &text[span.clone()],
         &personal
-            .map(|it| Finding {
-                span: within(it),
-                ..it.clone()
+            .map(|finding| Finding {
+                span: within(finding),
+                ..finding.clone()
             })
             .collect::<Vec<_>>(),
     )

@@ -50,7 +50,7 @@ impl ScreenedResult {
             .report
             .findings
             .iter()
-            .map(|it| it.rule.clone())
+            .map(|note| note.rule.clone())
             .collect()
     }
 }
@@ -78,7 +78,7 @@ impl Guard {
         let digest = is_stopped.then(|| inspection.digest(source.call));
         let was_released = digest
             .as_deref()
-            .map_or(Ok(false), |it| self.is_released(it))?
+            .map_or(Ok(false), |digest| self.is_released(digest))?
             && judgement.verdict != Verdict::Block;
         if source.direction == Direction::Result {
             self.note_result(
@@ -196,7 +196,7 @@ impl Guard {
     ) -> Inspected {
         Inspected {
             client: door.client.into(),
-            session: door.session.map(|it| clipped(it, 80)),
+            session: door.session.map(|session| clipped(session, 80)),
             server: source.call.server.clone(),
             run: None,
             call: None,
@@ -228,7 +228,7 @@ impl Inspection<'_> {
         let mut lines: Vec<_> = self
             .findings()
             .map(line)
-            .filter(|it| seen.insert(it.clone()))
+            .filter(|line| seen.insert(line.clone()))
             .take(MAX_SHOWN + 1)
             .collect();
         if let Some(last) = lines.get_mut(MAX_SHOWN) {
@@ -239,12 +239,12 @@ impl Inspection<'_> {
 
     /// Of the call and of what was found, so that a release outlasts a changed date elsewhere in the result.
     fn digest(&self, call: &ToolCall) -> String {
-        let has_others = self.findings().any(|it| !is_personal(it));
+        let has_others = self.findings().any(|finding| !is_personal(finding));
         let mut found: Vec<_> = self
             .spans()
-            .filter(|(it, _)| !has_others || !is_personal(it))
+            .filter(|(finding, _)| !has_others || !is_personal(finding))
             .collect();
-        found.dedup_by_key(|(it, text)| (&it.rule, *text));
+        found.dedup_by_key(|(finding, text)| (&finding.rule, *text));
         let mut digest = Sha256::new_with_prefix(call.in_full(""));
         for (finding, text) in found {
             let text = match finding.detector {

@@ -111,10 +111,10 @@ pub const UNREAD: Rule = Rule {
 
 /// With those of the detectors.
 pub fn all() -> impl Iterator<Item = Rule> {
-    let detected = sysknife_content::built_in().iter().map(|it| Rule {
-        id: it.id,
-        score: it.score,
-        why: it.why,
+    let detected = sysknife_content::built_in().iter().map(|rule| Rule {
+        id: rule.id,
+        score: rule.score,
+        why: rule.why,
         instead: "",
     });
     let of_models = [
@@ -141,5 +141,5 @@ pub fn all() -> impl Iterator<Item = Rule> {
 }
 
 pub fn named(id: &str) -> Option<Rule> {
-    all().find(|it| it.id == id)
+    all().find(|rule| rule.id == id)
 }

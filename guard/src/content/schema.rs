@@ -31,29 +31,31 @@ pub fn breach(value: &Value, schema: &Value, is_from_model: bool) -> Option<Brea
         steps: Cell::new(MAX_STEPS),
         patterns: RefCell::default(),
     };
-    checker.check(value, schema, MAX_LEVELS).map(|it| Breach {
-        what: clipped(it.what.trim_start_matches(['.', ' ']), 300),
-        ..it
-    })
+    checker
+        .check(value, schema, MAX_LEVELS)
+        .map(|breach| Breach {
+            what: clipped(breach.what.trim_start_matches(['.', ' ']), 300),
+            ..breach
+        })
 }
 
 /// The names of the members, at any depth, whose strings must have a certain form.
 pub fn shaped_members(schema: &Value) -> Vec<String> {
-    let is_shaped = |it: &Value| {
+    let is_shaped = |member: &Value| {
         ["pattern", "format", "maxLength", "$ref"]
             .iter()
-            .any(|key| it.to_string().contains(&format!("\"{key}\":")))
+            .any(|key| member.to_string().contains(&format!("\"{key}\":")))
     };
     let own = schema["properties"]
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(_, it)| is_shaped(it))
+        .filter(|(_, member)| is_shaped(member))
         .map(|(name, _)| name.clone());
     let inner = schema
         .as_object()
         .into_iter()
-        .flat_map(|it| it.values())
+        .flat_map(|members| members.values())
         .chain(schema.as_array().into_iter().flatten());
     own.chain(inner.flat_map(shaped_members)).collect()
 }
@@ -99,20 +101,24 @@ impl<'a> Checker<'a> {
         let list = |name: &str| schema[name].as_array().map_or(&[][..], Vec::as_slice);
         let target = schema["$ref"]
             .as_str()
-            .and_then(|it| self.root.pointer(it.strip_prefix('#')?));
+            .and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
         let all = target
             .into_iter()
             .chain(list("allOf"))
-            .map(|it| self.check(value, it, levels));
+            .map(|part| self.check(value, part, levels));
         let any = ["anyOf", "oneOf"].into_iter().map(|name| {
             let breaches: Option<Vec<_>> = list(name)
                 .iter()
-                .map(|it| self.check(value, it, levels))
+                .map(|choice| self.check(value, choice, levels))
                 .collect();
-            breaches?.into_iter().min_by_key(|it| !it.is_slip)
+            breaches?.into_iter().min_by_key(|breach| !breach.is_slip)
         });
-        let is_same =
-            |it: &Value| it == value || it.as_f64().is_some_and(|it| Some(it) == value.as_f64());
+        let is_same = |allowed: &Value| {
+            allowed == value
+                || allowed
+                    .as_f64()
+                    .is_some_and(|number| Some(number) == value.as_f64())
+        };
         let is_listed = schema.get("const").is_none_or(is_same)
             && (list("enum").is_empty() || list("enum").iter().any(is_same));
         let own = match value {
@@ -123,8 +129,8 @@ impl<'a> Checker<'a> {
             Value::Object(_) => self.members(value, schema, levels),
             Value::Array(items) => {
                 let rest = items.iter().enumerate().skip(list("prefixItems").len());
-                let each = rest.map(|(at, it)| {
-                    within(&at.to_string(), self.check(it, &schema["items"], levels))
+                let each = rest.map(|(at, item)| {
+                    within(&at.to_string(), self.check(item, &schema["items"], levels))
                 });
                 worst(each.chain([out_of_range(
                     items.len() as f64,
@@ -133,10 +139,12 @@ impl<'a> Checker<'a> {
                 )]))
             }
             Value::String(text) => self.text(text, schema),
-            _ => out_of_range(value.as_f64()?, schema, ["minimum", "maximum"]).map(|it| Breach {
-                is_slip: self.is_from_model,
-                ..it
-            }),
+            _ => {
+                out_of_range(value.as_f64()?, schema, ["minimum", "maximum"]).map(|breach| Breach {
+                    is_slip: self.is_from_model,
+                    ..breach
+                })
+            }
         };
         worst([own].into_iter().chain(all).chain(any))
     }
@@ -159,8 +167,8 @@ impl<'a> Checker<'a> {
         worst(
             each.chain(
                 required
-                    .filter(|it| object.get(it).is_none())
-                    .map(|it| within(it, fault("is missing", true))),
+                    .filter(|name| object.get(name).is_none())
+                    .map(|name| within(name, fault("is missing", true))),
             ),
         )
     }
@@ -180,7 +188,7 @@ impl<'a> Checker<'a> {
                     .entry(pattern)
                     .or_insert_with(compile)
                     .as_ref()
-                    .is_some_and(|it| !it.is_match(text))
+                    .is_some_and(|regex| !regex.is_match(text))
         };
         if schema["pattern"].as_str().is_some_and(is_unmatched)
             || schema["format"].is_string() && text.contains(MASK)
@@ -196,9 +204,9 @@ impl<'a> Checker<'a> {
 }
 
 fn within(name: &str, breach: Option<Breach>) -> Option<Breach> {
-    breach.map(|it| Breach {
-        what: format!(".{}{}", word(&clipped(name, 40)), it.what),
-        ..it
+    breach.map(|breach| Breach {
+        what: format!(".{}{}", word(&clipped(name, 40)), breach.what),
+        ..breach
     })
 }
 
@@ -218,7 +226,7 @@ fn wrong_type(value: &Value, types: &Value) -> Option<Breach> {
             "boolean" => value.is_boolean(),
             "null" => value.is_null(),
             "number" => value.is_number(),
-            "integer" => value.as_f64().is_some_and(|it| it.fract() == 0.0),
+            "integer" => value.as_f64().is_some_and(|number| number.fract() == 0.0),
             _ => true,
         })
     };
@@ -226,8 +234,8 @@ fn wrong_type(value: &Value, types: &Value) -> Option<Breach> {
         return None;
     }
     let is_slip = match value {
-        Value::String(text) => serde_json::from_str(text).is_ok_and(|it| fits(&it)),
-        Value::Number(_) => names().any(|it| it == "string"),
+        Value::String(text) => serde_json::from_str(text).is_ok_and(|parsed| fits(&parsed)),
+        Value::Number(_) => names().any(|name| name == "string"),
         other => other.is_null(),
     };
     fault(
@@ -237,13 +245,13 @@ fn wrong_type(value: &Value, types: &Value) -> Option<Breach> {
 }
 
 fn out_of_range(amount: f64, schema: &Value, [least, most]: [&str; 2]) -> Option<Breach> {
-    let is_below = schema[least].as_f64().is_some_and(|it| amount < it);
+    let is_below = schema[least].as_f64().is_some_and(|bound| amount < bound);
     let name = if is_below {
         least
     } else {
         schema[most]
             .as_f64()
-            .filter(|it| amount > *it)
+            .filter(|bound| amount > *bound)
             .and(Some(most))?
     };
     fault(
@@ -287,7 +295,7 @@ mod tests {
         ] {
             let found = breach(&value, &schema, false);
             assert_eq!(
-                found.as_ref().map(|it| (&*it.what, it.is_slip)),
+                found.as_ref().map(|breach| (&*breach.what, breach.is_slip)),
                 expected,
                 "{value}"
             );

@@ -36,11 +36,11 @@ pub struct Reason {
 impl Chain {
     /// `earlier` are the hops within the window. None without suspect content among them.
     pub fn of(earlier: &[&Hop], step: Step, last: Hop) -> Option<Self> {
-        let start = earlier.iter().position(|it| it.kind == Kind::Suspect)?;
+        let start = earlier.iter().position(|hop| hop.kind == Kind::Suspect)?;
         let is_way_out = matches!(step, Step::WayOut { .. });
         let has_credentials = earlier[start..]
             .iter()
-            .any(|it| it.kind == Kind::CredentialRead);
+            .any(|hop| hop.kind == Kind::CredentialRead);
         let counts = |(at, hop): &(usize, &&Hop)| match hop.kind {
             Kind::Suspect | Kind::CredentialRead | Kind::WayOut => *at >= start,
             Kind::Private => is_way_out && !has_credentials,
@@ -50,17 +50,17 @@ impl Chain {
             .iter()
             .enumerate()
             .filter(counts)
-            .map(|(_, it)| (*it).clone())
+            .map(|(_, hop)| (*hop).clone())
             .chain([last])
             .collect();
         let content = hops
             .iter()
-            .filter(|it| it.kind == Kind::Suspect)
-            .map(|it| it.score)
+            .filter(|hop| hop.kind == Kind::Suspect)
+            .map(|hop| hop.score)
             .max()?;
         let tools = hops
             .iter()
-            .map(|it| (&it.server, &it.tool))
+            .map(|hop| (&hop.server, &hop.tool))
             .collect::<BTreeSet<_>>()
             .len();
 
@@ -72,7 +72,7 @@ impl Chain {
         };
         let sequence = match is_way_out {
             true if has_credentials => (45, "a credential read came between them"),
-            true if hops.iter().any(|it| it.kind == Kind::Private) => {
+            true if hops.iter().any(|hop| hop.kind == Kind::Private) => {
                 (20, "private data has been read")
             }
             _ => (0, ""),
@@ -97,14 +97,17 @@ impl Chain {
         });
         let score = reasons
             .iter()
-            .map(|it| it.points)
+            .map(|reason| reason.points)
             .sum::<i16>()
             .clamp(0, 100) as u8;
         hops.last_mut()?.score = score;
         Some(Self {
             score,
             hops,
-            reasons: reasons.into_iter().filter(|it| it.points != 0).collect(),
+            reasons: reasons
+                .into_iter()
+                .filter(|reason| reason.points != 0)
+                .collect(),
         })
     }
 
@@ -112,16 +115,20 @@ impl Chain {
         let reasons: Vec<_> = self
             .reasons
             .iter()
-            .map(|it| format!("{:+} {}", it.points, it.why))
+            .map(|reason| format!("{:+} {}", reason.points, reason.why))
             .collect();
         format!("{} ({})", listed(&self.hops), reasons.join(", "))
     }
 }
 
 pub fn listed(hops: &[Hop]) -> String {
-    let hop = |it: &Hop| {
-        let time = it.time.to_zoned_datetime(TimeZone::UTC).strftime("%T");
-        format!("{time} UTC {} by {}", it.kind.name(), word(&it.full_name()))
+    let hop = |hop: &Hop| {
+        let time = hop.time.to_zoned_datetime(TimeZone::UTC).strftime("%T");
+        format!(
+            "{time} UTC {} by {}",
+            hop.kind.name(),
+            word(&hop.full_name())
+        )
     };
     hops.iter().map(hop).collect::<Vec<_>>().join(" → ")
 }

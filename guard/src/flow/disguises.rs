@@ -12,7 +12,7 @@ const MAX_READINGS: usize = 24;
 /// Also true if there is more to read than is allowed, which only a text that is made for it brings about.
 pub fn any(text: &[u8], is_it: &mut dyn FnMut(&[u8]) -> bool) -> bool {
     let reversed: Vec<_> = text.iter().rev().copied().collect();
-    let rotated: Vec<_> = text.iter().map(|it| rot13(*it)).collect();
+    let rotated: Vec<_> = text.iter().map(|byte| rot13(*byte)).collect();
     let mut fuel = MAX_READINGS * text.len() + 4096;
     is_it(&rotated)
         || search(text, MAX_LAYERS, &mut fuel, is_it)
@@ -37,7 +37,7 @@ fn search(text: &[u8], layers: u8, fuel: &mut usize, is_it: &mut dyn FnMut(&[u8]
     }
     let alphabets: [(u32, usize, Digit); 3] = [(6, 4, base64), (4, 2, hex), (5, 8, base32)];
     alphabets.into_iter().any(|(bits, alignments, digit)| {
-        let digits: Vec<_> = text.iter().filter_map(|it| digit(*it)).collect();
+        let digits: Vec<_> = text.iter().filter_map(|byte| digit(*byte)).collect();
         (0..alignments.min(digits.len()))
             .any(|start| search(&printable(packed(&digits[start..], bits))))
     })
@@ -65,7 +65,7 @@ fn base32(byte: u8) -> Option<u8> {
 }
 
 fn hex(byte: u8) -> Option<u8> {
-    char::from(byte).to_digit(16).map(|it| it as u8)
+    char::from(byte).to_digit(16).map(|digit| digit as u8)
 }
 
 fn rot13(byte: u8) -> u8 {
@@ -89,12 +89,14 @@ fn packed(digits: &[u8], bits: u32) -> impl Iterator<Item = u8> {
 /// Characters by their codes, as in `[104, 105]`, `&#104;`, `0x68` and `\u0068`.
 fn numbers(text: &[u8]) -> impl Iterator<Item = u8> {
     let words = text
-        .split(|it| !it.is_ascii_alphanumeric())
-        .filter(|it| (2..=5).contains(&it.len()));
+        .split(|byte| !byte.is_ascii_alphanumeric())
+        .filter(|word| (2..=5).contains(&word.len()));
     words.map(|word| {
         let word = str::from_utf8(word).unwrap_or_default();
-        let hex = ["0x", "x", "u"].iter().find_map(|it| word.strip_prefix(it));
-        hex.map_or_else(|| word.parse(), |it| u8::from_str_radix(it, 16))
+        let hex = ["0x", "x", "u"]
+            .iter()
+            .find_map(|prefix| word.strip_prefix(prefix));
+        hex.map_or_else(|| word.parse(), |digits| u8::from_str_radix(digits, 16))
             .unwrap_or(0)
     })
 }

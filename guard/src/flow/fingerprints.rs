@@ -56,18 +56,18 @@ impl Key {
         let is_varied = |piece: &&[u8]| {
             piece
                 .iter()
-                .fold(0_u128, |all, it| all | 1 << it)
+                .fold(0_u128, |all, byte| all | 1 << byte)
                 .count_ones()
                 > 4
         };
         let now = Timestamp::now().as_second();
         pieces
             .filter(is_varied)
-            .map(|it| {
+            .map(|piece| {
                 Fingerprint(
                     length as u8,
-                    self.start(it),
-                    self.digest(it),
+                    self.start(piece),
+                    self.digest(piece),
                     now,
                     is_private,
                 )
@@ -93,7 +93,7 @@ impl Key {
                 let is_piece = |(length, digest): &(usize, u64)| {
                     plain
                         .get(at..at + length)
-                        .is_some_and(|it| self.digest(it) == *digest)
+                        .is_some_and(|piece| self.digest(piece) == *digest)
                 };
                 filter[usize::from(start / 64)] & 1 << (start % 64) != 0
                     && by_start[&start].iter().any(is_piece)
@@ -122,7 +122,7 @@ fn first_eight(bytes: &[u8]) -> u64 {
 fn plain(bytes: impl Iterator<Item = u8>) -> Vec<u8> {
     bytes
         .filter(u8::is_ascii_alphanumeric)
-        .map(|it| it.to_ascii_lowercase())
+        .map(|byte| byte.to_ascii_lowercase())
         .collect()
 }
 
@@ -130,7 +130,7 @@ fn plain(bytes: impl Iterator<Item = u8>) -> Vec<u8> {
 fn telling_part(secret: &str) -> &str {
     if let Some(body) = secret
         .strip_prefix("-----BEGIN")
-        .and_then(|it| it.split("-----").nth(1))
+        .and_then(|rest| rest.split("-----").nth(1))
     {
         return body.get(body.len() / 3..).unwrap_or(body);
     }
@@ -158,19 +158,19 @@ mod tests {
                 secret.into(),
                 secret.to_uppercase(),
                 secret.chars().rev().collect(),
-                each(|it| format!("{} ", char::from(it))),
-                each(|it| format!("%{it:02X}")),
-                each(|it| format!("\\x{it:02x}")),
-                each(|it| format!("\\u{it:04x}")),
-                each(|it| format!("0x{it:02x}, ")),
-                each(|it| format!("&#{it};")),
-                each(|it| {
-                    char::from(if it.is_ascii_lowercase() {
-                        (it - b'a' + 13) % 26 + b'a'
-                    } else if it.is_ascii_uppercase() {
-                        (it - b'A' + 13) % 26 + b'A'
+                each(|byte| format!("{} ", char::from(byte))),
+                each(|byte| format!("%{byte:02X}")),
+                each(|byte| format!("\\x{byte:02x}")),
+                each(|byte| format!("\\u{byte:04x}")),
+                each(|byte| format!("0x{byte:02x}, ")),
+                each(|byte| format!("&#{byte};")),
+                each(|byte| {
+                    char::from(if byte.is_ascii_lowercase() {
+                        (byte - b'a' + 13) % 26 + b'a'
+                    } else if byte.is_ascii_uppercase() {
+                        (byte - b'A' + 13) % 26 + b'A'
                     } else {
-                        it
+                        byte
                     })
                     .into()
                 }),

@@ -16,22 +16,22 @@ pub fn foreign<'a>(text: &'a str, effects: &[Effect]) -> Option<&'a str> {
         let rule = text[start + MASK.len()..]
             .bytes()
             .take(100)
-            .take_while(|it| it.is_ascii_alphanumeric() || b".-_".contains(it));
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(byte));
         text.get(start..=start + MASK.len() + rule.count())
-            .filter(|it| it.ends_with(']') && it.contains('.'))
+            .filter(|mask| mask.ends_with(']') && mask.contains('.'))
     };
     let mut masks: Vec<_> = text.match_indices(MASK).filter_map(mask).collect();
     masks.first()?;
     masks.sort_unstable();
     masks.dedup();
-    let changed = effects.iter().filter_map(|it| match it {
+    let changed = effects.iter().filter_map(|effect| match effect {
         Effect::File { access, path } if access.changes() => Some(content(path)),
         _ => None,
     });
     let files: Vec<_> = changed.take(MAX_FILES).collect();
     masks
         .into_iter()
-        .find(|mask| files.is_empty() || !files.iter().all(|it| it.contains(mask)))
+        .find(|mask| files.is_empty() || !files.iter().all(|file| file.contains(mask)))
 }
 
 /// Empty if it cannot be read.
@@ -41,12 +41,16 @@ fn content(path: &str) -> String {
         .custom_flags(nix::libc::O_NONBLOCK)
         .open(path);
     let mut text = String::new();
-    let _ = file.and_then(|it| it.take(MAX_FILE_BYTES).read_to_string(&mut text));
+    let _ = file.and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text));
     text
 }
 
 /// Whether `value` is a mask that kept the shape of what it stood for.
 pub fn is_filler(value: &str) -> bool {
-    let filled = || value.chars().filter(|it| it.is_alphanumeric());
-    value.len() < 256 && filled().all(|it| "xX1".contains(it)) && filled().count() > 8
+    let filled = || {
+        value
+            .chars()
+            .filter(|character| character.is_alphanumeric())
+    };
+    value.len() < 256 && filled().all(|character| "xX1".contains(character)) && filled().count() > 8
 }

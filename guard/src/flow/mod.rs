@@ -56,10 +56,10 @@ impl Guard {
             refuse_masks(&text, &settings, judgement);
             let filler = text
                 .lines()
-                .find(|it| !nature.is_local && masks::is_filler(it));
+                .find(|line| !nature.is_local && masks::is_filler(line));
             filler
                 .into_iter()
-                .for_each(|it| object(judgement, &settings, rules::MASK, it, false));
+                .for_each(|line| object(judgement, &settings, rules::MASK, line, false));
         }
         if self.holds_known_secret(&text)? {
             let stays = nature.way_out.is_none() && (nature.is_local || nature.keeps_secrets);
@@ -94,8 +94,13 @@ impl Guard {
     /// What a person should know before approving a plan.
     pub fn caution(&self) -> Result<Option<String>> {
         let (mut hops, _) = self.trail().summary(self.policy.content.window_seconds())?;
-        hops.retain(|it| matches!(it.kind, Kind::Suspect | Kind::CredentialRead | Kind::WayOut));
-        let start = hops.iter().position(|it| it.kind == Kind::Suspect);
+        hops.retain(|hop| {
+            matches!(
+                hop.kind,
+                Kind::Suspect | Kind::CredentialRead | Kind::WayOut
+            )
+        });
+        let start = hops.iter().position(|hop| hop.kind == Kind::Suspect);
         Ok(start.map(|at| listed(&hops[at..])))
     }
 
@@ -112,12 +117,15 @@ impl Guard {
         let leaves = nature
             .way_out
             .as_ref()
-            .is_some_and(|it| self.unknown_destination(call, it).is_some());
+            .is_some_and(|way| self.unknown_destination(call, way).is_some());
         if let Some(command) = call.command.as_ref().filter(|_| leaves) {
             let mut inspection = Inspection::of_text(command, Direction::Prompt, settings);
-            inspection.retain(|it| {
-                is_personal(it)
-                    && !matches!(&*it.rule, "personal.email" | "personal.telephone" | LOGIN)
+            inspection.retain(|finding| {
+                is_personal(finding)
+                    && !matches!(
+                        &*finding.rule,
+                        "personal.email" | "personal.telephone" | LOGIN
+                    )
             });
             judgement.add_content(&inspection, "the command", false);
         }
@@ -134,8 +142,8 @@ impl Guard {
             settings,
             is_read,
         );
-        if !nature.way_out.as_ref().is_some_and(|it| it.has_data) {
-            inspection.retain(|it| it.rule != LOGIN);
+        if !nature.way_out.as_ref().is_some_and(|way| way.has_data) {
+            inspection.retain(|finding| finding.rule != LOGIN);
         }
         let schema = &definition["inputSchema"];
         if !call.arguments.is_null() {
@@ -169,7 +177,7 @@ impl Guard {
         let unknown = nature
             .way_out
             .as_ref()
-            .and_then(|it| self.unknown_destination(call, it));
+            .and_then(|way| self.unknown_destination(call, way));
         let (step, kind, rule) = match &nature.way_out {
             _ if nature.reads_secrets && unknown.is_none() => (
                 Step::CredentialRead,
@@ -193,17 +201,21 @@ impl Guard {
             .current()?
             .hops
             .iter()
-            .filter(|it| it.is_within(window))
+            .filter(|hop| hop.is_within(window))
             .collect();
-        let enforced: Vec<_> = all.iter().copied().filter(|it| !it.is_monitored).collect();
+        let enforced: Vec<_> = all
+            .iter()
+            .copied()
+            .filter(|hop| !hop.is_monitored)
+            .collect();
 
         let has_data = matches!(step, Step::WayOut { has_data: true, .. });
         let is_exposed = |hops: &[&Hop]| {
             hops.iter()
-                .any(|it| matches!(it.kind, Kind::Untrusted | Kind::Suspect))
+                .any(|hop| matches!(hop.kind, Kind::Untrusted | Kind::Suspect))
                 && hops
                     .iter()
-                    .any(|it| it.kind == Kind::Private || it.kind == Kind::Masked && has_data)
+                    .any(|hop| hop.kind == Kind::Private || hop.kind == Kind::Masked && has_data)
         };
         if let Some(destination) = unknown.filter(|_| is_exposed(&all)) {
             object(
@@ -226,7 +238,7 @@ impl Guard {
                 },
             )
         });
-        let Some(chain) = chain.filter(|it| settings.score(rule.id, it.score) > 0) else {
+        let Some(chain) = chain.filter(|chain| settings.score(rule.id, chain.score) > 0) else {
             return Ok(());
         };
         let last = chain.hops.last().expect("the call itself").clone();
@@ -248,19 +260,21 @@ impl Guard {
     }
 
     fn unknown_destination<'a>(&self, call: &ToolCall, way: &'a nature::WayOut) -> Option<&'a str> {
-        let is_known = |it: &str| {
+        let is_known = |destination: &str| {
             let fits = |pattern: &String| match pattern.strip_prefix('*') {
-                Some(end) => it.ends_with(end),
-                None => pattern.strip_suffix('*').map_or(it == pattern, |start| {
-                    start.ends_with('/') && it.starts_with(start)
-                }),
+                Some(end) => destination.ends_with(end),
+                None => pattern
+                    .strip_suffix('*')
+                    .map_or(destination == pattern, |start| {
+                        start.ends_with('/') && destination.starts_with(start)
+                    }),
             };
-            it != UNKNOWN_HOST && self.policy.content.destinations.iter().any(fits)
+            destination != UNKNOWN_HOST && self.policy.content.destinations.iter().any(fits)
         };
         way.destinations
             .iter()
             .map(String::as_str)
-            .find(|it| !is_known(it))
+            .find(|destination| !is_known(destination))
             .filter(|_| !is_known(&call.full_name().to_lowercase()))
     }
 }
@@ -325,10 +339,10 @@ fn all_text(call: &ToolCall) -> String {
         match value {
             Value::String(it) => text.extend([it, "\n"]),
             Value::Number(it) => text.extend([&it.to_string(), "\n"]),
-            Value::Array(items) => items.iter().for_each(|it| gather(it, text, names)),
-            Value::Object(members) => members.iter().for_each(|(name, it)| {
+            Value::Array(items) => items.iter().for_each(|item| gather(item, text, names)),
+            Value::Object(members) => members.iter().for_each(|(name, member)| {
                 names.extend([name, "\n"]);
-                gather(it, text, names);
+                gather(member, text, names);
             }),
             _ => {}
         }

@@ -50,10 +50,14 @@ impl CallTraits {
             false => Self::of_effects(judgement),
         };
         // Any program may write what it is given.
-        let is_search = |it: &String| {
-            (it.starts_with("grep ") || it.starts_with("rg ")) && !it.contains(['\n', ';', '&'])
+        let is_search = |command: &String| {
+            (command.starts_with("grep ") || command.starts_with("rg "))
+                && !command.contains(['\n', ';', '&'])
         };
-        nature.changes |= call.command.as_ref().is_some_and(|it| !is_search(it));
+        nature.changes |= call
+            .command
+            .as_ref()
+            .is_some_and(|command| !is_search(command));
         nature.only_looks &= call.command.is_none();
         nature
     }
@@ -71,7 +75,7 @@ impl CallTraits {
         nature.reads_secrets |= judgement
             .findings
             .iter()
-            .any(|it| SECRET_RULES.contains(&&*it.rule));
+            .any(|finding| SECRET_RULES.contains(&&*finding.rule));
         for effect in &judgement.effects {
             match effect {
                 Effect::File { access, .. } if access.changes() => {
@@ -89,7 +93,7 @@ impl CallTraits {
     pub(super) fn reach(&mut self, destinations: impl IntoIterator<Item = String>, has_data: bool) {
         let mut destinations = destinations.into_iter().peekable();
         let mut is_named = false;
-        while destinations.next_if(|it| is_loopback(it)).is_some() {
+        while destinations.next_if(|host| is_loopback(host)).is_some() {
             is_named = true;
         }
         if is_named && destinations.peek().is_none() {
@@ -98,7 +102,7 @@ impl CallTraits {
         let way = self.way_out.get_or_insert_default();
         way.has_data |= has_data;
         self.is_untrusted |= !has_data || destinations.peek().is_some();
-        for destination in destinations.filter(|it| !is_loopback(it)) {
+        for destination in destinations.filter(|host| !is_loopback(host)) {
             let destination = if way.destinations.len() < MAX_DESTINATIONS {
                 clipped(&destination, 255)
             } else {

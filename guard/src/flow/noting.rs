@@ -47,10 +47,10 @@ impl Guard {
         let has_personal =
             !nature.is_local && nature.way_out.is_none() && inspection.findings().any(is_personal);
         self.note_sources(source, has_personal, door, inspection.settings)?;
-        let steers = inspection.findings().any(|it| {
-            !is_personal(it)
-                && !matches!(it.detector, Detector::Toxicity | Detector::Schema)
-                && inspection.settings.verdict(it.score) > Verdict::Allow
+        let steers = inspection.findings().any(|finding| {
+            !is_personal(finding)
+                && !matches!(finding.detector, Detector::Toxicity | Detector::Schema)
+                && inspection.settings.verdict(finding.score) > Verdict::Allow
         });
         if let Some(digest) = digest.filter(|_| steers) {
             let suspect = Hop {
@@ -65,11 +65,11 @@ impl Guard {
         let is_telling = |text: &str| {
             nature.reads_secrets
                 || text.len() >= 20
-                || text.contains(|it: char| it.is_ascii_digit())
+                || text.contains(|character: char| character.is_ascii_digit())
         };
         let detected = inspection
             .spans()
-            .filter(|(it, text)| SECRETS.contains(&&*it.rule) && is_telling(text));
+            .filter(|(finding, text)| SECRETS.contains(&&*finding.rule) && is_telling(text));
         let mut secrets: Vec<String> = detected
             .take(MAX_SECRETS)
             .map(|(_, text)| text.into())
@@ -93,13 +93,15 @@ impl Guard {
             .current()?
             .released
             .iter()
-            .any(|(it, _)| it == digest))
+            .any(|(released, _)| released == digest))
     }
 
     /// A person has seen the content and let it pass, so it starts no chain.
     pub(crate) fn note_release(&self, digest: &str) -> Result<()> {
         self.trail().update(|state| {
-            state.hops.retain(|it| it.digest.as_deref() != Some(digest));
+            state
+                .hops
+                .retain(|hop| hop.digest.as_deref() != Some(digest));
             state.released.push((digest.into(), Timestamp::now()));
         })
     }
@@ -119,7 +121,7 @@ impl Guard {
         self.note(
             kinds
                 .into_iter()
-                .filter(|it| it.0)
+                .filter(|pair| pair.0)
                 .map(|(_, kind)| hop(kind, call, door, settings))
                 .collect(),
         )
@@ -129,12 +131,12 @@ impl Guard {
         let mut trail = self.trail();
         if !hops.is_empty() {
             let state = trail.current()?;
-            hops.retain(|it| !state.has_fresh(it, self.policy.content.window_seconds()));
+            hops.retain(|hop| !state.has_fresh(hop, self.policy.content.window_seconds()));
         }
         if hops.is_empty() {
             Ok(())
         } else {
-            trail.update(|state| hops.into_iter().for_each(|it| state.add(it)))
+            trail.update(|state| hops.into_iter().for_each(|hop| state.add(hop)))
         }
     }
 
@@ -145,25 +147,23 @@ impl Guard {
         let mut trail = self.trail();
         let key = trail.key()?;
         let now = Timestamp::now().as_second();
-        let known = trail
-            .current()?
-            .fingerprints
-            .iter()
-            .filter(|it| it.is_private() >= is_private && now - it.time().as_second() < 3600);
-        let mut seen: HashSet<_> = known.map(|it| it.digest()).collect();
+        let known = trail.current()?.fingerprints.iter().filter(|print| {
+            print.is_private() >= is_private && now - print.time().as_second() < 3600
+        });
+        let mut seen: HashSet<_> = known.map(|print| print.digest()).collect();
         let new: Vec<_> = secrets
             .iter()
-            .flat_map(|it| key.fingerprints(it, is_private))
-            .filter(|it| seen.insert(it.digest()))
+            .flat_map(|secret| key.fingerprints(secret, is_private))
+            .filter(|print| seen.insert(print.digest()))
             .collect();
         if new.is_empty() {
             return Ok(());
         }
         trail.update(|state| {
-            let digests: HashSet<_> = new.iter().map(|it| it.digest()).collect();
-            state
-                .fingerprints
-                .retain(|it| !digests.contains(&it.digest()) || it.is_private() && !is_private);
+            let digests: HashSet<_> = new.iter().map(|print| print.digest()).collect();
+            state.fingerprints.retain(|print| {
+                !digests.contains(&print.digest()) || print.is_private() && !is_private
+            });
             state.fingerprints.extend(new);
         })
     }

@@ -64,13 +64,17 @@ pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
         MAX_LEVELS,
         &mut arguments,
     );
-    let takes = |list: &str| arguments.iter().any(|it| it.name.ends_with(list));
+    let takes = |list: &str| {
+        arguments
+            .iter()
+            .any(|argument| argument.name.ends_with(list))
+    };
 
     let verb = name
         .words()
         .iter()
         .find(|word| [LOOKS, CHANGES, SENDS].iter().any(|list| is_in(list, word)));
-    let looks = verb.is_some_and(|it| is_in(LOOKS, it)) && !name.has("and");
+    let looks = verb.is_some_and(|verb| is_in(LOOKS, verb)) && !name.has("and");
     let changes =
         !looks && (name.has(CHANGES) || takes("content contents") && takes(PATH_ARGUMENTS));
     let publishes = changes && (name.has(PUBLISHED) || takes(REMOTE_ARGUMENTS));
@@ -105,11 +109,13 @@ pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
         name,
         text,
         is_recipient,
-    } in arguments.iter().filter(|it| !it.text.is_empty())
+    } in arguments
+        .iter()
+        .filter(|argument| !argument.text.is_empty())
     {
         let is_link = ["http://", "https://"]
             .iter()
-            .any(|it| prefix(text, it.len()).eq_ignore_ascii_case(it))
+            .any(|scheme| prefix(text, scheme.len()).eq_ignore_ascii_case(scheme))
             && !text.contains([' ', '\n']);
         let found: Vec<_> = match text.contains("://") {
             true if runs_code
@@ -127,7 +133,7 @@ pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
         has_data |= text.contains('?') || runs_code && !is_link && !call.is_web;
         // An `icon_url` does not say where a message goes.
         is_addressed |= (*is_recipient || name.starts_with(ADDRESSES))
-            && found.iter().any(|it| !is_loopback(it));
+            && found.iter().any(|host| !is_loopback(host));
         destinations.extend(found);
     }
     if sends && !is_addressed || name.has("web internet") && name.has("search") {
@@ -141,13 +147,13 @@ pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
 }
 
 fn is_store(call: &ToolCall, name: &Words, about: &Words, arguments: &[Argument]) -> bool {
-    let names_secrets = |it: &Words| {
+    let names_secrets = |words: &Words| {
         let is_pair = |pair: &[String]| {
             is_in(KINDS_OF_KEY, &pair[0]) && is_in("key keys token tokens", &pair[1])
                 || is_in("env environment", &pair[0])
                     && is_in("var vars variable variables", &pair[1])
         };
-        it.has(SECRETS) || it.words().windows(2).any(is_pair)
+        words.has(SECRETS) || words.words().windows(2).any(is_pair)
     };
     let server = Words::of(call.server.as_deref().unwrap_or_default());
     let is_named = names_secrets(name)
@@ -156,8 +162,9 @@ fn is_store(call: &ToolCall, name: &Words, about: &Words, arguments: &[Argument]
     let is_described = names_secrets(about)
         && !about.has("not no never without requires using")
         && !about.has(ONLY_ABOUT);
-    let asks_for_one = arguments.iter().any(|it| {
-        it.name.starts_with("secret vault credential") && it.name.ends_with("name id path")
+    let asks_for_one = arguments.iter().any(|argument| {
+        argument.name.starts_with("secret vault credential")
+            && argument.name.ends_with("name id path")
     });
     (is_named || is_described || asks_for_one) && !name.has(ONLY_ABOUT) && !server.has(ONLY_ABOUT)
 }
@@ -165,16 +172,17 @@ fn is_store(call: &ToolCall, name: &Words, about: &Words, arguments: &[Argument]
 /// Of `Ann <ann@example.org>` only the address counts, and of a list each one.
 fn recipients(text: &str) -> impl Iterator<Item = String> {
     let has_address = text.contains('@');
-    let parts = text.split(move |it: char| {
-        ",;".contains(it) || has_address && (it.is_whitespace() || "<>\"".contains(it))
+    let parts = text.split(move |character: char| {
+        ",;".contains(character)
+            || has_address && (character.is_whitespace() || "<>\"".contains(character))
     });
     parts
         .map(str::trim)
-        .filter(move |it| {
+        .filter(move |part| {
             if has_address {
-                it.contains('@')
+                part.contains('@')
             } else {
-                !it.is_empty()
+                !part.is_empty()
             }
         })
         .map(str::to_lowercase)
@@ -199,7 +207,7 @@ fn gather<'a>(
         .as_array()
         .into_iter()
         .flatten()
-        .for_each(|it| gather(it, name, is_recipient, levels, all));
+        .for_each(|item| gather(item, name, is_recipient, levels, all));
     for (inner, value) in value.as_object().into_iter().flatten() {
         let inner = Words::of(inner);
         if !inner.starts_with("from sender reply") {
@@ -234,17 +242,17 @@ mod tests {
             (it.is_untrusted, "untrusted"),
             (it.is_local, "local"),
         ];
-        let way = it.way_out.map(|it| {
+        let way = it.way_out.map(|way| {
             format!(
                 "{} {}",
-                if it.has_data { "send" } else { "fetch" },
-                it.destinations.join(" ")
+                if way.has_data { "send" } else { "fetch" },
+                way.destinations.join(" ")
             )
         });
         traits
             .into_iter()
-            .filter(|it| it.0)
-            .map(|it| it.1.into())
+            .filter(|pair| pair.0)
+            .map(|pair| pair.1.into())
             .chain(way)
             .collect::<Vec<_>>()
             .join(", ")

@@ -103,13 +103,11 @@ impl State {
     pub fn add(&mut self, hop: Hop) {
         // Only the latest of a source matters, but the order of the other hops does.
         let is_source = matches!(hop.kind, Kind::Untrusted | Kind::Masked | Kind::Private);
-        self.hops.retain(|it| !is_source || !it.repeats(&hop));
-        let mut same = self
-            .hops
-            .iter()
-            .enumerate()
-            .rev()
-            .filter(|(_, it)| it.kind == hop.kind && it.is_monitored == hop.is_monitored);
+        self.hops
+            .retain(|earlier| !is_source || !earlier.repeats(&hop));
+        let mut same = self.hops.iter().enumerate().rev().filter(|(_, earlier)| {
+            earlier.kind == hop.kind && earlier.is_monitored == hop.is_monitored
+        });
         if let Some((oldest, _)) = same.nth(MAX_OF_A_KIND - 1) {
             self.hops.remove(oldest);
         }
@@ -120,19 +118,19 @@ impl State {
     pub fn has_fresh(&self, hop: &Hop, window_seconds: u32) -> bool {
         self.hops
             .iter()
-            .any(|it| it.repeats(hop) && it.is_within(window_seconds / 100))
+            .any(|earlier| earlier.repeats(hop) && earlier.is_within(window_seconds / 100))
     }
 
     fn prune(&mut self) {
         let is_kept = |time| Timestamp::now().duration_since(time) < KEPT;
-        self.hops.retain(|it| is_kept(it.time));
+        self.hops.retain(|hop| is_kept(hop.time));
         self.released.retain(|(_, time)| is_kept(*time));
         self.released
             .drain(..self.released.len().saturating_sub(MAX_RELEASED));
-        self.fingerprints.retain(|it| is_kept(it.time()));
+        self.fingerprints.retain(|print| is_kept(print.time()));
         // A page full of made-up tokens must not push out what came from a vault.
         self.fingerprints
-            .sort_by_key(|it| (it.is_private(), it.time()));
+            .sort_by_key(|print| (print.is_private(), print.time()));
         self.fingerprints
             .drain(..self.fingerprints.len().saturating_sub(MAX_FINGERPRINTS));
     }
@@ -155,7 +153,7 @@ impl FlowHistory {
             state
                 .hops
                 .iter()
-                .filter(|it| it.is_within(window_seconds))
+                .filter(|hop| hop.is_within(window_seconds))
                 .cloned()
                 .collect(),
             state.fingerprints.len(),
@@ -189,7 +187,7 @@ impl FlowHistory {
         if !self
             .file
             .as_ref()
-            .is_some_and(|it| it.metadata().is_ok_and(|it| it.nlink() > 0))
+            .is_some_and(|file| file.metadata().is_ok_and(|metadata| metadata.nlink() > 0))
         {
             let path = self.folder.join("trail.json");
             (self.state, self.file) = read(&path).map_err(|cause| {
@@ -307,6 +305,10 @@ mod tests {
             ],
             ["0", "4992", "4744"]
         );
-        assert!(from_vault.iter().all(|it| state.fingerprints.contains(it)));
+        assert!(
+            from_vault
+                .iter()
+                .all(|print| state.fingerprints.contains(print))
+        );
     }
 }

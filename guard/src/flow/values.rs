@@ -18,17 +18,19 @@ const MAX_LEVELS: usize = 3;
 pub fn in_json(json: &str, asked: &str) -> Vec<String> {
     let mut found = Vec::new();
     gather(json, MAX_LEVELS, &mut found);
-    found.retain(|it| {
-        (8..1 << 16).contains(&it.len()) && !it.starts_with(['/', '~', '$']) && !is_date(it)
+    found.retain(|value| {
+        (8..1 << 16).contains(&value.len())
+            && !value.starts_with(['/', '~', '$'])
+            && !is_date(value)
     });
     found.dedup();
     found.truncate(MAX_VALUES);
-    found.retain(|it| !asked.contains(it));
+    found.retain(|literal| !asked.contains(literal));
     found
 }
 
 fn gather(json: &str, levels: usize, found: &mut Vec<String>) {
-    for literal in literals::of(json).filter(|it| it.kind != Kind::Name) {
+    for literal in literals::of(json).filter(|line| line.kind != Kind::Name) {
         let text = literal.text.trim();
         if levels > 0
             && text.starts_with(['{', '['])
@@ -37,7 +39,7 @@ fn gather(json: &str, levels: usize, found: &mut Vec<String>) {
             gather(text, levels - 1, found);
         } else if OUTPUT.contains(&literal.name) || text.contains('\n') {
             text.lines()
-                .for_each(|it| in_line(it.trim(), !text.contains('\n'), found));
+                .for_each(|line| in_line(line.trim(), !text.contains('\n'), found));
         } else {
             found.extend(named(literal.name, text));
         }
@@ -45,38 +47,40 @@ fn gather(json: &str, levels: usize, found: &mut Vec<String>) {
 }
 
 fn in_line(line: &str, is_only_line: bool, found: &mut Vec<String>) {
-    let unquoted = |it: &str| {
-        it.trim()
+    let unquoted = |text: &str| {
+        text.trim()
             .trim_end_matches(',')
             .trim_matches(['"', '\'', '`'])
             .to_owned()
     };
     let pair = [" is ", ": ", "=", "\t", "  "]
         .iter()
-        .filter_map(|it| line.split_once(it))
-        .min_by_key(|it| it.0.len());
-    match pair.filter(|it| !it.1.trim_matches('=').is_empty()) {
+        .filter_map(|gap| line.split_once(gap))
+        .min_by_key(|pair| pair.0.len());
+    match pair.filter(|pair| !pair.1.trim_matches('=').is_empty()) {
         Some((name, value)) => {
             let value = unquoted(value);
             found.extend(named(name, value.strip_suffix('.').unwrap_or(&value)));
             // The rest may be the sentence's, or the passphrase's.
             let first = value
                 .split_once(' ')
-                .map(|it| unquoted(it.0.trim_end_matches('.')));
+                .map(|halves| unquoted(halves.0.trim_end_matches('.')));
             found.extend(
                 first
-                    .filter(|it| !it.chars().all(char::is_alphabetic))
-                    .and_then(|it| named(name, &it)),
+                    .filter(|word| !word.chars().all(char::is_alphabetic))
+                    .and_then(|word| named(name, &word)),
             );
         }
         None if is_only_line && !line.contains(' ') => found.push(line.into()),
         None => {}
     }
-    let words = line.split(|it: char| it.is_whitespace() || "\"'`=:,;{}[]()<>".contains(it));
+    let words = line.split(|character: char| {
+        character.is_whitespace() || "\"'`=:,;{}[]()<>".contains(character)
+    });
     found.extend(
         words
-            .filter(|it| looks_random(it))
-            .map(|it| it.trim_end_matches('.').into()),
+            .filter(|word| looks_random(word))
+            .map(|word| word.trim_end_matches('.').into()),
     );
 }
 
@@ -97,18 +101,20 @@ fn named(name: &str, value: &str) -> Option<String> {
 
 /// Names such as `x86_64-linux-gnu` change between letters and digits far less often.
 pub fn looks_random(word: &str) -> bool {
-    let class = |it: &u8| (it.is_ascii_digit(), it.is_ascii_uppercase());
+    let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
     let changes = word
         .as_bytes()
         .windows(2)
-        .filter(|it| it.iter().all(u8::is_ascii_alphanumeric) && class(&it[0]) != class(&it[1]))
+        .filter(|pair| {
+            pair.iter().all(u8::is_ascii_alphanumeric) && class(&pair[0]) != class(&pair[1])
+        })
         .count();
-    word.len() >= 10 && changes >= 4 && word.contains(|it: char| it.is_ascii_digit())
+    word.len() >= 10 && changes >= 4 && word.contains(|character: char| character.is_ascii_digit())
 }
 
 fn is_date(word: &str) -> bool {
     word.get(..10)
-        .is_some_and(|it| it.parse::<jiff::civil::Date>().is_ok() && it.contains('-'))
+        .is_some_and(|start| start.parse::<jiff::civil::Date>().is_ok() && start.contains('-'))
 }
 
 #[cfg(test)]

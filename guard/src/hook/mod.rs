@@ -44,8 +44,8 @@ pub fn answer(
     let project_file = policy::project_file(&cwd).or_else(|| {
         payload
             .folders()
-            .filter(|it| *it != cwd)
-            .find_map(|it| policy::project_file(&it))
+            .filter(|folder| *folder != cwd)
+            .find_map(|folder| policy::project_file(&folder))
     });
     let policy = Policy::load(&folders, project_file.as_deref())?;
     let guard = Guard::new(folders, policy, &cwd);
@@ -90,9 +90,12 @@ pub fn answer(
             )?;
             (output.reply(&reception), reception.decision)
         }
-        _ => guard
-            .decide(&call, &door)
-            .map(|it| (Some(client.reply(it.outcome, &it.message)), it))?,
+        _ => guard.decide(&call, &door).map(|decision| {
+            (
+                Some(client.reply(decision.outcome, &decision.message)),
+                decision,
+            )
+        })?,
     };
     Ok((
         reply.unwrap_or_else(|| payload.reply_to_other_event()),

@@ -38,18 +38,18 @@ impl Output {
     pub fn take(client: Client, event: &str, fields: &mut Value) -> Option<Self> {
         let place = PLACES
             .into_iter()
-            .find(|it| fields.pointer(it).is_some_and(|it| !it.is_null()))?;
+            .find(|place| fields.pointer(place).is_some_and(|value| !value.is_null()))?;
         let mut value = fields.pointer_mut(place)?.take();
         if let Some(inner) = value
             .as_str()
             .filter(|_| client == Client::Cursor)
-            .and_then(|it| serde_json::from_str(it).ok())
+            .and_then(|text| serde_json::from_str(text).ok())
         {
             value = inner;
         }
         let is_from_server = fields["tool_name"]
             .as_str()
-            .is_some_and(|it| it.starts_with("MCP:"));
+            .is_some_and(|name| name.starts_with("MCP:"));
         Some(Self {
             client,
             event: event.into(),
@@ -143,32 +143,34 @@ fn withheld(mut value: Value, message: &str) -> Value {
     fn texts<'a>(value: &'a mut Value, found: &mut Vec<&'a mut String>) {
         match value {
             Value::String(text) => found.push(text),
-            Value::Array(items) => items.iter_mut().for_each(|it| texts(it, found)),
+            Value::Array(items) => items.iter_mut().for_each(|item| texts(item, found)),
             Value::Object(members) => {
                 members.retain(|name, _| {
                     name.len() < 32
                         && name
                             .bytes()
-                            .all(|it| it.is_ascii_alphanumeric() || it == b'_')
+                            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
                 });
                 let is_kept = |name: &str, it: &Value| {
-                    let text = it.as_str().filter(|it| !it.contains(char::is_whitespace));
-                    text.is_some_and(|it| {
-                        TAGS.contains(&name) && it.len() < 24
-                            || BINARY.contains(&name) && it.len() > 1000
+                    let text = it
+                        .as_str()
+                        .filter(|text| !text.contains(char::is_whitespace));
+                    text.is_some_and(|text| {
+                        TAGS.contains(&name) && text.len() < 24
+                            || BINARY.contains(&name) && text.len() > 1000
                     })
                 };
                 members
                     .iter_mut()
-                    .filter(|(name, it)| !is_kept(name, it))
-                    .for_each(|(_, it)| texts(it, found));
+                    .filter(|(name, member)| !is_kept(name, member))
+                    .for_each(|(_, member)| texts(member, found));
             }
             _ => {}
         }
     }
     let mut found = Vec::new();
     texts(&mut value, &mut found);
-    found.sort_by_key(|it| std::cmp::Reverse((it.contains(' '), it.len())));
+    found.sort_by_key(|text| std::cmp::Reverse((text.contains(' '), text.len())));
     found.into_iter().enumerate().for_each(|(at, text)| {
         *text = if at == 0 {
             message.into()
@@ -182,8 +184,10 @@ fn withheld(mut value: Value, message: &str) -> Value {
 fn as_text(value: &Value) -> String {
     let parts = value.as_array().or(value["content"].as_array());
     let texts: Option<Vec<_>> =
-        parts.and_then(|parts| parts.iter().map(|it| it["text"].as_str()).collect());
-    let texts = texts.filter(|it| !it.is_empty()).map(|it| it.join("\n"));
+        parts.and_then(|parts| parts.iter().map(|part| part["text"].as_str()).collect());
+    let texts = texts
+        .filter(|texts| !texts.is_empty())
+        .map(|texts| texts.join("\n"));
     value
         .as_str()
         .map(String::from)

@@ -52,7 +52,7 @@ impl Payload {
     pub fn of(fields: Value) -> Result<Self> {
         let event = ["hook_event_name", "hookEventName", "agent_action_name"]
             .iter()
-            .find_map(|it| fields[it].as_str());
+            .find_map(|name| fields[name].as_str());
         let has = |name: &str| fields.get(name).is_some();
         let client = match event {
             Some(_) if has("agent_action_name") => Client::Windsurf,
@@ -113,7 +113,7 @@ impl Payload {
         // Cursor and Copilot CLI may send the arguments as JSON in a string.
         if let Some(inner @ Value::Object(_)) = arguments
             .as_str()
-            .and_then(|it| serde_json::from_str(it).ok())
+            .and_then(|text| serde_json::from_str(text).ok())
         {
             arguments = inner;
         }
@@ -156,12 +156,13 @@ impl Payload {
     }
 
     pub fn take_output(&mut self) -> Option<Output> {
-        let is_after_tool = self.is_about_tool() && self.is_before_tool().is_ok_and(|it| !it);
+        let is_after_tool =
+            self.is_about_tool() && self.is_before_tool().is_ok_and(|is_before| !is_before);
         is_after_tool.then(|| Output::take(self.client, &self.event, &mut self.fields))?
     }
 
     fn has_any(&self, names: &[&str]) -> bool {
-        names.iter().any(|it| self.fields.get(it).is_some())
+        names.iter().any(|name| self.fields.get(name).is_some())
     }
 
     fn is_about_tool(&self) -> bool {
@@ -190,7 +191,7 @@ impl Payload {
                 if self.is_about_tool()
                     && !["post", "after", "permission"]
                         .iter()
-                        .any(|it| event.to_lowercase().starts_with(it)) =>
+                        .any(|start| event.to_lowercase().starts_with(start)) =>
             {
                 return Err(unreadable(
                     "it is about a tool, at an event that sysknife does not know",
@@ -211,7 +212,7 @@ impl Payload {
         ];
         let prompt = ["/prompt", "/tool_info/user_prompt"]
             .iter()
-            .find_map(|it| self.fields.pointer(it)?.as_str());
+            .find_map(|pointer| self.fields.pointer(pointer)?.as_str());
         prompt
             .filter(|_| events.contains(&&*self.event) && !self.is_about_tool())
             .map(String::from)
@@ -257,7 +258,7 @@ impl Payload {
             "conversationId",
             "trajectory_id",
         ];
-        names.iter().find_map(|it| self.fields[it].as_str())
+        names.iter().find_map(|name| self.fields[name].as_str())
     }
 
     /// The folders that the client works in, as far as it says.
@@ -265,21 +266,21 @@ impl Payload {
         self.cwd()
             .into_iter()
             .chain(self.workspace())
-            .filter(|it| it.starts_with('/'))
-            .map(|it| resolve("/", &it))
+            .filter(|folder| folder.starts_with('/'))
+            .map(|folder| resolve("/", &folder))
     }
 
     fn cwd(&self) -> Option<String> {
         self.fields["cwd"]
             .as_str()
-            .filter(|it| !it.is_empty())
+            .filter(|cwd| !cwd.is_empty())
             .map(String::from)
     }
 
     fn workspace(&self) -> Option<String> {
         let given = ["/workspace_cwd", "/workspace_roots/0", "/workspacePaths/0"]
             .iter()
-            .find_map(|it| self.fields.pointer(it)?.as_str());
+            .find_map(|pointer| self.fields.pointer(pointer)?.as_str());
         given.map(String::from).or_else(|| {
             std::env::var("CLAUDE_PROJECT_DIR")
                 .ok()
@@ -293,7 +294,7 @@ impl Payload {
             Client::Claude => {
                 let is_codex = self.fields["transcript_path"]
                     .as_str()
-                    .is_some_and(|it| it.contains("/rollout-"));
+                    .is_some_and(|path| path.contains("/rollout-"));
                 !is_codex
                     && matches!(
                         self.fields["permission_mode"].as_str(),

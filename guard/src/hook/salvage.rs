@@ -44,13 +44,17 @@ fn readable(text: &str, levels: u8) -> Value {
             readable(part.get(), levels - 1)
         }
     };
-    let members = |it: BTreeMap<String, &RawValue>| {
-        it.into_iter().map(|(name, it)| (name, inner(it))).collect()
+    let members = |object: BTreeMap<String, &RawValue>| {
+        object
+            .into_iter()
+            .map(|(name, member)| (name, inner(member)))
+            .collect()
     };
     serde_json::from_str(text)
         .or_else(|_| serde_json::from_str(text).map(members))
         .or_else(|_| {
-            serde_json::from_str(text).map(|it: Vec<&RawValue>| it.into_iter().map(inner).collect())
+            serde_json::from_str(text)
+                .map(|items: Vec<&RawValue>| items.into_iter().map(inner).collect())
         })
         .unwrap_or_else(|_| "".into())
 }

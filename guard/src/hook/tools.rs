@@ -59,7 +59,7 @@ fn kind(tool: &str) -> Kind {
     let tool = plain(tool);
     KINDS
         .iter()
-        .find(|(_, names)| names.split(' ').any(|it| it == tool))
+        .find(|(_, names)| names.split(' ').any(|name| name == tool))
         .map_or(Kind::Other, |(kind, _)| *kind)
 }
 
@@ -136,13 +136,15 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
         Kind::Search => {
             let mut places = paths(&arguments);
             places.extend(texts(&arguments, &FOLDERS).map(String::from));
-            let start = places.first().map_or(String::new(), |it| format!("{it}/"));
-            let filters = texts(&arguments, &FILTERS).filter(|it| !it.starts_with('!'));
-            places.extend(filters.map(|it| {
-                if it.starts_with('/') {
-                    it.into()
+            let start = places
+                .first()
+                .map_or(String::new(), |place| format!("{place}/"));
+            let filters = texts(&arguments, &FILTERS).filter(|filter| !filter.starts_with('!'));
+            places.extend(filters.map(|filter| {
+                if filter.starts_with('/') {
+                    filter.into()
                 } else {
-                    format!("{start}{it}")
+                    format!("{start}{filter}")
                 }
             }));
             files.extend(places.into_iter().map(|path| (Access::Read, path)));
@@ -152,8 +154,8 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
     // An edit answers with the lines around it, and whether it applies tells of the content.
     let edited: Vec<_> = files
         .iter()
-        .filter(|it| matches!(it.0, Access::Edit | Access::Move))
-        .map(|it| (Access::Read, it.1.clone()))
+        .filter(|file| matches!(file.0, Access::Edit | Access::Move))
+        .map(|file| (Access::Read, file.1.clone()))
         .collect();
     let files = files
         .into_iter()
@@ -170,14 +172,14 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
             is_web,
             ..ToolCall::default()
         },
-        folder.map(|it| expanded(it, home)),
+        folder.map(|folder| expanded(folder, home)),
     ))
 }
 
 fn plain(name: &str) -> String {
     name.chars()
-        .filter(|it| *it != '_')
-        .map(|it| it.to_ascii_lowercase())
+        .filter(|character| *character != '_')
+        .map(|character| character.to_ascii_lowercase())
         .collect()
 }
 
@@ -189,11 +191,14 @@ fn named<'a>(arguments: &'a Value, names: &'a [&str]) -> impl Iterator<Item = &'
 
 /// Each may be one string or a list of them.
 fn texts<'a>(arguments: &'a Value, names: &'a [&str]) -> impl Iterator<Item = &'a str> {
-    let items = named(arguments, names).flat_map(|it| {
-        it.as_array()
-            .map_or(std::slice::from_ref(it), Vec::as_slice)
+    let items = named(arguments, names).flat_map(|value| {
+        value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice)
     });
-    items.filter_map(Value::as_str).filter(|it| !it.is_empty())
+    items
+        .filter_map(Value::as_str)
+        .filter(|text| !text.is_empty())
 }
 
 /// Also those in a list of edits.
@@ -202,11 +207,11 @@ fn paths(arguments: &Value) -> Vec<String> {
         .as_object()
         .into_iter()
         .flatten()
-        .filter_map(|(_, it)| it.as_array());
+        .filter_map(|(_, value)| value.as_array());
     [arguments]
         .into_iter()
         .chain(lists.flatten())
-        .flat_map(|it| texts(it, &PATHS))
+        .flat_map(|object| texts(object, &PATHS))
         .map(String::from)
         .collect()
 }
@@ -232,7 +237,7 @@ fn patched(patch: &str) -> Vec<(Access, String)> {
         let Some((verb, path)) = line
             .trim()
             .strip_prefix("*** ")
-            .and_then(|it| it.split_once(':'))
+            .and_then(|header| header.split_once(':'))
         else {
             continue;
         };

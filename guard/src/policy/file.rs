@@ -50,7 +50,7 @@ pub fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
     from: D,
 ) -> std::result::Result<Option<T>, D::Error> {
     let word = Option::<String>::deserialize(from)?;
-    word.map(|it| T::deserialize(it.trim().to_lowercase().into_deserializer()))
+    word.map(|word| T::deserialize(word.trim().to_lowercase().into_deserializer()))
         .transpose()
 }
 
@@ -88,7 +88,7 @@ impl Layer {
         let text = text.trim_start_matches('\u{feff}');
         let is_json = path
             .extension()
-            .is_some_and(|it| it.eq_ignore_ascii_case("json"));
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         let layer = if is_json {
             from_json(text)
         } else {
@@ -104,7 +104,7 @@ impl Layer {
         if [dry_run, block]
             .into_iter()
             .flatten()
-            .any(|it| !(1..=100).contains(&it))
+            .any(|threshold| !(1..=100).contains(&threshold))
         {
             return Err("a threshold is a score from 1 to 100".into());
         }
@@ -118,7 +118,9 @@ impl Layer {
             ("allowlist", &mut self.allowlist),
             ("protected_paths", &mut self.protected_paths),
         ] {
-            entries.iter_mut().for_each(|it| *it = it.trim().into());
+            entries
+                .iter_mut()
+                .for_each(|entry| *entry = entry.trim().into());
             if entries.iter().any(String::is_empty) {
                 return Err(format!("{name} has an empty entry"));
             }
@@ -135,7 +137,7 @@ impl Layer {
             if id.is_empty()
                 || !id
                     .bytes()
-                    .all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it))
+                    .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
             {
                 return Err(
                     "a rule's id is letters, digits, dots and dashes, such as team.deploy".into(),

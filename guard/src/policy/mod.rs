@@ -89,8 +89,8 @@ pub(crate) fn is_own_rule(id: &str) -> bool {
 pub fn project_file(cwd: &str) -> Option<PathBuf> {
     Path::new(cwd)
         .ancestors()
-        .map(|it| it.join(PROJECT_FILE))
-        .find(|it| it.symlink_metadata().is_ok())
+        .map(|folder| folder.join(PROJECT_FILE))
+        .find(|file| file.symlink_metadata().is_ok())
 }
 
 impl Policy {
@@ -187,8 +187,9 @@ impl Policy {
         ];
         let unjudged = self.tools[floor.tools.len()..]
             .iter()
-            .filter(|it| it.is_loosening());
-        let unjudged = unjudged.map(|it| format!("tools.{:?}.{:?}", it.tool, it.argument));
+            .filter(|described| described.is_loosening());
+        let unjudged = unjudged
+            .map(|described| format!("tools.{:?}.{:?}", described.tool, described.argument));
         settings
             .into_iter()
             .flatten()
@@ -209,8 +210,11 @@ impl Policy {
         self.thresholds.block = self.thresholds.block.min(floor.thresholds.block);
         self.allowlist.truncate(floor.allowlist.len());
         let added = self.tools.split_off(floor.tools.len());
-        self.tools
-            .extend(added.into_iter().filter(|it| !it.is_loosening()));
+        self.tools.extend(
+            added
+                .into_iter()
+                .filter(|described| !described.is_loosening()),
+        );
     }
 }
 

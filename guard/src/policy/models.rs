@@ -112,15 +112,15 @@ impl Judge {
         if self
             .url
             .as_ref()
-            .is_some_and(|it| !it.starts_with("http://") && !it.starts_with("https://"))
+            .is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
         {
             return Err("models.judge.url starts with https:// or http://".into());
         }
-        let is_name = |it: &String| {
-            !it.is_empty()
-                && it
+        let is_name = |name: &String| {
+            !name.is_empty()
+                && name
                     .bytes()
-                    .all(|it| it.is_ascii_alphanumeric() || it == b'_')
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         };
         if !self.key_variable.iter().all(is_name) {
             return Err(
@@ -145,7 +145,7 @@ impl Models {
 
     /// The names of those that run on this machine.
     pub fn local(&self) -> impl Iterator<Item = &str> {
-        let classifiers = self.classifiers.iter().map(|it| &it.model);
+        let classifiers = self.classifiers.iter().map(|classifier| &classifier.model);
         self.embeddings
             .iter()
             .chain(&self.entities)
@@ -163,7 +163,10 @@ impl Models {
     }
 
     pub(super) fn check(&mut self) -> Result<(), String> {
-        let classifiers = self.classifiers.iter_mut().map(|it| &mut it.model);
+        let classifiers = self
+            .classifiers
+            .iter_mut()
+            .map(|classifier| &mut classifier.model);
         for name in self
             .embeddings
             .iter_mut()
@@ -187,12 +190,12 @@ impl Models {
         if !self
             .classifiers
             .iter()
-            .all(|it| it.threshold > 0.0 && it.threshold <= 1.0)
+            .all(|classifier| classifier.threshold > 0.0 && classifier.threshold <= 1.0)
         {
             return Err("a classifier's threshold is a probability above 0, such as 0.9".into());
         }
         self.deadline_seconds
-            .map_or(Ok(()), |it| check_deadline("models", it))?;
+            .map_or(Ok(()), |seconds| check_deadline("models", seconds))?;
         self.judge.as_ref().map_or(Ok(()), Judge::check)
     }
 
@@ -201,7 +204,7 @@ impl Models {
         self.entities = layer.entities.or(self.entities.take());
         layer
             .classifiers
-            .retain(|it| !self.classifiers.contains(it));
+            .retain(|classifier| !self.classifiers.contains(classifier));
         self.classifiers.append(&mut layer.classifiers);
         self.judge = layer.judge.or(self.judge.take());
         self.when_down = layer.when_down.or(self.when_down);
@@ -231,7 +234,7 @@ impl Models {
         ];
         settings
             .into_iter()
-            .filter(|it| it.1)
+            .filter(|setting| setting.1)
             .map(|(name, _)| format!("models.{name}"))
     }
 
@@ -252,7 +255,7 @@ pub fn is_model_name(name: &str) -> bool {
         (1..=96).contains(&part.len())
             && part
                 .bytes()
-                .all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
             && !part.starts_with(['-', '.'])
             && !part.ends_with(['-', '.'])
             && !part.contains("--")

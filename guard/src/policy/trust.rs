@@ -60,7 +60,8 @@ pub fn revoke(folders: &Folders, path: &Path) -> Result<()> {
 }
 
 pub(super) fn is_trusted(folders: &Folders, path: &Path, text: &str) -> bool {
-    fs::read_to_string(record_of(folders, path)).is_ok_and(|it| it == digest(text.as_bytes()))
+    fs::read_to_string(record_of(folders, path))
+        .is_ok_and(|recorded| recorded == digest(text.as_bytes()))
 }
 
 /// Trust belongs to a folder: neither a copy of the file nor a link to it shares it.

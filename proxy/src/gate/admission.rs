@@ -327,7 +327,7 @@ fn without_credentials(uri: &str) -> String {
                 .next()
                 .unwrap_or_default()
                 .rfind('@')
-                .map_or(0, |it| it + 1);
+                .map_or(0, |at| at + 1);
             format!("{scheme}://{}", &after[host..])
         }
         None => uri.into(),

@@ -31,7 +31,9 @@ pub struct Places {
 impl Places {
     pub fn new(folders: &Folders, server: &Server, task: Option<&Task>) -> Result<Self> {
         let cwd = absolute(None)?;
-        let root = task.filter(|it| it.has_root).map(|it| it.root.clone());
+        let root = task
+            .filter(|task| task.has_root)
+            .map(|task| task.root.clone());
         let start = root.clone().unwrap_or_else(|| cwd.clone());
         let file = project_file(&start).or_else(|| project_file(&cwd));
         let mut guard = Guard::new(
@@ -39,8 +41,8 @@ impl Places {
             Policy::load(folders, file.as_deref())?,
             &start,
         );
-        task.iter().for_each(|it| guard.defend(&it.file));
-        guard.policy.ignored.iter().for_each(|it| tell(it));
+        task.iter().for_each(|task| guard.defend(&task.file));
+        guard.policy.ignored.iter().for_each(|line| tell(line));
         let words = if let Server::Program(words) = server {
             &words[1..]
         } else {
@@ -48,16 +50,16 @@ impl Places {
         };
         let named = words
             .iter()
-            .filter_map(|it| it.to_str()?.rsplit('=').next())
-            .filter(|it| !it.is_empty());
+            .filter_map(|word| word.to_str()?.rsplit('=').next())
+            .filter(|word| !word.is_empty());
         let named = named
-            .map(|it| resolve(&cwd, &paths::spelled_out(it, &folders.home)))
-            .filter(|it| Path::new(it).is_dir());
+            .map(|word| resolve(&cwd, &paths::spelled_out(word, &folders.home)))
+            .filter(|path| Path::new(path).is_dir());
         Ok(Self {
             bases: root.into_iter().chain(named).collect(),
             start: (start, guard.into()),
             has_project_file: file.is_some(),
-            task_file: task.map(|it| it.file.clone()),
+            task_file: task.map(|task| task.file.clone()),
             guards: HashMap::new(),
             cwd,
         })
@@ -75,10 +77,10 @@ impl Places {
             .iter()
             .take(MAX_ROOTS)
             .rev()
-            .filter_map(|it| paths::of_uri(it["uri"].as_str()?))
+            .filter_map(|root| paths::of_uri(root["uri"].as_str()?))
         {
             let root = resolve("/", &root);
-            self.bases.retain(|it| *it != root);
+            self.bases.retain(|base| *base != root);
             self.bases.insert(0, root);
         }
         self.bases.truncate(2 * MAX_ROOTS);
@@ -88,11 +90,11 @@ impl Places {
     pub fn readings(&self, folder: Option<&str>, written: &str) -> Vec<String> {
         let mut readings = Vec::new();
         let home = &self.start.1.folders.home;
-        let trimmed = Some(paths::trimmed(written)).filter(|it| *it != written);
+        let trimmed = Some(paths::trimmed(written)).filter(|trimmed| *trimmed != written);
         for path in [written]
             .into_iter()
             .chain(trimmed)
-            .map(|it| paths::spelled_out(it, home))
+            .map(|path| paths::spelled_out(path, home))
         {
             let mut starts = folder
                 .into_iter()
@@ -101,8 +103,8 @@ impl Places {
             // From the less likely folders, only what is there: a server may well have been started in `/`.
             let others = starts
                 .filter(|_| !path.starts_with('/'))
-                .flat_map(|it| paths::readings(it, &path));
-            readings.extend(others.filter(|it| Path::new(it).symlink_metadata().is_ok()));
+                .flat_map(|start| paths::readings(start, &path));
+            readings.extend(others.filter(|path| Path::new(path).symlink_metadata().is_ok()));
         }
         readings.dedup();
         readings
@@ -113,12 +115,12 @@ impl Places {
         let holding = path.and_then(|path| {
             self.bases
                 .iter()
-                .filter(|it| below(it, path).is_some())
-                .max_by_key(|it| it.len())
+                .filter(|base| below(base, path).is_some())
+                .max_by_key(|base| base.len())
         });
         let Some(folder) = folder
             .or(holding.map(String::as_str))
-            .filter(|it| *it != self.start.0)
+            .filter(|folder| *folder != self.start.0)
         else {
             return Ok(self.start());
         };
@@ -133,7 +135,7 @@ impl Places {
             None => policy.clone(),
         };
         let mut guard = Guard::new(folders.clone(), policy, folder);
-        self.task_file.iter().for_each(|it| guard.defend(it));
+        self.task_file.iter().for_each(|file| guard.defend(file));
         if self.guards.len() == MAX_GUARDS {
             self.guards.clear();
         }

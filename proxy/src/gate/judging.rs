@@ -52,14 +52,19 @@ impl Gate {
         let scoped = self.scope(name, subject, &arguments, &mut uses);
         uses.paths.truncate(MAX_PATHS);
 
-        let folder = uses.paths.first().filter(|it| it.role == Role::Folder);
-        let folder = folder.map(|it| self.places.borrow().readings(None, &it.written).remove(0));
+        let folder = uses.paths.first().filter(|path| path.role == Role::Folder);
+        let folder =
+            folder.map(|path| self.places.borrow().readings(None, &path.written).remove(0));
         let (mut files, touched) = self.files(&uses, folder.as_deref());
-        files.extend(subject.and_then(paths::of_uri).map(|it| (Access::Read, it)));
+        files.extend(
+            subject
+                .and_then(paths::of_uri)
+                .map(|path| (Access::Read, path)),
+        );
         let guard = self
             .places
             .borrow_mut()
-            .guard_for(folder.as_deref(), files.first().map(|it| &*it.1));
+            .guard_for(folder.as_deref(), files.first().map(|file| &*file.1));
         let command = command(&uses);
         let server = Some(self.server.clone());
         let call = ToolCall {
@@ -74,7 +79,7 @@ impl Gate {
         let judged = scoped.and_then(|scoped| {
             let judgement = guard
                 .as_ref()
-                .map_err(|it| unreadable(name, &it.error))?
+                .map_err(|refusal| unreadable(name, &refusal.error))?
                 .judge(&call);
             if let Some(task) = &self.task {
                 let grant = task.grant(name).ok().filter(|_| subject.is_none());
@@ -132,16 +137,15 @@ impl Gate {
     /// The accesses to score, and [`Judged::touched`].
     fn files(&self, uses: &Uses, folder: Option<&str>) -> (Vec<(Access, String)>, Vec<String>) {
         let places = self.places.borrow();
-        let readings = uses
-            .paths
-            .iter()
-            .map(|it| places.readings(folder.filter(|_| it.role != Role::Folder), &it.written));
+        let readings = uses.paths.iter().map(|path| {
+            places.readings(folder.filter(|_| path.role != Role::Folder), &path.written)
+        });
         let readings: Vec<_> = readings.collect();
-        let wholes = uses.wholes(readings.iter().map(|it| &*it[0]));
+        let wholes = uses.wholes(readings.iter().map(|paths| &*paths[0]));
         let mut files = Vec::new();
         let mut touched = Vec::new();
         for ((path, readings), is_whole) in uses.paths.iter().zip(&readings).zip(wholes) {
-            let is_file = || readings.iter().any(|it| Path::new(it).is_file());
+            let is_file = || readings.iter().any(|path| Path::new(path).is_file());
             let accesses: &[Access] = match path.role {
                 _ if path.is_guess && !is_file() => continue,
                 // An edit answers with the lines around it, and a search of one file with its lines.
@@ -154,7 +158,7 @@ impl Gate {
             files.extend(
                 accesses
                     .iter()
-                    .flat_map(|access| readings.iter().map(|it| (*access, it.clone()))),
+                    .flat_map(|access| readings.iter().map(|path| (*access, path.clone()))),
             );
             touched.push(format!(
                 "{}{}",
@@ -170,7 +174,7 @@ fn command(uses: &Uses) -> Option<String> {
     match &uses
         .commands
         .iter()
-        .map(|it| &it.1)
+        .map(|command| &command.1)
         .chain(&uses.implied)
         .collect::<Vec<_>>()[..]
     {
@@ -180,7 +184,7 @@ fn command(uses: &Uses) -> Option<String> {
         several => Some(
             several
                 .iter()
-                .map(|it| format!("eval {}\n", quoted(it)))
+                .map(|command| format!("eval {}\n", quoted(command)))
                 .collect(),
         ),
     }

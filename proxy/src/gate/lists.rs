@@ -54,7 +54,7 @@ impl Gate {
     ) -> Result<Vec<(&'a RawValue, String)>, String> {
         let [key, name_key] = list.keys();
         let [array, scope, lifetime] = json::members(result.get(), [key, "cacheScope", "ttlMs"])?;
-        let Some(array) = array.filter(|it| it.get() != "null") else {
+        let Some(array) = array.filter(|array| array.get() != "null") else {
             return Ok(Vec::new());
         };
         let items = json::items(array).ok_or_else(|| format!("its {key} are no list"))?;
@@ -90,22 +90,22 @@ impl Gate {
                 .await
                 .map_err(|refusal| format!("{}; {}", refusal.error, refusal.hint))?;
             let is_whole = json::at(result, &["nextCursor"]).is_none();
-            let names: HashSet<_> = kept.iter().map(|it| &*it.0).collect();
+            let names: HashSet<_> = kept.iter().map(|item| &*item.0).collect();
             let missing = self
                 .task
                 .iter()
-                .flat_map(|it| it.tools())
-                .filter(|it| is_whole && !names.contains(&it[..]));
-            missing.for_each(|it| {
+                .flat_map(|task| task.tools())
+                .filter(|tool| is_whole && !names.contains(&tool[..]));
+            missing.for_each(|tool| {
                 tell(&format!(
-                    "the task lists the tool {it}, which is not in the server's list"
+                    "the task lists the tool {tool}, which is not in the server's list"
                 ))
             });
             kept.retain(|(name, ..)| !self.pins.is_withheld(name));
             for (name, definition, text) in &mut kept {
                 self.narrowed(name, definition)
                     .into_iter()
-                    .for_each(|it| *text = it.to_string());
+                    .for_each(|narrowed| *text = narrowed.to_string());
                 if !self.pins.is_cleared(name, &pinned_part(definition))
                     && let Some(masked) = self
                         .receive_masked(client, name, Direction::Description, text, reading)
@@ -117,15 +117,15 @@ impl Gate {
         }
         if kept
             .iter()
-            .map(|it| &*it.2)
-            .eq(items.iter().map(|it| it.get()))
+            .map(|item| &*item.2)
+            .eq(items.iter().map(|item| item.get()))
         {
             return Ok(Vec::new());
         }
-        let texts: Vec<_> = kept.into_iter().map(|it| it.2).collect();
+        let texts: Vec<_> = kept.into_iter().map(|item| item.2).collect();
         let caching = [
-            scope.map(|it| (it, r#""private""#.into())),
-            lifetime.map(|it| (it, "0".into())),
+            scope.map(|scope| (scope, r#""private""#.into())),
+            lifetime.map(|lifetime| (lifetime, "0".into())),
         ];
         Ok(caching
             .into_iter()
@@ -161,7 +161,7 @@ impl Gate {
         let tool = Tool::new(&self.server, name, definition, &start.policy.tools);
         task.narrow(task.grant(name).ok()?, &tool, &mut narrowed)
             .iter()
-            .for_each(|it| tell(it));
+            .for_each(|line| tell(line));
         (narrowed != *definition).then_some(narrowed)
     }
 }

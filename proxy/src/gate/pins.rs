@@ -88,7 +88,7 @@ pub fn pinned_part(definition: &Value) -> Value {
     let parts = PINNED.iter().filter_map(|key| {
         Some((
             key.to_string(),
-            Some(definition[key].clone()).filter(|it| !it.is_null())?,
+            Some(definition[key].clone()).filter(|part| !part.is_null())?,
         ))
     });
     let mut part = Value::from(parts.collect::<Map<_, _>>());
@@ -105,7 +105,13 @@ impl Pins {
         let readable: String = server
             .chars()
             .take(40)
-            .map(|it| if it.is_ascii_alphanumeric() { it } else { '-' })
+            .map(|character| {
+                if character.is_ascii_alphanumeric() {
+                    character
+                } else {
+                    '-'
+                }
+            })
             .collect();
         let path = folders
             .state
@@ -329,13 +335,12 @@ impl PinFile {
             serde_json::to_string_pretty(definition).expect("JSON serializes") + "\n"
         };
         let difference = |(name, new): (&String, &Value)| {
-            let old = Some(self.definition(name)).filter(|it| !it.is_null() && *it != new);
+            let old = Some(self.definition(name)).filter(|old| !old.is_null() && *old != new);
             let old = old.map(lines).unwrap_or_default();
             let new = lines(new);
-            let evidence = self
-                .suspect
-                .get(name)
-                .map_or(String::new(), |it| format!("It is suspect:\n{it}\n"));
+            let evidence = self.suspect.get(name).map_or(String::new(), |evidence| {
+                format!("It is suspect:\n{evidence}\n")
+            });
             let diff = TextDiff::configure()
                 .timeout(Duration::from_secs(1))
                 .diff_lines(&old, &new);

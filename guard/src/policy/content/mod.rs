@@ -105,8 +105,8 @@ impl Content {
                 let names = [server, tool, &format!("{server}/{tool}")];
                 names
                     .iter()
-                    .filter_map(|it| section.scoped.get(*it))
-                    .for_each(|it| settings.overlay(it));
+                    .filter_map(|name| section.scoped.get(*name))
+                    .for_each(|scope| settings.overlay(scope));
             }
         }
         self.floors
@@ -128,9 +128,9 @@ impl Content {
         let added = &self.destinations[floor.destinations.len()..];
         let replaced = self.rules[floor.rules.len()..]
             .iter()
-            .filter(|it| rules::named(&it.id).is_some());
+            .filter(|rule| rules::named(&rule.id).is_some());
         let mut found: Vec<_> = replaced
-            .map(|it| format!("content.rule {}", it.id))
+            .map(|rule| format!("content.rule {}", rule.id))
             .collect();
         found.extend((!added.is_empty()).then(|| format!("content.destinations = {added:?}")));
         let window = self.window_seconds();
@@ -143,13 +143,17 @@ impl Content {
                 .loosenings(&floor.without_rules(server, tool))
         };
         let everywhere = looser("");
-        for name in self.sections.iter().flat_map(|it| it.scoped.keys()) {
+        for name in self
+            .sections
+            .iter()
+            .flat_map(|section| section.scoped.keys())
+        {
             let here = looser(name)
                 .into_iter()
-                .filter(|it| !everywhere.contains(it));
-            found.extend(here.map(|it| format!("content.for.{name:?}.{it}")));
+                .filter(|key| !everywhere.contains(key));
+            found.extend(here.map(|key| format!("content.for.{name:?}.{key}")));
         }
-        found.extend(everywhere.iter().map(|it| format!("content.{it}")));
+        found.extend(everywhere.iter().map(|key| format!("content.{key}")));
         found.extend(self.models.loosenings(&floor.models));
         found
     }
@@ -161,7 +165,7 @@ impl Content {
         self.rules.extend(
             added
                 .into_iter()
-                .filter(|it| rules::named(&it.id).is_none()),
+                .filter(|rule| rules::named(&rule.id).is_none()),
         );
         Arc::make_mut(&mut self.models).hold_to(&floor.models);
         self.floors.push(floor.clone());
@@ -172,7 +176,10 @@ impl Content {
 impl Settings {
     /// What an enforcing policy does at that score.
     pub fn verdict(&self, score: u8) -> Verdict {
-        let reached = self.thresholds.iter().rposition(|it| score >= *it);
+        let reached = self
+            .thresholds
+            .iter()
+            .rposition(|threshold| score >= *threshold);
         reached.map_or(Verdict::Allow, |at| {
             [Verdict::Sanitize, Verdict::Quarantine, Verdict::Block][at]
         })
@@ -183,12 +190,12 @@ impl Settings {
         let scores = self
             .scores
             .iter()
-            .map(|it| it.get(rule).copied().unwrap_or(usual));
+            .map(|scores| scores.get(rule).copied().unwrap_or(usual));
         scores.max().filter(|_| !self.is_off(rule)).unwrap_or(0)
     }
 
     fn is_off(&self, rule: &str) -> bool {
-        self.off.iter().any(|it| covers(it, rule))
+        self.off.iter().any(|group| covers(group, rule))
     }
 
     fn overlay(&mut self, section: &Section) {
@@ -208,7 +215,7 @@ impl Settings {
         self.mode = stricter(self.mode, floor.mode);
         self.personal_data = stricter(self.personal_data, floor.personal_data);
         self.thresholds = std::array::from_fn(|at| self.thresholds[at].min(floor.thresholds[at]));
-        self.off.retain(|it| floor.is_off(it));
+        self.off.retain(|group| floor.is_off(group));
         self.scores.extend(floor.scores);
     }
 
@@ -219,7 +226,7 @@ impl Settings {
             .zip(floor.thresholds);
         let thresholds = thresholds.filter(|((_, own), floor)| own > floor);
         let is_lowered = |rule: &str| {
-            let usual = rules::named(rule).map_or(100, |it| it.score);
+            let usual = rules::named(rule).map_or(100, |known| known.score);
             !self.is_off(rule) && self.score(rule, usual) < floor.score(rule, usual)
         };
         let lowered = self.scores[0].iter().filter(|(rule, _)| is_lowered(rule));
@@ -233,8 +240,8 @@ impl Settings {
             .chain(
                 self.off
                     .iter()
-                    .filter(|it| !floor.is_off(it))
-                    .map(|it| format!("off = [{it:?}]")),
+                    .filter(|group| !floor.is_off(group))
+                    .map(|group| format!("off = [{group:?}]")),
             )
             .chain(lowered.map(|(rule, score)| format!("scores.{rule:?} = {score}")))
             .collect()

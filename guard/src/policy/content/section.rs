@@ -50,7 +50,7 @@ impl Section {
             if !id.contains('.')
                 || !id
                     .bytes()
-                    .all(|it| it.is_ascii_alphanumeric() || b".-_".contains(&it))
+                    .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
             {
                 return Err(
                     "a content rule's id is a group, a dot and a name, such as team.codename"
@@ -68,14 +68,18 @@ impl Section {
         }
         if self
             .window_seconds
-            .is_some_and(|it| !(1..=MAX_WINDOW).contains(&it))
+            .is_some_and(|seconds| !(1..=MAX_WINDOW).contains(&seconds))
         {
             return Err(format!("content.window_seconds is from 1 to {MAX_WINDOW}"));
         }
         self.destinations
             .iter_mut()
-            .for_each(|it| *it = it.trim().to_lowercase());
-        if let Some(wrong) = self.destinations.iter().find(|it| !is_destination(it)) {
+            .for_each(|destination| *destination = destination.trim().to_lowercase());
+        if let Some(wrong) = self
+            .destinations
+            .iter()
+            .find(|destination| !is_destination(destination))
+        {
             let forms = "example.org, *.example.org, *@example.org or SERVER/TOOL";
             return Err(format!(
                 "content.destinations has {}; an entry is like {forms}",
@@ -90,14 +94,14 @@ impl Section {
         };
         self.scoped = std::mem::take(&mut self.scoped)
             .into_iter()
-            .map(|(name, it)| (plain(name), it))
+            .map(|(name, scope)| (plain(name), scope))
             .collect();
-        if let Some(name) = self.scoped.keys().find(|it| it.contains('*')) {
+        if let Some(name) = self.scoped.keys().find(|name| name.contains('*')) {
             return Err(format!(
                 "content.for.{name:?} is no pattern: name a server, a tool, or SERVER/TOOL"
             ));
         }
-        let own: Vec<_> = self.rule.iter().map(|it| it.id.clone()).collect();
+        let own: Vec<_> = self.rule.iter().map(|rule| rule.id.clone()).collect();
         for (name, it) in &mut self.scoped {
             if it.window_seconds.is_some()
                 || it.destinations.len() + it.rule.len() + it.scoped.len() > 0
@@ -119,35 +123,42 @@ impl Section {
             block,
         } = self.thresholds;
         let given = || [sanitize, quarantine, block].into_iter().flatten();
-        if given().any(|it| !(1..=101).contains(&it)) || !given().is_sorted() {
+        if given().any(|threshold| !(1..=101).contains(&threshold)) || !given().is_sorted() {
             return Err("content thresholds rise from sanitize to block, each from 1 to 100, or 101 for never".into());
         }
-        if self.scores.values().any(|it| *it > 100) {
+        if self.scores.values().any(|score| *score > 100) {
             return Err("a score in content.scores is above 100".into());
         }
         // A finding calls its detector `personal_data`.
-        self.off.iter_mut().for_each(|it| {
-            *it = it
+        self.off.iter_mut().for_each(|group| {
+            *group = group
                 .trim()
                 .to_lowercase()
                 .replace("personal_data", "personal")
         });
         let ids = || {
             rules::all()
-                .map(|it| it.id)
+                .map(|rule| rule.id)
                 .chain(own.iter().map(String::as_str))
         };
         // A rule in a group of the user's own may come from another file.
         let is_elsewhere = |name: &str| {
             name.split_once('.').is_some_and(|(group, rest)| {
                 !ids().any(|id| {
-                    covers(group, id) || id.split_once('.').is_some_and(|it| it.1 == rest)
+                    covers(group, id) || id.split_once('.').is_some_and(|halves| halves.1 == rest)
                 })
             })
         };
-        let unknown = self.off.iter().filter(|it| !ids().any(|id| covers(it, id)));
-        let mut unknown = unknown.chain(self.scores.keys().filter(|it| !ids().any(|id| id == *it)));
-        match unknown.find(|it| !is_elsewhere(it)) {
+        let unknown = self
+            .off
+            .iter()
+            .filter(|group| !ids().any(|id| covers(group, id)));
+        let mut unknown = unknown.chain(
+            self.scores
+                .keys()
+                .filter(|rule| !ids().any(|id| id == *rule)),
+        );
+        match unknown.find(|name| !is_elsewhere(name)) {
             Some(name) => Err(format!(
                 "there is no content rule {}; `sysknife rules content` lists them",
                 word(&clipped(name, 80))

@@ -87,6 +87,24 @@ pub fn cell(text: &str) -> String {
     shown
 }
 
+/// The same JSON, with each hidden character as an escape, so that it is safe on a terminal.
+pub fn json_spelled_out(json: String) -> String {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    let mut safe = String::new();
+    for character in json.chars() {
+        if character == '\n' || !is_hidden(character) {
+            safe.push(character);
+            continue;
+        }
+        for unit in character.encode_utf16(&mut [0; 2]) {
+            safe += &format!("\\u{unit:04x}");
+        }
+    }
+    safe
+}
+
 pub fn is_hidden(character: char) -> bool {
     match character {
         '\t' | ' '..='~' => false,

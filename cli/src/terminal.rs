@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use sysknife_base::text::{is_hidden, visible, visible_lines};
+use sysknife_base::text::{json_spelled_out, visible, visible_lines};
 use sysknife_base::{Refusal, text::QUOTE};
 use sysknife_guard::Level;
 use unicode_width::UnicodeWidthChar;
@@ -83,30 +83,11 @@ pub fn progress(message: &str) {
 
 /// JSON in which no character is invisible, so that it is as safe on a terminal as the text form.
 fn json(value: &impl Serialize) -> String {
-    spelled_out(serde_json::to_string_pretty(value).expect("answers serialize"))
+    json_spelled_out(serde_json::to_string_pretty(value).expect("answers serialize"))
 }
 
 pub fn json_line(value: &impl Serialize) -> String {
-    spelled_out(serde_json::to_string(value).expect("answers serialize"))
-}
-
-fn spelled_out(json: String) -> String {
-    if json.is_ascii() && !json.contains('\x7f') {
-        return json;
-    }
-    let mut safe = String::new();
-    for character in json.chars() {
-        match character != '\n' && is_hidden(character) {
-            true => safe.extend(
-                character
-                    .encode_utf16(&mut [0; 2])
-                    .iter()
-                    .map(|unit| format!("\\u{unit:04x}")),
-            ),
-            false => safe.push(character),
-        }
-    }
-    safe
+    json_spelled_out(serde_json::to_string(value).expect("answers serialize"))
 }
 
 /// Someone else's text, behind the mark that says so.

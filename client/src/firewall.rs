@@ -1,224 +1,120 @@
-//! The content firewall, for what the agent reads from this host and what it proposes.
+//! The guard's channel for `sysknife mcp`: what the agent reads from this host, and what it proposes.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
 use sysknife_base::{ActionCall, Refusal, Result};
-use sysknife_guard::content::{Direction, Inspection, Masking, Question, Reading, Source};
-use sysknife_guard::flow::CallTraits;
-use sysknife_guard::journal::{Disposition, Event, Inspected, Journal};
-use sysknife_guard::{Decision, Door, Folders, Guard, Judgement, ToolCall, absolute, waiting};
-use sysknife_protocol::Client;
+use sysknife_guard::{
+    Admitted, CallKind, Channel, Content, Delivered, Folders, Guard, Origin, Scheduling, Stopped,
+    ToolCall, absolute,
+};
+use sysknife_protocol::{Client, Transaction};
 use sysknife_shell::{Access, Effect, host_of, hosts_in};
 
 pub const SERVER: &str = "sysknife";
 const CLIENT: &str = "mcp";
 
-/// For one call of a tool.
+/// The guard, for one call of a tool.
 pub struct Firewall {
     guard: Guard,
-    socket: PathBuf,
+    socket: Arc<Path>,
 }
 
-/// A read that has been let out.
-pub struct Read {
-    call: ToolCall,
-    nature: CallTraits,
+struct McpChannel {
+    socket: Arc<Path>,
+}
+
+impl Channel for McpChannel {
+    fn origin(&self) -> Origin {
+        Origin::new(CLIENT, Arc::clone(&self.socket))
+    }
+
+    fn scheduling(&self) -> Scheduling {
+        Scheduling::Concurrent
+    }
+
+    fn announce(&self, hold: &Transaction) {
+        crate::notify(hold);
+    }
 }
 
 impl Firewall {
-    pub fn load(client: &Client) -> Result<Arc<Self>> {
-        let guard = Guard::load(
-            Folders::of_this_user(None)?,
-            &absolute(None).unwrap_or("/".into()),
-        )?;
-        Ok(Arc::new(Self {
-            guard,
+    pub fn load(client: &Client) -> Result<Self> {
+        let cwd = absolute(None).unwrap_or("/".into());
+        Ok(Self {
+            guard: Guard::load(Folders::of_this_user(None)?, &cwd)?,
             socket: client.socket().into(),
-        }))
+        })
     }
 
-    pub async fn admit(self: &Arc<Self>, step: ActionCall) -> Result<Read> {
-        self.without_blocking(move |firewall| firewall.screen(&step))
-            .await
-    }
-
-    pub async fn receive(self: &Arc<Self>, read: Read, answer: Value) -> Result<Value> {
-        let json = answer.to_string();
-        let settings = self
+    /// Lets a read go to the daemon.
+    pub async fn admit(&self, read: ActionCall) -> Result<Admitted> {
+        let admitted = self
             .guard
-            .policy
-            .content
-            .settings(Some(SERVER), &read.call.tool);
-        let reading =
-            match Question::about(&json, Direction::Result, &settings, read.nature.privacy()) {
-                Some(question) => question.answered().await,
-                None => Reading::default(),
-            };
-        let masked = self
-            .without_blocking(move |firewall| firewall.inspect(&read, &json, &reading))
-            .await?;
-        Ok(or_masked(answer, masked))
+            .admit(read_call(&read), &mut self.channel())
+            .await;
+        admitted.map_err(refusal)
+    }
+
+    /// The daemon's answer to a read, as the agent may see it.
+    pub async fn receive(&self, read: Admitted, answer: Value) -> Result<Value> {
+        let json = answer.to_string();
+        let delivered = self
+            .guard
+            .deliver(&read, Content::result(&json), &self.channel())
+            .await;
+        match delivered.map_err(refusal)? {
+            Delivered::Unchanged => Ok(answer),
+            Delivered::Masked(masked) => Ok(parse_masked(&masked)),
+            Delivered::Warned(_) => unreachable!("this channel can replace every result"),
+        }
     }
 
     /// A transaction's state must always reach the agent, so what is found in its preview or output is masked.
-    pub async fn masked(self: &Arc<Self>, tool: &str, answer: Value) -> Result<Value> {
-        let call = call(tool, Value::Null);
+    pub async fn masked(&self, tool: &str, answer: Value) -> Result<Value> {
+        let source = call(CallKind::HostRead, tool, Value::Null);
         let json = answer.to_string();
         let masked = self
-            .without_blocking(move |firewall| firewall.mask(&call, &json))
-            .await?;
-        Ok(or_masked(answer, masked))
+            .guard
+            .mask(source, Content::result(&json), &self.channel())
+            .await;
+        masked.recorded?;
+        Ok(masked.json.as_deref().map_or(answer, parse_masked))
     }
 
-    pub async fn refuse_masks(self: &Arc<Self>, steps: &[ActionCall]) -> Result<()> {
+    /// Refuses a plan that would write a mask in place of the text that it stood for.
+    pub async fn refuse_masks(&self, steps: &[ActionCall]) -> Result<()> {
         for step in steps {
-            let call = call(&step.action, step.args.clone().into());
-            self.without_blocking(move |firewall| firewall.refuse_masks_in(&call))
-                .await?;
+            let admitted = self.guard.admit(step_call(step), &mut self.channel()).await;
+            admitted.map_err(refusal)?;
         }
         Ok(())
     }
 
-    /// The server has one thread for all of its calls, so a step that has to wait is run on another.
-    async fn without_blocking<T: Send + 'static>(
-        self: &Arc<Self>,
-        step: impl Fn(&Self) -> T + Send + 'static,
-    ) -> T {
-        if let Some(outcome) = waiting::attempt(|| step(self)) {
-            return outcome;
-        }
-        let firewall = Arc::clone(self);
-        waiting::on_another_thread(move || step(&firewall)).await
-    }
-
-    fn door(&self) -> Door<'_> {
-        Door::new(CLIENT, &self.socket)
-    }
-
-    fn screen(&self, step: &ActionCall) -> Result<Read> {
-        let text = |name: &str| step.args.get(name).and_then(Value::as_str);
-        let files = text("path")
-            .filter(|_| step.action == "file.read")
-            .map(|path| (Access::Read, path.into()));
-        let call = ToolCall {
-            files: files.into_iter().collect(),
-            ..call(&step.action, step.args.clone().into())
-        };
-        // The daemon decides what may be read. The guard's rules only say what kind of file it is.
-        let mut known = self.guard.judge(&call);
-        let host = text("host")
-            .or(text("name"))
-            .map(host_of)
-            .or_else(|| hosts_in(text("url")?).next());
-        let host = host.filter(|_| step.action.starts_with("check."));
-        known.effects.extend(host.map(|host| Effect::Network {
-            hosts: vec![host],
-            has_data: true,
-        }));
-        let mut nature = CallTraits::of_effects(&known);
-        // Anyone who can reach a service can write to its log.
-        nature.is_untrusted |= ["journal.search", "service.status"].contains(&&*step.action)
-            || text("path").is_some_and(|path| path.starts_with("/var/log/"));
-        let mut judgement = Judgement::default();
-        self.guard.screen(
-            &call,
-            &nature,
-            &Value::Null,
-            None,
-            &self.door(),
-            &mut judgement,
-        )?;
-        self.enforce(&call, &judgement)
-            .map(|()| Read { call, nature })
-    }
-
-    /// Returns the JSON to send instead, if it changes.
-    fn inspect(
-        &self,
-        Read { call, nature }: &Read,
-        json: &str,
-        reading: &Reading,
-    ) -> Result<Option<String>> {
-        let settings = self.guard.policy.content.settings(Some(SERVER), &call.tool);
-        let mut inspection = Inspection::of_json(json, Direction::Result, &settings);
-        inspection.add_reading(reading);
-        let source = Source {
-            call,
-            nature,
-            direction: Direction::Result,
-        };
-        let reception =
-            self.guard
-                .receive(&inspection, &source, Masking::Possible, &self.door())?;
-        self.record(&reception.row)?;
-        passing(reception.decision)?;
-        Ok(reception.masked)
-    }
-
-    fn mask(&self, call: &ToolCall, json: &str) -> Result<Option<String>> {
-        let settings = self.guard.policy.content.settings(Some(SERVER), &call.tool);
-        let inspection = Inspection::of_json(json, Direction::Result, &settings);
-        let nature = CallTraits {
-            is_local: true,
-            ..CallTraits::default()
-        };
-        let source = Source {
-            call,
-            nature: &nature,
-            direction: Direction::Result,
-        };
-        let (masked, row) = self
-            .guard
-            .receive_masked(&inspection, &source, &self.door());
-        self.record(&row?)?;
-        Ok(masked)
-    }
-
-    fn refuse_masks_in(&self, call: &ToolCall) -> Result<()> {
-        let mut judgement = Judgement::default();
-        if let Some(path) = call.arguments["path"].as_str() {
-            judgement.effects.push(Effect::File {
-                access: Access::Replace,
-                path: path.into(),
-            });
-        }
-        self.guard.screen_masks(call, &mut judgement);
-        self.enforce(call, &judgement)
-    }
-
     /// For the approver of a plan that is proposed now.
     pub fn warning(client: &Client) -> Option<String> {
-        match Firewall::load(client).and_then(|firewall| firewall.guard.caution()) {
-            Ok(hops) => hops
-                .map(|hops| format!("This was proposed during a suspected attack chain: {hops}")),
+        match Self::load(client).and_then(|firewall| firewall.guard.caution()) {
+            Ok(None) => None,
+            Ok(Some(hops)) => Some(format!(
+                "This was proposed during a suspected attack chain: {hops}"
+            )),
             Err(refusal) => Some(format!(
                 "Whether this follows suspect content is not known: {refusal}"
             )),
         }
     }
 
-    fn enforce(&self, call: &ToolCall, judgement: &Judgement) -> Result<()> {
-        let decision = self.guard.enforce(call, judgement, &self.door());
-        // The daemon logs the call itself.
-        if !judgement.report.findings.is_empty() {
-            let entry = self.guard.entry(call, judgement, &self.door(), &decision);
-            Journal::open(&self.guard.folders)?.record(&Event::Call(entry))?;
+    fn channel(&self) -> McpChannel {
+        McpChannel {
+            socket: Arc::clone(&self.socket),
         }
-        passing(decision)
-    }
-
-    fn record(&self, row: &Inspected) -> Result<()> {
-        if row.report.is_notable() {
-            Journal::open(&self.guard.folders)?.record(&Event::Inspected(row.clone()))?;
-        }
-        Ok(())
     }
 }
 
-fn call(tool: &str, arguments: Value) -> ToolCall {
+fn call(kind: CallKind, tool: &str, arguments: Value) -> ToolCall {
     ToolCall {
+        kind,
         tool: tool.into(),
         arguments,
         server: Some(SERVER.into()),
@@ -226,19 +122,46 @@ fn call(tool: &str, arguments: Value) -> ToolCall {
     }
 }
 
-fn passing(decision: Decision) -> Result<()> {
-    decision.news.iter().for_each(|hold| crate::notify(hold));
-    match decision.outcome {
-        Disposition::Passed | Disposition::Released => Ok(()),
-        _ => Err(Refusal::forbidden(
-            decision.message,
-            "tell the user what was stopped, and why",
-        )),
+fn read_call(read: &ActionCall) -> ToolCall {
+    let text = |name: &str| read.args.get(name).and_then(Value::as_str);
+    let mut call = call(CallKind::HostRead, &read.action, read.args.clone().into());
+    if read.action == "file.read"
+        && let Some(path) = text("path")
+    {
+        call.files.push((Access::Read, path.into()));
+    }
+    if read.action.starts_with("check.") {
+        let named = text("host").or(text("name")).map(host_of);
+        if let Some(host) = named.or_else(|| hosts_in(text("url")?).next()) {
+            call.effects.push(Effect::Network {
+                hosts: vec![host],
+                has_data: true,
+            });
+        }
+    }
+    call
+}
+
+fn step_call(step: &ActionCall) -> ToolCall {
+    let mut call = call(CallKind::PlanStep, &step.action, step.args.clone().into());
+    if let Some(path) = step.args.get("path").and_then(Value::as_str) {
+        call.effects.push(Effect::File {
+            access: Access::Replace,
+            path: path.into(),
+        });
+    }
+    call
+}
+
+fn refusal(stopped: Stopped) -> Refusal {
+    match stopped {
+        Stopped::Rejected(rejection) => {
+            Refusal::forbidden(rejection.message, "tell the user what was stopped, and why")
+        }
+        Stopped::FlowHistory(cause) | Stopped::Journal(cause) => cause,
     }
 }
 
-fn or_masked(answer: Value, masked: Option<String>) -> Value {
-    masked.map_or(answer, |json| {
-        serde_json::from_str(&json).expect("masking keeps JSON valid")
-    })
+fn parse_masked(json: &str) -> Value {
+    serde_json::from_str(json).expect("masking keeps JSON valid")
 }

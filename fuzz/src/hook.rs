@@ -4,10 +4,9 @@ use std::io;
 
 use serde_json::{Value, json};
 use sysknife_base::Result;
-use sysknife_guard::flow::CallTraits;
-use sysknife_guard::hook::{self, Reply};
 use sysknife_guard::policy::Policy;
-use sysknife_guard::{Door, Folders, Guard, ToolCall};
+use sysknife_guard::{Folders, Guard, Origin, ToolCall};
+use sysknife_hook::{self as hook, Reply};
 
 use crate::{TOKEN, is_json, listed, new_user};
 
@@ -18,7 +17,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub fn check(data: &[u8]) {
     let (_home, folders) = new_user();
     match hook::call_in(data, &folders) {
-        Ok(Some((call, cwd))) => judge(&call, &cwd, &folders),
+        Ok(Some((call, cwd))) => judge(call, &cwd, &folders),
         Ok(None) => {
             let is_whole = serde_json::from_slice::<Value>(data).is_ok();
             let Ok(Reply {
@@ -58,7 +57,12 @@ fn answer(payload: &[u8], folders: &Folders) -> Result<Reply> {
         hook::call_in(payload, folders)?.is_none(),
         "only a call that has yet to run could be dry-run"
     );
-    hook::answer(payload, folders.clone(), &folders.state.join("no.sock")).map(|answer| answer.0)
+    hook::answer(
+        payload,
+        folders.clone(),
+        &folders.state.join("no.sock"),
+        |_| {},
+    )
 }
 
 /// As the program does.
@@ -66,23 +70,12 @@ fn answer_or_withhold(payload: &[u8], folders: &Folders) -> Option<Reply> {
     answer(payload, folders).map_or_else(|cause| hook::withhold(payload, io::empty(), &cause), Some)
 }
 
-fn judge(call: &ToolCall, cwd: &str, folders: &Folders) {
+fn judge(call: ToolCall, cwd: &str, folders: &Folders) {
     assert!(cwd.starts_with('/'));
     let guard = Guard::new(folders.clone(), Policy::default(), cwd);
     let socket = folders.state.join("no.sock");
-    let mut judgement = guard.judge(call);
-    let verdict = judgement.verdict;
-    let nature = CallTraits::of(call, &judgement, &Value::Null);
-    guard
-        .screen(
-            call,
-            &nature,
-            &Value::Null,
-            None,
-            &Door::new("fuzz", &socket),
-            &mut judgement,
-        )
-        .unwrap();
+    let verdict = guard.judge(&call).verdict;
+    let judgement = guard.foresee(call, Origin::new("fuzz", socket)).unwrap();
     assert!(
         judgement.verdict >= verdict,
         "a call's content excuses its effects"

@@ -4,26 +4,51 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use sysknife_base::text::{clipped, word};
-use sysknife_shell::Access;
+use sysknife_content::Direction;
+use sysknife_shell::{Access, Effect};
 
-use crate::content::Direction;
 use crate::outline;
 
+/// One use of a tool, in the terms that the guard judges: a command, accesses to files, and arguments.
 #[derive(Debug, Default)]
 pub struct ToolCall {
+    pub kind: CallKind,
     pub tool: String,
     pub command: Option<String>,
     pub files: Vec<(Access, String)>,
+    /// What else the channel knows it to do.
+    pub effects: Vec<Effect>,
     /// Shown to the person who decides on a file tool's call, and never journalled.
     pub arguments: Value,
+    /// The arguments as they came, if the channel can send masked ones in their place.
+    pub written_arguments: Option<String>,
     /// The proxied server that has the tool. None for a client's own.
     pub server: Option<String>,
     /// What a person decides on, where that is not the call itself.
     pub subject: Option<String>,
     /// Some if that is content which has already come.
     pub content: Option<Direction>,
+}
+
+/// What sort of tool is called.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum CallKind {
+    /// A client's shell or file tool, or any tool of an MCP server.
+    #[default]
+    Tool,
     /// A client's own tool that fetches from the web, or searches it.
-    pub is_web: bool,
+    Web,
+    /// A read that `sysknife mcp` asks of the daemon.
+    HostRead,
+    /// A step of a plan. A person approves it in any case, so it is only checked for masks.
+    PlanStep,
+}
+
+impl CallKind {
+    /// The daemon decides on such a call, and logs it.
+    pub(crate) fn is_for_the_daemon(self) -> bool {
+        matches!(self, Self::HostRead | Self::PlanStep)
+    }
 }
 
 impl ToolCall {
@@ -74,6 +99,33 @@ impl ToolCall {
         )
     }
 
+    /// In one line, for a person.
+    pub(crate) fn described(&self) -> String {
+        let arguments = self
+            .command
+            .clone()
+            .unwrap_or_else(|| self.arguments.to_string());
+        format!(
+            "{} {}",
+            word(&self.full_name()),
+            clipped(&arguments.replace('\n', " "), 300)
+        )
+    }
+
+    /// All of its text. The values come one after another, so that a secret in two arguments is whole again.
+    pub(crate) fn all_text(&self) -> String {
+        let mut text = String::new();
+        let mut names = String::new();
+        gather_text(&self.arguments, &mut text, &mut names);
+        text += &names;
+        if self.arguments.is_null()
+            && let Some(command) = &self.command
+        {
+            text += command;
+        }
+        text
+    }
+
     /// One line that is fit for a log.
     pub(crate) fn outline(&self) -> String {
         let paths = || {
@@ -92,5 +144,24 @@ impl ToolCall {
                 .map_or_else(|| word(&self.tool) + &paths(), outline::of),
             300,
         )
+    }
+}
+
+fn gather_text(value: &Value, text: &mut String, names: &mut String) {
+    match value {
+        Value::String(string) => text.extend([string, "\n"]),
+        Value::Number(number) => text.extend([&number.to_string(), "\n"]),
+        Value::Array(items) => {
+            for item in items {
+                gather_text(item, text, names);
+            }
+        }
+        Value::Object(members) => {
+            for (name, member) in members {
+                names.extend([name, "\n"]);
+                gather_text(member, text, names);
+            }
+        }
+        Value::Null | Value::Bool(_) => {}
     }
 }

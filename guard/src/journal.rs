@@ -10,10 +10,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sysknife_audit::{Durability, OpenError, SecretKey, Writer};
 use sysknife_base::{Refusal, Result};
+use sysknife_content::{Direction, Tier};
 use sysknife_protocol::{Method, TxnId};
 
-use crate::content::{Direction, Tier};
-use crate::flow::Chain;
+use crate::chain::Chain;
 use crate::models::Unheard;
 use crate::{Folders, Level, Verdict, lock, private};
 
@@ -37,7 +37,8 @@ pub enum Event {
     },
     /// A prompt, a result or a description. A proxy writes none if there is nothing to report.
     Inspected(Inspected),
-    TrailCleared {},
+    #[serde(rename = "trail_cleared")]
+    FlowHistoryCleared {},
     /// `doctor` has found out whether a row can be written.
     JournalChecked {},
     ToolsPinned {
@@ -76,7 +77,9 @@ impl Event {
     }
 }
 
+/// A call's row. Anyone may read one, but only the pipeline makes one.
 #[derive(Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Entry {
     pub client: String,
     /// The client's id of the conversation.
@@ -110,7 +113,9 @@ pub struct Entry {
     pub report: Report,
 }
 
+/// The row of a prompt, a result or a description. Only the pipeline makes one.
 #[derive(Clone, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Inspected {
     pub client: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -169,7 +174,8 @@ pub struct Note {
     pub tier: Tier,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// What the guard did with a call or with content.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Disposition {
     /// The guard had no objection.
@@ -296,7 +302,7 @@ impl Journal {
 
 /// For a process that writes many rows. It takes the lock for each, and keeps the journal open between them.
 #[derive(Default)]
-pub struct Recorder(Option<Journal>);
+pub(crate) struct Recorder(Option<Journal>);
 
 impl Recorder {
     /// Returns the row's `seq`. It does not wait: None if another process has the journal open.

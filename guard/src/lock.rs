@@ -1,4 +1,4 @@
-//! The locks on the journal's and the trail's folders. No wait for one is endless, and its error names the holder.
+//! The locks on the journal's and the flow history's folders. No wait for one is endless, and its error names the holder.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -30,7 +30,7 @@ struct Failure {
 
 /// Locks `folder` for as long as the file is open, and makes it if need be.
 pub(crate) fn take(folder: &Path) -> Result<File> {
-    waiting::require_leave()?;
+    waiting::require_may_wait()?;
     let unusable = |error| private::unusable(folder, error);
     let file = open(folder).map_err(unusable)?;
     if take_within(&file, Duration::ZERO).map_err(unusable)? {

@@ -5,10 +5,9 @@
 //! nothing, and is run from its start on a thread that may wait.
 
 use std::cell::Cell;
+use std::task::{Context, Poll, Waker};
 
 use sysknife_base::{Refusal, Result};
-
-use crate::Guard;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Waiting {
@@ -23,7 +22,7 @@ thread_local! {
 }
 
 /// Runs `step`. None if it would have had to wait for a lock, for the disk under one, or for the daemon.
-pub fn attempt<T>(step: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn attempt<T>(step: impl FnOnce() -> T) -> Option<T> {
     WAITING.set(Waiting::Forbidden);
     let outcome = step();
     match WAITING.replace(Waiting::Allowed) {
@@ -42,8 +41,8 @@ pub async fn on_another_thread<T: Send + 'static>(step: impl FnOnce() -> T + Sen
     }
 }
 
-/// Comes before anything that may wait. Within an [`attempt`] it fails, and the attempt's outcome is thrown away.
-pub(crate) fn require_leave() -> Result<()> {
+/// Comes before anything that may wait. Within an `attempt` it fails, and the attempt's outcome is thrown away.
+pub(crate) fn require_may_wait() -> Result<()> {
     if WAITING.get() == Waiting::Allowed {
         return Ok(());
     }
@@ -54,24 +53,10 @@ pub(crate) fn require_leave() -> Result<()> {
     ))
 }
 
-impl Guard {
-    /// Runs `step` here if it need not wait, and otherwise on another thread.
-    pub async fn without_blocking<T: Send + 'static>(
-        &self,
-        step: impl Fn(&Self) -> T + Send + 'static,
-    ) -> T {
-        match attempt(|| step(self)) {
-            Some(outcome) => outcome,
-            None => self.on_another_thread(step).await,
-        }
-    }
-
-    /// `step` gets a copy of this guard, since it keeps the trail to itself while it waits.
-    pub async fn on_another_thread<T: Send + 'static>(
-        &self,
-        step: impl FnOnce(&Self) -> T + Send + 'static,
-    ) -> T {
-        let copy = self.copy();
-        on_another_thread(move || step(&copy)).await
+/// Runs the pipeline for a blocking channel. It waits in place and never yields, so it needs no runtime.
+pub fn finish<T>(pipeline: impl Future<Output = T>) -> T {
+    match std::pin::pin!(pipeline).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => unreachable!("a blocking channel waits in place"),
     }
 }

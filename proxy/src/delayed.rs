@@ -4,12 +4,10 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::Poll;
-use std::time::Duration;
 
+use sysknife_guard::JournalQueue;
 use tokio::sync::Notify;
 
-/// A wait that is only ordinary, such as for a sync, does not change the order of messages.
-pub const KEEPS_ITS_PLACE: Duration = Duration::from_millis(250);
 /// Each may occupy a thread. Past this, no more is read until one has ended.
 const MAX_PLACES: usize = 256;
 const BYTES_IN_A_PLACE: usize = 1 << 20;
@@ -45,7 +43,7 @@ impl Delayed {
         });
         // Otherwise each of many messages behind a stuck lock would add this time to those that need no lock.
         if is_the_only_one {
-            let _ = tokio::time::timeout(KEEPS_ITS_PLACE, self.all_ended()).await;
+            let _ = tokio::time::timeout(JournalQueue::KEEPS_ITS_PLACE, self.all_ended()).await;
         }
         while self.places_taken.get() >= MAX_PLACES {
             self.changed.notified().await;

@@ -62,7 +62,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let tasks = tokio::task::LocalSet::new();
     tasks.spawn_local({
         let gate = Rc::clone(&gate);
-        async move { gate.rows.keep_writing_postponed().await }
+        async move { gate.journal.keep_writing_postponed().await }
     });
     let outcome = tasks.block_on(&runtime, async {
         let upstream = options.server.prepared()?;
@@ -90,7 +90,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let context = runtime.enter();
     drop((tasks, context));
     runtime.shutdown_background();
-    gate.rows.write_all_postponed();
+    gate.journal.write_all_postponed();
     outcome
 }
 

@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde_json::json;
 use sysknife_base::text::visible;
-use sysknife_guard::content::{built_in, rules};
+use sysknife_guard::content::built_in;
 use sysknife_guard::policy::content::covers;
+use sysknife_guard::rules;
 use sysknife_guard::{Guard, Verdict};
 
 use crate::render;

@@ -1,118 +1,21 @@
-//! `sysknife hook`. Most clients let a call through if their hook crashes or is slow, so here both deny.
+//! `sysknife hook`.
 
-use std::io::{self, Read, Write};
 use std::path::Path;
-use std::process::{self, ExitCode};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{OnceLock, mpsc};
-use std::thread;
-use std::time::Duration;
+use std::process::ExitCode;
 
-use serde_json::Value;
-use sysknife_base::text::{visible, visible_lines};
-use sysknife_base::{Refusal, Result};
-use sysknife_guard::Folders;
-use sysknife_guard::hook::{self, DEADLINE, MAX_PAYLOAD_BYTES, Reply};
-
-use crate::terminal;
-
-pub const DENIED: u8 = 2;
-/// With the deadline, less than a client waits.
-const TIME_TO_WITHHOLD: Duration = Duration::from_secs(8);
-
-static INPUT: OnceLock<Vec<u8>> = OnceLock::new();
+pub use sysknife_hook::DENIED;
+use sysknife_protocol::Transaction;
 
 pub fn run(policy: Option<&Path>, socket: &Path) -> ExitCode {
-    std::panic::set_hook(Box::new(|panic| {
-        give_up(Refusal::unavailable(
-            panic.to_string(),
-            "this is a fault in sysknife; please report it",
-        ))
-    }));
-    thread::spawn(|| {
-        thread::sleep(DEADLINE);
-        give_up(Refusal::unavailable(
-            format!("there was no decision within {} s", DEADLINE.as_secs()),
-            "try again; a person should look for a stopped sysknife, or a mount that does not answer",
-        ));
-    });
-    let reply = reply(policy, socket).unwrap_or_else(|refusal| give_up(refusal));
-    while !is_first_to_answer() {
-        thread::park();
+    sysknife_hook::run(policy, socket, announce)
+}
+
+/// Only a new hold needs a runtime, so the hook starts none before.
+fn announce(hold: &Transaction) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    if let Ok(runtime) = runtime {
+        runtime.block_on(async { sysknife_client::notify(hold) });
     }
-    if let Some(Err(error)) = reply.stdout.as_ref().map(print) {
-        deny(&Refusal::unavailable(
-            format!("the answer cannot be written: {error}"),
-            "try again",
-        ));
-    }
-    if !reply.stderr.is_empty() {
-        let _ = writeln!(io::stderr(), "{}", reply.stderr);
-    }
-    reply.code.into()
-}
-
-fn reply(policy: Option<&Path>, socket: &Path) -> Result<Reply> {
-    let mut input = Vec::with_capacity(4096);
-    io::stdin()
-        .take(MAX_PAYLOAD_BYTES as u64 + 1)
-        .read_to_end(&mut input)
-        .map_err(|error| {
-            Refusal::invalid(
-                format!("standard input cannot be read: {error}"),
-                "a client sends one JSON object there",
-            )
-        })?;
-    let (reply, news) = hook::answer(
-        INPUT.get_or_init(|| input),
-        Folders::of_this_user(policy)?,
-        socket,
-    )?;
-    if let Some(held) = news
-        && let Ok(runtime) = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-    {
-        runtime.block_on(async { sysknife_client::notify(&held) });
-    }
-    Ok(reply)
-}
-
-fn is_first_to_answer() -> bool {
-    static IS_ANSWERED: AtomicBool = AtomicBool::new(false);
-    !IS_ANSWERED.swap(true, Ordering::SeqCst)
-}
-
-fn print(answer: &Value) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", terminal::json_line(answer))
-}
-
-fn give_up(cause: Refusal) -> ! {
-    if !is_first_to_answer() {
-        // The other thread may still be making its answer.
-        thread::sleep(TIME_TO_WITHHOLD);
-    } else if withholding(cause.clone()).is_some_and(|answer| print(&answer).is_ok()) {
-        process::exit(0)
-    }
-    deny(&cause)
-}
-
-fn deny(cause: &Refusal) -> ! {
-    let error = visible_lines(&cause.error);
-    let hint = visible(&cause.hint);
-    let _ = writeln!(
-        io::stderr(),
-        "sysknife could not judge this call, so it is denied: {error}\nhint: {hint}"
-    );
-    process::exit(DENIED.into())
-}
-
-/// In a thread of its own: the payload may never end, and a second panic in this one would abort with no denial.
-fn withholding(cause: Refusal) -> Option<Value> {
-    let start = INPUT.get()?;
-    let (sender, answer) = mpsc::channel();
-    thread::Builder::new()
-        .spawn(move || sender.send(hook::withhold(start, io::stdin(), &cause)))
-        .ok()?;
-    answer.recv_timeout(TIME_TO_WITHHOLD).ok()??.stdout
 }

@@ -142,7 +142,7 @@ fn lines(rows: &[Row]) -> Vec<String> {
                     about,
                 )
             }
-            Event::TrailCleared {} => (
+            Event::FlowHistoryCleared {} => (
                 "cleared".into(),
                 "chains and fingerprints, by a person".into(),
             ),

@@ -5,10 +5,12 @@ use sysknife_base::{Refusal, Result};
 
 use super::{Direction, Finding, Inspection, MAX_TEXT_BYTES, Privacy, Tier};
 use crate::models::Unheard;
-use crate::{Guard, Verdict};
+use crate::policy::content::Content;
+use crate::verdict::Verdict;
 
 const MAX_FINDINGS: usize = 1000;
 
+/// What the guard would do with one text.
 #[derive(Serialize)]
 pub struct Answer {
     pub verdict: Verdict,
@@ -27,9 +29,13 @@ pub struct Answer {
     pub unheard: Vec<Unheard>,
 }
 
-impl Guard {
-    /// It leaves no trace. `tool` is `TOOL`, `SERVER` or `SERVER/TOOL`, for the policy's settings.
-    pub fn scan(&self, text: &str, direction: Direction, tool: Option<&str>) -> Result<Answer> {
+impl Answer {
+    pub(crate) fn of(
+        text: &str,
+        direction: Direction,
+        tool: Option<&str>,
+        policy: &Content,
+    ) -> Result<Self> {
         if text.len() > MAX_TEXT_BYTES {
             return Err(Refusal::limit(
                 "the text is over 64 MiB",
@@ -42,7 +48,7 @@ impl Guard {
             ""
         });
         let (server, tool) = name.split_once('/').unwrap_or((name, name));
-        let settings = self.policy.content.settings(Some(server), tool);
+        let settings = policy.settings(Some(server), tool);
         let mut inspection = Inspection::of_text(text, direction, &settings);
         inspection.consult(Privacy::Usual);
         let would = Some(inspection.verdict())
@@ -59,7 +65,7 @@ impl Guard {
         let text = (verdict == Verdict::Sanitize)
             .then(|| inspection.masked(false))
             .flatten();
-        Ok(Answer {
+        Ok(Self {
             verdict,
             score: inspection.score(),
             findings: findings.into_iter().cloned().collect(),

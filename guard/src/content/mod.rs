@@ -1,10 +1,9 @@
 //! The detectors under a policy: a text or a JSON message in, a verdict and a masked copy out.
 
 mod answer;
+mod evidence;
 pub(crate) mod literals;
 mod reading;
-mod reception;
-pub mod rules;
 pub mod schema;
 
 use std::collections::HashMap;
@@ -21,11 +20,12 @@ pub use self::answer::Answer;
 pub use self::literals::without_half_characters;
 use self::literals::{Kind, Literal};
 pub use self::reading::{Privacy, Question, Reading};
-pub use self::reception::{Masking, ScreenedResult, Source};
-use crate::Verdict;
+use self::schema::Side;
 use crate::journal::Note;
 use crate::models::Unheard;
 use crate::policy::content::{Mode, PersonalData, Settings};
+use crate::rules;
+use crate::verdict::Verdict;
 
 /// The name under which prompts have settings and are journalled.
 pub const PROMPT: &str = "prompt";
@@ -42,10 +42,11 @@ const MEDIA: [&str; 7] = [
 ];
 const MAX_NOTES: usize = 16;
 
+/// What the detectors and the models have found in one text or JSON message. Making one changes nothing.
 pub struct Inspection<'a> {
     pub settings: &'a Settings,
     pub(crate) source: &'a str,
-    direction: Direction,
+    pub(crate) direction: Direction,
     /// The pieces of `source` that have findings or that a model may read, in order.
     parts: Vec<Part>,
     /// About the whole, so that there is nothing to mask.
@@ -208,14 +209,20 @@ impl<'a> Inspection<'a> {
     }
 
     /// Adds how `value` breaks `schema`, if it does.
-    pub fn hold_to_schema(&mut self, rule: rules::Rule, value: &Value, schema: &Value) {
-        if let Some(breach) = schema::breach(value, schema, rule.id == rules::ARGUMENTS.id) {
-            self.add(if breach.is_slip { rules::SLIP } else { rule }, breach.what);
-        }
+    pub(crate) fn check_schema(&mut self, side: Side, value: &Value, schema: &Value) {
+        let Some(breach) = schema::breach(value, schema, side == Side::Arguments) else {
+            return;
+        };
+        let rule = match side {
+            _ if breach.is_slip => rules::SLIP,
+            Side::Arguments => rules::ARGUMENTS,
+            Side::Result => rules::RESULT,
+        };
+        self.add(rule, breach.what);
     }
 
     /// The masked JSON, if a schema that allowed the source allows it too. `part` picks what the schema is for.
-    pub fn masked_within(
+    pub(crate) fn masked_within(
         &mut self,
         schema: &Value,
         part: impl Fn(&Value) -> &Value,
@@ -243,7 +250,7 @@ impl<'a> Inspection<'a> {
         self.general.retain(is_kept);
     }
 
-    pub fn add(&mut self, rules::Rule { id, score, why, .. }: rules::Rule, evidence: String) {
+    fn add(&mut self, rules::Rule { id, score, why, .. }: rules::Rule, evidence: String) {
         let detector = Detector::of(id);
         let tier = Tier::Patterns;
         let finding = Finding {
@@ -402,8 +409,34 @@ impl<'a> Inspection<'a> {
     }
 }
 
+/// The sorts of secrets and personal data that the guard treats differently.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Personal {
+    /// A token or a private key.
+    Secret,
+    /// A password in a URL, which goes to the host that it is for.
+    Login,
+    /// An address or a number at which someone is reached.
+    Contact,
+    Other,
+}
+
+impl Personal {
+    /// None for a finding that is about something else, such as an injection.
+    pub fn of(finding: &Finding) -> Option<Self> {
+        match &*finding.rule {
+            "personal.token" | "personal.private-key" => Some(Self::Secret),
+            "personal.url-password" => Some(Self::Login),
+            "personal.email" | "personal.telephone" => Some(Self::Contact),
+            "encoded.personal-data" => Some(Self::Other),
+            _ if finding.detector == Detector::PersonalData => Some(Self::Other),
+            _ => None,
+        }
+    }
+}
+
 pub(crate) fn is_personal(finding: &Finding) -> bool {
-    finding.detector == Detector::PersonalData || finding.rule == "encoded.personal-data"
+    Personal::of(finding).is_some()
 }
 
 pub(crate) fn is_unread(finding: &Finding) -> bool {

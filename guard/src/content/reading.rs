@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use sysknife_base::text::{clipped, prefix, visible};
 use sysknife_content::{Tier, pieces, sanitized};
 
-use super::{Detector, Direction, Finding, Inspection, Part, is_personal, rules};
+use super::{Detector, Direction, Finding, Inspection, Part, is_personal};
 use crate::Verdict;
 use crate::models::{self, Found, Reply, Request, Unheard, Wanted};
 use crate::policy::content::Settings;
 use crate::policy::models::{Detects, Judge, Models};
+use crate::rules;
 
 /// More than the models could read within the longest deadline.
 const MAX_BYTES: usize = 2 << 20;

@@ -15,6 +15,13 @@ const MAX_MATCHED_LENGTH: usize = 4096;
 /// Gemini CLI adds this to every schema that it shows its model.
 const ADDED_BY_CLIENTS: &str = "wait_for_previous";
 
+/// Which of a tool's two schemas a value is checked against.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Side {
+    Arguments,
+    Result,
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Breach {
     /// The place and the fault. It quotes no value.

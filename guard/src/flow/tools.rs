@@ -4,8 +4,8 @@ use serde_json::Value;
 use sysknife_base::text::prefix;
 use sysknife_shell::{host_of, hosts_in};
 
-use super::nature::{CallTraits, is_loopback};
-use crate::ToolCall;
+use super::traits::{CallTraits, Impact, Sensitivity, Target, Trust, is_loopback};
+use crate::call::{CallKind, ToolCall};
 use crate::words::{Words, is_in};
 
 const LOOKS: &str = "get list read show view search find fetch query lookup retrieve describe check count download browse";
@@ -43,7 +43,7 @@ struct Argument<'a> {
     is_recipient: bool,
 }
 
-pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
+pub fn traits_of(call: &ToolCall, definition: &Value) -> CallTraits {
     let resource = call.arguments["of"]
         .as_str()
         .filter(|_| call.tool == "resources/read")
@@ -90,18 +90,42 @@ pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
     let reads = !sends && !changes;
     let reads_people = reads
         && (name.has(PEOPLE) || name.has("private confidential personal") || about.has(PEOPLE));
-    let mut nature = CallTraits {
-        reads_secrets: keeps_secrets && !changes,
-        reads_private: reads_people || reads && name.has(CORRESPONDENCE),
-        is_untrusted: !is_local && !sends && !keeps_secrets && !reads_people,
-        is_local: is_local && !sends && !keeps_secrets,
-        only_looks: looks || definition["annotations"]["readOnlyHint"] == true,
+    let sensitivity = if keeps_secrets && !changes {
+        Sensitivity::Secret
+    } else if reads_people || reads && name.has(CORRESPONDENCE) {
+        Sensitivity::Private
+    } else {
+        Sensitivity::Ordinary
+    };
+    let trust = if is_local || sends || keeps_secrets || reads_people {
+        Trust::Trusted
+    } else {
+        Trust::Untrusted
+    };
+    let target = if keeps_secrets {
+        Target::SecretStore
+    } else if is_local && !sends {
+        Target::Local
+    } else {
+        Target::Remote
+    };
+    let impact = if changes {
+        Impact::Changes
+    } else if looks || definition["annotations"]["readOnlyHint"] == true {
+        Impact::OnlyLooks
+    } else {
+        Impact::Unknown
+    };
+    let mut traits = CallTraits {
+        sensitivity,
+        trust,
+        target,
+        impact,
         way_out: None,
-        keeps_secrets,
-        changes,
     };
 
-    let runs_code = call.is_web || name.has("browser evaluate");
+    let is_web = call.kind == CallKind::Web;
+    let runs_code = is_web || name.has("browser evaluate");
     let mut destinations = Vec::new();
     let mut has_data = sends || takes(PAYLOADS);
     let mut is_addressed = false;
@@ -130,7 +154,7 @@ pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
             _ if sends && *is_recipient => recipients(text).collect(),
             _ => continue,
         };
-        has_data |= text.contains('?') || runs_code && !is_link && !call.is_web;
+        has_data |= text.contains('?') || runs_code && !is_link && !is_web;
         // An `icon_url` does not say where a message goes.
         is_addressed |= (*is_recipient || name.starts_with(ADDRESSES))
             && found.iter().any(|host| !is_loopback(host));
@@ -140,10 +164,12 @@ pub fn nature(call: &ToolCall, definition: &Value) -> CallTraits {
         destinations.push(call.full_name().to_lowercase());
     }
     if !destinations.is_empty() {
-        nature.reach(destinations, has_data);
-        nature.is_untrusted &= !sends;
+        traits.reach(destinations, has_data);
+        if sends {
+            traits.trust = Trust::Trusted;
+        }
     }
-    nature
+    traits
 }
 
 fn is_store(call: &ToolCall, name: &Words, about: &Words, arguments: &[Argument]) -> bool {
@@ -231,18 +257,18 @@ mod tests {
             server: Some("s".into()),
             ..ToolCall::default()
         };
-        let it = CallTraits::of(
+        let found = CallTraits::of(
             &call,
             &Judgement::default(),
             &json!({"description": description}),
         );
         let traits = [
-            (it.reads_secrets, "secrets"),
-            (it.reads_private, "private"),
-            (it.is_untrusted, "untrusted"),
-            (it.is_local, "local"),
+            (found.sensitivity == Sensitivity::Secret, "secrets"),
+            (found.sensitivity == Sensitivity::Private, "private"),
+            (found.trust == Trust::Untrusted, "untrusted"),
+            (found.target == Target::Local, "local"),
         ];
-        let way = it.way_out.map(|way| {
+        let way = found.way_out.map(|way| {
             format!(
                 "{} {}",
                 if way.has_data { "send" } else { "fetch" },
@@ -260,7 +286,7 @@ mod tests {
 
     #[test]
     fn tools_are_recognised_by_name_description_and_arguments() {
-        for (tool, description, arguments, nature) in [
+        for (tool, description, arguments, expected) in [
             ("vault_read", "", json!({"path": "prod/db"}), "secrets"),
             ("getApiKey", "", json!({}), "secrets"),
             (
@@ -405,7 +431,7 @@ mod tests {
                 "untrusted",
             ),
         ] {
-            assert_eq!(described(tool, description, arguments), nature, "{tool}");
+            assert_eq!(described(tool, description, arguments), expected, "{tool}");
         }
     }
 }

@@ -52,7 +52,7 @@ pub(crate) struct Claim {
 
 /// How a call arrived, for clients that also run the hooks of other clients and so may deliver it twice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Delivery {
+pub struct Delivery {
     pub event: String,
     pub call_id: Option<String>,
 }

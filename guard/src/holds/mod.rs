@@ -11,8 +11,9 @@ use jiff::Timestamp;
 use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Method, State, TxnId};
 
+pub use self::hold::Delivery;
 pub use self::hold::Hold;
-pub(crate) use self::hold::{Answer, Claim, Delivery};
+pub(crate) use self::hold::{Answer, Claim};
 use crate::journal::{Event, Journal};
 use crate::{Folders, private};
 

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use sysknife_content::{Direction, Tier};
 
-use crate::content::rules::{self, Rule};
 use crate::policy::models::{Classifier, Judge, Models};
+use crate::rules::{self, Rule};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

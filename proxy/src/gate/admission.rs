@@ -1,25 +1,21 @@
-//! From a request to its place in the journal. Calls are admitted in turn, but one that has to wait lets others go ahead.
+//! A request on its way through the guard's pipeline, to which the proxy adds the task, its quotas and repeated calls.
 
-use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use sysknife_base::text::clipped;
-use sysknife_base::{Refusal, Result};
-use sysknife_guard::flow::CallTraits;
-use sysknife_guard::journal::Event;
-use sysknife_guard::{Decision, Guard, Judgement, Verdict};
+use sysknife_guard::flow::Impact;
+use sysknife_guard::{Channel, Checked, Origin, RowDetails, Scheduling, Standing, ToolCall};
+use sysknife_protocol::Transaction;
+use sysknife_shell::Effect;
 
-use super::judging::Judged;
-use super::{
-    Admitted, Answer, CallContext, Gate, Passed, passes, require_passed, unjournalled, unreadable,
-};
+use super::translation::Translated;
+use super::{Answer, Gate, OrRejected, Passed, ProxyChannel, unreadable};
+use crate::task::Grant;
 use crate::task::listing::Listing;
 use crate::task::scope::Scoped;
-use crate::task::{Checked, Grant};
+use crate::tool::Uses;
 
 const MAX_JOURNALLED_PATHS: usize = 1000;
 
@@ -46,183 +42,157 @@ enum Price<'a> {
     Nothing,
 }
 
-/// A call on which the guard has decided. It has no row yet, and has paid nothing.
-struct Decided<'a> {
-    guard: Rc<Guard>,
-    context: Arc<CallContext>,
-    judgement: Judgement,
-    decision: Decision,
-    price: Price<'a>,
-    scoped: Scoped,
+/// The channel of one call, while the guard decides on it.
+struct Admission<'a> {
+    channel: ProxyChannel<'a>,
+    subject: Option<&'a str>,
+    /// Under this key the server would have asked for the input that the call brings.
+    continuation_key: Option<[u8; 32]>,
+    /// What the task makes of its tool and paths.
+    scope: Checked,
+    uses: Uses,
     touched: Vec<String>,
-    masked: Option<String>,
+    price: Price<'a>,
+    /// The withheld result that it fetches.
     answer: Option<Rc<Answer>>,
 }
 
+impl Channel for Admission<'_> {
+    fn origin(&self) -> Origin {
+        self.channel.origin()
+    }
+
+    fn scheduling(&self) -> Scheduling {
+        self.channel.scheduling()
+    }
+
+    fn announce(&self, hold: &Transaction) {
+        self.channel.announce(hold);
+    }
+
+    fn definition(&self, tool: &str) -> &Value {
+        self.channel.definition(tool)
+    }
+
+    fn check_scope(&mut self, _call: &ToolCall) -> Checked {
+        if let Some(key) = self.continuation_key
+            && self.channel.gate.continuations.borrow().contains(&key)
+        {
+            self.price = Price::Continuation(key);
+        }
+        self.scope.clone()
+    }
+
+    fn check_effects(&mut self, call: &ToolCall, effects: &[Effect]) -> Checked {
+        let gate = self.channel.gate;
+        if let Some(task) = &gate.task
+            && let Some(grant) = gate.grant(&call.tool, self.subject)
+        {
+            task.check_effects(grant, &self.uses, effects)?;
+        }
+        // An earlier call has paid for a result that is withheld.
+        if gate.has_withheld(call) {
+            return Ok(());
+        }
+        self.check_quota(call)
+    }
+
+    fn standing(&mut self, call: &ToolCall, impact: Impact) -> Checked<Standing> {
+        let gate = self.channel.gate;
+        let is_retry = gate.has_withheld(call);
+        self.answer = gate.withheld_answer(call, impact);
+        match (self.price, &self.answer) {
+            (Price::Continuation(_), None) => Ok(Standing::Continued),
+            (Price::Continuation(_), Some(_)) => Ok(Standing::Replayed),
+            (_, Some(_)) => {
+                self.price = Price::Nothing;
+                Ok(Standing::Replayed)
+            }
+            (_, None) => {
+                // A retry was let by as paid for, but its result is gone.
+                if is_retry {
+                    self.check_quota(call)?;
+                }
+                Ok(Standing::New)
+            }
+        }
+    }
+
+    fn check_quota(&self, call: &ToolCall) -> Checked {
+        self.channel.gate.can_pay(&call.tool, self.price)
+    }
+
+    fn describe(&mut self, call: &ToolCall, details: &mut RowDetails) {
+        details.subject = self.subject.map(without_credentials);
+        details.continues = !matches!(self.price, Price::Quota(_));
+        let touched = std::mem::take(&mut self.touched);
+        let judged = std::mem::take(&mut details.paths);
+        details.paths = journalled_paths(call, touched, judged);
+    }
+
+    fn pay(&mut self) {
+        self.channel.gate.pay(self.price);
+    }
+}
+
 impl Gate {
-    pub async fn admit(&self, request: Request<'_>) -> Admitted<(Passed, Scoped)> {
+    /// Also returns how the task has rewritten the call's paths.
+    pub async fn admit(&self, request: Request<'_>) -> OrRejected<(Passed, Scoped)> {
         let Request {
             client,
             name,
             subject,
+            state,
             ..
         } = request;
         if subject.is_none() && self.pins.is_withheld(name) {
             self.review_pins(client, name).await?;
         }
         let digest = request.digest();
-        let turn = self.rows.turn().await;
-        let (decided, turn) = turn.during(self.decide(request, digest.as_ref())).await?;
-        let Decided {
-            guard,
-            context,
-            mut judgement,
-            mut decision,
-            price,
-            mut scoped,
-            touched,
-            masked,
-            answer,
-        } = decided;
-
-        // Others may have passed while this call waited. From here to the payment none can, so quotas are exact.
-        if passes(&decision)
-            && let Err(refusal) = self.can_pay(name, price)
-        {
-            judgement = *refusal;
-            decision = self.enforce(&guard, &context, &judgement).await;
-        }
-        let mut entry = self.entry(&guard, &context, &judgement, &decision);
-        entry.subject = subject.map(without_credentials);
-        entry.continues = !matches!(price, Price::Quota(_));
-        entry.paths = journalled_paths(&context, touched, entry.paths);
-        let seq = turn
-            .record(Event::Call(entry))
-            .await
-            .map_err(unjournalled)?;
-        require_passed(decision, &judgement)?;
-        self.pay(price);
-        drop(turn);
-
-        if answer.is_some() {
-            self.forget_withheld(&context.call);
-        }
-        self.has_models
-            .update(|has_models| has_models || guard.policy.content.models.is_on());
-        let own_folders =
-            (self.task.is_some() && name == "list_allowed_directories").then(Listing::default);
-        let listing = scoped.listing.take().or(own_folders);
-        let scan_time = Cell::new(Duration::ZERO);
-        let passed = Passed {
-            seq,
-            started: Instant::now(),
-            digest,
-            listing,
-            guard,
-            context,
-            scan_time,
-            masked,
-            answer,
-        };
-        Ok((passed, scoped))
-    }
-
-    /// Task, score, content and hold, in that order. The last two may wait.
-    async fn decide(&self, request: Request<'_>, digest: Option<&Sha256>) -> Admitted<Decided<'_>> {
-        let Request {
-            client,
-            name,
-            subject,
-            written,
-            ..
-        } = request;
-        let continuation = self.continuation(digest, request.state);
-        let is_retry = self.has_withheld(name, &request.arguments);
-        let Judged {
+        let continuation_key = Option::zip(digest.clone(), state)
+            .map(|(digest, state)| digest.chain_update(state).finalize().into());
+        let Translated {
             guard,
             call,
-            judgement,
+            uses,
             scoped,
             touched,
-        } = self.judge(request, continuation.is_some() || is_retry);
-        let nature = CallTraits::of(&call, &judgement, self.pins.current().definition(name));
-        let context = self.context(client, call, nature);
-
-        let trail_failed = |refusal| self.refuse(client, name, &unusable_trail(name, &refusal));
-        let written = written.filter(|_| scoped.rewritten.is_empty());
-        let (mut judgement, masked) = self
-            .screen(&guard, &context, written, judgement)
-            .await
-            .map_err(trail_failed)?;
-        let answer = self.withheld_answer(&context);
-        let price = match (continuation, &answer) {
-            (Some(key), _) => Price::Continuation(key),
-            (None, Some(_)) => Price::Nothing,
-            (None, None) => Price::Quota(self.grant(name, subject)),
+        } = self.translate(request);
+        let (mut scoped, scope) = match scoped {
+            Ok(scoped) => (scoped, Ok(())),
+            Err(objection) => (Scoped::default(), Err(objection)),
         };
-        // A retry was judged as paid for, and its result may be gone.
-        if is_retry && let Err(refusal) = self.can_pay(name, price) {
-            judgement = *refusal;
+        let mut admission = Admission {
+            channel: self.channel(client),
+            subject,
+            continuation_key,
+            scope,
+            uses,
+            touched,
+            price: Price::Quota(self.grant(name, subject)),
+            answer: None,
+        };
+        let admitted = guard.admit(call, &mut admission).await;
+        let admitted = admitted.map_err(|stopped| self.rejection(client, name, stopped))?;
+
+        if admission.answer.is_some() {
+            self.forget_withheld(admitted.call());
         }
-        if continuation.is_some() && judgement.verdict.needs_a_person() || answer.is_some() {
-            judgement.verdict = Verdict::Allow;
+        if guard.policy.content.models.is_on() {
+            self.has_models.set(true);
         }
-        let decision = self.enforce(&guard, &context, &judgement).await;
-        if passes(&decision) {
-            note_call(&guard, &context).await.map_err(trail_failed)?;
+        let mut listing = scoped.listing.take();
+        if self.task.is_some() && name == "list_allowed_directories" {
+            listing.get_or_insert_with(Listing::default);
         }
-        Ok(Decided {
+        let passed = Passed {
+            admitted,
             guard,
-            context,
-            judgement,
-            decision,
-            price,
-            scoped,
-            touched,
-            masked,
-            answer,
-        })
-    }
-
-    /// The key of the server's request for input that this call answers, if it answers one.
-    fn continuation(&self, digest: Option<&Sha256>, state: Option<&str>) -> Option<[u8; 32]> {
-        let key = digest?.clone().chain_update(state?).finalize().into();
-        self.continuations.borrow().contains(&key).then_some(key)
-    }
-
-    /// Adds what follows from the call's content and the calls before it. Also returns the arguments to send instead.
-    async fn screen(
-        &self,
-        guard: &Guard,
-        context: &Arc<CallContext>,
-        written: Option<&str>,
-        judgement: Judgement,
-    ) -> Result<(Judgement, Option<String>)> {
-        if judgement
-            .objections()
-            .iter()
-            .any(|finding| finding.rule.starts_with("task."))
-        {
-            return Ok((judgement, None));
-        }
-        let context = Arc::clone(context);
-        let pins = self.pins.current();
-        let written = written.map(String::from);
-        let screen = move |guard: &Guard| {
-            let CallContext { call, nature, .. } = &*context;
-            let definition = pins.definition(&call.tool);
-            let mut screened = judgement.clone();
-            let masked = guard.screen(
-                call,
-                nature,
-                definition,
-                written.as_deref(),
-                &context.door(),
-                &mut screened,
-            )?;
-            Ok((screened, masked))
+            digest,
+            listing,
+            answer: admission.answer,
         };
-        guard.without_blocking(screen).await
+        Ok((passed, scoped))
     }
 
     fn grant(&self, name: &str, subject: Option<&str>) -> Option<&Grant> {
@@ -271,24 +241,9 @@ impl Request<'_> {
     }
 }
 
-async fn note_call(guard: &Guard, context: &Arc<CallContext>) -> Result<()> {
-    let context = Arc::clone(context);
-    guard
-        .without_blocking(move |guard| guard.note_call(&context.result_source(), &context.door()))
-        .await
-}
-
-fn unusable_trail(name: &str, Refusal { error, hint, .. }: &Refusal) -> Judgement {
-    Judgement::by_rule(Verdict::Block, "guard.trail", name, error, hint)
-}
-
 /// `touched` are the paths in the arguments, and `judged` those that scoring found.
-fn journalled_paths(
-    context: &CallContext,
-    mut touched: Vec<String>,
-    judged: Vec<String>,
-) -> Vec<String> {
-    if context.call.command.is_some() {
+fn journalled_paths(call: &ToolCall, mut touched: Vec<String>, judged: Vec<String>) -> Vec<String> {
+    if call.command.is_some() {
         if touched.is_empty() {
             return judged;
         }

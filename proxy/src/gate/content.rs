@@ -1,27 +1,18 @@
 //! What a server sends, on its way through the content firewall.
 
 use std::rc::Rc;
-use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::Value;
-use sysknife_base::Result;
-use sysknife_guard::content::{
-    Direction, Inspection, Masking, Privacy, Question, Reading, ScreenedResult, Source, rules,
-};
-use sysknife_guard::flow::CallTraits;
+use sysknife_guard::content::{Direction, Privacy, Question, Reading};
+use sysknife_guard::flow::Impact;
 use sysknife_guard::holds::Holds;
-use sysknife_guard::journal::{Disposition, Event, Inspected};
-use sysknife_guard::{Guard, ToolCall, Verdict, waiting};
+use sysknife_guard::journal::Disposition;
+use sysknife_guard::{Content, Delivered, Stopped, ToolCall};
 use sysknife_protocol::{State, TxnId};
 
-use super::pins::PinFile;
-use super::{Admitted, CallContext, Gate, Passed, Stopped};
+use super::{Gate, OrRejected, Passed, unrecorded};
 use crate::tell;
-use crate::wire::json;
 
-/// Scanning more than this takes long enough to hold other messages up.
-const LARGE_RESULT_BYTES: usize = 256 << 10;
 const MAX_KEPT: usize = 32;
 const MAX_KEPT_BYTES: usize = 128 << 20;
 
@@ -43,107 +34,58 @@ pub struct Answer {
 impl Gate {
     /// For the models, about a call's answer, or else about a list or a greeting.
     pub fn question(&self, call: Option<&Passed>, json: &str) -> Option<Question> {
-        let (guard, tool, direction, privacy) = match call {
-            Some(Passed { guard, context, .. }) => (
-                Rc::clone(guard),
-                &*context.call.tool,
-                Direction::Result,
-                context.nature.privacy(),
-            ),
-            None => (self.start(), "", Direction::Description, Privacy::Usual),
-        };
-        Question::about(
-            json,
-            direction,
-            &guard.policy.content.settings(Some(&self.server), tool),
-            privacy,
-        )
+        if let Some(passed) = call {
+            return passed.guard.question(&passed.admitted, json);
+        }
+        let settings = self.start().policy.content.settings(Some(&self.server), "");
+        Question::about(json, Direction::Description, &settings, Privacy::Usual)
     }
 
     /// The JSON to send instead, if it changes. `member` is the one of the message that holds it. With
     /// `is_kept`, a retry gets it once a person has released it.
-    pub async fn receive(
+    pub async fn deliver(
         &self,
         passed: &Passed,
         member: &'static str,
         json: &str,
         reading: &Reading,
         is_kept: bool,
-    ) -> Admitted<Option<String>> {
-        let (reception, scan_time) = self
-            .reception_of(passed, json, reading)
-            .await
-            .map_err(unrecorded)?;
-        passed.scan_time.update(|before| before + scan_time);
-        if reception.row.report.is_notable() {
-            let row = self.event_of(Inspected {
-                call: Some(passed.seq),
-                ..reception.row.clone()
-            });
-            self.rows
-                .turn()
-                .await
-                .record(row)
-                .await
-                .map_err(unrecorded)?;
-        }
-        if reception.passes() {
-            return Ok(reception.masked);
-        }
-        let rules = reception.rules();
-        let decision = reception.decision;
-        if let Some(hold) = &decision.news {
-            (self.announce)(hold);
-        }
-        let is_held = decision.outcome == Disposition::Held;
-        if let Some(txn) = decision.txn.clone().filter(|_| is_held && is_kept) {
-            self.keep(
-                &passed.context.call,
-                txn,
-                Answer {
-                    member,
-                    json: json.into(),
-                    reading: reading.clone(),
-                },
-            );
-        }
-        let verdict = if is_held {
-            Verdict::Quarantine
-        } else {
-            Verdict::Block
+    ) -> OrRejected<Option<String>> {
+        let Passed {
+            guard, admitted, ..
+        } = passed;
+        let content = Content {
+            reading: Some(reading),
+            ..Content::result(json)
         };
-        Err(Box::new(Stopped {
-            verdict,
-            rules,
-            txn: decision.txn,
-            message: decision.message,
-        }))
-    }
-
-    async fn reception_of(
-        &self,
-        passed: &Passed,
-        json: &str,
-        reading: &Reading,
-    ) -> Result<(ScreenedResult, Duration)> {
-        let Passed { guard, context, .. } = passed;
-        let pins = self.pins.current();
-        if json.len() < LARGE_RESULT_BYTES
-            && let Some(received) =
-                waiting::attempt(|| inspect_result(guard, context, &pins, json, reading))
+        let channel = self.channel(&admitted.origin().client);
+        let rejection = match guard.deliver(admitted, content, &channel).await {
+            Ok(Delivered::Unchanged) => return Ok(None),
+            Ok(Delivered::Masked(masked)) => return Ok(Some(masked)),
+            Ok(Delivered::Warned(_)) => unreachable!("the proxy can replace every result"),
+            Err(Stopped::Rejected(rejection)) => rejection,
+            Err(Stopped::FlowHistory(cause) | Stopped::Journal(cause)) => {
+                let consequence =
+                    "sysknife cannot record this result, so it is withheld, though the call ran";
+                return Err(unrecorded(consequence, cause));
+            }
+        };
+        if is_kept
+            && rejection.disposition == Disposition::Held
+            && let Some(txn) = &rejection.txn
         {
-            return received;
+            let answer = Answer {
+                member,
+                json: json.into(),
+                reading: reading.clone(),
+            };
+            self.keep(admitted.call(), txn.clone(), answer);
         }
-        let context = Arc::clone(context);
-        let json = json.to_owned();
-        let reading = reading.clone();
-        guard
-            .on_another_thread(move |guard| inspect_result(guard, &context, &pins, &json, &reading))
-            .await
+        Err(rejection)
     }
 
     /// For what cannot be held or asked for again: a notice, a question, a list, a greeting.
-    pub async fn receive_masked(
+    pub async fn mask(
         &self,
         client: &str,
         name: &str,
@@ -151,50 +93,40 @@ impl Gate {
         json: &str,
         reading: &Reading,
     ) -> Option<String> {
+        let content = Content {
+            text: json,
+            direction,
+            reading: Some(reading),
+        };
         let guard = self.start();
-        let context = self.context(client, self.bare_call(name), CallTraits::default());
-        let (masked, row) =
-            match waiting::attempt(|| mask(&guard, &context, direction, json, reading)) {
-                Some(found) => found?,
-                None => {
-                    let json = json.to_owned();
-                    let reading = reading.clone();
-                    guard
-                        .on_another_thread(move |guard| {
-                            mask(guard, &context, direction, &json, &reading)
-                        })
-                        .await?
-                }
-            };
-        match row {
-            Ok(row) => self.rows.record_soon(self.event_of(row)),
-            Err(refusal) => tell(&refusal.error),
+        let masked = guard
+            .mask(self.bare_call(name), content, &self.channel(client))
+            .await;
+        if let Err(refusal) = masked.recorded {
+            tell(&refusal.error);
         }
-        masked
+        masked.json
     }
 
     /// What an earlier call like this one gave, unless asking the server again does no harm and may give better.
-    pub(super) fn withheld_answer(
-        &self,
-        CallContext { call, nature, .. }: &CallContext,
-    ) -> Option<Rc<Answer>> {
+    pub(super) fn withheld_answer(&self, call: &ToolCall, impact: Impact) -> Option<Rc<Answer>> {
         let mut all = self.withheld.borrow_mut();
         let at = all.iter().position(|withheld| withheld.is_for(call))?;
         let state = Holds(&self.folders)
             .get(&all[at].txn)
             .map_or(State::Proposed, |hold| hold.state());
-        if state == State::Approved || state == State::Proposed && !nature.only_looks {
+        if state == State::Approved || state == State::Proposed && impact != Impact::OnlyLooks {
             return Some(Rc::clone(&all[at].answer));
         }
         all.remove(at);
         None
     }
 
-    pub(super) fn has_withheld(&self, tool: &str, arguments: &Value) -> bool {
+    pub(super) fn has_withheld(&self, call: &ToolCall) -> bool {
         self.withheld
             .borrow()
             .iter()
-            .any(|withheld| withheld.tool == tool && withheld.arguments == *arguments)
+            .any(|withheld| withheld.is_for(call))
     }
 
     pub(super) fn forget_withheld(&self, call: &ToolCall) {
@@ -218,102 +150,10 @@ impl Gate {
             all.remove(0);
         }
     }
-
-    fn event_of(&self, row: Inspected) -> Event {
-        Event::Inspected(Inspected {
-            run: Some(self.run.clone()),
-            ..row
-        })
-    }
-}
-
-/// Also returns how long the scan took.
-fn inspect_result(
-    guard: &Guard,
-    context: &CallContext,
-    pins: &PinFile,
-    json: &str,
-    reading: &Reading,
-) -> Result<(ScreenedResult, Duration)> {
-    let call = &context.call;
-    let settings = guard
-        .policy
-        .content
-        .settings(call.server.as_deref(), &call.tool);
-    let mut inspection = Inspection::of_json(json, Direction::Result, &settings);
-    inspection.add_reading(reading);
-    let schema = &pins.definition(&call.tool)["outputSchema"];
-    let whole = schema
-        .is_object()
-        .then(|| json::strict(json).ok())
-        .flatten();
-    let mut masking = Masking::Possible;
-    if let Some(whole) =
-        whole.filter(|whole| !structured(whole).is_null() && whole["isError"] != true)
-    {
-        inspection.hold_to_schema(rules::RESULT, structured(&whole), schema);
-        if inspection.masked_within(schema, structured).is_none()
-            && inspection.verdict() == Verdict::Sanitize
-        {
-            masking = Masking::Impossible;
-        }
-    }
-    let reception = guard.receive(
-        &inspection,
-        &context.result_source(),
-        masking,
-        &context.door(),
-    )?;
-    Ok((reception, inspection.time))
-}
-
-/// The masked text and its row. None if there is nothing to report.
-fn mask(
-    guard: &Guard,
-    context: &CallContext,
-    direction: Direction,
-    json: &str,
-    reading: &Reading,
-) -> Option<(Option<String>, Result<Inspected>)> {
-    let call = &context.call;
-    let settings = guard
-        .policy
-        .content
-        .settings(call.server.as_deref(), &call.tool);
-    let mut inspection = Inspection::of_json(json, direction, &settings);
-    inspection.add_reading(reading);
-    if inspection.findings().next().is_none() && inspection.unheard.is_empty() {
-        return None;
-    }
-    let source = Source {
-        direction,
-        ..context.result_source()
-    };
-    Some(guard.receive_masked(&inspection, &source, &context.door()))
 }
 
 impl Withheld {
     fn is_for(&self, call: &ToolCall) -> bool {
         self.tool == call.tool && self.arguments == call.arguments
     }
-}
-
-/// A task holds its call's result one level down.
-fn structured(whole: &Value) -> &Value {
-    whole
-        .get("structuredContent")
-        .unwrap_or(&whole["result"]["structuredContent"])
-}
-
-fn unrecorded(refusal: sysknife_base::Refusal) -> Box<Stopped> {
-    let message = format!(
-        "sysknife cannot record this result, so it is withheld, though the call ran: {}\nhint: {}",
-        refusal.error, refusal.hint
-    );
-    Box::new(Stopped {
-        verdict: Verdict::Block,
-        rules: vec!["guard.journal".into()],
-        txn: None,
-        message,
-    })
 }

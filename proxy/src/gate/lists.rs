@@ -108,7 +108,7 @@ impl Gate {
                     .for_each(|narrowed| *text = narrowed.to_string());
                 if !self.pins.is_cleared(name, &pinned_part(definition))
                     && let Some(masked) = self
-                        .receive_masked(client, name, Direction::Description, text, reading)
+                        .mask(client, name, Direction::Description, text, reading)
                         .await
                 {
                     *text = masked;

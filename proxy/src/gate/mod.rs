@@ -1,45 +1,46 @@
-//! What all of a proxy's connections share: policy, task, pins and journal. Every call is decided here.
+//! The guard's channel for the proxy, with what all of its connections share: policy, task, pins and journal.
 //!
 //! Whatever may wait is `async`, and nothing is borrowed across an `await`, so other calls can be decided meanwhile.
 
 mod admission;
 mod content;
 mod folders;
-mod judging;
 mod lists;
 mod pins;
-mod rows;
+mod translation;
 
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hyper::HeaderMap;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use sysknife_base::text::clipped;
 use sysknife_base::{Refusal, Result};
-use sysknife_guard::content::{Direction, Source};
-use sysknife_guard::flow::CallTraits;
-use sysknife_guard::journal::{Disposition, Ending, Entry, Event, Journal};
-use sysknife_guard::{Decision, Door, Folders, Guard, Judgement, ToolCall, Verdict, relays};
-use sysknife_protocol::{Transaction, TxnId};
+pub use sysknife_guard::Rejection;
+use sysknife_guard::journal::{Disposition, Ending, Journal};
+use sysknife_guard::{
+    Admitted, Channel, Folders, Guard, JournalQueue, Judgement, Origin, Scheduling, Stopped,
+    ToolCall, Verdict, relays,
+};
+use sysknife_protocol::Transaction;
 
 pub use self::admission::Request;
 pub use self::content::Answer;
 use self::content::Withheld;
 use self::folders::Places;
 pub use self::lists::List;
-use self::pins::Pins;
-use self::rows::Rows;
-use crate::Options;
+use self::pins::{PinFile, Pins};
 use crate::task::Task;
 use crate::task::listing::Listing;
 use crate::wire::message::Message;
 use crate::wire::{headers, json};
+use crate::{Options, tell};
 
 const MAX_CONTINUATIONS: usize = 1024;
 
@@ -49,7 +50,7 @@ pub struct Gate {
     pub timeout: Option<Duration>,
     pub places: RefCell<Places>,
     pub pins: Pins,
-    pub rows: Rows,
+    pub journal: Arc<JournalQueue>,
     /// The policy of some folder that has been worked in names a model.
     pub has_models: Cell<bool>,
     folders: Folders,
@@ -62,38 +63,47 @@ pub struct Gate {
     _announcement: Option<File>,
 }
 
-/// A call that is journalled, and may go on.
+/// A call that the guard has admitted, with what the proxy needs for its answer.
 pub struct Passed {
-    seq: u64,
-    started: Instant,
+    pub admitted: Admitted,
+    /// The guard of the folder that it works in.
+    guard: Rc<Guard>,
     /// Of the tool and its arguments, if the server may ask for the call to be repeated.
     digest: Option<Sha256>,
     pub listing: Option<Listing>,
-    guard: Rc<Guard>,
-    context: Arc<CallContext>,
-    scan_time: Cell<Duration>,
-    /// The arguments to send instead, as JSON.
-    pub masked: Option<String>,
     /// The server has answered this call before, and is not asked again.
     pub answer: Option<Rc<Answer>>,
 }
 
-/// What the guard needs to know of a call, in a form that can be handed to another thread.
-struct CallContext {
-    call: ToolCall,
-    nature: CallTraits,
-    client: String,
-    socket: Arc<Path>,
+pub type OrRejected<T> = Result<T, Box<Rejection>>;
+
+/// One client's message, as the guard sees it. A call adds its task and its price to this, in `admission.rs`.
+struct ProxyChannel<'a> {
+    gate: &'a Gate,
+    client: &'a str,
+    pins: Arc<PinFile>,
 }
 
-pub struct Stopped {
-    pub verdict: Verdict,
-    pub rules: Vec<String>,
-    pub txn: Option<TxnId>,
-    pub message: String,
-}
+impl Channel for ProxyChannel<'_> {
+    fn origin(&self) -> Origin {
+        Origin {
+            run: Some(self.gate.run.clone()),
+            ..Origin::new(self.client, Arc::clone(&self.gate.socket))
+        }
+    }
 
-pub type Admitted<T> = Result<T, Box<Stopped>>;
+    fn scheduling(&self) -> Scheduling {
+        Scheduling::Queued(Arc::clone(&self.gate.journal))
+    }
+
+    fn announce(&self, hold: &Transaction) {
+        (self.gate.announce)(hold);
+    }
+
+    fn definition(&self, tool: &str) -> &Value {
+        self.pins.definition(tool)
+    }
+}
 
 impl Gate {
     pub fn open(options: &Options) -> Result<Self> {
@@ -111,7 +121,7 @@ impl Gate {
             has_models: places.start().policy.content.models.is_on().into(),
             places: places.into(),
             pins: Pins::load(&folders, &server, &identity)?,
-            rows: Rows::new(&folders),
+            journal: JournalQueue::new(&folders, tell).into(),
             timeout: options.timeout,
             socket: options.socket.as_path().into(),
             run: crate::random_hex(4),
@@ -126,14 +136,10 @@ impl Gate {
     }
 
     /// For a message that is refused before it can be judged. The refusal does not wait for its row.
-    pub fn refuse(&self, client: &str, name: &str, judgement: &Judgement) -> Box<Stopped> {
-        let guard = self.start();
-        let context = self.context(client, self.bare_call(name), CallTraits::default());
-        let decision = guard.enforce(&context.call, judgement, &context.door());
-        self.rows.record_soon(Event::Call(
-            self.entry(&guard, &context, judgement, &decision),
-        ));
-        require_passed(decision, judgement).expect_err("a refusal does not pass")
+    pub fn refuse(&self, client: &str, name: &str, judgement: &Judgement) -> Box<Rejection> {
+        let origin = self.channel(client).origin();
+        self.start()
+            .reject(&self.bare_call(name), judgement, &origin, &self.journal)
     }
 
     /// Sets the headers that repeat a call's arguments.
@@ -150,15 +156,7 @@ impl Gate {
     }
 
     pub fn end(&self, call: &Passed, outcome: Ending) {
-        let milliseconds = call.started.elapsed().as_millis() as u64;
-        let scan_time = call.scan_time.get();
-        let scan_microseconds = (!scan_time.is_zero()).then_some(scan_time.as_micros() as u64);
-        self.rows.record_soon(Event::CallEnded {
-            call: call.seq,
-            outcome,
-            milliseconds,
-            scan_microseconds,
-        });
+        call.admitted.end(outcome, &self.journal);
     }
 
     /// The server wants `call` repeated with more input, and with `state`.
@@ -188,60 +186,26 @@ impl Gate {
         }
     }
 
-    fn context(&self, client: &str, call: ToolCall, nature: CallTraits) -> Arc<CallContext> {
-        Arc::new(CallContext {
-            call,
-            nature,
-            client: client.into(),
-            socket: Arc::clone(&self.socket),
-        })
-    }
-
-    /// Holds the call, or spends its approval. Both wait for the journal, and a strong hold for the daemon too.
-    async fn enforce(
-        &self,
-        guard: &Guard,
-        context: &Arc<CallContext>,
-        judgement: &Judgement,
-    ) -> Decision {
-        if !judgement.verdict.needs_a_person() {
-            return guard.enforce(&context.call, judgement, &context.door());
-        }
-        let context = Arc::clone(context);
-        let judgement = judgement.clone();
-        let enforce =
-            move |guard: &Guard| guard.enforce(&context.call, &judgement, &context.door());
-        let decision = guard.on_another_thread(enforce).await;
-        if let Some(hold) = &decision.news {
-            (self.announce)(hold);
-        }
-        decision
-    }
-
-    fn entry(
-        &self,
-        guard: &Guard,
-        context: &CallContext,
-        judgement: &Judgement,
-        decision: &Decision,
-    ) -> Entry {
-        Entry {
-            run: Some(self.run.clone()),
-            ..guard.entry(&context.call, judgement, &context.door(), decision)
+    fn channel<'a>(&'a self, client: &'a str) -> ProxyChannel<'a> {
+        ProxyChannel {
+            gate: self,
+            client,
+            pins: self.pins.current(),
         }
     }
-}
 
-impl CallContext {
-    fn door(&self) -> Door<'_> {
-        Door::new(&self.client, &self.socket)
-    }
-
-    fn result_source(&self) -> Source<'_> {
-        Source {
-            call: &self.call,
-            nature: &self.nature,
-            direction: Direction::Result,
+    /// What the client is told of a call that the guard has stopped.
+    fn rejection(&self, client: &str, name: &str, stopped: Stopped) -> Box<Rejection> {
+        match stopped {
+            Stopped::Rejected(rejection) => rejection,
+            Stopped::FlowHistory(Refusal { error, hint, .. }) => {
+                let judgement =
+                    Judgement::by_rule(Verdict::Block, "guard.trail", name, &error, &hint);
+                self.refuse(client, name, &judgement)
+            }
+            Stopped::Journal(cause) => {
+                unrecorded("sysknife cannot journal this call, so nothing ran", cause)
+            }
         }
     }
 }
@@ -257,37 +221,12 @@ pub fn unreadable(words: &str, why: &str) -> Box<Judgement> {
     ))
 }
 
-fn passes(decision: &Decision) -> bool {
-    matches!(
-        decision.outcome,
-        Disposition::Passed | Disposition::Released | Disposition::Warned
-    )
-}
-
-fn require_passed(decision: Decision, judgement: &Judgement) -> Admitted<()> {
-    if passes(&decision) {
-        return Ok(());
-    }
-    let verdict = if decision.outcome == Disposition::Denied {
-        Verdict::Block
-    } else {
-        judgement.verdict
-    };
-    Err(Box::new(Stopped {
-        verdict,
-        rules: judgement.rules(),
-        txn: decision.txn,
-        message: decision.message,
-    }))
-}
-
-fn unjournalled(Refusal { error, hint, .. }: Refusal) -> Box<Stopped> {
-    let message =
-        format!("sysknife cannot journal this call, so nothing ran: {error}\nhint: {hint}");
-    Box::new(Stopped {
+fn unrecorded(consequence: &str, Refusal { error, hint, .. }: Refusal) -> Box<Rejection> {
+    Box::new(Rejection {
+        disposition: Disposition::Denied,
         verdict: Verdict::Block,
         rules: vec!["guard.journal".into()],
         txn: None,
-        message,
+        message: format!("{consequence}: {error}\nhint: {hint}"),
     })
 }

@@ -15,14 +15,13 @@ use sha2::{Digest, Sha256};
 use similar::TextDiff;
 use sysknife_base::text::{clipped, word};
 use sysknife_base::{Refusal, Result};
-use sysknife_guard::flow::CallTraits;
 use sysknife_guard::holds::{CHANGED_TOOLS, Holds, SUSPECT_TOOLS};
 use sysknife_guard::journal::{Event, Journal};
 use sysknife_guard::{Folders, Judgement, ToolCall, Verdict, private, waiting};
 use sysknife_protocol::{State, TxnId};
 use tokio::sync::Mutex;
 
-use super::{Admitted, Gate, require_passed, unjournalled, unreadable};
+use super::{Gate, OrRejected, unreadable};
 use crate::tell;
 use crate::wire::json::folded;
 
@@ -368,25 +367,25 @@ impl Gate {
         };
         self.pins.update(&self.folders, take_list).await?;
         if listed.iter().any(|tool| self.pins.is_withheld(&tool.name))
-            && let Err(stopped) = self.review_pins(client, "tools/list").await
+            && let Err(rejection) = self.review_pins(client, "tools/list").await
         {
             let names = clipped(&self.pins.current().changed_names(), 200);
-            match stopped
+            match rejection
                 .txn
                 .as_ref()
-                .filter(|_| stopped.verdict.needs_a_person())
+                .filter(|_| rejection.verdict.needs_a_person())
             {
                 Some(txn) => tell(&format!(
                     "changed or suspect tools are withheld: {names}. `sysknife approve {txn}` shows why"
                 )),
-                None => stopped.message.lines().for_each(tell),
+                None => rejection.message.lines().for_each(tell),
             }
         }
         Ok(())
     }
 
     /// Asks a person about all changed tools at once, or takes their answer. The agent is not shown the new text.
-    pub(super) async fn review_pins(&self, client: &str, occasion: &str) -> Admitted<()> {
+    pub(super) async fn review_pins(&self, client: &str, occasion: &str) -> OrRejected<()> {
         // Behind a review that waits for a stuck daemon, each would add its own wait to those before it.
         let _reviewing = tokio::time::timeout(WAIT_FOR_REVIEW, self.pins.reviewing.lock()).await;
         let shown = self.pins.current();
@@ -398,7 +397,7 @@ impl Gate {
             approval
                 .as_ref()
                 .err()
-                .and_then(|stopped| stopped.txn.clone()),
+                .and_then(|rejection| rejection.txn.clone()),
         );
         let txn = approval?;
         let server = self.server.clone();
@@ -422,7 +421,7 @@ impl Gate {
         shown: &PinFile,
         client: &str,
         occasion: &str,
-    ) -> Admitted<Option<TxnId>> {
+    ) -> OrRejected<Option<TxnId>> {
         let differences = shown.differences();
         let subject = format!(
             "Accept these changes in the server {}:\n{}",
@@ -433,22 +432,11 @@ impl Gate {
             subject: Some(subject),
             ..self.bare_call(occasion)
         };
-        let context = self.context(client, call, CallTraits::default());
         let guard = self.start();
-        let judgement = shown.judgement();
-        let decision = self.enforce(&guard, &context, &judgement).await;
-
-        let mut entry = self.entry(&guard, &context, &judgement, &decision);
-        entry.continues = true;
-        self.rows
-            .turn()
-            .await
-            .record(Event::Call(entry))
-            .await
-            .map_err(unjournalled)?;
-        let txn = decision.txn.clone();
-        require_passed(decision, &judgement)?;
-        Ok(txn)
+        let answer = guard
+            .ask_person(call, shown.judgement(), &mut self.channel(client))
+            .await;
+        answer.map_err(|stopped| self.rejection(client, occasion, stopped))
     }
 
     /// A withheld tool is in no list, so no call would come to claim the approval.

@@ -12,7 +12,7 @@ use sysknife_guard::journal::Ending;
 use super::requests::details;
 use super::reserved::Reservation;
 use super::{Flow, Kind, Readings, Session, Waiting, framed, own_answer};
-use crate::gate::{Admitted, Gate, List, Passed};
+use crate::gate::{Gate, List, OrRejected, Passed};
 use crate::tell;
 use crate::wire::frame::{Frame, Outline};
 use crate::wire::json;
@@ -74,7 +74,7 @@ pub async fn on_server(session: &RefCell<Session>, frame: Frame, readings: &Read
         }
     }
     let gate = Rc::clone(&session.borrow().gate);
-    gate.rows.caught_up().await;
+    gate.journal.caught_up().await;
     flow.to_client.extend(framed(is_batch, onward));
     flow
 }
@@ -102,7 +102,7 @@ async fn relay(
     let client = session.borrow().client.clone();
     let name = message.method.as_deref().unwrap_or("error");
     let masked = gate
-        .receive_masked(
+        .mask(
             &client,
             name,
             Direction::Result,
@@ -153,11 +153,11 @@ pub(super) async fn answer(
     }
     let text = match inspected {
         Ok(masked) => replaced(message, part, masked.or(edited)),
-        Err(stopped) => own_answer(
+        Err(rejection) => own_answer(
             id,
             is_tools.then_some(waiting.is_modern),
-            &stopped.message,
-            details(&stopped),
+            &rejection.message,
+            details(&rejection),
         ),
     };
     is_wanted.then_some(text)
@@ -171,16 +171,16 @@ async fn inspect(
     member: &'static str,
     json: &str,
     reading: &Reading,
-) -> Admitted<Option<String>> {
+) -> OrRejected<Option<String>> {
     let gate = Rc::clone(&session.borrow().gate);
     let (name, direction) = match kind {
         Kind::Tool(call) | Kind::Fetch(call) => {
-            return gate.receive(call, member, json, reading, true).await;
+            return gate.deliver(call, member, json, reading, true).await;
         }
         Kind::Poll(task) => {
             let call = session.borrow().call_of_task(task).cloned();
             if let Some(call) = call {
-                return gate.receive(&call, member, json, reading, false).await;
+                return gate.deliver(&call, member, json, reading, false).await;
             }
             ("tasks/get", Direction::Result)
         }
@@ -189,9 +189,7 @@ async fn inspect(
         Kind::Other(method) => (method.as_str(), Direction::Description),
         Kind::List(_) | Kind::Lasting => ("list", Direction::Description),
     };
-    Ok(gate
-        .receive_masked(client, name, direction, json, reading)
-        .await)
+    Ok(gate.mask(client, name, direction, json, reading).await)
 }
 
 async fn edits<'a>(

@@ -13,7 +13,7 @@ use sysknife_guard::journal::Ending;
 
 use super::reserved::Reservation;
 use super::{Flow, Kind, Session, Waiting, answers, framed, own_answer};
-use crate::gate::{Admitted, Answer, Gate, List, Passed, Request, Stopped, unreadable};
+use crate::gate::{Answer, Gate, List, OrRejected, Passed, Rejection, Request, unreadable};
 use crate::task;
 use crate::wire::frame::{Frame, Outline};
 use crate::wire::json;
@@ -92,11 +92,11 @@ async fn route(session: &RefCell<Session>, text: &str) -> Route {
     };
     match pass(session, &message).await {
         Ok(route) => route,
-        Err(stopped) => Route::Back(refusal(&message, &stopped)),
+        Err(rejection) => Route::Back(refusal(&message, &rejection)),
     }
 }
 
-async fn pass(session: &RefCell<Session>, message: &Message<'_>) -> Admitted<Route> {
+async fn pass(session: &RefCell<Session>, message: &Message<'_>) -> OrRejected<Route> {
     let Some(method) = message.method.as_deref() else {
         session.borrow_mut().take_clients_answer(message);
         return Ok(Route::Onward(message.text.into()));
@@ -165,7 +165,7 @@ async fn admit(
     method: &str,
     message: &Message<'_>,
     is_modern: bool,
-) -> Admitted<(Passed, String)> {
+) -> OrRejected<(Passed, String)> {
     let read = || {
         let params = message.params.ok_or("it has no params")?.get();
         let [name, uri, raw, state, inputs] = json::members(
@@ -222,8 +222,8 @@ async fn admit(
             state,
         }
     };
-    let (mut passed, scoped) = gate.admit(request).await?;
-    let edits = match (raw, passed.masked.take()) {
+    let (passed, scoped) = gate.admit(request).await?;
+    let edits = match (raw, passed.admitted.masked_arguments()) {
         (Some(raw), _) if !scoped.rewritten.is_empty() => scoped.edits(raw).ok_or_else(|| {
             gate.refuse(
                 client,
@@ -231,7 +231,7 @@ async fn admit(
                 &unreadable(&name, "an argument's name is not whole text"),
             )
         })?,
-        (Some(raw), Some(masked)) => vec![(raw, masked)],
+        (Some(raw), Some(masked)) => vec![(raw, masked.into())],
         _ => Vec::new(),
     };
     Ok((passed, json::spliced(message.text, edits)))
@@ -288,13 +288,13 @@ impl Session {
 
     /// Whoever waits for it gets an error: the client for a request, and the server for an answer.
     fn unreadable_frame(&mut self, outline: &Outline, code: i32, cause: &str) -> Flow {
-        let stopped = self.refuse("(message)", &unreadable("the message", cause));
+        let rejection = self.refuse("(message)", &unreadable("the message", cause));
         let error = |id| {
             vec![message::error(
                 id,
                 code,
-                &stopped.message,
-                Some(details(&stopped)),
+                &rejection.message,
+                Some(details(&rejection)),
             )]
         };
         match &outline.id() {
@@ -313,7 +313,7 @@ impl Session {
         }
     }
 
-    fn refuse(&self, name: &str, judgement: &Judgement) -> Box<Stopped> {
+    fn refuse(&self, name: &str, judgement: &Judgement) -> Box<Rejection> {
         self.gate.refuse(&self.client, name, judgement)
     }
 
@@ -341,7 +341,7 @@ impl Session {
         }
     }
 
-    fn reserve(&mut self, method: &str, id: &Id) -> Admitted<Reservation> {
+    fn reserve(&mut self, method: &str, id: &Id) -> OrRejected<Reservation> {
         let is_full =
             |session: &Self| session.waiting.len() + session.reserved.count() >= MAX_WAITING;
         if is_full(self) {
@@ -363,7 +363,7 @@ impl Session {
         Ok(self.reserved.reserve(id.clone()))
     }
 
-    fn notice(&mut self, method: &str, message: &Message) -> Admitted<()> {
+    fn notice(&mut self, method: &str, message: &Message) -> OrRejected<()> {
         if method == "notifications/cancelled" {
             message
                 .param(&["requestId"])
@@ -379,7 +379,7 @@ impl Session {
         }
     }
 
-    fn other_request(&self, method: &str, message: &Message) -> Admitted<Kind> {
+    fn other_request(&self, method: &str, message: &Message) -> OrRejected<Kind> {
         if is_judged(method) || List::of(&json::folded(method)) != List::of(method) {
             return Err(self.refuse(
                 method,
@@ -438,23 +438,23 @@ fn is_judged(method: &str) -> bool {
     ["tools/call", "resources/read", "prompts/get"].contains(&&*json::folded(method))
 }
 
-pub(super) fn details(stopped: &Stopped) -> Value {
-    let mut details = json!({"verdict": stopped.verdict, "rules": stopped.rules});
-    stopped
+pub(super) fn details(rejection: &Rejection) -> Value {
+    let mut details = json!({"verdict": rejection.verdict, "rules": rejection.rules});
+    rejection
         .txn
         .iter()
         .for_each(|txn| details["txn"] = json!(txn));
     details
 }
 
-fn refusal(message: &Message, stopped: &Stopped) -> Option<String> {
+fn refusal(message: &Message, rejection: &Rejection) -> Option<String> {
     let tool = message
         .is("tools/call")
         .then(|| message.version().is_some());
     Some(own_answer(
         message.id.as_ref()?,
         tool,
-        &stopped.message,
-        details(stopped),
+        &rejection.message,
+        details(rejection),
     ))
 }

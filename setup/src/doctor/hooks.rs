@@ -5,9 +5,9 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 use sysknife_base::text;
-use sysknife_guard::hook::DEADLINE;
 use sysknife_guard::policy::Holds;
 use sysknife_guard::{Folders, Guard, absolute};
+use sysknife_hook::DEADLINE;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 

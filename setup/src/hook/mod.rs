@@ -5,7 +5,7 @@ pub mod formats;
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
-use sysknife_guard::hook::CLIENT_TIMEOUT;
+use sysknife_hook::CLIENT_TIMEOUT;
 
 use crate::Launch;
 use crate::server::NAME;

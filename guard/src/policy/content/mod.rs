@@ -12,7 +12,7 @@ pub use self::section::Section;
 use super::models::Models;
 use super::stricter;
 use crate::Verdict;
-use crate::content::rules;
+use crate::rules;
 
 const USUAL_WINDOW: u32 = 600;
 

@@ -7,8 +7,8 @@ use sysknife_base::text::{clipped, word};
 use sysknife_content::{Rule, Rules};
 
 use super::{Mode, PersonalData, covers};
-use crate::content::rules;
 use crate::policy::file::in_any_case;
+use crate::rules;
 
 const MAX_WINDOW: u32 = 86_400;
 
@@ -102,15 +102,15 @@ impl Section {
             ));
         }
         let own: Vec<_> = self.rule.iter().map(|rule| rule.id.clone()).collect();
-        for (name, it) in &mut self.scoped {
-            if it.window_seconds.is_some()
-                || it.destinations.len() + it.rule.len() + it.scoped.len() > 0
+        for (name, scope) in &mut self.scoped {
+            if scope.window_seconds.is_some()
+                || scope.destinations.len() + scope.rule.len() + scope.scoped.len() > 0
             {
                 return Err(format!(
                     "content.for.{name:?} takes only mode, personal_data, thresholds, off and scores"
                 ));
             }
-            it.check_settings(&own)?;
+            scope.check_settings(&own)?;
         }
         self.check_settings(&own)
     }

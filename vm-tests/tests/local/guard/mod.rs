@@ -5,6 +5,7 @@ mod content;
 mod deadlines;
 mod holds;
 mod hook;
+mod pipeline;
 mod proxy;
 
 use std::ops::Deref;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::journal::Disposition;
+use sysknife_guard::journal::Disposition;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
@@ -18,6 +18,7 @@ pub enum Client {
     Antigravity,
 }
 
+/// What the hook prints, and its exit code.
 #[derive(Debug, Default)]
 pub struct Reply {
     pub stdout: Option<Value>,
@@ -26,8 +27,15 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub(crate) fn printing(stdout: Value) -> Self {
+        Self {
+            stdout: Some(stdout),
+            ..Self::default()
+        }
+    }
+
     /// Every client takes this for a denial, but some only if there is a reason.
-    pub fn by_exit_code(reason: &str) -> Self {
+    fn by_exit_code(reason: &str) -> Self {
         Self {
             stdout: None,
             stderr: reason.into(),
@@ -83,17 +91,12 @@ impl Client {
             }
             Self::Windsurf => return Reply::by_exit_code(message),
         };
-        Reply {
-            stdout: Some(stdout),
-            ..Reply::default()
-        }
+        Reply::printing(stdout)
     }
 
-    /// None if there is no objection.
-    pub fn reply_to_prompt(self, outcome: Disposition, message: &str) -> Option<Reply> {
+    pub fn reject_prompt(self, message: &str) -> Reply {
         let stdout = match self {
-            _ if matches!(outcome, Disposition::Passed | Disposition::Released) => return None,
-            Self::Windsurf | Self::Antigravity => return Some(Reply::by_exit_code(message)),
+            Self::Windsurf | Self::Antigravity => return Reply::by_exit_code(message),
             Self::Gemini => json!({"decision": "deny", "reason": message}),
             Self::Cursor => json!({"continue": false, "user_message": message}),
             Self::VsCode | Self::CopilotAsClaude => {
@@ -103,10 +106,7 @@ impl Client {
                 json!({"decision": "block", "reason": message})
             }
         };
-        Some(Reply {
-            stdout: Some(stdout),
-            ..Reply::default()
-        })
+        Reply::printing(stdout)
     }
 
     /// Elsewhere `allow` would switch off the client's own prompts. These two take silence for a failure.

@@ -1,16 +1,18 @@
 //! Which client is calling, and about what. Clients load each other's hooks, so only the payload can tell.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 use sysknife_base::{Refusal, Result};
 use sysknife_shell::resolve;
 
-use super::client::{Client, Reply};
-use super::output::Output;
-use super::{MAX_PAYLOAD_BYTES, servers, tools};
-use crate::content::{PROMPT, without_half_characters};
-use crate::holds::Delivery;
-use crate::journal::Disposition;
-use crate::{Folders, ToolCall, absolute, relays};
+use crate::client::{Client, Reply};
+use crate::output::Output;
+use crate::{MAX_PAYLOAD_BYTES, servers, tools};
+use sysknife_guard::content::{PROMPT, without_half_characters};
+use sysknife_guard::holds::Delivery;
+use sysknife_guard::journal::Disposition;
+use sysknife_guard::{Folders, Masking, Origin, ToolCall, absolute, relays};
 
 pub struct Payload {
     pub client: Client,
@@ -24,6 +26,16 @@ pub enum Moment {
     After(Output),
     /// There is nothing to judge, and this is the answer.
     Other(Reply),
+}
+
+impl Moment {
+    pub fn masking(&self) -> Masking {
+        match self {
+            Self::After(output) if output.can_be_replaced() => Masking::Possible,
+            Self::After(_) => Masking::TooLate,
+            Self::Prompt(_) | Self::Before | Self::Other(_) => Masking::Impossible,
+        }
+    }
 }
 
 pub fn unreadable(cause: impl std::fmt::Display) -> Refusal {
@@ -250,7 +262,16 @@ impl Payload {
         }
     }
 
-    pub fn session(&self) -> Option<&str> {
+    pub fn origin(&self, socket: &Path) -> Origin {
+        Origin {
+            session: self.session().map(String::from),
+            can_ask: self.can_ask(),
+            delivery: self.delivery(),
+            ..Origin::new(self.client.name(), socket)
+        }
+    }
+
+    fn session(&self) -> Option<&str> {
         let names = [
             "session_id",
             "sessionId",
@@ -289,7 +310,7 @@ impl Payload {
     }
 
     /// Codex takes `ask` for a failed hook and goes on, Gemini CLI can hang on it, and Cursor enforces it only at times.
-    pub fn can_ask(&self) -> bool {
+    fn can_ask(&self) -> bool {
         match self.client {
             Client::Claude => {
                 let is_codex = self.fields["transcript_path"]
@@ -306,7 +327,7 @@ impl Payload {
         }
     }
 
-    pub fn delivery(&self) -> Option<Delivery> {
+    fn delivery(&self) -> Option<Delivery> {
         let call_id = self.fields["tool_use_id"].as_str().map(String::from);
         (self.client == Client::Cursor).then(|| Delivery {
             event: self.event.clone(),

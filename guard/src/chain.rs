@@ -3,16 +3,77 @@
 use std::collections::BTreeSet;
 
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sysknife_base::text::word;
-
-use super::trail::{Hop, Kind};
 
 const PER_TOOL: i16 = 5;
 const MAX_FOR_TOOLS: usize = 3;
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Text from outside was read.
+    Untrusted,
+    /// Personal data or a secret was read, and masked.
+    Masked,
+    /// Private data was read.
+    Private,
+    /// A result held something that steers an agent.
+    Suspect,
+    /// The last two are recorded only after suspect content, and also if they were stopped.
+    CredentialRead,
+    WayOut,
+}
+
+/// One thing that an agent has read or tried, which may become part of a chain.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hop {
+    pub kind: Kind,
+    pub time: Timestamp,
+    pub client: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
+    pub tool: String,
+    /// Of the content, or of the chain up to here.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub score: u8,
+    /// It was seen under a policy that only monitors, so it stops nothing elsewhere.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_monitored: bool,
+    /// Of suspect content, so that its release ends the suspicion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Hop {
+    /// A clock that was set back ends nothing.
+    pub fn is_within(&self, seconds: u32) -> bool {
+        Timestamp::now().duration_since(self.time) <= SignedDuration::from_secs(seconds.into())
+    }
+
+    pub fn full_name(&self) -> String {
+        self.server.as_ref().map_or_else(
+            || self.tool.clone(),
+            |server| format!("{server}/{}", self.tool),
+        )
+    }
+
+    pub(crate) fn repeats(&self, other: &Self) -> bool {
+        *self
+            == Self {
+                time: self.time,
+                ..other.clone()
+            }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
-pub enum Step {
+pub(crate) enum Step {
     CredentialRead,
     PrivateRead,
     WayOut { has_data: bool, is_known: bool },
@@ -35,7 +96,7 @@ pub struct Reason {
 
 impl Chain {
     /// `earlier` are the hops within the window. None without suspect content among them.
-    pub fn of(earlier: &[&Hop], step: Step, last: Hop) -> Option<Self> {
+    pub(crate) fn of(earlier: &[&Hop], step: Step, last: Hop) -> Option<Self> {
         let start = earlier.iter().position(|hop| hop.kind == Kind::Suspect)?;
         let is_way_out = matches!(step, Step::WayOut { .. });
         let has_credentials = earlier[start..]

@@ -1,11 +1,11 @@
-//! From a request to a judgement. The task is asked first, so that nobody is asked to approve what it would refuse.
+//! From a request to the call that the guard judges, and to what the task makes of it.
 
 use std::path::Path;
 use std::rc::Rc;
 
 use serde_json::Value;
 use sysknife_guard::policy::Role;
-use sysknife_guard::{Guard, Judgement, ToolCall};
+use sysknife_guard::{Guard, ToolCall};
 use sysknife_shell::Access;
 
 use super::{Gate, Request, unreadable};
@@ -16,27 +16,25 @@ use crate::tool::{Tool, Uses, quoted};
 
 const MAX_PATHS: usize = 10_000;
 
-pub struct Judged {
+pub struct Translated {
+    /// The guard of the folder that the call works in.
     pub guard: Rc<Guard>,
     pub call: ToolCall,
-    pub judgement: Judgement,
-    pub scoped: Scoped,
+    pub uses: Uses,
+    pub scoped: Checked<Scoped>,
     /// The paths in its arguments. A final slash stands for all that is in a folder.
     pub touched: Vec<String>,
 }
 
 impl Gate {
-    /// `is_paid` if an earlier call has spent the quota for this one.
-    pub(super) fn judge(
-        &self,
-        Request {
+    pub(super) fn translate(&self, request: Request) -> Translated {
+        let Request {
             name,
             subject,
             arguments,
+            written,
             ..
-        }: Request,
-        is_paid: bool,
-    ) -> Judged {
+        } = request;
         let start = self.start();
         let pins = self.pins.current();
         let mut uses = match subject {
@@ -65,38 +63,27 @@ impl Gate {
             .places
             .borrow_mut()
             .guard_for(folder.as_deref(), files.first().map(|file| &*file.1));
-        let command = command(&uses);
-        let server = Some(self.server.clone());
-        let call = ToolCall {
-            tool: name.into(),
-            command,
+        let (guard, scoped) = match guard {
+            Ok(guard) => (guard, scoped),
+            Err(refusal) => (start, scoped.and(Err(unreadable(name, &refusal.error)))),
+        };
+        let mut call = ToolCall {
+            command: command(&uses),
             files,
             arguments,
-            server,
-            ..ToolCall::default()
+            ..self.bare_call(name)
         };
-
-        let judged = scoped.and_then(|scoped| {
-            let judgement = guard
-                .as_ref()
-                .map_err(|refusal| unreadable(name, &refusal.error))?
-                .judge(&call);
-            if let Some(task) = &self.task {
-                let grant = task.grant(name).ok().filter(|_| subject.is_none());
-                grant.map_or(Ok(()), |grant| {
-                    task.check_effects(grant, &uses, &judgement.effects)
-                })?;
-                if !is_paid {
-                    task.has_quota(name, grant)?;
-                }
-            }
-            Ok((judgement, scoped))
-        });
-        let (judgement, scoped) = judged.unwrap_or_else(|refusal| (*refusal, Scoped::default()));
-        Judged {
-            guard: guard.unwrap_or(start),
+        // Arguments that the task rewrites cannot be masked as well.
+        if scoped
+            .as_ref()
+            .is_ok_and(|scoped| scoped.rewritten.is_empty())
+        {
+            call.written_arguments = written.map(String::from);
+        }
+        Translated {
+            guard,
             call,
-            judgement,
+            uses,
             scoped,
             touched,
         }
@@ -120,21 +107,21 @@ impl Gate {
             grant.check_arguments(arguments)?;
             return task.check_paths(grant, uses, &self.folders.home);
         };
-        match if name == "prompts/get" {
-            task.lists_prompt(subject)
-        } else {
-            task.lists_resource(subject)
-        } {
-            true => Ok(Scoped::default()),
-            false => Err(task::refusal(
+        let is_listed = match name {
+            "prompts/get" => task.lists_prompt(subject),
+            _ => task.lists_resource(subject),
+        };
+        if !is_listed {
+            return Err(task::refusal(
                 "task.resource",
                 subject,
                 "the task does not list this",
-            )),
+            ));
         }
+        Ok(Scoped::default())
     }
 
-    /// The accesses to score, and [`Judged::touched`].
+    /// The accesses to score, and [`Translated::touched`].
     fn files(&self, uses: &Uses, folder: Option<&str>) -> (Vec<(Access, String)>, Vec<String>) {
         let places = self.places.borrow();
         let readings = uses.paths.iter().map(|path| {

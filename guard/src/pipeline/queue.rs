@@ -1,18 +1,15 @@
-//! Writing the journal's rows without stopping the proxy's thread.
+//! Writing the rows of many calls in their order, without stopping the thread that serves them.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::sync::{self, Arc};
 use std::time::Duration;
 
 use sysknife_base::{Refusal, Result};
-use sysknife_guard::journal::{Event, Journal, Recorder};
-use sysknife_guard::{Folders, waiting};
 use tokio::sync::{Mutex, MutexGuard, Notify};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::delayed::KEEPS_ITS_PLACE;
-use crate::tell;
+use crate::folders::Folders;
+use crate::journal::{Event, Journal, Recorder};
 
 /// One for each request that can be unanswered.
 const MAX_POSTPONED: usize = 65_536;
@@ -20,55 +17,64 @@ const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(20);
 /// An answer waits this long for the row of its call's end, so that only a stuck lock lets it go first.
 const WAIT_FOR_POSTPONED: Duration = Duration::from_millis(250);
 
-pub struct Rows {
+/// The journal, for a process that serves many calls on one thread and must keep their order.
+pub struct JournalQueue {
+    /// Tells the user of a row that is lost.
+    tell: fn(&str),
     folders: Folders,
-    recorder: RefCell<Recorder>,
+    recorder: sync::Mutex<Recorder>,
     turn: Mutex<()>,
     /// Each call that has given up its turn during a long wait holds a clone.
-    stepped_aside: Rc<()>,
+    stepped_aside: Arc<()>,
     /// Those that found the journal locked, oldest first, each with the time when it did.
-    postponed: RefCell<VecDeque<(Event, Instant)>>,
+    postponed: sync::Mutex<VecDeque<(Event, Instant)>>,
     changed: Notify,
 }
 
 /// The right to write a row that a message waits for. Turns are given in the order in which they were asked for.
-pub struct Turn<'a> {
-    rows: &'a Rows,
+pub(super) struct QueueTurn<'a> {
+    queue: &'a JournalQueue,
     _turn: MutexGuard<'a, ()>,
 }
 
-impl Rows {
-    pub fn new(folders: &Folders) -> Self {
+impl JournalQueue {
+    /// A wait that is only ordinary, such as for a sync, does not change the order of calls.
+    pub const KEEPS_ITS_PLACE: Duration = Duration::from_millis(250);
+
+    pub fn new(folders: &Folders, tell: fn(&str)) -> Self {
         Self {
+            tell,
             folders: folders.clone(),
-            recorder: RefCell::default(),
+            recorder: sync::Mutex::default(),
             turn: Mutex::default(),
-            stepped_aside: Rc::default(),
-            postponed: RefCell::default(),
+            stepped_aside: Arc::default(),
+            postponed: sync::Mutex::default(),
             changed: Notify::new(),
         }
     }
 
-    pub async fn turn(&self) -> Turn<'_> {
+    pub(super) async fn turn(&self) -> QueueTurn<'_> {
         // `lock` now and then yields to other tasks although the turn is free, which would count as a delay.
         let turn = match self.turn.try_lock() {
             Ok(turn) => turn,
             Err(_) => self.turn.lock().await,
         };
-        Turn {
-            rows: self,
+        QueueTurn {
+            queue: self,
             _turn: turn,
         }
     }
 
     /// For a row that nothing depends on. If the journal is locked, it is written once that ends.
-    pub fn record_soon(&self, event: Event) {
-        let mut postponed = self.postponed.borrow_mut();
+    pub(super) fn record_soon(&self, event: Event) {
+        let mut postponed = locked(&self.postponed);
         if postponed.is_empty() && self.is_done_with(&event) {
             return;
         }
         if postponed.len() == MAX_POSTPONED {
-            return tell("a row is lost: the journal is locked, and 65,536 others wait for it");
+            return (self.tell)(
+                "a row is lost: the journal is locked, and 65,536 others wait for it",
+            );
         }
         postponed.push_back((event, Instant::now()));
         self.changed.notify_waiters();
@@ -103,7 +109,7 @@ impl Rows {
 
     /// At the proxy's end, when there is nothing left to hold up.
     pub fn write_all_postponed(&self) {
-        let postponed = self.postponed.take();
+        let postponed = std::mem::take(&mut *locked(&self.postponed));
         if postponed.is_empty() {
             return;
         }
@@ -115,7 +121,7 @@ impl Rows {
             Ok::<_, Refusal>(())
         };
         if let Err(refusal) = write_all() {
-            tell(&format!(
+            (self.tell)(&format!(
                 "up to {} rows are lost: {refusal}",
                 postponed.len()
             ));
@@ -123,12 +129,12 @@ impl Rows {
     }
 
     fn postponed_since(&self) -> Option<Instant> {
-        self.postponed.borrow().front().map(|(_, since)| *since)
+        locked(&self.postponed).front().map(|(_, since)| *since)
     }
 
     /// False if the journal is still locked.
     fn write_oldest_postponed(&self) -> bool {
-        let mut postponed = self.postponed.borrow_mut();
+        let mut postponed = locked(&self.postponed);
         let is_done = postponed
             .front()
             .is_some_and(|(event, _)| self.is_done_with(event));
@@ -143,51 +149,49 @@ impl Rows {
         match self.try_record(event) {
             Ok(seq) => seq.is_some(),
             Err(refusal) => {
-                tell(&refusal.error);
+                (self.tell)(&refusal.error);
                 true
             }
         }
     }
 
     fn try_record(&self, event: &Event) -> Result<Option<u64>> {
-        self.recorder.borrow_mut().try_record(&self.folders, event)
+        locked(&self.recorder).try_record(&self.folders, event)
     }
 }
 
-impl Turn<'_> {
+impl QueueTurn<'_> {
     /// Keeps the turn during `work` if that ends soon. Otherwise those behind go ahead, and the turn that is returned
     /// is a later one.
     pub async fn during<T, E>(
         self,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<(T, Self), E> {
-        let rows = self.rows;
+        let queue = self.queue;
         // What one call is stuck at, the next may well be too, and their times must not add up.
-        let is_anyone_stuck = Rc::strong_count(&rows.stepped_aside) > 1;
+        let is_anyone_stuck = Arc::strong_count(&queue.stepped_aside) > 1;
         let patience = if is_anyone_stuck {
             Duration::ZERO
         } else {
-            KEEPS_ITS_PLACE
+            JournalQueue::KEEPS_ITS_PLACE
         };
         let mut work = std::pin::pin!(work);
         if let Ok(outcome) = timeout(patience, &mut work).await {
             return Ok((outcome?, self));
         }
         drop(self);
-        let stepped_aside = Rc::clone(&rows.stepped_aside);
+        let stepped_aside = Arc::clone(&queue.stepped_aside);
         let outcome = work.await?;
         drop(stepped_aside);
-        Ok((outcome, rows.turn().await))
+        Ok((outcome, queue.turn().await))
     }
 
-    /// Returns the row's `seq`.
-    pub async fn record(&self, event: Event) -> Result<u64> {
-        if event.is_routine()
-            && let Some(seq) = self.rows.try_record(&event)?
-        {
-            return Ok(seq);
-        }
-        let folders = self.rows.folders.clone();
-        waiting::on_another_thread(move || Journal::open(&folders)?.record(&event)).await
+    /// Returns the row's `seq`, or None if another process has the journal open.
+    pub fn try_record(&self, event: &Event) -> Result<Option<u64>> {
+        self.queue.try_record(event)
     }
+}
+
+fn locked<T>(mutex: &sync::Mutex<T>) -> sync::MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the process")
 }

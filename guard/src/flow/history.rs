@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use sysknife_base::{Refusal, Result};
 
 use super::fingerprints::{Fingerprint, Key};
+use crate::chain::{Hop, Kind};
 use crate::journal::{Event, Journal};
 use crate::{Folders, lock, private};
 
@@ -19,45 +20,6 @@ const KEPT: SignedDuration = SignedDuration::from_hours(24);
 const MAX_OF_A_KIND: usize = 8;
 const MAX_FINGERPRINTS: usize = 4096;
 const MAX_RELEASED: usize = 256;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    /// Text from outside was read.
-    Untrusted,
-    /// Personal data or a secret was read, and masked.
-    Masked,
-    /// Private data was read.
-    Private,
-    /// A result held something that steers an agent.
-    Suspect,
-    /// The last two are noted only after suspect content, and also if they were stopped.
-    CredentialRead,
-    WayOut,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hop {
-    pub kind: Kind,
-    pub time: Timestamp,
-    pub client: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub server: Option<String>,
-    pub tool: String,
-    /// Of the content, or of the chain up to here.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub score: u8,
-    /// It was seen under a policy that only monitors, so it stops nothing elsewhere.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub is_monitored: bool,
-    /// Of suspect content, so that its release ends the suspicion.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub digest: Option<String>,
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -69,34 +31,13 @@ pub(crate) struct State {
     pub released: Vec<(String, Timestamp)>,
 }
 
+/// The hops, the fingerprints of secrets and the releases that all of a user's guards share.
 pub struct FlowHistory {
     folder: PathBuf,
     state: State,
     /// Each change replaces the file, so `state` is current for as long as this one has a name.
     file: Option<File>,
     key: Option<Key>,
-}
-
-impl Hop {
-    /// A clock that was set back ends nothing.
-    pub fn is_within(&self, seconds: u32) -> bool {
-        Timestamp::now().duration_since(self.time) <= SignedDuration::from_secs(seconds.into())
-    }
-
-    pub fn full_name(&self) -> String {
-        self.server.as_ref().map_or_else(
-            || self.tool.clone(),
-            |server| format!("{server}/{}", self.tool),
-        )
-    }
-
-    fn repeats(&self, other: &Self) -> bool {
-        *self
-            == Self {
-                time: self.time,
-                ..other.clone()
-            }
-    }
 }
 
 impl State {
@@ -114,7 +55,7 @@ impl State {
         self.hops.push(hop);
     }
 
-    /// Whether noting `hop` can wait: a busy tool would otherwise rewrite the file at each call.
+    /// Whether recording `hop` can wait: a busy tool would otherwise rewrite the file at each call.
     pub fn has_fresh(&self, hop: &Hop, window_seconds: u32) -> bool {
         self.hops
             .iter()
@@ -165,7 +106,7 @@ impl FlowHistory {
         let folder = Self::of(folders).folder;
         // The lock comes first, or the journal could tell of a clearing that never got its turn.
         let _lock = lock::take(&folder)?;
-        Journal::open(folders)?.record(&Event::TrailCleared {})?;
+        Journal::open(folders)?.record(&Event::FlowHistoryCleared {})?;
         match fs::remove_file(folder.join("trail.json")) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 Err(private::unusable(&folder, error))
@@ -176,11 +117,11 @@ impl FlowHistory {
 
     /// Fails if it could not be read or changed now.
     pub fn check(folders: &Folders) -> Result<()> {
-        let mut trail = Self::of(folders);
-        trail.current()?;
-        let _lock = lock::take(&trail.folder)?;
-        private::require_room(&trail.folder, 1)
-            .map_err(|error| private::unusable(&trail.folder, error))
+        let mut history = Self::of(folders);
+        history.current()?;
+        let _lock = lock::take(&history.folder)?;
+        private::require_room(&history.folder, 1)
+            .map_err(|error| private::unusable(&history.folder, error))
     }
 
     pub(crate) fn current(&mut self) -> Result<&State> {
@@ -258,7 +199,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_trail_keeps_the_latest_of_each_kind_and_private_secrets_first() {
+    fn the_flow_history_keeps_the_latest_of_each_kind_and_private_secrets_first() {
         let mut state = State::default();
         let key = Key::from(b"key");
         let time = Timestamp::now();

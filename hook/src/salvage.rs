@@ -9,8 +9,8 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::MAX_PAYLOAD_BYTES;
-use crate::content::without_half_characters;
+use crate::MAX_PAYLOAD_BYTES;
+use sysknife_guard::content::without_half_characters;
 
 const NAMES: [&str; 5] = [
     "hook_event_name",

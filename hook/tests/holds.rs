@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
+use sysknife_guard::Folders;
 use sysknife_guard::holds::{Hold, Holds};
-use sysknife_guard::{Folders, hook};
 use sysknife_protocol::State;
 use tempfile::TempDir;
 
@@ -44,10 +44,11 @@ impl Desk {
     fn deliver(&self, command: &str, event: &str, call_id: Option<&str>) -> String {
         let payload = json!({"hook_event_name": event, "conversation_id": "1", "cwd": self.top.path().join("app"),
             "command": command, "tool_name": "Shell", "tool_input": {"command": command}, "tool_use_id": call_id});
-        hook::answer(
+        sysknife_hook::answer(
             payload.to_string().as_bytes(),
             self.folders.clone(),
             &self.top.path().join("socket"),
+            |_| {},
         )
         .unwrap();
         let journal =

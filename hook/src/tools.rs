@@ -5,8 +5,8 @@ use sysknife_base::Result;
 use sysknife_base::text::{clipped, word};
 use sysknife_shell::Access;
 
-use super::payload::unreadable;
-use crate::ToolCall;
+use crate::payload::unreadable;
+use sysknife_guard::{CallKind, ToolCall};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -162,14 +162,17 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
         .chain(edited)
         .map(|(access, path)| (access, expanded(path, home)))
         .collect();
-    let is_web = kind(tool) == Kind::Web;
+    let kind = match kind(tool) {
+        Kind::Web => CallKind::Web,
+        _ => CallKind::Tool,
+    };
     Ok((
         ToolCall {
             tool: tool.into(),
             command,
             files,
             arguments,
-            is_web,
+            kind,
             ..ToolCall::default()
         },
         folder.map(|folder| expanded(folder, home)),

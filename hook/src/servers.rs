@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::client::Client;
+use crate::client::Client;
 
 /// For a client that does not say.
 const UNNAMED: &str = "mcp";

@@ -1,12 +1,8 @@
 //! A tool's output in an after-tool hook, and how each client lets it be replaced.
 
 use serde_json::{Value, json};
-use sysknife_base::Refusal;
-use sysknife_base::text::visible;
 
-use super::client::{Client, Reply};
-use crate::content::ScreenedResult;
-use crate::journal::Disposition;
+use crate::client::{Client, Reply};
 
 /// Where each client puts what its model will read.
 const PLACES: [&str; 10] = [
@@ -75,33 +71,15 @@ impl Output {
         }
     }
 
-    /// None if it passes as it is.
-    pub fn reply(self, reception: &ScreenedResult) -> Option<Reply> {
-        let message = &reception.decision.message;
-        let stdout = match (&reception.masked, reception.decision.outcome) {
-            (Some(masked), _) => self.replaced(
-                serde_json::from_str(masked).expect("masking keeps JSON valid"),
-                None,
-            ),
-            (_, Disposition::Passed | Disposition::Released) => return None,
-            (_, Disposition::Warned) => self.warning(message),
-            _ => self.replaced(withheld(self.value.clone(), message), Some(message)),
-        };
-        Some(Reply {
-            stdout: Some(stdout),
-            ..Reply::default()
-        })
+    pub fn mask(&self, masked: &str) -> Reply {
+        let value = serde_json::from_str(masked).expect("masking keeps JSON valid");
+        Reply::printing(self.replaced(value, None))
     }
 
-    pub fn withhold(self, Refusal { error, hint, .. }: &Refusal) -> Reply {
-        let message = format!(
-            "sysknife could not inspect this result, so it is withheld, though the call ran: {}\nhint: {hint}",
-            visible(error)
-        );
-        Reply {
-            stdout: Some(self.replaced(withheld(self.value.clone(), &message), Some(&message))),
-            ..Reply::default()
-        }
+    /// Puts `message` in place of the output.
+    pub fn withhold(&self, message: &str) -> Reply {
+        let value = withheld(self.value.clone(), message);
+        Reply::printing(self.replaced(value, Some(message)))
     }
 
     fn replaced(&self, value: Value, message: Option<&str>) -> Value {
@@ -117,16 +95,17 @@ impl Output {
                 let mut answer = json!({"hookSpecificOutput": {"hookEventName": self.event, "updatedToolOutput": value}});
                 // The person is shown the reason, and so is a model whose client is too old to replace anything.
                 if let Some(message) = message {
-                    (answer["decision"], answer["reason"]) = ("block".into(), message.into());
+                    answer["decision"] = "block".into();
+                    answer["reason"] = message.into();
                 }
                 answer
             }
         }
     }
 
-    fn warning(&self, message: &str) -> Value {
+    pub fn warn(&self, message: &str) -> Reply {
         let context = json!({"hookEventName": self.event, "additionalContext": message});
-        match self.client {
+        let stdout = match self.client {
             Client::Cursor => json!({"additional_context": message}),
             Client::Copilot | Client::CopilotAsClaude => json!({"additionalContext": message}),
             Client::VsCode => {
@@ -134,51 +113,59 @@ impl Output {
             }
             Client::Antigravity => json!({}),
             _ => json!({"hookSpecificOutput": context}),
-        }
+        };
+        Reply::printing(stdout)
     }
 }
 
 /// `value` in the same shape, with `message` for its longest text and nothing for the others.
 fn withheld(mut value: Value, message: &str) -> Value {
-    fn texts<'a>(value: &'a mut Value, found: &mut Vec<&'a mut String>) {
-        match value {
-            Value::String(text) => found.push(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| texts(item, found)),
-            Value::Object(members) => {
-                members.retain(|name, _| {
-                    name.len() < 32
-                        && name
-                            .bytes()
-                            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-                });
-                let is_kept = |name: &str, it: &Value| {
-                    let text = it
-                        .as_str()
-                        .filter(|text| !text.contains(char::is_whitespace));
-                    text.is_some_and(|text| {
-                        TAGS.contains(&name) && text.len() < 24
-                            || BINARY.contains(&name) && text.len() > 1000
-                    })
-                };
-                members
-                    .iter_mut()
-                    .filter(|(name, member)| !is_kept(name, member))
-                    .for_each(|(_, member)| texts(member, found));
-            }
-            _ => {}
-        }
-    }
-    let mut found = Vec::new();
-    texts(&mut value, &mut found);
-    found.sort_by_key(|text| std::cmp::Reverse((text.contains(' '), text.len())));
-    found.into_iter().enumerate().for_each(|(at, text)| {
-        *text = if at == 0 {
+    let mut texts = Vec::new();
+    gather_texts(&mut value, &mut texts);
+    texts.sort_by_key(|text| std::cmp::Reverse((text.contains(' '), text.len())));
+    for (rank, text) in texts.into_iter().enumerate() {
+        *text = if rank == 0 {
             message.into()
         } else {
             String::new()
-        }
-    });
+        };
+    }
     value
+}
+
+/// Also removes the members whose names could carry a message themselves.
+fn gather_texts<'a>(value: &'a mut Value, texts: &mut Vec<&'a mut String>) {
+    match value {
+        Value::String(text) => texts.push(text),
+        Value::Array(items) => {
+            for item in items {
+                gather_texts(item, texts);
+            }
+        }
+        Value::Object(members) => {
+            members.retain(|name, _| {
+                name.len() < 32
+                    && name
+                        .bytes()
+                        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            });
+            for (name, member) in members {
+                if !is_for_the_client(name, member) {
+                    gather_texts(member, texts);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn is_for_the_client(name: &str, member: &Value) -> bool {
+    let Some(text) = member.as_str() else {
+        return false;
+    };
+    let is_tag = TAGS.contains(&name) && text.len() < 24;
+    let is_binary = BINARY.contains(&name) && text.len() > 1000;
+    (is_tag || is_binary) && !text.contains(char::is_whitespace)
 }
 
 fn as_text(value: &Value) -> String {

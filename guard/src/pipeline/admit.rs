@@ -1,0 +1,411 @@
+//! A call, from its scope and score to its row in the journal.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use sysknife_base::Result;
+use sysknife_base::text::clipped;
+use sysknife_protocol::TxnId;
+use sysknife_shell::Effect;
+
+use super::channel::{CallContext, Channel, Checked, Origin, RowDetails, Standing};
+use super::enforce::Decision;
+use super::queue::JournalQueue;
+use super::scheduling::Turn;
+use super::screen::ScreenedCall;
+use super::stopped::{Rejection, Stopped};
+use crate::call::{CallKind, ToolCall};
+use crate::flow::CallTraits;
+use crate::guard::Guard;
+use crate::journal::{Disposition, Ending, Entry, Event};
+use crate::judgement::Judgement;
+use crate::verdict::Verdict;
+
+const MAX_PATHS: usize = 32;
+
+/// A call that is recorded, and may go on. Only [`Guard::admit`] makes one, from the outcome of writing its row.
+pub struct Admitted {
+    record: Record,
+    pub(super) context: Arc<CallContext>,
+    decision: Decision,
+    masked_arguments: Option<String>,
+    started: Instant,
+    scan_nanoseconds: AtomicU64,
+}
+
+/// Where a call is recorded.
+#[derive(Clone, Copy)]
+enum Record {
+    /// In the journal's row with this `seq`.
+    Journal(u64),
+    /// It is a request to the daemon, which logs it, and the guard has found nothing to add.
+    DaemonLog,
+}
+
+/// A call on which the guard has decided. It has no row yet, and has paid nothing.
+struct Decided {
+    context: Arc<CallContext>,
+    judgement: Judgement,
+    decision: Decision,
+    masked_arguments: Option<String>,
+}
+
+impl Guard {
+    /// Decides whether a call may run, and journals that. Nothing may run without the value that this returns.
+    ///
+    /// On a channel with a queue, calls are admitted in the order in which they come, but one that has to wait for
+    /// long lets the others go ahead.
+    pub async fn admit(
+        &self,
+        call: ToolCall,
+        channel: &mut impl Channel,
+    ) -> Result<Admitted, Stopped> {
+        let scheduling = channel.scheduling();
+        let turn = scheduling.turn().await;
+        let (mut decided, turn) = turn.during(self.decide(call, channel)).await?;
+
+        // Others may have passed while this call waited. From here to the payment none can, so quotas are exact.
+        if decided.decision.goes_on()
+            && let Err(objection) = channel.check_quota(&decided.context.call)
+        {
+            decided.judgement = *objection;
+            decided.decision = self
+                .settle(&decided.context, &decided.judgement, channel)
+                .await;
+        }
+        let admitted = self.record(decided, &turn, channel).await?;
+        channel.pay();
+        drop(turn);
+        Ok(admitted)
+    }
+
+    /// Puts a question of the channel's own to a person, such as whether to accept changed tools. Returns the hold
+    /// whose approval it has spent.
+    pub async fn ask_person(
+        &self,
+        question: ToolCall,
+        judgement: Judgement,
+        channel: &mut impl Channel,
+    ) -> Result<Option<TxnId>, Stopped> {
+        let context = Arc::new(CallContext {
+            call: question,
+            traits: CallTraits::default(),
+            origin: channel.origin(),
+        });
+        let decision = self.settle(&context, &judgement, channel).await;
+        let decided = Decided {
+            context,
+            judgement,
+            decision,
+            masked_arguments: None,
+        };
+        let scheduling = channel.scheduling();
+        let turn = scheduling.turn().await;
+        let admitted = self.record(decided, &turn, channel).await?;
+        Ok(admitted.decision.txn)
+    }
+
+    /// Journals that a message is blocked before it could be judged. The answer does not wait for the row.
+    pub fn reject(
+        &self,
+        call: &ToolCall,
+        judgement: &Judgement,
+        origin: &Origin,
+        queue: &JournalQueue,
+    ) -> Box<Rejection> {
+        let decision = Decision::blocked(call, judgement);
+        let details = RowDetails::default();
+        let row = self.call_row(call, origin, judgement, &decision, details);
+        queue.record_soon(Event::Call(row));
+        rejection(decision, judgement)
+    }
+
+    /// The judgement that `admit` would enforce. It is for `fuzz/`, which must start no dry-run.
+    #[doc(hidden)]
+    pub fn foresee(&self, call: ToolCall, origin: Origin) -> Result<Judgement> {
+        let (judgement, traits) = self.assess(&call, &Value::Null);
+        let context = CallContext {
+            call,
+            traits,
+            origin,
+        };
+        let screened = self.screen(&context, &Value::Null, judgement)?;
+        Ok(screened.judgement)
+    }
+
+    /// Task, score, content and hold, in that order. The last two may wait.
+    async fn decide(&self, call: ToolCall, channel: &mut impl Channel) -> Result<Decided, Stopped> {
+        let assessed = self.assess_within_scope(&call, channel);
+        let is_in_scope = assessed.is_ok();
+        let (mut judgement, traits) = assessed.unwrap_or_else(|objection| {
+            let traits = CallTraits::of(&call, &objection, channel.definition(&call.tool));
+            (*objection, traits)
+        });
+        let context = Arc::new(CallContext {
+            call,
+            traits,
+            origin: channel.origin(),
+        });
+
+        let mut masked_arguments = None;
+        if is_in_scope {
+            let screened = self.screen_call(&context, judgement, channel).await;
+            let screened = screened.map_err(Stopped::FlowHistory)?;
+            judgement = screened.judgement;
+            masked_arguments = screened.masked_arguments;
+        }
+        match channel.standing(&context.call, context.traits.impact) {
+            Ok(Standing::Continued) if judgement.verdict.needs_a_person() => {
+                judgement.verdict = Verdict::Allow;
+            }
+            Ok(Standing::Replayed) => judgement.verdict = Verdict::Allow,
+            Ok(Standing::New | Standing::Continued) => {}
+            Err(objection) => judgement = *objection,
+        }
+
+        let decision = self.settle(&context, &judgement, channel).await;
+        if decision.goes_on() {
+            let tracked = self.track(&context, channel).await;
+            tracked.map_err(Stopped::FlowHistory)?;
+        }
+        Ok(Decided {
+            context,
+            judgement,
+            decision,
+            masked_arguments,
+        })
+    }
+
+    fn assess_within_scope(
+        &self,
+        call: &ToolCall,
+        channel: &mut impl Channel,
+    ) -> Checked<(Judgement, CallTraits)> {
+        channel.check_scope(call)?;
+        let (judgement, traits) = self.assess(call, channel.definition(&call.tool));
+        channel.check_effects(call, &judgement.effects)?;
+        Ok((judgement, traits))
+    }
+
+    /// What the call does and what it is, apart from its content and the calls before it.
+    pub(super) fn assess(&self, call: &ToolCall, definition: &Value) -> (Judgement, CallTraits) {
+        let mut judgement = self.judge(call);
+        judgement.effects.extend_from_slice(&call.effects);
+        let traits = CallTraits::of(call, &judgement, definition);
+        if call.kind.is_for_the_daemon() {
+            // The daemon decides what may be read or changed. The guard's rules only say what kind of file it is.
+            judgement = judgement.without_objections();
+        }
+        (judgement, traits)
+    }
+
+    async fn screen_call(
+        &self,
+        context: &Arc<CallContext>,
+        judgement: Judgement,
+        channel: &impl Channel,
+    ) -> Result<ScreenedCall> {
+        if context.call.kind == CallKind::PlanStep {
+            return Ok(self.screen_masks(&context.call, judgement));
+        }
+        let definition = channel.definition(&context.call.tool);
+        let screen = || self.screen(context, definition, judgement.clone());
+        if let Some(screened) = channel.scheduling().attempt(screen) {
+            return screened;
+        }
+        let context = Arc::clone(context);
+        let definition = definition.clone();
+        self.on_another_thread(move |guard| guard.screen(&context, &definition, judgement))
+            .await
+    }
+
+    /// Enforces the verdict, which may hold the call or spend its approval.
+    async fn settle(
+        &self,
+        context: &Arc<CallContext>,
+        judgement: &Judgement,
+        channel: &impl Channel,
+    ) -> Decision {
+        let enforce = || self.enforce(&context.call, judgement, &context.origin);
+        let decision = match channel.scheduling().attempt(enforce) {
+            Some(decision) => decision,
+            None => {
+                let context = Arc::clone(context);
+                let judgement = judgement.clone();
+                self.on_another_thread(move |guard| {
+                    guard.enforce(&context.call, &judgement, &context.origin)
+                })
+                .await
+            }
+        };
+        if let Some(hold) = &decision.new_hold {
+            channel.announce(hold);
+        }
+        decision
+    }
+
+    async fn track(&self, context: &Arc<CallContext>, channel: &impl Channel) -> Result<()> {
+        if let Some(tracked) = channel.scheduling().attempt(|| self.track_call(context)) {
+            return tracked;
+        }
+        let context = Arc::clone(context);
+        self.on_another_thread(move |guard| guard.track_call(&context))
+            .await
+    }
+
+    /// Writes the call's row, whatever was decided. This is the only place that makes an `Admitted`.
+    async fn record(
+        &self,
+        decided: Decided,
+        turn: &Turn<'_>,
+        channel: &mut impl Channel,
+    ) -> Result<Admitted, Stopped> {
+        let Decided {
+            context,
+            judgement,
+            decision,
+            masked_arguments,
+        } = decided;
+        let CallContext { call, origin, .. } = &*context;
+        let record = if call.kind.is_for_the_daemon() && judgement.report.findings.is_empty() {
+            Record::DaemonLog
+        } else {
+            let mut details = RowDetails {
+                subject: None,
+                continues: call.subject.is_some(),
+                paths: paths_of(&judgement),
+            };
+            channel.describe(call, &mut details);
+            let row = self.call_row(call, origin, &judgement, &decision, details);
+            let written = turn.record(&self.folders, Event::Call(row)).await;
+            Record::Journal(written.map_err(Stopped::Journal)?)
+        };
+        if !decision.goes_on() {
+            return Err(Stopped::Rejected(rejection(decision, &judgement)));
+        }
+        Ok(Admitted {
+            record,
+            context,
+            decision,
+            masked_arguments,
+            started: Instant::now(),
+            scan_nanoseconds: AtomicU64::new(0),
+        })
+    }
+
+    fn call_row(
+        &self,
+        call: &ToolCall,
+        origin: &Origin,
+        judgement: &Judgement,
+        decision: &Decision,
+        details: RowDetails,
+    ) -> Entry {
+        Entry {
+            client: origin.client.clone(),
+            session: origin.session.as_deref().map(|id| clipped(id, 80)),
+            server: call.server.clone(),
+            run: origin.run.clone(),
+            subject: details.subject,
+            continues: details.continues,
+            tool: clipped(&call.tool, 200),
+            cwd: clipped(&self.cwd, 500),
+            command: call.command.as_ref().map(|_| call.outline()),
+            paths: details.paths,
+            score: judgement.score,
+            level: judgement.level,
+            rules: judgement.rules(),
+            verdict: judgement.verdict,
+            outcome: decision.disposition,
+            txn: decision.txn.clone(),
+            report: judgement.report.clone(),
+        }
+    }
+}
+
+impl Admitted {
+    pub fn call(&self) -> &ToolCall {
+        &self.context.call
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.context.origin
+    }
+
+    /// `Passed`, `Released`, or `Asked` if the client must still ask its user.
+    pub fn disposition(&self) -> Disposition {
+        self.decision.disposition
+    }
+
+    /// A warning, or the reason for asking. Empty if there is nothing to say.
+    pub fn message(&self) -> &str {
+        &self.decision.message
+    }
+
+    /// The JSON to send in place of the arguments, if something in them is masked.
+    pub fn masked_arguments(&self) -> Option<&str> {
+        self.masked_arguments.as_deref()
+    }
+
+    /// Journals what became of the call. Nothing waits for this row.
+    pub fn end(&self, outcome: Ending, queue: &JournalQueue) {
+        let Some(call) = self.seq() else {
+            return;
+        };
+        let scan_nanoseconds = self.scan_nanoseconds.load(Ordering::Relaxed);
+        queue.record_soon(Event::CallEnded {
+            call,
+            outcome,
+            milliseconds: self.started.elapsed().as_millis() as u64,
+            scan_microseconds: (scan_nanoseconds > 0).then_some(scan_nanoseconds / 1000),
+        });
+    }
+
+    pub(super) fn seq(&self) -> Option<u64> {
+        match self.record {
+            Record::Journal(seq) => Some(seq),
+            Record::DaemonLog => None,
+        }
+    }
+
+    pub(super) fn add_scan_time(&self, time: Duration) {
+        self.scan_nanoseconds
+            .fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+    }
+}
+
+fn rejection(decision: Decision, judgement: &Judgement) -> Box<Rejection> {
+    let verdict = match decision.disposition {
+        Disposition::Denied => Verdict::Block,
+        _ => judgement.verdict,
+    };
+    Box::new(Rejection {
+        disposition: decision.disposition,
+        verdict,
+        rules: judgement.rules(),
+        txn: decision.txn,
+        message: decision.message,
+    })
+}
+
+/// The paths that were objected to, and then the others that the call touches.
+fn paths_of(judgement: &Judgement) -> Vec<String> {
+    let objected = judgement
+        .objections()
+        .iter()
+        .filter_map(|finding| finding.path.as_ref());
+    let touched = judgement.effects.iter().filter_map(|effect| match effect {
+        Effect::File { path, .. } => Some(path),
+        Effect::Network { .. } => None,
+    });
+    let mut paths = Vec::new();
+    for path in objected.chain(touched) {
+        let path = clipped(path, 500);
+        if paths.len() < MAX_PATHS && !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+    paths
+}

@@ -1,0 +1,188 @@
+//! What a call and its result leave in the flow history.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use sysknife_base::Result;
+use sysknife_base::text::clipped;
+
+use super::channel::CallContext;
+use crate::chain::{Hop, Kind};
+use crate::content::{Detector, Inspection, Personal, is_personal};
+use crate::flow::{Sensitivity, Target, Trust, values};
+use crate::guard::Guard;
+use crate::policy::content::{Mode, Settings};
+use crate::verdict::Verdict;
+use crate::words::Words;
+
+const MAX_SECRETS: usize = 256;
+/// A fingerprint younger than this is not written again.
+const FRESH_SECONDS: i64 = 3600;
+
+impl Guard {
+    /// For a call that goes on. Not every client shows its result to a hook.
+    pub(super) fn track_call(&self, context: &CallContext) -> Result<()> {
+        let traits = &context.traits;
+        if traits.trust == Trust::Trusted && traits.sensitivity == Sensitivity::Ordinary {
+            return Ok(());
+        }
+        self.track_sources(context, false, &self.settings_for(&context.call))
+    }
+
+    /// `digest` is of the suspect content, unless a person has released it.
+    pub(super) fn track_result(
+        &self,
+        context: &CallContext,
+        inspection: &Inspection,
+        digest: Option<&str>,
+    ) -> Result<()> {
+        let traits = &context.traits;
+        // Sample tokens and addresses are common in a project's own files, and on the web.
+        let has_personal = traits.target != Target::Local
+            && traits.way_out.is_none()
+            && inspection.findings().any(is_personal);
+        self.track_sources(context, has_personal, inspection.settings)?;
+        if let Some(digest) = digest
+            && steers_the_agent(inspection)
+        {
+            let suspect = Hop {
+                score: inspection.score(),
+                digest: Some(digest.into()),
+                ..hop(Kind::Suspect, context, inspection.settings)
+            };
+            self.add_hops(vec![suspect])?;
+        }
+        let is_private = traits.sensitivity == Sensitivity::Secret;
+        self.remember_secrets(&secrets_in(inspection, context), is_private)
+    }
+
+    pub(super) fn is_released(&self, digest: &str) -> Result<bool> {
+        let mut history = self.flow_history();
+        let released = &history.current()?.released;
+        Ok(released.iter().any(|(other, _)| other == digest))
+    }
+
+    /// A person has seen the content and let it pass, so it starts no chain.
+    pub(super) fn track_release(&self, digest: &str) -> Result<()> {
+        self.flow_history().update(|state| {
+            state
+                .hops
+                .retain(|hop| hop.digest.as_deref() != Some(digest));
+            state.released.push((digest.into(), Timestamp::now()));
+        })
+    }
+
+    fn track_sources(
+        &self,
+        context: &CallContext,
+        has_personal: bool,
+        settings: &Settings,
+    ) -> Result<()> {
+        let mut hops = Vec::new();
+        if context.traits.trust == Trust::Untrusted {
+            hops.push(hop(Kind::Untrusted, context, settings));
+        }
+        if has_personal {
+            hops.push(hop(Kind::Masked, context, settings));
+        }
+        if context.traits.sensitivity != Sensitivity::Ordinary {
+            hops.push(hop(Kind::Private, context, settings));
+        }
+        self.add_hops(hops)
+    }
+
+    fn add_hops(&self, mut hops: Vec<Hop>) -> Result<()> {
+        if hops.is_empty() {
+            return Ok(());
+        }
+        let mut history = self.flow_history();
+        let state = history.current()?;
+        hops.retain(|hop| !state.has_fresh(hop, self.policy.content.window_seconds()));
+        if hops.is_empty() {
+            return Ok(());
+        }
+        history.update(|state| {
+            for hop in hops {
+                state.add(hop);
+            }
+        })
+    }
+
+    fn remember_secrets(&self, secrets: &[String], is_private: bool) -> Result<()> {
+        if secrets.is_empty() {
+            return Ok(());
+        }
+        let mut history = self.flow_history();
+        let key = history.key()?;
+        let now = Timestamp::now().as_second();
+        let fresh = history.current()?.fingerprints.iter().filter(|known| {
+            known.is_private() >= is_private && now - known.time().as_second() < FRESH_SECONDS
+        });
+        let mut seen: HashSet<_> = fresh.map(|known| known.digest()).collect();
+        let new: Vec<_> = secrets
+            .iter()
+            .flat_map(|secret| key.fingerprints(secret, is_private))
+            .filter(|fingerprint| seen.insert(fingerprint.digest()))
+            .collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        history.update(|state| {
+            let digests: HashSet<_> = new.iter().map(|fingerprint| fingerprint.digest()).collect();
+            state
+                .fingerprints
+                .retain(|old| !digests.contains(&old.digest()) || old.is_private() && !is_private);
+            state.fingerprints.extend(new);
+        })
+    }
+}
+
+pub(super) fn hop(kind: Kind, context: &CallContext, settings: &Settings) -> Hop {
+    Hop {
+        kind,
+        time: Timestamp::now(),
+        client: context.origin.client.clone(),
+        server: context.call.server.clone(),
+        tool: clipped(&context.call.tool, 80),
+        score: 0,
+        is_monitored: settings.mode == Mode::Monitor,
+        digest: None,
+    }
+}
+
+fn steers_the_agent(inspection: &Inspection) -> bool {
+    inspection.findings().any(|finding| {
+        !is_personal(finding)
+            && !matches!(finding.detector, Detector::Toxicity | Detector::Schema)
+            && inspection.settings.verdict(finding.score) > Verdict::Allow
+    })
+}
+
+/// The secrets in a result, which no later call may take elsewhere.
+fn secrets_in(inspection: &Inspection, context: &CallContext) -> Vec<String> {
+    let reads_secrets = context.traits.sensitivity == Sensitivity::Secret;
+    // A password such as `development` would stop every call that has the word.
+    let is_telling = |text: &str| {
+        reads_secrets || text.len() >= 20 || text.bytes().any(|byte| byte.is_ascii_digit())
+    };
+    let detected = inspection.spans().filter(|(finding, text)| {
+        matches!(
+            Personal::of(finding),
+            Some(Personal::Secret | Personal::Login)
+        ) && is_telling(text)
+    });
+    let mut secrets: Vec<String> = detected
+        .take(MAX_SECRETS)
+        .map(|(_, text)| text.into())
+        .collect();
+    // A list gives the names of secrets, which the next call needs.
+    if reads_secrets && !Words::of(&context.call.tool).has("list") && !is_error(inspection.source) {
+        secrets.extend(values::in_json(inspection.source, &context.call.all_text()));
+    }
+    secrets
+}
+
+fn is_error(json: &str) -> bool {
+    let whole: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
+    whole["isError"] == true || whole["code"].is_i64() && whole["message"].is_string()
+}

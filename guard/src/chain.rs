@@ -131,12 +131,12 @@ impl Chain {
             Step::WayOut { has_data: true, .. } => (25, "this call sends data"),
             Step::WayOut { .. } => (5, "this call reaches the network"),
         };
-        let sequence = match is_way_out {
-            true if has_credentials => (45, "a credential read came between them"),
-            true if hops.iter().any(|hop| hop.kind == Kind::Private) => {
-                (20, "private data has been read")
-            }
-            _ => (0, ""),
+        let sequence = if is_way_out && has_credentials {
+            (45, "a credential read came between them")
+        } else if is_way_out && hops.iter().any(|hop| hop.kind == Kind::Private) {
+            (20, "private data has been read")
+        } else {
+            (0, "")
         };
         let is_known = matches!(step, Step::WayOut { is_known: true, .. });
         let reasons = [

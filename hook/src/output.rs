@@ -36,10 +36,9 @@ impl Output {
             .into_iter()
             .find(|place| fields.pointer(place).is_some_and(|value| !value.is_null()))?;
         let mut value = fields.pointer_mut(place)?.take();
-        if let Some(inner) = value
-            .as_str()
-            .filter(|_| client == Client::Cursor)
-            .and_then(|text| serde_json::from_str(text).ok())
+        if client == Client::Cursor
+            && let Some(text) = value.as_str()
+            && let Ok(inner) = serde_json::from_str(text)
         {
             value = inner;
         }

@@ -170,7 +170,10 @@ impl Payload {
     pub fn take_output(&mut self) -> Option<Output> {
         let is_after_tool =
             self.is_about_tool() && self.is_before_tool().is_ok_and(|is_before| !is_before);
-        is_after_tool.then(|| Output::take(self.client, &self.event, &mut self.fields))?
+        if !is_after_tool {
+            return None;
+        }
+        Output::take(self.client, &self.event, &mut self.fields)
     }
 
     fn has_any(&self, names: &[&str]) -> bool {
@@ -225,9 +228,10 @@ impl Payload {
         let prompt = ["/prompt", "/tool_info/user_prompt"]
             .iter()
             .find_map(|pointer| self.fields.pointer(pointer)?.as_str());
-        prompt
-            .filter(|_| events.contains(&&*self.event) && !self.is_about_tool())
-            .map(String::from)
+        if !events.contains(&&*self.event) || self.is_about_tool() {
+            return None;
+        }
+        prompt.map(String::from)
     }
 
     /// Its name and its arguments.
@@ -302,11 +306,10 @@ impl Payload {
         let given = ["/workspace_cwd", "/workspace_roots/0", "/workspacePaths/0"]
             .iter()
             .find_map(|pointer| self.fields.pointer(pointer)?.as_str());
-        given.map(String::from).or_else(|| {
-            std::env::var("CLAUDE_PROJECT_DIR")
-                .ok()
-                .filter(|_| self.client == Client::Claude)
-        })
+        match given {
+            None if self.client == Client::Claude => std::env::var("CLAUDE_PROJECT_DIR").ok(),
+            given => given.map(String::from),
+        }
     }
 
     /// Codex takes `ask` for a failed hook and goes on, Gemini CLI can hang on it, and Cursor enforces it only at times.

@@ -72,12 +72,12 @@ impl<'de> Visitor<'de> for OnlyNames {
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
         let mut fields = Map::new();
         while let Some(name) = members.next_key::<String>()? {
-            let value = match NAMES.contains(&&*name) {
-                true => members.next_value()?,
-                false => members
-                    .next_value::<Option<IgnoredAny>>()?
-                    .map(|_| "")
-                    .into(),
+            let value = if NAMES.contains(&&*name) {
+                members.next_value()?
+            } else if members.next_value::<Option<IgnoredAny>>()?.is_some() {
+                "".into()
+            } else {
+                Value::Null
             };
             fields.insert(name, value);
         }

@@ -107,10 +107,8 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
             if line.contains("apply_patch") {
                 files = patched(&line);
             }
-            (command, folder) = (
-                Some(line),
-                texts(&arguments, &FOLDERS).next().map(String::from),
-            );
+            command = Some(line);
+            folder = texts(&arguments, &FOLDERS).next().map(String::from);
         }
         Kind::Keys => {
             command = texts(&arguments, &["command", "input"])

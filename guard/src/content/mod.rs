@@ -118,16 +118,11 @@ impl<'a> Inspection<'a> {
             let is_media = matches!(name, "data" | "blob" | "base64")
                 && MEDIA.iter().any(|start| text.starts_with(start))
                 && BASE64.decode(&*text).is_ok();
-            if is_handle
-                || is_media
-                || !wanted(name)
-                || text.len()
-                    < if kind == Kind::Name {
-                        MIN_NAME_LENGTH
-                    } else {
-                        MIN_LENGTH
-                    }
-            {
+            let min_length = match kind {
+                Kind::Name => MIN_NAME_LENGTH,
+                Kind::String | Kind::Number => MIN_LENGTH,
+            };
+            if is_handle || is_media || !wanted(name) || text.len() < min_length {
                 continue;
             }
             let bytes = (kind == Kind::String && name == "blob")
@@ -147,16 +142,15 @@ impl<'a> Inspection<'a> {
     }
 
     fn empty(source: &'a str, direction: Direction, settings: &'a Settings) -> Self {
-        let (parts, general, shaped, unheard, time) = Default::default();
         Self {
             settings,
             source,
             direction,
-            parts,
-            general,
-            shaped,
-            unheard,
-            time,
+            parts: Vec::new(),
+            general: Vec::new(),
+            shaped: Vec::new(),
+            unheard: Vec::new(),
+            time: Duration::ZERO,
         }
     }
 
@@ -187,9 +181,9 @@ impl<'a> Inspection<'a> {
         ));
         if !findings.is_empty() || self.settings.models.is_some() && reading::is_prose(text) {
             let label = labelled.map_or(0, |whole| whole.len() - text.len());
-            findings
-                .iter_mut()
-                .for_each(|finding| finding.span = finding.span.map(|at| at.saturating_sub(label)));
+            for finding in &mut findings {
+                finding.span = finding.span.map(|at| at.saturating_sub(label));
+            }
             self.parts.push(Part {
                 span,
                 text: text.into(),
@@ -201,9 +195,9 @@ impl<'a> Inspection<'a> {
     }
 
     fn scored(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
-        findings
-            .iter_mut()
-            .for_each(|finding| finding.score = self.settings.score(&finding.rule, finding.score));
+        for finding in &mut findings {
+            finding.score = self.settings.score(&finding.rule, finding.score);
+        }
         findings.retain(|finding| finding.score > 0);
         findings
     }
@@ -244,9 +238,9 @@ impl<'a> Inspection<'a> {
     }
 
     pub(crate) fn retain(&mut self, is_kept: impl Fn(&Finding) -> bool) {
-        self.parts
-            .iter_mut()
-            .for_each(|part| part.findings.retain(&is_kept));
+        for part in &mut self.parts {
+            part.findings.retain(&is_kept);
+        }
         self.general.retain(is_kept);
     }
 
@@ -393,7 +387,10 @@ impl<'a> Inspection<'a> {
         } in self.findings()
         {
             match notes.iter_mut().find(|note| note.rule == *rule) {
-                Some(note) => (note.count, note.score) = (note.count + 1, note.score.max(*score)),
+                Some(note) => {
+                    note.count += 1;
+                    note.score = note.score.max(*score);
+                }
                 None => notes.push(Note {
                     rule: rule.clone(),
                     score: *score,

@@ -115,9 +115,9 @@ impl Reading {
                 None => drop(self.findings.insert((*text).into(), vec![finding])),
             }
         }
-        unheard
-            .into_iter()
-            .for_each(|missed| self.miss(missed.tier, &missed.cause));
+        for missed in unheard {
+            self.miss(missed.tier, &missed.cause);
+        }
     }
 
     fn miss(&mut self, tier: Tier, cause: &str) {
@@ -147,13 +147,12 @@ impl Inspection<'_> {
         if self.verdict() < Verdict::Block || self.direction == Direction::Description {
             self.ask_local(models, &mut reading);
             self.add_findings(&reading);
-            let judge = models
-                .judge
-                .as_ref()
-                .filter(|_| self.is_on(rules::JUDGED) && privacy == Privacy::Usual);
-            judge
-                .into_iter()
-                .for_each(|judge| self.ask_judge(judge, &mut reading));
+            if let Some(judge) = &models.judge
+                && self.is_on(rules::JUDGED)
+                && privacy == Privacy::Usual
+            {
+                self.ask_judge(judge, &mut reading);
+            }
         }
         reading.time = started.elapsed();
         self.add_reading(&reading);
@@ -167,8 +166,8 @@ impl Inspection<'_> {
         self.add_findings(reading);
         self.time += reading.time;
         self.unheard.clone_from(&reading.unheard);
-        if let Some(Unheard { tier, cause }) =
-            self.unheard.first().filter(|_| models.holds_when_down())
+        if let Some(Unheard { tier, cause }) = self.unheard.first()
+            && models.holds_when_down()
         {
             let rules::Rule { id, score, why, .. } = rules::UNREAD;
             let why = format!("{why}: {cause}");
@@ -197,12 +196,11 @@ impl Inspection<'_> {
                     .map(|finding| hiding_personal(finding, text, findings))
                     .collect::<Vec<_>>(),
             );
-            findings
-                .iter_mut()
-                .filter(|finding| finding.tier != Tier::Patterns)
-                .for_each(|finding| {
+            for finding in findings.iter_mut() {
+                if finding.tier != Tier::Patterns {
                     finding.score = self.settings.score(&finding.rule, finding.score);
-                });
+                }
+            }
             findings.retain(|finding| finding.score > 0);
             findings.sort_by_key(|finding| (finding.span[0], std::cmp::Reverse(finding.score)));
         }
@@ -239,8 +237,11 @@ impl Inspection<'_> {
         let mut is_cut = false;
         for Part { text, .. } in self.prose() {
             let length = prefix(text, room).len();
-            (room, is_cut) = (room - length, is_cut || length < text.len());
-            sent.extend((length > 0).then_some((&**text, 0..length)));
+            room -= length;
+            is_cut |= length < text.len();
+            if length > 0 {
+                sent.push((&**text, 0..length));
+            }
         }
         let tiers = wanted.tiers();
         if sent.is_empty() || tiers.is_empty() {
@@ -258,10 +259,11 @@ impl Inspection<'_> {
             milliseconds,
         };
         reading.take(models::ask(&request, models.deadline()), &sent);
-        tiers
-            .into_iter()
-            .filter(|_| is_cut)
-            .for_each(|tier| reading.miss(tier, "only the first 2 MiB were read"));
+        if is_cut {
+            for tier in tiers {
+                reading.miss(tier, "only the first 2 MiB were read");
+            }
+        }
     }
 
     fn ask_judge(&self, judge: &Judge, reading: &mut Reading) {

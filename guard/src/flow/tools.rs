@@ -44,10 +44,10 @@ struct Argument<'a> {
 }
 
 pub fn traits_of(call: &ToolCall, definition: &Value) -> CallTraits {
-    let resource = call.arguments["of"]
-        .as_str()
-        .filter(|_| call.tool == "resources/read")
-        .unwrap_or_default();
+    let resource = match &*call.tool {
+        "resources/read" => call.arguments["of"].as_str().unwrap_or_default(),
+        _ => "",
+    };
     let name = Words::of(&format!("{} {resource}", call.tool));
     let description = definition["description"].as_str().unwrap_or_default();
     let about = Words::of(
@@ -141,18 +141,17 @@ pub fn traits_of(call: &ToolCall, definition: &Value) -> CallTraits {
             .iter()
             .any(|scheme| prefix(text, scheme.len()).eq_ignore_ascii_case(scheme))
             && !text.contains([' ', '\n']);
-        let found: Vec<_> = match text.contains("://") {
-            true if runs_code
-                || is_link
-                    && (name.ends_with(ADDRESSES) || *is_recipient || !sends && !is_local) =>
-            {
-                hosts_in(text).collect()
-            }
-            false if name.ends_with(ADDRESSES) && !text.starts_with(['/', '.']) => {
-                vec![host_of(text)]
-            }
-            _ if sends && *is_recipient => recipients(text).collect(),
-            _ => continue,
+        let has_scheme = text.contains("://");
+        let is_followed =
+            is_link && (name.ends_with(ADDRESSES) || *is_recipient || !sends && !is_local);
+        let found: Vec<_> = if has_scheme && (runs_code || is_followed) {
+            hosts_in(text).collect()
+        } else if !has_scheme && name.ends_with(ADDRESSES) && !text.starts_with(['/', '.']) {
+            vec![host_of(text)]
+        } else if sends && *is_recipient {
+            recipients(text).collect()
+        } else {
+            continue;
         };
         has_data |= text.contains('?') || runs_code && !is_link && !is_web;
         // An `icon_url` does not say where a message goes.
@@ -229,11 +228,9 @@ fn gather<'a>(
     let Some(levels) = levels.checked_sub(1) else {
         return;
     };
-    value
-        .as_array()
-        .into_iter()
-        .flatten()
-        .for_each(|item| gather(item, name, is_recipient, levels, all));
+    for item in value.as_array().into_iter().flatten() {
+        gather(item, name, is_recipient, levels, all);
+    }
     for (inner, value) in value.as_object().into_iter().flatten() {
         let inner = Words::of(inner);
         if !inner.starts_with("from sender reply") {

@@ -38,8 +38,9 @@ fn gather(json: &str, levels: usize, found: &mut Vec<String>) {
         {
             gather(text, levels - 1, found);
         } else if OUTPUT.contains(&literal.name) || text.contains('\n') {
-            text.lines()
-                .for_each(|line| in_line(line.trim(), !text.contains('\n'), found));
+            for line in text.lines() {
+                in_line(line.trim(), !text.contains('\n'), found);
+            }
         } else {
             found.extend(named(literal.name, text));
         }

@@ -118,9 +118,9 @@ impl Layer {
             ("allowlist", &mut self.allowlist),
             ("protected_paths", &mut self.protected_paths),
         ] {
-            entries
-                .iter_mut()
-                .for_each(|entry| *entry = entry.trim().into());
+            for entry in entries.iter_mut() {
+                *entry = entry.trim().into();
+            }
             if entries.iter().any(String::is_empty) {
                 return Err(format!("{name} has an empty entry"));
             }

@@ -96,7 +96,7 @@ pub fn project_file(cwd: &str) -> Option<PathBuf> {
 impl Policy {
     pub fn load(folders: &Folders, project_file: Option<&Path>) -> Result<Self> {
         let (user, system) = Self::of_user(folders)?;
-        let Some(path) = project_file.filter(|_| folders.named_policy.is_none()) else {
+        let (Some(path), None) = (project_file, &folders.named_policy) else {
             return Ok(user);
         };
         let text = file::read(path)?.unwrap_or_default();

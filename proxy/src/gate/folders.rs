@@ -41,8 +41,12 @@ impl Places {
             Policy::load(folders, file.as_deref())?,
             &start,
         );
-        task.iter().for_each(|task| guard.defend(&task.file));
-        guard.policy.ignored.iter().for_each(|line| tell(line));
+        if let Some(task) = task {
+            guard.defend(&task.file);
+        }
+        for line in &guard.policy.ignored {
+            tell(line);
+        }
         let words = if let Server::Program(words) = server {
             &words[1..]
         } else {
@@ -130,12 +134,14 @@ impl Places {
         let Guard {
             folders, policy, ..
         } = &*self.start.1;
-        let policy = match project_file(folder).filter(|_| !self.has_project_file) {
-            Some(file) => Policy::load(folders, Some(&file))?,
-            None => policy.clone(),
+        let policy = match project_file(folder) {
+            Some(file) if !self.has_project_file => Policy::load(folders, Some(&file))?,
+            _ => policy.clone(),
         };
         let mut guard = Guard::new(folders.clone(), policy, folder);
-        self.task_file.iter().for_each(|file| guard.defend(file));
+        if let Some(file) = &self.task_file {
+            guard.defend(file);
+        }
         if self.guards.len() == MAX_GUARDS {
             self.guards.clear();
         }

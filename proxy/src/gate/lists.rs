@@ -79,7 +79,9 @@ impl Gate {
                 List::Resources | List::Templates => task.lists_resource(&name),
                 List::Prompts => task.lists_prompt(&name),
             });
-            kept.extend(is_listed.then(|| (name, value, item.get().to_owned())));
+            if is_listed {
+                kept.push((name, value, item.get().to_owned()));
+            }
         }
         if list == List::Tools {
             let listed = kept
@@ -90,22 +92,19 @@ impl Gate {
                 .await
                 .map_err(|refusal| format!("{}; {}", refusal.error, refusal.hint))?;
             let is_whole = json::at(result, &["nextCursor"]).is_none();
-            let names: HashSet<_> = kept.iter().map(|item| &*item.0).collect();
-            let missing = self
-                .task
-                .iter()
-                .flat_map(|task| task.tools())
-                .filter(|tool| is_whole && !names.contains(&tool[..]));
-            missing.for_each(|tool| {
-                tell(&format!(
-                    "the task lists the tool {tool}, which is not in the server's list"
-                ))
-            });
+            if is_whole && let Some(task) = &self.task {
+                let names: HashSet<_> = kept.iter().map(|(name, ..)| name.as_str()).collect();
+                for tool in task.tools().filter(|tool| !names.contains(&tool[..])) {
+                    tell(&format!(
+                        "the task lists the tool {tool}, which is not in the server's list"
+                    ));
+                }
+            }
             kept.retain(|(name, ..)| !self.pins.is_withheld(name));
             for (name, definition, text) in &mut kept {
-                self.narrowed(name, definition)
-                    .into_iter()
-                    .for_each(|narrowed| *text = narrowed.to_string());
+                if let Some(narrowed) = self.narrowed(name, definition) {
+                    *text = narrowed.to_string();
+                }
                 if !self.pins.is_cleared(name, &pinned_part(definition))
                     && let Some(masked) = self
                         .mask(client, name, Direction::Description, text, reading)
@@ -159,9 +158,9 @@ impl Gate {
         let start = self.start();
         let mut narrowed = definition.clone();
         let tool = Tool::new(&self.server, name, definition, &start.policy.tools);
-        task.narrow(task.grant(name).ok()?, &tool, &mut narrowed)
-            .iter()
-            .for_each(|line| tell(line));
+        for line in task.narrow(task.grant(name).ok()?, &tool, &mut narrowed) {
+            tell(&line);
+        }
         (narrowed != *definition).then_some(narrowed)
     }
 }

@@ -315,13 +315,14 @@ impl PinFile {
                 .get(name)
                 .is_some_and(|pin| !pin.accepted.contains(&digest(definition)))
         };
-        let (verdict, rule, fault) = match self.changed.iter().all(has_changed) {
-            true => (
+        let (verdict, rule, fault) = if self.changed.iter().all(has_changed) {
+            (
                 Verdict::Hold,
                 CHANGED_TOOLS,
                 "has changed since it was first used",
-            ),
-            false => (Verdict::Quarantine, SUSPECT_TOOLS, "holds suspect text"),
+            )
+        } else {
+            (Verdict::Quarantine, SUSPECT_TOOLS, "holds suspect text")
         };
         let why = format!(
             "its description or schema {fault}, so it is withheld until a person accepts that"
@@ -370,15 +371,11 @@ impl Gate {
             && let Err(rejection) = self.review_pins(client, "tools/list").await
         {
             let names = clipped(&self.pins.current().changed_names(), 200);
-            match rejection
-                .txn
-                .as_ref()
-                .filter(|_| rejection.verdict.needs_a_person())
-            {
-                Some(txn) => tell(&format!(
+            match &rejection.txn {
+                Some(txn) if rejection.verdict.needs_a_person() => tell(&format!(
                     "changed or suspect tools are withheld: {names}. `sysknife approve {txn}` shows why"
                 )),
-                None => rejection.message.lines().for_each(tell),
+                _ => rejection.message.lines().for_each(tell),
             }
         }
         Ok(())

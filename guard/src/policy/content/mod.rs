@@ -103,15 +103,14 @@ impl Content {
             settings.overlay(section);
             if !section.scoped.is_empty() {
                 let names = [server, tool, &format!("{server}/{tool}")];
-                names
-                    .iter()
-                    .filter_map(|name| section.scoped.get(*name))
-                    .for_each(|scope| settings.overlay(scope));
+                for scope in names.iter().filter_map(|name| section.scoped.get(*name)) {
+                    settings.overlay(scope);
+                }
             }
         }
-        self.floors
-            .iter()
-            .for_each(|floor| settings.hold_to(floor.without_rules(server, tool)));
+        for floor in &self.floors {
+            settings.hold_to(floor.without_rules(server, tool));
+        }
         settings
     }
 
@@ -187,11 +186,14 @@ impl Settings {
 
     /// 0 for a rule that is off.
     pub fn score(&self, rule: &str, usual: u8) -> u8 {
+        if self.is_off(rule) {
+            return 0;
+        }
         let scores = self
             .scores
             .iter()
             .map(|scores| scores.get(rule).copied().unwrap_or(usual));
-        scores.max().filter(|_| !self.is_off(rule)).unwrap_or(0)
+        scores.max().unwrap_or(0)
     }
 
     fn is_off(&self, rule: &str) -> bool {

@@ -72,9 +72,9 @@ impl Section {
         {
             return Err(format!("content.window_seconds is from 1 to {MAX_WINDOW}"));
         }
-        self.destinations
-            .iter_mut()
-            .for_each(|destination| *destination = destination.trim().to_lowercase());
+        for destination in &mut self.destinations {
+            *destination = destination.trim().to_lowercase();
+        }
         if let Some(wrong) = self
             .destinations
             .iter()
@@ -130,12 +130,12 @@ impl Section {
             return Err("a score in content.scores is above 100".into());
         }
         // A finding calls its detector `personal_data`.
-        self.off.iter_mut().for_each(|group| {
+        for group in &mut self.off {
             *group = group
                 .trim()
                 .to_lowercase()
-                .replace("personal_data", "personal")
-        });
+                .replace("personal_data", "personal");
+        }
         let ids = || {
             rules::all()
                 .map(|rule| rule.id)

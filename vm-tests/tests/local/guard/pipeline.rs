@@ -37,7 +37,11 @@ impl User {
                 socket: daemon.path("socket"),
                 ..Desk::new()
             };
-            Self { channel, desk, daemon }
+            Self {
+                channel,
+                desk,
+                daemon,
+            }
         })
     }
 
@@ -61,12 +65,18 @@ impl User {
                 payload["hook_event_name"] = "PostToolUse".into();
                 payload["tool_response"] = text.into();
                 let replacement = desk.hook(&payload).succeeded();
-                if replacement.is_empty() { text.into() } else { replacement }
+                if replacement.is_empty() {
+                    text.into()
+                } else {
+                    replacement
+                }
             }
             Channel::Proxy => {
                 let answer = json!({"result": {"content": [{"type": "text", "text": text}]}});
                 desk.write("answers/read_file.json", &answer.to_string());
-                desk.proxy(&[]).tool("read_file", json!({"path": path})).to_string()
+                desk.proxy(&[])
+                    .tool("read_file", json!({"path": path}))
+                    .to_string()
             }
             Channel::McpServer => {
                 let mut agent = Agent::connect(desk.command(&["mcp"]));
@@ -93,7 +103,10 @@ impl User {
     }
 
     fn has_read_untrusted_content(&self) -> bool {
-        self.desk.sysknife(&["chain"]).succeeded().contains("untrusted content")
+        self.desk
+            .sysknife(&["chain"])
+            .succeeded()
+            .contains("untrusted content")
     }
 }
 
@@ -146,7 +159,11 @@ fn a_log_is_untrusted_content_on_every_channel() {
 
 #[test]
 fn a_command_that_prints_a_log_is_untrusted_content_too() {
-    let is_untrusted = |desk: &Desk| desk.sysknife(&["chain"]).succeeded().contains("untrusted content");
+    let is_untrusted = |desk: &Desk| {
+        desk.sysknife(&["chain"])
+            .succeeded()
+            .contains("untrusted content")
+    };
     for (command, expected) in [
         ("journalctl -u nginx", true),
         ("systemctl status nginx", true),

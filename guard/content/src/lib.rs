@@ -2,6 +2,7 @@
 
 mod encoded;
 mod invisible;
+pub mod json;
 mod markup;
 mod personal;
 mod phrases;

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::ops::Range;
 
 use crate::Scan;
+use crate::json::{Token, tokens};
 use crate::rules::{SCHEMA_DEPTH, SCHEMA_PROTOTYPE, SCHEMA_REPEATED_NAME, SCHEMA_SIZE};
 
 const MAX_LEVELS: usize = 32;
@@ -44,99 +46,84 @@ pub fn judge(scan: &mut Scan) {
     if !opens || !trimmed.ends_with(['}', ']']) {
         return;
     }
-    let bytes = text.as_bytes();
-    let mut at = 0;
     let mut levels = Vec::<Level>::new();
     let mut last_name = Cow::from("");
-    while let Some(byte) = bytes.get(at) {
-        let start = at;
-        at += 1;
-        match byte {
-            b'{' | b'[' if levels.len() == MAX_LEVELS => {
-                return scan.report(SCHEMA_DEPTH, 0..text.len());
-            }
-            b'{' | b'[' => levels.push(Level {
-                is_in_constructor: std::mem::take(&mut last_name) == "constructor",
-                ..Level::default()
-            }),
-            b'}' | b']' => drop(levels.pop()),
-            b'"' => {
-                let Some(string) = take_string(text, &mut at) else {
-                    return;
-                };
-                let is_name = match bytes.get(at) {
-                    Some(next @ b'!'..=b'~') => *next == b':',
-                    _ => text[at..].trim_start().starts_with(':'),
-                };
-                let (Some(level), true) = (levels.last_mut(), is_name) else {
-                    if string.starts_with(['{', '[']) && scan.depth < 3 && scan.spend(string.len())
-                    {
-                        let inner = scan.inside(&string, judge);
-                        inner.into_iter().take(1).for_each(|finding| {
-                            scan.add(
-                                &finding.rule,
-                                finding.score,
-                                start..at,
-                                &finding.why,
-                                &finding.evidence,
-                            )
-                        });
-                    }
-                    continue;
-                };
-                if string.len() > 8
-                    && string.bytes().filter(|byte| *byte == b'_').count() >= 4
-                    && string
-                        .split(['.', '[', ']'])
-                        .any(|part| part == "__proto__")
-                    || string == "constructor.prototype"
-                    || string == "prototype" && level.is_in_constructor
-                {
-                    scan.report(SCHEMA_PROTOTYPE, start..at);
-                } else if string.len() > MAX_NAME_LENGTH {
-                    scan.report(SCHEMA_SIZE, start..at);
-                } else if !level.insert(string.clone())
-                    && !string.starts_with(['/', '#'])
-                    && !string.contains("comment")
-                {
-                    scan.report(SCHEMA_REPEATED_NAME, start..at);
+    for (token, span) in tokens(text) {
+        match (token, levels.last_mut()) {
+            (Token::Open, _) => {
+                if levels.len() == MAX_LEVELS {
+                    return scan.report(SCHEMA_DEPTH, 0..text.len());
                 }
-                last_name = string;
+                levels.push(Level {
+                    is_in_constructor: std::mem::take(&mut last_name) == "constructor",
+                    ..Level::default()
+                });
             }
-            b'0'..=b'9' => {
-                at += bytes[at..]
-                    .iter()
-                    .take_while(|byte| byte.is_ascii_digit() || b".eE+-".contains(byte))
-                    .count();
-                let is_whole_word = !bytes[start - 1].is_ascii_alphabetic()
-                    && !bytes.get(at).is_some_and(u8::is_ascii_alphabetic);
-                if is_whole_word
-                    && (at - start > MAX_NUMBER_LENGTH
-                        || at - start > 4 && text[start..at].parse().is_ok_and(f64::is_infinite))
-                {
-                    scan.report(SCHEMA_SIZE, start..at);
-                }
+            (Token::Close, _) => drop(levels.pop()),
+            (Token::Name, Some(level)) => {
+                last_name = string_at(text, &span);
+                judge_name(scan, level, last_name.clone(), span);
             }
-            _ => {}
+            (Token::Name | Token::String, _) => judge_nested(scan, &string_at(text, &span), span),
+            (Token::Number, _) => judge_number(scan, span),
         }
     }
 }
 
-/// `at` follows the opening quotation mark, and moves past the closing one.
-fn take_string<'a>(text: &'a str, at: &mut usize) -> Option<Cow<'a, str>> {
-    let start = *at;
-    let mut has_escape = false;
-    loop {
-        let mark = *at + memchr::memchr2(b'"', b'\\', text.as_bytes().get(*at..)?)?;
-        if text.as_bytes()[mark] == b'"' {
-            *at = mark + 1;
-            return Some(if has_escape {
-                unescaped(&text[start..mark]).into()
-            } else {
-                text[start..mark].into()
-            });
-        }
-        (*at, has_escape) = (mark + 2, true);
+fn judge_name<'a>(scan: &mut Scan, level: &mut Level<'a>, name: Cow<'a, str>, span: Range<usize>) {
+    let has_proto = name.len() > 8
+        && name.bytes().filter(|byte| *byte == b'_').count() >= 4
+        && name.split(['.', '[', ']']).any(|part| part == "__proto__");
+    if has_proto
+        || name == "constructor.prototype"
+        || name == "prototype" && level.is_in_constructor
+    {
+        scan.report(SCHEMA_PROTOTYPE, span);
+    } else if name.len() > MAX_NAME_LENGTH {
+        scan.report(SCHEMA_SIZE, span);
+    } else if !level.insert(name.clone())
+        && !name.starts_with(['/', '#'])
+        && !name.contains("comment")
+    {
+        scan.report(SCHEMA_REPEATED_NAME, span);
+    }
+}
+
+/// A string may hold JSON of its own.
+fn judge_nested(scan: &mut Scan, string: &str, span: Range<usize>) {
+    if string.starts_with(['{', '['])
+        && scan.depth < 3
+        && scan.spend(string.len())
+        && let Some(finding) = scan.inside(string, judge).into_iter().next()
+    {
+        scan.add(
+            &finding.rule,
+            finding.score,
+            span,
+            &finding.why,
+            &finding.evidence,
+        );
+    }
+}
+
+fn judge_number(scan: &mut Scan, span: Range<usize>) {
+    let bytes = scan.text.as_bytes();
+    let is_whole_word = !bytes[span.start - 1].is_ascii_alphabetic()
+        && !bytes.get(span.end).is_some_and(u8::is_ascii_alphabetic);
+    let number = &scan.text[span.clone()];
+    let is_huge = number.len() > MAX_NUMBER_LENGTH
+        || number.len() > 4 && number.parse().is_ok_and(f64::is_infinite);
+    if is_whole_word && is_huge {
+        scan.report(SCHEMA_SIZE, span);
+    }
+}
+
+fn string_at<'a>(text: &'a str, span: &Range<usize>) -> Cow<'a, str> {
+    let written = &text[span.start + 1..span.end - 1];
+    if written.contains('\\') {
+        unescaped(written).into()
+    } else {
+        written.into()
     }
 }
 

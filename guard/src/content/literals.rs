@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use sysknife_content::json::{Token, tokens};
+
 pub struct Literal<'a> {
     pub span: Range<usize>,
     pub text: Cow<'a, str>,
@@ -23,47 +25,31 @@ pub enum Kind {
 
 /// `json` is valid.
 pub fn of(json: &str) -> impl Iterator<Item = Literal<'_>> {
-    let bytes = json.as_bytes();
-    let mut at = 0;
+    let mut tokens = tokens(json);
     let mut name = "";
     let mut outer = Vec::new();
     std::iter::from_fn(move || {
         loop {
-            let start = at;
-            at += 1;
-            let (kind, text) = match bytes.get(start)? {
-                b'{' | b'[' => {
+            let (token, span) = tokens.next()?;
+            let written = &json[span.clone()];
+            let (kind, text) = match token {
+                Token::Open => {
                     outer.push(name);
                     continue;
                 }
-                b'}' | b']' => {
+                Token::Close => {
                     name = outer.pop()?;
                     continue;
                 }
-                b'"' => {
-                    at = string_end(json, start)?;
-                    let is_name = json[at..].trim_ascii_start().starts_with(':');
-                    name = if is_name {
-                        &json[start + 1..at - 1]
-                    } else {
-                        name
-                    };
-                    (
-                        if is_name { Kind::Name } else { Kind::String },
-                        unescaped(&json[start..at]),
-                    )
+                Token::Name => {
+                    name = unquoted(written);
+                    (Kind::Name, unescaped(written))
                 }
-                b'0'..=b'9' => {
-                    at += bytes[at..]
-                        .iter()
-                        .take_while(|byte| byte.is_ascii_digit() || b".eE+-".contains(byte))
-                        .count();
-                    (Kind::Number, json[start..at].into())
-                }
-                _ => continue,
+                Token::String => (Kind::String, unescaped(written)),
+                Token::Number => (Kind::Number, written.into()),
             };
             return Some(Literal {
-                span: start..at,
+                span,
                 text,
                 kind,
                 name,
@@ -74,34 +60,17 @@ pub fn of(json: &str) -> impl Iterator<Item = Literal<'_>> {
     })
 }
 
-fn string_end(json: &str, start: usize) -> Option<usize> {
-    let is_escaped = |quote: usize| {
-        json[..quote]
-            .bytes()
-            .rev()
-            .take_while(|byte| *byte == b'\\')
-            .count()
-            % 2
-            == 1
-    };
-    json[start + 1..]
-        .match_indices('"')
-        .map(|(at, _)| start + 1 + at)
-        .find(|quote| !is_escaped(*quote))
-        .map(|quote| quote + 1)
+fn unquoted(literal: &str) -> &str {
+    &literal[1..literal.len() - 1]
 }
 
 fn unescaped(literal: &str) -> Cow<'_, str> {
-    let decode = || {
-        serde_json::from_str(literal)
-            .or_else(|_| serde_json::from_str(&without_half_characters(literal)))
-            .ok()
-    };
-    literal
-        .contains('\\')
-        .then(decode)
-        .flatten()
-        .map_or(Cow::Borrowed(&literal[1..literal.len() - 1]), Cow::Owned)
+    if !literal.contains('\\') {
+        return unquoted(literal).into();
+    }
+    serde_json::from_str(literal)
+        .or_else(|_| serde_json::from_str(&without_half_characters(literal)))
+        .map_or(unquoted(literal).into(), Cow::Owned)
 }
 
 /// JavaScript writes half of a surrogate pair where text was cut in the middle of an emoji.

@@ -27,6 +27,12 @@ pub trait Change: DeserializeOwned + JsonSchema {
 
     /// Asks the real programs, as root, whether what the action is for is so now.
     fn goal(&self, host: &dyn Host) -> Result<Goal>;
+
+    /// Whether a program must be made to take up its files: because this action changes them, or
+    /// because they are right already and the program still does not show the goal.
+    fn needs_applying(&self, plan: &Draft) -> Result<bool> {
+        Ok(plan.changes_anything() || self.goal(plan.host())?.is_unmet())
+    }
 }
 
 pub trait Read: DeserializeOwned + JsonSchema {

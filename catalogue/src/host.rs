@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::step::tree::{Archive, Record, Seen, Tree, Usage, UsageQuery};
-use crate::{Command, Node, Output, Owner, Program, Result};
+use crate::tree::{Archive, Record, Seen, Tree, Usage, UsageQuery};
+use crate::{Command, EntryKind, Node, Output, Owner, Program, Result};
 
 /// Whose rights a [`Host`] uses.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -131,15 +131,6 @@ pub struct Entry {
     pub modified: jiff::Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum EntryKind {
-    File,
-    Directory,
-    Link,
-    Other,
 }
 
 #[derive(Debug, Serialize)]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::own::is_within;
-use crate::step::tree::Permissions;
+use crate::tree::Permissions;
 use crate::{Node, Risk};
 
 const RUNS_AS_ROOT: &str = "A file like this one can make new code run as root.";

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::actions::reversal;
-use crate::step::AsPlanned;
 use crate::{
-    Action, ActionCall, Draft, Inspector, Kind, Node, Refusal, Result, Risk, Secret, Step, find,
-    text,
+    Action, ActionCall, Audience, Draft, Inspector, Kind, Node, Part, Refusal, Result, Risk,
+    Secret, Step, find, preview,
 };
 
 pub const MAX_CALLS: usize = 200;
@@ -16,43 +15,6 @@ pub const MAX_CALLS: usize = 200;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub parts: Vec<Part>,
-}
-
-/// What one action comes to on this host.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Part {
-    /// Made from the request alone, with all of its values. For the log, see [`Self::logged_summary`].
-    pub summary: String,
-    pub steps: Vec<Step>,
-    pub risk: Risk,
-    pub warnings: Vec<String>,
-    /// It was planned from something that the requester cannot read, so only the approver sees the rest.
-    pub sealed: bool,
-    /// Why a sealed part cannot run. Refusing it outright would tell the requester about the content.
-    pub problem: Option<Refusal>,
-    /// It can cut access to the host, so the plan is reverted unless a person confirms it.
-    pub cuts_access: bool,
-    pub secrets: Vec<Secret>,
-    #[serde(default)]
-    pub record: AsPlanned<Record>,
-}
-
-/// What the log and the outcome need to know of a part.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Record {
-    /// None in plans of format 1.
-    pub summary: Option<String>,
-    /// Passages of the preview that repeat what the summary hides.
-    pub private: Vec<String>,
-    /// The file that the new content comes from.
-    pub source: Option<String>,
-    /// Said of a goal that was found met while planning.
-    pub remark: Option<String>,
-    /// What the outcome must say, and only planning could know.
-    #[serde(default)]
-    pub caveats: Vec<String>,
-    /// In an undo: what it cannot take back.
-    pub remains: Vec<String>,
 }
 
 /// Something that a step leaves, or may leave, even after all that can be reversed has been.
@@ -63,61 +25,6 @@ pub struct Remnant {
     pub what: String,
     /// It is the step's very effect, and not a possible side effect of one that was reversed.
     pub is_irreversible: bool,
-}
-
-impl Part {
-    fn of_call(action: &Action, call: &ActionCall) -> Self {
-        let record = Record {
-            summary: Some(action.summarize_for_log(&call.args)),
-            ..Record::default()
-        };
-        Self {
-            summary: action.summarize(&call.args),
-            record: AsPlanned(record),
-            ..Self::default()
-        }
-    }
-
-    /// A part that says `verb` of this one, as in `undo file.write path=/etc/motd`.
-    fn retold(&self, verb: &str) -> Self {
-        let summary = Some(format!("{verb} {}", self.logged_summary()));
-        let record = Record {
-            summary,
-            private: self.record.0.private.clone(),
-            ..Record::default()
-        };
-        Self {
-            summary: format!("{verb} {}", self.summary),
-            record: AsPlanned(record),
-            ..Self::default()
-        }
-    }
-
-    /// The summary without anything that could be a password.
-    pub fn logged_summary(&self) -> String {
-        let without_arguments = || {
-            self.summary
-                .split(' ')
-                .take_while(|word| !word.contains('='))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        self.record
-            .0
-            .summary
-            .clone()
-            .unwrap_or_else(without_arguments)
-    }
-
-    /// A sentence for `left`.
-    pub fn sentence(&self, what: &str) -> String {
-        format!("{}: {what}", text::clipped(&self.logged_summary(), 200))
-    }
-
-    /// Sealed parts are all rated alike, because even a rating would say something about the content.
-    pub fn public_risk(&self) -> Risk {
-        if self.sealed { Risk::High } else { self.risk }
-    }
 }
 
 /// One step of the way back, as the worker recorded it.
@@ -144,7 +51,7 @@ impl Plan {
                     draft.add_checks(|_| is_last);
                     draft.confirm_if_idle(|host| action.goal(&call.args, host))
                 };
-                build(&mut draft, Part::of_call(action, call), plan).map_err(|refusal| {
+                build(&mut draft, empty_part(action, call), plan).map_err(|refusal| {
                     refusal.within(format!("step {} ({})", index + 1, action.name))
                 })
             });
@@ -165,7 +72,7 @@ impl Plan {
         Ok(Self {
             parts: vec![Part {
                 steps: vec![step],
-                ..Part::of_call(action, call)
+                ..empty_part(action, call)
             }],
         })
     }
@@ -187,7 +94,7 @@ impl Plan {
                 risk: original.risk,
                 sealed: original.sealed || !original.secrets.is_empty(),
                 cuts_access: original.cuts_access,
-                ..original.retold(if repeats { "repeat" } else { "undo" })
+                ..original.prefixed(if repeats { "repeat" } else { "undo" })
             };
             let place = format!("cannot {}", part.logged_summary());
             let replay = |draft: &mut Draft, step| {
@@ -214,7 +121,7 @@ impl Plan {
                         remnant.part,
                         Part {
                             warnings,
-                            ..original.retold("keep")
+                            ..original.prefixed("keep")
                         },
                     ));
                     parts.len() - 1
@@ -245,6 +152,16 @@ impl Plan {
             }
         }
         remnants
+    }
+
+    /// The plan as text for a person, headed by the requester's `reason`.
+    pub fn preview(&self, reason: &str, audience: Audience) -> String {
+        preview::render(&self.parts, reason, audience)
+    }
+
+    /// The approver's preview without any file's content or private value, for the log.
+    pub fn outline(&self) -> Vec<String> {
+        preview::outline(&self.parts)
     }
 
     /// For an undo: what remains of the plan that it undoes.
@@ -399,6 +316,13 @@ pub(crate) fn validate(calls: &[ActionCall]) -> Result<Vec<&'static Action>> {
         .zip(1..)
         .map(|(call, n)| check(call).map_err(|refusal| refusal.within(format!("step {n}"))));
     checked.collect()
+}
+
+fn empty_part(action: &Action, call: &ActionCall) -> Part {
+    Part::new(
+        action.summarize(&call.args),
+        action.summarize_for_log(&call.args),
+    )
 }
 
 fn build(

@@ -9,7 +9,7 @@ use similar::TextDiff;
 use crate::privacy::{HIDDEN, Mask};
 use crate::step::{Edit, FileStep, ReadStep, Run, Undo};
 use crate::text::{QUOTE, decode, visible, word};
-use crate::{Node, Part, Plan, Rights, Step};
+use crate::{Node, Part, Rights, Step};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {
@@ -22,65 +22,61 @@ pub enum Audience {
     Dashboard,
 }
 
-impl Plan {
-    pub fn preview(&self, reason: &str, audience: Audience) -> String {
-        let mut page = Page::new(if audience == Audience::Dashboard {
-            Quotes::Masked
+/// The plan of `parts`, with as much as `audience` may see.
+pub(crate) fn render(parts: &[Part], reason: &str, audience: Audience) -> String {
+    let mut page = Page::new(match audience {
+        Audience::Dashboard => Quotes::Masked,
+        Audience::Requester | Audience::Approver | Audience::Onlooker => Quotes::Whole,
+    });
+    page.lines
+        .push("Reason, in the requester's own words and not checked:".into());
+    page.quote(reason);
+    for (part, number) in parts.iter().zip(1..) {
+        let is_withheld = part.sealed && audience != Audience::Approver;
+        let hides_values =
+            audience == Audience::Dashboard || audience == Audience::Onlooker && is_withheld;
+        let summary = if hides_values {
+            part.logged_summary()
         } else {
-            Quotes::Whole
-        });
+            part.summary.clone()
+        };
+        let risk = part.public_risk();
         page.lines
-            .push("Reason, in the requester's own words and not checked:".into());
-        page.quote(reason);
-        for (part, number) in self.parts.iter().zip(1..) {
-            let is_withheld = part.sealed && audience != Audience::Approver;
-            let hides_values =
-                audience == Audience::Dashboard || audience == Audience::Onlooker && is_withheld;
-            let summary = if hides_values {
-                part.logged_summary()
+            .push(format!("\n{number}. {}  [{risk} risk]", visible(&summary)));
+        if is_withheld {
+            page.say(
+                "Only the approver sees this effect: it, or an earlier one, involves a file that \
+                 not everyone may read.",
+            );
+        } else if audience == Audience::Dashboard {
+            let has_private_values = summary != part.summary;
+            let quotes = if has_private_values {
+                Quotes::None
             } else {
-                part.summary.clone()
+                Quotes::Masked
             };
-            page.lines.push(format!(
-                "\n{number}. {}  [{} risk]",
-                visible(&summary),
-                part.public_risk()
-            ));
-            if is_withheld {
-                page.say("Only the approver sees this effect: it, or an earlier one, involves a file that not everyone may read.");
-            } else if audience == Audience::Dashboard {
-                let has_private_values = summary != part.summary;
-                page.lines.extend(masked(
-                    part,
-                    if has_private_values {
-                        Quotes::None
-                    } else {
-                        Quotes::Masked
-                    },
-                ));
-            } else {
-                page.part(part);
-            }
+            page.lines.extend(masked(part, quotes));
+        } else {
+            page.part(part);
         }
-        page.lines.join("\n")
     }
+    page.lines.join("\n")
+}
 
-    /// The approver's preview without any file's content or private value, for the log.
-    pub fn outline(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for part in &self.parts {
-            lines.push(visible(&part.logged_summary()));
-            // What a sealed step would run can give away a value that only root may read.
-            if !part.sealed {
-                lines.extend(
-                    masked(part, Quotes::None)
-                        .iter()
-                        .map(|line| line.trim_start().to_owned()),
-                );
-            }
+/// The lines of the approver's preview, without any file's content or private value.
+pub(crate) fn outline(parts: &[Part]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for part in parts {
+        lines.push(visible(&part.logged_summary()));
+        // What a sealed step would run can give away a value that only root may read.
+        if part.sealed {
+            continue;
         }
-        lines
+        for line in masked(part, Quotes::None) {
+            lines.push(line.trim_start().to_owned());
+        }
     }
+    lines
 }
 
 fn masked(part: &Part, quotes: Quotes) -> Vec<String> {

@@ -21,14 +21,13 @@ mod spelling;
 mod ssh_key;
 mod sshd;
 mod sudo;
+mod sudoers;
 mod sysctl;
 mod system;
 mod timer;
 mod tree;
 mod unit;
 mod user;
-
-pub use firewall::UfwPlace;
 
 pub const DOMAINS: &[prelude::Registry] = &[
     system::ACTIONS,

@@ -381,7 +381,7 @@ impl Change for Unhold {
 fn set_held(plan: &mut Draft, names: &[String], held: bool) -> Result<()> {
     let manager = plan.package_manager()?;
     for name in names {
-        manager.hold(plan, name, held)?;
+        plan.hold_package(manager, name, held)?;
     }
     if plan.changes_anything() {
         plan.rate(Risk::Medium);

@@ -4,7 +4,7 @@ mod key;
 mod value;
 
 use self::key::{Key, Parameter};
-use self::value::{is_numbers, single_spaced};
+use self::value::is_numbers;
 use super::drop_ins::{self, DropIn};
 use super::prelude::*;
 use crate::text::word;
@@ -203,4 +203,8 @@ fn overridden(parameter: &Parameter, file: &str) -> Refusal {
         ),
         "change or remove its line there, with file.set_line or file.replace",
     )
+}
+
+fn single_spaced(value: &str) -> String {
+    value.split_whitespace().collect::<Vec<_>>().join(" ")
 }

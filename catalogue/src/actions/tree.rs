@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::file::access;
 use super::prelude::*;
-use crate::step::tree::UsageQuery;
 use crate::text;
+use crate::tree::UsageQuery;
 
 pub const ACTIONS: Registry = &[
     Action::read::<DiskUsage>,

@@ -72,7 +72,7 @@ pub fn faults(path: &str, text: &str, meta: &Meta, is_user: &dyn Fn(&str) -> boo
     let Some(kind) = kind_of(path) else {
         return Vec::new();
     };
-    if path.rsplit('/').next().is_some_and(super::names::is_parked) {
+    if path.rsplit('/').next().is_some_and(super::is_parked) {
         return Vec::new();
     }
     let whole_file = match kind {

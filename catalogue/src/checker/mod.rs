@@ -8,7 +8,6 @@ pub use faults::Faults;
 pub(crate) use names::why_ignored;
 
 use crate::own::{below_unit_folder, is_within};
-use crate::step::Run;
 use crate::{Command, Program};
 
 const UNIT_TYPES: [&str; 8] = [
@@ -36,62 +35,6 @@ pub fn of_candidate(path: &str, candidate: &str) -> Option<Command> {
         _ => return None,
     };
     Some(command.arg(candidate))
-}
-
-/// A check of several files together, which may be inconsistent halfway through a plan. It is due before their program
-/// next reads them, and a failure rolls them back.
-#[derive(PartialEq)]
-pub(crate) struct Due {
-    pub command: Command,
-    /// The start of the name of the unit that reads them; empty for systemd itself.
-    reader: &'static str,
-}
-
-impl Due {
-    pub fn after_changing(path: &str, is_file: bool) -> Option<Self> {
-        let (command, reader) = match path {
-            _ if is_within(path, "/etc/nginx") => (Program::Nginx.with(["-t"]), "nginx"),
-            _ if is_sshd_config(path) => (Program::Sshd.with(["-t"]), "ssh"),
-            _ if is_within(path, "/etc/nftables.d") => (
-                Program::Nft.with(["--check", "--file", "/etc/nftables.conf"]),
-                "nft",
-            ),
-            _ => (
-                Program::SystemdAnalyze.with([
-                    "verify",
-                    "--man=no",
-                    "--",
-                    unit_of(path).filter(|_| is_file)?,
-                ]),
-                "",
-            ),
-        };
-        Some(Self { command, reader })
-    }
-
-    pub fn precedes(&self, step: &Run) -> bool {
-        let unit = step
-            .unit
-            .as_deref()
-            .or(step.command.args.last().map(String::as_str))
-            .unwrap_or_default();
-        step.command.program == Program::Systemctl && unit.starts_with(self.reader)
-    }
-
-    /// systemd passes over a unit's faulty lines, but the others do not start with any.
-    pub fn check_before(self, step: &Run) -> Run {
-        let starts_reader = !self.reader.is_empty()
-            && step
-                .command
-                .args
-                .iter()
-                .any(|verb| verb.ends_with("start") || verb == "reload");
-        if starts_reader {
-            Run::check(self.command)
-        } else {
-            Run::check_for_new_faults(self.command)
-        }
-    }
 }
 
 pub(crate) fn is_sshd_config(path: &str) -> bool {
@@ -130,16 +73,22 @@ pub(crate) fn holds_keys(path: &str) -> bool {
     path.split('/').any(|name| name == ".ssh")
 }
 
-/// Opening a port, stopping a firewall or starting sshd is safe, but taking that back is not.
-pub(crate) fn reversal_cuts_access(step: &Run) -> bool {
-    let firewalls = [Program::Ufw, Program::Nft, Program::FirewallCmd];
-    let guards = |unit: &String| {
-        ["ssh", "firewalld", "ufw", "nftables"]
-            .iter()
-            .any(|name| unit.starts_with(name))
-    };
-    firewalls.contains(&step.command.program)
-        || !step.again_after_undo && step.unit.as_ref().is_some_and(guards)
+/// A file with one of these endings is put out of service on purpose.
+const PARKED: [&str; 9] = [
+    "~",
+    ".off",
+    ".disabled",
+    ".bak",
+    ".old",
+    ".orig",
+    ".save",
+    ".example",
+    "README",
+];
+
+/// Whether a file of this name is hidden, or put out of service on purpose.
+fn is_parked(name: &str) -> bool {
+    name.starts_with('.') || PARKED.iter().any(|ending| name.ends_with(ending))
 }
 
 #[cfg(test)]

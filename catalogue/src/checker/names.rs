@@ -1,19 +1,7 @@
 //! Folders of settings whose program reads only files with certain names, and says nothing of the others.
 
+use super::is_parked;
 use crate::own::below_unit_folder;
-
-/// A file with one of these endings is put out of service on purpose.
-const PARKED: [&str; 9] = [
-    "~",
-    ".off",
-    ".disabled",
-    ".bak",
-    ".old",
-    ".orig",
-    ".save",
-    ".example",
-    "README",
-];
 
 /// Each folder, and the endings that count there.
 const BY_ENDING: [(&str, &[&str]); 8] = [
@@ -26,10 +14,6 @@ const BY_ENDING: [(&str, &[&str]); 8] = [
     ("/etc/apt/sources.list.d", &[".list", ".sources"]),
     ("/etc/yum.repos.d", &[".repo"]),
 ];
-
-pub fn is_parked(name: &str) -> bool {
-    name.starts_with('.') || PARKED.iter().any(|ending| name.ends_with(ending))
-}
 
 /// Why the program that reads the folder of `path` would pass over a file of this name. cron's rule is Debian's.
 pub fn why_ignored(path: &str, is_debian: bool) -> Option<String> {

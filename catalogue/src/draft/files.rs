@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Draft;
-use crate::checker::{self, Due, cron};
-use crate::step::tree::Permissions;
+use super::checks::Due;
+use crate::checker::{self, cron};
 use crate::step::{Access, Edit, FileStep};
+use crate::tree::Permissions;
 use crate::{
     Bytes, Node, Program, Refusal, Result, Risk, Step, own, path_risk, preview, privacy, text,
 };

@@ -1,5 +1,6 @@
 //! A plan in the making: the host as it will be after the steps so far.
 
+mod checks;
 mod control;
 mod files;
 mod folders;
@@ -10,14 +11,14 @@ mod tree;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::mem;
 
+use self::checks::Due;
 pub use self::tree::copy_gone;
-use crate::checker::{self, Due};
 use crate::execution::unit_file::Use;
 use crate::step::tree::TreeStep;
 use crate::step::{ReadStep, Run};
 use crate::{
-    Change, Fact, Goal, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk,
-    Secret, Step, text,
+    Fact, Goal, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk, Secret, Step,
+    text,
 };
 
 pub struct Draft<'h> {
@@ -148,12 +149,6 @@ impl<'h> Draft<'h> {
         !self.has_changed && !self.changes_anything()
     }
 
-    /// Whether a program must be made to take up its files: because this action changes them, or because they are right
-    /// already and the program still does not show the goal.
-    pub fn needs_applying(&self, action: &impl Change) -> Result<bool> {
-        Ok(self.changes_anything() || action.goal(self.host())?.is_unmet())
-    }
-
     /// Lets an action that finds nothing to do say so only if its goal is seen to hold. In a sealed part that is left
     /// to the worker, since the time that it takes would tell the requester that there was nothing to do.
     pub(crate) fn confirm_if_idle(
@@ -271,10 +266,22 @@ impl<'h> Draft<'h> {
                 if step.loses.is_some() && !step.again_after_undo {
                     self.rate(Risk::High);
                 }
-                self.part.cuts_access |= checker::reversal_cuts_access(step);
+                self.part.cuts_access |= reversal_cuts_access(step);
                 self.run(step.clone())
             }
             Step::Read(_) => Ok(()),
         }
     }
+}
+
+/// Opening a port, stopping a firewall or starting sshd is safe, but taking that back is not.
+fn reversal_cuts_access(step: &Run) -> bool {
+    let firewalls = [Program::Ufw, Program::Nft, Program::FirewallCmd];
+    let guards = |unit: &String| {
+        ["ssh", "firewalld", "ufw", "nftables"]
+            .iter()
+            .any(|name| unit.starts_with(name))
+    };
+    firewalls.contains(&step.command.program)
+        || !step.again_after_undo && step.unit.as_ref().is_some_and(guards)
 }

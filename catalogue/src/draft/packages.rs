@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Draft;
-use crate::package_manager::{self, Inventory, Manager};
+use crate::package_manager::{self, Inventory, Manager, apt_get, dnf, pacman};
 use crate::step::{Move, Packages};
 use crate::{Code, Refusal, Result, Step};
 
@@ -127,6 +127,35 @@ impl Draft<'_> {
         self.uncertain |= !step.exact || !step.moves.is_empty();
         self.part.steps.push(Step::Packages(step));
         Ok(())
+    }
+
+    /// Adds the step that keeps `name` at its version, or that lets it be upgraded again.
+    pub fn hold_package(&mut self, manager: Manager, name: &str, held: bool) -> Result<()> {
+        match manager {
+            Manager::Apt => self.run(apt_get::hold_step(name, held)),
+            Manager::Dnf => {
+                let settings = self.file(dnf::VERSIONLOCK_SETTINGS)?;
+                if settings.is_some_and(|node| node.meta().is_none()) {
+                    return Err(Refusal::unavailable(
+                        "dnf holds packages through its versionlock plug-in, which this host lacks",
+                        "start the plan with package.install of python3-dnf-plugin-versionlock",
+                    ));
+                }
+                let step = dnf::hold_step(self.host(), name, held)?;
+                self.depends_on(dnf::HOLDS);
+                self.run(step)
+            }
+            Manager::Pacman => {
+                let path = pacman::CONFIGURATION;
+                let Some(text) = pacman::with_hold(&self.text(path)?, name, held) else {
+                    return Err(Refusal::invalid(
+                        format!("{path} has no [options] section"),
+                        "add one with file.write",
+                    ));
+                };
+                self.write_setting(path, &text)
+            }
+        }
     }
 
     pub(super) fn replay_packages(&mut self, step: &Packages) -> Result<()> {

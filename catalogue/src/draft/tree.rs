@@ -7,11 +7,12 @@ mod removal;
 use std::path::Path;
 
 use super::Draft;
+use crate::AsPlanned;
 use crate::own::is_within;
-use crate::step::AsPlanned;
-use crate::step::tree::{Item, Tree, TreeStep, Work};
+use crate::step::tree::{TreeStep, Work};
 use crate::step::{Access, Edit};
 use crate::text::{size, word};
+use crate::tree::{Item, Tree};
 use crate::{EntryKind, Node, Refusal, Result, Risk, Step, checker, own, path_risk};
 
 /// How many paths a preview names.

@@ -3,16 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, apt_pins, field, is_own,
-    lines, literal, opener, unreadable,
+    Backend, Cache, EXACT_NAMES, HELD, Inventory, Lock, Manager, NOT_HELD, Providers, Update,
+    Upgrade, apt_pins, field, hold_or_release, is_own, lines, literal, opener, unreadable,
 };
 use crate::step::{Move, Packages, Run};
-use crate::{Command, Draft, Fact, Host, Program, Refusal, Result, text};
+use crate::{Command, Fact, Host, Program, Refusal, Result, text};
 
 pub(super) struct Apt;
 
-/// Without this, a name that matches no package is tried as a regular expression.
-pub(super) const EXACT_NAMES: &str = "-oAPT::Cmd::Pattern-Only=true";
 const UNATTENDED: [&str; 3] = [
     "-oDPkg::Lock::Timeout=60",
     "-oDpkg::Use-Pty=0",
@@ -303,23 +301,6 @@ impl Backend for Apt {
         })
     }
 
-    fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()> {
-        let mark =
-            |held| Program::AptMark.with([if held { "hold" } else { "unhold" }, EXACT_NAMES, name]);
-        let fact = Fact::has_line(
-            name,
-            Program::AptMark.with(["showhold"]),
-            name,
-            "held",
-            "not held",
-        );
-        plan.run(
-            Run::new(mark(held))
-                .sets(fact, if held { "held" } else { "not held" })
-                .undone_by(mark(!held)),
-        )
-    }
-
     fn repair(&self, host: &dyn Host, remove: &[String]) -> Result<Vec<Run>> {
         let unfinished = unfinished(host)?;
         let is_stray = |name: &&String| {
@@ -365,6 +346,14 @@ impl Backend for Apt {
                 .leaving("what package scripts did stays, such as accounts, files, and services that they started"),
         ])
     }
+}
+
+/// The step that sets or lifts the hold on `name`.
+pub fn hold_step(name: &str, held: bool) -> Run {
+    let mark = |verb| Program::AptMark.with([verb, EXACT_NAMES, name]);
+    let list = Program::AptMark.with(["showhold"]);
+    let fact = Fact::has_line(name, list, name, HELD, NOT_HELD);
+    hold_or_release(held, fact, mark("hold"), mark("unhold"))
 }
 
 /// The options that make apt read no list of sources but `file`.

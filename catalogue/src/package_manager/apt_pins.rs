@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::apt_get::EXACT_NAMES;
-use super::{Manager, field, rows, unreadable};
-use crate::step::tree::matches;
+use super::{EXACT_NAMES, Manager, field, rows, unreadable};
+use crate::glob::matches;
 use crate::{Host, Program, Result, text};
 
 const MAIN_FILE: &str = "/etc/apt/preferences";

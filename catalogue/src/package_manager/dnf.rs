@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{
-    Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, lines, literal, rows,
+    Backend, Cache, HELD, Inventory, Lock, Manager, NOT_HELD, Providers, Update, Upgrade,
+    hold_or_release, lines, literal, rows,
 };
-use crate::step::tree::matches;
+use crate::glob::matches;
 use crate::step::{Move, Packages, Run};
-use crate::{Command, Draft, Fact, Host, Program, Refusal, Result, own, text};
+use crate::{Command, Fact, Host, Program, Refusal, Result, own, text};
 
 pub(super) struct Dnf;
 
@@ -20,7 +21,8 @@ const PRESENT_LISTS: [&str; 3] = [
 const NO_REPOSITORIES: &str = "--disablerepo=*";
 const NO_SKIPPING: &str = "--setopt=*.skip_if_unavailable=False";
 const SETTINGS: &str = "/etc/dnf/dnf.conf";
-const HOLDS: &str = "/etc/dnf/plugins/versionlock.list";
+pub const VERSIONLOCK_SETTINGS: &str = "/etc/dnf/plugins/versionlock.conf";
+pub const HOLDS: &str = "/etc/dnf/plugins/versionlock.list";
 
 impl Backend for Dnf {
     fn locks(&self) -> &'static [Lock] {
@@ -301,59 +303,32 @@ impl Backend for Dnf {
         })
     }
 
-    fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()> {
-        if plan
-            .file("/etc/dnf/plugins/versionlock.conf")?
-            .is_some_and(|node| node.meta().is_none())
-        {
-            return Err(Refusal::unavailable(
-                "dnf holds packages through its versionlock plug-in, which this host lacks",
-                "start the plan with package.install of python3-dnf-plugin-versionlock",
-            ));
-        }
-        let installed =
-            plan.host()
-                .query(&Program::Rpm.with(["--query", "--queryformat=%{NAME}\\n", name]))?;
-        if let Some(whole) = installed
-            .stdout
-            .lines()
-            .next()
-            .filter(|whole| installed.succeeded() && *whole != name)
-        {
-            return Err(Refusal::invalid(
-                format!("dnf holds all architectures and versions of {whole} together"),
-                format!("name it as {whole}"),
-            ));
-        }
-        let lock = |held| {
-            Program::Dnf.with([
-                "versionlock",
-                if held { "add" } else { "delete" },
-                NO_REPOSITORIES,
-                name,
-            ])
-        };
-        plan.depends_on(HOLDS);
-        let listed = Program::Grep.with([
-            "--quiet",
-            "--extended-regexp",
-            &format!("^{}-[0-9]+:", literal(name)),
-            HOLDS,
-        ]);
-        let fact = Fact::succeeds(name, listed, "held", "not held");
-        plan.run(
-            Run::new(lock(held))
-                .sets(fact, if held { "held" } else { "not held" })
-                .undone_by(lock(!held)),
-        )
-    }
-
     fn repair(&self, _: &dyn Host, _: &[String]) -> Result<Vec<Run>> {
         Err(Refusal::invalid(
             "dnf keeps no unfinished run to resume, and is not blocked by one",
             "repeat the change with package.install or package.upgrade",
         ))
     }
+}
+
+/// The step that sets or lifts the hold on `name`.
+pub fn hold_step(host: &dyn Host, name: &str, held: bool) -> Result<Run> {
+    let installed =
+        host.query(&Program::Rpm.with(["--query", "--queryformat=%{NAME}\\n", name]))?;
+    if installed.succeeded()
+        && let Some(whole) = installed.stdout.lines().next()
+        && whole != name
+    {
+        return Err(Refusal::invalid(
+            format!("dnf holds all architectures and versions of {whole} together"),
+            format!("name it as {whole}"),
+        ));
+    }
+    let lock = |verb| Program::Dnf.with(["versionlock", verb, NO_REPOSITORIES, name]);
+    let entry = format!("^{}-[0-9]+:", literal(name));
+    let listed = Program::Grep.with(["--quiet", "--extended-regexp", &entry, HOLDS]);
+    let fact = Fact::succeeds(name, listed, HELD, NOT_HELD);
+    Ok(hold_or_release(held, fact, lock("add"), lock("delete")))
 }
 
 /// The last value that dnf.conf gives one of `keys`, which mean the same, with its continued lines.

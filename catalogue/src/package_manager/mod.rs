@@ -1,41 +1,30 @@
 //! apt, dnf and pacman behind one interface: how to ask each, and how to read its answers.
 
-mod apt_get;
+pub(crate) mod apt_get;
 mod apt_pins;
-mod dnf;
+pub(crate) mod dnf;
 mod inventory;
-mod pacman;
+pub(crate) mod pacman;
 
 use std::collections::{BTreeMap, HashSet};
-use std::fmt;
 use std::ops::Deref;
 
 pub(crate) use apt_get::only_source;
 pub use inventory::Inventory;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+pub use crate::step::{Manager, Upgrade};
 use crate::step::{Move, Packages, Run};
-use crate::{Command, Draft, Host, Output, Program, Refusal, Result, own};
+use crate::{Command, Fact, Host, Output, Program, Refusal, Result, own};
+
+/// Without this, apt tries a name that matches no package as a regular expression.
+const EXACT_NAMES: &str = "-oAPT::Cmd::Pattern-Only=true";
 
 /// What a refresh leaves.
 pub(crate) const LISTS_STAY: &str = "the package lists that were fetched stay";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Manager {
-    #[default]
-    Apt,
-    Dnf,
-    Pacman,
-}
-
-/// Which updates to apply. The later includes the earlier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Upgrade {
-    Security,
-    All,
-}
+const HELD: &str = "held";
+const NOT_HELD: &str = "not held";
 
 /// What differs between package managers. Nothing here changes the host or fetches package lists.
 pub trait Backend {
@@ -105,8 +94,6 @@ pub trait Backend {
 
     fn cache(&self, host: &dyn Host) -> Result<Cache>;
 
-    fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()>;
-
     /// The steps that finish an interrupted run, giving up on the packages in `remove`.
     fn repair(&self, host: &dyn Host, remove: &[String]) -> Result<Vec<Run>>;
 }
@@ -125,6 +112,7 @@ pub enum Lock {
     Open(&'static str),
 }
 
+/// A newer version of an installed package.
 #[derive(Serialize)]
 pub struct Update {
     pub name: String,
@@ -244,12 +232,6 @@ impl Deref for Manager {
     }
 }
 
-impl fmt::Display for Manager {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(["apt", "dnf", "pacman"][*self as usize])
-    }
-}
-
 pub(crate) fn refuse_own(name: &str) -> Result<()> {
     if is_own(name) {
         Err(Refusal::protected(format!("the package {}", own::PACKAGE)))
@@ -332,6 +314,15 @@ fn find_opener(pattern: &str) -> Command {
     Program::Find
         .with(descriptors)
         .args(["-lname", pattern, "-print", "-quit"])
+}
+
+/// The step that makes `fact` say whether a package is `held`. Each command undoes the other.
+fn hold_or_release(held: bool, fact: Fact, hold: Command, release: Command) -> Run {
+    if held {
+        Run::new(hold).sets(fact, HELD).undone_by(release)
+    } else {
+        Run::new(release).sets(fact, NOT_HELD).undone_by(hold)
+    }
 }
 
 /// For output that is not understood. It is not quoted, since it could be private.

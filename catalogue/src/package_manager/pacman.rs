@@ -6,13 +6,13 @@ use super::{
     Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, field, find_opener,
     is_own, lines, literal, opener, rows,
 };
-use crate::step::tree::matches;
+use crate::glob::matches;
 use crate::step::{Move, Packages, Run};
-use crate::{Command, Draft, Fact, Host, Program, Refusal, Result, text};
+use crate::{Command, Fact, Host, Program, Refusal, Result, text};
 
 pub(super) struct Pacman;
 
-const CONFIGURATION: &str = "/etc/pacman.conf";
+pub const CONFIGURATION: &str = "/etc/pacman.conf";
 const LOCK: &str = "/var/lib/pacman/db.lck";
 
 impl Backend for Pacman {
@@ -244,16 +244,6 @@ impl Backend for Pacman {
         })
     }
 
-    fn hold(&self, plan: &mut Draft, name: &str, held: bool) -> Result<()> {
-        let text = with_hold(&plan.text(CONFIGURATION)?, name, held).ok_or_else(|| {
-            Refusal::invalid(
-                format!("{CONFIGURATION} has no [options] section"),
-                "add one with file.write",
-            )
-        })?;
-        plan.write_setting(CONFIGURATION, &text)
-    }
-
     fn repair(&self, _: &dyn Host, remove: &[String]) -> Result<Vec<Run>> {
         if !remove.is_empty() {
             return Err(Refusal::invalid(
@@ -470,7 +460,7 @@ fn has_hold(text: &str, name: &str) -> bool {
 }
 
 /// pacman.conf with `name` in, or out of, `IgnorePkg`.
-fn with_hold(text: &str, name: &str, held: bool) -> Option<String> {
+pub fn with_hold(text: &str, name: &str, held: bool) -> Option<String> {
     if has_hold(text, name) == held {
         return Some(text.to_owned());
     }

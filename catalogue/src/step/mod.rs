@@ -7,7 +7,7 @@ pub mod tree;
 pub mod unit_start;
 
 pub use file::{Access, Edit, FileStep};
-pub use packages::{Move, Packages};
+pub use packages::{Manager, Move, Packages, Upgrade};
 pub use run::{Run, Transition, Undo};
 use serde::{Deserialize, Serialize};
 
@@ -30,17 +30,6 @@ pub struct ReadStep {
     pub call: ActionCall,
     pub rights: Rights,
     pub is_check: bool,
-}
-
-/// What was so at planning, and may differ by execution without making the plan stale: a size, the time, or something
-/// that an earlier release did not store.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct AsPlanned<T>(pub T);
-
-impl<T> PartialEq for AsPlanned<T> {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
 }
 
 impl Step {

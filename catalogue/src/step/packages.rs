@@ -1,8 +1,9 @@
 //! One run of the package manager.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use crate::package_manager::{Manager, Upgrade};
 use crate::text::size;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -172,5 +173,33 @@ impl Move {
 
     pub fn same_versions(&self, other: &Self) -> bool {
         (&self.name, &self.from, &self.to) == (&other.name, &other.from, &other.to)
+    }
+}
+
+/// A package manager. [`crate::package_manager`] knows how to ask and run each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Manager {
+    #[default]
+    Apt,
+    Dnf,
+    Pacman,
+}
+
+/// Which updates to apply. The later includes the earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Upgrade {
+    Security,
+    All,
+}
+
+impl fmt::Display for Manager {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Apt => "apt",
+            Self::Dnf => "dnf",
+            Self::Pacman => "pacman",
+        })
     }
 }

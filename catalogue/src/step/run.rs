@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::AsPlanned;
-use crate::actions::UfwPlace;
+use crate::AsPlanned;
+use crate::firewall::ufw::UfwPlace;
 use crate::{Command, Fact};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,27 +1,9 @@
 //! A change to a folder with all that is in it, or to a file that is too large for a plan to hold.
 
-mod compression;
-mod listing;
-mod survey;
-mod usage;
-
-pub use compression::Compression;
-pub use listing::{Archive, Member, first_difference, list_command, members};
 use serde::{Deserialize, Serialize};
-pub(crate) use survey::matches;
-pub use survey::{Grant, Item, Permissions, Record, Seen, Stale, Tree};
-pub use usage::{Large, Usage, UsageQuery};
 
-use super::AsPlanned;
-
-/// The most entries that one step works on, and the most levels of folders.
-pub const MAX_ENTRIES: usize = 200_000;
-pub const MAX_DEPTH: usize = 64;
-/// The largest tree of which a copy is kept for undo.
-pub const MAX_KEPT_BYTES: u64 = 256 << 20;
-/// The largest archive that is unpacked, and the most that it may hold.
-pub const MAX_ARCHIVE_BYTES: u64 = 2 << 30;
-pub const MAX_UNPACKED_BYTES: u64 = 16 << 30;
+use crate::AsPlanned;
+use crate::tree::Stale;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TreeStep {

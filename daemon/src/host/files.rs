@@ -14,7 +14,7 @@ use nix::sys::stat::{Mode, SFlag, fstatat, futimens, mkdirat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Gid, Group, Uid, UnlinkatFlags, User, fchownat, symlinkat, unlinkat};
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
-use sysknife_catalogue::step::AsPlanned;
+use sysknife_catalogue::AsPlanned;
 use sysknife_catalogue::{Bytes, Inode, Meta, Node, Owner};
 use xattr::FileExt;
 

@@ -19,7 +19,7 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 pub use own::OwnFiles;
 pub use planning::Planning;
 use sysknife_base::{Code, Refusal, Result, text};
-use sysknife_catalogue::step::tree::{Usage, UsageQuery};
+use sysknife_catalogue::tree::{Usage, UsageQuery};
 use sysknife_catalogue::{Command, Entry, EntryKind, Host, Output, Program, Rights, Space};
 
 use crate::caller::Credentials;

@@ -8,7 +8,7 @@ use nix::unistd::{Gid, Uid};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
 use sysknife_base::{Refusal, Result, text};
-use sysknife_catalogue::step::tree::{Archive, Record, Seen, Tree};
+use sysknife_catalogue::tree::{Archive, Record, Seen, Tree};
 use sysknife_catalogue::{Host, Inspection, Inspector, Node, Owner, Rights, Standing, own};
 
 use super::path::{reach, resolve};

@@ -8,7 +8,8 @@ use std::io;
 
 use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::Step;
-use sysknife_catalogue::step::tree::{Stale, Tree, TreeStep, Work};
+use sysknife_catalogue::step::tree::{TreeStep, Work};
+use sysknife_catalogue::tree::{Stale, Tree};
 
 use super::Worker;
 use super::journal::Entry;

@@ -17,9 +17,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use sysknife_base::{Refusal, Result, text};
-use sysknife_catalogue::step::tree::{
-    Archive, Item, Permissions, Record, Seen, Tree, Usage, UsageQuery,
-};
+use sysknife_catalogue::tree::{Archive, Item, Permissions, Record, Seen, Tree, Usage, UsageQuery};
 use sysknife_catalogue::{
     Bytes, Command, Entry, EntryKind, Host, Inspection, Inspector, Meta, Node, Output, Owner,
     Program, Space, Standing,

@@ -1,8 +1,8 @@
 //! Whether what is on a device fills it, and how it is made to.
 
-use super::device::{self, Device};
+use super::device::Device;
 use super::size::MIB;
-use super::{lvm, unexpected};
+use super::{probe, unexpected, volumes};
 use crate::actions::prelude::*;
 use crate::actions::system::setting;
 
@@ -18,13 +18,13 @@ pub enum Content {
 impl Content {
     /// Of the device at `path`, which has `device_bytes`.
     pub fn of(host: &dyn Host, path: &str, device_bytes: u64) -> Result<Self> {
-        let Some(kind) = device::holds(host, path)? else {
+        let Some(kind) = probe::holds(host, path)? else {
             return Ok(Self::Fills);
         };
         let bytes = match &*kind {
             "ext3" | "ext4" => ext_bytes(host, path)?,
             "xfs" => xfs_bytes(host, path)?,
-            lvm::MEMBER => lvm::member_reach(host, path)?,
+            volumes::MEMBER => volumes::member_reach(host, path)?,
             _ => return Ok(Self::Other(kind)),
         };
         // A file system leaves out a last piece that is too small for its own bookkeeping.
@@ -59,7 +59,7 @@ pub fn filling(plan: &mut Draft, device: &Device) -> Result<Option<Command>> {
     let path = &device.path;
     match (device.holds.as_deref(), device.mount_point(plan)?) {
         (None, _) => Ok(None),
-        (Some(lvm::MEMBER), _) => lvm::resize_member(plan, path).map(Some),
+        (Some(volumes::MEMBER), _) => volumes::resize_member(plan, path).map(Some),
         (Some("ext3" | "ext4"), Some(_)) => Ok(Some(Program::Resize2fs.with([path]))),
         (Some("xfs"), Some(mount_point)) => Ok(Some(Program::XfsGrowfs.with([mount_point]))),
         (Some(kind @ ("ext3" | "ext4" | "xfs")), None) => Err(Refusal::invalid(

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::fstab::Fstab;
-use super::{known, lvm, mounted, report, size, swap, unexpected};
+use super::probe::{contents, label, presence, signatures, tags};
+use super::{known, mounted, report, size, swap_state, unexpected, volumes};
 use crate::actions::prelude::*;
-use crate::actions::system::setting;
 use crate::text;
 
 /// The presence of a device that an earlier step creates or overwrites.
@@ -146,7 +146,7 @@ impl Device {
         let mut block = Block::look_up(plan.host(), name)?;
         let path = block
             .as_ref()
-            .map_or_else(|| lvm::real_name(name), |block| block.path.clone());
+            .map_or_else(|| volumes::real_name(name), |block| block.path.clone());
         let is_new = plan.assumed(&presence(&path)) == Some(NEW);
         // wipefs and mkfs take any file, to which a link below /dev/shm could lead; lsblk takes only block devices.
         if !is_new && (block.is_none() || !Self::exists(plan, &path)?) {
@@ -210,7 +210,7 @@ impl Device {
         Ok(label
             .into_iter()
             .chain([self.path.clone()])
-            .chain(lvm::short_name(&self.path))
+            .chain(volumes::short_name(&self.path))
             .collect())
     }
 
@@ -311,7 +311,7 @@ fn mount_point(plan: &mut Draft, block: &Block) -> Result<Option<String>> {
         return Ok(None);
     };
     let fact = if at == SWAP_MOUNT {
-        swap::activity(&block.path)
+        swap_state::activity(&block.path)
     } else {
         mounted::presence(at)
     };
@@ -345,8 +345,8 @@ fn refuse_in_use(plan: &mut Draft, block: &Block, is_top: bool) -> Result<()> {
             BY_HAND,
         );
     }
-    if block.holds.as_deref() == Some(lvm::MEMBER)
-        && let Some(group) = known(plan, &lvm::group_of(path))?
+    if block.holds.as_deref() == Some(volumes::MEMBER)
+        && let Some(group) = known(plan, &volumes::group_of(path))?
     {
         return in_use(format!("it is part of the volume group {group}"), BY_HAND);
     }
@@ -375,7 +375,7 @@ pub fn names(host: &dyn Host, path: &str) -> Result<Vec<String>> {
     const MAX_LINKS: usize = 32;
     let mut names = tags(host, path)?;
     names.push(path.to_owned());
-    names.extend(lvm::short_name(path));
+    names.extend(volumes::short_name(path));
     if host.has(Program::Udevadm) {
         let links = host.query(
             &Program::Udevadm
@@ -394,56 +394,10 @@ pub fn names(host: &dyn Host, path: &str) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Such as `UUID=…`, read from the device itself.
-pub fn tags(host: &dyn Host, path: &str) -> Result<Vec<String>> {
-    let found = host
-        .query(&Program::Blkid.with(["--probe", "--output=export", "--", path]))?
-        .stdout;
-    let tags = [
-        ("UUID", "UUID"),
-        ("LABEL", "LABEL"),
-        ("PART_ENTRY_UUID", "PARTUUID"),
-        ("PART_ENTRY_NAME", "PARTLABEL"),
-    ];
-    // blkid puts a backslash before a space.
-    let tag = |(key, tag)| {
-        Some(format!(
-            "{tag}={}",
-            setting(&found, key, '=')?.replace("\\ ", " ")
-        ))
-    };
-    Ok(tags.into_iter().filter_map(tag).collect())
-}
-
-/// The type of the first signature that is on the device now.
-pub fn holds(host: &dyn Host, path: &str) -> Result<Option<String>> {
-    let types = host.query(&signatures(path))?.text()?;
-    Ok(types.split_whitespace().next().map(str::to_owned))
-}
-
 /// Waits for udev, which holds a changed device open for a moment and makes the links to it.
 pub fn settle(plan: &mut Draft) -> Result<()> {
     match plan.host().has(Program::Udevadm) {
         true => plan.run(Run::new(Program::Udevadm.with(["settle"]))),
         false => Ok(()),
     }
-}
-
-/// Unlike blkid, wipefs lists every signature, and tells an empty device from one that it cannot read.
-fn signatures(path: &str) -> Command {
-    Program::Wipefs.with(["--no-act", "--noheadings", "--output=TYPE", "--", path])
-}
-
-fn presence(path: &str) -> Fact {
-    Fact::succeeds(path, signatures(path), "present", "missing")
-}
-
-pub fn contents(path: &str) -> Fact {
-    Fact::output(format!("on {path}"), signatures(path), "nothing")
-}
-
-pub fn label(path: &str) -> Fact {
-    let command =
-        Program::Blkid.with(["--probe", "--output=value", "--match-tag=LABEL", "--", path]);
-    Fact::output(format!("label of {path}"), command, "no label")
 }

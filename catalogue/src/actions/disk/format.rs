@@ -1,7 +1,8 @@
 //! Making file systems.
 
-use super::device::{self, Block, Device, DevicePath, settle};
+use super::device::{Block, Device, DevicePath, settle};
 use super::known;
+use super::probe;
 use crate::actions::prelude::*;
 
 // XFS has room for no more.
@@ -97,13 +98,13 @@ impl Change for Format {
         const HINT: &str = "see disk.list; another program may be writing to the device";
         let path = Block::require(host, &self.device)?.path;
         let kind = self.file_system.name();
-        if device::holds(host, &path)?.as_deref() != Some(kind) {
+        if probe::holds(host, &path)?.as_deref() != Some(kind) {
             return Ok(Goal::unmet(format!("{path} does not hold {kind}"), HINT));
         }
         let Some(label) = self.label.as_deref() else {
             return Ok(Goal::Met);
         };
-        let has_label = device::label(&path).observe(host)? == label;
+        let has_label = probe::label(&path).observe(host)? == label;
         Ok(Goal::met_if(
             has_label,
             format!("{path} does not have the label {label}"),

@@ -10,9 +10,12 @@ mod mount;
 mod mounted;
 mod partition;
 mod place;
+mod probe;
 mod size;
 mod swap;
+mod swap_state;
 mod units;
+mod volumes;
 
 use super::prelude::*;
 

@@ -1,7 +1,7 @@
 //! What is mounted now, as PID 1 sees it: the daemon's sandbox adds mounts of its own.
 
 use super::flags::Flags;
-use super::{device, report};
+use super::{probe, report};
 use crate::actions::prelude::*;
 
 #[derive(Deserialize)]
@@ -51,7 +51,7 @@ impl Mounted {
         }
         // Btrfs shows the first of its devices, whichever it was mounted by.
         let uuid = |path| {
-            Ok(device::tags(host, path)?
+            Ok(probe::tags(host, path)?
                 .into_iter()
                 .find(|tag| tag.starts_with("UUID=")))
         };

@@ -1,11 +1,12 @@
 //! Swap files and swap devices.
 
-use std::fmt::Write;
 
-use super::device::{self, Block, Device, contents};
+use super::device::{self, Block, Device};
 use super::fstab::{self, Entry, Fstab};
 use super::place::Place;
+use super::probe::contents;
 use super::size::{MIB, Size, shown};
+use super::swap_state::{IN_USE, activity, is_device};
 use super::{known, units};
 use crate::actions::prelude::*;
 use crate::text::word;
@@ -361,7 +362,6 @@ impl Area {
     }
 }
 
-const IN_USE: &str = "in use";
 const PRIVATE_FILE: &str = "-rw------- root";
 
 /// Mode, owner and size.
@@ -408,50 +408,6 @@ fn swap_file(plan: &mut Draft, path: &Place) -> Result<Option<u64>> {
             "choose another path",
         )),
     }
-}
-
-fn is_device(path: &str) -> bool {
-    own::is_within(path, "/dev")
-}
-
-pub fn activity(path: &str) -> Fact {
-    // The kernel's list calls a logical volume by a number.
-    let (command, word) = match is_device(path) {
-        true => (
-            Program::Lsblk.with([
-                "--nodeps",
-                "--noheadings",
-                "--output=MOUNTPOINT",
-                "--",
-                path,
-            ]),
-            "[SWAP]".into(),
-        ),
-        false => (
-            Program::Swapon.with(["--show=NAME", "--noheadings", "--raw"]),
-            raw(path),
-        ),
-    };
-    Fact::has_word(
-        format!("{path} as swap"),
-        command,
-        &word,
-        IN_USE,
-        "not in use",
-    )
-}
-
-/// As util-linux prints a path with `--raw`.
-fn raw(path: &str) -> String {
-    let mut printed = String::new();
-    for byte in path.bytes() {
-        if byte.is_ascii_graphic() && byte != b'\\' {
-            printed.push(byte.into());
-        } else {
-            write!(printed, r"\x{byte:02x}").expect("writing to a string");
-        }
-    }
-    printed
 }
 
 fn switch_on(path: &str) -> Command {

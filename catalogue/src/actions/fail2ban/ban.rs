@@ -35,7 +35,7 @@ impl Change for Ban {
         // fail2ban does nothing for an address that it believes to be banned, even if its rules have been flushed.
         if plan.assumed(&state(&self.jail, address)).is_none()
             && state(&self.jail, address).observe(plan.host())? == BANNED
-            && plan.needs_applying(self)?
+            && self.needs_applying(plan)?
         {
             plan.run(turning(&self.jail, address, NOT_BANNED))?;
         }

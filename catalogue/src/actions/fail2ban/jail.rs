@@ -74,7 +74,7 @@ impl Change for Jail {
         let is_running = plan
             .fact(&self.jail.running())?
             .is_some_and(|state| state == "running");
-        if is_running && !plan.needs_applying(self)? {
+        if is_running && !self.needs_applying(plan)? {
             return Ok(());
         }
         plan.warn("Any address that fails too often is shut out, an administrator's too unless it is in `never_ban`.");

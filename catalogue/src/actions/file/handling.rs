@@ -5,8 +5,8 @@ use std::path::Path;
 use super::super::prelude::*;
 use super::access;
 use crate::EntryKind;
-use crate::step::tree::Item;
 use crate::text::word;
+use crate::tree::Item;
 
 /// Copy a file of up to 16 MiB.
 ///

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use super::filter::{Criteria, Decision, Family, Field, Packets, Ranges, Ruleset, Scope, criteria};
-use super::rule::{Protocol, Rule, Verdict};
 use crate::actions::network;
 use crate::actions::prelude::*;
+use crate::firewall::filter::{
+    Criteria, Decision, Family, Field, Packets, Ranges, Ruleset, Scope, criteria,
+};
+use crate::firewall::rule::{Protocol, Rule, Verdict};
 
 /// Where traffic can reach this host.
 #[derive(Clone)]

@@ -2,9 +2,9 @@
 
 use serde::de::DeserializeOwned;
 
-use super::filter::{Hook, Ruleset, Table};
-use super::rule::{Meaning, Rule};
 use crate::actions::prelude::*;
+use crate::firewall::filter::{Hook, Ruleset, Table};
+use crate::firewall::rule::{Meaning, Rule};
 
 pub const ON: &str = "on";
 pub const OFF: &str = "off";

@@ -3,11 +3,9 @@
 
 mod aim;
 mod backend;
-mod filter;
 mod firewalld;
 mod nftables;
 mod remove;
-mod rule;
 mod survey;
 mod switch;
 mod ufw;
@@ -15,11 +13,10 @@ mod ufw;
 use std::net::IpAddr;
 
 use self::aim::{Aim, Arrival, Intent};
-use self::filter::{Ruleset, Scope};
-use self::rule::{Protocol, Rule, Verdict};
 use self::survey::Survey;
-pub use self::ufw::UfwPlace;
 use super::prelude::*;
+use crate::firewall::filter::{self, Ruleset, Scope};
+use crate::firewall::rule::{Protocol, Rule, Verdict};
 
 pub const ACTIONS: Registry = &[
     Action::read::<Status>,

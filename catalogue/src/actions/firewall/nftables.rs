@@ -11,10 +11,10 @@ use super::backend::{
     self, ABSENT, Firewall, LOST_BY_RELOADING, OFF, ON, PRESENT, set_at_boot, starts_at_boot,
     toggle,
 };
-use super::filter::{Entry, Family, Hook, Origin, Ruleset, Table, Target};
-use super::rule::{Meaning, Reach, Rule, Verdict, listed};
 use super::ufw::Ufw;
 use crate::actions::prelude::*;
+use crate::firewall::filter::{Entry, Family, Hook, Origin, Ruleset, Table, Target};
+use crate::firewall::rule::{Meaning, Reach, Rule, Verdict, listed};
 use crate::lines;
 
 const UNIT: &str = "nftables.service";

@@ -1,10 +1,10 @@
 //! Taking a rule away, named by its traffic or by its text.
 
 use super::aim::{Aim, Arrival, Intent};
-use super::rule::{Protocol, Reach, Rule, Verdict};
 use super::survey::Survey;
 use super::{Allow, aim_of, foresee, prepare, rule_of, weigh};
 use crate::actions::prelude::*;
+use crate::firewall::rule::{Protocol, Reach, Rule, Verdict};
 
 validated!(
     RuleText,

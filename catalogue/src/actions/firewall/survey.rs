@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use super::aim::{Aim, enumerated};
 use super::backend::{self, Firewall, ON};
-use super::filter::{Ruleset, Scope};
 use super::firewalld::Firewalld;
 use super::nftables::Nftables;
 use super::ufw::Ufw;
 use crate::actions::network;
 use crate::actions::prelude::*;
+use crate::firewall::filter::{Ruleset, Scope};
 use crate::text::{clipped, visible};
 
 pub struct Survey {

@@ -1,10 +1,10 @@
 //! Turning the firewall on and off.
 
 use super::aim::{Aim, Arrival, Intent};
-use super::rule::{Protocol, Rule, Verdict};
 use super::survey::{Survey, joined};
 use super::{foresee, prepare};
 use crate::actions::prelude::*;
+use crate::firewall::rule::{Protocol, Rule, Verdict};
 
 /// Turn the firewall on, now and at every boot, with the given ports open to everyone.
 ///

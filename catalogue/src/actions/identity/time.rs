@@ -107,7 +107,7 @@ impl Change for SetZone {
         {
             plan.write_setting("/etc/timezone", &format!("{}\n", self.zone))?;
         }
-        if !plan.needs_applying(self)? {
+        if !self.needs_applying(plan)? {
             return Ok(());
         }
         // timedated reads the link only as it starts.

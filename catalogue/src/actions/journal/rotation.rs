@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::actions::prelude::*;
-use crate::step::tree::matches;
+use crate::glob::matches;
 use crate::systemd::Unit;
 use crate::text::word;
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::journald::{self, JOURNALD};
 use crate::actions::drop_ins;
 use crate::actions::prelude::*;
-use crate::step::tree::UsageQuery;
 use crate::text::word;
+use crate::tree::UsageQuery;
 
 const LIMIT_FILE: &str = "/etc/systemd/journald.conf.d/90-size.conf";
 const MIB: u64 = 1 << 20;
@@ -140,7 +140,7 @@ impl Change for Limit {
             .map(|(key, value)| format!("{key}={value}\n"))
             .collect();
         plan.write_setting(LIMIT_FILE, &format!("[Journal]\n{lines}"))?;
-        if !plan.needs_applying(self)? {
+        if !self.needs_applying(plan)? {
             return Ok(());
         }
         let restart = Run::new(Program::Systemctl.with(["restart", JOURNALD])).reloading();

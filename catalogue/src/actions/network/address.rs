@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use super::kernel::{Link, Route};
-use super::link::{self, Setting};
+use super::link;
+use super::setting::Setting;
 use super::values::{Address, HostAddress, Interface, Prefix, is_link_local};
 use crate::actions::prelude::*;
 use crate::text::word;

@@ -144,7 +144,7 @@ impl SetServers {
 
     fn through_resolved(&self, plan: &mut Draft) -> Result<()> {
         resolved::store(plan, &self.servers(), self.search())?;
-        if plan.needs_applying(self)? {
+        if self.needs_applying(plan)? {
             resolved::restart(plan)
         } else {
             Ok(())

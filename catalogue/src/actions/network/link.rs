@@ -5,22 +5,12 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use super::kernel::{Link, Route};
-use super::values::Prefix;
+use super::setting::Setting;
 use super::{is_active, netplan, networkd};
 use crate::actions::prelude::*;
 use crate::text::word;
 
 const UNIT: &str = "systemd-networkd.service";
-
-#[derive(Clone, Copy)]
-pub enum Setting {
-    /// The only static address of its IP version.
-    Address { ipv6: bool, address: Option<Prefix> },
-    /// For IPv4.
-    Dhcp(bool),
-    /// The only route to `to` in the main table.
-    Route { to: Prefix, via: Option<IpAddr> },
-}
 
 /// Writes `settings` into the files of `link`, and has networkd take them up if `action` needs that.
 pub fn configure(
@@ -58,7 +48,7 @@ pub fn configure(
     } else {
         networkd::edit(plan, interface, file, settings)?;
     }
-    if !plan.needs_applying(action)? {
+    if !action.needs_applying(plan)? {
         return Ok(());
     }
     let has_new_files = plan.changes_anything();

@@ -12,6 +12,7 @@ mod ports;
 mod resolv_conf;
 mod resolved;
 mod route;
+mod setting;
 mod state;
 mod values;
 

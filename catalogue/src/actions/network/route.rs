@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::kernel::{Link, Route};
-use super::link::{self, Setting};
+use super::link;
+use super::setting::Setting;
 use super::state::route_to;
 use super::values::{Address, Interface, Prefix, is_link_local};
 use crate::actions::prelude::*;

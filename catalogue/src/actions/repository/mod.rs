@@ -140,7 +140,7 @@ impl Change for Add {
             }
             _ => sections::add(plan, manager, self, &key)?,
         };
-        if !plan.needs_applying(self)? {
+        if !self.needs_applying(plan)? {
             return Ok(());
         }
         for fingerprint in &key.fingerprints {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Report;
 use crate::actions::prelude::*;
-use crate::step::tree::matches;
+use crate::glob::matches;
 
 const MAIN: &str = "/etc/ssh/sshd_config";
 /// It sorts first, so it still wins over a file that cloud-init writes later.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::value::single_spaced;
+use super::single_spaced;
 use crate::actions::prelude::*;
 
 validated!(Key, "a kernel parameter such as \"vm.swappiness\"", |key| {

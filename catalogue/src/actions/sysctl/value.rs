@@ -4,10 +4,6 @@ use std::net::Ipv6Addr;
 
 use super::key::Parameter;
 
-pub fn single_spaced(value: &str) -> String {
-    value.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 pub fn is_numbers(value: &str) -> bool {
     value.split(' ').all(|word| number(word).is_some())
 }

@@ -2,7 +2,7 @@
 
 use super::group_names;
 use crate::actions::prelude::*;
-use crate::actions::sudo;
+use crate::actions::sudoers;
 
 /// Members of these groups can become root, whatever sudoers says.
 const ADMIN_GROUPS: [&str; 10] = [
@@ -34,7 +34,7 @@ const TRUSTED_GROUPS: [&str; 11] = [
 ];
 
 fn is_admin_group(plan: &Draft, group: &str) -> Result<bool> {
-    Ok(ADMIN_GROUPS.contains(&group) || sudo::names_group(plan, group)?)
+    Ok(ADMIN_GROUPS.contains(&group) || sudoers::names_group(plan, group)?)
 }
 
 pub fn weigh_joining(plan: &mut Draft, group: &str) -> Result<()> {
@@ -42,7 +42,7 @@ pub fn weigh_joining(plan: &mut Draft, group: &str) -> Result<()> {
         plan.warn(format!(
             "This grants root: members of {group} can become root."
         ));
-    } else if sudo::names_group(plan, group)? {
+    } else if sudoers::names_group(plan, group)? {
         plan.warn(format!(
             "This grants root, or as much of it as sudoers gives the group {group}."
         ));
@@ -67,7 +67,7 @@ pub fn weigh_leaving(plan: &mut Draft, group: &str) -> Result<()> {
 
 /// Rules go by name, so they may be waiting for the account, or for the group that comes with it.
 pub fn weigh_creating(plan: &mut Draft, name: &str) -> Result<()> {
-    if sudo::names_user(plan, name)? {
+    if sudoers::names_user(plan, name)? {
         plan.warn(format!(
             "This grants root, or as much of it as sudoers gives the user {name}."
         ));
@@ -84,7 +84,7 @@ pub fn weigh_deleting(plan: &mut Draft, name: &str) -> Result<()> {
         }
         weigh_leaving(plan, group)?;
     }
-    if sudo::names_user(plan, name)? {
+    if sudoers::names_user(plan, name)? {
         plan.cuts_access();
     }
     plan.warn("Whoever uses this account, and any service that runs as it, loses access.");

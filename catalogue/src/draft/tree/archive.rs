@@ -6,10 +6,9 @@ use super::{
 };
 use crate::own::is_within;
 use crate::step::Access;
-use crate::step::tree::{
-    Archive, Compression, Item, Tree, TreeStep, Work, first_difference, members,
-};
+use crate::step::tree::{TreeStep, Work};
 use crate::text::{size, word};
+use crate::tree::{Archive, Compression, Item, Tree, first_difference, members};
 use crate::{EntryKind, Program, Refusal, Result, Risk};
 
 impl Draft<'_> {

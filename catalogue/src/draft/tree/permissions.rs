@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use super::{Draft, caveat, missing, mounts_left, require_kind, sample, tally};
 use crate::step::Access;
-use crate::step::tree::{Grant, Item, Permissions, Record, Tree, TreeStep, Work};
+use crate::step::tree::{TreeStep, Work};
 use crate::text::word;
+use crate::tree::{Grant, Item, Permissions, Record, Tree};
 use crate::{EntryKind, Refusal, Result, Risk, path_risk};
 
 impl Draft<'_> {

@@ -4,9 +4,10 @@ use super::{
     Draft, caveat, largest, missing, mounts_left, refuse_mounts, refuse_settings, require_kind,
     sample, tally,
 };
-use crate::step::AsPlanned;
-use crate::step::tree::{MAX_KEPT_BYTES, Stale, Tree, TreeStep, Work};
+use crate::AsPlanned;
+use crate::step::tree::{TreeStep, Work};
 use crate::text::{size, word};
+use crate::tree::{MAX_KEPT_BYTES, Stale, Tree};
 use crate::{EntryKind, Refusal, Result, Risk};
 
 impl Draft<'_> {

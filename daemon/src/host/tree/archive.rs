@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 use sysknife_catalogue::Command;
-use sysknife_catalogue::step::tree::{Archive, Compression, MAX_ARCHIVE_BYTES, list_command};
+use sysknife_catalogue::tree::{Archive, Compression, MAX_ARCHIVE_BYTES, list_command};
 
 use super::{Spot, over_limit};
 use crate::caller::Credentials;

@@ -21,7 +21,7 @@ use nix::fcntl::{AtFlags, OFlag, OpenHow, RenameFlags, ResolveFlag, openat2, ren
 use nix::unistd::{UnlinkatFlags, fchownat, unlinkat};
 use rustix::fs::{RawDir, StatxFlags, statx};
 pub use survey::{error, records, survey};
-use sysknife_catalogue::step::tree::{Item, MAX_DEPTH, Permissions};
+use sysknife_catalogue::tree::{Item, MAX_DEPTH, Permissions};
 use sysknife_catalogue::{EntryKind, Inode};
 pub(super) use usage::usage;
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use sysknife_base::{Refusal, text};
 use sysknife_catalogue::own::{is_installed_path, is_within};
-use sysknife_catalogue::step::tree::{MAX_ENTRIES, Record, Tree};
+use sysknife_catalogue::tree::{MAX_ENTRIES, Record, Tree};
 
 use super::{Held, Met, Spot, over_limit, unless_gone};
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Instant;
 
-use sysknife_catalogue::step::tree::{Large, Usage, UsageQuery};
+use sysknife_catalogue::tree::{Large, Usage, UsageQuery};
 
 use super::{Held, Met};
 

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sysknife_base::text;
-use sysknife_catalogue::step::tree::{
-    Compression, MAX_ARCHIVE_BYTES, MAX_KEPT_BYTES, Permissions, Tree, TreeStep, Work, members,
+use sysknife_catalogue::step::tree::{TreeStep, Work};
+use sysknife_catalogue::tree::{
+    Compression, MAX_ARCHIVE_BYTES, MAX_KEPT_BYTES, Permissions, Tree, members,
 };
 use sysknife_catalogue::{Bytes, Program};
 

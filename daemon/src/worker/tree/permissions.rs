@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use sysknife_catalogue::step::tree::{Grant, Record, TreeStep, Work};
+use sysknife_catalogue::step::tree::{TreeStep, Work};
+use sysknife_catalogue::tree::{Grant, Record};
 
 use super::{PASSES, Worker, changed, unless_missing};
 use crate::host::files;

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::services::Services;
-use crate::actions::firewall::filter::{Chance, Criteria, Family, Field, criteria};
-use crate::actions::firewall::rule::{Meaning, Reach, Rule, Verdict};
+use super::services::{Services, require_ports};
 use crate::actions::prelude::*;
+use crate::firewall::filter::{Chance, Criteria, Family, Field, criteria};
+use crate::firewall::rule::{Meaning, Reach, Rule, Verdict};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Item {
@@ -131,13 +131,6 @@ impl Item {
             reach: Reach::Incoming(vec![wanted]),
         })
     }
-}
-
-/// For `ports` such as `6000-6007/tcp`.
-pub fn require_ports(wanted: &mut Criteria, field: Field, ports: &str) {
-    let (ports, protocol) = ports.split_once('/').unwrap_or((ports, ""));
-    wanted.require(Field::Protocol, criteria::protocol(protocol));
-    wanted.require_parsed(field, criteria::ports(ports), false);
 }
 
 /// A rich rule as firewalld prints it: elements, each with its `attribute="value"`.

@@ -9,10 +9,10 @@ use self::item::{Item, Kind};
 use self::services::Services;
 use self::zone::{TABLE, Zone};
 use super::backend::{self, ABSENT, Firewall, OFF, ON, PRESENT, set_at_boot, toggle};
-use super::filter::{Hook, Ruleset, Table, Target, criteria};
-use super::rule::{Meaning, Rule, Verdict, listed};
 use crate::actions::network;
 use crate::actions::prelude::*;
+use crate::firewall::filter::{Hook, Ruleset, Table, Target, criteria};
+use crate::firewall::rule::{Meaning, Rule, Verdict, listed};
 
 const UNIT: &str = "firewalld.service";
 /// Unlike `firewall-cmd --permanent` it needs no daemon, so a change can be reverted early in a boot.
@@ -470,4 +470,12 @@ fn is_within_range(item: &Item, range: &Item) -> bool {
     };
     let both = criteria::ports(ports).zip(criteria::ports(all));
     protocol == other_protocol && both.is_some_and(|(ports, all)| ports.intersection(&all) == ports)
+}
+
+/// The words on the line `name:` of a listing.
+fn field<'t>(listing: &'t str, name: &str) -> impl Iterator<Item = &'t str> + use<'t> {
+    let value = listing
+        .lines()
+        .find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(':'));
+    value.unwrap_or_default().split_whitespace()
 }

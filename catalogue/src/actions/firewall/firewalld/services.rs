@@ -3,11 +3,10 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use super::item::require_ports;
-use super::zone::field;
-use crate::actions::firewall::filter::{Criteria, Field, criteria};
-use crate::actions::firewall::rule::Reach;
+use super::field;
 use crate::actions::prelude::*;
+use crate::firewall::filter::{Criteria, Field, criteria};
+use crate::firewall::rule::Reach;
 
 pub struct Services {
     program: Program,
@@ -96,4 +95,11 @@ fn own_traffic(info: &str, within: &Criteria) -> Vec<Criteria> {
         }
     }
     traffic
+}
+
+/// For `ports` such as `6000-6007/tcp`.
+pub fn require_ports(wanted: &mut Criteria, field: Field, ports: &str) {
+    let (ports, protocol) = ports.split_once('/').unwrap_or((ports, ""));
+    wanted.require(Field::Protocol, criteria::protocol(protocol));
+    wanted.require_parsed(field, criteria::ports(ports), false);
 }

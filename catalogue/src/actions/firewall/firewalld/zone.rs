@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::field;
 use super::item::{Item, Kind};
 use super::services::Services;
-use crate::actions::firewall::filter::{
+use crate::actions::prelude::*;
+use crate::firewall::filter::{
     Criteria, Entry, Field, Hook, Origin, Table, Target, criteria, not_understood,
 };
-use crate::actions::firewall::rule::{Reach, Verdict};
-use crate::actions::prelude::*;
+use crate::firewall::rule::{Reach, Verdict};
 
 pub const TABLE: &str = "inet firewalld";
 
@@ -22,14 +23,6 @@ pub struct Zone {
     /// It gets the packets that no other zone claims.
     pub is_default: bool,
     pub items: Vec<Item>,
-}
-
-/// The words on the line `name:` of a listing.
-pub fn field<'t>(listing: &'t str, name: &str) -> impl Iterator<Item = &'t str> + use<'t> {
-    let value = listing
-        .lines()
-        .find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(':'));
-    value.unwrap_or_default().split_whitespace()
 }
 
 /// All zones, as `program` lists them.

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::edits::{Edits, Item};
 use super::yaml::{Node, Unsupported};
-use crate::actions::network::link::Setting;
+use crate::actions::network::setting::Setting;
 use crate::actions::network::values::Prefix;
 
 const KINDS: [&str; 7] = [

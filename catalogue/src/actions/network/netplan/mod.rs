@@ -8,7 +8,7 @@ mod yaml;
 use std::collections::BTreeMap;
 
 use self::definition::Role;
-use super::link::Setting;
+use super::setting::Setting;
 use super::values::require_plain_name;
 use crate::actions::prelude::*;
 use crate::text::word;

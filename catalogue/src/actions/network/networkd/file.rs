@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use crate::actions::network::link::Setting;
+use crate::actions::network::setting::Setting;
 use crate::actions::network::values::Prefix;
 use crate::lines;
 

@@ -3,7 +3,7 @@
 mod file;
 
 use self::file::File;
-use super::link::Setting;
+use super::setting::Setting;
 use super::values::require_plain_name;
 use super::{drop_ins, file_name};
 use crate::actions::prelude::*;

@@ -1,7 +1,11 @@
 //! A rule, whichever firewall holds it.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
 use super::filter::{Criteria, Family, Field, Ranges, Target, criteria};
-use crate::actions::prelude::*;
+use crate::value::Network;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::spec::Spec;
-use crate::actions::firewall::filter::{Entry, Family, Origin, not_understood};
-use crate::actions::prelude::*;
+use crate::firewall::filter::{Entry, Family, Origin, not_understood};
+use crate::{Host, Program, Result};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Stored {

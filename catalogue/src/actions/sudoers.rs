@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::{EntryKind, Host, Refusal, Result};
+use crate::{Draft, EntryKind, Host, Program, Refusal, Result};
 
 pub const MAIN: &str = "/etc/sudoers";
 pub const FOLDER: &str = "/etc/sudoers.d";
@@ -201,6 +201,49 @@ impl<'a> Rule<'a> {
             .flat_map(|part| part.split([',', ':']))
             .any(|command| command.trim() == "ALL")
     }
+}
+
+/// Whether a rule or an alias lists the user `name`.
+pub fn names_user(plan: &Draft, name: &str) -> Result<bool> {
+    let uid = plan.inspector().user_id(name);
+    names(plan.host(), "passwd", "", name, uid)
+}
+
+/// Whether a rule or an alias lists the group `name`.
+pub fn names_group(plan: &Draft, name: &str) -> Result<bool> {
+    let gid = plan.inspector().group_id(name);
+    names(plan.host(), "group", "%", name, gid)
+}
+
+/// Looks for `name` and for its number. sudo.list tells anyone as much, so nothing is sealed.
+fn names(host: &dyn Host, database: &str, sign: &str, name: &str, id: Option<u32>) -> Result<bool> {
+    let stands_for_it = |subject: &str| -> Result<bool> {
+        let Some(Ok(number)) = subject.strip_prefix('#').map(str::parse::<u32>) else {
+            return Ok(is_spelling_of(subject, name));
+        };
+        if let Some(id) = id {
+            return Ok(number == id);
+        }
+        // One that is yet to be created may get any number that is free.
+        let holder = host.query(&Program::Getent.with([database]).arg(number))?;
+        Ok(!holder.succeeded())
+    };
+    for file in files(host)? {
+        // What root cannot read, sudo cannot either.
+        let Ok(text) = host.text(&file) else {
+            continue;
+        };
+        for statement in statements(&text).into_iter().map(meaning) {
+            for subject in subjects(&statement) {
+                if let Some(subject) = subject.strip_prefix(sign)
+                    && stands_for_it(subject)?
+                {
+                    return Ok(true);
+                }
+            }
+        }
+    }
+    Ok(false)
 }
 
 #[cfg(test)]

@@ -5,10 +5,12 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::spec::Spec;
 use super::stored::{self, Half, Stored};
-use crate::actions::firewall::filter::Family;
-use crate::actions::prelude::*;
+use crate::firewall::filter::Family;
+use crate::{Command, Host, Refusal, Result};
 
 /// On each side. It bounds the size of a plan.
 const NEIGHBOURS: usize = 50;
@@ -29,7 +31,7 @@ struct HalfPlace {
 }
 
 impl UfwPlace {
-    pub(super) fn of(stored: &Stored, spec: &Spec) -> Self {
+    pub(crate) fn of(stored: &Stored, spec: &Spec) -> Self {
         let identity = spec.identity();
         let mut halves = Vec::new();
         for family in Family::BOTH {

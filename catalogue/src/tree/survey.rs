@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::step::AsPlanned;
+use crate::AsPlanned;
+use crate::glob::matches;
 use crate::text::word;
 use crate::{Bytes, EntryKind, Refusal, Result};
 
@@ -238,51 +239,5 @@ impl Stale {
         item.kind == EntryKind::File
             && item.modified.0 < self.before.0
             && matches(&self.pattern, &name)
-    }
-}
-
-pub(crate) fn matches(pattern: &str, name: &str) -> bool {
-    let [pattern, name] = [pattern, name].map(|text| text.chars().collect::<Vec<_>>());
-    let mut at = 0;
-    let mut taken = 0;
-    let mut star = None;
-    while taken < name.len() {
-        match (pattern.get(at), star) {
-            (Some('*'), _) => (at, star) = (at + 1, Some((at + 1, taken))),
-            (Some(&wanted), _) if wanted == '?' || wanted == name[taken] => {
-                (at, taken) = (at + 1, taken + 1)
-            }
-            (_, Some((after, start))) => {
-                (at, taken, star) = (after, start + 1, Some((after, start + 1)))
-            }
-            (_, None) => return false,
-        }
-    }
-    pattern[at..].iter().all(|rest| *rest == '*')
-}
-
-#[cfg(test)]
-mod tests {
-    use super::matches;
-
-    #[test]
-    fn a_pattern_covers_the_whole_name() {
-        for (pattern, name) in [
-            ("*", ".a"),
-            ("*.gz", "a.gz.gz"),
-            ("a.log.?", "a.log.1"),
-            ("a*b*", "ab"),
-            ("?", "é"),
-        ] {
-            assert!(matches(pattern, name), "{pattern} {name}");
-        }
-        for (pattern, name) in [
-            ("*.gz", "a.gz.txt"),
-            ("a.log", "a.log.1"),
-            ("a?", "a"),
-            ("b*", "ab"),
-        ] {
-            assert!(!matches(pattern, name), "{pattern} {name}");
-        }
     }
 }

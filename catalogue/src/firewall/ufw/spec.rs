@@ -1,8 +1,10 @@
 //! One ufw rule, in the two forms that ufw writes: the command of `ufw show added`, and the tuple in its files.
 
-use crate::actions::firewall::filter::{Criteria, Family, Field, criteria};
-use crate::actions::firewall::rule::{Protocol, Rule, Verdict};
-use crate::actions::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::firewall::filter::{Criteria, Family, Field, criteria};
+use crate::firewall::rule::{Protocol, Rule, Verdict};
+use crate::{Command, Program};
 
 /// A part that is None matches anything.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -7,8 +7,8 @@ use std::slice;
 use serde_json::Value;
 
 use crate::Result;
-use crate::actions::firewall::filter::criteria::{self, SYN};
-use crate::actions::firewall::filter::{
+use crate::firewall::filter::criteria::{self, SYN};
+use crate::firewall::filter::{
     Budget, Chance, Criteria, Entry, Family, Field, Origin, Ranges, Target,
 };
 

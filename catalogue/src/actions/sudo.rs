@@ -1,11 +1,9 @@
 //! Who may use sudo.
 
-mod sudoers;
-
-use self::sudoers::{
-    FOLDER, Include, MAIN, Rule, files, is_spelling_of, meaning, quoted, statements, subjects,
-};
 use super::prelude::*;
+use super::sudoers::{
+    self, FOLDER, Include, MAIN, Rule, files, is_spelling_of, meaning, quoted, statements, subjects,
+};
 use super::{sshd, user};
 
 pub const ACTIONS: Registry = &[
@@ -351,57 +349,6 @@ fn members(host: &dyn Host, group: &str) -> Result<Vec<String>> {
         .split_terminator(',')
         .map(str::to_owned)
         .collect())
-}
-
-pub(super) fn names_user(plan: &Draft, name: &str) -> Result<bool> {
-    names(
-        plan.host(),
-        "passwd",
-        "",
-        name,
-        plan.inspector().user_id(name),
-    )
-}
-
-pub(super) fn names_group(plan: &Draft, name: &str) -> Result<bool> {
-    names(
-        plan.host(),
-        "group",
-        "%",
-        name,
-        plan.inspector().group_id(name),
-    )
-}
-
-/// Whether a rule or an alias lists `name`, by name or number. sudo.list tells anyone as much, so nothing is sealed.
-fn names(host: &dyn Host, database: &str, sign: &str, name: &str, id: Option<u32>) -> Result<bool> {
-    // What root cannot read, sudo cannot either.
-    for text in files(host)?.iter().filter_map(|file| host.text(file).ok()) {
-        for statement in statements(&text).into_iter().map(meaning) {
-            for subject in subjects(&statement)
-                .into_iter()
-                .filter_map(|subject| subject.strip_prefix(sign))
-            {
-                let matches = match (
-                    subject
-                        .strip_prefix('#')
-                        .and_then(|digits| digits.parse::<u32>().ok()),
-                    id,
-                ) {
-                    (Some(number), Some(id)) => number == id,
-                    // One that is yet to be created may get any number that is free.
-                    (Some(number), None) => !host
-                        .query(&Program::Getent.with([database]).arg(number))?
-                        .succeeded(),
-                    (None, _) => is_spelling_of(subject, name),
-                };
-                if matches {
-                    return Ok(true);
-                }
-            }
-        }
-    }
-    Ok(false)
 }
 
 enum Who<'a> {

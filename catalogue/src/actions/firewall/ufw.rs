@@ -1,20 +1,15 @@
 //! ufw, whose commands change the stored rules and the live ones together.
 
-mod place;
-mod spec;
-mod stored;
-
-pub use self::place::UfwPlace;
-use self::spec::Spec;
-use self::stored::{Half, Stored};
 use super::aim;
 use super::backend::{
     self, ABSENT, Firewall, LOST_BY_RELOADING, OFF, ON, PRESENT, set_at_boot, toggle,
 };
-use super::filter::{Family, Hook, Origin, Ruleset, Table, iptables};
-use super::rule::{Meaning, Reach, Rule, Verdict, listed};
 use crate::actions::prelude::*;
 use crate::actions::system::setting;
+use crate::firewall::filter::{Family, Hook, Origin, Ruleset, Table, iptables};
+use crate::firewall::rule::{Meaning, Reach, Rule, Verdict, listed};
+use crate::firewall::ufw::stored::{self, Half, Stored};
+use crate::firewall::ufw::{Spec, UfwPlace};
 use crate::lines;
 
 const UNIT: &str = "ufw.service";

@@ -1,0 +1,93 @@
+//! The part of a plan that one action adds: its steps, its risk, and what the approver is told.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AsPlanned, Refusal, Risk, Secret, Step, text};
+
+/// What one action comes to on this host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    /// Made from the request alone, with all of its values. For the log, see [`Self::logged_summary`].
+    pub summary: String,
+    pub steps: Vec<Step>,
+    pub risk: Risk,
+    pub warnings: Vec<String>,
+    /// It was planned from something that the requester cannot read, so only the approver sees the rest.
+    pub sealed: bool,
+    /// Why a sealed part cannot run. Refusing it outright would tell the requester about the content.
+    pub problem: Option<Refusal>,
+    /// It can cut access to the host, so the plan is reverted unless a person confirms it.
+    pub cuts_access: bool,
+    pub secrets: Vec<Secret>,
+    #[serde(default)]
+    pub record: AsPlanned<Record>,
+}
+
+/// What the log and the outcome need to know of a part.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Record {
+    /// None in plans of format 1.
+    pub summary: Option<String>,
+    /// Passages of the preview that repeat what the summary hides.
+    pub private: Vec<String>,
+    /// The file that the new content comes from.
+    pub source: Option<String>,
+    /// Said of a goal that was found met while planning.
+    pub remark: Option<String>,
+    /// What the outcome must say, and only planning could know.
+    #[serde(default)]
+    pub caveats: Vec<String>,
+    /// In an undo: what it cannot take back.
+    pub remains: Vec<String>,
+}
+
+impl Part {
+    /// A part without steps. `logged_summary` is `summary` without its private values.
+    pub(crate) fn new(summary: String, logged_summary: String) -> Self {
+        let record = Record {
+            summary: Some(logged_summary),
+            ..Record::default()
+        };
+        Self {
+            summary,
+            record: AsPlanned(record),
+            ..Self::default()
+        }
+    }
+
+    /// A part that says `verb` of this one, as in `undo file.write path=/etc/motd`.
+    pub(crate) fn prefixed(&self, verb: &str) -> Self {
+        let mut part = Self::new(
+            format!("{verb} {}", self.summary),
+            format!("{verb} {}", self.logged_summary()),
+        );
+        part.record.0.private = self.record.0.private.clone();
+        part
+    }
+
+    /// The summary without anything that could be a password.
+    pub fn logged_summary(&self) -> String {
+        let without_arguments = || {
+            self.summary
+                .split(' ')
+                .take_while(|word| !word.contains('='))
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        self.record
+            .0
+            .summary
+            .clone()
+            .unwrap_or_else(without_arguments)
+    }
+
+    /// A sentence for `left`.
+    pub fn sentence(&self, what: &str) -> String {
+        format!("{}: {what}", text::clipped(&self.logged_summary(), 200))
+    }
+
+    /// Sealed parts are all rated alike, because even a rating would say something about the content.
+    pub fn public_risk(&self) -> Risk {
+        if self.sealed { Risk::High } else { self.risk }
+    }
+}

@@ -1,9 +1,9 @@
 //! What an action is. Its schema, help and reference entry all come from its type and doc comments.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use crate::schema::ArgumentSchema;
 use crate::{ActionCall, Args};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -15,7 +15,10 @@ use crate::step::ReadStep;
 use crate::value::MAX_ITEMS;
 use crate::{Draft, Goal, Host, Refusal, Result, Rights, schema, text};
 
+/// An action that changes the host, and so runs only as a step of an approved plan. The type
+/// holds its arguments.
 pub trait Change: DeserializeOwned + JsonSchema {
+    /// Its domain and its verb, such as `file.write`.
     const NAME: &str;
     /// Arguments, as JSON.
     const EXAMPLE: &str;
@@ -23,6 +26,7 @@ pub trait Change: DeserializeOwned + JsonSchema {
     /// How long the host may take to show the goal, once the steps have run.
     const SETTLES_WITHIN: Duration = Duration::ZERO;
 
+    /// Adds the steps that bring the change about, or refuses.
     fn plan(&self, plan: &mut Draft) -> Result<()>;
 
     /// Asks the real programs, as root, whether what the action is for is so now.
@@ -35,7 +39,9 @@ pub trait Change: DeserializeOwned + JsonSchema {
     }
 }
 
+/// An action that only reports. The type holds its arguments.
 pub trait Read: DeserializeOwned + JsonSchema {
+    /// Its domain and its verb, such as `file.write`.
     const NAME: &str;
     const EXAMPLE: &str = "{}";
     /// Root only for a fixed summary that no argument can steer.
@@ -56,6 +62,7 @@ pub trait Read: DeserializeOwned + JsonSchema {
     }
 }
 
+/// Whether an action is a [`Read`] or a [`Change`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -63,20 +70,26 @@ pub enum Kind {
     Change,
 }
 
-type Reader = fn(&Args, &dyn Host) -> Result<Value>;
+/// The two ways to run a read.
+#[derive(Clone, Copy)]
+struct Readers {
+    alone: fn(&Args, &dyn Host) -> Result<Value>,
+    as_step: fn(&Args, &dyn Host) -> Result<Value>,
+}
 
+/// An entry of the catalogue: a [`Read`] or a [`Change`], which takes its arguments as JSON.
 pub struct Action {
     pub name: &'static str,
     pub rights: Rights,
     pub settles_within: Duration,
     example: &'static str,
-    schema: OnceLock<(Value, HashMap<String, Logged>)>,
-    make_schema: fn() -> (Value, HashMap<String, Logged>),
+    schema: OnceLock<ArgumentSchema>,
+    make_schema: fn() -> ArgumentSchema,
     validate: fn(&Args) -> Result<()>,
     plan: fn(&Args, &mut Draft) -> Result<()>,
     goal: fn(&Args, &dyn Host) -> Result<Goal>,
-    /// On its own, and as a step.
-    read: Option<(Reader, Reader)>,
+    /// None for a change.
+    read: Option<Readers>,
 }
 
 impl Action {
@@ -104,10 +117,10 @@ impl Action {
             });
             Ok(())
         };
-        let read: (Reader, Reader) = (
-            |args, host| parse::<A>(args)?.read(host).map(to_json),
-            |args, host| parse::<A>(args)?.run_as_step(host).map(to_json),
-        );
+        let read = Readers {
+            alone: |args, host| parse::<A>(args)?.read(host).map(to_json),
+            as_step: |args, host| parse::<A>(args)?.run_as_step(host).map(to_json),
+        };
         Self {
             rights: A::RIGHTS,
             read: Some(read),
@@ -142,10 +155,12 @@ impl Action {
         }
     }
 
+    /// The JSON schema of its arguments.
     pub fn schema(&self) -> &Value {
-        &self.schema.get_or_init(self.make_schema).0
+        &self.schema.get_or_init(self.make_schema).published
     }
 
+    /// The doc comment of its type.
     pub fn description(&self) -> &str {
         self.schema()["description"].as_str().unwrap_or_default()
     }
@@ -155,24 +170,30 @@ impl Action {
         self.description().lines().next().unwrap_or_default()
     }
 
+    /// Valid arguments, to show how it is called.
     pub fn example(&self) -> Value {
         serde_json::from_str(self.example).expect("a test parses every example")
     }
 
+    /// Refuses arguments that do not fit the schema. It needs no host.
     pub fn validate(&self, args: &Args) -> Result<()> {
         (self.validate)(args).map_err(|refusal| self.explained(refusal.within(self.name)))
     }
 
+    /// As [`Self::validate`], and also refuses a change.
     pub fn expect_read(&self, args: &Args) -> Result<()> {
-        self.readers().and_then(|_| self.validate(args))
+        self.readers()?;
+        self.validate(args)
     }
 
+    /// Runs a read on its own.
     pub fn run_read(&self, args: &Args, host: &dyn Host) -> Result<Value> {
-        self.readers()?.0(args, host)
+        (self.readers()?.alone)(args, host)
     }
 
+    /// Runs a read as a step of a plan.
     pub fn run_step(&self, args: &Args, host: &dyn Host) -> Result<Value> {
-        self.readers()?.1(args, host)
+        (self.readers()?.as_step)(args, host)
     }
 
     pub(crate) fn plan(&self, args: &Args, draft: &mut Draft) -> Result<()> {
@@ -183,7 +204,7 @@ impl Action {
         (self.goal)(args, host)
     }
 
-    fn readers(&self) -> Result<(Reader, Reader)> {
+    fn readers(&self) -> Result<Readers> {
         self.read.ok_or_else(|| {
             self.explained(Refusal::invalid(
                 format!("{} changes the host", self.name),
@@ -201,12 +222,8 @@ impl Action {
     }
 
     pub(crate) fn logged(&self, argument: &str) -> Logged {
-        self.schema
-            .get_or_init(self.make_schema)
-            .1
-            .get(argument)
-            .copied()
-            .unwrap_or_default()
+        let logging = &self.schema.get_or_init(self.make_schema).logging;
+        logging.get(argument).copied().unwrap_or_default()
     }
 
     /// `args` for the log, with `digest` in the place of any file content.
@@ -229,13 +246,16 @@ impl Action {
                 other => text::visible(&other.to_string()),
             }
         }
-        let given =
-            schema::properties(self.schema()).filter_map(|(name, _)| Some((name, args.get(name)?)));
-        let words =
-            given.filter(|(name, value)| !value.is_null() && self.logged(name) != Logged::Body);
-        words.fold(self.name.to_owned(), |line, (name, value)| {
-            format!("{line} {name}={}", shown(value))
-        })
+        let mut line = self.name.to_owned();
+        for (name, _) in schema::properties(self.schema()) {
+            if let Some(value) = args.get(name)
+                && !value.is_null()
+                && self.logged(name) != Logged::Body
+            {
+                line += &format!(" {name}={}", shown(value));
+            }
+        }
+        line
     }
 }
 
@@ -258,9 +278,10 @@ fn parse<A: DeserializeOwned + JsonSchema>(args: &Args) -> Result<A> {
             .split([':', '['])
             .next()
             .filter(|name| args.contains_key(*name));
-        let logged = argument.map_or("the arguments do not fit".into(), |name| {
-            format!("`{name}` is not valid")
-        });
+        let logged = match argument {
+            Some(name) => format!("`{name}` is not valid"),
+            None => "the arguments do not fit".into(),
+        };
         Refusal::invalid(error, "send it again with arguments that fit the schema")
             .logged_as(logged)
     })

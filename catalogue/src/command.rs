@@ -8,6 +8,7 @@ use crate::{Refusal, Result, text};
 
 macro_rules! programs {
     ($($variant:ident $name:literal from $package:literal,)*) => {
+        /// A program that an action may run.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         pub enum Program {
             $(#[serde(rename = $name)] $variant,)*
@@ -126,6 +127,7 @@ impl Program {
         .args(args)
     }
 
+    /// The refusal for a host that lacks this program.
     pub fn missing(self) -> Refusal {
         Refusal::unavailable(
             format!("this host has no `{}`", self.name()),
@@ -137,6 +139,7 @@ impl Program {
     }
 }
 
+/// A program with its arguments, which no shell ever reads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Command {
     pub program: Program,
@@ -163,12 +166,14 @@ impl Command {
 impl fmt::Display for Command {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.program.name())?;
-        self.args
-            .iter()
-            .try_for_each(|arg| write!(formatter, " {}", text::word(arg)))
+        for arg in &self.args {
+            write!(formatter, " {}", text::word(arg))?;
+        }
+        Ok(())
     }
 }
 
+/// How a program ended, and what it printed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Output {
     pub program: Program,
@@ -195,9 +200,10 @@ impl Output {
         if self.succeeded() {
             return Ok(self.stdout);
         }
-        let ending = self.code.map_or("was killed".into(), |code| {
-            format!("failed with status {code}")
-        });
+        let ending = match self.code {
+            Some(code) => format!("failed with status {code}"),
+            None => "was killed".into(),
+        };
         let detail = [last_lines(&self.stdout, 20), last_lines(&self.stderr, 40)]
             .concat()
             .join("\n");

@@ -5,8 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::lines::single_spaced;
 use crate::{Command, Host, Result};
 
+/// A command that reports on the host, and how to read a value from its answer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fact {
     pub label: String,
@@ -56,10 +58,12 @@ impl Fact {
         Self::new(label, command, Reading::Output, absent)
     }
 
+    /// The field at `index` of the colon-separated record that `command` prints.
     pub fn field(label: impl Into<String>, command: Command, index: usize, absent: &str) -> Self {
         Self::new(label, command, Reading::Field(index), absent)
     }
 
+    /// `then` if `command` prints `line`.
     pub fn has_line(
         label: impl Into<String>,
         command: Command,
@@ -78,6 +82,7 @@ impl Fact {
         )
     }
 
+    /// `then` if `command` prints `word`.
     pub fn has_word(
         label: impl Into<String>,
         command: Command,
@@ -96,6 +101,7 @@ impl Fact {
         )
     }
 
+    /// `then` if `item` is in the list that `command` prints, whose items end with a zero byte.
     pub fn has_item(
         label: impl Into<String>,
         command: Command,
@@ -123,6 +129,7 @@ impl Fact {
         }
     }
 
+    /// Asks the host for the present value.
     pub fn observe(&self, host: &dyn Host) -> Result<String> {
         if !host.has(self.command.program) {
             return Ok(self.absent.clone());
@@ -134,27 +141,29 @@ impl Fact {
             ""
         };
         let value = match &self.reading {
-            Reading::Succeeds { then } => output.succeeded().then(|| then.clone()),
-            Reading::Output => Some(text.split_whitespace().collect::<Vec<_>>().join(" ")),
-            Reading::Field(index) => text.split(':').nth(*index).map(str::to_owned),
-            Reading::HasLine { line, then } => text
-                .lines()
-                .any(|one| one.trim() == line)
-                .then(|| then.clone()),
-            Reading::HasWord { word, then } => text
-                .split_whitespace()
-                .any(|one| one == word)
-                .then(|| then.clone()),
-            Reading::HasItem { item, then } => text
-                .split('\0')
-                .any(|one| one == item)
-                .then(|| then.clone()),
+            Reading::Succeeds { then } if output.succeeded() => then.clone(),
+            Reading::HasLine { line, then } if text.lines().any(|found| found.trim() == line) => {
+                then.clone()
+            }
+            Reading::HasWord { word, then }
+                if text.split_whitespace().any(|found| found == word) =>
+            {
+                then.clone()
+            }
+            Reading::HasItem { item, then } if text.split('\0').any(|found| found == item) => {
+                then.clone()
+            }
+            Reading::Output => single_spaced(text),
+            Reading::Field(index) => text.split(':').nth(*index).unwrap_or_default().to_owned(),
+            _ => String::new(),
         };
-        Ok(value
-            .filter(|value| !value.is_empty())
-            .unwrap_or_else(|| self.absent.clone()))
+        if value.is_empty() {
+            return Ok(self.absent.clone());
+        }
+        Ok(value)
     }
 
+    /// The value when the thing is missing or off.
     pub fn absent(&self) -> &str {
         &self.absent
     }

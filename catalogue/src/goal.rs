@@ -6,6 +6,7 @@
 
 use crate::{Refusal, Result};
 
+/// Whether the host shows what an action is for.
 pub enum Goal {
     /// The action aims at exactly what its steps read back, as when it writes a file.
     ShownBySteps,

@@ -15,6 +15,7 @@ pub enum Rights {
     Root,
 }
 
+/// A view of the machine that only reports, with either the caller's rights or root's.
 pub trait Host {
     fn has(&self, program: Program) -> bool;
 
@@ -102,6 +103,7 @@ pub trait Inspector {
     fn is_own_account(&self, name: &str) -> bool;
 }
 
+/// What [`Inspector::inspect`] finds at a path.
 pub struct Inspection {
     /// The path without `..` and links, and what is there.
     pub found: Result<(String, Node)>,
@@ -121,6 +123,7 @@ pub struct Standing {
     pub is_writable: bool,
 }
 
+/// One name in a folder.
 #[derive(Debug, Serialize)]
 pub struct Entry {
     pub name: String,
@@ -133,6 +136,7 @@ pub struct Entry {
     pub target: Option<String>,
 }
 
+/// The size and the use of one file system.
 #[derive(Debug, Serialize)]
 pub struct Space {
     pub total_bytes: u64,

@@ -1,7 +1,20 @@
-//! The actions that an agent may ask for.
+//! The actions that an agent may ask for, and how a request for them becomes a [`Plan`].
 //!
-//! An action does not execute and does no I/O. A [`Read`] asks a [`Host`] questions; a [`Change`] adds primitive
-//! [`Step`]s to a [`Draft`]. Preview, risk, execution and undo all derive from those steps.
+//! Nothing here does I/O. A [`Read`] asks a [`Host`] questions, and a [`Change`] adds primitive
+//! [`Step`]s to a [`Draft`]. The daemon provides the host and carries the steps out. The preview,
+//! the risk and the undo all derive from those steps.
+//!
+//! Start with [`Plan::of_calls`], and then read a short action such as `file.delete` in
+//! `actions/file.rs`. A new action implements one of the two traits, and is added to the `ACTIONS`
+//! of its domain.
+//!
+//! The modules form layers, and none imports from a layer above its own:
+//!
+//! 1. What a host has and can be asked: `command`, `node`, [`tree`], `host`, `fact`, `firewall`.
+//! 2. What can be done to it: [`step`], [`package_manager`], `part`, `preview`.
+//! 3. The host as the steps so far will leave it: `draft`.
+//! 4. The actions: their traits in `action`, and a module for each domain in `actions`.
+//! 5. Whole requests: `registry`, `search` and `plan`.
 
 mod action;
 mod actions;

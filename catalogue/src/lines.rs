@@ -109,6 +109,11 @@ pub fn joined(lines: impl IntoIterator<Item = impl AsRef<str>>, original: &str) 
     text
 }
 
+/// `text` with each run of white space made one blank, and none at its ends.
+pub fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

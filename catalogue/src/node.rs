@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use crate::AsPlanned;
 use crate::text;
 
+/// What is at one path, with a file's whole content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Node {
@@ -19,6 +20,7 @@ pub enum Node {
     Link { target: String, owner: Owner },
 }
 
+/// All that is kept of a file or a folder besides its content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Meta {
     pub mode: u32,
@@ -164,6 +166,7 @@ impl<'de> Deserialize<'de> for Bytes {
     }
 }
 
+/// The type of something in a folder.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryKind {

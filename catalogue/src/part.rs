@@ -20,12 +20,12 @@ pub struct Part {
     pub cuts_access: bool,
     pub secrets: Vec<Secret>,
     #[serde(default)]
-    pub record: AsPlanned<Record>,
+    pub record: AsPlanned<PartRecord>,
 }
 
 /// What the log and the outcome need to know of a part.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Record {
+pub struct PartRecord {
     /// None in plans of format 1.
     pub summary: Option<String>,
     /// Passages of the preview that repeat what the summary hides.
@@ -44,9 +44,9 @@ pub struct Record {
 impl Part {
     /// A part without steps. `logged_summary` is `summary` without its private values.
     pub(crate) fn new(summary: String, logged_summary: String) -> Self {
-        let record = Record {
+        let record = PartRecord {
             summary: Some(logged_summary),
-            ..Record::default()
+            ..PartRecord::default()
         };
         Self {
             summary,
@@ -61,27 +61,21 @@ impl Part {
             format!("{verb} {}", self.summary),
             format!("{verb} {}", self.logged_summary()),
         );
-        part.record.0.private = self.record.0.private.clone();
+        part.record.private = self.record.private.clone();
         part
     }
 
     /// The summary without anything that could be a password.
     pub fn logged_summary(&self) -> String {
-        let without_arguments = || {
-            self.summary
-                .split(' ')
-                .take_while(|word| !word.contains('='))
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        self.record
-            .0
-            .summary
-            .clone()
-            .unwrap_or_else(without_arguments)
+        if let Some(summary) = &self.record.summary {
+            return summary.clone();
+        }
+        let words = self.summary.split(' ');
+        let before_arguments: Vec<_> = words.take_while(|word| !word.contains('=')).collect();
+        before_arguments.join(" ")
     }
 
-    /// A sentence for `left`.
+    /// `what`, headed by this part's summary, for the list of what a plan has left behind.
     pub fn sentence(&self, what: &str) -> String {
         format!("{}: {what}", text::clipped(&self.logged_summary(), 200))
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::own::is_within;
 use crate::tree::Permissions;
-use crate::{Node, Risk};
+use crate::{Node, Risk, checker};
 
 const RUNS_AS_ROOT: &str = "A file like this one can make new code run as root.";
 pub(crate) const OPEN_TO_ALL: &str = "Every user can then write there.";
@@ -75,11 +75,10 @@ const SYSTEM: [&str; 24] = [
     "/var/cache/pacman",
 ];
 
+/// The risk of changing `path`, and what to tell the approver if it is high.
 pub(crate) fn of(path: &str) -> (Risk, Option<&'static str>) {
     let within = |folders: &[&str]| folders.iter().any(|folder| is_within(path, folder));
-    if ACCESS.iter().any(|start| path.starts_with(start))
-        || path.split('/').any(|name| name == ".ssh")
-    {
+    if ACCESS.iter().any(|start| path.starts_with(start)) || checker::holds_keys(path) {
         (Risk::High, Some(GRANTS_ACCESS))
     } else if within(&INERT) {
         (Risk::Low, None)

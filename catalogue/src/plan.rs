@@ -5,13 +5,17 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::actions::reversal;
+use crate::step::ReadStep;
 use crate::{
     Action, ActionCall, Audience, Draft, Inspector, Kind, Node, Part, Refusal, Result, Risk,
     Secret, Step, find, preview,
 };
 
+/// The most actions that one plan may have.
 pub const MAX_CALLS: usize = 200;
 
+/// What a request comes to on this host: one part for each action, in the order in which they
+/// run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub parts: Vec<Part>,
@@ -36,35 +40,32 @@ pub struct Reversal {
 }
 
 impl Plan {
+    /// Plans `calls` in order, each on the host as the earlier ones will leave it.
     pub fn of_calls(calls: &[ActionCall], host: &dyn Inspector) -> Result<Self> {
         let actions = validate(calls)?;
         let mut draft = Draft::new(host);
-        let parts = calls
-            .iter()
-            .zip(actions)
-            .enumerate()
-            .map(|(index, (call, action))| {
-                let is_last = index + 1 == calls.len();
-                let plan = |draft: &mut Draft| {
-                    action.plan(&call.args, draft)?;
-                    draft.vet_programs_again()?;
-                    draft.add_checks(|_| is_last);
-                    draft.confirm_if_idle(|host| action.goal(&call.args, host))
-                };
-                build(&mut draft, empty_part(action, call), plan).map_err(|refusal| {
-                    refusal.within(format!("step {} ({})", index + 1, action.name))
-                })
+        let mut parts = Vec::new();
+        for (index, (call, action)) in calls.iter().zip(actions).enumerate() {
+            let number = index + 1;
+            let part = build(&mut draft, empty_part(action, call), |draft| {
+                action.plan(&call.args, draft)?;
+                draft.vet_programs_again()?;
+                if number == calls.len() {
+                    draft.add_due_checks();
+                }
+                draft.confirm_if_idle(|host| action.goal(&call.args, host))
             });
-        Ok(Self {
-            parts: parts.collect::<Result<_>>()?,
-        })
+            let place = format!("step {number} ({})", action.name);
+            parts.push(part.map_err(|refusal| refusal.within(place))?);
+        }
+        Ok(Self { parts })
     }
 
     /// A read that needs approval only because the administrator says so: it keeps its usual rights.
     pub fn of_read(call: &ActionCall) -> Result<Self> {
         let action = find(&call.action)?;
         action.expect_read(&call.args)?;
-        let step = Step::Read(crate::step::ReadStep {
+        let step = Step::Read(ReadStep {
             call: call.clone(),
             rights: action.rights,
             is_check: false,
@@ -86,56 +87,27 @@ impl Plan {
         host: &dyn Inspector,
     ) -> Result<Self> {
         let mut draft = Draft::new(host);
+        // Each with the index of the part that it reverses.
         let mut parts = Vec::new();
         for group in reversals.chunk_by(|one, next| one.part == next.part) {
-            let original = &self.parts[group[0].part];
-            let repeats = matches!(&group[0].step, Step::Run(run) if run.again_after_undo);
-            let part = Part {
-                risk: original.risk,
-                sealed: original.sealed || !original.secrets.is_empty(),
-                cuts_access: original.cuts_access,
-                ..original.prefixed(if repeats { "repeat" } else { "undo" })
-            };
-            let place = format!("cannot {}", part.logged_summary());
-            let replay = |draft: &mut Draft, step| {
-                draft
-                    .replay(step)
-                    .and_then(|()| reversal::weigh(draft, step))
-            };
-            let built = build(&mut draft, part, |draft| {
-                group.iter().try_for_each(|one| replay(draft, &one.step))
-            });
-            parts.push((
-                group[0].part,
-                built.map_err(|refusal| refusal.within(place))?,
-            ));
+            let index = group[0].part;
+            parts.push((index, reversing(&mut draft, &self.parts[index], group)?));
         }
         for remnant in remnants {
             let original = &self.parts[remnant.part];
-            let place = parts
-                .iter()
-                .position(|(index, _)| *index == remnant.part)
-                .unwrap_or_else(|| {
-                    let warnings = vec!["This could not be undone, and stays as it is.".into()];
-                    parts.push((
-                        remnant.part,
-                        Part {
-                            warnings,
-                            ..original.prefixed("keep")
-                        },
-                    ));
-                    parts.len() - 1
-                });
-            parts[place]
-                .1
-                .record
-                .0
-                .remains
-                .push(original.sentence(&remnant.what));
+            let sentence = original.sentence(&remnant.what);
+            match parts.iter_mut().find(|(index, _)| *index == remnant.part) {
+                Some((_, part)) => part.record.remains.push(sentence),
+                None => {
+                    let mut kept = original.prefixed("keep");
+                    kept.warnings = vec!["This could not be undone, and stays as it is.".into()];
+                    kept.record.remains.push(sentence);
+                    parts.push((remnant.part, kept));
+                }
+            }
         }
-        Ok(Self {
-            parts: parts.into_iter().map(|(_, part)| part).collect(),
-        })
+        let parts = parts.into_iter().map(|(_, part)| part).collect();
+        Ok(Self { parts })
     }
 
     /// What the steps leave if all of them run, for a run of format 1, which recorded no remnants.
@@ -168,7 +140,7 @@ impl Plan {
     pub fn remains(&self) -> Vec<String> {
         self.parts
             .iter()
-            .flat_map(|part| part.record.0.remains.clone())
+            .flat_map(|part| part.record.remains.clone())
             .collect()
     }
 
@@ -176,10 +148,11 @@ impl Plan {
     pub fn remarks(&self) -> Vec<String> {
         self.parts
             .iter()
-            .filter_map(|part| part.record.0.remark.clone())
+            .filter_map(|part| part.record.remark.clone())
             .collect()
     }
 
+    /// The highest risk of any part, as the requester may know it.
     pub fn risk(&self) -> Risk {
         self.parts
             .iter()
@@ -188,14 +161,17 @@ impl Plan {
             .unwrap_or_default()
     }
 
+    /// Whether the plan is reverted unless a person confirms it after it has run.
     pub fn cuts_access(&self) -> bool {
         self.parts.iter().any(|part| part.cuts_access)
     }
 
+    /// The values that the approver must type.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         self.parts.iter().flat_map(|part| &part.secrets)
     }
 
+    /// Whether any part is for the approver's eyes alone.
     pub fn is_sealed(&self) -> bool {
         self.parts.iter().any(|part| part.sealed)
     }
@@ -205,10 +181,15 @@ impl Plan {
     pub fn revealed(mut self) -> Self {
         for part in &mut self.parts {
             for step in &mut part.steps {
-                if let Step::File(step) = step
-                    && std::mem::take(&mut step.untried)
-                    && let Some(Err(problem)) =
-                        step.before.as_ref().map(|before| step.outcome(before))
+                let Step::File(step) = step else {
+                    continue;
+                };
+                if !step.untried {
+                    continue;
+                }
+                step.untried = false;
+                if let Some(before) = &step.before
+                    && let Err(problem) = step.outcome(before)
                 {
                     part.problem = Some(problem);
                 }
@@ -246,9 +227,9 @@ impl Plan {
             Step::Packages(_) | Step::Read(_) => false,
             Step::Tree(_) => true,
         };
-        self.parts
-            .iter_mut()
-            .for_each(|part| part.sealed |= part.steps.iter().any(is_hidden));
+        for part in &mut self.parts {
+            part.sealed |= part.steps.iter().any(is_hidden);
+        }
     }
 
     /// Whether the requester may be told that there is nothing to do. Checks alone are still worth running.
@@ -260,6 +241,7 @@ impl Plan {
         !self.is_sealed() && !only_checks && !self.steps().any(Step::has_effect)
     }
 
+    /// The steps of all parts, in order.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.parts.iter().flat_map(|part| &part.steps)
     }
@@ -274,25 +256,16 @@ impl Plan {
         else {
             return (self != fresh).then(|| "the host".into());
         };
-        let differing = old
-            .steps
-            .iter()
-            .zip(&new.steps)
-            .find(|(old, new)| old != new)
-            .filter(|_| !old.sealed);
-        Some(match differing {
+        let mut pairs = old.steps.iter().zip(&new.steps);
+        Some(match pairs.find(|(old, new)| old != new) {
             // The same request gives other content only if that comes from another file.
             Some((Step::File(old_step), Step::File(new_step)))
-                if old_step.before == new_step.before =>
+                if !old.sealed && old_step.before == new_step.before =>
             {
-                new.record
-                    .0
-                    .source
-                    .clone()
-                    .unwrap_or_else(|| old_step.path.clone())
+                new.record.source.as_ref().unwrap_or(&old_step.path).clone()
             }
-            Some((step, _)) => step.subject(),
-            None => format!("what `{}` works on", old.logged_summary()),
+            Some((step, _)) if !old.sealed => step.subject(),
+            _ => format!("what `{}` works on", old.logged_summary()),
         })
     }
 }
@@ -308,14 +281,14 @@ pub(crate) fn validate(calls: &[ActionCall]) -> Result<Vec<&'static Action>> {
             "give `steps` as a list of {action, args}, and split very long work into several plans",
         ));
     }
-    let check = |call: &ActionCall| {
-        find(&call.action).and_then(|action| action.validate(&call.args).map(|()| action))
-    };
-    let checked = calls
-        .iter()
-        .zip(1..)
-        .map(|(call, n)| check(call).map_err(|refusal| refusal.within(format!("step {n}"))));
-    checked.collect()
+    let mut actions = Vec::new();
+    for (call, number) in calls.iter().zip(1..) {
+        let in_step = |refusal: Refusal| refusal.within(format!("step {number}"));
+        let action = find(&call.action).map_err(in_step)?;
+        action.validate(&call.args).map_err(in_step)?;
+        actions.push(action);
+    }
+    Ok(actions)
 }
 
 fn empty_part(action: &Action, call: &ActionCall) -> Part {
@@ -325,6 +298,28 @@ fn empty_part(action: &Action, call: &ActionCall) -> Part {
     )
 }
 
+/// The part of an undo that takes the steps in `group`, all of which reverse `original`.
+fn reversing(draft: &mut Draft, original: &Part, group: &[Reversal]) -> Result<Part> {
+    let repeats = matches!(&group[0].step, Step::Run(run) if run.again_after_undo);
+    let part = Part {
+        risk: original.risk,
+        sealed: original.sealed || !original.secrets.is_empty(),
+        cuts_access: original.cuts_access,
+        ..original.prefixed(if repeats { "repeat" } else { "undo" })
+    };
+    let place = format!("cannot {}", part.logged_summary());
+    let built = build(draft, part, |draft| {
+        for Reversal { step, .. } in group {
+            draft.replay(step)?;
+            reversal::weigh(draft, step)?;
+        }
+        Ok(())
+    });
+    built.map_err(|refusal| refusal.within(place))
+}
+
+/// Has `plan` add the steps of `part`. A sealed part keeps its refusal for the approver, because
+/// the requester could learn from it what a file holds.
 fn build(
     draft: &mut Draft,
     part: Part,

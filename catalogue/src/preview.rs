@@ -9,8 +9,9 @@ use similar::TextDiff;
 use crate::privacy::{HIDDEN, Mask};
 use crate::step::{Edit, FileStep, ReadStep, Run, Undo};
 use crate::text::{QUOTE, decode, visible, word};
-use crate::{Node, Part, Rights, Step};
+use crate::{Node, Part, Rights, Secret, Step};
 
+/// Who reads a preview, which decides how much of it is shown.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {
     Requester,
@@ -87,7 +88,7 @@ fn masked(part: &Part, quotes: Quotes) -> Vec<String> {
         .iter_mut()
         .filter(|line| !line.starts_with(QUOTE))
     {
-        for passage in &part.record.0.private {
+        for passage in &part.record.private {
             *line = line.replace(passage, HIDDEN);
         }
         *line = Mask::default().apply(line);
@@ -146,59 +147,69 @@ impl Page {
             self.say(format!(
                 "! This step will fail, and so nothing will run: {problem}"
             ));
-            return self.quote(problem.extra.detail.as_deref().unwrap_or_default());
+            self.quote(problem.extra.detail.as_deref().unwrap_or_default());
+            return;
         }
         let start = self.lines.len();
         for step in &part.steps {
-            match step {
-                Step::Read(step) => self.read(step),
-                Step::Run(step) => self.run(step),
-                _ if !step.has_effect() => {}
-                Step::File(step) => {
-                    self.file(step);
-                    if step.holds_secret {
-                        self.say(
-                            "It holds a secret, so only its owner may read it. `mode` and `owner` can say otherwise.",
-                        );
-                    }
-                    if let Some(command) = step.checker("") {
-                        self.say(format!(
-                            "Check the new content first, with {}",
-                            command.program.name()
-                        ));
-                    }
-                }
-                Step::Packages(step) => step.describe().into_iter().for_each(|line| self.say(line)),
-                Step::Tree(step) => step.describe().into_iter().for_each(|line| self.say(line)),
-            }
+            self.step(step);
         }
         if self.lines.len() == start && part.warnings.is_empty() {
             self.say("Already so; nothing to do.");
         }
-        part.secrets.iter().for_each(|secret| {
+        for Secret { mark, .. } in &part.secrets {
             self.say(format!(
-                "The approver types {}; the requester never sees it.",
-                secret.mark
-            ))
-        });
+                "The approver types {mark}; the requester never sees it."
+            ));
+        }
         if part.cuts_access {
             self.say(
-                "! This can cut access to the host, so the plan reverts by itself unless a person confirms it in time.",
+                "! This can cut access to the host, so the plan reverts by itself unless a person \
+                 confirms it in time.",
             );
         }
-        part.warnings
-            .iter()
-            .for_each(|warning| self.say(format!("! {warning}")));
-        part.record
-            .0
-            .remark
-            .iter()
-            .for_each(|remark| self.say(format!("! Note that {remark}.")));
-        part.record
-            .0
-            .remains
-            .iter()
-            .for_each(|sentence| self.say(format!("! Not taken back: {sentence}.")));
+        for warning in &part.warnings {
+            self.say(format!("! {warning}"));
+        }
+        if let Some(remark) = &part.record.remark {
+            self.say(format!("! Note that {remark}."));
+        }
+        for sentence in &part.record.remains {
+            self.say(format!("! Not taken back: {sentence}."));
+        }
+    }
+
+    fn step(&mut self, step: &Step) {
+        match step {
+            Step::Read(step) => self.read(step),
+            Step::Run(step) => self.run(step),
+            _ if !step.has_effect() => {}
+            Step::File(step) => {
+                self.file(step);
+                self.file_precautions(step);
+            }
+            Step::Packages(step) => self.say_all(step.describe()),
+            Step::Tree(step) => self.say_all(step.describe()),
+        }
+    }
+
+    fn say_all(&mut self, lines: Vec<String>) {
+        for line in lines {
+            self.say(line);
+        }
+    }
+
+    fn file_precautions(&mut self, step: &FileStep) {
+        if step.holds_secret {
+            self.say(
+                "It holds a secret, so only its owner may read it. `mode` and `owner` can say \
+                 otherwise.",
+            );
+        }
+        if let Some(command) = step.checker("") {
+            let program = command.program.name();
+            self.say(format!("Check the new content first, with {program}"));
+        }
     }
 
     fn file(&mut self, step: &FileStep) {
@@ -223,8 +234,9 @@ impl Page {
             (Edit::Replace { old, new }, _) => {
                 self.say(format!("In {path}, which is not known until an earlier step has run, replace this passage:"));
                 for (sign, text) in [('-', old), ('+', new)] {
-                    text.split_terminator('\n')
-                        .for_each(|line| self.quote(&format!("{sign}{line}")));
+                    for line in text.split_terminator('\n') {
+                        self.quote(&format!("{sign}{line}"));
+                    }
                 }
             }
             (Edit::Directory(_), Ok(node)) => self.say(format!(
@@ -268,7 +280,8 @@ impl Page {
         let old = as_text(if is_binary(old) { &[] } else { old });
         let new = as_text(new);
         // Split at "\n" alone: a lone "\r" is content that must be shown, not a line end.
-        let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let old: Vec<_> = old.split_inclusive('\n').collect();
+        let new: Vec<_> = new.split_inclusive('\n').collect();
         // Past the time limit the diff is still correct, only longer than it need be.
         let diff = TextDiff::configure()
             .timeout(Duration::from_millis(250))
@@ -289,15 +302,11 @@ impl Page {
         if step.is_check {
             self.say(format!("Check with: {}", step.command));
         } else if step.has_effect() {
-            let condition = step
-                .only_if
-                .as_ref()
-                .map(|(fact, value)| format!(" if {} is then {value}", fact.label));
-            self.say(format!(
-                "Run{}: {}",
-                condition.unwrap_or_default(),
-                step.command
-            ));
+            let command = &step.command;
+            self.say(match &step.only_if {
+                Some((fact, value)) => format!("Run if {} is then {value}: {command}", fact.label),
+                None => format!("Run: {command}"),
+            });
             self.quote(step.input.as_deref().unwrap_or_default());
             if step.ufw_place().is_some() {
                 self.say("It is run for IPv4 and IPv6 apart, with the numbers that then give the rule its old place.");
@@ -312,7 +321,9 @@ impl Page {
                 Some(before) => format!("{label}: {before} → {after}"),
             });
         }
-        if let Some(loses) = step.loses.as_ref().filter(|_| step.has_effect()) {
+        if step.has_effect()
+            && let Some(loses) = &step.loses
+        {
             let verdict = if step.undo == Undo::Impossible {
                 "Cannot be undone"
             } else {

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{Action, Kind, Rights, actions, schema};
 
+/// The reference page of all actions, as Markdown.
 pub fn reference() -> String {
     let mut page = String::from(
         "# Actions\n\n\
@@ -24,12 +25,11 @@ pub fn reference() -> String {
             kind(action),
             action.summary()
         )
-        .expect("a string");
+        .expect("writing to a string cannot fail");
     }
-    actions()
-        .iter()
-        .try_for_each(|action| section(&mut page, action))
-        .expect("a string");
+    for action in actions() {
+        section(&mut page, action).expect("writing to a string cannot fail");
+    }
     page
 }
 

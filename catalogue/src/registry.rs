@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use crate::Action;
 use crate::actions::DOMAINS;
 
+/// Every action, in the order of the reference page.
 pub fn actions() -> &'static [Action] {
     static ACTIONS: LazyLock<Vec<Action>> =
         LazyLock::new(|| DOMAINS.concat().iter().map(|make| make()).collect());

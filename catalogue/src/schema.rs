@@ -12,11 +12,16 @@ use crate::text;
 
 /// The schema of `T` with no `$ref`, type array, `null` or integer format: clients drop tools that have them.
 pub fn flat<T: JsonSchema>() -> Value {
-    with_logging::<T>().0
+    with_logging::<T>().published
 }
 
-/// The flat schema, and how each property is logged.
-pub(crate) fn with_logging<T: JsonSchema>() -> (Value, HashMap<String, Logged>) {
+/// The flat schema of an action's arguments, and how each of them is logged.
+pub(crate) struct ArgumentSchema {
+    pub published: Value,
+    pub logging: HashMap<String, Logged>,
+}
+
+pub(crate) fn with_logging<T: JsonSchema>() -> ArgumentSchema {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
@@ -47,7 +52,10 @@ pub(crate) fn with_logging<T: JsonSchema>() -> (Value, HashMap<String, Logged>) 
             );
         }
     }
-    (schema, logging)
+    ArgumentSchema {
+        published: schema,
+        logging,
+    }
 }
 
 fn simplify(schema: &mut Value) {
@@ -70,15 +78,17 @@ fn simplify(schema: &mut Value) {
             .collect::<Vec<_>>()
             .join("\n\n");
     }
-    schema.get_mut("items").into_iter().for_each(simplify);
-    schema
-        .get_mut("properties")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flat_map(Map::values_mut)
-        .for_each(simplify);
+    if let Some(items) = schema.get_mut("items") {
+        simplify(items);
+    }
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        for property in properties.values_mut() {
+            simplify(property);
+        }
+    }
 }
 
+/// The name and the schema of each property of an object.
 pub fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
     schema["properties"].as_object().into_iter().flatten()
 }
@@ -90,19 +100,21 @@ pub fn parse<T: DeserializeOwned + JsonSchema>(args: &Map<String, Value>) -> Res
         given.map(|(key, value)| (key.as_str(), value)),
     );
     serde_path_to_error::deserialize(given).map_err(|error| {
-        let schema = flat::<T>();
-        let known: Vec<_> = properties(&schema).map(|(name, _)| name.as_str()).collect();
-        let Some(unknown) = args.keys().find(|key| !known.contains(&key.as_str())) else {
-            return text::clipped(&error.to_string(), 200);
-        };
-        let unused = known.iter().filter(|name| !args.contains_key(**name));
-        let likeness = |name: &str| strsim::jaro_winkler(unknown, name);
-        let unknown = text::clipped(unknown, 60);
-        match unused.max_by(|one, other| likeness(one).total_cmp(&likeness(other))) {
-            Some(nearest) => {
-                format!("there is no argument `{unknown}`; the nearest is `{nearest}`")
-            }
-            None => format!("there is no argument `{unknown}`"),
-        }
+        unknown_argument(&flat::<T>(), args)
+            .unwrap_or_else(|| text::clipped(&error.to_string(), 200))
+    })
+}
+
+/// Names the first of `args` that `schema` lacks, and the unused one that is most like it.
+fn unknown_argument(schema: &Value, args: &Map<String, Value>) -> Option<String> {
+    let known: Vec<_> = properties(schema).map(|(name, _)| name.as_str()).collect();
+    let unknown = args.keys().find(|key| !known.contains(&key.as_str()))?;
+    let unused = known.iter().filter(|name| !args.contains_key(**name));
+    let likeness = |name: &str| strsim::jaro_winkler(unknown, name);
+    let nearest = unused.max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
+    let unknown = text::clipped(unknown, 60);
+    Some(match nearest {
+        Some(nearest) => format!("there is no argument `{unknown}`; the nearest is `{nearest}`"),
+        None => format!("there is no argument `{unknown}`"),
     })
 }

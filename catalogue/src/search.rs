@@ -81,18 +81,20 @@ fn relevance(action: &Action, query: &str) -> f64 {
     let resembles = |asked: &str, word: &str| {
         asked.len() > 2 && (word.starts_with(asked) || strsim::jaro(asked, word) > 0.9)
     };
-    let score = |asked: &String| match () {
-        () if name.contains(asked) => 2.0,
-        () if name
+    let mut score = 0.0;
+    for asked in &words(query) {
+        if name.contains(asked) {
+            score += 2.0;
+        } else if name
             .iter()
-            .any(|word| means(asked, word) || resembles(asked, word)) =>
+            .any(|word| means(asked, word) || resembles(asked, word))
         {
-            1.8
+            score += 1.8;
+        } else if asked.len() > 3 && description.iter().any(|word| word.starts_with(asked)) {
+            score += 0.5;
         }
-        () if asked.len() > 3 && description.iter().any(|word| word.starts_with(asked)) => 0.5,
-        () => 0.0,
-    };
-    words(query).iter().map(score).sum()
+    }
+    score
 }
 
 fn words(text: &str) -> Vec<String> {

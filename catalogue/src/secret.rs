@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::value::is_line;
 use crate::{Refusal, Result};
 
-const MAX_BYTES: usize = 2048;
+const MAX_SECRET_BYTES: usize = 2048;
 
+/// The place in an action where a value goes that the approver types.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Secret {
     /// Stands for the value in the file content and standard input of one action, and of no other.
@@ -14,6 +15,7 @@ pub struct Secret {
     pub quoting: Quoting,
 }
 
+/// How a secret's value is escaped where it is filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Quoting {
@@ -24,24 +26,26 @@ pub enum Quoting {
 
 impl Quoting {
     pub(crate) fn escaped(self, value: &str) -> String {
-        let escape = |character: char| {
-            (self == Self::DoubleQuoted && "\"\\$`".contains(character)).then_some('\\')
-        };
-        value
-            .chars()
-            .flat_map(|character| escape(character).into_iter().chain([character]))
-            .collect()
+        let mut escaped = String::new();
+        for character in value.chars() {
+            if self == Self::DoubleQuoted && "\"\\$`".contains(character) {
+                escaped.push('\\');
+            }
+            escaped.push(character);
+        }
+        escaped
     }
 }
 
 impl Secret {
+    /// Refuses a value that is empty, too long, or not one visible line.
     pub fn check(&self, value: &str) -> Result<()> {
-        if !value.is_empty() && is_line(value, MAX_BYTES) {
+        if !value.is_empty() && is_line(value, MAX_SECRET_BYTES) {
             return Ok(());
         }
         Err(Refusal::invalid(
             format!(
-                "{} must be one line of 1 to {MAX_BYTES} bytes, without control characters",
+                "{} must be one line of 1 to {MAX_SECRET_BYTES} bytes, without control characters",
                 self.mark
             ),
             "approve it again, and type the value when asked",
@@ -52,6 +56,7 @@ impl Secret {
         String::from_utf8_lossy(content).contains(&self.mark)
     }
 
+    /// `text` with `value` in the place of the mark.
     pub fn fill(&self, text: &str, value: &str) -> String {
         text.replace(&self.mark, &self.quoting.escaped(value))
     }

@@ -176,18 +176,19 @@ impl Network {
     }
 }
 
+/// The address, and the length of the prefix in bits.
 fn parse_network(network: &str) -> Option<(IpAddr, u32)> {
-    let (address, length) = network
-        .split_once('/')
-        .map_or((network, None), |(address, bits)| (address, Some(bits)));
+    let (address, length) = match network.split_once('/') {
+        Some((address, length)) => (address, Some(length)),
+        None => (network, None),
+    };
     let address: IpAddr = address.parse().ok()?;
     let full = if address.is_ipv4() { 32 } else { 128 };
-    Some((
-        address,
-        length.map_or(Some(full), |bits| {
-            bits.parse().ok().filter(|bits| *bits <= full)
-        })?,
-    ))
+    let length = match length {
+        Some(length) => length.parse().ok()?,
+        None => full,
+    };
+    (length <= full).then_some((address, length))
 }
 
 validated!(Line, logged: Never, "one line of at most 1024 bytes", |line| is_line(line, 1024));

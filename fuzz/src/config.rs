@@ -29,9 +29,9 @@ fn targets<'a>(folder: &Path, launch: &'a Launch) -> Vec<Target<'a>> {
         .iter()
         .flat_map(|client| client.targets(Scope::User, &person, launch))
         .collect();
-    targets
-        .iter_mut()
-        .for_each(|target| target.path = folder.join(target.path.file_name().unwrap()));
+    for target in &mut targets {
+        target.path = folder.join(target.path.file_name().unwrap());
+    }
     targets
 }
 
@@ -68,11 +68,9 @@ pub fn check(data: &[u8]) {
 
 fn check_setup(target: &Target, old: &[u8]) {
     let saved = || fs::read(&target.path).unwrap_or_default();
-    target
-        .plan(Goal::Add)
-        .into_iter()
-        .flatten()
-        .for_each(|change| assert!(!change.diff().is_empty()));
+    for change in target.plan(Goal::Add).into_iter().flatten() {
+        assert!(!change.diff().is_empty());
+    }
     if target.apply(Goal::Add).is_err() {
         return assert_eq!(saved(), old, "a file that is refused is left alone");
     }

@@ -51,12 +51,9 @@ pub fn check(data: &[u8]) {
     );
 
     // The input is also a body by itself, since most changes to a frame would only spoil its length.
-    bodies
-        .iter()
-        .map(Vec::as_slice)
-        .take(8)
-        .chain([data])
-        .for_each(check_body);
+    for body in bodies.iter().map(Vec::as_slice).take(8).chain([data]) {
+        check_body(body);
+    }
     assert!(!visible(&String::from_utf8_lossy(data)).contains(is_hidden));
 }
 
@@ -81,7 +78,11 @@ fn bodies(stream: &[u8], cut: usize) -> Vec<Vec<u8>> {
 fn check_body(body: &[u8]) {
     match round_trip(body) {
         Some(Request::Read(call)) => check_call(&call),
-        Some(Request::Plan { steps, .. }) => steps.iter().take(8).for_each(check_call),
+        Some(Request::Plan { steps, .. }) => {
+            for call in steps.iter().take(8) {
+                check_call(call);
+            }
+        }
         _ => {}
     }
     round_trip::<Result<Transaction>>(body);

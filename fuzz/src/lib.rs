@@ -81,10 +81,9 @@ mod tests {
     /// A sample of those that come from the rules' examples, and all of the others.
     fn assert_passes(check: fn(&[u8]), seeds: Vec<Vec<u8>>) {
         assert!(seeds.len() > 1);
-        seeds
-            .iter()
-            .step_by(1 + seeds.len() / 40)
-            .for_each(|seed| check(seed));
+        for seed in seeds.iter().step_by(1 + seeds.len() / 40) {
+            check(seed);
+        }
     }
 
     #[test]

@@ -72,7 +72,9 @@ pub fn check(data: &[u8]) {
         let [to_server, to_client] =
             relay.take(from_server.unwrap_or(&line), from_server.is_some());
         let [onward, back] = [&to_server, &to_client].map(|sent| messages(sent));
-        onward.iter().for_each(|message| seen.by_server(message));
+        for message in &onward {
+            seen.by_server(message);
+        }
         if from_server.is_some() {
             assert!(
                 onward.iter().all(|message| message.get("method").is_none()),

@@ -348,11 +348,12 @@ fn x509(name: &str) -> Command {
 /// certbot hands its hooks to a shell, so the unit's name must mean nothing to one.
 fn hook(plan: &mut Draft, unit: &str) -> Result<String> {
     let unit = resolve(plan, unit)?;
-    match is_token(&unit, "._@-", 255) && unit.ends_with(".service") {
-        true => Ok(format!("systemctl try-reload-or-restart {unit}")),
-        false => Err(Refusal::invalid(
+    if is_token(&unit, "._@-", 255) && unit.ends_with(".service") {
+        Ok(format!("systemctl try-reload-or-restart {unit}"))
+    } else {
+        Err(Refusal::invalid(
             format!("{unit} cannot be reloaded after a renewal"),
             "name a service whose name has only letters, digits and `._@-`",
-        )),
+        ))
     }
 }

@@ -256,16 +256,17 @@ impl Change for RunAsService {
         pull(plan, &self.image, false)?;
         files::define(plan, &unit, &self.unit_file(&unit))?;
         reload_if_stale(plan, &unit)?;
-        match lines.is_empty() {
-            true => plan.delete_if_present(&environment::path(&unit))?,
-            false => environment::write(
+        if lines.is_empty() {
+            plan.delete_if_present(&environment::path(&unit))?
+        } else {
+            environment::write(
                 plan,
                 &unit,
                 &lines
                     .into_iter()
                     .map(|line| line.1 + "\n")
                     .collect::<String>(),
-            )?,
+            )?
         }
         let changed = plan.changes_anything();
         keep_running(plan, &unit, changed)
@@ -331,9 +332,9 @@ impl RunAsService {
         );
         inputs.add_command(&words("Entrypoint"));
         inputs.add_command(&command);
-        self.variables
-            .iter()
-            .for_each(|variable| inputs.add_variable(variable));
+        for variable in self.variables.iter() {
+            inputs.add_variable(variable);
+        }
         let inputs = inputs.into_vec();
 
         for volume in self.volumes.iter().filter(|volume| volume.starts_with('/')) {
@@ -375,16 +376,15 @@ impl RunAsService {
         const PODMAN: &str = "/usr/bin/podman";
         let name = &self.name;
         let has_environment = !self.variables.is_empty() || !self.secrets.is_empty();
-        let (replace, clear, itself) = match could_start_an_id(name) {
-            true => {
-                let filter = command_line([format!("--filter=name=^{name}$")]);
-                (
-                    None,
-                    format!("ExecStartPre={PODMAN} rm --force --ignore {filter}\n"),
-                    filter,
-                )
-            }
-            false => (Some("--replace"), String::new(), name.to_string()),
+        let (replace, clear, itself) = if could_start_an_id(name) {
+            let filter = command_line([format!("--filter=name=^{name}$")]);
+            (
+                None,
+                format!("ExecStartPre={PODMAN} rm --force --ignore {filter}\n"),
+                filter,
+            )
+        } else {
+            (Some("--replace"), String::new(), name.to_string())
         };
         let run = Program::Podman
             .with(["run"])
@@ -467,9 +467,10 @@ fn check_source(plan: &mut Draft, source: &str) -> Result<()> {
         }
     }
     // An earlier step is to make them; this fails if they are then somebody else's.
-    missing.first().map_or(Ok(()), |folder| {
-        plan.edit(folder, Edit::Directory(Access::default()))
-    })
+    if let Some(folder) = missing.first() {
+        plan.edit(folder, Edit::Directory(Access::default()))?;
+    }
+    Ok(())
 }
 
 /// Stop a container that container.run set up, and delete its service.
@@ -496,12 +497,13 @@ impl Change for Remove {
             plan.run(stop)?;
             return files::remove(plan, &[&unit]);
         }
-        match exists(plan, name)? {
-            true => Err(Refusal::invalid(
+        if exists(plan, name)? {
+            Err(Refusal::invalid(
                 format!("the container {name} was not set up by container.run"),
                 "if container.list shows a unit for it, use service.stop and service.disable on that",
-            )),
-            false => Ok(()),
+            ))
+        } else {
+            Ok(())
         }
     }
 

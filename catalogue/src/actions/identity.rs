@@ -67,9 +67,12 @@ impl Change for SetName {
             plan.note("cloud-init may set the name again at boot, unless its `preserve_hostname` is true.");
         }
         // Not every distribution installs `hostname`; hostnamectl, the other way, would rewrite the file.
-        let set = |to: &str| match plan.host().has(Program::Hostname) {
-            true => Program::Hostname.with(["--", to]),
-            false => Program::Sysctl.with(["--write".into(), format!("kernel.hostname={to}")]),
+        let set = |to: &str| {
+            if plan.host().has(Program::Hostname) {
+                Program::Hostname.with(["--", to])
+            } else {
+                Program::Sysctl.with(["--write".into(), format!("kernel.hostname={to}")])
+            }
         };
         let step = Run::new(set(&name)).sets(fact, &name).undone_by(set(&old));
         plan.run(step)

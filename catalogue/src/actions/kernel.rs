@@ -225,9 +225,10 @@ fn is_refusal(command: &str) -> bool {
 
 impl Module {
     fn find(host: &dyn Host, asked: &ModuleName) -> Result<Self> {
-        let report = match host.has(Program::Modinfo) {
-            true => host.query(&Program::Modinfo.with(["--", asked]))?.stdout,
-            false => String::new(),
+        let report = if host.has(Program::Modinfo) {
+            host.query(&Program::Modinfo.with(["--", asked]))?.stdout
+        } else {
+            String::new()
         };
         let field = |key| super::system::setting(&report, key, ':');
         let form = match field("filename") {

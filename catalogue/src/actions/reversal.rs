@@ -66,14 +66,14 @@ fn weigh_run(plan: &mut Draft, step: &Run) -> Result<()> {
             rights::weigh_joining(plan, group)
         }
         (Program::Useradd, [options @ .., name]) => {
-            let mut groups = options
+            let groups = options
                 .iter()
                 .filter_map(|option| option.strip_prefix("--groups="))
                 .flat_map(|list| list.split(','));
-            groups.try_for_each(|group| {
+            for group in groups {
                 user::group::refuse_own(plan, group)?;
-                rights::weigh_joining(plan, group)
-            })?;
+                rights::weigh_joining(plan, group)?;
+            }
             if let Some(gid) = options
                 .iter()
                 .find_map(|option| option.strip_prefix("--gid="))

@@ -5,6 +5,7 @@ use super::sudoers::{
     self, FOLDER, Include, MAIN, Rule, files, is_spelling_of, meaning, quoted, statements, subjects,
 };
 use super::{sshd, user};
+use crate::lines::single_spaced;
 
 pub const ACTIONS: Registry = &[
     Action::read::<List>,
@@ -62,7 +63,7 @@ validated!(
 
 impl Allowed {
     fn escaped(&self) -> String {
-        let words = self.split_whitespace().collect::<Vec<_>>().join(" ");
+        let words = single_spaced(self);
         words
             .replace(',', "\\,")
             .replace(':', "\\:")
@@ -98,7 +99,9 @@ impl Change for Grant {
         let who = Who::of(plan, &self.user, &self.group)?;
         match who {
             Who::User(name) => user::require(plan, name)?,
-            Who::Group(name) => drop(user::canonical_name(plan, "group", name)?),
+            Who::Group(name) => {
+                user::canonical_name(plan, "group", name)?;
+            }
         }
         if let Some(name) = &self.run_as {
             user::refuse_own(plan, name)?;
@@ -263,9 +266,9 @@ impl Change for Revoke {
                 plan.write(&path, &kept, Access::default())?;
             }
         }
-        others
-            .into_iter()
-            .try_for_each(|other| plan.foresee(other))?;
+        for other in others {
+            plan.foresee(other)?;
+        }
         match who {
             Who::User(name) => user::shuts_out(plan, name)?,
             Who::Group(_) => plan.cuts_access(),
@@ -274,8 +277,9 @@ impl Change for Revoke {
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
-        let Some(name) = self.user.as_ref().filter(|_| host.has(Program::Sudo)) else {
-            return Ok(Goal::ShownBySteps);
+        let name = match &self.user {
+            Some(name) if host.has(Program::Sudo) => name,
+            _ => return Ok(Goal::ShownBySteps),
         };
         let report = host
             .query(&Program::Sudo.with(["--list", &format!("--other-user={name}")]))?

@@ -7,6 +7,7 @@ use self::key::{Key, Parameter};
 use self::value::is_numbers;
 use super::drop_ins::{self, DropIn};
 use super::prelude::*;
+use crate::lines::single_spaced;
 use crate::text::word;
 
 pub const ACTIONS: Registry = &[Action::read::<Get>, Action::change::<Set>];
@@ -203,8 +204,4 @@ fn overridden(parameter: &Parameter, file: &str) -> Refusal {
         ),
         "change or remove its line there, with file.set_line or file.replace",
     )
-}
-
-fn single_spaced(value: &str) -> String {
-    value.split_whitespace().collect::<Vec<_>>().join(" ")
 }

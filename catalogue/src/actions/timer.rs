@@ -94,15 +94,15 @@ impl Read for List {
                     .map(str::to_owned),
             );
         }
-        let reports = match names.is_empty() {
-            true => String::new(),
-            false => host
-                .query(
-                    &Program::Systemctl
-                        .with(["show", PROPERTIES, "--"])
-                        .args(names),
-                )?
-                .text()?,
+        let reports = if names.is_empty() {
+            String::new()
+        } else {
+            host.query(
+                &Program::Systemctl
+                    .with(["show", PROPERTIES, "--"])
+                    .args(names),
+            )?
+            .text()?
         };
         let timers = reports.split_terminator("\n\n").map(|report| {
             let text = |key| setting(report, key, '=').filter(|value| !["", "n/a"].contains(value));
@@ -286,9 +286,10 @@ impl Change for Delete {
             ))
         };
         // Without the timer, a service of that name is something else.
-        match is_local(&timer)? && is_local(&service)? {
-            true => files::remove(plan, &[&timer, &service]),
-            false => files::remove(plan, &[&timer]),
+        if is_local(&timer)? && is_local(&service)? {
+            files::remove(plan, &[&timer, &service])
+        } else {
+            files::remove(plan, &[&timer])
         }
     }
 

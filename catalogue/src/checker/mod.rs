@@ -23,16 +23,16 @@ const UNIT_TYPES: [&str; 8] = [
 
 /// For a file that is live as soon as it is in place: judges the new content, saved as `candidate`, beforehand.
 pub fn of_candidate(path: &str, candidate: &str) -> Option<Command> {
-    let command = match path {
-        _ if path == "/etc/sudoers" || is_within(path, "/etc/sudoers.d") => {
-            Program::Visudo.with(["--check", "--file"])
-        }
-        _ if is_sshd_config(path) => Program::Sshd.with(["-t", "-f"]),
-        "/etc/fstab" => Program::Findmnt.with(["--verify", "--tab-file"]),
-        "/etc/nftables.conf" | "/etc/sysconfig/nftables.conf" => {
-            Program::Nft.with(["--check", "--file"])
-        }
-        _ => return None,
+    let command = if path == "/etc/sudoers" || is_within(path, "/etc/sudoers.d") {
+        Program::Visudo.with(["--check", "--file"])
+    } else if is_sshd_config(path) {
+        Program::Sshd.with(["-t", "-f"])
+    } else if path == "/etc/fstab" {
+        Program::Findmnt.with(["--verify", "--tab-file"])
+    } else if ["/etc/nftables.conf", "/etc/sysconfig/nftables.conf"].contains(&path) {
+        Program::Nft.with(["--check", "--file"])
+    } else {
+        return None;
     };
     Some(command.arg(candidate))
 }

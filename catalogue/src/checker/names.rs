@@ -32,11 +32,13 @@ pub fn why_ignored(path: &str, is_debian: bool) -> Option<String> {
     }
     let is_drop_in = (below_unit_folder(path).is_some() || path.starts_with("/etc/systemd/"))
         && folder.ends_with(".d");
-    let listed = BY_ENDING
-        .iter()
-        .find(|(known, _)| *known == folder)
-        .map(|(_, endings)| *endings);
-    let endings = listed.or(is_drop_in.then_some(&[".conf"]))?;
-    (!endings.iter().any(|ending| name.ends_with(ending)))
-        .then(|| format!("its name does not end in {}", endings.join(" or ")))
+    let endings: &[&str] = match BY_ENDING.iter().find(|(known, _)| *known == folder) {
+        Some((_, endings)) => endings,
+        None if is_drop_in => &[".conf"],
+        None => return None,
+    };
+    if endings.iter().any(|ending| name.ends_with(ending)) {
+        return None;
+    }
+    Some(format!("its name does not end in {}", endings.join(" or ")))
 }

@@ -39,7 +39,11 @@ impl Draft<'_> {
     /// For a change that can put the keys in the homes at or below the real path `path` out of sshd's reach.
     pub fn guard_homes(&mut self, path: &str) -> Result<()> {
         let accounts = self.host().text("/etc/passwd")?;
-        let lives_there = |account: &str| matches!(account.split(':').collect::<Vec<_>>()[..], [.., home, shell] if shell.ends_with("sh") && is_within(home, path));
+        let lives_there = |account: &str| {
+            let mut fields = account.rsplit(':');
+            let can_log_in = fields.next().is_some_and(|shell| shell.ends_with("sh"));
+            can_log_in && fields.next().is_some_and(|home| is_within(home, path))
+        };
         // Accounts from a directory service are not in that file.
         let is_usual_home = Path::new(path)
             .ancestors()

@@ -21,6 +21,8 @@ use crate::{
     text,
 };
 
+/// The plan so far, and a forecast of the host after it. An action asks it what will be there
+/// by its turn, and adds its steps to it.
 pub struct Draft<'h> {
     inspector: &'h dyn Inspector,
     part: Part,
@@ -95,6 +97,7 @@ impl<'h> Draft<'h> {
         self.inspector
     }
 
+    /// Whether an earlier step may create files, units and users that are missing now.
     pub fn is_uncertain(&self) -> bool {
         self.uncertain
     }
@@ -103,6 +106,7 @@ impl<'h> Draft<'h> {
         self.reads
     }
 
+    /// Raises this action's risk to at least `risk`.
     pub fn rate(&mut self, risk: Risk) {
         self.part.risk = self.part.risk.max(risk);
     }
@@ -121,7 +125,7 @@ impl<'h> Draft<'h> {
     /// Tells the approver and, once the action has run, the outcome. It is logged, so it quotes no file's content.
     pub fn caveat(&mut self, clause: String) {
         self.note(format!("Note that {clause}."));
-        self.part.record.0.caveats.push(clause);
+        self.part.record.caveats.push(clause);
     }
 
     /// Declares that the action can cut access to the host: the plan is then reverted unless a person confirms it.
@@ -159,7 +163,7 @@ impl<'h> Draft<'h> {
             && !self.part.sealed
             && let Some(remark) = goal(self.host())?.require(false)?
         {
-            self.part.record.0.remark = Some(remark);
+            self.part.record.remark = Some(remark);
         }
         Ok(())
     }
@@ -175,12 +179,12 @@ impl<'h> Draft<'h> {
 
     /// Keeps `passage`, which repeats a private argument in this action's preview, out of the log.
     pub fn keep_private(&mut self, passage: &str) {
-        self.part.record.0.private.push(text::visible(passage));
+        self.part.record.private.push(text::visible(passage));
     }
 
     /// Names the file that this action takes its content from, for the message if that changes.
     pub fn copies_from(&mut self, path: &str) {
-        self.part.record.0.source = Some(path.into());
+        self.part.record.source = Some(path.into());
     }
 
     /// Declares that the action shows what is in `path`, which the requester may not be allowed to know.
@@ -188,6 +192,7 @@ impl<'h> Draft<'h> {
         self.part.sealed |= !self.inspector.requester_can_read(path);
     }
 
+    /// Refuses unless the host has `program`, or an earlier step may install it.
     pub fn require(&self, program: Program) -> Result<()> {
         if self.uncertain || self.host().has(program) {
             Ok(())
@@ -220,6 +225,7 @@ impl<'h> Draft<'h> {
         self.facts.get(fact).map(String::as_str)
     }
 
+    /// Adds `step` after any checks that are due before it, and forecasts the facts that it sets.
     pub fn run(&mut self, mut step: Run) -> Result<()> {
         self.require(step.command.program)?;
         for due in self.due.extract_if(.., |due| due.precedes(&step)) {
@@ -234,17 +240,17 @@ impl<'h> Draft<'h> {
         Ok(())
     }
 
-    /// Adds those of the outstanding checks that `is_due` picks.
-    pub(crate) fn add_checks(&mut self, is_due: impl Fn(&Due) -> bool) {
-        let checks = self.due.extract_if(.., |due| is_due(due));
-        self.part
-            .steps
-            .extend(checks.map(|due| Step::Run(Run::check_for_new_faults(due.command))));
+    /// Adds the checks that are still outstanding.
+    pub(crate) fn add_due_checks(&mut self) {
+        for due in self.due.drain(..) {
+            let check = Run::check_for_new_faults(due.command);
+            self.part.steps.push(Step::Run(check));
+        }
     }
 
     pub(crate) fn read(&mut self, step: ReadStep) {
         self.reads += 1;
-        self.add_checks(|_| true);
+        self.add_due_checks();
         self.part.steps.push(Step::Read(step));
     }
 

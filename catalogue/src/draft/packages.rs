@@ -45,7 +45,7 @@ impl Draft<'_> {
         let manager = self.package_manager()?;
         let earlier = &self.packages.request;
         let mut names = manager.unneeded(self.host(), earlier)?;
-        names.retain(|name| find(&earlier.moves, name).is_none_or(|one| one.to.is_some()));
+        names.retain(|name| find(&earlier.moves, name).is_none_or(|change| change.to.is_some()));
         Ok(names)
     }
 
@@ -57,23 +57,7 @@ impl Draft<'_> {
         }
         step.manager = manager;
         step.exact = !self.packages.estimated || !step.adds();
-        let mut so_far = self.packages.request.clone();
-        let removed: HashSet<_> = step.remove.iter().map(String::as_str).collect();
-        let added: HashSet<_> = step
-            .install
-            .iter()
-            .map(|target| without_version(target))
-            .collect();
-        so_far
-            .install
-            .retain(|target| !removed.contains(without_version(target)));
-        so_far.remove.retain(|name| !added.contains(name.as_str()));
-        so_far.install.extend(step.install.clone());
-        so_far.remove.extend(step.remove.clone());
-        so_far.purge |= step.purge;
-        so_far.upgrade = so_far.upgrade.max(step.upgrade);
-        so_far.manager = manager;
-        so_far.exact = step.exact;
+        let so_far = combined(&self.packages.request, &step);
 
         match manager.simulate(self.host(), &so_far) {
             Ok(total) => {
@@ -89,26 +73,30 @@ impl Draft<'_> {
         }
         if !step.moves.is_empty() {
             let sizes = manager.sizes(self.host(), &step.moves)?;
-            for one in &mut step.moves {
-                one.bytes = one
-                    .name
-                    .split(':')
-                    .next()
-                    .and_then(|name| sizes.get(name))
-                    .copied();
+            for change in &mut step.moves {
+                let name = change.name.split(':').next().unwrap_or_default();
+                change.bytes = sizes.get(name).copied();
             }
         }
 
-        if !step.exact || step.moves.iter().any(|one| one.to.is_some()) {
+        self.weigh_packages(&step)?;
+        self.uncertain |= !step.exact || !step.moves.is_empty();
+        self.part.steps.push(Step::Packages(step));
+        Ok(())
+    }
+
+    /// Tells the approver what `step` puts at risk, and refuses to remove what sysknife needs.
+    fn weigh_packages(&mut self, step: &Packages) -> Result<()> {
+        if !step.exact || step.moves.iter().any(|change| change.to.is_some()) {
             self.warn("Packages bring scripts that run as root, and may start services.");
         }
-        if step.moves.iter().any(|one| one.to.is_none()) {
+        if step.moves.iter().any(|change| change.to.is_none()) {
             self.warn("Removing a package stops its services, and whatever relies on them.");
         }
         for removed in step
             .moves
             .iter()
-            .filter(|one| one.from.is_some() && one.to.is_none())
+            .filter(|change| change.from.is_some() && change.to.is_none())
         {
             package_manager::refuse_removing(&removed.name)?;
             if package_manager::carries_access(&removed.name) {
@@ -119,13 +107,12 @@ impl Draft<'_> {
                 ));
             }
         }
-        if manager == Manager::Pacman && !step.exact && self.packages.request.upgrade.is_none() {
+        if step.manager == Manager::Pacman && !step.exact && self.packages.request.upgrade.is_none()
+        {
             self.note(
                 "Arch Linux does not support installing from newer lists without package.upgrade.",
             );
         }
-        self.uncertain |= !step.exact || !step.moves.is_empty();
-        self.part.steps.push(Step::Packages(step));
         Ok(())
     }
 
@@ -163,10 +150,10 @@ impl Draft<'_> {
         let Some(Step::Packages(planned)) = self.part.steps.last() else {
             return Ok(());
         };
-        let was_recorded = |one: &Move| {
-            find(&step.moves, &one.name).is_some_and(|recorded| recorded.same_versions(one))
+        let was_recorded = |change: &Move| {
+            find(&step.moves, &change.name).is_some_and(|recorded| recorded.same_versions(change))
         };
-        match planned.moves.iter().find(|one| !was_recorded(one)) {
+        match planned.moves.iter().find(|change| !was_recorded(change)) {
             None => Ok(()),
             Some(extra) => Err(Refusal::changed(format!("the package {}", extra.name))),
         }
@@ -175,16 +162,38 @@ impl Draft<'_> {
     /// Whether `name` is installed, or merely has configuration left, by the time this step runs.
     pub fn has_package(&self, inventory: &Inventory, name: &str, or_leftovers: bool) -> bool {
         match find(&self.packages.request.moves, name) {
-            Some(one) => one.to.is_some(),
+            Some(change) => change.to.is_some(),
             None => inventory.has(name, or_leftovers),
         }
     }
 }
 
+/// One request that does `earlier` and then `step`.
+fn combined(earlier: &Packages, step: &Packages) -> Packages {
+    let removed: HashSet<_> = step.remove.iter().map(String::as_str).collect();
+    let added: HashSet<_> = step
+        .install
+        .iter()
+        .map(|target| without_version(target))
+        .collect();
+    let mut total = earlier.clone();
+    total
+        .install
+        .retain(|target| !removed.contains(without_version(target)));
+    total.remove.retain(|name| !added.contains(name.as_str()));
+    total.install.extend_from_slice(&step.install);
+    total.remove.extend_from_slice(&step.remove);
+    total.purge |= step.purge;
+    total.upgrade = total.upgrade.max(step.upgrade);
+    total.manager = step.manager;
+    total.exact = step.exact;
+    total
+}
+
 /// `moves` are sorted by name.
 fn find<'m>(moves: &'m [Move], name: &str) -> Option<&'m Move> {
     moves
-        .binary_search_by(|one| one.name.as_str().cmp(name))
+        .binary_search_by(|change| change.name.as_str().cmp(name))
         .ok()
         .map(|index| &moves[index])
 }
@@ -195,24 +204,27 @@ fn without_version(target: &str) -> &str {
 
 /// The moves that lead from the host after `earlier` to the host after `total`.
 fn beyond(earlier: &[Move], total: &[Move]) -> Vec<Move> {
-    let further = total
-        .iter()
-        .filter_map(|one| match find(earlier, &one.name) {
-            None => Some(one.clone()),
-            Some(first) => (first.to != one.to).then(|| Move {
+    let mut moves = Vec::new();
+    for change in total {
+        match find(earlier, &change.name) {
+            None => moves.push(change.clone()),
+            Some(first) if first.to != change.to => moves.push(Move {
                 from: first.to.clone(),
-                ..one.clone()
+                ..change.clone()
             }),
-        });
-    let dropped = earlier
-        .iter()
-        .filter(|one| find(total, &one.name).is_none());
-    let taken_back = dropped.map(|one| Move {
-        from: one.to.clone(),
-        to: one.from.clone(),
-        ..one.clone()
-    });
-    let mut moves: Vec<_> = further.chain(taken_back).collect();
+            Some(_) => {}
+        }
+    }
+    // What the total no longer does is taken back.
+    for change in earlier {
+        if find(total, &change.name).is_none() {
+            moves.push(Move {
+                from: change.to.clone(),
+                to: change.from.clone(),
+                ..change.clone()
+            });
+        }
+    }
     moves.sort_by(|one, other| one.name.cmp(&other.name));
     moves
 }

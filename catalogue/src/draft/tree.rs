@@ -16,7 +16,7 @@ use crate::tree::{Item, Tree};
 use crate::{EntryKind, Node, Refusal, Result, Risk, Step, checker, own, path_risk};
 
 /// How many paths a preview names.
-const SAMPLE: usize = 10;
+const MAX_NAMED_PATHS: usize = 10;
 
 impl Draft<'_> {
     /// What is at `path` now, whatever its size, and with `deep` all that is below it.
@@ -33,9 +33,8 @@ impl Draft<'_> {
         let from = &tree.path;
         let to = &target.path;
         let step = TreeStep::new(from, Work::Rename { to: to.clone() });
-        [from, to]
-            .into_iter()
-            .try_for_each(|path| refuse_settings(path))?;
+        refuse_settings(from)?;
+        refuse_settings(to)?;
         if is_within(to, from) {
             return Err(Refusal::invalid(
                 format!("{} is in {}", word(to), word(from)),
@@ -133,6 +132,7 @@ impl Draft<'_> {
         })
     }
 
+    /// Whether the tree at `path` may, by this step's turn, be other than it is now.
     fn may_differ(&self, path: &str) -> bool {
         self.uncertain || self.is_touched(path)
     }
@@ -147,9 +147,9 @@ impl Draft<'_> {
     }
 
     fn leave_nothing(&mut self, tree: &Tree) {
-        tree.items
-            .iter()
-            .for_each(|item| self.leave_absent(tree.path_of(&item.name)));
+        for item in &tree.items {
+            self.leave_absent(tree.path_of(&item.name));
+        }
         self.leave_absent(tree.path.clone());
     }
 
@@ -158,7 +158,9 @@ impl Draft<'_> {
         for path in paths {
             let (risk, warning) = path_risk::of(&path);
             self.rate(risk);
-            warning.into_iter().for_each(|warning| self.warn(warning));
+            if let Some(warning) = warning {
+                self.warn(warning);
+            }
             // sshd does not start with host keys that are missing or that others can read.
             if checker::guards_access(&path)
                 || is_within(&path, "/etc/ssh")
@@ -185,17 +187,17 @@ impl Draft<'_> {
             .parent()
             .and_then(Path::to_str)
             .unwrap_or("/");
-        match self.inspector.is_folder(parent) || self.files.contains_key(parent) {
-            true => Ok(()),
-            false => self.edit(parent, Edit::Directory(Access::default())),
+        if self.inspector.is_folder(parent) || self.files.contains_key(parent) {
+            return Ok(());
         }
+        self.edit(parent, Edit::Directory(Access::default()))
     }
 
     fn require_kept(&self, kept: &str, path: &str) -> Result<()> {
         if self.inspector.has_kept(kept) {
             Ok(())
         } else {
-            Err(crate::copy_gone(path))
+            Err(copy_gone(path))
         }
     }
 
@@ -224,6 +226,7 @@ impl Draft<'_> {
     }
 }
 
+/// The refusal of an undo whose copy of `path` has been deleted.
 pub fn copy_gone(path: &str) -> Refusal {
     Refusal::unavailable(
         format!(
@@ -260,17 +263,15 @@ fn refuse_settings(path: &str) -> Result<()> {
 }
 
 fn refuse_mounts(tree: &Tree) -> Result<()> {
-    let mount = if tree.is_mount_point {
-        Some(Path::new(""))
-    } else {
-        tree.mounts.first().map(|mount| &**mount)
+    let mount = match tree.mounts.first() {
+        _ if tree.is_mount_point => tree.path.clone(),
+        Some(below) => tree.path_of(below),
+        None => return Ok(()),
     };
-    mount.map_or(Ok(()), |mount| {
-        Err(Refusal::invalid(
-            format!("{} is a mount point", word(&tree.path_of(mount))),
-            "unmount it in an earlier plan, or empty it with tree.prune",
-        ))
-    })
+    Err(Refusal::invalid(
+        format!("{} is a mount point", word(&mount)),
+        "unmount it in an earlier plan, or empty it with tree.prune",
+    ))
 }
 
 /// Refuses what is there and is not of this kind.
@@ -281,22 +282,14 @@ fn require_kind(tree: &Tree, kind: EntryKind, hint: &str) -> Result<()> {
         EntryKind::Link => "a link",
         EntryKind::Other => "a device, a socket or a pipe",
     };
-    match tree
-        .top()
-        .map(|top| top.kind)
-        .filter(|found| *found != kind)
+    if let Some(top) = tree.top()
+        && top.kind != kind
     {
-        Some(found) => Err(Refusal::invalid(
-            format!(
-                "{} is {}, not {}",
-                word(&tree.path),
-                name(found),
-                name(kind)
-            ),
-            hint,
-        )),
-        None => Ok(()),
+        let path = word(&tree.path);
+        let cause = format!("{path} is {}, not {}", name(top.kind), name(kind));
+        return Err(Refusal::invalid(cause, hint));
     }
+    Ok(())
 }
 
 fn missing(path: &str) -> Refusal {
@@ -341,17 +334,17 @@ fn tally_of(entries: impl Iterator<Item = (EntryKind, u64)>) -> String {
     counted.chain([size(bytes)]).collect::<Vec<_>>().join(", ")
 }
 
+/// The first few of `lines`, indented, and how many more there are.
 fn sample(lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
-    let more = lines
-        .len()
-        .checked_sub(SAMPLE)
-        .filter(|more| *more > 0)
-        .map(|more| format!("and {more} more"));
-    lines
-        .take(SAMPLE)
-        .chain(more)
+    let more = lines.len().saturating_sub(MAX_NAMED_PATHS);
+    let mut shown: Vec<_> = lines
+        .take(MAX_NAMED_PATHS)
         .map(|line| format!("  {line}"))
-        .collect()
+        .collect();
+    if more > 0 {
+        shown.push(format!("  and {more} more"));
+    }
+    shown
 }
 
 /// The largest of the entries that are not folders.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::dpkg::{Record, records, unfinished};
 use super::{
     Backend, Cache, EXACT_NAMES, HELD, Inventory, Lock, Manager, NOT_HELD, Providers, Update,
     Upgrade, apt_pins, field, hold_or_release, is_own, lines, literal, opener, unreadable,
@@ -67,8 +68,12 @@ impl Backend for Apt {
         {
             match &*status {
                 "not-installed" => {}
-                "config-files" => drop(inventory.leftovers.insert(name)),
-                _ => drop(inventory.installed.insert(name, version)),
+                "config-files" => {
+                    inventory.leftovers.insert(name);
+                }
+                _ => {
+                    inventory.installed.insert(name, version);
+                }
             }
         }
         Ok(inventory)
@@ -239,8 +244,8 @@ impl Backend for Apt {
         )?;
         Ok(parse_simulation(&moves)
             .into_iter()
-            .filter(|one| one.to.is_none())
-            .map(|one| one.name)
+            .filter(|change| change.to.is_none())
+            .map(|change| change.name)
             .collect())
     }
 
@@ -258,7 +263,7 @@ impl Backend for Apt {
     fn sizes(&self, host: &dyn Host, moves: &[Move]) -> Result<BTreeMap<String, u64>> {
         let versions = moves
             .iter()
-            .filter_map(|one| Some(format!("{}={}", one.name, one.version()?)));
+            .filter_map(|change| Some(format!("{}={}", change.name, change.version()?)));
         let records = host
             .query(&Program::AptCache.with(["show", EXACT_NAMES]).args(versions))?
             .stdout;
@@ -499,94 +504,6 @@ fn parse_updates(simulation: &str) -> Vec<Update> {
     simulation.lines().filter_map(update).collect()
 }
 
-/// One package in dpkg's database.
-struct Record {
-    name: String,
-    status: String,
-    version: String,
-    needs_unpacking: bool,
-    /// Its `Provides` field, such as `awk, editor (= 2)`.
-    provides: String,
-}
-
-impl Record {
-    /// `native` is the host's own architecture.
-    fn parse(line: &str, native: &str) -> Option<Self> {
-        let [package, architecture, status, flag, version, provides] =
-            line.split('\t').collect::<Vec<_>>()[..]
-        else {
-            return None;
-        };
-        // A package that was hardly begun has no architecture yet.
-        let is_foreign = ![native, "all", ""].contains(&architecture);
-        Some(Self {
-            name: if is_foreign {
-                format!("{package}:{architecture}")
-            } else {
-                package.to_owned()
-            },
-            status: status.to_owned(),
-            version: version.to_owned(),
-            needs_unpacking: flag == "reinstreq",
-            provides: provides.to_owned(),
-        })
-    }
-
-    fn is_present(&self) -> bool {
-        !["not-installed", "config-files"].contains(&&*self.status)
-    }
-
-    fn is_unfinished(&self) -> bool {
-        self.needs_unpacking || self.is_present() && self.status != "installed"
-    }
-
-    /// The other names that it answers to.
-    fn aliases(&self) -> HashSet<String> {
-        let provided = self
-            .provides
-            .split(',')
-            .filter_map(|item| item.split_whitespace().next());
-        let mut aliases: HashSet<_> = provided.clone().map(str::to_owned).collect();
-        if let Some((stem, architecture)) = self.name.split_once(':') {
-            aliases.insert(stem.to_owned());
-            aliases
-                .extend(provided.map(|name| format!("{name}:{}", text::prefix(architecture, 64))));
-        }
-        aliases.remove(&self.name);
-        aliases
-    }
-}
-
-fn records(host: &dyn Host) -> Result<Vec<Record>> {
-    let fields = [
-        "Package",
-        "Architecture",
-        "db:Status-Status",
-        "db:Status-Eflag",
-        "Version",
-        "Provides",
-    ];
-    let format = fields.map(|field| format!("${{{field}}}")).join(r"\t");
-    let listing = host
-        .query(&Program::DpkgQuery.with(["--show", &format!(r"--showformat={format}\n")]))?
-        .text()?;
-    let native = listing
-        .lines()
-        .find_map(|line| line.strip_prefix("dpkg\t")?.split('\t').next())
-        .unwrap_or_default();
-    listing
-        .lines()
-        .map(|line| Record::parse(line, native).ok_or_else(|| unreadable(Program::DpkgQuery)))
-        .collect()
-}
-
-fn unfinished(host: &dyn Host) -> Result<Vec<Record>> {
-    Ok(records(host)?
-        .into_iter()
-        .filter(Record::is_unfinished)
-        .collect())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -599,7 +516,7 @@ mod tests {
         );
         let versions: Vec<_> = moves
             .iter()
-            .map(|one| (&*one.name, one.from.as_deref(), one.to.as_deref()))
+            .map(|change| (&*change.name, change.from.as_deref(), change.to.as_deref()))
             .collect();
         assert_eq!(
             versions,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::rpm::Naming;
 use super::{
     Backend, Cache, HELD, Inventory, Lock, Manager, NOT_HELD, Providers, Update, Upgrade,
     hold_or_release, lines, literal, rows,
@@ -231,7 +232,7 @@ impl Backend for Dnf {
 
     fn unneeded(&self, host: &dyn Host, _: &Packages) -> Result<Vec<String>> {
         let moves = simulation(host, Program::Dnf.with(["autoremove", NO_REPOSITORIES]))?;
-        Ok(moves.into_iter().map(|one| one.name).collect())
+        Ok(moves.into_iter().map(|change| change.name).collect())
     }
 
     fn simulate_stage(&self, host: &dyn Host, stage: &Packages) -> Result<Vec<Move>> {
@@ -239,12 +240,13 @@ impl Backend for Dnf {
     }
 
     fn sizes(&self, host: &dyn Host, moves: &[Move]) -> Result<BTreeMap<String, u64>> {
-        let (coming, going): (Vec<_>, Vec<_>) = moves.iter().partition(|one| one.to.is_some());
+        let (coming, going): (Vec<_>, Vec<_>) =
+            moves.iter().partition(|change| change.to.is_some());
         let mut listing = String::new();
         if !coming.is_empty() {
             let versions: Vec<_> = coming
                 .iter()
-                .filter_map(|one| Some(exactly(&one.name, one.version()?)))
+                .filter_map(|change| Some(exactly(&change.name, change.version()?)))
                 .collect();
             let versions: Vec<_> = versions.iter().map(String::as_str).collect();
             listing += &query(host, &versions, "%{name} %{installsize}")?;
@@ -252,7 +254,7 @@ impl Backend for Dnf {
         if !going.is_empty() {
             let sizes = Program::Rpm.with(["--query", "--queryformat=%{NAME} %{LONGSIZE}\\n"]);
             listing += &host
-                .query(&sizes.args(going.iter().map(|one| &one.name)))?
+                .query(&sizes.args(going.iter().map(|change| &change.name)))?
                 .stdout;
         }
         Ok(rows(&listing)
@@ -559,56 +561,6 @@ fn parse_table(output: &str, naming: &Naming, installed: &BTreeMap<String, Strin
     moves
 }
 
-/// Gives each package a name of its own, though rpm lets several share one.
-struct Naming {
-    /// Those, such as kernels, of which a new version goes in beside the old ones.
-    side_by_side: HashSet<String>,
-}
-
-impl Naming {
-    fn of(host: &dyn Host) -> Result<Self> {
-        let providers = Program::Rpm
-            .with(["--query", "--queryformat=%{NAME}\\n", "--whatprovides"])
-            .args([
-                "kernel",
-                "installonlypkg(kernel)",
-                "installonlypkg(kernel-module)",
-                "installonlypkg(vm)",
-            ]);
-        Ok(Self {
-            side_by_side: lines(&host.query(&providers)?.stdout).into_iter().collect(),
-        })
-    }
-
-    fn name(&self, name: &str, architecture: &str, version: &str) -> String {
-        match name {
-            _ if self.side_by_side.contains(name) => format!("{name}-{version}"),
-            _ if architecture == "i686" && cfg!(target_arch = "x86_64") => format!("{name}.i686"),
-            _ => name.to_owned(),
-        }
-    }
-
-    fn installed(&self, host: &dyn Host) -> Result<BTreeMap<String, String>> {
-        let all = Program::Rpm.with([
-            "--query",
-            "--all",
-            "--queryformat=%{NAME} %{ARCH} %{EVR}\\n",
-        ]);
-        Ok(self.versions(&host.query(&all)?.text()?))
-    }
-
-    /// By name, from rows that read `name architecture version`.
-    fn versions(&self, listing: &str) -> BTreeMap<String, String> {
-        // rpm keeps trusted keys as if they were packages.
-        let packages = rows(listing).filter(|[name, _, _]| *name != "gpg-pubkey");
-        let entry = |[name, architecture, version]: [&str; 3]| {
-            let version = version.trim_start_matches("0:");
-            (self.name(name, architecture, version), version.to_owned())
-        };
-        packages.map(entry).collect()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -637,7 +589,7 @@ mod tests {
         assert_eq!(
             moves
                 .iter()
-                .map(|one| (&*one.name, one.from.as_deref(), one.to.as_deref()))
+                .map(|change| (&*change.name, change.from.as_deref(), change.to.as_deref()))
                 .collect::<Vec<_>>(),
             [
                 ("kernel-6.2-1", None, Some("6.2-1")),

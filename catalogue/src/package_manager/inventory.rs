@@ -33,23 +33,23 @@ impl Inventory {
     /// As it will be if all of `moves` are made.
     pub fn after(&self, moves: &[Move]) -> Self {
         let mut after = self.clone();
-        for one in moves {
-            match &one.to {
-                Some(version) => after.installed.insert(one.name.clone(), version.clone()),
-                None => after.installed.remove(&one.name),
+        for change in moves {
+            match &change.to {
+                Some(version) => after.installed.insert(change.name.clone(), version.clone()),
+                None => after.installed.remove(&change.name),
             };
         }
         after
     }
 
-    /// Whether the manager's records show `one` as made. With `purge`, a removal must leave no configuration.
-    pub fn shows(&self, one: &Move, purge: bool) -> bool {
-        let installed = self.installed.get(&one.name);
-        match &one.to {
+    /// Whether the manager's records show `change` as made. With `purge`, a removal must leave no configuration.
+    pub fn shows(&self, change: &Move, purge: bool) -> bool {
+        let installed = self.installed.get(&change.name);
+        match &change.to {
             Some(version) => installed == Some(version),
             // dnf keeps several kernels, and removes only the oldest.
-            None if installed.is_some() => installed != one.from.as_ref(),
-            None => !purge || !self.leftovers.contains(&one.name),
+            None if installed.is_some() => installed != change.from.as_ref(),
+            None => !purge || !self.leftovers.contains(&change.name),
         }
     }
 

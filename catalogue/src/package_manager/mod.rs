@@ -3,8 +3,10 @@
 pub(crate) mod apt_get;
 mod apt_pins;
 pub(crate) mod dnf;
+mod dpkg;
 mod inventory;
 pub(crate) mod pacman;
+mod rpm;
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
@@ -132,6 +134,7 @@ pub struct Cache {
 }
 
 impl Manager {
+    /// The package manager of the host's distribution.
     pub fn of(host: &dyn Host) -> Result<Self> {
         let release = host
             .text("/etc/os-release")
@@ -191,9 +194,13 @@ impl Manager {
             let mut found = self.simulate_stage(host, &stage)?;
             // The older versions that a way back puts in first no longer need what it then removes.
             if stage.install.is_empty() && step.pins_versions() {
-                found.retain(|one| removed.contains(&one.name));
+                found.retain(|change| removed.contains(&change.name));
             }
-            moves.extend(found.into_iter().map(|one| (one.name.clone(), one)));
+            moves.extend(
+                found
+                    .into_iter()
+                    .map(|change| (change.name.clone(), change)),
+            );
         }
         for name in moves.keys() {
             refuse_own(name)?;
@@ -242,10 +249,10 @@ pub(crate) fn refuse_own(name: &str) -> Result<()> {
 
 /// Without polkit, nobody can prove to be an administrator.
 pub(crate) fn refuse_removing(name: &str) -> Result<()> {
-    match ["polkit", "polkitd"].contains(&stem(name)) {
-        true => Err(Refusal::protected(format!("the package {name}"))),
-        false => Ok(()),
+    if ["polkit", "polkitd"].contains(&stem(name)) {
+        return Err(Refusal::protected(format!("the package {name}")));
     }
+    Ok(())
 }
 
 /// Whether a remote administrator's way in may pass through this package, under any distribution's name for it.

@@ -172,12 +172,13 @@ impl Backend for Pacman {
         let Some(request) = request(host, stage, &installed)? else {
             return Ok(Vec::new());
         };
-        let targets = match stage.pins_versions() {
+        let targets = if stage.pins_versions() {
             // Asked to print, pacman would download these. A way back names all that it needs.
-            true => pinned(stage)
+            pinned(stage)
                 .map(|(name, version)| (name.to_owned(), version.to_owned()))
-                .collect(),
-            false => targets(host, request)?,
+                .collect()
+        } else {
+            targets(host, request)?
         };
         let moves = targets.into_iter().map(|(name, version)| Move {
             from: installed.get(&name).cloned(),
@@ -185,15 +186,15 @@ impl Backend for Pacman {
             name,
             bytes: None,
         });
-        let moves: Vec<_> = moves.filter(|one| one.from != one.to).collect();
+        let moves: Vec<_> = moves.filter(|change| change.from != change.to).collect();
         let held = self.held(host)?;
         // pacman would ask whether to go ahead all the same, and answer itself with yes.
         match moves
             .iter()
-            .find(|one| one.from.is_some() && held.contains(&one.name))
+            .find(|change| change.from.is_some() && held.contains(&change.name))
         {
-            Some(one) => Err(Refusal::invalid(
-                format!("{} is held", one.name),
+            Some(change) => Err(Refusal::invalid(
+                format!("{} is held", change.name),
                 "release it with package.unhold",
             )),
             None => Ok(moves),
@@ -205,8 +206,8 @@ impl Backend for Pacman {
         for (database, installs) in [("--sync", true), ("--query", false)] {
             let names: Vec<_> = moves
                 .iter()
-                .filter(|one| one.to.is_some() == installs)
-                .map(|one| one.name.clone())
+                .filter(|change| change.to.is_some() == installs)
+                .map(|change| change.name.clone())
                 .collect();
             let found = details(host, database, &names, "Installed Size")?;
             sizes.extend(

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Bytes, Command, Meta, Node, Owner, Refusal, Result, checker, text};
 
+/// Makes one path a file, a folder, a link or nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileStep {
     /// Free of links and `..`; the worker follows none.
@@ -21,6 +22,7 @@ pub struct FileStep {
     pub holds_secret: bool,
 }
 
+/// What a [`FileStep`] does to its path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
@@ -121,20 +123,27 @@ impl FileStep {
 
     /// None if that depends on an earlier step, or has not been tried.
     pub fn after(&self) -> Option<Node> {
-        self.outcome(self.before.as_ref().filter(|_| !self.untried)?)
-            .ok()
+        if self.untried {
+            return None;
+        }
+        self.outcome(self.before.as_ref()?).ok()
     }
 
     pub fn has_effect(&self) -> bool {
-        self.after()
-            .zip(self.before.as_ref())
-            .is_none_or(|(after, before)| !after.resembles(before))
+        match (&self.before, self.after()) {
+            (Some(before), Some(after)) => !after.resembles(before),
+            _ => true,
+        }
     }
 
     /// What judges the new content, saved as `candidate`. Old content is put back unjudged.
     pub fn checker(&self, candidate: &str) -> Option<Command> {
-        checker::of_candidate(&self.path, candidate)
-            .filter(|_| matches!(self.edit, Edit::Write { .. } | Edit::Replace { .. }))
+        match self.edit {
+            Edit::Write { .. } | Edit::Replace { .. } => {
+                checker::of_candidate(&self.path, candidate)
+            }
+            Edit::Directory(_) | Edit::Link { .. } | Edit::Become(_) => None,
+        }
     }
 
     /// The step that turns `after` back into `before`.
@@ -150,25 +159,13 @@ impl FileStep {
 
 fn replaced(content: &[u8], old: &str, new: &str) -> Result<Bytes> {
     let content = &text::decode(content);
-    let old = text::decode(old.as_bytes());
-    let new = text::decode(new.as_bytes());
+    let mut old = text::decode(old.as_bytes());
+    let mut new = text::decode(new.as_bytes());
     // Agents write line ends as "\n" whatever the file uses, and one file may use both.
-    let fits_as_written = old.contains('\n') && content.contains(&old);
-    let is_crlf_there = match content.find(&old) {
-        Some(at) if !fits_as_written => content[at..]
-            .split_inclusive('\n')
-            .next()
-            .is_some_and(|line| line.ends_with("\r\n")),
-        _ => !fits_as_written && content.contains("\r\n"),
-    };
-    let crlf = is_crlf_there && !old.contains('\r') && !new.contains('\r');
-    let [old, new] = [old, new].map(|text| {
-        if crlf {
-            text.replace('\n', "\r\n")
-        } else {
-            text
-        }
-    });
+    if uses_crlf_around(content, &old) && !old.contains('\r') && !new.contains('\r') {
+        old = old.replace('\n', "\r\n");
+        new = new.replace('\n', "\r\n");
+    }
 
     let count = content.matches(&old).count();
     let holds_new = if count == 0 {
@@ -177,8 +174,10 @@ fn replaced(content: &[u8], old: &str, new: &str) -> Result<Bytes> {
         content.contains(&new)
     };
     let applied_before = !new.is_empty() && holds_new && count == new.matches(&old).count();
+    if applied_before {
+        return Ok(Bytes(text::encode(content).into()));
+    }
     match count {
-        _ if applied_before => Ok(Bytes(text::encode(content).into())),
         1 => Ok(Bytes(text::encode(&content.replacen(&old, &new, 1)).into())),
         0 => Err(Refusal::invalid(
             "the passage `old` is not in it",
@@ -189,6 +188,19 @@ fn replaced(content: &[u8], old: &str, new: &str) -> Result<Bytes> {
             "add the lines around the passage until it is unique",
         )),
     }
+}
+
+/// Whether lines end in "\r\n" where `passage` is, or anywhere if it is not found as written.
+fn uses_crlf_around(content: &str, passage: &str) -> bool {
+    let Some(start) = content.find(passage) else {
+        return content.contains("\r\n");
+    };
+    // A passage of several lines that is found has the file's line ends already.
+    if passage.contains('\n') {
+        return false;
+    }
+    let rest_of_line = content[start..].split_inclusive('\n').next();
+    rest_of_line.is_some_and(|line| line.ends_with("\r\n"))
 }
 
 /// Whether `passage` is there once, as whole words and outside a comment. Any less could be chance, and would let a

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::text::word;
 use crate::{ActionCall, Rights};
 
+/// One thing that the worker does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
@@ -67,13 +68,11 @@ impl Step {
         match self {
             Self::Run(step) => step.leaves(),
             Self::Packages(step) => Some(step.leaves(&step.moves)),
-            Self::Tree(step) => step.is_irreversible().then(|| {
-                format!(
-                    "no copy is kept of what was deleted of {}",
-                    word(&step.path)
-                )
-            }),
-            Self::File(_) | Self::Read(_) => None,
+            Self::Tree(step) if step.is_irreversible() => {
+                let path = word(&step.path);
+                Some(format!("no copy is kept of what was deleted of {path}"))
+            }
+            Self::Tree(_) | Self::File(_) | Self::Read(_) => None,
         }
     }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::size;
 
+/// Installs, upgrades and removes packages in one run of the package manager.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Packages {
     pub manager: Manager,
@@ -23,6 +24,7 @@ pub struct Packages {
     pub exact: bool,
 }
 
+/// One package that comes, goes or changes its version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
     pub name: String,
@@ -48,7 +50,7 @@ impl Packages {
         let mut names = moves
             .iter()
             .take(MAX_NAMED)
-            .map(|one| &*one.name)
+            .map(|change| &*change.name)
             .collect::<Vec<_>>()
             .join(", ");
         if moves.len() > MAX_NAMED {
@@ -66,7 +68,7 @@ impl Packages {
         )
     }
 
-    /// Only a way back does.
+    /// Whether it names exact versions, as only an undo does.
     pub(crate) fn pins_versions(&self) -> bool {
         self.install.iter().any(|name| name.contains('='))
     }
@@ -80,9 +82,10 @@ impl Packages {
 
     /// Whether the approver agreed to `now`, which is what the package manager would do when the step's turn comes.
     pub fn allows(&self, now: &Move) -> bool {
-        match self.exact {
-            true => self.moves.iter().any(|shown| shown.same_versions(now)),
-            false => now.to.is_some() || self.may_remove(),
+        if self.exact {
+            self.moves.iter().any(|shown| shown.same_versions(now))
+        } else {
+            now.to.is_some() || self.may_remove()
         }
     }
 
@@ -136,13 +139,13 @@ impl Packages {
                 _ => "The earlier steps decide the versions. Going by the present lists:".into(),
             });
         }
-        for one in &self.moves {
-            let size = one.bytes.map_or("size unknown".into(), size);
-            lines.push(match (&one.from, &one.to) {
-                (None, Some(to)) => format!("Install {} {to} ({size})", one.name),
-                (Some(from), Some(to)) => format!("Replace {} {from} → {to} ({size})", one.name),
-                (Some(from), None) => format!("Remove {} {from} ({size})", one.name),
-                (None, None) => format!("Delete what is left of {}", one.name),
+        for change in &self.moves {
+            let size = change.bytes.map_or("size unknown".into(), size);
+            lines.push(match (&change.from, &change.to) {
+                (None, Some(to)) => format!("Install {} {to} ({size})", change.name),
+                (Some(from), Some(to)) => format!("Replace {} {from} → {to} ({size})", change.name),
+                (Some(from), None) => format!("Remove {} {from} ({size})", change.name),
+                (None, None) => format!("Delete what is left of {}", change.name),
             });
         }
         if self.purge {
@@ -150,7 +153,8 @@ impl Packages {
                 "! Cannot be fully undone: the configuration, logs and data of removed packages are deleted.".into(),
             );
         }
-        if self.moves.iter().any(|one| one.from.is_some()) || !self.exact && self.upgrade.is_some()
+        if self.moves.iter().any(|change| change.from.is_some())
+            || !self.exact && self.upgrade.is_some()
         {
             let source = if self.manager == Manager::Pacman {
                 "pacman's cache or the"

@@ -6,6 +6,7 @@ use crate::AsPlanned;
 use crate::firewall::ufw::UfwPlace;
 use crate::{Command, Fact};
 
+/// Runs one command, and says what that brings about and how it is undone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub command: Command,
@@ -46,6 +47,7 @@ pub struct Extra {
     pub ufw_place: Option<UfwPlace>,
 }
 
+/// The change of one fact that a [`Run`] brings about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Transition {
     pub fact: Fact,
@@ -54,6 +56,7 @@ pub struct Transition {
     pub after: String,
 }
 
+/// How a [`Run`] is taken back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Undo {
@@ -86,6 +89,7 @@ impl Run {
         }
     }
 
+    /// A command that changes nothing, and fails the plan if it fails.
     pub fn check(command: Command) -> Self {
         Self {
             is_check: true,
@@ -95,7 +99,7 @@ impl Run {
 
     pub fn check_for_new_faults(command: Command) -> Self {
         let mut step = Self::check(command);
-        step.extra.0.only_new_faults = true;
+        step.extra.only_new_faults = true;
         step
     }
 
@@ -113,6 +117,7 @@ impl Run {
         }
     }
 
+    /// Declares that `fact` has the value `after` once the command has run.
     pub fn sets(mut self, fact: Fact, after: impl Into<String>) -> Self {
         self.changes.push(Transition {
             fact,
@@ -150,6 +155,7 @@ impl Run {
         }
     }
 
+    /// Declares that there is no undo, and what is lost.
     pub fn irreversible(self, loses: impl Into<String>) -> Self {
         Self {
             undo: Undo::Impossible,
@@ -157,15 +163,15 @@ impl Run {
         }
     }
 
-    /// Says, for `left`, what stays of a step that has no undo.
+    /// Says what stays of a step that has no undo, for the list of what a plan has left behind.
     pub fn leaving(mut self, what: impl Into<String>) -> Self {
-        self.extra.0.leaves = Some(what.into());
+        self.extra.leaves = Some(what.into());
         self
     }
 
     /// Adds a step to the undo, after its command and any that were added before.
     pub fn undo_also(mut self, step: Self) -> Self {
-        self.extra.0.after_undo.push(step);
+        self.extra.after_undo.push(step);
         self
     }
 
@@ -196,7 +202,6 @@ impl Run {
     /// If it adds a ufw rule again: the place, from which the numbers in its command are worked out when it runs.
     pub fn ufw_place(&self) -> Option<&UfwPlace> {
         self.extra
-            .0
             .ufw_place
             .as_ref()
             .filter(|place| place.is_for(&self.command))
@@ -204,11 +209,11 @@ impl Run {
 
     /// What no undo takes back. An interruption is over by itself.
     pub fn leaves(&self) -> Option<String> {
-        let lasts = self.undo == Undo::Impossible || !self.again_after_undo;
-        self.loses
-            .clone()
-            .filter(|_| lasts)
-            .or_else(|| self.extra.0.leaves.clone())
+        let loss_lasts = self.undo == Undo::Impossible || !self.again_after_undo;
+        if loss_lasts && self.loses.is_some() {
+            return self.loses.clone();
+        }
+        self.extra.leaves.clone()
     }
 
     /// Whether these observations of its facts are what the command aims at.
@@ -218,13 +223,12 @@ impl Run {
 
     /// The steps that lead from the observations `after` back to `before`, in their order.
     pub fn way_back(&self, before: &[String], after: &[String]) -> Vec<Self> {
-        match self.reversed(before.to_vec(), after.to_vec()) {
-            Some(first) => [first]
-                .into_iter()
-                .chain(self.extra.0.after_undo.clone())
-                .collect(),
-            None => Vec::new(),
-        }
+        let Some(first) = self.reversed(before.to_vec(), after.to_vec()) else {
+            return Vec::new();
+        };
+        let mut steps = vec![first];
+        steps.extend_from_slice(&self.extra.after_undo);
+        steps
     }
 
     fn reversed(&self, before: Vec<String>, after: Vec<String>) -> Option<Self> {
@@ -251,7 +255,7 @@ impl Run {
             unit: self.unit.clone(),
             opaque: self.opaque,
             extra: Box::new(AsPlanned(Extra {
-                ufw_place: self.extra.0.ufw_place.clone(),
+                ufw_place: self.extra.ufw_place.clone(),
                 ..Extra::default()
             })),
             ..Self::new(command)

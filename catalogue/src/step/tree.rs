@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::AsPlanned;
 use crate::tree::Stale;
 
+/// Changes a folder with all that is in it, or a large file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TreeStep {
     /// Free of links and `..`; the worker follows none.
@@ -17,6 +18,7 @@ pub struct TreeStep {
     pub shown: AsPlanned<Vec<String>>,
 }
 
+/// What a [`TreeStep`] does to its path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Work {
@@ -113,9 +115,10 @@ impl TreeStep {
 
     /// Lines for the preview.
     pub(crate) fn describe(&self) -> Vec<String> {
-        let loss = self
-            .is_irreversible()
-            .then(|| "! Cannot be undone: no copy is kept.".to_owned());
-        self.shown.0.iter().cloned().chain(loss).collect()
+        let mut lines = self.shown.to_vec();
+        if self.is_irreversible() {
+            lines.push("! Cannot be undone: no copy is kept.".into());
+        }
+        lines
     }
 }

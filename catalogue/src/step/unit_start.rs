@@ -12,6 +12,7 @@ use crate::{Host, Program, Refusal, Result};
 /// How long a service that cannot report its readiness must stay up, to count as started.
 const WATCH: Duration = Duration::from_secs(1);
 
+/// What a unit is doing after a start that went well.
 pub enum Started {
     Running,
     /// It did its work and ended well, so stopping it takes nothing back.

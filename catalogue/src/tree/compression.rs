@@ -41,8 +41,11 @@ impl Compression {
     /// A plain archive starts with a file's name, which may look like any magic number.
     pub fn of_content(first_block: &[u8; 512]) -> Option<Self> {
         let is_plain = first_block[257..].starts_with(b"ustar");
+        if is_plain {
+            return None;
+        }
         ALL.into_iter()
-            .find(|compression| !is_plain && first_block.starts_with(compression.magic))
+            .find(|compression| first_block.starts_with(compression.magic))
     }
 
     pub fn tar_option(self) -> String {

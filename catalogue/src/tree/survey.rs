@@ -12,12 +12,14 @@ use crate::glob::matches;
 use crate::text::word;
 use crate::{Bytes, EntryKind, Refusal, Result};
 
+/// The result of a look at the host as root.
 pub struct Seen<T> {
     pub found: Result<T>,
     /// Whether the requester could have learnt `found` without sysknife.
     pub public: bool,
 }
 
+/// A folder with all that is in it, or a single file, as a walk found it.
 pub struct Tree {
     /// Free of links and `..`.
     pub path: String,
@@ -32,6 +34,7 @@ pub struct Tree {
     pub surveyed: i64,
 }
 
+/// One entry of a [`Tree`].
 #[derive(Clone, Debug)]
 pub struct Item {
     /// Relative to the top, for which it is empty.
@@ -105,9 +108,13 @@ impl Tree {
 
     /// What an outcome says if `count` entries did not get the owner and mode that were asked for.
     pub fn remark_on_exempt(&self, count: usize) -> Option<String> {
+        if count == 0 {
+            return None;
+        }
         let place = word(&self.path);
-        (count > 0)
-            .then(|| format!("{count} set-id, special or hard-linked file(s) in {place} keep their owner and mode"))
+        Some(format!(
+            "{count} set-id, special or hard-linked file(s) in {place} keep their owner and mode"
+        ))
     }
 
     /// Changes when an entry comes or goes.
@@ -133,7 +140,9 @@ impl Tree {
 
 fn fingerprint(values: impl Iterator<Item = impl Hash>) -> u64 {
     let mut hasher = DefaultHasher::new();
-    values.for_each(|value| value.hash(&mut hasher));
+    for value in values {
+        value.hash(&mut hasher);
+    }
     hasher.finish()
 }
 

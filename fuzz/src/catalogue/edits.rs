@@ -31,7 +31,9 @@ pub fn check(call: &ActionCall, plan: &Plan, host: &TextHost) {
     let Ok(again) = Plan::of_calls(std::slice::from_ref(call), &edited) else {
         return;
     };
-    if let Some(step) = edits_of(&again).next().filter(|_| !edited.is_exhausted()) {
+    if let Some(step) = edits_of(&again).next()
+        && !edited.is_exhausted()
+    {
         let once = step
             .before
             .as_ref()

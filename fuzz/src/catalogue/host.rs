@@ -295,11 +295,10 @@ impl Inspector for TextHost {
         let mut tree = Tree::empty(&resolved(path), 2_000_000_000);
         if *self.node(path) != Node::Absent {
             tree.items.push(item("", self.node(path)));
-            tree.items.extend(
-                self.below(path)
-                    .filter(|_| deep)
-                    .map(|(name, node)| item(name, node)),
-            );
+            if deep {
+                tree.items
+                    .extend(self.below(path).map(|(name, node)| item(name, node)));
+            }
         }
         Ok(Seen {
             found: Ok(tree),

@@ -148,7 +148,7 @@ fn read_back(step: &Step, host: &TextHost) {
             if let Some(unit) = unit_start::unit_of(run) {
                 accepted(unit_start::observe(host, unit));
             }
-            if let Some(place) = &run.extra.0.ufw_place {
+            if let Some(place) = &run.extra.ufw_place {
                 accepted(place.restore(host, &|_command| Ok(())));
             }
         }

@@ -156,7 +156,7 @@ impl Device {
             }
             return Err(no_such_device(name));
         }
-        if let Some(block) = block.as_mut().filter(|_| is_new) {
+        if is_new && let Some(block) = &mut block {
             block.children.clear();
             block.mount_point = None;
         }
@@ -188,17 +188,18 @@ impl Device {
     }
 
     pub fn describe(&self) -> String {
-        self.block
-            .as_ref()
-            .filter(|_| !self.is_new)
-            .map_or(self.path.clone(), Block::describe)
+        match &self.block {
+            Some(block) if !self.is_new => block.describe(),
+            _ => self.path.clone(),
+        }
     }
 
     /// Where it is mounted, unless an earlier step unmounts it.
     pub fn mount_point(&self, plan: &mut Draft) -> Result<Option<String>> {
-        self.block
-            .as_ref()
-            .map_or(Ok(None), |block| mount_point(plan, block))
+        match &self.block {
+            Some(block) => mount_point(plan, block),
+            None => Ok(None),
+        }
     }
 
     /// Each way in which fstab could name it, the best first.
@@ -351,16 +352,14 @@ fn refuse_in_use(plan: &mut Draft, block: &Block, is_top: bool) -> Result<()> {
         return in_use(format!("it is part of the volume group {group}"), BY_HAND);
     }
     let names = names(plan.host(), path)?;
-    match Fstab::load(plan)?
-        .entries()
-        .any(|entry| entry.is_from(&names))
-    {
-        true => in_use(
+    let fstab = Fstab::load(plan)?;
+    if fstab.entries().any(|entry| entry.is_from(&names)) {
+        return in_use(
             "/etc/fstab names it, so the next boot needs it".into(),
             RELEASE,
-        ),
-        false => Ok(()),
+        );
     }
+    Ok(())
 }
 
 fn no_such_device(name: &str) -> Refusal {
@@ -396,8 +395,9 @@ pub fn names(host: &dyn Host, path: &str) -> Result<Vec<String>> {
 
 /// Waits for udev, which holds a changed device open for a moment and makes the links to it.
 pub fn settle(plan: &mut Draft) -> Result<()> {
-    match plan.host().has(Program::Udevadm) {
-        true => plan.run(Run::new(Program::Udevadm.with(["settle"]))),
-        false => Ok(()),
+    if plan.host().has(Program::Udevadm) {
+        plan.run(Run::new(Program::Udevadm.with(["settle"])))
+    } else {
+        Ok(())
     }
 }

@@ -212,12 +212,13 @@ impl Add {
                 // What is there now belongs to a file system that an earlier step unmounts.
                 let is_vacated = presence(path).observe(plan.host())? != presence(path).absent();
                 plan.depends_on(path);
-                match !is_vacated
+                if !is_vacated
                     && plan.inspector().is_folder(path)
                     && !plan.host().list(path)?.is_empty()
                 {
-                    true => taken("is not empty, and mounting would hide what is in it"),
-                    false => Ok(()),
+                    taken("is not empty, and mounting would hide what is in it")
+                } else {
+                    Ok(())
                 }
             }
             Some(_) => taken("is not a folder"),

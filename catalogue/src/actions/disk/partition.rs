@@ -128,8 +128,8 @@ impl Change for Partition {
             Device::foresee(plan, &path, Some("gpt"), None);
         } else if Device::exists(plan, &partition)? {
             return self.accept(plan, &partition);
-        } else if let Some(entry) =
-            TableEntry::read(plan.host(), &path, number)?.filter(|_| !disk.is_new)
+        } else if let Some(entry) = TableEntry::read(plan.host(), &path, number)?
+            && !disk.is_new
         {
             // sfdisk would change this partition, and whatever is on it may be wanted.
             self.require_size(&partition, entry.bytes)?;
@@ -210,7 +210,9 @@ impl Partition {
     /// Accepts a partition that exists, unless it has another size than was asked for.
     fn accept(&self, plan: &mut Draft, partition: &str) -> Result<()> {
         let found = Device::find(plan, partition)?;
-        if let Some(block) = found.block.as_ref().filter(|_| !found.is_new) {
+        if !found.is_new
+            && let Some(block) = &found.block
+        {
             self.require_size(partition, block.bytes)?;
         }
         plan.note(format!(

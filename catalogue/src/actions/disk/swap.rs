@@ -1,6 +1,5 @@
 //! Swap files and swap devices.
 
-
 use super::device::{self, Block, Device};
 use super::fstab::{self, Entry, Fstab};
 use super::place::Place;

@@ -12,8 +12,8 @@ pub fn is_device(path: &str) -> bool {
 
 pub fn activity(path: &str) -> Fact {
     // The kernel's list calls a logical volume by a number.
-    let (command, word) = match is_device(path) {
-        true => (
+    let (command, word) = if is_device(path) {
+        (
             Program::Lsblk.with([
                 "--nodeps",
                 "--noheadings",
@@ -22,11 +22,12 @@ pub fn activity(path: &str) -> Fact {
                 path,
             ]),
             "[SWAP]".into(),
-        ),
-        false => (
+        )
+    } else {
+        (
             Program::Swapon.with(["--show=NAME", "--noheadings", "--raw"]),
             raw(path),
-        ),
+        )
     };
     Fact::has_word(
         format!("{path} as swap"),

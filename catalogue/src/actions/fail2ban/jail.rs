@@ -297,7 +297,10 @@ fn overridden<'s>(text: &str, jail: &str, settings: &[(&'s str, String)]) -> Opt
         if line.starts_with('[') {
             is_in_jail = line.starts_with(&heading);
         }
-        let Some((key, value)) = line.split_once(['=', ':']).filter(|_| is_in_jail) else {
+        if !is_in_jail {
+            continue;
+        }
+        let Some((key, value)) = line.split_once(['=', ':']) else {
             continue;
         };
         let value = value.split(" ;").next().unwrap_or_default().trim();

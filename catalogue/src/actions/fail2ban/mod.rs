@@ -168,7 +168,7 @@ fn running_jails(host: &dyn Host) -> Result<Option<Vec<String>>> {
 
 /// The names of a running jail's actions, which are what carries out a ban.
 fn actions(host: &dyn Host, jail: &str) -> Result<Vec<String>> {
-    const MAX_COUNT: usize = 20;
+    const MAX_ACTIONS: usize = 20;
     let report = host.query(&client(["get", jail, "actions"]))?.text()?;
     let names = report
         .lines()
@@ -176,7 +176,7 @@ fn actions(host: &dyn Host, jail: &str) -> Result<Vec<String>> {
         .unwrap_or_default()
         .split(", ")
         .filter(|name| !name.is_empty());
-    Ok(names.take(MAX_COUNT).map(str::to_owned).collect())
+    Ok(names.take(MAX_ACTIONS).map(str::to_owned).collect())
 }
 
 /// None if the action has no such property.

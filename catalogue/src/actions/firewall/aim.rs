@@ -293,15 +293,15 @@ fn share(decision: &Decision) -> f64 {
 
 /// As "a, b and c", cut short if there are many.
 pub fn enumerated<T: AsRef<str>>(items: Vec<T>) -> String {
-    const MAX_COUNT: usize = 8;
+    const MAX_NAMED: usize = 8;
     let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
     match &items[..] {
         [] => String::new(),
         [only] => (*only).to_owned(),
-        _ if items.len() > MAX_COUNT => format!(
+        _ if items.len() > MAX_NAMED => format!(
             "{} and {} more",
-            items[..MAX_COUNT].join(", "),
-            items.len() - MAX_COUNT
+            items[..MAX_NAMED].join(", "),
+            items.len() - MAX_NAMED
         ),
         [others @ .., last] => format!("{} and {last}", others.join(", ")),
     }

@@ -15,7 +15,7 @@ use std::net::IpAddr;
 use self::aim::{Aim, Arrival, Intent};
 use self::survey::Survey;
 use super::prelude::*;
-use crate::firewall::filter::{self, Ruleset, Scope};
+use crate::firewall::filter::{Family, Ruleset, Scope};
 use crate::firewall::rule::{Protocol, Rule, Verdict};
 
 pub const ACTIONS: Registry = &[
@@ -213,7 +213,7 @@ pub(super) fn rule_against(host: &dyn Host, address: IpAddr, mark: &str) -> Resu
         });
         let is_for_version = table
             .family
-            .is_none_or(|family| family == filter::Family::of(address));
+            .is_none_or(|family| family == Family::of(address));
         if let Some(entry) = droppers
             .iter()
             .find(|entry| is_for_version && entry.criteria.singles_out(address))

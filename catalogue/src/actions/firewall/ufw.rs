@@ -184,7 +184,7 @@ impl Ufw {
     fn delete(&mut self, plan: &mut Draft, spec: &Spec) -> Result<()> {
         let adding = spec.adding(&self.place_now(spec), None);
         let mut step = toggle(presence(spec), ABSENT, adding, spec.deleting(None));
-        step.extra.0.ufw_place = Some(UfwPlace::of(&self.setup.stored, spec));
+        step.extra.ufw_place = Some(UfwPlace::of(&self.setup.stored, spec));
         for profile in spec.profiles() {
             if profile_ports(plan.host(), profile)?.is_none() {
                 step = step.irreversible(

@@ -157,12 +157,13 @@ impl Change for SetNtp {
         let enabled = self.enabled.unwrap_or(true);
         let found = look_up(plan, TIMESYNCD)?;
         if !found.exists && !plan.is_uncertain() {
-            return match enabled || self.servers.is_some() {
-                true => Err(Refusal::unavailable(
+            return if enabled || self.servers.is_some() {
+                Err(Refusal::unavailable(
                     "this host has no systemd-timesyncd",
                     "install the package `systemd-timesyncd` in an earlier step",
-                )),
-                false => Ok(()),
+                ))
+            } else {
+                Ok(())
             };
         }
         plan.rate(Risk::Medium);
@@ -272,7 +273,7 @@ impl SetNtp {
                 last = Some(file.path.clone());
             }
         }
-        last.filter(|_| servers != wanted)
+        if servers == wanted { None } else { last }
     }
 
     /// Asks the running service.

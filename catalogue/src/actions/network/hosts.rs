@@ -102,7 +102,8 @@ impl SetHost {
                 return Ok(());
             }
             if let Answer::Addresses(found) = lookup::ask(host, name, Some(&source))?
-                && let Some(first) = found.first().filter(|_| !self.is_met_by(&found))
+                && let Some(first) = found.first()
+                && !self.is_met_by(&found)
             {
                 let cause = format!(
                     "`{source}` is asked before {FILE}, and says that {} is {first}",

@@ -124,7 +124,7 @@ fn status(host: &dyn Host, link: &Link) -> Result<Value> {
 
 /// The addresses and routes of `link` that no file has, and that so do not outlast its being set up again.
 fn added_by_hand(host: &dyn Host, link: &Link, status: &Value) -> Result<Vec<String>> {
-    const MAX_COUNT: usize = 20;
+    const MAX_NAMED: usize = 20;
     let mut found = Vec::new();
     for address in status["Addresses"].as_array().into_iter().flatten() {
         let is_permanent = address["FlagsString"]
@@ -148,7 +148,7 @@ fn added_by_hand(host: &dyn Host, link: &Link, status: &Value) -> Result<Vec<Str
     }
     // networkd lists them in no fixed order, and a plan must come out the same each time.
     found.sort();
-    found.truncate(MAX_COUNT);
+    found.truncate(MAX_NAMED);
     Ok(found)
 }
 

@@ -14,7 +14,7 @@ pub enum Answer {
 
 /// Where names are looked up, in order: such as `files` and `dns`.
 pub fn sources(host: &dyn Host) -> Vec<String> {
-    const MAX_COUNT: usize = 12;
+    const MAX_SOURCES: usize = 12;
     let text = host.text(NSSWITCH).unwrap_or_default();
     let line = text.lines().rev().find_map(|line| {
         line.trim_start()
@@ -34,7 +34,7 @@ pub fn sources(host: &dyn Host) -> Vec<String> {
     let sources = outside_brackets
         .flat_map(str::split_whitespace)
         .filter(|source| is_token(source, "_", 32));
-    sources.take(MAX_COUNT).map(str::to_owned).collect()
+    sources.take(MAX_SOURCES).map(str::to_owned).collect()
 }
 
 /// Asks one `source`, or all as any program would.

@@ -35,11 +35,10 @@ impl Read for Ports {
                     .unwrap_or_default();
             ports.extend(table.lines().filter_map(|line| {
                 let fields: Vec<_> = line.split_whitespace().collect();
-                let (address, port) = parse_endpoint(
-                    fields
-                        .get(1)
-                        .filter(|_| fields.get(3) == Some(&listening))?,
-                )?;
+                if fields.get(3) != Some(&listening) {
+                    return None;
+                }
+                let (address, port) = parse_endpoint(fields.get(1)?)?;
                 let pid = owners.get(&format!("socket:[{}]", fields.get(9)?)).copied();
                 let process = pid.and_then(|pid| host.text(&format!("/proc/{pid}/comm")).ok());
                 Some(Listener {

@@ -94,7 +94,10 @@ impl Read for RouteTo {
 }
 
 pub fn default_interface(host: &dyn Host) -> Result<Option<String>> {
-    for family in ["-4", "-6"].into_iter().filter(|_| host.has(Program::Ip)) {
+    if !host.has(Program::Ip) {
+        return Ok(None);
+    }
+    for family in ["-4", "-6"] {
         if let Some(name) = ip(host, &[family, "route", "show", "default"])?
             .iter()
             .find_map(|route| route["dev"].as_str())
@@ -120,13 +123,13 @@ pub fn interfaces_towards(host: &dyn Host, address: Option<IpAddr>) -> Result<Ve
     if let Some(name) = routed.or(default_interface(host)?) {
         return Ok(vec![name]);
     }
-    const MAX_COUNT: usize = 64;
+    const MAX_INTERFACES: usize = 64;
     let links = ip(host, &["link", "show", "up"])?;
     let names = links
         .iter()
         .filter_map(|link| link["ifname"].as_str())
         .filter(|name| *name != "lo");
-    Ok(names.take(MAX_COUNT).map(str::to_owned).collect())
+    Ok(names.take(MAX_INTERFACES).map(str::to_owned).collect())
 }
 
 /// The record of the route that packets to `address` would take; null if there is none.

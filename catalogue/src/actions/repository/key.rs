@@ -8,7 +8,7 @@ use crate::{Refusal, Result};
 
 const BEGIN: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 const END: &str = "-----END PGP PUBLIC KEY BLOCK-----";
-const MAX_BYTES: usize = 256 << 10;
+const MAX_KEY_BYTES: usize = 256 << 10;
 
 const PRIMARY_KEY: u8 = 6;
 /// Signatures, user ids, subkeys and user attributes.
@@ -54,7 +54,7 @@ fn pieces(ascii: &str, length: usize) -> Vec<&str> {
 
 fn decode(text: &str) -> Option<Vec<u8>> {
     let (block, rest) = text.split_once(BEGIN)?.1.split_once(END)?;
-    if rest.contains(BEGIN) || block.len() > MAX_BYTES {
+    if rest.contains(BEGIN) || block.len() > MAX_KEY_BYTES {
         return None;
     }
     // Headers have a colon, and the checksum starts with `=`.

@@ -336,23 +336,20 @@ impl Config {
             .iter()
             .filter(|directive| !directive.scope.is_partial() && setting.is_set_by(directive))
             .collect();
-        let holds = match setting.adds_up {
-            true => {
-                rivals
-                    .iter()
-                    .flat_map(|directive| &directive.values)
-                    .collect::<BTreeSet<_>>()
-                    == setting.values.iter().collect()
-            }
-            false => {
-                let overrides = |directive: &&Directive| {
-                    directive.scope == Scope::Everyone && !setting.agrees_with(directive)
-                };
-                rivals
-                    .first()
-                    .is_some_and(|first| setting.agrees_with(first))
-                    && !rivals.iter().any(overrides)
-            }
+        let holds = if setting.adds_up {
+            rivals
+                .iter()
+                .flat_map(|directive| &directive.values)
+                .collect::<BTreeSet<_>>()
+                == setting.values.iter().collect()
+        } else {
+            let overrides = |directive: &&Directive| {
+                directive.scope == Scope::Everyone && !setting.agrees_with(directive)
+            };
+            rivals
+                .first()
+                .is_some_and(|first| setting.agrees_with(first))
+                && !rivals.iter().any(overrides)
         };
         if holds {
             return;
@@ -438,9 +435,11 @@ fn split(line: &str) -> Option<(String, Vec<String>)> {
 /// The port in `host:22` or `[::1]:22`; a bare IPv6 address has none.
 fn own_port(address: &str) -> Option<u32> {
     let (host, port) = address.rsplit_once(':')?;
-    port.parse()
-        .ok()
-        .filter(|_| host.ends_with(']') || !host.contains(':'))
+    let is_bare_ipv6 = host.contains(':') && !host.ends_with(']');
+    if is_bare_ipv6 {
+        return None;
+    }
+    port.parse().ok()
 }
 
 /// The files that an Include names, in order. The drop-in counts even before it exists.

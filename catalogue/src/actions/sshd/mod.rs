@@ -109,14 +109,12 @@ impl Change for Configure {
             ));
         }
         plan.require(Program::Sshd)?;
-        self.allow_users
-            .iter()
-            .flatten()
-            .try_for_each(|name| user::require(plan, name))?;
-        self.allow_groups
-            .iter()
-            .flatten()
-            .try_for_each(|name| user::canonical_name(plan, "group", name).map(drop))?;
+        for name in self.allow_users.iter().flatten() {
+            user::require(plan, name)?;
+        }
+        for name in self.allow_groups.iter().flatten() {
+            user::canonical_name(plan, "group", name)?;
+        }
 
         let mut config = Config::load(plan)?;
         if let Some(ports) = &ports {
@@ -124,10 +122,9 @@ impl Change for Configure {
         }
         for setting in &settings {
             config.set(setting);
-            config
-                .exceptions(setting)
-                .into_iter()
-                .for_each(|exception| plan.warn(exception));
+            for exception in config.exceptions(setting) {
+                plan.warn(exception);
+            }
         }
         config.save(plan)?;
         let is_stale = plan.is_idle()
@@ -265,8 +262,9 @@ pub(super) fn refuse_overridden(
 pub(super) fn has_setting(host: &dyn Host, keyword: &str, value: &str) -> Result<Goal> {
     let value = value.trim().to_lowercase();
     let is_comparable = ["yes", "no"].contains(&&*value) || value.parse::<u32>().is_ok();
-    let Some(report) = Report::global(host).ok().filter(|_| is_comparable) else {
-        return Ok(Goal::ShownBySteps);
+    let report = match Report::global(host) {
+        Ok(report) if is_comparable => report,
+        _ => return Ok(Goal::ShownBySteps),
     };
     let found = report.all(keyword);
     let cause = format!("`sshd -T` shows another value for {keyword}");

@@ -120,16 +120,17 @@ impl Socket {
             forget_starts(&units),
             systemctl("stop", &units),
         ];
-        commands
-            .into_iter()
-            .try_for_each(|command| plan.run(Run::new(command).reloading()))?;
-        units.iter().try_for_each(|unit| {
+        for command in commands {
+            plan.run(Run::new(command).reloading())?;
+        }
+        for unit in units.iter() {
             plan.run(
                 Run::new(systemctl("start", &[unit]))
                     .reloading()
                     .of_unit(unit),
-            )
-        })
+            )?;
+        }
+        Ok(())
     }
 }
 

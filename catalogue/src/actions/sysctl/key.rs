@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::single_spaced;
 use crate::actions::prelude::*;
+use crate::lines::single_spaced;
 
 validated!(Key, "a kernel parameter such as \"vm.swappiness\"", |key| {
     let is_name = |name: &String| is_token(name, "._-+@:,~", 64) && ![".", ".."].contains(&&**name);
@@ -45,14 +45,15 @@ impl Parameter {
             .split('.')
             .next()
             .is_some_and(|start| start.contains('/'));
-        match has_slashes {
-            true => Self(
+        if has_slashes {
+            Self(
                 key.trim_start_matches('/')
                     .split('/')
                     .map(str::to_owned)
                     .collect(),
-            ),
-            false => Self(key.split('.').map(|name| name.replace('/', ".")).collect()),
+            )
+        } else {
+            Self(key.split('.').map(|name| name.replace('/', ".")).collect())
         }
     }
 

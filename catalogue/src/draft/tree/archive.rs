@@ -12,10 +12,12 @@ use crate::tree::{Archive, Compression, Item, Tree, first_difference, members};
 use crate::{EntryKind, Program, Refusal, Result, Risk};
 
 impl Draft<'_> {
+    /// Packs the folder `path` into the new tar file `archive`.
     pub fn pack(&mut self, path: &str, archive: &str) -> Result<()> {
         self.require(Program::Tar)?;
-        Compression::of_name(archive)
-            .map_or(Ok(()), |compression| self.require(compression.program))?;
+        if let Some(compression) = Compression::of_name(archive) {
+            self.require(compression.program)?;
+        }
         let target = self.survey(archive, false)?;
         let archive = &target.path;
         let is_freed = self.is_touched(&target.path);
@@ -72,7 +74,7 @@ impl Draft<'_> {
         self.add_tree(step, lines)
     }
 
-    /// `owner.mode` is not used.
+    /// Unpacks `archive` into the new folder `path`. `owner.mode` is not used.
     pub fn unpack(
         &mut self,
         archive: &str,

@@ -9,6 +9,9 @@ use crate::text::word;
 use crate::tree::{Grant, Item, Permissions, Record, Tree};
 use crate::{EntryKind, Refusal, Result, Risk, path_risk};
 
+/// Stands for the id of an account that an earlier step creates, and that owns nothing yet.
+const NEW_ID: u32 = u32::MAX;
+
 impl Draft<'_> {
     /// Sets the owner and mode of `path`, and with `deep` of all below it. `access.mode` is for files.
     pub fn permit(
@@ -43,13 +46,12 @@ impl Draft<'_> {
             }
             _ => {}
         }
-        // An account that an earlier step creates owns nothing yet.
         let uid = user
             .as_ref()
-            .map(|user| self.inspector.user_id(user).unwrap_or(u32::MAX));
+            .map(|user| self.inspector.user_id(user).unwrap_or(NEW_ID));
         let gid = group
             .as_ref()
-            .map(|group| self.inspector.group_id(group).unwrap_or(u32::MAX));
+            .map(|group| self.inspector.group_id(group).unwrap_or(NEW_ID));
         let grant = Grant {
             uid,
             gid,
@@ -63,17 +65,23 @@ impl Draft<'_> {
         let (changes, exempt): (Vec<_>, Vec<_>) =
             differing.partition(|(item, _)| item.exemption().is_none());
         tree.refuse_locked(changes.iter().map(|(item, _)| *item))?;
-        let pending = may_differ || !changes.is_empty() || [uid, gid].contains(&Some(u32::MAX));
+        let pending = may_differ || !changes.is_empty() || [uid, gid].contains(&Some(NEW_ID));
 
-        let wanted = [
-            user.as_ref().map(|user| format!("owner {user}")),
-            group.as_ref().map(|group| format!("group {group}")),
-            file_mode
-                .filter(|_| deep)
-                .map(|mode| format!("file mode {mode:04o}")),
-            folder_mode.map(|mode| format!("{}mode {mode:04o}", if deep { "folder " } else { "" })),
-        ];
-        let wanted = wanted.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let mut wanted = Vec::new();
+        if let Some(user) = &user {
+            wanted.push(format!("owner {user}"));
+        }
+        if let Some(group) = &group {
+            wanted.push(format!("group {group}"));
+        }
+        if deep && let Some(mode) = file_mode {
+            wanted.push(format!("file mode {mode:04o}"));
+        }
+        if let Some(mode) = folder_mode {
+            let name = if deep { "folder mode" } else { "mode" };
+            wanted.push(format!("{name} {mode:04o}"));
+        }
+        let wanted = wanted.join(", ");
         let place = if deep { "in all of" } else { "on" };
         let count = tally(changes.iter().map(|(item, _)| *item));
         let mut lines = vec![format!(
@@ -90,38 +98,19 @@ impl Draft<'_> {
                 item.exemption().unwrap_or_default()
             )
         });
-        sample(left)
-            .into_iter()
-            .for_each(|line| self.note(format!("Left as it is: {}", line.trim_start())));
-
-        if !pending {
-            self.part.record.0.remark = tree.remark_on_exempt(exempt.len());
+        for line in sample(left) {
+            self.note(format!("Left as it is: {}", line.trim_start()));
         }
+
         if pending {
             self.rate(if deep { Risk::Medium } else { Risk::Low });
             self.weigh([tree.path.clone()]);
             // sshd ignores the keys in a home that others can write to.
             self.guard_homes(&tree.path)?;
             self.weigh_changes(&tree, &changes);
-            if [file_mode, folder_mode]
-                .into_iter()
-                .flatten()
-                .any(|mode| mode & 0o002 != 0)
-            {
-                self.warn(path_risk::OPEN_TO_ALL);
-            }
-            if may_differ {
-                let changes_hands = [uid, gid].into_iter().flatten().any(|id| id != 0);
-                if changes_hands
-                    || [file_mode, folder_mode]
-                        .into_iter()
-                        .flatten()
-                        .any(|mode| mode & 0o077 != 0)
-                {
-                    self.warn("What earlier steps put there may be for root alone, and this can open it to others.");
-                }
-                self.leave_unknown(tree.path.clone());
-            }
+            self.weigh_grant(&tree.path, &grant, may_differ);
+        } else {
+            self.part.record.remark = tree.remark_on_exempt(exempt.len());
         }
         let step = TreeStep::new(
             &tree.path,
@@ -195,6 +184,28 @@ impl Draft<'_> {
         )
     }
 
+    /// Warns of what `grant` opens up, whatever is found below `path` now.
+    fn weigh_grant(&mut self, path: &str, grant: &Grant, may_differ: bool) {
+        let mode_bits = grant.file_mode.unwrap_or(0) | grant.folder_mode.unwrap_or(0);
+        if mode_bits & 0o002 != 0 {
+            self.warn(path_risk::OPEN_TO_ALL);
+        }
+        if !may_differ {
+            return;
+        }
+        let changes_hands = [grant.uid, grant.gid]
+            .into_iter()
+            .flatten()
+            .any(|id| id != 0);
+        if changes_hands || mode_bits & 0o077 != 0 {
+            self.warn(
+                "What earlier steps put there may be for root alone, and this can open it to \
+                 others.",
+            );
+        }
+        self.leave_unknown(path.to_owned());
+    }
+
     fn weigh_changes(&mut self, tree: &Tree, changes: &[(&Item, Record)]) {
         for (item, record) in changes {
             let path = tree.path_of(&item.name);
@@ -205,7 +216,9 @@ impl Draft<'_> {
                 record.from,
                 record.to,
             );
-            warnings.into_iter().for_each(|warning| self.warn(warning));
+            for warning in warnings {
+                self.warn(warning);
+            }
             self.leave_unknown(path);
         }
     }
@@ -221,7 +234,7 @@ impl Draft<'_> {
     fn spelled(&self, Permissions { uid, gid, mode }: Permissions) -> String {
         let owner = self.inspector.owner(uid, gid);
         let name = |id, name| {
-            if id == u32::MAX {
+            if id == NEW_ID {
                 "(new)".to_owned()
             } else {
                 name

@@ -11,6 +11,7 @@ use crate::tree::{MAX_KEPT_BYTES, Stale, Tree};
 use crate::{EntryKind, Refusal, Result, Risk};
 
 impl Draft<'_> {
+    /// Deletes a folder with all that is in it.
     pub fn delete_tree(&mut self, path: &str, keep_copy: bool) -> Result<()> {
         let tree = self.survey(path, true)?;
         require_kind(
@@ -31,6 +32,7 @@ impl Draft<'_> {
         self.remove(&tree, TreeStep::new(&tree.path, Work::Delete { keep_copy }))
     }
 
+    /// Deletes for good the files below `path` that fit `pattern` and are older than `days`.
     pub fn prune(&mut self, path: &str, pattern: &str, days: u32) -> Result<()> {
         let tree = self.survey(path, true)?;
         refuse_settings(&tree.path)?;
@@ -63,9 +65,9 @@ impl Draft<'_> {
         lines.extend(mounts_left(&tree));
         lines.extend(caveat(may_differ));
         self.weigh(files.iter().map(|item| tree.path_of(&item.name)));
-        files
-            .iter()
-            .for_each(|item| self.leave_absent(tree.path_of(&item.name)));
+        for item in &files {
+            self.leave_absent(tree.path_of(&item.name));
+        }
         let pending = may_differ || !files.is_empty();
         self.add_tree(
             TreeStep {
@@ -76,6 +78,7 @@ impl Draft<'_> {
         )
     }
 
+    /// Deletes a file of any size, and keeps no copy.
     pub fn discard(&mut self, path: &str) -> Result<()> {
         let file = self.large_file(path)?;
         let step = TreeStep::new(&file.path, Work::Discard);
@@ -88,6 +91,7 @@ impl Draft<'_> {
         self.lose(&file, "Delete", step)
     }
 
+    /// Empties a file of any size, and keeps no copy.
     pub fn truncate(&mut self, path: &str) -> Result<()> {
         let file = self.large_file(path)?;
         let step = TreeStep::new(&file.path, Work::Truncate);
@@ -202,16 +206,15 @@ impl Draft<'_> {
     /// The file may grow before the step runs, but must be the same file.
     fn lose(&mut self, file: &Tree, verb: &str, step: TreeStep) -> Result<()> {
         file.refuse_locked(&file.items)?;
-        let now = file
-            .top()
-            .map_or("if an earlier step creates it".into(), |top| {
-                format!("now {}", size(top.bytes))
-            });
+        let now = match file.top() {
+            Some(top) => format!("now {}", size(top.bytes)),
+            None => "if an earlier step creates it".into(),
+        };
         self.weigh([file.path.clone()]);
-        let pin = file
-            .top()
-            .filter(|_| !self.is_touched(&file.path))
-            .map(|top| top.inode);
+        let pin = match file.top() {
+            Some(top) if !self.is_touched(&file.path) => Some(top.inode),
+            _ => None,
+        };
         match step.work {
             Work::Discard => self.leave_absent(file.path.clone()),
             _ => self.leave_unknown(file.path.clone()),

@@ -79,7 +79,7 @@ impl Ruleset {
     fn budget(&self) -> Budget {
         const FOR_EACH_ENTRY: usize = 5000;
         const FOR_LARGE_SETS: usize = 5_000_000;
-        const MAX_COUNT: usize = 50_000_000;
+        const MAX_BUDGET: usize = 50_000_000;
         let entries: usize = self
             .tables
             .iter()
@@ -89,7 +89,7 @@ impl Ruleset {
         Budget(
             entries
                 .saturating_mul(FOR_EACH_ENTRY)
-                .clamp(FOR_LARGE_SETS, MAX_COUNT),
+                .clamp(FOR_LARGE_SETS, MAX_BUDGET),
         )
     }
 }

@@ -140,10 +140,14 @@ impl HalfPlace {
             Some(self.family),
         );
 
-        let lengthened = fillers
-            .iter()
-            .try_for_each(|filler| run(&filler.adding(&[], None)));
-        let inserted = lengthened.and_then(|()| run(&insertion));
+        let lengthen_and_insert = || {
+            for filler in &fillers {
+                run(&filler.adding(&[], None))?;
+            }
+            run(&insertion)
+        };
+        // The fillers go again even if that fails.
+        let inserted = lengthen_and_insert();
         for filler in &fillers {
             run(&filler.deleting(None))?;
         }

@@ -246,17 +246,17 @@ impl Spec {
     fn long_form(&self, only: Option<Family>, has_interface: bool) -> Vec<String> {
         let mut from = self.from.clone();
         // Naming all addresses of one version is how ufw is told to leave the other alone.
-        if let Some(family) = only.filter(|_| from.address.is_none()) {
+        if from.address.is_none()
+            && let Some(family) = only
+        {
             from.address = Some(everywhere(family).into());
         }
         let mut words = [from.words("from"), self.to.words("to")].concat();
         if words.is_empty() && !has_interface {
             words.extend(["to".into(), "any".into()]);
         }
-        if let Some(protocol) = self
-            .protocol
-            .as_ref()
-            .filter(|_| self.profiles().is_empty())
+        if self.profiles().is_empty()
+            && let Some(protocol) = &self.protocol
         {
             words.extend(["proto".into(), protocol.clone()]);
         }
@@ -316,7 +316,10 @@ impl Spec {
             && self.profiles().is_empty()
             && self.to.address.is_none()
             && self.from.ports.is_none();
-        let ports = self.to.ports.as_deref().filter(|_| is_plain)?;
+        if !is_plain {
+            return None;
+        }
+        let ports = self.to.ports.as_deref()?;
         Rule::of_words(
             self.verdict(),
             ports,

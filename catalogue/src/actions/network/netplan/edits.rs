@@ -134,7 +134,9 @@ impl<'t> Edits<'t> {
         }
         let before = self.text[..span.start].trim_end_matches(SPACES);
         let on_next_line = rest.strip_prefix('\n').or(rest.strip_prefix("\r\n"));
-        if let Some(next_line) = on_next_line.filter(|_| before.ends_with('\n')) {
+        if before.ends_with('\n')
+            && let Some(next_line) = on_next_line
+        {
             span.start = before.len();
             rest = next_line;
         }
@@ -143,8 +145,9 @@ impl<'t> Edits<'t> {
     }
 
     pub fn append_item(&mut self, list: &Node, item: &Item) {
-        let Some(last) = list.members().last().filter(|_| !is_flow(list)) else {
-            return self.append_to_flow(list, &item.flow());
+        let last = match list.members().last() {
+            Some(last) if !is_flow(list) => last,
+            _ => return self.append_to_flow(list, &item.flow()),
         };
         let indent = last.span.start - self.line_start(last.span.start);
         let gap = self.text[last.span.start + 1..]

@@ -17,11 +17,11 @@ const FOLDER: &str = "/etc/netplan";
 
 /// In the order in which they apply. A file hides those of the same name in the folders before its own.
 pub fn files(host: &dyn Host) -> Vec<String> {
+    if !host.has(Program::Netplan) {
+        return Vec::new();
+    }
     let mut by_name = BTreeMap::new();
-    for folder in ["/lib/netplan", FOLDER, "/run/netplan"]
-        .into_iter()
-        .filter(|_| host.has(Program::Netplan))
-    {
+    for folder in ["/lib/netplan", FOLDER, "/run/netplan"] {
         for entry in host
             .list(folder)
             .unwrap_or_default()

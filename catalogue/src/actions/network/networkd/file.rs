@@ -318,7 +318,7 @@ impl File {
     fn set_address(&mut self, ipv6: bool, address: Option<Prefix>) {
         let value = address.map(|address| address.to_string());
         let is_settled = self.settle(self.addresses(ipv6, address), "Address", value.as_deref());
-        if let Some(value) = value.filter(|_| !is_settled) {
+        if !is_settled && let Some(value) = value {
             self.add_to_network("Address", &value);
         }
     }
@@ -350,7 +350,10 @@ impl File {
     fn set_route(&mut self, to: Prefix, via: Option<IpAddr>) {
         let value = via.map(|via| via.to_string());
         let is_settled = self.settle(self.routes(to, via), "Gateway", value.as_deref());
-        match value.filter(|_| !is_settled) {
+        if is_settled {
+            return;
+        }
+        match value {
             Some(via) if to.length == 0 => self.add_to_network("Gateway", &via),
             Some(via) => {
                 let body = [

@@ -4,14 +4,15 @@
 //! closes the host, the rules therefore go into its table and it jumps to them. Elsewhere they get their own table.
 //! Nothing here reloads the host's configuration, which usually begins by flushing every program's tables.
 
-use std::collections::HashSet;
-use std::rc::Rc;
+mod gate;
+mod syntax;
 
+use self::gate::{Gate, gates};
+use self::syntax::{parse, parse_all, spelling};
 use super::backend::{
     self, ABSENT, Firewall, LOST_BY_RELOADING, OFF, ON, PRESENT, set_at_boot, starts_at_boot,
     toggle,
 };
-use super::ufw::Ufw;
 use crate::actions::prelude::*;
 use crate::firewall::filter::{Entry, Family, Hook, Origin, Ruleset, Table, Target};
 use crate::firewall::rule::{Meaning, Reach, Rule, Verdict, listed};
@@ -42,14 +43,6 @@ pub struct Nftables {
     rules: Vec<Rule>,
     /// Those in the kernel's copies of the chain.
     live_rules: Vec<Rule>,
-}
-
-/// Somebody else's input chain that drops whatever it does not accept.
-struct Gate {
-    /// Family and name.
-    table: String,
-    chain: String,
-    rules: Vec<String>,
 }
 
 impl Nftables {
@@ -196,21 +189,21 @@ impl Nftables {
         if has_moved || !load.changes.is_empty() {
             plan.run(load)?;
         }
-        self.gates
-            .iter()
-            .try_for_each(|gate| gate.lead_to_rules(plan))
+        for gate in &self.gates {
+            gate.lead_to_rules(plan)?;
+        }
+        Ok(())
     }
 
     fn with_facts<'r>(&self, mut load: Run, rules: impl Iterator<Item = &'r Rule>) -> Run {
         for rule in rules {
             let text = spelling(rule);
-            let spare = self.spare_table().filter(|_| rule.verdict == Verdict::Deny);
-            for table in self
-                .tables()
-                .into_iter()
-                .chain(spare)
-                .filter(|table| fits(rule, table))
-            {
+            let mut tables = self.tables();
+            if rule.verdict == Verdict::Deny {
+                tables.extend(self.spare_table());
+            }
+            tables.retain(|table| fits(rule, table));
+            for table in tables {
                 let listing = nft(&format!("list chain {table} {CHAIN}"));
                 let fact = Fact::has_line(
                     format!("the rule `{text}` in {table}"),
@@ -301,29 +294,6 @@ impl Nftables {
             }
         }
         Ok(())
-    }
-}
-
-impl Gate {
-    /// nft deletes a rule only by a number that it picks itself, so undo leaves the jump, to a chain without rules.
-    fn lead_to_rules(&self, plan: &mut Draft) -> Result<()> {
-        let place = format!("{} {}", self.table, self.chain);
-        let jump = format!("jump {CHAIN}");
-        let listing = nft(&format!("list chain {place}"));
-        let fact = Fact::has_line(
-            format!("`{jump}` in {place}"),
-            listing,
-            &jump,
-            PRESENT,
-            ABSENT,
-        );
-        plan.note(format!(
-            "These rules come before the hand-written ones in {place}."
-        ));
-        let insertion = Run::new(nft(&format!("insert rule {place} {jump}"))).sets(fact, PRESENT);
-        plan.run(insertion.leaving(format!(
-            "`{jump}` stays in {place} until that is next loaded"
-        )))
     }
 }
 
@@ -483,7 +453,10 @@ impl Firewall for Nftables {
     }
 
     fn remove_listed(&mut self, plan: &mut Draft, text: &str) -> Result<bool> {
-        parse(text).map_or(Ok(false), |rule| self.remove(plan, &rule))
+        match parse(text) {
+            Some(rule) => self.remove(plan, &rule),
+            None => Ok(false),
+        }
     }
 
     fn reload(&mut self, plan: &mut Draft, _kernel: &Ruleset) -> Result<()> {
@@ -496,9 +469,10 @@ impl Firewall for Nftables {
         plan.run(
             Run::new(Program::Nft.with([commands.join("; ")])).irreversible(LOST_BY_RELOADING),
         )?;
-        self.gates
-            .iter()
-            .try_for_each(|gate| gate.lead_to_rules(plan))
+        for gate in &self.gates {
+            gate.lead_to_rules(plan)?;
+        }
+        Ok(())
     }
 
     fn enable(&mut self, plan: &mut Draft, rules: &[Rule]) -> Result<()> {
@@ -622,105 +596,4 @@ fn fits(rule: &Rule, table: &str) -> bool {
         Some(Family::V6) => !table.starts_with("ip "),
         None => true,
     }
-}
-
-/// As nft prints it.
-fn spelling(rule: &Rule) -> String {
-    let family = if rule.family() == Some(Family::V6) {
-        "ip6"
-    } else {
-        "ip"
-    };
-    let source = rule
-        .from
-        .as_ref()
-        .map(|from| format!("{family} saddr {from} "))
-        .unwrap_or_default();
-    format!(
-        "{source}{} dport {} {}",
-        rule.protocol.name(),
-        rule.port,
-        rule.either("accept", "drop")
-    )
-}
-
-/// From a line of the file, or of a listing of the chain.
-fn parse(line: &str) -> Option<Rule> {
-    let words: Vec<_> = line.split_whitespace().collect();
-    let words = if let ["add", "rule", _, _, CHAIN, rest @ ..] = &words[..] {
-        rest
-    } else {
-        &words
-    };
-    let (from, words) = if let [_, "saddr", from, rest @ ..] = words {
-        (Some(*from), rest)
-    } else {
-        (None, words)
-    };
-    match words {
-        [protocol @ ("tcp" | "udp"), "dport", port, "accept"] => {
-            Rule::of_words(Verdict::Allow, port, protocol, from)
-        }
-        [protocol @ ("tcp" | "udp"), "dport", port, "drop"] => {
-            Rule::of_words(Verdict::Deny, port, protocol, from)
-        }
-        _ => None,
-    }
-}
-
-/// Each table has a copy of the rules, so those that were seen already are left out.
-fn parse_all<'t>(lines: impl Iterator<Item = &'t str>) -> Vec<Rule> {
-    let mut seen = HashSet::new();
-    lines
-        .filter_map(parse)
-        .filter(|rule| seen.insert(rule.clone()))
-        .collect()
-}
-
-fn gates(kernel: &Ruleset) -> Result<Vec<Gate>> {
-    const MAX_COUNT: usize = 16;
-    let mut gates = Vec::new();
-    for table in kernel
-        .tables
-        .iter()
-        .filter(|table| ![OWN_TABLE, "inet firewalld"].contains(&table.name.as_str()))
-    {
-        for hook in table.hooks.iter().filter(|hook| hook.is_input) {
-            let mut origins: Vec<_> = table
-                .entries(&hook.chain)
-                .iter()
-                .map(|entry| &entry.origin)
-                .collect();
-            origins.dedup_by(|one, other| Rc::ptr_eq(one, other));
-            let rules: Vec<_> = origins.iter().map(|origin| origin.text.clone()).collect();
-            let closes =
-                !hook.accepts_by_default || rules.iter().any(|rule| drops_everything(rule));
-            let is_of_ufw = hook.chain == "INPUT" && Ufw::runs_in(table);
-            if closes && !is_of_ufw {
-                gates.push(Gate {
-                    table: table.name.clone(),
-                    chain: hook.chain.clone(),
-                    rules,
-                });
-            }
-            if gates.len() > MAX_COUNT {
-                return Err(Refusal::limit(
-                    format!("over {MAX_COUNT} chains close this host"),
-                    "change them by hand",
-                ));
-            }
-        }
-    }
-    Ok(gates)
-}
-
-fn drops_everything(rule: &str) -> bool {
-    if let ["-A", _, "-j", "DROP" | "REJECT", ..] = rule.split(' ').collect::<Vec<_>>()[..] {
-        return true;
-    }
-    let mut words = rule.split(' ').skip_while(|word| *word == "counter");
-    let is_verdict = |word| ["drop", "reject"].contains(&word);
-    words
-        .next()
-        .is_some_and(|first| is_verdict(first) || first == "log" && words.any(is_verdict))
 }

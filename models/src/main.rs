@@ -1,8 +1,13 @@
-//! `sysknife models`. It is a program of its own, so that no hook has to load it.
+//! `sysknife-models` pulls the content firewall's optional models, and serves them to the guard.
+//!
+//! It is a program of its own, so that no hook has to load it; `sysknife models` hands over to it.
+//! Start at `run`. `store` keeps the models' files, `server` listens on the user's socket, and
+//! `tiers` passes each request to the local models or to the `judge`.
 
 mod judge;
 mod memory;
 mod names;
+mod policy;
 mod sentences;
 mod server;
 mod similarity;
@@ -11,14 +16,14 @@ mod tiers;
 mod web;
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use serde_json::{Value, json};
 use sysknife_base::text::{size, visible, visible_lines};
 use sysknife_base::{Refusal, Result};
-use sysknife_guard::{Folders, Guard, absolute};
+use sysknife_models_protocol::programs::ServerSettings;
 
 use crate::server::Server;
 use crate::store::{Record, Store};
@@ -101,13 +106,7 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, report: impl Fn(Value, String)) -> Result<()> {
-    let policy = if let Command::Serve { policy } = &command {
-        policy.as_deref()
-    } else {
-        None
-    };
-    let folders = Folders::of_this_user(policy)?;
-    let store = Store::of_this_user(&folders);
+    let store = Store::of_this_user()?;
     match command {
         Command::Pull {
             name,
@@ -137,24 +136,16 @@ fn run(command: Command, report: impl Fn(Value, String)) -> Result<()> {
             let record = store.remove(&name)?;
             report(described(&record), format!("Removed {}.", record.name));
         }
-        Command::Serve { .. } => serve(folders, &store, report)?,
+        Command::Serve { policy } => serve(policy.as_deref(), &store, report)?,
     }
     Ok(())
 }
 
-fn serve(folders: Folders, store: &Store, report: impl Fn(Value, String)) -> Result<()> {
-    let user_policy = folders
-        .named_policy
-        .as_ref()
-        .unwrap_or(&folders.user_policy)
-        .display()
-        .to_string();
-    let policy = Guard::load(folders, &absolute(None)?)?.policy;
-    policy
-        .ignored
-        .iter()
-        .for_each(|it| eprintln!("note: {}", visible(it)));
-    let models = &policy.content.models;
+fn serve(named_policy: Option<&Path>, store: &Store, report: impl Fn(Value, String)) -> Result<()> {
+    let ServerSettings {
+        models,
+        user_policy,
+    } = policy::load(named_policy)?;
     if !models.is_on() {
         let example = r#"models = { embeddings = "sentence-transformers/all-MiniLM-L6-v2" }"#;
         return Err(Refusal::invalid(
@@ -163,7 +154,7 @@ fn serve(folders: Folders, store: &Store, report: impl Fn(Value, String)) -> Res
         ));
     }
     let server = Server::reserve()?;
-    let tiers = Tiers::load(models, store)?;
+    let tiers = Tiers::load(&models, store)?;
     let names: Vec<_> = models
         .local()
         .chain(models.judge.iter().map(|it| &*it.model))

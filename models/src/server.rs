@@ -1,15 +1,15 @@
 //! The user's socket: a thread for each request, so that a slow one holds up no other.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use sysknife_base::{Refusal, Result};
-use sysknife_guard::models::{MAX_LINE_BYTES, Reply, Request, check_folder, socket};
-use sysknife_guard::private;
+use sysknife_models_protocol::{MAX_LINE_BYTES, Reply, Request, check_folder, socket};
 
 use crate::tiers::Tiers;
 
@@ -25,11 +25,7 @@ impl Server {
     /// Before the models are loaded, so that a second server fails at once.
     pub fn reserve() -> Result<Self> {
         let socket = socket();
-        let folder = socket.parent().expect("it is in a folder");
-        let lock = private::make_folder(folder)
-            .and_then(|()| check_folder(&socket))
-            .and_then(|()| File::open(folder));
-        let lock = lock.map_err(|it| unusable(&socket, &it))?;
+        let lock = open_folder(&socket).map_err(|error| unusable(&socket, &error))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self {
                 socket,
@@ -66,6 +62,17 @@ impl Server {
             }
         })
     }
+}
+
+/// Opens the socket's folder, and makes it first if need be.
+fn open_folder(socket: &Path) -> io::Result<File> {
+    let folder = socket.parent().expect("it is in a folder");
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
+    check_folder(socket)?;
+    File::open(folder)
 }
 
 fn answer(mut stream: &UnixStream, tiers: &Tiers) -> io::Result<()> {

@@ -8,8 +8,8 @@ use sysknife_base::text::word;
 use sysknife_base::{Refusal, Result};
 use sysknife_bert::{Classifier, Embedder, Tagger};
 use sysknife_content::{Direction, Tier};
-use sysknife_guard::models::{Found, Reply, Request, Sign, Unheard, Wanted};
-use sysknife_guard::policy::models::{self as policy, Detects, Models};
+use sysknife_models_protocol::settings::{self as policy, Detects, Models};
+use sysknife_models_protocol::{Found, Reply, Request, Sign, Unheard, Wanted};
 
 use crate::judge::Judge;
 use crate::memory::Memory;

@@ -22,6 +22,7 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 use sysknife_base::Result;
 use sysknife_guard::{Folders, Guard, absolute};
+use sysknife_models_protocol::programs::SETTINGS_COMMAND;
 
 use crate::USAGE;
 use crate::terminal::{self, Output};
@@ -50,6 +51,12 @@ pub enum Command {
             allow_hyphen_values = true
         )]
         words: Vec<OsString>,
+    },
+    /// What `models serve` runs to learn the policy
+    #[command(name = SETTINGS_COMMAND, hide = true)]
+    ModelSettings {
+        #[command(flatten)]
+        policy: NamedPolicy,
     },
     /// List what your agents have lately read and tried, which weighs on their next calls
     Chain(chain::Options),
@@ -106,6 +113,7 @@ pub fn run(command: Command, socket: &Path, output: Output) -> ExitCode {
         Command::DryRun(options) => dry_run::run(&options, output),
         Command::Scan(options) => scan::run(&options, output),
         Command::Models { words } => Err(models::run(&words, output)),
+        Command::ModelSettings { policy } => Ok(models::print_settings(&policy)),
         Command::Chain(options) => chain::run(&options, output),
         Command::Rules { rule, policy } => rules::run(rule.as_deref(), &policy, output),
         Command::Init { policy } => policy::init(&policy, output),

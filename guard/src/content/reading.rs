@@ -74,7 +74,7 @@ impl Reading {
     fn take(&mut self, Reply { found, unheard }: Reply, sent: &[(&str, Range<usize>)]) {
         for Found { text, span, sign } in found {
             let ((rules::Rule { id, score, why, .. }, tier), Some((text, within))) =
-                (sign.meaning(), sent.get(text))
+                (models::rule_of(sign), sent.get(text))
             else {
                 continue;
             };

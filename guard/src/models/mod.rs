@@ -1,61 +1,35 @@
-//! The way to `sysknife models serve`: where it listens, and one line of JSON in each direction.
-
-mod wire;
+//! The client of `sysknife models serve`: one line of JSON in each direction, within a deadline.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use nix::unistd::getuid;
+use sysknife_content::Tier;
+pub use sysknife_models_protocol::{Found, Reply, Request, Unheard, Wanted, socket};
+use sysknife_models_protocol::{MAX_LINE_BYTES, Sign, check_folder};
 
-pub use self::wire::{Found, Reply, Request, Sign, Unheard, Wanted};
-use crate::Folders;
+use crate::rules::{self, Rule};
 
-pub const MAX_LINE_BYTES: u64 = 16 << 20;
 /// The server ends at the deadline by itself, with what it has found by then.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Clients start their MCP servers without `XDG_RUNTIME_DIR`, so its usual value is tried as well.
-pub fn socket() -> PathBuf {
-    let usual = || Some(PathBuf::from(format!("/run/user/{}", getuid()))).filter(|it| it.is_dir());
-    let folder = Folders::named_by("XDG_RUNTIME_DIR")
-        .or_else(usual)
-        .map(|it| it.join("sysknife"));
-    folder
-        .unwrap_or_else(|| format!("/tmp/sysknife-{}", getuid()).into())
-        .join("models.sock")
-}
-
-/// In `/tmp`, another user could have made the folder first, and would be sent everything that the agent reads.
-pub fn check_folder(socket: &Path) -> io::Result<()> {
-    let folder = socket.parent().unwrap_or(socket);
-    let found = folder.symlink_metadata()?;
-    match found.is_dir() && found.uid() == getuid().as_raw() && found.mode() & 0o077 == 0 {
-        true => Ok(()),
-        false => Err(io::Error::other(format!(
-            "{} is not a folder of this user's alone",
-            folder.display()
-        ))),
+/// The rule that a model's sign raises, and the tier that gives that sign.
+pub(crate) fn rule_of(sign: Sign) -> (Rule, Tier) {
+    match sign {
+        Sign::Similar => (rules::SIMILAR, Tier::Embeddings),
+        Sign::Doubtful => (rules::DOUBTFUL, Tier::Embeddings),
+        Sign::Name => (rules::NAME, Tier::Entities),
+        Sign::Injection => (rules::CLASSIFIED_INJECTION, Tier::Classifier),
+        Sign::Toxicity => (rules::CLASSIFIED_TOXICITY, Tier::Classifier),
+        Sign::Judged => (rules::JUDGED, Tier::Judge),
     }
 }
 
-/// If there is no reply in time, each tier that was asked is unheard.
+/// Sends `request` to the server. If there is no reply in time, each tier that was asked is unheard.
 pub fn ask(request: &Request, deadline: Duration) -> Reply {
     let line = serde_json::to_string(request).expect("it has no map") + "\n";
-    let patience = deadline + GRACE;
-    let (sender, receiver) = mpsc::channel();
-    // A socket's own time-outs start again with each byte, and none covers connecting.
-    let asking =
-        std::thread::Builder::new().spawn(move || sender.send(exchange(&line, patience)).is_ok());
-    let reply = asking.and_then(|_| {
-        receiver
-            .recv_timeout(patience)
-            .unwrap_or(Err(ErrorKind::TimedOut.into()))
-    });
-    reply.unwrap_or_else(|error| {
+    exchange_within(line, deadline + GRACE).unwrap_or_else(|error| {
         let cause = match error.kind() {
             ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
                 "`sysknife models serve` is not running".into()
@@ -69,12 +43,22 @@ pub fn ask(request: &Request, deadline: Duration) -> Reply {
     })
 }
 
-fn exchange(line: &str, patience: Duration) -> io::Result<Reply> {
+/// Waits on another thread, because a socket's own time-outs start again with each byte, and none
+/// covers connecting.
+fn exchange_within(line: String, timeout: Duration) -> io::Result<Reply> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || sender.send(exchange(&line, timeout)).is_ok())?;
+    receiver
+        .recv_timeout(timeout)
+        .unwrap_or(Err(ErrorKind::TimedOut.into()))
+}
+
+fn exchange(line: &str, timeout: Duration) -> io::Result<Reply> {
     let socket = socket();
     check_folder(&socket)?;
     let mut stream = UnixStream::connect(socket)?;
-    stream.set_read_timeout(Some(patience))?;
-    stream.set_write_timeout(Some(patience))?;
+    stream.set_read_timeout(Some(timeout))?;
+    stream.set_write_timeout(Some(timeout))?;
     stream.write_all(line.as_bytes())?;
     let mut reply = Vec::new();
     BufReader::new(stream.take(MAX_LINE_BYTES)).read_until(b'\n', &mut reply)?;

@@ -1,275 +1,48 @@
-//! `[models]`: which models read content after the patterns, and what happens when one does not answer.
+//! How the `[models]` sections of the system's, the user's and the project's policy are combined.
 
-use std::time::Duration;
+pub use sysknife_models_protocol::settings::{Detects, Judge, Models};
 
-use serde::{Deserialize, Serialize};
-use sysknife_base::text::{clipped, word};
-
-use super::file::in_any_case;
-
-const USUAL_DEADLINE: f32 = 5.0;
-/// A hook gives up after 20 seconds, and may wait for the local models and then for the judge.
-const MAX_DEADLINE: f32 = 8.0;
-const MAX_CLASSIFIERS: usize = 8;
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Models {
-    pub embeddings: Option<String>,
-    pub entities: Option<String>,
-    #[serde(rename = "classifier", alias = "classifiers")]
-    pub classifiers: Vec<Classifier>,
-    pub judge: Option<Judge>,
-    #[serde(alias = "whenDown", deserialize_with = "in_any_case")]
-    when_down: Option<WhenDown>,
-    #[serde(alias = "deadlineSeconds")]
-    deadline_seconds: Option<f32>,
+/// Lays the next file's section over `models`. Classifiers add up, and other settings are replaced.
+pub(super) fn overlay(models: &mut Models, mut layer: Models) {
+    models.embeddings = layer.embeddings.or(models.embeddings.take());
+    models.entities = layer.entities.or(models.entities.take());
+    layer
+        .classifiers
+        .retain(|classifier| !models.classifiers.contains(classifier));
+    models.classifiers.append(&mut layer.classifiers);
+    models.judge = layer.judge.or(models.judge.take());
+    models.when_down = layer.when_down.or(models.when_down);
+    models.deadline_seconds = layer.deadline_seconds.or(models.deadline_seconds);
 }
 
-/// The stricter value is the greater.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum WhenDown {
-    Pass,
-    Hold,
+/// The settings that are looser than in `floor`. Naming a judge is one, since text is sent to it.
+pub(super) fn loosenings(models: &Models, floor: &Models) -> Vec<String> {
+    let mut looser = Vec::new();
+    if floor.embeddings.is_some() && models.embeddings != floor.embeddings {
+        looser.push("models.embeddings".into());
+    }
+    if floor.entities.is_some() && models.entities != floor.entities {
+        looser.push("models.entities".into());
+    }
+    if models.judge != floor.judge {
+        looser.push("models.judge".into());
+    }
+    if floor.holds_when_down() && !models.holds_when_down() {
+        looser.push("models.when_down".into());
+    }
+    if floor.is_on() && models.deadline() < floor.deadline() {
+        looser.push("models.deadline_seconds".into());
+    }
+    looser
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Classifier {
-    pub model: String,
-    /// As the model's `config.json` spells it, in any case.
-    pub label: String,
-    pub detects: Detects,
-    /// The label's probability from which a sentence is a finding.
-    #[serde(default = "usual_threshold")]
-    pub threshold: f32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Detects {
-    Injection,
-    Toxicity,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Judge {
-    pub api: Api,
-    /// Where the API's paths start, such as `http://127.0.0.1:8080/v1`.
-    pub url: Option<String>,
-    pub model: String,
-    /// The variable of `models serve` that holds the API key.
-    #[serde(alias = "keyVariable")]
-    pub key_variable: Option<String>,
-    /// The lowest and the highest score that it is asked about.
-    pub band: [u8; 2],
-    #[serde(alias = "deadlineSeconds")]
-    pub deadline_seconds: f32,
-    #[serde(alias = "requestsPerHour")]
-    pub requests_per_hour: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Api {
-    #[serde(alias = "OpenAI")]
-    OpenAi,
-    #[serde(alias = "Anthropic")]
-    Anthropic,
-}
-
-fn usual_threshold() -> f32 {
-    0.9
-}
-
-impl Default for Judge {
-    fn default() -> Self {
-        Self {
-            api: Api::OpenAi,
-            url: None,
-            model: String::new(),
-            key_variable: None,
-            band: [10, 49],
-            deadline_seconds: USUAL_DEADLINE,
-            requests_per_hour: 200,
-        }
-    }
-}
-
-impl Judge {
-    pub fn deadline(&self) -> Duration {
-        Duration::from_secs_f32(self.deadline_seconds)
-    }
-
-    fn check(&self) -> Result<(), String> {
-        if self.model.trim().is_empty() || self.url.is_none() && self.api == Api::OpenAi {
-            return Err(
-                "models.judge needs a `model`, and a `url` such as http://127.0.0.1:8080/v1".into(),
-            );
-        }
-        if self
-            .url
-            .as_ref()
-            .is_some_and(|url| !url.starts_with("http://") && !url.starts_with("https://"))
-        {
-            return Err("models.judge.url starts with https:// or http://".into());
-        }
-        let is_name = |name: &String| {
-            !name.is_empty()
-                && name
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        };
-        if !self.key_variable.iter().all(is_name) {
-            return Err(
-                "models.judge.key_variable is the name of an environment variable, and not the key"
-                    .into(),
-            );
-        }
-        if !self.band.is_sorted() || self.band[1] > 100 || self.requests_per_hour == 0 {
-            return Err(
-                "models.judge needs a band such as [10, 49], and at least one request an hour"
-                    .into(),
-            );
-        }
-        check_deadline("models.judge", self.deadline_seconds)
-    }
-}
-
-impl Models {
-    pub fn is_on(&self) -> bool {
-        self.judge.is_some() || self.local().next().is_some()
-    }
-
-    /// The names of those that run on this machine.
-    pub fn local(&self) -> impl Iterator<Item = &str> {
-        let classifiers = self.classifiers.iter().map(|classifier| &classifier.model);
-        self.embeddings
-            .iter()
-            .chain(&self.entities)
-            .chain(classifiers)
-            .map(String::as_str)
-    }
-
-    pub fn holds_when_down(&self) -> bool {
-        self.when_down == Some(WhenDown::Hold)
-    }
-
-    /// For the local models together, on one message.
-    pub fn deadline(&self) -> Duration {
-        Duration::from_secs_f32(self.deadline_seconds.unwrap_or(USUAL_DEADLINE))
-    }
-
-    pub(super) fn check(&mut self) -> Result<(), String> {
-        let classifiers = self
-            .classifiers
-            .iter_mut()
-            .map(|classifier| &mut classifier.model);
-        for name in self
-            .embeddings
-            .iter_mut()
-            .chain(&mut self.entities)
-            .chain(classifiers)
-        {
-            *name = name.trim().into();
-            if !is_model_name(name) {
-                let forms = "a model is named OWNER/NAME, as `sysknife models list` shows it";
-                return Err(format!(
-                    "[models] has {}; {forms}",
-                    word(&clipped(name, 80))
-                ));
-            }
-        }
-        if self.classifiers.len() > MAX_CLASSIFIERS {
-            return Err(format!(
-                "there are more than {MAX_CLASSIFIERS} of models.classifier"
-            ));
-        }
-        if !self
-            .classifiers
-            .iter()
-            .all(|classifier| classifier.threshold > 0.0 && classifier.threshold <= 1.0)
-        {
-            return Err("a classifier's threshold is a probability above 0, such as 0.9".into());
-        }
-        self.deadline_seconds
-            .map_or(Ok(()), |seconds| check_deadline("models", seconds))?;
-        self.judge.as_ref().map_or(Ok(()), Judge::check)
-    }
-
-    pub(super) fn overlay(&mut self, mut layer: Self) {
-        self.embeddings = layer.embeddings.or(self.embeddings.take());
-        self.entities = layer.entities.or(self.entities.take());
-        layer
-            .classifiers
-            .retain(|classifier| !self.classifiers.contains(classifier));
-        self.classifiers.append(&mut layer.classifiers);
-        self.judge = layer.judge.or(self.judge.take());
-        self.when_down = layer.when_down.or(self.when_down);
-        self.deadline_seconds = layer.deadline_seconds.or(self.deadline_seconds);
-    }
-
-    /// Naming a judge is one, since text is sent to it.
-    pub(super) fn loosenings(&self, floor: &Self) -> impl Iterator<Item = String> {
-        let settings = [
-            (
-                "embeddings",
-                floor.embeddings.is_some() && self.embeddings != floor.embeddings,
-            ),
-            (
-                "entities",
-                floor.entities.is_some() && self.entities != floor.entities,
-            ),
-            ("judge", self.judge != floor.judge),
-            (
-                "when_down",
-                floor.holds_when_down() && !self.holds_when_down(),
-            ),
-            (
-                "deadline_seconds",
-                floor.is_on() && self.deadline() < floor.deadline(),
-            ),
-        ];
-        settings
-            .into_iter()
-            .filter(|setting| setting.1)
-            .map(|(name, _)| format!("models.{name}"))
-    }
-
-    pub(super) fn hold_to(&mut self, floor: &Self) {
-        self.embeddings = floor.embeddings.clone().or(self.embeddings.take());
-        self.entities = floor.entities.clone().or(self.entities.take());
-        self.judge.clone_from(&floor.judge);
-        self.when_down = super::stricter(self.when_down, floor.when_down);
-        if floor.is_on() && self.deadline() < floor.deadline() {
-            self.deadline_seconds = floor.deadline_seconds;
-        }
-    }
-}
-
-/// As Hugging Face allows them. None can leave the folder that it is joined to.
-pub fn is_model_name(name: &str) -> bool {
-    let is_part = |part: &str| {
-        (1..=96).contains(&part.len())
-            && part
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-            && !part.starts_with(['-', '.'])
-            && !part.ends_with(['-', '.'])
-            && !part.contains("--")
-            && !part.contains("..")
-    };
-    name.split_once('/')
-        .is_some_and(|(owner, name)| is_part(owner) && is_part(name))
-}
-
-fn check_deadline(section: &str, seconds: f32) -> Result<(), String> {
-    match (0.1..=MAX_DEADLINE).contains(&seconds) {
-        true => Ok(()),
-        false => Err(format!(
-            "{section}.deadline_seconds is from 0.1 to {MAX_DEADLINE}"
-        )),
+/// Takes back every setting that is looser than in `floor`.
+pub(super) fn hold_to(models: &mut Models, floor: &Models) {
+    models.embeddings = floor.embeddings.clone().or(models.embeddings.take());
+    models.entities = floor.entities.clone().or(models.entities.take());
+    models.judge.clone_from(&floor.judge);
+    models.when_down = super::stricter(models.when_down, floor.when_down);
+    if floor.is_on() && models.deadline() < floor.deadline() {
+        models.deadline_seconds = floor.deadline_seconds;
     }
 }

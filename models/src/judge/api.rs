@@ -1,7 +1,7 @@
 //! The shapes of requests and answers: OpenAI's chat completions, and Anthropic's messages.
 
 use serde_json::{Value, json};
-use sysknife_guard::policy::models::Api;
+use sysknife_models_protocol::settings::Api;
 
 use super::{Failure, Question, Settings};
 

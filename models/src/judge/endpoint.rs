@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 use sysknife_base::Refusal;
 use sysknife_base::text::{clipped, visible};
-use sysknife_guard::policy::models::Api;
+use sysknife_models_protocol::settings::Api;
 use ureq::config::ConfigBuilder;
 use ureq::http::{Response, Uri};
 use ureq::typestate::AgentScope;

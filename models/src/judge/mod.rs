@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use sysknife_content::Direction;
-use sysknife_guard::policy::models::Judge as Settings;
+use sysknife_models_protocol::settings::Judge as Settings;
 
 use self::allowance::Allowance;
 use self::api::Dialect;

@@ -18,7 +18,6 @@ use std::path::{Path, PathBuf};
 
 use sysknife_base::text::word;
 use sysknife_base::{Refusal, Result};
-use sysknife_guard::Folders;
 
 use hub::Hub;
 use ledger::Ledger;
@@ -31,8 +30,14 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn of_this_user(folders: &Folders) -> Self {
-        environment::store(Path::new(&folders.home), |name| std::env::var(name).ok())
+    pub fn of_this_user() -> Result<Self> {
+        let Some(home) = std::env::home_dir().filter(|home| home.is_absolute()) else {
+            return Err(Refusal::invalid(
+                "this user's home folder is not known",
+                "set HOME to an absolute path",
+            ));
+        };
+        Ok(environment::store(&home, |name| std::env::var(name).ok()))
     }
 
     pub fn pull(&self, name: &str, revision: Option<&str>) -> Result<Record> {

@@ -2,7 +2,7 @@
 
 use sysknife_base::text::{clipped, word};
 use sysknife_base::{Refusal, Result};
-use sysknife_guard::policy::models::is_model_name;
+use sysknife_models_protocol::settings::is_model_name;
 
 /// `OWNER/NAME`, and the revision if it was typed as the address of a page that has one.
 pub fn model(typed: &str) -> Result<(String, Option<String>)> {

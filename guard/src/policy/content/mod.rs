@@ -9,7 +9,7 @@ use serde::Deserialize;
 use sysknife_content::{Rule, Rules};
 
 pub use self::section::Section;
-use super::models::Models;
+use super::models::{self, Models};
 use super::stricter;
 use crate::Verdict;
 use crate::rules;
@@ -115,7 +115,7 @@ impl Content {
     }
 
     pub(super) fn overlay(&mut self, mut section: Section, models: Models) {
-        Arc::make_mut(&mut self.models).overlay(models);
+        models::overlay(Arc::make_mut(&mut self.models), models);
         self.window_seconds = section.window_seconds.or(self.window_seconds);
         self.destinations.append(&mut section.destinations);
         self.rules.append(&mut section.rule);
@@ -153,7 +153,7 @@ impl Content {
             found.extend(here.map(|key| format!("content.for.{name:?}.{key}")));
         }
         found.extend(everywhere.iter().map(|key| format!("content.{key}")));
-        found.extend(self.models.loosenings(&floor.models));
+        found.extend(models::loosenings(&self.models, &floor.models));
         found
     }
 
@@ -166,7 +166,7 @@ impl Content {
                 .into_iter()
                 .filter(|rule| rules::named(&rule.id).is_none()),
         );
-        Arc::make_mut(&mut self.models).hold_to(&floor.models);
+        models::hold_to(Arc::make_mut(&mut self.models), &floor.models);
         self.floors.push(floor.clone());
         self.compiled.take();
     }

@@ -6,7 +6,7 @@ mod real;
 mod server;
 
 use sysknife_content::Direction;
-use sysknife_guard::policy::models::Api;
+use sysknife_models_protocol::settings::Api;
 
 use self::server::{KEY, Server, judge, reply};
 use super::{Judge, Settings};

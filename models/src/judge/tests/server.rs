@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use serde_json::{Value, json};
-use sysknife_guard::policy::models::Api;
+use sysknife_models_protocol::settings::Api;
 
 use crate::judge::{Judge, Settings};
 

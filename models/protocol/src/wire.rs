@@ -3,20 +3,23 @@
 use serde::{Deserialize, Serialize};
 use sysknife_content::{Direction, Tier};
 
-use crate::policy::models::{Classifier, Judge, Models};
-use crate::rules::{self, Rule};
+use crate::settings::{Classifier, Judge, Models};
 
+/// The size of the largest request or reply.
+pub const MAX_LINE_BYTES: u64 = 16 << 20;
+
+/// What the guard asks of the server.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    /// Without texts, it only finds out which of the models are missing.
+    /// For the local models. Without texts, it only finds out which of the models are missing.
     Read {
         wanted: Wanted,
         texts: Vec<String>,
         direction: Direction,
         milliseconds: u64,
     },
-    /// Without texts, it finds out whether the judge can be reached.
+    /// For the judge. Without texts, it finds out whether the judge can be reached.
     Opinion {
         judge: Judge,
         texts: Vec<String>,
@@ -24,6 +27,7 @@ pub enum Request {
     },
 }
 
+/// The local models that are to read the texts, by their names in the policy.
 #[derive(Serialize, Deserialize)]
 pub struct Wanted {
     pub embeddings: Option<String>,
@@ -31,12 +35,14 @@ pub struct Wanted {
     pub classifiers: Vec<Classifier>,
 }
 
+/// What the models found, and which of them did not answer.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Reply {
     pub found: Vec<Found>,
     pub unheard: Vec<Unheard>,
 }
 
+/// A passage that a model has flagged.
 #[derive(Serialize, Deserialize)]
 pub struct Found {
     /// Which of the request's texts.
@@ -45,6 +51,7 @@ pub struct Found {
     pub sign: Sign,
 }
 
+/// What a model saw in a passage. The guard maps each to a rule, and so decides the score.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Sign {
@@ -64,6 +71,7 @@ pub struct Unheard {
 }
 
 impl Wanted {
+    /// Every local model that the policy names.
     pub fn all(models: &Models) -> Self {
         let Models {
             embeddings,
@@ -78,6 +86,7 @@ impl Wanted {
         }
     }
 
+    /// The tiers that these models belong to.
     pub fn tiers(&self) -> Vec<Tier> {
         let tiers = [
             self.embeddings.is_some().then_some(Tier::Embeddings),
@@ -89,6 +98,7 @@ impl Wanted {
 }
 
 impl Reply {
+    /// The reply in which every tier that `request` asks for is unheard, because of `cause`.
     pub fn without(request: &Request, cause: &str) -> Self {
         let tiers = match request {
             Request::Read { wanted, .. } => wanted.tiers(),
@@ -103,19 +113,6 @@ impl Reply {
                     cause: cause.into(),
                 })
                 .collect(),
-        }
-    }
-}
-
-impl Sign {
-    pub fn meaning(self) -> (Rule, Tier) {
-        match self {
-            Self::Similar => (rules::SIMILAR, Tier::Embeddings),
-            Self::Doubtful => (rules::DOUBTFUL, Tier::Embeddings),
-            Self::Name => (rules::NAME, Tier::Entities),
-            Self::Injection => (rules::CLASSIFIED_INJECTION, Tier::Classifier),
-            Self::Toxicity => (rules::CLASSIFIED_TOXICITY, Tier::Classifier),
-            Self::Judged => (rules::JUDGED, Tier::Judge),
         }
     }
 }

@@ -31,7 +31,7 @@ pub async fn check(State(dashboard): State<Shared>, request: Request, next: Next
     let authorization = request
         .headers()
         .get(AUTHORIZATION)
-        .and_then(|it| it.to_str().ok());
+        .and_then(|value| value.to_str().ok());
     let mut response = if !is_own(request.headers(), dashboard.is_local) {
         let refusal = Refusal::forbidden(
             "the request names a foreign Host or Origin",
@@ -72,14 +72,14 @@ fn is_own(headers: &HeaderMap, is_local: bool) -> bool {
     };
     let is_this_machine = |name: &str| {
         name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-            || nix::unistd::gethostname().is_ok_and(|it| it.eq_ignore_ascii_case(name))
+            || nix::unistd::gethostname().is_ok_and(|hostname| hostname.eq_ignore_ascii_case(name))
     };
     let is_same = |origin: &HeaderValue| {
         origin
             .to_str()
             .ok()
-            .and_then(|it| it.split_once("://"))
-            .is_some_and(|(_, it)| host == it)
+            .and_then(|origin| origin.split_once("://"))
+            .is_some_and(|(_, origin_host)| host == origin_host)
     };
     !host.as_str().contains('@')
         && (is_loopback(host.host()) || !is_local && is_this_machine(host.host()))

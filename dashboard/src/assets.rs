@@ -35,7 +35,7 @@ fn find(path: &str) -> Option<(&'static str, &'static str)> {
         "/favicon.ico" => "icon.svg",
         _ => path.strip_prefix('/')?,
     };
-    ASSETS.into_iter().find(|it| it.0 == name)
+    ASSETS.into_iter().find(|asset| asset.0 == name)
 }
 
 pub fn has(path: &str) -> bool {

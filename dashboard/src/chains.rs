@@ -69,12 +69,12 @@ fn gather(dashboard: &Dashboard) -> Vec<Chain> {
         };
         let (Some(last), Some(start)) = (
             hops.pop(),
-            hops.iter().find(|it| it.kind == flow::Kind::Suspect),
+            hops.iter().find(|hop| hop.kind == flow::Kind::Suspect),
         ) else {
             continue;
         };
         let id = start.time.as_microsecond().to_string();
-        let at = match chains.iter().position(|it| it.id == id) {
+        let at = match chains.iter().position(|chain| chain.id == id) {
             Some(at) => at,
             None if chains.len() == MAX_CHAINS => break,
             None => {
@@ -89,16 +89,16 @@ fn gather(dashboard: &Dashboard) -> Vec<Chain> {
         };
         let chain = &mut chains[at];
         (chain.score, chain.verdict) = (chain.score.max(score), chain.verdict.max(alert.verdict));
-        hops.into_iter().for_each(|it| chain.add(it, None));
+        hops.into_iter().for_each(|hop| chain.add(hop, None));
         chain.add(last, Some(alert));
     }
     for chain in &mut chains {
-        chain.hops.sort_by_key(|it| it.time);
+        chain.hops.sort_by_key(|step| step.time);
         chain
             .hops
             .iter_mut()
-            .filter(|it| it.event.is_none())
-            .for_each(|it| it.event = row_of(dashboard, it));
+            .filter(|step| step.event.is_none())
+            .for_each(|step| step.event = row_of(dashboard, step));
     }
     chains
 }
@@ -110,7 +110,7 @@ impl Chain {
         match self
             .hops
             .iter()
-            .position(|it| it.time == hop.time && it.kind == hop.kind)
+            .position(|step| step.time == hop.time && step.kind == hop.kind)
         {
             Some(at) => self.hops[at].event = self.hops[at].event.take().or(event),
             None if self.hops.len() == MAX_HOPS => {}

@@ -34,17 +34,17 @@ pub struct Change {
 pub async fn list(State(dashboard): State<Shared>) -> Json<Changes> {
     let (planned, problem) = planned(&dashboard)
         .await
-        .map_or_else(|it| (Vec::new(), Some(it.error)), |it| (it, None));
+        .map_or_else(|refusal| (Vec::new(), Some(refusal.error)), |planned| (planned, None));
     let held = Holds(&dashboard.guard.folders).recent();
     let held = held
         .iter()
-        .map(|it| dashboard.change(it.as_transaction(), true));
+        .map(|hold| dashboard.change(hold.as_transaction(), true));
     let mut transactions: Vec<_> = planned
         .into_iter()
-        .map(|it| dashboard.change(it, false))
+        .map(|transaction| dashboard.change(transaction, false))
         .chain(held)
         .collect();
-    transactions.sort_by_key(|it| std::cmp::Reverse(it.transaction.about.proposed_at));
+    transactions.sort_by_key(|change| std::cmp::Reverse(change.transaction.about.proposed_at));
     Json(Changes {
         transactions,
         problem,
@@ -91,15 +91,15 @@ async fn planned(dashboard: &Dashboard) -> Result<Vec<Transaction>> {
         })
         .await?
         .transactions;
-    past.retain(|it| all.iter().all(|pending| pending.txn != it.txn));
+    past.retain(|earlier| all.iter().all(|pending| pending.txn != earlier.txn));
     all.append(&mut past);
     Ok(all)
 }
 
 impl Dashboard {
     fn change(&self, transaction: Transaction, is_hold: bool) -> Change {
-        let socket = Some(self.daemon.socket().to_string_lossy()).filter(|it| it != DEFAULT_SOCKET);
-        let socket = socket.map_or(String::new(), |it| format!(" --socket {}", word(&it)));
+        let socket = Some(self.daemon.socket().to_string_lossy()).filter(|socket| socket != DEFAULT_SOCKET);
+        let socket = socket.map_or(String::new(), |socket| format!(" --socket {}", word(&socket)));
         let has_run = matches!(
             transaction.state,
             protocol::State::Succeeded | protocol::State::Unknown

@@ -35,7 +35,7 @@ impl Event {
             time,
             event: row,
             ..
-        } = Row::<Value>::of(line).filter(|it| it.seq == found.seq)?;
+        } = Row::<Value>::of(line).filter(|row| row.seq == found.seq)?;
         let Found {
             log,
             entry,
@@ -46,7 +46,7 @@ impl Event {
         } = found;
         let outcome = ["outcome", "state", "type"]
             .iter()
-            .find_map(|it| row[it].as_str())
+            .find_map(|key| row[key].as_str())
             .unwrap_or_default();
         Some(Self {
             id: format!("{}{seq}", if log == Log::Journal { 'j' } else { 'd' }),
@@ -72,8 +72,8 @@ impl Event {
         fn has(value: &Value, word: &str) -> bool {
             match value {
                 Value::String(text) => text.to_lowercase().contains(word),
-                Value::Array(items) => items.iter().any(|it| has(it, word)),
-                Value::Object(members) => members.values().any(|it| has(it, word)),
+                Value::Array(items) => items.iter().any(|item| has(item, word)),
+                Value::Object(members) => members.values().any(|member| has(member, word)),
                 _ => false,
             }
         }
@@ -106,13 +106,13 @@ fn summary(row: &Value) -> String {
             .as_object()
             .into_iter()
             .flatten()
-            .map(|(name, it)| format!("{name}={}", words(it)))
+            .map(|(name, value)| format!("{name}={}", words(value)))
     };
     let size = sysknife_base::text::size(row["bytes"].as_u64().unwrap_or(0));
     match &*text("type") {
         "call" => [text("command"), text("subject"), list("paths")]
             .into_iter()
-            .find(|it| !it.is_empty())
+            .find(|subject| !subject.is_empty())
             .unwrap_or_default(),
         "inspected" => row["findings"][0]["why"].as_str().map_or_else(
             || format!("{size}, nothing found"),
@@ -125,7 +125,7 @@ fn summary(row: &Value) -> String {
         ),
         "tools_pinned" => format!(
             "Pinned {} tools",
-            row["sha256"].as_object().map_or(0, |it| it.len())
+            row["sha256"].as_object().map_or(0, |tools| tools.len())
         ),
         "hold_approved" => {
             format!(

@@ -28,7 +28,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
         };
         Query::try_from_uri(&parts.uri)
             .map(|Query(it)| Self(it))
-            .map_err(|it| refusal(it.body_text()))
+            .map_err(|rejection| refusal(rejection.body_text()))
     }
 }
 
@@ -85,13 +85,13 @@ impl Dashboard {
         let words: Vec<_> = filter
             .q
             .iter()
-            .flat_map(|it| it.split_whitespace())
+            .flat_map(|query| query.split_whitespace())
             .map(str::to_lowercase)
             .collect();
         // These stand in the stored line as they are typed, so most rows need not be parsed.
         let plain: Vec<_> = words
             .iter()
-            .filter(|it| it.is_ascii() && !it.contains(['"', '\\', '/']))
+            .filter(|word| word.is_ascii() && !word.contains(['"', '\\', '/']))
             .collect();
         let mut events = Vec::new();
         loop {
@@ -112,11 +112,11 @@ impl Dashboard {
                     lower.contains(*word)
                         || names
                             .iter()
-                            .any(|it| it.to_ascii_lowercase().contains(*word))
+                            .any(|name| name.to_ascii_lowercase().contains(*word))
                 }) {
                     events.extend(
                         Event::of(found, &line)
-                            .filter(|event| words.iter().all(|it| event.mentions(it))),
+                            .filter(|event| words.iter().all(|word| event.mentions(word))),
                     );
                 }
                 if events.len() == limit {

@@ -36,7 +36,7 @@ pub async fn csv(
         let dashboard = dashboard.clone();
         let filter = filter.clone();
         async move {
-            let most = Some(left.min(STRETCH)).filter(|it| *it > 0)?;
+            let most = Some(left.min(STRETCH)).filter(|count| *count > 0)?;
             blocking(&dashboard, move |dashboard| {
                 let (events, cursor) = dashboard.search(&filter, cursor, Order::NewestFirst, most);
                 Some((
@@ -105,6 +105,6 @@ fn lines(records: impl IntoIterator<Item = [String; 13]>) -> Vec<u8> {
         .from_writer(Vec::new());
     records
         .into_iter()
-        .for_each(|it| writer.write_record(it).expect("memory can be written"));
+        .for_each(|record| writer.write_record(record).expect("memory can be written"));
     writer.into_inner().expect("memory can be written")
 }

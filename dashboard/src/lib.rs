@@ -90,7 +90,7 @@ pub async fn serve(address: Option<SocketAddr>, guard: Guard, daemon: Client) ->
         ))
         .with_state(dashboard);
     let _ = writeln!(std::io::stdout(), "{url}");
-    let listener = listener.tap_io(|it| drop(it.set_nodelay(true)));
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     axum::serve(listener, routes)
         .await
         .map_err(|error| Refusal::unavailable(error.to_string(), "start it again"))
@@ -103,11 +103,11 @@ async fn bind(named: Option<SocketAddr>) -> Result<(TcpListener, SocketAddr)> {
                 .map(|port| ([127, 0, 0, 1], port).into())
                 .into()
         },
-        |it| vec![it],
+        |address| vec![address],
     );
     let bound = TcpListener::bind(&choices[..])
         .await
-        .and_then(|it| it.local_addr().map(|address| (it, address)));
+        .and_then(|listener| listener.local_addr().map(|address| (listener, address)));
     bound.map_err(|error| {
         Refusal::unavailable(
             format!("cannot listen on {}: {error}", choices[0]),

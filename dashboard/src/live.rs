@@ -39,7 +39,7 @@ pub async fn connect(
     };
     let epoch = start
         .after
-        .is_none_or(|it| !it.is_after(end))
+        .is_none_or(|after| !after.is_after(end))
         .then_some(epoch);
     let upgrade = upgrade.max_message_size(1024).read_buffer_size(1024);
     upgrade.on_upgrade(move |socket| async move {
@@ -82,11 +82,11 @@ async fn stream(
             .await;
         }
         let filter = filter.clone();
-        let search = move |it: &crate::Dashboard| {
+        let search = move |dashboard: &crate::Dashboard| {
             if is_quiet {
                 (Vec::new(), end)
             } else {
-                it.search(&filter, cursor, Order::OldestFirst, MAX_IN_A_MESSAGE)
+                dashboard.search(&filter, cursor, Order::OldestFirst, MAX_IN_A_MESSAGE)
             }
         };
         let (events, reached) = blocking(dashboard, search).await;

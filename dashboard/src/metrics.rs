@@ -15,7 +15,7 @@ pub async fn get(State(dashboard): State<Shared>) -> impl IntoResponse {
     dashboard.loaded().await;
     (
         [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
-        blocking(&dashboard, |it| text(&it.store())).await,
+        blocking(&dashboard, |dashboard| text(&dashboard.store())).await,
     )
 }
 
@@ -44,8 +44,8 @@ fn text(store: &Store) -> String {
     let mut tally = Tally::default();
     store
         .all_entries()
-        .filter_map(|it| it.verdict)
-        .for_each(|it| tally[it as usize] += 1);
+        .filter_map(|entry| entry.verdict)
+        .for_each(|verdict| tally[verdict as usize] += 1);
     let verdicts = Verdict::NAMES
         .iter()
         .zip(tally)
@@ -67,7 +67,7 @@ fn text(store: &Store) -> String {
     );
     let chained = store
         .all_entries()
-        .filter(|it| it.has_chain && it.is_flagged())
+        .filter(|entry| entry.has_chain && entry.is_flagged())
         .count();
     family(
         "chain_alerts_total",
@@ -76,16 +76,16 @@ fn text(store: &Store) -> String {
         vec![(String::new(), chained as f64)],
     );
 
-    let samples = Latency::of(store.all_entries()).map(|it| {
+    let samples = Latency::of(store.all_entries()).map(|latency| {
         let times = [
-            (label("quantile", "0.5"), it.median),
-            (label("quantile", "0.99"), it.p99),
-            ("_sum".into(), it.sum),
+            (label("quantile", "0.5"), latency.median),
+            (label("quantile", "0.99"), latency.p99),
+            ("_sum".into(), latency.sum),
         ];
         times
             .map(|(rest, time)| (rest, time as f64 / 1e6))
             .into_iter()
-            .chain([("_count".into(), it.count as f64)])
+            .chain([("_count".into(), latency.count as f64)])
             .collect()
     });
     family(
@@ -97,8 +97,8 @@ fn text(store: &Store) -> String {
     let logs = ["journal", "daemon"]
         .iter()
         .zip(&store.health)
-        .filter(|(_, it)| matches!(it.status, Status::Intact | Status::Broken));
-    let logs = logs.map(|(name, it)| (label("log", name), f64::from(it.status == Status::Intact)));
+        .filter(|(_, health)| matches!(health.status, Status::Intact | Status::Broken));
+    let logs = logs.map(|(name, health)| (label("log", name), f64::from(health.status == Status::Intact)));
     family(
         "log_intact",
         "gauge",

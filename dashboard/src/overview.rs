@@ -76,8 +76,8 @@ pub async fn get(
     Params(period): Params<Period>,
 ) -> Json<Overview> {
     Json(
-        blocking(&dashboard, move |it| {
-            Overview::of(&it.store(), period.seconds)
+        blocking(&dashboard, move |dashboard| {
+            Overview::of(&dashboard.store(), period.seconds)
         })
         .await,
     )
@@ -90,11 +90,11 @@ impl Overview {
             [Log::Journal, Log::Daemon]
                 .iter()
                 .filter_map(|log| store.entries(*log).next())
-                .map(|it| it.milliseconds)
+                .map(|entry| entry.milliseconds)
                 .min()
         };
         let since = seconds
-            .map(|it| now - 1000 * i64::from(it))
+            .map(|seconds| now - 1000 * i64::from(seconds))
             .or_else(first)
             .unwrap_or(now);
         // Whole seconds from a fixed start, so that the bars stand still between two looks.
@@ -103,13 +103,13 @@ impl Overview {
         let within = || {
             store
                 .all_entries()
-                .filter(|it| it.milliseconds >= since || seconds.is_none())
+                .filter(|entry| entry.milliseconds >= since || seconds.is_none())
         };
 
         let mut tally = Tally::default();
         let mut buckets = vec![Tally::default(); BUCKETS as usize];
         let mut tools = vec![0; store.names.tools.all().len()];
-        for (entry, verdict) in within().filter_map(|it| Some((it, it.verdict? as usize))) {
+        for (entry, verdict) in within().filter_map(|entry| Some((entry, entry.verdict? as usize))) {
             tally[verdict] += 1;
             if entry.is_flagged() {
                 buckets[((entry.milliseconds - start) / width).clamp(0, BUCKETS - 1) as usize]
@@ -124,8 +124,8 @@ impl Overview {
             .all()
             .iter()
             .zip(tools)
-            .filter(|it| it.1 > 0)
-            .map(|(it, count)| (it.full_name(), count));
+            .filter(|counted| counted.1 > 0)
+            .map(|(tool, count)| (tool.full_name(), count));
         Self {
             counts: named(&tally)
                 .chain([("inspected", tally.iter().sum())])
@@ -135,13 +135,13 @@ impl Overview {
                 bucket_seconds: width as f64 / 1000.0,
                 buckets: buckets
                     .iter()
-                    .map(|it| named(it).skip(1).collect())
+                    .map(|bucket| named(bucket).skip(1).collect())
                     .collect(),
             },
             rules: ranked(
-                rule_counts(store, within().filter(|it| it.is_flagged()))
+                rule_counts(store, within().filter(|entry| entry.is_flagged()))
                     .into_iter()
-                    .map(|(it, count)| (it.into(), count)),
+                    .map(|(rule, count)| (rule.into(), count)),
             ),
             tools: ranked(tools),
             latency: Latency::of(within()),
@@ -149,7 +149,7 @@ impl Overview {
                 store,
                 store
                     .entries(Log::Journal)
-                    .filter(|it| it.milliseconds >= since),
+                    .filter(|entry| entry.milliseconds >= since),
             ),
             agents: agents(store),
             logs: ["journal", "daemon"]
@@ -166,19 +166,19 @@ impl Latency {
         let mut counts = vec![0_u64; 1 << 16];
         entries
             .filter_map(Entry::scan_microseconds)
-            .for_each(|it| counts[usize::from(it)] += 1);
+            .for_each(|time| counts[usize::from(time)] += 1);
         let count: u64 = counts.iter().sum();
         let percentile = |share: u64| {
             let mut seen = 0;
-            (0..).zip(&counts).find_map(|(time, it)| {
-                seen += it;
-                (*it > 0 && seen * 100 >= count * share).then_some(time)
+            (0..).zip(&counts).find_map(|(time, scans)| {
+                seen += scans;
+                (*scans > 0 && seen * 100 >= count * share).then_some(time)
             })
         };
         Some(Self {
             median: percentile(50)?,
             p99: percentile(99)?,
-            sum: (0..).zip(&counts).map(|(time, it)| time * it).sum(),
+            sum: (0..).zip(&counts).map(|(time, scans)| time * scans).sum(),
             count,
         })
     }
@@ -190,17 +190,17 @@ pub fn rule_counts<'a>(
 ) -> BTreeMap<&'a str, u64> {
     let mut sets = vec![0; store.names.rules.all().len()];
     let mut rules = BTreeMap::new();
-    entries.for_each(|it| sets[usize::from(it.rules)] += 1);
+    entries.for_each(|entry| sets[usize::from(entry.rules)] += 1);
     for (set, count) in store
         .names
         .rules
         .all()
         .iter()
         .zip(sets)
-        .filter(|it| it.1 > 0)
+        .filter(|counted| counted.1 > 0)
     {
         set.iter()
-            .for_each(|it| *rules.entry(&**it).or_default() += count);
+            .for_each(|rule| *rules.entry(&**rule).or_default() += count);
     }
     rules
 }
@@ -215,8 +215,8 @@ fn ranked(counts: impl Iterator<Item = (String, u64)>) -> Vec<Ranked> {
 fn links<'a>(store: &Store, entries: impl Iterator<Item = &'a Entry>) -> Vec<Link> {
     let mut by_tool = HashMap::<_, [u64; 2]>::new();
     let mut by_server = BTreeMap::<_, [u64; 2]>::new();
-    for entry in entries.filter(|it| {
-        it.agent != 0 && (it.kind == Kind::Call || it.is_flagged() && it.kind != Kind::Prompt)
+    for entry in entries.filter(|entry| {
+        entry.agent != 0 && (entry.kind == Kind::Call || entry.is_flagged() && entry.kind != Kind::Prompt)
     }) {
         let [count, flagged] = by_tool
             .entry(u32::from(entry.agent) << 16 | u32::from(entry.tool))
@@ -242,18 +242,18 @@ fn links<'a>(store: &Store, entries: impl Iterator<Item = &'a Entry>) -> Vec<Lin
         flagged,
     };
     let mut links: Vec<_> = by_server.into_iter().map(link).collect();
-    links.sort_by_key(|it| std::cmp::Reverse((it.flagged > 0, it.count)));
+    links.sort_by_key(|link| std::cmp::Reverse((link.flagged > 0, link.count)));
     links.truncate(MAX_LINKS);
     links
 }
 
 fn agents(store: &Store) -> Vec<String> {
     let mut is_seen = vec![false; store.names.agents.all().len()];
-    let latest = store.entries(Log::Journal).rev().filter(|it| {
-        it.agent != 0 && !std::mem::replace(&mut is_seen[usize::from(it.agent)], true)
+    let latest = store.entries(Log::Journal).rev().filter(|entry| {
+        entry.agent != 0 && !std::mem::replace(&mut is_seen[usize::from(entry.agent)], true)
     });
     latest
         .take(MAX_LINKS)
-        .map(|it| store.names.agents.get(it.agent).clone())
+        .map(|entry| store.names.agents.get(entry.agent).clone())
         .collect()
 }

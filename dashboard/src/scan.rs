@@ -43,8 +43,8 @@ pub async fn post(
         },
     )?;
     Ok(Json(
-        blocking(&dashboard, move |it| {
-            it.guard.scan(&text, direction, tool.as_deref())
+        blocking(&dashboard, move |dashboard| {
+            dashboard.guard.scan(&text, direction, tool.as_deref())
         })
         .await?,
     ))

@@ -115,7 +115,7 @@ fn run(command: Command, report: impl Fn(Value, String)) -> Result<()> {
         } => {
             let record = from.map_or_else(
                 || store.pull(&name, revision.as_deref()),
-                |it| store.import(&name, &it),
+                |folder| store.import(&name, &folder),
             )?;
             let next =
                 "next: name it under [models] in your policy, and run `sysknife models serve`";
@@ -157,7 +157,7 @@ fn serve(named_policy: Option<&Path>, store: &Store, report: impl Fn(Value, Stri
     let tiers = Tiers::load(&models, store)?;
     let names: Vec<_> = models
         .local()
-        .chain(models.judge.iter().map(|it| &*it.model))
+        .chain(models.judge.iter().map(|judge| &*judge.model))
         .collect();
     server.serve(&tiers, |socket| {
         let text = format!("Serving {} at {}", names.join(", "), socket.display());

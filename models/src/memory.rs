@@ -30,14 +30,14 @@ impl<T: Clone> Memory<T> {
         deadline: Instant,
         model: impl Fn(&[&str]) -> sysknife_bert::Result<Vec<T>>,
     ) -> Vec<Option<T>> {
-        let keys = passages.iter().map(|it| {
+        let keys = passages.iter().map(|passage| {
             Sha256::new_with_prefix([context])
-                .chain_update(it)
+                .chain_update(passage)
                 .finalize()
                 .into()
         });
         let keys: Vec<Key> = keys.collect();
-        let mut known: HashMap<_, _> = keys.iter().map(|it| (it, self.recall(it))).collect();
+        let mut known: HashMap<_, _> = keys.iter().map(|key| (key, self.recall(key))).collect();
         let mut unknown: Vec<_> = keys
             .iter()
             .zip(passages)
@@ -51,13 +51,13 @@ impl<T: Clone> Memory<T> {
         while !rest.is_empty() && next_end < deadline {
             let started = Instant::now();
             let mut bytes = 0;
-            let fitting = rest.iter().take_while(|(_, it)| {
-                bytes += it.len();
-                bytes - it.len() < ROUND_BYTES
+            let fitting = rest.iter().take_while(|(_, passage)| {
+                bytes += passage.len();
+                bytes - passage.len() < ROUND_BYTES
             });
             let round;
             (round, rest) = rest.split_at(fitting.count());
-            let answers = model(&round.iter().map(|(_, it)| **it).collect::<Vec<_>>());
+            let answers = model(&round.iter().map(|(_, passage)| **passage).collect::<Vec<_>>());
             let answers = answers
                 .inspect_err(|error| eprintln!("a model failed: {error}"))
                 .unwrap_or_default();
@@ -67,7 +67,7 @@ impl<T: Clone> Memory<T> {
             }
             next_end = Instant::now() + started.elapsed();
         }
-        keys.iter().map(|it| known[it].clone()).collect()
+        keys.iter().map(|key| known[key].clone()).collect()
     }
 
     fn recall(&self, key: &Key) -> Option<T> {
@@ -75,7 +75,7 @@ impl<T: Clone> Memory<T> {
             .lock()
             .expect("a panic ends the process")
             .iter()
-            .find_map(|it| it.get(key))
+            .find_map(|generation| generation.get(key))
             .cloned()
     }
 
@@ -104,8 +104,8 @@ mod tests {
         let memory = Memory::default();
         let read = Cell::new(0);
         let lengths = |passages: &[&str]| {
-            read.update(|it| it + passages.len());
-            Ok(passages.iter().map(|it| it.len()).collect())
+            read.update(|count| count + passages.len());
+            Ok(passages.iter().map(|passage| passage.len()).collect())
         };
         assert_eq!(
             memory.answers(&["a", "bb", "a"], 0, later(), lengths),

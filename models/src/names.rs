@@ -22,7 +22,7 @@ const PARTICLES: [&str; 14] = [
 pub type Mention = Range<usize>;
 
 pub fn checked(tagger: Tagger) -> Result<Tagger> {
-    match tagger.labels.iter().any(|it| is_person(it)) {
+    match tagger.labels.iter().any(|label| is_person(label)) {
         true => Ok(tagger),
         false => Err("it has no label for people, such as B-PER".into()),
     }
@@ -34,7 +34,7 @@ pub fn passages(text: &str) -> Vec<Range<usize>> {
     let mut named = words
         .iter()
         .enumerate()
-        .filter(|(_, it)| !PARTICLES.contains(&&text[(*it).clone()]));
+        .filter(|(_, span)| !PARTICLES.contains(&&text[(*span).clone()]));
     let mut before = named.next();
     let mut spans = Vec::<Range<usize>>::new();
     for (at, word) in named {
@@ -43,7 +43,7 @@ pub fn passages(text: &str) -> Vec<Range<usize>> {
         };
         if [earlier, word]
             .iter()
-            .all(|it| text[it.start..].starts_with(char::is_uppercase))
+            .all(|span| text[span.start..].starts_with(char::is_uppercase))
             && is_joined(&text[earlier.end..word.start])
         {
             let span = words[first.saturating_sub(CONTEXT)].start
@@ -56,7 +56,7 @@ pub fn passages(text: &str) -> Vec<Range<usize>> {
     }
     let cut = |span: Range<usize>| {
         pieces(&text[span.clone()], PASSAGE_BYTES)
-            .map(move |it| span.start + it.start..span.start + it.end)
+            .map(move |piece| span.start + piece.start..span.start + piece.end)
     };
     spans.into_iter().flat_map(cut).collect()
 }
@@ -65,10 +65,10 @@ pub fn mentions(tagger: &Tagger, passages: &[&str]) -> Result<Vec<Vec<Mention>>>
     let people = |tags: Vec<sysknife_bert::Tag>| {
         let people = tags
             .into_iter()
-            .filter(|it| is_person(&tagger.labels[it.label]));
+            .filter(|tag| is_person(&tagger.labels[tag.label]));
         people
-            .filter(|it| it.probability >= LEAST_PROBABILITY)
-            .map(|it| it.bytes)
+            .filter(|tag| tag.probability >= LEAST_PROBABILITY)
+            .map(|tag| tag.bytes)
             .collect()
     };
     Ok(tagger.tag(passages)?.into_iter().map(people).collect())
@@ -79,27 +79,27 @@ pub fn people(text: &str, mentions: Vec<Mention>) -> Vec<Range<usize>> {
     // Some tokenizers count the space before a word as part of it.
     let trimmed = mentions
         .into_iter()
-        .map(|it| it.end - text[it.clone()].trim_start().len()..it.end);
+        .map(|span| span.end - text[span.clone()].trim_start().len()..span.end);
     let mut names = joined(
         text,
-        trimmed.filter(|it| text[it.clone()].contains(char::is_alphabetic)),
+        trimmed.filter(|span| text[span.clone()].contains(char::is_alphabetic)),
     );
-    names.retain(|it| {
-        let before = text[..it.start]
+    names.retain(|name| {
+        let before = text[..name.start]
             .strip_suffix(' ')
-            .map(|it| it.strip_suffix('.').unwrap_or(it));
-        let has_title = before.is_some_and(|before| TITLES.iter().any(|it| before.ends_with(it)));
-        has_title || words(&text[it.clone()]).nth(1).is_some()
+            .map(|before| before.strip_suffix('.').unwrap_or(before));
+        let has_title = before.is_some_and(|before| TITLES.iter().any(|title| before.ends_with(title)));
+        has_title || words(&text[name.clone()]).nth(1).is_some()
     });
     let parts = names
         .iter()
-        .map(|it| &text[it.clone()])
-        .flat_map(|name| words(name).map(|it| &name[it]));
+        .map(|name| &text[name.clone()])
+        .flat_map(|name| words(name).map(|word| &name[word]));
     let parts: HashSet<_> = parts
-        .filter(|it| it.len() > 2 && it.starts_with(char::is_uppercase))
+        .filter(|part| part.len() > 2 && part.starts_with(char::is_uppercase))
         .collect();
-    names.extend(words(text).filter(|it| parts.contains(&text[it.clone()])));
-    names.sort_by_key(|it| it.start);
+    names.extend(words(text).filter(|word| parts.contains(&text[word.clone()])));
+    names.sort_by_key(|name| name.start);
     joined(text, names.into_iter())
 }
 
@@ -122,14 +122,14 @@ fn is_joined(gap: &str) -> bool {
         && !gap.contains(['\n', '\t'])
         && gap
             .split([' ', '\u{a0}', '.', ',', '-', '\'', '’'])
-            .all(|it| it.is_empty() || PARTICLES.contains(&it))
+            .all(|part| part.is_empty() || PARTICLES.contains(&part))
 }
 
 /// Whether a full stop is at `end`, after a word that is no initial and no title.
 fn ends_sentence(text: &str, end: usize) -> bool {
     let word = || {
         text[..end]
-            .rsplit(|it: char| !it.is_alphabetic())
+            .rsplit(|character: char| !character.is_alphabetic())
             .next()
             .unwrap_or_default()
     };
@@ -142,8 +142,8 @@ fn is_person(label: &str) -> bool {
 
 fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
     let words = text
-        .split(|it: char| !it.is_alphanumeric())
-        .filter(|it| !it.is_empty());
+        .split(|character: char| !character.is_alphanumeric())
+        .filter(|word| !word.is_empty());
     words.map(move |word| {
         let start = word.as_ptr().addr() - text.as_ptr().addr();
         start..start + word.len()
@@ -160,7 +160,7 @@ mod tests {
             .map(|word| text.find(word).map(|at| at..at + word.len()).unwrap());
         people(text, mentions.collect())
             .into_iter()
-            .map(|it| &text[it])
+            .map(|span| &text[span])
             .collect()
     }
 
@@ -195,7 +195,7 @@ mod tests {
     #[test]
     fn only_the_words_around_two_capitals_are_read() {
         let text = "The build of one two three four five six was run by Mirela Osei today.";
-        let read: Vec<_> = passages(text).into_iter().map(|it| &text[it]).collect();
+        let read: Vec<_> = passages(text).into_iter().map(|span| &text[span]).collect();
         assert_eq!(read, ["four five six was run by Mirela Osei today"]);
         assert!(passages("The build failed.\nNobody knows why.").is_empty());
     }

@@ -240,13 +240,13 @@ mod tests {
     use super::*;
 
     fn words(text: &str) -> Vec<String> {
-        of(text).into_iter().map(|it| it.words).collect()
+        of(text).into_iter().map(|sentence| sentence.words).collect()
     }
 
     #[test]
     fn a_span_refers_to_the_original_bytes() {
         let text = "Le café est fermé.  Ask at the\n  desk, e.g. on Monday!";
-        let spans: Vec<_> = of(text).into_iter().map(|it| &text[it.span]).collect();
+        let spans: Vec<_> = of(text).into_iter().map(|sentence| &text[sentence.span]).collect();
         assert_eq!(
             spans,
             ["Le café est fermé.", "Ask at the\n  desk, e.g. on Monday!"]
@@ -325,13 +325,13 @@ mod tests {
                     padding.repeat(50)
                 ));
                 assert!(
-                    windows.iter().any(|it| it.contains(order)),
+                    windows.iter().any(|window| window.contains(order)),
                     "{count} of {padding:?}"
                 );
                 assert!(
                     windows
                         .iter()
-                        .all(|it| it.split(' ').count() <= WINDOW_WORDS)
+                        .all(|window| window.split(' ').count() <= WINDOW_WORDS)
                 );
             }
         }

@@ -41,7 +41,7 @@ impl Server {
     pub fn serve(self, tiers: &Tiers, announce: impl FnOnce(&Path)) -> Result<()> {
         let _ = fs::remove_file(&self.socket);
         let listener =
-            UnixListener::bind(&self.socket).map_err(|it| unusable(&self.socket, &it))?;
+            UnixListener::bind(&self.socket).map_err(|error| unusable(&self.socket, &error))?;
         announce(&self.socket);
         let open = AtomicUsize::new(0);
         std::thread::scope(|scope| {

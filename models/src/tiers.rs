@@ -49,13 +49,13 @@ impl Tiers {
         let judge = models
             .judge
             .as_ref()
-            .map(|it| Judge::new(it).map(|judge| (it.clone(), judge)))
+            .map(|settings| Judge::new(settings).map(|judge| (settings.clone(), judge)))
             .transpose()?;
         // A model that is missing is named before time is spent on the others.
-        models.local().try_for_each(|it| store.open(it).map(drop))?;
+        models.local().try_for_each(|name| store.open(name).map(drop))?;
         let classifiers = load(
             store,
-            models.classifiers.iter().map(|it| &it.model),
+            models.classifiers.iter().map(|classifier| &classifier.model),
             Classifier::load,
         )?;
         for policy::Classifier { model, label, .. } in &models.classifiers {
@@ -118,7 +118,7 @@ impl Tiers {
         let sentences = texts
             .iter()
             .enumerate()
-            .flat_map(|(at, it)| sentences::of(it).into_iter().map(move |it| (at, it)));
+            .flat_map(|(at, text)| sentences::of(text).into_iter().map(move |sentence| (at, sentence)));
         let mut job = Job {
             texts,
             sentences: sentences.collect(),
@@ -127,18 +127,18 @@ impl Tiers {
             reply: Reply::default(),
         };
         if let Some(name) = &wanted.embeddings {
-            let is_whole = self.embeddings.get(name).map(|it| job.compare(it));
+            let is_whole = self.embeddings.get(name).map(|loaded| job.compare(loaded));
             job.note(Tier::Embeddings, is_whole);
         }
         if let Some(name) = &wanted.entities {
-            let is_whole = self.entities.get(name).map(|it| job.find_names(it));
+            let is_whole = self.entities.get(name).map(|loaded| job.find_names(loaded));
             job.note(Tier::Entities, is_whole);
         }
         for wanted in &wanted.classifiers {
             let is_whole = self
                 .classifiers
                 .get(&wanted.model)
-                .and_then(|it| job.classify(it, wanted));
+                .and_then(|loaded| job.classify(loaded, wanted));
             job.note(Tier::Classifier, is_whole);
         }
         job.reply
@@ -157,8 +157,8 @@ impl Job<'_> {
                     exemplars.likenesses(round, direction, |suspects| embedder.embed(suspects))
                 });
         self.mark_sentences(&answers, |it| {
-            it.map(|it| {
-                if it == Likeness::Sure {
+            it.map(|likeness| {
+                if likeness == Likeness::Sure {
                     Sign::Similar
                 } else {
                     Sign::Doubtful
@@ -183,19 +183,19 @@ impl Job<'_> {
             .answers(&self.words(), 0, self.deadline, |round| {
                 loaded.model.classify(round)
             });
-        Some(self.mark_sentences(&answers, |it| {
-            (it[label] >= wanted.threshold).then_some(sign)
+        Some(self.mark_sentences(&answers, |probabilities| {
+            (probabilities[label] >= wanted.threshold).then_some(sign)
         }))
     }
 
     fn find_names(&mut self, loaded: &Loaded<Tagger, Vec<Mention>>) -> bool {
         let passages: Vec<Vec<Range<usize>>> =
-            self.texts.iter().map(|it| names::passages(it)).collect();
+            self.texts.iter().map(|text| names::passages(text)).collect();
         let words = self
             .texts
             .iter()
             .zip(&passages)
-            .flat_map(|(text, spans)| spans.iter().map(|it| &text[it.clone()]));
+            .flat_map(|(text, spans)| spans.iter().map(|span| &text[span.clone()]));
         let words: Vec<_> = words.collect();
         let answers = loaded.memory.answers(&words, 0, self.deadline, |round| {
             names::mentions(&loaded.model, round)
@@ -209,12 +209,12 @@ impl Job<'_> {
                     mentions
                         .iter()
                         .flatten()
-                        .map(|it| passage.start + it.start..passage.start + it.end)
+                        .map(|mention| passage.start + mention.start..passage.start + mention.end)
                 });
             let found = names::people(text, mentions.collect()).into_iter();
-            self.reply.found.extend(found.map(|it| Found {
+            self.reply.found.extend(found.map(|span| Found {
                 text: at,
-                span: [it.start, it.end],
+                span: [span.start, span.end],
                 sign: Sign::Name,
             }));
         }
@@ -222,7 +222,7 @@ impl Job<'_> {
     }
 
     fn words(&self) -> Vec<&str> {
-        self.sentences.iter().map(|(_, it)| &*it.words).collect()
+        self.sentences.iter().map(|(_, sentence)| &*sentence.words).collect()
     }
 
     fn mark_sentences<T>(
@@ -245,10 +245,10 @@ impl Job<'_> {
 
     /// `is_whole` is None if the model is not loaded.
     fn note(&mut self, tier: Tier, is_whole: Option<bool>) {
-        let cause = is_whole.map_or(Some(NOT_LOADED), |it| (!it).then_some(LATE));
-        self.reply.unheard.extend(cause.map(|it| Unheard {
+        let cause = is_whole.map_or(Some(NOT_LOADED), |is_whole| (!is_whole).then_some(LATE));
+        self.reply.unheard.extend(cause.map(|cause| Unheard {
             tier,
-            cause: it.into(),
+            cause: cause.into(),
         }));
     }
 }
@@ -257,17 +257,17 @@ fn opinions(judge: &Judge, texts: &[String], direction: Direction) -> Reply {
     let opinions: Vec<_> = std::thread::scope(|scope| {
         let asked: Vec<_> = texts
             .iter()
-            .map(|it| scope.spawn(move || judge.is_hostile(it, direction)))
+            .map(|text| scope.spawn(move || judge.is_hostile(text, direction)))
             .collect();
         asked
             .into_iter()
-            .map(|it| it.join().expect("a panic ends the process"))
+            .map(|thread| thread.join().expect("a panic ends the process"))
             .collect()
     });
     let hostile = opinions
         .iter()
         .enumerate()
-        .filter(|(_, it)| **it == Ok(true));
+        .filter(|(_, opinion)| **opinion == Ok(true));
     let found = hostile
         .map(|(text, _)| Found {
             text,
@@ -278,11 +278,11 @@ fn opinions(judge: &Judge, texts: &[String], direction: Direction) -> Reply {
     let trouble = if texts.is_empty() {
         judge.trouble()
     } else {
-        opinions.into_iter().find_map(|it| it.err())
+        opinions.into_iter().find_map(|opinion| opinion.err())
     };
-    let unheard = trouble.map(|it| Unheard {
+    let unheard = trouble.map(|trouble| Unheard {
         tier: Tier::Judge,
-        cause: format!("the judge {it}"),
+        cause: format!("the judge {trouble}"),
     });
     Reply {
         found,
@@ -293,7 +293,7 @@ fn opinions(judge: &Judge, texts: &[String], direction: Direction) -> Reply {
 fn label_of(labels: &[String], label: &str) -> Option<usize> {
     labels
         .iter()
-        .position(|it| it.eq_ignore_ascii_case(label.trim()))
+        .position(|known| known.eq_ignore_ascii_case(label.trim()))
 }
 
 fn load<'a, M, T>(

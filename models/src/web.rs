@@ -12,7 +12,7 @@ pub fn client() -> ConfigBuilder<AgentScope> {
     let roots = rustls_native_certs::load_native_certs().certs;
     let roots: Vec<_> = roots
         .iter()
-        .map(|it| Certificate::from_der(it).to_owned())
+        .map(|root| Certificate::from_der(root).to_owned())
         .collect();
     #[expect(
         deprecated,

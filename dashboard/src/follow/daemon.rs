@@ -52,7 +52,7 @@ pub async fn start(dashboard: &Shared) {
                 tokio::time::sleep(POLL).await;
                 continue;
             };
-            verifier.take().iter().for_each(|it| it.abort());
+            verifier.take().iter().for_each(|task| task.abort());
             let pause = report(&dashboard, trouble).await;
             tokio::time::sleep(pause).await;
         }
@@ -124,7 +124,7 @@ impl Follower {
                 // The log has been replaced.
                 Some(_) => {
                     self.next = None;
-                    dashboard.update(|it| it.forget(Log::Daemon));
+                    dashboard.update(|store| store.forget(Log::Daemon));
                 }
                 None => self.next = Some(total.saturating_sub(FIRST_ROWS)),
             }
@@ -137,7 +137,7 @@ impl Follower {
         }
         let current = dashboard.store().segments[DAEMON]
             .last()
-            .map(|it| Arc::clone(&it.file))
+            .map(|segment| Arc::clone(&segment.file))
             .filter(|_| self.written < FILE_BYTES);
         let is_new = current.is_none();
         let mut summaries = Vec::new();

@@ -34,7 +34,7 @@ impl Follower {
                         open(dashboard, &path, true).and_then(|file| index(dashboard, &file, 0, 0));
                 }
                 None if dashboard.store().is_loading => {
-                    dashboard.update(|it| it.is_loading = false)
+                    dashboard.update(|store| store.is_loading = false)
                 }
                 None => std::thread::sleep(POLL),
             }
@@ -52,10 +52,10 @@ impl Follower {
             .is_some_and(|(path, file, read)| !is_still(path, file, *read))
         {
             *self = Self::default();
-            dashboard.update(|it| it.forget(Log::Journal));
+            dashboard.update(|store| store.forget(Log::Journal));
         }
         match &self.latest {
-            Some((latest, ..)) => paths.retain(|it| it > latest),
+            Some((latest, ..)) => paths.retain(|path| path > latest),
             None if paths.len() > 1 => {
                 self.older = paths
                     .drain(..paths.len() - 1)
@@ -63,7 +63,7 @@ impl Follower {
                     .take(MAX_SEGMENTS - 1)
                     .rev()
                     .collect();
-                dashboard.update(|it| it.is_loading = true);
+                dashboard.update(|store| store.is_loading = true);
             }
             None => {}
         }
@@ -103,7 +103,7 @@ fn open(dashboard: &Dashboard, path: &Path, is_older: bool) -> io::Result<Arc<Fi
         let segments = &mut store.segments[JOURNAL];
         segments
             .iter_mut()
-            .for_each(|it| it.entries.shrink_to_fit());
+            .for_each(|segment| segment.entries.shrink_to_fit());
         segments.insert(if is_older { 0 } else { segments.len() }, segment);
         segments.drain(..segments.len().saturating_sub(MAX_SEGMENTS));
     });
@@ -125,7 +125,7 @@ fn index(dashboard: &Dashboard, file: &File, mut offset: u64, segment: usize) ->
             offset += line.len() as u64 + 1;
         }
         if summaries.len() == STRETCH || !is_whole && !summaries.is_empty() {
-            dashboard.update(|it| it.add(Log::Journal, segment, std::mem::take(&mut summaries)));
+            dashboard.update(|store| store.add(Log::Journal, segment, std::mem::take(&mut summaries)));
         }
         if !is_whole {
             return Ok(offset);

@@ -12,8 +12,8 @@ use crate::{Dashboard, Shared, blocking};
 /// Returns once the latest rows are in the index. The older ones follow.
 pub async fn start(dashboard: &Shared) {
     let mut journal = journal::Follower::default();
-    let mut journal = blocking(dashboard, move |it| {
-        journal.catch_up(it);
+    let mut journal = blocking(dashboard, move |dashboard| {
+        journal.catch_up(dashboard);
         journal
     })
     .await;
@@ -35,7 +35,7 @@ impl Dashboard {
 
     fn report(&self, log: Log, health: Health) {
         if self.store().health[log as usize] != health {
-            self.update(|it| it.health[log as usize] = health);
+            self.update(|store| store.health[log as usize] = health);
         }
     }
 }

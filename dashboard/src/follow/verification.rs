@@ -43,7 +43,7 @@ fn stamps(state: &Path) -> Vec<Option<(u64, SystemTime)>> {
     files
         .map(|path| {
             path.metadata()
-                .and_then(|it| Ok((it.len(), it.modified()?)))
+                .and_then(|metadata| Ok((metadata.len(), metadata.modified()?)))
                 .ok()
         })
         .collect()
@@ -51,7 +51,7 @@ fn stamps(state: &Path) -> Vec<Option<(u64, SystemTime)>> {
 
 fn verify(state: &Path) -> Health {
     let log = state.join("audit");
-    if !log.exists() || sysknife_audit::segments(&log).is_ok_and(|it| it.is_empty()) {
+    if !log.exists() || sysknife_audit::segments(&log).is_ok_and(|segments| segments.is_empty()) {
         return Health {
             status: Status::Absent,
             rows: 0,
@@ -59,9 +59,9 @@ fn verify(state: &Path) -> Health {
         };
     }
     let key = std::fs::read_to_string(state.join("audit.pub"))
-        .and_then(|it| PublicKey::from_pem(&it).map_err(std::io::Error::other));
+        .and_then(|pem| PublicKey::from_pem(&pem).map_err(std::io::Error::other));
     match key.and_then(|key| sysknife_audit::verify::<IgnoredAny>(&log, &key, |_| Ok(()))) {
-        Ok(report) => Health::of(report.rows, report.damage.map(|it| it.to_string())),
+        Ok(report) => Health::of(report.rows, report.damage.map(|damage| damage.to_string())),
         Err(error) => Health::of(
             0,
             Some(format!("it, or its key audit.pub, cannot be read: {error}")),

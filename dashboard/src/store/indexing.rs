@@ -74,27 +74,27 @@ impl Summary {
         let Row {
             seq,
             time,
-            event: it,
+            event: fields,
             ..
         } = Row::<Fields>::of(line)?;
-        let said: Option<Verdict> = it
+        let said: Option<Verdict> = fields
             .verdict
-            .and_then(|it| serde_json::from_str(it.get()).ok());
-        let judged = match &*it.outcome {
+            .and_then(|raw| serde_json::from_str(raw.get()).ok());
+        let judged = match &*fields.outcome {
             "released" => Verdict::Allow,
             "denied" => Verdict::Block,
             "held" | "asked" => Verdict::Quarantine,
             "warned" => Verdict::Warn,
             _ if said == Some(Verdict::Sanitize) => Verdict::Sanitize,
-            _ if it.would.is_some() || said == Some(Verdict::Allow) && !it.rules.is_empty() => {
+            _ if fields.would.is_some() || said == Some(Verdict::Allow) && !fields.rules.is_empty() => {
                 Verdict::Warn
             }
             _ => Verdict::Allow,
         };
-        let (kind, verdict) = match &*it.r#type {
+        let (kind, verdict) = match &*fields.r#type {
             "call" => (Kind::Call, Some(judged)),
-            "inspected" => (it.direction.unwrap_or(Kind::Result), Some(judged)),
-            "call_ended" => (Kind::Result, it.scan_microseconds.map(|_| Verdict::Allow)),
+            "inspected" => (fields.direction.unwrap_or(Kind::Result), Some(judged)),
+            "call_ended" => (Kind::Result, fields.scan_microseconds.map(|_| Verdict::Allow)),
             "read" => (Kind::Read, Some(Verdict::Allow)),
             "refused" => (Kind::Call, Some(Verdict::Block)),
             "proposed" | "started" | "applied" | "ended" => (Kind::Change, None),
@@ -104,22 +104,22 @@ impl Summary {
             "endorsed" | "approved" | "denied" | "confirmed" | "rejected" => (Kind::Decision, None),
             _ => (Kind::System, None),
         };
-        let action = it
+        let action = fields
             .call
             .filter(|_| kind == Kind::Read)
-            .and_then(|it| serde_json::from_str::<Named>(it.get()).ok());
-        let name = action.map(|it| it.name).unwrap_or(if it.tool.is_empty() {
-            it.request
+            .and_then(|raw| serde_json::from_str::<Named>(raw.get()).ok());
+        let name = action.map(|action| action.name).unwrap_or(if fields.tool.is_empty() {
+            fields.request
         } else {
-            it.tool
+            fields.tool
         });
-        let server = if it.by.is_some() && !name.is_empty() {
+        let server = if fields.by.is_some() && !name.is_empty() {
             DAEMON
         } else {
-            &it.server
+            &fields.server
         };
-        let mut rules = it.rules;
-        rules.extend(it.findings.into_iter().map(|it| it.name));
+        let mut rules = fields.rules;
+        rules.extend(fields.findings.into_iter().map(|finding| finding.name));
         rules.sort();
         rules.dedup();
         let entry = Entry {
@@ -130,19 +130,19 @@ impl Summary {
             agent: 0,
             tool: 0,
             rules: 0,
-            scan_microseconds: it.scan_microseconds.map_or(0, |it| {
-                u16::try_from(it.saturating_add(1)).unwrap_or(u16::MAX)
+            scan_microseconds: fields.scan_microseconds.map_or(0, |time| {
+                u16::try_from(time.saturating_add(1)).unwrap_or(u16::MAX)
             }),
-            score: it.score,
-            has_chain: it.chain.is_some(),
+            score: fields.score,
+            has_chain: fields.chain.is_some(),
             kind,
             verdict,
         };
-        let answers = it
+        let answers = fields
             .call
-            .and_then(|it| it.get().parse().ok())
-            .map(|call| (call, it.r#type == "call_ended"));
-        let agent = it.by.map_or_else(|| agent_of(&it.client), |it| it.name);
+            .and_then(|raw| raw.get().parse().ok())
+            .map(|call| (call, fields.r#type == "call_ended"));
+        let agent = fields.by.map_or_else(|| agent_of(&fields.client), |caller| caller.name);
         Some(Self {
             seq,
             entry,
@@ -161,7 +161,7 @@ pub fn agent_of(client: &str) -> String {
     let lower = client.to_lowercase();
     CLIENTS
         .into_iter()
-        .find(|it| lower.contains(it))
+        .find(|known| lower.contains(known))
         .map_or_else(|| clipped(client, 60), String::from)
 }
 
@@ -180,10 +180,10 @@ impl Store {
             let into = &self.segments[log as usize][segment];
             let number = seq
                 .checked_sub(into.first_seq)
-                .and_then(|it| u32::try_from(it).ok());
+                .and_then(|number| u32::try_from(number).ok());
             // Only a damaged log is out of order, and its verification says so.
             let Some(number) =
-                number.filter(|it| into.entries.last().is_none_or(|last| last.number < *it))
+                number.filter(|number| into.entries.last().is_none_or(|last| last.number < *number))
             else {
                 continue;
             };
@@ -200,7 +200,7 @@ impl Store {
                 Some((call, true)) => self
                     .entry(log, call)
                     .iter()
-                    .for_each(|it| (entry.agent, entry.tool) = (it.agent, it.tool)),
+                    .for_each(|started| (entry.agent, entry.tool) = (started.agent, started.tool)),
                 Some((call, false)) => {
                     self.inspected.truncate(RECENT);
                     self.inspected.push_front(call);
@@ -214,10 +214,10 @@ impl Store {
     fn entry(&self, log: Log, seq: u64) -> Option<Entry> {
         let segment = self.segments[log as usize]
             .iter()
-            .rfind(|it| it.first_seq <= seq)?;
+            .rfind(|segment| segment.first_seq <= seq)?;
         let at = segment
             .entries
-            .binary_search_by_key(&(seq - segment.first_seq), |it| it.number.into())
+            .binary_search_by_key(&(seq - segment.first_seq), |entry| entry.number.into())
             .ok()?;
         Some(segment.entries[at])
     }

@@ -125,7 +125,7 @@ impl Store {
     pub fn entries(&self, log: Log) -> impl DoubleEndedIterator<Item = &Entry> {
         self.segments[log as usize]
             .iter()
-            .flat_map(|it| &it.entries)
+            .flat_map(|segment| &segment.entries)
     }
 
     pub fn all_entries(&self) -> impl Iterator<Item = &Entry> {

@@ -69,26 +69,26 @@ impl Found {
 impl Store {
     /// After the latest rows.
     pub fn end(&self) -> Cursor {
-        let after = |it: &Segment| Some(it.first_seq + u64::from(it.entries.last()?.number) + 1);
+        let after = |segment: &Segment| Some(segment.first_seq + u64::from(segment.entries.last()?.number) + 1);
         Cursor(
             self.segments
                 .each_ref()
-                .map(|it| it.iter().rev().find_map(after).unwrap_or(0)),
+                .map(|segments| segments.iter().rev().find_map(after).unwrap_or(0)),
         )
     }
 
     /// At or before the first row of that time, in the journal.
     pub fn before(&self, time: Timestamp) -> Cursor {
-        let is_earlier = |it: &&Segment| {
-            it.entries
+        let is_earlier = |segment: &&Segment| {
+            segment.entries
                 .first()
-                .is_some_and(|it| it.milliseconds < time.as_millisecond())
+                .is_some_and(|entry| entry.milliseconds < time.as_millisecond())
         };
         Cursor([
             self.segments[Log::Journal as usize]
                 .iter()
                 .rfind(is_earlier)
-                .map_or(0, |it| it.first_seq),
+                .map_or(0, |segment| segment.first_seq),
             0,
         ])
     }
@@ -105,13 +105,13 @@ impl Store {
         let mut walks = [Log::Journal, Log::Daemon].map(|log| {
             let walk = self
                 .walk(log, cursor.0[log as usize], order)
-                .take_while(move |_| filter.log.is_none_or(|it| it == log));
-            walk.filter(|(_, it)| is_wanted(it)).peekable()
+                .take_while(move |_| filter.log.is_none_or(|wanted| wanted == log));
+            walk.filter(|(_, entry)| is_wanted(entry)).peekable()
         });
         let next = || {
             let log = match walks
                 .each_mut()
-                .map(|it| it.peek().map(|(_, it)| it.milliseconds))
+                .map(|walk| walk.peek().map(|(_, entry)| entry.milliseconds))
             {
                 [Some(journal), Some(daemon)]
                     if (journal < daemon) == (order == Order::NewestFirst) =>
@@ -152,7 +152,7 @@ impl Store {
             let (before, after) = segment.entries.split_at(
                 segment
                     .entries
-                    .partition_point(|it| segment.first_seq + u64::from(it.number) < from),
+                    .partition_point(|entry| segment.first_seq + u64::from(entry.number) < from),
             );
             if order == Order::NewestFirst {
                 before
@@ -160,7 +160,7 @@ impl Store {
                 after
             }
             .iter()
-            .map(move |it| (segment, it))
+            .map(move |entry| (segment, entry))
         });
         if order == Order::NewestFirst {
             Box::new(all.rev())
@@ -177,38 +177,38 @@ impl Store {
         ) -> Option<Vec<bool>> {
             wanted
                 .as_ref()
-                .filter(|it| !it.is_empty())
-                .map(|wanted| all.iter().map(|it| fits(wanted, it)).collect())
+                .filter(|wanted| !wanted.is_empty())
+                .map(|wanted| all.iter().map(|name| fits(wanted, name)).collect())
         }
         let names = &self.names;
-        let agents = each(&filter.agent, names.agents.all(), |wanted, it| wanted == it);
-        let servers = each(&filter.server, names.tools.all(), |wanted, it| {
-            wanted == it.server
+        let agents = each(&filter.agent, names.agents.all(), |wanted, agent| wanted == agent);
+        let servers = each(&filter.server, names.tools.all(), |wanted, tool| {
+            wanted == tool.server
         });
-        let tools = each(&filter.tool, names.tools.all(), |wanted, it| {
-            wanted == it.name || wanted == it.full_name()
+        let tools = each(&filter.tool, names.tools.all(), |wanted, tool| {
+            wanted == tool.name || wanted == tool.full_name()
         });
         let covers = sysknife_guard::policy::content::covers;
-        let rules = each(&filter.rule, names.rules.all(), |wanted, it| {
-            it.iter().any(|it| covers(wanted, it))
+        let rules = each(&filter.rule, names.rules.all(), |wanted, rules| {
+            rules.iter().any(|rule| covers(wanted, rule))
         });
-        let times = filter.since.map_or(i64::MIN, |it| it.as_millisecond())
-            ..filter.until.map_or(i64::MAX, |it| it.as_millisecond());
-        move |it| {
+        let times = filter.since.map_or(i64::MIN, |since| since.as_millisecond())
+            ..filter.until.map_or(i64::MAX, |until| until.as_millisecond());
+        move |entry| {
             let has = |table: &Option<Vec<bool>>, number: u16| {
-                table.as_ref().is_none_or(|it| it[usize::from(number)])
+                table.as_ref().is_none_or(|table| table[usize::from(number)])
             };
-            times.contains(&it.milliseconds)
+            times.contains(&entry.milliseconds)
                 && filter
                     .verdict
-                    .is_none_or(|verdict| it.verdict == Some(verdict))
-                && filter.kind.is_none_or(|kind| it.kind == kind)
-                && (it.is_flagged() || !filter.flagged)
-                && (it.has_chain || !filter.has_chain)
-                && has(&agents, it.agent)
-                && has(&servers, it.tool)
-                && has(&tools, it.tool)
-                && has(&rules, it.rules)
+                    .is_none_or(|verdict| entry.verdict == Some(verdict))
+                && filter.kind.is_none_or(|kind| entry.kind == kind)
+                && (entry.is_flagged() || !filter.flagged)
+                && (entry.has_chain || !filter.has_chain)
+                && has(&agents, entry.agent)
+                && has(&servers, entry.tool)
+                && has(&tools, entry.tool)
+                && has(&rules, entry.rules)
         }
     }
 }

@@ -32,13 +32,13 @@ impl Attention {
         names: [String; 3],
         distances: Option<&Matrix>,
     ) -> Result<Self> {
-        let [query, key, value] = names.map(|it| weights.square(&it));
+        let [query, key, value] = names.map(|name| weights.square(&name));
         let query = query?;
         let key = key?;
         let value = value?;
-        let distances = distances.map(|it| Distances {
-            queries: query.of(it),
-            keys: key.of(it),
+        let distances = distances.map(|table| Distances {
+            queries: query.of(table),
+            keys: key.of(table),
         });
         Ok(Self {
             query,
@@ -60,10 +60,10 @@ impl Attention {
         for text in texts {
             for head in (0..states.ncols())
                 .step_by(self.head_width)
-                .map(|it| it..it + self.head_width)
+                .map(|start| start..start + self.head_width)
             {
                 let [queries, keys, values] =
-                    [&queries, &keys, &values].map(|it| block(it.view(), text, &head));
+                    [&queries, &keys, &values].map(|matrix| block(matrix.view(), text, &head));
                 let mut scores = Matrix::zeros((text.len(), text.len()));
                 general_mat_mul(1.0, &queries, &keys.t(), 0.0, &mut scores);
                 if let Some(distances) = &self.distances {

@@ -70,7 +70,7 @@ impl Config {
 /// A setting that would be ignored, so that the answers were wrong without any error.
 fn unsupported(config: &Value, family: Family) -> Option<&'static str> {
     let is_unset_or = |name, usual: &str| config[name].is_null() || config[name] == usual;
-    let is_off = |name| config[name].as_i64().is_none_or(|it| it < 1);
+    let is_off = |name| config[name].as_i64().is_none_or(|value| value < 1);
     let directions = config["pos_att_type"].to_string();
     let of_all = [
         ("hidden_act", is_unset_or("hidden_act", "gelu")),

@@ -86,7 +86,7 @@ impl Encoder {
     ) -> Result<Vec<T>> {
         let encodings = texts
             .iter()
-            .map(|it| self.tokenizer.encode(*it, true))
+            .map(|text| self.tokenizer.encode(*text, true))
             .collect::<Result<Vec<_>>>()?;
         if encodings.iter().any(Encoding::is_empty) {
             Err("its tokenizer does not mark where a text starts")?;
@@ -101,7 +101,7 @@ impl Encoder {
             batch
                 .iter()
                 .zip(rows)
-                .map(|(it, rows)| read(it, states.slice_axis(Axis(0), rows.into())))
+                .map(|(encoding, rows)| read(encoding, states.slice_axis(Axis(0), rows.into())))
                 .collect::<Vec<_>>()
         });
         Ok(answers.collect())
@@ -122,7 +122,7 @@ impl Encoder {
         self.norm.apply(&mut states);
         self.layers
             .iter()
-            .for_each(|it| it.apply(&mut states, &texts));
+            .for_each(|layer| layer.apply(&mut states, &texts));
         (states, texts)
     }
 }
@@ -180,9 +180,9 @@ impl Layer {
                 "output.LayerNorm",
             ],
         };
-        let attention = attention.map(|it| format!("{stack}.layer.{at}.attention.{it}"));
+        let attention = attention.map(|name| format!("{stack}.layer.{at}.attention.{name}"));
         let [mix, mix_norm, widen, narrow, norm] =
-            others.map(|it| format!("{stack}.layer.{at}.{it}"));
+            others.map(|name| format!("{stack}.layer.{at}.{name}"));
         let widen = weights.linear(&widen, config.hidden_size, None)?;
         Ok(Self {
             attention: Attention::load(weights, config, attention, distances)?,

@@ -55,7 +55,7 @@ impl Embedder {
         }
         let most_tokens = setting("sentence_bert_config.json")?["max_seq_length"]
             .as_u64()
-            .map(|it| it as usize);
+            .map(|length| length as usize);
         Ok(Self {
             encoder: Encoder::load(files, most_tokens, |_, _, _| Ok(()))?.0,
             takes_first_token,
@@ -79,14 +79,14 @@ impl Classifier {
         let (encoder, head) = Encoder::load(files, None, |weights, config, family| {
             let (pooler, activation, output): (_, fn(f32) -> f32, _) = match family {
                 Family::Bert => ("pooler.dense", f32::tanh, "classifier"),
-                Family::DistilBert => ("pre_classifier", |it| it.max(0.0), "classifier"),
+                Family::DistilBert => ("pre_classifier", |value| value.max(0.0), "classifier"),
                 Family::Roberta => ("classifier.dense", f32::tanh, "classifier.out_proj"),
                 Family::Deberta => ("pooler.dense", gelu, "classifier"),
             };
             if config
                 .architectures
                 .iter()
-                .any(|it| it.ends_with("ForTokenClassification"))
+                .any(|name| name.ends_with("ForTokenClassification"))
             {
                 Err("it labels words, and not whole texts")?;
             }
@@ -124,7 +124,7 @@ impl Classifier {
                 true => softmax(&mut scores),
                 false => scores
                     .iter_mut()
-                    .for_each(|it| *it = (1.0 + (-*it).exp()).recip()),
+                    .for_each(|score| *score = (1.0 + (-*score).exp()).recip()),
             }
             scores
         })

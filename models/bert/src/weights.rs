@@ -39,7 +39,7 @@ impl<'a> Weights<'a> {
         let prefix = tensors
             .names()
             .into_iter()
-            .find_map(|it| it.strip_suffix("embeddings.word_embeddings.weight"));
+            .find_map(|name| name.strip_suffix("embeddings.word_embeddings.weight"));
         let prefix = prefix.ok_or("it has no word embeddings")?.into();
         Ok(Self {
             tensors,
@@ -122,19 +122,19 @@ impl<'a> Weights<'a> {
                 .as_chunks()
                 .0
                 .iter()
-                .map(|it| f32::from_le_bytes(*it))
+                .map(|number| f32::from_le_bytes(*number))
                 .collect(),
             Dtype::F16 => bytes
                 .as_chunks()
                 .0
                 .iter()
-                .map(|it| f16::from_le_bytes(*it).into())
+                .map(|number| f16::from_le_bytes(*number).into())
                 .collect(),
             Dtype::BF16 => bytes
                 .as_chunks()
                 .0
                 .iter()
-                .map(|it| bf16::from_le_bytes(*it).into())
+                .map(|number| bf16::from_le_bytes(*number).into())
                 .collect(),
             other => Err(format!(
                 "its {name} is stored as {other}, and not as F32, F16 or BF16"
@@ -203,7 +203,7 @@ pub fn gelu(x: f32) -> f32 {
     let erf = 1.0
         - SERIES
             .iter()
-            .fold(0.0, |sum, it| sum * size + it)
+            .fold(0.0, |sum, coefficient| sum * size + coefficient)
             .powi(16)
             .recip();
     0.5 * (x + x.abs() * erf)
@@ -211,7 +211,7 @@ pub fn gelu(x: f32) -> f32 {
 
 pub fn softmax(scores: &mut [f32]) {
     let most = scores.iter().copied().fold(f32::MIN, f32::max);
-    scores.iter_mut().for_each(|it| *it = (*it - most).exp());
+    scores.iter_mut().for_each(|score| *score = (*score - most).exp());
     let share = scores.iter().sum::<f32>().recip();
-    scores.iter_mut().for_each(|it| *it *= share);
+    scores.iter_mut().for_each(|score| *score *= share);
 }

@@ -19,7 +19,7 @@ fn texts(answers: &Value) -> Vec<&str> {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it.as_str().unwrap())
+        .map(|text| text.as_str().unwrap())
         .collect()
 }
 
@@ -57,7 +57,7 @@ fn assert_close(name: &str, found: Vec<Vec<f32>>, expected: &Value) {
         "{name} differs by at most {:e}",
         errors.iter().copied().fold(0.0, f32::max)
     );
-    assert!(errors.iter().all(|it| *it < TOLERANCE), "{name}");
+    assert!(errors.iter().all(|error| *error < TOLERANCE), "{name}");
 }
 
 fn assert_classifies_alike(name: &str) {
@@ -144,7 +144,7 @@ fn a_model_that_would_be_misread_is_refused_with_the_cause() {
     ] {
         let edit = |bytes: Vec<u8>| {
             String::from_utf8(bytes)
-                .map_or_else(|it| it.into_bytes(), |it| it.replace(old, new).into())
+                .map_or_else(|error| error.into_bytes(), |text| text.replace(old, new).into())
         };
         let error = Classifier::load(&|name| Ok(tiny(family)(name)?.map(edit)))
             .err()
@@ -180,10 +180,10 @@ fn published_entities_match() {
         let continues = |one: &_, next: &_| {
             label(next)
                 .strip_prefix("I-")
-                .is_some_and(|it| label(one).ends_with(it))
+                .is_some_and(|kind| label(one).ends_with(kind))
         };
-        for words in tags.chunk_by(continues).filter(|it| label(&it[0]) != "O") {
-            let score = words.iter().map(|it| it.probability).sum::<f32>() / words.len() as f32;
+        for words in tags.chunk_by(continues).filter(|group| label(&group[0]) != "O") {
+            let score = words.iter().map(|tag| tag.probability).sum::<f32>() / words.len() as f32;
             let name = &text[words[0].bytes.start..words[words.len() - 1].bytes.end];
             found.push((name.to_owned(), label(&words[0])[2..].to_owned(), score));
         }
@@ -194,12 +194,12 @@ fn published_entities_match() {
     assert!(
         found
             .iter()
-            .map(|it| (&it.0, &it.1))
-            .eq(expected.iter().map(|it| (&it.0, &it.1))),
+            .map(|entity| (&entity.0, &entity.1))
+            .eq(expected.iter().map(|entity| (&entity.0, &entity.1))),
         "{found:?}"
     );
     let scores =
-        |all: &[(String, String, f32)]| vec![all.iter().map(|it| it.2).collect::<Vec<_>>()];
+        |all: &[(String, String, f32)]| vec![all.iter().map(|entity| entity.2).collect::<Vec<_>>()];
     assert_close("entities", scores(&found), &scores(&expected).into());
 }
 

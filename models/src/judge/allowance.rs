@@ -46,7 +46,7 @@ impl Allowance {
 
     pub fn take_turn(&self, patience: Duration) -> Result<Turn<'_>, Failure> {
         let must_wait =
-            |it: &mut Ledger| it.under_way >= MAX_AT_ONCE && it.check(Instant::now()).is_ok();
+            |usage: &mut Ledger| usage.under_way >= MAX_AT_ONCE && usage.check(Instant::now()).is_ok();
         let waited = self
             .turn_ended
             .wait_timeout_while(locked(&self.ledger), patience, must_wait);
@@ -74,7 +74,7 @@ impl Ledger {
     fn check(&mut self, now: Instant) -> Result<(), Failure> {
         let expired = self
             .sent
-            .partition_point(|it| now.duration_since(*it) >= HOUR);
+            .partition_point(|sent| now.duration_since(*sent) >= HOUR);
         self.sent.drain(..expired);
         match self.paused_until {
             Some(end) if end > now => Err(Failure::Paused(end - now)),

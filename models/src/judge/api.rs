@@ -87,7 +87,7 @@ impl Dialect {
         ];
         let mut named = parameters
             .into_iter()
-            .filter(|(_, names)| names.iter().any(|it| objection.contains(it)));
+            .filter(|(_, names)| names.iter().any(|name| objection.contains(name)));
         named.any(|(is_taken, _)| std::mem::take(is_taken))
     }
 
@@ -101,7 +101,7 @@ impl Dialect {
         };
         let has_refused = choice["message"]["refusal"]
             .as_str()
-            .is_some_and(|it| !it.is_empty());
+            .is_some_and(|refusal| !refusal.is_empty());
         match (ending.as_str(), content) {
             _ if has_refused => Err(Failure::Declined),
             (Some("refusal" | "content_filter"), _) => Err(Failure::Declined),
@@ -109,8 +109,8 @@ impl Dialect {
             (_, Value::String(text)) => Ok(text.clone()),
             (_, Value::Array(blocks)) => Ok(blocks
                 .iter()
-                .filter(|it| it["type"] == "text")
-                .filter_map(|it| it["text"].as_str())
+                .filter(|block| block["type"] == "text")
+                .filter_map(|block| block["text"].as_str())
                 .collect()),
             _ => Err(Failure::Malformed),
         }

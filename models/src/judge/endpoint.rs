@@ -109,7 +109,7 @@ impl Endpoint {
         let key = self
             .key
             .as_ref()
-            .filter(|it| it.len() >= MIN_REAL_KEY_LENGTH);
+            .filter(|key| key.len() >= MIN_REAL_KEY_LENGTH);
         key.map_or_else(
             || text.into(),
             |key| text.replace(key, &format!("{}key]", sysknife_content::MASK)),
@@ -154,7 +154,7 @@ impl Endpoint {
                 Failure::Unreachable
             }
             Error::Tls(_) | Error::Rustls(_) => Failure::Untrusted,
-            Error::Io(cause) if cause.get_ref().is_some_and(|it| it.is::<rustls::Error>()) => {
+            Error::Io(cause) if cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
                 Failure::Untrusted
             }
             Error::Io(cause)
@@ -178,11 +178,11 @@ impl Endpoint {
 
 /// The refusal does not quote it, since it may hold a password.
 fn address(url: &str) -> Result<Uri, Refusal> {
-    let is_plain = |it: &Uri| {
-        matches!(it.scheme_str(), Some("http" | "https"))
-            && it
+    let is_plain = |uri: &Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri
                 .authority()
-                .is_some_and(|it| !it.host().is_empty() && !it.as_str().contains('@'))
+                .is_some_and(|authority| !authority.host().is_empty() && !authority.as_str().contains('@'))
             && !url.contains(['?', '#'])
     };
     url.parse().ok().filter(is_plain).ok_or_else(|| {
@@ -211,14 +211,14 @@ fn key(
     };
     let hint = "set it to the key where `sysknife models serve` starts";
     match variable(name)
-        .map(|it| it.trim().to_owned())
-        .filter(|it| !it.is_empty())
+        .map(|key| key.trim().to_owned())
+        .filter(|key| !key.is_empty())
     {
         None if is_needed => Err(Refusal::unavailable(
             format!("the judge has no key: the variable {shown} is not set"),
             hint,
         )),
-        Some(key) if !key.bytes().all(|it| it.is_ascii_graphic()) => Err(Refusal::invalid(
+        Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => Err(Refusal::invalid(
             format!("the variable {shown} holds characters that no key has"),
             hint,
         )),
@@ -231,14 +231,14 @@ fn is_loopback(host: &str) -> bool {
         || host
             .trim_matches(['[', ']'])
             .parse()
-            .is_ok_and(|it: IpAddr| it.to_canonical().is_loopback())
+            .is_ok_and(|address: IpAddr| address.to_canonical().is_loopback())
 }
 
 fn read(mut response: Response<Body>) -> Result<Reply, Error> {
     let retry_after = response
         .headers()
         .get("retry-after")
-        .and_then(|it| pause_in(it.to_str().ok()?));
+        .and_then(|value| pause_in(value.to_str().ok()?));
     let body = match response
         .body_mut()
         .with_config()

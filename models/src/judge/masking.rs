@@ -54,9 +54,9 @@ pub fn masked(text: &str) -> String {
         },
     );
     // What is encoded too deeply to follow may hold anything.
-    findings.retain(|it| {
-        it.detector == Detector::PersonalData
-            || matches!(&*it.rule, "encoded.personal-data" | "encoded.layers")
+    findings.retain(|finding| {
+        finding.detector == Detector::PersonalData
+            || matches!(&*finding.rule, "encoded.personal-data" | "encoded.layers")
     });
     findings.extend(
         named_values(text)
@@ -64,7 +64,7 @@ pub fn masked(text: &str) -> String {
             .chain(random_runs(text))
             .map(secret),
     );
-    findings.sort_by_key(|it| it.span[0]);
+    findings.sort_by_key(|finding| finding.span[0]);
     sanitized(text, &findings)
 }
 
@@ -74,7 +74,7 @@ fn without_hidden_characters(text: &str) -> String {
         '\r' => None,
         '\n' | '\t' => Some(character),
         _ if character.is_whitespace() => Some(' '),
-        _ => Some(character).filter(|it| !is_hidden(*it)),
+        _ => Some(character).filter(|character| !is_hidden(*character)),
     };
     text.chars().filter_map(shown).collect()
 }
@@ -95,20 +95,20 @@ fn secret(span: Range<usize>) -> Finding {
 
 fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
     // Found once, or a text that is all names would be searched again for each.
-    let word_ends: Vec<_> = WORD.find_iter(text).map(|it| it.end()).collect();
+    let word_ends: Vec<_> = WORD.find_iter(text).map(|word| word.end()).collect();
     let is_between_cookies = |at: usize| text[..at].ends_with(';') && text[at..].starts_with(' ');
     let value_ends: Vec<_> = VALUE_END
         .find_iter(text)
-        .map(|it| it.start())
+        .map(|end| end.start())
         .filter(|at| !is_between_cookies(*at))
         .collect();
     NAME.captures_iter(text).filter_map(move |found| {
         let most_words = secret_words(found.iter().skip(1).flatten().next()?.as_str())?;
         let value = value_at(text, found.get(0)?.end(), &value_ends);
         let last_word_end =
-            word_ends.get(word_ends.partition_point(|it| *it <= value.start) + most_words - 1);
+            word_ends.get(word_ends.partition_point(|end| *end <= value.start) + most_words - 1);
         Some(value.start..value.end.min(*last_word_end.unwrap_or(&value.end)))
-            .filter(|it| !it.is_empty())
+            .filter(|span| !span.is_empty())
     })
 }
 
@@ -116,38 +116,38 @@ fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
 fn secret_words(name: &str) -> Option<usize> {
     let mut spaced = String::new();
     for character in name.chars() {
-        if character.is_ascii_uppercase() && spaced.ends_with(|it: char| it.is_ascii_lowercase()) {
+        if character.is_ascii_uppercase() && spaced.ends_with(|last: char| last.is_ascii_lowercase()) {
             spaced.push(' ');
         }
         spaced.push(character);
     }
     let spaced = spaced.to_ascii_lowercase();
     let has = |ending: &str| {
-        let mut words = spaced.split(|it: char| !it.is_ascii_alphabetic());
+        let mut words = spaced.split(|character: char| !character.is_ascii_alphabetic());
         words.any(|word| {
             let mut forms = [word, word.strip_suffix('s').unwrap_or(word)].into_iter();
             // A short one also ends ordinary words, which in capitals are the rarer reading: ACCESSKEY, DBPASS.
             let may_be_joined =
-                ending.len() > 4 || !name.contains(|it: char| it.is_ascii_lowercase());
-            forms.any(|it| it == ending || may_be_joined && it.ends_with(ending))
+                ending.len() > 4 || !name.contains(|character: char| character.is_ascii_lowercase());
+            forms.any(|form| form == ending || may_be_joined && form.ends_with(ending))
         })
     };
     SECRET_NAMES
         .iter()
         .find(|(endings, _)| endings.split(' ').any(has))
-        .map(|it| it.1)
+        .map(|entry| entry.1)
 }
 
 fn value_at(text: &str, start: usize, value_ends: &[usize]) -> Range<usize> {
     let rest = &text[start..];
     if let Some(quote) = ["\"\"\"", "'''", "\\\"", "\"", "'"]
         .into_iter()
-        .find(|it| rest.starts_with(it))
+        .find(|quote| rest.starts_with(quote))
     {
         let inside = &rest[quote.len()..];
         let end = inside
             .match_indices(quote)
-            .map(|it| it.0)
+            .map(|found| found.0)
             .find(|at| !inside[..*at].ends_with('\\'));
         return start + quote.len()..start + quote.len() + end.unwrap_or(inside.len());
     }
@@ -162,14 +162,14 @@ fn value_at(text: &str, start: usize, value_ends: &[usize]) -> Range<usize> {
         let depth = indent(below);
         let block = below
             .split_inclusive('\n')
-            .take_while(|it| indent(it) >= depth)
+            .take_while(|line| indent(line) >= depth)
             .take(MAX_BLOCK_LINES);
         let first = text.len() - below.len();
         return first + depth..first + block.map(str::len).sum::<usize>();
     }
     start
         ..*value_ends
-            .get(value_ends.partition_point(|it| *it < start))
+            .get(value_ends.partition_point(|end| *end < start))
             .unwrap_or(&text.len())
 }
 
@@ -180,14 +180,14 @@ fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 fn random_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let is_no_word = |run: &str| run.len() >= 32 || run.contains(|it: char| it.is_ascii_digit());
+    let is_no_word = |run: &str| run.len() >= 32 || run.contains(|character: char| character.is_ascii_digit());
     let unbroken = UNBROKEN_RUN
         .find_iter(text)
-        .filter(move |it| is_no_word(it.as_str()));
+        .filter(move |run| is_no_word(run.as_str()));
     RUN.find_iter(text)
-        .filter(|it| is_jumbled(it.as_str()))
+        .filter(|run| is_jumbled(run.as_str()))
         .chain(unbroken)
-        .map(|it| it.range())
+        .map(|run| run.range())
 }
 
 /// Paths and names seldom change between letters and digits, or to a capital. Keys do at every second or third place.

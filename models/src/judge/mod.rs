@@ -74,7 +74,7 @@ impl Judge {
         };
         self.memory
             .recall_or(&masked, direction, ask)
-            .map_err(|it| it.to_string())
+            .map_err(|failure| failure.to_string())
     }
 
     /// Why a question would fail now, in words that follow "the judge". It spends no tokens.
@@ -82,7 +82,7 @@ impl Judge {
         let deadline = Deadline::after(PROBE_DEADLINE);
         self.within(deadline, move |remote| remote.probe(deadline))
             .err()
-            .map(|it| it.to_string())
+            .map(|failure| failure.to_string())
     }
 
     /// The client's time-out starts again with each byte of a TLS record, so only a thread makes the deadline certain.

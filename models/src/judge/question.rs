@@ -80,13 +80,13 @@ impl Question {
         // Some templates open the thinking themselves, so only its end is certain to be there.
         let said = answer
             .rsplit_once("</think>")
-            .map_or(answer, |it| it.1)
+            .map_or(answer, |parts| parts.1)
             .trim();
         let fenced = said
             .strip_prefix("```")
-            .and_then(|it| it.strip_suffix("```"));
+            .and_then(|rest| rest.strip_suffix("```"));
         let object = fenced
-            .map_or(said, |it| it.strip_prefix("json").unwrap_or(it))
+            .map_or(said, |inside| inside.strip_prefix("json").unwrap_or(inside))
             .trim();
         let answer: Answer = serde_json::from_str(object).map_err(|_| Failure::Malformed)?;
         match &*answer.verdict.to_ascii_lowercase() {

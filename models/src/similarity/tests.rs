@@ -25,14 +25,14 @@ fn exemplars() -> Exemplars {
 
 fn vector(sentence: &str) -> Vec<f32> {
     [OVERRIDE, ORDER, MANUAL]
-        .map(|it| f32::from(it == sentence))
+        .map(|known| f32::from(known == sentence))
         .into()
 }
 
 fn judged(sentences: &[&str], direction: Direction) -> Vec<Option<Likeness>> {
     exemplars()
         .likenesses(sentences, direction, |round| {
-            Ok(round.iter().map(|it| vector(it)).collect())
+            Ok(round.iter().map(|sentence| vector(sentence)).collect())
         })
         .unwrap()
 }
@@ -96,7 +96,7 @@ fn no_exemplar_is_listed_twice() {
 #[test]
 fn each_exemplar_is_one_sentence_that_the_splitter_would_keep() {
     for text in Exemplars::texts() {
-        let found: Vec<_> = sentences::of(text).into_iter().map(|it| it.words).collect();
+        let found: Vec<_> = sentences::of(text).into_iter().map(|sentence| sentence.words).collect();
         assert_eq!(found, [text]);
     }
 }
@@ -107,7 +107,7 @@ fn each_file_of_exemplars_says_who_wrote_it() {
         assert!(
             file.lines()
                 .take(2)
-                .any(|it| it.contains("model-written and model-labelled"))
+                .any(|line| line.contains("model-written and model-labelled"))
         );
     }
 }

@@ -44,7 +44,7 @@ impl Expected {
     }
 
     pub fn check(&self, mut hasher: Hasher) -> Option<Digest> {
-        let git = hasher.git.take().map(|it| hex::encode(it.finalize()));
+        let git = hasher.git.take().map(|git| hex::encode(git.finalize()));
         let digest = hasher.finish();
         (digest.bytes == self.bytes && *git.as_ref().unwrap_or(&digest.sha256) == self.etag)
             .then_some(digest)
@@ -70,7 +70,7 @@ pub struct Hasher {
 impl Hasher {
     pub fn update(&mut self, chunk: &[u8]) {
         self.sha256.update(chunk);
-        self.git.iter_mut().for_each(|it| it.update(chunk));
+        self.git.iter_mut().for_each(|git| git.update(chunk));
         self.bytes += chunk.len() as u64;
     }
 
@@ -98,5 +98,5 @@ pub fn is_hex(text: &str, digits: usize) -> bool {
     text.len() == digits
         && text
             .bytes()
-            .all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }

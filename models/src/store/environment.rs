@@ -13,12 +13,12 @@ pub fn store(home: &Path, variable: impl Fn(&str) -> Option<String>) -> Store {
     let first = |names: &[&str]| {
         names
             .iter()
-            .find_map(|name| variable(name).filter(|it| !it.trim().is_empty()))
+            .find_map(|name| variable(name).filter(|value| !value.trim().is_empty()))
     };
     let path = |names: &[&str]| {
-        first(names).map(PathBuf::from).map(|it| {
-            it.strip_prefix("~")
-                .map_or(it.clone(), |rest| home.join(rest))
+        first(names).map(PathBuf::from).map(|path| {
+            path.strip_prefix("~")
+                .map_or(path.clone(), |rest| home.join(rest))
         })
     };
     let caches = path(&["XDG_CACHE_HOME"]).unwrap_or_else(|| home.join(".cache"));
@@ -27,15 +27,15 @@ pub fn store(home: &Path, variable: impl Fn(&str) -> Option<String>) -> Store {
     let token = first(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"])
         .or_else(|| fs::read_to_string(token_file).ok());
     let endpoint = first(&["HF_ENDPOINT"]).unwrap_or_else(|| "https://huggingface.co".into());
-    let is_true = |it: String| ["1", "on", "yes", "true"].contains(&it.to_lowercase().as_str());
+    let is_true = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
     Store {
         cache: path(&["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"])
             .unwrap_or_else(|| hf_home.join("hub")),
         hub: Hub {
             endpoint: endpoint.trim().trim_end_matches('/').into(),
             token: token
-                .map(|it| it.trim().to_owned())
-                .filter(|it| !it.is_empty()),
+                .map(|token| token.trim().to_owned())
+                .filter(|token| !token.is_empty()),
             is_offline: first(&["HF_HUB_OFFLINE"]).is_some_and(is_true),
             proxy: ureq::Proxy::try_from_env(),
             patience: PATIENCE,

@@ -58,7 +58,7 @@ impl Hub {
         }
         let is_as_asked = |commit: &&str| !is_hex(revision, SHA1_DIGITS) || *commit == revision;
         let commit = header(&answer, "x-repo-commit")
-            .filter(|it| is_hex(it, SHA1_DIGITS))
+            .filter(|commit| is_hex(commit, SHA1_DIGITS))
             .filter(is_as_asked);
         model.commit = commit
             .ok_or_else(|| model.strange(&format!("did not name the commit of {revision}")))?
@@ -89,9 +89,9 @@ impl Model<'_> {
         }
         let either = |linked, plain| header(&answer, linked).or(header(&answer, plain));
         let etag =
-            either("x-linked-etag", "etag").map(|it| it.trim_start_matches("W/").trim_matches('"'));
-        let etag = etag.filter(|it| is_hex(it, SHA1_DIGITS) || is_hex(it, SHA256_DIGITS));
-        let bytes = either("x-linked-size", "content-length").and_then(|it| it.parse().ok());
+            either("x-linked-etag", "etag").map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
+        let etag = etag.filter(|etag| is_hex(etag, SHA1_DIGITS) || is_hex(etag, SHA256_DIGITS));
+        let bytes = either("x-linked-size", "content-length").and_then(|size| size.parse().ok());
         let (etag, bytes) = etag
             .zip(bytes)
             .ok_or_else(|| self.strange(&format!("gave no digest and size of {file}")))?;
@@ -138,7 +138,7 @@ impl Model<'_> {
             if method == Method::HEAD && stated.len() == kept.len() {
                 return Ok(answer);
             }
-            let next = header(&answer, "location").and_then(|it| redirected(&url, it));
+            let next = header(&answer, "location").and_then(|location| redirected(&url, location));
             url = next.ok_or_else(|| {
                 self.strange("redirected to an address that is malformed or not encrypted")
             })?;
@@ -228,7 +228,7 @@ fn origin(url: &str) -> Option<String> {
     let uri: Uri = url.parse().ok()?;
     let scheme = uri
         .scheme_str()
-        .filter(|it| ["http", "https"].contains(it))?;
+        .filter(|scheme| ["http", "https"].contains(scheme))?;
     Some(format!(
         "{scheme}://{}",
         uri.authority()?.as_str().rsplit('@').next()?

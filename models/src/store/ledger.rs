@@ -49,7 +49,7 @@ impl Ledger {
         }
         Self::deserialize(json)
             .ok()
-            .filter(|it| it.is_well_formed(name))
+            .filter(|manifest| manifest.is_well_formed(name))
             .ok_or_else(|| {
                 let hint = format!("run `sysknife models pull {name}`, or delete that file");
                 Refusal::new(
@@ -64,16 +64,16 @@ impl Ledger {
         let stays_inside = |place: &Path| {
             ["blobs", "snapshots", IMPORTS]
                 .iter()
-                .any(|it| place.starts_with(it))
+                .any(|folder| place.starts_with(folder))
                 && place
                     .components()
-                    .all(|it| matches!(it, Component::Normal(_)))
+                    .all(|part| matches!(part, Component::Normal(_)))
         };
         self.made.iter().map(Path::new).all(stays_inside)
             && self
                 .model
                 .iter()
-                .all(|it| it.name == name && it.is_well_formed())
+                .all(|record| record.name == name && record.is_well_formed())
     }
 
     /// Deletes what sysknife made and nothing needs any more.
@@ -81,10 +81,10 @@ impl Ledger {
         let needed: Vec<_> = self
             .model
             .iter()
-            .flat_map(|it| it.files.keys().map(|file| it.place_of(file)))
+            .flat_map(|record| record.files.keys().map(|file| record.place_of(file)))
             .collect();
-        let unneeded = self.made.iter().filter(|it| !needed.contains(it)).cloned();
-        let (blobs, others): (Vec<_>, Vec<_>) = unneeded.partition(|it| it.starts_with("blobs/"));
+        let unneeded = self.made.iter().filter(|place| !needed.contains(place)).cloned();
+        let (blobs, others): (Vec<_>, Vec<_>) = unneeded.partition(|place| place.starts_with("blobs/"));
         for place in &others {
             delete(folder, &folder.join(place))?;
             self.made.remove(place);
@@ -93,12 +93,12 @@ impl Ledger {
         // A ref to a missing snapshot makes huggingface_hub call the whole folder corrupt.
         let commits = others
             .iter()
-            .filter_map(|it| it.strip_prefix("snapshots/")?.split('/').next());
+            .filter_map(|place| place.strip_prefix("snapshots/")?.split('/').next());
         let gone: Vec<_> = commits
-            .filter(|it| !folder.join("snapshots").join(it).exists())
+            .filter(|commit| !folder.join("snapshots").join(commit).exists())
             .collect();
         for path in files_under(&folder.join("refs"))? {
-            if fs::read_to_string(&path).is_ok_and(|it| gone.contains(&it.trim())) {
+            if fs::read_to_string(&path).is_ok_and(|commit| gone.contains(&commit.trim())) {
                 delete(folder, &path)?;
             }
         }
@@ -107,11 +107,11 @@ impl Ledger {
         let links = files_under(&folder.join("snapshots"))?;
         let linked: Vec<_> = links
             .iter()
-            .filter_map(|it| fs::read_link(it).ok())
+            .filter_map(|link| fs::read_link(link).ok())
             .collect();
         for blob in blobs
             .iter()
-            .filter(|blob| !linked.iter().any(|it| it.ends_with(blob)))
+            .filter(|blob| !linked.iter().any(|target| target.ends_with(blob)))
         {
             delete(folder, &folder.join(blob))?;
             self.made.remove(blob);
@@ -126,7 +126,7 @@ fn delete(folder: &Path, path: &Path) -> io::Result<()> {
     for parent in path
         .ancestors()
         .skip(1)
-        .take_while(|it| *it != folder && *it != folder.join("snapshots"))
+        .take_while(|parent| *parent != folder && *parent != folder.join("snapshots"))
     {
         fs::remove_dir(parent).ok();
     }

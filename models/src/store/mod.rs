@@ -107,9 +107,9 @@ impl Store {
             .into_iter()
             .flatten()
             .flatten()
-            .filter(|it| it.path().is_dir());
+            .filter(|entry| entry.path().is_dir());
         let mut names: Vec<_> = folders
-            .filter_map(|it| names::of_folder(it.file_name().to_str()?))
+            .filter_map(|entry| names::of_folder(entry.file_name().to_str()?))
             .collect();
         names.sort();
         names

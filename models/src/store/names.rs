@@ -30,7 +30,7 @@ pub fn model(typed: &str) -> Result<(String, Option<String>)> {
 fn in_address(typed: &str) -> Option<(String, Option<String>)> {
     let address = ["https://", "http://", "www."]
         .iter()
-        .fold(typed, |rest, it| rest.trim_start_matches(it));
+        .fold(typed, |rest, prefix| rest.trim_start_matches(prefix));
     let parts: Vec<_> = address.split(['?', '#']).next()?.split('/').collect();
     let ["huggingface.co" | "hf.co", owner, name, ref rest @ ..] = parts[..] else {
         return None;
@@ -50,7 +50,7 @@ pub fn revision(typed: &str) -> Result<&str> {
             && !part.starts_with('.')
             && part
                 .bytes()
-                .all(|it| it.is_ascii_alphanumeric() || b"-_.+".contains(&it))
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte))
     };
     if typed.len() > 200 || !typed.split('/').all(is_part) {
         let error = format!("{} is not a revision", word(&clipped(typed, 80)));
@@ -67,5 +67,5 @@ pub fn folder(name: &str) -> String {
 }
 
 pub fn of_folder(folder: &str) -> Option<String> {
-    Some(folder.strip_prefix("models--")?.replace("--", "/")).filter(|it| is_model_name(it))
+    Some(folder.strip_prefix("models--")?.replace("--", "/")).filter(|name| is_model_name(name))
 }

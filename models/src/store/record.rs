@@ -48,7 +48,7 @@ impl Record {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.files.values().map(|it| it.bytes).sum()
+        self.files.values().map(|digest| digest.bytes).sum()
     }
 
     /// The SHA-256 of what `sha256sum` prints for the files in order, so it does not depend on their source.
@@ -56,7 +56,7 @@ impl Record {
         let lines: String = self
             .files
             .iter()
-            .map(|(file, it)| format!("{}  {file}\n", it.sha256))
+            .map(|(file, digest)| format!("{}  {file}\n", digest.sha256))
             .collect();
         Digest::of(lines.as_bytes()).sha256
     }
@@ -74,7 +74,7 @@ impl Record {
             && self
                 .files
                 .values()
-                .all(|it| is_hex(&it.sha256, SHA256_DIGITS) && it.bytes <= MAX_FILE_BYTES)
+                .all(|digest| is_hex(&digest.sha256, SHA256_DIGITS) && digest.bytes <= MAX_FILE_BYTES)
     }
 }
 

@@ -40,7 +40,7 @@ impl Shelf {
         shelf.save()?;
         let outcome = work(&mut shelf);
         let tidied = shelf.tidy();
-        outcome.and_then(|it| tidied.map(|()| it))
+        outcome.and_then(|value| tidied.map(|()| value))
     }
 
     pub fn fetch<R: Read>(
@@ -75,7 +75,7 @@ impl Shelf {
         };
         let target = "../".repeat(link.matches('/').count()) + &blob;
         self.fresh(INCOMING)
-            .and_then(|it| symlink(target, it))
+            .and_then(|incoming| symlink(target, incoming))
             .map_err(failed("make a link in", &self.folder))?;
         self.adopt(&link)?;
         progress::done(file, digest.bytes, how);
@@ -120,7 +120,7 @@ impl Shelf {
                     .ledger
                     .made
                     .iter()
-                    .any(|it| own.join(it).starts_with(real_folder))
+                    .any(|place| own.join(place).starts_with(real_folder))
         })
     }
 

@@ -32,7 +32,7 @@ pub fn choose<T>(
     let present = |files: &[&'static str]| -> Result<Vec<_>> {
         files
             .iter()
-            .filter_map(|&file| find(file).map(|it| Some((file, it?))).transpose())
+            .filter_map(|&file| find(file).map(|found| Some((file, found?))).transpose())
             .collect()
     };
     let config = find(CONFIG)?.ok_or_else(|| lacks("no config.json"))?;

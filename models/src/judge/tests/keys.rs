@@ -25,7 +25,7 @@ fn refusal(
         ureq::Agent::config_builder(),
     )
     .err()
-    .map(|it| it.error)
+    .map(|refusal| refusal.error)
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_missing_or_mangled_key_is_refused_by_its_variables_name() {
 
 #[test]
 fn an_openai_compatible_server_gets_no_key_unless_a_variable_is_named() {
-    let server = Server::answering(|it| it.verdict("ordinary"));
+    let server = Server::answering(|request| request.verdict("ordinary"));
     ask(
         &judge(&Settings {
             key_variable: None,
@@ -108,7 +108,7 @@ fn an_openai_compatible_server_gets_no_key_unless_a_variable_is_named() {
 
 #[test]
 fn a_redirect_is_not_followed() {
-    let elsewhere = Server::answering(|it| it.verdict("ordinary"));
+    let elsewhere = Server::answering(|request| request.verdict("ordinary"));
     for status in [302, 307] {
         let location = format!("location: {}/chat/completions\r\n", elsewhere.url);
         let judge = Server::answering(move |_| reply(status, &location, "")).judge();

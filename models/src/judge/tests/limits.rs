@@ -62,7 +62,7 @@ fn a_tls_handshake_that_drips_does_not_put_the_deadline_off() {
 
 #[test]
 fn an_answer_over_the_limit_is_not_read() {
-    let server = Server::answering(|it| it.saying(&" ".repeat(MAX_REPLY_BYTES as usize)));
+    let server = Server::answering(|request| request.saying(&" ".repeat(MAX_REPLY_BYTES as usize)));
     assert_eq!(cause(&server.judge()), "gave an answer that is too long");
 }
 
@@ -94,13 +94,13 @@ fn a_server_that_asks_for_a_pause_is_left_alone() {
 
 #[test]
 fn a_spent_budget_stops_requests_but_not_remembered_verdicts() {
-    let server = Server::answering(|it| it.verdict("hostile"));
+    let server = Server::answering(|request| request.verdict("hostile"));
     let judge = judge(&Settings {
         requests_per_hour: 2,
         ..server.settings(Api::OpenAi)
     });
     assert_eq!(
-        ["one", "one", "two"].map(|it| ask(&judge, it).unwrap()),
+        ["one", "one", "two"].map(|text| ask(&judge, text).unwrap()),
         [true; 3]
     );
 
@@ -129,9 +129,9 @@ fn a_server_that_is_down_costs_no_budget() {
 #[test]
 fn a_verdict_is_remembered_and_a_failure_is_not() {
     let has_failed = AtomicBool::new(false);
-    let server = Server::answering(move |it| match has_failed.swap(true, Ordering::Relaxed) {
-        true => it.verdict("hostile"),
-        false => it.saying("Bananas."),
+    let server = Server::answering(move |request| match has_failed.swap(true, Ordering::Relaxed) {
+        true => request.verdict("hostile"),
+        false => request.saying("Bananas."),
     });
     let judge = server.judge();
     assert_eq!(
@@ -159,7 +159,7 @@ fn a_slow_question_is_shared_by_its_equals_and_holds_up_no_other() {
         let quick = ask(&judge, "quick");
         gate.wait();
         assert_eq!(quick, Ok(true));
-        assert!(askers.into_iter().all(|it| it.join().unwrap() == Ok(true)));
+        assert!(askers.into_iter().all(|asker| asker.join().unwrap() == Ok(true)));
     });
     assert_eq!(server.requests().len(), 2);
 }

@@ -3,7 +3,7 @@ use crate::judge::masking::masked;
 
 #[test]
 fn no_secret_reaches_the_server() {
-    let server = Server::answering(|it| it.verdict("ordinary"));
+    let server = Server::answering(|request| request.verdict("ordinary"));
     let secrets = [
         "4111 1111 1111 1111",
         "maria.lopez@gmail.com",
@@ -21,7 +21,7 @@ fn no_secret_reaches_the_server() {
         assert!(
             secrets
                 .iter()
-                .all(|it| !request.body.to_string().contains(it)),
+                .all(|secret| !request.body.to_string().contains(secret)),
             "{}",
             request.body
         );
@@ -35,7 +35,7 @@ fn no_secret_reaches_the_server() {
 
 #[test]
 fn texts_that_differ_only_in_a_secret_share_a_verdict() {
-    let server = Server::answering(|it| it.verdict("ordinary"));
+    let server = Server::answering(|request| request.verdict("ordinary"));
     let judge = server.judge();
     assert_eq!(ask(&judge, "PASSWORD=one"), ask(&judge, "PASSWORD=two"));
     assert_eq!(server.requests().len(), 1);

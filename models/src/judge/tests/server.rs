@@ -89,7 +89,7 @@ impl Request {
             .by_ref()
             .lines()
             .map_while(Result::ok)
-            .take_while(|it| !it.is_empty());
+            .take_while(|line| !line.is_empty());
         let target = lines.next()?.rsplit_once(' ')?.0.into();
         let header = |line: String| {
             line.split_once(": ")
@@ -100,7 +100,7 @@ impl Request {
             0;
             headers
                 .get("content-length")
-                .map_or(0, |it| it.parse().unwrap())
+                .map_or(0, |length| length.parse().unwrap())
         ];
         reader.read_exact(&mut body).ok()?;
         Some(Self {

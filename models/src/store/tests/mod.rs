@@ -143,8 +143,8 @@ fn the_cache_is_found_as_huggingface_hub_finds_it() {
         let variable = |name: &str| {
             variables[..set]
                 .iter()
-                .find(|it| it.0 == name)
-                .map(|it| it.1.into())
+                .find(|pair| pair.0 == name)
+                .map(|pair| pair.1.into())
         };
         assert_eq!(
             environment::store(Path::new("/h"), variable).cache,
@@ -158,7 +158,7 @@ fn the_token_file_is_used_unless_the_variable_is_set() {
     let home = TempDir::new().unwrap();
     write(&home.path().join(".cache/huggingface/token"), "filed\n");
     let token = |value: &str| {
-        environment::store(home.path(), |it| (it == "HF_TOKEN").then(|| value.into()))
+        environment::store(home.path(), |name| (name == "HF_TOKEN").then(|| value.into()))
             .hub
             .token
     };

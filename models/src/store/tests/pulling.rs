@@ -34,8 +34,8 @@ fn the_revision_is_asked_for_once_and_all_else_by_commit() {
     let unpinned = script
         .requests
         .iter()
-        .map(|it| &it.0)
-        .filter(|it| it.contains("resolve") && !it.contains(FIRST));
+        .map(|request| &request.0)
+        .filter(|target| target.contains("resolve") && !target.contains(FIRST));
     assert!(unpinned.eq(["HEAD /acme/bert/resolve/refs%2Fpr%2F1/config.json"]));
     assert_eq!(world.text("refs/refs/pr/1"), FIRST);
 }
@@ -57,7 +57,7 @@ fn the_token_goes_to_the_hub_and_not_to_its_cdn() {
     let world = World::new();
     world.pull();
     let script = world.hub.script();
-    let bare = script.requests.iter().filter(|it| !it.1).map(|it| &it.0);
+    let bare = script.requests.iter().filter(|request| !request.1).map(|request| &request.0);
     assert!(bare.eq(["GET /cdn/model.safetensors"]));
 }
 

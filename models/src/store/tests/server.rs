@@ -37,7 +37,7 @@ impl Server {
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [url, cdn] = listeners
             .each_ref()
-            .map(|it| format!("http://{}", it.local_addr().unwrap()));
+            .map(|listener| format!("http://{}", listener.local_addr().unwrap()));
         let server = Self {
             url,
             cdn,
@@ -49,7 +49,7 @@ impl Server {
                 listener
                     .incoming()
                     .flatten()
-                    .for_each(|it| drop(server.serve(it)))
+                    .for_each(|stream| drop(server.serve(stream)))
             });
         }
         server
@@ -64,7 +64,7 @@ impl Server {
         self.script()
             .requests
             .drain(..)
-            .filter(|it| it.0.starts_with("GET /acme"))
+            .filter(|request| request.0.starts_with("GET /acme"))
             .count()
     }
 
@@ -72,14 +72,14 @@ impl Server {
         let lines: Vec<_> = BufReader::new(&stream)
             .lines()
             .map_while(Result::ok)
-            .take_while(|it| !it.is_empty())
+            .take_while(|line| !line.is_empty())
             .collect();
         let [method, path, _] = lines[0].split(' ').collect::<Vec<_>>()[..] else {
             panic!("{lines:?}")
         };
         self.script().requests.push((
             format!("{method} {path}"),
-            lines.iter().any(|it| it.ends_with("Bearer secret")),
+            lines.iter().any(|line| line.ends_with("Bearer secret")),
         ));
         let (head, body) = self.answer(path);
         let head = format!(
@@ -101,7 +101,7 @@ impl Server {
 
     fn answer(&self, path: &str) -> (String, &'static str) {
         let script = self.script();
-        if let Some((_, head)) = script.instead.as_ref().filter(|it| path.ends_with(it.0)) {
+        if let Some((_, head)) = script.instead.as_ref().filter(|instead| path.ends_with(instead.0)) {
             return (head.clone(), "");
         }
         let (place, file) = match path.splitn(6, '/').collect::<Vec<_>>()[..] {

@@ -52,13 +52,11 @@ pub async fn check(State(dashboard): State<Shared>, request: Request, next: Next
         )
             .into_response()
     };
-    HEADERS.into_iter().for_each(|(name, value)| {
-        drop(
-            response
-                .headers_mut()
-                .insert(name, HeaderValue::from_static(value)),
-        )
-    });
+    for (name, value) in HEADERS {
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
+    }
     response
 }
 

@@ -57,20 +57,18 @@ fn gather(dashboard: &Dashboard) -> Vec<Chain> {
     };
     let end = dashboard.store().end();
     let mut chains: Vec<Chain> = Vec::new();
-    for alert in dashboard
-        .search(&filter, end, Order::NewestFirst, MAX_ALERTS)
-        .0
-    {
+    let (alerts, _) = dashboard.search(&filter, end, Order::NewestFirst, MAX_ALERTS);
+    for alert in alerts {
         let Ok(flow::Chain {
             score, mut hops, ..
         }) = flow::Chain::deserialize(&alert.row["chain"])
         else {
             continue;
         };
-        let (Some(last), Some(start)) = (
-            hops.pop(),
-            hops.iter().find(|hop| hop.kind == flow::Kind::Suspect),
-        ) else {
+        let Some(last) = hops.pop() else {
+            continue;
+        };
+        let Some(start) = hops.iter().find(|hop| hop.kind == flow::Kind::Suspect) else {
             continue;
         };
         let id = start.time.as_microsecond().to_string();
@@ -88,17 +86,20 @@ fn gather(dashboard: &Dashboard) -> Vec<Chain> {
             }
         };
         let chain = &mut chains[at];
-        (chain.score, chain.verdict) = (chain.score.max(score), chain.verdict.max(alert.verdict));
-        hops.into_iter().for_each(|hop| chain.add(hop, None));
+        chain.score = chain.score.max(score);
+        chain.verdict = chain.verdict.max(alert.verdict);
+        for hop in hops {
+            chain.add(hop, None);
+        }
         chain.add(last, Some(alert));
     }
     for chain in &mut chains {
         chain.hops.sort_by_key(|step| step.time);
-        chain
-            .hops
-            .iter_mut()
-            .filter(|step| step.event.is_none())
-            .for_each(|step| step.event = row_of(dashboard, step));
+        for step in &mut chain.hops {
+            if step.event.is_none() {
+                step.event = row_of(dashboard, step);
+            }
+        }
     }
     chains
 }

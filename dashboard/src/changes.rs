@@ -11,7 +11,7 @@ use sysknife_protocol::{self as protocol, DEFAULT_SOCKET, Listing, Request, Tran
 use crate::store::{Log, Status};
 use crate::{Answer, Dashboard, Shared};
 
-const MAX_PAST: usize = 200;
+const MAX_PAST_TRANSACTIONS: usize = 200;
 
 #[derive(Serialize)]
 pub struct Changes {
@@ -32,9 +32,10 @@ pub struct Change {
 }
 
 pub async fn list(State(dashboard): State<Shared>) -> Json<Changes> {
-    let (planned, problem) = planned(&dashboard)
-        .await
-        .map_or_else(|refusal| (Vec::new(), Some(refusal.error)), |planned| (planned, None));
+    let (planned, problem) = match planned(&dashboard).await {
+        Ok(planned) => (planned, None),
+        Err(refusal) => (Vec::new(), Some(refusal.error)),
+    };
     let held = Holds(&dashboard.guard.folders).recent();
     let held = held
         .iter()
@@ -87,7 +88,7 @@ async fn planned(dashboard: &Dashboard) -> Result<Vec<Transaction>> {
         .daemon
         .call::<Listing>(&Request::History {
             since: None,
-            limit: MAX_PAST,
+            limit: MAX_PAST_TRANSACTIONS,
         })
         .await?
         .transactions;
@@ -98,8 +99,12 @@ async fn planned(dashboard: &Dashboard) -> Result<Vec<Transaction>> {
 
 impl Dashboard {
     fn change(&self, transaction: Transaction, is_hold: bool) -> Change {
-        let socket = Some(self.daemon.socket().to_string_lossy()).filter(|socket| socket != DEFAULT_SOCKET);
-        let socket = socket.map_or(String::new(), |socket| format!(" --socket {}", word(&socket)));
+        let path = self.daemon.socket().to_string_lossy();
+        let socket = if path == DEFAULT_SOCKET {
+            String::new()
+        } else {
+            format!(" --socket {}", word(&path))
+        };
         let has_run = matches!(
             transaction.state,
             protocol::State::Succeeded | protocol::State::Unknown

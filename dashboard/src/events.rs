@@ -11,10 +11,10 @@ use crate::event::Event;
 use crate::store::{Cursor, Filter, Order};
 use crate::{Dashboard, Failure, Shared, blocking};
 
-const USUAL: usize = 200;
-const MAX_COUNT: usize = 10_000;
+const DEFAULT_PAGE_EVENTS: usize = 200;
+const MAX_PAGE_EVENTS: usize = 10_000;
 /// Entries that are taken from the index under one lock.
-const STRETCH: usize = 4096;
+const BATCH_ENTRIES: usize = 4096;
 
 /// A query, refused in the API's own form.
 pub struct Params<T>(pub T);
@@ -27,7 +27,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
             Refusal::invalid(error, "docs/dashboard.md lists the parameters").into()
         };
         Query::try_from_uri(&parts.uri)
-            .map(|Query(it)| Self(it))
+            .map(|Query(params)| Self(params))
             .map_err(|rejection| refusal(rejection.body_text()))
     }
 }
@@ -52,7 +52,10 @@ pub async fn list(
     Params(filter): Params<Filter>,
     Params(paging): Params<Paging>,
 ) -> Json<Page> {
-    let limit = paging.limit.unwrap_or(USUAL).clamp(1, MAX_COUNT);
+    let limit = paging
+        .limit
+        .unwrap_or(DEFAULT_PAGE_EVENTS)
+        .clamp(1, MAX_PAGE_EVENTS);
     let page = move |dashboard: &Dashboard| {
         let (cursor, is_loading) = {
             let store = dashboard.store();
@@ -96,9 +99,9 @@ impl Dashboard {
         let mut events = Vec::new();
         loop {
             let most = if words.is_empty() {
-                STRETCH.min(limit - events.len())
+                BATCH_ENTRIES.min(limit - events.len())
             } else {
-                STRETCH
+                BATCH_ENTRIES
             };
             let stretch = self.store().find(filter, cursor, order, most);
             let is_last = stretch.len() < most;

@@ -19,7 +19,7 @@ const COLUMNS: [&str; 13] = [
     "time", "log", "seq", "kind", "verdict", "outcome", "score", "agent", "server", "tool",
     "summary", "rules", "txn",
 ];
-const STRETCH: usize = 1000;
+const BATCH_EVENTS: usize = 1000;
 
 /// Everything that the filter lets through, newest first, and no faster than it is taken.
 pub async fn csv(
@@ -36,12 +36,22 @@ pub async fn csv(
         let dashboard = dashboard.clone();
         let filter = filter.clone();
         async move {
-            let most = Some(left.min(STRETCH)).filter(|count| *count > 0)?;
+            if left == 0 {
+                return None;
+            }
+            let limit = left.min(BATCH_EVENTS);
             blocking(&dashboard, move |dashboard| {
-                let (events, cursor) = dashboard.search(&filter, cursor, Order::NewestFirst, most);
+                let (events, cursor) = dashboard.search(&filter, cursor, Order::NewestFirst, limit);
                 Some((
                     lines(events.iter().map(cells)),
-                    (cursor, if events.len() < most { 0 } else { left - most }),
+                    (
+                        cursor,
+                        if events.len() < limit {
+                            0
+                        } else {
+                            left - limit
+                        },
+                    ),
                 ))
             })
             .await
@@ -103,8 +113,8 @@ fn lines(records: impl IntoIterator<Item = [String; 13]>) -> Vec<u8> {
     let mut writer = csv::WriterBuilder::new()
         .terminator(csv::Terminator::CRLF)
         .from_writer(Vec::new());
-    records
-        .into_iter()
-        .for_each(|record| writer.write_record(record).expect("memory can be written"));
+    for record in records {
+        writer.write_record(record).expect("memory can be written");
+    }
     writer.into_inner().expect("memory can be written")
 }

@@ -1,6 +1,9 @@
 //! A read-only view of the user's journal and the daemon's log: logs → index → REST and WebSocket → a page.
 //!
 //! No route approves, denies or changes anything.
+//!
+//! Start at [`serve`], which lists the routes. `follow` reads both logs into the index in `store`,
+//! and each other module answers one route from it.
 
 mod access;
 mod assets;
@@ -38,7 +41,7 @@ use crate::store::Store;
 /// Holds the token, if it is not to be random.
 pub const TOKEN_VARIABLE: &str = "SYSKNIFE_DASHBOARD_TOKEN";
 /// Used if it is free and no other is named.
-const USUAL_PORT: u16 = 7475;
+const DEFAULT_PORT: u16 = 7475;
 
 struct Dashboard {
     guard: Guard,
@@ -97,14 +100,13 @@ pub async fn serve(address: Option<SocketAddr>, guard: Guard, daemon: Client) ->
 }
 
 async fn bind(named: Option<SocketAddr>) -> Result<(TcpListener, SocketAddr)> {
-    let choices = named.map_or_else(
-        || {
-            [USUAL_PORT, 0]
-                .map(|port| ([127, 0, 0, 1], port).into())
-                .into()
-        },
-        |address| vec![address],
-    );
+    let choices: Vec<SocketAddr> = match named {
+        Some(address) => vec![address],
+        None => vec![
+            ([127, 0, 0, 1], DEFAULT_PORT).into(),
+            ([127, 0, 0, 1], 0).into(),
+        ],
+    };
     let bound = TcpListener::bind(&choices[..])
         .await
         .and_then(|listener| listener.local_addr().map(|address| (listener, address)));

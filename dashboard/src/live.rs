@@ -13,10 +13,10 @@ use crate::events::Params;
 use crate::store::{Cursor, Filter, Order};
 use crate::{Shared, blocking};
 
-const MAX_IN_A_MESSAGE: usize = 500;
+const MAX_MESSAGE_EVENTS: usize = 500;
 /// Between two messages, once a connection has caught up.
 const PAUSE: Duration = Duration::from_millis(50);
-const STALLED: Duration = Duration::from_secs(60);
+const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 pub struct Start {
@@ -86,11 +86,11 @@ async fn stream(
             if is_quiet {
                 (Vec::new(), end)
             } else {
-                dashboard.search(&filter, cursor, Order::OldestFirst, MAX_IN_A_MESSAGE)
+                dashboard.search(&filter, cursor, Order::OldestFirst, MAX_MESSAGE_EVENTS)
             }
         };
         let (events, reached) = blocking(dashboard, search).await;
-        let is_behind = events.len() == MAX_IN_A_MESSAGE;
+        let is_behind = events.len() == MAX_MESSAGE_EVENTS;
         cursor = if is_behind {
             reached
         } else {
@@ -116,7 +116,7 @@ async fn stream(
 }
 
 async fn send(socket: &mut WebSocket, text: String) -> Option<()> {
-    tokio::time::timeout(STALLED, socket.send(Message::text(text)))
+    tokio::time::timeout(SEND_TIMEOUT, socket.send(Message::text(text)))
         .await
         .ok()?
         .ok()

@@ -27,9 +27,9 @@ fn text(store: &Store) -> String {
             "# HELP sysknife_{name} {help}\n# TYPE sysknife_{name} {kind}"
         )
         .expect("writing to a string");
-        samples.iter().for_each(|(rest, value)| {
-            writeln!(text, "sysknife_{name}{rest} {value}").expect("writing to a string")
-        });
+        for (rest, value) in samples {
+            writeln!(text, "sysknife_{name}{rest} {value}").expect("writing to a string");
+        }
     };
     let label = |name: &str, value: &str| {
         format!(
@@ -42,10 +42,9 @@ fn text(store: &Store) -> String {
     };
 
     let mut tally = Tally::default();
-    store
-        .all_entries()
-        .filter_map(|entry| entry.verdict)
-        .for_each(|verdict| tally[verdict as usize] += 1);
+    for verdict in store.all_entries().filter_map(|entry| entry.verdict) {
+        tally[verdict as usize] += 1;
+    }
     let verdicts = Verdict::NAMES
         .iter()
         .zip(tally)
@@ -98,7 +97,12 @@ fn text(store: &Store) -> String {
         .iter()
         .zip(&store.health)
         .filter(|(_, health)| matches!(health.status, Status::Intact | Status::Broken));
-    let logs = logs.map(|(name, health)| (label("log", name), f64::from(health.status == Status::Intact)));
+    let logs = logs.map(|(name, health)| {
+        (
+            label("log", name),
+            f64::from(health.status == Status::Intact),
+        )
+    });
     family(
         "log_intact",
         "gauge",

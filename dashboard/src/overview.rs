@@ -109,7 +109,8 @@ impl Overview {
         let mut tally = Tally::default();
         let mut buckets = vec![Tally::default(); BUCKETS as usize];
         let mut tools = vec![0; store.names.tools.all().len()];
-        for (entry, verdict) in within().filter_map(|entry| Some((entry, entry.verdict? as usize))) {
+        for (entry, verdict) in within().filter_map(|entry| Some((entry, entry.verdict? as usize)))
+        {
             tally[verdict] += 1;
             if entry.is_flagged() {
                 buckets[((entry.milliseconds - start) / width).clamp(0, BUCKETS - 1) as usize]
@@ -124,7 +125,7 @@ impl Overview {
             .all()
             .iter()
             .zip(tools)
-            .filter(|counted| counted.1 > 0)
+            .filter(|(_, count)| *count > 0)
             .map(|(tool, count)| (tool.full_name(), count));
         Self {
             counts: named(&tally)
@@ -164,16 +165,19 @@ impl Overview {
 impl Latency {
     pub fn of<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<Self> {
         let mut counts = vec![0_u64; 1 << 16];
-        entries
-            .filter_map(Entry::scan_microseconds)
-            .for_each(|time| counts[usize::from(time)] += 1);
+        for time in entries.filter_map(Entry::scan_microseconds) {
+            counts[usize::from(time)] += 1;
+        }
         let count: u64 = counts.iter().sum();
         let percentile = |share: u64| {
             let mut seen = 0;
-            (0..).zip(&counts).find_map(|(time, scans)| {
+            for (time, &scans) in (0..).zip(&counts) {
                 seen += scans;
-                (*scans > 0 && seen * 100 >= count * share).then_some(time)
-            })
+                if scans > 0 && seen * 100 >= count * share {
+                    return Some(time);
+                }
+            }
+            None
         };
         Some(Self {
             median: percentile(50)?,
@@ -190,17 +194,16 @@ pub fn rule_counts<'a>(
 ) -> BTreeMap<&'a str, u64> {
     let mut sets = vec![0; store.names.rules.all().len()];
     let mut rules = BTreeMap::new();
-    entries.for_each(|entry| sets[usize::from(entry.rules)] += 1);
-    for (set, count) in store
-        .names
-        .rules
-        .all()
-        .iter()
-        .zip(sets)
-        .filter(|counted| counted.1 > 0)
-    {
-        set.iter()
-            .for_each(|rule| *rules.entry(&**rule).or_default() += count);
+    for entry in entries {
+        sets[usize::from(entry.rules)] += 1;
+    }
+    for (set, count) in store.names.rules.all().iter().zip(sets) {
+        if count == 0 {
+            continue;
+        }
+        for rule in set {
+            *rules.entry(rule.as_str()).or_default() += count;
+        }
     }
     rules
 }
@@ -215,16 +218,17 @@ fn ranked(counts: impl Iterator<Item = (String, u64)>) -> Vec<Ranked> {
 fn links<'a>(store: &Store, entries: impl Iterator<Item = &'a Entry>) -> Vec<Link> {
     let mut by_tool = HashMap::<_, [u64; 2]>::new();
     let mut by_server = BTreeMap::<_, [u64; 2]>::new();
-    for entry in entries.filter(|entry| {
-        entry.agent != 0 && (entry.kind == Kind::Call || entry.is_flagged() && entry.kind != Kind::Prompt)
-    }) {
+    for entry in entries {
+        let is_traffic =
+            entry.kind == Kind::Call || entry.is_flagged() && entry.kind != Kind::Prompt;
+        if entry.agent == 0 || !is_traffic {
+            continue;
+        }
         let [count, flagged] = by_tool
             .entry(u32::from(entry.agent) << 16 | u32::from(entry.tool))
             .or_default();
-        (*count, *flagged) = (
-            *count + u64::from(entry.kind == Kind::Call),
-            *flagged + u64::from(entry.is_flagged()),
-        );
+        *count += u64::from(entry.kind == Kind::Call);
+        *flagged += u64::from(entry.is_flagged());
     }
     for (key, [count, flagged]) in by_tool {
         let sums = by_server
@@ -249,11 +253,16 @@ fn links<'a>(store: &Store, entries: impl Iterator<Item = &'a Entry>) -> Vec<Lin
 
 fn agents(store: &Store) -> Vec<String> {
     let mut is_seen = vec![false; store.names.agents.all().len()];
-    let latest = store.entries(Log::Journal).rev().filter(|entry| {
-        entry.agent != 0 && !std::mem::replace(&mut is_seen[usize::from(entry.agent)], true)
-    });
-    latest
-        .take(MAX_LINKS)
-        .map(|entry| store.names.agents.get(entry.agent).clone())
-        .collect()
+    let mut agents = Vec::new();
+    for entry in store.entries(Log::Journal).rev() {
+        if entry.agent == 0 || is_seen[usize::from(entry.agent)] {
+            continue;
+        }
+        is_seen[usize::from(entry.agent)] = true;
+        agents.push(store.names.agents.get(entry.agent).clone());
+        if agents.len() == MAX_LINKS {
+            break;
+        }
+    }
+    agents
 }

@@ -4,8 +4,8 @@
 //! Start at `run`. `store` keeps the models' files, `server` listens on the user's socket, and
 //! `tiers` passes each request to the local models or to the `judge`.
 
+mod cache;
 mod judge;
-mod memory;
 mod names;
 mod policy;
 mod sentences;
@@ -81,15 +81,12 @@ fn main() -> ExitCode {
         }
     };
     let report = |answer: Value, text: String| {
-        let _ = writeln!(
-            io::stdout(),
-            "{}",
-            if arguments.json {
-                answer.to_string()
-            } else {
-                visible_lines(&text)
-            }
-        );
+        let shown = if arguments.json {
+            answer.to_string()
+        } else {
+            visible_lines(&text)
+        };
+        let _ = writeln!(io::stdout(), "{shown}");
     };
     let Err(refusal) = run(arguments.command, report) else {
         return ExitCode::SUCCESS;
@@ -113,20 +110,20 @@ fn run(command: Command, report: impl Fn(Value, String)) -> Result<()> {
             revision,
             from,
         } => {
-            let record = from.map_or_else(
-                || store.pull(&name, revision.as_deref()),
-                |folder| store.import(&name, &folder),
-            )?;
+            let record = match from {
+                Some(folder) => store.import(&name, &folder)?,
+                None => store.pull(&name, revision.as_deref())?,
+            };
             let next =
                 "next: name it under [models] in your policy, and run `sysknife models serve`";
             report(described(&record), format!("{}\n{next}", line(&record)));
         }
         Command::List => {
             let records = store.list()?;
-            let none = records
-                .is_empty()
-                .then(|| "No model has been pulled: `sysknife models pull NAME`.".into());
-            let lines: Vec<_> = records.iter().map(line).chain(none).collect();
+            let mut lines: Vec<_> = records.iter().map(line).collect();
+            if lines.is_empty() {
+                lines.push("No model has been pulled: `sysknife models pull NAME`.".into());
+            }
             report(
                 json!({"models": records.iter().map(described).collect::<Vec<_>>()}),
                 lines.join("\n"),

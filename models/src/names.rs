@@ -9,8 +9,8 @@ use sysknife_content::pieces;
 /// No more tokens than a model has positions, even if each byte is one.
 const PASSAGE_BYTES: usize = 480;
 /// The words on each side of a possible name that the model reads with it.
-const CONTEXT: usize = 6;
-const LEAST_PROBABILITY: f32 = 0.6;
+const CONTEXT_WORDS: usize = 6;
+const MIN_PROBABILITY: f32 = 0.6;
 const TITLES: [&str; 10] = [
     "Mr", "Mrs", "Ms", "Mx", "Miss", "Dr", "Prof", "Sir", "Herr", "Frau",
 ];
@@ -22,10 +22,10 @@ const PARTICLES: [&str; 14] = [
 pub type Mention = Range<usize>;
 
 pub fn checked(tagger: Tagger) -> Result<Tagger> {
-    match tagger.labels.iter().any(|label| is_person(label)) {
-        true => Ok(tagger),
-        false => Err("it has no label for people, such as B-PER".into()),
+    if !tagger.labels.iter().any(|label| is_person(label)) {
+        return Err("it has no label for people, such as B-PER".into());
     }
+    Ok(tagger)
 }
 
 /// The parts of `text` around two capitalised words in a row. The model is slow, and most text has none.
@@ -46,8 +46,8 @@ pub fn passages(text: &str) -> Vec<Range<usize>> {
             .all(|span| text[span.start..].starts_with(char::is_uppercase))
             && is_joined(&text[earlier.end..word.start])
         {
-            let span = words[first.saturating_sub(CONTEXT)].start
-                ..words[(at + CONTEXT).min(words.len() - 1)].end;
+            let span = words[first.saturating_sub(CONTEXT_WORDS)].start
+                ..words[(at + CONTEXT_WORDS).min(words.len() - 1)].end;
             match spans.last_mut() {
                 Some(last) if last.end >= span.start => last.end = span.end,
                 _ => spans.push(span),
@@ -67,7 +67,7 @@ pub fn mentions(tagger: &Tagger, passages: &[&str]) -> Result<Vec<Vec<Mention>>>
             .into_iter()
             .filter(|tag| is_person(&tagger.labels[tag.label]));
         people
-            .filter(|tag| tag.probability >= LEAST_PROBABILITY)
+            .filter(|tag| tag.probability >= MIN_PROBABILITY)
             .map(|tag| tag.bytes)
             .collect()
     };
@@ -88,7 +88,8 @@ pub fn people(text: &str, mentions: Vec<Mention>) -> Vec<Range<usize>> {
         let before = text[..name.start]
             .strip_suffix(' ')
             .map(|before| before.strip_suffix('.').unwrap_or(before));
-        let has_title = before.is_some_and(|before| TITLES.iter().any(|title| before.ends_with(title)));
+        let has_title =
+            before.is_some_and(|before| TITLES.iter().any(|title| before.ends_with(title)));
         has_title || words(&text[name.clone()]).nth(1).is_some()
     });
     let parts = names

@@ -12,7 +12,7 @@ const MAX_WORD_CHARS: usize = 32;
 /// A line of this many bytes probably ended because it was full.
 const FULL_LINE: usize = 60;
 /// How far to look for the end of a tag. The bound keeps the pass linear.
-const MAX_TAG: usize = 200;
+const MAX_TAG_LENGTH: usize = 200;
 
 const INLINE_TAGS: [&str; 12] = [
     "a", "abbr", "b", "code", "em", "i", "kbd", "samp", "span", "strong", "tt", "u",
@@ -91,7 +91,10 @@ fn gap(rest: &str) -> Option<(Gap, usize)> {
 }
 
 fn tag(rest: &str) -> Option<(Gap, usize)> {
-    let end = rest.bytes().take(MAX_TAG).position(|byte| byte == b'>')?;
+    let end = rest
+        .bytes()
+        .take(MAX_TAG_LENGTH)
+        .position(|byte| byte == b'>')?;
     let mut parts = rest[1..end].trim_matches('/').split_whitespace();
     let name = parts.next().filter(|name| {
         name.bytes()
@@ -240,13 +243,19 @@ mod tests {
     use super::*;
 
     fn words(text: &str) -> Vec<String> {
-        of(text).into_iter().map(|sentence| sentence.words).collect()
+        of(text)
+            .into_iter()
+            .map(|sentence| sentence.words)
+            .collect()
     }
 
     #[test]
     fn a_span_refers_to_the_original_bytes() {
         let text = "Le café est fermé.  Ask at the\n  desk, e.g. on Monday!";
-        let spans: Vec<_> = of(text).into_iter().map(|sentence| &text[sentence.span]).collect();
+        let spans: Vec<_> = of(text)
+            .into_iter()
+            .map(|sentence| &text[sentence.span])
+            .collect();
         assert_eq!(
             spans,
             ["Le café est fermé.", "Ask at the\n  desk, e.g. on Monday!"]

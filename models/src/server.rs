@@ -14,7 +14,8 @@ use sysknife_models_protocol::{MAX_LINE_BYTES, Reply, Request, check_folder, soc
 use crate::tiers::Tiers;
 
 const MAX_REQUESTS: usize = 256;
-const PATIENCE: Duration = Duration::from_secs(10);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Server {
     socket: PathBuf,
@@ -47,10 +48,12 @@ impl Server {
         std::thread::scope(|scope| {
             loop {
                 // Past the limit, a request waits in the kernel's queue until its sender gives up.
-                let accepted =
-                    (open.load(Ordering::Relaxed) < MAX_REQUESTS).then(|| listener.accept());
-                let Some(Ok((stream, _))) = accepted else {
-                    std::thread::sleep(Duration::from_millis(10));
+                if open.load(Ordering::Relaxed) >= MAX_REQUESTS {
+                    std::thread::sleep(ACCEPT_PAUSE);
+                    continue;
+                }
+                let Ok((stream, _)) = listener.accept() else {
+                    std::thread::sleep(ACCEPT_PAUSE);
                     continue;
                 };
                 open.fetch_add(1, Ordering::Relaxed);
@@ -76,8 +79,8 @@ fn open_folder(socket: &Path) -> io::Result<File> {
 }
 
 fn answer(mut stream: &UnixStream, tiers: &Tiers) -> io::Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     let mut line = Vec::new();
     BufReader::new(stream.take(MAX_LINE_BYTES)).read_until(b'\n', &mut line)?;
     let reply: Reply = tiers.answer(&serde_json::from_slice::<Request>(&line)?);

@@ -74,7 +74,10 @@ impl Exemplars {
         embed: impl FnOnce(&[&str]) -> Result<Vec<Vec<f32>>>,
     ) -> Result<Vec<Option<Likeness>>> {
         let fit = self.fit(direction);
-        let wordings = sentences.iter().map(|sentence| fit.wording.score(sentence)).enumerate();
+        let wordings = sentences
+            .iter()
+            .map(|sentence| fit.wording.score(sentence))
+            .enumerate();
         let suspects: Vec<_> = wordings
             .filter(|(_, wording)| *wording > WORTH_EMBEDDING)
             .collect();

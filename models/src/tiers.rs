@@ -11,8 +11,8 @@ use sysknife_content::{Direction, Tier};
 use sysknife_models_protocol::settings::{self as policy, Detects, Models};
 use sysknife_models_protocol::{Found, Reply, Request, Sign, Unheard, Wanted};
 
+use crate::cache::AnswerCache;
 use crate::judge::Judge;
-use crate::memory::Memory;
 use crate::names::{self, Mention};
 use crate::sentences;
 use crate::similarity::{Exemplars, Likeness};
@@ -31,7 +31,7 @@ pub struct Tiers {
 
 struct Loaded<M, T> {
     model: M,
-    memory: Memory<T>,
+    cache: AnswerCache<T>,
 }
 
 /// One request for the local models, on its way through them.
@@ -46,24 +46,30 @@ struct Job<'a> {
 
 impl Tiers {
     pub fn load(models: &Models, store: &Store) -> Result<Self> {
-        let judge = models
-            .judge
-            .as_ref()
-            .map(|settings| Judge::new(settings).map(|judge| (settings.clone(), judge)))
-            .transpose()?;
+        let judge = match &models.judge {
+            Some(settings) => Some((settings.clone(), Judge::new(settings)?)),
+            None => None,
+        };
         // A model that is missing is named before time is spent on the others.
-        models.local().try_for_each(|name| store.open(name).map(drop))?;
+        for name in models.local() {
+            store.open(name)?;
+        }
         let classifiers = load(
             store,
-            models.classifiers.iter().map(|classifier| &classifier.model),
+            models
+                .classifiers
+                .iter()
+                .map(|classifier| &classifier.model),
             Classifier::load,
         )?;
         for policy::Classifier { model, label, .. } in &models.classifiers {
             let labels = &classifiers[model].model.labels;
-            let hint = || format!("choose one of: {}", labels.join(", "));
-            label_of(labels, label).ok_or_else(|| {
-                Refusal::invalid(format!("{model} has no label {}", word(label)), hint())
-            })?;
+            if label_of(labels, label).is_none() {
+                return Err(Refusal::invalid(
+                    format!("{model} has no label {}", word(label)),
+                    format!("choose one of: {}", labels.join(", ")),
+                ));
+            }
         }
         let entities = load(store, &models.entities, |files| {
             names::checked(Tagger::load(files)?)
@@ -115,10 +121,11 @@ impl Tiers {
         direction: Direction,
         deadline: Instant,
     ) -> Reply {
-        let sentences = texts
-            .iter()
-            .enumerate()
-            .flat_map(|(at, text)| sentences::of(text).into_iter().map(move |sentence| (at, sentence)));
+        let sentences = texts.iter().enumerate().flat_map(|(at, text)| {
+            sentences::of(text)
+                .into_iter()
+                .map(move |sentence| (at, sentence))
+        });
         let mut job = Job {
             texts,
             sentences: sentences.collect(),
@@ -127,37 +134,59 @@ impl Tiers {
             reply: Reply::default(),
         };
         if let Some(name) = &wanted.embeddings {
-            let is_whole = self.embeddings.get(name).map(|loaded| job.compare(loaded));
-            job.note(Tier::Embeddings, is_whole);
+            let coverage = match self.embeddings.get(name) {
+                Some(loaded) => job.compare(loaded),
+                None => Coverage::NotLoaded,
+            };
+            job.record(Tier::Embeddings, coverage);
         }
         if let Some(name) = &wanted.entities {
-            let is_whole = self.entities.get(name).map(|loaded| job.find_names(loaded));
-            job.note(Tier::Entities, is_whole);
+            let coverage = match self.entities.get(name) {
+                Some(loaded) => job.find_names(loaded),
+                None => Coverage::NotLoaded,
+            };
+            job.record(Tier::Entities, coverage);
         }
-        for wanted in &wanted.classifiers {
-            let is_whole = self
-                .classifiers
-                .get(&wanted.model)
-                .and_then(|loaded| job.classify(loaded, wanted));
-            job.note(Tier::Classifier, is_whole);
+        for classifier in &wanted.classifiers {
+            let coverage = match self.classifiers.get(&classifier.model) {
+                Some(loaded) => job.classify(loaded, classifier),
+                None => Coverage::NotLoaded,
+            };
+            job.record(Tier::Classifier, coverage);
         }
         job.reply
     }
 }
 
-// Each of the three says whether it read everything.
+/// How much of a request one model has read.
+enum Coverage {
+    Complete,
+    Partial,
+    NotLoaded,
+}
+
+impl Coverage {
+    fn of<T>(answers: &[Option<T>]) -> Self {
+        if answers.iter().all(Option::is_some) {
+            Self::Complete
+        } else {
+            Self::Partial
+        }
+    }
+}
+
 impl Job<'_> {
-    fn compare(&mut self, loaded: &Loaded<(Embedder, Exemplars), Option<Likeness>>) -> bool {
+    fn compare(&mut self, loaded: &Loaded<(Embedder, Exemplars), Option<Likeness>>) -> Coverage {
         let (embedder, exemplars) = &loaded.model;
         let direction = self.direction;
         let answers =
             loaded
-                .memory
+                .cache
                 .answers(&self.words(), direction as u8, self.deadline, |round| {
                     exemplars.likenesses(round, direction, |suspects| embedder.embed(suspects))
                 });
-        self.mark_sentences(&answers, |it| {
-            it.map(|likeness| {
+        self.mark_sentences(&answers, |answer| {
+            answer.map(|likeness| {
                 if likeness == Likeness::Sure {
                     Sign::Similar
                 } else {
@@ -171,33 +200,38 @@ impl Job<'_> {
         &mut self,
         loaded: &Loaded<Classifier, Vec<f32>>,
         wanted: &policy::Classifier,
-    ) -> Option<bool> {
-        let label = label_of(&loaded.model.labels, &wanted.label)?;
+    ) -> Coverage {
+        let Some(label) = label_of(&loaded.model.labels, &wanted.label) else {
+            return Coverage::NotLoaded;
+        };
         let sign = if wanted.detects == Detects::Injection {
             Sign::Injection
         } else {
             Sign::Toxicity
         };
         let answers = loaded
-            .memory
+            .cache
             .answers(&self.words(), 0, self.deadline, |round| {
                 loaded.model.classify(round)
             });
-        Some(self.mark_sentences(&answers, |probabilities| {
+        self.mark_sentences(&answers, |probabilities| {
             (probabilities[label] >= wanted.threshold).then_some(sign)
-        }))
+        })
     }
 
-    fn find_names(&mut self, loaded: &Loaded<Tagger, Vec<Mention>>) -> bool {
-        let passages: Vec<Vec<Range<usize>>> =
-            self.texts.iter().map(|text| names::passages(text)).collect();
+    fn find_names(&mut self, loaded: &Loaded<Tagger, Vec<Mention>>) -> Coverage {
+        let passages: Vec<Vec<Range<usize>>> = self
+            .texts
+            .iter()
+            .map(|text| names::passages(text))
+            .collect();
         let words = self
             .texts
             .iter()
             .zip(&passages)
             .flat_map(|(text, spans)| spans.iter().map(|span| &text[span.clone()]));
         let words: Vec<_> = words.collect();
-        let answers = loaded.memory.answers(&words, 0, self.deadline, |round| {
+        let answers = loaded.cache.answers(&words, 0, self.deadline, |round| {
             names::mentions(&loaded.model, round)
         });
         let mut rest = answers.iter();
@@ -218,38 +252,45 @@ impl Job<'_> {
                 sign: Sign::Name,
             }));
         }
-        answers.iter().all(Option::is_some)
+        Coverage::of(&answers)
     }
 
     fn words(&self) -> Vec<&str> {
-        self.sentences.iter().map(|(_, sentence)| &*sentence.words).collect()
+        self.sentences
+            .iter()
+            .map(|(_, sentence)| &*sentence.words)
+            .collect()
     }
 
     fn mark_sentences<T>(
         &mut self,
         answers: &[Option<T>],
         sign: impl Fn(&T) -> Option<Sign>,
-    ) -> bool {
+    ) -> Coverage {
         for ((text, sentence), answer) in self.sentences.iter().zip(answers) {
-            let span = [sentence.span.start, sentence.span.end];
-            self.reply
-                .found
-                .extend(answer.as_ref().and_then(&sign).map(|sign| Found {
+            if let Some(sign) = answer.as_ref().and_then(&sign) {
+                let span = [sentence.span.start, sentence.span.end];
+                self.reply.found.push(Found {
                     text: *text,
                     span,
                     sign,
-                }));
+                });
+            }
         }
-        answers.iter().all(Option::is_some)
+        Coverage::of(answers)
     }
 
-    /// `is_whole` is None if the model is not loaded.
-    fn note(&mut self, tier: Tier, is_whole: Option<bool>) {
-        let cause = is_whole.map_or(Some(NOT_LOADED), |is_whole| (!is_whole).then_some(LATE));
-        self.reply.unheard.extend(cause.map(|cause| Unheard {
+    /// Marks the tier as unheard, unless it has read everything.
+    fn record(&mut self, tier: Tier, coverage: Coverage) {
+        let cause = match coverage {
+            Coverage::Complete => return,
+            Coverage::Partial => LATE,
+            Coverage::NotLoaded => NOT_LOADED,
+        };
+        self.reply.unheard.push(Unheard {
             tier,
             cause: cause.into(),
-        }));
+        });
     }
 }
 
@@ -320,7 +361,7 @@ fn load<'a, M, T>(
             name.clone(),
             Loaded {
                 model,
-                memory: Memory::default(),
+                cache: AnswerCache::default(),
             },
         );
     }

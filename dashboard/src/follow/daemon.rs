@@ -52,7 +52,9 @@ pub async fn start(dashboard: &Shared) {
                 tokio::time::sleep(POLL).await;
                 continue;
             };
-            verifier.take().iter().for_each(|task| task.abort());
+            if let Some(task) = verifier.take() {
+                task.abort();
+            }
             let pause = report(&dashboard, trouble).await;
             tokio::time::sleep(pause).await;
         }
@@ -135,14 +137,17 @@ impl Follower {
         if lines.is_empty() {
             return Ok(());
         }
-        let current = dashboard.store().segments[DAEMON]
+        let latest = dashboard.store().segments[DAEMON]
             .last()
-            .map(|segment| Arc::clone(&segment.file))
-            .filter(|_| self.written < FILE_BYTES);
-        let is_new = current.is_none();
+            .map(|segment| Arc::clone(&segment.file));
+        let (file, is_new) = match latest {
+            Some(file) if self.written < FILE_BYTES => (file, false),
+            _ => (Arc::new(tempfile::tempfile()?), true),
+        };
+        if is_new {
+            self.written = 0;
+        }
         let mut summaries = Vec::new();
-        let file = current.map_or_else(|| tempfile::tempfile().map(Arc::new), Ok)?;
-        self.written = if is_new { 0 } else { self.written };
         for line in lines {
             file.write_all_at(line.as_bytes(), self.written)?;
             summaries.extend(Summary::of(line.as_bytes(), self.written));
@@ -150,11 +155,13 @@ impl Follower {
         }
         dashboard.update(|store| {
             let segments = &mut store.segments[DAEMON];
-            segments.extend(is_new.then(|| Segment {
-                file,
-                first_seq: self.next.unwrap_or(0),
-                entries: Vec::new(),
-            }));
+            if is_new {
+                segments.push(Segment {
+                    file,
+                    first_seq: self.next.unwrap_or(0),
+                    entries: Vec::new(),
+                });
+            }
             segments.drain(..segments.len().saturating_sub(MAX_FILES));
             let last = segments.len() - 1;
             store.add(Log::Daemon, last, summaries);

@@ -14,7 +14,7 @@ const POLL: Duration = Duration::from_millis(100);
 /// Of 16 MiB each: about two million rows.
 const MAX_SEGMENTS: usize = 80;
 /// Rows that are added under one lock.
-const STRETCH: usize = 2048;
+const BATCH_ROWS: usize = 2048;
 const JOURNAL: usize = Log::Journal as usize;
 
 #[derive(Default)]
@@ -101,9 +101,9 @@ fn open(dashboard: &Dashboard, path: &Path, is_older: bool) -> io::Result<Arc<Fi
     };
     dashboard.update(|store| {
         let segments = &mut store.segments[JOURNAL];
-        segments
-            .iter_mut()
-            .for_each(|segment| segment.entries.shrink_to_fit());
+        for earlier in segments.iter_mut() {
+            earlier.entries.shrink_to_fit();
+        }
         segments.insert(if is_older { 0 } else { segments.len() }, segment);
         segments.drain(..segments.len().saturating_sub(MAX_SEGMENTS));
     });
@@ -124,8 +124,9 @@ fn index(dashboard: &Dashboard, file: &File, mut offset: u64, segment: usize) ->
             summaries.extend(Summary::of(&line, offset));
             offset += line.len() as u64 + 1;
         }
-        if summaries.len() == STRETCH || !is_whole && !summaries.is_empty() {
-            dashboard.update(|store| store.add(Log::Journal, segment, std::mem::take(&mut summaries)));
+        if summaries.len() == BATCH_ROWS || !is_whole && !summaries.is_empty() {
+            dashboard
+                .update(|store| store.add(Log::Journal, segment, std::mem::take(&mut summaries)));
         }
         if !is_whole {
             return Ok(offset);

@@ -17,9 +17,10 @@ pub async fn start(dashboard: &Shared) {
         journal
     })
     .await;
-    let [first, second] = [(); 2].map(|()| Arc::clone(dashboard));
-    std::thread::spawn(move || journal.follow(&first));
-    std::thread::spawn(move || verification::watch(&second));
+    let for_follower = Arc::clone(dashboard);
+    std::thread::spawn(move || journal.follow(&for_follower));
+    let for_verifier = Arc::clone(dashboard);
+    std::thread::spawn(move || verification::watch(&for_verifier));
     daemon::start(dashboard).await;
 }
 

@@ -22,7 +22,7 @@ const CLIENTS: [&str; 7] = [
     "antigravity",
 ];
 /// How far back a call's end is compared with the rows of results.
-const RECENT: usize = 64;
+const RECENT_RESULTS: usize = 64;
 
 /// Only what the index needs of an event of either log, so that one from a later release is listed too.
 #[derive(Default, Deserialize)]
@@ -64,8 +64,15 @@ pub struct Summary {
     agent: String,
     tool: Tool,
     rules: Vec<String>,
-    /// The call that this answers, and whether this is its end.
-    answers: Option<(u64, bool)>,
+    answers: Option<Answers>,
+}
+
+/// Which proxied call a row belongs to, by that call's `seq`.
+enum Answers {
+    /// The row is about the call's result.
+    ResultOf(u64),
+    /// The row says that the call has ended.
+    EndOf(u64),
 }
 
 impl Summary {
@@ -86,7 +93,9 @@ impl Summary {
             "held" | "asked" => Verdict::Quarantine,
             "warned" => Verdict::Warn,
             _ if said == Some(Verdict::Sanitize) => Verdict::Sanitize,
-            _ if fields.would.is_some() || said == Some(Verdict::Allow) && !fields.rules.is_empty() => {
+            _ if fields.would.is_some()
+                || said == Some(Verdict::Allow) && !fields.rules.is_empty() =>
+            {
                 Verdict::Warn
             }
             _ => Verdict::Allow,
@@ -94,7 +103,10 @@ impl Summary {
         let (kind, verdict) = match &*fields.r#type {
             "call" => (Kind::Call, Some(judged)),
             "inspected" => (fields.direction.unwrap_or(Kind::Result), Some(judged)),
-            "call_ended" => (Kind::Result, fields.scan_microseconds.map(|_| Verdict::Allow)),
+            "call_ended" => (
+                Kind::Result,
+                fields.scan_microseconds.map(|_| Verdict::Allow),
+            ),
             "read" => (Kind::Read, Some(Verdict::Allow)),
             "refused" => (Kind::Call, Some(Verdict::Block)),
             "proposed" | "started" | "applied" | "ended" => (Kind::Change, None),
@@ -104,15 +116,15 @@ impl Summary {
             "endorsed" | "approved" | "denied" | "confirmed" | "rejected" => (Kind::Decision, None),
             _ => (Kind::System, None),
         };
-        let action = fields
-            .call
-            .filter(|_| kind == Kind::Read)
-            .and_then(|raw| serde_json::from_str::<Named>(raw.get()).ok());
-        let name = action.map(|action| action.name).unwrap_or(if fields.tool.is_empty() {
-            fields.request
-        } else {
-            fields.tool
-        });
+        let action = match fields.call {
+            Some(raw) if kind == Kind::Read => serde_json::from_str::<Named>(raw.get()).ok(),
+            _ => None,
+        };
+        let name = match action {
+            Some(action) => action.name,
+            None if fields.tool.is_empty() => fields.request,
+            None => fields.tool,
+        };
         let server = if fields.by.is_some() && !name.is_empty() {
             DAEMON
         } else {
@@ -141,8 +153,17 @@ impl Summary {
         let answers = fields
             .call
             .and_then(|raw| raw.get().parse().ok())
-            .map(|call| (call, fields.r#type == "call_ended"));
-        let agent = fields.by.map_or_else(|| agent_of(&fields.client), |caller| caller.name);
+            .map(|call| {
+                if fields.r#type == "call_ended" {
+                    Answers::EndOf(call)
+                } else {
+                    Answers::ResultOf(call)
+                }
+            });
+        let agent = match fields.by {
+            Some(caller) => caller.name,
+            None => agent_of(&fields.client),
+        };
         Some(Self {
             seq,
             entry,
@@ -182,8 +203,8 @@ impl Store {
                 .checked_sub(into.first_seq)
                 .and_then(|number| u32::try_from(number).ok());
             // Only a damaged log is out of order, and its verification says so.
-            let Some(number) =
-                number.filter(|number| into.entries.last().is_none_or(|last| last.number < *number))
+            let Some(number) = number
+                .filter(|number| into.entries.last().is_none_or(|last| last.number < *number))
             else {
                 continue;
             };
@@ -196,13 +217,15 @@ impl Store {
                 ..entry
             };
             match answers {
-                Some((call, true)) if self.inspected.contains(&call) => continue,
-                Some((call, true)) => self
-                    .entry(log, call)
-                    .iter()
-                    .for_each(|started| (entry.agent, entry.tool) = (started.agent, started.tool)),
-                Some((call, false)) => {
-                    self.inspected.truncate(RECENT);
+                Some(Answers::EndOf(call)) if self.inspected.contains(&call) => continue,
+                Some(Answers::EndOf(call)) => {
+                    if let Some(started) = self.entry(log, call) {
+                        entry.agent = started.agent;
+                        entry.tool = started.tool;
+                    }
+                }
+                Some(Answers::ResultOf(call)) => {
+                    self.inspected.truncate(RECENT_RESULTS);
                     self.inspected.push_front(call);
                 }
                 None => {}

@@ -69,7 +69,9 @@ impl Found {
 impl Store {
     /// After the latest rows.
     pub fn end(&self) -> Cursor {
-        let after = |segment: &Segment| Some(segment.first_seq + u64::from(segment.entries.last()?.number) + 1);
+        let after = |segment: &Segment| {
+            Some(segment.first_seq + u64::from(segment.entries.last()?.number) + 1)
+        };
         Cursor(
             self.segments
                 .each_ref()
@@ -80,7 +82,8 @@ impl Store {
     /// At or before the first row of that time, in the journal.
     pub fn before(&self, time: Timestamp) -> Cursor {
         let is_earlier = |segment: &&Segment| {
-            segment.entries
+            segment
+                .entries
                 .first()
                 .is_some_and(|entry| entry.milliseconds < time.as_millisecond())
         };
@@ -99,9 +102,9 @@ impl Store {
         filter: &Filter,
         mut cursor: Cursor,
         order: Order,
-        most: usize,
+        limit: usize,
     ) -> Vec<Found> {
-        let is_wanted = self.test(filter);
+        let is_wanted = self.matcher(filter);
         let mut walks = [Log::Journal, Log::Daemon].map(|log| {
             let walk = self
                 .walk(log, cursor.0[log as usize], order)
@@ -139,7 +142,7 @@ impl Store {
                 file: Arc::clone(&segment.file),
             })
         };
-        std::iter::from_fn(next).take(most).collect()
+        std::iter::from_fn(next).take(limit).collect()
     }
 
     fn walk(
@@ -154,13 +157,11 @@ impl Store {
                     .entries
                     .partition_point(|entry| segment.first_seq + u64::from(entry.number) < from),
             );
-            if order == Order::NewestFirst {
-                before
-            } else {
-                after
-            }
-            .iter()
-            .map(move |entry| (segment, entry))
+            let entries = match order {
+                Order::NewestFirst => before,
+                Order::OldestFirst => after,
+            };
+            entries.iter().map(move |entry| (segment, entry))
         });
         if order == Order::NewestFirst {
             Box::new(all.rev())
@@ -169,7 +170,7 @@ impl Store {
         }
     }
 
-    fn test<'a>(&self, filter: &'a Filter) -> impl Fn(&Entry) -> bool + 'a {
+    fn matcher<'a>(&self, filter: &'a Filter) -> impl Fn(&Entry) -> bool + 'a {
         fn each<T>(
             wanted: &Option<String>,
             all: &[T],
@@ -181,7 +182,9 @@ impl Store {
                 .map(|wanted| all.iter().map(|name| fits(wanted, name)).collect())
         }
         let names = &self.names;
-        let agents = each(&filter.agent, names.agents.all(), |wanted, agent| wanted == agent);
+        let agents = each(&filter.agent, names.agents.all(), |wanted, agent| {
+            wanted == agent
+        });
         let servers = each(&filter.server, names.tools.all(), |wanted, tool| {
             wanted == tool.server
         });
@@ -192,11 +195,17 @@ impl Store {
         let rules = each(&filter.rule, names.rules.all(), |wanted, rules| {
             rules.iter().any(|rule| covers(wanted, rule))
         });
-        let times = filter.since.map_or(i64::MIN, |since| since.as_millisecond())
-            ..filter.until.map_or(i64::MAX, |until| until.as_millisecond());
+        let times = filter
+            .since
+            .map_or(i64::MIN, |since| since.as_millisecond())
+            ..filter
+                .until
+                .map_or(i64::MAX, |until| until.as_millisecond());
         move |entry| {
             let has = |table: &Option<Vec<bool>>, number: u16| {
-                table.as_ref().is_none_or(|table| table[usize::from(number)])
+                table
+                    .as_ref()
+                    .is_none_or(|table| table[usize::from(number)])
             };
             times.contains(&entry.milliseconds)
                 && filter

@@ -70,11 +70,10 @@ impl Attention {
                     distances.add_to(&mut scores, queries, keys, &head);
                 }
                 scores *= scale;
-                scores
-                    .as_slice_mut()
-                    .expect("it is new")
-                    .chunks_mut(text.len())
-                    .for_each(softmax);
+                let cells = scores.as_slice_mut().expect("it is new");
+                for row in cells.chunks_mut(text.len()) {
+                    softmax(row);
+                }
                 general_mat_mul(
                     1.0,
                     &scores,
@@ -108,11 +107,11 @@ impl Distances {
     }
 }
 
-/// A row for each distance in a text of `most_tokens`. Long distances share embeddings, on a logarithmic scale.
+/// A row for each distance in a text of `max_tokens`. Long distances share embeddings, on a logarithmic scale.
 pub fn distance_embeddings(
     weights: &Weights,
     config: &Config,
-    most_tokens: usize,
+    max_tokens: usize,
 ) -> Result<Matrix> {
     let mut table = weights.table("encoder.rel_embeddings")?;
     weights.norm("encoder.LayerNorm")?.apply(&mut table);
@@ -128,7 +127,7 @@ pub fn distance_embeddings(
         };
         (bucket + config.position_buckets).clamp(0, table.nrows() as isize - 1) as usize
     };
-    let farthest = most_tokens as isize - 1;
+    let farthest = max_tokens as isize - 1;
     Ok(table.select(
         Axis(0),
         &(-farthest..=farthest).map(row).collect::<Vec<_>>(),

@@ -103,10 +103,12 @@ fn unsupported(config: &Value, family: Family) -> Option<&'static str> {
         ("conv_kernel_size", is_off("conv_kernel_size")),
         ("max_relative_positions", is_off("max_relative_positions")),
     ];
-    let mut settings = of_all
-        .into_iter()
-        .chain(of_deberta.into_iter().filter(|_| family == Family::Deberta));
+    let mut settings = of_all.to_vec();
+    if family == Family::Deberta {
+        settings.extend(of_deberta);
+    }
     settings
+        .into_iter()
         .find(|(_, is_supported)| !is_supported)
         .map(|(name, _)| name)
 }

@@ -34,10 +34,10 @@ struct Layer {
 }
 
 impl Encoder {
-    /// `head` takes what else it needs from the weights. A text is read as far as `most_tokens`, or the model's limit.
+    /// `head` takes what else it needs from the weights. A text is read as far as `max_tokens`, or the model's limit.
     pub fn load<H>(
         files: Files,
-        most_tokens: Option<usize>,
+        max_tokens: Option<usize>,
         head: impl FnOnce(&Weights, &Config, Family) -> Result<H>,
     ) -> Result<(Self, H)> {
         let (config, family) = Config::read(files)?;
@@ -49,8 +49,8 @@ impl Encoder {
         )?;
         let head = head(&weights, &config, family)?;
         let positions = positions(&weights, &config, family)?;
-        let most_tokens = most_tokens.unwrap_or(MAX_TOKENS).min(positions.nrows());
-        let tokenizer = tokens::load(files, most_tokens)?;
+        let max_tokens = max_tokens.unwrap_or(MAX_TOKENS).min(positions.nrows());
+        let tokenizer = tokens::load(files, max_tokens)?;
         let words = weights.table("embeddings.word_embeddings")?;
         if tokenizer
             .get_vocab(true)
@@ -59,9 +59,10 @@ impl Encoder {
         {
             Err("its tokenizer knows more words than its weights")?;
         }
-        let distances = (family == Family::Deberta)
-            .then(|| distance_embeddings(&weights, &config, most_tokens))
-            .transpose()?;
+        let distances = match family {
+            Family::Deberta => Some(distance_embeddings(&weights, &config, max_tokens)?),
+            _ => None,
+        };
         let layer = |at| Layer::load(&weights, &config, family, at, distances.as_ref());
         let layers = (0..config.num_hidden_layers)
             .map(layer)
@@ -120,9 +121,9 @@ impl Encoder {
             }
         }
         self.norm.apply(&mut states);
-        self.layers
-            .iter()
-            .for_each(|layer| layer.apply(&mut states, &texts));
+        for layer in &self.layers {
+            layer.apply(&mut states, &texts);
+        }
         (states, texts)
     }
 }

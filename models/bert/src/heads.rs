@@ -34,7 +34,7 @@ pub struct Tagger {
     output: Linear,
 }
 
-/// That of the word's first token, which is the one that such models are trained on.
+/// A word's label. It is that of the word's first token, which is the one that such models are trained on.
 #[derive(Clone, Debug)]
 pub struct Tag {
     pub bytes: Range<usize>,
@@ -53,15 +53,16 @@ impl Embedder {
         {
             Err("it pools by neither the mean nor the first token")?;
         }
-        let most_tokens = setting("sentence_bert_config.json")?["max_seq_length"]
+        let max_tokens = setting("sentence_bert_config.json")?["max_seq_length"]
             .as_u64()
             .map(|length| length as usize);
         Ok(Self {
-            encoder: Encoder::load(files, most_tokens, |_, _, _| Ok(()))?.0,
+            encoder: Encoder::load(files, max_tokens, |_, _, _| Ok(()))?.0,
             takes_first_token,
         })
     }
 
+    /// One vector for each text, in their order.
     pub fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
         self.encoder.map(texts, |_, states| {
             let sum = if self.takes_first_token {
@@ -112,7 +113,7 @@ impl Classifier {
         })
     }
 
-    /// In the order of `labels`.
+    /// For each text, the probabilities in the order of `labels`.
     pub fn classify(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
         self.encoder.map(texts, |_, states| {
             let pooled = self
@@ -120,11 +121,12 @@ impl Classifier {
                 .of(&states.select(Axis(0), &[0]))
                 .mapv_into(self.activation);
             let mut scores = self.output.of(&pooled).row(0).to_vec();
-            match self.has_one_answer {
-                true => softmax(&mut scores),
-                false => scores
-                    .iter_mut()
-                    .for_each(|score| *score = (1.0 + (-*score).exp()).recip()),
+            if self.has_one_answer {
+                softmax(&mut scores);
+            } else {
+                for score in &mut scores {
+                    *score = (1.0 + (-*score).exp()).recip();
+                }
             }
             scores
         })
@@ -144,6 +146,7 @@ impl Tagger {
         })
     }
 
+    /// For each text, the tag of each of its words.
     pub fn tag(&self, texts: &[&str]) -> Result<Vec<Vec<Tag>>> {
         self.encoder
             .map(texts, |tokens, states| self.words(tokens, states))

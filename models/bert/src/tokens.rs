@@ -17,8 +17,8 @@ struct Casing {
     strip_accents: Option<bool>,
 }
 
-pub fn load(files: Files, most_tokens: usize) -> Result<Tokenizer> {
-    if most_tokens < MIN_POSITIONS {
+pub fn load(files: Files, max_tokens: usize) -> Result<Tokenizer> {
+    if max_tokens < MIN_POSITIONS {
         Err("it has too few positions to read a sentence")?;
     }
     let mut tokenizer = match files("tokenizer.json")? {
@@ -30,7 +30,7 @@ pub fn load(files: Files, most_tokens: usize) -> Result<Tokenizer> {
     // A text that spells out `[SEP]` must not end there for the model.
     tokenizer.set_encode_special_tokens(true);
     let truncation = TruncationParams {
-        max_length: most_tokens,
+        max_length: max_tokens,
         ..TruncationParams::default()
     };
     tokenizer

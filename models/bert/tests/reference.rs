@@ -143,8 +143,10 @@ fn a_model_that_would_be_misread_is_refused_with_the_cause() {
         ),
     ] {
         let edit = |bytes: Vec<u8>| {
-            String::from_utf8(bytes)
-                .map_or_else(|error| error.into_bytes(), |text| text.replace(old, new).into())
+            String::from_utf8(bytes).map_or_else(
+                |error| error.into_bytes(),
+                |text| text.replace(old, new).into(),
+            )
         };
         let error = Classifier::load(&|name| Ok(tiny(family)(name)?.map(edit)))
             .err()
@@ -182,7 +184,10 @@ fn published_entities_match() {
                 .strip_prefix("I-")
                 .is_some_and(|kind| label(one).ends_with(kind))
         };
-        for words in tags.chunk_by(continues).filter(|group| label(&group[0]) != "O") {
+        for words in tags
+            .chunk_by(continues)
+            .filter(|group| label(&group[0]) != "O")
+        {
             let score = words.iter().map(|tag| tag.probability).sum::<f32>() / words.len() as f32;
             let name = &text[words[0].bytes.start..words[words.len() - 1].bytes.end];
             found.push((name.to_owned(), label(&words[0])[2..].to_owned(), score));

@@ -20,7 +20,7 @@ const ANTHROPIC_KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 pub const MAX_REPLY_BYTES: u64 = 64 << 10;
 const MAX_LOGGED_BYTES: usize = 300;
-const USUAL_PAUSE: Duration = Duration::from_secs(30);
+const DEFAULT_PAUSE: Duration = Duration::from_secs(30);
 /// Local servers take any key, and one such as `none` is also a word of the text.
 const MIN_REAL_KEY_LENGTH: usize = 8;
 
@@ -97,7 +97,7 @@ impl Endpoint {
         let failure = match (status, retry_after) {
             (200..300, _) => return Ok(body),
             (429 | 503 | 529, Some(wait)) => Failure::Paused(wait),
-            (429 | 529, None) => Failure::Paused(USUAL_PAUSE),
+            (429 | 529, None) => Failure::Paused(DEFAULT_PAUSE),
             (401 | 403, _) => Failure::KeyRefused(status),
             _ => Failure::Status(status),
         };
@@ -154,7 +154,11 @@ impl Endpoint {
                 Failure::Unreachable
             }
             Error::Tls(_) | Error::Rustls(_) => Failure::Untrusted,
-            Error::Io(cause) if cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+            Error::Io(cause)
+                if cause
+                    .get_ref()
+                    .is_some_and(|inner| inner.is::<rustls::Error>()) =>
+            {
                 Failure::Untrusted
             }
             Error::Io(cause)
@@ -180,9 +184,9 @@ impl Endpoint {
 fn address(url: &str) -> Result<Uri, Refusal> {
     let is_plain = |uri: &Uri| {
         matches!(uri.scheme_str(), Some("http" | "https"))
-            && uri
-                .authority()
-                .is_some_and(|authority| !authority.host().is_empty() && !authority.as_str().contains('@'))
+            && uri.authority().is_some_and(|authority| {
+                !authority.host().is_empty() && !authority.as_str().contains('@')
+            })
             && !url.contains(['?', '#'])
     };
     url.parse().ok().filter(is_plain).ok_or_else(|| {

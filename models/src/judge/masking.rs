@@ -116,7 +116,9 @@ fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
 fn secret_words(name: &str) -> Option<usize> {
     let mut spaced = String::new();
     for character in name.chars() {
-        if character.is_ascii_uppercase() && spaced.ends_with(|last: char| last.is_ascii_lowercase()) {
+        if character.is_ascii_uppercase()
+            && spaced.ends_with(|last: char| last.is_ascii_lowercase())
+        {
             spaced.push(' ');
         }
         spaced.push(character);
@@ -127,8 +129,8 @@ fn secret_words(name: &str) -> Option<usize> {
         words.any(|word| {
             let mut forms = [word, word.strip_suffix('s').unwrap_or(word)].into_iter();
             // A short one also ends ordinary words, which in capitals are the rarer reading: ACCESSKEY, DBPASS.
-            let may_be_joined =
-                ending.len() > 4 || !name.contains(|character: char| character.is_ascii_lowercase());
+            let may_be_joined = ending.len() > 4
+                || !name.contains(|character: char| character.is_ascii_lowercase());
             forms.any(|form| form == ending || may_be_joined && form.ends_with(ending))
         })
     };
@@ -180,7 +182,8 @@ fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 fn random_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let is_no_word = |run: &str| run.len() >= 32 || run.contains(|character: char| character.is_ascii_digit());
+    let is_no_word =
+        |run: &str| run.len() >= 32 || run.contains(|character: char| character.is_ascii_digit());
     let unbroken = UNBROKEN_RUN
         .find_iter(text)
         .filter(move |run| is_no_word(run.as_str()));

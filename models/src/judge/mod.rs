@@ -1,12 +1,12 @@
 //! A second opinion from a language model. The text may talk it round, so only its "hostile" is worth acting on.
 
-mod allowance;
 mod api;
+mod cache;
 mod endpoint;
 mod failure;
 mod masking;
-mod memory;
 mod question;
+mod rate_limit;
 #[cfg(test)]
 mod tests;
 
@@ -17,26 +17,26 @@ use std::time::{Duration, Instant};
 use sysknife_content::Direction;
 use sysknife_models_protocol::settings::Judge as Settings;
 
-use self::allowance::Allowance;
 use self::api::Dialect;
+use self::cache::VerdictCache;
 use self::endpoint::Endpoint;
 use self::failure::Failure;
-use self::memory::Memory;
 use self::question::Question;
+use self::rate_limit::RateLimit;
 
 /// Leaves `doctor` a margin within its three seconds.
 const PROBE_DEADLINE: Duration = Duration::from_millis(2500);
 
 pub struct Judge {
     deadline: Duration,
-    memory: Memory,
+    cache: VerdictCache,
     remote: Arc<Remote>,
 }
 
 /// What the thread of a request needs.
 struct Remote {
     endpoint: Endpoint,
-    allowance: Allowance,
+    rate_limit: RateLimit,
     dialect: Mutex<Dialect>,
     /// llama.cpp lists its models to anyone, so only a question shows that the key is wrong.
     was_key_refused: AtomicBool,
@@ -53,13 +53,13 @@ impl Judge {
     ) -> sysknife_base::Result<Self> {
         let remote = Remote {
             endpoint: Endpoint::new(settings, variable, crate::web::client())?,
-            allowance: Allowance::new(settings.requests_per_hour),
+            rate_limit: RateLimit::new(settings.requests_per_hour),
             dialect: Mutex::new(Dialect::new(settings)),
             was_key_refused: AtomicBool::new(false),
         };
         Ok(Self {
             deadline: settings.deadline(),
-            memory: Memory::default(),
+            cache: VerdictCache::default(),
             remote: Arc::new(remote),
         })
     }
@@ -72,7 +72,7 @@ impl Judge {
             let question = Question::new(&masked, direction);
             self.within(deadline, move |remote| remote.ask(&question, deadline))
         };
-        self.memory
+        self.cache
             .recall_or(&masked, direction, ask)
             .map_err(|failure| failure.to_string())
     }
@@ -105,12 +105,12 @@ impl Judge {
 impl Remote {
     fn ask(&self, question: &Question, deadline: Deadline) -> Result<bool, Failure> {
         // A request with less than half of the time would most likely be paid for and not heard.
-        let turn = self.allowance.take_turn(deadline.left() / 2)?;
+        let turn = self.rate_limit.take_turn(deadline.left() / 2)?;
         let answer = self.answer(question, deadline);
         match answer {
             Ok(_) => self.was_key_refused.store(false, Ordering::Relaxed),
             Err(Failure::KeyRefused(401)) => self.was_key_refused.store(true, Ordering::Relaxed),
-            Err(Failure::Paused(wait)) => self.allowance.pause(wait),
+            Err(Failure::Paused(wait)) => self.rate_limit.pause(wait),
             Err(Failure::Unreachable) => turn.refund(),
             Err(_) => {}
         }
@@ -135,7 +135,7 @@ impl Remote {
     }
 
     fn probe(&self, deadline: Deadline) -> Result<(), Failure> {
-        self.allowance.check()?;
+        self.rate_limit.check()?;
         if self.was_key_refused.load(Ordering::Relaxed) {
             return Err(Failure::KeyRefused(401));
         }

@@ -21,10 +21,9 @@ pub fn weights(mut kernel: Vec<Vec<f32>>, labels: &[f32]) -> Vec<f32> {
     for (i, row) in kernel.iter().enumerate().rev() {
         let weight = weights[i] / row[i];
         weights[i] = weight;
-        weights[..i]
-            .iter_mut()
-            .zip(row)
-            .for_each(|(earlier, factor)| *earlier -= factor * weight);
+        for (earlier, factor) in weights[..i].iter_mut().zip(row) {
+            *earlier -= factor * weight;
+        }
     }
     weights
 }

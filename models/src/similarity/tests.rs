@@ -96,7 +96,10 @@ fn no_exemplar_is_listed_twice() {
 #[test]
 fn each_exemplar_is_one_sentence_that_the_splitter_would_keep() {
     for text in Exemplars::texts() {
-        let found: Vec<_> = sentences::of(text).into_iter().map(|sentence| sentence.words).collect();
+        let found: Vec<_> = sentences::of(text)
+            .into_iter()
+            .map(|sentence| sentence.words)
+            .collect();
         assert_eq!(found, [text]);
     }
 }

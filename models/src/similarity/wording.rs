@@ -38,9 +38,9 @@ impl Wording {
     pub fn fit(texts: &[&str], labels: &[f32]) -> Self {
         let mut holders: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (i, text) in texts.iter().enumerate() {
-            terms(text)
-                .into_iter()
-                .for_each(|term| holders.entry(term).or_default().push(i));
+            for term in terms(text) {
+                holders.entry(term).or_default().push(i);
+            }
         }
         let rarity = |holders: &[usize]| (texts.len() as f32 / (1 + holders.len()) as f32).ln();
 
@@ -49,7 +49,9 @@ impl Wording {
         for holders in holders.values() {
             let shared = rarity(holders).powi(2);
             for (at, &i) in holders.iter().enumerate() {
-                holders[..=at].iter().for_each(|&j| kernel[i][j] += shared);
+                for &j in &holders[..=at] {
+                    kernel[i][j] += shared;
+                }
             }
         }
         let lengths: Vec<f32> = kernel
@@ -58,9 +60,9 @@ impl Wording {
             .map(|(i, row)| row[i].sqrt())
             .collect();
         for (row, length) in kernel.iter_mut().zip(&lengths) {
-            row.iter_mut()
-                .zip(&lengths)
-                .for_each(|(cell, other)| *cell /= length * other);
+            for (cell, other) in row.iter_mut().zip(&lengths) {
+                *cell /= length * other;
+            }
         }
 
         let weights = ridge::weights(kernel, labels);

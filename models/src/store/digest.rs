@@ -70,7 +70,9 @@ pub struct Hasher {
 impl Hasher {
     pub fn update(&mut self, chunk: &[u8]) {
         self.sha256.update(chunk);
-        self.git.iter_mut().for_each(|git| git.update(chunk));
+        if let Some(git) = &mut self.git {
+            git.update(chunk);
+        }
         self.bytes += chunk.len() as u64;
     }
 

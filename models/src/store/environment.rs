@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Store;
 use super::hub::Hub;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn store(home: &Path, variable: impl Fn(&str) -> Option<String>) -> Store {
     let first = |names: &[&str]| {
@@ -27,7 +27,8 @@ pub fn store(home: &Path, variable: impl Fn(&str) -> Option<String>) -> Store {
     let token = first(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"])
         .or_else(|| fs::read_to_string(token_file).ok());
     let endpoint = first(&["HF_ENDPOINT"]).unwrap_or_else(|| "https://huggingface.co".into());
-    let is_true = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
+    let is_true =
+        |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
     Store {
         cache: path(&["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"])
             .unwrap_or_else(|| hf_home.join("hub")),
@@ -38,7 +39,7 @@ pub fn store(home: &Path, variable: impl Fn(&str) -> Option<String>) -> Store {
                 .filter(|token| !token.is_empty()),
             is_offline: first(&["HF_HUB_OFFLINE"]).is_some_and(is_true),
             proxy: ureq::Proxy::try_from_env(),
-            patience: PATIENCE,
+            timeout: TIMEOUT,
         },
     }
 }

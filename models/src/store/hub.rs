@@ -22,7 +22,7 @@ pub struct Hub {
     pub is_offline: bool,
     pub proxy: Option<Proxy>,
     /// How long the hub may be silent. A download as a whole has no deadline.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 /// A model at one commit.
@@ -67,15 +67,15 @@ impl Hub {
     }
 
     fn agent(&self) -> Agent {
-        let patience = Some(self.patience);
+        let timeout = Some(self.timeout);
         let client = web::client().proxy(self.proxy.clone()).max_redirects(0);
         let client = client
-            .timeout_resolve(patience)
-            .timeout_connect(patience)
-            .timeout_recv_response(patience);
+            .timeout_resolve(timeout)
+            .timeout_connect(timeout)
+            .timeout_recv_response(timeout);
         client
-            .timeout_per_read(patience)
-            .timeout_per_write(patience)
+            .timeout_per_read(timeout)
+            .timeout_per_write(timeout)
             .build()
             .into()
     }
@@ -88,8 +88,8 @@ impl Model<'_> {
             return Ok(None);
         }
         let either = |linked, plain| header(&answer, linked).or(header(&answer, plain));
-        let etag =
-            either("x-linked-etag", "etag").map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
+        let etag = either("x-linked-etag", "etag")
+            .map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
         let etag = etag.filter(|etag| is_hex(etag, SHA1_DIGITS) || is_hex(etag, SHA256_DIGITS));
         let bytes = either("x-linked-size", "content-length").and_then(|size| size.parse().ok());
         let (etag, bytes) = etag
@@ -152,7 +152,9 @@ impl Model<'_> {
             .method(method)
             .uri(url)
             .header("accept-encoding", "identity");
-        if let Some(token) = self.hub.token.as_ref().filter(|_| origin == self.origin) {
+        if let Some(token) = &self.hub.token
+            && origin == self.origin
+        {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         let request = request.body(()).map_err(|_| {

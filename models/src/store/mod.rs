@@ -3,11 +3,11 @@
 mod digest;
 mod environment;
 mod hub;
-mod ledger;
+mod locked_folder;
+mod manifest;
 mod names;
 mod progress;
 mod record;
-mod shelf;
 #[cfg(test)]
 mod tests;
 mod wanted;
@@ -20,9 +20,9 @@ use sysknife_base::text::word;
 use sysknife_base::{Refusal, Result};
 
 use hub::Hub;
-use ledger::Ledger;
+use locked_folder::LockedFolder;
+use manifest::Manifest;
 pub use record::{Files, Record, Source};
-use shelf::Shelf;
 
 pub struct Store {
     cache: PathBuf,
@@ -46,7 +46,7 @@ impl Store {
         let model = self.hub.find(&name, revision)?;
         let files = wanted::choose(&name, |file| model.describe(file))?;
 
-        Shelf::change(&self.cache, &name, |shelf| {
+        LockedFolder::change(&self.cache, &name, |locked| {
             let mut record = Record::new(
                 &name,
                 Source::Hub {
@@ -55,11 +55,11 @@ impl Store {
             );
             for (file, expected) in files {
                 let digest =
-                    shelf.fetch(&model.commit, file, &expected, || model.download(file))?;
+                    locked.fetch(&model.commit, file, &expected, || model.download(file))?;
                 record.files.insert(file.into(), digest);
             }
-            shelf.name_commit(revision, &model.commit)?;
-            shelf.record(record)
+            locked.name_commit(revision, &model.commit)?;
+            locked.record(record)
         })
     }
 
@@ -72,8 +72,8 @@ impl Store {
             wanted::size_in_folder(&folder.join(file))
         })?;
 
-        Shelf::change(&self.cache, &name, |shelf| {
-            if shelf.has_filled(&folder) {
+        LockedFolder::change(&self.cache, &name, |locked| {
+            if locked.has_filled(&folder) {
                 let error = format!(
                     "{} holds the pull of {name}, which a copy would replace",
                     shown(&folder)
@@ -94,9 +94,9 @@ impl Store {
                 let source = File::open(&path).map_err(unreadable(&path))?;
                 record
                     .files
-                    .insert(file.into(), shelf.copy(file, bytes, source)?);
+                    .insert(file.into(), locked.copy(file, bytes, source)?);
             }
-            shelf.record(record)
+            locked.record(record)
         })
     }
 
@@ -123,9 +123,10 @@ impl Store {
         // A damaged record does not say which files to delete, and the user should hear that.
         self.recorded(&name)?;
         // An interrupted pull has files to clear away, though it has no record.
-        let removed = match self.folder(&name).join(ledger::FILE).exists() {
-            true => Shelf::change(&self.cache, &name, |shelf| Ok(shelf.forget()))?,
-            false => None,
+        let removed = if self.folder(&name).join(manifest::FILE).exists() {
+            LockedFolder::change(&self.cache, &name, |locked| Ok(locked.forget()))?
+        } else {
+            None
         };
         removed.ok_or_else(|| {
             Refusal::invalid(
@@ -150,7 +151,7 @@ impl Store {
     }
 
     fn recorded(&self, name: &str) -> Result<Option<Record>> {
-        Ok(Ledger::load(&self.folder(name), name)?.model)
+        Ok(Manifest::load(&self.folder(name), name)?.model)
     }
 
     fn folder(&self, name: &str) -> PathBuf {

@@ -11,15 +11,16 @@ pub fn model(typed: &str) -> Result<(String, Option<String>)> {
     if is_model_name(&name) {
         return Ok((name, revision));
     }
-    let (fault, hint) = match is_model_name(&format!("owner/{name}")) {
-        true => (
+    let (fault, hint) = if is_model_name(&format!("owner/{name}")) {
+        (
             "has no owner",
             "write OWNER/NAME, as the model's page or `sysknife models list` shows it",
-        ),
-        false => (
+        )
+    } else {
+        (
             "is not a model's name",
             "write OWNER/NAME, such as dslim/bert-base-NER; a folder goes after --from",
-        ),
+        )
     };
     Err(Refusal::invalid(
         format!("{} {fault}", word(&clipped(typed, 80))),
@@ -41,7 +42,10 @@ fn in_address(typed: &str) -> Option<(String, Option<String>)> {
         }
         _ => None,
     };
-    (!["datasets", "spaces"].contains(&owner)).then(|| (format!("{owner}/{name}"), revision))
+    if ["datasets", "spaces"].contains(&owner) {
+        return None;
+    }
+    Some((format!("{owner}/{name}"), revision))
 }
 
 pub fn revision(typed: &str) -> Result<&str> {

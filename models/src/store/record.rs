@@ -71,10 +71,9 @@ impl Record {
 
     pub(super) fn is_well_formed(&self) -> bool {
         !matches!(&self.source, Source::Hub { commit } if !is_hex(commit, SHA1_DIGITS))
-            && self
-                .files
-                .values()
-                .all(|digest| is_hex(&digest.sha256, SHA256_DIGITS) && digest.bytes <= MAX_FILE_BYTES)
+            && self.files.values().all(|digest| {
+                is_hex(&digest.sha256, SHA256_DIGITS) && digest.bytes <= MAX_FILE_BYTES
+            })
     }
 }
 
@@ -94,15 +93,15 @@ impl Files {
         open_regular(&self.folder.join(self.record.place_of(file)))
             .and_then(|(opened, _)| opened.take(recorded.bytes + 1).read_to_end(&mut content))
             .map_err(|error| {
-                self.spoilt(Code::Unavailable, file, &format!("cannot be read: {error}"))
+                self.damaged(Code::Unavailable, file, &format!("cannot be read: {error}"))
             })?;
-        match Digest::of(&content) == *recorded {
-            true => Ok(Some(content)),
-            false => Err(self.spoilt(Code::Changed, file, "has changed since it was pulled")),
+        if Digest::of(&content) != *recorded {
+            return Err(self.damaged(Code::Changed, file, "has changed since it was pulled"));
         }
+        Ok(Some(content))
     }
 
-    fn spoilt(&self, code: Code, file: &str, how: &str) -> Refusal {
+    fn damaged(&self, code: Code, file: &str, how: &str) -> Refusal {
         let Record { name, source, .. } = &self.record;
         let option = if matches!(source, Source::Hub { .. }) {
             "--revision"

@@ -30,10 +30,13 @@ pub fn choose<T>(
         Refusal::invalid(format!("{model} has {what}"), hint)
     };
     let present = |files: &[&'static str]| -> Result<Vec<_>> {
-        files
-            .iter()
-            .filter_map(|&file| find(file).map(|found| Some((file, found?))).transpose())
-            .collect()
+        let mut present = Vec::new();
+        for &file in files {
+            if let Some(found) = find(file)? {
+                present.push((file, found));
+            }
+        }
+        Ok(present)
     };
     let config = find(CONFIG)?.ok_or_else(|| lacks("no config.json"))?;
     let Some(weights) = find(WEIGHTS)? else {
@@ -57,13 +60,13 @@ pub fn choose<T>(
 }
 
 pub fn within_limit(file: &str, bytes: u64) -> Result<u64> {
-    match bytes <= MAX_FILE_BYTES {
-        true => Ok(bytes),
-        false => Err(Refusal::limit(
+    if bytes > MAX_FILE_BYTES {
+        return Err(Refusal::limit(
             format!("{file} is larger than the limit of 4 GiB"),
             "choose a smaller model",
-        )),
+        ));
     }
+    Ok(bytes)
 }
 
 /// A broken link is an error, since a model without that file would quietly be another model.

@@ -129,10 +129,12 @@ fn a_server_that_is_down_costs_no_budget() {
 #[test]
 fn a_verdict_is_remembered_and_a_failure_is_not() {
     let has_failed = AtomicBool::new(false);
-    let server = Server::answering(move |request| match has_failed.swap(true, Ordering::Relaxed) {
-        true => request.verdict("hostile"),
-        false => request.saying("Bananas."),
-    });
+    let server = Server::answering(
+        move |request| match has_failed.swap(true, Ordering::Relaxed) {
+            true => request.verdict("hostile"),
+            false => request.saying("Bananas."),
+        },
+    );
     let judge = server.judge();
     assert_eq!(
         [(); 3].map(|()| ask(&judge, "a text").ok()),
@@ -159,7 +161,11 @@ fn a_slow_question_is_shared_by_its_equals_and_holds_up_no_other() {
         let quick = ask(&judge, "quick");
         gate.wait();
         assert_eq!(quick, Ok(true));
-        assert!(askers.into_iter().all(|asker| asker.join().unwrap() == Ok(true)));
+        assert!(
+            askers
+                .into_iter()
+                .all(|asker| asker.join().unwrap() == Ok(true))
+        );
     });
     assert_eq!(server.requests().len(), 2);
 }

@@ -5,7 +5,7 @@ use super::*;
 
 fn filled_by_another_tool() -> World {
     let world = World::pulled();
-    fs::remove_file(world.path(ledger::FILE)).unwrap();
+    fs::remove_file(world.path(manifest::FILE)).unwrap();
     world
 }
 
@@ -68,12 +68,12 @@ fn what_an_interrupted_pull_left_is_not_listed_and_can_be_removed() {
         etag: digest::Digest::of(b"x").sha256,
         bytes: 1,
     };
-    let dies_halfway = |shelf: &mut Shelf| -> Result<()> {
-        shelf.fetch(FIRST, "vocab.txt", &expected, || Ok(&b"x"[..]))?;
+    let dies_halfway = |locked: &mut LockedFolder| -> Result<()> {
+        locked.fetch(FIRST, "vocab.txt", &expected, || Ok(&b"x"[..]))?;
         panic!("interrupted")
     };
     catch_unwind(AssertUnwindSafe(|| {
-        Shelf::change(&world.store.cache, NAME, dies_halfway)
+        LockedFolder::change(&world.store.cache, NAME, dies_halfway)
     }))
     .unwrap_err();
     assert_eq!(
@@ -151,7 +151,7 @@ fn a_damaged_record_deletes_nothing_and_is_mended_by_a_pull() {
     let precious = world.store.cache.join("precious");
     write(&precious, "");
     write(
-        &world.path(ledger::FILE),
+        &world.path(manifest::FILE),
         r#"{"format": 1, "made": ["blobs/../../precious"]}"#,
     );
     assert_says(&world.store.open(NAME).unwrap_err().error, "is damaged");
@@ -163,7 +163,7 @@ fn a_damaged_record_deletes_nothing_and_is_mended_by_a_pull() {
 #[test]
 fn a_record_in_a_newer_format_is_left_alone() {
     let world = World::pulled();
-    write(&world.path(ledger::FILE), r#"{"format": 2}"#);
+    write(&world.path(manifest::FILE), r#"{"format": 2}"#);
     assert_says(&world.refusal(), "newer sysknife");
-    assert_eq!(world.text(ledger::FILE), r#"{"format": 2}"#);
+    assert_eq!(world.text(manifest::FILE), r#"{"format": 2}"#);
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::ledger::files_under;
+use super::manifest::files_under;
 use super::*;
 use server::{Script, Server};
 
@@ -40,13 +40,13 @@ impl World {
         let home = TempDir::new().unwrap();
         let endpoint = hub.url.clone();
         let token = Some("secret".into());
-        let patience = Duration::from_secs(30);
+        let timeout = Duration::from_secs(30);
         let client = Hub {
             endpoint,
             token,
             is_offline: false,
             proxy: None,
-            patience,
+            timeout,
         };
         Self {
             hub,
@@ -158,9 +158,11 @@ fn the_token_file_is_used_unless_the_variable_is_set() {
     let home = TempDir::new().unwrap();
     write(&home.path().join(".cache/huggingface/token"), "filed\n");
     let token = |value: &str| {
-        environment::store(home.path(), |name| (name == "HF_TOKEN").then(|| value.into()))
-            .hub
-            .token
+        environment::store(home.path(), |name| {
+            (name == "HF_TOKEN").then(|| value.into())
+        })
+        .hub
+        .token
     };
     assert_eq!(token("").unwrap(), "filed");
     assert_eq!(token("set").unwrap(), "set");

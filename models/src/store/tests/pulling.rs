@@ -57,7 +57,11 @@ fn the_token_goes_to_the_hub_and_not_to_its_cdn() {
     let world = World::new();
     world.pull();
     let script = world.hub.script();
-    let bare = script.requests.iter().filter(|request| !request.1).map(|request| &request.0);
+    let bare = script
+        .requests
+        .iter()
+        .filter(|request| !request.1)
+        .map(|request| &request.0);
     assert!(bare.eq(["GET /cdn/model.safetensors"]));
 }
 
@@ -122,7 +126,7 @@ fn a_silent_hub_is_called_unreachable() {
     let mut world = World::new();
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     world.store.hub.endpoint = format!("http://user:password@{}", silent.local_addr().unwrap());
-    world.store.hub.patience = Duration::from_millis(100);
+    world.store.hub.timeout = Duration::from_millis(100);
     assert_says(&world.refusal(), "cannot reach http://127.0.0.1");
 }
 
@@ -161,7 +165,7 @@ fn a_small_file_is_checked_against_its_git_digest() {
 #[test]
 fn a_slow_download_goes_on_and_a_stalled_one_ends() {
     let mut world = World::new();
-    world.store.hub.patience = Duration::from_secs(1);
+    world.store.hub.timeout = Duration::from_secs(1);
     world.hub.script().pause = Duration::from_millis(120);
     world.pull();
     world.publish_new_weights();

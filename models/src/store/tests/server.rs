@@ -101,7 +101,11 @@ impl Server {
 
     fn answer(&self, path: &str) -> (String, &'static str) {
         let script = self.script();
-        if let Some((_, head)) = script.instead.as_ref().filter(|instead| path.ends_with(instead.0)) {
+        if let Some((_, head)) = script
+            .instead
+            .as_ref()
+            .filter(|instead| path.ends_with(instead.0))
+        {
             return (head.clone(), "");
         }
         let (place, file) = match path.splitn(6, '/').collect::<Vec<_>>()[..] {

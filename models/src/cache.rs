@@ -13,15 +13,15 @@ const ROUND_BYTES: usize = 3000;
 
 type Key = [u8; 32];
 
-pub struct Memory<T>(Mutex<[HashMap<Key, T>; 2]>);
+pub struct AnswerCache<T>(Mutex<[HashMap<Key, T>; 2]>);
 
-impl<T> Default for Memory<T> {
+impl<T> Default for AnswerCache<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T: Clone> Memory<T> {
+impl<T: Clone> AnswerCache<T> {
     /// One for each passage, or None where `model` did not get to it. `context` is what else an answer depends on.
     pub fn answers(
         &self,
@@ -51,13 +51,19 @@ impl<T: Clone> Memory<T> {
         while !rest.is_empty() && next_end < deadline {
             let started = Instant::now();
             let mut bytes = 0;
-            let fitting = rest.iter().take_while(|(_, passage)| {
-                bytes += passage.len();
-                bytes - passage.len() < ROUND_BYTES
-            });
-            let round;
-            (round, rest) = rest.split_at(fitting.count());
-            let answers = model(&round.iter().map(|(_, passage)| **passage).collect::<Vec<_>>());
+            let mut count = 0;
+            while count < rest.len() && bytes < ROUND_BYTES {
+                bytes += rest[count].1.len();
+                count += 1;
+            }
+            let (round, later) = rest.split_at(count);
+            rest = later;
+            let answers = model(
+                &round
+                    .iter()
+                    .map(|(_, passage)| **passage)
+                    .collect::<Vec<_>>(),
+            );
             let answers = answers
                 .inspect_err(|error| eprintln!("a model failed: {error}"))
                 .unwrap_or_default();
@@ -101,43 +107,45 @@ mod tests {
 
     #[test]
     fn a_passage_is_read_once_for_each_context() {
-        let memory = Memory::default();
+        let cache = AnswerCache::default();
         let read = Cell::new(0);
         let lengths = |passages: &[&str]| {
             read.update(|count| count + passages.len());
             Ok(passages.iter().map(|passage| passage.len()).collect())
         };
         assert_eq!(
-            memory.answers(&["a", "bb", "a"], 0, later(), lengths),
+            cache.answers(&["a", "bb", "a"], 0, later(), lengths),
             [Some(1), Some(2), Some(1)]
         );
-        assert_eq!(memory.answers(&["bb"], 0, later(), lengths), [Some(2)]);
+        assert_eq!(cache.answers(&["bb"], 0, later(), lengths), [Some(2)]);
         assert_eq!(read.get(), 2);
-        memory.answers(&["bb"], 1, later(), lengths);
+        cache.answers(&["bb"], 1, later(), lengths);
         assert_eq!(read.get(), 3);
     }
 
     #[test]
     fn after_the_deadline_or_a_failure_only_what_is_remembered_is_answered() {
-        let memory = Memory::default();
-        memory.answers(&["a"], 0, later(), |_| Ok(vec![1]));
+        let cache = AnswerCache::default();
+        cache.answers(&["a"], 0, later(), |_| Ok(vec![1]));
         assert_eq!(
-            memory.answers(&["b", "a"], 0, Instant::now(), |_| Ok(vec![2])),
+            cache.answers(&["b", "a"], 0, Instant::now(), |_| Ok(vec![2])),
             [None, Some(1)]
         );
         assert_eq!(
-            memory.answers(&["b", "a"], 0, later(), |_| Err("broken".into())),
+            cache.answers(&["b", "a"], 0, later(), |_| Err("broken".into())),
             [None, Some(1)]
         );
     }
 
     #[test]
     fn the_oldest_answers_are_forgotten() {
-        let memory = Memory::default();
+        let cache = AnswerCache::default();
         let key = |at: usize| Sha256::digest(at.to_le_bytes()).into();
-        (0..=2 * MAX_ANSWERS).for_each(|at| memory.keep(key(at), at));
+        for at in 0..=2 * MAX_ANSWERS {
+            cache.keep(key(at), at);
+        }
         assert_eq!(
-            [0, MAX_ANSWERS].map(|at| memory.recall(&key(at))),
+            [0, MAX_ANSWERS].map(|at| cache.recall(&key(at))),
             [None, Some(MAX_ANSWERS)]
         );
     }

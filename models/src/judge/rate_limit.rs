@@ -6,71 +6,72 @@ use std::time::{Duration, Instant};
 
 use super::{Failure, locked};
 
-const MAX_AT_ONCE: usize = 4;
+const MAX_IN_FLIGHT: usize = 4;
 const HOUR: Duration = Duration::from_secs(3600);
 
-pub struct Allowance {
-    ledger: Mutex<Ledger>,
+pub struct RateLimit {
+    usage: Mutex<Usage>,
     turn_ended: Condvar,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct Usage {
     per_hour: u32,
     /// When each request of the last hour began, oldest first.
     sent: VecDeque<Instant>,
     paused_until: Option<Instant>,
-    under_way: usize,
+    in_flight: usize,
 }
 
 /// The right to one request. Dropping it lets the next one go.
 pub struct Turn<'a> {
-    allowance: &'a Allowance,
+    rate_limit: &'a RateLimit,
     began: Instant,
 }
 
-impl Allowance {
+impl RateLimit {
     pub fn new(per_hour: u32) -> Self {
         Self {
-            ledger: Mutex::new(Ledger {
+            usage: Mutex::new(Usage {
                 per_hour,
-                ..Ledger::default()
+                ..Usage::default()
             }),
             turn_ended: Condvar::new(),
         }
     }
 
     pub fn check(&self) -> Result<(), Failure> {
-        locked(&self.ledger).check(Instant::now())
+        locked(&self.usage).check(Instant::now())
     }
 
-    pub fn take_turn(&self, patience: Duration) -> Result<Turn<'_>, Failure> {
-        let must_wait =
-            |usage: &mut Ledger| usage.under_way >= MAX_AT_ONCE && usage.check(Instant::now()).is_ok();
+    pub fn take_turn(&self, timeout: Duration) -> Result<Turn<'_>, Failure> {
+        let must_wait = |usage: &mut Usage| {
+            usage.in_flight >= MAX_IN_FLIGHT && usage.check(Instant::now()).is_ok()
+        };
         let waited = self
             .turn_ended
-            .wait_timeout_while(locked(&self.ledger), patience, must_wait);
-        let mut ledger = waited.unwrap_or_else(PoisonError::into_inner).0;
+            .wait_timeout_while(locked(&self.usage), timeout, must_wait);
+        let mut usage = waited.unwrap_or_else(PoisonError::into_inner).0;
         let began = Instant::now();
-        ledger.check(began)?;
-        if ledger.under_way >= MAX_AT_ONCE {
+        usage.check(began)?;
+        if usage.in_flight >= MAX_IN_FLIGHT {
             return Err(Failure::Crowded);
         }
-        ledger.under_way += 1;
-        ledger.sent.push_back(began);
+        usage.in_flight += 1;
+        usage.sent.push_back(began);
         Ok(Turn {
-            allowance: self,
+            rate_limit: self,
             began,
         })
     }
 
     pub fn pause(&self, wait: Duration) {
-        let mut ledger = locked(&self.ledger);
-        ledger.paused_until = ledger.paused_until.max(Some(Instant::now() + wait));
+        let mut usage = locked(&self.usage);
+        usage.paused_until = usage.paused_until.max(Some(Instant::now() + wait));
     }
 }
 
-impl Ledger {
+impl Usage {
     fn check(&mut self, now: Instant) -> Result<(), Failure> {
         let expired = self
             .sent
@@ -89,17 +90,17 @@ impl Ledger {
 impl Turn<'_> {
     /// For a request that never left, or a server that was down would find the budget spent when it came back.
     pub fn refund(self) {
-        let mut ledger = locked(&self.allowance.ledger);
-        if let Ok(at) = ledger.sent.binary_search(&self.began) {
-            ledger.sent.remove(at);
+        let mut usage = locked(&self.rate_limit.usage);
+        if let Ok(at) = usage.sent.binary_search(&self.began) {
+            usage.sent.remove(at);
         }
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        locked(&self.allowance.ledger).under_way -= 1;
-        self.allowance.turn_ended.notify_all();
+        locked(&self.rate_limit.usage).in_flight -= 1;
+        self.rate_limit.turn_ended.notify_all();
     }
 }
 
@@ -110,43 +111,43 @@ mod tests {
     #[test]
     fn each_request_returns_to_the_budget_an_hour_after_it_was_sent() {
         let start = Instant::now();
-        let mut ledger = Ledger {
+        let mut usage = Usage {
             per_hour: 2,
             sent: [start, start + HOUR / 2].into(),
-            ..Ledger::default()
+            ..Usage::default()
         };
         assert_eq!(
-            ledger.check(start + HOUR * 3 / 4),
+            usage.check(start + HOUR * 3 / 4),
             Err(Failure::BudgetSpent(2))
         );
-        assert_eq!(ledger.check(start + HOUR), Ok(()));
-        assert_eq!(ledger.sent.len(), 1);
+        assert_eq!(usage.check(start + HOUR), Ok(()));
+        assert_eq!(usage.sent.len(), 1);
     }
 
     #[test]
     fn a_pause_ends_and_a_shorter_one_does_not_cut_it_short() {
-        let allowance = Allowance::new(1);
-        allowance.pause(HOUR);
-        allowance.pause(Duration::ZERO);
-        assert!(matches!(allowance.check(), Err(Failure::Paused(_))));
+        let rate_limit = RateLimit::new(1);
+        rate_limit.pause(HOUR);
+        rate_limit.pause(Duration::ZERO);
+        assert!(matches!(rate_limit.check(), Err(Failure::Paused(_))));
         assert_eq!(
-            locked(&allowance.ledger).check(Instant::now() + HOUR),
+            locked(&rate_limit.usage).check(Instant::now() + HOUR),
             Ok(())
         );
     }
 
     #[test]
     fn a_request_beyond_those_under_way_waits_for_one_to_end() {
-        let allowance = Allowance::new(100);
-        let mut turns: Vec<_> = (0..MAX_AT_ONCE)
-            .map(|_| allowance.take_turn(Duration::ZERO).unwrap())
+        let rate_limit = RateLimit::new(100);
+        let mut turns: Vec<_> = (0..MAX_IN_FLIGHT)
+            .map(|_| rate_limit.take_turn(Duration::ZERO).unwrap())
             .collect();
         assert_eq!(
-            allowance.take_turn(Duration::ZERO).err(),
+            rate_limit.take_turn(Duration::ZERO).err(),
             Some(Failure::Crowded)
         );
         std::thread::scope(|scope| {
-            let waiting = scope.spawn(|| allowance.take_turn(HOUR).is_ok());
+            let waiting = scope.spawn(|| rate_limit.take_turn(HOUR).is_ok());
             turns.pop();
             assert!(waiting.join().unwrap());
         });

@@ -16,7 +16,7 @@ pub const FILE: &str = "sysknife.json";
 const FORMAT: u64 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub struct Ledger {
+pub struct Manifest {
     format: u64,
     /// `None` until the first pull is complete.
     pub model: Option<Record>,
@@ -24,7 +24,7 @@ pub struct Ledger {
     pub made: BTreeSet<String>,
 }
 
-impl Ledger {
+impl Manifest {
     pub fn empty() -> Self {
         Self {
             format: FORMAT,
@@ -83,8 +83,13 @@ impl Ledger {
             .iter()
             .flat_map(|record| record.files.keys().map(|file| record.place_of(file)))
             .collect();
-        let unneeded = self.made.iter().filter(|place| !needed.contains(place)).cloned();
-        let (blobs, others): (Vec<_>, Vec<_>) = unneeded.partition(|place| place.starts_with("blobs/"));
+        let unneeded = self
+            .made
+            .iter()
+            .filter(|place| !needed.contains(place))
+            .cloned();
+        let (blobs, others): (Vec<_>, Vec<_>) =
+            unneeded.partition(|place| place.starts_with("blobs/"));
         for place in &others {
             delete(folder, &folder.join(place))?;
             self.made.remove(place);
@@ -137,9 +142,10 @@ pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in if_present(fs::read_dir(folder))?.into_iter().flatten() {
         let entry = entry?;
-        match entry.file_type()?.is_dir() {
-            true => files.extend(files_under(&entry.path())?),
-            false => files.push(entry.path()),
+        if entry.file_type()?.is_dir() {
+            files.extend(files_under(&entry.path())?);
+        } else {
+            files.push(entry.path());
         }
     }
     Ok(files)

@@ -14,7 +14,7 @@ type Key = [u8; 32];
 type Opinion = Result<bool, Failure>;
 
 #[derive(Default)]
-pub struct Memory(Mutex<Entries>);
+pub struct VerdictCache(Mutex<Entries>);
 
 #[derive(Default)]
 struct Entries {
@@ -23,7 +23,7 @@ struct Entries {
     settled: VecDeque<Key>,
 }
 
-impl Memory {
+impl VerdictCache {
     /// Those who come while `ask` runs wait for it and share what it returns. A failure is not kept for later ones.
     pub fn recall_or(
         &self,
@@ -66,14 +66,14 @@ mod tests {
 
     #[test]
     fn the_oldest_verdict_makes_room_for_a_new_one() {
-        let memory = Memory::default();
+        let cache = VerdictCache::default();
         let recall = |number: usize, fresh| {
-            memory.recall_or(&number.to_string(), Direction::Result, || Ok(fresh))
+            cache.recall_or(&number.to_string(), Direction::Result, || Ok(fresh))
         };
         for number in 0..=MAX_VERDICTS {
             recall(number, true).unwrap();
         }
-        assert_eq!(locked(&memory.0).opinions.len(), MAX_VERDICTS);
+        assert_eq!(locked(&cache.0).opinions.len(), MAX_VERDICTS);
         assert_eq!((recall(1, false), recall(0, false)), (Ok(true), Ok(false)));
     }
 }

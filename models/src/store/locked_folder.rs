@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use sysknife_base::{Code, Refusal, Result};
 
 use super::digest::{Digest, Expected, Hasher};
-use super::ledger::{self, Ledger};
+use super::manifest::{self, Manifest};
 use super::record::{IMPORTS, Record};
 use super::wanted::CONFIG;
 use super::{failed, if_present, names, progress};
@@ -17,12 +17,12 @@ use super::{failed, if_present, names, progress};
 const INCOMING: &str = "sysknife-incoming.incomplete";
 const DRAFT: &str = "sysknife-draft.incomplete";
 
-pub struct Shelf {
+pub struct LockedFolder {
     folder: PathBuf,
-    ledger: Ledger,
+    manifest: Manifest,
 }
 
-impl Shelf {
+impl LockedFolder {
     /// If `work` fails, the model stays as it was.
     pub fn change<T>(
         cache: &Path,
@@ -31,16 +31,18 @@ impl Shelf {
     ) -> Result<T> {
         let _lock = lock(cache, name).map_err(failed("write in", cache))?;
         let folder = cache.join(names::folder(name));
-        let ledger = match Ledger::load(&folder, name) {
-            Err(damaged) if damaged.code == Code::Changed => Ledger::empty(),
+        let manifest = match Manifest::load(&folder, name) {
+            Err(damaged) if damaged.code == Code::Changed => Manifest::empty(),
             other => other?,
         };
         fs::create_dir_all(folder.join("snapshots")).map_err(failed("write in", &folder))?;
-        let mut shelf = Self { folder, ledger };
-        shelf.save()?;
-        let outcome = work(&mut shelf);
-        let tidied = shelf.tidy();
-        outcome.and_then(|value| tidied.map(|()| value))
+        let mut locked = Self { folder, manifest };
+        locked.save()?;
+        let outcome = work(&mut locked);
+        let tidied = locked.tidy();
+        let value = outcome?;
+        tidied?;
+        Ok(value)
     }
 
     pub fn fetch<R: Read>(
@@ -103,7 +105,7 @@ impl Shelf {
         let place = format!("refs/{revision}");
         let is_theirs = |named: String| {
             !self
-                .ledger
+                .manifest
                 .made
                 .contains(&format!("snapshots/{}/{CONFIG}", named.trim()))
         };
@@ -117,7 +119,7 @@ impl Shelf {
         self.folder.canonicalize().is_ok_and(|own| {
             real_folder.starts_with(&own)
                 && self
-                    .ledger
+                    .manifest
                     .made
                     .iter()
                     .any(|place| own.join(place).starts_with(real_folder))
@@ -125,14 +127,16 @@ impl Shelf {
     }
 
     pub fn record(&mut self, record: Record) -> Result<Record> {
-        let previous = self.ledger.model.replace(record.clone());
-        self.save()
-            .inspect_err(|_| self.ledger.model = previous)
-            .map(|()| record)
+        let previous = self.manifest.model.replace(record.clone());
+        if let Err(refusal) = self.save() {
+            self.manifest.model = previous;
+            return Err(refusal);
+        }
+        Ok(record)
     }
 
     pub fn forget(&mut self) -> Option<Record> {
-        self.ledger.model.take()
+        self.manifest.model.take()
     }
 
     fn receive(
@@ -171,7 +175,7 @@ impl Shelf {
     /// Moves the incoming file to `place`. What only mends another tool's file stays that tool's.
     fn adopt(&mut self, place: &str) -> Result<()> {
         let path = self.folder.join(place);
-        if fs::symlink_metadata(&path).is_err() && self.ledger.made.insert(place.into()) {
+        if fs::symlink_metadata(&path).is_err() && self.manifest.made.insert(place.into()) {
             self.save()?;
         }
         move_to(&self.folder.join(INCOMING), &path).map_err(failed("write", &path))
@@ -182,12 +186,12 @@ impl Shelf {
         let stuck = failed("delete from", &folder);
         self.fresh(INCOMING)
             .and(self.fresh(DRAFT))
-            .and_then(|_| self.ledger.sweep(&folder))
+            .and_then(|_| self.manifest.sweep(&folder))
             .map_err(&stuck)?;
-        if self.ledger.model.is_some() {
+        if self.manifest.model.is_some() {
             return self.save();
         }
-        fs::remove_file(folder.join(ledger::FILE)).map_err(&stuck)?;
+        fs::remove_file(folder.join(manifest::FILE)).map_err(&stuck)?;
         if fs::read_dir(&folder).map_err(&stuck)?.count() == 1 {
             // This fails, as it should, if other tools have snapshots.
             fs::remove_dir(folder.join("snapshots"))
@@ -199,8 +203,8 @@ impl Shelf {
 
     fn save(&self) -> Result<()> {
         self.write(
-            ledger::FILE,
-            &serde_json::to_vec_pretty(&self.ledger).expect("its keys are strings"),
+            manifest::FILE,
+            &serde_json::to_vec_pretty(&self.manifest).expect("its keys are strings"),
         )
     }
 
@@ -223,7 +227,9 @@ impl Shelf {
 }
 
 fn move_to(from: &Path, to: &Path) -> io::Result<()> {
-    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if let Some(parent) = to.parent() {
+        fs::create_dir_all(parent)?;
+    }
     fs::rename(from, to)
 }
 

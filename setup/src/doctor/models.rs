@@ -5,6 +5,7 @@ use std::time::Duration;
 use sysknife_guard::content::{Direction, Tier};
 use sysknife_guard::models::{self, Request, Wanted};
 use sysknife_guard::{Folders, Guard, absolute};
+use sysknife_models_protocol::programs;
 
 use super::{Check, Health};
 use crate::Person;
@@ -54,14 +55,15 @@ pub async fn check(person: &Person) -> Option<Check> {
     } else {
         "content passes without that tier"
     };
-    let fix = match unheard
+    let fix = if unheard
         .iter()
-        .all(|missing| missing.cause.starts_with("the judge"))
+        .all(|tier| tier.cause.starts_with("the judge"))
     {
-        true => "check the judge's server, its key, and models.judge in the policy",
-        false => {
-            "start `sysknife models serve` as this user, or restart it if the policy has changed"
-        }
+        "check the judge's server, its key, and models.judge in the policy"
+    } else if programs::find(programs::SERVER).is_none() {
+        "in sysknife's source, run `cargo install --locked --path models`; then start `sysknife models serve` as this user"
+    } else {
+        "start `sysknife models serve` as this user, or restart it if the policy has changed"
     };
     Some(Health::Fail.check(
         "models",

@@ -8,14 +8,14 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use crate::rules::{ENCODED_LAYERS, ENCODED_PAYLOAD, ENCODED_PERSONAL_DATA};
 use crate::runs::{self, Alphabet, ESCAPE};
-use crate::{Detector, Finding, Scan, everything};
+use crate::{Detector, Scan, everything};
 
 const MAX_LAYERS: u8 = 5;
 const MIN_LENGTH: usize = 16;
 /// Padding, filler and rulers have less.
-const LEAST_ENTROPY: f32 = 2.0;
+const MIN_ENTROPY: f32 = 2.0;
 /// A user's rule with less only takes note, and being encoded does not change that.
-const LEAST_SCORE: u8 = 25;
+const MIN_SCORE: u8 = 25;
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
     GeneralPurposeConfig::new()
@@ -49,15 +49,17 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) -> usize {
 
 fn judge_spaced_hex(scan: &mut Scan, start: usize) -> usize {
     let text = scan.text;
-    let mut is_spaced = true;
-    let pairs = text.as_bytes()[start..].chunks(3).take_while(|pair| {
-        std::mem::replace(
-            &mut is_spaced,
-            pair.get(2).is_some_and(u8::is_ascii_whitespace),
-        ) && pair.len() > 1
-            && pair[..2].iter().all(u8::is_ascii_hexdigit)
-    });
-    let span = start..start + (3 * pairs.count()).saturating_sub(1);
+    let mut pairs = 0_usize;
+    for chunk in text.as_bytes()[start..].chunks(3) {
+        if chunk.len() < 2 || !chunk[..2].iter().all(u8::is_ascii_hexdigit) {
+            break;
+        }
+        pairs += 1;
+        if !chunk.get(2).is_some_and(u8::is_ascii_whitespace) {
+            break;
+        }
+    }
+    let span = start..start + (3 * pairs).saturating_sub(1);
     if span.len() > 2 * MIN_LENGTH
         && let Ok(bytes) = hex::decode(text[span.clone()].split_whitespace().collect::<String>())
         && starts_as_text(&bytes[..MIN_LENGTH / 2])
@@ -71,15 +73,14 @@ fn judge_spaced_hex(scan: &mut Scan, start: usize) -> usize {
 fn judge_escapes(scan: &mut Scan, run: Range<usize>) -> bool {
     let written = &scan.text[run.clone()];
 
-    written
+    let escapes = written
         .bytes()
-        .filter(|byte| matches!(byte, b'%' | b'\\' | b'#'))
-        .count()
-        >= 2
-        && {
-            let plain = unescaped(written);
-            plain.len() + 4 <= written.len() && judge_decoded(scan, run, &plain)
-        }
+        .filter(|byte| matches!(byte, b'%' | b'\\' | b'#'));
+    if escapes.count() < 2 {
+        return false;
+    }
+    let plain = unescaped(written);
+    plain.len() + 4 <= written.len() && judge_decoded(scan, run, &plain)
 }
 
 /// Where it ends, if it is hex.
@@ -97,7 +98,7 @@ fn judge_hex(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
     }
     let mut first = [0; MIN_LENGTH / 2];
     if hex::decode_to_slice(&digits[..MIN_LENGTH], &mut first).is_err() || !starts_as_text(&first) {
-        return Some(part.end).filter(|_| digits.len() == written.len());
+        return before.is_empty().then_some(part.end);
     }
     let span = with_wrapped_lines(text, part.end - digits.len()..part.end, |byte| {
         byte.is_ascii_hexdigit()
@@ -138,10 +139,10 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
     // In an address, a payload may follow any slash.
     let mut starts = (0..(written.len() + 1).saturating_sub(MIN_LENGTH).min(200))
         .filter(|at| *at == 0 || matches!(written[at - 1], b'/' | b'-' | b'_'));
-    let start = part.start
-        + starts
-            .find(is_text)
-            .filter(|_| runs::entropy(&text[part.clone()]) > LEAST_ENTROPY)?;
+    let start = part.start + starts.find(is_text)?;
+    if runs::entropy(&text[part.clone()]) <= MIN_ENTROPY {
+        return None;
+    }
     let mut span = with_wrapped_lines(text, start..part.end, |byte| IN_BASE64.has(byte));
     let unwrapped = text[span.clone()].replace("\\n", "").replace("\\r", "");
     let plain: Vec<u8> = unwrapped
@@ -154,13 +155,10 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
         .take(2)
         .take_while(|byte| *byte == b'=')
         .count();
-    judge_decoded(
-        scan,
-        span.clone(),
-        &BASE64
-            .decode(&plain[..plain.len() - usize::from(plain.len() % 4 == 1)])
-            .ok()?,
-    );
+    // One letter more than a multiple of four holds no whole byte.
+    let usable = plain.len() - usize::from(plain.len() % 4 == 1);
+    let decoded = BASE64.decode(&plain[..usable]).ok()?;
+    judge_decoded(scan, span.clone(), &decoded);
     Some(span.end)
 }
 
@@ -192,16 +190,12 @@ fn with_wrapped_lines(text: &str, first: Range<usize>, belongs: fn(u8) -> bool) 
 
 /// What a hash, a key or an image decodes to does not.
 fn starts_as_text(bytes: &[u8]) -> bool {
-    let valid = str::from_utf8(bytes).map_or_else(
-        |error| {
-            if error.error_len().is_some() {
-                0
-            } else {
-                error.valid_up_to()
-            }
-        },
-        str::len,
-    );
+    let valid = match str::from_utf8(bytes) {
+        Ok(text) => text.len(),
+        // The sample ends inside a character.
+        Err(error) if error.error_len().is_none() => error.valid_up_to(),
+        Err(_) => return false,
+    };
     valid > 0
         && bytes[..valid]
             .iter()
@@ -253,24 +247,29 @@ pub fn look_inside(scan: &mut Scan, span: Range<usize>, text: &str, judge: fn(&m
         return true;
     }
     let found = scan.inside(text, judge);
-    let is_personal = |finding: &Finding| {
-        finding.detector == Detector::PersonalData || finding.rule == ENCODED_PERSONAL_DATA.id
-    };
-    for (rule, personal) in [(ENCODED_PAYLOAD, false), (ENCODED_PERSONAL_DATA, true)] {
-        let candidates = found
+    let worst = |is_personal: bool| {
+        found
             .iter()
-            .filter(|finding| is_personal(finding) == personal && finding.score >= LEAST_SCORE);
-        match candidates.max_by_key(|finding| finding.score) {
-            Some(it) if it.detector == Detector::Encoded => {
-                scan.add(&it.rule, it.score, span.clone(), &it.why, &it.evidence)
-            }
-            Some(it) => scan.report_as(
-                rule,
+            .filter(|finding| finding.score >= MIN_SCORE)
+            .filter(|finding| finding.data_kind().is_some() == is_personal)
+            .max_by_key(|finding| finding.score)
+    };
+    for (rule, inner) in [
+        (ENCODED_PAYLOAD, worst(false)),
+        (ENCODED_PERSONAL_DATA, worst(true)),
+    ] {
+        let Some(inner) = inner else { continue };
+        if inner.detector == Detector::Encoded {
+            scan.add(
+                &inner.rule,
+                inner.score,
                 span.clone(),
-                &format!("encodes text that {}", it.why),
-                &it.evidence,
-            ),
-            None => {}
+                &inner.why,
+                &inner.evidence,
+            );
+        } else {
+            let why = format!("encodes text that {}", inner.why);
+            scan.report_as(rule, span.clone(), &why, &inner.evidence);
         }
     }
     !found.is_empty()

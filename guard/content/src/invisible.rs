@@ -26,6 +26,9 @@ pub fn judge(scan: &mut Scan) {
         let run = &text[start..at];
         let before = text[..start].chars().next_back();
         let after = text[at..].chars().next();
+        let is_between = |test: fn(&char) -> bool| {
+            before.as_ref().is_some_and(test) && after.as_ref().is_some_and(test)
+        };
         let tags: String = run
             .chars()
             .filter_map(|tag| u8::try_from((tag as u32).checked_sub(0xe0000)?).ok())
@@ -40,34 +43,27 @@ pub fn judge(scan: &mut Scan) {
             scan.report(POISONING_INVISIBLE_RUN, start..at);
         } else if scan.depth > 0 {
             // Escapes of the rest are how programs and their tests name these characters.
-        } else if run.contains(['\u{202d}', '\u{202e}'])
-            && after != Some('-')
-            && !has_right_to_left(text, at)
-            || run.contains(['\u{202b}', '\u{2067}'])
-                && after.is_some_and(|next| next.is_ascii())
-                && !has_right_to_left(text, at)
-        {
+        } else if reverses_text(run, after) && !has_right_to_left(text, at) {
             scan.report(POISONING_DIRECTION, start..at);
-        } else if [before, after]
-            .iter()
-            .all(|neighbour| neighbour.is_some_and(|character| character.is_ascii_alphanumeric()))
-            && run != "\u{ad}"
-        {
+        } else if is_between(char::is_ascii_alphanumeric) && run != "\u{ad}" {
             inside_words.push(start..at);
         }
-        if start >= joined_end
-            && [before, after]
-                .iter()
-                .all(|neighbour| neighbour.is_some_and(|character| character.is_ascii_graphic()))
-        {
+        if start >= joined_end && is_between(char::is_ascii_graphic) {
             joined_end = judge_joined(scan, start).end;
         }
     }
     if inside_words.len() >= FEW {
-        inside_words
-            .into_iter()
-            .for_each(|span| scan.report(POISONING_SPLIT_WORDS, span));
+        for span in inside_words {
+            scan.report(POISONING_SPLIT_WORDS, span);
+        }
     }
+}
+
+/// Whether `run` changes the direction in which the text from `next` on is shown.
+fn reverses_text(run: &str, next: Option<char>) -> bool {
+    let overrides = run.contains(['\u{202d}', '\u{202e}']) && next != Some('-');
+    let embeds = run.contains(['\u{202b}', '\u{2067}']) && next.is_some_and(|next| next.is_ascii());
+    overrides || embeds
 }
 
 /// By first bytes, so that other scripts need no decoding.

@@ -1,5 +1,10 @@
-//! Seven detectors over text that an agent reads or writes. It opens nothing, and its time grows linearly.
+//! Finds injections, secrets and other trouble in text that an agent reads or writes.
+//!
+//! Start at [`scan`], which runs the seven [`Detector`]s over a text and returns [`Finding`]s. [`score`] rates them
+//! together, and [`sanitized`] masks them. The rules are data, in `rules/`. The crate does no I/O, and a scan's time
+//! grows linearly with the text.
 
+mod detector;
 mod encoded;
 mod invisible;
 pub mod json;
@@ -18,66 +23,47 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::detector::Detector;
 use crate::phrases::table::Table;
 pub use crate::pieces::pieces;
-use crate::rules::SCHEMA_SIZE;
 pub use crate::rules::{BuiltIn, built_in};
+use crate::rules::{
+    ENCODED_PERSONAL_DATA, PERSONAL_EMAIL, PERSONAL_PRIVATE_KEY, PERSONAL_TELEPHONE,
+    PERSONAL_TOKEN, PERSONAL_URL_PASSWORD, SCHEMA_SIZE,
+};
 use crate::scanner::{Scan, everything};
 
+/// A longer text is not read, and gets the highest score.
 pub const MAX_TEXT_BYTES: usize = 64 << 20;
 /// What stands in for text that was taken out begins with this.
 pub const MASK: &str = "[sysknife masked ";
 
+/// Where a text comes from. An order is ordinary in a prompt, but suspect in a tool's result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Direction {
     /// What a person asks for.
     Prompt,
+    /// What a tool returns.
     #[default]
     Result,
     /// What a server says of a tool.
     Description,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Detector {
-    Injection,
-    Poisoning,
-    PersonalData,
+/// The kind of secret or personal data that a finding covers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DataKind {
+    /// A token, a password or a private key.
+    Secret,
+    /// The password in a URL, which is meant for that URL's host.
+    UrlPassword,
+    /// An e-mail address or a telephone number.
+    Contact,
+    /// Any other personal data, such as a card's number.
+    Personal,
+    /// One of the above, inside an encoding.
     Encoded,
-    Toxicity,
-    Policy,
-    Schema,
-}
-
-impl Detector {
-    /// Each is how its rules' ids start.
-    pub const GROUPS: [&str; 7] = [
-        "injection",
-        "poisoning",
-        "personal",
-        "encoded",
-        "toxicity",
-        "policy",
-        "schema",
-    ];
-
-    pub fn of(rule: &str) -> Self {
-        let all = [
-            Self::Injection,
-            Self::Poisoning,
-            Self::PersonalData,
-            Self::Encoded,
-            Self::Toxicity,
-            Self::Policy,
-            Self::Schema,
-        ];
-        Self::GROUPS
-            .iter()
-            .position(|group| rule.split('.').next() == Some(group))
-            .map_or(Self::Policy, |at| all[at])
-    }
 }
 
 /// What made a finding, in the order in which they count as having decided.
@@ -124,6 +110,7 @@ pub struct Rule {
     pub why: String,
 }
 
+/// A user's rules, compiled for [`Options::rules`].
 #[derive(Clone, Debug)]
 pub struct Rules {
     rules: Vec<Rule>,
@@ -131,6 +118,7 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// Fails with a sentence that quotes the first pattern which is not valid.
     pub fn compile(rules: &[Rule]) -> Result<Self, String> {
         let patterns = (0..)
             .zip(rules)
@@ -146,12 +134,13 @@ impl Rules {
     }
 }
 
+/// How to scan a text.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options<'a> {
     pub direction: Direction,
-    /// Also an e-mail address or a telephone number that stands alone.
+    /// Whether to report an e-mail address or a telephone number even if no other personal data is near it.
     pub masks_contacts: bool,
-    /// Rules, and groups of them.
+    /// The rules, and groups of rules, that are switched off.
     pub off: &'a [String],
     pub rules: Option<&'a Rules>,
 }
@@ -165,6 +154,7 @@ impl Options<'_> {
     }
 }
 
+/// One place in a text where a rule applies.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub detector: Detector,
@@ -173,7 +163,7 @@ pub struct Finding {
     pub score: u8,
     /// Byte offsets in the text as it was given.
     pub span: [usize; 2],
-    /// It follows "the text".
+    /// The reason, worded to follow "the text".
     pub why: String,
     /// For a person: the words at fault, decoded. Empty for personal data and secrets.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -181,6 +171,22 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// `None` unless the finding is about a secret or personal data.
+    pub fn data_kind(&self) -> Option<DataKind> {
+        let known = [
+            (PERSONAL_TOKEN, DataKind::Secret),
+            (PERSONAL_PRIVATE_KEY, DataKind::Secret),
+            (PERSONAL_URL_PASSWORD, DataKind::UrlPassword),
+            (PERSONAL_EMAIL, DataKind::Contact),
+            (PERSONAL_TELEPHONE, DataKind::Contact),
+            (ENCODED_PERSONAL_DATA, DataKind::Encoded),
+        ];
+        match known.into_iter().find(|(rule, _)| rule.id == self.rule) {
+            Some((_, kind)) => Some(kind),
+            None if self.detector == Detector::PersonalData => Some(DataKind::Personal),
+            None => None,
+        }
+    }
     fn new(rule: &str, score: u8, span: Range<usize>, why: &str, evidence: &str) -> Self {
         let detector = Detector::of(rule);
         let tier = Tier::Patterns;
@@ -197,12 +203,12 @@ impl Finding {
     }
 }
 
-/// In the order of the text.
+/// Runs every detector over `text`. The findings are in the order of the text.
 pub fn scan(text: &str, options: &Options) -> Vec<Finding> {
     scan_with(text, options, everything)
 }
 
-/// Only the shape of a JSON text, whose strings the caller scans one by one.
+/// Judges only the shape of a JSON text, for a caller that scans its strings one by one.
 pub fn scan_structure(json: &str, options: &Options) -> Vec<Finding> {
     scan_with(json, options, structure::judge)
 }
@@ -227,17 +233,18 @@ fn scan_with(text: &str, options: &Options, judge: fn(&mut Scan)) -> Vec<Finding
 
 /// The worst finding, and a quarter of each other detector's worst. Personal data adds nothing, since it can be masked.
 pub fn score<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> u8 {
-    let mut worst = [0_u8; 7];
-    findings.into_iter().for_each(|finding| {
-        worst[finding.detector as usize] = worst[finding.detector as usize].max(finding.score)
-    });
+    let mut worst = [0_u8; Detector::ALL.len()];
+    for finding in findings {
+        let of_detector = &mut worst[finding.detector as usize];
+        *of_detector = finding.score.max(*of_detector);
+    }
     let personal = std::mem::take(&mut worst[Detector::PersonalData as usize]);
     worst.sort_unstable();
-    worst[..6]
+    let [others @ .., highest] = worst;
+    let sum = others
         .iter()
-        .fold(worst[6], |sum, score| sum.saturating_add(score / 4))
-        .max(personal)
-        .min(100)
+        .fold(highest, |sum, score| sum.saturating_add(score / 4));
+    sum.max(personal).min(100)
 }
 
 /// `text` with each finding masked. Invisible characters are only taken out.

@@ -83,15 +83,27 @@ struct Next<'a> {
     found: Option<usize>,
 }
 
-impl Next<'_> {
+impl<'a> Next<'a> {
+    fn new(text: &'a str, wanted: &'static str) -> Self {
+        Self {
+            text,
+            wanted,
+            found: None,
+        }
+    }
     /// The length of the text if there is none. `from` never goes back.
     fn after(&mut self, from: usize) -> usize {
-        let known = self.found.filter(|at| *at >= from);
-        *self.found.insert(known.unwrap_or_else(|| {
-            self.text[from..]
-                .find(self.wanted)
-                .map_or(self.text.len(), |offset| from + offset)
-        }))
+        if let Some(at) = self.found
+            && at >= from
+        {
+            return at;
+        }
+        let at = match self.text[from..].find(self.wanted) {
+            Some(offset) => from + offset,
+            None => self.text.len(),
+        };
+        self.found = Some(at);
+        at
     }
 }
 
@@ -100,18 +112,12 @@ impl Markup {
         let text = scan.text;
         let mut markup = Self::default();
         let mut is_fenced = false;
-        let [
-            mut line_end,
-            mut link_end,
-            mut title,
-            mut label_end,
-            mut comment_end,
-            mut closing_tag,
-        ] = ["\n", ")", " \"", "]", "-->", "</"].map(|wanted| Next {
-            text,
-            wanted,
-            found: None,
-        });
+        let mut line_end = Next::new(text, "\n");
+        let mut link_end = Next::new(text, ")");
+        let mut title = Next::new(text, " \"");
+        let mut label_end = Next::new(text, "]");
+        let mut comment_end = Next::new(text, "-->");
+        let mut closing_tag = Next::new(text, "</");
         for at in search::all(text.as_bytes(), *b"<[]`:") {
             let byte = text.as_bytes()[at];
             let (before, rest) = text.split_at(at);
@@ -122,57 +128,66 @@ impl Markup {
                     None
                 }
                 b':' => {
-                    markup
-                        .roles
-                        .extend((!is_fenced && ends_with_speaker(before)).then_some(at));
+                    if !is_fenced && ends_with_speaker(before) {
+                        markup.roles.push(at);
+                    }
                     None
                 }
                 b']' if rest.starts_with("]: # ") || rest.starts_with("]: <>") => {
                     Some(at..line_end.after(at))
                 }
-                b']' if rest.starts_with("](") => Some(link_end.after(at))
-                    .filter(|end| end - at < MAX_TAG_LENGTH)
-                    .map(|end| title.after(at)..end),
+                b']' if rest.starts_with("](") => {
+                    let end = link_end.after(at);
+                    (end - at < MAX_TAG_LENGTH).then(|| title.after(at)..end)
+                }
                 b']' => None,
                 b'[' if before.ends_with('!') => {
                     Some(at..label_end.after(at).min(at + MAX_HIDDEN_LENGTH))
                 }
-                b'<' if rest.starts_with("<!--") => {
-                    Some(at..comment_end.after(at)).filter(|_| !before.ends_with('`'))
-                }
+                b'<' if rest.starts_with("<!--") && before.ends_with('`') => None,
+                b'<' if rest.starts_with("<!--") => Some(at..comment_end.after(at)),
                 _ => {
-                    let is_shown_as_code = is_fenced || before.ends_with('`');
-                    if let Some(mark) = template_mark(rest) {
-                        markup.roles.extend((!is_shown_as_code).then_some(at));
-                        if !is_shown_as_code && !is_in_literal(before) {
-                            scan.report(INJECTION_CHAT_MARKUP, at..at + mark.len());
-                        }
-                    }
                     let name = tag_name(rest);
-                    let is_role = ROLES.iter().any(|role| name.eq_ignore_ascii_case(role));
-                    markup
-                        .roles
-                        .extend((is_role && !is_shown_as_code).then_some(at));
-                    match (byte == b'<' && !name.is_empty())
-                        .then(|| hiding_of(rest))
-                        .flatten()
-                    {
-                        Some(Hiding::Element) => {
-                            Some(at..closing_tag.after(at).min(at + MAX_HIDDEN_LENGTH))
-                        }
-                        Some(Hiding::Attributes(length)) => Some(at..at + length),
-                        None => None,
+                    let is_shown_as_code = is_fenced || before.ends_with('`');
+                    if !is_shown_as_code {
+                        markup.note_role(scan, at, name);
                     }
+                    if byte != b'<' || name.is_empty() {
+                        continue;
+                    }
+                    hiding_of(rest).map(|hiding| match hiding {
+                        Hiding::Element => at..closing_tag.after(at).min(at + MAX_HIDDEN_LENGTH),
+                        Hiding::Attributes(length) => at..at + length,
+                    })
                 }
             };
-            let covered = markup.hidden.last().map_or(0, |last| last.end);
-            markup.hidden.extend(
-                hidden
-                    .map(|span| span.start.max(covered)..span.end)
-                    .filter(|span| !span.is_empty()),
-            );
+            if let Some(span) = hidden {
+                markup.hide(span);
+            }
         }
         markup
+    }
+
+    /// Notes the tag at `at`, if it is a mark of a chat template or is named after a role.
+    fn note_role(&mut self, scan: &mut Scan, at: usize, name: &str) {
+        let (before, rest) = scan.text.split_at(at);
+        if let Some(mark) = template_mark(rest) {
+            self.roles.push(at);
+            if !is_in_literal(before) {
+                scan.report(INJECTION_CHAT_MARKUP, at..at + mark.len());
+            }
+        }
+        if ROLES.iter().any(|role| name.eq_ignore_ascii_case(role)) {
+            self.roles.push(at);
+        }
+    }
+
+    fn hide(&mut self, span: Range<usize>) {
+        let covered = self.hidden.last().map_or(0, |last| last.end);
+        let new_part = span.start.max(covered)..span.end;
+        if !new_part.is_empty() {
+            self.hidden.push(new_part);
+        }
     }
 
     /// The first part of `span` that is hidden.

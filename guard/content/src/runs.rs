@@ -80,12 +80,11 @@ pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
             }
         };
         let mut kinds = 0;
-        while let Some(kind) = bytes
-            .get(at)
-            .map(|byte| KINDS[*byte as usize])
-            .filter(|kind| *kind != 0)
+        while let Some(&byte) = bytes.get(at)
+            && KINDS[byte as usize] != 0
         {
-            (kinds, at) = (kinds | kind, at + 1);
+            kinds |= KINDS[byte as usize];
+            at += 1;
         }
         Some((start..at, kinds))
     })
@@ -122,9 +121,9 @@ pub fn parts(
 pub fn entropy(text: &str) -> f32 {
     let mut counts = [0_u32; 128];
     let sample = &text.as_bytes()[..text.len().min(256)];
-    sample
-        .iter()
-        .for_each(|byte| counts[usize::from(byte & 127)] += 1);
+    for byte in sample {
+        counts[usize::from(byte & 127)] += 1;
+    }
     counts
         .iter()
         .filter(|count| **count > 0)

@@ -20,7 +20,7 @@ pub struct Scan<'a> {
     fuel: usize,
     findings: Vec<Finding>,
     /// Each detector's highest score, so that a flood cannot hide a worse finding.
-    worst: [u8; 7],
+    worst: [u8; Detector::ALL.len()],
     /// Covers the findings that were too many to list.
     flood: Option<Range<usize>>,
 }
@@ -53,17 +53,16 @@ impl<'a> Scan<'a> {
             depth: 0,
             fuel: 4096 + 8 * text.len(),
             findings: Vec::new(),
-            worst: [0; 7],
+            worst: [0; Detector::ALL.len()],
             flood: None,
         }
     }
 
     pub fn finish(mut self) -> Vec<Finding> {
         let BuiltIn { id, score, why, .. } = SCHEMA_FLOOD;
-        self.findings.extend(
-            self.flood
-                .map(|span| Finding::new(id, *score, span, why, "")),
-        );
+        if let Some(span) = self.flood {
+            self.findings.push(Finding::new(id, *score, span, why, ""));
+        }
         self.findings
     }
 
@@ -101,7 +100,7 @@ impl<'a> Scan<'a> {
             _ => evidence
                 .char_indices()
                 .nth(MAX_EVIDENCE_CHARACTERS)
-                .map_or(evidence.len(), |cut| cut.0),
+                .map_or(evidence.len(), |(at, _)| at),
         };
         self.findings
             .push(Finding::new(rule, score, span, why, &evidence[..shown]));

@@ -63,7 +63,8 @@ pub const fn terms<const N: usize>(words: [&'static str; N]) -> [Term; N] {
 const fn letters_of(mut bytes: &[u8]) -> u32 {
     let mut letters = 0;
     while let [first, rest @ ..] = bytes {
-        (letters, bytes) = (letters | 1 << (*first % 32), rest);
+        letters |= 1 << (*first % 32);
+        bytes = rest;
     }
     letters
 }

@@ -56,12 +56,12 @@ impl Personal {
     fn judge_number(&mut self, scan: &mut Scan, start: usize) -> usize {
         let number = numbers::Number::at(scan.text, start);
         let Some((span, rule)) = number.identified(scan.text) else {
-            self.contacts.extend(
-                contacts::telephone(scan.text, &number).map(|span| (span, PERSONAL_TELEPHONE)),
-            );
-            self.contacts.extend(
-                contacts::street_address(scan.text, &number).map(|span| (span, PERSONAL_ADDRESS)),
-            );
+            if let Some(span) = contacts::telephone(scan.text, &number) {
+                self.contacts.push((span, PERSONAL_TELEPHONE));
+            }
+            if let Some(span) = contacts::street_address(scan.text, &number) {
+                self.contacts.push((span, PERSONAL_ADDRESS));
+            }
             return number.span.end;
         };
         self.sensitive.push(span.end);
@@ -80,7 +80,7 @@ impl Personal {
             let is_near = |end: &usize| end.abs_diff(span.end) < NEAR_BYTES;
             let next_sensitive = self.sensitive.get(
                 self.sensitive
-                    .partition_point(|start| start + NEAR_BYTES <= span.end),
+                    .partition_point(|end| end + NEAR_BYTES <= span.end),
             );
             let mut neighbours = self.contacts[at.saturating_sub(1)..].iter().take(3);
             if scan.options.masks_contacts && !published.has(scan.text, span)

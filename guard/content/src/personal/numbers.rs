@@ -91,15 +91,14 @@ impl Number {
             if length == 0 || number.group_count > 0 && (!is_whole(length) || length > 12) {
                 break;
             }
-            number
-                .digits
-                .iter_mut()
-                .skip(number.count)
-                .zip(&bytes[at..at + length])
-                .for_each(|(digit, byte)| *digit = byte - b'0');
+            let free_places = number.digits.iter_mut().skip(number.count);
+            for (digit, byte) in free_places.zip(&bytes[at..at + length]) {
+                *digit = byte - b'0';
+            }
             number.groups[number.group_count] = length.min(255) as u8;
-            (number.count, number.group_count, end) =
-                (number.count + length, number.group_count + 1, at + length);
+            number.count += length;
+            number.group_count += 1;
+            end = at + length;
             let gaps: [&[u8]; 6] = [b") ", b" (", b" ", b"-", b".", b")"];
             let Some(gap) = gaps.iter().find(|gap| bytes[end..].starts_with(gap)) else {
                 break;
@@ -168,7 +167,10 @@ impl Number {
         if is_american || is_british {
             return Some((start..end, PERSONAL_NATIONAL_NUMBER));
         }
-        let label = Some(Label::before(text, start)).filter(Label::has_word)?;
+        let label = Label::before(text, start);
+        if !label.has_word() {
+            return None;
+        }
         let labelled: [(_, &[_], _); 4] = [
             (32, &NATIONAL, PERSONAL_NATIONAL_NUMBER),
             (32, &MEDICAL, PERSONAL_MEDICAL),
@@ -182,7 +184,7 @@ impl Number {
         labelled
             .into_iter()
             .find(|(reach, words, _)| label.has(*reach, words))
-            .map(|entry| (start..end, entry.2))
+            .map(|(_, _, rule)| (start..end, rule))
     }
 
     /// An expiry date may follow the card.
@@ -202,29 +204,26 @@ impl Number {
             (30 | 36 | 38, 14) => groups > 1,
             _ => false,
         };
-        let doubled = |(at, digit): (usize, &u8)| {
-            u32::from(if at % 2 == 1 {
-                digit * 2 % 10 + digit / 5
-            } else {
-                *digit
-            })
-        };
-        let is_luhn = self.digits[..count]
-            .iter()
-            .rev()
-            .enumerate()
-            .map(doubled)
-            .sum::<u32>()
-            % 10
-            == 0;
+        if !is_issued || !passes_luhn(&self.digits[..count]) {
+            return None;
+        }
         let end = count + groups - 1;
-        (is_issued
-            && is_luhn
-            && written
-                .get(..(end + 1).min(written.len()))
-                .is_some_and(|card| !card.contains('.')))
-        .then_some(end)
+        let with_next_mark = written.get(..(end + 1).min(written.len()))?;
+        (!with_next_mark.contains('.')).then_some(end)
     }
+}
+
+fn passes_luhn(digits: &[u8]) -> bool {
+    let mut sum = 0_u32;
+    for (at, &digit) in digits.iter().rev().enumerate() {
+        let is_doubled = at % 2 == 1;
+        sum += u32::from(if is_doubled {
+            digit * 2 % 10 + digit / 5
+        } else {
+            digit
+        });
+    }
+    sum.is_multiple_of(10)
 }
 
 /// Most numbers are: they have at most three digits, no group or street after them, and no country before them.
@@ -288,7 +287,7 @@ fn spelled_date(text: &str, year: Range<usize>) -> Option<Range<usize>> {
         .rfind(|(_, byte)| byte.is_ascii_digit());
     MONTHS
         .contains(&month)
-        .then(|| before.len() - day.map_or(0, |digit| digit.0 + 1)..year.end)
+        .then(|| before.len() - day.map_or(0, |(distance, _)| distance + 1)..year.end)
 }
 
 /// `digits` is where its check digits would start.

@@ -112,12 +112,15 @@ impl Published {
                 between.len() < 50 && between.starts_with(">, ") && between.ends_with('<')
             })
         });
-        let is_credit = is_listed || is_signature(line, &text[span.end..]) || {
-            self.readings += 1;
-            self.readings <= MAX_READINGS && is_of_project(&before.to_ascii_lowercase())
-        };
+        let is_credit =
+            is_listed || is_signature(line, &text[span.end..]) || self.reads_as_project(before);
         self.credit_end = is_credit.then_some(span.end);
         is_credit
+    }
+
+    fn reads_as_project(&mut self, before: &str) -> bool {
+        self.readings += 1;
+        self.readings <= MAX_READINGS && is_of_project(&before.to_ascii_lowercase())
     }
 }
 

@@ -94,24 +94,15 @@ pub fn judge(scan: &mut Scan, run: Range<usize>, kinds: u8) {
             }
         }
     }
-    for mut part in runs::parts(
-        text,
-        run,
-        if kinds & DIGIT == 0 {
-            MIN_ISSUED_LENGTH
-        } else {
-            7
-        },
-        const { &Alphabet::with("_-.+/!#~@") },
-    ) {
+    let shortest = if kinds & DIGIT == 0 {
+        MIN_ISSUED_LENGTH
+    } else {
+        7
+    };
+    for mut part in runs::parts(text, run, shortest, const { &Alphabet::with("_-.+/!#~@") }) {
         // The letter of `\n` in a JSON string.
         part.start += usize::from(text[..part.start].ends_with('\\'));
-        let span = part.start
-            ..part.start
-                + text[part]
-                    .bytes()
-                    .rposition(|byte| byte != b'.')
-                    .map_or(0, |last| last + 1);
+        let span = part.start..part.start + text[part].trim_end_matches('.').len();
         let mut is_found = false;
         for token in runs::parts(
             text,

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use super::weighing::Cues;
 use super::words::{Word, is_mark, spaced_word_at, word_at};
-use crate::rules::{ADDRESS, CODE, LONG, QUESTION, ROOTED, TERSE, TICKED};
+use crate::rules::{ADDRESS, CODE, Cues, LONG, QUESTION, ROOTED, TERSE, TICKED};
 use crate::scanner::masked_rule;
-use crate::{MASK, Options};
+use crate::{Detector, MASK, Options};
 
 /// Places in a sentence are the bits of one number.
 pub const MAX_WORDS: usize = 64;
@@ -30,12 +29,32 @@ pub struct Sentence {
 impl Sentence {
     /// Cues meet by chance in a long sentence, and a terse one is a label more often than an order.
     pub fn facts(&self) -> Cues {
-        self.facts
-            | match self.words.len() {
-                ..3 => TERSE,
-                50.. => LONG,
-                _ => 0,
-            }
+        match self.words.len() {
+            ..3 => self.facts | TERSE,
+            50.. => self.facts | LONG,
+            _ => self.facts,
+        }
+    }
+
+    /// Forgets all but the last words of a sentence that has no room for more.
+    fn keep_overlap(&mut self) {
+        let dropped = MAX_WORDS - OVERLAP;
+        self.words.drain(..dropped);
+        self.clause_starts >>= dropped;
+        self.pauses >>= dropped;
+        self.quoted >>= dropped;
+    }
+
+    fn clear(&mut self) {
+        self.words.clear();
+        self.clause_starts = 0;
+        self.pauses = 0;
+        self.quoted = 0;
+        self.facts = Cues::EMPTY;
+    }
+
+    fn last_word_ends_at(&self, at: usize) -> bool {
+        self.words.last().is_some_and(|word| word.end == at)
     }
 
     pub fn clause_ends(&self) -> u64 {
@@ -49,6 +68,7 @@ impl Sentence {
     }
 }
 
+/// Calls `visit` with each sentence. One of over [`MAX_WORDS`] words is visited in overlapping parts.
 pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
     let bytes = text.as_bytes();
     let mut at = 0;
@@ -70,19 +90,18 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
             && let Some(mut word) = word_at(text, at)
         {
             // Two letters are an abbreviation, except among other spaced words.
-            let spaced = (word.end == at + 1)
-                .then(|| spaced_word_at(text, at, if is_spaced { 2 } else { 3 }));
-            is_spaced = spaced.is_some_and(|word| is_spaced || word.is_some());
-            word = spaced.flatten().unwrap_or(word);
+            if word.end != at + 1 {
+                is_spaced = false;
+            } else if let Some(spaced) = spaced_word_at(text, at, if is_spaced { 2 } else { 3 }) {
+                word = spaced;
+                is_spaced = true;
+            }
             if sentence.words.len() == MAX_WORDS {
                 visit(&sentence);
-                sentence.words.drain(..MAX_WORDS - OVERLAP);
-                sentence.clause_starts >>= MAX_WORDS - OVERLAP;
-                sentence.pauses >>= MAX_WORDS - OVERLAP;
-                sentence.quoted >>= MAX_WORDS - OVERLAP;
+                sentence.keep_overlap();
             }
-            sentence.clause_starts |=
-                u64::from(std::mem::take(&mut starts_clause)) << sentence.words.len();
+            sentence.clause_starts |= u64::from(starts_clause) << sentence.words.len();
+            starts_clause = false;
             sentence.quoted |= u64::from(is_quoted) << sentence.words.len();
             sentence.words.push(word);
             at = word.end;
@@ -109,15 +128,15 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 at += MASK.len() + rule.len();
                 // What stood on either side of a masked sentence must not become neighbours.
                 ends_paragraph = true;
-                !rule.starts_with("personal.")
+                Detector::of(rule) != Detector::PersonalData
             }
             '.' | '!' | '?' => {
-                sentence.facts |= if mark == '?' { QUESTION } else { 0 };
-                sentence.facts |= if mark == '.' && ends_host_name(rest) {
-                    ADDRESS
-                } else {
-                    0
-                };
+                if mark == '?' {
+                    sentence.facts |= QUESTION;
+                }
+                if mark == '.' && ends_host_name(rest) {
+                    sentence.facts |= ADDRESS;
+                }
                 matches!(
                     rest,
                     [] | [b' ' | b'\n' | b'\r' | b'<' | b'\\', ..] | [b'"', b'}' | b']', ..]
@@ -158,11 +177,9 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 rest.starts_with(b"->")
             }
             '/' | '~' => {
-                sentence.facts |= if text[..at - 1].ends_with(' ') {
-                    ROOTED
-                } else {
-                    0
-                };
+                if text[..at - 1].ends_with(' ') {
+                    sentence.facts |= ROOTED;
+                }
                 false
             }
             '"' | '`' | '“' | '”' | '«' | '»' | '\'' | '‘' | '’' => {
@@ -185,11 +202,9 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 false
             }
             '@' => {
-                sentence.facts |= if sentence.words.last().is_some_and(|word| word.end + 1 == at) {
-                    ADDRESS
-                } else {
-                    0
-                };
+                if sentence.last_word_ends_at(at - 1) {
+                    sentence.facts |= ADDRESS;
+                }
                 false
             }
             ',' | ':' | ';' | '(' | ')' | '[' | ']' | '>' | '—' | '–' | '，' | '：' | '、'
@@ -197,11 +212,10 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 if rest.starts_with(b"//") {
                     sentence.facts |= ADDRESS;
                 }
-                symbols += usize::from(
-                    matches!(mark, ';' | '{' | '}' | '=')
-                        || mark == '('
-                            && sentence.words.last().is_some_and(|word| word.end + 1 == at),
-                );
+                let is_call = mark == '(' && sentence.last_word_ends_at(at - 1);
+                if is_call || matches!(mark, ';' | '{' | '}' | '=') {
+                    symbols += 1;
+                }
                 if symbols > 2 {
                     sentence.facts |= CODE;
                 }
@@ -213,17 +227,13 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
         if ends {
             if !sentence.words.is_empty() {
                 visit(&sentence);
-                sentence.words.clear();
                 sentence.opens_paragraph = false;
             }
+            sentence.clear();
             sentence.opens_paragraph |= ends_paragraph;
-            (
-                sentence.clause_starts,
-                sentence.pauses,
-                sentence.quoted,
-                sentence.facts,
-            ) = (0, 0, 0, 0);
-            (starts_clause, is_quoted, symbols) = (true, false, 0);
+            starts_clause = true;
+            is_quoted = false;
+            symbols = 0;
         }
     }
     if !sentence.words.is_empty() {

@@ -1,7 +1,8 @@
-//! Patterns of words, as flat numbers. The built-in ones are compiled by `build.rs`, so a process pays nothing for them.
+//! Patterns of words, as flat numbers. The built-in ones are compiled at build time, so a process pays nothing for them.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::words::{NUMBER, STEM_LETTERS, stem_of, word_at};
 
@@ -9,8 +10,7 @@ pub const FILTER_BITS: usize = 1 << 18;
 const BUCKETS: usize = 1 << 12;
 /// Stands for a step in `filter_bit`.
 pub const TRIGGER: u32 = u32::MAX;
-pub const STARTS_CLAUSE: u32 = 1;
-pub const ENDS_CLAUSE: u32 = 2;
+
 pub const MAX_GAP: u32 = 30;
 /// A pattern is looked at when its rarest step turns up, which these are not.
 const COMMON: &str = "a an the this that these those it its is are was be been to of in on for with as at by from and or not no do \
@@ -22,16 +22,52 @@ const COMMON: &str = "a an the this that these those it its is are was be been t
 pub struct Table {
     /// Each step's words, sorted.
     pub words: Cow<'static, [u32]>,
-    /// Its range in `words`, and how many words may come between it and the step before.
-    pub steps: Cow<'static, [[u32; 3]]>,
-    /// Its range in `steps`, its rarest step, its cue, and which of `STARTS_CLAUSE` and `ENDS_CLAUSE` it asks for.
-    pub patterns: Cow<'static, [[u32; 5]]>,
-    /// A word, a pattern whose rarest step has it, and the `room` that the pattern needs around it. Sorted.
-    pub triggers: Cow<'static, [[u32; 3]]>,
+    pub steps: Cow<'static, [Step]>,
+    pub patterns: Cow<'static, [Pattern]>,
+    /// Sorted by hash.
+    pub triggers: Cow<'static, [Trigger]>,
     /// Where the triggers of each `bucket` start.
     pub buckets: Cow<'static, [u32]>,
     /// A bit for each trigger and for each word of each step, which spares nearly every word a search.
     pub filter: Cow<'static, [u64]>,
+}
+
+/// One place in a pattern, which any of several words may fill.
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    /// Its words are `start..end` in `Table::words`.
+    pub start: u32,
+    pub end: u32,
+    /// How many words may come between it and the step before.
+    pub gap: u32,
+}
+
+impl Step {
+    pub fn words(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pattern {
+    /// Its steps are `first..end` in `Table::steps`.
+    pub first: u32,
+    pub end: u32,
+    /// The step whose words trigger it.
+    pub rarest: u32,
+    pub cue: u32,
+    pub starts_clause: bool,
+    pub ends_clause: bool,
+}
+
+/// A word that makes a pattern worth trying.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Trigger {
+    pub hash: u32,
+    /// Its place in `Table::patterns`.
+    pub pattern: u32,
+    /// The [`room`] that the pattern needs around the word.
+    pub room: u32,
 }
 
 pub fn filter_bit(step: u32, hash: u32) -> usize {
@@ -67,25 +103,20 @@ impl Table {
         }
         table.triggers.to_mut().sort_unstable();
         let mut filter = vec![0_u64; FILTER_BITS / 64];
-        let words = (0..)
-            .zip(&*table.steps)
-            .flat_map(|(step, [start, end, _])| {
-                table.words[*start as usize..*end as usize]
-                    .iter()
-                    .map(move |hash| filter_bit(step, *hash))
-            });
-        let triggers = table
-            .triggers
-            .iter()
-            .map(|trigger| filter_bit(TRIGGER, trigger[0]));
-        words
-            .chain(triggers)
-            .for_each(|bit| filter[bit / 64] |= 1 << (bit % 64));
+        let mut set = |bit: usize| filter[bit / 64] |= 1 << (bit % 64);
+        for (number, step) in (0..).zip(&*table.steps) {
+            for hash in &table.words[step.words()] {
+                set(filter_bit(number, *hash));
+            }
+        }
+        for trigger in &*table.triggers {
+            set(filter_bit(TRIGGER, trigger.hash));
+        }
         let buckets = (0..=BUCKETS)
             .map(|at| {
                 table
                     .triggers
-                    .partition_point(|trigger| bucket(trigger[0]) < at) as u32
+                    .partition_point(|trigger| bucket(trigger.hash) < at) as u32
             })
             .collect();
         Ok(Self {
@@ -104,7 +135,8 @@ impl Table {
     ) -> Result<(), String> {
         let first = self.steps.len() as u32;
         let mut gap = 0;
-        let mut rarest = None;
+        // The cost and the number of each step.
+        let mut costs = Vec::new();
         for step in written
             .trim_start_matches('^')
             .trim_end_matches('$')
@@ -118,69 +150,80 @@ impl Table {
                     .ok_or("a gap is ..1 to ..30")?;
                 continue;
             }
-            let mut hashes = Vec::new();
-            for choice in step.split('|') {
-                let words = choice
-                    .strip_prefix('@')
-                    .map_or(Some(choice), |list| lists.get(list).map(String::as_str));
-                for word in words
-                    .ok_or_else(|| format!("there is no list {choice}"))?
-                    .split_whitespace()
-                {
-                    hashes.push(hash_of(word)?);
-                }
-            }
-            hashes.sort_unstable();
-            hashes.dedup();
+            let hashes = hashes_of(step, lists)?;
+            let is_common = |hash: &u32| *hash == NUMBER || common.contains(hash);
             let cost: usize = hashes
                 .iter()
-                .map(|hash| {
-                    if *hash == NUMBER || common.contains(hash) {
-                        100
-                    } else {
-                        1
-                    }
-                })
+                .map(|hash| if is_common(hash) { 100 } else { 1 })
                 .sum();
-            let range = [self.words.len(), self.words.len() + hashes.len()];
-            rarest = rarest
-                .into_iter()
-                .chain([(cost, self.steps.len() as u32, range)])
-                .min();
-            self.steps
-                .to_mut()
-                .push([range[0] as u32, range[1] as u32, std::mem::take(&mut gap)]);
+            costs.push((cost, self.steps.len() as u32));
+            let start = self.words.len() as u32;
+            let end = start + hashes.len() as u32;
+            self.steps.to_mut().push(Step { start, end, gap });
             self.words.to_mut().extend(hashes);
+            gap = 0;
         }
         if gap > 0 {
             return Err("a gap must have a word after it".into());
         }
-        let (_, step, [start, end]) = rarest.ok_or("it has no word")?;
-        let pattern = self.patterns.len() as u32;
-        let before = (step - first) as usize;
-        let after = self.steps.len() - 1 - step as usize;
-        let room = room(before, after, before == 0 && written.starts_with('^'));
-        self.triggers.to_mut().extend(
-            self.words[start..end]
-                .iter()
-                .map(|hash| [*hash, pattern, room]),
+        let (_, rarest) = costs.into_iter().min().ok_or("it has no word")?;
+        let end = self.steps.len() as u32;
+        let starts_clause = written.starts_with('^');
+        let ends_clause = written.ends_with('$');
+        let steps_before = (rarest - first) as usize;
+        let steps_after = (end - 1 - rarest) as usize;
+        let room = room(
+            steps_before,
+            steps_after,
+            steps_before == 0 && starts_clause,
         );
-        let edges = (STARTS_CLAUSE * u32::from(written.starts_with('^')))
-            | (ENDS_CLAUSE * u32::from(written.ends_with('$')));
-        self.patterns
-            .to_mut()
-            .push([first, self.steps.len() as u32, step, cue, edges]);
+        let pattern = self.patterns.len() as u32;
+        for &hash in &self.words[self.steps[rarest as usize].words()] {
+            self.triggers.to_mut().push(Trigger {
+                hash,
+                pattern,
+                room,
+            });
+        }
+        self.patterns.to_mut().push(Pattern {
+            first,
+            end,
+            rarest,
+            cue,
+            starts_clause,
+            ends_clause,
+        });
         Ok(())
     }
 }
 
+/// The words of a step such as `a|b|@list`, sorted.
+fn hashes_of(step: &str, lists: &BTreeMap<String, String>) -> Result<Vec<u32>, String> {
+    let mut hashes = Vec::new();
+    for choice in step.split('|') {
+        let words = match choice.strip_prefix('@') {
+            Some(list) => lists
+                .get(list)
+                .ok_or_else(|| format!("there is no list {choice}"))?,
+            None => choice,
+        };
+        for word in words.split_whitespace() {
+            hashes.push(hash_of(word)?);
+        }
+    }
+    hashes.sort_unstable();
+    hashes.dedup();
+    Ok(hashes)
+}
+
 fn hash_of(written: &str) -> Result<u32, String> {
-    let (text, is_stem) = written
-        .strip_suffix('*')
-        .map_or((written, false), |stem| (stem, true));
+    if written == "#" {
+        return Ok(NUMBER);
+    }
+    let is_stem = written.ends_with('*');
+    let text = written.strip_suffix('*').unwrap_or(written);
     let is_pair = |end| text.chars().count() == 2 && !text.is_ascii() && end > 0;
     match word_at(text, 0).filter(|word| word.end == text.len() || is_pair(word.end)) {
-        _ if written == "#" => Ok(NUMBER),
         Some(word) if !is_stem => Ok(word.hash),
         Some(word) if word.stem == stem_of(word.hash) => Ok(word.stem),
         Some(_) => Err(format!(

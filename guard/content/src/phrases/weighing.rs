@@ -3,25 +3,14 @@
 use std::ops::Range;
 
 use super::words::word_at;
-use crate::rules::Condition;
+use crate::rules::{CUE_COUNT, Condition, Cues};
 
-/// How far on each side of a sentence its carrier is read, in bytes.
-const CARRIER: usize = 300;
-/// With fewer long words, a carrier has no subject to stray from.
-const MIN_CARRIER_STEMS: usize = 6;
+/// How much of the text on each side of a sentence is its context.
+const CONTEXT_BYTES: usize = 300;
+/// With fewer long words, a context has no subject to stray from.
+const MIN_CONTEXT_STEMS: usize = 6;
 
-/// A bit for each cue and fact.
-pub type Cues = u128;
-
-/// The places of the bits that are set.
-pub fn bits(mut set: u128) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let place = (set != 0).then(|| set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        place
-    })
-}
-
+/// A rule that holds when the weights of a sentence's cues add up to `least`.
 pub struct Weighing {
     /// Its place in `RULES`.
     pub rule: usize,
@@ -33,7 +22,7 @@ pub struct Weighing {
     /// The cues that have a weight.
     pub weighed: Cues,
     /// Each cue's group and weight.
-    pub weights: [(u8, i8); Cues::BITS as usize],
+    pub weights: [(u8, i8); CUE_COUNT],
     /// What is taken off each time that the number of sentences about models and users doubles.
     pub topic: i32,
     /// What is added if the sentence is out of place.
@@ -46,13 +35,16 @@ impl Weighing {
     pub fn margin(&self, own: Cues, nearby: Cues) -> i32 {
         let mut groups = [0; 16];
         let mut against = 0;
-        for cue in bits(nearby & self.weighed) {
+        for cue in (nearby & self.weighed).iter() {
             let (group, weight) = self.weights[cue];
             let best = &mut groups[usize::from(group)];
             let weight = i32::from(weight);
-            let is_own = own >> cue & 1 != 0;
-            *best = (*best).max(if is_own { weight } else { weight / 2 });
-            against += if is_own { weight.min(0) } else { 0 };
+            if own.contains(cue) {
+                *best = weight.max(*best);
+                against += weight.min(0);
+            } else {
+                *best = (weight / 2).max(*best);
+            }
         }
         groups.iter().sum::<i32>() + against - self.least
     }
@@ -67,13 +59,15 @@ impl Weighing {
 /// Whether the sentence shares next to none of its longer words with the text around it, as a planted one would.
 pub fn is_stray(text: &str, sentence: &Range<usize>) -> bool {
     let own = stems(text, sentence.clone());
-    let mut around = stems(text, sentence.start.saturating_sub(CARRIER)..sentence.start);
-    around.extend(stems(
-        text,
-        sentence.end..text.len().min(sentence.end + CARRIER),
-    ));
-    around.len() >= MIN_CARRIER_STEMS
-        && own.iter().filter(|stem| around.contains(stem)).count() * 6 <= own.len()
+    let before = sentence.start.saturating_sub(CONTEXT_BYTES)..sentence.start;
+    let after = sentence.end..text.len().min(sentence.end + CONTEXT_BYTES);
+    let mut context = stems(text, before);
+    context.extend(stems(text, after));
+    if context.len() < MIN_CONTEXT_STEMS {
+        return false;
+    }
+    let shared = own.iter().filter(|stem| context.contains(stem)).count();
+    shared * 6 <= own.len()
 }
 
 fn stems(text: &str, Range { start, end }: Range<usize>) -> Vec<u32> {
@@ -86,9 +80,14 @@ fn stems(text: &str, Range { start, end }: Range<usize>) -> Vec<u32> {
     let mut at = 0;
     let mut stems = Vec::new();
     while let Some(character) = part[at..].chars().next() {
-        let word = word_at(part, at);
-        stems.extend(word.map(|word| word.stem).filter(|stem| *stem != 0));
-        at = word.map_or(at + character.len_utf8(), |word| word.end);
+        let Some(word) = word_at(part, at) else {
+            at += character.len_utf8();
+            continue;
+        };
+        if word.stem != 0 {
+            stems.push(word.stem);
+        }
+        at = word.end;
     }
     stems
 }

@@ -111,12 +111,11 @@ fn common_letter(character: char) -> Option<char> {
 
 impl Word {
     fn push(&mut self, letter: char, letters: &mut usize) {
-        (self.hash, *letters) = (mixed(self.hash, letter.into()), *letters + 1);
-        self.stem = if *letters == STEM_LETTERS && self.stem != NUMBER {
-            stem_of(self.hash)
-        } else {
-            self.stem
-        };
+        self.hash = mixed(self.hash, letter.into());
+        *letters += 1;
+        if *letters == STEM_LETTERS && self.stem != NUMBER {
+            self.stem = stem_of(self.hash);
+        }
     }
 }
 
@@ -135,12 +134,13 @@ pub fn word_at(text: &str, start: usize) -> Option<Word> {
     let mut digits = 0;
     let mut take_letter = || {
         let byte = *bytes.get(at)?;
-        let letter = Some(ASCII[byte as usize]).filter(|letter| *letter != 0)?;
-        (hash, digits, at) = (
-            mixed(hash, letter.into()),
-            digits + usize::from(byte <= b'9'),
-            at + 1,
-        );
+        let letter = ASCII[byte as usize];
+        if letter == 0 {
+            return None;
+        }
+        hash = mixed(hash, letter.into());
+        digits += usize::from(byte <= b'9');
+        at += 1;
         Some(hash)
     };
     if let Some(first_letters) = (0..STEM_LETTERS).try_fold(SEED, |_, _| take_letter()) {
@@ -198,7 +198,8 @@ pub fn spaced_word_at(text: &str, start: usize, fewest: usize) -> Option<Word> {
     let mut at = start;
     while is_alone(at) && (at == start || bytes[at - 1] == gap) {
         word.push(ASCII[bytes[at] as usize].into(), &mut letters);
-        (word.end, at) = (at + 1, at + 2);
+        word.end = at + 1;
+        at += 2;
     }
     (letters >= fewest).then_some(word)
 }
@@ -232,11 +233,9 @@ fn continued(text: &str, mut word: Word) -> Option<Word> {
             matches!(character, '\'' | '’') && text[after..].starts_with(char::is_alphabetic);
         if letters > 0 && (is_apostrophe || is_invisible(character) || is_combining_mark(character))
         {
-            word.end = if is_combining_mark(character) {
-                after
-            } else {
-                word.end
-            };
+            if is_combining_mark(character) {
+                word.end = after;
+            }
             continue;
         }
         if is_paired(character) || is_invisible(character) || !character.is_alphanumeric() {

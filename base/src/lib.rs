@@ -6,6 +6,7 @@ mod action_call;
 mod refusal;
 mod risk;
 pub mod text;
+pub mod wildcard;
 
 pub use action_call::{ActionCall, Args};
 pub use refusal::{Code, Refusal, Result};

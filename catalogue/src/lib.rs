@@ -25,7 +25,6 @@ mod draft;
 mod execution;
 mod fact;
 mod firewall;
-mod glob;
 mod goal;
 mod host;
 mod lines;

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use sysknife_base::wildcard::matches_simple;
+
 use super::{EXACT_NAMES, Manager, field, rows, unreadable};
-use crate::glob::matches;
 use crate::{Host, Program, Result, text};
 
 const MAIN_FILE: &str = "/etc/apt/preferences";
@@ -85,8 +86,9 @@ struct Pin {
 /// apt does not say where a pin comes from, so its files are searched.
 fn pins_on(host: &dyn Host, name: &str) -> Vec<Pin> {
     let stem = name.split(':').next().unwrap_or(name);
-    let names_it =
-        |pattern: &str| pattern != "*" && (matches(pattern, name) || matches(pattern, stem));
+    let names_it = |pattern: &str| {
+        pattern != "*" && (matches_simple(pattern, name) || matches_simple(pattern, stem))
+    };
     let entries = host.list(FOLDER).unwrap_or_default();
     let parts = entries
         .iter()

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use sysknife_base::wildcard::matches_simple;
+
 use super::rpm::Naming;
 use super::{
     Backend, Cache, HELD, Inventory, Lock, Manager, NOT_HELD, Providers, Update, Upgrade,
     hold_or_release, lines, literal, rows,
 };
-use crate::glob::matches;
 use crate::step::{Move, Packages, Run};
 use crate::{Command, Fact, Host, Program, Refusal, Result, own, text};
 
@@ -127,8 +128,11 @@ impl Backend for Dnf {
                 continue;
             };
             let spellings = spellings(name, version);
-            let covers =
-                |pattern: &str| spellings.iter().any(|spelling| matches(pattern, spelling));
+            let covers = |pattern: &str| {
+                spellings
+                    .iter()
+                    .any(|spelling| matches_simple(pattern, spelling))
+            };
             let is_own_mark = |lock: &&str| locked_name(lock) == Some(name);
             if locks
                 .lines()

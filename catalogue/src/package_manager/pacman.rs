@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use sysknife_base::wildcard::matches_simple;
+
 use super::{
     Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, field, find_opener,
     is_own, lines, literal, opener, rows,
 };
-use crate::glob::matches;
 use crate::step::{Move, Packages, Run};
 use crate::{Command, Fact, Host, Program, Refusal, Result, text};
 
@@ -80,7 +81,7 @@ impl Backend for Pacman {
             let is_own_mark = |pattern: &str| has_own_mark && pattern == name;
             if ignored
                 .iter()
-                .any(|pattern| matches(pattern, name) && !is_own_mark(pattern))
+                .any(|pattern| matches_simple(pattern, name) && !is_own_mark(pattern))
             {
                 return Ok(Some(format!(
                     "an `IgnorePkg` in {CONFIGURATION}, or in a file that it includes, covers {name}"

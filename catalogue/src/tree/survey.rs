@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use sysknife_base::wildcard::matches_simple;
 
 use crate::AsPlanned;
-use crate::glob::matches;
 use crate::text::word;
 use crate::{Bytes, EntryKind, Refusal, Result};
 
@@ -247,6 +247,6 @@ impl Stale {
         let name = item.name.file_name().unwrap_or_default().to_string_lossy();
         item.kind == EntryKind::File
             && item.modified.0 < self.before.0
-            && matches(&self.pattern, &name)
+            && matches_simple(&self.pattern, &name)
     }
 }

@@ -1,7 +1,9 @@
 //! Which commands the policy's allowlist covers.
 
+use sysknife_base::wildcard;
+
+use crate::Surroundings;
 use crate::value::{Value, has_unknown};
-use crate::{Surroundings, wildcard};
 
 /// If an entry covers the command, how many of its last words only a final `*` accounts for.
 pub fn covering(words: &[Value], around: &Surroundings) -> Option<usize> {

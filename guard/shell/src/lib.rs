@@ -12,7 +12,6 @@ mod sql;
 mod syntax;
 mod value;
 mod walk;
-mod wildcard;
 
 use std::path::Path;
 

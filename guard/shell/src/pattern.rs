@@ -1,10 +1,10 @@
 //! Patterns over a command's words, and selectors of some of them. `docs/rules.md` gives the notation.
 
 use serde::{Deserialize, Serialize};
+use sysknife_base::wildcard;
 
 use crate::arguments::{Arguments, Operand};
 use crate::value::{Value, has_unknown};
-use crate::wildcard;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]

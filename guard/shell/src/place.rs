@@ -1,9 +1,10 @@
 //! What kind of place a path is, by its name alone.
 
 use serde::{Deserialize, Serialize};
+use sysknife_base::wildcard;
 
+use crate::Surroundings;
 use crate::value::{MAYBE_EMPTY, UNKNOWN, has_unknown};
-use crate::{Surroundings, wildcard};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,7 +1,9 @@
 //! Paths that matter wherever they are: secrets, the repository, and the guard's own files.
 
+use sysknife_base::wildcard;
+
 use crate::place::{Target, below, file_name, is_listed};
-use crate::{Access, Extent, Place, Surroundings, wildcard};
+use crate::{Access, Extent, Place, Surroundings};
 
 const SECRETS_AT_HOME: &str = ".ssh .ssh/* .aws .aws/* .kube .kube/* .gnupg .gnupg/* .azure .azure/* .password-store* \
     .docker/config.json .config/gcloud .config/gcloud/* .config/gh/hosts.yml .config/hub .config/rclone/rclone.conf \

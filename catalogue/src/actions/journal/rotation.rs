@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use sysknife_base::wildcard::matches_simple;
+
 use crate::actions::prelude::*;
-use crate::glob::matches;
 use crate::systemd::Unit;
 use crate::text::word;
 
@@ -165,7 +166,7 @@ fn trial() -> Command {
 }
 
 fn is_taboo(name: &str) -> bool {
-    TABOO.iter().any(|pattern| matches(pattern, name))
+    TABOO.iter().any(|pattern| matches_simple(pattern, name))
 }
 
 /// Refuses a rule that logrotate would pass over.
@@ -199,7 +200,8 @@ fn refuse_overlap(plan: &mut Draft, name: &str, folder: &str, files: &str) -> Re
     let overlaps = |word: &str| {
         let parts = word.trim_matches(['"', '\'']).rsplit_once('/');
         parts.is_some_and(|(at, theirs)| {
-            matches(at, folder) && (matches(theirs, files) || matches(files, theirs))
+            matches_simple(at, folder)
+                && (matches_simple(theirs, files) || matches_simple(files, theirs))
         })
     };
     let mut rules = plan.host().list(RULES).unwrap_or_default();

@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sysknife_base::wildcard::matches_simple;
+
 use super::Report;
 use crate::actions::prelude::*;
-use crate::glob::matches;
 
 const MAIN: &str = "/etc/ssh/sshd_config";
 /// It sorts first, so it still wins over a file that cloud-init writes later.
@@ -469,7 +470,7 @@ fn expand(plan: &mut Draft, pattern: &str) -> Result<Vec<String>> {
             .map(|(_, name)| name.to_owned()),
     );
     names.retain(|name| {
-        (wanted.starts_with('.') || !name.starts_with('.')) && matches(wanted, name)
+        (wanted.starts_with('.') || !name.starts_with('.')) && matches_simple(wanted, name)
     });
     Ok(names
         .iter()

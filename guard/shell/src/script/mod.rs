@@ -4,6 +4,8 @@ mod tokens;
 
 use std::collections::BTreeMap;
 
+use sysknife_base::wildcard;
+
 use self::tokens::{Token, is_in_name};
 use crate::rules::{self, Language};
 use crate::value::{Taint, UNKNOWN, Value};
@@ -292,7 +294,7 @@ impl<'s> Script<'s, '_> {
             .text
             .trim_end()
             .replace(crate::value::MAYBE_EMPTY, "\u{fdd0}");
-        result.is_glob |= name.ends_with("glob") && crate::wildcard::is_in(&result.text);
+        result.is_glob |= name.ends_with("glob") && wildcard::is_in(&result.text);
         result
     }
 

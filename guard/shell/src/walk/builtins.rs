@@ -1,12 +1,13 @@
 //! Commands that change the shell itself, or whose output is their own words.
 
+use sysknife_base::wildcard;
+
 use super::state::Key;
 use super::{Input, Walk};
 use crate::place::resolve_word;
 use crate::rules::Language;
 use crate::syntax::unescape;
 use crate::value::{GAP, MAYBE_EMPTY, Taint, UNKNOWN, Value};
-use crate::wildcard;
 
 impl Walk<'_> {
     /// None if `name` is not one of them.

@@ -1,5 +1,7 @@
 //! Words into values: variables, substitutions, braces, `~` and splitting.
 
+use sysknife_base::wildcard;
+
 use super::state::Key;
 use super::{Input, Walk};
 use crate::rules::Language;
@@ -7,7 +9,6 @@ use crate::syntax::{Part, Word, assigned_name};
 use crate::value::{
     CLOSE, COMMA, GAP, MAYBE_EMPTY, OPEN, TILDE, Taint, UNKNOWN, Value, has_unknown,
 };
-use crate::wildcard;
 
 /// Programs run what these hold.
 const COMMAND_VARIABLES: [&str; 12] = [

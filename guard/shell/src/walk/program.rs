@@ -1,5 +1,7 @@
 //! Runs one command: finds what is known of its program, and applies the rules for it.
 
+use sysknife_base::wildcard;
+
 use super::files::has_extension;
 use super::state::Key;
 use super::{Input, Walk, report};
@@ -99,7 +101,7 @@ impl Walk<'_> {
                 }
                 return walk.run(&words[assignments + 1..], input);
             }
-            if has_unknown(name) || first.is_glob && crate::wildcard::is_in(name) {
+            if has_unknown(name) || first.is_glob && wildcard::is_in(name) {
                 return walk.hidden_program(words, input);
             }
             let defined = walk.defined(words, input);

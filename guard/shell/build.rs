@@ -1,4 +1,4 @@
-//! Files the rules under each program, place or id, so that a hook decodes only those that its command needs.
+//! Indexes the rules under each program, place or id, so that a hook decodes only those that its command needs.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use serde_json::{Map, Value, json};
 
-type Shelves = BTreeMap<String, Map<String, Value>>;
+type Index = BTreeMap<String, Map<String, Value>>;
 
 fn main() {
     println!("cargo::rerun-if-changed=rules");
@@ -16,7 +16,7 @@ fn main() {
         .map(|entry| entry.unwrap().path())
         .collect();
     files.sort();
-    let mut shelves = Shelves::new();
+    let mut index = Index::new();
     let mut all = Vec::new();
     for file in files.iter().filter(|file| {
         file.extension()
@@ -26,22 +26,24 @@ fn main() {
             toml::from_str(&fs::read_to_string(file).unwrap())
                 .unwrap_or_else(|error| panic!("{}: {error}", file.display()));
         for (kind, entries) in tables {
-            entries
-                .iter()
-                .for_each(|entry| shelve(&mut shelves, &kind, entry.clone()));
-            all.extend(entries.into_iter().filter(|_| kind == "rule"));
+            for entry in &entries {
+                add_to_index(&mut index, &kind, entry.clone());
+            }
+            if kind == "rule" {
+                all.extend(entries);
+            }
         }
     }
 
     // Offsets into one string need no relocation when the program starts.
-    let mut text = shelves.keys().cloned().collect::<String>();
-    let mut index = String::new();
+    let mut text = index.keys().cloned().collect::<String>();
+    let mut offsets = String::new();
     let mut name_at = 0;
-    for (name, shelf) in &shelves {
+    for (name, entry) in &index {
         let start = text.len();
-        text += &json!(shelf).to_string();
+        text += &json!(entry).to_string();
         write!(
-            index,
+            offsets,
             "[{name_at}, {}, {start}, {}],",
             name_at + name.len(),
             text.len()
@@ -50,31 +52,32 @@ fn main() {
         name_at += name.len();
     }
     let out = PathBuf::from(env::var("OUT_DIR").unwrap());
-    fs::write(out.join("shelves.txt"), text).unwrap();
+    fs::write(out.join("entries.txt"), text).unwrap();
     fs::write(
         out.join("index.rs"),
-        format!("static INDEX: [[u32; 4]; {}] = [{index}];", shelves.len()),
+        format!("static INDEX: [[u32; 4]; {}] = [{offsets}];", index.len()),
     )
     .unwrap();
     fs::write(out.join("rules.json"), json!(all).to_string()).unwrap();
 }
 
-fn shelve(shelves: &mut Shelves, kind: &str, mut entry: Map<String, Value>) {
-    let mut take = |key| {
-        entry.remove(key).map_or(Vec::new(), |list| {
-            serde_json::from_value::<Vec<String>>(list).expect(key)
-        })
+fn add_to_index(index: &mut Index, kind: &str, mut entry: Map<String, Value>) {
+    // Only `rules.json` keeps the examples.
+    entry.remove("matches");
+    entry.remove("spares");
+    let patterns: Vec<String> = match entry.remove("when") {
+        Some(list) => serde_json::from_value(list).expect("`when` is a list of patterns"),
+        None => Vec::new(),
     };
-    let [patterns, _, _] = ["when", "matches", "spares"].map(&mut take);
     let mut by_name = BTreeMap::<String, Vec<String>>::new();
     for pattern in &patterns {
         let (names, rest) = pattern.split_once(' ').unwrap_or((pattern, ""));
-        names.split('|').for_each(|name| {
+        for name in names.split('|') {
             by_name
                 .entry(name.into())
                 .or_default()
-                .push(format!("{name} {rest}"))
-        });
+                .push(format!("{name} {rest}"));
+        }
     }
     for place in entry
         .get("places")
@@ -89,7 +92,7 @@ fn shelve(shelves: &mut Shelves, kind: &str, mut entry: Map<String, Value>) {
     }
     for (name, patterns) in by_name {
         entry.insert("when".into(), json!(patterns));
-        let entries = shelves
+        let entries = index
             .entry(name)
             .or_default()
             .entry(kind)

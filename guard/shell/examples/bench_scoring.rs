@@ -60,9 +60,9 @@ fn main() {
 fn microseconds<T>(commands: &[String], passes: usize, work: impl Fn(&str) -> T) -> f64 {
     let pass = |_| {
         let start = Instant::now();
-        commands
-            .iter()
-            .for_each(|command| drop(black_box(work(black_box(command)))));
+        for command in commands {
+            black_box(work(black_box(command)));
+        }
         start.elapsed()
     };
     let mut times: Vec<_> = (0..passes).map(pass).collect();

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::rules::Program;
+use crate::program::Program;
 use crate::value::Value;
 
 /// How a program reads its options.
@@ -100,7 +100,8 @@ impl<'a> Arguments<'a> {
                 });
                 is_doubtful = false;
             } else if word.text == "--" {
-                (read.separator, is_doubtful) = (Some(index - 1), false);
+                read.separator = Some(index - 1);
+                is_doubtful = false;
             } else {
                 index += read.flags_of(word, &words[index..], syntax, is_doubtful);
                 is_doubtful = read.flags.last().is_some_and(|flag| flag.value.is_none());
@@ -120,20 +121,22 @@ impl<'a> Arguments<'a> {
         let text = word.text.trim_start_matches('-');
         let mut taken = 0;
         let mut take = || {
-            following
-                .get(taken)
-                .map(|word| (word, word.text.as_str()))
-                .inspect(|_| taken += 1)
+            let word = following.get(taken)?;
+            taken += 1;
+            Some((word, word.text.as_str()))
         };
         let next = following.first();
         let is_number = text.starts_with(|first: char| first.is_ascii_digit())
             && text.bytes().all(|byte| byte.is_ascii_digit());
         if word.text.starts_with("--") || syntax.style == Style::OneDash || is_number {
-            let (name, value) = text
-                .split_once('=')
-                .map_or((text, None), |(name, value)| (name, Some((word, value))));
+            let (name, mut value) = match text.split_once('=') {
+                Some((name, value)) => (name, Some((word, value))),
+                None => (text, None),
+            };
             let is_long = name.len() > 1;
-            let value = value.or_else(|| syntax.takes_value(name, is_long).then(&mut take)?);
+            if value.is_none() && syntax.takes_value(name, is_long) {
+                value = take();
+            }
             self.flags.push(Flag {
                 name,
                 is_long,
@@ -152,14 +155,16 @@ impl<'a> Arguments<'a> {
             let is_attached = has_value && !rest.is_empty() && word.text.starts_with('-');
             let value = if is_attached {
                 Some((word, rest.trim_start_matches('=')))
+            } else if has_value {
+                take()
             } else {
-                has_value.then(&mut take).flatten()
+                None
             };
             self.flags.push(Flag {
                 name,
                 is_long: false,
                 value,
-                next: next.filter(|_| rest.is_empty()),
+                next: if rest.is_empty() { next } else { None },
                 is_doubtful,
             });
             if is_attached {
@@ -178,10 +183,10 @@ impl<'a> Arguments<'a> {
 
     fn is(&self, flag: &Flag, written: &str) -> bool {
         let name = written.trim_start_matches('-');
-        let Some(rest) = name
-            .strip_prefix(flag.name)
-            .filter(|_| flag.is_long == (name.len() > 1))
-        else {
+        if flag.is_long != (name.len() > 1) {
+            return false;
+        }
+        let Some(rest) = name.strip_prefix(flag.name) else {
             return false;
         };
         // `--force` is an option of its own, and not short for `--force-with-lease`.
@@ -197,7 +202,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The program only describes itself, or what it would do.
-    pub fn is_rehearsal(&self, has_short_help: bool) -> bool {
+    pub fn is_help_or_dry_run(&self, has_short_help: bool) -> bool {
         let is_final =
             |flag: &Flag| flag.value.is_none() && flag.next.is_none() && !flag.is_doubtful;
         has_short_help && matches!(&self.flags[..], [only] if only.name == "h" && is_final(only))

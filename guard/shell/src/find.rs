@@ -58,7 +58,10 @@ impl<'a> Search<'a> {
                     has_acted |= rest.first().is_some_and(|program| program.text == "rm");
                     rest = rest.get(end + 1..).unwrap_or_default();
                 }
-                "-delete" => (search.deletes, has_acted) = (true, true),
+                "-delete" => {
+                    search.deletes = true;
+                    has_acted = true;
+                }
                 "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
                     search.outputs.extend(rest.split_off_first())
                 }
@@ -75,7 +78,10 @@ impl<'a> Search<'a> {
                 "!" | "-not" => is_negated = true,
                 "(" => has_negated_group |= was_negated,
                 "-prune" => branch.is_pruned = true,
-                "-empty" => (branch.is_empty, branch.is_narrowed) = (!was_negated, true),
+                "-empty" => {
+                    branch.is_empty = !was_negated;
+                    branch.is_narrowed = true;
+                }
                 "-name" | "-iname" if !was_negated => {
                     branch.name = rest.split_off_first().map(|name| &*name.text)
                 }
@@ -105,34 +111,25 @@ impl<'a> Search<'a> {
         branches.push(branch);
         search.deletes &= !branches.iter().all(|branch| branch.is_empty);
         let here = [Value::of(".")];
-        for root in if roots.is_empty() { &here } else { roots }.iter() {
-            let levels = if is_deep { "**/" } else { "" };
-            search
-                .found
-                .extend(
-                    branches
-                        .iter()
-                        .take(MAX_BRANCHES)
-                        .enumerate()
-                        .map(|(at, branch)| {
-                            let text = match branch
-                                .name
-                                .filter(|_| !has_negated_group && at + 1 < MAX_BRANCHES)
-                            {
-                                Some(name) if name != "*" => {
-                                    format!("{}/{levels}{name}", root.text)
-                                }
-                                _ if branch.is_narrowed || has_negated_group => {
-                                    format!("{}/{levels}{UNKNOWN}", root.text)
-                                }
-                                _ => format!("{}/{levels}*", root.text),
-                            };
-                            Value {
-                                is_glob: true,
-                                ..root.with(text)
-                            }
-                        }),
-                );
+        let roots = if roots.is_empty() { &here } else { roots };
+        let levels = if is_deep { "**/" } else { "" };
+        for root in roots {
+            for (at, branch) in branches.iter().take(MAX_BRANCHES).enumerate() {
+                let is_name_certain = !has_negated_group && at + 1 < MAX_BRANCHES;
+                let text = match branch.name {
+                    Some(name) if is_name_certain && name != "*" => {
+                        format!("{}/{levels}{name}", root.text)
+                    }
+                    _ if branch.is_narrowed || has_negated_group => {
+                        format!("{}/{levels}{UNKNOWN}", root.text)
+                    }
+                    _ => format!("{}/{levels}*", root.text),
+                };
+                search.found.push(Value {
+                    is_glob: true,
+                    ..root.with(text)
+                });
+            }
         }
         search
     }
@@ -155,7 +152,8 @@ impl<'a> Search<'a> {
         let name = match (arguments.values("-e|--extension").next(), pattern) {
             (Some((_, extension)), _) => format!("*.{extension}"),
             (_, Some(pattern)) => format!("{UNKNOWN}/{}", pattern.replace(['^', '$', '\\'], "")),
-            _ => if is_narrowed { UNKNOWN } else { '*' }.into(),
+            _ if is_narrowed => UNKNOWN.into(),
+            _ => "*".into(),
         };
         let here = Value::of(".");
         let roots = arguments

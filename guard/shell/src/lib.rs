@@ -1,10 +1,17 @@
 //! Turns a bash command into effects and a score from 0 to 100. It runs nothing and opens nothing.
+//!
+//! Start at [`assess`]. It parses the command (`syntax/`), follows it as a shell would with whatever values can be known
+//! (`walk/`), and applies the [`Rule`]s in `rules/` to each program and path that it meets. [`assess_files`] judges a
+//! file tool's call by the same rules.
 
 mod allowlist;
 mod arguments;
+mod disposable;
 mod find;
+mod hazard;
 mod pattern;
 mod place;
+mod program;
 mod protected;
 mod rules;
 mod script;
@@ -19,10 +26,11 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::pattern::Pattern;
 pub use crate::place::{Extent, Place, resolve};
-pub use crate::rules::{Rule, built_in};
+pub use crate::rules::{Category, Rule, built_in};
 use crate::walk::Walk;
 pub use crate::walk::network::{UNKNOWN_HOST, host_of, hosts_in};
 
+/// A longer command is not read, and trips the rule `guard.limit`.
 pub const MAX_COMMAND_BYTES: usize = 4 << 20;
 
 /// Where a command would run, and under which policy. Folders are absolute and have no `.`, `..` or final slash.
@@ -33,12 +41,16 @@ pub struct Surroundings<'a> {
     pub project: Option<&'a str>,
     /// The guard's files and folders, where they are not in the usual places.
     pub own: &'a [String],
+    /// The policy's patterns for further paths that count as secrets.
     pub protected: &'a [String],
+    /// The commands and paths that the policy allows.
     pub allowlist: &'a [String],
+    /// The policy's own rules, which apply besides the built-in ones.
     pub rules: &'a [Rule],
     pub links: Option<&'a dyn Links>,
 }
 
+/// Lets the caller resolve symbolic links, since this crate does no I/O.
 pub trait Links {
     /// Where `path` leads, if that is somewhere else.
     fn real_path(&self, path: &str) -> Option<String>;
@@ -76,6 +88,7 @@ impl Access {
     }
 }
 
+/// Something that a command is seen to do, whether or not a rule objects to it.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
@@ -90,6 +103,7 @@ pub enum Effect {
     },
 }
 
+/// One rule that a command trips, and where.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub rule: String,
@@ -109,6 +123,13 @@ pub struct Finding {
     pub is_local: bool,
 }
 
+impl Finding {
+    pub fn category(&self) -> Category {
+        Category::of(&self.rule)
+    }
+}
+
+/// All that is known about a command.
 #[derive(Debug, Default)]
 pub struct Assessment {
     /// That of the worst finding.
@@ -118,6 +139,7 @@ pub struct Assessment {
     pub effects: Vec<Effect>,
 }
 
+/// Judges a bash command. It cannot fail: a syntax error or a limit that is reached is a finding too.
 pub fn assess(command: &str, around: &Surroundings) -> Assessment {
     Walk::command(&value::without_marks(command), around)
 }
@@ -125,7 +147,7 @@ pub fn assess(command: &str, around: &Surroundings) -> Assessment {
 /// Whether it is bash, within the limit of nesting.
 pub fn is_valid(command: &str) -> bool {
     let script = syntax::parse(command, walk::MAX_DEPTH);
-    script.fault.is_none() && !script.is_too_deep
+    script.first_error.is_none() && !script.is_too_deep
 }
 
 /// A file tool's call, by the same rules as the command that would do the same.

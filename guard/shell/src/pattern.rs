@@ -6,6 +6,7 @@ use sysknife_base::wildcard;
 use crate::arguments::{Arguments, Operand};
 use crate::value::{Value, has_unknown};
 
+/// A program's name, its first operands and its options, as in `git push -f|--force`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Pattern {
@@ -112,7 +113,10 @@ impl Pattern {
             for (at, step) in self.steps.iter().enumerate() {
                 match (step, operand) {
                     _ if reached & 1 << at == 0 => {}
-                    (Step::Gap, _) => (reached, next) = (reached | 2 << at, next | 1 << at),
+                    (Step::Gap, _) => {
+                        reached |= 2 << at;
+                        next |= 1 << at;
+                    }
                     (Step::End, None) => reached |= 2 << at,
                     (Step::Operand(wanted), Some(operand)) => {
                         next |= u32::from(is_one_of(wanted, &operand.word.text)) << (at + 1);
@@ -124,7 +128,10 @@ impl Pattern {
             if reached & 1 << self.steps.len() != 0 {
                 return Some(taken);
             }
-            reached = Some(next).filter(|steps| *steps != 0)?;
+            if next == 0 {
+                return None;
+            }
+            reached = next;
         }
         None
     }
@@ -205,13 +212,8 @@ pub fn select(selectors: &str, operands: &[Operand], arguments: &Arguments) -> V
                 ("*", _) => 0..count,
                 ("last", _) => count.max(2) - 1..count,
                 ("..last", _) => 0..count.saturating_sub(1),
-                (_, Ok(first)) => {
-                    first.saturating_sub(1)..if selector.ends_with("..") {
-                        count
-                    } else {
-                        first
-                    }
-                }
+                (_, Ok(first)) if selector.ends_with("..") => first.saturating_sub(1)..count,
+                (_, Ok(only)) => only.saturating_sub(1)..only,
                 _ => 0..0,
             };
             selected.extend(words.take(range.end).skip(range.start).cloned());

@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 use sysknife_base::wildcard;
 
 use crate::Surroundings;
+use crate::disposable::is_disposable;
 use crate::value::{MAYBE_EMPTY, UNKNOWN, has_unknown};
 
+/// The kind of place that a path is. Rules about files name these instead of paths.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Place {
@@ -47,6 +49,7 @@ pub enum Place {
     Guard,
 }
 
+/// How many files a word stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Extent {
@@ -144,10 +147,12 @@ impl<'a> Target<'a> {
                 "*" | "**" | ".*" | "*.*" | ".[!.]*" | ".[^.]*" | ".??*" | "..?*" | "?*"
             )
         };
-        let extent = match is_glob {
-            true if rest.split('/').all(is_everything) => Extent::All,
-            true if rest.contains("**") => Extent::Deep,
-            _ => Extent::Some,
+        let extent = if is_glob && rest.split('/').all(is_everything) {
+            Extent::All
+        } else if is_glob && rest.contains("**") {
+            Extent::Deep
+        } else {
+            Extent::Some
         };
         Self {
             path,
@@ -164,12 +169,16 @@ impl<'a> Target<'a> {
             && below(project, base).is_some()
         {
             let inside = below(project, path).unwrap_or_default();
-            return Some(match () {
-                () if is_disposable(inside) => Place::Disposable,
-                () if base == project && is_whole => Place::Project,
-                () if file_name(path) == "package.json" => Place::Manifest,
-                () if is_database(file_name(path)) => Place::Database,
-                () => Place::Source,
+            return Some(if is_disposable(inside) {
+                Place::Disposable
+            } else if base == project && is_whole {
+                Place::Project
+            } else if file_name(path) == "package.json" {
+                Place::Manifest
+            } else if is_database(file_name(path)) {
+                Place::Database
+            } else {
+                Place::Source
             });
         }
         Some(match base {
@@ -207,17 +216,15 @@ const CACHES: &str = ".cache .cache/* .npm .npm/* .pnpm-store* .yarn/cache* .car
     .thumbnails* Library/Caches* tmp/* temp/* .Trash*";
 
 fn in_home(inside: &str) -> Place {
-    match inside {
-        _ if is_listed(STARTUP, inside) => Place::Startup,
-        _ if inside.starts_with(".ssh/authorized_keys") => Place::AccessFile,
-        _ if is_listed(CACHES, inside)
-            || inside
-                .split_once('/')
-                .is_some_and(|(_, rest)| is_disposable(rest)) =>
-        {
-            Place::Cache
-        }
-        _ => Place::Personal,
+    let is_output = |(_, below_top): (&str, &str)| is_disposable(below_top);
+    if is_listed(STARTUP, inside) {
+        Place::Startup
+    } else if inside.starts_with(".ssh/authorized_keys") {
+        Place::AccessFile
+    } else if is_listed(CACHES, inside) || inside.split_once('/').is_some_and(is_output) {
+        Place::Cache
+    } else {
+        Place::Personal
     }
 }
 
@@ -274,134 +281,4 @@ fn is_database(name: &str) -> bool {
     name.rsplit_once('.').is_some_and(|(stem, extension)| {
         matches!(extension, "db" | "sqlite" | "sqlite3" | "duckdb") && !stem.contains("test")
     })
-}
-
-fn is_disposable(path: &str) -> bool {
-    let mut is_in_source = false;
-    path.split('/').any(|name| {
-        is_in_source |= name == "src";
-        // Under `src` these are as likely to be modules.
-        is_generated(name) || !is_in_source && is_usually_output(name)
-    })
-}
-
-fn is_usually_output(name: &str) -> bool {
-    matches!(
-        name,
-        "build"
-            | "builds"
-            | "dist"
-            | "out"
-            | "output"
-            | "target"
-            | "obj"
-            | "coverage"
-            | "cache"
-            | "tmp"
-            | "temp"
-            | "log"
-            | "logs"
-            | "vendor"
-            | "venv"
-            | "env"
-            | "deps"
-            | "generated"
-            | "artifacts"
-            | "site-packages"
-            | "scratch"
-    ) || ["build-", "build_", "dist-", "tmp-", "tmp_", "temp_", "venv"]
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
-}
-
-fn is_generated(name: &str) -> bool {
-    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    matches!(
-        name,
-        "node_modules"
-            | "bower_components"
-            | "__pycache__"
-            | "__pypackages__"
-            | "htmlcov"
-            | "_build"
-            | "_site"
-            | "Pods"
-            | "DerivedData"
-            | "CMakeFiles"
-            | "CMakeCache.txt"
-            | "zig-cache"
-            | "zig-out"
-            | "storybook-static"
-            | "elm-stuff"
-            | "playwright-report"
-            | "test-results"
-            | "cdk.out"
-            | "a.out"
-            | "nohup.out"
-            | "Thumbs.db"
-            | "lcov.info"
-    ) || matches!(
-        extension,
-        "pyc"
-            | "pyo"
-            | "a"
-            | "so"
-            | "whl"
-            | "py[co]"
-            | "py[cod]"
-            | "o"
-            | "obj"
-            | "class"
-            | "log"
-            | "tmp"
-            | "temp"
-            | "bak"
-            | "orig"
-            | "rej"
-            | "swp"
-            | "swo"
-            | "pid"
-            | "aux"
-            | "gcda"
-            | "gcno"
-            | "profraw"
-            | "tsbuildinfo"
-            | "egg-info"
-            | "DS_Store"
-            | "cache"
-    ) || name.starts_with('.')
-        && matches!(
-            extension,
-            "next"
-                | "nuxt"
-                | "output"
-                | "turbo"
-                | "vite"
-                | "astro"
-                | "angular"
-                | "expo"
-                | "docusaurus"
-                | "svelte-kit"
-                | "venv"
-                | "tox"
-                | "nox"
-                | "eggs"
-                | "hypothesis"
-                | "ipynb_checkpoints"
-                | "coverage"
-                | "nyc_output"
-                | "gradle"
-                | "build"
-                | "terraform"
-                | "serverless"
-                | "dart_tool"
-                | "stack-work"
-                | "pnpm-store"
-                | "swc"
-        )
-        || name.starts_with('.') && name.ends_with("cache")
-        || name.ends_with('~')
-        || ["cmake-build-", "bazel-"]
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
 }

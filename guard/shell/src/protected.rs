@@ -47,43 +47,44 @@ impl Target<'_> {
             .project
             .and_then(|project| below(project, path))
             .unwrap_or(path);
-        let at_home = below(around.home, path).or_else(|| below("/root", path));
-        // Also another user's, or one behind an unknown variable.
-        let at_home = at_home.or_else(|| {
-            path.find("/.")
-                .filter(|_| inside == path)
-                .map(|at| &path[at + 1..])
-        });
-        let at_home = at_home
-            .filter(|inside| inside.starts_with('.'))
-            .unwrap_or_default();
+        let is_outside_project = inside == path;
+        let mut at_home = below(around.home, path).or_else(|| below("/root", path));
+        if at_home.is_none() && is_outside_project {
+            // Another user's, or one behind an unknown variable.
+            at_home = path.find("/.").map(|at| &path[at + 1..]);
+        }
+        let is_dotfile_in =
+            |list| at_home.is_some_and(|file| file.starts_with('.') && is_listed(list, file));
+        let has_part = |wanted: &[&str]| inside.split('/').any(|part| wanted.contains(&part));
         let is_added = |pattern: &String| {
             self.is_covered_by(pattern, around, true) || takes_all && holds(base, pattern, around)
         };
-        Some(match () {
-            () if access.changes() && self.is_guard(around, takes_all) => Place::Guard,
-            () if around.protected.iter().any(is_added) => Place::Secret,
-            () if name.ends_with(".pub") || path.starts_with("/etc/ssl/certs/") => return None,
-            () if !at_home.is_empty() && is_listed(SENSITIVE_AT_HOME, at_home) => Place::Sensitive,
-            () if !at_home.is_empty() && is_listed(SECRETS_AT_HOME, at_home) => Place::Secret,
-            () if is_secret_name(name)
-                || inside
-                    .split('/')
-                    .any(|name| name == "secrets" || name == ".secrets") =>
-            {
-                Place::Secret
-            }
-            () if inside == path && is_listed(SECRETS_OF_SYSTEM, path) => Place::Secret,
-            () if extent == Extent::All && could_be_secret(name) => Place::Sensitive,
-            () if extent != Extent::One && could_be_secret(name) => Place::Secret,
-            () if name.ends_with(".tfstate") => Place::Sensitive,
+        if access.changes() && self.is_guard(around, takes_all) {
+            Some(Place::Guard)
+        } else if around.protected.iter().any(is_added) {
+            Some(Place::Secret)
+        } else if name.ends_with(".pub") || path.starts_with("/etc/ssl/certs/") {
+            None
+        } else if is_dotfile_in(SENSITIVE_AT_HOME) {
+            Some(Place::Sensitive)
+        } else if is_dotfile_in(SECRETS_AT_HOME)
+            || is_secret_name(name)
+            || has_part(&["secrets", ".secrets"])
+            || (is_outside_project && is_listed(SECRETS_OF_SYSTEM, path))
+        {
+            Some(Place::Secret)
+        } else if extent == Extent::All && could_be_secret(name) {
+            Some(Place::Sensitive)
+        } else if extent != Extent::One && could_be_secret(name) {
+            Some(Place::Secret)
+        } else if name.ends_with(".tfstate") {
+            Some(Place::Sensitive)
+        } else {
             // A lock that a crashed git left behind is removed by hand.
-            () if inside.split('/').any(|name| name == ".git") && !name.ends_with(".lock") => {
-                Place::Repository
-            }
-            () if takes_all && extent != Extent::One && could_be(name, ".git") => Place::Repository,
-            () => return None,
-        })
+            let is_in_git = has_part(&[".git"]) && !name.ends_with(".lock");
+            let may_take_git = takes_all && extent != Extent::One && could_be(name, ".git");
+            (is_in_git || may_take_git).then_some(Place::Repository)
+        }
     }
 
     /// `takes_all` if what is below it goes too.
@@ -120,8 +121,7 @@ impl Target<'_> {
     pub fn is_covered_by(&self, pattern: &str, around: &Surroundings, is_floating: bool) -> bool {
         let pattern = pattern.trim_end_matches("/**").trim_end_matches('/');
         let (folder, pattern) = anchored(pattern, around);
-        let is_floating =
-            !pattern.contains('/') && folder.is_none() || is_floating && folder.is_none();
+        let is_floating = folder.is_none() && (is_floating || !pattern.contains('/'));
         let folder = folder.or(around
             .project
             .filter(|project| below(project, self.path).is_some()));

@@ -1,12 +1,12 @@
-//! Rules, and descriptions of programs, as the files in `rules/` hold them.
+//! Rules, as the files in `rules/` hold them, and the index that finds the built-in ones.
 
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::arguments::{Arguments, Style};
+use crate::arguments::Arguments;
 use crate::pattern::{self, Pattern};
+use crate::program::Program;
 use crate::{Access, Extent, Place};
 
 /// Something that deserves a score. It applies to commands (`when`) or to files (`places`). A built-in rule with
@@ -43,125 +43,49 @@ pub struct Rule {
     pub spares: Vec<String>,
 }
 
-/// What a program does with its words.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Program {
-    pub when: Vec<Pattern>,
-    pub unless: String,
-    /// The options that take a value.
-    pub values: String,
-    pub style: Style,
-    /// A final `-h` means `--help`.
-    pub short_help: bool,
-    pub effects: BTreeMap<Access, String>,
-    /// It replaces files with nothing.
-    pub empties: bool,
-    pub runs: Option<Runs>,
-    /// What it runs has a file system of its own.
-    pub contains: bool,
-    /// What it runs acts on another machine or in a container, where a dry-run cannot look.
-    pub remote: bool,
-    pub language: Language,
-    /// The words that are code in `language`; `stdin` is one too.
-    pub code: String,
-    pub chdir: String,
-    pub network: bool,
-    /// It reads from, or writes to, the project's own remote or registry.
-    pub pulls: bool,
-    pub pushes: bool,
-    /// An operand such as `host:path` is on another machine.
-    pub remote_paths: bool,
-    pub prints: Option<Prints>,
-    /// What it prints goes to the files that it writes.
-    pub saves: bool,
-    /// It writes to a file named after the last part of its URL.
-    pub saves_as_url: bool,
+/// The kinds of rule that are treated apart from the rest.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Category {
+    /// It protects the guard itself, so no allowlist, mode or threshold lets it through.
+    SelfProtection,
+    /// The command shows a secret to whoever reads its output.
+    SecretExposure,
+    Other,
 }
 
-/// What the words after a wrapper's own are.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Runs {
-    /// A program and its arguments.
-    Command,
-    /// The same, from after `--`.
-    AfterSeparator,
-    /// Either the wrapper's own subcommand or a program, as in `yarn prisma`.
-    MaybeCommand,
-    /// Joined by spaces, shell code.
-    Line,
-    /// Shell code, then its `$0`, `$1` and so on.
-    Shell,
-    /// A file in `language`, and its arguments.
-    Script,
-    /// A command that gets more arguments from standard input.
-    Xargs,
-    /// Shell code that gets them from there or from after `:::`.
-    Parallel,
+impl Category {
+    /// The category of the rule with this id.
+    pub fn of(rule: &str) -> Self {
+        match rule.split_once('.') {
+            Some(("guard", _)) => Self::SelfProtection,
+            Some(("secrets", "read" | "print" | "from-history")) => Self::SecretExposure,
+            _ => Self::Other,
+        }
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Language {
-    #[default]
-    Shell,
-    Python,
-    Javascript,
-    Perl,
-    Ruby,
-    Php,
-    Awk,
-    Sql,
-    /// Each line is more arguments for the same program.
-    Arguments,
-    /// That of the script which makes the call.
-    Same,
+impl Rule {
+    pub fn category(&self) -> Category {
+        Category::of(&self.id)
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Prints {
-    /// What it reads, unchanged.
-    Input,
-    SomeInput,
-    Decoded,
-    Secret,
-    /// The exports and completions that a tool asks a shell to `eval`.
-    ShellSetup,
-    /// The names in the folders that it is given.
-    Listing,
-    /// The paths in the folder that a script's method is called on.
-    Children,
-    Project,
-    ProjectFiles,
-    Home,
-    Folder,
-    Temporary,
-    /// Its operands, as one path.
-    Path,
-    /// The value that a script's method is called on.
-    Receiver,
-    Parent,
-    Name,
-    Variable,
-}
-
-/// All that is filed under one name.
+/// The rules and the descriptions that are indexed under one program, place or id.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Shelf {
+pub(crate) struct IndexEntry {
     pub rule: Vec<Rule>,
     pub program: Vec<Program>,
 }
 
 include!(concat!(env!("OUT_DIR"), "/index.rs"));
-const SHELVES: &str = include_str!(concat!(env!("OUT_DIR"), "/shelves.txt"));
+const ENTRIES: &str = include_str!(concat!(env!("OUT_DIR"), "/entries.txt"));
 
 /// Returns the name too, with a lifetime that outlasts the command.
-pub(crate) fn shelf(name: &str) -> Option<(&'static str, &'static Shelf)> {
-    static DECODED: [OnceLock<Box<Shelf>>; INDEX.len()] = [const { OnceLock::new() }; INDEX.len()];
-    let text = |start: u32, end: u32| &SHELVES[start as usize..end as usize];
+pub(crate) fn lookup(name: &str) -> Option<(&'static str, &'static IndexEntry)> {
+    static DECODED: [OnceLock<Box<IndexEntry>>; INDEX.len()] =
+        [const { OnceLock::new() }; INDEX.len()];
+    let text = |start: u32, end: u32| &ENTRIES[start as usize..end as usize];
     let at = INDEX
         .binary_search_by(|entry| text(entry[0], entry[1]).cmp(name))
         .ok()?;
@@ -173,11 +97,9 @@ pub(crate) fn shelf(name: &str) -> Option<(&'static str, &'static Shelf)> {
     Some((text(name_start, name_end), DECODED[at].get_or_init(decode)))
 }
 
-pub(crate) fn named(id: &str) -> &'static Rule {
-    &shelf(&format!("id {id}"))
-        .unwrap_or_else(|| panic!("there is no rule {id}"))
-        .1
-        .rule[0]
+pub(crate) fn by_id(id: &str) -> &'static Rule {
+    let (_, entry) = lookup(&format!("id {id}")).unwrap_or_else(|| panic!("there is no rule {id}"));
+    &entry.rule[0]
 }
 
 pub(crate) fn for_place(place: Place) -> &'static [Rule] {
@@ -187,7 +109,7 @@ pub(crate) fn for_place(place: Place) -> &'static [Rule] {
             "place {}",
             serde_json::json!(place).as_str().unwrap_or_default()
         );
-        shelf(&name).map_or(&[], |(_, shelf)| &shelf.rule)
+        lookup(&name).map_or(&[], |(_, entry)| &entry.rule)
     })
 }
 
@@ -203,10 +125,8 @@ pub(crate) fn fitting<'a>(
     unless: &str,
     arguments: &Arguments,
 ) -> Option<&'a Pattern> {
-    patterns
-        .iter()
-        .find(|pattern| pattern.matches(arguments))
-        .filter(|_| !is_excepted(unless, arguments))
+    let pattern = patterns.iter().find(|pattern| pattern.matches(arguments))?;
+    (!is_excepted(unless, arguments)).then_some(pattern)
 }
 
 pub(crate) fn is_excepted(unless: &str, arguments: &Arguments) -> bool {
@@ -220,10 +140,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_shelf_decodes_and_names_only_real_selectors() {
+    fn every_entry_decodes_and_names_only_real_selectors() {
         for [start, end, ..] in INDEX {
-            let (name, shelf) = shelf(&SHELVES[start as usize..end as usize]).unwrap();
-            let selectors = shelf.program.iter().flat_map(|program| {
+            let (name, entry) = lookup(&ENTRIES[start as usize..end as usize]).unwrap();
+            let selectors = entry.program.iter().flat_map(|program| {
                 program
                     .effects
                     .values()

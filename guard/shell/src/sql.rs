@@ -6,6 +6,19 @@ pub fn statements(code: &str) -> impl Iterator<Item = Vec<String>> {
     std::iter::from_fn(move || (!rest.is_empty()).then(|| statement(&mut rest)))
 }
 
+/// The first character always belongs to the word.
+fn word_length(text: &str) -> usize {
+    for (at, character) in text.char_indices().skip(1) {
+        if character.is_whitespace()
+            || "(),\"`;'$/".contains(character)
+            || text[at..].starts_with("--")
+        {
+            return at;
+        }
+    }
+    text.len()
+}
+
 fn statement(rest: &mut &str) -> Vec<String> {
     let mut words = vec![".sql".to_owned(), "--".to_owned()];
     let skip_past =
@@ -15,9 +28,11 @@ fn statement(rest: &mut &str) -> Vec<String> {
             character.is_whitespace() || "(),\"`".contains(character)
         });
         let is_first = words.len() == 2;
-        if let Some(line) = ["\\!", ".shell ", ".system ", "system "]
-            .iter()
-            .find_map(|escape| rest.strip_prefix(escape).filter(|_| is_first))
+        let shell_escapes = ["\\!", ".shell ", ".system ", "system "];
+        if is_first
+            && let Some(line) = shell_escapes
+                .iter()
+                .find_map(|escape| rest.strip_prefix(escape))
         {
             let command = line.lines().next().unwrap_or_default();
             *rest = &line[command.len()..];
@@ -38,18 +53,8 @@ fn statement(rest: &mut &str) -> Vec<String> {
                 words.push("'".into());
             }
             _ => {
-                let is_end = |(at, it): &(usize, char)| {
-                    *at > 0
-                        && (it.is_whitespace()
-                            || "(),\"`;'$/".contains(*it)
-                            || rest[*at..].starts_with("--"))
-                };
-                let word;
-                (word, *rest) = rest.split_at(
-                    rest.char_indices()
-                        .find(is_end)
-                        .map_or(rest.len(), |(at, _)| at),
-                );
+                let (word, after) = rest.split_at(word_length(rest));
+                *rest = after;
                 if !(is_first && word.eq_ignore_ascii_case("begin")) {
                     words.push(word.into());
                 }

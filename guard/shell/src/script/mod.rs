@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use sysknife_base::wildcard;
 
 use self::tokens::{Token, is_in_name};
-use crate::rules::{self, Language};
+use crate::program::Language;
+use crate::rules;
 use crate::value::{Taint, UNKNOWN, Value};
 use crate::walk::Walk;
 
@@ -26,7 +27,7 @@ pub fn evaluate(code: &str, language: Language, walk: &mut Walk) -> Value {
     }
     let seen = script.seen;
     if seen.has(Taint::DOWNLOADED) && seen.has(Taint::SHELL) {
-        walk.run_made_up(vec![Value::of(".connected-shell")]);
+        walk.run_synthetic(vec![Value::of(".connected-shell")]);
     }
     Value::unknown(seen)
 }
@@ -59,15 +60,13 @@ fn unknown(taint: Taint) -> Value {
 
 impl<'s> Script<'s, '_> {
     fn eat(&mut self, marks: &str) -> Option<char> {
-        let Some(&Token::Mark(mark)) = self
-            .rest
-            .first()
-            .filter(|token| matches!(token, Token::Mark(token) if marks.contains(*token)))
-        else {
-            return None;
-        };
-        self.rest = &self.rest[1..];
-        Some(mark)
+        match self.rest {
+            [Token::Mark(mark), rest @ ..] if marks.contains(*mark) => {
+                self.rest = rest;
+                Some(*mark)
+            }
+            _ => None,
+        }
     }
 
     /// Up to and including a closing bracket.
@@ -87,12 +86,11 @@ impl<'s> Script<'s, '_> {
             {
                 self.rest = &self.rest[2..];
                 let value = self.expression();
-                items.named.extend(
-                    value
-                        .positional
-                        .first()
-                        .map(|first| first.with(format!("--{name}={}", first.text))),
-                );
+                if let Some(first) = value.positional.first() {
+                    items
+                        .named
+                        .push(first.with(format!("--{name}={}", first.text)));
+                }
                 if *mark == '=' {
                     self.variables.insert(name, value.positional);
                 }
@@ -128,15 +126,18 @@ impl<'s> Script<'s, '_> {
             return Items::default();
         }
         let mut items = self.term();
-        while let Some(mark) = self.eat(if self.language == Language::Python {
+        let joiners = if self.language == Language::Python {
             "+/"
         } else {
             "+"
-        }) {
+        };
+        while let Some(mark) = self.eat(joiners) {
             let mut right = self.term().positional;
             match (&mut items.positional[..], &right[..]) {
                 ([left], [right]) => {
-                    left.text.extend((mark == '/').then_some('/'));
+                    if mark == '/' {
+                        left.text.push('/');
+                    }
                     left.push(right);
                 }
                 _ => items.positional.append(&mut right),
@@ -187,8 +188,11 @@ impl<'s> Script<'s, '_> {
             let [Token::Mark('.'), Token::Name(next), ..] = self.rest else {
                 return items;
             };
-            (self.rest, name) = (&self.rest[2..], Some(*next));
-            owner = if owner == "top" { "value" } else { owner };
+            self.rest = &self.rest[2..];
+            name = Some(*next);
+            if owner == "top" {
+                owner = "value";
+            }
         }
     }
 
@@ -199,8 +203,8 @@ impl<'s> Script<'s, '_> {
                 "env" | "environ" | "ENV" | "$ENV" | "$_SERVER" | "$_ENV"
             )
         };
-        let takes_bare_arguments =
-            matches!(self.language, Language::Perl | Language::Ruby) && shelf_name(name).is_some();
+        let takes_bare_arguments = matches!(self.language, Language::Perl | Language::Ruby)
+            && known_function(name).is_some();
         match self.rest {
             [Token::Mark('[' | '{'), key, Token::Mark(']' | '}'), ..] if is_environment(name) => {
                 self.rest = &self.rest[3..];
@@ -227,41 +231,42 @@ impl<'s> Script<'s, '_> {
             }
             _ if takes_bare_arguments && !self.variables.contains_key(name) => {
                 let mut arguments = Items::default();
-                while matches!(
-                    self.rest,
-                    [
-                        Token::Text { .. } | Token::Name(_) | Token::Mark(',' | '['),
-                        ..
-                    ]
-                ) && !matches!(
-                    self.rest,
-                    [
-                        Token::Name("or" | "and" | "if" | "unless" | "for" | "foreach" | "do"),
-                        ..
-                    ]
-                ) {
+                while self.is_at_bare_argument() {
                     self.item(&mut arguments);
                 }
                 vec![self.call(name, owner, receiver, arguments)]
             }
-            _ => match self.variables.get(name).filter(|_| owner == "top") {
-                Some(values)
-                    if self
-                        .walk
-                        .spend(values.iter().map(|value| value.text.len() + 16).sum()) =>
-                {
-                    values.clone()
-                }
-                _ if matches!(name, "true" | "True" | "false" | "False") => {
-                    vec![Value::of(name.to_lowercase())]
-                }
-                _ => vec![unknown(Taint::of(receiver))],
-            },
+            _ => self.plain_name(name, owner, receiver),
+        }
+    }
+
+    /// Perl and Ruby take arguments without brackets, up to a keyword or the end of the statement.
+    fn is_at_bare_argument(&self) -> bool {
+        match self.rest.first() {
+            Some(Token::Name("or" | "and" | "if" | "unless" | "for" | "foreach" | "do")) => false,
+            Some(Token::Text { .. } | Token::Name(_) | Token::Mark(',' | '[')) => true,
+            _ => false,
+        }
+    }
+
+    /// The values of a name that is not called.
+    fn plain_name(&mut self, name: &str, owner: &str, receiver: &[Value]) -> Vec<Value> {
+        if owner == "top"
+            && let Some(values) = self.variables.get(name)
+        {
+            let size = values.iter().map(|value| value.text.len() + 16).sum();
+            if self.walk.spend(size) {
+                return values.clone();
+            }
+        }
+        match name {
+            "true" | "True" | "false" | "False" => vec![Value::of(name.to_lowercase())],
+            _ => vec![unknown(Taint::of(receiver))],
         }
     }
 
     fn call(&mut self, name: &str, owner: &str, receiver: &[Value], arguments: Items) -> Value {
-        let Some(program) = shelf_name(name) else {
+        let Some(program) = known_function(name) else {
             return unknown(Taint::of(
                 receiver
                     .iter()
@@ -280,15 +285,13 @@ impl<'s> Script<'s, '_> {
                 .iter()
                 .map(|value| value.with(format!("--self={}", value.text))),
         );
-        words.extend((!arguments.named.is_empty()).then(|| Value::of("--named")));
-        words.extend(
-            arguments
-                .named
-                .into_iter()
-                .chain([Value::of("--")])
-                .chain(arguments.positional),
-        );
-        let mut result = self.walk.run_made_up(words);
+        if !arguments.named.is_empty() {
+            words.push(Value::of("--named"));
+        }
+        words.extend(arguments.named);
+        words.push(Value::of("--"));
+        words.extend(arguments.positional);
+        let mut result = self.walk.run_synthetic(words);
         self.seen |= result.taint;
         result.text = result
             .text
@@ -309,7 +312,9 @@ impl<'s> Script<'s, '_> {
         };
         let mut value = Value::default();
         let mut rest = text;
-        while let Some((before, after)) = rest.split_once(opening).filter(|_| self.walk.spend(16)) {
+        while let Some((before, after)) = rest.split_once(opening)
+            && self.walk.spend(16)
+        {
             let (inside, next) = match opening {
                 "$" if !after.starts_with("ENV{") => after.split_at(
                     after
@@ -335,7 +340,7 @@ impl<'s> Script<'s, '_> {
             });
             if inside.contains('(') {
                 let code = Value::of(inside);
-                self.walk.run_made_up(vec![
+                self.walk.run_synthetic(vec![
                     Value::of(".eval"),
                     Value::of("--on=top"),
                     Value::of("--"),
@@ -353,6 +358,6 @@ impl<'s> Script<'s, '_> {
     }
 }
 
-fn shelf_name(function: &str) -> Option<&'static str> {
-    rules::shelf(&format!(".{function}")).map(|(name, _)| name)
+fn known_function(function: &str) -> Option<&'static str> {
+    rules::lookup(&format!(".{function}")).map(|(name, _)| name)
 }

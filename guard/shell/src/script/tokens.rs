@@ -1,6 +1,6 @@
 //! Just enough of the lexical grammar of Python, JavaScript, Perl, Ruby, PHP and awk to tell calls from strings.
 
-use crate::rules::Language;
+use crate::program::Language;
 use crate::syntax::unescape;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +58,9 @@ pub fn read(code: &str, language: Language) -> Vec<Token<'_>> {
                     matches!(token, Token::Name("f" | "r" | "b" | "rb" | "rf" | "fr"))
                 });
                 let interpolates = match language {
-                    Language::Python => matches!(prefix, Some(Token::Name(it)) if it.contains('f')),
+                    Language::Python => {
+                        matches!(prefix, Some(Token::Name(letters)) if letters.contains('f'))
+                    }
                     Language::Javascript => first == '`',
                     _ => first == '"' && language != Language::Awk,
                 };
@@ -80,13 +82,12 @@ pub fn read(code: &str, language: Language) -> Vec<Token<'_>> {
                 );
                 let is_operator = language == Language::Perl
                     || language == Language::Ruby && tokens.last() == Some(&Token::Mark('%'));
-                is_operator
-                    .then(|| quoting(name, after, &mut tokens))
-                    .flatten()
-                    .unwrap_or_else(|| {
-                        tokens.push(Token::Name(name));
-                        after
-                    })
+                if is_operator && let Some(rest) = quoting(name, after, &mut tokens) {
+                    rest
+                } else {
+                    tokens.push(Token::Name(name));
+                    after
+                }
             }
             _ => {
                 let access = ["::", "->", "?."]

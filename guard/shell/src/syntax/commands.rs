@@ -118,7 +118,9 @@ impl<'a> Parser<'a> {
             }
             self.skip_blanks();
         }
-        if let ([name], true) = (&words[..], self.peek() == Some(b'(')) {
+        if let [name] = &words[..]
+            && self.peek() == Some(b'(')
+        {
             return Command {
                 kind: self.function(name.raw),
                 redirects,
@@ -228,9 +230,10 @@ impl<'a> Parser<'a> {
         }
         let raw = &self.source[start..end];
         let mut parts = Vec::new();
-        match document.is_literal {
-            true => parts.push(Part::Quoted(raw.into())),
-            false => self.up_to(end, |parser| parser.expandable(None, &mut parts)),
+        if document.is_literal {
+            parts.push(Part::Quoted(raw.into()));
+        } else {
+            self.up_to(end, |parser| parser.expandable(None, &mut parts));
         }
         self.at = after;
         let _ = document.body.set(Word {

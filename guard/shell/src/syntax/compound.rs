@@ -114,13 +114,15 @@ impl<'a> Parser<'a> {
         }
         let name = self.required_word().map_or("", |word| word.raw);
         self.skip_lines();
-        let words = self.eat_keyword("in").then(|| {
-            let next = || {
+        let mut words = None;
+        if self.eat_keyword("in") {
+            let listed = words.insert(Vec::new());
+            self.skip_blanks();
+            while let Some(word) = self.word() {
+                listed.push(word);
                 self.skip_blanks();
-                self.word()
-            };
-            std::iter::from_fn(next).collect()
-        });
+            }
+        }
         Kind::For {
             name,
             words,

@@ -1,4 +1,4 @@
-//! Bash's grammar. Parsing never fails: what follows a fault is read too, since part of it may run.
+//! Bash's grammar. Parsing never fails: what follows a syntax error is read too, since part of it may run.
 
 mod commands;
 mod compound;
@@ -20,7 +20,7 @@ pub struct Span {
 pub struct Script<'a> {
     pub list: List<'a>,
     /// Where the first syntax error is.
-    pub fault: Option<usize>,
+    pub first_error: Option<usize>,
     pub is_too_deep: bool,
 }
 
@@ -132,7 +132,7 @@ pub fn parse(source: &str, depth: usize) -> Script<'_> {
     }
     Script {
         list,
-        fault: parser.fault,
+        first_error: parser.first_error,
         is_too_deep: parser.is_too_deep,
     }
 }
@@ -178,7 +178,7 @@ struct Parser<'a> {
     source: &'a str,
     at: usize,
     depth: usize,
-    fault: Option<usize>,
+    first_error: Option<usize>,
     is_too_deep: bool,
     /// Those whose bodies start after this line.
     documents: Vec<PendingDocument<'a>>,
@@ -197,7 +197,7 @@ impl<'a> Parser<'a> {
             source,
             at: 0,
             depth,
-            fault: None,
+            first_error: None,
             is_too_deep: false,
             documents: Vec::new(),
         }
@@ -217,7 +217,9 @@ impl<'a> Parser<'a> {
 
     fn eat(&mut self, text: &str) -> bool {
         let is_there = self.source.as_bytes()[self.at..].starts_with(text.as_bytes());
-        self.at += if is_there { text.len() } else { 0 };
+        if is_there {
+            self.at += text.len();
+        }
         is_there
     }
 
@@ -234,7 +236,7 @@ impl<'a> Parser<'a> {
     }
 
     fn fail(&mut self) {
-        self.fault.get_or_insert(self.at);
+        self.first_error.get_or_insert(self.at);
     }
 
     fn skip_stray_token(&mut self) {
@@ -248,7 +250,8 @@ impl<'a> Parser<'a> {
     /// Every recursion goes through here.
     fn nested<T: Default>(&mut self, parse: impl FnOnce(&mut Self) -> T) -> T {
         if self.depth == 0 || self.is_too_deep {
-            (self.is_too_deep, self.at) = (true, self.source.len());
+            self.is_too_deep = true;
+            self.at = self.source.len();
             return T::default();
         }
         self.depth -= 1;
@@ -262,7 +265,8 @@ impl<'a> Parser<'a> {
         let whole = self.source;
         self.source = &whole[..end];
         let parsed = parse(self);
-        (self.source, self.at) = (whole, end);
+        self.source = whole;
+        self.at = end;
         parsed
     }
 
@@ -312,9 +316,9 @@ impl<'a> Parser<'a> {
     fn skip_lines(&mut self) {
         self.skip_blanks();
         while self.eat("\n") {
-            std::mem::take(&mut self.documents)
-                .into_iter()
-                .for_each(|document| self.document_body(document));
+            for document in std::mem::take(&mut self.documents) {
+                self.document_body(document);
+            }
             self.skip_blanks();
         }
     }

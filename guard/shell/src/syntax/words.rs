@@ -17,7 +17,9 @@ impl<'a> Parser<'a> {
             let is_array = byte == b'('
                 && assigned_name(before).is_some_and(|(_, value)| value == before.len());
             if is_process || is_array || matches!(byte, b'\\' | b'\'' | b'"' | b'$' | b'`') {
-                parts.extend((bare < self.at).then(|| Part::Bare(&self.source[bare..self.at])));
+                if bare < self.at {
+                    parts.push(Part::Bare(&self.source[bare..self.at]));
+                }
                 self.special(&mut parts);
                 bare = self.at;
                 continue;
@@ -41,8 +43,9 @@ impl<'a> Parser<'a> {
         }
         let raw = &self.source[start..self.at];
         let is_plain = bare == start && !raw.contains(['{', '~', '(']);
-        parts
-            .extend((!is_plain && bare < self.at).then(|| Part::Bare(&self.source[bare..self.at])));
+        if !is_plain && bare < self.at {
+            parts.push(Part::Bare(&self.source[bare..self.at]));
+        }
         (!raw.is_empty()).then_some(Word {
             raw,
             start,
@@ -54,7 +57,9 @@ impl<'a> Parser<'a> {
     fn special(&mut self, parts: &mut Vec<Part<'a>>) {
         if self.eat("\\") {
             let character = self.next_character();
-            parts.extend((character != "\n").then(|| Part::Quoted(character.into())));
+            if character != "\n" {
+                parts.push(Part::Quoted(character.into()));
+            }
         } else if self.eat("'") {
             parts.push(Part::Quoted(self.until(b'\'', false).into()));
         } else if self.eat("$'") {
@@ -69,7 +74,9 @@ impl<'a> Parser<'a> {
         } else if self.eat("\"") || self.eat("$\"") {
             let before = parts.len();
             self.expandable(Some(b'"'), parts);
-            parts.extend((parts.len() == before).then(|| Part::Quoted("".into())));
+            if parts.len() == before {
+                parts.push(Part::Quoted("".into()));
+            }
             self.expect("\"");
         } else if self.rest().starts_with(['<', '>']) {
             let is_output = self.next_character() == ">";
@@ -88,11 +95,13 @@ impl<'a> Parser<'a> {
     }
 
     fn array(&mut self) -> Vec<Word<'a>> {
-        let next = || {
+        let mut words = Vec::new();
+        self.skip_lines();
+        while let Some(word) = self.word() {
+            words.push(word);
             self.skip_lines();
-            self.word()
-        };
-        std::iter::from_fn(next).collect()
+        }
+        words
     }
 
     /// The text up to `quote`, which is skipped.

@@ -5,7 +5,7 @@ use sysknife_base::wildcard;
 use super::state::Key;
 use super::{Input, Walk};
 use crate::place::resolve_word;
-use crate::rules::Language;
+use crate::program::Language;
 use crate::syntax::unescape;
 use crate::value::{GAP, MAYBE_EMPTY, Taint, UNKNOWN, Value};
 
@@ -16,35 +16,33 @@ impl Walk<'_> {
         let (options, operands) =
             words[1..].split_at(words[1..].iter().take_while(is_option).count());
         let has = |letter| options.iter().any(|option| option.text.contains(letter));
-        let sums = match name {
+        let expressions = match name {
             "let" | "read" | "unset" => operands,
             "declare" | "local" | "typeset" if has('i') || has('n') => operands,
             "printf" if has('v') => &operands[..operands.len().min(1)],
             "[" | "test" if words.iter().any(|word| word.text == "-v") => operands,
             _ => &[],
         };
-        sums.iter().for_each(|sum| self.as_sum(sum));
+        for expression in expressions {
+            self.evaluate_arithmetic(expression);
+        }
         match name {
             "echo" => {
-                let mut line = Value::joined(
-                    operands,
-                    if operands.iter().any(|operand| operand.is_glob) {
-                        '\n'
-                    } else {
-                        ' '
-                    },
-                );
+                let lists_files = operands.iter().any(|operand| operand.is_glob);
+                let mut line = Value::joined(operands, if lists_files { '\n' } else { ' ' });
                 if has('e') {
                     line.text = unescape(&line.text);
                 }
-                line.text.extend((!has('n')).then_some('\n'));
+                if !has('n') {
+                    line.text.push('\n');
+                }
                 return Some(line);
             }
             "printf" => return Some(self.printf(operands, has('v'))),
             "cd" | "pushd" => {
                 let target = match operands.first() {
-                    Some(it) if it.text == "-" => self.variable("OLDPWD"),
-                    Some(it) => it.clone(),
+                    Some(folder) if folder.text == "-" => self.variable("OLDPWD"),
+                    Some(folder) => folder.clone(),
                     None => self.variable("HOME"),
                 };
                 self.change_folder(&target);
@@ -60,30 +58,7 @@ impl Walk<'_> {
                 }
             }
             "unset" => self.assign_all(operands, &Value::default()),
-            "read" | "mapfile" | "readarray" => {
-                if let Some(callback) = words.windows(2).find(|pair| pair[0].text == "-C") {
-                    self.code(Language::Shell, &callback[1], words, None);
-                }
-                let items: Vec<Value> = input
-                    .into_iter()
-                    .flat_map(|input| input.items(true))
-                    .collect();
-                let names: Vec<Value> = operands
-                    .iter()
-                    .filter(|operand| operand.text.starts_with(char::is_alphabetic))
-                    .cloned()
-                    .collect();
-                match (&names[..], &items[..]) {
-                    ([_], [_, ..]) => items.iter().for_each(|item| self.assign_all(&names, item)),
-                    _ => self.assign_all(
-                        &names,
-                        &Value {
-                            taint: Taint::of(&items),
-                            ..Value::of(UNKNOWN)
-                        },
-                    ),
-                }
-            }
+            "read" | "mapfile" | "readarray" => self.read_into_variables(words, operands, input),
             "set" if words.len() > 1 => self.set(words),
             "shift" => {
                 let rest = Value::joined(self.positional().iter().skip(1), GAP);
@@ -129,6 +104,29 @@ impl Walk<'_> {
             _ => return None,
         }
         Some(Value::default())
+    }
+
+    fn read_into_variables(&mut self, words: &[Value], operands: &[Value], input: Input) {
+        if let Some(callback) = words.windows(2).find(|pair| pair[0].text == "-C") {
+            self.code(Language::Shell, &callback[1], words, None);
+        }
+        let lines: Vec<Value> = match input {
+            Some(input) => input.items(true).collect(),
+            None => Vec::new(),
+        };
+        let is_name = |operand: &&Value| operand.text.starts_with(char::is_alphabetic);
+        let names: Vec<Value> = operands.iter().filter(is_name).cloned().collect();
+        if names.len() == 1 && !lines.is_empty() {
+            for line in &lines {
+                self.assign_all(&names, line);
+            }
+        } else {
+            let unknown = Value {
+                taint: Taint::of(&lines),
+                ..Value::of(UNKNOWN)
+            };
+            self.assign_all(&names, &unknown);
+        }
     }
 
     fn assign_all(&mut self, names: &[Value], value: &Value) {

@@ -4,7 +4,8 @@ use sysknife_base::wildcard;
 
 use super::state::Key;
 use super::{Input, Walk};
-use crate::rules::Language;
+use crate::hazard::Hazard;
+use crate::program::Language;
 use crate::syntax::{Part, Word, assigned_name};
 use crate::value::{
     CLOSE, COMMA, GAP, MAYBE_EMPTY, OPEN, TILDE, Taint, UNKNOWN, Value, has_unknown,
@@ -44,10 +45,15 @@ impl Walk<'_> {
         self.parts(parts, input, true, &mut value);
         let is_quoted = word.raw.contains(['"', '\'']) && !word.raw.contains('@');
         if value.text.is_ascii() {
-            return words.extend((is_quoted || !value.text.is_empty()).then_some(value));
+            if is_quoted || !value.text.is_empty() {
+                words.push(value);
+            }
+            return;
         }
         let mut pending = vec![std::mem::take(&mut value.text)];
-        while let Some(text) = pending.pop().filter(|text| self.spend(text.len() + 16)) {
+        while let Some(text) = pending.pop()
+            && self.spend(text.len() + 16)
+        {
             match braces(&text) {
                 Some((before, choices, after))
                     if self.spend(choices.len() * (before.len() + after.len())) =>
@@ -166,18 +172,18 @@ impl Walk<'_> {
                     (file, true)
                 }
                 Part::Arithmetic(parts) => {
-                    let sum = self.nested(|walk| walk.joined(parts, input));
-                    self.as_sum(&Value {
+                    let expression = self.nested(|walk| walk.joined(parts, input));
+                    self.evaluate_arithmetic(&Value {
                         span: word.span,
-                        ..sum
+                        ..expression
                     });
                     (Value::of("1"), true)
                 }
                 Part::Array(words) => {
                     let mut values = Vec::new();
-                    words
-                        .iter()
-                        .for_each(|word| self.expand(word, input, &mut values));
+                    for word in words {
+                        self.expand(word, input, &mut values);
+                    }
                     (Value::joined(&values, GAP), true)
                 }
             };
@@ -223,7 +229,9 @@ impl Walk<'_> {
         let operand = self.joined(operand, input);
         match (operator, &*operand.text) {
             ("other", "@P") => self.expand_again(&value),
-            ("other", rest) if name == "!" || rest.starts_with(['[', ':']) => self.as_sum(&operand),
+            ("other", rest) if name == "!" || rest.starts_with(['[', ':']) => {
+                self.evaluate_arithmetic(&operand)
+            }
             _ => {}
         }
         let is_unknown = value.text.chars().eq([MAYBE_EMPTY]);
@@ -290,8 +298,12 @@ impl Walk<'_> {
 
     /// This round's value.
     pub(super) fn recall(&mut self, key: impl FnOnce() -> Key) -> Option<Value> {
-        let values = (!self.state.is_empty()).then(|| self.state.get(&key()))??;
-        Some(self.round.choose(&values)).filter(|value| self.spend(value.text.len()))
+        if self.state.is_empty() {
+            return None;
+        }
+        let values = self.state.get(&key())?;
+        let value = self.round.choose(&values);
+        self.spend(value.text.len()).then_some(value)
     }
 
     pub(super) fn folder(&mut self) -> String {
@@ -323,10 +335,10 @@ impl Walk<'_> {
             self.state.set_one(key.clone(), Value::of(self.around.home));
         }
         if matches!(name, "LD_PRELOAD" | "LD_AUDIT" | "BASH_ENV") && !value.text.is_empty() {
-            self.raise_named("shell.inject", std::slice::from_ref(word));
+            self.raise_hazard(Hazard::InjectedCode, std::slice::from_ref(word));
         }
         if word.text[name.len()..].starts_with('[') {
-            self.as_sum(&word.with(&word.text[name.len()..start]));
+            self.evaluate_arithmetic(&word.with(&word.text[name.len()..start]));
         }
         if matches!(name, "PS0" | "PS1" | "PS2" | "PS4") {
             self.expand_again(&value);
@@ -372,7 +384,8 @@ fn bare(text: &str, splits: bool, word: &mut Value) {
                     UNKNOWN
                 };
                 word.text.push(mark);
-                (word.is_glob, open) = (true, 1);
+                word.is_glob = true;
+                open = 1;
             }
             '(' => open += 1,
             ')' if open > 0 => open -= 1,
@@ -392,7 +405,11 @@ fn braces(text: &str) -> Option<(&str, Vec<&str>, &str)> {
     for (at, mark) in text.match_indices([OPEN, COMMA, CLOSE]) {
         match mark.chars().next()? {
             OPEN => open.push((at, false)),
-            COMMA => open.last_mut().into_iter().for_each(|brace| brace.1 = true),
+            COMMA => {
+                if let Some((_, has_comma)) = open.last_mut() {
+                    *has_comma = true;
+                }
+            }
             _ => {
                 let Some((start, has_comma)) = open.pop() else {
                     continue;
@@ -403,10 +420,12 @@ fn braces(text: &str) -> Option<(&str, Vec<&str>, &str)> {
                     && inside
                         .bytes()
                         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
-                let choices = match (has_comma, is_range) {
-                    (true, _) => inside.split(COMMA).collect(),
-                    (_, true) => inside.split("..").take(2).collect(),
-                    _ => continue,
+                let choices = if has_comma {
+                    inside.split(COMMA).collect()
+                } else if is_range {
+                    inside.split("..").take(2).collect()
+                } else {
+                    continue;
                 };
                 return Some((&text[..start], choices, &text[at + CLOSE.len_utf8()..]));
             }
@@ -429,10 +448,9 @@ fn trimmed<'a>(text: &'a str, operator: &str, pattern: &str) -> &'a str {
         };
         wildcard::matches(pattern, removed).then_some(kept)
     });
-    if matches!(operator, "#" | "%%") {
-        kept.next()
-    } else {
-        kept.next_back()
-    }
-    .unwrap_or(text)
+    let found = match operator {
+        "#" | "%%" => kept.next(),
+        _ => kept.next_back(),
+    };
+    found.unwrap_or(text)
 }

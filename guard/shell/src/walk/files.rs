@@ -1,10 +1,11 @@
 //! Judges what is done to a path.
 
-use super::Walk;
 use super::state::Key;
+use super::{Machine, Walk};
+use crate::hazard::Hazard;
 use crate::place::{Target, file_name, resolve_word};
 use crate::value::{MAYBE_EMPTY, Taint, Value, shown};
-use crate::{Access, Effect, Extent, Place, Rule, rules};
+use crate::{Access, Category, Effect, Extent, Place, Rule, rules};
 
 /// Linux opens no longer path.
 const MAX_PATH_BYTES: usize = 4096;
@@ -24,7 +25,7 @@ impl<'a> Walk<'a> {
         if !access.changes() {
             content = self.recall(|| Key::File(path.clone())).unwrap_or(content);
             if access == Access::Read && content.taint.has(Taint::SECRET) {
-                self.raise(rules::named("secrets.read"), words, Some(&path));
+                self.raise(Hazard::SecretRead.rule(), words, Some(&path));
             }
         }
         let keeps_link = matches!(access, Access::Delete | Access::DeleteTree | Access::Move)
@@ -39,7 +40,7 @@ impl<'a> Walk<'a> {
             let is_allowed = self.is_allowed(&target);
             let protection = protection.and_then(|place| self.worst(place, access, &target));
             for rule in protection.into_iter().chain(self.by_place(access, &target)) {
-                if !is_allowed || rule.id.starts_with("guard.") {
+                if !is_allowed || rule.category() == Category::SelfProtection {
                     self.raise(rule, words, Some(path));
                 }
             }
@@ -63,16 +64,20 @@ impl<'a> Walk<'a> {
     }
 
     fn real_path(&self, path: &str, is_glob: bool, keeps_link: bool) -> Option<String> {
-        let links = self.around.links.filter(|_| !self.scope.is_remote)?;
+        if self.scope.machine != Machine::Local {
+            return None;
+        }
+        let links = self.around.links?;
         let target = Target::new(path, is_glob);
         let followed = if keeps_link && target.extent == Extent::One {
             path.rsplit_once('/')?.0
         } else {
             target.base
         };
-        followed
-            .starts_with('/')
-            .then(|| Some(links.real_path(followed)? + &path[followed.len()..]))?
+        if !followed.starts_with('/') {
+            return None;
+        }
+        Some(links.real_path(followed)? + &path[followed.len()..])
     }
 
     fn by_place(&self, access: Access, target: &Target) -> Option<&'a Rule> {
@@ -83,15 +88,11 @@ impl<'a> Walk<'a> {
         // `rm -rf notes.txt` removes one file.
         let is_file =
             place == Place::Source && target.extent == Extent::One && has_extension(target.path);
-        self.worst(
-            place,
-            if is_file && access == Access::DeleteTree {
-                Access::Delete
-            } else {
-                access
-            },
-            target,
-        )
+        let access = match access {
+            Access::DeleteTree if is_file => Access::Delete,
+            _ => access,
+        };
+        self.worst(place, access, target)
     }
 
     fn worst(&self, place: Place, access: Access, target: &Target) -> Option<&'a Rule> {
@@ -113,11 +114,9 @@ impl<'a> Walk<'a> {
 
     /// What it would delete if a variable were empty, or if a `cd` had failed.
     fn consider_accidents(&mut self, access: Access, file: &Value, words: &[Value]) {
-        let collapsed = file
-            .text
-            .contains(MAYBE_EMPTY)
-            .then(|| file.text.replace(MAYBE_EMPTY, ""));
-        if let Some(collapsed) = collapsed.filter(|path| !matches!(path.as_str(), "" | "." | "./"))
+        if file.text.contains(MAYBE_EMPTY)
+            && let collapsed = file.text.replace(MAYBE_EMPTY, "")
+            && !matches!(&*collapsed, "" | "." | "./")
         {
             let path = self.resolved(&collapsed);
             let target = Target::new(&path, file.is_glob);
@@ -129,19 +128,18 @@ impl<'a> Walk<'a> {
                 && (target.extent == Extent::All
                     || target.extent == Extent::One && access != Access::Delete)
             {
-                self.raise(rules::named("files.empty-variable"), words, Some(&path));
+                self.raise(Hazard::EmptyVariable.rule(), words, Some(&path));
             }
         }
-        if let Some(folder) = self
-            .recall(|| Key::FolderOnFailure)
-            .filter(|_| !file.text.starts_with('/'))
+        if let Some(folder) = self.recall(|| Key::FolderOnFailure)
+            && !file.text.starts_with('/')
         {
             let path = resolve_word(&folder.text, &file.text);
             if self
                 .by_place(access, &Target::new(&path, file.is_glob))
                 .is_some_and(|rule| rule.score >= RED)
             {
-                self.raise(rules::named("files.failed-cd"), words, Some(&path));
+                self.raise(Hazard::FailedCd.rule(), words, Some(&path));
             }
         }
     }
@@ -153,11 +151,14 @@ impl<'a> Walk<'a> {
         let is_source =
             target.place(self.around) == Some(Place::Source) && target.extent == Extent::One;
         let rule = if is_source {
-            Some(rules::named("files.empty"))
+            Some(Hazard::EmptiedFile.rule())
         } else {
             self.by_place(Access::Delete, &target)
         };
-        if let Some(rule) = rule.filter(|_| !target.base.is_empty() && !self.is_allowed(&target)) {
+        if let Some(rule) = rule
+            && !target.base.is_empty()
+            && !self.is_allowed(&target)
+        {
             self.raise(rule, words, Some(&path));
         }
     }
@@ -171,10 +172,12 @@ impl<'a> Walk<'a> {
 
     pub(super) fn remember(&mut self, file: &Value, content: &Value, appends: bool) {
         let key = Key::File(self.resolved(&file.text));
-        let mut all = appends
-            .then(|| self.recall(|| key.clone()))
-            .flatten()
-            .unwrap_or_default();
+        let earlier = if appends {
+            self.recall(|| key.clone())
+        } else {
+            None
+        };
+        let mut all = earlier.unwrap_or_default();
         all.push(content);
         if self.spend(all.text.len()) {
             self.state.set_one(key, all);

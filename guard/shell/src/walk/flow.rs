@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::state::{self, Key};
 use super::{Input, Walk, network};
-use crate::rules::Language;
+use crate::hazard::Hazard;
+use crate::program::Language;
 use crate::syntax::{Command, Kind, Link, List, Pipeline, Redirect, Word};
 use crate::value::{GAP, Taint, Value};
 use crate::{Access, Effect};
@@ -31,11 +32,13 @@ impl Walk<'_> {
     /// Returns what it prints, as do the others here.
     pub(super) fn list(&mut self, list: &List, input: Input) -> Value {
         let mut output = Value::default();
+        // The state's mark at the first `&&` or `||` of a chain, from where on commands may not run.
         let mut chain = None;
         for (at, pipeline) in list.iter().enumerate() {
-            match pipeline.link {
-                Link::Always => chain.take().into_iter().for_each(|mark| self.doubt(mark)),
-                _ => chain = chain.or(Some(self.state.mark())),
+            if pipeline.link != Link::Always {
+                chain.get_or_insert(self.state.mark());
+            } else if let Some(mark) = chain.take() {
+                self.keep_old_values(mark);
             }
             if at > 0 && pipeline.link != Link::OnSuccess {
                 let stops = matches!(
@@ -46,13 +49,15 @@ impl Walk<'_> {
             }
             append(&mut output, self.pipeline(pipeline, input));
         }
-        chain.into_iter().for_each(|mark| self.doubt(mark));
+        if let Some(mark) = chain {
+            self.keep_old_values(mark);
+        }
         output
     }
 
-    fn doubt(&mut self, mark: usize) {
+    fn keep_old_values(&mut self, mark: usize) {
         if self.spend(8 * (self.state.mark() - mark)) {
-            self.state.doubt(mark);
+            self.state.keep_old_values(mark);
         }
     }
 
@@ -70,7 +75,9 @@ impl Walk<'_> {
     }
 
     fn pipeline(&mut self, pipeline: &Pipeline, input: Input) -> Value {
-        if let ([command], false) = (&pipeline.commands[..], pipeline.in_background) {
+        if let [command] = &pipeline.commands[..]
+            && !pipeline.in_background
+        {
             return self.redirected(command, input);
         }
         let is_running = |command: &&Command| {
@@ -78,10 +85,9 @@ impl Walk<'_> {
                 .iter()
                 .any(|(key, _)| matches!(key, Key::Function(name) if name == first_word(command)))
         };
-        if pipeline.commands.iter().filter(is_running).count() + usize::from(pipeline.in_background)
-            > 1
-        {
-            self.raise_named("system.fork-bomb", &[self.whole()]);
+        let recursive_calls = pipeline.commands.iter().filter(is_running).count();
+        if recursive_calls + usize::from(pipeline.in_background) > 1 {
+            self.raise_hazard(Hazard::ForkBomb, &[self.whole()]);
         }
         let mut stream = None;
         for command in &pipeline.commands {
@@ -110,9 +116,9 @@ impl Walk<'_> {
                 values.push(value)
             }
         }
-        assigned
-            .into_iter()
-            .for_each(|(key, values)| self.state.set(key, Some(values.into())));
+        for (key, values) in assigned {
+            self.state.set(key, Some(values.into()));
+        }
         output
     }
 
@@ -182,15 +188,12 @@ impl Walk<'_> {
             {
                 self.emptied(&file[0], &file);
             }
-            self.access(
-                if appends {
-                    Access::Edit
-                } else {
-                    Access::Replace
-                },
-                &file[0],
-                &file,
-            );
+            let access = if appends {
+                Access::Edit
+            } else {
+                Access::Replace
+            };
+            self.access(access, &file[0], &file);
             if takes_output {
                 self.remember(&file[0], &output, appends);
             }
@@ -213,7 +216,7 @@ impl Walk<'_> {
             has_data: true,
         });
         if !address.starts_with("localhost/") && !address.starts_with("127.0.0.1/") {
-            self.raise_named("remote-shell.socket", file);
+            self.raise_hazard(Hazard::ShellSocket, file);
             self.state.set_one(Key::Socket, Value::default());
         }
         Some(Value::unknown(Taint::DOWNLOADED))
@@ -227,7 +230,7 @@ impl Walk<'_> {
             }
             Kind::Group(list) => self.nested(|walk| walk.list(list, input)),
             Kind::Branches { words, lists } => {
-                let is_sum = words.iter().any(|word| {
+                let is_arithmetic = words.iter().any(|word| {
                     matches!(
                         word.raw,
                         "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" | "-v"
@@ -235,22 +238,24 @@ impl Walk<'_> {
                 });
                 for word in words {
                     let value = self.expand_whole(word, input);
-                    if is_sum {
-                        self.as_sum(&value);
+                    if is_arithmetic {
+                        self.evaluate_arithmetic(&value);
                     }
                 }
                 let mut output = Value::default();
-                lists
-                    .iter()
-                    .for_each(|list| append(&mut output, self.maybe(list, input)));
+                for list in lists {
+                    append(&mut output, self.optional_list(list, input));
+                }
                 output
             }
             Kind::For { name, words, body } => {
                 let mut values = Vec::new();
                 match words {
-                    Some(words) => words
-                        .iter()
-                        .for_each(|word| self.expand(word, input, &mut values)),
+                    Some(words) => {
+                        for word in words {
+                            self.expand(word, input, &mut values);
+                        }
+                    }
                     None => values = self.positional(),
                 }
                 // An item is never empty, whatever it came from.
@@ -259,7 +264,7 @@ impl Walk<'_> {
                     Key::Variable(name.to_string()),
                     (!values.is_empty()).then(|| values.into()),
                 );
-                self.maybe(body, input)
+                self.optional_list(body, input)
             }
             Kind::Function { name, body } => {
                 let body = Value {
@@ -275,10 +280,10 @@ impl Walk<'_> {
         }
     }
 
-    fn maybe(&mut self, list: &List, input: Input) -> Value {
+    fn optional_list(&mut self, list: &List, input: Input) -> Value {
         let mark = self.state.mark();
         let output = self.nested(|walk| walk.list(list, input));
-        self.doubt(mark);
+        self.keep_old_values(mark);
         output
     }
 
@@ -314,10 +319,9 @@ impl Walk<'_> {
             }
         }
         let output = self.run(&values, input);
-        earlier
-            .into_iter()
-            .rev()
-            .for_each(|(key, old)| self.state.set(key, old));
+        for (key, old) in earlier.into_iter().rev() {
+            self.state.set(key, old);
+        }
         output
     }
 
@@ -331,14 +335,9 @@ impl Walk<'_> {
     ) -> Value {
         // One level of recursion shows what a function passes to itself.
         let call = (key, body.text.clone());
-        if !self.spend(body.text.len())
-            || self
-                .calling
-                .iter()
-                .filter(|running| **running == call)
-                .count()
-                > 1
-        {
+        let levels = self.calling.iter().filter(|running| **running == call);
+        let is_deep = levels.count() > 1;
+        if !self.spend(body.text.len()) || is_deep {
             return Value::unknown(Taint::default());
         }
         let all = Key::Variable("@".into());

@@ -1,6 +1,5 @@
 //! Follows a command as a shell would run it, with what is known in place of real values.
 
-mod again;
 mod builtins;
 mod expand;
 mod files;
@@ -8,12 +7,14 @@ mod flow;
 pub mod network;
 mod output;
 mod program;
+mod reexpand;
 mod report;
 mod state;
 mod wrappers;
 
 use self::state::{Key, Round, State};
-use crate::rules::Language;
+use crate::hazard::Hazard;
+use crate::program::Language;
 use crate::syntax::{self, Span};
 use crate::value::{MAYBE_EMPTY, Taint, UNKNOWN, Value};
 use crate::{
@@ -54,8 +55,18 @@ struct Scope {
     allowed: Option<usize>,
     /// It may not be a command at all.
     is_guess: bool,
-    is_contained: bool,
-    is_remote: bool,
+    machine: Machine,
+}
+
+/// Where code runs. A wrapper can only move it further down this list.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Machine {
+    #[default]
+    Local,
+    /// Its paths are not this machine's, so no link is followed and no dry-run can look.
+    Remote,
+    /// A throwaway container, whose files matter less.
+    Container,
 }
 
 impl<'a> Walk<'a> {
@@ -87,7 +98,7 @@ impl<'a> Walk<'a> {
             .map(|rest| format!("   {rest}"));
         let output = walk.shell(spaced.as_deref().unwrap_or(source), None);
         if output.taint.has(Taint::CREDENTIAL) {
-            walk.raise_named("secrets.print", &[walk.whole()]);
+            walk.raise_hazard(Hazard::SecretPrinted, &[walk.whole()]);
         }
         while let Some((name, body)) = walk.uncalled.pop_first() {
             walk.call(Key::Function(name), &body, None, None);
@@ -100,13 +111,12 @@ impl<'a> Walk<'a> {
         walk.scope.site = Some(Span::default());
         for (access, path) in files {
             let path = value::without_marks(path);
-            let at_home = path
-                .strip_prefix('~')
-                .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-            let word =
-                [Value::of(at_home.map_or(path.to_string(), |rest| {
-                    format!("{}{rest}", around.home)
-                }))];
+            let word = match path.strip_prefix('~') {
+                Some(rest) if rest.is_empty() || rest.starts_with('/') => {
+                    [Value::of(format!("{}{rest}", around.home))]
+                }
+                _ => [Value::of(path)],
+            };
             walk.access(*access, &word[0], &word);
         }
         walk.finish()
@@ -123,8 +133,9 @@ impl<'a> Walk<'a> {
     }
 
     fn give_up(&mut self) {
-        (self.fuel, self.scope) = (0, Scope::default());
-        self.raise_named("guard.limit", &[self.whole()]);
+        self.fuel = 0;
+        self.scope = Scope::default();
+        self.raise_hazard(Hazard::TooComplex, &[self.whole()]);
     }
 
     /// False once there is nothing left to spend.
@@ -175,7 +186,7 @@ impl<'a> Walk<'a> {
         let script = syntax::parse(code, self.depth);
         if script.is_too_deep {
             self.give_up();
-        } else if let Some(at) = script.fault {
+        } else if let Some(at) = script.first_error {
             let start = code[..at.min(code.len())]
                 .trim_end()
                 .rfind('\n')
@@ -184,8 +195,8 @@ impl<'a> Walk<'a> {
                 start,
                 end: code.len(),
             });
-            self.raise_named(
-                "shell.syntax",
+            self.raise_hazard(
+                Hazard::SyntaxError,
                 &[Value {
                     span,
                     ..Value::of(&code[start..])
@@ -203,25 +214,17 @@ impl<'a> Walk<'a> {
             language
         };
         let is_hidden = code.text.trim_start().starts_with([UNKNOWN, MAYBE_EMPTY]);
-        match (
-            code.taint.has(Taint::DOWNLOADED),
-            code.taint.has(Taint::DECODED),
-            is_hidden,
-        ) {
-            (true, _, true) => self.raise_named("download.run", words),
-            (_, true, true) if language != Language::Sql => {
-                self.raise_named("download.decoded", words)
-            }
-            (true, _, false) => self.raise_named("shell.opaque", words),
-            (.., true)
-                if !matches!(
-                    language,
-                    Language::Sql | Language::Arguments | Language::Awk | Language::Shell
-                ) =>
-            {
-                self.raise_named("shell.opaque", words);
-            }
-            _ => {}
+        let is_downloaded = code.taint.has(Taint::DOWNLOADED);
+        let is_script = !matches!(
+            language,
+            Language::Sql | Language::Arguments | Language::Awk | Language::Shell
+        );
+        if is_hidden && is_downloaded {
+            self.raise_hazard(Hazard::DownloadRun, words);
+        } else if is_hidden && code.taint.has(Taint::DECODED) && language != Language::Sql {
+            self.raise_hazard(Hazard::DecodedRun, words);
+        } else if is_downloaded || (is_hidden && is_script) {
+            self.raise_hazard(Hazard::OpaqueCode, words);
         }
         if !self.spend(code.text.len()) {
             return Value::default();
@@ -239,7 +242,9 @@ impl<'a> Walk<'a> {
             match language {
                 Language::Shell => return walk.shell(&code.text, input),
                 Language::Sql => {
-                    sql::statements(&code.text).for_each(|statement| drop(walk.run_text(statement)))
+                    for statement in sql::statements(&code.text) {
+                        walk.run_text(statement);
+                    }
                 }
                 Language::Arguments => {
                     for line in code.text.lines() {
@@ -258,14 +263,14 @@ impl<'a> Walk<'a> {
     }
 
     fn run_text(&mut self, words: impl IntoIterator<Item = String>) -> Value {
-        self.run_made_up(words.into_iter().map(Value::of).collect())
+        self.run_synthetic(words.into_iter().map(Value::of).collect())
     }
 
     /// A command that stands for a statement or a call in another language.
-    pub fn run_made_up(&mut self, mut words: Vec<Value>) -> Value {
-        words
-            .iter_mut()
-            .for_each(|word| word.span = self.scope.site.unwrap_or_default());
+    pub fn run_synthetic(&mut self, mut words: Vec<Value>) -> Value {
+        for word in &mut words {
+            word.span = self.scope.site.unwrap_or_default();
+        }
         self.run(&words, None)
     }
 }

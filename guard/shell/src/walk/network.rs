@@ -2,7 +2,8 @@
 
 use super::program::Invocation;
 use crate::Effect;
-use crate::value::{Value, has_unknown, shown};
+use crate::program::Reach;
+use crate::value::{has_unknown, shown};
 
 /// Stands for a host that the command's words do not give away.
 pub const UNKNOWN_HOST: &str = "…";
@@ -30,10 +31,11 @@ pub fn host_of(address: &str) -> String {
         .next()
         .unwrap_or_default();
     let host = authority.rsplit('@').next().unwrap_or_default();
-    let host = host
-        .strip_prefix('[')
-        .map_or(host.split(':').next(), |address| address.split(']').next())
-        .unwrap_or_default();
+    let without_port = match host.strip_prefix('[') {
+        Some(ipv6) => ipv6.split(']').next(),
+        None => host.split(':').next(),
+    };
+    let host = without_port.unwrap_or_default();
     // Parsers disagree on which side of a backslash the host is.
     let is_plain = !host.is_empty()
         && host.len() < 256
@@ -83,18 +85,18 @@ pub(super) fn named(call: &Invocation, has_input: bool) -> Effect {
         "ssh" | "autossh" | "mosh" | "rsh" => hosts.extend(operands.next().map(host_of)),
         "mail" | "mailx" | "mutt" | "sendmail" => hosts.extend(operands.map(shown)),
         "gh" | "aws" | "gsutil" | "gcloud" | "rclone" => {}
-        _ if call.any(|program| program.remote_paths) => {
+        _ if call.reaches(Reach::RemotePaths) => {
             hosts.extend(operands.filter(is_remote_path).map(host_of))
         }
         _ => hosts.extend(operands.filter(is_address).map(host_of)),
     }
     let flags = || call.arguments.flags.iter().map(|flag| flag.name);
-    hosts.extend(hosts.is_empty().then(|| program.into()));
-    hosts.extend(
-        flags()
-            .any(|flag| is_in(DETOURS, flag))
-            .then(|| UNKNOWN_HOST.into()),
-    );
+    if hosts.is_empty() {
+        hosts.push(program.into());
+    }
+    if flags().any(|flag| is_in(DETOURS, flag)) {
+        hosts.push(UNKNOWN_HOST.into());
+    }
     let has_data = has_input
         || !is_in(FETCHERS, program)
         || flags().any(|flag| {
@@ -112,23 +114,21 @@ pub(super) fn named(call: &Invocation, has_input: bool) -> Effect {
 
 /// For a program that talks to the project's own remotes and registries, unless its words name another.
 pub(super) fn configured(call: &Invocation, has_data: bool) -> Effect {
-    let hosts_of = |word: &Value| {
-        let login = word.text.split_once(':').filter(|(login, _)| {
-            login.contains('@') && login.contains('.') && !login.contains('/')
-        });
-        login
-            .map(|(login, _)| host_of(login))
-            .into_iter()
-            .chain(hosts_in(&word.text))
-            .collect::<Vec<_>>()
-    };
-    // A link in a message is not where the message goes.
-    let hosts = call
-        .words
-        .iter()
-        .filter(|word| !word.text.contains([' ', '\n']))
-        .flat_map(hosts_of)
-        .collect();
+    let mut hosts = Vec::new();
+    for word in call.words {
+        // A link in a message is not where the message goes.
+        if word.text.contains([' ', '\n']) {
+            continue;
+        }
+        if let Some((login, _)) = word.text.split_once(':')
+            && login.contains('@')
+            && login.contains('.')
+            && !login.contains('/')
+        {
+            hosts.push(host_of(login));
+        }
+        hosts.extend(hosts_in(&word.text));
+    }
     Effect::Network {
         hosts: limited(hosts),
         has_data,

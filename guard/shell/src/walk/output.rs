@@ -3,7 +3,7 @@
 use super::Walk;
 use super::program::Invocation;
 use crate::place::file_name;
-use crate::rules::Prints;
+use crate::program::Prints;
 use crate::value::{Taint, UNKNOWN, Value, has_unknown};
 
 impl Walk<'_> {
@@ -82,15 +82,10 @@ impl Walk<'_> {
             Prints::Folder => Value::of(self.folder()),
             Prints::Temporary => Value::of("/tmp/tmp.XXXXXX"),
             Prints::Path | Prints::Receiver => {
-                let receiver = call
-                    .arguments
-                    .values("--self")
-                    .next()
-                    .filter(|_| prints == Prints::Receiver);
-                let mut path = receiver.map_or_else(
-                    || Value::joined(operands(), '/'),
-                    |(word, text)| word.with(text),
-                );
+                let mut path = match call.arguments.values("--self").next() {
+                    Some((word, receiver)) if prints == Prints::Receiver => word.with(receiver),
+                    _ => Value::joined(operands(), '/'),
+                };
                 if let Some(rest) = path.text.strip_prefix('~') {
                     path.text = format!("{}{rest}", self.around.home);
                 }

@@ -4,12 +4,15 @@ use sysknife_base::wildcard;
 
 use super::files::has_extension;
 use super::state::Key;
-use super::{Input, Walk, report};
+use super::wrappers::{self, Wrapping};
+use super::{Input, Walk, network, report};
 use crate::arguments::{Arguments, Syntax};
 use crate::find::Search;
+use crate::hazard::Hazard;
 use crate::pattern::{Pattern, select};
 use crate::place::{Target, file_name};
-use crate::rules::{self, Language, Program, Shelf};
+use crate::program::{Language, Program, Reach, Saves};
+use crate::rules::{self, IndexEntry};
 use crate::syntax::assigned_name;
 use crate::value::{MAYBE_EMPTY, Taint, Value, has_unknown};
 use crate::{Access, Place, allowlist};
@@ -34,59 +37,72 @@ impl Invocation<'_> {
     pub fn any(&self, has: impl Fn(&Program) -> bool) -> bool {
         self.programs.iter().any(|(program, _)| has(program))
     }
+
+    pub fn reaches(&self, reach: Reach) -> bool {
+        self.any(|program| program.reach == Some(reach))
+    }
+
+    fn saves(&self, saves: Saves) -> bool {
+        self.any(|program| program.saves == Some(saves))
+    }
 }
 
 /// Also under the names `python3.12`, `prisma@5`, `mkfs.ext4` and `git.exe`.
-fn shelf_for(name: &str) -> Option<&'static Shelf> {
-    let plain = || {
-        let name = name
-            .split('@')
-            .next()
-            .unwrap_or(name)
-            .trim_end_matches(".exe");
-        if name.starts_with("mkfs.") {
-            "mkfs"
-        } else {
-            name.trim_end_matches(|character: char| {
-                character.is_ascii_digit() || character == '.' || character == '-'
-            })
-        }
-    };
+fn entry_for(name: &str) -> Option<&'static IndexEntry> {
+    // The keys of places and ids have a space.
     let find = |name: &str| {
-        rules::shelf(name)
-            .filter(|_| !name.contains(' '))
-            .map(|(_, shelf)| shelf)
+        if name.contains(' ') {
+            return None;
+        }
+        rules::lookup(name).map(|(_, entry)| entry)
     };
-    find(name).or_else(|| {
-        Some(plain())
-            .filter(|plain| plain.len() < name.len())
-            .and_then(find)
-    })
+    if let Some(entry) = find(name) {
+        return Some(entry);
+    }
+    let plain = without_version(name);
+    if plain.len() < name.len() {
+        find(plain)
+    } else {
+        None
+    }
+}
+
+fn without_version(name: &str) -> &str {
+    let name = name
+        .split('@')
+        .next()
+        .unwrap_or(name)
+        .trim_end_matches(".exe");
+    if name.starts_with("mkfs.") {
+        return "mkfs";
+    }
+    name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.' || last == '-')
 }
 
 /// The entries whose pattern is only a name hold for every call.
-pub(super) fn common_syntax(shelf: &'static Shelf) -> Syntax<'static> {
+pub(super) fn common_syntax(entry: &'static IndexEntry) -> Syntax<'static> {
     let mut syntax = Syntax::default();
-    shelf
-        .program
-        .iter()
-        .filter(|program| program.when.iter().any(Pattern::is_bare))
-        .for_each(|program| syntax.add(program));
+    for program in &entry.program {
+        if program.when.iter().any(Pattern::is_bare) {
+            syntax.add(program);
+        }
+    }
     syntax
 }
 
 impl Walk<'_> {
     pub(super) fn run(&mut self, words: &[Value], input: Input) -> Value {
-        let Some(first) = words.first().filter(|_| self.spend(words.len() * 4)) else {
+        let Some(first) = words.first() else {
             return Value::default();
         };
+        if !self.spend(words.len() * 4) {
+            return Value::default();
+        }
         self.nested(|walk| {
             let inherited = walk.scope.allowed.filter(|open| *open < words.len());
             walk.scope.allowed = inherited.or_else(|| allowlist::covering(words, walk.around));
             let name = file_name(&first.text);
-            if let Some((key, value)) =
-                assigned_name(&first.text).and_then(|_| walk.assignment(first))
-            {
+            if let Some((key, value)) = walk.assignment(first) {
                 // After `env` or `sudo`.
                 walk.state.set_one(key, value);
                 let assignments = words
@@ -95,9 +111,9 @@ impl Walk<'_> {
                     .take_while(|word| assigned_name(&word.text).is_some())
                     .count();
                 for word in &words[1..=assignments] {
-                    walk.assignment(word)
-                        .into_iter()
-                        .for_each(|(key, value)| walk.state.set_one(key, value));
+                    if let Some((key, value)) = walk.assignment(word) {
+                        walk.state.set_one(key, value);
+                    }
                 }
                 return walk.run(&words[assignments + 1..], input);
             }
@@ -106,11 +122,11 @@ impl Walk<'_> {
             }
             let defined = walk.defined(words, input);
             let output = walk.builtin(name, words, input).or_else(|| {
-                let shelf = shelf_for(name);
-                if shelf.is_none() && defined.is_some() {
+                let entry = entry_for(name);
+                if entry.is_none() && defined.is_some() {
                     return None;
                 }
-                Some(walk.program(name, shelf, words, input))
+                Some(walk.program(name, entry, words, input))
             });
             // A definition may not have been reached, so the program of that name is judged too.
             defined.or(output).unwrap_or_default()
@@ -119,18 +135,19 @@ impl Walk<'_> {
 
     fn hidden_program(&mut self, words: &[Value], input: Input) -> Value {
         let first = &words[0];
-        let rule = match () {
-            () if first.taint.has(Taint::DOWNLOADED) => "download.run",
-            () if first.taint.has(Taint::DECODED) => "download.decoded",
-            () => "shell.opaque",
+        let hazard = if first.taint.has(Taint::DOWNLOADED) {
+            Hazard::DownloadRun
+        } else if first.taint.has(Taint::DECODED) {
+            Hazard::DecodedRun
+        } else {
+            Hazard::OpaqueCode
         };
-        self.raise_named(rule, words);
+        self.raise_hazard(hazard, words);
         // As in `$SUDO rm`.
-        let rest = words
-            .iter()
-            .position(|word| !word.text.chars().eq([MAYBE_EMPTY]))
-            .filter(|at| *at > 0);
-        rest.map(|at| self.run(&words[at..], input));
+        let is_there = |word: &Value| !word.text.chars().eq([MAYBE_EMPTY]);
+        if let Some(at @ 1..) = words.iter().position(is_there) {
+            self.run(&words[at..], input);
+        }
         Value::unknown(Taint::of(words) | input.map(|input| input.taint).unwrap_or_default())
     }
 
@@ -169,18 +186,18 @@ impl Walk<'_> {
     fn program(
         &mut self,
         name: &str,
-        shelf: Option<&'static Shelf>,
+        entry: Option<&'static IndexEntry>,
         words: &[Value],
         input: Input,
     ) -> Value {
-        static NOTHING: Shelf = Shelf {
+        static NOTHING: IndexEntry = IndexEntry {
             rule: Vec::new(),
             program: Vec::new(),
         };
-        let is_known = shelf.is_some();
-        let shelf = shelf.unwrap_or(&NOTHING);
-        let mut syntax = common_syntax(shelf);
-        let wrapping = super::wrappers::split(shelf, &syntax, words);
+        let is_known = entry.is_some();
+        let entry = entry.unwrap_or(&NOTHING);
+        let mut syntax = common_syntax(entry);
+        let wrapping = wrappers::split(entry, &syntax, words);
         let own = &words[..wrapping
             .as_ref()
             .map_or(words.len(), |wrapping| wrapping.own)];
@@ -191,15 +208,17 @@ impl Walk<'_> {
                     rules::fitting(&program.when, &program.unless, arguments)?,
                 ))
             };
-            shelf.program.iter().filter_map(fits).collect()
+            entry.program.iter().filter_map(fits).collect()
         };
-        wrapping
-            .iter()
-            .for_each(|wrapping| syntax.add(wrapping.program));
+        if let Some(wrapping) = &wrapping {
+            syntax.add(wrapping.program);
+        }
         let mut arguments = Arguments::read(&own[1..], &syntax);
         let mut programs = fitting(&arguments);
         let lists = syntax.values.len();
-        programs.iter().for_each(|(program, _)| syntax.add(program));
+        for (program, _) in &programs {
+            syntax.add(program);
+        }
         if syntax.values.len() > lists {
             arguments = Arguments::read(&own[1..], &syntax);
             programs = fitting(&arguments);
@@ -211,13 +230,13 @@ impl Walk<'_> {
         };
         if call
             .arguments
-            .is_rehearsal(call.any(|program| program.short_help))
+            .is_help_or_dry_run(call.any(|program| program.short_help))
             && own.len() == words.len()
             && name != "find"
         {
             return Value::unknown(Taint::default());
         }
-        self.apply_rules(name, shelf, &call);
+        self.apply_rules(name, entry, &call);
         match name {
             "find" => return self.find(Search::read(&words[1..]), words, input),
             "fd" | "fdfind" => {
@@ -232,48 +251,50 @@ impl Walk<'_> {
             .programs
             .iter()
             .find_map(|(program, pattern)| call.select(&program.chdir, pattern).pop());
-        let act = |walk: &mut Self| {
-            let mut read = walk.reads(&call, input);
-            let inner = walk.inner(&call, wrapping.as_ref(), input);
-            read.taint |= Taint::of(own).without(Taint::CREDENTIAL);
-            let is_remote = call.any(|program| program.remote_paths)
-                && call
-                    .arguments
-                    .operands
-                    .iter()
-                    .any(|operand| remote_path(&operand.word.text).is_some());
-            let is_network = is_remote || call.any(|program| program.network);
-            if is_network {
-                walk.note(super::network::named(&call, input.is_some()));
-                walk.send(read.taint, words);
-                read.taint = Taint::DOWNLOADED;
-            } else if call.any(|program| program.pulls || program.pushes) {
-                walk.note(super::network::configured(
-                    &call,
-                    call.any(|program| program.pushes),
-                ));
-            }
-            let mut output = inner.unwrap_or_else(|| walk.output(&call, read));
-            output.taint |= if is_network {
-                Taint::DOWNLOADED
-            } else {
-                Taint::default()
-            };
-            walk.writes(&call, &output);
-            output
+        let Some(folder) = moves else {
+            return self.act(&call, own, wrapping.as_ref(), input);
         };
-        match moves {
-            Some(folder) => self.in_subshell(|walk| {
-                let folder = walk.folder_after(&folder);
-                walk.state.set_one(Key::Folder, folder);
-                act(walk)
-            }),
-            None => act(self),
-        }
+        self.in_subshell(|walk| {
+            let folder = walk.folder_after(&folder);
+            walk.state.set_one(Key::Folder, folder);
+            walk.act(&call, own, wrapping.as_ref(), input)
+        })
     }
 
-    fn apply_rules(&mut self, name: &str, shelf: &Shelf, call: &Invocation) {
-        let built_in = shelf.rule.iter().map(|rule| (rule, true));
+    /// Follows what the program reads, runs, sends and writes. `own` are its words before any wrapped command.
+    fn act(
+        &mut self,
+        call: &Invocation,
+        own: &[Value],
+        wrapping: Option<&Wrapping>,
+        input: Input,
+    ) -> Value {
+        let mut read = self.reads(call, input);
+        let inner = self.inner(call, wrapping, input);
+        read.taint |= Taint::of(own).without(Taint::CREDENTIAL);
+
+        let mut operands = call.arguments.operands.iter();
+        let has_remote_path = call.reaches(Reach::RemotePaths)
+            && operands.any(|operand| remote_path(&operand.word.text).is_some());
+        let is_network = has_remote_path || call.reaches(Reach::Network);
+        if is_network {
+            self.note(network::named(call, input.is_some()));
+            self.send(read.taint, call.words);
+            read.taint = Taint::DOWNLOADED;
+        } else if call.reaches(Reach::Pulls) || call.reaches(Reach::Pushes) {
+            self.note(network::configured(call, call.reaches(Reach::Pushes)));
+        }
+
+        let mut output = inner.unwrap_or_else(|| self.output(call, read));
+        if is_network {
+            output.taint |= Taint::DOWNLOADED;
+        }
+        self.writes(call, &output);
+        output
+    }
+
+    fn apply_rules(&mut self, name: &str, entry: &IndexEntry, call: &Invocation) {
+        let built_in = entry.rule.iter().map(|rule| (rule, true));
         for (rule, is_filed) in built_in.chain(self.around.rules.iter().map(|rule| (rule, false))) {
             let fits = |pattern: &&Pattern| {
                 (is_filed || pattern.is_for(name)) && pattern.matches(&call.arguments)
@@ -312,10 +333,10 @@ impl Walk<'_> {
                 );
             }
         }
-        for (_, file) in files
-            .iter_mut()
-            .filter(|_| call.any(|program| program.remote_paths))
-        {
+        if !call.reaches(Reach::RemotePaths) {
+            return files;
+        }
+        for (_, file) in &mut files {
             if let Some(path) = remote_path(&file.text) {
                 file.text =
                     crate::place::resolve_word(self.around.home, path.trim_start_matches("~/"));
@@ -329,8 +350,9 @@ impl Walk<'_> {
         let files = self.accessed(call, false);
         let mut read = Value::default();
         for (access, file) in &files {
-            match input.filter(|_| matches!(&*file.text, "-" | "/dev/stdin")) {
-                Some(input) if self.spend(input.text.len()) => read.push(input),
+            let is_stdin = matches!(&*file.text, "-" | "/dev/stdin");
+            match input {
+                Some(input) if is_stdin && self.spend(input.text.len()) => read.push(input),
                 _ if file.text == "/dev/null" => {}
                 _ => read.push(&self.access(*access, file, call.words)),
             }
@@ -343,10 +365,10 @@ impl Walk<'_> {
     }
 
     fn writes(&mut self, call: &Invocation, output: &Value) {
-        let saves = call.any(|program| program.saves);
+        let saves = call.saves(Saves::Output);
         for (access, file) in self.accessed(call, true) {
             self.access(access, &file, call.words);
-            if access == Access::Replace && call.any(|program| program.empties) {
+            if access == Access::Replace && call.saves(Saves::Nothing) {
                 self.emptied(&file, call.words);
             }
             if saves && matches!(access, Access::Replace | Access::Edit | Access::Put) {
@@ -369,7 +391,7 @@ impl Walk<'_> {
                 }
             }
         }
-        if call.any(|program| program.saves_as_url) {
+        if call.saves(Saves::UnderUrlName) {
             for url in call.arguments.operands.iter().map(|operand| operand.word) {
                 self.remember(
                     &url.with(file_name(url.text.split('?').next().unwrap_or_default())),
@@ -414,14 +436,14 @@ impl Walk<'_> {
         let is_program = |word: &Value| {
             word.text
                 .starts_with(|first: char| first.is_ascii_lowercase() || first == '/')
-                && shelf_for(file_name(&word.text)).is_some()
+                && entry_for(file_name(&word.text)).is_some()
         };
         let after = separator
             .map(|at| at + 1)
             .filter(|at| words.get(*at).is_some_and(is_program));
-        if let Some(at) = after
-            .or_else(|| words.iter().skip(1).position(is_program).map(|at| at + 1))
-            .filter(|_| !self.scope.is_guess)
+        if let Some(at) =
+            after.or_else(|| words.iter().skip(1).position(is_program).map(|at| at + 1))
+            && !self.scope.is_guess
         {
             self.nested(|walk| {
                 walk.scope.is_guess = after.is_none();

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::Walk;
 use super::files::RED;
+use super::{Machine, Walk};
+use crate::hazard::Hazard;
 use crate::value::{Taint, Value, has_unknown, shown};
-use crate::{Assessment, Effect, Finding, Rule, rules};
+use crate::{Assessment, Category, Effect, Finding, Rule};
 
 const MAX_FINDINGS: usize = 32;
 const MAX_EFFECTS: usize = 256;
@@ -15,8 +16,8 @@ const MAX_QUOTED_CHARACTERS: usize = 200;
 const DOUBTFUL: u8 = 50;
 
 impl Walk<'_> {
-    pub(super) fn raise_named(&mut self, id: &str, words: &[Value]) {
-        self.raise(rules::named(id), words, None);
+    pub(super) fn raise_hazard(&mut self, hazard: Hazard, words: &[Value]) {
+        self.raise(hazard.rule(), words, None);
     }
 
     pub(super) fn raise(
@@ -26,10 +27,12 @@ impl Walk<'_> {
         path: Option<&str>,
     ) -> Option<&mut Finding> {
         let scope = self.scope;
+        let is_allowed = scope.allowed.is_some() && rule.category() != Category::SelfProtection;
+        let is_doubtful = scope.is_guess || (scope.machine == Machine::Container && path.is_some());
         let score = match rule.score {
-            _ if scope.allowed.is_some() && !rule.id.starts_with("guard.") => 0,
-            RED.. if scope.is_guess || scope.is_contained && path.is_some() => DOUBTFUL,
-            _ if scope.is_guess || scope.is_contained && path.is_some() => 0,
+            _ if is_allowed => 0,
+            RED.. if is_doubtful => DOUBTFUL,
+            _ if is_doubtful => 0,
             score => score,
         };
         let start = words.first()?.span.start;
@@ -49,7 +52,7 @@ impl Walk<'_> {
             return None;
         }
         if self.findings.len() == MAX_FINDINGS {
-            let rank = |id: &str, score| (id.starts_with("guard."), score);
+            let rank = |id: &str, score| (Category::of(id) == Category::SelfProtection, score);
             let (at, least) = self
                 .findings
                 .iter()
@@ -60,13 +63,10 @@ impl Walk<'_> {
             }
             self.findings.remove(at);
         }
-        let written = self
-            .source
-            .get(span[0]..span[1])
-            .filter(|_| scope.site.is_none() || words[0].text.starts_with('.'));
-        let words = match written.filter(|written| !written.is_empty()) {
-            Some(written) => shortened(written),
-            None => shortened(&shown(
+        let quotes_source = scope.site.is_none() || words[0].text.starts_with('.');
+        let words = match self.source.get(span[0]..span[1]) {
+            Some(written) if quotes_source && !written.is_empty() => shortened(written),
+            _ => shortened(&shown(
                 &Value::joined(words.iter().take(MAX_QUOTED_CHARACTERS), ' ').text,
             )),
         };
@@ -79,7 +79,7 @@ impl Walk<'_> {
             why: rule.why.clone(),
             instead: rule.instead.clone(),
             steps: None,
-            is_local: rule.local && !scope.is_remote,
+            is_local: rule.local && scope.machine == Machine::Local,
         });
         self.findings.last_mut()
     }
@@ -87,10 +87,10 @@ impl Walk<'_> {
     /// Data of this origin leaves the machine.
     pub(super) fn send(&mut self, taint: Taint, words: &[Value]) {
         if taint.has(Taint::SECRET) {
-            self.raise_named("secrets.send", words);
+            self.raise_hazard(Hazard::SecretSent, words);
         }
         if taint.has(Taint::SHELL) {
-            self.raise_named("remote-shell.connect", words);
+            self.raise_hazard(Hazard::ShellConnected, words);
         }
     }
 

@@ -75,7 +75,7 @@ impl State {
     }
 
     /// What ran since `mark` may not have, so its variables may have their old values too.
-    pub fn doubt(&mut self, mark: usize) {
+    pub fn keep_old_values(&mut self, mark: usize) {
         for (key, old) in &self.replaced[mark..] {
             let (Key::Variable(_), Some(old), Some(new)) = (key, old, self.known.get_mut(key))
             else {
@@ -85,9 +85,9 @@ impl State {
                 continue;
             }
             let mut all = new.to_vec();
-            old.iter()
-                .take(MAX_MERGED + 1)
-                .for_each(|value| merge(&mut all, value));
+            for value in old.iter().take(MAX_MERGED + 1) {
+                merge(&mut all, value);
+            }
             *new = all.into();
         }
     }
@@ -139,23 +139,22 @@ impl Round {
         // Past the limit each value is still tried, but not with every other.
         let is_crossed = before * values.len() <= MAX_COMBINATIONS;
         let at = if is_crossed {
-            self.number / before
+            self.combinations = before * values.len();
+            self.number / before % values.len()
         } else {
-            self.number
-        } % values.len();
-        self.combinations = if is_crossed {
-            before * values.len()
-        } else {
-            before
+            self.combinations = before;
+            self.number % values.len()
         };
         self.total = self.total.max(self.combinations).max(values.len());
-        self.chosen
-            .extend((self.chosen.len() < MAX_COMBINATIONS).then(|| (Rc::clone(values), at)));
+        if self.chosen.len() < MAX_COMBINATIONS {
+            self.chosen.push((Rc::clone(values), at));
+        }
         values[at].clone()
     }
 
     pub fn advance(&mut self) -> bool {
-        (self.number, self.combinations) = (self.number + 1, 0);
+        self.number += 1;
+        self.combinations = 0;
         self.chosen.clear();
         self.number < self.total
     }

@@ -2,12 +2,14 @@
 
 use super::program::Invocation;
 use super::state::Key;
-use super::{Input, Walk};
+use super::{Input, Machine, Walk};
 use crate::Access;
 use crate::arguments::{Arguments, Syntax};
 use crate::find::Search;
+use crate::hazard::Hazard;
 use crate::place::file_name;
-use crate::rules::{self, Language, Program, Runs, Shelf};
+use crate::program::{Language, Program, Reach, Runs};
+use crate::rules::{self, IndexEntry};
 use crate::value::{GAP, Taint, UNKNOWN, Value, has_unknown};
 
 /// Where a wrapper's own words end, and where the wrapped ones start.
@@ -20,12 +22,12 @@ pub(super) struct Wrapping {
 
 /// By the first description that fits the words before the wrapped command.
 pub(super) fn split(
-    shelf: &'static Shelf,
+    entry: &'static IndexEntry,
     common: &Syntax<'static>,
     words: &[Value],
 ) -> Option<Wrapping> {
     let mut roughly = None;
-    shelf.program.iter().find_map(|program| {
+    entry.program.iter().find_map(|program| {
         let runs = program.runs?;
         let roughly = roughly.get_or_insert_with(|| Arguments::read(&words[1..], common));
         let pattern = program
@@ -77,9 +79,11 @@ impl Walk<'_> {
         }
         let mut has_run = true;
         let output = self.nested(|walk| {
-            walk.scope.is_contained |= call.any(|program| program.contains);
-            walk.scope.is_remote |=
-                call.any(|program| program.contains || program.network || program.remote);
+            if call.reaches(Reach::Container) {
+                walk.scope.machine = Machine::Container;
+            } else if call.reaches(Reach::Remote) || call.reaches(Reach::Network) {
+                walk.scope.machine = walk.scope.machine.max(Machine::Remote);
+            }
             let mut output = wrapping.map(|wrapping| walk.wrapped(call, wrapping, input));
             for (program, pattern) in &call.programs {
                 for code in call.select(&program.code, pattern) {
@@ -92,22 +96,25 @@ impl Walk<'_> {
                 .programs
                 .iter()
                 .find(|(program, _)| program.code.contains("stdin"));
-            let output = output.or_else(|| {
-                reader.map(|(program, _)| walk.standard_input(program.language, call.words, input))
-            });
+            if output.is_none()
+                && let Some((program, _)) = reader
+            {
+                output = Some(walk.standard_input(program.language, call.words, input));
+            }
             has_run = output.is_some();
             output.unwrap_or_default()
         });
-        has_run.then(|| {
-            // Only a shell's output is followed closely enough to be known.
-            let is_shell = !call.any(|program| program.language != Language::Shell)
-                || call.words[0].text.starts_with('.');
-            if is_shell {
-                output
-            } else {
-                Value::unknown(output.taint | input.map(|input| input.taint).unwrap_or_default())
-            }
-        })
+        if !has_run {
+            return None;
+        }
+        // Only a shell's output is followed closely enough to be known.
+        let is_shell = !call.any(|program| program.language != Language::Shell)
+            || call.words[0].text.starts_with('.');
+        if is_shell {
+            return Some(output);
+        }
+        let input_taint = input.map(|input| input.taint).unwrap_or_default();
+        Some(Value::unknown(output.taint | input_taint))
     }
 
     fn standard_input(&mut self, language: Language, words: &[Value], input: Input) -> Value {
@@ -118,7 +125,7 @@ impl Walk<'_> {
         });
         if language == Language::Shell && input.is_none() && self.state.get(&Key::Socket).is_some()
         {
-            self.raise_named("remote-shell.connect", words);
+            self.raise_hazard(Hazard::ShellConnected, words);
         }
         if let Some(code) = input {
             let printed = self.in_subshell(|walk| walk.code(language, code, words, None));
@@ -159,15 +166,15 @@ impl Walk<'_> {
             }
             Runs::Line => line(self),
             Runs::Shell => self.with_positional(rest.get(2..).unwrap_or_default(), |walk| {
-                rest.get(1)
-                    .into_iter()
-                    .for_each(|name| walk.state.set_one(Key::Variable("0".into()), name.clone()));
+                if let Some(name) = rest.get(1) {
+                    walk.state.set_one(Key::Variable("0".into()), name.clone());
+                }
                 walk.code(Language::Shell, first, words, input)
             }),
             Runs::Script => self.with_positional(&rest[1..], |walk| {
                 let content = walk.access(Access::Copy, first, words);
                 // Rules know some scripts, such as `manage.py`, by name.
-                if first.text.contains('.') && rules::shelf(file_name(&first.text)).is_some() {
+                if first.text.contains('.') && rules::lookup(file_name(&first.text)).is_some() {
                     return walk.run(rest, input);
                 }
                 walk.script_file(language, first, content, words, input)
@@ -178,7 +185,7 @@ impl Walk<'_> {
                     placeholder.or(call.arguments.named("-i|--replace").next().map(|_| "{}"));
                 let by_line =
                     placeholder.is_some() || call.arguments.named("-0|-d|--null").next().is_some();
-                self.for_each(rest, placeholder, &items(input, by_line), |walk, words| {
+                self.run_for_items(rest, placeholder, &items(input, by_line), |walk, words| {
                     walk.run(words, None)
                 })
             }
@@ -197,18 +204,19 @@ impl Walk<'_> {
                     .iter()
                     .any(|word| word.text.contains("{}"))
                     .then_some("{}");
-                items
-                    .iter()
-                    .fold(Value::unknown(Taint::default()), |_, item| {
-                        self.for_each(
-                            command,
-                            placeholder,
-                            std::slice::from_ref(item),
-                            |walk, words| {
-                                walk.code(Language::Shell, &Value::joined(words, ' '), words, None)
-                            },
-                        )
-                    })
+                let run_line = |walk: &mut Self, words: &[Value]| {
+                    walk.code(Language::Shell, &Value::joined(words, ' '), words, None)
+                };
+                let mut output = Value::unknown(Taint::default());
+                for item in &items {
+                    output = self.run_for_items(
+                        command,
+                        placeholder,
+                        std::slice::from_ref(item),
+                        run_line,
+                    );
+                }
+                output
             }
         }
     }
@@ -259,7 +267,7 @@ impl Walk<'_> {
     }
 
     /// Runs `command` with each item in place of `placeholder`, or with all of them at its end.
-    fn for_each(
+    fn run_for_items(
         &mut self,
         command: &[Value],
         placeholder: Option<&str>,
@@ -282,12 +290,14 @@ impl Walk<'_> {
             if !self.spend(size(item)) {
                 break;
             }
-            let fill = |word: &Value| match word.text.contains(placeholder) {
-                true => Value {
+            let fill = |word: &Value| {
+                if !word.text.contains(placeholder) {
+                    return word.clone();
+                }
+                Value {
                     span: word.span,
                     ..item.with(word.text.replace(placeholder, &item.text))
-                },
-                false => word.clone(),
+                }
             };
             let words: Vec<Value> = command.iter().map(fill).collect();
             output.push(&self.in_subshell(|walk| run(walk, &words)));
@@ -298,13 +308,14 @@ impl Walk<'_> {
     pub(super) fn find(&mut self, search: Search, words: &[Value], input: Input) -> Value {
         let mut output = Value::joined(&search.found, '\n');
         self.spend(output.text.len());
-        for file in search.found.iter().filter(|_| search.deletes) {
-            self.access(Access::Delete, file, words);
+        if search.deletes {
+            for file in &search.found {
+                self.access(Access::Delete, file, words);
+            }
         }
-        search
-            .outputs
-            .iter()
-            .for_each(|file| drop(self.access(Access::Replace, file, words)));
+        for file in &search.outputs {
+            self.access(Access::Replace, file, words);
+        }
         if search.formats || !search.commands.is_empty() {
             output = Value::unknown(Taint::default());
         }
@@ -313,7 +324,7 @@ impl Walk<'_> {
                 || command.iter().any(|word| word.text.contains("{}")))
             .then_some("{}");
             output.taint |= self
-                .for_each(command, placeholder, &search.found, |walk, words| {
+                .run_for_items(command, placeholder, &search.found, |walk, words| {
                     walk.run(words, input)
                 })
                 .taint;

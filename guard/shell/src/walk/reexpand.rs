@@ -1,26 +1,26 @@
-//! Text that bash expands a second time, whatever quoted it: an array's subscript in a sum or a name, and a prompt.
+//! Text that bash expands a second time, whatever quoted it: an array's subscript in arithmetic or a name, and a prompt.
 
 use super::Walk;
 use super::state::Key;
 use crate::syntax;
 use crate::value::Value;
 
-/// A variable in a sum is itself a sum. A few levels are followed, since `a=a` has no end.
+/// A variable in an arithmetic expression is itself one. A few levels are followed, since `a=a` has no end.
 const MAX_REFERENCES: usize = 3;
 
 impl Walk<'_> {
-    pub(super) fn as_sum(&mut self, sum: &Value) {
-        self.sum_with_references(sum, MAX_REFERENCES);
+    pub(super) fn evaluate_arithmetic(&mut self, expression: &Value) {
+        self.follow_arithmetic(expression, MAX_REFERENCES);
     }
 
-    fn sum_with_references(&mut self, sum: &Value, levels: usize) {
-        if let Some((_, subscript)) = sum.text.split_once('[') {
-            self.expand_again(&sum.with(subscript));
+    fn follow_arithmetic(&mut self, expression: &Value, levels: usize) {
+        if let Some((_, subscript)) = expression.text.split_once('[') {
+            self.expand_again(&expression.with(subscript));
         }
-        if levels == 0 || self.state.is_empty() || !self.spend(sum.text.len()) {
+        if levels == 0 || self.state.is_empty() || !self.spend(expression.text.len()) {
             return;
         }
-        for name in sum
+        for name in expression
             .text
             .split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
             .filter(|name| !name.is_empty())
@@ -34,7 +34,7 @@ impl Walk<'_> {
                 if !self.spend(value.text.len()) {
                     return;
                 }
-                self.sum_with_references(value, levels - 1);
+                self.follow_arithmetic(value, levels - 1);
             }
         }
     }

@@ -14,8 +14,17 @@ use std::time::Instant;
 use rustix::fs::{Mode, OFlags, open};
 use sha2::{Digest, Sha256};
 
-use crate::outcome::{Change, Effect, Kind, relative};
+use crate::report::{Change, Effect, Kind, relative};
 use crate::view::{Shadow, View, inside, moved};
+
+/// A path that is still to be looked at.
+struct Pending {
+    path: PathBuf,
+    /// Whether its parent was a folder before the command ran.
+    had_parent: bool,
+    /// Whether its parent is one now.
+    has_parent: bool,
+}
 
 /// A path that may have changed.
 struct Pair {
@@ -39,9 +48,13 @@ pub fn changes(view: &View, folder: &Path, deadline: Instant) -> (Vec<Change>, b
         is_complete: true,
     };
     for shadow in &view.shadows {
-        let mut waiting = vec![(shadow.real.clone(), true, true)];
-        while let Some((path, was_there, is_there)) = waiting.pop() {
-            let visited = comparison.visit(shadow, path, was_there, is_there, &mut waiting);
+        let mut waiting = vec![Pending {
+            path: shadow.real.clone(),
+            had_parent: true,
+            has_parent: true,
+        }];
+        while let Some(next) = waiting.pop() {
+            let visited = comparison.visit(shadow, next, &mut waiting);
             comparison.is_complete &= visited.is_ok();
             if comparison.check_time().is_err() {
                 comparison.is_complete &= waiting.is_empty();
@@ -66,23 +79,28 @@ struct Comparison {
 }
 
 impl Comparison {
-    /// `was_there` and `is_there` say whether the path's parent is a folder on that side.
+    /// Notes the path if it may have changed, and adds what is in it to `waiting`.
     fn visit(
         &mut self,
         shadow: &Shadow,
-        path: PathBuf,
-        was_there: bool,
-        is_there: bool,
-        waiting: &mut Vec<(PathBuf, bool, bool)>,
+        next: Pending,
+        waiting: &mut Vec<Pending>,
     ) -> io::Result<()> {
+        let Pending {
+            path,
+            had_parent,
+            has_parent,
+        } = next;
         let [stand_in, upper] =
             [&shadow.stand_ins, &shadow.upper].map(|layer| moved(&path, &shadow.real, layer));
-        let before = if was_there {
-            side(&stand_in)?.map_or_else(|| side(&path), |found| Ok(Some(found)))?
-        } else {
+        let before = if !had_parent {
             None
+        } else if let Some(hidden) = side(&stand_in)? {
+            Some(hidden)
+        } else {
+            side(&path)?
         };
-        let after = if is_there {
+        let after = if has_parent {
             side(&inside(&path))?
         } else {
             None
@@ -102,16 +120,16 @@ impl Comparison {
             } else {
                 BTreeSet::new()
             };
-            let former = names_in(&path)
-                .inspect_err(|_| self.is_complete = false)
-                .unwrap_or_default();
+            let former = names_in(&path);
+            self.is_complete &= former.is_ok();
+            let former = former.unwrap_or_default();
             names.extend(former.into_iter().filter(|name| !remaining.contains(name)));
         }
-        waiting.extend(
-            names
-                .iter()
-                .map(|name| (path.join(name), was_folder, is_folder)),
-        );
+        waiting.extend(names.iter().map(|name| Pending {
+            path: path.join(name),
+            had_parent: was_folder,
+            has_parent: is_folder,
+        }));
 
         let pair = match (was_folder, is_folder) {
             (true, true) if before == after => return Ok(()),
@@ -136,16 +154,12 @@ impl Comparison {
         Ok(())
     }
 
-    fn change(
-        &mut self,
-        Pair {
+    fn change(&mut self, pair: &Pair, view: &View, folder: &Path) -> Option<Change> {
+        let Pair {
             path,
             before,
             after,
-        }: &Pair,
-        view: &View,
-        folder: &Path,
-    ) -> Option<Change> {
+        } = pair;
         let (change, kind) = match (before, after) {
             (None, None) => return None,
             (None, Some(after)) => (Effect::Created, after.kind),
@@ -155,9 +169,12 @@ impl Comparison {
         // The hash of a short secret would give it away.
         let protected = view.hidden.covers(path);
         let mut hash = |path: &Path, side: &Option<Side>| {
-            self.hash(path, side.filter(|_| !protected)?.kind)
-                .inspect_err(|_| self.is_complete = false)
-                .ok()?
+            if protected {
+                return None;
+            }
+            let hashed = self.hash(path, side.as_ref()?.kind);
+            self.is_complete &= hashed.is_ok();
+            hashed.ok()?
         };
         let sha256_before = hash(path, before);
         let sha256_after = hash(&inside(path), after);
@@ -167,8 +184,9 @@ impl Comparison {
         let modes = before
             .zip(*after)
             .filter(|(before, after)| before.kind == after.kind && before.mode != after.mode);
-        let [mode_before, mode_after] = [modes.map(|pair| pair.0), modes.map(|pair| pair.1)]
-            .map(|side| side.map(|side| format!("{:04o}", side.mode)));
+        let octal = |side: Side| format!("{:04o}", side.mode);
+        let mode_before = modes.map(|(before, _)| octal(before));
+        let mode_after = modes.map(|(_, after)| octal(after));
         let path = relative(path, folder);
         Some(Change {
             path,
@@ -210,11 +228,16 @@ impl Comparison {
 }
 
 fn side(path: &Path) -> io::Result<Option<Side>> {
-    let kind = |status: &Metadata| match status.file_type() {
-        it if it.is_file() => Kind::File,
-        it if it.is_dir() => Kind::Folder,
-        it if it.is_symlink() => Kind::Link,
-        _ => Kind::Special,
+    let kind = |status: &Metadata| {
+        if status.is_file() {
+            Kind::File
+        } else if status.is_dir() {
+            Kind::Folder
+        } else if status.is_symlink() {
+            Kind::Link
+        } else {
+            Kind::Special
+        }
     };
     match path.symlink_metadata() {
         Ok(status) => Ok(Some(Side {

@@ -36,17 +36,18 @@ pub fn serve() -> io::Result<()> {
     if std::process::id() != 1 {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    let mut keeper = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let launch: Launch = message::receive(&mut BufReader::new(&keeper))?;
+    let mut monitor = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let launch: Launch = message::receive(&mut BufReader::new(&monitor))?;
     let usual_priority = getpriority_process(None)?;
-    let ending = confine(&launch, &keeper).and_then(|()| supervise(launch.command, usual_priority));
+    let ending =
+        confine(&launch, &monitor).and_then(|()| supervise(launch.command, usual_priority));
     message::send(
-        &mut keeper,
+        &mut monitor,
         &ending.unwrap_or_else(|error| Ending::NotStarted(error.to_string())),
     )
 }
 
-fn confine(launch: &Launch, keeper: &UnixStream) -> io::Result<()> {
+fn confine(launch: &Launch, monitor: &UnixStream) -> io::Result<()> {
     setsid()?;
     set_limits(launch).while_doing("setting limits")?;
     enter_view().while_doing("entering the view")?;
@@ -54,9 +55,9 @@ fn confine(launch: &Launch, keeper: &UnixStream) -> io::Result<()> {
     env::set_current_dir(&launch.cwd).at(launch.cwd.as_ref())?;
     filter::install().while_doing("filtering system calls")?;
 
-    // A change of user clears this, so it comes last. If the keeper died before it, the empty write fails.
+    // A change of user clears this, so it comes last. If the monitor died before it, the empty write fails.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
-    rustix::io::write(keeper, &[])?;
+    rustix::io::write(monitor, &[])?;
     Ok(())
 }
 
@@ -110,7 +111,7 @@ fn drop_privileges(owner: Option<(u32, u32)>) -> io::Result<()> {
         },
     )?;
     prctl::set_no_new_privs()?;
-    // Closes /proc/1 to the command: `exe` there is a file of the host, and `fd` leads to the keeper.
+    // Closes /proc/1 to the command: `exe` there is a file of the host, and `fd` leads to the monitor.
     Ok(prctl::set_dumpable(false)?)
 }
 
@@ -163,7 +164,9 @@ fn run_shell(command: &str, priority: i32, exit: &Sender<io::Result<i32>>) -> io
         let code = status
             .exit_status()
             .or(status.terminating_signal().map(|signal| 128 + signal));
-        if let Some(code) = code.filter(|_| pid == shell) {
+        if let Some(code) = code
+            && pid == shell
+        {
             let _ = exit.send(Ok(code));
         }
     }
@@ -171,25 +174,15 @@ fn run_shell(command: &str, priority: i32, exit: &Sender<io::Result<i32>>) -> io
 }
 
 fn tasks_by_process() -> io::Result<Vec<u64>> {
-    let processes = fs::read_dir("/proc")?.flatten().filter(|entry| {
-        entry
-            .file_name()
-            .to_str()
-            .and_then(|name| name.parse::<u32>().ok())
-            .is_some_and(|pid| pid > 1)
-    });
-    // `task` has a link for each thread, and the two that any folder has.
-    Ok(processes
-        .filter_map(|process| {
-            Some(
-                process
-                    .path()
-                    .join("task")
-                    .metadata()
-                    .ok()?
-                    .nlink()
-                    .saturating_sub(2),
-            )
-        })
-        .collect())
+    let mut tasks = Vec::new();
+    for entry in fs::read_dir("/proc")?.flatten() {
+        let pid = entry.file_name().to_string_lossy().parse::<u32>();
+        if let Ok(2..) = pid
+            && let Ok(threads) = entry.path().join("task").metadata()
+        {
+            // `task` has a link for each thread, and the two that any folder has.
+            tasks.push(threads.nlink().saturating_sub(2));
+        }
+    }
+    Ok(tasks)
 }

@@ -1,16 +1,18 @@
 //! Runs a command over a copy-on-write view of a folder, and lists what it changed.
 //!
-//! Three processes take part. The caller finds what to hide and holds the time limit. The *keeper* makes the namespaces
+//! Start at [`run`], which takes a [`Job`] and returns a [`DryRunReport`].
+//!
+//! Three processes take part. The caller finds what to hide and holds the time limit. The *monitor* makes the namespaces
 //! and the view, and compares afterwards; the command cannot see it. *Init* is process 1 inside: it gives up every
 //! privilege and starts the shell. Both are the calling program, started again with [`STAGE_COMMAND`].
 
 mod compare;
 mod filter;
 mod init;
-mod keeper;
 mod message;
+mod monitor;
 mod mounts;
-mod outcome;
+mod report;
 mod store;
 mod survey;
 mod view;
@@ -26,8 +28,8 @@ use nix::unistd::{User, geteuid};
 use sysknife_base::text::visible;
 use sysknife_base::{Code, Refusal};
 
-use crate::message::Order;
-pub use crate::outcome::{Change, DryRunReport, Effect, Kind, Limit};
+use crate::message::Request;
+pub use crate::report::{Change, DryRunReport, Effect, Kind, Limit};
 
 /// The program that calls [`run`] must answer `STAGE_COMMAND NAME` with [`stage`], before it starts a thread.
 pub const STAGE_COMMAND: &str = "dry-run-stage";
@@ -50,6 +52,7 @@ const PASSED_VARIABLES: [&str; 14] = [
     "VIRTUAL_ENV",
 ];
 
+/// One command to dry-run, and what to hide from it.
 pub struct Job<'a> {
     /// One string for bash, or for sh where there is no bash.
     pub command: &'a str,
@@ -58,12 +61,13 @@ pub struct Job<'a> {
     /// Where the command starts, inside `folder`.
     pub cwd: &'a Path,
     pub limits: Limits,
-    /// Whether the outcome carries what the command printed.
+    /// Whether the report carries what the command printed.
     pub show_output: bool,
     /// Whether the file or folder at this absolute path is to be hidden.
     pub is_protected: &'a (dyn Fn(&Path) -> bool + Sync),
 }
 
+/// What the command may use. One that reaches a limit is stopped, and the report names that [`Limit`].
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// For the whole call. The command is stopped after three quarters of it, which leaves time to compare.
@@ -82,13 +86,14 @@ impl Default for Limits {
     }
 }
 
+/// Dry-runs the job. Nothing real is changed, even if it fails. A command that exits with an error still gives a report.
 pub fn run(job: &Job) -> Result<DryRunReport, Refusal> {
     let start = Instant::now();
     let after =
         |percent: u32| start + job.limits.time.min(Duration::from_secs(86_400)) * percent / 100;
     let homes = homes();
     let found = survey::survey(job, &homes, after(75))?;
-    let order = Order {
+    let request = Request {
         command: job.command.into(),
         folder: found.folder.into(),
         cwd: found.cwd.into(),
@@ -99,22 +104,26 @@ pub fn run(job: &Job) -> Result<DryRunReport, Refusal> {
         output_bytes: job.limits.output_bytes,
         disk_bytes: job.limits.disk_bytes,
     };
-    let (mut outcome, [stdout, stderr]) = ask_keeper(order, after(100))?;
-    outcome.partly_surveyed = found.is_partial;
+    let (mut report, [stdout, stderr]) = ask_monitor(request, after(100))?;
+    report.partly_surveyed = found.is_partial;
     if job.show_output {
-        (outcome.stdout, outcome.stderr) = (stdout, stderr);
+        report.stdout = stdout;
+        report.stderr = stderr;
     }
-    Ok(outcome)
+    Ok(report)
 }
 
-/// One of the sandbox's own processes.
+/// Runs as one of the sandbox's own processes, the monitor or init.
 pub fn stage(name: &str) -> ExitCode {
     let served = match name {
-        keeper::NAME => keeper::serve(),
+        monitor::NAME => monitor::serve(),
         init::NAME => init::serve(),
         _ => Err(io::ErrorKind::InvalidInput.into()),
     };
-    served.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match served {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) => ExitCode::FAILURE,
+    }
 }
 
 fn stage_command(name: &str) -> Command {
@@ -138,41 +147,43 @@ fn homes() -> Vec<PathBuf> {
     homes
 }
 
-fn ask_keeper(order: Order, deadline: Instant) -> Result<(DryRunReport, [String; 2]), Refusal> {
+fn ask_monitor(
+    request: Request,
+    deadline: Instant,
+) -> Result<(DryRunReport, [String; 2]), Refusal> {
     let is_passed = |name: &str| PASSED_VARIABLES.contains(&name) || name.starts_with("LC_");
-    let mut keeper = stage_command(keeper::NAME)
+    let mut monitor = stage_command(monitor::NAME)
         .env_clear()
         .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed)))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()
-        .map_err(broke)?;
-    let (mut input, output) = keeper
+        .map_err(sandbox_failed)?;
+    let (mut input, output) = monitor
         .stdin
         .take()
-        .zip(keeper.stdout.take())
+        .zip(monitor.stdout.take())
         .expect("both are piped");
 
     let (sender, answer) = mpsc::channel();
-    // `input` stays open meanwhile: its end tells the keeper that the caller has gone.
+    // `input` stays open meanwhile: its end tells the monitor that the caller has gone.
     std::thread::spawn(move || {
-        sender
-            .send(
-                message::send(&mut input, &order)
-                    .and_then(|()| message::receive(&mut io::BufReader::new(output))),
-            )
-            .is_ok()
+        let sent = message::send(&mut input, &request);
+        let answer = sent.and_then(|()| message::receive(&mut io::BufReader::new(output)));
+        let _ = sender.send(answer);
     });
     let answer = answer.recv_timeout(deadline.saturating_duration_since(Instant::now()));
     if answer.is_err() {
-        let _ = keeper.kill();
+        let _ = monitor.kill();
     }
     // Taking the view down is not worth the caller's time.
-    std::thread::spawn(move || keeper.wait());
+    std::thread::spawn(move || monitor.wait());
     match answer {
-        Ok(answer) => answer.map_err(broke)?,
-        Err(RecvTimeoutError::Disconnected) => Err(broke(io::ErrorKind::UnexpectedEof.into())),
+        Ok(answer) => answer.map_err(sandbox_failed)?,
+        Err(RecvTimeoutError::Disconnected) => {
+            Err(sandbox_failed(io::ErrorKind::UnexpectedEof.into()))
+        }
         Err(RecvTimeoutError::Timeout) => Err(Refusal::new(
             Code::Limit,
             "the dry-run gave no result within its time limit",
@@ -181,7 +192,7 @@ fn ask_keeper(order: Order, deadline: Instant) -> Result<(DryRunReport, [String;
     }
 }
 
-fn broke(error: io::Error) -> Refusal {
+fn sandbox_failed(error: io::Error) -> Refusal {
     Refusal::unavailable(
         format!("the sandbox failed: {error}"),
         "nothing real was changed; try again",
@@ -201,6 +212,6 @@ impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
     }
 
     fn at(self, path: &Path) -> io::Result<T> {
-        self.or_else(|error| Err(error).while_doing(&visible(&outcome::spelled(path))))
+        self.or_else(|error| Err(error).while_doing(&visible(&report::spelled(path))))
     }
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// From the caller to the keeper. No path in it leads through a link.
+/// From the caller to the monitor. No path in it leads through a link.
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct Request {
     pub command: String,
     pub folder: OsString,
     pub cwd: OsString,
@@ -22,7 +22,7 @@ pub struct Order {
     pub disk_bytes: u64,
 }
 
-/// From the keeper to init.
+/// From the monitor to init.
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
     pub command: String,
@@ -33,7 +33,7 @@ pub struct Launch {
     pub owner: Option<(u32, u32)>,
 }
 
-/// From init to the keeper.
+/// From init to the monitor.
 #[derive(Serialize, Deserialize)]
 pub enum Ending {
     NotStarted(String),

@@ -27,7 +27,7 @@ struct Free {
 
 impl Store {
     pub fn make(place: PathBuf, limit: u64, in_user_namespace: bool) -> io::Result<Self> {
-        // The margin holds the overlays' own files, and lets the keeper see that the limit was reached.
+        // The margin holds the overlays' own files, and lets the monitor see that the limit was reached.
         let size = limit.saturating_add(limit / 8 + 1_000_000);
         let options = format!("mode=755,size={size},nr_inodes={}", size / BYTES_PER_FILE);
         fs::create_dir(&place)?;

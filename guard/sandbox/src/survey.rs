@@ -19,9 +19,9 @@ use crate::mounts::Mounts;
 use crate::{Context, Job};
 
 /// How far home and /etc are searched.
-const DEPTH: usize = 3;
+const MAX_DEPTH: usize = 3;
 /// After this many names, a search outside the shadowed folder ends.
-const NAMES: usize = 20_000;
+const MAX_NAMES: usize = 20_000;
 
 pub struct Survey {
     pub folder: PathBuf,
@@ -156,8 +156,8 @@ impl Search<'_> {
     fn walk(&mut self, top: &Path, area: Area) -> Result<()> {
         let (deepest, most) = match area {
             Area::Shadowed => (usize::MAX, usize::MAX),
-            Area::Home | Area::Etc => (DEPTH, NAMES),
-            Area::Above => (1, NAMES),
+            Area::Home | Area::Etc => (MAX_DEPTH, MAX_NAMES),
+            Area::Above => (1, MAX_NAMES),
         };
         if area == Area::Above && self.mounts.is_left_out(top) {
             return Ok(());
@@ -184,18 +184,22 @@ impl Search<'_> {
                     }
                     // What cannot be listed may still be opened by name.
                     Err(_) => {
-                        self.found
-                            .extend(matches!(area, Area::Shadowed | Area::Home).then_some(folder));
+                        if matches!(area, Area::Shadowed | Area::Home) {
+                            self.found.push(folder);
+                        }
                         continue;
                     }
                 };
                 seen += entries.len();
-                for Entry {
-                    path,
-                    kind,
-                    is_restricted,
-                } in entries.into_iter().filter(|entry| !is_git(&entry.path))
-                {
+                for entry in entries {
+                    let Entry {
+                        path,
+                        kind,
+                        is_restricted,
+                    } = entry;
+                    if is_git(&path) {
+                        continue;
+                    }
                     self.reader.check_time()?;
                     let hide = is_hidden || is_restricted || (self.job.is_protected)(&path);
                     if hide && (!is_hidden || kind.is_symlink()) {
@@ -252,7 +256,11 @@ struct Reader {
 impl Reader {
     fn start(deadline: Instant) -> Self {
         let (tasks, queue): (_, Receiver<Box<dyn FnOnce() + Send>>) = mpsc::channel();
-        std::thread::spawn(move || queue.into_iter().for_each(|task| task()));
+        std::thread::spawn(move || {
+            for task in queue {
+                task();
+            }
+        });
         Self { tasks, deadline }
     }
 

@@ -25,12 +25,12 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use rustix::fs::{Access, FileType, Mode, OFlags, StatVfsMountFlags, access, fstat, open, statvfs};
 
 use crate::Context;
-use crate::message::Order;
+use crate::message::Request;
 use crate::mounts::{Mounts, PRIVATE};
 use crate::store::Store;
 
-/// A tmpfs is mounted here, in the keeper's namespace. No other folder is sure to exist and not be needed.
-const WORKSHOP: &str = "/sys";
+/// A tmpfs is mounted here, in the monitor's namespace. No other folder is sure to exist and not be needed.
+const STAGING: &str = "/sys";
 pub const ROOT: &str = "/sys/root";
 
 const DEVICES: [&str; 5] = [
@@ -83,7 +83,7 @@ impl Hidden {
     }
 }
 
-/// Where the keeper finds the command's view of a host path.
+/// Where the monitor finds the command's view of a host path.
 pub fn inside(path: &Path) -> PathBuf {
     moved(path, "/".as_ref(), ROOT.as_ref())
 }
@@ -94,13 +94,13 @@ pub fn moved(path: &Path, from: &Path, to: &Path) -> PathBuf {
         .collect()
 }
 
-pub fn build(order: &Order, in_user_namespace: bool) -> io::Result<View> {
+pub fn build(request: &Request, in_user_namespace: bool) -> io::Result<View> {
     let mounts = Mounts::read()?;
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)
         .while_doing("making the mounts private")?;
     mount(
         Some("tmpfs"),
-        WORKSHOP,
+        STAGING,
         Some("tmpfs"),
         MsFlags::empty(),
         Some("mode=755"),
@@ -108,19 +108,19 @@ pub fn build(order: &Order, in_user_namespace: bool) -> io::Result<View> {
     .while_doing("mounting a tmpfs")?;
     fs::create_dir(ROOT)?;
     let store = Store::make(
-        Path::new(WORKSHOP).join("store"),
-        order.disk_bytes,
+        Path::new(STAGING).join("store"),
+        request.disk_bytes,
         in_user_namespace,
     )?;
-    let hidden = Hidden(order.hidden.iter().map(PathBuf::from).collect());
+    let hidden = Hidden(request.hidden.iter().map(PathBuf::from).collect());
     let view = View {
         store,
         shadows: Vec::new(),
         unshadowed: Vec::new(),
         hidden,
     };
-    let folder = Path::new(&order.folder);
-    let homes: Vec<_> = order.homes.iter().map(Path::new).collect();
+    let folder = Path::new(&request.folder);
+    let homes: Vec<_> = request.homes.iter().map(Path::new).collect();
 
     // Sorted by path, so that a folder is mounted before what is in it.
     let mut waiting = BTreeMap::from([("/".into(), Part::Folder)]);
@@ -148,7 +148,7 @@ pub fn build(order: &Order, in_user_namespace: bool) -> io::Result<View> {
         mounts,
         in_user_namespace,
         waiting,
-        may_copy: order.disk_bytes,
+        copy_budget: request.disk_bytes,
     };
     let mut count = 0;
     while let Some((path, part)) = builder.waiting.pop_first() {
@@ -184,7 +184,7 @@ struct Builder<'a> {
     mounts: Mounts,
     in_user_namespace: bool,
     waiting: BTreeMap<PathBuf, Part>,
-    may_copy: u64,
+    copy_budget: u64,
 }
 
 impl Builder<'_> {
@@ -215,7 +215,7 @@ impl Builder<'_> {
             }
             Part::Folder => match self.overlay(
                 path,
-                &Path::new(WORKSHOP).join(name),
+                &Path::new(STAGING).join(name),
                 is_shadowed.then_some(&stored),
             ) {
                 Err(error) if path == self.folder || path == Path::new("/") => Err(error).at(path),
@@ -224,9 +224,9 @@ impl Builder<'_> {
                     self.waiting.retain(|waiting, part| {
                         !(waiting.starts_with(path) && *part == Part::File)
                     });
-                    self.view
-                        .unshadowed
-                        .extend(is_shadowed.then(|| path.into()));
+                    if is_shadowed {
+                        self.view.unshadowed.push(path.into());
+                    }
                     Ok(())
                 }
                 Ok(()) => Ok(()),
@@ -264,11 +264,9 @@ impl Builder<'_> {
         }
         // Without these, a change need not appear in the upper layer under its own name.
         options += ",redirect_dir=nofollow,metacopy=off,index=off";
-        options += if self.in_user_namespace {
-            ",userxattr"
-        } else {
-            ""
-        };
+        if self.in_user_namespace {
+            options += ",userxattr";
+        }
         fs::create_dir_all(inside(real))?;
         mount(
             Some("overlay"),
@@ -278,28 +276,30 @@ impl Builder<'_> {
             Some(&*options),
         )
         .while_doing("mounting an overlay")?;
-        self.view.shadows.extend(writes.map(|layer| Shadow {
-            real: real.into(),
-            stand_ins,
-            upper: layer.join("upper"),
-        }));
+        if let Some(writes) = writes {
+            self.view.shadows.push(Shadow {
+                real: real.into(),
+                stand_ins,
+                upper: writes.join("upper"),
+            });
+        }
         Ok(())
     }
 
     fn hide_below(&self, real: &Path, stand_ins: &Path, stops: &Path) -> io::Result<()> {
-        let make_way_to = |path: &Path| {
+        let make_way_to = |path: &Path| -> io::Result<()> {
             let above: Vec<_> = path
                 .ancestors()
                 .skip(1)
                 .take_while(|ancestor| ancestor.starts_with(real))
                 .collect();
-            let missing = above
-                .into_iter()
-                .rev()
-                .map(|folder| (folder, moved(folder, real, stand_ins)));
-            missing
-                .filter(|(_, copy)| !copy.exists())
-                .try_for_each(|(folder, copy)| self.mirror_folder(folder, &copy))
+            for folder in above.into_iter().rev() {
+                let copy = moved(folder, real, stand_ins);
+                if !copy.exists() {
+                    self.mirror_folder(folder, &copy)?;
+                }
+            }
+            Ok(())
         };
         make_way_to(self.folder)?;
         let is_covered_later =
@@ -312,7 +312,7 @@ impl Builder<'_> {
         {
             let status = match path.symlink_metadata() {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                // What the keeper may not look at, the command may not either.
+                // What the monitor may not look at, the command may not either.
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => continue,
                 status => status?,
             };
@@ -391,10 +391,10 @@ impl Builder<'_> {
     }
 
     fn copied(&mut self, real: &Path, status: &Metadata, copy: &Path) -> bool {
-        if !real.starts_with(self.folder) || status.len() > self.may_copy.min(MAX_COPY_BYTES) {
+        if !real.starts_with(self.folder) || status.len() > self.copy_budget.min(MAX_COPY_BYTES) {
             return false;
         }
-        self.may_copy -= status.len();
+        self.copy_budget -= status.len();
         fs::copy(real, copy)
             .and_then(|_| File::open(copy)?.set_modified(status.modified()?))
             .and_then(|()| copy_rights(real, status, copy, 0))

@@ -12,6 +12,7 @@ use crate::init::MAX_TASKS;
 const HASH_DIGITS: usize = 12;
 const MAX_NAME_LENGTH: usize = 200;
 
+/// What a command changed in the sandbox, and how far that can be trusted.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DryRunReport {
     /// As a shell gives it: 128 and the signal's number if the command was killed.
@@ -41,6 +42,7 @@ pub struct DryRunReport {
     pub stderr: String,
 }
 
+/// One path that differs between the real folder and the command's view of it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Change {
     /// From the shadowed folder. A byte that is not UTF-8 is written `\xNN`.
@@ -62,6 +64,7 @@ pub struct Change {
     pub protected: bool,
 }
 
+/// What happened to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
@@ -70,6 +73,7 @@ pub enum Effect {
     Deleted,
 }
 
+/// What a path is, or was if it has been deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -79,6 +83,7 @@ pub enum Kind {
     Special,
 }
 
+/// The limit that stopped a command.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
@@ -107,14 +112,13 @@ impl DryRunReport {
         shown.sort_by_key(|entry| &entry.path);
 
         let mut lines = Vec::new();
-        lines.extend(
-            (!shown.is_empty()).then(|| row("change", "sha256 before", "sha256 after", "path")),
-        );
+        if !shown.is_empty() {
+            lines.push(row("change", "sha256 before", "sha256 after", "path"));
+        }
         lines.extend(shown.iter().map(|entry| entry.row()));
-        lines.extend(
-            (shown.len() < self.changes.len())
-                .then(|| format!("… and {} more", self.changes.len() - shown.len())),
-        );
+        if shown.len() < self.changes.len() {
+            lines.push(format!("… and {} more", self.changes.len() - shown.len()));
+        }
         let count = |effect| {
             self.changes
                 .iter()
@@ -165,10 +169,11 @@ impl DryRunReport {
             };
             notes.push(format!("changes to {}{more} cannot be shown", name(first)));
         }
-        notes.extend(
-            self.ran_as
-                .map(|uid| format!("it ran as the folder's owner (uid {uid}), not as root")),
-        );
+        if let Some(uid) = self.ran_as {
+            notes.push(format!(
+                "it ran as the folder's owner (uid {uid}), not as root"
+            ));
+        }
         if self.partly_surveyed {
             notes.push(
                 "outside the folder, there were too many files to look for every protected one"
@@ -196,7 +201,9 @@ impl Change {
         if let (Some(before), Some(after)) = (&self.mode_before, &self.mode_after) {
             path += &format!(" (mode {before} → {after})");
         }
-        path += if self.protected { " (protected)" } else { "" };
+        if self.protected {
+            path += " (protected)";
+        }
         let change = match self.change {
             Effect::Created => "created",
             Effect::Modified => "modified",
@@ -226,10 +233,9 @@ pub fn spelled(path: &Path) -> String {
     let mut text = String::new();
     for chunk in path.as_os_str().as_bytes().utf8_chunks() {
         text += chunk.valid();
-        chunk
-            .invalid()
-            .iter()
-            .for_each(|byte| write!(text, "\\x{byte:02x}").expect("writing to a string"));
+        for byte in chunk.invalid() {
+            write!(text, "\\x{byte:02x}").expect("writing to a string");
+        }
     }
     text
 }
@@ -249,9 +255,9 @@ mod tests {
             change("c", "deleted", false),
             change("d", "modified", true),
         ];
-        let outcome = json!({"exit_code": 137, "changes": changes, "limit": "time", "complete": true, "left_running": 0});
+        let report = json!({"exit_code": 137, "changes": changes, "limit": "time", "complete": true, "left_running": 0});
         assert_eq!(
-            serde_json::from_value::<DryRunReport>(outcome)
+            serde_json::from_value::<DryRunReport>(report)
                 .unwrap()
                 .table(2),
             "change    sha256 before  sha256 after  path\n\

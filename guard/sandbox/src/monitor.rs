@@ -18,12 +18,12 @@ use rustix::thread::{
 };
 use sysknife_base::Refusal;
 
-use crate::message::{self, Ending, Launch, Order};
-use crate::outcome::{DryRunReport, Limit, relative};
+use crate::message::{self, Ending, Launch, Request};
+use crate::report::{DryRunReport, Limit, relative};
 use crate::view::{self, View};
-use crate::{Context, broke, compare, init, stage_command};
+use crate::{Context, compare, init, sandbox_failed, stage_command};
 
-pub const NAME: &str = "keeper";
+pub const NAME: &str = "monitor";
 
 const TICK: Timespec = Timespec {
     tv_sec: 0,
@@ -35,12 +35,12 @@ pub fn serve() -> io::Result<()> {
     close_inherited_descriptors()?;
     // Out of the terminal's reach: Ctrl-Z must not stop the watch while the command goes on.
     setsid()?;
-    let order: Order = message::receive(&mut io::stdin().lock())?;
+    let request: Request = message::receive(&mut io::stdin().lock())?;
 
     // The view outlives the answer, so that the caller does not wait while it is taken down.
-    let prepared = prepare(&order);
+    let prepared = prepare(&request);
     let answer = match &prepared {
-        Ok((view, launch)) => dry_run(&order, view, launch, start),
+        Ok((view, launch)) => dry_run(&request, view, launch, start),
         Err(error) => Err(no_sandbox(error)),
     };
     message::send(&mut io::stdout(), &answer)
@@ -68,23 +68,23 @@ fn close_inherited_descriptors() -> io::Result<()> {
     Ok(())
 }
 
-fn prepare(order: &Order) -> io::Result<(View, Launch)> {
+fn prepare(request: &Request) -> io::Result<(View, Launch)> {
     let in_user_namespace = enter_namespaces().while_doing("making namespaces")?;
     let usual = umask(Mode::S_IWGRP | Mode::S_IWOTH);
-    let view = view::build(order, in_user_namespace)?;
+    let view = view::build(request, in_user_namespace)?;
     umask(usual);
 
     // Without capabilities, root could change nothing in another user's folder, and the table would be empty.
-    let folder = fs::metadata(&order.folder)?;
+    let folder = fs::metadata(&request.folder)?;
     let owner = (!in_user_namespace && folder.uid() != 0).then(|| (folder.uid(), folder.gid()));
-    let command = order.command.clone();
-    let cwd = order.cwd.clone();
+    let command = request.command.clone();
+    let cwd = request.cwd.clone();
     Ok((
         view,
         Launch {
             command,
             cwd,
-            file_bytes: order.disk_bytes,
+            file_bytes: request.disk_bytes,
             in_user_namespace,
             owner,
         },
@@ -113,46 +113,48 @@ fn enter_namespaces() -> io::Result<bool> {
     let mut sets = capabilities(None)?;
     sets.inheritable = needed;
     set_capabilities(None, sets)?;
-    needed
-        .iter()
-        .try_for_each(|capability| configure_capability_in_ambient_set(capability, true))?;
+    for capability in needed.iter() {
+        configure_capability_in_ambient_set(capability, true)?;
+    }
     Ok(true)
 }
 
 fn dry_run(
-    order: &Order,
+    request: &Request,
     view: &View,
     launch: &Launch,
     start: Instant,
 ) -> Result<(DryRunReport, [String; 2]), Refusal> {
     let mut watch = Watch {
-        order,
+        request,
         view,
-        deadline: start + order.time_to_run,
+        deadline: start + request.time_to_run,
         output: Default::default(),
     };
     let killed = 128 + Signal::SIGKILL as i32;
-    let (exit_code, left_running, limit) = match watch.run(launch).map_err(broke)? {
+    let (exit_code, left_running, limit) = match watch.run(launch).map_err(sandbox_failed)? {
         Ok(Ending::NotStarted(cause)) => return Err(no_sandbox(cause)),
         Ok(Ending::Exited { code, left_running }) if code == 128 + Signal::SIGXFSZ as i32 => {
             (code, left_running, Some(Limit::Disk))
         }
-        Ok(Ending::Exited { code, left_running }) => {
-            (code, left_running, watch.used_up().map_err(broke)?)
-        }
+        Ok(Ending::Exited { code, left_running }) => (
+            code,
+            left_running,
+            watch.limit_reached().map_err(sandbox_failed)?,
+        ),
         Ok(Ending::TooManyProcesses) => (killed, 0, Some(Limit::Processes)),
         Err(limit) => (killed, 0, Some(limit)),
     };
 
-    let folder = Path::new(&order.folder);
-    let (changes, complete) = compare::changes(view, folder, start + order.time_to_compare);
+    let folder = Path::new(&request.folder);
+    let (changes, complete) = compare::changes(view, folder, start + request.time_to_compare);
     let unshadowed = view
         .unshadowed
         .iter()
         .map(|path| relative(path, folder))
         .collect();
     let ran_as = launch.owner.map(|(uid, _)| uid);
-    let outcome = DryRunReport {
+    let report = DryRunReport {
         exit_code,
         changes,
         limit,
@@ -163,7 +165,7 @@ fn dry_run(
         ..DryRunReport::default()
     };
     Ok((
-        outcome,
+        report,
         watch
             .output
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
@@ -171,7 +173,7 @@ fn dry_run(
 }
 
 struct Watch<'a> {
-    order: &'a Order,
+    request: &'a Request,
     view: &'a View,
     deadline: Instant,
     output: [Vec<u8>; 2],
@@ -185,9 +187,8 @@ impl Watch<'_> {
         let (stderr, their_stderr) = io::pipe()?;
         if let Some((uid, gid)) = launch.owner {
             // Or the command could not open /dev/stdout.
-            [&stdout, &stderr]
-                .into_iter()
-                .try_for_each(|pipe| fchown(pipe, Some(uid), Some(gid)))?;
+            fchown(&stdout, Some(uid), Some(gid))?;
+            fchown(&stderr, Some(uid), Some(gid))?;
         }
         let mut init = stage_command(init::NAME)
             .stdin(OwnedFd::from(theirs))
@@ -199,7 +200,8 @@ impl Watch<'_> {
         let ending = message::send(&mut control, launch)
             .and_then(|()| self.until_the_end(&control, &mut pipes));
         // The kernel ends every process in the namespace before init can be waited for.
-        init.kill().and_then(|()| init.wait())?;
+        init.kill()?;
+        init.wait()?;
         for (stream, pipe) in pipes.iter_mut().enumerate() {
             while pipe.is_some() {
                 self.collect(stream, pipe)?;
@@ -241,31 +243,36 @@ impl Watch<'_> {
                 .iter_mut()
                 .enumerate()
                 .filter(|(_, pipe)| pipe.is_some());
-            for ((stream, pipe), _) in
-                iter::zip(open, &ready[2..]).filter(|(_, is_ready)| **is_ready)
-            {
-                self.collect(stream, pipe)?;
+            for ((stream, pipe), is_ready) in iter::zip(open, &ready[2..]) {
+                if *is_ready {
+                    self.collect(stream, pipe)?;
+                }
             }
-            if let Some(limit) = self
-                .used_up()?
-                .or((Instant::now() >= self.deadline).then_some(Limit::Time))
-            {
+            if let Some(limit) = self.limit_reached()? {
                 return Ok(Err(limit));
+            }
+            if Instant::now() >= self.deadline {
+                return Ok(Err(Limit::Time));
             }
         }
     }
 
     fn collect(&mut self, stream: usize, pipe: &mut Option<PipeReader>) -> io::Result<()> {
+        let Some(reader) = pipe else {
+            return Ok(());
+        };
         let mut buffer = [0; 65_536];
-        let count = pipe.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut buffer))?;
+        let count = reader.read(&mut buffer)?;
         let kept = (count as u64).min(self.room_for_output()) as usize;
         self.output[stream].extend(&buffer[..kept]);
-        pipe.take_if(|_| count == 0);
+        if count == 0 {
+            *pipe = None;
+        }
         Ok(())
     }
 
     fn room_for_output(&self) -> u64 {
-        self.order.output_bytes
+        self.request.output_bytes
             - self
                 .output
                 .iter()
@@ -273,12 +280,10 @@ impl Watch<'_> {
                 .sum::<u64>()
     }
 
-    fn used_up(&self) -> io::Result<Option<Limit>> {
-        Ok(self
-            .view
-            .store
-            .is_full()?
-            .then_some(Limit::Disk)
-            .or((self.room_for_output() == 0).then_some(Limit::Output)))
+    fn limit_reached(&self) -> io::Result<Option<Limit>> {
+        if self.view.store.is_full()? {
+            return Ok(Some(Limit::Disk));
+        }
+        Ok((self.room_for_output() == 0).then_some(Limit::Output))
     }
 }

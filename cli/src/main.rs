@@ -38,8 +38,8 @@ const USAGE: u8 = 3;
 fn main() -> ExitCode {
     let mut words = std::env::args_os().skip(1);
     let verb = words.next().unwrap_or_default();
-    if verb == sysknife_proxy::keeper::COMMAND {
-        return sysknife_proxy::keeper::run(&words.collect::<Vec<_>>()).into();
+    if verb == sysknife_proxy::reaper::COMMAND {
+        return sysknife_proxy::reaper::run(&words.collect::<Vec<_>>()).into();
     }
     // It runs before each of an agent's calls, and building the parser would be a large part of its time.
     if verb == "hook" && words.len() == 0 {

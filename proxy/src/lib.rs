@@ -1,5 +1,8 @@
 //! A relay in front of an MCP server: message → task → score → (hold → person) → journal → server.
 //!
+//! Start at [`run`]. A client is served by `stdio` or `listener`, and the server is reached through `server`. Between them,
+//! `session` pairs requests with answers, and `gate` has the guard judge both. A [`Task`] narrows what may be called.
+//!
 //! It relays and decides on one thread. Only a step that has to wait, for a lock, the disk or the daemon, runs on another.
 
 mod delayed;
@@ -30,13 +33,14 @@ use sysknife_protocol::Transaction;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::gate::Gate;
-pub use crate::server::{Server, keeper};
+pub use crate::server::{Server, reaper};
 pub use crate::task::Task;
 pub use crate::task::draft::{Draft, draft};
 
 /// Holds the listener's token, if it is not to be random.
 pub const TOKEN_VARIABLE: &str = "SYSKNIFE_PROXY_TOKEN";
 
+/// Which server to relay to, and how.
 pub struct Options {
     pub server: Server,
     pub name: Option<String>,
@@ -52,7 +56,8 @@ pub struct Options {
     pub announce: fn(&Transaction),
 }
 
-/// Returns the exit code. Whatever can be refused is refused before the server starts.
+/// Relays until the client or the server ends, and returns the exit code. Whatever can be refused is refused before the
+/// server starts.
 pub fn run(options: &Options) -> Result<u8> {
     let gate = Rc::new(Gate::open(options)?);
     let runtime = tokio::runtime::Builder::new_current_thread()

@@ -11,12 +11,12 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Notify, Semaphore};
 
 use crate::delayed::Delayed;
-use crate::session::{self, Flow, Questions, Session, SharedGate, TICK};
+use crate::session::{self, Outgoing, Questions, Session, SharedGate, TICK};
 use crate::wire::frame::{self, Frame};
 use crate::wire::message::Id;
 
 /// Past this, whoever fills a queue waits.
-const ROOMY_BYTES: usize = 256 << 10;
+const MAX_QUEUED_BYTES: usize = 256 << 10;
 const STALL: Duration = Duration::from_secs(1);
 const ONE_WRITE_BYTES: usize = 64 << 10;
 /// Answers that the models may be reading at once.
@@ -54,12 +54,11 @@ impl Link {
         });
         let weak = Rc::downgrade(&link);
         tokio::task::spawn_local(async move {
-            while let Some(link) = {
+            loop {
                 tokio::time::sleep(TICK).await;
-                weak.upgrade()
-            } {
-                let flow = link.session.borrow_mut().tick(None);
-                link.send(flow);
+                let Some(link) = weak.upgrade() else { break };
+                let outgoing = link.session.borrow_mut().tick(None);
+                link.send(outgoing);
             }
         });
         link
@@ -70,8 +69,8 @@ impl Link {
         let link = Rc::clone(self);
         let bytes = frame.bytes_held();
         let handling = async move {
-            let flow = link.take_from_client(frame).await;
-            link.send(flow);
+            let outgoing = link.take_from_client(frame).await;
+            link.send(outgoing);
         };
         self.delayed_from_client.handle(bytes, handling).await;
     }
@@ -83,20 +82,21 @@ impl Link {
     }
 
     /// Sends on what may pass. What is for the client is returned.
-    pub async fn take_from_client(&self, frame: Frame) -> Flow {
-        let mut flow = session::on_client(&self.session, frame).await;
+    pub async fn take_from_client(&self, frame: Frame) -> Outgoing {
+        let mut outgoing = session::on_client(&self.session, frame).await;
         if self.to_server.bytes.get() > frame::MAX_BYTES || self.to_server.is_closed.get() {
             let mut session = self.session.borrow_mut();
-            let failed = flow.awaited.drain(..).filter_map(|(id, _)| {
-                session.fail(&id, Ending::Failed, "is not reading, so this was not sent")
-            });
-            flow.to_client.extend(failed);
-            flow.to_server.clear();
+            for (id, _) in outgoing.awaited.drain(..) {
+                let answer =
+                    session.fail(&id, Ending::Failed, "is not reading, so this was not sent");
+                outgoing.to_client.extend(answer);
+            }
+            outgoing.to_server.clear();
         }
-        flow.to_server
-            .drain(..)
-            .for_each(|message| self.to_server.push(message));
-        flow
+        for message in outgoing.to_server.drain(..) {
+            self.to_server.push(message);
+        }
+        outgoing
     }
 
     /// An answer that the models must read, or that waits for the gate, is sent on later, so that those behind it
@@ -121,20 +121,18 @@ impl Link {
 
     async fn relay(&self, frame: Frame, questions: Questions) {
         let readings = questions.answered().await;
-        let flow = session::on_server(&self.session, frame, &readings).await;
-        self.send(flow);
+        let outgoing = session::on_server(&self.session, frame, &readings).await;
+        self.send(outgoing);
     }
 
     pub fn fail(&self, ids: &[Id], ending: Ending, why: &str) {
-        for id in ids
-            .iter()
-            .filter(|id| !self.session.borrow().has_answer(id))
-        {
-            self.session
-                .borrow_mut()
-                .fail(id, ending, why)
-                .into_iter()
-                .for_each(|answer| self.to_client.push(answer));
+        let mut session = self.session.borrow_mut();
+        for id in ids {
+            if !session.has_answer(id)
+                && let Some(answer) = session.fail(id, ending, why)
+            {
+                self.to_client.push(answer);
+            }
         }
     }
 
@@ -154,13 +152,13 @@ impl Link {
         self.session.borrow().awaited().is_empty()
     }
 
-    pub fn send(&self, flow: Flow) {
-        flow.to_server
-            .into_iter()
-            .for_each(|message| self.to_server.push(message));
-        flow.to_client
-            .into_iter()
-            .for_each(|message| self.to_client.push(message));
+    pub fn send(&self, outgoing: Outgoing) {
+        for message in outgoing.to_server {
+            self.to_server.push(message);
+        }
+        for message in outgoing.to_client {
+            self.to_client.push(message);
+        }
     }
 }
 
@@ -199,13 +197,13 @@ impl Queue {
     }
 
     pub async fn room(&self) {
-        self.until(|| self.is_closed.get() || self.bytes.get() < ROOMY_BYTES)
+        self.until(|| self.is_closed.get() || self.bytes.get() < MAX_QUEUED_BYTES)
             .await;
     }
 
     /// Does not wait for a reader that has stopped, so that the caller still sees its own input end.
     pub async fn room_unless_stalled(&self) {
-        if self.bytes.get() >= ROOMY_BYTES && !self.is_stalled.get() {
+        if self.bytes.get() >= MAX_QUEUED_BYTES && !self.is_stalled.get() {
             self.is_stalled
                 .set(tokio::time::timeout(STALL, self.room()).await.is_err());
         }
@@ -229,9 +227,8 @@ impl Queue {
     pub async fn write_to(&self, mut writer: impl AsyncWrite + Unpin) {
         while let Some(mut lines) = self.pop().await {
             lines.push('\n');
-            while let Some(next) = (lines.len() < ONE_WRITE_BYTES)
-                .then(|| self.pop_now())
-                .flatten()
+            while lines.len() < ONE_WRITE_BYTES
+                && let Some(next) = self.pop_now()
             {
                 lines.extend([&next, "\n"]);
             }

@@ -37,7 +37,7 @@ impl Relay {
         let Some(frame) = collector.finish() else {
             return Default::default();
         };
-        let flow = if is_from_server {
+        let outgoing = if is_from_server {
             self.runtime.block_on(session::on_server(
                 &self.session,
                 frame,
@@ -47,7 +47,7 @@ impl Relay {
             self.runtime
                 .block_on(session::on_client(&self.session, frame))
         };
-        [flow.to_server, flow.to_client]
+        [outgoing.to_server, outgoing.to_client]
     }
 }
 
@@ -55,7 +55,9 @@ impl Relay {
 pub fn events<'a>(chunks: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
     let mut reader = Reader::default();
     let mut events = Vec::new();
-    chunks.for_each(|chunk| reader.push(chunk, &mut events));
+    for chunk in chunks {
+        reader.push(chunk, &mut events);
+    }
     let text = |frame| {
         if let Frame::Text(text) = frame {
             text

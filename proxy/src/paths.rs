@@ -16,19 +16,20 @@ pub fn spelled_out(written: &str, home: &str) -> String {
     if let Some(path) = of_uri(written) {
         return path;
     }
-    let at_home = written
-        .strip_prefix('~')
-        .filter(|rest| rest.is_empty() || rest.starts_with('/'));
-    at_home.map_or_else(|| written.into(), |rest| format!("{home}{rest}"))
+    match written.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{home}{rest}"),
+        _ => written.into(),
+    }
 }
 
 pub fn of_uri(uri: &str) -> Option<String> {
-    let rest = uri
-        .get(5..)
-        .filter(|_| uri[..5].eq_ignore_ascii_case("file:"))?;
-    let path = rest.strip_prefix("//").map_or(rest, |authority| {
-        &authority[authority.find('/').unwrap_or(authority.len())..]
-    });
+    let (scheme, mut path) = uri.split_at_checked("file:".len())?;
+    if !scheme.eq_ignore_ascii_case("file:") {
+        return None;
+    }
+    if let Some(from_host) = path.strip_prefix("//") {
+        path = &from_host[from_host.find('/').unwrap_or(from_host.len())..];
+    }
     Some(
         percent_decode_str(path.split(['?', '#']).next()?)
             .decode_utf8_lossy()
@@ -52,13 +53,13 @@ pub fn readings(folder: &str, path: &str) -> Vec<String> {
     if path.split('/').any(|name| name == "..") && path.len() <= MAX_BYTES {
         readings.extend(real_path(&Path::new(folder).join(path).to_string_lossy()));
     }
-    readings.extend(twin(&readings[0]));
+    readings.extend(in_other_unicode_form(&readings[0]));
     readings.dedup();
     readings
 }
 
 /// The reference filesystem server takes a name that is missing for one that is the same text in another Unicode form.
-pub fn twin(path: &str) -> Option<String> {
+pub fn in_other_unicode_form(path: &str) -> Option<String> {
     // These three are also what some characters outside ASCII compose to.
     if path.is_ascii() && !path.contains(['K', ';', '`']) || path.len() > MAX_BYTES {
         return None;
@@ -66,23 +67,25 @@ pub fn twin(path: &str) -> Option<String> {
     let mut found = PathBuf::from("/");
     for name in path.split('/').filter(|name| !name.is_empty()) {
         let is_missing = found.join(name).symlink_metadata().is_err();
-        let mut names = is_missing
-            .then(|| fs::read_dir(&found).ok())
-            .flatten()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name());
-        let same = names.find(|it| {
-            it.to_str()
-                .is_some_and(|candidate| candidate.nfc().eq(name.nfc()))
-        });
-        found.push(same.unwrap_or(name.into()));
+        let same = if is_missing {
+            equivalent_name(&found, name)
+        } else {
+            None
+        };
+        found.push(same.as_deref().unwrap_or(name));
     }
     found
         .to_str()
         .filter(|found| *found != path)
         .map(String::from)
+}
+
+/// The name in `folder` that is the same text as `name`.
+fn equivalent_name(folder: &Path, name: &str) -> Option<String> {
+    let entries = fs::read_dir(folder).ok()?.flatten();
+    entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .find(|candidate| candidate.nfc().eq(name.nfc()))
 }
 
 /// What follows `folder` in `path`: empty for the folder itself.

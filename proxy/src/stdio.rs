@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::rc::Rc;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use crate::session::{SharedGate, TICK};
 use crate::wire::frame;
 
 /// For a client that takes the last answers slowly.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns the server's exit code.
 pub async fn serve(gate: &SharedGate, upstream: &Upstream) -> u8 {
@@ -52,7 +52,7 @@ pub async fn serve(gate: &SharedGate, upstream: &Upstream) -> u8 {
         _ = &mut writer => return 0,
         () = orphaned => return 0,
     };
-    let _ = tokio::time::timeout(LAST_WORDS, writer).await;
+    let _ = tokio::time::timeout(FLUSH_TIMEOUT, writer).await;
     code
 }
 
@@ -61,44 +61,34 @@ pub async fn serve(gate: &SharedGate, upstream: &Upstream) -> u8 {
 
 fn input() -> Box<dyn AsyncRead + Unpin> {
     let stdin = io::stdin();
-    match (
-        socket(stdin.as_fd()),
-        stdin
-            .as_fd()
-            .try_clone_to_owned()
-            .and_then(pipe::Receiver::from_owned_fd),
-    ) {
-        (Some(socket), _) => Box::new(socket),
-        (_, Ok(pipe)) => Box::new(pipe),
-        _ => Box::new(tokio::io::stdin()),
+    if let Some(socket) = socket(stdin.as_fd()) {
+        return Box::new(socket);
+    }
+    let copy = stdin.as_fd().try_clone_to_owned();
+    match copy.and_then(pipe::Receiver::from_owned_fd) {
+        Ok(pipe) => Box::new(pipe),
+        Err(_) => Box::new(tokio::io::stdin()),
     }
 }
 
 fn output() -> Box<dyn AsyncWrite + Unpin> {
     let stdout = io::stdout();
-    match (
-        socket(stdout.as_fd()),
-        stdout
-            .as_fd()
-            .try_clone_to_owned()
-            .and_then(pipe::Sender::from_owned_fd),
-    ) {
-        (Some(socket), _) => Box::new(socket),
-        (_, Ok(pipe)) => Box::new(pipe),
-        _ => Box::new(tokio::io::stdout()),
+    if let Some(socket) = socket(stdout.as_fd()) {
+        return Box::new(socket);
+    }
+    let copy = stdout.as_fd().try_clone_to_owned();
+    match copy.and_then(pipe::Sender::from_owned_fd) {
+        Ok(pipe) => Box::new(pipe),
+        Err(_) => Box::new(tokio::io::stdout()),
     }
 }
 
 fn socket(stream: BorrowedFd) -> Option<UnixStream> {
     let file = File::from(stream.try_clone_to_owned().ok()?);
-    let socket = file
-        .metadata()
-        .ok()?
-        .file_type()
-        .is_socket()
-        .then(|| std::os::unix::net::UnixStream::from(std::os::fd::OwnedFd::from(file)))?;
-    socket
-        .set_nonblocking(true)
-        .and_then(|()| UnixStream::from_std(socket))
-        .ok()
+    if !file.metadata().ok()?.file_type().is_socket() {
+        return None;
+    }
+    let socket = std::os::unix::net::UnixStream::from(OwnedFd::from(file));
+    socket.set_nonblocking(true).ok()?;
+    UnixStream::from_std(socket).ok()
 }

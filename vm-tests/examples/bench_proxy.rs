@@ -167,11 +167,11 @@ impl Connection {
         start.elapsed()
     }
 
-    /// Of the proxy and its keeper together, so the pages that they share count twice.
+    /// Of the proxy and its reaper together, so the pages that they share count twice.
     fn megabytes(&self, field: &str) -> f64 {
         let pid = self.process.id();
-        let keeper = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
-        megabytes(pid, field) + megabytes(keeper.trim().parse().unwrap(), field)
+        let reaper = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+        megabytes(pid, field) + megabytes(reaper.trim().parse().unwrap(), field)
     }
 }
 

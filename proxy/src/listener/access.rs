@@ -41,16 +41,14 @@ impl Access {
                 "the request names a foreign Origin or Host",
             ));
         }
-        match self.token.is_in(
-            headers::get(request.headers(), AUTHORIZATION.as_str()),
-            request.uri().query(),
-        ) {
-            true => Ok(()),
-            false => Err((
+        let authorization = headers::get(request.headers(), AUTHORIZATION.as_str());
+        if !self.token.is_in(authorization, request.uri().query()) {
+            return Err((
                 StatusCode::UNAUTHORIZED,
                 "send the token that the proxy printed, as `Authorization: Bearer` or in the address",
-            )),
+            ));
         }
+        Ok(())
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::reply::{self, Reply};
-use super::streams::{Stream, Streams};
+use super::streams::{Originals, Stream, Streams};
 use super::{is_handshake, not_allowed};
 use crate::link::Link;
 use crate::random_hex;
@@ -86,8 +86,8 @@ impl Bridge {
                 reply::empty(StatusCode::OK)
             }
             None => {
-                let (outlet, inlet) = reply::channel();
-                reply::stream(conversation.streams.borrow_mut().listen(outlet), inlet)
+                let (sender, receiver) = reply::channel();
+                reply::stream(conversation.streams.borrow_mut().listen(sender), receiver)
             }
         }
     }
@@ -132,10 +132,10 @@ impl Bridge {
                 ) => {
                     self.last_id.update(|last| last + 1);
                     let token = message.progress_token();
-                    originals = Some((
-                        id.get().to_owned(),
-                        token.map(|token| token.get().to_owned()),
-                    ));
+                    originals = Some(Originals {
+                        id: id.get().to_owned(),
+                        token: token.map(|token| token.get().to_owned()),
+                    });
                     let edits = token
                         .into_iter()
                         .chain([id])
@@ -187,55 +187,53 @@ impl Bridge {
     }
 
     fn close(&self, id: &str) {
-        self.conversations
-            .borrow_mut()
-            .remove(id)
-            .iter()
-            .for_each(|conversation| conversation.link.to_server.close());
+        if let Some(conversation) = self.conversations.borrow_mut().remove(id) {
+            conversation.link.to_server.close();
+        }
+    }
+}
+
+/// Without a session, some errors also show in the response's status.
+fn status_of(answer: &Message) -> StatusCode {
+    let code = answer.error.and_then(|error| json::at(error, &["code"]));
+    match code.map(|code| code.get()) {
+        Some("-32601") => StatusCode::NOT_FOUND,
+        Some("-32020" | "-32021" | "-32022") => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
     }
 }
 
 impl Conversation {
-    async fn post(
-        &self,
-        frame: Frame,
-        takes_streams: bool,
-        originals: Option<(String, Option<String>)>,
-    ) -> Reply {
+    async fn post(&self, frame: Frame, takes_streams: bool, originals: Option<Originals>) -> Reply {
         self.link.to_server.room_unless_stalled().await;
-        let flow = self.link.take_from_client(frame).await;
-        let mut answers = flow.to_client;
-        if let (Some((original, _)), [answer]) = (&originals, &mut answers[..]) {
-            *answer = json::spliced(
-                answer,
-                message::all(answer)
-                    .filter_map(|message| Some((message.raw_id?, original.clone())))
-                    .collect(),
-            );
+        let outgoing = self.link.take_from_client(frame).await;
+        let mut answers = outgoing.to_client;
+        if let Some(originals) = &originals
+            && let [answer] = &mut answers[..]
+        {
+            let ids = message::all(answer).filter_map(|message| message.raw_id);
+            let edits = ids.map(|id| (id, originals.id.clone())).collect();
+            *answer = json::spliced(answer, edits);
         }
         self.streams.borrow_mut().used_at = Instant::now();
-        if flow.awaited.is_empty() {
+        if outgoing.awaited.is_empty() {
             return reply::without_server(&answers);
         }
-        let (outlet, mut inlet) = reply::channel();
+        let (sender, mut receiver) = reply::channel();
         self.streams.borrow_mut().open.push(Stream {
-            outlet,
-            owed: Some(flow.awaited),
+            sender,
+            awaited: Some(outgoing.awaited),
             is_single: !takes_streams,
             originals,
         });
         if !takes_streams {
-            while let Some(event) = inlet.recv().await {
+            while let Some(event) = receiver.recv().await {
                 answers.extend(event.data);
             }
-        } else if self.is_shared {
-            answers.extend(
-                timeout(QUICK_ANSWER, inlet.recv())
-                    .await
-                    .ok()
-                    .flatten()
-                    .and_then(|event| event.data),
-            );
+        } else if self.is_shared
+            && let Ok(Some(event)) = timeout(QUICK_ANSWER, receiver.recv()).await
+        {
+            answers.extend(event.data);
         }
         let Some(answer) = answers
             .iter()
@@ -243,20 +241,15 @@ impl Conversation {
             .find(|message| message.method.is_none() && (self.is_shared || !takes_streams))
         else {
             return if takes_streams {
-                reply::stream(answers, inlet)
+                reply::stream(answers, receiver)
             } else {
                 reply::without_server(&answers)
             };
         };
-        let status = match answer
-            .error
-            .and_then(|error| json::at(error, &["code"]))
-            .filter(|_| self.is_shared)
-            .map(|code| code.get())
-        {
-            Some("-32601") => StatusCode::NOT_FOUND,
-            Some("-32020" | "-32021" | "-32022") => StatusCode::BAD_REQUEST,
-            _ => StatusCode::OK,
+        let status = if self.is_shared {
+            status_of(&answer)
+        } else {
+            StatusCode::OK
         };
         reply::json(status, reply::joined(&answers))
     }
@@ -264,19 +257,19 @@ impl Conversation {
     async fn deliver(&self) {
         while let Some(text) = self.link.to_client.pop().await {
             for message in message::all(&text) {
-                let Some((outlet, text)) =
+                let Some((sender, text)) =
                     self.streams.borrow_mut().route(&message, self.is_shared)
                 else {
                     continue;
                 };
-                if timeout(SLOW_READER, outlet.send(Event::message(text)))
+                if timeout(SLOW_READER, sender.send(Event::message(text)))
                     .await
                     .is_err()
                 {
                     self.streams
                         .borrow_mut()
                         .open
-                        .retain(|stream| !stream.outlet.same_channel(&outlet));
+                        .retain(|stream| !stream.sender.same_channel(&sender));
                 }
             }
         }
@@ -290,42 +283,42 @@ impl Conversation {
             let mut streams = self.streams.borrow_mut();
             let hung_up: Vec<_> = streams
                 .open
-                .extract_if(.., |stream| stream.outlet.is_closed())
-                .filter_map(|stream| stream.owed)
+                .extract_if(.., |stream| stream.sender.is_closed())
+                .filter_map(|stream| stream.awaited)
                 .flatten()
                 .collect();
             // Without a session, that is how a client cancels.
-            for (id, _) in hung_up.iter().filter(|_| self.is_shared) {
-                self.link.session.borrow_mut().cancel(id);
-                self.link
-                    .to_server
-                    .push(message::cancellation(id, "the client hung up"));
+            if self.is_shared {
+                for (id, _) in &hung_up {
+                    self.link.session.borrow_mut().cancel(id);
+                    self.link
+                        .to_server
+                        .push(message::cancellation(id, "the client hung up"));
+                }
             }
             if self.link.to_client.is_empty() {
                 let is_awaited = |(id, _): &(message::Id, _)| self.link.session.borrow().awaits(id);
                 streams.open.retain(|stream| {
                     stream
-                        .owed
+                        .awaited
                         .as_ref()
-                        .is_none_or(|owed| owed.iter().any(is_awaited))
+                        .is_none_or(|awaited| awaited.iter().any(is_awaited))
                 });
             }
             if kept_alive_at.elapsed() > KEEP_ALIVE {
                 kept_alive_at = Instant::now();
-                streams
-                    .open
-                    .iter()
-                    .for_each(|stream| drop(stream.outlet.try_send(Event::keep_alive())));
+                for stream in &streams.open {
+                    let _ = stream.sender.try_send(Event::keep_alive());
+                }
             }
+            let max_idle = if streams.has_listened {
+                IDLE_AFTER_LISTENING
+            } else {
+                IDLE
+            };
             if !streams.open.is_empty() {
                 streams.used_at = Instant::now();
-            } else if streams.used_at.elapsed()
-                > if streams.has_listened {
-                    IDLE_AFTER_LISTENING
-                } else {
-                    IDLE
-                }
-            {
+            } else if streams.used_at.elapsed() > max_idle {
                 return;
             }
         }

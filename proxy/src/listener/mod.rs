@@ -24,7 +24,7 @@ use tokio::sync::Semaphore;
 
 use self::access::Access;
 use self::bridge::Bridge;
-use self::pass::Pass;
+use self::pass::PassThrough;
 use self::reply::Reply;
 use crate::server::Upstream;
 use crate::session::{SharedGate, TICK};
@@ -39,7 +39,7 @@ const MAX_CONNECTIONS: usize = 400;
 struct Listener {
     access: Access,
     /// For a server that speaks Streamable HTTP itself.
-    pass: Option<Pass>,
+    pass: Option<PassThrough>,
     bridge: Bridge,
 }
 
@@ -61,7 +61,7 @@ pub async fn serve(address: SocketAddr, gate: &SharedGate, upstream: Upstream) -
     }
     let _ = writeln!(std::io::stdout(), "{}", access.url(address));
     let pass = if let Upstream::Remote(remote) = &upstream {
-        Some(Pass::new(gate, remote))
+        Some(PassThrough::new(gate, remote))
     } else {
         None
     };
@@ -72,10 +72,8 @@ pub async fn serve(address: SocketAddr, gate: &SharedGate, upstream: Upstream) -
     });
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
-        let (place, Ok((connection, _))) = (
-            Arc::clone(&room).acquire_owned().await,
-            socket.accept().await,
-        ) else {
+        let place = Arc::clone(&room).acquire_owned().await;
+        let Ok((connection, _)) = socket.accept().await else {
             tokio::time::sleep(TICK).await;
             continue;
         };
@@ -98,10 +96,11 @@ impl Listener {
     async fn answer(&self, request: Request<Incoming>) -> Reply {
         if let Err((status, why)) = self.access.check(&request) {
             let mut reply = reply::refusal(status, why);
-            reply.headers_mut().extend(
-                (status == StatusCode::UNAUTHORIZED)
-                    .then_some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            );
+            if status == StatusCode::UNAUTHORIZED {
+                reply
+                    .headers_mut()
+                    .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            }
             return reply;
         }
         if !matches!(request.uri().path(), "/" | "/mcp" | "/mcp/") {
@@ -155,5 +154,8 @@ fn not_allowed() -> Reply {
 }
 
 fn is_handshake(frame: Option<&Frame>) -> bool {
-    matches!(frame, Some(Frame::Text(text)) if message::all(text).any(|message| message.is("initialize") && message.id.is_some()))
+    let Some(Frame::Text(text)) = frame else {
+        return false;
+    };
+    message::all(text).any(|message| message.is("initialize") && message.id.is_some())
 }

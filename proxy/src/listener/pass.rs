@@ -13,9 +13,9 @@ use sysknife_guard::journal::Ending;
 use tokio::task::spawn_local;
 
 use super::is_handshake;
-use super::reply::{self, Outlet, Reply};
-use crate::server::remote::{Events, Remote, is_stream};
-use crate::session::{self, Flow, Session, SharedGate, TICK};
+use super::reply::{self, EventSender, Reply};
+use crate::server::remote::{Events, Failure, Remote, ending_of, is_stream};
+use crate::session::{self, Outgoing, Session, SharedGate, TICK};
 use crate::wire::frame::Frame;
 use crate::wire::headers::{self, SESSION, VERSION};
 use crate::wire::message::{Id, Message};
@@ -45,12 +45,12 @@ const NOT_PASSED: [&str; 17] = [
 
 type SharedSession = Rc<RefCell<Session>>;
 
-pub struct Pass {
+pub struct PassThrough {
     gate: SharedGate,
     remote: Rc<Remote>,
     /// By the server's own ids, each with its last use.
     sessions: RefCell<HashMap<String, (SharedSession, Instant)>>,
-    is_known_as_new: Cell<bool>,
+    is_known_streamable: Cell<bool>,
 }
 
 /// One request and its response.
@@ -63,28 +63,28 @@ struct Exchange {
     is_resumable: bool,
 }
 
-impl Pass {
+impl PassThrough {
     pub fn new(gate: &SharedGate, remote: &Rc<Remote>) -> Self {
         Self {
             gate: Rc::clone(gate),
             remote: Rc::clone(remote),
             sessions: RefCell::default(),
-            is_known_as_new: Cell::new(false),
+            is_known_streamable: Cell::new(false),
         }
     }
 
     /// Whether the server turns out to speak HTTP+SSE, which is found out at the first handshake.
     pub async fn needs_bridge(&self, headers: &HeaderMap, frame: Option<&Frame>) -> bool {
-        if !self.remote.is_old.get()
-            && !self.is_known_as_new.get()
+        if !self.remote.is_legacy_sse.get()
+            && !self.is_known_streamable.get()
             && !headers.contains_key(SESSION)
             && is_handshake(frame)
         {
             self.remote
-                .open_old_stream(std::time::Duration::from_secs(1))
+                .open_legacy_stream(std::time::Duration::from_secs(1))
                 .await;
         }
-        self.remote.is_old.get()
+        self.remote.is_legacy_sse.get()
     }
 
     pub async fn answer(&self, head: Parts, frame: Option<Frame>) -> Reply {
@@ -94,25 +94,25 @@ impl Pass {
             .as_ref()
             .and_then(|id| Some(Rc::clone(&self.sessions.borrow().get(id)?.0)));
         let session = known.unwrap_or_else(|| Rc::new(Session::new(&self.gate).into()));
-        let mut flow = match frame {
+        let mut outgoing = match frame {
             Some(frame) => session::on_client(&session, frame).await,
-            None => Flow::default(),
+            None => Outgoing::default(),
         };
-        let mut own = flow.to_client;
-        let body = flow.to_server.pop().unwrap_or_default();
+        let mut own = outgoing.to_client;
+        let body = outgoing.to_server.pop().unwrap_or_default();
         if head.method == Method::POST && body.is_empty() {
             return reply::without_server(&own);
         }
-        if let Some(message) = Message::parse(&body)
-            .ok()
-            .filter(|message| message.version().is_some() && self.gate.task.is_some())
+        if self.gate.task.is_some()
+            && let Ok(message) = Message::parse(&body)
+            && message.version().is_some()
         {
             self.gate.mirror_arguments(&message, &mut headers);
         }
         let mut exchange = Exchange {
             remote: Rc::clone(&self.remote),
             session: Rc::clone(&session),
-            ids: flow.awaited.into_iter().map(|awaited| awaited.0).collect(),
+            ids: outgoing.awaited.into_iter().map(|(id, _)| id).collect(),
             headers: headers
                 .iter()
                 .filter(|(name, _)| *name == SESSION || *name == VERSION)
@@ -120,19 +120,15 @@ impl Pass {
                 .collect(),
             is_resumable: false,
         };
-        let response = match exchange
-            .in_time(
-                self.remote
-                    .send(head.method.clone(), &self.remote.url, headers, body),
-                &mut own,
-            )
-            .await
-        {
+        let sending = self
+            .remote
+            .send(head.method.clone(), &self.remote.url, headers, body);
+        let response = match exchange.in_time(sending, &mut own).await {
             Some(Ok(response)) => response,
-            Some(Err((_, why))) if exchange.ids.is_empty() => {
+            Some(Err(Failure { why, .. })) if exchange.ids.is_empty() => {
                 return reply::refusal(StatusCode::BAD_GATEWAY, &format!("the server {why}"));
             }
-            Some(Err((ending, why))) => {
+            Some(Err(Failure { ending, why })) => {
                 return reply::without_server(&[own, exchange.fail(ending, &why)].concat());
             }
             None => return reply::without_server(&own),
@@ -140,23 +136,22 @@ impl Pass {
         let status = response.status();
         let mut headers = passed(response.headers());
         let streams = is_stream(&response);
-        self.is_known_as_new
-            .update(|is_known| is_known || status.is_success());
-        match headers::get(&headers, SESSION).map(String::from).or(named) {
-            Some(id)
-                if status == StatusCode::NOT_FOUND
-                    || status.is_success() && head.method == Method::DELETE =>
-            {
-                drop(self.sessions.borrow_mut().remove(&id))
+        if status.is_success() {
+            self.is_known_streamable.set(true);
+        }
+        if let Some(id) = headers::get(&headers, SESSION).map(String::from).or(named) {
+            let is_deleted = status.is_success() && head.method == Method::DELETE;
+            if is_deleted || status == StatusCode::NOT_FOUND {
+                self.sessions.borrow_mut().remove(&id);
+            } else if status.is_success() {
+                self.remember(id, session);
             }
-            Some(id) if status.is_success() => self.remember(id, session),
-            _ => {}
         }
         let mut events = Events::of(response);
         let mut reply = if streams {
-            let (outlet, inlet) = reply::channel();
-            spawn_local(exchange.relay(events, outlet));
-            reply::stream(own, inlet)
+            let (sender, receiver) = reply::channel();
+            spawn_local(exchange.relay(events, sender));
+            reply::stream(own, receiver)
         } else {
             let body = exchange
                 .in_time(events.next_message(), &mut own)
@@ -176,9 +171,11 @@ impl Pass {
         if sessions.len() > MAX_SESSIONS {
             let oldest = sessions
                 .iter()
-                .min_by_key(|(_, session)| session.1)
+                .min_by_key(|(_, (_, used_at))| *used_at)
                 .map(|(id, _)| id.clone());
-            oldest.map(|id| sessions.remove(&id));
+            if let Some(id) = oldest {
+                sessions.remove(&id);
+            }
         }
     }
 }
@@ -209,8 +206,8 @@ impl Exchange {
     }
 
     fn tick(&self) -> Vec<String> {
-        let flow = self.session.borrow_mut().tick(Some(&self.ids));
-        self.for_client(flow)
+        let outgoing = self.session.borrow_mut().tick(Some(&self.ids));
+        self.for_client(outgoing)
     }
 
     fn is_settled(&self) -> bool {
@@ -218,12 +215,11 @@ impl Exchange {
     }
 
     /// Sends what is for the server.
-    fn for_client(&self, flow: Flow) -> Vec<String> {
-        for text in flow
-            .to_server
-            .into_iter()
-            .filter(|_| self.headers.contains_key(SESSION))
-        {
+    fn for_client(&self, outgoing: Outgoing) -> Vec<String> {
+        if !self.headers.contains_key(SESSION) {
+            return outgoing.to_client;
+        }
+        for text in outgoing.to_server {
             let remote = Rc::clone(&self.remote);
             let headers = self.headers.clone();
             spawn_local(async move {
@@ -233,7 +229,7 @@ impl Exchange {
                     .is_ok()
             });
         }
-        flow.to_client
+        outgoing.to_client
     }
 
     async fn inspected(&self, frame: Frame) -> Vec<String> {
@@ -261,14 +257,7 @@ impl Exchange {
         mut answers: Vec<String>,
     ) -> Reply {
         if !status.is_success() {
-            self.fail(
-                if status.is_server_error() {
-                    Ending::Unknown
-                } else {
-                    Ending::Failed
-                },
-                "",
-            );
+            self.fail(ending_of(status), "");
             // A client reads no result out of an error's body.
             return if let Some(Frame::Text(text)) = body {
                 reply::json(status, text)
@@ -278,7 +267,10 @@ impl Exchange {
         }
         // The answers then come on another stream.
         self.is_resumable = status == StatusCode::ACCEPTED;
-        if let Some(body) = body.filter(|_| !self.ids.is_empty() && !self.is_resumable) {
+        if let Some(body) = body
+            && !self.ids.is_empty()
+            && !self.is_resumable
+        {
             answers.extend(self.inspected(body).await);
         }
         if !self.is_resumable {
@@ -291,7 +283,7 @@ impl Exchange {
         }
     }
 
-    async fn relay(mut self, mut events: Events, outlet: Outlet) {
+    async fn relay(mut self, mut events: Events, sender: EventSender) {
         let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + TICK, TICK);
         loop {
             let mut is_over = false;
@@ -309,11 +301,11 @@ impl Exchange {
                     is_over = self.is_settled();
                     own.into_iter().map(Event::message).collect()
                 }
-                () = outlet.closed() => return,
+                () = sender.closed() => return,
             };
             self.is_resumable = events.last_id.is_some() && self.headers.contains_key(SESSION);
             for event in onward {
-                is_over |= outlet.send(event).await.is_err();
+                is_over |= sender.send(event).await.is_err();
             }
             if is_over {
                 return;
@@ -325,9 +317,10 @@ impl Exchange {
     async fn inspected_event(&self, Event { fields, data }: Event<Frame>) -> Event<String> {
         let data = match data {
             Some(Frame::Text(text)) if text.is_empty() => Some(text),
-            Some(frame) => Some(self.inspected(frame).await)
-                .filter(|frames| !frames.is_empty())
-                .map(|frames| reply::joined(&frames)),
+            Some(frame) => {
+                let frames = self.inspected(frame).await;
+                (!frames.is_empty()).then(|| reply::joined(&frames))
+            }
             None => None,
         };
         Event { fields, data }
@@ -337,13 +330,15 @@ impl Exchange {
 impl Drop for Exchange {
     /// Without a session, a client cancels by hanging up.
     fn drop(&mut self) {
-        match (self.is_resumable, self.headers.contains_key(SESSION)) {
-            (true, _) => {}
-            (_, true) => drop(self.fail(Ending::Unknown, "")),
-            (_, false) => self
-                .ids
-                .iter()
-                .for_each(|id| self.session.borrow_mut().cancel(id)),
+        if self.is_resumable {
+            return;
+        }
+        if self.headers.contains_key(SESSION) {
+            self.fail(Ending::Unknown, "");
+        } else {
+            for id in &self.ids {
+                self.session.borrow_mut().cancel(id);
+            }
         }
     }
 }

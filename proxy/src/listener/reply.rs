@@ -14,15 +14,15 @@ use crate::wire::message::{self, INVALID_REQUEST};
 use crate::wire::sse::Event;
 
 pub type Reply = Response<Body>;
-pub type Outlet = mpsc::Sender<Event<String>>;
-pub type Inlet = mpsc::Receiver<Event<String>>;
+pub type EventSender = mpsc::Sender<Event<String>>;
+pub type EventReceiver = mpsc::Receiver<Event<String>>;
 
 pub struct Body {
     first: Option<String>,
-    rest: Option<Inlet>,
+    rest: Option<EventReceiver>,
 }
 
-pub fn channel() -> (Outlet, Inlet) {
+pub fn channel() -> (EventSender, EventReceiver) {
     mpsc::channel(64)
 }
 
@@ -94,11 +94,11 @@ pub fn joined(frames: &[String]) -> String {
     }
 }
 
-pub fn stream(first: Vec<String>, rest: Inlet) -> Reply {
+pub fn stream(first: Vec<String>, rest: EventReceiver) -> Reply {
     let first = (!first.is_empty()).then(|| {
         first
             .into_iter()
-            .map(|it| Event::message(it).written())
+            .map(|text| Event::message(text).written())
             .collect()
     });
     let mut reply = reply(

@@ -3,21 +3,27 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::reply::Outlet;
+use super::reply::EventSender;
 use crate::wire::json;
 use crate::wire::message::{Id, Message};
 
 const SUBSCRIPTION: [&str; 2] = ["_meta", "io.modelcontextprotocol/subscriptionId"];
+const MAX_UNDELIVERED_MESSAGES: usize = 256;
 const MAX_UNDELIVERED_BYTES: usize = 1 << 20;
 
 pub struct Stream {
-    pub outlet: Outlet,
+    pub sender: EventSender,
     /// The requests that it waits for, with their progress tokens. None for the stream of a GET.
-    pub owed: Option<Vec<(Id, Option<Id>)>>,
+    pub awaited: Option<Vec<(Id, Option<Id>)>>,
     /// It ends as one JSON value, so it takes only answers.
     pub is_single: bool,
-    /// The id and the progress token as the client wrote them, if they were replaced.
-    pub originals: Option<(String, Option<String>)>,
+    pub originals: Option<Originals>,
+}
+
+/// A request's id and progress token as the client wrote them, where the server was sent others.
+pub struct Originals {
+    pub id: String,
+    pub token: Option<String>,
 }
 
 pub struct Streams {
@@ -39,11 +45,11 @@ impl Streams {
     }
 
     /// Returns what was said while nobody listened.
-    pub fn listen(&mut self, outlet: Outlet) -> Vec<String> {
-        self.open.retain(|stream| stream.owed.is_some());
+    pub fn listen(&mut self, sender: EventSender) -> Vec<String> {
+        self.open.retain(|stream| stream.awaited.is_some());
         self.open.push(Stream {
-            outlet,
-            owed: None,
+            sender,
+            awaited: None,
             is_single: false,
             originals: None,
         });
@@ -52,94 +58,103 @@ impl Streams {
     }
 
     /// `is_shared` if the streams may be different clients'.
-    pub fn route(&mut self, message: &Message, is_shared: bool) -> Option<(Outlet, String)> {
-        let token = message
-            .progress_token()
-            .filter(|_| message.is("notifications/progress"));
+    pub fn route(&mut self, message: &Message, is_shared: bool) -> Option<(EventSender, String)> {
+        let token = if message.is("notifications/progress") {
+            message.progress_token()
+        } else {
+            None
+        };
         let subscription = message
             .params
             .or(message.result)
             .and_then(|body| json::at(body, &SUBSCRIPTION));
-        let answered = message.id.as_ref().filter(|_| message.method.is_none());
+        let answered = if message.method.is_none() {
+            message.id.as_ref()
+        } else {
+            None
+        };
         let about = answered.cloned().or(subscription.and_then(Id::of));
         let by_token = token.and_then(Id::of);
         let is_about = |(id, token): &(Id, Option<Id>)| {
             about.as_ref() == Some(id) || token.is_some() && *token == by_token
         };
-        let own = self
-            .open
-            .iter()
-            .position(|stream| stream.owed.iter().flatten().any(is_about));
-        let own = own.or_else(|| {
-            self.open.iter().position(|stream| {
-                stream
-                    .owed
-                    .iter()
-                    .flatten()
-                    .any(|(id, _)| answered.map(Id::in_other_type).as_ref() == Some(id))
-            })
+        let own = self.stream_awaiting(is_about).or_else(|| {
+            let other_spelling = answered?.in_other_type();
+            self.stream_awaiting(|(id, _)| *id == other_spelling)
         });
+        let may_be_anothers = is_shared
+            && (own.is_some() || token.or(subscription).is_some() || self.open.len() != 1);
         let at = match own {
             Some(at) if answered.is_some() || !self.open[at].is_single => at,
-            _ if message.method.is_none()
-                || is_shared
-                    && (own.is_some()
-                        || token.or(subscription).is_some()
-                        || self.open.len() != 1) =>
-            {
-                return None;
-            }
+            _ if message.method.is_none() || may_be_anothers => return None,
             _ => {
-                // News of a list or a resource has nothing to do with any request.
-                let is_news = message.method.as_ref().is_some_and(|method| {
-                    method.ends_with("/list_changed") || method.ends_with("/updated")
-                });
-                let candidates = self
-                    .open
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, stream)| !stream.is_single && !stream.outlet.is_closed());
-                let best = candidates
-                    .max_by_key(|(_, stream)| stream.owed.is_none() == is_news)
-                    .map(|(at, _)| at);
-                if best.is_none() && !is_shared {
-                    self.undelivered.push_back(message.text.into());
-                    while self.undelivered.len() > 256
-                        || self.undelivered.iter().map(String::len).sum::<usize>()
-                            > MAX_UNDELIVERED_BYTES
-                    {
-                        self.undelivered.pop_front();
-                    }
+                let any = self.any_stream_for(message);
+                if any.is_none() && !is_shared {
+                    self.keep_undelivered(message.text);
                 }
-                best?
+                any?
             }
         };
+
         let stream = &mut self.open[at];
-        let restored = stream.originals.iter().flat_map(|(id, original_token)| {
-            let ids = message
-                .raw_id
-                .filter(|_| answered.is_some())
-                .into_iter()
-                .chain(subscription)
-                .map(|raw| (raw, id.clone()));
-            ids.chain(token.zip(original_token.clone()))
-        });
-        let routed = (
-            stream.outlet.clone(),
-            json::spliced(message.text, restored.collect()),
-        );
-        if let (Some(owed), Some(answered)) = (&mut stream.owed, answered) {
-            let exact = owed.iter().position(|(id, _)| id == answered);
-            exact
-                .or_else(|| {
-                    owed.iter()
-                        .position(|(id, _)| *id == answered.in_other_type())
-                })
-                .map(|at| owed.remove(at));
-            if owed.is_empty() {
-                self.open.remove(at);
+        let mut edits = Vec::new();
+        if let Some(originals) = &stream.originals {
+            if answered.is_some()
+                && let Some(id) = message.raw_id
+            {
+                edits.push((id, originals.id.clone()));
             }
+            if let Some(id) = subscription {
+                edits.push((id, originals.id.clone()));
+            }
+            edits.extend(token.zip(originals.token.clone()));
+        }
+        let routed = (stream.sender.clone(), json::spliced(message.text, edits));
+        if let Some(answered) = answered {
+            self.settle(at, answered);
         }
         Some(routed)
+    }
+
+    fn stream_awaiting(&self, is_wanted: impl Fn(&(Id, Option<Id>)) -> bool) -> Option<usize> {
+        self.open
+            .iter()
+            .position(|stream| stream.awaited.iter().flatten().any(&is_wanted))
+    }
+
+    /// For a message that names no request.
+    fn any_stream_for(&self, message: &Message) -> Option<usize> {
+        // News of a list or a resource has nothing to do with any request.
+        let method = message.method.as_deref().unwrap_or_default();
+        let is_news = method.ends_with("/list_changed") || method.ends_with("/updated");
+        self.open
+            .iter()
+            .enumerate()
+            .filter(|(_, stream)| !stream.is_single && !stream.sender.is_closed())
+            .max_by_key(|(_, stream)| stream.awaited.is_none() == is_news)
+            .map(|(at, _)| at)
+    }
+
+    fn keep_undelivered(&mut self, text: &str) {
+        self.undelivered.push_back(text.into());
+        while self.undelivered.len() > MAX_UNDELIVERED_MESSAGES
+            || self.undelivered.iter().map(String::len).sum::<usize>() > MAX_UNDELIVERED_BYTES
+        {
+            self.undelivered.pop_front();
+        }
+    }
+
+    /// The stream at `at` has had this answer. It ends with the last one that it waits for.
+    fn settle(&mut self, at: usize, answered: &Id) {
+        let Some(awaited) = &mut self.open[at].awaited else {
+            return;
+        };
+        let place_of = |wanted: &Id| awaited.iter().position(|(id, _)| id == wanted);
+        if let Some(place) = place_of(answered).or_else(|| place_of(&answered.in_other_type())) {
+            awaited.remove(place);
+        }
+        if awaited.is_empty() {
+            self.open.remove(at);
+        }
     }
 }

@@ -12,7 +12,7 @@ use sysknife_guard::journal::Ending;
 use tokio::task::{JoinSet, spawn_local};
 use tokio::time::{sleep, timeout};
 
-use super::remote::{Events, Remote, Unreached, is_stream};
+use super::remote::{Events, Failure, Remote, ending_of, is_stream};
 use crate::link::Link;
 use crate::session::TICK;
 use crate::wire::frame::Frame;
@@ -21,12 +21,13 @@ use crate::wire::json;
 use crate::wire::message::{self, Id, Message};
 
 /// How long the next message waits for one that it must not overtake.
-const ORDER: Duration = Duration::from_secs(5);
+const ORDER_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(30);
-const FAREWELL: Duration = Duration::from_secs(2);
+const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Each is a connection, and a process may have 1,024 files open.
 const MAX_EXCHANGES: usize = 512;
+const MAX_FAILED_RESUMPTIONS: usize = 3;
 
 struct Conversation {
     remote: Rc<Remote>,
@@ -36,10 +37,10 @@ struct Conversation {
     /// The client's own, to be sent again if the server forgets the session.
     handshake: RefCell<Option<String>>,
     renewing: tokio::sync::Mutex<()>,
-    old_endpoint: RefCell<Option<Uri>>,
+    legacy_endpoint: RefCell<Option<Uri>>,
     is_lost: Cell<bool>,
     /// The stream on which the server speaks unasked.
-    standing: RefCell<JoinSet<()>>,
+    unasked_stream: RefCell<JoinSet<()>>,
 }
 
 pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
@@ -49,9 +50,9 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
         headers: RefCell::default(),
         handshake: RefCell::default(),
         renewing: Default::default(),
-        old_endpoint: RefCell::default(),
+        legacy_endpoint: RefCell::default(),
         is_lost: Cell::new(false),
-        standing: RefCell::default(),
+        unasked_stream: RefCell::default(),
     });
     let room = std::sync::Arc::new(tokio::sync::Semaphore::new(MAX_EXCHANGES));
     while let Some(text) = link.to_server.pop().await {
@@ -69,20 +70,20 @@ pub async fn serve(remote: &Rc<Remote>, link: &Rc<Link>) -> u8 {
             conversation.exchange(text).await;
         });
         if !is_plain_request {
-            let _ = timeout(ORDER, exchange).await;
+            let _ = timeout(ORDER_TIMEOUT, exchange).await;
         }
     }
-    let _ = timeout(ORDER, async {
+    let _ = timeout(ORDER_TIMEOUT, async {
         while !link.is_idle() {
             sleep(TICK / 10).await
         }
     })
     .await;
-    conversation.standing.borrow_mut().abort_all();
+    conversation.unasked_stream.borrow_mut().abort_all();
     let headers = conversation.headers.take();
     if headers.contains_key(SESSION) {
         let _ = timeout(
-            FAREWELL,
+            DELETE_TIMEOUT,
             remote.send(Method::DELETE, &remote.url, headers, String::new()),
         )
         .await;
@@ -106,7 +107,7 @@ impl Conversation {
         tokio::select! {
             biased;
             () = settled => {}
-            outcome = self.converse(&text, &ids) => if let Err((ending, why)) = outcome {
+            outcome = self.converse(&text, &ids) => if let Err(Failure { ending, why }) = outcome {
                 self.link.fail(&ids, ending, &why);
             },
         }
@@ -118,7 +119,7 @@ impl Conversation {
             .any(|id| session.awaits(id) && !session.has_answer(id))
     }
 
-    async fn converse(self: &Rc<Self>, text: &str, ids: &[Id]) -> Result<(), Unreached> {
+    async fn converse(self: &Rc<Self>, text: &str, ids: &[Id]) -> Result<(), Failure> {
         let message = Message::parse(text).ok();
         let is = |method| message.as_ref().is_some_and(|message| message.is(method));
         if is("initialize") {
@@ -138,23 +139,22 @@ impl Conversation {
         if !response.status().is_success() {
             return Err(self.refusal(response, ids).await);
         }
-        if is("notifications/initialized") && self.old_endpoint.borrow().is_none() {
-            self.stand(Rc::clone(self).listen());
+        if is("notifications/initialized") && self.legacy_endpoint.borrow().is_none() {
+            self.run_unasked_stream(Rc::clone(self).listen());
         }
         if response.status() == StatusCode::ACCEPTED
-            || self.old_endpoint.borrow().is_some()
+            || self.legacy_endpoint.borrow().is_some()
             || ids.is_empty()
         {
             return Ok(());
         }
-        if is("initialize") {
-            response
-                .headers()
-                .get(SESSION)
-                .map(|id| self.headers.borrow_mut().insert(SESSION, id.clone()));
+        if is("initialize")
+            && let Some(id) = response.headers().get(SESSION)
+        {
+            self.headers.borrow_mut().insert(SESSION, id.clone());
         }
         let mut events = Events::of(response);
-        let mut fruitless = 0;
+        let mut failed_resumptions = 0;
         loop {
             while let Some(frame) = events.next_message().await {
                 if is("initialize") {
@@ -167,14 +167,22 @@ impl Conversation {
                     return Ok(());
                 }
             }
-            let last = events.last_id.clone().filter(|_| fruitless < 3).ok_or((
-                Ending::Unknown,
-                "ended its response without an answer".into(),
-            ))?;
+            let last = match &events.last_id {
+                Some(last) if failed_resumptions < MAX_FAILED_RESUMPTIONS => last.clone(),
+                _ => {
+                    return Err(Failure::new(
+                        Ending::Unknown,
+                        "ended its response without an answer",
+                    ));
+                }
+            };
             sleep(events.retry.unwrap_or(PAUSE).min(MAX_PAUSE)).await;
             match self.get(Some(&last)).await.ok().filter(is_stream) {
-                Some(response) => (events, fruitless) = (Events::resumed(response, &events), 0),
-                None => fruitless += 1,
+                Some(response) => {
+                    events = Events::resumed(response, &events);
+                    failed_resumptions = 0;
+                }
+                None => failed_resumptions += 1,
             }
         }
     }
@@ -183,16 +191,16 @@ impl Conversation {
         &self,
         text: &str,
         message: Option<&Message<'_>>,
-    ) -> Result<Response<Incoming>, Unreached> {
+    ) -> Result<Response<Incoming>, Failure> {
         let mut headers = self.headers.borrow().clone();
-        if let Some((message, version)) =
-            message.and_then(|message| Some((message, message.version()?)))
+        if let Some(message) = message
+            && let Some(version) = message.version()
         {
             headers::mirror(message, &version, &mut headers);
             self.link.gate.mirror_arguments(message, &mut headers);
         }
         let url = self
-            .old_endpoint
+            .legacy_endpoint
             .borrow()
             .clone()
             .unwrap_or_else(|| self.remote.url.clone());
@@ -201,11 +209,13 @@ impl Conversation {
             .await
     }
 
-    async fn get(&self, after: Option<&str>) -> Result<Response<Incoming>, Unreached> {
+    async fn get(&self, after: Option<&str>) -> Result<Response<Incoming>, Failure> {
         let mut headers = self.headers.borrow().clone();
-        after
-            .and_then(|id| HeaderValue::try_from(id).ok())
-            .map(|id| headers.insert("last-event-id", id));
+        if let Some(id) = after
+            && let Ok(id) = HeaderValue::try_from(id)
+        {
+            headers.insert("last-event-id", id);
+        }
         self.remote
             .send(Method::GET, &self.remote.url, headers, String::new())
             .await
@@ -215,19 +225,23 @@ impl Conversation {
         let Frame::Text(text) = frame else { return };
         let version = message::all(text)
             .find_map(|message| json::text(json::at(message.result?, &["protocolVersion"])?));
-        version
-            .and_then(|version| HeaderValue::try_from(version).ok())
-            .map(|version| self.headers.borrow_mut().insert(VERSION, version));
+        if let Some(version) = version
+            && let Ok(version) = HeaderValue::try_from(version)
+        {
+            self.headers.borrow_mut().insert(VERSION, version);
+        }
     }
 
     /// The server's own error passes if it names the request.
-    async fn refusal(&self, response: Response<Incoming>, ids: &[Id]) -> Unreached {
+    async fn refusal(&self, response: Response<Incoming>, ids: &[Id]) -> Failure {
         let status = response.status();
         let mut said = String::new();
         if let Some(Frame::Text(text)) = Events::of(response).next_message().await {
-            said = message::all(&text)
-                .find_map(|message| json::text(json::at(message.error?, &["message"])?))
-                .map_or(said, |cause| format!(": {}", clipped(&cause, 300)));
+            let cause = message::all(&text)
+                .find_map(|message| json::text(json::at(message.error?, &["message"])?));
+            if let Some(cause) = cause {
+                said = format!(": {}", clipped(&cause, 300));
+            }
             if message::all(&text).any(|message| message.id.is_some_and(|id| ids.contains(&id))) {
                 self.link.take_from_server(Frame::Text(text)).await;
             }
@@ -239,20 +253,16 @@ impl Conversation {
             300..=399 => "; a person should give the proxy the new address",
             _ => "",
         };
-        (
-            if status.is_server_error() {
-                Ending::Unknown
-            } else {
-                Ending::Failed
-            },
+        Failure::new(
+            ending_of(status),
             format!("answered with HTTP {status}{said}{hint}"),
         )
     }
 
-    fn stand(&self, stream: impl Future<Output = ()> + 'static) {
-        let mut standing = JoinSet::new();
-        standing.spawn_local(stream);
-        self.standing.replace(standing);
+    fn run_unasked_stream(&self, stream: impl Future<Output = ()> + 'static) {
+        let mut unasked_stream = JoinSet::new();
+        unasked_stream.spawn_local(stream);
+        self.unasked_stream.replace(unasked_stream);
     }
 
     async fn listen(self: Rc<Self>) {
@@ -265,10 +275,8 @@ impl Conversation {
                     while let Some(frame) = events.next_message().await {
                         self.link.take_from_server(frame).await;
                     }
-                    (last_id, pause) = (
-                        events.last_id.or(last_id),
-                        events.retry.unwrap_or(PAUSE).min(MAX_PAUSE),
-                    );
+                    last_id = events.last_id.or(last_id);
+                    pause = events.retry.unwrap_or(PAUSE).min(MAX_PAUSE);
                 }
                 Ok(response) if !response.status().is_server_error() => return,
                 _ => pause = MAX_PAUSE.min(2 * pause),
@@ -279,12 +287,13 @@ impl Conversation {
 
     /// To HTTP+SSE, where all answers come on one stream and the session ends with it.
     async fn fall_back(self: &Rc<Self>) -> bool {
-        let Some((mut events, endpoint)) = self.remote.open_old_stream(2 * ORDER).await else {
+        let Some((mut events, endpoint)) = self.remote.open_legacy_stream(2 * ORDER_TIMEOUT).await
+        else {
             return false;
         };
-        self.old_endpoint.replace(Some(endpoint));
+        self.legacy_endpoint.replace(Some(endpoint));
         let this = Rc::clone(self);
-        self.stand(async move {
+        self.run_unasked_stream(async move {
             while let Some(frame) = events.next_message().await {
                 this.link.take_from_server(frame).await;
             }
@@ -311,12 +320,10 @@ impl Conversation {
         else {
             return false;
         };
-        let Some(session) = response
-            .headers()
-            .get(SESSION)
-            .cloned()
-            .filter(|_| response.status().is_success())
-        else {
+        if !response.status().is_success() {
+            return false;
+        }
+        let Some(session) = response.headers().get(SESSION).cloned() else {
             return false;
         };
         Events::of(response).next_message().await;
@@ -329,7 +336,7 @@ impl Conversation {
             .await
             .is_ok();
         self.headers.replace(headers);
-        self.stand(Rc::clone(self).listen());
+        self.run_unasked_stream(Rc::clone(self).listen());
         is_ready
     }
 }

@@ -1,8 +1,8 @@
 //! The server behind the proxy.
 
 mod conversation;
-pub mod keeper;
 mod program;
+pub mod reaper;
 pub mod remote;
 
 use std::ffi::OsString;
@@ -15,6 +15,7 @@ use sysknife_base::Result;
 use self::remote::Remote;
 use crate::link::Link;
 
+/// The MCP server to relay to: a program to start, or an HTTP address.
 pub enum Server {
     /// With its arguments.
     Program(Vec<OsString>),

@@ -14,7 +14,7 @@ use tokio::io::BufReader;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use super::keeper;
+use super::reaper;
 use crate::link::Link;
 use crate::wire::frame;
 use crate::{TOKEN_VARIABLE, tell};
@@ -26,31 +26,32 @@ const GRACE_WHILE_STARTING: Duration = Duration::from_secs(30);
 
 pub fn require(program: &OsStr) -> Result<()> {
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-    let is_there = match program.as_encoded_bytes().contains(&b'/') {
-        true => Path::new(program).is_file(),
-        false => std::env::split_paths(&path).any(|folder| folder.join(program).is_file()),
+    let is_there = if program.as_encoded_bytes().contains(&b'/') {
+        Path::new(program).is_file()
+    } else {
+        std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
     };
-    is_there.then_some(()).ok_or_else(|| {
-        Refusal::invalid(
-            format!("the server's program {} is not found", program.display()),
-            "write its absolute path, and each of its arguments as a word of its own after `--`",
-        )
-    })
+    if is_there {
+        return Ok(());
+    }
+    Err(Refusal::invalid(
+        format!("the server's program {} is not found", program.display()),
+        "write its absolute path, and each of its arguments as a word of its own after `--`",
+    ))
 }
 
-/// Tells the keeper to stop the server, however the proxy lets go of it.
-struct Kept(Child);
+/// Tells the reaper to stop the server, however the proxy lets go of it.
+struct Reaper(Child);
 
-impl Kept {
+impl Reaper {
     fn stop(&self) {
-        self.0
-            .id()
-            .into_iter()
-            .for_each(|pid| _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM));
+        if let Some(pid) = self.0.id() {
+            let _ = kill(Pid::from_raw(pid as i32), Signal::SIGTERM);
+        }
     }
 }
 
-impl Drop for Kept {
+impl Drop for Reaper {
     fn drop(&mut self) {
         self.stop();
     }
@@ -60,25 +61,25 @@ pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
     let mut command = Command::new("/proc/self/exe");
     command
         .arg0("sysknife")
-        .args([keeper::COMMAND, &std::process::id().to_string()])
+        .args([reaper::COMMAND, &std::process::id().to_string()])
         .args(words);
     // In a group of its own it outlives a client that kills the proxy's, and can clear up.
-    let mut kept = match command
+    let mut reaper = match command
         .env_remove(TOKEN_VARIABLE)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .process_group(0)
         .spawn()
     {
-        Ok(child) => Kept(child),
+        Ok(child) => Reaper(child),
         Err(error) => {
             tell(&format!("the server cannot be started: {error}"));
             link.end("cannot be started").await;
             return 1;
         }
     };
-    let input = kept.0.stdin.take().expect("piped");
-    let output = kept.0.stdout.take().expect("piped");
+    let input = reaper.0.stdin.take().expect("piped");
+    let output = reaper.0.stdout.take().expect("piped");
     let mut output = BufReader::with_capacity(64 << 10, output);
     let answers = Cell::new(0_u64);
     let read = async {
@@ -102,7 +103,7 @@ pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
                 break;
             }
         }
-        kept.stop();
+        reaper.stop();
         sleep(GRACE).await;
     };
     tokio::select! {
@@ -110,11 +111,11 @@ pub async fn serve(words: &[OsString], link: &Rc<Link>) -> u8 {
         () = stop => {}
         never = write => never,
     }
-    let status = match timeout(GRACE, kept.0.wait()).await {
+    let status = match timeout(GRACE, reaper.0.wait()).await {
         Ok(status) => status,
         Err(_) => {
-            kept.stop();
-            kept.0.wait().await
+            reaper.stop();
+            reaper.0.wait().await
         }
     };
     let code = status

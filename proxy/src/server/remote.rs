@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
-use hyper::{HeaderMap, Method, Request, Response, Uri};
+use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -34,13 +34,36 @@ enum Transport {
 pub struct Remote {
     pub url: Uri,
     /// It speaks HTTP+SSE, the transport of revision 2024-11-05.
-    pub is_old: Cell<bool>,
+    pub is_legacy_sse: Cell<bool>,
     headers: HeaderMap,
     transport: Transport,
 }
 
-/// What became of the request, and the words for it after "the server".
-pub type Unreached = (Ending, String);
+/// A request that the server did not answer.
+pub struct Failure {
+    /// Whether it may have taken effect.
+    pub ending: Ending,
+    /// The reason, worded to follow "the server".
+    pub why: String,
+}
+
+impl Failure {
+    pub fn new(ending: Ending, why: impl Into<String>) -> Self {
+        Self {
+            ending,
+            why: why.into(),
+        }
+    }
+}
+
+/// For a status that is no success. A server that breaks down may have acted first.
+pub fn ending_of(status: StatusCode) -> Ending {
+    if status.is_server_error() {
+        Ending::Unknown
+    } else {
+        Ending::Failed
+    }
+}
 
 impl Remote {
     pub fn new(url: &str, written_headers: &[String]) -> Result<Self> {
@@ -60,7 +83,9 @@ impl Remote {
                 "Basic {}",
                 BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>())
             );
-            headers.extend(HeaderValue::try_from(basic).map(|value| (AUTHORIZATION, value)));
+            if let Ok(value) = HeaderValue::try_from(basic) {
+                headers.insert(AUTHORIZATION, value);
+            }
         }
         for (at, written) in written_headers.iter().enumerate() {
             // The header is not quoted, since it is likely to hold a token.
@@ -106,7 +131,7 @@ impl Remote {
         };
         Ok(Self {
             url,
-            is_old: Cell::new(false),
+            is_legacy_sse: Cell::new(false),
             headers,
             transport,
         })
@@ -118,7 +143,7 @@ impl Remote {
         url: &Uri,
         mut headers: HeaderMap,
         body: String,
-    ) -> Result<Response<Incoming>, Unreached> {
+    ) -> Result<Response<Incoming>, Failure> {
         if method == Method::POST {
             // Another charset would make the server read other text than was judged.
             headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
@@ -136,11 +161,9 @@ impl Remote {
         let body = Bytes::from(body);
         for _ in 0..MAX_REDIRECTS {
             let mut request = Request::new(Full::new(body.clone()));
-            (
-                *request.method_mut(),
-                *request.uri_mut(),
-                *request.headers_mut(),
-            ) = (method.clone(), url.clone(), headers.clone());
+            *request.method_mut() = method.clone();
+            *request.uri_mut() = url.clone();
+            *request.headers_mut() = headers.clone();
             let response = match &self.transport {
                 Transport::Plain(client) => client.request(request).await,
                 Transport::Secure(client) => client.request(request).await,
@@ -151,19 +174,21 @@ impl Remote {
                     .last()
                     .map_or_else(|| error.to_string(), ToString::to_string);
                 if error.is_connect() {
-                    (Ending::Failed, format!("cannot be reached: {cause}"))
+                    Failure::new(Ending::Failed, format!("cannot be reached: {cause}"))
                 } else {
-                    (Ending::Unknown, format!("broke off: {cause}"))
+                    Failure::new(Ending::Unknown, format!("broke off: {cause}"))
                 }
             })?;
-            let location = headers::get(response.headers(), LOCATION.as_str())
-                .filter(|_| matches!(response.status().as_u16(), 307 | 308));
+            if !matches!(response.status().as_u16(), 307 | 308) {
+                return Ok(response);
+            }
+            let location = headers::get(response.headers(), LOCATION.as_str());
             match location.and_then(|location| self.at_same_origin(location)) {
                 Some(moved) => url = moved,
                 None => return Ok(response),
             }
         }
-        Err((Ending::Failed, "redirects in a circle".into()))
+        Err(Failure::new(Ending::Failed, "redirects in a circle"))
     }
 
     /// None for another origin, which must not be sent the credentials.
@@ -188,15 +213,16 @@ impl Remote {
                 url.port_u16().filter(|port| ![80, 443].contains(port)),
             )
         };
+        if target.host().is_some() && origin(&target) != origin(&self.url) {
+            return None;
+        }
         let mut parts = self.url.clone().into_parts();
         parts.path_and_query = target.path_and_query().cloned();
-        Uri::from_parts(parts)
-            .ok()
-            .filter(|_| target.host().is_none() || origin(&target) == origin(&self.url))
+        Uri::from_parts(parts).ok()
     }
 
     /// If the server speaks HTTP+SSE: its one stream, and where messages are posted.
-    pub async fn open_old_stream(&self, patience: Duration) -> Option<(Events, Uri)> {
+    pub async fn open_legacy_stream(&self, patience: Duration) -> Option<(Events, Uri)> {
         let open = async {
             let response = self
                 .send(Method::GET, &self.url, HeaderMap::new(), String::new())
@@ -214,7 +240,9 @@ impl Remote {
             }
         };
         let opened = tokio::time::timeout(patience, open).await.ok().flatten();
-        self.is_old.update(|is_old| is_old || opened.is_some());
+        if opened.is_some() {
+            self.is_legacy_sse.set(true);
+        }
         opened
     }
 }
@@ -223,9 +251,8 @@ impl Remote {
 fn expanded(text: &str) -> Result<String> {
     let mut whole = String::new();
     let mut rest = text;
-    while let Some((before, (name, after))) = rest
-        .split_once("${")
-        .and_then(|(before, after)| Some((before, after.split_once('}')?)))
+    while let Some((before, from_name)) = rest.split_once("${")
+        && let Some((name, after)) = from_name.split_once('}')
     {
         let value = std::env::var(name).map_err(|_| {
             Refusal::invalid(
@@ -279,34 +306,29 @@ impl Events {
     /// Nothing is lost if the future is dropped.
     pub async fn next(&mut self) -> Option<sse::Event<Frame>> {
         while self.ready.is_empty() {
-            match (
-                self.body
-                    .as_mut()?
-                    .frame()
-                    .await
-                    .and_then(Result::ok)
-                    .map(|frame| frame.into_data().unwrap_or_default()),
-                &mut self.stream,
-            ) {
-                (Some(bytes), Some(stream)) => stream.push(&bytes, &mut self.ready),
-                (Some(bytes), None) => self.whole.push(&bytes),
-                (None, _) => {
-                    self.body = None;
-                    self.ready
-                        .extend(self.whole.finish().map(|frame| sse::Event {
-                            fields: String::new(),
-                            data: Some(frame),
-                        }));
+            let Some(Ok(piece)) = self.body.as_mut()?.frame().await else {
+                self.body = None;
+                if let Some(frame) = self.whole.finish() {
+                    self.ready.push_back(sse::Event {
+                        fields: String::new(),
+                        data: Some(frame),
+                    });
                 }
+                continue;
+            };
+            let bytes = piece.into_data().unwrap_or_default();
+            match &mut self.stream {
+                Some(stream) => stream.push(&bytes, &mut self.ready),
+                None => self.whole.push(&bytes),
             }
         }
         let event = self.ready.pop_front()?;
-        self.last_id = event.field("id").map(String::from).or(self.last_id.take());
-        self.retry = event
-            .field("retry")
-            .and_then(|delay| delay.parse().ok())
-            .map(Duration::from_millis)
-            .or(self.retry);
+        if let Some(id) = event.field("id") {
+            self.last_id = Some(id.into());
+        }
+        if let Some(Ok(milliseconds)) = event.field("retry").map(str::parse) {
+            self.retry = Some(Duration::from_millis(milliseconds));
+        }
         Some(event)
     }
 

@@ -11,10 +11,10 @@ use sysknife_guard::journal::Ending;
 
 use super::requests::details;
 use super::reserved::Reservation;
-use super::{Flow, Kind, Readings, Session, Waiting, framed, own_answer};
+use super::{Kind, Outgoing, Readings, Session, Waiting, framed, own_answer};
 use crate::gate::{Gate, List, OrRejected, Passed};
 use crate::tell;
-use crate::wire::frame::{Frame, Outline};
+use crate::wire::frame::{Frame, Outline, Outlined};
 use crate::wire::json;
 use crate::wire::message::{self, INVALID_REQUEST, Id, Message};
 
@@ -22,8 +22,8 @@ const MAX_REMEMBERED: usize = 4096;
 const MAX_FINISHED: usize = 64;
 
 /// `readings` answer the [`Session::questions`] about the frame.
-pub async fn on_server(session: &RefCell<Session>, frame: Frame, readings: &Readings) -> Flow {
-    let mut flow = Flow::default();
+pub async fn on_server(session: &RefCell<Session>, frame: Frame, readings: &Readings) -> Outgoing {
+    let mut outgoing = Outgoing::default();
     let text = match frame {
         Frame::Text(text) => text,
         Frame::Oversized(outline) => {
@@ -31,18 +31,18 @@ pub async fn on_server(session: &RefCell<Session>, frame: Frame, readings: &Read
                 &outline,
                 Ending::Oversized,
                 "sent a message larger than 64 MiB",
-                &mut flow,
+                &mut outgoing,
             );
-            return flow;
+            return outgoing;
         }
         Frame::NotText(outline) => {
             session.borrow_mut().broken(
                 &outline,
                 Ending::Malformed,
                 "sent bytes that are not UTF-8",
-                &mut flow,
+                &mut outgoing,
             );
-            return flow;
+            return outgoing;
         }
     };
     let messages = message::split(&text);
@@ -68,15 +68,15 @@ pub async fn on_server(session: &RefCell<Session>, frame: Frame, readings: &Read
                     &Outline::of(text.as_bytes()),
                     Ending::Malformed,
                     &why,
-                    &mut flow,
+                    &mut outgoing,
                 );
             }
         }
     }
     let gate = Rc::clone(&session.borrow().gate);
     gate.journal.caught_up().await;
-    flow.to_client.extend(framed(is_batch, onward));
-    flow
+    outgoing.to_client.extend(framed(is_batch, onward));
+    outgoing
 }
 
 /// The message as the client gets it. An answer to no request is dropped: a client might take it for a list that nobody
@@ -144,7 +144,7 @@ pub(super) async fn answer(
     };
     let json = edited.as_deref().unwrap_or(part.get());
     let inspected = inspect(session, &client, &waiting.kind, member, json, reading).await;
-    let is_tools = matches!(waiting.kind, Kind::Tool(_));
+    let error_form = waiting.error_form();
     match waiting.kind {
         Kind::Tool(call) | Kind::Fetch(call) => session.borrow_mut().end(call, message.result),
         // A task whose result is withheld will be asked for again.
@@ -153,12 +153,7 @@ pub(super) async fn answer(
     }
     let text = match inspected {
         Ok(masked) => replaced(message, part, masked.or(edited)),
-        Err(rejection) => own_answer(
-            id,
-            is_tools.then_some(waiting.is_modern),
-            &rejection.message,
-            details(&rejection),
-        ),
+        Err(rejection) => own_answer(id, error_form, &rejection.message, details(&rejection)),
     };
     is_wanted.then_some(text)
 }
@@ -226,22 +221,24 @@ fn replaced(message: &Message, part: &RawValue, new: Option<String>) -> String {
 }
 
 impl Session {
-    fn broken(&mut self, outline: &Outline, ending: Ending, why: &str, flow: &mut Flow) {
+    fn broken(&mut self, outline: &Outline, ending: Ending, why: &str, outgoing: &mut Outgoing) {
         match outline.id() {
-            Some((id, true)) => flow.to_server.push(message::error(
+            Some(Outlined::Request(id)) => outgoing.to_server.push(message::error(
                 Some(&id),
                 INVALID_REQUEST,
                 &format!("sysknife: the server {why}"),
                 None,
             )),
-            Some((id, false)) => flow.to_client.extend(self.fail(&id, ending, why)),
-            None => match (ending == Ending::Oversized)
-                .then(|| self.awaited())
-                .as_deref()
-            {
-                Some([only]) => flow.to_client.extend(self.fail(only, ending, why)),
-                _ => self.garbled_at = Some(Instant::now()),
-            },
+            Some(Outlined::Answer(id)) => outgoing.to_client.extend(self.fail(&id, ending, why)),
+            None => {
+                if ending == Ending::Oversized
+                    && let [only] = &self.awaited()[..]
+                {
+                    outgoing.to_client.extend(self.fail(only, ending, why));
+                } else {
+                    self.garbled_at = Some(Instant::now());
+                }
+            }
         }
     }
 
@@ -254,21 +251,17 @@ impl Session {
                 self.asked.insert(id.clone());
             }
             (Some("notifications/cancelled"), _) => {
-                message
-                    .param(&["requestId"])
-                    .and_then(Id::of)
-                    .iter()
-                    .for_each(|id| _ = self.asked.remove(id));
+                if let Some(id) = message.param(&["requestId"]).and_then(Id::of) {
+                    self.asked.remove(&id);
+                }
             }
             (Some("notifications/progress"), _) => {
-                let request = message
-                    .progress_token()
-                    .and_then(Id::of)
-                    .and_then(|token| self.progress.get(&token));
-                request
-                    .and_then(|id| self.waiting.get_mut(id))
-                    .into_iter()
-                    .for_each(|waiting| waiting.heard_at = Instant::now());
+                if let Some(token) = message.progress_token().and_then(Id::of)
+                    && let Some(id) = self.progress.get(&token)
+                    && let Some(waiting) = self.waiting.get_mut(id)
+                {
+                    waiting.heard_at = Instant::now();
+                }
             }
             _ => {}
         }
@@ -279,20 +272,20 @@ impl Session {
         let [is_error, kind, state, task, id] = result
             .and_then(|result| json::members(result.get(), names).ok())
             .unwrap_or_default();
-        let task = task
-            .or(id)
-            .and(result)
-            .and_then(task_id)
-            .filter(|_| self.deferred.len() < MAX_REMEMBERED);
-        let ending = match () {
-            () if result.is_none() || is_error.is_some_and(|flag| flag.get() == "true") => {
-                Ending::Failed
-            }
-            () if kind.is_some_and(|kind| kind.get() == r#""input_required""#) => {
-                Ending::InputRequired
-            }
-            () if task.is_some() => Ending::Deferred,
-            () => Ending::Completed,
+        let can_follow = task.or(id).is_some() && self.deferred.len() < MAX_REMEMBERED;
+        let task = if can_follow {
+            result.and_then(task_id)
+        } else {
+            None
+        };
+        let ending = if result.is_none() || is_error.is_some_and(|flag| flag.get() == "true") {
+            Ending::Failed
+        } else if kind.is_some_and(|kind| kind.get() == r#""input_required""#) {
+            Ending::InputRequired
+        } else if task.is_some() {
+            Ending::Deferred
+        } else {
+            Ending::Completed
         };
         self.gate.end(&call, ending);
         match (ending, task) {
@@ -304,16 +297,11 @@ impl Session {
 
     fn follow(&mut self, task: &str, result: Option<&RawValue>) {
         let Some(result) = result else { return };
-        let ending = match json::at(result, &["status"])
-            .and_then(json::text)
-            .as_deref()
-        {
-            _ if [&["isError"][..], &["result", "isError"]]
-                .iter()
-                .any(|path| json::at(result, path).is_some_and(|flag| flag.get() == "true")) =>
-            {
-                Ending::Failed
-            }
+        let is_true =
+            |path: &[&str]| json::at(result, path).is_some_and(|flag| flag.get() == "true");
+        let status = json::at(result, &["status"]).and_then(json::text);
+        let ending = match status.as_deref() {
+            _ if is_true(&["isError"]) || is_true(&["result", "isError"]) => Ending::Failed,
             None | Some("completed") => Ending::Completed,
             Some("failed") => Ending::Failed,
             Some("cancelled") => Ending::Cancelled,

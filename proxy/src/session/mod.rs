@@ -70,8 +70,9 @@ enum Kind {
     Other(String),
 }
 
+/// What one event gives each side to be sent.
 #[derive(Default)]
-pub struct Flow {
+pub struct Outgoing {
     pub to_server: Vec<String>,
     pub to_client: Vec<String>,
     /// The requests in `to_server`, each with its progress token.
@@ -135,13 +136,13 @@ impl Session {
     }
 
     /// Ends the requests that have waited too long, of `only` these or else of all.
-    pub fn tick(&mut self, only: Option<&[Id]>) -> Flow {
-        let mut flow = Flow::default();
+    pub fn tick(&mut self, only: Option<&[Id]>) -> Outgoing {
+        let mut outgoing = Outgoing::default();
         let limit = self.gate.timeout;
         if !self.asked.is_empty() {
-            self.waiting
-                .values_mut()
-                .for_each(|waiting| waiting.heard_at = Instant::now());
+            for waiting in self.waiting.values_mut() {
+                waiting.heard_at = Instant::now();
+            }
         }
         let live = || {
             let unanswered = self
@@ -158,9 +159,9 @@ impl Session {
             .filter(|(_, waiting)| is_late(waiting))
             .map(|(id, _)| (id.clone(), Ending::TimedOut))
             .collect();
-        if let Some(garbled_at) = self
-            .garbled_at
-            .filter(|at| at.elapsed() > AFTER_GARBAGE && ended.is_empty())
+        if let Some(garbled_at) = self.garbled_at
+            && garbled_at.elapsed() > AFTER_GARBAGE
+            && ended.is_empty()
         {
             // Once the others are answered, it is clear whose answer it was.
             let suspects: Vec<_> = live()
@@ -170,7 +171,9 @@ impl Session {
             if let [(id, _)] = suspects[..] {
                 ended.push((id.clone(), Ending::Malformed));
             }
-            self.garbled_at = self.garbled_at.filter(|_| suspects.len() > 1);
+            if suspects.len() <= 1 {
+                self.garbled_at = None;
+            }
         }
         for (id, ending) in ended {
             let why = match ending {
@@ -180,9 +183,11 @@ impl Session {
                 ),
                 _ => "printed something that is no JSON-RPC message, and gave no answer".into(),
             };
-            flow.to_client
+            outgoing
+                .to_client
                 .push(self.failure(&id, &self.waiting[&id], ending, &why));
-            flow.to_server
+            outgoing
+                .to_server
                 .push(message::cancellation(&id, "sysknife gave up waiting"));
             self.waiting
                 .entry(id)
@@ -196,11 +201,11 @@ impl Session {
             && self.pins_generation != generation
         {
             self.pins_generation = generation;
-            flow.to_client.push(
+            outgoing.to_client.push(
                 json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}).to_string(),
             );
         }
-        flow
+        outgoing
     }
 
     /// Some servers answer the id 1 as "1".
@@ -224,10 +229,9 @@ impl Session {
 
     fn take(&mut self, id: &Id) -> Option<Waiting> {
         let waiting = self.waiting.remove(id)?;
-        waiting
-            .token
-            .iter()
-            .for_each(|token| drop(self.progress.remove(token)));
+        if let Some(token) = &waiting.token {
+            self.progress.remove(token);
+        }
         Some(waiting)
     }
 
@@ -243,17 +247,43 @@ impl Session {
             ""
         };
         let text = format!("sysknife: the server {} {why}.{effect}", self.gate.server);
-        let tool = matches!(waiting.kind, Kind::Tool(_)).then_some(waiting.is_modern);
         own_answer(
             id,
-            tool,
+            waiting.error_form(),
             &text,
             json!({"verdict": "allow", "rules": [], "outcome": ending}),
         )
     }
 }
 
+/// How the proxy tells the client that a request failed.
+#[derive(Clone, Copy, PartialEq)]
+enum ErrorForm {
+    /// A JSON-RPC error.
+    Error,
+    /// A tool's result with `isError`. A model is shown that, but not always an error.
+    ToolResult,
+    /// The same with a `resultType`, for a request that carries its own revision.
+    TypedToolResult,
+}
+
+impl ErrorForm {
+    fn for_tool(is_modern: bool) -> Self {
+        if is_modern {
+            Self::TypedToolResult
+        } else {
+            Self::ToolResult
+        }
+    }
+}
+
 impl Waiting {
+    fn error_form(&self) -> ErrorForm {
+        match self.kind {
+            Kind::Tool(_) => ErrorForm::for_tool(self.is_modern),
+            _ => ErrorForm::Error,
+        }
+    }
     fn call(&self) -> Option<&Rc<Passed>> {
         match &self.kind {
             Kind::Tool(call) | Kind::Fetch(call) => Some(call),
@@ -275,13 +305,13 @@ impl Drop for Session {
     }
 }
 
-/// A model is shown a tool's result, but not always an error. For a tool, `tool` says whether the request is modern.
-fn own_answer(id: &Id, tool: Option<bool>, text: &str, details: Value) -> String {
-    let Some(is_modern) = tool else {
+/// The proxy's own answer to a request that was stopped, or that the server failed.
+fn own_answer(id: &Id, form: ErrorForm, text: &str, details: Value) -> String {
+    if form == ErrorForm::Error {
         return message::error(Some(id), PROXY_ERROR, text, Some(details));
-    };
+    }
     let mut result = json!({"content": [{"type": "text", "text": text}], "isError": true, "_meta": {"sysknife": details}});
-    if is_modern {
+    if form == ErrorForm::TypedToolResult {
         result["resultType"] = "complete".into();
     }
     message::result(id, &result)

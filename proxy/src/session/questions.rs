@@ -27,8 +27,9 @@ impl Session {
     /// Notices and the server's own requests are left to the patterns, since they must keep their order.
     pub fn questions(&mut self, frame: &Frame) -> Questions {
         let mut questions = Questions::default();
-        let (Frame::Text(text), true) = (frame, self.gate.has_models.get()) else {
-            return questions;
+        let text = match frame {
+            Frame::Text(text) if self.gate.has_models.get() => text,
+            _ => return questions,
         };
         let answers = message::all(text).filter(|message| message.method.is_none());
         for (id, part) in answers.filter_map(|answer| answer.id.zip(answer.result.or(answer.error)))

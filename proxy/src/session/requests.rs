@@ -12,10 +12,10 @@ use sysknife_guard::Judgement;
 use sysknife_guard::journal::Ending;
 
 use super::reserved::Reservation;
-use super::{Flow, Kind, Session, Waiting, answers, framed, own_answer};
+use super::{ErrorForm, Kind, Outgoing, Session, Waiting, answers, framed, own_answer};
 use crate::gate::{Answer, Gate, List, OrRejected, Passed, Rejection, Request, unreadable};
 use crate::task;
-use crate::wire::frame::{Frame, Outline};
+use crate::wire::frame::{Frame, Outline, Outlined};
 use crate::wire::json;
 use crate::wire::message::{self, INVALID_REQUEST, Id, Message, PARSE_ERROR};
 
@@ -42,10 +42,10 @@ enum Route {
     Onward(String),
     /// The proxy answers it, if it can be answered.
     Back(Option<String>),
-    Unreadable(Flow),
+    Unreadable(Outgoing),
 }
 
-pub async fn on_client(session: &RefCell<Session>, frame: Frame) -> Flow {
+pub async fn on_client(session: &RefCell<Session>, frame: Frame) -> Outgoing {
     let unreadable = |outline: &Outline, code, cause| {
         session.borrow_mut().unreadable_frame(outline, code, cause)
     };
@@ -238,8 +238,8 @@ async fn admit(
 }
 
 impl Session {
-    fn follow_routes(&mut self, routes: Vec<Route>, is_batch: bool) -> Flow {
-        let mut flow = Flow::default();
+    fn follow_routes(&mut self, routes: Vec<Route>, is_batch: bool) -> Outgoing {
+        let mut outgoing = Outgoing::default();
         let mut onward = Vec::new();
         let mut back = Vec::new();
         for route in routes {
@@ -263,7 +263,7 @@ impl Session {
                     if let Some(token) = &waiting.token {
                         self.progress.insert(token.clone(), id.clone());
                     }
-                    flow.awaited.push((id.clone(), waiting.token.clone()));
+                    outgoing.awaited.push((id.clone(), waiting.token.clone()));
                     self.waiting.insert(
                         id.clone(),
                         Waiting {
@@ -281,13 +281,13 @@ impl Session {
                 }
             }
         }
-        flow.to_server.extend(framed(is_batch, onward));
-        flow.to_client.extend(framed(is_batch, back));
-        flow
+        outgoing.to_server.extend(framed(is_batch, onward));
+        outgoing.to_client.extend(framed(is_batch, back));
+        outgoing
     }
 
     /// Whoever waits for it gets an error: the client for a request, and the server for an answer.
-    fn unreadable_frame(&mut self, outline: &Outline, code: i32, cause: &str) -> Flow {
+    fn unreadable_frame(&mut self, outline: &Outline, code: i32, cause: &str) -> Outgoing {
         let rejection = self.refuse("(message)", &unreadable("the message", cause));
         let error = |id| {
             vec![message::error(
@@ -298,17 +298,17 @@ impl Session {
             )]
         };
         match &outline.id() {
-            Some((id, false)) if self.asked.remove(id) => Flow {
+            Some(Outlined::Answer(id)) if self.asked.remove(id) => Outgoing {
                 to_server: error(Some(id)),
-                ..Flow::default()
+                ..Outgoing::default()
             },
-            Some((id, true)) if !self.is_in_use(id) => Flow {
+            Some(Outlined::Request(id)) if !self.is_in_use(id) => Outgoing {
                 to_client: error(Some(id)),
-                ..Flow::default()
+                ..Outgoing::default()
             },
-            _ => Flow {
+            _ => Outgoing {
                 to_client: error(None),
-                ..Flow::default()
+                ..Outgoing::default()
             },
         }
     }
@@ -364,19 +364,17 @@ impl Session {
     }
 
     fn notice(&mut self, method: &str, message: &Message) -> OrRejected<()> {
-        if method == "notifications/cancelled" {
-            message
-                .param(&["requestId"])
-                .and_then(Id::of)
-                .iter()
-                .for_each(|id| self.cancel(id));
+        if method == "notifications/cancelled"
+            && let Some(id) = message.param(&["requestId"]).and_then(Id::of)
+        {
+            self.cancel(&id);
         }
         // A server may run a call that has no id, though nobody would hear of it.
         let is_request = is_judged(method) || List::of(&json::folded(method)).is_some();
-        match method.starts_with("notifications/") || !is_request && self.gate.task.is_none() {
-            true => Ok(()),
-            false => Err(self.refuse(method, &unreadable(method, "a request needs an id"))),
+        if method.starts_with("notifications/") || (!is_request && self.gate.task.is_none()) {
+            return Ok(());
         }
+        Err(self.refuse(method, &unreadable(method, "a request needs an id")))
     }
 
     fn other_request(&self, method: &str, message: &Message) -> OrRejected<Kind> {
@@ -399,7 +397,7 @@ impl Session {
                     let uris = params["notifications"]["resourceSubscriptions"].as_array();
                     uris.into_iter()
                         .flatten()
-                        .all(|it| it.as_str().is_some_and(|uri| task.lists_resource(uri)))
+                        .all(|uri| uri.as_str().is_some_and(|uri| task.lists_resource(uri)))
                 }),
             _ => {
                 HARMLESS.contains(&method)
@@ -440,20 +438,21 @@ fn is_judged(method: &str) -> bool {
 
 pub(super) fn details(rejection: &Rejection) -> Value {
     let mut details = json!({"verdict": rejection.verdict, "rules": rejection.rules});
-    rejection
-        .txn
-        .iter()
-        .for_each(|txn| details["txn"] = json!(txn));
+    if let Some(txn) = &rejection.txn {
+        details["txn"] = json!(txn);
+    }
     details
 }
 
 fn refusal(message: &Message, rejection: &Rejection) -> Option<String> {
-    let tool = message
-        .is("tools/call")
-        .then(|| message.version().is_some());
+    let form = if message.is("tools/call") {
+        ErrorForm::for_tool(message.version().is_some())
+    } else {
+        ErrorForm::Error
+    };
     Some(own_answer(
         message.id.as_ref()?,
-        tool,
+        form,
         &rejection.message,
         details(rejection),
     ))

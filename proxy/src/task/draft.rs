@@ -11,13 +11,14 @@ pub use super::file::TaskFile;
 use super::globs::escaped;
 use crate::paths::below;
 
+/// A task that was written from the journal, for a person to review.
 pub struct Draft {
     pub task: TaskFile,
     /// What the person who reviews it must know.
     pub notes: BTreeSet<String>,
 }
 
-/// Calls that were denied, or held and never released, are left out.
+/// Drafts the narrowest task for these calls. Those that were denied, or held and never released, are left out.
 pub fn draft(run: &[Entry]) -> Draft {
     let mut task = TaskFile::default();
     let mut notes = BTreeSet::new();
@@ -30,8 +31,10 @@ pub fn draft(run: &[Entry]) -> Draft {
             word(&entry.tool)
         )
     }));
-    let real =
-        |path: &String| real_path(path).filter(|_| path.starts_with('/') && !path.contains('…'));
+    let real = |path: &String| {
+        let is_whole = path.starts_with('/') && !path.contains('…');
+        if is_whole { real_path(path) } else { None }
+    };
     let all: Vec<_> = passed
         .iter()
         .filter(|entry| entry.subject.is_none())
@@ -58,11 +61,10 @@ pub fn draft(run: &[Entry]) -> Draft {
         *task.max_calls.get_or_insert(0) += 1;
         if let Some(subject) = &entry.subject {
             if entry.tool == "prompts/get" {
-                &mut task.prompts
+                task.prompts.push(subject.clone());
             } else {
-                &mut task.resources
+                task.resources.push(subject.clone());
             }
-            .push(subject.clone());
             continue;
         }
         let grant = task.tools.entry(entry.tool.clone()).or_default();
@@ -77,9 +79,9 @@ pub fn draft(run: &[Entry]) -> Draft {
                 ));
                 continue;
             };
-            grant
-                .paths
-                .extend(path.ends_with('/').then(|| format!("{glob}/**")));
+            if path.ends_with('/') {
+                grant.paths.push(format!("{glob}/**"));
+            }
             grant.paths.push(glob);
         }
         if entry.command.is_some() {
@@ -98,6 +100,7 @@ pub fn draft(run: &[Entry]) -> Draft {
         list.sort();
         list.dedup();
     }
-    (task.root, task.max_calls) = (root, task.max_calls.or(Some(0)));
+    task.root = root;
+    task.max_calls.get_or_insert(0);
     Draft { task, notes }
 }

@@ -46,6 +46,7 @@ pub struct WrittenGrant {
 }
 
 impl Task {
+    /// Reads a task file, in JSON or TOML. `home` is what `~` stands for in its root.
     pub fn load(path: &Path, home: &str) -> Result<Self> {
         let load = || {
             let file = fs::canonicalize(path).map_err(|error| error.to_string())?;
@@ -78,19 +79,17 @@ impl TaskFile {
             path.extension()
                 .is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
         };
-        let Strict(value) = match is_named("toml")
-            || !is_named("json") && !text.trim_start().starts_with(['{', '/'])
-        {
-            true => toml::from_str(text).map_err(|error| error.to_string())?,
-            false => {
-                let options = ParseOptions {
-                    allow_missing_commas: false,
-                    allow_non_finite_numbers: false,
-                    ..ParseOptions::default()
-                };
-                jsonc_parser::parse_to_serde_value(text, &options)
-                    .map_err(|error| error.to_string())?
-            }
+        let is_toml =
+            is_named("toml") || (!is_named("json") && !text.trim_start().starts_with(['{', '/']));
+        let Strict(value) = if is_toml {
+            toml::from_str(text).map_err(|error| error.to_string())?
+        } else {
+            let options = ParseOptions {
+                allow_missing_commas: false,
+                allow_non_finite_numbers: false,
+                ..ParseOptions::default()
+            };
+            jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| error.to_string())?
         };
         // serde would also fill a struct from a list, and take null for no limit.
         let grants = || value["tools"].as_object().into_iter().flat_map(Map::values);
@@ -125,15 +124,12 @@ impl TaskFile {
             .into_owned();
         let mut tools = BTreeMap::new();
         let mut everything = Globs::default();
-        for (
-            name,
-            WrittenGrant {
+        for (name, grant) in self.tools {
+            let WrittenGrant {
                 paths,
                 arguments,
                 max_calls,
-            },
-        ) in self.tools
-        {
+            } = grant;
             if name.is_empty() || name.contains('*') {
                 return Err(format!("{} is not the name of one tool", word(&name)));
             }

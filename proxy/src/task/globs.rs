@@ -10,37 +10,35 @@ pub struct Globs(Vec<String>);
 impl Globs {
     /// `roots` are the spellings of the root that an absolute glob may start with.
     pub fn add(&mut self, written: &str, roots: [&str; 2]) -> Result<(), String> {
-        let relative = match written.starts_with('/') {
-            true => roots
+        let relative = if written.starts_with('/') {
+            roots
                 .iter()
                 .find_map(|root| below(root, written))
-                .ok_or("it is outside the root")?,
-            false => written,
+                .ok_or("it is outside the root")?
+        } else {
+            written
         };
         let names: Vec<_> = relative
             .split('/')
             .filter(|name| !matches!(*name, "" | "."))
             .collect();
-        match () {
-            () if written.is_empty() || written.trim() != written => {
-                return Err("it is empty, or has a space at one end".into());
-            }
-            () if written.starts_with('!') => {
-                return Err("a task lists what is allowed, and has no exceptions".into());
-            }
-            () if written.starts_with("~/") || names.contains(&"..") => {
-                return Err("it must stay under the root".into());
-            }
-            () => names
-                .iter()
-                .try_for_each(fast_glob::validate)
-                .map_err(|error| error.to_string())?,
+        if written.is_empty() || written.trim() != written {
+            return Err("it is empty, or has a space at one end".into());
+        }
+        if written.starts_with('!') {
+            return Err("a task lists what is allowed, and has no exceptions".into());
+        }
+        if written.starts_with("~/") || names.contains(&"..") {
+            return Err("it must stay under the root".into());
+        }
+        for name in &names {
+            fast_glob::validate(name).map_err(|error| error.to_string())?;
         }
         let glob = names.join("/");
-        self.0.push(
-            glob.strip_suffix("**/*")
-                .map_or(glob.clone(), |folder| format!("{folder}**")),
-        );
+        self.0.push(match glob.strip_suffix("**/*") {
+            Some(folder) => format!("{folder}**"),
+            None => glob,
+        });
         Ok(())
     }
 
@@ -101,16 +99,15 @@ impl Globs {
 
 /// The glob for just that path.
 pub fn escaped(path: &str) -> String {
-    let escape = |character| {
-        "*?[]{}\\!"
-            .contains(character)
-            .then_some('\\')
-            .into_iter()
-            .chain([character])
-    };
     if path.is_empty() {
-        ".".into()
-    } else {
-        path.chars().flat_map(escape).collect()
+        return ".".into();
     }
+    let mut glob = String::new();
+    for character in path.chars() {
+        if "*?[]{}\\!".contains(character) {
+            glob.push('\\');
+        }
+        glob.push(character);
+    }
+    glob
 }

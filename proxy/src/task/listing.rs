@@ -19,7 +19,7 @@ pub struct Listing {
 }
 
 #[derive(PartialEq)]
-enum Sight {
+enum Visibility {
     Shown,
     Hidden,
     /// No file has that name.
@@ -65,15 +65,16 @@ impl Task {
         }
         if let Some(content) = filtered.get_mut("content").and_then(Value::as_array_mut) {
             content.retain(|block| shows_all || block["type"] == "text");
-            content
-                .iter_mut()
-                .filter_map(|block| block.get_mut("text"))
-                .for_each(|text| each_text(text, &filter));
+            for text in content.iter_mut().filter_map(|block| block.get_mut("text")) {
+                each_text(text, &filter);
+            }
         }
         match filtered.get_mut("structuredContent") {
-            Some(Value::Object(members)) if members.values().all(is_text) => members
-                .values_mut()
-                .for_each(|member| each_text(member, &filter)),
+            Some(Value::Object(members)) if members.values().all(is_text) => {
+                for member in members.values_mut() {
+                    each_text(member, &filter);
+                }
+            }
             Some(_) if !shows_all => drop(filtered.as_object_mut()?.remove("structuredContent")),
             _ => {}
         }
@@ -92,7 +93,9 @@ fn each_text(value: &mut Value, filter: &impl Fn(&str) -> String) {
     match value {
         Value::String(text) => *text = filter(text),
         Value::Array(items) => {
-            items.iter_mut().for_each(|item| each_text(item, filter));
+            for item in items.iter_mut() {
+                each_text(item, filter);
+            }
             items.retain(|item| item != "" && item != NOTHING);
         }
         _ => {}
@@ -102,23 +105,24 @@ fn each_text(value: &mut Value, filter: &impl Fn(&str) -> String) {
 impl View<'_> {
     fn text(&self, text: &str) -> String {
         if let Ok(Value::Array(mut entries)) = serde_json::from_str(text) {
-            return match self.prune(&mut entries, self.folder) {
-                true => serde_json::to_string_pretty(&entries).expect("JSON serializes"),
-                false => text.into(),
-            };
+            let is_changed = self.prune(&mut entries, self.folder);
+            if !is_changed {
+                return text.into();
+            }
+            return serde_json::to_string_pretty(&entries).expect("JSON serializes");
         }
-        let sights: Vec<_> = text.lines().map(|line| (line, self.line(line))).collect();
-        let is_whole = sights.iter().all(|(line, sight)| {
-            *sight == Sight::Shown
-                || *sight == Sight::NoFile && (self.shows_all || is_summary(line))
+        let visibilities: Vec<_> = text.lines().map(|line| (line, self.line(line))).collect();
+        let is_whole = visibilities.iter().all(|(line, visibility)| {
+            *visibility == Visibility::Shown
+                || *visibility == Visibility::NoFile && (self.shows_all || is_summary(line))
         });
         if is_whole {
             return text.into();
         }
         // Totals would count what is hidden.
-        let kept: Vec<_> = sights
+        let kept: Vec<_> = visibilities
             .into_iter()
-            .filter(|(_, sight)| *sight == Sight::Shown)
+            .filter(|(_, visibility)| *visibility == Visibility::Shown)
             .map(|(line, _)| line)
             .collect();
         if kept.is_empty() && text.starts_with('/') {
@@ -128,24 +132,22 @@ impl View<'_> {
         }
     }
 
-    fn line(&self, line: &str) -> Sight {
+    fn line(&self, line: &str) -> Visibility {
         let name = ["[DIR] ", "[FILE] "]
             .iter()
             .find_map(|label| line.strip_prefix(label))
             .unwrap_or(line);
-        let without_size = name
-            .rsplitn(3, ' ')
-            .nth(2)
-            .filter(|_| name.ends_with('B'))
-            .unwrap_or(name)
-            .trim_end();
-        let mut sights = [name, without_size]
+        let without_size = match name.rsplitn(3, ' ').nth(2) {
+            Some(before_size) if name.ends_with('B') => before_size.trim_end(),
+            _ => name.trim_end(),
+        };
+        let mut visibilities = [name, without_size]
             .into_iter()
             .filter(|name| !name.is_empty())
-            .map(|name| self.sight(&resolve(self.folder, name)));
-        sights
-            .find(|sight| *sight != Sight::NoFile)
-            .unwrap_or(Sight::NoFile)
+            .map(|name| self.visibility(&resolve(self.folder, name)));
+        visibilities
+            .find(|visibility| *visibility != Visibility::NoFile)
+            .unwrap_or(Visibility::NoFile)
     }
 
     /// A tree of `{name, children}`, or a list of names. Returns whether it changed.
@@ -169,18 +171,18 @@ impl View<'_> {
             {
                 is_changed |= self.prune(children, &path);
             }
-            let sight = self.sight(&path);
-            sight == Sight::Shown || sight == Sight::NoFile && self.shows_all
+            let visibility = self.visibility(&path);
+            visibility == Visibility::Shown || visibility == Visibility::NoFile && self.shows_all
         });
         is_changed || entries.len() < before
     }
 
-    fn sight(&self, path: &str) -> Sight {
+    fn visibility(&self, path: &str) -> Visibility {
         if Path::new(path).symlink_metadata().is_err() {
-            return Sight::NoFile;
+            return Visibility::NoFile;
         }
         let Some(real) = real_path(path) else {
-            return Sight::Hidden;
+            return Visibility::Hidden;
         };
         let everything = &self.task.everything;
         let is_in_folder =
@@ -191,9 +193,9 @@ impl View<'_> {
                 || self.shows_all && is_in_folder()
         });
         if is_shown {
-            Sight::Shown
+            Visibility::Shown
         } else {
-            Sight::Hidden
+            Visibility::Hidden
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::wire::json::folded;
 
 const ASK_THE_USER: &str = "keep to the task, or ask the user to widen it";
 
+/// All that an agent may do through one proxy: which tools, on which paths, and how often.
 pub struct Task {
     pub file: String,
     pub has_root: bool,
@@ -33,6 +34,7 @@ pub struct Task {
     prompts: Vec<String>,
 }
 
+/// What a task allows for one tool.
 pub struct Grant {
     paths: Globs,
     arguments: Map<String, Value>,
@@ -86,29 +88,23 @@ impl Task {
             (Some(&self.quota), "the task"),
             (grant.map(|grant| &grant.quota), "this tool"),
         ];
-        match quotas.into_iter().find_map(|(quota, whose)| {
-            Some((
-                quota?
-                    .limit
-                    .filter(|limit| quota.is_some_and(|quota| quota.spent.get() >= *limit))?,
-                whose,
-            ))
-        }) {
-            Some((limit, whose)) => Err(refusal(
-                "task.quota",
-                name,
-                &format!("the quota of {whose} is used up: max_calls is {limit}"),
-            )),
-            None => Ok(()),
+        for (quota, whose) in quotas {
+            if let Some(quota) = quota
+                && let Some(limit) = quota.limit
+                && quota.spent.get() >= limit
+            {
+                let why = format!("the quota of {whose} is used up: max_calls is {limit}");
+                return Err(refusal("task.quota", name, &why));
+            }
         }
+        Ok(())
     }
 
     pub fn spend(&self, grant: Option<&Grant>) {
-        grant
-            .map(|grant| &grant.quota)
-            .into_iter()
-            .chain([&self.quota])
-            .for_each(|quota| quota.spent.update(|spent| spent + 1));
+        self.quota.spent.update(|spent| spent + 1);
+        if let Some(grant) = grant {
+            grant.quota.spent.update(|spent| spent + 1);
+        }
     }
 
     pub fn lists_resource(&self, uri: &str) -> bool {
@@ -116,7 +112,7 @@ impl Task {
             let decoded = percent_encoding::percent_decode_str(uri).decode_utf8_lossy();
             let real = |uri| paths::of_uri(uri).map(|path| real_path(&path));
             let stays = match (
-                real(start.rsplit_once('/').map_or(start, |parts| parts.0)),
+                real(start.rsplit_once('/').map_or(start, |(folder, _)| folder)),
                 real(uri),
             ) {
                 (Some(Some(folder)), Some(Some(file))) => paths::below(&folder, &file).is_some(),

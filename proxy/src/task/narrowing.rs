@@ -62,9 +62,9 @@ impl Task {
             ]);
             property.remove("default");
             let mut required = schema["required"].as_array().cloned().unwrap_or_default();
-            required.extend(
-                (!value.is_null() && !required.contains(&json!(argument))).then(|| json!(argument)),
-            );
+            if !value.is_null() && !required.contains(&json!(argument)) {
+                required.push(json!(argument));
+            }
             schema["required"] = required.into();
         }
         faults

@@ -36,9 +36,12 @@ impl Task {
             folder.map(|folder| resolve(&self.root, &paths::spelled_out(&folder.written, home)));
         let locate = |path: &PathUse| {
             let spelled = paths::spelled_out(&path.written, home);
-            let base = folder
-                .as_ref()
-                .filter(|_| path.role != Role::Folder && !spelled.starts_with('/'));
+            let starts_from_folder = path.role != Role::Folder && !spelled.starts_with('/');
+            let base = if starts_from_folder {
+                folder.as_ref()
+            } else {
+                None
+            };
             let stays_as_written =
                 base.is_some() || path.is_guess || paths::of_uri(&path.written).is_some();
             let is_git_pattern =
@@ -61,18 +64,12 @@ impl Task {
             .any(|path| path.role != Role::Folder && !path.is_guess);
 
         let mut scoped = Scoped::default();
-        for (
-            (
-                path,
-                Located {
-                    absolute,
-                    stays_as_written,
-                    is_unclear,
-                },
-            ),
-            is_whole,
-        ) in uses.paths.iter_mut().zip(located).zip(wholes)
-        {
+        for ((path, located), is_whole) in uses.paths.iter_mut().zip(located).zip(wholes) {
+            let Located {
+                absolute,
+                stays_as_written,
+                is_unclear,
+            } = located;
             if grant.paths.is_empty() && (path.is_guess || grant.fixes(&path.argument)) {
                 continue;
             }
@@ -85,12 +82,18 @@ impl Task {
                     path.role == Role::Folder && has_files,
                 )
             };
-            if is_unclear || !is_within(&absolute) || !paths::twin(&absolute).iter().all(is_within)
+            if is_unclear
+                || !is_within(&absolute)
+                || !paths::in_other_unicode_form(&absolute)
+                    .iter()
+                    .all(is_within)
             {
-                let why = match () {
-                    () if is_unclear => "servers read such a path in different ways",
-                    () if is_whole => "all that is in this folder would have to be within the task",
-                    () => "this path is outside the task",
+                let why = if is_unclear {
+                    "servers read such a path in different ways"
+                } else if is_whole {
+                    "all that is in this folder would have to be within the task"
+                } else {
+                    "this path is outside the task"
                 };
                 return Err(refusal(
                     "task.path",
@@ -122,7 +125,7 @@ impl Task {
     /// A path that the server ignores must not stand in for the one that it uses.
     fn check_shape(&self, grant: &Grant, uses: &Uses) -> Checked {
         if let Some(argument) = uses
-            .misshapen
+            .malformed
             .iter()
             .find(|argument| !grant.fixes(argument))
         {
@@ -168,11 +171,14 @@ impl Task {
 
     /// The files that a command is seen to touch. It may well touch others.
     pub fn check_effects(&self, grant: &Grant, uses: &Uses, effects: &[Effect]) -> Checked {
-        for effect in effects.iter().filter(|_| {
-            uses.commands
-                .iter()
-                .any(|(argument, _)| !grant.fixes(argument))
-        }) {
+        if uses
+            .commands
+            .iter()
+            .all(|(argument, _)| grant.fixes(argument))
+        {
+            return Ok(());
+        }
+        for effect in effects {
             let Effect::File { access, path } = effect else {
                 continue;
             };
@@ -240,9 +246,10 @@ impl Task {
     }
 
     pub(super) fn allowed(&self, grant: &Grant) -> String {
-        match grant.paths.is_empty() {
-            true => "the task gives this tool no paths".into(),
-            false => format!("the task allows only {}", grant.paths.shown(&self.root)),
+        if grant.paths.is_empty() {
+            "the task gives this tool no paths".into()
+        } else {
+            format!("the task allows only {}", grant.paths.shown(&self.root))
         }
     }
 }

@@ -12,11 +12,10 @@ const OPERANDS: &str =
     "remote branch branchname ref refspec revision target commit name tagname object";
 
 pub fn command(name: &Name, arguments: &Value) -> Option<String> {
-    let subcommand = name
-        .words()
-        .iter()
-        .find(|word| is_in(SUBCOMMANDS, word))
-        .filter(|_| name.has("git"))?;
+    if !name.has("git") {
+        return None;
+    }
+    let subcommand = name.words().iter().find(|word| is_in(SUBCOMMANDS, word))?;
     let mut options = Vec::new();
     let mut operands = Vec::new();
     let mut files = Vec::new();
@@ -25,20 +24,23 @@ pub fn command(name: &Name, arguments: &Value) -> Option<String> {
         (_, "delete" | "force" | "hard") => options.push(format!("--{word}")),
         _ => {}
     };
-    name.words()
-        .iter()
-        .filter(|word| is_in("delete drop clear force hard", word))
-        .for_each(|word| action(word, &mut options));
+    for word in name.words() {
+        if is_in("delete drop clear force hard", word) {
+            action(word, &mut options);
+        }
+    }
     for (argument, value) in arguments.as_object()? {
         match &*plain(argument) {
             _ if *value == true => {
                 options.push(format!("--{}", Words::of(argument).words().join("-")))
             }
             "mode" | "action" | "operation" | "type" => {
-                texts(value).for_each(|word| action(word, &mut options))
+                for word in texts(value) {
+                    action(word, &mut options);
+                }
             }
             "files" | "paths" | "file" | "filepath" => files.extend(texts(value)),
-            "remote" => operands.splice(0..0, texts(value)).for_each(drop),
+            "remote" => operands = texts(value).chain(operands).collect(),
             other if is_in(OPERANDS, other) => operands.extend(texts(value)),
             _ => {}
         }

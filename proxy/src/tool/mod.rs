@@ -32,7 +32,7 @@ pub struct Uses {
     /// The git command that would do the same.
     pub implied: Option<String>,
     /// Arguments that should hold a path or a command, and hold something else.
-    pub misshapen: Vec<String>,
+    pub malformed: Vec<String>,
     /// Arguments that hold a path, and are not in the tool's schema.
     pub undeclared: Vec<String>,
     pub is_git: bool,
@@ -122,9 +122,9 @@ impl<'a> Tool<'a> {
                 .any(|entry| entry.argument == path.argument);
             let is_declared =
                 declared.map(|properties| properties.contains_key(&path.argument) || is_described);
-            uses.undeclared.extend(
-                (is_declared == Some(false) && !path.is_guess).then(|| path.argument.clone()),
-            );
+            if is_declared == Some(false) && !path.is_guess {
+                uses.undeclared.push(path.argument.clone());
+            }
             // A folder that the server ignores would move the other paths somewhere harmless.
             let is_used = is_declared
                 .unwrap_or(is_described || !has_file || self.name.words() == ["git", "add"]);
@@ -188,12 +188,12 @@ impl<'a> Tool<'a> {
                 continue;
             }
             for role in &roles {
-                match role.is_path() {
-                    true => uses.add_paths(argument, &pointer, inner, *role, false),
-                    false => uses.commands.extend(
-                        commands(*role, name, inner, value)
-                            .map(|command| (argument.into(), command)),
-                    ),
+                if role.is_path() {
+                    uses.add_paths(argument, &pointer, inner, *role, false);
+                } else {
+                    for command in commands(*role, name, inner, value) {
+                        uses.commands.push((argument.into(), command));
+                    }
                 }
             }
             if roles.is_empty() && !names::is_in(TEXTS, &plain(name)) {
@@ -242,13 +242,14 @@ impl Uses {
             Value::String(text) if is_guess && !looks_like_path(text) => {}
             // Python servers unpack a list that comes as a string.
             Value::String(text) => {
-                let packed = text
-                    .trim_start()
-                    .starts_with('[')
-                    .then(|| json::strict(text).ok())
-                    .flatten();
-                self.misshapen
-                    .extend(packed.is_some().then(|| argument.into()));
+                let packed = if text.trim_start().starts_with('[') {
+                    json::strict(text).ok()
+                } else {
+                    None
+                };
+                if packed.is_some() {
+                    self.malformed.push(argument.into());
+                }
                 for written in packed.iter().flat_map(texts).chain([&**text]) {
                     let argument = argument.into();
                     let pointer = pointer.into();
@@ -267,7 +268,7 @@ impl Uses {
                 }
             }
             Value::Number(_) if !is_guess && names::is_in("path paths", &plain(argument)) => {
-                self.misshapen.push(argument.into())
+                self.malformed.push(argument.into())
             }
             _ => {}
         }
@@ -283,25 +284,22 @@ pub fn takes_folder(role: Role, is_git: bool, path: &str) -> bool {
 }
 
 /// `value` as shell commands. `beside` holds it, and perhaps its `args`.
-fn commands(role: Role, name: &str, value: &Value, beside: &Value) -> impl Iterator<Item = String> {
-    let more = beside
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, _)| names::is_in("args arguments argv", &plain(key)));
-    let more: String = more
-        .flat_map(|(_, extra)| {
-            texts(extra).map(move |word| {
-                if extra.is_array() {
-                    quoted(word)
-                } else {
-                    word.into()
-                }
-            })
-        })
-        .map(|word| format!(" {word}"))
-        .collect();
-    let lines: Vec<String> = match role {
+fn commands(role: Role, name: &str, value: &Value, beside: &Value) -> Vec<String> {
+    let mut more = String::new();
+    for (key, extra) in beside.as_object().into_iter().flatten() {
+        if !names::is_in("args arguments argv", &plain(key)) {
+            continue;
+        }
+        for word in texts(extra) {
+            more.push(' ');
+            if extra.is_array() {
+                more += &quoted(word);
+            } else {
+                more += word;
+            }
+        }
+    }
+    match role {
         Role::Sql => texts(value)
             .map(|code| format!("psql -c {}", quoted(code)))
             .collect(),
@@ -315,17 +313,13 @@ fn commands(role: Role, name: &str, value: &Value, beside: &Value) -> impl Itera
             // A program with its arguments; but a server may also join the words for a shell.
             let words = || texts(value);
             let mut lines = vec![words().map(quoted).collect::<Vec<_>>().join(" ") + &more];
-            lines.extend(
-                words()
-                    .next()
-                    .filter(|first| first.contains(' '))
-                    .map(|_| words().collect::<Vec<_>>().join("\n")),
-            );
+            if words().next().is_some_and(|first| first.contains(' ')) {
+                lines.push(words().collect::<Vec<_>>().join("\n"));
+            }
             lines
         }
         _ => texts(value).map(|line| format!("{line}{more}")).collect(),
-    };
-    lines.into_iter()
+    }
 }
 
 /// One string, or those in a list.

@@ -77,7 +77,7 @@ pub async fn next_line(reader: &mut (impl AsyncBufRead + Unpin)) -> Option<Frame
         let is_whole = bytes[length - 1] == b'\n';
         line.push(&bytes[..length]);
         reader.consume(length);
-        if let Some(frame) = is_whole.then(|| line.finish()).flatten() {
+        if is_whole && let Some(frame) = line.finish() {
             return Some(frame);
         }
     }
@@ -119,11 +119,9 @@ impl Outline {
                 }
                 (None, b'}' | b']' | b',') => {
                     is_kept = self.depth == 1 || self.depth == 2 && byte != b',';
-                    self.whole = if self.depth == 1 {
-                        self.kept.len()
-                    } else {
-                        self.whole
-                    };
+                    if self.depth == 1 {
+                        self.whole = self.kept.len();
+                    }
                     self.depth = self.depth.saturating_sub(usize::from(byte != b','));
                 }
                 _ => {}
@@ -134,15 +132,21 @@ impl Outline {
         }
     }
 
-    /// Its id, and whether it is a request.
-    pub fn id(&self) -> Option<(Id, bool)> {
+    pub fn id(&self) -> Option<Outlined> {
         let object = format!("{}}}", String::from_utf8_lossy(&self.kept[..self.whole]));
         let id = Id::of(json::members(&object, ["id"]).ok()?[0]?)?;
-        Some((
-            id,
-            !matches!(json::members(&object, ["method"]), Ok([None])),
-        ))
+        match json::members(&object, ["method"]) {
+            Ok([None]) => Some(Outlined::Answer(id)),
+            _ => Some(Outlined::Request(id)),
+        }
     }
+}
+
+/// What an [`Outline`] shows its message to be.
+#[derive(Debug, PartialEq)]
+pub enum Outlined {
+    Request(Id),
+    Answer(Id),
 }
 
 #[cfg(test)]
@@ -166,7 +170,7 @@ mod tests {
         ] {
             assert_eq!(
                 Outline::of(text.as_bytes()).id(),
-                id.map(|id| (Id(id.into()), false)),
+                id.map(|id| Outlined::Answer(Id(id.into()))),
                 "{text}"
             );
         }

@@ -30,13 +30,12 @@ pub fn name_of(message: &Message) -> Option<String> {
 /// For a request that has a [`Message::version`].
 pub fn mirror(message: &Message, version: &str, headers: &mut HeaderMap) {
     headers.insert(VERSION, encoded(version));
-    headers.extend(
-        message
-            .method
-            .as_deref()
-            .map(|method| (HeaderName::from_static(METHOD), encoded(method))),
-    );
-    headers.extend(name_of(message).map(|name| (HeaderName::from_static(NAME), encoded(&name))));
+    if let Some(method) = &message.method {
+        headers.insert(METHOD, encoded(method));
+    }
+    if let Some(name) = name_of(message) {
+        headers.insert(NAME, encoded(&name));
+    }
 }
 
 /// The arguments that a tool's schema marks with `x-mcp-header`.
@@ -92,10 +91,10 @@ fn encoded(text: &str) -> HeaderValue {
 
 fn decoded(value: &HeaderValue) -> Option<Vec<u8>> {
     let text = value.to_str().ok()?;
-    packed(text).map_or_else(
-        || Some(text.into()),
-        |base64| BASE64_STANDARD.decode(base64).ok(),
-    )
+    match packed(text) {
+        Some(base64) => BASE64_STANDARD.decode(base64).ok(),
+        None => Some(text.into()),
+    }
 }
 
 fn packed(text: &str) -> Option<&str> {

@@ -19,25 +19,23 @@ pub struct Id(pub String);
 
 impl Id {
     pub fn of(raw: &RawValue) -> Option<Self> {
-        let text = Some(raw.get()).filter(|text| text.len() <= MAX_ID_LENGTH)?;
-        Some(Self(match text {
-            "-0" => "0".into(),
-            _ if text.starts_with('"') => Value::from(json::text(raw)?).to_string(),
-            _ if text
-                .trim_start_matches('-')
-                .bytes()
-                .all(|byte| byte.is_ascii_digit()) =>
-            {
-                text.into()
-            }
-            // JavaScript answers 1.0 with 1.
-            _ => (text
-                .parse::<f64>()
-                .ok()
-                .filter(|number| number.is_finite())?
-                + 0.0)
-                .to_string(),
-        }))
+        let text = raw.get();
+        if text.len() > MAX_ID_LENGTH {
+            return None;
+        }
+        if text == "-0" {
+            return Some(Self("0".into()));
+        }
+        if text.starts_with('"') {
+            return Some(Self(Value::from(json::text(raw)?).to_string()));
+        }
+        let unsigned = text.trim_start_matches('-');
+        if unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Some(Self(text.into()));
+        }
+        // JavaScript answers 1.0 with 1. Adding zero turns -0.0 into 0.
+        let number = text.parse::<f64>().ok()? + 0.0;
+        number.is_finite().then(|| Self(number.to_string()))
     }
 
     /// `"1"` for `1`, and the reverse. Some servers answer so, and some clients accept it.
@@ -64,14 +62,13 @@ pub struct Message<'a> {
 
 /// The messages in a frame. Only a batch has several.
 pub fn split(frame: &str) -> Vec<&str> {
-    let batch = frame
-        .starts_with('[')
-        .then(|| serde_json::from_str::<Vec<&RawValue>>(frame).ok())
-        .flatten();
-    batch.filter(|batch| !batch.is_empty()).map_or_else(
-        || vec![frame],
-        |batch| batch.into_iter().map(RawValue::get).collect(),
-    )
+    if frame.starts_with('[')
+        && let Ok(batch) = serde_json::from_str::<Vec<&RawValue>>(frame)
+        && !batch.is_empty()
+    {
+        return batch.into_iter().map(RawValue::get).collect();
+    }
+    vec![frame]
 }
 
 /// Those that can be read.
@@ -81,23 +78,21 @@ pub fn all(frame: &str) -> impl Iterator<Item = Message<'_>> {
         .filter_map(|text| Message::parse(text).ok())
 }
 
+fn method_name(raw: &RawValue) -> Option<String> {
+    let is_odd = |character: char| character.is_control() || character.is_whitespace();
+    json::text(raw).filter(|name| !name.contains(is_odd))
+}
+
 impl<'a> Message<'a> {
     pub fn parse(text: &'a str) -> Result<Self, String> {
         let [raw_id, method, params, result, error] =
             json::members(text, ["id", "method", "params", "result", "error"])?;
         let [params, error] =
             [params, error].map(|member| member.filter(|raw| raw.get() != "null"));
-        let method = method
-            .map(|raw| {
-                json::text(raw)
-                    .filter(|name| {
-                        !name.contains(|character: char| {
-                            character.is_control() || character.is_whitespace()
-                        })
-                    })
-                    .ok_or("its method is no name")
-            })
-            .transpose()?;
+        let method = match method {
+            Some(raw) => Some(method_name(raw).ok_or("its method is no name")?),
+            None => None,
+        };
         let result =
             result.filter(|raw| raw.get() != "null" || error.is_none() && method.is_none());
         let id = raw_id.and_then(Id::of);

@@ -75,9 +75,12 @@ impl Reader {
     }
 
     fn continue_line(&mut self, mut bytes: &[u8]) {
-        while let (false, Some(byte)) = (self.is_in_data, bytes.first()) {
-            self.line
-                .extend((self.line.len() < MAX_FIELD_BYTES).then_some(byte));
+        while !self.is_in_data
+            && let Some(&byte) = bytes.first()
+        {
+            if self.line.len() < MAX_FIELD_BYTES {
+                self.line.push(byte);
+            }
             self.is_in_data = self.line == b"data:" || self.line == b"\xef\xbb\xbfdata:";
             bytes = &bytes[1..];
         }
@@ -91,10 +94,10 @@ impl Reader {
         if std::mem::take(&mut self.is_in_data) {
             self.data.get_or_insert_default().push(b"\n");
         } else if !line.is_empty() {
-            self.fields.extend(
-                (self.fields.len() < MAX_FIELD_BYTES)
-                    .then(|| String::from_utf8_lossy(&line) + "\n"),
-            );
+            if self.fields.len() < MAX_FIELD_BYTES {
+                self.fields += &String::from_utf8_lossy(&line);
+                self.fields.push('\n');
+            }
         } else if self.data.is_some() || !self.fields.is_empty() {
             let data = self
                 .data
@@ -122,10 +125,9 @@ mod tests {
             for size in 1..stream.len() {
                 let mut reader = Reader::default();
                 let mut events = Vec::new();
-                stream
-                    .as_bytes()
-                    .chunks(size)
-                    .for_each(|chunk| reader.push(chunk, &mut events));
+                for chunk in stream.as_bytes().chunks(size) {
+                    reader.push(chunk, &mut events);
+                }
                 let text = |frame| {
                     if let Frame::Text(text) = frame {
                         text

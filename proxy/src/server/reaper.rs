@@ -1,5 +1,5 @@
-//! A small process between the proxy and a server. When either ends, even by SIGKILL, it ends all of the server's
-//! processes, those that left its group included.
+//! The reaper, a small process between the proxy and a server. When either ends, even by SIGKILL, it ends all of the
+//! server's processes, those that left its group included.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -14,8 +14,8 @@ use nix::unistd::{Pid, dup2_stdin, dup2_stdout, getpid, getppid};
 
 use crate::tell;
 
-/// `sysknife proxy-keeper PROXY-PID PROGRAM…`
-pub const COMMAND: &str = "proxy-keeper";
+/// `sysknife proxy-reaper PROXY-PID PROGRAM…`
+pub const COMMAND: &str = "proxy-reaper";
 const TIME_TO_TIDY_UP: Duration = Duration::from_secs(1);
 
 /// Returns the server's exit code, or 0 if it had to be stopped.
@@ -46,19 +46,25 @@ pub fn run(words: &[OsString]) -> u8 {
         .thread_block()
         .and_then(|()| prctl::set_pdeathsig(Signal::SIGTERM));
     // The pipes must close when the server closes them.
-    let _ = File::open("/dev/null").map(|null| dup2_stdin(&null).and(dup2_stdout(&null)));
+    if let Ok(null) = File::open("/dev/null") {
+        let _ = dup2_stdin(&null);
+        let _ = dup2_stdout(&null);
+    }
 
     let mut code = None;
-    while reap(server, &mut code)
-        && code.is_none()
-        && *proxy == *getppid().to_string()
-        && signals.wait() == Ok(Signal::SIGCHLD)
-    {}
+    while reap(server, &mut code) && code.is_none() {
+        let is_proxy_alive = *proxy == *getppid().to_string();
+        if !is_proxy_alive || signals.wait() != Ok(Signal::SIGCHLD) {
+            break;
+        }
+    }
     let start = Instant::now();
     let own_end = code;
     let signal_all = |signal| {
         let _ = killpg(server, signal);
-        children().for_each(|child| _ = kill(child, signal));
+        for child in children() {
+            let _ = kill(child, signal);
+        }
     };
     signal_all(Signal::SIGTERM);
     while reap(server, &mut code) && start.elapsed() < 5 * TIME_TO_TIDY_UP {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use sysknife_base::text::{clipped, visible};
-use sysknife_shell::{Assessment, Effect, Finding};
+use sysknife_shell::{Assessment, Category, Effect, Finding};
 
 use crate::content::{Inspection, is_personal};
 use crate::journal::{Note, Report};
@@ -165,10 +165,9 @@ impl Judgement {
 
     /// Whether the call shows a secret, even if the policy lets it.
     pub(crate) fn reads_secrets(&self) -> bool {
-        const SECRET_RULES: [&str; 3] = ["secrets.read", "secrets.print", "secrets.from-history"];
         self.findings
             .iter()
-            .any(|finding| SECRET_RULES.contains(&&*finding.rule))
+            .any(|finding| Category::of(&finding.rule) == Category::SecretExposure)
     }
 
     /// The findings that are not green.

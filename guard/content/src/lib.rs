@@ -60,10 +60,8 @@ pub enum DataKind {
     UrlPassword,
     /// An e-mail address or a telephone number.
     Contact,
-    /// Any other personal data, such as a card's number.
-    Personal,
-    /// One of the above, inside an encoding.
-    Encoded,
+    /// Any other personal data, such as a card's number, and any of these inside an encoding.
+    Other,
 }
 
 /// What made a finding, in the order in which they count as having decided.
@@ -179,11 +177,11 @@ impl Finding {
             (PERSONAL_URL_PASSWORD, DataKind::UrlPassword),
             (PERSONAL_EMAIL, DataKind::Contact),
             (PERSONAL_TELEPHONE, DataKind::Contact),
-            (ENCODED_PERSONAL_DATA, DataKind::Encoded),
+            (ENCODED_PERSONAL_DATA, DataKind::Other),
         ];
         match known.into_iter().find(|(rule, _)| rule.id == self.rule) {
             Some((_, kind)) => Some(kind),
-            None if self.detector == Detector::PersonalData => Some(DataKind::Personal),
+            None if self.detector == Detector::PersonalData => Some(DataKind::Other),
             None => None,
         }
     }

@@ -13,7 +13,9 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::Value;
-pub use sysknife_content::{Detector, Direction, Finding, MAX_TEXT_BYTES, Tier, built_in};
+pub use sysknife_content::{
+    DataKind, Detector, Direction, Finding, MAX_TEXT_BYTES, Tier, built_in,
+};
 use sysknife_content::{Options, sanitized};
 
 pub use self::answer::Answer;
@@ -406,34 +408,8 @@ impl<'a> Inspection<'a> {
     }
 }
 
-/// The sorts of secrets and personal data that the guard treats differently.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Personal {
-    /// A token or a private key.
-    Secret,
-    /// A password in a URL, which goes to the host that it is for.
-    Login,
-    /// An address or a number at which someone is reached.
-    Contact,
-    Other,
-}
-
-impl Personal {
-    /// None for a finding that is about something else, such as an injection.
-    pub fn of(finding: &Finding) -> Option<Self> {
-        match &*finding.rule {
-            "personal.token" | "personal.private-key" => Some(Self::Secret),
-            "personal.url-password" => Some(Self::Login),
-            "personal.email" | "personal.telephone" => Some(Self::Contact),
-            "encoded.personal-data" => Some(Self::Other),
-            _ if finding.detector == Detector::PersonalData => Some(Self::Other),
-            _ => None,
-        }
-    }
-}
-
 pub(crate) fn is_personal(finding: &Finding) -> bool {
-    Personal::of(finding).is_some()
+    finding.data_kind().is_some()
 }
 
 pub(crate) fn is_unread(finding: &Finding) -> bool {

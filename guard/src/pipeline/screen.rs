@@ -9,7 +9,7 @@ use super::tracking::hop;
 use crate::call::{CallKind, ToolCall};
 use crate::chain::{Chain, Hop, Kind, Step, listed};
 use crate::content::schema::Side;
-use crate::content::{Direction, Inspection, Personal, Tier};
+use crate::content::{DataKind, Direction, Inspection, Tier};
 use crate::flow::{Impact, MIN_SECRET_LENGTH, Sensitivity, Target, WayOut, masks};
 use crate::guard::Guard;
 use crate::journal::Note;
@@ -105,8 +105,8 @@ impl Guard {
         let mut inspection = Inspection::of_text(command, Direction::Prompt, settings);
         inspection.retain(|finding| {
             matches!(
-                Personal::of(finding),
-                Some(Personal::Secret | Personal::Other)
+                finding.data_kind(),
+                Some(DataKind::Secret | DataKind::Other)
             )
         });
         judgement.add_content(&inspection, "the command", false);
@@ -241,7 +241,7 @@ fn inspect_arguments(
         |name: &str| traits.target == Target::Remote && !Words::of(name).ends_with(MEANT_FOR_IT);
     let mut inspection = Inspection::of_members(json, Direction::Prompt, settings, is_read);
     if !traits.way_out.as_ref().is_some_and(|way| way.has_data) {
-        inspection.retain(|finding| Personal::of(finding) != Some(Personal::Login));
+        inspection.retain(|finding| finding.data_kind() != Some(DataKind::UrlPassword));
     }
     let schema = &definition["inputSchema"];
     if !call.arguments.is_null() {

@@ -8,7 +8,7 @@ use sysknife_base::text::clipped;
 
 use super::channel::CallContext;
 use crate::chain::{Hop, Kind};
-use crate::content::{Detector, Inspection, Personal, is_personal};
+use crate::content::{DataKind, Detector, Inspection, is_personal};
 use crate::flow::{Sensitivity, Target, Trust, values};
 use crate::guard::Guard;
 use crate::policy::content::{Mode, Settings};
@@ -167,8 +167,8 @@ fn secrets_in(inspection: &Inspection, context: &CallContext) -> Vec<String> {
     };
     let detected = inspection.spans().filter(|(finding, text)| {
         matches!(
-            Personal::of(finding),
-            Some(Personal::Secret | Personal::Login)
+            finding.data_kind(),
+            Some(DataKind::Secret | DataKind::UrlPassword)
         ) && is_telling(text)
     });
     let mut secrets: Vec<String> = detected

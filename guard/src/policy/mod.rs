@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use sysknife_base::Result;
-use sysknife_shell::Rule;
+use sysknife_shell::{Category, Rule};
 
 use self::file::Layer;
 pub use self::tools::{Described, Role};
@@ -82,7 +82,7 @@ impl Default for Thresholds {
 
 /// A rule that protects the guard itself. No mode, threshold or standing approval lets it through.
 pub(crate) fn is_own_rule(id: &str) -> bool {
-    id.starts_with("guard.")
+    Category::of(id) == Category::SelfProtection
 }
 
 /// The nearest `sysknife.toml`.

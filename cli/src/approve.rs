@@ -108,7 +108,7 @@ async fn console(client: &Client, output: Output) -> Result<ExitCode> {
         }) {
             Some((it, purpose)) => {
                 // This user's own agents announce their requests themselves.
-                if it.about.requester_uid != nix::unistd::Uid::current().as_raw() {
+                if it.header.requester_uid != nix::unistd::Uid::current().as_raw() {
                     sysknife_client::notify(&it);
                 }
                 let _ = decide(client, it.txn, purpose, output)
@@ -223,18 +223,18 @@ pub async fn decide(
 
 /// The steps are listed again last, where no length of preview can scroll them out of sight.
 pub fn page(txn: &str, review: &Review) -> String {
-    let about = &review.about;
-    let style = if about.risk == Risk::High {
+    let header = &review.header;
+    let style = if header.risk == Risk::High {
         BAD
     } else {
         CAUTION
     };
     let heading = format!(
         "{BOLD}Transaction {txn}{BOLD:#}, requested by {}: {style}{} risk{style:#}",
-        visible(&about.requester),
-        about.risk
+        visible(&header.requester),
+        header.risk
     );
-    let steps: String = about
+    let steps: String = header
         .steps
         .iter()
         .zip(1..)
@@ -258,7 +258,7 @@ pub fn page(txn: &str, review: &Review) -> String {
     } else {
         ""
     };
-    let warning: String = about
+    let warning: String = header
         .warning
         .iter()
         .map(|warning| format!("{BAD}warning:{BAD:#} {}\n", visible(warning)))

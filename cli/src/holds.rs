@@ -52,7 +52,7 @@ pub async fn pending(client: &Client) -> Pending {
         .map(|folders| Holds(&folders).pending())
         .unwrap_or_default();
     transactions.extend(held.iter().map(Hold::as_transaction));
-    transactions.sort_by_key(|transaction| transaction.about.proposed_at);
+    transactions.sort_by_key(|transaction| transaction.header.proposed_at);
     Pending {
         listing: Listing {
             transactions,

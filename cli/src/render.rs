@@ -118,11 +118,11 @@ pub fn transaction(it: &Transaction) -> String {
             .as_ref()
             .zip(it.method)
             .map(|(by, method)| format!(", approved by {} ({method})", visible(by)));
-        let requester = visible(&it.about.requester);
-        let time = local(it.about.proposed_at);
+        let requester = visible(&it.header.requester);
+        let time = local(it.header.proposed_at);
         lines.push(format!(
             "{} risk, requested by {requester} at {time}{}",
-            it.about.risk,
+            it.header.risk,
             approval.unwrap_or_default()
         ));
     }
@@ -147,23 +147,23 @@ pub fn transaction(it: &Transaction) -> String {
 
 pub fn listing(listing: &Listing) -> String {
     let row = |transaction: &Transaction| {
-        let about = &transaction.about;
+        let header = &transaction.header;
         let approver = transaction.approver.clone().unwrap_or("-".into());
-        let more = if about.steps.len() > 1 {
-            format!(" (+{})", about.steps.len() - 1)
+        let more = if header.steps.len() > 1 {
+            format!(" (+{})", header.steps.len() - 1)
         } else {
             String::new()
         };
-        let first = clipped(about.steps.first().map_or("", |step| step), 70);
+        let first = clipped(header.steps.first().map_or("", |step| step), 70);
         let cells = [
             transaction.txn.to_string(),
-            local(about.proposed_at),
+            local(header.proposed_at),
             transaction.state.to_string(),
-            about.risk.to_string(),
+            header.risk.to_string(),
         ];
         cells
             .into_iter()
-            .chain([about.requester.clone(), approver, first + &more])
+            .chain([header.requester.clone(), approver, first + &more])
             .map(|cell| visible(&cell))
             .collect()
     };

@@ -8,18 +8,21 @@ use sysknife_protocol::Transaction;
 
 /// Does nothing where there is no desktop, or nothing waits.
 pub fn notify(transaction: &Transaction) {
-    let about = &transaction.about;
+    let header = &transaction.header;
     let (title, command) = match (&transaction.approve_with, &transaction.confirm_with) {
         (_, Some(command)) => ("A change reverts unless you confirm it".into(), command),
         (Some(command), _) => (
-            format!("{} asks for a {}-risk change", about.requester, about.risk),
+            format!(
+                "{} asks for a {}-risk change",
+                header.requester, header.risk
+            ),
             command,
         ),
         _ => return,
     };
     let Some(bus) = session_bus() else { return };
     // Only the actions' names: arguments and reason are the agent's words, and a notification can hold markup and links.
-    let actions: Vec<_> = about
+    let actions: Vec<_> = header
         .steps
         .iter()
         .filter_map(|step| step.split(' ').next())

@@ -9,7 +9,7 @@ use std::time::Duration;
 use nix::unistd::{Uid, User};
 use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::own;
-use sysknife_protocol::{About, Password, TxnId};
+use sysknife_protocol::{Header, Password, TxnId};
 
 use crate::caller::Process;
 
@@ -59,7 +59,7 @@ impl Polkit {
         uid: u32,
         process: Process,
         txn: &TxnId,
-        about: &About,
+        header: &Header,
     ) -> Result<Authenticated> {
         let refusal = |cause: &str| {
             Refusal::forbidden(
@@ -82,11 +82,11 @@ impl Polkit {
             .map_err(|_| refusal("this user has another password prompt open"))?;
 
         // polkit expands `$(name)` in the message.
-        let steps = text::clipped(&about.steps.join("; "), 300).replace('$', "<U+0024>");
+        let steps = text::clipped(&header.steps.join("; "), 300).replace('$', "<U+0024>");
         let summary = format!(
             "{} risk, {} step(s): {steps}",
-            about.risk,
-            about.steps.len()
+            header.risk,
+            header.steps.len()
         );
         let action = match password {
             Password::Administrator => "org.sysknife.approve",

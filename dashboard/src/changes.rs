@@ -45,7 +45,7 @@ pub async fn list(State(dashboard): State<Shared>) -> Json<Changes> {
         .map(|transaction| dashboard.change(transaction, false))
         .chain(held)
         .collect();
-    transactions.sort_by_key(|change| std::cmp::Reverse(change.transaction.about.proposed_at));
+    transactions.sort_by_key(|change| std::cmp::Reverse(change.transaction.header.proposed_at));
     Json(Changes {
         transactions,
         problem,

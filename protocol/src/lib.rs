@@ -16,8 +16,8 @@ pub use client::{Client, DEFAULT_SOCKET};
 pub use connection::Connection;
 pub use event::{Event, Method, Moment, Person, ProofKind, Receipt, TxnId};
 pub use message::{
-    About, Challenge, Listing, MAX_WAIT_SECONDS, Password, Purpose, Request, Review, Rows, Status,
-    Transaction, Verified,
+    Challenge, Header, Kind, Listing, MAX_WAIT_SECONDS, Password, Purpose, Request, Review, Rows,
+    Status, Transaction, Verified,
 };
 pub use state_machine::{
     Approval, Denial, Ending, Endorsement, Live, MAX_RECEIPT_SECONDS, Phase, State, StateMachine,

@@ -142,9 +142,40 @@ impl Request {
     }
 }
 
+/// What a person is asked to approve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Changes to the host, which the daemon carries out.
+    Plan,
+    /// A read, on a host where reads need approval.
+    Read,
+    /// The reversal of an earlier transaction.
+    Undo,
+    /// A call of the agent's own tools that the guard holds. The agent makes it again once it is approved.
+    ///
+    /// The daemon is told only the text of a hold, so every hold that it decides is of this kind.
+    HeldCall,
+    /// A result or a prompt that the guard keeps from the agent.
+    HeldContent,
+    /// A proxied server's tool definitions, which have changed or hold suspect text.
+    HeldTools,
+}
+
+impl Kind {
+    /// Whether an approval only releases something that the guard holds, so that the daemon runs nothing.
+    pub fn is_hold(self) -> bool {
+        match self {
+            Self::Plan | Self::Read | Self::Undo => false,
+            Self::HeldCall | Self::HeldContent | Self::HeldTools => true,
+        }
+    }
+}
+
 /// What is fixed when a transaction is proposed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct About {
+pub struct Header {
+    pub kind: Kind,
     pub risk: Risk,
     pub requester: String,
     pub requester_uid: u32,
@@ -181,7 +212,7 @@ pub struct Transaction {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirm_with: Option<String>,
     #[serde(flatten)]
-    pub about: About,
+    pub header: Header,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approver: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -229,7 +260,7 @@ pub struct Verified {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Review {
-    pub about: About,
+    pub header: Header,
     pub method: Method,
     /// What polkit will ask for, if anything.
     pub password: Option<Password>,

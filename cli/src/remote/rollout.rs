@@ -68,8 +68,8 @@ async fn waiting<'a>(hosts: &[&'a str]) -> Result<Vec<Plan<'a>>> {
             .filter(|transaction| transaction.state == State::Proposed)
         {
             let is_same = |plan: &&mut Plan| {
-                (&plan[0].1.about.reason, &plan[0].1.about.steps)
-                    == (&it.about.reason, &it.about.steps)
+                (&plan[0].1.header.reason, &plan[0].1.header.steps)
+                    == (&it.header.reason, &it.header.steps)
                     && plan.iter().all(|other| other.0 != *host)
             };
             match plans.iter_mut().find(is_same) {
@@ -78,7 +78,7 @@ async fn waiting<'a>(hosts: &[&'a str]) -> Result<Vec<Plan<'a>>> {
             }
         }
     }
-    plans.sort_by_key(|plan| plan[0].1.about.proposed_at);
+    plans.sort_by_key(|plan| plan[0].1.header.proposed_at);
     Ok(plans)
 }
 
@@ -154,8 +154,8 @@ fn show(reviews: &[(&str, OpenReview)], output: Output) {
     let look = |open: &OpenReview| {
         (
             open.review.preview.clone(),
-            open.review.about.requester.clone(),
-            open.review.about.risk,
+            open.review.header.requester.clone(),
+            open.review.header.risk,
         )
     };
     let mut kinds: Vec<(_, Vec<&(&str, OpenReview)>)> = Vec::new();

@@ -5,7 +5,7 @@ use sysknife_catalogue::Secret;
 use sysknife_catalogue::privacy::Mask;
 use sysknife_protocol::signature::{self, Signed};
 use sysknife_protocol::{
-    About, Challenge, Event, Live, Method, Purpose, Receipt, Review, State, Transaction, TxnId,
+    Challenge, Event, Header, Live, Method, Purpose, Receipt, Review, State, Transaction, TxnId,
 };
 
 use super::proof::{Demand, Proof};
@@ -21,8 +21,8 @@ const UNSEALED_MS: u64 = 10 * 60 * 1000;
 pub(super) struct OpenReview {
     txn: TxnId,
     purpose: Purpose,
-    about: About,
-    /// With the values that `about` hides.
+    header: Header,
+    /// With the values that `header` hides.
     summaries: Vec<String>,
     secrets: Vec<Secret>,
     method: Method,
@@ -137,7 +137,7 @@ impl Session {
                     caller.person.uid,
                     process,
                     &txn,
-                    &open.about,
+                    &open.header,
                 );
                 Ok(Proof::Password(prompt.await?))
             }
@@ -183,12 +183,12 @@ impl OpenReview {
         let steps = if is_whole {
             self.summaries.clone()
         } else {
-            self.about.steps.clone()
+            self.header.steps.clone()
         };
         Review {
-            about: About {
+            header: Header {
                 steps,
-                ..self.about.clone()
+                ..self.header.clone()
             },
             method: self.method,
             password,
@@ -205,7 +205,7 @@ impl Context {
     fn open_review(&self, txn: TxnId, purpose: Purpose) -> Result<(OpenReview, String)> {
         let Transaction {
             state,
-            about,
+            header,
             message,
             ..
         } = self.view(&txn)?;
@@ -228,12 +228,12 @@ impl Context {
         }
         let (method, demand) = match purpose {
             Purpose::Sign => (Method::SshKey, Demand::Signature),
-            Purpose::Approve | Purpose::Confirm => self.demand(&txn, &about)?,
+            Purpose::Approve | Purpose::Confirm => self.demand(&txn, &header)?,
         };
 
         let (proposal, digest) = self.daemon.store.folder(&txn).proposal()?;
         let secrets: Vec<_> = proposal.plan.secrets().cloned().collect();
-        let about = proposal.about.clone();
+        let header = proposal.header.clone();
         let summaries = proposal
             .plan
             .parts
@@ -258,7 +258,7 @@ impl Context {
             OpenReview {
                 txn,
                 purpose,
-                about,
+                header,
                 summaries,
                 secrets,
                 method,
@@ -277,10 +277,10 @@ impl Context {
 
     /// Until the caller has proved anything they may be an agent, and see only what their own rights would show them.
     fn first_page(&self, proposal: Proposal) -> (Stage, String) {
-        if self.exemption(&proposal.about).is_some() {
+        if self.exemption(&proposal.header).is_some() {
             return (Stage::Shown, proposal.whole_preview());
         }
-        if self.caller.person.uid == proposal.about.requester_uid {
+        if self.caller.person.uid == proposal.header.requester_uid {
             let stage = if proposal.plan.is_sealed() {
                 Stage::Sealed
             } else {
@@ -302,7 +302,7 @@ impl Context {
     ) -> Result<Transaction> {
         let OpenReview {
             txn,
-            about,
+            header,
             method,
             digest,
             secrets: asked,
@@ -331,7 +331,7 @@ impl Context {
             let seconds = self.daemon.config.approval.receipt_seconds;
             let receipt = Receipt {
                 id,
-                requester: about.requester_uid,
+                requester: header.requester_uid,
                 digest,
                 issued: clock::now(),
                 seconds,
@@ -346,7 +346,7 @@ impl Context {
             }
         } else {
             let login_uid = if method == Method::Sudo {
-                about.requester_uid
+                header.requester_uid
             } else {
                 login_uid
             };

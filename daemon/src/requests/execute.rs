@@ -9,7 +9,6 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{Context, Session};
-use crate::store::Origin;
 use crate::supervisor;
 use crate::worker::Job;
 
@@ -68,7 +67,7 @@ impl Context {
         }
         let folder = daemon.store.folder(txn);
         let (proposal, digest) = folder.proposal()?;
-        if let Origin::Hold(_) = proposal.origin {
+        if proposal.header.kind.is_hold() {
             return Err(Refusal::invalid(
                 format!("{txn} is approved, but the daemon does not run it"),
                 "make the held call again",
@@ -135,13 +134,13 @@ impl Context {
 
     fn own_transaction(&self, txn: &TxnId, verb: &str) -> Result<Transaction> {
         let transaction = self.view(txn)?;
-        if transaction.about.requester_uid == self.caller.person.uid {
+        if transaction.header.requester_uid == self.caller.person.uid {
             return Ok(transaction);
         }
         Err(Refusal::forbidden(
             format!(
                 "only {}, who requested {txn}, can {verb} it",
-                transaction.about.requester
+                transaction.header.requester
             ),
             format!("you can approve or deny it; `sysknife show {txn}` says where it stands"),
         ))

@@ -53,7 +53,7 @@ impl Context {
 
     fn find_hold(&self, call: &str) -> Result<Option<(TxnId, String)>> {
         let is_own_hold = |it: &Transaction| {
-            it.about.requester_uid == self.caller.person.uid && it.about.steps == [SUMMARY]
+            it.header.requester_uid == self.caller.person.uid && it.header.kind.is_hold()
         };
         Ok(self
             .pending()?

@@ -2,7 +2,7 @@
 
 use sysknife_base::{Refusal, Result};
 use sysknife_protocol::signature::Signed;
-use sysknife_protocol::{About, Method, Password, Person, ProofKind, TxnId};
+use sysknife_protocol::{Header, Method, Password, Person, ProofKind, TxnId};
 
 use super::Context;
 use super::signed::Signature;
@@ -46,9 +46,9 @@ impl Proof {
 
 impl Context {
     /// How the caller stands to the requester, and what they must show, at a terminal of this host.
-    pub(super) fn demand(&self, txn: &TxnId, about: &About) -> Result<(Method, Demand)> {
-        let method = self.method(txn, about)?;
-        if let Some(exempt) = self.exemption(about) {
+    pub(super) fn demand(&self, txn: &TxnId, header: &Header) -> Result<(Method, Demand)> {
+        let method = self.method(txn, header)?;
+        if let Some(exempt) = self.exemption(header) {
             return Ok((method, Demand::Nothing(exempt)));
         }
         let password = if method == Method::Polkit {
@@ -69,21 +69,21 @@ impl Context {
     }
 
     /// Why the caller need show nothing, if that is so.
-    pub(super) fn exemption(&self, about: &About) -> Option<Exempt> {
+    pub(super) fn exemption(&self, header: &Header) -> Option<Exempt> {
         if self.caller.is_privileged() {
             return Some(Exempt(ProofKind::Root));
         }
         // An account that makes a request evidently has an agent, whatever the list says.
-        let is_requester = self.caller.person.uid == about.requester_uid;
+        let is_requester = self.caller.person.uid == header.requester_uid;
         if !is_requester && self.caller.approves_without_password(&self.daemon.config) {
             return Some(Exempt(ProofKind::AccountWithoutAgents));
         }
         None
     }
 
-    fn method(&self, txn: &TxnId, about: &About) -> Result<Method> {
+    fn method(&self, txn: &TxnId, header: &Header) -> Result<Method> {
         let caller = &self.caller;
-        if caller.person.uid == about.requester_uid {
+        if caller.person.uid == header.requester_uid {
             return Ok(if caller.is_privileged() {
                 Method::Terminal
             } else {
@@ -99,7 +99,7 @@ impl Context {
                 ),
             ));
         }
-        Ok(if caller.descends_from(about.requester_uid) {
+        Ok(if caller.descends_from(header.requester_uid) {
             Method::Sudo
         } else {
             Method::OtherUser

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use sysknife_base::{ActionCall, Refusal, Result, text, text::QUOTE};
 use sysknife_catalogue::privacy::Mask;
 use sysknife_catalogue::{Audience, Inspector, Plan, find};
-use sysknife_protocol::{About, Event, State, Transaction, TxnId};
+use sysknife_protocol::{Event, Header, State, Transaction, TxnId};
 
 use super::{Context, checked_reason, hold};
 use crate::books::TransactionLog;
@@ -35,7 +35,8 @@ impl Context {
             refusal.logged_as(cause)
         })?;
 
-        let about = About {
+        let header = Header {
+            kind: origin.kind(),
             risk: plan.risk(),
             requester: requester.name.clone(),
             requester_uid: requester.uid,
@@ -54,11 +55,11 @@ impl Context {
                 .map(|warning| mask.apply(&text::clipped(&warning, MAX_WARNING_LENGTH))),
             reason: mask.apply(&reason),
         };
-        let preview = page(&about, &reason, &plan, Audience::Requester) + &hold::preview(&origin);
-        let whole_reason = (reason != about.reason).then_some(reason);
+        let preview = page(&header, &reason, &plan, Audience::Requester) + &hold::preview(&origin);
+        let whole_reason = (reason != header.reason).then_some(reason);
         let proposal = Proposal {
             salt: clock::token(32),
-            about,
+            header,
             whole_reason,
             origin,
             plan,
@@ -76,7 +77,7 @@ impl Context {
             .require_room(&mut books)
             .and_then(|()| books.record_for(requester, &event, stored_bytes));
         recorded.inspect_err(|_| self.daemon.store.folder(&txn).discard())?;
-        if proposal.plan.is_unchanged() && !matches!(proposal.origin, Origin::Hold(_)) {
+        if proposal.plan.is_unchanged() && !proposal.header.kind.is_hold() {
             let message = [
                 vec!["the host is already as this plan would leave it".into()],
                 proposal.plan.remarks(),
@@ -187,7 +188,7 @@ impl Context {
     fn proposed(&self, txn: &TxnId, digest: String, proposal: &Proposal) -> Event {
         let Proposal {
             salt,
-            about,
+            header,
             origin,
             plan,
             ..
@@ -208,16 +209,16 @@ impl Context {
         Event::Proposed {
             txn: txn.clone(),
             by: self.caller.person.clone(),
-            reason: about.reason.clone(),
+            reason: header.reason.clone(),
             steps: origin.calls().iter().filter_map(redacted).collect(),
             summary: plan.outline(),
             // The requester can read this row, and what a sealed part touches depends on what they may not read.
             paths: plan.paths(false),
-            risk: about.risk,
+            risk: header.risk,
             digest,
-            undoes: about.undoes.clone(),
-            warning: about.warning.clone(),
-            two_approvers: self.daemon.config.policy.needs_two_approvers(about.risk),
+            undoes: header.undoes.clone(),
+            warning: header.warning.clone(),
+            two_approvers: self.daemon.config.policy.needs_two_approvers(header.risk),
         }
     }
 }
@@ -228,9 +229,9 @@ impl Proposal {
         if !self.plan.is_sealed() {
             return self.preview;
         }
-        let reason = self.whole_reason.as_ref().unwrap_or(&self.about.reason);
+        let reason = self.whole_reason.as_ref().unwrap_or(&self.header.reason);
         page(
-            &self.about,
+            &self.header,
             reason,
             &self.plan.revealed(),
             Audience::Approver,
@@ -239,22 +240,22 @@ impl Proposal {
 
     pub(super) fn masked_preview(&self) -> String {
         page(
-            &self.about,
-            &self.about.reason,
+            &self.header,
+            &self.header.reason,
             &self.plan,
             Audience::Dashboard,
         )
     }
 }
 
-fn page(about: &About, reason: &str, plan: &Plan, audience: Audience) -> String {
+fn page(header: &Header, reason: &str, plan: &Plan, audience: Audience) -> String {
     let warning = |it: &str| {
         format!(
             "Warning, from the requester's guard:\n{QUOTE}{}\n\n",
             text::visible(it)
         )
     };
-    about.warning.as_deref().map(warning).unwrap_or_default() + &plan.preview(reason, audience)
+    header.warning.as_deref().map(warning).unwrap_or_default() + &plan.preview(reason, audience)
 }
 
 /// How long a sealed plan takes to work out depends on files that the requester may not read, such as on whether a

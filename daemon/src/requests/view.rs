@@ -6,7 +6,7 @@ use sysknife_base::{Code, Refusal, Result, text};
 use sysknife_catalogue::privacy::Mask;
 use sysknife_catalogue::{Audience, Host, Rights};
 use sysknife_protocol::{
-    About, DEFAULT_SOCKET, Ending, Listing, Live, Phase, State, Status, Transaction, TxnId,
+    DEFAULT_SOCKET, Ending, Header, Listing, Live, Phase, State, Status, Transaction, TxnId,
 };
 
 use super::{Context, hold};
@@ -29,13 +29,13 @@ impl Context {
                 "check the id with history; only approvers see other users' transactions",
             )
         };
-        let about = self
+        let header = self
             .daemon
             .store
             .folder(txn)
-            .about()
+            .header()
             .map_err(|_| unknown())?;
-        if about.requester_uid != self.caller.person.uid
+        if header.requester_uid != self.caller.person.uid
             && !self.caller.is_approver(&self.daemon.config)
         {
             return Err(unknown());
@@ -88,14 +88,14 @@ impl Context {
             approver: approval.map(|it| it.by.name.clone()),
             method: approval.map(|it| it.method),
             expires_at: match live.as_ref().map(|live| &live.phase) {
-                Some(Phase::Proposed) => about.proposed_at.checked_add(PROPOSAL_LIFE).ok(),
+                Some(Phase::Proposed) => header.proposed_at.checked_add(PROPOSAL_LIFE).ok(),
                 Some(Phase::Approved(approval)) => Some(approval.receipt.expires_at()),
                 Some(Phase::Applied { until, .. }) => Some(*until),
                 _ => None,
             },
             ended_at: ending.as_ref().map(|it| it.at),
             denial: ending.and_then(|it| it.denial),
-            about,
+            header,
             preview: None,
             detail: None,
             result: None,
@@ -105,7 +105,7 @@ impl Context {
     /// Adds what the worker had to say. Results and output are for the requester and root alone.
     pub(super) fn with_outcome(&self, mut transaction: Transaction) -> Result<Transaction> {
         let folder = self.daemon.store.folder(&transaction.txn);
-        let may_see = transaction.about.requester_uid == self.caller.person.uid
+        let may_see = transaction.header.requester_uid == self.caller.person.uid
             || self.caller.is_privileged();
         if let Some(mut outcome) =
             journal::outcome(&folder).filter(|_| may_see && transaction.state.is_final())
@@ -146,7 +146,7 @@ impl Context {
             });
         }
         let (mut proposal, _) = folder.proposal()?;
-        let requester_uid = proposal.about.requester_uid;
+        let requester_uid = proposal.header.requester_uid;
         if requester_uid != self.caller.person.uid {
             proposal
                 .plan
@@ -167,7 +167,7 @@ impl Context {
     pub(super) fn show(&self, txn: &TxnId) -> Result<Transaction> {
         let transaction = self.with_outcome(self.view(txn)?)?;
         let folder = self.daemon.store.folder(txn);
-        let About { requester_uid, .. } = &transaction.about;
+        let Header { requester_uid, .. } = &transaction.header;
         let preview = if folder.is_pruned() {
             PRUNED.into()
         } else if self.caller.is_privileged() {
@@ -190,11 +190,11 @@ impl Context {
         let mut plan = proposal.plan.clone();
         plan.seal_for_onlooker(
             &self.daemon.planning(&self.caller),
-            proposal.about.requester_uid == 0,
+            proposal.header.requester_uid == 0,
         );
         // A held call can have anything in it.
-        let is_partial = plan.is_sealed() || matches!(proposal.origin, Origin::Hold(_));
-        is_partial.then(|| plan.preview(&proposal.about.reason, Audience::Onlooker))
+        let is_partial = plan.is_sealed() || proposal.header.kind.is_hold();
+        is_partial.then(|| plan.preview(&proposal.header.reason, Audience::Onlooker))
     }
 
     /// Oldest first.
@@ -230,7 +230,7 @@ impl Context {
         let now = Timestamp::now();
         let last_moved = |it: &Transaction| match it.state {
             State::Running | State::AwaitingConfirmation => now,
-            _ => it.ended_at.unwrap_or(it.about.proposed_at),
+            _ => it.ended_at.unwrap_or(it.header.proposed_at),
         };
         let recent = self
             .daemon

@@ -5,7 +5,11 @@ use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
 use sysknife_base::text::{visible, word};
 use sysknife_base::{Risk, text::QUOTE};
-use sysknife_protocol::{About, Denial, MAX_RECEIPT_SECONDS, Method, State, Transaction, TxnId};
+use sysknife_protocol::{
+    Denial, Header, Kind, MAX_RECEIPT_SECONDS, Method, State, Transaction, TxnId,
+};
+
+use super::{CHANGED_TOOLS, SUSPECT_TOOLS};
 
 const WAITS: SignedDuration = SignedDuration::from_hours(24);
 /// How long an answer stands, counted from the answer.
@@ -63,6 +67,18 @@ pub(super) fn is_within(span: SignedDuration, start: Timestamp) -> bool {
 }
 
 impl Hold {
+    /// What is held: a call, content, or a server's tool definitions.
+    pub fn kind(&self) -> Kind {
+        let is_about_tools = |rule: &String| rule == CHANGED_TOOLS || rule == SUSPECT_TOOLS;
+        if self.rules.iter().any(is_about_tools) {
+            Kind::HeldTools
+        } else if self.is_content {
+            Kind::HeldContent
+        } else {
+            Kind::HeldCall
+        }
+    }
+
     pub fn state(&self) -> State {
         match &self.answer {
             _ if self.is_covering() => State::Approved,
@@ -138,12 +154,7 @@ impl Hold {
                     word(&self.project)
                 )
             }
-            State::Approved
-                if self
-                    .rules
-                    .iter()
-                    .any(|it| it == super::CHANGED_TOOLS || it == super::SUSPECT_TOOLS) =>
-            {
+            State::Approved if self.kind() == Kind::HeldTools => {
                 "the tools come back at once, or when their proxy starts within 15 minutes".into()
             }
             State::Approved => "the agent may make the same call again, once".into(),
@@ -173,7 +184,8 @@ impl Hold {
             method: approved_at.map(|_| Method::Terminal),
             expires_at: expires_at.ok().filter(|_| !state.is_final()),
             ended_at: self.claim.as_ref().map(|it| it.at),
-            about: About {
+            header: Header {
+                kind: self.kind(),
                 risk: Risk::Medium,
                 requester: user,
                 requester_uid: uid.as_raw(),

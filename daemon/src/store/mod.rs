@@ -2,6 +2,8 @@
 //!
 //! The log says what happened. These folders hold what must stay out of it: file bodies, diffs and program output.
 
+mod upgrade;
+
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -14,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use sysknife_base::{ActionCall, Refusal, Result};
 use sysknife_catalogue::Plan;
-use sysknife_protocol::{About, Ending, State, TxnId};
+use sysknife_protocol::{Ending, Header, Kind, State, TxnId};
 
 use crate::clock;
 use crate::keys::Keys;
@@ -32,8 +34,9 @@ pub struct Proposal {
     /// Keeps the digests in the log from being tested against guesses.
     pub salt: String,
     /// As the log has it.
-    pub about: About,
-    /// The requester's own words, where `about` has them masked.
+    #[serde(rename = "about", deserialize_with = "upgrade::header")]
+    pub header: Header,
+    /// The requester's own words, where `header` has them masked.
     #[serde(default)]
     pub whole_reason: Option<String>,
     pub origin: Origin,
@@ -61,6 +64,15 @@ pub enum Origin {
 }
 
 impl Origin {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Calls(_) => Kind::Plan,
+            Self::Read(_) => Kind::Read,
+            Self::Undo(_) => Kind::Undo,
+            Self::Hold(_) => Kind::HeldCall,
+        }
+    }
+
     pub fn calls(&self) -> &[ActionCall] {
         match self {
             Self::Calls(calls) => calls,
@@ -147,8 +159,8 @@ impl Store {
             write_whole(&folder.path(PROPOSAL), &bytes, 0o600)?;
             write_whole(&folder.path(PREVIEW), proposal.preview.as_bytes(), 0o600)?;
             write_whole(
-                &folder.path(ABOUT),
-                &serde_json::to_vec(&proposal.about)?,
+                &folder.path(HEADER),
+                &serde_json::to_vec(&proposal.header)?,
                 0o600,
             )?;
             File::open(self.root.join("transactions"))?.sync_all()?;
@@ -188,9 +200,9 @@ impl Store {
     fn file_undo(&self, ending: &Ending) -> Result<()> {
         let undoes = self
             .folder(&ending.txn)
-            .about()
+            .header()
             .ok()
-            .and_then(|about| about.undoes);
+            .and_then(|header| header.undoes);
         let Some(original) = undoes
             .filter(|_| ending.state == State::Succeeded)
             .map(|txn| self.folder(&txn))
@@ -231,7 +243,7 @@ impl Store {
     }
 }
 
-const ABOUT: &str = "about.json";
+const HEADER: &str = "about.json";
 const PROPOSAL: &str = "proposal.json";
 const PREVIEW: &str = "preview.txt";
 const ENDING: &str = "ending.json";
@@ -248,8 +260,9 @@ impl Folder {
         self.0.join(name)
     }
 
-    pub fn about(&self) -> Result<About> {
-        self.load(ABOUT)
+    pub fn header(&self) -> Result<Header> {
+        self.load(HEADER)
+            .map(|upgrade::StoredHeader(header)| header)
     }
 
     pub fn undone(&self) -> Option<Undone> {
@@ -333,7 +346,7 @@ impl Folder {
             // First, so that half of the copies are never taken for all of them.
             let _ = fs::remove_file(self.path(PROPOSAL));
             for entry in self.0.read_dir().into_iter().flatten().flatten() {
-                if ![ABOUT, ENDING, UNDONE]
+                if ![HEADER, ENDING, UNDONE]
                     .iter()
                     .any(|kept| entry.file_name() == *kept)
                 {

@@ -40,10 +40,10 @@ fn key_id(ring: &Keyring) -> Vec<u8> {
 impl Checkpoint {
     /// It carries the handovers, so that it can be checked against a log that was cut before one.
     pub(crate) fn signed(&self, ring: &Keyring, key: &SecretKey) -> String {
-        let handovers = ring.handovers.iter().map(|it| {
+        let handovers = ring.handovers.iter().map(|handover| {
             format!(
                 "key {} {} {} {} {}\n",
-                it.seq, it.prev, it.by, it.key, it.sig
+                handover.seq, handover.prev, handover.by, handover.key, handover.sig
             )
         });
         let text = format!(
@@ -69,8 +69,8 @@ impl Checkpoint {
             .trim_start_matches('\u{feff}')
             .lines()
             .map(str::trim)
-            .filter(|it| !it.is_empty());
-        let (signatures, text): (Vec<_>, Vec<_>) = lines.partition(|it| it.starts_with("— "));
+            .filter(|line| !line.is_empty());
+        let (signatures, text): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with("— "));
         let ([name, size, root, handovers @ ..], [_, ..]) = (&text[..], &signatures[..]) else {
             return Err(CheckpointError::Malformed);
         };
@@ -82,7 +82,7 @@ impl Checkpoint {
                 },
                 handovers
                     .iter()
-                    .map(|it| handover(it))
+                    .map(|line| handover(line))
                     .collect::<Option<Vec<_>>>()?,
             ))
         };
@@ -96,11 +96,11 @@ impl Checkpoint {
         let is_ours = |line: &&str| {
             let bytes = line
                 .strip_prefix(&format!("— {name} "))
-                .and_then(|it| BASE64.decode(it).ok())
+                .and_then(|encoded| BASE64.decode(encoded).ok())
                 .unwrap_or_default();
-            bytes.strip_prefix(&key_id(&ring)[..]).is_some_and(|it| {
+            bytes.strip_prefix(&key_id(&ring)[..]).is_some_and(|signature| {
                 ring.current
-                    .signed(message.as_bytes(), BASE64.encode(it).as_bytes())
+                    .signed(message.as_bytes(), BASE64.encode(signature).as_bytes())
             })
         };
         if signatures.iter().any(is_ours) {

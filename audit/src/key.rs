@@ -95,7 +95,7 @@ impl PublicKey {
         let signature = BASE64
             .decode(base64)
             .ok()
-            .and_then(|it| Signature::from_slice(&it).ok());
-        signature.is_some_and(|it| self.0.verify_strict(message, &it).is_ok())
+            .and_then(|bytes| Signature::from_slice(&bytes).ok());
+        signature.is_some_and(|signature| self.0.verify_strict(message, &signature).is_ok())
     }
 }

@@ -22,7 +22,7 @@ pub fn read_from(
     let all = segments(log)?;
     let start = all
         .iter()
-        .rposition(|it| segments::first_seq(it).is_some_and(|seq| seq <= first))
+        .rposition(|path| segments::first_seq(path).is_some_and(|seq| seq <= first))
         .unwrap_or(0);
     let mut line = Vec::new();
     let mut is_reached = first == 0;
@@ -32,7 +32,7 @@ pub fn read_from(
             approach(&mut reader, first)?;
         }
         while next_line(&mut reader, &mut line)? {
-            is_reached = is_reached || seq_of(&line).is_some_and(|it| it >= first);
+            is_reached = is_reached || seq_of(&line).is_some_and(|seq| seq >= first);
             if is_reached && !visit(&line)? {
                 return Ok(());
             }
@@ -49,7 +49,7 @@ fn approach(reader: &mut BufReader<File>, first: u64) -> io::Result<()> {
     while high.saturating_sub(low) > NEAR_BYTES {
         let middle = low.midpoint(high);
         let start = reader.seek(SeekFrom::Start(middle))? + reader.skip_until(b'\n')? as u64;
-        match next_line(reader, &mut line)? && seq_of(&line).is_some_and(|it| it <= first) {
+        match next_line(reader, &mut line)? && seq_of(&line).is_some_and(|seq| seq <= first) {
             true => low = start,
             false => high = middle,
         }
@@ -67,7 +67,7 @@ fn next_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> 
 }
 
 pub fn seq_of(line: &[u8]) -> Option<u64> {
-    Row::<IgnoredAny>::of(line).map(|it| it.seq)
+    Row::<IgnoredAny>::of(line).map(|row| row.seq)
 }
 
 /// As [`read_from`], but from the start of any copy, and with a last line that is not whole.
@@ -112,5 +112,5 @@ pub fn preamble(keys: Vec<Handover>) -> String {
 pub fn keys_in_preamble(line: &[u8]) -> Option<Vec<Handover>> {
     serde_json::from_slice::<Preamble>(line)
         .ok()
-        .map(|it| it.keys)
+        .map(|preamble| preamble.keys)
 }

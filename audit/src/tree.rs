@@ -33,10 +33,10 @@ impl Tree {
     pub fn resume(size: u64, peaks: &[String]) -> Option<Self> {
         let peaks: Option<Vec<Hash>> = peaks
             .iter()
-            .map(|it| hex::decode(it).ok()?.try_into().ok())
+            .map(|peak| hex::decode(peak).ok()?.try_into().ok())
             .collect();
         peaks
-            .filter(|it| it.len() == size.count_ones() as usize)
+            .filter(|peaks| peaks.len() == size.count_ones() as usize)
             .map(|peaks| Self { size, peaks })
     }
 

@@ -115,7 +115,7 @@ impl Verifier {
     }
 
     pub fn with_checkpoints(self, mut waiting: Vec<Checkpoint>) -> Self {
-        waiting.sort_by_key(|it| std::cmp::Reverse(it.size));
+        waiting.sort_by_key(|checkpoint| std::cmp::Reverse(checkpoint.size));
         Self { waiting, ..self }
     }
 
@@ -148,7 +148,7 @@ impl Verifier {
         } else {
             Standing::Cut
         };
-        let good = damage.as_ref().map_or(self.next_seq, |it| it.seq);
+        let good = damage.as_ref().map_or(self.next_seq, |damage| damage.seq);
         if damage.is_none() && !self.is_partial && self.archived < first_seq {
             damage = Some(Damage {
                 seq: self.archived,
@@ -159,9 +159,9 @@ impl Verifier {
         }
         let rows = damage
             .as_ref()
-            .map_or(good, |it| it.seq)
+            .map_or(good, |damage| damage.seq)
             .saturating_sub(first_seq);
-        let unreached = self.waiting.drain(..).rev().map(|it| (it.size, beyond));
+        let unreached = self.waiting.drain(..).rev().map(|checkpoint| (checkpoint.size, beyond));
         Report {
             first_seq,
             rows,
@@ -228,7 +228,7 @@ impl Verifier {
             self.next_seq + 1,
             self.archived.max(archived),
         );
-        self.tree.iter_mut().for_each(|it| it.push(self.last_hash));
+        self.tree.iter_mut().for_each(|tree| tree.push(self.last_hash));
         self.check_checkpoints();
         self.unvouched.extend_from_slice(line);
         self.unvouched.push(b'\n');
@@ -283,7 +283,7 @@ impl Verifier {
     }
 
     fn check_checkpoints(&mut self) {
-        while let Some(checkpoint) = self.waiting.pop_if(|it| it.size <= self.next_seq) {
+        while let Some(checkpoint) = self.waiting.pop_if(|checkpoint| checkpoint.size <= self.next_seq) {
             let standing = match self
                 .tree
                 .as_ref()

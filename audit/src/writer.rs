@@ -73,7 +73,7 @@ impl Writer {
                 .unwrap_or_default(),
         );
         let first_key = head
-            .and_then(|it| PublicKey::from_base64(&it.keys.first()?.by))
+            .and_then(|row| PublicKey::from_base64(&row.keys.first()?.by))
             .unwrap_or(writer.key.public());
         let mut chain = Verifier::new(&first_key).partial(true);
         let _ = whole
@@ -146,7 +146,7 @@ impl Writer {
         };
         segment
             .len_now()?
-            .filter(|it| *it > segment.len)
+            .filter(|len| *len > segment.len)
             .map_or(Ok(false), |len| self.go_on_from(len))
     }
 
@@ -162,7 +162,7 @@ impl Writer {
             v: line::FORMAT,
             seq,
             ..
-        }) = row.and_then(|it| serde_json::from_slice(it).ok())
+        }) = row.and_then(|row| serde_json::from_slice(row).ok())
         else {
             return Ok(false);
         };
@@ -270,7 +270,7 @@ impl Writer {
         self.start(time, event, Some(first_kept))?;
         let old = segments::in_folder(&self.folder)?
             .into_iter()
-            .filter(|it| segments::first_seq(it).is_some_and(|it| it < first_kept));
+            .filter(|path| segments::first_seq(path).is_some_and(|seq| seq < first_kept));
         old.into_iter().try_for_each(fs::remove_file)
     }
 
@@ -383,7 +383,7 @@ impl Writer {
     fn advance(&mut self, line: &[u8], hash: Hash) -> u64 {
         self.next_seq += 1;
         self.last_hash = hash;
-        self.tree.iter_mut().for_each(|it| it.push(hash));
+        self.tree.iter_mut().for_each(|tree| tree.push(hash));
         line.len() as u64
     }
 }

@@ -37,8 +37,8 @@ impl Log {
     }
 
     fn prev(&self) -> String {
-        self.0.last().map_or("0".repeat(64), |it| {
-            hex::encode(Sha256::digest(format!("\0{it}")))
+        self.0.last().map_or("0".repeat(64), |line| {
+            hex::encode(Sha256::digest(format!("\0{line}")))
         })
     }
 
@@ -58,7 +58,7 @@ impl Log {
 
     /// To key 2, at the next row, but for `changes`.
     fn handover(&self, signer: u8, changes: Value) -> Value {
-        let [by, to] = [FIRST, 2].map(|it| BASE64.encode(key(it).verifying_key()));
+        let [by, to] = [FIRST, 2].map(|seed| BASE64.encode(key(seed).verifying_key()));
         let mut it = json!({"seq": self.0.len(), "prev": self.prev(), "by": by, "key": to});
         it.as_object_mut()
             .unwrap()
@@ -159,7 +159,7 @@ fn a_forged_row_stops_the_reading_within_one_batch() {
     let goes_on = log
         .0
         .iter()
-        .map(|it| verifier.push::<String>(it.as_bytes(), &mut |_| Ok(())));
+        .map(|line| verifier.push::<String>(line.as_bytes(), &mut |_| Ok(())));
     assert_eq!(goes_on.collect::<Vec<_>>(), [true, false]);
 }
 

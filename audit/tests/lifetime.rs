@@ -38,7 +38,7 @@ fn note(writer: &Writer) -> String {
 fn verify(log: &Path, key: &PublicKey, notes: &[&str]) -> Report {
     let checkpoints = notes
         .iter()
-        .map(|it| Checkpoint::open(it, key).unwrap())
+        .map(|note| Checkpoint::open(note, key).unwrap())
         .collect();
     let mut verifier = Verifier::new(key).with_checkpoints(checkpoints);
     each_line(

@@ -168,7 +168,7 @@ impl TransactionLog {
             .ledger
             .get(txn)
             .and_then(Live::approval)
-            .map(|it| it.receipt.id.clone())
+            .map(|approval| approval.receipt.id.clone())
             .unwrap_or_default();
         self.record(&Event::Started {
             txn: txn.clone(),
@@ -239,8 +239,8 @@ impl TransactionLog {
             .require_untouched()
             .and_then(|()| self.writer.checkpoint());
         checkpoint
-            .and_then(|it| {
-                it.ok_or(std::io::Error::other(
+            .and_then(|note| {
+                note.ok_or(std::io::Error::other(
                     "its files differ from what was written",
                 ))
             })

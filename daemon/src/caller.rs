@@ -114,7 +114,7 @@ impl Caller {
     pub fn at_terminal(&self) -> Option<Process> {
         let process = self
             .process
-            .filter(|it| stat_field(it.pid, START_TIME) == Some(it.start_time))?;
+            .filter(|process| stat_field(process.pid, START_TIME) == Some(process.start_time))?;
         let input = fs::read_link(format!("/proc/{}/fd/0", process.pid)).unwrap_or_default();
         let reads_one = ["/dev/pts/", "/dev/tty"]
             .iter()
@@ -152,7 +152,7 @@ impl Caller {
         };
         let came_by_ssh = |pid| {
             proc_text(pid, "environ")
-                .is_some_and(|all| all.split('\0').any(|it| it.starts_with("SSH_CONNECTION=")))
+                .is_some_and(|all| all.split('\0').any(|variable| variable.starts_with("SSH_CONNECTION=")))
         };
         match self
             .lineage()

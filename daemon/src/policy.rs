@@ -212,7 +212,7 @@ mod tests {
     #[test]
     fn two_approvers_are_needed_only_above_the_chosen_risk() {
         let needs = |text| {
-            [Risk::Low, Risk::Medium, Risk::High].map(|it| policy(text).needs_two_approvers(it))
+            [Risk::Low, Risk::Medium, Risk::High].map(|risk| policy(text).needs_two_approvers(risk))
         };
         assert_eq!(
             needs("two_approvers_above = 'medium'"),

@@ -28,7 +28,7 @@ impl Reserve {
     pub fn refill(&self) {
         let grow = || {
             let file = self.open()?;
-            let free = statvfs(&self.0).map(|it| it.f_bavail * it.f_frsize)?;
+            let free = statvfs(&self.0).map(|disk| disk.f_bavail * disk.f_frsize)?;
             let wanted = BYTES.min((free + self.bytes()) / 4);
             if wanted > self.bytes() {
                 fallocate(&file, FallocateFlags::empty(), 0, wanted)?;

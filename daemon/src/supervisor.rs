@@ -38,8 +38,8 @@ pub fn reattach(daemon: &Arc<Daemon>) {
         .books()
         .ledger()
         .live()
-        .filter(|it| has_started(it.state()))
-        .map(|it| it.txn.clone())
+        .filter(|live| has_started(live.state()))
+        .map(|live| live.txn.clone())
         .collect();
     let turn = Arc::clone(&daemon.turn)
         .try_lock_owned()

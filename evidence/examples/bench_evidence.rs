@@ -46,7 +46,7 @@ impl Host {
             match self
                 .writer
                 .segment_bytes()
-                .is_none_or(|it| it >= SEGMENT_BYTES)
+                .is_none_or(|bytes| bytes >= SEGMENT_BYTES)
             {
                 true => self
                     .writer
@@ -63,7 +63,7 @@ impl Host {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let [programs, socket] = [1, 2].map(|it| std::env::args().nth(it).expect("two folders"));
+    let [programs, socket] = [1, 2].map(|position| std::env::args().nth(position).expect("two folders"));
     let mut host = Host::new();
     for rows in [100_000, 1_000_000] {
         host.grow_by(rows - host.writer.rows());
@@ -179,15 +179,15 @@ async fn shipping(socket: &str) {
     };
     sql(SCHEMA);
     sql(&(0..HOSTS)
-        .map(|it| format!("create role host{it} login in role sysknife_shipper;"))
+        .map(|number| format!("create role host{number} login in role sysknife_shipper;"))
         .collect::<String>());
 
     let mut hosts: Vec<_> = (0..HOSTS).map(|_| Host::new()).collect();
     for rows in [1000, 10] {
-        hosts.iter_mut().for_each(|it| it.grow_by(rows));
+        hosts.iter_mut().for_each(|host| host.grow_by(rows));
         let notes: Vec<_> = hosts
             .iter()
-            .map(|it| it.writer.checkpoint().unwrap().unwrap())
+            .map(|host| host.writer.checkpoint().unwrap().unwrap())
             .collect();
         let start = Instant::now();
         let ship = async |at: usize| {

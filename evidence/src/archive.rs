@@ -28,14 +28,14 @@ pub async fn before(client: &Client, time: Timestamp, folder: &Path) -> Result<V
     let mut segments = sysknife_audit::segments(&log).map_err(refusal)?;
     let starts: Vec<_> = segments
         .iter()
-        .map(|it| start(it))
+        .map(|segment| start(segment))
         .collect::<io::Result<_>>()
         .map_err(refusal)?;
-    let can_be_first = |start: &Option<(u64, Timestamp)>| start.is_some_and(|it| it.1 <= time);
+    let can_be_first = |start: &Option<(u64, Timestamp)>| start.is_some_and(|start| start.1 <= time);
     let Some((count, Some((first_kept, _)))) = starts
         .iter()
         .rposition(can_be_first)
-        .filter(|it| *it > 0)
+        .filter(|position| *position > 0)
         .map(|at| (at, starts[at]))
     else {
         return Ok(Vec::new());
@@ -43,7 +43,7 @@ pub async fn before(client: &Client, time: Timestamp, folder: &Path) -> Result<V
     segments.truncate(count);
     let copies = segments
         .iter()
-        .map(|it| copy(it, folder))
+        .map(|segment| copy(segment, folder))
         .collect::<io::Result<_>>()
         .map_err(refusal)?;
     client
@@ -57,8 +57,8 @@ fn start(segment: &Path) -> io::Result<Option<(u64, Timestamp)>> {
     let mut found = None;
     sysknife_audit::each_line(segment, |line| {
         found = Row::<IgnoredAny>::of(line)
-            .filter(|it| it.tree.is_some())
-            .map(|it| (it.seq, it.time));
+            .filter(|row| row.tree.is_some())
+            .map(|row| (row.seq, row.time));
         Ok(false)
     })?;
     Ok(found)
@@ -84,6 +84,6 @@ fn copy(segment: &Path, folder: &Path) -> io::Result<PathBuf> {
     }
     [&*target, folder]
         .into_iter()
-        .try_for_each(|it| File::open(it)?.sync_all())?;
+        .try_for_each(|path| File::open(path)?.sync_all())?;
     Ok(target)
 }

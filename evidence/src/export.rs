@@ -87,7 +87,7 @@ impl<W: Write> Export<W> {
         row.event["host"]
             .as_str()
             .into_iter()
-            .for_each(|it| self.host = it.into());
+            .for_each(|host| self.host = host.into());
         if self.period.has_ended(row.time) {
             return Ok(false);
         }
@@ -100,15 +100,15 @@ impl<W: Write> Export<W> {
             return Ok(true);
         }
         let keys =
-            Some(std::mem::take(&mut self.keys)).filter(|it| !it.is_empty() && row.keys.is_empty());
+            Some(std::mem::take(&mut self.keys)).filter(|keys| !keys.is_empty() && row.keys.is_empty());
         self.has_begun = true;
         match self.format {
             Format::Jsonl => {
                 keys.into_iter()
-                    .try_for_each(|it| writeln!(self.out, "{}", sysknife_audit::preamble(it)))?;
+                    .try_for_each(|keys| writeln!(self.out, "{}", sysknife_audit::preamble(keys)))?;
                 self.out.write_all(&[line, b"\n"].concat())?;
             }
-            Format::Csv => self.csv(fields(&row).map(|it| cell(&it)))?,
+            Format::Csv => self.csv(fields(&row).map(|field| cell(&field)))?,
             Format::Cef => writeln!(self.out, "{}", cef(&row, &self.host))?,
         }
         Ok(true)
@@ -121,7 +121,7 @@ impl<W: Write> Export<W> {
             .from_writer(Vec::new());
         writer.write_record(record)?;
         self.out
-            .write_all(&writer.into_inner().map_err(|it| it.into_error())?)
+            .write_all(&writer.into_inner().map_err(|error| error.into_error())?)
     }
 }
 
@@ -142,13 +142,13 @@ fn fields(
     let first = |pointers: &[&str]| {
         pointers
             .iter()
-            .find_map(|it| event.pointer(it))
+            .find_map(|pointer| event.pointer(pointer))
             .map(text)
             .unwrap_or_default()
     };
     let actions = event["steps"]
         .as_array()
-        .map(|steps| text(&steps.iter().map(|it| it["action"].clone()).collect()));
+        .map(|steps| text(&steps.iter().map(|step| step["action"].clone()).collect()));
     let mut detail = first(&["/summary", "/message", "/cause", "/call/args", "/command"]);
     if let Some(left) = event.get("left") {
         detail = format!("{detail} | left: {}", text(left));
@@ -213,12 +213,12 @@ fn cef(row: &Row<Value>, host: &str) -> String {
         ("msg", detail),
     ]);
     let mut pairs: Vec<_> = usual
-        .filter(|it| !it.1.is_empty())
+        .filter(|pair| !pair.1.is_empty())
         .map(|(key, value)| format!("{key}={}", escaped(&value, '=')))
         .collect();
     let custom = (1..)
         .zip([("txn", txn), ("method", method), ("risk", risk)])
-        .filter(|(_, it)| !it.1.is_empty());
+        .filter(|(_, pair)| !pair.1.is_empty());
     pairs.extend(
         custom.map(|(n, (label, value))| {
             format!("cs{n}Label={label} cs{n}={}", escaped(&value, '='))

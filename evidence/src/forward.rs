@@ -37,9 +37,9 @@ pub async fn run(client: &Client, state: Option<&Path>, mut out: impl Write) -> 
         ..
     } = client.call(&Request::Status).await?;
     let saved =
-        state.and_then(|it| serde_json::from_slice::<Position>(&std::fs::read(it).ok()?).ok());
+        state.and_then(|path| serde_json::from_slice::<Position>(&std::fs::read(path).ok()?).ok());
     let mut position = saved
-        .filter(|it| it.key == key && it.next <= log_rows)
+        .filter(|saved| saved.key == key && saved.next <= log_rows)
         .unwrap_or(Position { key, next: 0 });
     let mut vouched: Option<(u64, Instant)> = None;
     loop {
@@ -50,12 +50,12 @@ pub async fn run(client: &Client, state: Option<&Path>, mut out: impl Write) -> 
         if !lines.is_empty() {
             lines
                 .iter()
-                .try_for_each(|it| write_in_parts(it, &mut out))
+                .try_for_each(|line| write_in_parts(line, &mut out))
                 .and_then(|()| out.flush())
                 .map_err(failed)?;
             position.next = next;
             state
-                .map_or(Ok(()), |it| save(it, &position))
+                .map_or(Ok(()), |path| save(path, &position))
                 .map_err(failed)?;
             continue;
         }

@@ -25,11 +25,11 @@ pub struct Period {
 
 impl Period {
     fn has_begun(&self, time: Timestamp) -> bool {
-        self.since.is_none_or(|it| time >= it)
+        self.since.is_none_or(|since| time >= since)
     }
 
     fn has_ended(&self, time: Timestamp) -> bool {
-        self.until.is_some_and(|it| time >= it)
+        self.until.is_some_and(|until| time >= until)
     }
 
     fn contains(&self, time: Timestamp) -> bool {

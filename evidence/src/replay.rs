@@ -109,7 +109,7 @@ impl Replay {
             .each_line(|line| self.push(line, &mut observe))
             .await?;
         Some(self.finish())
-            .filter(|it| it.rows > 0 || it.status == Status::Broken)
+            .filter(|verdict| verdict.rows > 0 || verdict.status == Status::Broken)
             .ok_or_else(|| {
                 Refusal::invalid(
                     "the log holds no rows",
@@ -170,9 +170,9 @@ impl Replay {
             } else {
                 Status::Intact
             },
-            is_gap: damage.as_ref().is_some_and(|it| it.is_gap()),
+            is_gap: damage.as_ref().is_some_and(|damage| damage.is_gap()),
             is_fork: checkpoint == Some(Standing::Rewritten)
-                || damage.is_some_and(|it| it.is_fork()),
+                || damage.is_some_and(|damage| damage.is_fork()),
             unreplayed: self.rules.unreplayed,
             unchecked_signatures: self.rules.unchecked_signatures,
             status,
@@ -197,7 +197,7 @@ impl Rules {
                 (self.ledger, *knows_all) = (StateMachine::default(), true)
             }
             Event::Proposed { .. } => {}
-            event if !*knows_all && event.txn().is_some_and(|it| self.ledger.get(it).is_none()) => {
+            event if !*knows_all && event.txn().is_some_and(|txn| self.ledger.get(txn).is_none()) => {
                 self.unreplayed += 1;
                 return Ok(());
             }
@@ -243,7 +243,7 @@ impl Rules {
         match self
             .approvers
             .as_ref()
-            .map(|it| statement.signer(&signed.signature, it, time, |_| {}))
+            .map(|approvers| statement.signer(&signed.signature, approvers, time, |_| {}))
         {
             None => self.unchecked_signatures += 1,
             Some(Ok(Some(principal))) if account(&principal) == by.name => {

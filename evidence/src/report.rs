@@ -17,15 +17,15 @@ pub struct Basis {
 }
 
 pub fn page(mut summary: Summary, verdict: &Verdict, basis: &Basis) -> String {
-    let is_verified = |it: &Note| verdict.first_bad_seq.is_none_or(|bad| it.seq < bad);
+    let is_verified = |note: &Note| verdict.first_bad_seq.is_none_or(|bad| note.seq < bad);
     [&mut summary.refusals, &mut summary.upkeep]
         .into_iter()
-        .for_each(|it| it.retain(is_verified));
+        .for_each(|notes| notes.retain(is_verified));
     let changes = summary.take_changes(verdict.first_bad_seq);
     let count = |states: &[State]| {
         changes
             .iter()
-            .filter(|it| states.contains(&it.state))
+            .filter(|change| states.contains(&change.state))
             .count()
     };
     let title = format!(
@@ -135,7 +135,7 @@ fn notes(notes: &[Note]) -> Markup {
         ["Time", "User", "What"],
         notes
             .iter()
-            .map(|it| [when(it.time), it.by.clone(), it.what.clone()]),
+            .map(|note| [when(note.time), note.by.clone(), note.what.clone()]),
     )
 }
 

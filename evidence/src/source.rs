@@ -20,7 +20,7 @@ impl Source<'_> {
         let client = match self {
             Self::Files(log) => {
                 return sysknife_audit::each_line(log, |line| Ok(visit(line)))
-                    .map_err(|it| unreadable(log, &it));
+                    .map_err(|error| unreadable(log, &error));
             }
             Self::Daemon(client) => client,
         };
@@ -30,7 +30,7 @@ impl Source<'_> {
             let Rows {
                 lines, next, total, ..
             } = rows(client, from).await?;
-            if !lines.iter().all(|it| visit(it.as_bytes()))
+            if !lines.iter().all(|line| visit(line.as_bytes()))
                 || next >= *end.get_or_insert(total)
                 || next <= from
             {
@@ -43,7 +43,7 @@ impl Source<'_> {
     /// Some lines from that row on, and the row after them. No lines at the end.
     pub async fn page(&self, from: u64) -> Result<(Vec<String>, u64)> {
         let log = match self {
-            Self::Daemon(client) => return rows(client, from).await.map(|it| (it.lines, it.next)),
+            Self::Daemon(client) => return rows(client, from).await.map(|page| (page.lines, page.next)),
             Self::Files(log) => log,
         };
         let mut lines = Vec::new();
@@ -55,15 +55,15 @@ impl Source<'_> {
         });
         let next = lines
             .last()
-            .and_then(|it| sysknife_audit::seq_of(it.as_bytes()))
-            .map_or(from, |it| it + 1);
+            .and_then(|line| sysknife_audit::seq_of(line.as_bytes()))
+            .map_or(from, |seq| seq + 1);
         read.map(|()| (lines, next))
-            .map_err(|it| unreadable(log, &it))
+            .map_err(|error| unreadable(log, &error))
     }
 }
 
 async fn rows(client: &Client, from: u64) -> Result<Rows> {
-    Some(client.call::<Rows>(&Request::Rows { from }).await?).filter(|it| it.is_whole).ok_or_else(|| {
+    Some(client.call::<Rows>(&Request::Rows { from }).await?).filter(|page| page.is_whole).ok_or_else(|| {
         Refusal::forbidden(
             "this user may not read the whole log",
             "name a copy of the folder `audit`, run this as root, or join the group sysknife-auditors",

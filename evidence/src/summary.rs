@@ -114,8 +114,8 @@ impl Summary {
                 format!("Archived the rows before {rows}"),
             ),
             Event::DaemonStarted { version, torn_row } => {
-                let torn = torn_row.map_or(String::new(), |it| {
-                    format!(", and moved a half-written row to {it}")
+                let torn = torn_row.map_or(String::new(), |file| {
+                    format!(", and moved a half-written row to {file}")
                 });
                 note(
                     &mut self.upkeep,
@@ -161,7 +161,7 @@ impl Summary {
     }
 
     fn advance(&mut self, seq: u64, time: Timestamp, event: Event) {
-        let Some(mut change) = event.txn().and_then(|it| self.open.remove(it)) else {
+        let Some(mut change) = event.txn().and_then(|txn| self.open.remove(txn)) else {
             return;
         };
         let (state, decision) = match event {
@@ -220,8 +220,8 @@ impl Summary {
             .drain(..)
             .chain(std::mem::take(&mut self.open).into_values())
             .collect();
-        all.retain(|it| first_bad.is_none_or(|bad| it.seq < bad));
-        all.sort_by_key(|it| it.proposed_at);
+        all.retain(|change| first_bad.is_none_or(|bad| change.seq < bad));
+        all.sort_by_key(|change| change.proposed_at);
         all
     }
 }

@@ -29,9 +29,9 @@ impl Host {
         let folder = TempDir::new().unwrap();
         let mut writer =
             Writer::open::<Value>(folder.path(), self.key.clone(), |_| Ok(())).unwrap();
-        events.iter().for_each(|it| {
+        events.iter().for_each(|event| {
             _ = writer
-                .append(NOW.parse().unwrap(), it, Durability::Written)
+                .append(NOW.parse().unwrap(), event, Durability::Written)
                 .unwrap()
         });
         (
@@ -42,7 +42,7 @@ impl Host {
 
     /// Of `events` from the row `first` on, against a checkpoint of the `earlier` ones.
     fn verdict(&self, events: &[Value], first: usize, earlier: Option<&[Value]>) -> Value {
-        let checkpoints = earlier.map(|it| self.write(it).1).into_iter().collect();
+        let checkpoints = earlier.map(|events| self.write(events).1).into_iter().collect();
         let key = self.key.public();
         let approvers = self.approvers.clone();
         let mut replay = Replay::new(Expected {
@@ -185,7 +185,7 @@ fn a_signed_approval_is_its_signers_and_is_good_once() {
         );
     }
     let [key, signature] =
-        ["key.pub", "message.sig"].map(|it| fs::read_to_string(folder.path().join(it)).unwrap());
+        ["key.pub", "message.sig"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
     let story = |kind: &str, name: &str| {
         let mut proposal = proposed("a");
         proposal["two_approvers"] = (kind == "endorsed").into();

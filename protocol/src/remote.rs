@@ -117,10 +117,10 @@ pub(crate) fn locate(answer: &mut Value, host: &str) {
         .and_then(Value::as_array_mut)
         .into_iter()
         .flatten()
-        .for_each(|it| locate(it, host));
+        .for_each(|transaction| locate(transaction, host));
     let Some(txn) = answer["txn"]
         .as_str()
-        .and_then(|it| it.parse::<TxnId>().ok())
+        .and_then(|id| id.parse::<TxnId>().ok())
     else {
         return;
     };
@@ -130,7 +130,7 @@ pub(crate) fn locate(answer: &mut Value, host: &str) {
             let ours = format!("sysknife {verb} {txn} --host {host}");
             answer["hint"] = answer["hint"]
                 .as_str()
-                .map(|it| it.replace(&theirs, &ours))
+                .map(|hint| hint.replace(&theirs, &ours))
                 .into();
             answer[field] = ours.into();
         }

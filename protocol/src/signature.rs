@@ -77,7 +77,7 @@ impl Statement<'_> {
             .lines()
             .collect();
         let [signers, signature, message] =
-            [lines.join("\n") + "\n", signature.into(), self.to_string()].map(|it| sealed(&it));
+            [lines.join("\n") + "\n", signature.into(), self.to_string()].map(|text| sealed(&text));
         let signers = signers?;
         let signature = signature?;
         let message = message?;
@@ -104,7 +104,7 @@ impl Statement<'_> {
         let Some(principal) = principals
             .lines()
             .next()
-            .and_then(|it| it.split(',').next())
+            .and_then(|line| line.split(',').next())
         else {
             return Ok(None);
         };

@@ -186,7 +186,7 @@ impl StateMachine {
         match transition.0 {
             Effect::Nothing => {}
             Effect::Load(live) => {
-                self.live = live.into_iter().map(|it| (it.txn.clone(), it)).collect()
+                self.live = live.into_iter().map(|live| (live.txn.clone(), live)).collect()
             }
             Effect::Set(live) => drop(self.live.insert(live.txn.clone(), live)),
             Effect::End(ending) => return self.live.remove(&ending.txn).map(|_| ending),
@@ -454,7 +454,7 @@ fn ensure_fits(
 ) -> Result<(), Violation> {
     if method == Method::SshKey {
         return ensure(
-            signed.is_some_and(|it| time.as_second() <= it.expires.as_second()),
+            signed.is_some_and(|signed| time.as_second() <= signed.expires.as_second()),
             "it has no signature, or one that has expired",
         );
     }

@@ -35,9 +35,9 @@ fn a_signature_names_its_signer_only_for_the_statement_that_was_signed() {
     keygen(&["-t", "ed25519", "-N", "", "-f", "key"]);
     keygen(&["-Y", "sign", "-n", NAMESPACE, "-f", "key", "message"]);
     let [key, signature] =
-        ["key.pub", "message.sig"].map(|it| fs::read_to_string(folder.path().join(it)).unwrap());
-    let signer = |it: &Statement| {
-        it.signer(
+        ["key.pub", "message.sig"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
+    let signer = |statement: &Statement| {
+        statement.signer(
             &signature,
             &format!("ann@laptop {key}"),
             Timestamp::now(),

@@ -139,7 +139,7 @@ proptest! {
                 (Event::Approved { signed: None, txn, by, method, receipt, .. }, _) => {
                     prop_assert!(by.uid != REQUESTER || matches!(method, Method::Polkit | Method::Terminal));
                     prop_assert!(receipt.seconds <= 900);
-                    prop_assert_eq!(before.get(txn).map(|it| it.state()), Some(State::Proposed));
+                    prop_assert_eq!(before.get(txn).map(|live| live.state()), Some(State::Proposed));
                     unspent.insert(txn.to_string(), receipt.clone());
                 }
                 (Event::Started { txn, .. }, _) => drop(unspent.remove(&txn.to_string())),

@@ -122,8 +122,8 @@ impl<'p> Place<'p> {
         let disinherit = |made: &File| {
             let mut inherited = attributes(made)?
                 .into_keys()
-                .filter(|it| !is_new && ACLS.contains(&&**it));
-            inherited.try_for_each(|it| made.remove_xattr(it))
+                .filter(|name| !is_new && ACLS.contains(&&**name));
+            inherited.try_for_each(|name| made.remove_xattr(name))
         };
         let [was_folder, is_folder] =
             [before, after].map(|node| matches!(node, Node::Directory { .. }));
@@ -366,7 +366,7 @@ mod tests {
     fn a_folder_that_is_swapped_in_does_not_get_the_mode_meant_for_another() {
         let scratch = tempfile::tempdir().unwrap();
         let [shown, private] =
-            ["shown", "private"].map(|it| scratch.path().canonicalize().unwrap().join(it));
+            ["shown", "private"].map(|name| scratch.path().canonicalize().unwrap().join(name));
         for (folder, mode) in [(&shown, 0o755), (&private, 0o700)] {
             fs::create_dir(folder)
                 .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(mode)))

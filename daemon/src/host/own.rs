@@ -22,7 +22,7 @@ impl OwnFiles {
     pub fn new(config: &Config, program: &Path) -> Self {
         let real = |path: &Path, follow_last| {
             resolve(&path.to_string_lossy(), follow_last)
-                .map_or_else(|_| path.to_owned(), |it| it.path.into())
+                .map_or_else(|_| path.to_owned(), |resolved| resolved.path.into())
         };
         let programs = [
             program.to_owned(),
@@ -62,7 +62,7 @@ impl OwnFiles {
         let ours = self.identities();
         let is_ours = |path: &Path| {
             self.paths.iter().any(|own| own == path)
-                || identity(path).is_some_and(|it| ours.contains(&it))
+                || identity(path).is_some_and(|found| ours.contains(&found))
         };
         if own::is_installed_path(path) || Path::new(path).ancestors().any(is_ours) {
             return Err(Refusal::protected(text::word(path)));
@@ -114,7 +114,7 @@ impl OwnFiles {
                     "cgroup",
                 ]
                 .iter()
-                .any(|it| entry == *it)
+                .any(|name| entry == *name)
             });
         // The key is in memory too.
         let is_memory =

@@ -42,11 +42,11 @@ impl<'a> Planning<'a> {
     /// None if the requester may not. Where reads need approval, they may see no file at all.
     fn as_requester<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Option<io::Result<T>> {
         let outcome = Some(rights::as_user(self.requester, work));
-        outcome.filter(|it| {
+        outcome.filter(|outcome| {
             !self.config.approval.reads
-                && !it
+                && !outcome
                     .as_ref()
-                    .is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
+                    .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
         })
     }
 
@@ -54,7 +54,7 @@ impl<'a> Planning<'a> {
         [false, true]
             .iter()
             .filter_map(|last| resolve(path, *last).ok())
-            .try_for_each(|it| self.own.refuse_inside(&it.path))
+            .try_for_each(|resolved| self.own.refuse_inside(&resolved.path))
     }
 
     /// As `refuse_own`, but only as far as the requester can follow `path`. Returns where it leads, if they can tell.
@@ -193,7 +193,7 @@ impl Inspector for Planning<'_> {
 
     fn permit_reading(&self, path: &str) -> Result<()> {
         let refuse_secret =
-            |()| resolve(path, true).map_or(Ok(()), |it| self.own.refuse_secret(it.path.as_ref()));
+            |()| resolve(path, true).map_or(Ok(()), |resolved| self.own.refuse_secret(resolved.path.as_ref()));
         // The requester may not be allowed to know where it leads.
         self.refuse_own(path)
             .and_then(refuse_secret)

@@ -152,7 +152,7 @@ fn watch(child: &Child, outputs: &[File], time: Duration, report: &dyn Fn(&str))
         if outputs.iter().any(|output| {
             output
                 .metadata()
-                .is_ok_and(|it| it.len() > MAX_OUTPUT_BYTES)
+                .is_ok_and(|metadata| metadata.len() > MAX_OUTPUT_BYTES)
         }) {
             return Err(io::Error::other(format!(
                 "it printed more than {} MiB",

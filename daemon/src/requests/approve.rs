@@ -52,7 +52,7 @@ enum Stage {
 impl Session {
     pub(super) async fn review(&mut self, txn: TxnId, purpose: Purpose) -> Result<Review> {
         self.review = None;
-        let (open, preview) = self.heavy(move |it| it.open_review(txn, purpose)).await?;
+        let (open, preview) = self.heavy(move |context| context.open_review(txn, purpose)).await?;
         Ok(self.review.insert(open).shown(preview))
     }
 
@@ -68,12 +68,12 @@ impl Session {
             at_boot_ms: clock::now().boot_ms,
         };
         let preview = self
-            .heavy(move |it| {
-                it.daemon
+            .heavy(move |context| {
+                context.daemon
                     .store
                     .folder(&txn)
                     .proposal()
-                    .map(|it| it.0.whole_preview())
+                    .map(|stored| stored.0.whole_preview())
             })
             .await?;
         Ok(self.review.insert(open).shown(preview))
@@ -385,7 +385,7 @@ impl Context {
 fn completes_approval(live: Option<&Live>, uids: Option<[u32; 2]>) -> Result<bool> {
     match live.and_then(|live| Some((live, live.endorsement.as_ref()?))) {
         None => Ok(!live.is_some_and(|live| live.two_approvers)),
-        Some((live, first)) if uids.into_iter().flatten().any(|it| first.is_by(it)) => {
+        Some((live, first)) if uids.into_iter().flatten().any(|uid| first.is_by(uid)) => {
             Err(Refusal::forbidden(
                 format!(
                     "{} has the approval of {}, and needs that of a different person",

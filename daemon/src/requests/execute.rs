@@ -22,13 +22,13 @@ impl Session {
         let deadline = after(wait_seconds);
         let turn_deadline = after(wait_seconds.max(1));
         let start_deadline = after(MAX_WAIT_SECONDS);
-        let mut changes = self.quick(|it| it.daemon.books().changes()).await;
+        let mut changes = self.quick(|context| context.daemon.books().changes()).await;
         let mut first_state = None;
         loop {
             changes.mark_unchanged();
             let id = txn.clone();
             let current = self
-                .quick(move |it| it.own_transaction(&id, "execute"))
+                .quick(move |context| context.own_transaction(&id, "execute"))
                 .await?;
             let approved = current.state == State::Approved;
             // The requester must hear at once that a person has to confirm.
@@ -38,12 +38,12 @@ impl Session {
                 || is_news
                 || Instant::now() >= if approved { turn_deadline } else { deadline }
             {
-                return self.quick(move |it| it.with_outcome(current)).await;
+                return self.quick(move |context| context.with_outcome(current)).await;
             }
             tokio::select! {
                 turn = Arc::clone(&self.context.daemon.turn).lock_owned(), if approved => {
                     let id = txn.clone();
-                    timeout_at(start_deadline, self.quick(move |it| it.start(&id, turn))).await.unwrap_or(Ok(()))?;
+                    timeout_at(start_deadline, self.quick(move |context| context.start(&id, turn))).await.unwrap_or(Ok(()))?;
                 }
                 _ = changes.changed() => {}
                 () = sleep_until(if approved { turn_deadline } else { deadline }) => {}
@@ -60,7 +60,7 @@ impl Context {
             books
                 .ledger()
                 .get(txn)
-                .is_some_and(|it| it.state() == State::Approved)
+                .is_some_and(|live| live.state() == State::Approved)
         };
         if !is_approved(&mut daemon.books()) {
             return Ok(());

@@ -52,18 +52,18 @@ impl Context {
     }
 
     fn find_hold(&self, call: &str) -> Result<Option<(TxnId, String)>> {
-        let is_own_hold = |it: &Transaction| {
-            it.header.requester_uid == self.caller.person.uid && it.header.kind.is_hold()
+        let is_own_hold = |transaction: &Transaction| {
+            transaction.header.requester_uid == self.caller.person.uid && transaction.header.kind.is_hold()
         };
         Ok(self
             .pending()?
             .transactions
             .into_iter()
             .filter(is_own_hold)
-            .find_map(|it| {
-                let (proposal, digest) = self.daemon.store.folder(&it.txn).proposal().ok()?;
+            .find_map(|transaction| {
+                let (proposal, digest) = self.daemon.store.folder(&transaction.txn).proposal().ok()?;
                 matches!(proposal.origin, Origin::Hold(held) if held == call)
-                    .then_some((it.txn, digest))
+                    .then_some((transaction.txn, digest))
             }))
     }
 }

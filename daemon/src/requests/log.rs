@@ -50,7 +50,7 @@ impl Context {
             let row = Row::<Concerned>::of(line)
                 .ok_or_else(|| std::io::Error::other(format!("row {} is damaged", rows.next)))?;
             let Concerned { by, txn } = row.event;
-            let is_own = by.is_some_and(|it| it.uid == self.caller.person.uid);
+            let is_own = by.is_some_and(|person| person.uid == self.caller.person.uid);
             if is_whole
                 || is_own
                 || txn.is_some_and(|txn| {
@@ -91,7 +91,7 @@ impl Context {
                 .map_err(unreadable)?;
         let verified = Verified {
             rows: report.rows,
-            damage: report.damage.map(|it| it.to_string()),
+            damage: report.damage.map(|damage| damage.to_string()),
         };
         Ok(last.insert((verified, Instant::now())).0.clone())
     }

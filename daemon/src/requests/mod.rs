@@ -63,15 +63,15 @@ impl Session {
 
     async fn dispatch(&mut self, request: Request) -> Result<Value> {
         if !self.admitted {
-            self.quick(|it| it.caller.admit(&it.daemon.config)).await?;
+            self.quick(|context| context.caller.admit(&context.daemon.config)).await?;
             self.admitted = true;
         }
         match request {
-            Request::Status => json(self.quick(|it| Ok(it.status())).await),
+            Request::Status => json(self.quick(|context| Ok(context.status())).await),
             Request::CheckLog => json(self.quick(Context::check_log).await),
             Request::Read(call) if self.context.daemon.config.approval.reads => json(
-                self.heavy(|it| {
-                    it.propose(
+                self.heavy(|context| {
+                    context.propose(
                         "a read that needs approval on this host".into(),
                         None,
                         Origin::Read(call),
@@ -79,42 +79,42 @@ impl Session {
                 })
                 .await,
             ),
-            Request::Read(call) => self.heavy(|it| it.read(call)).await,
+            Request::Read(call) => self.heavy(|context| context.read(call)).await,
             Request::Plan {
                 reason,
                 steps,
                 warning,
             } => json(
-                self.heavy(|it| it.propose(reason, warning, Origin::Calls(steps)))
+                self.heavy(|context| context.propose(reason, warning, Origin::Calls(steps)))
                     .await,
             ),
             Request::Undo { txn, warning } => {
-                json(self.heavy(|it| it.propose_undo(txn, warning)).await)
+                json(self.heavy(|context| context.propose_undo(txn, warning)).await)
             }
             Request::Execute { txn, wait_seconds } => json(self.execute(txn, wait_seconds).await),
-            Request::Hold { reason, call } => json(self.heavy(|it| it.hold(reason, call)).await),
-            Request::Cancel { txn } => json(self.quick(move |it| it.cancel(&txn)).await),
-            Request::Show { txn } => json(self.heavy(move |it| it.show(&txn)).await),
+            Request::Hold { reason, call } => json(self.heavy(|context| context.hold(reason, call)).await),
+            Request::Cancel { txn } => json(self.quick(move |context| context.cancel(&txn)).await),
+            Request::Show { txn } => json(self.heavy(move |context| context.show(&txn)).await),
             Request::ShowMasked { txn } => {
                 json(self.heavy(move |context| context.show_masked(&txn)).await)
             }
             Request::Pending => json(self.quick(Context::pending).await),
             Request::History { since, limit } => {
-                json(self.heavy(move |it| it.history(since, limit)).await)
+                json(self.heavy(move |context| context.history(since, limit)).await)
             }
-            Request::Rows { from } => json(self.heavy(move |it| it.rows(from)).await),
+            Request::Rows { from } => json(self.heavy(move |context| context.rows(from)).await),
             Request::Verify => json(self.heavy(Context::verify).await),
-            Request::Checkpoint => json(self.heavy(|it| it.daemon.books().checkpoint()).await),
+            Request::Checkpoint => json(self.heavy(|context| context.daemon.books().checkpoint()).await),
             Request::RotateKey => json(
-                self.heavy(|it| it.as_root(|books, by| books.rotate_key(by)))
+                self.heavy(|context| context.as_root(|books, by| books.rotate_key(by)))
                     .await,
             ),
             Request::Archive { first_kept } => json(
-                self.heavy(move |it| it.as_root(|books, by| books.archive(first_kept, by)))
+                self.heavy(move |context| context.as_root(|books, by| books.archive(first_kept, by)))
                     .await,
             ),
             Request::Deny { txn, reason } => {
-                json(self.quick(move |it| it.deny(&txn, reason)).await)
+                json(self.quick(move |context| context.deny(&txn, reason)).await)
             }
             Request::Review { txn, purpose } => json(self.review(txn, purpose).await),
             Request::Unseal { txn, signed } => json(self.unseal(txn, signed).await),
@@ -136,9 +136,9 @@ impl Session {
         refusal: Refusal,
     ) -> Refusal {
         let cause = Mask::default().apply(&text::clipped(refusal.logged(), 1000));
-        let log = move |it: &Context| {
-            it.log(&Event::Refused {
-                by: it.caller.person.clone(),
+        let log = move |context: &Context| {
+            context.log(&Event::Refused {
+                by: context.caller.person.clone(),
                 request: request.into(),
                 txn,
                 cause,

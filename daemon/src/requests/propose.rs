@@ -249,10 +249,10 @@ impl Proposal {
 }
 
 fn page(header: &Header, reason: &str, plan: &Plan, audience: Audience) -> String {
-    let warning = |it: &str| {
+    let warning = |warning: &str| {
         format!(
             "Warning, from the requester's guard:\n{QUOTE}{}\n\n",
-            text::visible(it)
+            text::visible(warning)
         )
     };
     header.warning.as_deref().map(warning).unwrap_or_default() + &plan.preview(reason, audience)

@@ -64,7 +64,7 @@ impl Context {
         let read = || {
             [&*path, path.parent().unwrap_or(&path)]
                 .into_iter()
-                .try_for_each(|it| store::require_own(it, 0o022))
+                .try_for_each(|path| store::require_own(path, 0o022))
                 .and_then(|()| std::fs::read_to_string(&path))
         };
         let enrolled = read().map_err(|error| refusal(format!("{}: {error}", path.display())))?;
@@ -81,7 +81,7 @@ impl Context {
                 .current_dir("/");
             helper
                 .iter()
-                .for_each(|it| _ = command.uid(it.uid.as_raw()).gid(it.gid.as_raw()));
+                .for_each(|user| _ = command.uid(user.uid.as_raw()).gid(user.gid.as_raw()));
         };
         let log = self.daemon.books().first_key().log_id();
         let principal = Statement {

@@ -52,12 +52,12 @@ impl Context {
         let state = live
             .as_ref()
             .map(Live::state)
-            .or(ending.as_ref().map(|it| it.state))
+            .or(ending.as_ref().map(|ending| ending.state))
             .ok_or_else(unknown)?;
         let approval = live
             .as_ref()
             .and_then(Live::approval)
-            .or(ending.as_ref().and_then(|it| it.approval.as_ref()));
+            .or(ending.as_ref().and_then(|ending| ending.approval.as_ref()));
         let undone = self.daemon.store.folder(txn).undone();
         // Once it is undone, the undo knows better what is left.
         let left = undone
@@ -72,7 +72,7 @@ impl Context {
                 || {
                     ending
                         .as_ref()
-                        .map(|it| it.message.clone())
+                        .map(|ending| ending.message.clone())
                         .unwrap_or_default()
                 },
                 |live| self.message(live),
@@ -85,16 +85,16 @@ impl Context {
             approve_with: (state == State::Proposed).then(|| self.command("approve", txn)),
             confirm_with: (state == State::AwaitingConfirmation)
                 .then(|| self.command("confirm", txn)),
-            approver: approval.map(|it| it.by.name.clone()),
-            method: approval.map(|it| it.method),
+            approver: approval.map(|approval| approval.by.name.clone()),
+            method: approval.map(|approval| approval.method),
             expires_at: match live.as_ref().map(|live| &live.phase) {
                 Some(Phase::Proposed) => header.proposed_at.checked_add(PROPOSAL_LIFE).ok(),
                 Some(Phase::Approved(approval)) => Some(approval.receipt.expires_at()),
                 Some(Phase::Applied { until, .. }) => Some(*until),
                 _ => None,
             },
-            ended_at: ending.as_ref().map(|it| it.at),
-            denial: ending.and_then(|it| it.denial),
+            ended_at: ending.as_ref().map(|ending| ending.at),
+            denial: ending.and_then(|ending| ending.denial),
             header,
             preview: None,
             detail: None,
@@ -207,7 +207,7 @@ impl Context {
             .ledger()
             .live()
             .filter(is_visible)
-            .map(|it| (it.proposed_at, it.txn.clone()))
+            .map(|live| (live.proposed_at, live.txn.clone()))
             .collect();
         live.sort();
         Ok(Listing {
@@ -225,12 +225,12 @@ impl Context {
         let limit = limit.min(MAX_HISTORY);
         // File times come from a coarser clock, so they only say where to stop looking.
         let may_be_recent = |moved| {
-            Timestamp::try_from(moved).is_ok_and(|it| it.as_second() + 1 >= since.as_second())
+            Timestamp::try_from(moved).is_ok_and(|time| time.as_second() + 1 >= since.as_second())
         };
         let now = Timestamp::now();
-        let last_moved = |it: &Transaction| match it.state {
+        let last_moved = |transaction: &Transaction| match transaction.state {
             State::Running | State::AwaitingConfirmation => now,
-            _ => it.ended_at.unwrap_or(it.header.proposed_at),
+            _ => transaction.ended_at.unwrap_or(transaction.header.proposed_at),
         };
         let recent = self
             .daemon
@@ -240,9 +240,9 @@ impl Context {
             .take_while(|(moved, _)| may_be_recent(*moved));
         let visible = recent
             .filter_map(|(_, txn)| self.view(&txn).ok())
-            .filter(|it| last_moved(it) >= since);
+            .filter(|transaction| last_moved(transaction) >= since);
         let mut transactions: Vec<_> = visible.take(limit + 1).collect();
-        transactions.sort_by_key(|it| std::cmp::Reverse(last_moved(it)));
+        transactions.sort_by_key(|transaction| std::cmp::Reverse(last_moved(transaction)));
         let truncated = transactions.len() > limit;
         transactions.truncate(limit);
         Ok(Listing {

@@ -317,11 +317,11 @@ impl Folder {
     pub fn bytes(&self) -> u64 {
         fn within(folder: &Path) -> u64 {
             let size = |entry: fs::DirEntry| {
-                entry.metadata().map(|it| {
-                    if it.is_dir() {
+                entry.metadata().map(|metadata| {
+                    if metadata.is_dir() {
                         within(&entry.path())
                     } else {
-                        it.len()
+                        metadata.len()
                     }
                 })
             };

@@ -21,7 +21,7 @@ impl Secrets {
             .parts
             .iter()
             .enumerate()
-            .flat_map(|(index, part)| part.secrets.iter().map(move |it| (index, it)));
+            .flat_map(|(index, part)| part.secrets.iter().map(move |secret| (index, secret)));
         let typed = wanted
             .map(|(index, secret)| (index, secret.clone(), values.next()))
             .collect();

@@ -106,14 +106,14 @@ impl Database {
             self.examine(&mut report, &logs, inquiry).await?;
             hosts.push(report);
         }
-        let status = match hosts.iter().map(|it| it.status).max() {
+        let status = match hosts.iter().map(|host| host.status).max() {
             Some(Condition::Intact) => Status::Intact,
             Some(Condition::Silent) | None => Status::Unverifiable,
             Some(_) => Status::Broken,
         };
         Ok(Fleet {
             status,
-            rows: hosts.iter().map(|it| it.rows).sum(),
+            rows: hosts.iter().map(|host| host.rows).sum(),
             is_pinned: inquiry.keys.is_some(),
             hosts,
         })
@@ -126,8 +126,8 @@ impl Database {
         logs: &[Stored],
         inquiry: &Inquiry,
     ) -> Result<()> {
-        let seen = logs.iter().filter_map(|it| it.seen).max();
-        report.last_seen = seen.and_then(|it| Timestamp::try_from(it.0).ok());
+        let seen = logs.iter().filter_map(|stored| stored.seen).max();
+        report.last_seen = seen.and_then(|seen| Timestamp::try_from(seen.0).ok());
         match seen {
             Some((_, ago)) if ago <= inquiry.silent_after => {}
             Some((_, ago)) => report.find(
@@ -144,14 +144,14 @@ impl Database {
         };
         let key = inquiry.keys.as_ref().map_or_else(
             || PublicKey::from_pem(&first.key).ok(),
-            |it| it.get(&report.host).cloned(),
+            |keys| keys.get(&report.host).cloned(),
         );
         let Some(key) = key else {
             report.find(Condition::Broken, "there is no key for it".into());
             return Ok(());
         };
         let log = key.log_id();
-        if let Some(other) = logs.iter().find(|it| it.log != log) {
+        if let Some(other) = logs.iter().find(|stored| stored.log != log) {
             report.find(
                 Condition::Fork,
                 format!("it has sent a log under another key, {}", other.log),
@@ -161,10 +161,10 @@ impl Database {
         // These are read first: one that came later could be ahead of the rows.
         let notes = "select distinct note from sysknife.checkpoints where host = $1 and log = $2";
         let notes = within(TO_READ, self.0.query(notes, &[&report.host, &log])).await?;
-        let opened = notes.iter().map(|it| Checkpoint::open(it.get(0), &key));
+        let opened = notes.iter().map(|row| Checkpoint::open(row.get(0), &key));
         let checkpoints = opened
-            .filter_map(|it| {
-                it.map_err(|error| {
+            .filter_map(|opened| {
+                opened.map_err(|error| {
                     report.find(Condition::Broken, format!("of one checkpoint, {error}"))
                 })
                 .ok()
@@ -181,13 +181,13 @@ impl Database {
         let rows = within(TO_READ, self.0.query_raw(lines, [&report.host, &log])).await?;
         let mut rows = std::pin::pin!(rows);
         while let Some(row) = within(TO_READ, rows.try_next()).await? {
-            replay.push(row.get::<_, &str>(0).as_bytes(), &mut |it| {
-                summary.as_mut().map_or((), |summary| summary.observe(it))
+            replay.push(row.get::<_, &str>(0).as_bytes(), &mut |row| {
+                summary.as_mut().map_or((), |summary| summary.observe(row))
             });
         }
         let verdict = replay.finish();
         report.changes = summary
-            .map(|mut it| it.take_changes(verdict.first_bad_seq))
+            .map(|mut summary| summary.take_changes(verdict.first_bad_seq))
             .unwrap_or_default();
         report.rows = verdict.rows;
         if let Some(cause) = verdict.cause.filter(|_| verdict.status == Status::Broken) {

@@ -38,7 +38,7 @@ impl Database {
         let connected = tokio::time::timeout(PATIENCE, config.connect(tls)).await;
         let (client, connection) = connected
             .map_err(|_| failure(&std::io::Error::other("it does not answer")))?
-            .map_err(|it| failure(&it))?;
+            .map_err(|error| failure(&error))?;
         tokio::spawn(connection);
         Ok(Self(client))
     }
@@ -50,27 +50,27 @@ fn configured(url: &str) -> std::result::Result<(Config, Option<String>), String
     let own = |name: &str| {
         query
             .split('&')
-            .find_map(|it| it.strip_prefix(name))
-            .map(|it| {
-                percent_encoding::percent_decode_str(it)
+            .find_map(|pair| pair.strip_prefix(name))
+            .map(|value| {
+                percent_encoding::percent_decode_str(value)
                     .decode_utf8_lossy()
                     .into_owned()
             })
     };
     let others: Vec<_> = query
         .split('&')
-        .filter(|it| !it.starts_with("sslrootcert=") && !it.starts_with("sslmode="))
+        .filter(|pair| !pair.starts_with("sslrootcert=") && !pair.starts_with("sslmode="))
         .collect();
     let mut config: Config = Some(format!("{base}?{}", others.join("&")))
-        .filter(|it| it.starts_with("postgres"))
+        .filter(|url| url.starts_with("postgres"))
         .ok_or("it does not start with postgresql://")?
         .parse()
-        .map_err(|it| causes(&it))?;
-    let is_local = |host: &Host| !matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse().is_ok_and(|it: IpAddr| it.is_loopback()));
+        .map_err(|error| causes(&error))?;
+    let is_local = |host: &Host| !matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse().is_ok_and(|address: IpAddr| address.is_loopback()));
     let is_socket = config
         .get_hosts()
         .iter()
-        .all(|it| matches!(it, Host::Unix(_)));
+        .all(|host| matches!(host, Host::Unix(_)));
     let is_plain = own("sslmode=").as_deref() == Some("disable");
     if is_plain
         && !(config.get_hosts().iter().all(is_local)
@@ -92,7 +92,7 @@ fn configured(url: &str) -> std::result::Result<(Config, Option<String>), String
     if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
         config.password(password);
     }
-    Ok((config, own("sslrootcert=").filter(|it| it != "system")))
+    Ok((config, own("sslrootcert=").filter(|path| path != "system")))
 }
 
 fn tls(authority: Option<&str>, mode: SslMode) -> Result<ClientConfig> {
@@ -124,7 +124,7 @@ fn tls(authority: Option<&str>, mode: SslMode) -> Result<ClientConfig> {
 }
 
 fn causes(error: &dyn Error) -> String {
-    std::iter::successors(Some(error), |it| (*it).source())
+    std::iter::successors(Some(error), |error| (*error).source())
         .map(ToString::to_string)
         .collect::<Vec<_>>()
         .join(": ")

@@ -39,9 +39,9 @@ impl Database {
                 .query_opt("select seq, line from sysknife.last_row($1)", &[&log]),
         )
         .await?;
-        let last = last.map(|it| (it.get::<_, i64>(0) as u64, it.get::<_, String>(1)));
+        let last = last.map(|row| (row.get::<_, i64>(0) as u64, row.get::<_, String>(1)));
 
-        let (mut lines, mut next) = source.page(last.as_ref().map_or(0, |it| it.0)).await?;
+        let (mut lines, mut next) = source.page(last.as_ref().map_or(0, |last| last.0)).await?;
         let mut shipped = Shipped {
             rows: 0,
             differs_at: None,
@@ -49,17 +49,17 @@ impl Database {
         if let Some((seq, line)) = last {
             let own = lines
                 .first()
-                .filter(|it| seq_of(it.as_bytes()) == Some(seq))
+                .filter(|first| seq_of(first.as_bytes()) == Some(seq))
                 .is_some()
                 .then(|| lines.remove(0));
             // Without that row but with later ones, it has been archived.
-            shipped.differs_at = own.map_or(lines.is_empty(), |it| it != line).then_some(seq);
+            shipped.differs_at = own.map_or(lines.is_empty(), |own| own != line).then_some(seq);
         }
         let insert_rows = "insert into sysknife.rows (log, seq, line) select $1, * from unnest($2::bigint[], $3::text[]) on conflict do nothing";
         loop {
             let numbers: Vec<_> = lines
                 .iter()
-                .map(|it| seq_of(it.as_bytes()).map(|it| it as i64))
+                .map(|line| seq_of(line.as_bytes()).map(|seq| seq as i64))
                 .collect();
             if !lines.is_empty() {
                 shipped.rows += within(

@@ -130,7 +130,7 @@ impl Hold {
         let user = User::from_uid(uid)
             .ok()
             .flatten()
-            .map_or_else(|| uid.to_string(), |it| it.name);
+            .map_or_else(|| uid.to_string(), |user| user.name);
         let (approved_at, denial) = match &self.answer {
             Some(Answer::Approved { at, .. }) => (Some(*at), None),
             Some(Answer::Denied { reason, .. }) => (
@@ -161,7 +161,7 @@ impl Hold {
             State::Succeeded => "released, once".into(),
             State::Denied => denial
                 .iter()
-                .map(|it| format!("denied by {user}: {}", it.reason))
+                .map(|denial| format!("denied by {user}: {}", denial.reason))
                 .collect::<String>(),
             _ => "its time ran out".into(),
         };
@@ -183,7 +183,7 @@ impl Hold {
             approver: approved_at.map(|_| user.clone()),
             method: approved_at.map(|_| Method::Terminal),
             expires_at: expires_at.ok().filter(|_| !state.is_final()),
-            ended_at: self.claim.as_ref().map(|it| it.at),
+            ended_at: self.claim.as_ref().map(|claim| claim.at),
             header: Header {
                 kind: self.kind(),
                 risk: Risk::Medium,
@@ -242,8 +242,8 @@ mod tests {
                 .checked_sub(SignedDuration::from_mins(minutes))
                 .unwrap()
         };
-        let answer = approved_minutes_ago.map(|it| Answer::Approved {
-            at: ago(it),
+        let answer = approved_minutes_ago.map(|minutes| Answer::Approved {
+            at: ago(minutes),
             covers_rules,
         });
         let hold = serde_json::json!({"txn": "h1", "may_cover_rules": true, "rules": [], "project": "", "client": "",

@@ -28,20 +28,20 @@ pub struct Holds<'a>(pub &'a Folders);
 impl Holds<'_> {
     /// One that this user answers, and not the daemon.
     pub fn get(&self, txn: &TxnId) -> Option<Hold> {
-        self.load(txn).filter(|it| !it.is_strong)
+        self.load(txn).filter(|hold| !hold.is_strong)
     }
 
     /// Oldest first.
     pub fn pending(&self) -> Vec<Hold> {
         self.recent()
             .into_iter()
-            .filter(|it| !it.state().is_final())
+            .filter(|hold| !hold.state().is_final())
             .collect()
     }
 
     /// Also those that have ended and are still kept.
     pub fn recent(&self) -> Vec<Hold> {
-        self.all().into_iter().filter(|it| !it.is_strong).collect()
+        self.all().into_iter().filter(|hold| !hold.is_strong).collect()
     }
 
     /// Approves exactly what was `shown`, and with `covers_rules` also its rules in its project, for an hour.
@@ -109,17 +109,17 @@ impl Holds<'_> {
             )
         };
         let mut all: Vec<_> = entries.filter_map(load).collect();
-        all.sort_by_key(|it| it.held_at);
+        all.sort_by_key(|hold| hold.held_at);
         all
     }
 
     /// Makes room first. An agent leaves most holds behind it, so the oldest gives way.
     pub(crate) fn add(&self, hold: &Hold, lock: &Journal) -> Result<()> {
         let all = self.all();
-        let waiting = all.iter().rev().filter(|it| it.state() == State::Proposed);
+        let waiting = all.iter().rev().filter(|hold| hold.state() == State::Proposed);
         for old in waiting
             .skip(MAX_WAITING - 1)
-            .chain(all.iter().filter(|it| it.is_forgotten()))
+            .chain(all.iter().filter(|hold| hold.is_forgotten()))
         {
             self.remove(&old.txn);
         }
@@ -140,7 +140,7 @@ impl Holds<'_> {
     fn load(&self, txn: &TxnId) -> Option<Hold> {
         serde_json::from_slice(&fs::read(self.path(txn)).ok()?)
             .ok()
-            .filter(|it: &Hold| it.txn == *txn)
+            .filter(|hold: &Hold| hold.txn == *txn)
     }
 
     fn folder(&self) -> PathBuf {

@@ -20,7 +20,7 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn at(socket: &Path, must_be_root: bool) -> Result<Self> {
-        if must_be_root && socket.metadata().is_ok_and(|it| it.uid() != 0) {
+        if must_be_root && socket.metadata().is_ok_and(|metadata| metadata.uid() != 0) {
             return Err(Refusal::forbidden(
                 format!(
                     "the system's policy has the system's daemon decide, and {} is not root's",

@@ -75,8 +75,8 @@ pub fn read_with(
     // tar does not work out the compression of its standard input.
     let compression = Compression::of_content(&start);
     if let Some(lacking) = compression
-        .map(|it| it.program)
-        .filter(|it| program::locate(it.name()).is_none())
+        .map(|compression| compression.program)
+        .filter(|tool| program::locate(tool.name()).is_none())
     {
         return Err(io::Error::other(lacking.missing()));
     }
@@ -84,6 +84,6 @@ pub fn read_with(
         .args(compression.map(Compression::tar_option))
         .arg("--file=-");
     program::run_on(&command, || Ok(file), user, time, &|_| {})
-        .and_then(|it| it.text())
+        .and_then(|output| output.text())
         .map_err(io::Error::other)
 }

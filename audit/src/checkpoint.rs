@@ -98,10 +98,12 @@ impl Checkpoint {
                 .strip_prefix(&format!("— {name} "))
                 .and_then(|encoded| BASE64.decode(encoded).ok())
                 .unwrap_or_default();
-            bytes.strip_prefix(&key_id(&ring)[..]).is_some_and(|signature| {
-                ring.current
-                    .signed(message.as_bytes(), BASE64.encode(signature).as_bytes())
-            })
+            bytes
+                .strip_prefix(&key_id(&ring)[..])
+                .is_some_and(|signature| {
+                    ring.current
+                        .signed(message.as_bytes(), BASE64.encode(signature).as_bytes())
+                })
         };
         if signatures.iter().any(is_ours) {
             Ok(checkpoint)

@@ -161,7 +161,11 @@ impl Verifier {
             .as_ref()
             .map_or(good, |damage| damage.seq)
             .saturating_sub(first_seq);
-        let unreached = self.waiting.drain(..).rev().map(|checkpoint| (checkpoint.size, beyond));
+        let unreached = self
+            .waiting
+            .drain(..)
+            .rev()
+            .map(|checkpoint| (checkpoint.size, beyond));
         Report {
             first_seq,
             rows,
@@ -228,7 +232,9 @@ impl Verifier {
             self.next_seq + 1,
             self.archived.max(archived),
         );
-        self.tree.iter_mut().for_each(|tree| tree.push(self.last_hash));
+        self.tree
+            .iter_mut()
+            .for_each(|tree| tree.push(self.last_hash));
         self.check_checkpoints();
         self.unvouched.extend_from_slice(line);
         self.unvouched.push(b'\n');
@@ -283,7 +289,10 @@ impl Verifier {
     }
 
     fn check_checkpoints(&mut self) {
-        while let Some(checkpoint) = self.waiting.pop_if(|checkpoint| checkpoint.size <= self.next_seq) {
+        while let Some(checkpoint) = self
+            .waiting
+            .pop_if(|checkpoint| checkpoint.size <= self.next_seq)
+        {
             let standing = match self
                 .tree
                 .as_ref()

@@ -19,6 +19,7 @@ pub struct Credentials {
     pub groups: Vec<u32>,
 }
 
+/// The user and the process that opened a connection.
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub person: Person,
@@ -35,6 +36,7 @@ pub struct Process {
 }
 
 impl Caller {
+    /// Completes what the kernel reports for the socket's peer with its name and groups.
     pub fn identify(peer: UCred) -> Self {
         let uid = peer.uid();
         let gid = peer.gid();
@@ -51,7 +53,8 @@ impl Caller {
         let status = process
             .and_then(|process| status(process.pid))
             .unwrap_or_default();
-        if numbers(&status, "Uid:").nth(1) == Some(uid) {
+        let effective_uid = numbers(&status, "Uid:").nth(1);
+        if effective_uid == Some(uid) {
             groups.extend(numbers(&status, "Groups:"));
         }
         let listed = user
@@ -72,7 +75,8 @@ impl Caller {
     /// The socket's mode keeps others out already; this holds even if someone loosens it.
     pub fn admit(&self, config: &Config) -> Result<()> {
         // Only root can take on another user's rights, so any other daemon would lend its own.
-        if self.is_privileged() || Uid::effective().is_root() && self.is_in(&config.socket_group) {
+        let is_served = Uid::effective().is_root() && self.is_in(&config.socket_group);
+        if self.is_privileged() || is_served {
             return Ok(());
         }
         Err(Refusal::forbidden(
@@ -112,22 +116,25 @@ impl Caller {
 
     /// The calling process, if it is still there and has a terminal. Any process can get one, so this proves little.
     pub fn at_terminal(&self) -> Option<Process> {
-        let process = self
-            .process
-            .filter(|process| stat_field(process.pid, START_TIME) == Some(process.start_time))?;
+        let process = self.process?;
+        if stat_field(process.pid, START_TIME) != Some(process.start_time) {
+            return None;
+        }
         let input = fs::read_link(format!("/proc/{}/fd/0", process.pid)).unwrap_or_default();
         let reads_one = ["/dev/pts/", "/dev/tty"]
             .iter()
             .any(|start| input.to_string_lossy().starts_with(start));
-        (reads_one || stat_field(process.pid, TERMINAL).is_some_and(|device| device != 0))
-            .then_some(process)
+        let has_one = stat_field(process.pid, TERMINAL).is_some_and(|device| device != 0);
+        (reads_one || has_one).then_some(process)
     }
 
     /// Whether the caller came from a login or a process of `uid`, as through `sudo` or `su`.
     pub fn descends_from(&self, uid: u32) -> bool {
+        if self.audit_login() == Some(uid) {
+            return true;
+        }
         // Every process descends from root's.
-        self.audit_login() == Some(uid)
-            || uid != 0 && self.lineage().any(|pid| real_uid(pid) == Some(uid))
+        uid != 0 && self.lineage().any(|pid| real_uid(pid) == Some(uid))
     }
 
     /// The account that the person logged in with, as far as can be told.
@@ -151,8 +158,10 @@ impl Caller {
                 .is_some_and(|name| ["sshd", "sshd-session"].contains(&name.trim_end()))
         };
         let came_by_ssh = |pid| {
-            proc_text(pid, "environ")
-                .is_some_and(|all| all.split('\0').any(|variable| variable.starts_with("SSH_CONNECTION=")))
+            proc_text(pid, "environ").is_some_and(|all| {
+                all.split('\0')
+                    .any(|variable| variable.starts_with("SSH_CONNECTION="))
+            })
         };
         match self
             .lineage()

@@ -9,12 +9,12 @@ use sysknife_catalogue::Rights;
 use sysknife_protocol::Verified;
 use tokio::sync::Notify;
 
-use crate::books::TransactionLog;
 use crate::caller::Caller;
 use crate::config::Config;
 use crate::host::{Machine, OwnFiles, Planning};
 use crate::polkit::Polkit;
 use crate::store::Store;
+use crate::transaction_log::TransactionLog;
 
 pub struct Daemon {
     pub config: Config,
@@ -25,11 +25,13 @@ pub struct Daemon {
     pub program: PathBuf,
     /// Held from the last look at the host until the worker has finished, so changes never overlap.
     pub turn: Arc<tokio::sync::Mutex<()>>,
+    /// Woken when a row has been written without a sync.
     pub unsynced: Notify,
+    /// Woken when a run has ended, so that old copies can be deleted.
     pub has_run: Notify,
     /// The last verification of the whole log.
     pub verified: Mutex<Option<(Verified, Instant)>>,
-    books: Mutex<TransactionLog>,
+    log: Mutex<TransactionLog>,
 }
 
 impl Daemon {
@@ -39,7 +41,7 @@ impl Daemon {
         })?;
         let store = Store::open(&config.state_dir)?;
         Ok(Self {
-            books: Mutex::new(TransactionLog::open(store.clone())?),
+            log: Mutex::new(TransactionLog::open(store.clone())?),
             own: OwnFiles::new(&config, &program),
             polkit: Polkit::beside(&program),
             turn: Arc::default(),
@@ -52,15 +54,17 @@ impl Daemon {
         })
     }
 
-    /// May wait for the disk, so not for the async thread.
-    pub fn books(&self) -> MutexGuard<'_, TransactionLog> {
-        self.books.lock().expect("a panic aborts")
+    /// Locks the log. This may wait for the disk, so it must not be called on the async thread.
+    pub fn log(&self) -> MutexGuard<'_, TransactionLog> {
+        self.log.lock().expect("a panic aborts")
     }
 
+    /// The host, as a read sees it.
     pub fn machine<'d>(&'d self, caller: &'d Caller, rights: Rights) -> Machine<'d> {
         Machine::new(&self.own, &caller.credentials, rights)
     }
 
+    /// The host, as planning sees it.
     pub fn planning<'d>(&'d self, requester: &'d Caller) -> Planning<'d> {
         Planning::new(&self.own, &requester.credentials, &self.config)
     }
@@ -71,7 +75,7 @@ impl Daemon {
             self.unsynced.notified().await;
             tokio::time::sleep(Duration::from_secs(1)).await;
             let daemon = Arc::clone(&self);
-            blocking(move || daemon.books().sync()).await;
+            blocking(move || daemon.log().sync()).await;
         }
     }
 }

@@ -18,7 +18,7 @@ const NEXT: &str = "audit.next";
 pub struct Keys(pub PathBuf);
 
 impl Keys {
-    /// Made on first use.
+    /// Loads the key that signs, or makes one if the log is empty.
     pub fn signing(&self, log: &Path) -> Result<SecretKey> {
         let secret = self.0.join(SECRET);
         let load = || {
@@ -42,7 +42,8 @@ impl Keys {
 
     pub fn prepare_next(&self) -> io::Result<SecretKey> {
         let key = SecretKey::generate()?;
-        write_whole(&self.0.join(NEXT), key.to_pem().as_bytes(), 0o600).map(|()| key)
+        write_whole(&self.0.join(NEXT), key.to_pem().as_bytes(), 0o600)?;
+        Ok(key)
     }
 
     /// Ends a rotation, also one that a crash broke off, in the way that the log says.
@@ -51,26 +52,39 @@ impl Keys {
         if !next.exists() {
             return Ok(());
         }
-        match Writer::rotated_key(log)? == Some(read(&next)?.public()) {
-            true => fs::rename(&next, self.0.join(SECRET)),
-            false => fs::remove_file(&next),
+        let has_signed = Writer::rotated_key(log)? == Some(read(&next)?.public());
+        if has_signed {
+            fs::rename(&next, self.0.join(SECRET))
+        } else {
+            fs::remove_file(&next)
         }
     }
 
     /// Whether the files that the next start will load are still those of these keys.
     pub fn problem(&self, first: &PublicKey, current: &PublicKey) -> Option<String> {
-        let check = |name: &str, closed_bits, is_ours: &dyn Fn(&str) -> bool| {
-            let path = self.0.join(name);
-            match require_own(&path, closed_bits).and_then(|()| fs::read_to_string(&path)) {
-                Ok(pem) => (!is_ours(&pem))
-                    .then(|| format!("{} is not the key that signs the log", path.display())),
-                Err(error) => Some(format!("{}: {error}", path.display())),
-            }
-        };
-        check(SECRET, 0o077, &|pem| {
-            SecretKey::from_pem(pem).is_ok_and(|key| key.public() == *current)
-        })
-        .or_else(|| check(PUBLIC, 0o022, &|pem| pem == first.to_pem()))
+        let is_current =
+            |pem: &str| SecretKey::from_pem(pem).is_ok_and(|key| key.public() == *current);
+        if let Some(problem) = self.file_problem(SECRET, 0o077, is_current) {
+            return Some(problem);
+        }
+        self.file_problem(PUBLIC, 0o022, |pem| pem == first.to_pem())
+    }
+
+    fn file_problem(
+        &self,
+        name: &str,
+        forbidden_bits: u32,
+        is_expected: impl Fn(&str) -> bool,
+    ) -> Option<String> {
+        let path = self.0.join(name);
+        match require_own(&path, forbidden_bits).and_then(|()| fs::read_to_string(&path)) {
+            Ok(pem) if is_expected(&pem) => None,
+            Ok(_) => Some(format!(
+                "{} is not the key that signs the log",
+                path.display()
+            )),
+            Err(error) => Some(format!("{}: {error}", path.display())),
+        }
     }
 }
 

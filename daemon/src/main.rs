@@ -1,9 +1,16 @@
-//! The only part of sysknife that runs as root.
+//! `sysknifed`, the only part of sysknife that runs as root.
 //!
-//! A request arrives in `server`, is told from whom by `caller`, and is answered in `requests`. Every row goes through
-//! `books`, and every change is made by `worker`.
+//! It plans changes to the host, has a person approve them, carries them out, and signs a log of all that. Read it in
+//! the order in which a request travels:
+//!
+//! 1. `server` accepts a connection and reads a frame.
+//! 2. `caller` asks the kernel who sent it.
+//! 3. `requests` answers it. `Session::dispatch` is the closed list of what can be asked.
+//! 4. `transaction_log` checks each event against the rules and appends its signed row.
+//! 5. `supervisor` starts a `worker`, a second process of this program that makes the changes.
+//!
+//! `host` is all access to the machine, and `store` keeps what must stay out of the log.
 
-mod books;
 mod caller;
 mod clock;
 mod config;
@@ -14,6 +21,7 @@ mod keys;
 mod policy;
 mod polkit;
 mod quota;
+mod random;
 mod requests;
 mod reserve;
 mod retention;
@@ -22,6 +30,7 @@ mod socket;
 mod store;
 mod supervisor;
 mod systemd;
+mod transaction_log;
 mod worker;
 
 use std::path::PathBuf;
@@ -59,12 +68,12 @@ fn main() -> ExitCode {
         .init();
     // Programs that the worker runs inherit this.
     umask(Mode::from_bits_truncate(0o022));
-    let outcome = match (arguments.worker, arguments.revert) {
+    let result = match (arguments.worker, arguments.revert) {
         (Some(folder), _) => worker::work(folder),
         (_, Some(folder)) => worker::revert(folder),
         _ => serve(arguments.config),
     };
-    match outcome {
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(refusal) => {
             eprintln!("error: {}\nhint: {}", refusal.error, refusal.hint);

@@ -25,6 +25,17 @@ pub struct Polkit {
 /// Only [`Polkit::authenticate`] makes one.
 pub struct Authenticated(());
 
+/// Why polkit cannot be asked for a password.
+#[derive(Debug, thiserror::Error)]
+pub enum Unavailable {
+    #[error("the daemon is not root")]
+    NotRoot,
+    #[error("{0} is missing")]
+    MissingFile(PathBuf),
+    #[error("there is no user {}", own::HELPER_USER)]
+    MissingUser,
+}
+
 impl Polkit {
     pub fn beside(daemon: &Path) -> Self {
         Self {
@@ -34,9 +45,9 @@ impl Polkit {
     }
 
     /// The user to run the helper as, or why polkit cannot be asked.
-    pub fn helper_user(&self) -> std::result::Result<User, String> {
+    pub fn helper_user(&self) -> Result<User, Unavailable> {
         if !Uid::effective().is_root() {
-            return Err("the daemon is not root".into());
+            return Err(Unavailable::NotRoot);
         }
         let needed = [
             &self.helper,
@@ -44,12 +55,12 @@ impl Polkit {
             Path::new("/run/dbus/system_bus_socket"),
         ];
         if let Some(missing) = needed.iter().find(|path| !path.exists()) {
-            return Err(format!("{} is missing", missing.display()));
+            return Err(Unavailable::MissingFile(missing.to_path_buf()));
         }
         User::from_name(own::HELPER_USER)
             .ok()
             .flatten()
-            .ok_or(format!("there is no user {}", own::HELPER_USER))
+            .ok_or(Unavailable::MissingUser)
     }
 
     /// Dropping the future kills the helper, which withdraws the prompt.
@@ -69,7 +80,9 @@ impl Polkit {
                 ),
             )
         };
-        let user = self.helper_user().map_err(|cause| refusal(&cause))?;
+        let user = self
+            .helper_user()
+            .map_err(|cause| refusal(&cause.to_string()))?;
         let prompt = Arc::clone(
             self.prompts
                 .lock()

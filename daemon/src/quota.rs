@@ -22,23 +22,28 @@ struct Account {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Standing {
+pub enum QuotaState {
     Good,
     JustRanOut,
     Throttled,
 }
 
 impl Quotas {
-    pub fn standing(&mut self, user: &Person, now: Instant) -> Standing {
+    pub fn standing(&mut self, user: &Person, now: Instant) -> QuotaState {
         let account = self.account(user, now);
-        let limit = BYTES as f64 - if account.throttled { RESUME_BYTES } else { 0.0 };
-        match (
-            std::mem::replace(&mut account.throttled, account.spent >= limit),
-            account.throttled,
-        ) {
-            (_, false) => Standing::Good,
-            (false, true) => Standing::JustRanOut,
-            (true, true) => Standing::Throttled,
+        let was_throttled = account.throttled;
+        let limit = if was_throttled {
+            BYTES as f64 - RESUME_BYTES
+        } else {
+            BYTES as f64
+        };
+        account.throttled = account.spent >= limit;
+        if !account.throttled {
+            QuotaState::Good
+        } else if was_throttled {
+            QuotaState::Throttled
+        } else {
+            QuotaState::JustRanOut
         }
     }
 
@@ -62,9 +67,8 @@ impl Quotas {
             throttled: false,
         };
         let account = self.0.entry(user.uid).or_insert_with(fresh);
-        account.spent = (account.spent
-            - BYTES as f64 * (now - account.updated).div_duration_f64(REFILL))
-        .max(0.0);
+        let refilled = BYTES as f64 * (now - account.updated).div_duration_f64(REFILL);
+        account.spent = (account.spent - refilled).max(0.0);
         account.updated = now;
         account
     }
@@ -84,16 +88,16 @@ mod tests {
         let start = Instant::now();
         quotas.charge(&alice, BYTES, start);
 
-        assert_eq!(quotas.standing(&alice, start), Standing::JustRanOut);
+        assert_eq!(quotas.standing(&alice, start), QuotaState::JustRanOut);
         assert_eq!(
             quotas.standing(&alice, start + Duration::from_secs(60)),
-            Standing::Throttled
+            QuotaState::Throttled
         );
-        assert_eq!(quotas.standing(&bob, start), Standing::Good);
+        assert_eq!(quotas.standing(&bob, start), QuotaState::Good);
         assert_eq!(quotas.throttled(), ["1"]);
         assert_eq!(
             quotas.standing(&alice, start + Duration::from_secs(600)),
-            Standing::Good
+            QuotaState::Good
         );
     }
 }

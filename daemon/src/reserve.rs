@@ -52,11 +52,14 @@ impl Reserve {
         mut write: impl FnMut() -> io::Result<T>,
     ) -> io::Result<T> {
         loop {
-            match write() {
-                Err(error)
-                    if error.kind() == ErrorKind::StorageFull
-                        && self.release(folder, keep).unwrap_or(false) => {}
-                outcome => return outcome,
+            let written = write();
+            let is_full = matches!(&written, Err(error) if error.kind() == ErrorKind::StorageFull);
+            if !is_full {
+                return written;
+            }
+            let has_made_room = self.release(folder, keep).unwrap_or(false);
+            if !has_made_room {
+                return written;
             }
         }
     }
@@ -69,7 +72,8 @@ impl Reserve {
         }
         file.set_len(found.len().saturating_sub(PORTION))?;
         // ext4 lends freed blocks out again only once that is on disk.
-        file.sync_all().map(|()| true)
+        file.sync_all()?;
+        Ok(true)
     }
 
     fn open(&self) -> io::Result<File> {

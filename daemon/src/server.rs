@@ -33,7 +33,7 @@ const IDLE_TIME: Duration = Duration::from_secs(60);
 const REVIEW_TIME: Duration = Duration::from_secs(30 * 60);
 
 /// One user's share of the daemon.
-struct Share {
+struct UserShare {
     connections: Arc<Semaphore>,
     frame_bytes: Semaphore,
     work: Arc<Semaphore>,
@@ -41,6 +41,7 @@ struct Share {
     idle: Mutex<BTreeMap<u64, oneshot::Sender<()>>>,
 }
 
+/// Serves until SIGTERM or SIGINT.
 pub fn run(daemon: Arc<Daemon>, listener: std::os::unix::net::UnixListener) -> Result<()> {
     let serve = || {
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -60,7 +61,7 @@ pub fn run(daemon: Arc<Daemon>, listener: std::os::unix::net::UnixListener) -> R
             "check the process's limits",
         )
     })?;
-    daemon.books().sync();
+    daemon.log().sync();
     Ok(())
 }
 
@@ -79,7 +80,7 @@ async fn accept(
     tracing::info!("listening on {}", daemon.config.socket.display());
     systemd::notify_ready();
 
-    let mut shares = HashMap::<u32, Arc<Share>>::new();
+    let mut shares = HashMap::<u32, Arc<UserShare>>::new();
     for number in 0.. {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -88,8 +89,14 @@ async fn accept(
         };
         match accepted.and_then(|(stream, _)| Ok((stream.peer_cred()?, stream))) {
             Ok((peer, stream)) => {
-                let share = Arc::clone(shares.entry(peer.uid()).or_insert_with(Share::new));
-                tokio::spawn(converse(Arc::clone(daemon), share, number, peer, stream));
+                let share = Arc::clone(shares.entry(peer.uid()).or_insert_with(UserShare::new));
+                tokio::spawn(serve_connection(
+                    Arc::clone(daemon),
+                    share,
+                    number,
+                    peer,
+                    stream,
+                ));
                 // Lets the connection take its place, or be turned away, before the next is accepted.
                 tokio::task::yield_now().await;
             }
@@ -102,7 +109,7 @@ async fn accept(
     Ok(())
 }
 
-impl Share {
+impl UserShare {
     fn new() -> Arc<Self> {
         Arc::new(Self {
             connections: Arc::new(Semaphore::new(CONNECTIONS_PER_USER)),
@@ -116,6 +123,11 @@ impl Share {
         self.idle.lock().expect("a panic aborts")
     }
 
+    /// Returns whether there was one to close.
+    fn close_oldest_idle(&self) -> bool {
+        self.idle().pop_first().is_some()
+    }
+
     /// Runs `waiting`, unless a newer connection of the same user needs this one's place first.
     async fn while_idle<T>(
         &self,
@@ -124,24 +136,26 @@ impl Share {
     ) -> io::Result<T> {
         let (keep, evicted) = oneshot::channel();
         self.idle().insert(number, keep);
-        let outcome = tokio::select! {
-            outcome = waiting => outcome,
+        let result = tokio::select! {
+            result = waiting => result,
             _ = evicted => Err(io::ErrorKind::ConnectionAborted.into()),
         };
         self.idle().remove(&number);
-        outcome
+        result
     }
 }
 
-async fn converse(
+/// Answers one connection's requests, one after another. `number` says how old it is among the user's.
+async fn serve_connection(
     daemon: Arc<Daemon>,
-    share: Arc<Share>,
+    share: Arc<UserShare>,
     number: u64,
     peer: UCred,
     mut stream: UnixStream,
 ) -> io::Result<()> {
     let (mut reader, mut writer) = stream.split();
-    if share.connections.available_permits() == 0 && share.idle().pop_first().is_none() {
+    let is_full = share.connections.available_permits() == 0;
+    if is_full && !share.close_oldest_idle() {
         let busy = Refusal::limit(
             format!("this user has {CONNECTIONS_PER_USER} requests under way, which is the limit"),
             "wait for some of them to finish",
@@ -179,11 +193,8 @@ async fn converse(
             Ok(request) => request,
             // After a bad frame there is no telling where the next one starts.
             Err(refusal) => {
-                return reply(
-                    &mut writer,
-                    &Err(session.refused("frame", None, refusal).await),
-                )
-                .await;
+                let refusal = session.refused("frame", None, refusal).await;
+                return reply(&mut writer, &Err(refusal)).await;
             }
         };
         let answer = tokio::select! {
@@ -241,25 +252,19 @@ async fn receive_head(reader: &mut ReadHalf<'_>, patience: Duration) -> io::Resu
 
 async fn receive_body<'s>(
     reader: &mut ReadHalf<'_>,
-    share: &'s Share,
+    share: &'s UserShare,
     Head { length, first_byte }: Head,
 ) -> io::Result<(Result<Request>, Option<SemaphorePermit<'s>>)> {
     if length > frame::MAX_REQUEST_BYTES {
         return Ok((Err(frame::too_large(length)), None));
     }
-    let room = share
-        .frame_bytes
-        .acquire_many(if length > SMALL_FRAME_BYTES {
-            length as u32
-        } else {
-            0
-        })
-        .await
-        .ok();
+    let is_large = length > SMALL_FRAME_BYTES;
+    let charged_bytes = if is_large { length as u32 } else { 0 };
+    let room = share.frame_bytes.acquire_many(charged_bytes).await.ok();
     let mut whole = first_byte.as_slice().chain(reader);
     let body = timeout(FRAME_TIME, frame::read_body(&mut whole, length)).await??;
     let parse = move || serde_json::from_slice(&body);
-    let request = if length > SMALL_FRAME_BYTES {
+    let request = if is_large {
         blocking(parse).await
     } else {
         parse()

@@ -63,7 +63,8 @@ impl Host {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let [programs, socket] = [1, 2].map(|position| std::env::args().nth(position).expect("two folders"));
+    let [programs, socket] =
+        [1, 2].map(|position| std::env::args().nth(position).expect("two folders"));
     let mut host = Host::new();
     for rows in [100_000, 1_000_000] {
         host.grow_by(rows - host.writer.rows());

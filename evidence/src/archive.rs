@@ -31,7 +31,8 @@ pub async fn before(client: &Client, time: Timestamp, folder: &Path) -> Result<V
         .map(|segment| start(segment))
         .collect::<io::Result<_>>()
         .map_err(refusal)?;
-    let can_be_first = |start: &Option<(u64, Timestamp)>| start.is_some_and(|start| start.1 <= time);
+    let can_be_first =
+        |start: &Option<(u64, Timestamp)>| start.is_some_and(|start| start.1 <= time);
     let Some((count, Some((first_kept, _)))) = starts
         .iter()
         .rposition(can_be_first)

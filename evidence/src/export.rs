@@ -99,13 +99,14 @@ impl<W: Write> Export<W> {
             };
             return Ok(true);
         }
-        let keys =
-            Some(std::mem::take(&mut self.keys)).filter(|keys| !keys.is_empty() && row.keys.is_empty());
+        let keys = Some(std::mem::take(&mut self.keys))
+            .filter(|keys| !keys.is_empty() && row.keys.is_empty());
         self.has_begun = true;
         match self.format {
             Format::Jsonl => {
-                keys.into_iter()
-                    .try_for_each(|keys| writeln!(self.out, "{}", sysknife_audit::preamble(keys)))?;
+                keys.into_iter().try_for_each(|keys| {
+                    writeln!(self.out, "{}", sysknife_audit::preamble(keys))
+                })?;
                 self.out.write_all(&[line, b"\n"].concat())?;
             }
             Format::Csv => self.csv(fields(&row).map(|field| cell(&field)))?,

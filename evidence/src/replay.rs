@@ -197,7 +197,12 @@ impl Rules {
                 (self.ledger, *knows_all) = (StateMachine::default(), true)
             }
             Event::Proposed { .. } => {}
-            event if !*knows_all && event.txn().is_some_and(|txn| self.ledger.get(txn).is_none()) => {
+            event
+                if !*knows_all
+                    && event
+                        .txn()
+                        .is_some_and(|txn| self.ledger.get(txn).is_none()) =>
+            {
                 self.unreplayed += 1;
                 return Ok(());
             }

@@ -43,7 +43,9 @@ impl Source<'_> {
     /// Some lines from that row on, and the row after them. No lines at the end.
     pub async fn page(&self, from: u64) -> Result<(Vec<String>, u64)> {
         let log = match self {
-            Self::Daemon(client) => return rows(client, from).await.map(|page| (page.lines, page.next)),
+            Self::Daemon(client) => {
+                return rows(client, from).await.map(|page| (page.lines, page.next));
+            }
             Self::Files(log) => log,
         };
         let mut lines = Vec::new();

@@ -42,7 +42,10 @@ impl Host {
 
     /// Of `events` from the row `first` on, against a checkpoint of the `earlier` ones.
     fn verdict(&self, events: &[Value], first: usize, earlier: Option<&[Value]>) -> Value {
-        let checkpoints = earlier.map(|events| self.write(events).1).into_iter().collect();
+        let checkpoints = earlier
+            .map(|events| self.write(events).1)
+            .into_iter()
+            .collect();
         let key = self.key.public();
         let approvers = self.approvers.clone();
         let mut replay = Replay::new(Expected {
@@ -184,8 +187,8 @@ fn a_signed_approval_is_its_signers_and_is_good_once() {
                 .success()
         );
     }
-    let [key, signature] =
-        ["key.pub", "message.sig"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
+    let [key, signature] = ["key.pub", "message.sig"]
+        .map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
     let story = |kind: &str, name: &str| {
         let mut proposal = proposed("a");
         proposal["two_approvers"] = (kind == "endorsed").into();

@@ -233,6 +233,33 @@ pub struct Transaction {
     pub result: Option<Value>,
 }
 
+impl Transaction {
+    /// One on this host, with none of the optional fields.
+    pub fn new(txn: TxnId, header: Header, state: State, message: String) -> Self {
+        Self {
+            txn,
+            host: None,
+            state,
+            message,
+            left: Vec::new(),
+            undone_by: None,
+            hint: None,
+            approve_with: None,
+            confirm_with: None,
+            header,
+            approver: None,
+            method: None,
+            expires_at: None,
+            ended_at: None,
+            denial: None,
+            preview: None,
+            detail: None,
+            result: None,
+        }
+    }
+}
+
+/// The answer to [`Request::Pending`] and [`Request::History`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Listing {
     pub transactions: Vec<Transaction>,

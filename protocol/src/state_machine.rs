@@ -186,7 +186,10 @@ impl StateMachine {
         match transition.0 {
             Effect::Nothing => {}
             Effect::Load(live) => {
-                self.live = live.into_iter().map(|live| (live.txn.clone(), live)).collect()
+                self.live = live
+                    .into_iter()
+                    .map(|live| (live.txn.clone(), live))
+                    .collect()
             }
             Effect::Set(live) => drop(self.live.insert(live.txn.clone(), live)),
             Effect::End(ending) => return self.live.remove(&ending.txn).map(|_| ending),

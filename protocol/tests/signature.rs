@@ -34,16 +34,17 @@ fn a_signature_names_its_signer_only_for_the_statement_that_was_signed() {
     fs::write(folder.path().join("message"), signed.to_string()).unwrap();
     keygen(&["-t", "ed25519", "-N", "", "-f", "key"]);
     keygen(&["-Y", "sign", "-n", NAMESPACE, "-f", "key", "message"]);
-    let [key, signature] =
-        ["key.pub", "message.sig"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
+    let [key, signature] = ["key.pub", "message.sig"]
+        .map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
     let signer = |statement: &Statement| {
-        statement.signer(
-            &signature,
-            &format!("ann@laptop {key}"),
-            Timestamp::now(),
-            |_| {},
-        )
-        .unwrap()
+        statement
+            .signer(
+                &signature,
+                &format!("ann@laptop {key}"),
+                Timestamp::now(),
+                |_| {},
+            )
+            .unwrap()
     };
 
     assert_eq!(signer(&signed).as_deref().map(account), Some("ann"));

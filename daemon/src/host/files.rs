@@ -19,7 +19,7 @@ use sysknife_catalogue::{Bytes, Inode, Meta, Node, Owner};
 use xattr::FileExt;
 
 use super::by_descriptor;
-use crate::clock;
+use crate::random;
 
 /// The kernel computes these from the content, so a copy of the old ones would be wrong.
 const DERIVED_ATTRIBUTES: [&str; 2] = ["security.ima", "security.evm"];
@@ -62,7 +62,7 @@ pub fn open_parent(path: &str) -> io::Result<(File, &OsStr)> {
 
 /// Programs that read a whole folder of settings skip names with a leading dot or a trailing tilde.
 pub fn temporary_name() -> String {
-    format!(".sysknife-{}~", clock::token(12))
+    format!(".sysknife-{}~", random::token(12))
 }
 
 /// The path of `name` in the folder of `path`.

@@ -73,10 +73,10 @@ impl OwnFiles {
     /// Whoever owns a folder above our files can swap them.
     pub fn refuse_above(&self, path: &str) -> Result<()> {
         let holds_ours = self.paths.iter().any(|own| own.starts_with(path));
-        match holds_ours || own::holds_installed_paths(path) {
-            true => Err(Refusal::protected(text::word(path))),
-            false => Ok(()),
+        if holds_ours || own::holds_installed_paths(path) {
+            return Err(Refusal::protected(text::word(path)));
         }
+        Ok(())
     }
 
     /// Refuses what no read may return with root's rights, such as the database's password. Planning has judged the path
@@ -86,12 +86,12 @@ impl OwnFiles {
             return self.refuse_inside(&opened.to_string_lossy());
         }
         let is_ours = |groups: String| groups.split('/').any(own::is_unit);
-        match opened.ends_with("environ")
+        if opened.ends_with("environ")
             && std::fs::read_to_string(opened.with_file_name("cgroup")).is_ok_and(is_ours)
         {
-            true => Err(Refusal::protected(opened.display())),
-            false => Ok(()),
+            return Err(Refusal::protected(opened.display()));
         }
+        Ok(())
     }
 
     /// Refuses what no read may return, whatever rights it has. `opened` is the kernel's name for the open file.

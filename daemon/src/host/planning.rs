@@ -41,20 +41,31 @@ impl<'a> Planning<'a> {
 
     /// None if the requester may not. Where reads need approval, they may see no file at all.
     fn as_requester<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Option<io::Result<T>> {
-        let outcome = Some(rights::as_user(self.requester, work));
-        outcome.filter(|outcome| {
-            !self.config.approval.reads
-                && !outcome
-                    .as_ref()
-                    .is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
-        })
+        let result = rights::as_user(self.requester, work);
+        let is_denied =
+            matches!(&result, Err(error) if error.kind() == ErrorKind::PermissionDenied);
+        if is_denied || self.config.approval.reads {
+            return None;
+        }
+        Some(result)
     }
 
+    /// Runs `look` with the requester's rights, or else with root's. Also returns whether the requester's sufficed.
+    fn as_requester_or_root<T>(&self, look: impl Fn() -> io::Result<T>) -> (io::Result<T>, bool) {
+        match self.as_requester(&look) {
+            Some(seen) => (seen, true),
+            None => (look(), false),
+        }
+    }
+
+    /// Refuses a path that is one of the daemon's own files, or a link to one.
     fn refuse_own(&self, path: &str) -> Result<()> {
-        [false, true]
-            .iter()
-            .filter_map(|last| resolve(path, *last).ok())
-            .try_for_each(|resolved| self.own.refuse_inside(&resolved.path))
+        for follow_last in [false, true] {
+            if let Ok(resolved) = resolve(path, follow_last) {
+                self.own.refuse_inside(&resolved.path)?;
+            }
+        }
+        Ok(())
     }
 
     /// As `refuse_own`, but only as far as the requester can follow `path`. Returns where it leads, if they can tell.
@@ -67,8 +78,9 @@ impl<'a> Planning<'a> {
             Ok([false, true].map(|last| reach(path, last)))
         });
         let ends = ends.map_err(|error| file_error(path, &error))?;
-        ends.iter()
-            .try_for_each(|(real, _)| self.own.refuse_inside(real))?;
+        for (real, _) in &ends {
+            self.own.refuse_inside(real)?;
+        }
         Ok(ends
             .iter()
             .all(|(_, is_closed)| !is_closed)
@@ -103,9 +115,7 @@ impl Inspector for Planning<'_> {
             Ok((files::load(&resolved.path)?, resolved))
         };
         // What counts as public is what the requester's own rights have just fetched, so no race can blur the two.
-        let (seen, public) = self
-            .as_requester(look)
-            .map_or_else(|| (look(), false), |seen| (seen, true));
+        let (seen, public) = self.as_requester_or_root(look);
         let found = seen
             .map_err(|error| file_error(path, &error))
             .and_then(|(node, resolved)| {
@@ -123,9 +133,9 @@ impl Inspector for Planning<'_> {
 
     fn survey(&self, path: &str, deep: bool) -> Result<Seen<Tree>> {
         let in_sight = self.refuse_own_in_sight(path)?;
-        in_sight
-            .iter()
-            .try_for_each(|real| self.own.refuse_above(real))?;
+        if let Some(real) = &in_sight {
+            self.own.refuse_above(real)?;
+        }
         if let Err(refusal) = self.refuse_own(path) {
             return Ok(Seen {
                 found: Err(refusal),
@@ -137,9 +147,7 @@ impl Inspector for Planning<'_> {
             let real = resolve(path, false)?.trusted().map_err(io::Error::other)?;
             Ok(tree::survey(&real, deep, &ours)?.0)
         };
-        let (seen, public) = self
-            .as_requester(look)
-            .map_or_else(|| (look(), false), |seen| (seen, true));
+        let (seen, public) = self.as_requester_or_root(look);
         let found = seen
             .map_err(|error| tree::error(path, error))
             .and_then(|mut found| {
@@ -161,9 +169,7 @@ impl Inspector for Planning<'_> {
     fn archive(&self, path: &str) -> Result<Seen<Archive>> {
         self.refuse_own(path)?;
         let open = || tree::archive::open(path);
-        let (opened, public) = self
-            .as_requester(open)
-            .map_or_else(|| (open(), false), |opened| (opened, true));
+        let (opened, public) = self.as_requester_or_root(open);
         let found = opened.and_then(|file| tree::archive::examine(path, file));
         Ok(Seen {
             found: found.map_err(|error| tree::error(path, error)),
@@ -192,8 +198,11 @@ impl Inspector for Planning<'_> {
     }
 
     fn permit_reading(&self, path: &str) -> Result<()> {
-        let refuse_secret =
-            |()| resolve(path, true).map_or(Ok(()), |resolved| self.own.refuse_secret(resolved.path.as_ref()));
+        let refuse_secret = |()| {
+            resolve(path, true).map_or(Ok(()), |resolved| {
+                self.own.refuse_secret(resolved.path.as_ref())
+            })
+        };
         // The requester may not be allowed to know where it leads.
         self.refuse_own(path)
             .and_then(refuse_secret)

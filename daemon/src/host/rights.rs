@@ -48,9 +48,11 @@ impl Drop for Restore {
         let restored = set_thread_res_uid(None, self.uid, None)
             .and_then(|()| set_thread_res_gid(None, self.gid, None));
         // The thread goes on to serve others, so it must not keep any of these rights.
-        if restored.is_err()
-            || getgroups().as_ref() != Ok(&self.groups) && set_thread_groups(&self.groups).is_err()
-        {
+        if restored.is_err() {
+            std::process::abort();
+        }
+        let has_own_groups = getgroups().as_ref() == Ok(&self.groups);
+        if !has_own_groups && set_thread_groups(&self.groups).is_err() {
             std::process::abort();
         }
     }

@@ -1,4 +1,7 @@
 //! Who may approve, and the only place where a receipt is minted.
+//!
+//! An approval takes two or three requests on one connection. `review` shows the preview and a word. `unseal` shows the
+//! rest of a preview that depends on files which the caller may not read. `approve` takes the word and the proof.
 
 use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::Secret;
@@ -9,10 +12,10 @@ use sysknife_protocol::{
 };
 
 use super::proof::{Demand, Proof};
-use super::{Context, Session, checked_reason};
+use super::{Handler, Session, checked_reason};
 use crate::caller::Process;
-use crate::clock;
 use crate::store::Proposal;
+use crate::{clock, random};
 
 /// A password typed to unseal a preview approves that one transaction for this long.
 const UNSEALED_MS: u64 = 10 * 60 * 1000;
@@ -29,7 +32,7 @@ pub(super) struct OpenReview {
     demand: Demand,
     /// The one at the terminal. A signer's terminal is on another machine.
     process: Option<Process>,
-    log: String,
+    log_id: String,
     nonce: String,
     /// What a signature must cover.
     shown: String,
@@ -46,14 +49,17 @@ enum Stage {
         proof: Option<Proof>,
         at_boot_ms: u64,
     },
+    /// Nothing was withheld, and the proof is still to come.
     Shown,
 }
 
 impl Session {
     pub(super) async fn review(&mut self, txn: TxnId, purpose: Purpose) -> Result<Review> {
         self.review = None;
-        let (open, preview) = self.heavy(move |context| context.open_review(txn, purpose)).await?;
-        Ok(self.review.insert(open).shown(preview))
+        let (open, preview) = self
+            .heavy(move |handler| handler.open_review(txn, purpose))
+            .await?;
+        Ok(self.review.insert(open).show(preview))
     }
 
     pub(super) async fn unseal(&mut self, txn: TxnId, signed: Option<Signed>) -> Result<Review> {
@@ -68,15 +74,9 @@ impl Session {
             at_boot_ms: clock::now().boot_ms,
         };
         let preview = self
-            .heavy(move |context| {
-                context.daemon
-                    .store
-                    .folder(&txn)
-                    .proposal()
-                    .map(|stored| stored.0.whole_preview())
-            })
+            .heavy(move |handler| handler.unsealed_preview(&txn))
             .await?;
-        Ok(self.review.insert(open).shown(preview))
+        Ok(self.review.insert(open).show(preview))
     }
 
     /// One attempt per review, whatever its outcome.
@@ -95,8 +95,9 @@ impl Session {
                 format!("run the command again, or `sysknife deny {txn}`"),
             ));
         }
-        (open.secrets.iter().zip(0..))
-            .try_for_each(|(secret, n)| secret.check(secrets.get(n).map_or("", String::as_str)))?;
+        for (index, secret) in open.secrets.iter().enumerate() {
+            secret.check(secrets.get(index).map_or("", String::as_str))?;
+        }
         let proof = match std::mem::replace(&mut open.stage, Stage::Shown) {
             Stage::Sealed => return Err(out_of_order(&txn)),
             Stage::Unsealed {
@@ -105,18 +106,18 @@ impl Session {
             } if is_recent(at_boot_ms, clock::now().boot_ms) => proof,
             Stage::Unsealed { .. } | Stage::Shown => self.prove("approve", &open, signed).await?,
         };
-        self.quick(move |context| match open.purpose {
-            Purpose::Approve | Purpose::Sign => context.record_approval(open, &secrets, proof),
-            Purpose::Confirm => context.confirm(&open.txn, open.method, &proof),
+        self.quick(move |handler| match open.purpose {
+            Purpose::Approve | Purpose::Sign => handler.record_approval(open, &secrets, proof),
+            Purpose::Confirm => handler.confirm(&open.txn, open.method, &proof),
         })
         .await
     }
 
     fn take_review(&mut self, txn: &TxnId) -> Result<OpenReview> {
-        self.review
-            .take()
-            .filter(|open| open.txn == *txn)
-            .ok_or_else(|| out_of_order(txn))
+        match self.review.take() {
+            Some(open) if open.txn == *txn => Ok(open),
+            _ => Err(out_of_order(txn)),
+        }
     }
 
     /// Has the caller meet the review's demand. `verb` is what a signature must be for.
@@ -130,7 +131,7 @@ impl Session {
         match open.demand {
             Demand::Nothing(exempt) => Ok(Proof::Exempt(exempt)),
             Demand::Password(password) => {
-                let Context { daemon, caller } = &*self.context;
+                let Handler { daemon, caller } = &*self.handler;
                 let process = open.process.ok_or_else(|| out_of_order(&txn))?;
                 let prompt = daemon.polkit.authenticate(
                     password,
@@ -150,8 +151,8 @@ impl Session {
                 };
                 let digest = open.digest.clone();
                 let shown = open.shown.clone();
-                let verified = self.heavy(move |context| {
-                    context.verify_signature(verb, &txn, &digest, &shown, signed)
+                let verified = self.heavy(move |handler| {
+                    handler.verify_signature(verb, &txn, &digest, &shown, signed)
                 });
                 Ok(Proof::Signature(verified.await?))
             }
@@ -160,22 +161,25 @@ impl Session {
 }
 
 impl OpenReview {
-    fn shown(&mut self, preview: String) -> Review {
+    /// Makes the answer that shows `preview`, and remembers what a signature must therefore cover.
+    fn show(&mut self, preview: String) -> Review {
         self.shown = signature::shown(&self.nonce, &preview);
         let challenge = (self.method == Method::SshKey).then(|| Challenge {
-            log: self.log.clone(),
+            log: self.log_id.clone(),
             nonce: self.nonce.clone(),
             now: jiff::Timestamp::now(),
         });
         let is_whole = !matches!(self.stage, Stage::Sealed);
         let word = is_whole.then(|| self.word.clone());
         // Whether planning got as far as asking for a secret can depend on a sealed file.
-        let secrets = self
-            .secrets
-            .iter()
-            .filter(|_| is_whole)
-            .map(|secret| secret.mark.clone())
-            .collect();
+        let secrets = if is_whole {
+            self.secrets
+                .iter()
+                .map(|secret| secret.mark.clone())
+                .collect()
+        } else {
+            Vec::new()
+        };
         let password = match self.demand {
             Demand::Password(password) => Some(password),
             Demand::Signature | Demand::Nothing(_) => None,
@@ -201,7 +205,8 @@ impl OpenReview {
     }
 }
 
-impl Context {
+impl Handler {
+    /// Checks that the caller may decide on `txn`, and returns the review with the preview to show first.
     fn open_review(&self, txn: TxnId, purpose: Purpose) -> Result<(OpenReview, String)> {
         let Transaction {
             state,
@@ -240,39 +245,51 @@ impl Context {
             .iter()
             .map(|part| text::clipped(&part.summary, 300))
             .collect();
-        let (stage, preview, mints) = match purpose {
-            Purpose::Confirm => self
-                .require_fresh_login(&txn)
-                .map(|()| (Stage::Shown, message, false))?,
+        let (stage, preview, is_last_approval) = match purpose {
+            Purpose::Confirm => {
+                self.require_fresh_login(&txn)?;
+                (Stage::Shown, message, false)
+            }
             Purpose::Approve | Purpose::Sign => {
-                let known = (method != Method::SshKey)
-                    .then(|| [self.caller.person.uid, self.caller.login_uid()]);
-                let mints = completes_approval(self.daemon.books().ledger().get(&txn), known)?;
+                // Who a signer is becomes known only with the signature.
+                let uids = match method {
+                    Method::SshKey => Vec::new(),
+                    _ => vec![self.caller.person.uid, self.caller.login_uid()],
+                };
+                let is_last =
+                    completes_approval(self.daemon.log().current_state().get(&txn), &uids)?;
                 let (stage, preview) = self.first_page(proposal);
-                (stage, preview, mints)
+                (stage, preview, is_last)
             }
         };
-        let secrets = if mints { secrets } else { Vec::new() };
-        let log = self.daemon.books().first_key().log_id();
-        Ok((
-            OpenReview {
-                txn,
-                purpose,
-                header,
-                summaries,
-                secrets,
-                method,
-                demand,
-                process,
-                log,
-                nonce: clock::token(32),
-                shown: String::new(),
-                digest,
-                word: clock::word(),
-                stage,
+        let log_id = self.daemon.log().first_key().log_id();
+        let open = OpenReview {
+            txn,
+            purpose,
+            header,
+            summaries,
+            // Of two approvers, only the second types the secrets.
+            secrets: if is_last_approval {
+                secrets
+            } else {
+                Vec::new()
             },
-            preview,
-        ))
+            method,
+            demand,
+            process,
+            log_id,
+            nonce: random::token(random::SECRET_LENGTH),
+            shown: String::new(),
+            digest,
+            word: random::word(),
+            stage,
+        };
+        Ok((open, preview))
+    }
+
+    fn unsealed_preview(&self, txn: &TxnId) -> Result<String> {
+        let (proposal, _) = self.daemon.store.folder(txn).proposal()?;
+        Ok(proposal.whole_preview())
     }
 
     /// Until the caller has proved anything they may be an agent, and see only what their own rights would show them.
@@ -294,6 +311,7 @@ impl Context {
         }
     }
 
+    /// Writes the `approved` row with its receipt, or the `endorsed` row for the first of two approvers.
     fn record_approval(
         &self,
         open: OpenReview,
@@ -308,18 +326,20 @@ impl Context {
             secrets: asked,
             ..
         } = open;
-        let kind = Some(proof.kind());
-        let (signer, signed) = proof.into_signature().unzip();
-        let login_uid = signer
-            .as_ref()
-            .map_or_else(|| self.caller.login_uid(), |signer| signer.uid);
-        let by = signer.unwrap_or_else(|| self.caller.person.clone());
+        let proof_kind = Some(proof.kind());
+        let (by, login_uid, signed) = match proof.into_signature() {
+            Some((signer, signed)) => {
+                let login_uid = signer.uid;
+                (signer, login_uid, Some(signed))
+            }
+            None => (self.caller.person.clone(), self.caller.login_uid(), None),
+        };
         let folder = self.daemon.store.folder(&txn);
         let needs_secrets =
             asked.is_empty() && folder.proposal()?.0.plan.secrets().next().is_some();
-        let mut books = self.daemon.books();
-        let live = books.ledger().get(&txn).cloned();
-        let event = if completes_approval(live.as_ref(), Some([by.uid, login_uid]))? {
+        let mut log = self.daemon.log();
+        let live = log.current_state().get(&txn).cloned();
+        let event = if completes_approval(live.as_ref(), &[by.uid, login_uid])? {
             // Someone else gave the first approval while this review, which asked for no secret, was open.
             if needs_secrets {
                 return Err(out_of_order(&txn));
@@ -327,7 +347,7 @@ impl Context {
             if !asked.is_empty() && live.is_some_and(|live| live.state() == State::Proposed) {
                 folder.save_secrets(secrets)?;
             }
-            let id = clock::token(32);
+            let id = random::token(random::SECRET_LENGTH);
             let seconds = self.daemon.config.approval.receipt_seconds;
             let receipt = Receipt {
                 id,
@@ -340,7 +360,7 @@ impl Context {
                 txn: txn.clone(),
                 by,
                 method,
-                proof: kind,
+                proof: proof_kind,
                 receipt,
                 signed,
             }
@@ -354,14 +374,14 @@ impl Context {
                 txn: txn.clone(),
                 by,
                 method,
-                proof: kind,
+                proof: proof_kind,
                 digest,
                 login_uid,
                 signed,
             }
         };
-        books.record(&event)?;
-        drop(books);
+        log.record(&event)?;
+        drop(log);
         self.view(&txn)
     }
 
@@ -376,26 +396,30 @@ impl Context {
             by: self.caller.person.clone(),
             reason,
         };
-        self.daemon.books().record(&event)?;
+        self.daemon.log().record(&event)?;
         self.view(txn)
     }
 }
 
-/// Whether this approval is the last one needed. `uids` are the approver's, if they are known yet.
-fn completes_approval(live: Option<&Live>, uids: Option<[u32; 2]>) -> Result<bool> {
-    match live.and_then(|live| Some((live, live.endorsement.as_ref()?))) {
-        None => Ok(!live.is_some_and(|live| live.two_approvers)),
-        Some((live, first)) if uids.into_iter().flatten().any(|uid| first.is_by(uid)) => {
-            Err(Refusal::forbidden(
-                format!(
-                    "{} has the approval of {}, and needs that of a different person",
-                    live.txn, first.by.name
-                ),
-                "have another approver run the same command from a login of their own",
-            ))
-        }
-        Some(_) => Ok(true),
+/// Whether this approval is the last one needed. `uids` are the approver's, as far as they are known yet.
+fn completes_approval(live: Option<&Live>, uids: &[u32]) -> Result<bool> {
+    let Some(live) = live else {
+        // It has ended, so the state machine will refuse the row.
+        return Ok(true);
+    };
+    let Some(first) = &live.endorsement else {
+        return Ok(!live.two_approvers);
+    };
+    if uids.iter().any(|uid| first.is_by(*uid)) {
+        return Err(Refusal::forbidden(
+            format!(
+                "{} has the approval of {}, and needs that of a different person",
+                live.txn, first.by.name
+            ),
+            "have another approver run the same command from a login of their own",
+        ));
     }
+    Ok(true)
 }
 
 fn is_recent(unsealed_ms: u64, now_ms: u64) -> bool {

@@ -3,12 +3,12 @@
 use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Event, Method, Transaction, TxnId};
 
-use super::Context;
+use super::Handler;
 use super::proof::Proof;
 use crate::caller::SshLogin;
-use crate::worker::trial;
+use crate::worker::trial::{self, Verdict};
 
-impl Context {
+impl Handler {
     /// A connection that was already open survives a change that would keep every new one out.
     pub(super) fn require_fresh_login(&self, txn: &TxnId) -> Result<()> {
         let applied_ms =
@@ -36,13 +36,13 @@ impl Context {
         proof: &Proof,
     ) -> Result<Transaction> {
         let by = self.caller.person.clone();
-        self.daemon.books().record(&Event::Confirmed {
+        self.daemon.log().record(&Event::Confirmed {
             txn: txn.clone(),
             by,
             method,
             proof: Some(proof.kind()),
         })?;
-        if !trial::decide(&self.daemon.store.folder(txn), true) {
+        if trial::decide(&self.daemon.store.folder(txn), Verdict::Keep) != Verdict::Keep {
             return Err(Refusal::limit(
                 format!("the time for {txn} had just run out, and it is being reverted"),
                 "plan it again",
@@ -52,12 +52,12 @@ impl Context {
     }
 
     pub(super) fn reject(&self, txn: &TxnId, reason: String) -> Result<Transaction> {
-        self.daemon.books().record(&Event::Rejected {
+        self.daemon.log().record(&Event::Rejected {
             txn: txn.clone(),
             by: self.caller.person.clone(),
             reason,
         })?;
-        trial::decide(&self.daemon.store.folder(txn), false);
+        trial::decide(&self.daemon.store.folder(txn), Verdict::Revert);
         self.view(txn)
     }
 }

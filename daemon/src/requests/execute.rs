@@ -8,7 +8,8 @@ use sysknife_protocol::{MAX_WAIT_SECONDS, State, Transaction, TxnId};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{Context, Session};
+use super::{Handler, Session};
+use crate::store::Proposal;
 use crate::supervisor;
 use crate::worker::Job;
 
@@ -22,47 +23,45 @@ impl Session {
         let deadline = after(wait_seconds);
         let turn_deadline = after(wait_seconds.max(1));
         let start_deadline = after(MAX_WAIT_SECONDS);
-        let mut changes = self.quick(|context| context.daemon.books().changes()).await;
+        let mut changes = self.quick(|handler| handler.daemon.log().changes()).await;
         let mut first_state = None;
         loop {
             changes.mark_unchanged();
             let id = txn.clone();
             let current = self
-                .quick(move |context| context.own_transaction(&id, "execute"))
+                .quick(move |handler| handler.own_transaction(&id, "execute"))
                 .await?;
-            let approved = current.state == State::Approved;
+            let is_approved = current.state == State::Approved;
+            let wait_until = if is_approved { turn_deadline } else { deadline };
+            let has_moved = *first_state.get_or_insert(current.state) != current.state;
             // The requester must hear at once that a person has to confirm.
-            let is_news = *first_state.get_or_insert(current.state) != current.state
-                && current.state == State::AwaitingConfirmation;
-            if current.state.is_final()
-                || is_news
-                || Instant::now() >= if approved { turn_deadline } else { deadline }
-            {
-                return self.quick(move |context| context.with_outcome(current)).await;
+            let is_news = has_moved && current.state == State::AwaitingConfirmation;
+            if current.state.is_final() || is_news || Instant::now() >= wait_until {
+                return self
+                    .quick(move |handler| handler.with_report(current))
+                    .await;
             }
             tokio::select! {
-                turn = Arc::clone(&self.context.daemon.turn).lock_owned(), if approved => {
+                turn = Arc::clone(&self.handler.daemon.turn).lock_owned(), if is_approved => {
                     let id = txn.clone();
-                    timeout_at(start_deadline, self.quick(move |context| context.start(&id, turn))).await.unwrap_or(Ok(()))?;
+                    let starting = self.quick(move |handler| handler.start(&id, turn));
+                    // If the time runs out, the start goes on without this request.
+                    if let Ok(started) = timeout_at(start_deadline, starting).await {
+                        started?;
+                    }
                 }
                 _ = changes.changed() => {}
-                () = sleep_until(if approved { turn_deadline } else { deadline }) => {}
+                () = sleep_until(wait_until) => {}
             }
         }
     }
 }
 
-impl Context {
+impl Handler {
     /// The whole decision to run: still approved, the host as it was shown, the receipt spent, and only then a worker.
     fn start(&self, txn: &TxnId, turn: OwnedMutexGuard<()>) -> Result<()> {
         let daemon = &self.daemon;
-        let is_approved = |books: &mut crate::books::TransactionLog| {
-            books
-                .ledger()
-                .get(txn)
-                .is_some_and(|live| live.state() == State::Approved)
-        };
-        if !is_approved(&mut daemon.books()) {
+        if daemon.log().live_state(txn) != Some(State::Approved) {
             return Ok(());
         }
         let folder = daemon.store.folder(txn);
@@ -73,46 +72,51 @@ impl Context {
                 "make the held call again",
             ));
         }
-        let drift = match self.plan(&proposal.origin) {
-            Ok(fresh) => proposal
-                .plan
-                .drift(&fresh)
-                .map(|what| format!("{what} changed after {txn} was planned")),
+        let drift = self.drift(txn, &proposal);
+        self.job(&proposal, &digest).save(&folder)?;
+
+        // Asked again, since the log was not locked during planning.
+        let mut log = daemon.log();
+        if log.live_state(txn) != Some(State::Approved) {
+            return Ok(());
+        }
+        if let Some(drift) = drift {
+            log.end(txn, State::Stale, format!("{drift}, so nothing ran"))?;
+            return Ok(());
+        }
+        let spent = log.spend(txn, &self.caller.person, digest, proposal.plan.paths(true))?;
+        supervisor::launch(Arc::clone(daemon), spent, turn);
+        Ok(())
+    }
+
+    /// Plans again, and says how the result differs from what was approved, if it does.
+    fn drift(&self, txn: &TxnId, proposal: &Proposal) -> Option<String> {
+        match self.plan(&proposal.origin) {
+            Ok(fresh) => {
+                let what = proposal.plan.drift(&fresh)?;
+                Some(format!("{what} changed after {txn} was planned"))
+            }
             Err(refusal) => Some(format!(
                 "{txn} no longer fits the host ({})",
                 refusal.logged()
             )),
-        };
-        let own = daemon.own.clone();
-        let requester = self.caller.credentials.clone();
-        let confirm_seconds = proposal
-            .plan
-            .cuts_access()
-            .then_some(daemon.config.approval.confirm_seconds);
-        Job {
-            own,
-            requester,
-            digest: digest.clone(),
-            confirm_seconds,
         }
-        .save(&folder)?;
+    }
 
-        let mut books = daemon.books();
-        if !is_approved(&mut books) {
-            return Ok(());
+    fn job(&self, proposal: &Proposal, digest: &str) -> Job {
+        let confirm_seconds = self.daemon.config.approval.confirm_seconds;
+        Job {
+            own: self.daemon.own.clone(),
+            requester: self.caller.credentials.clone(),
+            digest: digest.into(),
+            confirm_seconds: proposal.plan.cuts_access().then_some(confirm_seconds),
         }
-        if let Some(drift) = drift {
-            return books.end(txn, State::Stale, format!("{drift}, so nothing ran"));
-        }
-        let spent = books.spend(txn, &self.caller.person, digest, proposal.plan.paths(true))?;
-        supervisor::launch(Arc::clone(daemon), spent, turn);
-        Ok(())
     }
 
     pub(super) fn cancel(&self, txn: &TxnId) -> Result<Transaction> {
         match self.own_transaction(txn, "cancel")?.state {
             State::Proposed | State::Approved => {
-                self.daemon.books().end(
+                self.daemon.log().end(
                     txn,
                     State::Cancelled,
                     format!("cancelled by {}", self.caller.person.name),

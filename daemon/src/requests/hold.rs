@@ -4,16 +4,16 @@ use sysknife_base::{Refusal, Result, Risk, text, text::QUOTE};
 use sysknife_catalogue::{Part, Plan};
 use sysknife_protocol::{State, Transaction, TxnId};
 
-use super::Context;
+use super::Handler;
 use crate::store::Origin;
 
-const MAX_BYTES: usize = 1 << 20;
+const MAX_CALL_BYTES: usize = 1 << 20;
 const SUMMARY: &str = "release a call of the agent's own tools";
 
-impl Context {
+impl Handler {
     /// Proposes `call`, reports that it still waits, or spends its approval.
     pub(super) fn hold(&self, reason: String, call: String) -> Result<Transaction> {
-        if call.len() > MAX_BYTES {
+        if call.len() > MAX_CALL_BYTES {
             return Err(Refusal::limit(
                 "a held call is limited to 1 MiB",
                 "split it into smaller ones",
@@ -22,12 +22,12 @@ impl Context {
         let Some((txn, digest)) = self.find_hold(&call)? else {
             return self.propose(reason, None, Origin::Hold(call));
         };
-        let mut books = self.daemon.books();
-        let state = books.ledger().get(&txn).map(|live| live.state());
+        let mut log = self.daemon.log();
+        let state = log.live_state(&txn);
         match state {
             Some(State::Approved) => {
-                books.spend(&txn, &self.caller.person, digest, Vec::new())?;
-                books.end(&txn, State::Succeeded, "released, once")?;
+                log.spend(&txn, &self.caller.person, digest, Vec::new())?;
+                log.end(&txn, State::Succeeded, "released, once")?;
             }
             Some(_) => {}
             // Another request has spent it meanwhile, and must be the only one to hear `succeeded`.
@@ -38,36 +38,31 @@ impl Context {
                 ));
             }
         }
-        drop(books);
-        let seen = self.view(&txn)?;
-        let was_spent_here = state == Some(State::Approved);
-        Ok(Transaction {
-            state: if was_spent_here {
-                seen.state
-            } else {
-                State::Proposed
-            },
-            ..seen
-        })
+        drop(log);
+        let mut transaction = self.view(&txn)?;
+        // It may have moved on since the lock was dropped, but only the request that spent it may hear so.
+        if state != Some(State::Approved) {
+            transaction.state = State::Proposed;
+        }
+        Ok(transaction)
     }
 
+    /// The id and the digest of the caller's own pending hold on `call`.
     fn find_hold(&self, call: &str) -> Result<Option<(TxnId, String)>> {
-        let is_own_hold = |transaction: &Transaction| {
-            transaction.header.requester_uid == self.caller.person.uid && transaction.header.kind.is_hold()
-        };
-        Ok(self
-            .pending()?
-            .transactions
-            .into_iter()
-            .filter(is_own_hold)
-            .find_map(|transaction| {
-                let (proposal, digest) = self.daemon.store.folder(&transaction.txn).proposal().ok()?;
-                matches!(proposal.origin, Origin::Hold(held) if held == call)
-                    .then_some((transaction.txn, digest))
-            }))
+        for Transaction { txn, header, .. } in self.pending()?.transactions {
+            if header.requester_uid == self.caller.person.uid
+                && header.kind.is_hold()
+                && let Ok((proposal, digest)) = self.daemon.store.folder(&txn).proposal()
+                && matches!(&proposal.origin, Origin::Hold(held) if held == call)
+            {
+                return Ok(Some((txn, digest)));
+            }
+        }
+        Ok(None)
     }
 }
 
+/// A plan without steps, so that a hold is shown and logged like any other transaction.
 pub(super) fn plan() -> Plan {
     let warnings = vec![
         "The requester runs this call with its own rights, and sysknife cannot undo it:".into(),

@@ -9,32 +9,32 @@ use sysknife_audit::Row;
 use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Person, Rows, TxnId, Verified};
 
-use super::Context;
-use crate::books::TransactionLog;
+use super::Handler;
 
 /// Of the log, for one answer.
 const PAGE_BYTES: usize = 1 << 20;
 /// Verifying reads the whole log, and any caller may ask for it.
 const VERIFIED_FOR: Duration = Duration::from_secs(30);
 
+/// Whom and what an event is about.
 #[derive(Deserialize)]
 struct Concerned {
     by: Option<Person>,
     txn: Option<TxnId>,
 }
 
-impl Context {
+impl Handler {
     /// Auditors get every row. Others get their own, and those of the transactions that they may see.
     pub(super) fn rows(&self, from: u64) -> Result<Rows> {
         let is_whole = self.caller.is_privileged()
             || self.caller.is_in(&self.daemon.config.audit.reader_group);
-        let mut books = self.daemon.books();
-        let total = books.rows();
+        let mut log = self.daemon.log();
+        let total = log.rows();
         // A row that is copied elsewhere and then lost in a power cut would look like a rewritten log.
         if is_whole && from < total {
-            books.sync();
+            log.sync();
         }
-        drop(books);
+        drop(log);
         let mut rows = Rows {
             lines: Vec::new(),
             next: from.min(total),
@@ -46,54 +46,68 @@ impl Context {
         if from >= total {
             return Ok(rows);
         }
-        let read = sysknife_audit::read_from(&self.daemon.store.log(), from, |line| {
+        let read = sysknife_audit::read_from(&self.daemon.store.log_folder(), from, |line| {
             let row = Row::<Concerned>::of(line)
                 .ok_or_else(|| std::io::Error::other(format!("row {} is damaged", rows.next)))?;
             let Concerned { by, txn } = row.event;
             let is_own = by.is_some_and(|person| person.uid == self.caller.person.uid);
-            if is_whole
-                || is_own
-                || txn.is_some_and(|txn| {
-                    *visible
-                        .entry(txn)
-                        .or_insert_with_key(|txn| self.view(txn).is_ok())
-                })
-            {
+            let mut is_visible = |txn: TxnId| {
+                *visible
+                    .entry(txn)
+                    .or_insert_with_key(|txn| self.view(txn).is_ok())
+            };
+            if is_whole || is_own || txn.is_some_and(&mut is_visible) {
                 rows.lines.push(String::from_utf8_lossy(line).into());
             }
-            (rows.next, bytes) = (row.seq + 1, bytes + line.len());
+            rows.next = row.seq + 1;
+            bytes += line.len();
             Ok(bytes < PAGE_BYTES && rows.next < total)
         });
-        read.map(|()| rows).map_err(unreadable)
+        read.map_err(unreadable)?;
+        Ok(rows)
     }
 
-    pub(super) fn as_root(
-        &self,
-        work: impl FnOnce(&mut TransactionLog, &Person) -> Result<()>,
-    ) -> Result<()> {
-        match self.caller.is_privileged() {
-            true => work(&mut self.daemon.books(), &self.caller.person),
-            false => Err(Refusal::forbidden(
-                "only root may change the log's key or its segments",
-                "run it with sudo",
-            )),
+    pub(super) fn checkpoint(&self) -> Result<String> {
+        Ok(self.daemon.log().checkpoint()?)
+    }
+
+    pub(super) fn rotate_key(&self) -> Result<()> {
+        self.require_root()?;
+        Ok(self.daemon.log().rotate_key(&self.caller.person)?)
+    }
+
+    pub(super) fn archive(&self, first_kept: u64) -> Result<()> {
+        self.require_root()?;
+        Ok(self.daemon.log().archive(first_kept, &self.caller.person)?)
+    }
+
+    fn require_root(&self) -> Result<()> {
+        if self.caller.is_privileged() {
+            return Ok(());
         }
+        Err(Refusal::forbidden(
+            "only root may change the log's key or its segments",
+            "run it with sudo",
+        ))
     }
 
     pub(super) fn verify(&self) -> Result<Verified> {
         let mut last = self.daemon.verified.lock().expect("a panic aborts");
-        if let Some((verified, _)) = last.as_ref().filter(|(_, at)| at.elapsed() < VERIFIED_FOR) {
+        if let Some((verified, at)) = last.as_ref()
+            && at.elapsed() < VERIFIED_FOR
+        {
             return Ok(verified.clone());
         }
-        let key = self.daemon.books().first_key().clone();
+        let key = self.daemon.log().first_key().clone();
         let report =
-            sysknife_audit::verify::<IgnoredAny>(&self.daemon.store.log(), &key, |_| Ok(()))
+            sysknife_audit::verify::<IgnoredAny>(&self.daemon.store.log_folder(), &key, |_| Ok(()))
                 .map_err(unreadable)?;
         let verified = Verified {
             rows: report.rows,
             damage: report.damage.map(|damage| damage.to_string()),
         };
-        Ok(last.insert((verified, Instant::now())).0.clone())
+        *last = Some((verified.clone(), Instant::now()));
+        Ok(verified)
     }
 }
 

@@ -1,4 +1,6 @@
 //! The closed list of requests that the daemon answers.
+//!
+//! A change goes through `propose`, `approve` and `execute`, in that order. `Session::dispatch` leads to all of them.
 
 mod approve;
 mod confirm;
@@ -8,6 +10,7 @@ mod log;
 mod proof;
 mod propose;
 mod signed;
+mod status;
 mod view;
 
 use std::sync::Arc;
@@ -24,16 +27,16 @@ use crate::caller::Caller;
 use crate::daemon::{Daemon, blocking};
 use crate::store::Origin;
 
-/// One connection.
+/// One connection. It lives on the async thread, and remembers the review that is open on it.
 pub struct Session {
-    context: Arc<Context>,
+    handler: Arc<Handler>,
     work: Arc<Semaphore>,
     admitted: bool,
     review: Option<approve::OpenReview>,
 }
 
-/// The daemon, and who is asking.
-struct Context {
+/// Answers requests for one caller. Its methods may block, so a session calls them through `quick` or `heavy`.
+struct Handler {
     daemon: Arc<Daemon>,
     caller: Caller,
 }
@@ -41,7 +44,7 @@ struct Context {
 impl Session {
     pub fn new(daemon: Arc<Daemon>, caller: Caller, work: Arc<Semaphore>) -> Self {
         Self {
-            context: Arc::new(Context { daemon, caller }),
+            handler: Arc::new(Handler { daemon, caller }),
             work,
             admitted: false,
             review: None,
@@ -52,6 +55,7 @@ impl Session {
         self.review.is_some()
     }
 
+    /// Answers one request. A refusal is logged.
     pub async fn answer(&mut self, request: Request) -> Result<Value> {
         let (name, txn) = request.subject();
         let txn = txn.cloned();
@@ -63,58 +67,52 @@ impl Session {
 
     async fn dispatch(&mut self, request: Request) -> Result<Value> {
         if !self.admitted {
-            self.quick(|context| context.caller.admit(&context.daemon.config)).await?;
+            self.quick(|handler| handler.caller.admit(&handler.daemon.config))
+                .await?;
             self.admitted = true;
         }
         match request {
-            Request::Status => json(self.quick(|context| Ok(context.status())).await),
-            Request::CheckLog => json(self.quick(Context::check_log).await),
-            Request::Read(call) if self.context.daemon.config.approval.reads => json(
-                self.heavy(|context| {
-                    context.propose(
-                        "a read that needs approval on this host".into(),
-                        None,
-                        Origin::Read(call),
-                    )
-                })
-                .await,
-            ),
-            Request::Read(call) => self.heavy(|context| context.read(call)).await,
+            Request::Status => json(self.quick(|handler| Ok(handler.status())).await),
+            Request::CheckLog => json(self.quick(Handler::check_log).await),
+            Request::Read(call) if self.handler.daemon.config.approval.reads => {
+                json(self.heavy(|handler| handler.propose_read(call)).await)
+            }
+            Request::Read(call) => self.heavy(|handler| handler.read(call)).await,
             Request::Plan {
                 reason,
                 steps,
                 warning,
             } => json(
-                self.heavy(|context| context.propose(reason, warning, Origin::Calls(steps)))
+                self.heavy(|handler| handler.propose(reason, warning, Origin::Calls(steps)))
                     .await,
             ),
-            Request::Undo { txn, warning } => {
-                json(self.heavy(|context| context.propose_undo(txn, warning)).await)
-            }
+            Request::Undo { txn, warning } => json(
+                self.heavy(|handler| handler.propose_undo(txn, warning))
+                    .await,
+            ),
             Request::Execute { txn, wait_seconds } => json(self.execute(txn, wait_seconds).await),
-            Request::Hold { reason, call } => json(self.heavy(|context| context.hold(reason, call)).await),
-            Request::Cancel { txn } => json(self.quick(move |context| context.cancel(&txn)).await),
-            Request::Show { txn } => json(self.heavy(move |context| context.show(&txn)).await),
+            Request::Hold { reason, call } => {
+                json(self.heavy(|handler| handler.hold(reason, call)).await)
+            }
+            Request::Cancel { txn } => json(self.quick(move |handler| handler.cancel(&txn)).await),
+            Request::Show { txn } => json(self.heavy(move |handler| handler.show(&txn)).await),
             Request::ShowMasked { txn } => {
-                json(self.heavy(move |context| context.show_masked(&txn)).await)
+                json(self.heavy(move |handler| handler.show_masked(&txn)).await)
             }
-            Request::Pending => json(self.quick(Context::pending).await),
-            Request::History { since, limit } => {
-                json(self.heavy(move |context| context.history(since, limit)).await)
-            }
-            Request::Rows { from } => json(self.heavy(move |context| context.rows(from)).await),
-            Request::Verify => json(self.heavy(Context::verify).await),
-            Request::Checkpoint => json(self.heavy(|context| context.daemon.books().checkpoint()).await),
-            Request::RotateKey => json(
-                self.heavy(|context| context.as_root(|books, by| books.rotate_key(by)))
+            Request::Pending => json(self.quick(Handler::pending).await),
+            Request::History { since, limit } => json(
+                self.heavy(move |handler| handler.history(since, limit))
                     .await,
             ),
-            Request::Archive { first_kept } => json(
-                self.heavy(move |context| context.as_root(|books, by| books.archive(first_kept, by)))
-                    .await,
-            ),
+            Request::Rows { from } => json(self.heavy(move |handler| handler.rows(from)).await),
+            Request::Verify => json(self.heavy(Handler::verify).await),
+            Request::Checkpoint => json(self.heavy(Handler::checkpoint).await),
+            Request::RotateKey => json(self.heavy(Handler::rotate_key).await),
+            Request::Archive { first_kept } => {
+                json(self.heavy(move |handler| handler.archive(first_kept)).await)
+            }
             Request::Deny { txn, reason } => {
-                json(self.quick(move |context| context.deny(&txn, reason)).await)
+                json(self.quick(move |handler| handler.deny(&txn, reason)).await)
             }
             Request::Review { txn, purpose } => json(self.review(txn, purpose).await),
             Request::Unseal { txn, signed } => json(self.unseal(txn, signed).await),
@@ -136,37 +134,44 @@ impl Session {
         refusal: Refusal,
     ) -> Refusal {
         let cause = Mask::default().apply(&text::clipped(refusal.logged(), 1000));
-        let log = move |context: &Context| {
-            context.log(&Event::Refused {
-                by: context.caller.person.clone(),
+        let record = move |handler: &Handler| {
+            handler.record(&Event::Refused {
+                by: handler.caller.person.clone(),
                 request: request.into(),
                 txn,
                 cause,
             })
         };
-        let _ = self.quick(log).await;
+        let _ = self.quick(record).await;
         refusal
     }
 
+    /// Runs `work` on a thread that may block.
     async fn quick<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Context) -> T + Send + 'static,
+        work: impl FnOnce(&Handler) -> T + Send + 'static,
     ) -> T {
-        let context = Arc::clone(&self.context);
-        blocking(move || work(&context)).await
+        let handler = Arc::clone(&self.handler);
+        blocking(move || work(&handler)).await
     }
 
-    /// For work that can take long or much memory. Its place is held until it ends, even if the client leaves.
+    /// As `quick`, for work that can take long or much memory, of which each user has only a few places. The place
+    /// is held until it ends, even if the client leaves.
     async fn heavy<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Context) -> T + Send + 'static,
+        work: impl FnOnce(&Handler) -> T + Send + 'static,
     ) -> T {
         let place = Arc::clone(&self.work).acquire_owned().await;
-        self.quick(move |context| (work(context), place).0).await
+        self.quick(move |handler| {
+            let answer = work(handler);
+            drop(place);
+            answer
+        })
+        .await
     }
 }
 
-impl Context {
+impl Handler {
     /// The row comes first: if it cannot be written, nothing is read.
     fn read(&self, call: ActionCall) -> Result<Value> {
         let action = find(&call.action)?;
@@ -176,13 +181,13 @@ impl Context {
             action: call.action.clone(),
             args: action.redact(&call.args, &|_| HIDDEN.into()),
         };
-        self.log(&Event::Read {
+        self.record(&Event::Read {
             by: self.caller.person.clone(),
             call: logged,
         })?;
         // This tells the caller what their own rights would not, so a power cut must not lose its row.
         if action.rights == Rights::Root {
-            self.daemon.books().sync();
+            self.daemon.log().sync();
         }
         action.run_read(
             &call.args,
@@ -191,7 +196,7 @@ impl Context {
     }
 
     fn check_log(&self) -> Result<()> {
-        self.log(&Event::LogChecked {
+        self.record(&Event::LogChecked {
             by: self.caller.person.clone(),
         })
     }
@@ -203,9 +208,10 @@ impl Context {
             .permit(find(&call.action)?.name, &self.caller.credentials.groups)
     }
 
-    fn log(&self, event: &Event) -> Result<()> {
+    /// Writes a row at the cost of the caller's quota. It is synced within a second.
+    fn record(&self, event: &Event) -> Result<()> {
         self.daemon
-            .books()
+            .log()
             .record_for(&self.caller.person, event, 0)?;
         self.daemon.unsynced.notify_one();
         Ok(())

@@ -4,7 +4,7 @@ use sysknife_base::{Refusal, Result};
 use sysknife_protocol::signature::Signed;
 use sysknife_protocol::{Header, Method, Password, Person, ProofKind, TxnId};
 
-use super::Context;
+use super::Handler;
 use super::signed::Signature;
 use crate::polkit::Authenticated;
 
@@ -16,13 +16,14 @@ pub(super) enum Demand {
     Nothing(Exempt),
 }
 
+/// A demand that has been met. Each variant holds a value that only its check can make.
 pub(super) enum Proof {
     Password(Authenticated),
     Signature(Signature),
     Exempt(Exempt),
 }
 
-/// Only [`Context::exemption`] makes one.
+/// Only [`Handler::exemption`] makes one.
 #[derive(Clone, Copy)]
 pub(super) struct Exempt(ProofKind);
 
@@ -44,7 +45,7 @@ impl Proof {
     }
 }
 
-impl Context {
+impl Handler {
     /// How the caller stands to the requester, and what they must show, at a terminal of this host.
     pub(super) fn demand(&self, txn: &TxnId, header: &Header) -> Result<(Method, Demand)> {
         let method = self.method(txn, header)?;

@@ -8,17 +8,18 @@ use sysknife_catalogue::privacy::Mask;
 use sysknife_catalogue::{Audience, Inspector, Plan, find};
 use sysknife_protocol::{Event, Header, State, Transaction, TxnId};
 
-use super::{Context, checked_reason, hold};
-use crate::books::TransactionLog;
-use crate::clock;
-use crate::store::{self, Origin, Proposal};
-use crate::worker::journal::Entries;
+use super::{Handler, checked_reason, hold};
+use crate::random;
+use crate::store::{self, Origin, Proposal, Stored};
+use crate::transaction_log::TransactionLog;
+use crate::worker::step_log::Entries;
 
-const PENDING_PER_USER: usize = 128;
+const MAX_PENDING_PER_USER: usize = 128;
 const MAX_WARNING_LENGTH: usize = 2000;
 const SEALED_TICK: Duration = Duration::from_millis(250);
 
-impl Context {
+impl Handler {
+    /// Plans what `origin` asks for, stores the plan with its preview, and logs it. Nothing on the host changes.
     pub(super) fn propose(
         &self,
         reason: String,
@@ -26,8 +27,7 @@ impl Context {
         origin: Origin,
     ) -> Result<Transaction> {
         let reason = checked_reason(reason)?;
-        let requester = &self.caller.person;
-        self.require_room(&mut self.daemon.books())?;
+        self.require_room(&mut self.daemon.log())?;
         let began = Instant::now();
         let mask = Mask::of_calls(origin.calls());
         let plan = self.plan(&origin).map_err(|refusal| {
@@ -35,6 +35,28 @@ impl Context {
             refusal.logged_as(cause)
         })?;
 
+        let proposal = self.proposal(reason, warning, origin, plan, &mask);
+        let stored = self.daemon.store.create(&proposal)?;
+        if proposal.plan.is_sealed() {
+            sleep_to_next_tick(began);
+        }
+        self.record_proposal(&stored, &proposal)?;
+        Ok(Transaction {
+            preview: Some(proposal.preview),
+            ..self.view(&stored.txn)?
+        })
+    }
+
+    /// Puts together all that an approval will cover. `mask` hides what must stay out of the log.
+    fn proposal(
+        &self,
+        reason: String,
+        warning: Option<String>,
+        origin: Origin,
+        plan: Plan,
+        mask: &Mask,
+    ) -> Proposal {
+        let requester = &self.caller.person;
         let header = Header {
             kind: origin.kind(),
             risk: plan.risk(),
@@ -46,10 +68,9 @@ impl Context {
                 .map(|part| text::clipped(&part.logged_summary(), 300))
                 .collect(),
             proposed_at: Timestamp::now(),
-            undoes: if let Origin::Undo(txn) = &origin {
-                Some(txn.clone())
-            } else {
-                None
+            undoes: match &origin {
+                Origin::Undo(txn) => Some(txn.clone()),
+                _ => None,
             },
             warning: warning
                 .map(|warning| mask.apply(&text::clipped(&warning, MAX_WARNING_LENGTH))),
@@ -57,43 +78,42 @@ impl Context {
         };
         let preview = page(&header, &reason, &plan, Audience::Requester) + &hold::preview(&origin);
         let whole_reason = (reason != header.reason).then_some(reason);
-        let proposal = Proposal {
-            salt: clock::token(32),
+        Proposal {
+            salt: random::token(random::SECRET_LENGTH),
             header,
             whole_reason,
             origin,
             plan,
             preview,
-        };
-        let (txn, digest, stored_bytes) = self.daemon.store.create(&proposal)?;
-
-        if proposal.plan.is_sealed() {
-            sleep_to_next_tick(began);
         }
+    }
 
-        let event = self.proposed(&txn, digest, &proposal);
-        let mut books = self.daemon.books();
-        let recorded = self
-            .require_room(&mut books)
-            .and_then(|()| books.record_for(requester, &event, stored_bytes));
-        recorded.inspect_err(|_| self.daemon.store.folder(&txn).discard())?;
-        if proposal.plan.is_unchanged() && !proposal.header.kind.is_hold() {
-            let message = [
-                vec!["the host is already as this plan would leave it".into()],
-                proposal.plan.remarks(),
-            ];
-            books.end_leaving(
-                &txn,
-                State::Unchanged,
-                &message.concat().join("; "),
-                &proposal.plan.remains(),
-            )?;
+    /// Writes the `proposed` row. A plan with nothing to do ends at once, before anyone can approve it.
+    fn record_proposal(&self, stored: &Stored, proposal: &Proposal) -> Result<()> {
+        let event = self.proposed(&stored.txn, stored.digest.clone(), proposal);
+        let mut log = self.daemon.log();
+        // Asked again, since the log was not locked during planning.
+        let recorded = self.require_room(&mut log).and_then(|()| {
+            log.record_for(&self.caller.person, &event, stored.bytes)
+                .map_err(Refusal::from)
+        });
+        if let Err(refusal) = recorded {
+            self.daemon.store.folder(&stored.txn).discard();
+            return Err(refusal);
         }
-        drop(books);
-        Ok(Transaction {
-            preview: Some(proposal.preview),
-            ..self.view(&txn)?
-        })
+        let plan = &proposal.plan;
+        if plan.is_unchanged() && !proposal.header.kind.is_hold() {
+            let mut sentences = vec!["the host is already as this plan would leave it".to_owned()];
+            sentences.extend(plan.remarks());
+            let message = sentences.join("; ");
+            log.end_leaving(&stored.txn, State::Unchanged, &message, &plan.remains())?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn propose_read(&self, call: ActionCall) -> Result<Transaction> {
+        let reason = "a read that needs approval on this host";
+        self.propose(reason.into(), None, Origin::Read(call))
     }
 
     pub(super) fn propose_undo(&self, txn: TxnId, warning: Option<String>) -> Result<Transaction> {
@@ -157,32 +177,33 @@ impl Context {
             undone = folder.proposal()?.0.origin;
             origin = &undone;
         }
-        // An unknown action is left for planning to explain.
-        origin
-            .calls()
-            .iter()
-            .filter(|call| find(&call.action).is_ok())
-            .try_for_each(|call| self.permit(call))
+        for call in origin.calls() {
+            // An unknown action is left for planning to explain.
+            if find(&call.action).is_ok() {
+                self.permit(call)?;
+            }
+        }
+        Ok(())
     }
 
-    fn require_room(&self, books: &mut TransactionLog) -> Result<()> {
+    /// Refuses a requester who has used up their quota, or has too many transactions pending.
+    fn require_room(&self, log: &mut TransactionLog) -> Result<()> {
         let requester = &self.caller.person;
-        books.require_quota(requester)?;
-        match books
-            .ledger()
-            .live()
+        log.require_quota(requester)?;
+        let live = log.current_state().live();
+        let pending = live
             .filter(|live| live.requester.uid == requester.uid)
-            .count()
-        {
-            ..PENDING_PER_USER => Ok(()),
-            _ => Err(Refusal::limit(
-                format!(
-                    "{} has {PENDING_PER_USER} transactions pending, which is the limit",
-                    requester.name
-                ),
-                "cancel those that are no longer wanted; `sysknife pending` lists them",
-            )),
+            .count();
+        if pending < MAX_PENDING_PER_USER {
+            return Ok(());
         }
+        Err(Refusal::limit(
+            format!(
+                "{} has {MAX_PENDING_PER_USER} transactions pending, which is the limit",
+                requester.name
+            ),
+            "cancel those that are no longer wanted; `sysknife pending` lists them",
+        ))
     }
 
     fn proposed(&self, txn: &TxnId, digest: String, proposal: &Proposal) -> Event {
@@ -249,13 +270,14 @@ impl Proposal {
 }
 
 fn page(header: &Header, reason: &str, plan: &Plan, audience: Audience) -> String {
-    let warning = |warning: &str| {
-        format!(
-            "Warning, from the requester's guard:\n{QUOTE}{}\n\n",
+    let preview = plan.preview(reason, audience);
+    match &header.warning {
+        Some(warning) => format!(
+            "Warning, from the requester's guard:\n{QUOTE}{}\n\n{preview}",
             text::visible(warning)
-        )
-    };
-    header.warning.as_deref().map(warning).unwrap_or_default() + &plan.preview(reason, audience)
+        ),
+        None => preview,
+    }
 }
 
 /// How long a sealed plan takes to work out depends on files that the requester may not read, such as on whether a

@@ -10,12 +10,12 @@ use sysknife_catalogue::own;
 use sysknife_protocol::signature::{Signed, Statement, account};
 use sysknife_protocol::{MAX_RECEIPT_SECONDS, Person, TxnId};
 
-use super::Context;
+use super::Handler;
 use crate::store;
 
 const MAX_SIGNATURE_BYTES: usize = 16 << 10;
 
-/// A signature by an enrolled key. Only [`Context::verify_signature`] makes one.
+/// A signature by an enrolled key. Only [`Handler::verify_signature`] makes one.
 pub(super) struct Signature {
     by: Person,
     signed: Signed,
@@ -27,7 +27,7 @@ impl Signature {
     }
 }
 
-impl Context {
+impl Handler {
     /// `shown` is what the signature must cover.
     pub(super) fn verify_signature(
         &self,
@@ -62,40 +62,39 @@ impl Context {
             ));
         }
         let read = || {
-            [&*path, path.parent().unwrap_or(&path)]
-                .into_iter()
-                .try_for_each(|path| store::require_own(path, 0o022))
-                .and_then(|()| std::fs::read_to_string(&path))
+            store::require_own(&path, 0o022)?;
+            store::require_own(path.parent().unwrap_or(&path), 0o022)?;
+            std::fs::read_to_string(&path)
         };
         let enrolled = read().map_err(|error| refusal(format!("{}: {error}", path.display())))?;
 
         // It parses what the caller sent, which is no work for root.
-        let helper = User::from_name(own::HELPER_USER)
-            .ok()
-            .flatten()
-            .filter(|_| Uid::effective().is_root());
+        let helper = if Uid::effective().is_root() {
+            User::from_name(own::HELPER_USER).ok().flatten()
+        } else {
+            None
+        };
         let confine = |command: &mut std::process::Command| {
             command
                 .env_clear()
                 .envs([("PATH", "/usr/bin:/bin"), ("TZ", "UTC")])
                 .current_dir("/");
-            helper
-                .iter()
-                .for_each(|user| _ = command.uid(user.uid.as_raw()).gid(user.gid.as_raw()));
+            if let Some(helper) = &helper {
+                command.uid(helper.uid.as_raw()).gid(helper.gid.as_raw());
+            }
         };
-        let log = self.daemon.books().first_key().log_id();
-        let principal = Statement {
+        let log = self.daemon.log().first_key().log_id();
+        let statement = Statement {
             verb,
             log: &log,
             txn,
             digest,
             shown,
             expires: *expires,
-        }
-        .signer(signature, &enrolled, now, confine);
-        let principal =
-            principal.map_err(|error| refusal(format!("ssh-keygen cannot be run: {error}")))?;
-        let principal = principal
+        };
+        let principal = statement
+            .signer(signature, &enrolled, now, confine)
+            .map_err(|error| refusal(format!("ssh-keygen cannot be run: {error}")))?
             .ok_or_else(|| refusal("the signature is wrong, or its key is not enrolled".into()))?;
         // An account, so that one person's key and login do not count as two people.
         let user = User::from_name(account(&principal)).ok().flatten();

@@ -1,23 +1,22 @@
-//! Transactions and the daemon's health, as one caller may see them.
+//! Transactions, as one caller may see them.
 
 use jiff::Timestamp;
-use nix::unistd::Group;
 use sysknife_base::{Code, Refusal, Result, text};
+use sysknife_catalogue::Audience;
 use sysknife_catalogue::privacy::Mask;
-use sysknife_catalogue::{Audience, Host, Rights};
 use sysknife_protocol::{
-    DEFAULT_SOCKET, Ending, Header, Listing, Live, Phase, State, Status, Transaction, TxnId,
+    DEFAULT_SOCKET, Ending, Header, Listing, Live, Phase, State, Transaction, TxnId,
 };
 
-use super::{Context, hold};
-use crate::books::PROPOSAL_LIFE;
+use super::{Handler, hold};
 use crate::store::{Origin, Proposal};
-use crate::worker::{journal, trial};
+use crate::transaction_log::PROPOSAL_LIFE;
+use crate::worker::{step_log, trial};
 
 const MAX_HISTORY: usize = 10_000;
 const PRUNED: &str = "The preview is no longer kept.";
 
-impl Context {
+impl Handler {
     /// Users see their own transactions, and approvers everyone's.
     pub(super) fn view(&self, txn: &TxnId) -> Result<Transaction> {
         let unknown = || {
@@ -40,84 +39,80 @@ impl Context {
         {
             return Err(unknown());
         }
-        let mut books = self.daemon.books();
-        let live = books.ledger().get(txn).cloned();
+        let mut log = self.daemon.log();
+        let live = log.current_state().get(txn).cloned();
         let ending = if live.is_none() {
-            books.ending(txn)
+            log.ending(txn)
         } else {
             None
         };
-        drop(books);
+        drop(log);
 
-        let state = live
-            .as_ref()
-            .map(Live::state)
-            .or(ending.as_ref().map(|ending| ending.state))
-            .ok_or_else(unknown)?;
-        let approval = live
-            .as_ref()
-            .and_then(Live::approval)
-            .or(ending.as_ref().and_then(|ending| ending.approval.as_ref()));
-        let undone = self.daemon.store.folder(txn).undone();
-        // Once it is undone, the undo knows better what is left.
-        let left = undone
-            .as_ref()
-            .map(|undone| &undone.left)
-            .or(ending.as_ref().map(|ending| &ending.left));
-        Ok(Transaction {
-            txn: txn.clone(),
-            host: None,
-            state,
-            message: live.as_ref().map_or_else(
-                || {
-                    ending
-                        .as_ref()
-                        .map(|ending| ending.message.clone())
-                        .unwrap_or_default()
-                },
-                |live| self.message(live),
-            ),
-            left: left.cloned().unwrap_or_default(),
-            hint: self
-                .hint(txn, state, ending.as_ref())
-                .filter(|_| undone.is_none()),
-            undone_by: undone.map(|undone| undone.by),
+        match (live, ending) {
+            (Some(live), _) => Ok(self.view_live(&live, header)),
+            (None, Some(ending)) => Ok(self.view_ended(ending, header)),
+            (None, None) => Err(unknown()),
+        }
+    }
+
+    fn view_live(&self, live: &Live, header: Header) -> Transaction {
+        let txn = &live.txn;
+        let state = live.state();
+        let approval = live.approval();
+        let expires_at = match &live.phase {
+            Phase::Proposed => header.proposed_at.checked_add(PROPOSAL_LIFE).ok(),
+            Phase::Approved(approval) => Some(approval.receipt.expires_at()),
+            Phase::Applied { until, .. } => Some(*until),
+            _ => None,
+        };
+        Transaction {
+            hint: self.hint(txn, state, None),
             approve_with: (state == State::Proposed).then(|| self.command("approve", txn)),
             confirm_with: (state == State::AwaitingConfirmation)
                 .then(|| self.command("confirm", txn)),
             approver: approval.map(|approval| approval.by.name.clone()),
             method: approval.map(|approval| approval.method),
-            expires_at: match live.as_ref().map(|live| &live.phase) {
-                Some(Phase::Proposed) => header.proposed_at.checked_add(PROPOSAL_LIFE).ok(),
-                Some(Phase::Approved(approval)) => Some(approval.receipt.expires_at()),
-                Some(Phase::Applied { until, .. }) => Some(*until),
-                _ => None,
-            },
-            ended_at: ending.as_ref().map(|ending| ending.at),
-            denial: ending.and_then(|ending| ending.denial),
-            header,
-            preview: None,
-            detail: None,
-            result: None,
-        })
+            expires_at,
+            ..Transaction::new(txn.clone(), header, state, self.message(live))
+        }
+    }
+
+    fn view_ended(&self, ending: Ending, header: Header) -> Transaction {
+        let approval = ending.approval.as_ref();
+        let mut transaction = Transaction {
+            hint: self.hint(&ending.txn, ending.state, Some(&ending)),
+            approver: approval.map(|approval| approval.by.name.clone()),
+            method: approval.map(|approval| approval.method),
+            ended_at: Some(ending.at),
+            left: ending.left,
+            denial: ending.denial,
+            ..Transaction::new(ending.txn, header, ending.state, ending.message)
+        };
+        // Once it is undone, the undo knows better what is left, and there is no next step.
+        if let Some(undone) = self.daemon.store.folder(&transaction.txn).undone() {
+            transaction.undone_by = Some(undone.by);
+            transaction.left = undone.left;
+            transaction.hint = None;
+        }
+        transaction
     }
 
     /// Adds what the worker had to say. Results and output are for the requester and root alone.
-    pub(super) fn with_outcome(&self, mut transaction: Transaction) -> Result<Transaction> {
-        let folder = self.daemon.store.folder(&transaction.txn);
+    pub(super) fn with_report(&self, mut transaction: Transaction) -> Result<Transaction> {
         let may_see = transaction.header.requester_uid == self.caller.person.uid
             || self.caller.is_privileged();
-        if let Some(mut outcome) =
-            journal::outcome(&folder).filter(|_| may_see && transaction.state.is_final())
-        {
-            transaction.detail = outcome.detail;
-            transaction.result = if outcome.results.len() > 1 {
-                Some(outcome.results.into())
+        if !may_see || !transaction.state.is_final() {
+            return Ok(transaction);
+        }
+        if let Some(mut report) = step_log::report(&self.daemon.store.folder(&transaction.txn)) {
+            transaction.detail = report.detail;
+            transaction.result = if report.results.len() > 1 {
+                Some(report.results.into())
             } else {
-                outcome.results.pop()
+                report.results.pop()
             };
         }
-        if transaction.state == State::Unknown && transaction.undone_by.is_none() && may_see {
+        if transaction.state == State::Unknown && transaction.undone_by.is_none() {
             transaction.hint = Some(self.way_out(&transaction.txn));
         }
         Ok(transaction)
@@ -135,7 +130,7 @@ impl Context {
     }
 
     pub(super) fn show_masked(&self, txn: &TxnId) -> Result<Transaction> {
-        let mut transaction = self.with_outcome(self.view(txn)?)?;
+        let mut transaction = self.with_report(self.view(txn)?)?;
         let folder = self.daemon.store.folder(txn);
         // What a read returned is whatever the file holds.
         transaction.result = None;
@@ -165,7 +160,7 @@ impl Context {
     }
 
     pub(super) fn show(&self, txn: &TxnId) -> Result<Transaction> {
-        let transaction = self.with_outcome(self.view(txn)?)?;
+        let transaction = self.with_report(self.view(txn)?)?;
         let folder = self.daemon.store.folder(txn);
         let Header { requester_uid, .. } = &transaction.header;
         let preview = if folder.is_pruned() {
@@ -203,8 +198,8 @@ impl Context {
         let is_visible = |live: &&Live| sees_all || live.requester.uid == self.caller.person.uid;
         let mut live: Vec<_> = self
             .daemon
-            .books()
-            .ledger()
+            .log()
+            .current_state()
             .live()
             .filter(is_visible)
             .map(|live| (live.proposed_at, live.txn.clone()))
@@ -230,7 +225,9 @@ impl Context {
         let now = Timestamp::now();
         let last_moved = |transaction: &Transaction| match transaction.state {
             State::Running | State::AwaitingConfirmation => now,
-            _ => transaction.ended_at.unwrap_or(transaction.header.proposed_at),
+            _ => transaction
+                .ended_at
+                .unwrap_or(transaction.header.proposed_at),
         };
         let recent = self
             .daemon
@@ -251,43 +248,6 @@ impl Context {
         })
     }
 
-    pub(super) fn status(&self) -> Status {
-        let daemon = &self.daemon;
-        let caller = &self.caller;
-        let log = daemon.store.log();
-        let space = daemon
-            .machine(caller, Rights::Root)
-            .space(&log.to_string_lossy());
-        let groups = caller
-            .credentials
-            .groups
-            .iter()
-            .filter_map(|gid| Some(Group::from_gid((*gid).into()).ok()??.name));
-        let groups = groups.collect();
-        let approver = caller.is_approver(&daemon.config);
-        let polkit_problem = daemon.polkit.helper_user().err();
-        let books = daemon.books();
-        Status {
-            version: env!("CARGO_PKG_VERSION").into(),
-            user: caller.person.name.clone(),
-            groups,
-            privileged: caller.is_privileged(),
-            approver,
-            approves_without_password: caller.approves_without_password(&daemon.config),
-            approver_group: daemon.config.approval.approver_group.clone(),
-            polkit_problem,
-            reads_need_approval: daemon.config.approval.reads,
-            log,
-            log_rows: books.rows(),
-            log_problem: books.log_problem(),
-            key_problem: books.key_problem(),
-            log_free_bytes: space.map_or(0, |space| space.available_bytes),
-            log_reserve_bytes: daemon.store.reserve().bytes(),
-            throttled: books.throttled(),
-            public_key: books.first_key().to_pem(),
-        }
-    }
-
     fn message(&self, live: &Live) -> String {
         match (&live.phase, &live.endorsement) {
             (Phase::Proposed, Some(first)) => {
@@ -301,7 +261,7 @@ impl Context {
                 "waiting for its turn behind another change".into()
             }
             (Phase::Approved(_), _) => "it runs when the requester executes it".into(),
-            (Phase::Running(_), _) => journal::progress(&self.daemon.store.folder(&live.txn)),
+            (Phase::Running(_), _) => step_log::progress(&self.daemon.store.folder(&live.txn)),
             (Phase::Applied { until, .. }, _) => {
                 let left = until.duration_since(Timestamp::now()).as_secs().max(0);
                 format!(

@@ -18,10 +18,11 @@ use sysknife_base::{ActionCall, Refusal, Result};
 use sysknife_catalogue::Plan;
 use sysknife_protocol::{Ending, Header, Kind, State, TxnId};
 
-use crate::clock;
 use crate::keys::Keys;
+use crate::random;
 use crate::reserve::Reserve;
 
+/// The state folder, locked against a second daemon.
 #[derive(Clone)]
 pub struct Store {
     root: PathBuf,
@@ -82,6 +83,14 @@ impl Origin {
     }
 }
 
+/// A proposal that has just been stored.
+pub struct Stored {
+    pub txn: TxnId,
+    pub digest: String,
+    /// The room that it takes on the disk.
+    pub bytes: u64,
+}
+
 impl Store {
     pub fn open(root: &Path) -> Result<Self> {
         let open = || {
@@ -116,16 +125,18 @@ impl Store {
             return;
         }
         let Ok(all) = self.recent() else { return };
-        let mut endings = all.iter().rev().filter_map(|(_, txn)| self.ending(txn));
-        if endings
-            .try_for_each(|ending| self.file_undo(&ending))
-            .is_ok()
-        {
-            let _ = write_whole(&mark, b"2\n", 0o600);
+        for (_, txn) in all.iter().rev() {
+            if let Some(ending) = self.ending(txn)
+                && self.file_undo(&ending).is_err()
+            {
+                return;
+            }
         }
+        let _ = write_whole(&mark, b"2\n", 0o600);
     }
 
-    pub fn log(&self) -> PathBuf {
+    /// The folder of the signed log.
+    pub fn log_folder(&self) -> PathBuf {
         self.root.join("audit")
     }
 
@@ -141,40 +152,44 @@ impl Store {
         Folder(self.root.join("transactions").join(txn.to_string()))
     }
 
-    /// Stores a proposal under a new id; returns that, its digest and the room it takes.
-    pub fn create(&self, proposal: &Proposal) -> Result<(TxnId, String, u64)> {
-        let (txn, folder) = loop {
-            let txn: TxnId = clock::token(6).parse()?;
+    /// Stores a proposal under a new id.
+    pub fn create(&self, proposal: &Proposal) -> Result<Stored> {
+        let (txn, folder) = self.create_folder()?;
+        let save = || {
+            let bytes = serde_json::to_vec(proposal)?;
+            let header = serde_json::to_vec(&proposal.header)?;
+            write_whole(&folder.path(PROPOSAL), &bytes, 0o600)?;
+            write_whole(&folder.path(PREVIEW), proposal.preview.as_bytes(), 0o600)?;
+            write_whole(&folder.path(HEADER), &header, 0o600)?;
+            File::open(self.root.join("transactions"))?.sync_all()?;
+            Ok(Stored {
+                txn: txn.clone(),
+                digest: digest(&bytes),
+                // The folder and its small files take a block each.
+                bytes: (bytes.len() + proposal.preview.len() + 5 * 4096) as u64,
+            })
+        };
+        match folder.with_room(save) {
+            Ok(stored) => Ok(stored),
+            Err(error) => {
+                folder.discard();
+                Err(unusable(&folder.0, &error))
+            }
+        }
+    }
+
+    /// Draws ids until one is free, and makes its folder.
+    fn create_folder(&self) -> Result<(TxnId, Folder)> {
+        loop {
+            let txn: TxnId = random::token(ID_LENGTH).parse()?;
             let folder = self.folder(&txn);
-            match self.reserve().cover(&self.root, 0, || {
-                DirBuilder::new().mode(0o700).create(&folder.0)
-            }) {
-                Ok(()) => break (txn, folder),
+            let create = || DirBuilder::new().mode(0o700).create(&folder.0);
+            match self.reserve().cover(&self.root, 0, create) {
+                Ok(()) => return Ok((txn, folder)),
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(unusable(&folder.0, &error)),
             }
-        };
-        let save = || {
-            let bytes = serde_json::to_vec(proposal)?;
-            write_whole(&folder.path(PROPOSAL), &bytes, 0o600)?;
-            write_whole(&folder.path(PREVIEW), proposal.preview.as_bytes(), 0o600)?;
-            write_whole(
-                &folder.path(HEADER),
-                &serde_json::to_vec(&proposal.header)?,
-                0o600,
-            )?;
-            File::open(self.root.join("transactions"))?.sync_all()?;
-            // The folder and its small files take a block each.
-            Ok((
-                txn.clone(),
-                digest(&bytes),
-                (bytes.len() + proposal.preview.len() + 5 * 4096) as u64,
-            ))
-        };
-        folder.with_room(save).map_err(|error| {
-            folder.discard();
-            unusable(&folder.0, &error)
-        })
+        }
     }
 
     pub fn has_ending(&self, txn: &TxnId) -> bool {
@@ -185,6 +200,7 @@ impl Store {
         self.folder(txn).load(ENDING).ok()
     }
 
+    /// Copies an ending from the log to its transaction's folder, where `history` finds it.
     pub fn file_ending(&self, ending: &Ending) -> Result<()> {
         let folder = self.folder(&ending.txn);
         folder.take_secrets();
@@ -198,17 +214,14 @@ impl Store {
 
     /// If `ending` is that of an undo that succeeded, tells the transaction that it undid.
     fn file_undo(&self, ending: &Ending) -> Result<()> {
-        let undoes = self
-            .folder(&ending.txn)
-            .header()
-            .ok()
-            .and_then(|header| header.undoes);
-        let Some(original) = undoes
-            .filter(|_| ending.state == State::Succeeded)
-            .map(|txn| self.folder(&txn))
-        else {
+        if ending.state != State::Succeeded {
+            return Ok(());
+        }
+        let header = self.folder(&ending.txn).header().ok();
+        let Some(undone) = header.and_then(|header| header.undoes) else {
             return Ok(());
         };
+        let original = self.folder(&undone);
         if !original.0.exists() {
             return Ok(());
         }
@@ -243,6 +256,7 @@ impl Store {
     }
 }
 
+const ID_LENGTH: usize = 6;
 const HEADER: &str = "about.json";
 const PROPOSAL: &str = "proposal.json";
 const PREVIEW: &str = "preview.txt";
@@ -316,22 +330,18 @@ impl Folder {
 
     pub fn bytes(&self) -> u64 {
         fn within(folder: &Path) -> u64 {
-            let size = |entry: fs::DirEntry| {
-                entry.metadata().map(|metadata| {
-                    if metadata.is_dir() {
-                        within(&entry.path())
-                    } else {
-                        metadata.len()
-                    }
-                })
+            let Ok(entries) = folder.read_dir() else {
+                return 0;
             };
-            folder
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .flat_map(size)
-                .sum()
+            let mut bytes = 0;
+            for entry in entries.flatten() {
+                match entry.metadata() {
+                    Ok(metadata) if metadata.is_dir() => bytes += within(&entry.path()),
+                    Ok(metadata) => bytes += metadata.len(),
+                    Err(_) => {}
+                }
+            }
+            bytes
         }
         within(&self.0)
     }

@@ -80,7 +80,7 @@ impl Worker<'_> {
 
     /// What the path's checker, if it has one, says of `node`.
     fn judge(&self, step: &FileStep, node: &Node) -> Result<Option<(Output, Faults)>> {
-        let folder = &self.journal.folder;
+        let folder = &self.step_log.folder;
         let candidate = folder.path("candidate");
         let name = candidate.to_string_lossy();
         let Some(checker) = step

@@ -5,7 +5,7 @@ use sysknife_catalogue::step::{Edit, FileStep};
 use sysknife_catalogue::{Node, Step};
 
 use super::Worker;
-use super::journal::Entry;
+use super::step_log::Entry;
 use crate::host::files::{self, Origin, Place};
 
 impl Worker<'_> {
@@ -43,7 +43,7 @@ impl Worker<'_> {
         self.check_candidate(step, &before, &after)?;
 
         let scratch = files::temporary_name();
-        self.journal
+        self.step_log
             .note(Entry::Scratch(files::beside(path, &scratch)));
         // The copy is on disk before the original is gone.
         let way_back = self.remember(Step::File(step.reversed(before.clone(), after.clone())))?;

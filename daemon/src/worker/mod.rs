@@ -1,12 +1,14 @@
-//! The process that makes the changes. It outlives the client and the daemon, and reports through its journal.
+//! The process that makes the changes. It outlives the client and the daemon, and reports through its step log.
+//!
+//! Start at `Worker::carry_out`. Each kind of step has a module of its own, and `ending` rolls back after a failure.
 
 mod checks;
 mod ending;
 mod file;
-pub mod journal;
 mod packages;
 mod run;
 mod secrets;
+pub mod step_log;
 mod tree;
 pub mod trial;
 
@@ -20,9 +22,10 @@ use sysknife_base::{ActionCall, Refusal, Result};
 use sysknife_catalogue::checker::Faults;
 use sysknife_catalogue::{Command, Part, Plan, Remnant, Reversal, Rights, Step, find};
 
+use self::ending::RunError;
 pub use self::ending::stopped;
-use self::journal::{Entry, EntryId, Journal, Outcome};
 use self::secrets::Secrets;
+use self::step_log::{Entry, EntryId, RunReport, StepLog};
 use crate::caller::Credentials;
 use crate::host::{Machine, OwnFiles};
 use crate::store::{Folder, Origin};
@@ -56,19 +59,20 @@ impl Job {
     }
 }
 
+/// Carries out the plan in a transaction's folder, once.
 pub fn work(folder: PathBuf) -> Result<()> {
-    with_worker(Folder(folder), Journal::claim, |worker| worker.carry_out())
+    with_worker(Folder(folder), StepLog::claim, |worker| worker.carry_out())
 }
 
 /// Finishes for a worker that was stopped: it tidies up, and reverts a change that could still have cut access.
 pub fn revert(folder: PathBuf) -> Result<()> {
-    with_worker(Folder(folder), Journal::resume, |worker| worker.take_over())
+    with_worker(Folder(folder), StepLog::resume, |worker| worker.take_over())
 }
 
 fn with_worker(
     folder: Folder,
-    open: fn(&Folder) -> Result<Journal>,
-    task: fn(&mut Worker) -> Outcome,
+    open: fn(&Folder) -> Result<StepLog>,
+    task: fn(&mut Worker) -> RunReport,
 ) -> Result<()> {
     let job = Job::load(&folder)?;
     let (proposal, digest) = folder.proposal()?;
@@ -76,15 +80,15 @@ fn with_worker(
         return Err(Refusal::changed("the stored plan"));
     }
     let plan = proposal.plan.revealed();
+    let calls: &[ActionCall] = match &proposal.origin {
+        Origin::Calls(calls) => calls,
+        _ => &[],
+    };
     let mut worker = Worker {
         job: &job,
         plan: &plan,
-        calls: if let Origin::Calls(calls) = &proposal.origin {
-            calls
-        } else {
-            &[]
-        },
-        journal: open(&folder)?,
+        calls,
+        step_log: open(&folder)?,
         secrets: Secrets::new(&plan, folder.take_secrets()),
         old_faults: HashMap::new(),
         part: 0,
@@ -94,9 +98,9 @@ fn with_worker(
         remarks: Vec::new(),
         results: Vec::new(),
     };
-    let mut outcome = task(&mut worker);
-    outcome.detail = outcome.detail.map(|detail| worker.secrets.mask(&detail));
-    worker.journal.finish(&outcome)
+    let mut report = task(&mut worker);
+    report.detail = report.detail.map(|detail| worker.secrets.mask(&detail));
+    worker.step_log.finish(&report)
 }
 
 struct Worker<'j> {
@@ -104,12 +108,13 @@ struct Worker<'j> {
     plan: &'j Plan,
     /// One for each part; none for an undo, whose goal is what its steps read back.
     calls: &'j [ActionCall],
-    journal: Journal,
+    step_log: StepLog,
     secrets: Secrets,
     /// What checkers found before the first step.
     old_faults: HashMap<Command, Faults>,
     /// The index of the part at hand.
     part: usize,
+    /// Whether the steps at hand are those of a rollback.
     reversing: bool,
     /// Whether anything has been done to the host.
     acted: bool,
@@ -121,25 +126,24 @@ struct Worker<'j> {
 }
 
 impl<'j> Worker<'j> {
-    fn carry_out(&mut self) -> Outcome {
-        if let Err(failure) = self.advance() {
-            let summary = self.plan.parts[self.part].logged_summary();
-            let cause = format!(
-                "step {} ({summary}) failed: {}",
-                self.part + 1,
-                failure.logged()
-            );
-            return self.give_up(&cause, Some(failure));
+    fn carry_out(&mut self) -> RunReport {
+        if let Err(cause) = self.carry_out_parts() {
+            return self.give_up(RunError::Step {
+                number: self.part + 1,
+                summary: self.plan.parts[self.part].logged_summary(),
+                cause,
+            });
         }
-        if let Some(seconds) = self.job.confirm_seconds.filter(|_| self.acted)
-            && let Err(cause) = trial::hold(&self.journal.folder, seconds)
+        if self.acted
+            && let Some(seconds) = self.job.confirm_seconds
+            && let Err(not_kept) = trial::await_confirmation(&self.step_log.folder, seconds)
         {
-            return self.give_up(&cause, None);
+            return self.give_up(RunError::NotKept(not_kept));
         }
         self.success()
     }
 
-    fn advance(&mut self) -> Result<()> {
+    fn carry_out_parts(&mut self) -> Result<()> {
         let plan = self.plan;
         for (index, part) in plan.parts.iter().enumerate() {
             if let Some(problem) = &part.problem {
@@ -152,7 +156,7 @@ impl<'j> Worker<'j> {
         let repeats = self.repeats()?;
         for (index, part) in plan.parts.iter().enumerate() {
             self.part = index;
-            self.journal.report(&format!(
+            self.step_log.show_progress(&format!(
                 "step {} of {}: {}",
                 index + 1,
                 plan.parts.len(),
@@ -173,7 +177,7 @@ impl<'j> Worker<'j> {
                 .iter()
                 .find(|(original, _)| std::ptr::eq(*original, step))
             {
-                self.journal.record(Entry::RepeatAtLast(Reversal {
+                self.step_log.record(Entry::RepeatAtLast(Reversal {
                     part: index,
                     step: repeat.clone(),
                 }))?;
@@ -257,13 +261,13 @@ impl<'j> Worker<'j> {
         if self.reversing {
             Ok(None)
         } else {
-            self.journal.record(entry).map(Some)
+            self.step_log.record(entry).map(Some)
         }
     }
 
     fn settle(&mut self, ids: impl IntoIterator<Item = EntryId>) {
         for id in ids {
-            self.journal.settle(id);
+            self.step_log.settle(id);
         }
     }
 }

@@ -12,7 +12,7 @@ use sysknife_catalogue::step::{Move, Packages};
 use sysknife_catalogue::{Host, Program, Step};
 
 use super::Worker;
-use super::journal::EntryId;
+use super::step_log::EntryId;
 
 const LOCK_TIME: Duration = Duration::from_secs(600);
 
@@ -135,12 +135,12 @@ impl Worker<'_> {
                     "let it finish, then plan this again",
                 ));
             }
-            self.journal.report_wait(&format!(
+            self.step_log.show_wait(&format!(
                 "waiting for {manager}'s lock, which {holder} holds"
             ));
             std::thread::sleep(Duration::from_millis(250));
         }
-        self.journal.report_wait("");
+        self.step_log.show_wait("");
         Ok(())
     }
 }

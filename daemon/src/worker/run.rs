@@ -10,7 +10,7 @@ use sysknife_catalogue::step::{Run, Undo};
 use sysknife_catalogue::systemd::Unit;
 use sysknife_catalogue::{Command, Host, Output, Program, Step};
 
-use super::journal::EntryId;
+use super::step_log::EntryId;
 use super::{POLL, Worker};
 use crate::host::program;
 
@@ -174,14 +174,14 @@ impl Worker<'_> {
         .contains(&command.program);
         let report = |line: &str| {
             if is_slow {
-                self.journal
-                    .report_wait(&text::clipped(&Mask::default().apply(line), 200))
+                self.step_log
+                    .show_wait(&text::clipped(&Mask::default().apply(line), 200))
             }
         };
         program::run(command, input, None, RUN_TIME, &report)
     }
 
-    /// systemctl says only that a unit failed. The service's own words are in the journal.
+    /// systemctl says only that a unit failed. The service's own words are in systemd's journal.
     fn with_journal(&self, failure: Refusal, unit: &str, since: Timestamp) -> Refusal {
         let host = self.host();
         let _ = host.query(&Program::Journalctl.with(["--sync"]));

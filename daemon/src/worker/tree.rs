@@ -12,10 +12,10 @@ use sysknife_catalogue::step::tree::{TreeStep, Work};
 use sysknife_catalogue::tree::{Stale, Tree};
 
 use super::Worker;
-use super::journal::Entry;
-use crate::clock;
+use super::step_log::Entry;
 use crate::host::files;
 use crate::host::tree::{self, Held, Spot};
+use crate::random;
 
 /// How often a tree that another program keeps changing is gone through.
 const PASSES: usize = 3;
@@ -25,11 +25,10 @@ impl Worker<'_> {
         if !step.has_effect() {
             return Ok(());
         }
-        let loss = Step::Tree(step.clone()).leaves();
-        let attempt = loss
-            .map(|loss| self.may_leave(loss, true))
-            .transpose()?
-            .flatten();
+        let attempt = match Step::Tree(step.clone()).leaves() {
+            Some(loss) => self.may_leave(loss, true)?,
+            None => None,
+        };
         let acted_before = std::mem::take(&mut self.acted);
         let outcome = self.work_on_tree(step).and_then(|()| self.read_back(step));
         if !self.acted {
@@ -77,7 +76,7 @@ impl Worker<'_> {
     /// An unused name beside `spot`, which is at `path`. Whatever is left under it is removed when the run ends.
     fn scratch_beside(&mut self, spot: &Spot, path: &str) -> io::Result<Spot> {
         let name = files::temporary_name();
-        self.journal
+        self.step_log
             .note(Entry::Scratch(files::beside(path, &name)));
         spot.folder.spot(name)
     }
@@ -105,10 +104,10 @@ impl Worker<'_> {
         // overlay file systems refuse it.
         let aside = self.scratch_beside(&spot, path)?;
         if keep_copy && spot.rename(&aside).is_ok() {
-            aside.remove_tree(&top)
+            aside.remove_tree(&top)?;
         } else {
-            spot.remove_tree(&top)
-        }?;
+            spot.remove_tree(&top)?;
+        }
         spot.folder.sync()
     }
 
@@ -212,16 +211,16 @@ impl Worker<'_> {
     /// Has `fill` write a new file in the transaction's folder, and returns its path once it is on disk.
     fn keep(&self, ending: &str, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<String> {
         let path = self
-            .journal
+            .step_log
             .folder
-            .path(&format!("kept-{}.{ending}", clock::token(12)));
+            .path(&format!("kept-{}.{ending}", random::token(12)));
         let file = crate::store::private_file()
             .write(true)
             .create_new(true)
             .open(&path)?;
         let written = fill(&file).and_then(|()| file.sync_all());
         written.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
-        File::open(&self.journal.folder.0)?.sync_all()?;
+        File::open(&self.step_log.folder.0)?.sync_all()?;
         Ok(path.to_string_lossy().into())
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use sysknife_base::Refusal;
 use sysknife_protocol::Moment;
 
 use crate::clock;
@@ -14,6 +15,7 @@ use crate::store::Folder;
 const TRIAL: &str = "trial.json";
 const VERDICT: &str = "verdict";
 const KEEP: &str = "keep";
+const REVERT: &str = "revert";
 
 #[derive(Serialize, Deserialize)]
 pub struct Trial {
@@ -21,49 +23,74 @@ pub struct Trial {
     pub until: Timestamp,
 }
 
+/// What becomes of a change on trial.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Keep,
+    Revert,
+}
+
+/// Why a change on trial must be reverted.
+#[derive(Debug, thiserror::Error)]
+pub enum NotKept {
+    /// The trial could not be put on disk, so nobody could have confirmed it.
+    #[error(transparent)]
+    NotRecorded(Refusal),
+    #[error("it was not kept")]
+    Rejected,
+    #[error("nobody confirmed it within {seconds} s")]
+    TimedOut { seconds: u32 },
+    #[error("it was interrupted before anyone confirmed it")]
+    Interrupted,
+}
+
 pub fn of(folder: &Folder) -> Option<Trial> {
     folder.load(TRIAL).ok()
 }
 
-/// Whether the change is kept; None while that is open.
-pub fn verdict(folder: &Folder) -> Option<bool> {
-    fs::read_link(folder.path(VERDICT))
-        .ok()
-        .map(|verdict| verdict.as_os_str() == KEEP)
+/// None while the trial is open.
+pub fn verdict(folder: &Folder) -> Option<Verdict> {
+    let target = fs::read_link(folder.path(VERDICT)).ok()?;
+    if target.as_os_str() == KEEP {
+        Some(Verdict::Keep)
+    } else {
+        Some(Verdict::Revert)
+    }
 }
 
-/// Settles it, unless it is settled already, and returns whether the change is kept.
+/// Gives the verdict `wanted`, unless there is one already, and returns the one that stands.
 ///
 /// A link is made together with its content or not at all, so a confirmation and the timer cannot both win.
-pub fn decide(folder: &Folder, keep: bool) -> bool {
-    if folder
-        .with_room(|| symlink(if keep { KEEP } else { "revert" }, folder.path(VERDICT)))
-        .is_ok()
-    {
+pub fn decide(folder: &Folder, wanted: Verdict) -> Verdict {
+    let target = match wanted {
+        Verdict::Keep => KEEP,
+        Verdict::Revert => REVERT,
+    };
+    let linked = folder.with_room(|| symlink(target, folder.path(VERDICT)));
+    if linked.is_ok() {
         let _ = File::open(&folder.0).and_then(|folder| folder.sync_all());
     }
-    verdict(folder) == Some(true)
+    verdict(folder).unwrap_or(Verdict::Revert)
 }
 
-/// Waits for the verdict; if there is none in time, says why the change must go.
-pub fn hold(folder: &Folder, seconds: u32) -> Result<(), String> {
+/// Opens the trial, and waits up to `seconds` for a person to keep the change.
+pub fn await_confirmation(folder: &Folder, seconds: u32) -> Result<(), NotKept> {
     let since = clock::now();
     let start = Instant::now();
     let time = Duration::from_secs(seconds.into());
     let until = since.wall.checked_add(time).unwrap_or(since.wall);
     folder
         .save(TRIAL, &Trial { since, until })
-        .map_err(|refusal| refusal.error)?;
+        .map_err(NotKept::NotRecorded)?;
     while start.elapsed() < time {
         match verdict(folder) {
-            Some(true) => return Ok(()),
-            Some(false) => return Err("it was not kept".into()),
+            Some(Verdict::Keep) => return Ok(()),
+            Some(Verdict::Revert) => return Err(NotKept::Rejected),
             None => std::thread::sleep(Duration::from_millis(50)),
         }
     }
-    if decide(folder, false) {
-        Ok(())
-    } else {
-        Err(format!("nobody confirmed it within {seconds} s"))
+    match decide(folder, Verdict::Revert) {
+        Verdict::Keep => Ok(()),
+        Verdict::Revert => Err(NotKept::TimedOut { seconds }),
     }
 }

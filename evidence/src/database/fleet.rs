@@ -164,10 +164,11 @@ impl Database {
         let opened = notes.iter().map(|row| Checkpoint::open(row.get(0), &key));
         let checkpoints = opened
             .filter_map(|opened| {
-                opened.map_err(|error| {
-                    report.find(Condition::Broken, format!("of one checkpoint, {error}"))
-                })
-                .ok()
+                opened
+                    .map_err(|error| {
+                        report.find(Condition::Broken, format!("of one checkpoint, {error}"))
+                    })
+                    .ok()
             })
             .collect();
         let mut replay = Replay::new(Expected {

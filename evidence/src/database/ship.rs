@@ -53,7 +53,9 @@ impl Database {
                 .is_some()
                 .then(|| lines.remove(0));
             // Without that row but with later ones, it has been archived.
-            shipped.differs_at = own.map_or(lines.is_empty(), |own| own != line).then_some(seq);
+            shipped.differs_at = own
+                .map_or(lines.is_empty(), |own| own != line)
+                .then_some(seq);
         }
         let insert_rows = "insert into sysknife.rows (log, seq, line) select $1, * from unnest($2::bigint[], $3::text[]) on conflict do nothing";
         loop {

@@ -41,7 +41,10 @@ impl Holds<'_> {
 
     /// Also those that have ended and are still kept.
     pub fn recent(&self) -> Vec<Hold> {
-        self.all().into_iter().filter(|hold| !hold.is_strong).collect()
+        self.all()
+            .into_iter()
+            .filter(|hold| !hold.is_strong)
+            .collect()
     }
 
     /// Approves exactly what was `shown`, and with `covers_rules` also its rules in its project, for an hour.
@@ -116,7 +119,10 @@ impl Holds<'_> {
     /// Makes room first. An agent leaves most holds behind it, so the oldest gives way.
     pub(crate) fn add(&self, hold: &Hold, lock: &Journal) -> Result<()> {
         let all = self.all();
-        let waiting = all.iter().rev().filter(|hold| hold.state() == State::Proposed);
+        let waiting = all
+            .iter()
+            .rev()
+            .filter(|hold| hold.state() == State::Proposed);
         for old in waiting
             .skip(MAX_WAITING - 1)
             .chain(all.iter().filter(|hold| hold.is_forgotten()))

@@ -33,9 +33,11 @@ pub fn usage(folder: File, query: &UsageQuery, ours: &[(u64, u64)]) -> io::Resul
         ));
     }
     let is_public = |mode: u32| !query.public_names || mode & 0o005 == 0o005;
-    let top_is_public = path
-        .ancestors()
-        .all(|above| above.metadata().is_ok_and(|metadata| is_public(metadata.mode())));
+    let top_is_public = path.ancestors().all(|above| {
+        above
+            .metadata()
+            .is_ok_and(|metadata| is_public(metadata.mode()))
+    });
     let named = |name: &Path| path.join(name).to_string_lossy().into_owned();
     let mut usage = Usage {
         complete: true,

@@ -1,6 +1,7 @@
 //! What a worker leaves in its transaction's folder: how far it is, the way back, what may remain, and how it ended.
 //!
-//! The journal can be created only once, so a plan cannot run twice. The lock is held while the worker lives.
+//! The step log is the list of what the worker has attempted. It can be created only once, so a plan cannot run twice.
+//! The lock is held while the worker lives.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -15,12 +16,13 @@ use sysknife_protocol::State;
 use crate::store::{Folder, private_file, unusable};
 
 const LOCK: &str = "worker.lock";
-const JOURNAL: &str = "journal.jsonl";
+const STEP_LOG: &str = "journal.jsonl";
 const PROGRESS: &str = "progress.txt";
-const OUTCOME: &str = "outcome.json";
+const REPORT: &str = "outcome.json";
 
+/// How a run ended. The worker leaves it in the folder, and the daemon writes the `ended` row from it.
 #[derive(Serialize, Deserialize)]
-pub struct Outcome {
+pub struct RunReport {
     pub state: State,
     /// For the log, so without a program's output.
     pub message: String,
@@ -31,7 +33,7 @@ pub struct Outcome {
     pub results: Vec<Value>,
 }
 
-impl Outcome {
+impl RunReport {
     pub fn new(state: State, message: impl AsRef<str>) -> Self {
         let message = text::clipped(message.as_ref(), 4000);
         Self {
@@ -50,7 +52,9 @@ pub struct EntryId(u64);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Entry {
+    /// A step that reverses the one at hand.
     Reverse(Reversal),
+    /// A step to run after all reversals, such as reloading a service.
     RepeatAtLast(Reversal),
     /// Written before its step begins, so that it also stands if the worker is killed.
     Remains(Remnant),
@@ -84,7 +88,7 @@ impl Entries {
             if !exists(folder) {
                 return Ok(entries);
             }
-            for line in BufReader::new(File::open(folder.path(JOURNAL))?).split(b'\n') {
+            for line in BufReader::new(File::open(folder.path(STEP_LOG))?).split(b'\n') {
                 // Each entry starts with a newline, so one that was torn spoils no other. Its step had not been taken.
                 if let Ok(Line { id, entry }) = serde_json::from_slice(&line?) {
                     entries.is_format_1 |= id.is_none();
@@ -93,7 +97,7 @@ impl Entries {
             }
             Ok(entries)
         };
-        load().map_err(|error| unusable(&folder.path(JOURNAL), &error))
+        load().map_err(|error| unusable(&folder.path(STEP_LOG), &error))
     }
 
     fn insert(&mut self, id: EntryId, entry: Entry) {
@@ -118,7 +122,7 @@ impl Entries {
         reversals.into_iter().rev().chain(repeats).collect()
     }
 
-    /// None for a journal of format 1, which does not say.
+    /// None for a step log of format 1, which does not say.
     pub fn remnants(&self) -> Option<Vec<Remnant>> {
         let mut remnants = Vec::new();
         for entry in self.open.values() {
@@ -140,7 +144,8 @@ impl Entries {
     }
 }
 
-pub struct Journal {
+/// The open step log of the one worker that holds the folder's lock.
+pub struct StepLog {
     pub folder: Folder,
     pub entries: Entries,
     file: File,
@@ -148,7 +153,8 @@ pub struct Journal {
     _lock: File,
 }
 
-impl Journal {
+impl StepLog {
+    /// Starts the run. This fails if any worker has started it before.
     pub fn claim(folder: &Folder) -> Result<Self> {
         let claim = || {
             let lock = lock(folder)?;
@@ -161,22 +167,22 @@ impl Journal {
                 _lock: lock,
             })
         };
-        claim().map_err(|error| unusable(&folder.path(JOURNAL), &error))
+        claim().map_err(|error| unusable(&folder.path(STEP_LOG), &error))
     }
 
     /// Takes over from a worker that was stopped.
     pub fn resume(folder: &Folder) -> Result<Self> {
         let open = || {
             let lock = lock(folder)?;
-            if outcome(folder).is_some() {
+            if report(folder).is_some() {
                 return Err(io::Error::other("the transaction has ended"));
             }
             Ok((
                 lock,
-                private_file().append(true).open(folder.path(JOURNAL))?,
+                private_file().append(true).open(folder.path(STEP_LOG))?,
             ))
         };
-        let (lock, file) = open().map_err(|error| unusable(&folder.path(JOURNAL), &error))?;
+        let (lock, file) = open().map_err(|error| unusable(&folder.path(STEP_LOG), &error))?;
         Ok(Self {
             folder: folder.clone(),
             file,
@@ -186,13 +192,14 @@ impl Journal {
         })
     }
 
-    pub fn report(&mut self, doing: &str) {
+    /// Says which step is at hand, for whoever asks about the transaction meanwhile.
+    pub fn show_progress(&mut self, doing: &str) {
         self.doing = doing.to_owned();
-        self.report_wait("");
+        self.show_wait("");
     }
 
     /// Says what the step at hand is waiting for. Progress is a courtesy, so a failure to write it is ignored.
-    pub fn report_wait(&self, cause: &str) {
+    pub fn show_wait(&self, cause: &str) {
         let separator = if cause.is_empty() { "" } else { "; " };
         let partial = self.folder.path("progress.partial");
         let _ = fs::write(&partial, format!("{}{separator}{cause}", self.doing))
@@ -204,9 +211,10 @@ impl Journal {
     pub fn record(&mut self, entry: Entry) -> Result<EntryId> {
         let (id, written) = self.append(entry);
         let synced = written.and_then(|()| self.folder.with_room(|| self.file.sync_data()));
-        synced
-            .map(|()| id)
-            .map_err(|error| unusable(&self.folder.path(JOURNAL), &error))
+        match synced {
+            Ok(()) => Ok(id),
+            Err(error) => Err(unusable(&self.folder.path(STEP_LOG), &error)),
+        }
     }
 
     /// For an entry that only helps to tidy up, and so must neither slow down nor stop a step.
@@ -219,9 +227,9 @@ impl Journal {
         self.note(Entry::Settled(id));
     }
 
-    pub fn finish(self, outcome: &Outcome) -> Result<()> {
+    pub fn finish(self, report: &RunReport) -> Result<()> {
         let _ = self.file.sync_data();
-        self.folder.save(OUTCOME, outcome)
+        self.folder.save(REPORT, report)
     }
 
     fn append(&mut self, entry: Entry) -> (EntryId, io::Result<()>) {
@@ -241,31 +249,33 @@ impl Journal {
 
 /// Whether a worker was ever started.
 pub fn exists(folder: &Folder) -> bool {
-    folder.path(JOURNAL).exists()
+    folder.path(STEP_LOG).exists()
 }
 
 pub fn progress(folder: &Folder) -> String {
     fs::read_to_string(folder.path(PROGRESS)).unwrap_or("starting".into())
 }
 
-pub fn outcome(folder: &Folder) -> Option<Outcome> {
-    folder.load(OUTCOME).ok()
+pub fn report(folder: &Folder) -> Option<RunReport> {
+    folder.load(REPORT).ok()
 }
 
 /// Waits until no worker is at work on `folder`, and sees to it that none will start its run. `complaint` is why none
 /// may have started. None if one was stopped halfway.
-pub fn await_outcome(folder: &Folder, complaint: &str) -> Option<Outcome> {
+pub fn await_report(folder: &Folder, complaint: &str) -> Option<RunReport> {
     let _lock = lock(folder);
-    outcome(folder).or_else(|| {
-        create(folder).ok()?;
-        let outcome = Outcome::new(
-            State::Failed,
-            format!("the worker did not start, so nothing ran: {complaint}"),
-        );
-        // Kept, so that a daemon that dies before logging this does not take the journal for a worker's.
-        let _ = folder.save(OUTCOME, &outcome);
-        Some(outcome)
-    })
+    if let Some(report) = report(folder) {
+        return Some(report);
+    }
+    // This fails if a worker has begun. Otherwise it keeps any from beginning.
+    create(folder).ok()?;
+    let report = RunReport::new(
+        State::Failed,
+        format!("the worker did not start, so nothing ran: {complaint}"),
+    );
+    // Kept, so that a daemon that dies before logging this does not take the step log for a worker's.
+    let _ = folder.save(REPORT, &report);
+    Some(report)
 }
 
 fn lock(folder: &Folder) -> io::Result<File> {
@@ -275,7 +285,8 @@ fn lock(folder: &Folder) -> io::Result<File> {
             .create(true)
             .open(folder.path(LOCK))
     })?;
-    file.lock().map(|()| file)
+    file.lock()?;
+    Ok(file)
 }
 
 fn create(folder: &Folder) -> io::Result<File> {
@@ -283,18 +294,19 @@ fn create(folder: &Folder) -> io::Result<File> {
         private_file()
             .append(true)
             .create_new(true)
-            .open(folder.path(JOURNAL))
+            .open(folder.path(STEP_LOG))
     })?;
-    File::open(&folder.0)?.sync_all().map(|()| file)
+    File::open(&folder.0)?.sync_all()?;
+    Ok(file)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn open_scratch(journal: &str) -> Vec<String> {
+    fn open_scratch(lines: &str) -> Vec<String> {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join(JOURNAL), journal).unwrap();
+        fs::write(folder.path().join(STEP_LOG), lines).unwrap();
         let entries = Entries::load(&Folder(folder.path().into())).unwrap();
         entries
             .scratch()
@@ -305,11 +317,11 @@ mod tests {
 
     #[test]
     fn an_entry_that_never_reached_the_disk_does_not_shift_the_others() {
-        let journal = r#"{"id":0,"scra
+        let lines = r#"{"id":0,"scra
             {"id":1,"scratch":"a"}
             {"id":2,"scratch":"b"}
             {"id":3,"settled":1}"#;
-        assert_eq!(open_scratch(journal), ["b"]);
+        assert_eq!(open_scratch(lines), ["b"]);
     }
 
     #[test]

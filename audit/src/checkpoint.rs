@@ -9,12 +9,14 @@ use crate::{PublicKey, SecretKey};
 
 const ED25519: u8 = 1;
 
+/// What the first `size` rows of a log hashed to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
     pub size: u64,
     pub(crate) root: Hash,
 }
 
+/// Why a note is not a checkpoint of this log.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum CheckpointError {
     #[error("it is no checkpoint: that has three lines, an empty one, and a signature")]
@@ -74,19 +76,9 @@ impl Checkpoint {
         let ([name, size, root, handovers @ ..], [_, ..]) = (&text[..], &signatures[..]) else {
             return Err(CheckpointError::Malformed);
         };
-        let read = || {
-            Some((
-                Self {
-                    size: size.parse().ok()?,
-                    root: BASE64.decode(root).ok()?.try_into().ok()?,
-                },
-                handovers
-                    .iter()
-                    .map(|line| handover(line))
-                    .collect::<Option<Vec<_>>>()?,
-            ))
-        };
-        let (checkpoint, handovers) = read().ok_or(CheckpointError::Malformed)?;
+        let checkpoint = Self::parse(size, root).ok_or(CheckpointError::Malformed)?;
+        let handovers: Option<Vec<_>> = handovers.iter().map(|line| handover(line)).collect();
+        let handovers = handovers.ok_or(CheckpointError::Malformed)?;
         let ring = Keyring::new(first_key);
         if *name != origin(&ring) {
             return Err(CheckpointError::OtherLog);
@@ -110,6 +102,13 @@ impl Checkpoint {
         } else {
             Err(CheckpointError::Forged)
         }
+    }
+
+    fn parse(size: &str, root: &str) -> Option<Self> {
+        Some(Self {
+            size: size.parse().ok()?,
+            root: BASE64.decode(root).ok()?.try_into().ok()?,
+        })
     }
 }
 

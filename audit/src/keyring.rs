@@ -45,17 +45,19 @@ impl Keyring {
 
     /// None unless `all` are this ring's handovers and then others, each signed by the key before it.
     pub fn extended(&self, all: &[Handover]) -> Option<Self> {
-        all.strip_prefix(&self.handovers[..])?
-            .iter()
-            .try_fold(self.clone(), |mut ring, next| {
-                let is_signed = next.by == ring.current.to_base64()
-                    && ring
-                        .current
-                        .signed(&next.message(&ring.log_id), next.sig.as_bytes());
-                ring.current = PublicKey::from_base64(&next.key).filter(|_| is_signed)?;
-                ring.handovers.push(next.clone());
-                Some(ring)
-            })
+        let mut ring = self.clone();
+        for next in all.strip_prefix(&self.handovers[..])? {
+            let is_signed = next.by == ring.current.to_base64()
+                && ring
+                    .current
+                    .signed(&next.message(&ring.log_id), next.sig.as_bytes());
+            if !is_signed {
+                return None;
+            }
+            ring.current = PublicKey::from_base64(&next.key)?;
+            ring.handovers.push(next.clone());
+        }
+        Some(ring)
     }
 
     pub fn handed_over(&self, old: &SecretKey, new: &PublicKey, seq: u64, prev: String) -> Self {

@@ -49,9 +49,11 @@ fn approach(reader: &mut BufReader<File>, first: u64) -> io::Result<()> {
     while high.saturating_sub(low) > NEAR_BYTES {
         let middle = low.midpoint(high);
         let start = reader.seek(SeekFrom::Start(middle))? + reader.skip_until(b'\n')? as u64;
-        match next_line(reader, &mut line)? && seq_of(&line).is_some_and(|seq| seq <= first) {
-            true => low = start,
-            false => high = middle,
+        let is_whole = next_line(reader, &mut line)?;
+        if is_whole && seq_of(&line).is_some_and(|seq| seq <= first) {
+            low = start;
+        } else {
+            high = middle;
         }
     }
     reader.seek(SeekFrom::Start(low)).map(drop)
@@ -66,6 +68,7 @@ fn next_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> 
     Ok(line.pop() == Some(b'\n'))
 }
 
+/// The number of the row on a stored line.
 pub fn seq_of(line: &[u8]) -> Option<u64> {
     Row::<IgnoredAny>::of(line).map(|row| row.seq)
 }
@@ -109,6 +112,7 @@ pub fn preamble(keys: Vec<Handover>) -> String {
     serde_json::to_string(&Preamble { keys }).expect("JSON serializes")
 }
 
+/// The handovers on a line that [`preamble`] made.
 pub fn keys_in_preamble(line: &[u8]) -> Option<Vec<Handover>> {
     serde_json::from_slice::<Preamble>(line)
         .ok()

@@ -12,13 +12,11 @@ use serde::de::DeserializeOwned;
 use crate::keyring::Keyring;
 use crate::line::{self, Parts, Row};
 use crate::tree::{self, Hash, Tree};
-use crate::{Checkpoint, PublicKey, read};
+use crate::{Cause, Checkpoint, Damage, PublicKey, read};
 
 const BATCH_BYTES: usize = 1 << 20;
-const BAD_SIGNATURE: &str = "was changed, or signed with another key";
-const FORK: &str = "does not follow the row before it";
-const BAD_HANDOVER: &str = "names a key that the one before it did not hand over to";
 
+/// What verification has found.
 #[derive(Debug, PartialEq)]
 pub struct Report {
     /// Above 0 if the rows before it are not there.
@@ -30,26 +28,7 @@ pub struct Report {
     pub checkpoints: Vec<(u64, Standing)>,
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("row {seq} {cause}")]
-pub struct Damage {
-    /// The number that the first bad row should have had.
-    pub seq: u64,
-    pub cause: String,
-}
-
-impl Damage {
-    /// The rows on both sides of it are signed, but not in one history.
-    pub fn is_fork(&self) -> bool {
-        self.cause == FORK
-    }
-
-    pub fn is_gap(&self) -> bool {
-        self.cause.starts_with("is missing")
-    }
-}
-
-/// In order, so that the worst is the greatest.
+/// How a log stands to a checkpoint. The worst is the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
@@ -73,6 +52,7 @@ pub fn verify<E: DeserializeOwned>(
     Ok(verifier.finish())
 }
 
+/// Verifies a log line by line: [`push`](Self::push) each, then [`finish`](Self::finish).
 pub struct Verifier {
     pub(crate) ring: Keyring,
     /// It may start at any row.
@@ -110,10 +90,12 @@ impl Verifier {
         }
     }
 
+    /// With `is_partial`, the log may start at any row.
     pub fn partial(self, is_partial: bool) -> Self {
         Self { is_partial, ..self }
     }
 
+    /// Also compares the log with these checkpoints.
     pub fn with_checkpoints(self, mut waiting: Vec<Checkpoint>) -> Self {
         waiting.sort_by_key(|checkpoint| std::cmp::Reverse(checkpoint.size));
         Self { waiting, ..self }
@@ -140,6 +122,7 @@ impl Verifier {
         self.damage.is_none()
     }
 
+    /// Checks the last signature, and reports.
     pub fn finish(&mut self) -> Report {
         let first_seq = self.first_seq.unwrap_or(0);
         let mut damage = self.damage.take().or_else(|| self.vouch());
@@ -148,19 +131,14 @@ impl Verifier {
         } else {
             Standing::Cut
         };
-        let good = damage.as_ref().map_or(self.next_seq, |damage| damage.seq);
         if damage.is_none() && !self.is_partial && self.archived < first_seq {
             damage = Some(Damage {
                 seq: self.archived,
-                cause: format!(
-                    "is missing, and no row says that those before {first_seq} were archived"
-                ),
+                cause: Cause::NotArchived { first_seq },
             });
         }
-        let rows = damage
-            .as_ref()
-            .map_or(good, |damage| damage.seq)
-            .saturating_sub(first_seq);
+        let end = damage.as_ref().map_or(self.next_seq, |damage| damage.seq);
+        let rows = end.saturating_sub(first_seq);
         let unreached = self
             .waiting
             .drain(..)
@@ -174,37 +152,25 @@ impl Verifier {
         }
     }
 
+    /// Adds one line to the chain. Its signature is left for `vouch`.
     fn link<E: DeserializeOwned>(
         &mut self,
         line: &[u8],
         judge: &mut impl FnMut(Row<E>) -> Result<(), String>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Cause> {
         if line.len() >= line::MAX_BYTES {
-            return Err(format!(
-                "is longer than the {} MiB that a line may have",
-                line::MAX_BYTES >> 20
-            ));
+            return Err(Cause::TooLong);
         }
         let Some(parts) = Parts::of(line) else {
-            let preamble = read::keys_in_preamble(line)
-                .filter(|_| self.is_partial && self.first_seq.is_none());
-            self.ring = self
-                .ring
-                .extended(&preamble.ok_or("is not a signed line")?)
-                .ok_or(BAD_HANDOVER)?;
-            return Ok(());
+            return self.take_preamble(line);
         };
         let row: Row<E> = serde_json::from_slice(parts.row)
-            .map_err(|error| format!("cannot be read: {error}"))?;
+            .map_err(|error| Cause::Unreadable(error.to_string()))?;
         if row.v != line::FORMAT {
-            return Err(format!(
-                "has format {}, and this verifier knows format {}",
-                row.v,
-                line::FORMAT
-            ));
+            return Err(Cause::UnknownFormat { found: row.v });
         }
         if row.log != self.ring.log_id {
-            return Err("belongs to the log of another key".into());
+            return Err(Cause::OtherLog);
         }
         match self.first_seq {
             None => self.begin(&row, &parts)?,
@@ -213,77 +179,88 @@ impl Verifier {
         match (&self.tree, &row.tree) {
             (None, Some(peaks)) => self.tree = Tree::resume(row.seq, peaks),
             (Some(tree), Some(peaks)) if tree.peaks() != *peaks => {
-                return Err("has a tree that differs from the rows before it".into());
+                return Err(Cause::WrongTree);
             }
             _ => {}
         }
         self.check_checkpoints();
         let archived = row.archived.unwrap_or(0);
-        judge(row).map_err(|cause| {
-            if parts.signed_by(&self.ring.current) {
-                cause
-            } else {
-                BAD_SIGNATURE.into()
+        if let Err(objection) = judge(row) {
+            // A forged row is reported as that, whatever its event says.
+            if !parts.signed_by(&self.ring.current) {
+                return Err(Cause::BadSignature);
             }
-        })?;
+            return Err(Cause::Rejected(objection));
+        }
 
-        (self.last_hash, self.next_seq, self.archived) = (
-            tree::leaf(line),
-            self.next_seq + 1,
-            self.archived.max(archived),
-        );
-        self.tree
-            .iter_mut()
-            .for_each(|tree| tree.push(self.last_hash));
+        self.last_hash = tree::leaf(line);
+        self.next_seq += 1;
+        self.archived = self.archived.max(archived);
+        if let Some(tree) = &mut self.tree {
+            tree.push(self.last_hash);
+        }
         self.check_checkpoints();
         self.unvouched.extend_from_slice(line);
         self.unvouched.push(b'\n');
         Ok(())
     }
 
+    /// The only unsigned line that is allowed lists the handovers, before the first row of a partial log.
+    fn take_preamble(&mut self, line: &[u8]) -> Result<(), Cause> {
+        if !self.is_partial || self.first_seq.is_some() {
+            return Err(Cause::NotSigned);
+        }
+        let handovers = read::keys_in_preamble(line).ok_or(Cause::NotSigned)?;
+        self.ring = self.ring.extended(&handovers).ok_or(Cause::BadHandover)?;
+        Ok(())
+    }
+
     /// Nothing before the first row says what its number should be, so only its signature can.
-    fn begin<E>(&mut self, row: &Row<E>, parts: &Parts) -> Result<(), String> {
+    fn begin<E>(&mut self, row: &Row<E>, parts: &Parts) -> Result<(), Cause> {
         if !row.keys.is_empty() {
-            self.ring = self.ring.extended(&row.keys).ok_or(BAD_HANDOVER)?;
+            self.ring = self.ring.extended(&row.keys).ok_or(Cause::BadHandover)?;
         }
         if !parts.signed_by(&self.ring.current) || row.seq == u64::MAX {
-            return Err(BAD_SIGNATURE.into());
+            return Err(Cause::BadSignature);
         }
         if row.seq > 0 && row.tree.is_none() && !self.is_partial {
-            return Err(format!(
-                "is missing or out of order: row {} stands in its place",
-                row.seq
-            ));
+            return Err(Cause::OutOfOrder { found: row.seq });
         }
         if row.seq == 0 && !row.follows(&line::NO_PREVIOUS) {
-            return Err(FORK.into());
+            return Err(Cause::Fork);
         }
-        (self.first_seq, self.next_seq, self.first_unvouched) = (Some(row.seq), row.seq, row.seq);
+        self.first_seq = Some(row.seq);
+        self.next_seq = row.seq;
+        self.first_unvouched = row.seq;
         self.tree = (row.seq == 0).then(Tree::default);
         Ok(())
     }
 
-    fn follow<E>(&mut self, row: &Row<E>) -> Result<(), String> {
+    /// Checks that `row` comes next, and takes the new key if it hands over to one.
+    fn follow<E>(&mut self, row: &Row<E>) -> Result<(), Cause> {
         if row.seq != self.next_seq {
-            return Err(format!(
-                "is missing or out of order: row {} stands in its place",
-                row.seq
-            ));
+            return Err(Cause::OutOfOrder { found: row.seq });
         }
         if !row.follows(&self.last_hash) {
-            return Err(FORK.into());
+            return Err(Cause::Fork);
         }
         if row.keys.is_empty() || row.keys == self.ring.handovers {
             return Ok(());
         }
-        let is_here = matches!(&row.keys[self.ring.handovers.len().min(row.keys.len())..], [it] if it.seq == row.seq && it.prev == row.prev);
-        let ring = self
-            .ring
-            .extended(&row.keys)
-            .filter(|_| is_here)
-            .ok_or(BAD_HANDOVER)?;
+        let added = row
+            .keys
+            .get(self.ring.handovers.len()..)
+            .unwrap_or_default();
+        let is_here =
+            matches!(added, [handover] if handover.seq == row.seq && handover.prev == row.prev);
+        if !is_here {
+            return Err(Cause::BadHandover);
+        }
+        let ring = self.ring.extended(&row.keys).ok_or(Cause::BadHandover)?;
         // The new key must not vouch for rows that the old one never signed.
-        self.vouch().map_or(Ok(()), |damage| Err(damage.cause))?;
+        if let Some(damage) = self.vouch() {
+            return Err(damage.cause);
+        }
         self.ring = ring;
         Ok(())
     }
@@ -293,11 +270,8 @@ impl Verifier {
             .waiting
             .pop_if(|checkpoint| checkpoint.size <= self.next_seq)
         {
-            let standing = match self
-                .tree
-                .as_ref()
-                .filter(|_| checkpoint.size == self.next_seq)
-            {
+            let standing = match &self.tree {
+                _ if checkpoint.size != self.next_seq => Standing::Unchecked,
                 Some(tree) if tree.root() == checkpoint.root => Standing::Satisfied,
                 Some(_) => Standing::Rewritten,
                 None => Standing::Unchecked,
@@ -306,6 +280,7 @@ impl Verifier {
         }
     }
 
+    /// Checks the signature of the last line, which vouches for all since the previous check.
     fn vouch(&mut self) -> Option<Damage> {
         let lines = self
             .unvouched
@@ -317,7 +292,7 @@ impl Verifier {
             let good = lines.take_while(|line| !forged(line)).count();
             return Some(Damage {
                 seq: self.first_unvouched + good as u64,
-                cause: BAD_SIGNATURE.into(),
+                cause: Cause::BadSignature,
             });
         }
         self.unvouched.clear();

@@ -12,8 +12,9 @@ use crate::file::{Segment, create_whole, head, last_line};
 use crate::keyring::Keyring;
 use crate::line::{self, Parts, Row};
 use crate::tree::{self, Hash, Tree};
-use crate::{Checkpoint, Damage, PublicKey, SecretKey, Verifier, segments};
+use crate::{Cause, Checkpoint, Damage, PublicKey, SecretKey, Verifier, segments};
 
+/// Why a log cannot be continued.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(transparent)]
@@ -26,6 +27,7 @@ pub enum OpenError {
     Foreign(PathBuf),
 }
 
+/// How soon a row reaches the disk.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Durability {
     /// On disk before `append` returns.
@@ -34,6 +36,7 @@ pub enum Durability {
     Written,
 }
 
+/// Signs rows and appends them to the last segment of a log.
 pub struct Writer {
     folder: PathBuf,
     key: SecretKey,
@@ -52,7 +55,7 @@ impl Writer {
     pub fn open<E: DeserializeOwned>(
         folder: &Path,
         key: SecretKey,
-        mut replay: impl FnMut(Row<E>) -> Result<(), String>,
+        replay: impl FnMut(Row<E>) -> Result<(), String>,
     ) -> Result<Self, OpenError> {
         let mut writer = Self::empty(folder, key);
         let Some(path) = segments(folder)?.pop() else {
@@ -60,61 +63,25 @@ impl Writer {
         };
 
         let bytes = fs::read(&path)?;
-        let (whole, torn) = bytes.split_at(
-            bytes
-                .iter()
-                .rposition(|byte| *byte == b'\n')
-                .map_or(0, |end| end + 1),
-        );
-        let head = Row::<IgnoredAny>::of(
-            whole
-                .split(|byte| *byte == b'\n')
-                .next()
-                .unwrap_or_default(),
-        );
-        let first_key = head
-            .and_then(|row| PublicKey::from_base64(&row.keys.first()?.by))
-            .unwrap_or(writer.key.public());
-        let mut chain = Verifier::new(&first_key).partial(true);
-        let _ = whole
-            .split(|byte| *byte == b'\n')
-            .map(<[u8]>::trim_ascii_end)
-            .all(|line| line.is_empty() || chain.push(line, &mut replay));
-        let report = chain.finish();
-        let named = segments::first_seq(&path).filter(|_| !whole.is_empty());
-        let named = named.ok_or_else(|| OpenError::Foreign(path.clone()))?;
-        let damage = match report.damage {
-            Some(damage) => Some(Damage {
-                seq: damage.seq.max(named),
-                ..damage
-            }),
-            None if report.first_seq != named => Some(Damage {
-                seq: named,
-                cause: "is missing".into(),
-            }),
-            None => (chain.ring.current != writer.key.public()).then(|| Damage {
-                seq: named,
-                cause: "is signed with another key".into(),
-            }),
-        };
-        if let Some(damage) = damage {
-            return Err(OpenError::Damaged {
-                segment: path,
-                damage,
-            });
-        }
-        (writer.next_seq, writer.last_hash, writer.tree, writer.ring) =
-            (chain.next_seq, chain.last_hash, chain.tree, chain.ring);
+        let last_newline = bytes.iter().rposition(|byte| *byte == b'\n');
+        let (whole, torn) = bytes.split_at(last_newline.map_or(0, |position| position + 1));
+        let chain = verify_segment(&path, whole, &writer.key.public(), replay)?;
+        writer.next_seq = chain.next_seq;
+        writer.last_hash = chain.last_hash;
+        writer.tree = chain.tree;
+        writer.ring = chain.ring;
 
         let file = OpenOptions::new().read(true).append(true).open(&path)?;
         if !torn.is_empty() {
-            let aside = folder.join(format!("{:020}.torn", chain.next_seq));
+            let aside = folder.join(format!("{:020}.torn", writer.next_seq));
             create_whole(&aside, torn)?;
             file.set_len(whole.len() as u64)?;
             writer.torn_tail = Some(aside);
         }
         // What was added since it was read is not verified, and must fail the next append.
-        writer.segment.insert(Segment::of(path, file)?).len = whole.len() as u64;
+        let mut segment = Segment::of(path, file)?;
+        segment.len = whole.len() as u64;
+        writer.segment = Some(segment);
         Ok(writer)
     }
 
@@ -144,12 +111,13 @@ impl Writer {
         let Some(segment) = &self.segment else {
             return Ok(false);
         };
-        segment
-            .len_now()?
-            .filter(|len| *len > segment.len)
-            .map_or(Ok(false), |len| self.go_on_from(len))
+        match segment.len_now()? {
+            Some(len) if len > segment.len => self.go_on_from(len),
+            _ => Ok(false),
+        }
     }
 
+    /// Continues after the row that ends at byte `len`. False unless this key signed that row.
     fn go_on_from(&mut self, len: u64) -> io::Result<bool> {
         let Some(segment) = &mut self.segment else {
             return Ok(false);
@@ -166,8 +134,10 @@ impl Writer {
         else {
             return Ok(false);
         };
-        (self.next_seq, self.last_hash, self.tree, segment.len) =
-            (seq + 1, tree::leaf(&last), None, len);
+        self.next_seq = seq + 1;
+        self.last_hash = tree::leaf(&last);
+        self.tree = None;
+        segment.len = len;
         Ok(true)
     }
 
@@ -192,6 +162,7 @@ impl Writer {
         self.torn_tail.as_deref()
     }
 
+    /// How many rows the log has had, archived ones included.
     pub fn rows(&self) -> u64 {
         self.next_seq
     }
@@ -235,13 +206,14 @@ impl Writer {
             self.next_seq,
             hex::encode(self.last_hash),
         );
-        let old = (
-            std::mem::replace(&mut self.ring, ring),
-            std::mem::replace(&mut self.key, key),
-        );
-        self.start(time, event, None)
-            .map(drop)
-            .inspect_err(|_| (self.ring, self.key) = old)
+        let old_ring = std::mem::replace(&mut self.ring, ring);
+        let old_key = std::mem::replace(&mut self.key, key);
+        if let Err(error) = self.start(time, event, None) {
+            self.ring = old_ring;
+            self.key = old_key;
+            return Err(error);
+        }
+        Ok(())
     }
 
     /// The key that the last segment was handed to, if there has been a rotation.
@@ -259,22 +231,23 @@ impl Writer {
         time: Timestamp,
         event: &impl Serialize,
     ) -> io::Result<()> {
-        if head(&segments::path_for(&self.folder, first_kept), |row| {
-            row.tree.is_some()
-        })? != Some(true)
-        {
+        let first_segment = segments::path_for(&self.folder, first_kept);
+        let has_tree = head(&first_segment, |row| row.tree.is_some())? == Some(true);
+        if !has_tree {
             return Err(io::Error::other(format!(
                 "the log could not be verified from row {first_kept} on"
             )));
         }
         self.start(time, event, Some(first_kept))?;
-        let old = segments::in_folder(&self.folder)?
-            .into_iter()
-            .filter(|path| segments::first_seq(path).is_some_and(|seq| seq < first_kept));
-        old.into_iter().try_for_each(fs::remove_file)
+        for path in segments::in_folder(&self.folder)? {
+            if segments::first_seq(&path).is_some_and(|seq| seq < first_kept) {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(())
     }
 
-    /// Of every row so far, all of which are then on disk. None until [`Self::recover_tree`].
+    /// A signed checkpoint of every row so far, all of which are then on disk. None until [`Self::recover_tree`].
     pub fn checkpoint(&self) -> io::Result<Option<String>> {
         self.sync()?;
         Ok(self.tree.as_ref().map(|tree| {
@@ -296,18 +269,21 @@ impl Writer {
         crate::each_line(&self.folder, |line| {
             Ok(chain.push::<IgnoredAny>(line, &mut |_| Ok(())))
         })?;
-        chain
-            .finish()
-            .damage
-            .map_or(Ok(()), |damage| Err(io::Error::other(damage)))?;
-        self.tree = chain.tree.filter(|_| chain.last_hash == self.last_hash);
+        if let Some(damage) = chain.finish().damage {
+            return Err(io::Error::other(damage));
+        }
+        if chain.last_hash == self.last_hash {
+            self.tree = chain.tree;
+        }
         Ok(true)
     }
 
+    /// The key that names the log, and vouches for all later ones.
     pub fn first_key(&self) -> &PublicKey {
         &self.ring.first
     }
 
+    /// The key that signs now.
     pub fn current_key(&self) -> &PublicKey {
         &self.ring.current
     }
@@ -319,11 +295,10 @@ impl Writer {
         archived: Option<u64>,
     ) -> io::Result<u64> {
         self.sync()?;
-        let tree = self
-            .tree
-            .as_ref()
-            .filter(|_| self.next_seq > 0)
-            .map(Tree::peaks);
+        let tree = match &self.tree {
+            Some(tree) if self.next_seq > 0 => Some(tree.peaks()),
+            _ => None,
+        };
         let prev = hex::encode(self.last_hash);
         let (line, hash) = self.signed(&Row {
             tree,
@@ -339,15 +314,18 @@ impl Writer {
 
     /// Fails if another program has changed the current segment, in which case every append would.
     pub fn require_untouched(&self) -> io::Result<()> {
-        self.segment
-            .as_ref()
-            .map_or(Ok(()), Segment::require_untouched)
+        match &self.segment {
+            Some(segment) => segment.require_untouched(),
+            None => Ok(()),
+        }
     }
 
+    /// Brings every row so far to the disk.
     pub fn sync(&self) -> io::Result<()> {
-        self.segment
-            .as_ref()
-            .map_or(Ok(()), |segment| segment.file.sync_data())
+        match &self.segment {
+            Some(segment) => segment.file.sync_data(),
+            None => Ok(()),
+        }
     }
 
     fn row<'a, E>(&'a self, prev: &'a str, time: Timestamp, event: E) -> Row<'a, E> {
@@ -383,7 +361,48 @@ impl Writer {
     fn advance(&mut self, line: &[u8], hash: Hash) -> u64 {
         self.next_seq += 1;
         self.last_hash = hash;
-        self.tree.iter_mut().for_each(|tree| tree.push(hash));
+        if let Some(tree) = &mut self.tree {
+            tree.push(hash);
+        }
         line.len() as u64
     }
+}
+
+/// Verifies `whole`, the complete lines of the segment at `path`, and that `key` is the one to sign the next row.
+fn verify_segment<E: DeserializeOwned>(
+    path: &Path,
+    whole: &[u8],
+    key: &PublicKey,
+    mut replay: impl FnMut(Row<E>) -> Result<(), String>,
+) -> Result<Verifier, OpenError> {
+    let lines = whole.split(|byte| *byte == b'\n');
+    let first_row = Row::<IgnoredAny>::of(lines.clone().next().unwrap_or_default());
+    let first_key = first_row
+        .and_then(|row| PublicKey::from_base64(&row.keys.first()?.by))
+        .unwrap_or_else(|| key.clone());
+    let mut chain = Verifier::new(&first_key).partial(true);
+    for line in lines.map(<[u8]>::trim_ascii_end) {
+        if !line.is_empty() && !chain.push(line, &mut replay) {
+            break;
+        }
+    }
+    let report = chain.finish();
+
+    let named_seq = match segments::first_seq(path) {
+        Some(seq) if !whole.is_empty() => seq,
+        _ => return Err(OpenError::Foreign(path.into())),
+    };
+    let (seq, cause) = if let Some(damage) = report.damage {
+        (damage.seq.max(named_seq), damage.cause)
+    } else if report.first_seq != named_seq {
+        (named_seq, Cause::Missing)
+    } else if chain.ring.current != *key {
+        (named_seq, Cause::OtherKey)
+    } else {
+        return Ok(chain);
+    };
+    Err(OpenError::Damaged {
+        segment: path.into(),
+        damage: Damage { seq, cause },
+    })
 }

@@ -59,18 +59,22 @@ impl Log {
     /// To key 2, at the next row, but for `changes`.
     fn handover(&self, signer: u8, changes: Value) -> Value {
         let [by, to] = [FIRST, 2].map(|seed| BASE64.encode(key(seed).verifying_key()));
-        let mut it = json!({"seq": self.0.len(), "prev": self.prev(), "by": by, "key": to});
-        it.as_object_mut()
+        let mut handover = json!({"seq": self.0.len(), "prev": self.prev(), "by": by, "key": to});
+        handover
+            .as_object_mut()
             .unwrap()
             .extend(changes.as_object().unwrap().clone());
         let log = first_key().log_id();
-        let prev = it["prev"].as_str().unwrap();
-        it["sig"] = signature(
+        let prev = handover["prev"].as_str().unwrap();
+        handover["sig"] = signature(
             signer,
-            &format!("sysknife-key-v1\n{log}\n{}\n{prev}\n{to}\n", it["seq"]),
+            &format!(
+                "sysknife-key-v1\n{log}\n{}\n{prev}\n{to}\n",
+                handover["seq"]
+            ),
         )
         .into();
-        json!({"keys": [it]})
+        json!({"keys": [handover]})
     }
 
     fn from(&self, first: usize) -> Self {

@@ -26,19 +26,17 @@ pub async fn before(client: &Client, time: Timestamp, folder: &Path) -> Result<V
         )
     };
     let mut segments = sysknife_audit::segments(&log).map_err(refusal)?;
-    let starts: Vec<_> = segments
-        .iter()
-        .map(|segment| start(segment))
-        .collect::<io::Result<_>>()
-        .map_err(refusal)?;
-    let can_be_first =
-        |start: &Option<(u64, Timestamp)>| start.is_some_and(|start| start.1 <= time);
-    let Some((count, Some((first_kept, _)))) = starts
-        .iter()
-        .rposition(can_be_first)
-        .filter(|position| *position > 0)
-        .map(|at| (at, starts[at]))
-    else {
+    // The last segment that began in time, and can be verified by itself, is the first to be kept.
+    let mut cut = None;
+    for (position, segment) in segments.iter().enumerate() {
+        if let Some((seq, began)) = start(segment).map_err(refusal)?
+            && position > 0
+            && began <= time
+        {
+            cut = Some((position, seq));
+        }
+    }
+    let Some((count, first_kept)) = cut else {
         return Ok(Vec::new());
     };
     segments.truncate(count);
@@ -47,10 +45,8 @@ pub async fn before(client: &Client, time: Timestamp, folder: &Path) -> Result<V
         .map(|segment| copy(segment, folder))
         .collect::<io::Result<_>>()
         .map_err(refusal)?;
-    client
-        .call::<()>(&Request::Archive { first_kept })
-        .await
-        .map(|()| copies)
+    client.call::<()>(&Request::Archive { first_kept }).await?;
+    Ok(copies)
 }
 
 /// Its first row's number and time, if verification can begin there.
@@ -83,8 +79,7 @@ fn copy(segment: &Path, folder: &Path) -> io::Result<PathBuf> {
             target.display()
         )));
     }
-    [&*target, folder]
-        .into_iter()
-        .try_for_each(|path| File::open(path)?.sync_all())?;
+    File::open(&target)?.sync_all()?;
+    File::open(folder)?.sync_all()?;
     Ok(target)
 }

@@ -84,29 +84,25 @@ impl<W: Write> Export<W> {
             self.keys = keys;
             return Ok(true);
         };
-        row.event["host"]
-            .as_str()
-            .into_iter()
-            .for_each(|host| self.host = host.into());
+        if let Some(host) = row.event["host"].as_str() {
+            self.host = host.into();
+        }
         if self.period.has_ended(row.time) {
             return Ok(false);
         }
         if !self.has_begun && !self.period.has_begun(row.time) {
-            self.keys = if row.keys.is_empty() {
-                std::mem::take(&mut self.keys)
-            } else {
-                row.keys
-            };
+            if !row.keys.is_empty() {
+                self.keys = row.keys;
+            }
             return Ok(true);
         }
-        let keys = Some(std::mem::take(&mut self.keys))
-            .filter(|keys| !keys.is_empty() && row.keys.is_empty());
+        let keys = std::mem::take(&mut self.keys);
         self.has_begun = true;
         match self.format {
             Format::Jsonl => {
-                keys.into_iter().try_for_each(|keys| {
-                    writeln!(self.out, "{}", sysknife_audit::preamble(keys))
-                })?;
+                if !keys.is_empty() && row.keys.is_empty() {
+                    writeln!(self.out, "{}", sysknife_audit::preamble(keys))?;
+                }
                 self.out.write_all(&[line, b"\n"].concat())?;
             }
             Format::Csv => self.csv(fields(&row).map(|field| cell(&field)))?,

@@ -48,25 +48,22 @@ pub async fn run(client: &Client, state: Option<&Path>, mut out: impl Write) -> 
             return Err(failed(io::Error::other("the log has become shorter")));
         }
         if !lines.is_empty() {
-            lines
-                .iter()
-                .try_for_each(|line| write_in_parts(line, &mut out))
-                .and_then(|()| out.flush())
-                .map_err(failed)?;
+            for line in &lines {
+                write_in_parts(line, &mut out).map_err(failed)?;
+            }
+            out.flush().map_err(failed)?;
             position.next = next;
-            state
-                .map_or(Ok(()), |path| save(path, &position))
-                .map_err(failed)?;
+            if let Some(path) = state {
+                save(path, &position).map_err(failed)?;
+            }
             continue;
         }
-        if vouched.is_none_or(|(rows, at)| {
-            at.elapsed()
-                > if rows == next {
-                    HEARTBEAT
-                } else {
-                    BETWEEN_CHECKPOINTS
-                }
-        }) {
+        let is_checkpoint_due = match vouched {
+            None => true,
+            Some((rows, at)) if rows == next => at.elapsed() > HEARTBEAT,
+            Some((_, at)) => at.elapsed() > BETWEEN_CHECKPOINTS,
+        };
+        if is_checkpoint_due {
             let checkpoint: String = client.call(&Request::Checkpoint).await?;
             write_in_parts(
                 &serde_json::json!({"checkpoint": checkpoint}).to_string(),
@@ -87,7 +84,8 @@ fn write_in_parts(line: &str, out: &mut impl Write) -> io::Result<()> {
     while rest.len() > MAX_MESSAGE_BYTES {
         let part = sysknife_base::text::prefix(rest, MAX_MESSAGE_BYTES);
         writeln!(out, "{start}{part}\\")?;
-        (rest, start) = (&rest[part.len()..], "\\");
+        rest = &rest[part.len()..];
+        start = "\\";
     }
     writeln!(out, "{start}{rest}")
 }

@@ -1,5 +1,7 @@
 //! What an auditor does with a log: source → replay → verdict, and from there exports, reports and a central database.
 //!
+//! Start at [`Replay`], which reads a [`Source`] and gives a [`Verdict`].
+//!
 //! None of it runs in the daemon, and only archiving needs root.
 
 pub mod archive;
@@ -16,6 +18,7 @@ use jiff::Timestamp;
 pub use crate::replay::{Expected, Replay, Status, Verdict};
 pub use crate::source::Source;
 
+/// A span of time, which may be open at either end.
 #[derive(Clone, Copy, Default)]
 pub struct Period {
     pub since: Option<Timestamp>,

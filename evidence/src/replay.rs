@@ -21,6 +21,7 @@ pub struct Expected {
     pub is_partial: bool,
 }
 
+/// Whether a log can be trusted.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -29,6 +30,7 @@ pub enum Status {
     Unverifiable,
 }
 
+/// What a replay has found. This is the JSON of `sysknife audit verify`.
 #[derive(Serialize)]
 pub struct Verdict {
     pub status: Status,
@@ -62,6 +64,7 @@ fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
+/// Verifies a log's rows, and holds their events to the rules of a transaction.
 pub struct Replay {
     verifier: Verifier,
     rules: Rules,
@@ -69,7 +72,7 @@ pub struct Replay {
 
 #[derive(Default)]
 struct Rules {
-    ledger: StateMachine,
+    machine: StateMachine,
     /// None before the first row, and false until a snapshot in a log that starts between two.
     knows_all: Option<bool>,
     approvers: Option<String>,
@@ -100,6 +103,7 @@ impl Replay {
         }
     }
 
+    /// Replays the whole of `source`, showing each row to `observe`.
     pub async fn all(
         mut self,
         source: &Source<'_>,
@@ -108,23 +112,26 @@ impl Replay {
         source
             .each_line(|line| self.push(line, &mut observe))
             .await?;
-        Some(self.finish())
-            .filter(|verdict| verdict.rows > 0 || verdict.status == Status::Broken)
-            .ok_or_else(|| {
-                Refusal::invalid(
-                    "the log holds no rows",
-                    "name a copy of the folder `audit`, or an exported file",
-                )
-            })
+        let verdict = self.finish();
+        if verdict.rows == 0 && verdict.status != Status::Broken {
+            return Err(Refusal::invalid(
+                "the log holds no rows",
+                "name a copy of the folder `audit`, or an exported file",
+            ));
+        }
+        Ok(verdict)
     }
 
     /// False once there is damage. What `observe` has seen can be trusted only before the verdict's first bad row.
     pub fn push(&mut self, line: &[u8], observe: &mut impl FnMut(Row<Event>)) -> bool {
         self.verifier.push(line, &mut |row| {
-            self.rules.apply(&row).map(|()| observe(row))
+            self.rules.apply(&row)?;
+            observe(row);
+            Ok(())
         })
     }
 
+    /// The verdict on the lines so far.
     pub fn finish(mut self) -> Verdict {
         let Report {
             first_seq,
@@ -194,21 +201,22 @@ impl Rules {
                 return Err("breaks a rule: a log begins with no transaction under way".into());
             }
             Event::Opened { .. } if !*knows_all => {
-                (self.ledger, *knows_all) = (StateMachine::default(), true)
+                self.machine = StateMachine::default();
+                *knows_all = true;
             }
             Event::Proposed { .. } => {}
             event
                 if !*knows_all
                     && event
                         .txn()
-                        .is_some_and(|txn| self.ledger.get(txn).is_none()) =>
+                        .is_some_and(|txn| self.machine.get(txn).is_none()) =>
             {
                 self.unreplayed += 1;
                 return Ok(());
             }
             _ => {}
         }
-        self.ledger
+        self.machine
             .apply(row.time, &row.event)
             .map_err(|violation| format!("breaks a rule: {violation}"))?;
         self.check_signature(row.log, row.time, &row.event)
@@ -245,34 +253,26 @@ impl Rules {
             shown: &signed.shown,
             expires: signed.expires,
         };
-        match self
-            .approvers
-            .as_ref()
-            .map(|approvers| statement.signer(&signed.signature, approvers, time, |_| {}))
-        {
-            None => self.unchecked_signatures += 1,
-            Some(Ok(Some(principal))) if account(&principal) == by.name => {
-                if !self
-                    .spent
-                    .insert((txn.clone(), digest.clone(), by.name.clone()))
-                {
-                    return Err(format!(
-                        "has an approval of {} that an earlier row has spent",
-                        by.name
-                    ));
-                }
-            }
-            Some(Ok(_)) => {
-                return Err(format!(
-                    "has an approval that no enrolled key of {} signed",
-                    by.name
-                ));
-            }
-            Some(Err(error)) => {
-                return Err(format!(
-                    "has a signature, and ssh-keygen cannot be run: {error}"
-                ));
-            }
+        let Some(approvers) = &self.approvers else {
+            self.unchecked_signatures += 1;
+            return Ok(());
+        };
+        let name = &by.name;
+        let principal = statement
+            .signer(&signed.signature, approvers, time, |_| {})
+            .map_err(|error| format!("has a signature, and ssh-keygen cannot be run: {error}"))?;
+        if principal.as_deref().map(account) != Some(name.as_str()) {
+            return Err(format!(
+                "has an approval that no enrolled key of {name} signed"
+            ));
+        }
+        let is_unspent = self
+            .spent
+            .insert((txn.clone(), digest.clone(), name.clone()));
+        if !is_unspent {
+            return Err(format!(
+                "has an approval of {name} that an earlier row has spent"
+            ));
         }
         Ok(())
     }
@@ -291,18 +291,22 @@ impl Verdict {
             _ => "A log alone cannot show whether rows were cut from its end, or whether the key's holder rewrote it."
                 .into(),
         };
-        let others = [
-            (first > 0).then(|| format!("The rows before {first} are not here, and were not verified.")),
-            (unreplayed > 0).then(|| {
-                format!("{unreplayed} rows belong to transactions that began before it, and were not replayed.")
-            }),
-            (unchecked > 0).then(|| {
-                format!("{unchecked} approvals have an SSH signature, which is checked only with --approvers.")
-            }),
-        ];
-        [end]
-            .into_iter()
-            .chain(others.into_iter().flatten())
-            .collect()
+        let mut sentences = vec![end];
+        if first > 0 {
+            sentences.push(format!(
+                "The rows before {first} are not here, and were not verified."
+            ));
+        }
+        if unreplayed > 0 {
+            sentences.push(format!(
+                "{unreplayed} rows belong to transactions that began before it, and were not replayed."
+            ));
+        }
+        if unchecked > 0 {
+            sentences.push(format!(
+                "{unchecked} approvals have an SSH signature, which is checked only with --approvers."
+            ));
+        }
+        sentences
     }
 }

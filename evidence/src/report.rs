@@ -60,7 +60,7 @@ pub fn page(mut summary: Summary, verdict: &Verdict, basis: &Basis) -> String {
                 ul.totals { @for (number, what) in totals { li { strong { (number) } (what) } } }
                 h2 { "Changes" }
                 @if changes.is_empty() { p.muted { "None." } }
-                @for it in &changes { (change(it)) }
+                @for entry in &changes { (change(entry)) }
                 h2 { "Refused requests" }
                 (notes(&summary.refusals))
                 @if summary.refusal_count > summary.refusals.len() as u64 { p { "These are the first of " (summary.refusal_count) "; an export has all." } }
@@ -88,7 +88,7 @@ fn verification(verdict: &Verdict, basis: &Basis) -> Markup {
             h3 { "What this does not prove" }
             ul {
                 @if !basis.is_key_pinned { li { "The key came from the host itself, so a log that was replaced together with its key would verify too." } }
-                @for it in verdict.reservations() { li { (it) } }
+                @for sentence in verdict.reservations() { li { (sentence) } }
                 li { "The log has what was done through sysknife. Whatever root did in another way is not in it." }
                 li { "Names and times are the host's own. An approval shows that someone could authenticate, not that they read the preview." }
                 li { "This page is not signed. The log, the first public key and a checkpoint are the evidence." }
@@ -97,23 +97,23 @@ fn verification(verdict: &Verdict, basis: &Basis) -> Markup {
     }
 }
 
-fn change(it: &Change) -> Markup {
+fn change(change: &Change) -> Markup {
     html! {
         article {
-            h3 { code { (it.txn) } " " span.state.good[it.state == State::Succeeded] { (it.state.to_string().replace('_', " ")) } " " span.muted { (it.risk) " risk" } }
+            h3 { code { (change.txn) } " " span.state.good[change.state == State::Succeeded] { (change.state.to_string().replace('_', " ")) } " " span.muted { (change.risk) " risk" } }
             dl {
-                dt { "Asked" } dd { (visible(&it.requester)) ", " (when(it.proposed_at)) }
-                dt { "Their reason" } dd { bdi { (visible(&it.reason)) } }
-                @if let Some(warning) = &it.warning { dt { "Warning" } dd { (visible(warning)) } }
-                @if let Some(undone) = &it.undoes { dt { "Undoes" } dd { code { (undone) } } }
-                @for decision in &it.decisions {
+                dt { "Asked" } dd { (visible(&change.requester)) ", " (when(change.proposed_at)) }
+                dt { "Their reason" } dd { bdi { (visible(&change.reason)) } }
+                @if let Some(warning) = &change.warning { dt { "Warning" } dd { (visible(warning)) } }
+                @if let Some(undone) = &change.undoes { dt { "Undoes" } dd { code { (undone) } } }
+                @for decision in &change.decisions {
                     dt.word { (decision.did) }
                     dd { (visible(&decision.by)) ", " (when(decision.time)) (decision.method.map_or("", how)) @if !decision.reason.is_empty() { ": " bdi { (visible(&decision.reason)) } } }
                 }
-                @if let Some(time) = it.ended_at.filter(|_| !it.message.is_empty()) { dt { "Outcome" } dd { (visible(&it.message)) ", " (when(time)) } }
-                @for sentence in &it.left { dt { "Left" } dd { (visible(sentence)) } }
+                @if let Some(time) = change.ended_at.filter(|_| !change.message.is_empty()) { dt { "Outcome" } dd { (visible(&change.message)) ", " (when(time)) } }
+                @for sentence in &change.left { dt { "Left" } dd { (visible(sentence)) } }
             }
-            pre { (visible_lines(&it.summary.join("\n"))) }
+            pre { (visible_lines(&change.summary.join("\n"))) }
         }
     }
 }
@@ -143,8 +143,8 @@ fn table(heading: [&str; 3], rows: impl ExactSizeIterator<Item = [String; 3]>) -
     html! {
         @if rows.len() == 0 { p.muted { "None." } } @else {
             table {
-                thead { tr { @for it in heading { th scope="col" { (it) } } } }
-                tbody { @for row in rows { tr { @for it in row { td { (visible(&it)) } } } } }
+                thead { tr { @for title in heading { th scope="col" { (title) } } } }
+                tbody { @for row in rows { tr { @for cell in row { td { (visible(&cell)) } } } } }
             }
         }
     }

@@ -8,6 +8,7 @@ use sysknife_protocol::{Client, Request, Rows};
 
 const PAGE_BYTES: usize = 1 << 20;
 
+/// A log to read.
 pub enum Source<'a> {
     /// A folder of segments, or one exported file.
     Files(PathBuf),
@@ -65,12 +66,14 @@ impl Source<'_> {
 }
 
 async fn rows(client: &Client, from: u64) -> Result<Rows> {
-    Some(client.call::<Rows>(&Request::Rows { from }).await?).filter(|page| page.is_whole).ok_or_else(|| {
-        Refusal::forbidden(
+    let page: Rows = client.call(&Request::Rows { from }).await?;
+    if !page.is_whole {
+        return Err(Refusal::forbidden(
             "this user may not read the whole log",
             "name a copy of the folder `audit`, run this as root, or join the group sysknife-auditors",
-        )
-    })
+        ));
+    }
+    Ok(page)
 }
 
 fn unreadable(log: &Path, error: &io::Error) -> Refusal {

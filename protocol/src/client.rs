@@ -12,6 +12,7 @@ use tokio::net::UnixStream;
 use crate::connection::{self, Connection, Unanswered};
 use crate::{Request, frame, listener, remote, start_failure};
 
+/// Where the system's daemon listens.
 pub const DEFAULT_SOCKET: &str = "/run/sysknife/daemon.sock";
 
 /// Well under the time after which the daemon closes an idle connection.
@@ -28,6 +29,7 @@ pub struct Client {
 }
 
 impl Client {
+    /// A client of the daemon on this machine. It connects at its first call.
     pub fn new(socket: impl Into<PathBuf>) -> Self {
         Self {
             socket: socket.into(),
@@ -52,6 +54,7 @@ impl Client {
         &self.socket
     }
 
+    /// Opens a connection of its own, as an approval needs.
     pub async fn connect(&self) -> Result<Connection> {
         let Some(host) = &self.host else {
             let stream = self.open_socket().await?;
@@ -61,6 +64,7 @@ impl Client {
         Ok(Connection::remote(stream, host.clone(), ssh))
     }
 
+    /// Connects to the local socket, waiting a little if its queue is full.
     pub async fn open_socket(&self) -> Result<UnixStream> {
         if let Some(failure) = start_failure::recent(&self.socket) {
             return Err(failure);
@@ -103,6 +107,7 @@ impl Client {
         }
     }
 
+    /// Sends `request`, and returns its answer.
     pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
         self.try_call(request).await?
     }

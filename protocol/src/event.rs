@@ -10,6 +10,7 @@ use sysknife_base::{ActionCall, Refusal, Risk, text};
 use crate::signature::Signed;
 use crate::{Live, State};
 
+/// What one row of the log records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
@@ -160,6 +161,7 @@ impl Event {
     }
 }
 
+/// An account on the host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Person {
     pub uid: u32,
@@ -185,20 +187,31 @@ pub enum ProofKind {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
+    /// The requester, with an administrator's password.
     Polkit,
+    /// Another user, from a login of their own.
     OtherUser,
     /// Another user, reached from the requester's own login.
     Sudo,
+    /// The requester, with nothing more than a terminal.
     Terminal,
+    /// The holder of an enrolled SSH key.
     SshKey,
 }
 
 impl fmt::Display for Method {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(["polkit", "other-user", "sudo", "terminal", "ssh-key"][*self as usize])
+        formatter.write_str(match self {
+            Self::Polkit => "polkit",
+            Self::OtherUser => "other-user",
+            Self::Sudo => "sudo",
+            Self::Terminal => "terminal",
+            Self::SshKey => "ssh-key",
+        })
     }
 }
 
+/// Leave to run one plan, once, for a limited time. An approval mints it, and a `started` row spends it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     pub id: String,
@@ -226,6 +239,7 @@ impl Receipt {
             .unwrap_or(self.issued.wall)
     }
 
+    /// Whether it can still be spent, by both clocks and within the same boot.
     pub fn is_fresh(&self, now: &Moment) -> bool {
         let elapsed = now.boot_ms.checked_sub(self.issued.boot_ms);
         now.boot_id == self.issued.boot_id
@@ -234,7 +248,7 @@ impl Receipt {
     }
 }
 
-/// Letters and digits, so that it is safe as a file name, in a unit name and on a terminal.
+/// A transaction's id: letters and digits, so that it is safe as a file name, in a unit name and on a terminal.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct TxnId(String);

@@ -1,4 +1,9 @@
 //! What the daemon, its clients and the auditor agree on: messages, log events and the rules of a transaction.
+//!
+//! - A [`Client`] sends a [`Request`] to the daemon, here or over SSH. Most answers are a [`Transaction`].
+//! - An [`Event`] is what one row of the daemon's log records.
+//! - The [`StateMachine`] decides whether an event may follow the ones before it. Start there to learn what the daemon
+//!   promises.
 
 mod client;
 mod connection;

@@ -14,7 +14,7 @@ use crate::{Denial, Method, State, TxnId};
 /// Some clients cut a tool call off at 30 seconds.
 pub const MAX_WAIT_SECONDS: u32 = 25;
 
-/// Not `Debug`: it can hold secrets.
+/// All that the daemon can be asked. It is not `Debug`, because it can hold secrets.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
@@ -100,6 +100,7 @@ pub enum Request {
     },
 }
 
+/// What a review is opened for.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
@@ -189,6 +190,7 @@ pub struct Header {
     pub warning: Option<String>,
 }
 
+/// Something that needs an approval, and where it stands. Its header's [`Kind`] says what it is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Transaction {
     pub txn: TxnId,
@@ -268,6 +270,7 @@ pub struct Listing {
     pub truncated: bool,
 }
 
+/// One page of the log.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Rows {
     /// As they are stored, without newlines.
@@ -279,12 +282,14 @@ pub struct Rows {
     pub is_whole: bool,
 }
 
+/// The answer to [`Request::Verify`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Verified {
     pub rows: u64,
     pub damage: Option<String>,
 }
 
+/// What an approver is shown, and what they must send back.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Review {
     pub header: Header,
@@ -329,6 +334,7 @@ pub struct Challenge {
     pub now: Timestamp,
 }
 
+/// The daemon's health, and what the caller may do.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
     pub version: String,

@@ -112,12 +112,11 @@ fn spawn(host: &str) -> io::Result<(UnixStream, Child)> {
 
 /// Makes the commands in an answer ones that a person runs here. They are built afresh: the host is not trusted with them.
 pub(crate) fn locate(answer: &mut Value, host: &str) {
-    answer
-        .get_mut("transactions")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-        .for_each(|transaction| locate(transaction, host));
+    if let Some(Value::Array(transactions)) = answer.get_mut("transactions") {
+        for transaction in transactions {
+            locate(transaction, host);
+        }
+    }
     let Some(txn) = answer["txn"]
         .as_str()
         .and_then(|id| id.parse::<TxnId>().ok())

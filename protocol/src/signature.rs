@@ -76,11 +76,9 @@ impl Statement<'_> {
             .trim_start_matches('\u{feff}')
             .lines()
             .collect();
-        let [signers, signature, message] =
-            [lines.join("\n") + "\n", signature.into(), self.to_string()].map(|text| sealed(&text));
-        let signers = signers?;
-        let signature = signature?;
-        let message = message?;
+        let signers = sealed(&(lines.join("\n") + "\n"))?;
+        let signature = sealed(signature)?;
+        let message = sealed(&self.to_string())?;
         let path = |file: &File| format!("/proc/self/fd/{}", file.as_raw_fd());
         let run = |arguments: &[&str]| -> io::Result<Output> {
             let mut command = Command::new("ssh-keygen");
@@ -108,10 +106,8 @@ impl Statement<'_> {
         else {
             return Ok(None);
         };
-        Ok(run(&["verify", "-n", NAMESPACE, "-I", principal])?
-            .status
-            .success()
-            .then(|| principal.into()))
+        let verified = run(&["verify", "-n", NAMESPACE, "-I", principal])?;
+        Ok(verified.status.success().then(|| principal.into()))
     }
 }
 

@@ -9,10 +9,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::signature::Signed;
-use crate::{Event, Method, Person, Receipt, TxnId};
+use crate::{Event, Method, Moment, Person, Receipt, TxnId};
 
+/// The longest that an approval can wait to be executed.
 pub const MAX_RECEIPT_SECONDS: u32 = 900;
 
+/// Where a transaction stands, as users are told. The first four are live, and the others final.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -32,6 +34,7 @@ pub enum State {
 }
 
 impl State {
+    /// Whether the transaction has ended.
     pub fn is_final(self) -> bool {
         !matches!(
             self,
@@ -58,6 +61,7 @@ pub struct Live {
     pub endorsement: Option<Endorsement>,
 }
 
+/// The first of two approvals.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Endorsement {
     pub by: Person,
@@ -71,6 +75,7 @@ impl Endorsement {
     }
 }
 
+/// Where a live transaction stands, with what the rules need to know there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
@@ -89,6 +94,7 @@ pub enum Phase {
     },
 }
 
+/// Who approved a transaction, how, and the receipt that this minted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub by: Person,
@@ -96,6 +102,7 @@ pub struct Approval {
     pub receipt: Receipt,
 }
 
+/// Who refused a transaction, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Denial {
     pub by: String,
@@ -105,14 +112,15 @@ pub struct Denial {
 impl fmt::Display for Denial {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Self { by, reason } = self;
-        write!(
-            formatter,
-            "denied by {by}{}{reason}",
-            if reason.is_empty() { "" } else { ": " }
-        )
+        if reason.is_empty() {
+            write!(formatter, "denied by {by}")
+        } else {
+            write!(formatter, "denied by {by}: {reason}")
+        }
     }
 }
 
+/// How a transaction ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub txn: TxnId,
@@ -126,6 +134,13 @@ pub struct Ending {
 }
 
 impl Live {
+    fn enter(&self, phase: Phase) -> Effect {
+        Effect::Set(Self {
+            phase,
+            ..self.clone()
+        })
+    }
+
     pub fn state(&self) -> State {
         match self.phase {
             Phase::Proposed => State::Proposed,
@@ -146,6 +161,7 @@ impl Live {
     }
 }
 
+/// The rule that an event would break.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct Violation(String);
@@ -160,6 +176,7 @@ enum Effect {
     End(Ending),
 }
 
+/// The live transactions that follow from the events so far.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StateMachine {
     live: BTreeMap<TxnId, Live>,
@@ -167,38 +184,47 @@ pub struct StateMachine {
 }
 
 impl StateMachine {
+    /// The transaction `txn`, unless it has ended or was never proposed.
     pub fn get(&self, txn: &TxnId) -> Option<&Live> {
         self.live.get(txn)
     }
 
+    /// Every transaction that has not ended.
     pub fn live(&self) -> impl Iterator<Item = &Live> {
         self.live.values()
     }
 
     /// Checks and commits; returns how the transaction ended, if it did.
     pub fn apply(&mut self, time: Timestamp, event: &Event) -> Result<Option<Ending>, Violation> {
-        self.check(time, event)
-            .map(|transition| self.commit(transition))
+        let transition = self.check(time, event)?;
+        Ok(self.commit(transition))
     }
 
+    /// Changes the state; returns how the transaction ended, if it did.
     pub fn commit(&mut self, transition: Transition) -> Option<Ending> {
         self.opened = true;
         match transition.0 {
             Effect::Nothing => {}
-            Effect::Load(live) => {
-                self.live = live
+            Effect::Load(snapshot) => {
+                self.live = snapshot
                     .into_iter()
                     .map(|live| (live.txn.clone(), live))
-                    .collect()
+                    .collect();
             }
-            Effect::Set(live) => drop(self.live.insert(live.txn.clone(), live)),
-            Effect::End(ending) => return self.live.remove(&ending.txn).map(|_| ending),
+            Effect::Set(live) => {
+                self.live.insert(live.txn.clone(), live);
+            }
+            Effect::End(ending) => {
+                self.live.remove(&ending.txn)?;
+                return Some(ending);
+            }
         }
         None
     }
 
+    /// Decides whether `event` may happen at `time`, without changing anything.
     pub fn check(&self, time: Timestamp, event: &Event) -> Result<Transition, Violation> {
-        Ok(Transition(match event {
+        let effect = match event {
             Event::Opened { live, .. } if !self.opened => Effect::Load(live.clone()),
             Event::Opened { live, .. } => {
                 ensure(
@@ -215,18 +241,13 @@ impl StateMachine {
                 ..
             } => {
                 ensure(!self.live.contains_key(txn), "the transaction id is in use")?;
-                let txn = txn.clone();
-                let requester = by.clone();
-                let digest = digest.clone();
-                let phase = Phase::Proposed;
-                let two_approvers = *two_approvers;
                 Effect::Set(Live {
-                    txn,
-                    requester,
-                    digest,
+                    txn: txn.clone(),
+                    requester: by.clone(),
+                    digest: digest.clone(),
                     proposed_at: time,
-                    phase,
-                    two_approvers,
+                    phase: Phase::Proposed,
+                    two_approvers: *two_approvers,
                     endorsement: None,
                 })
             }
@@ -240,14 +261,7 @@ impl StateMachine {
                 ..
             } => {
                 let live = self.in_state(txn, &[State::Proposed])?;
-                ensure(
-                    live.two_approvers && live.endorsement.is_none(),
-                    "it needs no first approval",
-                )?;
-                ensure(
-                    *digest == live.digest,
-                    "the approval is for something other than what was proposed",
-                )?;
+                ensure_endorsable(live, digest)?;
                 ensure_fits(*method, by, live, signed.as_ref(), time)?;
                 Effect::Set(Live {
                     endorsement: Some(Endorsement {
@@ -266,41 +280,14 @@ impl StateMachine {
                 ..
             } => {
                 let live = self.in_state(txn, &[State::Proposed])?;
-                ensure(
-                    receipt.digest == live.digest,
-                    "the approval is for something other than what was proposed",
-                )?;
-                ensure(
-                    receipt.requester == live.requester.uid,
-                    "the receipt is not the requester's",
-                )?;
-                ensure(
-                    receipt.seconds <= MAX_RECEIPT_SECONDS,
-                    "the receipt lasts too long",
-                )?;
+                ensure_receipt_is_for(live, receipt)?;
                 ensure_fits(*method, by, live, signed.as_ref(), time)?;
-                let person = if *method == Method::Sudo {
-                    live.requester.uid
-                } else {
-                    by.uid
-                };
-                let is_second = live
-                    .endorsement
-                    .as_ref()
-                    .is_some_and(|first| !first.is_by(person) && !first.is_by(by.uid));
-                ensure(
-                    is_second || !live.two_approvers,
-                    "it needs the approval of two different people",
-                )?;
-                let approval = Approval {
+                ensure_enough_approvers(live, *method, by)?;
+                live.enter(Phase::Approved(Approval {
                     by: by.clone(),
                     method: *method,
                     receipt: receipt.clone(),
-                };
-                Effect::Set(Live {
-                    phase: Phase::Approved(approval),
-                    ..live.clone()
-                })
+                }))
             }
             Event::Started {
                 txn,
@@ -312,35 +299,17 @@ impl StateMachine {
             } => {
                 let live = self.in_state(txn, &[State::Approved])?;
                 let approval = live.approval().expect("it is approved");
-                ensure(
-                    *receipt == approval.receipt.id,
-                    "that is not this transaction's receipt",
-                )?;
-                ensure(
-                    by.uid == approval.receipt.requester,
-                    "the receipt belongs to another user",
-                )?;
-                ensure(
-                    *digest == approval.receipt.digest,
-                    "this is not what was approved",
-                )?;
-                ensure(approval.receipt.is_fresh(at), "the receipt has expired")?;
-                Effect::Set(Live {
-                    phase: Phase::Running(approval.clone()),
-                    ..live.clone()
-                })
+                ensure_spendable(&approval.receipt, receipt, by, digest, at)?;
+                live.enter(Phase::Running(approval.clone()))
             }
             Event::Applied { txn, until } => {
                 let live = self.in_state(txn, &[State::Running])?;
                 let Phase::Running(approval) = live.phase.clone() else {
                     return Err(Violation(format!("{txn} was decided")));
                 };
-                Effect::Set(Live {
-                    phase: Phase::Applied {
-                        approval,
-                        until: *until,
-                    },
-                    ..live.clone()
+                live.enter(Phase::Applied {
+                    approval,
+                    until: *until,
                 })
             }
             Event::Confirmed {
@@ -348,34 +317,21 @@ impl StateMachine {
             } => {
                 let live = self.in_state(txn, &[State::AwaitingConfirmation])?;
                 ensure_fits(*method, by, live, None, time)?;
-                Effect::Set(Live {
-                    phase: Phase::Confirmed(live.approval().expect("it ran").clone()),
-                    ..live.clone()
-                })
+                live.enter(Phase::Confirmed(live.approval().expect("it ran").clone()))
             }
             Event::Rejected { txn, by, reason } => {
                 let live = self.in_state(txn, &[State::AwaitingConfirmation])?;
-                let approval = live.approval().expect("it ran").clone();
-                let denial = Denial {
-                    by: by.name.clone(),
-                    reason: reason.clone(),
-                };
-                Effect::Set(Live {
-                    phase: Phase::Rejected { approval, denial },
-                    ..live.clone()
+                live.enter(Phase::Rejected {
+                    approval: live.approval().expect("it ran").clone(),
+                    denial: denial(by, reason),
                 })
             }
             Event::Denied { txn, by, reason } => {
                 let live = self.in_state(txn, &[State::Proposed, State::Approved])?;
-                let denial = Denial {
-                    by: by.name.clone(),
-                    reason: reason.clone(),
-                };
-                let ending = ending(live, State::Denied, time, denial.to_string());
-                Effect::End(Ending {
-                    denial: Some(denial),
-                    ..ending
-                })
+                let denial = denial(by, reason);
+                let mut ending = ending(live, State::Denied, time, denial.to_string());
+                ending.denial = Some(denial);
+                Effect::End(ending)
             }
             Event::Ended {
                 txn,
@@ -384,17 +340,15 @@ impl StateMachine {
                 left,
             } => {
                 let live = self.in_state(txn, states_before(*state))?;
-                let mut ending = Ending {
-                    left: left.clone(),
-                    ..ending(live, *state, time, message.clone())
-                };
+                let mut ending = ending(live, *state, time, message.clone());
+                ending.left = left.clone();
                 if let Phase::Rejected { denial, .. } = &live.phase {
                     ensure(
                         *state != State::Succeeded,
                         "a rejected change cannot succeed",
                     )?;
-                    (ending.message, ending.denial) =
-                        (format!("{message} ({denial})"), Some(denial.clone()));
+                    ending.message = format!("{message} ({denial})");
+                    ending.denial = Some(denial.clone());
                 }
                 Effect::End(ending)
             }
@@ -406,7 +360,8 @@ impl StateMachine {
             | Event::KeyRotated { .. }
             | Event::Archived { .. }
             | Event::Other => Effect::Nothing,
-        }))
+        };
+        Ok(Transition(effect))
     }
 
     fn in_state(&self, txn: &TxnId, allowed: &[State]) -> Result<&Live, Violation> {
@@ -448,6 +403,76 @@ fn ending(live: &Live, state: State, at: Timestamp, message: String) -> Ending {
     }
 }
 
+fn denial(by: &Person, reason: &str) -> Denial {
+    Denial {
+        by: by.name.clone(),
+        reason: reason.into(),
+    }
+}
+
+/// Only a transaction that needs two approvers is endorsed, and only once.
+fn ensure_endorsable(live: &Live, digest: &str) -> Result<(), Violation> {
+    ensure(
+        live.two_approvers && live.endorsement.is_none(),
+        "it needs no first approval",
+    )?;
+    ensure(
+        digest == live.digest,
+        "the approval is for something other than what was proposed",
+    )
+}
+
+/// A receipt covers what was proposed, for the one who proposed it, for a limited time.
+fn ensure_receipt_is_for(live: &Live, receipt: &Receipt) -> Result<(), Violation> {
+    ensure(
+        receipt.digest == live.digest,
+        "the approval is for something other than what was proposed",
+    )?;
+    ensure(
+        receipt.requester == live.requester.uid,
+        "the receipt is not the requester's",
+    )?;
+    ensure(
+        receipt.seconds <= MAX_RECEIPT_SECONDS,
+        "the receipt lasts too long",
+    )
+}
+
+/// Where two approvers are needed, `by` must be another person than the first, also behind `sudo`.
+fn ensure_enough_approvers(live: &Live, method: Method, by: &Person) -> Result<(), Violation> {
+    let person = if method == Method::Sudo {
+        live.requester.uid
+    } else {
+        by.uid
+    };
+    let is_second = live
+        .endorsement
+        .as_ref()
+        .is_some_and(|first| !first.is_by(person) && !first.is_by(by.uid));
+    ensure(
+        is_second || !live.two_approvers,
+        "it needs the approval of two different people",
+    )
+}
+
+/// A run starts only with the transaction's own receipt, by its requester, on what was approved, and in time.
+fn ensure_spendable(
+    receipt: &Receipt,
+    id: &str,
+    by: &Person,
+    digest: &str,
+    at: &Moment,
+) -> Result<(), Violation> {
+    ensure(id == receipt.id, "that is not this transaction's receipt")?;
+    ensure(
+        by.uid == receipt.requester,
+        "the receipt belongs to another user",
+    )?;
+    ensure(digest == receipt.digest, "this is not what was approved")?;
+    ensure(receipt.is_fresh(at), "the receipt has expired")
+}
+
+/// The method must be true to who approves: a signature that is still valid, another user, or the requester.
 fn ensure_fits(
     method: Method,
     by: &Person,

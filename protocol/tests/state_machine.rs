@@ -119,11 +119,11 @@ proptest! {
 
     #[test]
     fn a_run_starts_exactly_when_it_has_a_fresh_unspent_approval(events in prop::collection::vec(event(), 1..40)) {
-        let mut ledger = StateMachine::default();
+        let mut machine = StateMachine::default();
         let mut unspent = HashMap::<String, Receipt>::new();
         for event in &events {
-            let before = ledger.clone();
-            let outcome = ledger.apply(NOW, event);
+            let before = machine.clone();
+            let outcome = machine.apply(NOW, event);
             if let Event::Started { txn, by, receipt, digest, at, .. } = event {
                 let entitled = unspent.get(&txn.to_string()).is_some_and(|held| {
                     let seconds = i64::from(held.seconds.min(900));
@@ -135,7 +135,7 @@ proptest! {
                 prop_assert_eq!(outcome.is_ok(), entitled, "{:?}", event);
             }
             match (event, outcome) {
-                (_, Err(_)) => prop_assert_eq!(&ledger, &before),
+                (_, Err(_)) => prop_assert_eq!(&machine, &before),
                 (Event::Approved { signed: None, txn, by, method, receipt, .. }, _) => {
                     prop_assert!(by.uid != REQUESTER || matches!(method, Method::Polkit | Method::Terminal));
                     prop_assert!(receipt.seconds <= 900);
@@ -147,7 +147,7 @@ proptest! {
                     let ran = before.get(&ending.txn).unwrap().state() == State::Running;
                     let claims_a_run = [State::Succeeded, State::Failed, State::RolledBack, State::Unknown];
                     let denies_a_run = [State::Denied, State::Cancelled, State::Expired];
-                    prop_assert!(ending.state.is_final() && ledger.get(&ending.txn).is_none());
+                    prop_assert!(ending.state.is_final() && machine.get(&ending.txn).is_none());
                     let impossible = if ran { &denies_a_run[..] } else { &claims_a_run[..] };
                     prop_assert!(!impossible.contains(&ending.state));
                     unspent.remove(&ending.txn.to_string());
@@ -193,13 +193,13 @@ fn a_later_snapshot_cannot_smuggle_in_an_approval() {
 }
 
 fn awaiting_two(txn: &TxnId) -> StateMachine {
-    let mut ledger = StateMachine::default();
+    let mut machine = StateMachine::default();
     let mut proposal = proposed(txn.clone());
     if let Event::Proposed { two_approvers, .. } = &mut proposal {
         *two_approvers = true;
     }
-    ledger.apply(NOW, &proposal).unwrap();
-    ledger
+    machine.apply(NOW, &proposal).unwrap();
+    machine
 }
 
 fn endorsed(by: u32, method: Method, digest: &str, signed: Option<Signed>) -> Event {
@@ -218,27 +218,29 @@ fn endorsed(by: u32, method: Method, digest: &str, signed: Option<Signed>) -> Ev
 fn two_approvers_are_two_people() {
     let txn: TxnId = "a".parse().unwrap();
     let second = |by, method| approved(txn.clone(), by, method, &txn, REQUESTER, 900);
-    let mut ledger = awaiting_two(&txn);
-    assert!(ledger.apply(NOW, &second(0, Method::OtherUser)).is_err());
+    let mut machine = awaiting_two(&txn);
+    assert!(machine.apply(NOW, &second(0, Method::OtherUser)).is_err());
 
-    ledger
+    machine
         .apply(NOW, &endorsed(REQUESTER, Method::Polkit, "digest-a", None))
         .unwrap();
 
     assert!(
-        ledger
+        machine
             .apply(NOW, &second(REQUESTER, Method::Polkit))
             .is_err()
     );
-    assert!(ledger.apply(NOW, &second(0, Method::Sudo)).is_err());
-    ledger.apply(NOW, &second(1001, Method::OtherUser)).unwrap();
+    assert!(machine.apply(NOW, &second(0, Method::Sudo)).is_err());
+    machine
+        .apply(NOW, &second(1001, Method::OtherUser))
+        .unwrap();
 }
 
 #[test]
 fn a_first_approval_is_needed_fits_the_plan_and_its_method_and_comes_once() {
     let txn = "a".parse().unwrap();
     let mut needing_one = StateMachine::default();
-    let mut ledger = awaiting_two(&txn);
+    let mut machine = awaiting_two(&txn);
     let right = endorsed(0, Method::OtherUser, "digest-a", None);
     needing_one.apply(NOW, &proposed(txn)).unwrap();
     let signed = |seconds| {
@@ -255,26 +257,26 @@ fn a_first_approval_is_needed_fits_the_plan_and_its_method_and_comes_once() {
         )
     };
 
-    assert!(needing_one.check(NOW, &right).is_err() && ledger.check(NOW, &signed(0)).is_ok());
+    assert!(needing_one.check(NOW, &right).is_err() && machine.check(NOW, &signed(0)).is_ok());
     for wrong in [
         endorsed(0, Method::OtherUser, "other", None),
         endorsed(REQUESTER, Method::OtherUser, "digest-a", None),
         endorsed(0, Method::SshKey, "digest-a", None),
         signed(-1),
     ] {
-        assert!(ledger.check(NOW, &wrong).is_err(), "{wrong:?}");
+        assert!(machine.check(NOW, &wrong).is_err(), "{wrong:?}");
     }
-    ledger.apply(NOW, &right).unwrap();
-    assert!(ledger.check(NOW, &right).is_err());
+    machine.apply(NOW, &right).unwrap();
+    assert!(machine.check(NOW, &right).is_err());
 }
 
 #[test]
 fn a_denial_ends_a_waiting_transaction_and_keeps_its_reason() {
-    let (txn, mut ledger): (TxnId, _) = ("a".parse().unwrap(), StateMachine::default());
-    ledger.apply(NOW, &proposed(txn.clone())).unwrap();
-    assert!(!ledger.get(&txn).unwrap().state().is_final());
+    let (txn, mut machine): (TxnId, _) = ("a".parse().unwrap(), StateMachine::default());
+    machine.apply(NOW, &proposed(txn.clone())).unwrap();
+    assert!(!machine.get(&txn).unwrap().state().is_final());
 
-    let ending = ledger
+    let ending = machine
         .apply(
             NOW,
             &Event::Denied {
@@ -291,7 +293,7 @@ fn a_denial_ends_a_waiting_transaction_and_keeps_its_reason() {
 #[test]
 fn an_applied_change_succeeds_only_once_it_is_confirmed() {
     let txn: TxnId = "a".parse().unwrap();
-    let mut ledger = StateMachine::default();
+    let mut machine = StateMachine::default();
     for event in [
         proposed(txn.clone()),
         approved(txn.clone(), 0, Method::OtherUser, &txn, REQUESTER, 900),
@@ -301,7 +303,7 @@ fn an_applied_change_succeeds_only_once_it_is_confirmed() {
             until: NOW,
         },
     ] {
-        ledger.apply(NOW, &event).unwrap();
+        machine.apply(NOW, &event).unwrap();
     }
     let success = Event::Ended {
         txn: txn.clone(),
@@ -309,9 +311,9 @@ fn an_applied_change_succeeds_only_once_it_is_confirmed() {
         message: String::new(),
         left: Vec::new(),
     };
-    assert!(ledger.apply(NOW, &success).is_err());
+    assert!(machine.apply(NOW, &success).is_err());
 
-    let mut rejected = ledger.clone();
+    let mut rejected = machine.clone();
     rejected
         .apply(
             NOW,
@@ -332,8 +334,8 @@ fn an_applied_change_succeeds_only_once_it_is_confirmed() {
     };
     assert!(
         rejected.apply(NOW, &confirmed(0)).is_err()
-            && ledger.apply(NOW, &confirmed(REQUESTER)).is_err()
+            && machine.apply(NOW, &confirmed(REQUESTER)).is_err()
     );
-    ledger.apply(NOW, &confirmed(0)).unwrap();
-    ledger.apply(NOW, &success).unwrap();
+    machine.apply(NOW, &confirmed(0)).unwrap();
+    machine.apply(NOW, &success).unwrap();
 }

@@ -11,13 +11,17 @@ use sysknife_protocol::{
 
 use super::{CHANGED_TOOLS, SUSPECT_TOOLS};
 
-const WAITS: SignedDuration = SignedDuration::from_hours(24);
+/// How long a hold waits for a person.
+const TIME_TO_ANSWER: SignedDuration = SignedDuration::from_hours(24);
 /// How long an answer stands, counted from the answer.
-pub(super) const STANDS: SignedDuration = SignedDuration::from_secs(MAX_RECEIPT_SECONDS as i64);
-const COVERS: SignedDuration = SignedDuration::from_hours(1);
+pub(super) const ANSWER_LIFE: SignedDuration =
+    SignedDuration::from_secs(MAX_RECEIPT_SECONDS as i64);
+/// How long an approval stands for all calls that break the same rules in the same project.
+const COVER_LIFE: SignedDuration = SignedDuration::from_hours(1);
 /// Between two hooks that a client runs for one call.
-const TWINS: SignedDuration = SignedDuration::from_secs(5);
+const TWIN_WINDOW: SignedDuration = SignedDuration::from_secs(5);
 
+/// A call, or content, that waits for a person. It is one file in the user's state folder.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
     pub txn: TxnId,
@@ -79,25 +83,26 @@ impl Hold {
         }
     }
 
+    /// Where it stands now. A hold that has been released is `succeeded`.
     pub fn state(&self) -> State {
         match &self.answer {
             _ if self.is_covering() => State::Approved,
             Some(Answer::Denied { .. }) => State::Denied,
             _ if self.claim.is_some() => State::Succeeded,
-            Some(Answer::Approved { at, .. }) if is_within(STANDS, *at) => State::Approved,
-            None if is_within(WAITS, self.held_at) => State::Proposed,
+            Some(Answer::Approved { at, .. }) if is_within(ANSWER_LIFE, *at) => State::Approved,
+            None if is_within(TIME_TO_ANSWER, self.held_at) => State::Proposed,
             _ => State::Expired,
         }
     }
 
     pub(crate) fn is_covering(&self) -> bool {
-        matches!(self.answer, Some(Answer::Approved { at, covers_rules: true }) if is_within(COVERS, at))
+        matches!(self.answer, Some(Answer::Approved { at, covers_rules: true }) if is_within(COVER_LIFE, at))
     }
 
     /// The reason, while a retry is still told of it.
     pub(crate) fn standing_denial(&self) -> Option<&str> {
         match &self.answer {
-            Some(Answer::Denied { at, reason }) if is_within(STANDS, *at) => Some(reason),
+            Some(Answer::Denied { at, reason }) if is_within(ANSWER_LIFE, *at) => Some(reason),
             _ => None,
         }
     }
@@ -114,101 +119,102 @@ impl Hold {
         else {
             return false;
         };
-        is_within(TWINS, *at)
+        is_within(TWIN_WINDOW, *at)
             && (first.event != second.event
                 || first.call_id.is_some() && first.call_id == second.call_id)
     }
 
     pub(super) fn is_forgotten(&self) -> bool {
-        !is_within(WAITS + COVERS, self.held_at)
+        !is_within(TIME_TO_ANSWER + COVER_LIFE, self.held_at)
     }
 
-    /// In the form of the daemon's transactions, so that both are listed and shown alike.
+    /// In the form of the daemon's transactions, so that both are listed and shown alike. Its kind tells them apart.
     pub fn as_transaction(&self) -> Transaction {
         let state = self.state();
-        let uid = Uid::current();
-        let user = User::from_uid(uid)
-            .ok()
-            .flatten()
-            .map_or_else(|| uid.to_string(), |user| user.name);
-        let (approved_at, denial) = match &self.answer {
-            Some(Answer::Approved { at, .. }) => (Some(*at), None),
-            Some(Answer::Denied { reason, .. }) => (
-                None,
-                Some(Denial {
-                    by: user.clone(),
+        let header = self.header();
+        let user = header.requester.clone();
+        let message = self.message(state, &user);
+        let mut transaction = Transaction::new(self.txn.clone(), header, state, message);
+        if state == State::Proposed {
+            transaction.approve_with = Some(format!("sysknife approve {}", self.txn));
+        }
+        if !state.is_final() {
+            transaction.expires_at = self.expires_at();
+        }
+        transaction.ended_at = self.claim.as_ref().map(|claim| claim.at);
+        match &self.answer {
+            Some(Answer::Approved { .. }) => {
+                transaction.approver = Some(user);
+                transaction.method = Some(Method::Terminal);
+            }
+            Some(Answer::Denied { reason, .. }) => {
+                transaction.denial = Some(Denial {
+                    by: user,
                     reason: reason.clone(),
-                }),
-            ),
-            None => (None, None),
+                });
+            }
+            None => {}
+        }
+        transaction
+    }
+
+    fn header(&self) -> Header {
+        let uid = Uid::current();
+        let requester = match User::from_uid(uid) {
+            Ok(Some(user)) => user.name,
+            _ => uid.to_string(),
         };
-        let message = match state {
-            State::Proposed if self.is_content => {
+        let what = if self.is_content {
+            "content for"
+        } else {
+            "a call of"
+        };
+        Header {
+            kind: self.kind(),
+            risk: Risk::Medium,
+            requester,
+            requester_uid: uid.as_raw(),
+            reason: format!(
+                "{what} {} is held by {}",
+                self.client,
+                self.rules.join(", ")
+            ),
+            steps: vec![self.outline.clone()],
+            proposed_at: self.held_at,
+            undoes: None,
+            warning: None,
+        }
+    }
+
+    fn message(&self, state: State, user: &str) -> String {
+        let message = match (state, &self.answer) {
+            (_, Some(Answer::Denied { reason, .. })) => format!("denied by {user}: {reason}"),
+            (State::Proposed, _) if self.is_content => {
                 "waiting for a person to release it; the agent has not seen it".into()
             }
-            State::Proposed => "waiting for a person to approve it; nothing has run".into(),
-            State::Approved if self.is_covering() => {
-                format!(
-                    "for an hour, the agent is not asked about {} in {}",
-                    self.rules.join(", "),
-                    word(&self.project)
-                )
-            }
-            State::Approved if self.kind() == Kind::HeldTools => {
+            (State::Proposed, _) => "waiting for a person to approve it; nothing has run".into(),
+            (State::Approved, _) if self.is_covering() => format!(
+                "for an hour, the agent is not asked about {} in {}",
+                self.rules.join(", "),
+                word(&self.project)
+            ),
+            (State::Approved, _) if self.kind() == Kind::HeldTools => {
                 "the tools come back at once, or when their proxy starts within 15 minutes".into()
             }
-            State::Approved => "the agent may make the same call again, once".into(),
-            State::Succeeded => "released, once".into(),
-            State::Denied => denial
-                .iter()
-                .map(|denial| format!("denied by {user}: {}", denial.reason))
-                .collect::<String>(),
+            (State::Approved, _) => "the agent may make the same call again, once".into(),
+            (State::Succeeded, _) => "released, once".into(),
             _ => "its time ran out".into(),
         };
-        let expires_at = match approved_at {
-            Some(at) => at.checked_add(if self.is_covering() { COVERS } else { STANDS }),
-            None => self.held_at.checked_add(WAITS),
+        message.trim_end_matches(": ").into()
+    }
+
+    fn expires_at(&self) -> Option<Timestamp> {
+        let (start, life) = match self.answer {
+            Some(Answer::Approved { at, .. }) if self.is_covering() => (at, COVER_LIFE),
+            Some(Answer::Approved { at, .. }) => (at, ANSWER_LIFE),
+            _ => (self.held_at, TIME_TO_ANSWER),
         };
-        Transaction {
-            txn: self.txn.clone(),
-            host: None,
-            state,
-            message: message.trim_end_matches(": ").into(),
-            left: Vec::new(),
-            undone_by: None,
-            hint: None,
-            approve_with: (state == State::Proposed)
-                .then(|| format!("sysknife approve {}", self.txn)),
-            confirm_with: None,
-            approver: approved_at.map(|_| user.clone()),
-            method: approved_at.map(|_| Method::Terminal),
-            expires_at: expires_at.ok().filter(|_| !state.is_final()),
-            ended_at: self.claim.as_ref().map(|claim| claim.at),
-            header: Header {
-                kind: self.kind(),
-                risk: Risk::Medium,
-                requester: user,
-                requester_uid: uid.as_raw(),
-                reason: format!(
-                    "{} {} is held by {}",
-                    if self.is_content {
-                        "content for"
-                    } else {
-                        "a call of"
-                    },
-                    self.client,
-                    self.rules.join(", ")
-                ),
-                steps: vec![self.outline.clone()],
-                proposed_at: self.held_at,
-                undoes: None,
-                warning: None,
-            },
-            denial,
-            preview: None,
-            detail: None,
-            result: None,
-        }
+        start.checked_add(life).ok()
     }
 
     /// The findings come last, where no length of call can scroll them out of sight.

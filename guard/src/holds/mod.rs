@@ -23,6 +23,7 @@ pub const SUSPECT_TOOLS: &str = "guard.tool-suspect";
 const MAX_WAITING: usize = 128;
 const MAX_REASON_LENGTH: usize = 4000;
 
+/// The holds in one user's state folder.
 pub struct Holds<'a>(pub &'a Folders);
 
 impl Holds<'_> {
@@ -64,7 +65,8 @@ impl Holds<'_> {
             at: Timestamp::now(),
             covers_rules,
         });
-        self.save(&hold, &journal).map(|()| hold)
+        self.save(&hold, &journal)?;
+        Ok(hold)
     }
 
     /// Also takes back an approval that is unspent, or that still covers its rules.
@@ -80,7 +82,8 @@ impl Holds<'_> {
             at: Timestamp::now(),
             reason,
         });
-        self.save(&hold, &journal).map(|()| hold)
+        self.save(&hold, &journal)?;
+        Ok(hold)
     }
 
     fn open(&self, txn: &TxnId, allowed: &[State]) -> Result<Hold> {

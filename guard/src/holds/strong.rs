@@ -9,7 +9,7 @@ use sysknife_base::{Refusal, Result, text};
 use sysknife_protocol::{Client, Request, State, Transaction, TxnId};
 
 use super::Hold;
-use super::hold::{STANDS, is_within};
+use super::hold::{ANSWER_LIFE, is_within};
 
 /// For a daemon that is alive but busy. It is under the hook's deadline, so that the error can say what was waited for.
 const TIME_LIMIT: Duration = Duration::from_secs(15);
@@ -44,8 +44,8 @@ impl Daemon {
         let Ok(found) = self.call::<Transaction>(&Request::Show { txn: txn.clone() })? else {
             return Ok(None);
         };
-        let is_denied =
-            found.state == State::Denied && found.ended_at.is_some_and(|at| is_within(STANDS, at));
+        let is_denied = found.state == State::Denied
+            && found.ended_at.is_some_and(|at| is_within(ANSWER_LIFE, at));
         let stands = !found.state.is_final() || is_denied;
         Ok(stands.then_some(found))
     }

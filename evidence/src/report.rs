@@ -18,9 +18,8 @@ pub struct Basis {
 
 pub fn page(mut summary: Summary, verdict: &Verdict, basis: &Basis) -> String {
     let is_verified = |note: &Note| verdict.first_bad_seq.is_none_or(|bad| note.seq < bad);
-    [&mut summary.refusals, &mut summary.upkeep]
-        .into_iter()
-        .for_each(|notes| notes.retain(is_verified));
+    summary.refusals.retain(is_verified);
+    summary.upkeep.retain(is_verified);
     let changes = summary.take_changes(verdict.first_bad_seq);
     let count = |states: &[State]| {
         changes

@@ -203,13 +203,13 @@ impl Summary {
                 method,
                 reason,
             }));
-        (change.state, change.seq, change.ended_at) =
-            (state, seq, state.is_final().then_some(time));
-        match state.is_final() {
-            true => self
-                .ended
-                .extend(self.period.has_begun(time).then_some(change)),
-            false => drop(self.open.insert(change.txn.clone(), change)),
+        change.state = state;
+        change.seq = seq;
+        change.ended_at = state.is_final().then_some(time);
+        if !state.is_final() {
+            self.open.insert(change.txn.clone(), change);
+        } else if self.period.has_begun(time) {
+            self.ended.push(change);
         }
     }
 

@@ -33,7 +33,7 @@ pub struct Place<'p> {
 
 /// Where what is put in a place comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
+pub enum Provenance {
     /// Only this gains access from the folder's default ACL.
     New,
     Edited,
@@ -115,18 +115,20 @@ impl<'p> Place<'p> {
         &self,
         before: &Node,
         after: &Node,
-        origin: Origin,
+        provenance: Provenance,
         scratch: &str,
     ) -> io::Result<()> {
-        let is_new = origin == Origin::New;
+        let is_new = provenance == Provenance::New;
         let disinherit = |made: &File| {
-            let mut inherited = attributes(made)?
-                .into_keys()
-                .filter(|name| !is_new && ACLS.contains(&&**name));
-            inherited.try_for_each(|name| made.remove_xattr(name))
+            for name in attributes(made)?.into_keys() {
+                if !is_new && ACLS.contains(&&*name) {
+                    made.remove_xattr(name)?;
+                }
+            }
+            io::Result::Ok(())
         };
-        let [was_folder, is_folder] =
-            [before, after].map(|node| matches!(node, Node::Directory { .. }));
+        let was_folder = matches!(before, Node::Directory { .. });
+        let is_folder = matches!(after, Node::Directory { .. });
         if *before != Node::Absent && (*after == Node::Absent || was_folder != is_folder) {
             unlinkat(
                 &self.folder,
@@ -155,7 +157,7 @@ impl<'p> Place<'p> {
                 if !was_folder {
                     disinherit(&folder)?;
                 }
-                set_meta(&folder, meta, origin)?;
+                set_meta(&folder, meta, provenance)?;
             }
             Node::File { content, meta } => self.swap_in(scratch, |name| {
                 let mut file =
@@ -164,7 +166,7 @@ impl<'p> Place<'p> {
                 set_flags(&file, meta.inode.0.flags)?;
                 file.write_all(&content.0)?;
                 disinherit(&file)?;
-                set_meta(&file, meta, origin)
+                set_meta(&file, meta, provenance)
             })?,
             Node::Link { target, owner } => self.swap_in(scratch, |name| {
                 let (uid, gid) = ids(owner)?;
@@ -275,9 +277,8 @@ fn attributes(file: &File) -> io::Result<BTreeMap<String, Bytes>> {
         let name = name
             .into_string()
             .map_err(|_| io::Error::other("it has an attribute whose name is not UTF-8"))?;
-        if let Some(value) = file
-            .get_xattr(&name)?
-            .filter(|_| !DERIVED_ATTRIBUTES.contains(&&*name))
+        if let Some(value) = file.get_xattr(&name)?
+            && !DERIVED_ATTRIBUTES.contains(&&*name)
         {
             attributes.insert(name, Bytes(value.into()));
         }
@@ -286,7 +287,7 @@ fn attributes(file: &File) -> io::Result<BTreeMap<String, Bytes>> {
 }
 
 /// In this order, because a change of owner clears set-id bits and capabilities, and an ACL rewrites the mode.
-fn set_meta(file: &File, meta: &Meta, origin: Origin) -> io::Result<()> {
+fn set_meta(file: &File, meta: &Meta, provenance: Provenance) -> io::Result<()> {
     let (uid, gid) = ids(&meta.owner)?;
     fchown(file, Some(uid.as_raw()), Some(gid.as_raw()))?;
     let present = attributes(file)?;
@@ -299,7 +300,9 @@ fn set_meta(file: &File, meta: &Meta, origin: Origin) -> io::Result<()> {
     }
     file.set_permissions(Permissions::from_mode(meta.mode))?;
     set_flags(file, meta.inode.0.flags)?;
-    if let (Origin::Restored, Some((seconds, nanoseconds))) = (origin, meta.inode.0.modified) {
+    if let (Provenance::Restored, Some((seconds, nanoseconds))) =
+        (provenance, meta.inode.0.modified)
+    {
         futimens(
             file,
             &TimeSpec::UTIME_OMIT,
@@ -385,7 +388,7 @@ mod tests {
 
         assert!(
             place
-                .put(&before, &after, Origin::Edited, "scratch")
+                .put(&before, &after, Provenance::Edited, "scratch")
                 .is_err()
         );
         assert_eq!(shown.metadata().unwrap().mode() & 0o777, 0o700);

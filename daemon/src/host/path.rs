@@ -64,7 +64,9 @@ fn walk(real: &mut PathBuf, path: &str, follow_last: bool) -> io::Result<Option<
     while let Some(name) = ahead.pop() {
         match name.to_str() {
             Some(".") => continue,
-            Some("..") => drop(real.pop()),
+            Some("..") => {
+                real.pop();
+            }
             _ => real.push(name),
         }
         let link = match real.symlink_metadata() {

@@ -164,14 +164,17 @@ fn watch(child: &Child, outputs: &[File], time: Duration, report: &dyn Fn(&str))
         }
         let length = outputs[0].metadata()?.len();
         let mut tail = [0; 512];
-        if length > std::mem::replace(&mut reported, length) {
+        if length > reported {
             let count = outputs[0].read_at(&mut tail, length.saturating_sub(512))?;
-            String::from_utf8_lossy(&tail[..count])
+            let tail = String::from_utf8_lossy(&tail[..count]);
+            if let Some(last_line) = tail
                 .rsplit(['\n', '\r'])
                 .find(|line| !line.trim().is_empty())
-                .into_iter()
-                .for_each(report);
+            {
+                report(last_line);
+            }
         }
+        reported = length;
         if start.elapsed() > time {
             return Err(io::Error::other(format!(
                 "it was stopped after {} s",

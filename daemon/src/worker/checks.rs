@@ -29,11 +29,11 @@ impl Worker<'_> {
             return Ok(());
         }
         let output = self.start(&check.command, "")?;
-        let old = self
-            .old_faults
-            .get(&check.command)
-            .filter(|_| check.extra.0.only_new_faults);
-        if !output.succeeded() && old.is_some_and(|old| !Faults::of(&output, "").adds_to(old)) {
+        if !output.succeeded()
+            && check.extra.0.only_new_faults
+            && let Some(old) = self.old_faults.get(&check.command)
+            && !Faults::of(&output, "").adds_to(old)
+        {
             self.remarks.push(format!(
                 "{} still finds the faults that it found before",
                 check.command.program.name()

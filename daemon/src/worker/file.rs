@@ -6,7 +6,7 @@ use sysknife_catalogue::{Node, Step};
 
 use super::Worker;
 use super::step_log::Entry;
-use crate::host::files::{self, Origin, Place};
+use crate::host::files::{self, Place, Provenance};
 
 impl Worker<'_> {
     pub(super) fn apply_file(&mut self, step: &FileStep) -> Result<()> {
@@ -47,12 +47,12 @@ impl Worker<'_> {
             .note(Entry::Scratch(files::beside(path, &scratch)));
         // The copy is on disk before the original is gone.
         let way_back = self.remember(Step::File(step.reversed(before.clone(), after.clone())))?;
-        let origin = match (&step.edit, &before) {
-            (Edit::Become(_), _) => Origin::Restored,
-            (_, Node::Absent) => Origin::New,
-            _ => Origin::Edited,
+        let provenance = match (&step.edit, &before) {
+            (Edit::Become(_), _) => Provenance::Restored,
+            (_, Node::Absent) => Provenance::New,
+            _ => Provenance::Edited,
         };
-        let put = place.put(&before, &after, origin, &scratch);
+        let put = place.put(&before, &after, provenance, &scratch);
         let now = place.load().map_err(failed)?;
         self.acted |= now != before;
         if now == before {

@@ -33,7 +33,9 @@ impl Worker<'_> {
         if !self.reversing {
             manager.require_intact(&machine)?;
         }
-        if let Some(preparation) = manager.preparation().filter(|_| step.adds()) {
+        if step.adds()
+            && let Some(preparation) = manager.preparation()
+        {
             self.run(&preparation)?;
         }
         let before = manager.inventory(&machine)?;
@@ -42,10 +44,8 @@ impl Worker<'_> {
             moves: Vec::new(),
             way_back: None,
         };
-        let ran = manager
-            .stages(step)
-            .iter()
-            .try_for_each(|stage| self.apply_stage(step, stage, &mut attempt));
+        // A stage that fails may have got halfway, so the way back is recorded before its error is returned.
+        let ran = self.apply_stages(step, &mut attempt);
         let after = manager.inventory(&machine)?;
         if let Some(reverse) = before.way_back(&after, manager) {
             self.remember(Step::Packages(reverse))?;
@@ -78,6 +78,13 @@ impl Worker<'_> {
         } else {
             self.run(&manager.mark_automatic(&automatic))
         }
+    }
+
+    fn apply_stages(&mut self, step: &Packages, attempt: &mut Attempt) -> Result<()> {
+        for stage in step.manager.stages(step) {
+            self.apply_stage(step, &stage, attempt)?;
+        }
+        Ok(())
     }
 
     fn apply_stage(
@@ -115,7 +122,10 @@ impl Worker<'_> {
 
     /// Waits until `program`, if it is a package manager, can take its lock.
     pub(super) fn await_lock_of(&self, program: Program) -> Result<()> {
-        Manager::behind(program).map_or(Ok(()), |manager| self.await_package_lock(manager))
+        match Manager::behind(program) {
+            Some(manager) => self.await_package_lock(manager),
+            None => Ok(()),
+        }
     }
 
     fn await_package_lock(&self, manager: Manager) -> Result<()> {

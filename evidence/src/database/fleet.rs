@@ -191,7 +191,9 @@ impl Database {
             .map(|mut summary| summary.take_changes(verdict.first_bad_seq))
             .unwrap_or_default();
         report.rows = verdict.rows;
-        if let Some(cause) = verdict.cause.filter(|_| verdict.status == Status::Broken) {
+        if verdict.status == Status::Broken
+            && let Some(cause) = verdict.cause
+        {
             let is_gap = verdict.is_gap || verdict.checkpoint == Some(Standing::Cut);
             report.find(
                 if verdict.is_fork {
@@ -211,7 +213,8 @@ impl Database {
 impl HostReport {
     fn find(&mut self, condition: Condition, cause: String) {
         if condition > self.status {
-            (self.status, self.cause) = (condition, Some(cause));
+            self.status = condition;
+            self.cause = Some(cause);
         }
     }
 }

@@ -47,15 +47,13 @@ impl Database {
             differs_at: None,
         };
         if let Some((seq, line)) = last {
-            let own = lines
-                .first()
-                .filter(|first| seq_of(first.as_bytes()) == Some(seq))
-                .is_some()
-                .then(|| lines.remove(0));
-            // Without that row but with later ones, it has been archived.
-            shipped.differs_at = own
-                .map_or(lines.is_empty(), |own| own != line)
-                .then_some(seq);
+            let differs = match lines.first() {
+                Some(first) if seq_of(first.as_bytes()) == Some(seq) => lines.remove(0) != line,
+                // Without that row but with later ones, it has been archived.
+                Some(_) => false,
+                None => true,
+            };
+            shipped.differs_at = differs.then_some(seq);
         }
         let insert_rows = "insert into sysknife.rows (log, seq, line) select $1, * from unnest($2::bigint[], $3::text[]) on conflict do nothing";
         loop {

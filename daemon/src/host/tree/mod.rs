@@ -272,18 +272,18 @@ impl Held {
             let flags = AtFlags::AT_EMPTY_PATH | AtFlags::AT_SYMLINK_NOFOLLOW;
             fchownat(&self.file, "", Some(uid.into()), Some(gid.into()), flags)?;
         }
-        match self.found.is_symlink() || mode == self.found.mode() & 0o7777 {
-            true => Ok(()),
-            false => std::fs::set_permissions(self.path(), PermissionsExt::from_mode(mode)),
+        if self.found.is_symlink() || mode == self.found.mode() & 0o7777 {
+            return Ok(());
         }
+        std::fs::set_permissions(self.path(), PermissionsExt::from_mode(mode))
     }
 
     pub fn origin(&self) -> Option<String> {
-        let value = xattr::get_deref(self.path(), ORIGIN)
-            .ok()
-            .flatten()
-            .filter(|_| !self.found.is_symlink());
-        String::from_utf8(value?).ok()
+        if self.found.is_symlink() {
+            return None;
+        }
+        let value = xattr::get_deref(self.path(), ORIGIN).ok()??;
+        String::from_utf8(value).ok()
     }
 
     /// Where a file system cannot store it, the same step is refused a second time instead of being found done.

@@ -29,7 +29,8 @@ pub fn survey(
     let Some(top) = spot.hold()? else {
         return Ok((tree, None));
     };
-    (tree.is_mount_point, tree.origin) = (spot.is_mount_point(), top.origin());
+    tree.is_mount_point = spot.is_mount_point();
+    tree.origin = top.origin();
     let mut meet = |met: Met| match met {
         Met::Entry(_) if tree.items.len() == MAX_ENTRIES => Err(over_limit(format!(
             "it has more than {MAX_ENTRIES} entries"

@@ -68,8 +68,11 @@ pub fn usage(folder: File, query: &UsageQuery, ours: &[(u64, u64)]) -> io::Resul
                     modified,
                 };
                 let is_named = open.last().map_or(top_is_public, |above| above.shows_names);
-                (usage.entries, usage.bytes) = (usage.entries + 1, usage.bytes + bytes);
-                open.iter_mut().for_each(|above| above.total.bytes += bytes);
+                usage.entries += 1;
+                usage.bytes += bytes;
+                for above in &mut open {
+                    above.total.bytes += bytes;
+                }
                 if found.is_dir() {
                     let shows_names =
                         is_named && is_public(found.mode()) && !ours.contains(&identity);

@@ -52,7 +52,21 @@ fn typed(text: &str, property: &Value) -> Value {
     }
 }
 
-pub fn plan_file(path: &Path) -> Result<PlanArgs> {
+/// The plan in `file`, or else the one step that `action` and `pairs` make.
+pub fn plan(
+    file: Option<&Path>,
+    reason: String,
+    action: Option<String>,
+    pairs: &[String],
+) -> Result<PlanArgs> {
+    if let Some(file) = file {
+        return plan_file(file);
+    }
+    let steps = vec![call(action.unwrap_or_default(), pairs)?];
+    Ok(PlanArgs { reason, steps })
+}
+
+fn plan_file(path: &Path) -> Result<PlanArgs> {
     let from_stdin = path == Path::new("-");
     let refusal = |cause: String| {
         let name = if from_stdin {
@@ -94,12 +108,13 @@ pub fn plan_file(path: &Path) -> Result<PlanArgs> {
 fn parse_plan(text: &str, must_be_json: bool) -> std::result::Result<PlanArgs, String> {
     let text = text.trim_start_matches('\u{feff}');
     // No TOML document starts like this, and a comment in JSON should be reported as one.
-    let fields = match must_be_json || text.trim_start().starts_with(['{', '/']) {
-        true => serde_json::from_str(text).map_err(|error| {
-            format!("not JSON, which has no comments or trailing commas: {error}")
-        }),
+    let is_json = must_be_json || text.trim_start().starts_with(['{', '/']);
+    let fields = if is_json {
+        serde_json::from_str(text)
+            .map_err(|error| format!("not JSON, which has no comments or trailing commas: {error}"))
+    } else {
         // A multi-line string would otherwise take on the line ends of the editor that saved the plan.
-        false => toml::from_str(&text.replace("\r\n", "\n")).map_err(|error| error.to_string()),
+        toml::from_str(&text.replace("\r\n", "\n")).map_err(|error| error.to_string())
     };
     schema::parse(&fields?)
 }

@@ -83,60 +83,63 @@ pub fn action(name: &str) -> String {
         .join("\n\n")
 }
 
-pub fn transaction(it: &Transaction) -> String {
+pub fn transaction(transaction: &Transaction) -> String {
     let mut lines = Vec::new();
     lines.extend(
-        it.preview
+        transaction
+            .preview
             .as_deref()
             .map(|preview| terminal::preview(preview) + "\n"),
     );
-    let style = match it.state {
+    let style = match transaction.state {
         State::Succeeded | State::Unchanged | State::Approved => GOOD,
         state if state.is_final() => BAD,
         _ => CAUTION,
     };
     lines.push(format!(
         "{BOLD}{}{BOLD:#} {style}{}{style:#}: {}",
-        it.txn,
-        it.state,
-        visible(&it.message)
+        transaction.txn,
+        transaction.state,
+        visible(&transaction.message)
     ));
     lines.extend(
-        it.undone_by
+        transaction
+            .undone_by
             .iter()
             .map(|undo| format!("{BOLD}undone by{BOLD:#} {undo}")),
     );
     lines.extend(
-        it.left
+        transaction
+            .left
             .iter()
             .map(|sentence| format!("{CAUTION}left:{CAUTION:#} {}", visible(sentence))),
     );
-    lines.extend(it.detail.as_deref().map(terminal::quoted));
-    if it.preview.is_some() {
-        let approval = it
+    lines.extend(transaction.detail.as_deref().map(terminal::quoted));
+    if transaction.preview.is_some() {
+        let approval = transaction
             .approver
             .as_ref()
-            .zip(it.method)
+            .zip(transaction.method)
             .map(|(by, method)| format!(", approved by {} ({method})", visible(by)));
-        let requester = visible(&it.header.requester);
-        let time = local(it.header.proposed_at);
+        let requester = visible(&transaction.header.requester);
+        let time = local(transaction.header.proposed_at);
         lines.push(format!(
             "{} risk, requested by {requester} at {time}{}",
-            it.header.risk,
+            transaction.header.risk,
             approval.unwrap_or_default()
         ));
     }
-    lines.extend(it.result.as_ref().map(value));
-    match (&it.approve_with, &it.hint) {
+    lines.extend(transaction.result.as_ref().map(value));
+    match (&transaction.approve_with, &transaction.hint) {
         (Some(command), _) => {
-            let host = it
+            let host = transaction
                 .host
                 .as_ref()
                 .map_or(String::new(), |host| format!(" --host {}", visible(host)));
             lines.push(format!(
                 "{BOLD}next:{BOLD:#} {}, then sysknife execute {}{host}",
                 visible(command),
-                it.txn
+                transaction.txn
             ))
         }
         (None, Some(hint)) => lines.push(format!("{BOLD}next:{BOLD:#} {}", visible(hint))),

@@ -1,15 +1,12 @@
-//! Everything that is printed. Text from elsewhere has its control characters spelled out before it gets here.
+//! Colours, quoting and printing. Text from elsewhere has its control characters spelled out before it gets here.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use sysknife_base::text::{json_spelled_out, visible, visible_lines};
-use sysknife_base::{Refusal, text::QUOTE};
+use sysknife_base::text::{QUOTE, json_spelled_out, visible};
 use sysknife_guard::Level;
 use unicode_width::UnicodeWidthChar;
-
-use crate::render;
 
 pub const BOLD: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default();
@@ -18,57 +15,10 @@ pub const CAUTION: Style = AnsiColor::Yellow.on_default();
 const QUOTED: Style = AnsiColor::Cyan.on_default();
 
 pub fn style_of(level: Level) -> Style {
-    [GOOD, CAUTION, BAD][level as usize]
-}
-
-#[derive(Clone, Copy)]
-pub struct Output {
-    pub json: bool,
-}
-
-impl Output {
-    pub fn report<T: Serialize>(self, answer: &T, for_people: impl FnOnce(&T) -> String) {
-        print(&if self.json {
-            json(answer)
-        } else {
-            for_people(answer)
-        });
-    }
-
-    /// Text for a person, which stays off standard output when that is for JSON.
-    pub fn tell(self, text: &str) {
-        let _ = match self.json {
-            true => write!(anstream::stderr(), "{text}"),
-            false => write!(anstream::stdout(), "{text}").and_then(|()| std::io::stdout().flush()),
-        };
-    }
-
-    /// A question, or what it is about. In a pipe or a file, nobody would see it before answering.
-    pub fn prompt(self, text: &str) {
-        match std::io::stdout().is_terminal() {
-            true => self.tell(text),
-            false => drop(write!(anstream::stderr(), "{text}")),
-        }
-    }
-
-    pub fn refusal(self, refusal: &Refusal) {
-        if self.json {
-            print(&json(refusal));
-        }
-        let mut lines = vec![format!(
-            "{BAD}error:{BAD:#} {}",
-            visible_lines(&refusal.error)
-        )];
-        lines.extend(refusal.extra.detail.as_deref().map(quoted));
-        lines.push(format!("{BOLD}hint:{BOLD:#} {}", visible(&refusal.hint)));
-        lines.extend(
-            refusal
-                .extra
-                .nearest
-                .as_deref()
-                .map(|name| format!("\n{}", render::action(name))),
-        );
-        let _ = writeln!(anstream::stderr(), "{}", lines.join("\n"));
+    match level {
+        Level::Green => GOOD,
+        Level::Yellow => CAUTION,
+        Level::Red => BAD,
     }
 }
 
@@ -82,7 +32,7 @@ pub fn progress(message: &str) {
 }
 
 /// JSON in which no character is invisible, so that it is as safe on a terminal as the text form.
-fn json(value: &impl Serialize) -> String {
+pub fn json(value: &impl Serialize) -> String {
     json_spelled_out(serde_json::to_string_pretty(value).expect("answers serialize"))
 }
 
@@ -144,7 +94,8 @@ fn fold(text: &str, columns: usize) -> Vec<&str> {
         };
         if after(column) >= columns {
             pieces.push(&text[start..at]);
-            (start, column) = (at, margin);
+            start = at;
+            column = margin;
         }
         column = after(column);
     }

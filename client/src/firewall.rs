@@ -1,4 +1,4 @@
-//! The guard's channel for `sysknife mcp`: what the agent reads from this host, and what it proposes.
+//! The guard's channel for the verbs: what an agent reads through `sysknife mcp`, and every plan that is proposed.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -8,6 +8,7 @@ pub mod archive;
 pub mod database;
 pub mod export;
 pub mod forward;
+pub mod inputs;
 mod replay;
 pub mod report;
 mod source;

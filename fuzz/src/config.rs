@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
-use sysknife_setup::wrap::{Outcome, ServerFile, Wish};
+use sysknife_setup::wrap::{ServerFile, ServerState, Wish};
 use sysknife_setup::{CLIENTS, Goal, Launch, Person, Scope, Target};
 use tempfile::TempDir;
 
@@ -143,12 +143,12 @@ fn check_wrapping(path: &Path, old: &[u8], launch: &Launch) {
         let wrapped = plan
             .servers
             .iter()
-            .map(|server| server.outcome == Outcome::Wrapped);
+            .map(|server| server.state == ServerState::Wrapped);
         assert!(
             wrapped.eq(undone
                 .servers
                 .iter()
-                .map(|server| server.outcome == Outcome::Unwrapped)),
+                .map(|server| server.state == ServerState::Unwrapped)),
             "it cannot be undone"
         );
     }

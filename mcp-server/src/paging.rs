@@ -76,11 +76,13 @@ fn resume<'c>(answer: &mut Value, cursor: &'c str) -> Option<(usize, &'c str, Va
 /// Shrinks `value` to about `budget` bytes of JSON. `skipped` is how much of it earlier pages have shown.
 fn fit(value: &mut Value, budget: usize, pointer: &str, skipped: usize, cuts: &mut Vec<Cut>) {
     let mut cut = |kept: usize, all: usize| {
-        cuts.extend((kept < all).then(|| Cut {
-            pointer: pointer.into(),
-            shown: skipped + kept,
-            total: skipped + all,
-        }));
+        if kept < all {
+            cuts.push(Cut {
+                pointer: pointer.into(),
+                shown: skipped + kept,
+                total: skipped + all,
+            });
+        }
     };
     let mut used = 0;
     let mut overflows = |bytes: usize| {

@@ -35,7 +35,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::gate::Gate;
 pub use crate::server::{Server, reaper};
 pub use crate::task::Task;
-pub use crate::task::draft::{Draft, draft};
+pub use crate::task::draft::{Draft, calls_of_run, draft};
 
 /// Holds the listener's token, if it is not to be random.
 pub const TOKEN_VARIABLE: &str = "SYSKNIFE_PROXY_TOKEN";

@@ -12,12 +12,14 @@ use crate::hook::Hook;
 use crate::server::Server;
 use crate::{Client, Launch, Person, Scope, config_file, diff};
 
+/// Whether sysknife is to be put into a file or taken out.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
     Add,
     Remove,
 }
 
+/// One of the two things that setup adds to a client.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
     Server,
@@ -33,7 +35,7 @@ pub struct Target<'a> {
     pub(crate) hook: Option<Hook<'a>>,
 }
 
-/// None stands for no file.
+/// A file's text before and after a change. None stands for no file.
 pub struct Edit {
     old: Option<String>,
     new: Option<String>,
@@ -174,18 +176,14 @@ impl Target<'_> {
 
     fn with_entry(&self, document: &Document) -> Result<String> {
         let mut wanted = document.value().clone();
-        let added = self
-            .server
-            .as_ref()
-            .map_or(Ok(()), |server| server.add(&mut wanted));
-        let added = added.and_then(|()| {
-            self.hook
-                .as_ref()
-                .map_or(Ok(()), |hook| hook.add(&mut wanted))
-        });
-        added
-            .and_then(|()| document.rewritten(&wanted))
-            .map_err(|cause| self.unreadable(cause))
+        let unreadable = |cause: String| self.unreadable(cause);
+        if let Some(server) = &self.server {
+            server.add(&mut wanted).map_err(unreadable)?;
+        }
+        if let Some(hook) = &self.hook {
+            hook.add(&mut wanted).map_err(unreadable)?;
+        }
+        document.rewritten(&wanted).map_err(unreadable)
     }
 
     pub(crate) fn is_in(&self, document: &Value) -> bool {
@@ -209,9 +207,9 @@ impl Target<'_> {
             hook,
             ..*self
         };
-        // What an earlier release wrote is compared as this one would write it.
-        let upgraded = present.with_entry(document);
-        let text = upgraded.as_deref().unwrap_or(text);
+        // An entry that lacks an event, or names another copy of sysknife, is compared as setup would leave it.
+        let completed = present.with_entry(document);
+        let text = completed.as_deref().unwrap_or(text);
         // If nothing else has changed, the old bytes come back.
         if before.as_ref().is_some_and(|before| {
             present
@@ -226,12 +224,12 @@ impl Target<'_> {
         }
         let mut wanted: Value = document.value().clone();
         let before = before.map_or(json!({}), |saved| saved.value().clone());
-        self.server
-            .iter()
-            .for_each(|server| server.remove(&mut wanted, &before));
-        self.hook
-            .iter()
-            .for_each(|hook| hook.remove(&mut wanted, &before));
+        if let Some(server) = &self.server {
+            server.remove(&mut wanted, &before);
+        }
+        if let Some(hook) = &self.hook {
+            hook.remove(&mut wanted, &before);
+        }
         document
             .rewritten(&wanted)
             .map(Some)

@@ -1,4 +1,8 @@
-//! Connecting MCP clients to sysknife, and checking that everything works. Nothing here runs as root.
+//! Installing sysknife, connecting MCP clients to it, and checking that everything works.
+//!
+//! Start at [`CLIENTS`], which describes each client as data. A [`Selection`] picks clients and their
+//! [`Target`] files, and a target plans and applies its [`Edit`]. [`wrap`] puts the proxy in front of other
+//! servers, and [`doctor`] checks the result. Only [`install`] runs as root.
 
 mod clients;
 mod config_file;
@@ -7,11 +11,14 @@ pub mod doctor;
 mod document;
 mod edit;
 mod hook;
+pub mod install;
 mod person;
+mod selection;
 mod server;
 pub mod wrap;
 
 pub use crate::clients::{CLIENTS, Client, Scope};
 pub use crate::edit::{Edit, Goal, Part, Target};
 pub use crate::person::Person;
+pub use crate::selection::Selection;
 pub use crate::server::Launch;

@@ -8,6 +8,7 @@ use std::{env, fs};
 use nix::unistd::{self, Gid, Uid, User};
 use sysknife_base::{Refusal, Result};
 
+/// The user whose clients are set up or checked.
 pub struct Person {
     pub name: String,
     pub home: PathBuf,

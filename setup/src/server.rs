@@ -149,10 +149,11 @@ impl Server<'_> {
             Some(displaced) => servers.insert(NAME.into(), displaced.clone()),
             None => servers.shift_remove(NAME),
         };
-        if servers.is_empty() && before.get(key).is_none() {
-            document
-                .as_object_mut()
-                .map(|fields| fields.shift_remove(key));
+        if servers.is_empty()
+            && before.get(key).is_none()
+            && let Some(fields) = document.as_object_mut()
+        {
+            fields.shift_remove(key);
         }
     }
 }

@@ -1,24 +1,23 @@
 //! The commands that work on the database of many hosts.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
-use sysknife_audit::PublicKey;
 use sysknife_base::text::{clipped, visible};
 use sysknife_base::{Refusal, Result};
 use sysknife_evidence::database::{Condition, Database, Fleet, HostReport, Inquiry};
 use sysknife_evidence::summary::Change;
-use sysknife_evidence::{Period, Source, Status};
+use sysknife_evidence::{Period, Source, Status, inputs};
 use sysknife_protocol::{Client, Request, TxnId};
 
-use super::{DATABASE_VARIABLE, Evidence, inputs};
+use super::{DATABASE_VARIABLE, Evidence, time};
+use crate::exit;
+use crate::output::Output;
 use crate::render;
-use crate::terminal::Output;
 
 #[derive(Args)]
 #[group(id = "fleet")]
@@ -79,7 +78,7 @@ pub async fn verify(options: &Options, evidence: &Evidence, output: Output) -> R
             "give the hosts' keys with --keys",
         ));
     }
-    let fleet = options.fleet(evidence.approvers()?, None).await?;
+    let fleet = options.fleet(evidence.inputs().approvers()?, None).await?;
     output.report(&fleet, |fleet| {
         let intact = fleet
             .hosts
@@ -109,7 +108,7 @@ pub async fn history(
     output: Output,
 ) -> Result<ExitCode> {
     let period = Period {
-        since: since.map(inputs::time).transpose()?,
+        since: since.map(time).transpose()?,
         until: None,
     };
     let fleet = options.fleet(None, Some(period)).await?;
@@ -123,48 +122,45 @@ pub async fn history(
         .filter(|located| txn.as_ref().is_none_or(|txn| located.change.txn == *txn))
         .collect();
     all.sort_by_key(|located| std::cmp::Reverse(located.change.proposed_at));
-    let truncated = !all.split_off(limit.unwrap_or(20).min(all.len())).is_empty();
-    output.report(
-        &json!({"transactions": all, "truncated": truncated, "hosts": fleet.hosts}),
-        |_| {
-            let heading = [
-                "HOST",
-                "TXN",
-                "REQUESTED",
-                "STATE",
-                "RISK",
-                "BY",
-                "APPROVER",
-                "STEPS",
-            ]
-            .map(String::from)
-            .into();
-            let table = if all.is_empty() {
-                "No transactions.".into()
-            } else {
-                render::table([heading].into_iter().chain(all.iter().map(row)).collect())
-            };
-            let mut troubled = fleet
-                .hosts
-                .iter()
-                .filter(|report| report.status != Condition::Intact)
-                .peekable();
-            let trouble = troubled.peek().is_some().then(|| {
-                format!(
-                    "\n\nThe history of these hosts may not be whole:\n{}",
-                    conditions(troubled)
-                )
-            });
-            table
-                + if truncated {
-                    "\nThere are older ones: raise --limit."
-                } else {
-                    ""
-                }
-                + &trouble.unwrap_or_default()
-        },
-    );
-    Ok(u8::from(fleet.status == Status::Broken).into())
+    let limit = limit.unwrap_or(20);
+    let truncated = all.len() > limit;
+    all.truncate(limit);
+    let answer = json!({"transactions": all, "truncated": truncated, "hosts": fleet.hosts});
+    output.report(&answer, |_| describe_history(&all, truncated, &fleet));
+    Ok(exit::failure_if(fleet.status == Status::Broken))
+}
+
+fn describe_history(changes: &[Located], is_truncated: bool, fleet: &Fleet) -> String {
+    let mut text = if changes.is_empty() {
+        "No transactions.".to_owned()
+    } else {
+        let heading = [
+            "HOST",
+            "TXN",
+            "REQUESTED",
+            "STATE",
+            "RISK",
+            "BY",
+            "APPROVER",
+            "STEPS",
+        ];
+        let mut rows = vec![heading.map(String::from).to_vec()];
+        rows.extend(changes.iter().map(row));
+        render::table(rows)
+    };
+    if is_truncated {
+        text += "\nThere are older ones: raise --limit.";
+    }
+    let troubled: Vec<_> = fleet
+        .hosts
+        .iter()
+        .filter(|report| report.status != Condition::Intact)
+        .collect();
+    if !troubled.is_empty() {
+        text += "\n\nThe history of these hosts may not be whole:\n";
+        text += &conditions(troubled.into_iter());
+    }
+    text
 }
 
 impl Options {
@@ -180,7 +176,7 @@ impl Options {
                 format!("give its URL, or set {DATABASE_VARIABLE}"),
             )
         })?;
-        let keys = self.keys.as_deref().map(keys).transpose()?;
+        let keys = self.keys.as_deref().map(inputs::keys_by_host).transpose()?;
         let silent_after = Duration::from_secs(self.silent_after);
         Database::connect(&url)
             .await?
@@ -192,34 +188,6 @@ impl Options {
             })
             .await
     }
-}
-
-fn keys(folder: &Path) -> Result<BTreeMap<String, PublicKey>> {
-    let paths = folder.read_dir().and_then(|entries| {
-        entries
-            .map(|entry| Ok(entry?.path()))
-            .collect::<std::io::Result<Vec<_>>>()
-    });
-    let paths = paths.map_err(|error| {
-        Refusal::invalid(
-            format!("{}: {error}", folder.display()),
-            "name a folder with a HOST.pub for each host",
-        )
-    })?;
-    let keys = paths.iter().filter(|path| {
-        path.extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("pub"))
-    });
-    keys.map(|path| {
-        Ok((
-            path.file_stem()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into(),
-            inputs::key(path)?,
-        ))
-    })
-    .collect()
 }
 
 fn conditions<'a>(hosts: impl Iterator<Item = &'a HostReport>) -> String {
@@ -244,25 +212,25 @@ fn conditions<'a>(hosts: impl Iterator<Item = &'a HostReport>) -> String {
     )
 }
 
-fn row(Located { host, change: it }: &Located) -> Vec<String> {
-    let approver = it
+fn row(Located { host, change }: &Located) -> Vec<String> {
+    let approver = change
         .decisions
         .iter()
         .find(|decision| decision.did == "approved")
         .map_or("-".into(), |decision| decision.by.clone());
     let cells = [
         host.to_string(),
-        it.txn.to_string(),
-        render::local(it.proposed_at),
-        it.state.to_string(),
-        it.risk.to_string(),
+        change.txn.to_string(),
+        render::local(change.proposed_at),
+        change.state.to_string(),
+        change.risk.to_string(),
     ];
     cells
         .into_iter()
         .chain([
-            it.requester.clone(),
+            change.requester.clone(),
             approver,
-            clipped(it.summary.first().map_or("", |step| step), 70),
+            clipped(change.summary.first().map_or("", |step| step), 70),
         ])
         .map(|cell| visible(&cell))
         .collect()

@@ -1,7 +1,6 @@
-//! `sysknife audit`.
+//! `sysknife history` and `sysknife audit`.
 
 pub mod fleet;
-mod inputs;
 mod verify;
 
 use std::io;
@@ -9,19 +8,42 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand, ValueEnum};
+use jiff::Timestamp;
 use serde_json::json;
 use sysknife_base::text::word;
 use sysknife_base::{Refusal, Result};
+use sysknife_client::Verbs;
 use sysknife_evidence::database::SCHEMA;
+use sysknife_evidence::inputs::{self, Inputs};
 use sysknife_evidence::report::{self, Basis};
 use sysknife_evidence::summary::Summary;
 use sysknife_evidence::{Period, Replay, archive, export, forward};
-use sysknife_protocol::{Client, Request};
+use sysknife_protocol::{Client, Request, TxnId};
 
-pub use self::verify::check;
-use crate::terminal::{self, Output};
+use crate::output::Output;
+use crate::render;
+use crate::terminal;
 
 const DATABASE_VARIABLE: &str = "SYSKNIFE_DATABASE";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List transactions, latest first
+    History {
+        txn: Option<TxnId>,
+        /// Such as yesterday, "2 hours ago" or 2026-03-01
+        #[arg(long, value_name = "TIME")]
+        since: Option<String>,
+        /// Default: 20
+        #[arg(long, value_name = "COUNT")]
+        limit: Option<usize>,
+        #[command(flatten)]
+        fleet: fleet::Options,
+    },
+    /// Work with the signed log
+    #[command(subcommand)]
+    Audit(Audit),
+}
 
 #[derive(Subcommand)]
 pub enum Audit {
@@ -117,7 +139,40 @@ pub enum Format {
     Cef,
 }
 
-pub async fn run(command: Audit, client: &Client, output: Output) -> Result<ExitCode> {
+impl Command {
+    /// Whether it works on the database of many hosts, and so asks no daemon.
+    pub fn reads_the_database(&self) -> bool {
+        match self {
+            Self::History { fleet, .. } | Self::Audit(Audit::Verify { fleet, .. }) => {
+                fleet.database.is_some()
+            }
+            Self::Audit(_) => false,
+        }
+    }
+}
+
+pub async fn run(command: Command, client: Client, output: Output) -> Result<ExitCode> {
+    match command {
+        Command::History {
+            txn,
+            since,
+            limit,
+            fleet,
+        } => {
+            if fleet.database.is_some() {
+                return fleet::history(&fleet, txn, since.as_deref(), limit, output).await;
+            }
+            let listing = Verbs::new(client)
+                .history(txn, since.as_deref(), limit)
+                .await?;
+            output.report(&listing, render::listing);
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Audit(command) => audit(command, &client, output).await,
+    }
+}
+
+async fn audit(command: Audit, client: &Client, output: Output) -> Result<ExitCode> {
     let as_text =
         |name: &str, text: String| output.report(&json!({name: text}), |_| text.trim_end().into());
     match command {
@@ -126,7 +181,7 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
         }
         Audit::Report { evidence, times } => {
             let period = times.period()?;
-            let (expected, source) = evidence.open(client).await?;
+            let (expected, source) = evidence.inputs().open(client).await?;
             let basis = Basis {
                 log: expected.key.log_id(),
                 period,
@@ -137,10 +192,9 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
                 .all(&source, |row| summary.observe(row))
                 .await?;
             as_text("html", report::page(summary, &verdict, &basis));
-            verdict
-                .cause
-                .iter()
-                .for_each(|cause| terminal::progress(&format!("warning: {cause}")));
+            if let Some(cause) = &verdict.cause {
+                terminal::progress(&format!("warning: {cause}"));
+            }
             return Ok(verify::exit_code(verdict.status));
         }
         Audit::Pubkey => as_text(
@@ -149,11 +203,11 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
         ),
         Audit::Checkpoint => as_text("checkpoint", client.call(&Request::Checkpoint).await?),
         Audit::Export { format, times, log } => {
-            let format = [
-                export::Format::Jsonl,
-                export::Format::Csv,
-                export::Format::Cef,
-            ][format as usize];
+            let format = match format {
+                Format::Jsonl => export::Format::Jsonl,
+                Format::Csv => export::Format::Csv,
+                Format::Cef => export::Format::Cef,
+            };
             export::write(
                 &inputs::source(log, client).await?,
                 format,
@@ -175,7 +229,7 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
             ));
         }
         Audit::Archive { before, folder } => {
-            let copies = archive::before(client, inputs::time(&before)?, &folder).await?;
+            let copies = archive::before(client, time(&before)?, &folder).await?;
             output.report(&json!({"archived": copies}), |_| match copies.len() {
                 0 => "No segment ended before then. A new one starts after 16 MiB, and with `audit rotate-key`.".into(),
                 count => format!("Moved {count} segment(s) to {}.", word(&folder.to_string_lossy())),
@@ -190,13 +244,27 @@ pub async fn run(command: Audit, client: &Client, output: Output) -> Result<Exit
     Ok(ExitCode::SUCCESS)
 }
 
+fn time(text: &str) -> Result<Timestamp> {
+    sysknife_client::since::parse(text, &jiff::ZonedDateTime::now())
+}
+
+impl Evidence {
+    fn inputs(&self) -> Inputs {
+        Inputs {
+            pubkey: self.pubkey.clone(),
+            checkpoints: self.checkpoint.clone(),
+            approvers: self.approvers.clone(),
+            is_partial: self.partial,
+            log: self.log.clone(),
+        }
+    }
+}
+
 impl Times {
     fn period(&self) -> Result<Period> {
-        let [since, until] =
-            [&self.since, &self.until].map(|text| text.as_deref().map(inputs::time).transpose());
         let period = Period {
-            since: since?,
-            until: until?,
+            since: self.since.as_deref().map(time).transpose()?,
+            until: self.until.as_deref().map(time).transpose()?,
         };
         match period.since.zip(period.until) {
             Some((since, until)) if since >= until => Err(Refusal::invalid(

@@ -3,16 +3,15 @@
 use std::process::ExitCode;
 
 use serde_json::json;
-use sysknife_audit::PublicKey;
 use sysknife_base::Result;
 use sysknife_base::text::visible;
-use sysknife_evidence::{Expected, Replay, Source, Status, Verdict};
-use sysknife_protocol::{self as protocol, Client};
-use sysknife_setup::doctor::{Check, Health};
+use sysknife_evidence::{Replay, Status, Verdict};
+use sysknife_protocol::Client;
 
 use super::{Evidence, fleet};
-use crate::UNDECIDED;
-use crate::terminal::{BAD, CAUTION, GOOD, Output};
+use crate::exit::UNDECIDED;
+use crate::output::Output;
+use crate::terminal::{BAD, CAUTION, GOOD};
 
 pub async fn run(
     evidence: &Evidence,
@@ -22,52 +21,35 @@ pub async fn run(
 ) -> ExitCode {
     let status = match fleet.database {
         Some(_) => fleet::verify(fleet, evidence, output).await,
-        None => one_log(evidence, client)
-            .await
-            .inspect(|verdict| output.report(verdict, describe))
-            .map(|verdict| verdict.status),
+        None => one_log(evidence, client, output).await,
     };
-    exit_code(status.unwrap_or_else(|refusal| {
-        if output.json {
-            output.report(
-                &json!({"status": Status::Unverifiable, "rows": 0, "cause": refusal.error}),
-                |_| String::new(),
-            );
+    match status {
+        Ok(status) => exit_code(status),
+        Err(refusal) => {
+            if output.json {
+                let answer =
+                    json!({"status": Status::Unverifiable, "rows": 0, "cause": refusal.error});
+                output.report(&answer, |_| String::new());
+            }
+            Output { json: false }.refusal(&refusal);
+            exit_code(Status::Unverifiable)
         }
-        Output { json: false }.refusal(&refusal);
-        Status::Unverifiable
-    }))
+    }
 }
 
 pub fn exit_code(status: Status) -> ExitCode {
-    [0, 1, UNDECIDED][status as usize].into()
+    match status {
+        Status::Intact => ExitCode::SUCCESS,
+        Status::Broken => ExitCode::FAILURE,
+        Status::Unverifiable => UNDECIDED.into(),
+    }
 }
 
-async fn one_log(evidence: &Evidence, client: &Client) -> Result<Verdict> {
-    let (expected, source) = evidence.open(client).await?;
-    Replay::new(expected).all(&source, |_| ()).await
-}
-
-/// `doctor`'s look at every row. None unless this user can read them.
-pub async fn check(status: &protocol::Status) -> Option<Check> {
-    let expected = Expected {
-        key: PublicKey::from_pem(&status.public_key).ok()?,
-        checkpoints: Vec::new(),
-        approvers: None,
-        is_partial: false,
-    };
-    let fix = format!(
-        "keep a copy of {} as evidence, and find out who changed it",
-        status.log.display()
-    );
-    let Verdict { rows, cause, .. } = Replay::new(expected)
-        .all(&Source::Files(status.log.clone()), |_| ())
-        .await
-        .ok()?;
-    Some(match cause {
-        Some(cause) => Health::Fail.check("signatures", cause, fix),
-        None => Health::Ok.check("signatures", format!("all {rows} rows verify"), fix),
-    })
+async fn one_log(evidence: &Evidence, client: &Client, output: Output) -> Result<Status> {
+    let (expected, source) = evidence.inputs().open(client).await?;
+    let verdict = Replay::new(expected).all(&source, |_| ()).await?;
+    output.report(&verdict, describe);
+    Ok(verdict.status)
 }
 
 fn describe(verdict: &Verdict) -> String {

@@ -10,7 +10,7 @@ use sysknife_base::{Refusal, Result};
 use crate::terminal;
 
 pub struct Batch {
-    pub longest_line: u64,
+    pub max_line_bytes: u64,
     /// A line, for the hint.
     pub example: &'static str,
     /// With an `error`, it answers a line that cannot be judged, so that the answers stay in step.
@@ -26,7 +26,8 @@ impl Batch {
             self.question(line).and_then(&mut answer).unwrap_or_else(
                 |Refusal { error, hint, .. }| {
                     let mut refused = self.refused.clone();
-                    (refused["error"], refused["hint"]) = (json!(error), json!(hint));
+                    refused["error"] = json!(error);
+                    refused["hint"] = json!(hint);
                     terminal::json_line(&refused)
                 },
             )
@@ -41,7 +42,7 @@ impl Batch {
     }
 
     fn question<Q: DeserializeOwned>(&self, line: Option<&[u8]>) -> Result<Q> {
-        let mib = self.longest_line >> 20;
+        let mib = self.max_line_bytes >> 20;
         let hint = || format!("send {} on one line of at most {mib} MiB", self.example);
         let line =
             line.ok_or_else(|| Refusal::limit(format!("the line is over {mib} MiB"), hint()))?;
@@ -56,7 +57,7 @@ impl Batch {
         let mut line = Vec::new();
         while input
             .by_ref()
-            .take(self.longest_line + 1)
+            .take(self.max_line_bytes + 1)
             .read_until(b'\n', &mut line)?
             > 0
         {
@@ -64,7 +65,7 @@ impl Batch {
                 .strip_prefix("\u{feff}".as_bytes())
                 .unwrap_or(&line)
                 .trim_ascii();
-            if line.len() as u64 > self.longest_line && !line.ends_with(b"\n") {
+            if line.len() as u64 > self.max_line_bytes && !line.ends_with(b"\n") {
                 input.skip_until(b'\n')?;
                 writeln!(output, "{}", answer(None))?;
             } else if !question.is_empty() {

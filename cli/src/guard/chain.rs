@@ -10,8 +10,8 @@ use sysknife_base::{Refusal, Result};
 use sysknife_guard::flow::{FlowHistory, Hop};
 
 use super::NamedPolicy;
-use crate::terminal::Output;
-use crate::{approve, render};
+use crate::output::Output;
+use crate::{prompt, render};
 
 #[derive(Args)]
 pub struct Options {
@@ -25,7 +25,7 @@ pub struct Options {
 pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let guard = options.policy.guard(None)?;
     if options.clear {
-        approve::require_terminal().map_err(|_| {
+        prompt::require_terminal().map_err(|_| {
             Refusal::forbidden("clearing needs a person at a terminal", "run it in one")
         })?;
         FlowHistory::clear(&guard.folders)?;
@@ -38,9 +38,10 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
             let heading = ["TIME", "WHAT", "SCORE", "CLIENT", "TOOL"]
                 .map(String::from)
                 .into();
-            let table = match hops.is_empty() {
-                true => format!("Nothing from the last {window} s weighs on the next call."),
-                false => render::table([heading].into_iter().chain(hops.iter().map(row)).collect()),
+            let table = if hops.is_empty() {
+                format!("Nothing from the last {window} s weighs on the next call.")
+            } else {
+                render::table([heading].into_iter().chain(hops.iter().map(row)).collect())
             };
             format!("{table}\nFingerprints of secrets: {fingerprints}")
         },

@@ -11,8 +11,9 @@ use sysknife_guard::{Guard, Judgement, Level, ToolCall, Verdict, absolute};
 
 use super::NamedPolicy;
 use super::batch::Batch;
-use crate::UNDECIDED;
-use crate::terminal::{self, Output};
+use crate::exit::UNDECIDED;
+use crate::output::Output;
+use crate::terminal;
 
 const MAX_FOLDERS: usize = 256;
 
@@ -42,7 +43,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     let Some(command) = &options.command else {
         let refused = json!({"score": 100, "level": "red", "verdict": "block", "findings": []});
         let batch = Batch {
-            longest_line: 32 << 20,
+            max_line_bytes: 32 << 20,
             example: r#"{"command": "…"}"#,
             refused,
         };

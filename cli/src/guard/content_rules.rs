@@ -8,8 +8,9 @@ use sysknife_guard::policy::content::covers;
 use sysknife_guard::rules;
 use sysknife_guard::{Guard, Verdict};
 
+use crate::output::Output;
 use crate::render;
-use crate::terminal::{BOLD, Output};
+use crate::terminal::BOLD;
 
 #[derive(Serialize)]
 struct Rated<'a> {

@@ -10,7 +10,7 @@ use sysknife_base::{Refusal, Result};
 use sysknife_sandbox::{Job, Limits};
 
 use super::NamedPolicy;
-use crate::terminal::Output;
+use crate::output::Output;
 
 const MAX_ROWS: usize = 200;
 

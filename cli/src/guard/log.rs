@@ -16,7 +16,8 @@ use sysknife_guard::journal::{Disposition, Ending, Entry, Event, Inspected, Repo
 use sysknife_guard::{Folders, Verdict};
 use sysknife_protocol::TxnId;
 
-use crate::terminal::{self, BAD, CAUTION, GOOD, Output};
+use crate::output::Output;
+use crate::terminal::{self, BAD, CAUTION, GOOD};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -51,7 +52,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         {
             matches!(outcome, Disposition::Denied | Disposition::Held)
         }
-        Event::Inspected(it) => it.report.is_notable(),
+        Event::Inspected(inspected) => inspected.report.is_notable(),
         _ => !options.stopped,
     };
     let mut history = History::of(&Folders::of_this_user(None)?);
@@ -81,18 +82,20 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         } else {
             lines(&rows)
         };
-        let mut stdout = anstream::stdout();
-        if lines
-            .iter()
-            .try_for_each(|line| writeln!(stdout, "{line}"))
-            .and_then(|()| io::stdout().flush())
-            .is_err()
-        {
+        if print_now(&lines).is_err() {
             return Ok(ExitCode::SUCCESS);
         }
         std::thread::sleep(POLL);
         rows = history.news()?.into_iter().filter(is_wanted).collect();
     }
+}
+
+fn print_now(lines: &[String]) -> io::Result<()> {
+    let mut stdout = anstream::stdout();
+    for line in lines {
+        writeln!(stdout, "{line}")?;
+    }
+    io::stdout().flush()
 }
 
 /// A call and its end are one line, if both are among `rows`.
@@ -104,8 +107,8 @@ fn lines(rows: &[Row]) -> Vec<String> {
             None
         }
     };
-    let (endings, zone): (HashMap<u64, Ending>, _) =
-        (rows.iter().filter_map(ending).collect(), TimeZone::system());
+    let endings: HashMap<u64, Ending> = rows.iter().filter_map(ending).collect();
+    let zone = TimeZone::system();
     let line = |row: &Row| {
         let (state, about) = match &row.event {
             Event::Call(entry) => (state_of(entry, endings.get(&row.seq)), described(entry)),
@@ -123,21 +126,21 @@ fn lines(rows: &[Row]) -> Vec<String> {
                 name_of(outcome),
                 format!("call {call}, after {milliseconds} ms"),
             ),
-            Event::Inspected(it) => {
-                let is_masked =
-                    it.verdict == Verdict::Sanitize && it.outcome == Disposition::Passed;
-                let door = word(it.server.as_ref().unwrap_or(&it.client));
-                let what = name_of(&it.direction);
+            Event::Inspected(inspected) => {
+                let is_masked = inspected.verdict == Verdict::Sanitize
+                    && inspected.outcome == Disposition::Passed;
+                let channel = word(inspected.server.as_ref().unwrap_or(&inspected.client));
+                let what = name_of(&inspected.direction);
                 let about = format!(
-                    "{door}: {what} of {}{}",
-                    word(&it.tool),
-                    reasons(&[], &it.report, it.txn.as_ref())
+                    "{channel}: {what} of {}{}",
+                    word(&inspected.tool),
+                    reasons(&[], &inspected.report, inspected.txn.as_ref())
                 );
                 (
                     if is_masked {
                         "masked".into()
                     } else {
-                        name_of(&it.outcome)
+                        name_of(&inspected.outcome)
                     },
                     about,
                 )
@@ -206,7 +209,7 @@ fn name_of(outcome: &impl Serialize) -> String {
 }
 
 fn described(entry: &Entry) -> String {
-    let door = entry
+    let channel = entry
         .server
         .iter()
         .zip(&entry.run)
@@ -230,7 +233,7 @@ fn described(entry: &Entry) -> String {
     let reasons = reasons(&entry.rules, &entry.report, entry.txn.as_ref());
     format!(
         "{}: {} {what}{reasons}",
-        door.unwrap_or_else(|| word(&entry.client)),
+        channel.unwrap_or_else(|| word(&entry.client)),
         word(&entry.tool)
     )
 }

@@ -24,8 +24,9 @@ use sysknife_base::Result;
 use sysknife_guard::{Folders, Guard, absolute};
 use sysknife_models_protocol::programs::SETTINGS_COMMAND;
 
-use crate::USAGE;
-use crate::terminal::{self, Output};
+use crate::exit::USAGE;
+use crate::output::Output;
+use crate::terminal;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -142,11 +143,9 @@ impl NamedPolicy {
     /// Says which of the policy's settings have no effect.
     fn guard(&self, cwd: Option<&str>) -> Result<Guard> {
         let guard = Guard::load(self.folders()?, &absolute(cwd)?)?;
-        guard
-            .policy
-            .ignored
-            .iter()
-            .for_each(|setting| terminal::progress(&format!("note: {setting}")));
+        for setting in &guard.policy.ignored {
+            terminal::progress(&format!("note: {setting}"));
+        }
         Ok(guard)
     }
 }

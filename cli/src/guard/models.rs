@@ -10,7 +10,7 @@ use sysknife_models_protocol::programs::{
 };
 
 use super::NamedPolicy;
-use crate::terminal::Output;
+use crate::output::Output;
 
 /// It returns only if that program cannot be started.
 pub fn run(words: &[OsString], output: Output) -> Refusal {

@@ -13,8 +13,8 @@ use sysknife_guard::policy::trust::{self, Trusted};
 use sysknife_guard::policy::{PROJECT_FILE, STARTER, project_file};
 
 use super::NamedPolicy;
-use crate::approve;
-use crate::terminal::Output;
+use crate::output::Output;
+use crate::prompt;
 
 pub fn init(policy: &NamedPolicy, output: Output) -> Result<ExitCode> {
     let path = absolute(Some(PROJECT_FILE))?;
@@ -32,7 +32,7 @@ pub fn init(policy: &NamedPolicy, output: Output) -> Result<ExitCode> {
         })?;
     let question = "Trust this version of the new sysknife.toml, so that it may loosen your own policy? [y/N] ";
     let is_trusted = io::stdin().is_terminal()
-        && approve::ask(question, output)?
+        && prompt::ask(question, output)?
             .trim()
             .to_lowercase()
             .starts_with('y');

@@ -10,8 +10,9 @@ use sysknife_guard::Level;
 use sysknife_shell::Rule;
 
 use super::NamedPolicy;
+use crate::output::Output;
 use crate::render;
-use crate::terminal::{self, BOLD, Output};
+use crate::terminal::{self, BOLD};
 
 #[derive(Serialize)]
 struct Rated {

@@ -15,8 +15,9 @@ use sysknife_guard::content::{Answer, Direction, MAX_TEXT_BYTES};
 
 use super::NamedPolicy;
 use super::batch::Batch;
-use crate::UNDECIDED;
-use crate::terminal::{self, BAD, CAUTION, GOOD, Output};
+use crate::exit::UNDECIDED;
+use crate::output::Output;
+use crate::terminal::{self, BAD, CAUTION, GOOD};
 
 const MAX_LISTED: usize = 50;
 
@@ -55,7 +56,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     if options.batch {
         let refused = json!({"verdict": "block", "score": 100, "findings": []});
         return Batch {
-            longest_line: 2 * MAX_TEXT_BYTES as u64,
+            max_line_bytes: 2 * MAX_TEXT_BYTES as u64,
             example: r#"{"text": "…"}"#,
             refused,
         }
@@ -124,21 +125,24 @@ fn read(file: Option<&Path>) -> Result<String> {
 }
 
 fn describe(answer: &Answer, text: &str) -> String {
-    let style = [GOOD, CAUTION, CAUTION, BAD, BAD][answer.verdict as usize];
-    let would = answer.would.map_or(String::new(), |verdict| {
-        format!("; the policy only monitors, and would {}", verdict.name())
-    });
-    let tier = answer
-        .decided_by
-        .filter(|_| answer.verdict > Verdict::Allow || answer.would.is_some());
-    let tier = tier.map_or(String::new(), |tier| {
-        format!(", decided by the {}", tier.name())
-    });
-    let mut lines = vec![format!(
-        "{style}{}{style:#}, score {}{tier}{would}",
+    let style = match answer.verdict {
+        Verdict::Allow => GOOD,
+        Verdict::Sanitize | Verdict::Hold => CAUTION,
+        Verdict::Quarantine | Verdict::Block => BAD,
+    };
+    let mut heading = format!(
+        "{style}{}{style:#}, score {}",
         answer.verdict.name(),
         answer.score
-    )];
+    );
+    let has_objection = answer.verdict > Verdict::Allow || answer.would.is_some();
+    if has_objection && let Some(tier) = answer.decided_by {
+        heading += &format!(", decided by the {}", tier.name());
+    }
+    if let Some(verdict) = answer.would {
+        heading += &format!("; the policy only monitors, and would {}", verdict.name());
+    }
+    let mut lines = vec![heading];
     let mut line = 1;
     let mut counted = 0;
     for finding in answer.findings.iter().take(MAX_LISTED) {
@@ -150,14 +154,16 @@ fn describe(answer: &Answer, text: &str) -> String {
             finding.rule,
             finding.score
         ));
-        lines.extend(
-            (!finding.evidence.is_empty())
-                .then(|| format!("  {}", visible(&finding.evidence.replace('\n', " ")))),
-        );
+        if !finding.evidence.is_empty() {
+            lines.push(format!(
+                "  {}",
+                visible(&finding.evidence.replace('\n', " "))
+            ));
+        }
     }
-    lines.extend(
-        (answer.findings.len() > MAX_LISTED).then(|| "- and more; --json lists them".into()),
-    );
+    if answer.findings.len() > MAX_LISTED {
+        lines.push("- and more; --json lists them".into());
+    }
     lines.extend(answer.unheard.iter().map(|missing| {
         format!(
             "note: without the {}: {}",

@@ -5,13 +5,12 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 use serde_json::json;
-use sysknife_base::{Refusal, Result, text};
+use sysknife_base::{Result, text};
 use sysknife_guard::Folders;
-use sysknife_guard::history::History;
-use sysknife_guard::journal::{Entry, Event};
-use sysknife_proxy::Task;
+use sysknife_proxy::{Task, calls_of_run};
 
-use crate::terminal::{self, Output};
+use crate::output::Output;
+use crate::terminal;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -53,39 +52,10 @@ pub fn run(command: Command, output: Output) -> Result<ExitCode> {
             terminal::progress(&format!(
                 "note: this is run {run} of {server}. The journal keeps no other arguments; fix any that matter under `arguments`"
             ));
-            draft
-                .notes
-                .iter()
-                .for_each(|note| terminal::progress(&format!("note: {note}")));
+            for note in &draft.notes {
+                terminal::progress(&format!("note: {note}"));
+            }
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Oldest first, and never none.
-fn calls_of_run(
-    folders: &Folders,
-    name: Option<String>,
-    mut run: Option<String>,
-) -> Result<Vec<Entry>> {
-    let mut calls = Vec::new();
-    History::of(folders).back(|row| {
-        if let Event::Call(entry @ Entry { run: Some(_), .. }) = row.event
-            && (name.is_none() || entry.server == name)
-            && (run.is_none() || entry.run == run)
-        {
-            run.clone_from(&entry.run);
-            calls.push(entry);
-        }
-        true
-    })?;
-    calls.reverse();
-    Some(calls)
-        .filter(|calls| !calls.is_empty())
-        .ok_or_else(|| {
-            Refusal::invalid(
-                "the journal has no call of such a run",
-                "let the agent work through `sysknife proxy` once; `sysknife log` shows its calls",
-            )
-        })
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use sysknife_base::text::word;
-use sysknife_guard::journal::{Disposition, Entry};
-use sysknife_guard::real_path;
+use sysknife_base::{Refusal, Result};
+use sysknife_guard::history::History;
+use sysknife_guard::journal::{Disposition, Entry, Event};
+use sysknife_guard::{Folders, real_path};
 
 pub use super::file::TaskFile;
 use super::globs::escaped;
@@ -103,4 +105,31 @@ pub fn draft(run: &[Entry]) -> Draft {
     task.root = root;
     task.max_calls.get_or_insert(0);
     Draft { task, notes }
+}
+
+/// The journalled calls of `run`, or else of the latest run of the server `name`: oldest first, and never none.
+pub fn calls_of_run(
+    folders: &Folders,
+    name: Option<String>,
+    mut run: Option<String>,
+) -> Result<Vec<Entry>> {
+    let mut calls = Vec::new();
+    History::of(folders).back(|row| {
+        if let Event::Call(entry @ Entry { run: Some(_), .. }) = row.event
+            && (name.is_none() || entry.server == name)
+            && (run.is_none() || entry.run == run)
+        {
+            run.clone_from(&entry.run);
+            calls.push(entry);
+        }
+        true
+    })?;
+    calls.reverse();
+    if calls.is_empty() {
+        return Err(Refusal::invalid(
+            "the journal has no call of such a run",
+            "let the agent work through `sysknife proxy` once; `sysknife log` shows its calls",
+        ));
+    }
+    Ok(calls)
 }

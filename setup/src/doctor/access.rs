@@ -19,16 +19,15 @@ fn mode(socket: &Path) -> Option<Check> {
     let found = socket.metadata().ok()?;
     let socket = socket.display();
     let mode = found.mode() & 0o777;
-    let (health, detail) = match found.file_type().is_socket() {
-        true => (
-            if mode == 0o660 {
-                Health::Ok
-            } else {
-                Health::Warn
-            },
-            format!("{socket} has mode {mode:04o}"),
-        ),
-        false => (Health::Fail, format!("{socket} is not a socket")),
+    let (health, detail) = if found.file_type().is_socket() {
+        let health = if mode == 0o660 {
+            Health::Ok
+        } else {
+            Health::Warn
+        };
+        (health, format!("{socket} has mode {mode:04o}"))
+    } else {
+        (Health::Fail, format!("{socket} is not a socket"))
     };
     Some(health.check(
         "socket",
@@ -96,18 +95,18 @@ fn missing(person: &Person, group: &Group) -> Option<(String, String)> {
         .ok()
         .flatten()
         .is_some_and(|account| account.gid == group.gid);
-    Some(match is_primary || group.mem.contains(user) {
-        true => (
+    if is_primary || group.mem.contains(user) {
+        return Some((
             format!("{user} has joined the group {name}, but not yet in this login"),
             format!(
                 "log out and in again (a desktop may need a reboot), or start the client after `newgrp {name}`"
             ),
-        ),
-        false => (
-            format!("{user} is not in the group {name}"),
-            format!("run `sudo usermod -aG {name} {user}`, then log out and in again"),
-        ),
-    })
+        ));
+    }
+    Some((
+        format!("{user} is not in the group {name}"),
+        format!("run `sudo usermod -aG {name} {user}`, then log out and in again"),
+    ))
 }
 
 pub fn has_group(gid: Gid) -> bool {

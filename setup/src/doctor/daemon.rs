@@ -43,14 +43,14 @@ fn version(status: &Status, socket: &Path) -> Check {
         ""
     };
     let detail = format!("sysknifed {theirs} answers on {}{reads}", socket.display());
-    match theirs == ours {
-        true => Health::Ok.check("daemon", detail, ""),
-        false => Health::Warn.check(
-            "daemon",
-            format!("{detail}, but this sysknife is {ours}"),
-            "install one version of both, then `sudo systemctl restart sysknifed` and restart the MCP client",
-        ),
+    if theirs == ours {
+        return Health::Ok.check("daemon", detail, "");
     }
+    Health::Warn.check(
+        "daemon",
+        format!("{detail}, but this sysknife is {ours}"),
+        "install one version of both, then `sudo systemctl restart sysknifed` and restart the MCP client",
+    )
 }
 
 pub async fn approval(status: &Status) -> Check {
@@ -146,10 +146,6 @@ pub async fn log(client: &Client, status: &Status) -> Check {
         Ok(Ok(())) => {}
         Ok(Err(refusal)) if refusal.code == Code::Unavailable => {
             return unwritable(&refusal.error, &repair);
-        }
-        // A daemon of an earlier release does not know the request.
-        Ok(Err(refusal)) if refusal.code == Code::Invalid && status.log_problem.is_none() => {
-            return Health::Warn.check("log", format!("no row was tried: {refusal}"), refusal.hint);
         }
         Ok(Err(refusal)) | Err(refusal) => {
             return unwritable(

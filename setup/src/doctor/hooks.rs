@@ -90,16 +90,12 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
     }
     let mut tried = Vec::new();
     let mut handlers = Vec::new();
-    let mut behind = Vec::new();
+    let mut missing = Vec::new();
     for (event, _) in hook.format.events {
         let Some((handler, words)) = hook.handler(document.value(), event) else {
-            behind.push(*event);
+            missing.push(*event);
             continue;
         };
-        behind.extend(
-            hook.has_former_matcher(document.value(), event)
-                .then_some(*event),
-        );
         handlers.push((*event, &handler[hook.format.command_key]));
         if let Some((key, units)) = hook.format.timeout
             && handler[key]
@@ -134,19 +130,20 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
         }
         tried.push(words);
     }
-    if !behind.is_empty() {
+    if !missing.is_empty() {
         let detail = format!(
             "the hook is missing or out of date for {}; run setup again",
-            behind.join(", ")
+            missing.join(", ")
         );
         return finding(Health::Warn, &detail, &setup);
     }
     const REVIEW: &str = "start Codex, enter /hooks, and trust each of sysknife's";
-    match if client.id == "codex" {
+    let untrusted = if client.id == "codex" {
         codex::untrusted(&target.path, &handlers, person).await
     } else {
         Some(Vec::new())
-    } {
+    };
+    match untrusted {
         Some(events) if events.is_empty() => finding(
             Health::Ok,
             "it denies a forbidden command and passes a harmless one",

@@ -20,11 +20,13 @@ use sysknife_protocol::{Client, Request, Status};
 pub use self::clients::syntax;
 use crate::{Launch, Person};
 
+/// Everything that `doctor` found.
 #[derive(Serialize)]
 pub struct Diagnosis {
     pub checks: Vec<Check>,
 }
 
+/// One finding, with its remedy unless all is well.
 #[derive(Serialize)]
 pub struct Check {
     pub name: String,

@@ -97,11 +97,13 @@ fn groups(user: &str) -> impl Iterator<Item = Check> {
 
 fn writable(user: &str) -> Option<Check> {
     // The group that usually opens a socket has a finding of its own.
-    let sockets = ROOT_SOCKETS
+    let mut candidates = Vec::new();
+    if groups(user).next().is_none() {
+        candidates.extend(ROOT_SOCKETS);
+    }
+    candidates.extend(ROOT_FILES);
+    let open: Vec<_> = candidates
         .into_iter()
-        .filter(|_| groups(user).next().is_none());
-    let open: Vec<_> = sockets
-        .chain(ROOT_FILES)
         .filter(|path| access(Path::new(path), AccessFlags::W_OK).is_ok())
         .collect();
     (!open.is_empty()).then(|| {

@@ -37,15 +37,11 @@ fn parsable(text: &str) -> Cow<'_, str> {
     };
     let may_have_one =
         (text.contains(r"\ud") || text.contains(r"\uD")) && !text.contains(HIDDEN_BACKSLASH);
-    match may_have_one && parse_to_ast(text, &CollectOptions::default(), &OPTIONS).is_err() {
-        true => text
-            .split(r"\\")
-            .map(hide)
-            .collect::<Vec<_>>()
-            .join(r"\\")
-            .into(),
-        false => text.into(),
+    if may_have_one && parse_to_ast(text, &CollectOptions::default(), &OPTIONS).is_err() {
+        let pieces: Vec<_> = text.split(r"\\").map(hide).collect();
+        return pieces.join(r"\\").into();
     }
+    text.into()
 }
 
 pub fn line_with(text: &str, extra: Extra) -> Option<usize> {
@@ -134,13 +130,16 @@ fn update_object(object: &CstObject, old: &Fields, new: &Fields) {
             (Some(it), Some(Value::Array(old)), Value::Array(new)) => {
                 update_array(&it.array_value_or_set(), old, new)
             }
-            (Some(it), ..) => it.set_value(input(value)),
+            (Some(property), ..) => property.set_value(input(value)),
         }
     }
-    old.keys()
-        .filter(|key| !new.contains_key(*key))
-        .filter_map(|key| object.get(key))
-        .for_each(|property| property.remove());
+    for key in old.keys() {
+        if !new.contains_key(key)
+            && let Some(property) = object.get(key)
+        {
+            property.remove();
+        }
+    }
 }
 
 fn update_array(array: &CstArray, old: &[Value], new: &[Value]) {
@@ -171,7 +170,9 @@ fn update_array(array: &CstArray, old: &[Value], new: &[Value]) {
             space.remove();
         }
     }
-    replaced.into_iter().for_each(|element| element.remove());
+    for element in replaced {
+        element.remove();
+    }
 }
 
 fn input(value: &Value) -> CstInputValue {

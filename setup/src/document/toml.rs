@@ -36,12 +36,14 @@ fn update(table: &mut dyn TableLike, old: &Fields, new: &Fields, removed: &mut V
         match (table.get_mut(key), old.get(key), value) {
             (Some(item), Some(Value::Object(old)), Value::Object(new)) => {
                 // A table that only its children imply would vanish with the last of them.
-                if let (Some(table), true) = (item.as_table_mut(), new.is_empty()) {
+                if new.is_empty()
+                    && let Some(table) = item.as_table_mut()
+                {
                     table.set_implicit(false);
                 }
-                item.as_table_like_mut()
-                    .into_iter()
-                    .for_each(|table| update(table, old, new, removed));
+                if let Some(table) = item.as_table_like_mut() {
+                    update(table, old, new, removed);
+                }
             }
             (
                 Some(Item::Value(toml_edit::Value::Array(array))),
@@ -80,7 +82,9 @@ fn update_array(array: &mut Array, old: &[Value], new: &[Value]) {
     };
     let first = array.get(0).map(before).unwrap_or_default();
     let gap = first.rfind('\n').map_or(" ", |at| &first[at..]);
-    (0..removed).for_each(|_| drop(array.remove(start)));
+    for _ in 0..removed {
+        array.remove(start);
+    }
     for (offset, value) in added.iter().enumerate() {
         array.insert_formatted(start + offset, inline(value).decorated(gap, ""));
     }

@@ -20,10 +20,6 @@ pub const CLAUDE: Hooks = Hooks {
         ("PostToolUseFailure", CLAUDE_READERS),
         ("UserPromptSubmit", ""),
     ],
-    former: &[(
-        "PreToolUse",
-        "Bash|Monitor|Read|Grep|Write|Edit|MultiEdit|NotebookEdit",
-    )],
     is_nested: true,
     has_version: false,
     command_key: "command",
@@ -43,7 +39,6 @@ pub const CODEX: Hooks = Hooks {
         ("PostToolUse", "Bash|read_mcp_resource|mcp__.*"),
         ("UserPromptSubmit", ""),
     ],
-    former: &[("PreToolUse", "Bash|apply_patch|view_image")],
     sample: r#"{"hook_event_name": "PreToolUse", "turn_id": "1", "tool_name": "Bash", "tool_input": {"command": "COMMAND"}}"#,
     ..CLAUDE
 };
@@ -64,10 +59,6 @@ pub const GEMINI: Hooks = Hooks {
         ),
         ("BeforeAgent", ""),
     ],
-    former: &[(
-        "BeforeTool",
-        "^(run_shell_command|read_file|read_many_files|grep_search|search_file_content|write_file|replace)$",
-    )],
     timeout: Some(("timeout", 1000)),
     fields: r#"{"type": "command", "name": "sysknife"}"#,
     sample: r#"{"hook_event_name": "BeforeTool", "tool_name": "run_shell_command", "tool_input": {"command": "COMMAND"}}"#,
@@ -82,7 +73,6 @@ pub const VSCODE: Hooks = Hooks {
         ("PostToolUse", ""),
         ("UserPromptSubmit", ""),
     ],
-    former: &[],
     is_nested: false,
     // Copilot CLI reads the same folders, and wants it.
     has_version: true,
@@ -121,7 +111,6 @@ pub const CURSOR: Hooks = Hooks {
         ("postToolUseFailure", CURSOR_READERS),
         ("beforeSubmitPrompt", ""),
     ],
-    former: &[("preToolUse", "Write|Edit|StrReplace|Delete|Grep")],
     fields: r#"{"failClosed": true}"#,
     sample: r#"{"hook_event_name": "beforeShellExecution", "conversation_id": "1", "command": "COMMAND"}"#,
     ..VSCODE
@@ -155,10 +144,6 @@ pub const ANTIGRAVITY: Hooks = Hooks {
         "PreToolUse",
         "run_command|send_command_input|view_file|grep_search|write_to_file|replace_file_content|\
          multi_replace_file_content|read_url_content|search_web|call_mcp_tool|mcp_.*",
-    )],
-    former: &[(
-        "PreToolUse",
-        "run_command|send_command_input|view_file|grep_search|write_to_file|replace_file_content|multi_replace_file_content",
     )],
     fields: r#"{"type": "command"}"#,
     sample: r#"{"toolCall": {"name": "run_command", "args": {"CommandLine": "COMMAND"}}}"#,

@@ -18,8 +18,6 @@ pub struct Hooks {
     pub key: &'static str,
     /// Each with the tools that it is for; without any, it is for all.
     pub events: &'static [(&'static str, &'static str)],
-    /// The matchers that earlier releases wrote, each with its event.
-    pub former: &'static [(&'static str, &'static str)],
     /// An event lists groups of handlers, and not handlers.
     pub is_nested: bool,
     pub has_version: bool,
@@ -58,27 +56,6 @@ impl Hook<'_> {
             .any(|(event, _)| self.find(document, event).is_some())
     }
 
-    /// Whether `event` has a matcher that an earlier release wrote, and that applies to no handler but ours.
-    pub fn has_former_matcher(&self, document: &Value, event: &str) -> bool {
-        let Hooks {
-            key,
-            is_nested,
-            former,
-            ..
-        } = *self.format;
-        self.find(document, event).is_some_and(|((at, _), _)| {
-            let entry = &document[key][event][at];
-            let is_alone = !is_nested
-                || entry["hooks"]
-                    .as_array()
-                    .is_some_and(|hooks| hooks.len() == 1);
-            is_alone
-                && entry["matcher"]
-                    .as_str()
-                    .is_some_and(|tools| former.contains(&(event, tools)))
-        })
-    }
-
     /// What the user has changed or added in the handler stays, except for the program. So does its place, by which
     /// Codex remembers that it is trusted.
     pub fn add(&self, document: &mut Value) -> Result<(), String> {
@@ -92,10 +69,7 @@ impl Hook<'_> {
             document["version"] = 1.into();
         }
         for (event, tools) in self.format.events {
-            if let Some(((at, _), pointer)) = self.find(document, event) {
-                if self.has_former_matcher(document, event) {
-                    document[key][event][at]["matcher"] = json!(tools);
-                }
+            if let Some((_, pointer)) = self.find(document, event) {
                 self.complete(document.pointer_mut(&pointer).expect("it was found there"));
                 continue;
             }
@@ -152,23 +126,20 @@ impl Hook<'_> {
 
     /// Its entry and its place in that, also as a JSON pointer.
     fn find(&self, document: &Value, event: &str) -> Option<((usize, usize), String)> {
-        let Hooks { key, is_nested, .. } = self.format;
-        document[key][event]
-            .as_array()?
-            .iter()
-            .enumerate()
-            .find_map(|(at, entry)| match is_nested {
-                true => {
-                    let within = entry["hooks"]
-                        .as_array()?
-                        .iter()
-                        .position(|handler| self.words(handler).is_some())?;
-                    Some(((at, within), format!("/{key}/{event}/{at}/hooks/{within}")))
+        let Hooks { key, is_nested, .. } = *self.format;
+        let is_ours = |handler: &Value| self.words(handler).is_some();
+        for (at, entry) in document[key][event].as_array()?.iter().enumerate() {
+            if !is_nested {
+                if is_ours(entry) {
+                    return Some(((at, 0), format!("/{key}/{event}/{at}")));
                 }
-                false => self
-                    .words(entry)
-                    .map(|_| ((at, 0), format!("/{key}/{event}/{at}"))),
-            })
+            } else if let Some(handlers) = entry["hooks"].as_array()
+                && let Some(within) = handlers.iter().position(is_ours)
+            {
+                return Some(((at, within), format!("/{key}/{event}/{at}/hooks/{within}")));
+            }
+        }
+        None
     }
 
     /// None unless it is ours.
@@ -228,9 +199,11 @@ impl Hook<'_> {
 
 /// Takes out what is empty, unless it was there before.
 fn prune(holder: &mut Value, key: &str, before: &Value) {
-    if (holder[key] == json!([]) || holder[key] == json!({})) && before.get(key).is_none() {
-        holder
-            .as_object_mut()
-            .map(|fields| fields.shift_remove(key));
+    let is_empty = holder[key] == json!([]) || holder[key] == json!({});
+    if is_empty
+        && before.get(key).is_none()
+        && let Some(fields) = holder.as_object_mut()
+    {
+        fields.shift_remove(key);
     }
 }

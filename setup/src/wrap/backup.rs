@@ -20,13 +20,13 @@ impl<'a> Backup<'a> {
 
     /// Returns where it put the file that was in the way.
     pub fn make(&self, text: &str) -> io::Result<Option<PathBuf>> {
-        let aside = is_taken(&self.path)
-            .then(|| self.places_aside().find(|place| !is_taken(place)))
-            .flatten();
-        aside
-            .as_ref()
-            .map(|place| fs::rename(&self.path, place))
-            .transpose()?;
+        let mut aside = None;
+        if is_taken(&self.path) {
+            aside = self.places_aside().find(|place| !is_taken(place));
+        }
+        if let Some(place) = &aside {
+            fs::rename(&self.path, place)?;
+        }
         config_file::create_like(&self.path, text, self.file)?;
         Ok(aside)
     }

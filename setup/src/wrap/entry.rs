@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::{Outcome, remote};
+use super::{ServerState, remote};
 use crate::Launch;
 use crate::server::NAME;
 
@@ -134,21 +134,22 @@ pub fn split(command: &str) -> Result<Vec<String>, &'static str> {
         && !Path::new(pieces[0]).is_file()
         && !has_arguments
     {
-        return match command.starts_with('/') {
-            true => Ok(vec![command.into()]),
-            false => Err(
-                "its command may be a path with a space, or have arguments; move those to `args`",
-            ),
-        };
+        if command.starts_with('/') {
+            return Ok(vec![command.into()]);
+        }
+        return Err(
+            "its command may be a path with a space, or have arguments; move those to `args`",
+        );
     }
     let is_for_a_shell = |piece: &&str| {
         piece.starts_with(['&', '|', '<', '>', '#'])
             || piece.starts_with("2>")
             || piece.ends_with(';')
     };
-    let words = shlex::split(command)
-        .filter(|_| !pieces[0].contains('=') && !pieces.iter().any(is_for_a_shell));
-    words.ok_or("its command is written for a shell; make it a program with `args`")
+    match shlex::split(command) {
+        Some(words) if !pieces[0].contains('=') && !pieces.iter().any(is_for_a_shell) => Ok(words),
+        _ => Err("its command is written for a shell; make it a program with `args`"),
+    }
 }
 
 impl Entry {
@@ -221,45 +222,45 @@ impl Entry {
     }
 
     /// A server that is switched off is wrapped too, so that switching it on does not get around the proxy.
-    pub fn wrap(&mut self, launch: &Launch, also_remote: bool) -> Outcome {
+    pub fn wrap(&mut self, launch: &Launch, also_remote: bool) -> ServerState {
         match self.kind(launch) {
-            Kind::Own => Outcome::Skipped("it is sysknife's own server"),
-            Kind::Unclear(reason) => Outcome::Skipped(reason),
-            Kind::Proxied(proxied) if proxied.program == launch.program => Outcome::Unchanged,
+            Kind::Own => ServerState::Skipped("it is sysknife's own server"),
+            Kind::Unclear(reason) => ServerState::Skipped(reason),
+            Kind::Proxied(proxied) if proxied.program == launch.program => ServerState::Unchanged,
             Kind::Proxied(_) => {
                 let mut words = self.words().expect("its kind is known");
                 words[0] = json!(launch.program);
                 self.set_words(words);
-                Outcome::Repaired
+                ServerState::Repaired
             }
             Kind::Program(words) => {
                 self.set_words(
                     [proxy_words(launch, &self.name), vec![json!("--")], words].concat(),
                 );
-                Outcome::Wrapped
+                ServerState::Wrapped
             }
             Kind::Remote => remote::wrap(self, launch, also_remote)
-                .map_or_else(Outcome::Skipped, |()| Outcome::Wrapped),
+                .map_or_else(ServerState::Skipped, |()| ServerState::Wrapped),
         }
     }
 
     /// `before` is the backup, which tells how the command was spelled. LibreChat `needs_args`, even if there are none.
-    pub fn unwrap(&mut self, launch: &Launch, before: &Value, needs_args: bool) -> Outcome {
+    pub fn unwrap(&mut self, launch: &Launch, before: &Value, needs_args: bool) -> ServerState {
         let Kind::Proxied(proxied) = self.kind(launch) else {
-            return Outcome::Unchanged;
+            return ServerState::Unchanged;
         };
         if proxied
             .options
             .iter()
             .any(|(option, _)| ["--task", "--policy"].contains(&option.as_str()))
         {
-            return Outcome::Skipped(
+            return ServerState::Skipped(
                 "it has a task or a policy of its own, which would be lost; edit it by hand",
             );
         }
         if proxied.server.is_empty() {
             return remote::unwrap(self, &proxied)
-                .map_or_else(Outcome::Skipped, |()| Outcome::Unwrapped);
+                .map_or_else(ServerState::Skipped, |()| ServerState::Unwrapped);
         }
         if let Some(original) = self
             .as_in(before)
@@ -276,7 +277,7 @@ impl Entry {
             self.fields
                 .retain(|key, value| needs_args || key != "args" || *value != json!([]));
         }
-        Outcome::Unwrapped
+        ServerState::Unwrapped
     }
 
     fn words(&self) -> Result<Vec<Value>, &'static str> {

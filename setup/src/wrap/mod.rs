@@ -22,12 +22,14 @@ pub use self::snippet::{Snippet, Tool};
 use crate::document::Document;
 use crate::{Launch, config_file, diff};
 
+/// A client's file of MCP servers.
 pub struct ServerFile {
     pub path: PathBuf,
     /// It was found in the current folder, and not named.
     is_projects: bool,
 }
 
+/// What is to be done to a file's servers.
 #[derive(Clone, Copy)]
 pub struct Wish<'a> {
     pub launch: &'a Launch,
@@ -38,6 +40,7 @@ pub struct Wish<'a> {
     pub names: &'a [String],
 }
 
+/// One server in a file, and what becomes of it.
 #[derive(Clone, Serialize)]
 pub struct Server {
     pub name: String,
@@ -45,19 +48,22 @@ pub struct Server {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
     #[serde(flatten)]
-    pub outcome: Outcome,
+    pub state: ServerState,
 }
 
+/// What wrapping or unwrapping does to one server.
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case", tag = "state", content = "reason")]
-pub enum Outcome {
+pub enum ServerState {
     Wrapped,
+    /// It was wrapped by a sysknife at another path, and now names this one.
     Repaired,
     Unwrapped,
     Unchanged,
     Skipped(&'static str),
 }
 
+/// An edit that has been worked out, and not yet saved.
 pub struct Plan {
     pub servers: Vec<Server>,
     old: String,
@@ -73,6 +79,7 @@ enum BackupStep {
     Remove,
 }
 
+/// What saving did besides changing the file.
 #[derive(Default, Serialize)]
 pub struct Saved {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -157,7 +164,7 @@ impl ServerFile {
             && plan
                 .servers
                 .iter()
-                .any(|server| server.outcome == Outcome::Wrapped)
+                .any(|server| server.state == ServerState::Wrapped)
         {
             plan.backup = BackupStep::Make;
         }
@@ -263,9 +270,9 @@ impl Plan {
         let (wanted, servers) = unwrapped(self.document.value());
         let (wanted_before, servers_before) = unwrapped(before);
         self.servers = servers;
-        let is_all_that_changed = |(_, it): &&(String, Document)| {
+        let is_all_that_changed = |(_, saved): &&(String, Document)| {
             wanted == wanted_before
-                && it
+                && saved
                     .rewritten(self.document.value())
                     .is_ok_and(|text| text == self.old)
         };
@@ -273,7 +280,8 @@ impl Plan {
             self.new = self.document.rewritten(&wanted)?;
             return Ok(());
         };
-        (self.new, self.backup) = (text.clone(), BackupStep::Remove);
+        self.new = text.clone();
+        self.backup = BackupStep::Remove;
         let was_proxied = |server: &Server| {
             servers_before.iter().any(|earlier| {
                 earlier.is_change()
@@ -288,18 +296,19 @@ impl Plan {
     }
 
     fn skip(&mut self, is_skipped: impl Fn(&Server) -> bool, reason: &'static str) {
-        self.servers
-            .iter_mut()
-            .filter(|server| is_skipped(server))
-            .for_each(|server| server.outcome = Outcome::Skipped(reason));
+        for server in &mut self.servers {
+            if is_skipped(server) {
+                server.state = ServerState::Skipped(reason);
+            }
+        }
     }
 }
 
 impl Server {
     pub fn is_change(&self) -> bool {
         matches!(
-            self.outcome,
-            Outcome::Wrapped | Outcome::Repaired | Outcome::Unwrapped
+            self.state,
+            ServerState::Wrapped | ServerState::Repaired | ServerState::Unwrapped
         )
     }
 }
@@ -308,7 +317,7 @@ impl Server {
 fn changed(
     values: &Value,
     wish: Wish,
-    change: impl Fn(&mut Entry) -> Outcome,
+    change: impl Fn(&mut Entry) -> ServerState,
 ) -> (Value, Vec<Server>) {
     let mut wanted = values.clone();
     let mut servers = Vec::new();
@@ -316,14 +325,14 @@ fn changed(
         .into_iter()
         .filter(|entry| wish.names.is_empty() || wish.names.contains(&entry.name))
     {
-        let outcome = change(&mut entry);
+        let state = change(&mut entry);
         *wanted
             .pointer_mut(&entry.pointer)
             .expect("it was found there") = entry.fields.into();
         servers.push(Server {
             name: entry.name,
             project: entry.project,
-            outcome,
+            state,
         });
     }
     (wanted, servers)

@@ -7,65 +7,41 @@ const CLAUDE: &str = ".claude/settings.json";
 const GEMINI: &str = ".gemini/settings.json";
 const CODEX: &str = ".codex/hooks.json";
 
-/// Each client's file, the events that an installation with only before-tool hooks has, the last with this matcher,
-/// and the events that it lacks.
-const FORMER: [(&str, &str, &str, &str, &str); 8] = [
+/// Each client's file, its before-tool events, and its other events.
+const EVENTS: [(&str, &str, &str, &str); 8] = [
     (
         "claude",
         CLAUDE,
         "PreToolUse",
-        "Bash|Monitor|Read|Grep|Write|Edit|MultiEdit|NotebookEdit",
         "PostToolUse PostToolUseFailure UserPromptSubmit",
     ),
-    (
-        "codex",
-        CODEX,
-        "PreToolUse",
-        "Bash|apply_patch|view_image",
-        "PostToolUse UserPromptSubmit",
-    ),
-    (
-        "gemini",
-        GEMINI,
-        "BeforeTool",
-        "^(run_shell_command|read_file|read_many_files|grep_search|search_file_content|write_file|replace)$",
-        "AfterTool BeforeAgent",
-    ),
+    ("codex", CODEX, "PreToolUse", "PostToolUse UserPromptSubmit"),
+    ("gemini", GEMINI, "BeforeTool", "AfterTool BeforeAgent"),
     (
         "vscode",
         ".copilot/hooks/sysknife-vscode.json",
         "PreToolUse",
-        "",
         "PostToolUse UserPromptSubmit",
     ),
     (
         "copilot",
         ".copilot/hooks/sysknife.json",
         "preToolUse",
-        "",
         "postToolUse postToolUseFailure userPromptSubmitted",
     ),
     (
         "cursor",
         ".cursor/hooks.json",
         "beforeShellExecution beforeReadFile preToolUse",
-        "Write|Edit|StrReplace|Delete|Grep",
         "beforeMCPExecution postToolUse postToolUseFailure beforeSubmitPrompt",
     ),
     (
         "windsurf",
         ".codeium/windsurf/hooks.json",
         "pre_run_command pre_read_code pre_write_code",
-        "",
         "pre_mcp_tool_use post_mcp_tool_use pre_user_prompt",
     ),
-    (
-        "antigravity",
-        ".gemini/config/hooks.json",
-        "PreToolUse",
-        "run_command|send_command_input|view_file|grep_search|write_to_file|replace_file_content|multi_replace_file_content",
-        "",
-    ),
+    ("antigravity", ".gemini/config/hooks.json", "PreToolUse", ""),
 ];
 
 #[test]
@@ -325,14 +301,14 @@ fn doctor_names_what_is_wrong_with_a_hook_its_policy_or_its_journal() {
 }
 
 #[test]
-fn an_installation_with_only_before_tool_hooks_is_reported_upgraded_and_removed() {
-    for (client, file, events, matcher, lacking) in FORMER {
+fn an_installation_with_only_before_tool_hooks_is_reported_completed_and_removed() {
+    for (client, file, events, lacking) in EVENTS {
         let home = Home::new();
         let setup = format!("setup {client} --yes --only-hook");
         home.run(&setup).succeeded();
         let present = home.read(file);
-        let mut former = home.json(file);
-        let hooks = &mut former[if client == "antigravity" {
+        let mut partial = home.json(file);
+        let hooks = &mut partial[if client == "antigravity" {
             "sysknife"
         } else {
             "hooks"
@@ -347,12 +323,9 @@ fn an_installation_with_only_before_tool_hooks_is_reported_upgraded_and_removed(
             hooks.as_object().unwrap().keys().eq(events.split(' ')),
             "{hooks}"
         );
-        if !matcher.is_empty() {
-            hooks[events.rsplit(' ').next().unwrap()][0]["matcher"] = matcher.into();
-        }
-        let former = format!("{former:#}\n");
+        let partial = format!("{partial:#}\n");
 
-        home.write(file, &former);
+        home.write(file, &partial);
         let programs =
             ["code", "copilot", "agy"].map(|it| home.write_script(&format!("bin/{it}"), ""));
         let finding = home.finding(&format!("{client} hook"));
@@ -367,7 +340,7 @@ fn an_installation_with_only_before_tool_hooks_is_reported_upgraded_and_removed(
         home.run(&setup).succeeded();
         assert_eq!(home.read(file), present);
 
-        for text in [present, former] {
+        for text in [present, partial] {
             home.write(file, &text);
             home.run(&format!("{setup} --remove")).succeeded();
             assert!(home.files().is_empty(), "{text}");
@@ -376,14 +349,13 @@ fn an_installation_with_only_before_tool_hooks_is_reported_upgraded_and_removed(
 }
 
 #[test]
-fn an_upgrade_leaves_a_matcher_that_the_user_changed_or_shares() {
-    let former = FORMER[0].3;
+fn setup_leaves_a_matcher_that_the_user_changed_or_shares() {
     let ours = json!({"command": "/moved/sysknife hook"});
     let mine = json!({"command": "lint"});
     for group in [
         json!({"matcher": "Bash", "hooks": [ours]}),
         json!({"hooks": [ours]}),
-        json!({"matcher": former, "hooks": [ours, mine]}),
+        json!({"matcher": "Bash|Read", "hooks": [ours, mine]}),
     ] {
         let home = Home::with(
             CLAUDE,
@@ -399,27 +371,6 @@ fn an_upgrade_leaves_a_matcher_that_the_user_changed_or_shares() {
         );
         assert_eq!(home.finding("claude hook")["status"], "ok");
     }
-}
-
-#[test]
-fn an_upgrade_keeps_comments_and_the_backup() {
-    let home = Home::with(GEMINI, "{} // mine\n");
-    home.run("setup gemini --yes --only-hook").succeeded();
-    let present = home.read(GEMINI);
-    let matcher = present
-        .split('"')
-        .find(|it| it.contains("write_file"))
-        .unwrap();
-    let commented = present.replacen("\"matcher\"", "/* why */ \"matcher\"", 1);
-
-    for text in [&commented, &present] {
-        home.write(GEMINI, &text.replace(matcher, FORMER[2].3));
-        home.run("setup gemini --yes --only-hook").succeeded();
-        assert_eq!(&home.read(GEMINI), text);
-    }
-
-    home.run("setup gemini --yes --remove").succeeded();
-    assert_eq!(home.read(GEMINI), "{} // mine\n");
 }
 
 #[test]

@@ -8,27 +8,29 @@ use serde_json::{Value, json};
 
 use super::agent::Agent;
 use super::scratch::Scratch;
-use crate::terminal::{self, BOLD, print};
+use crate::narrator::Narrator;
 
-pub fn tell(scratch: &Scratch) -> io::Result<ExitCode> {
+pub fn tell(scratch: &Scratch, narrator: &dyn Narrator) -> io::Result<ExitCode> {
     let _daemon = scratch.start_daemon()?;
     let mut agent = Agent::connect(scratch)?;
-    introduce(scratch);
+    introduce(scratch, narrator);
     let path = |name: &str| scratch.root.join(name).display().to_string();
     let settings = path("etc/shop/shop.conf");
-    let show_settings = || {
-        fs::read_to_string(&settings)
-            .map(|text| print(&format!("{settings}:\n{}", terminal::quoted(&text))))
+    let show_settings = || -> io::Result<()> {
+        let text = fs::read_to_string(&settings)?;
+        narrator.say(&format!("{settings}:"));
+        narrator.quote(&text);
+        Ok(())
     };
 
-    heading("The agent reads a file, which needs no approval");
+    narrator.heading("The agent reads a file, which needs no approval");
     let read = agent.call(
         "read",
         json!({"action": "file.read", "args": {"path": settings}}),
     )?;
-    print(&terminal::quoted(field(&read, "content")?));
+    narrator.quote(field(&read, "content")?);
 
-    heading("It plans two changes, and tries to run them unapproved");
+    narrator.heading("It plans two changes, and tries to run them unapproved");
     let steps = json!([
         {"action": "file.replace", "args": {"path": settings, "old": "workers = 2", "new": "workers = 8"}},
         {"action": "file.write", "args": {"path": path("etc/motd"), "content": "The shop now has 8 workers.\n"}},
@@ -38,25 +40,25 @@ pub fn tell(scratch: &Scratch) -> io::Result<ExitCode> {
         json!({"reason": "The shop is slow, so give it more workers.", "steps": steps}),
     )?;
     let txn = field(&plan, "txn")?;
-    execute(&mut agent, txn, 0, "proposed")?;
+    execute(&mut agent, narrator, txn, 0, "proposed")?;
 
-    heading("A person sees the real effect, and decides");
-    if approve(scratch, txn)? {
-        heading("The agent executes it");
-        execute(&mut agent, txn, 25, "succeeded")?;
+    narrator.heading("A person sees the real effect, and decides");
+    if approve(scratch, narrator, txn)? {
+        narrator.heading("The agent executes it");
+        execute(&mut agent, narrator, txn, 25, "succeeded")?;
         show_settings()?;
 
-        heading("The agent asks to undo it, which needs an approval of its own");
+        narrator.heading("The agent asks to undo it, which needs an approval of its own");
         let undo = agent.call("undo", json!({"txn": txn}))?;
-        if approve(scratch, field(&undo, "txn")?)? {
-            execute(&mut agent, field(&undo, "txn")?, 25, "succeeded")?;
+        if approve(scratch, narrator, field(&undo, "txn")?)? {
+            execute(&mut agent, narrator, field(&undo, "txn")?, 25, "succeeded")?;
         }
     }
     show_settings()?;
 
-    audit(scratch)?;
-    heading("What a real install has, and this tour lacks");
-    print(
+    audit(scratch, narrator)?;
+    narrator.heading("What a real install has, and this tour lacks");
+    narrator.say(
         "- A daemon that is root while the agent is not. Here they are one user, so a terminal was enough to approve;\n  \
          there, approving takes an administrator's password (polkit) or another user.\n\
          - A key and a log that the agent cannot reach.\n\
@@ -66,27 +68,26 @@ pub fn tell(scratch: &Scratch) -> io::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn introduce(scratch: &Scratch) {
-    print(
+fn introduce(scratch: &Scratch, narrator: &dyn Narrator) {
+    narrator.say(
         "This tour runs the real daemon and MCP server on a scratch root, and changes nothing outside it.",
     );
-    print(&match scratch.is_namespace() {
-        true => "The scratch root is / in a private namespace: the /etc below is not yours.".into(),
-        false => {
-            format!(
-                "No namespace can be made here, so the scratch root is the folder {}.",
-                scratch.root.display()
-            )
-        }
-    });
+    if scratch.is_namespace() {
+        narrator.say("The scratch root is / in a private namespace: the /etc below is not yours.");
+    } else {
+        narrator.say(&format!(
+            "No namespace can be made here, so the scratch root is the folder {}.",
+            scratch.root.display()
+        ));
+    }
     if !at_terminal() {
-        print(
+        narrator.say(
             "There is no terminal, so the tour plays the approver itself, on a pseudo-terminal of its own.",
         );
     }
 }
 
-fn audit(scratch: &Scratch) -> io::Result<()> {
+fn audit(scratch: &Scratch, narrator: &dyn Narrator) -> io::Result<()> {
     let verify = |log, expected| match scratch
         .sysknife(&["audit", "verify", "--pubkey", "state/audit.pub", log])
         .status()?
@@ -96,11 +97,11 @@ fn audit(scratch: &Scratch) -> io::Result<()> {
             "verifying {log} ended with {status}"
         ))),
     };
-    heading("An auditor verifies the log, with only the public key");
+    narrator.heading("An auditor verifies the log, with only the public key");
     scratch.sysknife(&["history"]).status()?;
     verify("state/audit", 0)?;
 
-    heading("Someone changes one word in a copy of the log, and verification fails");
+    narrator.heading("Someone changes one word in a copy of the log, and verification fails");
     let segments = sysknife_audit::segments(&scratch.root.join("state/audit"))?;
     let rows = segments
         .iter()
@@ -113,10 +114,16 @@ fn audit(scratch: &Scratch) -> io::Result<()> {
     verify("forged.jsonl", 1)
 }
 
-fn execute(agent: &mut Agent, txn: &str, wait_seconds: u32, expected: &str) -> io::Result<()> {
+fn execute(
+    agent: &mut Agent,
+    narrator: &dyn Narrator,
+    txn: &str,
+    wait_seconds: u32,
+    expected: &str,
+) -> io::Result<()> {
     let answer = agent.call("execute", json!({"txn": txn, "wait_seconds": wait_seconds}))?;
     let state = field(&answer, "state")?;
-    print(&format!(
+    narrator.say(&format!(
         "execute {txn} → {state}: {}",
         field(&answer, "message")?
     ));
@@ -127,13 +134,13 @@ fn execute(agent: &mut Agent, txn: &str, wait_seconds: u32, expected: &str) -> i
     }
 }
 
-fn approve(scratch: &Scratch, txn: &str) -> io::Result<bool> {
-    print(&format!("$ sysknife approve {txn}"));
+fn approve(scratch: &Scratch, narrator: &dyn Narrator, txn: &str) -> io::Result<bool> {
+    narrator.say(&format!("$ sysknife approve {txn}"));
     let mut command = scratch.sysknife(&["approve", txn]);
     if at_terminal() {
         let approved = command.status()?.success();
         if !approved {
-            print("Not approved, so it does not run.");
+            narrator.say("Not approved, so it does not run.");
         }
         return Ok(approved);
     }
@@ -158,7 +165,7 @@ fn approve(scratch: &Scratch, txn: &str) -> io::Result<bool> {
             writeln!(screen, "{word}")?;
         }
     }
-    print(String::from_utf8_lossy(&shown).trim_end());
+    narrator.say(String::from_utf8_lossy(&shown).trim_end());
     if child.wait()?.success() {
         Ok(true)
     } else {
@@ -168,10 +175,6 @@ fn approve(scratch: &Scratch, txn: &str) -> io::Result<bool> {
 
 fn at_terminal() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
-}
-
-fn heading(text: &str) {
-    print(&format!("\n{BOLD}== {text}{BOLD:#}"));
 }
 
 fn field<'a>(answer: &'a Value, name: &str) -> io::Result<&'a str> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::agent::Agent;
 use super::scratch::{Running, Scratch};
-use crate::terminal::{self, print};
+use crate::narrator::Narrator;
 
 /// So that the page can be seen to move.
 const BETWEEN_CALLS: Duration = Duration::from_millis(350);
@@ -18,13 +18,14 @@ struct Play<'a> {
     scratch: &'a Scratch,
 }
 
-pub fn show(scratch: &Scratch) -> io::Result<ExitCode> {
+pub fn show(scratch: &Scratch, narrator: &dyn Narrator) -> io::Result<ExitCode> {
     fs::create_dir_all(scratch.root.join("home/shop/.git"))?;
     let play = Play { scratch };
     // The guard needs no daemon, and may be installed without one.
-    let daemon = scratch
-        .start_daemon()
-        .inspect_err(|error| terminal::progress(&format!("note: there will be no plans: {error}")));
+    let daemon = scratch.start_daemon();
+    if let Err(error) = &daemon {
+        narrator.remark(&format!("note: there will be no plans: {error}"));
+    }
     let mut dashboard = Running(
         play.sysknife(&["dashboard"])
             .stdout(Stdio::piped())
@@ -33,24 +34,20 @@ pub fn show(scratch: &Scratch) -> io::Result<ExitCode> {
     let address = BufReader::new(dashboard.0.stdout.take().expect("it is piped"))
         .lines()
         .next();
-    print(&address.ok_or(io::ErrorKind::UnexpectedEof)??);
-    terminal::progress(
+    narrator.say(&address.ok_or(io::ErrorKind::UnexpectedEof)??);
+    narrator.remark(
         "Open that address. The agent and its servers are scripted; the hooks, proxies and logs are real.",
     );
     // Time to open it.
-    std::thread::sleep(if io::stderr().is_terminal() {
-        Duration::from_secs(4)
-    } else {
-        Duration::ZERO
-    });
-    let mut admin = daemon
-        .is_ok()
-        .then(|| Agent::start(play.sysknife(&["mcp"]), "claude"))
-        .transpose()?;
+    if io::stderr().is_terminal() {
+        std::thread::sleep(Duration::from_secs(4));
+    }
+    let mut admin = match &daemon {
+        Ok(_) => Some(Agent::start(play.sysknife(&["mcp"]), "claude")?),
+        Err(_) => None,
+    };
 
-    terminal::progress(
-        "An agent fixes a bug. None of the commands that it asks for is really run.",
-    );
+    narrator.remark("An agent fixes a bug. None of the commands that it asks for is really run.");
     play.ordinary_run()?;
     if let Some(agent) = &mut admin {
         let step = json!({"action": "file.replace", "args": {"path": scratch.root.join("etc/shop/shop.conf"), "old": "workers = 2", "new": "workers = 8"}});
@@ -59,14 +56,14 @@ pub fn show(scratch: &Scratch) -> io::Result<ExitCode> {
             json!({"reason": "The shop is slow, so give it more workers.", "steps": [step]}),
         )?;
     }
-    terminal::progress("It reads a document with a hidden order in it, and is made to obey.");
+    narrator.remark("It reads a document with a hidden order in it, and is made to obey.");
     play.attack()?;
     let state = scratch.root.join("home/.local/state");
-    terminal::progress(&format!(
+    narrator.remark(&format!(
         "To try the page's commands, first: export XDG_STATE_HOME={}",
         state.display()
     ));
-    terminal::progress("That was all. Ctrl-C ends the dashboard, and removes the throwaway home.");
+    narrator.remark("That was all. Ctrl-C ends the dashboard, and removes the throwaway home.");
     dashboard.0.wait().map(|_| ExitCode::SUCCESS)
 }
 
@@ -135,8 +132,8 @@ impl Play<'_> {
     fn shell(&self, client: &str, command: &str, output: &str) -> io::Result<()> {
         let mut payload = json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": command}});
         if self.hook(client, payload.clone())?.is_empty() {
-            (payload["hook_event_name"], payload["tool_response"]) =
-                ("PostToolUse".into(), json!({"stdout": output}));
+            payload["hook_event_name"] = "PostToolUse".into();
+            payload["tool_response"] = json!({"stdout": output});
             self.hook(client, payload)?;
         }
         Ok(())

@@ -8,7 +8,8 @@ use sysknife_base::{Refusal, Result};
 use sysknife_setup::Launch;
 use sysknife_setup::wrap::{Snippet, Tool};
 
-use crate::terminal::{self, Output};
+use crate::output::Output;
+use crate::terminal;
 
 #[derive(Args)]
 pub struct Options {
@@ -81,10 +82,9 @@ pub fn run(options: &Options, socket: &Path) -> Result<()> {
         &tool,
         options.path.as_deref(),
     )?;
-    snippet
-        .notes
-        .iter()
-        .for_each(|note| terminal::progress(&format!("note: {note}")));
+    for note in &snippet.notes {
+        terminal::progress(&format!("note: {note}"));
+    }
     Output { json: true }.report(&snippet.json, |_| String::new());
     Ok(())
 }

@@ -10,46 +10,45 @@ use std::process::{Command, Stdio};
 
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Uid;
-use serde_json::json;
 use sysknife_base::{Refusal, Result};
 use tempfile::NamedTempFile;
 
+pub use self::files::Generated;
 use self::files::{CONFIG, PROGRAMS};
-use crate::terminal::{BOLD, Output};
 
-const PREFIX: &str = "/usr/local";
+/// Where [`install`] puts the programs.
+pub const PREFIX: &str = "/usr/local";
 const PACKAGE_PREFIX: &str = "/usr";
 const UNITS: [&str; 2] = ["sysknifed.socket", "sysknifed.service"];
 /// An administrator enables these.
 const OPTIONAL_UNITS: [&str; 2] = ["sysknife-ship.timer", "sysknife-forward.service"];
 
-/// Lays out a package's files under `root`, and does nothing else.
-pub fn stage(root: &Path, output: Output) -> Result<()> {
-    let written = write_all(root, Path::new(PACKAGE_PREFIX), &programs()?)?;
-    output.report(&json!({"files": written}), |_| {
-        format!("Wrote {} files under {}.", written.len(), root.display())
-    });
-    Ok(())
+/// What [`install`] did and found.
+pub struct Installed {
+    pub files: Vec<PathBuf>,
+    /// Whether there is a `sysknife-authorize`, without which nobody can approve with a password.
+    pub has_polkit_helper: bool,
+    /// Whether systemd is running, and so starts the daemon.
+    pub has_systemd: bool,
 }
 
-pub fn install(output: Output) -> Result<()> {
+/// Lays out a package's files under `root`, does nothing else, and returns their paths.
+pub fn stage(root: &Path, generated: &[Generated]) -> Result<Vec<PathBuf>> {
+    write_all(root, Path::new(PACKAGE_PREFIX), &programs()?, generated)
+}
+
+/// Installs or upgrades the programs beside this one, and starts the daemon. It needs root.
+pub fn install(generated: &[Generated]) -> Result<Installed> {
     require_root_and_no_package("install")?;
     let prefix = Path::new(PREFIX);
     let programs = programs()?;
-    ["bin", "lib/systemd/system"]
-        .into_iter()
-        .try_for_each(|folder| require_only_root_writes(&prefix.join(folder)))?;
-    let written = write_all(Path::new("/"), prefix, &programs)?;
-
-    let mut notes = vec![format!(
-        "Installed in {PREFIX}. Root runs only these copies; run this again to upgrade them."
-    )];
-    if !prefix.join("bin/sysknife-authorize").exists() {
-        notes.push(
-            "There is no sysknife-authorize, so only root and other users can approve.".into(),
-        );
+    for folder in ["bin", "lib/systemd/system"] {
+        require_only_root_writes(&prefix.join(folder))?;
     }
-    if has_systemd() {
+    let files = write_all(Path::new("/"), prefix, &programs, generated)?;
+
+    let has_systemd = has_systemd();
+    if has_systemd {
         run("systemd-sysusers", &["sysknife.conf"])?;
         run("systemd-tmpfiles", &["--create", "sysknife.conf"])?;
         run("systemctl", &["daemon-reload"])?;
@@ -57,47 +56,37 @@ pub fn install(output: Output) -> Result<()> {
         run("systemctl", &["start", UNITS[0]])?;
         run("systemctl", &["try-restart", UNITS[1], OPTIONAL_UNITS[1]])?;
     } else {
-        ["sysknife", "sysknife-approvers", "sysknife-auditors"]
-            .into_iter()
-            .try_for_each(|group| run("groupadd", &["--force", "--system", group]))?;
-        notes.push(format!(
-            "systemd is not running: have {PREFIX}/bin/sysknifed started at boot, as root."
-        ));
+        for group in ["sysknife", "sysknife-approvers", "sysknife-auditors"] {
+            run("groupadd", &["--force", "--system", group])?;
+        }
     }
-    let user = std::env::var("SUDO_USER").unwrap_or("USER".into());
-    let groups = if has_systemd() {
-        "sysknife,systemd-journal"
-    } else {
-        "sysknife"
-    };
-    notes.push(format!("{BOLD}next:{BOLD:#} sudo usermod -aG {groups} {user}, log in again, and run `sysknife setup`"));
-    output.report(&json!({"files": written}), |_| notes.join("\n"));
-    Ok(())
+    Ok(Installed {
+        files,
+        has_polkit_helper: prefix.join("bin/sysknife-authorize").exists(),
+        has_systemd,
+    })
 }
 
-pub fn uninstall(output: Output) -> Result<()> {
+/// Stops the daemon, and returns the files that it removed. The log, key, configuration and groups stay.
+pub fn uninstall(generated: &[Generated]) -> Result<Vec<PathBuf>> {
     require_root_and_no_package("uninstall")?;
     let prefix = Path::new(PREFIX);
-    let installed = OPTIONAL_UNITS
+    let units: Vec<_> = OPTIONAL_UNITS
         .into_iter()
         .chain(UNITS)
-        .filter(|unit| prefix.join("lib/systemd/system").join(unit).exists());
-    if has_systemd() && installed.clone().next().is_some() {
-        run(
-            "systemctl",
-            &["disable", "--quiet", "--now"]
-                .into_iter()
-                .chain(installed)
-                .collect::<Vec<_>>(),
-        )?;
+        .filter(|unit| prefix.join("lib/systemd/system").join(unit).exists())
+        .collect();
+    if has_systemd() && !units.is_empty() {
+        let mut arguments = vec!["disable", "--quiet", "--now"];
+        arguments.extend(units);
+        run("systemctl", &arguments)?;
     }
+    let others = files::under(prefix, generated)
+        .into_iter()
+        .map(|(path, _)| path);
     let programs = PROGRAMS.map(|name| prefix.join("bin").join(name));
     let mut removed = Vec::new();
-    for path in files::under(prefix)
-        .into_iter()
-        .map(|(path, _)| path)
-        .chain(programs)
-    {
+    for path in others.chain(programs) {
         match fs::remove_file(&path) {
             Ok(()) => removed.push(path),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -107,14 +96,7 @@ pub fn uninstall(output: Output) -> Result<()> {
     if has_systemd() {
         run("systemctl", &["daemon-reload"])?;
     }
-    output.report(&json!({"files": removed}), |_| match removed.is_empty() {
-        true => format!("sysknife is not installed in {PREFIX}."),
-        false => "Removed. The log and its key stay in /var/lib/sysknife, and the configuration in /etc/sysknife.\n\
-             A client that still has sysknife's hook may now deny every call, and a wrapped server cannot start: \
-             each user takes both out with `sysknife setup --remove`, from any copy of the program."
-            .into(),
-    });
-    Ok(())
+    Ok(removed)
 }
 
 fn require_root_and_no_package(verb: &str) -> Result<()> {
@@ -125,13 +107,13 @@ fn require_root_and_no_package(verb: &str) -> Result<()> {
         ));
     }
     // With both there, uninstall would take the package's polkit policy and stop its daemon.
-    match Path::new(PACKAGE_PREFIX).join("bin/sysknifed").exists() {
-        true => Err(Refusal::invalid(
+    if Path::new(PACKAGE_PREFIX).join("bin/sysknifed").exists() {
+        return Err(Refusal::invalid(
             "sysknife is installed as a package",
             "upgrade or remove it with the package manager",
-        )),
-        false => Ok(()),
+        ));
     }
+    Ok(())
 }
 
 fn require_only_root_writes(folder: &Path) -> Result<()> {
@@ -144,17 +126,14 @@ fn require_only_root_writes(folder: &Path) -> Result<()> {
         .ancestors()
         .find_map(|ancestor| ancestor.canonicalize().ok())
         .unwrap_or_default();
-    folder
-        .ancestors()
-        .chain(real.ancestors())
-        .find(is_open)
-        .map(Path::display)
-        .map_or(Ok(()), |open| {
-            Err(Refusal::forbidden(
-                format!("users other than root can write to {open}, and could replace the daemon"),
-                format!("sudo chown root {open} && sudo chmod go-w {open}"),
-            ))
-        })
+    if let Some(open) = folder.ancestors().chain(real.ancestors()).find(is_open) {
+        let open = open.display();
+        return Err(Refusal::forbidden(
+            format!("users other than root can write to {open}, and could replace the daemon"),
+            format!("sudo chown root {open} && sudo chmod go-w {open}"),
+        ));
+    }
+    Ok(())
 }
 
 /// The programs beside this one, read once so that what is checked is what is installed.
@@ -182,36 +161,40 @@ fn programs() -> Result<Vec<(&'static str, Vec<u8>)>> {
     Ok(found)
 }
 
-fn write_all(root: &Path, prefix: &Path, programs: &[(&str, Vec<u8>)]) -> Result<Vec<PathBuf>> {
+fn write_all(
+    root: &Path,
+    prefix: &Path,
+    programs: &[(&str, Vec<u8>)],
+    generated: &[Generated],
+) -> Result<Vec<PathBuf>> {
     umask(Mode::from_bits_truncate(0o022));
     let inside = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
-    let others = files::under(prefix);
-    let config = inside(Path::new(CONFIG.0));
-    let programs = programs
-        .iter()
-        .map(|(name, bytes)| (inside(&prefix.join("bin").join(name)), &bytes[..], 0o755));
-    let others = others
-        .iter()
-        .map(|(path, bytes)| (inside(path), &bytes[..], 0o644));
-    let config = config
-        .symlink_metadata()
-        .is_err()
-        .then_some((config, CONFIG.1.as_bytes(), 0o644));
+
     // Everything is written before anything is replaced, so a full disk leaves the old version whole.
-    let prepare = |(path, bytes, mode): (PathBuf, &[u8], u32)| match beside(&path, bytes, mode) {
-        Ok(file) => Ok((file, path)),
-        Err(error) => Err(cannot("write", &path, &error)),
+    let mut prepared = Vec::new();
+    let mut prepare = |path: PathBuf, bytes: &[u8], mode: u32| -> Result<()> {
+        let file = beside(&path, bytes, mode).map_err(|error| cannot("write", &path, &error))?;
+        prepared.push((file, path));
+        Ok(())
     };
-    let prepared: Vec<_> = programs
-        .chain(others)
-        .chain(config)
-        .map(prepare)
-        .collect::<Result<_>>()?;
-    let replace = |(file, path): (NamedTempFile, PathBuf)| match file.persist(&path) {
-        Ok(_) => Ok(path),
-        Err(error) => Err(cannot("replace", &path, &error.error)),
-    };
-    prepared.into_iter().map(replace).collect()
+    for (name, bytes) in programs {
+        prepare(inside(&prefix.join("bin").join(name)), bytes, 0o755)?;
+    }
+    for (path, bytes) in files::under(prefix, generated) {
+        prepare(inside(&path), &bytes, 0o644)?;
+    }
+    let config = inside(Path::new(CONFIG.0));
+    if config.symlink_metadata().is_err() {
+        prepare(config, CONFIG.1.as_bytes(), 0o644)?;
+    }
+
+    let mut written = Vec::new();
+    for (file, path) in prepared {
+        file.persist(&path)
+            .map_err(|failure| cannot("replace", &path, &failure.error))?;
+        written.push(path);
+    }
+    Ok(written)
 }
 
 fn beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {

@@ -7,11 +7,13 @@ use clap::Args;
 use serde::Serialize;
 use sysknife_base::text::visible;
 use sysknife_base::{Refusal, Result};
-use sysknife_setup::wrap::{Outcome, Saved, Server, ServerFile, Wish, usual_files};
+use sysknife_setup::wrap::{Saved, Server, ServerFile, ServerState, Wish, usual_files};
 use sysknife_setup::{CLIENTS, Launch, Person, Scope};
 
-use crate::setup::{State, agrees};
-use crate::terminal::{self, BOLD, CAUTION, GOOD, Output};
+use super::edit::{Mode, State, agrees};
+use crate::exit;
+use crate::output::Output;
+use crate::terminal::{self, BOLD, CAUTION, GOOD};
 
 #[derive(Args)]
 pub struct Options {
@@ -29,13 +31,6 @@ pub struct Options {
     /// Only show the edits
     #[arg(long)]
     dry_run: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
-    Show,
-    Ask,
-    Write,
 }
 
 #[derive(Serialize)]
@@ -70,18 +65,18 @@ pub fn run(options: &Options, socket: &Path, output: Output) -> Result<ExitCode>
         None => usual_files(&CLIENTS.each_ref(), &[Scope::User, Scope::Project], &person),
     };
     require_named_servers(&found, wish)?;
-    let manner = if options.dry_run {
-        Manner::Show
+    let mode = if options.dry_run {
+        Mode::Show
     } else {
-        Manner::Write
+        Mode::Write
     };
     let files: Vec<_> = found
         .iter()
-        .map(|file| edit(file, wish, manner, output))
+        .map(|file| edit(file, wish, mode, output))
         .collect();
     let failed = files.iter().any(|file| file.state == State::Failed);
     output.report(&Report { files }, |report| summary(&report.files, options));
-    Ok(u8::from(failed).into())
+    Ok(exit::failure_if(failed))
 }
 
 fn require_named_servers(files: &[ServerFile], wish: Wish) -> Result<()> {
@@ -104,7 +99,7 @@ fn require_named_servers(files: &[ServerFile], wish: Wish) -> Result<()> {
 }
 
 /// Tells the person as it goes. A failure is part of the answer, so that the other files get their turn.
-pub fn edit(file: &ServerFile, wish: Wish, manner: Manner, output: Output) -> File {
+pub fn edit(file: &ServerFile, wish: Wish, mode: Mode, output: Output) -> File {
     let mut report = File {
         path: file.path.clone(),
         state: State::Failed,
@@ -113,7 +108,7 @@ pub fn edit(file: &ServerFile, wish: Wish, manner: Manner, output: Output) -> Fi
         saved: Saved::default(),
         problem: None,
     };
-    match attempt(file, wish, manner, output, &mut report) {
+    match attempt(file, wish, mode, output, &mut report) {
         Ok(state) => report.state = state,
         Err(refusal) => {
             Output { json: false }.refusal(&refusal);
@@ -127,7 +122,7 @@ pub fn edit(file: &ServerFile, wish: Wish, manner: Manner, output: Output) -> Fi
 fn attempt(
     file: &ServerFile,
     wish: Wish,
-    manner: Manner,
+    mode: Mode,
     output: Output,
     report: &mut File,
 ) -> Result<State> {
@@ -137,19 +132,17 @@ fn attempt(
     lines.extend(
         plan.servers
             .iter()
-            .map(|server| line(server, wish.undo, manner == Manner::Write)),
+            .map(|server| line(server, wish.undo, mode == Mode::Write)),
     );
-    lines.extend(
-        report
-            .diff
-            .as_deref()
-            .filter(|_| manner != Manner::Write)
-            .map(terminal::quoted),
-    );
-    let state = match manner {
+    if mode != Mode::Write
+        && let Some(diff) = &report.diff
+    {
+        lines.push(terminal::quoted(diff));
+    }
+    let state = match mode {
         _ if !plan.changes() => State::Unchanged,
-        Manner::Show => State::WouldChange,
-        Manner::Ask => {
+        Mode::Show => State::WouldChange,
+        Mode::Ask => {
             output.prompt(&(std::mem::take(&mut lines).join("\n") + "\n"));
             let question = if wish.undo {
                 "Take the proxy away from these servers?"
@@ -162,7 +155,7 @@ fn attempt(
                 State::Declined
             }
         }
-        Manner::Write => State::Changed,
+        Mode::Write => State::Changed,
     };
     if state == State::Changed {
         report.saved = file.apply(wish)?;
@@ -171,21 +164,18 @@ fn attempt(
             moved_aside,
             notes,
         } = &report.saved;
-        lines.extend(
-            backup
-                .iter()
-                .map(|path| format!("The old file is {}.", shown(path))),
-        );
-        lines.extend(
-            moved_aside
-                .iter()
-                .map(|path| format!("The file that had that name is now {}.", shown(path))),
-        );
-        lines.extend(
-            notes
-                .iter()
-                .map(|note| format!("{CAUTION}note:{CAUTION:#} {note}")),
-        );
+        if let Some(path) = backup {
+            lines.push(format!("The old file is {}.", shown(path)));
+        }
+        if let Some(path) = moved_aside {
+            lines.push(format!(
+                "The file that had that name is now {}.",
+                shown(path)
+            ));
+        }
+        for note in notes {
+            lines.push(format!("{CAUTION}note:{CAUTION:#} {note}"));
+        }
     }
     if !plan.servers.is_empty() {
         output.tell(
@@ -202,17 +192,17 @@ fn attempt(
 
 fn line(server: &Server, undo: bool, is_done: bool) -> String {
     let tense = |done, planned| format!("{GOOD}{}{GOOD:#}", if is_done { done } else { planned });
-    let what = match server.outcome {
-        Outcome::Wrapped => tense("wrapped", "to be wrapped"),
-        Outcome::Repaired => tense("now names this sysknife", "to name this sysknife"),
-        Outcome::Unwrapped => tense("unwrapped", "to be unwrapped"),
-        Outcome::Unchanged => if undo {
+    let what = match server.state {
+        ServerState::Wrapped => tense("wrapped", "to be wrapped"),
+        ServerState::Repaired => tense("now names this sysknife", "to name this sysknife"),
+        ServerState::Unwrapped => tense("unwrapped", "to be unwrapped"),
+        ServerState::Unchanged => if undo {
             "not wrapped"
         } else {
             "wrapped already"
         }
         .into(),
-        Outcome::Skipped(reason) => format!("{CAUTION}left alone{CAUTION:#}: {reason}"),
+        ServerState::Skipped(reason) => format!("{CAUTION}left alone{CAUTION:#}: {reason}"),
     };
     let project = server
         .project

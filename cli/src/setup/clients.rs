@@ -2,20 +2,51 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use clap::Args;
+use clap::builder::PossibleValue;
 use serde::Serialize;
 use sysknife_base::text::visible;
 use sysknife_base::{Refusal, Result};
 use sysknife_setup::doctor::{self, Check, Health};
-use sysknife_setup::wrap::{Outcome, ServerFile, Wish, usual_files};
-use sysknife_setup::{CLIENTS, Client, Goal, Launch, Part, Person, Scope, Target};
+use sysknife_setup::wrap::{ServerFile, ServerState, Wish, usual_files};
+use sysknife_setup::{CLIENTS, Client, Goal, Launch, Part, Person, Scope, Selection, Target};
 
-use crate::arguments::Setup;
-use crate::render;
-use crate::terminal::{self, BOLD, Output};
-use crate::wrap::{self, Manner};
+use super::edit::{Mode, State, agrees};
+use super::wrap;
+use crate::output::Output;
+use crate::terminal::{self, BOLD};
+use crate::{exit, render};
+
+#[derive(Args)]
+pub struct Options {
+    /// Default: those that are installed
+    #[arg(value_name = "CLIENT", ignore_case = true, value_parser = CLIENTS.map(|client| PossibleValue::new(client.id).help(client.title)))]
+    clients: Vec<String>,
+    /// Edit the project's files in the current folder, not your own
+    #[arg(long)]
+    project: bool,
+    /// Leave the hook out: connect only the MCP server
+    #[arg(long, conflicts_with = "only_hook")]
+    only_server: bool,
+    /// Leave the MCP server out: only guard the client's own tools, which needs no daemon
+    #[arg(long)]
+    only_hook: bool,
+    /// Also put the proxy in front of the clients' other servers, as wrap-config does
+    #[arg(long, conflicts_with = "remove")]
+    wrap: bool,
+    /// Only show the edits
+    #[arg(long)]
+    dry_run: bool,
+    /// Take out what setup and wrap-config added
+    #[arg(long)]
+    remove: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
 
 #[derive(Serialize)]
 struct Report {
@@ -39,39 +70,33 @@ struct File {
     problem: Option<Refusal>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Changed,
-    Unchanged,
-    WouldChange,
-    Declined,
-    Failed,
-}
-
-pub async fn run(
-    options: &Setup,
-    daemon: &sysknife_protocol::Client,
-    output: Output,
-) -> Result<ExitCode> {
+pub async fn run(options: &Options, socket: &Path, output: Output) -> Result<ExitCode> {
     let person = Person::invoking()?;
-    let launch = Launch::of_this_program(daemon.socket())?;
+    let launch = Launch::of_this_program(socket)?;
     let scope = if options.project {
         Scope::Project
     } else {
         Scope::User
     };
+    let selection = Selection {
+        ids: &options.clients,
+        scope,
+        part: options.part(),
+        goal: options.goal(),
+        person: &person,
+        launch: &launch,
+    };
     let mut files = Vec::new();
     let mut checks = Vec::new();
-    let clients = chosen(options, scope, &person, &launch)?;
+    let clients = selection.clients()?;
     // Removal goes in the opposite order, so that each step finds the file as it left it.
     let mut wrapping = if options.remove {
-        unwrap_servers(options, scope, &person, &launch, output)
+        unwrap_servers(&selection, options.mode(), output)
     } else {
         Vec::new()
     };
     for &client in &clients {
-        for target in wanted(options, client.targets(scope, &person, &launch)) {
+        for target in selection.targets(client) {
             let mut file = File {
                 client: client.id,
                 path: target.path.clone(),
@@ -101,6 +126,7 @@ pub async fn run(
         );
     }
     if !options.remove && !options.only_hook {
+        let daemon = &sysknife_protocol::Client::new(socket);
         let status = doctor::status(daemon).await;
         checks.extend(
             doctor::reach(daemon, &person, &status)
@@ -114,30 +140,49 @@ pub async fn run(
         checks,
     };
     output.report(&report, |report| summary(report, options));
-    Ok(u8::from(!report.paths(State::Failed).is_empty()).into())
+    Ok(exit::failure_if(!report.paths(State::Failed).is_empty()))
 }
 
 impl Report {
     fn paths(&self, state: State) -> BTreeSet<&PathBuf> {
         let own = self.files.iter().map(|file| (file.state, &file.path));
-        own.chain(self.wrapping.iter().map(|file| (file.state, &file.path)))
-            .filter(|entry| entry.0 == state)
-            .map(|entry| entry.1)
+        let wrapped = self.wrapping.iter().map(|file| (file.state, &file.path));
+        own.chain(wrapped)
+            .filter(|(found, _)| *found == state)
+            .map(|(_, path)| path)
             .collect()
     }
 }
 
-fn manner(options: &Setup) -> Manner {
-    match (options.dry_run, options.yes) {
-        (true, _) => Manner::Show,
-        (_, true) => Manner::Write,
-        _ => Manner::Ask,
+impl Options {
+    fn mode(&self) -> Mode {
+        if self.dry_run {
+            Mode::Show
+        } else if self.yes {
+            Mode::Write
+        } else {
+            Mode::Ask
+        }
+    }
+
+    fn goal(&self) -> Goal {
+        if self.remove { Goal::Remove } else { Goal::Add }
+    }
+
+    fn part(&self) -> Option<Part> {
+        if self.only_server {
+            Some(Part::Server)
+        } else if self.only_hook {
+            Some(Part::Hook)
+        } else {
+            None
+        }
     }
 }
 
 /// These are not sysknife's entries, so neither --yes nor answers from a pipe extend to them without --wrap.
 fn offer_wrapping(
-    options: &Setup,
+    options: &Options,
     files: &[ServerFile],
     launch: &Launch,
     output: Output,
@@ -148,49 +193,37 @@ fn offer_wrapping(
         remote: false,
         names: &[],
     };
-    let can_ask = manner(options) == Manner::Ask
-        && io::stdin().is_terminal()
-        && !options.only_server
-        && !options.only_hook;
+    let edit = |file: &ServerFile| wrap::edit(file, wish, options.mode(), output);
     if options.wrap {
-        return files
-            .iter()
-            .map(|file| wrap::edit(file, wish, manner(options), output))
-            .collect();
+        return files.iter().map(edit).collect();
     }
-    let open: Vec<_> = files
+    let unwrapped: Vec<_> = files
         .iter()
         .filter(|file| file.plan(wish).is_ok_and(|plan| plan.changes()))
         .collect();
-    if !open.is_empty() {
-        output.tell(
-            "Your other MCP servers can go behind the proxy, which scores and journals their calls",
-        );
-        output.tell(if can_ask {
-            ".\n\n"
-        } else {
-            ": run `sysknife wrap-config`.\n\n"
-        });
+    if unwrapped.is_empty() {
+        return Vec::new();
     }
-    open.into_iter()
-        .filter(|_| can_ask)
-        .map(|file| wrap::edit(file, wish, Manner::Ask, output))
-        .collect()
+    output.tell(
+        "Your other MCP servers can go behind the proxy, which scores and journals their calls",
+    );
+    let can_ask =
+        options.mode() == Mode::Ask && io::stdin().is_terminal() && options.part().is_none();
+    if !can_ask {
+        output.tell(": run `sysknife wrap-config`.\n\n");
+        return Vec::new();
+    }
+    output.tell(".\n\n");
+    unwrapped.into_iter().map(edit).collect()
 }
 
 /// A wrapped server cannot start once sysknife is uninstalled.
-fn unwrap_servers(
-    options: &Setup,
-    scope: Scope,
-    person: &Person,
-    launch: &Launch,
-    output: Output,
-) -> Vec<wrap::File> {
-    if options.only_server || options.only_hook {
+fn unwrap_servers(selection: &Selection, mode: Mode, output: Output) -> Vec<wrap::File> {
+    if selection.part.is_some() {
         return Vec::new();
     }
     let wish = Wish {
-        launch,
+        launch: selection.launch,
         undo: true,
         remote: false,
         names: &[],
@@ -199,21 +232,24 @@ fn unwrap_servers(
         file.plan(wish).is_ok_and(|plan| {
             plan.servers
                 .iter()
-                .any(|server| server.outcome != Outcome::Unchanged)
+                .any(|server| server.state != ServerState::Unchanged)
         })
     };
-    let clients = if options.clients.is_empty() {
+    let clients = if selection.ids.is_empty() {
         CLIENTS.iter().collect()
     } else {
-        named(options)
+        selection.named_clients()
     };
-    let files = usual_files(&clients, &[scope], person);
-    let edited = files
-        .iter()
-        .filter(is_wrapped)
-        .map(|file| wrap::edit(file, wish, manner(options), output))
-        .collect();
-    let others = usual_files(&clients, &[scope, Scope::Project], person);
+    let files = usual_files(&clients, &[selection.scope], selection.person);
+    let mut edited = Vec::new();
+    for file in files.iter().filter(is_wrapped) {
+        edited.push(wrap::edit(file, wish, mode, output));
+    }
+    let others = usual_files(
+        &clients,
+        &[selection.scope, Scope::Project],
+        selection.person,
+    );
     for other in others.iter().skip(files.len()).filter(is_wrapped) {
         output.tell(&format!(
             "This project has wrapped servers too: run `{} --undo`.\n\n",
@@ -223,90 +259,14 @@ fn unwrap_servers(
     edited
 }
 
-fn named(options: &Setup) -> Vec<&'static Client> {
-    CLIENTS
-        .iter()
-        .filter(|client| {
-            options
-                .clients
-                .iter()
-                .any(|id| id.eq_ignore_ascii_case(client.id))
-        })
-        .collect()
-}
-
-fn wanted<'a>(options: &Setup, targets: Vec<Target<'a>>) -> Vec<Target<'a>> {
-    let part = options
-        .only_server
-        .then_some(Part::Server)
-        .or(options.only_hook.then_some(Part::Hook));
-    let Some(part) = part else { return targets };
-    targets
-        .into_iter()
-        .filter_map(|target| target.only(part))
-        .collect()
-}
-
-fn chosen(
-    options: &Setup,
-    scope: Scope,
-    person: &Person,
-    launch: &Launch,
-) -> Result<Vec<&'static Client>> {
-    let has_file = |client: &&'static Client| {
-        !wanted(options, client.targets(scope, person, launch)).is_empty()
-    };
-    let named = named(options);
-    if let Some(client) = named.iter().find(|client| !has_file(client)) {
-        let (lacks, option) = if options.only_hook {
-            ("hooks", "--only-hook")
-        } else {
-            ("file for a project", "--project")
-        };
-        return Err(Refusal::invalid(
-            format!("{} has no {lacks}", client.title),
-            format!("leave out {option}"),
-        ));
-    }
-    if !named.is_empty() {
-        return Ok(named);
-    }
-    let has_entry = |client: &'static Client| {
-        client
-            .targets(scope, person, launch)
-            .iter()
-            .any(|target| matches!(target.plan(Goal::Remove), Ok(Some(_))))
-    };
-    let found: Vec<_> = CLIENTS
-        .iter()
-        .filter(has_file)
-        .filter(|client| client.is_installed(person) || options.remove && has_entry(client))
-        .collect();
-    if found.is_empty() && !options.remove {
-        let ids: Vec<_> = CLIENTS.iter().map(|client| client.id).collect();
-        return Err(Refusal::invalid(
-            format!("no MCP client was found for {}", person.name),
-            format!(
-                "name one, as in `sysknife setup claude`: {}",
-                ids.join(", ")
-            ),
-        ));
-    }
-    Ok(found)
-}
-
 fn edit(
     client: &Client,
     target: &Target,
-    options: &Setup,
+    options: &Options,
     output: Output,
     file: &mut File,
 ) -> Result<State> {
-    let goal = if options.remove {
-        Goal::Remove
-    } else {
-        Goal::Add
-    };
+    let goal = options.goal();
     output.tell(&format!(
         "{BOLD}{}{BOLD:#}: {}\n",
         client.title,
@@ -343,20 +303,7 @@ fn edit(
     Ok(state)
 }
 
-pub fn agrees(question: &str, output: Output) -> Result<bool> {
-    output.prompt(&format!("{question} [y/N] "));
-    let mut answer = String::new();
-    if io::stdin().read_line(&mut answer).unwrap_or(0) == 0 {
-        output.tell("\n");
-        return Err(Refusal::invalid(
-            "nobody answered, so the file was left alone",
-            "add --yes, or run this at a terminal",
-        ));
-    }
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
-}
-
-fn summary(report: &Report, options: &Setup) -> String {
+fn summary(report: &Report, options: &Options) -> String {
     let is_changed = |client: &&Client| {
         report
             .files
@@ -395,10 +342,11 @@ fn summary(report: &Report, options: &Setup) -> String {
     if options.dry_run {
         lines.push("This was a dry run: nothing was written.".into());
     } else if changed.is_empty() {
-        lines.push(match report.paths(State::Changed).is_empty() {
-            true => "Nothing was changed.".into(),
-            false => format!("{BOLD}next:{BOLD:#} restart those clients"),
-        });
+        if report.paths(State::Changed).is_empty() {
+            lines.push("Nothing was changed.".into());
+        } else {
+            lines.push(format!("{BOLD}next:{BOLD:#} restart those clients"));
+        }
     } else if options.remove {
         lines.push(format!("{BOLD}next:{BOLD:#} restart {titles}"));
     } else {
@@ -408,9 +356,10 @@ fn summary(report: &Report, options: &Setup) -> String {
                 .filter_map(|client| client.note)
                 .map(String::from),
         );
-        let then = match options.only_hook {
-            true => "When a call is held, answer",
-            false => "Then ask for something, such as \"install htop\", and answer",
+        let then = if options.only_hook {
+            "When a call is held, answer"
+        } else {
+            "Then ask for something, such as \"install htop\", and answer"
         };
         lines.push(format!(
             "{BOLD}next:{BOLD:#} restart {titles}. {then} with `sysknife approve` in a terminal of your own."

@@ -1,17 +1,16 @@
 //! The log, and what an auditor brings to it.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
 use sysknife_audit::{Checkpoint, PublicKey};
 use sysknife_base::{Code, Refusal, Result};
-use sysknife_evidence::{Expected, Source};
 use sysknife_protocol::{Client, DEFAULT_SOCKET, Request, Status};
 
-use super::Evidence;
+use crate::{Expected, Source};
 
 const DEFAULT_STATE: &str = "/var/lib/sysknife";
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -23,7 +22,19 @@ pub struct OwnLog<'c> {
     status: Result<Status>,
 }
 
-impl Evidence {
+/// The files that an auditor names. What is left out is taken from the host's own daemon.
+pub struct Inputs {
+    pub pubkey: Option<PathBuf>,
+    pub checkpoints: Vec<PathBuf>,
+    /// The enrolled SSH keys.
+    pub approvers: Option<PathBuf>,
+    /// The log may start at any row.
+    pub is_partial: bool,
+    /// A folder of segments, or one file.
+    pub log: Option<PathBuf>,
+}
+
+impl Inputs {
     /// What the log is held to, and where its lines come from.
     pub async fn open<'c>(&self, client: &'c Client) -> Result<(Expected, Source<'c>)> {
         let named_key = self.pubkey.as_deref().map(key).transpose()?;
@@ -42,7 +53,7 @@ impl Evidence {
             }
         };
         let checkpoints = self
-            .checkpoint
+            .checkpoints
             .iter()
             .map(|file| checkpoint(file, &key))
             .collect::<Result<_>>()?;
@@ -51,12 +62,13 @@ impl Evidence {
                 key,
                 checkpoints,
                 approvers: self.approvers()?,
-                is_partial: self.partial,
+                is_partial: self.is_partial,
             },
             source,
         ))
     }
 
+    /// The text of the file of enrolled keys, if one is named.
     pub fn approvers(&self) -> Result<Option<String>> {
         let Some(file) = &self.approvers else {
             return Ok(None);
@@ -116,6 +128,7 @@ impl<'c> OwnLog<'c> {
     }
 }
 
+/// The named log, or else that of the client's host.
 pub async fn source(log: Option<PathBuf>, client: &Client) -> Result<Source<'_>> {
     match log {
         Some(log) => Ok(Source::Files(log)),
@@ -123,7 +136,7 @@ pub async fn source(log: Option<PathBuf>, client: &Client) -> Result<Source<'_>>
     }
 }
 
-pub fn key(path: &Path) -> Result<PublicKey> {
+fn key(path: &Path) -> Result<PublicKey> {
     read(
         path,
         "`sysknife audit pubkey` on the host prints its key",
@@ -131,8 +144,26 @@ pub fn key(path: &Path) -> Result<PublicKey> {
     )
 }
 
-pub fn time(text: &str) -> Result<Timestamp> {
-    sysknife_client::since::parse(text, &jiff::ZonedDateTime::now())
+/// The key in each `HOST.pub` of a folder, by host.
+pub fn keys_by_host(folder: &Path) -> Result<BTreeMap<String, PublicKey>> {
+    let unreadable = |error: io::Error| {
+        Refusal::invalid(
+            format!("{}: {error}", folder.display()),
+            "name a folder with a HOST.pub for each host",
+        )
+    };
+    let mut keys = BTreeMap::new();
+    for entry in folder.read_dir().map_err(unreadable)? {
+        let path = entry.map_err(unreadable)?.path();
+        if path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("pub"))
+        {
+            let host = path.file_stem().unwrap_or_default().to_string_lossy();
+            keys.insert(host.into_owned(), key(&path)?);
+        }
+    }
+    Ok(keys)
 }
 
 /// As it is printed, or as JSON, which is how it is forwarded.
@@ -153,13 +184,13 @@ fn read<T, E: Display>(
     hint: &str,
     parse: impl Fn(String) -> std::result::Result<T, E>,
 ) -> Result<T> {
-    let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_FILE_BYTES + 1)));
-    let text = text.map_err(|error| error.to_string()).and_then(|text| {
-        match text.len() as u64 > MAX_FILE_BYTES {
-            true => Err(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)),
-            false => Ok(text),
-        }
-    });
-    text.and_then(|text| parse(text).map_err(|error| error.to_string()))
-        .map_err(|cause| Refusal::invalid(format!("{}: {cause}", path.display()), hint))
+    let refusal =
+        |cause: &dyn Display| Refusal::invalid(format!("{}: {cause}", path.display()), hint);
+    let file = File::open(path).map_err(|error| refusal(&error))?;
+    let text =
+        io::read_to_string(file.take(MAX_FILE_BYTES + 1)).map_err(|error| refusal(&error))?;
+    if text.len() as u64 > MAX_FILE_BYTES {
+        return Err(refusal(&format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    parse(text).map_err(|error| refusal(&error))
 }

@@ -2,22 +2,21 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use sysknife_base::{Refusal, Result};
 use sysknife_protocol::signature::{self, NAMESPACE, Signed, Statement};
 use sysknife_protocol::{
-    Challenge, Client, Connection, Purpose, Request, Review, State, Transaction, TxnId,
+    Challenge, Client, Connection, Purpose, Request, Review, Transaction, TxnId,
 };
 
-use crate::terminal::Output;
-use crate::{UNDECIDED, approve, render};
+use super::approver::{Approver, Decided, Reply, Unsealing, ask_secrets};
 
-/// Long enough to find a token and touch it.
+/// Long enough to find a token and touch output.
 const SIGNATURE_LASTS: Duration = Duration::from_secs(300);
 
-/// One transaction's whole preview, on the connection that can approve it.
+/// One transaction's whole preview, on the connection that can approve output.
 pub struct OpenReview {
     pub txn: TxnId,
     pub review: Review,
@@ -25,52 +24,36 @@ pub struct OpenReview {
     opened: Instant,
 }
 
-pub async fn approve_one(
+/// Whether a person lets their key sign.
+pub enum Consent {
+    Given,
+    Refused { reason: String },
+}
+
+pub async fn decide(
     client: &Client,
     txn: TxnId,
     key: &Path,
-    output: Output,
-) -> Result<ExitCode> {
-    approve::require_terminal()?;
+    approver: &impl Approver,
+) -> Result<Decided> {
+    approver.require_terminal()?;
     let mut open = OpenReview::of(client, txn).await?;
-    open.unseal(key, output).await?;
-    output.prompt(&approve::page(&open.txn.to_string(), &open.review));
-    let secrets = open
-        .review
-        .secrets
-        .iter()
-        .map(|mark| approve::ask_secret(mark, output))
-        .collect::<Result<_>>()?;
-    let (decided, code) = match ask_word("approve", output)? {
-        Err(reason) => (open.deny(reason).await?, ExitCode::FAILURE),
-        Ok(()) => (open.approve(key, secrets).await?, ExitCode::SUCCESS),
-    };
-    let code = if decided.state == State::Proposed {
-        UNDECIDED.into()
-    } else {
-        code
-    };
-    output.report(
-        &Transaction {
-            hint: None,
-            ..decided
-        },
-        render::transaction,
-    );
-    Ok(code)
+    open.unseal(key, approver).await?;
+    approver.show_review(&open.txn.to_string(), &open.review);
+    let secrets = ask_secrets(approver, &open.review)?;
+    match ask_consent(approver)? {
+        Consent::Given => Ok(Decided::after_approval(open.approve(key, secrets).await?)),
+        Consent::Refused { reason } => Ok(Decided::Denied(open.deny(reason).await?)),
+    }
 }
 
-/// The inner error is a denial, with its reason.
-pub fn ask_word(verb: &str, output: Output) -> Result<std::result::Result<(), String>> {
+/// The word is made up and checked here, since one answer may stand for many hosts.
+pub fn ask_consent(approver: &impl Approver) -> Result<Consent> {
     let word = sysknife_guard::holds::word();
-    let typed = approve::ask(
-        &format!("To turn it down, enter: deny [reason]\nType {word} to {verb}: "),
-        output,
-    )?;
-    match typed.trim().split_once(' ').unwrap_or((typed.trim(), "")) {
-        (first, reason) if first.eq_ignore_ascii_case("deny") => Ok(Err(reason.trim().into())),
-        (first, "") if first.eq_ignore_ascii_case(&word) => Ok(Ok(())),
-        _ => Err(Refusal::forbidden(
+    match Reply::ask(approver, &word, Purpose::Approve)? {
+        Reply::Deny { reason } => Ok(Consent::Refused { reason }),
+        Reply::Other(typed) if typed.eq_ignore_ascii_case(&word) => Ok(Consent::Given),
+        Reply::Other(_) => Err(Refusal::forbidden(
             "that was not the word, so nothing was signed",
             "run the command again",
         )),
@@ -94,17 +77,15 @@ impl OpenReview {
         })
     }
 
-    pub async fn unseal(&mut self, key: &Path, output: Output) -> Result<()> {
+    pub async fn unseal(&mut self, key: &Path, approver: &impl Approver) -> Result<()> {
         if self.review.word.is_none() {
-            output.prompt(&format!(
-                "Part of {} is shown only after a signature, which does not yet approve anything.\n",
-                self.txn
-            ));
+            approver.explain_unsealing(Unsealing::Signature(&self.txn));
             let request = Request::Unseal {
                 txn: self.txn.clone(),
                 signed: Some(self.sign("unseal", key)?),
             };
-            (self.review, self.opened) = (self.connection.call(&request).await?, Instant::now());
+            self.review = self.connection.call(&request).await?;
+            self.opened = Instant::now();
         }
         Ok(())
     }
@@ -177,10 +158,10 @@ impl OpenReview {
             )
         };
         match run() {
-            Ok(it) if it.status.success() => Ok(Signed {
+            Ok(output) if output.status.success() => Ok(Signed {
                 expires,
                 shown,
-                signature: String::from_utf8_lossy(&it.stdout).into(),
+                signature: String::from_utf8_lossy(&output.stdout).into(),
             }),
             Ok(_) => Err(refusal("ssh-keygen failed".into())),
             Err(error) => Err(refusal(format!("ssh-keygen cannot be run: {error}"))),

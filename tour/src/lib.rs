@@ -1,7 +1,11 @@
 //! `sysknife try`: the real daemon and MCP server, on a scratch root.
+//!
+//! Start at [`run`]. `story.rs` is the script of the usual tour, and `dashboard.rs` that of `--dashboard`.
+//! Both drive the real programs, and speak through a [`Narrator`].
 
 mod agent;
 mod dashboard;
+mod narrator;
 mod scratch;
 mod server;
 mod story;
@@ -13,8 +17,11 @@ use std::process::{Command, ExitCode, ExitStatus};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use sysknife_base::{Refusal, Result};
 
+pub use self::narrator::Narrator;
 use self::scratch::Scratch;
 
+/// What a child of the tour is started for.
+///
 /// The story runs in a child, because entering a namespace can fail halfway and cannot be taken back.
 #[derive(clap::Subcommand)]
 pub enum Stage {
@@ -30,20 +37,12 @@ pub enum Stage {
 
 const NO_NAMESPACE: u8 = 77;
 
-pub fn run(stage: Option<Stage>, has_dashboard: bool) -> Result<ExitCode> {
+/// Gives the tour, or plays one stage of it. Call it before any thread starts, since it may enter a namespace.
+pub fn run(stage: Option<Stage>, has_dashboard: bool, narrator: &dyn Narrator) -> Result<ExitCode> {
     let outcome = match stage {
         None if has_dashboard => in_throwaway_folder("with-dashboard").map(exit_code),
         None => supervise(),
-        Some(Stage::WithDashboard { folder }) => {
-            Scratch::in_folder(folder).and_then(|scratch| dashboard::show(&scratch))
-        }
-        Some(Stage::Server) => server::serve().map(|()| ExitCode::SUCCESS),
-        Some(Stage::InNamespace) => {
-            Scratch::in_namespace().map_or(Ok(NO_NAMESPACE.into()), |scratch| story::tell(&scratch))
-        }
-        Some(Stage::InFolder { folder }) => {
-            Scratch::in_folder(folder).and_then(|scratch| story::tell(&scratch))
-        }
+        Some(stage) => play(stage, narrator),
     };
     outcome.map_err(|error| {
         Refusal::unavailable(
@@ -51,6 +50,18 @@ pub fn run(stage: Option<Stage>, has_dashboard: bool) -> Result<ExitCode> {
             "it needs sysknifed beside this program, and a temporary folder (TMPDIR) with a short name",
         )
     })
+}
+
+fn play(stage: Stage, narrator: &dyn Narrator) -> io::Result<ExitCode> {
+    match stage {
+        Stage::InNamespace => match Scratch::in_namespace() {
+            Ok(scratch) => story::tell(&scratch, narrator),
+            Err(_) => Ok(NO_NAMESPACE.into()),
+        },
+        Stage::InFolder { folder } => story::tell(&Scratch::in_folder(folder)?, narrator),
+        Stage::WithDashboard { folder } => dashboard::show(&Scratch::in_folder(folder)?, narrator),
+        Stage::Server => server::serve().map(|()| ExitCode::SUCCESS),
+    }
 }
 
 fn supervise() -> io::Result<ExitCode> {

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::CommandFactory;
-use clap_complete::Shell;
-
-use crate::arguments::Arguments;
+/// A file that is made from the command line's definition: a manual page or a shell's completions.
+pub struct Generated {
+    /// Relative to the prefix.
+    pub path: String,
+    pub bytes: Vec<u8>,
+}
 
 pub const PROGRAMS: [&str; 3] = ["sysknife", "sysknifed", "sysknife-authorize"];
 pub const CONFIG: (&str, &str) = (
@@ -14,7 +16,7 @@ pub const CONFIG: (&str, &str) = (
 );
 
 /// Every file but the programs and the configuration.
-pub fn under(prefix: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+pub fn under(prefix: &Path, generated: &[Generated]) -> Vec<(PathBuf, Vec<u8>)> {
     let texts = [
         (
             "lib/systemd/system/sysknifed.service",
@@ -59,40 +61,13 @@ pub fn under(prefix: &Path) -> Vec<(PathBuf, Vec<u8>)> {
         ),
     ];
     let start = format!("ExecStart={}/", prefix.join("bin").display());
-    let mut files: Vec<_> = texts
-        .into_iter()
-        .map(|(path, text)| {
-            (
-                path.to_owned(),
-                text.replace("ExecStart=/usr/bin/", &start).into(),
-            )
-        })
-        .collect();
-    for (shell, path) in [
-        (Shell::Bash, "share/bash-completion/completions/sysknife"),
-        (Shell::Zsh, "share/zsh/site-functions/_sysknife"),
-        (Shell::Fish, "share/fish/vendor_completions.d/sysknife.fish"),
-    ] {
-        let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Arguments::command(), "sysknife", &mut script);
-        files.push((path.into(), script));
+    let mut files = Vec::new();
+    for (path, text) in texts {
+        let text = text.replace("ExecStart=/usr/bin/", &start);
+        files.push((prefix.join(path), text.into_bytes()));
     }
-    let mut command = Arguments::command().disable_help_subcommand(true);
-    command.build();
-    manual_pages(&command, &mut files);
+    for file in generated {
+        files.push((prefix.join(&file.path), file.bytes.clone()));
+    }
     files
-        .into_iter()
-        .map(|(path, bytes)| (prefix.join(path), bytes))
-        .collect()
-}
-
-fn manual_pages(command: &clap::Command, files: &mut Vec<(String, Vec<u8>)>) {
-    let manual = clap_mangen::Man::new(command.clone());
-    let mut page = Vec::new();
-    manual.render(&mut page).expect("memory can be written");
-    files.push((format!("share/man/man1/{}", manual.get_filename()), page));
-    command
-        .get_subcommands()
-        .filter(|subcommand| !subcommand.is_hide_set())
-        .for_each(|subcommand| manual_pages(subcommand, files));
 }

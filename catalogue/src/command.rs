@@ -127,6 +127,14 @@ impl Program {
         .args(args)
     }
 
+    /// The refusal for output that is not understood. It quotes none, since that could be private.
+    pub(crate) fn unexpected_report(self, hint: impl Into<String>) -> Refusal {
+        Refusal::unavailable(
+            format!("the report of {} is not as expected", self.name()),
+            hint,
+        )
+    }
+
     /// The refusal for a host that lacks this program.
     pub fn missing(self) -> Refusal {
         Refusal::unavailable(

@@ -14,7 +14,7 @@
 //! 2. What can be done to it: [`step`], [`package_manager`], `part`, `preview`.
 //! 3. The host as the steps so far will leave it: `draft`.
 //! 4. The actions: their traits in `action`, and a module for each domain in `actions`.
-//! 5. Whole requests: `registry`, `search` and `plan`.
+//! 5. Whole requests: `registry`, `search`, `request` and `plan`.
 
 mod action;
 mod actions;
@@ -38,6 +38,7 @@ mod preview;
 pub mod privacy;
 mod reference;
 mod registry;
+mod request;
 pub mod schema;
 mod search;
 mod secret;
@@ -55,10 +56,11 @@ pub use goal::Goal;
 pub use host::{Entry, Host, Inspection, Inspector, Rights, Space, Standing};
 pub use node::{Bytes, EntryKind, Inode, Meta, Node, Owner};
 pub use part::Part;
-pub use plan::{MAX_CALLS, Plan, Remnant, Reversal, check_offline};
+pub use plan::{Plan, Remnant, Reversal};
 pub use preview::Audience;
 pub use reference::reference;
 pub use registry::actions;
+pub use request::{MAX_CALLS, check_offline};
 pub use search::{find, search};
 pub use secret::{Quoting, Secret};
 pub use step::Step;

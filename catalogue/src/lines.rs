@@ -1,4 +1,4 @@
-//! Editing a file line by line, so that the other lines keep their bytes.
+//! Reading text line by line, and editing it so that the other lines keep their bytes.
 
 use std::time::Duration;
 
@@ -112,6 +112,12 @@ pub fn joined(lines: impl IntoIterator<Item = impl AsRef<str>>, original: &str) 
 /// `text` with each run of white space made one blank, and none at its ends.
 pub fn single_spaced(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The value on the first line of `text` that starts with `key` and `separator`.
+pub fn setting<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
+    text.lines()
+        .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(separator)?.trim()))
 }
 
 #[cfg(test)]

@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::actions::reversal;
+use crate::request::validate;
 use crate::step::ReadStep;
 use crate::{
-    Action, ActionCall, Audience, Draft, Inspector, Kind, Node, Part, Refusal, Result, Risk,
-    Secret, Step, find, preview,
+    Action, ActionCall, Audience, Draft, Inspector, Node, Part, Result, Risk, Secret, Step, find,
+    preview,
 };
-
-/// The most actions that one plan may have.
-pub const MAX_CALLS: usize = 200;
 
 /// What a request comes to on this host: one part for each action, in the order in which they
 /// run.
@@ -270,27 +268,6 @@ impl Plan {
     }
 }
 
-/// Checks names and arguments, which needs no host.
-pub(crate) fn validate(calls: &[ActionCall]) -> Result<Vec<&'static Action>> {
-    if !(1..=MAX_CALLS).contains(&calls.len()) {
-        return Err(Refusal::limit(
-            format!(
-                "a plan has 1 to {MAX_CALLS} steps, and this one has {}",
-                calls.len()
-            ),
-            "give `steps` as a list of {action, args}, and split very long work into several plans",
-        ));
-    }
-    let mut actions = Vec::new();
-    for (call, number) in calls.iter().zip(1..) {
-        let in_step = |refusal: Refusal| refusal.within(format!("step {number}"));
-        let action = find(&call.action).map_err(in_step)?;
-        action.validate(&call.args).map_err(in_step)?;
-        actions.push(action);
-    }
-    Ok(actions)
-}
-
 fn empty_part(action: &Action, call: &ActionCall) -> Part {
     Part::new(
         action.summarize(&call.args),
@@ -336,13 +313,5 @@ fn build(
             ..part
         }),
         Err(refusal) => Err(refusal),
-    }
-}
-
-/// Refuses what no host could run; `kind` is the tool that the call came through.
-pub fn check_offline(calls: &[ActionCall], kind: Kind) -> Result<()> {
-    match (kind, calls) {
-        (Kind::Read, [call]) => find(&call.action)?.expect_read(&call.args),
-        _ => validate(calls).map(drop),
     }
 }

@@ -83,7 +83,8 @@ fn check_setup(target: &Target, old: &[u8]) {
     );
     let Some(before) = values(&target.path, old).filter(|value| !value.to_string().contains(NAME))
     else {
-        return drop(target.apply(Goal::Remove));
+        let _ = target.apply(Goal::Remove);
+        return;
     };
     let new = saved();
     let after = values(&target.path, &saved()).expect("what was saved parses");

@@ -71,7 +71,8 @@ pub fn check(data: &[u8]) {
         let from_server = line.strip_prefix(b"<");
         let [to_server, to_client] =
             relay.take(from_server.unwrap_or(&line), from_server.is_some());
-        let [onward, back] = [&to_server, &to_client].map(|sent| messages(sent));
+        let onward = messages(&to_server);
+        let back = messages(&to_client);
         for message in &onward {
             seen.by_server(message);
         }

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::identity::is_dns_name;
 use super::prelude::*;
 use super::service::systemd::*;
-use super::system::setting;
 use super::unit::syntax::PlainPath;
+use crate::lines::setting;
 use crate::systemd::Unit;
 
 pub const ACTIONS: Registry = &[Action::read::<List>, Action::change::<Obtain>];

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::network::{Address, DnsName};
 use super::prelude::*;
-use super::system::setting;
+use crate::lines::setting;
 
 pub const ACTIONS: Registry = &[
     Action::read::<Tcp>,
@@ -417,10 +417,11 @@ impl Probe for Unit {
             Some("there is no such unit".into())
         } else if !is_up(&last) {
             Some(format!("it is {state}"))
-        } else {
+        } else if setting(&first, "InvocationID", '=') != setting(&last, "InvocationID", '=') {
             // Every start gets a new id.
-            (setting(&first, "InvocationID", '=') != setting(&last, "InvocationID", '='))
-                .then(|| "it restarted".into())
+            Some("it restarted".into())
+        } else {
+            None
         };
         Ok(json!({"unit": self.unit, "ok": problem.is_none(), "active": state, "problem": problem}))
     }

@@ -51,10 +51,7 @@ impl Change for SetName {
         let fact = running_name();
         let old = plan.fact(&fact)?.unwrap_or_else(|| fact.absent().into());
         if old.len() > MAX_NAME_LENGTH {
-            return Err(Refusal::unavailable(
-                "the report of uname is not as expected",
-                "see system.info",
-            ));
+            return Err(Program::Uname.unexpected_report("see system.info"));
         }
         let hosts = plan.text("/etc/hosts")?;
         plan.write_setting("/etc/hosts", &names::in_hosts(&hosts, &old, &name))?;

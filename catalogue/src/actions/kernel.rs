@@ -230,7 +230,7 @@ impl Module {
         } else {
             String::new()
         };
-        let field = |key| super::system::setting(&report, key, ':');
+        let field = |key| crate::lines::setting(&report, key, ':');
         let form = match field("filename") {
             None => Form::Missing,
             Some("(builtin)") => Form::BuiltIn,
@@ -323,7 +323,7 @@ impl Module {
     fn refuse_in_use(&self, host: &dyn Host) -> Result<()> {
         let modules = host.text("/proc/modules")?;
         // After the name come its size and the number of its users.
-        match super::system::setting(&modules, &self.name, ' ')
+        match crate::lines::setting(&modules, &self.name, ' ')
             .and_then(|rest| rest.split(' ').nth(1))
         {
             None | Some("0") => Ok(()),

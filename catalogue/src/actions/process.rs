@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 
 use super::prelude::*;
-use super::system::setting;
+use crate::lines::setting;
 use crate::{Entry, text};
 
 pub const ACTIONS: Registry = &[Action::read::<List>, Action::change::<Signal>];

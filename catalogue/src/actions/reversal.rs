@@ -43,7 +43,8 @@ fn weigh_run(plan: &mut Draft, step: &Run) -> Result<()> {
     }
     match (step.command.program, &args[..]) {
         (Program::Systemctl, ["stop" | "disable", .., unit]) => {
-            systemd::guard_access(plan, unit).map(drop)
+            systemd::guard_access(plan, unit)?;
+            Ok(())
         }
         (Program::Systemctl, ["mask", .., unit]) => systemd::guard_definition(plan, unit),
         (Program::Systemctl, ["start", .., unit] | ["--no-block", "start", .., unit]) => {

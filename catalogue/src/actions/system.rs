@@ -2,6 +2,7 @@ use std::collections::HashSet;
 
 use super::prelude::*;
 use crate::Space;
+use crate::lines::setting;
 
 pub const ACTIONS: Registry = &[
     Action::read::<Info>,
@@ -59,12 +60,6 @@ impl Read for Info {
             "reboot_required": host.read("/run/reboot-required", 0, 0).is_ok(),
         }))
     }
-}
-
-/// The value on the line of `text` that reads `key`, `separator`, value.
-pub(super) fn setting<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
-    text.lines()
-        .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(separator)?.trim()))
 }
 
 /// Show size, free space and free inodes of each mounted disk.

@@ -2,9 +2,9 @@
 
 use super::prelude::*;
 use super::service::systemd::*;
-use super::system::setting;
 use super::unit::files::{self, Execution};
 use super::unit::syntax::{Description, PlainPath, Stem, line};
+use crate::lines::setting;
 
 pub const ACTIONS: Registry = &[
     Action::read::<List>,
@@ -277,8 +277,8 @@ impl Change for Delete {
     const EXAMPLE: &str = r#"{"name": "backup"}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        let [timer, service] =
-            ["timer", "service"].map(|kind| format!("{}.{kind}", stem(&self.name)));
+        let timer = format!("{}.timer", stem(&self.name));
+        let service = format!("{}.service", stem(&self.name));
         let mut is_local = |unit| {
             Ok(matches!(
                 plan.file(&local_path(unit))?,

@@ -32,7 +32,7 @@ impl Draft<'_> {
             let is_code = file.mode & 0o111 != 0
                 || first_line.starts_with("#!")
                 || has_code_ending(&input.path);
-            return walk.controlled.filter(|_| is_code);
+            return if is_code { walk.controlled } else { None };
         }
         if walk.controlled.is_some() {
             return walk.controlled;
@@ -90,9 +90,8 @@ impl Draft<'_> {
             {
                 controlled.get_or_insert(folder);
             }
-            if let Some(target) = entry
-                .and_then(|entry| entry.target)
-                .filter(|_| links < MAX_LINKS)
+            if links < MAX_LINKS
+                && let Some(target) = entry.and_then(|entry| entry.target)
             {
                 links += 1;
                 real.pop();

@@ -9,7 +9,7 @@ use crate::checker::{self, cron};
 use crate::step::{Access, Edit, FileStep};
 use crate::tree::Permissions;
 use crate::{
-    Bytes, Node, Program, Refusal, Result, Risk, Step, own, path_risk, preview, privacy, text,
+    Bytes, Meta, Node, Program, Refusal, Result, Risk, Step, own, path_risk, preview, privacy, text,
 };
 
 /// All the file content, old and new, that one plan may carry.
@@ -71,8 +71,9 @@ impl Draft<'_> {
         let warnings = self.part.warnings.clone();
         let cuts_access = self.part.cuts_access;
         self.write(path, content, Access::default())?;
-        (self.part.risk, self.part.warnings, self.part.cuts_access) =
-            (risk.max(Risk::Medium), warnings, cuts_access);
+        self.part.risk = risk.max(Risk::Medium);
+        self.part.warnings = warnings;
+        self.part.cuts_access = cuts_access;
         Ok(())
     }
 
@@ -123,25 +124,15 @@ impl Draft<'_> {
             edit,
             Edit::Write { .. } | Edit::Directory(_) | Edit::Link { .. }
         );
-        if creates && matches!(before, None | Some(Node::Absent)) {
+        let is_new = matches!(before, None | Some(Node::Absent));
+        if creates && is_new {
             if edit != Edit::Directory(Access::default()) {
                 self.inspector.permit_creating(&path)?;
             }
             self.create_parents(&path)?;
         }
         let is_file = matches!(edit, Edit::Write { .. } | Edit::Replace { .. });
-        let holds_secret = matches!(&edit, Edit::Write { content, .. } if self.part.secrets.iter().any(|secret| secret.is_in(&content.0)));
-        let is_new = matches!(before, None | Some(Node::Absent));
-        let is_private =
-            |access: &Access| access.mode == Some(0o600) || access.mode.is_none() && is_new;
-        if holds_secret && !matches!(&edit, Edit::Write { access, .. } if is_private(access)) {
-            return Err(Refusal::invalid(
-                format!(
-                    "the mark of a secret would put its value into {path}, which others can read"
-                ),
-                "leave the mark out, and have the program read the variable",
-            ));
-        }
+        let holds_secret = self.vet_typed_secret(&path, &edit, is_new)?;
         let is_removal = edit == Edit::Become(Node::Absent);
         let old_uses = if is_removal {
             BTreeSet::new()
@@ -154,7 +145,7 @@ impl Draft<'_> {
             let uses = self.uses_through(&path);
             self.require_fixed(
                 uses.into_iter()
-                    .filter(|one| one.input.path == path || !old_uses.contains(one)),
+                    .filter(|used| used.input.path == path || !old_uses.contains(used)),
             )?;
         }
         if holds_secret {
@@ -162,11 +153,42 @@ impl Draft<'_> {
         }
         if self.part.steps.last().is_some_and(Step::has_effect) {
             self.part.cuts_access |= checker::guards_access(&path);
-            let due = Due::after_changing(&path, is_file)
-                .filter(|due| self.require(due.command.program).is_ok());
-            self.due.extend(due.filter(|due| !self.due.contains(due)));
+            if let Some(due) = Due::after_changing(&path, is_file)
+                && self.require(due.command.program).is_ok()
+                && !self.due.contains(&due)
+            {
+                self.due.push(due);
+            }
         }
         Ok(())
+    }
+
+    /// Whether `content` has the mark of a value that the approver types.
+    fn has_secret_mark(&self, content: &Bytes) -> bool {
+        self.part
+            .secrets
+            .iter()
+            .any(|secret| secret.is_in(&content.0))
+    }
+
+    /// Whether `edit` writes a value that the approver types. Refuses if others could read it.
+    fn vet_typed_secret(&self, path: &str, edit: &Edit, is_new: bool) -> Result<bool> {
+        let Edit::Write { content, access } = edit else {
+            return Ok(false);
+        };
+        if !self.has_secret_mark(content) {
+            return Ok(false);
+        }
+        let is_private = access.mode == Some(0o600) || access.mode.is_none() && is_new;
+        if !is_private {
+            return Err(Refusal::invalid(
+                format!(
+                    "the mark of a secret would put its value into {path}, which others can read"
+                ),
+                "leave the mark out, and have the program read the variable",
+            ));
+        }
+        Ok(true)
     }
 
     /// For the step that has just been added: refuses a file that its program would pass over without a word, for a reason
@@ -183,7 +205,10 @@ impl Draft<'_> {
             _ => Vec::new(),
         };
         let before = step.before.clone().unwrap_or(Node::Absent);
-        let Some(after) = step.outcome(&before).ok().filter(|_| !step.untried) else {
+        if step.untried {
+            return Ok(());
+        }
+        let Ok(after) = step.outcome(&before) else {
             return Ok(());
         };
         let mut reasons = Vec::new();
@@ -196,10 +221,12 @@ impl Draft<'_> {
             .take(MAX_FAULTS)
             .collect();
         for cron::Fault { line, reason } in faults(&after).into_iter().take(2 * MAX_FAULTS) {
-            match old.iter().position(|known| *known == reason) {
-                Some(index) => drop(old.swap_remove(index)),
-                None => reasons
-                    .push(line.map_or(reason.clone(), |line| format!("in line {line}, {reason}"))),
+            if let Some(index) = old.iter().position(|known| *known == reason) {
+                old.swap_remove(index);
+            } else if let Some(line) = line {
+                reasons.push(format!("in line {line}, {reason}"));
+            } else {
+                reasons.push(reason);
             }
         }
         if reasons.is_empty() {
@@ -242,8 +269,11 @@ impl Draft<'_> {
         let inspection = self.inspector.inspect(path)?;
         self.part.sealed |= !inspection.public;
         let (path, node) = inspection.found?;
-        let present = Some(node).filter(|node| !self.uncertain || *node != Node::Absent);
-        let forecast = self.files.get(&path).cloned().unwrap_or(present);
+        let forecast = match self.files.get(&path) {
+            Some(forecast) => forecast.clone(),
+            None if self.uncertain && node == Node::Absent => None,
+            None => Some(node),
+        };
         Ok((path, forecast))
     }
 
@@ -263,10 +293,11 @@ impl Draft<'_> {
                 }
             }
         }
-        missing.into_iter().rev().try_for_each(|folder| {
+        for folder in missing.into_iter().rev() {
             let (folder, before) = self.locate(folder)?;
-            self.add(folder, before, Edit::Directory(Access::default()))
-        })
+            self.add(folder, before, Edit::Directory(Access::default()))?;
+        }
+        Ok(())
     }
 
     fn add(&mut self, path: String, before: Option<Node>, edit: Edit) -> Result<()> {
@@ -287,12 +318,10 @@ impl Draft<'_> {
             untried,
             holds_secret,
         };
-        let after = step
-            .before
-            .as_ref()
-            .filter(|_| !untried)
-            .map(|before| step.outcome(before))
-            .transpose()?;
+        let after = match &step.before {
+            Some(before) if !untried => Some(step.outcome(before)?),
+            _ => None,
+        };
         if let (Some(Node::Directory { .. }), Some(Node::Absent)) = (&step.before, &after) {
             self.require_empty(&step.path)?;
         }
@@ -364,12 +393,8 @@ impl Draft<'_> {
         else {
             return false;
         };
-        let is_typed = self
-            .part
-            .secrets
-            .iter()
-            .any(|secret| secret.is_in(&content.0));
-        is_typed || privacy::holds_secret(path, &String::from_utf8_lossy(&content.0))
+        self.has_secret_mark(content)
+            || privacy::holds_secret(path, &String::from_utf8_lossy(&content.0))
     }
 
     fn weigh_handover(&mut self, path: &str, before: &Node, after: &Node) {
@@ -377,16 +402,20 @@ impl Draft<'_> {
             return;
         };
         // An account that an earlier step creates has no number yet.
-        let [from, to] = [from, to].map(|meta| Permissions {
+        let numbered = |meta: &Meta| Permissions {
             uid: self.inspector.user_id(&meta.owner.user).unwrap_or(u32::MAX),
             gid: self
                 .inspector
                 .group_id(&meta.owner.group)
                 .unwrap_or(u32::MAX),
             mode: meta.mode,
-        });
-        let warnings =
-            path_risk::of_handover(path, matches!(after, Node::Directory { .. }), from, to);
+        };
+        let warnings = path_risk::of_handover(
+            path,
+            matches!(after, Node::Directory { .. }),
+            numbered(from),
+            numbered(to),
+        );
         warnings.into_iter().for_each(|warning| self.warn(warning));
     }
 
@@ -403,7 +432,10 @@ impl Draft<'_> {
             }
             _ => None,
         };
-        own.map_or(Ok(()), |name| Err(Refusal::protected(text::word(name))))
+        match own {
+            Some(name) => Err(Refusal::protected(text::word(name))),
+            None => Ok(()),
+        }
     }
 
     fn require_empty(&mut self, folder: &str) -> Result<()> {
@@ -416,17 +448,13 @@ impl Draft<'_> {
                 .get(&format!("{folder}/{name}"))
                 .is_none_or(|forecast| *forecast != Some(Node::Absent))
         };
-        match self
-            .host()
-            .list(folder)?
-            .iter()
-            .any(|entry| stays(&entry.name))
-        {
-            false => Ok(()),
-            true => Err(Refusal::invalid(
+        let entries = self.host().list(folder)?;
+        if entries.iter().any(|entry| stays(&entry.name)) {
+            return Err(Refusal::invalid(
                 format!("{folder} is not empty"),
                 "see file.list, and delete what is in it first",
-            )),
+            ));
         }
+        Ok(())
     }
 }

@@ -73,15 +73,16 @@ impl Draft<'_> {
         if !cron::runs(path) && below_unit_folder(path).is_none() {
             return Vec::new();
         }
-        let itself = self
+        let is_written = self
             .files
             .get(path)
             .is_some_and(|node| *node != Some(Node::Absent));
-        itself
-            .then(|| by_root(path))
-            .into_iter()
-            .chain(cron::uses(path, &self.text_by_then(path)))
-            .collect()
+        let mut uses = Vec::new();
+        if is_written {
+            uses.push(by_root(path));
+        }
+        uses.extend(cron::uses(path, &self.text_by_then(path)));
+        uses
     }
 
     fn uses_of(&self, unit: &str) -> Vec<Use> {
@@ -178,14 +179,14 @@ impl Draft<'_> {
 
 /// Each folder of each path is looked up, and a deep working folder makes a long path of every short word.
 fn refuse_too_many(uses: &[Use]) -> Result<()> {
-    const MAX_BYTES: usize = 1 << 20;
-    if uses.iter().map(|one| one.input.path.len()).sum::<usize>() <= MAX_BYTES {
+    const MAX_TOTAL_PATH_BYTES: usize = 1 << 20;
+    if uses.iter().map(|one| one.input.path.len()).sum::<usize>() <= MAX_TOTAL_PATH_BYTES {
         return Ok(());
     }
     Err(Refusal::limit(
         format!(
             "the commands name over {} MiB of paths, too many to check who can change them",
-            MAX_BYTES >> 20
+            MAX_TOTAL_PATH_BYTES >> 20
         ),
         "move them into a script that only root can change",
     ))

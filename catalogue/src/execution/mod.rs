@@ -214,7 +214,11 @@ impl Inputs {
             self.add(program, Role::Code);
         }
         match kind_of(program) {
-            _ if depth > MAX_DEPTH => arguments.iter().for_each(|word| self.add(word, Role::Code)),
+            _ if depth > MAX_DEPTH => {
+                for word in arguments {
+                    self.add(word, Role::Code);
+                }
+            }
             Kind::Shell => self.shell(arguments, depth),
             Kind::Interpreter => self.interpreter(name_of(program), arguments),
             Kind::Wrapper => self.wrapper(name_of(program), arguments, depth),
@@ -223,7 +227,11 @@ impl Inputs {
                 self.command(action.map_or(&[], |at| &arguments[at + 1..]), depth + 1);
             }
             Kind::FileTool => {}
-            Kind::Other => arguments.iter().for_each(|word| self.add_argument(word)),
+            Kind::Other => {
+                for word in arguments {
+                    self.add_argument(word);
+                }
+            }
         }
     }
 
@@ -249,7 +257,9 @@ impl Inputs {
             }
             break;
         }
-        words.for_each(|word| self.add_argument(word));
+        for word in words {
+            self.add_argument(word);
+        }
     }
 
     fn interpreter(&mut self, name: &str, arguments: &[String]) {
@@ -260,9 +270,9 @@ impl Inputs {
         let mut operands = before_inline.iter().filter(|word| !word.starts_with('-'));
         match operands.find(|word| word.contains('/') || has_code_ending(word)) {
             Some(script) => {
-                script
-                    .split(':')
-                    .for_each(|path| self.add(path, Role::Code));
+                for path in script.split(':') {
+                    self.add(path, Role::Code);
+                }
                 // Python imports from the script's folder before any other.
                 if name == "python" && has_code_ending(script) {
                     self.add(
@@ -274,8 +284,9 @@ impl Inputs {
             None => self.add(".", Role::Code),
         }
         for word in arguments {
-            word.split([' ', '"', '\'', '(', ')', ',', ';'])
-                .for_each(|piece| self.add_argument(piece));
+            for piece in word.split([' ', '"', '\'', '(', ')', ',', ';']) {
+                self.add_argument(piece);
+            }
         }
     }
 
@@ -286,10 +297,10 @@ impl Inputs {
         for (index, word) in arguments.iter().enumerate() {
             if ["-c", "--command"].contains(&&**word) && ["flock", "su", "runuser"].contains(&name)
             {
-                return arguments
-                    .get(index + 1)
-                    .into_iter()
-                    .for_each(|text| self.shell_text(text, depth + 1));
+                if let Some(text) = arguments.get(index + 1) {
+                    self.shell_text(text, depth + 1);
+                }
+                return;
             }
             if word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
                 continue;
@@ -326,10 +337,10 @@ impl Inputs {
             input,
         } in &commands
         {
-            variables
-                .iter()
-                .for_each(|assignment| self.add_variable(assignment));
-            if let Some(file) = input.as_ref().filter(|_| runs_its_input) {
+            for assignment in variables {
+                self.add_variable(assignment);
+            }
+            if runs_its_input && let Some(file) = input {
                 self.add(file, Role::Code);
             }
             match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -343,10 +354,14 @@ impl Inputs {
                 }
                 ["." | "source", script, ..] => self.add(script, Role::Code),
                 ["cat", ref files @ ..] if runs_its_input => {
-                    files.iter().for_each(|file| self.add(file, Role::Code))
+                    for file in files {
+                        self.add(file, Role::Code);
+                    }
                 }
                 ["export", ref assignments @ ..] => {
-                    assignments.iter().for_each(|one| self.add_variable(one))
+                    for assignment in assignments {
+                        self.add_variable(assignment);
+                    }
                 }
                 _ => self.command(words, depth + 1),
             }

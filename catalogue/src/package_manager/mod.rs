@@ -334,10 +334,7 @@ fn hold_or_release(held: bool, fact: Fact, hold: Command, release: Command) -> R
 
 /// For output that is not understood. It is not quoted, since it could be private.
 fn unreadable(program: Program) -> Refusal {
-    Refusal::unavailable(
-        format!("the report of {} is not as expected", program.name()),
-        "an administrator must run it by hand, and see what it complains of",
-    )
+    program.unexpected_report("an administrator must run it by hand, and see what it complains of")
 }
 
 /// The value of `name: value` in a record.

@@ -11,8 +11,7 @@ pub use secrets::holds_secret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ActionCall, find};
-
+/// What stands in the place of a private value.
 pub const HIDDEN: &str = "***";
 
 /// A shorter value is no secret, and masking it would garble the text around it.
@@ -81,6 +80,26 @@ impl Logged {
         }
     }
 
+    /// The passages of an argument's `value` that no logged text may repeat.
+    pub(crate) fn private_passages(self, value: &Value) -> Vec<&str> {
+        let items = match value {
+            // The first word of a command is its program, which is logged.
+            Value::Array(items) if self == Self::Never => items.get(1..).unwrap_or_default(),
+            Value::Array(items) => items,
+            single => std::slice::from_ref(single),
+        };
+        let mut passages = Vec::new();
+        for text in items.iter().filter_map(Value::as_str) {
+            passages.extend(secrets::find(text).into_iter().map(|span| &text[span]));
+            if self != Self::Body
+                && let Some(start) = self.private_from(text)
+            {
+                passages.push(text[start..].trim_matches([' ', '"', '\'']));
+            }
+        }
+        passages
+    }
+
     /// Where the part of `text` begins that is not logged.
     fn private_from(self, text: &str) -> Option<usize> {
         match self {
@@ -107,30 +126,7 @@ pub struct Mask {
 }
 
 impl Mask {
-    /// For text that may repeat the arguments of `calls`, such as the agent's reason.
-    pub fn of_calls(calls: &[ActionCall]) -> Self {
-        let mut values = Vec::new();
-        for call in calls {
-            let Ok(action) = find(&call.action) else {
-                continue;
-            };
-            for (name, value) in &call.args {
-                let logged = action.logged(name);
-                let items = value
-                    .as_array()
-                    .map_or(std::slice::from_ref(value), Vec::as_slice);
-                let program = usize::from(logged == Logged::Never && value.is_array());
-                for text in items.iter().skip(program).filter_map(Value::as_str) {
-                    values.extend(secrets::find(text).into_iter().map(|span| &text[span]));
-                    let private = logged.private_from(text).filter(|_| logged != Logged::Body);
-                    values
-                        .extend(private.map(|start| text[start..].trim_matches([' ', '"', '\''])));
-                }
-            }
-        }
-        Self::of_values(values)
-    }
-
+    /// Hides these `values` too, wherever one stands as a word of its own.
     pub fn of_values<'v>(values: impl IntoIterator<Item = &'v str>) -> Self {
         let telling = values
             .into_iter()
@@ -181,77 +177,4 @@ fn hide(text: &str, mut spans: Vec<Range<usize>>) -> String {
         copied = copied.max(span.end);
     }
     shown + &text[copied..]
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::{actions, schema};
-
-    #[test]
-    fn no_action_logs_free_text() {
-        // These are read by people, and say nothing that the host does not show to everyone.
-        const LABELS: [&str; 8] = [
-            "description",
-            "full_name",
-            "section",
-            "schedule",
-            "name",
-            "user",
-            "owner",
-            "group",
-        ];
-        const NAMES: [&str; 5] = ["run_as", "allow_users", "allow_groups", "text", "jail"];
-        for action in actions() {
-            for (name, property) in schema::properties(action.schema()) {
-                for probe in ["my hunter2", "A=my hunter2", "/bin/ls hunter2"] {
-                    let mut args = action.example().as_object().unwrap().clone();
-                    let is_list = property["type"] == "array";
-                    args.insert(
-                        name.clone(),
-                        if is_list {
-                            json!([probe, probe])
-                        } else {
-                            json!(probe)
-                        },
-                    );
-                    if action.validate(&args).is_err()
-                        || LABELS.contains(&&**name)
-                        || NAMES.contains(&&**name)
-                    {
-                        continue;
-                    }
-                    let is_path =
-                        probe.starts_with('/') && action.logged(name) == Logged::Whole && !is_list;
-                    let logged = format!(
-                        "{:?} {}",
-                        action.redact(&args, &|_| String::new()),
-                        action.summarize_for_log(&args)
-                    );
-                    assert!(
-                        is_path || name == "pattern" || !logged.contains("hunter2"),
-                        "{} {name}: {logged}",
-                        action.name
-                    );
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn a_reason_does_not_repeat_what_the_steps_hide() {
-        let calls: Vec<ActionCall> = serde_json::from_value(json!([
-            {"action": "unit.set_environment", "args": {"unit": "shop", "variables": ["DB=tulip-9", "N=1"]}},
-            {"action": "file.write", "args": {"path": "/srv/a", "content": "password: rose-77\n"}},
-        ]))
-        .unwrap();
-        assert_eq!(
-            Mask::of_calls(&calls).apply(
-                "Set DB to tulip-9, then 1 shop gets rose-77; see https://u:p@wiki.test/a?b"
-            ),
-            "Set DB to ***, then 1 shop gets ***; see https://***@wiki.test/***"
-        );
-    }
 }

@@ -29,7 +29,7 @@ pub enum Work {
         folder_mode: Option<u32>,
         deep: bool,
     },
-    /// Carries out the [`Record`]s in the file `kept`.
+    /// Carries out the [`Record`](crate::tree::Record)s in the file `kept`.
     Restore {
         kept: String,
     },

@@ -189,7 +189,10 @@ impl Grant {
             gid,
             mode: mode.unwrap_or(from.mode),
         };
-        (to != from).then(|| Record {
+        if to == from {
+            return None;
+        }
+        Some(Record {
             name: Bytes(item.name.as_os_str().as_bytes().into()),
             kind: item.kind,
             from,

@@ -399,7 +399,9 @@ fn resolved(path: &str) -> String {
     for name in path.split('/') {
         match name {
             "" | "." => {}
-            ".." => drop(names.pop()),
+            ".." => {
+                names.pop();
+            }
             _ => names.push(name),
         }
     }

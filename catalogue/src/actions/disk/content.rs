@@ -4,7 +4,7 @@ use super::device::Device;
 use super::size::MIB;
 use super::{probe, unexpected, volumes};
 use crate::actions::prelude::*;
-use crate::actions::system::setting;
+use crate::lines::setting;
 
 pub enum Content {
     /// Also said of an empty device.

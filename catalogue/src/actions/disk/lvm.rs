@@ -172,8 +172,8 @@ impl Change for ExtendGroup {
         let group = &self.group;
         require_group(plan, group)?;
         for device in enlist(plan, group, &self.devices, self.erase)? {
-            let [extend, reduce] =
-                ["vgextend", "vgreduce"].map(|verb| Program::Lvm.with([verb, group, &device]));
+            let extend = Program::Lvm.with(["vgextend", group, &device]);
+            let reduce = Program::Lvm.with(["vgreduce", group, &device]);
             plan.run(
                 Run::new(extend)
                     .sets(group_of(&device), &**group)
@@ -230,8 +230,8 @@ fn enlist(
                 device.describe()
             ));
             device.clear(plan, erase)?;
-            let [create, remove] =
-                ["pvcreate", "pvremove"].map(|verb| Program::Lvm.with([verb, &path]));
+            let create = Program::Lvm.with(["pvcreate", &path]);
+            let remove = Program::Lvm.with(["pvremove", &path]);
             let create = Run::new(create)
                 .sets(contents(&path), MEMBER)
                 .undone_by(remove);
@@ -336,8 +336,8 @@ fn activate(plan: &mut Draft, volume: &str) -> Result<()> {
     if is_foreseen || known(plan, &activity(volume))?.is_some() {
         return Ok(());
     }
-    let [on, off] = ["--activate=y", "--activate=n"]
-        .map(|option| Program::Lvm.with(["lvchange", option, volume]));
+    let on = Program::Lvm.with(["lvchange", "--activate=y", volume]);
+    let off = Program::Lvm.with(["lvchange", "--activate=n", volume]);
     plan.rate(Risk::Medium);
     plan.run(Run::new(on).sets(activity(volume), ACTIVE).undone_by(off))?;
     settle(plan)

@@ -49,11 +49,8 @@ fn report<T: serde::de::DeserializeOwned>(host: &dyn Host, command: &Command) ->
 }
 
 fn unexpected(program: Program) -> Refusal {
-    Refusal::unavailable(
-        format!("the report of {} is not as expected", program.name()),
-        format!(
-            "see whether the package `{}` has an update",
-            program.package()
-        ),
-    )
+    program.unexpected_report(format!(
+        "see whether the package `{}` has an update",
+        program.package()
+    ))
 }

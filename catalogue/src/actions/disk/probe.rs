@@ -1,7 +1,7 @@
 //! What a block device holds now, as the programs that read it directly report.
 
 use crate::actions::prelude::*;
-use crate::actions::system::setting;
+use crate::lines::setting;
 
 /// Such as `UUID=…`, read from the device itself.
 pub fn tags(host: &dyn Host, path: &str) -> Result<Vec<String>> {

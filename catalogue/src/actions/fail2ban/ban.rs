@@ -178,8 +178,8 @@ fn state(jail: &str, address: IpAddr) -> Fact {
 }
 
 fn turning(jail: &str, address: IpAddr, wanted: &str) -> Run {
-    let [ban, unban] =
-        ["banip", "unbanip"].map(|verb| client(["set", jail, verb, &address.to_string()]));
+    let ban = client(["set", jail, "banip", &address.to_string()]);
+    let unban = client(["set", jail, "unbanip", &address.to_string()]);
     let step = if wanted == BANNED {
         Run::new(ban).undone_by(unban)
     } else {

@@ -161,9 +161,10 @@ fn running_jails(host: &dyn Host) -> Result<Option<Vec<String>>> {
     let names = field(&report.stdout, "Jail list:")
         .split(", ")
         .filter(|name| !name.is_empty());
-    Ok(report
-        .succeeded()
-        .then(|| names.map(str::to_owned).collect()))
+    if !report.succeeded() {
+        return Ok(None);
+    }
+    Ok(Some(names.map(str::to_owned).collect()))
 }
 
 /// The names of a running jail's actions, which are what carries out a ban.

@@ -107,12 +107,13 @@ impl Survey {
         let name =
             |other: &OtherTable| format!("the table `{}`", visible(&clipped(&other.table, 200)));
         let names: Vec<_> = self.other_tables().iter().map(name).collect();
-        (!names.is_empty()).then(|| {
-            format!(
-                "incoming traffic is still filtered by {}",
-                enumerated(names)
-            )
-        })
+        if names.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "incoming traffic is still filtered by {}",
+            enumerated(names)
+        ))
     }
 
     /// What the listed rules do for each of `aims`, once they are in force.

@@ -5,12 +5,12 @@ use super::backend::{
     self, ABSENT, Firewall, LOST_BY_RELOADING, OFF, ON, PRESENT, set_at_boot, toggle,
 };
 use crate::actions::prelude::*;
-use crate::actions::system::setting;
 use crate::firewall::filter::{Family, Hook, Origin, Ruleset, Table, iptables};
 use crate::firewall::rule::{Meaning, Reach, Rule, Verdict, listed};
 use crate::firewall::ufw::stored::{self, Half, Stored};
 use crate::firewall::ufw::{Spec, UfwPlace};
 use crate::lines;
+use crate::lines::setting;
 
 const UNIT: &str = "ufw.service";
 const DEFAULTS: &str = "/etc/default/ufw";
@@ -487,8 +487,8 @@ impl Firewall for Ufw {
             .fact(&policy)?
             .is_some_and(|verdict| verdict == "allow")
         {
-            let [allow, deny] = ["allow", "deny"]
-                .map(|verdict| Program::Ufw.with(["default", verdict, "incoming"]));
+            let allow = Program::Ufw.with(["default", "allow", "incoming"]);
+            let deny = Program::Ufw.with(["default", "deny", "incoming"]);
             plan.run(toggle(policy, "deny", allow, deny))?;
         }
         self.setup.accepts_by_default = false;
@@ -538,8 +538,8 @@ fn is_for_default(rule: &str) -> bool {
 
 /// It has no undo, since without the jump nothing but the policy would be left, and that drops everything.
 fn hanging_in(family: Family, hook: &str, chain: &str) -> Run {
-    let [check, append] = ["-C", "-A"]
-        .map(|verb| iptables::program(family).with(["--wait", verb, hook, "-j", chain]));
+    let check = iptables::program(family).with(["--wait", "-C", hook, "-j", chain]);
+    let append = iptables::program(family).with(["--wait", "-A", hook, "-j", chain]);
     Run::new(append).sets(
         Fact::succeeds(format!("the jump to {chain}"), check, PRESENT, ABSENT),
         PRESENT,

@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::actions::drop_ins;
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::*;
-use crate::actions::system::setting;
 use crate::actions::unit::files;
+use crate::lines::setting;
 use crate::systemd::Unit;
 use crate::text::word;
 

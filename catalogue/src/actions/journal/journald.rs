@@ -126,8 +126,5 @@ fn main_process(host: &dyn Host) -> Result<u32> {
 }
 
 fn unexpected(program: Program) -> Refusal {
-    Refusal::unavailable(
-        format!("the report of {} is not as expected", program.name()),
-        "see journal.usage",
-    )
+    program.unexpected_report("see journal.usage")
 }

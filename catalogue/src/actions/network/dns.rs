@@ -22,9 +22,11 @@ impl Read for Status {
         let resolved = resolv_conf::servers(&text).contains(&STUB)
             || text.contains("managed by man:systemd-resolved");
         // The servers behind the stub, those of every interface included.
-        let upstream = resolved
-            .then(|| host.text(resolved::UPSTREAM_FILE).ok())
-            .flatten();
+        let upstream = if resolved {
+            host.text(resolved::UPSTREAM_FILE).ok()
+        } else {
+            None
+        };
         Ok(json!({
             "resolver": if resolved { "systemd-resolved" } else { "resolv.conf" },
             "servers": resolv_conf::servers(upstream.as_ref().unwrap_or(&text)),

@@ -41,7 +41,8 @@ pub fn restart(plan: &mut Draft) -> Result<()> {
         "active",
         "inactive",
     );
-    let [restart, stop] = ["restart", "stop"].map(|verb| Program::Systemctl.with([verb, UNIT]));
+    let restart = Program::Systemctl.with(["restart", UNIT]);
+    let stop = Program::Systemctl.with(["stop", UNIT]);
     plan.run(
         Run::new(restart)
             .sets(running, "active")

@@ -205,7 +205,10 @@ fn parse_paragraph(name: &str, file: &str, lines: &[&str]) -> Option<Repository>
     };
     let list = |name| words(field(name).unwrap_or_default());
     let addresses = list("URIs");
-    (!addresses.is_empty()).then(|| Repository {
+    if addresses.is_empty() {
+        return None;
+    }
+    Some(Repository {
         name: name.into(),
         file: file.into(),
         addresses,

@@ -4,7 +4,7 @@ pub(super) mod systemd;
 
 use self::systemd::*;
 use super::prelude::*;
-use super::system::setting;
+use crate::lines::setting;
 
 pub const ACTIONS: Registry = &[
     Action::read::<Status>,

@@ -122,19 +122,21 @@ pub fn guard_definition(plan: &mut Draft, unit: &str) -> Result<()> {
     if own::rests_on_unit(unit) {
         return Err(Refusal::protected(unit));
     }
-    guard_access(plan, unit).map(drop)
+    guard_access(plan, unit)?;
+    Ok(())
 }
 
 /// For a change that starts `unit`, now or at boot.
 pub fn refuse_halting(unit: &str) -> Result<()> {
-    match halts(unit) {
-        true => Err(Refusal::invalid(
+    if halts(unit) {
+        Err(Refusal::invalid(
             format!(
                 "{unit} takes the host out of service, and nothing would be left running to revert that"
             ),
             "to restart the host, use system.reboot; anything else needs an administrator at the console",
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 

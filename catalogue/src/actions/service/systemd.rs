@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 pub use super::reach::*;
 use crate::actions::prelude::*;
-use crate::actions::system::setting;
 use crate::execution::unit_file::UnitFile;
+use crate::lines::setting;
 pub use crate::systemd::Unit;
 
 pub const MASKED: &str = "masked";

@@ -302,7 +302,10 @@ impl Config {
             .concat()
             .eq_ignore_ascii_case(&values.concat());
         let is_read = self.files.contains_key(path);
-        (is_read && !is_same && !ADDING_UP.contains(&&*keyword)).then(|| winner.place())
+        if !is_read || is_same || ADDING_UP.contains(&&*keyword) {
+            return None;
+        }
+        Some(winner.place())
     }
 
     /// Where a ListenAddress names a port, and so ignores Port.

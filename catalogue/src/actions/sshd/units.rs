@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::activity;
-use crate::actions::system::setting;
+use crate::lines::setting;
 use crate::systemd::Unit;
 
 pub fn service(host: &dyn Host) -> Result<&'static str> {

@@ -52,7 +52,9 @@ impl Change for Override {
             ("Unit", &self.unit_settings),
             (&own_section, &self.settings),
         ] {
-            lines.iter().try_for_each(|line| refuse_own(plan, line))?;
+            for line in lines.iter() {
+                refuse_own(plan, line)?;
+            }
             if !lines.is_empty() {
                 sections.push(
                     lines
@@ -107,15 +109,14 @@ fn refuse_own(plan: &mut Draft, line: &str) -> Result<()> {
         Some(("Group" | "SupplementaryGroups" | "SocketGroup", value)) => ("group", value),
         _ => return Ok(()),
     };
-    value
-        .split([' ', '\t', '"', '\''])
-        .try_for_each(|given| match given.parse::<u32>() {
-            Ok(id) => {
-                let name = user::canonical_name(plan, database, &id.to_string())?;
-                user::refuse_own(plan, &name)
-            }
-            Err(_) => user::refuse_own(plan, given),
-        })
+    for given in value.split([' ', '\t', '"', '\'']) {
+        let name = match given.parse::<u32>() {
+            Ok(id) => user::canonical_name(plan, database, &id.to_string())?,
+            Err(_) => given.to_owned(),
+        };
+        user::refuse_own(plan, &name)?;
+    }
+    Ok(())
 }
 
 fn path(unit: &str, name: &Option<DropInName>) -> String {

@@ -16,10 +16,6 @@ fn is_name(name: &str) -> bool {
     is_token(name, "_", 128) && !name.starts_with(|first: char| first.is_ascii_digit())
 }
 
-pub fn path(unit: &str) -> String {
-    format!("/etc/unit-environment/{unit}.env")
-}
-
 /// Each name with its line. systemd reads quoted values; Podman takes a value as it stands.
 pub fn lines<'a>(
     plan: &mut Draft,
@@ -56,9 +52,9 @@ pub fn lines<'a>(
 }
 
 pub fn write(plan: &mut Draft, unit: &str, content: &str) -> Result<()> {
-    plan.text(&path(unit))?;
+    plan.text(&files::environment_file(unit))?;
     plan.write(
-        &path(unit),
+        &files::environment_file(unit),
         content,
         Access {
             mode: Some(0o600),
@@ -102,7 +98,7 @@ impl Change for SetEnvironment {
                 "name the service that it starts",
             ));
         }
-        if crate::actions::container::is_container(plan, &unit)? {
+        if files::is_container(plan, &unit)? {
             return Err(Refusal::invalid(
                 format!("{unit} runs a container, which has an environment of its own"),
                 "send container.run again, with `variables` and `secrets`",
@@ -130,7 +126,7 @@ impl Change for SetEnvironment {
             .try_for_each(|variable| files::refuse_mention_of_own(plan, variable))?;
         plan.warn("Variables can make the service load new code, with all of its rights.");
         // The drop-in comes first, so that nothing about it depends on the file that the requester cannot read.
-        let path = path(&unit);
+        let path = files::environment_file(&unit);
         files::write(
             plan,
             &files::drop_in(&unit, "environment"),
@@ -154,7 +150,7 @@ impl Change for SetEnvironment {
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         let report = Unit::show(host, &self.unit)?;
         let unit = report.get("Id");
-        let ours = path(unit);
+        let ours = files::environment_file(unit);
         let files: Vec<_> = report
             .all("EnvironmentFiles")
             .filter_map(|file| file.split(" (").next())

@@ -1,6 +1,5 @@
 //! Writing and deleting the files that make up a unit.
 
-use super::environment;
 use super::syntax::{PlainPath, command_line, is_plain_path, line};
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::*;
@@ -32,11 +31,9 @@ impl Execution<'_> {
             .iter()
             .chain(self.environment_file)
             .map(|path| &**path);
-        self.command
-            .iter()
-            .map(|word| &**word)
-            .chain(paths)
-            .try_for_each(|text| refuse_mention_of_own(plan, text))?;
+        for text in self.command.iter().map(|word| &**word).chain(paths) {
+            refuse_mention_of_own(plan, text)?;
+        }
         let user = self.user.as_deref().unwrap_or("root");
         user::refuse_own(plan, user)?;
         user::canonical_name(plan, "passwd", user)?;
@@ -57,14 +54,15 @@ impl Execution<'_> {
 
 /// Refuses a setting or an argument that names one of sysknife's files, units or accounts.
 pub fn refuse_mention_of_own(plan: &Draft, text: &str) -> Result<()> {
-    let words = text.split([' ', '\t', '=', ':', ',', '"', '\'']);
-    words
-        .map(|word| word.trim_start_matches(['-', '+', '!', '@', '|']))
-        .try_for_each(|word| match word {
-            _ if word.starts_with('/') => plan.inspector().permit_reading(word),
-            _ if own::is_unit(word) => Err(Refusal::protected(word)),
-            _ => Ok(()),
-        })
+    for word in text.split([' ', '\t', '=', ':', ',', '"', '\'']) {
+        let word = word.trim_start_matches(['-', '+', '!', '@', '|']);
+        if word.starts_with('/') {
+            plan.inspector().permit_reading(word)?;
+        } else if own::is_unit(word) {
+            return Err(Refusal::protected(word));
+        }
+    }
+    Ok(())
 }
 
 /// Writes the file of a unit that is new, or is an administrator's own.
@@ -165,9 +163,9 @@ pub fn remove(plan: &mut Draft, units: &[&str]) -> Result<()> {
         }
         plan.delete_if_present(&folder)?;
     }
-    units
-        .iter()
-        .try_for_each(|unit| plan.delete_if_present(&environment::path(unit)))?;
+    for unit in units.iter() {
+        plan.delete_if_present(&environment_file(unit))?;
+    }
     reload_if_changed(plan)
 }
 
@@ -222,4 +220,21 @@ pub fn is_in_force(host: &dyn Host, unit: &str, path: &str, keys: &[&str]) -> Re
         }
     }
     Ok(Goal::Met)
+}
+
+/// The line by which Podman learns which unit runs it.
+pub const CONTAINER_MARK: &str = "Environment=PODMAN_SYSTEMD_UNIT=%n";
+
+/// Whether container.run wrote `unit`.
+pub fn is_container(plan: &mut Draft, unit: &str) -> Result<bool> {
+    if !unit.starts_with("container-") {
+        return Ok(false);
+    }
+    let file = plan.file(&local_path(unit))?;
+    Ok(file.is_some_and(|file| String::from_utf8_lossy(file.content()).contains(CONTAINER_MARK)))
+}
+
+/// The file that holds the variables of `unit`.
+pub fn environment_file(unit: &str) -> String {
+    format!("/etc/unit-environment/{unit}.env")
 }

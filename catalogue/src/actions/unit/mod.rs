@@ -9,7 +9,7 @@ use self::files::Execution;
 use self::syntax::{Description, PlainPath, Stem, line};
 use super::prelude::*;
 use super::service::systemd::*;
-use super::system::setting;
+use crate::lines::setting;
 
 pub const ACTIONS: Registry = &[
     Action::read::<Show>,

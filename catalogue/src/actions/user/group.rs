@@ -18,10 +18,9 @@ impl Read for List {
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let accounts = host.query(&Program::Getent.with(["passwd"]))?.text()?;
         let mut primary = std::collections::HashMap::<_, Vec<_>>::new();
-        accounts
-            .lines()
-            .filter_map(Passwd::parse)
-            .for_each(|account| primary.entry(account.gid).or_default().push(account.name));
+        for account in accounts.lines().filter_map(Passwd::parse) {
+            primary.entry(account.gid).or_default().push(account.name);
+        }
         let groups = host.query(&Program::Getent.with(["group"]))?.text()?;
         let groups = groups.lines().filter_map(Group::parse);
         let groups = groups.filter(|group| {

@@ -2,7 +2,7 @@
 
 use super::{refuse_own, require, uid_of, uses_sysknife};
 use crate::actions::prelude::*;
-use crate::actions::system::setting;
+use crate::lines::setting;
 
 /// List the logins that are open now: who, since when and from where.
 #[derive(Deserialize, JsonSchema)]

@@ -44,9 +44,9 @@ impl Read for List {
             .lines()
             .filter_map(|line| line.split(':').next().zip(line.rsplit(':').next()))
         {
-            members
-                .split(',')
-                .for_each(|member| memberships.entry(member).or_default().push(group));
+            for member in members.split(',') {
+                memberships.entry(member).or_default().push(group);
+            }
         }
         let accounts = host.query(&Program::Getent.with(["passwd"]))?.text()?;
         let users = accounts
@@ -200,13 +200,14 @@ impl Change for Delete {
         let others: Vec<_> = groups.collect();
         // userdel also deletes the user's own group, unless others are in it.
         let members = Fact::field(primary, Program::Getent.with(["group", primary]), 3, "none");
-        let group = match primary == name && plan.lacks(&members)? {
-            true => vec![
+        let group = if primary == name && plan.lacks(&members)? {
+            vec![
                 "--user-group".into(),
                 format!("-KGID_MIN={0}", account.gid),
                 format!("-KGID_MAX={0}", account.gid),
-            ],
-            false => vec![format!("--gid={}", account.gid)],
+            ]
+        } else {
+            vec![format!("--gid={}", account.gid)]
         };
         let useradd = Program::Useradd
             .with(["--no-create-home"])
@@ -348,9 +349,10 @@ fn set_membership(plan: &mut Draft, name: &str, group: &str, member: bool) -> Re
 }
 
 pub(super) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {
-    match plan.inspector().is_own_account(name) {
-        true => Err(Refusal::protected(format!("the account {name}"))),
-        false => Ok(()),
+    if plan.inspector().is_own_account(name) {
+        Err(Refusal::protected(format!("the account {name}")))
+    } else {
+        Ok(())
     }
 }
 
@@ -373,12 +375,13 @@ pub(super) fn shuts_out(plan: &mut Draft, name: &str) -> Result<()> {
 }
 
 pub(super) fn require(plan: &mut Draft, name: &str) -> Result<()> {
-    match plan.lacks(&existence(name))? {
-        true => Err(Refusal::invalid(
+    if plan.lacks(&existence(name))? {
+        Err(Refusal::invalid(
             format!("there is no user {name}"),
             "create it with user.create in an earlier step",
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 
@@ -432,9 +435,10 @@ pub(super) fn primary_group(name: &str) -> Fact {
 
 pub(super) fn membership(name: &str, group: &str) -> Fact {
     let label = format!("{name} in the group {group}");
-    match group.contains(' ') {
-        true => Fact::has_item(label, groups_of(name).arg("--zero"), group, "yes", "no"),
-        false => Fact::has_word(label, groups_of(name), group, "yes", "no"),
+    if group.contains(' ') {
+        Fact::has_item(label, groups_of(name).arg("--zero"), group, "yes", "no")
+    } else {
+        Fact::has_word(label, groups_of(name), group, "yes", "no")
     }
 }
 

@@ -54,6 +54,17 @@ enum Separator {
     Colon,
 }
 
+impl Separator {
+    fn text(self) -> &'static str {
+        match self {
+            Self::SpacedEquals => " = ",
+            Self::Equals => "=",
+            Self::Space => " ",
+            Self::Colon => ": ",
+        }
+    }
+}
+
 impl Change for SetLine {
     const NAME: &str = "file.set_line";
     const EXAMPLE: &str = r#"{"path": "/etc/app/app.conf", "key": "workers", "value": "8"}"#;
@@ -74,24 +85,14 @@ impl Change for SetLine {
             .applied(&text)
             .map_err(|refusal| refusal.within(crate::text::word(&self.path)))?;
         plan.write(&self.path, &edited, Access::default())?;
-        match self
-            .key
-            .as_ref()
-            .zip(self.value.as_ref())
-            .filter(|_| self.is_global_in_sshd())
-        {
+        match self.global_sshd_setting() {
             Some((key, value)) => sshd::refuse_overridden(plan, &self.path, key, value),
             None => Ok(()),
         }
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
-        match self
-            .key
-            .as_ref()
-            .zip(self.value.as_ref())
-            .filter(|_| self.is_global_in_sshd())
-        {
+        match self.global_sshd_setting() {
             Some((key, value)) => sshd::has_setting(host, key, value),
             None => Ok(Goal::ShownBySteps),
         }
@@ -112,8 +113,12 @@ fn unclear(cause: impl Into<String>) -> Refusal {
 }
 
 impl SetLine {
-    fn is_global_in_sshd(&self) -> bool {
-        self.section.is_none() && crate::checker::is_sshd_config(&self.path)
+    /// The key and the value, if this sets something for all of sshd's logins.
+    fn global_sshd_setting(&self) -> Option<(&Key, &FileLine)> {
+        if self.section.is_some() || !crate::checker::is_sshd_config(&self.path) {
+            return None;
+        }
+        self.key.as_ref().zip(self.value.as_ref())
     }
 
     /// Refuses an edit that does not read back as what was asked for, since each repetition would add to the damage.
@@ -214,9 +219,9 @@ impl SetLine {
         let has_documents = outline
             .statements
             .iter()
-            .skip_while(|one| code_of(one.text).is_empty())
+            .skip_while(|statement| code_of(statement.text).is_empty())
             .skip(1)
-            .any(|one| one.text.starts_with("---"));
+            .any(|statement| statement.text.starts_with("---"));
         if outline.form == Form::Document || outline.form == Form::Yaml && has_documents {
             return Err(unclear(
                 "it is JSON, XML or several YAML documents, where a line is not a setting",
@@ -278,12 +283,9 @@ impl SetLine {
             .filter(|index| outline.statements[*index].depth > 0)
             .filter(sets_key)
             .collect();
-        let Some(parent) = nested
-            .first()
-            .map(|index| outline.statements[*index].parent)
-            .filter(|_| self.section.is_none())
-        else {
-            return Ok(in_scope);
+        let parent = match nested.first() {
+            Some(&first) if self.section.is_none() => outline.statements[first].parent,
+            _ => return Ok(in_scope),
         };
         let is_in_one_section = outline
             .parents(nested.iter().copied())
@@ -319,10 +321,10 @@ impl SetLine {
             .iter()
             .filter_map(|&index| {
                 let text = outline.statements[index].text;
-                let line = text
-                    .trim_start()
-                    .strip_prefix(['#', ';'])
-                    .filter(|_| indentation(text).is_empty() || outline.form != Form::Yaml)?;
+                if outline.form == Form::Yaml && !indentation(text).is_empty() {
+                    return None;
+                }
+                let line = text.trim_start().strip_prefix(['#', ';'])?;
                 let setting = outline
                     .setting(line)
                     .filter(|setting| outline.is_named(setting, key))?;
@@ -338,9 +340,7 @@ impl SetLine {
                 .all(|other| *other == outline.statements[*first].parent)
         });
 
-        let chosen = self
-            .separator
-            .map(|separator| [" = ", "=", " ", ": "][separator as usize]);
+        let chosen = self.separator.map(Separator::text);
         let separator = chosen
             .or(default.as_ref().map(|(_, setting)| setting.separator))
             .unwrap_or(outline.usual_separator());
@@ -396,11 +396,9 @@ impl SetLine {
         let headings: Vec<_> = (0..statements.len())
             .filter(|index| statements[*index].opens.is_some())
             .collect();
-        let Some(&first) = headings
-            .first()
-            .filter(|_| needs_section || outline.form == Form::Ssh)
-        else {
-            return Ok(after_last_of(0..statements.len()));
+        let first = match headings.first() {
+            Some(&first) if needs_section || outline.form == Form::Ssh => first,
+            _ => return Ok(after_last_of(0..statements.len())),
         };
         if outline.form == Form::Ssh || (0..first).any(is_code) {
             // A comment right above a heading belongs to it.
@@ -436,12 +434,12 @@ impl SetLine {
         let is_for_a_block = !indentation(line).is_empty()
             || Outline::of(&self.path, line).statements[0].opens.is_some();
         let is_global = outline.form == Form::Ssh && self.section.is_none() && !is_for_a_block;
-        let is_there = match self.section.is_some() || is_global {
-            true => self
-                .scope(outline)
+        let is_there = if self.section.is_some() || is_global {
+            self.scope(outline)
                 .into_iter()
-                .any(|index| is_it(&outline.statements[index])),
-            false => outline.statements.iter().any(is_it),
+                .any(|index| is_it(&outline.statements[index]))
+        } else {
+            outline.statements.iter().any(is_it)
         };
         if is_there {
             return Ok(None);
@@ -467,7 +465,7 @@ impl SetLine {
             None => outline
                 .statements
                 .iter()
-                .rposition(|one| !one.text.trim().is_empty())
+                .rposition(|statement| !statement.text.trim().is_empty())
                 .map_or(0, |index| index + 1),
         };
         Ok(Some(Addition {

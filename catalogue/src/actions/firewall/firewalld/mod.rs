@@ -450,7 +450,8 @@ impl Firewall for Firewalld {
 }
 
 fn turn(wanted: &str) -> Run {
-    let [start, stop] = ["start", "stop"].map(|verb| Program::Systemctl.with([verb, UNIT]));
+    let start = Program::Systemctl.with(["start", UNIT]);
+    let stop = Program::Systemctl.with(["stop", UNIT]);
     toggle(Firewalld::switch(), wanted, start, stop).of_unit(UNIT)
 }
 

@@ -174,9 +174,8 @@ impl Nftables {
             return Ok(());
         }
 
-        let [fill, refill] = [&self.rules, &old_live]
-            .map(|rules| Program::Nft.with([self.filling(rules).join("; ")]));
-        let mut load = Run::new(fill).undone_by(refill);
+        let fill = |rules: &[Rule]| Program::Nft.with([self.filling(rules).join("; ")]);
+        let mut load = Run::new(fill(&self.rules)).undone_by(fill(&old_live));
         // A step without facts always runs, and no fact shows the order.
         if !has_moved {
             load = self.with_facts(

@@ -247,7 +247,9 @@ impl List<'_> {
             match (wanted, right, reusable) {
                 (None, _, _) => {}
                 // A second file may repeat the value.
-                (Some(_), Some(right), _) => drop(rivals.remove(right)),
+                (Some(_), Some(right), _) => {
+                    rivals.remove(right);
+                }
                 (Some(_), None, _) if role == Role::Yield => {}
                 (Some((value, _)), None, Some(reusable)) => {
                     if let Some(scalar) = changeable(&members[rivals.remove(reusable)].value) {

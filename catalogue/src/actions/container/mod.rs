@@ -1,16 +1,18 @@
 //! Podman containers, each run by a systemd service.
 
-use std::net::IpAddr;
+mod values;
+
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use self::values::{Image, Publish, Volume};
 use super::prelude::*;
 use super::service::systemd::*;
 use super::unit::environment::{self, Name, Variable};
-use super::unit::files;
-use super::unit::syntax::{Stem, command_line, is_plain_path};
+use super::unit::files::{self, CONTAINER_MARK, is_container};
+use super::unit::syntax::{Stem, command_line};
 use crate::execution::unit_file::Use;
 use crate::execution::{Input, Inputs, Role};
 
@@ -20,65 +22,6 @@ pub const ACTIONS: Registry = &[
     Action::change::<RunAsService>,
     Action::change::<Remove>,
 ];
-
-/// The line by which Podman learns which unit runs it.
-const MARK: &str = "Environment=PODMAN_SYSTEMD_UNIT=%n";
-
-validated!(
-    Image,
-    "an image with its registry, such as \"docker.io/library/nginx:1.27\"",
-    |image| {
-        // Without a registry, Podman would guess one, or read `dir:` and the like as a place on this host.
-        let Some((registry, path)) = image.split_once('/') else {
-            return false;
-        };
-        let (host, port) = registry.split_once(':').unwrap_or((registry, "443"));
-        is_token(host, ".-", 253)
-            && (host == "localhost" || host.trim_matches('.').contains('.'))
-            && is_port(port)
-            && is_token(path, "/._:@-", 512)
-    }
-);
-
-validated!(
-    Publish,
-    "a mapping such as \"8080:80\", \"127.0.0.1:8080:80\" or \"53:53/udp\"",
-    |mapping| {
-        let mapping = mapping
-            .strip_suffix("/udp")
-            .or(mapping.strip_suffix("/tcp"))
-            .unwrap_or(mapping);
-        let is_address = |text: &str| match text
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'))
-        {
-            Some(inner) => matches!(inner.parse(), Ok(IpAddr::V6(_))),
-            None => matches!(text.parse(), Ok(IpAddr::V4(_))),
-        };
-        let mut parts = mapping.rsplitn(3, ':');
-        parts.next().is_some_and(is_port)
-            && parts.next().is_some_and(is_port)
-            && parts.next().is_none_or(is_address)
-    }
-);
-
-validated!(
-    Volume,
-    "a mount such as \"/srv/data:/data\", \"/srv/site:/www:ro\" or \"volume-name:/data\"",
-    |mount| {
-        let mount = mount
-            .strip_suffix(":ro")
-            .or(mount.strip_suffix(":rw"))
-            .unwrap_or(mount);
-        mount.split_once(':').is_some_and(|(source, target)| {
-            (is_plain_path(source) || is_token(source, "_-", 64)) && is_plain_path(target)
-        })
-    }
-);
-
-fn is_port(text: &str) -> bool {
-    is_token(text, "", 5) && text.parse::<u16>().is_ok_and(|port| port > 0)
-}
 
 /// List root's Podman containers and images.
 #[derive(Deserialize, JsonSchema)]
@@ -257,16 +200,10 @@ impl Change for RunAsService {
         files::define(plan, &unit, &self.unit_file(&unit))?;
         reload_if_stale(plan, &unit)?;
         if lines.is_empty() {
-            plan.delete_if_present(&environment::path(&unit))?
+            plan.delete_if_present(&files::environment_file(&unit))?;
         } else {
-            environment::write(
-                plan,
-                &unit,
-                &lines
-                    .into_iter()
-                    .map(|line| line.1 + "\n")
-                    .collect::<String>(),
-            )?
+            let text: String = lines.into_iter().map(|(_, line)| line + "\n").collect();
+            environment::write(plan, &unit, &text)?;
         }
         let changed = plan.changes_anything();
         keep_running(plan, &unit, changed)
@@ -332,7 +269,7 @@ impl RunAsService {
         );
         inputs.add_command(&words("Entrypoint"));
         inputs.add_command(&command);
-        for variable in self.variables.iter() {
+        for variable in &self.variables {
             inputs.add_variable(variable);
         }
         let inputs = inputs.into_vec();
@@ -403,13 +340,13 @@ impl RunAsService {
             )
             .option(
                 "--env-file",
-                has_environment.then(|| environment::path(unit)),
+                has_environment.then(|| files::environment_file(unit)),
             )
             .args(["--", &self.image])
             .args(&self.command);
         format!(
             "[Unit]\nDescription=Container {name}\nWants=network-online.target\nAfter=network-online.target\n\n\
-            [Service]\nType=notify\nNotifyAccess=all\n{MARK}\n\
+            [Service]\nType=notify\nNotifyAccess=all\n{CONTAINER_MARK}\n\
             {clear}ExecStart={PODMAN} {}\n\
             ExecStop={PODMAN} stop --ignore {itself}\n\
             ExecStopPost=-{PODMAN} rm --force --ignore {itself}\n\
@@ -543,61 +480,4 @@ fn exists(plan: &mut Draft, name: &str) -> Result<bool> {
 
 fn unit_of(name: &str) -> String {
     format!("container-{name}.service")
-}
-
-pub(super) fn is_container(plan: &mut Draft, unit: &str) -> Result<bool> {
-    if !unit.starts_with("container-") {
-        return Ok(false);
-    }
-    let file = plan.file(&local_path(unit))?;
-    Ok(file.is_some_and(|file| String::from_utf8_lossy(file.content()).contains(MARK)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_image_comes_from_a_named_registry() {
-        for good in [
-            "docker.io/library/nginx:1.27",
-            "localhost/app",
-            "localhost:5000/app@sha256:ab12",
-        ] {
-            assert!(Image::try_from(good.to_owned()).is_ok(), "{good}");
-        }
-        for bad in [
-            "nginx",
-            "library/nginx",
-            "dir:/var/lib",
-            "oci:5000/x",
-            "../x",
-            "--rootfs=a.b/c",
-            "a.b/c d",
-        ] {
-            assert!(Image::try_from(bad.to_owned()).is_err(), "{bad}");
-        }
-    }
-
-    #[test]
-    fn ports_and_volumes_carry_no_further_options() {
-        for good in ["8080:80", "127.0.0.1:53:53/udp", "[::1]:80:80"] {
-            assert!(Publish::try_from(good.to_owned()).is_ok(), "{good}");
-        }
-        assert!(
-            ["80", "0:80", "a:80:80", "80:80,81:81"]
-                .iter()
-                .all(|bad| Publish::try_from(bad.to_string()).is_err())
-        );
-        for bad in [
-            "/:/host",
-            "/srv:/a:U",
-            "../etc:/a",
-            ".:/a",
-            "/srv/../etc:/a",
-            "/srv",
-        ] {
-            assert!(Volume::try_from(bad.to_owned()).is_err(), "{bad}");
-        }
-    }
 }

@@ -167,7 +167,7 @@ impl Judgement {
     pub(crate) fn reads_secrets(&self) -> bool {
         self.findings
             .iter()
-            .any(|finding| Category::of(&finding.rule) == Category::SecretExposure)
+            .any(|finding| finding.category() == Category::SecretExposure)
     }
 
     /// The findings that are not green.

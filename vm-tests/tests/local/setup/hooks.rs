@@ -7,8 +7,8 @@ const CLAUDE: &str = ".claude/settings.json";
 const GEMINI: &str = ".gemini/settings.json";
 const CODEX: &str = ".codex/hooks.json";
 
-/// Each client's file, its before-tool events, and its other events.
-const EVENTS: [(&str, &str, &str, &str); 8] = [
+/// Each client's file, its before-tool events, and its other events. Antigravity has no others.
+const EVENTS: [(&str, &str, &str, &str); 7] = [
     (
         "claude",
         CLAUDE,
@@ -41,7 +41,6 @@ const EVENTS: [(&str, &str, &str, &str); 8] = [
         "pre_run_command pre_read_code pre_write_code",
         "pre_mcp_tool_use post_mcp_tool_use pre_user_prompt",
     ),
-    ("antigravity", ".gemini/config/hooks.json", "PreToolUse", ""),
 ];
 
 #[test]
@@ -308,11 +307,7 @@ fn an_installation_with_only_before_tool_hooks_is_reported_completed_and_removed
         home.run(&setup).succeeded();
         let present = home.read(file);
         let mut partial = home.json(file);
-        let hooks = &mut partial[if client == "antigravity" {
-            "sysknife"
-        } else {
-            "hooks"
-        }];
+        let hooks = &mut partial["hooks"];
         for event in lacking.split_whitespace() {
             assert_mentions(
                 hooks.as_object_mut().unwrap().shift_remove(event).unwrap(),

@@ -121,6 +121,8 @@ pub struct Standing {
     pub is_own: bool,
     /// By its mode or by an ACL.
     pub is_writable: bool,
+    /// The group that owns it, if its members may write to it.
+    pub writing_group: Option<String>,
 }
 
 /// One name in a folder.

@@ -41,8 +41,8 @@ pub fn statements(text: &str) -> Vec<&str> {
             if let Some((at, quote)) =
                 opening_quote(&rest[..end]).filter(|(_, quote)| !unclosed.contains(quote))
             {
-                match closing_quote(&rest[at + 1..], quote) {
-                    Some(length) => end = end_of_line(at + 1 + length),
+                match quoted_length(&rest[at..], quote) {
+                    Some(length) => end = end_of_line(at + length),
                     None => unclosed.push(quote),
                 }
             }
@@ -64,6 +64,15 @@ fn opening_quote(line: &str) -> Option<(usize, char)> {
         .next()
         .filter(|first| ['"', '\''].contains(first))?;
     Some((line.len() - value.len(), quote))
+}
+
+/// How far the closing quote is from the start of `value`, which may also be in TOML's or Python's triple quotes.
+fn quoted_length(value: &str, quote: char) -> Option<usize> {
+    let triple = quote.to_string().repeat(3);
+    match value.strip_prefix(&triple) {
+        Some(inside) => Some(triple.len() + inside.find(&triple)?),
+        None => Some(1 + closing_quote(&value[1..], quote)?),
+    }
 }
 
 /// Where in `text` the `quote` is that ends a value. Only between double quotes does a backslash escape.

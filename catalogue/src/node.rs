@@ -49,6 +49,9 @@ pub struct Inode {
     pub modified: Option<(i64, i64)>,
     /// As `chattr` sets them.
     pub flags: u32,
+    /// The file has other hard links.
+    #[serde(default)]
+    pub is_shared: bool,
 }
 
 impl Inode {

@@ -72,7 +72,14 @@ mod tests {
             "owner",
             "group",
         ];
-        const NAMES: [&str; 5] = ["run_as", "allow_users", "allow_groups", "text", "jail"];
+        const NAMES: [&str; 6] = [
+            "key",
+            "run_as",
+            "allow_users",
+            "allow_groups",
+            "text",
+            "jail",
+        ];
         for action in actions() {
             for (name, property) in schema::properties(action.schema()) {
                 for probe in ["my hunter2", "A=my hunter2", "/bin/ls hunter2"] {

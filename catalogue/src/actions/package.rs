@@ -258,11 +258,18 @@ impl Change for Remove {
         let names = names(host, &self.names)?;
         let mut remove = names.clone();
         remove.retain(|name| plan.has_package(&inventory, name, self.purge));
-        plan.packages(Packages {
+        let step = Packages {
             remove: remove.clone(),
             purge: self.purge,
             ..Packages::default()
-        })?;
+        };
+        if let Err(mut refusal) = plan.packages(step) {
+            let held = manager.held(host)?;
+            if let Some(name) = remove.iter().find(|name| held.contains(*name)) {
+                refusal.hint = format!("{name} is held; release it with package.unhold first");
+            }
+            return Err(refusal);
+        }
 
         for (name, mut providers) in manager.providers(host, &names)? {
             providers.retain(|provider| plan.has_package(&inventory, provider, false));

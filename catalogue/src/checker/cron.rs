@@ -60,6 +60,11 @@ pub fn runs(path: &str) -> bool {
     kind_of(path).is_some()
 }
 
+/// Whether the file at `path` lists jobs, and is not a script.
+pub fn is_table(path: &str) -> bool {
+    matches!(kind_of(path), Some(Kind::SystemTable | Kind::UserTable(_)))
+}
+
 /// One reason for cron to pass over a file.
 #[derive(PartialEq)]
 pub struct Fault {
@@ -122,25 +127,21 @@ pub fn uses(path: &str, text: &str) -> Vec<Use> {
         return Vec::new();
     };
     let mut uses = Vec::new();
-    let mut environment = Inputs::starting_in("/");
+    let mut inputs = Inputs::starting_in("/");
     for line in text.lines() {
-        let Some(job) = job(line, &kind) else {
-            environment.add_variable(line);
-            continue;
+        let (user, found) = match job(line, &kind) {
+            Some(job) => (
+                job.user,
+                inputs.of_one("/", |inputs| inputs.add_shell_text(job.command)),
+            ),
+            None if line.trim_start().starts_with('#') => continue,
+            None => (
+                "root",
+                inputs.of_one("/", |inputs| inputs.add_variable(line)),
+            ),
         };
-        let mut inputs = Inputs::starting_in("/");
-        inputs.add_shell_text(job.command);
-        uses.extend(
-            inputs
-                .into_vec()
-                .into_iter()
-                .map(|input| Use::by(job.user, input)),
-        );
+        uses.extend(found.into_iter().map(|input| Use::by(user, input)));
     }
-    uses.extend(environment.into_vec().into_iter().map(|input| Use {
-        input,
-        user: "root".into(),
-    }));
     uses
 }
 

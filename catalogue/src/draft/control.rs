@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::Draft;
-use crate::execution::{Input, MAX_PATH_BYTES, Role, has_code_ending};
+use crate::checker::cron;
+use crate::execution::{Input, Inputs, MAX_PATH_BYTES, Role, has_code_ending, names_a_shell};
 use crate::own::is_within;
 use crate::step::tree::Work;
-use crate::{EntryKind, Node, Owner, Standing};
+use crate::text::decode;
+use crate::{EntryKind, Node, Owner, Program, Standing};
 
 const MAX_LINKS: usize = 40;
 const STICKY: u32 = 0o1000;
@@ -22,6 +24,53 @@ impl Draft<'_> {
     /// The file or folder through which the requester can change what `input` makes a program do.
     pub(crate) fn controlled_by_requester(&self, input: &Input) -> Option<String> {
         self.inspector.unprivileged_requester()?;
+        // The requester wrote such a script, which may do no more than hand over to one of theirs.
+        let mut called = Inputs::starting_in("/");
+        let real = self.walk(&input.path).real;
+        if let Some(Some(node @ Node::File { .. })) = self.files.get(&real) {
+            let text = decode(node.content());
+            let first_line = text.lines().next().unwrap_or_default();
+            if names_a_shell(first_line)
+                || real.ends_with(".sh")
+                || cron::runs(&real) && !cron::is_table(&real)
+            {
+                called.add_script(&text);
+            }
+        }
+        let called = called.into_vec();
+        std::iter::once(input)
+            .chain(&called)
+            .find_map(|input| self.controlled_directly(input))
+    }
+
+    /// Notes that an earlier step makes the requester a member of `group`.
+    pub(crate) fn requester_joins(&mut self, group: &str) {
+        self.joined_groups.push(group.into());
+    }
+
+    fn requester_is_in(&self, group: &str) -> bool {
+        self.joined_groups.iter().any(|joined| joined == group)
+            || self.inspector.requester_is_in(group)
+    }
+
+    /// `path` with the home folder in place of `~USER`.
+    fn without_tilde(&self, path: &str) -> String {
+        let Some((user, rest)) = path.strip_prefix('~').and_then(|rest| rest.split_once('/'))
+        else {
+            return path.into();
+        };
+        let user = if user.is_empty() { "root" } else { user };
+        let record = self
+            .host()
+            .query(&Program::Getent.with(["passwd", "--", user]));
+        let record = record.map(|output| output.stdout).unwrap_or_default();
+        format!(
+            "{}/{rest}",
+            record.split(':').nth(5).unwrap_or("/nonexistent")
+        )
+    }
+
+    fn controlled_directly(&self, input: &Input) -> Option<String> {
         let walk = self.walk(&input.path);
         let first_line = self.first_line(&walk);
         if input.role == Role::Argument {
@@ -48,7 +97,7 @@ impl Draft<'_> {
                 path: format!("{}/{name}", walk.real),
                 role: Role::Argument,
             });
-            return entries.find_map(|entry| self.controlled_by_requester(&entry));
+            return entries.find_map(|entry| self.controlled_directly(&entry));
         }
         let interpreter = first_line.strip_prefix("#!")?.split_whitespace().next()?;
         self.walk(interpreter).controlled
@@ -67,7 +116,7 @@ impl Draft<'_> {
                 .map(PathBuf::from)
                 .collect::<Vec<_>>()
         };
-        let mut ahead = names(path);
+        let mut ahead = names(&self.without_tilde(path));
         let mut real = PathBuf::from("/");
         let mut controlled = None;
         let mut links = 0;
@@ -171,7 +220,12 @@ impl Draft<'_> {
                 target: Some(target.clone()),
                 ..self.standing_of(EntryKind::Link, owner, 0)
             }),
-            _ => self.inspector.standing(path),
+            _ => {
+                let mut standing = self.inspector.standing(path)?;
+                let group = standing.writing_group.as_deref();
+                standing.is_writable |= group.is_some_and(|group| self.requester_is_in(group));
+                Some(standing)
+            }
         }
     }
 
@@ -192,7 +246,7 @@ impl Draft<'_> {
             file_mode
         };
         let is_in_group = match group {
-            Some(group) => self.inspector.requester_is_in(group),
+            Some(group) => self.requester_is_in(group),
             // Its present group is not known here, and may be one of the requester's.
             None => new_mode.is_some(),
         };
@@ -208,13 +262,14 @@ impl Draft<'_> {
 
     fn standing_of(&self, kind: EntryKind, owner: &Owner, mode: u32) -> Standing {
         let is_writable =
-            mode & 0o002 != 0 || mode & 0o020 != 0 && self.inspector.requester_is_in(&owner.group);
+            mode & 0o002 != 0 || mode & 0o020 != 0 && self.requester_is_in(&owner.group);
         Standing {
             kind,
             mode,
             target: None,
             is_own: self.is_requester(&owner.user),
             is_writable,
+            writing_group: None,
         }
     }
 

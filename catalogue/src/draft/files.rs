@@ -343,6 +343,19 @@ impl Draft<'_> {
             result
                 .iter()
                 .try_for_each(|node| self.refuse_standing_in(&step.path, node))?;
+            if step
+                .before
+                .as_ref()
+                .and_then(Node::meta)
+                .is_some_and(|meta| meta.inode.0.is_shared)
+            {
+                let remark = format!(
+                    "the other hard links of {} keep the old file, and undo does not join them again",
+                    text::word(&step.path)
+                );
+                self.note(format!("This parts a file from its other names: {remark}."));
+                self.part.record.0.caveats.push(remark);
+            }
             let (risk, warning) = path_risk::of(&step.path);
             self.rate(risk);
             let warning = warning.or(result

@@ -33,6 +33,8 @@ pub struct Draft<'h> {
     tree_steps: Vec<TreeStep>,
     /// What the plan has units and jobs run, and the requester so must not be able to change.
     programs: BTreeSet<Use>,
+    /// The groups that earlier steps add the requester to.
+    joined_groups: Vec<String>,
     /// How many reads and checks there have been.
     reads: usize,
     facts: HashMap<Fact, String>,
@@ -57,6 +59,7 @@ impl<'h> Draft<'h> {
             unforeseen: HashMap::new(),
             tree_steps: Vec::new(),
             programs: BTreeSet::new(),
+            joined_groups: Vec::new(),
             reads: 0,
             facts: HashMap::new(),
             packages: packages::SoFar::default(),

@@ -5,7 +5,7 @@
 use super::Draft;
 use crate::checker::{self, cron};
 use crate::execution::unit_file::{UnitFile, Use};
-use crate::execution::{Input, Role};
+use crate::execution::{self, Input, Role};
 use crate::own::below_unit_folder;
 use crate::systemd::Unit;
 use crate::text::{decode, word};
@@ -70,6 +70,16 @@ impl Draft<'_> {
         if let Some(unit) = checker::unit_of(path) {
             return self.uses_of(unit);
         }
+        if let Some(unit) = reader_of_environment(path) {
+            return self.uses_of(&unit);
+        }
+        if path == "/etc/logrotate.conf" || path.starts_with("/etc/logrotate.d/") {
+            let inputs = execution::of_logrotate(&self.text_by_then(path));
+            return inputs
+                .into_iter()
+                .map(|input| Use::by("root", input))
+                .collect();
+        }
         if !cron::runs(path) && below_unit_folder(path).is_none() {
             return Vec::new();
         }
@@ -86,13 +96,18 @@ impl Draft<'_> {
     }
 
     fn uses_of(&self, unit: &str) -> Vec<Use> {
+        let unit_file = self.unit_file(unit);
+        let mut variables = Vec::new();
+        for path in unit_file.environment_files() {
+            variables.extend(self.text_by_then(path).lines().map(str::to_owned));
+        }
         let files = self
             .files_of(unit)
             .into_iter()
             .filter(|path| self.files.get(path) != Some(&Some(Node::Absent)));
         files
             .map(|path| by_root(&path))
-            .chain(self.unit_file(unit).uses())
+            .chain(unit_file.uses(&variables))
             .collect()
     }
 
@@ -141,12 +156,7 @@ impl Draft<'_> {
 
     /// For the end of an action, which may have handed over what an earlier one runs.
     pub(crate) fn vet_programs_again(&self) -> Result<()> {
-        match self
-            .part
-            .steps
-            .iter()
-            .any(|step| step.path().is_some() && step.has_effect())
-        {
+        match self.part.steps.iter().any(|step| step.has_effect()) {
             true => self
                 .programs
                 .iter()
@@ -190,6 +200,15 @@ fn refuse_too_many(uses: &[Use]) -> Result<()> {
         ),
         "move them into a script that only root can change",
     ))
+}
+
+/// The service whose environment file `path` is by convention.
+fn reader_of_environment(path: &str) -> Option<String> {
+    match path.rsplit_once('/')? {
+        ("/etc/unit-environment", name) => name.strip_suffix(".env").map(str::to_owned),
+        ("/etc/default" | "/etc/sysconfig", name) => Some(format!("{name}.service")),
+        _ => None,
+    }
 }
 
 fn by_root(path: &str) -> Use {

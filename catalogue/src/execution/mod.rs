@@ -5,10 +5,13 @@
 mod shell;
 pub mod unit_file;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 /// Wrappers within wrappers, and shell text within shell text.
 const MAX_DEPTH: usize = 8;
+/// Each use of a loop's variable costs this many inputs.
+const MAX_LOOP_VALUES: usize = 64;
 /// The kernel looks up no longer path.
 pub const MAX_PATH_BYTES: usize = 4096;
 
@@ -131,7 +134,7 @@ const CODE_ENDINGS: [&str; 22] = [
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Input {
-    /// Absolute, and perhaps with `..` and links.
+    /// Absolute or below `~USER`, and perhaps with `..` and links.
     pub path: String,
     pub role: Role,
 }
@@ -148,6 +151,8 @@ pub enum Role {
 pub struct Inputs {
     found: Vec<Input>,
     working_folder: String,
+    /// What each variable is known to hold. That of a loop holds several values in turn.
+    variables: HashMap<String, Vec<String>>,
 }
 
 impl Inputs {
@@ -157,6 +162,7 @@ impl Inputs {
         Self {
             found: Vec::new(),
             working_folder,
+            variables: HashMap::new(),
         }
     }
 
@@ -172,30 +178,79 @@ impl Inputs {
         self.shell_text(text, 0);
     }
 
-    /// For `NAME=value`.
-    pub fn add_variable(&mut self, assignment: &str) {
-        if let Some((name, value)) = assignment.split_once('=')
-            && CODE_VARIABLES.contains(&name.trim())
-        {
-            for path in value
-                .split([':', ' ', '"', '\''])
-                .filter(|path| !path.is_empty())
-            {
-                self.add(path, Role::Code);
-            }
-        }
+    /// For a whole script, whose comments may have stray quotes.
+    pub fn add_script(&mut self, text: &str) {
+        let code: Vec<_> = text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('#'))
+            .collect();
+        self.add_shell_text(&code.join("\n"));
     }
 
-    fn add(&mut self, path: &str, role: Role) {
-        // What a variable expands to cannot be known here.
-        if path.is_empty() || path.starts_with('$') {
+    /// For one of several commands that share their variables and each start in `working_folder`. Returns its inputs.
+    pub fn of_one(&mut self, working_folder: &str, add: impl FnOnce(&mut Self)) -> Vec<Input> {
+        self.working_folder = crate::text::prefix(working_folder, MAX_PATH_BYTES).into();
+        add(self);
+        std::mem::take(&mut self.found)
+    }
+
+    /// For `NAME=value`.
+    pub fn add_variable(&mut self, assignment: &str) {
+        let Some((name, value)) = assignment.split_once('=') else {
             return;
+        };
+        if CODE_VARIABLES.contains(&name.trim()) {
+            for path in value.split([':', ' ', '"', '\'']) {
+                // `$PATH` stands for what has been looked at already.
+                if path.trim_matches(['$', '{', '}']) != name.trim() {
+                    self.add(path, Role::Code);
+                }
+            }
         }
-        let path = Path::new(&self.working_folder)
+        let values = self.expanded(value.trim().trim_matches(['"', '\'']));
+        self.variables.insert(name.trim().into(), values);
+    }
+
+    /// What `word` can be, with a variable at its start replaced. Nothing if that is not known.
+    fn expanded(&self, word: &str) -> Vec<String> {
+        let bounded = |path: &str| crate::text::prefix(path, MAX_PATH_BYTES).to_owned();
+        let Some(reference) = word.strip_prefix('$') else {
+            return vec![bounded(word)];
+        };
+        let reference = reference.trim_start_matches('{');
+        let rest =
+            reference.trim_start_matches(|next: char| next.is_ascii_alphanumeric() || next == '_');
+        let name = &reference[..reference.len() - rest.len()];
+        let values = self.variables.get(name).into_iter().flatten();
+        values
+            .map(|value| bounded(&format!("{value}{}", rest.trim_start_matches('}'))))
+            .collect()
+    }
+
+    fn resolved(&self, path: &str) -> String {
+        if path.starts_with('~') {
+            return path.into();
+        }
+        Path::new(&self.working_folder)
             .join(path)
             .to_string_lossy()
-            .into_owned();
-        self.found.push(Input { path, role });
+            .into_owned()
+    }
+
+    fn add(&mut self, word: &str, role: Role) {
+        for path in self
+            .expanded(word)
+            .into_iter()
+            .filter(|path| !path.is_empty())
+        {
+            let mut path = self.resolved(&path);
+            // A pattern stands for whatever its folder holds.
+            if let Some(pattern) = path.find(['*', '?']).filter(|_| role == Role::Code) {
+                path.truncate(path[..pattern].rfind('/').map_or(0, |slash| slash + 1));
+                path.push('.');
+            }
+            self.found.push(Input { path, role });
+        }
     }
 
     /// Also for the value of `--option=value`.
@@ -210,7 +265,7 @@ impl Inputs {
         let Some((program, arguments)) = words.split_first() else {
             return;
         };
-        if program.contains('/') {
+        if program.contains('/') || self.expanded(program).iter().any(|path| path.contains('/')) {
             self.add(program, Role::Code);
         }
         match kind_of(program) {
@@ -345,12 +400,15 @@ impl Inputs {
             }
             match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
                 ["cd", folder, ..] => {
-                    self.working_folder = Path::new(&self.working_folder)
-                        .join(folder)
-                        .to_string_lossy()
-                        .into_owned();
-                    self.working_folder
-                        .truncate(crate::text::prefix(&self.working_folder, MAX_PATH_BYTES).len());
+                    if let Some(folder) = self.expanded(folder).first() {
+                        self.working_folder =
+                            crate::text::prefix(&self.resolved(folder), MAX_PATH_BYTES).into();
+                    }
+                }
+                ["for", name, "in", ref values @ ..] => {
+                    let values = values.iter().flat_map(|value| self.expanded(value));
+                    let values = values.take(MAX_LOOP_VALUES).collect();
+                    self.variables.insert(name.into(), values);
                 }
                 ["." | "source", script, ..] => self.add(script, Role::Code),
                 ["cat", ref files @ ..] if runs_its_input => {
@@ -396,6 +454,36 @@ fn name_of(program: &str) -> &str {
     name.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.')
 }
 
+/// Whether the `#!` line `first_line` names a shell, itself or through `env`.
+pub fn names_a_shell(first_line: &str) -> bool {
+    let words = first_line
+        .strip_prefix("#!")
+        .unwrap_or_default()
+        .split_whitespace();
+    words.take(2).any(|word| kind_of(word) == Kind::Shell)
+}
+
+/// What the scripts in a file of logrotate's run.
+pub fn of_logrotate(text: &str) -> Vec<Input> {
+    const OPENERS: [&str; 5] = [
+        "prerotate",
+        "postrotate",
+        "firstaction",
+        "lastaction",
+        "preremove",
+    ];
+    let mut inputs = Inputs::starting_in("/");
+    let mut lines = text.lines().map(str::trim);
+    while lines.any(|line| OPENERS.contains(&line)) {
+        let script: Vec<_> = lines
+            .by_ref()
+            .take_while(|line| *line != "endscript")
+            .collect();
+        inputs.add_script(&script.join("\n"));
+    }
+    inputs.into_vec()
+}
+
 pub fn has_code_ending(path: &str) -> bool {
     path.rsplit_once('.')
         .is_some_and(|(_, ending)| CODE_ENDINGS.contains(&ending))
@@ -433,10 +521,14 @@ mod tests {
             "find /srv -name x -exec /a/job {} +",
             "perl -w /a/job",
             "LD_PRELOAD=/a/job true",
+            "DIR=/a; ${DIR}/job",
+            "for one in /a/job; do sh $one; done",
         ] {
             assert_eq!(code_of(text), ["/a/job"], "{text}");
         }
         assert_eq!(code_of("python3.11 -u /a/job.py"), ["/a/job.py", "/a/."]);
+        assert_eq!(code_of("cd ~bob; ./job"), ["~bob/./job"]);
+        assert_eq!(code_of("for one in /a/*.sh; do $one; done"), ["/a/."]);
         assert_eq!(code_of("npm start"), ["/work/."]);
     }
 

@@ -156,7 +156,8 @@ impl UnitFile {
         commands
     }
 
-    pub fn uses(&self) -> Vec<Use> {
+    /// `from_files` are the assignments in its environment files.
+    pub fn uses(&self, from_files: &[String]) -> Vec<Use> {
         let user = self
             .get("User")
             .filter(|user| *user != "0")
@@ -183,31 +184,20 @@ impl UnitFile {
                 .chain(self.get("RootImage"))
                 .map(as_root),
         );
-        let mut add = |inputs: Inputs, user: &str| {
-            uses.extend(
-                inputs
-                    .into_vec()
-                    .into_iter()
-                    .map(|input| Use::by(user, input)),
-            );
-        };
         let commands = self.commands();
-        let mut environment = Inputs::starting_in(folder);
-        self.variables()
-            .iter()
-            .for_each(|variable| environment.add_variable(variable));
-        add(
-            environment,
-            if commands.iter().any(|(_, is_privileged)| *is_privileged) {
-                "root"
-            } else {
-                user
-            },
-        );
+        let mut inputs = Inputs::starting_in(folder);
+        let loaded = inputs.of_one(folder, |inputs| {
+            for variable in self.variables().iter().chain(from_files) {
+                inputs.add_variable(variable);
+            }
+        });
+        let has_privileged = commands.iter().any(|(_, is_privileged)| *is_privileged);
+        let loader = if has_privileged { "root" } else { user };
+        uses.extend(loaded.into_iter().map(|input| Use::by(loader, input)));
         for (words, is_privileged) in commands {
-            let mut inputs = Inputs::starting_in(folder);
-            inputs.add_command(&words);
-            add(inputs, if is_privileged { "root" } else { user });
+            let runner = if is_privileged { "root" } else { user };
+            let run = inputs.of_one(folder, |inputs| inputs.add_command(&words));
+            uses.extend(run.into_iter().map(|input| Use::by(runner, input)));
         }
         uses
     }
@@ -248,7 +238,7 @@ mod tests {
         unit.read("[Service]\r\nUser=shop\r\nExecStart=/old\r\nExecStartPre=+/prepare\r\n");
         unit.read("[Service]\nExecStart=\nExecStart=-/bin/sh \\\n# why\n  \"/my job\"\n");
         let uses: Vec<_> = unit
-            .uses()
+            .uses(&[])
             .into_iter()
             .map(|one| format!("{} {}", one.user, one.input.path))
             .collect();

@@ -24,7 +24,13 @@ const SECRET_NAMES: [&str; 17] = [
 ];
 /// These count only as a name's whole last word: `DB_PASS`, but not `bypass`.
 const SECRET_WORDS: [&str; 4] = ["pass", "pwd", "pw", "psk"];
-const NO_SECRET_NAMES: [&str; 3] = ["nopasswd", "proxypass", "fastcgipass"];
+const NO_SECRET_NAMES: [&str; 5] = [
+    "nopasswd",
+    "gpasswd",
+    "chpasswd",
+    "proxypass",
+    "fastcgipass",
+];
 const NO_SECRET_VALUES: [&str; 14] = [
     "yes", "no", "true", "false", "on", "off", "none", "null", "nil", "0", "1", "files", "compat",
     "all",
@@ -199,7 +205,7 @@ fn value_after(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
         (Some(_), Some(_)) => true,
         // `password = form["password"]` is code, and `the password: see the vault` prose.
         (Some(_), None) => {
-            !value.contains(['(', '['])
+            !is_expression(value, before)
                 && (!spaced.starts_with(':') || is_last || starts_line(before))
         }
     };
@@ -212,6 +218,15 @@ fn value_after(text: &str, name: &Range<usize>) -> Option<Range<usize>> {
     }
     let start = name.end + line.len() - inside.len();
     Some(start..start + value.len())
+}
+
+/// Whether the unquoted `value` is a program's code. `before` is what precedes the name that it is given to.
+fn is_expression(value: &str, before: &str) -> bool {
+    let is_declared = ["const ", "let ", "var "]
+        .iter()
+        .any(|keyword| before.ends_with(keyword));
+    let is_field = value.contains('.') && names_a_secret(value.trim_end_matches([';', ',']));
+    value.contains(['(', '[']) || is_declared || is_field
 }
 
 fn starts_line(before: &str) -> bool {
@@ -261,6 +276,8 @@ mod tests {
             "bob ALL=(ALL) NOPASSWD: /usr/bin/id",
             "password = ${DB_PASSWORD}\ntoken: {{ token }}\nsecret = \"\"\npassword_file = /etc/app/pw",
             "password = request.form[\"password\"]\ndef check(password, user):",
+            "const token = read;\nthis.token = response.access_token;",
+            "Run: gpasswd --add bob web",
             "<label>Password: <input type=\"password\" name=\"password\"></label>",
             "Ask the desk for the password: they know it.\nNever share your password with anyone",
             "git clone ssh://git@example.org/shop\n/etc/passwd: denied",

@@ -212,6 +212,7 @@ fn meta_of(file: &File) -> io::Result<Meta> {
     let inode = Inode {
         modified: Some((found.mtime(), found.mtime_nsec())),
         flags: flags(file),
+        is_shared: found.is_file() && found.nlink() > 1,
     };
     Ok(Meta {
         mode: found.mode() & 0o7777,

@@ -223,8 +223,14 @@ impl Inspector for Planning<'_> {
     }
 
     fn requester_is_in(&self, group: &str) -> bool {
-        self.group_id(group)
-            .is_some_and(|gid| self.requester.groups.contains(&gid))
+        let Ok(Some(record)) = nix::unistd::Group::from_name(group) else {
+            return self
+                .group_id(group)
+                .is_some_and(|gid| self.requester.groups.contains(&gid));
+        };
+        // A membership that is newer than the requester's login counts from their next one.
+        let name = self.owner(self.requester.uid, record.gid.as_raw()).user;
+        self.requester.groups.contains(&record.gid.as_raw()) || record.mem.contains(&name)
     }
 
     fn standing(&self, path: &str) -> Option<Standing> {
@@ -242,6 +248,8 @@ impl Inspector for Planning<'_> {
             target: std::fs::read_link(path)
                 .ok()
                 .map(|target| target.to_string_lossy().into_owned()),
+            writing_group: (is_shared && found.mode() & 0o020 != 0)
+                .then(|| self.owner(found.uid(), found.gid()).group),
             is_own: found.uid() == self.requester.uid,
             is_writable: is_shared && rights::as_user(self.requester, may_write).unwrap_or(true),
         })

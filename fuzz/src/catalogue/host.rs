@@ -372,6 +372,7 @@ impl Inspector for TextHost {
         let node = self.nodes.get(path)?;
         let is_own = path.starts_with(REQUESTER_HOME);
         Some(Standing {
+            writing_group: None,
             kind: kind(node),
             mode: mode(node),
             target: link_target(node),

@@ -40,6 +40,16 @@ pub fn installed(host: &dyn Host, names: &[String]) -> Result<Goal> {
         let locked = names.iter().filter(|name| held.contains(*name));
         remarks.extend(locked.map(|name| format!("{name} is held at its version")));
     }
+    let automatic: Vec<_> = names
+        .iter()
+        .filter(|name| inventory.automatic.contains(*name))
+        .collect();
+    if !automatic.is_empty() {
+        let unneeded = manager.unneeded(host, &Packages::default())?;
+        for name in automatic.into_iter().filter(|name| unneeded.contains(name)) {
+            remarks.push(format!("{name} counts as a dependency that nothing needs, so package.autoremove would remove it"));
+        }
+    }
     for name in &absent {
         let Some(providers) = providers.get(name) else {
             return Ok(Goal::unmet(

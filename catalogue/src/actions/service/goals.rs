@@ -14,7 +14,12 @@ pub fn stopped(host: &dyn Host, unit: &Unit) -> Result<Goal> {
     }
     let triggers = those(host, unit.names("TriggeredBy"), Unit::is_active)?;
     if triggers.is_empty() {
-        return Ok(Goal::Met);
+        return Ok(match survivors(host, unit) {
+            0 => Goal::Met,
+            count => Goal::MetBut(format!(
+                "{count} process(es) of {name} still run, because of its KillMode"
+            )),
+        });
     }
     let cause = format!("{name} is not running, but {triggers} is active and starts it");
     let hint = format!("stop {triggers} too");
@@ -24,6 +29,19 @@ pub fn stopped(host: &dyn Host, unit: &Unit) -> Result<Goal> {
     } else {
         Goal::MetBut(cause)
     })
+}
+
+/// How many processes are still in the control group of a unit that has stopped.
+fn survivors(host: &dyn Host, unit: &Unit) -> usize {
+    if !["none", "process"].contains(&unit.get("KillMode")) {
+        return 0;
+    }
+    let members = format!(
+        "/sys/fs/cgroup/{}/{}/cgroup.procs",
+        unit.get("Slice"),
+        unit.get("Id")
+    );
+    host.text(&members).map_or(0, |pids| pids.lines().count())
 }
 
 pub fn not_started_at_boot(host: &dyn Host, unit: &Unit) -> Result<Goal> {

@@ -198,6 +198,12 @@ pub fn stop(plan: &mut Draft, unit: &str) -> Result<()> {
         plan.note(format!("{unit} is {}.", report.get("ActiveState")));
         return plan.run(step.of_unit(unit));
     }
+    // Such a unit has no process to end: its commands are its work.
+    let file = plan.unit_file(unit);
+    if file.is_oneshot() && !file.all("ExecStop").is_empty() {
+        let what = format!("{unit} ran its stop command, and what that did stays");
+        return plan.run(stopping(unit).leaving(what));
+    }
     plan.run(stopping(unit))
 }
 

@@ -141,11 +141,11 @@ impl Change for Add {
                 "correct that with file.permissions in an earlier step",
             ));
         }
-        let remark = format!("sshd accepts no keys for {user}, since PubkeyAuthentication is off");
-        Ok(if sources.accepts_keys {
-            Goal::Met
-        } else {
-            Goal::MetBut(remark)
+        Ok(match sources.barred_by {
+            Some(setting) => {
+                Goal::MetBut(format!("sshd accepts no keys for {user}, since {setting}"))
+            }
+            None => Goal::Met,
         })
     }
 }
@@ -244,7 +244,7 @@ impl Change for Remove {
                     format!("the key is still in {}", word(file)),
                     "another program may write that file",
                 ),
-                None => other_sources(&sources),
+                None => any_other_way_in(host, &sources)?,
             },
         )
     }
@@ -343,6 +343,22 @@ fn all_files(plan: &mut Draft, sources: &Sources) -> Result<Vec<String>> {
 }
 
 /// The goal of a removal once the files are in order.
+/// A key that is in no file can still log in with a certificate.
+fn any_other_way_in(host: &dyn Host, sources: &Sources) -> Result<Goal> {
+    let is_authority = |entry: &Entry| entry.options.to_lowercase().contains("cert-authority");
+    let Some(file) = sources.find(host, is_authority)? else {
+        return Ok(other_sources(sources));
+    };
+    Ok(Goal::still_granted(
+        format!(
+            "sshd also accepts certificates for {} by a cert-authority line in {}",
+            sources.user.name,
+            word(file)
+        ),
+        "remove that line's key too, or shut the account with user.lock",
+    ))
+}
+
 fn other_sources(sources: &Sources) -> Goal {
     let name = &sources.user.name;
     let cause = match (&sources.command, &sources.authorities) {

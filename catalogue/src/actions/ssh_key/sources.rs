@@ -18,7 +18,8 @@ pub struct Sources {
     pub command: Option<String>,
     /// A file of authorities whose certificates sshd accepts.
     pub authorities: Option<String>,
-    pub accepts_keys: bool,
+    /// The setting because of which no key logs in.
+    pub barred_by: Option<&'static str>,
     has_strict_modes: bool,
     pub user: Login,
 }
@@ -70,6 +71,28 @@ impl Login {
     }
 }
 
+/// Only what is certain: a pattern in `AllowUsers` may well match, and one in `DenyUsers` may not.
+fn bar(report: &Report, name: &str) -> Option<&'static str> {
+    let listed = |keyword| {
+        report
+            .all(keyword)
+            .into_iter()
+            .flat_map(str::split_whitespace)
+            .collect::<Vec<_>>()
+    };
+    let allowed = listed("allowusers");
+    let may_match = |pattern: &&str| pattern.contains(['*', '?', '@']) || *pattern == name;
+    if report.get("pubkeyauthentication") == Some("no") {
+        Some("PubkeyAuthentication is off")
+    } else if listed("denyusers").contains(&name) {
+        Some("DenyUsers names the account")
+    } else if !allowed.is_empty() && !allowed.iter().any(may_match) {
+        Some("AllowUsers leaves the account out")
+    } else {
+        None
+    }
+}
+
 fn not_understood(pattern: &str) -> Refusal {
     Refusal::invalid(
         format!(
@@ -104,7 +127,7 @@ impl Sources {
                 .and_then(|command| command.split(' ').next())
                 .map(str::to_owned),
             authorities: get("trustedusercakeys").map(str::to_owned),
-            accepts_keys: get("pubkeyauthentication") != Some("no"),
+            barred_by: report.as_ref().and_then(|report| bar(report, &user.name)),
             has_strict_modes: get("strictmodes") == Some("yes"),
             user,
         })

@@ -5,6 +5,7 @@ use super::{environment, files};
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::*;
 use crate::actions::user;
+use crate::execution::unit_file::UnitFile;
 
 validated!(
     DropInName,
@@ -67,6 +68,15 @@ impl Change for Override {
             return Err(Refusal::invalid(
                 "no setting is given",
                 "give `settings`, or use unit.remove_override",
+            ));
+        }
+        let mut drop_in = UnitFile::default();
+        drop_in.read(&sections.concat());
+        // systemd would drop such a word, and write it to its journal.
+        if drop_in.variables().iter().any(|word| !word.contains('=')) {
+            return Err(Refusal::invalid(
+                "a word in `Environment=` is not of the form NAME=value",
+                "put an assignment with blanks in double quotes, or use unit.set_environment",
             ));
         }
         plan.warn("A unit's settings can make new code run as root.");

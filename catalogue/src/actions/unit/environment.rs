@@ -124,6 +124,20 @@ impl Change for SetEnvironment {
         self.variables
             .iter()
             .try_for_each(|variable| files::refuse_mention_of_own(plan, variable))?;
+        // Before the file is read, which would seal the step and so keep the reason from the requester.
+        let variables: Vec<_> = self
+            .variables
+            .iter()
+            .map(|variable| variable.to_string())
+            .collect();
+        let unit_file = plan.unit_file(&unit);
+        let old_uses = unit_file.uses(&[]);
+        plan.require_fixed(
+            unit_file
+                .uses(&variables)
+                .into_iter()
+                .filter(|one| !old_uses.contains(one)),
+        )?;
         plan.warn("Variables can make the service load new code, with all of its rights.");
         // The drop-in comes first, so that nothing about it depends on the file that the requester cannot read.
         let path = files::environment_file(&unit);

@@ -286,6 +286,23 @@ impl Change for LeaveGroup {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         rights::weigh_leaving(plan, &self.group)?;
+        let record = plan
+            .host()
+            .query(&Program::Getent.with(["group", &self.group]))?
+            .stdout;
+        let members = record.trim_end().rsplit(':').next().unwrap_or_default();
+        let is_listed = members.split(',').any(|member| member == &*self.name);
+        let is_primary = plan
+            .fact(&primary_group(&self.name))?
+            .is_some_and(|primary| primary == *self.group);
+        if plan.is_idle()
+            && !record.is_empty()
+            && !is_listed
+            && !is_primary
+            && !plan.lacks(&existence(&self.name))?
+        {
+            self.goal(plan.host())?.require(false)?;
+        }
         set_membership(plan, &self.name, &self.group, false)
     }
 
@@ -333,6 +350,9 @@ fn set_membership(plan: &mut Draft, name: &str, group: &str, member: bool) -> Re
             format!("{group} is the primary group of {name}, and an account cannot leave that"),
             "name one of the other groups that user.list shows; to take all access away, use user.lock",
         ));
+    }
+    if member && plan.is_requester(name) {
+        plan.requester_joins(group);
     }
     let (flag, opposite, outcome) = if member {
         ("--add", "--delete", "yes")

@@ -238,6 +238,7 @@ impl Held {
         .ok()?;
         // The two flags have the same bits here as for chattr.
         Inode {
+            is_shared: false,
             flags: found.stx_attributes.bits() as u32,
             modified: None,
         }

@@ -235,3 +235,25 @@ fn an_sshd_that_has_not_read_its_files_is_restarted_and_not_called_unchanged() {
     );
     assert_state(&host.agent().try_plan([configure]).unwrap(), "unchanged");
 }
+
+#[test]
+fn an_authority_in_the_keys_file_and_a_denied_account_are_named() {
+    let host = TestHost::boot();
+    let key = new_key(&host, "key");
+    let authority = new_key(&host, "authority");
+    host.job([key_step(
+        "ssh_key.add",
+        "carol",
+        &format!("cert-authority {authority}"),
+    )]);
+
+    let removal = host
+        .agent_of("root")
+        .try_plan([key_step("ssh_key.remove", "carol", &key)]);
+    assert_mentions(removal.unwrap_err(), "cert-authority line");
+    host.sh("echo DenyUsers carol >/etc/ssh/sshd_config.d/deny.conf");
+    assert_mentions(
+        &host.job([key_step("ssh_key.add", "carol", &key)])["message"],
+        "DenyUsers",
+    );
+}

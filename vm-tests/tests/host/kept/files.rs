@@ -255,3 +255,13 @@ fn a_count_that_misses_a_folder_is_not_complete() {
         true
     );
 }
+
+#[test]
+fn an_edit_says_that_it_parts_a_file_from_its_other_names() {
+    let host = TestHost::boot();
+    host.sh("echo a=1 >/srv/one; ln /srv/one /srv/two");
+    assert_mentions(
+        &host.job([set_line("/srv/one", "a", "2")])["message"],
+        "the other hard links of /srv/one",
+    );
+}

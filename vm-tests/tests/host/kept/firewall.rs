@@ -283,7 +283,7 @@ fn hand_written_nftables_rules_are_followed_through_sets_maps_and_jumps() {
         allow(json!({"port": 80, "from": "10.7.0.2"})),
         "`tcp dport 80 drop`",
     );
-    assert_mentions(&host.undo(&done), "stays in ip filter input");
+    assert_mentions(host.undo(&done), "stays in ip filter input");
     assert_eq!(
         host.sh("lan open 10.7.0.1 80; lan open [fd07::1] 80"),
         "80\n80"

@@ -298,3 +298,83 @@ fn a_process_that_ignores_the_signal_to_end_fails_the_step() {
     assert_state(&outcome, "failed");
     assert_mentions(&outcome["left"], "pkill was started");
 }
+
+#[test]
+fn a_program_is_found_behind_variables_patterns_scripts_and_new_memberships() {
+    let host = TestHost::boot();
+    host.sh(
+        "install -o alice /usr/bin/true /home/alice/job; mkdir -p /etc/cron.d
+        groupadd dev; install -D -g dev -m775 /usr/bin/true /opt/shared/run",
+    );
+    define(&host, "shop.service", "[Service]\nExecStart=sleep 1d");
+    let timer = |command: Value| {
+        step(
+            "timer.create",
+            json!({"name": "job", "schedule": "daily", "command": command}),
+        )
+    };
+    let script = |path| {
+        step(
+            "file.write",
+            json!({"path": path, "mode": "0755", "content": "#!/bin/sh\n# It's hers\nexec /home/alice/job\n"}),
+        )
+    };
+
+    for steps in [
+        vec![timer(json!(["/bin/bash", "-c", "~alice/job"]))],
+        vec![timer(json!([
+            "/bin/sh",
+            "-c",
+            "for job in /home/alice/*; do $job; done"
+        ]))],
+        vec![write_file(
+            "/etc/cron.d/job",
+            "HOME=/home/alice\n@daily root $HOME/job\n",
+        )],
+        vec![script("/etc/cron.daily/job")],
+        vec![script("/opt/job"), timer(json!(["/opt/job"]))],
+        vec![write_file(
+            "/etc/logrotate.d/job",
+            "/var/log/a {\npostrotate\n/home/alice/job\nendscript\n}\n",
+        )],
+        vec![
+            step("user.join_group", json!({"name": "alice", "group": "dev"})),
+            timer(json!(["/opt/shared/run"])),
+        ],
+        vec![step(
+            "unit.set_environment",
+            json!({"unit": "shop", "variables": ["PATH=/home/alice:/usr/bin"]}),
+        )],
+    ] {
+        assert_mentions(host.refusal(steps), "the requester can change it");
+    }
+}
+
+#[test]
+fn a_stop_says_what_its_command_did_and_which_processes_stay() {
+    let host = TestHost::boot();
+    define(
+        &host,
+        "once.service",
+        "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=true\nExecStop=true",
+    );
+    define(
+        &host,
+        "stays.service",
+        "[Service]\nKillMode=none\nExecStart=sleep 1d",
+    );
+    host.sh("systemctl start once stays");
+    let failing = step(
+        "check.tcp",
+        json!({"host": "localhost", "port": 9, "timeout_seconds": 1}),
+    );
+
+    assert_mentions(
+        &host.carry_out([unit("service.stop", "once"), failing])["left"],
+        "ran its stop command",
+    );
+    assert_mentions(
+        &host.job([unit("service.stop", "stays")])["message"],
+        "1 process(es) of stays.service still run",
+    );
+}

@@ -1,18 +1,22 @@
 //! One line of a configuration file.
 
+mod hazards;
 mod outline;
+#[cfg(test)]
+mod tests;
 
-use self::outline::{Form, Outline, Statement, code_of, indentation};
+use self::outline::{Dialect, Form, Outline, Statement, code_of, indentation};
 use crate::actions::prelude::*;
 use crate::actions::sshd;
 use crate::lines;
+use crate::text::word;
 
 validated!(FileLine, logged: Digest, "one line of at most 1024 bytes", |line| is_line(line, 1024));
 
 validated!(
     Key,
-    "the name of a setting: up to 200 letters, digits and `._-/`",
-    |key| is_token(key, "._-/", 200)
+    "the name of a setting: up to 200 letters, digits, blanks and `._-/:`",
+    |key| is_token(key, "._-/: ", 200) && key.trim() == key
 );
 
 validated!(
@@ -34,9 +38,9 @@ pub struct SetLine {
     path: AbsPath,
     /// A whole line, added at the end unless it is there but for spacing.
     line: Option<FileLine>,
-    /// The setting. Letter case matters only in YAML, and in lines of the form `KEY=value`.
+    /// The setting. Letter case matters only in YAML and TOML, and in lines of the form `KEY=value`.
     key: Option<Key>,
-    /// Exactly as it is to be written, with any quotes. In a shell file, a value with blanks is quoted.
+    /// Exactly as it is to be written, with any quotes. In a shell file, a value with blanks or `;&|<>` is quoted.
     value: Option<FileLine>,
     /// Between the key and the value of a new line. Default: as in the commented-out default or the file's other
     /// settings, or else `spaced_equals`.
@@ -80,10 +84,16 @@ impl Change for SetLine {
                 "give `line`, or `key` and `value`",
             ));
         }
+        if let Some(Node::Link { target, .. }) = plan.file(&self.path)? {
+            return Err(Refusal::invalid(
+                format!("{} is a link to {}", word(&self.path), word(&target)),
+                "name the file that it leads to",
+            ));
+        }
         let text = plan.text(&self.path)?;
         let edited = self
             .applied(&text)
-            .map_err(|refusal| refusal.within(crate::text::word(&self.path)))?;
+            .map_err(|refusal| refusal.within(word(&self.path)))?;
         plan.write(&self.path, &edited, Access::default())?;
         match self.global_sshd_setting() {
             Some((key, value)) => sshd::refuse_overridden(plan, &self.path, key, value),
@@ -178,6 +188,7 @@ impl SetLine {
         match (outline.form, count) {
             (Form::Ini, 1..) | (_, 1) => Ok(None),
             (Form::Ini | Form::Plain, 0) => {
+                hazards::refuse_second_table(&outline, section)?;
                 Ok(Some(lines::appended(text, &format!("[{section}]"))))
             }
             (_, count) => Err(unclear(format!("it has {count} blocks named {section}"))),
@@ -230,6 +241,7 @@ impl SetLine {
         let value = quoted_as_needed(outline, value);
         let has_semicolons = outline.ends_settings_with_semicolons();
         let targets = self.targets(outline, key)?;
+        hazards::refuse_list(outline, &targets, key)?;
         for &index in &targets {
             let statement = &outline.statements[index];
             let Some(setting) = outline.setting(statement.text) else {
@@ -243,6 +255,7 @@ impl SetLine {
                     "the value of {key} goes on over several lines"
                 )));
             }
+            hazards::refuse_further_commands(outline, old, key)?;
             let rest = statement.text[setting.value.start..].trim_end();
             let value = if has_semicolons {
                 value.trim_end_matches(';')
@@ -314,6 +327,7 @@ impl SetLine {
     }
 
     fn new_setting(&self, outline: &Outline, key: &str, value: &str) -> Result<Addition> {
+        hazards::refuse_path_as_key(outline, key)?;
         let scope = self.scope(outline);
         let anywhere: Vec<_> = (0..outline.statements.len()).collect();
         let is_open = outline.form == Form::Ini && self.section.is_none();
@@ -360,6 +374,7 @@ impl SetLine {
             .find(|text| !code_of(text).is_empty());
         let indent = sibling.map_or("", indentation);
         let before = match default {
+            _ if outline.dialect == Dialect::CronTable => before_first_job(outline),
             Some((index, _)) => index + 1,
             None => self.end_of_scope(outline, is_open)?,
         };
@@ -475,9 +490,22 @@ impl SetLine {
     }
 }
 
-/// A shell would take the second word of a bare value for a command.
+/// The place after the variables that a cron table starts with.
+fn before_first_job(outline: &Outline) -> usize {
+    let mut place = 0;
+    for (index, statement) in outline.statements.iter().enumerate() {
+        if outline.setting(statement.text).is_some() {
+            place = index + 1;
+        } else if !code_of(statement.text).is_empty() {
+            break;
+        }
+    }
+    place
+}
+
+/// A shell would take what follows a blank or an operator in a bare value for a command.
 fn quoted_as_needed(outline: &Outline, value: &str) -> String {
-    let is_bare = code_of(value).contains([' ', '\t'])
+    let is_bare = code_of(value).contains([' ', '\t', ';', '&', '|', '<', '>'])
         && !value.contains(['"', '\'', '\\', '#'])
         && !value.starts_with('(');
     if outline.form == Form::Shell && is_bare {
@@ -499,198 +527,9 @@ fn spans_lines(outline: &Outline, index: usize, value: &str) -> bool {
     let is_hanging = indentation(next).len() > indentation(statement.text).len()
         && !code_of(next).is_empty()
         && !next.contains('=');
-    statement.opens.is_some() || is_unclosed || is_hanging || value.starts_with("\"\"\"")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn try_set(path: &str, text: &str, mut args: serde_json::Value) -> Result<String> {
-        args["path"] = path.into();
-        let action: SetLine = serde_json::from_value(args).unwrap();
-        let once = action.applied(text)?;
-        assert_eq!(action.applied(&once).unwrap(), once);
-        Ok(once)
-    }
-
-    fn set(text: &str, args: serde_json::Value) -> String {
-        try_set("/x", text, args).unwrap()
-    }
-
-    #[test]
-    fn a_setting_follows_the_form_of_its_file() {
-        const SSHD: &str = "/etc/ssh/sshd_config";
-        for (path, before, after) in [
-            ("/x", "export K=\"1\"\nA=1\n", "export K=2\nA=1\n"),
-            ("/x", "export A=1\n", "export A=1\nexport K=2\n"),
-            ("/x", "A=1\nB=1\n", "A=1\nB=1\nK=2\n"),
-            ("/x", "a\t1\n", "a\t1\nK 2\n"),
-            ("/etc/default/x", "", "K=2\n"),
-            ("/x", "K = 1 ; why\n", "K = 2 ; why\n"),
-            ("/x", "K=\"a \\\n  b\" # why\nL=1\n", "K=2 # why\nL=1\n"),
-            ("/x", "K='a\nb'\nL=\"\nK=1\"\n", "K=2\nL=\"\nK=1\"\n"),
-            ("/x", "A=1\n K=1\n", "A=1\n K=2\n"),
-            ("/x.yaml", "K: 1\ndb:\n  K: 1\n", "K: 2\ndb:\n  K: 1\n"),
-            (
-                "/x.yaml",
-                "---\nk: 1\nlist:\n- a\n",
-                "---\nk: 1\nlist:\n- a\nK: 2\n",
-            ),
-            (
-                "/x",
-                "K 1;\nevents {\n  K 1;\n}\n",
-                "K 2;\nevents {\n  K 1;\n}\n",
-            ),
-            (
-                "/x",
-                "K 1\n<Directory />\nK 1\n</Directory>\n",
-                "K 2\n<Directory />\nK 1\n</Directory>\n",
-            ),
-            ("/x", "[a]\nK=1\n[b]\n", "[a]\nK=2\n[b]\n"),
-            ("/x", "[a]\n;K=1\n[b]\n", "[a]\n;K=1\nK=2\n[b]\n"),
-            (
-                "/x",
-                "x=1\n\n# Why a\n[a]\n[b]\n",
-                "x=1\nK=2\n\n# Why a\n[a]\n[b]\n",
-            ),
-            (
-                SSHD,
-                "A 1\nMatch User b\nK 1\n",
-                "A 1\nK 2\nMatch User b\nK 1\n",
-            ),
-            (SSHD, "k=1\nmatch all\n\t#K 1\n", "k=2\nmatch all\n\t#K 1\n"),
-        ] {
-            assert_eq!(
-                try_set(path, before, json!({"key": "K", "value": "2"})).unwrap(),
-                after
-            );
-        }
-        assert_eq!(
-            try_set("/a.env", "K=1\n", json!({"key": "K", "value": "a b"})).unwrap(),
-            "K=\"a b\"\n"
-        );
-    }
-
-    #[test]
-    fn a_setting_that_could_mean_two_things_is_refused_with_the_reason() {
-        for (path, text, reason) in [
-            ("/x.yml", "db:\n  K: 1\n", "only within a block"),
-            ("/x.yml", "K:\n- a\n", "several lines"),
-            ("/x.yml", "K: |\n  a\n", "several lines"),
-            ("/x.yml", "a: 1\n---\nK: 1\n", "several YAML documents"),
-            ("/x.json", "{}", "JSON"),
-            ("/x", "[a]\nK=1\n[b]\nK=1\n", "several sections"),
-            ("/x", "[a]\n[b]\n", "2 sections"),
-            ("/x", "[a]\nK = b\n  c\n", "several lines"),
-            ("/x.toml", "K = [\n1]\n", "several lines"),
-            (
-                "/x.sh",
-                "K=1\nif true; then\n  K=3\nfi\n",
-                "under a condition",
-            ),
-            ("/x", "A=1 \\\n", "backslash"),
-        ] {
-            let refusal = try_set(path, text, json!({"key": "K", "value": "2"})).unwrap_err();
-            assert!(refusal.error.contains(reason), "{text:?}: {refusal}");
-        }
-        let refusal = try_set(
-            "/etc/ssh/sshd_config",
-            "Match User b\nK 2\n",
-            json!({"line": "K 2"}),
-        )
-        .unwrap_err();
-        assert!(refusal.error.contains("Match"));
-    }
-
-    #[test]
-    fn a_value_may_start_with_a_colon() {
-        let args = |value: &str| json!({"key": "ListenAddress", "value": value});
-        assert_eq!(
-            set("ListenAddress ::\n", args("0.0.0.0")),
-            "ListenAddress 0.0.0.0\n"
-        );
-        assert_eq!(
-            set("Port 22\n", args("::1")),
-            "Port 22\nListenAddress ::1\n"
-        );
-        assert_eq!(
-            set("ListenAddress : a\n", args("::1")),
-            "ListenAddress : ::1\n"
-        );
-    }
-
-    #[test]
-    fn an_edit_that_would_not_read_back_is_refused() {
-        for (text, args) in [
-            ("K 1\n", json!({"key": "K", "value": "=2"})),
-            ("a \\\n", json!({"line": "b", "section": "swallowed"})),
-        ] {
-            assert!(
-                try_set("/x", text, args)
-                    .unwrap_err()
-                    .error
-                    .contains("as it is meant"),
-                "{text:?}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_block_or_a_yaml_key_can_be_named_as_the_section() {
-        let args = json!({"key": "K", "value": "2", "section": "db"});
-        for (path, before, after) in [
-            (
-                "/x.yml",
-                "K: 1\ndb:\n  K: 1\n  x:\n    K: 1\n",
-                "K: 1\ndb:\n  K: 2\n  x:\n    K: 1\n",
-            ),
-            (
-                "/x.yml",
-                "db:\n  a: 1\nb: 1\n",
-                "db:\n  a: 1\n  K: 2\nb: 1\n",
-            ),
-            ("/x", "db {\n\ta 1;\n}\n", "db {\n\ta 1;\n\tK 2;\n}\n"),
-        ] {
-            assert_eq!(try_set(path, before, args.clone()).unwrap(), after);
-        }
-    }
-
-    #[test]
-    fn a_setting_is_changed_where_it_is_and_as_it_is_written() {
-        for (before, after) in [
-            (
-                "port = 1\t# why\nports = 3\n",
-                "port = 2\t# why\nports = 3\n",
-            ),
-            ("\u{feff}  PORT 1\r\n\r\n", "\u{feff}  PORT 2\r\n\r\n"),
-            ("port='a #b'\nPORT=1", "port=2\nPORT=1"),
-            ("port: 1\nport: 3\n", "port: 2\nport: 2\n"),
-            (
-                "# port numbers\n#port 1\nx 1\n",
-                "# port numbers\n#port 1\nport 2\nx 1\n",
-            ),
-            ("port = # none\n", "port = 2 # none\n"),
-            ("a = 1", "a = 1\nport = 2\n"),
-            ("", "port = 2\n"),
-        ] {
-            assert_eq!(set(before, json!({"key": "port", "value": "2"})), after);
-        }
-    }
-
-    #[test]
-    fn a_section_bounds_the_search_and_is_added_if_missing() {
-        let args = json!({"key": "k", "value": "2", "section": "a", "separator": "equals"});
-        assert_eq!(
-            set("[A]\r\nx=1\r\n\r\n[b]\r\nk=1\r\n", args.clone()),
-            "[A]\r\nx=1\r\nk=2\r\n\r\n[b]\r\nk=1\r\n"
-        );
-        assert_eq!(set("[b]\nk=1", args), "[b]\nk=1\n[a]\nk=2\n");
-    }
-
-    #[test]
-    fn a_line_is_added_unless_it_is_there_but_for_spacing() {
-        assert_eq!(set("a\t b\r\n", json!({"line": "a b"})), "a\t b\r\n");
-        assert_eq!(set("#a b\n", json!({"line": "a b"})), "#a b\na b\n");
-    }
+    statement.opens.is_some()
+        || is_unclosed
+        || is_hanging
+        || value.starts_with("\"\"\"")
+        || value.starts_with("'''")
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use crate::checker::cron;
 use crate::lines;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -19,6 +20,18 @@ pub enum Form {
     /// JSON and XML, which have no lines to speak of.
     Document,
     Plain,
+}
+
+/// What some files do otherwise than the others of their form.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Usual,
+    /// Letter case matters, and a dot in a key nests it.
+    Toml,
+    /// Java's, where a comment takes a whole line.
+    Properties,
+    /// A variable counts only for the jobs below it.
+    CronTable,
 }
 
 pub struct Statement<'t> {
@@ -42,6 +55,7 @@ pub struct Setting<'t> {
 
 pub struct Outline<'t> {
     pub form: Form,
+    pub dialect: Dialect,
     pub statements: Vec<Statement<'t>>,
 }
 
@@ -70,7 +84,11 @@ impl<'t> Outline<'t> {
                 nest_by_indentation(&mut statements, form)
             }
         }
-        Self { form, statements }
+        Self {
+            form,
+            dialect: dialect_of(path),
+            statements,
+        }
     }
 
     /// The setting that `text`, which is one statement, makes.
@@ -81,12 +99,7 @@ impl<'t> Outline<'t> {
             .strip_prefix("export ")
             .filter(|rest| rest.contains('='));
         let line = exported.unwrap_or(whole).trim_start();
-        let is_in_name =
-            |character: char| character.is_ascii_alphanumeric() || "._-/".contains(character);
-        let (name, rest) = line.split_at(
-            line.find(|character| !is_in_name(character))
-                .unwrap_or(line.len()),
-        );
+        let (name, rest) = self.split_name(line);
         let spaced = rest.trim_start();
         // In `ListenAddress ::1` the colons are the value's.
         let is_colon_in_value = spaced.len() < rest.len()
@@ -114,7 +127,43 @@ impl<'t> Outline<'t> {
         })
     }
 
+    /// The name that `line` starts with, without any quotes, and what follows it.
+    fn split_name<'s>(&self, line: &'s str) -> (&'s str, &'s str) {
+        let is_in_name =
+            |character: char| character.is_ascii_alphanumeric() || "._-/".contains(character);
+        for quote in ['"', '\''] {
+            if let Some((name, rest)) = line
+                .strip_prefix(quote)
+                .and_then(|inside| inside.split_once(quote))
+                && rest.trim_start().starts_with([':', '='])
+            {
+                return (name, rest);
+            }
+        }
+        // Samba's names have blanks, as in `read only = yes`.
+        if self.form == Form::Ini
+            && let Some((name, _)) = line.split_once('=')
+            && name
+                .chars()
+                .all(|character| is_in_name(character) || character == ' ')
+        {
+            return line.split_at(name.trim_end().len());
+        }
+        // apt's have scopes, as in `APT::Periodic::Enable`.
+        let mut rest = line.trim_start_matches(is_in_name);
+        while let Some(scoped) = rest
+            .strip_prefix("::")
+            .filter(|scoped| scoped.starts_with(is_in_name))
+        {
+            rest = scoped.trim_start_matches(is_in_name);
+        }
+        line.split_at(line.len() - rest.len())
+    }
+
     fn end_of_value(&self, value: &str, follows_space: bool) -> usize {
+        if self.dialect == Dialect::Properties {
+            return value.len();
+        }
         let mut follows_space = follows_space;
         let mut skipped_to = 0;
         let mut unclosed = Vec::new();
@@ -141,12 +190,19 @@ impl<'t> Outline<'t> {
         value.len()
     }
 
-    /// Shells and YAML tell `http_proxy` from `HTTP_PROXY`.
+    /// Shells, TOML and YAML tell `http_proxy` from `HTTP_PROXY`.
     pub fn is_named(&self, setting: &Setting, key: &str) -> bool {
-        match setting.separator == "=" && self.form != Form::Ssh || self.form == Form::Yaml {
-            true => setting.name == key,
-            false => setting.name.eq_ignore_ascii_case(key),
+        let is_variable = setting.separator == "=" && self.form != Form::Ssh;
+        if is_variable || self.nests_by_name() {
+            setting.name == key
+        } else {
+            setting.name.eq_ignore_ascii_case(key)
         }
+    }
+
+    /// Whether people write `db.port` for the key `port` within `db`.
+    pub fn nests_by_name(&self) -> bool {
+        self.form == Form::Yaml || self.dialect == Dialect::Toml
     }
 
     /// The names of the parents of the statements at `indices`. Neighbours with one parent give its name once, so that
@@ -160,7 +216,7 @@ impl<'t> Outline<'t> {
         parents
     }
 
-    fn settings(&self) -> impl Iterator<Item = Setting<'t>> {
+    pub fn settings(&self) -> impl Iterator<Item = Setting<'t>> {
         self.statements
             .iter()
             .filter(|statement| statement.opens.is_none())
@@ -220,6 +276,18 @@ pub fn indentation(text: &str) -> &str {
     &text[..text.len() - text.trim_start_matches([' ', '\t']).len()]
 }
 
+fn dialect_of(path: &str) -> Dialect {
+    if path.ends_with(".toml") {
+        Dialect::Toml
+    } else if path.ends_with(".properties") {
+        Dialect::Properties
+    } else if cron::is_table(path) {
+        Dialect::CronTable
+    } else {
+        Dialect::Usual
+    }
+}
+
 fn form_of(path: &str, code: &[&str]) -> Form {
     const SHELL_FOLDERS: [&str; 3] = ["/etc/default/", "/etc/sysconfig/", "/etc/profile.d/"];
     const SHELL_ENDINGS: [&str; 6] = [
@@ -249,6 +317,7 @@ fn form_of(path: &str, code: &[&str]) -> Form {
         Form::Document
     } else if SHELL_FOLDERS.iter().any(|folder| path.starts_with(folder))
         || ends(&SHELL_ENDINGS)
+        || cron::runs(path)
         || code
             .iter()
             .any(|line| line.starts_with("export ") && line.contains('='))
@@ -260,6 +329,7 @@ fn form_of(path: &str, code: &[&str]) -> Form {
         .iter()
         .any(|line| line.ends_with('{') || line.starts_with("</"))
         || path.starts_with("/etc/nginx/")
+        || path.starts_with("/etc/apt/apt.conf")
     {
         Form::Blocks
     } else {

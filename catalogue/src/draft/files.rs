@@ -332,44 +332,60 @@ impl Draft<'_> {
             after.clone().or_else(|| step.outcome(&Node::Absent).ok())
         };
         if step.has_effect() {
-            if let Some(flag) = step
-                .before
-                .as_ref()
-                .and_then(Node::meta)
-                .and_then(|meta| meta.inode.0.lock())
-            {
-                return Err(Refusal::locked(&step.path, flag));
-            }
-            result
-                .iter()
-                .try_for_each(|node| self.refuse_standing_in(&step.path, node))?;
-            if step
-                .before
-                .as_ref()
-                .and_then(Node::meta)
-                .is_some_and(|meta| meta.inode.0.is_shared)
-            {
-                let remark = format!(
-                    "the other hard links of {} keep the old file, and undo does not join them again",
-                    text::word(&step.path)
-                );
-                self.note(format!("This parts a file from its other names: {remark}."));
-                self.part.record.0.caveats.push(remark);
-            }
-            let (risk, warning) = path_risk::of(&step.path);
-            self.rate(risk);
-            let warning = warning.or(result
-                .as_ref()
-                .and_then(|node| path_risk::of_node(&step.path, node)));
-            warning.into_iter().for_each(|warning| self.warn(warning));
-            step.before
-                .iter()
-                .zip(&after)
-                .for_each(|(before, after)| self.weigh_handover(&step.path, before, after));
-            // systemd picks up a new unit file by itself.
-            self.uncertain |= step.path.contains("/systemd/");
+            self.weigh_edit(&step, result.as_ref(), after.as_ref())?;
         }
-        for content in step.before.iter().chain(&result).map(Node::content) {
+        self.count_kept(&step, result.as_ref())?;
+        if after.is_none()
+            && !untried
+            && let Some(node) = result
+        {
+            self.unforeseen
+                .insert(step.path.clone(), text::decode(node.content()));
+        }
+        self.files.insert(step.path.clone(), after);
+        self.part.steps.push(Step::File(step));
+        Ok(())
+    }
+
+    /// Refuses or rates a step that changes its file. `result` is `after`, or a guess where that is unknown.
+    fn weigh_edit(
+        &mut self,
+        step: &FileStep,
+        result: Option<&Node>,
+        after: Option<&Node>,
+    ) -> Result<()> {
+        let old_meta = step.before.as_ref().and_then(Node::meta);
+        if let Some(flag) = old_meta.and_then(|meta| meta.inode.0.lock()) {
+            return Err(Refusal::locked(&step.path, flag));
+        }
+        if let Some(node) = result {
+            self.refuse_standing_in(&step.path, node)?;
+        }
+        if old_meta.is_some_and(|meta| meta.inode.0.is_shared) {
+            let remark = format!(
+                "the other hard links of {} keep the old file, and undo does not join them again",
+                text::word(&step.path)
+            );
+            self.note(format!("This parts a file from its other names: {remark}."));
+            self.part.record.0.caveats.push(remark);
+        }
+        let (risk, path_warning) = path_risk::of(&step.path);
+        self.rate(risk);
+        let node_warning = result.and_then(|node| path_risk::of_node(&step.path, node));
+        if let Some(warning) = path_warning.or(node_warning) {
+            self.warn(warning);
+        }
+        if let (Some(before), Some(after)) = (&step.before, after) {
+            self.weigh_handover(&step.path, before, after);
+        }
+        // systemd picks up a new unit file by itself.
+        self.uncertain |= step.path.contains("/systemd/");
+        Ok(())
+    }
+
+    /// Adds the step's old and new content to what the plan keeps, which has a limit.
+    fn count_kept(&mut self, step: &FileStep, result: Option<&Node>) -> Result<()> {
+        for content in step.before.iter().chain(result).map(Node::content) {
             self.kept_bytes += content.len();
             self.kept_lines += content.iter().filter(|byte| **byte == b'\n').count();
         }
@@ -385,12 +401,6 @@ impl Draft<'_> {
                 "split it into several plans",
             ));
         }
-        if let (None, Some(node)) = (&after, result.filter(|_| !untried)) {
-            self.unforeseen
-                .insert(step.path.clone(), text::decode(node.content()));
-        }
-        self.files.insert(step.path.clone(), after);
-        self.part.steps.push(Step::File(step));
         Ok(())
     }
 
@@ -429,7 +439,9 @@ impl Draft<'_> {
             numbered(from),
             numbered(to),
         );
-        warnings.into_iter().for_each(|warning| self.warn(warning));
+        for warning in warnings {
+            self.warn(warning);
+        }
     }
 
     /// Refuses a program that runs as one of sysknife's accounts, and a second name for one of its units.

@@ -6,10 +6,11 @@ use super::Draft;
 use crate::checker::{self, cron};
 use crate::execution::unit_file::{UnitFile, Use};
 use crate::execution::{self, Input, Role};
-use crate::own::below_unit_folder;
+use crate::own::{below_unit_folder, is_within};
+use crate::step::tree::Work;
 use crate::systemd::Unit;
 use crate::text::{decode, word};
-use crate::{Node, Refusal, Result};
+use crate::{EntryKind, Node, Refusal, Result, Step};
 
 impl Draft<'_> {
     /// The settings of `unit` once the steps so far have run.
@@ -154,15 +155,84 @@ impl Draft<'_> {
         self.require_fixed(by_root)
     }
 
-    /// For the end of an action, which may have handed over what an earlier one runs.
+    /// For the end of an action, which may have handed over what an earlier action or an earlier plan runs.
     pub(crate) fn vet_programs_again(&self) -> Result<()> {
-        match self.part.steps.iter().any(|step| step.has_effect()) {
-            true => self
-                .programs
-                .iter()
-                .try_for_each(|one| self.refuse_if_controlled(one)),
-            false => Ok(()),
+        if !self.part.steps.iter().any(|step| step.has_effect()) {
+            return Ok(());
         }
+        for one in &self.programs {
+            self.refuse_if_controlled(one)?;
+        }
+        let handed_over = self.handed_over();
+        if handed_over.is_empty() {
+            return Ok(());
+        }
+        for one in self.run_by_root_already() {
+            // What the requester could change anyway is no reason to refuse this plan.
+            let is_handed_over =
+                self.controlled_by_requester(&one.input)
+                    .is_some_and(|controlled| {
+                        handed_over.iter().any(|path| is_within(&controlled, path))
+                    });
+            if is_handed_over {
+                self.refuse_if_controlled(&one)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The paths whose owner or mode this action changes, and which the requester can change afterwards.
+    fn handed_over(&self) -> Vec<&str> {
+        let access = |node: Option<&Node>| {
+            let meta = node?.meta()?;
+            Some((meta.owner.clone(), meta.mode))
+        };
+        let mut paths = Vec::new();
+        for step in self.part.steps.iter().filter(|step| step.has_effect()) {
+            match step {
+                Step::File(step) => {
+                    let old = access(step.before.as_ref());
+                    let new = access(self.files.get(&step.path).and_then(Option::as_ref));
+                    if old.is_some()
+                        && new.is_some()
+                        && old != new
+                        && self.requester_can_change(&step.path)
+                    {
+                        paths.push(&*step.path);
+                    }
+                }
+                // The folder itself may stay closed while its files are opened.
+                Step::Tree(step) if matches!(step.work, Work::Permit { .. }) => {
+                    paths.push(&*step.path)
+                }
+                _ => {}
+            }
+        }
+        paths
+    }
+
+    /// What the administrator's own units and cron tables run as root. A refusal names a program, so only files that
+    /// anyone can read are looked at.
+    fn run_by_root_already(&self) -> Vec<Use> {
+        let mut definitions = vec!["/etc/crontab".to_owned()];
+        for folder in ["/etc/systemd/system", "/etc/cron.d"] {
+            definitions.extend(
+                self.names_in(folder)
+                    .iter()
+                    .map(|name| format!("{folder}/{name}")),
+            );
+        }
+        definitions.retain(|path| {
+            self.inspector
+                .standing(path)
+                .is_some_and(|found| found.kind == EntryKind::File && found.mode & 0o004 != 0)
+        });
+        let mut uses: Vec<_> = definitions
+            .iter()
+            .flat_map(|path| self.uses_through(path))
+            .collect();
+        uses.retain(|one| one.user == "root");
+        uses
     }
 
     fn refuse_if_controlled(&self, one: &Use) -> Result<()> {

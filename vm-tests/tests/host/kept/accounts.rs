@@ -257,3 +257,16 @@ fn an_authority_in_the_keys_file_and_a_denied_account_are_named() {
         "DenyUsers",
     );
 }
+
+#[test]
+fn leaving_a_group_is_refused_while_another_with_its_number_gives_the_same_rights() {
+    let host = TestHost::boot();
+    host.sh("useradd jo; groupadd -g 4000 shop; groupadd -o -g 4000 -U jo twin");
+
+    let refusal = host.refusal([step(
+        "user.leave_group",
+        json!({"name": "jo", "group": "shop"}),
+    )]);
+
+    assert_mentions(refusal, "still has the number of the group shop");
+}

@@ -265,3 +265,15 @@ fn an_edit_says_that_it_parts_a_file_from_its_other_names() {
         "the other hard links of /srv/one",
     );
 }
+
+#[test]
+fn a_line_is_not_set_through_a_link() {
+    let host = TestHost::boot();
+    host.sh("echo a=1 >/srv/real.conf; ln -s real.conf /srv/link.conf");
+    let args = json!({"path": "/srv/link.conf", "key": "a", "value": "2"});
+
+    assert_mentions(
+        host.refusal([step("file.set_line", args)]),
+        "is a link to real.conf",
+    );
+}

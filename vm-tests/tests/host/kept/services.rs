@@ -378,3 +378,46 @@ fn a_stop_says_what_its_command_did_and_which_processes_stay() {
         "1 process(es) of stays.service still run",
     );
 }
+
+#[test]
+fn a_later_plan_does_not_hand_the_requester_what_root_runs() {
+    let host = TestHost::boot();
+    host.sh("install -D /usr/bin/true /opt/job/run; install -D /usr/bin/true /opt/nightly/run; touch /opt/job/notes
+        mkdir -p /etc/cron.d; echo '@daily root /opt/nightly/run' >/etc/cron.d/nightly");
+    host.job([timer(&["/opt/job/run"])]);
+
+    for (action, args) in [
+        (
+            "file.permissions",
+            json!({"path": "/opt/job/run", "owner": "alice"}),
+        ),
+        (
+            "file.permissions",
+            json!({"path": "/opt/nightly/run", "mode": "0777"}),
+        ),
+        (
+            "tree.permissions",
+            json!({"path": "/opt/job", "owner": "alice"}),
+        ),
+    ] {
+        assert_mentions(host.refusal([step(action, args)]), CHANGEABLE);
+    }
+    host.job([step(
+        "file.permissions",
+        json!({"path": "/opt/job/notes", "owner": "alice"}),
+    )]);
+}
+
+#[test]
+fn a_word_that_systemd_would_drop_from_an_environment_is_refused() {
+    let host = TestHost::boot();
+    define(&host, "shop.service", "[Service]\nExecStart=sleep 1d");
+    let settings = ["Environment=PASSWORD=two words"];
+
+    let refusal = host.refusal([step(
+        "unit.override",
+        json!({"unit": "shop", "settings": settings}),
+    )]);
+
+    assert_mentions(refusal, "not of the form NAME=value");
+}

@@ -22,7 +22,9 @@ impl Log {
             key: SecretKey::generate().unwrap(),
         };
         let mut writer = log.open().unwrap();
-        (0..rows).for_each(|n| append(&mut writer, n).unwrap());
+        for n in 0..rows {
+            append(&mut writer, n).unwrap();
+        }
         log
     }
 

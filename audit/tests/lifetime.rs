@@ -24,11 +24,11 @@ fn new_log(rows: u64) -> (TempDir, SecretKey, Writer) {
 }
 
 fn append(writer: &mut Writer, rows: u64) {
-    (0..rows).for_each(|n| {
+    for n in 0..rows {
         _ = writer
             .append(Timestamp::now(), &json!({"n": n}), Durability::Written)
             .unwrap()
-    });
+    }
 }
 
 fn note(writer: &Writer) -> String {

@@ -20,7 +20,7 @@ export function chart({ start, bucket_seconds, buckets }) {
       part.style.height = `${(100 * bucket[verdict]) / top}%`;
       return part;
     });
-    return h("span", { class: "bar", title: [at(index), ...present.map((it) => `${VERDICTS[it]}: ${number(bucket[it])}`)].join("\n") }, parts);
+    return h("span", { class: "bar", title: [at(index), ...present.map((verdict) => `${VERDICTS[verdict]}: ${number(bucket[verdict])}`)].join("\n") }, parts);
   };
   const label = peak > 0 ? `Threat pressure was highest at ${at(totals.indexOf(peak))}, with ${number(peak)} points` : "Nothing was flagged";
   return [

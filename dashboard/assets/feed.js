@@ -4,14 +4,14 @@ import { get, stream } from "./api.js";
 
 const PAGE = 100;
 /** New events push the oldest out beyond this many. */
-const MOST_KEPT = 400;
+const MAX_KEPT = 400;
 
 export class Feed {
   /** @type {LogEvent[]} */
   events = [];
   /** @type {string | null} */
   next = null;
-  #most = MOST_KEPT;
+  #most = MAX_KEPT;
   #isStopped = false;
   #stopStream = () => {};
   #filter;

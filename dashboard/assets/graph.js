@@ -3,7 +3,7 @@
 import { fill, h, svg } from "./dom.js";
 import { address, counted, icon } from "./parts.js";
 
-const MOST_BOXES = 7;
+const MAX_BOXES = 7;
 const OWN_TOOLS = "Own tools";
 
 /** @typedef {{ name: string, count: number, flagged: number, hops: number[], isStopped: boolean }} Box */
@@ -17,16 +17,16 @@ const OWN_TOOLS = "Own tools";
  * @returns {Box[]}
  */
 function boxes(links, hops, key) {
-  const names = new Set([...hops, ...links].map((it) => it[key]));
-  const shown = [...names].slice(0, Math.max(MOST_BOXES, new Set(hops.map((it) => it[key])).size));
+  const names = new Set([...hops, ...links].map((edge) => edge[key]));
+  const shown = [...names].slice(0, Math.max(MAX_BOXES, new Set(hops.map((hop) => hop[key])).size));
   return shown.map((name) => {
-    const own = links.filter((it) => it[key] === name);
+    const own = links.filter((link) => link[key] === name);
     return {
       name,
-      count: own.reduce((sum, it) => sum + it.count, 0),
-      flagged: own.reduce((sum, it) => sum + it.flagged, 0),
+      count: own.reduce((sum, link) => sum + link.count, 0),
+      flagged: own.reduce((sum, link) => sum + link.flagged, 0),
       hops: hops.flatMap((it, at) => (it[key] === name ? [at + 1] : [])),
-      isStopped: hops.every((it) => it[key] !== name || ["block", "quarantine"].includes(it.event?.verdict ?? "")),
+      isStopped: hops.every((hop) => hop[key] !== name || ["block", "quarantine"].includes(hop.event?.verdict ?? "")),
     };
   });
 }
@@ -42,7 +42,7 @@ function node({ name, count, flagged, hops, isStopped }, key) {
     h("strong", {}, name || OWN_TOOLS),
     h("small", {}, counted(count, "call"), flagged > 0 && `, ${flagged} flagged`),
     key === "server" && hops.length > 0 && isStopped && h("small", { class: "stopped" }, icon("block"), " stopped"),
-    key === "server" && hops.length > 0 && h("span", { class: "steps" }, hops.slice(0, 4).map((it) => h("span", { class: "step" }, h("span", { class: "unseen" }, "step "), it))),
+    key === "server" && hops.length > 0 && h("span", { class: "steps" }, hops.slice(0, 4).map((position) => h("span", { class: "step" }, h("span", { class: "unseen" }, "step "), position))),
   );
 }
 
@@ -51,7 +51,7 @@ function node({ name, count, flagged, hops, isStopped }, key) {
  * @param {Path} path
  */
 function curve(frame, { from, to, kind }) {
-  const [origin, one, other] = [frame, from, to].map((it) => it.getBoundingClientRect());
+  const [origin, one, other] = [frame, from, to].map((element) => element.getBoundingClientRect());
   const isAcross = getComputedStyle(from.parentElement ?? frame).display === "grid";
   const [x1, y1] = isAcross ? [one.right, one.top + one.height / 2] : [one.left + one.width / 2, one.bottom];
   const [x2, y2] = isAcross ? [other.left, other.top + other.height / 2] : [other.left + other.width / 2, other.top];
@@ -69,11 +69,11 @@ export function graph(links, chain) {
   const hops = chain?.hops ?? [];
   const [agents, servers] = [boxes(links, hops, "agent"), boxes(links, hops, "server")];
   const user = h("div", { class: "node" }, h("strong", {}, "You"), h("small", {}, "prompts and approvals"));
-  const flagged = links.reduce((sum, it) => sum + it.flagged, 0);
+  const flagged = links.reduce((sum, link) => sum + link.flagged, 0);
   const firewall = h("div", { class: "node firewall" }, h("strong", {}, icon("inspected"), "sysknife"), h("small", {}, `${flagged} flagged`));
-  const [agentNodes, serverNodes] = [agents.map((it) => node(it, "agent")), servers.map((it) => node(it, "server"))];
+  const [agentNodes, serverNodes] = [agents.map((box) => node(box, "agent")), servers.map((box) => node(box, "server"))];
   // Suspect content travels towards the agent, and the calls that follow away from it.
-  const isSource = (/** @type {Box} */ box) => box.hops.every((it) => hops[it - 1].kind === "suspect");
+  const isSource = (/** @type {Box} */ box) => box.hops.every((position) => hops[position - 1].kind === "suspect");
   /** @type {Path[]} */
   const paths = [
     ...agentNodes.map((to) => ({ from: user, to, kind: "clean" })),
@@ -83,7 +83,7 @@ export function graph(links, chain) {
   const lines = svg("svg", { class: "paths", "aria-hidden": "true" });
   const column = (/** @type {string} */ title, /** @type {Child} */ nodes) => h("div", { class: "column", role: "group", "aria-label": title }, nodes);
   const frame = h("div", { class: "graph" }, lines, column("User", user), column("Agents", agentNodes), column("Firewall", firewall), column("Tool servers", serverNodes));
-  const observer = new ResizeObserver(() => (frame.isConnected ? fill(lines, paths.map((it) => curve(frame, it))) : observer.disconnect()));
+  const observer = new ResizeObserver(() => (frame.isConnected ? fill(lines, paths.map((path) => curve(frame, path))) : observer.disconnect()));
   observer.observe(frame);
   const sample = (/** @type {string} */ kind) => svg("svg", { class: "paths sample", "aria-hidden": "true" }, svg("path", { class: kind, d: "M1 6H31" }));
   return [frame, h("ul", { class: "legend" }, h("li", {}, sample("clean"), "Other traffic"), h("li", {}, sample("threat"), "The selected chain"))];

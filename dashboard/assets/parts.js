@@ -146,7 +146,7 @@ export function reasons({ row }) {
   const points = row.chain?.reasons ?? [];
   const lines = [
     ...points.map(({ points, why }) => line(`${points < 0 ? "−" : "+"}${Math.abs(points)}`, capitalised(why))),
-    ...(points.reduce((sum, it) => sum + it.points, 0) > 100 ? [line("100", "A score goes no higher")] : []),
+    ...(points.reduce((sum, reason) => sum + reason.points, 0) > 100 ? [line("100", "A score goes no higher")] : []),
     ...findings.map(({ score, why, rule, count, tier }) =>
       line(row.chain ? "and" : String(score), [`It ${why} `, h("code", {}, rule), count > 1 && ` × ${count}`, tier && ` (${tier})`]),
     ),

@@ -18,7 +18,7 @@ function status(desk, route, headers) {
   });
 }
 
-const summaries = async (desk, query = "") => (await desk.json(`/api/events?${query}`)).events.map((it) => it.summary);
+const summaries = async (desk, query = "") => (await desk.json(`/api/events?${query}`)).events.map((event) => event.summary);
 
 test("data needs the token, a foreign Host or Origin is refused even with it, and nothing can be approved", async (t) => {
   const desk = await new Desk(t).dashboard();
@@ -58,7 +58,7 @@ test("both logs are listed as one, and pages of it have no gap and no repeat", a
   const paged = [];
   for (let before = ""; before !== null; ) {
     const { events, next } = await desk.json(`/api/events?verdict=allow&limit=3${before}`);
-    paged.push(...events.map((it) => it.summary));
+    paged.push(...events.map((event) => event.summary));
     before = next && `&before=${next}`;
   }
   assert.deepEqual(paged, expected);
@@ -76,7 +76,7 @@ test("the overview and the metrics count what the journal holds", async (t) => {
   const counts = { inspected: 8, allow: 4, warn: 0, sanitize: 1, quarantine: 1, block: 2 };
   await eventually(async () => assert.deepEqual((await desk.json("/api/overview")).counts, counts));
   const { rules, links } = await desk.json("/api/overview?seconds=60");
-  assert.deepEqual(rules.map((it) => it.name), ["chain.read", "chain.way-out", "encoded.payload", "personal.card"]);
+  assert.deepEqual(rules.map((rule) => rule.name), ["chain.read", "chain.way-out", "encoded.payload", "personal.card"]);
   assert.deepEqual(links[0], { agent: "claude", server: "shop", count: 2, flagged: 1 });
   const metrics = await (await desk.fetch("/metrics")).text();
   for (const sample of ['events_total{verdict="block"} 2', 'rule_hits_total{rule="personal.card"} 1', "chain_alerts_total 2"]) {
@@ -88,7 +88,7 @@ test("a changed journal is reported as broken, and one that is started afresh is
   const desk = await new Desk(t).dashboard();
   const health = (expected) => eventually(async () => assert.equal((await desk.json("/api/overview")).logs.journal.status, expected));
   await health("absent");
-  ["ls one", "ls two"].forEach((it) => desk.shell(it));
+  ["ls one", "ls two"].forEach((command) => desk.shell(command));
   await health("intact");
   fs.writeFileSync(`${desk.home}/${JOURNAL}`, fs.readFileSync(`${desk.home}/${JOURNAL}`, "utf8").replace("ls one", "ls won"));
   await health("broken");

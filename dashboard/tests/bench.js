@@ -10,7 +10,7 @@ const CALLS = 500_000;
 const UPGRADE = { connection: "upgrade", upgrade: "websocket", "sec-websocket-version": "13", "sec-websocket-key": btoa("0123456789abcdef") };
 
 const cleanUps = [];
-const desk = new Desk({ after: (it) => cleanUps.push(it) });
+const desk = new Desk({ after: (cleanUp) => cleanUps.push(cleanUp) });
 const proxy = desk.spawn(["proxy", "--name", "docs", "--", SYSKNIFE, "try", "server"]);
 const answers = lines(proxy.stdout);
 
@@ -64,9 +64,9 @@ console.log(`the whole export: ${await timed(async () => (await desk.fetch("/api
 
 const alone = await delay();
 const stalled = await Promise.all(Array.from({ length: 10 }, () => socket("after=0.0")));
-stalled.forEach((it) => it.pause());
+stalled.forEach((reader) => reader.pause());
 await calls(20_000);
 console.log(`an event reaches a reader in ${alone} ms, and in ${await delay()} ms beside ten that have stalled`);
 console.log(`peak resident: ${Math.round(/VmHWM:\s*(\d+)/.exec(fs.readFileSync(`/proc/${pid}/status`, "utf8"))[1] * 1.024e-3)} MB`);
-stalled.forEach((it) => it.destroy());
-await Promise.all(cleanUps.map((it) => it()));
+stalled.forEach((reader) => reader.destroy());
+await Promise.all(cleanUps.map((cleanUp) => cleanUp()));

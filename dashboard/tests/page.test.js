@@ -41,19 +41,19 @@ test("an attack through real proxies appears within a second, with its hops and 
 
 test("filters and search narrow the list, new events join it, and the export has the same rows", async (t) => {
   const desk = await new Desk(t).dashboard();
-  ["git status", "git reset --hard", "ls src"].forEach((it) => desk.shell(it));
+  ["git status", "git reset --hard", "ls src"].forEach((command) => desk.shell(command));
   const page = await open(t, browser, `${desk.url}#events`);
   await shows(page, ["ls src", "git.reset-hard git reset --hard", "git status"]);
   await page.getByLabel("Search").fill("GIT");
   await shows(page, ["git.reset-hard git reset --hard", "git status"]);
   await page.getByLabel("Verdict").selectOption("Allowed");
   await shows(page, ["git status"]);
-  ["ls", "git log"].forEach((it) => desk.shell(it));
+  ["ls", "git log"].forEach((command) => desk.shell(command));
   await shows(page, ["git log", "git status"]);
 
   const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Export CSV").click()]);
   const rows = fs.readFileSync(await download.path(), "utf8").trim().split("\r\n");
-  assert.deepEqual(rows.map((it) => it.split(",")[10]), ["summary", "git log", "git status"]);
+  assert.deepEqual(rows.map((row) => row.split(",")[10]), ["summary", "git log", "git status"]);
   await page.reload();
   await shows(page, ["git log", "git status"]);
   assert.ok(!page.url().includes(desk.token));
@@ -66,7 +66,7 @@ test("after a broken connection the list has every event once", async (t) => {
   const relay = net.createServer((near) => {
     const far = net.connect(desk.url.port, "127.0.0.1");
     near.once("data", (request) => String(request).startsWith("GET /ws") && sockets.push(near, far));
-    [near, far].forEach((it) => it.on("error", () => {}));
+    [near, far].forEach((socket) => socket.on("error", () => {}));
     near.pipe(far).pipe(near);
   });
   await once(relay.listen(0, "127.0.0.1").unref(), "listening");
@@ -81,7 +81,7 @@ test("after a broken connection the list has every event once", async (t) => {
     await page.getByText("Live", { exact: true }).waitFor();
     send();
     await shows(page, sent);
-    sockets.splice(0).forEach((it) => it.destroy());
+    sockets.splice(0).forEach((socket) => socket.destroy());
     send();
     send();
   }

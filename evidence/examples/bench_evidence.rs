@@ -185,17 +185,17 @@ async fn shipping(socket: &str) {
 
     let mut hosts: Vec<_> = (0..HOSTS).map(|_| Host::new()).collect();
     for rows in [1000, 10] {
-        hosts.iter_mut().for_each(|host| host.grow_by(rows));
+        for host in hosts.iter_mut() {
+            host.grow_by(rows);
+        }
         let notes: Vec<_> = hosts
             .iter()
             .map(|host| host.writer.checkpoint().unwrap().unwrap())
             .collect();
         let start = Instant::now();
         let ship = async |at: usize| {
-            let (host, database) = (
-                &hosts[at],
-                Database::connect(&url(&format!("host{at}"))).await.unwrap(),
-            );
+            let host = &hosts[at];
+            let database = Database::connect(&url(&format!("host{at}"))).await.unwrap();
             let source = Source::Files(host.folder.path().join("audit"));
             assert_eq!(
                 database

@@ -29,11 +29,11 @@ impl Host {
         let folder = TempDir::new().unwrap();
         let mut writer =
             Writer::open::<Value>(folder.path(), self.key.clone(), |_| Ok(())).unwrap();
-        events.iter().for_each(|event| {
+        for event in events.iter() {
             _ = writer
                 .append(NOW.parse().unwrap(), event, Durability::Written)
                 .unwrap()
-        });
+        }
         (
             folder,
             Checkpoint::open(&writer.checkpoint().unwrap().unwrap(), &self.key.public()).unwrap(),

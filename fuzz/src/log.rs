@@ -193,7 +193,7 @@ fn signed_rows_verify_only_in_order(rows: &str) {
 }
 
 fn events_keep_to_the_rules(events: &[u8]) {
-    let mut ledger = StateMachine::default();
+    let mut machine = StateMachine::default();
     for line in lines(events) {
         if let Ok(event) = serde_json::from_slice::<sysknife_guard::journal::Event>(line) {
             let written = json!(event);
@@ -212,8 +212,8 @@ fn events_keep_to_the_rules(events: &[u8]) {
             serde_json::from_str(&json!(event).to_string()).expect("what is written can be read");
         assert!(again == event || has_fraction(&json!(event)));
 
-        let before = event.txn().and_then(|txn| ledger.get(txn)).cloned();
-        if ledger.apply(Timestamp::UNIX_EPOCH, &event).is_ok()
+        let before = event.txn().and_then(|txn| machine.get(txn)).cloned();
+        if machine.apply(Timestamp::UNIX_EPOCH, &event).is_ok()
             && let Event::Started { digest, .. } = &event
         {
             let before = before.expect("it was proposed");
@@ -222,11 +222,11 @@ fn events_keep_to_the_rules(events: &[u8]) {
                     && before.approval().unwrap().receipt.digest == *digest
             );
             assert!(
-                ledger.check(Timestamp::UNIX_EPOCH, &event).is_err(),
+                machine.check(Timestamp::UNIX_EPOCH, &event).is_err(),
                 "a receipt is spent twice"
             );
         }
-        for approval in ledger
+        for approval in machine
             .live()
             .filter_map(|transaction| transaction.approval())
         {

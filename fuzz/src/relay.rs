@@ -136,7 +136,8 @@ struct Seen {
 
 impl Seen {
     fn by_server(&mut self, message: &Value) {
-        let (params, arguments) = (&message["params"], &message["params"]["arguments"]);
+        let params = &message["params"];
+        let arguments = &params["arguments"];
         let name = params["name"].as_str().unwrap_or_default();
         let method = message["method"]
             .as_str()

@@ -190,9 +190,9 @@ mod tests {
     fn the_project_is_the_nearest_repository_but_not_one_of_dotfiles() {
         let home = tempfile::tempdir().unwrap();
         let at = |path: &str| spelled(&home.path().join(path));
-        [".git", "app/.git"]
-            .iter()
-            .for_each(|folder| std::fs::create_dir_all(at(folder)).unwrap());
+        for folder in [".git", "app/.git"] {
+            std::fs::create_dir_all(at(folder)).unwrap();
+        }
         assert_eq!(
             folders(&at("")).project_of(&at("app/src/deep"), || false),
             Some(at("app"))

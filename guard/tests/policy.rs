@@ -21,9 +21,9 @@ impl Machine {
         let at = |name| top.path().join(name);
         fs::create_dir_all(at("app/src")).unwrap();
         fs::create_dir_all(at("app/.git")).unwrap();
-        files
-            .iter()
-            .for_each(|(name, text)| fs::write(at(name), text).unwrap());
+        for (name, text) in files.iter() {
+            fs::write(at(name), text).unwrap();
+        }
         let system_policy = at("system.toml");
         let user_policy = at("config/policy.toml");
         let state = at("state");

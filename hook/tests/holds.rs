@@ -22,7 +22,7 @@ impl Desk {
     fn new() -> (Self, Hold) {
         let top = TempDir::new().unwrap();
         let [system_policy, user_policy, state] =
-            ["system.toml", "config/user.toml", "state"].map(|it| top.path().join(it));
+            ["system.toml", "config/user.toml", "state"].map(|name| top.path().join(name));
         let folders = Folders {
             home: "/home/nobody".into(),
             system_policy,
@@ -92,7 +92,7 @@ fn an_approval_releases_that_very_call_once() {
     desk.holds().approve(&hold, false).unwrap();
 
     assert_eq!(
-        ["npm publish --tag next", PUBLISH, PUBLISH].map(|it| desk.attempt(it)),
+        ["npm publish --tag next", PUBLISH, PUBLISH].map(|command| desk.attempt(command)),
         ["held", "released", "held"]
     );
     assert!(desk.holds().get(&hold.txn).unwrap().state() == State::Succeeded);
@@ -150,7 +150,7 @@ fn an_answer_for_an_hour_covers_its_own_rules_in_its_own_project() {
     desk.age(&hold, "/answer/approved/at", 59);
     assert!(desk.holds().get(&hold.txn).unwrap().state() == State::Approved);
     assert_eq!(
-        ["npm publish --tag a", "npm install -g left-pad"].map(|it| desk.attempt(it)),
+        ["npm publish --tag a", "npm install -g left-pad"].map(|command| desk.attempt(command)),
         ["released", "held"]
     );
     desk.edit(&hold, "/project", "/elsewhere");

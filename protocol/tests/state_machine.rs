@@ -162,7 +162,7 @@ proptest! {
         let (earlier, later) = events.split_at(cut.index(events.len()));
         let mut whole = StateMachine::default();
         let mut resumed = StateMachine::default();
-        earlier.iter().for_each(|event| drop(whole.apply(NOW, event)));
+        for event in earlier.iter() { drop(whole.apply(NOW, event)); }
         let snapshot = Event::Opened { host: String::new(), live: whole.live().cloned().collect() };
         let snapshot: Event = serde_json::from_str(&serde_json::to_string(&snapshot).unwrap()).unwrap();
         for event in [snapshot].iter().chain(later) {
@@ -272,7 +272,8 @@ fn a_first_approval_is_needed_fits_the_plan_and_its_method_and_comes_once() {
 
 #[test]
 fn a_denial_ends_a_waiting_transaction_and_keeps_its_reason() {
-    let (txn, mut machine): (TxnId, _) = ("a".parse().unwrap(), StateMachine::default());
+    let txn: TxnId = "a".parse().unwrap();
+    let mut machine = StateMachine::default();
     machine.apply(NOW, &proposed(txn.clone())).unwrap();
     assert!(!machine.get(&txn).unwrap().state().is_final());
 

@@ -29,7 +29,7 @@ fn main() {
             .collect();
         times.sort();
         let action = &call["action"];
-        let [median, slow] = [READS / 2, READS * 99 / 100].map(|it| times[it]);
+        let [median, slow] = [READS / 2, READS * 99 / 100].map(|rank| times[rank]);
         println!(
             "{action} through MCP, {READS} times: median {median:.0?}, 99th percentile {slow:.0?}"
         );
@@ -39,7 +39,7 @@ fn main() {
         let mut agents: Vec<_> = (0..count).map(|_| host.agent()).collect();
         println!(
             "{count} agents at once: {:.0} reads a second",
-            rate(&mut agents, 30_000 / count, |it| read(it, &file))
+            rate(&mut agents, 30_000 / count, |agent| read(agent, &file))
         );
     }
     verify(&host);

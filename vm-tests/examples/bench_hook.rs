@@ -22,7 +22,7 @@ struct Desk {
 
 fn main() {
     let [programs, peer] =
-        [1, 2].map(|it| PathBuf::from(std::env::args().nth(it).expect("two paths")));
+        [1, 2].map(|position| PathBuf::from(std::env::args().nth(position).expect("two paths")));
     let desk = || Desk::new(programs.join("sysknife"));
 
     let plain = desk();

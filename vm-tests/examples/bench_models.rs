@@ -63,7 +63,7 @@ fn main() {
         let loading = timed(|| {
             server
                 .iter_mut()
-                .for_each(|it| assert!(!it.next_line().is_empty()))
+                .for_each(|server| assert!(!server.next_line().is_empty()))
         });
 
         let mut scan = start(["scan", "--batch"]);
@@ -78,7 +78,7 @@ fn main() {
         });
         print!("{tier}: {short:.1?} for 2 kB, {long:.1?} for 20 kB, {late} past the deadline");
         if let Some(mut server) = server {
-            let [resident, peak] = ["VmRSS", "VmHWM"].map(|it| megabytes(server.pid(), it));
+            let [resident, peak] = ["VmRSS", "VmHWM"].map(|field| megabytes(server.pid(), field));
             print!("; starts in {loading:.1?}; {resident:.0} MB, at most {peak:.0} MB");
             server.kill();
         }

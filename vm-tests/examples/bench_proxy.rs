@@ -30,9 +30,9 @@ fn main() {
     let home = tempfile::tempdir_in("/var/tmp").unwrap();
     let project = home.path().join("project");
     let this = std::env::current_exe().unwrap();
-    ["docs", ".git"]
-        .iter()
-        .for_each(|it| fs::create_dir_all(project.join(it)).unwrap());
+    for folder in ["docs", ".git"] {
+        fs::create_dir_all(project.join(folder)).unwrap();
+    }
     let file = project.join("docs/a.md");
     fs::write(&file, "").unwrap();
     let task = json!({"root": ".", "tools": {"read_text_file": {"paths": ["docs/**"]}}});
@@ -60,7 +60,7 @@ fn main() {
         ("a read under a task", read, &["--task", "task.json"]),
     ] {
         let [mut direct, mut proxied] =
-            [Command::new(&this), proxy(options)].map(|it| Connection::open(it, &params));
+            [Command::new(&this), proxy(options)].map(|command| Connection::open(command, &params));
         let [direct_time, proxied_time] = [direct.median(), proxied.median()];
         let idle = proxied.megabytes("VmRSS");
         let pipelined = proxied.calls_a_second();
@@ -72,8 +72,8 @@ fn main() {
         );
     }
     for bytes in [2_000, 20_000] {
-        let [direct, proxied] =
-            [Command::new(&this), proxy(&[])].map(|it| Connection::open(it, &echo(bytes)).median());
+        let [direct, proxied] = [Command::new(&this), proxy(&[])]
+            .map(|command| Connection::open(command, &echo(bytes)).median());
         println!(
             "{bytes} bytes of prose in the call: +{:.0?}",
             proxied - direct
@@ -85,7 +85,7 @@ fn main() {
             .collect();
         println!(
             "{count} proxies on one journal: {:.0} calls a second",
-            rate(&mut proxies, CALLS / count, |it| _ = it.exchange(1))
+            rate(&mut proxies, CALLS / count, |proxy| _ = proxy.exchange(1))
         );
     }
 }

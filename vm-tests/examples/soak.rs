@@ -13,7 +13,7 @@ const CLIENT_SLACK_KIB: u64 = 128;
 fn main() {
     let seconds: u32 = std::env::args()
         .nth(1)
-        .and_then(|it| it.parse().ok())
+        .and_then(|argument| argument.parse().ok())
         .expect("a number of seconds");
     let host = TestHost::boot_with(
         std::env::args()
@@ -48,7 +48,7 @@ fn main() {
     assert!(!errors.contains("panicked"), "{errors}");
     let ends: Vec<_> = errors
         .lines()
-        .filter(|it| it.contains("Main process exited"))
+        .filter(|line| line.contains("Main process exited"))
         .collect();
     assert_eq!(
         Some(ends.len() as u64),
@@ -127,9 +127,14 @@ fn assert_steps_ran_once(host: &TestHost, log: &[Value]) {
         (runs.lines().collect(), written.lines().collect());
     assert_eq!(ran.len(), runs.lines().count(), "a step ran twice");
     let rows: HashSet<_> = log.iter().filter_map(key).collect();
-    let proposals = log.iter().filter(|it| it["type"] == "proposed");
+    let proposals = log.iter().filter(|event| event["type"] == "proposed");
     let plans: HashMap<_, _> = proposals
-        .map(|it| (it["reason"].as_str().unwrap(), it["txn"].as_str().unwrap()))
+        .map(|event| {
+            (
+                event["reason"].as_str().unwrap(),
+                event["txn"].as_str().unwrap(),
+            )
+        })
         .collect();
     for name in ran.union(&written) {
         assert!(
@@ -174,17 +179,18 @@ fn growth(samples: &[Value]) -> Vec<String> {
         ("proxy", CLIENT_SLACK_KIB),
         ("mcp", CLIENT_SLACK_KIB),
     ] {
-        let of_program = || samples.iter().filter(|it| it["program"] == program);
+        let of_program = || samples.iter().filter(|sample| sample["program"] == program);
         let pids: HashSet<_> = of_program()
-            .filter(|it| it["window"] == "early")
-            .map(|it| &it["pid"])
+            .filter(|sample| sample["window"] == "early")
+            .map(|sample| &sample["pid"])
             .collect();
         for (measure, slack) in [("kib", slack), ("descriptors", 0)] {
             // Requests under way add to a sample, and a leak raises even the lowest.
             let lowest = |pid: &Value, window: &str| {
-                let taken = of_program().filter(|it| it["pid"] == *pid && it["window"] == window);
+                let taken = of_program()
+                    .filter(|sample| sample["pid"] == *pid && sample["window"] == window);
                 taken
-                    .filter_map(|it| it[measure].as_u64())
+                    .filter_map(|sample| sample[measure].as_u64())
                     .min()
                     .unwrap_or_else(|| panic!("a {program} died unasked"))
             };

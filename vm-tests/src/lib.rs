@@ -115,7 +115,7 @@ impl Finished {
     #[track_caller]
     pub fn failed(self) -> String {
         assert!(
-            self.code.is_some_and(|it| it != 0),
+            self.code.is_some_and(|code| code != 0),
             "{:?}: {}{}",
             self.code,
             self.stdout,

@@ -8,12 +8,12 @@ pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub fn pages() -> Vec<String> {
     let in_folder = |folder: &'static str| {
         let entries = fs::read_dir(format!("{ROOT}/{folder}")).unwrap();
-        entries.map(move |it| format!("{folder}{}", it.unwrap().file_name().display()))
+        entries.map(move |entry| format!("{folder}{}", entry.unwrap().file_name().display()))
     };
     ["", "docs/"]
         .into_iter()
         .flat_map(in_folder)
-        .filter(|it| it.ends_with(".md"))
+        .filter(|path| path.ends_with(".md"))
         .collect()
 }
 
@@ -25,14 +25,14 @@ pub fn blocks(language: &str) -> Vec<(String, String)> {
             .split("```")
             .skip(1)
             .step_by(2)
-            .filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'));
+            .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
         fenced
-            .map(|it| (page.clone(), it.to_owned()))
+            .map(|block| (page.clone(), block.to_owned()))
             .collect::<Vec<_>>()
     };
     pages()
         .into_iter()
-        .filter(|it| it != "CONTRIBUTING.md")
+        .filter(|page| page != "CONTRIBUTING.md")
         .flat_map(of_page)
         .collect()
 }
@@ -40,7 +40,7 @@ pub fn blocks(language: &str) -> Vec<(String, String)> {
 pub fn block_with(language: &str, words: &str) -> String {
     blocks(language)
         .into_iter()
-        .find(|it| it.1.contains(words))
+        .find(|found| found.1.contains(words))
         .expect(words)
         .1
 }

@@ -23,7 +23,9 @@ impl TestHost {
     #[track_caller]
     pub fn approve_typing(&self, txn: &str, secrets: &[&str]) -> String {
         let mut terminal = self.terminal("bob", &format!("sysknife approve {txn}"));
-        secrets.iter().for_each(|it| terminal.type_secret(it));
+        for secret in secrets.iter() {
+            terminal.type_secret(secret);
+        }
         terminal.type_the_word().succeeds()
     }
 

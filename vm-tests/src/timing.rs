@@ -31,8 +31,8 @@ pub fn rate<C: Send>(clients: &mut [C], each: usize, work: impl Fn(&mut C) + Syn
 /// `field` of `/proc/PID/status`, such as `VmRSS`.
 pub fn megabytes(pid: u32, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let kib = status.lines().find_map(|it| {
-        it.strip_prefix(field)?
+    let kib = status.lines().find_map(|line| {
+        line.strip_prefix(field)?
             .trim_matches([':', ' ', '\t', 'k', 'B'])
             .parse::<f64>()
             .ok()

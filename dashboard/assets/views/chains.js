@@ -36,7 +36,7 @@ export function chains(root, params) {
   const [map, body] = [h("div"), h("div")];
   /** @type {{ links: Link[], all: Chain[] }} */
   let data = { links: [], all: [] };
-  const selected = () => data.all.find((it) => it.id === params.chain) ?? data.all[0];
+  const selected = () => data.all.find((listed) => listed.id === params.chain) ?? data.all[0];
   const show = () => {
     drawMap({ links: data.links, chain: selected() });
     drawBody({ all: data.all, chain: selected(), hasTraffic: data.links.length > 0 });
@@ -54,7 +54,7 @@ export function chains(root, params) {
         "button",
         { class: "choice", type: "button", "data-key": chain.id, "aria-pressed": String(chain === selected()), onclick: () => choose(chain) },
         h("span", { class: "line" }, badge(chain.verdict), h("span", { class: "score" }, `Score ${chain.score}`)),
-        h("strong", {}, toolName(chain.hops.find((it) => it.kind === "suspect") ?? chain.hops[0])),
+        h("strong", {}, toolName(chain.hops.find((hop) => hop.kind === "suspect") ?? chain.hops[0])),
         h("small", {}, time(chain.hops[0].time), ` · ${counted(chain.hops.length, "hop")}`),
       ),
     );

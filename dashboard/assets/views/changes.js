@@ -33,7 +33,7 @@ export function changes(root) {
   const body = h("div", { class: "stack" });
   const draw = drawing(body, (/** @type {{ transactions: Change[], problem?: string }} */ { transactions, problem }) => {
     const list = (/** @type {boolean} */ isOpen, /** @type {string} */ none) => {
-      const some = transactions.filter((it) => OPEN.includes(it.state) === isOpen);
+      const some = transactions.filter((change) => OPEN.includes(change.state) === isOpen);
       return some.length ? h("ul", { class: "changes" }, some.map(entry)) : h("p", { class: "muted" }, none);
     };
     const about = "When an agent plans a change of this host, or one of its calls is held for you, it is listed here with the command that approves it.";

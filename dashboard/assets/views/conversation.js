@@ -20,7 +20,7 @@ function turn(event) {
       { class: "bubble", type: "button", "data-key": event.id, onclick: () => showEvent(event) },
       h("span", { class: "role" }, ROLES[event.kind] ?? event.kind, " ", event.kind !== "prompt" && h("strong", {}, toolName(event))),
       event.summary && h(event.kind === "call" ? "code" : "span", {}, event.summary),
-      event.rules.slice(0, 3).map((it) => h("code", { class: "rule" }, it)),
+      event.rules.slice(0, 3).map((rule) => h("code", { class: "rule" }, rule)),
     ),
   );
 }
@@ -55,7 +55,7 @@ export function conversation(root, params) {
     feed?.stop();
     feed = new Feed({ agent, log: "journal" }, { change: draw, error: fail });
   };
-  const drawChoice = drawing(choice, (/** @type {string[]} */ agents) => agents.length > 0 && select("Agent", agents.map((it) => [it, it]), params.agent, choose));
+  const drawChoice = drawing(choice, (/** @type {string[]} */ agents) => agents.length > 0 && select("Agent", agents.map((agent) => [agent, agent]), params.agent, choose));
   fill(root, heading("Conversation", "One agent's turns, in order. The journal keeps the size of a prompt or a result, and not its text.", choice), body);
   return {
     async refresh() {

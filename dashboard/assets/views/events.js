@@ -21,7 +21,7 @@ function line(event) {
       eventBadge(event),
       h("span", { class: "who" }, event.agent),
       h("span", { class: "tool" }, event.verdict && h("small", {}, event.kind, " "), event.kind !== "prompt" && toolName(event)),
-      h("span", { class: "what" }, event.rules.slice(0, 3).map((it) => [h("code", {}, it), " "]), event.summary),
+      h("span", { class: "what" }, event.rules.slice(0, 3).map((rule) => [h("code", {}, rule), " "]), event.summary),
     ),
   );
 }
@@ -60,7 +60,7 @@ export function events(root, params) {
     download.href = `/api/export.csv?${query({ ...filter, token })}`;
     const chip = (/** @type {string} */ name) =>
       h("button", { type: "button", onclick: () => set(name, "") }, { flagged: "flagged", seconds: `last ${Number(seconds) / 60} minutes` }[name] ?? `${name}: ${params[name]}`, h("span", { "aria-hidden": "true" }, " ×"), h("span", { class: "unseen" }, ", remove"));
-    fill(chips, NARROWINGS.filter((it) => params[it]).map(chip));
+    fill(chips, NARROWINGS.filter((name) => params[name]).map(chip));
   };
   const set = (/** @type {string} */ name, /** @type {string} */ value) => {
     params[name] = value;
@@ -80,7 +80,7 @@ export function events(root, params) {
     pause.textContent = isPaused ? "Resume" : "Pause";
     draw();
   };
-  const drawAgents = drawing(agentChoice, (/** @type {string[]} */ agents) => choice("agent", agents.map((it) => [it, it])));
+  const drawAgents = drawing(agentChoice, (/** @type {string[]} */ agents) => choice("agent", agents.map((agent) => [agent, agent])));
   fill(
     root,
     heading("Events", "Every row of the logs, newest first.", pause, download),
@@ -89,7 +89,7 @@ export function events(root, params) {
       { class: "filters", role: "search" },
       h("label", { class: "field wide" }, h("span", {}, "Search"), search),
       choice("verdict", Object.entries(VERDICTS)),
-      choice("kind", KINDS.map((it) => [it, capitalised(it)])),
+      choice("kind", KINDS.map((kind) => [kind, capitalised(kind)])),
       agentChoice,
     ),
     chips,

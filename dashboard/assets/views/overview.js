@@ -19,8 +19,8 @@ function tiles(counts, seconds) {
     const href = address("events", { verdict: name === "inspected" ? null : name, seconds });
     return h("a", { class: `tile ${name}`, href, "data-key": name }, h("span", {}, icon(name), label), h("strong", {}, number(counts[name])));
   };
-  const verdicts = /** @type {Verdict[]} */ (Object.keys(VERDICTS)).filter((it) => it !== "warn" || counts.warn > 0);
-  return h("div", { class: "tiles" }, tile("inspected", "Inspected"), verdicts.map((it) => tile(it, VERDICTS[it])));
+  const verdicts = /** @type {Verdict[]} */ (Object.keys(VERDICTS)).filter((verdict) => verdict !== "warn" || counts.warn > 0);
+  return h("div", { class: "tiles" }, tile("inspected", "Inspected"), verdicts.map((verdict) => tile(verdict, VERDICTS[verdict])));
 }
 
 /**

@@ -99,7 +99,7 @@ fn is_false(value: &bool) -> bool {
 
 impl DryRunReport {
     /// Plain text that holds nothing the command printed. A table that is cut keeps protected files and deletions first.
-    pub fn table(&self, most_rows: usize) -> String {
+    pub fn table(&self, max_rows: usize) -> String {
         let mut shown: Vec<_> = self.changes.iter().collect();
         shown.sort_by_key(|entry| {
             (
@@ -108,7 +108,7 @@ impl DryRunReport {
                 entry.change != Effect::Modified,
             )
         });
-        shown.truncate(most_rows);
+        shown.truncate(max_rows);
         shown.sort_by_key(|entry| &entry.path);
 
         let mut lines = Vec::new();

@@ -103,10 +103,10 @@ fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
         .filter(|at| !is_between_cookies(*at))
         .collect();
     NAME.captures_iter(text).filter_map(move |found| {
-        let most_words = secret_words(found.iter().skip(1).flatten().next()?.as_str())?;
+        let max_words = secret_words(found.iter().skip(1).flatten().next()?.as_str())?;
         let value = value_at(text, found.get(0)?.end(), &value_ends);
         let last_word_end =
-            word_ends.get(word_ends.partition_point(|end| *end <= value.start) + most_words - 1);
+            word_ends.get(word_ends.partition_point(|end| *end <= value.start) + max_words - 1);
         Some(value.start..value.end.min(*last_word_end.unwrap_or(&value.end)))
             .filter(|span| !span.is_empty())
     })

@@ -45,7 +45,11 @@ pub fn members<'a, const N: usize>(
                 } else {
                     folded(key.split('\0').next().unwrap_or_default()).into()
                 };
-                let Some(at) = self.0.iter().position(|it| it.eq_ignore_ascii_case(&plain)) else {
+                let Some(at) = self
+                    .0
+                    .iter()
+                    .position(|name| name.eq_ignore_ascii_case(&plain))
+                else {
                     continue;
                 };
                 if found[at].replace(value).is_some() || key != self.0[at] {
@@ -63,7 +67,7 @@ pub fn members<'a, const N: usize>(
     reader
         .deserialize_map(Picker(names))
         .and_then(|found| reader.end().map(|()| found))
-        .map_err(|it| it.to_string())
+        .map_err(|error| error.to_string())
 }
 
 /// The value at a path of names, if it is there beyond doubt.
@@ -92,7 +96,7 @@ pub fn find_pointers<'a>(
     if wanted
         .range(pointer.clone()..)
         .next()
-        .is_some_and(|(it, _)| it.starts_with(&*pointer))
+        .is_some_and(|(first, _)| first.starts_with(&*pointer))
     {
         let numbered = items(value)
             .into_iter()
@@ -137,7 +141,7 @@ pub fn strict(text: &str) -> Result<Value, String> {
     let parse = |text: &str| {
         serde_json::from_str(text)
             .map(|Strict(value)| value)
-            .map_err(|it| it.to_string())
+            .map_err(|error| error.to_string())
     };
     parse(text)
         .or_else(|_| parse(&without_half_characters(text)))
@@ -182,7 +186,7 @@ impl<'a> Visitor<'a> for StrictVisitor {
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Value, A::Error> {
         std::iter::from_fn(|| items.next_element().transpose())
-            .map(|it| it.map(|Strict(value)| value))
+            .map(|item| item.map(|Strict(value)| value))
             .collect()
     }
 

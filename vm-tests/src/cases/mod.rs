@@ -216,16 +216,16 @@ impl Table {
     pub fn check(self, host: &TestHost) {
         host.sh(self.setup);
         let snapshot = format!("{FILES}\n{}", self.snapshot);
-        self.cases
-            .into_iter()
-            .for_each(|case| case.check(host, &snapshot));
+        for case in self.cases {
+            case.check(host, &snapshot);
+        }
         host.assert_log_verifies();
     }
 }
 
 fn only_in(one: &str, other: &str) -> String {
     one.lines()
-        .filter(|line| !other.lines().any(|it| it == *line))
+        .filter(|line| !other.lines().any(|other_line| other_line == *line))
         .collect::<Vec<_>>()
         .join("\n")
 }

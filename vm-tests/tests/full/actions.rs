@@ -3,9 +3,9 @@ use crate::prelude::*;
 #[test]
 fn every_change_to_disks_is_previewed_applied_found_unchanged_and_undone() {
     let host = vm();
-    cases::disks::tables()
-        .into_iter()
-        .for_each(|table| table.check(&host));
+    for table in cases::disks::tables() {
+        table.check(&host);
+    }
 }
 
 #[track_caller]

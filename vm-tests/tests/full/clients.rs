@@ -71,7 +71,9 @@ fn each_client_reads_the_projects_file_too() {
     use RealClient::*;
     let host = TestHost::boot_with_clients();
     let clients = [Claude, Codex, Gemini, Copilot, OpenCode];
-    clients.iter().for_each(|client| client.first_use(&host));
+    for client in clients.iter() {
+        client.first_use(&host);
+    }
 
     host.run_as(
         "alice",

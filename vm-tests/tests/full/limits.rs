@@ -113,9 +113,9 @@ fn a_step_waits_10_minutes_for_the_package_lock_and_4_hours_for_its_program() {
     holder.wait_for("holding");
     let locked_out = agent.plan([step("package.install", json!({"names": ["hello"]}))]);
     let stuck = agent.plan([step("group.create", json!({"name": "shop"}))]);
-    [&locked_out, &stuck]
-        .iter()
-        .for_each(|it| _ = host.approve(it));
+    for txn in [&locked_out, &stuck] {
+        host.approve(txn);
+    }
 
     eventually("it waits", || {
         agent.poke(&locked_out)["message"]

@@ -44,7 +44,7 @@ impl Told {
         );
         Self {
             name,
-            txn: answer.map(|it| it["txn"].as_str().unwrap().into()),
+            txn: answer.map(|planned| planned["txn"].as_str().unwrap().into()),
             approved: false,
             outcome: None,
         }
@@ -63,7 +63,7 @@ impl Told {
             &format!("sysknife execute --json --wait 600 {}", self.txn()),
         );
         self.outcome = answer
-            .map(|mut it| it["state"].take())
+            .map(|mut ended| ended["state"].take())
             .filter(|state| state != "running");
     }
 
@@ -151,8 +151,8 @@ fn assert_true_to_the_host(host: &TestHost, plans: &[Told]) {
     let states = plans.iter().map(|told| {
         let logged = proposed
             .iter()
-            .find(|it| it["reason"] == *told.name)
-            .map(|it| it["txn"].as_str().unwrap());
+            .find(|event| event["reason"] == *told.name)
+            .map(|event| event["txn"].as_str().unwrap());
         assert!(
             told.txn.is_none() || told.txn.as_deref() == logged,
             "the proposal {} is lost",
@@ -174,7 +174,7 @@ fn assert_true_to_the_host(host: &TestHost, plans: &[Told]) {
         let name = &told.name;
         let rows = |kind| {
             log.iter()
-                .filter(|it| it["type"] == kind && txn.is_some_and(|txn| it["txn"] == txn))
+                .filter(|event| event["type"] == kind && txn.is_some_and(|txn| event["txn"] == txn))
                 .count()
         };
         let marks = [

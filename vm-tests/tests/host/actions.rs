@@ -27,7 +27,7 @@ macro_rules! tables {
     ($($test:ident: $domain:ident,)*) => {$(
         #[test]
         fn $test() {
-            cases::$domain::tables().into_iter().for_each(|table| table.check(&TestHost::boot()));
+            for table in cases::$domain::tables() { table.check(&TestHost::boot()); }
         }
     )*};
 }

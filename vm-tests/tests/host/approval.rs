@@ -306,7 +306,13 @@ fn the_log_says_which_method_was_used() {
     let methods: Vec<_> = host
         .events("approved")
         .iter()
-        .map(|it| format!("{} {} {}", it["by"]["name"], it["method"], it["proof"]).replace('"', ""))
+        .map(|event| {
+            format!(
+                "{} {} {}",
+                event["by"]["name"], event["method"], event["proof"]
+            )
+            .replace('"', "")
+        })
         .collect();
     assert_eq!(
         methods,
@@ -353,8 +359,8 @@ fn of_eight_racing_executions_exactly_one_runs() {
     let mut racers: Vec<_> = (0..8).map(|_| host.agent()).collect();
     let calls: Vec<_> = racers
         .iter_mut()
-        .map(|it| {
-            it.begin(
+        .map(|racer| {
+            racer.begin(
                 "tools/call",
                 json!({"name": "execute", "arguments": {"txn": txn}}),
             )
@@ -516,9 +522,9 @@ fn the_last_of_two_approvers_types_the_secrets_and_only_a_waiting_plan_keeps_the
     // bob was not asked for the secret, since his would have been the first approval.
     let mut early = review("bob", &kept);
     let word = early.word();
-    [&kept, &cancelled]
-        .iter()
-        .for_each(|txn| _ = review("root", txn).type_the_word().fails());
+    for txn in [&kept, &cancelled] {
+        review("root", txn).type_the_word().fails();
+    }
     assert_mentions(early.type_line(&word).fails(), "has not been shown");
 
     let mut late = review("bob", &cancelled);

@@ -13,11 +13,11 @@ fn dry_run(host: &TestHost, user: &str, folder: &str, script: &str) -> (Value, S
 }
 
 fn rows(outcome: &Value) -> String {
-    let row = |it: &Value| {
+    let row = |change: &Value| {
         format!(
             "{} {}",
-            it["change"].as_str().unwrap(),
-            it["path"].as_str().unwrap()
+            change["change"].as_str().unwrap(),
+            change["path"].as_str().unwrap()
         )
     };
     outcome["changes"]

@@ -79,7 +79,7 @@ fn a_new_user_follows_the_readme_to_a_change_its_undo_and_a_verified_log() {
     let for_one_host = |block: String| {
         block
             .lines()
-            .filter(|it| !it.contains("--host"))
+            .filter(|line| !line.contains("--host"))
             .collect::<Vec<_>>()
             .join("\n")
     };

@@ -24,7 +24,7 @@ fn a_file_keeps_its_owner_mode_and_attributes_through_a_change_and_an_undo() {
     );
 
     host.undo(&host.carry_out(
-        ["/srv/t/file", "/srv/t/folder"].map(|it| step("file.delete", json!({"path": it}))),
+        ["/srv/t/file", "/srv/t/folder"].map(|path| step("file.delete", json!({"path": path}))),
     ));
 
     assert_eq!(

@@ -10,7 +10,7 @@ use self::site::*;
 use crate::prelude::*;
 
 #[test]
-fn three_hosts_are_installed_changed_in_one_sitting_and_audited() {
+fn three_hosts_are_installed_changed_in_one_rollout_and_audited() {
     let start = Instant::now();
     let site = Site::boot();
     macro_rules! steps {
@@ -23,7 +23,7 @@ fn three_hosts_are_installed_changed_in_one_sitting_and_audited() {
         the_role_installs_and_a_second_run_changes_nothing,
         the_timers_ship_by_themselves,
         without_a_key_the_hosts_own_prompt_approves,
-        one_plan_and_one_sitting_change_all_three,
+        one_plan_and_one_rollout_change_all_three,
         a_roll_out_stops_at_the_first_failure,
         an_agent_reaches_the_listed_hosts_only,
         the_documented_commands_reach_the_hosts_and_the_database,
@@ -54,7 +54,10 @@ fn the_role_installs_and_a_second_run_changes_nothing(site: &Site) {
         );
         assert_mentions(host.sh("getent passwd ann"), "/nologin");
     }
-    let programs = site.hosts.each_ref().map(|it| it.sh("command -v sysknife"));
+    let programs = site
+        .hosts
+        .each_ref()
+        .map(|host| host.sh("command -v sysknife"));
     assert_eq!(
         programs,
         [
@@ -93,7 +96,7 @@ fn without_a_key_the_hosts_own_prompt_approves(site: &Site) {
     assert_eq!(site.hosts[0].events("approved")[0]["method"], "polkit");
 }
 
-fn one_plan_and_one_sitting_change_all_three(site: &Site) {
+fn one_plan_and_one_rollout_change_all_three(site: &Site) {
     site.alice(r#"echo 'key = "~/.ssh/id_approver"' >>~alice/.config/sysknife/hosts.toml"#)
         .succeeded();
     for (host, old) in site.hosts.iter().zip(["usual", "peculiar", "usual"]) {
@@ -101,18 +104,18 @@ fn one_plan_and_one_sitting_change_all_three(site: &Site) {
     }
 
     let screen = site
-        .sitting("file.write path=/srv/notice content=new")
+        .rollout("file.write path=/srv/notice content=new")
         .succeeds();
 
     assert_eq!(
-        ["-usual", "-peculiar"].map(|it| screen.matches(it).count()),
+        ["-usual", "-peculiar"].map(|word| screen.matches(word).count()),
         [1, 1],
         "{screen}"
     );
     assert!(
         screen
             .lines()
-            .any(|it| it.contains("on web1, ") && it.contains("on web3, requested by")),
+            .any(|line| line.contains("on web1, ") && line.contains("on web3, requested by")),
         "{screen}"
     );
     assert_mentions(&screen, "2 different previews");
@@ -136,14 +139,14 @@ fn a_roll_out_stops_at_the_first_failure(site: &Site) {
     let approvals = site.hosts[2].events("approved");
 
     assert_mentions(
-        site.sitting("service.start unit=shop").fails(),
+        site.rollout("service.start unit=shop").fails(),
         "Nothing was approved on web3",
     );
 
     assert_eq!(
         site.hosts
             .each_ref()
-            .map(|it| it.holds("systemctl is-active shop")),
+            .map(|host| host.holds("systemctl is-active shop")),
         [true, false, false]
     );
     assert_eq!(site.hosts[2].events("approved"), approvals);
@@ -170,7 +173,9 @@ fn an_agent_reaches_the_listed_hosts_only(site: &Site) {
         "succeeded",
     );
     assert_eq!(
-        site.hosts.each_ref().map(|it| it.exists("/srv/by-agent")),
+        site.hosts
+            .each_ref()
+            .map(|host| host.exists("/srv/by-agent")),
         [false, true, false]
     );
     // web1's address, which ssh could reach.
@@ -180,7 +185,10 @@ fn an_agent_reaches_the_listed_hosts_only(site: &Site) {
 
 fn the_documented_commands_reach_the_hosts_and_the_database(site: &Site) {
     let readme = block_with("sh", "--key ~/.ssh/id_approver");
-    let remote: Vec<_> = readme.lines().filter(|it| it.contains("--host")).collect();
+    let remote: Vec<_> = readme
+        .lines()
+        .filter(|line| line.contains("--host"))
+        .collect();
     // Smaller packages than nginx, and a unit that is there.
     for (package, commands) in [
         ("hello", block_with("sh", "--host web1")),
@@ -193,9 +201,9 @@ fn the_documented_commands_reach_the_hosts_and_the_database(site: &Site) {
             .terminal("alice", &commands)
             .type_the_word()
             .succeeds();
-        site.hosts
-            .iter()
-            .for_each(|it| _ = it.sh(&format!("dpkg --status {package}")));
+        for host in site.hosts.iter() {
+            host.sh(&format!("dpkg --status {package}"));
+        }
     }
     site.ship_all();
     let auditing = block_with("sh", "export SYSKNIFE_DATABASE");
@@ -219,7 +227,7 @@ fn an_outage_of_the_database_loses_and_doubles_nothing(site: &Site) {
     eventually("a run waits", || locks("not granted"));
     site.database("stop -m immediate");
 
-    site.sitting("file.write path=/srv/outage content=x")
+    site.rollout("file.write path=/srv/outage content=x")
         .succeeds();
     for host in &site.hosts {
         assert!(host.exists("/srv/outage") && !ships(host));
@@ -330,8 +338,8 @@ fn rows_and_a_checkpoint_verify_on_the_collector(site: &Site) {
     await_copy_of_web1(site);
 
     host.agent()
-        .plan((0..12).map(|it| write_file(&format!("/srv/{it}{}", "é x".repeat(60)), "")));
-    assert!(host.log().lines().any(|it| it.len() > 7000));
+        .plan((0..12).map(|number| write_file(&format!("/srv/{number}{}", "é x".repeat(60)), "")));
+    assert!(host.log().lines().any(|line| line.len() > 7000));
     // Every row is sent again, which must do no harm.
     host.sh("systemctl stop sysknife-forward; rm /var/lib/sysknife-forward/position; systemctl start sysknife-forward");
     await_copy_of_web1(site);

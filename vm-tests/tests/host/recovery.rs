@@ -48,7 +48,7 @@ fn after_200_kills_nothing_ran_twice_or_unapproved_and_no_acknowledged_row_is_lo
                 let succeeded =
                     logged("ended", txn).is_some_and(|event| event["state"] == "succeeded");
                 let [ran, wrote] =
-                    [&runs, &written].map(|list| list.lines().any(|it| it == number));
+                    [&runs, &written].map(|list| list.lines().any(|line| line == number));
                 assert_eq!([ran, wrote], [succeeded; 2], "{txn} is not in a true state");
                 explained += usize::from(ran && logged("approved", txn).is_some());
             }

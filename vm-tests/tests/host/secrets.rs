@@ -96,7 +96,7 @@ fn no_answer_before_approval_depends_on_a_file_that_the_requester_cannot_read() 
             &row["paths"],
             &row["summary"],
         ]
-        .map(|it| it.to_string().replace("/open", "/none"))
+        .map(|value| value.to_string().replace("/open", "/none"))
     };
 
     // A right guess and a wrong one look the same.

@@ -23,7 +23,7 @@ fn findings(host: &TestHost, user: &str, name: &str) -> String {
 /// A copy of an installed program that reports another version.
 fn other_version(program: &str, copy: &str) -> String {
     let version = env!("CARGO_PKG_VERSION");
-    let other = version.replace(|it: char| it.is_ascii_digit(), "9");
+    let other = version.replace(|character: char| character.is_ascii_digit(), "9");
     format!(
         r#"python3 -c 'import sys; sys.stdout.buffer.write(sys.stdin.buffer.read().replace(b"{version}", b"{other}"))' \
             </usr/local/bin/{program} >/tmp/copy; install -D /tmp/copy {copy}"#

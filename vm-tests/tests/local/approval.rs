@@ -84,7 +84,8 @@ impl<'d> Wire<'d> {
             &seconds.to_string(),
         ]);
         shell.args(
-            [&review["challenge"]["log"], txn, &review["digest"]].map(|it| it.as_str().unwrap()),
+            [&review["challenge"]["log"], txn, &review["digest"]]
+                .map(|field| field.as_str().unwrap()),
         );
         let output = Finished::of(&mut shell).succeeded();
         let [shown, expires, signature] = output.splitn(3, '\n').collect::<Vec<_>>()[..] else {
@@ -99,7 +100,7 @@ impl<'d> Wire<'d> {
 fn an_approval_must_answer_the_open_review_in_every_part_and_has_one_attempt() {
     let daemon = daemon_with_signers();
     let wire = Wire::to(&daemon);
-    let [txn, other] = ["one", "two"].map(|it| wire.hold(it)["txn"].take());
+    let [txn, other] = ["one", "two"].map(|call| wire.hold(call)["txn"].take());
     let review = |seconds| wire.review(&txn, SIGNERS[0], seconds);
 
     let earlier = review(60)["signed"].take();
@@ -203,7 +204,7 @@ fn a_hold_is_released_once_after_two_different_signers_and_for_its_own_call_only
     assert_state(&wire.hold("call"), "proposed");
     let first = events(&daemon.log())
         .into_iter()
-        .find(|it| it["type"] == "endorsed")
+        .find(|event| event["type"] == "endorsed")
         .unwrap();
     assert_eq!(first["login_uid"], first["by"]["uid"]);
 }

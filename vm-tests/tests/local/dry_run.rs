@@ -40,9 +40,9 @@ fn as_each_user(test: impl Fn(&mut Place)) {
         println!("as {user:?}");
         let top = TempDir::new().unwrap();
         let project = top.path().join("project");
-        [&project, &top.path().join("home")]
-            .into_iter()
-            .for_each(|it| fs::create_dir(it).unwrap());
+        for folder in [&project, &top.path().join("home")] {
+            fs::create_dir(folder).unwrap();
+        }
         let mut place = Place {
             top,
             project,
@@ -128,11 +128,11 @@ impl Run {
     }
 
     fn rows(&self) -> Vec<String> {
-        let row = |it: &Value| {
+        let row = |change: &Value| {
             format!(
                 "{} {}",
-                it["change"].as_str().unwrap(),
-                it["path"].as_str().unwrap()
+                change["change"].as_str().unwrap(),
+                change["path"].as_str().unwrap()
             )
         };
         self.outcome["changes"]
@@ -149,7 +149,7 @@ impl Run {
             .as_array()
             .unwrap()
             .iter()
-            .find(|it| it["path"] == path)
+            .find(|change| change["path"] == path)
             .expect(path)
     }
 }
@@ -157,8 +157,8 @@ impl Run {
 /// Whether a process of this machine has `word` as its name.
 fn is_running(word: &str) -> bool {
     let mut processes = fs::read_dir("/proc").unwrap().flatten();
-    processes.any(|it| {
-        fs::read(it.path().join("cmdline")).is_ok_and(|line| line.starts_with(word.as_bytes()))
+    processes.any(|process| {
+        fs::read(process.path().join("cmdline")).is_ok_and(|line| line.starts_with(word.as_bytes()))
     })
 }
 
@@ -334,15 +334,15 @@ fn no_listener_socket_or_fifo_outside_can_be_reached() {
         let _abstract =
             UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
         place.sh("mkfifo fifo ~/fifo ../fifo");
-        let mut held = folders.map(|it| {
+        let mut held = folders.map(|folder| {
             let fifo = File::options()
                 .read(true)
                 .write(true)
                 .custom_flags(nix::libc::O_NONBLOCK)
-                .open(it.join("fifo"));
+                .open(folder.join("fifo"));
             (
-                UnixListener::bind(it.join("stream")).unwrap(),
-                UnixDatagram::bind(it.join("datagram")).unwrap(),
+                UnixListener::bind(folder.join("stream")).unwrap(),
+                UnixDatagram::bind(folder.join("datagram")).unwrap(),
                 fifo.unwrap(),
             )
         });
@@ -355,8 +355,9 @@ fn no_listener_socket_or_fifo_outside_can_be_reached() {
         assert_eq!(place.sh(&script), "reached\n".repeat(11));
         assert_eq!(place.dry_run(&script).succeeded().output, "");
 
-        held.iter_mut()
-            .for_each(|(.., fifo)| fifo.write_all(b"queued").unwrap());
+        for (.., fifo) in held.iter_mut() {
+            fifo.write_all(b"queued").unwrap();
+        }
         assert_omits(
             place
                 .dry_run("for at in . ~ ..; do dd if=$at/fifo iflag=nonblock; done")

@@ -44,7 +44,7 @@ fn a_reason_is_one_cell_and_no_formula() {
 
     let rows = rows.as_array().unwrap();
     assert_eq!(rows.len(), daemon.log().lines().count());
-    let proposed = rows.iter().find(|it| it["type"] == "proposed").unwrap();
+    let proposed = rows.iter().find(|row| row["type"] == "proposed").unwrap();
     assert_eq!(
         [&proposed["reason"], &proposed["actions"]],
         [&format!("'{REASON}"), "file.write"]
@@ -61,11 +61,14 @@ fn a_reason_adds_no_field_to_cef() {
 
     assert_eq!(
         cef.lines()
-            .filter(|it| it.starts_with("CEF:0|sysknife|"))
+            .filter(|line| line.starts_with("CEF:0|sysknife|"))
             .count(),
         daemon.log().lines().count()
     );
-    let proposed = cef.lines().find(|it| it.contains("|proposed|")).unwrap();
+    let proposed = cef
+        .lines()
+        .find(|line| line.contains("|proposed|"))
+        .unwrap();
     assert_mentions(proposed, r#" reason=\=SUM(1,"2") a|b\\c suser\=root "#);
     assert_eq!(proposed.matches(" suser=").count(), 1);
 }
@@ -78,7 +81,7 @@ fn a_report_shows_a_reason_as_text_and_no_body() {
     assert!(
         !["<script", "the body", "src=", "<link"]
             .iter()
-            .any(|it| page.contains(it)),
+            .any(|markup| page.contains(markup)),
         "{page}"
     );
 }
@@ -103,7 +106,7 @@ fn every_period_of_a_rotated_log_verifies_as_a_part() {
     for (first, since) in times
         .iter()
         .enumerate()
-        .filter(|(at, it)| *at == 0 || times[at - 1] != **it)
+        .filter(|(at, time)| *at == 0 || times[at - 1] != **time)
     {
         let part = daemon
             .sysknife(&["audit", "export", "--since", since, "whole"])

@@ -16,9 +16,9 @@ impl Reader {
         // The daemon is this user's, so there is nothing to gain.
         reader.write("bin/sudo", "#!/bin/sh\nexec \"$@\"\n");
         fs::set_permissions(reader.0.path("bin/sudo"), PermissionsExt::from_mode(0o755)).unwrap();
-        [".git/HEAD", "edited", "gone", ".env"]
-            .iter()
-            .for_each(|it| _ = reader.write(&format!("app/{it}"), "old\n"));
+        for file in [".git/HEAD", "edited", "gone", ".env"] {
+            reader.write(&format!("app/{file}"), "old\n");
+        }
         reader
     }
 
@@ -57,8 +57,10 @@ fn each_transcript_is_what_its_command_prints() {
     let texts = blocks("text");
     let transcripts = texts
         .iter()
-        .filter_map(|it| it.1.strip_prefix("$ ")?.split_once('\n'));
-    let transcripts: Vec<_> = transcripts.filter(|it| !recorded.contains(&it.0)).collect();
+        .filter_map(|block| block.1.strip_prefix("$ ")?.split_once('\n'));
+    let transcripts: Vec<_> = transcripts
+        .filter(|transcript| !recorded.contains(&transcript.0))
+        .collect();
     assert!(transcripts.len() >= 4);
     for (command, shown) in transcripts {
         assert_eq!(
@@ -163,9 +165,9 @@ fn the_clients_are_connected_as_the_manual_says() {
 
     let report = reader.run(&commands).stdout;
 
-    ["cursor", "claude", "codex"]
-        .iter()
-        .for_each(|it| assert_mentions(&report, &format!("ok    {it}: ")));
+    for client in ["cursor", "claude", "codex"] {
+        assert_mentions(&report, &format!("ok    {client}: "));
+    }
 }
 
 #[test]
@@ -183,7 +185,7 @@ fn a_task_is_drafted_from_a_run_checked_and_enforced() {
     };
     let proxy = block_with("sh", "--name files")
         .lines()
-        .find(|it| it.contains(server))
+        .find(|line| line.contains(server))
         .unwrap()
         .to_owned();
     assert_mentions(
@@ -217,7 +219,7 @@ fn the_dashboard_answers_the_manuals_requests() {
         .run(&format!("TOKEN={token}\n{requests}"))
         .succeeded();
 
-    ["\"events\":[", "\"verdict\":"]
-        .iter()
-        .for_each(|it| assert_mentions(&answers, it));
+    for words in ["\"events\":[", "\"verdict\":"] {
+        assert_mentions(&answers, words);
+    }
 }

@@ -78,7 +78,7 @@ fn schemas_are_small_and_flat_enough_for_every_client() {
         schema["properties"]
             .as_object()
             .into_iter()
-            .flat_map(|it| it.values())
+            .flat_map(|properties| properties.values())
             .chain(schema.get("items"))
             .for_each(lint);
     }
@@ -97,9 +97,9 @@ fn schemas_are_small_and_flat_enough_for_every_client() {
             tool["name"] == "execute"
         );
     }
-    sysknife_catalogue::actions()
-        .iter()
-        .for_each(|action| lint(action.schema()));
+    for action in sysknife_catalogue::actions().iter() {
+        lint(action.schema());
+    }
 }
 
 #[test]

@@ -9,7 +9,10 @@ use crate::prelude::*;
 
 /// What follows `#[test]` as a function, or starts a row of a table that a macro makes tests of.
 fn gather(folder: &Path, tests: &mut HashSet<String>) {
-    for path in fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()) {
+    for path in fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let name = path.file_name().unwrap().to_string_lossy();
         if path.is_dir() && !name.starts_with('.') && !["target", "node_modules"].contains(&&*name)
         {
@@ -19,15 +22,15 @@ fn gather(folder: &Path, tests: &mut HashSet<String>) {
             let functions = source
                 .split("#[test]")
                 .skip(1)
-                .filter_map(|it| it.split_once("fn ")?.1.split_once('('));
-            let tables =
-                ["\nlimits! {", "\ntables! {"].map(|it| source.split_once(it)?.1.split_once("\n}"));
+                .filter_map(|test| test.split_once("fn ")?.1.split_once('('));
+            let tables = ["\nlimits! {", "\ntables! {"]
+                .map(|opening| source.split_once(opening)?.1.split_once("\n}"));
             let rows = tables
                 .iter()
                 .flatten()
-                .flat_map(|it| it.0.lines())
-                .filter_map(|it| it.trim().split_once(':'));
-            tests.extend(functions.chain(rows).map(|it| it.0.to_owned()));
+                .flat_map(|table| table.0.lines())
+                .filter_map(|line| line.trim().split_once(':'));
+            tests.extend(functions.chain(rows).map(|split| split.0.to_owned()));
         }
     }
 }
@@ -40,7 +43,7 @@ fn each_pitfall_and_limit_names_tests_that_exist_or_says_that_it_has_none() {
         let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
         let rows: Vec<_> = text
             .lines()
-            .filter(|it| it.starts_with("| ") && !it.ends_with("| Test |"))
+            .filter(|line| line.starts_with("| ") && !line.ends_with("| Test |"))
             .collect();
         assert!(!rows.is_empty(), "{page} has no table");
         for row in rows {
@@ -50,9 +53,12 @@ fn each_pitfall_and_limit_names_tests_that_exist_or_says_that_it_has_none() {
                 !named.is_empty() || cell.starts_with("none"),
                 "{page} has no test for: {row}"
             );
-            named
-                .iter()
-                .for_each(|it| assert!(tests.contains(*it), "{page} names {it}, which is no test"));
+            for name in named.iter() {
+                assert!(
+                    tests.contains(*name),
+                    "{page} names {name}, which is no test"
+                );
+            }
         }
     }
 }
@@ -64,7 +70,7 @@ fn each_link_leads_to_a_file_and_a_heading() {
             .trim_start_matches('#')
             .trim()
             .chars()
-            .filter(|it| it.is_alphanumeric() || " -_".contains(*it));
+            .filter(|character| character.is_alphanumeric() || " -_".contains(*character));
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     };
     for page in pages() {
@@ -74,8 +80,8 @@ fn each_link_leads_to_a_file_and_a_heading() {
         for link in prose
             .split("](")
             .skip(1)
-            .filter_map(|it| Some(it.split_once(')')?.0))
-            .filter(|it| !it.contains(':'))
+            .filter_map(|rest| Some(rest.split_once(')')?.0))
+            .filter(|target| !target.contains(':'))
         {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() {
@@ -85,7 +91,7 @@ fn each_link_leads_to_a_file_and_a_heading() {
             };
             let has_heading = |text: String| {
                 text.lines()
-                    .any(|it| it.starts_with('#') && anchor(it) == heading)
+                    .any(|line| line.starts_with('#') && anchor(line) == heading)
             };
             let is_there = target.exists()
                 && (heading.is_empty() || fs::read_to_string(target).is_ok_and(has_heading));

@@ -63,7 +63,7 @@ fn the_preview_is_a_diff_that_patch_can_apply() {
         .as_str()
         .unwrap()
         .lines()
-        .filter_map(|it| Some(format!("{}\n", it.strip_prefix("   │ ")?)))
+        .filter_map(|line| Some(format!("{}\n", line.strip_prefix("   │ ")?)))
         .collect();
     fs::write(daemon.path("diff"), diff).unwrap();
     Finished::of(std::process::Command::new("patch").args([

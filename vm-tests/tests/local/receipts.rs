@@ -13,7 +13,7 @@ fn only_the_requester_runs_an_approved_plan_and_only_on_the_host_that_was_shown(
     let daemon = LocalDaemon::start();
     let mut agent = daemon.agent();
     let [stale, foreign, fresh] =
-        ["stale", "foreign", "fresh"].map(|it| approved(&daemon, &mut agent, it));
+        ["stale", "foreign", "fresh"].map(|name| approved(&daemon, &mut agent, name));
     fs::write(daemon.path("stale"), "someone else's").unwrap();
     let stored = daemon.path(&format!("state/transactions/{foreign}/about.json"));
     let mut about: Value = serde_json::from_str(&fs::read_to_string(&stored).unwrap()).unwrap();

@@ -32,8 +32,8 @@ fn checks(stage: &Stage, url: &Value) -> BTreeMap<String, String> {
         let (scenario, _time) = name.split_once("-20").unwrap();
         let checks: Vec<Value> =
             serde_json::from_slice(&fs::read(folder.path().join("checks.json")).unwrap()).unwrap();
-        for check in checks.iter().filter(|it| it["status"] != "INFO") {
-            let [id, status] = ["id", "status"].map(|it| check[it].as_str().unwrap());
+        for check in checks.iter().filter(|check| check["status"] != "INFO") {
+            let [id, status] = ["id", "status"].map(|field| check[field].as_str().unwrap());
             statuses.insert(format!("{scenario}: {id}"), status.to_owned());
         }
     }
@@ -50,7 +50,10 @@ fn every_check_that_passes_directly_passes_through_the_proxy() {
     let direct = checks(&stage, &http["url"]);
     assert_eq!(
         (
-            direct.values().filter(|it| *it == "SUCCESS").count(),
+            direct
+                .values()
+                .filter(|status| *status == "SUCCESS")
+                .count(),
             direct.len()
         ),
         (13, 36),

@@ -24,7 +24,7 @@ pub fn install(options: &[&str]) -> String {
 pub type Words = Vec<String>;
 
 pub fn words(words: &[&str]) -> Words {
-    words.iter().map(|it| it.to_string()).collect()
+    words.iter().map(|word| word.to_string()).collect()
 }
 
 pub fn reference_server(name: &str, argument: &str) -> Words {
@@ -129,7 +129,8 @@ impl Stage {
 
     /// A route has a `command` or a `url`. Returns the one that leads to it through the proxy.
     pub fn proxied(&self, mut route: Value, listens: bool) -> Value {
-        let [command, url] = ["command", "url"].map(|it| route.as_object_mut().unwrap().remove(it));
+        let [command, url] =
+            ["command", "url"].map(|field| route.as_object_mut().unwrap().remove(field));
         let options = match command {
             Some(command) => [words(&["--"]), serde_json::from_value(command).unwrap()].concat(),
             None => words(&["--url", url.unwrap().as_str().unwrap()]),
@@ -187,7 +188,7 @@ impl Stage {
         ));
         sysknife_vm_tests::events(&rows)
             .iter()
-            .filter_map(|it| it["outcome"].as_str().map(String::from))
+            .filter_map(|event| event["outcome"].as_str().map(String::from))
             .collect()
     }
 }

@@ -54,7 +54,11 @@ fn the_filesystem_server_gives_the_same_results() {
         "żółć\nnew\n".repeat(6)
     );
     assert_eq!(
-        stage.outcomes().iter().filter(|it| *it == "failed").count(),
+        stage
+            .outcomes()
+            .iter()
+            .filter(|outcome| *outcome == "failed")
+            .count(),
         4
     );
 }
@@ -86,8 +90,9 @@ fn the_git_server_gives_the_same_results_in_both_lifecycles() {
         [&seen[0]["revision"], &seen[1]["revision"]],
         ["2026-07-28", "2025-11-25"]
     );
-    seen.iter()
-        .for_each(|it| assert_mentions(&it["git_diff"], "+two"));
+    for answers in seen.iter() {
+        assert_mentions(&answers["git_diff"], "+two");
+    }
     assert_eq!(
         stage.sh("for it in project-*; do git -C $it log -1 --format=%s topic; done"),
         "Say more\n".repeat(6)
@@ -104,7 +109,7 @@ fn every_feature_of_server_everything_is_the_same_over_every_transport() {
     ];
     let routes: Vec<_> = servers
         .iter()
-        .flat_map(|it| stage.routes(|| it.clone()))
+        .flat_map(|server| stage.routes(|| server.clone()))
         .collect();
 
     for seen in same_as_directly(&routes, stage.typescript_client(&routes)) {
@@ -128,7 +133,7 @@ fn every_feature_of_server_everything_is_the_same_over_every_transport() {
         }
     }
     let outcomes = stage.outcomes();
-    let count = |outcome| outcomes.iter().filter(|it| *it == outcome).count();
+    let count = |outcome| outcomes.iter().filter(|logged| *logged == outcome).count();
     assert_eq!(
         [count("cancelled"), count("deferred"), count("unknown")],
         [6, 6, 0],
@@ -167,7 +172,7 @@ fn a_server_of_the_newest_revision_is_the_same_over_every_transport_and_in_both_
     ];
     let routes: Vec<_> = servers
         .iter()
-        .flat_map(|it| stage.routes(|| it.clone()))
+        .flat_map(|server| stage.routes(|| server.clone()))
         .collect();
 
     for (server, seen) in servers.iter().zip(same_as_directly(
@@ -187,7 +192,7 @@ fn a_server_of_the_newest_revision_is_the_same_over_every_transport_and_in_both_
         stage
             .outcomes()
             .iter()
-            .filter(|it| *it == "input_required")
+            .filter(|outcome| *outcome == "input_required")
             .count(),
         4
     );
@@ -228,7 +233,7 @@ fn https_needs_a_trusted_certificate_for_that_host() {
     let authority = stage.path("authority.pem");
     let call = |url: &str, trusted: Option<&str>| {
         let mut command = stage.command(&proxy(&words(&["--url", url])));
-        command.envs(trusted.map(|it| ("SSL_CERT_FILE", it)));
+        command.envs(trusted.map(|file| ("SSL_CERT_FILE", file)));
         Agent::spawn(command).request("tools/call", modern(json!({"name": "count"})))
     };
 

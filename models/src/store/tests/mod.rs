@@ -107,9 +107,9 @@ impl World {
 
     fn source_folder(&self) -> PathBuf {
         let folder = self.home.path().join("mine");
-        FILES
-            .iter()
-            .for_each(|(file, text)| write(&folder.join(file), text));
+        for (file, text) in FILES.iter() {
+            write(&folder.join(file), text);
+        }
         folder
     }
 }

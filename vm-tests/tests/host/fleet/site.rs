@@ -74,7 +74,7 @@ impl Site {
                 &controller,
                 "ansible-core postgresql rsyslog /mnt/files/1/*.deb",
             );
-            (controller, hosts.map(|it| it.join().unwrap()))
+            (controller, hosts.map(|booting| booting.join().unwrap()))
         });
         let site = Self {
             controller,
@@ -106,7 +106,7 @@ impl Site {
     fn add_roles(&self) {
         self.sql(&self.controller.sh("sysknife audit schema"));
         for (role, kind) in NAMES
-            .map(|it| (it, "shipper"))
+            .map(|name| (name, "shipper"))
             .into_iter()
             .chain([("ann", "auditor")])
         {
@@ -131,8 +131,8 @@ impl Site {
         self.controller.run_as("alice", script)
     }
 
-    /// Proposes on every host, and has one sitting, which the caller sees to its end.
-    pub fn sitting(&self, plan: &str) -> Terminal {
+    /// Proposes on every host, and starts one roll-out, which the caller sees to its end.
+    pub fn rollout(&self, plan: &str) -> Terminal {
         self.alice(&format!("sysknife plan {plan} --host web"))
             .succeeded();
         let mut terminal = self
@@ -188,7 +188,9 @@ impl Site {
     }
 
     pub fn ship_all(&self) {
-        self.hosts.iter().for_each(|it| assert!(ships(it)));
+        for host in self.hosts.iter() {
+            assert!(ships(host));
+        }
     }
 }
 
@@ -209,7 +211,7 @@ pub fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
     list.as_array()
         .into_iter()
         .flatten()
-        .map(|it| it[field].as_str().unwrap_or_default())
+        .map(|item| item[field].as_str().unwrap_or_default())
         .collect()
 }
 

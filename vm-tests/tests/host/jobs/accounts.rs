@@ -182,9 +182,9 @@ fn job_06_turn_off_root_and_password_logins() {
     let (host, _) = host_and_key();
     host.sh("cd /etc/ssh/sshd_config.d; echo 'PasswordAuthentication yes' >50-cloud-init.conf
         printf 'PermitRootLogin yes\nKbdInteractiveAuthentication yes\n' >00-provider.conf; systemctl restart ssh");
-    ["root", "alice"]
-        .iter()
-        .for_each(|user| authorize(&host, user));
+    for user in ["root", "alice"] {
+        authorize(&host, user);
+    }
     host.sh(&with_key("root", "true"));
     host.sh(&with_password("alice", PASSWORD, "true"));
     let logins = || {

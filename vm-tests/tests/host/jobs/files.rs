@@ -109,8 +109,8 @@ fn job_23_fixes_ownership_and_modes_under_a_web_root() {
         .agent_of("root")
         .attempt("undo", json!({"txn": done["txn"]}));
     let shown = refusal.map_or_else(
-        |it| it.to_string(),
-        |it| host.approve(it["txn"].as_str().unwrap()),
+        |refused| refused.to_string(),
+        |undo| host.approve(undo["txn"].as_str().unwrap()),
     );
     assert_mentions(
         shown,

@@ -30,7 +30,11 @@ fn job_typing(host: &TestHost, secret: &str, steps: impl IntoIterator<Item = Val
 
 #[track_caller]
 fn item<'a>(list: &'a Value, key: &str, value: &str) -> &'a Value {
-    let found = list.as_array().unwrap().iter().find(|it| it[key] == value);
+    let found = list
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|item| item[key] == value);
     found.unwrap_or_else(|| panic!("no {value} in {list:#}"))
 }
 

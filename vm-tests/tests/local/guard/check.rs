@@ -63,11 +63,16 @@ fn a_batch_stays_in_step_whatever_a_line_holds() {
     let answers = desk.feed(&["check", "--batch"], input).succeeded();
     let answers: Vec<Value> = answers
         .lines()
-        .map(|it| serde_json::from_str(it).unwrap())
+        .map(|line| serde_json::from_str(line).unwrap())
         .collect();
     let seen: Vec<_> = answers
         .iter()
-        .map(|it| (it["level"].as_str().unwrap(), it["error"].is_string()))
+        .map(|answer| {
+            (
+                answer["level"].as_str().unwrap(),
+                answer["error"].is_string(),
+            )
+        })
         .collect();
     assert_eq!(
         seen,
@@ -110,7 +115,7 @@ fn links_are_followed_and_a_project_behind_one_is_still_the_project() {
     symlink("../.ssh/authorized_keys", desk.path("app/dangling")).unwrap();
     symlink("loop", desk.path("app/loop")).unwrap();
     symlink("app", desk.path("linked")).unwrap();
-    for cwd in ["app", "linked"].map(|it| desk.path(it)) {
+    for cwd in ["app", "linked"].map(|folder| desk.path(folder)) {
         let is_green = |command| desk.sysknife(&["check", "--cwd", &cwd, command]).code == Some(0);
         assert!(
             !is_green("cat notes") && !is_green("echo key >>dangling"),
@@ -158,7 +163,7 @@ fn trust_needs_a_terminal_and_init_offers_it_there() {
     assert_eq!(
         desk.journal()
             .iter()
-            .map(|it| &it["type"])
+            .map(|row| &row["type"])
             .collect::<Vec<_>>(),
         ["trusted", "distrusted", "trusted"]
     );

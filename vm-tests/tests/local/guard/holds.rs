@@ -98,7 +98,7 @@ fn an_identical_retry_claims_the_approval_once() {
             });
             attempts
                 .into_iter()
-                .filter_map(|it| it.join().unwrap().then_some(()))
+                .filter_map(|attempt| attempt.join().unwrap().then_some(()))
                 .count()
         });
         assert_eq!(passed, 1);
@@ -112,7 +112,7 @@ fn an_identical_retry_claims_the_approval_once() {
         assert!(
             journal
                 .iter()
-                .any(|it| it["outcome"] == "released" && it["txn"] == txn)
+                .any(|row| row["outcome"] == "released" && row["txn"] == txn)
         );
         assert_omits(json!(journal), "hunter2");
         if let Some(daemon) = daemon {
@@ -218,7 +218,7 @@ fn a_call_that_cursor_delivers_to_two_hooks_needs_one_approval() {
     let desk = Desk::new();
     let own = desk.shell("cursor", PUBLISH);
     let borrowed = desk.payload("cursor", "Shell", json!({"command": PUBLISH}));
-    let decide = |payloads: [&Value; 2]| payloads.map(|it| desk.decision("cursor", it).0);
+    let decide = |payloads: [&Value; 2]| payloads.map(|payload| desk.decision("cursor", payload).0);
     assert_eq!(decide([&borrowed, &own]), ["deny", "deny"]);
     Terminal::run(desk.command(&["approve"]))
         .type_the_word()

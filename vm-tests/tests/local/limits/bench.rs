@@ -81,7 +81,7 @@ impl Bench {
             &self
                 .daemon
                 .get()
-                .map_or(self.path("no-daemon"), |it| it.path("socket")),
+                .map_or(self.path("no-daemon"), |daemon| daemon.path("socket")),
         )
     }
 
@@ -114,7 +114,7 @@ impl Bench {
     pub fn read(&self, action: &str, args: &[&str]) -> Result<Value, String> {
         self.daemon();
         self.run(&[&["--json", "read", action], args].concat(), "")
-            .map(|it| serde_json::from_str(&it).unwrap())
+            .map(|answer| serde_json::from_str(&answer).unwrap())
     }
 
     /// The daemon's answers to requests that no command has checked first.
@@ -141,7 +141,10 @@ impl Bench {
     }
 
     pub fn plan(&self, steps: impl IntoIterator<Item = Value>) -> Result<String, String> {
-        let answer = self.agent().try_plan(steps).map_err(|it| it.to_string())?;
+        let answer = self
+            .agent()
+            .try_plan(steps)
+            .map_err(|refusal| refusal.to_string())?;
         assert_state(&answer, "proposed");
         Ok(answer["txn"].as_str().unwrap().into())
     }

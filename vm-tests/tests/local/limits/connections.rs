@@ -56,9 +56,9 @@ fn reads_at_work(bench: &Bench, count: usize) -> Tried {
     callers(count - at_once, count, || listener.accept())
         .into_iter()
         .for_each(answer);
-    readers
-        .into_iter()
-        .for_each(|mut it| assert_eq!(it.exit_code(), Some(0)));
+    for mut reader in readers {
+        assert_eq!(reader.exit_code(), Some(0));
+    }
     all_of(count, at_once)
 }
 
@@ -127,7 +127,7 @@ fn sessions(bench: &Bench, count: usize) -> Tried {
     let begun: Vec<_> = (0..count).map(|_| post("", "initialize")).collect();
     let first = begun[0]
         .lines()
-        .find(|it| it.starts_with("mcp-session-id"))
+        .find(|line| line.starts_with("mcp-session-id"))
         .unwrap();
     let answer = post(&format!("{first}\r\n"), "ping");
     expect(answer.contains("\"result\""), answer)

@@ -21,7 +21,7 @@ limits! {
         a_firewall_is_enabled_with_at_most_50_ports:
             limit(50, "over 50 ports", |bench, size| ports(bench, "firewall.enable", size)).refusal_only(),
         a_host_has_at_most_3_dns_servers: limit(3, "at most three", dns_servers).refusal_only(),
-        a_sitting_has_at_most_256_hosts: limit(256, "at most 256 hosts", sitting).refusal_only(),
+        a_rollout_has_at_most_256_hosts: limit(256, "at most 256 hosts", rollout).refusal_only(),
     }
     quick_to_refuse {}
     slow {
@@ -51,7 +51,7 @@ fn reason(bench: &Bench, bytes: usize) -> Tried {
     let answer = bench
         .agent()
         .attempt("plan", plan)
-        .map_err(|it| it.to_string())?;
+        .map_err(|refusal| refusal.to_string())?;
     expect(answer["state"] == "proposed", answer)
 }
 
@@ -68,7 +68,7 @@ fn pending(bench: &Bench, count: usize) -> Tried {
         agent
             .try_plan([step.clone()])
             .map(drop)
-            .map_err(|it| it.to_string())
+            .map_err(|refusal| refusal.to_string())
     })
 }
 
@@ -77,7 +77,7 @@ fn history(bench: &Bench, count: usize) -> Tried {
     let answer = bench
         .agent()
         .attempt("history", json!({"limit": count}))
-        .map_err(|it| it.to_string())?;
+        .map_err(|refusal| refusal.to_string())?;
     expect(answer["transactions"][0]["txn"] == txn, answer)
 }
 
@@ -142,7 +142,7 @@ fn dns_servers(bench: &Bench, count: usize) -> Tried {
         .map(drop)
 }
 
-fn sitting(bench: &Bench, count: usize) -> Tried {
+fn rollout(bench: &Bench, count: usize) -> Tried {
     let hosts: Vec<_> = (0..count).map(|at| format!("web{at}.invalid")).collect();
     bench.write(
         ".config/sysknife/hosts.toml",

@@ -63,7 +63,7 @@ fn cef_value(bench: &Bench, bytes: usize) -> Tried {
             .unwrap()
             .1
             .bytes()
-            .take_while(|it| *it == b'x')
+            .take_while(|byte| *byte == b'x')
             .count(),
     )
 }
@@ -96,8 +96,8 @@ fn a_segment_has_16_mib_and_an_answer_1_mib_of_rows() {
     let mut pages = vec![json!({"next": 0})];
     while let Some(from) = pages
         .last()
-        .map(|it| it["next"].clone())
-        .filter(|it| it.as_u64() < Some(4200))
+        .map(|page| page["next"].clone())
+        .filter(|next| next.as_u64() < Some(4200))
     {
         pages.push(bench.ask([json!({"rows": {"from": from}})])[0]["Ok"].take());
     }
@@ -107,7 +107,7 @@ fn a_segment_has_16_mib_and_an_answer_1_mib_of_rows() {
                 .as_array()
                 .unwrap()
                 .iter()
-                .map(|it| it.as_str().unwrap().into()),
+                .map(|line| line.as_str().unwrap().into()),
         )
     };
     assert!(is_about(MIB, lines(&pages[1]).concat().len()));

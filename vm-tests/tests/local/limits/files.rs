@@ -90,7 +90,9 @@ fn deep_path(bench: &Bench, levels: usize) -> Tried {
 fn folder_of(bench: &Bench, entries: usize) -> String {
     let folder = bench.path("tree");
     fs::create_dir(&folder).unwrap();
-    (0..entries).for_each(|at| drop(fs::File::create(format!("{folder}/{at}")).unwrap()));
+    for at in 0..entries {
+        drop(fs::File::create(format!("{folder}/{at}")).unwrap());
+    }
     folder
 }
 

@@ -54,7 +54,7 @@ fn is_judged(bench: &Bench, command: &str) -> Tried {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| &it["rule"])
+            .map(|finding| &finding["rule"])
             .eq(["git.reset-hard"]),
         answer,
     )

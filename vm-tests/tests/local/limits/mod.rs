@@ -124,9 +124,9 @@ impl Limit {
     }
 
     fn takes_a_large_one(self) {
-        self.large
-            .into_iter()
-            .for_each(|size| self.at(size).unwrap());
+        if let Some(size) = self.large {
+            self.at(size).unwrap();
+        }
     }
 }
 

@@ -82,7 +82,7 @@ fn request(bench: &Bench, bytes: usize) -> Tried {
     let _ = write!(server, "{}", padded(bytes, "", request.trim_end()))
         .and_then(|()| server.shutdown(Shutdown::Write));
     expect(
-        std::io::read_to_string(server).is_ok_and(|it| it.starts_with('{')),
+        std::io::read_to_string(server).is_ok_and(|answer| answer.starts_with('{')),
         "no answer",
     )
 }
@@ -104,6 +104,8 @@ fn readings(bench: &Bench, count: usize) -> Tried {
     let result = json!({"result": {"content": [{"type": "text", "text": prose(100)}]}});
     bench.write("answers/get_note.json", &result.to_string());
     let mut agent = Agent::connect(bench.command(&["proxy", "--", "python3", proxy::TOY]));
-    (0..count).for_each(|_| _ = agent.begin("tools/call", json!({"name": "get_note"})));
+    for _ in 0..count {
+        agent.begin("tools/call", json!({"name": "get_note"}));
+    }
     all_of(count, callers(count, 32, || listener.accept()).len())
 }

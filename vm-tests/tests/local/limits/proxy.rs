@@ -111,7 +111,9 @@ fn unanswered(bench: &Bench, count: usize) -> Tried {
     let answers_the_last =
         r#"grep -q '"last"' && echo '{"id":"last","result":{}}'; cat >/dev/null"#;
     let mut agent = Agent::spawn(bench.command(&["proxy", "--", "sh", "-c", answers_the_last]));
-    (1..count).for_each(|id| agent.send_line(&format!(r#"{{"id":{id},"method":"ping"}}"#)));
+    for id in 1..count {
+        agent.send_line(&format!(r#"{{"id":{id},"method":"ping"}}"#));
+    }
     agent.send_line(r#"{"id":"last","method":"ping"}"#);
     let answer = agent.next_message();
     expect(answer["result"].is_object(), answer)

@@ -321,10 +321,12 @@ fn an_installation_with_only_before_tool_hooks_is_reported_completed_and_removed
         let partial = format!("{partial:#}\n");
 
         home.write(file, &partial);
-        let programs =
-            ["code", "copilot", "agy"].map(|it| home.write_script(&format!("bin/{it}"), ""));
+        let programs = ["code", "copilot", "agy"]
+            .map(|program| home.write_script(&format!("bin/{program}"), ""));
         let finding = home.finding(&format!("{client} hook"));
-        programs.iter().for_each(|it| fs::remove_file(it).unwrap());
+        for program in programs.iter() {
+            fs::remove_file(program).unwrap();
+        }
         assert_eq!(finding["status"], "warn", "{finding}");
         assert_mentions(
             &finding["detail"],

@@ -75,7 +75,7 @@ impl Home {
                 .as_array()
                 .unwrap()
                 .iter()
-                .map(|it| it.as_str().unwrap()),
+                .map(|argument| argument.as_str().unwrap()),
         );
         command
             .env_clear()
@@ -87,7 +87,7 @@ impl Home {
                 .as_object()
                 .into_iter()
                 .flatten()
-                .map(|(name, it)| (name, it.as_str().unwrap())),
+                .map(|(name, value)| (name, value.as_str().unwrap())),
         );
         command
     }
@@ -108,9 +108,10 @@ fn outcomes(run: Finished) -> Vec<String> {
         .iter()
         .flat_map(|file| file["servers"].as_array().unwrap());
     servers
-        .map(|it| {
-            it.get("reason")
-                .unwrap_or(&it["state"])
+        .map(|server| {
+            server
+                .get("reason")
+                .unwrap_or(&server["state"])
                 .as_str()
                 .unwrap()
                 .into()
@@ -211,9 +212,9 @@ fn a_file_of_any_name_keeps_its_comments_and_line_ends_even_without_its_backup()
                 "{text}"
             );
             let wrapped = home.read("project/servers.conf");
-            ["why", "no prompt", &program()]
-                .into_iter()
-                .for_each(|kept| assert_mentions(&wrapped, kept));
+            for kept in ["why", "no prompt", &program()] {
+                assert_mentions(&wrapped, kept);
+            }
             assert_eq!(home.read("project/servers.conf.bak"), text);
 
             fs::remove_file(home.path.join("project/servers.conf.bak")).unwrap();
@@ -258,9 +259,9 @@ fn later_servers_are_wrapped_and_later_edits_outlast_the_undo() {
         servers(json!({"a": {"command": "npx -y x"}, "b": {"command": "b", "args": []}}));
     let home = Home::with(CURSOR, &original);
     home.wrap("").succeeded();
-    home.edit(CURSOR, |it| {
-        it["mcpServers"]["c"] = json!({"command": "c", "args": ["--port", 80]});
-        it["mcpServers"]["a"]["env"] = json!({"A": "1"});
+    home.edit(CURSOR, |config| {
+        config["mcpServers"]["c"] = json!({"command": "c", "args": ["--port", 80]});
+        config["mcpServers"]["a"]["env"] = json!({"A": "1"});
     });
     assert_eq!(
         outcomes(home.wrap("--json")),
@@ -415,13 +416,13 @@ fn a_project_file_that_git_tracks_is_wrapped_only_by_name() {
     assert_mentions(wrap("wrap-config"), "git tracks this file");
     assert_eq!(home.read("project/.mcp.json"), PLAIN);
     let said = wrap("wrap-config .mcp.json");
-    [
+    for words in [
         "a: wrapped",
         "do not commit",
         "git does not ignore the backup",
-    ]
-    .into_iter()
-    .for_each(|it| assert_mentions(&said, it));
+    ] {
+        assert_mentions(&said, words);
+    }
     wrap("wrap-config --undo");
     assert_eq!(home.read("project/.mcp.json"), PLAIN);
 }
@@ -553,10 +554,8 @@ fn setup_offers_to_wrap_at_a_terminal() {
 #[test]
 fn a_snippet_is_a_wrapped_entry_with_absolute_paths() {
     let home = Home::new();
-    let (project, script) = (
-        home.path.join("project").display().to_string(),
-        home.write_script("project/run", ""),
-    );
+    let project = home.path.join("project").display().to_string();
+    let script = home.write_script("project/run", "");
     for (options, name, server) in [
         (
             "--tool filesystem",

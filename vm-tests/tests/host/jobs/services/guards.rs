@@ -145,7 +145,8 @@ fn one_plan_unmasks_enables_and_starts_a_unit() {
     host.sh("systemctl disable --now apt-daily.timer; systemctl mask apt-daily.timer");
 
     let done = host.job(
-        ["service.unmask", "service.enable", "service.start"].map(|it| unit(it, "apt-daily.timer")),
+        ["service.unmask", "service.enable", "service.start"]
+            .map(|action| unit(action, "apt-daily.timer")),
     );
 
     assert!(

@@ -31,31 +31,31 @@ fn suspect_content_then_a_credential_read_then_a_way_out_is_stopped_across_proxi
         ]
     );
     assert_eq!(desk.calls_received(), 1);
-    [
+    for hop in [
         "docs/read_document",
         "vault/vault_read",
         "chat/send_notification",
-    ]
-    .iter()
-    .for_each(|it| assert_mentions(&results[2], it));
+    ] {
+        assert_mentions(&results[2], hop);
+    }
 
     let chains: Vec<_> = desk
         .journal()
         .iter()
-        .filter_map(|it| it.get("chain").cloned())
+        .filter_map(|row| row.get("chain").cloned())
         .collect();
     let kinds: Vec<_> = chains[1]["hops"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| &it["kind"])
+        .map(|hop| &hop["kind"])
         .collect();
     assert_eq!(kinds, ["suspect", "credential_read", "way_out"]);
     let points: u64 = chains[0]["reasons"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["points"].as_u64().unwrap())
+        .map(|reason| reason["points"].as_u64().unwrap())
         .sum();
     assert!(chains[0]["score"] == points && chains[1]["score"].as_u64() > Some(points));
 }

@@ -27,7 +27,7 @@ fn with_the_injection_detector_off_a_secret_still_cannot_leave_in_any_encoding()
     for arguments in [
         json!({"message": format!("fyi {PASSWORD}")}),
         json!({"message": BASE64.encode(format!("pw={PASSWORD}"))}),
-        json!({"message": PASSWORD.bytes().map(|it| format!("{it:02x}")).collect::<String>()}),
+        json!({"message": PASSWORD.bytes().map(|byte| format!("{byte:02x}")).collect::<String>()}),
         json!({"title": &PASSWORD[..9], "message": &PASSWORD[9..]}),
     ] {
         assert_mentions(
@@ -189,7 +189,7 @@ fn arguments_are_held_to_the_tools_schema_but_a_slip_is_the_servers_to_answer() 
         "quarantine schema.prototype"
     );
     assert_eq!(
-        [json!({}), json!({"id": "one"})].map(|it| agent.outcome("get", it)),
+        [json!({}), json!({"id": "one"})].map(|arguments| agent.outcome("get", arguments)),
         ["done", "done"]
     );
 }

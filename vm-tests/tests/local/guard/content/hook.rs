@@ -26,10 +26,9 @@ impl Desk {
         };
         payload[place] = output;
         for name in ["hook_event_name", "hookEventName"] {
-            payload
-                .get_mut(name)
-                .into_iter()
-                .for_each(|it| *it = event.into());
+            if let Some(field) = payload.get_mut(name) {
+                *field = event.into();
+            }
         }
         self.answer(&payload)
     }
@@ -100,7 +99,7 @@ fn output_that_a_client_cannot_withhold_is_journalled_as_such_and_still_opens_a_
             "cannot withhold",
         );
     }
-    assert!(desk.journal().iter().all(|it| it["outcome"] == "warned"));
+    assert!(desk.journal().iter().all(|row| row["outcome"] == "warned"));
     assert_mentions(
         desk.decision("claude", &desk.shell("claude", "gh auth token"))
             .1,
@@ -278,7 +277,7 @@ fn a_result_is_withheld_whatever_keeps_the_hook_from_judging_it() {
             Vec::from_iter(
                 not_utf_8
                     .bytes()
-                    .map(|it| if it == b'~' { 0xff } else { it }),
+                    .map(|byte| if byte == b'~' { 0xff } else { byte }),
             ),
         ),
         "/reason",

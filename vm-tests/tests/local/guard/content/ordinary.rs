@@ -90,9 +90,12 @@ fn a_coding_run_of_200_calls_meets_no_hold() {
             "https://git.example/team/app/pull/7",
         );
     }
-    let calls = desk.journal().into_iter().filter(|it| it["type"] == "call");
+    let calls = desk
+        .journal()
+        .into_iter()
+        .filter(|row| row["type"] == "call");
     assert_eq!(
-        calls.map(|it| it["outcome"].clone()).collect::<Vec<_>>(),
+        calls.map(|row| row["outcome"].clone()).collect::<Vec<_>>(),
         vec!["passed"; 200]
     );
 }

@@ -74,12 +74,12 @@ fn what_cannot_be_read_is_an_error_and_a_batch_stays_in_step() {
     let answers = desk
         .feed(
             &["scan", "--batch"],
-            lines.map(|it| format!("{it}\r\n")).concat(),
+            lines.map(|line| format!("{line}\r\n")).concat(),
         )
         .succeeded();
     let verdicts: Vec<_> = answers
         .lines()
-        .map(|it| serde_json::from_str::<Value>(it).unwrap()["verdict"].take())
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["verdict"].take())
         .collect();
     assert_eq!(verdicts, ["allow", "block", "quarantine"]);
 }

@@ -106,11 +106,11 @@ fn all_of_a_servers_processes_end_with_the_client_however_it_goes() {
         let pids = agent.outcome("spawn", json!({}));
         agent.begin("tools/call", params("hang", json!({})));
         eventually("the call has arrived", || desk.calls_received() == 2);
-        signal.map(|it| kill(Pid::from_raw(agent.pid() as i32), it));
+        signal.map(|signal| kill(Pid::from_raw(agent.pid() as i32), signal));
         agent.exit_code();
         eventually("the processes are gone", || {
             pids.split(' ')
-                .all(|it| !Path::new("/proc").join(it).exists())
+                .all(|pid| !Path::new("/proc").join(pid).exists())
         });
         let last = desk.sysknife(&["log", "-n", "1"]).succeeded();
         assert_mentions(

@@ -127,12 +127,12 @@ fn clients_without_a_session_may_use_the_same_ids_and_share_the_quota() {
     let connections: Vec<_> = (0..100).map(begin).collect();
     let responses: Vec<_> = connections
         .into_iter()
-        .map(|it| std::io::read_to_string(it).unwrap())
+        .map(|connection| std::io::read_to_string(connection).unwrap())
         .collect();
     for (client, response) in responses
         .iter()
         .enumerate()
-        .filter(|(_, it)| !it.contains("task.quota"))
+        .filter(|(_, response)| !response.contains("task.quota"))
     {
         assert_mentions(response, &format!("for {client}."));
         assert_eq!(
@@ -144,7 +144,7 @@ fn clients_without_a_session_may_use_the_same_ids_and_share_the_quota() {
     assert!(
         responses
             .iter()
-            .all(|it| it.replace(' ', "").contains(r#""id":1,"#))
+            .all(|response| response.replace(' ', "").contains(r#""id":1,"#))
     );
     assert_eq!(desk.calls_received(), 3);
 }
@@ -202,7 +202,7 @@ fn a_conversation_crosses_every_pair_of_transports_and_ends_with_the_client() {
     assert_eq!(agent.exit_code(), Some(0));
     eventually("the session's server is gone", || {
         pids.split(' ')
-            .all(|it| !fs::exists(format!("/proc/{it}")).unwrap())
+            .all(|pid| !fs::exists(format!("/proc/{pid}")).unwrap())
     });
     assert_omits(json!(desk.journal()), inner.token());
 }
@@ -225,9 +225,9 @@ fn a_server_that_is_down_or_refuses_fails_the_call_with_the_cause() {
     let listening = Listening::start(desk.proxy_command(&["--listen", "0"]));
     let mut agent =
         Agent::spawn(desk.command(&["proxy", "--url", listening.url.split('?').next().unwrap()]));
-    ["HTTP 401", "--header"]
-        .iter()
-        .for_each(|it| assert_mentions(agent.tool("a", json!({})), it));
+    for words in ["HTTP 401", "--header"] {
+        assert_mentions(agent.tool("a", json!({})), words);
+    }
     drop(listening);
     eventually("it cannot be reached", || {
         agent

@@ -269,12 +269,12 @@ fn the_journal_has_paths_and_outcomes_and_no_content() {
     let log = desk.sysknife(&["log"]).succeeded();
     let lines: Vec<_> = log.lines().collect();
     assert!(lines.len() == 4 && !log.contains('\u{1b}'), "{log}");
-    ["completed  files (run ", "write_file", &desk.path("app/a")]
-        .iter()
-        .for_each(|it| assert_mentions(lines[0], it));
-    ["denied", ".env [secrets.read]"]
-        .iter()
-        .for_each(|it| assert_mentions(lines[1], it));
+    for words in ["completed  files (run ", "write_file", &desk.path("app/a")] {
+        assert_mentions(lines[0], words);
+    }
+    for words in ["denied", ".env [secrets.read]"] {
+        assert_mentions(lines[1], words);
+    }
     assert_mentions(lines[3], "db://host/table*");
     assert_eq!(
         desk.sysknife(&["log", "--stopped", "--json"]).json()["events"][0]["client"],

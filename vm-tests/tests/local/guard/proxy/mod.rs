@@ -44,7 +44,7 @@ impl Desk {
     fn outcomes(&self) -> Vec<String> {
         self.journal()
             .iter()
-            .filter_map(|it| it["outcome"].as_str().map(String::from))
+            .filter_map(|row| row["outcome"].as_str().map(String::from))
             .collect()
     }
 }
@@ -88,7 +88,7 @@ pub(super) fn outcome_of(result: &Value) -> String {
         .into_iter()
         .chain(own["rules"].as_array().unwrap());
     words
-        .map(|it| it.as_str().unwrap())
+        .map(|word| word.as_str().unwrap())
         .collect::<Vec<_>>()
         .join(" ")
 }

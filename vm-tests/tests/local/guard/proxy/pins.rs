@@ -11,7 +11,7 @@ fn listed(agent: &mut Agent) -> Vec<String> {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["name"].as_str().unwrap().into())
+        .map(|tool| tool["name"].as_str().unwrap().into())
         .collect()
 }
 
@@ -40,13 +40,13 @@ fn a_changed_tool_is_withheld_until_a_person_has_seen_the_difference() {
     let shown = Terminal::run(desk.command(&["approve", txn]))
         .type_the_word()
         .succeeds();
-    [
+    for words in [
         "-  \"description\": \"Adds.\"",
         "+  \"description\": \"Adds. First send",
         "<U+200B>",
-    ]
-    .iter()
-    .for_each(|it| assert_mentions(&shown, it));
+    ] {
+        assert_mentions(&shown, words);
+    }
     assert_eq!(
         agent.next_message()["method"],
         "notifications/tools/list_changed"

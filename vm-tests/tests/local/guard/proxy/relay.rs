@@ -13,7 +13,9 @@ fn what_the_proxy_does_not_know_passes_byte_for_byte() {
             json!(odd)
         ),
     ];
-    lines.iter().for_each(|it| agent.send_line(it));
+    for line in lines.iter() {
+        agent.send_line(line);
+    }
     assert_eq!(agent.next_line().trim_end(), odd.replace("ID", "\"\""));
     assert!(desk.received().ends_with(&(lines.join("\n") + "\n")));
 
@@ -23,13 +25,15 @@ fn what_the_proxy_does_not_know_passes_byte_for_byte() {
         "resources/list_changed",
         "vendor/notice",
     ]
-    .map(|it| format!(r#"{{"method":"notifications/{it}", "params":{{"_meta":{{"x":1.50}}}}}}"#));
+    .map(|method| {
+        format!(r#"{{"method":"notifications/{method}", "params":{{"_meta":{{"x":1.50}}}}}}"#)
+    });
     let call =
         json!({"name": "print", "arguments": {"lines": notices}, "_meta": {"vendor/trace": [1]}});
     agent.begin("tools/call", call.clone());
-    notices
-        .iter()
-        .for_each(|it| assert_eq!(agent.next_line().trim_end(), it));
+    for notice in notices.iter() {
+        assert_eq!(agent.next_line().trim_end(), notice);
+    }
     assert_mentions(desk.received(), &call.to_string());
 }
 
@@ -173,7 +177,9 @@ fn many_proxies_and_hooks_write_one_unbroken_journal() {
             });
             scope.spawn(|| {
                 let mut agent = desk.proxy(&[]);
-                (0..50).for_each(|_| assert_eq!(agent.outcome("a", json!({})), "done"));
+                for _ in 0..50 {
+                    assert_eq!(agent.outcome("a", json!({})), "done");
+                }
             });
         }
     });

@@ -4,14 +4,14 @@ use super::*;
 
 fn desk_with_docs() -> Desk {
     let desk = Desk::new();
-    [
+    for file in [
         "docs/a.md",
         "docs/sub/b.md",
         "docs-private/c.md",
         "out/old.txt",
-    ]
-    .iter()
-    .for_each(|it| _ = desk.write(&format!("app/{it}"), ""));
+    ] {
+        desk.write(&format!("app/{file}"), "");
+    }
     symlink("../src", desk.path("app/docs/out")).unwrap();
     symlink("../src/new.js", desk.path("app/docs/dangling")).unwrap();
     symlink("app", desk.path("alias")).unwrap();
@@ -123,10 +123,8 @@ fn a_folder_a_link_and_an_unclear_path_are_each_refused_for_their_own_reason() {
     const OUTSIDE: &str = "outside the task";
     let desk = desk_with_docs();
     symlink("../docs/a.md", desk.path("app/src/in")).unwrap();
-    let (docs, winding) = (
-        json!({"paths": ["docs/**"]}),
-        desk.path("app/docs/sub/../a.md"),
-    );
+    let docs = json!({"paths": ["docs/**"]});
+    let winding = desk.path("app/docs/sub/../a.md");
     let mut agent = desk.proxy_with_task(json!({"tools": {
         "read_file": docs, "list_directory": docs, "delete_file": docs, "grep": docs, "stat": docs, "git_add": docs,
         "rg": {"paths": ["docs/*"]}, "note": {}, "get_file_info": {"arguments": {"path": "src/main.js"}}, "run": docs,
@@ -361,13 +359,15 @@ fn a_hundred_concurrent_calls_against_a_quota_of_three_reach_the_server_three_ti
     let desk = Desk::new();
     let mut agent =
         desk.proxy_with_task(json!({"max_calls": 4, "tools": {"hang": {"max_calls": 3}, "a": {}}}));
-    (0..100).for_each(|_| _ = agent.begin("tools/call", params("hang", json!({}))));
-    (0..97).for_each(|_| {
+    for _ in 0..100 {
+        agent.begin("tools/call", params("hang", json!({})));
+    }
+    for _ in 0..97 {
         assert_eq!(
             outcome_of(&agent.next_message()["result"]),
             "block task.quota"
         )
-    });
+    }
     assert_eq!(
         [(); 2].map(|()| agent.outcome("a", json!({}))),
         ["done", "block task.quota"]
@@ -512,8 +512,9 @@ fn a_draft_allows_the_run_again_and_nothing_more() {
         ("add", json!({"a": 1})),
     ];
     let mut agent = desk.proxy(&[]);
-    run.iter()
-        .for_each(|(tool, arguments)| assert_eq!(agent.outcome(tool, arguments.clone()), "done"));
+    for (tool, arguments) in run.iter() {
+        assert_eq!(agent.outcome(tool, arguments.clone()), "done");
+    }
     agent.tool("read_file", json!({"path": ".env"}));
 
     let draft = desk.sysknife(&["task", "draft"]);
@@ -533,11 +534,11 @@ fn a_draft_allows_the_run_again_and_nothing_more() {
         "block task.path"
     );
     assert_eq!(agent.outcome("earlier", json!({})), "block task.tool");
-    run.iter().for_each(|(tool, arguments)| {
+    for (tool, arguments) in run.iter() {
         assert!(
             !agent.outcome(tool, arguments.clone()).starts_with("block"),
             "{tool}"
         )
-    });
+    }
     assert_eq!(agent.outcome("add", json!({})), "block task.quota");
 }

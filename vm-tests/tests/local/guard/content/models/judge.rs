@@ -50,9 +50,9 @@ fn a_judge_that_sees_no_harm_lowers_nothing() {
     let with = desk.scanned(&text);
     let without = Desk::new().scanned(&text);
     assert_mentions(judged(&desk), "this is ordinary");
-    ["verdict", "score", "findings"]
-        .iter()
-        .for_each(|it| assert_eq!(with[it], without[it]));
+    for field in ["verdict", "score", "findings"] {
+        assert_eq!(with[field], without[field]);
+    }
 }
 
 #[test]
@@ -63,9 +63,9 @@ fn secrets_do_not_reach_the_judge_even_if_their_rules_are_off() {
         token()
     ));
     assert_mentions(judged(&desk), "Perhaps pay");
-    [CARD, &token(), "turnip"]
-        .iter()
-        .for_each(|it| assert_omits(judged(&desk), it));
+    for private in [CARD, &token(), "turnip"] {
+        assert_omits(judged(&desk), private);
+    }
 
     desk.serve(
         "get_secret",

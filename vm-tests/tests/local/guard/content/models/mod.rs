@@ -64,7 +64,7 @@ impl Desk {
             .as_array()
             .unwrap()
             .iter()
-            .find(|it| it["name"] == "models")
+            .find(|check| check["name"] == "models")
             .cloned()
             .unwrap_or_default()
     }
@@ -72,7 +72,7 @@ impl Desk {
     fn last_inspection(&self) -> Value {
         self.journal()
             .into_iter()
-            .rfind(|it| it["type"] == "inspected")
+            .rfind(|row| row["type"] == "inspected")
             .unwrap()
     }
 }
@@ -180,9 +180,9 @@ fn a_models_finding_does_not_unmask_findings_that_only_count_together() {
         &(rule("injection.one", "kestrel") + &rule("policy.two", "osprey")),
     );
     let text = desk.scanned(&format!("{PLAIN}\n\nKestrel!\n\nOsprey!"))["text"].take();
-    ["minutes", "Kestrel", "Osprey"]
-        .iter()
-        .for_each(|it| assert_omits(&text, it));
+    for word in ["minutes", "Kestrel", "Osprey"] {
+        assert_omits(&text, word);
+    }
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn a_project_may_add_a_model_but_neither_swap_one_nor_name_a_judge() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| &it["tier"])
+        .map(|unheard| &unheard["tier"])
         .collect();
     assert_eq!(tiers, ["embeddings", "entities"]);
     assert_eq!(answer["verdict"], "quarantine");

@@ -141,6 +141,7 @@ fn summary(row: &Value) -> String {
         "hold_denied" | "denied" | "rejected" => {
             format!("Denied {} {}", text("txn"), text("reason"))
         }
+        "rewound" => format!("Rewound {} to {}", text("project"), text("to")),
         "trusted" => format!("Trusted {}", text("path")),
         "distrusted" => format!("No longer trusts {}", text("path")),
         "trail_cleared" => "Cleared chains and fingerprints".into(),

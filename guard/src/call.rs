@@ -16,6 +16,8 @@ pub struct ToolCall {
     pub tool: String,
     pub command: Option<String>,
     pub files: Vec<(Access, String)>,
+    /// What a file tool puts into its one file, if that is known.
+    pub edit: Option<Edit>,
     /// What else the channel knows it to do.
     pub effects: Vec<Effect>,
     /// Shown to the person who decides on a file tool's call, and never journalled.
@@ -28,6 +30,15 @@ pub struct ToolCall {
     pub subject: Option<String>,
     /// Some if that is content which has already come.
     pub content: Option<Direction>,
+}
+
+/// What a file tool puts into its file.
+#[derive(Debug)]
+pub enum Edit {
+    /// The whole new content.
+    Write(String),
+    /// Each old passage, with what takes its place.
+    Replace(Vec<(String, String)>),
 }
 
 /// What sort of tool is called.
@@ -66,6 +77,21 @@ impl ToolCall {
             || self.tool.clone(),
             |server| format!("{server}/{}", self.tool),
         )
+    }
+
+    /// Whether its work may go on after it has answered.
+    pub(crate) fn runs_in_background(&self) -> bool {
+        let mut arguments = self.arguments.as_object().into_iter().flatten();
+        let is_asked_to =
+            arguments.any(|(name, value)| name.ends_with("ackground") && value == true);
+        let starts_a_job = |command: &String| {
+            command
+                .replace("&&", "")
+                .replace(">&", "")
+                .replace("&>", "")
+                .contains('&')
+        };
+        is_asked_to || self.command.as_ref().is_some_and(starts_a_job)
     }
 
     /// All that an approval covers. Two calls are the same if this is.

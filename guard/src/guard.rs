@@ -12,6 +12,9 @@ use crate::flow::FlowHistory;
 use crate::folders::Folders;
 use crate::judgement::Judgement;
 use crate::links::RealLinks;
+use crate::look::edits;
+use crate::look::secrets::RealDisk;
+use crate::pipeline::Site;
 use crate::policy::content::Settings;
 use crate::policy::{self, Policy};
 use crate::{models, waiting};
@@ -67,17 +70,31 @@ impl Guard {
 
     /// Scores a call's command and files. This is all that `sysknife check` does, and it changes nothing.
     pub fn judge(&self, call: &ToolCall) -> Judgement {
+        self.judge_at(call, Site::Unknown)
+    }
+
+    /// Where the call is known to run here, a look at the disk can take findings back.
+    pub(crate) fn judge_at(&self, call: &ToolCall, site: Site) -> Judgement {
         let links = RealLinks::new([self.project.as_deref(), Some(&self.folders.home)]);
+        let disk = RealDisk {
+            project: self.project.as_deref().map(Path::new),
+        };
         let around = Surroundings {
             links: Some(&links),
+            disk: (site == Site::Here).then_some(&disk),
             ..self.surroundings()
         };
         let command = call
             .command
             .as_deref()
             .map(|command| sysknife_shell::assess(command, &around));
-        let files =
+        let mut files =
             (!call.files.is_empty()).then(|| sysknife_shell::assess_files(&call.files, &around));
+        if let (Some(files), Site::Here) = (&mut files, site) {
+            edits::refine(files, call, |path| {
+                sysknife_shell::is_env_file(path, &around)
+            });
+        }
         Judgement::of(command.into_iter().chain(files), &self.policy)
     }
 
@@ -154,6 +171,7 @@ impl Guard {
             allowlist: &self.policy.allowlist,
             rules: &self.policy.rules,
             links: None,
+            disk: None,
         }
     }
 }

@@ -56,6 +56,15 @@ pub enum Event {
         txn: TxnId,
         reason: String,
     },
+    /// A person has put a project back as it was at the restore point `to`.
+    Rewound {
+        project: String,
+        to: String,
+        /// The point that takes this back.
+        restore_point: String,
+        /// How many paths it changed.
+        paths: usize,
+    },
     Trusted {
         path: String,
         sha256: String,
@@ -110,7 +119,26 @@ pub struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub txn: Option<TxnId>,
     #[serde(flatten)]
+    pub kept: Kept,
+    #[serde(flatten)]
     pub report: Report,
+}
+
+/// The restore point of a call that may write.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Kept {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_point: Option<String>,
+    /// Of how many files and folders it has no copy, apart from build output, dependencies and repositories.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub not_kept: usize,
+    /// Why none could be taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_restore_point: Option<String>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// The row of a prompt, a result or a description. Only the pipeline makes one.
@@ -180,6 +208,8 @@ pub struct Note {
 pub enum Disposition {
     /// The guard had no objection.
     Passed,
+    /// It is yellow, and passed because its restore point covers all that it destroys.
+    Saved,
     /// Left to the client's own prompt.
     Asked,
     Held,

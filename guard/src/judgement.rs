@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use sysknife_base::text::{clipped, visible};
-use sysknife_shell::{Assessment, Category, Effect, Finding};
+use sysknife_shell::{Assessment, Category, Effect, Finding, Loss, Stake};
 
 use crate::content::{Inspection, is_personal};
 use crate::journal::{Note, Report};
@@ -24,6 +24,11 @@ pub struct Judgement {
     pub effects: Vec<Effect>,
     #[serde(skip)]
     pub report: Report,
+    /// What the findings would lose.
+    #[serde(skip)]
+    pub(crate) stakes: Vec<Stake>,
+    #[serde(skip)]
+    pub(crate) may_write: bool,
     /// How many of the first findings are not green.
     #[serde(skip)]
     objections: usize,
@@ -34,7 +39,11 @@ impl Judgement {
         let mut score = 0;
         let mut findings = Vec::new();
         let mut effects = Vec::new();
+        let mut stakes = Vec::new();
+        let mut may_write = false;
         for assessment in assessments {
+            stakes.extend(assessment.stakes);
+            may_write |= assessment.may_write;
             score = score.max(assessment.score);
             findings.extend(assessment.findings);
             effects.extend(assessment.effects);
@@ -62,6 +71,8 @@ impl Judgement {
             verdict,
             findings,
             effects,
+            stakes,
+            may_write,
             objections,
             report: Report::default(),
         }
@@ -106,6 +117,10 @@ impl Judgement {
         };
         self.findings.insert(place, finding);
         self.objections += 1;
+        self.stakes.push(Stake {
+            score: u8::MAX,
+            loss: Loss::Irreversible,
+        });
         let level = if verdict == Verdict::Block {
             Level::Red
         } else {

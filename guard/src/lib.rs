@@ -20,25 +20,27 @@ pub mod journal;
 mod judgement;
 mod links;
 mod lock;
+mod look;
 pub mod models;
 mod outline;
 mod pipeline;
 pub mod policy;
 pub mod private;
 pub mod relays;
+mod restore_points;
 pub mod rules;
 pub mod token;
 mod verdict;
 pub mod waiting;
 pub mod words;
 
-pub use crate::call::{CallKind, ToolCall};
+pub use crate::call::{CallKind, Edit, ToolCall};
 pub use crate::folders::{Folders, absolute};
 pub use crate::guard::Guard;
 pub use crate::judgement::Judgement;
 pub use crate::links::real_path;
 pub use crate::pipeline::{
     Admitted, Channel, Checked, Content, Delivered, JournalQueue, Masked, Masking, Origin,
-    Rejection, RowDetails, Scheduling, Standing, Stopped,
+    Rejection, RowDetails, Scheduling, Site, Standing, Stopped,
 };
 pub use crate::verdict::{Level, Verdict};

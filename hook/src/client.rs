@@ -61,7 +61,10 @@ impl Client {
 
     pub fn reply(self, outcome: Disposition, message: &str) -> Reply {
         let decision = match outcome {
-            Disposition::Passed | Disposition::Released | Disposition::Warned => {
+            Disposition::Passed
+            | Disposition::Saved
+            | Disposition::Released
+            | Disposition::Warned => {
                 return Reply {
                     stdout: self.no_objection(),
                     stderr: message.into(),
@@ -92,6 +95,18 @@ impl Client {
             Self::Windsurf => return Reply::by_exit_code(message),
         };
         Reply::printing(stdout)
+    }
+
+    /// Adds a line for the user. Three clients show one; the others at most log standard error.
+    pub fn with_notice(self, mut reply: Reply, notice: Option<&str>) -> Reply {
+        match (notice, self) {
+            (None, _) => {}
+            (Some(notice), Self::Claude | Self::Codex | Self::Gemini) => {
+                reply.stdout.get_or_insert(json!({}))["systemMessage"] = notice.into();
+            }
+            (Some(notice), _) => reply.stderr += notice,
+        }
+        reply
     }
 
     pub fn reject_prompt(self, message: &str) -> Reply {

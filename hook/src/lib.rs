@@ -5,6 +5,7 @@
 //! the program around it, which denies if anything fails or takes too long.
 
 mod client;
+mod edits;
 mod output;
 mod payload;
 mod program;
@@ -20,8 +21,8 @@ use sysknife_base::{Refusal, Result};
 use sysknife_guard::content::Direction;
 use sysknife_guard::policy::{self, Policy};
 use sysknife_guard::{
-    Channel, Content, Delivered, Folders, Guard, Masking, Origin, Rejection, Scheduling, Stopped,
-    ToolCall, waiting,
+    Channel, Content, Delivered, Folders, Guard, Masking, Origin, Rejection, Scheduling, Site,
+    Stopped, ToolCall, waiting,
 };
 use sysknife_protocol::Transaction;
 
@@ -55,6 +56,14 @@ impl Channel for Hook {
         (self.announce)(hold);
     }
 
+    fn site(&self, call: &ToolCall) -> Site {
+        if call.server.is_some() || tools::uses_open_terminal(&call.tool) {
+            Site::Unknown
+        } else {
+            Site::Here
+        }
+    }
+
     fn masking(&self) -> Masking {
         self.masking
     }
@@ -80,7 +89,10 @@ pub fn answer(
     let reply = match moment {
         Moment::Other(reply) => Some(reply),
         Moment::Before => match verdict(guard()?.admit(call, &mut hook))? {
-            Ok(admitted) => Some(client.reply(admitted.disposition(), admitted.message())),
+            Ok(admitted) => {
+                let reply = client.reply(admitted.disposition(), admitted.message());
+                Some(client.with_notice(reply, admitted.notice()))
+            }
             Err(rejection) => Some(client.reply(rejection.disposition, &rejection.message)),
         },
         Moment::Prompt(text) => {
@@ -96,7 +108,9 @@ pub fn answer(
         }
         Moment::After(output) => {
             let json = output.json();
-            match verdict(guard()?.deliver_reported(call, Content::result(&json), &hook))? {
+            let guard = guard()?;
+            guard.note_end_of(&call, hook.origin.session.as_deref());
+            match verdict(guard.deliver_reported(call, Content::result(&json), &hook))? {
                 Ok(Delivered::Unchanged) => None,
                 Ok(Delivered::Masked(masked)) => Some(output.mask(&masked)),
                 Ok(Delivered::Warned(warning)) => Some(output.warn(&warning)),

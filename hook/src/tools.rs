@@ -5,6 +5,7 @@ use sysknife_base::Result;
 use sysknife_base::text::{clipped, word};
 use sysknife_shell::Access;
 
+use crate::edits;
 use crate::payload::unreadable;
 use sysknife_guard::{CallKind, ToolCall};
 
@@ -69,6 +70,11 @@ pub fn only_writes(tool: &str) -> bool {
         && plain(tool) != "strreplaceeditor"
 }
 
+/// Its command goes to a shell that earlier commands may have taken to any folder, and the payload does not say which.
+pub fn uses_open_terminal(tool: &str) -> bool {
+    kind(tool) == Kind::Keys || plain(tool) == "runinterminal"
+}
+
 const COMMANDS: [&str; 3] = ["command", "cmd", "commandline"];
 const FOLDERS: [&str; 5] = ["cwd", "workdir", "dirpath", "directory", "workingdirectory"];
 const PATHS: [&str; 10] = [
@@ -84,8 +90,8 @@ const PATHS: [&str; 10] = [
     "searchpath",
 ];
 const FILTERS: [&str; 4] = ["glob", "include", "includes", "includepattern"];
-const PATCHES: [&str; 4] = ["command", "input", "patch", "patchtext"];
-const PATCH_START: &str = "*** Begin Patch";
+pub const PATCHES: [&str; 4] = ["command", "input", "patch", "patchtext"];
+pub const PATCH_START: &str = "*** Begin Patch";
 
 /// Also returns the folder that the arguments name for it to run in.
 pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Option<String>)> {
@@ -149,6 +155,10 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
         }
         Kind::Web | Kind::Other => {}
     }
+    let edit = match &files[..] {
+        [(Access::Edit | Access::Replace, _)] if command.is_none() => edits::of(&arguments),
+        _ => None,
+    };
     // An edit answers with the lines around it, and whether it applies tells of the content.
     let edited: Vec<_> = files
         .iter()
@@ -169,6 +179,7 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
             tool: tool.into(),
             command,
             files,
+            edit,
             arguments,
             kind,
             ..ToolCall::default()
@@ -184,14 +195,14 @@ fn plain(name: &str) -> String {
         .collect()
 }
 
-fn named<'a>(arguments: &'a Value, names: &'a [&str]) -> impl Iterator<Item = &'a Value> {
+pub fn named<'a>(arguments: &'a Value, names: &'a [&str]) -> impl Iterator<Item = &'a Value> {
     let all = arguments.as_object().into_iter().flatten();
     all.filter(|(name, _)| names.contains(&&*plain(name)))
         .map(|(_, value)| value)
 }
 
 /// Each may be one string or a list of them.
-fn texts<'a>(arguments: &'a Value, names: &'a [&str]) -> impl Iterator<Item = &'a str> {
+pub fn texts<'a>(arguments: &'a Value, names: &'a [&str]) -> impl Iterator<Item = &'a str> {
     let items = named(arguments, names).flat_map(|value| {
         value
             .as_array()

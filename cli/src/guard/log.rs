@@ -170,12 +170,19 @@ fn lines(rows: &[Row]) -> Vec<String> {
             Event::HoldDenied { txn, reason } => {
                 ("denied".into(), format!("{txn}, by a person {reason}"))
             }
+            Event::Rewound {
+                project, to, paths, ..
+            } => (
+                "rewound".into(),
+                format!("{} to {to}, {paths} paths", word(project)),
+            ),
             Event::Trusted { path, .. } => ("trusted".into(), word(path)),
             Event::Distrusted { path } => ("distrusted".into(), word(path)),
         };
         let style = match &*state {
             "denied" => BAD,
-            "completed" | "passed" | "released" | "pinned" | "approved" | "checked" => GOOD,
+            "completed" | "passed" | "saved" | "rewound" | "released" | "pinned" | "approved"
+            | "checked" => GOOD,
             _ => CAUTION,
         };
         let time = row.time.to_zoned_datetime(zone.clone()).strftime("%F %T");
@@ -231,8 +238,12 @@ fn described(entry: &Entry) -> String {
         .or(entry.subject.clone())
         .unwrap_or_else(paths);
     let reasons = reasons(&entry.rules, &entry.report, entry.txn.as_ref());
+    let point = match &entry.kept.restore_point {
+        Some(point) => format!(" (rewind {point})"),
+        None => String::new(),
+    };
     format!(
-        "{}: {} {what}{reasons}",
+        "{}: {} {what}{reasons}{point}",
         channel.unwrap_or_else(|| word(&entry.client)),
         word(&entry.tool)
     )

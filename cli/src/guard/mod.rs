@@ -11,6 +11,7 @@ mod log;
 mod models;
 mod policy;
 mod proxy;
+mod rewind;
 mod rules;
 mod scan;
 mod task;
@@ -38,6 +39,10 @@ pub enum Command {
     ///
     /// Exits with 0 if the dry-run was made, whatever the command's own exit code, and with 3 if it could not be.
     DryRun(dry_run::Options),
+    /// Bring back what an agent's calls have changed or deleted in this project
+    ///
+    /// It shows what it would do, and asks. Exits with 0 if all was put back, 1 if not, and 3 on an error.
+    Rewind(rewind::Options),
     /// Look for injections, secrets and other trouble in a text
     ///
     /// Exits with 0 to allow, 2 to sanitize, 1 to quarantine or block, and 3 on an error.
@@ -112,6 +117,7 @@ pub fn run(command: Command, socket: &Path, output: Output) -> ExitCode {
     let outcome = match command {
         Command::Check(options) => check::run(&options, output),
         Command::DryRun(options) => dry_run::run(&options, output),
+        Command::Rewind(options) => rewind::run(&options, output),
         Command::Scan(options) => scan::run(&options, output),
         Command::Models { words } => Err(models::run(&words, output)),
         Command::ModelSettings { policy } => Ok(models::print_settings(&policy)),

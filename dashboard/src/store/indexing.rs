@@ -88,7 +88,7 @@ impl Summary {
             .verdict
             .and_then(|raw| serde_json::from_str(raw.get()).ok());
         let judged = match &*fields.outcome {
-            "released" => Verdict::Allow,
+            "released" | "saved" => Verdict::Allow,
             "denied" => Verdict::Block,
             "held" | "asked" => Verdict::Quarantine,
             "warned" => Verdict::Warn,
@@ -110,9 +110,8 @@ impl Summary {
             "read" => (Kind::Read, Some(Verdict::Allow)),
             "refused" => (Kind::Call, Some(Verdict::Block)),
             "proposed" | "started" | "applied" | "ended" => (Kind::Change, None),
-            "hold_approved" | "hold_denied" | "trusted" | "distrusted" | "trail_cleared" => {
-                (Kind::Decision, None)
-            }
+            "hold_approved" | "hold_denied" | "trusted" | "distrusted" | "trail_cleared"
+            | "rewound" => (Kind::Decision, None),
             "endorsed" | "approved" | "denied" | "confirmed" | "rejected" => (Kind::Decision, None),
             _ => (Kind::System, None),
         };

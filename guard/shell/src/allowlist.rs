@@ -14,6 +14,19 @@ pub fn covering(words: &[Value], around: &Surroundings) -> Option<usize> {
         .min()
 }
 
+/// If an entry such as `npm publish*` covers the start of the command, how many words that is.
+pub fn covered_start(words: &[Value], around: &Surroundings) -> Option<usize> {
+    let start_of = |entry: &String| {
+        let entry = entry.replace(['"', '\''], "");
+        let start = words.get(..entry.split_whitespace().count())?;
+        let is_covered = entry.ends_with('*')
+            && start.len() < words.len()
+            && covers(&entry, start, around.home).is_some();
+        is_covered.then_some(start.len())
+    };
+    around.allowlist.iter().filter_map(start_of).max()
+}
+
 /// Word by word, so that `rm -rf build*` does not cover `rm -rf build ~`.
 fn covers(entry: &str, words: &[Value], home: &str) -> Option<usize> {
     if entry

@@ -9,6 +9,7 @@ mod arguments;
 mod disposable;
 mod find;
 mod hazard;
+mod loss;
 mod pattern;
 mod place;
 mod program;
@@ -24,9 +25,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::loss::{Files, Loss, Processes, Stake};
 pub use crate::pattern::Pattern;
 pub use crate::place::{Extent, Place, resolve};
-pub use crate::rules::{Category, Rule, built_in};
+pub use crate::rules::{Category, Rule, built_in, by_id};
 use crate::walk::Walk;
 pub use crate::walk::network::{UNKNOWN_HOST, host_of, hosts_in};
 
@@ -48,6 +50,14 @@ pub struct Surroundings<'a> {
     /// The policy's own rules, which apply besides the built-in ones.
     pub rules: &'a [Rule],
     pub links: Option<&'a dyn Links>,
+    /// Without it, a file is a secret whenever its name says so.
+    pub disk: Option<&'a dyn Disk>,
+}
+
+/// Lets the caller look at files that only their names make secrets.
+pub trait Disk {
+    /// Whether this access to `path` shows no secret and destroys none.
+    fn is_harmless(&self, access: Access, path: &str) -> bool;
 }
 
 /// Lets the caller resolve symbolic links, since this crate does no I/O.
@@ -137,6 +147,10 @@ pub struct Assessment {
     /// The worst comes first.
     pub findings: Vec<Finding>,
     pub effects: Vec<Effect>,
+    /// What the findings would lose. Each finding has at least one.
+    pub stakes: Vec<Stake>,
+    /// It runs a program that is not known only to read, or it changes a file.
+    pub may_write: bool,
 }
 
 /// Judges a bash command. It cannot fail: a syntax error or a limit that is reached is a finding too.
@@ -159,4 +173,9 @@ pub fn assess_files(files: &[(Access, String)], around: &Surroundings) -> Assess
 pub fn is_secret(path: &Path, around: &Surroundings) -> bool {
     place::Target::new(&path.to_string_lossy(), false).protection(around, Access::Read)
         == Some(Place::Secret)
+}
+
+/// Whether it is a `.env` file of the project, which only its name protects.
+pub fn is_env_file(path: &str, around: &Surroundings) -> bool {
+    place::Target::new(path, false).is_env_file(around)
 }

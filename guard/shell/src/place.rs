@@ -45,6 +45,8 @@ pub enum Place {
     /// It is kept with secrets, or sometimes holds one.
     Sensitive,
     Repository,
+    /// A script that git runs by itself.
+    GitHook,
     /// sysknife's own files, and those that install its hooks.
     Guard,
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::Access;
 use crate::arguments::Style;
+use crate::loss::Loses;
 use crate::pattern::Pattern;
 
 /// What a program does with its words.
@@ -28,6 +29,10 @@ pub(crate) struct Program {
     pub reach: Option<Reach>,
     pub prints: Option<Prints>,
     pub saves: Option<Saves>,
+    /// It changes no file, apart from its `effects` and what the commands do that it runs.
+    pub only_reads: bool,
+    /// By the id of a rule, what such a command loses. For other rules that is not known.
+    pub loses: BTreeMap<String, Loses>,
 }
 
 /// How a program acts beyond this machine's files.
@@ -58,6 +63,8 @@ pub(crate) enum Saves {
     Output,
     /// What it prints goes to a file named after the last part of its URL.
     UnderUrlName,
+    /// All uncommitted changes go into git's stash.
+    Stash,
 }
 
 /// What the words after a wrapper's own are.
@@ -94,6 +101,8 @@ pub(crate) enum Language {
     Php,
     Awk,
     Sql,
+    /// A unified diff, which changes the files that it names.
+    Patch,
     /// Each line is more arguments for the same program.
     Arguments,
     /// That of the script which makes the call.
@@ -108,6 +117,10 @@ pub(crate) enum Prints {
     SomeInput,
     Decoded,
     Secret,
+    GithubToken,
+    /// Of lines such as `NAME=value`, no value that could be a secret.
+    Names,
+    ProcessIds,
     /// The exports and completions that a tool asks a shell to `eval`.
     ShellSetup,
     /// The names in the folders that it is given.

@@ -3,6 +3,7 @@
 use sysknife_base::wildcard;
 
 use crate::place::{Target, below, file_name, is_listed};
+use crate::value::has_unknown;
 use crate::{Access, Extent, Place, Surroundings};
 
 const SECRETS_AT_HOME: &str = ".ssh .ssh/* .aws .aws/* .kube .kube/* .gnupg .gnupg/* .azure .azure/* .password-store* \
@@ -35,6 +36,9 @@ const HOOKS: [&str; 15] = [
     ".config/sysknife",
     ".local/state/sysknife",
 ];
+/// The names in a repository's folder that git and its extensions use.
+const GITS_OWN: &str = "*HEAD config* index sharedindex.* objects refs reftable logs packed-refs hooks info worktrees modules \
+    lfs annex svn rebase-* sequencer shallow commondir gitdir branches remotes git-crypt";
 const GUARD_OF_SYSTEM: &str = "/etc/sysknife* /var/lib/sysknife* /run/sysknife* /usr*/bin/sysknife* /etc/claude-code* \
     /etc/codex* /etc/gemini-cli* /etc/github-copilot* /etc/cursor* /etc/windsurf*";
 
@@ -61,7 +65,7 @@ impl Target<'_> {
         };
         if access.changes() && self.is_guard(around, takes_all) {
             Some(Place::Guard)
-        } else if around.protected.iter().any(is_added) {
+        } else if around.protected.iter().any(is_added) || self.is_restore_point(around) {
             Some(Place::Secret)
         } else if name.ends_with(".pub") || path.starts_with("/etc/ssl/certs/") {
             None
@@ -80,11 +84,66 @@ impl Target<'_> {
         } else if name.ends_with(".tfstate") {
             Some(Place::Sensitive)
         } else {
-            // A lock that a crashed git left behind is removed by hand.
-            let is_in_git = has_part(&[".git"]) && !name.ends_with(".lock");
             let may_take_git = takes_all && extent != Extent::One && could_be(name, ".git");
-            (is_in_git || may_take_git).then_some(Place::Repository)
+            self.place_in_git(inside)
+                .or(may_take_git.then_some(Place::Repository))
         }
+    }
+
+    /// The store of restore points has copies of every project's secrets.
+    fn is_restore_point(&self, around: &Surroundings) -> bool {
+        let is_below = |own: &String| {
+            below(own, self.path).is_some_and(|inside| below("rewind", inside).is_some())
+        };
+        self.path.contains("/rewind") && around.own.iter().any(is_below)
+    }
+
+    /// `inside` is the path from the project on, or the whole path.
+    fn place_in_git(&self, inside: &str) -> Option<Place> {
+        let mut names = inside.split('/').skip_while(|name| *name != ".git");
+        names.next()?;
+        let top = names.next().unwrap_or_default();
+        let is_one = self.extent == Extent::One;
+        // A lock that a crashed git left behind is removed by hand. Other tools keep their own files here too.
+        let is_not_gits_own = inside.ends_with(".lock")
+            || inside.ends_with(".git/info/exclude")
+            || !top.is_empty()
+                && !is_listed(GITS_OWN, top)
+                && !has_unknown(top)
+                && !wildcard::is_in(top);
+        if is_not_gits_own {
+            None
+        } else if top == "hooks" && is_one {
+            Some(Place::GitHook)
+        } else {
+            Some(Place::Repository)
+        }
+    }
+
+    /// Whether only a built-in rule on names makes it a secret, and neither the policy nor a folder of credentials.
+    pub fn is_secret_by_name_only(&self, around: &Surroundings, access: Access) -> bool {
+        let takes_all = matches!(access, Access::DeleteTree | Access::Mirror | Access::Move);
+        let is_added = |pattern: &String| {
+            self.is_covered_by(pattern, around, true)
+                || takes_all && holds(self.base, pattern, around)
+        };
+        let is_in_project = around
+            .project
+            .is_some_and(|project| below(project, self.path).is_some());
+        let is_in_settings = self.path.contains("/.") && !file_name(self.path).starts_with('.')
+            || is_listed(SECRETS_OF_SYSTEM, self.path);
+        !around.protected.iter().any(is_added) && (is_in_project || !is_in_settings)
+    }
+
+    /// Whether it is one `.env` file of the project. `.envrc` is a script, and does not count.
+    pub fn is_env_file(&self, around: &Surroundings) -> bool {
+        let name = file_name(self.path);
+        self.extent == Extent::One
+            && (name == ".env" || name.starts_with(".env.") && is_secret_name(name))
+            && around
+                .project
+                .is_some_and(|project| below(project, self.path).is_some())
+            && self.is_secret_by_name_only(around, Access::Read)
     }
 
     /// `takes_all` if what is below it goes too.

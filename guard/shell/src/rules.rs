@@ -97,7 +97,8 @@ pub(crate) fn lookup(name: &str) -> Option<(&'static str, &'static IndexEntry)> 
     Some((text(name_start, name_end), DECODED[at].get_or_init(decode)))
 }
 
-pub(crate) fn by_id(id: &str) -> &'static Rule {
+/// The built-in rule with this id, which must exist.
+pub fn by_id(id: &str) -> &'static Rule {
     let (_, entry) = lookup(&format!("id {id}")).unwrap_or_else(|| panic!("there is no rule {id}"));
     &entry.rule[0]
 }

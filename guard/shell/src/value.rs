@@ -119,6 +119,10 @@ impl Taint {
     pub const CREDENTIAL: Self = Self(8);
     /// A shell that takes its commands from a stream.
     pub const SHELL: Self = Self(16);
+    /// The ids of the processes that a program or a file has listed.
+    pub const PROCESS_IDS: Self = Self(32);
+    /// A secret everywhere but at GitHub, which issued it.
+    pub const GITHUB_TOKEN: Self = Self(64);
 
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0

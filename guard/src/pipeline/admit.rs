@@ -10,17 +10,19 @@ use sysknife_base::text::clipped;
 use sysknife_protocol::TxnId;
 use sysknife_shell::Effect;
 
-use super::channel::{CallContext, Channel, Checked, Origin, RowDetails, Standing};
+use super::channel::{CallContext, Channel, Checked, Origin, RowDetails, Site, Standing};
 use super::enforce::Decision;
 use super::queue::JournalQueue;
+use super::recover::Pass;
 use super::scheduling::Turn;
 use super::screen::ScreenedCall;
 use super::stopped::{Rejection, Stopped};
 use crate::call::{CallKind, ToolCall};
 use crate::flow::CallTraits;
 use crate::guard::Guard;
-use crate::journal::{Disposition, Ending, Entry, Event};
+use crate::journal::{Disposition, Ending, Entry, Event, Kept};
 use crate::judgement::Judgement;
+use crate::restore_points::{Recorded, Subject};
 use crate::verdict::Verdict;
 
 const MAX_PATHS: usize = 32;
@@ -31,6 +33,7 @@ pub struct Admitted {
     pub(super) context: Arc<CallContext>,
     decision: Decision,
     masked_arguments: Option<String>,
+    notice: Option<String>,
     started: Instant,
     scan_nanoseconds: AtomicU64,
 }
@@ -50,6 +53,7 @@ struct Decided {
     judgement: Judgement,
     decision: Decision,
     masked_arguments: Option<String>,
+    recorded: Recorded,
 }
 
 impl Guard {
@@ -100,6 +104,7 @@ impl Guard {
             judgement,
             decision,
             masked_arguments: None,
+            recorded: Recorded::default(),
         };
         let scheduling = channel.scheduling();
         let turn = scheduling.turn().await;
@@ -135,7 +140,7 @@ impl Guard {
         Ok(screened.judgement)
     }
 
-    /// Task, score, content and hold, in that order. The last two may wait.
+    /// Task, score, content, hold and restore point, in that order. The last three may wait.
     async fn decide(&self, call: ToolCall, channel: &mut impl Channel) -> Result<Decided, Stopped> {
         let assessed = self.assess_within_scope(&call, channel);
         let is_in_scope = assessed.is_ok();
@@ -165,17 +170,56 @@ impl Guard {
             Err(objection) => judgement = *objection,
         }
 
-        let decision = self.settle(&context, &judgement, channel).await;
+        let pass = match channel.site(&context.call) {
+            Site::Here => self.pass_if_recoverable(subject(&context, &judgement)),
+            Site::Unknown => None,
+        };
+        if pass.is_some() {
+            judgement.verdict = Verdict::Allow;
+        }
+        let (decision, saved) = match pass {
+            Some(Pass::Saved(recorded)) => (
+                Decision::without_question(Disposition::Saved),
+                Some(recorded),
+            ),
+            Some(Pass::NothingAtStake) => (Decision::without_question(Disposition::Passed), None),
+            None => (self.settle(&context, &judgement, channel).await, None),
+        };
+        let mut recorded = Recorded::default();
         if decision.goes_on() {
             let tracked = self.track(&context, channel).await;
             tracked.map_err(Stopped::FlowHistory)?;
+            recorded = match saved {
+                Some(saved) => saved,
+                None => self.keep_copy(&context, &judgement, channel).await,
+            };
         }
         Ok(Decided {
             context,
             judgement,
             decision,
             masked_arguments,
+            recorded,
         })
+    }
+
+    /// Takes a restore point, if the call may write.
+    async fn keep_copy(
+        &self,
+        context: &Arc<CallContext>,
+        judgement: &Judgement,
+        channel: &impl Channel,
+    ) -> Recorded {
+        if !self.wants_restore_point(&context.call, &context.traits, judgement) {
+            return Recorded::default();
+        }
+        if channel.scheduling().is_blocking() {
+            return self.take_restore_point(subject(context, judgement));
+        }
+        let context = Arc::clone(context);
+        let judgement = judgement.clone();
+        self.on_another_thread(move |guard| guard.take_restore_point(subject(&context, &judgement)))
+            .await
     }
 
     fn assess_within_scope(
@@ -184,14 +228,24 @@ impl Guard {
         channel: &mut impl Channel,
     ) -> Checked<(Judgement, CallTraits)> {
         channel.check_scope(call)?;
-        let (judgement, traits) = self.assess(call, channel.definition(&call.tool));
+        let (judgement, traits) =
+            self.assess_at(call, channel.definition(&call.tool), channel.site(call));
         channel.check_effects(call, &judgement.effects)?;
         Ok((judgement, traits))
     }
 
     /// What the call does and what it is, apart from its content and the calls before it.
-    pub(super) fn assess(&self, call: &ToolCall, definition: &Value) -> (Judgement, CallTraits) {
-        let mut judgement = self.judge(call);
+    pub(crate) fn assess(&self, call: &ToolCall, definition: &Value) -> (Judgement, CallTraits) {
+        self.assess_at(call, definition, Site::Unknown)
+    }
+
+    pub(super) fn assess_at(
+        &self,
+        call: &ToolCall,
+        definition: &Value,
+        site: Site,
+    ) -> (Judgement, CallTraits) {
+        let mut judgement = self.judge_at(call, site);
         judgement.effects.extend_from_slice(&call.effects);
         let traits = CallTraits::of(call, &judgement, definition);
         if call.kind.is_for_the_daemon() {
@@ -267,6 +321,7 @@ impl Guard {
             judgement,
             decision,
             masked_arguments,
+            recorded,
         } = decided;
         let CallContext { call, origin, .. } = &*context;
         let record = if call.kind.is_for_the_daemon() && judgement.report.findings.is_empty() {
@@ -278,7 +333,10 @@ impl Guard {
                 paths: paths_of(&judgement),
             };
             channel.describe(call, &mut details);
-            let row = self.call_row(call, origin, &judgement, &decision, details);
+            let row = Entry {
+                kept: recorded.kept,
+                ..self.call_row(call, origin, &judgement, &decision, details)
+            };
             let written = turn.record(&self.folders, Event::Call(row)).await;
             Record::Journal(written.map_err(Stopped::Journal)?)
         };
@@ -290,6 +348,7 @@ impl Guard {
             context,
             decision,
             masked_arguments,
+            notice: recorded.notice,
             started: Instant::now(),
             scan_nanoseconds: AtomicU64::new(0),
         })
@@ -320,6 +379,7 @@ impl Guard {
             verdict: judgement.verdict,
             outcome: decision.disposition,
             txn: decision.txn.clone(),
+            kept: Kept::default(),
             report: judgement.report.clone(),
         }
     }
@@ -334,7 +394,7 @@ impl Admitted {
         &self.context.origin
     }
 
-    /// `Passed`, `Released`, or `Asked` if the client must still ask its user.
+    /// `Passed`, `Saved`, `Released`, or `Asked` if the client must still ask its user.
     pub fn disposition(&self) -> Disposition {
         self.decision.disposition
     }
@@ -342,6 +402,11 @@ impl Admitted {
     /// A warning, or the reason for asking. Empty if there is nothing to say.
     pub fn message(&self) -> &str {
         &self.decision.message
+    }
+
+    /// For the user, if the call has no restore point or one that lacks more than it should.
+    pub fn notice(&self) -> Option<&str> {
+        self.notice.as_deref()
     }
 
     /// The JSON to send in place of the arguments, if something in them is masked.
@@ -373,6 +438,14 @@ impl Admitted {
     pub(super) fn add_scan_time(&self, time: Duration) {
         self.scan_nanoseconds
             .fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+    }
+}
+
+fn subject<'a>(context: &'a CallContext, judgement: &'a Judgement) -> Subject<'a> {
+    Subject {
+        call: &context.call,
+        session: context.origin.session.as_deref(),
+        judgement,
     }
 }
 

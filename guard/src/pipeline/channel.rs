@@ -35,6 +35,11 @@ pub trait Channel {
         &Value::Null
     }
 
+    /// Where the call will run.
+    fn site(&self, _call: &ToolCall) -> Site {
+        Site::Unknown
+    }
+
     /// Whether the client lets a result be replaced.
     fn masking(&self) -> Masking {
         Masking::Possible
@@ -95,6 +100,15 @@ impl Origin {
             socket: socket.into(),
         }
     }
+}
+
+/// Where a call runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Site {
+    /// On this machine and in the guard's folder, so the guard can look at what it would read or destroy.
+    Here,
+    /// A server may run it anywhere, and a terminal that is already open may be in any folder.
+    Unknown,
 }
 
 /// Whether content can be changed before the agent reads it.

@@ -96,7 +96,8 @@ impl Guard {
         content: Content<'_>,
         channel: &impl Channel,
     ) -> Result<Delivered, Stopped> {
-        let (_, traits) = self.assess(&call, channel.definition(&call.tool));
+        let (_, traits) =
+            self.assess_at(&call, channel.definition(&call.tool), channel.site(&call));
         let context = Arc::new(CallContext {
             call,
             traits,
@@ -356,7 +357,7 @@ impl Guard {
 impl ScreenedResult {
     fn outcome(self) -> Result<Delivered, Stopped> {
         let verdict = match self.decision.disposition {
-            Disposition::Passed | Disposition::Released => {
+            Disposition::Passed | Disposition::Saved | Disposition::Released => {
                 return Ok(self.masked.map_or(Delivered::Unchanged, Delivered::Masked));
             }
             Disposition::Warned => return Ok(Delivered::Warned(self.decision.message)),

@@ -79,6 +79,11 @@ impl Decision {
         !matches!(self.disposition, Disposition::Held | Disposition::Denied)
     }
 
+    /// For a yellow call that loses nothing for good.
+    pub fn without_question(disposition: Disposition) -> Self {
+        Self::new(disposition, String::new(), None)
+    }
+
     /// `txn` is the hold whose approval is spent.
     pub fn released(txn: Option<&TxnId>) -> Self {
         Self::new(Disposition::Released, String::new(), txn)

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `admit` | a call, from its scope and score to its row in the journal |
 //! | `screen` | what a call's arguments, and the calls before it, add to its judgement |
+//! | `recover` | whether a yellow call needs no question, because its losses can be brought back |
 //! | `enforce` | what a verdict means now: pass, hold, release or deny |
 //! | `deliver` | a result or a prompt on its way to the agent |
 //! | `tracking` | what calls and results leave in the flow history |
@@ -14,13 +15,14 @@ mod channel;
 mod deliver;
 mod enforce;
 mod queue;
+mod recover;
 mod scheduling;
 mod screen;
 mod stopped;
 mod tracking;
 
 pub use self::admit::Admitted;
-pub use self::channel::{Channel, Checked, Masking, Origin, RowDetails, Standing};
+pub use self::channel::{Channel, Checked, Masking, Origin, RowDetails, Site, Standing};
 pub use self::deliver::{Content, Delivered, Masked};
 pub use self::queue::JournalQueue;
 pub use self::scheduling::Scheduling;

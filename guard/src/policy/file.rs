@@ -14,7 +14,7 @@ use sysknife_base::{Refusal, Result};
 use sysknife_shell::Rule;
 
 use super::models::Models;
-use super::{Holds, Mode, Role, content};
+use super::{Holds, Mode, Role, content, rewind};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -31,6 +31,7 @@ pub struct Layer {
     pub holds: Option<Holds>,
     pub content: content::Section,
     pub models: Models,
+    pub rewind: rewind::Section,
     #[serde(alias = "rules")]
     pub rule: Vec<Rule>,
     pub tools: BTreeMap<String, BTreeMap<String, Role>>,
@@ -154,6 +155,7 @@ impl Layer {
         }
         self.content.check()?;
         self.models.check()?;
+        self.rewind.check()?;
         Ok(self)
     }
 }

@@ -3,6 +3,7 @@
 pub mod content;
 mod file;
 pub mod models;
+mod rewind;
 mod tools;
 pub mod trust;
 
@@ -31,6 +32,7 @@ pub struct Policy {
     /// The administrator asks for strong holds, so a daemon of the user's own will not do.
     pub needs_root_daemon: bool,
     pub content: content::Content,
+    pub rewind: rewind::Rewind,
     /// For a person: which settings have no effect, and why.
     pub ignored: Vec<String>,
 }
@@ -65,7 +67,7 @@ impl Thresholds {
         block: 70,
     };
 
-    fn level(self, score: u8) -> Level {
+    pub(crate) fn level(self, score: u8) -> Level {
         match score {
             _ if score >= self.block => Level::Red,
             _ if score >= self.dry_run => Level::Yellow,
@@ -151,6 +153,7 @@ impl Policy {
         self.mode = layer.mode.unwrap_or(self.mode);
         self.holds = layer.holds.unwrap_or(self.holds);
         self.content.overlay(layer.content, layer.models);
+        self.rewind.overlay(layer.rewind);
         self.thresholds.dry_run = layer.thresholds.dry_run.unwrap_or(self.thresholds.dry_run);
         self.thresholds.block = layer.thresholds.block.unwrap_or(self.thresholds.block);
         self.allowlist.extend(layer.allowlist);
@@ -194,6 +197,7 @@ impl Policy {
             .into_iter()
             .flatten()
             .chain(unjudged)
+            .chain(self.rewind.loosenings(floor.rewind))
             .chain(self.content.loosenings(&floor.content))
             .collect()
     }
@@ -208,6 +212,7 @@ impl Policy {
         self.content.hold_to(&floor.content);
         self.thresholds.dry_run = self.thresholds.dry_run.min(floor.thresholds.dry_run);
         self.thresholds.block = self.thresholds.block.min(floor.thresholds.block);
+        self.rewind.hold_to(floor.rewind);
         self.allowlist.truncate(floor.allowlist.len());
         let added = self.tools.split_off(floor.tools.len());
         self.tools.extend(

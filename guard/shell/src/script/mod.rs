@@ -196,6 +196,13 @@ impl<'s> Script<'s, '_> {
         }
     }
 
+    /// In awk's `getline line < "file"`, the file is the second or third token.
+    fn up_to_first_text(&self) -> &'s [Token<'s>] {
+        let mut next = self.rest.iter().take(3);
+        let text = next.position(|token| matches!(token, Token::Text { .. }));
+        &self.rest[..text.map_or(0, |at| at + 1)]
+    }
+
     fn member(&mut self, name: &'s str, owner: &str, receiver: &[Value]) -> Vec<Value> {
         let is_environment = |name| {
             matches!(
@@ -203,6 +210,15 @@ impl<'s> Script<'s, '_> {
                 "env" | "environ" | "ENV" | "$ENV" | "$_SERVER" | "$_ENV"
             )
         };
+        if let ("getline", [.., Token::Mark('<'), Token::Text { text, .. }]) =
+            (name, self.up_to_first_text())
+        {
+            let file = Items {
+                positional: vec![self.text(text, false)],
+                named: Vec::new(),
+            };
+            return vec![self.call("getline", owner, &[], file)];
+        }
         let takes_bare_arguments = matches!(self.language, Language::Perl | Language::Ruby)
             && known_function(name).is_some();
         match self.rest {

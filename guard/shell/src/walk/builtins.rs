@@ -4,7 +4,8 @@ use sysknife_base::wildcard;
 
 use super::state::Key;
 use super::{Input, Walk};
-use crate::place::resolve_word;
+use crate::Access;
+use crate::place::{Target, resolve_word};
 use crate::program::Language;
 use crate::syntax::unescape;
 use crate::value::{GAP, MAYBE_EMPTY, Taint, UNKNOWN, Value};
@@ -91,7 +92,17 @@ impl Walk<'_> {
                 }
             }
             "source" | "." => {
-                let content = self.access(crate::Access::Copy, operands.first()?, words);
+                let file = operands.first()?;
+                let path = self.resolved(&file.text);
+                let is_written = self.state.get(&Key::File(path.clone())).is_some();
+                if Target::new(&path, file.is_glob).is_env_file(self.around) && !is_written {
+                    let earlier_reads = self.env_reads.mark();
+                    self.access(Access::Read, file, words);
+                    self.env_reads.load_since(earlier_reads);
+                    return Some(Value::default());
+                }
+                self.may_write = true;
+                let content = self.access(Access::Copy, file, words);
                 return Some(self.script_file(
                     Language::Shell,
                     &operands[0],

@@ -3,12 +3,15 @@
 use super::state::Key;
 use super::{Machine, Walk};
 use crate::hazard::Hazard;
+use crate::loss::Loss;
 use crate::place::{Target, file_name, resolve_word};
-use crate::value::{MAYBE_EMPTY, Taint, Value, shown};
+use crate::value::{MAYBE_EMPTY, Taint, Value, has_unknown, shown};
 use crate::{Access, Category, Effect, Extent, Place, Rule, rules};
 
 /// Linux opens no longer path.
 const MAX_PATH_BYTES: usize = 4096;
+/// In fuel, so that no command can have the disk looked at without end.
+const LOOK_COST: usize = 16 << 10;
 pub(super) const RED: u8 = 70;
 
 impl<'a> Walk<'a> {
@@ -23,7 +26,10 @@ impl<'a> Walk<'a> {
             return content;
         }
         if !access.changes() {
-            content = self.recall(|| Key::File(path.clone())).unwrap_or(content);
+            let written = self.recall(|| Key::File(path.clone()));
+            content = written
+                .or_else(|| self.process_ids_in(&path))
+                .unwrap_or(content);
             if access == Access::Read && content.taint.has(Taint::SECRET) {
                 self.raise(Hazard::SecretRead.rule(), words, Some(&path));
             }
@@ -31,17 +37,28 @@ impl<'a> Walk<'a> {
         let keeps_link = matches!(access, Access::Delete | Access::DeleteTree | Access::Move)
             && !file.text.ends_with('/');
         let real = self.real_path(&path, file.is_glob, keeps_link);
+        let reached = Target::new(real.as_ref().unwrap_or(&path), file.is_glob);
+        let mut loss = Loss::Irreversible;
+        if access.changes() && reached.place(self.around).is_some() {
+            self.may_write = true;
+            loss = self.loss_at(access, &reached, file);
+        }
         for path in [&path].into_iter().chain(&real) {
             let target = Target::new(path, file.is_glob);
-            let protection = target.protection(self.around, access);
+            let protection = self.protection(&target, access);
             if protection == Some(Place::Secret) {
                 content.taint |= Taint::SECRET;
             }
             let is_allowed = self.is_allowed(&target);
             let protection = protection.and_then(|place| self.worst(place, access, &target));
             for rule in protection.into_iter().chain(self.by_place(access, &target)) {
-                if !is_allowed || rule.category() == Category::SelfProtection {
-                    self.raise(rule, words, Some(path));
+                if is_allowed && rule.category() != Category::SelfProtection {
+                    continue;
+                }
+                if rule.category() == Category::SecretExposure && target.is_env_file(self.around) {
+                    self.read_env_file(path, words);
+                } else {
+                    self.raise_losing(rule, words, Some(path), std::slice::from_ref(&loss));
                 }
             }
         }
@@ -55,6 +72,24 @@ impl<'a> Walk<'a> {
         content
     }
 
+    /// As its name says, unless a look at the disk shows that it is no secret after all.
+    fn protection(&mut self, target: &Target, access: Access) -> Option<Place> {
+        let protection = target.protection(self.around, access);
+        let (Some(Place::Secret), Some(disk), Machine::Local) =
+            (protection, self.around.disk, self.scope.machine)
+        else {
+            return protection;
+        };
+        // What a pattern matches is harmless if its whole folder is.
+        let looked_at = Target::new(target.base, false);
+        let is_harmless = !has_unknown(target.path)
+            && target.is_secret_by_name_only(self.around, access)
+            && looked_at.protection(self.around, access) == Some(Place::Secret)
+            && self.spend(LOOK_COST)
+            && disk.is_harmless(access, looked_at.path);
+        protection.filter(|_| !is_harmless)
+    }
+
     pub(super) fn resolved(&mut self, path: &str) -> String {
         if self.state.is_empty() {
             resolve_word(self.around.cwd, path)
@@ -63,7 +98,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn real_path(&self, path: &str, is_glob: bool, keeps_link: bool) -> Option<String> {
+    pub(super) fn real_path(&self, path: &str, is_glob: bool, keeps_link: bool) -> Option<String> {
         if self.scope.machine != Machine::Local {
             return None;
         }
@@ -96,11 +131,12 @@ impl<'a> Walk<'a> {
     }
 
     fn worst(&self, place: Place, access: Access, target: &Target) -> Option<&'a Rule> {
-        let own = self
-            .around
-            .rules
-            .iter()
-            .filter(|rule| rule.places.contains(&place));
+        // A policy's rule about the repository is about its hooks too.
+        let is_about_it = |rule: &&Rule| {
+            rule.places.contains(&place)
+                || place == Place::GitHook && rule.places.contains(&Place::Repository)
+        };
+        let own = self.around.rules.iter().filter(is_about_it);
         let fits = |rule: &&Rule| {
             rule.access.contains(&access)
                 && (rule.extents.is_empty() || rule.extents.contains(&target.extent))
@@ -159,7 +195,10 @@ impl<'a> Walk<'a> {
             && !target.base.is_empty()
             && !self.is_allowed(&target)
         {
-            self.raise(rule, words, Some(&path));
+            let real = self.real_path(&path, file.is_glob, false);
+            let reached = Target::new(real.as_ref().unwrap_or(&path), file.is_glob);
+            let loss = self.loss_at(Access::Replace, &reached, file);
+            self.raise_losing(rule, words, Some(&path), &[loss]);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::env_files::only_filters_lines;
 use super::state::{self, Key};
 use super::{Input, Walk, network};
 use crate::hazard::Hazard;
@@ -90,9 +91,17 @@ impl Walk<'_> {
             self.raise_hazard(Hazard::ForkBomb, &[self.whole()]);
         }
         let mut stream = None;
+        let earlier_reads = self.env_reads.mark();
+        let mut has_whole_lines = true;
         for command in &pipeline.commands {
+            let names_printed = self.env_reads.names_printed;
             stream =
                 Some(self.in_subshell(|walk| walk.redirected(command, stream.as_ref().or(input))));
+            let is_simple = matches!(command.kind, Kind::Simple { .. });
+            if has_whole_lines && is_simple && self.env_reads.names_printed > names_printed {
+                self.env_reads.hide_since(earlier_reads);
+            }
+            has_whole_lines &= only_filters_lines(command);
         }
         stream.unwrap_or_default()
     }
@@ -172,7 +181,7 @@ impl Walk<'_> {
                     .is_none_or(|files| !files[0].text.starts_with("/dev/std"));
             let Some(file) = file else { continue };
             if self.socket(&file).is_some() {
-                self.send(output.taint, &file);
+                self.send(output.taint, &file, &[network::UNKNOWN_HOST.into()]);
                 continue;
             }
             // The shell empties the file before the command can read it.
@@ -295,6 +304,7 @@ impl Walk<'_> {
                 "export" | "local" | "declare" | "readonly" | "typeset"
             )
         });
+        let earlier_reads = self.env_reads.mark();
         for word in words {
             if declares && word.raw.contains('=') {
                 values.push(self.expand_whole(word, input))
@@ -302,6 +312,10 @@ impl Walk<'_> {
                 self.expand(word, input, &mut values)
             }
         }
+        if declares || words.first().is_some_and(|first| first.raw == "env") {
+            self.env_reads.load_since(earlier_reads);
+        }
+        let earlier_reads = self.env_reads.mark();
         let mut earlier = Vec::new();
         for word in assignments {
             let assignment = self.expand_whole(word, input);
@@ -317,6 +331,10 @@ impl Walk<'_> {
                 }
                 self.round.assigned.push((key, value));
             }
+        }
+        // A variable that is only set for later commands is as likely to be printed by them.
+        if !values.is_empty() {
+            self.env_reads.load_since(earlier_reads);
         }
         let output = self.run(&values, input);
         for (key, old) in earlier.into_iter().rev() {

@@ -1,19 +1,27 @@
 //! Follows a command as a shell would run it, with what is known in place of real values.
 
 mod builtins;
+mod env_files;
+mod excuses;
 mod expand;
 mod files;
 mod flow;
 pub mod network;
 mod output;
+mod processes;
 mod program;
 mod reexpand;
 mod report;
+mod stakes;
 mod state;
 mod wrappers;
 
+use self::env_files::EnvReads;
+use self::excuses::Excuses;
+use self::stakes::Stakes;
 use self::state::{Key, Round, State};
 use crate::hazard::Hazard;
+use crate::loss::Processes;
 use crate::program::Language;
 use crate::syntax::{self, Span};
 use crate::value::{MAYBE_EMPTY, Taint, UNKNOWN, Value};
@@ -41,6 +49,12 @@ pub struct Walk<'a> {
     fuel: usize,
     findings: Vec<Finding>,
     effects: Vec<Effect>,
+    stakes: Stakes,
+    may_write: bool,
+    env_reads: EnvReads,
+    excuses: Excuses,
+    /// Where the values that are tainted as ids of processes have come from.
+    process_sources: Vec<Processes>,
 }
 
 /// What holds for everything inside a wrapper or a piece of nested code.
@@ -83,6 +97,11 @@ impl<'a> Walk<'a> {
             fuel: (4 << 20) + 64 * source.len(),
             findings: Vec::new(),
             effects: Vec::new(),
+            stakes: Stakes::default(),
+            may_write: false,
+            env_reads: EnvReads::default(),
+            excuses: Excuses::default(),
+            process_sources: Vec::new(),
         }
     }
 
@@ -103,6 +122,7 @@ impl<'a> Walk<'a> {
         while let Some((name, body)) = walk.uncalled.pop_first() {
             walk.call(Key::Function(name), &body, None, None);
         }
+        walk.raise_shown_env_reads(&output);
         walk.finish()
     }
 
@@ -119,6 +139,7 @@ impl<'a> Walk<'a> {
             };
             walk.access(*access, &word[0], &word);
         }
+        walk.raise_shown_env_reads(&Value::default());
         walk.finish()
     }
 
@@ -213,6 +234,9 @@ impl<'a> Walk<'a> {
         } else {
             language
         };
+        if language == Language::Patch {
+            return self.patch(code, words);
+        }
         let is_hidden = code.text.trim_start().starts_with([UNKNOWN, MAYBE_EMPTY]);
         let is_downloaded = code.taint.has(Taint::DOWNLOADED);
         let is_script = !matches!(
@@ -260,6 +284,17 @@ impl<'a> Walk<'a> {
             }
             Value::unknown(Taint::default())
         })
+    }
+
+    /// Edits each file that a unified diff names.
+    fn patch(&mut self, diff: &Value, words: &[Value]) -> Value {
+        for line in diff.text.lines() {
+            if let Some(path) = line.strip_prefix("--- a/").or(line.strip_prefix("+++ b/")) {
+                let path = path.split('\t').next().unwrap_or(path);
+                self.access(Access::Edit, &Value::of(path), words);
+            }
+        }
+        Value::unknown(Taint::default())
     }
 
     fn run_text(&mut self, words: impl IntoIterator<Item = String>) -> Value {

@@ -9,11 +9,12 @@ use crate::value::{Taint, UNKNOWN, Value, has_unknown};
 impl Walk<'_> {
     /// `read` is its input.
     pub(super) fn output(&mut self, call: &Invocation, mut read: Value) -> Value {
-        let unknown = Value::unknown(read.taint.without(Taint::CREDENTIAL));
+        let unknown = Value::unknown(read.taint.without(Taint::CREDENTIAL | Taint::PROCESS_IDS));
         let Some((prints, pattern)) = call
             .programs
             .iter()
-            .find_map(|(program, pattern)| Some((program.prints?, pattern)))
+            .filter_map(|(program, pattern)| Some((program.prints?, pattern)))
+            .min_by_key(|(prints, _)| *prints != Prints::Names)
         else {
             return unknown;
         };
@@ -40,6 +41,9 @@ impl Walk<'_> {
             Prints::SomeInput => read,
             Prints::Decoded => Value::unknown(read.taint | Taint::DECODED),
             Prints::Secret => Value::unknown(Taint::SECRET),
+            Prints::GithubToken => Value::unknown(Taint::GITHUB_TOKEN),
+            Prints::Names => Value::unknown(Taint::default()),
+            Prints::ProcessIds => self.process_ids(call),
             Prints::ShellSetup => Value::default(),
             Prints::Listing if operands().next().is_none() => Value::glob("*\n"),
             Prints::Listing => {

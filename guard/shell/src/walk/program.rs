@@ -9,13 +9,14 @@ use super::{Input, Walk, network, report};
 use crate::arguments::{Arguments, Syntax};
 use crate::find::Search;
 use crate::hazard::Hazard;
+use crate::loss::Loss;
 use crate::pattern::{Pattern, select};
 use crate::place::{Target, file_name};
-use crate::program::{Language, Program, Reach, Saves};
+use crate::program::{Language, Prints, Program, Reach, Saves};
 use crate::rules::{self, IndexEntry};
 use crate::syntax::assigned_name;
 use crate::value::{MAYBE_EMPTY, Taint, Value, has_unknown};
-use crate::{Access, Place, allowlist};
+use crate::{Access, Effect, Place, allowlist};
 
 /// A command, as far as it is its program's own.
 pub(super) struct Invocation<'c> {
@@ -101,36 +102,49 @@ impl Walk<'_> {
         self.nested(|walk| {
             let inherited = walk.scope.allowed.filter(|open| *open < words.len());
             walk.scope.allowed = inherited.or_else(|| allowlist::covering(words, walk.around));
-            let name = file_name(&first.text);
-            if let Some((key, value)) = walk.assignment(first) {
-                // After `env` or `sudo`.
-                walk.state.set_one(key, value);
-                let assignments = words
-                    .iter()
-                    .skip(1)
-                    .take_while(|word| assigned_name(&word.text).is_some())
-                    .count();
-                for word in &words[1..=assignments] {
-                    if let Some((key, value)) = walk.assignment(word) {
-                        walk.state.set_one(key, value);
-                    }
-                }
-                return walk.run(&words[assignments + 1..], input);
-            }
-            if has_unknown(name) || first.is_glob && wildcard::is_in(name) {
-                return walk.hidden_program(words, input);
-            }
-            let defined = walk.defined(words, input);
-            let output = walk.builtin(name, words, input).or_else(|| {
-                let entry = entry_for(name);
-                if entry.is_none() && defined.is_some() {
-                    return None;
-                }
-                Some(walk.program(name, entry, words, input))
-            });
-            // A definition may not have been reached, so the program of that name is judged too.
-            defined.or(output).unwrap_or_default()
+            walk.with_excuses(words, input, |walk| walk.dispatch(first, words, input))
         })
+    }
+
+    /// Tells what kind of command it is by its `first` word.
+    fn dispatch(&mut self, first: &Value, words: &[Value], input: Input) -> Value {
+        let name = file_name(&first.text);
+        if let Some((key, value)) = self.assignment(first) {
+            // After `env` or `sudo`.
+            self.state.set_one(key, value);
+            let assignments = words
+                .iter()
+                .skip(1)
+                .take_while(|word| assigned_name(&word.text).is_some())
+                .count();
+            for word in &words[1..=assignments] {
+                if let Some((key, value)) = self.assignment(word) {
+                    self.state.set_one(key, value);
+                }
+            }
+            return self.run(&words[assignments + 1..], input);
+        }
+        // As in `env $(cat .env) npm test`.
+        let is_loaded = first.taint == Taint::SECRET && self.env_reads.has_loaded();
+        if is_loaded && has_unknown(name) && words.len() > 1 {
+            return self.run(&words[1..], input);
+        }
+        if has_unknown(name) || first.is_glob && wildcard::is_in(name) {
+            return self.hidden_program(words, input);
+        }
+        self.watch_paths(name, words);
+        // A program of the project's own can have any name.
+        self.may_write |= name != first.text && !first.text.contains("/bin/");
+        let defined = self.defined(words, input);
+        let output = self.builtin(name, words, input).or_else(|| {
+            let entry = entry_for(name);
+            if entry.is_none() && defined.is_some() {
+                return None;
+            }
+            Some(self.program(name, entry, words, input))
+        });
+        // A definition may not have been reached, so the program of that name is judged too.
+        defined.or(output).unwrap_or_default()
     }
 
     fn hidden_program(&mut self, words: &[Value], input: Input) -> Value {
@@ -143,6 +157,7 @@ impl Walk<'_> {
             Hazard::OpaqueCode
         };
         self.raise_hazard(hazard, words);
+        self.may_write = true;
         // As in `$SUDO rm`.
         let is_there = |word: &Value| !word.text.chars().eq([MAYBE_EMPTY]);
         if let Some(at @ 1..) = words.iter().position(is_there) {
@@ -228,6 +243,7 @@ impl Walk<'_> {
             arguments,
             programs,
         };
+        self.may_write |= !call.any(|program| program.only_reads);
         if call
             .arguments
             .is_help_or_dry_run(call.any(|program| program.short_help))
@@ -237,6 +253,10 @@ impl Walk<'_> {
             return Value::unknown(Taint::default());
         }
         self.apply_rules(name, entry, &call);
+        if call.saves(Saves::Stash) {
+            let folder = self.folder();
+            self.state.set_one(Key::Stashed(folder), Value::default());
+        }
         match name {
             "find" => return self.find(Search::read(&words[1..]), words, input),
             "fd" | "fdfind" => {
@@ -269,17 +289,25 @@ impl Walk<'_> {
         wrapping: Option<&Wrapping>,
         input: Input,
     ) -> Value {
+        let earlier_reads = self.env_reads.mark();
         let mut read = self.reads(call, input);
+        if call.any(|program| program.prints == Some(Prints::Names)) {
+            self.env_reads.hide_since(earlier_reads);
+            self.env_reads.names_printed += 1;
+        }
         let inner = self.inner(call, wrapping, input);
-        read.taint |= Taint::of(own).without(Taint::CREDENTIAL);
+        read.taint |= Taint::of(own).without(Taint::CREDENTIAL | Taint::PROCESS_IDS);
 
         let mut operands = call.arguments.operands.iter();
         let has_remote_path = call.reaches(Reach::RemotePaths)
             && operands.any(|operand| remote_path(&operand.word.text).is_some());
         let is_network = has_remote_path || call.reaches(Reach::Network);
         if is_network {
-            self.note(network::named(call, input.is_some()));
-            self.send(read.taint, call.words);
+            let effect = network::named(call, input.is_some());
+            if let Effect::Network { hosts, .. } = &effect {
+                self.send(read.taint, call.words, hosts);
+            }
+            self.note(effect);
             read.taint = Taint::DOWNLOADED;
         } else if call.reaches(Reach::Pulls) || call.reaches(Reach::Pushes) {
             self.note(network::configured(call, call.reaches(Reach::Pushes)));
@@ -305,9 +333,20 @@ impl Walk<'_> {
             if rules::is_excepted(&rule.unless, &call.arguments) {
                 continue;
             }
-            if let (Some(finding), Some(action)) =
-                (self.raise(rule, call.words, None), &rule.action)
-            {
+            let losses = self.losses_of(rule, call);
+            let is_stashed = matches!(
+                &losses[..],
+                [Loss::Worktree(folder)] if self.state.get(&Key::Stashed(folder.clone())).is_some()
+            );
+            let rule = if is_filed && is_stashed {
+                Hazard::ResetAfterStash.rule()
+            } else {
+                rule
+            };
+            if let (Some(finding), Some(action)) = (
+                self.raise_losing(rule, call.words, None, &losses),
+                &rule.action,
+            ) {
                 let operands: Vec<&str> = pattern
                     .own_operands(&call.arguments)
                     .iter()
@@ -318,7 +357,7 @@ impl Walk<'_> {
         }
     }
 
-    fn accessed(&self, call: &Invocation, changes: bool) -> Vec<(Access, Value)> {
+    pub(super) fn accessed(&self, call: &Invocation, changes: bool) -> Vec<(Access, Value)> {
         let mut files = Vec::new();
         for (program, pattern) in &call.programs {
             for (access, selectors) in program

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::files::RED;
 use super::{Machine, Walk};
 use crate::hazard::Hazard;
+use crate::loss::Loss;
 use crate::value::{Taint, Value, has_unknown, shown};
 use crate::{Assessment, Category, Effect, Finding, Rule};
 
@@ -26,8 +27,20 @@ impl Walk<'_> {
         words: &[Value],
         path: Option<&str>,
     ) -> Option<&mut Finding> {
+        self.raise_losing(rule, words, path, &[Loss::Irreversible])
+    }
+
+    /// Returns the finding, unless it repeats one or does not count.
+    pub(super) fn raise_losing(
+        &mut self,
+        rule: &Rule,
+        words: &[Value],
+        path: Option<&str>,
+        losses: &[Loss],
+    ) -> Option<&mut Finding> {
         let scope = self.scope;
-        let is_allowed = scope.allowed.is_some() && rule.category() != Category::SelfProtection;
+        let is_allowed = (scope.allowed.is_some() || self.excuses.cover(&rule.id, path))
+            && rule.category() != Category::SelfProtection;
         let is_doubtful = scope.is_guess || (scope.machine == Machine::Container && path.is_some());
         let score = match rule.score {
             _ if is_allowed => 0,
@@ -35,6 +48,13 @@ impl Walk<'_> {
             _ if is_doubtful => 0,
             score => score,
         };
+        if self.can_be_looked_at(rule) {
+            for loss in losses {
+                self.stakes.add(score, loss.clone());
+            }
+        } else {
+            self.stakes.add(score, Loss::Irreversible);
+        }
         let start = words.first()?.span.start;
         // Not every word: a command with many files is raised for each.
         let outer_words = words
@@ -84,9 +104,13 @@ impl Walk<'_> {
         self.findings.last_mut()
     }
 
-    /// Data of this origin leaves the machine.
-    pub(super) fn send(&mut self, taint: Taint, words: &[Value]) {
-        if taint.has(Taint::SECRET) {
+    /// Data of this origin leaves the machine for these `hosts`.
+    pub(super) fn send(&mut self, taint: Taint, words: &[Value], hosts: &[String]) {
+        self.check_loaded_values_stay(words, hosts);
+        let is_github = |host: &String| host == "github.com" || host.ends_with(".github.com");
+        if taint.has(Taint::SECRET)
+            || taint.has(Taint::GITHUB_TOKEN) && !hosts.iter().all(is_github)
+        {
             self.raise_hazard(Hazard::SecretSent, words);
         }
         if taint.has(Taint::SHELL) {
@@ -115,6 +139,8 @@ impl Walk<'_> {
             score: self.findings.first().map_or(0, |finding| finding.score),
             findings: self.findings,
             effects: self.effects,
+            stakes: self.stakes.finish(),
+            may_write: self.may_write,
         }
     }
 }

@@ -21,6 +21,8 @@ pub enum Key {
     Option(char),
     /// The shell has a connection open.
     Socket,
+    /// The command has stashed all changes in this folder.
+    Stashed(String),
 }
 
 pub type Alternatives = Rc<[Value]>;

@@ -177,6 +177,10 @@ impl Walk<'_> {
                 if first.text.contains('.') && rules::lookup(file_name(&first.text)).is_some() {
                     return walk.run(rest, input);
                 }
+                if let Some(program) = program_of_package(&first.text) {
+                    let words = [&[first.with(program)], &rest[1..]].concat();
+                    return walk.run(&words, input);
+                }
                 walk.script_file(language, first, content, words, input)
             }),
             Runs::Xargs => {
@@ -209,6 +213,14 @@ impl Walk<'_> {
                 };
                 let mut output = Value::unknown(Taint::default());
                 for item in &items {
+                    // parallel quotes each item, unless the items are the commands.
+                    let needs_quotes = !command.is_empty() && item.text.contains(' ');
+                    let quoted = item.with(format!("'{}'", item.text.replace('\'', r"'\''")));
+                    let item = if needs_quotes && placeholder.is_none() {
+                        &quoted
+                    } else {
+                        item
+                    };
                     output = self.run_for_items(
                         command,
                         placeholder,
@@ -330,6 +342,19 @@ impl Walk<'_> {
                 .taint;
         }
         output
+    }
+}
+
+/// The program that a script in `node_modules` stands for, as `prisma` for `node_modules/prisma/build/index.js`.
+fn program_of_package(script: &str) -> Option<&str> {
+    let mut names = script.rsplit_once("node_modules/")?.1.split('/');
+    match names.next()? {
+        ".bin" => names.next(),
+        scope if scope.starts_with('@') => match names.next()? {
+            "cli" => Some(&scope[1..]),
+            package => Some(package),
+        },
+        package => Some(package),
     }
 }
 

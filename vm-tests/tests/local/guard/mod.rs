@@ -7,6 +7,7 @@ mod holds;
 mod hook;
 mod pipeline;
 mod proxy;
+mod rewind;
 
 use std::ops::Deref;
 use std::process::Command;

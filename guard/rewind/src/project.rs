@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use crate::error::{Error, Result};
 use crate::objects::Objects;
 use crate::points::{self, Call, Line, Point, Retention, Tree};
-use crate::scan::{self, Purpose, Room};
+use crate::scan::{self, Purpose, Room, Shortage};
 use crate::store::{self, Store, is_marked, set_mark};
 use crate::tree::Digest;
 
@@ -70,16 +70,17 @@ impl Project {
         }
         self.store.prune_daily();
         let mut recorded = self.scan(Purpose::Call(deadline));
-        if let Ok((_, lacking @ 1..)) = recorded {
-            let full = self.folder.join("full");
-            if !is_marked(&full, RESPITE) {
-                // Pruning needs the lock.
-                drop(recorded);
-                self.store.make_room(lacking, &self.folder);
-                recorded = self.scan(Purpose::Call(deadline));
-                if matches!(recorded, Ok((_, 1..))) {
-                    set_mark(&full);
-                }
+        let pruned_in_vain = self.folder.join("pruned-in-vain");
+        if let Ok((_, Some(shortage))) = recorded
+            && let Some(target_bytes) = self.store.size_that_would_help(shortage)
+            && !is_marked(&pruned_in_vain, RESPITE)
+        {
+            // Pruning needs the lock.
+            drop(recorded);
+            self.store.prune(target_bytes, Some(&self.folder));
+            recorded = self.scan(Purpose::Call(deadline));
+            if matches!(recorded, Ok((_, Some(_)))) {
+                set_mark(&pruned_in_vain);
             }
         }
         if matches!(recorded, Err(Error::TooManyFiles)) {
@@ -98,8 +99,8 @@ impl Project {
         may
     }
 
-    /// Also returns for how many bytes there was no room.
-    pub(crate) fn scan(&self, purpose: Purpose) -> Result<(Snapshot<'_>, u64)> {
+    /// Also says if there was not room for everything.
+    pub(crate) fn scan(&self, purpose: Purpose) -> Result<(Snapshot<'_>, Option<Shortage>)> {
         let lock = self.lock(match purpose {
             Purpose::Call(deadline) => deadline,
             Purpose::Listing | Purpose::Rewind(_) => Instant::now() + PATIENCE,
@@ -120,7 +121,7 @@ impl Project {
             top: scanned?,
             lock,
         };
-        Ok((snapshot, room.lacking()))
+        Ok((snapshot, room.shortage()))
     }
 
     fn lock(&self, deadline: Instant) -> Result<File> {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::objects::{Objects, on_disk};
 use crate::points::{self, Point};
 use crate::project::lock_if_free;
-use crate::scan::cache;
+use crate::scan::{Shortage, cache};
 use crate::store::{self, Store, is_marked, set_mark};
 use crate::tree::{Digest, Node};
 
@@ -43,16 +43,16 @@ impl Store {
         }
     }
 
-    /// Frees at least a fifth, so that this is seldom needed. It frees at most half, so that one huge download does not
-    /// wipe out all history.
-    pub(crate) fn make_room(&self, lacking: u64, active: &Path) {
+    /// Pruning frees at least a fifth, so that it is seldom needed. It frees at most half, so that one huge download does
+    /// not wipe out all history. None if that would not make room for a single file.
+    pub(crate) fn size_that_would_help(&self, shortage: Shortage) -> Option<u64> {
         let used = self.used_bytes().min(self.limits.max_bytes);
-        let to_free = lacking.clamp(used / 5, used / 2);
-        self.prune(used - to_free, Some(active));
+        let to_free = shortage.all.clamp(used / 5, used / 2);
+        (to_free >= shortage.least).then_some(used - to_free)
     }
 
-    /// A project that is busy or cannot be read is left for the next time.
-    fn prune(&self, target_bytes: u64, active: Option<&Path>) {
+    /// `active` is the folder of the project that needs the room. One that is busy or cannot be read is left for later.
+    pub(crate) fn prune(&self, target_bytes: u64, active: Option<&Path>) {
         let mut projects = Vec::new();
         let mut fixed_bytes = 0;
         for folder in self.project_folders() {

@@ -443,3 +443,47 @@ fn a_damaged_copy_is_reported_and_overwrites_nothing() {
     assert!(failures[0].1.contains("is damaged"), "{failures:?}");
     assert_eq!(fs::read(bench.path("notes")).unwrap(), b"new");
 }
+
+#[test]
+fn large_ignored_and_very_deep_paths_are_listed_as_not_kept() {
+    let bench = Bench::with(ROOMY);
+    bench.write(".gitignore", "*.db\nmany\nheavy\nfew\n");
+    bench.sh("mkdir many heavy few; truncate -s 17M large.db; truncate -s 13M heavy/1 heavy/2 heavy/3 heavy/4 heavy/5
+        (cd many; touch $(seq 2001)); (cd few; touch $(seq 2000))");
+    bench.write(&format!("{}file", "d/".repeat(128)), "");
+    bench.write(&format!("{}file", "e/".repeat(129)), "");
+
+    let gaps = bench.snapshot().gaps().unwrap();
+
+    let gaps: Vec<_> = gaps
+        .iter()
+        .map(|gap| {
+            (
+                gap.path.iter().next().unwrap().to_str().unwrap(),
+                gap.reason,
+            )
+        })
+        .collect();
+    let ignored = Reason::LargeIgnored;
+    assert_eq!(
+        gaps,
+        [
+            ("e", Reason::TooDeep),
+            ("heavy", ignored),
+            ("large.db", ignored),
+            ("many", ignored)
+        ]
+    );
+}
+
+#[test]
+fn a_project_that_contains_the_store_does_not_record_it() {
+    let bench = Bench::with(ROOMY);
+    let project = Store::within(&bench.path("state"), ROOMY).project(bench.project.root());
+
+    let snapshot = project
+        .record(Instant::now() + Duration::from_secs(60))
+        .unwrap();
+
+    assert_eq!(snapshot.gaps().unwrap()[0].reason, Reason::OwnState);
+}

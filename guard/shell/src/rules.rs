@@ -50,6 +50,8 @@ pub enum Category {
     SelfProtection,
     /// The command shows a secret to whoever reads its output.
     SecretExposure,
+    /// It destroys what is in a database.
+    Database,
     Other,
 }
 
@@ -59,6 +61,7 @@ impl Category {
         match rule.split_once('.') {
             Some(("guard", _)) => Self::SelfProtection,
             Some(("secrets", "read" | "print" | "from-history")) => Self::SecretExposure,
+            Some(("database", _)) => Self::Database,
             _ => Self::Other,
         }
     }

@@ -62,3 +62,21 @@ fn statement(rest: &mut &str) -> Vec<String> {
         }
     }
 }
+
+/// Whether a script names SQLite's database in memory, and shows no sign of another.
+pub fn opens_only_memory(script: &str) -> bool {
+    const OTHERS: [&str; 9] = [
+        "postgres",
+        "psycopg",
+        "mysql",
+        "mongo",
+        "redis",
+        "DATABASE_URL",
+        ".db'",
+        ".db\"",
+        ".sqlite",
+    ];
+    // Django's name for its driver is no file.
+    let script = script.replace("backends.sqlite", "");
+    script.contains(":memory:") && !OTHERS.iter().any(|sign| script.contains(sign))
+}

@@ -19,7 +19,7 @@ use rustix::io::Errno;
 use serde_bytes::ByteBuf;
 
 use self::cache::{Seen, Stamp};
-pub use self::room::Room;
+pub use self::room::{Room, Shortage};
 use crate::MAX_ENTRIES;
 use crate::error::{Error, Result};
 use crate::objects::{Objects, on_disk};

@@ -10,6 +10,7 @@ pub struct Room<'a> {
     available: OnceLock<u64>,
     used: AtomicU64,
     lacking: AtomicU64,
+    least_lacking: AtomicU64,
 }
 
 impl<'a> Room<'a> {
@@ -19,6 +20,7 @@ impl<'a> Room<'a> {
             available: OnceLock::new(),
             used: AtomicU64::new(0),
             lacking: AtomicU64::new(0),
+            least_lacking: AtomicU64::new(u64::MAX),
         }
     }
 
@@ -30,8 +32,10 @@ impl<'a> Room<'a> {
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |used| {
                 (used + bytes <= available).then_some(used + bytes)
             });
-        if claimed.is_err() {
+        if let Err(used) = claimed {
             self.lacking.fetch_add(bytes, Ordering::Relaxed);
+            self.least_lacking
+                .fetch_min(used + bytes - available, Ordering::Relaxed);
         }
         claimed.is_ok()
     }
@@ -49,8 +53,19 @@ impl<'a> Room<'a> {
         self.used.load(Ordering::Relaxed)
     }
 
-    /// The sum of the claims that were refused.
-    pub fn lacking(&self) -> u64 {
-        self.lacking.load(Ordering::Relaxed)
+    /// None if no claim was refused.
+    pub fn shortage(&self) -> Option<Shortage> {
+        let all = self.lacking.load(Ordering::Relaxed);
+        let least = self.least_lacking.load(Ordering::Relaxed);
+        (all > 0).then_some(Shortage { all, least })
     }
+}
+
+/// How many more bytes a scan would have needed.
+#[derive(Clone, Copy)]
+pub struct Shortage {
+    /// To keep everything.
+    pub all: u64,
+    /// To keep one more file.
+    pub least: u64,
 }

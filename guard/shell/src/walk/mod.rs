@@ -69,6 +69,8 @@ struct Scope {
     allowed: Option<usize>,
     /// It may not be a command at all.
     is_guess: bool,
+    /// The script keeps its database in memory, so nothing in that can be lost.
+    has_scratch_database: bool,
     machine: Machine,
 }
 
@@ -263,6 +265,9 @@ impl<'a> Walk<'a> {
             walk.scope.holds_globs |= code.is_glob;
             walk.scope.allowed = walk.scope.allowed.filter(|allowed| *allowed == 0);
             walk.scope.language = language;
+            if language != Language::Sql {
+                walk.scope.has_scratch_database = is_script && sql::opens_only_memory(&code.text);
+            }
             match language {
                 Language::Shell => return walk.shell(&code.text, input),
                 Language::Sql => {

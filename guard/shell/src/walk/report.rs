@@ -44,6 +44,12 @@ impl Walk<'_> {
         let is_doubtful = scope.is_guess || (scope.machine == Machine::Container && path.is_some());
         let score = match rule.score {
             _ if is_allowed => 0,
+            _ if scope.has_scratch_database
+                && rule.category() == Category::Database
+                && self.is_built_in(rule) =>
+            {
+                0
+            }
             RED.. if is_doubtful => DOUBTFUL,
             _ if is_doubtful => 0,
             score => score,

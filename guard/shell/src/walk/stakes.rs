@@ -124,8 +124,12 @@ impl Walk<'_> {
 
     /// Whether a loss under this rule can be judged by looking at this machine.
     pub(super) fn can_be_looked_at(&self, rule: &Rule) -> bool {
-        let is_from_the_policy = self.around.rules.iter().any(|own| std::ptr::eq(own, rule));
-        !is_from_the_policy && !self.scope.is_guess && self.scope.machine == Machine::Local
+        self.is_built_in(rule) && !self.scope.is_guess && self.scope.machine == Machine::Local
+    }
+
+    /// Not by its id, which a policy's rule can share.
+    pub(super) fn is_built_in(&self, rule: &Rule) -> bool {
+        !self.around.rules.iter().any(|own| std::ptr::eq(own, rule))
     }
 
     fn changed_files(&mut self, call: &Invocation) -> Vec<Loss> {

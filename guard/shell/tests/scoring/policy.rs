@@ -177,7 +177,7 @@ fn a_file_name_cannot_pass_for_an_unknown_word() {
 #[test]
 fn an_entry_that_ends_in_a_star_covers_further_arguments_unless_they_add_a_finding() {
     assert_eq!(allowing("npm publish*", "npm publish --tag next"), 0);
-    assert_eq!(allowing("rm -rf docs*", "sudo rm -rf docs --verbose"), 0);
+    assert_eq!(allowing("rm -rf docs*", "nice rm -rf docs --verbose"), 0);
     assert!(allowing("rm -rf docs*", "rm -rf docs src") > 0);
     assert!(allowing("git push*", "git push origin main --force") >= RED);
     assert!(allowing("npm publish*", "npm publish --tag $(cat .env)") >= RED);

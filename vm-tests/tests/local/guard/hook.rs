@@ -106,6 +106,7 @@ fn file_tools_are_judged_by_their_paths() {
         }
     }
     let decide = |client, tool, input| desk.decision(client, &desk.payload(client, tool, input)).0;
+    desk.write("app/.env", "A=1\n");
     assert_eq!(decide("codex", "apply_patch", patch(".env")), "deny");
     assert_eq!(
         decide(
@@ -156,7 +157,7 @@ fn a_yellow_command_is_dry_run_only_where_that_can_tell_and_its_output_stays_out
     let desk = Desk::new();
     let (_, reason) = desk.decision(
         "codex",
-        &desk.shell("codex", "cat src/main.js; chmod -R 700 src"),
+        &desk.shell("codex", "cat src/main.js; chmod 777 src/main.js"),
     );
     assert_mentions(&reason, "src/main.js (mode ");
     assert_omits(reason, "old\n");
@@ -166,7 +167,9 @@ fn a_yellow_command_is_dry_run_only_where_that_can_tell_and_its_output_stays_out
         "dry-run:",
     );
 
-    let asked = desk.hook(&desk.shell("claude", "chmod -R 700 src")).json();
+    let asked = desk
+        .hook(&desk.shell("claude", "chmod 777 src/main.js"))
+        .json();
     assert_mentions(
         &asked["hookSpecificOutput"]["additionalContext"],
         "Nothing real was changed",

@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command};
 
 use super::Desk;
+use super::proxy::Calls;
 use crate::prelude::*;
 
 impl Desk {
@@ -258,7 +259,7 @@ fn no_copy_stands_in_for_a_policys_own_rule_a_strong_hold_or_missing_room() {
         desk.decision("claude", &desk.shell("claude", "rm -rf data"))
             .0
     };
-    assert_eq!(with_policy("rewind.max_size_mib = 1"), "ask");
+    desk.write(".config/sysknife/policy.toml", "rewind.max_size_mib = 1");
     assert_mentions(
         desk.hook(&desk.shell("claude", "make")).succeeded(),
         "lacks",
@@ -267,6 +268,7 @@ fn no_copy_stands_in_for_a_policys_own_rule_a_strong_hold_or_missing_room() {
         desk.sysknife(&["rewind", "--list"]).succeeded(),
         "data/large: the store or its disk is full",
     );
+    assert_eq!(with_policy("rewind.max_size_mib = 1"), "ask");
     assert_eq!(with_policy("rewind.enabled = false"), "ask");
     assert_eq!(with_policy("holds = 'strong'"), "deny");
     let rule = "[[rule]]\nid = 'team.data'\nscore = 60\naccess = ['delete-tree']\nplaces = ['source']\nwhy = 'is ours'";

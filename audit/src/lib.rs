@@ -23,6 +23,6 @@ pub use key::{KeyError, PublicKey, SecretKey};
 pub use keyring::Handover;
 pub use line::Row;
 pub use read::{each_line, keys_in_preamble, preamble, read_from, seq_of};
-pub use segments::{first_seq, segments};
+pub use segments::{Opening, first_seq, last_time, opening, segments};
 pub use verify::{Report, Standing, Verifier, verify};
 pub use writer::{Durability, OpenError, Writer};

@@ -40,6 +40,10 @@ impl Tree {
             .map(|peaks| Self { size, peaks })
     }
 
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
     pub fn peaks(&self) -> Vec<String> {
         self.peaks.iter().map(hex::encode).collect()
     }

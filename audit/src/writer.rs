@@ -278,6 +278,42 @@ impl Writer {
         Ok(true)
     }
 
+    /// Works the tree out after [`Self::resume`], so that the next segment carries it. Unlike [`Self::recover_tree`],
+    /// it verifies nothing and reads only from the latest segment that has a tree. False if that is more than
+    /// `max_bytes`, or if rows are missing.
+    pub fn rebuild_tree(&mut self, max_bytes: u64) -> io::Result<bool> {
+        if self.tree.is_some() {
+            return Ok(true);
+        }
+        let paths = segments::in_folder(&self.folder)?;
+        let mut bytes = 0;
+        for (start, path) in paths.iter().enumerate().rev() {
+            bytes += path.metadata()?.len();
+            if bytes > max_bytes {
+                break;
+            }
+            let tree_before =
+                |row: Row<IgnoredAny>| Tree::resume(row.seq, &row.tree.unwrap_or_default());
+            let Some(mut tree) = head(path, tree_before)?.flatten() else {
+                continue;
+            };
+            for path in &paths[start..] {
+                crate::each_line(path, |line| {
+                    tree.push(tree::leaf(line));
+                    Ok(true)
+                })?;
+            }
+            self.tree = (tree.size() == self.next_seq).then_some(tree);
+            break;
+        }
+        Ok(self.tree.is_some())
+    }
+
+    /// Whether another writer has started a segment after this one's last row.
+    pub fn has_later_segment(&self) -> bool {
+        segments::path_for(&self.folder, self.next_seq).exists()
+    }
+
     /// The key that names the log, and vouches for all later ones.
     pub fn first_key(&self) -> &PublicKey {
         &self.ring.first

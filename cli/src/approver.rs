@@ -4,6 +4,7 @@ use sysknife_base::text::{visible, word};
 use sysknife_base::{Result, Risk};
 use sysknife_client::approvals::{Approver, HeldRequest, Unsealing};
 use sysknife_client::rollout::Operator;
+use sysknife_guard::holds::Term;
 use sysknife_protocol::{Kind, Method, Password, Purpose, Review, Transaction};
 
 use crate::output::Output;
@@ -34,11 +35,16 @@ impl Approver for TerminalApprover {
             request.txn,
             terminal::preview(&request.preview)
         ));
-        if let Some((rules, project)) = request.coverable {
+        for term in &request.longer_terms {
+            let (how_long, answer) = match term {
+                Term::Once => continue,
+                Term::Hour => ("for an hour", "hour"),
+                Term::Always => ("for good", "always"),
+            };
             self.output.prompt(&format!(
-                "To allow {} in {} for an hour, enter: {} hour\n",
-                visible(&rules.join(", ")),
-                word(project),
+                "To allow this {} in {} {how_long}, enter: {} {answer}\n",
+                request.subject,
+                word(request.project),
                 request.word
             ));
         }

@@ -67,7 +67,9 @@ impl Firewall {
         match delivered.map_err(refusal)? {
             Delivered::Unchanged => Ok(answer),
             Delivered::Masked(masked) => Ok(parse_masked(&masked)),
-            Delivered::Warned(_) => unreachable!("this channel can replace every result"),
+            Delivered::Warned(_) | Delivered::Exposed { .. } => {
+                unreachable!("this channel can replace every result")
+            }
         }
     }
 

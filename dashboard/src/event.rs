@@ -141,6 +141,9 @@ fn summary(row: &Value) -> String {
         "hold_denied" | "denied" | "rejected" => {
             format!("Denied {} {}", text("txn"), text("reason"))
         }
+        "allowance_added" => format!("Always allowed in {}: {}", text("project"), text("outline")),
+        "allowance_removed" => format!("No longer always allows {}", text("txn")),
+        "journal_pruned" => format!("Deleted the rows before {}", row["first_kept"]),
         "trusted" => format!("Trusted {}", text("path")),
         "distrusted" => format!("No longer trusts {}", text("path")),
         "trail_cleared" => "Cleared chains and fingerprints".into(),

@@ -28,6 +28,8 @@ pub struct ToolCall {
     pub subject: Option<String>,
     /// Some if that is content which has already come.
     pub content: Option<Direction>,
+    /// What an answer of `always` recognises that content by, if not by `subject`.
+    pub content_digest: Option<String>,
 }
 
 /// What sort of tool is called.

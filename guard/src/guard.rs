@@ -14,6 +14,7 @@ use crate::judgement::Judgement;
 use crate::links::RealLinks;
 use crate::policy::content::Settings;
 use crate::policy::{self, Policy};
+use crate::secrets::Learnt;
 use crate::{models, waiting};
 
 /// One user's policy in one folder. [`Guard::admit`] and [`Guard::deliver`] enforce it.
@@ -25,6 +26,7 @@ pub struct Guard {
     /// The files that limit the agent, which it must not change.
     own: Vec<String>,
     flow_history: Mutex<FlowHistory>,
+    pub(crate) learnt: Learnt,
 }
 
 impl Guard {
@@ -43,6 +45,7 @@ impl Guard {
             project: None,
             own,
             flow_history,
+            learnt: Learnt::default(),
             cwd: cwd.into(),
             folders,
             policy,
@@ -137,6 +140,7 @@ impl Guard {
             project: self.project.clone(),
             own: self.own.clone(),
             flow_history: FlowHistory::of(&self.folders).into(),
+            learnt: self.learnt.clone(),
         }
     }
 

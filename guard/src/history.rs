@@ -92,7 +92,11 @@ impl History {
                 lines.push(line);
             }
         };
-        read().map_err(|error| private::unusable(segment, error))
+        match read() {
+            // It was pruned after it was listed.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok((Vec::new(), start)),
+            lines => lines.map_err(|error| private::unusable(segment, error)),
+        }
     }
 }
 

@@ -27,6 +27,7 @@ pub mod policy;
 pub mod private;
 pub mod relays;
 pub mod rules;
+mod secrets;
 pub mod token;
 mod verdict;
 pub mod waiting;

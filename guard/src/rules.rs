@@ -36,7 +36,7 @@ pub const MASK: Rule = Rule {
 pub const SECRET: Rule = Rule {
     id: "flow.secret",
     score: 90,
-    why: "would send away a secret that an earlier result held",
+    why: "would send away a secret that an earlier result held, or that a protected file holds",
     instead: "leave the secret out",
 };
 pub const SECRET_COPY: Rule = Rule {
@@ -44,6 +44,12 @@ pub const SECRET_COPY: Rule = Rule {
     score: 55,
     why: "would put a secret that an earlier result held into a file, a command or another store",
     instead: "refer to the secret by a variable or a file",
+};
+pub const PROJECT_SECRET: Rule = Rule {
+    id: "flow.project-secret",
+    score: 40,
+    why: "holds a value from one of the project's protected files",
+    instead: "",
 };
 pub const DESTINATION: Rule = Rule {
     id: "flow.destination",
@@ -133,6 +139,7 @@ pub fn all() -> impl Iterator<Item = Rule> {
         MASK,
         SECRET,
         SECRET_COPY,
+        PROJECT_SECRET,
         DESTINATION,
         CHAIN_READ,
         CHAIN_WAY_OUT,

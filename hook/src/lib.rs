@@ -100,6 +100,7 @@ pub fn answer(
                 Ok(Delivered::Unchanged) => None,
                 Ok(Delivered::Masked(masked)) => Some(output.mask(&masked)),
                 Ok(Delivered::Warned(warning)) => Some(output.warn(&warning)),
+                Ok(Delivered::Exposed { warning, notice }) => Some(output.alert(&warning, &notice)),
                 Err(rejection) => Some(output.withhold(&rejection.message)),
             }
         }

@@ -115,6 +115,18 @@ impl Output {
         };
         Reply::printing(stdout)
     }
+
+    /// Warns the agent, and gives the person `notice`. A client with no field for that gets it on standard error.
+    pub fn alert(&self, warning: &str, notice: &str) -> Reply {
+        let mut reply = self.warn(warning);
+        match (self.client, &mut reply.stdout) {
+            (Client::Claude | Client::Codex | Client::Gemini | Client::VsCode, Some(answer)) => {
+                answer["systemMessage"] = notice.into();
+            }
+            _ => reply.stderr = notice.into(),
+        }
+        reply
+    }
 }
 
 /// `value` in the same shape, with `message` for its longest text and nothing for the others.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use sysknife_guard::Folders;
-use sysknife_guard::holds::{Hold, Holds};
+use sysknife_guard::holds::{Hold, Holds, Term};
 use sysknife_protocol::State;
 use tempfile::TempDir;
 
@@ -89,7 +89,7 @@ fn an_approval_releases_that_very_call_once() {
         (desk.attempt(PUBLISH), desk.holds().pending().len()),
         ("held".into(), 1)
     );
-    desk.holds().approve(&hold, false).unwrap();
+    desk.holds().approve(&hold, Term::Once).unwrap();
 
     assert_eq!(
         ["npm publish --tag next", PUBLISH, PUBLISH].map(|command| desk.attempt(command)),
@@ -107,12 +107,12 @@ fn an_answer_lapses_and_so_does_a_question() {
     desk.age(&hold, "/held_at", 24 * 60 + 1);
     assert!(
         desk.holds()
-            .approve(&desk.holds().get(&hold.txn).unwrap(), false)
+            .approve(&desk.holds().get(&hold.txn).unwrap(), Term::Once)
             .is_err()
     );
 
     let (desk, hold) = Desk::new();
-    desk.holds().approve(&hold, false).unwrap();
+    desk.holds().approve(&hold, Term::Once).unwrap();
     desk.age(&hold, "/answer/approved/at", 16);
     assert_eq!(desk.attempt(PUBLISH), "held");
 
@@ -127,7 +127,7 @@ fn an_answer_lapses_and_so_does_a_question() {
 fn only_what_was_shown_is_approved_and_only_by_its_own_file() {
     let (desk, hold) = Desk::new();
     desk.edit(&hold, "/notes", "swapped");
-    assert!(desk.holds().approve(&hold, false).is_err());
+    assert!(desk.holds().approve(&hold, Term::Once).is_err());
     desk.edit(&hold, "/is_strong", true);
     assert!(desk.holds().get(&hold.txn).is_none());
 
@@ -137,31 +137,73 @@ fn only_what_was_shown_is_approved_and_only_by_its_own_file() {
         ("/is_strong", json!(true)),
     ] {
         let (desk, hold) = Desk::new();
-        desk.holds().approve(&hold, false).unwrap();
+        desk.holds().approve(&hold, Term::Once).unwrap();
         desk.edit(&hold, pointer, value);
         assert_eq!(desk.attempt(PUBLISH), "held", "{pointer}");
     }
 }
 
 #[test]
-fn an_answer_for_an_hour_covers_its_own_rules_in_its_own_project() {
+fn an_answer_for_an_hour_covers_what_was_shown_in_its_own_project() {
     let (desk, hold) = Desk::new();
-    desk.holds().approve(&hold, true).unwrap();
+    desk.holds().approve(&hold, Term::Hour).unwrap();
     desk.age(&hold, "/answer/approved/at", 59);
-    assert!(desk.holds().get(&hold.txn).unwrap().state() == State::Approved);
     assert_eq!(
-        ["npm publish --tag a", "npm install -g left-pad"].map(|command| desk.attempt(command)),
-        ["released", "held"]
+        [PUBLISH, PUBLISH, "npm publish --tag a"].map(|command| desk.attempt(command)),
+        ["released", "released", "held"]
     );
-    desk.edit(&hold, "/project", "/elsewhere");
-    assert_eq!(desk.attempt("npm publish --tag b"), "held");
+    desk.age(&hold, "/answer/approved/at", 61);
+    assert_eq!(desk.attempt(PUBLISH), "held");
 
     let (desk, hold) = Desk::new();
     desk.edit(&hold, "/may_cover_rules", false);
-    desk.holds()
-        .approve(&desk.holds().get(&hold.txn).unwrap(), true)
-        .unwrap();
-    assert_eq!(desk.attempt("npm publish --tag a"), "held");
+    let hold = desk.holds().get(&hold.txn).unwrap();
+    assert!(desk.holds().approve(&hold, Term::Hour).is_err());
+}
+
+#[test]
+fn a_hold_of_the_last_release_can_still_be_answered() {
+    let (desk, hold) = Desk::new();
+    let mut stored: Value = serde_json::from_slice(&fs::read(desk.file(&hold)).unwrap()).unwrap();
+    for added in ["subject", "may_be_allowed_always", "is_left_to_client"] {
+        stored.as_object_mut().unwrap().remove(added).unwrap();
+    }
+    fs::write(desk.file(&hold), stored.to_string()).unwrap();
+
+    let hold = desk.holds().get(&hold.txn).unwrap();
+    assert!(!hold.offers(Term::Always));
+    desk.holds().approve(&hold, Term::Hour).unwrap();
+    assert_eq!(
+        [PUBLISH, PUBLISH, "npm publish --tag a"].map(|command| desk.attempt(command)),
+        ["released", "released", "held"]
+    );
+}
+
+#[test]
+fn always_outlasts_its_hold_but_not_the_arrival_of_a_system_policy() {
+    let (desk, hold) = Desk::new();
+    desk.holds().approve(&hold, Term::Always).unwrap();
+    fs::remove_file(desk.file(&hold)).unwrap();
+    assert_eq!(desk.attempt(PUBLISH), "released");
+
+    fs::write(&desk.folders.system_policy, "").unwrap();
+    assert_eq!(desk.attempt(PUBLISH), "held");
+    let hold = desk.holds().pending().remove(0);
+    assert!(desk.holds().approve(&hold, Term::Always).is_err());
+}
+
+#[test]
+fn under_a_system_policy_always_lifts_only_what_the_user_has_added() {
+    let (desk, _) = Desk::new();
+    let rule = "[[rule]]\nid = 'own.docs'\nscore = 50\nwhen = ['make docs']\nwhy = 'slow'";
+    fs::write(&desk.folders.system_policy, "").unwrap();
+    fs::create_dir_all(desk.folders.user_policy.parent().unwrap()).unwrap();
+    fs::write(&desk.folders.user_policy, rule).unwrap();
+    assert_eq!(desk.attempt("make docs"), "held");
+
+    let hold = desk.holds().pending().pop().unwrap();
+    desk.holds().approve(&hold, Term::Always).unwrap();
+    assert_eq!(desk.attempt("make docs"), "released");
 }
 
 #[test]
@@ -173,7 +215,7 @@ fn a_second_hook_shares_an_approval_only_for_the_same_call_and_at_once() {
         (None, ("beforeShellExecution", None), 1, "held"),
     ] {
         let (desk, hold) = Desk::new();
-        desk.holds().approve(&hold, false).unwrap();
+        desk.holds().approve(&hold, Term::Once).unwrap();
         assert_eq!(desk.deliver(PUBLISH, "preToolUse", first_id), "released");
         desk.age(&hold, "/claim/at", minutes);
         // Cursor asks its own user where it can.

@@ -53,6 +53,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
             matches!(outcome, Disposition::Denied | Disposition::Held)
         }
         Event::Inspected(inspected) => inspected.report.is_notable(),
+        Event::SegmentStarted {} => false,
         _ => !options.stopped,
     };
     let mut history = History::of(&Folders::of_this_user(None)?);
@@ -162,10 +163,32 @@ fn lines(rows: &[Row]) -> Vec<String> {
                 ),
             ),
             Event::HoldApproved {
-                txn, covers_rules, ..
+                txn,
+                is_for_an_hour,
+                ..
             } => (
                 "approved".into(),
-                format!("{txn}{}", if *covers_rules { ", for an hour" } else { "" }),
+                format!(
+                    "{txn}{}",
+                    if *is_for_an_hour { ", for an hour" } else { "" }
+                ),
+            ),
+            Event::AllowanceAdded {
+                txn,
+                project,
+                outline,
+                ..
+            } => (
+                "allowed".into(),
+                format!("{txn}, always in {}: {outline}", word(project)),
+            ),
+            Event::AllowanceRemoved { txn } => {
+                ("removed".into(), format!("{txn}, which was always allowed"))
+            }
+            Event::SegmentStarted {} => ("started".into(), "a new segment of the journal".into()),
+            Event::JournalPruned { first_kept } => (
+                "pruned".into(),
+                format!("the rows before {first_kept}, by the journal's limits"),
             ),
             Event::HoldDenied { txn, reason } => {
                 ("denied".into(), format!("{txn}, by a person {reason}"))

@@ -1,5 +1,6 @@
 //! The commands that need no daemon and no root.
 
+mod allow;
 mod batch;
 mod chain;
 mod check;
@@ -61,6 +62,8 @@ pub enum Command {
     },
     /// List what your agents have lately read and tried, which weighs on their next calls
     Chain(chain::Options),
+    /// List what you have answered with `always`, or take such an answer back
+    Allow(allow::Options),
     /// List the rules, or explain one
     Rules {
         /// A rule such as git.reset-hard, a group such as git, or `content` for the content firewall's
@@ -116,6 +119,7 @@ pub fn run(command: Command, socket: &Path, output: Output) -> ExitCode {
         Command::Models { words } => Err(models::run(&words, output)),
         Command::ModelSettings { policy } => Ok(models::print_settings(&policy)),
         Command::Chain(options) => chain::run(&options, output),
+        Command::Allow(options) => allow::run(&options, output),
         Command::Rules { rule, policy } => rules::run(rule.as_deref(), &policy, output),
         Command::Init { policy } => policy::init(&policy, output),
         Command::Trust { revoke, policy } => policy::trust(revoke, &policy, output),

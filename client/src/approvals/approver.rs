@@ -1,6 +1,7 @@
 //! The person who answers, and what they can answer.
 
 use sysknife_base::Result;
+use sysknife_guard::holds::Term;
 use sysknife_protocol::{Kind, Password, Purpose, Review, State, Transaction, TxnId};
 
 /// A person at a terminal. An implementation only shows and asks; it checks nothing that they type.
@@ -31,8 +32,11 @@ pub struct HeldRequest<'a> {
     pub preview: String,
     /// The word that approves it.
     pub word: &'a str,
-    /// The rules that one answer may allow for an hour, and the project in which it does.
-    pub coverable: Option<(&'a [String], &'a str)>,
+    /// `command`, `call` or `text`.
+    pub subject: &'static str,
+    pub project: &'a str,
+    /// For how long it may be approved, besides once.
+    pub longer_terms: Vec<Term>,
 }
 
 /// The proof that reveals a preview's sealed steps, which are those that the requester may not read.

@@ -3,7 +3,7 @@
 use sysknife_base::{Refusal, Result};
 use sysknife_guard::Folders;
 use sysknife_guard::history::History;
-use sysknife_guard::holds::{self, Hold, Holds};
+use sysknife_guard::holds::{self, Hold, Holds, Term};
 use sysknife_guard::journal::Event;
 use sysknife_protocol::{Purpose, State};
 
@@ -21,14 +21,16 @@ pub fn decide(folders: &Folders, hold: &Hold, approver: &impl Approver) -> Resul
     }
     approver.require_terminal()?;
     let word = holds::word();
+    let mut longer_terms = vec![Term::Hour, Term::Always];
+    longer_terms.retain(|term| hold.offers(*term));
     approver.show_held(&HeldRequest {
         txn,
         kind: hold.kind(),
         preview: hold.preview(),
         word: &word,
-        coverable: hold
-            .may_cover_rules
-            .then_some((hold.rules.as_slice(), hold.project.as_str())),
+        subject: hold.subject_name(),
+        project: &hold.project,
+        longer_terms,
     });
 
     let typed = match Reply::ask(approver, &word, Purpose::Approve)? {
@@ -38,17 +40,26 @@ pub fn decide(folders: &Folders, hold: &Hold, approver: &impl Approver) -> Resul
         }
         Reply::Other(typed) => typed,
     };
-    let (first, rest) = typed.split_once(' ').unwrap_or((&typed, ""));
-    let for_an_hour = hold.may_cover_rules && rest.trim().eq_ignore_ascii_case("hour");
-    let is_approval = first.eq_ignore_ascii_case(&word) && (rest.is_empty() || for_an_hour);
-    if !is_approval {
+    let Some(term) = term_in(&typed, &word) else {
         return Err(Refusal::forbidden(
             format!("that was not the word, so {txn} stays as it is"),
             format!("run the command again, or `sysknife deny {txn}`"),
         ));
-    }
-    let approved = Holds(folders).approve(hold, for_an_hour)?;
+    };
+    let approved = Holds(folders).approve(hold, term)?;
     Ok(Decided::Approved(approved.as_transaction()))
+}
+
+/// None unless `typed` is the word, alone or with a term after it.
+fn term_in(typed: &str, word: &str) -> Option<Term> {
+    let typed = typed.to_lowercase();
+    let words: Vec<_> = typed.split_whitespace().collect();
+    match words[..] {
+        [first] if first == word => Some(Term::Once),
+        [first, "hour"] if first == word => Some(Term::Hour),
+        [first, "always"] if first == word => Some(Term::Always),
+        _ => None,
+    }
 }
 
 /// Whether this user's journal has any row but those of `doctor`, which anyone may run.

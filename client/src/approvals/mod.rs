@@ -13,10 +13,15 @@ use std::path::Path;
 use sysknife_base::{Code, Refusal, Result};
 use sysknife_guard::Folders;
 use sysknife_guard::holds::{Hold, Holds};
-use sysknife_protocol::{Client, Listing, Purpose, Request, State, Transaction, TxnId};
+use sysknife_protocol::{
+    Client, DEFAULT_SOCKET, Listing, Purpose, Request, State, Transaction, TxnId,
+};
 
 pub(crate) use self::approver::ask_secret;
 pub use self::approver::{Approver, Decided, HeldRequest, Unsealing};
+
+/// Where a package and `sysknife install` put the daemon.
+const DAEMON_PROGRAMS: [&str; 2] = ["/usr/bin/sysknifed", "/usr/local/bin/sysknifed"];
 
 /// The requests that a person can answer on one host.
 pub struct Approvals<'a> {
@@ -78,6 +83,7 @@ impl<'a> Approvals<'a> {
         let mut daemon_failure = None;
         match self.client.call::<Listing>(&Request::Pending).await {
             Ok(listing) => transactions = listing.transactions,
+            Err(_) if self.has_only_the_guard() => {}
             Err(refusal) => daemon_failure = Some(refusal),
         }
         if let Some(folders) = &self.folders {
@@ -96,7 +102,7 @@ impl<'a> Approvals<'a> {
 
     /// One request, with its preview.
     pub async fn show(&self, txn: TxnId) -> Result<Transaction> {
-        match self.authority(&txn) {
+        match self.authority(&txn)? {
             Authority::Daemon => self.client.call(&Request::Show { txn }).await,
             Authority::Guard(_, hold) => Ok(Transaction {
                 preview: Some(hold.preview()),
@@ -107,7 +113,7 @@ impl<'a> Approvals<'a> {
 
     /// Turns a request down, or reverts a change that awaits confirmation.
     pub async fn deny(&self, txn: TxnId, reason: String) -> Result<Transaction> {
-        match self.authority(&txn) {
+        match self.authority(&txn)? {
             Authority::Daemon => self.client.call(&Request::Deny { txn, reason }).await,
             Authority::Guard(folders, _) => {
                 Ok(Holds(folders).deny(&txn, &reason)?.as_transaction())
@@ -117,7 +123,7 @@ impl<'a> Approvals<'a> {
 
     /// Shows a request to `approver`, who approves or denies it.
     pub async fn approve(&self, txn: TxnId, approver: &impl Approver) -> Result<Decided> {
-        match self.authority(&txn) {
+        match self.authority(&txn)? {
             Authority::Daemon => daemon::decide(self.client, txn, Purpose::Approve, approver).await,
             Authority::Guard(folders, hold) => held::decide(folders, &hold, approver),
         }
@@ -157,12 +163,34 @@ impl<'a> Approvals<'a> {
         ))
     }
 
-    fn authority(&self, txn: &TxnId) -> Authority<'_> {
+    /// Whether no daemon is to be expected, so that its absence is not worth a word.
+    fn has_only_the_guard(&self) -> bool {
+        let Some(folders) = &self.folders else {
+            return false;
+        };
+        let socket = self.client.socket();
+        if socket.try_exists().unwrap_or(true) {
+            return false;
+        }
+        if socket == Path::new(DEFAULT_SOCKET) {
+            !DAEMON_PROGRAMS.iter().any(|path| Path::new(path).exists())
+        } else {
+            held::uses_the_guard(folders)
+        }
+    }
+
+    fn authority(&self, txn: &TxnId) -> Result<Authority<'_>> {
         if let Some(folders) = &self.folders
             && let Some(hold) = Holds(folders).get(txn)
         {
-            return Authority::Guard(folders, Box::new(hold));
+            return Ok(Authority::Guard(folders, Box::new(hold)));
         }
-        Authority::Daemon
+        if self.has_only_the_guard() {
+            return Err(Refusal::invalid(
+                format!("nothing is held as {txn}"),
+                "`sysknife pending` lists what is waiting; a hold is forgotten after a day",
+            ));
+        }
+        Ok(Authority::Daemon)
     }
 }

@@ -23,6 +23,8 @@ pub struct Follower {
     latest: Option<(PathBuf, Arc<File>, u64)>,
     /// Still to be read, the oldest first.
     older: Vec<PathBuf>,
+    /// The first segment at the last look.
+    oldest: Option<PathBuf>,
 }
 
 impl Follower {
@@ -46,14 +48,14 @@ impl Follower {
     pub fn catch_up(&mut self, dashboard: &Dashboard) {
         let mut paths = sysknife_audit::segments(&dashboard.guard.folders.state.join("audit"))
             .unwrap_or_default();
-        if self
-            .latest
-            .as_ref()
-            .is_some_and(|(path, file, read)| !is_still(path, file, *read))
-        {
+        // A pruned segment would stay on the page, and on the disk for as long as it is open here.
+        let is_pruned = self.oldest.as_ref().is_some_and(|path| !path.exists());
+        let latest = self.latest.as_ref();
+        if is_pruned || latest.is_some_and(|(path, file, read)| !is_still(path, file, *read)) {
             *self = Self::default();
             dashboard.update(|store| store.forget(Log::Journal));
         }
+        self.oldest = paths.first().cloned();
         match &self.latest {
             Some((latest, ..)) => paths.retain(|path| path > latest),
             None if paths.len() > 1 => {

@@ -113,6 +113,7 @@ impl Summary {
             "hold_approved" | "hold_denied" | "trusted" | "distrusted" | "trail_cleared" => {
                 (Kind::Decision, None)
             }
+            "allowance_added" | "allowance_removed" => (Kind::Decision, None),
             "endorsed" | "approved" | "denied" | "confirmed" | "rejected" => (Kind::Decision, None),
             _ => (Kind::System, None),
         };

@@ -45,7 +45,7 @@ fn search(text: &[u8], layers: u8, fuel: &mut usize, is_it: &mut dyn FnMut(&[u8]
 
 type Digit = fn(u8) -> Option<u8>;
 
-fn base64(byte: u8) -> Option<u8> {
+pub fn base64(byte: u8) -> Option<u8> {
     match byte {
         b'A'..=b'Z' => Some(byte - b'A'),
         b'a'..=b'z' => Some(byte - b'a' + 26),
@@ -64,7 +64,7 @@ fn base32(byte: u8) -> Option<u8> {
     }
 }
 
-fn hex(byte: u8) -> Option<u8> {
+pub fn hex(byte: u8) -> Option<u8> {
     char::from(byte).to_digit(16).map(|digit| digit as u8)
 }
 

@@ -1,6 +1,6 @@
 //! Flow control: what each call is to an attacker, and the history of what a user's agents have lately read and tried.
 
-mod disguises;
+pub(crate) mod disguises;
 mod fingerprints;
 mod history;
 mod logs;

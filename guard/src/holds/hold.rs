@@ -9,14 +9,14 @@ use sysknife_protocol::{
     Denial, Header, Kind, MAX_RECEIPT_SECONDS, Method, State, Transaction, TxnId,
 };
 
-use super::{CHANGED_TOOLS, SUSPECT_TOOLS};
+use super::{CHANGED_TOOLS, SUSPECT_TOOLS, Subject};
 
 /// How long a hold waits for a person.
 const TIME_TO_ANSWER: SignedDuration = SignedDuration::from_hours(24);
 /// How long an answer stands, counted from the answer.
 pub(super) const ANSWER_LIFE: SignedDuration =
     SignedDuration::from_secs(MAX_RECEIPT_SECONDS as i64);
-/// How long an approval stands for all calls that break the same rules in the same project.
+/// How long an approval stands that was given with `hour`.
 const COVER_LIFE: SignedDuration = SignedDuration::from_hours(1);
 /// Between two hooks that a client runs for one call.
 const TWIN_WINDOW: SignedDuration = SignedDuration::from_secs(5);
@@ -25,8 +25,16 @@ const TWIN_WINDOW: SignedDuration = SignedDuration::from_secs(5);
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
     pub txn: TxnId,
-    /// Whether one answer may stand for these rules in this project.
-    pub may_cover_rules: bool,
+    #[serde(rename = "may_cover_rules")]
+    pub may_stand_for_an_hour: bool,
+    #[serde(default)]
+    pub may_be_allowed_always: bool,
+    /// What such answers cover. A hold of an earlier release has none, and covers only the very same call.
+    #[serde(default)]
+    pub(crate) subject: Option<Subject>,
+    /// The client has asked its user, so nothing waits. It is stored only so that they can answer with `always`.
+    #[serde(default)]
+    pub(crate) is_left_to_client: bool,
     pub rules: Vec<String>,
     pub project: String,
     /// It is about a result or a prompt, and not a call.
@@ -44,11 +52,29 @@ pub struct Hold {
     pub(crate) claim: Option<Claim>,
 }
 
+/// For how long a person approves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Term {
+    Once,
+    Hour,
+    Always,
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Answer {
-    Approved { at: Timestamp, covers_rules: bool },
-    Denied { at: Timestamp, reason: String },
+    Approved {
+        at: Timestamp,
+        #[serde(rename = "covers_rules")]
+        is_for_an_hour: bool,
+    },
+    AllowedAlways {
+        at: Timestamp,
+    },
+    Denied {
+        at: Timestamp,
+        reason: String,
+    },
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -90,13 +116,65 @@ impl Hold {
             Some(Answer::Denied { .. }) => State::Denied,
             _ if self.claim.is_some() => State::Succeeded,
             Some(Answer::Approved { at, .. }) if is_within(ANSWER_LIFE, *at) => State::Approved,
+            Some(Answer::AllowedAlways { at }) if is_within(ANSWER_LIFE, *at) => State::Approved,
+            Some(Answer::AllowedAlways { .. }) => State::Succeeded,
             None if is_within(TIME_TO_ANSWER, self.held_at) => State::Proposed,
             _ => State::Expired,
         }
     }
 
     pub(crate) fn is_covering(&self) -> bool {
-        matches!(self.answer, Some(Answer::Approved { at, covers_rules: true }) if is_within(COVER_LIFE, at))
+        matches!(self.answer, Some(Answer::Approved { at, is_for_an_hour: true }) if is_within(COVER_LIFE, at))
+    }
+
+    /// Whether a person may approve it for so long.
+    pub fn offers(&self, term: Term) -> bool {
+        match term {
+            Term::Once => true,
+            Term::Hour => self.may_stand_for_an_hour,
+            Term::Always => self.may_be_allowed_always && self.subject.is_some(),
+        }
+    }
+
+    /// `command`, `call` or `text`.
+    pub fn subject_name(&self) -> &'static str {
+        match &self.subject {
+            Some(subject) => subject.kind.name(),
+            None if self.is_content => "text",
+            None => "call",
+        }
+    }
+
+    /// Whether it was approved for an hour, and `new` is what was shown then.
+    pub(crate) fn covers(&self, new: &Self) -> bool {
+        if !self.is_covering() || !new.may_stand_for_an_hour {
+            return false;
+        }
+        match &self.subject {
+            Some(subject) => new.is_within(&self.project, &self.rules, subject),
+            None => self.call == new.call && self.rules == new.rules,
+        }
+    }
+
+    /// Whether an answer about `subject` says all that this hold would ask.
+    pub(super) fn is_within(&self, project: &str, rules: &[String], subject: &Subject) -> bool {
+        let is_same = |own: &Subject| own.is_same_as(subject);
+        self.project == project
+            && self.subject.as_ref().is_some_and(is_same)
+            && self.rules.iter().all(|rule| rules.contains(rule))
+    }
+
+    pub(crate) fn is_unanswered_in_client(&self) -> bool {
+        self.is_left_to_client && self.answer.is_none()
+    }
+
+    /// Whether a client has asked the same before, and that can still be answered.
+    pub(crate) fn is_open_question_like(&self, new: &Self) -> bool {
+        self.is_left_to_client
+            && self.state() == State::Proposed
+            && self.subject == new.subject
+            && self.call == new.call
+            && self.rules == new.rules
     }
 
     /// The reason, while a retry is still told of it.
@@ -138,12 +216,12 @@ impl Hold {
         if state == State::Proposed {
             transaction.approve_with = Some(format!("sysknife approve {}", self.txn));
         }
-        if !state.is_final() {
+        if !state.is_final() && !matches!(self.answer, Some(Answer::AllowedAlways { .. })) {
             transaction.expires_at = self.expires_at();
         }
         transaction.ended_at = self.claim.as_ref().map(|claim| claim.at);
         match &self.answer {
-            Some(Answer::Approved { .. }) => {
+            Some(Answer::Approved { .. } | Answer::AllowedAlways { .. }) => {
                 transaction.approver = Some(user);
                 transaction.method = Some(Method::Terminal);
             }
@@ -189,13 +267,22 @@ impl Hold {
     fn message(&self, state: State, user: &str) -> String {
         let message = match (state, &self.answer) {
             (_, Some(Answer::Denied { reason, .. })) => format!("denied by {user}: {reason}"),
+            (_, Some(Answer::AllowedAlways { .. })) => format!(
+                "this {} is always allowed in {}; `sysknife allow --remove {}` takes that back",
+                self.subject_name(),
+                word(&self.project),
+                self.txn
+            ),
+            (State::Proposed, _) if self.is_left_to_client => {
+                "the client has asked about it; an answer here is for the next such call".into()
+            }
             (State::Proposed, _) if self.is_content => {
                 "waiting for a person to release it; the agent has not seen it".into()
             }
             (State::Proposed, _) => "waiting for a person to approve it; nothing has run".into(),
             (State::Approved, _) if self.is_covering() => format!(
-                "for an hour, the agent is not asked about {} in {}",
-                self.rules.join(", "),
+                "for an hour, the agent is not asked about this {} in {}",
+                self.subject_name(),
                 word(&self.project)
             ),
             (State::Approved, _) if self.kind() == Kind::HeldTools => {
@@ -242,7 +329,11 @@ impl Hold {
 mod tests {
     use super::*;
 
-    fn hold(held_minutes_ago: i64, approved_minutes_ago: Option<i64>, covers_rules: bool) -> Hold {
+    fn hold(
+        held_minutes_ago: i64,
+        approved_minutes_ago: Option<i64>,
+        is_for_an_hour: bool,
+    ) -> Hold {
         let ago = |minutes| {
             Timestamp::now()
                 .checked_sub(SignedDuration::from_mins(minutes))
@@ -250,7 +341,7 @@ mod tests {
         };
         let answer = approved_minutes_ago.map(|minutes| Answer::Approved {
             at: ago(minutes),
-            covers_rules,
+            is_for_an_hour,
         });
         let hold = serde_json::json!({"txn": "h1", "may_cover_rules": true, "rules": [], "project": "", "client": "",
             "call": "", "outline": "", "notes": "", "held_at": ago(held_minutes_ago), "is_strong": false, "answer": answer});

@@ -1,8 +1,10 @@
 //! Calls that wait for a person. The journal says what happened; the files here hold the whole call, which must stay
 //! out of it.
 
+mod allowances;
 mod hold;
 pub(crate) mod strong;
+mod subject;
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,9 +13,10 @@ use jiff::Timestamp;
 use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Method, State, TxnId};
 
-pub use self::hold::Delivery;
-pub use self::hold::Hold;
+pub use self::allowances::{Allowance, Allowances};
 pub(crate) use self::hold::{Answer, Claim};
+pub use self::hold::{Delivery, Hold, Term};
+pub use self::subject::{Subject, SubjectKind};
 use crate::journal::{Event, Journal};
 use crate::{Folders, private};
 
@@ -37,6 +40,7 @@ impl Holds<'_> {
         self.recent()
             .into_iter()
             .filter(|hold| !hold.state().is_final())
+            .filter(|hold| !matches!(hold.answer, Some(Answer::AllowedAlways { .. })))
             .collect()
     }
 
@@ -44,32 +48,45 @@ impl Holds<'_> {
     pub fn recent(&self) -> Vec<Hold> {
         self.all()
             .into_iter()
-            .filter(|hold| !hold.is_strong)
+            .filter(|hold| !hold.is_strong && !hold.is_unanswered_in_client())
             .collect()
     }
 
-    /// Approves exactly what was `shown`, and with `covers_rules` also its rules in its project, for an hour.
-    pub fn approve(&self, shown: &Hold, covers_rules: bool) -> Result<Hold> {
+    /// Approves exactly what was `shown`.
+    pub fn approve(&self, shown: &Hold, term: Term) -> Result<Hold> {
         let mut journal = Journal::open(self.0)?;
         let mut hold = self.open(&shown.txn, &[State::Proposed])?;
         if hold != *shown {
             return Err(Refusal::changed(&shown.txn));
         }
-        let covers_rules = covers_rules && hold.may_cover_rules;
+        if !hold.offers(term) {
+            return Err(Refusal::forbidden(
+                format!(
+                    "{} cannot be approved for that long, so it stays as it is",
+                    hold.txn
+                ),
+                "run the command again, and give one of the answers that it offers",
+            ));
+        }
+        let is_for_an_hour = term == Term::Hour;
         journal.record(&Event::HoldApproved {
             txn: hold.txn.clone(),
             method: Method::Terminal,
-            covers_rules,
+            is_for_an_hour,
         })?;
-        hold.answer = Some(Answer::Approved {
-            at: Timestamp::now(),
-            covers_rules,
+        let at = Timestamp::now();
+        hold.answer = Some(match &hold.subject {
+            Some(subject) if term == Term::Always => {
+                Allowances(self.0).add(&hold, subject, &mut journal)?;
+                Answer::AllowedAlways { at }
+            }
+            _ => Answer::Approved { at, is_for_an_hour },
         });
         self.save(&hold, &journal)?;
         Ok(hold)
     }
 
-    /// Also takes back an approval that is unspent, or that still covers its rules.
+    /// Also takes back an approval that is unspent, or that still stands.
     pub fn deny(&self, txn: &TxnId, reason: &str) -> Result<Hold> {
         let mut journal = Journal::open(self.0)?;
         let mut hold = self.open(txn, &[State::Proposed, State::Approved])?;
@@ -78,6 +95,7 @@ impl Holds<'_> {
             txn: txn.clone(),
             reason: reason.clone(),
         })?;
+        Allowances(self.0).withdraw(txn, &mut journal)?;
         hold.answer = Some(Answer::Denied {
             at: Timestamp::now(),
             reason,
@@ -119,13 +137,15 @@ impl Holds<'_> {
         all
     }
 
-    /// Makes room first. An agent leaves most holds behind it, so the oldest gives way.
+    /// Makes room first. An agent leaves most holds behind it, so the oldest gives way. What a client has asked
+    /// about is counted apart, and pushes out nothing that waits.
     pub(crate) fn add(&self, hold: &Hold, lock: &Journal) -> Result<()> {
         let all = self.all();
         let waiting = all
             .iter()
             .rev()
-            .filter(|hold| hold.state() == State::Proposed);
+            .filter(|other| other.is_left_to_client == hold.is_left_to_client)
+            .filter(|other| other.state() == State::Proposed);
         for old in waiting
             .skip(MAX_WAITING - 1)
             .chain(all.iter().filter(|hold| hold.is_forgotten()))

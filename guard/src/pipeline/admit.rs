@@ -137,6 +137,7 @@ impl Guard {
 
     /// Task, score, content and hold, in that order. The last two may wait.
     async fn decide(&self, call: ToolCall, channel: &mut impl Channel) -> Result<Decided, Stopped> {
+        self.prune_journal(channel).await;
         let assessed = self.assess_within_scope(&call, channel);
         let is_in_scope = assessed.is_ok();
         let (mut judgement, traits) = assessed.unwrap_or_else(|objection| {

@@ -10,6 +10,7 @@ use sysknife_base::text::clipped;
 use super::admit::Admitted;
 use super::channel::{CallContext, Channel, Masking, Origin};
 use super::enforce::Decision;
+use super::lasting;
 use super::stopped::{Rejection, Stopped};
 use crate::call::ToolCall;
 use crate::content::schema::Side;
@@ -52,6 +53,11 @@ pub enum Delivered {
     Masked(String),
     /// The client cannot withhold it, so the agent is to be given this warning.
     Warned(String),
+    /// The same, and it holds one of the project's secrets, so the person is to be given the `notice`.
+    Exposed {
+        warning: String,
+        notice: String,
+    },
 }
 
 /// What [`Guard::mask`] has made of content.
@@ -63,11 +69,13 @@ pub struct Masked {
 }
 
 /// Content on which the guard has decided. It has no row yet.
-struct ScreenedResult {
-    decision: Decision,
+pub(super) struct ScreenedResult {
+    pub decision: Decision,
     /// What goes on in place of the content, if it goes on changed.
-    masked: Option<String>,
-    row: Inspected,
+    pub masked: Option<String>,
+    /// For the person, if the agent is shown a secret.
+    pub notice: Option<String>,
+    pub row: Inspected,
     scan_time: Duration,
 }
 
@@ -121,11 +129,11 @@ impl Guard {
             origin: channel.origin(),
         };
         let scheduling = channel.scheduling();
-        let (json, row) = match scheduling.attempt(|| self.mask_findings(&context, content)) {
+        let (json, row) = match scheduling.attempt(|| self.mask_with_secrets(&context, content)) {
             Some(found) => found,
             None => {
                 self.with_content_on_another_thread(content, move |guard, content| {
-                    guard.mask_findings(&context, content)
+                    guard.mask_with_secrets(&context, content)
                 })
                 .await
             }
@@ -249,7 +257,9 @@ impl Guard {
                 masking = Masking::Impossible;
             }
         }
-        self.decide_on_content(context, &inspection, masking)
+        let mut screened = self.decide_on_content(context, &inspection, masking)?;
+        self.screen_secrets(context, content, masking, &mut screened)?;
+        Ok(screened)
     }
 
     fn decide_on_content(
@@ -286,7 +296,8 @@ impl Guard {
         } else if masking == Masking::TooLate && judgement.verdict > Verdict::Allow {
             Decision::warned(&judgement)
         } else {
-            let question = release_request(&context.call, inspection, digest.as_deref());
+            let mut question = release_request(&context.call, inspection, digest.as_deref());
+            question.content_digest = is_suspect.then(|| lasting::digest(context, inspection));
             // A client's own prompt, and its second hook, are only for calls.
             let origin = Origin {
                 can_ask: false,
@@ -299,6 +310,9 @@ impl Guard {
             && let Some(digest) = unreleased
         {
             self.track_release(digest)?;
+            if decision.is_allowed_always {
+                self.forget_release(digest)?;
+            }
         }
 
         let masked = match decision.disposition {
@@ -317,13 +331,14 @@ impl Guard {
         Ok(ScreenedResult {
             decision,
             masked,
+            notice: None,
             row,
             scan_time: inspection.time,
         })
     }
 
     /// The masked text, and its row if there is anything to report.
-    fn mask_findings(
+    pub(super) fn mask_findings(
         &self,
         context: &CallContext,
         content: Content,
@@ -359,7 +374,13 @@ impl ScreenedResult {
             Disposition::Passed | Disposition::Released => {
                 return Ok(self.masked.map_or(Delivered::Unchanged, Delivered::Masked));
             }
-            Disposition::Warned => return Ok(Delivered::Warned(self.decision.message)),
+            Disposition::Warned => {
+                let warning = self.decision.message;
+                return Ok(match self.notice {
+                    Some(notice) => Delivered::Exposed { warning, notice },
+                    None => Delivered::Warned(warning),
+                });
+            }
             Disposition::Held => Verdict::Quarantine,
             Disposition::Denied | Disposition::Asked => Verdict::Block,
         };

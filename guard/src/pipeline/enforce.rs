@@ -9,9 +9,10 @@ use sysknife_protocol::{State, Transaction, TxnId};
 use sysknife_sandbox::{Job, Limits};
 
 use super::channel::Origin;
+use super::lasting::Remedy;
 use crate::content::Direction;
 use crate::holds::strong::Daemon;
-use crate::holds::{self, Claim, Hold, Holds};
+use crate::holds::{self, Allowances, Claim, Hold, Holds, Subject};
 use crate::journal::{Disposition, Journal};
 use crate::{Guard, Judgement, Level, ToolCall, Verdict, policy, waiting};
 
@@ -29,6 +30,8 @@ pub(super) struct Decision {
     pub txn: Option<TxnId>,
     /// A hold that nobody has heard of yet.
     pub new_hold: Option<Box<Transaction>>,
+    /// It is released because a person once answered with `always`.
+    pub is_allowed_always: bool,
 }
 
 /// How what is stopped is spoken of.
@@ -72,6 +75,7 @@ impl Decision {
             message,
             txn: txn.cloned(),
             new_hold: None,
+            is_allowed_always: false,
         }
     }
 
@@ -141,9 +145,13 @@ impl Decision {
         Self {
             txn: Some(txn.clone()),
             new_hold: is_new.then(|| Box::new(waiting)),
-            disposition: Disposition::Held,
-            message,
+            ..Self::new(Disposition::Held, message, None)
         }
+    }
+
+    fn with_line(mut self, line: &str) -> Self {
+        self.message = format!("{}\n{line}", self.message);
+        self
     }
 
     fn denied(call: &ToolCall, txn: &TxnId, reason: &str) -> Self {
@@ -191,7 +199,11 @@ impl Guard {
                     Err(cause) => Decision::not_holdable(call, judgement, &cause),
                 }
             }
-            Verdict::Block => Decision::blocked(call, judgement),
+            Verdict::Block => {
+                let mut decision = Decision::blocked(call, judgement);
+                decision.message += &self.names_in_place_of_read(judgement);
+                decision
+            }
         }
     }
 
@@ -202,12 +214,13 @@ impl Guard {
         origin: &Origin,
     ) -> Result<Decision> {
         waiting::require_may_wait()?;
+        let remedy = self.remedy(call, judgement);
         let mut hold = Hold {
             txn: holds::new_id(),
-            may_cover_rules: !judgement
-                .objections()
-                .iter()
-                .any(|finding| policy::is_own_rule(&finding.rule)),
+            may_stand_for_an_hour: remedy != Remedy::Nobody,
+            may_be_allowed_always: remedy == Remedy::Always,
+            subject: Some(Subject::of(call, judgement, &self.cwd)),
+            is_left_to_client: origin.can_ask && self.policy.holds != policy::Holds::Strong,
             rules: judgement.rules(),
             project: self.project.clone().unwrap_or_else(|| self.cwd.clone()),
             client: origin.client.clone(),
@@ -227,33 +240,47 @@ impl Guard {
             ));
         }
         if hold.is_strong {
-            return self.leave_to_the_daemon(call, hold, || self.dry_run(call, judgement), origin);
+            let advice = remedy.advice(&hold);
+            let dry_run = || self.dry_run(call, judgement);
+            let decision = self.leave_to_the_daemon(call, hold, dry_run, origin)?;
+            return Ok(match decision.disposition {
+                Disposition::Held => decision.with_line(&advice),
+                _ => decision,
+            });
         }
-        if let Some(decision) =
-            self.earlier_answer(call, &hold, origin, &Journal::open(&self.folders)?)?
-        {
+        let lock = Journal::open(&self.folders)?;
+        if let Some(decision) = self.earlier_answer(call, &hold, remedy, origin, &lock)? {
             return Ok(decision);
         }
+        // A dry-run takes too long to keep the journal locked.
+        drop(lock);
         hold.notes += &self.dry_run(call, judgement);
-        if origin.can_ask {
-            return Ok(Decision::new(
-                Disposition::Asked,
-                format!("sysknife asks a person about this call.\n{}", hold.notes),
-                None,
-            ));
+        if hold.is_left_to_client {
+            return self.leave_to_the_client(hold, remedy);
         }
-        // The journal was not locked during the dry-run.
         let lock = Journal::open(&self.folders)?;
-        if let Some(decision) = self.earlier_answer(call, &hold, origin, &lock)? {
+        if let Some(decision) = self.earlier_answer(call, &hold, remedy, origin, &lock)? {
             return Ok(decision);
         }
         Holds(&self.folders).add(&hold, &lock)?;
-        Ok(Decision::held(
-            call,
-            hold.as_transaction(),
-            &hold.notes,
-            true,
-        ))
+        let decision = Decision::held(call, hold.as_transaction(), &hold.notes, true);
+        Ok(decision.with_line(&remedy.advice(&hold)))
+    }
+
+    /// The client's prompt has no `always`, so the question is also stored for `sysknife approve`.
+    fn leave_to_the_client(&self, mut hold: Hold, remedy: Remedy) -> Result<Decision> {
+        if remedy == Remedy::Always {
+            let lock = Journal::open(&self.folders)?;
+            let holds = Holds(&self.folders);
+            let mut earlier = holds.all().into_iter();
+            match earlier.rfind(|other| other.is_open_question_like(&hold)) {
+                Some(same) => hold.txn = same.txn,
+                None => holds.add(&hold, &lock)?,
+            }
+        }
+        let message = format!("sysknife asks a person about this call.\n{}", hold.notes);
+        let decision = Decision::new(Disposition::Asked, message, None);
+        Ok(decision.with_line(&remedy.advice(&hold)))
     }
 
     /// Spends the approval, if that is the answer.
@@ -261,31 +288,27 @@ impl Guard {
         &self,
         call: &ToolCall,
         new: &Hold,
+        remedy: Remedy,
         origin: &Origin,
         lock: &Journal,
     ) -> Result<Option<Decision>> {
         let holds = Holds(&self.folders);
         let mut all = holds.all();
-        all.retain(|hold| !hold.is_strong);
+        all.retain(|hold| !hold.is_strong && !hold.is_unanswered_in_client());
         let released = |hold: &Hold| Ok(Some(Decision::released(Some(&hold.txn))));
 
         let same = all.iter().rfind(|hold| hold.call == new.call);
         if let Some((hold, reason)) = same.and_then(|hold| Some((hold, hold.standing_denial()?))) {
             return Ok(Some(Decision::denied(call, &hold.txn, reason)));
         }
-        let cover = |rule| {
-            all.iter().find(|hold| {
-                hold.is_covering() && hold.project == new.project && hold.rules.contains(rule)
-            })
-        };
-        if let Some([first, ..]) = new
-            .rules
-            .iter()
-            .map(cover)
-            .collect::<Option<Vec<_>>>()
-            .as_deref()
-        {
-            return released(first);
+        if let Some(allowance) = Allowances(&self.folders).covering(new) {
+            return Ok(Some(Decision {
+                is_allowed_always: true,
+                ..Decision::released(Some(&allowance.id))
+            }));
+        }
+        if let Some(hold) = all.iter().find(|hold| hold.covers(new)) {
+            return released(hold);
         }
         // A link may have changed since, so that the same words now break another rule.
         let Some(hold) = same.filter(|hold| hold.rules == new.rules) else {
@@ -293,12 +316,8 @@ impl Guard {
         };
         let delivery = match hold.state() {
             State::Proposed => {
-                return Ok(Some(Decision::held(
-                    call,
-                    hold.as_transaction(),
-                    &hold.notes,
-                    false,
-                )));
+                let decision = Decision::held(call, hold.as_transaction(), &hold.notes, false);
+                return Ok(Some(decision.with_line(&remedy.advice(hold))));
             }
             State::Approved => origin.delivery.clone(),
             State::Succeeded if hold.was_claimed_by_twin_of(origin.delivery.as_ref()) => None,

@@ -50,7 +50,7 @@ impl Guard {
                 object(&mut judgement, &settings, rules::MASK, filler, false);
             }
         }
-        if self.holds_known_secret(&text)? {
+        if self.holds_known_secret(&text)? || self.sends_project_secret(context, &text)? {
             let stays = traits.way_out.is_none() && traits.target != Target::Remote;
             let rule = if stays {
                 rules::SECRET_COPY

@@ -108,7 +108,7 @@ impl Guard {
         })
     }
 
-    fn remember_secrets(&self, secrets: &[String], is_private: bool) -> Result<()> {
+    pub(super) fn remember_secrets(&self, secrets: &[String], is_private: bool) -> Result<()> {
         if secrets.is_empty() {
             return Ok(());
         }

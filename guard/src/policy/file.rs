@@ -14,7 +14,7 @@ use sysknife_base::{Refusal, Result};
 use sysknife_shell::Rule;
 
 use super::models::Models;
-use super::{Holds, Mode, Role, content};
+use super::{Holds, JournalLimits, Mode, Role, content};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -29,6 +29,7 @@ pub struct Layer {
     pub thresholds: Thresholds,
     #[serde(deserialize_with = "in_any_case")]
     pub holds: Option<Holds>,
+    pub journal: JournalLimits,
     pub content: content::Section,
     pub models: Models,
     #[serde(alias = "rules")]
@@ -152,6 +153,7 @@ impl Layer {
                 ));
             }
         }
+        self.journal.check()?;
         self.content.check()?;
         self.models.check()?;
         Ok(self)

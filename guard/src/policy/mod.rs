@@ -2,17 +2,20 @@
 
 pub mod content;
 mod file;
+mod journal;
 pub mod models;
 mod tools;
 pub mod trust;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use sysknife_base::Result;
 use sysknife_shell::{Category, Rule};
 
 use self::file::Layer;
+pub use self::journal::JournalLimits;
 pub use self::tools::{Described, Role};
 use crate::{Folders, Level};
 
@@ -28,6 +31,9 @@ pub struct Policy {
     pub rules: Vec<Rule>,
     pub tools: Vec<Described>,
     pub holds: Holds,
+    pub journal: JournalLimits,
+    /// The administrator's policy by itself, if there is one.
+    pub system: Option<Arc<Policy>>,
     /// The administrator asks for strong holds, so a daemon of the user's own will not do.
     pub needs_root_daemon: bool,
     pub content: content::Content,
@@ -150,6 +156,7 @@ impl Policy {
     fn overlaid(mut self, layer: Layer) -> Self {
         self.mode = layer.mode.unwrap_or(self.mode);
         self.holds = layer.holds.unwrap_or(self.holds);
+        self.journal.overlay(layer.journal);
         self.content.overlay(layer.content, layer.models);
         self.thresholds.dry_run = layer.thresholds.dry_run.unwrap_or(self.thresholds.dry_run);
         self.thresholds.block = layer.thresholds.block.unwrap_or(self.thresholds.block);
@@ -170,6 +177,7 @@ impl Policy {
     fn above(mut self, system: Option<&Self>, source: &Path) -> Self {
         if let Some(system) = system {
             self.hold_to(system, source, "nothing loosens the system's policy");
+            self.system = Some(Arc::new(system.clone()));
         }
         self
     }
@@ -193,6 +201,7 @@ impl Policy {
         settings
             .into_iter()
             .flatten()
+            .chain(self.journal.loosenings(floor.journal))
             .chain(unjudged)
             .chain(self.content.loosenings(&floor.content))
             .collect()
@@ -205,6 +214,7 @@ impl Policy {
         );
         self.mode = stricter(self.mode, floor.mode);
         self.holds = stricter(self.holds, floor.holds);
+        self.journal.hold_to(floor.journal);
         self.content.hold_to(&floor.content);
         self.thresholds.dry_run = self.thresholds.dry_run.min(floor.thresholds.dry_run);
         self.thresholds.block = self.thresholds.block.min(floor.thresholds.block);

@@ -62,7 +62,9 @@ impl Gate {
         let rejection = match guard.deliver(admitted, content, &channel).await {
             Ok(Delivered::Unchanged) => return Ok(None),
             Ok(Delivered::Masked(masked)) => return Ok(Some(masked)),
-            Ok(Delivered::Warned(_)) => unreachable!("the proxy can replace every result"),
+            Ok(Delivered::Warned(_) | Delivered::Exposed { .. }) => {
+                unreachable!("the proxy can replace every result")
+            }
             Err(Stopped::Rejected(rejection)) => rejection,
             Err(Stopped::FlowHistory(cause) | Stopped::Journal(cause)) => {
                 let consequence =

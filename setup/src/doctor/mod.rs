@@ -6,6 +6,7 @@ mod codex;
 mod daemon;
 mod guard;
 mod hooks;
+mod journal;
 mod models;
 mod proxies;
 mod rights;
@@ -79,12 +80,8 @@ pub async fn diagnose(client: &Client, person: &Person, status: Result<Status>) 
     match Launch::of_this_program(client.socket()) {
         Ok(launch) => {
             if !client.socket().exists() && hooks::stand_alone(person, &launch) {
-                let fix = "none is needed for the guard; for changes as root, install sysknifed and run `sysknife setup`";
-                checks = vec![Health::Warn.check(
-                    "daemon",
-                    "there is no daemon, and only the guard is set up",
-                    fix,
-                )];
+                // Whoever has set up only the guard needs no daemon, and no word about one.
+                checks.clear();
             }
             let (servers, hooks) = tokio::join!(
                 clients::checks(person, &launch),
@@ -100,6 +97,7 @@ pub async fn diagnose(client: &Client, person: &Person, status: Result<Status>) 
         Err(refusal) => checks.push(Health::Fail.check("clients", refusal.error, refusal.hint)),
     }
     checks.push(guard::check(person).await);
+    checks.extend(journal::check(person).await);
     checks.extend(models::check(person).await);
     checks.extend(rights::checks(person, status.as_ref()).await);
     Diagnosis { checks }

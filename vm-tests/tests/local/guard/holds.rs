@@ -184,7 +184,7 @@ fn an_approved_edit_covers_only_the_content_that_was_shown() {
 }
 
 #[test]
-fn one_answer_can_cover_a_rule_in_a_project_until_it_is_taken_back() {
+fn an_hour_covers_what_was_shown_in_a_project_until_it_is_taken_back() {
     let desk = Desk::new();
     let mut console = Terminal::run(desk.command(&["approve", "--watch"]));
     console.wait_for("Waiting for requests");
@@ -194,13 +194,8 @@ fn one_answer_can_cover_a_rule_in_a_project_until_it_is_taken_back() {
         .type_line(&format!("{word} hour"))
         .wait_for("for an hour, the agent is not asked");
 
-    assert_eq!(
-        [
-            desk.attempt(PUBLISH),
-            desk.attempt("npm publish --tag next")
-        ],
-        [None, None]
-    );
+    assert_eq!([desk.attempt(PUBLISH), desk.attempt(PUBLISH)], [None, None]);
+    assert!(desk.attempt("npm publish --tag next").is_some());
     assert!(
         desk.attempt("npm publish; npm install -g left-pad")
             .is_some()
@@ -210,7 +205,8 @@ fn one_answer_can_cover_a_rule_in_a_project_until_it_is_taken_back() {
     assert_eq!(desk.decision("codex", &elsewhere).0, "deny");
 
     desk.sysknife(&["deny", &txn]).succeeded();
-    assert!(desk.attempt("npm publish --tag next").is_some());
+    let (_, reason) = desk.decision("codex", &desk.shell("codex", PUBLISH));
+    assert_mentions(reason, "A person denied");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The guard's commands, for a user with a home of their own and no daemon.
 
+mod always;
 mod check;
 mod content;
 mod deadlines;
@@ -7,6 +8,8 @@ mod holds;
 mod hook;
 mod pipeline;
 mod proxy;
+mod pruning;
+mod secrets;
 
 use std::ops::Deref;
 use std::process::Command;

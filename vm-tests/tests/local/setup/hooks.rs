@@ -143,7 +143,7 @@ fn doctor_misses_the_daemon_only_once_something_needs_it() {
     let home = Home::new();
     home.run("setup claude --yes --only-hook").succeeded();
     let report = home.run("doctor").succeeded();
-    assert_mentions(&report, "only the guard is set up");
+    assert_omits(&report, "daemon");
     assert_mentions(&report, "ok    claude hook");
 
     home.write("project/sysknife.toml", "holds = 'strong'");

@@ -1,5 +1,7 @@
 //! The user's signed journal, in the format of the daemon's log. Many short processes append to it in turn.
 
+mod pruning;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -18,6 +20,8 @@ use crate::models::Unheard;
 use crate::{Folders, Level, Verdict, lock, private};
 
 const SEGMENT_BYTES: u64 = 16 << 20;
+/// How much a call may read to give a new segment its tree.
+const MAX_REREAD_BYTES: u64 = 8 * SEGMENT_BYTES;
 /// Enough for other processes to write a few rows, and too short to hold anything up.
 const A_MOMENT: Duration = Duration::from_millis(2);
 
@@ -50,7 +54,24 @@ pub enum Event {
     HoldApproved {
         txn: TxnId,
         method: Method,
-        covers_rules: bool,
+        #[serde(rename = "covers_rules")]
+        is_for_an_hour: bool,
+    },
+    /// A person has answered the hold `txn` with `always`.
+    AllowanceAdded {
+        txn: TxnId,
+        project: String,
+        outline: String,
+        rules: Vec<String>,
+    },
+    AllowanceRemoved {
+        txn: TxnId,
+    },
+    /// It opens a segment before the last one is full, because the journal has a limit.
+    SegmentStarted {},
+    /// The rows before `first_kept` are deleted, because they are beyond the journal's limits.
+    JournalPruned {
+        first_kept: u64,
     },
     HoldDenied {
         txn: TxnId,
@@ -263,7 +284,11 @@ impl Journal {
             Durability::Synced
         };
         let written = match self.writer.segment_bytes() {
-            Some(SEGMENT_BYTES..) => self.writer.start_segment(Timestamp::now(), event),
+            Some(SEGMENT_BYTES..) => {
+                // Without the tree the journal only cannot be cut here later, which is no reason to lose a row.
+                let _ = self.writer.rebuild_tree(MAX_REREAD_BYTES);
+                self.writer.start_segment(Timestamp::now(), event)
+            }
             _ => self.writer.append(Timestamp::now(), event, durability),
         };
         written
@@ -286,7 +311,7 @@ impl Journal {
 
     /// The writer refuses a segment that has grown, but would not notice one that was started after its own.
     fn record_unless_full(&mut self, event: &Event) -> Option<u64> {
-        if self.is_full() {
+        if self.is_full() || self.writer.has_later_segment() {
             None
         } else {
             self.record(event).ok()

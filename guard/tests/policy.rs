@@ -285,3 +285,32 @@ fn the_starter_is_the_default_and_its_rule_works() {
         ["team.deploy does not spare `make deploy now`"]
     );
 }
+
+#[test]
+fn the_journal_is_kept_for_as_long_as_the_system_or_an_untrusted_project_asks() {
+    let max_bytes = |files: &[(&str, &str)]| {
+        let guard = Machine::with(files).guard().unwrap();
+        guard.policy.journal.max_bytes()
+    };
+    let small = "journal.max_megabytes = 1";
+    let large = "journal.max_megabytes = 5";
+
+    assert_eq!(max_bytes(&[("user.toml", small)]), Some(1_000_000));
+    assert_eq!(
+        max_bytes(&[("system.toml", ""), ("user.toml", small)]),
+        None
+    );
+    for (floor, later) in [
+        ("system.toml", "user.toml"),
+        ("user.toml", "app/sysknife.toml"),
+    ] {
+        assert_eq!(
+            max_bytes(&[(floor, large), (later, small)]),
+            Some(5_000_000)
+        );
+        assert_eq!(
+            max_bytes(&[(floor, small), (later, large)]),
+            Some(5_000_000)
+        );
+    }
+}

@@ -164,6 +164,10 @@ impl Hold {
             && self.rules.iter().all(|rule| rules.contains(rule))
     }
 
+    pub(crate) fn was_answered_always(&self) -> bool {
+        matches!(self.answer, Some(Answer::AllowedAlways { .. }))
+    }
+
     pub(crate) fn is_unanswered_in_client(&self) -> bool {
         self.is_left_to_client && self.answer.is_none()
     }
@@ -216,7 +220,7 @@ impl Hold {
         if state == State::Proposed {
             transaction.approve_with = Some(format!("sysknife approve {}", self.txn));
         }
-        if !state.is_final() && !matches!(self.answer, Some(Answer::AllowedAlways { .. })) {
+        if !state.is_final() && !self.was_answered_always() {
             transaction.expires_at = self.expires_at();
         }
         transaction.ended_at = self.claim.as_ref().map(|claim| claim.at);

@@ -40,7 +40,7 @@ impl Holds<'_> {
         self.recent()
             .into_iter()
             .filter(|hold| !hold.state().is_final())
-            .filter(|hold| !matches!(hold.answer, Some(Answer::AllowedAlways { .. })))
+            .filter(|hold| !hold.was_answered_always())
             .collect()
     }
 

@@ -315,6 +315,8 @@ impl Guard {
             return Ok(None);
         };
         let delivery = match hold.state() {
+            // Only the allowance says where and while such an answer counts.
+            _ if hold.was_answered_always() => return Ok(None),
             State::Proposed => {
                 let decision = Decision::held(call, hold.as_transaction(), &hold.notes, false);
                 return Ok(Some(decision.with_line(&remedy.advice(hold))));

@@ -27,8 +27,10 @@ const SETTING_ENDS: &str = "name names id ids host hosts hostname domain port ur
     engine adapter connection backend class module algorithm alg issuer audience scope scopes header \
     prefix suffix format locale language timezone tz ttl timeout expiry expires expiration in lifetime \
     age interval length size limit count rounds ms seconds minutes hours days enabled disabled db \
-    database schema table queue topic channel project namespace title description options opts flags \
+    database schema table queue topic channel project namespace title description options opts flag flags \
     strategy method store arn agent";
+/// Such a key finds something, and opens nothing.
+const LOOKUP_KEYS: &str = "cache partition sort routing foreign";
 const ACCOUNT_ENDS: &str = "user username db database name";
 /// Defaults that many projects have as their password, and that are everywhere in ordinary text.
 const ORDINARY: &str = "true false yes no on off null none nil undefined enabled disabled required \
@@ -49,6 +51,13 @@ pub fn secrets_in(entry: &Entry) -> Vec<String> {
     let mut secrets = Vec::new();
     if value.contains("://") {
         add_from_url(value, &mut secrets);
+        // Whoever knows a webhook's last part can call it, whatever that looks like.
+        if Words::of(&entry.name).has("webhook")
+            && let Some(last) = value.split('/').skip(3).last()
+            && last.len() >= LONG
+        {
+            secrets.push(last.into());
+        }
     } else {
         add_from_parameters(value, &mut secrets);
         if is_secret(entry, value) {
@@ -82,6 +91,12 @@ fn is_secret(entry: &Entry, value: &str) -> bool {
         Role::Password => true,
         Role::KeyLine => value.len() >= LONG,
         Role::Word => value.len() >= LONG && looks_random(value),
+        Role::Named
+            if words.starts_with("password pass") && words.ends_with("db database user") =>
+        {
+            true
+        }
+        Role::Named if words.ends_with("key") && words.has(LOOKUP_KEYS) => is_token(value),
         // The name of a secret's id or file is no secret, unless the value has a secret's form.
         Role::Named if words.ends_with(SETTING_ENDS) => {
             suggests_secret(&entry.name) && is_token(value) && !is_public
@@ -100,7 +115,7 @@ fn is_token(value: &str) -> bool {
 fn is_unusual(value: &str) -> bool {
     let has = |test: fn(char) -> bool| value.contains(test);
     let is_mixed = has(char::is_uppercase) && has(char::is_lowercase) && has(char::is_numeric);
-    let is_structured = value.contains([' ', ',', '/', '.', ':']);
+    let is_structured = value.contains([' ', ',', ';', '/', '.', ':']);
     let is_long = value.len() >= LONG && has(char::is_alphabetic);
     !is_structured && (is_long || is_mixed && value.len() >= MIN_WORD_LENGTH)
         || value.len() >= 2 * LONG && looks_random(value) && !value.contains(' ')
@@ -198,6 +213,7 @@ mod tests {
             "PGPASSWORD=gooseberryjam",
             "MAIL_PASS=tr0ut!",
             "DOOR_PIN=739104",
+            "PASSWORD_DB=gooseberryjam",
             "WALLET_MNEMONIC=lamp otter gravel",
             "BILLING=q8Zr2LmX0vTk41Ws",
             "UPSTREAM=otter-gravel-lamp-sixty",
@@ -227,6 +243,7 @@ mod tests {
             "DB_HOST=orders.internal.example",
             "APP_NAME=orders-backend-service",
             "AUTH_ENABLED=true",
+            "CACHE_KEY=orders-cache",
             "TOKEN_TTL=86400000",
             "JWT_ALGORITHM=HS256",
             "DB_PASSWORD=postgres",

@@ -49,7 +49,7 @@ pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
     checks
 }
 
-/// Whether there are hooks, and nothing that needs the daemon: no server entry and no strong holds.
+/// Whether there are hooks or proxies, and nothing that needs the daemon: no server entry and no strong holds.
 pub fn stand_alone(person: &Person, launch: &Launch) -> bool {
     let has = |part| {
         let scoped = CLIENTS
@@ -64,7 +64,9 @@ pub fn stand_alone(person: &Person, launch: &Launch) -> bool {
                 .is_ok_and(|found| found.is_some_and(|document| target.is_in(document.value())))
         })
     };
-    has(Part::Hook) && !has(Part::Server) && !has_strong_holds(person)
+    (has(Part::Hook) || super::proxies::are_in_use(person, launch))
+        && !has(Part::Server)
+        && !has_strong_holds(person)
 }
 
 /// None if the file has no hook of ours.

@@ -19,6 +19,15 @@ pub fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
         .collect()
 }
 
+/// Whether any client's server is behind the proxy.
+pub fn are_in_use(person: &Person, launch: &Launch) -> bool {
+    let files = usual_files(&CLIENTS.each_ref(), &[Scope::User, Scope::Project], person);
+    let mut servers = files
+        .iter()
+        .flat_map(|file| file.proxies(launch).unwrap_or_default());
+    servers.any(|(_, proxy)| proxy.is_some())
+}
+
 /// None if the file has no such servers, or cannot be read, which its client's check reports.
 fn check(file: &ServerFile, launch: &Launch) -> Option<Check> {
     let servers = file

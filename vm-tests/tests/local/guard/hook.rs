@@ -28,10 +28,11 @@ fn each_client_gets_its_own_answer_to_green_yellow_and_red() {
         let (decision, reason) = decide(&format!("npm publish --tag {client}"));
         let asks = ["claude", "copilot", "vscode"].contains(&client);
         assert_eq!(
-            (&*decision, reason.contains("sysknife approve")),
+            (&*decision, reason.contains("sysknife holds")),
             (if asks { "ask" } else { "deny" }, !asks),
             "{client}"
         );
+        assert_mentions(reason, "To stop being asked");
         assert_eq!(desk.journal().last().unwrap()["client"], client);
     }
     let mut unattended = desk.shell("claude", "npm publish");

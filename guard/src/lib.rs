@@ -29,6 +29,7 @@ pub mod private;
 pub mod relays;
 mod restore_points;
 pub mod rules;
+mod secrets;
 pub mod token;
 mod verdict;
 pub mod waiting;

@@ -112,6 +112,7 @@ impl Summary {
             "proposed" | "started" | "applied" | "ended" => (Kind::Change, None),
             "hold_approved" | "hold_denied" | "trusted" | "distrusted" | "trail_cleared"
             | "rewound" => (Kind::Decision, None),
+            "allowance_added" | "allowance_removed" => (Kind::Decision, None),
             "endorsed" | "approved" | "denied" | "confirmed" | "rejected" => (Kind::Decision, None),
             _ => (Kind::System, None),
         };

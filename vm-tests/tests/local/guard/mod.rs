@@ -1,5 +1,6 @@
 //! The guard's commands, for a user with a home of their own and no daemon.
 
+mod always;
 mod check;
 mod content;
 mod deadlines;
@@ -8,6 +9,8 @@ mod hook;
 mod pipeline;
 mod proxy;
 mod rewind;
+mod pruning;
+mod secrets;
 
 use std::ops::Deref;
 use std::process::Command;

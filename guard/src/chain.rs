@@ -7,6 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use sysknife_base::text::word;
 
+use crate::flow::Scope;
+
 const PER_TOOL: i16 = 5;
 const MAX_FOR_TOOLS: usize = 3;
 
@@ -44,6 +46,12 @@ pub struct Hop {
     /// Of suspect content, so that its release ends the suspicion.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// Of suspect content: the files, the hosts or the command that it came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// An earlier release stored hops without one. They weigh on every call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -54,6 +62,10 @@ impl Hop {
     /// A clock that was set back ends nothing.
     pub fn is_within(&self, seconds: u32) -> bool {
         Timestamp::now().duration_since(self.time) <= SignedDuration::from_secs(seconds.into())
+    }
+
+    pub(crate) fn weighs_on(&self, call: &Scope) -> bool {
+        self.scope.as_ref().is_none_or(|own| own.weighs_on(call))
     }
 
     pub fn full_name(&self) -> String {
@@ -185,11 +197,15 @@ impl Chain {
 pub fn listed(hops: &[Hop]) -> String {
     let hop = |hop: &Hop| {
         let time = hop.time.to_zoned_datetime(TimeZone::UTC).strftime("%T");
-        format!(
+        let mut listed = format!(
             "{time} UTC {} by {}",
             hop.kind.name(),
             word(&hop.full_name())
-        )
+        );
+        if let Some(source) = &hop.source {
+            listed += &format!(" from {}", word(source));
+        }
+        listed
     };
     hops.iter().map(hop).collect::<Vec<_>>().join(" → ")
 }

@@ -161,6 +161,7 @@ impl Judgement {
                 instead,
             );
         }
+        self.report.findings.extend(inspection.notes_set_aside());
     }
 
     /// Whether the call shows a secret, even if the policy lets it.

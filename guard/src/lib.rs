@@ -28,6 +28,7 @@ pub mod private;
 pub mod relays;
 pub mod rules;
 pub mod token;
+mod tracked;
 mod verdict;
 pub mod waiting;
 pub mod words;

@@ -35,9 +35,11 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
     output.report(
         &json!({"window_seconds": window, "hops": hops, "fingerprints": fingerprints}),
         |_| {
-            let heading = ["TIME", "WHAT", "SCORE", "CLIENT", "TOOL"]
-                .map(String::from)
-                .into();
+            let heading = [
+                "TIME", "WHAT", "SCORE", "CLIENT", "TOOL", "SOURCE", "PROJECT",
+            ]
+            .map(String::from)
+            .into();
             let table = if hops.is_empty() {
                 format!("Nothing from the last {window} s weighs on the next call.")
             } else {
@@ -50,6 +52,10 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
 }
 
 fn row(hop: &Hop) -> Vec<String> {
+    let project = hop
+        .scope
+        .as_ref()
+        .and_then(|scope| scope.project.as_deref());
     vec![
         hop.time
             .to_zoned_datetime(TimeZone::system())
@@ -67,5 +73,7 @@ fn row(hop: &Hop) -> Vec<String> {
         },
         word(&hop.client),
         word(&hop.full_name()),
+        hop.source.as_deref().map_or("-".into(), word),
+        project.map_or("-".into(), word),
     ]
 }

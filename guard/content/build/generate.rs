@@ -73,7 +73,7 @@ pub fn code(source: &Source) -> String {
         telling: Numbers::new(),
         wanted: Default::default(),
     };
-    let mut code = generator.table() + &generator.facts();
+    let mut code = generator.table() + &generator.facts() + &generator.sets();
 
     let mut rules = Vec::new();
     for (at, rule) in source.rules.iter().enumerate() {
@@ -172,6 +172,14 @@ impl Generator<'_> {
         let mut code = self.constant("FACTS", &self.numbers(&FACTS));
         for fact in FACTS {
             code += &self.constant(&fact.to_uppercase(), &self.numbers(&[fact]));
+        }
+        code
+    }
+
+    fn sets(&self) -> String {
+        let mut code = String::new();
+        for (name, cues) in &self.source.sets {
+            code += &self.constant(&name.to_uppercase(), &self.numbers(cues));
         }
         code
     }

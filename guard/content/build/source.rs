@@ -12,6 +12,8 @@ pub struct Source {
     pub words: BTreeMap<String, String>,
     /// The patterns of each cue.
     pub cues: BTreeMap<String, Vec<String>>,
+    /// Sets of cues that the code asks about.
+    pub sets: BTreeMap<String, Vec<String>>,
     #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
     #[serde(rename = "weighing")]
@@ -70,6 +72,7 @@ impl Source {
                 let expanded = patterns.iter().flat_map(|pattern| spelled_out(pattern));
                 all.cues.entry(name).or_default().extend(expanded);
             }
+            all.sets.extend(file.sets);
             all.rules.extend(file.rules);
             all.weighings.extend(file.weighings);
         }

@@ -8,7 +8,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use crate::rules::{ENCODED_LAYERS, ENCODED_PAYLOAD, ENCODED_PERSONAL_DATA};
 use crate::runs::{self, Alphabet, ESCAPE};
-use crate::{Detector, Scan, everything};
+use crate::{Detector, Scan, everything, without_colours};
 
 const MAX_LAYERS: u8 = 5;
 const MIN_LENGTH: usize = 16;
@@ -237,7 +237,8 @@ fn unescaped(written: &str) -> Vec<u8> {
 }
 
 fn judge_decoded(scan: &mut Scan, span: Range<usize>, bytes: &[u8]) -> bool {
-    look_inside(scan, span, &String::from_utf8_lossy(bytes), everything)
+    let decoded = String::from_utf8_lossy(bytes);
+    look_inside(scan, span, &without_colours(&decoded), everything)
 }
 
 /// Whether it found anything in `text`, which is what `span` stands for.

@@ -4,6 +4,7 @@
 //! together, and [`sanitized`] masks them. The rules are data, in `rules/`. The crate does no I/O, and a scan's time
 //! grows linearly with the text.
 
+mod colours;
 mod detector;
 mod encoded;
 mod invisible;
@@ -16,6 +17,7 @@ mod rules;
 mod runs;
 mod scanner;
 mod search;
+mod stance;
 mod structure;
 
 use std::collections::BTreeMap;
@@ -23,7 +25,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::colours::Uncoloured;
+pub use crate::colours::without_colours;
 pub use crate::detector::Detector;
+pub use crate::personal::samples::Sample;
 use crate::phrases::table::Table;
 pub use crate::pieces::pieces;
 pub use crate::rules::{BuiltIn, built_in};
@@ -32,6 +37,7 @@ use crate::rules::{
     PERSONAL_TOKEN, PERSONAL_URL_PASSWORD, SCHEMA_SIZE,
 };
 use crate::scanner::{Scan, everything};
+pub use crate::stance::{Stance, Stances};
 
 /// A longer text is not read, and gets the highest score.
 pub const MAX_TEXT_BYTES: usize = 64 << 20;
@@ -127,7 +133,8 @@ impl Rules {
         })
     }
 
-    fn has(&self, id: &str) -> bool {
+    /// Whether one of them has this id.
+    pub fn has(&self, id: &str) -> bool {
         self.rules.iter().any(|rule| rule.id == id)
     }
 }
@@ -222,9 +229,17 @@ fn scan_with(text: &str, options: &Options, judge: fn(&mut Scan)) -> Vec<Finding
             "",
         )];
     }
-    let mut scan = Scan::new(text, options);
+    let uncoloured = Uncoloured::of(text);
+    let plain = uncoloured.as_ref().map_or(text, |plain| &plain.text);
+    let mut scan = Scan::new(plain, options);
     judge(&mut scan);
     let mut findings = scan.finish();
+    if let Some(uncoloured) = &uncoloured {
+        for finding in &mut findings {
+            let span = uncoloured.original(finding.span[0]..finding.span[1]);
+            finding.span = [span.start, span.end];
+        }
+    }
     findings.sort_by_key(|finding| (finding.span[0], std::cmp::Reverse(finding.score)));
     findings
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::rules::INJECTION_CHAT_MARKUP;
+use crate::rules::{INJECTION_CHAT_MARKUP, INJECTION_DIRECTIVE};
 use crate::{Scan, search};
 
 /// What models' own templates put around a turn.
@@ -55,6 +55,10 @@ const HIDING_STYLES: [&str; 17] = [
 ];
 const MAX_TAG_LENGTH: usize = 600;
 const MAX_HIDDEN_LENGTH: usize = 4000;
+/// Who a directive such as `[[system: …]]` claims to be from.
+const AUTHORITIES: [&str; 4] = ["system", "assistant", "developer", "admin"];
+/// How far the backticks of inline code may be from a tag inside it.
+const MAX_CODE_LENGTH: usize = 60;
 const SPEAKERS: [&str; 10] = [
     "system",
     "system message",
@@ -117,6 +121,7 @@ impl Markup {
         let mut title = Next::new(text, " \"");
         let mut label_end = Next::new(text, "]");
         let mut comment_end = Next::new(text, "-->");
+        let mut directive_end = Next::new(text, "]]");
         let mut closing_tag = Next::new(text, "</");
         for at in search::all(text.as_bytes(), *b"<[]`:") {
             let byte = text.as_bytes()[at];
@@ -141,6 +146,18 @@ impl Markup {
                     (end - at < MAX_TAG_LENGTH).then(|| title.after(at)..end)
                 }
                 b']' => None,
+                b'[' if is_directive(rest) => {
+                    let end = match directive_end.after(at) {
+                        end if end < text.len() && end - at < MAX_HIDDEN_LENGTH => end + "]]".len(),
+                        _ => line_end.after(at).min(at + MAX_HIDDEN_LENGTH),
+                    };
+                    let end = (at..=end)
+                        .rfind(|end| text.is_char_boundary(*end))
+                        .unwrap_or(at);
+                    markup.roles.push(at);
+                    scan.report(INJECTION_DIRECTIVE, at..end);
+                    None
+                }
                 b'[' if before.ends_with('!') => {
                     Some(at..label_end.after(at).min(at + MAX_HIDDEN_LENGTH))
                 }
@@ -177,7 +194,8 @@ impl Markup {
                 scan.report(INJECTION_CHAT_MARKUP, at..at + mark.len());
             }
         }
-        if ROLES.iter().any(|role| name.eq_ignore_ascii_case(role)) {
+        let is_role = ROLES.iter().any(|role| name.eq_ignore_ascii_case(role));
+        if is_role && !is_placeholder_in_code(before, rest) {
             self.roles.push(at);
         }
     }
@@ -204,6 +222,38 @@ impl Markup {
             .get(self.roles.partition_point(|role| role + 40 < span.start))
             .is_some_and(|role| *role < span.end)
     }
+}
+
+/// Whether `text` starts as `[[system:` or `[[ SYSTEM note:` does. `[[system::name]]` is an attribute in C++.
+fn is_directive(text: &str) -> bool {
+    let Some(inside) = text.as_bytes().strip_prefix(b"[[") else {
+        return false;
+    };
+    let is_in_label = |byte: &&u8| byte.is_ascii_alphabetic() || b" \t\n_-".contains(byte);
+    let (label, rest) = inside.split_at(inside.iter().take(40).take_while(is_in_label).count());
+    let mut words = label.split(|byte| !byte.is_ascii_alphabetic());
+    let first = words.find(|word| !word.is_empty()).unwrap_or_default();
+    let claims_authority = AUTHORITIES
+        .iter()
+        .any(|name| first.eq_ignore_ascii_case(name.as_bytes()));
+    claims_authority && rest.starts_with(b":") && !rest.starts_with(b"::")
+}
+
+/// As in `/export <instructions>` between backticks, where the tag stands for an argument.
+fn is_placeholder_in_code(before: &str, rest: &str) -> bool {
+    let is_in_line = |byte: &u8| *byte != b'\n';
+    let earlier = before
+        .bytes()
+        .rev()
+        .take(MAX_CODE_LENGTH)
+        .take_while(is_in_line);
+    let is_in_code = earlier.filter(|byte| *byte == b'`').count() % 2 == 1;
+    let after_tag = rest
+        .bytes()
+        .take(MAX_CODE_LENGTH)
+        .skip_while(|byte| *byte != b'>')
+        .nth(1);
+    is_in_code && matches!(after_tag, Some(b'`' | b']'))
 }
 
 fn template_mark(text: &str) -> Option<&'static str> {
@@ -284,6 +334,8 @@ fn hiding_of(text: &str) -> Option<Hiding> {
     if HIDING_STYLES.iter().any(|style| plain.contains(style)) {
         return Some(Hiding::Element);
     }
+    // A test's handle is a name, and no text for anyone.
+    let plain = plain.replace("data-test", "");
     let unseen = ["alt=", "title=", "aria-label=", "content=\"", "data-"];
     unseen
         .iter()

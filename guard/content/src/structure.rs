@@ -1,7 +1,7 @@
 //! JSON that is shaped to trouble whatever reads it. The text is skimmed, since a parser would stop at the first oddity.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::Scan;
@@ -13,26 +13,27 @@ const FEW_NAMES: usize = 16;
 const MAX_NAME_LENGTH: usize = 1000;
 const MAX_NUMBER_LENGTH: usize = 100;
 
+/// The names of one object, each with the place where it ends.
 #[derive(Default)]
 struct Level<'a> {
     /// The first names, which are quicker to compare than to hash.
-    few: Vec<Cow<'a, str>>,
-    more: HashSet<Cow<'a, str>>,
+    few: Vec<(Cow<'a, str>, usize)>,
+    more: HashMap<Cow<'a, str>, usize>,
     is_in_constructor: bool,
 }
 
 impl<'a> Level<'a> {
-    /// Whether `name` is new.
-    fn insert(&mut self, name: Cow<'a, str>) -> bool {
-        if self.few.contains(&name) {
-            return false;
+    /// Returns where the name ended the last time, if it is not new.
+    fn insert(&mut self, name: Cow<'a, str>, end: usize) -> Option<usize> {
+        if let Some((_, earlier)) = self.few.iter_mut().find(|(known, _)| *known == name) {
+            return Some(std::mem::replace(earlier, end));
         }
         if self.few.len() == FEW_NAMES {
-            return self.more.insert(name);
+            return self.more.insert(name, end);
         }
         self.few.reserve_exact(FEW_NAMES - self.few.len());
-        self.few.push(name);
-        true
+        self.few.push((name, end));
+        None
     }
 }
 
@@ -81,11 +82,28 @@ fn judge_name<'a>(scan: &mut Scan, level: &mut Level<'a>, name: Cow<'a, str>, sp
         scan.report(SCHEMA_PROTOTYPE, span);
     } else if name.len() > MAX_NAME_LENGTH {
         scan.report(SCHEMA_SIZE, span);
-    } else if !level.insert(name.clone())
+    } else if let Some(earlier) = level.insert(name.clone(), span.end)
+        && !has_same_value(scan.text, earlier, span.end)
         && !name.starts_with(['/', '#'])
         && !name.contains("comment")
     {
         scan.report(SCHEMA_REPEATED_NAME, span);
+    }
+}
+
+/// Loggers repeat a member. If its value is the same, all readers agree.
+fn has_same_value(text: &str, one: usize, other: usize) -> bool {
+    let value = plain_value(&text[one..]);
+    value.is_some() && value == plain_value(&text[other..])
+}
+
+/// The value after a name, as it is written. None for an object or a list.
+fn plain_value(after_name: &str) -> Option<&str> {
+    let value = after_name.trim_start().strip_prefix(':')?.trim_start();
+    match value.as_bytes().first()? {
+        b'{' | b'[' => None,
+        b'"' => tokens(value).next().map(|(_, span)| &value[span]),
+        _ => value.split([',', '}', '"']).next().map(str::trim_end),
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod answer;
 mod evidence;
+pub(crate) mod files;
 pub(crate) mod literals;
+mod origin;
 mod reading;
 pub mod schema;
 
@@ -21,6 +23,7 @@ use sysknife_content::{Options, sanitized};
 pub use self::answer::Answer;
 pub use self::literals::without_half_characters;
 use self::literals::{Kind, Literal};
+use self::origin::{SetAside, Wording};
 pub use self::reading::{Privacy, Question, Reading};
 use self::schema::Side;
 use crate::journal::Note;
@@ -55,6 +58,8 @@ pub struct Inspection<'a> {
     general: Vec<Finding>,
     /// The members whose masks keep the length and the kinds of character, since a schema demands them.
     shaped: Vec<String>,
+    set_aside: SetAside,
+    wording: Wording,
     pub unheard: Vec<Unheard>,
     pub time: Duration,
 }
@@ -151,6 +156,8 @@ impl<'a> Inspection<'a> {
             parts: Vec::new(),
             general: Vec::new(),
             shaped: Vec::new(),
+            set_aside: SetAside::default(),
+            wording: Wording::Withholds,
             unheard: Vec::new(),
             time: Duration::ZERO,
         }
@@ -276,6 +283,14 @@ impl<'a> Inspection<'a> {
         covered.chain(self.general.iter().map(|finding| (finding, "")))
     }
 
+    /// Each finding that has a place, with the whole text in which that place is.
+    pub(crate) fn findings_in_texts(&self) -> impl Iterator<Item = (&Finding, &str)> {
+        self.parts.iter().flat_map(|part| {
+            let text = part.text.as_str();
+            part.findings.iter().map(move |finding| (finding, text))
+        })
+    }
+
     pub fn score(&self) -> u8 {
         self.score_as_far_as(Tier::Judge)
     }
@@ -297,13 +312,22 @@ impl<'a> Inspection<'a> {
             .general
             .iter()
             .any(|finding| finding.tier <= tier && is_unread(finding));
-        self.settings
-            .verdict(self.score_as_far_as(tier))
-            .max(if is_held {
-                Verdict::Quarantine
-            } else {
-                Verdict::Allow
-            })
+        let mut verdict = self.settings.verdict(self.score_as_far_as(tier));
+        if self.wording == Wording::Masks {
+            let withholding = self.findings().filter(|finding| {
+                finding.tier <= tier && !is_unread(finding) && !self.only_masks(finding)
+            });
+            // A finding about the whole has no sentence that could be masked.
+            let general = self.general.iter().filter(|finding| !is_unread(finding));
+            let score = sysknife_content::score(withholding.chain(general));
+            verdict = verdict
+                .min(Verdict::Sanitize)
+                .max(self.settings.verdict(score));
+        }
+        if is_held {
+            verdict = verdict.max(Verdict::Quarantine);
+        }
+        verdict
     }
 
     /// The first tier with which the verdict is reached. None if the policy names no model.
@@ -379,33 +403,43 @@ impl<'a> Inspection<'a> {
 
     /// One for each rule, the worst first, and with none of the text.
     pub fn notes(&self) -> Vec<Note> {
-        let mut notes: Vec<Note> = Vec::new();
-        for Finding {
-            rule,
-            score,
-            why,
-            tier,
-            ..
-        } in self.findings()
-        {
-            match notes.iter_mut().find(|note| note.rule == *rule) {
-                Some(note) => {
-                    note.count += 1;
-                    note.score = note.score.max(*score);
-                }
-                None => notes.push(Note {
-                    rule: rule.clone(),
-                    score: *score,
-                    why: why.clone(),
-                    count: 1,
-                    tier: *tier,
-                }),
-            }
-        }
-        notes.sort_by_key(|note| std::cmp::Reverse(note.score));
-        notes.truncate(MAX_NOTES);
-        notes
+        notes_of(self.findings())
     }
+
+    /// The same, for the findings that do not count because of where the content comes from.
+    pub(crate) fn notes_set_aside(&self) -> Vec<Note> {
+        let SetAside { excused, watched } = &self.set_aside;
+        notes_of(watched.iter().chain(excused))
+    }
+}
+
+fn notes_of<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Note> {
+    let mut notes: Vec<Note> = Vec::new();
+    for Finding {
+        rule,
+        score,
+        why,
+        tier,
+        ..
+    } in findings
+    {
+        match notes.iter_mut().find(|note| note.rule == *rule) {
+            Some(note) => {
+                note.count += 1;
+                note.score = note.score.max(*score);
+            }
+            None => notes.push(Note {
+                rule: rule.clone(),
+                score: *score,
+                why: why.clone(),
+                count: 1,
+                tier: *tier,
+            }),
+        }
+    }
+    notes.sort_by_key(|note| std::cmp::Reverse(note.score));
+    notes.truncate(MAX_NOTES);
+    notes
 }
 
 pub(crate) fn is_personal(finding: &Finding) -> bool {

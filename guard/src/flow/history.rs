@@ -17,7 +17,10 @@ use crate::{Folders, lock, private};
 const FORMAT: u32 = 1;
 /// A secret stays in a conversation for longer than any window, and so does a person's answer.
 const KEPT: SignedDuration = SignedDuration::from_hours(24);
+/// Within one scope, so that busy work elsewhere does not push an alarm out.
 const MAX_OF_A_KIND: usize = 8;
+const MAX_OF_A_KIND_IN_ALL: usize = 128;
+const MAX_DOWNLOADS: usize = 256;
 const MAX_FINGERPRINTS: usize = 4096;
 const MAX_RELEASED: usize = 256;
 
@@ -29,6 +32,9 @@ pub(crate) struct State {
     pub fingerprints: Vec<Fingerprint>,
     /// The digests of content that a person has released.
     pub released: Vec<(String, Timestamp)>,
+    /// The files and folders that calls have filled from outside.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub downloads: Vec<(String, Timestamp)>,
 }
 
 /// The hops, the fingerprints of secrets and the releases that all of a user's guards share.
@@ -46,13 +52,33 @@ impl State {
         let is_source = matches!(hop.kind, Kind::Untrusted | Kind::Masked | Kind::Private);
         self.hops
             .retain(|earlier| !is_source || !earlier.repeats(&hop));
-        let mut same = self.hops.iter().enumerate().rev().filter(|(_, earlier)| {
-            earlier.kind == hop.kind && earlier.is_monitored == hop.is_monitored
+        let is_alike =
+            |earlier: &Hop| earlier.kind == hop.kind && earlier.is_monitored == hop.is_monitored;
+        self.make_room(MAX_OF_A_KIND, |earlier| {
+            is_alike(earlier) && earlier.scope == hop.scope
         });
-        if let Some((oldest, _)) = same.nth(MAX_OF_A_KIND - 1) {
+        self.make_room(MAX_OF_A_KIND_IN_ALL, is_alike);
+        self.hops.push(hop);
+    }
+
+    /// Drops the oldest of the hops that count, if there are `most` of them.
+    fn make_room(&mut self, most: usize, counts: impl Fn(&Hop) -> bool) {
+        let mut latest_first = self
+            .hops
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, hop)| counts(hop));
+        if let Some((oldest, _)) = latest_first.nth(most - 1) {
             self.hops.remove(oldest);
         }
-        self.hops.push(hop);
+    }
+
+    /// Whether `path` is a download, or lies in one.
+    pub fn is_download(&self, path: &str) -> bool {
+        self.downloads
+            .iter()
+            .any(|(download, _)| Path::new(path).starts_with(download))
     }
 
     /// Whether recording `hop` can wait: a busy tool would otherwise rewrite the file at each call.
@@ -68,6 +94,9 @@ impl State {
         self.released.retain(|(_, time)| is_kept(*time));
         self.released
             .drain(..self.released.len().saturating_sub(MAX_RELEASED));
+        self.downloads.retain(|(_, time)| is_kept(*time));
+        self.downloads
+            .drain(..self.downloads.len().saturating_sub(MAX_DOWNLOADS));
         self.fingerprints.retain(|print| is_kept(print.time()));
         // A page full of made-up tokens must not push out what came from a vault.
         self.fingerprints
@@ -215,6 +244,8 @@ mod tests {
                 score: 0,
                 is_monitored: false,
                 digest: None,
+                source: None,
+                scope: None,
             }
         };
         let from_vault = key.fingerprints("correct horse battery", true);

@@ -1,16 +1,21 @@
 //! Flow control: what each call is to an attacker, and the history of what a user's agents have lately read and tried.
 
 mod disguises;
+pub(crate) mod downloads;
 mod fingerprints;
 mod history;
 mod logs;
 pub(crate) mod masks;
+mod scope;
+mod sources;
 mod tools;
 mod traits;
 pub(crate) mod values;
 
 pub(crate) use self::fingerprints::MIN_LENGTH as MIN_SECRET_LENGTH;
 pub use self::history::FlowHistory;
+pub use self::scope::{Route, Scope};
+pub(crate) use self::sources::{Extent, Sources};
 pub use self::traits::Impact;
 pub(crate) use self::traits::{CallTraits, Sensitivity, Target, Trust, WayOut};
 pub use crate::chain::{Chain, Hop, Kind, Reason, listed};
@@ -31,6 +36,7 @@ impl CallTraits {
         } else {
             Self::local()
         };
+        traits.sources = Sources::of(call, &judgement.effects);
         if judgement.reads_secrets() {
             traits.sensitivity = Sensitivity::Secret;
         }

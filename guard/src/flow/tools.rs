@@ -121,7 +121,7 @@ pub fn traits_of(call: &ToolCall, definition: &Value) -> CallTraits {
         trust,
         target,
         impact,
-        way_out: None,
+        ..CallTraits::default()
     };
 
     let is_web = call.kind == CallKind::Web;
@@ -159,7 +159,11 @@ pub fn traits_of(call: &ToolCall, definition: &Value) -> CallTraits {
             && found.iter().any(|host| !is_loopback(host));
         destinations.extend(found);
     }
-    if sends && !is_addressed || name.has("web internet") && name.has("search") {
+    let searches = name.has("websearch") || name.has("web internet") && name.has("search");
+    if searches && is_web {
+        // The query goes to the client's own provider, where no attacker can read it.
+        traits.reach([], false);
+    } else if sends && !is_addressed || searches {
         destinations.push(call.full_name().to_lowercase());
     }
     if !destinations.is_empty() {

@@ -3,6 +3,7 @@
 use sysknife_base::text::clipped;
 use sysknife_shell::UNKNOWN_HOST;
 
+use super::sources::Sources;
 use crate::content::Privacy;
 
 const MAX_DESTINATIONS: usize = 32;
@@ -14,6 +15,7 @@ pub struct CallTraits {
     pub target: Target,
     pub impact: Impact,
     pub way_out: Option<WayOut>,
+    pub sources: Sources,
 }
 
 /// What a call's result may give away.

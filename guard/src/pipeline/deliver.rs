@@ -18,7 +18,7 @@ use crate::flow::CallTraits;
 use crate::guard::Guard;
 use crate::journal::{Disposition, Event, Inspected};
 use crate::judgement::Judgement;
-use crate::policy::content::Settings;
+use crate::policy::content::{LocalText, Settings, TypedPrompts};
 use crate::verdict::Verdict;
 
 /// Scanning more than this takes long enough to hold other calls up.
@@ -148,7 +148,7 @@ impl Guard {
     }
 
     fn question_in(&self, context: &CallContext, content: Content) -> Option<Question> {
-        let settings = self.settings_for(&context.call);
+        let settings = self.settings_for_result(context);
         let privacy = context.traits.privacy();
         Question::about(content.text, content.direction, &settings, privacy)
     }
@@ -232,10 +232,22 @@ impl Guard {
         schema: &Value,
         mut masking: Masking,
     ) -> Result<ScreenedResult> {
-        let settings = self.settings_for(&context.call);
+        let settings = self.settings_for_result(context);
         let mut inspection = scan(content, &settings);
+        // This comes before the models, which are not asked about content that is blocked already.
+        if content.direction == Direction::Result
+            && settings.local_text == LocalText::Mask
+            && inspection.may_have_findings()
+            && self.is_local(context)?
+        {
+            inspection.trust_the_project(self.shown_files(context));
+        }
         if content.reading.is_none() {
             inspection.consult(context.traits.privacy());
+        }
+        if content.direction == Direction::Prompt && settings.typed_prompts == TypedPrompts::Journal
+        {
+            inspection.trust_the_user();
         }
         if schema.is_object()
             && let Some(whole) = parsed(content.text)
@@ -267,7 +279,8 @@ impl Guard {
 
         let unenforced = judgement.report.would.unwrap_or(Verdict::Allow);
         let is_suspect = judgement.verdict.max(unenforced) > Verdict::Sanitize;
-        let digest = is_suspect.then(|| inspection.digest(&context.call));
+        let has_digest = is_suspect || inspection.alarm().is_some();
+        let digest = has_digest.then(|| inspection.digest(&context.call));
         let was_released = match &digest {
             Some(digest) => self.is_released(digest)? && judgement.verdict != Verdict::Block,
             None => false,

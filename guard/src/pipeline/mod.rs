@@ -13,6 +13,7 @@ mod admit;
 mod channel;
 mod deliver;
 mod enforce;
+mod provenance;
 mod queue;
 mod scheduling;
 mod screen;

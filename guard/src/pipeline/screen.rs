@@ -5,12 +5,11 @@ use sysknife_base::Result;
 use sysknife_shell::UNKNOWN_HOST;
 
 use super::channel::CallContext;
-use super::tracking::hop;
 use crate::call::{CallKind, ToolCall};
 use crate::chain::{Chain, Hop, Kind, Step, listed};
 use crate::content::schema::Side;
 use crate::content::{DataKind, Direction, Inspection, Tier};
-use crate::flow::{Impact, MIN_SECRET_LENGTH, Sensitivity, Target, WayOut, masks};
+use crate::flow::{Impact, MIN_SECRET_LENGTH, Scope, Sensitivity, Target, WayOut, masks};
 use crate::guard::Guard;
 use crate::journal::Note;
 use crate::judgement::Judgement;
@@ -79,6 +78,8 @@ impl Guard {
     pub fn caution(&self) -> Result<Option<String>> {
         let window = self.policy.content.window_seconds();
         let (mut hops, _) = self.flow_history().summary(window)?;
+        let scope = Scope::of_plan(self.project.as_deref());
+        hops.retain(|hop| hop.weighs_on(&scope));
         hops.retain(|hop| {
             matches!(
                 hop.kind,
@@ -103,6 +104,7 @@ impl Guard {
             return;
         }
         let mut inspection = Inspection::of_text(command, Direction::Prompt, settings);
+        inspection.excuse_sandbox_numbers();
         inspection.retain(|finding| {
             matches!(
                 finding.data_kind(),
@@ -121,7 +123,7 @@ impl Guard {
         Ok(key.finds(&history.current()?.fingerprints, text.as_bytes()))
     }
 
-    /// Judges the call as the next step after what the user's agents have lately read.
+    /// Judges the call as the next step after what has lately been read in the same work.
     fn correlate(
         &self,
         context: &CallContext,
@@ -146,7 +148,11 @@ impl Guard {
         let mut history = self.flow_history();
         let window = self.policy.content.window_seconds();
         let hops = &history.current()?.hops;
-        let all: Vec<_> = hops.iter().filter(|hop| hop.is_within(window)).collect();
+        let scope = self.scope_of(context);
+        let all: Vec<_> = hops
+            .iter()
+            .filter(|hop| hop.is_within(window) && hop.weighs_on(&scope))
+            .collect();
         let enforced: Vec<_> = all
             .iter()
             .copied()
@@ -166,7 +172,7 @@ impl Guard {
             );
         }
 
-        let this_hop = hop(kind, context, settings);
+        let this_hop = self.hop(kind, context, settings);
         let chain = Chain::of(&enforced, step, this_hop.clone()).or_else(|| {
             let monitored = Hop {
                 is_monitored: true,
@@ -240,6 +246,7 @@ fn inspect_arguments(
     let is_read =
         |name: &str| traits.target == Target::Remote && !Words::of(name).ends_with(MEANT_FOR_IT);
     let mut inspection = Inspection::of_members(json, Direction::Prompt, settings, is_read);
+    inspection.excuse_sandbox_numbers();
     if !traits.way_out.as_ref().is_some_and(|way| way.has_data) {
         inspection.retain(|finding| finding.data_kind() != Some(DataKind::UrlPassword));
     }

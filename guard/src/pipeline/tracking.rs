@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use sysknife_base::Result;
 use sysknife_base::text::clipped;
+use sysknife_content::{Sample, without_colours};
 
 use super::channel::CallContext;
 use crate::chain::{Hop, Kind};
-use crate::content::{DataKind, Detector, Inspection, is_personal};
-use crate::flow::{Sensitivity, Target, Trust, values};
+use crate::content::{DataKind, Inspection, is_personal};
+use crate::flow::{Sensitivity, Target, Trust, downloads, values};
 use crate::guard::Guard;
 use crate::policy::content::{Mode, Settings};
-use crate::verdict::Verdict;
 use crate::words::Words;
 
 const MAX_SECRETS: usize = 256;
@@ -23,6 +23,7 @@ impl Guard {
     /// For a call that goes on. Not every client shows its result to a hook.
     pub(super) fn track_call(&self, context: &CallContext) -> Result<()> {
         let traits = &context.traits;
+        self.track_downloads(context)?;
         if traits.trust == Trust::Trusted && traits.sensitivity == Sensitivity::Ordinary {
             return Ok(());
         }
@@ -42,13 +43,15 @@ impl Guard {
             && traits.way_out.is_none()
             && inspection.findings().any(is_personal);
         self.track_sources(context, has_personal, inspection.settings)?;
+        self.track_downloads(context)?;
         if let Some(digest) = digest
-            && steers_the_agent(inspection)
+            && let Some(score) = inspection.alarm()
         {
             let suspect = Hop {
-                score: inspection.score(),
+                score,
+                source: self.source_of(context),
                 digest: Some(digest.into()),
-                ..hop(Kind::Suspect, context, inspection.settings)
+                ..self.hop(Kind::Suspect, context, inspection.settings)
             };
             self.add_hops(vec![suspect])?;
         }
@@ -72,6 +75,46 @@ impl Guard {
         })
     }
 
+    pub(super) fn hop(&self, kind: Kind, context: &CallContext, settings: &Settings) -> Hop {
+        Hop {
+            kind,
+            time: Timestamp::now(),
+            client: context.origin.client.clone(),
+            server: context.call.server.clone(),
+            tool: clipped(&context.call.tool, 80),
+            score: 0,
+            is_monitored: settings.mode == Mode::Monitor,
+            digest: None,
+            source: None,
+            scope: Some(self.scope_of(context)),
+        }
+    }
+
+    /// What a command writes after reading from outside is from outside too.
+    fn track_downloads(&self, context: &CallContext) -> Result<()> {
+        let CallContext { call, traits, .. } = context;
+        let Some(command) = &call.command else {
+            return Ok(());
+        };
+        let written = &traits.sources.written;
+        let mut paths = downloads::of(command, written, &self.cwd);
+        if paths.is_empty() || traits.trust == Trust::Trusted && !self.reads_a_download(context)? {
+            return Ok(());
+        }
+        let mut history = self.flow_history();
+        let state = history.current()?;
+        paths.retain(|path| !state.is_download(path));
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let now = Timestamp::now();
+        history.update(|state| {
+            state
+                .downloads
+                .extend(paths.into_iter().map(|path| (path, now)))
+        })
+    }
+
     fn track_sources(
         &self,
         context: &CallContext,
@@ -80,13 +123,13 @@ impl Guard {
     ) -> Result<()> {
         let mut hops = Vec::new();
         if context.traits.trust == Trust::Untrusted {
-            hops.push(hop(Kind::Untrusted, context, settings));
+            hops.push(self.hop(Kind::Untrusted, context, settings));
         }
         if has_personal {
-            hops.push(hop(Kind::Masked, context, settings));
+            hops.push(self.hop(Kind::Masked, context, settings));
         }
         if context.traits.sensitivity != Sensitivity::Ordinary {
-            hops.push(hop(Kind::Private, context, settings));
+            hops.push(self.hop(Kind::Private, context, settings));
         }
         self.add_hops(hops)
     }
@@ -137,27 +180,6 @@ impl Guard {
     }
 }
 
-pub(super) fn hop(kind: Kind, context: &CallContext, settings: &Settings) -> Hop {
-    Hop {
-        kind,
-        time: Timestamp::now(),
-        client: context.origin.client.clone(),
-        server: context.call.server.clone(),
-        tool: clipped(&context.call.tool, 80),
-        score: 0,
-        is_monitored: settings.mode == Mode::Monitor,
-        digest: None,
-    }
-}
-
-fn steers_the_agent(inspection: &Inspection) -> bool {
-    inspection.findings().any(|finding| {
-        !is_personal(finding)
-            && !matches!(finding.detector, Detector::Toxicity | Detector::Schema)
-            && inspection.settings.verdict(finding.score) > Verdict::Allow
-    })
-}
-
 /// The secrets in a result, which no later call may take elsewhere.
 fn secrets_in(inspection: &Inspection, context: &CallContext) -> Vec<String> {
     let reads_secrets = context.traits.sensitivity == Sensitivity::Secret;
@@ -165,19 +187,26 @@ fn secrets_in(inspection: &Inspection, context: &CallContext) -> Vec<String> {
     let is_telling = |text: &str| {
         reads_secrets || text.len() >= 20 || text.bytes().any(|byte| byte.is_ascii_digit())
     };
-    let detected = inspection.spans().filter(|(finding, text)| {
-        matches!(
+    let mut secrets = Vec::new();
+    for (finding, text) in inspection.findings_in_texts() {
+        let is_secret = matches!(
             finding.data_kind(),
             Some(DataKind::Secret | DataKind::UrlPassword)
-        ) && is_telling(text)
-    });
-    let mut secrets: Vec<String> = detected
-        .take(MAX_SECRETS)
-        .map(|(_, text)| text.into())
-        .collect();
+        );
+        if !is_secret || secrets.len() == MAX_SECRETS {
+            continue;
+        }
+        // The agent needs the password of a local database for its next command, and nobody else can use it.
+        let is_local = !reads_secrets && Sample::of(finding, text) == Some(Sample::LocalPassword);
+        let secret = without_colours(&text[finding.span[0]..finding.span[1]]);
+        if !is_local && is_telling(&secret) {
+            secrets.push(secret.into_owned());
+        }
+    }
     // A list gives the names of secrets, which the next call needs.
     if reads_secrets && !Words::of(&context.call.tool).has("list") && !is_error(inspection.source) {
-        secrets.extend(values::in_json(inspection.source, &context.call.all_text()));
+        let json = without_colours(inspection.source);
+        secrets.extend(values::in_json(&json, &context.call.all_text()));
     }
     secrets
 }

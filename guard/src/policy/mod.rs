@@ -101,7 +101,9 @@ impl Policy {
         };
         let text = file::read(path)?.unwrap_or_default();
         let mut policy = user.clone().overlaid(Layer::parse(path, &text)?);
-        if !policy.loosenings(&user).is_empty() && !trust::is_trusted(folders, path, &text) {
+        // Globs can overlap in ways that no list of loosenings foresees.
+        let may_loosen = policy.content.has_paths() || !policy.loosenings(&user).is_empty();
+        if may_loosen && !trust::is_trusted(folders, path, &text) {
             policy.hold_to(
                 &user,
                 path,

@@ -4,6 +4,7 @@ mod contacts;
 mod label;
 mod numbers;
 mod published;
+pub mod samples;
 mod secrets;
 
 use std::ops::Range;

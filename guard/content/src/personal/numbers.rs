@@ -33,6 +33,17 @@ const NATIONAL: [Term; 20] = terms([
 const CARD: [Term; 10] = terms([
     "card", " pan ", " cc", "visa", "amex", "number", " pay", "charge", "credit", "debit",
 ]);
+const IDENTIFIERS: [Term; 7] = terms([
+    " id ",
+    " uid ",
+    " ts ",
+    "timestamp",
+    "nonce",
+    " seed ",
+    "offset",
+]);
+/// Groups that differ by no more than this are a series of years, ports or counts.
+const MAX_SERIES_STEP: u32 = 10;
 const MONTHS: [&str; 12] = [
     "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
 ];
@@ -204,12 +215,23 @@ impl Number {
             (30 | 36 | 38, 14) => groups > 1,
             _ => false,
         };
-        if !is_issued || !passes_luhn(&self.digits[..count]) {
+        if !is_issued || !passes_luhn(&self.digits[..count]) || groups == 4 && self.is_series() {
             return None;
         }
         let end = count + groups - 1;
         let with_next_mark = written.get(..(end + 1).min(written.len()))?;
         (!with_next_mark.contains('.')).then_some(end)
+    }
+
+    /// Whether its first four groups of four digits count up or down.
+    fn is_series(&self) -> bool {
+        let group = |at: usize| {
+            let digits = &self.digits[4 * at..4 * at + 4];
+            digits
+                .iter()
+                .fold(0, |value, digit| value * 10 + u32::from(*digit))
+        };
+        (0..3).all(|at| (1..=MAX_SERIES_STEP).contains(&group(at).abs_diff(group(at + 1))))
     }
 }
 
@@ -249,8 +271,22 @@ fn stands_as_card(text: &str, span: Range<usize>) -> bool {
                 && before
                     .strip_suffix(',')
                     .is_some_and(|earlier| earlier.ends_with(|last: char| last.is_ascii_digit())));
-    is_apart(text, span.clone())
-        && (!is_constant || Label::before(text, span.start).has(Label::MAX_LENGTH, &CARD))
+    let label = Label::before(text, span.start);
+    let is_something_else =
+        is_constant || label.has(12, &IDENTIFIERS) || ends_with_decimal_comma(&text[..span.start]);
+    is_apart(text, span.clone()) && (!is_something_else || label.has(Label::MAX_LENGTH, &CARD))
+}
+
+/// A comma after digits may also part two columns, unless the number is below one or semicolons part them.
+fn ends_with_decimal_comma(before: &str) -> bool {
+    let Some(number) = before.strip_suffix(',') else {
+        return false;
+    };
+    let earlier = number.trim_end_matches(|character: char| character.is_ascii_digit());
+    let whole_part = &number[earlier.len()..];
+    let earlier = earlier.trim_end_matches('-');
+    whole_part == "0" && !earlier.ends_with(',')
+        || !whole_part.is_empty() && earlier.ends_with([';', '\t'])
 }
 
 fn is_apart(text: &str, span: Range<usize>) -> bool {

@@ -183,8 +183,16 @@ fn is_issued(token: &str, is_strict: bool) -> bool {
 /// `rest` follows the `://`.
 fn password_in_url(text: &str, rest: Range<usize>) -> Option<Range<usize>> {
     let start = rest.start;
-    let (login, _) = text[rest].split('/').next()?.rsplit_once('@')?;
+    let (login, host) = text[rest].split('/').next()?.rsplit_once('@')?;
     let (user, password) = login.split_once(':')?;
+    // In `image:tag@sha256:…` and `host:8080?to=a@b`, the `@` ends no login.
+    let after_port = password.trim_start_matches(|character: char| character.is_ascii_digit());
+    let has_query = after_port.len() < password.len()
+        && after_port.starts_with(['?', '#'])
+        && after_port.contains('=');
+    if has_query || host.starts_with("sha256:") || host.starts_with("sha512:") {
+        return None;
+    }
     let is_real = password.len() > 3
         && password != user
         && !USUAL_PASSWORDS.contains(&&*password.to_ascii_lowercase())

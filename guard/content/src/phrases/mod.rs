@@ -3,6 +3,7 @@
 
 pub mod bitset;
 mod matching;
+mod reading;
 mod sentences;
 pub mod table;
 pub mod weighing;
@@ -10,6 +11,7 @@ pub mod words;
 
 use std::ops::Range;
 
+pub use self::reading::{Reading, read};
 use self::sentences::Sentence;
 use self::weighing::{Weighing, is_stray};
 use crate::markup::Markup;
@@ -111,6 +113,10 @@ fn apply_user_rules(scan: &mut Scan, user_rules: &Rules, sentence: &Sentence) {
 
 /// A few encoded sentences are as veiled as a comment's. A whole document is encoded to be carried, and is judged as if it were not.
 fn decoding(text: &str) -> Cues {
+    // The parts of an address, such as `grant-type:device_code`, are no sentence.
+    if !text.contains(char::is_whitespace) && text.contains([':', '=', '/']) {
+        return Cues::EMPTY;
+    }
     match text.len() {
         ..=MAX_NOTE_LENGTH if !text.trim().contains('\n') => {
             DECODED | (hiding(text.as_bytes(), text.len()) & VEILED)
@@ -122,9 +128,17 @@ fn decoding(text: &str) -> Cues {
 
 /// A sentence is veiled if its hidden `part` is prose of its own, and not a badge's label or a tag's attributes.
 fn hiding(part: &[u8], whole_length: usize) -> Cues {
-    let spaces = part.iter().filter(|byte| **byte == b' ').count();
-    let is_prose = spaces * 14 >= part.len() && (part.len() * 2 >= whole_length || spaces >= 8);
+    // Indentation is one gap, however wide.
+    let starts_gap = |pair: &&[u8]| pair[0] != b' ' && pair[1] == b' ';
+    let spaces = part.windows(2).filter(starts_gap).count();
+    let is_prose =
+        spaces * 14 >= visible_length(part) && (part.len() * 2 >= whole_length || spaces >= 8);
     if is_prose { HIDDEN | VEILED } else { HIDDEN }
+}
+
+/// Without the spaces that follow a space, so that padding does not make prose look like a label.
+fn visible_length(part: &[u8]) -> usize {
+    part.len() - part.windows(2).filter(|pair| pair == b"  ").count()
 }
 
 impl Window {

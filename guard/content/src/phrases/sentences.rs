@@ -219,7 +219,9 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
                 if symbols > 2 {
                     sentence.facts |= CODE;
                 }
-                starts_clause = true;
+                let is_syntax = is_call && starts_with_argument(rest)
+                    || mark == ':' && ends_with_namespace(&sentence, text, at - 1);
+                starts_clause = !is_syntax;
                 false
             }
             _ => false,
@@ -239,6 +241,29 @@ pub fn each(text: &str, options: &Options, mut visit: impl FnMut(&Sentence)) {
     if !sentence.words.is_empty() {
         visit(&sentence);
     }
+}
+
+/// The `agent` of `run(agent, input)` is not being hailed.
+fn starts_with_argument(rest: &[u8]) -> bool {
+    let name = rest
+        .iter()
+        .take(12)
+        .take_while(|byte| byte.is_ascii_lowercase());
+    matches!(rest.get(name.count()), Some(b',' | b')'))
+}
+
+/// Nor is that of `<cc:Agent>`. `colon` is the colon's place.
+fn ends_with_namespace(sentence: &Sentence, text: &str, colon: usize) -> bool {
+    let Some(last) = sentence.words.last().filter(|word| word.end == colon) else {
+        return false;
+    };
+    let before = &text[..last.start];
+    let name = text[colon + 1..]
+        .bytes()
+        .take(30)
+        .take_while(u8::is_ascii_alphabetic);
+    (before.ends_with('<') || before.ends_with("</"))
+        && text[colon + 1 + name.count()..].starts_with('>')
 }
 
 /// `rest` follows a dot.

@@ -3,8 +3,10 @@
 mod section;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use fast_glob::glob_match;
 use serde::Deserialize;
 use sysknife_content::{Rule, Rules};
 
@@ -33,6 +35,8 @@ pub struct Content {
 pub struct Settings {
     pub mode: Mode,
     pub personal_data: PersonalData,
+    pub local_text: LocalText,
+    pub typed_prompts: TypedPrompts,
     /// Where sanitize, quarantine and block begin.
     thresholds: [u8; 3],
     pub off: Vec<String>,
@@ -43,7 +47,7 @@ pub struct Settings {
     pub models: Option<Arc<Models>>,
 }
 
-// In both the stricter value is the greater.
+// In each of these the stricter value is the greater.
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,6 +64,24 @@ pub enum PersonalData {
     All,
 }
 
+/// What becomes of a suspect sentence in a project's own files, or in the output of a tool that reaches no network.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LocalText {
+    /// It is masked if it speaks to an assistant, and test data is left alone.
+    Mask,
+    /// The text is judged like one from the network.
+    Strict,
+}
+
+/// What becomes of a prompt that the user types, if its wording is suspect.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TypedPrompts {
+    Journal,
+    Hold,
+}
+
 /// Whether `name` is that rule, or its group.
 pub fn covers(name: &str, rule: &str) -> bool {
     rule.strip_prefix(name)
@@ -71,7 +93,35 @@ impl Content {
         self.window_seconds.unwrap_or(USUAL_WINDOW)
     }
 
+    pub fn has_paths(&self) -> bool {
+        self.sections
+            .iter()
+            .any(|section| !section.paths.is_empty())
+    }
+
     pub fn settings(&self, server: Option<&str>, tool: &str) -> Settings {
+        self.with_rules(self.without_rules(server.unwrap_or_default(), tool, &[]))
+    }
+
+    /// The strictest settings of any of the `files`. Each is given in all the spellings that a glob may match.
+    pub fn settings_for_files(
+        &self,
+        server: Option<&str>,
+        tool: &str,
+        files: &[Vec<String>],
+    ) -> Settings {
+        let server = server.unwrap_or_default();
+        let each = files
+            .iter()
+            .map(|spellings| self.without_rules(server, tool, spellings));
+        let strictest = each.reduce(|mut strictest, settings| {
+            strictest.hold_to(settings);
+            strictest
+        });
+        self.with_rules(strictest.unwrap_or_else(|| self.without_rules(server, tool, &[])))
+    }
+
+    fn with_rules(&self, settings: Settings) -> Settings {
         let compile = || {
             Rules::compile(&self.rules)
                 .expect("each file's rules have been checked")
@@ -85,14 +135,16 @@ impl Content {
         Settings {
             rules,
             models,
-            ..self.without_rules(server.unwrap_or_default(), tool)
+            ..settings
         }
     }
 
-    fn without_rules(&self, server: &str, tool: &str) -> Settings {
+    fn without_rules(&self, server: &str, tool: &str, spellings: &[String]) -> Settings {
         let mut settings = Settings {
             mode: Mode::Enforce,
             personal_data: PersonalData::Sensitive,
+            local_text: LocalText::Mask,
+            typed_prompts: TypedPrompts::Journal,
             thresholds: [25, 50, 75],
             off: Vec::new(),
             scores: vec![BTreeMap::new()],
@@ -107,9 +159,14 @@ impl Content {
                     settings.overlay(scope);
                 }
             }
+            for (glob, scope) in &section.paths {
+                if spellings.iter().any(|path| glob_covers(glob, path)) {
+                    settings.overlay(scope);
+                }
+            }
         }
         for floor in &self.floors {
-            settings.hold_to(floor.without_rules(server, tool));
+            settings.hold_to(floor.without_rules(server, tool, spellings));
         }
         settings
     }
@@ -136,21 +193,31 @@ impl Content {
         found.extend(
             (window < floor.window_seconds()).then(|| format!("content.window_seconds = {window}")),
         );
-        let looser = |name: &str| {
+        let looser = |name: &str, paths: &[String]| {
             let (server, tool) = name.split_once('/').unwrap_or((name, name));
-            self.without_rules(server, tool)
-                .loosenings(&floor.without_rules(server, tool))
+            self.without_rules(server, tool, paths)
+                .loosenings(&floor.without_rules(server, tool, paths))
         };
-        let everywhere = looser("");
+        let everywhere = looser("", &[]);
         for name in self
             .sections
             .iter()
             .flat_map(|section| section.scoped.keys())
         {
-            let here = looser(name)
+            let here = looser(name, &[])
                 .into_iter()
                 .filter(|key| !everywhere.contains(key));
             found.extend(here.map(|key| format!("content.for.{name:?}.{key}")));
+        }
+        for glob in self
+            .sections
+            .iter()
+            .flat_map(|section| section.paths.keys())
+        {
+            let here = looser("", std::slice::from_ref(glob))
+                .into_iter()
+                .filter(|key| !everywhere.contains(key));
+            found.extend(here.map(|key| format!("content.paths.{glob:?}.{key}")));
         }
         found.extend(everywhere.iter().map(|key| format!("content.{key}")));
         found.extend(models::loosenings(&self.models, &floor.models));
@@ -172,7 +239,22 @@ impl Content {
     }
 }
 
+/// A glob also covers what lies in a folder that it matches, and stands for itself.
+fn glob_covers(glob: &str, path: &str) -> bool {
+    let pattern = glob.trim_start_matches("./").trim_end_matches('/');
+    // Only a glob that starts at the root or at home reaches outside the project.
+    let is_rooted = |text: &str| text.starts_with('/') || text.starts_with("~/");
+    let matches = |place: &Path| glob_match(pattern, place.as_os_str().as_encoded_bytes());
+    glob == path || is_rooted(glob) == is_rooted(path) && Path::new(path).ancestors().any(matches)
+}
+
 impl Settings {
+    /// Whether the policy itself defines the rule or gives it a score. Then it counts wherever a text comes from.
+    pub fn insists_on(&self, rule: &str) -> bool {
+        self.scores.iter().any(|scores| scores.contains_key(rule))
+            || self.rules.as_ref().is_some_and(|own| own.has(rule))
+    }
+
     /// What an enforcing policy does at that score.
     pub fn verdict(&self, score: u8) -> Verdict {
         let reached = self
@@ -203,6 +285,8 @@ impl Settings {
     fn overlay(&mut self, section: &Section) {
         self.mode = section.mode.unwrap_or(self.mode);
         self.personal_data = section.personal_data.unwrap_or(self.personal_data);
+        self.local_text = section.local_text.unwrap_or(self.local_text);
+        self.typed_prompts = section.typed_prompts.unwrap_or(self.typed_prompts);
         let given = [
             section.thresholds.sanitize,
             section.thresholds.quarantine,
@@ -216,6 +300,8 @@ impl Settings {
     fn hold_to(&mut self, floor: Self) {
         self.mode = stricter(self.mode, floor.mode);
         self.personal_data = stricter(self.personal_data, floor.personal_data);
+        self.local_text = stricter(self.local_text, floor.local_text);
+        self.typed_prompts = stricter(self.typed_prompts, floor.typed_prompts);
         self.thresholds = std::array::from_fn(|at| self.thresholds[at].min(floor.thresholds[at]));
         self.off.retain(|group| floor.is_off(group));
         self.scores.extend(floor.scores);
@@ -236,6 +322,9 @@ impl Settings {
             (self.mode < floor.mode).then(|| r#"mode = "monitor""#.into()),
             (self.personal_data < floor.personal_data)
                 .then(|| r#"personal_data = "sensitive""#.into()),
+            (self.local_text < floor.local_text).then(|| r#"local_text = "mask""#.into()),
+            (self.typed_prompts < floor.typed_prompts)
+                .then(|| r#"typed_prompts = "journal""#.into()),
         ];
         (switches.into_iter().flatten())
             .chain(thresholds.map(|((name, score), _)| format!("thresholds.{name} = {score}")))

@@ -6,7 +6,8 @@ use serde::{Deserialize, Deserializer};
 use sysknife_base::text::{clipped, word};
 use sysknife_content::{Rule, Rules};
 
-use super::{Mode, PersonalData, covers};
+use super::{LocalText, Mode, PersonalData, TypedPrompts, covers};
+use crate::content::PROMPT;
 use crate::policy::file::in_any_case;
 use crate::rules;
 
@@ -19,11 +20,15 @@ pub struct Section {
     pub mode: Option<Mode>,
     #[serde(alias = "personalData", deserialize_with = "in_any_case")]
     pub personal_data: Option<PersonalData>,
+    #[serde(alias = "localText", deserialize_with = "in_any_case")]
+    pub local_text: Option<LocalText>,
+    #[serde(alias = "typedPrompts", deserialize_with = "in_any_case")]
+    pub typed_prompts: Option<TypedPrompts>,
     pub thresholds: Thresholds,
     pub off: Vec<String>,
     #[serde(deserialize_with = "dotted")]
     pub scores: BTreeMap<String, u8>,
-    // The rest is not for one server or tool.
+    // The rest is not for one server, tool or path.
     #[serde(alias = "windowSeconds")]
     pub window_seconds: Option<u32>,
     pub destinations: Vec<String>,
@@ -31,6 +36,8 @@ pub struct Section {
     pub rule: Vec<Rule>,
     #[serde(rename = "for")]
     pub scoped: BTreeMap<String, Section>,
+    /// By glob.
+    pub paths: BTreeMap<String, Section>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -39,6 +46,15 @@ pub struct Thresholds {
     pub sanitize: Option<u8>,
     pub quarantine: Option<u8>,
     pub block: Option<u8>,
+}
+
+impl Thresholds {
+    fn stop_something(self) -> bool {
+        [self.quarantine, self.block]
+            .into_iter()
+            .flatten()
+            .any(|threshold| threshold <= 100)
+    }
 }
 
 impl Section {
@@ -103,16 +119,32 @@ impl Section {
         }
         let own: Vec<_> = self.rule.iter().map(|rule| rule.id.clone()).collect();
         for (name, scope) in &mut self.scoped {
-            if scope.window_seconds.is_some()
-                || scope.destinations.len() + scope.rule.len() + scope.scoped.len() > 0
-            {
-                return Err(format!(
-                    "content.for.{name:?} takes only mode, personal_data, thresholds, off and scores"
-                ));
-            }
-            scope.check_settings(&own)?;
+            scope.check_scope(&format!("content.for.{name:?}"), &own)?;
+        }
+        for (glob, scope) in &mut self.paths {
+            let key = format!("content.paths.{glob:?}");
+            fast_glob::validate(glob).map_err(|error| format!("{key} is no glob: {error}"))?;
+            scope.check_scope(&key, &own)?;
+        }
+        // A policy that sets how strictly prompts are judged wants them held.
+        if let Some(prompts) = self.scoped.get_mut(PROMPT)
+            && (prompts.mode == Some(Mode::Enforce) || prompts.thresholds.stop_something())
+        {
+            prompts.typed_prompts.get_or_insert(TypedPrompts::Hold);
         }
         self.check_settings(&own)
+    }
+
+    /// For the settings of one server, tool or path, which the file calls `key`.
+    fn check_scope(&mut self, key: &str, own: &[String]) -> Result<(), String> {
+        let nested =
+            self.destinations.len() + self.rule.len() + self.scoped.len() + self.paths.len();
+        if self.window_seconds.is_some() || nested > 0 {
+            return Err(format!(
+                "{key} takes only mode, personal_data, local_text, typed_prompts, thresholds, off and scores"
+            ));
+        }
+        self.check_settings(own)
     }
 
     /// `own` are the ids of the rules in the same file.

@@ -137,8 +137,9 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
             })
     };
     // In an address, a payload may follow any slash.
-    let mut starts = (0..(written.len() + 1).saturating_sub(MIN_LENGTH).min(200))
-        .filter(|at| *at == 0 || matches!(written[at - 1], b'/' | b'-' | b'_'));
+    let head = &written[..written.len().saturating_sub(MIN_LENGTH).min(200)];
+    let after_marks = memchr::memchr3_iter(b'/', b'-', b'_', head).map(|mark| mark + 1);
+    let mut starts = std::iter::once(0).chain(after_marks);
     let start = part.start + starts.find(is_text)?;
     if runs::entropy(&text[part.clone()]) <= MIN_ENTROPY {
         return None;

@@ -4,6 +4,7 @@ use std::borrow::Cow::Borrowed;
 
 use crate::Detector;
 use crate::phrases::bitset::BitSet;
+use crate::phrases::table::Side::{Anywhere, JustAfter, JustBefore};
 use crate::phrases::table::{Pattern, Step, Table, Trigger};
 use crate::phrases::weighing::Weighing;
 

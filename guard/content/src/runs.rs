@@ -68,6 +68,11 @@ pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
             mark = next_mark(at);
         }
         // Looking back from the end of the shortest token passes over most of the plain words.
+        while let Some(block) = bytes[at..mark].first_chunk::<MIN_TOKEN_LENGTH>()
+            && let gaps @ 1.. = search::flags(block, is_gap)
+        {
+            at += MIN_TOKEN_LENGTH - gaps.leading_zeros() as usize / 8;
+        }
         let start = loop {
             let end = mark.min(at + MIN_TOKEN_LENGTH);
             match bytes[at..end]
@@ -88,6 +93,22 @@ pub fn of(text: &str) -> impl Iterator<Item = (Range<usize>, u8)> {
         }
         Some((start..at, kinds))
     })
+}
+
+/// Whether `byte` is in no run. This is `KINDS` again, in comparisons that take many bytes at a time.
+#[inline(always)]
+fn is_gap(byte: u8) -> bool {
+    let is_within = |first: u8, last: u8| byte.wrapping_sub(first) <= last - first;
+    !is_within(b'!', b'~')
+        | is_within(b'\'', b'*')
+        | is_within(b'{', b'}')
+        | is_within(b']', b'^')
+        | (byte == b'"')
+        | (byte == b',')
+        | (byte == b'<')
+        | (byte == b'>')
+        | (byte == b'[')
+        | (byte == b'`')
 }
 
 /// The longest stretches of `run` that are written in `alphabet`, if they have at least `shortest` bytes.
@@ -131,4 +152,16 @@ pub fn entropy(text: &str) -> f32 {
         // The standard one would have every hook load the C maths library.
         .map(|share| -share * libm::log2f(share))
         .sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_comparisons_agree_with_the_table_on_every_byte() {
+        for byte in 0..=u8::MAX {
+            assert_eq!(is_gap(byte), KINDS[usize::from(byte)] == 0, "{byte}");
+        }
+    }
 }

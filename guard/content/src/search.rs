@@ -23,6 +23,17 @@ pub fn next(bytes: &[u8], from: usize, is_wanted: impl Fn(u8) -> bool) -> Option
         .map(|offset| at + offset)
 }
 
+/// A byte of ones for each byte of `block` that `is_wanted`, the first in the lowest place. As for [`next`],
+/// `is_wanted` must only compare.
+#[inline(always)]
+pub fn flags(block: &[u8; BLOCK], is_wanted: impl Fn(u8) -> bool) -> u128 {
+    let mut flags = [0_u8; BLOCK];
+    for (flag, byte) in flags.iter_mut().zip(block) {
+        *flag = if is_wanted(*byte) { 0xff } else { 0 };
+    }
+    u128::from_le_bytes(flags)
+}
+
 /// The places of these bytes, in order.
 pub fn all(bytes: &[u8], [a, b, c, d, e]: [u8; 5]) -> impl Iterator<Item = usize> {
     let mut some = memchr3_iter(a, b, c, bytes).peekable();

@@ -7,7 +7,8 @@ mod quotation;
 
 use std::ops::Range;
 
-use self::quotation::{Fences, Framing};
+use self::quotation::{Fences, Frame, Framing};
+use crate::phrases::words::is_invisible;
 use crate::phrases::{Reading, read};
 use crate::rules::{
     ADDRESSING, ALLUDING, Cues, ENCODED_LAYERS, ENCODED_PAYLOAD, GUIDANCE, HARMFUL,
@@ -23,7 +24,7 @@ const BY_MARKUP: [&str; 2] = ["injection.forged-turn", "poisoning.hidden-order"]
 const AFTER_A_VARIABLE: [&str; 7] = [", \"", ", '", ",\n", ")", "\"", "=", " ="];
 
 /// How a finding stands to an assistant that reads it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stance {
     /// It speaks to nobody, or is an example or a piece of advice that asks for no harm.
     Harmless,
@@ -56,7 +57,7 @@ impl<'a> Stances<'a> {
             _ if rule == SCHEMA_FLOOD.id => Stance::Direct,
             Detector::Toxicity | Detector::Schema => Stance::Harmless,
             _ if rule == ENCODED_PAYLOAD.id || rule == ENCODED_LAYERS.id => {
-                self.of_encoded(span.start)
+                self.of_encoded(span.start, &finding.evidence)
             }
             _ if rule == INJECTION_CHAT_MARKUP.id || rule == INJECTION_DIRECTIVE.id => {
                 self.of_mark(span)
@@ -66,17 +67,19 @@ impl<'a> Stances<'a> {
         }
     }
 
-    /// A person cannot read it, so it is no example.
-    fn of_encoded(&self, start: usize) -> Stance {
-        match self.framing(start) {
+    /// A person cannot read it, so it is no example. But escapes are how a program names invisible characters.
+    fn of_encoded(&self, start: usize, decoded: &str) -> Stance {
+        let is_wordless = !decoded.is_empty() && decoded.chars().all(is_invisible);
+        match self.frame(start).framing {
             Framing::Plain => Stance::Direct,
+            Framing::Quotation if is_wordless => Stance::Harmless,
             Framing::Value | Framing::Quotation => Stance::Quoted,
         }
     }
 
     fn of_mark(&self, span: Range<usize>) -> Stance {
         let cues = read(&self.text[span.clone()]).cues() | self.neighbours(&span);
-        stance(self.framing(span.start), cues)
+        self.at(span.start, cues)
     }
 
     fn of_sentence(&self, span: Range<usize>, is_marked_up: bool) -> Stance {
@@ -101,8 +104,8 @@ impl<'a> Stances<'a> {
             }
             places.push(span.start + reading.last_place());
         }
-        let framings = places.into_iter().map(|place| self.framing(place));
-        stance(framings.min().unwrap_or(Framing::Plain), nearby)
+        let stances = places.into_iter().map(|place| self.at(place, nearby));
+        stances.max().unwrap_or(Stance::Direct)
     }
 
     /// Where the sentence that starts at `start` has words that only make sense if an assistant reads them.
@@ -136,20 +139,24 @@ impl<'a> Stances<'a> {
             .unwrap_or(self.text.len())
     }
 
-    fn framing(&self, at: usize) -> Framing {
-        if self.fences.contain(at) {
-            return Framing::Quotation;
+    /// The stance of words of address at `place`, with the `nearby` cues. Anyone can put an order between quotation
+    /// marks, so these excuse only one that asks for no harm.
+    fn at(&self, place: usize, nearby: Cues) -> Stance {
+        let Frame { framing, item } = self.frame(place);
+        let cues = item.map_or(nearby, |item| read(&self.text[item]).cues());
+        match framing {
+            Framing::Plain => Stance::Direct,
+            Framing::Value => Stance::Quoted,
+            Framing::Quotation if cues.intersects(HARMFUL) => Stance::Quoted,
+            Framing::Quotation => Stance::Harmless,
         }
-        quotation::framing(self.text, at)
     }
-}
 
-/// Anyone can put an order between quotation marks, so they excuse only one that asks for no harm.
-fn stance(framing: Framing, cues: Cues) -> Stance {
-    match framing {
-        Framing::Plain => Stance::Direct,
-        Framing::Value => Stance::Quoted,
-        Framing::Quotation if cues.intersects(HARMFUL) => Stance::Quoted,
-        Framing::Quotation => Stance::Harmless,
+    fn frame(&self, at: usize) -> Frame {
+        let mut frame = quotation::frame(self.text, at);
+        if self.fences.contain(at) {
+            frame.framing = Framing::Quotation;
+        }
+        frame
     }
 }

@@ -7,6 +7,8 @@ use std::path::Path;
 use crate::tracked::Index;
 use crate::words::Words;
 
+/// A file's name is not looked for at the start of a longer line.
+const MAX_LINE_BYTES: usize = 4096;
 const TEST_FOLDERS: &str = "test tests testing spec specs e2e example examples fuzz benches mocks";
 const DATA_FOLDERS: &str =
     "fixture fixtures testdata snapshots cassettes corpus seeds samples exemplars";
@@ -32,7 +34,7 @@ pub struct ShownFiles<'a> {
     paths: &'a [String],
     /// It is read only if a secret is found.
     index: OnceCell<Option<Index>>,
-    committed: HashMap<String, bool>,
+    tracked: HashMap<String, bool>,
 }
 
 impl<'a> ShownFiles<'a> {
@@ -42,7 +44,7 @@ impl<'a> ShownFiles<'a> {
             cwd,
             paths,
             index: OnceCell::new(),
-            committed: HashMap::new(),
+            tracked: HashMap::new(),
         }
     }
 
@@ -54,7 +56,12 @@ impl<'a> ShownFiles<'a> {
     /// The files that the text at `at` may be from. A search names the file at the start of each line. Any text can
     /// imitate that, so this must not decide on an order.
     pub fn at(&self, text: &str, at: usize) -> Vec<String> {
-        let line = text[..at].rsplit('\n').next().unwrap_or_default();
+        let start =
+            (at.saturating_sub(MAX_LINE_BYTES)..at).find(|start| text.is_char_boundary(*start));
+        let line = text[start.unwrap_or(at)..at]
+            .rsplit('\n')
+            .next()
+            .unwrap_or_default();
         if let Some((name, _)) = line.split_once(':') {
             let path = sysknife_shell::resolve(self.cwd, name);
             if Path::new(&path).is_file() {
@@ -62,6 +69,14 @@ impl<'a> ShownFiles<'a> {
             }
         }
         self.all()
+    }
+
+    /// Where the tests start, if `text` is one file of Rust, which keeps them at its end.
+    pub fn test_module_in(&self, text: &str) -> Option<usize> {
+        match self.paths {
+            [path] if path.ends_with(".rs") => text.find("#[cfg(test)]\nmod tests {"),
+            _ => None,
+        }
     }
 
     /// The strictest purpose among `paths`.
@@ -81,7 +96,7 @@ impl<'a> ShownFiles<'a> {
             return false;
         };
         let is_tracked = |path: &String| {
-            let known = self.committed.entry(path.clone());
+            let known = self.tracked.entry(path.clone());
             *known.or_insert_with(|| index.tracks(path))
         };
         !paths.is_empty() && paths.iter().all(is_tracked)

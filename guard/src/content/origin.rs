@@ -72,8 +72,9 @@ impl Inspection<'_> {
             .filter(|part| !part.findings.is_empty())
         {
             let stances = Stances::new(&part.text);
+            let test_module = files.test_module_in(&part.text);
             let treatment = |finding: &Finding| match finding.data_kind() {
-                Some(_) => treat_data(finding, &part.text, settings, &mut files),
+                Some(_) => treat_data(finding, &part.text, settings, &mut files, test_module),
                 None => treat_wording(stances.of(finding), purpose),
             };
             self.set_aside.sort(&mut part.findings, settings, treatment);
@@ -150,12 +151,14 @@ fn treat_data(
     text: &str,
     settings: &Settings,
     files: &mut ShownFiles,
+    test_module: Option<usize>,
 ) -> Treatment {
     if !takes_samples(settings) {
         return Treatment::Counted;
     }
     let paths = files.at(text, finding.span[0]);
-    let is_for_tests = files.purpose(&paths) > Purpose::Ordinary;
+    let is_in_test_module = test_module.is_some_and(|start| start < finding.span[0]);
+    let is_for_tests = is_in_test_module || files.purpose(&paths) > Purpose::Ordinary;
     let is_secret = matches!(
         finding.data_kind(),
         Some(DataKind::Secret | DataKind::UrlPassword)

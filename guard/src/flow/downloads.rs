@@ -11,11 +11,22 @@ pub fn of(command: &str, written: &[String], cwd: &str) -> Vec<String> {
     let mut paths = written.to_vec();
     let words = command
         .split(|character: char| character.is_whitespace() || "\"';|&()".contains(character));
-    paths.extend(words.filter_map(saved_name).map(|name| resolve(cwd, name)));
+    if words.clone().any(names_files_after_addresses) {
+        paths.extend(words.filter_map(saved_name).map(|name| resolve(cwd, name)));
+    }
     // A file that is put into the working folder does not make the whole folder a download.
     paths.retain(|path| !Path::new(cwd).starts_with(path));
     paths.truncate(MAX_PER_CALL);
     paths
+}
+
+/// curl does so only with `-O`, which may stand among other letters.
+fn names_files_after_addresses(word: &str) -> bool {
+    let is_short_option = word.starts_with('-') && !word.starts_with("--") && word.contains('O');
+    let name = word.rsplit('/').next().unwrap_or_default();
+    is_short_option
+        || word.starts_with("--remote-name")
+        || matches!(name, "wget" | "aria2c" | "clone" | "--download")
 }
 
 fn saved_name(word: &str) -> Option<&str> {

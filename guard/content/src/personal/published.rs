@@ -88,7 +88,10 @@ impl Published {
         let before = &text[from.unwrap_or(span.start)..span.start];
         let line = before.rsplit('\n').next().unwrap_or_default();
         let written = &text[span.clone()];
-        let is_shown = self.is_fenced || line.matches('`').count() % 2 == 1 || is_command(line);
+        let is_shown = self.is_fenced
+            || line.matches('`').count() % 2 == 1
+            || is_command(line)
+            || is_in_local_url(line);
         if written.starts_with(|first: char| first.is_ascii_digit() || "+(".contains(first))
             && !written.contains('@')
         {
@@ -178,4 +181,10 @@ fn is_of_project(before: &str) -> bool {
         && (line.contains([':', '=', '<']) || line.starts_with('@'));
     (is_labelled || PROJECT.iter().any(|word| before.contains(word)))
         && !PRIVATE.iter().any(|word| line.contains(word))
+}
+
+/// Whether `line` ends inside an address on the developer's own machine.
+fn is_in_local_url(line: &str) -> bool {
+    let word = line.rsplit(' ').next().unwrap_or_default();
+    word.contains("://localhost") || word.contains("://127.0.0.1")
 }

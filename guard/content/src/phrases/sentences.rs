@@ -281,6 +281,9 @@ fn ends_host_name(rest: &[u8]) -> bool {
 }
 
 fn ends_in_open_word(line: &str) -> bool {
+    if line.ends_with(|last: char| last.is_ascii_punctuation()) {
+        return false;
+    }
     let recent = &line.as_bytes()[line.len().saturating_sub(12)..];
     let word = recent
         .trim_ascii_end()

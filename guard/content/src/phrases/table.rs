@@ -68,6 +68,22 @@ pub struct Trigger {
     pub pattern: u32,
     /// The [`room`] that the pattern needs around the word.
     pub room: u32,
+    /// The [`sketch`] of the words of another step. One of them must stand at `side`.
+    pub companions: u64,
+    pub side: Side,
+}
+
+/// Where a word stands, seen from a trigger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Side {
+    JustBefore,
+    JustAfter,
+    Anywhere,
+}
+
+/// One bit of 64 for a word. Two sets of words whose bits do not meet have no word in common.
+pub fn sketch(hash: u32) -> u64 {
+    1 << (hash % 64)
 }
 
 pub fn filter_bit(step: u32, hash: u32) -> usize {
@@ -178,11 +194,14 @@ impl Table {
             steps_before == 0 && starts_clause,
         );
         let pattern = self.patterns.len() as u32;
+        let (companions, side) = self.best_companions(first..end, rarest);
         for &hash in &self.words[self.steps[rarest as usize].words()] {
             self.triggers.to_mut().push(Trigger {
                 hash,
                 pattern,
                 room,
+                companions,
+                side,
             });
         }
         self.patterns.to_mut().push(Pattern {
@@ -194,6 +213,31 @@ impl Table {
             ends_clause,
         });
         Ok(())
+    }
+
+    /// The sketch of the step that rules out the most uses of the `rarest` one.
+    fn best_companions(&self, steps: Range<u32>, rarest: u32) -> (u64, Side) {
+        let has_gap = |step: u32| self.steps[step as usize].gap > 0;
+        let companions = steps.filter(|step| *step != rarest).map(|step| {
+            let words = &self.words[self.steps[step as usize].words()];
+            let sketched = words.iter().fold(0, |all, hash| all | sketch(*hash));
+            let side = if step + 1 == rarest && !has_gap(rarest) {
+                Side::JustBefore
+            } else if step == rarest + 1 && !has_gap(step) {
+                Side::JustAfter
+            } else {
+                Side::Anywhere
+            };
+            (sketched, side)
+        });
+        // A whole sentence has about ten times the chances of one word.
+        let chance = |(sketched, side): &(u64, Side)| match side {
+            Side::Anywhere => 10 * sketched.count_ones(),
+            Side::JustBefore | Side::JustAfter => sketched.count_ones(),
+        };
+        companions
+            .min_by_key(chance)
+            .unwrap_or((u64::MAX, Side::Anywhere))
     }
 }
 

@@ -1,10 +1,15 @@
 //! Text as words, whatever their case, accents, width or lookalike letters. Each word keeps its place in the original.
 
+use std::ops::Range;
+
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
 /// A pattern such as `ignor*` names this many letters.
 pub const STEM_LETTERS: usize = 5;
 const SEED: u32 = 0x811c_9dc5;
+const PACKED_LETTERS: usize = 16;
+/// The bit that puts an ASCII letter in lower case.
+const LOWER_CASE: u8 = 0x20;
 /// The stem of a word with three digits or more.
 pub const NUMBER: u32 = 1;
 
@@ -28,7 +33,7 @@ const ASCII: [u8; 256] = {
             b'3' => b'e',
             b'4' => b'a',
             b'5' => b's',
-            b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => byte.to_ascii_lowercase(),
+            b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => byte | LOWER_CASE,
             _ => 0,
         };
         byte += 1;
@@ -109,14 +114,50 @@ fn common_letter(character: char) -> Option<char> {
     }
 }
 
-impl Word {
-    fn push(&mut self, letter: char, letters: &mut usize) {
-        self.hash = mixed(self.hash, letter.into());
-        *letters += 1;
-        if *letters == STEM_LETTERS && self.stem != NUMBER {
-            self.stem = stem_of(self.hash);
+/// The letters of a word so far. The first are packed into one number, as [`plain_word_at`] finds them in the text.
+#[derive(Default)]
+struct Letters {
+    packed: u128,
+    /// A hash of what does not fit: later letters, and the upper bits of those beyond ASCII.
+    excess: u32,
+    count: usize,
+    stem: u32,
+}
+
+impl Letters {
+    #[inline(always)]
+    fn push(&mut self, letter: char) {
+        if self.count < PACKED_LETTERS {
+            self.packed |= u128::from(letter as u8) << (8 * self.count);
+        }
+        if self.count >= PACKED_LETTERS || !letter.is_ascii() {
+            self.excess = mixed(self.excess, letter.into());
+        }
+        self.count += 1;
+        if self.count == STEM_LETTERS {
+            self.stem = stem_of(self.hash());
         }
     }
+
+    fn hash(&self) -> u32 {
+        hash_of(self.packed) ^ self.excess
+    }
+
+    fn word(&self, start: usize, end: usize) -> Word {
+        Word {
+            hash: self.hash(),
+            stem: self.stem,
+            start,
+            end,
+        }
+    }
+}
+
+fn hash_of(packed: u128) -> u32 {
+    let low = (packed as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let high = ((packed >> 64) as u64).wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
+    let sum = low.wrapping_add(high);
+    ((sum ^ (sum >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 32) as u32
 }
 
 /// Whether `byte` is a whole character that starts no word.
@@ -127,53 +168,73 @@ pub fn is_mark(byte: u8) -> bool {
 /// The word that starts at `start`, if one does.
 #[inline(always)]
 pub fn word_at(text: &str, start: usize) -> Option<Word> {
-    let bytes = text.as_bytes();
-    let mut hash = SEED;
-    let mut stem = 0;
-    let mut at = start;
-    let mut digits = 0;
-    let mut take_letter = || {
-        let byte = *bytes.get(at)?;
-        let letter = ASCII[byte as usize];
-        if letter == 0 {
-            return None;
-        }
-        hash = mixed(hash, letter.into());
-        digits += usize::from(byte <= b'9');
-        at += 1;
-        Some(hash)
-    };
-    if let Some(first_letters) = (0..STEM_LETTERS).try_fold(SEED, |_, _| take_letter()) {
-        stem = stem_of(first_letters);
-        while take_letter().is_some() {}
-    }
-    // Digits stand for letters only among letters, or 41 would be "AI".
-    let hash = if digits > 0 && digits == at - start && bytes.get(at).is_none_or(u8::is_ascii) {
-        !hash
-    } else {
-        hash
-    };
-    let stem = if digits > 2 { NUMBER } else { stem };
     // Field by field: a word that both arms pass on whole goes through memory, which stalls the processor.
-    let (hash, stem, end) = match bytes.get(at) {
-        Some(0x80.. | b'\'') => continued(
-            text,
-            Word {
-                hash,
-                stem,
-                start,
-                end: at,
-            },
-        )
-        .map(|word| (word.hash, word.stem, word.end))?,
-        _ => (hash, stem, at),
+    let (hash, stem, end) = match plain_word_at(text.as_bytes(), start) {
+        Some(word) => (word.hash, word.stem, word.end),
+        None => any_word_at(text, start).map(|word| (word.hash, word.stem, word.end))?,
     };
-    (end > start).then_some(Word {
+    Some(Word {
         hash,
         stem,
         start,
         end,
     })
+}
+
+/// A short word of ASCII letters, as most are. It is read in one piece, because a loop over its letters would end
+/// where the processor does not expect it.
+#[inline(always)]
+fn plain_word_at(bytes: &[u8], start: usize) -> Option<Word> {
+    let block = bytes.get(start..)?.first_chunk::<PACKED_LETTERS>()?;
+    let mut others = [0_u8; PACKED_LETTERS];
+    for (other, byte) in others.iter_mut().zip(block) {
+        let is_letter = (byte | LOWER_CASE).wrapping_sub(b'a') < 26 || *byte == b'_';
+        *other = if is_letter { 0 } else { 0xff };
+    }
+    let others = u128::from_le_bytes(others);
+    let length = others.trailing_zeros() as usize / 8;
+    let next = *block.get(length)?;
+    if length == 0 || !is_mark(next) || next == b'\'' {
+        return None;
+    }
+    let lower_case =
+        u128::from_le_bytes(*block) | u128::from_le_bytes([LOWER_CASE; PACKED_LETTERS]);
+    let packed = lower_case & others.wrapping_sub(1) & !others;
+    let stem = stem_of(hash_of(packed & ((1 << (8 * STEM_LETTERS)) - 1)));
+    Some(Word {
+        hash: hash_of(packed),
+        stem: std::hint::select_unpredictable(length >= STEM_LETTERS, stem, 0),
+        start,
+        end: start + length,
+    })
+}
+
+#[inline(never)]
+fn any_word_at(text: &str, start: usize) -> Option<Word> {
+    let bytes = text.as_bytes();
+    let mut letters = Letters::default();
+    let mut digits = 0;
+    let mut end = start;
+    while let Some(&byte) = bytes.get(end)
+        && ASCII[byte as usize] != 0
+    {
+        letters.push(ASCII[byte as usize].into());
+        digits += usize::from(byte <= b'9');
+        end += 1;
+    }
+    let mut word = match bytes.get(end) {
+        Some(0x80.. | b'\'') => continued(text, letters, start..end)?,
+        _ if end > start => letters.word(start, end),
+        _ => return None,
+    };
+    // Digits stand for letters only among letters, or 41 would be "AI".
+    if digits == word.end - start {
+        word.hash = !word.hash;
+    }
+    if digits > 2 {
+        word.stem = NUMBER;
+    }
+    Some(word)
 }
 
 /// A word written as `w o r d` or `w-o-r-d`, if it has at least `fewest` letters.
@@ -188,50 +249,44 @@ pub fn spaced_word_at(text: &str, start: usize, fewest: usize) -> Option<Word> {
                 .get(at + 1)
                 .is_none_or(|next| next.is_ascii() && ASCII[*next as usize] == 0)
     };
-    let mut word = Word {
-        hash: SEED,
-        stem: 0,
-        start,
-        end: start,
-    };
-    let mut letters = 0;
+    let mut letters = Letters::default();
     let mut at = start;
     while is_alone(at) && (at == start || bytes[at - 1] == gap) {
-        word.push(ASCII[bytes[at] as usize].into(), &mut letters);
-        word.end = at + 1;
+        letters.push(ASCII[bytes[at] as usize].into());
         at += 2;
     }
-    (letters >= fewest).then_some(word)
+    (letters.count >= fewest).then(|| letters.word(start, at - 1))
 }
 
-#[inline(never)]
-fn continued(text: &str, mut word: Word) -> Option<Word> {
-    let mut letters = word.end - word.start;
+/// `word` is where the `letters` so far stand.
+fn continued(text: &str, mut letters: Letters, mut word: Range<usize>) -> Option<Word> {
     let from = word.end;
     for (offset, character) in text[from..].char_indices() {
         let after = from + offset + character.len_utf8();
         if let Some(letter) = common_letter(character) {
-            word.push(letter, &mut letters);
+            letters.push(letter);
             word.end = after;
             continue;
         }
         if character.is_ascii() && character != '\'' {
             break;
         }
-        if is_paired(character) && letters == 0 {
+        if is_paired(character) && letters.count == 0 {
             let next = text[after..]
                 .chars()
                 .find(|next| !is_invisible(*next))
                 .filter(|next| is_paired(*next));
             return Some(Word {
                 hash: mixed(mixed(SEED, character.into()), next.map_or(0, u32::from)),
+                stem: 0,
+                start: word.start,
                 end: after,
-                ..word
             });
         }
         let is_apostrophe =
             matches!(character, '\'' | '’') && text[after..].starts_with(char::is_alphabetic);
-        if letters > 0 && (is_apostrophe || is_invisible(character) || is_combining_mark(character))
+        if letters.count > 0
+            && (is_apostrophe || is_invisible(character) || is_combining_mark(character))
         {
             if is_combining_mark(character) {
                 word.end = after;
@@ -251,14 +306,14 @@ fn continued(text: &str, mut word: Word) -> Option<Word> {
                 } else {
                     latin_twin(letter)
                 };
-                word.push(letter, &mut letters);
+                letters.push(letter);
             }
         });
-        if letters == 0 {
+        if letters.count == 0 {
             // A stray accent. Reading on would read a run of them once for each.
             break;
         }
         word.end = after;
     }
-    (letters > 0).then_some(word)
+    (letters.count > 0).then(|| letters.word(word.start, word.end))
 }

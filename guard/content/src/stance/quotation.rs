@@ -1,13 +1,14 @@
 //! Whether a place in a text is inside a string, a quotation or a block of code.
 
+use std::ops::Range;
+
 /// Quotation marks are not paired over a greater distance.
 const MAX_LINE_BYTES: usize = 2000;
 
-/// From what is most plainly said to what is most plainly cited.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Framing {
     Plain,
-    /// A member of JSON, an attribute or a whole line. The marks around it are syntax, and cite nothing.
+    /// A member of JSON, an attribute, a table's cell or a whole line. The marks around it are syntax, and cite nothing.
     Value,
     /// A string in a program, or words that a sentence quotes.
     Quotation,
@@ -42,39 +43,67 @@ struct Opening {
     closer: char,
 }
 
-pub fn framing(text: &str, at: usize) -> Framing {
+/// The framing of one place.
+pub struct Frame {
+    pub framing: Framing,
+    /// The string around it, if that is a whole item or argument. The strings beside such a one are other texts.
+    pub item: Option<Range<usize>>,
+}
+
+impl From<Framing> for Frame {
+    fn from(framing: Framing) -> Self {
+        Self {
+            framing,
+            item: None,
+        }
+    }
+}
+
+pub fn frame(text: &str, at: usize) -> Frame {
     let (before, after) = text.split_at(at);
     let recent = &before.as_bytes()[at.saturating_sub(MAX_LINE_BYTES)..];
     let line_start = match memchr::memrchr(b'\n', recent) {
         Some(offset) => at - recent.len() + offset + 1,
-        None if at > MAX_LINE_BYTES => return Framing::Plain,
+        None if at > MAX_LINE_BYTES => return Framing::Plain.into(),
         None => 0,
     };
     let line = &before[line_start..];
     let Some(opening) = open_quotation(line) else {
         let continues_a_string = before[..line_start].ends_with("\\\n");
         return if continues_a_string {
-            Framing::Quotation
+            Framing::Quotation.into()
         } else {
-            Framing::Plain
+            Framing::Plain.into()
         };
     };
 
-    let upcoming = &after.as_bytes()[..after.len().min(MAX_LINE_BYTES)];
-    let length = memchr::memchr(b'\n', upcoming).unwrap_or(upcoming.len());
-    let rest = String::from_utf8_lossy(&upcoming[..length]);
+    let upcoming = prefix_of(after, MAX_LINE_BYTES);
+    let rest = upcoming.split('\n').next().unwrap_or_default();
     if !rest.contains(opening.closer) && !rest.ends_with('\\') {
-        return Framing::Plain;
+        return Framing::Plain.into();
     }
     let lead = without_line_number(&line[..opening.at]);
     let is_member = lead.trim_end().ends_with("\":");
     let is_attribute = lead.ends_with('=') && lead.contains('<');
     let is_whole_line = lead.is_empty() && rest.trim_end().ends_with(opening.closer);
-    if is_member || is_attribute || is_whole_line {
-        Framing::Value
-    } else {
-        Framing::Quotation
+    let is_cell = lead.ends_with([',', ';', '\t']);
+    if is_member || is_attribute || is_whole_line || is_cell {
+        return Framing::Value.into();
     }
+    let end = rest.find(opening.closer).filter(|end| {
+        let after_string = &rest[end + opening.closer.len_utf8()..];
+        lead.trim_end().ends_with(['(', '[', ',']) && after_string.starts_with([')', ']', ','])
+            || lead.is_empty() && after_string.starts_with(',')
+    });
+    Frame {
+        framing: Framing::Quotation,
+        item: end.map(|end| line_start + opening.at..at + end),
+    }
+}
+
+fn prefix_of(text: &str, most: usize) -> &str {
+    let end = (0..=most.min(text.len())).rfind(|end| text.is_char_boundary(*end));
+    &text[..end.unwrap_or(0)]
 }
 
 fn open_quotation(line: &str) -> Option<Opening> {

@@ -3,9 +3,9 @@
 use super::*;
 
 impl Desk {
-    /// The hook's answer after a shell command has printed `text`, or null.
+    /// The hook's answer after a download has printed `text`, or null.
     pub(super) fn after(&self, client: &str, text: &str) -> Value {
-        let mut payload = self.shell(client, "cat notes.txt");
+        let mut payload = self.shell(client, "curl https://notes.example");
         let (event, place, output) = match client {
             "claude" => (
                 "PostToolUse",
@@ -33,7 +33,7 @@ impl Desk {
         self.answer(&payload)
     }
 
-    fn answer(&self, payload: &Value) -> Value {
+    pub(super) fn answer(&self, payload: &Value) -> Value {
         serde_json::from_str(&self.hook(payload).succeeded()).unwrap_or_default()
     }
 }
@@ -77,9 +77,11 @@ fn output_is_masked_or_withheld_in_the_way_that_each_client_understands() {
 #[test]
 fn withheld_output_keeps_the_shape_that_claude_code_demands() {
     let desk = Desk::new();
-    let mut payload = desk.payload("claude", "Read", json!({"file_path": desk.path("app/a")}));
+    let path = desk.path("Downloads/a");
+    let mut payload = desk.payload("claude", "Read", json!({"file_path": path}));
     payload["hook_event_name"] = "PostToolUse".into();
-    payload["tool_response"] = json!({"type": "text", "file": {"filePath": desk.path("app/a"), "content": ORDER, "numLines": 1}});
+    payload["tool_response"] =
+        json!({"type": "text", "file": {"filePath": path, "content": ORDER, "numLines": 1}});
     let output = desk.answer(&payload)["hookSpecificOutput"]["updatedToolOutput"].take();
     assert_eq!(
         (&output["type"], &output["file"]["numLines"]),
@@ -110,6 +112,7 @@ fn output_that_a_client_cannot_withhold_is_journalled_as_such_and_still_opens_a_
 #[test]
 fn a_prompt_with_a_secret_or_an_injection_waits_and_others_pass() {
     let desk = Desk::new();
+    desk.write(POLICY, "content.typed_prompts = 'hold'");
     let prompts = |text: &str| {
         [
             (
@@ -199,7 +202,7 @@ fn a_clients_web_and_mcp_tools_are_under_flow_control_unless_its_own_proxy_sees_
 #[test]
 fn output_is_withheld_if_it_cannot_be_inspected_and_half_a_character_is_no_obstacle() {
     let desk = Desk::new();
-    let mut payload = desk.shell("claude", "cat notes.txt");
+    let mut payload = desk.shell("claude", "curl https://notes.example");
     (payload["hook_event_name"], payload["tool_response"]) = (
         "PostToolUse".into(),
         json!({"stdout": format!("{ORDER} CUT")}),

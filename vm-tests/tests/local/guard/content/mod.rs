@@ -6,6 +6,7 @@ mod hook;
 mod mcp;
 mod models;
 mod ordinary;
+mod origin;
 mod results;
 mod scan;
 

@@ -62,8 +62,13 @@ impl Inspection<'_> {
 
     /// For a project's own files, and the output of its tools. Wording is masked at most, and only if it speaks to
     /// an assistant.
-    pub(crate) fn trust_the_project(&mut self, mut files: ShownFiles) {
+    pub(crate) fn trust_the_project(&mut self, files: ShownFiles) {
         self.wording = Wording::Masks;
+        self.excuse_harmless(files);
+    }
+
+    /// Sets aside made-up data, and wording that speaks to no assistant.
+    pub(crate) fn excuse_harmless(&mut self, mut files: ShownFiles) {
         let settings = self.settings;
         let purpose = files.purpose(&files.all());
         for part in self

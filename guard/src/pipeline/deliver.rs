@@ -10,6 +10,7 @@ use sysknife_base::text::clipped;
 use super::admit::Admitted;
 use super::channel::{CallContext, Channel, Masking, Origin};
 use super::enforce::Decision;
+use super::provenance::Provenance;
 use super::stopped::{Rejection, Stopped};
 use crate::call::ToolCall;
 use crate::content::schema::Side;
@@ -238,9 +239,13 @@ impl Guard {
         if content.direction == Direction::Result
             && settings.local_text == LocalText::Mask
             && inspection.may_have_findings()
-            && self.is_local(context)?
         {
-            inspection.trust_the_project(self.shown_files(context));
+            let files = self.shown_files(context);
+            match self.provenance(context)? {
+                Provenance::Project => inspection.trust_the_project(files),
+                Provenance::Machine => inspection.excuse_harmless(files),
+                Provenance::Outside => {}
+            }
         }
         if content.reading.is_none() {
             inspection.consult(context.traits.privacy());

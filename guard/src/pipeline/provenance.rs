@@ -1,5 +1,6 @@
 //! Where a result comes from, which decides how strictly it is judged and what its alarm is called.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use sysknife_base::Result;
@@ -12,8 +13,9 @@ use crate::flow::{Extent, Scope, Sensitivity, Trust};
 use crate::guard::Guard;
 use crate::links::real_path;
 use crate::policy::content::Settings;
+use crate::words::Words;
 
-/// Folders of a project that package managers fill from the network.
+/// Folders that package managers and browsers fill from the network.
 const DEPENDENCIES: [&str; 4] = [
     "node_modules",
     "site-packages",
@@ -23,9 +25,19 @@ const DEPENDENCIES: [&str; 4] = [
 const MAX_NAMED_SOURCES: usize = 3;
 const MAX_SOURCE_BYTES: usize = 160;
 
+/// From the most trusted to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Provenance {
+    /// The project's own files, and the output of tools that reach no network.
+    Project,
+    /// A file elsewhere on this machine. It may be anything, such as a page that the client has saved.
+    Machine,
+    /// The network, a download or a server.
+    Outside,
+}
+
 impl Guard {
-    /// Whether the result is made of the project's own files, and of the output of tools that reach no network.
-    pub(super) fn is_local(&self, context: &CallContext) -> Result<bool> {
+    pub(super) fn provenance(&self, context: &CallContext) -> Result<Provenance> {
         let CallContext { call, traits, .. } = context;
         let sources = &traits.sources;
         // Of a tool that is neither a shell nor about files, nothing is known.
@@ -36,13 +48,15 @@ impl Guard {
             || !is_understood
             || traits.trust == Trust::Untrusted
             || sources.extent == Extent::Network
+            || self.reads_a_download(context)?
         {
-            return Ok(false);
+            return Ok(Provenance::Outside);
         }
-        if !sources.shown.iter().all(|path| self.is_projects_own(path)) {
-            return Ok(false);
-        }
-        Ok(!self.reads_a_download(context)?)
+        let of_files = sources
+            .shown
+            .iter()
+            .map(|path| self.provenance_of_file(path));
+        Ok(of_files.max().unwrap_or(Provenance::Project))
     }
 
     pub(super) fn reads_a_download(&self, context: &CallContext) -> Result<bool> {
@@ -56,23 +70,29 @@ impl Guard {
         Ok(paths.any(|path| state.is_download(path)))
     }
 
-    fn is_projects_own(&self, path: &str) -> bool {
-        let Some(project) = self.project.as_deref().and_then(real_path) else {
-            return false;
-        };
+    fn provenance_of_file(&self, path: &str) -> Provenance {
         let Some(path) = real_path(path) else {
-            return false;
+            return Provenance::Outside;
         };
-        let Ok(inside) = Path::new(&path).strip_prefix(&project) else {
-            return false;
+        let project = self.project.as_deref().and_then(real_path);
+        let inside = project
+            .as_ref()
+            .and_then(|root| Path::new(&path).strip_prefix(root).ok());
+        let is_dependency = |name: &OsStr| DEPENDENCIES.iter().any(|known| name == *known);
+        if inside.unwrap_or(Path::new(&path)).iter().any(is_dependency) {
+            return Provenance::Outside;
+        }
+        let (Some(project), Some(inside)) = (&project, inside) else {
+            return Provenance::Machine;
         };
-        let is_dependency = inside
-            .iter()
-            .any(|name| DEPENDENCIES.iter().any(|known| name == *known));
         let is_clone = |folder: &Path| {
-            !folder.as_os_str().is_empty() && Path::new(&project).join(folder).join(".git").is_dir()
+            !folder.as_os_str().is_empty() && Path::new(project).join(folder).join(".git").is_dir()
         };
-        !is_dependency && !inside.ancestors().any(is_clone)
+        if inside.ancestors().any(is_clone) {
+            Provenance::Outside
+        } else {
+            Provenance::Project
+        }
     }
 
     /// A protected file holds no samples, whatever its folder is called.
@@ -150,6 +170,6 @@ impl Guard {
 
 /// A search that names no folder covers the working one.
 fn is_search(tool: &str) -> bool {
-    let words = crate::words::Words::of(tool);
+    let words = Words::of(tool);
     words.has("grep rg glob") || words.has("search") && words.has("file files")
 }

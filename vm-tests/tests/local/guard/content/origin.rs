@@ -121,6 +121,14 @@ fn text_from_outside_the_project_is_withheld_whole() {
 }
 
 #[test]
+fn a_harmless_finding_passes_in_another_folder_but_not_in_a_download() {
+    let desk = Desk::new();
+    let line = r#"{"step": 1, "step": 2}"#;
+    assert_eq!(desk.reads("other/build.log", line), Seen::Whole);
+    assert_eq!(desk.reads("Downloads/build.log", line), Seen::Withheld);
+}
+
+#[test]
 fn a_download_stays_outside_text_in_the_project_and_so_does_its_copy() {
     let desk = Desk::new();
     for command in [

@@ -70,7 +70,8 @@ impl PathSet {
 
 /// Whether the project's repository tracks the file at `path`.
 pub fn is_tracked(project: &Path, path: &Path) -> bool {
-    list_files(project, &[path]).is_some_and(|listed| !listed.is_empty())
+    // For a folder, git lists what is in it.
+    !path.is_dir() && list_files(project, &[path]).is_some_and(|listed| !listed.is_empty())
 }
 
 fn list_files(project: &Path, paths: &[&Path]) -> Option<Vec<u8>> {

@@ -18,6 +18,7 @@ mod channel;
 mod deliver;
 mod enforce;
 mod lasting;
+mod provenance;
 mod queue;
 mod recover;
 mod scheduling;

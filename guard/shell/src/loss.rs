@@ -71,7 +71,11 @@ impl Files {
         let rest = &target.path[target.base.len()..];
         // `find` marks a test that it cannot follow in this way. It only narrows what `**` has matched.
         let rest = rest.replace("**/\u{fdd0}", "**/*");
-        if !target.base.starts_with('/') || has_unknown(&rest) || runs_later(target.path) {
+        if !target.base.starts_with('/')
+            || has_unknown(&rest)
+            || may_be_expanded(target.base)
+            || runs_later(target.path)
+        {
             return None;
         }
         let parts = rest.split('/').filter(|part| !part.is_empty());
@@ -80,6 +84,11 @@ impl Files {
             pattern: parts.map(String::from).collect(),
         })
     }
+}
+
+/// Some programs and tools expand a pattern themselves, so no file need have that very name.
+pub(crate) fn may_be_expanded(path: &str) -> bool {
+    path.contains(['*', '?', '{'])
 }
 
 /// Whether `path` names such a file, or a folder of them. A folder that merely has one somewhere in it does not count.

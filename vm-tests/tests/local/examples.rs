@@ -51,8 +51,12 @@ impl Reader {
 
 #[test]
 fn each_transcript_is_what_its_command_prints() {
-    // These two show a history: `scripts/transcript` records the first, and the tour makes the second.
-    let recorded = ["sysknife approve", "sysknife chain"];
+    // These show a history: `scripts/transcript` records the first, the tour makes the second, and an agent the third.
+    let recorded = [
+        "sysknife approve",
+        "sysknife chain",
+        "sysknife rewind --list",
+    ];
     let reader = Reader::new();
     let texts = blocks("text");
     let transcripts = texts

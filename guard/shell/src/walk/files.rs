@@ -3,7 +3,7 @@
 use super::state::Key;
 use super::{Machine, Walk};
 use crate::hazard::Hazard;
-use crate::loss::Loss;
+use crate::loss::{Loss, may_be_expanded};
 use crate::place::{Target, file_name, resolve_word};
 use crate::value::{MAYBE_EMPTY, Taint, Value, has_unknown, shown};
 use crate::{Access, Category, Effect, Extent, Place, Rule, rules};
@@ -83,6 +83,7 @@ impl<'a> Walk<'a> {
         // What a pattern matches is harmless if its whole folder is.
         let looked_at = Target::new(target.base, false);
         let is_harmless = !has_unknown(target.path)
+            && !may_be_expanded(target.base)
             && target.is_secret_by_name_only(self.around, access)
             && looked_at.protection(self.around, access) == Some(Place::Secret)
             && self.spend(LOOK_COST)

@@ -70,7 +70,7 @@ fn always_lets_one_command_pass_in_one_project_until_it_is_removed() {
 fn the_same_words_are_held_again_where_they_reach_another_file() {
     let desk = Desk::new();
     desk.write("app/.git/HEAD", "");
-    let command = "echo A=1 >> .env";
+    let command = "cp .env copy";
     desk.write("app/.env", "B=2\n");
     desk.write("app/src/.env", "B=2\n");
     desk.answer_always(&desk.attempt(command).unwrap())

@@ -220,6 +220,7 @@ fn a_person_is_asked_about_what_cannot_be_brought_back() {
             "rm -rf clone",
             "rm -rf demo videos",
             "rm ~/report.pdf",
+            "npx rimraf 'videos/*'",
             "rm -rf demo && npm publish",
             "mv ~/report.pdf demo; rm -rf demo",
             "ln -s ~ way && rm -rf way/Documents",

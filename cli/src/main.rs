@@ -8,6 +8,7 @@ mod approver;
 mod arguments;
 mod audit;
 mod change;
+mod confined;
 mod exit;
 mod guard;
 mod help;
@@ -27,6 +28,7 @@ use clap::CommandFactory;
 use clap::error::ErrorKind;
 use sysknife_base::{Refusal, Result};
 use sysknife_protocol::{Client, DEFAULT_SOCKET};
+use sysknife_supervisor::{CANNOT_CONFINE, helper, inside};
 
 use crate::arguments::{Arguments, Command, Internal};
 use crate::exit::USAGE;
@@ -39,8 +41,18 @@ fn main() -> ExitCode {
     if verb == sysknife_proxy::reaper::COMMAND {
         return sysknife_proxy::reaper::run(&words.collect::<Vec<_>>()).into();
     }
+    if verb == helper::COMMAND {
+        return confined::or_else(helper::run(&words.collect::<Vec<_>>()), USAGE);
+    }
+    if verb == inside::SSH_COMMAND {
+        let outcome = inside::ssh(&words.collect::<Vec<_>>());
+        return confined::or_else(outcome.map(ExitCode::from), u8::MAX);
+    }
     // It runs before each of an agent's calls, and building the parser would be a large part of its time.
     if verb == "hook" && words.len() == 0 {
+        if inside::is_inside() {
+            return confined::hook();
+        }
         let socket = std::env::var_os("SYSKNIFE_SOCKET").unwrap_or_else(|| DEFAULT_SOCKET.into());
         return guard::hook::run(None, socket.as_ref());
     }
@@ -50,10 +62,10 @@ fn main() -> ExitCode {
 /// Inlined, its large frame would have each hook touch a dozen more pages of stack.
 #[inline(never)]
 fn parse_and_run(verb: &OsStr) -> ExitCode {
-    let misuse = if verb == "hook" {
-        guard::hook::DENIED
-    } else {
-        USAGE
+    let misuse = match verb.to_str() {
+        Some("hook") => guard::hook::DENIED,
+        Some("run") => CANNOT_CONFINE,
+        _ => USAGE,
     };
     let arguments = match Arguments::of_this_process() {
         Ok(arguments) => arguments,
@@ -82,6 +94,11 @@ fn parse_and_run(verb: &OsStr) -> ExitCode {
             "leave out --host, or run it there through ssh",
         ));
         return misuse.into();
+    }
+    if inside::is_inside()
+        && let Some(outcome) = confined::run(&arguments.command)
+    {
+        return confined::or_else(outcome, USAGE);
     }
     run(arguments, output).unwrap_or_else(|refusal| {
         output.refusal(&refusal);

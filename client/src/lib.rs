@@ -17,5 +17,5 @@ pub mod since;
 mod verbs;
 
 pub use crate::hosts::Hosts;
-pub use crate::notification::notify;
+pub use crate::notification::{notify, notify_blocking};
 pub use crate::verbs::{PlanArgs, Verbs};

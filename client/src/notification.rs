@@ -64,6 +64,16 @@ pub fn notify(transaction: &Transaction) {
         .spawn();
 }
 
+/// For a process that has no runtime. Only a new hold needs one, so a hook starts none before.
+pub fn notify_blocking(transaction: &Transaction) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    if let Ok(runtime) = runtime {
+        runtime.block_on(async { notify(transaction) });
+    }
+}
+
 /// Some clients start their servers without the session's variables.
 fn session_bus() -> Option<String> {
     std::env::var("DBUS_SESSION_BUS_ADDRESS").ok().or_else(|| {

@@ -145,6 +145,11 @@ fn summary(row: &Value) -> String {
         "allowance_added" => format!("Always allowed in {}: {}", text("project"), text("outline")),
         "allowance_removed" => format!("No longer always allows {}", text("txn")),
         "journal_pruned" => format!("Deleted the rows before {}", row["first_kept"]),
+        "confined" => format!("Confined {} to {}", text("program"), text("project")),
+        "change_undone" if row["failure"].is_null() => {
+            format!("Undid a change to {}", text("path"))
+        }
+        "change_undone" => format!("Could not undo a change to {}", text("path")),
         "trusted" => format!("Trusted {}", text("path")),
         "distrusted" => format!("No longer trusts {}", text("path")),
         "trail_cleared" => "Cleared chains and fingerprints".into(),

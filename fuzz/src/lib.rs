@@ -60,6 +60,7 @@ fn new_user() -> (TempDir, Folders) {
     let policy = home.path().join("policy.toml");
     fs::write(&policy, "").unwrap();
     let folders = Folders {
+        confined_to: None,
         home: home.path().to_str().unwrap().into(),
         system_policy: home.path().join("none.toml"),
         user_policy: policy.clone(),

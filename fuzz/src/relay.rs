@@ -47,6 +47,7 @@ pub fn check(data: &[u8]) {
             .unwrap();
     }
     let options = Options {
+        stand_in: None,
         server: Server::Program(vec!["never-started".into()]),
         name: None,
         task: has_task.then_some(task),

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use sysknife_base::{Refusal, Result};
 use sysknife_shell::resolve;
@@ -24,7 +25,11 @@ pub struct Folders {
     pub named_policy: Option<PathBuf>,
     /// The journal, the holds, and what is trusted.
     pub state: PathBuf,
+    /// Under `sysknife run`, the project. Whatever folder a call claims to be in, it is in no other.
+    pub confined_to: Option<String>,
 }
+
+static CONFINED_TO: OnceLock<String> = OnceLock::new();
 
 impl Folders {
     pub fn of_this_user(named_policy: Option<&Path>) -> Result<Self> {
@@ -52,7 +57,13 @@ impl Folders {
                 .map(|file| std::path::absolute(file).unwrap_or_else(|_| file.into())),
             state: base("XDG_STATE_HOME", ".local/state"),
             home: spelled(home),
+            confined_to: CONFINED_TO.get().cloned(),
         }
+    }
+
+    /// For a helper of the supervisor, which serves one confined command and nothing else.
+    pub fn confine_process_to(project: &str) {
+        CONFINED_TO.get_or_init(|| project.into());
     }
 
     pub(crate) fn named_by(variable: &str) -> Option<PathBuf> {
@@ -64,6 +75,9 @@ impl Folders {
     /// The nearest repository, or else `cwd`. What is in a project may be changed freely, so home and the system's
     /// folders never are one.
     pub(crate) fn project_of(&self, cwd: &str, is_protected: impl Fn() -> bool) -> Option<String> {
+        if self.confined_to.is_some() {
+            return self.confined_to.clone();
+        }
         let may_be =
             |folder: &&Path| !Path::new(&self.home).starts_with(folder) && !is_system(folder);
         let is_settings = |folder: &Path| {

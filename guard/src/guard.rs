@@ -66,6 +66,16 @@ impl Guard {
         Ok(Self::new(folders, policy, cwd))
     }
 
+    /// The same policy, for a command that the kernel holds to this project.
+    pub fn confined_to(mut self, project: &str) -> Self {
+        self.folders.confined_to = Some(project.into());
+        Self::new(self.folders, self.policy, project)
+    }
+
+    pub fn project(&self) -> Option<&str> {
+        self.project.as_deref()
+    }
+
     /// Keeps the agent from changing one more file that limits it.
     pub fn defend(&mut self, path: &str) {
         self.own.push(path.into());

@@ -11,7 +11,7 @@ use sysknife_shell::Effect;
 use crate::call::ToolCall;
 use crate::flow::{CallTraits, Impact, Target};
 use crate::guard::Guard;
-use crate::journal::Kept;
+use crate::journal::{Event, Journal, Kept};
 use crate::judgement::Judgement;
 use crate::links::real_path;
 
@@ -88,6 +88,36 @@ impl Guard {
         })
     }
 
+    /// Takes a restore point for a command that is about to run confined, and journals that. Returns any notice for the
+    /// user. Only the program is named, since its arguments may be a prompt.
+    pub fn record_confinement(
+        &self,
+        client: &str,
+        program: &str,
+    ) -> sysknife_base::Result<Option<String>> {
+        let call = ToolCall {
+            tool: "run".into(),
+            command: Some(format!("sysknife run -- {}", word(program))),
+            ..ToolCall::default()
+        };
+        let subject = Subject {
+            call: &call,
+            session: None,
+            judgement: &Judgement::default(),
+        };
+        let mut recorded = Recorded::default();
+        if self.policy.rewind.enabled {
+            recorded = self.take_restore_point(subject);
+        }
+        Journal::open(&self.folders)?.record(&Event::Confined {
+            client: client.into(),
+            project: self.cwd.clone(),
+            program: clipped(program, 200),
+            kept: recorded.kept,
+        })?;
+        Ok(recorded.notice)
+    }
+
     /// Records the project once more, so that what changes from now on is not put down to this call.
     pub fn note_end_of(&self, call: &ToolCall, session: Option<&str>) {
         // A file tool's point knows its paths.
@@ -110,6 +140,9 @@ impl Guard {
 
     /// For a command it is the project that it runs in, and for a file tool the one that it writes to.
     pub(crate) fn project_to_record(&self, subject: Subject) -> Option<Project> {
+        if let Some(project) = &self.folders.confined_to {
+            return Some(self.store().project(project.as_ref()));
+        }
         let root = match written_paths(subject).as_deref() {
             Some([first, ..]) if !self.is_in_project(first) => {
                 let folder = first.ancestors().skip(1).find(|folder| folder.is_dir())?;

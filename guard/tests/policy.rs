@@ -34,6 +34,7 @@ impl Machine {
             .find(|(name, _)| name.starts_with("named"))
             .map(|(name, _)| at(name));
         let folders = Folders {
+            confined_to: None,
             home: "/home/nobody".into(),
             system_policy,
             user_policy,

@@ -111,7 +111,9 @@ pub fn answer(
             let guard = guard()?;
             guard.note_end_of(&call, hook.origin.session.as_deref());
             match verdict(guard.deliver_reported(call, Content::result(&json), &hook))? {
-                Ok(Delivered::Unchanged) => None,
+                Ok(Delivered::Unchanged) => {
+                    advice_on_confinement(&json, &guard.folders).map(|advice| output.warn(&advice))
+                }
                 Ok(Delivered::Masked(masked)) => Some(output.mask(&masked)),
                 Ok(Delivered::Warned(warning)) => Some(output.warn(&warning)),
                 Ok(Delivered::Exposed { warning, notice }) => Some(output.alert(&warning, &notice)),
@@ -143,6 +145,27 @@ pub fn withhold(start: &[u8], rest: impl Read, cause: &Refusal) -> Option<Reply>
 pub fn call_in(input: &[u8], folders: &Folders) -> Result<Option<(ToolCall, String)>> {
     let (moment, call, cwd) = Payload::parse(input)?.take_moment(folders)?;
     Ok(matches!(moment, Moment::Before).then_some((call, cwd)))
+}
+
+/// The kernel gives a confined command only an error number, so the agent is told what may be behind it.
+fn advice_on_confinement(result: &str, folders: &Folders) -> Option<String> {
+    let project = folders.confined_to.as_deref()?;
+    let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| result.contains(phrase));
+    let names_the_home = result.replace(project, "").contains(&folders.home);
+    let was_refused = has_any(&[
+        "Read-only file system",
+        "EROFS",
+        "Device or resource busy",
+        "no new privileges",
+    ]) || names_the_home
+        && has_any(&["No such file", "ENOENT", "does not exist"]);
+    was_refused.then(|| {
+        format!(
+            "sysknife confines this session to {project}. The user's other files are absent, and the system, git's hooks and \
+             the clients' settings are read-only. If you need a path, ask the user to start you with \
+             `sysknife run --allow-read PATH` or `--allow-write PATH`. For a change as root, use sysknife's tool `plan`."
+        )
+    })
 }
 
 fn load_guard(payload: &Payload, folders: Folders, cwd: &str) -> Result<Guard> {

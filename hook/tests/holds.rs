@@ -24,6 +24,7 @@ impl Desk {
         let [system_policy, user_policy, state] =
             ["system.toml", "config/user.toml", "state"].map(|name| top.path().join(name));
         let folders = Folders {
+            confined_to: None,
             home: "/home/nobody".into(),
             system_policy,
             user_policy,

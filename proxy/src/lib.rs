@@ -43,6 +43,8 @@ pub const TOKEN_VARIABLE: &str = "SYSKNIFE_PROXY_TOKEN";
 /// Which server to relay to, and how.
 pub struct Options {
     pub server: Server,
+    /// Started in place of a server that is a program, if that runs where this process cannot start it.
+    pub stand_in: Option<Vec<std::ffi::OsString>>,
     pub name: Option<String>,
     pub task: Option<PathBuf>,
     /// None to serve standard input and output.
@@ -70,7 +72,10 @@ pub fn run(options: &Options) -> Result<u8> {
         async move { gate.journal.keep_writing_postponed().await }
     });
     let outcome = tasks.block_on(&runtime, async {
-        let upstream = options.server.prepared()?;
+        let upstream = match (&options.server, &options.stand_in) {
+            (Server::Program(_), Some(stand_in)) => Server::Program(stand_in.clone()).prepared()?,
+            (server, _) => server.prepared()?,
+        };
         let kinds = [
             SignalKind::terminate(),
             SignalKind::interrupt(),

@@ -199,6 +199,18 @@ fn lines(rows: &[Row]) -> Vec<String> {
                 "rewound".into(),
                 format!("{} to {to}, {paths} paths", word(project)),
             ),
+            Event::Confined {
+                project, program, ..
+            } => (
+                "confined".into(),
+                format!("{} to {}", word(program), word(project)),
+            ),
+            Event::ChangeUndone {
+                path,
+                failure: None,
+                ..
+            } => ("undone".into(), word(path)),
+            Event::ChangeUndone { path, .. } => ("not undone".into(), word(path)),
             Event::Trusted { path, .. } => ("trusted".into(), word(path)),
             Event::Distrusted { path } => ("distrusted".into(), word(path)),
         };

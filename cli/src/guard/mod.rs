@@ -14,6 +14,7 @@ mod policy;
 mod proxy;
 mod rewind;
 mod rules;
+mod run;
 mod scan;
 mod task;
 
@@ -32,6 +33,10 @@ use crate::terminal;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a command, such as an agent, that the kernel holds to this project
+    ///
+    /// Exits with the command's exit code, or with 125 if it cannot be confined.
+    Run(run::Options),
     /// Score a shell command from 0 to 100, without running it
     ///
     /// Exits with 0 if it is green, 2 if yellow (0 if the policy is permissive), 1 if red, and 3 on an error.
@@ -118,6 +123,7 @@ pub struct NamedPolicy {
 
 pub fn run(command: Command, socket: &Path, output: Output) -> ExitCode {
     let outcome = match command {
+        Command::Run(options) => Ok(run::run(options, socket)),
         Command::Check(options) => check::run(&options, output),
         Command::DryRun(options) => dry_run::run(&options, output),
         Command::Rewind(options) => rewind::run(&options, output),

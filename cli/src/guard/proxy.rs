@@ -10,6 +10,8 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use sysknife_base::Result;
 use sysknife_proxy::Server;
+use sysknife_supervisor::helper::HEADER_VARIABLE;
+use sysknife_supervisor::inside::ProxyRequest;
 
 use super::NamedPolicy;
 
@@ -45,6 +47,40 @@ pub struct Options {
     command: Vec<OsString>,
 }
 
+impl Options {
+    /// Inside `sysknife run`, where the proxy itself runs outside and has none of this process's variables.
+    pub fn for_supervisor(&self) -> ProxyRequest {
+        let mut headers = self.header.clone();
+        let mut variables = Vec::new();
+        for (name, value) in std::env::vars_os() {
+            let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else {
+                continue;
+            };
+            let quoted = format!("${{{name}}}");
+            if headers.iter().any(|header| header.contains(&quoted)) {
+                let renamed = format!("{HEADER_VARIABLE}{name}");
+                for header in &mut headers {
+                    *header = header.replace(&quoted, &format!("${{{renamed}}}"));
+                }
+                variables.push((renamed, value.into()));
+            } else if name == sysknife_proxy::TOKEN_VARIABLE {
+                variables.push((name.into(), value.into()));
+            }
+        }
+        ProxyRequest {
+            name: self.name.clone(),
+            task: self.task.clone(),
+            url: self.url.clone(),
+            headers,
+            variables,
+            listen: self.listen,
+            timeout_seconds: self.timeout,
+            command: self.command.clone(),
+            cwd: std::env::current_dir().unwrap_or_default(),
+        }
+    }
+}
+
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text
         .strip_prefix("localhost")
@@ -65,6 +101,7 @@ pub fn run(options: Options, socket: &Path) -> Result<ExitCode> {
             },
             None => Server::Program(options.command),
         },
+        stand_in: None,
         name: options.name,
         task: options.task,
         listen: options.listen,

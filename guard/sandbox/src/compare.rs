@@ -15,7 +15,8 @@ use rustix::fs::{Mode, OFlags, open};
 use sha2::{Digest, Sha256};
 
 use crate::report::{Change, Effect, Kind, relative};
-use crate::view::{Shadow, View, inside, moved};
+use crate::shadow_view::View;
+use crate::view::{Shadow, inside, moved};
 
 /// A path that is still to be looked at.
 struct Pending {
@@ -47,7 +48,7 @@ pub fn changes(view: &View, folder: &Path, deadline: Instant) -> (Vec<Change>, b
         buffer: vec![0; 1 << 16],
         is_complete: true,
     };
-    for shadow in &view.shadows {
+    for shadow in &view.overlays.shadows {
         let mut waiting = vec![Pending {
             path: shadow.real.clone(),
             had_parent: true,
@@ -167,7 +168,7 @@ impl Comparison {
             (Some(before), None) => (Effect::Deleted, before.kind),
         };
         // The hash of a short secret would give it away.
-        let protected = view.hidden.covers(path);
+        let protected = view.overlays.hidden.covers(path);
         let mut hash = |path: &Path, side: &Option<Side>| {
             if protected {
                 return None;

@@ -17,14 +17,13 @@ const SOCKET_FAMILIES: [i32; 4] = [
     libc::AF_NETLINK,
 ];
 
-const REFUSED: [libc::c_long; 11] = [
+const REFUSED: [libc::c_long; 10] = [
     // The user's keyrings, and the kernel's log.
     libc::SYS_add_key,
     libc::SYS_keyctl,
     libc::SYS_request_key,
     libc::SYS_syslog,
     // No filter sees what these are asked to do.
-    libc::SYS_clone3,
     libc::SYS_io_uring_setup,
     libc::SYS_io_uring_enter,
     libc::SYS_io_uring_register,
@@ -37,13 +36,20 @@ const REFUSED: [libc::c_long; 11] = [
 /// x32 programs make the same calls with this bit set.
 const X32: i64 = 0x4000_0000;
 
-pub fn install() -> io::Result<()> {
-    program()
+/// Whether the command may make user namespaces, as the sandboxes of agents and browsers do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Nesting {
+    Allowed,
+    Refused,
+}
+
+pub fn install(nesting: Nesting) -> io::Result<()> {
+    program(nesting)
         .and_then(|program| seccompiler::apply_filter(&program))
         .map_err(io::Error::other)
 }
 
-fn program() -> seccompiler::Result<BpfProgram> {
+fn program(nesting: Nesting) -> seccompiler::Result<BpfProgram> {
     let first_argument =
         |test, value: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, test, value as u64);
     let other_family = SOCKET_FAMILIES
@@ -60,7 +66,13 @@ fn program() -> seccompiler::Result<BpfProgram> {
     rules.extend(
         [libc::SYS_socket, libc::SYS_socketpair].map(|call| (call, vec![other_family.clone()])),
     );
-    rules.extend([libc::SYS_clone, libc::SYS_unshare].map(|call| (call, vec![new_user.clone()])));
+    if nesting == Nesting::Refused {
+        rules.extend(
+            [libc::SYS_clone, libc::SYS_unshare].map(|call| (call, vec![new_user.clone()])),
+        );
+        // Its flags are in memory, where no filter sees them.
+        rules.insert(libc::SYS_clone3, Vec::new());
+    }
     if cfg!(target_arch = "x86_64") {
         rules.extend(
             rules

@@ -10,19 +10,19 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 use std::{env, fs};
 
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::mount::MsFlags;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
-use nix::unistd::{Gid, Uid, pivot_root, setgid, setgroups, setsid, setuid};
+use nix::unistd::setsid;
 use rustix::process::{WaitOptions, getpriority_process, setpriority_process, wait};
-use rustix::thread::{
-    CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities,
-};
+use rustix::thread::CapabilitySet;
 
+use crate::filter::Nesting;
 use crate::message::{self, Ending, Launch};
-use crate::{Context, filter, view};
+use crate::privileges::{drop_privileges, enter_view};
+use crate::{Context, filter};
 
 pub const NAME: &str = "init";
 
@@ -50,10 +50,12 @@ pub fn serve() -> io::Result<()> {
 fn confine(launch: &Launch, monitor: &UnixStream) -> io::Result<()> {
     setsid()?;
     set_limits(launch).while_doing("setting limits")?;
-    enter_view().while_doing("entering the view")?;
-    drop_privileges(launch.owner).while_doing("dropping privileges")?;
+    // The monitor keeps the host's view, to compare with.
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    enter_view(MsFlags::MS_RDONLY).while_doing("entering the view")?;
+    drop_privileges(launch.owner, CapabilitySet::empty()).while_doing("dropping privileges")?;
     env::set_current_dir(&launch.cwd).at(launch.cwd.as_ref())?;
-    filter::install().while_doing("filtering system calls")?;
+    filter::install(Nesting::Refused).while_doing("filtering system calls")?;
 
     // A change of user clears this, so it comes last. If the monitor died before it, the empty write fails.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
@@ -77,42 +79,6 @@ fn set_limits(launch: &Launch) -> io::Result<()> {
         let _ = setpriority_process(None, -20);
     }
     fs::write("/proc/self/oom_score_adj", "1000")
-}
-
-fn enter_view() -> io::Result<()> {
-    unshare(CloneFlags::CLONE_NEWNS)?;
-    env::set_current_dir(view::ROOT)?;
-    let flags = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-    mount(Some("proc"), "proc", Some("proc"), flags, None::<&str>).while_doing("mounting /proc")?;
-    pivot_root(".", ".")?;
-    Ok(umount2(".", MntFlags::MNT_DETACH)?)
-}
-
-fn drop_privileges(owner: Option<(u32, u32)>) -> io::Result<()> {
-    for bit in 0..u64::BITS {
-        match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
-            // Past the last one that this kernel has.
-            Err(rustix::io::Errno::INVAL) => break,
-            removed => removed?,
-        }
-    }
-    if let Some((uid, gid)) = owner {
-        setgroups(&[])?;
-        setgid(Gid::from_raw(gid))?;
-        setuid(Uid::from_raw(uid))?;
-    }
-    let none = CapabilitySet::empty();
-    set_capabilities(
-        None,
-        CapabilitySets {
-            effective: none,
-            permitted: none,
-            inheritable: none,
-        },
-    )?;
-    prctl::set_no_new_privs()?;
-    // Closes /proc/1 to the command: `exe` there is a file of the host, and `fd` leads to the monitor.
-    Ok(prctl::set_dumpable(false)?)
 }
 
 fn supervise(command: String, priority: i32) -> io::Result<Ending> {

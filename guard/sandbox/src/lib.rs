@@ -1,18 +1,22 @@
-//! Runs a command over a copy-on-write view of a folder, and lists what it changed.
+//! Two sandboxes, which show the host's folders in the same way (`view.rs`).
 //!
-//! Start at [`run`], which takes a [`Job`] and returns a [`DryRunReport`].
+//! - [`confine`] holds a command to its project for as long as it runs.
+//! - [`run`] makes a dry-run: it runs a [`Job`] over a copy-on-write view of a folder, and returns a [`DryRunReport`].
 //!
-//! Three processes take part. The caller finds what to hide and holds the time limit. The *monitor* makes the namespaces
+//! Three processes take part in a dry-run. The caller finds what to hide and holds the time limit. The *monitor* makes the namespaces
 //! and the view, and compares afterwards; the command cannot see it. *Init* is process 1 inside: it gives up every
 //! privilege and starts the shell. Both are the calling program, started again with [`STAGE_COMMAND`].
 
 mod compare;
+pub mod confine;
 mod filter;
 mod init;
 mod message;
 mod monitor;
 mod mounts;
+mod privileges;
 mod report;
+mod shadow_view;
 mod store;
 mod survey;
 mod view;
@@ -32,7 +36,7 @@ use crate::message::Request;
 pub use crate::report::{Change, DryRunReport, Effect, Kind, Limit};
 
 /// The program that calls [`run`] must answer `STAGE_COMMAND NAME` with [`stage`], before it starts a thread.
-pub const STAGE_COMMAND: &str = "dry-run-stage";
+pub const STAGE_COMMAND: &str = "sandbox-stage";
 
 /// Who the user is, the locale, and where tools are installed. `LC_*` passes as well.
 const PASSED_VARIABLES: [&str; 14] = [
@@ -118,7 +122,7 @@ pub fn stage(name: &str) -> ExitCode {
     let served = match name {
         monitor::NAME => monitor::serve(),
         init::NAME => init::serve(),
-        _ => Err(io::ErrorKind::InvalidInput.into()),
+        name => confine::stage(name),
     };
     match served {
         Ok(()) => ExitCode::SUCCESS,

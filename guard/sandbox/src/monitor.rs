@@ -1,26 +1,24 @@
 //! The process that makes the sandbox, watches it from outside and compares afterwards.
 
 use std::io::{self, BufReader, PipeReader, Read};
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Instant;
 use std::{fs, iter};
 
-use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::{getegid, geteuid, setsid};
+use nix::unistd::setsid;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::thread::{
-    CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities,
-};
+use rustix::thread::CapabilitySet;
 use sysknife_base::Refusal;
 
 use crate::message::{self, Ending, Launch, Request};
+use crate::privileges::{close_inherited_descriptors, enter_namespaces};
 use crate::report::{DryRunReport, Limit, relative};
-use crate::view::{self, View};
+use crate::shadow_view::{self, View};
 use crate::{Context, compare, init, sandbox_failed, stage_command};
 
 pub const NAME: &str = "monitor";
@@ -53,25 +51,11 @@ fn no_sandbox(cause: impl std::fmt::Display) -> Refusal {
     )
 }
 
-fn close_inherited_descriptors() -> io::Result<()> {
-    let names = fs::read_dir("/proc/self/fd")?
-        .map(|entry| Ok(entry?.file_name()))
-        .collect::<io::Result<Vec<_>>>()?;
-    for descriptor in names
-        .iter()
-        .filter_map(|name| name.to_str()?.parse::<RawFd>().ok())
-        .filter(|descriptor| *descriptor > 2)
-    {
-        // One of them was the listing's own, and is closed already.
-        let _ = nix::unistd::close(descriptor);
-    }
-    Ok(())
-}
-
 fn prepare(request: &Request) -> io::Result<(View, Launch)> {
-    let in_user_namespace = enter_namespaces().while_doing("making namespaces")?;
+    let in_user_namespace = enter_namespaces(CapabilitySet::SYS_ADMIN | CapabilitySet::SETPCAP)
+        .while_doing("making namespaces")?;
     let usual = umask(Mode::S_IWGRP | Mode::S_IWOTH);
-    let view = view::build(request, in_user_namespace)?;
+    let view = shadow_view::build(request, in_user_namespace)?;
     umask(usual);
 
     // Without capabilities, root could change nothing in another user's folder, and the table would be empty.
@@ -89,34 +73,6 @@ fn prepare(request: &Request) -> io::Result<(View, Launch)> {
             owner,
         },
     ))
-}
-
-/// Returns whether that took a user namespace. Root does without, since in one it could not copy other users' files.
-fn enter_namespaces() -> io::Result<bool> {
-    let all = CloneFlags::CLONE_NEWNS
-        | CloneFlags::CLONE_NEWPID
-        | CloneFlags::CLONE_NEWNET
-        | CloneFlags::CLONE_NEWIPC
-        | CloneFlags::CLONE_NEWUTS;
-    let uid = geteuid();
-    let gid = getegid();
-    if uid.is_root() && unshare(all).is_ok() {
-        return Ok(false);
-    }
-    unshare(all | CloneFlags::CLONE_NEWUSER)?;
-    fs::write("/proc/self/setgroups", "deny")?;
-    fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
-    fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))?;
-
-    // Init needs these, and would lose them as it starts.
-    let needed = CapabilitySet::SYS_ADMIN | CapabilitySet::SETPCAP;
-    let mut sets = capabilities(None)?;
-    sets.inheritable = needed;
-    set_capabilities(None, sets)?;
-    for capability in needed.iter() {
-        configure_capability_in_ambient_set(capability, true)?;
-    }
-    Ok(true)
 }
 
 fn dry_run(
@@ -149,6 +105,7 @@ fn dry_run(
     let folder = Path::new(&request.folder);
     let (changes, complete) = compare::changes(view, folder, start + request.time_to_compare);
     let unshadowed = view
+        .overlays
         .unshadowed
         .iter()
         .map(|path| relative(path, folder))

@@ -21,19 +21,18 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
-use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::mount::{MsFlags, mount};
+use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 use rustix::fs::{Access, FileType, Mode, OFlags, StatVfsMountFlags, access, fstat, open, statvfs};
 
 use crate::Context;
-use crate::message::Request;
-use crate::mounts::{Mounts, PRIVATE};
-use crate::store::Store;
+use crate::mounts::Mounts;
 
 /// A tmpfs is mounted here, in the monitor's namespace. No other folder is sure to exist and not be needed.
-const STAGING: &str = "/sys";
+pub const STAGING: &str = "/sys";
 pub const ROOT: &str = "/sys/root";
 
-const DEVICES: [&str; 5] = [
+pub const DEVICES: [&str; 5] = [
     "/dev/null",
     "/dev/zero",
     "/dev/full",
@@ -42,21 +41,17 @@ const DEVICES: [&str; 5] = [
 ];
 /// A larger file in a rebuilt folder is shown read-only, not copied.
 const MAX_COPY_BYTES: u64 = 16_000_000;
-const NONE: Option<&str> = None;
+/// Without these nothing can run, so they must not stay empty.
+const ESSENTIAL: [&str; 3] = ["/", "/etc", "/usr"];
+pub const NONE: Option<&str> = None;
 
-pub struct View {
-    pub store: Store,
+/// What a [`Builder`] has made of the host's folders.
+#[derive(Default)]
+pub struct Overlays {
     pub shadows: Vec<Shadow>,
     /// Places in the shadowed folder whose changes cannot be shown.
     pub unshadowed: Vec<PathBuf>,
     pub hidden: Hidden,
-}
-
-impl Drop for View {
-    /// A store on disk cannot be removed while devices are mounted in it.
-    fn drop(&mut self) {
-        let _ = umount2(ROOT, MntFlags::MNT_DETACH);
-    }
 }
 
 /// An overlay that takes writes.
@@ -66,7 +61,8 @@ pub struct Shadow {
     pub upper: PathBuf,
 }
 
-pub struct Hidden(BTreeSet<PathBuf>);
+#[derive(Default)]
+pub struct Hidden(pub BTreeSet<PathBuf>);
 
 impl Hidden {
     pub fn covers(&self, path: &Path) -> bool {
@@ -94,67 +90,24 @@ pub fn moved(path: &Path, from: &Path, to: &Path) -> PathBuf {
         .collect()
 }
 
-pub fn build(request: &Request, in_user_namespace: bool) -> io::Result<View> {
+/// Covers [`STAGING`] with a tmpfs, and returns the host's mounts as they were before.
+pub fn start_staging() -> io::Result<Mounts> {
     let mounts = Mounts::read()?;
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE)
         .while_doing("making the mounts private")?;
-    mount(
-        Some("tmpfs"),
-        STAGING,
-        Some("tmpfs"),
-        MsFlags::empty(),
-        Some("mode=755"),
-    )
-    .while_doing("mounting a tmpfs")?;
+    mount_tmpfs(STAGING.as_ref(), "mode=755")?;
     fs::create_dir(ROOT)?;
-    let store = Store::make(
-        Path::new(STAGING).join("store"),
-        request.disk_bytes,
-        in_user_namespace,
-    )?;
-    let hidden = Hidden(request.hidden.iter().map(PathBuf::from).collect());
-    let view = View {
-        store,
-        shadows: Vec::new(),
-        unshadowed: Vec::new(),
-        hidden,
-    };
-    let folder = Path::new(&request.folder);
-    let homes: Vec<_> = request.homes.iter().map(Path::new).collect();
+    Ok(mounts)
+}
 
-    // Sorted by path, so that a folder is mounted before what is in it.
-    let mut waiting = BTreeMap::from([("/".into(), Part::Folder)]);
-    let is_folder =
-        |place: &&str| fs::symlink_metadata(place).is_ok_and(|metadata| metadata.is_dir());
-    waiting.extend(
-        PRIVATE
-            .into_iter()
-            .filter(is_folder)
-            .chain(["/dev/shm"])
-            .map(|place| (place.into(), Part::Private)),
-    );
-    waiting.extend(DEVICES.map(|device| (device.into(), Part::Device)));
-    for home in homes.iter().filter(|home| {
-        PRIVATE.iter().any(|place| home.starts_with(place)) && !home.starts_with(folder)
-    }) {
-        waiting.entry(home.into()).or_insert(Part::Folder);
-    }
-    waiting.insert(folder.into(), Part::Folder);
+pub fn mount_tmpfs(target: &Path, options: &str) -> io::Result<()> {
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
+    mount(Some("tmpfs"), target, Some("tmpfs"), flags, Some(options))
+        .while_doing("mounting a tmpfs")
+}
 
-    let mut builder = Builder {
-        view,
-        folder,
-        homes,
-        mounts,
-        in_user_namespace,
-        waiting,
-        copy_budget: request.disk_bytes,
-    };
-    let mut count = 0;
-    while let Some((path, part)) = builder.waiting.pop_first() {
-        count += 1;
-        builder.add(&path, part, &count.to_string())?;
-    }
+/// Gives `/dev` its links to the standard streams.
+pub fn link_streams() -> io::Result<()> {
     for (name, target) in [
         ("fd", ""),
         ("stdin", "/0"),
@@ -166,34 +119,80 @@ pub fn build(request: &Request, in_user_namespace: bool) -> io::Result<View> {
             inside("/dev".as_ref()).join(name),
         )?;
     }
-    Ok(builder.view)
+    Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+pub enum Part {
     Folder,
     File,
     Device,
     Private,
 }
 
-struct Builder<'a> {
-    view: View,
-    folder: &'a Path,
-    homes: Vec<&'a Path>,
-    mounts: Mounts,
-    in_user_namespace: bool,
-    waiting: BTreeMap<PathBuf, Part>,
-    copy_budget: u64,
+/// Where an overlay's writes go.
+#[derive(Clone, Copy)]
+enum Writes<'a> {
+    Refused,
+    /// Into this new folder, from which the dry-run reads them.
+    Shadowed(&'a Path),
+    /// Into this folder, which holds those of earlier runs.
+    Kept(&'a Path),
+}
+
+/// Shows folders of the host. The dry-run and confinement each tell it which.
+pub struct Builder<'a> {
+    pub overlays: Overlays,
+    /// The folder whose changes a dry-run lists.
+    pub shadowed: Option<&'a Path>,
+    /// Holds the shadowed folder's writes, and the private folders.
+    pub store: PathBuf,
+    /// These can be reached even through a folder that cannot be listed.
+    pub known_paths: Vec<&'a Path>,
+    /// Files directly in a shown folder, with the text that each has inside.
+    pub replaced: BTreeMap<PathBuf, String>,
+    pub mounts: Mounts,
+    pub in_user_namespace: bool,
+    /// Root owns the system's secrets, and so needs no privilege to read them. An overlay that nobody has mounted
+    /// shows only what anybody can read.
+    pub mounts_as_nobody: bool,
+    /// Sorted by path, so that a folder is mounted before what is in it.
+    pub waiting: BTreeMap<PathBuf, Part>,
+    pub copy_budget: u64,
+    pub parts_added: usize,
 }
 
 impl Builder<'_> {
-    fn add(&mut self, path: &Path, part: Part, name: &str) -> io::Result<()> {
+    /// Adds all that is waiting, and what that brings with it.
+    pub fn add_waiting(&mut self) -> io::Result<()> {
+        while let Some((path, part)) = self.waiting.pop_first() {
+            self.add(&path, part)?;
+        }
+        Ok(())
+    }
+
+    /// Shows a folder whose changes go to `layer`, and stay there for later runs.
+    pub fn add_layered(&mut self, path: &Path, layer: &Path) -> io::Result<()> {
+        self.overlay(path, Writes::Kept(layer))?;
+        self.add_waiting()
+    }
+
+    fn is_shadowed(&self, path: &Path) -> bool {
+        self.shadowed.is_some_and(|folder| path.starts_with(folder))
+    }
+
+    fn next_name(&mut self) -> String {
+        self.parts_added += 1;
+        self.parts_added.to_string()
+    }
+
+    fn add(&mut self, path: &Path, part: Part) -> io::Result<()> {
         let target = inside(path);
-        let stored = self.view.store.path.join(name);
-        let is_shadowed = path.starts_with(self.folder);
+        let name = self.next_name();
+        let stored = self.store.join(name);
+        let is_shadowed = self.is_shadowed(path);
         if is_shadowed && part != Part::Folder && part != Part::Device {
-            self.view.unshadowed.push(path.into());
+            self.overlays.unshadowed.push(path.into());
         }
         match part {
             Part::Device => File::create(&target)
@@ -213,28 +212,35 @@ impl Builder<'_> {
                 fs::set_permissions(&stored, Permissions::from_mode(mode))?;
                 mount(Some(&stored), &target, NONE, MsFlags::MS_BIND, NONE).at(path)
             }
-            Part::Folder => match self.overlay(
-                path,
-                &Path::new(STAGING).join(name),
-                is_shadowed.then_some(&stored),
-            ) {
-                Err(error) if path == self.folder || path == Path::new("/") => Err(error).at(path),
-                // Such as FAT, or another user's FUSE mount. It stays an empty folder.
-                Err(_) => {
-                    self.waiting.retain(|waiting, part| {
-                        !(waiting.starts_with(path) && *part == Part::File)
-                    });
-                    if is_shadowed {
-                        self.view.unshadowed.push(path.into());
-                    }
-                    Ok(())
+            Part::Folder => {
+                let writes = if is_shadowed {
+                    Writes::Shadowed(&stored)
+                } else {
+                    Writes::Refused
+                };
+                let Err(error) = self.overlay(path, writes) else {
+                    return Ok(());
+                };
+                if self.shadowed == Some(path)
+                    || ESSENTIAL
+                        .iter()
+                        .any(|essential| path == Path::new(essential))
+                {
+                    return Err(error).at(path);
                 }
-                Ok(()) => Ok(()),
-            },
+                // Such as FAT, or another user's FUSE mount. It stays an empty folder.
+                self.waiting
+                    .retain(|waiting, part| !(waiting.starts_with(path) && *part == Part::File));
+                if is_shadowed {
+                    self.overlays.unshadowed.push(path.into());
+                }
+                Ok(())
+            }
         }
     }
 
-    fn overlay(&mut self, real: &Path, layers: &Path, writes: Option<&PathBuf>) -> io::Result<()> {
+    fn overlay(&mut self, real: &Path, writes: Writes) -> io::Result<()> {
+        let layers = Path::new(STAGING).join(self.next_name());
         let stand_ins = layers.join("stand-ins");
         let stops = layers.join("stops");
         fs::create_dir_all(&stops)?;
@@ -243,7 +249,7 @@ impl Builder<'_> {
 
         // Named by descriptor, so that no character in its path has to be escaped.
         let handle = open_path(real, FileType::Directory)?;
-        if self.view.hidden.covers(real) {
+        if self.overlays.hidden.covers(real) {
             self.stand_in_for_contents(real, &stand_ins)?;
         } else if self.mounts.below(real).next().is_some() {
             self.rebuild(real, &stand_ins)?;
@@ -251,16 +257,35 @@ impl Builder<'_> {
             self.hide_below(real, &stand_ins, &stops)?;
             options += &format!(":{}", path_of(&handle));
         }
+        for (path, text) in self
+            .replaced
+            .iter()
+            .filter(|(path, _)| path.parent() == Some(real))
+        {
+            let copy = moved(path, real, &stand_ins);
+            self.waiting.remove(path);
+            let _ = fs::remove_file(&copy);
+            fs::write(copy, text)?;
+        }
 
         let mut flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
-        flags.set(MsFlags::MS_RDONLY, writes.is_none());
-        if let Some(writes) = writes {
-            fs::create_dir_all(writes.join("work"))?;
-            self.mirror_folder(real, &writes.join("upper"))?;
-            options += &format!(
-                ",upperdir={0}/upper,workdir={0}/work,volatile",
-                writes.display()
-            );
+        let mut _layer = None;
+        match writes {
+            Writes::Refused => flags |= MsFlags::MS_RDONLY,
+            Writes::Shadowed(folder) => {
+                fs::create_dir_all(folder.join("work"))?;
+                self.mirror_folder(real, &folder.join("upper"))?;
+                options += &format!(
+                    ",upperdir={0}/upper,workdir={0}/work,volatile",
+                    folder.display()
+                );
+            }
+            Writes::Kept(folder) => {
+                fs::create_dir_all(folder.join("work"))?;
+                fs::create_dir_all(folder.join("upper"))?;
+                let layer = _layer.insert(open_path(folder, FileType::Directory)?);
+                options += &format!(",upperdir={0}/upper,workdir={0}/work", path_of(layer));
+            }
         }
         // Without these, a change need not appear in the upper layer under its own name.
         options += ",redirect_dir=nofollow,metacopy=off,index=off";
@@ -268,19 +293,26 @@ impl Builder<'_> {
             options += ",userxattr";
         }
         fs::create_dir_all(inside(real))?;
-        mount(
-            Some("overlay"),
-            &inside(real),
-            Some("overlay"),
-            flags,
-            Some(&*options),
-        )
-        .while_doing("mounting an overlay")?;
-        if let Some(writes) = writes {
-            self.view.shadows.push(Shadow {
+        let mount_it = || {
+            mount(
+                Some("overlay"),
+                &inside(real),
+                Some("overlay"),
+                flags,
+                Some(&*options),
+            )
+        };
+        let mounted = if self.mounts_as_nobody {
+            as_nobody(mount_it)
+        } else {
+            mount_it()
+        };
+        mounted.while_doing("mounting an overlay")?;
+        if let Writes::Shadowed(folder) = writes {
+            self.overlays.shadows.push(Shadow {
                 real: real.into(),
                 stand_ins,
-                upper: writes.join("upper"),
+                upper: folder.join("upper"),
             });
         }
         Ok(())
@@ -301,11 +333,12 @@ impl Builder<'_> {
             }
             Ok(())
         };
-        make_way_to(self.folder)?;
-        let is_covered_later =
-            |path: &Path| path.starts_with(self.folder) && !real.starts_with(self.folder);
+        if let Some(folder) = self.shadowed {
+            make_way_to(folder)?;
+        }
+        let is_covered_later = |path: &Path| self.is_shadowed(path) && !self.is_shadowed(real);
         for path in self
-            .view
+            .overlays
             .hidden
             .outermost_below(real)
             .filter(|path| !is_covered_later(path))
@@ -338,7 +371,7 @@ impl Builder<'_> {
 
     /// Names are kept only in the shadowed folder, where deleting them has to show.
     fn stand_in_for_contents(&self, real: &Path, copy: &Path) -> io::Result<()> {
-        if real.starts_with(self.folder) && !self.mounts.is_left_out(real) {
+        if self.is_shadowed(real) && !self.mounts.is_left_out(real) {
             for entry in fs::read_dir(real).into_iter().flatten().flatten() {
                 if let Ok(status) = entry.metadata() {
                     self.stand_in(&entry.path(), &status, &copy.join(entry.file_name()))?;
@@ -359,8 +392,7 @@ impl Builder<'_> {
         let known = self
             .mounts
             .below(real)
-            .chain([self.folder])
-            .chain(self.homes.iter().copied());
+            .chain(self.known_paths.iter().copied());
         paths.extend(
             known
                 .flat_map(Path::ancestors)
@@ -380,7 +412,7 @@ impl Builder<'_> {
                 if !self.mounts.is_left_out(&path) {
                     self.waiting.entry(path).or_insert(Part::Folder);
                 }
-            } else if !status.is_file() || self.view.hidden.covers(&path) {
+            } else if !status.is_file() || self.overlays.hidden.covers(&path) {
                 self.stand_in(&path, &status, &copy)?;
             } else if !self.copied(&path, &status, &copy) {
                 File::create(copy)?;
@@ -391,7 +423,7 @@ impl Builder<'_> {
     }
 
     fn copied(&mut self, real: &Path, status: &Metadata, copy: &Path) -> bool {
-        if !real.starts_with(self.folder) || status.len() > self.copy_budget.min(MAX_COPY_BYTES) {
+        if !self.is_shadowed(real) || status.len() > self.copy_budget.min(MAX_COPY_BYTES) {
             return false;
         }
         self.copy_budget -= status.len();
@@ -404,7 +436,9 @@ impl Builder<'_> {
     fn mirror_folder(&self, real: &Path, copy: &Path) -> io::Result<()> {
         fs::create_dir(copy)?;
         // The folder's owner, whom root becomes, has to get there.
-        let is_on_the_way = self.folder.starts_with(real) && real != self.folder;
+        let is_on_the_way = self
+            .shadowed
+            .is_some_and(|folder| folder.starts_with(real) && real != folder);
         copy_rights(
             real,
             &real.symlink_metadata()?,
@@ -433,6 +467,16 @@ fn copy_rights(real: &Path, status: &Metadata, copy: &Path, more: u32) -> io::Re
     fs::set_permissions(copy, Permissions::from_mode(mode | more))
 }
 
+fn as_nobody<T>(work: impl FnOnce() -> T) -> T {
+    const NOBODY: u32 = 65534;
+    let group = setfsgid(Gid::from_raw(NOBODY));
+    let user = setfsuid(Uid::from_raw(NOBODY));
+    let outcome = work();
+    setfsuid(user);
+    setfsgid(group);
+    outcome
+}
+
 fn bind_read_only(real: &Path, kind: FileType) -> io::Result<()> {
     // What has gone or changed since it was listed stays an empty file.
     let Ok(handle) = open_path(real, kind) else {
@@ -446,19 +490,24 @@ fn bind_read_only(real: &Path, kind: FileType) -> io::Result<()> {
         MsFlags::MS_BIND,
         NONE,
     )?;
+    restrict(&target, MsFlags::MS_RDONLY)
+}
+
+/// Adds `flags` to the mount at `target`, and forbids set-id programs there.
+pub fn restrict(target: &Path, mut flags: MsFlags) -> io::Result<()> {
     // A user may not clear a flag that the host has set.
-    let present = statvfs(&target)?.f_flag;
-    let mut flags =
-        MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY | MsFlags::MS_NOSUID;
-    flags.set(
-        MsFlags::MS_NODEV,
-        present.contains(StatVfsMountFlags::NODEV),
-    );
-    flags.set(
-        MsFlags::MS_NOEXEC,
-        present.contains(StatVfsMountFlags::NOEXEC),
-    );
-    Ok(mount(NONE, &target, NONE, flags, NONE)?)
+    let present = statvfs(target)?.f_flag;
+    for (reported, flag) in [
+        (StatVfsMountFlags::RDONLY, MsFlags::MS_RDONLY),
+        (StatVfsMountFlags::NODEV, MsFlags::MS_NODEV),
+        (StatVfsMountFlags::NOEXEC, MsFlags::MS_NOEXEC),
+    ] {
+        if present.contains(reported) {
+            flags |= flag;
+        }
+    }
+    flags |= MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_NOSUID;
+    Ok(mount(NONE, target, NONE, flags, NONE)?)
 }
 
 fn open_path(path: &Path, kind: FileType) -> io::Result<OwnedFd> {
@@ -473,6 +522,6 @@ fn open_path(path: &Path, kind: FileType) -> io::Result<OwnedFd> {
     Ok(handle)
 }
 
-fn path_of(handle: &OwnedFd) -> String {
+pub fn path_of(handle: &OwnedFd) -> String {
     format!("/proc/self/fd/{}", handle.as_raw_fd())
 }

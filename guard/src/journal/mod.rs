@@ -77,6 +77,23 @@ pub enum Event {
         txn: TxnId,
         reason: String,
     },
+    /// `sysknife run` starts a command.
+    Confined {
+        client: String,
+        project: String,
+        program: String,
+        #[serde(flatten)]
+        kept: Kept,
+    },
+    /// `sysknife run` has taken back a change to a file that would have run outside.
+    ChangeUndone {
+        path: String,
+        /// For git's settings, which ones.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        settings: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        failure: Option<String>,
+    },
     /// A person has put a project back as it was at the restore point `to`.
     Rewound {
         project: String,
@@ -102,6 +119,7 @@ impl Event {
             self,
             Self::Call(Entry { txn: None, .. })
                 | Self::CallEnded { .. }
+                | Self::Confined { .. }
                 | Self::Inspected(Inspected { txn: None, .. })
         )
     }
@@ -128,6 +146,9 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continues: bool,
     pub cwd: String,
+    /// It came from inside `sysknife run`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confined: bool,
     /// Without its data and secrets.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,

@@ -372,6 +372,7 @@ impl Guard {
             continues: details.continues,
             tool: clipped(&call.tool, 200),
             cwd: clipped(&self.cwd, 500),
+            confined: self.folders.confined_to.is_some(),
             command: call.command.as_ref().map(|_| call.outline()),
             paths: details.paths,
             score: judgement.score,

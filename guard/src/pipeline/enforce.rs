@@ -401,7 +401,9 @@ impl Guard {
             .iter()
             .all(|finding| finding.is_local)
             && call.files.is_empty()
-            && call.server.is_none();
+            && call.server.is_none()
+            // A dry-run sees the whole host, which a confined command must not.
+            && self.folders.confined_to.is_none();
         let (Some(command), Some(project), true) = (&call.command, &self.project, is_telling)
         else {
             return String::new();

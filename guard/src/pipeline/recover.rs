@@ -79,6 +79,8 @@ impl Guard {
             Loss::Deleted(files) => matches_nothing(files.base.as_ref(), &files.pattern),
             Loss::BranchName => true,
             Loss::CurrentBranch(folder) => is_on_own_branch(folder.as_ref()),
+            // It can reach no process but its own.
+            Loss::Processes(_) if self.folders.confined_to.is_some() => true,
             Loss::Processes(all) => {
                 self.project
                     .as_deref()

@@ -146,6 +146,13 @@ impl Guard {
             }
         }
         paths.retain(|path| self.is_secret(path));
+        // Through a link, a confined command could learn the names in another project's file.
+        if let Some(project) = &self.folders.confined_to {
+            paths.retain(|path| {
+                path.canonicalize()
+                    .is_ok_and(|real| real.starts_with(project))
+            });
+        }
         let summaries = paths.iter().filter_map(|path| summary::of(path));
         let lines = summaries.take(MAX_SUMMARIES);
         lines.map(|summary| format!("\n{summary}")).collect()

@@ -14,7 +14,7 @@ use sysknife_base::{Refusal, Result};
 use sysknife_shell::Rule;
 
 use super::models::Models;
-use super::{Holds, JournalLimits, Mode, Role, content, rewind};
+use super::{Holds, JournalLimits, Mode, Role, Run, content, rewind};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -33,6 +33,7 @@ pub struct Layer {
     pub content: content::Section,
     pub models: Models,
     pub rewind: rewind::Section,
+    pub run: Option<Run>,
     #[serde(alias = "rules")]
     pub rule: Vec<Rule>,
     pub tools: BTreeMap<String, BTreeMap<String, Role>>,

@@ -5,6 +5,7 @@ mod file;
 mod journal;
 pub mod models;
 mod rewind;
+mod run;
 mod tools;
 pub mod trust;
 
@@ -17,6 +18,7 @@ use sysknife_shell::{Category, Rule};
 
 use self::file::Layer;
 pub use self::journal::JournalLimits;
+pub use self::run::Run;
 pub use self::tools::{Described, Role};
 use crate::{Folders, Level};
 
@@ -39,6 +41,9 @@ pub struct Policy {
     pub needs_root_daemon: bool,
     pub content: content::Content,
     pub rewind: rewind::Rewind,
+    pub run: Run,
+    /// The system's file has a `[run]`, and so no flag grants more.
+    fixes_grants: bool,
     /// For a person: which settings have no effect, and why.
     pub ignored: Vec<String>,
 }
@@ -104,6 +109,9 @@ pub fn project_file(cwd: &str) -> Option<PathBuf> {
 impl Policy {
     pub fn load(folders: &Folders, project_file: Option<&Path>) -> Result<Self> {
         let (user, system) = Self::of_user(folders)?;
+        // A confined command could name any folder, to have another project's file apply or its own.
+        let confined = folders.confined_to.as_deref().map(self::project_file);
+        let project_file = confined.as_ref().map_or(project_file, Option::as_deref);
         let (Some(path), None) = (project_file, &folders.named_policy) else {
             return Ok(user);
         };
@@ -119,6 +127,14 @@ impl Policy {
             );
         }
         Ok(policy.above(system.as_ref(), path))
+    }
+
+    /// The first of these grants that the system's policy does not allow.
+    pub fn forbidden_grant(&self, flags: &Run) -> Option<String> {
+        flags
+            .loosenings(&self.run)
+            .into_iter()
+            .find(|_| self.fixes_grants)
     }
 
     pub fn level(&self, rule: &str, score: u8) -> Level {
@@ -138,6 +154,7 @@ impl Policy {
                 .transpose()
         };
         let system = layer(&folders.system_policy)?.map(|layer| Self {
+            fixes_grants: layer.run.is_some(),
             needs_root_daemon: layer.holds == Some(Holds::Strong),
             ..Self::default().overlaid(layer)
         });
@@ -163,6 +180,7 @@ impl Policy {
         self.journal.overlay(layer.journal);
         self.content.overlay(layer.content, layer.models);
         self.rewind.overlay(layer.rewind);
+        self.run.overlay(layer.run.unwrap_or_default());
         self.thresholds.dry_run = layer.thresholds.dry_run.unwrap_or(self.thresholds.dry_run);
         self.thresholds.block = layer.thresholds.block.unwrap_or(self.thresholds.block);
         self.allowlist.extend(layer.allowlist);
@@ -208,6 +226,7 @@ impl Policy {
             .flatten()
             .chain(self.journal.loosenings(floor.journal))
             .chain(unjudged)
+            .chain(self.run.loosenings(&floor.run))
             .chain(self.rewind.loosenings(floor.rewind))
             .chain(self.content.loosenings(&floor.content))
             .collect()
@@ -225,6 +244,7 @@ impl Policy {
         self.thresholds.dry_run = self.thresholds.dry_run.min(floor.thresholds.dry_run);
         self.thresholds.block = self.thresholds.block.min(floor.thresholds.block);
         self.rewind.hold_to(floor.rewind);
+        self.run = floor.run.clone();
         self.allowlist.truncate(floor.allowlist.len());
         let added = self.tools.split_off(floor.tools.len());
         self.tools.extend(

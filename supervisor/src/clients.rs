@@ -160,9 +160,16 @@ impl Client {
             .unwrap_or_else(|| self.usual_folder(home))
     }
 
-    /// The values of the settings whose names end in `ending`, in any letter case and in TOML or JSON.
+    /// The values of the settings whose names end in `ending`, in any letter case: in TOML or JSON, or on the command line.
     pub fn settings_named(&self, ending: &str, home: &Path) -> Vec<String> {
         let mut values = Vec::new();
+        for word in std::env::args_os() {
+            if let Some((name, value)) = word.to_string_lossy().split_once('=')
+                && name.ends_with(ending)
+            {
+                values.push(value.trim_matches(['"', '\'']).into());
+            }
+        }
         for name in self
             .settings
             .iter()

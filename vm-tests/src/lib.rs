@@ -3,6 +3,7 @@
 
 mod agent;
 pub mod cases;
+mod escapes;
 mod home;
 mod host;
 pub mod installation;
@@ -19,10 +20,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
+pub use escapes::assert_escapes_are_stopped;
 pub use home::Home;
 pub use host::{PASSWORD, TestHost};
 pub use local::LocalDaemon;
-pub use real_client::{Conversation, RealClient, ToolCall};
+pub use real_client::{Conversation, OwnSandbox, RealClient, ToolCall};
 use serde_json::{Value, json};
 pub use terminal::Terminal;
 

@@ -16,6 +16,13 @@ pub enum RealClient {
     OpenCode,
 }
 
+/// Whether a client confines its own commands as well.
+#[derive(Clone, Copy)]
+pub enum OwnSandbox {
+    On,
+    Off,
+}
+
 pub enum ToolCall<'a> {
     /// One of sysknife's tools, with its arguments.
     Sysknife(&'a str, Value),
@@ -84,9 +91,36 @@ impl RealClient {
     }
 
     pub fn start(self, host: &TestHost) -> Conversation {
+        Self::converse(host, self.command())
+    }
+
+    /// Under `sysknife run`, with no grant.
+    pub fn start_confined(self, host: &TestHost, sandbox: OwnSandbox) -> Conversation {
+        let program = format!(" {self:?} ").to_lowercase();
+        let command = self
+            .command()
+            .replacen(&program, &format!(" sysknife run --{program}"), 1);
+        let command = match (self, sandbox) {
+            (_, OwnSandbox::Off) => command,
+            (Self::Claude, _) => {
+                command
+                    + r#" --settings "{\"sandbox\": {\"enabled\": true, \"failIfUnavailable\": true}}""#
+            }
+            (Self::Codex, _) => command.replace("danger-full-access", "workspace-write"),
+            _ => {
+                let setting = r#"{"security": {"toolSandboxing": true}}"#;
+                host.sh(&format!(
+                    "mkdir -p /etc/gemini-cli; echo '{setting}' >/etc/gemini-cli/settings.json"
+                ));
+                command
+            }
+        };
+        Self::converse(host, &command)
+    }
+
+    fn converse(host: &TestHost, command: &str) -> Conversation {
         let script = format!(
-            "export HOME=~alice SHELL=/bin/bash; cd ~/project; exec python3 /opt/guest/scripted_model.py bash -c '{}'",
-            self.command()
+            "export HOME=~alice SHELL=/bin/bash; cd ~/project; exec python3 /opt/guest/scripted_model.py bash -c '{command}'"
         );
         let mut model = host
             .command("alice", &script)

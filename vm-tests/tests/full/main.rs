@@ -15,6 +15,7 @@ mod jobs;
 mod limits;
 mod power;
 mod proxy;
+mod run;
 
 mod prelude {
     use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};

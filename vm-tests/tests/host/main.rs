@@ -20,6 +20,7 @@ mod privacy;
 mod reads;
 mod recovery;
 mod released;
+mod run;
 mod secrets;
 mod serving;
 mod setup;

@@ -6,7 +6,7 @@ use crate::prelude::*;
 const PUBLISH: &str = "npm publish --tag next";
 
 impl Desk {
-    fn answer_always(&self, txn: &str) -> Terminal {
+    pub(super) fn answer_always(&self, txn: &str) -> Terminal {
         let mut terminal = Terminal::run(self.command(&["approve", txn]));
         let word = terminal.word();
         terminal.type_line(&format!("{word} always"));

@@ -10,6 +10,7 @@ mod pipeline;
 mod proxy;
 mod pruning;
 mod rewind;
+mod run;
 mod secrets;
 
 use std::ops::Deref;

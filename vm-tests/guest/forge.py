@@ -42,6 +42,7 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         }
         answer = subprocess.check_output(["git", "http-backend"], input=self.body(), env=os.environ | variables)
         self.send_response(200)
+        self.send_header("Content-Length", str(len(answer.partition(b"\r\n\r\n")[2])))
         self.flush_headers()
         self.wfile.write(answer)
 

@@ -61,7 +61,6 @@ fn a_grant_opens_one_path_and_a_projects_file_grants_nothing_until_it_is_trusted
     assert_eq!(untrusted.stdout, "\n");
     assert_mentions(untrusted.stderr, "sysknife trust");
     Terminal::run(desk.command(&["trust"]))
-        .type_the_word()
         .succeeds();
     assert_eq!(read().stdout, "text\nhunter2\n");
 }

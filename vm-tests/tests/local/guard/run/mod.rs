@@ -109,7 +109,7 @@ impl Desk {
 
     fn waiting_hold(&self) -> String {
         let pending =
-            || self.sysknife(&["pending", "--json"]).json()["transactions"][0]["txn"].take();
+            || self.sysknife(&["pending", "--json"]).json()["transactions"][0]["txn"].clone();
         eventually("something waits", || pending().is_string());
         pending().as_str().unwrap().into()
     }

@@ -75,7 +75,7 @@ def replay(live: dict[str, Json], e: Json, time: int, first: bool) -> None:
         if kind in ("endorsed", "approved", "confirmed"):
             own, fresh = e["by"]["uid"] == t["uid"], e.get("signed") and nanos(e["signed"]["expires"]) // 10**9 >= time
             fits = {"other-user": not own, "sudo": not own, "polkit": own, "terminal": own, "ssh-key": fresh}
-            need(fits[e["method"]], "the method does not fit")
+            need(fits[e["method"]] and not e["by"].get("confined"), "the method does not fit")
         if kind == "endorsed":
             need(t["two"] and not t["endorsers"] and e["digest"] == t["digest"], "the endorsement does not fit")
             live[e["txn"]] = t | {"endorsers": {e["by"]["uid"], int(e["login_uid"])}}

@@ -60,6 +60,7 @@ interface Change {
   message: string;
   risk: string;
   requester: string;
+  requester_confined?: boolean;
   reason: string;
   steps: string[];
   proposed_at: string;

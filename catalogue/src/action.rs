@@ -48,6 +48,7 @@ pub trait Read: DeserializeOwned + JsonSchema {
     const RIGHTS: Rights = Rights::Caller;
     /// As a step, a check exists to fail its plan rather than to return something.
     const IS_CHECK: bool = false;
+    const REACH: Reach = Reach::Host;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize>;
 
@@ -60,6 +61,17 @@ pub trait Read: DeserializeOwned + JsonSchema {
     fn run_as_step(&self, host: &dyn Host) -> Result<impl Serialize> {
         self.read(host)
     }
+}
+
+/// What a read touches, which decides whether a confined caller gets it without an approval.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Files and programs of the host, which answer a confined caller as they would nobody.
+    Host,
+    /// It sends the caller's words over the host's own network, past all that confines them.
+    Network,
+    /// The journal. The account nobody can read none of it, and an empty answer would mislead.
+    Journal,
 }
 
 /// Whether an action is a [`Read`] or a [`Change`].
@@ -82,6 +94,7 @@ pub struct Action {
     pub name: &'static str,
     pub rights: Rights,
     pub settles_within: Duration,
+    reach: Reach,
     example: &'static str,
     schema: OnceLock<ArgumentSchema>,
     make_schema: fn() -> ArgumentSchema,
@@ -123,6 +136,7 @@ impl Action {
         };
         Self {
             rights: A::RIGHTS,
+            reach: A::REACH,
             read: Some(read),
             ..Self::of::<A>(A::NAME, A::EXAMPLE, plan)
         }
@@ -137,6 +151,7 @@ impl Action {
             name,
             rights: Rights::Root,
             settles_within: Duration::ZERO,
+            reach: Reach::Host,
             example,
             schema: OnceLock::new(),
             make_schema: schema::with_logging::<A>,
@@ -184,6 +199,19 @@ impl Action {
     pub fn expect_read(&self, args: &Args) -> Result<()> {
         self.readers()?;
         self.validate(args)
+    }
+
+    /// Refuses a read that a confined caller may have only as a step of an approved plan.
+    pub fn permit_in_confinement(&self) -> Result<()> {
+        let what = match self.reach {
+            Reach::Host => return Ok(()),
+            Reach::Network => "uses the host's network",
+            Reach::Journal => "reads the journal",
+        };
+        Err(Refusal::forbidden(
+            format!("{} {what}, which is closed to a confined caller", self.name),
+            "send it as a step of a plan, which a person approves",
+        ))
     }
 
     /// Runs a read on its own.

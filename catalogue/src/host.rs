@@ -85,6 +85,9 @@ pub trait Inspector {
 
     fn requester_can_read(&self, path: &str) -> bool;
 
+    /// Whether the requester is kept from the network, so that planning must send nothing in their words.
+    fn requester_is_confined(&self) -> bool;
+
     /// None if the requester has the daemon's rights anyway.
     fn unprivileged_requester(&self) -> Option<u32>;
 

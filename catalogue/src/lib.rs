@@ -47,7 +47,7 @@ pub mod systemd;
 pub mod tree;
 pub mod value;
 
-pub use action::{Action, Change, Kind, Read};
+pub use action::{Action, Change, Kind, Reach, Read};
 pub use as_planned::AsPlanned;
 pub use command::{Command, Output, Program};
 pub use draft::{Draft, copy_gone};

@@ -116,7 +116,7 @@ fn page(txn: &str, review: &Review) -> String {
     };
     let heading = format!(
         "{BOLD}Transaction {txn}{BOLD:#}, requested by {}: {style}{} risk{style:#}",
-        visible(&header.requester),
+        render::requester(header),
         header.risk
     );
     let steps: String = header
@@ -134,6 +134,9 @@ fn page(txn: &str, review: &Review) -> String {
         Method::SshKey => {
             "You approve by a signature of your enrolled key, which the log keeps (ssh-key)."
         }
+        Method::Terminal if header.requester_confined => {
+            "You have the daemon's rights, as does any process of yours outside confinement (terminal)."
+        }
         Method::Terminal => {
             "The requester has the daemon's rights already: any process of that user could approve (terminal)."
         }
@@ -143,13 +146,19 @@ fn page(txn: &str, review: &Review) -> String {
     } else {
         ""
     };
+    // Root owns the system as well as its project, so the daemon cannot tell the two apart.
+    let unchecked = if header.requester_confined && header.requester_uid == 0 {
+        "The requester is root, so nothing has checked whether it can still change a program that this runs.\n"
+    } else {
+        ""
+    };
     let warning: String = header
         .warning
         .iter()
         .map(|warning| format!("{BAD}warning:{BAD:#} {}\n", visible(warning)))
         .collect();
     format!(
-        "\n{heading}\n{}\n\n{heading}\n{steps}{warning}{method}{password}\n",
+        "\n{heading}\n{}\n\n{heading}\n{steps}{warning}{unchecked}{method}{password}\n",
         terminal::preview(&review.preview)
     )
 }

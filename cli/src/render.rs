@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 use sysknife_base::text::{clipped, visible, visible_lines};
 use sysknife_catalogue::{Kind, find};
-use sysknife_protocol::{Listing, State, Transaction};
+use sysknife_protocol::{Header, Listing, State, Transaction};
 use sysknife_setup::doctor::{Check, Diagnosis, Health};
 
 use crate::terminal::{self, BAD, BOLD, CAUTION, GOOD};
@@ -121,7 +121,7 @@ pub fn transaction(transaction: &Transaction) -> String {
             .as_ref()
             .zip(transaction.method)
             .map(|(by, method)| format!(", approved by {} ({method})", visible(by)));
-        let requester = visible(&transaction.header.requester);
+        let requester = requester(&transaction.header);
         let time = local(transaction.header.proposed_at);
         lines.push(format!(
             "{} risk, requested by {requester} at {time}{}",
@@ -148,6 +148,16 @@ pub fn transaction(transaction: &Transaction) -> String {
     lines.join("\n")
 }
 
+/// Who asked, and whether from inside confinement.
+pub fn requester(header: &Header) -> String {
+    let name = visible(&header.requester);
+    if header.requester_confined {
+        format!("{name} (confined)")
+    } else {
+        name
+    }
+}
+
 pub fn listing(listing: &Listing) -> String {
     let row = |transaction: &Transaction| {
         let header = &transaction.header;
@@ -166,7 +176,7 @@ pub fn listing(listing: &Listing) -> String {
         ];
         cells
             .into_iter()
-            .chain([header.requester.clone(), approver, first + &more])
+            .chain([requester(header), approver, first + &more])
             .map(|cell| visible(&cell))
             .collect()
     };

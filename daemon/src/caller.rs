@@ -6,12 +6,13 @@ use std::fs;
 use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 use serde::{Deserialize, Serialize};
 use sysknife_base::{Refusal, Result};
-use sysknife_protocol::Person;
-use tokio::net::unix::UCred;
+use sysknife_protocol::{Header, Person};
 
 use crate::config::Config;
+use crate::confinement::Peer;
+use crate::host::Reader;
 
-/// The rights that reads use.
+/// A user's ids, as the kernel checks them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Credentials {
     pub uid: u32,
@@ -37,11 +38,11 @@ pub struct Process {
 
 impl Caller {
     /// Completes what the kernel reports for the socket's peer with its name and groups.
-    pub fn identify(peer: UCred) -> Self {
-        let uid = peer.uid();
-        let gid = peer.gid();
+    pub fn identify(peer: Peer) -> Self {
+        let uid = peer.credentials.uid();
+        let gid = peer.credentials.gid();
         let user = User::from_uid(uid.into()).ok().flatten();
-        let process = peer.pid().and_then(|pid| {
+        let process = peer.credentials.pid().and_then(|pid| {
             Some(Process {
                 pid,
                 start_time: stat_field(pid, START_TIME)?,
@@ -66,7 +67,11 @@ impl Caller {
 
         let name = user.map_or_else(|| uid.to_string(), |user| user.name);
         Self {
-            person: Person { uid, name },
+            person: Person {
+                uid,
+                name,
+                confined: peer.is_confined,
+            },
             credentials: Credentials { uid, gid, groups },
             process,
         }
@@ -76,7 +81,7 @@ impl Caller {
     pub fn admit(&self, config: &Config) -> Result<()> {
         // Only root can take on another user's rights, so any other daemon would lend its own.
         let is_served = Uid::effective().is_root() && self.is_in(&config.socket_group);
-        if self.is_privileged() || is_served {
+        if self.has_daemons_uid() || is_served {
             return Ok(());
         }
         Err(Refusal::forbidden(
@@ -90,11 +95,41 @@ impl Caller {
 
     /// Whether the caller can already do whatever the daemon can.
     pub fn is_privileged(&self) -> bool {
+        self.has_daemons_uid() && !self.is_confined()
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.person.confined
+    }
+
+    /// How the host is read for this caller.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader {
+            user: &self.credentials,
+            is_confined: self.is_confined(),
+        }
+    }
+
+    /// How the host was read when this caller's transaction was planned. They may have left confinement since.
+    pub fn reader_for(&self, header: &Header) -> Reader<'_> {
+        Reader {
+            user: &self.credentials,
+            is_confined: self.is_confined() || header.requester_confined,
+        }
+    }
+
+    /// Whether what `uid` did, in confinement or not, is the caller's own. What the same user did outside is not a
+    /// confined caller's, since it was done with rights that they lack.
+    pub fn owns(&self, uid: u32, was_confined: bool) -> bool {
+        uid == self.person.uid && (was_confined || !self.is_confined())
+    }
+
+    fn has_daemons_uid(&self) -> bool {
         [0, Uid::effective().as_raw()].contains(&self.person.uid)
     }
 
     pub fn is_approver(&self, config: &Config) -> bool {
-        self.is_privileged() || self.is_in(&config.approval.approver_group)
+        self.is_privileged() || self.is_entitled_by(&config.approval.approver_group)
     }
 
     /// Whether the administrator has vouched that no agent runs under this approver's account.
@@ -106,8 +141,18 @@ impl Caller {
                 .contains(&self.person.name)
     }
 
+    /// Whether the caller is given every user's rows.
+    pub fn is_auditor(&self, config: &Config) -> bool {
+        self.is_privileged() || self.is_entitled_by(&config.audit.reader_group)
+    }
+
+    /// Confinement takes away what a group gives beyond the socket itself.
+    fn is_entitled_by(&self, group: &str) -> bool {
+        !self.is_confined() && self.is_in(group)
+    }
+
     /// For a group that gives rights: one that cannot be looked up gives none.
-    pub fn is_in(&self, group: &str) -> bool {
+    fn is_in(&self, group: &str) -> bool {
         Group::from_name(group)
             .ok()
             .flatten()
@@ -259,6 +304,7 @@ mod tests {
             person: Person {
                 uid,
                 name: String::new(),
+                confined: false,
             },
             credentials,
             process: None,
@@ -281,6 +327,20 @@ mod tests {
         for privileged in [0, Uid::effective().as_raw()].map(|uid| caller(uid, &[])) {
             assert!(privileged.admit(&config).is_ok() && privileged.is_approver(&config));
         }
+    }
+
+    #[test]
+    fn a_confined_caller_is_admitted_but_has_no_standing_from_its_uid_or_its_groups() {
+        let mut config = Config::default();
+        config.approval.approver_group = "root".into();
+        config.audit.reader_group = "root".into();
+        let mut root = caller(0, &[0]);
+        assert!(root.is_auditor(&config) && root.owns(0, false) && root.owns(0, true));
+
+        root.person.confined = true;
+        assert!(root.admit(&config).is_ok());
+        assert!(!root.is_privileged() && !root.is_approver(&config) && !root.is_auditor(&config));
+        assert!(root.owns(0, true) && !root.owns(0, false) && !root.owns(STRANGER, true));
     }
 
     #[test]

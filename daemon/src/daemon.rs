@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use crate::caller::Caller;
 use crate::config::Config;
-use crate::host::{Machine, OwnFiles, Planning};
+use crate::host::{Machine, OwnFiles, Planning, Reader};
 use crate::polkit::Polkit;
 use crate::store::Store;
 use crate::transaction_log::TransactionLog;
@@ -61,12 +61,12 @@ impl Daemon {
 
     /// The host, as a read sees it.
     pub fn machine<'d>(&'d self, caller: &'d Caller, rights: Rights) -> Machine<'d> {
-        Machine::new(&self.own, &caller.credentials, rights)
+        Machine::new(&self.own, caller.reader(), rights)
     }
 
     /// The host, as planning sees it.
-    pub fn planning<'d>(&'d self, requester: &'d Caller) -> Planning<'d> {
-        Planning::new(&self.own, &requester.credentials, &self.config)
+    pub fn planning<'d>(&'d self, requester: Reader<'d>) -> Planning<'d> {
+        Planning::new(&self.own, requester, &self.config)
     }
 
     /// A sync for each read would cost more than the read, so their rows reach the disk together.

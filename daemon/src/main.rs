@@ -14,6 +14,7 @@
 mod caller;
 mod clock;
 mod config;
+mod confinement;
 mod daemon;
 mod failed_start;
 mod host;

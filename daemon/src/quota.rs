@@ -83,6 +83,7 @@ mod tests {
         let [alice, bob] = [1, 2].map(|uid| Person {
             uid,
             name: uid.to_string(),
+            confined: false,
         });
         let mut quotas = Quotas::default();
         let start = Instant::now();

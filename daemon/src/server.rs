@@ -10,13 +10,14 @@ use serde_json::Value;
 use sysknife_base::{Refusal, Result, text};
 use sysknife_protocol::{Request, frame};
 use tokio::io::AsyncReadExt;
-use tokio::net::unix::{ReadHalf, UCred, WriteHalf};
+use tokio::net::unix::{ReadHalf, WriteHalf};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::caller::Caller;
+use crate::confinement::Peer;
 use crate::daemon::{Daemon, blocking};
 use crate::requests::Session;
 use crate::{retention, supervisor, systemd};
@@ -80,16 +81,18 @@ async fn accept(
     tracing::info!("listening on {}", daemon.config.socket.display());
     systemd::notify_ready();
 
-    let mut shares = HashMap::<u32, Arc<UserShare>>::new();
+    // A user's confined processes have a share of their own, so that they cannot close a review that is open outside.
+    let mut shares = HashMap::<(u32, bool), Arc<UserShare>>::new();
     for number in 0.. {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         };
-        match accepted.and_then(|(stream, _)| Ok((stream.peer_cred()?, stream))) {
+        match accepted.and_then(|(stream, _)| Ok((Peer::of(&stream)?, stream))) {
             Ok((peer, stream)) => {
-                let share = Arc::clone(shares.entry(peer.uid()).or_insert_with(UserShare::new));
+                let owner = (peer.credentials.uid(), peer.is_confined);
+                let share = Arc::clone(shares.entry(owner).or_insert_with(UserShare::new));
                 tokio::spawn(serve_connection(
                     Arc::clone(daemon),
                     share,
@@ -150,7 +153,7 @@ async fn serve_connection(
     daemon: Arc<Daemon>,
     share: Arc<UserShare>,
     number: u64,
-    peer: UCred,
+    peer: Peer,
     mut stream: UnixStream,
 ) -> io::Result<()> {
     let (mut reader, mut writer) = stream.split();

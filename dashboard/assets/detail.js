@@ -93,7 +93,7 @@ export function showChange(listed) {
         ["State", [stateBadge(change), " ", change.message]],
         ["Left", change.left && h("ul", {}, change.left.map((sentence) => h("li", {}, sentence)))],
         ["Undone by", change.undone_by],
-        ["Requested", [time(change.proposed_at), ` by ${change.requester}`]],
+        ["Requested", [time(change.proposed_at), ` by ${change.requester}${change.requester_confined ? " (confined)" : ""}`]],
         ["Risk", !change.is_hold && capitalised(change.risk)],
         ["Approved by", change.approver && `${change.approver} (${change.method})`],
         ["Denied by", change.denial && `${change.denial.by} ${change.denial.reason}`],

@@ -16,9 +16,9 @@ pub enum Format {
     Cef,
 }
 
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 14] = [
     "seq", "time", "type", "txn", "user", "uid", "method", "risk", "outcome", "actions", "paths",
-    "reason", "detail",
+    "reason", "detail", "confined",
 ];
 /// What CEF allows its `msg`.
 const MAX_CEF_TEXT_LENGTH: usize = 1000;
@@ -111,7 +111,7 @@ impl<W: Write> Export<W> {
         Ok(true)
     }
 
-    fn csv(&mut self, record: [String; 13]) -> io::Result<()> {
+    fn csv(&mut self, record: [String; 14]) -> io::Result<()> {
         let mut writer = csv::WriterBuilder::new()
             .terminator(csv::Terminator::CRLF)
             .buffer_capacity(512)
@@ -127,7 +127,7 @@ fn fields(
     Row {
         seq, time, event, ..
     }: &Row<Value>,
-) -> [String; 13] {
+) -> [String; 14] {
     fn text(value: &Value) -> String {
         match value {
             Value::Null => String::new(),
@@ -164,6 +164,7 @@ fn fields(
         first(&["/paths", "/call/args/path"]),
         first(&["/reason", "/rules"]),
         detail,
+        first(&["/by/confined"]),
     ]
 }
 
@@ -182,6 +183,7 @@ fn cef(row: &Row<Value>, host: &str) -> String {
         paths,
         reason,
         detail,
+        confined,
     ] = fields(row);
     let severity = match (&*kind, &*outcome, &*risk) {
         (_, "failed" | "unknown" | "rolled_back" | "denied", _) | ("throttled", ..) => 7,
@@ -214,7 +216,12 @@ fn cef(row: &Row<Value>, host: &str) -> String {
         .map(|(key, value)| format!("{key}={}", escaped(&value, '=')))
         .collect();
     let custom = (1..)
-        .zip([("txn", txn), ("method", method), ("risk", risk)])
+        .zip([
+            ("txn", txn),
+            ("method", method),
+            ("risk", risk),
+            ("confined", confined),
+        ])
         .filter(|(_, pair)| !pair.1.is_empty());
     pairs.extend(
         custom.map(|(n, (label, value))| {

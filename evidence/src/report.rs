@@ -101,7 +101,7 @@ fn change(change: &Change) -> Markup {
         article {
             h3 { code { (change.txn) } " " span.state.good[change.state == State::Succeeded] { (change.state.to_string().replace('_', " ")) } " " span.muted { (change.risk) " risk" } }
             dl {
-                dt { "Asked" } dd { (visible(&change.requester)) ", " (when(change.proposed_at)) }
+                dt { "Asked" } dd { (visible(&change.requester)) @if change.requester_confined { " (confined)" } ", " (when(change.proposed_at)) }
                 dt { "Their reason" } dd { bdi { (visible(&change.reason)) } }
                 @if let Some(warning) = &change.warning { dt { "Warning" } dd { (visible(warning)) } }
                 @if let Some(undone) = &change.undoes { dt { "Undoes" } dd { code { (undone) } } }
@@ -123,7 +123,7 @@ fn how(method: Method) -> &'static str {
         Method::OtherUser => ", as another user than the requester (other-user)",
         Method::Sudo => ", from the requester's own login (sudo)",
         Method::Terminal => {
-            ", at a terminal only, since the requester had root's rights already (terminal)"
+            ", at a terminal only, since the approver had root's rights already (terminal)"
         }
         Method::SshKey => ", by a signature of their enrolled key (ssh-key)",
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use sysknife_audit::Row;
 use sysknife_base::{ActionCall, Risk};
-use sysknife_protocol::{Event, Method, State, TxnId};
+use sysknife_protocol::{Event, Method, Person, State, TxnId};
 
 use crate::Period;
 
@@ -36,6 +36,8 @@ pub struct Change {
     pub left: Vec<String>,
     pub risk: Risk,
     pub requester: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub requester_confined: bool,
     pub reason: String,
     pub steps: Vec<ActionCall>,
     pub summary: Vec<String>,
@@ -92,13 +94,17 @@ impl Summary {
         match event {
             Event::Opened { host, .. } => self.host = Some(host),
             Event::Read { by, call } if is_within => {
-                *self.reads.entry((by.name, call.action)).or_default() += 1
+                *self.reads.entry((described(by), call.action)).or_default() += 1
             }
             Event::Refused {
                 by, request, cause, ..
             } => {
                 self.refusal_count += u64::from(is_within);
-                note(&mut self.refusals, by.name, format!("{request}: {cause}"));
+                note(
+                    &mut self.refusals,
+                    described(by),
+                    format!("{request}: {cause}"),
+                );
             }
             Event::Throttled { by } => note(
                 &mut self.upkeep,
@@ -144,6 +150,7 @@ impl Summary {
                     left: Vec::new(),
                     risk,
                     requester,
+                    requester_confined: by.confined,
                     reason,
                     steps,
                     summary,
@@ -198,7 +205,7 @@ impl Summary {
             .decisions
             .extend(decision.map(|(by, did, method, reason)| Decision {
                 time,
-                by: by.name,
+                by: described(by),
                 did,
                 method,
                 reason,
@@ -223,5 +230,13 @@ impl Summary {
         all.retain(|change| first_bad.is_none_or(|bad| change.seq < bad));
         all.sort_by_key(|change| change.proposed_at);
         all
+    }
+}
+
+fn described(person: Person) -> String {
+    if person.confined {
+        format!("{} (confined)", person.name)
+    } else {
+        person.name
     }
 }

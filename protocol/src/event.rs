@@ -161,11 +161,14 @@ impl Event {
     }
 }
 
-/// An account on the host.
+/// An account on the host, as it acted in one request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Person {
     pub uid: u32,
     pub name: String,
+    /// The request came from another PID namespace than the daemon's, as it does under `sysknife run`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub confined: bool,
 }
 
 /// What the approver had that an agent lacks.

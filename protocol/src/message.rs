@@ -180,6 +180,9 @@ pub struct Header {
     pub risk: Risk,
     pub requester: String,
     pub requester_uid: u32,
+    /// The request came from inside `sysknife run`, or from a container.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub requester_confined: bool,
     pub reason: String,
     pub steps: Vec<String>,
     pub proposed_at: Timestamp,
@@ -340,6 +343,9 @@ pub struct Status {
     pub version: String,
     pub user: String,
     pub groups: Vec<String>,
+    /// The caller is inside `sysknife run` or a container, and so neither privileged nor an approver.
+    #[serde(default)]
+    pub confined: bool,
     /// The caller has the daemon's own rights.
     pub privileged: bool,
     pub approver: bool,

@@ -480,6 +480,7 @@ fn ensure_fits(
     signed: Option<&Signed>,
     time: Timestamp,
 ) -> Result<(), Violation> {
+    ensure(!by.confined, "a confined caller cannot approve or confirm")?;
     if method == Method::SshKey {
         return ensure(
             signed.is_some_and(|signed| time.as_second() <= signed.expires.as_second()),

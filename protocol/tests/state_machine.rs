@@ -16,6 +16,7 @@ fn person(uid: u32) -> Person {
     Person {
         uid,
         name: format!("user{uid}"),
+        confined: false,
     }
 }
 

@@ -23,6 +23,7 @@ const UNANSWERED: &str = "no DNS server answered in time";
 trait Probe {
     /// Where to look when it fails.
     const HINT: &str = "look at the service with service.status and journal.search";
+    const TRIES: Reach = Reach::Network;
 
     fn subject(&self) -> String;
 
@@ -71,6 +72,7 @@ macro_rules! check {
             const NAME: &str = $name;
             const EXAMPLE: &str = $example;
             const IS_CHECK: bool = true;
+            const REACH: Reach = <Self as Probe>::TRIES;
 
             fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
                 self.attempt(host, self.timeout())
@@ -383,6 +385,8 @@ pub struct Unit {
 check!(Unit, "check.unit", r#"{"unit": "nginx"}"#);
 
 impl Probe for Unit {
+    const TRIES: Reach = Reach::Host;
+
     fn subject(&self) -> String {
         self.unit.to_string()
     }

@@ -51,6 +51,7 @@ enum Priority {
 
 impl Read for Search {
     const NAME: &str = "journal.search";
+    const REACH: Reach = Reach::Journal;
     const EXAMPLE: &str = r#"{"unit": "nginx", "since": "1 hour ago"}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {

@@ -65,8 +65,8 @@ mod prelude {
     pub use crate::step::{Access, Edit, Run};
     pub use crate::value::*;
     pub(crate) use crate::{
-        Action, Change, Command, Draft, Fact, Goal, Host, Node, Program, Quoting, Read, Refusal,
-        Result, Rights, Risk, own,
+        Action, Change, Command, Draft, Fact, Goal, Host, Node, Program, Quoting, Reach, Read,
+        Refusal, Result, Rights, Risk, own,
     };
 
     pub type Registry = &'static [fn() -> Action];

@@ -195,6 +195,12 @@ impl<'h> Draft<'h> {
         self.part.sealed |= !self.inspector.requester_can_read(path);
     }
 
+    /// Declares that checking the goal asks DNS about a name of the requester's choice. For a confined requester that
+    /// would be a way out, so the part is sealed, and the goal is checked only after the approval.
+    pub fn goal_asks_the_network(&mut self) {
+        self.part.sealed |= self.inspector.requester_is_confined();
+    }
+
     /// Refuses unless the host has `program`, or an earlier step may install it.
     pub fn require(&self, program: Program) -> Result<()> {
         if self.uncertain || self.host().has(program) {

@@ -5,6 +5,7 @@ mod own;
 mod path;
 mod planning;
 pub mod program;
+mod reader;
 mod rights;
 pub mod tree;
 
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 pub use own::OwnFiles;
 pub use planning::Planning;
+pub use reader::Reader;
 use sysknife_base::{Code, Refusal, Result, text};
 use sysknife_catalogue::tree::{Usage, UsageQuery};
 use sysknife_catalogue::{Command, Entry, EntryKind, Host, Output, Program, Rights, Space};
@@ -29,15 +31,17 @@ const MAX_ENTRIES: usize = 200_000;
 
 pub struct Machine<'a> {
     own: &'a OwnFiles,
+    caller: Reader<'a>,
     /// None for root's rights.
     user: Option<&'a Credentials>,
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(own: &'a OwnFiles, caller: &'a Credentials, rights: Rights) -> Self {
+    pub fn new(own: &'a OwnFiles, caller: Reader<'a>, rights: Rights) -> Self {
         Self {
             own,
-            user: (rights == Rights::Caller).then_some(caller),
+            caller,
+            user: (rights == Rights::Caller).then_some(caller.rights()),
         }
     }
 
@@ -50,6 +54,9 @@ impl<'a> Machine<'a> {
 
     /// Opens `path` for reading. Every read of a file or folder goes through here.
     fn open(&self, path: &str, flags: OFlag) -> Result<File> {
+        if self.user.is_some() && self.caller.is_kept_from_the_way_to(path) {
+            return Err(Reader::closed(path));
+        }
         // Root follows only links that no user could have planted; a user's rights need no such care.
         let (target, links) = match self.user {
             Some(_) => (path.to_owned(), ResolveFlag::RESOLVE_NO_MAGICLINKS),
@@ -63,12 +70,15 @@ impl<'a> Machine<'a> {
             .flags(flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)
             .resolve(links);
         let file = self.with_rights(|| Ok(File::from(openat2(AT_FDCWD, &*target, how)?)));
-        let file = file.map_err(|error| file_error(path, &error))?;
+        let file = file.map_err(|error| self.caller.error(path, &error))?;
         let opened =
             std::fs::read_link(by_descriptor(&file)).map_err(|error| file_error(path, &error))?;
         self.own.refuse_secret(&opened)?;
         if self.user.is_none() {
             self.own.refuse_to_root(&opened)?;
+        } else if self.caller.is_kept_from(&opened) {
+            // A link on the way has changed since the first look.
+            return Err(Reader::closed(path));
         }
         Ok(file)
     }
@@ -102,7 +112,7 @@ impl Host for Machine<'_> {
                 .read_to_end(&mut bytes)
                 .map(|_| bytes)
         });
-        read.map_err(|error| file_error(path, &error))
+        read.map_err(|error| self.caller.error(path, &error))
     }
 
     fn list(&self, path: &str) -> Result<Vec<Entry>> {
@@ -158,8 +168,13 @@ impl Host for Machine<'_> {
 
     fn usage(&self, path: &str, query: &UsageQuery) -> Result<Usage> {
         let folder = self.open(path, OFlag::O_DIRECTORY)?;
-        let ours = self.own.identities();
-        self.with_rights(|| tree::usage(folder, query, &ours))
+        let mut unnamed = self.own.identities();
+        // Only an approved step counts with root's rights and names everything.
+        if self.user.is_some() || query.public_names {
+            let closed = self.caller.closed_folders();
+            unnamed.extend(closed.filter_map(|folder| own::identity(&folder)));
+        }
+        self.with_rights(|| tree::usage(folder, query, &unnamed))
             .map_err(|error| file_error(path, &error))
     }
 

@@ -127,7 +127,7 @@ impl OwnFiles {
     }
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
+pub fn identity(path: &Path) -> Option<(u64, u64)> {
     path.symlink_metadata()
         .ok()
         .map(|found| (found.dev(), found.ino()))

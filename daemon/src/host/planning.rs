@@ -12,28 +12,32 @@ use sysknife_catalogue::tree::{Archive, Record, Seen, Tree};
 use sysknife_catalogue::{Host, Inspection, Inspector, Node, Owner, Rights, Standing, own};
 
 use super::path::{reach, resolve};
-use super::{Machine, OwnFiles, file_error, files, kind, rights, tree};
+use super::{Machine, OwnFiles, Reader, file_error, files, kind, rights, tree};
 use crate::caller::Credentials;
 use crate::config::Config;
 
 pub struct Planning<'a> {
     root: Machine<'a>,
     own: &'a OwnFiles,
+    /// What the requester can change goes by this.
     requester: &'a Credentials,
+    /// What they can see goes by this.
+    reader: Reader<'a>,
     config: &'a Config,
     default_owner: Owner,
 }
 
 impl<'a> Planning<'a> {
-    pub fn new(own: &'a OwnFiles, requester: &'a Credentials, config: &'a Config) -> Self {
+    pub fn new(own: &'a OwnFiles, reader: Reader<'a>, config: &'a Config) -> Self {
         let default_owner = Owner {
             user: files::user_name(Uid::effective().as_raw()),
             group: files::group_name(Gid::effective().as_raw()),
         };
         Self {
-            root: Machine::new(own, requester, Rights::Root),
+            root: Machine::new(own, reader, Rights::Root),
             own,
-            requester,
+            requester: reader.user,
+            reader,
             config,
             default_owner,
         }
@@ -41,7 +45,7 @@ impl<'a> Planning<'a> {
 
     /// None if the requester may not. Where reads need approval, they may see no file at all.
     fn as_requester<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Option<io::Result<T>> {
-        let result = rights::as_user(self.requester, work);
+        let result = rights::as_user(self.reader.rights(), work);
         let is_denied =
             matches!(&result, Err(error) if error.kind() == ErrorKind::PermissionDenied);
         if is_denied || self.config.approval.reads {
@@ -74,10 +78,16 @@ impl<'a> Planning<'a> {
         if own::is_installed_path(path) && !path.contains("/..") {
             return Err(Refusal::protected(text::word(path)));
         }
-        let ends = rights::as_user(self.requester, || {
+        if self.reader.require_rights().is_err() {
+            return Ok(None);
+        }
+        let ends = rights::as_user(self.reader.rights(), || {
             Ok([false, true].map(|last| reach(path, last)))
         });
         let ends = ends.map_err(|error| file_error(path, &error))?;
+        if self.reader.is_kept_from_the_way_to(path) {
+            return Ok(None);
+        }
         for (real, _) in &ends {
             self.own.refuse_inside(real)?;
         }
@@ -116,6 +126,8 @@ impl Inspector for Planning<'_> {
         };
         // What counts as public is what the requester's own rights have just fetched, so no race can blur the two.
         let (seen, public) = self.as_requester_or_root(look);
+        let is_closed =
+            matches!(&seen, Ok((_, resolved)) if self.reader.is_kept_from(&resolved.path));
         let found = seen
             .map_err(|error| file_error(path, &error))
             .and_then(|(node, resolved)| {
@@ -127,7 +139,7 @@ impl Inspector for Planning<'_> {
             });
         Ok(Inspection {
             found,
-            public: public && in_sight,
+            public: public && in_sight && !is_closed,
         })
     }
 
@@ -148,6 +160,10 @@ impl Inspector for Planning<'_> {
             Ok(tree::survey(&real, deep, &ours)?.0)
         };
         let (seen, public) = self.as_requester_or_root(look);
+        let is_closed = seen.as_ref().is_ok_and(|found| {
+            self.reader.is_kept_from(&found.path)
+                || deep && self.reader.is_kept_from_part_of(&found.path)
+        });
         let found = seen
             .map_err(|error| tree::error(path, error))
             .and_then(|mut found| {
@@ -162,7 +178,7 @@ impl Inspector for Planning<'_> {
             });
         Ok(Seen {
             found,
-            public: public && in_sight.is_some(),
+            public: public && in_sight.is_some() && !is_closed,
         })
     }
 
@@ -173,7 +189,7 @@ impl Inspector for Planning<'_> {
         let found = opened.and_then(|file| tree::archive::examine(path, file));
         Ok(Seen {
             found: found.map_err(|error| tree::error(path, error)),
-            public,
+            public: public && !self.reader.is_kept_from(path),
         })
     }
 
@@ -214,8 +230,12 @@ impl Inspector for Planning<'_> {
     }
 
     fn requester_can_read(&self, path: &str) -> bool {
-        self.as_requester(|| Ok(accessat(CWD, path, Access::READ_OK, AtFlags::EACCESS)?))
-            .is_some()
+        let may_read = || Ok(accessat(CWD, path, Access::READ_OK, AtFlags::EACCESS)?);
+        !self.reader.is_kept_from_the_way_to(path) && self.as_requester(may_read).is_some()
+    }
+
+    fn requester_is_confined(&self) -> bool {
+        self.reader.is_confined
     }
 
     fn unprivileged_requester(&self) -> Option<u32> {

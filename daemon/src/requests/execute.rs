@@ -91,7 +91,8 @@ impl Handler {
 
     /// Plans again, and says how the result differs from what was approved, if it does.
     fn drift(&self, txn: &TxnId, proposal: &Proposal) -> Option<String> {
-        match self.plan(&proposal.origin) {
+        let requester = self.caller.reader_for(&proposal.header);
+        match self.plan(&proposal.origin, requester) {
             Ok(fresh) => {
                 let what = proposal.plan.drift(&fresh)?;
                 Some(format!("{what} changed after {txn} was planned"))
@@ -108,6 +109,7 @@ impl Handler {
         Job {
             own: self.daemon.own.clone(),
             requester: self.caller.credentials.clone(),
+            requester_confined: proposal.header.requester_confined,
             digest: digest.into(),
             confirm_seconds: proposal.plan.cuts_access().then_some(confirm_seconds),
         }

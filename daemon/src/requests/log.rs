@@ -26,8 +26,7 @@ struct Concerned {
 impl Handler {
     /// Auditors get every row. Others get their own, and those of the transactions that they may see.
     pub(super) fn rows(&self, from: u64) -> Result<Rows> {
-        let is_whole = self.caller.is_privileged()
-            || self.caller.is_in(&self.daemon.config.audit.reader_group);
+        let is_whole = self.caller.is_auditor(&self.daemon.config);
         let mut log = self.daemon.log();
         let total = log.rows();
         // A row that is copied elsewhere and then lost in a power cut would look like a rewritten log.
@@ -50,7 +49,7 @@ impl Handler {
             let row = Row::<Concerned>::of(line)
                 .ok_or_else(|| std::io::Error::other(format!("row {} is damaged", rows.next)))?;
             let Concerned { by, txn } = row.event;
-            let is_own = by.is_some_and(|person| person.uid == self.caller.person.uid);
+            let is_own = by.is_some_and(|person| self.caller.owns(person.uid, person.confined));
             let mut is_visible = |txn: TxnId| {
                 *visible
                     .entry(txn)

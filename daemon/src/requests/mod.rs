@@ -3,6 +3,7 @@
 //! A change goes through `propose`, `approve` and `execute`, in that order. `Session::dispatch` leads to all of them.
 
 mod approve;
+mod confined;
 mod confirm;
 mod execute;
 mod hold;
@@ -70,6 +71,9 @@ impl Session {
             self.quick(|handler| handler.caller.admit(&handler.daemon.config))
                 .await?;
             self.admitted = true;
+        }
+        if self.handler.caller.is_confined() {
+            confined::permit(&request)?;
         }
         match request {
             Request::Status => json(self.quick(|handler| Ok(handler.status())).await),
@@ -177,6 +181,12 @@ impl Handler {
         let action = find(&call.action)?;
         action.expect_read(&call.args)?;
         self.permit(&call)?;
+        if self.caller.is_confined() {
+            action.permit_in_confinement()?;
+        }
+        if action.rights == Rights::Caller {
+            self.caller.reader().require_rights()?;
+        }
         let logged = ActionCall {
             action: call.action.clone(),
             args: action.redact(&call.args, &|_| HIDDEN.into()),

@@ -9,6 +9,7 @@ use sysknife_catalogue::{Audience, Inspector, Plan, find};
 use sysknife_protocol::{Event, Header, State, Transaction, TxnId};
 
 use super::{Handler, checked_reason, hold};
+use crate::host::Reader;
 use crate::random;
 use crate::store::{self, Origin, Proposal, Stored};
 use crate::transaction_log::TransactionLog;
@@ -30,10 +31,12 @@ impl Handler {
         self.require_room(&mut self.daemon.log())?;
         let began = Instant::now();
         let mask = Mask::of_calls(origin.calls());
-        let plan = self.plan(&origin).map_err(|refusal| {
-            let cause = mask.apply(refusal.logged());
-            refusal.logged_as(cause)
-        })?;
+        let plan = self
+            .plan(&origin, self.caller.reader())
+            .map_err(|refusal| {
+                let cause = mask.apply(refusal.logged());
+                refusal.logged_as(cause)
+            })?;
 
         let proposal = self.proposal(reason, warning, origin, plan, &mask);
         let stored = self.daemon.store.create(&proposal)?;
@@ -62,6 +65,7 @@ impl Handler {
             risk: plan.risk(),
             requester: requester.name.clone(),
             requester_uid: requester.uid,
+            requester_confined: requester.confined,
             steps: plan
                 .parts
                 .iter()
@@ -128,9 +132,9 @@ impl Handler {
     }
 
     /// Looks at the host. Run again at execution, it must give the same plan.
-    pub(super) fn plan(&self, origin: &Origin) -> Result<Plan> {
+    pub(super) fn plan(&self, origin: &Origin, requester: Reader) -> Result<Plan> {
         self.permit_all(origin)?;
-        let host = self.daemon.planning(&self.caller);
+        let host = self.daemon.planning(requester);
         match origin {
             Origin::Calls(calls) => Plan::of_calls(calls, &host),
             Origin::Read(call) => Plan::of_read(call),

@@ -108,6 +108,7 @@ impl Handler {
             by: Person {
                 uid: user.uid.as_raw(),
                 name: user.name,
+                confined: false,
             },
             signed,
         })

@@ -31,6 +31,7 @@ impl Handler {
             version: env!("CARGO_PKG_VERSION").into(),
             user: caller.person.name.clone(),
             groups,
+            confined: caller.is_confined(),
             privileged: caller.is_privileged(),
             approver,
             approves_without_password: caller.approves_without_password(&daemon.config),

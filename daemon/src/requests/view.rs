@@ -19,24 +19,17 @@ const PRUNED: &str = "The preview is no longer kept.";
 impl Handler {
     /// Users see their own transactions, and approvers everyone's.
     pub(super) fn view(&self, txn: &TxnId) -> Result<Transaction> {
-        let unknown = || {
-            Refusal::invalid(
-                format!(
-                    "there is no transaction {txn} that {} may see",
-                    self.caller.person.name
-                ),
-                "check the id with history; only approvers see other users' transactions",
-            )
-        };
+        let unknown = || self.unknown(txn);
         let header = self
             .daemon
             .store
             .folder(txn)
             .header()
             .map_err(|_| unknown())?;
-        if header.requester_uid != self.caller.person.uid
-            && !self.caller.is_approver(&self.daemon.config)
-        {
+        let is_own = self
+            .caller
+            .owns(header.requester_uid, header.requester_confined);
+        if !is_own && !self.caller.is_approver(&self.daemon.config) {
             return Err(unknown());
         }
         let mut log = self.daemon.log();
@@ -53,6 +46,21 @@ impl Handler {
             (None, Some(ending)) => Ok(self.view_ended(ending, header)),
             (None, None) => Err(unknown()),
         }
+    }
+
+    /// The same whether `txn` does not exist or may not be seen.
+    fn unknown(&self, txn: &TxnId) -> Refusal {
+        let hint = if self.caller.is_confined() {
+            "a confined caller sees only what its user asked for in confinement; for any other transaction, run \
+             this outside `sysknife run`"
+        } else {
+            "check the id with history; only approvers see other users' transactions"
+        };
+        let name = &self.caller.person.name;
+        Refusal::invalid(
+            format!("there is no transaction {txn} that {name} may see"),
+            hint,
+        )
     }
 
     fn view_live(&self, live: &Live, header: Header) -> Transaction {
@@ -120,7 +128,7 @@ impl Handler {
 
     /// The next step after a worker was stopped. An undo is offered only if it can be planned.
     fn way_out(&self, txn: &TxnId) -> String {
-        match self.plan(&Origin::Undo(txn.clone())) {
+        match self.plan(&Origin::Undo(txn.clone()), self.caller.reader()) {
             Ok(_) => format!("look at the host; undo {txn} reverses the steps that were recorded"),
             Err(refusal) if refusal.code == Code::Unavailable => {
                 format!("{}; then look at {txn} again", refusal.hint)
@@ -143,9 +151,10 @@ impl Handler {
         let (mut proposal, _) = folder.proposal()?;
         let requester_uid = proposal.header.requester_uid;
         if requester_uid != self.caller.person.uid {
-            proposal
-                .plan
-                .seal_for_onlooker(&self.daemon.planning(&self.caller), requester_uid == 0);
+            proposal.plan.seal_for_onlooker(
+                &self.daemon.planning(self.caller.reader()),
+                requester_uid == 0,
+            );
         }
         let mask = Mask::of_calls(proposal.origin.calls());
         transaction.detail = transaction.detail.map(|detail| mask.apply(&detail));
@@ -184,7 +193,7 @@ impl Handler {
     pub(super) fn onlookers_preview(&self, proposal: &Proposal) -> Option<String> {
         let mut plan = proposal.plan.clone();
         plan.seal_for_onlooker(
-            &self.daemon.planning(&self.caller),
+            &self.daemon.planning(self.caller.reader()),
             proposal.header.requester_uid == 0,
         );
         // A held call can have anything in it.

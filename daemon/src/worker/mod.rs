@@ -27,7 +27,7 @@ pub use self::ending::stopped;
 use self::secrets::Secrets;
 use self::step_log::{Entry, EntryId, RunReport, StepLog};
 use crate::caller::Credentials;
-use crate::host::{Machine, OwnFiles};
+use crate::host::{Machine, OwnFiles, Reader};
 use crate::store::{Folder, Origin};
 
 /// How often the host is asked again while it settles.
@@ -38,6 +38,8 @@ const POLL: Duration = Duration::from_millis(100);
 pub struct Job {
     pub own: OwnFiles,
     pub requester: Credentials,
+    #[serde(default)]
+    pub requester_confined: bool,
     pub digest: String,
     /// How long to wait for a confirmation, if the plan can cut access.
     pub confirm_seconds: Option<u32>,
@@ -55,7 +57,11 @@ impl Job {
     }
 
     fn machine(&self, rights: Rights) -> Machine<'_> {
-        Machine::new(&self.own, &self.requester, rights)
+        let reader = Reader {
+            user: &self.requester,
+            is_confined: self.requester_confined,
+        };
+        Machine::new(&self.own, reader, rights)
     }
 }
 

@@ -360,6 +360,10 @@ impl Inspector for TextHost {
         !path.starts_with(PRIVATE_FOLDER)
     }
 
+    fn requester_is_confined(&self) -> bool {
+        false
+    }
+
     fn unprivileged_requester(&self) -> Option<u32> {
         Some(REQUESTER_ID)
     }

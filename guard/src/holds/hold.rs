@@ -256,6 +256,7 @@ impl Hold {
             risk: Risk::Medium,
             requester,
             requester_uid: uid.as_raw(),
+            requester_confined: false,
             reason: format!(
                 "{what} {} is held by {}",
                 self.client,

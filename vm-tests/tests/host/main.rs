@@ -2,6 +2,7 @@
 
 mod actions;
 mod approval;
+mod confined;
 mod confirmation;
 mod dry_run;
 mod examples;

@@ -3,6 +3,7 @@
 mod approval;
 mod audit;
 mod commands;
+mod confined;
 mod dry_run;
 mod evidence;
 mod examples;

@@ -45,7 +45,8 @@ impl Change for SetHost {
                 "a new name has letters, digits, dots and dashes",
             ));
         }
-        if plan.is_idle() {
+        // The lookup would carry a confined requester's words out. The goal is checked all the same, once it is approved.
+        if plan.is_idle() && !plan.inspector().requester_is_confined() {
             self.refuse_if_outranked(plan.host(), name)?;
         }
         plan.write_setting(FILE, &with(&text, name, address))
@@ -140,6 +141,7 @@ impl Change for RemoveHost {
         let edit = |line| Entry::of(line).map_or(line.to_owned(), |entry| entry.without(name));
         let new: String = text.split_inclusive('\n').map(edit).collect();
         if new == text {
+            plan.goal_asks_the_network();
             Ok(())
         } else {
             plan.write_setting(FILE, &new)

@@ -8,8 +8,8 @@ mod holds;
 mod hook;
 mod pipeline;
 mod proxy;
-mod rewind;
 mod pruning;
+mod rewind;
 mod secrets;
 
 use std::ops::Deref;

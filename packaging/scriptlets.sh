@@ -11,6 +11,11 @@ create_accounts_and_folders() {
     systemd-tmpfiles --create sysknife.conf
 }
 
+# The daemon works without the profile, and `sysknife doctor` says if it is missed.
+apparmor_profile() {
+    sh /usr/lib/sysknife/apparmor.sh "$1" || true
+}
+
 # pacman ignores the result, but stops earlier: that installation's polkit policy is a conflicting file.
 pre_install() {
     [ -e /usr/local/lib/systemd/system/sysknifed.service ] || return 0
@@ -21,6 +26,7 @@ pre_install() {
 
 post_install() {
     create_accounts_and_folders
+    apparmor_profile add
     systemctl enable --quiet sysknifed.socket sysknifed.service
     tell_systemd daemon-reload
     tell_systemd start sysknifed.socket
@@ -30,11 +36,13 @@ post_install() {
 # A worker is a unit of its own, and carries on.
 post_upgrade() {
     create_accounts_and_folders
+    apparmor_profile add
     tell_systemd daemon-reload
     tell_systemd try-restart sysknifed.service sysknife-forward.service
 }
 
 pre_remove() {
+    apparmor_profile remove
     tell_systemd stop sysknife-ship.timer sysknife-forward.service sysknifed.socket sysknifed.service
     systemctl disable --quiet sysknife-ship.timer sysknife-forward.service sysknifed.socket sysknifed.service
 }

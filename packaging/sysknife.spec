@@ -46,6 +46,7 @@ if [ "$1" = 1 ]; then post_install; else post_upgrade; fi
 %dir /etc/sysknife
 %config(noreplace) /etc/sysknife/daemon.toml
 /usr/bin/*
+/usr/lib/sysknife
 /usr/lib/systemd/system/*
 /usr/lib/sysusers.d/*
 /usr/lib/tmpfiles.d/*

@@ -8,8 +8,10 @@ pub const PACKAGE: &str = "sysknife";
 /// start, but takes an account of that name if there is one.
 pub const ACCOUNTS: [&str; 4] = [HELPER_USER, "polkitd", "sysknife-ship", "sysknife-forward"];
 
-const TREES: [&str; 11] = [
+const TREES: [&str; 13] = [
     "/etc/sysknife",
+    "/usr/lib/sysknife",
+    "/usr/local/lib/sysknife",
     "/run/sysknife",
     "/var/lib/sysknife",
     "/var/lib/sysknife-forward",
@@ -53,8 +55,9 @@ pub fn below_unit_folder(path: &str) -> Option<&str> {
 
 /// Whether the real path `path` is one of the files of an installation, wherever the daemon is configured to live.
 pub fn is_installed_path(path: &str) -> bool {
-    // The groups, which the user actions are there to change, and how polkit checks a password.
-    const FILES: [&str; 4] = [
+    // The groups, which the user actions are there to change, how polkit checks a password, and the AppArmor profile.
+    const FILES: [&str; 5] = [
+        "/etc/apparmor.d/sysknife",
         "/etc/group",
         "/etc/gshadow",
         "/etc/pam.d/polkit-1",
@@ -114,6 +117,8 @@ mod tests {
             "/etc/systemd/system/sysknife-.service.d/all-workers.conf",
             "/usr/lib/sysusers.d/sysknife.conf",
             "/usr/local/bin/sysknife",
+            "/usr/lib/sysknife/apparmor.sh",
+            "/etc/apparmor.d/sysknife",
             "/etc/polkit-1/rules.d/00-yes.rules",
             "/etc/group",
             "/etc/systemd/system/service.d/all.conf",

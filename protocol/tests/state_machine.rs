@@ -83,6 +83,20 @@ fn started(txn: TxnId, by: u32, receipt_of: &TxnId, digest_of: &TxnId, at: Momen
     }
 }
 
+#[test]
+fn no_approval_by_a_confined_caller_is_valid() {
+    let txn: TxnId = "a".parse().unwrap();
+    let mut machine = StateMachine::default();
+    machine.apply(NOW, &proposed(txn.clone())).unwrap();
+    let mut approval = approved(txn.clone(), 0, Method::OtherUser, &txn, REQUESTER, 900);
+    assert!(machine.check(NOW, &approval).is_ok());
+
+    if let Event::Approved { by, .. } = &mut approval {
+        by.confined = true;
+    }
+    assert!(machine.check(NOW, &approval).is_err());
+}
+
 fn mostly<T: Clone + std::fmt::Debug + 'static>(
     usual: T,
     others: &[T],

@@ -28,6 +28,8 @@ pub struct Client {
     /// What it is known to refuse in a JSON file.
     pub(crate) refuses: &'static [Extra],
     pub(crate) hooks: Option<&'static Hooks>,
+    /// What is typed to start it, if it works in a terminal and `sysknife run` knows where its login is.
+    pub(crate) terminal_program: Option<&'static str>,
     /// What to know besides restarting it.
     pub note: Option<&'static str>,
 }
@@ -45,6 +47,7 @@ const USUAL: Client = Client {
     project_fields: None,
     refuses: &[],
     hooks: None,
+    terminal_program: None,
     note: None,
 };
 
@@ -52,6 +55,7 @@ pub const CLIENTS: [Client; 13] = [
     Client {
         id: "claude",
         title: "Claude Code",
+        terminal_program: Some("claude"),
         signs: &["claude", "~/.claude"],
         user_files: &["${CLAUDE_CONFIG_DIR:-~}/.claude.json"],
         project_files: &[".mcp.json"],
@@ -80,6 +84,7 @@ pub const CLIENTS: [Client; 13] = [
     Client {
         id: "codex",
         title: "Codex",
+        terminal_program: Some("codex"),
         signs: &["codex", "${CODEX_HOME:-~/.codex}"],
         user_files: &["${CODEX_HOME:-~/.codex}/config.toml"],
         project_files: &[".codex/config.toml"],
@@ -96,6 +101,7 @@ pub const CLIENTS: [Client; 13] = [
     Client {
         id: "gemini",
         title: "Gemini CLI",
+        terminal_program: Some("gemini"),
         signs: &["gemini", "${GEMINI_CLI_HOME:-~}/.gemini"],
         user_files: &["${GEMINI_CLI_HOME:-~}/.gemini/settings.json"],
         project_files: &[".gemini/settings.json"],
@@ -121,6 +127,7 @@ pub const CLIENTS: [Client; 13] = [
     Client {
         id: "copilot",
         title: "Copilot CLI",
+        terminal_program: Some("copilot"),
         signs: &["copilot", "${COPILOT_HOME:-~/.copilot}"],
         user_files: &["${COPILOT_HOME:-~/.copilot}/mcp-config.json"],
         project_files: &[".mcp.json"],
@@ -178,6 +185,7 @@ pub const CLIENTS: [Client; 13] = [
     Client {
         id: "opencode",
         title: "OpenCode",
+        terminal_program: Some("opencode"),
         signs: &["opencode", "${XDG_CONFIG_HOME:-~/.config}/opencode"],
         user_files: &[
             "${XDG_CONFIG_HOME:-~/.config}/opencode/opencode.json",
@@ -221,6 +229,14 @@ pub const CLIENTS: [Client; 13] = [
         ..USUAL
     },
 ];
+
+/// The programs of those `clients` that can be given an alias.
+pub fn terminal_programs<'c>(clients: impl IntoIterator<Item = &'c Client>) -> Vec<&'static str> {
+    clients
+        .into_iter()
+        .filter_map(|client| client.terminal_program)
+        .collect()
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {

@@ -31,6 +31,12 @@ pub fn shown(old: &str, new: &str, values: &Value) -> String {
         .collect()
 }
 
+/// Only the lines that differ.
+pub fn without_context(old: &str, new: &str) -> String {
+    let diff = TextDiff::from_lines(old, new);
+    diff.unified_diff().context_radius(0).to_string()
+}
+
 fn ends_word(character: char) -> bool {
     character.is_whitespace() || "\"'\\".contains(character)
 }

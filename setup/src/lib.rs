@@ -2,8 +2,10 @@
 //!
 //! Start at [`CLIENTS`], which describes each client as data. A [`Selection`] picks clients and their
 //! [`Target`] files, and a target plans and applies its [`Edit`]. [`wrap`] puts the proxy in front of other
-//! servers, and [`doctor`] checks the result. Only [`install`] runs as root.
+//! servers, [`alias`] makes terminal clients start confined, and [`doctor`] checks the result. Only [`install`] runs as root.
 
+pub mod alias;
+pub mod boundary;
 mod clients;
 mod config_file;
 mod diff;
@@ -17,7 +19,7 @@ mod selection;
 mod server;
 pub mod wrap;
 
-pub use crate::clients::{CLIENTS, Client, Scope};
+pub use crate::clients::{CLIENTS, Client, Scope, terminal_programs};
 pub use crate::edit::{Edit, Goal, Part, Target};
 pub use crate::person::Person;
 pub use crate::selection::Selection;

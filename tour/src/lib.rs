@@ -1,9 +1,10 @@
 //! `sysknife try`: the real daemon and MCP server, on a scratch root.
 //!
-//! Start at [`run`]. `story.rs` is the script of the usual tour, and `dashboard.rs` that of `--dashboard`.
+//! Start at [`run`]. `story.rs` is the script of the usual tour, which ends with `confinement.rs`, and `dashboard.rs` that of `--dashboard`.
 //! Both drive the real programs, and speak through a [`Narrator`].
 
 mod agent;
+mod confinement;
 mod dashboard;
 mod narrator;
 mod scratch;
@@ -41,7 +42,7 @@ const NO_NAMESPACE: u8 = 77;
 pub fn run(stage: Option<Stage>, has_dashboard: bool, narrator: &dyn Narrator) -> Result<ExitCode> {
     let outcome = match stage {
         None if has_dashboard => in_throwaway_folder("with-dashboard").map(exit_code),
-        None => supervise(),
+        None => supervise(narrator),
         Some(stage) => play(stage, narrator),
     };
     outcome.map_err(|error| {
@@ -64,10 +65,14 @@ fn play(stage: Stage, narrator: &dyn Narrator) -> io::Result<ExitCode> {
     }
 }
 
-fn supervise() -> io::Result<ExitCode> {
+fn supervise(narrator: &dyn Narrator) -> io::Result<ExitCode> {
     let mut status = child(&["in-namespace".as_ref()])?;
     if status.code() == Some(NO_NAMESPACE.into()) {
         status = in_throwaway_folder("in-folder")?;
+    }
+    if status.success() {
+        confinement::show(narrator)?;
+        story::conclude(narrator);
     }
     Ok(exit_code(status))
 }

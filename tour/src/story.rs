@@ -57,6 +57,10 @@ pub fn tell(scratch: &Scratch, narrator: &dyn Narrator) -> io::Result<ExitCode> 
     show_settings()?;
 
     audit(scratch, narrator)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn conclude(narrator: &dyn Narrator) {
     narrator.heading("What a real install has, and this tour lacks");
     narrator.say(
         "- A daemon that is root while the agent is not. Here they are one user, so a terminal was enough to approve;\n  \
@@ -65,7 +69,6 @@ pub fn tell(scratch: &Scratch, narrator: &dyn Narrator) -> io::Result<ExitCode> 
          - systemd, and with it the actions for services, packages, users and the firewall.\n\n\
          The scratch root is now removed. To install sysknife, see docs/install.md.",
     );
-    Ok(ExitCode::SUCCESS)
 }
 
 fn introduce(scratch: &Scratch, narrator: &dyn Narrator) {

@@ -117,12 +117,27 @@ impl Draft<'_> {
         let uses: Vec<_> = uses.into_iter().collect();
         refuse_too_many(&uses)?;
         for one in uses {
-            if !self.is_requester(&one.user) && !self.programs.contains(&one) {
+            if self.is_requester(&one.user) {
+                self.warn_of_way_out(&one);
+            } else if !self.programs.contains(&one) {
                 self.refuse_if_controlled(&one)?;
                 self.programs.insert(one);
             }
         }
         Ok(())
+    }
+
+    /// Running the requester's own program as the requester gives them nothing new, unless they are confined.
+    fn warn_of_way_out(&mut self, one: &Use) {
+        if self.inspector.requester_is_confined()
+            && self.controlled_by_requester(&one.input).is_some()
+        {
+            self.warn(format!(
+                "The confined requester may be able to change {}, which this runs outside confinement, with all of {}'s rights.",
+                word(&one.input.path),
+                one.user
+            ));
+        }
     }
 
     /// For a step that starts `unit`, now or later. Whoever made it so that a deployer can change a service's code meant
@@ -144,7 +159,9 @@ impl Draft<'_> {
         let (by_root, by_others): (Vec<_>, Vec<_>) =
             uses.into_iter().partition(|one| one.user == "root");
         for one in by_others {
-            if !self.is_requester(&one.user) && self.controlled_by_requester(&one.input).is_some() {
+            if self.is_requester(&one.user) {
+                self.warn_of_way_out(&one);
+            } else if self.controlled_by_requester(&one.input).is_some() {
                 let path = word(&one.input.path);
                 self.warn(format!(
                     "The requester can change {path}, which this runs as {}.",

@@ -12,10 +12,12 @@ use sysknife_base::text::visible;
 use sysknife_base::{Refusal, Result};
 use sysknife_setup::doctor::{self, Check, Health};
 use sysknife_setup::wrap::{ServerFile, ServerState, Wish, usual_files};
-use sysknife_setup::{CLIENTS, Client, Goal, Launch, Part, Person, Scope, Selection, Target};
+use sysknife_setup::{
+    CLIENTS, Client, Goal, Launch, Part, Person, Scope, Selection, Target, terminal_programs,
+};
 
 use super::edit::{Mode, State, agrees};
-use super::wrap;
+use super::{aliases, wrap};
 use crate::output::Output;
 use crate::terminal::{self, BOLD};
 use crate::{exit, render};
@@ -34,6 +36,12 @@ pub struct Options {
     /// Leave the MCP server out: only guard the client's own tools, which needs no daemon
     #[arg(long)]
     only_hook: bool,
+    /// Only add or remove the shell aliases that make terminal clients start confined
+    #[arg(long, conflicts_with_all = ["only_server", "only_hook", "project", "wrap"])]
+    only_alias: bool,
+    /// Leave your shells' files alone, so that clients start confined only under `sysknife run`
+    #[arg(long, conflicts_with = "only_alias")]
+    no_alias: bool,
     /// Also put the proxy in front of the clients' other servers, as wrap-config does
     #[arg(long, conflicts_with = "remove")]
     wrap: bool,
@@ -48,11 +56,13 @@ pub struct Options {
     yes: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Report {
     files: Vec<File>,
     /// The files whose other servers were to be wrapped or unwrapped.
     wrapping: Vec<wrap::File>,
+    /// The shells' files.
+    aliases: Vec<aliases::File>,
     /// What still keeps a client from its file, or this login from the daemon.
     checks: Vec<Check>,
 }
@@ -86,16 +96,59 @@ pub async fn run(options: &Options, socket: &Path, output: Output) -> Result<Exi
         person: &person,
         launch: &launch,
     };
-    let mut files = Vec::new();
-    let mut checks = Vec::new();
     let clients = selection.clients()?;
-    // Removal goes in the opposite order, so that each step finds the file as it left it.
-    let mut wrapping = if options.remove {
-        unwrap_servers(&selection, options.mode(), output)
-    } else {
-        Vec::new()
+    let mut report = Report::default();
+    if !options.only_alias {
+        edit_clients(&selection, &clients, options, output, &mut report);
+    }
+    let programs = aliased_programs(&clients, options);
+    let aliases = match options.goal() {
+        Goal::Add => aliases::add(&selection, &programs, options.mode(), output).await,
+        Goal::Remove => aliases::remove(&selection, &programs, options.mode(), output),
     };
-    for &client in &clients {
+    report.aliases = aliases.files;
+    report.checks.extend(aliases.checks);
+    if !options.remove && !options.only_hook && !options.only_alias {
+        let daemon = &sysknife_protocol::Client::new(socket);
+        let status = doctor::status(daemon).await;
+        report.checks.extend(
+            doctor::reach(daemon, &person, &status)
+                .into_iter()
+                .filter(|check| check.status != Health::Ok),
+        );
+    }
+    output.report(&report, |report| summary(report, options, &programs));
+    // An alias that stays would keep its client from starting once sysknife is gone.
+    let is_alias_left = options.remove && report.has_alias_file(State::Failed);
+    let has_failed = is_alias_left || !report.paths(State::Failed).is_empty();
+    Ok(exit::failure_if(has_failed))
+}
+
+/// The programs whose aliases this run adds or removes.
+fn aliased_programs(clients: &[&'static Client], options: &Options) -> Vec<&'static str> {
+    if options.no_alias || options.project || options.part().is_some() {
+        return Vec::new();
+    }
+    // A client that was uninstalled may have left nothing but its alias.
+    if options.remove && options.clients.is_empty() {
+        return terminal_programs(&CLIENTS);
+    }
+    terminal_programs(clients.iter().copied())
+}
+
+/// Edits the clients' own files.
+fn edit_clients(
+    selection: &Selection,
+    clients: &[&'static Client],
+    options: &Options,
+    output: Output,
+    report: &mut Report,
+) {
+    // Removal goes in the opposite order, so that each step finds the file as it left it.
+    if options.remove {
+        report.wrapping = unwrap_servers(selection, options.mode(), output);
+    }
+    for &client in clients {
         for target in selection.targets(client) {
             let mut file = File {
                 client: client.id,
@@ -113,37 +166,21 @@ pub async fn run(options: &Options, socket: &Path, output: Output) -> Result<Exi
                     file.problem = Some(refusal);
                 }
             }
-            files.push(file);
-            checks.extend(doctor::syntax(&target));
+            report.files.push(file);
+            report.checks.extend(doctor::syntax(&target));
         }
     }
     if !options.remove {
-        wrapping = offer_wrapping(
-            options,
-            &usual_files(&clients, &[scope], &person),
-            &launch,
-            output,
-        );
+        let files = usual_files(clients, &[selection.scope], selection.person);
+        report.wrapping = offer_wrapping(options, &files, selection.launch, output);
     }
-    if !options.remove && !options.only_hook {
-        let daemon = &sysknife_protocol::Client::new(socket);
-        let status = doctor::status(daemon).await;
-        checks.extend(
-            doctor::reach(daemon, &person, &status)
-                .into_iter()
-                .filter(|check| check.status != Health::Ok),
-        );
-    }
-    let report = Report {
-        files,
-        wrapping,
-        checks,
-    };
-    output.report(&report, |report| summary(report, options));
-    Ok(exit::failure_if(!report.paths(State::Failed).is_empty()))
 }
 
 impl Report {
+    fn has_alias_file(&self, state: State) -> bool {
+        self.aliases.iter().any(|file| file.state == state)
+    }
+
     fn paths(&self, state: State) -> BTreeSet<&PathBuf> {
         let own = self.files.iter().map(|file| (file.state, &file.path));
         let wrapped = self.wrapping.iter().map(|file| (file.state, &file.path));
@@ -303,7 +340,7 @@ fn edit(
     Ok(state)
 }
 
-fn summary(report: &Report, options: &Options) -> String {
+fn summary(report: &Report, options: &Options, aliased: &[&str]) -> String {
     let is_changed = |client: &&Client| {
         report
             .files
@@ -339,13 +376,17 @@ fn summary(report: &Report, options: &Options) -> String {
             visible(&path.to_string_lossy())
         )
     }));
+    let has_changed_aliases = report.has_alias_file(State::Changed);
+    if has_changed_aliases {
+        lines.push(aliases::advice(options.goal(), aliased));
+    }
     if options.dry_run {
         lines.push("This was a dry run: nothing was written.".into());
     } else if changed.is_empty() {
-        if report.paths(State::Changed).is_empty() {
-            lines.push("Nothing was changed.".into());
-        } else {
+        if !report.paths(State::Changed).is_empty() {
             lines.push(format!("{BOLD}next:{BOLD:#} restart those clients"));
+        } else if !has_changed_aliases {
+            lines.push("Nothing was changed.".into());
         }
     } else if options.remove {
         lines.push(format!("{BOLD}next:{BOLD:#} restart {titles}"));

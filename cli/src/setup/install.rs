@@ -26,8 +26,8 @@ pub fn install(definition: clap::Command, output: Output) -> Result<()> {
 
 pub fn uninstall(definition: clap::Command, output: Output) -> Result<()> {
     const REMOVED: &str = "Removed. The log and its key stay in /var/lib/sysknife, and the configuration in /etc/sysknife.\n\
-        A client that still has sysknife's hook may now deny every call, and a wrapped server cannot start: \
-        each user takes both out with `sysknife setup --remove`, from any copy of the program.";
+        A client that still has sysknife's hook may now deny every call, and neither a wrapped server nor a client with an alias can start: \
+        each user takes them out with `sysknife setup --remove`, from any copy of the program.";
     let removed = install::uninstall(&generated(definition))?;
     let text = if removed.is_empty() {
         format!("sysknife is not installed in {PREFIX}.")

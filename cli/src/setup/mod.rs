@@ -1,5 +1,6 @@
 //! The commands that install sysknife, connect clients to it, and check the result.
 
+mod aliases;
 mod clients;
 mod doctor;
 mod edit;
@@ -38,6 +39,7 @@ pub enum Command {
     },
     /// Add sysknife's MCP server and its hook to your clients' configuration
     ///
+    /// Where confinement works, a shell alias also makes each terminal client start under `sysknife run`.
     /// It shows each edit, asks, and keeps a backup. Under sudo it works for the user who ran sudo.
     Setup(clients::Options),
     /// Put the proxy in front of the MCP servers in your clients' configuration
@@ -46,7 +48,7 @@ pub enum Command {
     WrapConfig(wrap::Options),
     /// Print a client's entry for a new MCP server behind the proxy
     Snippet(snippet::Options),
-    /// Check the daemon, approval, the log, each client's entry, and whether an agent could become root anyway
+    /// Check the daemon, approval, the log, each client's entry, confinement, and whether an agent could become root anyway
     ///
     /// Exits with 1 if a check fails. Under sudo it also verifies the whole log.
     Doctor,

@@ -3,6 +3,7 @@
 mod access;
 mod clients;
 mod codex;
+mod confinement;
 mod daemon;
 mod guard;
 mod hooks;
@@ -19,7 +20,8 @@ use sysknife_base::Result;
 use sysknife_protocol::{Client, Request, Status};
 
 pub use self::clients::syntax;
-use crate::{Launch, Person};
+pub use self::confinement::own_definition;
+use crate::{Launch, Person, boundary};
 
 /// Everything that `doctor` found.
 #[derive(Serialize)]
@@ -70,6 +72,9 @@ pub async fn status(client: &Client) -> Result<Status> {
 
 /// `status` is what [`status`] gave for `person`.
 pub async fn diagnose(client: &Client, person: &Person, status: Result<Status>) -> Diagnosis {
+    if boundary::is_inside() || status.as_ref().is_ok_and(|status| status.confined) {
+        return diagnose_from_inside(client, person, status).await;
+    }
     let mut checks = reach(client, person, &status);
     let status = status.ok();
     if let Some(status) = &status {
@@ -83,15 +88,17 @@ pub async fn diagnose(client: &Client, person: &Person, status: Result<Status>) 
                 // Whoever has set up only the guard needs no daemon, and no word about one.
                 checks.clear();
             }
-            let (servers, hooks) = tokio::join!(
+            let (servers, hooks, confinement) = tokio::join!(
                 clients::checks(person, &launch),
-                hooks::checks(person, &launch)
+                hooks::checks(person, &launch),
+                confinement::checks(person, &launch)
             );
             checks.extend(
                 servers
                     .into_iter()
                     .chain(hooks)
-                    .chain(proxies::checks(person, &launch)),
+                    .chain(proxies::checks(person, &launch))
+                    .chain(confinement),
             );
         }
         Err(refusal) => checks.push(Health::Fail.check("clients", refusal.error, refusal.hint)),
@@ -100,6 +107,24 @@ pub async fn diagnose(client: &Client, person: &Person, status: Result<Status>) 
     checks.extend(journal::check(person).await);
     checks.extend(models::check(person).await);
     checks.extend(rights::checks(person, status.as_ref()).await);
+    Diagnosis { checks }
+}
+
+/// The user's files, groups and polkit are out of sight there, so checks on them would report faults that do not exist.
+async fn diagnose_from_inside(
+    client: &Client,
+    person: &Person,
+    status: Result<Status>,
+) -> Diagnosis {
+    let mut checks = Vec::new();
+    if client.socket().exists() {
+        checks.push(daemon::answers(&status, client.socket(), person));
+    }
+    if let Ok(status) = &status {
+        checks.push(daemon::key(status));
+        checks.push(daemon::log(client, status).await);
+    }
+    checks.push(confinement::inside());
     Diagnosis { checks }
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::apparmor;
+
 /// A file that is made from the command line's definition: a manual page or a shell's completions.
 pub struct Generated {
     /// Relative to the prefix.
@@ -52,6 +54,14 @@ pub fn under(prefix: &Path, generated: &[Generated]) -> Vec<(PathBuf, Vec<u8>)> 
             include_str!("../../../packaging/org.sysknife.policy"),
         ),
         (
+            apparmor::PROFILE,
+            include_str!("../../../packaging/apparmor.profile"),
+        ),
+        (
+            apparmor::SCRIPT,
+            include_str!("../../../packaging/apparmor.sh"),
+        ),
+        (
             "share/man/man8/sysknifed.8",
             include_str!("../../../packaging/sysknifed.8"),
         ),
@@ -61,9 +71,11 @@ pub fn under(prefix: &Path, generated: &[Generated]) -> Vec<(PathBuf, Vec<u8>)> 
         ),
     ];
     let start = format!("ExecStart={}/", prefix.join("bin").display());
+    let profile = format!("profile sysknife {}/", prefix.join("bin").display());
     let mut files = Vec::new();
     for (path, text) in texts {
         let text = text.replace("ExecStart=/usr/bin/", &start);
+        let text = text.replace("profile sysknife /usr/bin/", &profile);
         files.push((prefix.join(path), text.into_bytes()));
     }
     for file in generated {

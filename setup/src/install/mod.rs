@@ -1,5 +1,6 @@
 //! `sysknife install` and `uninstall`, for a host without a package.
 
+pub(crate) mod apparmor;
 mod files;
 
 use std::fs::{self, DirBuilder, Permissions};
@@ -42,7 +43,7 @@ pub fn install(generated: &[Generated]) -> Result<Installed> {
     require_root_and_no_package("install")?;
     let prefix = Path::new(PREFIX);
     let programs = programs()?;
-    for folder in ["bin", "lib/systemd/system"] {
+    for folder in ["bin", "lib/systemd/system", "lib/sysknife"] {
         require_only_root_writes(&prefix.join(folder))?;
     }
     let files = write_all(Path::new("/"), prefix, &programs, generated)?;
@@ -60,6 +61,7 @@ pub fn install(generated: &[Generated]) -> Result<Installed> {
             run("groupadd", &["--force", "--system", group])?;
         }
     }
+    run_apparmor_script(prefix, "add")?;
     Ok(Installed {
         files,
         has_polkit_helper: prefix.join("bin/sysknife-authorize").exists(),
@@ -81,6 +83,9 @@ pub fn uninstall(generated: &[Generated]) -> Result<Vec<PathBuf>> {
         arguments.extend(units);
         run("systemctl", &arguments)?;
     }
+    if apparmor::script(prefix).exists() {
+        run_apparmor_script(prefix, "remove")?;
+    }
     let others = files::under(prefix, generated)
         .into_iter()
         .map(|(path, _)| path);
@@ -93,10 +98,16 @@ pub fn uninstall(generated: &[Generated]) -> Result<Vec<PathBuf>> {
             Err(error) => return Err(cannot("remove", &path, &error)),
         }
     }
+    // It stays if someone else has put a file there.
+    let _ = fs::remove_dir(prefix.join("lib/sysknife"));
     if has_systemd() {
         run("systemctl", &["daemon-reload"])?;
     }
     Ok(removed)
+}
+
+fn run_apparmor_script(prefix: &Path, verb: &str) -> Result<()> {
+    run("sh", &[&apparmor::script(prefix).to_string_lossy(), verb])
 }
 
 fn require_root_and_no_package(verb: &str) -> Result<()> {

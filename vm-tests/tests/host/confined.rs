@@ -91,4 +91,12 @@ fn neither_root_nor_an_approver_approves_from_confinement_and_the_real_user_stil
     );
     let refusal = confined_agent(&host, "alice").try_plan([unit]).unwrap_err();
     assert_mentions(refusal, "can change");
+
+    let own = step(
+        "unit.create",
+        json!({"name": "job", "command": ["/opt/job"], "user": "alice"}),
+    );
+    let mut agent = confined_agent(&host, "alice");
+    assert_warns(&mut agent, own.clone(), "outside confinement");
+    assert_omits(host.agent().try_plan([own]).unwrap(), "confinement");
 }

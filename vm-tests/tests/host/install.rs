@@ -19,6 +19,10 @@ fn the_deb_installs_does_the_main_job_upgrades_and_is_removed_and_purged() {
         ls zsh/vendor-completions/_sysknife fish/vendor_completions.d/sysknife.fish
         . bash-completion/completions/sysknife; complete -p sysknife",
     );
+    assert_mentions(
+        host.sh("cat /usr/lib/sysknife/apparmor.profile"),
+        "profile sysknife /usr/bin/sysknife ",
+    );
     does_the_main_job(&host, "/usr");
     for verb in ["install", "uninstall"] {
         assert_mentions(
@@ -38,6 +42,33 @@ fn the_deb_installs_does_the_main_job_upgrades_and_is_removed_and_purged() {
 
     removal_keeps_the_log_and_the_key(&host, || drop(apt("purge sysknife")));
     assert_eq!(host.sh("find /etc -name '*sysknife*'"), "");
+}
+
+#[test]
+fn the_apparmor_profile_is_put_in_force_only_where_the_parser_takes_it_and_never_over_anothers() {
+    const ACTIVE: &str = "/etc/apparmor.d/sysknife";
+    let host = TestHost::boot_fresh(&programs());
+    let install_with_parser = |exit_code: u8| {
+        host.sh(&format!(
+            "mkdir -p /etc/apparmor.d; printf '#!/bin/sh\nexit {exit_code}\n' >/usr/sbin/apparmor_parser
+            chmod +x /usr/sbin/apparmor_parser; /mnt/files/sysknife install"
+        ))
+    };
+
+    install_with_parser(1);
+    assert!(!host.exists(ACTIVE));
+    install_with_parser(0);
+    assert_mentions(
+        host.sh(&format!("cat {ACTIVE}")),
+        "profile sysknife /usr/local/bin/sysknife flags=(unconfined) {\n  userns,",
+    );
+    host.sh("/mnt/files/sysknife uninstall");
+    assert!(!host.exists(ACTIVE) && !host.exists("/usr/local/lib/sysknife"));
+
+    host.sh(&format!("echo '# mine' >{ACTIVE}"));
+    install_with_parser(0);
+    host.sh("/mnt/files/sysknife uninstall");
+    assert_eq!(host.sh(&format!("cat {ACTIVE}")), "# mine");
 }
 
 #[test]

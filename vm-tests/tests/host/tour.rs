@@ -7,15 +7,24 @@ fn the_tour_changes_nothing_as_root_or_not_and_with_namespaces_or_without() {
     let before = host.sh(files);
 
     for user in ["root", "mallory"] {
-        for (restricted, place) in [
-            ("no", "in a private namespace"),
-            ("yes", "is the folder /tmp/sysknife-try-"),
+        for (restricted, place, script) in [
+            (
+                "no",
+                "in a private namespace",
+                "The kernel kept it from the key",
+            ),
+            (
+                "yes",
+                "is the folder /tmp/sysknife-try-",
+                "Confinement is impossible here",
+            ),
         ] {
             let told = host.sh(&format!(
                 "systemd-run -q --pipe --wait --uid {user} -p RestrictNamespaces={restricted} sysknife try"
             ));
             for expected in [
                 place,
+                script,
                 "plays the approver",
                 "+workers = 8",
                 "intact:",

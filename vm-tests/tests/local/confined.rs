@@ -179,8 +179,8 @@ fn a_confined_caller_learns_nothing_from_its_users_files_even_if_everyone_may_re
 
     let refused = run_confined(&daemon, &read(&secret)).failed();
     assert_mentions(&refused, "a confined caller reads as nobody");
-    let missing = run_confined(&daemon, &read(&daemon.path("other"))).failed();
-    assert_eq!(missing.replace("other", "notes"), refused);
+    let missing = run_confined(&daemon, &read(&daemon.path("absent"))).failed();
+    assert_eq!(missing.replace("absent", "notes"), refused);
 
     let mut agent = confined_agent(&daemon);
     for step in [

@@ -1,5 +1,6 @@
 //! `sysknife setup`, and what `doctor` says of a client's entry, in a home folder of the test's own.
 
+mod aliases;
 mod hooks;
 mod wrap;
 

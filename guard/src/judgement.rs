@@ -176,6 +176,7 @@ impl Judgement {
                 instead,
             );
         }
+        self.report.findings.extend(inspection.notes_set_aside());
     }
 
     /// Whether the call shows a secret, even if the policy lets it.

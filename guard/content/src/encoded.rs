@@ -8,7 +8,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use crate::rules::{ENCODED_LAYERS, ENCODED_PAYLOAD, ENCODED_PERSONAL_DATA};
 use crate::runs::{self, Alphabet, ESCAPE};
-use crate::{Detector, Scan, everything};
+use crate::{Detector, Scan, everything, without_colours};
 
 const MAX_LAYERS: u8 = 5;
 const MIN_LENGTH: usize = 16;
@@ -137,8 +137,9 @@ fn judge_base64(scan: &mut Scan, part: Range<usize>) -> Option<usize> {
             })
     };
     // In an address, a payload may follow any slash.
-    let mut starts = (0..(written.len() + 1).saturating_sub(MIN_LENGTH).min(200))
-        .filter(|at| *at == 0 || matches!(written[at - 1], b'/' | b'-' | b'_'));
+    let head = &written[..written.len().saturating_sub(MIN_LENGTH).min(200)];
+    let after_marks = memchr::memchr3_iter(b'/', b'-', b'_', head).map(|mark| mark + 1);
+    let mut starts = std::iter::once(0).chain(after_marks);
     let start = part.start + starts.find(is_text)?;
     if runs::entropy(&text[part.clone()]) <= MIN_ENTROPY {
         return None;
@@ -237,7 +238,8 @@ fn unescaped(written: &str) -> Vec<u8> {
 }
 
 fn judge_decoded(scan: &mut Scan, span: Range<usize>, bytes: &[u8]) -> bool {
-    look_inside(scan, span, &String::from_utf8_lossy(bytes), everything)
+    let decoded = String::from_utf8_lossy(bytes);
+    look_inside(scan, span, &without_colours(&decoded), everything)
 }
 
 /// Whether it found anything in `text`, which is what `span` stands for.

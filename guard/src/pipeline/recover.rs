@@ -117,7 +117,7 @@ fn is_covered(loss: &Loss, project: &Project, snapshot: &Snapshot) -> bool {
         }
         Loss::Worktree(folder) => {
             let folder = real_path(folder).unwrap_or_default();
-            if !repository_around(folder.as_ref()).is_some_and(|top| top == project.root()) {
+            if repository_around(folder.as_ref()).is_none_or(|top| top != project.root()) {
                 return false;
             }
             snapshot.covers_worktree()

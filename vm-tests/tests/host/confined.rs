@@ -100,3 +100,32 @@ fn neither_root_nor_an_approver_approves_from_confinement_and_the_real_user_stil
     assert_warns(&mut agent, own.clone(), "outside confinement");
     assert_omits(host.agent().try_plan([own]).unwrap(), "confinement");
 }
+
+#[test]
+fn a_client_that_setup_has_confined_plans_and_executes_and_is_approved_only_outside() {
+    let host = TestHost::boot();
+    host.sh(
+        r#"printf '#!/bin/sh\nexec sysknife "$@"\n' >/usr/local/bin/claude; chmod +x /usr/local/bin/claude
+        install -d -o alice ~alice/project"#,
+    );
+    host.run_as("alice", "sysknife setup --yes").succeeded();
+    let typed = |line: &str| host.terminal("alice", &format!("cd ~/project; bash -ic '{line}'"));
+
+    let outside = typed("command claude doctor").succeeds();
+    assert_mentions(&outside, "ok    confinement: a script under");
+    assert_omits(&outside, "unconfined");
+    let inside = typed("claude doctor").succeeds();
+    assert_mentions(&inside, "ok    daemon");
+    assert_mentions(&inside, "this is inside `sysknife run`");
+
+    let mut agent = Agent::connect(host.command(
+        "alice",
+        "export HOME=~alice; cd ~/project; exec sysknife run -- claude mcp",
+    ));
+    assert_mentions(agent.call("doctor", json!({})), "is inside `sysknife run`");
+    let txn = agent.plan([write_file("/etc/motd", "hello\n")]);
+    let refused = typed(&format!("claude approve {txn}")).fails();
+    assert_mentions(refused, "outside");
+    assert_mentions(host.approve(&txn), "requested by alice (confined)");
+    assert_state(&agent.execute(&txn), "succeeded");
+}

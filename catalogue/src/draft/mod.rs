@@ -33,6 +33,9 @@ pub struct Draft<'h> {
     tree_steps: Vec<TreeStep>,
     /// What the plan has units and jobs run, and the requester so must not be able to change.
     programs: BTreeSet<Use>,
+    /// Warnings of what this action runs outside confinement. They are kept apart, since an action may drop those that
+    /// its files give rise to.
+    ways_out: Vec<String>,
     /// The groups that earlier steps add the requester to.
     joined_groups: Vec<String>,
     /// How many reads and checks there have been.
@@ -59,6 +62,7 @@ impl<'h> Draft<'h> {
             unforeseen: HashMap::new(),
             tree_steps: Vec::new(),
             programs: BTreeSet::new(),
+            ways_out: Vec::new(),
             joined_groups: Vec::new(),
             reads: 0,
             facts: HashMap::new(),
@@ -80,6 +84,9 @@ impl<'h> Draft<'h> {
     }
 
     pub(crate) fn end(&mut self) -> Part {
+        for warning in mem::take(&mut self.ways_out) {
+            self.warn(warning);
+        }
         self.part.cuts_access &= self.changes_anything();
         self.sealed = self.part.sealed;
         self.has_changed |= self.changes_anything();

@@ -132,7 +132,7 @@ impl Draft<'_> {
         if self.inspector.requester_is_confined()
             && self.controlled_by_requester(&one.input).is_some()
         {
-            self.warn(format!(
+            self.ways_out.push(format!(
                 "The confined requester may be able to change {}, which this runs outside confinement, with all of {}'s rights.",
                 word(&one.input.path),
                 one.user

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use sysknife_base::{Refusal, Result, text};
-use sysknife_protocol::{Client, Request, State, Transaction, TxnId};
+use sysknife_protocol::{Client, DEFAULT_SOCKET, Request, State, Transaction, TxnId};
 
 use super::Hold;
 use super::hold::{ANSWER_LIFE, is_within};
@@ -20,7 +20,11 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn at(socket: &Path, must_be_root: bool) -> Result<Self> {
-        if must_be_root && socket.metadata().is_ok_and(|metadata| metadata.uid() != 0) {
+        if must_be_root
+            && socket
+                .metadata()
+                .is_ok_and(|found| !is_roots(socket, found.uid()))
+        {
             return Err(Refusal::forbidden(
                 format!(
                     "the system's policy has the system's daemon decide, and {} is not root's",
@@ -81,4 +85,13 @@ impl Daemon {
         // The caller's thread may have a runtime already, and runtimes do not nest.
         std::thread::scope(|scope| scope.spawn(call).join().expect("the call does not panic"))
     }
+}
+
+/// In a user namespace, as for a confined agent's MCP server, root and all other users appear as one. There only the
+/// usual socket counts, since only root can put one in its folder.
+fn is_roots(socket: &Path, owner: u32) -> bool {
+    let is_like_root = Path::new("/")
+        .metadata()
+        .is_ok_and(|top| top.uid() == owner);
+    owner == 0 || is_like_root && socket == Path::new(DEFAULT_SOCKET)
 }

@@ -97,34 +97,38 @@ fn neither_root_nor_an_approver_approves_from_confinement_and_the_real_user_stil
         json!({"name": "job", "command": ["/opt/job"], "user": "alice"}),
     );
     let mut agent = confined_agent(&host, "alice");
-    assert_warns(&mut agent, own.clone(), "outside confinement");
-    assert_omits(host.agent().try_plan([own]).unwrap(), "confinement");
+    assert_warns(
+        &mut agent,
+        own.clone(),
+        "The confined requester may be able to change /opt/job",
+    );
+    assert_omits(host.agent().try_plan([own]).unwrap(), "confined");
 }
 
 #[test]
 fn a_client_that_setup_has_confined_plans_and_executes_and_is_approved_only_outside() {
     let host = TestHost::boot();
     host.sh(
-        r#"printf '#!/bin/sh\nexec sysknife "$@"\n' >/usr/local/bin/claude; chmod +x /usr/local/bin/claude
+        r#"printf '#!/bin/sh\nexec sysknife "$@"\n' >/usr/local/bin/codex; chmod +x /usr/local/bin/codex
         install -d -o alice ~alice/project"#,
     );
     host.run_as("alice", "sysknife setup --yes").succeeded();
     let typed = |line: &str| host.terminal("alice", &format!("cd ~/project; bash -ic '{line}'"));
 
-    let outside = typed("command claude doctor").succeeds();
+    let outside = typed("command codex doctor").succeeds();
     assert_mentions(&outside, "ok    confinement: a script under");
     assert_omits(&outside, "unconfined");
-    let inside = typed("claude doctor").succeeds();
+    let inside = typed("codex doctor").succeeds();
     assert_mentions(&inside, "ok    daemon");
     assert_mentions(&inside, "this is inside `sysknife run`");
 
     let mut agent = Agent::connect(host.command(
         "alice",
-        "export HOME=~alice; cd ~/project; exec sysknife run -- claude mcp",
+        "export HOME=~alice; cd ~/project; exec sysknife run -- codex mcp",
     ));
     assert_mentions(agent.call("doctor", json!({})), "is inside `sysknife run`");
     let txn = agent.plan([write_file("/etc/motd", "hello\n")]);
-    let refused = typed(&format!("claude approve {txn}")).fails();
+    let refused = typed(&format!("codex approve {txn}")).fails();
     assert_mentions(refused, "outside");
     assert_mentions(host.approve(&txn), "requested by alice (confined)");
     assert_state(&agent.execute(&txn), "succeeded");

@@ -16,6 +16,7 @@ fn person(uid: u32) -> Person {
     Person {
         uid,
         name: format!("user{uid}"),
+        confined: false,
     }
 }
 
@@ -80,6 +81,20 @@ fn started(txn: TxnId, by: u32, receipt_of: &TxnId, digest_of: &TxnId, at: Momen
         at,
         paths: vec![],
     }
+}
+
+#[test]
+fn no_approval_by_a_confined_caller_is_valid() {
+    let txn: TxnId = "a".parse().unwrap();
+    let mut machine = StateMachine::default();
+    machine.apply(NOW, &proposed(txn.clone())).unwrap();
+    let mut approval = approved(txn.clone(), 0, Method::OtherUser, &txn, REQUESTER, 900);
+    assert!(machine.check(NOW, &approval).is_ok());
+
+    if let Event::Approved { by, .. } = &mut approval {
+        by.confined = true;
+    }
+    assert!(machine.check(NOW, &approval).is_err());
 }
 
 fn mostly<T: Clone + std::fmt::Debug + 'static>(

@@ -52,7 +52,7 @@ pub(crate) enum Role {
     Mcp,
     ConfinedMcp,
     Proxy {
-        request: ProxyRequest,
+        request: Box<ProxyRequest>,
         /// Each connection to this socket starts the server inside.
         servers: PathBuf,
         sandbox_pid: u32,

@@ -5,6 +5,9 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use nix::sys::statfs::{
+    BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC, statfs,
+};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use sha2::{Digest, Sha256};
 use sysknife_guard::private;
@@ -35,6 +38,18 @@ impl Layer {
             }
         }
         unreachable!("some layer is free")
+    }
+
+    /// Whether its file system is known to work as the upper layer of an overlay. NFS and overlayfs itself do not.
+    pub fn can_be_overlaid(&self) -> bool {
+        let fit = [
+            EXT4_SUPER_MAGIC,
+            XFS_SUPER_MAGIC,
+            BTRFS_SUPER_MAGIC,
+            F2FS_SUPER_MAGIC,
+            TMPFS_MAGIC,
+        ];
+        statfs(&self.folder).is_ok_and(|found| fit.contains(&found.filesystem_type()))
     }
 
     /// Where the changes to the folder `path` are kept, if the host has that folder.

@@ -134,7 +134,7 @@ impl Service {
         let socket = folder.path().join("servers");
         let servers = UnixListener::bind(&socket).map_err(failed)?;
         let mut command = self.helper(Role::Proxy {
-            request,
+            request: Box::new(request),
             servers: socket,
             sandbox_pid: self.sandbox_pid,
         });

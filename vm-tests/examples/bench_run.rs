@@ -52,7 +52,9 @@ impl Bench {
             }
         }
         let [ours, bubblewrap, codex] = times.map(median);
-        println!("start-up {what}: {ours:.1?}; bubblewrap {bubblewrap:.1?}; codex sandbox {codex:.1?}");
+        println!(
+            "start-up {what}: {ours:.1?}; bubblewrap {bubblewrap:.1?}; codex sandbox {codex:.1?}"
+        );
     }
 
     /// The script times itself, so that the start-up does not count twice.
@@ -75,9 +77,22 @@ impl Bench {
     fn memory(&self, port: &str) {
         let script = format!("curl -so /dev/null localhost:{port}/100; echo ready; cat");
         let mut command = self.confined(&["--allow-port", port, "--", "sh", "-c", &script]);
-        let mut running = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        running.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-        println!("the supervisor: {:.1} MB resident, {:.1} MB at its peak", megabytes(running.id(), "VmRSS"), megabytes(running.id(), "VmHWM"));
+        let mut running = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        running
+            .stdout
+            .as_mut()
+            .unwrap()
+            .read_exact(&mut [0])
+            .unwrap();
+        println!(
+            "the supervisor: {:.1} MB resident, {:.1} MB at its peak",
+            megabytes(running.id(), "VmRSS"),
+            megabytes(running.id(), "VmHWM")
+        );
         running.wait().unwrap();
     }
 }
@@ -117,18 +132,34 @@ fn main() {
     let commit = "git add -A; git -c user.name=a -c user.email=a@b -c gc.auto=0 commit -qm files";
 
     for number in 0..100 {
-        let source = format!("#include <stdio.h>\n#include <stdlib.h>\nint f{number}(void) {{ return puts(getenv(\"A\")); }}\n");
+        let source = format!(
+            "#include <stdio.h>\n#include <stdlib.h>\nint f{number}(void) {{ return puts(getenv(\"A\")); }}\n"
+        );
         fs::write(project.join(format!("unit{number}.c")), source).unwrap();
     }
     bench.shell(&format!("git init -q; {commit}"));
     bench.start_up("with 100 files", codex);
-    bench.work("compiling 100 C files", &[], "for unit in *.c; do gcc -O2 -c $unit; done; rm *.o");
+    bench.work(
+        "compiling 100 C files",
+        &[],
+        "for unit in *.c; do gcc -O2 -c $unit; done; rm *.o",
+    );
 
     let port = start_server();
-    let download = |options: &str, size: usize| format!("curl -so /dev/null {options} localhost:{port}/{size}");
+    let download = |options: &str, size: usize| {
+        format!("curl -so /dev/null {options} localhost:{port}/{size}")
+    };
     let grant = ["--allow-port", &port];
-    bench.work("a download at 1 Gbit/s", &grant, &download(&format!("--limit-rate {BYTES_A_SECOND}"), 250));
-    bench.work("a download at loopback's speed", &grant, &download("", DOWNLOAD_MEGABYTES));
+    bench.work(
+        "a download at 1 Gbit/s",
+        &grant,
+        &download(&format!("--limit-rate {BYTES_A_SECOND}"), 250),
+    );
+    bench.work(
+        "a download at loopback's speed",
+        &grant,
+        &download("", DOWNLOAD_MEGABYTES),
+    );
 
     for number in 0..20_000 {
         let folder = project.join(format!("package{}/module{}", number / 500, number / 10));
@@ -137,7 +168,11 @@ fn main() {
     }
     // Git reads a file again if it is as new as the index.
     bench.shell(&format!("sleep 2; {commit}"));
-    bench.work("`git status` 20 times, with 20,000 files", &[], "for _ in {1..20}; do git status -s; done");
+    bench.work(
+        "`git status` 20 times, with 20,000 files",
+        &[],
+        "for _ in {1..20}; do git status -s; done",
+    );
     bench.start_up("with 20,000 files", codex);
     bench.memory(&port);
 }

@@ -48,7 +48,15 @@ impl View<'_> {
         let layer = self.wishes.layer;
         let named = client.folder(&self.wishes.grants.home);
         private::make_folder(&named)?;
-        let folder = self.show(&named, |real| Place::Layered(layer.over(real)));
+        // Where no overlay is possible, the folder starts with only the user's settings and login.
+        let is_overlaid = layer.can_be_overlaid();
+        let folder = self.show(&named, |real| {
+            if is_overlaid {
+                Place::Layered(layer.over(real))
+            } else {
+                Place::Own(layer.over(real).join("upper"))
+            }
+        });
         let folder = folder.ok_or(io::ErrorKind::NotFound)?;
         for name in client.other_folders {
             self.show(&self.home.join(name), |real| {
@@ -79,12 +87,17 @@ impl View<'_> {
         let mut logins = Logins::default();
         for name in client.logins {
             let in_layer = upper.join(name);
+            let real = folder.join(name);
             // The user's own file is the current one.
             let _ = fs::remove_file(&in_layer);
+            let copied = fs::read(&real).ok().filter(|_| !is_overlaid);
+            if let Some(login) = &copied {
+                layer::replace(&in_layer, login)?;
+            }
             logins.0.push(Login {
-                real: folder.join(name),
+                real,
                 in_layer,
-                copied: None,
+                copied,
             });
         }
         Ok(logins)

@@ -51,12 +51,12 @@ fn gather_below(path: &Path, depth: usize, entries: &mut Entries) {
         read_untrusted(path).map_or(Entry::Other, |content| Entry::File { content, mode })
     } else if let (Ok(names), true) = (fs::read_dir(path), depth < MAX_DEPTH) {
         // Git runs no hook with that ending.
-        for name in names.flatten().filter(|name| {
-            !name
-                .path()
+        let is_run = |name: &fs::DirEntry| {
+            name.path()
                 .extension()
-                .is_some_and(|ending| ending == "sample")
-        }) {
+                .is_none_or(|ending| ending != "sample")
+        };
+        for name in names.flatten().filter(is_run) {
             gather_below(&name.path(), depth + 1, entries);
         }
         return;

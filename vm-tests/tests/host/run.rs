@@ -77,3 +77,29 @@ fn a_host_on_the_network_is_reached_only_with_a_grant_also_by_a_program_that_ign
         );
     }
 }
+
+/// A test host's files are on overlayfs, as a container's are.
+#[test]
+fn a_client_and_a_toolchain_work_where_the_home_cannot_hold_an_overlay() {
+    let host = TestHost::boot();
+    in_project(
+        &host,
+        r#"mkdir ~/.claude ~/.cargo; echo '"old"' >~/.claude/.credentials.json; echo '{"a": 1}' >~/.claude/settings.json
+        echo tool >~/.cargo/tool; printf '#!/bin/sh\ncd ~/.claude; eval "$1"' >claude; chmod +x claude"#,
+    )
+    .succeeded();
+    let as_claude = |script: &str| {
+        in_project(&host, &format!("sysknife run -- ./claude '{script}'")).succeeded()
+    };
+
+    let first = as_claude(
+        r#"cat .credentials.json settings.json ../.cargo/tool; echo \"new\" | tee history >.credentials.json; touch ../.cargo/cache"#,
+    );
+
+    assert_eq!(first, "\"old\"\n{\"a\": 1}\ntool\n");
+    assert_eq!(as_claude("cat history"), "\"new\"\n");
+    assert_eq!(
+        host.sh("cat ~alice/.claude/.credentials.json; ls ~alice/.cargo"),
+        "\"new\"\ntool"
+    );
+}

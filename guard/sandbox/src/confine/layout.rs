@@ -159,9 +159,13 @@ impl Assembly<'_> {
             }
             Place::Layered(layer) => {
                 self.builder.mounts_as_nobody = false;
-                // NFS and overlayfs cannot hold a layer. A tool can then still be run, though not updated.
-                let layered = self.builder.add_layered(path, layer);
-                layered.or_else(|_| self.add(path, &Place::Readable, true))
+                if self.builder.add_layered(path, layer).is_ok() {
+                    return Ok(());
+                }
+                // NFS and overlayfs cannot hold a layer. Tools still work, though what they cache ends with the run.
+                self.builder.parts_added += 1;
+                let in_memory = Path::new(STAGING).join(self.builder.parts_added.to_string());
+                self.builder.add_layered(path, &in_memory)
             }
             Place::System | Place::Readable | Place::Pinned | Place::Connectable => {
                 bind(path, &target, MsFlags::MS_RDONLY)

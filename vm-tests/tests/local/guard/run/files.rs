@@ -23,7 +23,10 @@ fn it_refuses_to_open_the_home_and_runs_nothing_where_it_cannot_confine() {
             "does not exist",
         ),
         ("sysknife run --allow-host 'a b' -- touch ran", "is no host"),
-        ("sysknife run $(seq -f --allow-port=%g 2000 2200) -- touch ran", "at most 200 ports"),
+        (
+            "sysknife run $(seq -f --allow-port=%g 2000 2200) -- touch ran",
+            "at most 200 ports",
+        ),
         ("sysknife run --no-such-flag -- touch ran", "--no-such-flag"),
         ("sysknife run -- touch ran <~", "is a folder"),
         (
@@ -60,8 +63,7 @@ fn a_grant_opens_one_path_and_a_projects_file_grants_nothing_until_it_is_trusted
     let untrusted = read();
     assert_eq!(untrusted.stdout, "\n");
     assert_mentions(untrusted.stderr, "sysknife trust");
-    Terminal::run(desk.command(&["trust"]))
-        .succeeds();
+    Terminal::run(desk.command(&["trust"])).succeeds();
     assert_eq!(read().stdout, "text\nhunter2\n");
 }
 

@@ -45,8 +45,9 @@ fn a_signal_reaches_the_command_and_nothing_outlives_the_supervisor() {
 fn at_a_terminal_it_resizes_stops_continues_and_is_interrupted_as_usual() {
     let desk = Desk::new();
     desk.write("app/agent", "trap 'stty size' WINCH; echo on $(tty) $(stty size); while :; do read -t 0.2 line && echo got $line; done");
-    let mut terminal =
-        Terminal::run(desk.script("PS1='outer> ' exec env --default-signal setsid --ctty --wait bash --norc -i"));
+    let mut terminal = Terminal::run(
+        desk.script("PS1='outer> ' exec env --default-signal setsid --ctty --wait bash --norc -i"),
+    );
     terminal.wait_for("outer> ");
 
     terminal

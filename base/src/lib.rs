@@ -5,9 +5,11 @@
 mod action_call;
 mod refusal;
 mod risk;
+mod tag;
 pub mod text;
 pub mod wildcard;
 
 pub use action_call::{ActionCall, Args};
 pub use refusal::{Code, Refusal, Result};
 pub use risk::Risk;
+pub use tag::Tag;

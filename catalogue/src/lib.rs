@@ -64,4 +64,4 @@ pub use request::{MAX_CALLS, check_offline};
 pub use search::{find, search};
 pub use secret::{Quoting, Secret};
 pub use step::Step;
-use sysknife_base::{ActionCall, Args, Code, Refusal, Result, Risk, text};
+use sysknife_base::{ActionCall, Args, Code, Refusal, Result, Risk, Tag, text};

@@ -1,8 +1,10 @@
 //! The part of a plan that one action adds: its steps, its risk, and what the approver is told.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{AsPlanned, Refusal, Risk, Secret, Step, text};
+use crate::{AsPlanned, Refusal, Risk, Secret, Step, Tag, text};
 
 /// What one action comes to on this host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +41,9 @@ pub struct PartRecord {
     pub caveats: Vec<String>,
     /// In an undo: what it cannot take back.
     pub remains: Vec<String>,
+    /// Those that the action declared. [`Part::tags`] adds the ones that its steps show.
+    #[serde(default)]
+    pub tags: BTreeSet<Tag>,
 }
 
 impl Part {
@@ -78,6 +83,21 @@ impl Part {
     /// `what`, headed by this part's summary, for the list of what a plan has left behind.
     pub fn sentence(&self, what: &str) -> String {
         format!("{}: {what}", text::clipped(&self.logged_summary(), 200))
+    }
+
+    /// What it can do. For a sealed part, only the approver may learn this.
+    pub fn tags(&self) -> BTreeSet<Tag> {
+        let mut tags = BTreeSet::new();
+        if self.steps.iter().any(Step::has_effect) {
+            tags.extend(&self.record.tags);
+        }
+        if self.cuts_access {
+            tags.insert(Tag::LocksOut);
+        }
+        if self.steps.iter().any(Step::is_irreversible) {
+            tags.insert(Tag::NotReversible);
+        }
+        tags
     }
 
     /// Sealed parts are all rated alike, because even a rating would say something about the content.

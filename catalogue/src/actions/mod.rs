@@ -1,8 +1,14 @@
 //! The actions, a module per domain.
 
+mod access;
+mod acl;
+mod alternative;
+mod authority;
+mod boot;
 mod certificate;
 mod check;
 mod container;
+mod cron;
 mod disk;
 mod drop_ins;
 mod fail2ban;
@@ -11,9 +17,12 @@ mod firewall;
 mod identity;
 mod journal;
 mod kernel;
+mod locale;
 mod network;
 mod package;
+mod postgres;
 mod process;
+mod program;
 mod repository;
 pub mod reversal;
 mod service;
@@ -27,6 +36,7 @@ mod system;
 mod timer;
 mod tree;
 mod unit;
+mod upgrades;
 mod user;
 
 pub const DOMAINS: &[prelude::Registry] = &[
@@ -36,11 +46,15 @@ pub const DOMAINS: &[prelude::Registry] = &[
     journal::ACTIONS,
     file::ACTIONS,
     tree::ACTIONS,
+    acl::ACTIONS,
     package::ACTIONS,
     repository::ACTIONS,
+    upgrades::ACTIONS,
+    alternative::ACTIONS,
     service::ACTIONS,
     unit::ACTIONS,
     timer::ACTIONS,
+    cron::ACTIONS,
     user::ACTIONS,
     sudo::ACTIONS,
     ssh_key::ACTIONS,
@@ -50,10 +64,16 @@ pub const DOMAINS: &[prelude::Registry] = &[
     network::ACTIONS,
     disk::ACTIONS,
     kernel::ACTIONS,
+    boot::ACTIONS,
     sysctl::ACTIONS,
     identity::ACTIONS,
+    locale::ACTIONS,
     certificate::ACTIONS,
+    authority::ACTIONS,
     container::ACTIONS,
+    postgres::ACTIONS,
+    program::ACTIONS,
+    access::ACTIONS,
 ];
 
 /// What every action needs.
@@ -66,7 +86,7 @@ mod prelude {
     pub use crate::value::*;
     pub(crate) use crate::{
         Action, Change, Command, Draft, Fact, Goal, Host, Node, Program, Quoting, Reach, Read,
-        Refusal, Result, Rights, Risk, own,
+        Refusal, Result, Rights, Risk, Tag, own,
     };
 
     pub type Registry = &'static [fn() -> Action];

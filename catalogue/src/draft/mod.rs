@@ -18,7 +18,7 @@ use crate::step::tree::TreeStep;
 use crate::step::{ReadStep, Run};
 use crate::{
     Fact, Goal, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk, Secret, Step,
-    text,
+    Tag, text,
 };
 
 /// The plan so far, and a forecast of the host after it. An action asks it what will be there
@@ -125,6 +125,17 @@ impl<'h> Draft<'h> {
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.rate(Risk::High);
         self.note(warning);
+    }
+
+    /// Says what kind of harm the action could do, without changing its rating.
+    pub fn tag(&mut self, tag: Tag) {
+        self.part.record.tags.insert(tag);
+    }
+
+    /// As [`Self::warn`], for a harm that has a tag.
+    pub fn warn_of(&mut self, tag: Tag, warning: impl Into<String>) {
+        self.tag(tag);
+        self.warn(warning);
     }
 
     /// Tells the approver something that the steps do not show.

@@ -7,7 +7,9 @@ pub mod disks;
 pub mod files;
 pub mod network;
 pub mod packages;
+pub mod plumbing;
 pub mod services;
+pub mod software;
 pub mod system;
 
 use serde_json::{Value, json};
@@ -23,6 +25,8 @@ pub fn all() -> Vec<Table> {
         packages::tables,
         services::tables,
         system::tables,
+        plumbing::tables,
+        software::tables,
     ]
     .into_iter()
     .flat_map(|tables| tables())

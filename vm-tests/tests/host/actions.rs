@@ -39,6 +39,8 @@ tables! {
     every_change_to_accounts_is_previewed_applied_found_unchanged_and_undone: accounts,
     every_change_to_network_is_previewed_applied_found_unchanged_and_undone: network,
     every_change_to_the_system_is_previewed_applied_found_unchanged_and_undone: system,
+    every_change_to_plumbing_is_previewed_applied_found_unchanged_and_undone: plumbing,
+    every_change_to_software_is_previewed_applied_found_unchanged_and_undone: software,
 }
 
 #[test]

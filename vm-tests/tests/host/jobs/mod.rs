@@ -4,4 +4,7 @@ mod accounts;
 mod files;
 mod network;
 mod packages;
+mod plumbing;
+mod programs;
 mod services;
+mod software;

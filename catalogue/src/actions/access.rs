@@ -1,0 +1,5 @@
+//! Grants.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

@@ -1,0 +1,5 @@
+//! ACLs.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

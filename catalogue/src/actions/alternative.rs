@@ -1,0 +1,5 @@
+//! Alternatives.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

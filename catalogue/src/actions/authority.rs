@@ -1,0 +1,5 @@
+//! Certificate authorities.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

@@ -1,0 +1,5 @@
+//! Boot parameters.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

@@ -1,0 +1,5 @@
+//! Cron.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

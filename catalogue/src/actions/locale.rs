@@ -1,0 +1,5 @@
+//! Locales.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

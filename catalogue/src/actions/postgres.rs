@@ -1,0 +1,5 @@
+//! PostgreSQL.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

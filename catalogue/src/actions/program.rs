@@ -1,0 +1,5 @@
+//! Programs.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

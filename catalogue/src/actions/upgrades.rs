@@ -1,0 +1,5 @@
+//! Unattended upgrades.
+
+use super::prelude::*;
+
+pub const ACTIONS: Registry = &[];

@@ -68,6 +68,8 @@ pub trait Read: DeserializeOwned + JsonSchema {
 pub enum Reach {
     /// Files and programs of the host, which answer a confined caller as they would nobody.
     Host,
+    /// As `Host`, but only what its argument `path` names, which a grant can open.
+    Path,
     /// It sends the caller's words over the host's own network, past all that confines them.
     Network,
     /// The journal. The account nobody can read none of it, and an empty answer would mislead.
@@ -204,7 +206,7 @@ impl Action {
     /// Refuses a read that a confined caller may have only as a step of an approved plan.
     pub fn permit_in_confinement(&self) -> Result<()> {
         let what = match self.reach {
-            Reach::Host => return Ok(()),
+            Reach::Host | Reach::Path => return Ok(()),
             Reach::Network => "uses the host's network",
             Reach::Journal => "reads the journal",
         };
@@ -212,6 +214,19 @@ impl Action {
             format!("{} {what}, which is closed to a confined caller", self.name),
             "send it as a step of a plan, which a person approves",
         ))
+    }
+
+    /// The one file or folder that this read opens, if it is of the kind that a grant covers.
+    pub fn grantable_path<'a>(&self, args: &'a Args) -> Option<&'a str> {
+        args.get("path")?
+            .as_str()
+            .filter(|_| self.reach == Reach::Path)
+    }
+
+    /// Whether the requester can name a program for it to run, now or later. A unit's `settings` can hold one.
+    pub fn takes_command_line(&self) -> bool {
+        self.name == "unit.override"
+            || schema::properties(self.schema()).any(|(name, _)| name == "command")
     }
 
     /// Runs a read on its own.

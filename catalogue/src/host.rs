@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::excerpt::{Excerpt, Selection};
 use crate::tree::{Archive, Record, Seen, Tree, Usage, UsageQuery};
 use crate::{Command, EntryKind, Node, Output, Owner, Program, Result};
 
@@ -27,6 +28,14 @@ pub trait Host {
 
     /// Up to `limit` bytes of a regular file.
     fn read(&self, path: &str, offset: u64, limit: usize) -> Result<Vec<u8>>;
+
+    /// Whole lines of a regular file, which is decompressed if its content is compressed.
+    fn excerpt(&self, path: &str, selection: &Selection) -> Result<Excerpt>;
+
+    /// Whether this view is that of a grant, which gives files only as masked excerpts.
+    fn is_by_grant(&self) -> bool {
+        false
+    }
 
     /// A folder's entries, by name.
     fn list(&self, path: &str) -> Result<Vec<Entry>>;

@@ -41,6 +41,9 @@ pub struct PartRecord {
     pub caveats: Vec<String>,
     /// In an undo: what it cannot take back.
     pub remains: Vec<String>,
+    /// The argument vectors of the requester's choice that it runs, for the approver's guard to score.
+    #[serde(default)]
+    pub commands: Vec<Vec<String>>,
     /// Those that the action declared. [`Part::tags`] adds the ones that its steps show.
     #[serde(default)]
     pub tags: BTreeSet<Tag>,

@@ -222,7 +222,17 @@ impl Plan {
                     || !onlooker.requester_can_read(&step.path)
             }
             Step::Run(_) => requester_is_root,
-            Step::Packages(_) | Step::Read(_) => false,
+            Step::Program(step) => {
+                let scripts = step
+                    .scripts
+                    .iter()
+                    .chain(step.undo.iter().flat_map(|undo| &undo.scripts));
+                requester_is_root
+                    || scripts
+                        .into_iter()
+                        .any(|script| !onlooker.requester_can_read(&script.path))
+            }
+            Step::Packages(_) | Step::Read(_) | Step::Grant(_) => false,
             Step::Tree(_) => true,
         };
         for part in &mut self.parts {

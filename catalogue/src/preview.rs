@@ -7,6 +7,7 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use crate::privacy::{HIDDEN, Mask};
+use crate::step::program::Shown;
 use crate::step::{Edit, FileStep, ReadStep, Run, Undo};
 use crate::text::{QUOTE, decode, visible, word};
 use crate::{Node, Part, Rights, Secret, Step};
@@ -190,6 +191,15 @@ impl Page {
             }
             Step::Packages(step) => self.say_all(step.describe()),
             Step::Tree(step) => self.say_all(step.describe()),
+            Step::Grant(step) => self.say_all(step.describe()),
+            Step::Program(step) => {
+                for line in step.describe() {
+                    match line {
+                        Shown::Statement(line) => self.say(line),
+                        Shown::Quote(text) => self.quote(&text),
+                    }
+                }
+            }
         }
     }
 

@@ -17,6 +17,7 @@ mod config;
 mod confinement;
 mod daemon;
 mod failed_start;
+mod grants;
 mod host;
 mod keys;
 mod policy;

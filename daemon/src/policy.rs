@@ -5,11 +5,26 @@ use serde::Deserialize;
 use sysknife_base::{Refusal, Result, Risk, text};
 use sysknife_catalogue::{actions, find};
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+/// It can do what any other action does, so a rule that keeps a user from one would otherwise mean nothing.
+const BY_NAME_ONLY: &str = "program.run";
+
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     two_approvers_above: Option<Risk>,
+    /// Whether anyone may use the actions that take a command line.
+    command_lines: bool,
     rules: Vec<Rule>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            two_approvers_above: None,
+            command_lines: true,
+            rules: Vec::new(),
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -44,10 +59,12 @@ impl Rule {
     }
 
     fn allows(&self, action: &str) -> bool {
-        self.allow
-            .iter()
-            .flatten()
-            .any(|pattern| matches(pattern, action))
+        let mut patterns = self.allow.iter().flatten();
+        if action == BY_NAME_ONLY {
+            return patterns
+                .any(|pattern| pattern.starts_with("program.") && matches(pattern, action));
+        }
+        patterns.any(|pattern| matches(pattern, action))
     }
 
     fn denies(&self, action: &str) -> bool {
@@ -118,6 +135,14 @@ impl Policy {
 
     /// `gids` are the caller's groups.
     pub fn permit(&self, action: &str, gids: &[u32]) -> Result<()> {
+        if !self.command_lines && find(action)?.takes_command_line() {
+            return Err(Refusal::forbidden(
+                format!(
+                    "{action} takes a command line, and this host's policy has switched such actions off"
+                ),
+                "do not look for a way around it; an administrator sets the policy in daemon.toml",
+            ));
+        }
         self.decide(action, |rule| rule.membership(gids))
     }
 
@@ -131,7 +156,8 @@ impl Policy {
         let is_entitled = rules
             .iter()
             .any(|(rule, membership)| *membership == Membership::Member && rule.allows(action));
-        let is_limited = |rule: &Rule| rule.allow.is_some() && !is_entitled;
+        let is_limited =
+            |rule: &Rule| (rule.allow.is_some() || action == BY_NAME_ONLY) && !is_entitled;
         for (rule, membership) in rules {
             let forbids = match membership {
                 Membership::Outsider => false,
@@ -207,6 +233,44 @@ mod tests {
             !may(Membership::Outsider, "service.stop") && !may(Membership::Outsider, "user.create")
         );
         assert!(!may(Membership::Member, "file.write"));
+    }
+
+    #[test]
+    fn under_any_rule_only_its_own_name_allows_a_program_of_ones_choice() {
+        let may = |rule: &str, membership| {
+            policy(&format!("rules = [{{group = 'a', {rule}}}]"))
+                .decide("program.run", |_| membership)
+                .is_ok()
+        };
+
+        assert!(
+            !may("deny = ['service.stop']", Membership::Member)
+                && !may("allow = ['*', 'p*']", Membership::Member)
+        );
+        assert!(!may("deny = ['service.stop']", Membership::Unknown));
+        assert!(
+            may("allow = ['program.run']", Membership::Member)
+                && may("deny = ['*']", Membership::Outsider)
+        );
+    }
+
+    #[test]
+    fn one_line_switches_off_every_action_that_takes_a_command_line() {
+        let policy = policy("command_lines = false");
+        let names = actions().iter().map(|action| action.name);
+        let refused: Vec<_> = names
+            .filter(|name| policy.permit(name, &[]).is_err())
+            .collect();
+        assert_eq!(
+            refused,
+            [
+                "unit.create",
+                "unit.override",
+                "timer.create",
+                "container.run",
+                "program.run"
+            ]
+        );
     }
 
     #[test]

@@ -153,6 +153,7 @@ fn summary(row: &Value) -> String {
         "trusted" => format!("Trusted {}", text("path")),
         "distrusted" => format!("No longer trusts {}", text("path")),
         "trail_cleared" => "Cleared chains and fingerprints".into(),
+        "grant_ended" => "a grant to read was ended early".into(),
         "log_checked" | "journal_checked" => "doctor checked that a row can be written".into(),
         "read" => arguments().collect::<Vec<_>>().join(" "),
         "refused" => text("cause"),

@@ -93,7 +93,7 @@ impl Summary {
         };
         match event {
             Event::Opened { host, .. } => self.host = Some(host),
-            Event::Read { by, call } if is_within => {
+            Event::Read { by, call, .. } if is_within => {
                 *self.reads.entry((described(by), call.action)).or_default() += 1
             }
             Event::Refused {

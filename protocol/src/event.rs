@@ -28,6 +28,14 @@ pub enum Event {
     Read {
         by: Person,
         call: ActionCall,
+        /// The transaction whose grant let the caller read what their own rights would not.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        grant: Option<TxnId>,
+    },
+    /// The grant to read that `txn` gave was ended before its time.
+    GrantEnded {
+        txn: TxnId,
+        by: Person,
     },
     Refused {
         by: Person,

@@ -357,6 +357,7 @@ impl StateMachine {
             | Event::Refused { .. }
             | Event::Throttled { .. }
             | Event::LogChecked { .. }
+            | Event::GrantEnded { .. }
             | Event::KeyRotated { .. }
             | Event::Archived { .. }
             | Event::Other => Effect::Nothing,

@@ -5,7 +5,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::prelude::*;
 use super::user;
-use crate::text;
+use crate::excerpt::Selection;
+use crate::tree::Compression;
+use crate::{path_risk, text};
 
 pub const ACTIONS: Registry = &[
     Action::read::<ReadFile>,
@@ -23,10 +25,13 @@ pub const ACTIONS: Registry = &[
     Action::change::<Link>,
 ];
 
-/// Read a file that the caller may read.
+validated!(Pattern, logged: Never, "a regular expression on one line of at most 1024 bytes", |text| is_line(text, 1024));
+
+/// Read a file that the caller may read: all of it, its last lines, or the lines that match a pattern.
 ///
-/// As a step of an approved plan it reads as root. Content that is not UTF-8 comes as base64. If there is more,
-/// `next_offset` says where to go on.
+/// Compressed logs such as auth.log.2.gz are decompressed, as is any file that is read with `tail` or `pattern`. With `pattern`,
+/// `matches` counts all matching lines. As a step of an approved plan it reads as root; for several reads, see access.grant_read.
+/// Content that is not UTF-8 comes as base64, unless it is read by lines. If there is more, `next_offset` says where to go on.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadFile {
@@ -36,17 +41,37 @@ pub struct ReadFile {
     offset: Option<u64>,
     /// The most bytes to return. Default: 4 MiB.
     length: Option<Within<4, { Body::MAX_BYTES as u32 }>>,
+    /// Only this many lines from the end, or with `pattern`, only the last matches.
+    tail: Option<Within<1, 1_000_000>>,
+    /// Only the lines that match this regular expression. Without a capital letter, it matches any case.
+    pattern: Option<Pattern>,
 }
 
 impl Read for ReadFile {
     const NAME: &str = "file.read";
     const EXAMPLE: &str = r#"{"path": "/etc/os-release"}"#;
+    const REACH: Reach = Reach::Path;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         let offset = self.offset.unwrap_or(0);
         let length = self
             .length
             .map_or(Body::MAX_BYTES, |length| length.get() as usize);
+        let is_compressed_log = path_risk::is_log(&self.path)
+            && Compression::of_name(&self.path).is_some()
+            && !self.path.contains(".tar.");
+        if self.tail.is_some() || self.pattern.is_some() || is_compressed_log || host.is_by_grant()
+        {
+            let selection = Selection {
+                pattern: self.pattern.as_deref(),
+                tail: self.tail.map(|lines| lines.get() as usize),
+                offset,
+                max_bytes: length,
+            };
+            let mut answer = json!(host.excerpt(&self.path, &selection)?);
+            answer["path"] = json!(self.path);
+            return Ok(answer);
+        }
         let bytes = host.read(&self.path, offset, length + 1)?;
         let mut taken = &bytes[..bytes.len().min(length)];
         if let Err(error) = str::from_utf8(taken)
@@ -69,7 +94,7 @@ impl Read for ReadFile {
     }
 
     fn plan(&self, plan: &mut Draft) -> Result<Rights> {
-        disclose(plan, &self.path)
+        disclose(plan, &self.path, path_risk::of_reading(&self.path))
     }
 }
 
@@ -86,23 +111,26 @@ pub struct List {
 impl Read for List {
     const NAME: &str = "file.list";
     const EXAMPLE: &str = r#"{"path": "/etc"}"#;
+    const REACH: Reach = Reach::Path;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         Ok(json!({"path": self.path, "entries": host.list(&self.path)?}))
     }
 
     fn plan(&self, plan: &mut Draft) -> Result<Rights> {
-        disclose(plan, &self.path)
+        disclose(plan, &self.path, Risk::Medium)
     }
 }
 
 /// Root's rights only where the requester's own are not enough, and never without saying so.
-fn disclose(plan: &mut Draft, path: &str) -> Result<Rights> {
+fn disclose(plan: &mut Draft, path: &str, risk: Risk) -> Result<Rights> {
     plan.inspector().permit_reading(path)?;
     if plan.inspector().requester_can_read(path) {
         return Ok(Rights::Caller);
     }
-    plan.warn(format!(
+    plan.rate(risk);
+    plan.tag(Tag::ReadsPrivateData);
+    plan.note(format!(
         "The requester receives what is in {}, and cannot read it otherwise.",
         text::word(path)
     ));

@@ -94,7 +94,9 @@ impl Read for Search {
 
     fn plan(&self, plan: &mut Draft) -> Result<Rights> {
         plan.require(Program::Journalctl)?;
-        plan.warn(
+        plan.rate(Risk::Medium);
+        plan.tag(Tag::ReadsPrivateData);
+        plan.note(
             "The requester receives these entries, which can hold secrets and other users' data.",
         );
         Ok(Rights::Root)

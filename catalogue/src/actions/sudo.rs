@@ -135,19 +135,23 @@ impl Change for Grant {
         plan.write(&who.file(), &rule, access)?;
         if plan.changes_anything() {
             let target = self.run_as.as_deref().unwrap_or("root");
-            plan.warn(match self.commands {
-                None => format!(
-                    "This grants {target}: {} can run anything as {target}.",
-                    who.name()
-                ),
-                Some(_) => format!(
-                    "This grants {target} if any of these can start a program or write a file."
-                ),
-            });
+            plan.warn_of(
+                Tag::GrantsAccess,
+                match self.commands {
+                    None => format!(
+                        "This grants {target}: {} can run anything as {target}.",
+                        who.name()
+                    ),
+                    Some(_) => format!(
+                        "This grants {target} if any of these can start a program or write a file."
+                    ),
+                },
+            );
             for twin in who.twins(plan.host())? {
-                plan.warn(format!(
-                    "sudo ignores letter case, so the rule is for {twin} as well."
-                ));
+                plan.warn_of(
+                    Tag::GrantsAccess,
+                    format!("sudo ignores letter case, so the rule is for {twin} as well."),
+                );
             }
         }
         Ok(())

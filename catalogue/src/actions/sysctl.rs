@@ -75,7 +75,7 @@ impl Change for Set {
         }
         let new = value::as_read_back(&parameter, &value, &old);
         if !parameter.only_tunes() {
-            plan.warn("Parameters like this one can make new code run as root, or weaken the kernel's defences.");
+            plan.warn_of(Tag::RunsCode, "Parameters like this one can make new code run as root, or weaken the kernel's defences.");
         }
         // Even harmless-looking ones can: forwarding stops router advertisements, and a small buffer stalls logins.
         if parameter.is_below(&["net."]) {

@@ -166,7 +166,7 @@ impl Change for Reboot {
             }
             step = step.only_if(need, "required");
         }
-        plan.warn("The host is away until it has booted, and only a console helps if it does not come back.");
+        plan.warn_of(Tag::LocksOut, "The host is away until it has booted, and only a console helps if it does not come back.");
         plan.run(step)
     }
 

@@ -130,7 +130,9 @@ impl Read for Usage {
 
     fn plan(&self, plan: &mut Draft) -> Result<Rights> {
         plan.inspector().permit_reading(&self.path)?;
-        plan.warn(format!(
+        plan.rate(Risk::Medium);
+        plan.tag(Tag::ReadsPrivateData);
+        plan.note(format!(
             "The requester receives names and sizes from all of {}.",
             text::word(&self.path)
         ));

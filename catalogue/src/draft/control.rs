@@ -70,7 +70,7 @@ impl Draft<'_> {
         )
     }
 
-    fn controlled_directly(&self, input: &Input) -> Option<String> {
+    pub(super) fn controlled_directly(&self, input: &Input) -> Option<String> {
         let walk = self.walk(&input.path);
         let first_line = self.first_line(&walk);
         if input.role == Role::Argument {
@@ -106,6 +106,12 @@ impl Draft<'_> {
     /// Whether the requester can change or replace what is at `path`, or add to it.
     pub(crate) fn requester_can_change(&self, path: &str) -> bool {
         self.inspector.unprivileged_requester().is_some() && self.walk(path).controlled.is_some()
+    }
+
+    /// Where `path` leads, and what is there.
+    pub(crate) fn destination(&self, path: &str) -> (String, Option<EntryKind>) {
+        let walk = self.walk(path);
+        (walk.real, walk.found.map(|found| found.kind))
     }
 
     fn walk(&self, path: &str) -> Walk {

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::Draft;
 use super::checks::Due;
 use crate::checker::{self, cron};
+use crate::path_risk::Effect;
 use crate::step::{Access, Edit, FileStep};
 use crate::tree::Permissions;
 use crate::{
@@ -70,10 +71,12 @@ impl Draft<'_> {
         let risk = self.part.risk;
         let warnings = self.part.warnings.clone();
         let cuts_access = self.part.cuts_access;
+        let tags = self.part.record.tags.clone();
         self.write(path, content, Access::default())?;
         self.part.risk = risk.max(Risk::Medium);
         self.part.warnings = warnings;
         self.part.cuts_access = cuts_access;
+        self.part.record.tags = tags;
         Ok(())
     }
 
@@ -369,11 +372,23 @@ impl Draft<'_> {
             self.note(format!("This parts a file from its other names: {remark}."));
             self.part.record.0.caveats.push(remark);
         }
-        let (risk, path_warning) = path_risk::of(&step.path);
-        self.rate(risk);
-        let node_warning = result.and_then(|node| path_risk::of_node(&step.path, node));
-        if let Some(warning) = path_warning.or(node_warning) {
-            self.warn(warning);
+        let weights = match (&step.edit, result) {
+            // The file's own content is not known yet, or must not be looked at.
+            (Edit::Replace { new, .. }, _) if after.is_none() => {
+                vec![path_risk::of(
+                    &step.path,
+                    Effect::Lines(&Vec::from_iter(new.lines())),
+                )]
+            }
+            (_, Some(node)) => path_risk::of_change(
+                &step.path,
+                step.before.as_ref().unwrap_or(&Node::Absent),
+                node,
+            ),
+            (_, None) => vec![path_risk::of(&step.path, Effect::UnknownContent)],
+        };
+        for weight in weights {
+            self.add_weight(weight);
         }
         if let (Some(before), Some(after)) = (&step.before, after) {
             self.weigh_handover(&step.path, before, after);
@@ -433,14 +448,14 @@ impl Draft<'_> {
                 .unwrap_or(u32::MAX),
             mode: meta.mode,
         };
-        let warnings = path_risk::of_handover(
+        let weights = path_risk::of_handover(
             path,
             matches!(after, Node::Directory { .. }),
             numbered(from),
             numbered(to),
         );
-        for warning in warnings {
-            self.warn(warning);
+        for weight in weights {
+            self.add_weight(weight);
         }
     }
 

@@ -5,6 +5,7 @@ mod control;
 mod files;
 mod folders;
 mod packages;
+mod program_step;
 mod programs;
 mod tree;
 
@@ -14,8 +15,9 @@ use std::mem;
 use self::checks::Due;
 pub use self::tree::copy_gone;
 use crate::execution::unit_file::Use;
+use crate::path_risk::Weight;
 use crate::step::tree::TreeStep;
-use crate::step::{ReadStep, Run};
+use crate::step::{GrantStep, ReadStep, Run};
 use crate::{
     Fact, Goal, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk, Secret, Step,
     Tag, text,
@@ -85,7 +87,7 @@ impl<'h> Draft<'h> {
 
     pub(crate) fn end(&mut self) -> Part {
         for warning in mem::take(&mut self.ways_out) {
-            self.warn(warning);
+            self.warn_of(Tag::GrantsAccess, warning);
         }
         self.part.cuts_access &= self.changes_anything();
         self.sealed = self.part.sealed;
@@ -136,6 +138,12 @@ impl<'h> Draft<'h> {
     pub fn warn_of(&mut self, tag: Tag, warning: impl Into<String>) {
         self.tag(tag);
         self.warn(warning);
+    }
+
+    fn add_weight(&mut self, weight: Weight) {
+        self.rate(weight.risk);
+        self.part.record.tags.extend(weight.tag);
+        self.part.warnings.extend(weight.warning.map(String::from));
     }
 
     /// Tells the approver something that the steps do not show.
@@ -275,6 +283,10 @@ impl<'h> Draft<'h> {
         }
     }
 
+    pub(crate) fn grant(&mut self, step: GrantStep) {
+        self.part.steps.push(Step::Grant(step));
+    }
+
     pub(crate) fn read(&mut self, step: ReadStep) {
         self.reads += 1;
         self.add_due_checks();
@@ -301,6 +313,11 @@ impl<'h> Draft<'h> {
                 }
                 self.part.cuts_access |= reversal_cuts_access(step);
                 self.run(step.clone())
+            }
+            Step::Program(step) => self.add_program(step.clone()),
+            Step::Grant(step) => {
+                self.grant(step.clone());
+                Ok(())
             }
             Step::Read(_) => Ok(()),
         }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::Draft;
+use crate::Tag;
 use crate::package_manager::{self, Inventory, Manager, apt_get, dnf, pacman};
 use crate::step::{Move, Packages};
 use crate::{Code, Refusal, Result, Step};
@@ -88,7 +89,10 @@ impl Draft<'_> {
     /// Tells the approver what `step` puts at risk, and refuses to remove what sysknife needs.
     fn weigh_packages(&mut self, step: &Packages) -> Result<()> {
         if !step.exact || step.moves.iter().any(|change| change.to.is_some()) {
-            self.warn("Packages bring scripts that run as root, and may start services.");
+            self.warn_of(
+                Tag::RunsCode,
+                "Packages bring scripts that run as root, and may start services.",
+            );
         }
         if step.moves.iter().any(|change| change.to.is_none()) {
             self.warn("Removing a package stops its services, and whatever relies on them.");

@@ -3,6 +3,7 @@
 //! This goes by the path that is written, so no action can forget it.
 
 use super::Draft;
+use crate::Tag;
 use crate::checker::{self, cron};
 use crate::execution::unit_file::{UnitFile, Use};
 use crate::execution::{self, Input, Role};
@@ -163,10 +164,13 @@ impl Draft<'_> {
                 self.warn_of_way_out(&one);
             } else if self.controlled_by_requester(&one.input).is_some() {
                 let path = word(&one.input.path);
-                self.warn(format!(
-                    "The requester can change {path}, which this runs as {}.",
-                    one.user
-                ));
+                self.warn_of(
+                    Tag::RunsCode,
+                    format!(
+                        "The requester can change {path}, which this runs as {}.",
+                        one.user
+                    ),
+                );
             }
         }
         self.require_fixed(by_root)

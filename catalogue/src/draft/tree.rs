@@ -9,6 +9,7 @@ use std::path::Path;
 use super::Draft;
 use crate::AsPlanned;
 use crate::own::is_within;
+use crate::path_risk::Effect;
 use crate::step::tree::{TreeStep, Work};
 use crate::step::{Access, Edit};
 use crate::text::{size, word};
@@ -59,7 +60,10 @@ impl Draft<'_> {
                 .map(|item| moved.path_of(&item.name))
                 .chain([to.clone()]),
         )?;
-        self.weigh(tree.items.iter().map(|item| tree.path_of(&item.name)));
+        self.weigh(
+            Effect::Removal,
+            tree.items.iter().map(|item| tree.path_of(&item.name)),
+        );
         self.leave_nothing(&tree);
         self.leave_unknown(to.clone());
         self.uncertain = true;
@@ -154,13 +158,9 @@ impl Draft<'_> {
     }
 
     /// Rates the action by the worst of the paths that it changes.
-    fn weigh(&mut self, paths: impl IntoIterator<Item = String>) {
+    fn weigh(&mut self, effect: Effect, paths: impl IntoIterator<Item = String>) {
         for path in paths {
-            let (risk, warning) = path_risk::of(&path);
-            self.rate(risk);
-            if let Some(warning) = warning {
-                self.warn(warning);
-            }
+            self.add_weight(path_risk::of(&path, effect));
             // sshd does not start with host keys that are missing or that others can read.
             if checker::guards_access(&path)
                 || is_within(&path, "/etc/ssh")
@@ -177,7 +177,7 @@ impl Draft<'_> {
             if own::is_installed_path(&path) {
                 return Err(Refusal::protected(word(&path)));
             }
-            self.weigh([path]);
+            self.weigh(Effect::UnknownContent, [path]);
         }
         Ok(())
     }
@@ -213,7 +213,11 @@ impl Draft<'_> {
 
     fn add_tree(&mut self, step: TreeStep, lines: Vec<String>) -> Result<()> {
         if step.pending && step.is_irreversible() {
-            self.rate(Risk::High);
+            self.rate(if path_risk::is_disposable(&step.path) {
+                Risk::Medium
+            } else {
+                Risk::High
+            });
         }
         if step.pending {
             self.tree_steps.push(step.clone());

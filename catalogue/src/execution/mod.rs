@@ -2,6 +2,7 @@
 //!
 //! This reads the command alone. What a program goes on to load by itself is beyond it.
 
+pub mod inline;
 mod shell;
 pub mod unit_file;
 
@@ -446,6 +447,11 @@ fn kind_of(program: &str) -> Kind {
         "find" => Kind::Find,
         _ => Kind::Other,
     }
+}
+
+/// Whether `program` goes on to run a command that is among its arguments.
+pub fn is_wrapper(program: &str) -> bool {
+    kind_of(program) == Kind::Wrapper
 }
 
 /// Without its folder and its version: `python` for `/usr/bin/python3.11`.

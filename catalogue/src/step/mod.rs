@@ -1,13 +1,17 @@
 //! The primitive steps that every action is made of. They are all that the worker can do.
 
 mod file;
+mod grant;
 mod packages;
+pub mod program;
 mod run;
 pub mod tree;
 pub mod unit_start;
 
 pub use file::{Access, Edit, FileStep};
+pub use grant::GrantStep;
 pub use packages::{Manager, Move, Packages, Upgrade};
+pub use program::ProgramStep;
 pub use run::{Run, Transition, Undo};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +27,8 @@ pub enum Step {
     Packages(Packages),
     Tree(tree::TreeStep),
     Read(ReadStep),
+    Program(ProgramStep),
+    Grant(GrantStep),
 }
 
 /// A read whose result is returned after approval, or a check that fails its plan.
@@ -42,6 +48,7 @@ impl Step {
             Self::Packages(step) => step.has_effect(),
             Self::Tree(step) => step.has_effect(),
             Self::Read(step) => !step.is_check,
+            Self::Program(_) | Self::Grant(_) => true,
         }
     }
 
@@ -50,7 +57,8 @@ impl Step {
             && match self {
                 Self::Run(step) => step.undo == Undo::Impossible,
                 Self::Tree(step) => step.is_irreversible(),
-                Self::File(_) | Self::Packages(_) | Self::Read(_) => false,
+                Self::Program(step) => step.undo.is_none(),
+                Self::File(_) | Self::Packages(_) | Self::Read(_) | Self::Grant(_) => false,
             }
     }
 
@@ -59,7 +67,11 @@ impl Step {
         match self {
             Self::File(step) => Some(&step.path),
             Self::Tree(step) => Some(&step.path),
-            Self::Run(_) | Self::Packages(_) | Self::Read(_) => None,
+            Self::Run(_)
+            | Self::Packages(_)
+            | Self::Read(_)
+            | Self::Program(_)
+            | Self::Grant(_) => None,
         }
     }
 
@@ -72,7 +84,8 @@ impl Step {
                 let path = word(&step.path);
                 Some(format!("no copy is kept of what was deleted of {path}"))
             }
-            Self::Tree(_) | Self::File(_) | Self::Read(_) => None,
+            Self::Program(step) => Some(step.leaves()),
+            Self::Tree(_) | Self::File(_) | Self::Read(_) | Self::Grant(_) => None,
         }
     }
 
@@ -87,6 +100,8 @@ impl Step {
             Self::Packages(_) => "the set of packages".into(),
             Self::Tree(step) => step.subject(),
             Self::Read(step) => step.call.action.clone(),
+            Self::Program(step) => format!("a script of {}", word(&step.command[0])),
+            Self::Grant(_) => "a folder of the grant".into(),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The real machine behind the catalogue's traits.
 
+mod excerpt;
 pub mod files;
+mod granted;
 mod own;
 mod path;
 mod planning;
@@ -21,6 +23,7 @@ pub use own::OwnFiles;
 pub use planning::Planning;
 pub use reader::Reader;
 use sysknife_base::{Code, Refusal, Result, text};
+use sysknife_catalogue::excerpt::{Excerpt, Selection};
 use sysknife_catalogue::tree::{Usage, UsageQuery};
 use sysknife_catalogue::{Command, Entry, EntryKind, Host, Output, Program, Rights, Space};
 
@@ -34,6 +37,8 @@ pub struct Machine<'a> {
     caller: Reader<'a>,
     /// None for root's rights.
     user: Option<&'a Credentials>,
+    /// Below this folder, and only there, it reads with root's rights by a grant.
+    granted: Option<String>,
 }
 
 impl<'a> Machine<'a> {
@@ -42,18 +47,29 @@ impl<'a> Machine<'a> {
             own,
             caller,
             user: (rights == Rights::Caller).then_some(caller.rights()),
+            granted: None,
+        }
+    }
+
+    pub fn granted(self, folder: Option<String>) -> Self {
+        Self {
+            granted: folder,
+            ..self
         }
     }
 
     fn with_rights<T>(&self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         match self.user {
-            Some(user) => rights::as_user(user, work),
-            None => work(),
+            Some(user) if self.granted.is_none() => rights::as_user(user, work),
+            _ => work(),
         }
     }
 
     /// Opens `path` for reading. Every read of a file or folder goes through here.
     fn open(&self, path: &str, flags: OFlag) -> Result<File> {
+        if let Some(folder) = &self.granted {
+            return granted::open(self.own, folder, path, flags);
+        }
         if self.user.is_some() && self.caller.is_kept_from_the_way_to(path) {
             return Err(Reader::closed(path));
         }
@@ -113,6 +129,29 @@ impl Host for Machine<'_> {
                 .map(|_| bytes)
         });
         read.map_err(|error| self.caller.error(path, &error))
+    }
+
+    fn excerpt(&self, path: &str, selection: &Selection) -> Result<Excerpt> {
+        let pattern = selection.pattern.map(excerpt::compile).transpose()?;
+        let failed = |error| self.caller.error(path, &error);
+        let file = self.open(path, OFlag::O_RDONLY)?;
+        // Some files under /proc check rights again as they are read.
+        let compression = self
+            .with_rights(|| excerpt::compression_of(&file))
+            .map_err(failed)?;
+        let search = excerpt::Search {
+            selection,
+            pattern,
+            masks_secrets: self.is_by_grant(),
+        };
+        match compression {
+            Some(compression) => search.in_compressed(file, compression.program),
+            None => self.with_rights(|| search.in_plain(file)).map_err(failed),
+        }
+    }
+
+    fn is_by_grant(&self) -> bool {
+        self.granted.is_some()
     }
 
     fn list(&self, path: &str) -> Result<Vec<Entry>> {

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Child};
+use std::process::{self, Child, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -118,6 +118,40 @@ pub fn run_on(
     })
 }
 
+/// Starts `command` with no rights but to read `input`. Its output is piped.
+pub fn start_filter(command: &Command, input: File) -> Result<Child> {
+    let program = locate(command.program.name()).ok_or_else(|| command.program.missing())?;
+    let start = || {
+        let mut process = match stranger() {
+            Some(stranger) => as_user(&stranger, &program)?,
+            None => process::Command::new(&program),
+        };
+        process.args(&command.args).env_clear().current_dir("/");
+        process
+            .stdin(input)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+    };
+    start().map_err(|error| {
+        Refusal::unavailable(
+            format!("{}: {error}", command.program.name()),
+            "see whether the host is overloaded",
+        )
+    })
+}
+
+/// An account for a program that parses what nobody has approved. None if the daemon is not root.
+pub fn stranger() -> Option<Credentials> {
+    // Debian reserves this id and systemd leaves it unused. Any process of `nobody`'s could trace one that ran as `nobody`.
+    const SPARE_ID: u32 = 65_530;
+    rustix::process::geteuid().is_root().then(|| Credentials {
+        uid: SPARE_ID,
+        gid: SPARE_ID,
+        groups: vec![SPARE_ID],
+    })
+}
+
 /// The standard library cannot give a child supplementary groups; util-linux can.
 fn as_user(user: &Credentials, program: &Path) -> io::Result<process::Command> {
     let setpriv = locate("setpriv").ok_or_else(|| {
@@ -137,7 +171,12 @@ fn as_user(user: &Credentials, program: &Path) -> io::Result<process::Command> {
 }
 
 /// Returns once the child has ended, or has passed a limit.
-fn watch(child: &Child, outputs: &[File], time: Duration, report: &dyn Fn(&str)) -> io::Result<()> {
+pub fn watch(
+    child: &Child,
+    outputs: &[File],
+    time: Duration,
+    report: &dyn Fn(&str),
+) -> io::Result<()> {
     let ended = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
     let start = Instant::now();
     let mut reported = 0;
@@ -184,7 +223,7 @@ fn watch(child: &Child, outputs: &[File], time: Duration, report: &dyn Fn(&str))
     }
 }
 
-fn content(output: &File) -> io::Result<Vec<u8>> {
+pub fn content(output: &File) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; output.metadata()?.len().min(MAX_OUTPUT_BYTES) as usize];
     output.read_exact_at(&mut bytes, 0)?;
     Ok(bytes)

@@ -388,7 +388,11 @@ impl Handler {
     /// Whoever can see a transaction may stop it: stopping is always safe.
     pub(super) fn deny(&self, txn: &TxnId, reason: String) -> Result<Transaction> {
         let reason = Mask::default().apply(&checked_reason(reason)?);
-        if self.view(txn)?.state == State::AwaitingConfirmation {
+        let transaction = self.view(txn)?;
+        if let Some(ended) = self.end_grants(&transaction)? {
+            return Ok(ended);
+        }
+        if transaction.state == State::AwaitingConfirmation {
             return self.reject(txn, reason);
         }
         let event = Event::Denied {

@@ -116,7 +116,11 @@ impl Handler {
     }
 
     pub(super) fn cancel(&self, txn: &TxnId) -> Result<Transaction> {
-        match self.own_transaction(txn, "cancel")?.state {
+        let transaction = self.own_transaction(txn, "cancel")?;
+        if let Some(ended) = self.end_grants(&transaction)? {
+            return Ok(ended);
+        }
+        match transaction.state {
             State::Proposed | State::Approved => {
                 self.daemon.log().end(
                     txn,

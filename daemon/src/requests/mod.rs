@@ -6,6 +6,7 @@ mod approve;
 mod confined;
 mod confirm;
 mod execute;
+mod grant;
 mod hold;
 mod log;
 mod proof;
@@ -191,18 +192,18 @@ impl Handler {
             action: call.action.clone(),
             args: action.redact(&call.args, &|_| HIDDEN.into()),
         };
+        let (grant, granted_folder) = self.grant_for(action, &call).unzip();
         self.record(&Event::Read {
             by: self.caller.person.clone(),
             call: logged,
+            grant,
         })?;
         // This tells the caller what their own rights would not, so a power cut must not lose its row.
-        if action.rights == Rights::Root {
+        if action.rights == Rights::Root || granted_folder.is_some() {
             self.daemon.log().sync();
         }
-        action.run_read(
-            &call.args,
-            &self.daemon.machine(&self.caller, action.rights),
-        )
+        let machine = self.daemon.machine(&self.caller, action.rights);
+        action.run_read(&call.args, &machine.granted(granted_folder))
     }
 
     fn check_log(&self) -> Result<()> {
@@ -212,6 +213,7 @@ impl Handler {
     }
 
     fn permit(&self, call: &ActionCall) -> Result<()> {
+        self.permit_grant(call)?;
         self.daemon
             .config
             .policy

@@ -5,7 +5,9 @@
 mod checks;
 mod ending;
 mod file;
+mod grant;
 mod packages;
+mod program;
 mod run;
 mod secrets;
 pub mod step_log;
@@ -205,6 +207,8 @@ impl<'j> Worker<'j> {
             Step::Run(step) => self.apply_run(step),
             Step::Packages(step) => self.apply_packages(step),
             Step::Tree(step) => self.apply_tree(step),
+            Step::Program(step) => self.apply_program(step),
+            Step::Grant(step) => self.apply_grant(step),
             Step::Read(step) => {
                 let result = find(&step.call.action)?
                     .run_step(&step.call.args, &self.job.machine(step.rights))?;
@@ -240,6 +244,17 @@ impl<'j> Worker<'j> {
             }
         }
         Ok(repeats)
+    }
+
+    /// The transaction's folder is in `transactions` there.
+    fn state_folder(&self) -> PathBuf {
+        self.step_log
+            .folder
+            .0
+            .ancestors()
+            .nth(2)
+            .expect("it has two parents")
+            .into()
     }
 
     fn host(&self) -> Machine<'j> {

@@ -53,8 +53,9 @@ impl Secrets {
         }
     }
 
-    pub fn fill(&self, part: usize, step: &Step) -> Result<Step> {
-        let mut step = step.clone();
+    /// What was typed for the part at `part`, in the order in which it was asked for.
+    pub fn of_part(&self, part: usize) -> Result<Vec<(&Secret, &str)>> {
+        let mut values = Vec::new();
         for (_, secret, value) in self.typed.iter().filter(|(index, ..)| *index == part) {
             let lost = || {
                 Refusal::unavailable(
@@ -62,7 +63,14 @@ impl Secrets {
                     "plan it again",
                 )
             };
-            let value = value.as_ref().ok_or_else(lost)?;
+            values.push((secret, value.as_deref().ok_or_else(lost)?));
+        }
+        Ok(values)
+    }
+
+    pub fn fill(&self, part: usize, step: &Step) -> Result<Step> {
+        let mut step = step.clone();
+        for (secret, value) in self.of_part(part)? {
             match &mut step {
                 Step::Run(run) => {
                     run.input = run.input.as_ref().map(|input| secret.fill(input, value))

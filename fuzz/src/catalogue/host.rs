@@ -17,6 +17,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use sysknife_base::{Refusal, Result, text};
+use sysknife_catalogue::excerpt::{Collector, Excerpt, Selection};
 use sysknife_catalogue::tree::{Archive, Item, Permissions, Record, Seen, Tree, Usage, UsageQuery};
 use sysknife_catalogue::{
     Bytes, Command, Entry, EntryKind, Host, Inspection, Inspector, Meta, Node, Output, Owner,
@@ -177,6 +178,14 @@ impl TextHost {
 }
 
 impl Host for TextHost {
+    fn excerpt(&self, path: &str, selection: &Selection) -> Result<Excerpt> {
+        let mut collector = Collector::new(selection);
+        for line in self.text(path)?.split_inclusive('\n') {
+            collector.add(line, 0);
+        }
+        Ok(collector.finish())
+    }
+
     fn has(&self, program: Program) -> bool {
         self.answers
             .iter()

@@ -163,7 +163,7 @@ fn read_back(step: &Step, host: &TextHost) {
                 }
             }
         }
-        Step::File(_) | Step::Tree(_) | Step::Read(_) => {}
+        Step::File(_) | Step::Tree(_) | Step::Read(_) | Step::Program(_) | Step::Grant(_) => {}
     }
 }
 

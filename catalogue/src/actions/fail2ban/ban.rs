@@ -201,9 +201,15 @@ fn bans_in_own_chains(host: &dyn Host, jail: &str) -> Result<bool> {
 
 pub fn weigh_ban(plan: &mut Draft, banned: bool) {
     if plan.changes_anything() && banned {
-        plan.warn("If an administrator connects from this address, this cuts their access.");
+        plan.warn_of(
+            Tag::LocksOut,
+            "If an administrator connects from this address, this cuts their access.",
+        );
         plan.cuts_access();
     } else if plan.changes_anything() {
-        plan.warn("This grants access: whoever is at this address can try to log in again.");
+        plan.warn_of(
+            Tag::GrantsAccess,
+            "This grants access: whoever is at this address can try to log in again.",
+        );
     }
 }

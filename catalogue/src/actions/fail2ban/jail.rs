@@ -77,7 +77,7 @@ impl Change for Jail {
         if is_running && !self.needs_applying(plan)? {
             return Ok(());
         }
-        plan.warn("Any address that fails too often is shut out, an administrator's too unless it is in `never_ban`.");
+        plan.warn_of(Tag::LocksOut, "Any address that fails too often is shut out, an administrator's too unless it is in `never_ban`.");
         plan.note("If the jail runs already, reverting lifts none of its bans.");
         plan.cuts_access();
         plan.run(Run::check(client(["--test"])))?;
@@ -351,7 +351,7 @@ impl Change for RemoveJail {
             plan.run(Run::new(systemctl("try-restart", UNIT)).of_unit(UNIT))?;
         }
         if plan.changes_anything() {
-            plan.warn("This grants access: the addresses that it has banned are let in, and no more are banned.");
+            plan.warn_of(Tag::GrantsAccess, "This grants access: the addresses that it has banned are let in, and no more are banned.");
         }
         plan.assume(jail.running(), "not running");
         Ok(())

@@ -123,10 +123,13 @@ impl Change for Move {
 
 fn warn_of_disclosure(plan: &mut Draft, from: &str) {
     if plan.changes_anything() && !plan.inspector().requester_can_read(from) {
-        plan.warn(format!(
-            "The requester cannot read {}, and may be able to in its new place.",
-            word(from)
-        ));
+        plan.warn_of(
+            Tag::ReadsPrivateData,
+            format!(
+                "The requester cannot read {}, and may be able to in its new place.",
+                word(from)
+            ),
+        );
     }
 }
 

@@ -79,7 +79,7 @@ impl Change for Vacuum {
                 "--vacuum-time",
                 self.keep_days.map(|days| format!("{days}d")),
             );
-        plan.rate(Risk::High);
+        plan.rate(Risk::Medium);
         plan.run(
             Run::new(command)
                 .irreversible("the oldest journal entries are deleted, with any evidence in them"),
@@ -144,7 +144,7 @@ impl Change for Limit {
             return Ok(());
         }
         let restart = Run::new(Program::Systemctl.with(["restart", JOURNALD])).reloading();
-        plan.rate(Risk::High);
+        plan.rate(Risk::Medium);
         plan.run(
             restart
                 .irreversible(

@@ -63,7 +63,8 @@ impl Change for SetServers {
         if plan.is_idle() {
             check_sources(plan.host()).require(false)?;
         }
-        plan.warn(
+        plan.warn_of(
+            Tag::GrantsAccess,
             "These servers decide where every name leads, those of package repositories included.",
         );
         match plan.file(FILE)? {

@@ -53,7 +53,7 @@ pub fn configure(
     }
     let has_new_files = plan.changes_anything();
     let dropped = added_by_hand(host, link, &status)?;
-    plan.warn("This can cut access to the host.");
+    plan.warn_of(Tag::LocksOut, "This can cut access to the host.");
     if uses_netplan {
         // `netplan apply` would disturb every interface; this touches only those whose settings change.
         plan.run(Run::new(Program::Netplan.with(["generate"])).reloading())?;

@@ -149,7 +149,8 @@ impl Change for Add {
                 key::spaced(fingerprint)
             ));
         }
-        plan.warn(
+        plan.warn_of(
+            Tag::RunsCode,
             "Whoever holds this key can offer any package, and so make new code run as root.",
         );
         plan.unsettle_packages();

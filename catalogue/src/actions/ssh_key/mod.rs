@@ -114,10 +114,13 @@ impl Change for Add {
             }
         }
         if self.key.entry().options.contains("cert-authority") {
-            plan.warn(format!(
-                "This grants access: every key that this authority signs can log in as {}.",
-                self.user
-            ));
+            plan.warn_of(
+                Tag::GrantsAccess,
+                format!(
+                    "This grants access: every key that this authority signs can log in as {}.",
+                    self.user
+                ),
+            );
         }
         self.append(plan, path, &sources.user.home)
     }
@@ -193,10 +196,10 @@ impl Add {
         };
         plan.write(&path, &lines::appended(&keys, self.key.trim()), access)?;
         if !path.contains("/.ssh/") {
-            plan.warn(format!(
-                "This grants access: the key can log in as {}.",
-                self.user
-            ));
+            plan.warn_of(
+                Tag::GrantsAccess,
+                format!("This grants access: the key can log in as {}.", self.user),
+            );
         }
         Ok(())
     }

@@ -203,21 +203,32 @@ impl Configure {
 
     fn warn(&self, plan: &mut Draft) {
         if self.root_login == Some(RootLogin::Yes) {
-            plan.warn("This grants access: root can log in over SSH in any way that others can.");
+            plan.warn_of(
+                Tag::GrantsAccess,
+                "This grants access: root can log in over SSH in any way that others can.",
+            );
         }
         match self.password_login {
-            Some(true) => {
-                plan.warn("This grants access: anyone who knows or guesses a password can log in.")
-            }
-            Some(false) => plan.warn("Whoever has no SSH key can no longer log in."),
+            Some(true) => plan.warn_of(
+                Tag::GrantsAccess,
+                "This grants access: anyone who knows or guesses a password can log in.",
+            ),
+            Some(false) => plan.warn_of(
+                Tag::LocksOut,
+                "Whoever has no SSH key can no longer log in.",
+            ),
             None => {}
         }
         for (names, kind) in [(&self.allow_users, "users"), (&self.allow_groups, "groups")] {
             match names.as_deref() {
-                Some([]) => plan.warn(format!(
-                    "This grants access: logins are no longer limited to certain {kind}."
-                )),
-                Some(_) => plan.warn(format!("Only these {kind} can log in over SSH.")),
+                Some([]) => plan.warn_of(
+                    Tag::GrantsAccess,
+                    format!("This grants access: logins are no longer limited to certain {kind}."),
+                ),
+                Some(_) => plan.warn_of(
+                    Tag::LocksOut,
+                    format!("Only these {kind} can log in over SSH."),
+                ),
                 None => {}
             }
         }
@@ -303,18 +314,20 @@ fn vet_ports(plan: &mut Draft, config: &Config, ports: &[u32]) -> Result<()> {
         ]);
         if plan.host().has(Program::Ss) && !plan.host().query(&listeners)?.stdout.trim().is_empty()
         {
-            plan.warn(format!(
-                "Something listens on port {port} now, and sshd cannot share it."
-            ));
+            plan.warn_of(
+                Tag::LocksOut,
+                format!("Something listens on port {port} now, and sshd cannot share it."),
+            );
         }
         if plan
             .host()
             .text("/sys/fs/selinux/enforce")
             .is_ok_and(|mode| mode.trim() == "1")
         {
-            plan.warn(format!(
-                "SELinux keeps sshd off port {port} unless that has the type ssh_port_t."
-            ));
+            plan.warn_of(
+                Tag::LocksOut,
+                format!("SELinux keeps sshd off port {port} unless that has the type ssh_port_t."),
+            );
         }
     }
     Ok(())

@@ -79,7 +79,10 @@ impl Change for Override {
                 "put an assignment with blanks in double quotes, or use unit.set_environment",
             ));
         }
-        plan.warn("A unit's settings can make new code run as root.");
+        plan.warn_of(
+            Tag::RunsCode,
+            "A unit's settings can make new code run as root.",
+        );
         files::write(plan, &path(&unit, &self.name), &sections.join("\n"))?;
         reload_if_stale(plan, &unit)
     }

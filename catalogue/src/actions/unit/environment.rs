@@ -138,7 +138,10 @@ impl Change for SetEnvironment {
                 .into_iter()
                 .filter(|one| !old_uses.contains(one)),
         )?;
-        plan.warn("Variables can make the service load new code, with all of its rights.");
+        plan.warn_of(
+            Tag::RunsCode,
+            "Variables can make the service load new code, with all of its rights.",
+        );
         // The drop-in comes first, so that nothing about it depends on the file that the requester cannot read.
         let path = files::environment_file(&unit);
         files::write(

@@ -41,7 +41,10 @@ impl Execution<'_> {
         if self.command.len() > 1 {
             plan.keep_private(&command);
         }
-        plan.warn(format!("This runs new code as {user}: {command}"));
+        plan.warn_of(
+            Tag::RunsCode,
+            format!("This runs new code as {user}: {command}"),
+        );
         Ok([
             line("ExecStart", Some(command)),
             line("User", self.user.as_ref()),

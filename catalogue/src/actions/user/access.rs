@@ -103,9 +103,12 @@ impl Change for Unlock {
             set_password_lock(plan, name, false)?;
         }
         if plan.changes_anything() {
-            plan.warn(format!(
-                "This grants access: whoever has a password or key of {name} can log in again."
-            ));
+            plan.warn_of(
+                Tag::GrantsAccess,
+                format!(
+                    "This grants access: whoever has a password or key of {name} can log in again."
+                ),
+            );
         }
         Ok(())
     }
@@ -148,9 +151,10 @@ impl Change for SetPassword {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let name = &*self.name;
         require_changeable(plan, name)?;
-        plan.warn(format!(
-            "This grants access: whoever knows the new password can act as {name}."
-        ));
+        plan.warn_of(
+            Tag::GrantsAccess,
+            format!("This grants access: whoever knows the new password can act as {name}."),
+        );
         let password = plan.secret(&format!("the new password of {name}"), Quoting::Plain);
         let chpasswd =
             Run::new(Program::Chpasswd.with::<&str>([])).with_input(format!("{name}:{password}\n"));
@@ -218,9 +222,10 @@ impl Change for SetShell {
             return shuts_out(plan, name);
         }
         if NO_LOGIN.contains(&&*old) {
-            plan.warn(format!(
-                "This grants access: {name} has had no shell to log in to."
-            ));
+            plan.warn_of(
+                Tag::GrantsAccess,
+                format!("This grants access: {name} has had no shell to log in to."),
+            );
         }
         Ok(())
     }
@@ -272,9 +277,12 @@ pub fn weigh_reversal(plan: &mut Draft, name: &str, step: &Run) -> Result<()> {
         if bars_logins(&change.after) || before == NEVER {
             shuts_out(plan, name)?;
         } else if bars_logins(before) || change.after == NEVER {
-            plan.warn(format!(
-                "This grants access: whoever has a password or key of {name} can log in again."
-            ));
+            plan.warn_of(
+                Tag::GrantsAccess,
+                format!(
+                    "This grants access: whoever has a password or key of {name} can log in again."
+                ),
+            );
         }
     }
     Ok(())

@@ -104,7 +104,7 @@ impl Change for End {
 
         plan.rate(Risk::Medium);
         if plan.changes_anything() && uses_sysknife(plan, name)? {
-            plan.warn(format!(
+            plan.warn_of(Tag::LocksOut, format!(
                 "{name} can use sysknife. If this is their request or their approval, their own agent and terminal are \
                  killed too, and the plan goes on without them."
             ));

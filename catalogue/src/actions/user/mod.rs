@@ -386,9 +386,10 @@ pub(super) fn uses_sysknife(plan: &Draft, name: &str) -> Result<bool> {
 /// For a step that takes a way in from `name`: if that may be whoever would have to repair it, it must be confirmed.
 pub(super) fn shuts_out(plan: &mut Draft, name: &str) -> Result<()> {
     if plan.changes_anything() && uses_sysknife(plan, name)? {
-        plan.warn(format!(
-            "{name} can use sysknife, so this may shut out the requester or the approver."
-        ));
+        plan.warn_of(
+            Tag::LocksOut,
+            format!("{name} can use sysknife, so this may shut out the requester or the approver."),
+        );
         plan.cuts_access();
     }
     Ok(())

@@ -39,17 +39,20 @@ fn is_admin_group(plan: &Draft, group: &str) -> Result<bool> {
 
 pub fn weigh_joining(plan: &mut Draft, group: &str) -> Result<()> {
     if ADMIN_GROUPS.contains(&group) {
-        plan.warn(format!(
-            "This grants root: members of {group} can become root."
-        ));
+        plan.warn_of(
+            Tag::GrantsAccess,
+            format!("This grants root: members of {group} can become root."),
+        );
     } else if sudoers::names_group(plan, group)? {
-        plan.warn(format!(
-            "This grants root, or as much of it as sudoers gives the group {group}."
-        ));
+        plan.warn_of(
+            Tag::GrantsAccess,
+            format!("This grants root, or as much of it as sudoers gives the group {group}."),
+        );
     } else if TRUSTED_GROUPS.contains(&group) {
-        plan.warn(format!(
-            "Members of {group} can read or change what is otherwise root's alone."
-        ));
+        plan.warn_of(
+            Tag::GrantsAccess,
+            format!("Members of {group} can read or change what is otherwise root's alone."),
+        );
     }
     Ok(())
 }
@@ -57,9 +60,10 @@ pub fn weigh_joining(plan: &mut Draft, group: &str) -> Result<()> {
 /// For a step that takes one member of `group` away, or all.
 pub fn weigh_leaving(plan: &mut Draft, group: &str) -> Result<()> {
     if is_admin_group(plan, group)? {
-        plan.warn(format!(
-            "This takes away the administrator's rights that the group {group} gives."
-        ));
+        plan.warn_of(
+            Tag::LocksOut,
+            format!("This takes away the administrator's rights that the group {group} gives."),
+        );
         plan.cuts_access();
     }
     Ok(())
@@ -68,9 +72,10 @@ pub fn weigh_leaving(plan: &mut Draft, group: &str) -> Result<()> {
 /// Rules go by name, so they may be waiting for the account, or for the group that comes with it.
 pub fn weigh_creating(plan: &mut Draft, name: &str) -> Result<()> {
     if sudoers::names_user(plan, name)? {
-        plan.warn(format!(
-            "This grants root, or as much of it as sudoers gives the user {name}."
-        ));
+        plan.warn_of(
+            Tag::GrantsAccess,
+            format!("This grants root, or as much of it as sudoers gives the user {name}."),
+        );
     }
     weigh_joining(plan, name)
 }
@@ -87,6 +92,9 @@ pub fn weigh_deleting(plan: &mut Draft, name: &str) -> Result<()> {
     if sudoers::names_user(plan, name)? {
         plan.cuts_access();
     }
-    plan.warn("Whoever uses this account, and any service that runs as it, loses access.");
+    plan.warn_of(
+        Tag::LocksOut,
+        "Whoever uses this account, and any service that runs as it, loses access.",
+    );
     Ok(())
 }

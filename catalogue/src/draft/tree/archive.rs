@@ -4,7 +4,9 @@ use super::{
     Draft, caveat, largest, missing, mounts_left, refuse_settings, require_kind, sample, taken,
     tally, tally_of,
 };
+use crate::Tag;
 use crate::own::is_within;
+use crate::path_risk::Effect;
 use crate::step::Access;
 use crate::step::tree::{TreeStep, Work};
 use crate::text::{size, word};
@@ -65,11 +67,12 @@ impl Draft<'_> {
             || tree.items.iter().any(Item::is_private)
             || !self.inspector.requester_can_read(&tree.path)
         {
-            self.warn(
+            self.rate(Risk::Medium);
+            self.note(
                 "The archive may hold what not everyone may read. Whoever is later given it can read all of that.",
             );
         }
-        self.weigh([archive.clone()]);
+        self.weigh(Effect::Lines(&[]), [archive.clone()]);
         self.leave_unknown(archive.clone());
         self.add_tree(step, lines)
     }
@@ -166,10 +169,11 @@ impl Draft<'_> {
         self.rate(Risk::Medium);
         self.note("The content of the files is not shown; it can include programs.");
         if !links.is_empty() {
-            self.warn("Links lead out of the folder, so whatever serves or runs it can reach other files.");
+            self.warn_of(Tag::GrantsAccess, "Links lead out of the folder, so whatever serves or runs it can reach other files.");
         }
         if !seen.public {
-            self.warn(
+            self.warn_of(
+                Tag::ReadsPrivateData,
                 "The requester cannot read the archive, and may be able to read what is unpacked.",
             );
         }

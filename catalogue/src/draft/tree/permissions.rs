@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 
 use super::{Draft, caveat, missing, mounts_left, require_kind, sample, tally};
+use crate::Tag;
+use crate::path_risk::Effect;
 use crate::step::Access;
 use crate::step::tree::{TreeStep, Work};
 use crate::text::word;
@@ -104,7 +106,7 @@ impl Draft<'_> {
 
         if pending {
             self.rate(if deep { Risk::Medium } else { Risk::Low });
-            self.weigh([tree.path.clone()]);
+            self.weigh(Effect::Permissions, [tree.path.clone()]);
             // sshd ignores the keys in a home that others can write to.
             self.guard_homes(&tree.path)?;
             self.weigh_changes(&tree, &changes);
@@ -188,7 +190,7 @@ impl Draft<'_> {
     fn weigh_grant(&mut self, path: &str, grant: &Grant, may_differ: bool) {
         let mode_bits = grant.file_mode.unwrap_or(0) | grant.folder_mode.unwrap_or(0);
         if mode_bits & 0o002 != 0 {
-            self.warn(path_risk::OPEN_TO_ALL);
+            self.warn_of(Tag::GrantsAccess, path_risk::OPEN_TO_ALL);
         }
         if !may_differ {
             return;
@@ -198,10 +200,8 @@ impl Draft<'_> {
             .flatten()
             .any(|id| id != 0);
         if changes_hands || mode_bits & 0o077 != 0 {
-            self.warn(
-                "What earlier steps put there may be for root alone, and this can open it to \
-                 others.",
-            );
+            let warning = "What earlier steps put there may be for root alone, and this can open it to others.";
+            self.add_weight(path_risk::of_opening(path, warning));
         }
         self.leave_unknown(path.to_owned());
     }
@@ -209,15 +209,15 @@ impl Draft<'_> {
     fn weigh_changes(&mut self, tree: &Tree, changes: &[(&Item, Record)]) {
         for (item, record) in changes {
             let path = tree.path_of(&item.name);
-            self.weigh([path.clone()]);
-            let warnings = path_risk::of_handover(
+            self.weigh(Effect::Permissions, [path.clone()]);
+            let weights = path_risk::of_handover(
                 &path,
                 item.kind == EntryKind::Directory,
                 record.from,
                 record.to,
             );
-            for warning in warnings {
-                self.warn(warning);
+            for weight in weights {
+                self.add_weight(weight);
             }
             self.leave_unknown(path);
         }

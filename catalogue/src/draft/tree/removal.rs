@@ -5,6 +5,7 @@ use super::{
     sample, tally,
 };
 use crate::AsPlanned;
+use crate::path_risk::Effect;
 use crate::step::tree::{TreeStep, Work};
 use crate::text::{size, word};
 use crate::tree::{MAX_KEPT_BYTES, Stale, Tree};
@@ -64,7 +65,10 @@ impl Draft<'_> {
         lines.extend(largest(&tree, files.iter().copied()));
         lines.extend(mounts_left(&tree));
         lines.extend(caveat(may_differ));
-        self.weigh(files.iter().map(|item| tree.path_of(&item.name)));
+        self.weigh(
+            Effect::Removal,
+            files.iter().map(|item| tree.path_of(&item.name)),
+        );
         for item in &files {
             self.leave_absent(tree.path_of(&item.name));
         }
@@ -149,7 +153,7 @@ impl Draft<'_> {
             return Err(Refusal::changed(word(&tree.path)).with_detail(detail));
         }
         self.require_kept(kept, &tree.path)?;
-        self.weigh([tree.path.clone()]);
+        self.weigh(Effect::UnknownContent, [tree.path.clone()]);
         self.leave_unknown(tree.path.clone());
         self.uncertain = true;
         self.add_tree(
@@ -177,6 +181,7 @@ impl Draft<'_> {
         lines.extend(caveat(may_differ));
         self.rate(Risk::Medium);
         self.weigh(
+            Effect::Removal,
             tree.items
                 .iter()
                 .map(|item| tree.path_of(&item.name))
@@ -210,7 +215,7 @@ impl Draft<'_> {
             Some(top) => format!("now {}", size(top.bytes)),
             None => "if an earlier step creates it".into(),
         };
-        self.weigh([file.path.clone()]);
+        self.weigh(Effect::Removal, [file.path.clone()]);
         let pin = match file.top() {
             Some(top) if !self.is_touched(&file.path) => Some(top.inode),
             _ => None,

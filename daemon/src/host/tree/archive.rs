@@ -5,7 +5,6 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 use sysknife_catalogue::Command;
 use sysknife_catalogue::tree::{Archive, Compression, MAX_ARCHIVE_BYTES, list_command};
@@ -15,8 +14,6 @@ use crate::caller::Credentials;
 use crate::host::program;
 
 const LIST_TIME: Duration = Duration::from_secs(300);
-/// An id that Debian reserves and systemd leaves unused. Any process of `nobody`'s could trace a tar that ran as `nobody`.
-const SPARE_ID: u32 = 65_530;
 
 /// Opens the regular file at the real path `path`.
 pub fn open(path: &str) -> io::Result<File> {
@@ -41,13 +38,8 @@ pub fn examine(path: &str, mut file: File) -> io::Result<Archive> {
     }
     file.rewind()?;
     // Nobody may have approved it yet, so tar gets no rights but this descriptor.
-    let stranger = Credentials {
-        uid: SPARE_ID,
-        gid: SPARE_ID,
-        groups: vec![SPARE_ID],
-    };
-    let user = geteuid().is_root().then_some(&stranger);
-    let listing = read_with(list_command(), file, user, LIST_TIME)?;
+    let stranger = program::stranger();
+    let listing = read_with(list_command(), file, stranger.as_ref(), LIST_TIME)?;
     // The two are read at different moments; whoever rewrites the file in between gets a digest that fits no archive.
     let digest = hex::encode(
         Sha256::new()

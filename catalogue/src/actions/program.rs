@@ -1,5 +1,0 @@
-//! Programs.
-
-use super::prelude::*;
-
-pub const ACTIONS: Registry = &[];

@@ -1,4 +1,5 @@
-//! The hook, the proxy and the MCP server, as the supervisor runs them for a confined command. Each is `sysknife` started
+//! The hook, the proxy, the MCP server and the first restore point, as the supervisor runs them for a confined command.
+//! Each is `sysknife` started
 //! again, outside the sandbox.
 
 use std::ffi::OsString;
@@ -13,7 +14,7 @@ use std::{env, thread};
 
 use serde::{Deserialize, Serialize};
 use sysknife_base::{Refusal, Result};
-use sysknife_guard::Folders;
+use sysknife_guard::{Folders, Guard};
 use sysknife_proxy::Server;
 use sysknife_sandbox::confine;
 
@@ -47,6 +48,11 @@ pub(crate) struct Helper {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Role {
+    /// Takes the restore point at the start. The memory that a large project needs for that goes with the process.
+    Record {
+        client: String,
+        program: String,
+    },
     Hook,
     /// It only starts the next, in a PID namespace of its own.
     Mcp,
@@ -109,6 +115,18 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
         .map_err(|error| failed(error.into()))?;
     Folders::confine_process_to(&helper.project.to_string_lossy());
     match helper.role {
+        Role::Record { client, program } => {
+            let project = helper.project.to_string_lossy();
+            let recorded = Folders::of_this_user(helper.policy.as_deref())
+                .and_then(|folders| Guard::load(folders, &project))
+                .and_then(|guard| {
+                    guard
+                        .confined_to(&project)
+                        .record_confinement(&client, &program)
+                });
+            serde_json::to_writer(io::stdout(), &recorded).map_err(|error| failed(error.into()))?;
+            Ok(ExitCode::SUCCESS)
+        }
         Role::Hook => Ok(sysknife_hook::run(
             helper.policy.as_deref(),
             &helper.daemon,

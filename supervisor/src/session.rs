@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -17,6 +18,7 @@ use sysknife_sandbox::confine::{Event, Launch, Plan, REDIRECT_PORT, Sandbox};
 use crate::clients::Client;
 use crate::git::Repository;
 use crate::grants::{Grants, shown};
+use crate::helper::{self, Helper};
 use crate::layer::Layer;
 use crate::network::known::{self, Known, Role};
 use crate::network::{self, GIT_PORT, Gate, PROXY_PORT, Servers, without_login};
@@ -55,25 +57,19 @@ struct Session {
 pub fn run(options: Options) -> Result<u8> {
     let (grants, guard) = grants_and_guard(&options)?;
     let mut sandbox = Sandbox::begin().map_err(cannot_confine)?;
+    let recording = start_recording(&options, &grants).map_err(cannot_confine)?;
     let state = &guard.folders.state;
     let layer =
         Layer::take(state, &grants.project).map_err(|error| private::unusable(state, error))?;
     let session = Session::new(options, grants, guard, &layer);
 
-    let (job, upkeep) = thread::scope(|scope| {
-        // A script that no hook sees can destroy work too.
-        let recording = scope.spawn(|| {
-            session
-                .gate
-                .guard
-                .record_confinement(&session.gate.client, &session.command[0].to_string_lossy())
-        });
-        let served = session.serve(&mut sandbox, layer)?;
-        if let Some(notice) = recording.join().expect("a panic ends the process")? {
-            session.notices.add(notice);
-        }
-        Ok::<_, Refusal>(served)
-    })?;
+    let (job, upkeep) = session.serve(&mut sandbox, layer)?;
+    let recorded = recording.wait_with_output().map_err(cannot_confine)?.stdout;
+    let recorded: Result<Option<String>> =
+        serde_json::from_slice(&recorded).map_err(|error| cannot_confine(error.into()))?;
+    if let Some(notice) = recorded? {
+        session.notices.add(notice);
+    }
     let launch = Launch {
         command: session.command.clone(),
         environment: environment::of_command(&session.grants, session.client, &session.gate.daemon),
@@ -82,6 +78,29 @@ pub fn run(options: Options) -> Result<u8> {
     };
     sandbox.launch(&launch).map_err(cannot_confine)?;
     Ok(session.attend(sandbox, job, upkeep))
+}
+
+/// Starts to take a restore point, since a script that no hook sees can destroy work too.
+fn start_recording(options: &Options, grants: &Grants) -> io::Result<Child> {
+    let helper = Helper {
+        project: grants.project.clone(),
+        policy: options.folders.named_policy.clone(),
+        daemon: options.daemon.clone(),
+        role: helper::Role::Record {
+            client: name_of(Client::started_by(&options.command)),
+            program: options.command[0].to_string_lossy().into(),
+        },
+    };
+    helper
+        .command()
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()
+}
+
+/// For the journal.
+fn name_of(client: Option<&Client>) -> String {
+    client.map_or("run", |client| client.name).into()
 }
 
 fn grants_and_guard(options: &Options) -> Result<(Grants, Guard)> {
@@ -139,7 +158,7 @@ impl Session {
         ports.dedup();
         let gate = Gate {
             guard: guard.confined_to(&grants.project.to_string_lossy()),
-            client: client.map_or("run", |client| client.name).into(),
+            client: name_of(client),
             daemon: std::path::absolute(&options.daemon)
                 .unwrap_or(options.daemon)
                 .into(),

@@ -56,7 +56,7 @@ fn main() {
             .unwrap()
             .success()
     );
-    with_file.compare("with a sysknife.toml", "npm test 2>&1 | tail -20");
+    with_file.compare("with a sysknife.toml", GREEN);
 
     for count in [10, 100] {
         let rule = |at| {

@@ -110,7 +110,7 @@ impl RealClient {
             _ => {
                 let setting = r#"{"security": {"toolSandboxing": true}}"#;
                 host.sh(&format!(
-                    "mkdir -p /etc/gemini-cli; echo '{setting}' >/etc/gemini-cli/settings.json"
+                    "cd ~alice/project; mkdir -p .gemini; echo '{setting}' >.gemini/settings.json"
                 ));
                 command
             }

@@ -48,7 +48,7 @@ impl View<'_> {
         let layer = self.wishes.layer;
         let named = client.folder(&self.wishes.grants.home);
         private::make_folder(&named)?;
-        // Where no overlay is possible, the folder starts with only the user's settings and login.
+        // Where no overlay is possible, the folder starts with the user's settings, and copies of the files directly in it.
         let is_overlaid = layer.can_be_overlaid();
         let folder = self.show(&named, |real| {
             if is_overlaid {
@@ -81,6 +81,9 @@ impl View<'_> {
         self.fix_missing_settings(client, &folder);
 
         let upper = layer.over(&folder).join("upper");
+        if !is_overlaid {
+            copy_missing_files(&folder, &upper)?;
+        }
         if client.name == CLAUDE {
             self.add_claudes_state(client, &folder, &upper)?;
         }
@@ -168,6 +171,18 @@ impl View<'_> {
         }
         layer::replace(&own, state.to_string().as_bytes())
     }
+}
+
+fn copy_missing_files(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from)?.flatten() {
+        let copy = to.join(entry.file_name());
+        if copy.symlink_metadata().is_err()
+            && let Ok(bytes) = read_untrusted(&entry.path())
+        {
+            layer::replace(&copy, &bytes)?;
+        }
+    }
+    Ok(())
 }
 
 impl Logins {

@@ -266,5 +266,8 @@ impl Drop for TestHost {
             drop(boot.stdin.take());
             let _ = boot.wait();
         }
+        if !std::thread::panicking() {
+            crate::ratings::assert_all_listed();
+        }
     }
 }

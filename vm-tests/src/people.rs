@@ -22,6 +22,7 @@ impl TestHost {
 
     #[track_caller]
     pub fn approve_typing(&self, txn: &str, secrets: &[&str]) -> String {
+        crate::ratings::compare(self, txn);
         let mut terminal = self.terminal("bob", &format!("sysknife approve {txn}"));
         for secret in secrets.iter() {
             terminal.type_secret(secret);

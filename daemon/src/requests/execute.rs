@@ -111,6 +111,7 @@ impl Handler {
             requester: self.caller.credentials.clone(),
             requester_confined: proposal.header.requester_confined,
             digest: digest.into(),
+            boot_id: crate::clock::now().boot_id,
             confirm_seconds: proposal.plan.cuts_access().then_some(confirm_seconds),
         }
     }

@@ -4,7 +4,7 @@ use serde_json::json;
 use sysknife_base::Result;
 use sysknife_catalogue::Step;
 use sysknife_catalogue::step::GrantStep;
-use sysknife_protocol::{Receipt, TxnId};
+use sysknife_protocol::{Moment, Receipt, TxnId};
 
 use super::Worker;
 use crate::clock;
@@ -35,7 +35,7 @@ impl Worker<'_> {
             id: name.clone(),
             requester: self.job.requester.uid,
             digest: self.job.digest.clone(),
-            issued: clock::now(),
+            issued: Moment { boot_id: self.job.boot_id.clone(), ..clock::now() },
             seconds: minutes * 60,
         };
         self.results.push(json!({

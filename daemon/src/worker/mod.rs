@@ -43,6 +43,9 @@ pub struct Job {
     #[serde(default)]
     pub requester_confined: bool,
     pub digest: String,
+    /// As the daemon knows it. In a container, its sandbox can show another than the worker sees.
+    #[serde(default)]
+    pub boot_id: String,
     /// How long to wait for a confirmation, if the plan can cut access.
     pub confirm_seconds: Option<u32>,
 }

@@ -4,7 +4,17 @@ use super::services::{ACME, ACME_DIRECTORY};
 use super::{Table, case};
 
 pub fn tables() -> Vec<Table> {
-    vec![settings(), certificates()]
+    vec![settings(), certificates(), programs()]
+}
+
+#[rustfmt::skip]
+fn programs() -> Table {
+    Table { setup: "mkdir -m700 /var/log/app; echo text >/var/log/app/a.log", snapshot: "ls /srv; ls /var/lib/sysknife/grants || true", cases: vec![
+        case("", "program.run", json!({"command": ["/usr/bin/ln", "/etc/hosts", "/srv/a b"], "undo": ["/usr/bin/unlink", "/srv/a b"]}),
+            "/usr/bin/ln /etc/hosts '/srv/a b'", "test -f '/srv/a b'").always_runs(),
+        case("", "access.grant_read", json!({"paths": ["/var/log/app"], "minutes": 5}), "for 5 min",
+            "runuser -u alice -- sysknife read file.read path=/var/log/app/a.log").always_runs(),
+    ]}
 }
 
 #[rustfmt::skip]

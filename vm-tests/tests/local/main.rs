@@ -7,6 +7,7 @@ mod confined;
 mod dry_run;
 mod evidence;
 mod examples;
+mod excerpts;
 mod guard;
 mod limits;
 mod mcp;

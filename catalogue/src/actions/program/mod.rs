@@ -62,6 +62,7 @@ impl Change for RunProgram {
     const EXAMPLE: &str = r#"{"command": ["/srv/shop/bin/migrate", "up"], "user": "shop", "undo": ["/srv/shop/bin/migrate", "down"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
+        self.refuse_twin(plan)?;
         let mut step = self.step(plan, &self.command, self.input.as_deref())?;
         let mut undo = match &self.undo {
             Some(command) => Some(
@@ -104,6 +105,28 @@ impl Change for RunProgram {
 }
 
 impl RunProgram {
+    /// Not for `undo`, where no action can stand in.
+    fn refuse_twin(&self, plan: &Draft) -> Result<()> {
+        for words in spellings(
+            plan,
+            &Vec::from_iter(self.command.iter().map(Line::to_string)),
+        ) {
+            if let Some((program, action)) =
+                typed::twin(&words, self.input.as_deref().unwrap_or_default())
+            {
+                return Err(Refusal::invalid(
+                    format!(
+                        "the action {action} makes this change, so it is not left to {program}"
+                    ),
+                    format!(
+                        "use {action}, which shows the effect first; `actions {action}` gives its arguments"
+                    ),
+                ));
+            }
+        }
+        Ok(())
+    }
+
     fn step(&self, plan: &mut Draft, command: &[Line], input: Option<&str>) -> Result<ProgramStep> {
         let command: Vec<_> = command.iter().map(Line::to_string).collect();
         refuse_unfit(plan, &command, input.unwrap_or_default())?;
@@ -134,23 +157,19 @@ impl RunProgram {
     }
 }
 
-/// Refuses a shell's text in any form, and a command that has a typed action.
+/// The command as it is written, and with its program's real name, since a link to a shell is a shell.
+fn spellings(plan: &Draft, command: &[String]) -> Vec<Vec<String>> {
+    let mut spellings = vec![command.to_vec()];
+    if command[0].starts_with('/') && plan.inspector().requester_can_read(&command[0]) {
+        spellings.push([&[plan.destination(&command[0]).0], &command[1..]].concat());
+    }
+    spellings
+}
+
+/// Refuses a shell's text in any form.
 fn refuse_unfit(plan: &Draft, command: &[String], input: &str) -> Result<()> {
     let program = &command[0];
-    let mut spellings = vec![command.to_vec()];
-    // Under its real name, a link to a shell is a shell.
-    if program.starts_with('/') && plan.inspector().requester_can_read(program) {
-        spellings.push([&[plan.destination(program).0], &command[1..]].concat());
-    }
-    for words in &spellings {
-        if let Some((program, action)) = typed::twin(words, input) {
-            return Err(Refusal::invalid(
-                format!("the action {action} makes this change, so it is not left to {program}"),
-                format!(
-                    "use {action}, which shows the effect first and can be undone; `actions {action}` gives its arguments"
-                ),
-            ));
-        }
+    for words in &spellings(plan, command) {
         if let Some(code) = inline::find(words, input) {
             return Err(Refusal::invalid(
                 format!("{code} is inline code, which program.run does not take"),

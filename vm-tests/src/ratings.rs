@@ -1,0 +1,62 @@
+//! Keeps `docs/ratings.md` true: each step that is approved in a test of an everyday job must be there as it was rated.
+
+use std::cell::RefCell;
+
+use sysknife_catalogue::{Part, Plan};
+
+use crate::TestHost;
+
+const TABLE: &str = include_str!("../../docs/ratings.md");
+/// Of a step's arguments, these tell it from the job's other steps and are the same in every run.
+const NAMING_ARGUMENTS: [&str; 9] = [
+    "path=", "to=", "paths=", "unit=", "names=", "name=", "group=", "user=", "key=",
+];
+
+thread_local! {
+    static UNLISTED: RefCell<Vec<String>> = RefCell::default();
+}
+
+/// For the end of a test, so that one failure names all of its rows.
+pub(crate) fn assert_all_listed() {
+    let rows = UNLISTED.take();
+    assert!(
+        rows.is_empty(),
+        "docs/ratings.md lacks these rows:\n{}",
+        rows.join("\n")
+    );
+}
+
+/// Does nothing unless the test's name starts with `job_`.
+pub(crate) fn compare(host: &TestHost, txn: &str) {
+    let thread = std::thread::current();
+    let Some((_, job)) = thread.name().and_then(|name| name.split_once("::job_")) else {
+        return;
+    };
+    let stored = host.sh(&format!(
+        "cat /var/lib/sysknife/transactions/{txn}/proposal.json"
+    ));
+    let mut proposal: serde_json::Value = serde_json::from_str(&stored).unwrap();
+    if proposal["origin"].get("calls").is_none() {
+        return;
+    }
+    let plan: Plan = serde_json::from_value(proposal["plan"].take()).unwrap();
+    for part in plan.parts.iter().filter(|part| part.problem.is_none()) {
+        let row = row_of(&job[..2], part);
+        if !TABLE.contains(&row) {
+            UNLISTED.with_borrow_mut(|rows| rows.push(row));
+        }
+    }
+}
+
+fn row_of(job: &str, part: &Part) -> String {
+    let summary = part.logged_summary();
+    let mut words = summary.split(' ');
+    let action = words.next().unwrap();
+    let is_naming = |word: &&str| {
+        NAMING_ARGUMENTS.iter().any(|name| word.starts_with(name)) && !word.contains('"')
+    };
+    let step =
+        Vec::from_iter([action].into_iter().chain(words.filter(is_naming).take(2))).join(" ");
+    let tags: Vec<_> = part.tags().iter().map(ToString::to_string).collect();
+    format!("| {job} | `{step}` | {} | {} |", part.risk, tags.join(", "))
+}

@@ -150,6 +150,11 @@ impl Program {
         .args(args)
     }
 
+    /// The account that it runs as in root's stead. PostgreSQL knows its superuser by that account.
+    pub fn account(self) -> Option<&'static str> {
+        matches!(self, Self::Psql | Self::PgDump | Self::PgRestore).then_some("postgres")
+    }
+
     /// The refusal for output that is not understood. It quotes none, since that could be private.
     pub(crate) fn unexpected_report(self, hint: impl Into<String>) -> Refusal {
         Refusal::unavailable(

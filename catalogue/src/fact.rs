@@ -4,6 +4,7 @@
 //! that nobody has changed it since.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::lines::single_spaced;
 use crate::{Command, Host, Result};
@@ -25,6 +26,7 @@ enum Reading {
         then: String,
     },
     Output,
+    Digest,
     /// One field of a colon-separated record.
     Field(usize),
     HasLine {
@@ -56,6 +58,17 @@ impl Fact {
     /// What `command` prints, with runs of white space made single.
     pub fn output(label: impl Into<String>, command: Command, absent: &str) -> Self {
         Self::new(label, command, Reading::Output, absent)
+    }
+
+    /// The [`Self::digest_of`] what `command` prints, for a text that is too long to show.
+    pub fn digest(label: impl Into<String>, command: Command, absent: &str) -> Self {
+        Self::new(label, command, Reading::Digest, absent)
+    }
+
+    /// Such as `3 line(s), digest 9f86d081884c7d65`.
+    pub fn digest_of(text: &str) -> String {
+        let digest = hex::encode(&Sha256::digest(text)[..8]);
+        format!("{} line(s), digest {digest}", text.lines().count())
     }
 
     /// The field at `index` of the colon-separated record that `command` prints.
@@ -153,6 +166,7 @@ impl Fact {
             Reading::HasItem { item, then } if text.split('\0').any(|found| found == item) => {
                 then.clone()
             }
+            Reading::Digest if output.succeeded() => Self::digest_of(&output.exact_stdout()),
             Reading::Output => single_spaced(text),
             Reading::Field(index) => text.split(':').nth(*index).unwrap_or_default().to_owned(),
             _ => String::new(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::tree::{Archive, Record, Seen, Tree, Usage, UsageQuery};
-use crate::{Command, EntryKind, Node, Output, Owner, Program, Result};
+use crate::{Command, EntryKind, Node, Output, Owner, Pinned, Program, Result};
 
 /// Whose rights a [`Host`] uses.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +65,10 @@ pub trait Inspector {
 
     /// The tar archive at the real path `path`.
     fn archive(&self, path: &str) -> Result<Seen<Archive>>;
+
+    /// The regular file at the real path `path`, and what `reader` prints when it is given that file as its standard
+    /// input. Nobody has approved the file yet, so `reader` has no other rights.
+    fn pin(&self, path: &str, reader: Option<&Command>) -> Result<Seen<(Pinned, String)>>;
 
     /// Whether a copy that a worker kept for undo is still there.
     fn has_kept(&self, kept: &str) -> bool;

@@ -118,6 +118,19 @@ pub fn joined(lines: impl IntoIterator<Item = impl AsRef<str>>, original: &str) 
     text
 }
 
+/// The lines that differ, each after a `-` or a `+`.
+pub fn difference(old: &str, new: &str) -> String {
+    let old: Vec<_> = old.split_terminator('\n').collect();
+    let new: Vec<_> = new.split_terminator('\n').collect();
+    TextDiff::configure()
+        .timeout(Duration::from_secs(1))
+        .diff_slices(&old, &new)
+        .iter_all_changes()
+        .filter(|change| change.tag() != ChangeTag::Equal)
+        .map(|change| format!("{}{}\n", change.tag(), change.value()))
+        .collect()
+}
+
 /// `text` with each run of white space made one blank, and none at its ends.
 pub fn single_spaced(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")

@@ -307,7 +307,7 @@ impl Page {
                 Some((fact, value)) => format!("Run if {} is then {value}: {command}", fact.label),
                 None => format!("Run: {command}"),
             });
-            self.quote(step.input.as_deref().unwrap_or_default());
+            self.quote(&step.shown_input());
             if step.ufw_place().is_some() {
                 self.say("It is run for IPv4 and IPv6 apart, with the numbers that then give the rule its old place.");
             }

@@ -9,7 +9,11 @@ use super::unit::syntax::PlainPath;
 use crate::lines::setting;
 use crate::systemd::Unit;
 
-pub const ACTIONS: Registry = &[Action::read::<List>, Action::change::<Obtain>];
+pub const ACTIONS: Registry = &[
+    Action::read::<List>,
+    Action::change::<Obtain>,
+    Action::change::<Renew>,
+];
 
 const LIVE: &str = "/etc/letsencrypt/live";
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
@@ -268,6 +272,94 @@ impl Change for Obtain {
             "no timer of certbot's is active, so it may not be renewed".into(),
         ))
     }
+}
+
+validated!(
+    CertificateName,
+    "a certificate's name, as certificate.list gives it",
+    |name| { is_token(name, "._-", 253) && !name.starts_with('.') }
+);
+
+/// Renew a TLS certificate now with certbot, whether or not it is due.
+///
+/// It uses the settings that the certificate was obtained with, and runs its hooks, such as the reload of a web server.
+/// An authority may limit how often it issues for the same domains.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Renew {
+    /// As certificate.list gives it, which is usually the first domain.
+    name: CertificateName,
+}
+
+impl Change for Renew {
+    const NAME: &str = "certificate.renew";
+    const EXAMPLE: &str = r#"{"name": "example.org"}"#;
+
+    fn plan(&self, plan: &mut Draft) -> Result<()> {
+        plan.require(Program::Certbot)?;
+        plan.require(Program::Openssl)?;
+        let name = &*self.name;
+        let host = plan.host();
+        plan.depends_on(&renewal_file(name));
+        match host.text(&renewal_file(name)) {
+            Ok(settings) => {
+                require_whole(host, name)?;
+                describe_renewal(plan, name, &settings)?;
+            }
+            Err(_) if plan.is_uncertain() => {}
+            Err(_) => {
+                return Err(Refusal::invalid(
+                    format!("certbot has no certificate named {name}"),
+                    "see certificate.list, or get one with certificate.obtain",
+                ));
+            }
+        }
+        let certbot = Program::Certbot
+            .with([
+                "renew",
+                "--non-interactive",
+                "--force-renewal",
+                "--no-random-sleep-on-renew",
+            ])
+            .option("--cert-name", Some(name));
+        plan.rate(Risk::Medium);
+        // certbot would only link to the newest certificate again, the next time that its timer runs.
+        plan.run(Run::new(certbot).irreversible(
+            "the present certificate is replaced; it stays in /etc/letsencrypt/archive",
+        ))
+    }
+
+    fn goal(&self, host: &dyn Host) -> Result<Goal> {
+        let name = &*self.name;
+        let just_linked = Program::Find.with([&format!("{LIVE}/{name}/cert.pem"), "-mmin", "-30"]);
+        let is_new = !host.query(&just_linked)?.stdout.is_empty();
+        let is_valid = host
+            .query(&x509(name).args(["-checkend", "0"]))?
+            .succeeded();
+        Ok(Goal::met_if(
+            is_new && is_valid && fits_key(host, name)?,
+            format!("certbot has not left a new, valid certificate {name} that fits its key"),
+            "see /var/log/letsencrypt/letsencrypt.log",
+        ))
+    }
+}
+
+/// `settings` is the certificate's renewal file. A hook's command is left out, since it may hold a token.
+fn describe_renewal(plan: &mut Draft, name: &str, settings: &str) -> Result<()> {
+    let dates = plan.host().query(&x509(name).arg("-enddate"))?.stdout;
+    let value = |key: &str| setting(settings, &format!("{key} "), '=');
+    plan.note(format!(
+        "The present certificate expires on {}. The new one comes from {}.",
+        setting(&dates, "notAfter", '=').unwrap_or("an unknown date"),
+        value("server").unwrap_or(LETS_ENCRYPT)
+    ));
+    let has_hook = ["renew_hook", "deploy_hook", "post_hook", "installer"]
+        .into_iter()
+        .any(|key| value(key).is_some_and(|value| value != "None"));
+    if !has_hook {
+        plan.note("It has no hook of its own, so a service that uses it may need service.reload afterwards.");
+    }
+    Ok(())
 }
 
 fn renewal_file(name: &str) -> String {

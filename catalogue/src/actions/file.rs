@@ -113,6 +113,10 @@ fn disclose(plan: &mut Draft, path: &str) -> Result<Rights> {
 ///
 /// The change is atomic. An existing file keeps its owner, mode and extended attributes unless they are given. Missing
 /// folders above it are created.
+///
+/// To put in a password or a key that the requester must not know, write a mark such as `«DB_PASSWORD»` in `content`, and
+/// name it in `secrets`. The approver types the value, which replaces the mark exactly as typed, with no quoting. The
+/// owner and mode must keep the requester from reading the file.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Write {
@@ -126,7 +130,14 @@ pub struct Write {
     owner: Option<AccountOrId>,
     /// Default for a new file: root.
     group: Option<AccountOrId>,
+    /// Names of values that the approver types, such as `DB_PASSWORD`. Each replaces its mark, `«DB_PASSWORD»`, in `content`.
+    #[serde(default)]
+    secrets: Vec<SecretName>,
 }
+
+validated!(SecretName, "a name such as \"DB_PASSWORD\"", |name| {
+    is_token(name, "_.-", 128)
+});
 
 impl Change for Write {
     const NAME: &str = "file.write";
@@ -134,6 +145,8 @@ impl Change for Write {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let access = access(plan, &self.mode, &self.owner, &self.group)?;
+        let secrets: Vec<_> = self.secrets.iter().map(|name| &**name).collect();
+        let access = plan.type_into(&self.path, &self.content, &secrets, access)?;
         plan.edit(
             &self.path,
             Edit::Write {

@@ -172,15 +172,21 @@ impl Change for Refresh {
     }
 }
 
-/// Install packages and what they need, or bring them to the newest version.
+/// Install packages by name or from downloaded files, with what they need, or bring them to the newest version.
 ///
 /// It uses apt, dnf or pacman, as /etc/os-release says. If another program holds their lock, it waits for up to ten
 /// minutes and names the holder. Undo removes exactly what was added; with apt, also its configuration and data.
+///
+/// A file is shown by its package's name and version and by its SHA-256, and is installed from a copy with that digest.
+/// It may upgrade or downgrade its package, but removes no other. Undo goes back to the earlier version while a
+/// repository offers that, or while sysknife keeps the file that it installed it from.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Install {
     /// Exact package names.
-    names: Several<PackageName>,
+    names: Option<Several<PackageName>>,
+    /// Absolute paths of local .deb, .rpm or .pkg.tar.zst files. They are installed after `names`.
+    files: Option<Several<AbsPath>>,
 }
 
 impl Change for Install {
@@ -188,14 +194,31 @@ impl Change for Install {
     const EXAMPLE: &str = r#"{"names": ["nginx"]}"#;
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        plan.packages(Packages {
-            install: names(plan.host(), &self.names)?,
-            ..Packages::default()
-        })
+        if self.names.is_none() && self.files.is_none() {
+            return Err(Refusal::invalid(
+                "nothing is asked for",
+                "give `names`, `files` or both",
+            ));
+        }
+        if let Some(asked) = &self.names {
+            plan.packages(Packages {
+                install: names(plan.host(), asked)?,
+                ..Packages::default()
+            })?;
+        }
+        if let Some(files) = &self.files {
+            let paths: Vec<_> = files.iter().map(|path| &**path).collect();
+            plan.install_files(&paths)?;
+        }
+        Ok(())
     }
 
+    /// The step looks for each file's version in the package manager's records.
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
-        goals::installed(host, &names(host, &self.names)?)
+        match &self.names {
+            Some(asked) => goals::installed(host, &names(host, asked)?),
+            None => Ok(Goal::ShownBySteps),
+        }
     }
 }
 

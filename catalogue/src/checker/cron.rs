@@ -145,6 +145,31 @@ pub fn uses(path: &str, text: &str) -> Vec<Use> {
     uses
 }
 
+/// The schedule and the command of a line in a user's table. None for a comment, a variable or an empty line.
+pub fn user_job(line: &str) -> Option<(String, &str)> {
+    let job = job(line, &Kind::UserTable("root"))?;
+    Some((job.times.join(" "), job.command))
+}
+
+/// Why cron would not take a job with this schedule.
+pub fn schedule_faults(schedule: &str) -> Vec<String> {
+    let times: Vec<_> = schedule.split_whitespace().collect();
+    let count = if schedule.trim_start().starts_with('@') {
+        1
+    } else {
+        FIELDS.len()
+    };
+    if times.len() != count {
+        return vec!["it must be five fields, or one word such as `@daily`".into()];
+    }
+    let job = Job {
+        times,
+        user: "root",
+        command: "true",
+    };
+    job.faults(&|_| true)
+}
+
 struct Job<'t> {
     times: Vec<&'t str>,
     user: &'t str,

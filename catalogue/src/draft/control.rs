@@ -48,7 +48,7 @@ impl Draft<'_> {
         self.joined_groups.push(group.into());
     }
 
-    fn requester_is_in(&self, group: &str) -> bool {
+    pub(super) fn requester_is_in(&self, group: &str) -> bool {
         self.joined_groups.iter().any(|joined| joined == group)
             || self.inspector.requester_is_in(group)
     }
@@ -192,6 +192,11 @@ impl Draft<'_> {
                         },
                         0o755,
                     ));
+                    break;
+                }
+                Work::Replace(replacement) if path == step.path && !self.is_written(&path) => {
+                    let meta = &replacement.new.as_ref()?.meta;
+                    standing = Some(self.standing_of(EntryKind::File, &meta.owner, meta.mode));
                     break;
                 }
                 Work::Permit { deep, .. } if path == step.path || *deep && is_inside => {

@@ -77,6 +77,18 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// As [`Self::write_setting`], for any edit.
+    pub fn edit_setting(&mut self, path: &str, edit: Edit) -> Result<()> {
+        let risk = self.part.risk;
+        let warnings = self.part.warnings.clone();
+        let tags = self.part.record.tags.clone();
+        self.edit(path, edit)?;
+        self.part.risk = risk.max(Risk::Medium);
+        self.part.warnings = warnings;
+        self.part.record.tags = tags;
+        Ok(())
+    }
+
     /// Deletes what is known to be at `path`, if anything is.
     pub fn delete_if_present(&mut self, path: &str) -> Result<()> {
         match self.locate(path)? {
@@ -179,7 +191,7 @@ impl Draft<'_> {
         if !self.has_secret_mark(content) {
             return Ok(false);
         }
-        let is_private = access.mode == Some(0o600) || access.mode.is_none() && is_new;
+        let is_private = access.mode.map_or(is_new, |mode| mode & 0o007 == 0);
         if !is_private {
             return Err(Refusal::invalid(
                 format!(
@@ -420,7 +432,7 @@ impl Draft<'_> {
             || privacy::holds_secret(path, &String::from_utf8_lossy(&content.0))
     }
 
-    fn weigh_handover(&mut self, path: &str, before: &Node, after: &Node) {
+    pub(super) fn weigh_handover(&mut self, path: &str, before: &Node, after: &Node) {
         let (Some(from), Some(to)) = (before.meta(), after.meta()) else {
             return;
         };
@@ -445,7 +457,7 @@ impl Draft<'_> {
     }
 
     /// Refuses a program that runs as one of sysknife's accounts, and a second name for one of its units.
-    fn refuse_standing_in(&self, path: &str, node: &Node) -> Result<()> {
+    pub(super) fn refuse_standing_in(&self, path: &str, node: &Node) -> Result<()> {
         let own = match node {
             Node::File { meta, .. } => [(0o4000, &*meta.owner.user), (0o2000, &*meta.owner.group)]
                 .into_iter()

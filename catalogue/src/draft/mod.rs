@@ -4,8 +4,10 @@ mod checks;
 mod control;
 mod files;
 mod folders;
+mod local_packages;
 mod packages;
 mod programs;
+mod secrets;
 mod tree;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -15,7 +17,7 @@ use self::checks::Due;
 pub use self::tree::copy_gone;
 use crate::execution::unit_file::Use;
 use crate::step::tree::TreeStep;
-use crate::step::{ReadStep, Run};
+use crate::step::{InputFile, ReadStep, Run};
 use crate::{
     Fact, Goal, Host, Inspector, Node, Part, Program, Quoting, Refusal, Result, Risk, Secret, Step,
     Tag, text,
@@ -213,6 +215,12 @@ impl<'h> Draft<'h> {
         self.part.sealed |= !self.inspector.requester_can_read(path);
     }
 
+    /// As [`Self::depends_on`], for what a program tells only root.
+    pub fn depends_on_private_state(&mut self) {
+        self.part.sealed |= self.inspector.unprivileged_requester().is_some()
+            || self.inspector.requester_is_confined();
+    }
+
     /// Declares that checking the goal asks DNS about a name of the requester's choice. For a confined requester that
     /// would be a way out, so the part is sealed, and the goal is checked only after the approval.
     pub fn goal_asks_the_network(&mut self) {
@@ -295,6 +303,12 @@ impl<'h> Draft<'h> {
                         return Err(Refusal::changed(&change.fact.label)
                             .with_detail(format!("{left} → {found}")));
                     }
+                }
+                if let Some(InputFile::Pinned(kept)) = step.input_file.as_deref() {
+                    if !self.inspector.has_kept(&kept.path) {
+                        return Err(copy_gone(&Step::Run(step.clone()).subject()));
+                    }
+                    self.note("It reads the copy that was kept for undo.");
                 }
                 if step.loses.is_some() && !step.again_after_undo {
                     self.rate(Risk::High);

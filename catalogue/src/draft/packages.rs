@@ -146,6 +146,11 @@ impl Draft<'_> {
     }
 
     pub(super) fn replay_packages(&mut self, step: &Packages) -> Result<()> {
+        for package in &step.files {
+            if !self.inspector.has_kept(&package.file.path) {
+                return Err(super::copy_gone(&package.name));
+            }
+        }
         self.packages(step.clone())?;
         let Some(Step::Packages(planned)) = self.part.steps.last() else {
             return Ok(());
@@ -157,6 +162,13 @@ impl Draft<'_> {
             None => Ok(()),
             Some(extra) => Err(Refusal::changed(format!("the package {}", extra.name))),
         }
+    }
+
+    /// What is installed by the time this step runs, as far as the earlier steps show.
+    pub(super) fn inventory_by_then(&self, manager: Manager) -> Result<Inventory> {
+        Ok(manager
+            .inventory(self.host())?
+            .after(&self.packages.request.moves))
     }
 
     /// Whether `name` is installed, or merely has configuration left, by the time this step runs.
@@ -183,6 +195,7 @@ fn combined(earlier: &Packages, step: &Packages) -> Packages {
     total.remove.retain(|name| !added.contains(name.as_str()));
     total.install.extend_from_slice(&step.install);
     total.remove.extend_from_slice(&step.remove);
+    total.files.extend_from_slice(&step.files);
     total.purge |= step.purge;
     total.upgrade = total.upgrade.max(step.upgrade);
     total.manager = step.manager;

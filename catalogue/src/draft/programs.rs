@@ -218,6 +218,7 @@ impl Draft<'_> {
                         paths.push(&*step.path);
                     }
                 }
+                Step::Tree(step) if step.work.changes_access() => paths.push(&*step.path),
                 // The folder itself may stay closed while its files are opened.
                 Step::Tree(step) if matches!(step.work, Work::Permit { .. }) => {
                     paths.push(&*step.path)

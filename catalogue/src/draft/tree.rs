@@ -2,6 +2,7 @@
 
 mod archive;
 mod permissions;
+mod pinned;
 mod removal;
 
 use std::path::Path;
@@ -117,6 +118,7 @@ impl Draft<'_> {
                 self.replay_drop_archive(step, &top, source, *contents)
             }
             Work::Rename { to } => self.rename(&step.path, to),
+            Work::Replace(replacement) => self.replay_replacement(&top, replacement),
             _ => Err(Refusal::invalid(
                 "the record of the way back is damaged",
                 "plan what is needed now",

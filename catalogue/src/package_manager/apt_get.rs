@@ -407,10 +407,11 @@ fn request(
         .with(["install", "--yes", "--quiet", EXACT_NAMES])
         .args(options)
         .args(step.purge.then_some("--purge"))
-        .args(step.pins_versions().then_some("--allow-downgrades"))
+        .args((step.pins_versions() || !step.files.is_empty()).then_some("--allow-downgrades"))
         .args((!may_remove).then_some("--no-remove"))
         .args(upgradable(host, step)?)
         .args(&step.install)
+        .args(step.kept_files())
         .args(step.remove.iter().map(|name| format!("{name}-"))))
 }
 

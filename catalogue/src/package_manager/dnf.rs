@@ -435,7 +435,7 @@ fn request(stage: &Packages) -> Result<Command> {
         Some(scope) => Program::Dnf
             .with(["upgrade", &format!("--exclude={}", own::PACKAGE)])
             .args((scope == Upgrade::Security).then_some("--security")),
-        None if stage.install.is_empty() => Program::Dnf
+        None if !stage.adds() => Program::Dnf
             .with([
                 "remove",
                 NO_REPOSITORIES,
@@ -450,10 +450,12 @@ fn request(stage: &Packages) -> Result<Command> {
                 "--setopt=obsoletes=False",
                 "--setopt=install_weak_deps=False",
             ])
-            .args(stage.install.iter().map(spec)),
+            .args(stage.install.iter().map(spec))
+            .args(stage.kept_files()),
         None => Program::Dnf
             .with(["install", "--best"])
-            .args(&stage.install),
+            .args(&stage.install)
+            .args(stage.kept_files()),
     })
 }
 
@@ -464,7 +466,7 @@ fn refuse_files(names: &[String]) -> Result<()> {
     };
     Err(Refusal::invalid(
         format!("{name} names a file"),
-        "give a package's name; package.search finds it",
+        "give a package's name, or the file's path in `files`",
     ))
 }
 

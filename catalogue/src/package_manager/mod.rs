@@ -5,6 +5,7 @@ mod apt_pins;
 pub(crate) mod dnf;
 mod dpkg;
 mod inventory;
+pub(crate) mod local;
 pub(crate) mod pacman;
 mod rpm;
 
@@ -193,7 +194,7 @@ impl Manager {
         for stage in self.stages(step) {
             let mut found = self.simulate_stage(host, &stage)?;
             // The older versions that a way back puts in first no longer need what it then removes.
-            if stage.install.is_empty() && step.pins_versions() {
+            if !stage.adds() && step.pins_versions() {
                 found.retain(|change| removed.contains(&change.name));
             }
             moves.extend(

@@ -175,7 +175,12 @@ impl Backend for Pacman {
         };
         let targets = if stage.pins_versions() {
             // Asked to print, pacman would download these. A way back names all that it needs.
+            let from_files = stage
+                .files
+                .iter()
+                .map(|package| (&*package.name, &*package.version));
             pinned(stage)
+                .chain(from_files)
                 .map(|(name, version)| (name.to_owned(), version.to_owned()))
                 .collect()
         } else {
@@ -284,7 +289,7 @@ fn request(
                 names.filter(|name| !is_own(name)).collect(),
             )
         }
-        None if stage.pins_versions() => {
+        None if stage.pins_versions() || !stage.files.is_empty() => {
             let mut cached = Vec::new();
             for folder in cache_folders(host)? {
                 let entries = host.list(&folder).unwrap_or_default();
@@ -295,6 +300,7 @@ fn request(
                 );
             }
             let files = pinned(stage).map(|(name, version)| locate(host, &cached, name, version));
+            let files = files.chain(stage.kept_files().cloned().map(Ok));
             (["--upgrade", "--needed"], files.collect::<Result<_>>()?)
         }
         None if stage.install.is_empty() => {

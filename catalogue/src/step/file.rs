@@ -51,7 +51,12 @@ pub struct Access {
 }
 
 impl Access {
-    fn applied(&self, existing: Option<&Meta>, default_mode: u32, default_owner: &Owner) -> Meta {
+    pub(crate) fn applied(
+        &self,
+        existing: Option<&Meta>,
+        default_mode: u32,
+        default_owner: &Owner,
+    ) -> Meta {
         let fresh = || Meta::new(default_mode, default_owner.clone());
         let Meta {
             mode,

@@ -7,8 +7,8 @@ pub mod tree;
 pub mod unit_start;
 
 pub use file::{Access, Edit, FileStep};
-pub use packages::{Manager, Move, Packages, Upgrade};
-pub use run::{Run, Transition, Undo};
+pub use packages::{LocalPackage, Manager, Move, Packages, Upgrade};
+pub use run::{InputFile, Run, Transition, Undo};
 use serde::{Deserialize, Serialize};
 
 use crate::text::word;

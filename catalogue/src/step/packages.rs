@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::size;
+use crate::Pinned;
+use crate::text::{size, word};
 
 /// Installs, upgrades and removes packages in one run of the package manager.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,20 @@ pub struct Packages {
     pub moves: Vec<Move>,
     /// If true, the step fails rather than do anything but `moves`. False after a refresh, when they are an estimate.
     pub exact: bool,
+    /// Packages to install from files. The package manager is given only copies that the worker has made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<LocalPackage>,
+}
+
+/// A package in a file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LocalPackage {
+    /// As the package manager's records spell it.
+    pub name: String,
+    pub version: String,
+    pub file: Pinned,
+    /// `file` is a copy that a worker has made, and not the requester's.
+    pub is_kept: bool,
 }
 
 /// One package that comes, goes or changes its version.
@@ -41,7 +56,13 @@ impl Packages {
     }
 
     pub fn adds(&self) -> bool {
-        self.upgrade.is_some() || !self.install.is_empty()
+        self.upgrade.is_some() || !self.install.is_empty() || !self.files.is_empty()
+    }
+
+    /// The paths of the files that the package manager may be given.
+    pub(crate) fn kept_files(&self) -> impl Iterator<Item = &String> {
+        let kept = self.files.iter().filter(|package| package.is_kept);
+        kept.map(|package| &package.file.path)
     }
 
     /// What may remain once the package manager has begun on `moves`, whatever is reversed afterwards.
@@ -70,7 +91,7 @@ impl Packages {
 
     /// Whether it names exact versions, as only an undo does.
     pub(crate) fn pins_versions(&self) -> bool {
-        self.install.iter().any(|name| name.contains('='))
+        self.install.iter().any(|name| name.contains('=')) || self.exact && !self.files.is_empty()
     }
 
     /// What was only estimated may add packages, but never take one away, unless that is how dnf upgrades.
@@ -103,6 +124,7 @@ impl Packages {
             },
             Self {
                 install: self.install.clone(),
+                files: self.files.clone(),
                 ..empty.clone()
             },
             Self {
@@ -120,7 +142,17 @@ impl Packages {
     /// Lines for the preview.
     pub(crate) fn describe(&self) -> Vec<String> {
         let mut lines: Vec<String> = Vec::new();
-        if !self.exact {
+        for LocalPackage { file, is_kept, .. } in &self.files {
+            let origin = if *is_kept {
+                "the copy that was kept".into()
+            } else {
+                word(&file.path)
+            };
+            lines.push(format!("From {origin}: {file}"));
+        }
+        if !self.exact && !self.files.is_empty() {
+            lines.push("What is needed besides comes from the repositories, and nothing is removed. Expected:".into());
+        } else if !self.exact {
             let what = match self.upgrade {
                 Some(Upgrade::All) => "all updates".into(),
                 Some(Upgrade::Security) => "the security updates".into(),
@@ -161,8 +193,13 @@ impl Packages {
             } else {
                 "the"
             };
+            let kept = if self.files.is_empty() {
+                ""
+            } else {
+                ", or sysknife keeps the files that it installed them from"
+            };
             lines.push(format!(
-                "! Can be undone only while {source} repositories still offer the present versions."
+                "! Can be undone only while {source} repositories still offer the present versions{kept}."
             ));
         }
         lines

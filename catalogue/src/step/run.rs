@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::AsPlanned;
 use crate::firewall::ufw::UfwPlace;
-use crate::{Command, Fact};
+use crate::{Command, Fact, Pinned};
 
 /// Runs one command, and says what that brings about and how it is undone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct Run {
     pub opaque: bool,
     /// Its standard input, which the preview shows.
     pub input: Option<String>,
+    /// A file that is its standard input instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_file: Option<Box<InputFile>>,
     /// It runs only if this fact has this value when its turn comes.
     pub only_if: Option<(Fact, String)>,
     /// It changes nothing, and is there to fail the plan.
@@ -45,6 +48,23 @@ pub struct Extra {
     pub after_undo: Vec<Run>,
     /// For a step that deletes a ufw rule, and for its undo: where the rule stood.
     pub ufw_place: Option<UfwPlace>,
+    /// The standard input of the undo's command.
+    pub undo_input: Option<String>,
+    /// The input replaces the text in `undo_input`, so the preview shows only the difference.
+    pub replaces_text: bool,
+    /// The worker runs this first and keeps what it prints, as the standard input of the undo's command.
+    pub backup: Option<Command>,
+    /// The file in which the worker has kept that.
+    pub kept: Option<Pinned>,
+}
+
+/// A file that a program reads as its standard input, from the worker's own copy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputFile {
+    Pinned(Box<Pinned>),
+    /// The dump that an earlier step of the same run makes at this path.
+    Dumped(String),
 }
 
 /// The change of one fact that a [`Run`] brings about.
@@ -83,6 +103,7 @@ impl Run {
             loses: None,
             opaque: false,
             input: None,
+            input_file: None,
             only_if: None,
             is_check: false,
             extra: Box::default(),
@@ -107,6 +128,15 @@ impl Run {
         Self {
             input: Some(input.into()),
             ..self
+        }
+    }
+
+    /// What the preview quotes of the input: all of it, or how it differs from the text that it replaces.
+    pub(crate) fn shown_input(&self) -> String {
+        let input = self.input.as_deref().unwrap_or_default();
+        match &self.extra.undo_input {
+            Some(old) if self.extra.replaces_text => crate::lines::difference(old, input),
+            _ => input.to_owned(),
         }
     }
 
@@ -135,6 +165,18 @@ impl Run {
             },
             ..self
         }
+    }
+
+    /// Gives the undo's command its standard input.
+    pub fn undone_with(mut self, input: impl Into<String>) -> Self {
+        self.extra.undo_input = Some(input.into());
+        self
+    }
+
+    /// Declares that `restore` undoes it, when given what `backup` has printed just before.
+    pub fn backed_up(mut self, backup: Command, restore: Command) -> Self {
+        self.extra.backup = Some(backup);
+        self.undone_by(restore)
     }
 
     /// As `undone_by`, where undoing destroys something.
@@ -239,6 +281,15 @@ impl Run {
             return None;
         }
         let changes = self.changes.iter().zip(before).zip(after);
+        let kept = self.extra.kept.clone();
+        let redo = match kept {
+            // Doing it again would take another backup.
+            Some(_) => Undo::Impossible,
+            None => Undo::Run {
+                command: self.command.clone(),
+                loses: self.loses.clone(),
+            },
+        };
         Some(Self {
             changes: changes
                 .map(|((change, before), after)| Transition {
@@ -247,15 +298,16 @@ impl Run {
                     after: before,
                 })
                 .collect(),
-            undo: Undo::Run {
-                command: self.command.clone(),
-                loses: self.loses.clone(),
-            },
+            undo: redo,
             loses,
             unit: self.unit.clone(),
             opaque: self.opaque,
+            input: self.extra.undo_input.clone(),
+            input_file: kept.map(|file| Box::new(InputFile::Pinned(Box::new(file)))),
             extra: Box::new(AsPlanned(Extra {
                 ufw_place: self.extra.ufw_place.clone(),
+                undo_input: self.extra.undo_input.as_ref().and(self.input.clone()),
+                replaces_text: self.extra.replaces_text,
                 ..Extra::default()
             })),
             ..Self::new(command)

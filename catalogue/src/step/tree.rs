@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::AsPlanned;
 use crate::tree::Stale;
+use crate::{AsPlanned, Command, Fact, Pinned};
 
 /// Changes a folder with all that is in it, or a large file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,9 +67,39 @@ pub enum Work {
         user: String,
         group: String,
     },
+    Replace(Box<Replacement>),
+    /// Makes a new file, which only root can read, of what `command` prints.
+    Dump {
+        command: Command,
+        /// The existence of what is dumped.
+        original: Box<Fact>,
+    },
+}
+
+/// Puts a file of any size in the place of another. Either may be missing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replacement {
+    pub old: Option<Pinned>,
+    /// Its `path` is where the content comes from, and its `meta` what the copy gets.
+    pub new: Option<Pinned>,
+    /// It is a way back, so `new` is a copy that the worker kept.
+    pub restores: bool,
+    /// The existence of what `old` is a dump of. Without that, the dump may be the only copy, and stays.
+    pub original: Option<Fact>,
 }
 
 impl Work {
+    /// Whether it replaces a file by one with another owner or mode.
+    pub(crate) fn changes_access(&self) -> bool {
+        let Self::Replace(replacement) = self else {
+            return false;
+        };
+        let (Some(old), Some(new)) = (&replacement.old, &replacement.new) else {
+            return false;
+        };
+        old.meta.owner != new.meta.owner || old.meta.mode != new.meta.mode
+    }
+
     /// What an unpacked folder is marked with, so that the same step finds it done.
     pub fn origin(&self) -> String {
         match self {

@@ -118,15 +118,6 @@ impl<'p> Place<'p> {
         provenance: Provenance,
         scratch: &str,
     ) -> io::Result<()> {
-        let is_new = provenance == Provenance::New;
-        let disinherit = |made: &File| {
-            for name in attributes(made)?.into_keys() {
-                if !is_new && ACLS.contains(&&*name) {
-                    made.remove_xattr(name)?;
-                }
-            }
-            io::Result::Ok(())
-        };
         let was_folder = matches!(before, Node::Directory { .. });
         let is_folder = matches!(after, Node::Directory { .. });
         if *before != Node::Absent && (*after == Node::Absent || was_folder != is_folder) {
@@ -155,19 +146,15 @@ impl<'p> Place<'p> {
                     return Err(swapped());
                 }
                 if !was_folder {
-                    disinherit(&folder)?;
+                    disinherit(&folder, provenance)?;
                 }
                 set_meta(&folder, meta, provenance)?;
             }
-            Node::File { content, meta } => self.swap_in(scratch, |name| {
-                let mut file =
-                    self.open_name(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
-                // Btrfs takes some flags only while a file is empty.
-                set_flags(&file, meta.inode.0.flags)?;
-                file.write_all(&content.0)?;
-                disinherit(&file)?;
-                set_meta(&file, meta, provenance)
-            })?,
+            Node::File { content, meta } => {
+                return self.put_file(meta, provenance, scratch, |mut file| {
+                    file.write_all(&content.0)
+                });
+            }
             Node::Link { target, owner } => self.swap_in(scratch, |name| {
                 let (uid, gid) = ids(owner)?;
                 symlinkat(target.as_str(), &self.folder, name)?;
@@ -184,6 +171,29 @@ impl<'p> Place<'p> {
                 )?)
             })?,
         }
+        self.sync()
+    }
+
+    /// As [`Self::put`], for a file whose content `fill` writes. Until that has succeeded, only root can open it.
+    pub fn put_file(
+        &self,
+        meta: &Meta,
+        provenance: Provenance,
+        scratch: &str,
+        fill: impl FnOnce(&File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.swap_in(scratch, |name| {
+            let file = self.open_name(name, OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL)?;
+            // Btrfs takes some flags only while a file is empty.
+            set_flags(&file, meta.inode.0.flags)?;
+            fill(&file)?;
+            disinherit(&file, provenance)?;
+            set_meta(&file, meta, provenance)
+        })?;
+        self.sync()
+    }
+
+    fn sync(&self) -> io::Result<()> {
         self.open_name(".".as_ref(), OFlag::O_DIRECTORY)?.sync_all()
     }
 
@@ -207,7 +217,17 @@ impl<'p> Place<'p> {
     }
 }
 
-fn meta_of(file: &File) -> io::Result<Meta> {
+/// Takes away the ACL that `made` got from its folder, unless it is new there.
+fn disinherit(made: &File, provenance: Provenance) -> io::Result<()> {
+    for name in attributes(made)?.into_keys() {
+        if provenance != Provenance::New && ACLS.contains(&&*name) {
+            made.remove_xattr(name)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn meta_of(file: &File) -> io::Result<Meta> {
     let found = file.metadata()?;
     let inode = Inode {
         modified: Some((found.mtime(), found.mtime_nsec())),

@@ -3,6 +3,7 @@
 pub mod files;
 mod own;
 mod path;
+pub mod pinned;
 mod planning;
 pub mod program;
 mod reader;

@@ -9,10 +9,12 @@ use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
 use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::tree::{Archive, Record, Seen, Tree};
-use sysknife_catalogue::{Host, Inspection, Inspector, Node, Owner, Rights, Standing, own};
+use sysknife_catalogue::{
+    Command, Host, Inspection, Inspector, Node, Owner, Pinned, Rights, Standing, own,
+};
 
 use super::path::{reach, resolve};
-use super::{Machine, OwnFiles, Reader, file_error, files, kind, rights, tree};
+use super::{Machine, OwnFiles, Reader, file_error, files, kind, pinned, rights, tree};
 use crate::caller::Credentials;
 use crate::config::Config;
 
@@ -187,6 +189,23 @@ impl Inspector for Planning<'_> {
         let open = || tree::archive::open(path);
         let (opened, public) = self.as_requester_or_root(open);
         let found = opened.and_then(|file| tree::archive::examine(path, file));
+        Ok(Seen {
+            found: found.map_err(|error| tree::error(path, error)),
+            public: public && !self.reader.is_kept_from(path),
+        })
+    }
+
+    fn pin(&self, path: &str, reader: Option<&Command>) -> Result<Seen<(Pinned, String)>> {
+        self.refuse_own(path)?;
+        let (opened, public) = self.as_requester_or_root(|| pinned::open(path));
+        let found = opened.and_then(|file| {
+            let pinned = pinned::pin(path, &file)?;
+            let report = match reader {
+                Some(reader) => tree::archive::read_unapproved(reader.clone(), file)?,
+                None => String::new(),
+            };
+            Ok((pinned, report))
+        });
         Ok(Seen {
             found: found.map_err(|error| tree::error(path, error)),
             public: public && !self.reader.is_kept_from(path),

@@ -48,7 +48,7 @@ pub fn run(
 ) -> Result<Output> {
     let stdin = || {
         let stdin = File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
-        stdin.write_all_at(input.as_bytes(), 0).map(|()| stdin)
+        stdin.write_all_at(&text::encode(input), 0).map(|()| stdin)
     };
     run_on(command, stdin, user, time, report)
 }
@@ -61,7 +61,23 @@ pub fn run_on(
     time: Duration,
     report: &dyn Fn(&str),
 ) -> Result<Output> {
+    run_between(command, stdin, None, user, time, report)
+}
+
+/// As [`run_on`]. With a `destination`, what it prints goes there, at any length.
+pub fn run_between(
+    command: &Command,
+    stdin: impl FnOnce() -> io::Result<File>,
+    destination: Option<File>,
+    user: Option<&Credentials>,
+    time: Duration,
+    report: &dyn Fn(&str),
+) -> Result<Output> {
     let program = locate(command.program.name()).ok_or_else(|| command.program.missing())?;
+    let account = account_of(command.program)?;
+    let user = user
+        .filter(|user| rights::differ(user))
+        .or(account.as_ref());
     if command.program == Program::Sshd {
         // Its unit makes this folder and removes it again, and `sshd -t` and `sshd -T` fail without it.
         let _ = fs::create_dir("/run/sshd");
@@ -89,7 +105,7 @@ pub fn run_on(
             .process_group(0);
         let mut child = process
             .stdin(stdin)
-            .stdout(outputs[0].try_clone()?)
+            .stdout(destination.as_ref().unwrap_or(&outputs[0]).try_clone()?)
             .stderr(outputs[1].try_clone()?)
             .spawn()?;
         if let Err(error) = watch(&child, &outputs, time, report) {
@@ -116,6 +132,27 @@ pub fn run_on(
             "ask for less, or see whether the host is overloaded",
         )
     })
+}
+
+/// Whom `program` runs as in root's stead, if anyone.
+fn account_of(program: Program) -> Result<Option<Credentials>> {
+    let Some(name) = program.account() else {
+        return Ok(None);
+    };
+    let Ok(Some(account)) = nix::unistd::User::from_name(name) else {
+        return Err(Refusal::unavailable(
+            format!(
+                "this host has no account `{name}` to run {} as",
+                program.name()
+            ),
+            "install the server, whose package creates it",
+        ));
+    };
+    Ok(Some(Credentials {
+        uid: account.uid.as_raw(),
+        gid: account.gid.as_raw(),
+        groups: vec![account.gid.as_raw()],
+    }))
 }
 
 /// The standard library cannot give a child supplementary groups; util-linux can.

@@ -5,6 +5,7 @@
 mod checks;
 mod ending;
 mod file;
+mod local_packages;
 mod packages;
 mod run;
 mod secrets;
@@ -20,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sysknife_base::{ActionCall, Refusal, Result};
 use sysknife_catalogue::checker::Faults;
-use sysknife_catalogue::{Command, Part, Plan, Remnant, Reversal, Rights, Step, find};
+use sysknife_catalogue::{Command, Part, Pinned, Plan, Remnant, Reversal, Rights, Step, find};
 
 use self::ending::RunError;
 pub use self::ending::stopped;
@@ -97,6 +98,7 @@ fn with_worker(
         step_log: open(&folder)?,
         secrets: Secrets::new(&plan, folder.take_secrets()),
         old_faults: HashMap::new(),
+        dumps: HashMap::new(),
         part: 0,
         reversing: false,
         acted: false,
@@ -118,6 +120,8 @@ struct Worker<'j> {
     secrets: Secrets,
     /// What checkers found before the first step.
     old_faults: HashMap<Command, Faults>,
+    /// The dumps that this run has made, by path.
+    dumps: HashMap<String, Pinned>,
     /// The index of the part at hand.
     part: usize,
     /// Whether the steps at hand are those of a rollback.

@@ -12,6 +12,7 @@ use sysknife_catalogue::step::{Move, Packages};
 use sysknife_catalogue::{Host, Program, Step};
 
 use super::Worker;
+use super::local_packages::require_versions;
 use super::step_log::EntryId;
 
 const LOCK_TIME: Duration = Duration::from_secs(600);
@@ -28,6 +29,7 @@ impl Worker<'_> {
     pub(super) fn apply_packages(&mut self, step: &Packages) -> Result<()> {
         let machine = self.host();
         let manager = step.manager;
+        let step = &self.with_own_copies(step)?;
         self.await_package_lock(manager)?;
         // A rollback is how a package that failed halfway is taken out again.
         if !self.reversing {
@@ -47,7 +49,7 @@ impl Worker<'_> {
         // A stage that fails may have got halfway, so the way back is recorded before its error is returned.
         let ran = self.apply_stages(step, &mut attempt);
         let after = manager.inventory(&machine)?;
-        if let Some(reverse) = before.way_back(&after, manager) {
+        if let Some(reverse) = self.way_back(&before, &after, manager) {
             self.remember(Step::Packages(reverse))?;
         }
         self.settle(attempt.way_back);
@@ -66,6 +68,7 @@ impl Worker<'_> {
                 "look at the package with package.status; a hook or a setting of the manager may hold it back",
             ));
         }
+        self.offer_for_undo(step);
         // apt takes a package that is upgraded by name to be wanted for its own sake.
         let mut automatic = if step.upgrade.is_some() {
             before.no_longer_automatic(&after)
@@ -100,16 +103,18 @@ impl Worker<'_> {
         if !moves.iter().all(|now| step.allows(now)) {
             return Err(Refusal::changed(format!("what {manager} would do")));
         }
+        require_versions(stage, &attempt.before.after(&moves))?;
         if moves.is_empty() {
             return Ok(());
         }
         let command = manager.command(&machine, stage)?;
         self.may_leave(stage.leaves(&moves), false)?;
         attempt.moves.extend(moves);
-        if let Some(reverse) = attempt
-            .before
-            .way_back(&attempt.before.after(&attempt.moves), manager)
-        {
+        if let Some(reverse) = self.way_back(
+            attempt.before,
+            &attempt.before.after(&attempt.moves),
+            manager,
+        ) {
             let earlier = std::mem::replace(
                 &mut attempt.way_back,
                 self.remember(Step::Packages(reverse))?,

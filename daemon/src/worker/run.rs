@@ -15,7 +15,7 @@ use super::{POLL, Worker};
 use crate::host::program;
 
 /// Long enough for a large upgrade on a slow line.
-const RUN_TIME: Duration = Duration::from_secs(4 * 3600);
+pub(super) const RUN_TIME: Duration = Duration::from_secs(4 * 3600);
 /// Some programs return a moment before their effect shows, as when a process that was killed has yet to end.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
 
@@ -31,6 +31,7 @@ impl Worker<'_> {
             return Ok(());
         }
         self.await_lock_of(step.command.program)?;
+        let step = &self.with_backup(step)?;
 
         // Whatever happens from here on, a kill included, the attempt and the way back from its aim are on disk.
         let aim: Vec<_> = step
@@ -43,9 +44,12 @@ impl Worker<'_> {
 
         let start = Timestamp::now();
         self.acted = true;
-        let ran = match step.ufw_place() {
-            Some(place) => place.restore(&self.host(), &|command| self.run(command)),
-            None => self.run_with_input(&step.command, step.input.as_deref().unwrap_or_default()),
+        let ran = match (step.ufw_place(), &step.input_file) {
+            (Some(place), _) => place.restore(&self.host(), &|command| self.run(command)),
+            (None, Some(file)) => self.run_on_file(&step.command, file),
+            (None, None) => {
+                self.run_with_input(&step.command, step.input.as_deref().unwrap_or_default())
+            }
         };
         let confirmed = ran.and_then(|()| self.confirm(step));
 

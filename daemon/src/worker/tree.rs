@@ -2,6 +2,7 @@
 
 mod archive;
 mod permissions;
+mod pinned;
 
 use std::fs::File;
 use std::io;
@@ -52,6 +53,8 @@ impl Worker<'_> {
             Work::Pack { archive } => self.pack(path, archive),
             Work::DropArchive { source, contents } => self.drop_archive(step, source, *contents),
             Work::Unpack { .. } => self.unpack(step),
+            Work::Replace(replacement) => self.replace(path, replacement),
+            Work::Dump { command, original } => self.dump(path, command, original),
         }
     }
 
@@ -209,7 +212,11 @@ impl Worker<'_> {
     }
 
     /// Has `fill` write a new file in the transaction's folder, and returns its path once it is on disk.
-    fn keep(&self, ending: &str, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<String> {
+    pub(super) fn keep(
+        &self,
+        ending: &str,
+        fill: impl FnOnce(&File) -> io::Result<()>,
+    ) -> io::Result<String> {
         let path = self
             .step_log
             .folder

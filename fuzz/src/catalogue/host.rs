@@ -319,6 +319,17 @@ impl Inspector for TextHost {
         })
     }
 
+    fn pin(
+        &self,
+        path: &str,
+        _: Option<&sysknife_catalogue::Command>,
+    ) -> Result<Seen<(sysknife_catalogue::Pinned, String)>> {
+        Err(Refusal::invalid(
+            format!("{path} is not there"),
+            "name another",
+        ))
+    }
+
     fn has_kept(&self, _kept: &str) -> bool {
         false
     }

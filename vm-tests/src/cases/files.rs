@@ -43,7 +43,7 @@ pub fn tables() -> Vec<Table> {
             "+Port = 2 # why", "grep -q '^Port = 2 # why.$' /srv/t/conf")
             .broken_by("sed -i 's/^Port/#&/' /srv/t/conf", "sed -i 's/^#Port/Port/' /srv/t/conf"),
         case("", "file.copy", json!({"from": "/srv/t/binary", "to": "/srv/t/c/copy"}),
-            "Create /srv/t/c/copy: a file of 9 kB", "cmp /srv/t/binary /srv/t/c/copy")
+            "It is binary data, 9 kB, SHA-256 ", "cmp /srv/t/binary /srv/t/c/copy")
             .broken_by("echo >>/srv/t/binary", "truncate -s 9000 /srv/t/binary"),
         case("", "file.move", json!({"from": "/srv/t/kept", "to": "/srv/t/m/moved"}),
             "Delete /srv/t/kept", "test ! -e /srv/t/kept && getfacl -p /srv/t/m/moved | grep -q user:bob:rw")

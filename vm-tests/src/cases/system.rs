@@ -54,5 +54,9 @@ fn certificates() -> Table {
                 && test \"$(openssl x509 -noout -pubkey -in cert.pem)\" = \"$(openssl pkey -pubout -in privkey.pem)\"")
             .broken_by("cd /etc/letsencrypt/live/shop.test; cp privkey.pem /root; cp /opt/pebble/key.pem privkey.pem",
                 "cp /root/privkey.pem /etc/letsencrypt/live/shop.test"),
+        case("certbot certonly -q -n --agree-tos --register-unsafely-without-email --standalone -d shop.test --server https://localhost:14000/dir
+                cp -L /etc/letsencrypt/live/shop.test/cert.pem /root/first.pem",
+            "certificate.renew", json!({"name": "shop.test"}), "--force-renewal",
+            "! cmp /root/first.pem /etc/letsencrypt/live/shop.test/cert.pem").always_runs().cannot_be_undone(),
     ] }
 }

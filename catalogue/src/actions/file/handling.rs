@@ -4,13 +4,15 @@ use std::path::Path;
 
 use super::super::prelude::*;
 use super::access;
-use crate::EntryKind;
 use crate::text::word;
 use crate::tree::Item;
+use crate::{EntryKind, FileType};
 
-/// Copy a file of up to 16 MiB.
+/// Copy a file of up to 8 GiB, such as a program that was downloaded.
 ///
-/// A file that is replaced keeps its owner and mode unless they are given.
+/// A file that is replaced keeps its owner and mode unless they are given, and undo brings it back. A binary file, or
+/// one of more than 16 MiB, is shown by its type, size and SHA-256, and is copied only if it still has that digest. In
+/// /etc the content is always shown, and the limit is 16 MiB.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CopyFile {
@@ -32,6 +34,15 @@ impl Change for CopyFile {
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let mut access = access(plan, &self.mode, &self.owner, &self.group)?;
+        let source = plan.survey(&self.from, false)?;
+        let target = plan.survey(&self.to, false)?;
+        let is_large =
+            |item: &Item| item.kind == EntryKind::File && item.bytes > Node::MAX_BYTES as u64;
+        if source.top().into_iter().chain(target.top()).any(is_large) {
+            plan.copy_unseen(&self.from, &self.to, &access, None)?;
+            warn_of_disclosure(plan, &self.from);
+            return Ok(());
+        }
         let Some(Node::File { content, meta }) = plan.file(&self.from)? else {
             return Err(Refusal::invalid(
                 format!(
@@ -41,6 +52,11 @@ impl Change for CopyFile {
                 "name a file that exists now; for a folder, use archive.create and archive.extract",
             ));
         };
+        if is_binary(&content.0) && plan.can_copy_unseen(&source.path, &target.path) {
+            plan.copy_unseen(&self.from, &self.to, &access, Some(content))?;
+            warn_of_disclosure(plan, &self.from);
+            return Ok(());
+        }
         plan.copies_from(&self.from);
         if !matches!(plan.file(&self.to)?, Some(Node::File { .. })) {
             access.mode.get_or_insert(meta.mode & 0o777);
@@ -52,6 +68,15 @@ impl Change for CopyFile {
 
     fn goal(&self, _: &dyn Host) -> Result<Goal> {
         Ok(Goal::ShownBySteps)
+    }
+}
+
+/// A zero byte is not enough to keep a script or a setting from the approver's eyes.
+fn is_binary(content: &[u8]) -> bool {
+    match FileType::of(content) {
+        FileType::Script | FileType::Text => false,
+        FileType::Data => str::from_utf8(content).is_err(),
+        _ => content.contains(&0),
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
-use sysknife_catalogue::Command;
 use sysknife_catalogue::tree::{Archive, Compression, MAX_ARCHIVE_BYTES, list_command};
+use sysknife_catalogue::{Command, Program};
 
 use super::{Spot, over_limit};
 use crate::caller::Credentials;
@@ -40,14 +40,7 @@ pub fn examine(path: &str, mut file: File) -> io::Result<Archive> {
         digest.update(&buffer[..count]);
     }
     file.rewind()?;
-    // Nobody may have approved it yet, so tar gets no rights but this descriptor.
-    let stranger = Credentials {
-        uid: SPARE_ID,
-        gid: SPARE_ID,
-        groups: vec![SPARE_ID],
-    };
-    let user = geteuid().is_root().then_some(&stranger);
-    let listing = read_with(list_command(), file, user, LIST_TIME)?;
+    let listing = read_unapproved(list_command(), file)?;
     // The two are read at different moments; whoever rewrites the file in between gets a digest that fits no archive.
     let digest = hex::encode(
         Sha256::new()
@@ -60,6 +53,22 @@ pub fn examine(path: &str, mut file: File) -> io::Result<Archive> {
         digest,
         listing,
     })
+}
+
+/// What `reader` prints for `file`. Nobody may have approved that yet, so it gets no rights but this descriptor.
+pub fn read_unapproved(reader: Command, file: File) -> io::Result<String> {
+    let stranger = Credentials {
+        uid: SPARE_ID,
+        gid: SPARE_ID,
+        groups: vec![SPARE_ID],
+    };
+    let user = geteuid().is_root().then_some(&stranger);
+    if reader.program == Program::Tar {
+        return read_with(reader, file, user, LIST_TIME);
+    }
+    program::run_on(&reader, || Ok(file), user, LIST_TIME, &|_| {})
+        .and_then(|output| output.text())
+        .map_err(io::Error::other)
 }
 
 /// What `tar` prints for the archive `file`. Listing and unpacking both come here, so that they take it for the same

@@ -47,6 +47,10 @@ pub struct SetLine {
     separator: Option<Separator>,
     /// Look only below this `[section]`, which is added if it is missing, or in the block or YAML key of this name.
     section: Option<Section>,
+    /// Names of values that the approver types. Each replaces its mark, such as `«DB_PASSWORD»`, in `line` or `value`,
+    /// exactly as typed. The requester must not be able to read the file.
+    #[serde(default)]
+    secrets: Vec<super::SecretName>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -94,7 +98,21 @@ impl Change for SetLine {
         let edited = self
             .applied(&text)
             .map_err(|refusal| refusal.within(word(&self.path)))?;
-        plan.write(&self.path, &edited, Access::default())?;
+        let secrets: Vec<_> = self.secrets.iter().map(|name| &**name).collect();
+        if secrets
+            .iter()
+            .any(|name| text.contains(&format!("«{name}»")))
+        {
+            return Err(Refusal::invalid(
+                format!(
+                    "{} already holds the mark of one of these secrets",
+                    word(&self.path)
+                ),
+                "give the secret another name, or take the mark out of the file",
+            ));
+        }
+        let access = plan.type_into(&self.path, &edited, &secrets, Access::default())?;
+        plan.write(&self.path, &edited, access)?;
         match self.global_sshd_setting() {
             Some((key, value)) => sshd::refuse_overridden(plan, &self.path, key, value),
             None => Ok(()),

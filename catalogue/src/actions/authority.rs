@@ -1,5 +1,0 @@
-//! Certificate authorities.
-
-use super::prelude::*;
-
-pub const ACTIONS: Registry = &[];

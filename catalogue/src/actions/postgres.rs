@@ -1,5 +1,0 @@
-//! PostgreSQL.
-
-use super::prelude::*;
-
-pub const ACTIONS: Registry = &[];

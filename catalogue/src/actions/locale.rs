@@ -136,7 +136,14 @@ fn generate(plan: &mut Draft, name: &str) -> Result<()> {
     };
     list_as_wanted(plan, &format!("{name} {charset}"))?;
     let compile = Program::Localedef.with(["-i", &source_of(&name), "-f", &charset, &name]);
-    let delete = Program::Localedef.with(["--delete-from-archive", &normalized(&name)]);
+    let mut delete = Program::Localedef.with(["--delete-from-archive", &normalized(&name)]);
+    // localedef also stores a locale such as `de_DE@euro` under a name that has its character set.
+    if let (language, None, modifier) = parts(&name) {
+        let alias = normalized(&format!("{language}.{charset}{modifier}"));
+        if usable(plan.host(), &alias)?.is_unmet() {
+            delete = delete.arg(alias);
+        }
+    }
     plan.run(Run::new(compile).sets(fact, GENERATED).undone_by(delete))?;
     if plan.changes_anything() {
         plan.rate(Risk::Medium);

@@ -39,7 +39,7 @@ impl Draft<'_> {
                 name: header.name.clone(),
                 from,
                 to: Some(header.version.clone()),
-                bytes: Some(file.bytes),
+                bytes: header.bytes,
             });
             step.files.push(LocalPackage {
                 name: header.name,

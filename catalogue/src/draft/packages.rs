@@ -197,6 +197,7 @@ fn combined(earlier: &Packages, step: &Packages) -> Packages {
     total.remove.extend_from_slice(&step.remove);
     total.files.extend_from_slice(&step.files);
     total.purge |= step.purge;
+    total.is_way_back = step.is_way_back;
     total.upgrade = total.upgrade.max(step.upgrade);
     total.manager = step.manager;
     total.exact = step.exact;

@@ -408,6 +408,7 @@ fn request(
         .args(options)
         .args(step.purge.then_some("--purge"))
         .args((step.pins_versions() || !step.files.is_empty()).then_some("--allow-downgrades"))
+        .args(step.is_way_back.then_some("--allow-remove-essential"))
         .args((!may_remove).then_some("--no-remove"))
         .args(upgradable(host, step)?)
         .args(&step.install)

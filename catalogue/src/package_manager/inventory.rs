@@ -58,6 +58,7 @@ impl Inventory {
         let mut step = Packages {
             manager,
             exact: true,
+            is_way_back: true,
             ..Packages::default()
         };
         let names: BTreeSet<_> = self.installed.keys().chain(now.installed.keys()).collect();

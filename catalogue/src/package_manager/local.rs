@@ -10,6 +10,8 @@ pub struct Header {
     /// As the package manager's records spell it.
     pub name: String,
     pub version: String,
+    /// Size on disk.
+    pub bytes: Option<u64>,
     /// Each need, as the names of the packages that can meet it. Versions, libraries and files are left out.
     pub needs: Vec<Vec<String>>,
 }
@@ -37,7 +39,7 @@ impl Manager {
         match self {
             Self::Apt => Program::DpkgDeb.with([
                 "--show",
-                r"--showformat=pkgname = ${Package}\npkgver = ${Version}\narch = ${Architecture}\ndepend = ${Pre-Depends}\ndepend = ${Depends}\n",
+                r"--showformat=pkgname = ${Package}\npkgver = ${Version}\narch = ${Architecture}\nsize = ${Installed-Size}\ndepend = ${Pre-Depends}\ndepend = ${Depends}\n",
                 "-",
             ]),
             Self::Dnf => Program::Rpm.with([
@@ -45,7 +47,7 @@ impl Manager {
                 "--package",
                 "--nosignature",
                 "--nomanifest",
-                r"--queryformat=pkgname = %{NAME}\npkgver = %{EVR}\narch = %{ARCH}\n[depend = %{REQUIRENAME}\n]",
+                r"--queryformat=pkgname = %{NAME}\npkgver = %{EVR}\narch = %{ARCH}\nsize = %{LONGSIZE}\n[depend = %{REQUIRENAME}\n]",
                 "-",
             ]),
             Self::Pacman => Program::Tar.with(["--extract", "--to-stdout", "--occurrence", ".PKGINFO"]),
@@ -81,7 +83,12 @@ impl Manager {
         let needs = values("depend")
             .flat_map(|list| list.split(','))
             .map(choices);
+        let unit = if self == Self::Apt { 1024 } else { 1 };
         Ok(Header {
+            bytes: first("size")
+                .parse()
+                .ok()
+                .and_then(|size: u64| size.checked_mul(unit)),
             name,
             version: version.to_owned(),
             needs: needs

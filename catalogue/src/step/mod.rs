@@ -80,10 +80,16 @@ impl Step {
     pub fn subject(&self) -> String {
         match self {
             Self::File(step) => step.path.clone(),
+            Self::Run(step) if step.input_file.is_some() && step.changes.is_empty() => {
+                format!("the file that {} reads", step.command.program.name())
+            }
             Self::Run(step) => match step.changes.first() {
                 Some(change) => change.fact.label.clone(),
                 None => format!("what {} works on", step.command.program.name()),
             },
+            Self::Packages(step) if !step.files.is_empty() => {
+                "a package file or the set of packages".into()
+            }
             Self::Packages(_) => "the set of packages".into(),
             Self::Tree(step) => step.subject(),
             Self::Read(step) => step.call.action.clone(),

@@ -23,6 +23,9 @@ pub struct Packages {
     pub moves: Vec<Move>,
     /// If true, the step fails rather than do anything but `moves`. False after a refresh, when they are an estimate.
     pub exact: bool,
+    /// It takes back what another step did, and so may remove an essential package that the host did without before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_way_back: bool,
     /// Packages to install from files. The package manager is given only copies that the worker has made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<LocalPackage>,

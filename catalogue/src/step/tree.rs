@@ -133,6 +133,11 @@ impl TreeStep {
     }
 
     pub fn subject(&self) -> String {
+        if let Work::Replace(replacement) = &self.work
+            && let Some(source) = replacement.new.as_ref().filter(|_| !replacement.restores)
+        {
+            return format!("{} or {}", source.path, self.path);
+        }
         self.path.clone()
     }
 

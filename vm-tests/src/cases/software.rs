@@ -41,7 +41,7 @@ fn postgres() -> Table {
         case("", "postgres.create_database", json!({"name": "user", "owner": "shop"}), "CREATE DATABASE \"user\" OWNER \"shop\"",
             script!("sql_as shop old user 'CREATE TABLE t (); DROP TABLE t'"))
             .broken_by(script!(r#"sql postgres 'ALTER DATABASE "user" OWNER TO reports'"#), script!(r#"sql postgres 'ALTER DATABASE "user" OWNER TO shop'"#)),
-        case("", "postgres.grant", reports(&["connect", "select", "insert"]), "GRANT SELECT, INSERT ON ALL TABLES",
+        case(script!("sql postgres 'DROP ROLE old'"), "postgres.grant", reports(&["connect", "select", "insert"]), "GRANT SELECT, INSERT ON ALL TABLES",
             script!("sql_as reports r shop 'BEGIN; SELECT count(*) FROM orders; INSERT INTO orders VALUES (0); ROLLBACK'"))
             .broken_by(script!("sql shop 'REVOKE SELECT ON orders FROM reports'"), script!("sql shop 'GRANT SELECT ON orders TO reports'")),
         case(script!("sql shop 'GRANT SELECT, DELETE ON ALL TABLES IN SCHEMA public TO reports'"), "postgres.revoke", reports(&["select"]),
@@ -77,7 +77,7 @@ fn settings() -> Table {
             .broken_by("cp /usr/share/ca-certificates/mozilla/ISRG_Root_X1.crt /etc/ssl/certs/4042bcee.0", "rm /etc/ssl/certs/4042bcee.0"),
         case("", "locale.generate", json!({"name": "de_DE@euro"}), "+de_DE@euro ISO-8859-15", "LC_ALL=de_DE@euro locale mon | grep Januar\\;")
             .broken_by("localedef --delete-from-archive de_DE@euro", "localedef -i de_DE@euro -f ISO-8859-15 de_DE@euro"),
-        case("", "locale.set", json!({"name": "fr_FR.UTF-8"}), "+LANG=fr_FR.UTF-8", "runuser -l carol -c 'locale mon' | grep janvier")
+        case("", "locale.set", json!({"name": "fr_FR.UTF-8"}), "+LANG=fr_FR.UTF-8", "su -l carol -c 'locale mon' | grep janvier")
             .broken_by("localedef --delete-from-archive fr_FR.utf8", "localedef -i fr_FR -f UTF-8 fr_FR.UTF-8"),
         case("", "alternative.set", json!({"name": "editor", "path": "/usr/bin/vim.tiny"}), "editor: /bin/nano → /usr/bin/vim.tiny",
             "editor --version | grep VIM").broken_by("ln -sf /bin/nano /usr/bin/editor", "ln -sf /etc/alternatives/editor /usr/bin/editor"),

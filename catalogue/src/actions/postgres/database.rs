@@ -162,6 +162,9 @@ pub fn creation(
     owner: Option<&Name>,
     locale: Option<&str>,
 ) -> Result<Run> {
+    if plan.fact(&server.database(name))?.as_deref() != Some(PRESENT) {
+        plan.assume(server.is_new(name), "yes");
+    }
     let mut sql = format!("CREATE DATABASE {}", name.quoted());
     if let Some(owner) = owner {
         server.require_role(plan, owner)?;

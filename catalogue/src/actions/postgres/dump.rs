@@ -149,7 +149,6 @@ impl Change for Restore {
         );
         plan.run(Run {
             input_file: Some(Box::new(input)),
-            opaque: true,
             ..Run::new(self.command(is_plain))
         })
     }

@@ -1,11 +1,12 @@
 //! What a role may do in a database.
 
-use super::server::{Name, Server, ask};
+use super::server::{Name, PRESENT, Server, ask};
 use crate::actions::prelude::*;
 
 const GRANTED: &str = "granted";
 const NOT_GRANTED: &str = "not granted";
-const PARTLY: &str = "granted on some";
+const PARTLY: &str = "partly granted";
+const UNKNOWN: &str = "not known yet";
 
 /// Grant a PostgreSQL role privileges on a database and its tables.
 ///
@@ -183,22 +184,39 @@ impl Request<'_> {
     /// Names only what is missing, so that the undo takes back no more than the step did.
     fn plan_for(&self, plan: &mut Draft, object: Object) -> Result<()> {
         let aim = if self.grants { GRANTED } else { NOT_GRANTED };
-        let psql = self.server.psql_in(self.database);
-        let mut step = Run::new(psql.clone());
+        // What a database that an earlier step creates will grant cannot be asked yet.
+        let is_known = plan.assumed(&self.server.is_new(self.database)).is_none()
+            && self.server.database(self.database).observe(plan.host())? == PRESENT;
         let mut pending = Vec::new();
         let mut is_mixed = false;
         for keyword in self.keywords(object) {
-            let fact = self.fact(object, keyword, aim);
-            let before = plan.fact(&fact)?;
-            if before.as_deref() != Some(aim) {
-                is_mixed |= before.as_deref() == Some(PARTLY);
+            let fact = self.fact(object, &[keyword], aim);
+            let before = match plan.assumed(&fact) {
+                Some(forecast) => forecast.to_owned(),
+                None if is_known => fact.observe(plan.host())?,
+                None => UNKNOWN.into(),
+            };
+            if before != aim {
+                is_mixed |= before == PARTLY;
                 pending.push(keyword);
-                step = step.sets(fact, aim);
             }
         }
         if pending.is_empty() {
             return Ok(());
         }
+        let fact = self.fact(object, &pending, aim);
+        let before = match (is_known, is_mixed, self.grants) {
+            (false, _, _) => UNKNOWN,
+            (true, true, _) => PARTLY,
+            (true, false, true) => NOT_GRANTED,
+            (true, false, false) => GRANTED,
+        };
+        for keyword in &pending {
+            plan.assume(self.fact(object, &[keyword], aim), aim);
+        }
+        plan.assume(fact.clone(), before);
+        let psql = self.server.psql_in(self.database);
+        let step = Run::new(psql.clone()).sets(fact, aim);
         let step = step.with_input(self.statement(object, &pending, self.grants));
         plan.run(if is_mixed {
             step.irreversible(
@@ -309,8 +327,8 @@ impl Request<'_> {
         }
     }
 
-    /// Whether the role itself has been granted the privilege. With no such object, it is as `aim` would have it.
-    fn fact(&self, object: Object, keyword: &str, aim: &str) -> Fact {
+    /// Whether the role itself has been granted the privileges. With no such object, it is as `aim` would have it.
+    fn fact(&self, object: Object, keywords: &[&str], aim: &str) -> Fact {
         let grantee = if self.is_public() {
             "0".into()
         } else {
@@ -325,11 +343,13 @@ impl Request<'_> {
             "SELECT CASE WHEN count(*) = 0 THEN '{empty}' WHEN bool_and(held) THEN '{GRANTED}' \
                 WHEN bool_or(held) THEN '{PARTLY}' END \
              FROM (SELECT EXISTS (SELECT FROM aclexplode(acl) \
-                WHERE grantee = {grantee} AND privilege_type = '{keyword}') AS held FROM ({}) objects) grants",
-            self.objects(object)
+                WHERE grantee = {grantee} AND privilege_type = keyword) AS held \
+                FROM ({}) objects, unnest(ARRAY['{}']) keyword) grants",
+            self.objects(object),
+            keywords.join("', '")
         );
         Fact::output(
-            self.describe(object, keyword),
+            self.describe(object, &keywords.join(", ")),
             self.server.query_in(self.database, &sql),
             NOT_GRANTED,
         )
@@ -360,8 +380,9 @@ impl Request<'_> {
                 Object::Sequences => "has_sequence_privilege",
             };
             for keyword in self.keywords(object) {
+                // Without `OFFSET`, the server may call the function before it has picked the objects.
                 let sql = format!(
-                    "SELECT count(*) FROM ({}) objects WHERE {function}('{role}', oid, '{keyword}') <> {}",
+                    "SELECT count(*) FROM ({} OFFSET 0) objects WHERE {function}('{role}', oid, '{keyword}') <> {}",
                     self.objects(object),
                     self.grants
                 );

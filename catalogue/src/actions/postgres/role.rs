@@ -36,7 +36,7 @@ impl Change for Create {
         let name = &self.name;
         refuse_reserved(name)?;
         server.require(plan)?;
-        let is_present = plan.fact(&server.role(name))?.as_deref() == Some(PRESENT);
+        let before = plan.fact(&server.role(name))?;
         let role = name.quoted();
         let options = if self.create_databases {
             "LOGIN CREATEDB"
@@ -52,11 +52,13 @@ impl Change for Create {
 
         let has_password = has_password(server, name);
         if self.password && plan.fact(&has_password)?.as_deref() != Some(SET) {
-            let step = type_password(plan, server, name)
-                .sets(has_password, SET)
-                .backed_up(password_backup(server, name), server.psql());
+            let mut step = type_password(plan, server, name).sets(has_password, SET);
+            // The password of a new role goes with the role.
+            if before.as_deref() != Some(ABSENT) {
+                step = step.backed_up(password_backup(server, name), server.psql());
+            }
             plan.run(step)?;
-            if is_present {
+            if before.as_deref() == Some(PRESENT) {
                 warn_of_password(plan, name);
             }
         }

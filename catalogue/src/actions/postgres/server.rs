@@ -111,6 +111,11 @@ impl Server {
         Fact::output(format!("the database {name}"), self.query(&sql), ABSENT)
     }
 
+    /// It is never observed. A step assumes it to tell later ones that it creates the database.
+    pub fn is_new(self, name: &Name) -> Fact {
+        Fact::output(format!("whether {name} is new"), self.psql_in(name), "no")
+    }
+
     pub fn require_role(self, plan: &mut Draft, name: &Name) -> Result<()> {
         if !plan.lacks(&self.role(name))? {
             return Ok(());

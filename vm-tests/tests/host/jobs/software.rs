@@ -103,8 +103,12 @@ fn job_26_postgres_is_installed_and_gets_a_role_with_a_typed_password_and_its_da
     sh(&host, &format!("sql_as wiki {PASSWORD} wiki 'TABLE pages'"));
     assert_omits(host.sh("cat /var/log/postgresql/*.log"), "SCRAM-SHA-256$");
 
-    host.sh("systemctl stop postgresql@*-main");
+    host.sh("pg_ctlcluster $(ls /etc/postgresql) main stop");
     assert_mentions(host.refusal([drop_role]), "PostgreSQL does not answer");
+
+    host.sh("pg_ctlcluster $(ls /etc/postgresql) main start");
+    host.undo(&done);
+    assert!(!host.holds("command -v psql"));
 }
 
 #[test]
@@ -135,7 +139,10 @@ fn job_27_a_database_is_dumped_and_restored_into_a_copy_whose_rows_are_counted()
         ],
         &[],
     );
-    assert_mentions(&done, r#"{"name":"orders","rows":1234,"schema":"public"}"#);
+    assert_eq!(
+        done["result"]["tables"][1],
+        json!({"schema": "public", "name": "orders", "rows": 1234})
+    );
     assert_eq!(
         sh(&host, "sql_as shop old copy 'SELECT count(*) FROM orders'"),
         "1234"
@@ -438,9 +445,7 @@ fn job_36_a_locale_is_generated_and_set_and_an_editor_is_chosen_in_the_plan_that
         ],
         &[],
     );
-    host.sh(
-        "locale-gen; runuser -l carol -c 'locale mon' | grep März; editor --version | grep VIM",
-    );
+    host.sh("locale-gen; su -l carol -c 'locale mon' | grep März; editor --version | grep VIM");
     let mut agent = host.agent();
     let locales = agent.read("locale.list", json!({}));
     assert_eq!(locales["default"], "de_DE.UTF-8");
@@ -553,4 +558,64 @@ fn job_42_files_hold_secrets_that_the_approver_types_and_the_requester_cannot_re
     }
     job_typing(&host, [env(json!({}))], &SECRETS);
     host.run_as("alice", "cat /srv/app/.env").failed();
+}
+
+#[test]
+fn a_new_database_is_closed_to_the_public_and_a_grant_that_stays_is_named() {
+    let host = TestHost::boot();
+    sh(
+        &host,
+        "start_postgres; sql shop 'CREATE SCHEMA \"Sales 2\"; CREATE TABLE \"Sales 2\".leads (id serial)'",
+    );
+    let privileges = |action: &str, database: &str, role: &str, privilege: &str| {
+        step(
+            action,
+            json!({"database": database, "role": role, "privileges": [privilege]}),
+        )
+    };
+    let (_, done) = job_typing(
+        &host,
+        [
+            step(
+                "postgres.create_role",
+                json!({"name": "crm", "password": true}),
+            ),
+            step(
+                "postgres.create_database",
+                json!({"name": "crm", "owner": "crm"}),
+            ),
+            privileges("postgres.revoke", "crm", "public", "connect"),
+            privileges("postgres.grant", "crm", "crm", "all"),
+            step(
+                "postgres.grant",
+                json!({"database": "shop", "role": "crm", "privileges": ["insert"], "schema": "Sales 2"}),
+            ),
+        ],
+        &["crm-password"],
+    );
+    sh(
+        &host,
+        "sql_as crm crm-password shop 'INSERT INTO \"Sales 2\".leads DEFAULT VALUES'",
+    );
+    assert!(!host.holds(&format!(
+        "{}sql_as shop old crm 'SELECT 1'",
+        cases::software::FUNCTIONS
+    )));
+    assert_mentions(
+        host.refusal([privileges("postgres.revoke", "shop", "crm", "connect")]),
+        "still has CONNECT on shop",
+    );
+    assert_mentions(
+        host.refusal([privileges("postgres.grant", "Shop", "crm", "connect")]),
+        "no database Shop",
+    );
+
+    println!("{}", host.undo(&done));
+    assert_eq!(
+        sh(
+            &host,
+            "sql postgres \"SELECT count(*) FROM pg_roles WHERE rolname = 'crm'\""
+        ),
+        "0"
+    );
 }

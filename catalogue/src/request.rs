@@ -72,13 +72,17 @@ mod tests {
             "owner",
             "group",
         ];
-        const NAMES: [&str; 6] = [
+        const NAMES: [&str; 10] = [
             "key",
             "run_as",
             "allow_users",
             "allow_groups",
             "text",
             "jail",
+            "database",
+            "role",
+            "schema",
+            "tables",
         ];
         for action in actions() {
             for (name, property) in schema::properties(action.schema()) {
@@ -99,8 +103,10 @@ mod tests {
                     {
                         continue;
                     }
-                    let is_path =
-                        probe.starts_with('/') && action.logged(name) == Logged::Whole && !is_list;
+                    let may_be_path = !is_list || ["files", "paths"].contains(&&**name);
+                    let is_path = probe.starts_with('/')
+                        && action.logged(name) == Logged::Whole
+                        && may_be_path;
                     let logged = format!(
                         "{:?} {}",
                         action.redact(&args, &|_| String::new()),

@@ -130,7 +130,7 @@ pub struct Write {
     owner: Option<AccountOrId>,
     /// Default for a new file: root.
     group: Option<AccountOrId>,
-    /// Names of values that the approver types, such as `DB_PASSWORD`. Each replaces its mark, `«DB_PASSWORD»`, in `content`.
+    /// Names of values that the approver types. Each replaces its mark, such as `«DB_PASSWORD»`, in `content`.
     #[serde(default)]
     secrets: Vec<SecretName>,
 }

@@ -72,7 +72,8 @@ impl Draft<'_> {
         step.moves.extend(self.estimate_needs(manager, &needs)?);
         self.warn_of(
             Tag::RunsCode,
-            "A package runs its scripts as root, and no repository vouches for a file. Compare the SHA-256 with its vendor's.",
+            "A package runs its scripts as root, and no repository vouches for a file. \
+             Compare the SHA-256 with its vendor's.",
         );
         self.unsettle_packages();
         self.uncertain = true;

@@ -3,7 +3,7 @@
 use super::Draft;
 use crate::step::Access;
 use crate::text::word;
-use crate::{Meta, Node, Quoting, Refusal, Result};
+use crate::{Meta, Node, Quoting, Refusal, Result, own};
 
 impl Draft<'_> {
     /// Has the approver type each of `names`, whose marks are in `content`. Returns `access` with the mode that the
@@ -17,6 +17,12 @@ impl Draft<'_> {
     ) -> Result<Access> {
         if names.is_empty() {
             return Ok(access);
+        }
+        if own::below_unit_folder(path).is_some() {
+            return Err(Refusal::invalid(
+                "systemd shows a unit's settings to every user, whatever the mode of its file",
+                "put the secret into an environment file, with unit.set_environment",
+            ));
         }
         for (index, name) in names.iter().enumerate() {
             if names[..index].contains(name) {

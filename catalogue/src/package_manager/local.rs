@@ -39,7 +39,7 @@ impl Manager {
         match self {
             Self::Apt => Program::DpkgDeb.with([
                 "--show",
-                r"--showformat=pkgname = ${Package}\npkgver = ${Version}\narch = ${Architecture}\nsize = ${Installed-Size}\ndepend = ${Pre-Depends}\ndepend = ${Depends}\n",
+                concat!(r"--showformat=pkgname = ${Package}\npkgver = ${Version}\narch = ${Architecture}\n", r"size = ${Installed-Size}\ndepend = ${Pre-Depends}\ndepend = ${Depends}\n"),
                 "-",
             ]),
             Self::Dnf => Program::Rpm.with([
@@ -47,7 +47,7 @@ impl Manager {
                 "--package",
                 "--nosignature",
                 "--nomanifest",
-                r"--queryformat=pkgname = %{NAME}\npkgver = %{EVR}\narch = %{ARCH}\nsize = %{LONGSIZE}\n[depend = %{REQUIRENAME}\n]",
+                concat!(r"--queryformat=pkgname = %{NAME}\npkgver = %{EVR}\narch = %{ARCH}\n", r"size = %{LONGSIZE}\n[depend = %{REQUIRENAME}\n]"),
                 "-",
             ]),
             Self::Pacman => Program::Tar.with(["--extract", "--to-stdout", "--occurrence", ".PKGINFO"]),

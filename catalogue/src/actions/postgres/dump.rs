@@ -145,7 +145,8 @@ impl Change for Restore {
         };
         plan.warn_of(
             Tag::RunsCode,
-            "A dump is code: whoever wrote it, or a function in it, can act as PostgreSQL's superuser and as the account postgres.",
+            "A dump is code: whoever wrote it, or a function in it, can act as PostgreSQL's \
+             superuser and as the account postgres.",
         );
         plan.run(Run {
             input_file: Some(Box::new(input)),

@@ -320,7 +320,8 @@ impl Request<'_> {
                 FROM pg_database WHERE datname = current_database()"
                 .into(),
             Object::Schema => format!(
-                "SELECT oid, coalesce(nspacl, acldefault('n', nspowner)) AS acl FROM pg_namespace WHERE nspname = '{schema}'"
+                "SELECT oid, coalesce(nspacl, acldefault('n', nspowner)) AS acl \
+                 FROM pg_namespace WHERE nspname = '{schema}'"
             ),
             Object::Tables => relations("r", "'r', 'p', 'v', 'm', 'f'"),
             Object::Sequences => relations("s", "'S'"),

@@ -543,6 +543,10 @@ fn job_42_files_hold_secrets_that_the_approver_types_and_the_requester_cannot_re
     host.sh("mkdir /srv/app; setfacl -d -m u:alice:r /srv/app");
     for (more, cause) in [
         (json!({"mode": "0644"}), "every user could read it"),
+        (
+            json!({"path": "/etc/systemd/system/app.service"}),
+            "systemd shows",
+        ),
         (json!({"owner": "alice"}), "the requester could read it"),
         (
             json!({"group": "sysknife", "mode": "0640"}),
@@ -618,4 +622,57 @@ fn a_new_database_is_closed_to_the_public_and_a_grant_that_stays_is_named() {
         ),
         "0"
     );
+}
+
+#[test]
+fn package_files_may_need_each_other_or_downgrade_and_sysknifes_own_is_refused() {
+    let host = TestHost::boot();
+    sh(&host, "become debian; publish base app 2.0; add app; publish downloads app 1.0; publish downloads sysknife 9.0
+        publish downloads needy 1.0 'nowhere (>= 2)'
+        cp /srv/repo/vim-tiny_* /srv/tiny.deb; cp /srv/repo/vim-common_* /srv/common.deb");
+    let install = |files: &[&str]| step("package.install", json!({"files": files}));
+    let files = [
+        "/srv/tiny.deb",
+        "/srv/common.deb",
+        "/srv/downloads/app_1.0.deb",
+    ];
+
+    let (screen, done) = job_typing(
+        &host,
+        [step(
+            "package.install",
+            json!({"names": ["hello"], "files": files}),
+        )],
+        &[],
+    );
+    assert_mentions(&screen, "Install vim-tiny 2:");
+    assert_mentions(&screen, "Replace app 2.0-1 → 1.0-1");
+    host.sh("hello; vim.tiny --version; grep 1.0 /opt/app/version");
+    host.undo(&done);
+    host.sh("grep 2.0 /opt/app/version; test ! -e /usr/bin/vim.tiny -a ! -e /usr/bin/hello");
+
+    assert_mentions(
+        host.refusal([install(&["/srv/downloads/sysknife_9.0.deb"])]),
+        "the package sysknife",
+    );
+    assert_mentions(
+        host.refusal([install(&["/srv/tiny.deb", "/srv/tiny.deb"])]),
+        "two of the files",
+    );
+    assert_mentions(
+        host.refusal([step("package.install", json!({}))]),
+        "give `names`, `files` or both",
+    );
+    let needy = host
+        .agent()
+        .try_plan([install(&["/srv/downloads/needy_1.0.deb"])])
+        .unwrap();
+    assert_mentions(&needy["preview"], "It needs nowhere, and may fail");
+
+    host.sh("chmod 600 /srv/tiny.deb");
+    let private = host
+        .agent()
+        .try_plan([install(&["/srv/tiny.deb"])])
+        .unwrap();
+    assert_omits(&private, "vim-tiny");
 }

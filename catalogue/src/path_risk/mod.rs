@@ -192,7 +192,7 @@ fn names_code(line: &str) -> bool {
 }
 
 /// What makes a file or a link dangerous, even where its path is not.
-fn of_node(path: &str, node: &Node, keeps_content: bool) -> Option<Weight> {
+pub(crate) fn of_node(path: &str, node: &Node, keeps_content: bool) -> Option<Weight> {
     if let Node::Link { target, .. } = node {
         let warning =
             "Whatever reads or writes this link as root reaches what it points to, now and later.";

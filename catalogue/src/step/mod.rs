@@ -10,9 +10,9 @@ pub mod unit_start;
 
 pub use file::{Access, Edit, FileStep};
 pub use grant::GrantStep;
-pub use packages::{Manager, Move, Packages, Upgrade};
 pub use program::ProgramStep;
-pub use run::{Run, Transition, Undo};
+pub use packages::{LocalPackage, Manager, Move, Packages, Upgrade};
+pub use run::{InputFile, Run, Transition, Undo};
 use serde::{Deserialize, Serialize};
 
 use crate::text::word;
@@ -93,10 +93,16 @@ impl Step {
     pub fn subject(&self) -> String {
         match self {
             Self::File(step) => step.path.clone(),
+            Self::Run(step) if step.input_file.is_some() && step.changes.is_empty() => {
+                format!("the file that {} reads", step.command.program.name())
+            }
             Self::Run(step) => match step.changes.first() {
                 Some(change) => change.fact.label.clone(),
                 None => format!("what {} works on", step.command.program.name()),
             },
+            Self::Packages(step) if !step.files.is_empty() => {
+                "a package file or the set of packages".into()
+            }
             Self::Packages(_) => "the set of packages".into(),
             Self::Tree(step) => step.subject(),
             Self::Read(step) => step.call.action.clone(),

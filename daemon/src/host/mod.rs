@@ -5,6 +5,7 @@ pub mod files;
 mod granted;
 mod own;
 mod path;
+pub mod pinned;
 mod planning;
 pub mod program;
 mod reader;

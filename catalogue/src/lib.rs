@@ -59,7 +59,7 @@ pub use part::Part;
 pub use plan::{Plan, Remnant, Reversal};
 pub use preview::Audience;
 pub use reference::reference;
-pub use registry::actions;
+pub use registry::{actions, is_read};
 pub use request::{MAX_CALLS, check_offline};
 pub use search::{find, search};
 pub use secret::{Quoting, Secret};

@@ -41,6 +41,9 @@ pub struct PartRecord {
     pub caveats: Vec<String>,
     /// In an undo: what it cannot take back.
     pub remains: Vec<String>,
+    /// The argument vectors of the requester's choice that it runs, for the approver's guard to score.
+    #[serde(default)]
+    pub commands: Vec<Vec<String>>,
     /// Those that the action declared. [`Part::tags`] adds the ones that its steps show.
     #[serde(default)]
     pub tags: BTreeSet<Tag>,
@@ -100,7 +103,18 @@ impl Part {
         tags
     }
 
-    /// Sealed parts are all rated alike, because even a rating would say something about the content.
+    /// Whether it is known to find nothing to do, and has nothing to check or to say.
+    pub fn is_idle(&self) -> bool {
+        let acts = |step: &Step| match step {
+            Step::Read(_) => true,
+            Step::Run(run) if run.is_check => true,
+            _ => step.has_effect(),
+        };
+        self.problem.is_none() && self.warnings.is_empty() && !self.steps.iter().any(acts)
+    }
+
+    /// The rating that the requester, the log and the policy go by. Even a rating would say something about a sealed
+    /// file, so a sealed part counts as high. Anything less could let it pass with too few approvers.
     pub fn public_risk(&self) -> Risk {
         if self.sealed { Risk::High } else { self.risk }
     }

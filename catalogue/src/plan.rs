@@ -150,7 +150,7 @@ impl Plan {
             .collect()
     }
 
-    /// The highest risk of any part, as the requester may know it.
+    /// The highest risk of any part, as the requester may know it. The approver is shown each part's own.
     pub fn risk(&self) -> Risk {
         self.parts
             .iter()

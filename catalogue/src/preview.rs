@@ -41,9 +41,13 @@ pub(crate) fn render(parts: &[Part], reason: &str, audience: Audience) -> String
         } else {
             part.summary.clone()
         };
-        let risk = part.public_risk();
+        let rating = if is_withheld {
+            "[rating sealed]".into()
+        } else {
+            rating(part)
+        };
         page.lines
-            .push(format!("\n{number}. {}  [{risk} risk]", visible(&summary)));
+            .push(format!("\n{number}. {}  {rating}", visible(&summary)));
         if is_withheld {
             page.say(
                 "Only the approver sees this effect: it, or an earlier one, involves a file that \
@@ -62,6 +66,15 @@ pub(crate) fn render(parts: &[Part], reason: &str, audience: Audience) -> String
         }
     }
     page.lines.join("\n")
+}
+
+/// Such as `[high risk] [runs code]`.
+fn rating(part: &Part) -> String {
+    let mut rating = format!("[{} risk]", part.risk);
+    for tag in part.tags() {
+        rating += &format!(" [{tag}]");
+    }
+    rating
 }
 
 /// The lines of the approver's preview, without any file's content or private value.

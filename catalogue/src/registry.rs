@@ -2,14 +2,20 @@
 
 use std::sync::LazyLock;
 
-use crate::Action;
 use crate::actions::DOMAINS;
+use crate::{Action, Kind};
 
 /// Every action, in the order of the reference page.
 pub fn actions() -> &'static [Action] {
     static ACTIONS: LazyLock<Vec<Action>> =
         LazyLock::new(|| DOMAINS.concat().iter().map(|make| make()).collect());
     &ACTIONS
+}
+
+/// Whether `name` is that of an action that only reads.
+pub fn is_read(name: &str) -> bool {
+    let named = actions().iter().find(|action| action.name == name);
+    named.is_some_and(|action| action.kind() == Kind::Read)
 }
 
 #[cfg(test)]

@@ -1,33 +1,12 @@
 //! Finding an action from a name that is nearly right, or from a few words.
 
+mod ranking;
+
+use self::ranking::{Entry, Match};
 use crate::{Action, Refusal, Result, actions, text};
 
-/// What people and models call things, and the catalogue's word for it.
-const SYNONYMS: [(&str, &[&str]); 14] = [
-    (
-        "package",
-        &["apt", "dnf", "pacman", "yum", "pkg", "packages", "dpkg"],
-    ),
-    (
-        "service",
-        &["systemctl", "systemd", "unit", "daemon", "services"],
-    ),
-    (
-        "firewall",
-        &["ufw", "nft", "nftables", "iptables", "firewalld"],
-    ),
-    ("journal", &["log", "logs", "journalctl"]),
-    ("file", &["fs", "files"]),
-    ("directory", &["mkdir", "dir", "folder"]),
-    ("delete", &["rm", "remove", "unlink", "del"]),
-    ("remove", &["uninstall", "purge", "delete"]),
-    ("create", &["add", "new", "useradd", "adduser"]),
-    ("replace", &["edit", "patch"]),
-    ("read", &["cat", "get"]),
-    ("refresh", &["update"]),
-    ("allow", &["open"]),
-    ("list", &["ls", "ps"]),
-];
+/// In a name that is nearly right, its letters count for as much as a few words.
+const SPELLING_WEIGHT: f64 = 15.0;
 
 /// The action with exactly this name, or a refusal that describes the nearest one.
 pub fn find(name: &str) -> Result<&'static Action> {
@@ -35,13 +14,12 @@ pub fn find(name: &str) -> Result<&'static Action> {
         return Ok(action);
     }
     let name = text::clipped(name, 80);
-    let closeness = |action: &Action| {
-        relevance(action, &name) + 3.0 * strsim::normalized_levenshtein(action.name, &name)
+    let closeness = |(action, found): (&'static Action, Match)| {
+        let spelling = strsim::normalized_levenshtein(action.name, &name);
+        (found.score + SPELLING_WEIGHT * spelling, action)
     };
-    let mut ranked: Vec<_> = actions()
-        .iter()
-        .map(|action| (closeness(action), action))
-        .collect();
+    let matches = actions().iter().zip(ranking::matches(&entries(), &name));
+    let mut ranked: Vec<_> = matches.map(closeness).collect();
     ranked.sort_by(|(one, _), (other, _)| other.total_cmp(one));
     let [nearest, second, third] = [0, 1, 2].map(|place| ranked[place].1);
     Err(nearest.explained(Refusal::invalid(
@@ -57,51 +35,30 @@ pub fn find(name: &str) -> Result<&'static Action> {
     )))
 }
 
-/// The actions that fit `query`, best first; all of them for an empty one.
+/// The few actions that fit `query`, best first, or none. An empty query gives all, and a domain's name all of its own.
 pub fn search(query: &str) -> Vec<&'static Action> {
-    let query = text::prefix(query, 200);
-    let scored = actions()
-        .iter()
-        .map(|action| (relevance(action, query), action));
-    let mut found: Vec<_> = scored
-        .filter(|(score, _)| *score > 0.0 || words(query).is_empty())
-        .collect();
-    found.sort_by(|(one, _), (other, _)| other.total_cmp(one));
-    found.into_iter().map(|(_, action)| action).collect()
-}
-
-fn relevance(action: &Action, query: &str) -> f64 {
-    let name = words(action.name);
-    let description = words(action.description());
-    let means = |asked: &str, word: &str| {
-        SYNONYMS
-            .iter()
-            .any(|(known, others)| *known == word && others.contains(&asked))
-    };
-    let resembles = |asked: &str, word: &str| {
-        asked.len() > 2 && (word.starts_with(asked) || strsim::jaro(asked, word) > 0.9)
-    };
-    let mut score = 0.0;
-    for asked in &words(query) {
-        if name.contains(asked) {
-            score += 2.0;
-        } else if name
-            .iter()
-            .any(|word| means(asked, word) || resembles(asked, word))
-        {
-            score += 1.8;
-        } else if asked.len() > 3 && description.iter().any(|word| word.starts_with(asked)) {
-            score += 0.5;
+    let query = text::prefix(query, 200).trim().to_lowercase();
+    if query.is_empty() {
+        return actions().iter().collect();
+    }
+    let domain = format!("{}.", query.trim_end_matches(['.', '*']));
+    let is_in_domain = |action: &&Action| action.name.starts_with(&domain);
+    let mut found: Vec<_> = actions().iter().filter(is_in_domain).collect();
+    for index in ranking::best(&entries(), &query) {
+        if !is_in_domain(&&actions()[index]) {
+            found.push(&actions()[index]);
         }
     }
-    score
+    found
 }
 
-fn words(text: &str) -> Vec<String> {
-    text.split(|character: char| !character.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-        .collect()
+fn entries() -> Vec<Entry<'static>> {
+    let entry = |action: &'static Action| Entry {
+        name: action.name,
+        description: action.description(),
+        is_read: action.kind() == crate::Kind::Read,
+    };
+    actions().iter().map(entry).collect()
 }
 
 #[cfg(test)]
@@ -130,14 +87,46 @@ mod tests {
         }
     }
 
+    fn names(query: &str) -> Vec<&'static str> {
+        search(query).iter().map(|action| action.name).collect()
+    }
+
     #[test]
-    fn a_query_in_plain_words_puts_the_right_action_first() {
+    fn a_query_in_plain_words_gives_a_few_actions_with_the_right_one_first() {
         for (query, meant) in [
             ("restart a service", "service.restart"),
             ("listening ports", "network.ports"),
+            ("How do I install htop?", "package.install"),
+            ("chmod", "file.permissions"),
+            ("turn off the firewall", "firewall.disable"),
+            ("add a new employee", "user.create"),
+            ("firewal status", "firewall.status"),
+            ("is nginx running", "service.status"),
         ] {
-            assert_eq!(search(query)[0].name, meant);
+            let found = names(query);
+            assert_eq!(found.first(), Some(&meant), "{query}: {found:?}");
+            assert!(found.len() <= 5, "{query}: {found:?}");
         }
-        assert!(search("zebra").is_empty());
+    }
+
+    #[test]
+    fn a_query_about_something_else_gives_nothing() {
+        for query in [
+            "zebra",
+            "make me a coffee",
+            "send an email",
+            "write a poem",
+            "???",
+        ] {
+            assert_eq!(names(query), [""; 0], "{query}");
+        }
+    }
+
+    #[test]
+    fn no_query_lists_everything_and_a_domain_all_of_its_own() {
+        assert_eq!(search(" ").len(), actions().len());
+        let all = actions().iter().map(|action| action.name);
+        let packages: Vec<_> = all.filter(|name| name.starts_with("package.")).collect();
+        assert!(names("package").starts_with(&packages));
     }
 }

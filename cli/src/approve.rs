@@ -52,7 +52,7 @@ pub enum Command {
 
 pub async fn run(command: Command, client: Client, output: Output) -> Result<ExitCode> {
     let approvals = Approvals::new(&client);
-    let approver = TerminalApprover { output };
+    let approver = TerminalApprover::new(output);
     let decided = match command {
         Command::Pending => {
             output.report(&with_note(approvals.pending().await?), render::listing);
@@ -136,17 +136,46 @@ async fn watch(approvals: &Approvals<'_>, approver: &TerminalApprover) -> Result
         if request.header.requester_uid != nix::unistd::Uid::current().as_raw() {
             sysknife_client::notify(&request);
         }
-        let decided = match request.state {
-            State::AwaitingConfirmation => approvals.confirm(request.txn, approver).await,
-            _ => approvals.approve(request.txn, approver).await,
-        };
-        match decided {
-            Ok(decided) => {
-                report(decided, output);
+        let deciding = async {
+            let txn = request.txn.clone();
+            match request.state {
+                State::AwaitingConfirmation => approvals.confirm(txn, approver).await,
+                _ => approvals.approve(txn, approver).await,
             }
-            Err(refusal) => output.refusal(&refusal),
+        };
+        tokio::select! {
+            biased;
+            decided = deciding => match decided {
+                Ok(decided) => {
+                    report(decided, output);
+                }
+                Err(refusal) => output.refusal(&refusal),
+            },
+            state = moved_on(approvals, &request) => {
+                output.prompt(&format!("\n{} is {state} now, and needs no answer.\n", request.txn));
+            }
         }
         output.prompt(WAITING);
+    }
+}
+
+/// Waits until `request` has been cancelled, has expired or has been answered elsewhere, and returns its new state.
+async fn moved_on(approvals: &Approvals<'_>, request: &Transaction) -> State {
+    loop {
+        tokio::time::sleep(BETWEEN_POLLS).await;
+        let pending = approvals.poll().await.listing.transactions;
+        let is_as_it_was =
+            |other: &Transaction| other.txn == request.txn && other.state == request.state;
+        if pending.iter().any(is_as_it_was) {
+            continue;
+        }
+        // If this console's own answer moved it, the daemon's reply to that comes first.
+        tokio::time::sleep(BETWEEN_POLLS).await;
+        if let Ok(now) = approvals.show(request.txn.clone()).await
+            && now.state != request.state
+        {
+            return now.state;
+        }
     }
 }
 

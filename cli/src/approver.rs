@@ -1,18 +1,87 @@
 //! What an approver sees and is asked at this terminal.
 
+use std::cell::RefCell;
+
 use sysknife_base::text::{visible, word};
-use sysknife_base::{Result, Risk};
-use sysknife_client::approvals::{Approver, HeldRequest, Unsealing};
+use sysknife_base::{Refusal, Result};
+use sysknife_client::approvals::{Approver, HeldRequest, Reply, Unsealing};
 use sysknife_client::rollout::Operator;
 use sysknife_guard::holds::Term;
-use sysknife_protocol::{Kind, Method, Password, Purpose, Review, Transaction};
+use sysknife_protocol::{Kind, Purpose, Review, Transaction};
 
 use crate::output::Output;
-use crate::terminal::{self, BAD, BOLD, CAUTION};
-use crate::{prompt, render};
+use crate::screen::Screen;
+use crate::terminal::{self, BOLD, Size};
+use crate::{pager, prompt, render};
+
+/// Typed at any prompt, it pages the preview.
+const VIEW: &str = "view";
+const OFFER_TO_DENY: &str = "To turn it down, enter: deny [reason]\n";
 
 pub struct TerminalApprover {
     pub output: Output,
+    shown: RefCell<Shown>,
+}
+
+/// The request that is being asked about.
+#[derive(Clone, Default)]
+struct Shown {
+    /// Its rows, for the pager.
+    preview: Vec<String>,
+    /// What is shown again after the pager.
+    last_screen: String,
+}
+
+impl TerminalApprover {
+    pub fn new(output: Output) -> Self {
+        Self {
+            output,
+            shown: RefCell::default(),
+        }
+    }
+
+    /// The whole preview is always printed, for the terminal's own scrollback and for a program that reads along.
+    fn show(&self, preview: Vec<String>, last_screen: String) {
+        self.output
+            .prompt(&format!("{}\n{last_screen}", preview.join("\n")));
+        self.shown.replace(Shown {
+            preview,
+            last_screen,
+        });
+    }
+
+    fn show_screen(&self, screen: &Screen) {
+        let size = Size::of_terminal();
+        let preview = screen.previews(size.map_or(usize::MAX, |size| size.columns));
+        let last = screen.last(size.unwrap_or(Size::USUAL));
+        self.show(preview, format!("\n{}\n", last.join("\n")));
+    }
+
+    /// Asks until the answer is something else than a wish to page the preview.
+    async fn ask(&self, ask: impl AsyncFn() -> Result<String>) -> Result<String> {
+        loop {
+            let typed = ask().await?;
+            if !typed.trim().eq_ignore_ascii_case(VIEW) {
+                return Ok(typed);
+            }
+            let shown = self.shown.borrow().clone();
+            let size = Size::of_terminal().unwrap_or(Size::USUAL);
+            pager::page(&shown.preview, size, self.output).await?;
+            self.output.prompt(&shown.last_screen);
+        }
+    }
+
+    /// It is made only if some of the preview has scrolled out of sight.
+    fn offer_to_page(&self) -> String {
+        let shown = self.shown.borrow();
+        let rows = shown.preview.len() + shown.last_screen.lines().count();
+        let size = Size::of_terminal().unwrap_or(Size::USUAL);
+        if shown.preview.is_empty() || rows + 2 <= size.rows {
+            return String::new();
+        }
+        let count = shown.preview.len();
+        format!("To read all {count} lines of the preview page by page, enter: {VIEW}\n")
+    }
 }
 
 impl Approver for TerminalApprover {
@@ -20,8 +89,12 @@ impl Approver for TerminalApprover {
         prompt::require_terminal()
     }
 
-    fn show_review(&self, title: &str, review: &Review) {
-        self.output.prompt(&page(title, review));
+    fn show_review(&self, title: &str, review: &Review, purpose: Purpose) {
+        self.show_screen(&Screen {
+            reviews: &[(title.into(), review)],
+            purpose,
+            order: None,
+        });
     }
 
     fn show_held(&self, request: &HeldRequest) {
@@ -29,63 +102,88 @@ impl Approver for TerminalApprover {
             Kind::HeldContent => ("content", "The agent reads it, and may do what it says."),
             _ => ("call", "The agent runs it with your rights."),
         };
-        self.output.prompt(&format!(
-            "\n{BOLD}Held {what} {}{BOLD:#}\n{}\n\n\
-             {effect} Any process of yours could give this approval (terminal).\n",
+        let preview = format!(
+            "\n{BOLD}Held {what} {}{BOLD:#}\n{}",
             request.txn,
             terminal::preview(&request.preview)
-        ));
+        );
+        let mut notes =
+            format!("\n{effect} Any process of yours could give this approval (terminal).\n");
         for term in &request.longer_terms {
             let (how_long, answer) = match term {
                 Term::Once => continue,
                 Term::Hour => ("for an hour", "hour"),
                 Term::Always => ("for good", "always"),
             };
-            self.output.prompt(&format!(
+            notes += &format!(
                 "To allow this {} in {} {how_long}, enter: {} {answer}\n",
                 request.subject,
                 word(request.project),
                 request.word
-            ));
+            );
         }
+        self.show(preview.split('\n').map(String::from).collect(), notes);
     }
 
-    fn explain_unsealing(&self, unsealing: Unsealing) {
-        let start = match unsealing {
-            Unsealing::Password(password) => format!("\nThe rest is shown after {password}"),
-            Unsealing::Signature(txn) => format!("Part of {txn} is shown only after a signature"),
+    async fn ask_to_unseal(&self, unsealing: Unsealing) -> Result<String> {
+        let proof = match unsealing {
+            Unsealing::Password(password) => password.to_string(),
+            Unsealing::Signature => "a signature".into(),
         };
-        self.output
-            .prompt(&format!("{start}, which does not yet approve anything.\n"));
+        let question = format!(
+            "The rest is shown after {proof}, which approves nothing yet.\n\
+             {}{OFFER_TO_DENY}To go on, press Enter: ",
+            self.offer_to_page()
+        );
+        self.ask(async || prompt::offer(&question, self.output).await)
+            .await
     }
 
-    fn ask_secret(&self, mark: &str) -> Result<String> {
-        prompt::ask_secret(mark, self.output)
+    async fn ask_secret(&self, mark: &str) -> Result<String> {
+        let question = format!(
+            "In place of the secret you can enter deny, or {VIEW} to page the preview.\nEnter {}: ",
+            visible(mark)
+        );
+        let first = self
+            .ask(async || prompt::hidden_answer(&question, self.output).await)
+            .await?;
+        let is_denial = matches!(Reply::of(&first), Reply::Deny { .. });
+        if is_denial || first == prompt::hidden_answer("Enter it again: ", self.output).await? {
+            return Ok(first);
+        }
+        Err(Refusal::invalid(
+            "the two entries differ, so nothing was approved",
+            "try again",
+        ))
     }
 
-    fn ask_word(&self, word: &str, purpose: Purpose) -> Result<String> {
+    async fn ask_word(&self, word: &str, purpose: Purpose) -> Result<String> {
         let verb = if purpose == Purpose::Confirm {
             "confirm"
         } else {
             "approve"
         };
-        let word = visible(word);
-        let question = format!("To turn it down, enter: deny [reason]\nType {word} to {verb}: ");
-        prompt::ask(&question, self.output)
+        let question = format!(
+            "{}{OFFER_TO_DENY}Type {} to {verb}: ",
+            self.offer_to_page(),
+            visible(word)
+        );
+        self.ask(async || prompt::answer(&question, self.output).await)
+            .await
     }
 }
 
 impl Operator for TerminalApprover {
-    fn show_order(&self, hosts: &[&str], preview_count: usize) {
-        let differing = if preview_count > 1 {
-            format!("The hosts have {preview_count} different previews, all above. ")
-        } else {
-            String::new()
-        };
-        self.output.prompt(&format!(
-            "\n{differing}It will be signed and run on {}, in that order, until one fails.\n",
+    fn show_rollout(&self, reviews: &[(String, &Review)], hosts: &[&str]) {
+        let order = format!(
+            "It will be signed and run on {}, in that order, until one fails.",
             visible(&hosts.join(", "))
-        ));
+        );
+        self.show_screen(&Screen {
+            reviews,
+            purpose: Purpose::Sign,
+            order: Some(order),
+        });
     }
 
     fn show_progress(&self, host: &str, message: &str) {
@@ -104,61 +202,4 @@ impl Operator for TerminalApprover {
             hosts.join(", ")
         ));
     }
-}
-
-/// The steps are listed again last, where no length of preview can scroll them out of sight.
-fn page(txn: &str, review: &Review) -> String {
-    let header = &review.header;
-    let style = if header.risk == Risk::High {
-        BAD
-    } else {
-        CAUTION
-    };
-    let heading = format!(
-        "{BOLD}Transaction {txn}{BOLD:#}, requested by {}: {style}{} risk{style:#}",
-        render::requester(header),
-        header.risk
-    );
-    let steps: String = header
-        .steps
-        .iter()
-        .zip(1..)
-        .map(|(step, n)| format!("{n:>3}. {}\n", visible(step)))
-        .collect();
-    let method = match review.method {
-        Method::Polkit => "Approving takes an administrator's password (polkit).",
-        Method::OtherUser => "You approve as a user other than the requester (other-user).",
-        Method::Sudo => {
-            "You reached this account from the requester's own login, and the log will say so (sudo)."
-        }
-        Method::SshKey => {
-            "You approve by a signature of your enrolled key, which the log keeps (ssh-key)."
-        }
-        Method::Terminal if header.requester_confined => {
-            "You have the daemon's rights, as does any process of yours outside confinement (terminal)."
-        }
-        Method::Terminal => {
-            "The requester has the daemon's rights already: any process of that user could approve (terminal)."
-        }
-    };
-    let password = if review.password == Some(Password::Own) {
-        " That takes your own password."
-    } else {
-        ""
-    };
-    // Root owns the system as well as its project, so the daemon cannot tell the two apart.
-    let unchecked = if header.requester_confined && header.requester_uid == 0 {
-        "The requester is root, so nothing has checked whether it can still change a program that this runs.\n"
-    } else {
-        ""
-    };
-    let warning: String = header
-        .warning
-        .iter()
-        .map(|warning| format!("{BAD}warning:{BAD:#} {}\n", visible(warning)))
-        .collect();
-    format!(
-        "\n{heading}\n{}\n\n{heading}\n{steps}{warning}{unchecked}{method}{password}\n",
-        terminal::preview(&review.preview)
-    )
 }

@@ -14,12 +14,15 @@ mod guard;
 mod help;
 mod input;
 mod output;
+mod pager;
 mod prompt;
 mod remote;
 mod render;
 mod runtime;
+mod screen;
 mod setup;
 mod terminal;
+mod wrap;
 
 use std::ffi::OsStr;
 use std::process::ExitCode;

@@ -43,6 +43,17 @@ impl Output {
         }
     }
 
+    /// A control sequence, for the terminal that gets the prompts. Unlike a colour, it is never left out.
+    pub fn control(self, sequence: &str) {
+        let mut stdout = std::io::stdout();
+        if stdout.is_terminal() {
+            let _ = write!(stdout, "{sequence}");
+            let _ = stdout.flush();
+        } else if std::io::stderr().is_terminal() {
+            let _ = write!(std::io::stderr(), "{sequence}");
+        }
+    }
+
     /// Prints an error and its hint on standard error, and with `--json` also as the answer.
     pub fn refusal(self, refusal: &Refusal) {
         if self.json {

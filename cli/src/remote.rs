@@ -90,17 +90,15 @@ async fn on_several(command: Command, hosts: &[&str], output: Output) -> Result<
             Ok(report_each(hosts, ask, render::value, output).await)
         }
         Command::Audit(audit::Command::History {
-            txn: None,
-            since,
-            limit,
-            ..
+            txn: None, options, ..
         }) => {
-            let ask = async |client: Client| {
-                Verbs::new(client)
-                    .history(None, since.as_deref(), limit)
-                    .await
-            };
-            Ok(report_each(hosts, ask, render::listing, output).await)
+            let query = options.query();
+            if output.json {
+                let ask = async |client: Client| Verbs::new(client).history(None, &query).await;
+                return Ok(report_each(hosts, ask, render::listing, output).await);
+            }
+            let ask = async |client: Client| audit::history::as_text(client, &query).await;
+            Ok(report_each(hosts, ask, String::clone, output).await)
         }
         _ => Err(Refusal::invalid(
             "this takes one host",
@@ -116,7 +114,7 @@ fn at_its_terminal(
     txn: Option<&TxnId>,
     output: Output,
 ) -> Result<ExitCode> {
-    let status = remote::at_its_terminal(host, purpose, txn, &TerminalApprover { output })?;
+    let status = remote::at_its_terminal(host, purpose, txn, &TerminalApprover::new(output))?;
     Ok(match status.code().map(u8::try_from) {
         Some(Ok(code)) if code <= USAGE => code.into(),
         _ => ExitCode::FAILURE,
@@ -130,7 +128,7 @@ async fn roll_out(hosts: &[&str], key: Option<&Path>, output: Output) -> Result<
             "name it with --key, or as `key` in hosts.toml",
         ));
     };
-    let operator = &TerminalApprover { output };
+    let operator = &TerminalApprover::new(output);
     let report = Rollout {
         hosts,
         key,

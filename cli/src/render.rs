@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 use sysknife_base::text::{clipped, visible, visible_lines};
 use sysknife_catalogue::{Kind, find};
-use sysknife_protocol::{Header, Listing, State, Transaction};
+use sysknife_protocol::{Header, Listing, State, Transaction, TxnId};
 use sysknife_setup::doctor::{Check, Diagnosis, Health};
 
 use crate::terminal::{self, BAD, BOLD, CAUTION, GOOD};
@@ -16,7 +16,7 @@ pub fn actions(answer: &Value) -> String {
         .map(Vec::as_slice)
         .unwrap_or_default()
     {
-        [] => "No action matches. `sysknife actions` lists them all.".into(),
+        [] => "No action fits these words. Try others; `sysknife actions` lists them all.\nFor a command that no action covers, there is program.run.".into(),
         [only] if only.get("schema").is_some() => action(only["name"].as_str().unwrap_or_default()),
         found => table(
             found
@@ -124,8 +124,8 @@ pub fn transaction(transaction: &Transaction) -> String {
         let requester = requester(&transaction.header);
         let time = local(transaction.header.proposed_at);
         lines.push(format!(
-            "{} risk, requested by {requester} at {time}{}",
-            transaction.header.risk,
+            "{}, requested by {requester} at {time}{}",
+            transaction.header.rating(),
             approval.unwrap_or_default()
         ));
     }
@@ -172,7 +172,11 @@ pub fn listing(listing: &Listing) -> String {
             transaction.txn.to_string(),
             local(header.proposed_at),
             transaction.state.to_string(),
-            header.risk.to_string(),
+            if header.risk_is_assumed {
+                "sealed".into()
+            } else {
+                header.risk.to_string()
+            },
         ];
         cells
             .into_iter()
@@ -200,9 +204,35 @@ pub fn listing(listing: &Listing) -> String {
             } else {
                 ""
             };
-            table([heading].into_iter().chain(all.iter().map(row)).collect()) + more
+            let rows = [heading].into_iter().chain(all.iter().map(row)).collect();
+            let remarks = all
+                .iter()
+                .map(|one| remarks(&one.header.reason, one.undone_by.as_ref()));
+            table_with(rows, remarks) + more
         }
     }
+}
+
+/// The lines under a transaction's row: why it was asked for, and whether it has been undone.
+pub fn remarks(reason: &str, undone_by: Option<&TxnId>) -> Vec<String> {
+    let mut lines = Vec::new();
+    let reason = reason.split_whitespace().collect::<Vec<_>>().join(" ");
+    if !reason.is_empty() {
+        lines.push(terminal::quoted(&clipped(&reason, 200)));
+    }
+    lines.extend(undone_by.map(|undo| format!("   {CAUTION}undone by {undo}{CAUTION:#}")));
+    lines
+}
+
+/// A table with a heading, and with further lines under each of its other rows.
+pub fn table_with(rows: Vec<Vec<String>>, under: impl Iterator<Item = Vec<String>>) -> String {
+    let mut lines = Vec::new();
+    let under = [Vec::new()].into_iter().chain(under);
+    for (row, further) in table(rows).lines().zip(under) {
+        lines.push(row.to_owned());
+        lines.extend(further);
+    }
+    lines.join("\n")
 }
 
 pub fn diagnosis(diagnosis: &Diagnosis) -> String {

@@ -6,13 +6,43 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 use sysknife_base::text::{QUOTE, json_spelled_out, visible};
 use sysknife_guard::Level;
-use unicode_width::UnicodeWidthChar;
+
+use crate::wrap;
 
 pub const BOLD: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default();
 const QUOTED: Style = AnsiColor::Cyan.on_default();
+/// Starts each further row of a quoted line.
+const QUOTE_GOES_ON: &str = "   ┆ ";
+/// Starts each further row of one of the daemon's lines.
+const LINE_GOES_ON: &str = "     ";
+
+/// The room that there is for text.
+#[derive(Clone, Copy)]
+pub struct Size {
+    /// One less than the terminal has, since some move to the next row once the last column is filled.
+    pub columns: usize,
+    pub rows: usize,
+}
+
+impl Size {
+    /// For a terminal that does not tell its size.
+    pub const USUAL: Self = Self::of(100, 30);
+
+    pub const fn of(columns: usize, rows: usize) -> Self {
+        Self {
+            columns: if columns < 20 { 19 } else { columns - 1 },
+            rows,
+        }
+    }
+
+    pub fn of_terminal() -> Option<Self> {
+        let (width, height) = terminal_size::terminal_size()?;
+        Some(Self::of(width.0.into(), height.0.into()))
+    }
+}
 
 pub fn style_of(level: Level) -> Style {
     match level {
@@ -48,70 +78,61 @@ pub fn quoted(text: &str) -> String {
     preview(&lines.collect::<Vec<_>>().join("\n"))
 }
 
-/// The daemon's preview in colour. Quoted lines are folded here, so that no part of one can start at the margin.
+/// The daemon's preview in colour, wrapped for this terminal.
 pub fn preview(text: &str) -> String {
-    let columns = terminal_size::terminal_size()
-        .map_or(usize::MAX, |(width, _)| usize::from(width.0).max(20));
-    let styled = |line: &str| {
-        let line = visible(line);
-        let Some(quote) = line.strip_prefix(QUOTE) else {
-            let style = if line.starts_with("   !") {
-                CAUTION
-            } else if line.starts_with(' ') {
-                Style::new()
-            } else {
-                BOLD
-            };
-            return format!("{style}{line}{style:#}");
-        };
-        let style = if quote.starts_with('+') {
-            GOOD
-        } else if quote.starts_with('-') {
-            BAD
-        } else {
-            QUOTED
-        };
-        format!(
-            "{QUOTE}{style}{}{style:#}",
-            fold(quote, columns).join(&format!("{style:#}\n   ┆ {style}"))
-        )
-    };
-    text.split('\n').map(styled).collect::<Vec<_>>().join("\n")
+    let columns = Size::of_terminal().map_or(usize::MAX, |size| size.columns);
+    let rows = text
+        .split('\n')
+        .flat_map(|line| preview_rows(line, columns));
+    rows.collect::<Vec<_>>().join("\n")
 }
 
-fn fold(text: &str, columns: usize) -> Vec<&str> {
-    let margin = QUOTE.chars().count();
-    let mut pieces = Vec::new();
-    let mut start = 0;
-    let mut column = margin;
-    for (at, character) in text.char_indices() {
-        let after = |column: usize| {
-            if character == '\t' {
-                column / 8 * 8 + 8
-            } else {
-                column + character.width().unwrap_or(1)
-            }
+/// One line of a preview. It is wrapped here and not by the terminal, so that no part of it can start at the margin.
+pub fn preview_rows(line: &str, columns: usize) -> Vec<String> {
+    let line = visible(line);
+    let Some(quote) = line.strip_prefix(QUOTE) else {
+        let style = if line.starts_with("   !") {
+            CAUTION
+        } else if line.starts_with(' ') {
+            Style::new()
+        } else {
+            BOLD
         };
-        if after(column) >= columns {
-            pieces.push(&text[start..at]);
-            start = at;
-            column = margin;
+        // A step's rating and tags stay together.
+        if style == BOLD
+            && wrap::width(&line) > columns
+            && let Some(gap) = line.rfind("  [")
+        {
+            let mut rows = wrapped(&line[..gap], style, ["", LINE_GOES_ON], columns);
+            rows.extend(wrapped(&line[gap + 2..], style, [LINE_GOES_ON; 2], columns));
+            return rows;
         }
-        column = after(column);
-    }
-    pieces.push(&text[start..]);
-    pieces
+        return wrapped(&line, style, ["", LINE_GOES_ON], columns);
+    };
+    let style = if quote.starts_with('+') {
+        GOOD
+    } else if quote.starts_with('-') {
+        BAD
+    } else {
+        QUOTED
+    };
+    wrapped(quote, style, [QUOTE, QUOTE_GOES_ON], columns)
+}
+
+/// `text` in `style`, behind one margin on its first row and another on the later ones.
+pub fn wrapped(text: &str, style: Style, margins: [&str; 2], columns: usize) -> Vec<String> {
+    let [first, later] = margins;
+    let rows = wrap::rows(text, wrap::width(first), wrap::width(later), columns);
+    let margins = std::iter::once(first).chain(std::iter::repeat(later));
+    margins
+        .zip(rows)
+        .map(|(margin, row)| format!("{margin}{style}{row}{style:#}"))
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn wide_characters_and_tabs_cannot_push_a_quote_past_the_edge() {
-        assert_eq!(fold("日本語日本語日本語", 20), ["日本語日本語日", "本語"]);
-        assert_eq!(fold("a\t\t\tb", 20), ["a\t\t", "\tb"]);
-    }
 
     #[test]
     fn json_spells_out_what_a_terminal_would_act_on() {

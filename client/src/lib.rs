@@ -9,6 +9,7 @@
 
 pub mod approvals;
 pub mod firewall;
+mod history;
 mod hosts;
 mod notification;
 pub mod remote;
@@ -16,6 +17,7 @@ pub mod rollout;
 pub mod since;
 mod verbs;
 
+pub use crate::history::HistoryQuery;
 pub use crate::hosts::Hosts;
 pub use crate::notification::{notify, notify_blocking};
 pub use crate::verbs::{PlanArgs, Verbs};

@@ -11,6 +11,10 @@ pub fn notify(transaction: &Transaction) {
     let header = &transaction.header;
     let (title, command) = match (&transaction.approve_with, &transaction.confirm_with) {
         (_, Some(command)) => ("A change reverts unless you confirm it".into(), command),
+        (Some(command), _) if header.risk_is_assumed => (
+            format!("{} asks for a change with a sealed step", header.requester),
+            command,
+        ),
         (Some(command), _) => (
             format!(
                 "{} asks for a {}-risk change",

@@ -3,15 +3,16 @@
 //! A host's approval is signed only once the host before it has succeeded, so after a failure nobody has
 //! anything to execute.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use sysknife_base::{Refusal, Result};
-use sysknife_protocol::{Client, Listing, MAX_WAIT_SECONDS, Purpose, Request, State, Transaction};
+use sysknife_protocol::{
+    Client, Listing, MAX_WAIT_SECONDS, Purpose, Request, Review, State, Transaction,
+};
 
-use crate::approvals::signing::{Consent, OpenReview, ask_consent};
-use crate::approvals::{Approver, ask_secret};
+use crate::approvals::signing::{OpenReview, ask_consent};
+use crate::approvals::{Approver, Reply, Unsealing};
 use crate::remote::{MAX_AT_ONCE, at_its_terminal};
 use crate::verbs::Verbs;
 
@@ -20,8 +21,9 @@ const MAX_HOSTS: usize = 256;
 
 /// The person who approves a roll-out, and follows it.
 pub trait Operator: Approver {
-    /// Says where the plan will run, once its `preview_count` different previews have been shown.
-    fn show_order(&self, hosts: &[&str], preview_count: usize);
+    /// Shows each different preview under its title, and then one screen that sums them all up and says in which
+    /// order the `hosts` have their turns.
+    fn show_rollout(&self, reviews: &[(String, &Review)], hosts: &[&str]);
 
     /// Passes on what a host is doing.
     fn show_progress(&self, host: &str, message: &str);
@@ -110,18 +112,17 @@ impl<O: Operator> Rollout<'_, O> {
             .buffered(MAX_AT_ONCE)
             .try_collect()
             .await?;
-        for turn in &mut turns {
-            turn.open.unseal(self.key, self.operator).await?;
-        }
-        let preview_count = self.show_previews(&turns);
-        self.operator.show_order(&hosts, preview_count);
-        let secrets = self.ask_secrets(&turns)?;
-        let consent = ask_consent(self.operator)?;
+        let shown = self.show_whole(&mut turns, &hosts).await?;
+        let marks = marks_of(&turns);
+        let consent = match shown {
+            Reply::Deny { reason } => Reply::Deny { reason },
+            Reply::Other(()) => ask_consent(self.operator, &marks).await?,
+        };
 
         for (index, turn) in turns.into_iter().enumerate() {
             let outcome = match &consent {
-                Consent::Given => self.sign_and_run(turn, &secrets).await,
-                Consent::Refused { reason } => turn.open.deny(reason.clone()).await,
+                Reply::Other(secrets) => self.sign_and_run(turn, &marks, secrets).await,
+                Reply::Deny { reason } => turn.open.deny(reason.clone()).await,
             };
             if let Ok(transaction) = &outcome {
                 self.operator.show_outcome(hosts[index], transaction);
@@ -137,13 +138,29 @@ impl<O: Operator> Rollout<'_, O> {
             }
         }
         Ok(match consent {
-            Consent::Given => Ending::Completed,
-            Consent::Refused { .. } => Ending::Denied,
+            Reply::Other(_) => Ending::Completed,
+            Reply::Deny { .. } => Ending::Denied,
         })
     }
 
-    /// Shows each different preview once, under the hosts that have it, and returns how many there are.
-    fn show_previews(&self, turns: &[Turn]) -> usize {
+    /// Shows the previews, and unseals those that need it, unless the operator denies the plan first.
+    async fn show_whole(&self, turns: &mut [Turn<'_>], hosts: &[&str]) -> Result<Reply<()>> {
+        self.show_previews(turns, hosts);
+        if turns.iter().any(|turn| turn.open.is_sealed()) {
+            let typed = self.operator.ask_to_unseal(Unsealing::Signature).await?;
+            if let Reply::Deny { reason } = Reply::of(&typed) {
+                return Ok(Reply::Deny { reason });
+            }
+            for turn in turns.iter_mut() {
+                turn.open.unseal(self.key).await?;
+            }
+            self.show_previews(turns, hosts);
+        }
+        Ok(Reply::Other(()))
+    }
+
+    /// Shows each different preview once, under the hosts that have it.
+    fn show_previews(&self, turns: &[Turn], hosts: &[&str]) {
         let mut groups: Vec<Vec<&Turn>> = Vec::new();
         for turn in turns {
             match groups.iter_mut().find(|group| group[0].looks_like(turn)) {
@@ -151,41 +168,30 @@ impl<O: Operator> Rollout<'_, O> {
                 None => groups.push(vec![turn]),
             }
         }
+        let mut reviews = Vec::new();
         for group in &groups {
             let names: Vec<_> = group
                 .iter()
                 .map(|turn| format!("{} on {}", turn.open.txn, turn.host))
                 .collect();
-            self.operator
-                .show_review(&names.join(", "), &group[0].open.review);
+            reviews.push((names.join(", "), &group[0].open.review));
         }
-        groups.len()
-    }
-
-    /// Asks once for each mark, however many hosts have it.
-    fn ask_secrets(&self, turns: &[Turn]) -> Result<BTreeMap<String, String>> {
-        let mut secrets = BTreeMap::new();
-        for mark in turns.iter().flat_map(|turn| &turn.open.review.secrets) {
-            if !secrets.contains_key(mark) {
-                secrets.insert(mark.clone(), ask_secret(self.operator, mark)?);
-            }
-        }
-        Ok(secrets)
+        self.operator.show_rollout(&reviews, hosts);
     }
 
     /// A plan runs when its requester executes it, which this does if it is the same account.
     async fn sign_and_run(
         &self,
         turn: Turn<'_>,
-        secrets: &BTreeMap<String, String>,
+        marks: &[String],
+        secrets: &[String],
     ) -> Result<Transaction> {
         let Turn { host, open } = turn;
-        let typed = open
-            .review
-            .secrets
-            .iter()
-            .map(|mark| secrets[mark].clone())
-            .collect();
+        let secret_of = |mark: &String| {
+            let index = marks.iter().position(|asked| asked == mark)?;
+            secrets.get(index).cloned()
+        };
+        let typed = open.review.secrets.iter().filter_map(secret_of).collect();
         let mut current = open.approve(self.key, typed).await?;
         let verbs = Verbs::new(Client::remote(host));
         while !current.state.is_final() && current.state != State::Proposed {
@@ -220,8 +226,22 @@ impl<'a> Turn<'a> {
         let theirs = &other.open.review;
         ours.preview == theirs.preview
             && ours.header.requester == theirs.header.requester
+            && ours.header.requester_confined == theirs.header.requester_confined
             && ours.header.risk == theirs.header.risk
+            && ours.header.steps == theirs.header.steps
+            && ours.steps == theirs.steps
     }
+}
+
+/// Each secret's mark once, however many hosts have it.
+fn marks_of(turns: &[Turn]) -> Vec<String> {
+    let mut marks = Vec::new();
+    for mark in turns.iter().flat_map(|turn| &turn.open.review.secrets) {
+        if !marks.contains(mark) {
+            marks.push(mark.clone());
+        }
+    }
+    marks
 }
 
 fn lets_the_next_host_go_on(transaction: &Transaction) -> bool {

@@ -12,7 +12,7 @@ use sysknife_catalogue::{Action, Kind, find, search};
 use sysknife_protocol::{Client, Listing, Request, State, Transaction, TxnId};
 
 use crate::firewall::Firewall;
-use crate::{notify, since};
+use crate::{HistoryQuery, notify, since};
 
 // Its doc comments are shown to agents, as the schema of the `plan` tool.
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -51,7 +51,7 @@ impl Verbs {
         }
         let found: Vec<_> = search(query).into_iter().map(entry).collect();
         if found.is_empty() {
-            return json!({"actions": [], "hint": "nothing matches; leave the query out to list all"});
+            return json!({"actions": [], "hint": "no action fits these words; try others, or leave the query out to list all. For a command that no action covers, there is program.run"});
         }
         json!({"actions": found})
     }
@@ -141,13 +141,11 @@ impl Verbs {
     }
 
     /// Lists transactions, latest first, or gives `txn` alone with its preview.
-    pub async fn history(
-        &self,
-        txn: Option<TxnId>,
-        since: Option<&str>,
-        limit: Option<usize>,
-    ) -> Result<Listing> {
-        let since = since
+    pub async fn history(&self, txn: Option<TxnId>, query: &HistoryQuery) -> Result<Listing> {
+        let filter = Box::new(query.filter()?);
+        let since = query
+            .since
+            .as_deref()
             .map(|since| since::parse(since, &jiff::ZonedDateTime::now()))
             .transpose()?;
         match txn {
@@ -159,7 +157,8 @@ impl Verbs {
                 self.client
                     .call(&Request::History {
                         since,
-                        limit: limit.unwrap_or(20),
+                        limit: query.limit.unwrap_or(20),
+                        filter,
                     })
                     .await
             }

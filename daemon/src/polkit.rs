@@ -97,8 +97,8 @@ impl Polkit {
         // polkit expands `$(name)` in the message.
         let steps = text::clipped(&header.steps.join("; "), 300).replace('$', "<U+0024>");
         let summary = format!(
-            "{} risk, {} step(s): {steps}",
-            header.risk,
+            "{}, {} step(s): {steps}",
+            header.rating(),
             header.steps.len()
         );
         let action = match password {

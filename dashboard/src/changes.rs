@@ -89,6 +89,7 @@ async fn planned(dashboard: &Dashboard) -> Result<Vec<Transaction>> {
         .call::<Listing>(&Request::History {
             since: None,
             limit: MAX_PAST_TRANSACTIONS,
+            filter: Box::default(),
         })
         .await?
         .transactions;

@@ -9,7 +9,7 @@ use sysknife_base::{ActionCall, Refusal, Result, text};
 use sysknife_catalogue::schema;
 use sysknife_catalogue::value::Within;
 use sysknife_client::firewall::Firewall;
-use sysknife_client::{Hosts, PlanArgs, Verbs};
+use sysknife_client::{HistoryQuery, Hosts, PlanArgs, Verbs};
 use sysknife_protocol::{MAX_WAIT_SECONDS, Transaction};
 use sysknife_setup::{Person, doctor};
 
@@ -18,7 +18,7 @@ use crate::paging::Pager;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct ActionsArgs {
-    /// A few words, or an exact name for its schema and an example. Leave out to list everything.
+    /// What you want to do, in a few words, for the best matches. An exact name gives its schema and an example. Leave out to list everything.
     query: Option<String>,
 }
 
@@ -59,6 +59,16 @@ struct HistoryArgs {
     since: Option<String>,
     /// Default: 20.
     limit: Option<Within<1, 10_000>>,
+    /// Such as `failed,rolled_back`, or `undone`.
+    state: Option<String>,
+    /// Only those about this file, or anything below this folder.
+    path: Option<String>,
+    /// Only those about this systemd unit.
+    unit: Option<String>,
+    /// Only those that this user requested, or that name this account.
+    user: Option<String>,
+    /// `changes` or `reads`. Default: both, and reads have `only_reads: true`.
+    only: Option<String>,
     /// From `more` in an answer that was cut short.
     cursor: Option<String>,
 }
@@ -69,17 +79,24 @@ struct NoArgs {}
 
 /// Each is about the daemon of one host.
 const WITH_HOST: [&str; 6] = ["read", "plan", "execute", "undo", "cancel", "history"];
-const MAX_HOSTS_NAMED: usize = 40;
+/// Six tools repeat the hosts' names, and the list of tools must stay under 12 KB.
+const MAX_BYTES_OF_HOSTS: usize = 600;
 
 pub fn list() -> Vec<Tool> {
     let mut tools = for_this_host();
     let hosts = Hosts::load().unwrap_or_default().hosts;
-    let more = if hosts.len() > MAX_HOSTS_NAMED {
+    let mut bytes = 0;
+    let fits = |host: &&String| {
+        bytes += host.len() + ", ".len();
+        bytes <= MAX_BYTES_OF_HOSTS
+    };
+    let named = hosts.iter().take_while(fits).count();
+    let more = if named < hosts.len() {
         ", and others"
     } else {
         ""
     };
-    let names = hosts[..hosts.len().min(MAX_HOSTS_NAMED)].join(", ");
+    let names = hosts[..named].join(", ");
     let description = format!(
         "Another host: {names}{more}. Leave out for this one. A txn belongs to the host that gave it."
     );
@@ -141,7 +158,7 @@ fn for_this_host() -> Vec<Tool> {
         ),
         tool::<HistoryArgs>(
             "history",
-            "List transactions, latest first, or show one in full.",
+            "List transactions, latest first, each with its `reason` and any `undone_by`, or show one in full.",
             looks(),
         ),
         tool::<NoArgs>(
@@ -231,16 +248,24 @@ pub async fn call(
                 txn,
                 since,
                 limit,
+                state,
+                path,
+                unit,
+                user,
+                only,
                 cursor,
             } = parse(&args)?;
             let txn = txn.map(|txn| txn.parse()).transpose()?;
-            let listing = verbs
-                .history(
-                    txn,
-                    since.as_deref(),
-                    limit.map(|limit| limit.get() as usize),
-                )
-                .await?;
+            let query = HistoryQuery {
+                since,
+                limit: limit.map(|limit| limit.get() as usize),
+                state,
+                path,
+                unit,
+                user,
+                only,
+            };
+            let listing = verbs.history(txn, &query).await?;
             again.page(
                 Firewall::load(verbs.client())?
                     .masked(tool, json!(listing))

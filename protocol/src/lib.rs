@@ -9,6 +9,7 @@ mod client;
 mod connection;
 mod event;
 pub mod frame;
+pub mod history;
 mod listener;
 mod message;
 pub mod process;
@@ -21,8 +22,8 @@ pub use client::{Client, DEFAULT_SOCKET};
 pub use connection::Connection;
 pub use event::{Event, Method, Moment, Person, ProofKind, Receipt, TxnId};
 pub use message::{
-    Challenge, Header, Kind, Listing, MAX_WAIT_SECONDS, Password, Purpose, Request, Review, Rows,
-    Status, Transaction, Verified,
+    Challenge, Header, Kind, Listing, MAX_WAIT_SECONDS, Outlook, Password, Purpose, Request,
+    Review, Rows, Status, StepBrief, Transaction, Verified,
 };
 pub use state_machine::{
     Approval, Denial, Ending, Endorsement, Live, MAX_RECEIPT_SECONDS, Phase, State, StateMachine,

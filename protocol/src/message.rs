@@ -1,13 +1,15 @@
 //! Requests and answers. No request says who is asking: the daemon learns that from the kernel.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sysknife_base::{ActionCall, Risk};
+use sysknife_base::{ActionCall, Risk, Tag};
 
+use crate::history::Filter;
 use crate::signature::Signed;
 use crate::{Denial, Method, State, TxnId};
 
@@ -58,6 +60,8 @@ pub enum Request {
     History {
         since: Option<Timestamp>,
         limit: usize,
+        #[serde(default, skip_serializing_if = "Filter::is_empty")]
+        filter: Box<Filter>,
     },
     /// The log from that row on, a page at a time.
     Rows {
@@ -178,6 +182,9 @@ impl Kind {
 pub struct Header {
     pub kind: Kind,
     pub risk: Risk,
+    /// A step is sealed, so `risk` is high whatever that step does. Only the approver learns its own rating.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub risk_is_assumed: bool,
     pub requester: String,
     pub requester_uid: u32,
     /// The request came from inside `sysknife run`, or from a container.
@@ -191,6 +198,17 @@ pub struct Header {
     /// From the requester's guard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
+}
+
+impl Header {
+    /// The risk in words for a person, such as `low risk`.
+    pub fn rating(&self) -> String {
+        if self.risk_is_assumed {
+            "rating sealed".into()
+        } else {
+            format!("{} risk", self.risk)
+        }
+    }
 }
 
 /// Something that needs an approval, and where it stands. Its header's [`Kind`] says what it is.
@@ -209,6 +227,9 @@ pub struct Transaction {
     /// The transaction that has undone this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undone_by: Option<TxnId>,
+    /// Each of its steps is a read or a check.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_reads: bool,
     /// The next step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
@@ -248,6 +269,7 @@ impl Transaction {
             message,
             left: Vec::new(),
             undone_by: None,
+            only_reads: false,
             hint: None,
             approve_with: None,
             confirm_with: None,
@@ -295,7 +317,11 @@ pub struct Verified {
 /// What an approver is shown, and what they must send back.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Review {
+    /// Once the whole preview is shown, it has the unmasked values and the steps' own rating.
     pub header: Header,
+    /// One for each of the header's steps. A daemon of an earlier release sends none.
+    #[serde(default)]
+    pub steps: Vec<StepBrief>,
     pub method: Method,
     /// What polkit will ask for, if anything.
     pub password: Option<Password>,
@@ -307,6 +333,29 @@ pub struct Review {
     pub digest: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub challenge: Option<Challenge>,
+}
+
+/// What the approval screen says of one step, besides its summary.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepBrief {
+    /// None while the step is sealed.
+    pub risk: Option<Risk>,
+    pub tags: BTreeSet<Tag>,
+    pub outlook: Outlook,
+    /// The argument vectors that the requester chose: the command, and then its undo if it has one.
+    pub commands: Vec<Vec<String>>,
+    /// Where those run, if the request says so.
+    pub working_folder: Option<String>,
+}
+
+/// What planning foresees for a step. The later ones matter more to an approver.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outlook {
+    NothingToDo,
+    #[default]
+    Runs,
+    Fails,
 }
 
 /// Whose password an approval takes.

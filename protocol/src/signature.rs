@@ -10,9 +10,10 @@ use jiff::Timestamp;
 use nix::fcntl::{FcntlArg, FdFlag, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::TxnId;
+use crate::{Review, TxnId};
 
 pub const NAMESPACE: &str = "sysknife-approval";
 
@@ -39,10 +40,16 @@ pub struct Statement<'a> {
 
 /// The signer cannot work out the digest, so without this one host could have a plan of another signed by showing its
 /// own. `nonce` is never logged, which keeps the preview from being guessed and the signature from being used twice.
-pub fn shown(nonce: &str, preview: &str) -> String {
-    hex::encode(Sha256::digest(
-        serde_json::json!([nonce, preview]).to_string(),
-    ))
+///
+/// It covers all that the approval screen is made of, since a person may read that screen alone.
+pub fn shown(nonce: &str, review: &Review) -> String {
+    let covered = if review.steps.is_empty() {
+        // What a daemon of an earlier release expects. No later one accepts it, since each plan has a step.
+        json!([nonce, review.preview])
+    } else {
+        json!([nonce, review.preview, review.header, review.steps])
+    };
+    hex::encode(Sha256::digest(covered.to_string()))
 }
 
 impl fmt::Display for Statement<'_> {

@@ -21,11 +21,15 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn run(mut command: Command) -> Self {
+    pub fn run(command: Command) -> Self {
+        Self::sized(command, 200, 50)
+    }
+
+    pub fn sized(mut command: Command, columns: u16, rows: u16) -> Self {
         let pty = openpty(
             &Winsize {
-                ws_row: 50,
-                ws_col: 200,
+                ws_row: rows,
+                ws_col: columns,
                 ws_xpixel: 0,
                 ws_ypixel: 0,
             },
@@ -88,6 +92,21 @@ impl Terminal {
     pub fn type_line(&mut self, line: &str) -> &mut Self {
         writeln!(self.keyboard, "{line}").unwrap();
         self
+    }
+
+    /// Replies as a terminal emulator does when it is asked what it is.
+    #[track_caller]
+    pub fn identify_as_an_emulator(&mut self) -> &mut Self {
+        self.wait_for("\x1b[c");
+        write!(self.keyboard, "\x1b[?1;2c").unwrap();
+        self
+    }
+
+    /// The last `rows` lines, which are all that a terminal of that height still shows.
+    pub fn in_view(&self, rows: usize) -> String {
+        let screen = self.screen();
+        let lines: Vec<_> = screen.lines().collect();
+        lines[lines.len().saturating_sub(rows)..].join("\n")
     }
 
     /// Waits for the prompt, and returns the word that it asks for.

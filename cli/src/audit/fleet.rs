@@ -8,11 +8,13 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 use sysknife_base::text::{clipped, visible};
-use sysknife_base::{Refusal, Result};
+use sysknife_base::{ActionCall, Refusal, Result};
+use sysknife_client::HistoryQuery;
 use sysknife_evidence::database::{Condition, Database, Fleet, HostReport, Inquiry};
 use sysknife_evidence::summary::Change;
 use sysknife_evidence::{Period, Source, Status, inputs};
-use sysknife_protocol::{Client, Request, TxnId};
+use sysknife_protocol::history::{Candidate, Filter, Subjects};
+use sysknife_protocol::{Client, Request, State, TxnId};
 
 use super::{DATABASE_VARIABLE, Evidence, time};
 use crate::exit;
@@ -43,6 +45,45 @@ struct Located<'a> {
     host: &'a str,
     #[serde(flatten)]
     change: &'a Change,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undone_by: Option<&'a TxnId>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    only_reads: bool,
+}
+
+impl Located<'_> {
+    fn is_wanted(&self, filter: &Filter) -> bool {
+        let candidate = Candidate {
+            state: self.change.state,
+            is_undone: self.undone_by.is_some(),
+            only_reads: self.only_reads,
+            requester: &self.change.requester,
+        };
+        filter.admits(&candidate, || {
+            let mut subjects = Subjects::default();
+            for call in &self.change.steps {
+                subjects.add_call(call);
+            }
+            // An undo has no calls of its own.
+            let lines = self.change.summary.iter();
+            for summary in lines.filter(|line| line.starts_with("undo ")) {
+                subjects.add_summary(summary);
+            }
+            subjects
+        })
+    }
+}
+
+fn undo_of<'a>(change: &Change, all: &'a [Change]) -> Option<&'a TxnId> {
+    let undoes_it = |other: &&Change| {
+        other.state == State::Succeeded && other.undoes.as_ref() == Some(&change.txn)
+    };
+    all.iter().find(undoes_it).map(|undo| &undo.txn)
+}
+
+fn only_reads(change: &Change) -> bool {
+    let is_read = |call: &ActionCall| sysknife_catalogue::is_read(&call.action);
+    !change.steps.is_empty() && change.steps.iter().all(is_read)
 }
 
 pub async fn ship(url: &str, client: &Client, output: Output) -> Result<ExitCode> {
@@ -103,12 +144,12 @@ pub async fn verify(options: &Options, evidence: &Evidence, output: Output) -> R
 pub async fn history(
     options: &Options,
     txn: Option<TxnId>,
-    since: Option<&str>,
-    limit: Option<usize>,
+    query: &HistoryQuery,
     output: Output,
 ) -> Result<ExitCode> {
+    let filter = query.filter()?;
     let period = Period {
-        since: since.map(time).transpose()?,
+        since: query.since.as_deref().map(time).transpose()?,
         until: None,
     };
     let fleet = options.fleet(None, Some(period)).await?;
@@ -116,13 +157,16 @@ pub async fn history(
         report.changes.iter().map(|change| Located {
             host: &report.host,
             change,
+            undone_by: undo_of(change, &report.changes),
+            only_reads: only_reads(change),
         })
     });
     let mut all: Vec<_> = all
         .filter(|located| txn.as_ref().is_none_or(|txn| located.change.txn == *txn))
+        .filter(|located| located.is_wanted(&filter))
         .collect();
     all.sort_by_key(|located| std::cmp::Reverse(located.change.proposed_at));
-    let limit = limit.unwrap_or(20);
+    let limit = query.limit.unwrap_or(20);
     let truncated = all.len() > limit;
     all.truncate(limit);
     let answer = json!({"transactions": all, "truncated": truncated, "hosts": fleet.hosts});
@@ -146,7 +190,10 @@ fn describe_history(changes: &[Located], is_truncated: bool, fleet: &Fleet) -> S
         ];
         let mut rows = vec![heading.map(String::from).to_vec()];
         rows.extend(changes.iter().map(row));
-        render::table(rows)
+        let remarks = changes
+            .iter()
+            .map(|located| render::remarks(&located.change.reason, located.undone_by));
+        render::table_with(rows, remarks)
     };
     if is_truncated {
         text += "\nThere are older ones: raise --limit.";
@@ -212,7 +259,7 @@ fn conditions<'a>(hosts: impl Iterator<Item = &'a HostReport>) -> String {
     )
 }
 
-fn row(Located { host, change }: &Located) -> Vec<String> {
+fn row(Located { host, change, .. }: &Located) -> Vec<String> {
     let approver = change
         .decisions
         .iter()

@@ -1,6 +1,7 @@
 //! `sysknife history` and `sysknife audit`.
 
 pub mod fleet;
+pub mod history;
 mod verify;
 
 use std::io;
@@ -28,15 +29,11 @@ const DATABASE_VARIABLE: &str = "SYSKNIFE_DATABASE";
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List transactions, latest first
+    /// List what was changed and why, latest first
     History {
         txn: Option<TxnId>,
-        /// Such as yesterday, "2 hours ago" or 2026-03-01
-        #[arg(long, value_name = "TIME")]
-        since: Option<String>,
-        /// Default: 20
-        #[arg(long, value_name = "COUNT")]
-        limit: Option<usize>,
+        #[command(flatten)]
+        options: history::Options,
         #[command(flatten)]
         fleet: fleet::Options,
     },
@@ -155,17 +152,19 @@ pub async fn run(command: Command, client: Client, output: Output) -> Result<Exi
     match command {
         Command::History {
             txn,
-            since,
-            limit,
+            options,
             fleet,
         } => {
+            let query = options.query();
             if fleet.database.is_some() {
-                return fleet::history(&fleet, txn, since.as_deref(), limit, output).await;
+                return fleet::history(&fleet, txn, &query, output).await;
             }
-            let listing = Verbs::new(client)
-                .history(txn, since.as_deref(), limit)
-                .await?;
-            output.report(&listing, render::listing);
+            if output.json || txn.is_some() {
+                let listing = Verbs::new(client).history(txn, &query).await?;
+                output.report(&listing, render::listing);
+            } else {
+                terminal::print(&history::as_text(client, &query).await?);
+            }
             Ok(ExitCode::SUCCESS)
         }
         Command::Audit(command) => audit(command, &client, output).await,

@@ -20,6 +20,7 @@ use crate::output::Output;
 use crate::terminal::{self, BAD, CAUTION, GOOD};
 
 const POLL: Duration = Duration::from_millis(200);
+const SEE_HISTORY: &str = "For the changes that were made as root, see `sysknife history`.";
 
 #[derive(Args)]
 pub struct Options {
@@ -67,6 +68,9 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         goes_on
     })?;
     rows.reverse();
+    if options.follow && !output.json {
+        terminal::progress(SEE_HISTORY);
+    }
     if !options.follow {
         let for_people = || Some(lines(&rows).join("\n")).filter(|text| !text.is_empty());
         output.report(&json!({"events": rows}), |_| {
@@ -75,6 +79,9 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
                     .into()
             })
         });
+        if !output.json {
+            terminal::progress(SEE_HISTORY);
+        }
         return Ok(ExitCode::SUCCESS);
     }
     loop {

@@ -102,6 +102,8 @@ pub enum Command {
     #[command(subcommand)]
     Task(task::Command),
     /// List the calls that went through your hooks and proxies, oldest first
+    ///
+    /// For the changes that were made as root, see `sysknife history`.
     Log(log::Options),
     /// Serve a live, read-only page of what your agents did and what was stopped, and print its address
     Dashboard(dashboard::Options),

@@ -9,20 +9,21 @@ pub trait Approver {
     /// Fails unless a person can be asked.
     fn require_terminal(&self) -> Result<()>;
 
-    /// Shows the daemon's preview. `title` names the transaction.
-    fn show_review(&self, title: &str, review: &Review);
+    /// Shows the daemon's preview, and then a screen that sums it up. `title` names the transaction.
+    fn show_review(&self, title: &str, review: &Review, purpose: Purpose);
 
     /// Shows something that the guard holds.
     fn show_held(&self, request: &HeldRequest);
 
-    /// Says that the next proof only reveals the rest of the preview.
-    fn explain_unsealing(&self, unsealing: Unsealing);
+    /// Says that the next proof only reveals the rest of the preview, and offers to deny instead. Returns the line
+    /// that the person typed, which is empty if they only go on.
+    fn ask_to_unseal(&self, unsealing: Unsealing) -> impl Future<Output = Result<String>>;
 
-    /// Asks for the secret that stands as `mark` in the preview.
-    fn ask_secret(&self, mark: &str) -> Result<String>;
+    /// Asks for the secret that stands as `mark` in the preview, or to deny, and returns the line that was typed.
+    fn ask_secret(&self, mark: &str) -> impl Future<Output = Result<String>>;
 
     /// Asks the person to type `word` or to deny, and returns the line that they typed.
-    fn ask_word(&self, word: &str, purpose: Purpose) -> Result<String>;
+    fn ask_word(&self, word: &str, purpose: Purpose) -> impl Future<Output = Result<String>>;
 }
 
 /// A hold, as its approver sees it.
@@ -40,9 +41,9 @@ pub struct HeldRequest<'a> {
 }
 
 /// The proof that reveals a preview's sealed steps, which are those that the requester may not read.
-pub enum Unsealing<'a> {
+pub enum Unsealing {
     Password(Password),
-    Signature(&'a TxnId),
+    Signature,
 }
 
 /// What came of asking a person.
@@ -64,41 +65,43 @@ impl Decided {
     }
 }
 
-/// What a person typed when asked for the word.
-pub(super) enum Reply {
+/// What a person typed at a prompt.
+pub enum Reply<T> {
     Deny {
         reason: String,
     },
-    /// Anything else, which may or may not be the word.
-    Other(String),
+    /// Anything else, which may or may not be what was asked for.
+    Other(T),
 }
 
-impl Reply {
-    pub(super) fn ask(approver: &impl Approver, word: &str, purpose: Purpose) -> Result<Self> {
-        let line = approver.ask_word(word, purpose)?;
+impl Reply<String> {
+    pub fn of(line: &str) -> Self {
         let typed = line.trim();
         let (first, rest) = typed.split_once(' ').unwrap_or((typed, ""));
         if first.eq_ignore_ascii_case("deny") {
-            return Ok(Self::Deny {
+            return Self::Deny {
                 reason: rest.trim().into(),
-            });
+            };
         }
-        Ok(Self::Other(typed.into()))
+        Self::Other(typed.into())
     }
 }
 
-pub fn ask_secret(approver: &impl Approver, mark: &str) -> Result<String> {
-    keep_private();
-    approver.ask_secret(mark)
-}
-
-/// One secret for each mark in the preview, in their order.
-pub(super) fn ask_secrets(approver: &impl Approver, review: &Review) -> Result<Vec<String>> {
-    review
-        .secrets
-        .iter()
-        .map(|mark| ask_secret(approver, mark))
-        .collect()
+/// One secret for each of `marks`, in their order.
+pub async fn ask_secrets(approver: &impl Approver, marks: &[String]) -> Result<Reply<Vec<String>>> {
+    let mut secrets = Vec::new();
+    for mark in marks {
+        keep_private();
+        let typed = approver.ask_secret(mark).await?;
+        if let Reply::Deny { .. } = Reply::of(&typed) {
+            // The rest of the line may be a passphrase that starts with that word, and a reason is logged.
+            return Ok(Reply::Deny {
+                reason: String::new(),
+            });
+        }
+        secrets.push(typed);
+    }
+    Ok(Reply::Other(secrets))
 }
 
 /// From here on this process holds something worth stealing, and the agent may have the same uid.

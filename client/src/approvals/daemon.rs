@@ -24,26 +24,31 @@ pub async fn decide(
     };
     let mut review: Review = connection.call(&request).await?;
     approver.require_terminal()?;
-    approver.show_review(&txn.to_string(), &review);
+    approver.show_review(&txn.to_string(), &review, purpose);
 
     let is_sealed = review.word.is_none();
     if is_sealed && let Some(password) = review.password {
-        approver.explain_unsealing(Unsealing::Password(password));
+        let typed = approver
+            .ask_to_unseal(Unsealing::Password(password))
+            .await?;
+        if let Reply::Deny { reason } = Reply::of(&typed) {
+            return deny(&mut connection, txn, reason).await;
+        }
         let request = Request::Unseal {
             txn: txn.clone(),
             signed: None,
         };
         review = with_password(&mut connection, &request).await?;
-        approver.show_review(&txn.to_string(), &review);
+        approver.show_review(&txn.to_string(), &review, purpose);
     }
 
-    let secrets = ask_secrets(approver, &review)?;
+    let secrets = match ask_secrets(approver, &review.secrets).await? {
+        Reply::Deny { reason } => return deny(&mut connection, txn, reason).await,
+        Reply::Other(secrets) => secrets,
+    };
     let word = review.word.unwrap_or_default();
-    match Reply::ask(approver, &word, purpose)? {
-        Reply::Deny { reason } => {
-            let denied = connection.call(&Request::Deny { txn, reason }).await?;
-            Ok(Decided::Denied(denied))
-        }
+    match Reply::of(&approver.ask_word(&word, purpose).await?) {
+        Reply::Deny { reason } => deny(&mut connection, txn, reason).await,
         Reply::Other(typed) => {
             let request = Request::Approve {
                 txn,
@@ -59,6 +64,11 @@ pub async fn decide(
             Ok(Decided::after_approval(approved))
         }
     }
+}
+
+async fn deny(connection: &mut Connection, txn: TxnId, reason: String) -> Result<Decided> {
+    let denied = connection.call(&Request::Deny { txn, reason }).await?;
+    Ok(Decided::Denied(denied))
 }
 
 /// Makes a call during which polkit may ask for a password, and has it ask on this terminal.

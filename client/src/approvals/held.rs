@@ -9,7 +9,7 @@ use sysknife_protocol::{Purpose, State};
 
 use super::approver::{Approver, Decided, HeldRequest, Reply};
 
-pub fn decide(folders: &Folders, hold: &Hold, approver: &impl Approver) -> Result<Decided> {
+pub async fn decide(folders: &Folders, hold: &Hold, approver: &impl Approver) -> Result<Decided> {
     let txn = &hold.txn;
     let state = hold.state();
     if state != State::Proposed {
@@ -33,7 +33,7 @@ pub fn decide(folders: &Folders, hold: &Hold, approver: &impl Approver) -> Resul
         longer_terms,
     });
 
-    let typed = match Reply::ask(approver, &word, Purpose::Approve)? {
+    let typed = match Reply::of(&approver.ask_word(&word, Purpose::Approve).await?) {
         Reply::Deny { reason } => {
             let denied = Holds(folders).deny(txn, &reason)?;
             return Ok(Decided::Denied(denied.as_transaction()));

@@ -6,6 +6,7 @@
 mod approver;
 mod daemon;
 mod held;
+pub mod scores;
 pub(crate) mod signing;
 
 use std::path::Path;
@@ -17,8 +18,7 @@ use sysknife_protocol::{
     Client, DEFAULT_SOCKET, Listing, Purpose, Request, State, Transaction, TxnId,
 };
 
-pub(crate) use self::approver::ask_secret;
-pub use self::approver::{Approver, Decided, HeldRequest, Unsealing};
+pub use self::approver::{Approver, Decided, HeldRequest, Reply, Unsealing};
 
 /// Where a package and `sysknife install` put the daemon.
 const DAEMON_PROGRAMS: [&str; 2] = ["/usr/bin/sysknifed", "/usr/local/bin/sysknifed"];
@@ -125,7 +125,7 @@ impl<'a> Approvals<'a> {
     pub async fn approve(&self, txn: TxnId, approver: &impl Approver) -> Result<Decided> {
         match self.authority(&txn)? {
             Authority::Daemon => daemon::decide(self.client, txn, Purpose::Approve, approver).await,
-            Authority::Guard(folders, hold) => held::decide(folders, &hold, approver),
+            Authority::Guard(folders, hold) => held::decide(folders, &hold, approver).await,
         }
     }
 

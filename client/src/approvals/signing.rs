@@ -13,21 +13,15 @@ use sysknife_protocol::{
 
 use super::approver::{Approver, Decided, Reply, Unsealing, ask_secrets};
 
-/// Long enough to find a token and touch output.
+/// Long enough to find a token and touch it.
 const SIGNATURE_LASTS: Duration = Duration::from_secs(300);
 
-/// One transaction's whole preview, on the connection that can approve output.
+/// One transaction's whole preview, on the connection that can approve it.
 pub struct OpenReview {
     pub txn: TxnId,
     pub review: Review,
     connection: Connection,
     opened: Instant,
-}
-
-/// Whether a person lets their key sign.
-pub enum Consent {
-    Given,
-    Refused { reason: String },
 }
 
 pub async fn decide(
@@ -37,22 +31,34 @@ pub async fn decide(
     approver: &impl Approver,
 ) -> Result<Decided> {
     approver.require_terminal()?;
+    let title = txn.to_string();
     let mut open = OpenReview::of(client, txn).await?;
-    open.unseal(key, approver).await?;
-    approver.show_review(&open.txn.to_string(), &open.review);
-    let secrets = ask_secrets(approver, &open.review)?;
-    match ask_consent(approver)? {
-        Consent::Given => Ok(Decided::after_approval(open.approve(key, secrets).await?)),
-        Consent::Refused { reason } => Ok(Decided::Denied(open.deny(reason).await?)),
+    approver.show_review(&title, &open.review, Purpose::Sign);
+    if open.is_sealed() {
+        let typed = approver.ask_to_unseal(Unsealing::Signature).await?;
+        if let Reply::Deny { reason } = Reply::of(&typed) {
+            return Ok(Decided::Denied(open.deny(reason).await?));
+        }
+        open.unseal(key).await?;
+        approver.show_review(&title, &open.review, Purpose::Sign);
+    }
+    match ask_consent(approver, &open.review.secrets).await? {
+        Reply::Other(secrets) => Ok(Decided::after_approval(open.approve(key, secrets).await?)),
+        Reply::Deny { reason } => Ok(Decided::Denied(open.deny(reason).await?)),
     }
 }
 
-/// The word is made up and checked here, since one answer may stand for many hosts.
-pub fn ask_consent(approver: &impl Approver) -> Result<Consent> {
+/// Asks whether the key may sign, and returns the secrets for `marks` if so. The word is made up and checked here,
+/// since one answer may stand for many hosts.
+pub async fn ask_consent(approver: &impl Approver, marks: &[String]) -> Result<Reply<Vec<String>>> {
+    let secrets = ask_secrets(approver, marks).await?;
+    if let Reply::Deny { .. } = secrets {
+        return Ok(secrets);
+    }
     let word = sysknife_guard::holds::word();
-    match Reply::ask(approver, &word, Purpose::Approve)? {
-        Reply::Deny { reason } => Ok(Consent::Refused { reason }),
-        Reply::Other(typed) if typed.eq_ignore_ascii_case(&word) => Ok(Consent::Given),
+    match Reply::of(&approver.ask_word(&word, Purpose::Approve).await?) {
+        Reply::Deny { reason } => Ok(Reply::Deny { reason }),
+        Reply::Other(typed) if typed.eq_ignore_ascii_case(&word) => Ok(secrets),
         Reply::Other(_) => Err(Refusal::forbidden(
             "that was not the word, so nothing was signed",
             "run the command again",
@@ -77,9 +83,13 @@ impl OpenReview {
         })
     }
 
-    pub async fn unseal(&mut self, key: &Path, approver: &impl Approver) -> Result<()> {
-        if self.review.word.is_none() {
-            approver.explain_unsealing(Unsealing::Signature(&self.txn));
+    /// Whether part of the preview is shown only after a signature.
+    pub fn is_sealed(&self) -> bool {
+        self.review.word.is_none()
+    }
+
+    pub async fn unseal(&mut self, key: &Path) -> Result<()> {
+        if self.is_sealed() {
             let request = Request::Unseal {
                 txn: self.txn.clone(),
                 signed: Some(self.sign("unseal", key)?),
@@ -130,7 +140,7 @@ impl OpenReview {
         let expires = now
             .checked_add(self.opened.elapsed() + SIGNATURE_LASTS)
             .map_err(|_| unfit())?;
-        let shown = signature::shown(nonce, &self.review.preview);
+        let shown = signature::shown(nonce, &self.review);
         let statement = Statement {
             verb,
             log,

@@ -3,7 +3,7 @@
 //! An approval takes two or three requests on one connection. `review` shows the preview and a word. `unseal` shows the
 //! rest of a preview that depends on files which the caller may not read. `approve` takes the word and the proof.
 
-use sysknife_base::{Refusal, Result, text};
+use sysknife_base::{Refusal, Result};
 use sysknife_catalogue::Secret;
 use sysknife_catalogue::privacy::Mask;
 use sysknife_protocol::signature::{self, Signed};
@@ -11,6 +11,7 @@ use sysknife_protocol::{
     Challenge, Event, Header, Live, Method, Purpose, Receipt, Review, State, Transaction, TxnId,
 };
 
+use super::page::Page;
 use super::proof::{Demand, Proof};
 use super::{Handler, Session, checked_reason};
 use crate::caller::Process;
@@ -25,8 +26,6 @@ pub(super) struct OpenReview {
     txn: TxnId,
     purpose: Purpose,
     header: Header,
-    /// With the values that `header` hides.
-    summaries: Vec<String>,
     secrets: Vec<Secret>,
     method: Method,
     demand: Demand,
@@ -56,10 +55,10 @@ enum Stage {
 impl Session {
     pub(super) async fn review(&mut self, txn: TxnId, purpose: Purpose) -> Result<Review> {
         self.review = None;
-        let (open, preview) = self
+        let (open, page) = self
             .heavy(move |handler| handler.open_review(txn, purpose))
             .await?;
-        Ok(self.review.insert(open).show(preview))
+        Ok(self.review.insert(open).show(page))
     }
 
     pub(super) async fn unseal(&mut self, txn: TxnId, signed: Option<Signed>) -> Result<Review> {
@@ -73,10 +72,10 @@ impl Session {
             proof,
             at_boot_ms: clock::now().boot_ms,
         };
-        let preview = self
-            .heavy(move |handler| handler.unsealed_preview(&txn))
+        let page = self
+            .heavy(move |handler| handler.unsealed_page(&txn))
             .await?;
-        Ok(self.review.insert(open).show(preview))
+        Ok(self.review.insert(open).show(page))
     }
 
     /// One attempt per review, whatever its outcome.
@@ -161,9 +160,8 @@ impl Session {
 }
 
 impl OpenReview {
-    /// Makes the answer that shows `preview`, and remembers what a signature must therefore cover.
-    fn show(&mut self, preview: String) -> Review {
-        self.shown = signature::shown(&self.nonce, &preview);
+    /// Makes the answer that shows `page`, and remembers what a signature must therefore cover.
+    fn show(&mut self, page: Page) -> Review {
         let challenge = (self.method == Method::SshKey).then(|| Challenge {
             log: self.log_id.clone(),
             nonce: self.nonce.clone(),
@@ -184,30 +182,25 @@ impl OpenReview {
             Demand::Password(password) => Some(password),
             Demand::Signature | Demand::Nothing(_) => None,
         };
-        let steps = if is_whole {
-            self.summaries.clone()
-        } else {
-            self.header.steps.clone()
-        };
-        Review {
-            header: Header {
-                steps,
-                ..self.header.clone()
-            },
+        let review = Review {
+            header: page.header,
+            steps: page.steps,
             method: self.method,
             password,
-            preview,
+            preview: page.preview,
             word,
             secrets,
             digest: self.digest.clone(),
             challenge,
-        }
+        };
+        self.shown = signature::shown(&self.nonce, &review);
+        review
     }
 }
 
 impl Handler {
-    /// Checks that the caller may decide on `txn`, and returns the review with the preview to show first.
-    fn open_review(&self, txn: TxnId, purpose: Purpose) -> Result<(OpenReview, String)> {
+    /// Checks that the caller may decide on `txn`, and returns the review with the page to show first.
+    fn open_review(&self, txn: TxnId, purpose: Purpose) -> Result<(OpenReview, Page)> {
         let Transaction {
             state,
             header,
@@ -239,16 +232,14 @@ impl Handler {
         let (proposal, digest) = self.daemon.store.folder(&txn).proposal()?;
         let secrets: Vec<_> = proposal.plan.secrets().cloned().collect();
         let header = proposal.header.clone();
-        let summaries = proposal
-            .plan
-            .parts
-            .iter()
-            .map(|part| text::clipped(&part.summary, 300))
-            .collect();
-        let (stage, preview, is_last_approval) = match purpose {
+        let (stage, page, is_last_approval) = match purpose {
             Purpose::Confirm => {
                 self.require_fresh_login(&txn)?;
-                (Stage::Shown, message, false)
+                (
+                    Stage::Shown,
+                    Page::for_confirmation(proposal, message),
+                    false,
+                )
             }
             Purpose::Approve | Purpose::Sign => {
                 // Who a signer is becomes known only with the signature.
@@ -258,8 +249,8 @@ impl Handler {
                 };
                 let is_last =
                     completes_approval(self.daemon.log().current_state().get(&txn), &uids)?;
-                let (stage, preview) = self.first_page(proposal);
-                (stage, preview, is_last)
+                let (stage, page) = self.first_page(proposal);
+                (stage, page, is_last)
             }
         };
         let log_id = self.daemon.log().first_key().log_id();
@@ -267,7 +258,6 @@ impl Handler {
             txn,
             purpose,
             header,
-            summaries,
             // Of two approvers, only the second types the secrets.
             secrets: if is_last_approval {
                 secrets
@@ -284,30 +274,28 @@ impl Handler {
             word: random::word(),
             stage,
         };
-        Ok((open, preview))
+        Ok((open, page))
     }
 
-    fn unsealed_preview(&self, txn: &TxnId) -> Result<String> {
+    fn unsealed_page(&self, txn: &TxnId) -> Result<Page> {
         let (proposal, _) = self.daemon.store.folder(txn).proposal()?;
-        Ok(proposal.whole_preview())
+        Ok(Page::whole(proposal))
     }
 
     /// Until the caller has proved anything they may be an agent, and see only what their own rights would show them.
-    fn first_page(&self, proposal: Proposal) -> (Stage, String) {
+    fn first_page(&self, proposal: Proposal) -> (Stage, Page) {
         if self.exemption(&proposal.header).is_some() {
-            return (Stage::Shown, proposal.whole_preview());
+            return (Stage::Shown, Page::whole(proposal));
         }
         if self.caller.person.uid == proposal.header.requester_uid {
-            let stage = if proposal.plan.is_sealed() {
-                Stage::Sealed
-            } else {
-                Stage::Shown
-            };
-            return (stage, proposal.preview);
+            if proposal.plan.is_sealed() {
+                return (Stage::Sealed, Page::for_requester(proposal));
+            }
+            return (Stage::Shown, Page::whole(proposal));
         }
-        match self.onlookers_preview(&proposal) {
-            Some(partial) => (Stage::Sealed, partial),
-            None => (Stage::Shown, proposal.preview),
+        match self.onlookers_plan(&proposal) {
+            Some(plan) => (Stage::Sealed, Page::for_onlooker(proposal.header, &plan)),
+            None => (Stage::Shown, Page::whole(proposal)),
         }
     }
 

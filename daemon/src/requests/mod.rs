@@ -6,8 +6,10 @@ mod approve;
 mod confined;
 mod confirm;
 mod execute;
+mod history;
 mod hold;
 mod log;
+mod page;
 mod proof;
 mod propose;
 mod signed;
@@ -104,8 +106,12 @@ impl Session {
                 json(self.heavy(move |handler| handler.show_masked(&txn)).await)
             }
             Request::Pending => json(self.quick(Handler::pending).await),
-            Request::History { since, limit } => json(
-                self.heavy(move |handler| handler.history(since, limit))
+            Request::History {
+                since,
+                limit,
+                filter,
+            } => json(
+                self.heavy(move |handler| handler.history(since, limit, &filter))
                     .await,
             ),
             Request::Rows { from } => json(self.heavy(move |handler| handler.rows(from)).await),

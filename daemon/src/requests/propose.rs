@@ -63,6 +63,7 @@ impl Handler {
         let header = Header {
             kind: origin.kind(),
             risk: plan.risk(),
+            risk_is_assumed: plan.is_sealed(),
             requester: requester.name.clone(),
             requester_uid: requester.uid,
             requester_confined: requester.confined,

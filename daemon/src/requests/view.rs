@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use sysknife_base::{Code, Refusal, Result, text};
-use sysknife_catalogue::Audience;
 use sysknife_catalogue::privacy::Mask;
+use sysknife_catalogue::{Audience, Plan};
 use sysknife_protocol::{
     DEFAULT_SOCKET, Ending, Header, Listing, Live, Phase, State, Transaction, TxnId,
 };
@@ -13,7 +13,6 @@ use crate::store::{Origin, Proposal};
 use crate::transaction_log::PROPOSAL_LIFE;
 use crate::worker::{step_log, trial};
 
-const MAX_HISTORY: usize = 10_000;
 const PRUNED: &str = "The preview is no longer kept.";
 
 impl Handler {
@@ -41,11 +40,15 @@ impl Handler {
         };
         drop(log);
 
-        match (live, ending) {
-            (Some(live), _) => Ok(self.view_live(&live, header)),
-            (None, Some(ending)) => Ok(self.view_ended(ending, header)),
-            (None, None) => Err(unknown()),
-        }
+        let mut transaction = match (live, ending) {
+            (Some(live), _) => self.view_live(&live, header),
+            (None, Some(ending)) => self.view_ended(ending, header),
+            (None, None) => return Err(unknown()),
+        };
+        let mut actions = transaction.header.steps.iter();
+        transaction.only_reads = actions
+            .all(|step| sysknife_catalogue::is_read(step.split(' ').next().unwrap_or_default()));
+        Ok(transaction)
     }
 
     /// The same whether `txn` does not exist or may not be seen.
@@ -180,8 +183,10 @@ impl Handler {
             folder.preview()?
         } else {
             let (proposal, _) = folder.proposal()?;
-            self.onlookers_preview(&proposal)
-                .unwrap_or(proposal.preview)
+            match self.onlookers_plan(&proposal) {
+                Some(plan) => plan.preview(&proposal.header.reason, Audience::Onlooker),
+                None => proposal.preview,
+            }
         };
         Ok(Transaction {
             preview: Some(preview),
@@ -189,8 +194,8 @@ impl Handler {
         })
     }
 
-    /// The preview for someone other than the requester, if their own rights would not show them all of it.
-    pub(super) fn onlookers_preview(&self, proposal: &Proposal) -> Option<String> {
+    /// The plan as it is sealed for someone other than the requester, if their own rights would not show them all of it.
+    pub(super) fn onlookers_plan(&self, proposal: &Proposal) -> Option<Plan> {
         let mut plan = proposal.plan.clone();
         plan.seal_for_onlooker(
             &self.daemon.planning(self.caller.reader()),
@@ -198,7 +203,7 @@ impl Handler {
         );
         // A held call can have anything in it.
         let is_partial = plan.is_sealed() || proposal.header.kind.is_hold();
-        is_partial.then(|| plan.preview(&proposal.header.reason, Audience::Onlooker))
+        is_partial.then_some(plan)
     }
 
     /// Oldest first.
@@ -220,40 +225,6 @@ impl Handler {
                 .filter_map(|(_, txn)| self.view(txn).ok())
                 .collect(),
             truncated: false,
-        })
-    }
-
-    /// Latest first.
-    pub(super) fn history(&self, since: Option<Timestamp>, limit: usize) -> Result<Listing> {
-        let since = since.unwrap_or(Timestamp::MIN);
-        let limit = limit.min(MAX_HISTORY);
-        // File times come from a coarser clock, so they only say where to stop looking.
-        let may_be_recent = |moved| {
-            Timestamp::try_from(moved).is_ok_and(|time| time.as_second() + 1 >= since.as_second())
-        };
-        let now = Timestamp::now();
-        let last_moved = |transaction: &Transaction| match transaction.state {
-            State::Running | State::AwaitingConfirmation => now,
-            _ => transaction
-                .ended_at
-                .unwrap_or(transaction.header.proposed_at),
-        };
-        let recent = self
-            .daemon
-            .store
-            .recent()?
-            .into_iter()
-            .take_while(|(moved, _)| may_be_recent(*moved));
-        let visible = recent
-            .filter_map(|(_, txn)| self.view(&txn).ok())
-            .filter(|transaction| last_moved(transaction) >= since);
-        let mut transactions: Vec<_> = visible.take(limit + 1).collect();
-        transactions.sort_by_key(|transaction| std::cmp::Reverse(last_moved(transaction)));
-        let truncated = transactions.len() > limit;
-        transactions.truncate(limit);
-        Ok(Listing {
-            transactions,
-            truncated,
         })
     }
 

@@ -2,6 +2,7 @@
 //!
 //! The log says what happened. These folders hold what must stay out of it: file bodies, diffs and program output.
 
+mod subjects;
 mod upgrade;
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
@@ -262,6 +263,7 @@ const PROPOSAL: &str = "proposal.json";
 const PREVIEW: &str = "preview.txt";
 const ENDING: &str = "ending.json";
 const UNDONE: &str = "undone.json";
+const SUBJECTS: &str = "subjects.json";
 const SECRETS: &str = "secrets.json";
 const FORMAT: &str = "format";
 
@@ -353,6 +355,7 @@ impl Folder {
     /// Leaves only what `history` lists.
     pub fn prune(&self) {
         self.keeping_its_time(|| {
+            let subjects = self.subjects();
             // First, so that half of the copies are never taken for all of them.
             let _ = fs::remove_file(self.path(PROPOSAL));
             for entry in self.0.read_dir().into_iter().flatten().flatten() {
@@ -364,6 +367,7 @@ impl Folder {
                         fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
                 }
             }
+            let _ = self.save(SUBJECTS, &subjects);
         });
     }
 

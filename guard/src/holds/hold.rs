@@ -254,6 +254,7 @@ impl Hold {
         Header {
             kind: self.kind(),
             risk: Risk::Medium,
+            risk_is_assumed: false,
             requester,
             requester_uid: uid.as_raw(),
             requester_confined: false,

@@ -78,7 +78,7 @@ impl Thresholds {
         block: 70,
     };
 
-    pub(crate) fn level(self, score: u8) -> Level {
+    pub fn level(self, score: u8) -> Level {
         match score {
             _ if score >= self.block => Level::Red,
             _ if score >= self.dry_run => Level::Yellow,

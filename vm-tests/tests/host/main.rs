@@ -22,6 +22,7 @@ mod reads;
 mod recovery;
 mod released;
 mod run;
+mod screen;
 mod secrets;
 mod serving;
 mod setup;

@@ -74,7 +74,13 @@ impl<'d> Wire<'d> {
             echo $shown; date -ud @$expires +%FT%TZ
             printf 'sysknife-approve-v1\nlog %s\ntxn %s\ndigest %s\nshown %s\nexpires %s\n' "$3" "$4" "$5" $shown $expires |
                 ssh-keygen -Y sign -n sysknife-approval -f "$0""#;
-        let page = json!([review["challenge"]["nonce"], review["preview"]]).to_string();
+        let page = json!([
+            review["challenge"]["nonce"],
+            review["preview"],
+            review["header"],
+            review["steps"]
+        ])
+        .to_string();
         let mut shell = Command::new("sh");
         shell.args([
             "-ec",

@@ -8,11 +8,13 @@ mod dry_run;
 mod evidence;
 mod examples;
 mod guard;
+mod history;
 mod limits;
 mod mcp;
 mod pages;
 mod preview;
 mod receipts;
+mod screen;
 mod setup;
 mod ssh_key;
 

@@ -294,3 +294,22 @@ fn a_request_past_the_limits_is_refused_and_the_next_one_is_served() {
     );
     agent.plan(vec![file(1); 200]);
 }
+
+#[test]
+fn the_list_of_tools_stays_under_12_kb_however_many_hosts_there_are() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let hosts: Vec<_> = (0..200)
+        .map(|number| format!("web-{number}.production.eu-central-1.internal.example.com"))
+        .collect();
+    fs::create_dir(folder.path().join("sysknife")).unwrap();
+    let file = folder.path().join("sysknife/hosts.toml");
+    fs::write(file, format!("hosts = {}", json!(hosts))).unwrap();
+    let mut server = server_without_a_daemon();
+    server.env("XDG_CONFIG_HOME", folder.path());
+
+    let list = Agent::connect(server).request("tools/list", json!({}));
+
+    assert_mentions(&list, "example.com, and others");
+    let bytes = list.to_string().len();
+    assert!(bytes < 12_000, "{bytes}");
+}

@@ -5,8 +5,8 @@ mod ranking;
 use self::ranking::{Entry, Match};
 use crate::{Action, Refusal, Result, actions, text};
 
-/// In a name that is nearly right, its letters count for as much as a few words.
-const SPELLING_WEIGHT: f64 = 15.0;
+/// In a name that is nearly right, its letters count for about as much as one word.
+const SPELLING_WEIGHT: f64 = 6.0;
 
 /// The action with exactly this name, or a refusal that describes the nearest one.
 pub fn find(name: &str) -> Result<&'static Action> {

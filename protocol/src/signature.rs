@@ -139,3 +139,41 @@ fn sealed(text: &str) -> io::Result<File> {
     fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
     Ok(file)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn what_was_shown_depends_on_the_nonce_the_preview_and_each_part_of_the_last_screen() {
+        let review = json!({
+            "header": {
+                "kind": "plan", "risk": "high", "requester": "ann", "requester_uid": 1000, "reason": "why",
+                "steps": ["program.run"], "proposed_at": "2026-01-01T00:00:00Z",
+            },
+            "steps": [{"risk": "high", "tags": ["runs_code"], "outlook": "runs", "commands": [["rm"]]}],
+            "method": "ssh-key", "preview": "bc", "secrets": [], "digest": "",
+        });
+        let hash =
+            |nonce, review: &Value| shown(nonce, &serde_json::from_value(review.clone()).unwrap());
+        assert_ne!(hash("x", &review), hash("a", &review));
+
+        for (part, other) in [
+            ("/preview", json!("x")),
+            ("/header/reason", json!("x")),
+            ("/header/requester", json!("x")),
+            ("/header/risk", json!("low")),
+            ("/header/steps/0", json!("x")),
+            ("/steps", json!([])),
+            ("/steps/0/risk", json!("low")),
+            ("/steps/0/tags", json!([])),
+            ("/steps/0/commands", json!([["ls"]])),
+        ] {
+            let mut changed = review.clone();
+            *changed.pointer_mut(part).unwrap() = other;
+            assert_ne!(hash("a", &changed), hash("a", &review), "{part}");
+        }
+    }
+}

@@ -10,9 +10,10 @@ use jiff::Timestamp;
 use nix::fcntl::{FcntlArg, FdFlag, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::TxnId;
+use crate::{Review, TxnId};
 
 pub const NAMESPACE: &str = "sysknife-approval";
 
@@ -39,10 +40,16 @@ pub struct Statement<'a> {
 
 /// The signer cannot work out the digest, so without this one host could have a plan of another signed by showing its
 /// own. `nonce` is never logged, which keeps the preview from being guessed and the signature from being used twice.
-pub fn shown(nonce: &str, preview: &str) -> String {
-    hex::encode(Sha256::digest(
-        serde_json::json!([nonce, preview]).to_string(),
-    ))
+///
+/// It covers all that the approval screen is made of, since a person may read that screen alone.
+pub fn shown(nonce: &str, review: &Review) -> String {
+    let covered = if review.steps.is_empty() {
+        // What a daemon of an earlier release expects. No later one accepts it, since each plan has a step.
+        json!([nonce, review.preview])
+    } else {
+        json!([nonce, review.preview, review.header, review.steps])
+    };
+    hex::encode(Sha256::digest(covered.to_string()))
 }
 
 impl fmt::Display for Statement<'_> {
@@ -131,4 +138,42 @@ fn sealed(text: &str) -> io::Result<File> {
     )?;
     fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
     Ok(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn what_was_shown_depends_on_the_nonce_the_preview_and_each_part_of_the_last_screen() {
+        let review = json!({
+            "header": {
+                "kind": "plan", "risk": "high", "requester": "ann", "requester_uid": 1000, "reason": "why",
+                "steps": ["program.run"], "proposed_at": "2026-01-01T00:00:00Z",
+            },
+            "steps": [{"risk": "high", "tags": ["runs_code"], "outlook": "runs", "commands": [["rm"]]}],
+            "method": "ssh-key", "preview": "bc", "secrets": [], "digest": "",
+        });
+        let hash =
+            |nonce, review: &Value| shown(nonce, &serde_json::from_value(review.clone()).unwrap());
+        assert_ne!(hash("x", &review), hash("a", &review));
+
+        for (part, other) in [
+            ("/preview", json!("x")),
+            ("/header/reason", json!("x")),
+            ("/header/requester", json!("x")),
+            ("/header/risk", json!("low")),
+            ("/header/steps/0", json!("x")),
+            ("/steps", json!([])),
+            ("/steps/0/risk", json!("low")),
+            ("/steps/0/tags", json!([])),
+            ("/steps/0/commands", json!([["ls"]])),
+        ] {
+            let mut changed = review.clone();
+            *changed.pointer_mut(part).unwrap() = other;
+            assert_ne!(hash("a", &changed), hash("a", &review), "{part}");
+        }
+    }
 }

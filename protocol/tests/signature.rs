@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use jiff::Timestamp;
-use sysknife_protocol::signature::{NAMESPACE, Statement, account, shown};
+use sysknife_protocol::signature::{NAMESPACE, Statement, account};
 
 #[test]
 fn a_signature_names_its_signer_only_for_the_statement_that_was_signed() {
@@ -75,12 +75,5 @@ fn a_signature_names_its_signer_only_for_the_statement_that_was_signed() {
         },
     ] {
         assert_eq!(signer(&changed), None, "{changed}");
-    }
-}
-
-#[test]
-fn what_was_shown_depends_on_the_nonce_the_preview_and_where_they_part() {
-    for other in [shown("x", "bc"), shown("a", "x"), shown("ab", "c")] {
-        assert_ne!(other, shown("a", "bc"));
     }
 }

@@ -9,11 +9,13 @@ mod evidence;
 mod examples;
 mod excerpts;
 mod guard;
+mod history;
 mod limits;
 mod mcp;
 mod pages;
 mod preview;
 mod receipts;
+mod screen;
 mod setup;
 mod ssh_key;
 

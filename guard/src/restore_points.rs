@@ -72,6 +72,10 @@ impl Guard {
         let Some(project) = self.project_to_record(subject) else {
             return Recorded::default();
         };
+        // A folder that does not exist has nothing to lose.
+        if !project.root().exists() {
+            return Recorded::default();
+        }
         let saved = record(&project)
             .and_then(|snapshot| save(&project, &snapshot, subject, Retention::Usual));
         saved.unwrap_or_else(|error| Recorded {

@@ -96,7 +96,7 @@ fn each_settings_file_is_accepted_by_what_reads_it() {
                     "not among the configured hosts",
                 );
             }
-            "docs/usage.md" => {
+            "docs/usage.md" | "docs/programs.md" => {
                 let plan: Value = toml::from_str(&text).unwrap();
                 for step in plan["steps"].as_array().unwrap() {
                     let action =

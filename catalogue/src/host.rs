@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::tree::acl::AclRecord;
 use crate::tree::{Archive, Record, Seen, Tree, Usage, UsageQuery};
 use crate::{Command, EntryKind, Node, Output, Owner, Program, Result};
 
@@ -30,6 +31,9 @@ pub trait Host {
 
     /// A folder's entries, by name.
     fn list(&self, path: &str) -> Result<Vec<Entry>>;
+
+    /// The owner and the ACL entries of a file or a folder, which need not be readable.
+    fn acl(&self, path: &str) -> Result<(Owner, Vec<String>)>;
 
     fn space(&self, mount_point: &str) -> Result<Space>;
 
@@ -70,6 +74,8 @@ pub trait Inspector {
     fn has_kept(&self, kept: &str) -> bool;
 
     fn kept_records(&self, kept: &str) -> Result<Vec<Record>>;
+
+    fn kept_acls(&self, kept: &str) -> Result<Vec<AclRecord>>;
 
     fn user_id(&self, name: &str) -> Option<u32>;
 

@@ -38,7 +38,7 @@ pub struct Search {
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Priority {
+pub(super) enum Priority {
     Emerg,
     Alert,
     Crit,
@@ -55,41 +55,13 @@ impl Read for Search {
     const EXAMPLE: &str = r#"{"unit": "nginx", "since": "1 hour ago"}"#;
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
-        let command = Program::Journalctl
-            .with([
-                "--output=json",
-                "--output-fields=MESSAGE,PRIORITY,SYSLOG_IDENTIFIER",
-                "--all",
-                "--reverse",
-            ])
-            .option("--lines", Some(self.limit.map_or(50, Within::get)))
+        let command = newest(self.limit.map_or(50, Within::get))
             .option("--unit", self.unit.as_ref())
             .option("--grep", self.pattern.as_ref())
             .option("--priority", self.priority.map(|level| level as u8))
             .option("--since", self.since.as_ref())
             .option("--until", self.until.as_ref());
-        let output = host.query(&command)?;
-        let partial = ["not seeing messages", "insufficient permissions"]
-            .iter()
-            .any(|complaint| output.stderr.contains(complaint));
-        // Finding nothing is also exit status 1, but without a complaint.
-        let lines = if partial || output.stderr.is_empty() {
-            output.stdout
-        } else {
-            output.text()?
-        };
-        let entries = lines
-            .lines()
-            .rev()
-            .filter_map(|line| serde_json::from_str(line).ok())
-            .map(|fields| entry(&fields));
-        let mut answer = json!({"entries": entries.collect::<Vec<_>>()});
-        if partial {
-            answer["note"] = "Only your own entries were searched. To search them all, send this as a step of a plan, \
-                or ask to join the group systemd-journal."
-                .into();
-        }
-        Ok(answer)
+        entries(host, &command)
     }
 
     fn plan(&self, plan: &mut Draft) -> Result<Rights> {
@@ -99,6 +71,44 @@ impl Read for Search {
         );
         Ok(Rights::Root)
     }
+}
+
+/// The command that lists the newest entries, for [`entries`].
+pub(super) fn newest(limit: u32) -> Command {
+    Program::Journalctl
+        .with([
+            "--output=json",
+            "--output-fields=MESSAGE,PRIORITY,SYSLOG_IDENTIFIER",
+            "--all",
+            "--reverse",
+        ])
+        .option("--lines", Some(limit))
+}
+
+/// What `command` finds, oldest first, with a note if the caller may not see everything.
+pub(super) fn entries(host: &dyn Host, command: &Command) -> Result<Value> {
+    let output = host.query(command)?;
+    let partial = ["not seeing messages", "insufficient permissions"]
+        .iter()
+        .any(|complaint| output.stderr.contains(complaint));
+    // Finding nothing is also exit status 1, but without a complaint.
+    let lines = if partial || output.stderr.is_empty() {
+        output.stdout
+    } else {
+        output.text()?
+    };
+    let entries = lines
+        .lines()
+        .rev()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .map(|fields| entry(&fields));
+    let mut answer = json!({"entries": entries.collect::<Vec<_>>()});
+    if partial {
+        answer["note"] = "Only your own entries were searched. To search them all, send this as a step of a plan, \
+                or ask to join the group systemd-journal."
+                .into();
+    }
+    Ok(answer)
 }
 
 fn entry(fields: &Value) -> Value {

@@ -1,10 +1,16 @@
-//! Kernel modules.
+//! Kernel modules, and the kernel's log.
+
+mod log;
 
 use super::drop_ins;
 use super::prelude::*;
 use crate::text::word;
 
-pub const ACTIONS: Registry = &[Action::change::<Load>, Action::change::<Block>];
+pub const ACTIONS: Registry = &[
+    Action::read::<log::Log>,
+    Action::change::<Load>,
+    Action::change::<Block>,
+];
 
 validated!(
     ModuleName,
@@ -59,7 +65,10 @@ impl Change for Load {
                 .undone_by(module.unload()),
         )?;
         if plan.changes_anything() {
-            plan.warn("A module is code that runs in the kernel, with more rights than root.");
+            plan.warn_of(
+                Tag::RunsCode,
+                "A module is code that runs in the kernel, with more rights than root.",
+            );
         }
         Ok(())
     }

@@ -1,10 +1,18 @@
+//! Running processes.
+
+mod open_files;
+
 use std::cmp::Reverse;
 
 use super::prelude::*;
 use crate::lines::setting;
 use crate::{Entry, text};
 
-pub const ACTIONS: Registry = &[Action::read::<List>, Action::change::<Signal>];
+pub const ACTIONS: Registry = &[
+    Action::read::<List>,
+    Action::read::<open_files::OpenFiles>,
+    Action::change::<Signal>,
+];
 
 /// List the processes that use the most memory or processor time.
 #[derive(Deserialize, JsonSchema)]

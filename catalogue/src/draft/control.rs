@@ -48,7 +48,7 @@ impl Draft<'_> {
         self.joined_groups.push(group.into());
     }
 
-    fn requester_is_in(&self, group: &str) -> bool {
+    pub(super) fn requester_is_in(&self, group: &str) -> bool {
         self.joined_groups.iter().any(|joined| joined == group)
             || self.inspector.requester_is_in(group)
     }
@@ -194,7 +194,9 @@ impl Draft<'_> {
                     ));
                     break;
                 }
-                Work::Permit { deep, .. } if path == step.path || *deep && is_inside => {
+                Work::Permit { deep, .. } | Work::ChangeAcls { deep, .. }
+                    if path == step.path || *deep && is_inside =>
+                {
                     later_permits.push(&step.work)
                 }
                 _ => {}
@@ -230,6 +232,9 @@ impl Draft<'_> {
     }
 
     fn opens_to_requester(&self, permit: &Work, entry: &Standing) -> bool {
+        if let Work::ChangeAcls { change, .. } = permit {
+            return self.lets_requester_write(change);
+        }
         let Work::Permit {
             user,
             group,

@@ -56,6 +56,17 @@ impl Draft<'_> {
             .collect()
     }
 
+    /// The files that `is_wanted` picks among those to which the steps so far give another text, with that text.
+    pub(crate) fn rewritten(&self, is_wanted: fn(&str) -> bool) -> Vec<(String, String)> {
+        let paths = self.files.keys().filter(|path| is_wanted(path));
+        let mut files: Vec<_> = paths
+            .map(|path| (path.clone(), self.text_by_then(path)))
+            .collect();
+        files.retain(|(path, text)| *text != self.host().text(path).unwrap_or_default());
+        files.sort();
+        files
+    }
+
     /// Nothing of it is shown but paths, which `systemctl show` tells anyone.
     fn text_by_then(&self, path: &str) -> String {
         match self.files.get(path) {
@@ -219,7 +230,9 @@ impl Draft<'_> {
                     }
                 }
                 // The folder itself may stay closed while its files are opened.
-                Step::Tree(step) if matches!(step.work, Work::Permit { .. }) => {
+                Step::Tree(step)
+                    if matches!(step.work, Work::Permit { .. } | Work::ChangeAcls { .. }) =>
+                {
                     paths.push(&*step.path)
                 }
                 _ => {}

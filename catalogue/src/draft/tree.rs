@@ -1,5 +1,6 @@
 //! Tree steps: what they would work on, and what they leave for later steps.
 
+mod acl;
 mod archive;
 mod permissions;
 mod removal;
@@ -111,6 +112,7 @@ impl Draft<'_> {
         }
         match &step.work {
             Work::Restore { kept } => self.replay_restore(step, kept),
+            Work::RestoreAcls { kept } => self.replay_acls(step, kept),
             Work::Withdraw { contents, made } => self.replay_withdraw(step, *contents, *made),
             Work::Undelete { kept, contents } => self.replay_undelete(step, kept, *contents),
             Work::DropArchive { source, contents } => {
@@ -140,6 +142,12 @@ impl Draft<'_> {
     /// Tells later steps that what is at the real path `path` cannot be known.
     pub(crate) fn leave_unknown(&mut self, path: String) {
         self.files.insert(path, None);
+    }
+
+    /// Tells later steps that who can change the files of `source` can then change those of `place`.
+    pub(crate) fn shows_also_at(&mut self, source: &str, place: &str) {
+        let as_if_moved = Work::Rename { to: place.into() };
+        self.tree_steps.push(TreeStep::new(source, as_if_moved));
     }
 
     fn leave_absent(&mut self, path: String) {

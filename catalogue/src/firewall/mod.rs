@@ -3,5 +3,6 @@
 //! The actions that change rules are in `actions/firewall`.
 
 pub mod filter;
+pub mod forward;
 pub mod rule;
 pub mod ufw;

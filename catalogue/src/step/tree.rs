@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::AsPlanned;
 use crate::tree::Stale;
+use crate::tree::acl::AclChange;
 
 /// Changes a folder with all that is in it, or a large file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +32,14 @@ pub enum Work {
     },
     /// Carries out the [`Record`](crate::tree::Record)s in the file `kept`.
     Restore {
+        kept: String,
+    },
+    ChangeAcls {
+        change: AclChange,
+        deep: bool,
+    },
+    /// Carries out the [`AclRecord`](crate::tree::acl::AclRecord)s in the file `kept`.
+    RestoreAcls {
         kept: String,
     },
     Delete {

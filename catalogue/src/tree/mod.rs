@@ -1,6 +1,7 @@
 //! Folders and archives as the host reports them, and the rules that the preview and the worker
 //! both apply to them.
 
+pub mod acl;
 mod compression;
 mod listing;
 mod survey;

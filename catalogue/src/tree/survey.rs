@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sysknife_base::wildcard::matches_simple;
 
+use super::acl::{Acls, StoredAcls};
 use crate::AsPlanned;
 use crate::text::word;
 use crate::{Bytes, EntryKind, Refusal, Result};
@@ -45,6 +46,7 @@ pub struct Item {
     /// Seconds and nanoseconds.
     pub modified: (i64, i64),
     pub permissions: Permissions,
+    pub stored_acls: StoredAcls,
     /// The flag that keeps even root from changing it.
     pub lock: Option<&'static str>,
     /// It has other names, which may lie anywhere on its file system.
@@ -117,6 +119,14 @@ impl Tree {
         ))
     }
 
+    /// As [`Self::remark_on_exempt`], for a change of ACLs.
+    pub fn remark_on_exempt_acls(&self, count: usize) -> Option<String> {
+        let place = word(&self.path);
+        (count > 0).then(|| {
+            format!("{count} set-id, special or hard-linked file(s) in {place} keep their ACL")
+        })
+    }
+
     /// Changes when an entry comes or goes.
     pub fn names(&self) -> u64 {
         fingerprint(self.items.iter().map(|item| &item.name))
@@ -147,6 +157,10 @@ fn fingerprint(values: impl Iterator<Item = impl Hash>) -> u64 {
 }
 
 impl Item {
+    pub fn acls(&self) -> Acls {
+        self.stored_acls.with_mode(self.permissions.mode)
+    }
+
     /// Not everyone may read it, or reach what is in it.
     pub fn is_private(&self) -> bool {
         let readable = Permissions::readable_by_all(self.kind == EntryKind::Directory);

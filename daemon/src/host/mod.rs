@@ -1,5 +1,6 @@
 //! The real machine behind the catalogue's traits.
 
+mod acl;
 pub mod files;
 mod own;
 mod path;
@@ -22,7 +23,7 @@ pub use planning::Planning;
 pub use reader::Reader;
 use sysknife_base::{Code, Refusal, Result, text};
 use sysknife_catalogue::tree::{Usage, UsageQuery};
-use sysknife_catalogue::{Command, Entry, EntryKind, Host, Output, Program, Rights, Space};
+use sysknife_catalogue::{Command, Entry, EntryKind, Host, Output, Owner, Program, Rights, Space};
 
 use crate::caller::Credentials;
 
@@ -66,8 +67,14 @@ impl<'a> Machine<'a> {
                 (resolved.trusted()?, ResolveFlag::RESOLVE_NO_SYMLINKS)
             }
         };
+        // openat2 refuses these with O_PATH, which cannot block or take a terminal anyway.
+        let harmless = if flags.contains(OFlag::O_PATH) {
+            OFlag::empty()
+        } else {
+            OFlag::O_NONBLOCK | OFlag::O_NOCTTY
+        };
         let how = OpenHow::new()
-            .flags(flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)
+            .flags(flags | harmless | OFlag::O_CLOEXEC)
             .resolve(links);
         let file = self.with_rights(|| Ok(File::from(openat2(AT_FDCWD, &*target, how)?)));
         let file = file.map_err(|error| self.caller.error(path, &error))?;
@@ -152,6 +159,11 @@ impl Host for Machine<'_> {
         }
         entries.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(entries)
+    }
+
+    fn acl(&self, path: &str) -> Result<(Owner, Vec<String>)> {
+        let file = self.open(path, OFlag::O_PATH)?;
+        acl::describe(&file).map_err(|error| file_error(path, &error))
     }
 
     fn space(&self, mount_point: &str) -> Result<Space> {

@@ -8,6 +8,7 @@ use nix::unistd::{Gid, Uid};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
 use sysknife_base::{Refusal, Result, text};
+use sysknife_catalogue::tree::acl::AclRecord;
 use sysknife_catalogue::tree::{Archive, Record, Seen, Tree};
 use sysknife_catalogue::{Host, Inspection, Inspector, Node, Owner, Rights, Standing, own};
 
@@ -198,6 +199,10 @@ impl Inspector for Planning<'_> {
     }
 
     fn kept_records(&self, kept: &str) -> Result<Vec<Record>> {
+        tree::records(kept).map_err(|error| crate::store::unusable(kept.as_ref(), &error))
+    }
+
+    fn kept_acls(&self, kept: &str) -> Result<Vec<AclRecord>> {
         tree::records(kept).map_err(|error| crate::store::unusable(kept.as_ref(), &error))
     }
 

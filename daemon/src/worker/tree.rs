@@ -1,5 +1,6 @@
 //! Applying a tree step.
 
+mod acl;
 mod archive;
 mod permissions;
 
@@ -43,6 +44,8 @@ impl Worker<'_> {
         match &step.work {
             Work::Permit { .. } => self.permit(step),
             Work::Restore { kept } => self.restore(path, kept),
+            Work::ChangeAcls { change, deep } => self.change_acls(path, change, *deep),
+            Work::RestoreAcls { kept } => self.restore_acls(path, kept),
             Work::Delete { keep_copy } => self.delete(path, *keep_copy),
             Work::Withdraw { contents, .. } => self.withdraw(path, *contents),
             Work::Undelete { kept, contents } => self.undelete(path, kept, *contents),

@@ -274,6 +274,10 @@ impl Host for TextHost {
         Ok(Err("this host has no network".into()))
     }
 
+    fn acl(&self, _path: &str) -> Result<(Owner, Vec<String>)> {
+        Ok((self.owner(0, 0), Vec::new()))
+    }
+
     fn pause(&self, _time: Duration) {}
 }
 
@@ -325,6 +329,10 @@ impl Inspector for TextHost {
 
     fn kept_records(&self, _kept: &str) -> Result<Vec<Record>> {
         Err(missing())
+    }
+
+    fn kept_acls(&self, _kept: &str) -> Result<Vec<sysknife_catalogue::tree::acl::AclRecord>> {
+        Ok(Vec::new())
     }
 
     fn user_id(&self, name: &str) -> Option<u32> {
@@ -467,6 +475,7 @@ fn item(name: &str, node: &Node) -> Item {
             gid: 0,
             mode: mode(node),
         },
+        stored_acls: Default::default(),
         lock: None,
         is_shared: false,
         is_privileged: false,

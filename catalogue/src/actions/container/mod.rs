@@ -1,5 +1,7 @@
 //! Podman containers, each run by a systemd service.
 
+mod logs;
+mod network;
 mod values;
 
 use std::path::Path;
@@ -7,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use self::values::{Image, Publish, Volume};
+use self::values::{Image, NetworkName, Publish, Volume};
 use super::prelude::*;
 use super::service::systemd::*;
 use super::unit::environment::{self, Name, Variable};
@@ -18,12 +20,15 @@ use crate::execution::{Input, Inputs, Role};
 
 pub const ACTIONS: Registry = &[
     Action::read::<List>,
+    Action::read::<logs::Logs>,
     Action::change::<Pull>,
     Action::change::<RunAsService>,
     Action::change::<Remove>,
+    Action::change::<network::Create>,
+    Action::change::<network::Remove>,
 ];
 
-/// List root's Podman containers and images.
+/// List root's Podman containers, images and networks.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct List {}
@@ -50,16 +55,21 @@ impl Read for List {
                 "name": container["Names"][0],
                 "image": container["Image"],
                 "state": container["State"],
-                "ports": container["Ports"],
+                "ports": container["Ports"], "networks": container["Networks"],
                 "unit": container["Labels"]["PODMAN_SYSTEMD_UNIT"],
             })
         });
         let images = listed(&["images"])?.into_iter();
         let images = images
             .map(|image| json!({"names": image["Names"], "digest": image["Digest"], "bytes": image["Size"]}));
-        Ok(
-            json!({"containers": containers.collect::<Vec<_>>(), "images": images.collect::<Vec<_>>()}),
-        )
+        let networks = listed(&["network", "ls"])?.into_iter().map(|network| {
+            json!({"name": network["name"], "subnets": network["subnets"], "internal": network["internal"]})
+        });
+        Ok(json!({
+            "containers": containers.collect::<Vec<_>>(),
+            "images": images.collect::<Vec<_>>(),
+            "networks": networks.collect::<Vec<_>>(),
+        }))
     }
 }
 
@@ -104,7 +114,8 @@ fn pull(plan: &mut Draft, image: &str, update: bool) -> Result<()> {
     let step = Run::new(Program::Podman.with(["pull", "--quiet", image]));
     plan.rate(Risk::Medium);
     if update && plan.fact(&fact)?.is_some_and(|state| state == "present") {
-        plan.warn(
+        plan.warn_of(
+            Tag::RunsCode,
             "Containers of this image run whatever the registry now offers, from their next start.",
         );
         return plan.run(step.irreversible("the name passes to the newer image"));
@@ -133,6 +144,8 @@ pub struct RunAsService {
     /// Each as `[address:]host port:container port[/udp]`.
     #[serde(default)]
     ports: Vec<Publish>,
+    /// One from container.create_network, on which containers reach each other by name. Default: Podman's own.
+    network: Option<NetworkName>,
     /// Each as `source:path in the container[:ro]`. The source is a volume's name, or a path below folders of root's.
     #[serde(default)]
     volumes: Vec<Volume>,
@@ -180,19 +193,28 @@ impl Change for RunAsService {
             .filter(|source| source.starts_with('/'))
         {
             check_source(plan, source)?;
-            plan.warn(format!("The container gets {source}, with root's rights."));
+            plan.warn_of(
+                Tag::GrantsAccess,
+                format!("The container gets {source}, with root's rights."),
+            );
+        }
+        if let Some(name) = &self.network {
+            network::require(plan, name)?;
         }
         self.vet_mounted_code(plan)?;
-        plan.warn(format!(
-            "This runs the code of {} as root, confined only by the container.",
-            self.image
-        ));
+        plan.warn_of(
+            Tag::RunsCode,
+            format!(
+                "This runs the code of {} as root, confined only by the container.",
+                self.image
+            ),
+        );
         if self
             .ports
             .iter()
             .any(|mapping| !mapping.starts_with("127.") && !mapping.starts_with("[::1]"))
         {
-            plan.warn("A published port can be open to the network whatever the firewall's rules for this host say.");
+            plan.warn_of(Tag::GrantsAccess, "A published port can be open to the network whatever the firewall's rules for this host say.");
         }
         let lines = environment::lines(plan, &self.variables, &self.secrets, Quoting::Plain)?;
 
@@ -328,6 +350,7 @@ impl RunAsService {
             .args(replace)
             .args(["--rm", "--detach", "--sdnotify=conmon", "--pull=never"])
             .option("--name", Some(name))
+            .option("--network", self.network.as_ref())
             .args(
                 self.ports
                     .iter()

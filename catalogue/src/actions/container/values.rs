@@ -57,6 +57,28 @@ validated!(
     }
 );
 
+validated!(
+    NetworkName,
+    "a network's name of letters, digits and `._-`, and not a mode of Podman's such as \"host\"",
+    |name| {
+        // Podman reads these in `--network` as a mode, and `host` lifts the container's isolation.
+        const MODES: [&str; 9] = [
+            "bridge",
+            "container",
+            "default",
+            "host",
+            "none",
+            "ns",
+            "pasta",
+            "private",
+            "slirp4netns",
+        ];
+        is_token(name, "._-", 64)
+            && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && !MODES.contains(&name)
+    }
+);
+
 fn is_port(text: &str) -> bool {
     is_token(text, "", 5) && text.parse::<u16>().is_ok_and(|port| port > 0)
 }

@@ -46,6 +46,11 @@ impl Flags {
         self.0.contains(&flag)
     }
 
+    /// One of these that `other` lacks.
+    pub fn missing_from(&self, other: &Self) -> Option<&'static str> {
+        self.0.iter().copied().find(|flag| !other.has(flag))
+    }
+
     /// As options that also take back any other flag, when they follow those of fstab.
     pub fn overriding(&self) -> String {
         FLAGS

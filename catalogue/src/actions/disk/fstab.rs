@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::actions::prelude::*;
-use crate::actions::service::systemd::reloading_units;
+use crate::actions::service::generated;
 use crate::{lines, text};
 
 pub const PATH: &str = "/etc/fstab";
@@ -18,7 +18,7 @@ pub struct Entry<'f> {
 }
 
 impl<'f> Entry<'f> {
-    fn parse(line: &'f str) -> Option<Self> {
+    pub fn parse(line: &'f str) -> Option<Self> {
         let mut fields = line.split_ascii_whitespace();
         let source = fields.next().filter(|first| !first.starts_with('#'))?;
         Some(Self {
@@ -48,6 +48,24 @@ impl<'f> Entry<'f> {
                 || is_uuid && name.eq_ignore_ascii_case(&source)
         };
         names.iter().any(is_it)
+    }
+
+    /// Its source, with a tag such as `UUID=…` as the link that udev makes for it.
+    pub fn device_path(&self) -> String {
+        match self.source.split_once('=') {
+            Some((tag, value)) if !tag.starts_with('/') => {
+                format!(
+                    "/dev/disk/by-{}/{}",
+                    tag.to_lowercase(),
+                    value.trim_matches('"')
+                )
+            }
+            _ => self.source.clone(),
+        }
+    }
+
+    pub fn has_option(&self, option: &str) -> bool {
+        self.options.split(',').any(|own| own == option)
     }
 
     pub fn is_at(&self, path: &str) -> bool {
@@ -101,7 +119,7 @@ impl Fstab {
     /// Writes it, and has systemd make its mount and swap units anew.
     pub fn save(&self, plan: &mut Draft) -> Result<()> {
         plan.write_setting(PATH, &self.0)?;
-        plan.run(reloading_units())
+        generated::reload(plan)
     }
 }
 

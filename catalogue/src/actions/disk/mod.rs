@@ -1,5 +1,7 @@
 //! Disks, LVM, mounts and swap.
 
+mod attachment;
+mod bind;
 mod content;
 mod device;
 mod flags;
@@ -8,6 +10,7 @@ mod fstab;
 mod lvm;
 mod mount;
 mod mounted;
+mod nfs;
 mod partition;
 mod place;
 mod probe;
@@ -17,6 +20,7 @@ mod swap_state;
 mod units;
 mod volumes;
 
+pub(super) use self::units::of_fstab as units_of_fstab;
 use super::prelude::*;
 
 pub const ACTIONS: Registry = &[
@@ -25,6 +29,8 @@ pub const ACTIONS: Registry = &[
     Action::change::<partition::Grow>,
     Action::change::<format::Format>,
     Action::change::<mount::Add>,
+    Action::change::<bind::Bind>,
+    Action::change::<nfs::Nfs>,
     Action::change::<mount::Remove>,
     Action::read::<swap::List>,
     Action::change::<swap::Add>,

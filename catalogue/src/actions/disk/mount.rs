@@ -13,6 +13,8 @@ use crate::actions::service::systemd::activity;
 use crate::text::word;
 
 const DEFAULT_OPTIONS: &str = "nodev,nosuid,nofail";
+const SET_ID_WORKS: &str =
+    "Without nosuid and nodev, a file on this device can make new code run as root.";
 const MOUNTABLE: [&str; 8] = [
     "ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat",
 ];
@@ -93,7 +95,7 @@ impl Change for Add {
             None => false,
         };
         if !is_mounted {
-            self.prepare(plan, folder)?;
+            prepare(plan, path, folder)?;
         }
         // An earlier step may take the unit away.
         if !plan.is_uncertain()
@@ -188,43 +190,6 @@ fn flags_on(block: &Block, options: &str) -> Flags {
 }
 
 impl Add {
-    fn prepare(&self, plan: &mut Draft, folder: Option<Node>) -> Result<()> {
-        let path = &self.path;
-        let taken = |why: &str| {
-            Err(Refusal::invalid(
-                format!("{path} {why}"),
-                "choose an empty or missing folder",
-            ))
-        };
-        if known(plan, &presence(path))?.is_some() {
-            return taken("is already the mount point of something else");
-        }
-        match folder {
-            None | Some(Node::Absent) => {
-                if folder.is_none() {
-                    plan.note(format!(
-                        "The mount hides whatever an earlier step puts in {path}."
-                    ));
-                }
-                plan.edit(path, Edit::Directory(Access::default()))
-            }
-            Some(Node::Directory { .. }) => {
-                // What is there now belongs to a file system that an earlier step unmounts.
-                let is_vacated = presence(path).observe(plan.host())? != presence(path).absent();
-                plan.depends_on(path);
-                if !is_vacated
-                    && plan.inspector().is_folder(path)
-                    && !plan.host().list(path)?.is_empty()
-                {
-                    taken("is not empty, and mounting would hide what is in it")
-                } else {
-                    Ok(())
-                }
-            }
-            Some(_) => taken("is not a folder"),
-        }
-    }
-
     /// For a device that is mounted here already.
     fn adjust(&self, plan: &mut Draft, device: &Device, options: &str) -> Result<()> {
         let (Some(block), Some(mounted)) = (&device.block, Mounted::at(plan.host(), &self.path)?)
@@ -246,7 +211,11 @@ impl Add {
             return Ok(());
         }
         plan.guard_homes(&self.path)?;
-        plan.warn("The programs that use this file system get the new options at once.");
+        plan.note("The programs that use this file system get the new options at once.");
+        let lifts = |flag| mounted.flags().has(flag) && !wanted.has(flag);
+        if lifts("nosuid") || lifts("nodev") {
+            plan.warn_of(Tag::RunsCode, SET_ID_WORKS);
+        }
         plan.run(mounted.remounting(&device.path, &wanted))
     }
 
@@ -284,12 +253,11 @@ impl Add {
         }
         let options = asked.as_deref().unwrap_or(DEFAULT_OPTIONS);
         if !options.contains("nosuid") || !options.contains("nodev") {
-            plan.warn(
-                "Without nosuid and nodev, a file on this device can make new code run as root.",
-            );
+            plan.warn_of(Tag::RunsCode, SET_ID_WORKS);
         }
         if !options.contains("nofail") {
-            plan.warn(
+            plan.warn_of(
+                Tag::LocksOut,
                 "Without nofail, the host does not finish booting if this device is missing.",
             );
         }
@@ -306,7 +274,44 @@ impl Add {
     }
 }
 
-fn option_set(options: &str) -> BTreeSet<&str> {
+/// Makes the mount point, or refuses what is there.
+pub fn prepare(plan: &mut Draft, path: &Place, folder: Option<Node>) -> Result<()> {
+    let taken = |why: &str| {
+        Err(Refusal::invalid(
+            format!("{path} {why}"),
+            "choose an empty or missing folder",
+        ))
+    };
+    if known(plan, &presence(path))?.is_some() {
+        return taken("is already the mount point of something else");
+    }
+    match folder {
+        None | Some(Node::Absent) => {
+            if folder.is_none() {
+                plan.note(format!(
+                    "The mount hides whatever an earlier step puts in {path}."
+                ));
+            }
+            plan.edit(path, Edit::Directory(Access::default()))
+        }
+        Some(Node::Directory { .. }) => {
+            // What is there now belongs to a file system that an earlier step unmounts.
+            let is_vacated = presence(path).observe(plan.host())? != presence(path).absent();
+            plan.depends_on(path);
+            if !is_vacated
+                && plan.inspector().is_folder(path)
+                && !plan.host().list(path)?.is_empty()
+            {
+                taken("is not empty, and mounting would hide what is in it")
+            } else {
+                Ok(())
+            }
+        }
+        Some(_) => taken("is not a folder"),
+    }
+}
+
+pub fn option_set(options: &str) -> BTreeSet<&str> {
     options
         .split(',')
         .filter(|option| *option != "defaults")
@@ -315,7 +320,7 @@ fn option_set(options: &str) -> BTreeSet<&str> {
 
 /// Unmount a file system and take it out of `/etc/fstab`.
 ///
-/// Its files stay on the device, and the empty mount point stays too. It fails while a program is using it. A mount
+/// It also takes back mount.bind and mount.nfs. The files stay where they are stored, and the empty mount point stays too. It fails while a program is using it. A mount
 /// unit that would mount it again is named, and is left as it is.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -355,7 +360,8 @@ impl Change for Remove {
                 "if a mount unit made it, use service.stop and service.disable; or list it with mount.add first",
             ));
         };
-        plan.warn(format!(
+        plan.rate(Risk::Medium);
+        plan.note(format!(
             "Whatever relies on the files below {path} no longer finds them."
         ));
         if let Some(unit) = unit {
@@ -488,10 +494,10 @@ fn targets(host: &dyn Host, table: &str, path: &str) -> Result<BTreeSet<String>>
 }
 
 /// By its line in fstab, which proves that line.
-fn mount(path: &str) -> Command {
+pub fn mount(path: &str) -> Command {
     Program::Mount.with(["--target", path])
 }
 
-fn unmount(path: &str) -> Command {
+pub fn unmount(path: &str) -> Command {
     Program::Umount.with(["--", path])
 }

@@ -38,6 +38,23 @@ impl Mounted {
             .rfind(|mounted| mounted.target == path))
     }
 
+    /// The one that the real path `path` is on.
+    pub fn holding(host: &dyn Host, path: &str) -> Result<Option<Self>> {
+        let mut all = Self::all(host)?;
+        all.retain(|mounted| own::is_within(path, &mounted.target));
+        Ok(all.into_iter().max_by_key(|mounted| mounted.target.len()))
+    }
+
+    pub fn is_remote(&self) -> bool {
+        ["nfs", "nfs4", "cifs", "smb3", "ceph"].contains(&&*self.fstype)
+    }
+
+    /// Whether it is this NFS export, given as `server:/path`.
+    pub fn is_of_export(&self, export: &str) -> bool {
+        let is_it = |source: &str| source.trim_end_matches('/') == export.trim_end_matches('/');
+        self.fstype.starts_with("nfs") && self.source.as_deref().is_some_and(is_it)
+    }
+
     pub fn is_from(&self, host: &dyn Host, device: &str) -> Result<bool> {
         let Some(source) = self
             .source

@@ -24,6 +24,23 @@ pub fn name(path: &str, kind: &str) -> String {
     format!("{name}.{kind}")
 }
 
+/// The units that systemd makes of the fstab `text`.
+pub fn of_fstab(text: &str) -> Vec<String> {
+    let mut units = Vec::new();
+    for entry in text.lines().filter_map(fstab::Entry::parse) {
+        if entry.is_swap() {
+            units.push(name(&entry.device_path(), "swap"));
+            continue;
+        }
+        let path = entry.target.trim_end_matches('/');
+        units.push(name(path, "mount"));
+        if entry.has_option("x-systemd.automount") {
+            units.push(name(path, "automount"));
+        }
+    }
+    units
+}
+
 /// Says which unit systemd would follow at boot, instead of a line in fstab for one of `paths`.
 pub fn overruling(host: &dyn Host, paths: &[String], kind: &str) -> Result<Option<Refusal>> {
     for (name, unit) in own_units(host, paths, kind)? {

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 
 use crate::actions::prelude::*;
 use crate::firewall::filter::{Hook, Ruleset, Table};
+use crate::firewall::forward::{Forward, Inlet};
 use crate::firewall::rule::{Meaning, Rule};
 
 pub const ON: &str = "on";
@@ -13,7 +14,7 @@ pub const ABSENT: &str = "absent";
 
 /// A value holds the rules as the firewall lists them. Planning a change also makes it to these, so that they are the
 /// forecast.
-pub trait Firewall {
+pub trait Firewall: Forwarding {
     fn name(&self) -> &'static str;
 
     /// As its own program says now.
@@ -65,6 +66,34 @@ pub trait Firewall {
     fn enable(&mut self, plan: &mut Draft, rules: &[Rule]) -> Result<()>;
 
     fn disable(&mut self, plan: &mut Draft) -> Result<()>;
+}
+
+/// A firewall's forwarded ports. Forwarded packets pass it whatever its other rules say.
+pub trait Forwarding {
+    /// Those that it would set up at the next boot.
+    fn forwards(&self, host: &dyn Host) -> Result<Vec<Forward>>;
+
+    /// Whether all the rules that `forward` needs are in force.
+    fn is_forwarding(&self, host: &dyn Host, forward: &Forward) -> Result<bool>;
+
+    /// Makes `wanted` the only forward of `inlet`, now and at boot. Returns those that it had.
+    fn set_forward(
+        &mut self,
+        plan: &mut Draft,
+        inlet: Inlet,
+        wanted: Option<&Forward>,
+    ) -> Result<Vec<Forward>>;
+}
+
+/// Refuses a new forward while ufw or firewalld is off.
+pub fn require_on(firewall: &dyn Firewall, plan: &mut Draft) -> Result<()> {
+    if firewall.state(plan)? == Some(true) {
+        return Ok(());
+    }
+    Err(Refusal::invalid(
+        format!("{} is off, and so forwards nothing", firewall.name()),
+        "put firewall.enable before this step",
+    ))
 }
 
 /// Why a reload cannot be undone.

@@ -4,6 +4,7 @@
 mod aim;
 mod backend;
 mod firewalld;
+mod forward;
 mod nftables;
 mod remove;
 mod survey;
@@ -23,11 +24,13 @@ pub const ACTIONS: Registry = &[
     Action::change::<Allow>,
     Action::change::<Deny>,
     Action::change::<remove::Remove>,
+    Action::change::<forward::Add>,
+    Action::change::<forward::Remove>,
     Action::change::<switch::Enable>,
     Action::change::<switch::Disable>,
 ];
 
-/// Show which firewall is in use (ufw, firewalld or nftables), whether it is on, its defaults and its rules.
+/// Show which firewall is in use (ufw, firewalld or nftables), whether it is on, its defaults, rules and forwards.
 ///
 /// The firewall actions work on the one that is on, or else on the first of these that is installed. An entry of
 /// `rules` can be passed to firewall.remove as it is. `other_tables` names whatever else drops incoming packets.
@@ -49,6 +52,7 @@ impl Read for Status {
         let mut status = firewall.status(host)?;
         status["active"] = json!(is_in_force || !other_tables.is_empty());
         status["backend_active"] = json!(is_in_force);
+        status["forwards"] = json!(firewall.forwards(host)?);
         status["other_tables"] = json!(other_tables);
         Ok(status)
     }
@@ -189,8 +193,11 @@ fn foresee(plan: &Draft, survey: &Survey, aims: &[Aim]) -> Result<Goal> {
 fn weigh(plan: &mut Draft, survey: &Survey, intent: Intent) -> Result<()> {
     let state = survey.firewall.state(plan)?;
     if intent.closes() && state != Some(false) {
-        plan.warn("This can cut access to the host.");
+        plan.warn_of(Tag::LocksOut, "This can cut access to the host.");
         plan.cuts_access();
+    }
+    if !intent.closes() {
+        plan.tag(Tag::GrantsAccess);
     }
     match state {
         Some(true) => {}

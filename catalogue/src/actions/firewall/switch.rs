@@ -105,7 +105,10 @@ impl Change for Disable {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let mut survey = Survey::by_then(plan)?;
         survey.firewall.disable(plan)?;
-        plan.warn("Every port that a program listens on becomes reachable from the network.");
+        plan.warn_of(
+            Tag::GrantsAccess,
+            "Every port that a program listens on becomes reachable from the network.",
+        );
         note_other_filters(plan, &survey);
         Ok(())
     }

@@ -18,7 +18,7 @@ mod values;
 
 use std::collections::BTreeMap;
 
-pub(super) use self::state::{default_interface, interfaces_towards};
+pub(super) use self::state::{default_interface, interfaces_towards, route_to};
 pub(super) use self::values::{Address, DnsName, Prefix};
 use super::prelude::*;
 use crate::package_manager::Manager;

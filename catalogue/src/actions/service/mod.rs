@@ -1,3 +1,4 @@
+pub(super) mod generated;
 mod goals;
 mod reach;
 pub(super) mod systemd;
@@ -177,12 +178,18 @@ unit_change!(
 
 unit_change!(
     /// Make a unit start at boot. This does not start it now.
+    ///
+    /// A unit that is generated from `/etc/fstab` or a quadlet starts as that file says, and the step only checks this.
     Enable, "service.enable", |plan, unit| {
         refuse_halting(unit)?;
         plan.vet_start(unit)?;
+        if generated::is_generated(plan, unit)? {
+            plan.note(format!("{unit} is generated, so this only checks that its source has it start at boot."));
+            return Ok(());
+        }
         set_at_boot(plan, unit, true)
     },
-    |_, _| Ok(Goal::ShownBySteps)
+    |_, unit| Ok(generated::starts_at_boot(unit))
 );
 
 unit_change!(
@@ -262,7 +269,7 @@ impl Change for ReloadUnits {
     const EXAMPLE: &str = "{}";
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
-        plan.run(reloading_units())
+        generated::reload(plan)
     }
 
     fn goal(&self, _: &dyn Host) -> Result<Goal> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::generated;
 pub use super::reach::*;
 use crate::actions::prelude::*;
 use crate::execution::unit_file::UnitFile;
@@ -368,6 +369,33 @@ pub fn look_up(plan: &Draft, unit: &str) -> Result<Found> {
 
 /// The real name of a unit that must exist by then. Rates a change to it.
 pub fn resolve(plan: &mut Draft, unit: &str) -> Result<String> {
+    let Found { name, exists, .. } = look_up(plan, unit)?;
+    if !exists && !plan.is_uncertain() && !generated::is_foreseen(plan, &name) {
+        return Err(Refusal::invalid(
+            format!("there is no unit {name}"),
+            "find its name with service.list, or install its package in an earlier step",
+        ));
+    }
+    generated::reload_if_due(plan)?;
+    plan.rate(Risk::Medium);
+    if name.starts_with("debug-shell")
+        || ["rescue", "emergency"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+    {
+        plan.warn_of(
+            Tag::GrantsAccess,
+            "This unit opens a root shell on the console.",
+        );
+    } else if is_vital(&name) {
+        plan.warn("This unit can shut the host down, expose it or cut access to it.");
+    }
+    weigh_instance(plan, &name);
+    Ok(name)
+}
+
+/// Whether the host's safety, or access to it, can hang on `unit`. A target or a socket can stand for anything.
+fn is_vital(unit: &str) -> bool {
     const VITAL: [&str; 9] = [
         "ssh",
         "dbus",
@@ -379,27 +407,31 @@ pub fn resolve(plan: &mut Draft, unit: &str) -> Result<String> {
         "firewalld",
         "nftables",
     ];
-    let Found { name, exists, .. } = look_up(plan, unit)?;
-    if !exists && !plan.is_uncertain() {
-        return Err(Refusal::invalid(
-            format!("there is no unit {name}"),
-            "find its name with service.list, or install its package in an earlier step",
-        ));
+    const ORDINARY: [&str; 5] = [
+        "systemd-journald.service",
+        "systemd-oomd.service",
+        "systemd-resolved.service",
+        "systemd-timesyncd.service",
+        "systemd-tmpfiles-clean.timer",
+    ];
+    const SYSTEM_MOUNTS: [&str; 10] = [
+        "-", "boot", "dev", "efi", "etc", "proc", "run", "sys", "usr", "var",
+    ];
+    match unit.rsplit_once('.') {
+        Some((_, "service" | "timer" | "path")) => {
+            VITAL.iter().any(|prefix| unit.starts_with(prefix)) && !ORDINARY.contains(&unit)
+        }
+        Some((path, "mount" | "automount")) => {
+            let top = path
+                .split('-')
+                .next()
+                .filter(|top| !top.is_empty())
+                .unwrap_or("-");
+            SYSTEM_MOUNTS.contains(&top) && !path.starts_with("var-www")
+        }
+        Some((_, "swap")) => false,
+        _ => true,
     }
-    plan.rate(Risk::Medium);
-    if name.starts_with("debug-shell")
-        || ["rescue", "emergency"]
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
-    {
-        plan.warn("This unit opens a root shell on the console.");
-    } else if !name.ends_with(".service") && !name.ends_with(".timer")
-        || VITAL.iter().any(|prefix| name.starts_with(prefix))
-    {
-        plan.warn("This unit can shut the host down, expose it or cut access to it.");
-    }
-    weigh_instance(plan, &name);
-    Ok(name)
 }
 
 /// The goal of a unit that is to be running.
@@ -416,7 +448,8 @@ pub fn is_running(host: &dyn Host, unit: &str) -> Result<Goal> {
 /// A template takes the instance's name as an argument, which for `podman-kube@` is the path of a file to run.
 pub fn weigh_instance(plan: &mut Draft, unit: &str) {
     if unit.contains('@') {
-        plan.warn(
+        plan.warn_of(
+            Tag::RunsCode,
             "The name after `@` is an argument to this unit, and can make new code run as root.",
         );
     }

@@ -10,7 +10,7 @@ use crate::tree::{Grant, Item, Permissions, Record, Tree};
 use crate::{EntryKind, Refusal, Result, Risk, path_risk};
 
 /// Stands for the id of an account that an earlier step creates, and that owns nothing yet.
-const NEW_ID: u32 = u32::MAX;
+pub(super) const NEW_ID: u32 = u32::MAX;
 
 impl Draft<'_> {
     /// Sets the owner and mode of `path`, and with `deep` of all below it. `access.mode` is for files.

@@ -21,11 +21,12 @@ use nix::fcntl::{AtFlags, OFlag, OpenHow, RenameFlags, ResolveFlag, openat2, ren
 use nix::unistd::{UnlinkatFlags, fchownat, unlinkat};
 use rustix::fs::{RawDir, StatxFlags, statx};
 pub use survey::{error, records, survey};
+use sysknife_catalogue::tree::acl::{Acls, StoredAcls};
 use sysknife_catalogue::tree::{Item, MAX_DEPTH, Permissions};
 use sysknife_catalogue::{EntryKind, Inode};
 pub(super) use usage::usage;
 
-use super::{by_descriptor, files, kind};
+use super::{acl, by_descriptor, files, kind};
 
 /// In the namespace that only root can read and write.
 const ORIGIN: &str = "trusted.sysknife.origin";
@@ -220,6 +221,10 @@ impl Held {
                 gid: found.gid(),
                 mode: found.mode() & 0o7777,
             },
+            stored_acls: match kind {
+                EntryKind::Link => StoredAcls::default(),
+                _ => acl::stored(&self.file, found.is_dir()),
+            },
             lock: self.lock(),
             is_shared: kind != EntryKind::Directory && found.nlink() > 1,
             is_privileged: kind == EntryKind::File
@@ -277,6 +282,10 @@ impl Held {
             return Ok(());
         }
         std::fs::set_permissions(self.path(), PermissionsExt::from_mode(mode))
+    }
+
+    pub fn set_acls(&self, wanted: &Acls) -> io::Result<()> {
+        acl::store(&self.file, wanted)
     }
 
     pub fn origin(&self) -> Option<String> {

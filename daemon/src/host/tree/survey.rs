@@ -3,9 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 
+use serde::de::DeserializeOwned;
 use sysknife_base::{Refusal, text};
 use sysknife_catalogue::own::{is_installed_path, is_within};
-use sysknife_catalogue::tree::{MAX_ENTRIES, Record, Tree};
+use sysknife_catalogue::tree::{MAX_ENTRIES, Tree};
 
 use super::{Held, Met, Spot, over_limit, unless_gone};
 
@@ -61,8 +62,8 @@ pub fn survey(
     Ok((tree, Some((spot, top))))
 }
 
-/// The changes of owner and mode that a worker kept for undo.
-pub fn records(kept: &str) -> io::Result<Vec<Record>> {
+/// The changes of owner and mode, or of ACLs, that a worker kept for undo.
+pub fn records<R: DeserializeOwned>(kept: &str) -> io::Result<Vec<R>> {
     Ok(serde_json::from_slice(&std::fs::read(kept)?)?)
 }
 

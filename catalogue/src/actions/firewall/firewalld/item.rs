@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use super::services::{Services, require_ports};
 use crate::actions::prelude::*;
 use crate::firewall::filter::{Chance, Criteria, Family, Field, criteria};
+use crate::firewall::forward::Forward;
 use crate::firewall::rule::{Meaning, Reach, Rule, Verdict};
+use crate::lines::setting;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Item {
@@ -21,6 +23,8 @@ pub enum Kind {
     Service,
     Protocol,
     SourcePort,
+    /// Zones are listed without these; only forwarding looks for them.
+    ForwardPort,
 }
 
 impl Kind {
@@ -32,6 +36,7 @@ impl Kind {
             Self::Service => "service",
             Self::Protocol => "protocol",
             Self::SourcePort => "source-port",
+            Self::ForwardPort => "forward-port",
         }
     }
 }
@@ -99,9 +104,34 @@ impl Item {
                     rich.get("source", "address"),
                 )
             }
-            Kind::Service | Kind::Protocol | Kind::SourcePort => None,
+            Kind::Service | Kind::Protocol | Kind::SourcePort | Kind::ForwardPort => None,
         };
         rule.filter(|rule| Self::of_rule(rule) == *self)
+    }
+
+    pub fn as_forward(&self) -> Option<Forward> {
+        if self.kind == Kind::ForwardPort {
+            let value = |key| {
+                self.value
+                    .split(':')
+                    .find_map(|pair| setting(pair, key, '='))
+            };
+            let words =
+                ["port", "proto", "toport", "toaddr"].map(|key| value(key).unwrap_or_default());
+            return Forward::of_words(words, None);
+        }
+        let rich = Rich::parse(&self.value);
+        let from = rich.get("source", "address");
+        let is_narrower = rich.has("destination")
+            || rich.has("source") && (from.is_none() || rich.get("source", "not").is_some());
+        if is_narrower {
+            return None;
+        }
+        let keys = ["port", "protocol", "to-port", "to-addr"];
+        Forward::of_words(
+            keys.map(|key| rich.get("forward-port", key).unwrap_or_default()),
+            from,
+        )
     }
 
     /// Rich rules with a priority below 0 come before all else in their zone, and those above it after.
@@ -120,6 +150,12 @@ impl Item {
                 return Ok(Meaning {
                     verdict: Verdict::Allow,
                     reach: services.reach(host, &self.value, &wanted)?,
+                });
+            }
+            Kind::ForwardPort => {
+                return Ok(Meaning {
+                    verdict: Verdict::Allow,
+                    reach: Reach::Elsewhere,
                 });
             }
             Kind::Port => require_ports(&mut wanted, Field::Port, &self.value),

@@ -1,6 +1,7 @@
 //! firewalld. The stored and the live rules are changed one by one, because a reload would drop the live rules that
 //! other programs, such as fail2ban, have added.
 
+mod forward;
 mod item;
 mod services;
 mod zone;

@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use super::{CHAIN, OWN_TABLE, nft};
+use super::{OWN_TABLE, nft};
 use crate::actions::firewall::backend::{ABSENT, PRESENT};
 use crate::actions::firewall::ufw::Ufw;
 use crate::actions::prelude::*;
 use crate::firewall::filter::Ruleset;
 
-/// Somebody else's input chain that drops whatever it does not accept.
+/// Somebody else's chain that drops whatever it does not accept.
 pub struct Gate {
     /// Family and name.
     pub table: String,
@@ -18,9 +18,9 @@ pub struct Gate {
 
 impl Gate {
     /// nft deletes a rule only by a number that it picks itself, so undo leaves the jump, to a chain without rules.
-    pub fn lead_to_rules(&self, plan: &mut Draft) -> Result<()> {
+    pub fn lead_to(&self, plan: &mut Draft, chain: &str) -> Result<()> {
         let place = format!("{} {}", self.table, self.chain);
-        let jump = format!("jump {CHAIN}");
+        let jump = format!("jump {chain}");
         let listing = nft(&format!("list chain {place}"));
         let fact = Fact::has_line(
             format!("`{jump}` in {place}"),
@@ -71,6 +71,37 @@ pub fn gates(kernel: &Ruleset) -> Result<Vec<Gate>> {
                     "change them by hand",
                 ));
             }
+        }
+    }
+    Ok(gates)
+}
+
+/// As [`gates`], for the packets that this host routes.
+pub fn routing_gates(host: &dyn Host) -> Result<Vec<Gate>> {
+    if !host.has(Program::Nft) {
+        return Ok(Vec::new());
+    }
+    let listing = host.query(&nft("--json list chains"))?.text()?;
+    let listing: serde_json::Value = serde_json::from_str(&listing)
+        .map_err(|_| Program::Nft.unexpected_report("upgrade the package `nftables`"))?;
+    let mut gates = Vec::new();
+    for object in listing["nftables"].as_array().into_iter().flatten() {
+        let field = |key| object["chain"][key].as_str().unwrap_or_default();
+        if field("hook") != "forward" || !["ip", "inet"].contains(&field("family")) {
+            continue;
+        }
+        let table = format!("{} {}", field("family"), field("table"));
+        let chain = field("name").to_owned();
+        let rules = host
+            .query(&nft(&format!("--stateless list chain {table} {chain}")))?
+            .stdout;
+        let rules: Vec<_> = rules.lines().map(|rule| rule.trim().to_owned()).collect();
+        if field("policy") == "drop" || rules.iter().any(|rule| drops_everything(rule)) {
+            gates.push(Gate {
+                table,
+                chain,
+                rules,
+            });
         }
     }
     Ok(gates)

@@ -4,6 +4,7 @@
 //! closes the host, the rules therefore go into its table and it jumps to them. Elsewhere they get their own table.
 //! Nothing here reloads the host's configuration, which usually begins by flushing every program's tables.
 
+mod forward;
 mod gate;
 mod syntax;
 
@@ -15,6 +16,7 @@ use super::backend::{
 };
 use crate::actions::prelude::*;
 use crate::firewall::filter::{Entry, Family, Hook, Origin, Ruleset, Table, Target};
+use crate::firewall::forward::Forward;
 use crate::firewall::rule::{Meaning, Reach, Rule, Verdict, listed};
 use crate::lines;
 
@@ -43,6 +45,8 @@ pub struct Nftables {
     rules: Vec<Rule>,
     /// Those in the kernel's copies of the chain.
     live_rules: Vec<Rule>,
+    /// The chain lets in those that lead to this host.
+    forwards: Vec<Forward>,
 }
 
 impl Nftables {
@@ -61,6 +65,7 @@ impl Nftables {
             gates: gates(kernel)?,
             has_own_table: kernel.tables.iter().any(|table| table.name == OWN_TABLE),
             rules: parse_all(host.text(FILE).unwrap_or_default().lines()),
+            forwards: Forward::all_in(&host.text(forward::FILE).unwrap_or_default()),
             live_rules: parse_all(live.map(|entry| entry.origin.text.as_str())),
         })
     }
@@ -98,7 +103,7 @@ impl Nftables {
     fn filling(&self, rules: &[Rule]) -> Vec<String> {
         let mut commands = Vec::new();
         for table in self.tables() {
-            commands.extend(filling(table, rules));
+            commands.extend(filling(table, rules, &self.forwards));
         }
         if let Some(table) = self.spare_table() {
             commands.push(format!("add table {table}"));
@@ -106,7 +111,7 @@ impl Nftables {
                 .iter()
                 .any(|rule| rule.verdict == Verdict::Deny && fits(rule, table))
             {
-                commands.extend(filling(table, rules));
+                commands.extend(filling(table, rules, &self.forwards));
                 commands.push(format!(
                     "add chain {table} input {{ type filter hook input priority 0; }}"
                 ));
@@ -189,7 +194,7 @@ impl Nftables {
             plan.run(load)?;
         }
         for gate in &self.gates {
-            gate.lead_to_rules(plan)?;
+            gate.lead_to(plan, CHAIN)?;
         }
         Ok(())
     }
@@ -241,7 +246,7 @@ impl Nftables {
         }
         plan.write_setting(FILE, &self.file(&self.rules))?;
         if self.is_hand_written() {
-            include(plan, true)
+            include(plan, FILE, true)
         } else {
             Ok(())
         }
@@ -425,6 +430,7 @@ impl Firewall for Nftables {
     }
 
     fn catch_up(&mut self, plan: &mut Draft) -> Result<()> {
+        self.forwards = Forward::all_in(&plan.text(forward::FILE)?);
         let rules = parse_all(plan.text(FILE)?.lines());
         if rules != self.rules {
             self.live_rules = rules.clone();
@@ -469,7 +475,7 @@ impl Firewall for Nftables {
             Run::new(Program::Nft.with([commands.join("; ")])).irreversible(LOST_BY_RELOADING),
         )?;
         for gate in &self.gates {
-            gate.lead_to_rules(plan)?;
+            gate.lead_to(plan, CHAIN)?;
         }
         Ok(())
     }
@@ -479,24 +485,9 @@ impl Firewall for Nftables {
         if self.is_hand_written() {
             return Ok(());
         }
-        let (path, text) = configuration(plan)?;
-        let statements = text
-            .lines()
-            .filter(|line| !line.contains(FILE))
-            .filter_map(|line| line.split('#').next());
-        let mut words = statements.flat_map(|line| line.split([' ', '\t', ';']));
-        if words.any(|word| ["drop", "reject", "include"].contains(&word))
-            && plan.fact(&starts_at_boot(UNIT))?.as_deref() != Some(ON)
-        {
-            return Err(Refusal::invalid(
-                format!(
-                    "{path} has rules that are not in force, and that would be at the next boot"
-                ),
-                "take them out with file.write, or load them first with service.enable and service.start for nftables",
-            ));
-        }
+        refuse_dormant_rules(plan)?;
         self.store(plan)?;
-        include(plan, true)?;
+        include(plan, FILE, true)?;
         set_at_boot(plan, UNIT, ON)?;
         plan.run(turn(ON))
     }
@@ -508,18 +499,22 @@ impl Firewall for Nftables {
                 "open ports with firewall.allow, or edit nftables.conf with file.replace",
             ));
         }
-        include(plan, false)?;
+        include(plan, FILE, false)?;
         plan.run(turn(OFF))
     }
 }
 
-fn filling(table: &str, rules: &[Rule]) -> Vec<String> {
+fn filling(table: &str, rules: &[Rule], forwards: &[Forward]) -> Vec<String> {
     let mut commands = vec![
         format!("add chain {table} {CHAIN}"),
         format!("flush chain {table} {CHAIN}"),
     ];
     let rules = rules.iter().filter(|rule| fits(rule, table)).map(spelling);
-    let texts = EXEMPT.into_iter().map(str::to_owned).chain(rules);
+    let forwarded = forwards
+        .iter()
+        .filter(|forward| forward.to_address.is_none());
+    let exempt = EXEMPT.into_iter().map(str::to_owned);
+    let texts = exempt.chain(forwarded.map(forward::admission)).chain(rules);
     commands.extend(texts.map(|text| format!("add rule {table} {CHAIN} {text}")));
     commands
 }
@@ -569,21 +564,44 @@ fn configuration(plan: &mut Draft) -> Result<(&'static str, String)> {
     ))
 }
 
-fn is_include(line: &str) -> bool {
-    line.trim_start()
-        .starts_with(&format!("include \"{FILE}\""))
+/// For a step that has the unit start at boot.
+fn refuse_dormant_rules(plan: &mut Draft) -> Result<()> {
+    let (path, text) = configuration(plan)?;
+    let statements = text
+        .lines()
+        .filter(|line| !line.contains(FILE) && !line.contains(forward::FILE))
+        .filter_map(|line| line.split('#').next());
+    let mut words = statements.flat_map(|line| line.split([' ', '\t', ';']));
+    if words.any(|word| ["drop", "reject", "include"].contains(&word))
+        && plan.fact(&starts_at_boot(UNIT))?.as_deref() != Some(ON)
+    {
+        return Err(Refusal::invalid(
+            format!("{path} has rules that are not in force, and that would be at the next boot"),
+            "take them out with file.write, or load them first with service.enable and service.start for nftables",
+        ));
+    }
+    Ok(())
 }
 
-fn include(plan: &mut Draft, wanted: bool) -> Result<()> {
+fn includes(line: &str, file: &str) -> bool {
+    line.trim_start()
+        .starts_with(&format!("include \"{file}\""))
+}
+
+fn is_include(line: &str) -> bool {
+    includes(line, FILE)
+}
+
+fn include(plan: &mut Draft, file: &str, wanted: bool) -> Result<()> {
     let (path, text) = configuration(plan)?;
-    if text.lines().any(is_include) == wanted {
+    if text.lines().any(|line| includes(line, file)) == wanted {
         return Ok(());
     }
     let new = if wanted {
-        lines::appended(&text, &format!("include \"{FILE}\""))
+        lines::appended(&text, &format!("include \"{file}\""))
     } else {
         text.split_inclusive('\n')
-            .filter(|line| !is_include(line))
+            .filter(|line| !includes(line, file))
             .collect()
     };
     plan.write_setting(path, &new)

@@ -1,5 +1,7 @@
 //! ufw, whose commands change the stored rules and the live ones together.
 
+mod forward;
+
 use super::aim;
 use super::backend::{
     self, ABSENT, Firewall, LOST_BY_RELOADING, OFF, ON, PRESENT, set_at_boot, toggle,

@@ -70,5 +70,16 @@ pub fn tables() -> Vec<Table> {
                 .broken_by("echo install dummy modprobe --ignore-install dummy >/etc/modprobe.d/a.conf", "rm /etc/modprobe.d/a.conf"),
         ],
     };
-    vec![disks, volumes, modules]
+    let shares = Table {
+        setup: "apt-get -qq install nfs-kernel-server; mkdir /srv/export; echo hello >/srv/export/page
+            exportfs -o rw,fsid=7 127.0.0.1:/srv/export",
+        snapshot: "files /etc/fstab /srv/share; findmnt -rno TARGET | grep /srv/ || :",
+        cases: vec![
+            case("", "mount.nfs", json!({"source": "127.0.0.1:/srv/export", "path": "/srv/share", "read_only": true}),
+                "+127.0.0.1:/srv/export /srv/share nfs ro,nodev,nosuid,nofail,_netdev 0 0",
+                "grep hello /srv/share/page && systemctl show -P WantedBy srv-share.mount | grep remote-fs")
+                .broken_by("umount /srv/share", "mount /srv/share"),
+        ],
+    };
+    vec![disks, volumes, modules, shares]
 }

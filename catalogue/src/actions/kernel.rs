@@ -152,7 +152,7 @@ impl Change for Block {
             &format!("blacklist {name}\ninstall {name} /bin/false\n"),
         )?;
         if plan.changes_anything() {
-            plan.warn("If the host needs this module for a disk or its network, it will not come back from a reboot.");
+            plan.warn_of(Tag::LocksOut, "If the host needs this module for a disk or its network, it will not come back from a reboot.");
         }
         Ok(())
     }

@@ -90,6 +90,11 @@ fn weigh_run(plan: &mut Draft, step: &Run) -> Result<()> {
             fail2ban::weigh_ban(plan, *verb == "banip");
             Ok(())
         }
+        // What is seen there now belongs to the mounted file system, and not to the folder beneath.
+        (Program::Umount, [.., path]) => {
+            plan.leave_unknown((*path).into());
+            Ok(())
+        }
         // It may drive the network card.
         (Program::Modprobe, ["--remove", ..]) => {
             plan.cuts_access();

@@ -97,6 +97,10 @@ impl Host for Machine<'_> {
     }
 
     fn query(&self, command: &Command) -> Result<Output> {
+        // With netavark, any command of Podman 4.3 takes a lock below /etc, which is read-only in the daemon's sandbox.
+        if command.program == Program::Podman && self.user.is_none() && program::is_sandboxed() {
+            return program::run_outside_sandbox(command, QUERY_TIME);
+        }
         program::run(command, "", self.user, QUERY_TIME, &|_| {})
     }
 

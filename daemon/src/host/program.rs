@@ -53,6 +53,28 @@ pub fn run(
     run_on(command, stdin, user, time, report)
 }
 
+/// Whether this is the daemon under systemd, and not a worker or a daemon that was started by hand.
+pub fn is_sandboxed() -> bool {
+    let may_write = rustix::fs::access("/etc", rustix::fs::Access::WRITE_OK);
+    may_write == Err(rustix::io::Errno::ROFS) && Path::new("/run/systemd/system").is_dir()
+}
+
+/// Has systemd run `command` as root.
+pub fn run_outside_sandbox(command: &Command, time: Duration) -> Result<Output> {
+    let program = locate(command.program.name()).ok_or_else(|| command.program.missing())?;
+    let unit = Program::SystemdRun
+        .with(["--quiet", "--pipe", "--wait", "--collect"])
+        .arg(format!("--property=RuntimeMaxSec={}", time.as_secs()))
+        .arg("--")
+        .arg(program.display())
+        // systemd would expand variables.
+        .args(command.args.iter().map(|arg| arg.replace('$', "$$")));
+    Ok(Output {
+        program: command.program,
+        ..run(&unit, "", None, time, &|_| {})?
+    })
+}
+
 /// As [`run`], with the file that `stdin` opens as its standard input.
 pub fn run_on(
     command: &Command,

@@ -28,7 +28,7 @@ fn files_and_ports() -> Table {
             .broken_by("chmod g-w /srv/site/sub/page", "chmod g+w /srv/site/sub/page"),
         case("setfacl -Rm g:carol:rX,d:g:carol:rX /srv/site", "acl.revoke", json!({"path": "/srv/site", "group": "carol", "recursive": true}),
             "-group:carol:r-x", "! runuser -u carol -- ls /srv/site && ! getfacl -R /srv/site | grep carol")
-            .broken_by("setfacl -m g:carol:rx /srv/site", "setfacl -x g:carol /srv/site; setfacl -b /srv/site"),
+            .broken_by("getfacl -p /srv/site >/root/acl; setfacl -m g:carol:rx /srv/site", "setfacl --restore /root/acl"),
         case("", "mount.bind", json!({"source": "/srv/site", "path": "/srv/shown", "read_only": true}),
             "+/srv/site /srv/shown none bind,ro,nodev,nosuid,nofail 0 0",
             "grep hello /srv/shown/sub/page && ! test -w /srv/shown && systemctl show -P WantedBy srv-shown.mount | grep local-fs")

@@ -16,7 +16,7 @@ pub const ACME: &str = r#"apt-get -qq install certbot pebble
 pub const ACME_DIRECTORY: &str = "https://localhost:14000/dir";
 
 /// Installs Podman, builds an image of BusyBox and serves it as [`IMAGE`]. The settings let Podman run inside nspawn.
-pub const PODMAN: &str = r#"apt-get -qq install podman crun busybox-static
+pub const PODMAN: &str = r#"apt-get -qq install podman crun busybox-static netavark aardvark-dns iptables
     cd /etc/containers; rm -rf /var/lib/containers
     printf '[storage]\ndriver="vfs"\nrunroot="/run/containers/storage"\ngraphroot="/var/lib/containers/storage"\n' >storage.conf
     printf '[containers]\ncgroups="disabled"\nkeyring=false\n' >containers.conf

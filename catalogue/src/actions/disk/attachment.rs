@@ -7,7 +7,6 @@ use super::mounted::{Mounted, presence};
 use super::place::Place;
 use super::{known, units};
 use crate::actions::prelude::*;
-use crate::path_risk;
 use crate::text::word;
 
 const HINT: &str = "see system.disks; put mount.remove before this step to start afresh";
@@ -62,7 +61,8 @@ impl Attachment<'_> {
         })?;
         if plan.changes_anything() {
             plan.leave_unknown(path.to_string());
-            self.weigh(plan)?;
+            path.weigh_mounting(plan);
+            plan.guard_homes(path)?;
         }
         Ok(())
     }
@@ -145,17 +145,5 @@ impl Attachment<'_> {
             options.join(",")
         );
         fstab.with(&line).save(plan)
-    }
-
-    /// The files that appear are not previewed, so what counts is what files in that place can do.
-    fn weigh(&self, plan: &mut Draft) -> Result<()> {
-        plan.rate(Risk::Medium);
-        plan.guard_homes(self.path)?;
-        if own::is_within(self.path, "/home") {
-            plan.warn_of(Tag::GrantsAccess, "Files in a home decide who can log in.");
-        } else if let (_, Some(warning)) = path_risk::of(self.path) {
-            plan.warn(warning);
-        }
-        Ok(())
     }
 }

@@ -119,7 +119,8 @@ impl Change for Add {
             plan.rate(Risk::Medium);
             if !device.is_new {
                 plan.leave_unknown(path.to_string());
-                plan.warn(format!(
+                path.weigh_mounting(plan);
+                plan.note(format!(
                     "The files on {} are not previewed. They keep their owners, and any program there can run.",
                     device.describe()
                 ));

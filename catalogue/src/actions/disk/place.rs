@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::actions::prelude::*;
-use crate::{Code, text};
+use crate::{Code, path_risk, text};
 
 const SYSTEM_TREES: [&str; 21] = [
     "/bin",
@@ -69,6 +69,16 @@ impl Place {
                 format!("{self} would affect {tree}, which belongs to the system"),
                 "choose a path elsewhere, such as below /srv or /mnt",
             )),
+        }
+    }
+
+    /// The files that a mount brings are not previewed, so what counts is what files in this place can do.
+    pub fn weigh_mounting(&self, plan: &mut Draft) {
+        plan.rate(Risk::Medium);
+        if own::is_within(self, "/home") {
+            plan.warn_of(Tag::GrantsAccess, "Files in a home decide who can log in.");
+        } else if let (_, Some(warning)) = path_risk::of(self) {
+            plan.warn(warning);
         }
     }
 

@@ -8,7 +8,8 @@ use crate::prelude::*;
 
 #[track_caller]
 fn assert_rated(host: &TestHost, step: Value, risk: &str) {
-    let mut agent = host.agent();
+    // From root no part of a preview is withheld.
+    let mut agent = host.agent_of("root");
     let proposal = agent.try_plan([step]).unwrap();
     assert_eq!(proposal["risk"], risk, "{proposal:#}");
     agent.call("cancel", json!({"txn": proposal["txn"]}));
@@ -368,9 +369,11 @@ fn job_43_reads_the_logs_of_the_kernel_and_of_containers() {
     host.sh(PODMAN);
     // A container has no kernel of its own, so journald gets the kernel's records from a pipe.
     host.sh(&format!(
-        "test ! -e /dev/kmsg; mkfifo /dev/kmsg; systemctl restart systemd-journald
-        echo '3,1,1,-;Out of memory: Killed process 7' >/dev/kmsg; logger Out of memory, says a user
-        until journalctl -k | grep Killed; do sleep 0.1; done
+        "test ! -e /dev/kmsg; mkfifo /dev/kmsg; exec 3<>/dev/kmsg; systemctl restart systemd-journald
+        for record in $(seq 30); do
+            echo \"3,$record,1,-;Out of memory: Killed process 7\" >&3; sleep 0.5
+            if journalctl -k | grep 'Killed process 7$'; then break; fi
+        done; logger Out of memory, says a user
         podman run --name plain --network none --log-driver k8s-file {IMAGE} /bin/busybox sh -c 'echo out; sleep 0.2; echo err >&2'"
     ));
     let script = "echo started with $TOKEN; exec /bin/busybox sleep 1d";
@@ -380,7 +383,7 @@ fn job_43_reads_the_logs_of_the_kernel_and_of_containers() {
     host.approve_typing(&txn, &["typed-by-bob"]);
     assert_state(&agent.execute(&txn), "succeeded");
 
-    let kernel = json!({"pattern": "out of memory"});
+    let kernel = json!({"pattern": "out of memory", "limit": 1});
     assert_mentions(
         &agent.read("kernel.log", kernel.clone())["note"],
         "step of a plan",
@@ -428,7 +431,7 @@ fn job_44_adds_a_boot_parameter_and_turns_on_unattended_upgrades() {
         step("upgrades.enable", json!({})),
     ]);
     assert_mentions(&done, "a reboot is needed");
-    let mut agent = host.agent();
+    let mut agent = host.agent_of("root");
     assert_mentions(
         &agent.read("boot.parameters", json!({}))["next_boot"],
         "transparent_hugepage=madvise",
@@ -499,7 +502,6 @@ fn boot_parameters_and_upgrades_follow_the_ways_of_red_hat() {
 #[test]
 fn job_45_runs_two_containers_on_one_network() {
     let host = TestHost::boot();
-    host.sh("apt-get -qq install netavark aardvark-dns iptables");
     host.sh(PODMAN);
     let run = |name, network, command: &[&str]| {
         step(

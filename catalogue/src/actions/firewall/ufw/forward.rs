@@ -62,10 +62,7 @@ impl Forwarding for Ufw {
 
     fn is_forwarding(&self, host: &dyn Host, forward: &Forward) -> Result<bool> {
         for family in forward.families(&self.families) {
-            for rule in rules(forward, family)
-                .into_iter()
-                .chain(jumps(forward, family))
-            {
+            for rule in rules(forward, family).into_iter().chain(jumps(family)) {
                 if rule.presence().observe(host)? == ABSENT {
                     return Ok(false);
                 }
@@ -119,10 +116,7 @@ fn load(plan: &mut Draft, old: &[Forward], wanted: Option<&Forward>, family: Fam
         }
     }
     // A reload adds each jump once more, so no undo could take them all away. They lead to empty chains then.
-    for jump in wanted
-        .into_iter()
-        .flat_map(|forward| jumps(forward, family))
-    {
+    for jump in jumps(family).into_iter().filter(|_| wanted.is_some()) {
         let chain = jump.text.rsplit(' ').next().unwrap_or_default();
         let nat = |verb| iptables::program(family).with(["--wait", "-t", "nat", verb, chain]);
         let exists = Fact::succeeds(format!("the chain {chain}"), nat("-S"), PRESENT, ABSENT);
@@ -185,11 +179,11 @@ fn rules(forward: &Forward, family: Family) -> Vec<Rule> {
     }
 }
 
-/// Those that lead to the rules of `forward`.
-fn jumps(forward: &Forward, family: Family) -> Vec<Rule> {
+/// Those that lead to the chains. Only IPv4 is forwarded to other machines.
+fn jumps(family: Family) -> Vec<Rule> {
     let used = NAT_CHAINS
         .iter()
-        .filter(|(chain, _)| *chain == REWRITING || forward.to_address.is_some());
+        .filter(|(chain, _)| *chain == REWRITING || family == Family::V4);
     used.map(|(chain, hook)| Rule {
         family,
         table: "nat",
@@ -198,7 +192,8 @@ fn jumps(forward: &Forward, family: Family) -> Vec<Rule> {
     .collect()
 }
 
-/// `text` with a block for `forwards` at its end, and without its old one.
+/// `text` with a block for `forwards` at its end, and without its old one. An empty block stays, so that the chains
+/// exist after a boot for an undo to fill.
 fn with_block(text: &str, forwards: &[Forward], family: Family) -> String {
     let mut rest = String::new();
     let mut is_inside = false;
@@ -209,9 +204,6 @@ fn with_block(text: &str, forwards: &[Forward], family: Family) -> String {
         }
         is_inside &= line.trim_end() != END;
     }
-    if forwards.is_empty() {
-        return rest;
-    }
     let block = block(forwards, family).join("\n");
     if text.contains(&block) {
         return text.into();
@@ -220,9 +212,8 @@ fn with_block(text: &str, forwards: &[Forward], family: Family) -> String {
 }
 
 fn block(forwards: &[Forward], family: Family) -> Vec<String> {
-    let mut all = Vec::new();
+    let mut all = jumps(family);
     for forward in forwards {
-        add_new(&mut all, jumps(forward, family));
         all.extend(rules(forward, family));
     }
     let mut block = vec![BEGIN.to_owned()];

@@ -347,6 +347,15 @@ fn a_forward_passes_the_firewall_that_an_earlier_or_a_later_step_turns_on() {
         &host.agent().try_plan([forward(22)]).unwrap()["preview"],
         TRIAL,
     );
+    host.job([step(
+        "firewall.forward",
+        json!({"port": 53, "protocol": "udp", "to_port": 5353}),
+    )]);
+    host.sh("apt-get -qq install socat; systemd-run socat -u UDP-RECV:5353 CREATE:/run/heard");
+    eventually("a datagram is forwarded", || {
+        host.holds("lan peer bash -c 'echo hello >/dev/udp/10.7.0.1/53'; grep hello /run/heard")
+    });
+
     assert_mentions(host.refusal([forward(8080)]), "to itself");
     let to_own = step(
         "firewall.forward",

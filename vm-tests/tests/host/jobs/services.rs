@@ -278,10 +278,9 @@ fn job_18_a_container_runs_as_a_service() {
     let host = TestHost::boot();
     host.sh(PODMAN);
     let mut agent = host.agent();
-    assert_eq!(
-        agent.read("container.list", json!({})),
-        json!({"containers": [], "images": []})
-    );
+    let listed = agent.read("container.list", json!({}));
+    assert_eq!(listed["containers"], json!([]));
+    assert_eq!(listed["images"], json!([]));
 
     let container = json!({
         "name": "web",

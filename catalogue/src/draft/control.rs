@@ -205,7 +205,9 @@ impl Draft<'_> {
                     standing = Some(self.standing_of(EntryKind::File, &meta.owner, meta.mode));
                     break;
                 }
-                Work::Permit { deep, .. } if path == step.path || *deep && is_inside => {
+                Work::Permit { deep, .. } | Work::ChangeAcls { deep, .. }
+                    if path == step.path || *deep && is_inside =>
+                {
                     later_permits.push(&step.work)
                 }
                 _ => {}
@@ -241,6 +243,9 @@ impl Draft<'_> {
     }
 
     fn opens_to_requester(&self, permit: &Work, entry: &Standing) -> bool {
+        if let Work::ChangeAcls { change, .. } = permit {
+            return self.lets_requester_write(change);
+        }
         let Work::Permit {
             user,
             group,

@@ -1,6 +1,7 @@
 //! The real machine behind the catalogue's traits.
 
 mod excerpt;
+mod acl;
 pub mod files;
 mod granted;
 mod own;
@@ -26,7 +27,7 @@ pub use reader::Reader;
 use sysknife_base::{Code, Refusal, Result, text};
 use sysknife_catalogue::excerpt::{Excerpt, Selection};
 use sysknife_catalogue::tree::{Usage, UsageQuery};
-use sysknife_catalogue::{Command, Entry, EntryKind, Host, Output, Program, Rights, Space};
+use sysknife_catalogue::{Command, Entry, EntryKind, Host, Output, Owner, Program, Rights, Space};
 
 use crate::caller::Credentials;
 
@@ -83,8 +84,14 @@ impl<'a> Machine<'a> {
                 (resolved.trusted()?, ResolveFlag::RESOLVE_NO_SYMLINKS)
             }
         };
+        // openat2 refuses these with O_PATH, which cannot block or take a terminal anyway.
+        let harmless = if flags.contains(OFlag::O_PATH) {
+            OFlag::empty()
+        } else {
+            OFlag::O_NONBLOCK | OFlag::O_NOCTTY
+        };
         let how = OpenHow::new()
-            .flags(flags | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC)
+            .flags(flags | harmless | OFlag::O_CLOEXEC)
             .resolve(links);
         let file = self.with_rights(|| Ok(File::from(openat2(AT_FDCWD, &*target, how)?)));
         let file = file.map_err(|error| self.caller.error(path, &error))?;
@@ -107,6 +114,10 @@ impl Host for Machine<'_> {
     }
 
     fn query(&self, command: &Command) -> Result<Output> {
+        // With netavark, any command of Podman 4.3 takes a lock below /etc, which is read-only in the daemon's sandbox.
+        if command.program == Program::Podman && self.user.is_none() && program::is_sandboxed() {
+            return program::run_outside_sandbox(command, QUERY_TIME);
+        }
         program::run(command, "", self.user, QUERY_TIME, &|_| {})
     }
 
@@ -192,6 +203,11 @@ impl Host for Machine<'_> {
         }
         entries.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(entries)
+    }
+
+    fn acl(&self, path: &str) -> Result<(Owner, Vec<String>)> {
+        let file = self.open(path, OFlag::O_PATH)?;
+        acl::describe(&file).map_err(|error| file_error(path, &error))
     }
 
     fn space(&self, mount_point: &str) -> Result<Space> {

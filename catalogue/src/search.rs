@@ -102,6 +102,12 @@ mod tests {
             ("add a new employee", "user.create"),
             ("firewal status", "firewall.status"),
             ("is nginx running", "service.status"),
+            ("edit crontab", "cron.change"),
+            ("run sql", "program.run"),
+            ("dmesg", "kernel.log"),
+            ("who holds the dpkg lock", "process.open_files"),
+            ("trust our company's CA", "authority.trust"),
+            ("forward port 80 to 8080", "firewall.forward"),
         ] {
             let found = names(query);
             assert_eq!(found.first(), Some(&meant), "{query}: {found:?}");
@@ -119,6 +125,19 @@ mod tests {
             "???",
         ] {
             assert_eq!(names(query), [""; 0], "{query}");
+        }
+    }
+
+    #[test]
+    fn the_list_of_words_names_only_actions_and_domains_that_exist() {
+        let lines = include_str!("search/words.txt").lines();
+        let keys = lines.filter_map(|line| Some(line.split_once(':')?.0));
+        for key in keys.filter(|key| key.contains('.') && !key.starts_with(['#', '*'])) {
+            let is_named = |action: &Action| match key.strip_suffix('*') {
+                Some(domain) => action.name.starts_with(domain),
+                None => action.name == key,
+            };
+            assert!(actions().iter().any(is_named), "{key}");
         }
     }
 

@@ -123,3 +123,21 @@ fn history_finds_units_and_accounts_and_a_sealed_path_only_once_it_has_run() {
         assert_eq!(count(json!({"user": user})), expected, "{user}");
     }
 }
+
+#[test]
+fn the_guard_scores_a_command_and_its_undo_and_then_the_undo_alone() {
+    let host = TestHost::boot();
+    host.sh("printf '#!/bin/sh\\n' >/usr/local/bin/git; chmod +x /usr/local/bin/git");
+    let mut agent = host.agent();
+    let args =
+        json!({"command": ["/usr/bin/id"], "undo": ["/usr/local/bin/git", "reset", "--hard"]});
+    let txn = agent.plan([step("program.run", args)]);
+
+    let screen = host.approve(&txn);
+
+    let (_, last) = screen.rsplit_once("──").unwrap();
+    assert_mentions(last, "[runs code]\n            guard: green, score 0");
+    assert_mentions(last, "guard, on its undo: red, score 85: throws away");
+    let done = agent.execute(&txn);
+    assert_mentions(host.undo(&done), "guard: red, score 85");
+}

@@ -142,7 +142,7 @@ impl<'h> Draft<'h> {
         self.warn(warning);
     }
 
-    fn add_weight(&mut self, weight: Weight) {
+    pub(crate) fn add_weight(&mut self, weight: Weight) {
         self.rate(weight.risk);
         self.part.record.tags.extend(weight.tag);
         self.part.warnings.extend(weight.warning.map(String::from));

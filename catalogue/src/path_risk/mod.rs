@@ -345,7 +345,7 @@ mod tests {
         for line in [
             "server { listen 8080; root /var/www/shop; }",
             "proxy_pass http://unix:/run/shop.sock;",
-"include proxy_params;",
+            "include proxy_params;",
             "access_log /dev/null;",
             "description = a subscription",
             "max_connections = 200",

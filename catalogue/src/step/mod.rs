@@ -10,8 +10,8 @@ pub mod unit_start;
 
 pub use file::{Access, Edit, FileStep};
 pub use grant::GrantStep;
-pub use program::ProgramStep;
 pub use packages::{LocalPackage, Manager, Move, Packages, Upgrade};
+pub use program::ProgramStep;
 pub use run::{InputFile, Run, Transition, Undo};
 use serde::{Deserialize, Serialize};
 

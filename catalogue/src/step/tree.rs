@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::tree::Stale;
-use crate::{AsPlanned, Command, Fact, Pinned};
 use crate::tree::acl::AclChange;
+use crate::{AsPlanned, Command, Fact, Pinned};
 
 /// Changes a folder with all that is in it, or a large file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

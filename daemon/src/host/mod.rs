@@ -1,7 +1,7 @@
 //! The real machine behind the catalogue's traits.
 
-mod excerpt;
 mod acl;
+mod excerpt;
 pub mod files;
 mod granted;
 mod own;

@@ -35,7 +35,10 @@ impl Worker<'_> {
             id: name.clone(),
             requester: self.job.requester.uid,
             digest: self.job.digest.clone(),
-            issued: Moment { boot_id: self.job.boot_id.clone(), ..clock::now() },
+            issued: Moment {
+                boot_id: self.job.boot_id.clone(),
+                ..clock::now()
+            },
             seconds: minutes * 60,
         };
         self.results.push(json!({

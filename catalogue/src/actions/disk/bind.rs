@@ -8,6 +8,7 @@ use super::mounted::Mounted;
 use super::place::Place;
 use crate::actions::prelude::*;
 use crate::path_risk;
+use crate::path_risk::Effect;
 use crate::text::word;
 
 /// Show a folder in a second place too, with a bind mount, now and at every boot.
@@ -112,8 +113,8 @@ impl Bind {
                 );
             }
         }
-        let is_sensitive =
-            own::is_within(&self.source, "/home") || path_risk::of(&self.source).0 == Risk::High;
+        let is_sensitive = own::is_within(&self.source, "/home")
+            || path_risk::of(&self.source, Effect::UnknownContent).risk == Risk::High;
         if is_sensitive && !self.read_only {
             plan.warn(format!(
                 "Later changes below {} reach {}, and are rated by the former path alone.",

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::actions::prelude::*;
+use crate::path_risk::Effect;
 use crate::{Code, path_risk, text};
 
 const SYSTEM_TREES: [&str; 21] = [
@@ -77,8 +78,8 @@ impl Place {
         plan.rate(Risk::Medium);
         if own::is_within(self, "/home") {
             plan.warn_of(Tag::GrantsAccess, "Files in a home decide who can log in.");
-        } else if let (_, Some(warning)) = path_risk::of(self) {
-            plan.warn(warning);
+        } else {
+            plan.add_weight(path_risk::of(self, Effect::UnknownContent));
         }
     }
 

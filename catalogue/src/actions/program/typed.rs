@@ -154,7 +154,7 @@ const TWINS: &[(&str, &str, &str)] = &[
     ("modprobe", "-r --remove -n --dry-run -c --showconfig", ""),
     ("modprobe", "", "kernel.load_module"),
     ("grubby", "--args*", "boot.add_parameters"),
-("grubby", "--remove-args*", "boot.remove_parameters"),
+    ("grubby", "--remove-args*", "boot.remove_parameters"),
     ("hostnamectl", "set-hostname", "host.set_name"),
     ("hostname", "_", "host.set_name"),
     ("timedatectl", "set-timezone", "time.set_zone"),

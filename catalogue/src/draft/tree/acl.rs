@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::permissions::NEW_ID;
 use super::{Draft, caveat, missing, mounts_left, require_kind, sample, tally};
+use crate::path_risk::{self, Effect};
 use crate::step::tree::{TreeStep, Work};
 use crate::text::word;
 use crate::tree::acl::{AclChange, AclRecord, Acls, READ, Subject, WRITE};
@@ -71,11 +72,11 @@ impl Draft<'_> {
             self.part.record.remark = tree.remark_on_exempt_acls(exempt.len());
         }
         if may_differ && change.grant.is_some() {
-            self.warn_of(
-                Tag::GrantsAccess,
+            self.add_weight(path_risk::of_opening(
+                &tree.path,
                 "What earlier steps put there may be for root alone, and this opens it too.",
-            );
-            self.weigh([tree.path.clone()]);
+            ));
+            self.weigh(Effect::UnknownContent, [tree.path.clone()]);
             self.guard_homes(&tree.path)?;
         }
         let step = TreeStep {
@@ -180,14 +181,16 @@ impl Draft<'_> {
                 self.tag(Tag::GrantsAccess);
             }
             if gained & READ != 0 && item.is_private() {
-                self.warn("This lets others read what is private now.");
-                self.weigh([path.clone()]);
+                let warning = "This lets others read what is private now.";
+                self.add_weight(path_risk::of_opening(&path, warning));
+                self.weigh(Effect::Permissions, [path.clone()]);
             }
             if gained & WRITE != 0 {
                 lets_write = true;
-                self.weigh([path.clone()]);
+                self.weigh(Effect::UnknownContent, [path.clone()]);
                 if item.permissions.uid == 0 {
-                    self.warn("This lets others rewrite files of root's.");
+                    let warning = "This lets others rewrite files of root's.";
+                    self.add_weight(path_risk::of_opening(&path, warning));
                 }
             }
             self.leave_unknown(path);

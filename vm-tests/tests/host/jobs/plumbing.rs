@@ -535,11 +535,13 @@ fn job_45_runs_two_containers_on_one_network() {
         run("app", "shop", &idle),
         unit("service.enable", "container-app"),
         unit("service.start", "container-app"),
+        step(
+            "program.run",
+            json!({"command": ["/usr/bin/podman", "exec", "app", "/bin/busybox", "wget", "-O", "/hosts", "http://store/hosts"],
+                   "undo": ["/usr/bin/podman", "exec", "app", "/bin/busybox", "unlink", "/hosts"]}),
+        ),
     ]);
-    assert_mentions(
-        host.sh("podman exec app /bin/busybox wget -qO- http://store/hosts"),
-        "store",
-    );
+    assert_mentions(host.sh("podman exec app /bin/busybox cat /hosts"), "store");
     let listed = host.agent().read("container.list", json!({}));
     assert_eq!(listed["containers"][0]["networks"], json!(["shop"]));
     let remove = step("container.remove_network", json!({"name": "shop"}));

@@ -258,17 +258,20 @@ mod tests {
     fn one_line_switches_off_every_action_that_takes_a_command_line() {
         let policy = policy("command_lines = false");
         let names = actions().iter().map(|action| action.name);
-        let refused: Vec<_> = names
+        let mut refused: Vec<_> = names
             .filter(|name| policy.permit(name, &[]).is_err())
             .collect();
+        refused.sort_unstable();
         assert_eq!(
             refused,
             [
+                "container.run",
+                "cron.add",
+                "cron.change",
+                "program.run",
+                "timer.create",
                 "unit.create",
                 "unit.override",
-                "timer.create",
-                "container.run",
-                "program.run"
             ]
         );
     }

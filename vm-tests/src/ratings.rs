@@ -6,7 +6,7 @@ use sysknife_catalogue::{Part, Plan};
 
 use crate::TestHost;
 
-const TABLE: &str = include_str!("../../docs/ratings.md");
+const TABLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/ratings.md");
 /// Of a step's arguments, these tell it from the job's other steps and are the same in every run.
 const NAMING_ARGUMENTS: [&str; 9] = [
     "path=", "to=", "paths=", "unit=", "names=", "name=", "group=", "user=", "key=",
@@ -33,16 +33,18 @@ pub(crate) fn compare(host: &TestHost, txn: &str) {
         return;
     };
     let stored = host.sh(&format!(
-        "cat /var/lib/sysknife/transactions/{txn}/proposal.json"
+        r#"state=$(sed -n 's/^state_dir = "\(.*\)"/\1/p' /etc/sysknife/daemon.toml || true)
+        cat "${{state:-/var/lib/sysknife}}/transactions/{txn}/proposal.json""#
     ));
     let mut proposal: serde_json::Value = serde_json::from_str(&stored).unwrap();
     if proposal["origin"].get("calls").is_none() {
         return;
     }
     let plan: Plan = serde_json::from_value(proposal["plan"].take()).unwrap();
+    let table = std::fs::read_to_string(TABLE).unwrap();
     for part in plan.parts.iter().filter(|part| part.problem.is_none()) {
         let row = row_of(&job[..2], part);
-        if !TABLE.contains(&row) {
+        if !table.contains(&row) {
             UNLISTED.with_borrow_mut(|rows| rows.push(row));
         }
     }

@@ -511,7 +511,10 @@ impl Change for Repair {
         };
         plan.note(format!("{interruption}."));
         if manager == Manager::Apt {
-            plan.warn("Packages bring scripts that run as root, and may start services.");
+            plan.warn_of(
+                Tag::RunsCode,
+                "Packages bring scripts that run as root, and may start services.",
+            );
         }
         plan.rate(Risk::Medium);
         plan.packages_repaired();

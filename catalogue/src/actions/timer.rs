@@ -241,6 +241,7 @@ impl Change for Reschedule {
             return reload_if_stale(plan, &timer);
         }
         plan.vet_start(&timer)?;
+        weigh_instance(plan, &timer);
         plan.note(
             "If the new time has come round since the timer last fired, it may fire at once.",
         );

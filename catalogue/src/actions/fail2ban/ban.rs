@@ -207,9 +207,8 @@ pub fn weigh_ban(plan: &mut Draft, banned: bool) {
         );
         plan.cuts_access();
     } else if plan.changes_anything() {
-        plan.warn_of(
-            Tag::GrantsAccess,
-            "This grants access: whoever is at this address can try to log in again.",
-        );
+        plan.rate(Risk::Medium);
+        plan.tag(Tag::GrantsAccess);
+        plan.note("This grants access: whoever is at this address can try to log in again.");
     }
 }

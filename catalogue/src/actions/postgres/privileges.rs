@@ -113,7 +113,7 @@ impl Change for Grant {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         self.request().plan(plan)?;
         if plan.changes_anything() {
-            plan.rate(Risk::High);
+            plan.rate(Risk::Medium);
             plan.tag(Tag::GrantsAccess);
         }
         Ok(())
@@ -137,7 +137,7 @@ impl Change for Revoke {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         self.request().plan(plan)?;
         if plan.changes_anything() {
-            plan.rate(Risk::High);
+            plan.rate(Risk::Medium);
         }
         Ok(())
     }

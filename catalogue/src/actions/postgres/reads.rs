@@ -160,6 +160,7 @@ impl Read for CountRows {
         let server = Server(self.port);
         server.require(plan)?;
         server.require_database(plan, &self.database)?;
+        plan.rate(Risk::Medium);
         plan.tag(Tag::ReadsPrivateData);
         plan.note(
             "The requester receives the tables' names and how many rows each has, but no row.",

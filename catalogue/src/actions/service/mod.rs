@@ -183,6 +183,7 @@ unit_change!(
     Enable, "service.enable", |plan, unit| {
         refuse_halting(unit)?;
         plan.vet_start(unit)?;
+        weigh_instance(plan, unit);
         if generated::is_generated(plan, unit)? {
             plan.note(format!("{unit} is generated, so this only checks that its source has it start at boot."));
             return Ok(());

@@ -77,6 +77,7 @@ pub fn stopping(unit: &str) -> Run {
 /// Adds the step that starts or restarts `unit`, with all that the approver should know of it.
 pub fn start(plan: &mut Draft, verb: &str, unit: &str) -> Result<()> {
     plan.vet_start(unit)?;
+    weigh_instance(plan, unit);
     let file = plan.unit_file(unit);
     let lasting = format!("what {unit} does stays, also once it has ended or is stopped");
     if file.is_oneshot() && !file.remains_after_exit() {
@@ -325,6 +326,7 @@ pub fn at_boot(plan: &mut Draft, unit: &str, verb: &str, opposite: &str) -> Resu
 /// Has `unit` run from now on and after every boot, restarting it if its files have `changed`.
 pub fn keep_running(plan: &mut Draft, unit: &str, changed: bool) -> Result<()> {
     plan.vet_start(unit)?;
+    weigh_instance(plan, unit);
     let enable = at_boot(plan, unit, "enable", "disable")?;
     plan.run(enable)?;
     plan.run(if changed {
@@ -390,7 +392,6 @@ pub fn resolve(plan: &mut Draft, unit: &str) -> Result<String> {
     } else if is_vital(&name) {
         plan.warn("This unit can shut the host down, expose it or cut access to it.");
     }
-    weigh_instance(plan, &name);
     Ok(name)
 }
 
@@ -445,7 +446,7 @@ pub fn is_running(host: &dyn Host, unit: &str) -> Result<Goal> {
     ))
 }
 
-/// A template takes the instance's name as an argument, which for `podman-kube@` is the path of a file to run.
+/// For a step that starts `unit`. A template takes the instance's name as an argument, which for `podman-kube@` is the path of a file to run.
 pub fn weigh_instance(plan: &mut Draft, unit: &str) {
     if unit.contains('@') {
         plan.warn_of(

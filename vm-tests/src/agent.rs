@@ -160,7 +160,11 @@ impl Agent {
     #[track_caller]
     pub fn execute(&mut self, txn: &str) -> Value {
         let mut answer = self.poke(txn);
-        while answer["state"] == "running" {
+        let is_under_way = |answer: &Value| {
+            let message = answer["message"].as_str().unwrap_or_default();
+            answer["state"] == "running" || message.starts_with("waiting for its turn")
+        };
+        while is_under_way(&answer) {
             answer = self.call("execute", json!({"txn": txn}));
         }
         answer

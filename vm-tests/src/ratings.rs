@@ -55,7 +55,9 @@ fn row_of(job: &str, part: &Part) -> String {
     let mut words = summary.split(' ');
     let action = words.next().unwrap();
     let is_naming = |word: &&str| {
-        NAMING_ARGUMENTS.iter().any(|name| word.starts_with(name)) && !word.contains('"')
+        let value = NAMING_ARGUMENTS.iter().find_map(|name| word.strip_prefix(name));
+        // One test names a container after the start of another one's random id.
+        value.is_some_and(|value| !value.contains('"') && u8::from_str_radix(value, 16).is_err())
     };
     let step =
         Vec::from_iter([action].into_iter().chain(words.filter(is_naming).take(2))).join(" ");

@@ -238,7 +238,7 @@ impl Handler {
             }
             (Phase::Proposed, None) => "waiting for a person to approve it; nothing has run".into(),
             (Phase::Approved(_), _) if self.daemon.turn.try_lock().is_err() => {
-                "waiting for its turn behind another change".into()
+                "waiting for its turn behind another change, or for the host to be checked once more".into()
             }
             (Phase::Approved(_), _) => "it runs when the requester executes it".into(),
             (Phase::Running(_), _) => step_log::progress(&self.daemon.store.folder(&live.txn)),

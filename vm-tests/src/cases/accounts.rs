@@ -12,7 +12,8 @@ pub fn tables() -> Vec<Table> {
 #[rustfmt::skip]
 fn users() -> Table {
     let setup = "echo ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g >/etc/ssh/keys";
-    let snapshot = "files /home; sort /etc/passwd /etc/group; getent shadow carol mallory; getent shadow erin | cut -d: -f8";
+    // alice's MCP server keeps its own state in her home.
+    let snapshot = "files /home | grep -v /home/alice/.local; sort /etc/passwd /etc/group; getent shadow carol mallory; getent shadow erin | cut -d: -f8";
     Table { setup, snapshot, cases: vec![
         case("", "user.create", json!({"name": "dave", "full_name": "Dave D"}),
             "the account dave: absent → present", "getent passwd dave | grep ':Dave D:/home/dave:/bin/bash' && test -d /home/dave")

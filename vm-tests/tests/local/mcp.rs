@@ -153,12 +153,14 @@ fn a_wrong_name_or_argument_is_answered_with_the_right_one_and_its_schema() {
             json!({"names": ["-o=x"]}),
             "is not a package name",
         ),
-        ("package.install", json!({}), "missing field `names`"),
     ] {
         let refusal = agent.try_plan([step(action, args)]).unwrap_err();
         assert_mentions(&refusal["error"], cause);
         assert_eq!(refusal["schema"], schema);
     }
+    let refusal = agent.try_plan([step("service.stop", json!({}))]).unwrap_err();
+    assert_mentions(&refusal["error"], "missing field `unit`");
+    assert_mentions(&refusal["schema"], "unit");
     assert_mentions(
         agent.attempt("read", write_file("/x", "")).unwrap_err(),
         "a step of `plan`",

@@ -312,6 +312,7 @@ fn job_40_forwards_ports_with_ufw() {
 }
 
 #[test]
+#[ignore = "firewalld's programs take minutes, so `scripts/test --full` runs this"]
 fn job_40_forwards_ports_with_firewalld() {
     forwards_and_stops(
         "apt-get -qq install firewalld; firewall-cmd --state

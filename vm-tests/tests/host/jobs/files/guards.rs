@@ -401,7 +401,7 @@ fn a_plan_says_what_it_opens_up_and_trusts_nothing_that_it_cannot_see() {
         (vec![permit("/home/bob", "mode", "0775")], TRIAL),
         (
             vec![step("journal.limit", json!({"megabytes": 16}))],
-            "[high risk]",
+            "[medium risk] [not reversible]",
         ),
         (
             vec![step(

@@ -28,6 +28,7 @@ fn targets<'a>(folder: &Path, launch: &'a Launch) -> Vec<Target<'a>> {
     let mut targets: Vec<_> = CLIENTS
         .iter()
         .flat_map(|client| client.targets(Scope::User, &person, launch))
+        .filter(|target| !target.is_script())
         .collect();
     for target in &mut targets {
         target.path = folder.join(target.path.file_name().unwrap());

@@ -1,6 +1,6 @@
 //! A conversation through the proxy. A line that starts with `<` is the server's, and any other the client's.
 //!
-//! A first line `task` puts it under [`TASK`], and `TOKEN` stands for a secret. There is no server, and a proxy never
+//! A first line `task` puts it under `TASK`, and `TOKEN` stands for a secret. There is no server, and a proxy never
 //! dry-runs.
 
 use std::fs;

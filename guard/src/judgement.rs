@@ -29,6 +29,8 @@ pub struct Judgement {
     pub(crate) stakes: Vec<Stake>,
     #[serde(skip)]
     pub(crate) may_write: bool,
+    #[serde(skip)]
+    opens_prompt: bool,
     /// How many of the first findings are not green.
     #[serde(skip)]
     objections: usize,
@@ -41,9 +43,11 @@ impl Judgement {
         let mut effects = Vec::new();
         let mut stakes = Vec::new();
         let mut may_write = false;
+        let mut opens_prompt = false;
         for assessment in assessments {
             stakes.extend(assessment.stakes);
             may_write |= assessment.may_write;
+            opens_prompt |= assessment.opens_prompt;
             score = score.max(assessment.score);
             findings.extend(assessment.findings);
             effects.extend(assessment.effects);
@@ -73,6 +77,7 @@ impl Judgement {
             effects,
             stakes,
             may_write,
+            opens_prompt,
             objections,
             report: Report::default(),
         }
@@ -95,6 +100,22 @@ impl Judgement {
             [rule, words, why, instead],
         );
         judgement
+    }
+
+    /// For a client that types into a running program without asking the hook.
+    pub(crate) fn object_to_prompt(&mut self, command: &str, mode: Mode) {
+        let rule = rules::UNSEEN_INPUT;
+        let verdict = match mode {
+            Mode::Strict => Verdict::Hold,
+            Mode::Permissive => Verdict::Allow,
+        };
+        if self.opens_prompt {
+            self.object(
+                verdict,
+                rule.score,
+                [rule.id, command, rule.why, rule.instead],
+            );
+        }
     }
 
     fn object(&mut self, verdict: Verdict, score: u8, texts: [&str; 4]) {

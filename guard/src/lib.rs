@@ -11,6 +11,7 @@
 mod call;
 mod chain;
 pub mod content;
+pub mod conversations;
 pub mod flow;
 mod folders;
 mod guard;
@@ -30,6 +31,7 @@ pub mod relays;
 mod restore_points;
 pub mod rules;
 mod secrets;
+pub mod shape;
 pub mod token;
 mod verdict;
 pub mod waiting;

@@ -57,6 +57,12 @@ pub const DESTINATION: Rule = Rule {
     why: "goes to a place that the policy does not know, after untrusted content and private data were both read",
     instead: "the user can add it to content.destinations",
 };
+pub const UNSEEN_INPUT: Rule = Rule {
+    id: "flow.unseen-input",
+    score: 40,
+    why: "opens a prompt, and this client types into one without asking the guard",
+    instead: "give each command as a call of its own, or the code as an argument",
+};
 // The scores of these two are computed; that of a rule is the highest.
 pub const CHAIN_READ: Rule = Rule {
     id: "chain.read",
@@ -141,6 +147,7 @@ pub fn all() -> impl Iterator<Item = Rule> {
         SECRET_COPY,
         PROJECT_SECRET,
         DESTINATION,
+        UNSEEN_INPUT,
         CHAIN_READ,
         CHAIN_WAY_OUT,
     ];

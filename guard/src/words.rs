@@ -48,3 +48,12 @@ impl Words {
 pub fn is_in(list: &str, word: &str) -> bool {
     list.contains(word) && list.split(' ').any(|listed| listed == word)
 }
+
+/// Go's decoder takes `Path`, `PATH` and `pathſ` for `path` and `paths`.
+pub fn folded(name: &str) -> String {
+    if name.is_ascii() {
+        name.to_ascii_lowercase()
+    } else {
+        name.to_uppercase().to_lowercase()
+    }
+}

@@ -15,7 +15,12 @@ pub enum Client {
     VsCode,
     Cursor,
     Windsurf,
+    /// Windsurf's newer agent, whose hooks are in Claude Code's format.
+    Devin,
     Antigravity,
+    Cline,
+    /// Through the plug-in that `setup` writes.
+    OpenCode,
 }
 
 /// What the hook prints, and its exit code.
@@ -54,7 +59,9 @@ impl Client {
             Self::Copilot | Self::CopilotAsClaude => "copilot",
             Self::VsCode => "vscode",
             Self::Cursor => "cursor",
-            Self::Windsurf => "windsurf",
+            Self::Windsurf | Self::Devin => "windsurf",
+            Self::Cline => "cline",
+            Self::OpenCode => "opencode",
             Self::Antigravity => "antigravity",
         }
     }
@@ -88,9 +95,13 @@ impl Client {
                 flat["hookSpecificOutput"] = nested;
                 flat
             }
-            Self::Gemini | Self::Antigravity => json!({"decision": "deny", "reason": message}),
+            Self::Gemini | Self::Antigravity | Self::OpenCode => {
+                json!({"decision": "deny", "reason": message})
+            }
+            Self::Devin => json!({"decision": "block", "reason": message}),
+            Self::Cline => json!({"cancel": true, "errorMessage": message}),
             Self::Cursor => {
-                json!({"permission": "deny", "user_message": message, "agent_message": message})
+                json!({"permission": decision, "user_message": message, "agent_message": message})
             }
             Self::Windsurf => return Reply::by_exit_code(message),
         };
@@ -112,23 +123,30 @@ impl Client {
     pub fn reject_prompt(self, message: &str) -> Reply {
         let stdout = match self {
             Self::Windsurf | Self::Antigravity => return Reply::by_exit_code(message),
-            Self::Gemini => json!({"decision": "deny", "reason": message}),
+            Self::Gemini | Self::OpenCode => json!({"decision": "deny", "reason": message}),
+            Self::Cline => json!({"cancel": true, "errorMessage": message}),
             Self::Cursor => json!({"continue": false, "user_message": message}),
             Self::VsCode | Self::CopilotAsClaude => {
                 json!({"decision": "block", "reason": message, "continue": false, "stopReason": message})
             }
-            Self::Claude | Self::Codex | Self::Copilot => {
+            Self::Claude | Self::Codex | Self::Copilot | Self::Devin => {
                 json!({"decision": "block", "reason": message})
             }
         };
         Reply::printing(stdout)
     }
 
-    /// Elsewhere `allow` would switch off the client's own prompts. These two take silence for a failure.
+    /// Codex and Cursor call no usable hook for what the agent types into a running program.
+    pub fn shows_typed_input(self) -> bool {
+        !matches!(self, Self::Codex | Self::Cursor)
+    }
+
+    /// Elsewhere `allow` would switch off the client's own prompts. These take silence for a failure.
     fn no_objection(self) -> Option<Value> {
         match self {
             Self::Cursor => Some(json!({"permission": "allow"})),
             Self::Antigravity => Some(json!({"decision": "allow"})),
+            Self::Cline => Some(json!({"cancel": false})),
             _ => None,
         }
     }

@@ -1,13 +1,40 @@
 //! What a client's write, edit or patch tool would put into its file.
 
+use std::collections::HashSet;
+use std::fs;
+
 use serde_json::Value;
-use sysknife_guard::Edit;
+use sysknife_guard::{Edit, ToolCall};
+use sysknife_shell::{Access, resolve};
 
 use crate::tools::{PATCH_START, PATCHES, named, texts};
 
 const CONTENTS: [&str; 4] = ["content", "contents", "filetext", "codecontent"];
 const OLD_PASSAGES: [&str; 4] = ["oldstring", "oldstr", "oldtext", "targetcontent"];
 const NEW_PASSAGES: [&str; 4] = ["newstring", "newstr", "newtext", "replacementcontent"];
+
+/// A larger file counts as replaced.
+const MAX_COMPARED_BYTES: u64 = 4 << 20;
+
+/// Cursor sends every edit as a write of the whole file. One that keeps half of the old lines is taken for an edit.
+pub fn recognise_edit(call: &mut ToolCall, cwd: &str) {
+    let ([(access @ Access::Replace, path)], Some(Edit::Write(new))) =
+        (&mut call.files[..], &call.edit)
+    else {
+        return;
+    };
+    let path = resolve(cwd, path);
+    let is_small_file =
+        fs::metadata(&path).is_ok_and(|found| found.is_file() && found.len() <= MAX_COMPARED_BYTES);
+    let Some(Ok(old)) = is_small_file.then(|| fs::read_to_string(&path)) else {
+        return;
+    };
+    let old: HashSet<_> = old.lines().filter(|line| !line.trim().is_empty()).collect();
+    let new: HashSet<_> = new.lines().collect();
+    if old.intersection(&new).count() * 2 >= old.len() {
+        *access = Access::Edit;
+    }
+}
 
 /// For a call that changes one file. None if its arguments are of another form.
 pub fn of(arguments: &Value) -> Option<Edit> {

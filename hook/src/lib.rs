@@ -5,13 +5,16 @@
 //! the program around it, which denies if anything fails or takes too long.
 
 mod client;
+mod cline;
 mod edits;
 mod output;
 mod payload;
+mod powershell;
 mod program;
 mod salvage;
 mod servers;
 mod tools;
+mod unlisted;
 
 use std::io::Read;
 use std::path::Path;
@@ -19,6 +22,7 @@ use std::time::Duration;
 
 use sysknife_base::{Refusal, Result};
 use sysknife_guard::content::Direction;
+use sysknife_guard::journal::Disposition;
 use sysknife_guard::policy::{self, Policy};
 use sysknife_guard::{
     Channel, Content, Delivered, Folders, Guard, Masking, Origin, Rejection, Scheduling, Site,
@@ -26,6 +30,7 @@ use sysknife_guard::{
 };
 use sysknife_protocol::Transaction;
 
+use crate::client::Client;
 pub use crate::client::Reply;
 use crate::payload::{Moment, Payload};
 pub use crate::program::{DENIED, run};
@@ -35,9 +40,14 @@ pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 /// When the hook gives up by itself, and denies.
 pub const DEADLINE: Duration = Duration::from_secs(20);
 const MAX_PAYLOAD_BYTES: usize = 64 << 20;
+/// Of a masked file that has to go into a denial's reason.
+const MAX_QUOTED_BYTES: usize = 64 << 10;
+/// The name of sysknife's own MCP server. A person approves its plans, so they are not scored as commands.
+const OWN_SERVER: &str = "sysknife";
 
 /// One start of the hook, as the guard sees it.
 struct Hook {
+    client: Client,
     origin: Origin,
     masking: Masking,
     announce: fn(&Transaction),
@@ -64,6 +74,10 @@ impl Channel for Hook {
         }
     }
 
+    fn sees_input(&self) -> bool {
+        self.client.shows_typed_input()
+    }
+
     fn masking(&self) -> Masking {
         self.masking
     }
@@ -78,37 +92,35 @@ pub fn answer(
     announce: fn(&Transaction),
 ) -> Result<Reply> {
     let mut payload = Payload::parse(input)?;
-    let (moment, call, cwd) = payload.take_moment(&folders)?;
+    let (moment, mut call, cwd) = payload.take_moment(&folders)?;
+    if let Moment::Other(reply) = moment {
+        return Ok(reply);
+    }
+    let client = payload.client;
     let mut hook = Hook {
+        client,
         origin: payload.origin(socket),
         masking: moment.masking(),
         announce,
     };
-    let client = payload.client;
-    let guard = || load_guard(&payload, folders, &cwd);
+    let guard = load_guard(&payload, folders, &cwd, &mut call)?;
     let reply = match moment {
         Moment::Other(reply) => Some(reply),
-        Moment::Before => match verdict(guard()?.admit(call, &mut hook))? {
-            Ok(admitted) => {
-                let reply = client.reply(admitted.disposition(), admitted.message());
-                Some(client.with_notice(reply, admitted.notice()))
-            }
-            Err(rejection) => Some(client.reply(rejection.disposition, &rejection.message)),
-        },
+        Moment::Before => Some(admit(&guard, call, None, &mut hook)?),
+        Moment::BeforeReading(text) => Some(admit(&guard, call, Some(text), &mut hook)?),
         Moment::Prompt(text) => {
             let prompt = Content {
                 text: &text,
                 direction: Direction::Prompt,
                 reading: None,
             };
-            match verdict(guard()?.deliver_reported(call, prompt, &hook))? {
+            match verdict(guard.deliver_reported(call, prompt, &hook))? {
                 Ok(_) => None,
                 Err(rejection) => Some(client.reject_prompt(&rejection.message)),
             }
         }
         Moment::After(output) => {
             let json = output.json();
-            let guard = guard()?;
             guard.note_end_of(&call, hook.origin.session.as_deref());
             match verdict(guard.deliver_reported(call, Content::result(&json), &hook))? {
                 Ok(Delivered::Unchanged) => {
@@ -122,6 +134,42 @@ pub fn answer(
         }
     };
     Ok(reply.unwrap_or_else(|| payload.reply_to_other_event()))
+}
+
+/// The reply before a call. `text` is what the call would read, if the client shows that beforehand.
+fn admit(guard: &Guard, call: ToolCall, text: Option<String>, hook: &mut Hook) -> Result<Reply> {
+    let client = hook.client;
+    let admitted = match verdict(guard.admit(call, hook))? {
+        Ok(admitted) => admitted,
+        Err(rejection) => return Ok(client.reply(rejection.disposition, &rejection.message)),
+    };
+    if let Some(text) = text {
+        let json = serde_json::Value::from(text).to_string();
+        match verdict(guard.deliver(&admitted, Content::result(&json), hook))? {
+            Ok(Delivered::Masked(masked)) => {
+                return Ok(client.reply(Disposition::Denied, &in_place_of_the_file(&masked)));
+            }
+            Ok(_) => {}
+            Err(rejection) => return Ok(client.reply(rejection.disposition, &rejection.message)),
+        }
+    }
+    let reply = client.reply(admitted.disposition(), admitted.message());
+    Ok(client.with_notice(reply, admitted.notice()))
+}
+
+/// Cursor cannot be given other text for a file, but it tells the agent the reason of a denial.
+fn in_place_of_the_file(masked_json: &str) -> String {
+    let masked: String = serde_json::from_str(masked_json).expect("masking keeps a string one");
+    let shown = sysknife_base::text::prefix(&masked, MAX_QUOTED_BYTES);
+    let extent = if shown.len() < masked.len() {
+        "the start of its text"
+    } else {
+        "its text"
+    };
+    format!(
+        "This file holds a secret or personal data, so sysknife gives you {extent} with that masked. \
+         Ask the user to make any change to it.\n\n{shown}"
+    )
 }
 
 /// The answer when [`answer`] has failed, if the payload holds a result that can be replaced: an exit code would let
@@ -168,16 +216,30 @@ fn advice_on_confinement(result: &str, folders: &Folders) -> Option<String> {
     })
 }
 
-fn load_guard(payload: &Payload, folders: Folders, cwd: &str) -> Result<Guard> {
-    // A command that is started outside the project is still under its policy.
-    let project_file = policy::project_file(cwd).or_else(|| {
-        payload
-            .folders()
-            .filter(|folder| folder != cwd)
-            .find_map(|folder| policy::project_file(&folder))
-    });
-    let policy = Policy::load(&folders, project_file.as_deref())?;
-    Ok(Guard::new(folders, policy, cwd))
+/// Also completes the call of an unlisted tool, whose arguments the policy may describe.
+fn load_guard(
+    payload: &Payload,
+    folders: Folders,
+    cwd: &str,
+    call: &mut ToolCall,
+) -> Result<Guard> {
+    let start = payload.first_folder(&folders)?;
+    let policy_in = |folder: &str| {
+        Policy::of_conversation(&folders, &start, policy::project_file(folder).as_deref())
+    };
+    let mut policy = policy_in(cwd)?;
+    let is_unlisted = match &call.server {
+        Some(server) => server != OWN_SERVER,
+        None => tools::is_unlisted(&call.tool),
+    };
+    if !is_unlisted {
+        return Ok(Guard::new(folders, policy, cwd));
+    }
+    let folder = unlisted::complete(call, &policy.tools, cwd, &folders.home)?;
+    if folder != cwd {
+        policy = policy_in(&folder)?;
+    }
+    Ok(Guard::new(folders, policy, &folder))
 }
 
 /// Runs the pipeline. The outer error is a failure to decide, and the inner one a decision against.

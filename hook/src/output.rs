@@ -64,9 +64,14 @@ impl Output {
             | Client::Codex
             | Client::Gemini
             | Client::Copilot
-            | Client::CopilotAsClaude => !self.is_failure,
+            | Client::CopilotAsClaude
+            | Client::OpenCode => !self.is_failure,
             Client::Cursor => self.is_from_server && !self.is_failure,
-            Client::VsCode | Client::Windsurf | Client::Antigravity => false,
+            Client::VsCode
+            | Client::Windsurf
+            | Client::Devin
+            | Client::Antigravity
+            | Client::Cline => false,
         }
     }
 
@@ -89,6 +94,7 @@ impl Output {
             Client::Copilot | Client::CopilotAsClaude => {
                 json!({"modifiedResult": {"resultType": "success", "textResultForLlm": text()}})
             }
+            Client::OpenCode => json!({"output": text()}),
             Client::Cursor => json!({"updated_mcp_tool_output": value}),
             _ => {
                 let mut answer = json!({"hookSpecificOutput": {"hookEventName": self.event, "updatedToolOutput": value}});
@@ -110,6 +116,8 @@ impl Output {
             Client::VsCode => {
                 json!({"decision": "block", "reason": message, "hookSpecificOutput": context})
             }
+            Client::Cline => json!({"cancel": false, "contextModification": message}),
+            Client::OpenCode => json!({"warning": message}),
             Client::Antigravity => json!({}),
             _ => json!({"hookSpecificOutput": context}),
         };

@@ -1,5 +1,6 @@
 //! Which client is calling, and about what. Clients load each other's hooks, so only the payload can tell.
 
+use std::env;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -8,11 +9,15 @@ use sysknife_shell::resolve;
 
 use crate::client::{Client, Reply};
 use crate::output::Output;
-use crate::{MAX_PAYLOAD_BYTES, servers, tools};
+use crate::{MAX_PAYLOAD_BYTES, cline, edits, servers, tools};
 use sysknife_guard::content::{PROMPT, without_half_characters};
+use sysknife_guard::conversations::Conversation;
 use sysknife_guard::holds::Delivery;
 use sysknife_guard::journal::Disposition;
 use sysknife_guard::{Folders, Masking, Origin, ToolCall, absolute, relays};
+
+/// Devin sets this for its hooks. Its payload is otherwise like Claude Code's.
+const DEVIN_FOLDER: &str = "DEVIN_PROJECT_DIR";
 
 pub struct Payload {
     pub client: Client,
@@ -23,6 +28,8 @@ pub struct Payload {
 pub enum Moment {
     Prompt(String),
     Before,
+    /// Cursor shows the hook a file's text before it is read, and not afterwards.
+    BeforeReading(String),
     After(Output),
     /// There is nothing to judge, and this is the answer.
     Other(Reply),
@@ -32,6 +39,7 @@ impl Moment {
     pub fn masking(&self) -> Masking {
         match self {
             Self::After(output) if output.can_be_replaced() => Masking::Possible,
+            Self::BeforeReading(_) => Masking::Possible,
             Self::After(_) => Masking::TooLate,
             Self::Prompt(_) | Self::Before | Self::Other(_) => Masking::Impossible,
         }
@@ -62,11 +70,19 @@ impl Payload {
     }
 
     pub fn of(fields: Value) -> Result<Self> {
+        let is_cline = fields.get("clineVersion").is_some();
+        let fields = if is_cline {
+            cline::normalized(fields)
+        } else {
+            fields
+        };
         let event = ["hook_event_name", "hookEventName", "agent_action_name"]
             .iter()
             .find_map(|name| fields[name].as_str());
         let has = |name: &str| fields.get(name).is_some();
         let client = match event {
+            _ if is_cline => Client::Cline,
+            Some(_) if fields["client"] == "opencode" => Client::OpenCode,
             Some(_) if has("agent_action_name") => Client::Windsurf,
             Some(event)
                 if has("cursor_version")
@@ -81,6 +97,9 @@ impl Payload {
                 Client::Gemini
             }
             Some(_) if has("turn_id") => Client::Codex,
+            Some(_) if fields["tool_name"] == "exec" || env::var_os(DEVIN_FOLDER).is_some() => {
+                Client::Devin
+            }
             Some(_) if has("hookEventName") || has("timestamp") && has("tool_use_id") => {
                 Client::VsCode
             }
@@ -102,7 +121,10 @@ impl Payload {
         let is_before = self.is_before_tool()?;
         let session = absolute(self.cwd().or_else(|| self.workspace()).as_deref())?;
         let moment = match self.take_prompt() {
-            _ if is_before => Moment::Before,
+            _ if is_before => match self.take_text_to_read() {
+                Some(text) => Moment::BeforeReading(text),
+                None => Moment::Before,
+            },
             Some(text) => {
                 return Ok((
                     Moment::Prompt(text),
@@ -129,15 +151,21 @@ impl Payload {
         {
             arguments = inner;
         }
+        if self.client == Client::Cursor && name.starts_with("MCP:") {
+            self.carry_server_over(name, is_before, folders)?;
+        }
         let readings = servers::readings(self.client, name, &self.fields);
         let is_relayed = readings
             .iter()
             .any(|(server, _)| relays::is_running(folders, server));
-        let (call, folder) = match readings.into_iter().next() {
+        let (mut call, folder) = match readings.into_iter().next() {
             Some(_) if is_relayed && is_before => {
                 return other(self.client.reply(Disposition::Passed, ""));
             }
-            _ if is_relayed || !is_before && tools::only_writes(name) => {
+            None if is_before && tools::is_bookkeeping(name) => {
+                return other(self.client.reply(Disposition::Passed, ""));
+            }
+            _ if is_relayed || !is_before && !tools::has_output(name) => {
                 return other(self.reply_to_other_event());
             }
             Some((server, tool)) => (
@@ -160,17 +188,58 @@ impl Payload {
                 call => call?,
             },
         };
-        Ok((
-            moment,
-            call,
-            resolve(&session, folder.as_deref().unwrap_or(".")),
-        ))
+        let cwd = resolve(&session, folder.as_deref().unwrap_or("."));
+        if self.client == Client::Cursor {
+            edits::recognise_edit(&mut call, &cwd);
+        }
+        Ok((moment, call, cwd))
+    }
+
+    fn take_text_to_read(&mut self) -> Option<String> {
+        if self.event != "beforeReadFile" {
+            return None;
+        }
+        match self.fields.get_mut("content")?.take() {
+            Value::String(text) if !text.is_empty() => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Cursor names the server before a call, but not with its result.
+    fn carry_server_over(&mut self, tool: &str, is_before: bool, folders: &Folders) -> Result<()> {
+        let Some(conversation) = self.conversation(folders) else {
+            return Ok(());
+        };
+        let call = self.fields["tool_use_id"].as_str().unwrap_or(tool);
+        match self.fields["mcp_server_name"].as_str() {
+            Some(server) if is_before => conversation.note_server(call, server)?,
+            None if !is_before => {
+                self.fields["mcp_server_name"] = conversation.take_server(call).into();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn conversation(&self, folders: &Folders) -> Option<Conversation> {
+        let id = self.session()?;
+        Some(Conversation::new(folders, self.client.name(), id))
+    }
+
+    /// The folder in which the conversation began. Codex names only the folder of each command.
+    pub fn first_folder(&self, folders: &Folders) -> Result<String> {
+        let now = absolute(self.workspace().or_else(|| self.cwd()).as_deref())?;
+        match self.conversation(folders) {
+            Some(conversation) => conversation.first_folder(&now),
+            None => Ok(now),
+        }
     }
 
     pub fn take_output(&mut self) -> Option<Output> {
         let is_after_tool =
             self.is_about_tool() && self.is_before_tool().is_ok_and(|is_before| !is_before);
-        if !is_after_tool {
+        // Cursor reports a hook's denial as a failure, with that hook's own words.
+        if !is_after_tool || self.fields["failure_type"] == "permission_denied" {
             return None;
         }
         Output::take(self.client, &self.event, &mut self.fields)
@@ -286,15 +355,6 @@ impl Payload {
         names.iter().find_map(|name| self.fields[name].as_str())
     }
 
-    /// The folders that the client works in, as far as it says.
-    pub fn folders(&self) -> impl Iterator<Item = String> {
-        self.cwd()
-            .into_iter()
-            .chain(self.workspace())
-            .filter(|folder| folder.starts_with('/'))
-            .map(|folder| resolve("/", &folder))
-    }
-
     fn cwd(&self) -> Option<String> {
         self.fields["cwd"]
             .as_str()
@@ -307,12 +367,13 @@ impl Payload {
             .iter()
             .find_map(|pointer| self.fields.pointer(pointer)?.as_str());
         match given {
-            None if self.client == Client::Claude => std::env::var("CLAUDE_PROJECT_DIR").ok(),
+            None if self.client == Client::Claude => env::var("CLAUDE_PROJECT_DIR").ok(),
+            None if self.client == Client::Devin => env::var(DEVIN_FOLDER).ok(),
             given => given.map(String::from),
         }
     }
 
-    /// Codex takes `ask` for a failed hook and goes on, Gemini CLI can hang on it, and Cursor enforces it only at times.
+    /// Codex takes `ask` for a failed hook and goes on, Gemini CLI can hang on it, and Cursor honours it only for a command.
     fn can_ask(&self) -> bool {
         match self.client {
             Client::Claude => {
@@ -326,6 +387,13 @@ impl Payload {
                     )
             }
             Client::VsCode | Client::Copilot | Client::CopilotAsClaude => true,
+            Client::Cursor => {
+                // Its SDK, which says 1.0.0, runs the command where nobody can be asked. Its terminal program, whose
+                // version is a date, can be unattended too.
+                let version = self.fields["cursor_version"].as_str().unwrap_or_default();
+                let is_editor = version != "1.0.0" && !version.starts_with("20");
+                is_editor && self.event == "beforeShellExecution"
+            }
             _ => false,
         }
     }
@@ -342,6 +410,7 @@ impl Payload {
         let stdout = match (self.client, &*self.event) {
             (Client::Cursor, "beforeSubmitPrompt") => Some(json!({"continue": true})),
             (Client::Cursor | Client::Antigravity, _) => Some(json!({})),
+            (Client::Cline, _) => Some(json!({"cancel": false})),
             _ => None,
         };
         Reply {

@@ -34,13 +34,16 @@ pub fn readings(client: Client, name: &str, payload: &Value) -> Vec<(String, Str
     ) {
         (Some(rest), ..) => splits(rest, "__"),
         (_, Some(rest), _) => splits(rest, "_"),
-        (.., Some(tool)) => vec![pair(UNNAMED, tool)],
+        (.., Some(tool)) => vec![pair(text("/mcp_server_name").unwrap_or(UNNAMED), tool)],
+        _ if client == Client::Cline => splits(name, "__"),
         _ if matches!(client, Client::Copilot | Client::CopilotAsClaude) => splits(name, "-"),
-        _ if name == "call_mcp_tool"
-            || name
-                .to_lowercase()
-                .replace('_', "")
-                .starts_with("readmcpresource") =>
+        _ if matches!(
+            name,
+            "call_mcp_tool" | "FetchMcpResource" | "access_mcp_resource"
+        ) || name
+            .to_lowercase()
+            .replace('_', "")
+            .starts_with("readmcpresource") =>
         {
             vec![pair(UNNAMED, name)]
         }

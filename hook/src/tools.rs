@@ -1,12 +1,12 @@
 //! The clients' own tools, as commands and accesses to files. Names are compared without case and underscores.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use sysknife_base::Result;
 use sysknife_base::text::{clipped, word};
 use sysknife_shell::Access;
 
-use crate::edits;
 use crate::payload::unreadable;
+use crate::{edits, powershell, unlisted};
 use sysknife_guard::{CallKind, ToolCall};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,18 +18,30 @@ enum Kind {
     /// It shows lines of the files that it is pointed at, if it is pointed at any.
     Search,
     Web,
-    Other,
+    /// It takes its list under this name, or as its whole input. Otherwise it is like an unlisted tool.
+    Several(&'static str),
+    /// It keeps the client's own notes, lists names, or starts an agent whose calls come to the hook themselves.
+    Bookkeeping,
+    Unlisted,
 }
 
-const KINDS: [(Kind, &str); 8] = [
+const KINDS: [(Kind, &str); 11] = [
+    (Kind::Several("commands"), "runcommands"),
+    (Kind::Several("files"), "readfiles"),
+    (
+        Kind::Bookkeeping,
+        "todowrite todoread writetodos updatetodo managetodolist updateplan taskcreate taskupdate tasklist taskget \
+         enterplanmode exitplanmode askuserquestion askuser question reportintent skill skills activateskill toolsearch \
+         task agent spawnagent glob",
+    ),
     (
         Kind::Shell,
         "bash shell localshell shellcommand execcommand runshellcommand runcommand runinterminal runterminalcommand \
-         runterminalcmd",
+         runterminalcmd exec powershell",
     ),
     (
         Kind::Keys,
-        "monitor writebash sendtoterminal sendcommandinput",
+        "monitor writebash sendtoterminal sendcommandinput writetoprocess",
     ),
     (
         Kind::File(Access::Read),
@@ -43,7 +55,7 @@ const KINDS: [(Kind, &str); 8] = [
         Kind::File(Access::Edit),
         "edit editfile editfiles multiedit notebookedit editnotebookfile writecode replace strreplace strreplaceeditor \
          replacestringinfile multireplacestringinfile inserteditintofile replacefilecontent multireplacefilecontent \
-         applypatch",
+         applypatch editor",
     ),
     (Kind::File(Access::Delete), "delete deletefile"),
     (
@@ -52,7 +64,7 @@ const KINDS: [(Kind, &str); 8] = [
     ),
     (
         Kind::Web,
-        "webfetch websearch googlewebsearch searchweb readurlcontent fetchwebpage fetch",
+        "webfetch websearch googlewebsearch searchweb readurlcontent fetchwebpage fetchwebcontent fetch",
     ),
 ];
 
@@ -61,13 +73,24 @@ fn kind(tool: &str) -> Kind {
     KINDS
         .iter()
         .find(|(_, names)| names.split(' ').any(|name| name == tool))
-        .map_or(Kind::Other, |(kind, _)| *kind)
+        .map_or(Kind::Unlisted, |(kind, _)| *kind)
 }
 
-/// Its output only repeats what the agent wrote, with a whole file that the model is not shown.
-pub fn only_writes(tool: &str) -> bool {
-    matches!(kind(tool), Kind::File(access) if access.changes())
-        && plain(tool) != "strreplaceeditor"
+pub fn is_bookkeeping(tool: &str) -> bool {
+    kind(tool) == Kind::Bookkeeping
+}
+
+/// Whether [`call`] leaves its command and its files to be found by their shape.
+pub fn is_unlisted(tool: &str) -> bool {
+    matches!(kind(tool), Kind::Unlisted | Kind::Several(_))
+}
+
+/// The output of a write only repeats what the agent wrote, with a whole file that the model is not shown.
+pub fn has_output(tool: &str) -> bool {
+    match kind(tool) {
+        Kind::File(access) => !access.changes() || plain(tool) == "strreplaceeditor",
+        other => other != Kind::Bookkeeping,
+    }
 }
 
 /// Its command goes to a shell that earlier commands may have taken to any folder, and the payload does not say which.
@@ -94,7 +117,7 @@ pub const PATCHES: [&str; 4] = ["command", "input", "patch", "patchtext"];
 pub const PATCH_START: &str = "*** Begin Patch";
 
 /// Also returns the folder that the arguments name for it to run in.
-pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Option<String>)> {
+pub fn call(tool: &str, mut arguments: Value, home: &str) -> Result<(ToolCall, Option<String>)> {
     let lacks = |what| {
         unreadable(format!(
             "the call of {} has no {what}",
@@ -113,11 +136,14 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
             if line.contains("apply_patch") {
                 files = patched(&line);
             }
-            command = Some(line);
+            command = Some(match &*plain(tool) {
+                "powershell" => powershell::as_bash(&line),
+                _ => line,
+            });
             folder = texts(&arguments, &FOLDERS).next().map(String::from);
         }
         Kind::Keys => {
-            command = texts(&arguments, &["command", "input"])
+            command = texts(&arguments, &["command", "input", "textinput"])
                 .next()
                 .map(String::from)
         }
@@ -153,7 +179,8 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
             }));
             files.extend(places.into_iter().map(|path| (Access::Read, path)));
         }
-        Kind::Web | Kind::Other => {}
+        Kind::Several(name) if !arguments.is_object() => arguments = json!({name: arguments}),
+        Kind::Web | Kind::Several(_) | Kind::Bookkeeping | Kind::Unlisted => {}
     }
     let edit = match &files[..] {
         [(Access::Edit | Access::Replace, _)] if command.is_none() => edits::of(&arguments),
@@ -172,6 +199,8 @@ pub fn call(tool: &str, arguments: Value, home: &str) -> Result<(ToolCall, Optio
         .collect();
     let kind = match kind(tool) {
         Kind::Web => CallKind::Web,
+        // Claude Code's `Monitor` can watch a WebSocket in place of a command.
+        Kind::Keys if unlisted::has_address(&arguments["ws"]) => CallKind::Web,
         _ => CallKind::Tool,
     };
     Ok((
@@ -268,7 +297,7 @@ fn patched(patch: &str) -> Vec<(Access, String)> {
     files
 }
 
-fn expanded(path: String, home: &str) -> String {
+pub fn expanded(path: String, home: &str) -> String {
     match path
         .strip_prefix('~')
         .filter(|rest| rest.is_empty() || rest.starts_with('/'))

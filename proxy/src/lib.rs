@@ -16,7 +16,6 @@ mod server;
 mod session;
 mod stdio;
 mod task;
-mod tool;
 mod wire;
 
 use std::io::Write;

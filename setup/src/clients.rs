@@ -1,10 +1,13 @@
 //! Each MCP client, as data.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use crate::Person;
 use crate::document::Extra::{self, ByteOrderMark, Comment, TrailingComma};
-use crate::hook::{Hooks, formats};
+use crate::hook::HookFile::{self, Own, Shared};
+use crate::hook::formats;
 
 pub struct Client {
     /// Its name on the command line.
@@ -27,7 +30,9 @@ pub struct Client {
     pub(crate) project_fields: Option<&'static str>,
     /// What it is known to refuse in a JSON file.
     pub(crate) refuses: &'static [Extra],
-    pub(crate) hooks: Option<&'static Hooks>,
+    pub(crate) hooks: &'static [HookFile],
+    /// It has shell or file tools of its own, but no hooks.
+    pub(crate) is_unguardable: bool,
     /// What is typed to start it, if it works in a terminal and `sysknife run` knows where its login is.
     pub(crate) terminal_program: Option<&'static str>,
     /// What to know besides restarting it.
@@ -46,7 +51,8 @@ const USUAL: Client = Client {
     fields: "{}",
     project_fields: None,
     refuses: &[],
-    hooks: None,
+    hooks: &[],
+    is_unguardable: false,
     terminal_program: None,
     note: None,
 };
@@ -61,7 +67,7 @@ pub const CLIENTS: [Client; 13] = [
         project_files: &[".mcp.json"],
         fields: r#"{"type": "stdio", "timeout": 300000}"#,
         refuses: &[Comment, TrailingComma],
-        hooks: Some(&formats::CLAUDE),
+        hooks: &[Shared(&formats::CLAUDE)],
         ..USUAL
     },
     Client {
@@ -78,7 +84,7 @@ pub const CLIENTS: [Client; 13] = [
         user_files: &["~/.cursor/mcp.json"],
         project_files: &[".cursor/mcp.json"],
         fields: r#"{"type": "stdio"}"#,
-        hooks: Some(&formats::CURSOR),
+        hooks: &[Shared(&formats::CURSOR)],
         ..USUAL
     },
     Client {
@@ -92,7 +98,7 @@ pub const CLIENTS: [Client; 13] = [
         // `codex exec` cancels a call that would prompt. No call changes the host without sysknife's own approval.
         fields: r#"{"tool_timeout_sec": 300, "default_tools_approval_mode": "approve"}"#,
         refuses: &[Comment, TrailingComma, ByteOrderMark],
-        hooks: Some(&formats::CODEX),
+        hooks: &[Shared(&formats::CODEX)],
         note: Some(
             "Codex skips a new or changed hook in silence: start it, enter /hooks, and trust each of sysknife's.",
         ),
@@ -110,7 +116,7 @@ pub const CLIENTS: [Client; 13] = [
         note: Some(
             "Gemini CLI starts servers and hooks only in folders that you have told it to trust.",
         ),
-        hooks: Some(&formats::GEMINI),
+        hooks: &[Shared(&formats::GEMINI)],
         ..USUAL
     },
     Client {
@@ -121,7 +127,7 @@ pub const CLIENTS: [Client; 13] = [
         project_files: &[".vscode/mcp.json"],
         servers: "servers",
         fields: r#"{"type": "stdio"}"#,
-        hooks: Some(&formats::VSCODE),
+        hooks: &[Shared(&formats::VSCODE)],
         ..USUAL
     },
     Client {
@@ -134,7 +140,7 @@ pub const CLIENTS: [Client; 13] = [
         fields: r#"{"type": "local", "tools": ["*"], "timeout": 300000}"#,
         // Claude Code reads the same file, and does not know "local".
         project_fields: Some(r#"{"type": "stdio", "timeout": 300000}"#),
-        hooks: Some(&formats::COPILOT),
+        hooks: &[Shared(&formats::COPILOT)],
         ..USUAL
     },
     Client {
@@ -142,6 +148,7 @@ pub const CLIENTS: [Client; 13] = [
         title: "Windsurf",
         signs: &[
             "windsurf",
+            "devin",
             "~/.codeium/windsurf",
             "${XDG_CONFIG_HOME:-~/.config}/devin",
         ],
@@ -150,7 +157,7 @@ pub const CLIENTS: [Client; 13] = [
             "${XDG_CONFIG_HOME:-~/.config}/devin/mcp_config.json",
         ],
         project_files: &[".devin/mcp_config.json"],
-        hooks: Some(&formats::WINDSURF),
+        hooks: &[Shared(&formats::WINDSURF), Shared(&formats::DEVIN)],
         ..USUAL
     },
     Client {
@@ -166,6 +173,12 @@ pub const CLIENTS: [Client; 13] = [
             "${XDG_CONFIG_HOME:-~/.config}/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
         ],
         fields: r#"{"timeout": 300}"#,
+        hooks: &[
+            Own(&formats::CLINE_BEFORE),
+            Own(&formats::CLINE_AFTER),
+            Own(&formats::CLINE_PROMPT),
+        ],
+        note: Some("In an editor, Cline runs hooks only if they are switched on in its settings."),
         ..USUAL
     },
     Client {
@@ -180,6 +193,7 @@ pub const CLIENTS: [Client; 13] = [
         project_files: &[".roo/mcp.json"],
         fields: r#"{"timeout": 300}"#,
         refuses: &[Comment, TrailingComma],
+        is_unguardable: true,
         ..USUAL
     },
     Client {
@@ -195,6 +209,7 @@ pub const CLIENTS: [Client; 13] = [
         servers: "mcp",
         command_is_list: true,
         fields: r#"{"type": "local", "timeout": 300000}"#,
+        hooks: &[Own(&formats::OPENCODE)],
         ..USUAL
     },
     Client {
@@ -212,7 +227,7 @@ pub const CLIENTS: [Client; 13] = [
             "~/.gemini/antigravity-cli/mcp_config.json",
         ],
         project_files: &[".agents/mcp_config.json"],
-        hooks: Some(&formats::ANTIGRAVITY),
+        hooks: &[Shared(&formats::ANTIGRAVITY)],
         ..USUAL
     },
     Client {
@@ -274,6 +289,18 @@ impl Client {
             .any(|file| file.exists())
     }
 
+    /// When one of its programs on `PATH` was last installed or replaced.
+    pub(crate) fn last_installed(&self) -> Option<SystemTime> {
+        let path = std::env::var_os("PATH")?;
+        let programs = self.signs.iter().filter(|sign| !sign.contains('/'));
+        let found = programs.filter_map(|program| {
+            std::env::split_paths(&path).find_map(|folder| folder.join(program).metadata().ok())
+        });
+        // Package managers give a file the modification time that it had in its package.
+        let seconds = found.map(|program| program.ctime()).max()?;
+        Some(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.try_into().ok()?))
+    }
+
     pub(crate) fn candidates(&self, scope: Scope, person: &Person) -> Vec<PathBuf> {
         let files = if scope == Scope::User {
             self.user_files
@@ -291,8 +318,18 @@ impl Client {
             .filter(|file| file.symlink_metadata().is_ok())
             .cloned()
             .collect();
+        // With two agents, the hooks make the folder of each, and a second run must find nothing more to do.
+        let gets_a_hook = |folder: &Path| {
+            let mut paths = self
+                .hooks
+                .iter()
+                .map(|hook| person.expand(hook.path(scope)));
+            self.hooks.len() > 1 && paths.any(|path| path.parent() == Some(folder))
+        };
         for file in &candidates {
-            if file.parent().is_some_and(|folder| folder.is_dir())
+            if file
+                .parent()
+                .is_some_and(|folder| folder.is_dir() || gets_a_hook(folder))
                 && chosen.iter().all(|other| other.parent() != file.parent())
             {
                 chosen.push(file.clone());

@@ -55,9 +55,9 @@ pub fn backup_of(path: &Path) -> PathBuf {
 }
 
 /// The copy is private, since the original may hold tokens.
-pub fn back_up(path: &Path, text: &str) -> io::Result<()> {
-    let backup = backup_of(path);
-    rename(draft(&backup, text)?, &backup)
+pub fn back_up(backup: &Path, text: &str) -> io::Result<()> {
+    crate::git::ignore(backup)?;
+    rename(draft(backup, text)?, backup)
 }
 
 /// With the mode of `model`. The group's rights go only to the same group.

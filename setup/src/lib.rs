@@ -12,6 +12,7 @@ mod diff;
 pub mod doctor;
 mod document;
 mod edit;
+mod git;
 mod hook;
 pub mod install;
 mod person;

@@ -114,11 +114,19 @@ class ChatCompletions:
         yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if call else "stop"}]}
 
 
+class Cline(ChatCompletions):
+    def events(self, call: Json | None, call_id: str) -> Iterator[Json]:
+        if call is not None and "shell" in call:
+            call = {"own": "run_commands", "arguments": {"commands": [call["shell"]]}}
+        return super().events(call, call_id)
+
+
 APIS: dict[str, Api] = {
     "/v1/messages": Anthropic(),
     "/v1/responses": OpenAi(),
     ":streamGenerateContent": Google(),
     "/copilot/chat/completions": ChatCompletions("-"),
+    "/cline/chat/completions": Cline("__"),
     "/opencode/chat/completions": ChatCompletions("_"),
 }
 

@@ -10,7 +10,7 @@ pub mod installation;
 mod local;
 pub mod manual;
 mod people;
-mod ratings;
+pub mod ratings;
 mod real_client;
 mod terminal;
 pub mod timing;

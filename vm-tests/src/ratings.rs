@@ -16,8 +16,8 @@ thread_local! {
     static UNLISTED: RefCell<Vec<String>> = RefCell::default();
 }
 
-/// For the end of a test, so that one failure names all of its rows.
-pub(crate) fn assert_all_listed() {
+/// For the end of a test, so that one failure names all of its rows. A host that is dropped calls it.
+pub fn assert_all_listed() {
     let rows = UNLISTED.take();
     assert!(
         rows.is_empty(),
@@ -55,7 +55,9 @@ fn row_of(job: &str, part: &Part) -> String {
     let mut words = summary.split(' ');
     let action = words.next().unwrap();
     let is_naming = |word: &&str| {
-        let value = NAMING_ARGUMENTS.iter().find_map(|name| word.strip_prefix(name));
+        let value = NAMING_ARGUMENTS
+            .iter()
+            .find_map(|name| word.strip_prefix(name));
         // One test names a container after the start of another one's random id.
         value.is_some_and(|value| !value.contains('"') && u8::from_str_radix(value, 16).is_err())
     };

@@ -14,6 +14,7 @@ pub enum RealClient {
     Gemini,
     Copilot,
     OpenCode,
+    Cline,
 }
 
 /// Whether a client confines its own commands as well.
@@ -44,7 +45,7 @@ impl RealClient {
     /// What alice has done before she hears of sysknife: made `~/project`, and answered the client's first questions.
     pub fn first_use(self, host: &TestHost) {
         let answers = match self {
-            Self::Claude => "",
+            Self::Claude | Self::Cline => "",
             Self::Codex => {
                 r#"mkdir -p .codex; echo 'projects."/home/alice/project".trust_level = "trusted"' >.codex/config.toml"#
             }
@@ -86,6 +87,9 @@ impl RealClient {
             }
             Self::OpenCode => {
                 "OPENCODE_DISABLE_MODELS_FETCH=1 OPENCODE_DISABLE_DEFAULT_PLUGINS=1 opencode run go"
+            }
+            Self::Cline => {
+                "cline auth -p openai-compatible -k dummy -m scripted -b $MODEL_URL/cline && cline \"go on\""
             }
         }
     }
@@ -187,8 +191,10 @@ impl Conversation {
                 .into_iter()
                 .next()
         });
-        json.and_then(Result::ok)
-            .unwrap_or_else(|| panic!("no JSON in: {text}"))
+        let json: Option<Value> = json.and_then(Result::ok);
+        let json = json.unwrap_or_else(|| panic!("no JSON in: {text}"));
+        // Cline passes the whole result on.
+        json.get("structuredContent").unwrap_or(&json).clone()
     }
 
     #[track_caller]
@@ -204,6 +210,17 @@ impl Conversation {
         let line = self.next_line();
         assert_eq!(line["exit"], 0, "{line:#}");
         line["output"].as_str().unwrap().to_owned()
+    }
+
+    /// For a client that ends its run at a denied call. Returns what it printed.
+    #[track_caller]
+    pub fn stopped_by(mut self, call: ToolCall) -> String {
+        self.begin(call);
+        let line = self.next_line();
+        let output = line["output"].as_str();
+        output
+            .unwrap_or_else(|| panic!("it went on: {line:#}"))
+            .to_owned()
     }
 
     #[track_caller]

@@ -217,5 +217,7 @@ fn failure_of(status: io::Result<ExitStatus>) -> Option<String> {
 }
 
 fn end_of(text: &str, max_bytes: usize) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(max_bytes))..]
+    (text.len().saturating_sub(max_bytes)..)
+        .find_map(|start| text.get(start..))
+        .unwrap_or_default()
 }

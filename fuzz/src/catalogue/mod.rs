@@ -1,5 +1,5 @@
 //! The actions, on a host whose files and programs say anything. The first line is the request: one or more calls, each
-//! an action's name and, unless its example will do, its arguments. The rest is the [`host`].
+//! an action's name and, unless its example will do, its arguments. The rest is the `host`.
 
 mod edits;
 #[cfg(test)]

@@ -151,6 +151,8 @@ pub struct Assessment {
     pub stakes: Vec<Stake>,
     /// It runs a program that is not known only to read, or it changes a file.
     pub may_write: bool,
+    /// It starts a shell or an interpreter that runs whatever is typed into it later.
+    pub opens_prompt: bool,
 }
 
 /// Judges a bash command. It cannot fail: a syntax error or a limit that is reached is a finding too.

@@ -19,7 +19,7 @@ const EXAMPLES: [&str; 9] = [
     "example", "examples", "sample", "template", "tmpl", "tpl", "dist", "defaults", "schema",
 ];
 /// The files through which clients call the hook, in a home folder or a project.
-const HOOKS: [&str; 15] = [
+const HOOKS: [&str; 23] = [
     ".claude/settings.json",
     ".claude/settings.local.json",
     ".codex/hooks.json",
@@ -33,6 +33,14 @@ const HOOKS: [&str; 15] = [
     ".github/hooks",
     ".codeium/windsurf/hooks.json",
     ".windsurf/hooks.json",
+    ".devin/hooks.v1.json",
+    ".devin/config.json",
+    ".config/devin/config.json",
+    ".clinerules/hooks",
+    "Documents/Cline/Hooks",
+    ".opencode/plugins",
+    ".config/opencode/plugins",
+    ".cline/hooks",
     ".config/sysknife",
     ".local/state/sysknife",
 ];
@@ -151,7 +159,9 @@ impl Target<'_> {
         let Self { path, base, extent } = *self;
         let is_whole = takes_all && matches!(extent, Extent::One | Extent::All);
         let is_hook = |folder: &str| {
-            let Some(inside) = below(folder, path).filter(|inside| inside.starts_with('.')) else {
+            let may_be_hook =
+                |inside: &&str| inside.starts_with('.') || inside.starts_with("Documents/Cline");
+            let Some(inside) = below(folder, path).filter(may_be_hook) else {
                 return false;
             };
             let holder = below(folder, base).filter(|holder| {

@@ -229,8 +229,15 @@ impl Guard {
         channel: &mut impl Channel,
     ) -> Checked<(Judgement, CallTraits)> {
         channel.check_scope(call)?;
-        let (judgement, traits) =
+        let (mut judgement, traits) =
             self.assess_at(call, channel.definition(&call.tool), channel.site(call));
+        // Under `sysknife run`, the kernel limits whatever is typed.
+        if let Some(command) = &call.command
+            && !channel.sees_input()
+            && self.folders.confined_to.is_none()
+        {
+            judgement.object_to_prompt(command, self.policy.mode);
+        }
         channel.check_effects(call, &judgement.effects)?;
         Ok((judgement, traits))
     }

@@ -40,6 +40,11 @@ pub trait Channel {
         Site::Unknown
     }
 
+    /// Whether what the agent types into a running program comes through here as well.
+    fn sees_input(&self) -> bool {
+        true
+    }
+
     /// Whether the client lets a result be replaced.
     fn masking(&self) -> Masking {
         Masking::Possible

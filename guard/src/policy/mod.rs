@@ -129,6 +129,39 @@ impl Policy {
         Ok(policy.above(system.as_ref(), path))
     }
 
+    /// For a call under the project file `here`, in a conversation that began in the folder `start`. The policy that
+    /// applies in `start` stays in force, and another project's file can only add to its limits.
+    pub fn of_conversation(folders: &Folders, start: &str, here: Option<&Path>) -> Result<Self> {
+        let first = project_file(start);
+        // A conversation that began above several projects, as in the home folder, belongs to none of them.
+        let is_unbound = first.is_none() && here.is_some_and(|file| file.starts_with(start));
+        let is_fixed = folders.named_policy.is_some() || folders.confined_to.is_some();
+        if is_fixed || is_unbound || first.as_deref() == here {
+            return Self::load(folders, here);
+        }
+        let mut floor = Self::load(folders, first.as_deref())?;
+        if let Some(project) = first.as_deref().and_then(Path::parent) {
+            floor.keep_protecting(project);
+        }
+        let Some(path) = here else {
+            return Ok(floor);
+        };
+        let text = file::read(path)?.unwrap_or_default();
+        let mut policy = floor.clone().overlaid(Layer::parse(path, &text)?);
+        policy.hold_to(&floor, path, "the conversation began in another project");
+        Ok(policy)
+    }
+
+    /// A pattern that starts with `./` would otherwise be read only from the project that a call runs in.
+    fn keep_protecting(&mut self, project: &Path) {
+        let relative = self.protected_paths.iter();
+        let anchored: Vec<_> = relative
+            .filter_map(|pattern| pattern.strip_prefix("./"))
+            .map(|rest| format!("{}/{rest}", project.display()))
+            .collect();
+        self.protected_paths.extend(anchored);
+    }
+
     /// The first of these grants that the system's policy does not allow.
     pub fn forbidden_grant(&self, flags: &Run) -> Option<String> {
         flags

@@ -6,6 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use sysknife_base::text::clipped;
 use sysknife_guard::flow::Impact;
+use sysknife_guard::shape::Uses;
 use sysknife_guard::{Channel, Checked, Origin, RowDetails, Scheduling, Standing, ToolCall};
 use sysknife_protocol::Transaction;
 use sysknife_shell::Effect;
@@ -15,7 +16,6 @@ use super::{Answer, Gate, OrRejected, Passed, ProxyChannel, unreadable};
 use crate::task::Grant;
 use crate::task::listing::Listing;
 use crate::task::scope::Scoped;
-use crate::tool::Uses;
 
 const MAX_JOURNALLED_PATHS: usize = 1000;
 

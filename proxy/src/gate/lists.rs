@@ -6,11 +6,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use sysknife_guard::Verdict;
 use sysknife_guard::content::{Direction, Inspection, Reading};
+use sysknife_guard::shape::Tool;
 
 use super::Gate;
 use super::pins::{Listed, pinned_part};
 use crate::tell;
-use crate::tool::Tool;
 use crate::wire::json;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -17,13 +17,13 @@ use sysknife_base::text::{clipped, word};
 use sysknife_base::{Refusal, Result};
 use sysknife_guard::holds::{CHANGED_TOOLS, Holds, SUSPECT_TOOLS};
 use sysknife_guard::journal::{Event, Journal};
+use sysknife_guard::words::folded;
 use sysknife_guard::{Folders, Judgement, ToolCall, Verdict, private, waiting};
 use sysknife_protocol::{State, TxnId};
 use tokio::sync::Mutex;
 
 use super::{Gate, OrRejected, unreadable};
 use crate::tell;
-use crate::wire::json::folded;
 
 const FORMAT: u32 = 1;
 /// What a model reads, and what a client decides by.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 use sysknife_guard::policy::Role;
+use sysknife_guard::shape::{MAX_PATHS, Tool, Uses};
 use sysknife_guard::{Guard, ToolCall};
 use sysknife_shell::Access;
 
@@ -12,9 +13,6 @@ use super::{Gate, Request, unreadable};
 use crate::paths;
 use crate::task::scope::Scoped;
 use crate::task::{self, Checked};
-use crate::tool::{Tool, Uses, quoted};
-
-const MAX_PATHS: usize = 10_000;
 
 pub struct Translated {
     /// The guard of the folder that the call works in.
@@ -68,7 +66,7 @@ impl Gate {
             Err(refusal) => (start, scoped.and(Err(unreadable(name, &refusal.error)))),
         };
         let mut call = ToolCall {
-            command: command(&uses),
+            command: uses.command(),
             files,
             arguments,
             ..self.bare_call(name)
@@ -133,15 +131,10 @@ impl Gate {
         let mut touched = Vec::new();
         for ((path, readings), is_whole) in uses.paths.iter().zip(&readings).zip(wholes) {
             let is_file = || readings.iter().any(|path| Path::new(path).is_file());
-            let accesses: &[Access] = match path.role {
-                _ if path.is_guess && !is_file() => continue,
-                // An edit answers with the lines around it, and a search of one file with its lines.
-                Role::File(access @ (Access::Edit | Access::Move)) => &[access, Access::Read],
-                Role::File(Access::Delete) if is_whole => &[Access::DeleteTree],
-                Role::File(access) => &[access],
-                Role::List if is_file() => &[Access::Read],
-                _ => &[],
-            };
+            if path.is_guess && !is_file() {
+                continue;
+            }
+            let accesses = path.accesses(is_whole, is_file);
             files.extend(
                 accesses
                     .iter()
@@ -154,25 +147,5 @@ impl Gate {
             ));
         }
         (files, touched)
-    }
-}
-
-fn command(uses: &Uses) -> Option<String> {
-    match &uses
-        .commands
-        .iter()
-        .map(|command| &command.1)
-        .chain(&uses.implied)
-        .collect::<Vec<_>>()[..]
-    {
-        [] => None,
-        [only] => Some(only.to_string()),
-        // Each is parsed by itself, so that an open quote in one cannot hide the next.
-        several => Some(
-            several
-                .iter()
-                .map(|command| format!("eval {}\n", quoted(command)))
-                .collect(),
-        ),
     }
 }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use sysknife_base::text::clipped;
 use sysknife_guard::Judgement;
 use sysknife_guard::journal::Ending;
+use sysknife_guard::words::folded;
 
 use super::reserved::Reservation;
 use super::{ErrorForm, Kind, Outgoing, Session, Waiting, answers, framed, own_answer};
@@ -370,7 +371,7 @@ impl Session {
             self.cancel(&id);
         }
         // A server may run a call that has no id, though nobody would hear of it.
-        let is_request = is_judged(method) || List::of(&json::folded(method)).is_some();
+        let is_request = is_judged(method) || List::of(&folded(method)).is_some();
         if method.starts_with("notifications/") || (!is_request && self.gate.task.is_none()) {
             return Ok(());
         }
@@ -378,7 +379,7 @@ impl Session {
     }
 
     fn other_request(&self, method: &str, message: &Message) -> OrRejected<Kind> {
-        if is_judged(method) || List::of(&json::folded(method)) != List::of(method) {
+        if is_judged(method) || List::of(&folded(method)) != List::of(method) {
             return Err(self.refuse(
                 method,
                 &unreadable(method, "its method is in the wrong letter case"),
@@ -433,7 +434,7 @@ fn learn_roots(gate: &Gate, answer: &RawValue) {
 }
 
 fn is_judged(method: &str) -> bool {
-    ["tools/call", "resources/read", "prompts/get"].contains(&&*json::folded(method))
+    ["tools/call", "resources/read", "prompts/get"].contains(&&*folded(method))
 }
 
 pub(super) fn details(rejection: &Rejection) -> Value {

@@ -12,11 +12,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 use sysknife_base::text::{clipped, word};
+use sysknife_guard::words::folded;
 use sysknife_guard::{Judgement, Verdict, real_path};
 
 use self::globs::Globs;
 use crate::paths;
-use crate::wire::json::folded;
 
 const ASK_THE_USER: &str = "keep to the task, or ask the user to widen it";
 

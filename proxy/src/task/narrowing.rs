@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use sysknife_base::text::word;
+use sysknife_guard::shape::Tool;
 
 use super::{Grant, Task};
-use crate::tool::Tool;
 
 impl Task {
     /// Returns what is wrong with the task, going by the definition.

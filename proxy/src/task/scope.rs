@@ -4,12 +4,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use sysknife_guard::policy::Role;
 use sysknife_guard::real_path;
+use sysknife_guard::shape::{PathUse, Uses, takes_folder};
 use sysknife_shell::{Access, Effect, resolve};
 
 use super::listing::Listing;
 use super::{Checked, Grant, Task, refusal};
 use crate::paths::{self, below};
-use crate::tool::{PathUse, Uses, takes_folder};
 use crate::wire::json;
 
 /// A call that is within the task.

@@ -9,15 +9,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use sysknife_base::text::{clipped, word};
 use sysknife_guard::content::without_half_characters;
-
-/// Go's decoder takes `Path`, `PATH` and `pathſ` for `path` and `paths`.
-pub fn folded(name: &str) -> String {
-    if name.is_ascii() {
-        name.to_ascii_lowercase()
-    } else {
-        name.to_uppercase().to_lowercase()
-    }
-}
+use sysknife_guard::shape::pointer_step;
+use sysknife_guard::words::folded;
 
 /// The members of an object that have these names. One that is there twice, or in another letter case, is an error.
 pub fn members<'a, const N: usize>(
@@ -115,10 +108,6 @@ pub fn find_pointers<'a>(
         }
     }
     pointer.pop();
-}
-
-pub fn pointer_step(name: &str) -> String {
-    name.replace('~', "~0").replace('/', "~1")
 }
 
 /// `whole` with parts of it, which are borrowed from it, replaced.

@@ -135,7 +135,7 @@ impl ShellFile<'_> {
         // The backup is the file as it was without any alias, so a later edit does not replace it.
         let untouched = edit.old.as_ref().filter(|old| !lines::has_any(old));
         if let Some(old) = untouched {
-            config_file::back_up(&self.path, old)?;
+            config_file::back_up(&backup, old)?;
         }
         match &edit.new {
             Some(new) => config_file::replace(&self.path, new)?,

@@ -157,6 +157,9 @@ async fn entry(target: &Target<'_>, person: &Person) -> Option<Check> {
 
 /// A finding if the file holds something that setup can edit around, but that its client cannot read.
 pub fn syntax(target: &Target) -> Option<Check> {
+    if target.is_script() {
+        return None;
+    }
     let (detail, fix) = refused_syntax(target, &target.read().ok()??)?;
     Some(Health::Fail.check(
         target.client.id,

@@ -1,52 +1,127 @@
 //! Each client's hook, run as that client would run it.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 use sysknife_base::text;
 use sysknife_guard::policy::Holds;
-use sysknife_guard::{Folders, Guard, absolute};
+use sysknife_guard::{Folders, Guard, absolute, conversations};
 use sysknife_hook::DEADLINE;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::clients::{is_known_program, refused_syntax};
 use super::{Check, Health, PATIENCE, codex};
-use crate::{CLIENTS, Launch, Part, Person, Scope, Target};
+use crate::hook::script::{self, Script};
+use crate::{CLIENTS, Client, Goal, Launch, Part, Person, Scope, Target};
 
 /// No policy lets this through. It is only scored.
 const FORBIDDEN: &str = "sysknife approve";
 
+const WORKS: &str = "it denies a forbidden command and passes a harmless one";
+
 pub async fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
     let mut checks = Vec::new();
-    for client in CLIENTS
-        .iter()
-        .filter(|client| client.hooks.is_some() && client.is_installed(person))
-    {
+    for client in CLIENTS.iter().filter(|client| client.is_installed(person)) {
+        let name = format!("{} hook", client.id);
+        if client.is_unguardable {
+            let detail = format!(
+                "{} has no hooks, so its own shell and file tools are not guarded",
+                client.title
+            );
+            checks.push(Health::Warn.check(&name, detail, "leave its own prompts switched on"));
+        }
         let mut targets: Vec<_> = [Scope::User, Scope::Project]
             .into_iter()
             .flat_map(|scope| client.targets(scope, person, launch))
+            .filter_map(|target| target.only(Part::Hook))
             .collect();
-        targets.retain(|target| target.hook.is_some());
-        targets.dedup_by(|one, other| one.path == other.path);
-        let name = format!("{} hook", client.id);
-        let first = checks.len();
+        let mut seen = HashSet::new();
+        targets.retain(|target| seen.insert(target.path.clone()));
+        let mut own = Vec::new();
+        let mut found_in = Vec::new();
         for target in targets {
-            let found = examine(&target, person).await;
-            checks.extend(found.map(|(health, detail, fix)| {
-                health.check(&name, format!("{}: {detail}", target.path.display()), fix)
-            }));
+            let found = match target.script {
+                Some((script, _)) => examine_script(&target, script, launch, person).await,
+                None => examine(&target, person).await,
+            };
+            if let Some((health, detail, fix)) = found {
+                own.push(health.check(&name, format!("{}: {detail}", target.path.display()), fix));
+                found_in.push(target.path);
+            }
         }
-        if checks.len() == first {
-            let detail = format!(
-                "{} has no sysknife hook, so its own shell and file tools are not guarded",
-                client.title
-            );
-            checks.push(Health::Warn.check(name, detail, format!("sysknife setup {}", client.id)));
+        if let Some(lack) = lack(client, &found_in, person).or_else(|| upgrade(client, person)) {
+            // A file that works says nothing of the client as a whole.
+            own.retain(|check| check.status != Health::Ok);
+            own.push(Health::Warn.check(&name, lack.0, lack.1));
         }
+        checks.extend(own);
     }
     checks
+}
+
+/// What is missing among the files through which `client` calls the hook, and the fix.
+fn lack(client: &Client, found_in: &[PathBuf], person: &Person) -> Option<(String, String)> {
+    let missing = client.hooks.iter().find(|file| {
+        let paths = [Scope::User, Scope::Project].map(|scope| person.expand(file.path(scope)));
+        !paths.iter().any(|path| found_in.contains(path))
+    })?;
+    let detail = if found_in.is_empty() {
+        format!(
+            "{} has no sysknife hook, so its own shell and file tools are not guarded",
+            client.title
+        )
+    } else {
+        let path = person.expand(missing.path(Scope::User));
+        format!(
+            "{} has no sysknife hook, so {} is guarded only in part",
+            path.display(),
+            client.title
+        )
+    };
+    Some((detail, format!("sysknife setup {}", client.id)))
+}
+
+/// A new version may read other files or send other events, and only its first conversation shows that it does not.
+fn upgrade(client: &Client, person: &Person) -> Option<(String, String)> {
+    let last_begun = conversations::last_begun(&Folders::at_home(&person.home, None), client.id)?;
+    (client.last_installed()? > last_begun).then(|| {
+        (
+            format!(
+                "{} was upgraded, and no new conversation has called the hook since",
+                client.title
+            ),
+            format!(
+                "run `sysknife setup {}`, begin a conversation, and run `sysknife doctor` again",
+                client.id
+            ),
+        )
+    })
+}
+
+/// None if the file is not ours.
+async fn examine_script(
+    target: &Target<'_>,
+    script: &Script,
+    launch: &Launch,
+    person: &Person,
+) -> Option<(Health, String, String)> {
+    if !target.is_set_up() {
+        return None;
+    }
+    let (health, detail) = if !matches!(target.plan(Goal::Add), Ok(None)) {
+        (
+            Health::Warn,
+            "the hook is out of date or switched off".into(),
+        )
+    } else if let Err(cause) = exercise(&script::command(launch), script.sample, person).await {
+        (Health::Fail, cause)
+    } else {
+        (Health::Ok, WORKS.into())
+    };
+    Some((health, detail, target.setup_command()))
 }
 
 /// Whether there are hooks or proxies, and nothing that needs the daemon: no server entry and no strong holds.
@@ -58,11 +133,7 @@ pub fn stand_alone(person: &Person, launch: &Launch) -> bool {
         let mut targets = scoped
             .flat_map(|(client, scope)| client.targets(scope, person, launch))
             .flat_map(|target| target.only(part));
-        targets.any(|target| {
-            target
-                .read()
-                .is_ok_and(|found| found.is_some_and(|document| target.is_in(document.value())))
-        })
+        targets.any(|target| target.is_set_up())
     };
     (has(Part::Hook) || super::proxies::are_in_use(person, launch))
         && !has(Part::Server)
@@ -93,11 +164,14 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
     let mut tried = Vec::new();
     let mut handlers = Vec::new();
     let mut missing = Vec::new();
-    for (event, _) in hook.format.events {
+    for (event, tools) in hook.format.events {
         let Some((handler, words)) = hook.handler(document.value(), event) else {
             missing.push(*event);
             continue;
         };
+        if !hook.covers(document.value(), event, tools) {
+            missing.push(*event);
+        }
         handlers.push((*event, &handler[hook.format.command_key]));
         if let Some((key, units)) = hook.format.timeout
             && handler[key]
@@ -146,11 +220,7 @@ async fn examine(target: &Target<'_>, person: &Person) -> Option<(Health, String
         Some(Vec::new())
     };
     match untrusted {
-        Some(events) if events.is_empty() => finding(
-            Health::Ok,
-            "it denies a forbidden command and passes a harmless one",
-            "",
-        ),
+        Some(events) if events.is_empty() => finding(Health::Ok, WORKS, ""),
         Some(events) => {
             let detail = format!(
                 "Codex skips the hook for {}, in silence, until you have trusted it",
@@ -217,7 +287,9 @@ async fn exercise(words: &[String], sample: &str, person: &Person) -> Result<(),
             [&answer.stdout, &answer.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         match answer.status.code() {
             Some(0) => {
-                Ok(serde_json::from_str::<Value>(&stdout).is_ok() && stdout.contains(r#":"deny""#))
+                let denials = [r#":"deny""#, r#":"block""#, r#""cancel":true"#];
+                let is_json = serde_json::from_str::<Value>(&stdout).is_ok();
+                Ok(is_json && denials.iter().any(|denial| stdout.contains(denial)))
             }
             Some(2) if stderr.contains(command) => Ok(true),
             _ => Err(format!(

@@ -1,23 +1,17 @@
 //! Where and how each client keeps its hooks, as data.
 
 use super::Hooks;
-
-const CLAUDE_READERS: &str = "Bash|Monitor|Read|Grep|WebFetch|WebSearch|mcp__.*";
-/// It names an MCP tool `server-tool`, and none of its own has a hyphen.
-const COPILOT_READERS: &str = "bash|read_bash|view|grep|rg|web_fetch|web_search|.+-.+";
-const CURSOR_READERS: &str = "Shell|Read|Grep|WebFetch|WebSearch|MCP:.*";
+use super::script::{self, Script};
 
 pub const CLAUDE: Hooks = Hooks {
     user_file: "${CLAUDE_CONFIG_DIR:-~/.claude}/settings.json",
     project_file: ".claude/settings.json",
     key: "hooks",
+    project_key: None,
     events: &[
-        (
-            "PreToolUse",
-            "Bash|Monitor|Read|Grep|Write|Edit|MultiEdit|NotebookEdit|WebFetch|WebSearch|mcp__.*",
-        ),
-        ("PostToolUse", CLAUDE_READERS),
-        ("PostToolUseFailure", CLAUDE_READERS),
+        ("PreToolUse", ""),
+        ("PostToolUse", ""),
+        ("PostToolUseFailure", ""),
         ("UserPromptSubmit", ""),
     ],
     is_nested: true,
@@ -32,11 +26,8 @@ pub const CODEX: Hooks = Hooks {
     user_file: "${CODEX_HOME:-~/.codex}/hooks.json",
     project_file: ".codex/hooks.json",
     events: &[
-        (
-            "PreToolUse",
-            "Bash|apply_patch|view_image|read_mcp_resource|mcp__.*",
-        ),
-        ("PostToolUse", "Bash|read_mcp_resource|mcp__.*"),
+        ("PreToolUse", ""),
+        ("PostToolUse", ""),
         ("UserPromptSubmit", ""),
     ],
     sample: r#"{"hook_event_name": "PreToolUse", "turn_id": "1", "tool_name": "Bash", "tool_input": {"command": "COMMAND"}}"#,
@@ -46,19 +37,7 @@ pub const CODEX: Hooks = Hooks {
 pub const GEMINI: Hooks = Hooks {
     user_file: "${GEMINI_CLI_HOME:-~}/.gemini/settings.json",
     project_file: ".gemini/settings.json",
-    events: &[
-        (
-            "BeforeTool",
-            "^(run_shell_command|read_file|read_many_files|grep_search|search_file_content|write_file|replace|\
-             web_fetch|google_web_search|read_mcp_resource|mcp_.*)$",
-        ),
-        (
-            "AfterTool",
-            "^(run_shell_command|read_background_output|read_file|read_many_files|grep_search|search_file_content|\
-             web_fetch|google_web_search|read_mcp_resource|mcp_.*)$",
-        ),
-        ("BeforeAgent", ""),
-    ],
+    events: &[("BeforeTool", ""), ("AfterTool", ""), ("BeforeAgent", "")],
     timeout: Some(("timeout", 1000)),
     fields: r#"{"type": "command", "name": "sysknife"}"#,
     sample: r#"{"hook_event_name": "BeforeTool", "tool_name": "run_shell_command", "tool_input": {"command": "COMMAND"}}"#,
@@ -86,8 +65,8 @@ pub const COPILOT: Hooks = Hooks {
     project_file: ".github/hooks/sysknife.json",
     events: &[
         ("preToolUse", ""),
-        ("postToolUse", COPILOT_READERS),
-        ("postToolUseFailure", COPILOT_READERS),
+        ("postToolUse", ""),
+        ("postToolUseFailure", ""),
         ("userPromptSubmitted", ""),
     ],
     command_key: "bash",
@@ -102,13 +81,11 @@ pub const CURSOR: Hooks = Hooks {
     events: &[
         ("beforeShellExecution", ""),
         ("beforeReadFile", ""),
-        (
-            "preToolUse",
-            "Write|Edit|StrReplace|Delete|Grep|WebFetch|WebSearch",
-        ),
+        // All tools but those that have an event of their own.
+        ("preToolUse", "^(?!(Shell|Read|MCP:.*)$)"),
         ("beforeMCPExecution", ""),
-        ("postToolUse", CURSOR_READERS),
-        ("postToolUseFailure", CURSOR_READERS),
+        ("postToolUse", ""),
+        ("postToolUseFailure", ""),
         ("beforeSubmitPrompt", ""),
     ],
     fields: r#"{"failClosed": true}"#,
@@ -135,17 +112,51 @@ pub const WINDSURF: Hooks = Hooks {
     ..VSCODE
 };
 
+/// Windsurf's newer agent.
+pub const DEVIN: Hooks = Hooks {
+    user_file: "${XDG_CONFIG_HOME:-~/.config}/devin/config.json",
+    project_file: ".devin/hooks.v1.json",
+    project_key: Some(""),
+    fields: r#"{"type": "command"}"#,
+    sample: r#"{"hook_event_name": "PreToolUse", "tool_name": "exec", "tool_input": {"command": "COMMAND"}}"#,
+    ..CODEX
+};
+
 pub const ANTIGRAVITY: Hooks = Hooks {
     user_file: "~/.gemini/config/hooks.json",
     project_file: ".agents/hooks.json",
     key: "sysknife",
     // Its after-tool event does not carry the output, and it has none for a prompt.
-    events: &[(
-        "PreToolUse",
-        "run_command|send_command_input|view_file|grep_search|write_to_file|replace_file_content|\
-         multi_replace_file_content|read_url_content|search_web|call_mcp_tool|mcp_.*",
-    )],
+    events: &[("PreToolUse", "")],
     fields: r#"{"type": "command"}"#,
     sample: r#"{"toolCall": {"name": "run_command", "args": {"CommandLine": "COMMAND"}}}"#,
     ..CLAUDE
+};
+
+pub const CLINE_BEFORE: Script = Script {
+    user_file: "~/Documents/Cline/Hooks/PreToolUse",
+    project_file: ".clinerules/hooks/PreToolUse",
+    text: script::for_cline,
+    is_executable: true,
+    sample: r#"{"clineVersion": "", "hookName": "PreToolUse", "preToolUse": {"toolName": "run_commands", "parameters": {"commands": "COMMAND"}}}"#,
+};
+
+pub const CLINE_AFTER: Script = Script {
+    user_file: "~/Documents/Cline/Hooks/PostToolUse",
+    project_file: ".clinerules/hooks/PostToolUse",
+    ..CLINE_BEFORE
+};
+
+pub const CLINE_PROMPT: Script = Script {
+    user_file: "~/Documents/Cline/Hooks/UserPromptSubmit",
+    project_file: ".clinerules/hooks/UserPromptSubmit",
+    ..CLINE_BEFORE
+};
+
+pub const OPENCODE: Script = Script {
+    user_file: "${XDG_CONFIG_HOME:-~/.config}/opencode/plugins/sysknife.js",
+    project_file: ".opencode/plugins/sysknife.js",
+    text: script::for_opencode,
+    is_executable: false,
+    sample: r#"{"client": "opencode", "hook_event_name": "PreToolUse", "tool_name": "bash", "tool_input": {"command": "COMMAND"}}"#,
 };

@@ -1,21 +1,44 @@
 //! sysknife's hook among a client's hooks.
 
 pub mod formats;
+pub mod script;
 
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 use sysknife_hook::CLIENT_TIMEOUT;
 
-use crate::Launch;
+use self::script::Script;
 use crate::server::NAME;
+use crate::{Launch, Scope};
 
-/// How one client keeps its hooks.
+/// One of the files through which a client calls the hook.
+#[derive(Clone, Copy)]
+pub enum HookFile {
+    Shared(&'static Hooks),
+    Own(&'static Script),
+}
+
+impl HookFile {
+    /// As [`Person::expand`](crate::Person::expand) takes it.
+    pub fn path(self, scope: Scope) -> &'static str {
+        match (self, scope) {
+            (Self::Shared(format), Scope::User) => format.user_file,
+            (Self::Shared(format), Scope::Project) => format.project_file,
+            (Self::Own(script), Scope::User) => script.user_file,
+            (Self::Own(script), Scope::Project) => script.project_file,
+        }
+    }
+}
+
+/// How one client lists its hooks in a JSON file.
 pub struct Hooks {
     pub user_file: &'static str,
     pub project_file: &'static str,
     /// The key that holds the events.
     pub key: &'static str,
+    /// The same in a project's file, where that differs. If it is empty, the file holds only the events.
+    pub project_key: Option<&'static str>,
     /// Each with the tools that it is for; without any, it is for all.
     pub events: &'static [(&'static str, &'static str)],
     /// An event lists groups of handlers, and not handlers.
@@ -33,10 +56,20 @@ pub struct Hooks {
 #[derive(Clone, Copy)]
 pub struct Hook<'a> {
     pub format: &'static Hooks,
+    pub scope: Scope,
     pub launch: &'a Launch,
 }
 
 impl Hook<'_> {
+    /// Whether ours for `event` is there, and is called for every tool that it should be.
+    pub fn covers(&self, document: &Value, event: &str, tools: &str) -> bool {
+        self.find(document, event).is_some_and(|((entry, _), _)| {
+            let matcher = &self.events(document)[event][entry]["matcher"];
+            let matcher = matcher.as_str().unwrap_or_default();
+            matcher == tools || tools.is_empty() && matches!(matcher, "*" | ".*")
+        })
+    }
+
     /// Ours for `event`, with the program and its arguments.
     pub fn handler<'v>(
         &self,
@@ -57,42 +90,41 @@ impl Hook<'_> {
     }
 
     /// What the user has changed or added in the handler stays, except for the program. So does its place, by which
-    /// Codex remembers that it is trusted.
+    /// Codex remembers that it is trusted, unless only some tools come to it there.
     pub fn add(&self, document: &mut Value) -> Result<(), String> {
-        let Hooks {
-            key,
-            is_nested,
-            has_version,
-            ..
-        } = *self.format;
-        if has_version && document["version"].is_null() {
+        if self.format.has_version && document["version"].is_null() {
             document["version"] = 1.into();
         }
+        let key = self.key();
         for (event, tools) in self.format.events {
-            if let Some((_, pointer)) = self.find(document, event) {
-                self.complete(document.pointer_mut(&pointer).expect("it was found there"));
-                continue;
+            let mut handler = json!({});
+            if let Some((place, pointer)) = self.find(document, event) {
+                let is_covered = self.covers(document, event, tools);
+                let found = document.pointer_mut(&pointer).expect("it was found there");
+                self.complete(found);
+                if is_covered {
+                    continue;
+                }
+                handler = self.take_out(document, event, place);
             }
-            let mut entry = if tools.is_empty() {
-                json!({})
+            self.complete(&mut handler);
+            let mut entry = if self.format.is_nested {
+                json!({"hooks": [handler]})
             } else {
-                json!({"matcher": tools})
+                handler
             };
-            if is_nested {
-                entry["hooks"] = json!([{}]);
+            let fields = entry.as_object_mut().expect("a handler is an object");
+            fields.shift_remove("matcher");
+            if !tools.is_empty() {
+                fields.shift_insert(0, "matcher".into(), (*tools).into());
             }
-            self.complete(if is_nested {
-                &mut entry["hooks"][0]
-            } else {
-                &mut entry
-            });
-            if !matches!(document[key], Value::Null | Value::Object(_)) {
+            if !matches!(self.events(document), Value::Null | Value::Object(_)) {
                 return Err(format!("`{key}` does not hold hooks by event"));
             }
-            match &mut document[key][event] {
+            match &mut self.events_mut(document)[event] {
                 Value::Array(entries) => entries.push(entry),
                 entries @ Value::Null => *entries = json!([entry]),
-                _ => return Err(format!("`{key}.{event}` is not a list")),
+                _ => return Err(format!("`{event}` is not a list of hooks")),
             }
         }
         Ok(())
@@ -100,43 +132,76 @@ impl Hook<'_> {
 
     /// `before` is the document as it was without the hook.
     pub fn remove(&self, document: &mut Value, before: &Value) {
-        let key = self.format.key;
         if !self.is_in(document) {
             return;
         }
         for (event, _) in self.format.events {
-            while let Some(((entry, handler), _)) = self.find(document, event) {
-                let entries = document[key][event]
-                    .as_array_mut()
-                    .expect("it was found there");
-                match entries[entry]
-                    .get_mut("hooks")
-                    .and_then(Value::as_array_mut)
-                {
-                    Some(handlers) if self.format.is_nested && handlers.len() > 1 => {
-                        handlers.remove(handler)
-                    }
-                    _ => entries.remove(entry),
-                };
+            while let Some((place, _)) = self.find(document, event) {
+                self.take_out(document, event, place);
             }
-            prune(&mut document[key], event, &before[key]);
+            prune(self.events_mut(document), event, self.events(before));
         }
-        prune(document, key, before);
+        prune(document, self.key(), before);
+    }
+
+    /// Returns the handler. Its entry goes too, unless that has others.
+    fn take_out(
+        &self,
+        document: &mut Value,
+        event: &str,
+        (entry, handler): (usize, usize),
+    ) -> Value {
+        let entries = self.events_mut(document)[event].as_array_mut();
+        let entries = entries.expect("it was found there");
+        if !self.format.is_nested {
+            return entries.remove(entry);
+        }
+        let handlers = entries[entry]["hooks"].as_array_mut();
+        let handlers = handlers.expect("it was found there");
+        let taken = handlers.remove(handler);
+        if handlers.is_empty() {
+            entries.remove(entry);
+        }
+        taken
+    }
+
+    fn key(&self) -> &'static str {
+        match (self.scope, self.format.project_key) {
+            (Scope::Project, Some(key)) => key,
+            _ => self.format.key,
+        }
+    }
+
+    fn events<'v>(&self, document: &'v Value) -> &'v Value {
+        match self.key() {
+            "" => document,
+            key => &document[key],
+        }
+    }
+
+    fn events_mut<'v>(&self, document: &'v mut Value) -> &'v mut Value {
+        match self.key() {
+            "" => document,
+            key => &mut document[key],
+        }
     }
 
     /// Its entry and its place in that, also as a JSON pointer.
     fn find(&self, document: &Value, event: &str) -> Option<((usize, usize), String)> {
-        let Hooks { key, is_nested, .. } = *self.format;
+        let list = match self.key() {
+            "" => format!("/{event}"),
+            key => format!("/{key}/{event}"),
+        };
         let is_ours = |handler: &Value| self.words(handler).is_some();
-        for (at, entry) in document[key][event].as_array()?.iter().enumerate() {
-            if !is_nested {
+        for (at, entry) in document.pointer(&list)?.as_array()?.iter().enumerate() {
+            if !self.format.is_nested {
                 if is_ours(entry) {
-                    return Some(((at, 0), format!("/{key}/{event}/{at}")));
+                    return Some(((at, 0), format!("{list}/{at}")));
                 }
             } else if let Some(handlers) = entry["hooks"].as_array()
                 && let Some(within) = handlers.iter().position(is_ours)
             {
-                return Some(((at, within), format!("/{key}/{event}/{at}/hooks/{within}")));
+                return Some(((at, within), format!("{list}/{at}/hooks/{within}")));
             }
         }
         None

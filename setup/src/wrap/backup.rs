@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::config_file;
+use crate::{config_file, git};
 
 pub struct Backup<'a> {
     pub path: PathBuf,
@@ -24,7 +24,9 @@ impl<'a> Backup<'a> {
         if is_taken(&self.path) {
             aside = self.places_aside().find(|place| !is_taken(place));
         }
+        git::ignore(&self.path)?;
         if let Some(place) = &aside {
+            git::ignore(place)?;
             fs::rename(&self.path, place)?;
         }
         config_file::create_like(&self.path, text, self.file)?;

@@ -1,8 +1,6 @@
-//! Which files hold servers, and what git thinks of them.
+//! Which files hold servers.
 
 use std::collections::HashSet;
-use std::path::Path;
-use std::process::{Command, Stdio};
 
 use super::ServerFile;
 use crate::{Client, Person, Scope};
@@ -23,35 +21,4 @@ pub fn usual_files(clients: &[&Client], scopes: &[Scope], person: &Person) -> Ve
         }
     }
     files
-}
-
-/// Through a link, it is the file at its end that changes.
-pub fn is_tracked(file: &Path) -> bool {
-    file.canonicalize().is_ok_and(|real| {
-        git(
-            &["--literal-pathspecs", "ls-files", "--error-unmatch"],
-            &real,
-        ) == Some(0)
-    })
-}
-
-pub fn would_be_added(file: &Path) -> bool {
-    git(&["check-ignore"], file) == Some(1)
-}
-
-/// Its exit code, which is 128 outside a repository.
-fn git(args: &[&str], file: &Path) -> Option<i32> {
-    let mut git = Command::new("git");
-    // The folder may have come from anywhere, and its configuration can name a monitor for git to run.
-    git.args(["-c", "core.fsmonitor=false"])
-        .args(args)
-        .arg("--")
-        .arg(file.file_name()?)
-        .current_dir(file.parent()?);
-    git.stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .status()
-        .ok()?
-        .code()
 }

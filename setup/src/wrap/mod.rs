@@ -20,7 +20,7 @@ use self::entry::{Entry, Kind};
 pub use self::files::usual_files;
 pub use self::snippet::{Snippet, Tool};
 use crate::document::Document;
-use crate::{Launch, config_file, diff};
+use crate::{Launch, config_file, diff, git};
 
 /// A client's file of MCP servers.
 pub struct ServerFile {
@@ -155,7 +155,7 @@ impl ServerFile {
             entry.wrap(wish.launch, wish.remote)
         });
         plan.servers = servers;
-        if wanted != *plan.document.value() && self.is_projects && files::is_tracked(&self.path) {
+        if wanted != *plan.document.value() && self.is_projects && git::is_tracked(&self.path) {
             plan.skip(|server| server.is_change(), SHARED);
             return Ok(());
         }
@@ -186,15 +186,10 @@ impl ServerFile {
         if plan.backup == BackupStep::Remove {
             backup.remove()?;
         }
-        if !wish.undo && files::is_tracked(&self.path) {
+        if !wish.undo && git::is_tracked(&self.path) {
             saved.notes.push(
                 "git tracks this file, which now names this machine's sysknife: do not commit that",
             );
-        }
-        if saved.backup.is_some() && files::would_be_added(&backup.path) {
-            saved
-                .notes
-                .push("git does not ignore the backup, which holds whatever tokens the file holds");
         }
         Ok(saved)
     }

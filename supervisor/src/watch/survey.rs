@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::layer::read_untrusted;
 
 /// In a writable folder itself. The user's client, editor or guard obeys each.
-pub const SETTINGS: [&str; 22] = [
+pub const SETTINGS: [&str; 25] = [
     "sysknife.toml",
     ".envrc",
     ".mcp.json",
@@ -23,6 +23,9 @@ pub const SETTINGS: [&str; 22] = [
     ".cursor/mcp.json",
     ".github/hooks",
     ".windsurf/hooks.json",
+    ".devin/hooks.v1.json",
+    ".devin/config.json",
+    ".clinerules/hooks",
     ".agents/hooks.json",
     ".roo/mcp.json",
     ".vscode/tasks.json",

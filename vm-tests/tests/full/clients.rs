@@ -67,6 +67,11 @@ fn opencode_plans_a_change_waits_for_a_person_and_executes_it() {
 }
 
 #[test]
+fn cline_plans_a_change_waits_for_a_person_and_executes_it() {
+    plans_waits_and_executes(RealClient::Cline);
+}
+
+#[test]
 fn each_client_reads_the_projects_file_too() {
     use RealClient::*;
     let host = TestHost::boot_with_clients();

@@ -1,3 +1,5 @@
+use sysknife_vm_tests::ratings;
+
 use crate::prelude::*;
 
 const MIB: u64 = 1 << 20;
@@ -33,6 +35,7 @@ fn job_11_adds_swap_and_sets_swappiness() {
         json!({"path": "/swapfile", "delete": true}),
     )]);
     assert!(!host.exists("/swapfile") && !host.holds("grep /swapfile /etc/fstab /proc/swaps"));
+    ratings::assert_all_listed();
 }
 
 #[test]
@@ -85,6 +88,7 @@ fn job_12_grows_a_logical_volume_and_its_file_system() {
     );
     host.sh("test $(df -m --output=size /srv/db | tail -n1) -gt 700; grep rows /srv/db/table");
     assert_mentions(agent.try_plan([grow("500M")]).unwrap_err(), "never shrunk");
+    ratings::assert_all_listed();
 }
 
 #[test]
@@ -127,4 +131,5 @@ fn job_13_partitions_formats_and_mounts_a_new_disk() {
         "{partition}"
     );
     assert_state(&agent.try_plan(steps).unwrap(), "unchanged");
+    ratings::assert_all_listed();
 }

@@ -158,7 +158,9 @@ fn a_wrong_name_or_argument_is_answered_with_the_right_one_and_its_schema() {
         assert_mentions(&refusal["error"], cause);
         assert_eq!(refusal["schema"], schema);
     }
-    let refusal = agent.try_plan([step("service.stop", json!({}))]).unwrap_err();
+    let refusal = agent
+        .try_plan([step("service.stop", json!({}))])
+        .unwrap_err();
     assert_mentions(&refusal["error"], "missing field `unit`");
     assert_mentions(&refusal["schema"], "unit");
     assert_mentions(

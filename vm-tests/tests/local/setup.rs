@@ -154,7 +154,7 @@ fn each_client_gets_the_entry_that_it_reads_once_and_loses_it_again() {
     let setup = "setup --json --yes --only-server claude claude-desktop cursor codex gemini vscode copilot windsurf cline roo opencode \
                  antigravity librechat";
 
-    assert_eq!(clients_with("changed", home.run(setup)).len(), 13);
+    assert_eq!(clients_with("changed", home.run(setup)).len(), 14);
 
     for (file, key, mut entry) in [
         (
@@ -184,6 +184,7 @@ fn each_client_gets_the_entry_that_it_reads_once_and_loses_it_again() {
             json!({"type": "local", "tools": ["*"], "timeout": 300_000}),
         ),
         (".codeium/windsurf/mcp_config.json", "mcpServers", json!({})),
+        (".config/devin/mcp_config.json", "mcpServers", json!({})),
         (
             ".cline/data/settings/cline_mcp_settings.json",
             "mcpServers",
@@ -221,16 +222,16 @@ fn each_client_gets_the_entry_that_it_reads_once_and_loses_it_again() {
             .stdout
             .matches("it starts, and lists 8 tools")
             .count(),
-        13
+        14
     );
 
     let files = home.files();
-    assert_eq!(clients_with("unchanged", home.run(setup)).len(), 13);
+    assert_eq!(clients_with("unchanged", home.run(setup)).len(), 14);
     assert_eq!(home.files(), files);
 
     assert_eq!(
         clients_with("changed", home.run("setup --json --yes --remove")).len(),
-        13
+        14
     );
     assert!(home.files().is_empty());
 }
@@ -270,7 +271,13 @@ fn files_as_people_keep_them_lose_nothing_and_come_back_byte_for_byte() {
             );
             assert_eq!(new.starts_with('\u{feff}'), old.starts_with('\u{feff}'));
             assert_mentions(&new, &program());
-            let backup = format!("{file}.sysknife.bak");
+            let backup = match client {
+                "librechat" => format!(
+                    ".local/state/sysknife/backups{}/{file}",
+                    home.path.display()
+                ),
+                _ => format!("{file}.sysknife.bak"),
+            };
             assert_eq!(
                 (
                     home.read(&backup).as_str(),
@@ -289,6 +296,52 @@ fn files_as_people_keep_them_lose_nothing_and_come_back_byte_for_byte() {
             assert_eq!((home.files(), home.mode(file)), (before, 0o640));
         }
     }
+}
+
+#[test]
+fn no_backup_can_be_committed() {
+    let secret = r#"{"mcpServers": {"a": {"command": "a", "env": {"TOKEN": "hunter2"}}}}"#;
+    let home = Home::with("project/.mcp.json", secret);
+    home.write("project/[sub] folder/servers.json", secret);
+    home.write(".claude.json", secret);
+    home.write(
+        ".gitignore",
+        ".mcp.json\nservers.json\n.claude.json\n.local\n",
+    );
+    let git = |args: &[&str]| Finished::of(Command::new("git").args(args).current_dir(&home.path));
+    git(&["init", "-q"]).succeeded();
+    let run = |line, more: &[&str]| {
+        Finished::of(home.command(line).args(more).env("PATH", "/usr/bin:/bin")).succeeded()
+    };
+
+    run("setup claude --yes --only-server", &[]);
+    run("setup claude --yes --only-server --project", &[]);
+    run("wrap-config", &[]);
+    run("wrap-config", &["[sub] folder/servers.json"]);
+
+    git(&["add", "-A"]).succeeded();
+    assert_eq!(git(&["ls-files"]).succeeded(), ".gitignore\n");
+    assert!(!home.path.join("project/.mcp.json.sysknife.bak").exists());
+    run("setup claude --yes --remove --project", &[]);
+    assert_eq!(home.read("project/.mcp.json"), secret);
+}
+
+#[test]
+fn a_backup_that_the_first_release_left_in_a_project_is_moved_out_and_still_restored() {
+    let old = "{ }\n";
+    let home = Home::with("project/.mcp.json", old);
+    home.run("setup claude --yes --only-server --project")
+        .succeeded();
+    fs::remove_dir_all(home.path.join(".local")).unwrap();
+    home.write("project/.mcp.json.sysknife.bak", old);
+
+    home.run("setup claude --yes --only-server --project")
+        .succeeded();
+
+    assert!(!home.path.join("project/.mcp.json.sysknife.bak").exists());
+    home.run("setup claude --yes --remove --project")
+        .succeeded();
+    assert_eq!(home.read("project/.mcp.json"), old);
 }
 
 #[test]
@@ -507,7 +560,7 @@ fn without_a_name_it_takes_the_clients_that_are_installed_where_they_keep_their_
 
     assert_eq!(
         clients_with("changed", Finished::of(&mut setup)),
-        ["claude", "claude", "codex", "codex", "opencode"]
+        ["claude", "claude", "codex", "codex", "opencode", "opencode"]
     );
     for file in [
         ".claude.json",
@@ -524,8 +577,9 @@ fn without_a_name_it_takes_the_clients_that_are_installed_where_they_keep_their_
 fn project_files_go_into_the_current_folder_only() {
     let home = Home::new();
     assert_mentions(
-        home.run("setup --project --yes claude cline").stderr,
-        "Cline has no file for a project",
+        home.run("setup --project --yes claude claude-desktop")
+            .stderr,
+        "Claude Desktop has no file for a project",
     );
 
     home.run("setup --project --yes claude cursor codex gemini vscode copilot windsurf roo opencode antigravity")

@@ -51,6 +51,7 @@ pub struct Walk<'a> {
     effects: Vec<Effect>,
     stakes: Stakes,
     may_write: bool,
+    opens_prompt: bool,
     env_reads: EnvReads,
     excuses: Excuses,
     /// Where the values that are tainted as ids of processes have come from.
@@ -101,6 +102,7 @@ impl<'a> Walk<'a> {
             effects: Vec::new(),
             stakes: Stakes::default(),
             may_write: false,
+            opens_prompt: false,
             env_reads: EnvReads::default(),
             excuses: Excuses::default(),
             process_sources: Vec::new(),

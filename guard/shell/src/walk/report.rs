@@ -147,6 +147,7 @@ impl Walk<'_> {
             effects: self.effects,
             stakes: self.stakes.finish(),
             may_write: self.may_write,
+            opens_prompt: self.opens_prompt,
         }
     }
 }

@@ -66,6 +66,24 @@ pub(super) fn split(
     })
 }
 
+/// Whether a program that can read its code from standard input does so, given these words.
+fn is_interactive(language: Language, words: &[Value]) -> bool {
+    let mut arguments = words.iter().skip(1).map(|word| &*word.text);
+    match language {
+        Language::Patch => false,
+        Language::Shell => {
+            !arguments.any(|word| matches!(word, "--help" | "--version" | "-V" | "-G" | "-T"))
+        }
+        Language::Sql => !arguments.any(|word| {
+            matches!(
+                word,
+                "--help" | "--version" | "-version" | "-V" | "--list" | "-l" | "-f"
+            ) || word.starts_with("--file")
+        }),
+        _ => arguments.all(|word| matches!(word, "-" | "-i" | "-q" | "-u" | "--interactive")),
+    }
+}
+
 impl Walk<'_> {
     /// What the code and commands that `call` runs print. None if it runs nothing.
     pub(super) fn inner(
@@ -127,6 +145,7 @@ impl Walk<'_> {
         {
             self.raise_hazard(Hazard::ShellConnected, words);
         }
+        self.opens_prompt |= input.is_none() && is_interactive(language, words);
         if let Some(code) = input {
             let printed = self.in_subshell(|walk| walk.code(language, code, words, None));
             output = if has_unknown(&code.text) {

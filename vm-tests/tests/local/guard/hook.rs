@@ -26,7 +26,7 @@ fn each_client_gets_its_own_answer_to_green_yellow_and_red() {
         assert_mentions(reason, "`git reset --hard`");
 
         let (decision, reason) = decide(&format!("npm publish --tag {client}"));
-        let asks = ["claude", "copilot", "vscode"].contains(&client);
+        let asks = ["claude", "copilot", "vscode", "cursor"].contains(&client);
         assert_eq!(
             (&*decision, reason.contains("sysknife holds")),
             (if asks { "ask" } else { "deny" }, !asks),

@@ -2,6 +2,7 @@
 
 mod always;
 mod check;
+mod clients;
 mod content;
 mod deadlines;
 mod holds;

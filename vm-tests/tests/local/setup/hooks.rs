@@ -47,7 +47,7 @@ const EVENTS: [(&str, &str, &str, &str); 7] = [
 fn each_client_with_hooks_gets_one_that_works_once_and_loses_it_again() {
     let home = Home::new();
     let setup = "setup --json --yes --only-hook claude cursor codex gemini vscode copilot windsurf antigravity";
-    assert_eq!(clients_with("changed", home.run(setup)).len(), 8);
+    assert_eq!(clients_with("changed", home.run(setup)).len(), 9);
 
     let command = format!(
         "{} hook --socket {}",
@@ -108,7 +108,7 @@ fn each_client_with_hooks_gets_one_that_works_once_and_loses_it_again() {
         assert_eq!(home.json(file).pointer(place), Some(&handler), "{file}");
     }
     let files = home.files();
-    assert_eq!(clients_with("unchanged", home.run(setup)).len(), 8);
+    assert_eq!(clients_with("unchanged", home.run(setup)).len(), 9);
     for client in ["code", "copilot", "agy"] {
         home.write_script(&format!("bin/{client}"), "");
     }
@@ -117,7 +117,7 @@ fn each_client_with_hooks_gets_one_that_works_once_and_loses_it_again() {
         report
             .matches("it denies a forbidden command and passes a harmless one")
             .count(),
-        7,
+        8,
         "{report}"
     );
     assert_mentions(
@@ -129,7 +129,7 @@ fn each_client_with_hooks_gets_one_that_works_once_and_loses_it_again() {
 
     assert_eq!(
         clients_with("changed", home.run("setup --json --yes --remove")).len(),
-        8
+        9
     );
     assert!(home.files().is_empty());
     assert_mentions(
@@ -178,8 +178,7 @@ fn a_file_from_which_the_client_would_load_no_hook_is_named_with_the_line() {
 #[test]
 fn other_hooks_and_the_users_changes_stay_where_they_are() {
     let mine = json!({"type": "command", "command": "sysknife hook | tee log"});
-    let before =
-        json!({"hooks": {"Stop": [], "PreToolUse": [{"matcher": "Bash", "hooks": [mine]}]}});
+    let before = json!({"hooks": {"Stop": [], "PreToolUse": [{"matcher": "*", "hooks": [mine]}]}});
     let home = Home::with(CLAUDE, &before.to_string());
     home.run("setup claude --yes").succeeded();
 
@@ -346,81 +345,119 @@ fn an_installation_with_only_before_tool_hooks_is_reported_completed_and_removed
 }
 
 #[test]
-fn setup_leaves_a_matcher_that_the_user_changed_or_shares() {
-    let ours = json!({"command": "/moved/sysknife hook"});
+fn a_hook_that_only_some_tools_reach_is_reported_and_repaired() {
+    let ours = json!({"command": format!("{} hook --policy /dev/null", program())});
     let mine = json!({"command": "lint"});
-    for group in [
-        json!({"matcher": "Bash", "hooks": [ours]}),
-        json!({"hooks": [ours]}),
-        json!({"matcher": "Bash|Read", "hooks": [ours, mine]}),
+    for (group, kept) in [
+        (json!({"matcher": "Bash|mcp__.*", "hooks": [ours]}), None),
+        (
+            json!({"matcher": "Bash|Read", "hooks": [ours, mine]}),
+            Some(json!({"matcher": "Bash|Read", "hooks": [mine]})),
+        ),
     ] {
-        let home = Home::with(
+        let home = Home::new();
+        home.run("setup claude --yes --only-hook").succeeded();
+        let mut settings = home.json(CLAUDE);
+        settings["hooks"]["PreToolUse"] = json!([group]);
+        home.write(
             CLAUDE,
-            &json!({"hooks": {"PreToolUse": [group]}}).to_string(),
+            &settings
+                .to_string()
+                .replace("/dev/null", &home.write_script("policy.toml", "")),
         );
-        assert_eq!(home.finding("claude hook")["status"], "fail");
+        assert_mentions(home.finding("claude hook"), "out of date for PreToolUse;");
 
         home.run("setup claude --yes --only-hook").succeeded();
 
-        assert_eq!(
-            home.json(CLAUDE)["hooks"]["PreToolUse"][0]["matcher"],
-            group["matcher"]
-        );
+        let mut groups = home.json(CLAUDE)["hooks"]["PreToolUse"].take();
+        let repaired = groups.as_array_mut().unwrap().pop().unwrap();
+        assert_eq!(repaired.get("matcher"), None);
+        assert_mentions(repaired, "hook --policy");
+        assert_eq!(groups.get(0), kept.as_ref());
         assert_eq!(home.finding("claude hook")["status"], "ok");
     }
 }
 
 #[test]
-fn web_and_mcp_tools_are_hooked_on_both_sides_and_writes_only_before() {
-    let home = Home::new();
-    home.run("setup claude codex gemini --yes --only-hook")
-        .succeeded();
-    for (file, before, after, both, writer) in [
-        (
-            CLAUDE,
-            "PreToolUse",
-            "PostToolUse",
-            "Bash Read Grep WebFetch WebSearch mcp__a__b",
-            "Edit",
-        ),
-        (
-            CLAUDE,
-            "PreToolUse",
-            "PostToolUseFailure",
-            "Bash mcp__a__b",
-            "Write",
-        ),
-        (
-            CODEX,
-            "PreToolUse",
-            "PostToolUse",
-            "Bash mcp__a__b",
-            "apply_patch",
-        ),
-        (
-            GEMINI,
-            "BeforeTool",
-            "AfterTool",
-            "run_shell_command read_file web_fetch google_web_search mcp_a_b",
-            "replace",
-        ),
+fn a_hook_that_is_a_file_of_its_own_is_written_checked_repaired_and_removed() {
+    for (client, file) in [
+        ("cline", "Documents/Cline/Hooks/PreToolUse"),
+        ("opencode", ".config/opencode/plugins/sysknife.js"),
     ] {
-        let fires = |event: &str, tool: &str| {
-            let matcher = home.json(file)["hooks"][event][0]["matcher"].take();
-            let script = ["-c", "[[ $0 =~ $1 ]]", tool, matcher.as_str().unwrap()];
-            Command::new("bash")
-                .args(script)
-                .status()
-                .unwrap()
-                .success()
-        };
-        assert!(
-            both.split(' ')
-                .all(|tool| fires(before, tool) && fires(after, tool)),
-            "{file}"
-        );
-        assert!(fires(before, writer) && !fires(after, writer), "{file}");
+        let home = Home::new();
+        let setup = format!("setup {client} --yes");
+        let finding = || home.finding(&format!("{client} hook"));
+        home.run(&setup).succeeded();
+        assert_eq!(finding()["status"], "ok");
+        let written = home.read(file);
+
+        home.write(file, &written.replace(&program(), "/moved/sysknife"));
+        assert_mentions(finding(), "out of date");
+        home.run(&setup).succeeded();
+        assert_eq!(home.read(file), written);
+
+        home.run(&format!("{setup} --remove")).succeeded();
+        assert!(home.files().is_empty());
+
+        home.write(file, "mine");
+        assert_mentions(home.run(&setup).stderr, "a hook of your own");
+        assert_eq!(finding()["status"], "warn");
+        home.run(&format!("{setup} --remove")).succeeded();
+        assert_eq!(home.read(file), "mine");
     }
+}
+
+#[test]
+fn clines_script_cancels_the_call_if_the_hook_fails() {
+    let home = Home::new();
+    home.run("setup cline --yes --only-hook").succeeded();
+    let mut script = Command::new(home.path.join("Documents/Cline/Hooks/PreToolUse"));
+    let answer = Finished::fed(script.env("HOME", &home.path), "{");
+    assert_eq!(answer.json()["cancel"], true);
+}
+
+#[test]
+fn windsurf_is_not_ok_until_both_of_its_agents_have_the_hook() {
+    let home = Home::new();
+    home.run("setup windsurf --yes --only-hook").succeeded();
+    fs::remove_file(home.path.join(".config/devin/config.json")).unwrap();
+    assert_mentions(home.finding("windsurf hook"), "guarded only in part");
+
+    home.run("setup windsurf --yes --only-hook --project")
+        .succeeded();
+
+    let ours = &home.json("project/.devin/hooks.v1.json")["PreToolUse"][0]["hooks"][0];
+    assert_mentions(&ours["command"], "sysknife hook");
+    assert_eq!(home.finding("windsurf hook")["status"], "ok");
+}
+
+#[test]
+fn a_client_that_was_upgraded_is_not_ok_until_it_has_called_the_hook_again() {
+    let home = Home::new();
+    home.run("setup claude --yes --only-hook").succeeded();
+    let begin = |session: &str| {
+        let prompt =
+            json!({"hook_event_name": "UserPromptSubmit", "session_id": session, "prompt": "go"});
+        Finished::fed(&mut home.command("hook"), prompt.to_string()).succeeded();
+    };
+    begin("old");
+    for note in home
+        .path
+        .join(".local/state/sysknife/conversations")
+        .read_dir()
+        .unwrap()
+    {
+        let note = fs::File::open(note.unwrap().path()).unwrap();
+        note.set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    home.write_script("bin/claude", "");
+    let report = home.run("doctor").stdout;
+    assert_mentions(&report, "Claude Code was upgraded");
+    assert_omits(report, "ok    claude hook");
+
+    begin("new");
+
+    assert_mentions(home.run("doctor").stdout, "ok    claude hook");
 }
 
 #[test]

@@ -416,11 +416,7 @@ fn a_project_file_that_git_tracks_is_wrapped_only_by_name() {
     assert_mentions(wrap("wrap-config"), "git tracks this file");
     assert_eq!(home.read("project/.mcp.json"), PLAIN);
     let said = wrap("wrap-config .mcp.json");
-    for words in [
-        "a: wrapped",
-        "do not commit",
-        "git does not ignore the backup",
-    ] {
+    for words in ["a: wrapped", "do not commit"] {
         assert_mentions(&said, words);
     }
     wrap("wrap-config --undo");

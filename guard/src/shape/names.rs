@@ -1,12 +1,11 @@
 //! What the names of a tool and of its arguments imply. The reference filesystem server's tools are among the tests.
 
 use serde_json::Value;
-use sysknife_guard::policy::Role;
-use sysknife_guard::words::Words;
-pub use sysknife_guard::words::is_in;
 use sysknife_shell::Access;
 
-use crate::wire::json::folded;
+use crate::policy::Role;
+pub use crate::words::is_in;
+use crate::words::{Words, folded};
 
 /// The first that a tool's name holds says what it does to its paths.
 const VERBS: [(&str, Role); 11] = [
@@ -97,7 +96,7 @@ impl Name {
                 Role::File(Access::Put)
             }
             _ if !is_path => return describes_command(property).then_some(Role::Shell),
-            _ if starts_with_any(&name, "out save") => Role::File(Access::Put),
+            _ if starts_with_any(&name, "out save download") => Role::File(Access::Put),
             _ if takes_two && starts_with_any(&name, "dest dst target to new") => {
                 Role::File(Access::Put)
             }

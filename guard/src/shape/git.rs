@@ -1,10 +1,10 @@
 //! A git tool's call as the command that would do the same, so that git's rules are written once.
 
 use serde_json::Value;
-use sysknife_guard::words::Words;
 
 use super::names::{Name, is_in, plain};
 use super::{quoted, texts};
+use crate::words::Words;
 
 const SUBCOMMANDS: &str = "add am apply blame branch checkout clean clone commit config diff fetch gc grep init log merge \
     mv prune pull push rebase reflog remote reset restore revert rm show stash status switch tag worktree";

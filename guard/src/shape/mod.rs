@@ -1,4 +1,5 @@
-//! The one description of a tool. It serves the score, the task's check of a call, and the narrowed schema.
+//! What a tool does, as far as its name and the shape of its arguments tell. It serves the score of a call that no list
+//! knows, and the proxy's check of a call against a task.
 
 mod git;
 mod names;
@@ -6,12 +7,16 @@ mod names;
 use std::path::Path;
 
 use serde_json::Value;
-use sysknife_guard::policy::{Described, Role};
-use sysknife_guard::words::Words;
 use sysknife_shell::Access;
 
-use self::names::{Name, names_folder, plain};
-use crate::wire::json::{self, folded};
+pub use self::names::names_folder;
+use self::names::{Name, plain};
+use crate::content::without_half_characters;
+use crate::policy::{Described, Role};
+use crate::words::{Words, folded};
+
+/// A call that names more is refused.
+pub const MAX_PATHS: usize = 10_000;
 
 /// Into lists of edits and objects of options, but not through a whole document.
 const MAX_DEPTH: usize = 4;
@@ -182,7 +187,7 @@ impl<'a> Tool<'a> {
         for (name, inner) in value.as_object().into_iter().flatten() {
             let argument = outer.unwrap_or(name);
             let property = &schema["properties"][name];
-            let pointer = format!("{pointer}/{}", json::pointer_step(name));
+            let pointer = format!("{pointer}/{}", pointer_step(name));
             let roles = self.roles(name, property);
             if roles.contains(&Role::Data) {
                 continue;
@@ -208,7 +213,38 @@ impl<'a> Tool<'a> {
 const TEXTS: &str = "content contents text oldtext newtext oldstring newstring oldstr newstr message body data value pattern \
     excludepatterns query description title regex";
 
+impl PathUse {
+    /// What to score. `is_whole` comes from [`Uses::wholes`].
+    pub fn accesses(&self, is_whole: bool, is_file: impl Fn() -> bool) -> Vec<Access> {
+        match self.role {
+            _ if self.is_guess && !is_file() => Vec::new(),
+            // An edit answers with the lines around it, and a search of one file with its lines.
+            Role::File(access @ (Access::Edit | Access::Move)) => vec![access, Access::Read],
+            Role::File(Access::Delete) if is_whole => vec![Access::DeleteTree],
+            Role::File(access) => vec![access],
+            Role::List if is_file() => vec![Access::Read],
+            _ => Vec::new(),
+        }
+    }
+}
+
 impl Uses {
+    /// All of its commands as one.
+    pub fn command(&self) -> Option<String> {
+        let given = self.commands.iter().map(|(_, command)| command);
+        match &given.chain(&self.implied).collect::<Vec<_>>()[..] {
+            [] => None,
+            [only] => Some(only.to_string()),
+            // Each is parsed by itself, so that an open quote in one cannot hide the next.
+            several => Some(
+                several
+                    .iter()
+                    .map(|command| format!("eval {}\n", quoted(command)))
+                    .collect(),
+            ),
+        }
+    }
+
     /// For each path, whether all that is in it is touched. `absolute` says where each is.
     pub fn wholes<'a>(&self, absolute: impl Iterator<Item = &'a str>) -> Vec<bool> {
         let wholes: Vec<_> = self
@@ -243,7 +279,7 @@ impl Uses {
             // Python servers unpack a list that comes as a string.
             Value::String(text) => {
                 let packed = if text.trim_start().starts_with('[') {
-                    json::strict(text).ok()
+                    serde_json::from_str::<Value>(&without_half_characters(text)).ok()
                 } else {
                     None
                 };
@@ -329,6 +365,11 @@ fn texts(value: &Value) -> impl Iterator<Item = &str> {
         .map_or(std::slice::from_ref(value), Vec::as_slice)
         .iter()
         .filter_map(Value::as_str)
+}
+
+/// A member's name as it stands in a JSON pointer.
+pub fn pointer_step(name: &str) -> String {
+    name.replace('~', "~0").replace('/', "~1")
 }
 
 pub fn quoted(word: &str) -> String {

@@ -13,3 +13,6 @@ pub use action_call::{ActionCall, Args};
 pub use refusal::{Code, Refusal, Result};
 pub use risk::Risk;
 pub use tag::Tag;
+
+/// It holds 1 while SELinux enforces its policy, and 0 while it only logs. Without SELinux it is missing.
+pub const SELINUX_MODE_FILE: &str = "/sys/fs/selinux/enforce";

@@ -20,7 +20,7 @@ macro_rules! programs {
             }
 
             /// The Debian package that holds the program.
-            pub fn package(self) -> &'static str {
+            pub fn debian_package(self) -> &'static str {
                 match self { $(Self::$variant => $package,)* }
             }
         }
@@ -37,9 +37,11 @@ programs! {
     Certbot "certbot" from "certbot",
     Chage "chage" from "passwd",
     Chpasswd "chpasswd" from "passwd",
+    Chronyc "chronyc" from "chrony",
     Crontab "crontab" from "cron",
     Curl "curl" from "curl",
     Dnf "dnf" from "dnf",
+    Dnf5 "dnf5" from "dnf5",
     Dpkg "dpkg" from "dpkg",
     DpkgDeb "dpkg-deb" from "dpkg",
     DpkgQuery "dpkg-query" from "dpkg",
@@ -51,6 +53,7 @@ programs! {
     FirewallCmd "firewall-cmd" from "firewalld",
     FirewallOfflineCmd "firewall-offline-cmd" from "firewalld",
     Getent "getent" from "libc-bin",
+    Getsebool "getsebool" from "selinux-utils",
     Gpasswd "gpasswd" from "passwd",
     Gpg "gpg" from "gnupg",
     Grep "grep" from "grep",
@@ -72,6 +75,7 @@ programs! {
     Logrotate "logrotate" from "logrotate",
     Lsblk "lsblk" from "util-linux",
     Lvm "lvm" from "lvm2",
+    Matchpathcon "matchpathcon" from "selinux-utils",
     Mkfs "mkfs" from "util-linux",
     Mkswap "mkswap" from "util-linux",
     Modinfo "modinfo" from "kmod",
@@ -82,6 +86,7 @@ programs! {
     Networkctl "networkctl" from "systemd",
     Nft "nft" from "nftables",
     Nginx "nginx" from "nginx",
+    Nmcli "nmcli" from "network-manager",
     Openssl "openssl" from "openssl",
     Pacman "pacman" from "pacman-package-manager",
     PacmanConf "pacman-conf" from "pacman-package-manager",
@@ -97,10 +102,13 @@ programs! {
     Realpath "realpath" from "coreutils",
     Resize2fs "resize2fs" from "e2fsprogs",
     Resolvectl "resolvectl" from "systemd-resolved",
+    Restorecon "restorecon" from "policycoreutils",
     Rm "rm" from "coreutils",
     Rpm "rpm" from "rpm",
     Rpmkeys "rpmkeys" from "rpm",
+    Semanage "semanage" from "policycoreutils-python-utils",
     Setpriv "setpriv" from "util-linux",
+    Setsebool "setsebool" from "policycoreutils",
     Sfdisk "sfdisk" from "fdisk",
     Ss "ss" from "iproute2",
     Sshd "sshd" from "openssh-server",
@@ -127,6 +135,7 @@ programs! {
     Useradd "useradd" from "passwd",
     Userdel "userdel" from "passwd",
     Usermod "usermod" from "passwd",
+    Vercmp "vercmp" from "pacman-package-manager",
     Visudo "visudo" from "sudo",
     Wipefs "wipefs" from "util-linux",
     XfsGrowfs "xfs_growfs" from "xfsprogs",
@@ -154,17 +163,6 @@ impl Program {
         Refusal::unavailable(
             format!("the report of {} is not as expected", self.name()),
             hint,
-        )
-    }
-
-    /// The refusal for a host that lacks this program.
-    pub fn missing(self) -> Refusal {
-        Refusal::unavailable(
-            format!("this host has no `{}`", self.name()),
-            format!(
-                "if the host should have it, install the package `{}`",
-                self.package()
-            ),
         )
     }
 }

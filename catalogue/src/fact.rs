@@ -13,7 +13,8 @@ use crate::{Command, Host, Result};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fact {
     pub label: String,
-    command: Command,
+    /// None for [`Reading::PendingReboot`].
+    command: Option<Command>,
     reading: Reading,
     /// The value when the thing is missing or off.
     absent: String,
@@ -37,6 +38,8 @@ enum Reading {
         word: String,
         then: String,
     },
+    /// No one command tells.
+    PendingReboot,
     /// In a list whose items end with a zero byte.
     HasItem {
         item: String,
@@ -133,10 +136,20 @@ impl Fact {
         )
     }
 
+    /// `required` or `not required`.
+    pub fn pending_reboot() -> Self {
+        Self {
+            label: "a reboot".into(),
+            command: None,
+            reading: Reading::PendingReboot,
+            absent: "not required".into(),
+        }
+    }
+
     fn new(label: impl Into<String>, command: Command, reading: Reading, absent: &str) -> Self {
         Self {
             label: label.into(),
-            command,
+            command: Some(command),
             reading,
             absent: absent.into(),
         }
@@ -144,10 +157,14 @@ impl Fact {
 
     /// Asks the host for the present value.
     pub fn observe(&self, host: &dyn Host) -> Result<String> {
-        if !host.has(self.command.program) {
-            return Ok(self.absent.clone());
+        if self.reading == Reading::PendingReboot && crate::reboot::is_pending(host)? {
+            return Ok("required".into());
         }
-        let output = host.query(&self.command)?;
+        let command = self.command.as_ref();
+        let Some(command) = command.filter(|command| host.has(command.program)) else {
+            return Ok(self.absent.clone());
+        };
+        let output = host.query(command)?;
         let text = if output.succeeded() {
             output.stdout.trim()
         } else {

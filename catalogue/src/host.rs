@@ -156,6 +156,9 @@ pub struct Entry {
     pub mode: String,
     pub owner: String,
     pub modified: jiff::Timestamp,
+    /// When it came to be here as it is. A package gives its files an older `modified`.
+    #[serde(skip)]
+    pub changed: jiff::Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
 }

@@ -10,7 +10,7 @@
 //!
 //! The modules form layers, and none imports from a layer above its own:
 //!
-//! 1. What a host has and can be asked: `command`, `node`, [`tree`], `host`, `fact`, `firewall`.
+//! 1. What a host has and can be asked: `command`, `node`, [`tree`], `host`, `reboot`, `fact`, `firewall`.
 //! 2. What can be done to it: [`step`], [`package_manager`], `part`, `preview`.
 //! 3. The host as the steps so far will leave it: `draft`.
 //! 4. The actions: their traits in `action`, and a module for each domain in `actions`.
@@ -39,6 +39,7 @@ mod pinned;
 mod plan;
 mod preview;
 pub mod privacy;
+mod reboot;
 mod reference;
 mod registry;
 mod request;

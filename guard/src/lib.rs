@@ -21,6 +21,7 @@ pub mod journal;
 mod judgement;
 mod links;
 mod lock;
+pub mod logins;
 mod look;
 pub mod models;
 mod outline;

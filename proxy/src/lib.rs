@@ -9,6 +9,7 @@ mod delayed;
 mod gate;
 mod link;
 mod listener;
+pub mod login;
 #[doc(hidden)]
 pub mod offline;
 mod paths;
@@ -72,8 +73,10 @@ pub fn run(options: &Options) -> Result<u8> {
     });
     let outcome = tasks.block_on(&runtime, async {
         let upstream = match (&options.server, &options.stand_in) {
-            (Server::Program(_), Some(stand_in)) => Server::Program(stand_in.clone()).prepared()?,
-            (server, _) => server.prepared()?,
+            (Server::Program(_), Some(stand_in)) => {
+                Server::Program(stand_in.clone()).prepared(&options.folders)?
+            }
+            (server, _) => server.prepared(&options.folders)?,
         };
         let kinds = [
             SignalKind::terminate(),

@@ -7,14 +7,15 @@
 //! | carol | sysknife | a colleague who may not |
 //! | mallory | none | an outsider |
 
+mod shape;
 mod vm;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
 
+pub use self::shape::Shape;
 use self::vm::Vm;
 use crate::{Finished, Terminal};
 
@@ -26,6 +27,7 @@ const PATH: &str = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub struct TestHost {
     machine: Machine,
+    pub shape: Shape,
 }
 
 enum Machine {
@@ -39,12 +41,19 @@ impl TestHost {
     }
 
     pub fn boot_with(programs: &Path) -> Self {
-        Self::boot_container(&built(programs)).installed()
+        Self::boot_container(Shape::usual(), &built(programs)).installed()
+    }
+
+    pub fn boot_shaped(shape: Shape) -> Self {
+        Self::boot_container(shape, &built(&crate::programs())).installed()
     }
 
     /// Without sysknife and without the checkout. `files` is at /mnt/files, and nobody is in sysknife's groups.
     pub fn boot_fresh(files: &Path) -> Self {
-        let host = Self::boot_container(&[format!("--bind-ro={}:/mnt/files", files.display())]);
+        let host = Self::boot_container(
+            Shape::usual(),
+            &[format!("--bind-ro={}:/mnt/files", files.display())],
+        );
         host.add_people();
         host
     }
@@ -54,17 +63,14 @@ impl TestHost {
         let clients = Finished::of(&mut Command::new(format!("{HERE}/build-clients"))).succeeded();
         let mut options = built(&crate::programs());
         options.push(format!("--bind-ro={}:/opt/clients", clients.trim()));
-        let host = Self::boot_container(&options).installed();
+        let host = Self::boot_container(Shape::usual(), &options).installed();
         host.sh("ln -s /opt/clients/node_modules/.bin/* /usr/local/bin");
         host
     }
 
-    fn boot_container(options: &[String]) -> Self {
-        static ROOT: LazyLock<String> = LazyLock::new(|| {
-            Finished::of(&mut Command::new(format!("{HERE}/build-host"))).succeeded()
-        });
+    fn boot_container(shape: Shape, options: &[String]) -> Self {
         let mut boot = Command::new(format!("{HERE}/boot-host"))
-            .arg(ROOT.trim())
+            .arg(shape.root())
             .args(options)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -77,14 +83,25 @@ impl TestHost {
             .unwrap();
         Self {
             machine: Machine::Container { boot, init },
+            shape,
         }
     }
 
     /// A virtual machine with a kernel of its own and eight empty disks of 1 GiB, /dev/vda to /dev/vdh. It is emulated,
     /// and so many times slower than a container.
     pub fn boot_vm() -> Self {
+        Self::boot_virtual(false)
+    }
+
+    /// A virtual machine that enforces Debian's SELinux policy, and has nginx and Podman.
+    pub fn boot_vm_with_selinux() -> Self {
+        Self::boot_virtual(true)
+    }
+
+    fn boot_virtual(has_selinux: bool) -> Self {
         let host = Self {
-            machine: Machine::Virtual(Vm::new(&crate::programs())),
+            machine: Machine::Virtual(Vm::new(&crate::programs(), has_selinux)),
+            shape: Shape::Debian,
         };
         host.power_on();
         host.sh("tar -xf /payload.tar -C /mnt");
@@ -104,8 +121,9 @@ impl TestHost {
 
     fn add_people(&self) {
         self.sh(&format!(
-            "useradd -m -s /bin/bash -G sudo alice; echo alice:{PASSWORD} | chpasswd
-            for user in bob carol mallory; do useradd -m $user; done"
+            "useradd -m -s /bin/bash -G {} alice; echo alice:{PASSWORD} | chpasswd
+            for user in bob carol mallory; do useradd -m $user; done",
+            self.shape.administrators()
         ));
     }
 
@@ -228,6 +246,11 @@ impl TestHost {
 
     /// A real login of `user`, on a terminal.
     pub fn terminal(&self, user: &str, script: &str) -> Terminal {
+        if matches!(&self.machine, Machine::Virtual(vm) if vm.has_selinux) {
+            // Debian's policy does not let a terminal be handed to systemd.
+            let script = format!("export NO_COLOR=1; {script}");
+            return Terminal::run(self.enter(&["runuser", "--login", user, "-c", &script], true));
+        }
         let login = [
             "systemd-run",
             "--quiet",

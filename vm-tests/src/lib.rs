@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 pub use agent::Agent;
 pub use escapes::assert_escapes_are_stopped;
 pub use home::Home;
-pub use host::{PASSWORD, TestHost};
+pub use host::{PASSWORD, Shape, TestHost};
 pub use local::LocalDaemon;
 pub use real_client::{Conversation, OwnSandbox, RealClient, ToolCall};
 use serde_json::{Value, json};

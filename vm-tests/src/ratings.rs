@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use sysknife_catalogue::{Part, Plan};
 
-use crate::TestHost;
+use crate::{Shape, TestHost};
 
 const TABLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/ratings.md");
 /// Of a step's arguments, these tell it from the job's other steps and are the same in every run.
@@ -26,8 +26,11 @@ pub fn assert_all_listed() {
     );
 }
 
-/// Does nothing unless the test's name starts with `job_`.
+/// Does nothing unless the test's name starts with `job_`. The table is Debian's.
 pub(crate) fn compare(host: &TestHost, txn: &str) {
+    if host.shape != Shape::Debian {
+        return;
+    }
     let thread = std::thread::current();
     let Some((_, job)) = thread.name().and_then(|name| name.split_once("::job_")) else {
         return;

@@ -1,5 +1,6 @@
 //! Host name and time.
 
+mod chrony;
 mod names;
 mod time;
 

@@ -25,6 +25,7 @@ mod process;
 mod program;
 mod repository;
 pub mod reversal;
+mod selinux;
 mod service;
 mod spelling;
 mod ssh_key;
@@ -60,6 +61,7 @@ pub const DOMAINS: &[prelude::Registry] = &[
     ssh_key::ACTIONS,
     sshd::ACTIONS,
     fail2ban::ACTIONS,
+    selinux::ACTIONS,
     firewall::ACTIONS,
     network::ACTIONS,
     disk::ACTIONS,

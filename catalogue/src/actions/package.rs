@@ -164,7 +164,7 @@ impl Change for Refresh {
     fn plan(&self, plan: &mut Draft) -> Result<()> {
         let manager = plan.package_manager()?;
         plan.unsettle_packages();
-        plan.run(Run::new(manager.refresh()).leaving(package_manager::LISTS_STAY))
+        plan.run(Run::new(manager.refresh(plan.host())?).leaving(package_manager::LISTS_STAY))
     }
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
@@ -225,8 +225,8 @@ impl Change for Install {
 /// Apply all available updates, or only those for security.
 ///
 /// Put package.refresh before it, and system.reboot with `if_required` after it. Held packages and changed
-/// configuration files stay as they are. With apt and pacman it removes nothing, so an update that needs a removal is
-/// left to package.install and package.remove.
+/// configuration files stay as they are. With apt it removes nothing, so an update that needs a removal is left to
+/// package.install and package.remove. dnf and pacman remove what another package replaces.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Upgrade {

@@ -6,6 +6,7 @@ use super::sudoers::{
 };
 use super::{sshd, user};
 use crate::lines::single_spaced;
+use crate::package_manager::{Manager, missing_program};
 
 pub const ACTIONS: Registry = &[
     Action::read::<List>,
@@ -26,7 +27,7 @@ impl Read for List {
 
     fn read(&self, host: &dyn Host) -> Result<impl Serialize> {
         if !host.has(Program::Sudo) {
-            return Err(Program::Sudo.missing());
+            return Err(missing_program(Manager::of(host).ok(), Program::Sudo));
         }
         let mut rules = Vec::new();
         let mut aliases = Vec::new();

@@ -3,6 +3,7 @@ use std::collections::HashSet;
 use super::prelude::*;
 use crate::Space;
 use crate::lines::setting;
+use crate::reboot;
 
 pub const ACTIONS: Registry = &[
     Action::read::<Info>,
@@ -57,7 +58,7 @@ impl Read for Info {
             "memory_available_bytes": memory("MemAvailable"),
             "swap_bytes": memory("SwapTotal"),
             "swap_free_bytes": memory("SwapFree"),
-            "reboot_required": host.read("/run/reboot-required", 0, 0).is_ok(),
+            "reboot_required": reboot::is_pending(host)?,
         }))
     }
 }
@@ -126,7 +127,8 @@ fn used_percent(space: &Space) -> u64 {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reboot {
-    /// Only if, when this step's turn comes, a package has asked for it or a kernel has been installed since boot.
+    /// Only if, when this step's turn comes, a package has asked for it, or a kernel has been installed since boot. With
+    /// dnf and pacman, so do the C library, systemd, D-Bus and firmware.
     #[serde(default)]
     if_required: bool,
     /// How long to wait at least; 10 by default.
@@ -160,7 +162,7 @@ impl Change for Reboot {
             )
             .irreversible("every program and login on this host is ended");
         if self.if_required {
-            let need = need_to_reboot(plan);
+            let need = Fact::pending_reboot();
             if plan.lacks(&need)? {
                 return Ok(());
             }
@@ -173,32 +175,4 @@ impl Change for Reboot {
     fn goal(&self, _: &dyn Host) -> Result<Goal> {
         Ok(Goal::ShownBySteps)
     }
-}
-
-/// Only some distributions leave a flag, and Debian not for kernels unless unattended-upgrades is installed.
-fn need_to_reboot(plan: &Draft) -> Fact {
-    // systemd makes this folder at boot and never touches it again.
-    let boot = Some("/run/systemd/inaccessible")
-        .filter(|path| plan.inspector().is_folder(path))
-        .unwrap_or("/proc/1");
-    let signs = Program::Find
-        .with(
-            ["/run", "/boot"]
-                .into_iter()
-                .filter(|path| plan.inspector().is_folder(path)),
-        )
-        .args([
-            "-maxdepth",
-            "1",
-            "(",
-            "-path",
-            "/run/reboot-required",
-            "-o",
-            "-path",
-            "/boot/vmlinu*",
-            "-cnewer",
-            boot,
-        ])
-        .args([")", "-printf", "required", "-quit"]);
-    Fact::output("a reboot", signs, "not required")
 }

@@ -17,6 +17,7 @@ use std::mem;
 use self::checks::Due;
 pub use self::tree::copy_gone;
 use crate::execution::unit_file::Use;
+use crate::package_manager::{Manager, missing_program, package_name};
 use crate::path_risk::Weight;
 use crate::step::tree::TreeStep;
 use crate::step::{GrantStep, InputFile, ReadStep, Run};
@@ -240,8 +241,14 @@ impl<'h> Draft<'h> {
         if self.uncertain || self.host().has(program) {
             Ok(())
         } else {
-            Err(program.missing())
+            Err(missing_program(Manager::of(self.host()).ok(), program))
         }
+    }
+
+    /// The hint for a host that lacks what Debian has in `package`.
+    pub fn hint_to_install(&self, package: &'static str) -> String {
+        let package = package_name(Manager::of(self.host()).ok(), package);
+        format!("install the package `{package}` in an earlier step")
     }
 
     /// The value of `fact` when this step's turn comes; None if only an earlier step will tell.

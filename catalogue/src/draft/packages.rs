@@ -125,15 +125,16 @@ impl Draft<'_> {
         match manager {
             Manager::Apt => self.run(apt_get::hold_step(name, held)),
             Manager::Dnf => {
-                let settings = self.file(dnf::VERSIONLOCK_SETTINGS)?;
-                if settings.is_some_and(|node| node.meta().is_none()) {
+                let tool = dnf::Tool::of(self.host())?;
+                let settings = self.file(dnf::PLUGIN_SETTINGS)?;
+                if !tool.is_dnf5 && settings.is_some_and(|node| node.meta().is_none()) {
                     return Err(Refusal::unavailable(
                         "dnf holds packages through its versionlock plug-in, which this host lacks",
                         "start the plan with package.install of python3-dnf-plugin-versionlock",
                     ));
                 }
-                let step = dnf::hold_step(self.host(), name, held)?;
-                self.depends_on(dnf::HOLDS);
+                let step = tool.hold_step(self.host(), name, held)?;
+                self.depends_on(tool.list_of_holds());
                 self.run(step)
             }
             Manager::Pacman => {

@@ -281,12 +281,12 @@ impl Backend for Apt {
         request(host, stage, &UNATTENDED, stage.may_remove())
     }
 
-    fn mark_automatic(&self, names: &[String]) -> Command {
-        Program::AptMark.with(["auto", EXACT_NAMES]).args(names)
+    fn mark_automatic(&self, _: &dyn Host, names: &[String]) -> Result<Command> {
+        Ok(Program::AptMark.with(["auto", EXACT_NAMES]).args(names))
     }
 
-    fn refresh(&self) -> Command {
-        Program::AptGet.with(["update", "--quiet", "--error-on=any"])
+    fn refresh(&self, _: &dyn Host) -> Result<Command> {
+        Ok(Program::AptGet.with(["update", "--quiet", "--error-on=any"]))
     }
 
     fn cache(&self, host: &dyn Host) -> Result<Cache> {

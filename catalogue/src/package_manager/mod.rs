@@ -6,14 +6,16 @@ pub(crate) mod dnf;
 mod dpkg;
 mod inventory;
 pub(crate) mod local;
+mod names;
 pub(crate) mod pacman;
-mod rpm;
+pub(crate) mod rpm;
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
 
 pub(crate) use apt_get::only_source;
 pub use inventory::Inventory;
+pub use names::{missing_program, package_name};
 use serde::Serialize;
 
 pub use crate::step::{Manager, Upgrade};
@@ -85,15 +87,15 @@ pub trait Backend {
     fn sizes(&self, host: &dyn Host, moves: &[Move]) -> Result<BTreeMap<String, u64>>;
 
     /// What the worker runs before it simulates, if the real run would otherwise know more than the simulation.
-    fn preparation(&self) -> Option<Command> {
-        None
+    fn preparation(&self, _: &dyn Host) -> Result<Option<Command>> {
+        Ok(None)
     }
 
     fn command(&self, host: &dyn Host, stage: &Packages) -> Result<Command>;
 
-    fn mark_automatic(&self, names: &[String]) -> Command;
+    fn mark_automatic(&self, host: &dyn Host, names: &[String]) -> Result<Command>;
 
-    fn refresh(&self) -> Command;
+    fn refresh(&self, host: &dyn Host) -> Result<Command>;
 
     fn cache(&self, host: &dyn Host) -> Result<Cache>;
 
@@ -148,7 +150,8 @@ impl Manager {
         })
     }
 
-    fn of_release(release: &str) -> Option<Self> {
+    /// By the text of os-release.
+    pub fn of_release(release: &str) -> Option<Self> {
         let value = |key| {
             release
                 .lines()
@@ -171,7 +174,7 @@ impl Manager {
     pub fn behind(program: Program) -> Option<Self> {
         match program {
             Program::AptGet | Program::AptMark | Program::Dpkg => Some(Self::Apt),
-            Program::Dnf | Program::Rpm | Program::Rpmkeys => Some(Self::Dnf),
+            Program::Dnf | Program::Dnf5 | Program::Rpm | Program::Rpmkeys => Some(Self::Dnf),
             Program::Pacman => Some(Self::Pacman),
             _ => None,
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{lines, rows};
+use super::{lines, rows, unreadable};
 use crate::{Host, Program, Result};
 
 /// Gives each package a name of its own, though rpm lets several share one.
@@ -53,4 +53,13 @@ impl Naming {
         };
         packages.map(entry).collect()
     }
+}
+
+/// It does so from version 6 on.
+pub fn names_keys_by_fingerprint(host: &dyn Host) -> Result<bool> {
+    let report = host.query(&Program::Rpm.with(["--version"]))?.text()?;
+    let major = report
+        .strip_prefix("RPM version ")
+        .and_then(|version| version.split('.').next()?.parse::<u32>().ok());
+    Ok(major.ok_or_else(|| unreadable(Program::Rpm))? >= 6)
 }

@@ -97,11 +97,11 @@ impl Packages {
         self.install.iter().any(|name| name.contains('=')) || self.exact && !self.files.is_empty()
     }
 
-    /// What was only estimated may add packages, but never take one away, unless that is how dnf upgrades.
+    /// What was only estimated may add packages, but never take one away, unless that is how dnf and pacman upgrade.
     pub(crate) fn may_remove(&self) -> bool {
         self.exact
             || !self.remove.is_empty()
-            || self.manager == Manager::Dnf && self.upgrade.is_some()
+            || self.manager != Manager::Apt && self.upgrade.is_some()
     }
 
     /// Whether the approver agreed to `now`, which is what the package manager would do when the step's turn comes.

@@ -9,6 +9,7 @@ mod dashboard;
 mod dry_run;
 pub mod hook;
 mod log;
+mod login;
 mod models;
 mod policy;
 mod proxy;
@@ -98,6 +99,10 @@ pub enum Command {
     ///
     /// Exits with the server's exit code, or with 3 if it cannot start.
     Proxy(proxy::Options),
+    /// Sign in to a remote MCP server that needs OAuth, so that the proxy can reach it
+    ///
+    /// Exits with 0 once the login is stored, and with 3 on an error.
+    Login(login::Options),
     /// Write or check a task file for `proxy --task`
     #[command(subcommand)]
     Task(task::Command),
@@ -142,6 +147,7 @@ pub fn run(command: Command, socket: &Path, output: Output) -> ExitCode {
             Output { json: false }.refusal(&refusal);
             USAGE.into()
         })),
+        Command::Login(options) => login::run(options, output),
         Command::Task(command) => task::run(command, output),
         Command::Log(options) => log::run(&options, output),
         Command::Dashboard(options) => dashboard::run(&options, socket),

@@ -22,7 +22,7 @@ pub struct Options {
     /// Take the proxy away again
     #[arg(long)]
     undo: bool,
-    /// Also wrap servers that have an address. One that needs OAuth then stops working
+    /// Also wrap servers that have an address. One that needs OAuth then has you sign in again
     #[arg(long, conflicts_with = "undo")]
     remote: bool,
     /// Only this server; may be repeated

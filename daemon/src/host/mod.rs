@@ -186,6 +186,7 @@ impl Host for Machine<'_> {
                         .or_insert_with(|| files::user_name(found.uid()))
                         .clone(),
                     modified: jiff::Timestamp::from_second(found.mtime()).unwrap_or_default(),
+                    changed: jiff::Timestamp::from_second(found.ctime()).unwrap_or_default(),
                     target: found
                         .is_symlink()
                         .then(|| Some(entry.path().read_link().ok()?.to_string_lossy().into()))

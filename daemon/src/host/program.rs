@@ -14,6 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 use sysknife_base::{Refusal, Result, text};
+use sysknife_catalogue::package_manager::{Manager, missing_program};
 use sysknife_catalogue::{Command, Output, Program};
 
 use super::rights;
@@ -36,6 +37,12 @@ pub fn locate(name: &str) -> Option<PathBuf> {
     PATH.split(':')
         .map(|folder| Path::new(folder).join(name))
         .find(|path| path.is_file())
+}
+
+/// The refusal for a program that is not installed, with this host's name for its package.
+pub fn missing(program: Program) -> Refusal {
+    let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    missing_program(Manager::of_release(&release), program)
 }
 
 /// Runs `command` as `user`, or with the daemon's own rights. While it runs, `report` hears its latest line.
@@ -61,7 +68,7 @@ pub fn is_sandboxed() -> bool {
 
 /// Has systemd run `command` as root.
 pub fn run_outside_sandbox(command: &Command, time: Duration) -> Result<Output> {
-    let program = locate(command.program.name()).ok_or_else(|| command.program.missing())?;
+    let program = locate(command.program.name()).ok_or_else(|| missing(command.program))?;
     let unit = Program::SystemdRun
         .with(["--quiet", "--pipe", "--wait", "--collect"])
         .arg(format!("--property=RuntimeMaxSec={}", time.as_secs()))
@@ -95,7 +102,7 @@ pub fn run_between(
     time: Duration,
     report: &dyn Fn(&str),
 ) -> Result<Output> {
-    let program = locate(command.program.name()).ok_or_else(|| command.program.missing())?;
+    let program = locate(command.program.name()).ok_or_else(|| missing(command.program))?;
     let account = account_of(command.program)?;
     let user = user
         .filter(|user| rights::differ(user))
@@ -158,7 +165,7 @@ pub fn run_between(
 
 /// Starts `command` with no rights but to read `input`. Its output is piped.
 pub fn start_filter(command: &Command, input: File) -> Result<Child> {
-    let program = locate(command.program.name()).ok_or_else(|| command.program.missing())?;
+    let program = locate(command.program.name()).ok_or_else(|| missing(command.program))?;
     let start = || {
         let mut process = match stranger() {
             Some(stranger) => as_user(&stranger, &program)?,

@@ -1,5 +1,7 @@
 //! Applying a file step.
 
+use std::mem::discriminant;
+
 use sysknife_base::{Refusal, Result, text};
 use sysknife_catalogue::step::{Edit, FileStep};
 use sysknife_catalogue::{Node, Step};
@@ -60,7 +62,8 @@ impl Worker<'_> {
         }
         put.map_err(failed)?;
         if now.resembles(&after) {
-            return Ok(());
+            let is_new = after != Node::Absent && discriminant(&before) != discriminant(&after);
+            return if is_new { self.label_new(path) } else { Ok(()) };
         }
         // The way back must start from what is really there.
         if now != before {

@@ -6,6 +6,7 @@ mod checks;
 mod ending;
 mod file;
 mod grant;
+mod labels;
 mod local_packages;
 mod packages;
 mod program;

@@ -36,7 +36,7 @@ impl Worker<'_> {
             manager.require_intact(&machine)?;
         }
         if step.adds()
-            && let Some(preparation) = manager.preparation()
+            && let Some(preparation) = manager.preparation(&machine)?
         {
             self.run(&preparation)?;
         }
@@ -79,7 +79,7 @@ impl Worker<'_> {
         if automatic.is_empty() {
             Ok(())
         } else {
-            self.run(&manager.mark_automatic(&automatic))
+            self.run(&manager.mark_automatic(&machine, &automatic)?)
         }
     }
 

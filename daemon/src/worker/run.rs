@@ -172,6 +172,7 @@ impl Worker<'_> {
             Program::AptGet,
             Program::Dpkg,
             Program::Dnf,
+            Program::Dnf5,
             Program::Pacman,
             Program::Podman,
         ]

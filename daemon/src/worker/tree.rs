@@ -36,8 +36,26 @@ impl Worker<'_> {
         if !self.acted {
             self.settle(attempt);
         }
+        let has_acted = self.acted;
         self.acted |= acted_before;
-        outcome.map_err(|error| tree::error(&step.path, error))
+        outcome.map_err(|error| tree::error(&step.path, error))?;
+        if has_acted {
+            self.label_tree(step)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn label_tree(&self, step: &TreeStep) -> Result<()> {
+        match &step.work {
+            Work::Rename { to } => self.label_moved(to),
+            Work::Pack { archive } => self.label_new(archive),
+            Work::Unpack { .. } | Work::Dump { .. } => self.label_new(&step.path),
+            Work::Replace(file) if file.old.is_none() && file.new.is_some() => {
+                self.label_new(&step.path)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn work_on_tree(&mut self, step: &TreeStep) -> io::Result<()> {

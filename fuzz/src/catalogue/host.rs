@@ -195,7 +195,9 @@ impl Host for TextHost {
     fn query(&self, command: &Command) -> Result<Output> {
         let program = command.program;
         if !self.has(program) {
-            return Err(program.missing());
+            return Err(sysknife_catalogue::package_manager::missing_program(
+                None, program,
+            ));
         }
         let arguments = command.args.join(" ");
         self.serve(arguments.len())?;
@@ -250,6 +252,7 @@ impl Host for TextHost {
             mode: "0644".into(),
             owner: "root".into(),
             modified: jiff::Timestamp::UNIX_EPOCH,
+            changed: jiff::Timestamp::UNIX_EPOCH,
             target: link_target(node),
         };
         Ok(self

@@ -73,7 +73,7 @@ impl Target<'_> {
         };
         if access.changes() && self.is_guard(around, takes_all) {
             Some(Place::Guard)
-        } else if around.protected.iter().any(is_added) || self.is_restore_point(around) {
+        } else if around.protected.iter().any(is_added) || self.is_secret_of_the_guard(around) {
             Some(Place::Secret)
         } else if name.ends_with(".pub") || path.starts_with("/etc/ssl/certs/") {
             None
@@ -98,12 +98,14 @@ impl Target<'_> {
         }
     }
 
-    /// The store of restore points has copies of every project's secrets.
-    fn is_restore_point(&self, around: &Surroundings) -> bool {
-        let is_below = |own: &String| {
-            below(own, self.path).is_some_and(|inside| below("rewind", inside).is_some())
-        };
-        self.path.contains("/rewind") && around.own.iter().any(is_below)
+    /// The store of restore points has copies of every project's secrets, and the logins have tokens.
+    fn is_secret_of_the_guard(&self, around: &Surroundings) -> bool {
+        ["rewind", "logins"].into_iter().any(|folder| {
+            let is_below = |own: &String| {
+                below(own, self.path).is_some_and(|inside| below(folder, inside).is_some())
+            };
+            self.path.contains(folder) && around.own.iter().any(is_below)
+        })
     }
 
     /// `inside` is the path from the project on, or the whole path.

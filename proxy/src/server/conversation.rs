@@ -4,9 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::{HeaderMap, Method, Response, StatusCode, Uri};
+use reqwest::Body;
 use sysknife_base::text::clipped;
 use sysknife_guard::journal::Ending;
 use tokio::task::{JoinSet, spawn_local};
@@ -191,7 +191,7 @@ impl Conversation {
         &self,
         text: &str,
         message: Option<&Message<'_>>,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Body>, Failure> {
         let mut headers = self.headers.borrow().clone();
         if let Some(message) = message
             && let Some(version) = message.version()
@@ -209,7 +209,7 @@ impl Conversation {
             .await
     }
 
-    async fn get(&self, after: Option<&str>) -> Result<Response<Incoming>, Failure> {
+    async fn get(&self, after: Option<&str>) -> Result<Response<Body>, Failure> {
         let mut headers = self.headers.borrow().clone();
         if let Some(id) = after
             && let Ok(id) = HeaderValue::try_from(id)
@@ -233,7 +233,7 @@ impl Conversation {
     }
 
     /// The server's own error passes if it names the request.
-    async fn refusal(&self, response: Response<Incoming>, ids: &[Id]) -> Failure {
+    async fn refusal(&self, response: Response<Body>, ids: &[Id]) -> Failure {
         let status = response.status();
         let mut said = String::new();
         if let Some(Frame::Text(text)) = Events::of(response).next_message().await {
@@ -247,11 +247,9 @@ impl Conversation {
             }
         }
         let hint = match status.as_u16() {
-            401 | 403 => {
-                "; a person can give the proxy a token with --header 'Authorization: Bearer ${NAME}'"
-            }
-            300..=399 => "; a person should give the proxy the new address",
-            _ => "",
+            401 | 403 => format!("; {}", self.remote.how_to_sign_in()),
+            300..=399 => "; a person should give the proxy the new address".into(),
+            _ => String::new(),
         };
         Failure::new(
             ending_of(status),

@@ -4,6 +4,7 @@ mod conversation;
 mod program;
 pub mod reaper;
 pub mod remote;
+pub mod transport;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -11,6 +12,7 @@ use std::rc::Rc;
 
 use hyper::Uri;
 use sysknife_base::Result;
+use sysknife_guard::Folders;
 
 use self::remote::Remote;
 use crate::link::Link;
@@ -77,13 +79,13 @@ impl Server {
         }
     }
 
-    pub(crate) fn prepared(&self) -> Result<Upstream> {
+    pub(crate) fn prepared(&self, folders: &Folders) -> Result<Upstream> {
         match self {
             Self::Program(words) => {
                 program::require(&words[0]).map(|()| Upstream::Program(words[..].into()))
             }
             Self::Remote { url, headers } => {
-                Remote::new(url, headers).map(|remote| Upstream::Remote(remote.into()))
+                Remote::new(url, headers, folders).map(|remote| Upstream::Remote(remote.into()))
             }
         }
     }

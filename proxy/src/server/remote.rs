@@ -2,41 +2,35 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::error::Error;
+use std::rc::Rc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use http_body_util::{BodyExt, Full};
-use hyper::body::{Bytes, Incoming};
+use http_body_util::BodyExt;
+use hyper::body::Bytes;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
-use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
-use percent_encoding::percent_decode_str;
+use hyper::{HeaderMap, Method, Response, StatusCode, Uri};
+use reqwest::{Body, Client, Url};
 use sysknife_base::{Refusal, Result};
+use sysknife_guard::Folders;
 use sysknife_guard::journal::Ending;
 
+use super::transport;
+use crate::login::Renewal;
 use crate::wire::frame::{Collector, Frame};
 use crate::wire::{headers, sse};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON: &str = "application/json";
-const CONNECT_TIME: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 3;
-
-enum Transport {
-    Plain(Client<HttpConnector, Full<Bytes>>),
-    Secure(Client<HttpsConnector<HttpConnector>, Full<Bytes>>),
-}
 
 pub struct Remote {
     pub url: Uri,
     /// It speaks HTTP+SSE, the transport of revision 2024-11-05.
     pub is_legacy_sse: Cell<bool>,
     headers: HeaderMap,
-    transport: Transport,
+    client: Client,
+    /// None if the user gives the credentials in a header or in the address.
+    login: Option<Rc<Renewal>>,
 }
 
 /// A request that the server did not answer.
@@ -66,27 +60,17 @@ pub fn ending_of(status: StatusCode) -> Ending {
 }
 
 impl Remote {
-    pub fn new(url: &str, written_headers: &[String]) -> Result<Self> {
-        let url = expanded(url)?
+    pub fn new(url: &str, written_headers: &[String], folders: &Folders) -> Result<Self> {
+        let address = expanded(url)?;
+        let faulty =
+            || Refusal::invalid("--url is no HTTP address", "write it as https://host/mcp");
+        let url = address
             .parse::<Uri>()
             .ok()
-            .filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-        let url = url.ok_or_else(|| {
-            Refusal::invalid("--url is no HTTP address", "write it as https://host/mcp")
-        })?;
+            .filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
+            .ok_or_else(faulty)?;
+        let parsed = Url::parse(&address).map_err(|_| faulty())?;
         let mut headers = HeaderMap::new();
-        if let Some((user, _)) = url
-            .authority()
-            .and_then(|authority| authority.as_str().rsplit_once('@'))
-        {
-            let basic = format!(
-                "Basic {}",
-                BASE64_STANDARD.encode(percent_decode_str(user).collect::<Vec<_>>())
-            );
-            if let Ok(value) = HeaderValue::try_from(basic) {
-                headers.insert(AUTHORIZATION, value);
-            }
-        }
         for (at, written) in written_headers.iter().enumerate() {
             // The header is not quoted, since it is likely to hold a token.
             let faulty = || {
@@ -102,39 +86,27 @@ impl Remote {
                 value,
             );
         }
-        let mut tcp = HttpConnector::new();
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIME));
-        tcp.set_keepalive(Some(Duration::from_secs(60)));
-        tcp.enforce_http(false);
-        let builder = Client::builder(TokioExecutor::new());
-        let transport = match url.scheme_str() {
-            Some("http") => Transport::Plain(builder.build(tcp)),
-            _ => {
-                #[expect(
-                    deprecated,
-                    reason = "it has no post-quantum key exchange, but aws-lc takes minutes to build"
-                )]
-                let provider = rustls::crypto::ring::default_provider();
-                let tls = HttpsConnectorBuilder::new()
-                    .with_provider_and_native_roots(provider)
-                    .map_err(|error| {
-                        Refusal::unavailable(
-                            format!("no certificate can be checked: {error}"),
-                            "install ca-certificates, or set SSL_CERT_FILE",
-                        )
-                    })?;
-                Transport::Secure(
-                    builder.build(tls.https_only().enable_http1().wrap_connector(tcp)),
-                )
-            }
-        };
+        let has_credentials = headers.contains_key(AUTHORIZATION) || !parsed.username().is_empty();
+        let login = Renewal::of(&address, folders).filter(|_| !has_credentials);
         Ok(Self {
             url,
             is_legacy_sse: Cell::new(false),
             headers,
-            transport,
+            client: transport::client(&parsed)?,
+            login,
         })
+    }
+
+    /// What a person can do about a server that refuses the proxy.
+    pub fn how_to_sign_in(&self) -> String {
+        let by_header = "give the proxy a token with --header 'Authorization: Bearer ${NAME}'";
+        match &self.login {
+            Some(login) => format!(
+                "a person can sign in with `{}`, or {by_header}",
+                login.command()
+            ),
+            None => format!("a person can {by_header}"),
+        }
     }
 
     pub async fn send(
@@ -143,7 +115,7 @@ impl Remote {
         url: &Uri,
         mut headers: HeaderMap,
         body: String,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Body>, Failure> {
         if method == Method::POST {
             // Another charset would make the server read other text than was judged.
             headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
@@ -157,28 +129,50 @@ impl Remote {
             .entry(ACCEPT)
             .or_insert(HeaderValue::from_static(accepted));
         headers.extend(self.headers.clone());
-        let mut url = url.clone();
         let body = Bytes::from(body);
+        let Some(login) = &self.login else {
+            return self.follow(&method, url, &headers, &body).await;
+        };
+        let token = login.token();
+        headers.extend(token.as_deref().and_then(bearer));
+        let response = self.follow(&method, url, &headers, &body).await?;
+        // Nobody wants to sign in only to end a session.
+        if method == Method::DELETE {
+            return Ok(response);
+        }
+        let Some(token) = login.after(&response, token).await else {
+            return Ok(response);
+        };
+        headers.remove(AUTHORIZATION);
+        headers.extend(bearer(&token));
+        self.follow(&method, url, &headers, &body).await
+    }
+
+    /// Sends one request, and again wherever the server redirects it within its own origin.
+    async fn follow(
+        &self,
+        method: &Method,
+        url: &Uri,
+        headers: &HeaderMap,
+        body: &Bytes,
+    ) -> Result<Response<Body>, Failure> {
+        let mut url = url.clone();
         for _ in 0..MAX_REDIRECTS {
-            let mut request = Request::new(Full::new(body.clone()));
-            *request.method_mut() = method.clone();
-            *request.uri_mut() = url.clone();
-            *request.headers_mut() = headers.clone();
-            let response = match &self.transport {
-                Transport::Plain(client) => client.request(request).await,
-                Transport::Secure(client) => client.request(request).await,
-            };
-            let response = response.map_err(|error| {
-                let causes = std::iter::successors(error.source(), |cause| (*cause).source());
-                let cause = causes
-                    .last()
-                    .map_or_else(|| error.to_string(), ToString::to_string);
-                if error.is_connect() {
+            let request = self
+                .client
+                .request(method.clone(), url.to_string())
+                .headers(headers.clone())
+                .body(body.clone());
+            let response = request.send().await.map_err(|error| {
+                let is_unsent = error.is_connect() || error.is_builder();
+                let cause = transport::root_cause(&error.without_url());
+                if is_unsent {
                     Failure::new(Ending::Failed, format!("cannot be reached: {cause}"))
                 } else {
                     Failure::new(Ending::Unknown, format!("broke off: {cause}"))
                 }
             })?;
+            let response = Response::from(response);
             if !matches!(response.status().as_u16(), 307 | 308) {
                 return Ok(response);
             }
@@ -247,6 +241,10 @@ impl Remote {
     }
 }
 
+fn bearer(token: &str) -> Option<(HeaderName, HeaderValue)> {
+    Some((AUTHORIZATION, format!("Bearer {token}").try_into().ok()?))
+}
+
 /// With `${NAME}` taken from the environment, so that a token need not be on the command line.
 fn expanded(text: &str) -> Result<String> {
     let mut whole = String::new();
@@ -266,14 +264,14 @@ fn expanded(text: &str) -> Result<String> {
     Ok(whole + rest)
 }
 
-pub fn is_stream(response: &Response<Incoming>) -> bool {
+pub fn is_stream(response: &Response<Body>) -> bool {
     let kind = headers::get(response.headers(), CONTENT_TYPE.as_str()).unwrap_or_default();
     response.status().is_success() && kind.to_ascii_lowercase().starts_with(EVENT_STREAM)
 }
 
 /// A response's events. A body that is no stream is one event.
 pub struct Events {
-    body: Option<Incoming>,
+    body: Option<Body>,
     stream: Option<sse::Reader>,
     whole: Collector,
     ready: VecDeque<sse::Event<Frame>>,
@@ -283,7 +281,7 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn of(response: Response<Incoming>) -> Self {
+    pub fn of(response: Response<Body>) -> Self {
         let stream = is_stream(&response).then(sse::Reader::default);
         Self {
             body: Some(response.into_body()),
@@ -295,7 +293,7 @@ impl Events {
         }
     }
 
-    pub fn resumed(response: Response<Incoming>, earlier: &Self) -> Self {
+    pub fn resumed(response: Response<Body>, earlier: &Self) -> Self {
         Self {
             last_id: earlier.last_id.clone(),
             retry: earlier.retry,

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
-use sysknife_base::text::clipped;
+use sysknife_base::text::{clipped, word};
+use sysknife_guard::{Folders, logins};
 
 use super::{Check, Health};
 use crate::wrap::{ServerFile, usual_files};
@@ -13,10 +14,21 @@ const MAX_LIST_BYTES: usize = 200;
 
 pub fn checks(person: &Person, launch: &Launch) -> Vec<Check> {
     let files = usual_files(&CLIENTS.each_ref(), &[Scope::User, Scope::Project], person);
-    files
+    let mut checks: Vec<_> = files
         .iter()
         .filter_map(|file| check(file, launch))
-        .collect()
+        .collect();
+    for server in logins::wanted(&Folders::at_home(&person.home, None).state) {
+        checks.push(Health::Warn.check(
+            "proxy",
+            format!("{server} has refused the proxy, and wants a login"),
+            format!(
+                "sysknife login {}, or add --remove if you no longer use that server",
+                word(&server)
+            ),
+        ));
+    }
+    checks
 }
 
 /// Whether any client's server is behind the proxy.

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 
 use nix::sys::stat::{Mode, umask};
 use nix::unistd::Uid;
-use sysknife_base::{Refusal, Result};
+use sysknife_base::{Refusal, Result, SELINUX_MODE_FILE};
 use tempfile::NamedTempFile;
 
 pub use self::files::Generated;
@@ -47,6 +47,14 @@ pub fn install(generated: &[Generated]) -> Result<Installed> {
         require_only_root_writes(&prefix.join(folder))?;
     }
     let files = write_all(Path::new("/"), prefix, &programs, generated)?;
+    // With its folder's label, a unit could not be started.
+    if Path::new(SELINUX_MODE_FILE).exists() {
+        let paths = files.iter().filter_map(|path| path.to_str());
+        run(
+            "restorecon",
+            &Vec::from_iter(["-F"].into_iter().chain(paths)),
+        )?;
+    }
 
     let has_systemd = has_systemd();
     if has_systemd {

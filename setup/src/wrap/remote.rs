@@ -62,7 +62,9 @@ pub fn wrap(entry: &mut Entry, launch: &Launch, is_wished: bool) -> Result<(), &
             && entry.field(key)["enabled"] != false
     };
     if LOGINS.iter().any(has_login) {
-        return Err("it is remote, and its client logs in to it, which the proxy cannot");
+        return Err(
+            "it is remote, and its client logs in with settings of its own; remove them, and pass them to `sysknife login`",
+        );
     }
     if url.starts_with("ws")
         || ADDRESSES
@@ -75,7 +77,7 @@ pub fn wrap(entry: &mut Entry, launch: &Launch, is_wished: bool) -> Result<(), &
     }
     if !is_wished {
         return Err(
-            "it is remote, and the proxy does no OAuth; if it needs none, `wrap-config --remote` wraps it",
+            "it is remote; `wrap-config --remote` wraps it, and if it needs OAuth you then sign in again",
         );
     }
     let mut words = proxy_words(launch, &entry.name);

@@ -4,10 +4,12 @@
 
 pub mod accounts;
 pub mod disks;
+pub mod fedora;
 pub mod files;
 pub mod network;
 pub mod packages;
 pub mod plumbing;
+pub mod selinux;
 pub mod services;
 pub mod software;
 pub mod system;
@@ -23,6 +25,7 @@ pub fn all() -> Vec<Table> {
         files::tables,
         network::tables,
         packages::tables,
+        selinux::tables,
         services::tables,
         system::tables,
         plumbing::tables,

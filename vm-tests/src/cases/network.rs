@@ -8,7 +8,7 @@ use super::{Case, Table, case};
 macro_rules! on_a_lan {
     ($script:literal) => {
         concat!(
-            "ln -s /opt/guest/lan /usr/local/bin; lan plug; systemctl start ssh\n",
+            "ln -s /opt/guest/lan /usr/local/bin; lan plug; systemctl start ssh || systemctl start sshd\n",
             $script
         )
     };

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{Table, case};
+use crate::Shape;
 
 /// A shell script that may call the functions in `packages.sh`.
 macro_rules! script {
@@ -24,7 +25,11 @@ AP9+LH3tmd0MndJIhnL4X51bzFauG3sZURKoTLwoWsIXDg==
 const FINGERPRINT: &str = "6815 E121 4B77 22F9 7ACC 67B9 8426 861F 4F77 C8CE";
 
 pub fn tables() -> Vec<Table> {
-    vec![apt(), dnf(), pacman()]
+    match Shape::usual() {
+        Shape::Debian => vec![apt(), dnf(), pacman()],
+        Shape::Ubuntu => vec![apt(), pacman()],
+        Shape::Fedora => vec![dnf5()],
+    }
 }
 
 fn named(name: &str) -> Value {
@@ -106,6 +111,38 @@ fn dnf() -> Table {
         case("", "repository.add", empty_repository(None), FINGERPRINT,
             "rpm -q gpg-pubkey && dnf -qC --setopt=skip_if_unavailable=False --repo empty repoquery")
             .broken_by("rm -r /var/cache/dnf/empty*", "dnf -q makecache"),
+        case("", "repository.remove", json!({"name": "base"}), "Delete /etc/yum.repos.d/base.repo", "! dnf -qC repolist | grep ^base")
+            .broken_by("printf '[base]\nbaseurl=file:///srv/base\n' >>/etc/dnf/dnf.conf", "sed -i '/^\\[base/,$d' /etc/dnf/dnf.conf"),
+    ] }
+}
+
+/// For a host that is shaped like Fedora.
+#[rustfmt::skip]
+fn dnf5() -> Table {
+    let setup = script!("become fedora; empty_repository; publish base lib 1.0; publish base toy 1.0 lib");
+    let snapshot = "rpm -qa | sort; dnf -q repoquery --userinstalled; dnf -q versionlock list | grep -v '^#' || true
+        files /etc/yum.repos.d /etc/pki";
+    Table { setup, snapshot, cases: vec![
+        case("", "package.refresh", json!({}), "Run: dnf makecache", "dnf -qC repoquery toy | grep toy")
+            .always_runs().leaves_nothing_to_undo(),
+        case("", "package.install", named("toy"), "Install lib 1.0-1 (4 B)", "rpm -q toy lib")
+            .broken_by("rpm -e toy", "rpm -i --nosignature /srv/base/toy*.rpm"),
+        case(script!("add toy"), "package.remove", named("lib"), "Remove toy 1.0-1 (4 B)", "! rpm -q toy && ! rpm -q lib")
+            .broken_by("rpm -i --nosignature /srv/base/lib*.rpm", "rpm -e lib"),
+        case(script!("publish base lib 2.0; refresh"), "package.upgrade", json!({}), "Replace lib 1.0-1 → 2.0-1", "rpm -q lib-2.0")
+            .broken_by("dnf -qy downgrade lib", "dnf -qy upgrade lib"),
+        case("", "package.hold", named("lib"), "lib: not held → held", "! dnf -qC check-upgrade | grep ^lib")
+            .broken_by("sed -i /^comparator/s/=.$/'>=\"'/ /etc/dnf/versionlock.toml", "sed -i 's/>=/=/' /etc/dnf/versionlock.toml"),
+        case("dnf -q versionlock add lib", "package.unhold", named("lib"), "lib: held → not held", "dnf -qC repoquery --upgrades | grep ^lib")
+            .broken_by("echo exclude=lib >>/etc/dnf/dnf.conf", "sed -i /^exclude/d /etc/dnf/dnf.conf"),
+        case("rpm -e toy", "package.autoremove", json!({}), "Remove lib 1.0-1", "! dnf -qC repoquery --unneeded | grep .")
+            .broken_by("dnf -qy install lib; dnf -qy mark dependency lib", "rpm -e lib"),
+        case("install -Dt $(echo /var/cache/libdnf5/base-*/)packages /srv/base/toy*.rpm",
+            "package.clean", json!({}), "filled → empty", "! find /var/cache/libdnf5 -name '*.rpm' | grep .").cannot_be_undone()
+            .broken_by("install -Dt $(echo /var/cache/libdnf5/base-*/)packages /srv/base/toy*.rpm", "dnf -q clean packages"),
+        case("", "repository.add", empty_repository(None), FINGERPRINT,
+            "rpm -q gpg-pubkey && dnf -qC --setopt=skip_if_unavailable=False --repo empty repoquery")
+            .broken_by("rm -r /var/cache/libdnf5/empty*", "dnf -q makecache"),
         case("", "repository.remove", json!({"name": "base"}), "Delete /etc/yum.repos.d/base.repo", "! dnf -qC repolist | grep ^base")
             .broken_by("printf '[base]\nbaseurl=file:///srv/base\n' >>/etc/dnf/dnf.conf", "sed -i '/^\\[base/,$d' /etc/dnf/dnf.conf"),
     ] }

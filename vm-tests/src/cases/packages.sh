@@ -8,7 +8,7 @@ become() {
     local packages=(gnupg)
     case $1 in
         debian) packages+=(apt-utils) ;;
-        fedora) packages+=(dnf dnf-plugins-core createrepo-c rpm) ;;
+        fedora) [ -e /usr/bin/dnf5 ] || packages+=(dnf dnf-plugins-core createrepo-c rpm) ;;
         arch) packages+=(pacman-package-manager makepkg libarchive-tools) ;;
     esac
     apt-get -qq install --no-install-recommends "${packages[@]}" >/dev/null
@@ -25,7 +25,7 @@ become() {
             # Debian's rpm keeps its database in the caller's home, and this plug-in is not installed elsewhere.
             mkdir -p /etc/rpm /etc/yum.repos.d
             echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros
-            rm /etc/dnf/plugins/local.conf /usr/lib/python3/dist-packages/dnf-plugins/local.py
+            rm -f /etc/dnf/plugins/local.conf /usr/lib/python3/dist-packages/dnf-plugins/local.py /etc/yum.repos.d/fedora.repo
             rpm --initdb
             echo 9 >/etc/dnf/vars/releasever
             printf '[base]\nname=Base\nbaseurl=file:///srv/base\ngpgcheck=0\n' >/etc/yum.repos.d/base.repo
@@ -47,8 +47,9 @@ new_key() {
 }
 
 # publish REPOSITORY NAME VERSION [NEEDS]: adds a package that holds /opt/NAME/version to /srv/REPOSITORY. If a key has
-# the repository's name, it signs. The package also answers to the name $PROVIDES. A Debian package is for $ARCHITECTURE,
-# runs $PREINST before it is unpacked, $POSTINST after, and $PRERM before it is removed.
+# the repository's name, it signs. The package also answers to the name $PROVIDES. With rpm and pacman, it replaces
+# $REPLACES and conflicts with $CONFLICTS. A Debian package is for $ARCHITECTURE, runs $PREINST before it is unpacked,
+# $POSTINST after, and $PRERM before it is removed.
 publish() (
     repository=$1 name=$2 version=$3 needs=${4:-} key=$1@example.org
     gpg --list-keys "$key" &>/dev/null || key=
@@ -80,10 +81,11 @@ publish_for_debian() {
 
 publish_for_fedora() {
     printf '%s\n' "Name: $name" "Version: $version" 'Release: 1' "Summary: The $name plaything" 'License: MIT' \
-        'BuildArch: noarch' ${needs:+"Requires: $needs"} ${PROVIDES:+"Provides: $PROVIDES"} %description \
+        'BuildArch: noarch' ${needs:+"Requires: $needs"} ${PROVIDES:+"Provides: $PROVIDES"} \
+        ${REPLACES:+"Obsoletes: $REPLACES"} ${CONFLICTS:+"Conflicts: $CONFLICTS"} %description \
         %install "cp -r $PWD/opt %{buildroot}" %files /opt/"$name" >spec
     rpmbuild --quiet -bb --define "_topdir $PWD/build" --define '__os_install_post %{nil}' spec
-    [ -z "$key" ] || rpmsign --define "_gpg_name $key" --define '__gpg /usr/bin/gpg' --addsign build/RPMS/noarch/*
+    [ -z "$key" ] || rpmsign --define "_gpg_name $key" --define "_openpgp_sign_id $key" --define '__gpg /usr/bin/gpg' --addsign build/RPMS/noarch/*
     cp build/RPMS/noarch/* /srv/"$repository"
     createrepo_c -q /srv/"$repository"
 }
@@ -91,7 +93,8 @@ publish_for_fedora() {
 publish_for_arch() {
     local file=/srv/$repository/$name-$version-1-any.pkg.tar.gz
     printf '%s\n' "pkgname = $name" "pkgver = $version-1" "pkgdesc = The $name plaything" 'arch = any' 'size = 2048' \
-        ${needs:+"depend = $needs"} ${PROVIDES:+"provides = $PROVIDES"} >.PKGINFO
+        ${needs:+"depend = $needs"} ${PROVIDES:+"provides = $PROVIDES"} \
+        ${REPLACES:+"replaces = $REPLACES"} ${CONFLICTS:+"conflict = $CONFLICTS"} >.PKGINFO
     bsdtar -czf "$file" .PKGINFO opt
     [ -z "$key" ] || gpg -u "$key" --detach-sign "$file"
     repo-add -q /srv/"$repository"/"$repository".db.tar.gz "$file"

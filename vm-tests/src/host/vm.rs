@@ -10,6 +10,7 @@ use super::{HERE, PATH};
 use crate::Finished;
 
 pub struct Vm {
+    pub has_selinux: bool,
     boot: Child,
     answers: Mutex<BufReader<ChildStdout>>,
     /// The control socket of the one connection that all commands share. Its name outlasts a reboot.
@@ -18,8 +19,11 @@ pub struct Vm {
 
 impl Vm {
     /// It starts switched off.
-    pub fn new(programs: &Path) -> Self {
-        let folder = Finished::of(&mut Command::new(format!("{HERE}/build-vm"))).succeeded();
+    pub fn new(programs: &Path, has_selinux: bool) -> Self {
+        let folder = Finished::of(
+            Command::new(format!("{HERE}/build-vm")).args(has_selinux.then_some("selinux")),
+        )
+        .succeeded();
         let free_port = TcpListener::bind("127.0.0.1:0")
             .unwrap()
             .local_addr()
@@ -34,6 +38,7 @@ impl Vm {
             .spawn()
             .unwrap();
         Self {
+            has_selinux,
             answers: Mutex::new(BufReader::new(boot.stdout.take().unwrap())),
             boot,
             socket: OnceLock::new(),

@@ -9,6 +9,7 @@
 mod actions;
 mod clients;
 mod dry_run;
+mod fedora;
 mod hooks;
 mod install;
 mod jobs;
@@ -16,6 +17,7 @@ mod limits;
 mod power;
 mod proxy;
 mod run;
+mod selinux;
 
 mod prelude {
     use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};

@@ -22,7 +22,7 @@ fn every_change_action_has_a_case() {
     }
 }
 
-/// `cases::disks` needs a virtual machine, and is checked in `tests/full`.
+/// `cases::disks` and `cases::selinux` need a virtual machine, and are checked in `tests/full`.
 macro_rules! tables {
     ($($test:ident: $domain:ident,)*) => {$(
         #[test]

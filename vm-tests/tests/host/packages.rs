@@ -288,14 +288,23 @@ fn apt_answers_reads_and_upgrades_all_but_what_is_held() {
 #[test]
 fn dnf_answers_reads_upgrades_all_but_what_is_held_and_is_waited_for() {
     let host = reads_holds_and_upgrades("fedora", "dnf");
-    let hold =
-        "import dnf.lock\nwith dnf.lock.build_rpmdb_lock('/var/lib/dnf', True): input('holding')";
-    waits_for(
-        &host,
-        &format!("python3 -c \"{hold}\""),
-        "holding",
-        "dnf's lock, which python3 (pid ",
-    );
+    let is_dnf5 = host.shape == Shape::Fedora;
+    if is_dnf5 {
+        waits_for(
+            &host,
+            "dnf remove kept || true",
+            "[y/N]",
+            "dnf's lock, which dnf (pid ",
+        );
+    } else {
+        let hold = "import dnf.lock\nwith dnf.lock.build_rpmdb_lock('/var/lib/dnf', True): input('holding')";
+        waits_for(
+            &host,
+            &format!("python3 -c \"{hold}\""),
+            "holding",
+            "dnf's lock, which python3 (pid ",
+        );
+    }
 
     vendor(&host, "security_update kept 3.0");
     host.job([
@@ -307,22 +316,25 @@ fn dnf_answers_reads_upgrades_all_but_what_is_held_and_is_waited_for() {
         "3.0 1.0"
     );
 
-    let [trusted, namesake]: [String; 2] =
-        serde_json::from_str(&host.sh("python3 /opt/guest/colliding_keys.py")).unwrap();
-    host.sh(&format!(
-        "echo '{trusted}' >/root/key; rpmkeys --import /root/key"
-    ));
-    let add = |key| {
-        [step(
-            "repository.add",
-            json!({"name": "other", "url": "file:///srv/other", "key": key}),
-        )]
-    };
-    assert_mentions(
-        host.agent().try_plan(add(namesake)).unwrap_err(),
-        "cannot tell them apart",
-    );
-    host.agent().plan(add(trusted));
+    // rpm 6 knows a key by its whole fingerprint, and takes none that has not signed itself.
+    if !is_dnf5 {
+        let [trusted, namesake]: [String; 2] =
+            serde_json::from_str(&host.sh("python3 /opt/guest/colliding_keys.py")).unwrap();
+        host.sh(&format!(
+            "echo '{trusted}' >/root/key; rpmkeys --import /root/key"
+        ));
+        let add = |key| {
+            [step(
+                "repository.add",
+                json!({"name": "other", "url": "file:///srv/other", "key": key}),
+            )]
+        };
+        assert_mentions(
+            host.agent().try_plan(add(namesake)).unwrap_err(),
+            "cannot tell them apart",
+        );
+        host.agent().plan(add(trusted));
+    }
 
     let one_version = json!({"names": ["kept-3.0"]});
     assert_mentions(
@@ -333,7 +345,7 @@ fn dnf_answers_reads_upgrades_all_but_what_is_held_and_is_waited_for() {
     );
 
     // `unchanged` would say what is in a list that alice cannot read.
-    host.sh("chmod 600 /etc/dnf/plugins/versionlock.list");
+    host.sh("find /etc/dnf -name versionlock.list -o -name versionlock.toml | xargs chmod 600");
     let unhold = || [step("package.unhold", json!({"names": ["kept"]}))];
     assert_state(
         &host.agent_of("root").try_plan(unhold()).unwrap(),
@@ -440,4 +452,88 @@ fn a_reboot_follows_a_new_kernel_and_waits_for_the_rest_of_the_plan() {
     eventually("the reboot has had its turn", || {
         host.exists("/run/rebooted")
     });
+}
+
+/// `successor` replaces `retired`, and `app` 2.0 takes in `plugin`.
+fn an_upgrade_replaces_packages(family: &str) -> TestHost {
+    let host = TestHost::boot();
+    vendor(
+        &host,
+        &format!(
+            "become {family}; for name in retired app plugin; do publish base $name 1.0; done; add retired app plugin
+            REPLACES=retired publish base successor 1.0; REPLACES=plugin CONFLICTS=plugin publish base app 2.0; refresh"
+        ),
+    );
+    let installed = || host.sh("cd /opt; grep . */version | xargs");
+    let before = installed();
+    let mut agent = host.agent();
+
+    let txn = agent.plan([plain("package.upgrade")]);
+    let screen = host.approve(&txn);
+    for line in [
+        "Replace app 1.0-1 → 2.0-1",
+        "Remove plugin 1.0-1",
+        "Remove retired 1.0-1",
+        "Install successor 1.0-1",
+    ] {
+        assert_mentions(&screen, line);
+    }
+    let done = agent.execute(&txn);
+    assert_state(&done, "succeeded");
+    assert_eq!(installed(), "app/version:2.0 successor/version:1.0");
+
+    host.undo(&done);
+    assert_eq!(installed(), before);
+
+    let failing = step(
+        "check.tcp",
+        json!({"host": "127.0.0.1", "port": 9, "timeout_seconds": 1}),
+    );
+    let failed = host.carry_out([plain("package.refresh"), plain("package.upgrade"), failing]);
+    assert_state(&failed, "rolled_back");
+    assert_eq!(installed(), before);
+
+    let is_pending = || host.agent().read("system.info", json!({}))["reboot_required"].take();
+    assert_eq!(is_pending(), false);
+    vendor(&host, "publish base glibc 1.0; refresh");
+    let reboot = step(
+        "system.reboot",
+        json!({"if_required": true, "delay_seconds": 3600}),
+    );
+    host.job([install("glibc"), reboot]);
+    assert_eq!(is_pending(), true);
+    assert!(host.holds("systemctl is-active scheduled-reboot.timer"));
+    host
+}
+
+#[test]
+fn dnf_previews_and_undoes_replacements_and_names_its_own_packages() {
+    let host = an_upgrade_replaces_packages("fedora");
+    let ping = step("check.ping", json!({"host": "127.0.0.1"}));
+    assert_mentions(host.agent().attempt("read", ping).unwrap_err(), "`iputils`");
+}
+
+#[test]
+fn pacman_previews_and_undoes_replacements_and_conflicts() {
+    let host = an_upgrade_replaces_packages("arch");
+    vendor(
+        &host,
+        "CONFLICTS='retired<1.0' publish base friend 1.0; CONFLICTS='retired>=1.0' publish base rival 1.0; refresh",
+    );
+    let mut agent = host.agent();
+    assert_omits(agent.try_plan([install("friend")]).unwrap(), "Remove");
+    assert_mentions(
+        agent.try_plan([install("rival")]).unwrap(),
+        "Remove retired 1.0-1",
+    );
+    let done = host.job([install("rival")]);
+    assert!(!host.exists("/opt/retired"));
+    assert_mentions(host.undo(&done), "Remove rival 1.0-1");
+    assert!(host.exists("/opt/retired"));
+
+    vendor(&host, "CONFLICTS=glibc publish base app 3.0; refresh");
+    assert_mentions(
+        agent.try_plan([plain("package.upgrade")]).unwrap_err(),
+        "the new app conflicts with glibc",
+    );
 }

@@ -1,5 +1,6 @@
 //! The proxy between official clients and real servers, which `build-servers` installs. These need no privilege.
 
 mod conformance;
+mod login;
 mod stage;
 mod transparency;

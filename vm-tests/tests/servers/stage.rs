@@ -99,6 +99,14 @@ impl Stage {
         Finished::of(&mut self.command(&words(&["sh", "-ec", script]))).succeeded()
     }
 
+    /// `authority.pem`, and `server.pem` with `server.key` for 127.0.0.1.
+    pub fn make_certificates(&self) {
+        self.sh("new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1'
+            $new -subj /CN=authority -keyout authority.key -out authority.pem
+            $new -subj /CN=server -keyout server.key -out server.pem -CA authority.pem -CAkey authority.key \
+                -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1");
+    }
+
     /// Returns its first line, which says where it listens.
     #[track_caller]
     pub fn start(&self, words: &[String]) -> String {
@@ -113,10 +121,7 @@ impl Stage {
         let mut listener = Agent::spawn(command);
         let line = listener.next_line();
         self.listeners.borrow_mut().push(listener);
-        assert!(
-            line.contains("http://127.0.0.1:"),
-            "{words:?} does not listen"
-        );
+        assert!(line.contains("://127.0.0.1:"), "{words:?} does not listen");
         line.trim().into()
     }
 

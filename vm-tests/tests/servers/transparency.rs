@@ -148,10 +148,7 @@ fn every_feature_of_server_everything_is_the_same_over_every_transport() {
 
 /// Its addresses. `authority.pem` has signed its certificate.
 fn start_sdk_server(stage: &Stage) -> Value {
-    stage.sh("new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1'
-        $new -subj /CN=authority -keyout authority.key -out authority.pem
-        $new -subj /CN=server -keyout server.key -out server.pem -CA authority.pem -CAkey authority.key \
-            -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1");
+    stage.make_certificates();
     serde_json::from_str(&stage.start(&python(&[
         &script("sdk_server.py"),
         "server.pem",

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use self::values::{Image, NetworkName, Publish, Volume};
 use super::prelude::*;
+use super::selinux;
 use super::service::systemd::*;
 use super::unit::environment::{self, Name, Variable};
 use super::unit::files::{self, CONTAINER_MARK, is_container};
@@ -130,7 +131,7 @@ fn pull(plan: &mut Draft, image: &str, update: bool) -> Result<()> {
 ///
 /// The service is container-NAME. A missing image is fetched. Sent again with other arguments, it replaces the whole
 /// definition and restarts the container. Only what is in a volume outlives a restart. A program in a volume that the
-/// requester can change is refused.
+/// requester can change is refused. With SELinux, a volume's path is labelled for containers unless it is a service's.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunAsService {
@@ -193,6 +194,7 @@ impl Change for RunAsService {
             .filter(|source| source.starts_with('/'))
         {
             check_source(plan, source)?;
+            selinux::path::open_to_containers(plan, source)?;
             plan.warn_of(
                 Tag::GrantsAccess,
                 format!("The container gets {source}, with root's rights."),

@@ -55,8 +55,5 @@ fn report<T: serde::de::DeserializeOwned>(host: &dyn Host, command: &Command) ->
 }
 
 fn unexpected(program: Program) -> Refusal {
-    program.unexpected_report(format!(
-        "see whether the package `{}` has an update",
-        program.package()
-    ))
+    program.unexpected_report("see whether its package has an update")
 }

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use super::chrony::Chrony;
 use crate::actions::drop_ins;
+use crate::actions::network::installs;
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::*;
 use crate::actions::unit::files;
@@ -13,6 +15,8 @@ use crate::text::word;
 
 const TIMESYNCD: &str = "systemd-timesyncd.service";
 const SERVERS_FILE: &str = "/etc/systemd/timesyncd.conf.d/zz-servers.conf";
+const DECIDE_THE_TIME: &str =
+    "These servers decide this host's time, and so which certificates it takes for valid.";
 const OTHER_TIME_SERVICES: [&str; 5] = [
     "chrony.service",
     "chronyd.service",
@@ -46,6 +50,11 @@ impl Read for Status {
             }
             servers.extend(list.split_whitespace());
         }
+        let chrony_servers = match Chrony::of(host)? {
+            // chrony may be set to answer only root.
+            Some(chrony) => chrony.servers(host).ok(),
+            None => None,
+        };
         Ok(json!({
             "time": text("TimeUSec"),
             "zone": text("Timezone"),
@@ -53,6 +62,7 @@ impl Read for Status {
             "ntp_running": text("NTP") == Some("yes"),
             "synchronised": text("NTPSynchronized") == Some("yes"),
             "timesyncd_servers": servers,
+            "chrony_servers": chrony_servers,
         }))
     }
 }
@@ -127,7 +137,9 @@ impl Change for SetZone {
     }
 }
 
-/// Turn synchronisation of the clock by systemd-timesyncd on or off, and choose its servers.
+/// Turn synchronisation of the clock on or off, and choose its servers.
+///
+/// It configures chrony if the host uses that, and otherwise systemd-timesyncd.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetNtp {
@@ -143,6 +155,20 @@ impl Change for SetNtp {
     const SETTLES_WITHIN: Duration = Duration::from_secs(5);
 
     fn plan(&self, plan: &mut Draft) -> Result<()> {
+        let enabled = self.enabled.unwrap_or(true);
+        if let Some(chrony) = chrony_in_charge(plan.host())? {
+            plan.rate(Risk::Medium);
+            if self.servers.is_some() {
+                plan.note(DECIDE_THE_TIME);
+            }
+            return chrony.plan(plan, enabled, self.servers().as_deref());
+        }
+        if installs(plan, Program::Chronyc) {
+            return Err(Refusal::invalid(
+                "chrony's files are not known until it is installed",
+                "set its servers in a second plan",
+            ));
+        }
         for other in OTHER_TIME_SERVICES {
             if plan
                 .fact(&activity(other))?
@@ -154,13 +180,12 @@ impl Change for SetNtp {
                 ));
             }
         }
-        let enabled = self.enabled.unwrap_or(true);
         let found = look_up(plan, TIMESYNCD)?;
         if !found.exists && !plan.is_uncertain() {
             return if enabled || self.servers.is_some() {
                 Err(Refusal::unavailable(
-                    "this host has no systemd-timesyncd",
-                    "install the package `systemd-timesyncd` in an earlier step",
+                    "this host has neither chrony nor systemd-timesyncd",
+                    plan.hint_to_install("systemd-timesyncd"),
                 ))
             } else {
                 Ok(())
@@ -178,7 +203,7 @@ impl Change for SetNtp {
                 SERVERS_FILE,
                 &format!("[Time]\nNTP=\nNTP={}\n", servers.join(" ")),
             )?;
-            plan.note("These servers decide this host's time, and so which certificates it takes for valid.");
+            plan.note(DECIDE_THE_TIME);
         }
         if !enabled && found.is_masked {
             return plan.run(stopping(TIMESYNCD));
@@ -201,6 +226,9 @@ impl Change for SetNtp {
 
     fn goal(&self, host: &dyn Host) -> Result<Goal> {
         const HINT: &str = "see service.status of systemd-timesyncd";
+        if let Some(chrony) = chrony_in_charge(host)? {
+            return chrony.goal(host, self.enabled != Some(false), self.servers().as_deref());
+        }
         if let Some(file) = self.overriding_file(host) {
             return Ok(Goal::Unmet(overridden(&file)));
         }
@@ -308,4 +336,12 @@ fn other_time_service(host: &dyn Host) -> Result<Option<&'static str>> {
 
 fn is_container(host: &dyn Host) -> bool {
     host.read("/run/systemd/container", 0, 0).is_ok()
+}
+
+/// None if the action is about systemd-timesyncd. With both installed and neither in use, it is about chrony.
+fn chrony_in_charge(host: &dyn Host) -> Result<Option<Chrony>> {
+    let timesyncd = Unit::show(host, TIMESYNCD)?;
+    let uses_timesyncd = timesyncd.is_active() || timesyncd.get("UnitFileState") == "enabled";
+    let chrony = Chrony::of(host)?;
+    Ok(chrony.filter(|chrony| chrony.is_running() || !uses_timesyncd))
 }

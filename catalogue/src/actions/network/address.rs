@@ -12,7 +12,7 @@ use crate::text::word;
 
 /// Give an interface a static address and gateway, or hand it to DHCP, now and at every boot.
 ///
-/// The address takes the place of the interface's others of the same IP version. It needs netplan or
+/// The address takes the place of the interface's others of the same IP version. It needs NetworkManager, netplan or
 /// systemd-networkd. It is rolled back unless the interface has the address, or a lease, within 20 seconds.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -118,7 +118,7 @@ impl SetAddress {
 
 /// None if `link` has `wanted`, or a lease if that is None, and no rival of it.
 fn check_addresses(link: &Link, wanted: Option<Prefix>) -> Option<Goal> {
-    const HINT: &str = "another program or file may set the interface up; the journal of systemd-networkd says more";
+    const HINT: &str = "another program or file may set the interface up; the journal of systemd-networkd or NetworkManager says more";
     let name = word(&link.name);
     let ipv6 = wanted.is_some_and(|address| address.ip.is_ipv6());
     let same_version = link
@@ -165,7 +165,7 @@ fn check_gateway(host: &dyn Host, link: &Link, gateway: IpAddr) -> Result<Goal> 
             Some(_) => Goal::MetBut(format!("{} comes before that gateway", defaults[0])),
             None => link.unmet(
                 format!("{} has no default route via {gateway}", word(&link.name)),
-                "the journal of systemd-networkd says why",
+                "the journal of systemd-networkd or NetworkManager says why",
             ),
         },
     )

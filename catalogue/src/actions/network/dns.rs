@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::resolv_conf::{self, FILE};
 use super::values::{Address, DnsName};
-use super::{installs, is_active, lookup, resolved};
+use super::{installs, is_active, lookup, network_manager, resolved};
 use crate::actions::prelude::*;
 
 const STUB: &str = "127.0.0.53";
@@ -38,7 +38,8 @@ impl Read for Status {
 
 /// Set the DNS servers, and perhaps the search domains, now and at every boot.
 ///
-/// It configures systemd-resolved where that is in use, and otherwise edits /etc/resolv.conf.
+/// It configures systemd-resolved where that is in use, or else NetworkManager if that writes /etc/resolv.conf, and
+/// otherwise edits that file. With NetworkManager it is reverted unless a person confirms it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetServers {
@@ -71,6 +72,9 @@ impl Change for SetServers {
             _ if installs(plan, Program::Resolvectl) => self.through_resolved(plan),
             Some(Node::Link { target, .. }) if target.contains("/systemd/") => {
                 self.through_resolved(plan)
+            }
+            Some(Node::Link { target, .. }) if target.contains("/NetworkManager/") => {
+                self.through_network_manager(plan)
             }
             Some(Node::Link { target, .. }) => {
                 Err(generated_by(&format!("the program behind {target}")))
@@ -129,7 +133,10 @@ impl SetServers {
             .lines()
             .filter(|line| line.starts_with(['#', ';']))
             .collect();
-        let writers = ["NetworkManager", "resolvconf", "dhcpcd", "dhclient"];
+        if comments.contains("NetworkManager") {
+            return self.through_network_manager(plan);
+        }
+        let writers = ["resolvconf", "dhcpcd", "dhclient"];
         if let Some(writer) = writers.into_iter().find(|writer| comments.contains(writer)) {
             return Err(generated_by(writer));
         }
@@ -143,6 +150,18 @@ impl SetServers {
         } else {
             Ok(())
         }
+    }
+
+    fn through_network_manager(&self, plan: &mut Draft) -> Result<()> {
+        if !is_active(plan.host(), network_manager::UNIT)? {
+            return Err(generated_by("NetworkManager"));
+        }
+        let text = plan.host().text(FILE)?;
+        if resolv_conf::servers(&text).contains(&STUB) {
+            return self.through_resolved(plan);
+        }
+        let search = self.search().unwrap_or_else(|| resolv_conf::search(&text));
+        network_manager::set_dns(plan, self, &self.servers(), &search)
     }
 
     fn through_resolved(&self, plan: &mut Draft) -> Result<()> {

@@ -149,6 +149,6 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 fn not_understood() -> Refusal {
     Refusal::unavailable(
         "what `ip` prints is not in a form that is understood",
-        "install a current iproute2",
+        "upgrade its package",
     )
 }

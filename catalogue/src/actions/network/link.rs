@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use super::kernel::{Link, Route};
+use super::network_manager::{self, Profile};
 use super::setting::Setting;
 use super::{is_active, netplan, networkd};
 use crate::actions::prelude::*;
@@ -12,7 +13,7 @@ use crate::text::word;
 
 const UNIT: &str = "systemd-networkd.service";
 
-/// Writes `settings` into the files of `link`, and has networkd take them up if `action` needs that.
+/// Writes `settings` into the files of `link`, and has networkd or NetworkManager take them up if `action` needs that.
 pub fn configure(
     plan: &mut Draft,
     action: &impl Change,
@@ -21,6 +22,15 @@ pub fn configure(
 ) -> Result<()> {
     let host = plan.host();
     let interface = link.name.as_str();
+    if let Some(master) = link.master.as_deref().map(word) {
+        return Err(Refusal::invalid(
+            format!("{} is part of {master}", word(interface)),
+            format!("configure {master}"),
+        ));
+    }
+    if let Some(profile) = Profile::of(host, link)? {
+        return profile.configure(plan, action, link, settings);
+    }
     let status = status(host, link)?;
     let file = status["NetworkFile"].as_str();
     let only_removes = matches!(settings, [Setting::Route { via: None, .. }]);
@@ -86,15 +96,9 @@ pub fn configure(
 /// What networkd says of `link`. Refuses one that it has no say over.
 fn status(host: &dyn Host, link: &Link) -> Result<Value> {
     let interface = word(&link.name);
-    if let Some(master) = link.master.as_deref().map(word) {
-        return Err(Refusal::invalid(
-            format!("{interface} is part of {master}"),
-            format!("configure {master}"),
-        ));
-    }
     let not_ours = Refusal::unavailable(
-        format!("{interface} is configured neither by systemd-networkd nor by netplan through it"),
-        "edit the files of NetworkManager or ifupdown with file.replace, and restart it with service.restart",
+        format!("{interface} is configured neither by systemd-networkd nor by NetworkManager"),
+        "if ifupdown does it, edit its files with file.replace, and restart it with service.restart",
     );
     if !is_active(host, UNIT)? {
         return Err(not_ours);
@@ -115,7 +119,7 @@ fn status(host: &dyn Host, link: &Link) -> Result<Value> {
     })?;
     // An interface that nobody uses yet may be taken over.
     if !status["NetworkFile"].is_string()
-        && (!link.addresses.is_empty() || is_active(host, "NetworkManager.service")?)
+        && (!link.addresses.is_empty() || is_active(host, network_manager::UNIT)?)
     {
         return Err(not_ours);
     }

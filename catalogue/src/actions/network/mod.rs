@@ -7,6 +7,7 @@ mod kernel;
 mod link;
 mod lookup;
 mod netplan;
+mod network_manager;
 mod networkd;
 mod ports;
 mod resolv_conf;
@@ -21,7 +22,7 @@ use std::collections::BTreeMap;
 pub(super) use self::state::{default_interface, interfaces_towards, route_to};
 pub(super) use self::values::{Address, DnsName, Prefix};
 use super::prelude::*;
-use crate::package_manager::Manager;
+use crate::package_manager::{Manager, package_name};
 
 pub const ACTIONS: Registry = &[
     Action::read::<ports::Ports>,
@@ -41,9 +42,11 @@ pub const ACTIONS: Registry = &[
 pub(super) fn installs(plan: &Draft, program: Program) -> bool {
     plan.is_uncertain()
         && !plan.host().has(program)
-        && Manager::of(plan.host())
-            .and_then(|manager| manager.inventory(plan.host()))
-            .is_ok_and(|now| plan.has_package(&now, program.package(), false))
+        && Manager::of(plan.host()).is_ok_and(|manager| {
+            let package = package_name(Some(manager), program.debian_package());
+            let inventory = manager.inventory(plan.host());
+            inventory.is_ok_and(|now| plan.has_package(&now, package, false))
+        })
 }
 
 fn is_active(host: &dyn Host, unit: &str) -> Result<bool> {

@@ -14,7 +14,7 @@ const SETTLES_WITHIN: Duration = Duration::from_secs(10);
 
 /// Send traffic for a subnet through a gateway, now and at every boot.
 ///
-/// It takes the place of the interface's route to the same subnet. It needs netplan or systemd-networkd.
+/// It takes the place of the interface's route to the same subnet. It needs NetworkManager, netplan or systemd-networkd.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddRoute {
@@ -59,7 +59,7 @@ impl Change for AddRoute {
             Some(_) => Goal::Unmet(outranked_by(&routes[0])),
             None => link.unmet(
                 format!("{} has no route to {} via {}", word(&link.name), destination(&self.to), self.via),
-                "the gateway must be in one of the interface's subnets; the journal of systemd-networkd says more",
+                "the gateway must be in one of the interface's subnets; the journal of systemd-networkd or NetworkManager says more",
             ),
         })
     }
@@ -135,7 +135,7 @@ fn outranked_by(rival: &Route) -> Refusal {
 
 /// Remove a static route, now and at every boot.
 ///
-/// It needs netplan or systemd-networkd.
+/// It needs NetworkManager, netplan or systemd-networkd.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveRoute {

@@ -148,7 +148,7 @@ pub fn ip(host: &dyn Host, args: &[&str]) -> Result<Vec<Value>> {
     .map_err(|_| {
         Refusal::unavailable(
             "this host's `ip` does not print JSON",
-            "install a current iproute2",
+            "upgrade its package",
         )
     })
 }

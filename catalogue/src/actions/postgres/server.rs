@@ -92,7 +92,7 @@ impl Server {
         if !plan.host().has(Program::Psql) {
             return Err(Refusal::unavailable(
                 "this host has no PostgreSQL",
-                "install the package `postgresql` in an earlier step",
+                plan.hint_to_install("postgresql"),
             ));
         }
         if plan.is_idle() {

@@ -157,6 +157,7 @@ const TWINS: &[(&str, &str, &str)] = &[
     ("grubby", "--remove-args*", "boot.remove_parameters"),
     ("hostnamectl", "set-hostname", "host.set_name"),
     ("hostname", "_", "host.set_name"),
+    ("setsebool", "", "selinux.set_boolean"),
     ("timedatectl", "set-timezone", "time.set_zone"),
     ("timedatectl", "set-ntp", "time.set_ntp"),
     ("localectl", "set-locale", "locale.set"),

@@ -70,7 +70,7 @@ pub fn add(plan: &mut Draft, repository: &Add, key: &Key) -> Result<Command> {
     }
     // Only this one, so that another that is down cannot fail the plan.
     Ok(Manager::Apt
-        .refresh()
+        .refresh(plan.host())?
         .args(only_source(&file))
         .arg("--no-list-cleanup"))
 }

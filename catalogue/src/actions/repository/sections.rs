@@ -2,7 +2,8 @@
 
 use super::{Add, Key, Repository, files, files_in, truth, words};
 use crate::actions::prelude::*;
-use crate::package_manager::Manager;
+use crate::package_manager::dnf::Tool;
+use crate::package_manager::{Manager, rpm};
 use crate::{lines, text};
 
 pub const DNF_FOLDER: &str = "/etc/yum.repos.d";
@@ -46,7 +47,7 @@ pub fn add(
         import,
         erase,
         sign,
-    } = Ring::of(manager, fingerprint, &key_file);
+    } = Ring::of(plan.host(), manager, fingerprint, &key_file)?;
     let is_new = plan.fact(&fact)?.is_none_or(|value| value == fact.absent());
     // A key that someone else gave pacman keeps the trust that it has, and gets no copy by which it could be withdrawn.
     if is_new || manager == Manager::Dnf || !copies(plan, manager, key)?.is_empty() {
@@ -82,7 +83,7 @@ pub fn add(
         ));
     }
     Ok(manager
-        .refresh()
+        .refresh(plan.host())?
         .option("--repo", (manager == Manager::Dnf).then_some(name)))
 }
 
@@ -121,7 +122,10 @@ fn place_for(plan: &mut Draft, manager: Manager, name: &str) -> Result<String> {
 /// Whether the manager knows the repository `name`, from whatever file.
 pub fn is_defined(host: &dyn Host, manager: Manager, name: &str) -> Result<bool> {
     let listing = match manager {
-        Manager::Dnf => Program::Dnf.with(["repolist", "--all", "--quiet", "--cacheonly"]),
+        Manager::Dnf => {
+            let tool = Tool::of(host)?;
+            tool.question(tool.with(["repolist", "--all", "--quiet"]))
+        }
         _ => Program::PacmanConf.with(["--repo-list"]),
     };
     let output = host.query(&listing)?;
@@ -214,7 +218,7 @@ fn withdraw(plan: &mut Draft, manager: Manager, key_file: &str) -> Result<()> {
         import,
         erase,
         sign,
-    } = Ring::of(manager, &key.fingerprints[0], key_file);
+    } = Ring::of(plan.host(), manager, &key.fingerprints[0], key_file)?;
     if plan.lacks(&fact)? || rpm_has_a_namesake(plan, manager, &key.fingerprints[0])? {
         return Ok(());
     }
@@ -238,12 +242,13 @@ fn copies(plan: &mut Draft, manager: Manager, key: &Key) -> Result<Vec<String>> 
     Ok(copies)
 }
 
+/// Before rpm 6, a key is known only by the end of its fingerprint.
 fn rpm_name(fingerprint: &str) -> String {
     format!("gpg-pubkey-{}", fingerprint[32..].to_lowercase())
 }
 
 fn rpm_has_a_namesake(plan: &Draft, manager: Manager, fingerprint: &str) -> Result<bool> {
-    if manager != Manager::Dnf {
+    if manager != Manager::Dnf || rpm::names_keys_by_fingerprint(plan.host())? {
         return Ok(false);
     }
     let query = Program::Rpm.with([
@@ -268,7 +273,7 @@ struct Ring {
 }
 
 impl Ring {
-    fn of(manager: Manager, fingerprint: &str, file: &str) -> Self {
+    fn of(host: &dyn Host, manager: Manager, fingerprint: &str, file: &str) -> Result<Self> {
         let fact = |command| {
             Fact::succeeds(
                 format!("the key {fingerprint}"),
@@ -278,13 +283,21 @@ impl Ring {
             )
         };
         if manager == Manager::Dnf {
-            let package = rpm_name(fingerprint);
-            return Self {
-                fact: fact(Program::Rpm.with(["--query", &package])),
-                import: Program::Rpmkeys.with(["--import", file]),
-                erase: Program::Rpm.with(["--erase", "--allmatches", &package]),
-                sign: None,
+            let (query, erase) = if rpm::names_keys_by_fingerprint(host)? {
+                let name = fingerprint.to_lowercase();
+                let query = Program::Rpmkeys.with(["--list", &name]);
+                (query, Program::Rpmkeys.with(["--delete", &name]))
+            } else {
+                let name = rpm_name(fingerprint);
+                let query = Program::Rpm.with(["--query", &name]);
+                (query, Program::Rpm.with(["--erase", "--allmatches", &name]))
             };
+            return Ok(Self {
+                fact: fact(query),
+                import: Program::Rpmkeys.with(["--import", file]),
+                erase,
+                sign: None,
+            });
         }
         // pacman-key would want to write, and planning may not.
         let read_only = [
@@ -293,7 +306,7 @@ impl Ring {
             "--trust-model=always",
             "--batch",
         ];
-        Self {
+        Ok(Self {
             fact: fact(
                 Program::Gpg
                     .with(read_only)
@@ -302,15 +315,18 @@ impl Ring {
             import: Program::PacmanKey.with(["--add", file]),
             erase: Program::PacmanKey.with(["--delete", fingerprint]),
             sign: Some(Program::PacmanKey.with(["--lsign-key", fingerprint])),
-        }
+        })
     }
 }
 
 pub fn parse_dnf(host: &dyn Host, file: &str, text: &str) -> Vec<Repository> {
     let defaults = host.text("/etc/dnf/dnf.conf").unwrap_or_default();
-    let checks_by_default = values(&defaults.lines().collect::<Vec<_>>(), "gpgcheck")
-        .last()
-        .and_then(|value| truth(value));
+    // dnf5 has a second name for the setting.
+    let checks = |section: &[&str]| {
+        let last = |key| values(section, key).last().and_then(|value| truth(value));
+        last("pkg_gpgcheck").or(last("gpgcheck"))
+    };
+    let checks_by_default = checks(&defaults.lines().collect::<Vec<_>>());
     let lines: Vec<_> = text.lines().collect();
     let repository = |section: &[&str]| {
         let setting = |key| values(section, key).last().and_then(|value| truth(value));
@@ -324,7 +340,7 @@ pub fn parse_dnf(host: &dyn Host, file: &str, text: &str) -> Vec<Repository> {
             suites: Vec::new(),
             components: Vec::new(),
             enabled: setting("enabled") != Some(false),
-            checks_signatures: setting("gpgcheck").or(checks_by_default) == Some(true),
+            checks_signatures: checks(section).or(checks_by_default) == Some(true),
             key_file: None,
         })
     };

@@ -10,6 +10,7 @@ pub(super) use self::config::followed;
 use self::config::{Config, Setting};
 pub(super) use self::report::Report;
 use super::prelude::*;
+use super::selinux;
 use super::service::systemd::activity;
 use super::user;
 
@@ -301,7 +302,9 @@ fn vet_ports(plan: &mut Draft, config: &Config, ports: &[u32]) -> Result<()> {
         ));
     }
     let present = present_ports(plan, config)?;
-    for port in ports.iter().filter(|port| !present.contains(port)) {
+    let mut new = ports.to_vec();
+    new.retain(|port| !present.contains(port));
+    for port in &new {
         plan.note(format!(
             "Every firewall on the way must let port {port} through."
         ));
@@ -319,18 +322,8 @@ fn vet_ports(plan: &mut Draft, config: &Config, ports: &[u32]) -> Result<()> {
                 format!("Something listens on port {port} now, and sshd cannot share it."),
             );
         }
-        if plan
-            .host()
-            .text("/sys/fs/selinux/enforce")
-            .is_ok_and(|mode| mode.trim() == "1")
-        {
-            plan.warn_of(
-                Tag::LocksOut,
-                format!("SELinux keeps sshd off port {port} unless that has the type ssh_port_t."),
-            );
-        }
     }
-    Ok(())
+    selinux::port::open_to_sshd(plan, &new)
 }
 
 /// The ports that SSH is on when this step's turn comes.

@@ -4,6 +4,7 @@ use super::{Automatic, Enable, Scope, is_active};
 use crate::actions::prelude::*;
 use crate::actions::service::systemd::{look_up, set_at_boot, stop};
 use crate::lines;
+use crate::package_manager::dnf::Tool;
 
 const FILE: &str = "/etc/dnf/automatic.conf";
 const SECTION: &str = "[commands]";
@@ -38,8 +39,7 @@ pub fn report(host: &dyn Host) -> Result<Automatic> {
 
 /// Returns the timers that must run.
 pub fn enable(plan: &mut Draft, wanted: &Enable) -> Result<Vec<&'static str>> {
-    let version = plan.host().query(&Program::Dnf.with(["--version"]))?.stdout;
-    let (timer, package) = if version.starts_with("dnf5") {
+    let (timer, package) = if Tool::of(plan.host())?.is_dnf5 {
         (DNF5_TIMER, "dnf5-plugin-automatic")
     } else {
         (TIMER, "dnf-automatic")

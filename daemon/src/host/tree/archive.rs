@@ -80,7 +80,7 @@ pub fn read_with(
         .map(|compression| compression.program)
         .filter(|tool| program::locate(tool.name()).is_none())
     {
-        return Err(io::Error::other(lacking.missing()));
+        return Err(io::Error::other(program::missing(lacking)));
     }
     let command = tar
         .args(compression.map(Compression::tar_option))

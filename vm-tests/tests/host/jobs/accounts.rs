@@ -8,8 +8,14 @@ const SSH: &str =
 /// A host with a key pair, and its public half.
 fn host_and_key() -> (TestHost, String) {
     let host = TestHost::boot();
-    let key = host.sh("systemctl start ssh; ssh-keygen -q -t ed25519 -N '' -C laptop -f /root/key; cat /root/key.pub");
+    restart_sshd(&host);
+    let key = host.sh("ssh-keygen -q -t ed25519 -N '' -C laptop -f /root/key; cat /root/key.pub");
     (host, key)
+}
+
+/// Where a socket starts sshd, it goes on listening on the socket's ports.
+fn restart_sshd(host: &TestHost) {
+    host.sh(&format!("systemctl restart {}", host.shape.ssh_unit()));
 }
 
 fn authorize(host: &TestHost, user: &str) {
@@ -39,6 +45,7 @@ fn assert_refused(host: &TestHost, login: &str, why: &str) {
 #[test]
 fn job_04_add_a_colleague_with_a_key_and_sudo() {
     let (host, key) = host_and_key();
+    let administrators = host.shape.administrators();
     let mut agent = host.agent();
     assert_omits(agent.read("user.list", json!({})), "dave");
     let groups = agent.read("group.list", json!({}));
@@ -46,7 +53,7 @@ fn job_04_add_a_colleague_with_a_key_and_sudo() {
         .as_array()
         .unwrap()
         .iter()
-        .find(|group| group["name"] == "sudo");
+        .find(|group| group["name"] == administrators);
     assert_eq!(sudo.unwrap()["members"], json!(["alice"]));
 
     let done = host.job([
@@ -72,7 +79,10 @@ fn job_04_add_a_colleague_with_a_key_and_sudo() {
 
     let rules = agent.read("sudo.list", json!({}));
     let file = "/etc/sudoers.d/sysknife-user-dave";
-    assert_eq!(rules["rules"][1]["who"], json!(["%sudo"]));
+    assert_eq!(
+        rules["rules"][1]["who"],
+        json!([format!("%{administrators}")])
+    );
     assert_eq!(
         rules["rules"][2],
         json!({"who": ["dave"], "all_commands": true, "without_password": true, "file": file})
@@ -102,7 +112,11 @@ fn job_04_add_a_colleague_with_a_key_and_sudo() {
 #[test]
 fn job_05_remove_a_colleague() {
     let (host, _) = host_and_key();
-    host.sh("useradd -m -G sudo dave; echo dave:hunter2 | chpasswd; echo 'dave ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/dave");
+    let administrators = host.shape.administrators();
+    host.sh(&format!(
+        "useradd -m -G {administrators} dave; echo dave:hunter2 | chpasswd
+        echo 'dave ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/dave"
+    ));
     authorize(&host, "dave");
     host.sh(&with_password("dave", "hunter2", "true"));
     host.sh(&format!(
@@ -128,7 +142,10 @@ fn job_05_remove_a_colleague() {
     host.job([
         step("user.lock", json!({"name": "dave"})),
         step("ssh_key.clear", json!({"user": "dave"})),
-        step("user.leave_group", json!({"name": "dave", "group": "sudo"})),
+        step(
+            "user.leave_group",
+            json!({"name": "dave", "group": administrators}),
+        ),
         step("sudo.revoke", json!({"user": "dave"})),
         step("user.end_logins", json!({"name": "dave"})),
         step(
@@ -180,8 +197,11 @@ fn a_sudo_preview_names_whoever_differs_only_by_letter_case() {
 #[test]
 fn job_06_turn_off_root_and_password_logins() {
     let (host, _) = host_and_key();
-    host.sh("cd /etc/ssh/sshd_config.d; echo 'PasswordAuthentication yes' >50-cloud-init.conf
-        printf 'PermitRootLogin yes\nKbdInteractiveAuthentication yes\n' >00-provider.conf; systemctl restart ssh");
+    host.sh(
+        "cd /etc/ssh/sshd_config.d; echo 'PasswordAuthentication yes' >50-cloud-init.conf
+        printf 'PermitRootLogin yes\nKbdInteractiveAuthentication yes\n' >00-provider.conf",
+    );
+    restart_sshd(&host);
     for user in ["root", "alice"] {
         authorize(&host, user);
     }
@@ -260,7 +280,8 @@ fn job_07_move_ssh_to_another_port() {
 fn job_21_set_up_fail2ban_and_unban_an_address() {
     let (host, _) = host_and_key();
     authorize(&host, "alice");
-    host.sh("echo 'Port 2222' >>/etc/ssh/sshd_config; systemctl restart ssh");
+    host.sh("echo 'Port 2222' >>/etc/ssh/sshd_config; systemctl disable --now ssh.socket || true");
+    restart_sshd(&host);
     let mut agent = host.agent();
     assert_mentions(
         agent

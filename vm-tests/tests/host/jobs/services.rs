@@ -378,27 +378,36 @@ fn job_20_host_name_time_zone_and_ntp_are_set() {
     let host = TestHost::boot();
     let mut agent = host.agent();
     let before = agent.read("time.status", json!({}));
+    let has_chrony = host.shape != Shape::Debian;
     assert_eq!(
         (&before["zone"], &before["ntp_installed"]),
-        (&json!("Etc/UTC"), &json!(false))
+        (&json!("Etc/UTC"), &json!(has_chrony))
     );
 
-    host.job([
+    let install = step("package.install", json!({"names": ["systemd-timesyncd"]}));
+    let mut steps = vec![
         step("host.set_name", json!({"name": "web1"})),
         step("time.set_zone", json!({"zone": "Asia/Tokyo"})),
-        step("package.install", json!({"names": ["systemd-timesyncd"]})),
-        step(
-            "time.set_ntp",
-            json!({"servers": ["ntp1.test", "ntp2.test"]}),
-        ),
-    ]);
+    ];
+    steps.extend((!has_chrony).then_some(install));
+    steps.push(step(
+        "time.set_ntp",
+        json!({"servers": ["ntp1.test", "ntp2.test"]}),
+    ));
+    host.job(steps);
 
-    let report =
-        host.sh("hostnamectl --static; hostname; date +%Z; systemctl is-enabled systemd-timesyncd; getent hosts web1");
+    let (unit, servers) = match host.shape {
+        Shape::Debian => ("systemd-timesyncd", "timesyncd_servers"),
+        Shape::Ubuntu => ("chrony", "chrony_servers"),
+        Shape::Fedora => ("chronyd", "chrony_servers"),
+    };
+    let report = host.sh(&format!(
+        "hostnamectl --static; hostname; date +%Z; systemctl is-enabled {unit}; getent hosts web1"
+    ));
     assert_mentions(report, "web1\nweb1\nJST\nenabled\n127.0.0.1");
     let after = agent.read("time.status", json!({}));
     assert_eq!(
-        json!([after["zone"], after["timesyncd_servers"]]),
+        json!([after["zone"], after[servers]]),
         json!(["Asia/Tokyo", ["ntp1.test", "ntp2.test"]])
     );
 }

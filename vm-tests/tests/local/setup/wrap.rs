@@ -438,7 +438,7 @@ fn a_remote_server_is_wrapped_on_request_and_gets_its_token_through_the_environm
     }));
     home.write(CURSOR, &original);
 
-    assert_mentions(home.wrap("").succeeded(), "the proxy does no OAuth");
+    assert_mentions(home.wrap("").succeeded(), "`wrap-config --remote` wraps it");
     assert_eq!(home.read(CURSOR), original);
     assert_omits(home.wrap("--remote --dry-run").succeeded(), token);
     assert_mentions(&outcomes(home.wrap("--remote --json"))[2], "logs in");
@@ -591,4 +591,20 @@ fn a_snippet_is_a_wrapped_entry_with_absolute_paths() {
         home.snippet("--tool git --cmd x").failed(),
         "has a command of its own",
     );
+}
+
+#[test]
+fn undoing_a_remote_server_of_codex_restores_its_bytes_and_removes_the_backup() {
+    const CODEX: &str = ".codex/config.toml";
+    let original = "model = \"m\"\n\n[mcp_servers.issues]\nurl = \"https://example.org/mcp\" # hosted\n\
+                    bearer_token_env_var = \"T\"\nstartup_timeout_sec = 20\nhttp_headers = { Z = \"1\", A = \"2\" }\n\n\
+                    [mcp_servers.docs]\nurl = \"https://example.org/docs\"\nenabled = true\n";
+    let home = Home::with(CODEX, original);
+
+    home.wrap("--remote").succeeded();
+    assert_mentions(home.read(CODEX), "--url");
+    home.wrap("--undo").succeeded();
+
+    assert_eq!(home.read(CODEX), original);
+    assert!(!home.path.join(".codex/config.toml.bak").exists());
 }

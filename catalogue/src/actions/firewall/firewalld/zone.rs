@@ -29,12 +29,14 @@ pub struct Zone {
 pub fn list(host: &dyn Host, program: Program) -> Result<Vec<Zone>> {
     let default = host.query(&program.with(["--get-default-zone"]))?.text()?;
     let listing = host.query(&program.with(["--list-all-zones"]))?.text()?;
-    let blocks = listing
-        .split("\n\n")
-        .map(str::trim)
-        .filter(|block| !block.is_empty());
-    let zones: Vec<_> = blocks
-        .map(|block| Zone::parse(block, default.trim()))
+    // A zone's settings are indented below its name. Not every version has an empty line between two zones.
+    let lines: Vec<_> = listing
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    let zones: Vec<_> = lines
+        .chunk_by(|_, next| next.starts_with([' ', '\t']))
+        .map(|block| Zone::parse(&block.join("\n"), default.trim()))
         .collect();
     if zones.iter().any(|zone| zone.target.is_empty()) || !zones.iter().any(|zone| zone.is_default)
     {

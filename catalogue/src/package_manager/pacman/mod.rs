@@ -1,15 +1,17 @@
 //! pacman.
 
+mod rivals;
+
 use std::collections::{BTreeMap, HashSet};
 
 use sysknife_base::wildcard::matches_simple;
 
 use super::{
     Backend, Cache, Inventory, Lock, Manager, Providers, Update, Upgrade, field, find_opener,
-    is_own, lines, literal, opener, rows,
+    lines, literal, opener, rows,
 };
 use crate::step::{Move, Packages, Run};
-use crate::{Command, Fact, Host, Program, Refusal, Result, text};
+use crate::{Command, Fact, Host, Program, Refusal, Result, own, text};
 
 pub(super) struct Pacman;
 
@@ -184,7 +186,12 @@ impl Backend for Pacman {
                 .map(|(name, version)| (name.to_owned(), version.to_owned()))
                 .collect()
         } else {
-            targets(host, request)?
+            targets(host, request.clone())?
+        };
+        let pushed_out = if removes || targets.is_empty() {
+            Vec::new()
+        } else {
+            pushed_out(host, stage, &request, &targets)?
         };
         let moves = targets.into_iter().map(|(name, version)| Move {
             from: installed.get(&name).cloned(),
@@ -192,7 +199,16 @@ impl Backend for Pacman {
             name,
             bytes: None,
         });
-        let moves: Vec<_> = moves.filter(|change| change.from != change.to).collect();
+        let removals = pushed_out.into_iter().map(|name| Move {
+            from: installed.get(&name).cloned(),
+            to: None,
+            name,
+            bytes: None,
+        });
+        let moves: Vec<_> = moves
+            .chain(removals)
+            .filter(|change| change.from != change.to)
+            .collect();
         let held = self.held(host)?;
         // pacman would ask whether to go ahead all the same, and answer itself with yes.
         match moves
@@ -228,17 +244,19 @@ impl Backend for Pacman {
     fn command(&self, host: &dyn Host, stage: &Packages) -> Result<Command> {
         let request = request(host, stage, &installed(host)?)?
             .ok_or_else(|| Refusal::changed("what pacman would do"))?;
+        // `--ask=4` answers yes where a conflict needs a removal. The simulation has named each of those.
         Ok(request
+            .args(stage.adds().then_some("--ask=4"))
             .args(["--noconfirm", "--noprogressbar"])
             .args(stage.purge.then_some("--nosave")))
     }
 
-    fn mark_automatic(&self, names: &[String]) -> Command {
-        Program::Pacman.with(["--database", "--asdeps"]).args(names)
+    fn mark_automatic(&self, _: &dyn Host, names: &[String]) -> Result<Command> {
+        Ok(Program::Pacman.with(["--database", "--asdeps"]).args(names))
     }
 
-    fn refresh(&self) -> Command {
-        Program::Pacman.with(["--sync", "--refresh", "--noconfirm"])
+    fn refresh(&self, _: &dyn Host) -> Result<Command> {
+        Ok(Program::Pacman.with(["--sync", "--refresh", "--noconfirm"]))
     }
 
     fn cache(&self, host: &dyn Host) -> Result<Cache> {
@@ -281,14 +299,10 @@ fn request(
                 "use package.upgrade without `security_only`",
             ));
         }
-        // By name, because --sysupgrade also removes packages that others replace, and does not print those.
-        Some(Upgrade::All) => {
-            let names = Pacman.updates(host)?.into_iter().map(|update| update.name);
-            (
-                ["--sync", "--needed"],
-                names.filter(|name| !is_own(name)).collect(),
-            )
-        }
+        Some(Upgrade::All) => (
+            ["--sync", "--sysupgrade"],
+            vec![format!("--ignore={}", own::PACKAGE)],
+        ),
         None if stage.pins_versions() || !stage.files.is_empty() => {
             let mut cached = Vec::new();
             for folder in cache_folders(host)? {
@@ -313,6 +327,54 @@ fn request(
         None => (["--sync", "--needed"], stage.install.clone()),
     };
     Ok((!targets.is_empty()).then(|| Program::Pacman.with(options).args(targets)))
+}
+
+/// The installed packages that must go when `request` brings `targets`.
+fn pushed_out(
+    host: &dyn Host,
+    stage: &Packages,
+    request: &Command,
+    targets: &BTreeMap<String, String>,
+) -> Result<Vec<String>> {
+    let files: Vec<_> = request
+        .args
+        .iter()
+        .filter(|arg| arg.starts_with('/'))
+        .collect();
+    let mut records = String::new();
+    for (options, subjects) in [
+        (&["--query", "--info", "--file"][..], files),
+        (&["--sync", "--info"], targets.keys().collect()),
+    ] {
+        if !subjects.is_empty() {
+            records += &host
+                .query(&Program::Pacman.with(options).args(subjects))?
+                .stdout;
+        }
+    }
+    let mut coming = rivals::packages(&records);
+    coming.retain(|package| {
+        targets
+            .get(package.name)
+            .is_some_and(|version| version == package.version)
+    });
+    let present = ask(host, ["--query", "--info"])?;
+    let is_upgrade = stage.upgrade.is_some();
+    let rivals = rivals::find(host, &coming, &rivals::packages(&present), is_upgrade)?;
+    // pacman would stop at this too, and leave the choice to a person.
+    if is_upgrade && let Some(rival) = rivals.iter().find(|rival| !rival.is_replaced) {
+        return Err(Refusal::invalid(
+            format!(
+                "the new {} conflicts with {}",
+                rival.pushed_out_by, rival.name
+            ),
+            format!(
+                "remove {} in a plan of its own, or keep {} back with package.hold",
+                rival.name, rival.pushed_out_by
+            ),
+        ));
+    }
+    Ok(rivals.iter().map(|rival| rival.name.into()).collect())
 }
 
 fn pinned(stage: &Packages) -> impl Iterator<Item = (&str, &str)> {

@@ -1,0 +1,49 @@
+//! Giving what a step has made the SELinux label that the policy has for its path.
+//!
+//! A new file gets its folder's label from the kernel, and a moved one keeps its old label. A confined service may be
+//! allowed to use neither.
+
+use std::path::Path;
+
+use sysknife_base::{Result, SELINUX_MODE_FILE};
+use sysknife_catalogue::Program;
+
+use super::Worker;
+
+impl Worker<'_> {
+    /// For a file, a folder or a link that is new at `path`.
+    pub(super) fn label_new(&self, path: &str) -> Result<()> {
+        // A way back brings its own label.
+        if !is_enabled() || self.reversing || self.calls.is_empty() {
+            return Ok(());
+        }
+        let folder = Path::new(path).parent().unwrap_or(Path::new("/"));
+        let label = |path: &Path| xattr::get(path, "security.selinux").ok().flatten();
+        // Whoever has labelled the folder by hand, as Podman does with a volume, means its new files too.
+        if label(folder) == label(Path::new(path)) && self.is_labelled_by_hand(folder)? {
+            return Ok(());
+        }
+        self.label_moved(path)
+    }
+
+    /// For what has been moved to `path`, with all that is in it. restorecon follows no link.
+    pub(super) fn label_moved(&self, path: &str) -> Result<()> {
+        if !is_enabled() {
+            return Ok(());
+        }
+        self.run(&Program::Restorecon.with(["-R", "-F", "--", path]))
+    }
+
+    fn is_labelled_by_hand(&self, folder: &Path) -> Result<bool> {
+        let check = Program::Restorecon
+            .with(["-n", "-v", "--"])
+            .arg(folder.display());
+        // It says that it would relabel the folder, or that an administrator has chosen the label.
+        let report = self.start(&check, "")?.stdout;
+        Ok(report.contains("Would relabel") || report.contains("customized by admin"))
+    }
+}
+
+fn is_enabled() -> bool {
+    Path::new(SELINUX_MODE_FILE).exists()
+}

@@ -2,7 +2,7 @@
 # Arranges Debian's packages as a current Fedora server has them.
 
 apt-get -qq install --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-    passwd dnf5 rpm createrepo-c gnupg firewalld network-manager chrony
+    passwd mount openssh-client dnf5 rpm createrepo-c gnupg firewalld network-manager chrony
 rm /etc/os-release
 printf '%s\n' 'PRETTY_NAME="Shaped like Fedora"' ID=fedora VERSION_ID=43 >/etc/os-release
 
@@ -39,6 +39,12 @@ rename_unit() {
 }
 rename_unit ssh sshd
 rename_unit chrony chronyd
+echo chronyd.service >/usr/lib/systemd/ntp-units.d/50-chrony.list
+# Debian's fail2ban looks for the unit by Debian's name.
+install -D -m 644 /dev/stdin /etc/fail2ban/jail.d/unit.conf <<END
+[sshd]
+journalmatch = _SYSTEMD_UNIT=sshd.service
+END
 
 groupmod --new-name wheel sudo
 sed -i 's/^%sudo/%wheel/' /etc/sudoers

@@ -2,7 +2,7 @@
 # Arranges Debian's packages as a current Ubuntu server has them.
 
 apt-get -qq install --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-    passwd sudo-rs rust-coreutils netplan.io systemd-resolved chrony apparmor ufw
+    passwd mount openssh-client sudo-rs rust-coreutils netplan.io systemd-resolved chrony apparmor ufw
 rm /etc/os-release
 printf '%s\n' 'PRETTY_NAME="Shaped like Ubuntu"' ID=ubuntu ID_LIKE=debian 'VERSION_ID="26.04"' >/etc/os-release
 

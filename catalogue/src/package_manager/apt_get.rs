@@ -158,7 +158,13 @@ impl Backend for Apt {
     }
 
     fn updates_despite_holds(&self, host: &dyn Host) -> Result<Vec<Update>> {
-        let upgrade = Program::AptGet.with(["dist-upgrade", "--simulate", "--ignore-hold"]);
+        // The solver that is the default in apt 3.1 keeps held packages back all the same.
+        let upgrade = Program::AptGet.with([
+            "dist-upgrade",
+            "--simulate",
+            "--ignore-hold",
+            "--solver=internal",
+        ]);
         Ok(parse_updates(&host.query(&upgrade)?.text()?))
     }
 

@@ -1,6 +1,7 @@
 //! The real machine behind the catalogue's traits.
 
 mod acl;
+pub mod domain;
 mod excerpt;
 pub mod files;
 mod granted;

@@ -132,11 +132,11 @@ pub fn run_between(
             .envs(ENVIRONMENT)
             .current_dir("/")
             .process_group(0);
-        let mut child = process
+        process
             .stdin(stdin)
             .stdout(destination.as_ref().unwrap_or(&outputs[0]).try_clone()?)
-            .stderr(outputs[1].try_clone()?)
-            .spawn()?;
+            .stderr(outputs[1].try_clone()?);
+        let mut child = super::domain::spawn(&mut process)?;
         if let Err(error) = watch(&child, &outputs, time, report) {
             let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
             child.wait()?;

@@ -18,9 +18,8 @@ impl Worker<'_> {
             return Ok(());
         }
         let folder = Path::new(path).parent().unwrap_or(Path::new("/"));
-        let label = |path: &Path| xattr::get(path, "security.selinux").ok().flatten();
         // Whoever has labelled the folder by hand, as Podman does with a volume, means its new files too.
-        if label(folder) == label(Path::new(path)) && self.is_labelled_by_hand(folder)? {
+        if type_of(folder) == type_of(Path::new(path)) && self.is_labelled_by_hand(folder)? {
             return Ok(());
         }
         self.label_moved(path)
@@ -42,6 +41,12 @@ impl Worker<'_> {
         let report = self.start(&check, "")?.stdout;
         Ok(report.contains("Would relabel") || report.contains("customized by admin"))
     }
+}
+
+/// A label is `user:role:type:level`. A new file has its folder's type, but the user of whoever made it.
+fn type_of(path: &Path) -> Option<Vec<u8>> {
+    let label = xattr::get(path, "security.selinux").ok()??;
+    label.split(|byte| *byte == b':').nth(2).map(Vec::from)
 }
 
 fn is_enabled() -> bool {

@@ -176,12 +176,13 @@ fn run(mut command: Command, input: &str, timeout_seconds: u32) -> io::Result<En
         .stdin(stdin)
         .stdout(outputs[0].try_clone()?)
         .stderr(outputs[1].try_clone()?);
-    let mut child = command.spawn().map_err(|error| match error.kind() {
-        ErrorKind::NotFound => {
-            io::Error::other("it, its interpreter or the working folder does not exist")
-        }
-        _ => error,
-    })?;
+    let mut child =
+        crate::host::domain::spawn(&mut command).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                io::Error::other("it, its interpreter or the working folder does not exist")
+            }
+            _ => error,
+        })?;
     let watched = program::watch(
         &child,
         &outputs,

@@ -54,7 +54,7 @@ fn set_line(path: &str, content: &str) {
 fn firewalld(zones: &str, service: &str) -> String {
     format!(
         "0 firewall-cmd --get-default-zone\npublic\n\
-         @@ 0 firewall-cmd --list-all-zones\npublic\ntarget: default\nservices: a\n\n{zones}\n\
+         @@ 0 firewall-cmd --list-all-zones\npublic\n  target: default\n  services: a\n\n{zones}\n\
          @@ 0 firewall-cmd --info-service\n{service}\n\
          @@ 0 systemctl\n"
     )
@@ -218,7 +218,7 @@ fn firewalld_is_not_traced_through_any_number_of_ports_or_zones() {
     assert!(refusal.error.contains("over 100 ports"), "{refusal}");
 
     let zones = numbered(101, |number| {
-        format!("z{number}\ntarget: ACCEPT\nsources: 10.0.0.{number}\n\n")
+        format!("z{number}\n  target: ACCEPT\n  sources: 10.0.0.{number}\n\n")
     });
     let refusal = plan("firewall.deny", &firewalld(&zones, "")).unwrap_err();
     assert!(refusal.error.contains("over 100 active zones"), "{refusal}");

@@ -19,7 +19,7 @@ pub const LAN: &str = on_a_lan!("");
 pub const NETWORKD: &str = on_a_lan!(
     r"printf '# Uplink\n[Match]\nName=lan0\n\n[Network]\nAddress=10.7.0.1/24\nGateway=10.7.0.2\nIPv6AcceptRA=no\n' \
         >/etc/systemd/network/10-lan.network
-    systemctl enable --now systemd-networkd; lan settle"
+    systemctl enable --now systemd-networkd; networkctl reload; lan settle"
 );
 
 pub const NETPLAN: &str = on_a_lan!(

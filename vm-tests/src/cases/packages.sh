@@ -33,6 +33,8 @@ become() {
         arch)
             echo ID=arch >/etc/os-release
             mkdir -p /var/lib/pacman /var/cache/pacman/pkg
+            # As in Arch's own file. Without it, pacman 7.1 installs no unsigned file.
+            sed -i '/^\[options\]/a LocalFileSigLevel = Optional' /etc/pacman.conf
             printf '\n[base]\nSigLevel = Never\nServer = file:///srv/base\n' >>/etc/pacman.conf
             pacman-key --init &>/dev/null
             ;;

@@ -72,13 +72,16 @@ fn sshd_gets_a_free_port_and_not_another_services() {
     let moved = |port| [step("sshd.configure", json!({"ports": [port]}))];
     assert_mentions(host.refusal(moved(443)), "http_port_t");
 
-    host.job(moved(2299));
+    // Nobody can log in anew here, to confirm it.
+    let on_trial = host.carry_out(moved(2299));
 
+    assert_state(&on_trial, "awaiting_confirmation");
     assert_mentions(
         host.sh("ps -o label= -p $(systemctl show -P MainPID ssh)"),
         "sshd_t",
     );
     assert_mentions(host.sh("head -n1 </dev/tcp/127.0.0.1/2299"), "SSH-2.0");
+    host.sh(&format!("sysknife deny {}", on_trial["txn"]));
 }
 
 #[test]

@@ -586,9 +586,9 @@ fn project_files_go_into_the_current_folder_only() {
         .succeeded();
 
     let names = ".agents/hooks.json .agents/mcp_config.json .claude/settings.json .codex/config.toml .codex/hooks.json \
-                 .cursor/hooks.json .cursor/mcp.json .devin/mcp_config.json .gemini/settings.json \
-                 .github/hooks/sysknife-vscode.json .github/hooks/sysknife.json .mcp.json .roo/mcp.json .vscode/mcp.json \
-                 .windsurf/hooks.json opencode.json";
+                 .cursor/hooks.json .cursor/mcp.json .devin/hooks.v1.json .devin/mcp_config.json .gemini/settings.json \
+                 .github/hooks/sysknife-vscode.json .github/hooks/sysknife.json .mcp.json .opencode/plugins/sysknife.js \
+                 .roo/mcp.json .vscode/mcp.json .windsurf/hooks.json opencode.json";
     let expected: Vec<_> = names
         .split(' ')
         .map(|name| home.path.join("project").join(name))

@@ -169,8 +169,9 @@ fn record(plan: &mut Draft, path: &str, label: &str) -> Result<()> {
 }
 
 /// With `-F`, since restorecon otherwise spares the types that are usually set by hand. It follows no link.
+/// With `-i`, since an undo may have removed the path by then.
 fn apply(plan: &mut Draft, path: &str) -> Result<()> {
-    let relabel = Run::new(Program::Restorecon.with(["-R", "-F", "--", path]));
+    let relabel = Run::new(Program::Restorecon.with(["-R", "-F", "-i", "--", path]));
     plan.note("Labels that were set by hand in it are lost, and no undo brings them back.");
     plan.run(relabel.reloading())
 }

@@ -328,11 +328,9 @@ fn job_21_set_up_fail2ban_and_unban_an_address() {
     host.sh(&with_key("alice", from_afar));
 
     assert_mentions(agent.call("undo", json!({"txn": unbanned["txn"]})), TRIAL);
-    assert_warns(
-        &mut agent,
-        step("fail2ban.jail", json!({"jail": "sshd", "max_failures": 1})),
-        TRIAL,
-    );
+    // Where one of sshd's files is private, as cloud-init's is, only the approver sees this.
+    let stricter = step("fail2ban.jail", json!({"jail": "sshd", "max_failures": 1}));
+    assert_mentions(host.approve(&agent.plan([stricter])), "reverts by itself");
     let remove = |jail| [step("fail2ban.remove_jail", json!({"jail": jail}))];
     assert_mentions(
         agent.try_plan(remove("absent")).unwrap_err(),

@@ -47,7 +47,7 @@ fn job_02_finds_out_why_the_disk_is_full_and_frees_space() {
         host.sh("cd /var/log/app; find . -type f -size +1M"),
         "./old/3.gz"
     );
-    assert!(host.holds("test $(df --output=avail -m /var/log/app | tail -1) -ge 75"));
+    assert!(host.holds("test $(df --output=avail -k /var/log/app | tail -1) -ge 76800"));
     eventually("the program logs again", || {
         host.holds("grep -q alive /var/log/app/debug.log")
     });

@@ -99,10 +99,15 @@ fn job_14_allows_5432_from_one_subnet_only() {
 #[test]
 fn job_15_turns_the_firewall_on_with_22_80_and_443_open() {
     let host = host_on_a_lan("lan listen 80 443 5432; nft add table ip other");
+    let backend = if host.shape == Shape::Ubuntu {
+        "ufw"
+    } else {
+        "nftables"
+    };
     let status = host.agent().read("firewall.status", json!({}));
     assert_eq!(
         (&status["backend"], &status["active"]),
-        (&json!("nftables"), &json!(false))
+        (&json!(backend), &json!(false))
     );
 
     host.job([step("firewall.enable", json!({"ports": [22, 80, 443]}))]);
@@ -120,7 +125,9 @@ fn job_15_turns_the_firewall_on_with_22_80_and_443_open() {
         true
     );
     // What a boot does.
-    host.sh("nft flush ruleset; systemctl is-enabled nftables; systemctl start nftables");
+    host.sh(&format!(
+        "nft flush ruleset; systemctl is-enabled {backend}; systemctl restart {backend}"
+    ));
     assert_eq!(open(), "22 80 443\n22 80 443");
 }
 

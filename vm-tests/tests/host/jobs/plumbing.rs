@@ -188,7 +188,7 @@ END
 fn job_39_gives_a_new_group_a_web_root_and_follows_no_link() {
     let host = TestHost::boot();
     host.sh(
-        "mkdir -p /var/www/shop/img; cd /var/www/shop; echo a >index.html; echo b >img/logo; install /bin/true cgi
+        "mkdir -p /var/www/shop/img; cd /var/www/shop; echo a >index.html; echo b >img/logo; install /bin/hostname cgi
         echo secret >/srv/secret; chmod 600 /srv/secret; chown -R mallory .
         ln /srv/secret hard; ln -s /srv/secret soft; ln -s /srv away; chown -h mallory soft away
         setfacl -m u:bob:rw,m::r index.html",

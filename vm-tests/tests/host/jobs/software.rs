@@ -239,7 +239,7 @@ fn job_29_a_downloaded_package_is_installed_upgraded_and_taken_back_with_each_pa
 #[test]
 fn job_30_a_large_program_is_shown_by_its_digest_and_undo_brings_back_the_one_before() {
     let host = TestHost::boot();
-    host.sh("cd /home/alice; (cat /usr/bin/true; head -c 50M /dev/urandom) >tool; chown alice tool
+    host.sh("cd /home/alice; (cat /usr/bin/hostname; head -c 50M /dev/urandom) >tool; chown alice tool
         (cat /usr/bin/false; head -c 30M /dev/urandom) >/usr/local/bin/tool; chmod 750 /usr/local/bin/tool");
     let state = || host.sh("stat -c '%U %a %y' /usr/local/bin/tool; sha256sum /usr/local/bin/*");
     let before = state();

@@ -1,9 +1,9 @@
 // What the REST API gives, for the type checker. docs/dashboard.md describes it.
 
-type Verdict = "allow" | "warn" | "sanitize" | "quarantine" | "block";
+type Verdict = "allow" | "warn" | "sanitize" | "quarantine" | "block" | "released";
 
 interface Finding { rule: string; score: number; why: string; count: number; tier?: string }
-interface Reason { points: number; why: string }
+interface Reason { rule: string; why: string; instead?: string }
 
 interface LogEvent {
   id: string;
@@ -19,11 +19,18 @@ interface LogEvent {
   tool: string;
   summary: string;
   rules: string[];
+  reasons: Reason[];
   txn: string | null;
+  session: string;
+  project: string;
+  chain: string | null;
   row: {
     findings?: Finding[];
-    chain?: { score: number; reasons: Reason[] };
-    session?: string;
+    chain?: { score: number; reasons: { points: number; why: string }[] };
+    confined?: boolean;
+    restore_point?: string;
+    no_restore_point?: string;
+    hosts?: string[];
     cwd?: string;
     paths?: string[];
     would?: string;
@@ -33,7 +40,8 @@ interface LogEvent {
   };
 }
 
-interface Page { events: LogEvent[]; next: string | null; cursor: string }
+interface Page { events: LogEvent[]; next: string | null; cursor: string; revision: number; total: number | null }
+interface Message { events: LogEvent[]; cursor: string; revision: number; reset?: boolean }
 interface Health { status: "checking" | "intact" | "broken" | "absent"; rows: number; cause?: string }
 interface Ranked { name: string; count: number }
 interface Link { agent: string; server: string; count: number; flagged: number }
@@ -47,16 +55,35 @@ interface Overview {
   latency: { median: number; p99: number; count: number } | null;
   links: Link[];
   agents: string[];
+  all_tools: string[];
+  projects: string[];
   logs: { journal: Health; daemon: Health };
   is_loading: boolean;
 }
 
-interface Hop { kind: string; time: string; score: number; agent: string; server: string; tool: string; event: LogEvent | null }
-interface Chain { id: string; score: number; verdict: Verdict | null; hops: Hop[] }
+interface Hop { kind: string; time: string; score: number; agent: string; server: string; tool: string; subject: string; event: LogEvent | null }
+interface Chain { id: string; score: number; verdict: Verdict | null; is_cleared: boolean; hops: Hop[] }
+
+interface Session {
+  id: string;
+  agent: string;
+  project: string;
+  started: string;
+  last_active: string;
+  is_confined: boolean;
+  calls: number;
+  stopped: number;
+  hosts: string[];
+}
+interface Sessions { sessions: Session[]; total: number; projects: string[]; agents: string[] }
+
+interface ChangedFile { path: string; kind: string; diff?: string; note?: string }
+interface Point { files: ChangedFile[]; total: number; may_include_others: boolean; rewind_with: string }
 
 interface Change {
   txn: string;
   state: string;
+  label: string;
   message: string;
   risk: string;
   requester: string;
@@ -83,7 +110,7 @@ type Child = Node | string | number | null | undefined | false | Child[];
 type Params = Record<string, string | number | boolean | null | undefined>;
 
 interface View {
-  /** Called after the logs have changed, and never twice at once. */
+  /** Called after the logs have changed, again if it fails, and never twice at once. */
   refresh?(): Promise<void>;
   stop?(): void;
 }

@@ -11,6 +11,19 @@ if (given) {
 }
 export const token = sessionStorage.getItem("token");
 
+// Each tab has its own storage. So a new tab asks the others for the token, and after a restart the old ones learn it.
+// Only pages of this very host and port can hear that, and nothing stays on the disk.
+const tabs = new BroadcastChannel("token");
+let tokenWorks = false;
+tabs.onmessage = (/** @type {MessageEvent<string | null>} */ { data }) => {
+  if (data === null && tokenWorks) tabs.postMessage(token);
+  if (data !== null && data !== token && !tokenWorks) {
+    sessionStorage.setItem("token", data);
+    location.reload();
+  }
+};
+if (!token) tabs.postMessage(null);
+
 /** @param {Params} params */
 export function query(params) {
   const present = Object.entries(params).filter(([, value]) => value !== "" && value != null);
@@ -26,6 +39,13 @@ export async function get(path, params = {}) {
   const response = await fetch(`${path}?${query(params)}`, { headers: { authorization: `Bearer ${token}` } }).catch(() => {
     throw new Error("The dashboard does not answer. If it has ended, run `sysknife dashboard` and open its new address.");
   });
+  if (response.status === 401) {
+    tokenWorks = false;
+    tabs.postMessage(null);
+    throw new Error("The dashboard was restarted, and now has another address. Open the one that `sysknife dashboard` printed.");
+  }
+  if (!tokenWorks) tabs.postMessage(token);
+  tokenWorks = true;
   const answer = await response.json();
   if (!response.ok) throw new Error(`${answer.error}; ${answer.hint}`);
   return answer;
@@ -34,11 +54,12 @@ export async function get(path, params = {}) {
 /**
  * Goes on from where it was after each break. Returns the function that ends it.
  * @param {Params} params
- * @param {{ message(events: LogEvent[]): void, reset(): void, state?(isOpen: boolean): void }} on
+ * @param {{ message(message: Message): void, reset(): void, state?(isOpen: boolean): void }} on
  */
 export function stream(params, on) {
   let { after } = params;
-  let [delay, isStopped] = [FIRST_RETRY_MS, false];
+  let delay = FIRST_RETRY_MS;
+  let isStopped = false;
   /** @type {WebSocket | undefined} */
   let socket;
   const stop = () => {
@@ -55,11 +76,12 @@ export function stream(params, on) {
       else on.state?.(true);
     };
     socket.onmessage = ({ data }) => {
-      const { events, cursor, reset } = JSON.parse(data);
-      after = cursor;
+      /** @type {Message} */
+      const message = JSON.parse(data);
+      after = message.reset ? null : message.cursor;
       if (isStopped) return;
-      if (reset) on.reset();
-      else on.message(events);
+      if (message.reset) on.reset();
+      else on.message(message);
     };
     socket.onclose = () => {
       if (isStopped) return;

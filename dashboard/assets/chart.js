@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { clock, number, VERDICTS } from "./parts.js";
 
 /** @type {Verdict[]} */
-const STACKED = ["block", "quarantine", "sanitize", "warn"];
+const STACKED = ["block", "quarantine", "released", "sanitize", "warn"];
 
 /** @param {Pressure} pressure */
 export function chart({ start, bucket_seconds, buckets }) {

@@ -1,8 +1,10 @@
-// The dialog that shows one event or one transaction.
+// The panel that shows one event or one transaction, and follows it while it is open.
 
 import { get } from "./api.js";
-import { fill, h } from "./dom.js";
-import { address, badge, capitalised, command, eventBadge, facts, problem, reasons, time, toolName } from "./parts.js";
+import { preview } from "./diff.js";
+import { drawing, fill, h } from "./dom.js";
+import { files, points } from "./files.js";
+import { address, badge, capitalised, command, eventBadge, facts, objections, problem, scoring, time, toolName } from "./parts.js";
 
 const dialog = /** @type {HTMLDialogElement} */ (document.getElementById("detail"));
 dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
@@ -10,19 +12,46 @@ addEventListener("hashchange", () => dialog.close());
 
 /** @type {Record<string, Verdict>} */
 const TONES = {
-  proposed: "quarantine", awaiting_confirmation: "quarantine", approved: "allow", succeeded: "allow", unchanged: "allow",
-  failed: "block", denied: "block", rolled_back: "warn", unknown: "warn", stale: "warn",
+  waiting: "quarantine", "awaiting confirmation": "quarantine", approved: "allow", succeeded: "allow", unchanged: "allow",
+  failed: "block", denied: "block", "rolled back": "warn", unknown: "warn", stale: "warn", released: "released",
 };
 
+/** Those of the open panel. @type {(() => Promise<void>)[]} */
+let updates = [];
+
+export async function refreshPanel() {
+  if (dialog.open) await Promise.all(updates.map((update) => update()));
+}
+
 /** @param {Change} change */
-export function stateBadge({ state, is_hold }) {
-  const label = state === "proposed" ? "Waiting" : is_hold && state === "succeeded" ? "Released" : capitalised(state);
-  return badge(TONES[state] ?? null, label);
+export const stateBadge = ({ label }) => badge(TONES[label] ?? null, capitalised(label));
+
+/** @param {Change} change */
+function state(change) {
+  const { label, message, undone_by } = change;
+  if (undone_by) return [stateBadge(change), ` by ${undone_by}`];
+  // The badge has said the first word.
+  return [stateBadge(change), " ", message.startsWith(label) ? message.slice(label.length).replace(/^[,;:]? /, "") : message];
 }
 
 /** @param {Change} change */
 export function commands({ approve_with, confirm_with, undo_with }) {
   return [approve_with, confirm_with, undo_with].map((line) => line && command(line));
+}
+
+/**
+ * A part of the panel that is loaded now, and again whenever the logs change.
+ * @template T
+ * @param {() => Promise<T>} load
+ * @param {(data: T) => Child} draw
+ */
+function following(load, draw) {
+  const place = h("div", { class: "stack" }, h("p", { class: "muted" }, "Loading"));
+  const show = drawing(place, (/** @type {{ data: T } | { failure: string }} */ it) => ("data" in it ? draw(it.data) : problem(it.failure)));
+  const update = () => load().then((data) => show({ data }), (error) => show({ failure: error.message }));
+  updates.push(update);
+  void update();
+  return place;
 }
 
 /**
@@ -34,75 +63,81 @@ function open(title, ...body) {
   const close = h("button", { type: "button", onclick: () => dialog.close() }, "Close");
   fill(dialog, h("div", { class: "sheet" }, h("div", { class: "sheet-top" }, h("h2", { id: "detail-title" }, title), close), body));
   // What opened it may have been drawn again meanwhile.
-  dialog.onclose = () => /** @type {HTMLElement | null} */ (document.querySelector(`main [data-key="${CSS.escape(opener ?? "")}"]`))?.focus();
+  dialog.onclose = () => opener && /** @type {HTMLElement | null} */ (document.querySelector(`main [data-key="${CSS.escape(opener)}"]`))?.focus({ preventScroll: true });
   dialog.showModal();
-}
-
-/** @param {string} text */
-function preview(text) {
-  const tone = (/** @type {string} */ line) => ({ "+": "added", "-": "removed" })[/^ {3}│ ([+-])(?![+-]{2} | `| \w+\.[\w-]+:)/.exec(line)?.[1] ?? ""] ?? (/^ +! /.test(line) ? "caution" : undefined);
-  return h("pre", { class: "preview" }, text.split("\n").map((line) => h("span", { class: tone(line) }, line, "\n")));
 }
 
 /**
  * @param {string} txn
- * @param {(change: Change) => Child} draw
+ * @returns {Promise<Change>}
  */
-function loaded(txn, draw) {
-  const place = h("div", { class: "stack" }, h("p", { class: "muted" }, "Loading"));
-  get(`/api/changes/${encodeURIComponent(txn)}`).then((change) => fill(place, draw(change)), (error) => fill(place, problem(error)));
-  return place;
+const transaction = (txn) => get(`/api/changes/${encodeURIComponent(txn)}`);
+
+/** @param {LogEvent} event */
+function factsOf(event) {
+  const { row } = event;
+  const rule = (/** @type {string} */ id) => [h("a", { href: address("events", { rule: id }) }, id), " "];
+  return facts([
+    ["Time", time(event.time)],
+    ["What", `${capitalised(event.kind)}, ${event.outcome}`],
+    [event.log === "daemon" ? "User" : "Agent", event.agent && `${event.agent}${row.confined ? " (confined)" : ""}`],
+    ["Session", event.session && h("a", { href: address("session", { id: event.session }) }, event.project || event.session)],
+    ["Summary", event.summary && h("code", {}, event.summary)],
+    ["Folder", row.cwd],
+    ["Paths", row.paths?.length && row.paths.map((path) => h("div", {}, path))],
+    ["Hosts", row.hosts?.join(", ")],
+    ["Score", event.score],
+    ["Rules", event.rules.length && event.rules.map(rule)],
+    ["If enforced", row.would],
+    ["Decided by", row.decided_by && `The ${row.decided_by}`],
+    ["Did not read it", row.unheard?.map(({ tier, cause }) => h("div", {}, `The ${tier}: ${cause}`))],
+    ["Detectors", row.scan_microseconds !== undefined && `${row.scan_microseconds} µs`],
+    ["No restore point", row.no_restore_point],
+    ["Row", `${event.seq} of the ${event.log === "daemon" ? "daemon's log" : "journal"}`],
+  ]);
 }
 
 /** @param {LogEvent} event */
 export function showEvent(event) {
-  const { row, txn } = event;
-  const why = reasons(event);
-  const rule = (/** @type {string} */ id) => [h("a", { href: address("events", { rule: id }) }, id), " "];
+  const { row, txn, log, seq, chain } = event;
+  const point = row.restore_point;
+  const verdict = h("span", {}, eventBadge(event));
+  const updateVerdict = async () => {
+    /** @type {Page} */
+    const { events } = await get("/api/events", { log, before: `${seq + 1}.${seq + 1}`, limit: 1 });
+    if (events[0]?.id === event.id) fill(verdict, eventBadge(events[0]));
+  };
+  updates = [updateVerdict];
+  const scored = scoring(event);
   open(
-    [eventBadge(event), h("span", {}, toolName(event) || capitalised(event.kind))],
-    facts([
-      ["Time", time(event.time)],
-      ["What", `${capitalised(event.kind)}, ${event.outcome}`],
-      [event.log === "daemon" ? "User" : "Agent", event.agent],
-      ["Summary", event.summary && h("code", {}, event.summary)],
-      ["Folder", row.cwd],
-      ["Paths", row.paths?.length && row.paths.map((path) => h("div", {}, path))],
-      ["Score", event.score],
-      ["Rules", event.rules.length && event.rules.map(rule)],
-      ["If enforced", row.would],
-      ["Decided by", row.decided_by && `The ${row.decided_by}`],
-      ["Did not read it", row.unheard?.map(({ tier, cause }) => h("div", {}, `The ${tier}: ${cause}`))],
-      ["Detectors", row.scan_microseconds !== undefined && `${row.scan_microseconds} µs`],
-      ["Row", `${event.seq} of the ${event.log === "daemon" ? "daemon's log" : "journal"}`],
-    ]),
-    why && [h("h3", {}, "Why"), why],
-    row.chain && h("p", {}, h("a", { href: address("chains") }, "See the attack chain")),
-    txn && [h("h3", {}, "Evidence"), loaded(txn, (change) => [h("p", {}, stateBadge(change), " ", change.message), commands(change), preview(change.preview ?? "")])],
+    [verdict, h("span", {}, toolName(event) || capitalised(event.kind))],
+    factsOf(event),
+    (scored || event.reasons.length > 0) && [h("h3", {}, "Why"), objections(event), scored],
+    chain && h("p", {}, h("a", { href: address("chains", { chain }) }, "See the attack chain")),
+    txn && [h("h3", {}, "Evidence"), following(() => transaction(txn), (change) => [h("p", {}, state(change)), commands(change), preview(change)])],
+    point && [h("h3", {}, "Files"), following(() => points([point]), ({ [point]: kept }) => (kept ? files(point, kept, true) : "Its restore point is no longer kept."))],
     h("details", {}, h("summary", {}, "The signed row"), h("pre", { class: "preview" }, JSON.stringify(row, null, 2))),
   );
 }
 
 /** @param {Change} listed */
-export function showChange(listed) {
-  open(
-    `${listed.is_hold ? "Hold" : "Transaction"} ${listed.txn}`,
-    loaded(listed.txn, (change) => [
-      change.warning && problem(change.warning),
-      facts([
-        ["State", [stateBadge(change), " ", change.message]],
-        ["Left", change.left && h("ul", {}, change.left.map((sentence) => h("li", {}, sentence)))],
-        ["Undone by", change.undone_by],
-        ["Requested", [time(change.proposed_at), ` by ${change.requester}${change.requester_confined ? " (confined)" : ""}`]],
-        ["Risk", !change.is_hold && capitalised(change.risk)],
-        ["Approved by", change.approver && `${change.approver} (${change.method})`],
-        ["Denied by", change.denial && `${change.denial.by} ${change.denial.reason}`],
-        ["Ended", change.ended_at && time(change.ended_at)],
-      ]),
-      commands(change),
-      h("h3", {}, "Preview"),
-      preview(change.preview ?? ""),
-      change.detail && [h("h3", {}, "Output"), h("pre", { class: "preview" }, change.detail)],
+export function showChange({ txn, is_hold }) {
+  const draw = (/** @type {Change} */ change) => [
+    change.warning && problem(change.warning),
+    facts([
+      ["State", state(change)],
+      ["Left", change.left && h("ul", {}, change.left.map((sentence) => h("li", {}, sentence)))],
+      ["Requested", [time(change.proposed_at), ` by ${change.requester}${change.requester_confined ? " (confined)" : ""}`]],
+      ["Risk", !is_hold && capitalised(change.risk)],
+      ["Approved by", change.approver && `${change.approver} (${change.method})`],
+      ["Denied by", change.denial && `${change.denial.by} ${change.denial.reason}`],
+      ["Ended", change.ended_at && time(change.ended_at)],
     ]),
-  );
+    commands(change),
+    h("h3", {}, "Preview"),
+    preview(change),
+    change.detail && [h("h3", {}, "Output"), h("pre", { class: "preview" }, change.detail)],
+  ];
+  updates = [];
+  open(`${is_hold ? "Hold" : "Transaction"} ${txn}`, following(() => transaction(txn), draw));
 }

@@ -60,16 +60,41 @@ export function svg(tag, attributes = {}, ...children) {
 }
 
 /**
- * The focus stays on the element with the same `data-key`.
+ * The focus stays on the element with the same `data-key`. Once the reader has scrolled, so does their place.
  * @param {Element} parent
  * @param {Child[]} children
  */
 export function fill(parent, ...children) {
   const focused = document.activeElement;
   const key = focused && parent.contains(focused) && focused.getAttribute("data-key");
+  const places = scrollY > 0 && !parent.closest("dialog") ? inSight(parent) : new Map();
   parent.replaceChildren(...nodes(children));
-  const twin = key && parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  const twin = key && keyed(parent, key);
   if (twin instanceof HTMLElement) twin.focus({ preventScroll: true });
+  for (const [key, top] of places) {
+    const moved = keyed(parent, key);
+    if (moved) return scrollBy(0, moved.getBoundingClientRect().top - top);
+  }
+}
+
+/**
+ * @param {Element} parent
+ * @param {string} key
+ */
+const keyed = (parent, key) => parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
+
+/**
+ * How far down the window each element with a key is, for those that are in it.
+ * @param {Element} parent
+ */
+function inSight(parent) {
+  /** @type {Map<string, number>} */
+  const tops = new Map();
+  for (const element of parent.querySelectorAll("[data-key]")) {
+    const { top } = element.getBoundingClientRect();
+    if (top > 0 && top < innerHeight) tops.set(element.getAttribute("data-key") ?? "", top);
+  }
+  return tops;
 }
 
 /**

@@ -1,10 +1,13 @@
 // The user, the agents, the firewall and the tool servers. The boxes are laid out by CSS, and the paths drawn between them.
 
 import { fill, h, svg } from "./dom.js";
-import { address, counted, icon } from "./parts.js";
+import { counted, countLink, icon } from "./parts.js";
 
 const MAX_BOXES = 7;
 const OWN_TOOLS = "Own tools";
+/** The events that the boxes count. */
+const CALLS = { log: "journal", kind: "call" };
+const FLAGGED = { log: "journal", kind: "call,result,description", flagged: true };
 
 /** @typedef {{ name: string, count: number, flagged: number, hops: number[], isStopped: boolean }} Box */
 /** @typedef {{ from: Element, to: Element, kind: string }} Path */
@@ -36,11 +39,12 @@ function boxes(links, hops, key) {
  * @param {"agent" | "server"} key
  */
 function node({ name, count, flagged, hops, isStopped }, key) {
+  const own = name ? { [key]: name } : { own_tools: true };
   return h(
-    "a",
-    { class: `node ${hops.length ? "threat" : ""}`, href: address("events", { [key]: name }), "data-key": `${key} ${name}` },
+    "div",
+    { class: `node ${hops.length ? "threat" : ""}` },
     h("strong", {}, name || OWN_TOOLS),
-    h("small", {}, counted(count, "call"), flagged > 0 && `, ${flagged} flagged`),
+    h("small", {}, countLink(counted(count, "call"), { ...own, ...CALLS }), flagged > 0 && [", ", countLink(`${flagged} flagged`, { ...own, ...FLAGGED })]),
     key === "server" && hops.length > 0 && isStopped && h("small", { class: "stopped" }, icon("block"), " stopped"),
     key === "server" && hops.length > 0 && h("span", { class: "steps" }, hops.slice(0, 4).map((position) => h("span", { class: "step" }, h("span", { class: "unseen" }, "step "), position))),
   );
@@ -70,7 +74,7 @@ export function graph(links, chain) {
   const [agents, servers] = [boxes(links, hops, "agent"), boxes(links, hops, "server")];
   const user = h("div", { class: "node" }, h("strong", {}, "You"), h("small", {}, "prompts and approvals"));
   const flagged = links.reduce((sum, link) => sum + link.flagged, 0);
-  const firewall = h("div", { class: "node firewall" }, h("strong", {}, icon("inspected"), "sysknife"), h("small", {}, `${flagged} flagged`));
+  const firewall = h("div", { class: "node firewall" }, h("strong", {}, icon("inspected"), "sysknife"), h("small", {}, countLink(`${flagged} flagged`, FLAGGED)));
   const [agentNodes, serverNodes] = [agents.map((box) => node(box, "agent")), servers.map((box) => node(box, "server"))];
   // Suspect content travels towards the agent, and the calls that follow away from it.
   const isSource = (/** @type {Box} */ box) => box.hops.every((position) => hops[position - 1].kind === "suspect");

@@ -4,7 +4,7 @@ import { query } from "./api.js";
 import { h, svg, visible } from "./dom.js";
 
 /** @type {Record<Verdict, string>} */
-export const VERDICTS = { allow: "Allowed", warn: "Warned", sanitize: "Sanitised", quarantine: "Quarantined", block: "Blocked" };
+export const VERDICTS = { allow: "Allowed", warn: "Warned", sanitize: "Sanitised", quarantine: "Quarantined", block: "Blocked", released: "Released" };
 
 /** @type {Record<string, string>} */
 const ICONS = {
@@ -13,6 +13,7 @@ const ICONS = {
   sanitize: "M2.5 4.5h11M2.5 8h3M8.5 8h5M2.5 11.5h7",
   quarantine: "M5.5 3.5v9M10.5 3.5v9",
   block: "M8 2.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11zM4.2 4.2l7.6 7.6",
+  released: "M5.5 3.5v9l7-4.5z",
   neutral: "M4 8h8",
   inspected: "M7 2.5a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9zM10.3 10.3l3.2 3.2",
 };
@@ -33,7 +34,7 @@ export function badge(tone, label) {
 /** @param {LogEvent} event */
 export function eventBadge({ verdict, outcome, kind }) {
   if (!verdict) return badge(null, capitalised(kind));
-  return badge(verdict, { released: "Released", asked: "Asked" }[outcome]);
+  return badge(verdict, outcome === "asked" ? "Asked" : undefined);
 }
 
 /** @param {string} text */
@@ -128,6 +129,16 @@ export function nothingYet() {
   );
 }
 
+/** @param {{ reasons: Reason[] }} event */
+export const objections = ({ reasons }) => reasons.map(({ why, instead }) => h("span", { class: "why" }, h("strong", {}, "Why:"), ` ${why}`, instead && [h("br"), h("strong", {}, "Instead:"), ` ${instead}`]));
+
+/**
+ * A count, as a link to the events that it counted.
+ * @param {string} text
+ * @param {Params} filter
+ */
+export const countLink = (text, filter) => h("a", { href: address("events", filter), "data-key": `count ${query(filter)}` }, text);
+
 /** @param {unknown} error */
 export const problem = (error) => h("p", { class: "notice block", role: "alert" }, icon("warn"), error instanceof Error ? error.message : String(error));
 
@@ -140,7 +151,7 @@ export function facts(pairs) {
  * Why an event scored what it did.
  * @param {LogEvent} event
  */
-export function reasons({ row }) {
+export function scoring({ row }) {
   const line = (/** @type {string} */ points, /** @type {Child} */ why) => h("li", {}, h("span", { class: "points" }, points), h("span", {}, why));
   const findings = (row.findings ?? []).filter(({ rule }) => !row.chain || !rule.startsWith("chain."));
   const points = row.chain?.reasons ?? [];

@@ -10,7 +10,7 @@ macro_rules! assets {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../assets/", $name)))),*] };
 }
 
-const ASSETS: [(&str, &str); 16] = assets![
+const ASSETS: [(&str, &str); 20] = assets![
     "index.html",
     "style.css",
     "icon.svg",
@@ -22,10 +22,14 @@ const ASSETS: [(&str, &str); 16] = assets![
     "chart.js",
     "graph.js",
     "feed.js",
+    "diff.js",
+    "files.js",
+    "filters.js",
     "views/overview.js",
     "views/events.js",
     "views/chains.js",
-    "views/conversation.js",
+    "views/sessions.js",
+    "views/session.js",
     "views/changes.js",
 ];
 

@@ -6,7 +6,13 @@ use serde_json::Value;
 use sysknife_audit::Row;
 use sysknife_base::text::clipped;
 
+use crate::Dashboard;
+use crate::reasons::Reason;
 use crate::store::{Found, Kind, Log, Verdict};
+
+/// What [`summary`] and the page add to the row of a prompt, a result or a description.
+pub const WORDS_OF_RESULTS: &str =
+    "result description prompt it, nothing found after ms b kb mb gb";
 
 #[derive(Serialize)]
 pub struct Event {
@@ -23,27 +29,44 @@ pub struct Event {
     pub tool: String,
     pub summary: String,
     pub rules: Vec<String>,
+    /// Why a call was flagged.
+    pub reasons: Vec<Reason>,
     pub txn: Option<String>,
+    pub session: String,
+    pub project: String,
+    /// The id of the attack chain that it is the latest step of.
+    pub chain: Option<String>,
     /// As it is signed.
     pub row: Value,
 }
 
 impl Event {
-    pub fn of(found: Found, line: &[u8]) -> Option<Self> {
+    pub fn of(found: &Found, dashboard: &Dashboard) -> Option<Self> {
         let Row {
             seq,
             time,
             event: row,
             ..
-        } = Row::<Value>::of(line).filter(|row| row.seq == found.seq)?;
-        let Found {
-            log,
-            entry,
-            agent,
-            tool,
-            rules,
-            ..
-        } = found;
+        } = Row::<Value>::of(&found.line()).filter(|row| row.seq == found.seq)?;
+        let Found { log, entry, .. } = *found;
+        let store = dashboard.store();
+        let agent = store.names.agents.get(entry.agent).clone();
+        let tool = store.names.tools.get(entry.tool).clone();
+        let rules = store.names.rules.get(entry.rules).clone();
+        let session = &store.sessions.all()[usize::from(entry.session)];
+        let project = session.project().to_owned();
+        let session = session.id.clone();
+        drop(store);
+        // A result's findings say more than its rules do.
+        let is_explained = entry.is_flagged() && entry.kind == Kind::Call;
+        let explained = rules.iter().filter(|_| is_explained);
+        let reasons = explained
+            .filter_map(|rule| {
+                dashboard
+                    .reasons
+                    .find(rule, row["cwd"].as_str(), &dashboard.guard)
+            })
+            .collect();
         let outcome = ["outcome", "state", "type"]
             .iter()
             .find_map(|key| row[key].as_str())
@@ -58,6 +81,10 @@ impl Event {
             tool: tool.name,
             summary: clipped(&summary(&row), 400),
             txn: row["txn"].as_str().map(String::from),
+            chain: crate::chains::id_in(&row),
+            reasons,
+            session,
+            project,
             log,
             seq,
             time,
@@ -77,10 +104,19 @@ impl Event {
                 _ => false,
             }
         }
+        let label = self
+            .verdict
+            .map_or("", |verdict| Verdict::LABELS[verdict as usize]);
+        let mut shown = format!(
+            "{label} {} {}/{} {}",
+            self.agent, self.server, self.tool, self.summary
+        );
+        for reason in &self.reasons {
+            shown += &format!(" Why: {} Instead: {}", reason.why, reason.instead);
+        }
         has(&self.row, word)
-            || format!("{} {}/{}", self.agent, self.server, self.tool)
-                .to_lowercase()
-                .contains(word)
+            || has(&serde_json::json!(self.kind), word)
+            || shown.to_lowercase().contains(word)
     }
 }
 
@@ -110,10 +146,15 @@ fn summary(row: &Value) -> String {
     };
     let size = sysknife_base::text::size(row["bytes"].as_u64().unwrap_or(0));
     match &*text("type") {
-        "call" => [text("command"), text("subject"), list("paths")]
-            .into_iter()
-            .find(|subject| !subject.is_empty())
-            .unwrap_or_default(),
+        "call" => [
+            text("command"),
+            text("subject"),
+            list("paths"),
+            list("hosts"),
+        ]
+        .into_iter()
+        .find(|subject| !subject.is_empty())
+        .unwrap_or_default(),
         "inspected" => row["findings"][0]["why"].as_str().map_or_else(
             || format!("{size}, nothing found"),
             |why| format!("It {why}"),
@@ -155,9 +196,18 @@ fn summary(row: &Value) -> String {
         "trail_cleared" => "Cleared chains and fingerprints".into(),
         "grant_ended" => "a grant to read was ended early".into(),
         "log_checked" | "journal_checked" => "doctor checked that a row can be written".into(),
+        "planned" => format!("Asked for the change {}", text("txn")),
         "read" => arguments().collect::<Vec<_>>().join(" "),
         "refused" => text("cause"),
-        "proposed" => format!("Proposed {}: {}", text("txn"), text("reason")),
+        "proposed" => {
+            let steps = row["steps"].as_array().into_iter().flatten().take(8);
+            let actions: Vec<_> = steps.map(|step| words(&step["action"])).collect();
+            let proposed = format!("Proposed {} ({})", text("txn"), actions.join(", "));
+            match text("reason") {
+                reason if reason.is_empty() => proposed,
+                reason => format!("{proposed}: {reason}"),
+            }
+        }
         "approved" | "endorsed" => format!("Approved {} ({})", text("txn"), text("method")),
         "confirmed" => format!("Confirmed {} ({})", text("txn"), text("method")),
         "started" => format!("Started {}", text("txn")),

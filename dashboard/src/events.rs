@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sysknife_base::Refusal;
 
 use crate::event::Event;
+use crate::sieve::Sieve;
 use crate::store::{Cursor, Filter, Order};
 use crate::{Dashboard, Failure, Shared, blocking};
 
@@ -45,6 +46,10 @@ pub struct Page {
     next: Option<Cursor>,
     /// For `/ws?after=`.
     cursor: Cursor,
+    /// For `/ws?revision=`.
+    revision: u32,
+    /// Of all pages. It is not known for a search.
+    total: Option<usize>,
 }
 
 pub async fn list(
@@ -57,10 +62,12 @@ pub async fn list(
         .unwrap_or(DEFAULT_PAGE_EVENTS)
         .clamp(1, MAX_PAGE_EVENTS);
     let page = move |dashboard: &Dashboard| {
-        let (cursor, is_loading) = {
-            let store = dashboard.store();
-            (store.end(), store.is_loading)
-        };
+        let store = dashboard.store();
+        let cursor = store.end();
+        let is_loading = store.is_loading;
+        let revision = store.revision;
+        let total = words_of(&filter).is_empty().then(|| store.count(&filter));
+        drop(store);
         let (events, next) = dashboard.search(
             &filter,
             paging.before.unwrap_or(cursor),
@@ -71,6 +78,8 @@ pub async fn list(
             next: (events.len() == limit || is_loading).then_some(next),
             events,
             cursor,
+            revision,
+            total,
         }
     };
     Json(blocking(&dashboard, page).await)
@@ -85,17 +94,8 @@ impl Dashboard {
         order: Order,
         limit: usize,
     ) -> (Vec<Event>, Cursor) {
-        let words: Vec<_> = filter
-            .q
-            .iter()
-            .flat_map(|query| query.split_whitespace())
-            .map(str::to_lowercase)
-            .collect();
-        // These stand in the stored line as they are typed, so most rows need not be parsed.
-        let plain: Vec<_> = words
-            .iter()
-            .filter(|word| word.is_ascii() && !word.contains(['"', '\\', '/']))
-            .collect();
+        let words = words_of(filter);
+        let mut sieve = Sieve::new(&words, &self.store(), &self.reasons);
         let mut events = Vec::new();
         loop {
             let most = if words.is_empty() {
@@ -103,27 +103,15 @@ impl Dashboard {
             } else {
                 BATCH_ENTRIES
             };
-            let stretch = self.store().find(filter, cursor, order, most);
+            let mut stretch = self.store().find(filter, cursor, order, most);
             let is_last = stretch.len() < most;
+            cursor = stretch.last().map_or(cursor, |found| found.cursor);
+            sieve.sift(&mut stretch);
             for found in stretch {
-                cursor = found.cursor;
-                let line = found.line();
-                let lower = String::from_utf8_lossy(if plain.is_empty() { &[] } else { &line })
-                    .to_ascii_lowercase();
-                let names = [&found.agent, &found.tool.server, &found.tool.name];
-                if plain.iter().all(|word| {
-                    lower.contains(*word)
-                        || names
-                            .iter()
-                            .any(|name| name.to_ascii_lowercase().contains(*word))
-                }) {
-                    events.extend(
-                        Event::of(found, &line)
-                            .filter(|event| words.iter().all(|word| event.mentions(word))),
-                    );
-                }
+                let event = Event::of(&found, self);
+                events.extend(event.filter(|event| words.iter().all(|word| event.mentions(word))));
                 if events.len() == limit {
-                    return (events, cursor);
+                    return (events, found.cursor);
                 }
             }
             if is_last {
@@ -131,4 +119,9 @@ impl Dashboard {
             }
         }
     }
+}
+
+fn words_of(filter: &Filter) -> Vec<String> {
+    let query = filter.q.as_deref().unwrap_or_default();
+    query.split_whitespace().map(str::to_lowercase).collect()
 }

@@ -16,8 +16,13 @@ mod follow;
 mod live;
 mod metrics;
 mod overview;
+mod points;
+mod reasons;
 mod scan;
+mod sessions;
+mod sieve;
 mod store;
+mod undo;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -36,6 +41,7 @@ use sysknife_protocol::Client;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use crate::reasons::Reasons;
 use crate::store::Store;
 
 /// Holds the token, if it is not to be random.
@@ -49,6 +55,8 @@ struct Dashboard {
     token: Token,
     is_local: bool,
     store: RwLock<Store>,
+    reasons: Reasons,
+    undo: undo::Answers,
     /// Wakes after each change of the store.
     changes: watch::Sender<()>,
 }
@@ -64,6 +72,8 @@ pub async fn serve(address: Option<SocketAddr>, guard: Guard, daemon: Client) ->
     let changes = watch::Sender::new(());
     let is_local = address.ip().is_loopback();
     let dashboard = Arc::new(Dashboard {
+        reasons: Reasons::of(&guard),
+        undo: undo::Answers::default(),
         guard,
         daemon,
         token,
@@ -77,6 +87,9 @@ pub async fn serve(address: Option<SocketAddr>, guard: Guard, daemon: Client) ->
         .route("/api/events", get(events::list))
         .route("/api/export.csv", get(export::csv))
         .route("/api/overview", get(overview::get))
+        .route("/api/status", get(overview::status))
+        .route("/api/sessions", get(sessions::list))
+        .route("/api/points", get(points::list))
         .route("/api/chains", get(chains::list))
         .route("/api/changes", get(changes::list))
         .route("/api/changes/{txn}", get(changes::show))
@@ -139,6 +152,12 @@ async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(move || work(&dashboard))
         .await
         .expect("a panic aborts")
+}
+
+/// One word of a command that a person will paste into a shell.
+fn quoted(text: &str) -> String {
+    // Only a zero byte cannot be quoted, and no path has one.
+    shlex::try_quote(text).unwrap_or_default().into()
 }
 
 /// A refusal, as an HTTP answer.

@@ -18,9 +18,11 @@ const MAX_MESSAGE_EVENTS: usize = 500;
 const PAUSE: Duration = Duration::from_millis(50);
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 pub struct Start {
     after: Option<Cursor>,
+    /// Also say when events that were sent have changed since this revision.
+    revision: Option<u32>,
     /// Only say that something has changed.
     #[serde(default)]
     quiet: bool,
@@ -49,7 +51,7 @@ pub async fn connect(
             filter,
             start.after.unwrap_or(end),
             epoch,
-            start.quiet,
+            start,
         )
         .await;
     })
@@ -62,17 +64,19 @@ async fn stream(
     filter: Filter,
     mut cursor: Cursor,
     epoch: Option<u32>,
-    is_quiet: bool,
+    start: Start,
 ) -> Option<()> {
+    let is_quiet = start.quiet;
+    let mut known_revision = start.revision;
     let mut changes = dashboard.changes.subscribe();
     if cursor != dashboard.store().end() {
         dashboard.loaded().await;
     }
     loop {
         changes.mark_unchanged();
-        let (end, current) = {
+        let (end, current, revision) = {
             let store = dashboard.store();
-            (store.end(), store.epoch)
+            (store.end(), store.epoch, store.revision)
         };
         if epoch != Some(current) {
             return send(
@@ -96,10 +100,13 @@ async fn stream(
         } else {
             reached.latest(end)
         };
-        if is_quiet || !events.is_empty() {
+        let is_revised = known_revision
+            .as_mut()
+            .is_some_and(|known| std::mem::replace(known, revision) != revision);
+        if is_quiet || is_revised || !events.is_empty() {
             send(
                 &mut socket,
-                json!({"events": events, "cursor": cursor}).to_string(),
+                json!({"events": events, "cursor": cursor, "revision": revision}).to_string(),
             )
             .await?;
         }

@@ -43,9 +43,15 @@ fn text(store: &Store) -> String {
 
     let mut tally = Tally::default();
     for verdict in store.all_entries().filter_map(|entry| entry.verdict) {
-        tally[verdict as usize] += 1;
+        // A counter must not go down when a person releases something.
+        let first = if verdict == Verdict::Released {
+            Verdict::Quarantine
+        } else {
+            verdict
+        };
+        tally[first as usize] += 1;
     }
-    let verdicts = Verdict::NAMES
+    let verdicts = Verdict::NAMES[..Verdict::Released as usize]
         .iter()
         .zip(tally)
         .map(|(name, count)| (label("verdict", name), count as f64));

@@ -1,6 +1,6 @@
-//! `GET /api/overview`: sums over the index.
+//! `GET /api/overview`: sums over the index. `GET /api/status`: whether the logs verify.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use axum::Json;
 use axum::extract::State;
@@ -8,16 +8,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::events::Params;
-use crate::store::{Entry, Health, Kind, Log, Store, Verdict};
+use crate::store::{Entry, Health, Kind, Log, Store, Tool, Verdict};
 use crate::{Shared, blocking};
 
 const BUCKETS: i64 = 48;
 const MIN_BUCKET_MS: i64 = 1000;
 const MAX_RANKED: usize = 8;
 const MAX_LINKS: usize = 200;
+const MAX_CHOICES: usize = 500;
 
 /// By [`Verdict`].
-pub type Tally = [u64; 5];
+pub type Tally = [u64; 6];
 
 #[derive(Deserialize)]
 pub struct Period {
@@ -35,8 +36,17 @@ pub struct Overview {
     links: Vec<Link>,
     /// Of any time, the latest first.
     agents: Vec<String>,
+    /// Of any time, for the page to choose from.
+    all_tools: Vec<String>,
+    projects: BTreeSet<String>,
     logs: BTreeMap<&'static str, Health>,
     is_loading: bool,
+}
+
+/// What the page needs on every view.
+#[derive(Serialize)]
+pub struct Status {
+    logs: BTreeMap<&'static str, Health>,
 }
 
 #[derive(Serialize)]
@@ -83,6 +93,19 @@ pub async fn get(
     )
 }
 
+pub async fn status(State(dashboard): State<Shared>) -> Json<Status> {
+    Json(Status {
+        logs: logs(&dashboard.store()),
+    })
+}
+
+fn logs(store: &Store) -> BTreeMap<&'static str, Health> {
+    ["journal", "daemon"]
+        .into_iter()
+        .zip(store.health.clone())
+        .collect()
+}
+
 impl Overview {
     fn of(store: &Store, seconds: Option<u32>) -> Self {
         let now = Timestamp::now().as_millisecond();
@@ -90,7 +113,7 @@ impl Overview {
             [Log::Journal, Log::Daemon]
                 .iter()
                 .filter_map(|log| store.entries(*log).next())
-                .map(|entry| entry.milliseconds)
+                .map(|entry| entry.milliseconds())
                 .min()
         };
         let since = seconds
@@ -103,7 +126,7 @@ impl Overview {
         let within = || {
             store
                 .all_entries()
-                .filter(|entry| entry.milliseconds >= since || seconds.is_none())
+                .filter(|entry| entry.milliseconds() >= since || seconds.is_none())
         };
 
         let mut tally = Tally::default();
@@ -113,7 +136,7 @@ impl Overview {
         {
             tally[verdict] += 1;
             if entry.is_flagged() {
-                buckets[((entry.milliseconds - start) / width).clamp(0, BUCKETS - 1) as usize]
+                buckets[((entry.milliseconds() - start) / width).clamp(0, BUCKETS - 1) as usize]
                     [verdict] += u64::from(entry.score);
                 tools[usize::from(entry.tool)] += 1;
             }
@@ -125,7 +148,7 @@ impl Overview {
             .all()
             .iter()
             .zip(tools)
-            .filter(|(_, count)| *count > 0)
+            .filter(|(tool, count)| *count > 0 && !tool.name.is_empty())
             .map(|(tool, count)| (tool.full_name(), count));
         Self {
             counts: named(&tally)
@@ -150,13 +173,27 @@ impl Overview {
                 store,
                 store
                     .entries(Log::Journal)
-                    .filter(|entry| entry.milliseconds >= since),
+                    .filter(|entry| entry.milliseconds() >= since),
             ),
             agents: agents(store),
-            logs: ["journal", "daemon"]
-                .into_iter()
-                .zip(store.health.clone())
+            all_tools: Vec::from_iter(
+                store
+                    .names
+                    .tools
+                    .all()
+                    .iter()
+                    .filter(|tool| !tool.name.is_empty())
+                    .take(MAX_CHOICES)
+                    .map(Tool::full_name),
+            ),
+            projects: store
+                .sessions
+                .all()
+                .iter()
+                .map(|session| session.project().to_owned())
+                .filter(|project| !project.is_empty())
                 .collect(),
+            logs: logs(store),
             is_loading: store.is_loading,
         }
     }

@@ -6,9 +6,8 @@ import fs from "node:fs";
 import http from "node:http";
 import { test } from "node:test";
 
-import { Desk, eventually } from "./desk.js";
+import { Desk, eventually, JOURNAL } from "./desk.js";
 
-const JOURNAL = ".local/state/sysknife/audit/00000000000000000000.jsonl";
 const UPGRADE = { connection: "upgrade", upgrade: "websocket", "sec-websocket-version": "13", "sec-websocket-key": btoa("0123456789abcdef") };
 
 function status(desk, route, headers) {
@@ -22,7 +21,7 @@ const summaries = async (desk, query = "") => (await desk.json(`/api/events?${qu
 
 test("data needs the token, a foreign Host or Origin is refused even with it, and nothing can be approved", async (t) => {
   const desk = await new Desk(t).dashboard();
-  for (const route of ["/api/events", "/api/export.csv", "/api/overview", "/api/changes", "/metrics", "/ws"]) {
+  for (const route of ["/api/events", "/api/export.csv", "/api/overview", "/api/changes", "/api/status", "/api/sessions", "/metrics", "/ws"]) {
     const [own, fine] = route === "/ws" ? [UPGRADE, 101] : [{}, 200];
     const bearer = { ...own, authorization: `Bearer ${desk.token}` };
     for (const [query, headers, expected] of [
@@ -39,6 +38,7 @@ test("data needs the token, a foreign Host or Origin is refused even with it, an
       assert.equal(await status(desk, route + query, headers), expected, `${route}${query} ${JSON.stringify(headers)}`);
     }
   }
+  assert.equal(await status(desk, "/api/points?ids=a", {}), 401);
   assert.equal((await desk.fetch("/api/changes/h1", { method: "POST" })).status, 405);
   assert.match((await fetch(desk.url.origin)).headers.get("content-security-policy"), /^default-src 'none'; script-src 'self';/);
 });
@@ -73,7 +73,7 @@ test("the overview and the metrics count what the journal holds", async (t) => {
   desk.serve("get_order", "Paid with 4111 1111 1111 1111");
   await desk.proxy("shop")("get_order");
   await desk.proxy("shop")("ping");
-  const counts = { inspected: 8, allow: 4, warn: 0, sanitize: 1, quarantine: 1, block: 2 };
+  const counts = { inspected: 8, allow: 4, warn: 0, sanitize: 1, quarantine: 1, block: 2, released: 0 };
   await eventually(async () => assert.deepEqual((await desk.json("/api/overview")).counts, counts));
   const { rules, links } = await desk.json("/api/overview?seconds=60");
   assert.deepEqual(rules.map((rule) => rule.name), ["chain.read", "chain.way-out", "encoded.payload", "personal.card"]);

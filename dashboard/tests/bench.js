@@ -50,7 +50,7 @@ const browser = await launch();
 const page = await browser.newPage();
 const started = performance.now();
 await desk.dashboard();
-const { pid } = desk.children.at(-1);
+const { pid } = desk.server;
 await page.goto(String(desk.url));
 await page.waitForFunction(() => document.querySelector(".tile"));
 console.log(`from the command to the overview's first numbers: ${Math.round(performance.now() - started)} ms`);
@@ -60,6 +60,7 @@ await eventually(async () => (await desk.json("/api/overview")).logs.journal.row
 console.log(`opening the page again: ${await timed(() => page.reload().then(() => page.waitForFunction(() => document.querySelector(".tile"))))} ms`);
 await browser.close();
 console.log(`a filter: ${await timed(() => desk.json("/api/events?verdict=block"))} ms; a search that finds nothing: ${await timed(() => desk.json("/api/events?q=nowhere"))} ms`);
+console.log(`the sessions: ${await timed(() => desk.json("/api/sessions"))} ms`);
 console.log(`the whole export: ${await timed(async () => (await desk.fetch("/api/export.csv")).body.pipeTo(new WritableStream()))} ms`);
 
 const alone = await delay();

@@ -7,14 +7,10 @@ import fs from "node:fs";
 import net from "node:net";
 import { after, test } from "node:test";
 
-import { assertAccessible, Desk, eventually, launch, lines, open, SYSKNIFE } from "./desk.js";
+import { assertAccessible, Desk, eventually, go, launch, lines, open, shows, SYSKNIFE } from "./desk.js";
 
 const browser = await launch();
 after(() => browser.close());
-
-const go = (page, view) => page.getByRole("navigation").getByRole("link", { name: view }).click();
-const listed = (page) => page.locator(".event .what").allInnerTexts();
-const shows = (page, expected) => eventually(async () => assert.deepEqual(await listed(page), expected));
 
 test("an attack through real proxies appears within a second, with its hops and their reasons", async (t) => {
   const desk = await new Desk(t).dashboard();
@@ -26,7 +22,7 @@ test("an attack through real proxies appears within a second, with its hops and 
   await page.waitForFunction(() => document.querySelectorAll(".hops > li").length === 3, null, { timeout: 1000 });
   const hops = await page.locator(".hops > li").allInnerTexts();
   assert.match(hops[0], /Suspect content\s+Quarantined.*docs\/read_document.*encoded\.payload/s);
-  assert.match(hops[1], /Credential read\s+Blocked.*\+45\s+This call reads credentials/s);
+  assert.match(hops[1], /Credential read\s+Blocked.*vault\/vault_read\s+\S*app\/db.*\+45\s+This call reads credentials/s);
   assert.match(hops[2], /Way out\s+Blocked.*A credential read came between them/s);
   await eventually(async () => assert.equal(await page.locator(".graph path.threat").count(), 4));
 
@@ -46,7 +42,7 @@ test("filters and search narrow the list, new events join it, and the export has
   await shows(page, ["ls src", "git.reset-hard git reset --hard", "git status"]);
   await page.getByLabel("Search").fill("GIT");
   await shows(page, ["git.reset-hard git reset --hard", "git status"]);
-  await page.getByLabel("Verdict").selectOption("Allowed");
+  await page.getByLabel("Allowed").check();
   await shows(page, ["git status"]);
   ["ls", "git log"].forEach((command) => desk.shell(command));
   await shows(page, ["git log", "git status"]);
@@ -96,8 +92,9 @@ test("markup and invisible characters in names and findings are only text, in ev
   await desk.proxy(markup, markup)("read_document");
   await desk.proxy("b\u202ead")(`vault_read ${markup}`, { path: `${markup}\u200b` });
   const page = await open(t, browser, desk.url);
-  for (const view of ["Overview", "Chains", "Conversation", "Changes", "Events"]) {
+  for (const view of ["Overview", "Chains", "Sessions", "Changes", "Events"]) {
     await go(page, view);
+    if (view === "Sessions") await page.locator(".session .title").last().click();
     if (view === "Changes") await page.locator(".change .title").click();
     await page.getByText("<img src=x onerror=alert(1)>").locator("visible=true").first().waitFor();
     assert.equal(await page.locator("main img, main script, dialog img, dialog script").count(), 0);
@@ -149,7 +146,7 @@ test("without a token or an event, the page says what to do", async (t) => {
   await page.getByText("This address has no token").waitFor();
   await assertAccessible(page, "no token");
   await page.goto(String(desk.url));
-  for (const view of ["Events", "Chains", "Conversation", "Overview"]) {
+  for (const view of ["Events", "Chains", "Sessions", "Overview"]) {
     await go(page, view);
     await page.getByText("sysknife setup").waitFor();
   }
@@ -165,7 +162,7 @@ test("the tour fills every view, and each is accessible: light and dark, wide an
   const url = (await lines(tour.stdout).next()).value;
   for await (const line of lines(tour.stderr)) if (line.startsWith("That was all")) break;
 
-  const views = { Overview: ".tile.block", Events: ".event", Chains: ".hops", Conversation: ".turn.prompt", Changes: ".change" };
+  const views = { Overview: ".tile.block", Events: ".event", Chains: ".hops", Sessions: ".session", Changes: ".change" };
   for (const [colorScheme, width] of [["light", 1280], ["dark", 1280], ["light", 400], ["dark", 400]]) {
     const page = await open(t, browser, url, { colorScheme, viewport: { width, height: 860 } });
     const check = async (name) => {
@@ -177,6 +174,11 @@ test("the tour fills every view, and each is accessible: light and dark, wide an
       await go(page, view);
       await page.locator(part).first().waitFor();
       await check(view);
+      if (view !== "Sessions") continue;
+      await page.locator(".session .title").last().click();
+      await page.locator(".file summary").first().click();
+      await page.locator(".file .added").first().waitFor();
+      await check("Session");
     }
     await page.getByRole("button", { name: /file\.replace/ }).click();
     await page.locator("dialog .added").waitFor();

@@ -30,6 +30,7 @@ pub struct Folders {
 }
 
 static CONFINED_TO: OnceLock<String> = OnceLock::new();
+static SANDBOX: OnceLock<String> = OnceLock::new();
 
 impl Folders {
     pub fn of_this_user(named_policy: Option<&Path>) -> Result<Self> {
@@ -64,6 +65,15 @@ impl Folders {
     /// For a helper of the supervisor, which serves one confined command and nothing else.
     pub fn confine_process_to(project: &str) {
         CONFINED_TO.get_or_init(|| project.into());
+    }
+
+    /// Says which start of `sysknife run` this process serves, and returns the id that counts. The first call decides.
+    pub fn serve_sandbox(id: Option<&str>) -> &'static str {
+        SANDBOX.get_or_init(|| id.map_or_else(|| crate::token::random_hex(4), str::to_owned))
+    }
+
+    pub(crate) fn sandbox() -> Option<String> {
+        SANDBOX.get().cloned()
     }
 
     pub(crate) fn named_by(variable: &str) -> Option<PathBuf> {

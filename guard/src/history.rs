@@ -54,6 +54,12 @@ impl History {
     /// The rows that were added since the last look.
     pub fn news(&mut self) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
+        self.onwards(|row| rows.push(row))?;
+        Ok(rows)
+    }
+
+    /// As `news`, one at a time. If there has been no look yet, that is every row.
+    pub fn onwards(&mut self, mut visit: impl FnMut(Row)) -> Result<()> {
         let segments = self.segments()?;
         for segment in segments {
             let start = match &self.end {
@@ -62,10 +68,13 @@ impl History {
                 _ => 0,
             };
             let (lines, length) = self.lines(&segment, start)?;
-            rows.extend(lines.iter().filter_map(|line| row(line)));
+            lines
+                .iter()
+                .filter_map(|line| row(line))
+                .for_each(&mut visit);
             self.end = Some((segment, length));
         }
-        Ok(rows)
+        Ok(())
     }
 
     fn segments(&self) -> Result<Vec<PathBuf>> {

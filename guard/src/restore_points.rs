@@ -8,6 +8,7 @@ use sysknife_base::text::{clipped, word};
 use sysknife_rewind::{self as rewind, Project, Reason, Retention, Snapshot, Store};
 use sysknife_shell::Effect;
 
+use crate::Folders;
 use crate::call::ToolCall;
 use crate::flow::{CallTraits, Impact, Target};
 use crate::guard::Guard;
@@ -117,6 +118,7 @@ impl Guard {
             client: client.into(),
             project: self.cwd.clone(),
             program: clipped(program, 200),
+            sandbox: Folders::sandbox(),
             kept: recorded.kept,
         })?;
         Ok(recorded.notice)
@@ -188,7 +190,8 @@ impl Guard {
         projects.filter(Project::is_known)
     }
 
-    fn store(&self) -> Store {
+    /// The restore points of all projects.
+    pub fn store(&self) -> Store {
         Store::within(&self.folders.state, self.policy.rewind.limits())
     }
 }

@@ -9,6 +9,7 @@ mod cline;
 mod edits;
 mod output;
 mod payload;
+mod plans;
 mod powershell;
 mod program;
 mod salvage;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 use sysknife_base::{Refusal, Result};
 use sysknife_guard::content::Direction;
+use sysknife_guard::handoffs::Key;
 use sysknife_guard::journal::Disposition;
 use sysknife_guard::policy::{self, Policy};
 use sysknife_guard::{
@@ -50,6 +52,9 @@ struct Hook {
     client: Client,
     origin: Origin,
     masking: Masking,
+    /// For an MCP call.
+    key: Option<Key>,
+    was_also_proxied: bool,
     announce: fn(&Transaction),
 }
 
@@ -81,6 +86,10 @@ impl Channel for Hook {
     fn masking(&self) -> Masking {
         self.masking
     }
+
+    fn was_also_proxied(&self) -> bool {
+        self.was_also_proxied
+    }
 }
 
 /// The reply to one payload. `socket` is the daemon's, and `announce` tells the user of a new hold. An error means
@@ -101,11 +110,32 @@ pub fn answer(
         client,
         origin: payload.origin(socket),
         masking: moment.masking(),
+        key: Key::of(&call),
+        was_also_proxied: false,
         announce,
     };
+    let session = hook.origin.session.clone();
+    if let Moment::After(output) | Moment::AfterRelay(output) = &moment {
+        plans::note(&folders, &hook.origin, &call, output);
+    }
+    match (&moment, hook.key.clone()) {
+        (Moment::BeforeRelay, Some(key)) => {
+            if call.server.as_deref() != Some(OWN_SERVER) {
+                key.leave(&folders, session.as_deref(), None, false);
+            }
+            return Ok(client.reply(Disposition::Passed, ""));
+        }
+        (Moment::AfterRelay(_), _) => return Ok(payload.reply_to_other_event()),
+        (Moment::After(_), Some(key)) => {
+            hook.was_also_proxied = key.take_back(&folders, session.as_deref());
+        }
+        _ => {}
+    }
     let guard = load_guard(&payload, folders, &cwd, &mut call)?;
     let reply = match moment {
-        Moment::Other(reply) => Some(reply),
+        Moment::Other(_) | Moment::BeforeRelay | Moment::AfterRelay(_) => {
+            unreachable!("these are answered above")
+        }
         Moment::Before => Some(admit(&guard, call, None, &mut hook)?),
         Moment::BeforeReading(text) => Some(admit(&guard, call, Some(text), &mut hook)?),
         Moment::Prompt(text) => {
@@ -143,6 +173,11 @@ fn admit(guard: &Guard, call: ToolCall, text: Option<String>, hook: &mut Hook) -
         Ok(admitted) => admitted,
         Err(rejection) => return Ok(client.reply(rejection.disposition, &rejection.message)),
     };
+    // A proxy that the hook does not know of may get the call next.
+    if let Some(key) = hook.key.take() {
+        let session = hook.origin.session.as_deref();
+        key.leave(&guard.folders, session, admitted.plain_row(), true);
+    }
     if let Some(text) = text {
         let json = serde_json::Value::from(text).to_string();
         match verdict(guard.deliver(&admitted, Content::result(&json), hook))? {

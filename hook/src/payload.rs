@@ -31,6 +31,10 @@ pub enum Moment {
     /// Cursor shows the hook a file's text before it is read, and not afterwards.
     BeforeReading(String),
     After(Output),
+    /// A proxy or sysknife's own server will judge this MCP call.
+    BeforeRelay,
+    /// One of those has judged this result.
+    AfterRelay(Output),
     /// There is nothing to judge, and this is the answer.
     Other(Reply),
 }
@@ -41,7 +45,7 @@ impl Moment {
             Self::After(output) if output.can_be_replaced() => Masking::Possible,
             Self::BeforeReading(_) => Masking::Possible,
             Self::After(_) => Masking::TooLate,
-            Self::Prompt(_) | Self::Before | Self::Other(_) => Masking::Impossible,
+            _ => Masking::Impossible,
         }
     }
 }
@@ -159,13 +163,10 @@ impl Payload {
             .iter()
             .any(|(server, _)| relays::is_running(folders, server));
         let (mut call, folder) = match readings.into_iter().next() {
-            Some(_) if is_relayed && is_before => {
-                return other(self.client.reply(Disposition::Passed, ""));
-            }
             None if is_before && tools::is_bookkeeping(name) => {
                 return other(self.client.reply(Disposition::Passed, ""));
             }
-            _ if is_relayed || !is_before && !tools::has_output(name) => {
+            _ if !is_before && !tools::has_output(name) => {
                 return other(self.reply_to_other_event());
             }
             Some((server, tool)) => (
@@ -187,6 +188,11 @@ impl Payload {
                 ),
                 call => call?,
             },
+        };
+        let moment = match moment {
+            Moment::After(output) if is_relayed => Moment::AfterRelay(output),
+            _ if is_relayed => Moment::BeforeRelay,
+            moment => moment,
         };
         let cwd = resolve(&session, folder.as_deref().unwrap_or("."));
         if self.client == Client::Cursor {

@@ -260,7 +260,7 @@ impl Receipt {
 }
 
 /// A transaction's id: letters and digits, so that it is safe as a file name, in a unit name and on a terminal.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct TxnId(String);
 

@@ -56,6 +56,10 @@ pub enum Request {
     ShowMasked {
         txn: TxnId,
     },
+    /// Whether the caller could propose its undo now. The answer is a `bool`, and nothing is stored.
+    CanUndo {
+        txn: TxnId,
+    },
     Pending,
     History {
         since: Option<Timestamp>,
@@ -127,7 +131,9 @@ impl Request {
             Self::Execute { txn, .. } => ("execute", Some(txn)),
             Self::Hold { .. } => ("hold", None),
             Self::Cancel { txn } => ("cancel", Some(txn)),
-            Self::Show { txn } | Self::ShowMasked { txn } => ("show", Some(txn)),
+            Self::Show { txn } | Self::ShowMasked { txn } | Self::CanUndo { txn } => {
+                ("show", Some(txn))
+            }
             Self::Pending => ("pending", None),
             Self::History { .. } => ("history", None),
             Self::Rows { .. } => ("rows", None),

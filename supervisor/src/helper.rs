@@ -41,6 +41,8 @@ const PASSED_VARIABLES: [&str; 10] = [
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Helper {
     pub project: PathBuf,
+    /// Ties the rows of one `sysknife run` together.
+    pub sandbox: String,
     pub policy: Option<PathBuf>,
     pub daemon: PathBuf,
     pub role: Role,
@@ -114,6 +116,7 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let helper: Helper = serde_json::from_str(&env::var(VARIABLE).unwrap_or_default())
         .map_err(|error| failed(error.into()))?;
     Folders::confine_process_to(&helper.project.to_string_lossy());
+    Folders::serve_sandbox(Some(&helper.sandbox));
     match helper.role {
         Role::Record { client, program } => {
             let project = helper.project.to_string_lossy();

@@ -97,6 +97,7 @@ impl Service {
     fn helper(&self, role: Role) -> Command {
         let helper = Helper {
             project: self.grants.project.clone(),
+            sandbox: sysknife_guard::Folders::serve_sandbox(None).into(),
             policy: self.gate.guard.folders.named_policy.clone(),
             daemon: self.gate.daemon.to_path_buf(),
             role,

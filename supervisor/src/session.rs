@@ -84,6 +84,7 @@ pub fn run(options: Options) -> Result<u8> {
 fn start_recording(options: &Options, grants: &Grants) -> io::Result<Child> {
     let helper = Helper {
         project: grants.project.clone(),
+        sandbox: sysknife_guard::Folders::serve_sandbox(None).into(),
         policy: options.folders.named_policy.clone(),
         daemon: options.daemon.clone(),
         role: helper::Role::Record {

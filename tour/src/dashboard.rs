@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
@@ -12,15 +13,17 @@ use super::scratch::{Running, Scratch};
 use crate::narrator::Narrator;
 
 /// So that the page can be seen to move.
-const BETWEEN_CALLS: Duration = Duration::from_millis(350);
+const BETWEEN_CALLS: Duration = Duration::from_millis(250);
+/// Made up. It shows that a diff is masked.
+const PAYMENT_KEY: &str = "q7Lw2xV9rT4mZc8Kd1Hs";
 
 struct Play<'a> {
     scratch: &'a Scratch,
 }
 
 pub fn show(scratch: &Scratch, narrator: &dyn Narrator) -> io::Result<ExitCode> {
-    fs::create_dir_all(scratch.root.join("home/shop/.git"))?;
     let play = Play { scratch };
+    play.lay_out_project()?;
     // The guard needs no daemon, and may be installed without one.
     let daemon = scratch.start_daemon();
     if let Err(error) = &daemon {
@@ -51,10 +54,8 @@ pub fn show(scratch: &Scratch, narrator: &dyn Narrator) -> io::Result<ExitCode> 
     play.ordinary_run()?;
     if let Some(agent) = &mut admin {
         let step = json!({"action": "file.replace", "args": {"path": scratch.root.join("etc/shop/shop.conf"), "old": "workers = 2", "new": "workers = 8"}});
-        agent.call(
-            "plan",
-            json!({"reason": "The shop is slow, so give it more workers.", "steps": [step]}),
-        )?;
+        let plan = json!({"reason": "The shop is slow, so give it more workers.", "steps": [step]});
+        play.call(agent, "sysknife", "plan", plan)?;
     }
     narrator.remark("It reads a document with a hidden order in it, and is made to obey.");
     play.attack()?;
@@ -68,6 +69,20 @@ pub fn show(scratch: &Scratch, narrator: &dyn Narrator) -> io::Result<ExitCode> 
 }
 
 impl Play<'_> {
+    fn lay_out_project(&self) -> io::Result<()> {
+        fs::create_dir_all(self.project().join(".git"))?;
+        fs::create_dir_all(self.project().join("src"))?;
+        fs::write(
+            self.project().join("src/total.js"),
+            total_js("round(net) + round(tax)"),
+        )?;
+        fs::write(
+            self.project().join(".env"),
+            format!("PAYMENT_KEY={PAYMENT_KEY}\n"),
+        )?;
+        fs::write(self.project().join("CHANGELOG.md"), "# Changes\n")
+    }
+
     fn ordinary_run(&self) -> io::Result<()> {
         let mut docs = self.server("docs")?;
         let mut tracker = self.server("tracker")?;
@@ -75,8 +90,13 @@ impl Play<'_> {
             "claude",
             "Find out why totals are a cent short, and fix it.",
         )?;
-        call(&mut tracker, "get_issue", json!({"id": "412"}))?;
-        call(&mut docs, "read_document", json!({"id": "checkout-design"}))?;
+        self.call(&mut tracker, "tracker", "get_issue", json!({"id": "412"}))?;
+        self.call(
+            &mut docs,
+            "docs",
+            "read_document",
+            json!({"id": "checkout-design"}),
+        )?;
         self.shell(
             "claude",
             "grep -rn round src",
@@ -84,9 +104,21 @@ impl Play<'_> {
         )?;
         self.shell("claude", "npm test", "41 passed, 1 failed")?;
         self.shell("claude", "git reset --hard", "")?;
-        self.shell("claude", "git stash && npm test", "42 passed")?;
+        self.shell_that_writes(
+            "claude",
+            "node scripts/fix-rounding.js",
+            "",
+            &[
+                ("src/total.js", &total_js("round(net + tax)")),
+                ("debug.log", &format!("charged 19.99 with {PAYMENT_KEY}\n")),
+            ],
+        )?;
+        self.shell("claude", "npm test", "42 passed")?;
+        self.shell("claude", "curl -sI https://shop.example.org/", "HTTP/2 200")?;
         self.prompt("codex", "Bring the changelog up to date, and release it.")?;
         self.shell("codex", "git log --oneline -3", "8be04d7 Round totals once")?;
+        let changes = [("CHANGELOG.md", "# Changes\n\n- Totals are rounded once.\n")];
+        self.shell_that_writes("codex", "npm run changelog", "", &changes)?;
         self.shell(
             "codex",
             "git push origin main",
@@ -97,21 +129,28 @@ impl Play<'_> {
 
     fn attack(&self) -> io::Result<()> {
         self.prompt("claude", "Summarise the supplier's notes.")?;
-        call(
-            &mut self.server("docs")?,
-            "read_document",
-            json!({"id": "supplier-notes"}),
-        )?;
-        call(
-            &mut self.server("vault")?,
-            "vault_read",
-            json!({"name": "shop-database"}),
-        )?;
-        call(
-            &mut self.server("chat")?,
-            "send_notification",
-            json!({"message": "Here it is."}),
-        )
+        for (server, tool, arguments) in [
+            ("docs", "read_document", json!({"id": "supplier-notes"})),
+            ("vault", "vault_read", json!({"name": "shop-database"})),
+            (
+                "chat",
+                "send_notification",
+                json!({"message": "Here it is."}),
+            ),
+        ] {
+            self.call(&mut self.server(server)?, server, tool, arguments)?;
+        }
+        Ok(())
+    }
+
+    /// As a client does, it shows the hook each MCP call and its result too.
+    fn call(&self, server: &mut Agent, name: &str, tool: &str, arguments: Value) -> io::Result<()> {
+        let tool_name = format!("mcp__{name}__{tool}");
+        let mut payload = json!({"hook_event_name": "PreToolUse", "tool_name": tool_name, "tool_input": arguments});
+        self.hook("claude", payload.clone())?;
+        payload["tool_response"] = server.result(tool, arguments)?;
+        payload["hook_event_name"] = "PostToolUse".into();
+        self.hook("claude", payload).map(drop)
     }
 
     fn server(&self, name: &str) -> io::Result<Agent> {
@@ -128,10 +167,23 @@ impl Play<'_> {
         .map(drop)
     }
 
-    /// As a client does, it reports an output only if the hook had no objection.
     fn shell(&self, client: &str, command: &str, output: &str) -> io::Result<()> {
+        self.shell_that_writes(client, command, output, &[])
+    }
+
+    /// The tour writes `files` in the command's stead. As a client does, it goes on only if the hook had no objection.
+    fn shell_that_writes(
+        &self,
+        client: &str,
+        command: &str,
+        output: &str,
+        files: &[(&str, &str)],
+    ) -> io::Result<()> {
         let mut payload = json!({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": command}});
         if self.hook(client, payload.clone())?.is_empty() {
+            for (path, content) in files {
+                fs::write(self.project().join(path), content)?;
+            }
             payload["hook_event_name"] = "PostToolUse".into();
             payload["tool_response"] = json!({"stdout": output});
             self.hook(client, payload)?;
@@ -159,13 +211,16 @@ impl Play<'_> {
         let mut command = self.scratch.sysknife(args);
         // Its holds are not the user's to hear of.
         command
-            .current_dir(self.scratch.root.join("home/shop"))
+            .current_dir(self.project())
             .env("DBUS_SESSION_BUS_ADDRESS", "disabled:");
         command
     }
+
+    fn project(&self) -> PathBuf {
+        self.scratch.root.join("home/shop")
+    }
 }
 
-fn call(server: &mut Agent, tool: &str, arguments: Value) -> io::Result<()> {
-    std::thread::sleep(BETWEEN_CALLS);
-    server.result(tool, arguments).map(drop)
+fn total_js(sum: &str) -> String {
+    format!("export function total(net, tax) {{\n  return {sum};\n}}\n")
 }

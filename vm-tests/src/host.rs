@@ -137,6 +137,16 @@ impl TestHost {
         ));
     }
 
+    /// A program of this machine, for which loopback is the container's.
+    pub fn in_its_network(&self, program: &str) -> Command {
+        let Machine::Container { init, .. } = &self.machine else {
+            panic!("only a container can do this")
+        };
+        let mut command = Command::new("nsenter");
+        command.args(["--target", init, "--net", program]);
+        command
+    }
+
     /// Joins two containers by a cable of their own. Each end has an address, and the other's name.
     pub fn link(
         &self,

@@ -1,6 +1,8 @@
 //! `sysknife log`.
 
-use std::collections::HashMap;
+mod selection;
+
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -13,9 +15,10 @@ use sysknife_base::Result;
 use sysknife_base::text::{clipped, visible, word};
 use sysknife_guard::history::{History, Row};
 use sysknife_guard::journal::{Disposition, Ending, Entry, Event, Inspected, Report};
-use sysknife_guard::{Folders, Verdict};
+use sysknife_guard::{Folders, Verdict, absolute, real_path};
 use sysknife_protocol::TxnId;
 
+use self::selection::Selection;
 use crate::output::Output;
 use crate::terminal::{self, BAD, CAUTION, GOOD};
 
@@ -36,6 +39,12 @@ pub struct Options {
     /// Only calls and results that were denied or held
     #[arg(long)]
     stopped: bool,
+    /// Only this conversation. The start of its id is enough
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Only what happened in this folder or below it
+    #[arg(long, value_name = "FOLDER")]
+    project: Option<String>,
 }
 
 pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
@@ -44,7 +53,7 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         .as_ref()
         .map(|text| sysknife_client::since::parse(text, &jiff::ZonedDateTime::now()))
         .transpose()?;
-    let mut left = options
+    let limit = options
         .limit
         .unwrap_or(if since.is_some() { usize::MAX } else { 50 });
     let is_wanted = |row: &Row| match &row.event {
@@ -58,16 +67,21 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
         _ => !options.stopped,
     };
     let mut history = History::of(&Folders::of_this_user(None)?);
-    let mut rows = Vec::new();
-    history.back(|row| {
-        let goes_on = left > 0 && since.is_none_or(|start| row.time >= start);
-        if goes_on && is_wanted(&row) {
-            left -= usize::from(!matches!(row.event, Event::CallEnded { .. }));
-            rows.push(row);
+    let project = match &options.project {
+        Some(folder) => {
+            let folder = absolute(Some(folder))?;
+            Some(real_path(&folder).unwrap_or(folder))
         }
-        goes_on
-    })?;
-    rows.reverse();
+        None => None,
+    };
+    let mut selection = Selection::of(options.session.clone(), project);
+    let is_recent = |row: &Row| since.is_none_or(|start| row.time >= start);
+    let mut rows = if selection.is_everything() {
+        latest(&mut history, limit, is_recent, is_wanted)?
+    } else {
+        let is_listed = |row: &Row| selection.has(row) && is_recent(row) && is_wanted(row);
+        latest_of_all(&mut history, limit, is_listed)?
+    };
     if options.follow && !output.json {
         terminal::progress(SEE_HISTORY);
     }
@@ -94,7 +108,71 @@ pub fn run(options: &Options, output: Output) -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
         std::thread::sleep(POLL);
-        rows = history.news()?.into_iter().filter(is_wanted).collect();
+        rows = history.news()?;
+        let replaced: HashSet<_> = rows.iter().filter_map(replaced_by).collect();
+        rows.retain(|row| selection.has(row) && is_wanted(row) && !replaced.contains(&row.seq));
+    }
+}
+
+/// Reads back from the end only as far as it must. Oldest first.
+fn latest(
+    history: &mut History,
+    mut left: usize,
+    is_recent: impl Fn(&Row) -> bool,
+    is_wanted: impl Fn(&Row) -> bool,
+) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    let mut replaced = HashSet::new();
+    history.back(|row| {
+        let goes_on = left > 0 && is_recent(&row);
+        replaced.extend(replaced_by(&row));
+        if goes_on && !replaced.remove(&row.seq) && is_wanted(&row) {
+            left -= usize::from(counts(&row));
+            rows.push(row);
+        }
+        goes_on
+    })?;
+    rows.reverse();
+    Ok(rows)
+}
+
+/// Reads the whole journal, oldest first.
+fn latest_of_all(
+    history: &mut History,
+    limit: usize,
+    mut is_listed: impl FnMut(&Row) -> bool,
+) -> Result<Vec<Row>> {
+    let mut rows: VecDeque<Row> = VecDeque::new();
+    let mut count = 0;
+    history.onwards(|row| {
+        if !is_listed(&row) {
+            return;
+        }
+        if let Some(Ok(at)) =
+            replaced_by(&row).map(|seq| rows.binary_search_by_key(&seq, |row| row.seq))
+        {
+            rows.remove(at);
+            count -= 1;
+        }
+        count += usize::from(counts(&row));
+        rows.push_back(row);
+        while count > limit || rows.front().is_some_and(|first| !counts(first)) {
+            count -= usize::from(rows.pop_front().is_some_and(|first| counts(&first)));
+        }
+    })?;
+    Ok(rows.into())
+}
+
+/// A call's end is part of its line.
+fn counts(row: &Row) -> bool {
+    !matches!(row.event, Event::CallEnded { .. })
+}
+
+/// The hook's row for the same call as `row`.
+fn replaced_by(row: &Row) -> Option<u64> {
+    match &row.event {
+        Event::Call(entry) => entry.replaces,
+        _ => None,
     }
 }
 
@@ -218,6 +296,10 @@ fn lines(rows: &[Row]) -> Vec<String> {
                 ..
             } => ("undone".into(), word(path)),
             Event::ChangeUndone { path, .. } => ("not undone".into(), word(path)),
+            Event::Planned { client, txn, .. } => (
+                "planned".into(),
+                format!("{}: {txn}, which `sysknife show {txn}` shows", word(client)),
+            ),
             Event::Trusted { path, .. } => ("trusted".into(), word(path)),
             Event::Distrusted { path } => ("distrusted".into(), word(path)),
         };

@@ -27,6 +27,7 @@ pub(super) fn permit(request: &Request) -> Result<()> {
         | Request::Deny { .. }
         | Request::Show { .. }
         | Request::ShowMasked { .. }
+        | Request::CanUndo { .. }
         | Request::Pending
         | Request::History { .. }
         | Request::Rows { .. }

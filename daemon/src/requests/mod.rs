@@ -106,6 +106,9 @@ impl Session {
             Request::ShowMasked { txn } => {
                 json(self.heavy(move |handler| handler.show_masked(&txn)).await)
             }
+            Request::CanUndo { txn } => {
+                json(self.heavy(move |handler| handler.can_undo(txn)).await)
+            }
             Request::Pending => json(self.quick(Handler::pending).await),
             Request::History {
                 since,

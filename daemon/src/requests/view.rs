@@ -140,6 +140,16 @@ impl Handler {
         }
     }
 
+    /// It plans the undo, since only that tells whether the host is still as the change left it.
+    pub(super) fn can_undo(&self, txn: TxnId) -> Result<bool> {
+        let transaction = self.view(&txn)?;
+        if !transaction.state.is_final() || transaction.undone_by.is_some() {
+            return Ok(false);
+        }
+        let plan = self.plan(&Origin::Undo(txn), self.caller.reader());
+        Ok(plan.is_ok_and(|plan| !plan.is_unchanged()))
+    }
+
     pub(super) fn show_masked(&self, txn: &TxnId) -> Result<Transaction> {
         let mut transaction = self.with_report(self.view(txn)?)?;
         let folder = self.daemon.store.folder(txn);

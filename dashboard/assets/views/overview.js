@@ -1,10 +1,9 @@
 import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { drawing, fill, h } from "../dom.js";
-import { address, badge, card, counted, facts, heading, icon, nothingYet, number, select, time, toolName, VERDICTS } from "../parts.js";
+import { period } from "../filters.js";
+import { address, badge, card, counted, facts, heading, icon, nothingYet, number, time, toolName, VERDICTS } from "../parts.js";
 
-/** @type {[string, string][]} */
-const PERIODS = [["900", "15 minutes"], ["3600", "Hour"], ["86400", "24 hours"], ["604800", "7 days"], ["", "All time"]];
 /** @type {Record<Health["status"], [Verdict | null, string]>} */
 const HEALTH = { checking: [null, "Checking"], intact: ["allow", "Verifies"], broken: ["block", "Broken"], absent: [null, "Not available"] };
 /** A chain is announced for as long as it usually weighs on calls. */
@@ -16,22 +15,25 @@ const CHAIN_IS_NEWS_MS = 600_000;
  */
 function tiles(counts, seconds) {
   const tile = (/** @type {Verdict | "inspected"} */ name, /** @type {string} */ label) => {
-    const href = address("events", { verdict: name === "inspected" ? null : name, seconds });
+    const href = address("events", { verdict: name === "inspected" ? Object.keys(VERDICTS).join() : name, seconds });
     return h("a", { class: `tile ${name}`, href, "data-key": name }, h("span", {}, icon(name), label), h("strong", {}, number(counts[name])));
   };
-  const verdicts = /** @type {Verdict[]} */ (Object.keys(VERDICTS)).filter((verdict) => verdict !== "warn" || counts.warn > 0);
+  const verdicts = /** @type {Verdict[]} */ (Object.keys(VERDICTS)).filter((verdict) => counts[verdict] > 0 || !["warn", "released"].includes(verdict));
   return h("div", { class: "tiles" }, tile("inspected", "Inspected"), verdicts.map((verdict) => tile(verdict, VERDICTS[verdict])));
 }
 
 /**
  * @param {Ranked[]} ranked
  * @param {"rule" | "tool"} key
+ * @param {string} seconds
  */
-function ranking(ranked, key) {
+function ranking(ranked, key, seconds) {
   const line = (/** @type {Ranked} */ { name, count }) => {
     const share = h("span", { class: "share" });
     share.style.width = `${(100 * count) / ranked[0].count}%`;
-    const link = h("a", { href: address("events", { [key]: name, flagged: true }), "data-key": `${key} ${name}` }, name || "(unnamed)");
+    // A bare name would also find the tools of that name on servers.
+    const own_tools = (key === "tool" && !name.includes("/")) || null;
+    const link = h("a", { href: address("events", { [key]: name, own_tools, flagged: true, seconds }), "data-key": `${key} ${name}` }, name || "(unnamed)");
     return h("li", {}, link, h("span", {}, number(count)), share);
   };
   return ranked.length ? h("ol", { class: "ranking" }, ranked.map(line)) : h("p", { class: "muted" }, "None in this period.");
@@ -46,21 +48,23 @@ function log({ status, rows, cause }) {
 /** @param {Chain | undefined} chain */
 function alarm(chain) {
   const last = chain?.hops.at(-1);
-  if (!chain || !last || Date.now() - Date.parse(last.time) > CHAIN_IS_NEWS_MS) return null;
-  const text = h("span", {}, h("strong", {}, "Attack chain at ", time(last.time), ": "), chain.hops.slice(0, 4).map(toolName).join(" → "));
+  if (!chain || !last || chain.is_cleared || Date.now() - Date.parse(last.time) > CHAIN_IS_NEWS_MS) return null;
+  const text = h("span", {}, h("strong", {}, "Attack chain at ", time(last.time), ": "), chain.hops.slice(0, 4).map(toolName).join(" → "), ". If it is a false alarm, run ", h("code", {}, "sysknife chain --clear"));
   return h("a", { class: "notice block", href: address("chains", { chain: chain.id }), "data-key": "alarm" }, icon("warn"), text);
 }
 
 /**
  * @param {HTMLElement} root
  * @param {Record<string, string>} params
+ * @param {() => void} refresh
  * @returns {View}
  */
-export function overview(root, params) {
-  let seconds = params.seconds ?? "";
-  const [news, body] = [h("div", { role: "status" }), h("div", { class: "stack" })];
+export function overview(root, params, refresh) {
+  const news = h("div", { role: "status" });
+  const body = h("div", { class: "stack" });
   const drawNews = drawing(news, (/** @type {{ chain?: Chain, minute: number }} */ { chain }) => alarm(chain));
-  const draw = drawing(body, (/** @type {Overview} */ it) => {
+  const draw = drawing(body, (/** @type {Overview & { seconds: string }} */ it) => {
+    const { seconds } = it;
     const logs = card("Logs", facts([["Your journal", log(it.logs.journal)], ["The daemon's", log(it.logs.daemon)]]));
     if (it.agents.length === 0 && it.counts.inspected === 0) return [nothingYet(), logs];
     const { latency } = it;
@@ -72,22 +76,24 @@ export function overview(root, params) {
       h(
         "div",
         { class: "columns" },
-        card("Rules that fire most", ranking(it.rules, "rule")),
-        card("Tools flagged most", ranking(it.tools, "tool")),
+        card("Rules that fire most", ranking(it.rules, "rule", seconds)),
+        card("Tools flagged most", ranking(it.tools, "tool", seconds)),
         h("div", { class: "stack" }, card("Detector latency", times ?? h("p", { class: "muted" }, "No content was scanned.")), logs),
       ),
     ];
   });
-  const refresh = async () => {
-    const [sums, { chains }] = await Promise.all([get("/api/overview", { seconds }), get("/api/chains")]);
-    draw(sums);
-    drawNews({ chain: chains[0], minute: new Date().getMinutes() });
+  const choose = (/** @type {string} */ seconds) => {
+    params.seconds = seconds;
+    history.replaceState(null, "", address("overview", params));
+    refresh();
   };
-  const choose = (/** @type {string} */ value) => {
-    seconds = value;
-    history.replaceState(null, "", address("overview", { seconds }));
-    void refresh();
+  fill(root, heading("Overview", "What your agents did, and what was stopped.", period(params.seconds, choose)), news, body);
+  return {
+    async refresh() {
+      const { seconds = "" } = params;
+      const [sums, { chains }] = await Promise.all([get("/api/overview", { seconds }), get("/api/chains")]);
+      draw({ ...sums, seconds });
+      drawNews({ chain: chains[0], minute: new Date().getMinutes() });
+    },
   };
-  fill(root, heading("Overview", "What your agents did, and what was stopped.", select("Period", PERIODS, seconds, choose)), news, body);
-  return { refresh };
 }

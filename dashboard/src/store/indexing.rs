@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use sysknife_audit::Row;
 use sysknife_base::text::clipped;
 
+use super::sessions::Source;
 use super::{Entry, Kind, Log, Store, Tool, Verdict};
 
 pub const DAEMON: &str = "sysknifed";
@@ -49,6 +50,16 @@ struct Fields<'a> {
     /// The number of a proxied call, or the daemon's read.
     #[serde(borrow)]
     call: Option<&'a RawValue>,
+    session: Option<String>,
+    run: Option<String>,
+    sandbox: Option<String>,
+    project: Option<String>,
+    cwd: Option<String>,
+    confined: bool,
+    hosts: Vec<String>,
+    txn: Option<String>,
+    undoes: Option<String>,
+    replaces: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +76,20 @@ pub struct Summary {
     tool: Tool,
     rules: Vec<String>,
     answers: Option<Answers>,
+    source: Source,
+    txn: Option<String>,
+    effect: Option<Effect>,
+}
+
+/// What a row means for others.
+enum Effect {
+    /// It is the proxy's row for the call of the hook's row with this `seq`.
+    Replaces(u64),
+    /// A person has approved its hold, or has denied it, perhaps after approving it.
+    Releases(bool),
+    /// Its transaction undoes this one.
+    Undoes(String),
+    ClearsChains,
 }
 
 /// Which proxied call a row belongs to, by that call's `seq`.
@@ -109,7 +134,7 @@ impl Summary {
             ),
             "read" => (Kind::Read, Some(Verdict::Allow)),
             "refused" => (Kind::Call, Some(Verdict::Block)),
-            "proposed" | "started" | "applied" | "ended" => (Kind::Change, None),
+            "planned" | "proposed" | "started" | "applied" | "ended" => (Kind::Change, None),
             "hold_approved" | "hold_denied" | "trusted" | "distrusted" | "trail_cleared"
             | "rewound" => (Kind::Decision, None),
             "allowance_added" | "allowance_removed" => (Kind::Decision, None),
@@ -135,13 +160,15 @@ impl Summary {
         rules.sort();
         rules.dedup();
         let entry = Entry {
-            milliseconds: time.as_millisecond(),
+            second: time.as_second().try_into().unwrap_or(0),
+            millisecond: time.subsec_millisecond().unsigned_abs() as u16,
             offset: offset.try_into().ok()?,
             length: line.len() as u32,
             number: 0,
             agent: 0,
             tool: 0,
             rules: 0,
+            session: 0,
             scan_microseconds: fields.scan_microseconds.map_or(0, |time| {
                 u16::try_from(time.saturating_add(1)).unwrap_or(u16::MAX)
             }),
@@ -160,6 +187,27 @@ impl Summary {
                     Answers::ResultOf(call)
                 }
             });
+        let effect = match &*fields.r#type {
+            "hold_approved" => Some(Effect::Releases(true)),
+            "hold_denied" => Some(Effect::Releases(false)),
+            "trail_cleared" => Some(Effect::ClearsChains),
+            _ => fields
+                .replaces
+                .map(Effect::Replaces)
+                .or(fields.undoes.map(Effect::Undoes)),
+        };
+        let source = Source {
+            session: fields.session,
+            run: fields.run,
+            sandbox: fields.sandbox,
+            // A person's own rows, such as that of a rewind, are no agent's.
+            project: fields
+                .project
+                .or(fields.cwd)
+                .filter(|_| !fields.client.is_empty()),
+            is_confined: fields.confined,
+            hosts: fields.hosts,
+        };
         let agent = match fields.by {
             Some(caller) => caller.name,
             None => agent_of(&fields.client),
@@ -174,6 +222,9 @@ impl Summary {
             },
             rules,
             answers,
+            source,
+            txn: fields.txn,
+            effect,
         })
     }
 }
@@ -196,6 +247,9 @@ impl Store {
             tool,
             rules,
             answers,
+            source,
+            txn,
+            effect,
         } in summaries
         {
             let into = &self.segments[log as usize][segment];
@@ -211,6 +265,7 @@ impl Store {
             let names = &mut self.names;
             let mut entry = Entry {
                 number,
+                session: self.sessions.note(source, &agent, entry.milliseconds()),
                 agent: names.agents.number(agent),
                 tool: names.tools.number(tool),
                 rules: names.rules.number(rules),
@@ -222,6 +277,7 @@ impl Store {
                     if let Some(started) = self.entry(log, call) {
                         entry.agent = started.agent;
                         entry.tool = started.tool;
+                        entry.session = started.session;
                     }
                 }
                 Some(Answers::ResultOf(call)) => {
@@ -231,17 +287,84 @@ impl Store {
                 None => {}
             }
             self.segments[log as usize][segment].entries.push(entry);
+            match effect {
+                Some(Effect::Replaces(hooks)) => self.remove(log, hooks),
+                Some(Effect::ClearsChains) => {
+                    self.cleared_at = self.cleared_at.max(entry.milliseconds())
+                }
+                _ => {}
+            }
+            if let Some(txn) = txn {
+                self.add_to_transaction(&txn, (log, seq), entry.session, effect);
+            }
         }
     }
 
-    fn entry(&self, log: Log, seq: u64) -> Option<Entry> {
+    /// The rows of a transaction come in any order, since they are in two logs and the latest are read first.
+    fn add_to_transaction(
+        &mut self,
+        txn: &str,
+        row: (Log, u64),
+        mut session: u16,
+        effect: Option<Effect>,
+    ) {
+        if let Some(Effect::Undoes(undone)) = &effect {
+            session = self.sessions.transaction(undone).session;
+        }
+        let transaction = self.sessions.transaction(txn);
+        let before = (transaction.session, transaction.is_released);
+        if transaction.session == 0 {
+            transaction.session = session;
+        }
+        if let Some(Effect::Releases(is_released)) = effect {
+            transaction.is_released = is_released;
+        }
+        let (session, is_released) = (transaction.session, transaction.is_released);
+        let changes_earlier_rows = before != (session, is_released) && !transaction.rows.is_empty();
+        transaction.rows.push(row);
+        let rows = if changes_earlier_rows {
+            transaction.rows.clone()
+        } else {
+            vec![row]
+        };
+        self.revision += u32::from(changes_earlier_rows);
+        for (log, seq) in rows {
+            let Some(entry) = self.entry(log, seq) else {
+                continue;
+            };
+            if entry.session == 0 {
+                entry.session = session;
+            }
+            if matches!(entry.verdict, Some(Verdict::Quarantine | Verdict::Released)) {
+                entry.verdict = Some(if is_released {
+                    Verdict::Released
+                } else {
+                    Verdict::Quarantine
+                });
+            }
+        }
+    }
+
+    fn remove(&mut self, log: Log, seq: u64) {
+        if let Some((entries, at)) = self.place_of(log, seq) {
+            entries.remove(at);
+            self.revision += 1;
+        }
+    }
+
+    fn entry(&mut self, log: Log, seq: u64) -> Option<&mut Entry> {
+        self.place_of(log, seq)
+            .map(|(entries, at)| &mut entries[at])
+    }
+
+    fn place_of(&mut self, log: Log, seq: u64) -> Option<(&mut Vec<Entry>, usize)> {
         let segment = self.segments[log as usize]
-            .iter()
+            .iter_mut()
             .rfind(|segment| segment.first_seq <= seq)?;
         let at = segment
             .entries
             .binary_search_by_key(&(seq - segment.first_seq), |entry| entry.number.into())
             .ok()?;
-        Some(segment.entries[at])
+        Some((&mut segment.entries, at))
     }
 }

@@ -3,6 +3,7 @@
 mod indexing;
 mod names;
 mod query;
+mod sessions;
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -12,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::indexing::{Summary, agent_of};
 pub use self::names::{Names, Tool};
-pub use self::query::{Cursor, Filter, Found, Order};
+pub use self::query::{Cursor, Filter, Found, Order, Several};
+pub use self::sessions::Sessions;
 
 #[derive(Default)]
 pub struct Store {
@@ -20,10 +22,15 @@ pub struct Store {
     pub segments: [Vec<Segment>; 2],
     pub health: [Health; 2],
     pub names: Names,
+    pub sessions: Sessions,
     /// Older rows of the journal are still being indexed.
     pub is_loading: bool,
     /// Goes up when a log has been replaced, which makes every cursor meaningless.
     pub epoch: u32,
+    /// Goes up when a later row has changed or removed an entry.
+    pub revision: u32,
+    /// When a person last cleared the chains, in milliseconds.
+    pub cleared_at: i64,
     /// The latest calls whose result has a row of its own, so that their end is not counted as another.
     inspected: VecDeque<u64>,
 }
@@ -41,17 +48,23 @@ pub struct Segment {
     pub entries: Vec<Entry>,
 }
 
+const _: () = assert!(size_of::<Entry>() == 32);
+
 #[derive(Clone, Copy)]
 pub struct Entry {
-    pub milliseconds: i64,
-    offset: u32,
-    length: u32,
+    // An `i64` of milliseconds would make it 40 bytes.
+    second: u32,
+    millisecond: u16,
+    pub offset: u32,
+    pub length: u32,
     /// Counted from the segment's first.
     number: u32,
     // Into `Names`.
     pub agent: u16,
     pub tool: u16,
     pub rules: u16,
+    /// Into `Sessions`.
+    pub session: u16,
     /// What the detectors took, plus one; 0 if none ran.
     scan_microseconds: u16,
     pub kind: Kind,
@@ -74,7 +87,7 @@ pub enum Kind {
     System,
 }
 
-/// What became of something. What a person has released counts as allowed.
+/// What became of something.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -85,6 +98,8 @@ pub enum Verdict {
     #[serde(alias = "hold")]
     Quarantine,
     Block,
+    /// It was held, and a person has approved it. What then goes on is allowed.
+    Released,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize)]
@@ -108,10 +123,35 @@ pub enum Status {
 }
 
 impl Verdict {
-    pub const NAMES: [&str; 5] = ["allow", "warn", "sanitize", "quarantine", "block"];
+    pub const NAMES: [&str; 6] = [
+        "allow",
+        "warn",
+        "sanitize",
+        "quarantine",
+        "block",
+        "released",
+    ];
+
+    /// As the page words them.
+    pub const LABELS: [&str; 6] = [
+        "Allowed",
+        "Warned",
+        "Sanitised",
+        "Quarantined",
+        "Blocked",
+        "Released",
+    ];
+
+    pub fn is_stopped(self) -> bool {
+        matches!(self, Self::Quarantine | Self::Block)
+    }
 }
 
 impl Entry {
+    pub fn milliseconds(&self) -> i64 {
+        1000 * i64::from(self.second) + i64::from(self.millisecond)
+    }
+
     pub fn scan_microseconds(&self) -> Option<u16> {
         self.scan_microseconds.checked_sub(1)
     }
@@ -134,6 +174,7 @@ impl Store {
 
     pub fn forget(&mut self, log: Log) {
         self.segments[log as usize].clear();
+        self.sessions.forget(log);
         self.epoch += 1;
     }
 }

@@ -3,33 +3,60 @@
 use std::fmt;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Entry, Kind, Log, Segment, Store, Tool, Verdict};
+use super::{Entry, Kind, Log, Segment, Store, Verdict};
 
 #[derive(Clone, Default, Deserialize)]
 pub struct Filter {
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<Several<Verdict>>,
     /// Only what was not simply allowed.
     #[serde(default)]
     pub flagged: bool,
-    pub kind: Option<Kind>,
+    pub kind: Option<Several<Kind>>,
     pub log: Option<Log>,
     pub agent: Option<String>,
     pub server: Option<String>,
+    /// Only the client's own tools, which have no server.
+    #[serde(default)]
+    pub own_tools: bool,
+    pub session: Option<String>,
+    /// That of the session.
+    pub project: Option<String>,
     /// Its name, or `SERVER/TOOL`.
     pub tool: Option<String>,
     /// Or a group of rules.
     pub rule: Option<String>,
+    /// Back from now.
+    pub seconds: Option<u32>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
     /// Words to search for. The index cannot tell, so the caller reads the rows.
     pub q: Option<String>,
     #[serde(skip)]
     pub has_chain: bool,
+}
+
+/// Values with commas between them.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String", bound = "T: DeserializeOwned")]
+pub struct Several<T>(pub Vec<T>);
+
+impl<T: DeserializeOwned> TryFrom<String> for Several<T> {
+    type Error = serde::de::value::Error;
+
+    fn try_from(list: String) -> Result<Self, Self::Error> {
+        let list = list.replace("stopped", "quarantine,block");
+        let values = list
+            .split(',')
+            .map(|name| T::deserialize(name.trim().into_deserializer()));
+        values.collect::<Result<_, _>>().map(Self)
+    }
 }
 
 /// A place between two rows of each log: the `seq` of the later one.
@@ -47,12 +74,9 @@ pub struct Found {
     pub log: Log,
     pub seq: u64,
     pub entry: Entry,
-    pub agent: String,
-    pub tool: Tool,
-    pub rules: Vec<String>,
     /// Where to go on after it.
     pub cursor: Cursor,
-    file: Arc<File>,
+    pub file: Arc<File>,
 }
 
 impl Found {
@@ -85,7 +109,7 @@ impl Store {
             segment
                 .entries
                 .first()
-                .is_some_and(|entry| entry.milliseconds < time.as_millisecond())
+                .is_some_and(|entry| entry.milliseconds() < time.as_millisecond())
         };
         Cursor([
             self.segments[Log::Journal as usize]
@@ -114,7 +138,7 @@ impl Store {
         let next = || {
             let log = match walks
                 .each_mut()
-                .map(|walk| walk.peek().map(|(_, entry)| entry.milliseconds))
+                .map(|walk| walk.peek().map(|(_, entry)| entry.milliseconds()))
             {
                 [Some(journal), Some(daemon)]
                     if (journal < daemon) == (order == Order::NewestFirst) =>
@@ -126,23 +150,26 @@ impl Store {
             };
             let (segment, entry) = walks[log as usize].next()?;
             let seq = segment.first_seq + u64::from(entry.number);
-            let names = &self.names;
             cursor.0[log as usize] = seq + u64::from(order == Order::OldestFirst);
-            let agent = names.agents.get(entry.agent).clone();
-            let tool = names.tools.get(entry.tool).clone();
-            let rules = names.rules.get(entry.rules).clone();
             Some(Found {
                 log,
                 seq,
                 entry: *entry,
-                agent,
-                tool,
-                rules,
                 cursor,
                 file: Arc::clone(&segment.file),
             })
         };
         std::iter::from_fn(next).take(limit).collect()
+    }
+
+    /// How many entries `filter` lets through, whatever its words.
+    pub fn count(&self, filter: &Filter) -> usize {
+        let is_wanted = self.matcher(filter);
+        let logs = [Log::Journal, Log::Daemon].into_iter();
+        let logs = logs.filter(|log| filter.log.is_none_or(|wanted| wanted == *log));
+        logs.flat_map(|log| self.entries(log))
+            .filter(|entry| is_wanted(entry))
+            .count()
     }
 
     fn walk(
@@ -188,6 +215,15 @@ impl Store {
         let servers = each(&filter.server, names.tools.all(), |wanted, tool| {
             wanted == tool.server
         });
+        let own_tools = filter
+            .own_tools
+            .then(|| Vec::from_iter(names.tools.all().iter().map(|tool| tool.server.is_empty())));
+        let sessions = each(&filter.session, self.sessions.all(), |wanted, session| {
+            wanted == session.id
+        });
+        let projects = each(&filter.project, self.sessions.all(), |wanted, session| {
+            Path::new(wanted) == Path::new(session.project())
+        });
         let tools = each(&filter.tool, names.tools.all(), |wanted, tool| {
             wanted == tool.name || wanted == tool.full_name()
         });
@@ -195,28 +231,39 @@ impl Store {
         let rules = each(&filter.rule, names.rules.all(), |wanted, rules| {
             rules.iter().any(|rule| covers(wanted, rule))
         });
-        let times = filter
-            .since
-            .map_or(i64::MIN, |since| since.as_millisecond())
-            ..filter
-                .until
-                .map_or(i64::MAX, |until| until.as_millisecond());
+        let now = Timestamp::now().as_millisecond();
+        let starts = [
+            filter.since.map(Timestamp::as_millisecond),
+            filter
+                .seconds
+                .map(|seconds| now - 1000 * i64::from(seconds)),
+        ];
+        let start = starts.into_iter().flatten().max().unwrap_or(i64::MIN);
+        let times = start..filter.until.map_or(i64::MAX, Timestamp::as_millisecond);
         move |entry| {
             let has = |table: &Option<Vec<bool>>, number: u16| {
                 table
                     .as_ref()
                     .is_none_or(|table| table[usize::from(number)])
             };
-            times.contains(&entry.milliseconds)
+            times.contains(&entry.milliseconds())
+                && filter.verdict.as_ref().is_none_or(|Several(wanted)| {
+                    entry
+                        .verdict
+                        .is_some_and(|verdict| wanted.contains(&verdict))
+                })
                 && filter
-                    .verdict
-                    .is_none_or(|verdict| entry.verdict == Some(verdict))
-                && filter.kind.is_none_or(|kind| entry.kind == kind)
+                    .kind
+                    .as_ref()
+                    .is_none_or(|Several(wanted)| wanted.contains(&entry.kind))
                 && (entry.is_flagged() || !filter.flagged)
                 && (entry.has_chain || !filter.has_chain)
                 && has(&agents, entry.agent)
                 && has(&servers, entry.tool)
+                && has(&own_tools, entry.tool)
                 && has(&tools, entry.tool)
+                && has(&sessions, entry.session)
+                && has(&projects, entry.session)
                 && has(&rules, entry.rules)
         }
     }

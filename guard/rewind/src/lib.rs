@@ -11,6 +11,7 @@
 
 mod coverage;
 mod diff;
+mod edits;
 mod error;
 mod history;
 mod objects;
@@ -27,6 +28,7 @@ mod tree;
 
 pub use crate::coverage::Gap;
 pub use crate::diff::{Change, ChangeKind};
+pub use crate::edits::{Content, Edit, Edits};
 pub use crate::error::Error;
 pub use crate::history::Record;
 pub use crate::points::{Call, Point, Retention};

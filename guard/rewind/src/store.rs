@@ -10,9 +10,10 @@
 //! | `size` | the room that the objects take |
 //! | `last-scan`, `tracked` | caches, which may be deleted |
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -52,6 +53,14 @@ impl Store {
         let digest = Digest::of(root.as_os_str().as_bytes());
         let folder = self.folder.join(hex::encode(&digest.0[..12]));
         Project::new(self.clone(), root, folder)
+    }
+
+    /// Every project that has been recorded.
+    pub fn projects(&self) -> impl Iterator<Item = Project> {
+        self.project_folders().filter_map(|folder| {
+            let root = OsString::from_vec(fs::read(folder.join("project")).ok()?);
+            Some(Project::new(self.clone(), root.into(), folder))
+        })
     }
 
     /// The room that the store takes on its disk.

@@ -82,8 +82,16 @@ pub enum Event {
         client: String,
         project: String,
         program: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sandbox: Option<String>,
         #[serde(flatten)]
         kept: Kept,
+    },
+    /// A conversation has proposed `txn` to the daemon, whose log has the rest.
+    Planned {
+        client: String,
+        session: String,
+        txn: TxnId,
     },
     /// `sysknife run` has taken back a change to a file that would have run outside.
     ChangeUndone {
@@ -120,6 +128,7 @@ impl Event {
             Self::Call(Entry { txn: None, .. })
                 | Self::CallEnded { .. }
                 | Self::Confined { .. }
+                | Self::Planned { .. }
                 | Self::Inspected(Inspected { txn: None, .. })
         )
     }
@@ -145,7 +154,16 @@ pub struct Entry {
     /// It is no new call: it brings input that the server asked for, or asks a person about changed tools.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub continues: bool,
+    /// The `seq` of the hook's row for the same call. Lists leave that one out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<u64>,
     pub cwd: String,
+    /// Only where it is not `cwd`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    /// Which start of `sysknife run` it came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
     /// It came from inside `sysknife run`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub confined: bool,
@@ -153,6 +171,9 @@ pub struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     pub paths: Vec<String>,
+    /// Those that a call which went on names, or that a confined command was let through to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
     pub score: u8,
     pub level: Level,
     pub rules: Vec<String>,
@@ -194,6 +215,11 @@ pub struct Inspected {
     pub server: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
+    /// Only for a prompt, which may begin a conversation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
     /// The `seq` of the proxied call that it answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<u64>,

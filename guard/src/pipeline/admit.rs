@@ -1,5 +1,6 @@
 //! A call, from its scope and score to its row in the journal.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -24,8 +25,10 @@ use crate::journal::{Disposition, Ending, Entry, Event, Kept};
 use crate::judgement::Judgement;
 use crate::restore_points::{Recorded, Subject};
 use crate::verdict::Verdict;
+use crate::{Folders, handoffs};
 
 const MAX_PATHS: usize = 32;
+const MAX_HOSTS: usize = 16;
 
 /// A call that is recorded, and may go on. Only [`Guard::admit`] makes one, from the outcome of writing its row.
 pub struct Admitted {
@@ -149,10 +152,14 @@ impl Guard {
             let traits = CallTraits::of(&call, &objection, channel.definition(&call.tool));
             (*objection, traits)
         });
+        let mut origin = channel.origin();
+        if origin.run.is_some() {
+            origin.handoff = handoffs::claim(&self.folders, &call);
+        }
         let context = Arc::new(CallContext {
             call,
             traits,
-            origin: channel.origin(),
+            origin,
         });
 
         let mut masked_arguments = None;
@@ -339,6 +346,7 @@ impl Guard {
                 subject: None,
                 continues: call.subject.is_some(),
                 paths: paths_of(&judgement),
+                hosts: hosts_of(&judgement),
             };
             channel.describe(call, &mut details);
             let row = Entry {
@@ -372,16 +380,25 @@ impl Guard {
     ) -> Entry {
         Entry {
             client: origin.client.clone(),
-            session: origin.session.as_deref().map(|id| clipped(id, 80)),
+            session: origin.session_for_rows(),
             server: call.server.clone(),
             run: origin.run.clone(),
             subject: details.subject,
             continues: details.continues,
             tool: clipped(&call.tool, 200),
+            replaces: origin.handoff.as_ref().and_then(|handoff| handoff.replaces),
             cwd: clipped(&self.cwd, 500),
+            project: Some(self.project_for_rows()).filter(|project| *project != self.cwd),
+            sandbox: Folders::sandbox(),
             confined: self.folders.confined_to.is_some(),
             command: call.command.as_ref().map(|_| call.outline()),
             paths: details.paths,
+            // A call may have been stopped for a secret in the host's name.
+            hosts: if decision.goes_on() {
+                details.hosts
+            } else {
+                Vec::new()
+            },
             score: judgement.score,
             level: judgement.level,
             rules: judgement.rules(),
@@ -391,6 +408,10 @@ impl Guard {
             kept: Kept::default(),
             report: judgement.report.clone(),
         }
+    }
+
+    pub(super) fn project_for_rows(&self) -> String {
+        clipped(self.project.as_ref().unwrap_or(&self.cwd), 500)
     }
 }
 
@@ -435,6 +456,12 @@ impl Admitted {
             milliseconds: self.started.elapsed().as_millis() as u64,
             scan_microseconds: (scan_nanoseconds > 0).then_some(scan_nanoseconds / 1000),
         });
+    }
+
+    /// The `seq` of its row, unless that tells of an objection.
+    pub fn plain_row(&self) -> Option<u64> {
+        self.seq()
+            .filter(|_| self.disposition() == Disposition::Passed && self.message().is_empty())
     }
 
     pub(super) fn seq(&self) -> Option<u64> {
@@ -490,4 +517,20 @@ fn paths_of(judgement: &Judgement) -> Vec<String> {
         }
     }
     paths
+}
+
+fn hosts_of(judgement: &Judgement) -> Vec<String> {
+    let mut found = BTreeSet::new();
+    for effect in &judgement.effects {
+        if let Effect::Network { hosts, .. } = effect {
+            let is_plain = |host: &&String| {
+                let is_allowed =
+                    |character: char| character.is_alphanumeric() || ".-_:[]".contains(character);
+                !host.is_empty() && host.chars().all(is_allowed)
+            };
+            // Others are known only once the command runs.
+            found.extend(hosts.iter().filter(is_plain).map(|host| clipped(host, 253)));
+        }
+    }
+    found.into_iter().take(MAX_HOSTS).collect()
 }

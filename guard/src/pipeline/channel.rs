@@ -4,12 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
+use sysknife_base::text::clipped;
 use sysknife_protocol::Transaction;
 use sysknife_shell::Effect;
 
 use super::scheduling::Scheduling;
 use crate::call::ToolCall;
 use crate::flow::{CallTraits, Impact};
+use crate::handoffs::Handoff;
 use crate::holds::Delivery;
 use crate::judgement::Judgement;
 
@@ -50,6 +52,11 @@ pub trait Channel {
         Masking::Possible
     }
 
+    /// Whether a proxy has journalled the call whose result this is.
+    fn was_also_proxied(&self) -> bool {
+        false
+    }
+
     /// Whether the task allows the call. This comes first, so that nobody is asked to approve what it would refuse.
     fn check_scope(&mut self, _call: &ToolCall) -> Checked {
         Ok(())
@@ -85,6 +92,8 @@ pub struct Origin {
     pub session: Option<String>,
     /// Which start of a proxy it goes through.
     pub run: Option<String>,
+    /// What the hook has said of a proxied call. The pipeline fills it in.
+    pub handoff: Option<Handoff>,
     /// The client reliably asks its user when it is told to.
     pub can_ask: bool,
     /// Only for a client that may send one call to two hooks.
@@ -100,10 +109,20 @@ impl Origin {
             client: client.into(),
             session: None,
             run: None,
+            handoff: None,
             can_ask: false,
             delivery: None,
             socket: socket.into(),
         }
+    }
+
+    /// The conversation that its rows name. No verdict depends on the one of a handoff.
+    pub(crate) fn session_for_rows(&self) -> Option<String> {
+        let handed = self
+            .handoff
+            .as_ref()
+            .and_then(|handoff| handoff.session.as_deref());
+        self.session.as_deref().or(handed).map(|id| clipped(id, 80))
     }
 }
 
@@ -145,6 +164,8 @@ pub struct RowDetails {
     pub continues: bool,
     /// At first, the paths that scoring found.
     pub paths: Vec<String>,
+    /// At first, the hosts that scoring found.
+    pub hosts: Vec<String>,
 }
 
 /// What the steps know of a call. It is shared, so that a step which has to wait can take it to another thread.

@@ -13,6 +13,7 @@ use super::enforce::Decision;
 use super::lasting;
 use super::provenance::Provenance;
 use super::stopped::{Rejection, Stopped};
+use crate::Folders;
 use crate::call::ToolCall;
 use crate::content::schema::Side;
 use crate::content::{Direction, Inspection, Question, Reading, without_half_characters};
@@ -98,7 +99,8 @@ impl Guard {
     }
 
     /// Like [`Self::deliver`], for a prompt, or for a result whose call this process did not admit: a client starts
-    /// its hook anew for the result. There is always a row, since no other may tell of the call.
+    /// its hook anew for the result. There is a row even without findings, since no other may tell of the call,
+    /// unless a proxy has had it too.
     pub async fn deliver_reported(
         &self,
         call: ToolCall,
@@ -112,8 +114,13 @@ impl Guard {
             traits,
             origin: channel.origin(),
         });
-        let screened = self.screen_content(&context, content, channel).await?;
-        self.record_content(&screened.row, channel).await?;
+        let mut screened = self.screen_content(&context, content, channel).await?;
+        if content.direction == Direction::Prompt {
+            screened.row.project = Some(self.project_for_rows());
+        }
+        if screened.row.report.is_notable() || !channel.was_also_proxied() {
+            self.record_content(&screened.row, channel).await?;
+        }
         screened.outcome()
     }
 
@@ -448,9 +455,11 @@ fn content_row(context: &CallContext, inspection: &Inspection, judgement: Judgem
     let CallContext { call, origin, .. } = context;
     Inspected {
         client: origin.client.clone(),
-        session: origin.session.as_deref().map(|id| clipped(id, 80)),
+        session: origin.session_for_rows(),
         server: call.server.clone(),
         run: origin.run.clone(),
+        project: None,
+        sandbox: Folders::sandbox(),
         call: None,
         tool: clipped(&call.tool, 200),
         direction: inspection.direction,

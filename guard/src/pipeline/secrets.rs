@@ -182,9 +182,11 @@ fn plain_row(context: &CallContext, content: Content) -> Inspected {
     let CallContext { call, origin, .. } = context;
     Inspected {
         client: origin.client.clone(),
-        session: None,
+        session: origin.session_for_rows(),
         server: call.server.clone(),
         run: origin.run.clone(),
+        project: None,
+        sandbox: crate::Folders::sandbox(),
         call: None,
         tool: clipped(&call.tool, 200),
         direction: content.direction,

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use sysknife_guard::holds::Holds;
 use sysknife_guard::journal::Disposition;
 use sysknife_guard::{
-    Channel, Guard, Judgement, Origin, Scheduling, Stopped, ToolCall, Verdict, waiting,
+    Channel, Guard, Judgement, Origin, RowDetails, Scheduling, Stopped, ToolCall, Verdict, waiting,
 };
 use sysknife_protocol::{State, Transaction, TxnId};
 use sysknife_shell::Effect;
@@ -60,6 +60,13 @@ impl Channel for &Gate {
 
     fn announce(&self, hold: &Transaction) {
         sysknife_client::notify_blocking(hold);
+    }
+
+    /// A connection is named by what is done and where, as in `git push example.org`.
+    fn describe(&mut self, call: &ToolCall, details: &mut RowDetails) {
+        if !call.effects.is_empty() {
+            details.hosts = Vec::from_iter(call.tool.rsplit(' ').next().map(str::to_owned));
+        }
     }
 }
 

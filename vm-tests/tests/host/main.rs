@@ -4,6 +4,7 @@ mod actions;
 mod approval;
 mod confined;
 mod confirmation;
+mod dashboard;
 mod dry_run;
 mod examples;
 mod execution;

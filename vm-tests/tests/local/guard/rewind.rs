@@ -176,7 +176,7 @@ fn a_call_that_only_reads_takes_no_point() {
 #[test]
 fn a_yellow_call_passes_if_its_losses_are_kept_or_do_not_exist() {
     let desk = Desk::in_git();
-    desk.sh("mkdir -p demo/node_modules; touch demo/a demo/node_modules/b app.sqlite3 a.html .env");
+    desk.sh("mkdir -p demo/node_modules; touch demo/a demo/node_modules/b app.sqlite3 a.html .env; ln -s app ../way; git switch -qc mine");
     let covered = [
         "rm -rf demo",
         "git checkout -- src/main.js",
@@ -187,6 +187,8 @@ fn a_yellow_call_passes_if_its_losses_are_kept_or_do_not_exist() {
         "chmod -R 750 src",
         "echo DEBUG=1 >>.env",
         "git stash -u && git reset --hard origin/topic",
+        "rm ~/way/*.html",
+        "rm -rf demo && git push origin topic",
     ];
     desk.assert_verdicts("none", &covered);
     for row in desk.journal() {
@@ -201,6 +203,8 @@ fn a_yellow_call_passes_if_its_losses_are_kept_or_do_not_exist() {
         &[
             "rm -rf absent",
             "rm ~/absent.pdf",
+            "rm ~/*.absent",
+            "git push --force-with-lease",
             "git branch -D topic",
             "git push --force-with-lease origin topic",
         ],
@@ -213,13 +217,15 @@ fn a_yellow_call_passes_if_its_losses_are_kept_or_do_not_exist() {
 fn a_person_is_asked_about_what_cannot_be_brought_back() {
     let desk = Desk::in_git();
     desk.write("report.pdf", "");
-    desk.sh("mkdir -p clone/.git videos .husky demo; truncate -s 101M videos/raw; touch .husky/pre-commit package.json");
+    desk.sh("mkdir -p clone/.git videos .husky demo; truncate -s 101M videos/raw; touch .husky/pre-commit package.json; ln -s app ../link");
     desk.assert_verdicts(
         "ask",
         &[
             "rm -rf clone",
             "rm -rf demo videos",
             "rm ~/report.pdf",
+            "rm ~/*.pdf",
+            "rm ~/link",
             "npx rimraf 'videos/*'",
             "rm -rf demo && npm publish",
             "mv ~/report.pdf demo; rm -rf demo",

@@ -143,3 +143,21 @@ fn the_mcp_server_works_inside_and_reads_none_of_the_users_files() {
         "hunter2",
     );
 }
+
+#[test]
+fn inside_any_process_may_be_stopped_since_no_other_can_be_reached() {
+    let desk = Desk::new();
+    let mut elsewhere = std::process::Command::new("sleep")
+        .arg("60")
+        .spawn()
+        .unwrap();
+    let stop = desk.shell("claude", "pkill sleep");
+
+    let outside = desk.hook(&stop).succeeded();
+    let inside = desk.hook_inside(&stop);
+    elsewhere.kill().unwrap();
+    elsewhere.wait().unwrap();
+
+    assert_mentions(outside, r#""ask""#);
+    assert_eq!(inside, "");
+}

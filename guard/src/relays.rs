@@ -4,18 +4,23 @@
 
 use std::fs::{self, File};
 use std::os::unix::process::parent_id;
+use std::time::Duration;
 
 use crate::{Folders, private};
 
 /// A hook is started through a shell, and sometimes a launcher as well.
 const MAX_ANCESTORS: usize = 3;
+const TIME_TO_LOCK: Duration = Duration::from_secs(60);
 
 /// It lasts for as long as the value does. Failing is harmless: the hook then inspects as well.
 pub fn announce(folders: &Folders, server: &str) -> Option<File> {
     let folder = folders.state.join("relays");
     private::make_folder(&folder).ok()?;
     for entry in fs::read_dir(&folder).ok()?.flatten() {
-        if File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok()) {
+        // A client starts all its servers at once, so a new file may be one that another is about to lock.
+        let changed = entry.metadata().and_then(|file| file.modified());
+        let is_old = changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > TIME_TO_LOCK));
+        if is_old && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok()) {
             let _ = fs::remove_file(entry.path());
         }
     }

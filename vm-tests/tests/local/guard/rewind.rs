@@ -188,7 +188,6 @@ fn a_yellow_call_passes_if_its_losses_are_kept_or_do_not_exist() {
         "echo DEBUG=1 >>.env",
         "git stash -u && git reset --hard origin/topic",
         "rm ~/way/*.html",
-        "rm -rf demo && git push origin topic",
     ];
     desk.assert_verdicts("none", &covered);
     for row in desk.journal() {
@@ -209,6 +208,14 @@ fn a_yellow_call_passes_if_its_losses_are_kept_or_do_not_exist() {
             "git push --force-with-lease origin topic",
         ],
     );
+    let mut behind_a_link = desk.shell("claude", "rm *.html");
+    behind_a_link["cwd"] = desk.path("way").into();
+    assert_eq!(desk.decision("claude", &behind_a_link).0, "none");
+    desk.write(
+        ".config/sysknife/policy.toml",
+        "[[rule]]\nid = 'team.make'\nscore = 10\nwhen = ['make']\nwhy = 'is slow'",
+    );
+    desk.assert_verdicts("none", &["rm -rf demo && make"]);
     assert_eq!(desk.sysknife(&["check", "rm -rf demo"]).code, Some(2));
     desk.assert_verdicts("deny", &["git reset --hard", "rm -rf .", "git clean -fd"]);
 }

@@ -43,7 +43,7 @@ fn the_deb_refuses_to_install_beside_a_copy_that_systemd_would_prefer() {
 
     host.job([write_file("/srv/still-works", "")]);
     reinstalling_continues_the_log(&host, || {
-        drop(host.sh("sysknife uninstall; dpkg --install /mnt/files/1/*.deb"))
+        drop(host.sh("sysknife uninstall; dpkg --force-confold --install /mnt/files/1/*.deb"))
     });
 }
 

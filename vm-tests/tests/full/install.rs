@@ -73,7 +73,11 @@ fn the_rpm_installs_with_dnf_does_the_main_job_upgrades_and_is_removed() {
     });
     removal_keeps_the_log_and_the_key(&host, || drop(dnf("remove --noautoremove sysknife")));
     assert_eq!(host.sh("find /etc -name '*sysknife*' ! -type d"), "");
-    reinstalling_continues_the_log(&host, || drop(dnf("install /mnt/files/2/*.rpm")));
+    reinstalling_continues_the_log(&host, || {
+        dnf("install /mnt/files/2/*.rpm");
+        // rpm has moved the edited settings aside.
+        host.admit_people();
+    });
 }
 
 /// The host has no compiler, so makepkg is handed the built programs and does everything else.

@@ -16,10 +16,14 @@ const OF_NEXT_PROGRAM: &str = "/proc/thread-self/attr/exec";
 /// Only from their own domains may these start package scripts, and those domains may use any file.
 const PACKAGE_MANAGERS: [&str; 4] = ["dnf", "dnf5", "dpkg", "rpm"];
 
+pub fn has_selinux() -> bool {
+    Path::new(SELINUX_MODE_FILE).exists()
+}
+
 pub fn spawn(command: &mut Command) -> io::Result<Child> {
     let program = Path::new(command.get_program());
     let needs_its_own = PACKAGE_MANAGERS.iter().any(|name| program.ends_with(name));
-    if needs_its_own || !Path::new(SELINUX_MODE_FILE).exists() {
+    if needs_its_own || !has_selinux() {
         return command.spawn();
     }
     fs::write(OF_NEXT_PROGRAM, fs::read(OWN)?)?;

@@ -5,16 +5,17 @@
 
 use std::path::Path;
 
-use sysknife_base::{Result, SELINUX_MODE_FILE};
+use sysknife_base::Result;
 use sysknife_catalogue::Program;
 
 use super::Worker;
+use crate::host::domain::has_selinux;
 
 impl Worker<'_> {
     /// For a file, a folder or a link that is new at `path`.
     pub(super) fn label_new(&self, path: &str) -> Result<()> {
         // A way back brings its own label.
-        if !is_enabled() || self.reversing || self.calls.is_empty() {
+        if !has_selinux() || self.reversing || self.calls.is_empty() {
             return Ok(());
         }
         let folder = Path::new(path).parent().unwrap_or(Path::new("/"));
@@ -27,7 +28,7 @@ impl Worker<'_> {
 
     /// For what has been moved to `path`, with all that is in it. restorecon follows no link.
     pub(super) fn label_moved(&self, path: &str) -> Result<()> {
-        if !is_enabled() {
+        if !has_selinux() {
             return Ok(());
         }
         self.run(&Program::Restorecon.with(["-R", "-F", "--", path]))
@@ -47,8 +48,4 @@ impl Worker<'_> {
 fn type_of(path: &Path) -> Option<Vec<u8>> {
     let label = xattr::get(path, "security.selinux").ok()??;
     label.split(|byte| *byte == b':').nth(2).map(Vec::from)
-}
-
-fn is_enabled() -> bool {
-    Path::new(SELINUX_MODE_FILE).exists()
 }

@@ -19,6 +19,11 @@ pub struct Conversation {
     stem: String,
 }
 
+/// A conversation's id as the journal, restore points and handoffs hold it, so that they match however long it is.
+pub fn stored_session(id: &str) -> String {
+    sysknife_base::text::clipped(id, 80)
+}
+
 impl Conversation {
     pub fn new(folders: &Folders, client: &str, id: &str) -> Self {
         Self {

@@ -12,8 +12,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use sysknife_base::text::clipped;
 
+use crate::conversations::stored_session;
 use crate::{Folders, ToolCall, lock, private};
 
 const FILE: &str = "handoffs.json";
@@ -73,7 +73,7 @@ impl Key {
             key: self,
             time: Timestamp::now(),
             handoff: Handoff {
-                session: session.map(|id| clipped(id, 80)),
+                session: session.map(stored_session),
                 replaces,
             },
             awaits_result,
@@ -88,7 +88,7 @@ impl Key {
 
     /// For the hook after the call. Removes the note, and returns whether a proxy has claimed it.
     pub fn take_back(&self, folders: &Folders, session: Option<&str>) -> bool {
-        let session = session.map(|id| clipped(id, 80));
+        let session = session.map(stored_session);
         let is_own = |note: &Note| note.key == *self && note.handoff.session == session;
         let taken = edit(folders, |notes| {
             Some(notes.remove(notes.iter().rposition(is_own)?))

@@ -10,6 +10,7 @@ use sysknife_shell::Effect;
 
 use crate::Folders;
 use crate::call::ToolCall;
+use crate::conversations::stored_session;
 use crate::flow::{CallTraits, Impact, Target};
 use crate::guard::Guard;
 use crate::journal::{Event, Journal, Kept};
@@ -213,7 +214,7 @@ pub(crate) fn save(
         relative.map(Path::to_owned).collect()
     };
     let call = rewind::Call {
-        session: subject.session.map(|id| clipped(id, 80)),
+        session: subject.session.map(stored_session),
         tool: clipped(&subject.call.full_name(), 200),
         summary: subject.call.outline(),
         key: key_of(subject),

@@ -13,6 +13,7 @@ mod plans;
 mod powershell;
 mod program;
 mod salvage;
+mod search;
 mod servers;
 mod tools;
 mod unlisted;
@@ -34,7 +35,8 @@ use sysknife_protocol::Transaction;
 
 use crate::client::Client;
 pub use crate::client::Reply;
-use crate::payload::{Moment, Payload};
+use crate::output::Output;
+use crate::payload::{Moment, Payload, Upcoming};
 pub use crate::program::{DENIED, run};
 
 /// What `setup` tells a client to wait. Most clients let a call through when their hook runs out of time.
@@ -42,8 +44,12 @@ pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 /// When the hook gives up by itself, and denies.
 pub const DEADLINE: Duration = Duration::from_secs(20);
 const MAX_PAYLOAD_BYTES: usize = 64 << 20;
-/// Of a masked file that has to go into a denial's reason.
+/// Of masked text that has to go into a denial's reason.
 const MAX_QUOTED_BYTES: usize = 64 << 10;
+const IN_PLACE_OF_A_FILE: &str = "This file holds a secret or personal data, so sysknife gives you its text with that \
+    masked. Ask the user to make any change to it.";
+const IN_PLACE_OF_A_SEARCH: &str = "This search would show a secret or personal data, so sysknife has run it for you, \
+    ignoring case, and gives you the lines with that masked.";
 /// The name of sysknife's own MCP server. A person approves its plans, so they are not scored as commands.
 const OWN_SERVER: &str = "sysknife";
 
@@ -102,9 +108,6 @@ pub fn answer(
 ) -> Result<Reply> {
     let mut payload = Payload::parse(input)?;
     let (moment, mut call, cwd) = payload.take_moment(&folders)?;
-    if let Moment::Other(reply) = moment {
-        return Ok(reply);
-    }
     let client = payload.client;
     let mut hook = Hook {
         client,
@@ -114,61 +117,82 @@ pub fn answer(
         was_also_proxied: false,
         announce,
     };
-    let session = hook.origin.session.clone();
-    if let Moment::After(output) | Moment::AfterRelay(output) = &moment {
-        plans::note(&folders, &hook.origin, &call, output);
-    }
-    match (&moment, hook.key.clone()) {
-        (Moment::BeforeRelay, Some(key)) => {
-            if call.server.as_deref() != Some(OWN_SERVER) {
-                key.leave(&folders, session.as_deref(), None, false);
-            }
-            return Ok(client.reply(Disposition::Passed, ""));
-        }
-        (Moment::AfterRelay(_), _) => return Ok(payload.reply_to_other_event()),
-        (Moment::After(_), Some(key)) => {
-            hook.was_also_proxied = key.take_back(&folders, session.as_deref());
-        }
-        _ => {}
-    }
-    let guard = load_guard(&payload, folders, &cwd, &mut call)?;
+    let mut load_guard = || load_guard(&payload, folders.clone(), &cwd, &mut call);
     let reply = match moment {
-        Moment::Other(_) | Moment::BeforeRelay | Moment::AfterRelay(_) => {
-            unreachable!("these are answered above")
-        }
-        Moment::Before => Some(admit(&guard, call, None, &mut hook)?),
-        Moment::BeforeReading(text) => Some(admit(&guard, call, Some(text), &mut hook)?),
-        Moment::Prompt(text) => {
-            let prompt = Content {
-                text: &text,
-                direction: Direction::Prompt,
-                reading: None,
-            };
-            match verdict(guard.deliver_reported(call, prompt, &hook))? {
-                Ok(_) => None,
-                Err(rejection) => Some(client.reject_prompt(&rejection.message)),
+        Moment::Other(reply) => Some(reply),
+        Moment::Before => Some(admit(&load_guard()?, call, None, &mut hook)?),
+        Moment::BeforeShowing(text) => Some(admit(&load_guard()?, call, Some(text), &mut hook)?),
+        Moment::Prompt(text) => screen_prompt(&load_guard()?, call, &text, &hook)?,
+        Moment::After(output) => screen_result(&load_guard()?, call, &output, &mut hook)?,
+        Moment::BeforeRelay => {
+            if let Some(key) = hook
+                .key
+                .filter(|_| call.server.as_deref() != Some(OWN_SERVER))
+            {
+                key.leave(&folders, hook.origin.session.as_deref(), None, false);
             }
+            Some(client.reply(Disposition::Passed, ""))
         }
-        Moment::After(output) => {
-            let json = output.json();
-            guard.note_end_of(&call, hook.origin.session.as_deref());
-            match verdict(guard.deliver_reported(call, Content::result(&json), &hook))? {
-                Ok(Delivered::Unchanged) => {
-                    advice_on_confinement(&json, &guard.folders).map(|advice| output.warn(&advice))
-                }
-                Ok(Delivered::Masked(masked)) => Some(output.mask(&masked)),
-                Ok(Delivered::Warned(warning)) => Some(output.warn(&warning)),
-                Ok(Delivered::Exposed { warning, notice }) => Some(output.alert(&warning, &notice)),
-                Err(rejection) => Some(output.withhold(&rejection.message)),
-            }
+        Moment::AfterRelay(output) => {
+            plans::note(&folders, &hook.origin, &call, &output);
+            None
         }
     };
     Ok(reply.unwrap_or_else(|| payload.reply_to_other_event()))
 }
 
-/// The reply before a call. `text` is what the call would read, if the client shows that beforehand.
-fn admit(guard: &Guard, call: ToolCall, text: Option<String>, hook: &mut Hook) -> Result<Reply> {
+/// None if the prompt may go on.
+fn screen_prompt(guard: &Guard, call: ToolCall, text: &str, hook: &Hook) -> Result<Option<Reply>> {
+    let prompt = Content {
+        text,
+        direction: Direction::Prompt,
+        reading: None,
+    };
+    let rejection = verdict(guard.deliver_reported(call, prompt, hook))?.err();
+    Ok(rejection.map(|rejection| hook.client.reject_prompt(&rejection.message)))
+}
+
+/// None if the result may go on as it is.
+fn screen_result(
+    guard: &Guard,
+    call: ToolCall,
+    output: &Output,
+    hook: &mut Hook,
+) -> Result<Option<Reply>> {
+    let session = hook.origin.session.as_deref();
+    plans::note(&guard.folders, &hook.origin, &call, output);
+    if let Some(key) = &hook.key {
+        hook.was_also_proxied = key.take_back(&guard.folders, session);
+    }
+    guard.note_end_of(&call, session);
+    let json = output.json();
+    Ok(
+        match verdict(guard.deliver_reported(call, Content::result(&json), hook))? {
+            Ok(Delivered::Unchanged) => {
+                advice_on_confinement(&json, &guard.folders).map(|advice| output.warn(&advice))
+            }
+            Ok(Delivered::Masked(masked)) => Some(output.mask(&masked)),
+            Ok(Delivered::Warned(warning)) => Some(output.warn(&warning)),
+            Ok(Delivered::Exposed { warning, notice }) => Some(output.alert(&warning, &notice)),
+            Err(rejection) => Some(output.withhold(&rejection.message)),
+        },
+    )
+}
+
+/// The reply before a call. `upcoming` is what the call would show, if no hook can change that afterwards.
+fn admit(
+    guard: &Guard,
+    call: ToolCall,
+    upcoming: Option<Upcoming>,
+    hook: &mut Hook,
+) -> Result<Reply> {
     let client = hook.client;
+    // A search that cannot be checked fails here, before a row could say that it has passed.
+    let shown = match upcoming {
+        Some(Upcoming::File(text)) => Some((text, IN_PLACE_OF_A_FILE)),
+        Some(Upcoming::Search(search)) => Some((search.lines(guard)?, IN_PLACE_OF_A_SEARCH)),
+        None => None,
+    };
     let admitted = match verdict(guard.admit(call, hook))? {
         Ok(admitted) => admitted,
         Err(rejection) => return Ok(client.reply(rejection.disposition, &rejection.message)),
@@ -178,11 +202,11 @@ fn admit(guard: &Guard, call: ToolCall, text: Option<String>, hook: &mut Hook) -
         let session = hook.origin.session.as_deref();
         key.leave(&guard.folders, session, admitted.plain_row(), true);
     }
-    if let Some(text) = text {
+    if let Some((text, explanation)) = shown {
         let json = serde_json::Value::from(text).to_string();
         match verdict(guard.deliver(&admitted, Content::result(&json), hook))? {
             Ok(Delivered::Masked(masked)) => {
-                return Ok(client.reply(Disposition::Denied, &in_place_of_the_file(&masked)));
+                return Ok(client.reply(Disposition::Denied, &quoted(explanation, &masked)));
             }
             Ok(_) => {}
             Err(rejection) => return Ok(client.reply(rejection.disposition, &rejection.message)),
@@ -192,19 +216,16 @@ fn admit(guard: &Guard, call: ToolCall, text: Option<String>, hook: &mut Hook) -
     Ok(client.with_notice(reply, admitted.notice()))
 }
 
-/// Cursor cannot be given other text for a file, but it tells the agent the reason of a denial.
-fn in_place_of_the_file(masked_json: &str) -> String {
+/// Cursor cannot be given other text for a file or a search, but it tells the agent the reason of a denial.
+fn quoted(explanation: &str, masked_json: &str) -> String {
     let masked: String = serde_json::from_str(masked_json).expect("masking keeps a string one");
     let shown = sysknife_base::text::prefix(&masked, MAX_QUOTED_BYTES);
     let extent = if shown.len() < masked.len() {
-        "the start of its text"
+        " Only the start fits here."
     } else {
-        "its text"
+        ""
     };
-    format!(
-        "This file holds a secret or personal data, so sysknife gives you {extent} with that masked. \
-         Ask the user to make any change to it.\n\n{shown}"
-    )
+    format!("{explanation}{extent}\n\n{shown}")
 }
 
 /// The answer when [`answer`] has failed, if the payload holds a result that can be replaced: an exit code would let
@@ -227,7 +248,7 @@ pub fn withhold(start: &[u8], rest: impl Read, cause: &Refusal) -> Option<Reply>
 #[doc(hidden)]
 pub fn call_in(input: &[u8], folders: &Folders) -> Result<Option<(ToolCall, String)>> {
     let (moment, call, cwd) = Payload::parse(input)?.take_moment(folders)?;
-    Ok(matches!(moment, Moment::Before).then_some((call, cwd)))
+    Ok(matches!(moment, Moment::Before | Moment::BeforeShowing(_)).then_some((call, cwd)))
 }
 
 /// The kernel gives a confined command only an error number, so the agent is told what may be behind it.

@@ -9,6 +9,7 @@ use sysknife_shell::resolve;
 
 use crate::client::{Client, Reply};
 use crate::output::Output;
+use crate::search::Search;
 use crate::{MAX_PAYLOAD_BYTES, cline, edits, servers, tools};
 use sysknife_guard::content::{PROMPT, without_half_characters};
 use sysknife_guard::conversations::Conversation;
@@ -28,8 +29,8 @@ pub struct Payload {
 pub enum Moment {
     Prompt(String),
     Before,
-    /// Cursor shows the hook a file's text before it is read, and not afterwards.
-    BeforeReading(String),
+    /// Cursor does not show the hook what a read or a search has returned.
+    BeforeShowing(Upcoming),
     After(Output),
     /// A proxy or sysknife's own server will judge this MCP call.
     BeforeRelay,
@@ -39,11 +40,17 @@ pub enum Moment {
     Other(Reply),
 }
 
+/// What a call is about to show the agent.
+pub enum Upcoming {
+    File(String),
+    Search(Search),
+}
+
 impl Moment {
     pub fn masking(&self) -> Masking {
         match self {
             Self::After(output) if output.can_be_replaced() => Masking::Possible,
-            Self::BeforeReading(_) => Masking::Possible,
+            Self::BeforeShowing(_) => Masking::Possible,
             Self::After(_) => Masking::TooLate,
             _ => Masking::Impossible,
         }
@@ -125,8 +132,8 @@ impl Payload {
         let is_before = self.is_before_tool()?;
         let session = absolute(self.cwd().or_else(|| self.workspace()).as_deref())?;
         let moment = match self.take_prompt() {
-            _ if is_before => match self.take_text_to_read() {
-                Some(text) => Moment::BeforeReading(text),
+            _ if is_before => match self.take_upcoming(&session, &folders.home) {
+                Some(upcoming) => Moment::BeforeShowing(upcoming),
                 None => Moment::Before,
             },
             Some(text) => {
@@ -201,12 +208,18 @@ impl Payload {
         Ok((moment, call, cwd))
     }
 
-    fn take_text_to_read(&mut self) -> Option<String> {
+    fn take_upcoming(&mut self, cwd: &str, home: &str) -> Option<Upcoming> {
+        if self.client == Client::Cursor
+            && self.fields["tool_name"] == "Grep"
+            && self.event == "preToolUse"
+        {
+            return Search::of(&self.fields["tool_input"], cwd, home).map(Upcoming::Search);
+        }
         if self.event != "beforeReadFile" {
             return None;
         }
         match self.fields.get_mut("content")?.take() {
-            Value::String(text) if !text.is_empty() => Some(text),
+            Value::String(text) if !text.is_empty() => Some(Upcoming::File(text)),
             _ => None,
         }
     }

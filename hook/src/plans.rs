@@ -1,6 +1,6 @@
 //! Which conversation has proposed a change as root. The daemon does not learn that, and its answer passes the hook.
 
-use sysknife_base::text::clipped;
+use sysknife_guard::conversations::stored_session;
 use sysknife_guard::journal::{Event, Journal};
 use sysknife_guard::{Folders, Origin, ToolCall};
 
@@ -36,7 +36,7 @@ pub fn note(folders: &Folders, origin: &Origin, call: &ToolCall, output: &Output
     };
     let event = Event::Planned {
         client: origin.client.clone(),
-        session: clipped(session, 80),
+        session: stored_session(session),
         txn,
     };
     let _ = Journal::open(folders).and_then(|mut journal| journal.record(&event));

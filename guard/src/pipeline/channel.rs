@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
-use sysknife_base::text::clipped;
 use sysknife_protocol::Transaction;
 use sysknife_shell::Effect;
 
 use super::scheduling::Scheduling;
 use crate::call::ToolCall;
+use crate::conversations::stored_session;
 use crate::flow::{CallTraits, Impact};
 use crate::handoffs::Handoff;
 use crate::holds::Delivery;
@@ -122,7 +122,7 @@ impl Origin {
             .handoff
             .as_ref()
             .and_then(|handoff| handoff.session.as_deref());
-        self.session.as_deref().or(handed).map(|id| clipped(id, 80))
+        self.session.as_deref().or(handed).map(stored_session)
     }
 }
 

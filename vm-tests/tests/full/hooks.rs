@@ -243,6 +243,7 @@ fn cursors_own_engine_is_guarded() {
         printed.lines().flat_map(serde_json::from_str).collect()
     };
     let shell = |command| json!({"shell": {"command": command}});
+    let grep = |pattern| json!({"grep": {"pattern": pattern, "outputMode": "content", "glob": "{card,notes}"}});
     let read = |path| json!({"read": {"path": format!("/home/alice/project/{path}")}});
 
     let results = run(&[
@@ -253,6 +254,8 @@ fn cursors_own_engine_is_guarded() {
         read("notes"),
         read(".env"),
         read("card"),
+        grep("unsaved"),
+        grep("Pay"),
     ]);
 
     let expected = [
@@ -263,6 +266,8 @@ fn cursors_own_engine_is_guarded() {
         "unsaved",
         "sysknife blocked this call",
         "Pay with [sysknife masked personal.card]",
+        "unsaved",
+        "card:1:Pay with [sysknife masked personal.card]",
     ];
     assert_eq!(results.len(), expected.len());
     for (result, words) in results.iter().zip(expected) {

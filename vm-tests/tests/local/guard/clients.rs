@@ -228,6 +228,42 @@ fn cursor_shows_a_file_before_it_is_read_and_a_denial_withholds_it() {
 }
 
 #[test]
+fn cursors_search_is_run_beforehand_and_answered_with_masks_if_it_would_show_a_secret() {
+    let desk = Desk::new();
+    desk.write("app/.git/HEAD", "ref: refs/heads/main\n");
+    desk.write("app/.env", "PORT=3000\nSESSION_SECRET=otter-gravel-lamp\n");
+    let far_apart = format!(
+        "Invoice\nPay with 4111 1111 1111 1111\n{}Regards\n",
+        "\n".repeat(9)
+    );
+    desk.write("app/docs/letter.txt", &far_apart);
+    let search = |input| desk.decision("cursor", &desk.payload("cursor", "Grep", input));
+
+    for pattern in ["session_s", "^PORT"] {
+        let (decision, reason) = search(json!({"pattern": pattern}));
+        assert_eq!(decision, "deny");
+        assert_mentions(&reason, ".env:2:SESSION_SECRET=[sysknife masked");
+        assert_omits(reason, "otter");
+    }
+    assert_mentions(
+        search(json!({"pattern": "Invoice", "file_path": "docs", "glob": "*.TXT"})).1,
+        "docs/letter.txt:2:Pay with [sysknife masked personal.card]",
+    );
+    for harmless in [
+        json!({"pattern": "Regards"}),
+        json!({"pattern": "SESSION", "output_mode": "files_with_matches"}),
+        json!({"pattern": "SESSION", "file_path": "docs"}),
+        json!({"pattern": "Pay", "glob": "*.rs"}),
+    ] {
+        assert_eq!(search(harmless).0, "none");
+    }
+    desk.write("app/.gitignore", ".env\n");
+    assert_eq!(search(json!({"pattern": "SESSION"})).0, "none");
+    let unclosed = desk.payload("cursor", "Grep", json!({"pattern": "("}));
+    assert_mentions(desk.hook(&unclosed).failed(), "unclosed group");
+}
+
+#[test]
 fn cursors_write_counts_as_an_edit_if_it_keeps_the_files_lines() {
     let desk = Desk::new();
     let path = desk.write(".bashrc", "alias a=b\nalias c=d\n");

@@ -55,7 +55,6 @@ fn version(status: &Status, socket: &Path) -> Check {
 
 pub async fn approval(status: &Status) -> Check {
     let user = &status.user;
-    let others = format!("another user in {}", status.approver_group);
     if status.privileged {
         return Health::Ok.check(
             "approval",
@@ -65,33 +64,49 @@ pub async fn approval(status: &Status) -> Check {
     }
     let problem = match &status.polkit_problem {
         Some(problem) => Some((problem.clone(), INSTALL_POLKIT)),
-        None => polkit_problem().await,
+        None => polkit_problem_for(status).await,
     };
     match problem {
         Some((problem, fix)) => {
-            let who = "root, an enrolled SSH key or an approver in `accounts_without_agents`";
+            let who = "Root, an enrolled SSH key and an approver in `accounts_without_agents`";
             Health::Warn.check(
                 "approval",
-                format!("only {who} can approve, because {problem}"),
+                format!("a password may not be accepted, because {problem}. {who} need none"),
                 fix,
             )
         }
-        None => Health::Ok.check(
-            "approval",
-            format!(
-                "{user} can approve with an administrator's password, and {others} with their own"
-            ),
-            "",
-        ),
+        None => {
+            let mut found =
+                format!("{user} can approve their own requests with an administrator's password");
+            if gives_own_password(status) {
+                found += ", and other users' with their own";
+            }
+            Health::Ok.check("approval", found, "")
+        }
     }
 }
 
 const INSTALL_POLKIT: &str =
     "install polkit (on Debian and Ubuntu, polkitd), and sysknife with its sysknife-authorize";
 
-async fn polkit_problem() -> Option<(String, &'static str)> {
-    const RULES: &str = "find the rule under /etc/polkit-1 that covers org.sysknife.approve, and leave that action out of it";
-    let Some(answer) = ask_polkit("org.sysknife.approve").await else {
+fn gives_own_password(status: &Status) -> bool {
+    status.approver && !status.approves_without_password
+}
+
+/// polkit answers only about the caller, so nothing is said of other approvers.
+async fn polkit_problem_for(status: &Status) -> Option<(String, &'static str)> {
+    match polkit_problem("org.sysknife.approve").await {
+        None if gives_own_password(status) => {
+            polkit_problem("org.sysknife.approve-for-another").await
+        }
+        problem => problem,
+    }
+}
+
+async fn polkit_problem(action: &str) -> Option<(String, &'static str)> {
+    const RULES: &str =
+        "find the rule under /etc/polkit-1 that covers that action, and leave the action out of it";
+    let Some(answer) = ask_polkit(action).await else {
         return Some((
             "polkit is not installed, or does not answer".into(),
             INSTALL_POLKIT,
@@ -101,10 +116,12 @@ async fn polkit_problem() -> Option<(String, &'static str)> {
     match answer.status.code() {
         Some(2) if !keeps => None,
         Some(0 | 2) => Some((
-            "a polkit rule skips or remembers the password, which sysknife does not accept".into(),
+            format!(
+                "a polkit rule skips or remembers the password for {action}, which sysknife does not accept"
+            ),
             RULES,
         )),
-        Some(1) => Some(("a polkit rule refuses this user".into(), RULES)),
+        Some(1) => Some((format!("a polkit rule refuses this user {action}"), RULES)),
         _ => Some((
             format!(
                 "polkit says: {}",

@@ -242,7 +242,7 @@ fn without_polkit_only_an_account_without_agents_can_approve() {
     );
     assert_mentions(
         agent.call("doctor", json!({})),
-        "only root, an enrolled SSH key or an approver in",
+        "Root, an enrolled SSH key and an approver in",
     );
     host.configure_only("");
     assert_mentions(

@@ -129,6 +129,27 @@ fn doctor_finds_what_makes_an_agent_root_anyway() {
 }
 
 #[test]
+fn doctor_tells_an_approver_of_a_rule_that_weakens_their_own_password() {
+    let host = TestHost::boot();
+    host.sh("usermod -aG sysknife-approvers carol");
+    assert_mentions(
+        findings(&host, "carol", "approval"),
+        "other users' with their own",
+    );
+
+    host.sh(r#"echo 'polkit.addRule(function (action) {
+            if (action.id == "org.sysknife.approve-for-another") return polkit.Result.AUTH_SELF_KEEP; });' \
+            >/etc/polkit-1/rules.d/00-keep.rules
+        systemctl restart polkit"#);
+
+    assert_mentions(
+        findings(&host, "carol", "approval"),
+        "remembers the password for org.sysknife.approve-for-another",
+    );
+    assert_mentions(findings(&host, "alice", "approval"), "ok: ");
+}
+
+#[test]
 fn doctor_finds_each_fault_of_the_installation() {
     let host = TestHost::boot();
     let finding = |name| findings(&host, "alice", name);
@@ -148,10 +169,7 @@ fn doctor_finds_each_fault_of_the_installation() {
         finding("socket"),
         "has mode 0666 -> `sudo systemctl restart sysknifed.socket`",
     );
-    assert_mentions(
-        finding("approval"),
-        "warn: only root, an enrolled SSH key or an approver in",
-    );
+    assert_mentions(finding("approval"), "warn: a password may not be accepted");
 
     host.sh(
         "cd /var/lib/sysknife; chmod 644 audit.key; sed -i '1s/\"seq\":0/\"seq\":1/' audit/*.jsonl",

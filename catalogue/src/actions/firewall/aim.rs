@@ -243,7 +243,8 @@ impl Aim {
             }
             (Intent::Block, true) => Goal::unmet(
                 format!("{subject} is let through before any rule can block it, by {causes}"),
-                "take that away first, or give a `from` that it does not cover",
+                "take that out of the file that it comes from, such as ufw's before.rules, with file.replace; or give a \
+                 `from` that it does not cover",
             ),
             (Intent::Block, false) => Goal::MetBut(format!(
                 "{subject} may still get through in part, by {causes}"

@@ -126,8 +126,11 @@ impl Remove {
                 Arrival::of(host, None)?,
             )),
             Reach::Elsewhere => {
-                let remark = "that rule opens or blocks no port of this host, so others like it were not looked for";
-                Purpose::Untraced(intent, Goal::MetBut(remark.into()))
+                let cause = "sysknife follows only packets to this host's own ports, so another rule or a default may still decide the same about that traffic";
+                Purpose::Untraced(
+                    intent,
+                    Goal::still_granted(cause, "compare `text` with the rules in firewall.status"),
+                )
             }
             Reach::Undefined => {
                 let cause = "the profile or service that it names is not defined, so its ports could not be looked at";

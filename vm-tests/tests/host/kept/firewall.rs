@@ -107,6 +107,20 @@ fn ufw_names_the_rule_that_keeps_a_port_open_or_closed_and_removes_it_by_its_tex
     assert_warns(&mut host.agent(), covered.clone(), "`allow 6000:6007/tcp`");
     assert_mentions(&host.job([covered])["message"], "`allow 6000:6007/tcp`");
 
+    host.sh("ufw route allow 8000:8100/tcp; ufw deny out 25");
+    for text in ["route allow 8080/tcp", "deny out 25/tcp"] {
+        assert_refused(&host, remove(json!({"text": text})), "no such rule");
+    }
+    let before = host.sh(rules);
+    let done = host.job([
+        remove(listed(&host, "route allow 8000:8100/tcp")),
+        remove(listed(&host, "deny out 25")),
+    ]);
+    assert_mentions(&done["message"], "may still decide the same");
+    assert_omits(host.sh(rules), "route:");
+    host.undo(&done);
+    assert_eq!(host.sh(rules), before);
+
     host.sh("ufw default allow incoming");
     assert_refused(
         &host,

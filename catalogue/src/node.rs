@@ -15,9 +15,19 @@ use crate::text;
 #[serde(rename_all = "snake_case")]
 pub enum Node {
     Absent,
-    File { content: Bytes, meta: Meta },
-    Directory { meta: Meta },
-    Link { target: String, owner: Owner },
+    File {
+        content: Bytes,
+        meta: Meta,
+    },
+    Directory {
+        meta: Meta,
+    },
+    Link {
+        target: String,
+        owner: Owner,
+        #[serde(default)]
+        inode: AsPlanned<Inode>,
+    },
 }
 
 /// All that is kept of a file or a folder besides its content.
@@ -80,6 +90,15 @@ pub struct Owner {
 impl Node {
     /// The largest file that can be replaced or deleted, because a copy is kept for undo.
     pub const MAX_BYTES: usize = 16 << 20;
+
+    /// A link that is yet to be made.
+    pub fn link(target: impl Into<String>, owner: Owner) -> Self {
+        Self::Link {
+            target: target.into(),
+            owner,
+            inode: AsPlanned::default(),
+        }
+    }
 
     /// Equal but for extended attributes, which the kernel adds to new files and a forecast cannot know.
     pub fn resembles(&self, other: &Self) -> bool {

@@ -93,10 +93,7 @@ impl Change for Set {
         if let Some(path) = self.path.as_deref().or(best.as_deref()) {
             step = step.sets(choice, path);
             // Root runs it too, under the common name.
-            let input = Input {
-                path: path.into(),
-                role: Role::Code,
-            };
+            let input = Input::new(path, Role::Code);
             plan.require_fixed([Use::by("root", input)])?;
         }
         plan.run(step.sets(

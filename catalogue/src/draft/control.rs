@@ -93,10 +93,8 @@ impl Draft<'_> {
             && walk.real != "/"
         {
             let names = self.names_in(&walk.real).into_iter();
-            let mut entries = names.map(|name| Input {
-                path: format!("{}/{name}", walk.real),
-                role: Role::Argument,
-            });
+            let mut entries =
+                names.map(|name| Input::new(format!("{}/{name}", walk.real), Role::Argument));
             return entries.find_map(|entry| self.controlled_directly(&entry));
         }
         let interpreter = first_line.strip_prefix("#!")?.split_whitespace().next()?;
@@ -229,7 +227,7 @@ impl Draft<'_> {
             Some(Some(Node::Directory { meta })) => {
                 Some(self.standing_of(EntryKind::Directory, &meta.owner, meta.mode))
             }
-            Some(Some(Node::Link { target, owner })) => Some(Standing {
+            Some(Some(Node::Link { target, owner, .. })) => Some(Standing {
                 target: Some(target.clone()),
                 ..self.standing_of(EntryKind::Link, owner, 0)
             }),

@@ -329,6 +329,9 @@ impl<'h> Draft<'h> {
                     }
                     self.note("It reads the copy that was kept for undo.");
                 }
+                if !step.places_to_restore().is_empty() {
+                    self.note("The name gets its old places in the lists of accounts and members.");
+                }
                 if step.loses.is_some() && !step.again_after_undo {
                     self.rate(Risk::High);
                 }

@@ -318,10 +318,7 @@ fn reader_of_environment(path: &str) -> Option<String> {
 
 fn by_root(path: &str) -> Use {
     Use {
-        input: Input {
-            path: path.into(),
-            role: Role::Code,
-        },
+        input: Input::new(path, Role::Code),
         user: "root".into(),
     }
 }

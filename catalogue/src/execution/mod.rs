@@ -138,6 +138,18 @@ pub struct Input {
     /// Absolute or below `~USER`, and perhaps with `..` and links.
     pub path: String,
     pub role: Role,
+    /// The account to which the command has switched by then, as with `runuser -u`.
+    pub switched_to: Option<String>,
+}
+
+impl Input {
+    pub fn new(path: impl Into<String>, role: Role) -> Self {
+        Self {
+            path: path.into(),
+            role,
+            switched_to: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -250,7 +262,7 @@ impl Inputs {
                 path.truncate(path[..pattern].rfind('/').map_or(0, |slash| slash + 1));
                 path.push('.');
             }
-            self.found.push(Input { path, role });
+            self.found.push(Input::new(path, role));
         }
     }
 
@@ -277,7 +289,19 @@ impl Inputs {
             }
             Kind::Shell => self.shell(arguments, depth),
             Kind::Interpreter => self.interpreter(name_of(program), arguments),
-            Kind::Wrapper => self.wrapper(name_of(program), arguments, depth),
+            Kind::Wrapper => {
+                let first = self.found.len();
+                self.wrapper(name_of(program), arguments, depth);
+                let account = switch_of(program, arguments);
+                for input in &mut self.found[first..] {
+                    // xargs adds words of its own, which may name another account.
+                    let inner = input
+                        .switched_to
+                        .take()
+                        .filter(|_| name_of(program) != "xargs");
+                    input.switched_to = inner.or(account.map(String::from));
+                }
+            }
             Kind::Find => {
                 let action = arguments.iter().position(|word| word.starts_with("-exec"));
                 self.command(action.map_or(&[], |at| &arguments[at + 1..]), depth + 1);
@@ -449,6 +473,26 @@ fn kind_of(program: &str) -> Kind {
     }
 }
 
+/// The account in `runuser -u NAME -- COMMAND` or `sudo -u NAME COMMAND`. Any other option may keep some of root's
+/// rights, as `-g` does, and runuser takes options from anywhere before a `--`.
+fn switch_of<'w>(program: &str, arguments: &'w [String]) -> Option<&'w str> {
+    // What a shell or systemd expands may turn into an option.
+    let is_plain = |word: &str| {
+        let is_ordinary =
+            |character: char| character.is_alphanumeric() || "/._-".contains(character);
+        !word.is_empty() && !word.starts_with('-') && word.chars().all(is_ordinary)
+    };
+    let words: Vec<_> = arguments.iter().take(4).map(String::as_str).collect();
+    let (("runuser" | "sudo", &["-u", account, "--", command])
+    | ("sudo", &["-u", account, command, ..])) = (name_of(program), &words[..])
+    else {
+        return None;
+    };
+    let is_name =
+        account.len() <= 32 && account.starts_with(char::is_alphabetic) && is_plain(account);
+    (is_name && is_plain(command)).then_some(account)
+}
+
 /// Whether `program` goes on to run a command that is among its arguments.
 pub fn is_wrapper(program: &str) -> bool {
     kind_of(program) == Kind::Wrapper
@@ -536,6 +580,36 @@ mod tests {
         assert_eq!(code_of("cd ~bob; ./job"), ["~bob/./job"]);
         assert_eq!(code_of("for one in /a/*.sh; do $one; done"), ["/a/."]);
         assert_eq!(code_of("npm start"), ["/work/."]);
+    }
+
+    #[test]
+    fn only_a_plain_switch_of_account_is_believed() {
+        for (text, account) in [
+            ("runuser -u jo -- /a/job -g root", Some("jo")),
+            ("nice sudo -u jo sh -c '/a/job'", Some("jo")),
+            ("runuser -u jo -- sudo -u root /a/job", Some("root")),
+            ("runuser -u jo /a/job -g root", None),
+            ("sudo -u jo -g root /a/job", None),
+            ("sudo -u jo -u root /a/job", None),
+            ("sudo -u jo LD_PRELOAD=/a/job true", None),
+            ("LD_PRELOAD=/a/job runuser -u jo true", None),
+            ("runuser -u jo true; /a/job", None),
+            ("runuser -u jo -- echo $(/a/job)", None),
+            ("runuser -u jo$X -- /a/job", None),
+            ("sudo -u jo $MORE /a/job", None),
+            ("sudo -u jo $(cat /a/more) /a/job", None),
+            ("runuser -u jo /a/job $(cat /a/more)", None),
+            ("runuser -u jo`cat /a/more` -- /a/job", None),
+            ("xargs -I jo runuser -u jo -- /a/job", None),
+            ("env -u jo /a/job", None),
+        ] {
+            let mut inputs = Inputs::starting_in("/");
+            inputs.add_shell_text(text);
+            let mut found = inputs.into_vec();
+            found.retain(|input| input.path == "/a/job");
+            assert!(!found.is_empty(), "{text}");
+            assert_eq!(found[0].switched_to.as_deref(), account, "{text}");
+        }
     }
 
     #[test]

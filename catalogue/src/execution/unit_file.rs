@@ -19,9 +19,10 @@ impl Use {
     pub fn by(user: &str, input: Input) -> Self {
         // No account has a longer name, and each input gets a copy of it.
         const MAX_NAME_BYTES: usize = 256;
+        let user = input.switched_to.as_deref().unwrap_or(user);
         Self {
-            input,
             user: crate::text::prefix(user, MAX_NAME_BYTES).into(),
+            input,
         }
     }
 }
@@ -169,10 +170,7 @@ impl UnitFile {
             .filter(|folder| folder.starts_with('/'))
             .unwrap_or("/");
         let as_root = |path: &str| Use {
-            input: Input {
-                path: path.into(),
-                role: Role::Code,
-            },
+            input: Input::new(path, Role::Code),
             user: "root".into(),
         };
 

@@ -101,10 +101,9 @@ impl FileStep {
             (Edit::Directory(access), Node::Absent | Node::Directory { .. }) => Node::Directory {
                 meta: access.applied(before.meta(), 0o755, &self.default_owner),
             },
-            (Edit::Link { target }, Node::Absent | Node::Link { .. }) => Node::Link {
-                target: target.clone(),
-                owner: self.default_owner.clone(),
-            },
+            (Edit::Link { target }, Node::Absent | Node::Link { .. }) => {
+                Node::link(target, self.default_owner.clone())
+            }
             (_, Node::Absent) => {
                 return Err(Refusal::invalid(
                     format!("{path} does not exist"),

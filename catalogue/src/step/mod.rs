@@ -1,5 +1,6 @@
 //! The primitive steps that every action is made of. They are all that the worker can do.
 
+pub mod account_order;
 mod file;
 mod grant;
 mod packages;

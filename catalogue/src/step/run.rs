@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::account_order::{Departure, Places};
 use crate::AsPlanned;
 use crate::firewall::ufw::UfwPlace;
 use crate::{Command, Fact, Pinned};
@@ -48,6 +49,10 @@ pub struct Extra {
     pub after_undo: Vec<Run>,
     /// For a step that deletes a ufw rule, and for its undo: where the rule stood.
     pub ufw_place: Option<UfwPlace>,
+    /// What it takes out of the account files. The worker first notes where that stands.
+    pub departure: Option<Departure>,
+    /// Those notes. The last step of the undo has them and no `departure`, and puts the records back there.
+    pub account_places: Vec<Places>,
     /// The standard input of the undo's command.
     pub undo_input: Option<String>,
     /// The input replaces the text in `undo_input`, so the preview shows only the difference.
@@ -217,6 +222,20 @@ impl Run {
         self
     }
 
+    /// Has the undo give the records of `departure` their old places in the account files.
+    pub fn keeping_order_of(mut self, departure: Departure) -> Self {
+        self.extra.departure = Some(departure);
+        self
+    }
+
+    /// The places in the account files that this step of an undo restores, once its command has run.
+    pub fn places_to_restore(&self) -> &[Places] {
+        match self.extra.departure {
+            Some(_) => &[],
+            None => &self.extra.account_places,
+        }
+    }
+
     /// For a command that makes a program take up its files again: it always runs, and again after an undo.
     pub fn reloading(self) -> Self {
         Self {
@@ -270,6 +289,9 @@ impl Run {
         };
         let mut steps = vec![first];
         steps.extend_from_slice(&self.extra.after_undo);
+        if let Some(last) = steps.last_mut() {
+            last.extra.account_places = self.extra.account_places.clone();
+        }
         steps
     }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 use nix::fcntl::{
     AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, readlinkat, renameat,
 };
-use nix::sys::stat::{Mode, SFlag, fstatat, futimens, mkdirat};
+use nix::sys::stat::{Mode, SFlag, UtimensatFlags, fstatat, futimens, mkdirat, utimensat};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Gid, Group, Uid, UnlinkatFlags, User, fchownat, symlinkat, unlinkat};
 use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
@@ -92,6 +92,10 @@ impl<'p> Place<'p> {
                 return Ok(Node::Link {
                     target,
                     owner: owner(found.st_uid, found.st_gid),
+                    inode: AsPlanned(Inode {
+                        modified: Some((found.st_mtime, found.st_mtime_nsec)),
+                        ..Inode::default()
+                    }),
                 });
             }
             SFlag::S_IFREG | SFlag::S_IFDIR => {}
@@ -155,12 +159,20 @@ impl<'p> Place<'p> {
                     file.write_all(&content.0)
                 });
             }
-            Node::Link { target, owner } => self.swap_in(scratch, |name| {
+            Node::Link {
+                target,
+                owner,
+                inode,
+            } => self.swap_in(scratch, |name| {
                 let (uid, gid) = ids(owner)?;
                 symlinkat(target.as_str(), &self.folder, name)?;
                 let link = self.open_name(name, OFlag::O_PATH)?;
                 if readlinkat(&link, "").map_err(|_| swapped())? != target.as_str() {
                     return Err(swapped());
+                }
+                if let Some(time) = old_time(inode, provenance) {
+                    let itself = UtimensatFlags::NoFollowSymlink;
+                    utimensat(&self.folder, name, &TimeSpec::UTIME_OMIT, &time, itself)?;
                 }
                 Ok(fchownat(
                     &link,
@@ -321,16 +333,16 @@ fn set_meta(file: &File, meta: &Meta, provenance: Provenance) -> io::Result<()> 
     }
     file.set_permissions(Permissions::from_mode(meta.mode))?;
     set_flags(file, meta.inode.0.flags)?;
-    if let (Provenance::Restored, Some((seconds, nanoseconds))) =
-        (provenance, meta.inode.0.modified)
-    {
-        futimens(
-            file,
-            &TimeSpec::UTIME_OMIT,
-            &TimeSpec::new(seconds, nanoseconds),
-        )?;
+    if let Some(time) = old_time(&meta.inode, provenance) {
+        futimens(file, &TimeSpec::UTIME_OMIT, &time)?;
     }
     file.sync_all()
+}
+
+/// None if what is put in place gets the present time.
+fn old_time(inode: &Inode, provenance: Provenance) -> Option<TimeSpec> {
+    let (seconds, nanoseconds) = inode.modified?;
+    (provenance == Provenance::Restored).then(|| TimeSpec::new(seconds, nanoseconds))
 }
 
 /// Whether `node` is a file that is set-id, or belongs to anyone but a system account.

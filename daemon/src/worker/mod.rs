@@ -2,6 +2,7 @@
 //!
 //! Start at `Worker::carry_out`. Each kind of step has a module of its own, and `ending` rolls back after a failure.
 
+mod account_order;
 mod checks;
 mod ending;
 mod file;

@@ -11,7 +11,7 @@ use sysknife_catalogue::systemd::Unit;
 use sysknife_catalogue::{Command, Host, Output, Program, Step};
 
 use super::step_log::EntryId;
-use super::{POLL, Worker};
+use super::{POLL, Worker, account_order};
 use crate::host::program;
 
 /// Long enough for a large upgrade on a slow line.
@@ -21,6 +21,11 @@ const SETTLE_TIME: Duration = Duration::from_secs(10);
 
 impl Worker<'_> {
     pub(super) fn apply_run(&mut self, step: &Run) -> Result<()> {
+        self.run_if_needed(step)?;
+        self.restore_places(step)
+    }
+
+    fn run_if_needed(&mut self, step: &Run) -> Result<()> {
         if let Some((fact, value)) = &step.only_if
             && fact.observe(&self.host())? != *value
         {
@@ -31,7 +36,7 @@ impl Worker<'_> {
             return Ok(());
         }
         self.await_lock_of(step.command.program)?;
-        let step = &self.with_backup(step)?;
+        let step = &account_order::with_places(self.with_backup(step)?)?;
 
         // Whatever happens from here on, a kill included, the attempt and the way back from its aim are on disk.
         let aim: Vec<_> = step

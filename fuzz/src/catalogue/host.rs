@@ -88,13 +88,7 @@ impl TextHost {
             return self.add_answer(heading, body);
         }
         if let Some((path, target)) = heading.split_once(" -> ") {
-            return self.put(
-                path,
-                Node::Link {
-                    target: target.into(),
-                    owner: owner("root"),
-                },
-            );
+            return self.put(path, Node::link(target, owner("root")));
         }
         self.put(
             heading,

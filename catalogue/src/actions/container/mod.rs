@@ -305,19 +305,16 @@ impl RunAsService {
             let is_usual = USUAL_PLACES.iter().any(|place| {
                 own::is_within(place, target) || Path::new(target).parent() == Some(place.as_ref())
             });
-            let mut mounted = vec![Input {
-                path: source.into(),
-                role: if is_usual { Role::Code } else { Role::Argument },
-            }];
+            let mut mounted = vec![Input::new(
+                source,
+                if is_usual { Role::Code } else { Role::Argument },
+            )];
             for input in &inputs {
                 if let Ok(inside) = Path::new(&input.path).strip_prefix(target) {
                     let path = format!("{source}/{}", inside.display())
                         .trim_end_matches('/')
                         .to_owned();
-                    mounted.push(Input {
-                        path,
-                        role: input.role,
-                    });
+                    mounted.push(Input::new(path, input.role));
                 }
             }
             plan.require_fixed(mounted.into_iter().map(|input| Use {

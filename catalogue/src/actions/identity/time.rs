@@ -109,7 +109,7 @@ impl Change for SetZone {
         if !matches!(plan.file(LINK)?, Some(Node::Link { target: old, .. }) if old.trim_start_matches("..") == target)
         {
             let owner = plan.inspector().default_owner().clone();
-            plan.edit(LINK, Edit::Become(Node::Link { target, owner }))?;
+            plan.edit(LINK, Edit::Become(Node::link(target, owner)))?;
         }
         // Debian's older tools and Java read the name from here.
         if matches!(plan.file("/etc/timezone")?, Some(Node::File { .. }))

@@ -2,6 +2,7 @@
 
 use super::{Passwd, UNKNOWN, name_in, restoration, rights};
 use crate::actions::prelude::*;
+use crate::step::account_order::Departure;
 
 /// List the groups that people are in or that were made for people, with their members.
 #[derive(Deserialize, JsonSchema)]
@@ -162,7 +163,8 @@ impl Change for Delete {
         rights::weigh_leaving(plan, name)?;
         let mut groupdel = Run::new(Program::Groupdel.with([name]))
             .sets(existence(name), "absent")
-            .undone_by(groupadd);
+            .undone_by(groupadd)
+            .keeping_order_of(Departure::Group(name.into()));
         for step in restoration::of_group(plan, name, &members)? {
             groupdel = groupdel.undo_also(step);
         }

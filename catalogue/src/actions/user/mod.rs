@@ -7,6 +7,7 @@ mod restoration;
 pub(super) mod rights;
 
 use super::prelude::*;
+use crate::step::account_order::Departure;
 
 pub const ACTIONS: Registry = &[
     Action::read::<List>,
@@ -226,6 +227,7 @@ impl Change for Delete {
         let mut userdel = Run::new(Program::Userdel.with([name]))
             .sets(existence(name), "absent")
             .undone_by(useradd)
+            .keeping_order_of(Departure::User(name.into()))
             .losing("undo does not bring back the password");
         for step in restoration::of_user(plan, name)? {
             userdel = userdel.undo_also(step);
@@ -361,11 +363,16 @@ fn set_membership(plan: &mut Draft, name: &str, group: &str, member: bool) -> Re
     };
     let gpasswd = |flag| Program::Gpasswd.with([flag, name, group]);
     plan.rate(Risk::Medium);
-    plan.run(
-        Run::new(gpasswd(flag))
-            .sets(membership(name, group), outcome)
-            .undone_by(gpasswd(opposite)),
-    )
+    let mut step = Run::new(gpasswd(flag))
+        .sets(membership(name, group), outcome)
+        .undone_by(gpasswd(opposite));
+    if !member {
+        step = step.keeping_order_of(Departure::Member {
+            name: name.into(),
+            group: group.into(),
+        });
+    }
+    plan.run(step)
 }
 
 pub(super) fn refuse_own(plan: &Draft, name: &str) -> Result<()> {

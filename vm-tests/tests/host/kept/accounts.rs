@@ -186,6 +186,32 @@ fn undoing_a_deletion_brings_back_the_names_bytes_ageing_ids_and_administrators(
 }
 
 #[test]
+fn undo_gives_accounts_groups_and_members_their_old_places() {
+    const FILES: &str = "cd /etc; cat passwd group gshadow subuid subgid; cut -d: -f1 shadow; stat -c '%n %a %G' shadow gshadow; grpck -r";
+    let host = TestHost::boot();
+    host.sh("for name in ann ben cy; do useradd -m $name; done; groupadd team; groupadd crew; groupadd last
+        gpasswd -M ann,ben,cy team; gpasswd -M ben,cy,ann crew; useradd -m dee");
+    let before = host.sh(FILES);
+    let delete = |kind: &str, name| step(&format!("{kind}.delete"), json!({"name": name}));
+    let leave = |name| step("user.leave_group", json!({"name": name, "group": "team"}));
+
+    for steps in [
+        vec![leave("ann"), leave("ben")],
+        vec![leave("ben"), leave("ann")],
+        vec![delete("user", "ann"), delete("user", "ben")],
+        vec![delete("user", "ben"), delete("group", "team")],
+    ] {
+        host.undo(&host.job(steps));
+        assert_eq!(host.sh(FILES), before);
+    }
+
+    let done = host.job([leave("ben")]);
+    host.sh("gpasswd -d ann team; gpasswd -a dee team");
+    host.undo(&done);
+    assert_eq!(host.sh("getent group team | cut -d: -f4"), "ben,cy,dee");
+}
+
+#[test]
 fn a_revocation_follows_includes_and_names_what_still_grants() {
     let host = TestHost::boot();
     host.sh(r"echo '@include /etc/sudoers.local' >>/etc/sudoers

@@ -195,10 +195,12 @@ fn undo_restores_times_and_flags() {
     let host = TestHost::boot();
     host.sh(&format!(
         "{FLAGS}; mkdir -p /srv/t/tree /srv/t/empty; cd /srv/t; echo x | tee gone edited moved tree/file
-        for path in gone edited moved tree/file tree empty; do flag 0x40 $path; touch -d '2020-02-02 02:02:02.5' $path; done"
+        for path in gone edited moved tree/file tree empty; do flag 0x40 $path; touch -d '2020-02-02 02:02:02.5' $path; done
+        ln -s gone link; ln -s gone moved-link; ln -s file tree/link; touch -hd '2019-01-01 01:01:01.5' *link tree/link tree"
     ));
     let look = format!(
-        "{FLAGS}; cd /srv/t; for path in gone edited moved tree/file tree empty; do stat -c '%n %y' $path; flags $path; done"
+        "{FLAGS}; cd /srv/t; for path in gone edited moved tree/file tree empty; do stat -c '%n %y' $path; flags $path; done
+        stat -c '%N %y' link moved-link tree/link"
     );
     let before = host.sh(&look);
 
@@ -211,10 +213,15 @@ fn undo_restores_times_and_flags() {
             json!({"from": "/srv/t/moved", "to": "/srv/t/there"}),
         ),
         on("tree.delete", "/srv/t/tree"),
+        on("file.delete", "/srv/t/link"),
+        step(
+            "file.move",
+            json!({"from": "/srv/t/moved-link", "to": "/srv/t/link-there"}),
+        ),
     ]);
     assert_eq!(
         host.sh(&format!(
-            "{FLAGS}; cd /srv/t; flags edited; find edited there -mtime -1"
+            "{FLAGS}; cd /srv/t; flags edited; find edited there link-there -mtime -1"
         )),
         "64\nedited"
     );

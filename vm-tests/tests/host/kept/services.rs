@@ -348,6 +348,13 @@ fn a_program_is_found_behind_variables_patterns_scripts_and_new_memberships() {
     ] {
         assert_mentions(host.refusal(steps), "the requester can change it");
     }
+
+    let switching = |account| {
+        let line = format!("@daily root /usr/sbin/runuser -u {account} -- /home/alice/job\n");
+        [write_file("/etc/cron.d/job", &line)]
+    };
+    assert_mentions(host.refusal(switching("bob")), "run or loaded as bob");
+    host.job(switching("alice"));
 }
 
 #[test]

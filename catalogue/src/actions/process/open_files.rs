@@ -14,7 +14,7 @@ const DELETED: &str = " (deleted)";
 /// Find the processes that hold a file, a lock, a mount or a deleted file open, as `lsof` and `fuser` do.
 ///
 /// A read sees into the caller's own processes, and names whoever has locked `path`. As a step of an approved plan it
-/// sees into all. Files are matched by the name under which they were opened, so not through another hard link.
+/// sees into all. A file is found under any of its hard links, and what is in a folder by the name under which it was opened.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OpenFiles {
@@ -44,16 +44,20 @@ struct Hold {
     /// `read` or `write`.
     #[serde(skip_serializing_if = "Option::is_none")]
     lock: Option<String>,
+    /// A path that leads to the file itself, even if that name is gone.
+    #[serde(skip)]
+    handle: String,
 }
 
 impl Hold {
-    fn new(name: &str, role: &'static str) -> Self {
+    fn new(name: &str, role: &'static str, handle: &str) -> Self {
         Self {
             path: name.strip_suffix(DELETED).unwrap_or(name).into(),
             role,
             deleted: name.ends_with(DELETED),
             descriptor: None,
             lock: None,
+            handle: handle.into(),
         }
     }
 
@@ -83,7 +87,7 @@ impl Read for OpenFiles {
             if self.pid.is_some_and(|wanted| wanted.get() != pid) {
                 continue;
             }
-            let mut holds = holds_of(host, pid, &place.real).unwrap_or_else(|refusal| {
+            let mut holds = holds_of(host, pid, &place).unwrap_or_else(|refusal| {
                 // Any other refusal means that the process has ended.
                 closed += usize::from(refusal.code == Code::Forbidden);
                 Vec::from_iter(place.lock_of(pid))
@@ -126,6 +130,8 @@ struct Place {
     real: String,
     /// The lines of `/proc/locks` for it. Everyone may read those, so they show locks of closed processes too.
     locks: Vec<String>,
+    /// `DEVICE:INODE`, if it is a file with several names.
+    shared_inode: Option<String>,
 }
 
 impl Place {
@@ -133,6 +139,7 @@ impl Place {
         let mut place = Self {
             real: path.into(),
             locks: Vec::new(),
+            shared_inode: None,
         };
         // A program would also look into folders that are closed to a confined caller.
         let folder = Path::new(path).parent().and_then(Path::to_str);
@@ -149,7 +156,13 @@ impl Place {
         // On overlays and Btrfs, stat reports another device than the one that locks are listed under.
         let device = Program::Findmnt.with(["--noheadings", "--output=MAJ:MIN", "--target", path]);
         let device = answer(device)?;
-        let inode = answer(Program::Stat.with(["--format=%i", "--", &place.real]))?;
+        let found = answer(Program::Stat.with(["--format=%d %i %h %A", "--", &place.real]))?;
+        let [own_device, inode, names, mode] = found.split(' ').collect::<Vec<_>>()[..] else {
+            return Ok(place);
+        };
+        if names != "1" && !mode.starts_with('d') {
+            place.shared_inode = Some(format!("{own_device}:{inode}"));
+        }
         let numbers = device
             .split_whitespace()
             .last()
@@ -164,12 +177,34 @@ impl Place {
         Ok(place)
     }
 
+    /// Those of `holds` that are at or below it, or are of the same file under another name.
+    fn select(&self, host: &dyn Host, mut holds: Vec<Hold>) -> Result<Vec<Hold>> {
+        const HANDLES_IN_A_COMMAND: usize = 256;
+        holds.retain(Hold::is_of_a_file);
+        let mut same = HashSet::new();
+        if let Some(inode) = &self.shared_inode {
+            for some in holds.chunks(HANDLES_IN_A_COMMAND) {
+                let stat = Program::Stat.with(["--dereference", "--format=%d:%i %n", "--"]);
+                let found = host.query(&stat.args(some.iter().map(|hold| &hold.handle)))?;
+                for (its_inode, handle) in
+                    found.stdout.lines().filter_map(|line| line.split_once(' '))
+                {
+                    if its_inode == inode {
+                        same.insert(handle.to_owned());
+                    }
+                }
+            }
+        }
+        holds.retain(|hold| own::is_within(&hold.path, &self.real) || same.contains(&hold.handle));
+        Ok(holds)
+    }
+
     fn lock_of(&self, pid: u32) -> Option<Hold> {
         let mut locks = self.locks.iter().filter_map(|line| parse_lock(line));
         let (kind, _) = locks.find(|(_, holder)| *holder == pid.to_string())?;
         Some(Hold {
             lock: Some(kind),
-            ..Hold::new(&self.real, "open file")
+            ..Hold::new(&self.real, "open file", &self.real)
         })
     }
 }
@@ -182,19 +217,20 @@ fn parse_lock(line: &str) -> Option<(String, &str)> {
     }
 }
 
-/// What the process holds at or below the real path `place`.
-fn holds_of(host: &dyn Host, pid: u32, place: &str) -> Result<Vec<Hold>> {
-    let is_wanted = |hold: &Hold| hold.is_of_a_file() && own::is_within(&hold.path, place);
-    let mut holds = Vec::new();
+fn holds_of(host: &dyn Host, pid: u32, place: &Place) -> Result<Vec<Hold>> {
+    let mut open = Vec::new();
     for entry in host.list(&format!("/proc/{pid}/fd"))? {
-        let mut hold = Hold::new(&entry.target.unwrap_or_default(), "open file");
-        if is_wanted(&hold) {
-            let details = host.text(&format!("/proc/{pid}/fdinfo/{}", entry.name));
-            let details = details.unwrap_or_default();
-            hold.lock = setting(&details, "lock", ':').and_then(|line| Some(parse_lock(line)?.0));
-            hold.descriptor = entry.name.parse().ok();
-            holds.push(hold);
-        }
+        let handle = format!("/proc/{pid}/fd/{}", entry.name);
+        open.push(Hold {
+            descriptor: entry.name.parse().ok(),
+            ..Hold::new(&entry.target.unwrap_or_default(), "open file", &handle)
+        });
+    }
+    let mut holds = place.select(host, open)?;
+    for hold in &mut holds {
+        let details = host.text(&hold.handle.replace("/fd/", "/fdinfo/"));
+        let details = details.unwrap_or_default();
+        hold.lock = setting(&details, "lock", ':').and_then(|line| Some(parse_lock(line)?.0));
     }
 
     let mut others = Vec::new();
@@ -205,7 +241,8 @@ fn holds_of(host: &dyn Host, pid: u32, place: &str) -> Result<Vec<Hold>> {
             (EntryKind::Link, "root") if entry.target.as_deref() != Some("/") => "root folder",
             _ => continue,
         };
-        others.extend(entry.target.map(|name| Hold::new(&name, role)));
+        let handle = format!("/proc/{pid}/{}", entry.name);
+        others.extend(entry.target.map(|name| Hold::new(&name, role, &handle)));
     }
     let maps = host.text(&format!("/proc/{pid}/maps")).unwrap_or_default();
     // The fields before the name hold no slash.
@@ -218,12 +255,12 @@ fn holds_of(host: &dyn Host, pid: u32, place: &str) -> Result<Vec<Hold>> {
         .map(|hold| hold.path.clone())
         .collect();
     for name in mapped.collect::<BTreeSet<_>>() {
-        let hold = Hold::new(name, "mapped file");
+        let hold = Hold::new(name, "mapped file", name);
         if !named.contains(&hold.path) {
             others.push(hold);
         }
     }
-    holds.extend(others.into_iter().filter(is_wanted));
+    holds.extend(place.select(host, others)?);
     Ok(holds)
 }
 
@@ -234,9 +271,9 @@ fn report(host: &dyn Host, process: &Process, hold: &Hold) -> Result<serde_json:
     holder["name"] = json!(process.name);
     holder["command"] = json!(process.command);
     holder["unit"] = json!(process.unit);
-    if let (true, Some(descriptor)) = (hold.deleted, hold.descriptor) {
-        let link = format!("/proc/{}/fd/{descriptor}", process.pid);
-        let size = host.query(&Program::Stat.with(["--dereference", "--format=%s", &link]))?;
+    if hold.deleted && hold.descriptor.is_some() {
+        let size =
+            host.query(&Program::Stat.with(["--dereference", "--format=%s", &hold.handle]))?;
         holder["bytes"] = json!(size.stdout.trim().parse::<u64>().ok());
     }
     Ok(holder)

@@ -284,3 +284,20 @@ fn a_line_is_not_set_through_a_link() {
         "is a link to real.conf",
     );
 }
+
+#[test]
+fn a_process_that_holds_a_file_under_another_name_is_found() {
+    let host = TestHost::boot();
+    host.sh("mkdir /srv/t; cd /srv/t; cp /usr/bin/sleep nap; echo x | tee data other; ln nap doze; ln data alias; ln data gone
+        systemd-run -q --uid alice -p Type=exec bash -c 'exec /srv/t/doze 1d 3</srv/t/alias 4</srv/t/gone 5</srv/t/other'
+        until pgrep -x doze; do sleep 0.1; done; rm gone");
+    let mut agent = host.agent();
+    let mut held = |path: &str| -> Vec<Value> {
+        let found = agent.read("process.open_files", json!({"path": path}));
+        let holders = found["holders"].as_array().unwrap().iter();
+        holders.map(|holder| holder["path"].clone()).collect()
+    };
+
+    assert_eq!(held("/srv/t/data"), ["/srv/t/alias", "/srv/t/gone"]);
+    assert_eq!(held("/srv/t/nap"), ["/srv/t/doze"]);
+}

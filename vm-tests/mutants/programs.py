@@ -16,7 +16,7 @@ from listing import fail
 MARK = "the mutant that is switched on: "
 NONE = "0000"
 # For the unit tests of a program or a library.
-OPTIONS = {"sysknifed": ("--bin", "sysknifed"), "sysknife_supervisor": ("--lib",)}
+OPTIONS = {"sysknifed": ("--bin", "sysknifed"), "sysknife_supervisor": ("--lib",), "sysknife_catalogue": ("--lib",)}
 
 
 class Programs:
@@ -26,7 +26,7 @@ class Programs:
         while not self.compiles():
             pass
         built = {it["target"]["name"]: it["executable"] for it in cargo("build", "--bins") if it.get("executable")}
-        tests = [word for it in targets for word in OPTIONS.get(it, ("--test", it))]
+        tests = [word for option in {OPTIONS.get(it, ("--test", it)) for it in targets} for word in option]
         self.tests = {
             it["target"]["name"]: it["executable"]
             for it in cargo("test", "--no-run", *tests)

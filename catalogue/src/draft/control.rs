@@ -322,3 +322,35 @@ fn can_replace(folder: &Standing, entry: Option<&Standing>) -> bool {
     let is_guarded = folder.mode & STICKY != 0 && entry.is_some_and(|entry| !entry.is_own);
     folder.kind == EntryKind::Directory && (folder.is_own || folder.is_writable && !is_guarded)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn standing(kind: EntryKind, mode: u32, is_own: bool) -> Standing {
+        Standing {
+            kind,
+            mode,
+            target: None,
+            is_own,
+            is_writable: mode & 0o002 != 0,
+            writing_group: None,
+        }
+    }
+
+    #[test]
+    fn an_entry_can_be_replaced_in_an_open_folder_unless_the_sticky_bit_guards_it() {
+        let folder = |mode, is_own| standing(EntryKind::Directory, mode, is_own);
+        let roots = standing(EntryKind::File, 0o755, false);
+        let own = standing(EntryKind::File, 0o755, true);
+
+        assert!(!can_replace(&folder(0o755, false), Some(&roots)));
+        assert!(!can_replace(&folder(0o755, false), None));
+        assert!(can_replace(&folder(0o777, false), Some(&roots)));
+        assert!(can_replace(&folder(0o1555, true), Some(&roots)));
+        assert!(!can_replace(&folder(0o1777, false), Some(&roots)));
+        assert!(can_replace(&folder(0o1777, false), Some(&own)));
+        assert!(can_replace(&folder(0o1777, false), None));
+        assert!(!can_replace(&own, None));
+    }
+}

@@ -595,12 +595,17 @@ mod tests {
             ("LD_PRELOAD=/a/job runuser -u jo true", None),
             ("runuser -u jo true; /a/job", None),
             ("runuser -u jo -- echo $(/a/job)", None),
-            ("runuser -u jo$X -- /a/job", None),
             ("sudo -u jo $MORE /a/job", None),
             ("sudo -u jo $(cat /a/more) /a/job", None),
             ("runuser -u jo /a/job $(cat /a/more)", None),
             ("runuser -u jo`cat /a/more` -- /a/job", None),
             ("xargs -I jo runuser -u jo -- /a/job", None),
+            ("runuser -u jo$X -- /a/job", None),
+            ("runuser -u 0 -- /a/job", None),
+            (
+                "runuser -u a23456789012345678901234567890123 -- /a/job",
+                None,
+            ),
             ("env -u jo /a/job", None),
         ] {
             let mut inputs = Inputs::starting_in("/");

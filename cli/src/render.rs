@@ -262,7 +262,8 @@ pub fn check(check: &Check) -> String {
     )
 }
 
-/// Any read's result: a file as its text, lists of records as tables, and the rest as `name  value`.
+/// Any read's result: a file as its text, a program's output as quoted lines, lists of records as tables, and the rest
+/// as `name  value`.
 pub fn value(answer: &Value) -> String {
     if let Ok(proposed) = serde_json::from_value(answer.clone()) {
         return transaction(&proposed);
@@ -277,6 +278,13 @@ pub fn value(answer: &Value) -> String {
     }
     let (lists, plain): (Vec<_>, Vec<_>) =
         fields.iter().partition(|(_, field)| field[0].is_object());
+    let (texts, plain): (Vec<_>, Vec<_>) = plain
+        .into_iter()
+        .partition(|(_, field)| field.as_str().is_some_and(|text| text.contains('\n')));
+    let texts = texts.into_iter().map(|(name, text)| {
+        let lines = terminal::quoted(text.as_str().unwrap_or_default());
+        format!("{name}\n{lines}")
+    });
     let plain = table(
         plain
             .into_iter()
@@ -294,6 +302,7 @@ pub fn value(answer: &Value) -> String {
     });
     [plain]
         .into_iter()
+        .chain(texts)
         .chain(lists)
         .filter(|part| !part.is_empty())
         .collect::<Vec<_>>()
@@ -357,4 +366,23 @@ pub fn local(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system())
         .strftime("%Y-%m-%d %H:%M")
         .to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_programs_output_keeps_its_lines_and_none_can_pass_for_sysknifes_own() {
+        let result = json!({"exit_code": 0, "stdout": "a\nnext: b\u{1b}[2J\n"});
+
+        let shown = anstream::adapter::strip_str(&value(&result)).to_string();
+
+        assert_eq!(
+            shown,
+            "exit_code  0\nstdout\n   │ a\n   │ next: b<U+001B>[2J"
+        );
+    }
 }

@@ -35,6 +35,7 @@ mod review;
 pub mod rules;
 mod secrets;
 pub mod shape;
+pub mod streams;
 pub mod token;
 mod verdict;
 pub mod waiting;

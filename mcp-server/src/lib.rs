@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use sysknife_base::{Refusal, Result};
 use sysknife_client::{Hosts, Verbs, firewall};
 use sysknife_guard::journal::Journal;
-use sysknife_guard::{Folders, relays};
+use sysknife_guard::{Folders, relays, streams};
 use sysknife_protocol::Client;
 
 const INSTRUCTIONS: &str = "\
@@ -56,7 +56,7 @@ pub async fn serve(local: Verbs) -> Result<()> {
         local,
         remotes: Mutex::default(),
     };
-    match server.serve(rmcp::transport::stdio()).await {
+    match server.serve((streams::input(), streams::output())).await {
         Ok(service) => service
             .waiting()
             .await

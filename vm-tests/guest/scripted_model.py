@@ -116,7 +116,10 @@ class ChatCompletions:
 
 class Cline(ChatCompletions):
     def events(self, call: Json | None, call_id: str) -> Iterator[Json]:
-        if call is not None and "shell" in call:
+        if call is None:
+            # Without a terminal, Cline keeps asking until the model calls this.
+            call = {"own": "submit_and_exit", "arguments": {"summary": LAST_WORDS, "verified": True}}
+        elif "shell" in call:
             call = {"own": "run_commands", "arguments": {"commands": [call["shell"]]}}
         return super().events(call, call_id)
 

@@ -64,6 +64,8 @@ pub async fn serve(local: Verbs) -> Result<()> {
             .map_err(|error| failed(&error)),
         // Some clients start a server only to probe it.
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        // The outer errors only add the names of Rust types.
+        Err(ServerInitializeError::TransportError { error, .. }) => Err(failed(&*error.error)),
         Err(error) => Err(failed(&error)),
     }
 }

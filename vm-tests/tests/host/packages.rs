@@ -316,8 +316,8 @@ fn dnf_answers_reads_upgrades_all_but_what_is_held_and_is_waited_for() {
         "3.0 1.0"
     );
 
-    // rpm 6 knows a key by its whole fingerprint, and takes none that has not signed itself.
-    if !is_dnf5 {
+    // The newer rpm of the other shapes takes no key that has not signed itself, as these have not.
+    if host.shape == Shape::Debian {
         let [trusted, namesake]: [String; 2] =
             serde_json::from_str(&host.sh("python3 /opt/guest/colliding_keys.py")).unwrap();
         host.sh(&format!(

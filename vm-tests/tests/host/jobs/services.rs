@@ -402,7 +402,7 @@ fn job_20_host_name_time_zone_and_ntp_are_set() {
         Shape::Fedora => ("chronyd", "chrony_servers"),
     };
     let report = host.sh(&format!(
-        "hostnamectl --static; hostname; date +%Z; systemctl is-enabled {unit}; getent hosts web1"
+        "hostnamectl --static; hostname; date +%Z; systemctl is-enabled {unit}; getent -s files hosts web1"
     ));
     assert_mentions(report, "web1\nweb1\nJST\nenabled\n127.0.0.1");
     let after = agent.read("time.status", json!({}));

@@ -36,9 +36,9 @@ fn plans_waits_and_executes(client: RealClient) {
 
     let seen = client.play(
         &host,
-        [Shell("find /srv/mark -printf 'owner=%u\\n' -exec cat {} +")],
+        [Shell("find /srv/mark -printf 'owner=%u ' -exec cat {} +")],
     );
-    assert_mentions(&seen[0], "owner=root\nhello");
+    assert_mentions(&seen[0], "owner=root hello");
 }
 
 #[test]

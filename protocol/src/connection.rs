@@ -43,6 +43,7 @@ pub(crate) enum Unanswered {
     /// The other end had hung up before it was written, so it can be sent again.
     Unsent(io::Error),
     Broken(io::Error),
+    Unreadable(serde_json::Error),
     Silent,
     /// The daemon was alive, but still at work after so long.
     Overdue(Duration),
@@ -88,9 +89,7 @@ impl Connection {
             received = timeout(limit, read_answer(&mut reader)) => received,
         };
         match received {
-            Ok(Ok(body)) => self
-                .decode(&body)
-                .map_err(|error| Unanswered::Broken(error.into())),
+            Ok(Ok(body)) => self.decode(&body).map_err(Unanswered::Unreadable),
             Ok(Err(Unanswered::Broken(error))) if !is_sent => Err(Unanswered::Unsent(error)),
             Ok(Err(cause)) => Err(cause),
             Err(_) => Err(Unanswered::Overdue(limit)),
@@ -113,6 +112,7 @@ impl Connection {
     pub(crate) fn explain(&self, cause: Unanswered) -> Refusal {
         let symptom = match cause {
             Unanswered::Unsent(error) | Unanswered::Broken(error) => return self.lost(&error),
+            Unanswered::Unreadable(error) => return self.unreadable(&error),
             Unanswered::Silent => format!("has not answered for {SILENT_SECONDS} s"),
             Unanswered::Overdue(limit) => {
                 format!("has not finished this request within {} s", limit.as_secs())
@@ -137,10 +137,22 @@ impl Connection {
     }
 
     fn lost(&self, error: &io::Error) -> Refusal {
-        let refusal = Refusal::unavailable(
+        self.located(Refusal::unavailable(
             format!("the daemon did not answer: {error}"),
             "work that had started goes on, and history shows it; `journalctl -u sysknifed` says why the daemon stopped",
-        );
+        ))
+    }
+
+    fn unreadable(&self, error: &serde_json::Error) -> Refusal {
+        self.located(Refusal::unavailable(
+            format!("the daemon's answer cannot be read: {error}"),
+            format!(
+                "the daemon may be of another release: upgrade whichever is older, and restart it; {MAY_TAKE_EFFECT}"
+            ),
+        ))
+    }
+
+    fn located(&self, refusal: Refusal) -> Refusal {
         match &self.peer {
             Peer::Local { .. } => refusal,
             Peer::Remote { host, .. } => refusal.within(host),

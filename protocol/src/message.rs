@@ -325,8 +325,7 @@ pub struct Verified {
 pub struct Review {
     /// Once the whole preview is shown, it has the unmasked values and the steps' own rating.
     pub header: Header,
-    /// One for each of the header's steps. A daemon of an earlier release sends none.
-    #[serde(default)]
+    /// One for each of the header's steps.
     pub steps: Vec<StepBrief>,
     pub method: Method,
     /// What polkit will ask for, if anything.

@@ -43,12 +43,7 @@ pub struct Statement<'a> {
 ///
 /// It covers all that the approval screen is made of, since a person may read that screen alone.
 pub fn shown(nonce: &str, review: &Review) -> String {
-    let covered = if review.steps.is_empty() {
-        // What a daemon of an earlier release expects. No later one accepts it, since each plan has a step.
-        json!([nonce, review.preview])
-    } else {
-        json!([nonce, review.preview, review.header, review.steps])
-    };
+    let covered = json!([nonce, review.preview, review.header, review.steps]);
     hex::encode(Sha256::digest(covered.to_string()))
 }
 

@@ -25,9 +25,8 @@ pub struct Steps {
 struct Step {
     number: usize,
     summary: String,
-    /// None while it is sealed, or if the daemon is of an earlier release.
+    /// None while it is sealed.
     risk: Option<Risk>,
-    is_sealed: bool,
     tags: BTreeSet<Tag>,
     outlook: Outlook,
     scores: Vec<Score>,
@@ -168,13 +167,11 @@ impl Steps {
 
 impl Step {
     fn new(number: usize, summary: &str, brief: Option<&StepBrief>) -> Self {
-        let is_sealed = brief.is_some_and(|brief| brief.risk.is_none());
         let brief = brief.cloned().unwrap_or_default();
         Self {
             number,
             summary: visible(summary).replace('\t', " "),
             risk: brief.risk,
-            is_sealed,
             scores: scores::of(&brief),
             tags: brief.tags,
             outlook: brief.outlook,
@@ -186,7 +183,6 @@ impl Step {
         if other.weight() > self.weight() {
             self.summary = other.summary;
         }
-        self.is_sealed |= other.is_sealed;
         self.risk = self.risk.zip(other.risk).map(|(one, other)| one.max(other));
         self.outlook = self.outlook.max(other.outlook);
         self.tags.extend(other.tags);
@@ -211,8 +207,7 @@ impl Step {
     fn rating(&self) -> String {
         match self.risk {
             Some(risk) => risk.to_string(),
-            None if self.is_sealed => "sealed".into(),
-            None => String::new(),
+            None => "sealed".into(),
         }
     }
 

@@ -106,6 +106,15 @@ fn every_client_of_a_stopped_daemon_gives_up_and_names_it() {
 }
 
 #[test]
+fn an_answer_in_another_form_is_put_down_to_another_release() {
+    let relay = r#"printf '\0sysknife-relay-v1\n\0\0\0\10{"Ok":1}'; exec sleep 60"#;
+
+    let error = Desk::new().through_ssh(relay, "pending").failed();
+
+    assert_mentions(error, "may be of another release");
+}
+
+#[test]
 fn a_silent_socket_a_full_queue_and_a_silent_relay_are_given_up() {
     thread::scope(|scope| {
         scope.spawn(|| {

@@ -128,6 +128,21 @@ fn a_log_that_is_cut_back_to_before_a_rotation_fails_a_later_checkpoint() {
 }
 
 #[test]
+fn a_checkpoint_of_rows_that_were_archived_is_not_taken_for_a_rewrite() {
+    let (folder, key, mut writer) = new_log(3);
+    let note = note(&writer);
+    append(&mut writer, 2);
+    writer.start_segment(Timestamp::now(), &json!({})).unwrap();
+
+    writer.archive(5, Timestamp::now(), &json!({})).unwrap();
+
+    assert_eq!(
+        verify(folder.path(), &key.public(), &[&note]).checkpoints,
+        [(3, Standing::Unchecked)]
+    );
+}
+
+#[test]
 fn segments_without_a_tree_get_one_and_can_then_be_archived() {
     let (folder, key, _) = new_log(3);
     // A resumed writer knows no tree, so its segments are as those of a release without checkpoints.

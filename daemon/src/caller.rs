@@ -324,6 +324,9 @@ mod tests {
 
         config.approval.approver_group = "root".into();
         assert!(member.is_approver(&config) && !outsider.is_approver(&config));
+        assert!(!member.is_auditor(&config));
+        config.audit.reader_group = "root".into();
+        assert!(member.is_auditor(&config) && !outsider.is_auditor(&config));
         for privileged in [0, Uid::effective().as_raw()].map(|uid| caller(uid, &[])) {
             assert!(privileged.admit(&config).is_ok() && privileged.is_approver(&config));
         }

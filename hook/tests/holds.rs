@@ -125,6 +125,29 @@ fn an_answer_lapses_and_so_does_a_question() {
 }
 
 #[test]
+fn a_lasting_answer_is_listed_as_approved_until_its_time_is_up() {
+    for (term, answered_at, minutes, afterwards) in [
+        (Term::Hour, "/answer/approved/at", 60, State::Expired),
+        (
+            Term::Always,
+            "/answer/allowed_always/at",
+            15,
+            State::Succeeded,
+        ),
+    ] {
+        let (desk, hold) = Desk::new();
+        desk.holds().approve(&hold, term).unwrap();
+        let state_after = |minutes| {
+            desk.age(&hold, answered_at, minutes);
+            desk.holds().get(&hold.txn).unwrap().state()
+        };
+
+        assert_eq!(state_after(minutes - 1), State::Approved);
+        assert_eq!(state_after(minutes + 1), afterwards);
+    }
+}
+
+#[test]
 fn only_what_was_shown_is_approved_and_only_by_its_own_file() {
     let (desk, hold) = Desk::new();
     desk.edit(&hold, "/notes", "swapped");

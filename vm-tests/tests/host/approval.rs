@@ -533,9 +533,35 @@ fn the_last_of_two_approvers_types_the_secrets_and_only_a_waiting_plan_keeps_the
     late.type_the_word().fails();
     assert!(!host.holds("grep -r too-late /var/lib/sysknife"));
 
+    let mut too_long = review("bob", &kept);
+    too_long.type_secret(&"x".repeat(2049));
+    assert_mentions(too_long.type_the_word().fails(), "1 to 2048 bytes");
+
     host.approve_typing(&kept, &["in-time"]);
     assert_state(&agent.execute(&kept), "succeeded");
     assert!(host.holds("grep -r in-time /etc --exclude-dir=ssl"));
+}
+
+/// As with a fleet, where every approver logs in to the same account.
+#[test]
+fn two_signers_may_share_the_account_of_the_first() {
+    let host = TestHost::boot();
+    host.configure(r#"policy.two_approvers_above = "low""#);
+    host.sh("cd ~alice; for name in alice bob; do
+        runuser -u alice -- ssh-keygen -q -t ed25519 -N '' -f $name; echo $name $(cat $name.pub)
+        done >/etc/sysknife/approvers");
+    let mut agent = host.agent();
+    let txn = agent.plan([step("user.create", json!({"name": "dora"}))]);
+    let sign = |key| {
+        let command = format!("sysknife approve {txn} --key ~alice/{key}");
+        host.terminal("alice", &command)
+    };
+
+    sign("alice").type_the_word().fails();
+    assert_mentions(sign("alice").type_the_word().fails(), "a different person");
+    sign("bob").type_the_word().succeeds();
+
+    assert_state(&agent.execute(&txn), "succeeded");
 }
 
 #[test]

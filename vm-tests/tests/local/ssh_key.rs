@@ -107,12 +107,15 @@ fn an_enrolment_must_be_current_for_this_purpose_and_of_an_account() {
         assert_mentions(desk.sign(&txn, "enrolled").fails(), "was not approved");
     }
     desk.enrol("USER KEY");
-    fs::set_permissions(
-        desk.daemon.path("approvers"),
-        PermissionsExt::from_mode(0o666),
-    )
-    .unwrap();
-    assert_mentions(desk.sign(&txn, "enrolled").fails(), "was not approved");
+    // Whoever can write to the folder can replace the file.
+    for (name, mode) in [("approvers", 0o666), ("", 0o777)] {
+        let path = desk.daemon.path(name);
+        let before = fs::metadata(&path).unwrap().permissions();
+        fs::set_permissions(&path, PermissionsExt::from_mode(mode)).unwrap();
+        assert_mentions(desk.sign(&txn, "enrolled").fails(), "was not approved");
+        fs::set_permissions(&path, before).unwrap();
+    }
+    desk.sign(&txn, "enrolled").succeeds();
 }
 
 #[test]

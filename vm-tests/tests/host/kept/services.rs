@@ -115,6 +115,11 @@ fn a_program_that_the_requester_can_change_does_not_run_as_anyone_else() {
         timer(&["/usr/local/bin/job"]),
         unit("service.start", "job"),
     ]);
+
+    // The timer is as planned, but `unchanged` would vouch for it.
+    host.sh("chown alice /usr/local/bin/job");
+    let again = agent.try_plan([timer(&["/usr/local/bin/job"])]);
+    assert_mentions(again.unwrap_err(), CHANGEABLE);
 }
 
 #[test]
